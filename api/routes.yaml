@@ -1,0 +1,26 @@
+# The JSON API's routes, from which the gateway code is generated.
+type: google.api.Service
+config_version: 3
+http:
+  rules:
+    - {selector: holdco.v1.Engine.GetStatus, get: /v1/status}
+    - {selector: holdco.v1.Engine.CreateToken, post: /v1/tokens, body: "*"}
+    - {selector: holdco.v1.Engine.ListHosts, get: /v1/hosts, response_body: hosts}
+    - {selector: holdco.v1.Engine.CreateSandbox, post: /v1/sandboxes, body: "*"}
+    - {selector: holdco.v1.Engine.GetSandbox, get: "/v1/sandboxes/{name}"}
+    - {selector: holdco.v1.Engine.ListSandboxes, get: /v1/sandboxes, response_body: sandboxes}
+    - {selector: holdco.v1.Engine.DeleteSandbox, delete: "/v1/sandboxes/{name}"}
+    - {selector: holdco.v1.Engine.SetSecret, put: "/v1/secrets/{name}", body: "*"}
+    - {selector: holdco.v1.Engine.ListSecrets, get: /v1/secrets, response_body: secrets}
+    - {selector: holdco.v1.Engine.DeleteSecret, delete: "/v1/secrets/{name}"}
+    - {selector: holdco.v1.Engine.ListImages, get: /v1/images, response_body: images}
+    - {selector: holdco.v1.Engine.DeleteImage, delete: "/v1/images/{name}"}
+    - {selector: holdco.v1.Engine.ListEvents, get: /v1/events}
+    - {selector: holdco.v1.Office.StartFirm, post: /v1/firms, body: "*"}
+    - {selector: holdco.v1.Office.GetFirm, get: "/v1/firms/{name}"}
+    - {selector: holdco.v1.Office.ListFirms, get: /v1/firms, response_body: firms}
+    - {selector: holdco.v1.Office.CancelFirm, post: "/v1/firms/{name}/cancel"}
+    - {selector: holdco.v1.Office.DeleteFirm, delete: "/v1/firms/{name}"}
+    - {selector: holdco.v1.Office.ListSteps, get: "/v1/firms/{name}/steps"}
+    - {selector: holdco.v1.Office.ListMail, get: "/v1/firms/{name}/mail", response_body: mail}
+    - {selector: holdco.v1.Office.ListDrive, get: "/v1/firms/{name}/drive", response_body: files}
