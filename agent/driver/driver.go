@@ -1,0 +1,77 @@
+// Package driver says what an agent needs from a way of running sandboxes. Each subpackage is one such
+// way. A driver builds the boundary and its two links; it never decides what may cross them.
+package driver
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+
+	"holdco/api"
+)
+
+// ErrNeedsImage comes from the Probe of a VM driver that found nothing wrong, but had no image to boot.
+var ErrNeedsImage = errors.New("a VM needs an image to boot; make one with `holdco image build debian`")
+
+// ErrGone comes from Adopt when the folder holds no running sandbox. Destroy clears what is left.
+var ErrGone = errors.New("the sandbox is no longer running")
+
+// Config is what every driver is made from.
+type Config struct {
+	// Guest is the path of holdco-guest, which is also the keeper.
+	Guest string
+	// Dir is the driver's own cache. Sandboxes start faster if their folders are on its file system.
+	Dir string
+	// Hide names host folders that no sandbox may see, even if they lie among the host's programs: the
+	// agent's data folder. Dir and the user's home are always hidden.
+	Hide []string
+	// Tied makes sandboxes end when this process does, even by SIGKILL.
+	Tied bool
+	// Log may be nil.
+	Log *slog.Logger
+}
+
+// Image holds the local files of an api.Image.
+type Image struct{ Root, Kernel, Modules string }
+
+// Spec describes one sandbox.
+type Spec struct {
+	ID string
+	// Dir is made by Start, and private to the sandbox. It may be a long path.
+	Dir string
+	// Of Profile, a driver reads cpus, memory, disk, pids and permit. Zero asks for no limit.
+	Profile *api.Profile
+	// Image is nil for the host's own programs.
+	Image *Image
+}
+
+// Driver starts and destroys sandboxes. Its methods may be called at the same time for different folders.
+type Driver interface {
+	Name() string
+	// Probe boots a sandbox within a time limit, and reports what the driver can do on this host. Its error
+	// gives the cause and the fix. A VM driver given a nil image checks all that it can without one, and
+	// then returns its report together with ErrNeedsImage.
+	Probe(ctx context.Context, img *Image) (*api.Driver, error)
+	// Start makes a sandbox that outlives ctx, this process and its terminal's Ctrl-C. If it fails it
+	// leaves nothing, and its error carries the end of the sandbox's log.
+	Start(ctx context.Context, s Spec) (Instance, error)
+	// Adopt takes up a sandbox that an earlier process started.
+	Adopt(ctx context.Context, dir string) (Instance, error)
+	// Destroy works from any state, and again. On return no process, mount or file is left.
+	Destroy(ctx context.Context, dir string) error
+}
+
+// Instance is a hold on a running sandbox.
+type Instance interface {
+	// Channel connects to the guest's init, waiting for the boot. It may be called again after a loss.
+	Channel(ctx context.Context) (net.Conn, error)
+	// Sockets returns netguard's TCP listener and DNS socket, for the caller to close. It may be called again.
+	Sockets(ctx context.Context) (net.Listener, net.PacketConn, error)
+	// Done is closed when the sandbox has died or been destroyed, unless Close came first.
+	Done() <-chan struct{}
+	// Err is nil until Done is closed, and then carries the end of the console's output.
+	Err() error
+	// Close lets go of the sandbox, and leaves it running.
+	Close() error
+}

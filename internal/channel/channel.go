@@ -1,0 +1,45 @@
+// Package channel is the protocol between an agent and the init of a sandbox: setup, processes, files,
+// and the connections that guest processes make to their host. It runs over any one connection.
+//
+// The host's side never trusts the guest. It parses only fixed frames from it, bounds their size and
+// the number of streams, and takes nothing that the guest says as its identity.
+package channel
+
+import (
+	"io"
+)
+
+// Places that are the same in every sandbox.
+const (
+	// Home is the normal user's home folder.
+	Home = "/home/worker"
+	// Workspace is where commands start, and what relative paths are relative to.
+	Workspace = "/workspace"
+	// GuestBinary is holdco-guest. Its folder comes first in PATH.
+	GuestBinary = "/run/holdco/bin/holdco-guest"
+	// HostSocket is the Unix socket whose connections arrive at Client.Listener.
+	HostSocket = "/run/holdco/host.sock"
+)
+
+// VsockPort is where a VM's init listens for the channel.
+const VsockPort = 1024
+
+// Setup gives a sandbox its identity. Each one replaces the last.
+type Setup struct {
+	Hostname string
+	// Env holds KEY=VALUE pairs for every process.
+	Env []string
+	// CA is netguard's certificate in PEM, which init installs for curl, git, Go, Python and Node.
+	CA []byte
+}
+
+// Command is a process to run as the sandbox's normal user.
+type Command struct {
+	// Args[0] is looked up in the guest's PATH. Env adds to, and overrides, that of Setup.
+	Args, Env []string
+	// Dir defaults to Workspace.
+	Dir string
+	// A nil Stdin is empty, and a nil Stdout or Stderr discards. The two may be one writer.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}

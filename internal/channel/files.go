@@ -1,0 +1,82 @@
+package channel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"strconv"
+	"strings"
+)
+
+// Files are moved by these commands of holdco-guest. Init could open a file itself, but a link that the
+// guest has planted would then lead wherever init may go, such as into its own memory.
+const (
+	// ReadCommand takes a path, and writes the file to its output.
+	ReadCommand = "read-file"
+	// WriteCommand takes a path and an octal mode, and fills the file from its input.
+	WriteCommand = "write-file"
+)
+
+// Statuses of ReadCommand and WriteCommand for the failures that callers tell apart.
+const (
+	StatusNotExist   = 3
+	StatusPermission = 4
+	StatusNotRegular = 5
+)
+
+var (
+	// ErrTooLarge means that a file is larger than the caller's limit.
+	ErrTooLarge = errors.New("the file is too large")
+	// ErrNotRegular means that a path names a folder, a pipe or a device.
+	ErrNotRegular = errors.New("not a regular file")
+)
+
+// ReadFile copies a regular file to w, with the normal user's rights. A relative path starts at
+// Workspace. Its errors match fs.ErrNotExist, fs.ErrPermission, ErrNotRegular or ErrTooLarge where one
+// applies; w never gets more than limit bytes.
+func (c *Client) ReadFile(ctx context.Context, path string, limit int64, w io.Writer) error {
+	out := &limitWriter{w: w, left: limit, full: fmt.Errorf("%w: the limit is %d bytes", ErrTooLarge, limit)}
+	return c.fileCommand(ctx, "read", path, Command{Args: []string{GuestBinary, ReadCommand, path}, Stdout: out})
+}
+
+// WriteFile makes a file and its parents as the normal user. It appears whole or not at all.
+func (c *Client) WriteFile(ctx context.Context, path string, mode fs.FileMode, r io.Reader) error {
+	args := []string{GuestBinary, WriteCommand, path, strconv.FormatUint(uint64(mode.Perm()), 8)}
+	return c.fileCommand(ctx, "write", path, Command{Args: args, Stdin: r})
+}
+
+func (c *Client) fileCommand(ctx context.Context, op, path string, cmd Command) error {
+	var said strings.Builder
+	cmd.Stderr = &limitWriter{w: &said, left: maxPayload, full: ErrProtocol}
+	status, err := c.Run(ctx, cmd)
+	switch {
+	case err != nil:
+	case status == 0:
+		return nil
+	case status == StatusNotExist:
+		err = fs.ErrNotExist
+	case status == StatusPermission:
+		err = fs.ErrPermission
+	case status == StatusNotRegular:
+		err = ErrNotRegular
+	default:
+		err = fmt.Errorf("status %d: %.300q", status, strings.TrimSpace(said.String()))
+	}
+	return &fs.PathError{Op: op, Path: path, Err: err}
+}
+
+type limitWriter struct {
+	w    io.Writer
+	left int64
+	full error
+}
+
+func (l *limitWriter) Write(p []byte) (int, error) {
+	if int64(len(p)) > l.left {
+		return 0, l.full
+	}
+	l.left -= int64(len(p))
+	return l.w.Write(p)
+}

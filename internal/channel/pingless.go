@@ -1,0 +1,47 @@
+package channel
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net"
+)
+
+// The parts of yamux's frame header that pingless needs.
+const (
+	yamuxHeaderSize = 12
+	yamuxData       = 0
+	yamuxPing       = 2
+)
+
+// pingless fails a connection on which a yamux ping arrives. Init sends none, and yamux answers each
+// in a new goroutine, so a guest that pinged without reading could fill the host's memory.
+type pingless struct {
+	net.Conn
+	header  [yamuxHeaderSize]byte
+	pending []byte // of header, not yet passed on
+	body    uint32 // bytes left of the current frame
+}
+
+func (c *pingless) Read(p []byte) (int, error) {
+	if len(c.pending) == 0 && c.body == 0 {
+		if _, err := io.ReadFull(c.Conn, c.header[:]); err != nil {
+			return 0, err
+		}
+		switch c.header[1] {
+		case yamuxPing:
+			return 0, fmt.Errorf("%w: a ping", ErrProtocol)
+		case yamuxData:
+			c.body = binary.BigEndian.Uint32(c.header[8:])
+		}
+		c.pending = c.header[:]
+	}
+	if len(c.pending) > 0 {
+		n := copy(p, c.pending)
+		c.pending = c.pending[n:]
+		return n, nil
+	}
+	n, err := c.Conn.Read(p[:min(uint32(len(p)), c.body)])
+	c.body -= uint32(n)
+	return n, err
+}

@@ -1,0 +1,178 @@
+package channel
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"encoding/gob"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/yamux"
+)
+
+// Guest does what the host asks.
+type Guest interface {
+	// Setup is given the host's time too.
+	Setup(s Setup, now time.Time) error
+	// Run must end the command when ctx ends. It may leave a read of Stdin pending.
+	Run(ctx context.Context, cmd Command) (status int, err error)
+}
+
+// Server is the guest's end of any number of channels.
+type Server struct {
+	Guest Guest
+
+	mu       sync.Mutex
+	sessions []*yamux.Session // oldest first
+}
+
+// Serve answers on conn until the channel ends, and closes it.
+func (s *Server) Serve(conn net.Conn) error {
+	defer conn.Close()
+	// A host of another version is answered too, so that it can say what is wrong.
+	greeting := readGreeting(conn)
+	session, err := s.join(conn, greeting)
+	if err != nil {
+		return err
+	}
+	defer s.leave(session)
+	for {
+		stream, err := session.Accept()
+		if err != nil {
+			return nil //nolint:nilerr // every channel ends this way
+		}
+		go s.answer(stream)
+	}
+}
+
+// join holds the lock while it greets, so that a host that has been greeted is one that Forward knows.
+func (s *Server) join(conn net.Conn, greeting error) (*yamux.Session, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := errors.Join(greeting, writeGreeting(conn)); err != nil {
+		return nil, err
+	}
+	session, err := yamux.Server(conn, sessionConfig())
+	if err == nil {
+		s.sessions = append(s.sessions, session)
+	}
+	return session, err
+}
+
+func (s *Server) leave(session *yamux.Session) {
+	session.Close()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sessions = slices.DeleteFunc(s.sessions, func(other *yamux.Session) bool { return other == session })
+}
+
+// Forward joins conn to the Listener of the newest channel, and closes it when the host does, or at once
+// if no host is there.
+func (s *Server) Forward(conn net.Conn) {
+	defer conn.Close()
+	s.mu.Lock()
+	sessions := slices.Clone(s.sessions)
+	s.mu.Unlock()
+	for _, session := range slices.Backward(sessions) {
+		stream, err := session.Open()
+		if err != nil {
+			continue
+		}
+		go func() {
+			_, _ = io.Copy(stream, conn) // however it ends, the host learns of it by the close
+			stream.Close()
+		}()
+		_, _ = io.Copy(conn, stream)
+		abandon(stream)
+		return
+	}
+}
+
+func (s *Server) answer(stream net.Conn) {
+	defer stream.Close()
+	frames := &framer{stream: stream}
+	status, err := s.dispatch(stream, frames)
+	if err != nil {
+		text := err.Error()
+		_ = frames.write(frameFailed, []byte(text[:min(len(text), maxPayload)])) // no one else to tell
+		return
+	}
+	_ = frames.write(frameFinished, binary.BigEndian.AppendUint32(nil, uint32(status)))
+}
+
+func (s *Server) dispatch(stream net.Conn, frames *framer) (int, error) {
+	kind, payload, err := frames.read(maxRequest)
+	if err != nil {
+		return 0, err
+	}
+	var req request
+	switch {
+	case kind != frameRequest || gob.NewDecoder(bytes.NewReader(payload)).Decode(&req) != nil:
+		return 0, ErrProtocol
+	case req.Setup != nil:
+		return 0, s.Guest.Setup(*req.Setup, req.Now)
+	case req.Run != nil && len(req.Run.Args) > 0:
+		return s.run(stream, frames, req.Run)
+	}
+	return 0, errors.New("this sandbox's init does not know that request; start the sandbox again")
+}
+
+func (s *Server) run(stream net.Conn, frames *framer, req *runRequest) (int, error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	in := &input{ctx: ctx, frames: frames, chunks: make(chan []byte, stdinWindow)}
+	go func() {
+		in.fill()
+		cancel()
+		abandon(stream)
+	}()
+	return s.Guest.Run(ctx, Command{
+		Args: req.Args, Env: req.Env, Dir: req.Dir,
+		Stdin: in, Stdout: frameWriter{frames, frameStdout}, Stderr: frameWriter{frames, frameStderr},
+	})
+}
+
+// input is a command's Stdin. It reports io.EOF only if the host said that the input was complete.
+type input struct {
+	ctx    context.Context
+	frames *framer
+	chunks chan []byte
+	rest   []byte
+	ended  bool
+}
+
+// fill returns when the host closes the stream or overruns its credit.
+func (in *input) fill() {
+	for {
+		kind, payload, err := in.frames.read(maxPayload)
+		if err != nil || kind != frameStdin || len(in.chunks) == cap(in.chunks) {
+			return
+		}
+		in.chunks <- payload
+	}
+}
+
+func (in *input) Read(p []byte) (int, error) {
+	if len(in.rest) == 0 && !in.ended {
+		select {
+		case in.rest = <-in.chunks:
+			in.ended = len(in.rest) == 0
+		case <-in.ctx.Done():
+			return 0, in.ctx.Err()
+		}
+		if err := in.frames.write(frameCredit, nil); err != nil {
+			return 0, err
+		}
+	}
+	if in.ended {
+		return 0, io.EOF
+	}
+	n := copy(p, in.rest)
+	in.rest = in.rest[n:]
+	return n, nil
+}
