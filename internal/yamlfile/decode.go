@@ -1,0 +1,247 @@
+package yamlfile
+
+import (
+	"encoding"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// decode stores n in v. The walk is our own so that each fault is told in the file's terms, and so
+// that text stays as written: to a text field, "no" and "1.10" are not a boolean and a number.
+func (f *File) decode(n *yaml.Node, v reflect.Value, key string) *Error {
+	if isEmpty(n) {
+		return nil
+	}
+	if v.Kind() == reflect.Pointer {
+		return f.decode(n, pointee(v), key)
+	}
+	if _, ok := v.Addr().Interface().(encoding.TextUnmarshaler); ok {
+		return decodeScalar(n, v, key)
+	}
+	switch v.Kind() {
+	case reflect.Struct, reflect.Map:
+		return f.decodeKeys(n, v, key)
+	case reflect.Slice:
+		return f.decodeList(n, v, key)
+	case reflect.Interface:
+		return f.decodeAny(n, v, key)
+	}
+	return decodeScalar(n, v, key)
+}
+
+func pointee(v reflect.Value) reflect.Value {
+	if v.Kind() != reflect.Pointer {
+		return v
+	}
+	if v.IsNil() {
+		v.Set(reflect.New(v.Type().Elem()))
+	}
+	return v.Elem()
+}
+
+func badValue(line int, key, format string, a ...any) *Error {
+	return errorAt(line, "%s", Fieldf(key, format, a...))
+}
+
+func (f *File) decodeList(n *yaml.Node, v reflect.Value, key string) *Error {
+	list := items(n)
+	v.Set(reflect.MakeSlice(v.Type(), len(list), len(list)))
+	for i, item := range list {
+		if isEmpty(item) && v.Index(i).Kind() != reflect.Interface {
+			return badValue(item.Line, key, "an entry of the list is empty; fill it in or remove it")
+		}
+		itemKey := join(key, strconv.Itoa(i))
+		f.keys[itemKey] = place{line: item.Line}
+		if err := f.decode(item, v.Index(i), itemKey); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *File) decodeKeys(n *yaml.Node, v reflect.Value, key string) *Error {
+	if n.Kind != yaml.MappingNode {
+		return badValue(n.Line, key, `expected keys with values ("key: value"), not %s`, describe(n))
+	}
+	s := shape{fields: map[string][]int{}}
+	if v.Kind() == reflect.Struct {
+		s.add(v.Type(), nil)
+	} else {
+		s.open = true
+		if v.IsNil() {
+			v.Set(reflect.MakeMap(v.Type()))
+		}
+	}
+	for pair := range slices.Chunk(n.Content, 2) {
+		name, value := pair[0], pair[1]
+		child := join(key, name.Value)
+		f.keys[child] = place{line: name.Line, empty: isEmpty(value)}
+		var err *Error
+		if index, ok := s.fields[name.Value]; ok {
+			err = f.decode(value, fieldAt(v, index), child)
+		} else if s.open {
+			err = f.decodeEntry(name, value, fieldAt(v, s.rest), child)
+		} else {
+			err = unknownKey(name, key, slices.Sorted(maps.Keys(s.fields)))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *File) decodeEntry(name, value *yaml.Node, m reflect.Value, key string) *Error {
+	k, v := reflect.New(m.Type().Key()).Elem(), reflect.New(m.Type().Elem()).Elem()
+	if err := decodeScalar(name, k, key); err != nil {
+		return err
+	}
+	if m.IsNil() {
+		m.Set(reflect.MakeMap(m.Type()))
+	}
+	if v.Kind() == reflect.Pointer {
+		pointee(v) // an entry with no value is still an entry
+	}
+	err := f.decode(value, v, key)
+	m.SetMapIndex(k, v)
+	return err
+}
+
+func unknownKey(name *yaml.Node, parent string, valid []string) *Error {
+	what := "unknown key " + Quote(name.Value)
+	if parent != "" {
+		what += " in " + parent
+	}
+	if before, _, ok := strings.Cut(name.Value, ":"); ok && slices.Contains(valid, before) {
+		return errorAt(name.Line, "%s; put a space after the colon", what)
+	}
+	if word, ok := nearest(name.Value, valid); ok {
+		return errorAt(name.Line, "%s; did you mean %q?", what, word)
+	}
+	return errorAt(name.Line, "%s; use %s", what, choices(valid))
+}
+
+// shape says where a mapping's keys go.
+type shape struct {
+	fields map[string][]int
+	open   bool  // other keys go into a map,
+	rest   []int // which is this field, or the value itself
+}
+
+func (s *shape) add(t reflect.Type, parent []int) {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	for i := range t.NumField() {
+		field, index := t.Field(i), append(slices.Clone(parent), i)
+		name, options, _ := strings.Cut(field.Tag.Get("yaml"), ",")
+		inline := slices.Contains(strings.Split(options, ","), "inline")
+		switch {
+		case inline && field.Type.Kind() == reflect.Map:
+			s.open, s.rest = true, index
+		case inline:
+			s.add(field.Type, index)
+		case name == "" || name == "-" || !field.IsExported():
+		case s.fields[name] == nil || len(index) < len(s.fields[name]): // the outer field wins, as in Go
+			s.fields[name] = index
+		}
+	}
+}
+
+func fieldAt(v reflect.Value, index []int) reflect.Value {
+	for _, i := range index {
+		v = pointee(v).Field(i)
+	}
+	return v
+}
+
+// decodeAny gives a field of type any the values that encoding/json can write back.
+func (f *File) decodeAny(n *yaml.Node, v reflect.Value, key string) *Error {
+	t := reflect.TypeFor[string]()
+	switch tag := n.ShortTag(); {
+	case n.Kind == yaml.MappingNode:
+		t = reflect.TypeFor[map[string]any]()
+	case n.Kind == yaml.SequenceNode:
+		t = reflect.TypeFor[[]any]()
+	case tag == "!!bool":
+		t = reflect.TypeFor[bool]()
+	case tag == "!!int" || tag == "!!float":
+		if _, err := strconv.ParseInt(strings.ReplaceAll(n.Value, "_", ""), 10, 64); err == nil {
+			t = reflect.TypeFor[int64]()
+		} else if _, ok := parseNumber(n.Value); ok {
+			t = reflect.TypeFor[float64]()
+		}
+	}
+	value := reflect.New(t).Elem()
+	err := f.decode(n, value, key)
+	v.Set(value)
+	return err
+}
+
+func decodeScalar(n *yaml.Node, v reflect.Value, key string) *Error {
+	if n.Kind != yaml.ScalarNode {
+		return badValue(n.Line, key, "expected one value, not %s", describe(n))
+	}
+	if err := setScalar(v, n.Value); err != nil {
+		return badValue(n.Line, key, "%v", err)
+	}
+	return nil
+}
+
+func setScalar(v reflect.Value, text string) error {
+	switch target := v.Addr().Interface().(type) {
+	case *time.Time:
+		if target.UnmarshalText([]byte(strings.Replace(text, " ", "T", 1))) != nil {
+			return fmt.Errorf("%s is not a time with its zone; write it like 2030-01-31T17:00:00Z", Quote(text))
+		}
+		return nil
+	case *time.Duration:
+		return (*Duration)(target).UnmarshalText([]byte(text))
+	case encoding.TextUnmarshaler:
+		return target.UnmarshalText([]byte(text))
+	}
+	switch {
+	case v.Kind() == reflect.String:
+		v.SetString(text)
+	case v.Kind() == reflect.Bool:
+		word := strings.ToLower(text)
+		v.SetBool(word == "true" || word == "yes" || word == "on")
+		if !v.Bool() && word != "false" && word != "no" && word != "off" {
+			return fmt.Errorf("%s is not true or false", Quote(text))
+		}
+	case v.CanFloat():
+		number, ok := parseNumber(text)
+		if !ok {
+			return fmt.Errorf("%s is not a number; write it like 2 or 0.5", Quote(text))
+		}
+		value, _ := number.Float64()
+		v.SetFloat(value)
+	case v.CanInt() || v.CanUint():
+		return setInteger(v, text)
+	default:
+		return fmt.Errorf("%s can't be given here", Quote(text))
+	}
+	return nil
+}
+
+func setInteger(v reflect.Value, text string) error {
+	n, err := parseWhole(text)
+	switch {
+	case err != nil:
+		return err
+	case v.CanInt() && !v.OverflowInt(n):
+		v.SetInt(n)
+	case v.CanUint() && n >= 0 && !v.OverflowUint(uint64(n)):
+		v.SetUint(uint64(n))
+	default:
+		return outOfRange(text)
+	}
+	return nil
+}

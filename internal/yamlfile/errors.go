@@ -1,0 +1,107 @@
+package yamlfile
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Error is a fault in a user's file. Line is 0 when the fault is with the file as a whole.
+type Error struct {
+	File string
+	Line int
+	Msg  string
+}
+
+func (e *Error) Error() string {
+	if e.Line == 0 {
+		return e.File + ": " + e.Msg
+	}
+	return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Msg)
+}
+
+func errorAt(line int, format string, a ...any) *Error {
+	return &Error{Line: line, Msg: fmt.Sprintf(format, a...)}
+}
+
+// FieldError is a bad value, found by a check that doesn't know which file it came from.
+type FieldError struct {
+	Key string // a dotted path
+	Msg string
+}
+
+func (e *FieldError) Error() string {
+	if e.Key == "" {
+		return e.Msg
+	}
+	return e.Key + ": " + e.Msg
+}
+
+// Fieldf returns a *FieldError for key.
+func Fieldf(key, format string, a ...any) error {
+	return &FieldError{Key: key, Msg: fmt.Sprintf(format, a...)}
+}
+
+// Under moves a *FieldError's key below parent, and returns other errors unchanged.
+func Under(parent string, err error) error {
+	if field, ok := errors.AsType[*FieldError](err); ok {
+		return &FieldError{Key: join(parent, field.Key), Msg: field.Msg}
+	}
+	return err
+}
+
+// OneOf returns nil if got is valid, or else a *FieldError with the valid words and the nearest.
+func OneOf(key, got string, valid ...string) error {
+	if slices.Contains(valid, got) {
+		return nil
+	}
+	if got == "" {
+		return Fieldf(key, "is missing; use %s", choices(valid))
+	}
+	if word, ok := nearest(got, valid); ok && len(valid) > 1 {
+		return Fieldf(key, "%s is not one of %s; did you mean %q?", Quote(got), choices(valid), word)
+	}
+	return Fieldf(key, "%s is not valid; use %s", Quote(got), choices(valid))
+}
+
+// Quote shows a user's text in a message: on one line, and cut if it is long.
+func Quote(s string) string {
+	const limit = 80
+	if runes := []rune(s); len(runes) > limit {
+		return strconv.Quote(string(runes[:limit])) + "..."
+	}
+	return strconv.Quote(s)
+}
+
+func choices(words []string) string {
+	if len(words) < 2 {
+		return strings.Join(words, "")
+	}
+	return strings.Join(words[:len(words)-1], ", ") + " or " + words[len(words)-1]
+}
+
+// nearest finds the word that got is likely a slip for.
+func nearest(got string, valid []string) (word string, ok bool) {
+	got = strings.ToLower(got)
+	best := min(max(2, len(got)/3), len(got)-1) + 1
+	for _, candidate := range valid {
+		if len(got) > len(candidate)+best {
+			continue
+		}
+		if d := levenshtein.ComputeDistance(got, strings.ToLower(candidate)); d < best {
+			best, word, ok = d, candidate, true
+		}
+	}
+	return word, ok
+}
+
+func join(parent, key string) string {
+	if parent == "" || key == "" {
+		return parent + key
+	}
+	return parent + "." + key
+}

@@ -1,0 +1,217 @@
+package yamlfile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// parseTree returns a file's one document, with aliases and merge keys expanded.
+func parseTree(data []byte) (*yaml.Node, *Error) {
+	text, err := plainText(data)
+	if err != nil {
+		return nil, err
+	}
+	parse := parseYAML
+	if json.Valid(text) {
+		parse = parseJSON
+	}
+	root, err := parse(text)
+	if err != nil {
+		return nil, err
+	}
+	if root == nil || isEmpty(root) {
+		return nil, errorAt(0, "the file is empty")
+	}
+	return (&expander{}).expand(root, 0)
+}
+
+func isEmpty(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
+
+func parseYAML(text []byte) (*yaml.Node, *Error) {
+	var root *yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var doc yaml.Node
+		switch err := decoder.Decode(&doc); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, syntaxError(text, err)
+		case len(doc.Content) == 0 || isEmpty(doc.Content[0]):
+		case root != nil:
+			return nil, errorAt(doc.Line, "a second document starts here; put each in a file of its own")
+		default:
+			root = doc.Content[0]
+		}
+	}
+}
+
+// syntaxHints name the usual slips behind a parser's complaint, by the look of the line.
+var syntaxHints = []struct {
+	line *regexp.Regexp
+	hint string
+}{
+	{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
+	{regexp.MustCompile(`[:,\[-]\s*\*([.:,}\]\s*/]|$)`), `put quotes around a value that starts with "*"`},
+	{regexp.MustCompile(`^\s*//`), `a comment starts with "#"`},
+	{regexp.MustCompile(`"[^"]*\\[^"nt\\]`), "put single quotes around a value with backslashes"},
+	{regexp.MustCompile(`^[\s-]*\w+: [^"'{\[]*: `), `put quotes around a value that contains ": "`},
+}
+
+func syntaxError(text []byte, err error) *Error {
+	load, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return errorAt(0, "not valid YAML or JSON: %v", err)
+	}
+	lines := strings.Split(strings.TrimSuffix(string(text), "\n"), "\n")
+	line := min(max(load.Mark.Line, 1), len(lines))
+	e := errorAt(line, "not valid YAML or JSON: %s", load.Message)
+	for _, h := range syntaxHints {
+		if h.line.MatchString(lines[line-1]) {
+			return errorAt(line, "%s; %s", e.Msg, h.hint)
+		}
+	}
+	if from := load.ContextMark.Line; from > 0 && from < line {
+		return errorAt(line, "%s; check the indentation, quotes and brackets from line %d on", e.Msg, from)
+	}
+	return e
+}
+
+// parseJSON reads valid JSON by itself, because YAML parsers refuse some of it, such as the
+// surrogate pairs that Python writes for an emoji.
+func parseJSON(text []byte) (*yaml.Node, *Error) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	open := []*yaml.Node{{}}
+	line, offset := 1, int64(0)
+	for {
+		token, err := decoder.Token()
+		if err != nil { // the text is valid, so this is its end
+			return open[0].Content[0], nil
+		}
+		line += bytes.Count(text[offset:decoder.InputOffset()], []byte("\n"))
+		offset = decoder.InputOffset()
+		if token == json.Delim('}') || token == json.Delim(']') {
+			open = open[:len(open)-1]
+			continue
+		}
+		n, parent := jsonNode(token), open[len(open)-1]
+		n.Line = line
+		parent.Content = append(parent.Content, n)
+		if n.Kind != yaml.ScalarNode {
+			open = append(open, n)
+		}
+	}
+}
+
+func jsonNode(token json.Token) *yaml.Node {
+	scalar := func(tag, value string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Tag: tag, Value: value} }
+	switch t := token.(type) {
+	case json.Delim:
+		if t == '{' {
+			return &yaml.Node{Kind: yaml.MappingNode}
+		}
+		return &yaml.Node{Kind: yaml.SequenceNode}
+	case string:
+		return scalar("!!str", t)
+	case json.Number:
+		return scalar("!!float", t.String())
+	case bool:
+		if t {
+			return scalar("!!bool", "true")
+		}
+		return scalar("!!bool", "false")
+	}
+	return scalar("!!null", "")
+}
+
+// expander copies a tree without its aliases. Its limits also end an alias that contains itself.
+type expander struct{ values int }
+
+func (x *expander) expand(n *yaml.Node, depth int) (*yaml.Node, *Error) {
+	if x.values++; x.values > maxValues {
+		return nil, errorAt(n.Line, "the file has more than %d values, counting each use of an alias", maxValues)
+	}
+	if depth > maxDepth {
+		return nil, errorAt(n.Line, "values are nested more than %d deep", maxDepth)
+	}
+	if n.Kind == yaml.AliasNode {
+		return x.expand(n.Alias, depth+1)
+	}
+	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.ShortTag(), "!!") {
+		return nil, errorAt(n.Line, `unknown tag %s; put quotes around a value that starts with "!"`, Quote(n.Tag))
+	}
+	if n.Kind == yaml.ScalarNode {
+		return n, nil
+	}
+	out := &yaml.Node{Kind: n.Kind, Line: n.Line}
+	for _, child := range n.Content {
+		child, err := x.expand(child, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		out.Content = append(out.Content, child)
+	}
+	if out.Kind == yaml.MappingNode {
+		return out, settleKeys(out)
+	}
+	return out, nil
+}
+
+// settleKeys refuses a repeated key, and fills in the keys that "<<" brings.
+func settleKeys(m *yaml.Node) *Error {
+	var own, sources []*yaml.Node
+	seen := map[string]int{}
+	for pair := range slices.Chunk(m.Content, 2) {
+		key, value := pair[0], pair[1]
+		if key.Kind != yaml.ScalarNode {
+			return errorAt(key.Line, `a key must be a word; put quotes around a value that starts with "{" or "["`)
+		}
+		if first, ok := seen[key.Value]; ok {
+			return errorAt(key.Line, "the key %s is already given on line %d; keep one", Quote(key.Value), first)
+		}
+		seen[key.Value] = key.Line
+		if key.ShortTag() == "!!merge" {
+			sources = items(value)
+		} else {
+			own = append(own, key, value)
+		}
+	}
+	for _, source := range sources {
+		if source.Kind != yaml.MappingNode {
+			return errorAt(seen["<<"], `"<<" takes keys with values, not %s`, describe(source))
+		}
+		for pair := range slices.Chunk(source.Content, 2) {
+			if _, ok := seen[pair[0].Value]; !ok {
+				seen[pair[0].Value] = pair[0].Line
+				own = append(own, pair...)
+			}
+		}
+	}
+	m.Content = own
+	return nil
+}
+
+// items takes one value as a list of one.
+func items(n *yaml.Node) []*yaml.Node {
+	if n.Kind == yaml.SequenceNode {
+		return n.Content
+	}
+	return []*yaml.Node{n}
+}
+
+func describe(n *yaml.Node) string {
+	switch n.Kind {
+	case yaml.MappingNode:
+		return "keys with values"
+	case yaml.SequenceNode:
+		return "a list"
+	}
+	return Quote(n.Value)
+}

@@ -1,0 +1,170 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/net/idna"
+
+	"holdco/internal/yamlfile"
+)
+
+var (
+	namePattern = regexp.MustCompile(`^[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*$`)
+	// Resolvers and browsers take a name that ends in a number for an address.
+	endsInNumber = regexp.MustCompile(`(^|\.)(\d+|0x[0-9a-f]*)$`)
+)
+
+// CanonicalHost returns the one spelling of a name or an address: a name in lower-case ASCII with
+// no final dot, an address as netip prints it, and IPv4 never inside IPv6.
+func CanonicalHost(host string) (string, error) {
+	name, addr, err := parseHost(host)
+	if addr.IsValid() {
+		return addr.String(), nil
+	}
+	return name, err
+}
+
+// parseHost returns either a name or an address.
+func parseHost(host string) (name string, addr netip.Addr, err error) {
+	const maxName, maxSpelling = 253, 1024
+	bad := func(why string) (string, netip.Addr, error) {
+		return "", netip.Addr{}, fmt.Errorf("%s is not a host name or an address: %s", yamlfile.Quote(host), why)
+	}
+	if len(host) > maxSpelling {
+		return bad("it is too long")
+	}
+	if strings.Contains(host, ":") {
+		if addr, err = netip.ParseAddr(unbracket(host)); err != nil {
+			return bad(`only an IPv6 address may contain ":"`)
+		}
+		return "", canonicalAddr(addr), nil
+	}
+	name = host
+	if strings.ContainsFunc(name, func(r rune) bool { return r >= utf8.RuneSelf }) {
+		if name, err = idna.Lookup.ToASCII(name); err != nil || !utf8.ValidString(host) {
+			return bad("it is not a valid international name")
+		}
+	}
+	name = strings.TrimSuffix(strings.ToLower(name), ".")
+	if len(name) > maxName || !namePattern.MatchString(name) {
+		return bad(`use up to 253 letters, digits, "-" and "_", in parts of up to 63 joined by dots`)
+	}
+	if !endsInNumber.MatchString(name) {
+		return name, netip.Addr{}, nil
+	}
+	if addr, err = parseLooseIPv4(name); err != nil {
+		return bad(err.Error())
+	}
+	return "", addr, nil
+}
+
+func unbracket(s string) string {
+	if strings.HasPrefix(s, "[") && strings.HasSuffix(s, "]") {
+		return s[1 : len(s)-1]
+	}
+	return s
+}
+
+// parseLooseIPv4 reads all that inet_aton does: 127.1, 0x7f.0.0.1, 0177.0.0.1 and 2130706433.
+func parseLooseIPv4(s string) (netip.Addr, error) {
+	parts := strings.Split(s, ".")
+	errBad := errors.New("it ends in a number, but is no IPv4 address")
+	if len(parts) > 4 || strings.ContainsAny(s, "_o") {
+		return netip.Addr{}, errBad
+	}
+	var value uint64
+	for i, part := range parts {
+		bits := 8
+		if i == len(parts)-1 {
+			bits = 32 - 8*i
+		}
+		n, err := strconv.ParseUint(part, 0, bits)
+		if err != nil || strings.HasPrefix(part, "0b") {
+			return netip.Addr{}, errBad
+		}
+		value = value<<bits | n
+	}
+	return netip.AddrFrom4([4]byte{byte(value >> 24), byte(value >> 16), byte(value >> 8), byte(value)}), nil
+}
+
+// carriers are the IPv6 ranges that hold an IPv4 address, with the byte at which it starts.
+var carriers = []struct {
+	netip.Prefix
+	at int
+}{
+	{netip.MustParsePrefix("::ffff:0:0/96"), 12},
+	{netip.MustParsePrefix("64:ff9b::/96"), 12}, // NAT64
+	{netip.MustParsePrefix("2002::/16"), 2},     // 6to4
+}
+
+func canonicalAddr(addr netip.Addr) netip.Addr {
+	addr = addr.WithZone("")
+	for _, c := range carriers {
+		if c.Contains(addr) {
+			return netip.AddrFrom4([4]byte(addr.AsSlice()[c.at:]))
+		}
+	}
+	return addr
+}
+
+// closedRanges are denied before any layer. The documentation ranges are left out on purpose:
+// they lead nowhere, and sealed test networks put their stand-ins there.
+var closedRanges = []struct {
+	netip.Prefix
+	what string
+}{
+	{netip.MustParsePrefix("0.0.0.0/8"), "an address of this host"},
+	{netip.MustParsePrefix("10.0.0.0/8"), private},
+	{netip.MustParsePrefix("100.64.0.0/10"), private},
+	{netip.MustParsePrefix("127.0.0.0/8"), loopback},
+	{netip.MustParsePrefix("168.63.129.16/32"), metadata},
+	{netip.MustParsePrefix("169.254.0.0/16"), metadata},
+	{netip.MustParsePrefix("172.16.0.0/12"), private},
+	{netip.MustParsePrefix("192.0.0.0/24"), reserved},
+	{netip.MustParsePrefix("192.168.0.0/16"), private},
+	{netip.MustParsePrefix("198.18.0.0/15"), reserved},
+	{netip.MustParsePrefix("224.0.0.0/3"), reserved},
+	{netip.MustParsePrefix("::1/128"), loopback},
+	{netip.MustParsePrefix("2001::/32"), reserved}, // Teredo
+	{netip.MustParsePrefix("fc00::/7"), private},
+	{netip.MustParsePrefix("fe80::/10"), metadata},
+}
+
+const (
+	private  = "a private address"
+	loopback = "a loopback address"
+	metadata = "a link-local or cloud metadata address"
+	reserved = "a reserved or multicast address"
+)
+
+var globalIPv6 = netip.MustParsePrefix("2000::/3")
+
+// closedAddr says what kind of closed address addr is, or "" for a public one.
+func closedAddr(addr netip.Addr) string {
+	for _, r := range closedRanges {
+		if r.Contains(addr) {
+			return r.what
+		}
+	}
+	if addr.Is6() && !globalIPv6.Contains(addr) {
+		return reserved
+	}
+	return ""
+}
+
+// closedName is closedAddr for the names that mean such an address everywhere.
+func closedName(name string) string {
+	switch {
+	case name == "localhost" || strings.HasSuffix(name, ".localhost"):
+		return "a name for loopback"
+	case name == "metadata.google.internal":
+		return "a name for cloud metadata"
+	}
+	return ""
+}

@@ -1,0 +1,165 @@
+package policy
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Target is where traffic is going: a name, an address, or a name with the address that will be
+// dialled for it. A rule matches if it covers either.
+type Target struct {
+	Name string // as CanonicalHost returns it
+	Addr netip.Addr
+	Port int
+	Own  bool // Addr belongs to the host that asks
+}
+
+// Net decides on a request to a name or an address. Without a method, or a path, the rules that
+// are narrowed by one don't match.
+func (p *Policy) Net(host string, port int, method, path string, now time.Time) Decision {
+	name, addr, err := parseHost(host)
+	if err != nil {
+		return Refuse("malformed", "%v", err)
+	}
+	return p.Request(Target{Name: name, Addr: addr, Port: port}, method, path, now)
+}
+
+// Request is Net for a Target. path is escaped, as it is on the wire.
+func (p *Policy) Request(t Target, method, path string, now time.Time) Decision {
+	rules, fallback := p.candidates(t, now)
+	var paths [2]string
+	if path != "" {
+		canonical, err := CanonicalPath(path)
+		if err != nil {
+			return Refuse("malformed", "%v", err)
+		}
+		paths = readings(canonical)
+	}
+	method = strings.ToUpper(method)
+	first := func(reading int) Decision {
+		for _, r := range rules {
+			if r.covers(method, paths[reading], reading) {
+				return r.Decision
+			}
+		}
+		if i := slices.IndexFunc(rules, func(r *rule) bool { return r.Action == Allow }); i >= 0 {
+			fallback.Reason = "no rule matches; only some methods or paths are open, by the rule: " + rules[i].Rule
+		}
+		return fallback
+	}
+	d := first(strict)
+	if other := first(lax); other.Action == Deny && d.Action != Deny || other.Action == Ask && d.Action == Allow {
+		return other
+	}
+	return d
+}
+
+func (r *rule) covers(method, path string, reading int) bool {
+	if len(r.methods) > 0 && !slices.Contains(r.methods, method) {
+		return false
+	}
+	return len(r.paths) == 0 || path != "" && slices.ContainsFunc(r.paths, func(p pathPattern) bool { return p[reading].MatchString(path) })
+}
+
+// Connect decides on a connection before its requests are known. It allows one on which some
+// request might be allowed; perRequest then says that each must be put to Request.
+func (p *Policy) Connect(t Target, now time.Time) (d Decision, perRequest bool) {
+	rules, d := p.candidates(t, now)
+	if n := len(rules); n > 0 && !rules[n-1].narrowed() {
+		d, rules = rules[n-1].Decision, rules[:n-1]
+	}
+	if d.Action == Allow {
+		return d, slices.ContainsFunc(rules, func(r *rule) bool { return r.Action != Allow })
+	}
+	for _, r := range rules {
+		if r.Action == Allow {
+			return r.Decision, true
+		}
+		if r.Action == Ask && d.Action == Deny {
+			d = r.Decision
+		}
+	}
+	return d, false
+}
+
+// Lookup decides whether a canonical name may be resolved: only if Connect allows it on some port.
+func (p *Policy) Lookup(name string, now time.Time) Decision {
+	if p == nil {
+		return noPolicy
+	}
+	// The answer changes only where a rule's ports begin or end. The web's ports come first, since
+	// a refusal should speak of the port that the guest most likely wanted.
+	ports := []int{443, 80}
+	for _, b := range p.net.buckets(name, netip.Addr{}) {
+		for _, r := range b.all {
+			ports = append(ports, r.ports[0].low, min(r.ports[0].high+1, maxPort))
+		}
+	}
+	slices.Sort(ports[2:])
+	var refusal Decision
+	for i, port := range slices.Compact(ports) {
+		d, _ := p.Connect(Target{Name: name, Port: port}, now)
+		switch {
+		case d.Action == Allow:
+			return d
+		case i == 0, refusal.Layer == DefaultLayer && (port == 80 || d.Action == Ask || !p.ask):
+			refusal = d
+		}
+	}
+	return refusal
+}
+
+// Closed returns the built-in denial, if t is a destination that no rule can open.
+func (p *Policy) Closed(t Target) (d Decision, closed bool) {
+	if p == nil {
+		return noPolicy, true
+	}
+	if what := closedName(t.Name); what != "" {
+		return Refuse("private-address", "%s is %s", t.Name, what), true
+	}
+	addr := canonicalAddr(t.Addr)
+	if what := t.closedAs(); what != "" && !slices.ContainsFunc(p.private, func(r netip.Prefix) bool { return r.Contains(addr) }) {
+		return Refuse("private-address", "%s is %s; a rule can open it only if the operator lists its range", addr, what), true
+	}
+	return Decision{}, false
+}
+
+func (t Target) closedAs() string {
+	if t.Own {
+		return "an address of this host"
+	}
+	return closedAddr(canonicalAddr(t.Addr))
+}
+
+// candidates returns the rules that may decide on t, up to the first that covers every request,
+// and the decision for when none does.
+func (p *Policy) candidates(t Target, now time.Time) (rules []*rule, fallback Decision) {
+	if d, closed := p.Closed(t); closed {
+		return nil, d
+	}
+	if t.Port < 1 || t.Port > maxPort {
+		return nil, Refuse("malformed", "%d is not a port from 1 to 65535", t.Port)
+	}
+	fallback = Decision{Action: Deny, Layer: DefaultLayer, Reason: "no rule matches"}
+	if p.ask {
+		fallback.Action = Ask
+	}
+	// A range that the operator lists opens only to a rule that names its addresses. Otherwise
+	// "*", or any name whose owner points it there, would lead inside.
+	t.Addr = canonicalAddr(t.Addr)
+	what := t.closedAs()
+	if what != "" {
+		fallback.Reason = t.Addr.String() + " is " + what + ", and no rule allows it by its address or range"
+	}
+	for _, r := range p.net.find(t) {
+		if !r.live(now) || what != "" && r.Action == Allow && r.host.prefix.Bits() <= 0 {
+			continue
+		}
+		if rules = append(rules, r); !r.narrowed() {
+			break
+		}
+	}
+	return rules, fallback
+}

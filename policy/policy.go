@@ -1,0 +1,148 @@
+// Package policy decides what a sandbox may reach, run and touch. Layers of rules and a time go in;
+// an action comes out, with the rule and the reason. Apart from LoadProfile it does no I/O: it
+// never reads a clock, resolves a name or enforces anything.
+package policy
+
+import (
+	"fmt"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"holdco/api"
+	"holdco/internal/yamlfile"
+)
+
+// Layer is a named list of rules, of which the first that matches wins.
+type Layer struct {
+	Name  string
+	Rules []*api.Rule
+}
+
+// Options are the parts of a policy that are not rules.
+type Options struct {
+	// Ask makes traffic that no rule matches a question instead of a denial.
+	Ask bool
+	// Private lists the closed ranges that the operator lets rules open.
+	Private []netip.Prefix
+}
+
+// Decision is an answer with its grounds. Rule is the rule's id, or its text if it has none.
+type Decision struct {
+	Action string `json:"action"`
+	Rule   string `json:"rule"`
+	Layer  string `json:"layer"`
+	Reason string `json:"reason"`
+}
+
+// The layers of decisions that no written rule made.
+const (
+	BuiltinLayer = "builtin"
+	DefaultLayer = "default"
+)
+
+// Refuse returns a denial that comes before any layer; rule names the check that made it.
+func Refuse(rule, format string, a ...any) Decision {
+	return Decision{Action: Deny, Rule: rule, Layer: BuiltinLayer, Reason: fmt.Sprintf(format, a...)}
+}
+
+var (
+	noPolicy  = Refuse("no-policy", "no policy is in force")
+	unmatched = Decision{Action: Allow, Layer: DefaultLayer, Reason: "no rule matches"}
+)
+
+// Policy is a compiled set of layers. It never changes, so any number of goroutines may share it.
+// A nil *Policy denies everything.
+type Policy struct {
+	ask      bool
+	private  []netip.Prefix
+	net      netIndex
+	exec, fs []*rule
+	expiries []time.Time // sorted
+}
+
+// Compile checks and indexes layers, which are given in order of precedence.
+func Compile(layers []Layer, o Options) (*Policy, error) {
+	p := &Policy{ask: o.Ask}
+	for _, prefix := range o.Private {
+		p.private = append(p.private, canonicalPrefix(prefix))
+	}
+	order := 0
+	for _, layer := range layers {
+		for i, in := range layer.Rules {
+			r, err := compileRule(in)
+			if err != nil {
+				return nil, fmt.Errorf("layer %s: %w", layer.Name, yamlfile.Under(fmt.Sprint("rules.", i), err))
+			}
+			r.Layer, r.order = layer.Name, order
+			order++
+			p.add(r)
+		}
+	}
+	slices.SortFunc(p.expiries, time.Time.Compare)
+	return p, nil
+}
+
+func (p *Policy) add(r *rule) {
+	switch {
+	case r.program != "":
+		p.exec = append(p.exec, r)
+	case r.folder != "":
+		p.fs = append(p.fs, r)
+	default:
+		p.net.add(r)
+	}
+	if !r.expires.IsZero() {
+		p.expiries = append(p.expiries, r.expires)
+	}
+}
+
+// NextExpiry returns the first time after now at which a rule ends, or the zero time.
+func (p *Policy) NextExpiry(now time.Time) time.Time {
+	if p != nil {
+		if i, _ := slices.BinarySearchFunc(p.expiries, now.Add(1), time.Time.Compare); i < len(p.expiries) {
+			return p.expiries[i]
+		}
+	}
+	return time.Time{}
+}
+
+// Exec decides whether program may start. args leaves out the program's own name.
+func (p *Policy) Exec(program string, args []string, now time.Time) Decision {
+	if p == nil {
+		return noPolicy
+	}
+	program, line := path.Clean(program), strings.Join(args, " ")
+	for _, r := range p.exec {
+		subject := program
+		if !strings.Contains(r.program, "/") {
+			subject = path.Base(program)
+		}
+		if r.live(now) && doublestar.MatchUnvalidated(r.program, subject) && r.args.MatchString(line) {
+			return r.Decision
+		}
+	}
+	return unmatched
+}
+
+// FS decides whether the file at a full path may be read, or written.
+func (p *Policy) FS(file string, write bool, now time.Time) Decision {
+	if p == nil {
+		return noPolicy
+	}
+	if !path.IsAbs(file) {
+		return Refuse("malformed", `%s is not a full path; start it with "/"`, yamlfile.Quote(file))
+	}
+	file = path.Clean(file)
+	for _, r := range p.fs {
+		within := r.folder == "/" || strings.HasPrefix(file+"/", r.folder+"/")
+		if within && r.live(now) && (write || !r.writeOnly) {
+			return r.Decision
+		}
+	}
+	return unmatched
+}

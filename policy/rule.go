@@ -1,0 +1,194 @@
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"regexp/syntax"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"holdco/api"
+	"holdco/internal/yamlfile"
+)
+
+// The actions of a rule and of a decision.
+const (
+	Allow = "allow"
+	Deny  = "deny"
+	Ask   = "ask"
+)
+
+const (
+	maxText  = 4096 // bytes in one value of a rule
+	maxList  = 256  // methods or paths in one rule
+	maxRules = 50_000
+)
+
+// methods is a closed list, because a misspelt method in a deny rule would silently deny nothing.
+var methods = []string{
+	"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY",
+	"PROPFIND", "PROPPATCH", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT", "SEARCH", "PURGE",
+}
+
+// rule is an api.Rule made ready for matching.
+type rule struct {
+	Decision
+	order   int       // across all layers
+	expires time.Time // zero for never
+
+	host    hostPattern
+	ports   []portRange
+	methods []string
+	paths   []pathPattern
+
+	program string
+	args    *regexp.Regexp
+
+	folder    string
+	writeOnly bool
+}
+
+func (r *rule) live(now time.Time) bool { return r.expires.IsZero() || now.Before(r.expires) }
+
+func (r *rule) narrowed() bool { return len(r.methods)+len(r.paths) > 0 }
+
+// CheckRule returns a *yamlfile.FieldError for the first fault in r.
+func CheckRule(r *api.Rule) error {
+	_, err := compileRule(r)
+	return err
+}
+
+// Describe spells a rule on one line, like "allow net api.github.com:443 GET /repos/**".
+func Describe(r *api.Rule) string {
+	words := []string{strings.ToLower(r.GetAction())}
+	for _, part := range [][2]string{
+		{"net ", r.GetNet()}, {"", strings.ToUpper(strings.Join(r.GetMethods(), ","))}, {"", strings.Join(r.GetPaths(), ",")},
+		{"exec ", r.GetExec()}, {"args ", r.GetArgs()}, {"fs ", r.GetFs()}, {"", r.GetAccess()},
+	} {
+		if part[1] != "" {
+			words = append(words, part[0]+part[1])
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+var defaultReasons = map[string]string{Allow: "a rule allows it", Deny: "a rule denies it", Ask: "a rule says to ask first"}
+
+func compileRule(in *api.Rule) (*rule, error) {
+	action := strings.ToLower(in.GetAction())
+	if err := cmp.Or(yamlfile.OneOf("action", action, Allow, Deny, Ask), checkShape(in)); err != nil {
+		return nil, err
+	}
+	r := &rule{Decision: Decision{Action: action, Rule: cmp.Or(in.Id, Describe(in)), Reason: cmp.Or(in.Reason, defaultReasons[action])}}
+	if in.ExpiresAt != nil {
+		if r.expires = in.ExpiresAt.AsTime(); !in.ExpiresAt.IsValid() || r.expires.IsZero() {
+			return nil, yamlfile.Fieldf("expires_at", "is not a valid time")
+		}
+	}
+	switch {
+	case in.Net != "":
+		return r, r.compileNet(in)
+	case in.Exec != "":
+		return r, r.compileExec(in)
+	}
+	return r, r.compileFS(in)
+}
+
+// checkShape checks that a rule has one subject, and only what narrows that subject.
+func checkShape(in *api.Rule) error {
+	subject := ""
+	for _, s := range [][2]string{{"net", in.GetNet()}, {"exec", in.GetExec()}, {"fs", in.GetFs()}} {
+		if s[1] == "" {
+			continue
+		}
+		if subject != "" {
+			return yamlfile.Fieldf(s[0], "this rule already has %s; make a rule for each", subject)
+		}
+		subject = s[0]
+	}
+	if subject == "" {
+		return yamlfile.Fieldf("", "a rule needs one of net, exec or fs")
+	}
+	for _, f := range []struct {
+		key, goesWith string
+		values        []string
+	}{
+		{"id", subject, []string{in.Id}}, {"reason", subject, []string{in.Reason}}, {subject, subject, []string{in.Net, in.Exec, in.Fs}},
+		{"methods", "net", in.Methods}, {"paths", "net", in.Paths}, {"args", "exec", []string{in.Args}}, {"access", "fs", []string{in.Access}},
+	} {
+		switch {
+		case f.goesWith != subject && strings.Join(f.values, "") != "":
+			return yamlfile.Fieldf(f.key, "goes with %s, but this rule has %s", f.goesWith, subject)
+		case (f.key == "methods" || f.key == "paths") && slices.Contains(f.values, ""):
+			return yamlfile.Fieldf(f.key, "is empty, or has an empty entry; leave it out to match all %s", f.key)
+		case len(f.values) > maxList:
+			return yamlfile.Fieldf(f.key, "has more than %d entries; split the rule", maxList)
+		case slices.ContainsFunc(f.values, func(s string) bool { return len(s) > maxText }):
+			return yamlfile.Fieldf(f.key, "is longer than %d bytes", maxText)
+		}
+	}
+	return nil
+}
+
+func (r *rule) compileNet(in *api.Rule) (err error) {
+	if r.host, r.ports, err = parseNet(strings.TrimSpace(in.Net)); err != nil {
+		return yamlfile.Fieldf("net", "%v", err)
+	}
+	for i, method := range in.Methods {
+		key, method := fmt.Sprint("methods.", i), strings.ToUpper(method)
+		if strings.ContainsAny(method, ", ") {
+			return yamlfile.Fieldf(key, "%s is not one method; write a list like [GET, POST]", yamlfile.Quote(method))
+		}
+		if err := yamlfile.OneOf(key, method, methods...); err != nil {
+			return err
+		}
+		r.methods = append(r.methods, method)
+	}
+	for i, p := range in.Paths {
+		pattern, err := parsePathPattern(p)
+		if err != nil {
+			return yamlfile.Fieldf(fmt.Sprint("paths.", i), "%v", err)
+		}
+		r.paths = append(r.paths, pattern)
+	}
+	return nil
+}
+
+func (r *rule) compileExec(in *api.Rule) (err error) {
+	r.program = path.Clean(in.Exec)
+	switch {
+	case !doublestar.ValidatePattern(r.program):
+		return yamlfile.Fieldf("exec", "%s is not a valid glob; close each bracket", yamlfile.Quote(in.Exec))
+	case !strings.Contains(in.Exec, "/") && strings.Contains(in.Exec, " "):
+		return yamlfile.Fieldf("exec", "%s has a space; name the program here, and its arguments under args", yamlfile.Quote(in.Exec))
+	case strings.Contains(in.Exec, "/") && !path.IsAbs(in.Exec) && !strings.HasPrefix(in.Exec, "**/"):
+		return yamlfile.Fieldf("exec", `%s is a relative path; give a base name, or start with "/" or "**/"`, yamlfile.Quote(in.Exec))
+	case strings.Contains(in.Args, "\b"):
+		return yamlfile.Fieldf("args", `has a backspace, which is what \b means in double quotes; use single quotes, or \\b`)
+	}
+	r.args, err = regexp.Compile(in.Args)
+	if fault, ok := errors.AsType[*syntax.Error](err); ok {
+		return yamlfile.Fieldf("args", "%s is not a valid regular expression: %s", yamlfile.Quote(in.Args), fault.Code)
+	}
+	return err
+}
+
+func (r *rule) compileFS(in *api.Rule) error {
+	if !path.IsAbs(in.Fs) {
+		return yamlfile.Fieldf("fs", `%s must be a full path inside the sandbox, starting with "/"`, yamlfile.Quote(in.Fs))
+	}
+	if strings.Contains(in.Fs, "*") {
+		return yamlfile.Fieldf("fs", `%s has a "*"; name a file or a folder, which covers all below it`, yamlfile.Quote(in.Fs))
+	}
+	r.folder, r.writeOnly = path.Clean(in.Fs), in.Access != ""
+	if r.writeOnly {
+		return yamlfile.OneOf("access", strings.ToLower(in.Access), "write")
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package policy
+
+import (
+	"fmt"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"holdco/internal/yamlfile"
+)
+
+var (
+	escapePattern = regexp.MustCompile(`%[0-9a-fA-F]{2}`)
+	unreserved    = regexp.MustCompile(`^[A-Za-z0-9._~-]$`)
+	parameters    = regexp.MustCompile(`;[^/]*`)
+	slashes       = regexp.MustCompile(`[/\\]+`)
+	wildcards     = strings.NewReplacer(`/\*\*/`, `/(.*/)?`, `\*\*`, `.*`, `\*`, `[^/]*`)
+	keepEscaped   = strings.NewReplacer("%", "%25", "/", "%2F")
+)
+
+// CanonicalPath normalises the escaped path of a URL as RFC 3986 does, and drops any query. It is
+// the form to forward, since it is the form that rules judge.
+func CanonicalPath(escaped string) (string, error) {
+	p, _, _ := strings.Cut(escaped, "?")
+	plain, err := url.PathUnescape(p)
+	if err != nil || !strings.HasPrefix(p, "/") || strings.Contains(p, "#") || strings.ContainsFunc(plain, isControl) {
+		return "", fmt.Errorf(`%s is not a URL's path: it must start with "/", with no "#", control character or stray "%%"`, yamlfile.Quote(p))
+	}
+	p = escapePattern.ReplaceAllStringFunc(p, func(escape string) string {
+		if c := unescape(escape); unreserved.MatchString(c) {
+			return c
+		}
+		return strings.ToUpper(escape)
+	})
+	return removeDots(p), nil
+}
+
+func isControl(r rune) bool { return r < ' ' || r == 0x7f }
+
+// unescape is for text whose escapes are known to be well formed.
+func unescape(s string) string {
+	plain, _ := url.PathUnescape(s)
+	return plain
+}
+
+func removeDots(p string) string {
+	var kept []string
+	segments := strings.Split(p[1:], "/")
+	for i, segment := range segments {
+		if segment != "." && segment != ".." {
+			kept = append(kept, segment)
+			continue
+		}
+		if segment == ".." && len(kept) > 0 {
+			kept = kept[:len(kept)-1]
+		}
+		if i == len(segments)-1 {
+			kept = append(kept, "")
+		}
+	}
+	return "/" + strings.Join(kept, "/")
+}
+
+// Servers disagree on what a path means. A strict one keeps %2F, "//" and ";" as data; a lax one
+// decodes twice, takes "\" for "/", and drops ";parameters". Refusing all such paths would break
+// npm and GitLab, so a request is judged in both readings and must be allowed in both.
+const (
+	strict = iota
+	lax
+)
+
+func readings(canonical string) [2]string {
+	segments := strings.Split(canonical, "/")
+	for i, segment := range segments {
+		segments[i] = keepEscaped.Replace(unescape(segment))
+	}
+	loose := escapePattern.ReplaceAllStringFunc(unescape(canonical), unescape)
+	loose = parameters.ReplaceAllString(slashes.ReplaceAllString(loose, "/"), "")
+	return [2]string{strict: strings.Join(segments, "/"), lax: removeDots(slashes.ReplaceAllString(loose, "/"))}
+}
+
+// pathPattern holds one expression for each reading.
+type pathPattern [2]*regexp.Regexp
+
+func parsePathPattern(s string) (pattern pathPattern, err error) {
+	if strings.Contains(s, "?") {
+		return pattern, fmt.Errorf("%s has a query, which rules don't see; end it before the \"?\"", yamlfile.Quote(s))
+	}
+	if strings.HasPrefix(s, "**") {
+		s = "/" + s
+	}
+	canonical, err := CanonicalPath(s)
+	if err != nil {
+		return pattern, err
+	}
+	for i, reading := range readings(canonical) {
+		body, below := strings.CutSuffix(reading, "/**")
+		expr := wildcards.Replace(regexp.QuoteMeta(body))
+		if below {
+			expr += `(/.*)?`
+		}
+		if pattern[i], err = regexp.Compile(`(?s)^` + expr + `$`); err != nil || strings.Count(reading, "*") > strings.Count(s, "*") {
+			return pattern, fmt.Errorf(`%s has an escape that is not text, or that stands for "*"`, yamlfile.Quote(s))
+		}
+	}
+	return pattern, nil
+}
