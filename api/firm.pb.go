@@ -9,6 +9,7 @@ package api
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -27,7 +28,26 @@ type FirmSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Files that start on the drive, in the board space.
-	References    []*Reference `protobuf:"bytes,2,rep,name=references,proto3" json:"references,omitempty"`
+	References []*Reference `protobuf:"bytes,2,rep,name=references,proto3" json:"references,omitempty"`
+	// The firm's name by default.
+	Company string `protobuf:"bytes,3,opt,name=company,proto3" json:"company,omitempty"`
+	Task    string `protobuf:"bytes,4,opt,name=task,proto3" json:"task,omitempty"`
+	// The tokens that the CEO starts with.
+	Budget  int64  `protobuf:"varint,5,opt,name=budget,proto3" json:"budget,omitempty"`
+	CeoName string `protobuf:"bytes,6,opt,name=ceo_name,json=ceoName,proto3" json:"ceo_name,omitempty"`
+	// For every role.
+	Defaults *RoleSpec `protobuf:"bytes,7,opt,name=defaults,proto3" json:"defaults,omitempty"`
+	// Changes to shipped roles, and new ones.
+	Roles map[string]*RoleSpec `protobuf:"bytes,8,rep,name=roles,proto3" json:"roles,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// static, the default.
+	Production string     `protobuf:"bytes,9,opt,name=production,proto3" json:"production,omitempty"`
+	Board      *BoardSpec `protobuf:"bytes,10,opt,name=board,proto3" json:"board,omitempty"`
+	// Four hours by default.
+	TimeLimit *durationpb.Duration `protobuf:"bytes,11,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
+	// What a token read from a provider's cache costs, from 0 to 1.
+	CacheReadWeight float64 `protobuf:"fixed64,12,opt,name=cache_read_weight,json=cacheReadWeight,proto3" json:"cache_read_weight,omitempty"`
+	// The text of the user's own playbooks, by what follows "playbook/" in a model.
+	Playbooks     map[string]string `protobuf:"bytes,13,rep,name=playbooks,proto3" json:"playbooks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -76,6 +96,267 @@ func (x *FirmSpec) GetReferences() []*Reference {
 	return nil
 }
 
+func (x *FirmSpec) GetCompany() string {
+	if x != nil {
+		return x.Company
+	}
+	return ""
+}
+
+func (x *FirmSpec) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
+func (x *FirmSpec) GetBudget() int64 {
+	if x != nil {
+		return x.Budget
+	}
+	return 0
+}
+
+func (x *FirmSpec) GetCeoName() string {
+	if x != nil {
+		return x.CeoName
+	}
+	return ""
+}
+
+func (x *FirmSpec) GetDefaults() *RoleSpec {
+	if x != nil {
+		return x.Defaults
+	}
+	return nil
+}
+
+func (x *FirmSpec) GetRoles() map[string]*RoleSpec {
+	if x != nil {
+		return x.Roles
+	}
+	return nil
+}
+
+func (x *FirmSpec) GetProduction() string {
+	if x != nil {
+		return x.Production
+	}
+	return ""
+}
+
+func (x *FirmSpec) GetBoard() *BoardSpec {
+	if x != nil {
+		return x.Board
+	}
+	return nil
+}
+
+func (x *FirmSpec) GetTimeLimit() *durationpb.Duration {
+	if x != nil {
+		return x.TimeLimit
+	}
+	return nil
+}
+
+func (x *FirmSpec) GetCacheReadWeight() float64 {
+	if x != nil {
+		return x.CacheReadWeight
+	}
+	return 0
+}
+
+func (x *FirmSpec) GetPlaybooks() map[string]string {
+	if x != nil {
+		return x.Playbooks
+	}
+	return nil
+}
+
+// RoleSpec says how a role's workers think and where they run. Zero values are inherited.
+type RoleSpec struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Harness string                 `protobuf:"bytes,1,opt,name=harness,proto3" json:"harness,omitempty"`
+	// anthropic/MODEL, openrouter/VENDOR/MODEL, playbook/NAME or playbook/./FILE.
+	Model string `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
+	// The protocol spoken to a playbook: anthropic or openai.
+	Api       string  `protobuf:"bytes,3,opt,name=api,proto3" json:"api,omitempty"`
+	Image     string  `protobuf:"bytes,4,opt,name=image,proto3" json:"image,omitempty"`
+	Isolation string  `protobuf:"bytes,5,opt,name=isolation,proto3" json:"isolation,omitempty"`
+	Cpus      float64 `protobuf:"fixed64,6,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	Memory    int64   `protobuf:"varint,7,opt,name=memory,proto3" json:"memory,omitempty"`
+	Disk      int64   `protobuf:"varint,8,opt,name=disk,proto3" json:"disk,omitempty"`
+	// A role's replaces the shipped one. That of the defaults is added to every role's.
+	Prompt string `protobuf:"bytes,9,opt,name=prompt,proto3" json:"prompt,omitempty"`
+	// A role's come before those of the defaults.
+	Rules []*Rule `protobuf:"bytes,10,rep,name=rules,proto3" json:"rules,omitempty"`
+	// The office tools that the role has.
+	Tools         []string `protobuf:"bytes,11,rep,name=tools,proto3" json:"tools,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RoleSpec) Reset() {
+	*x = RoleSpec{}
+	mi := &file_api_firm_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RoleSpec) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RoleSpec) ProtoMessage() {}
+
+func (x *RoleSpec) ProtoReflect() protoreflect.Message {
+	mi := &file_api_firm_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RoleSpec.ProtoReflect.Descriptor instead.
+func (*RoleSpec) Descriptor() ([]byte, []int) {
+	return file_api_firm_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *RoleSpec) GetHarness() string {
+	if x != nil {
+		return x.Harness
+	}
+	return ""
+}
+
+func (x *RoleSpec) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *RoleSpec) GetApi() string {
+	if x != nil {
+		return x.Api
+	}
+	return ""
+}
+
+func (x *RoleSpec) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *RoleSpec) GetIsolation() string {
+	if x != nil {
+		return x.Isolation
+	}
+	return ""
+}
+
+func (x *RoleSpec) GetCpus() float64 {
+	if x != nil {
+		return x.Cpus
+	}
+	return 0
+}
+
+func (x *RoleSpec) GetMemory() int64 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
+}
+
+func (x *RoleSpec) GetDisk() int64 {
+	if x != nil {
+		return x.Disk
+	}
+	return 0
+}
+
+func (x *RoleSpec) GetPrompt() string {
+	if x != nil {
+		return x.Prompt
+	}
+	return ""
+}
+
+func (x *RoleSpec) GetRules() []*Rule {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+func (x *RoleSpec) GetTools() []string {
+	if x != nil {
+		return x.Tools
+	}
+	return nil
+}
+
+type BoardSpec struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// auto, the default.
+	Mode string `protobuf:"bytes,1,opt,name=mode,proto3" json:"mode,omitempty"`
+	// The most that it approves in all, the starting budget included. That budget by default.
+	MaxBudget     int64 `protobuf:"varint,2,opt,name=max_budget,json=maxBudget,proto3" json:"max_budget,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BoardSpec) Reset() {
+	*x = BoardSpec{}
+	mi := &file_api_firm_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BoardSpec) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BoardSpec) ProtoMessage() {}
+
+func (x *BoardSpec) ProtoReflect() protoreflect.Message {
+	mi := &file_api_firm_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BoardSpec.ProtoReflect.Descriptor instead.
+func (*BoardSpec) Descriptor() ([]byte, []int) {
+	return file_api_firm_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *BoardSpec) GetMode() string {
+	if x != nil {
+		return x.Mode
+	}
+	return ""
+}
+
+func (x *BoardSpec) GetMaxBudget() int64 {
+	if x != nil {
+		return x.MaxBudget
+	}
+	return 0
+}
+
 type Reference struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -86,7 +367,7 @@ type Reference struct {
 
 func (x *Reference) Reset() {
 	*x = Reference{}
-	mi := &file_api_firm_proto_msgTypes[1]
+	mi := &file_api_firm_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -98,7 +379,7 @@ func (x *Reference) String() string {
 func (*Reference) ProtoMessage() {}
 
 func (x *Reference) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[1]
+	mi := &file_api_firm_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -111,7 +392,7 @@ func (x *Reference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reference.ProtoReflect.Descriptor instead.
 func (*Reference) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{1}
+	return file_api_firm_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Reference) GetName() string {
@@ -156,7 +437,7 @@ type Firm struct {
 
 func (x *Firm) Reset() {
 	*x = Firm{}
-	mi := &file_api_firm_proto_msgTypes[2]
+	mi := &file_api_firm_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -168,7 +449,7 @@ func (x *Firm) String() string {
 func (*Firm) ProtoMessage() {}
 
 func (x *Firm) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[2]
+	mi := &file_api_firm_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -181,7 +462,7 @@ func (x *Firm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Firm.ProtoReflect.Descriptor instead.
 func (*Firm) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{2}
+	return file_api_firm_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Firm) GetName() string {
@@ -276,22 +557,33 @@ func (x *Firm) GetEndedAt() *timestamppb.Timestamp {
 }
 
 type Worker struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Role          string                 `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
-	Host          string                 `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
-	Driver        string                 `protobuf:"bytes,4,opt,name=driver,proto3" json:"driver,omitempty"`
-	TokensSpent   int64                  `protobuf:"varint,5,opt,name=tokens_spent,json=tokensSpent,proto3" json:"tokens_spent,omitempty"`
-	State         string                 `protobuf:"bytes,6,opt,name=state,proto3" json:"state,omitempty"`
-	Model         string                 `protobuf:"bytes,7,opt,name=model,proto3" json:"model,omitempty"`
-	Isolation     string                 `protobuf:"bytes,8,opt,name=isolation,proto3" json:"isolation,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Name        string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Role        string                 `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
+	Host        string                 `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
+	Driver      string                 `protobuf:"bytes,4,opt,name=driver,proto3" json:"driver,omitempty"`
+	TokensSpent int64                  `protobuf:"varint,5,opt,name=tokens_spent,json=tokensSpent,proto3" json:"tokens_spent,omitempty"`
+	// checking, starting, idle, working, out_of_tokens, left, or stopped once the firm has ended.
+	State     string `protobuf:"bytes,6,opt,name=state,proto3" json:"state,omitempty"`
+	Model     string `protobuf:"bytes,7,opt,name=model,proto3" json:"model,omitempty"`
+	Isolation string `protobuf:"bytes,8,opt,name=isolation,proto3" json:"isolation,omitempty"`
+	// Unique in its firm, and the worker's mail address.
+	Id string `protobuf:"bytes,9,opt,name=id,proto3" json:"id,omitempty"`
+	// An id; empty for the CEO.
+	Manager string `protobuf:"bytes,10,opt,name=manager,proto3" json:"manager,omitempty"`
+	// What it was given, less what it passed on.
+	Budget int64 `protobuf:"varint,11,opt,name=budget,proto3" json:"budget,omitempty"`
+	// The part of tokens_spent that no provider reported.
+	TokensEstimated int64 `protobuf:"varint,12,opt,name=tokens_estimated,json=tokensEstimated,proto3" json:"tokens_estimated,omitempty"`
+	// Read from a provider's cache, before any weight.
+	TokensCached  int64 `protobuf:"varint,13,opt,name=tokens_cached,json=tokensCached,proto3" json:"tokens_cached,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_api_firm_proto_msgTypes[3]
+	mi := &file_api_firm_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -303,7 +595,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[3]
+	mi := &file_api_firm_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -316,7 +608,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{3}
+	return file_api_firm_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Worker) GetName() string {
@@ -375,7 +667,42 @@ func (x *Worker) GetIsolation() string {
 	return ""
 }
 
-// Step is one line of a firm's story. Its text may hold what workers wrote.
+func (x *Worker) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Worker) GetManager() string {
+	if x != nil {
+		return x.Manager
+	}
+	return ""
+}
+
+func (x *Worker) GetBudget() int64 {
+	if x != nil {
+		return x.Budget
+	}
+	return 0
+}
+
+func (x *Worker) GetTokensEstimated() int64 {
+	if x != nil {
+		return x.TokensEstimated
+	}
+	return 0
+}
+
+func (x *Worker) GetTokensCached() int64 {
+	if x != nil {
+		return x.TokensCached
+	}
+	return 0
+}
+
+// Step is one line of a firm's story. Its text names the actor, and may hold what workers wrote.
 type Step struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Seq   uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
@@ -390,7 +717,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_api_firm_proto_msgTypes[4]
+	mi := &file_api_firm_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -402,7 +729,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[4]
+	mi := &file_api_firm_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -415,7 +742,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{4}
+	return file_api_firm_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Step) GetSeq() uint64 {
@@ -454,21 +781,25 @@ func (x *Step) GetText() string {
 }
 
 type Mail struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Time          *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
-	From          string                 `protobuf:"bytes,3,opt,name=from,proto3" json:"from,omitempty"`
-	To            []string               `protobuf:"bytes,4,rep,name=to,proto3" json:"to,omitempty"`
-	Cc            []string               `protobuf:"bytes,5,rep,name=cc,proto3" json:"cc,omitempty"`
-	Subject       string                 `protobuf:"bytes,6,opt,name=subject,proto3" json:"subject,omitempty"`
-	Body          string                 `protobuf:"bytes,7,opt,name=body,proto3" json:"body,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Id      string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Time    *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	From    string                 `protobuf:"bytes,3,opt,name=from,proto3" json:"from,omitempty"`
+	To      []string               `protobuf:"bytes,4,rep,name=to,proto3" json:"to,omitempty"`
+	Cc      []string               `protobuf:"bytes,5,rep,name=cc,proto3" json:"cc,omitempty"`
+	Subject string                 `protobuf:"bytes,6,opt,name=subject,proto3" json:"subject,omitempty"`
+	Body    string                 `protobuf:"bytes,7,opt,name=body,proto3" json:"body,omitempty"`
+	// The id of the first mail of its thread.
+	Thread string `protobuf:"bytes,8,opt,name=thread,proto3" json:"thread,omitempty"`
+	// Paths on the drive.
+	Files         []string `protobuf:"bytes,9,rep,name=files,proto3" json:"files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Mail) Reset() {
 	*x = Mail{}
-	mi := &file_api_firm_proto_msgTypes[5]
+	mi := &file_api_firm_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -480,7 +811,7 @@ func (x *Mail) String() string {
 func (*Mail) ProtoMessage() {}
 
 func (x *Mail) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[5]
+	mi := &file_api_firm_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -493,7 +824,7 @@ func (x *Mail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mail.ProtoReflect.Descriptor instead.
 func (*Mail) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{5}
+	return file_api_firm_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Mail) GetId() string {
@@ -545,6 +876,20 @@ func (x *Mail) GetBody() string {
 	return ""
 }
 
+func (x *Mail) GetThread() string {
+	if x != nil {
+		return x.Thread
+	}
+	return ""
+}
+
+func (x *Mail) GetFiles() []string {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
 // DriveFile is one version of a file on the drive.
 type DriveFile struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -561,7 +906,7 @@ type DriveFile struct {
 
 func (x *DriveFile) Reset() {
 	*x = DriveFile{}
-	mi := &file_api_firm_proto_msgTypes[6]
+	mi := &file_api_firm_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -573,7 +918,7 @@ func (x *DriveFile) String() string {
 func (*DriveFile) ProtoMessage() {}
 
 func (x *DriveFile) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[6]
+	mi := &file_api_firm_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -586,7 +931,7 @@ func (x *DriveFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DriveFile.ProtoReflect.Descriptor instead.
 func (*DriveFile) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{6}
+	return file_api_firm_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *DriveFile) GetPath() string {
@@ -635,12 +980,51 @@ var File_api_firm_proto protoreflect.FileDescriptor
 
 const file_api_firm_proto_rawDesc = "" +
 	"\n" +
-	"\x0eapi/firm.proto\x12\tholdco.v1\x1a\x10api/engine.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"T\n" +
+	"\x0eapi/firm.proto\x12\tholdco.v1\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9d\x05\n" +
 	"\bFirmSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x124\n" +
 	"\n" +
 	"references\x18\x02 \x03(\v2\x14.holdco.v1.ReferenceR\n" +
-	"references\"D\n" +
+	"references\x12\x18\n" +
+	"\acompany\x18\x03 \x01(\tR\acompany\x12\x12\n" +
+	"\x04task\x18\x04 \x01(\tR\x04task\x12\x16\n" +
+	"\x06budget\x18\x05 \x01(\x03R\x06budget\x12\x19\n" +
+	"\bceo_name\x18\x06 \x01(\tR\aceoName\x12/\n" +
+	"\bdefaults\x18\a \x01(\v2\x13.holdco.v1.RoleSpecR\bdefaults\x124\n" +
+	"\x05roles\x18\b \x03(\v2\x1e.holdco.v1.FirmSpec.RolesEntryR\x05roles\x12\x1e\n" +
+	"\n" +
+	"production\x18\t \x01(\tR\n" +
+	"production\x12*\n" +
+	"\x05board\x18\n" +
+	" \x01(\v2\x14.holdco.v1.BoardSpecR\x05board\x128\n" +
+	"\n" +
+	"time_limit\x18\v \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\x12*\n" +
+	"\x11cache_read_weight\x18\f \x01(\x01R\x0fcacheReadWeight\x12@\n" +
+	"\tplaybooks\x18\r \x03(\v2\".holdco.v1.FirmSpec.PlaybooksEntryR\tplaybooks\x1aM\n" +
+	"\n" +
+	"RolesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
+	"\x05value\x18\x02 \x01(\v2\x13.holdco.v1.RoleSpecR\x05value:\x028\x01\x1a<\n" +
+	"\x0ePlaybooksEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x95\x02\n" +
+	"\bRoleSpec\x12\x18\n" +
+	"\aharness\x18\x01 \x01(\tR\aharness\x12\x14\n" +
+	"\x05model\x18\x02 \x01(\tR\x05model\x12\x10\n" +
+	"\x03api\x18\x03 \x01(\tR\x03api\x12\x14\n" +
+	"\x05image\x18\x04 \x01(\tR\x05image\x12\x1c\n" +
+	"\tisolation\x18\x05 \x01(\tR\tisolation\x12\x12\n" +
+	"\x04cpus\x18\x06 \x01(\x01R\x04cpus\x12\x16\n" +
+	"\x06memory\x18\a \x01(\x03R\x06memory\x12\x12\n" +
+	"\x04disk\x18\b \x01(\x03R\x04disk\x12\x16\n" +
+	"\x06prompt\x18\t \x01(\tR\x06prompt\x12%\n" +
+	"\x05rules\x18\n" +
+	" \x03(\v2\x0f.holdco.v1.RuleR\x05rules\x12\x14\n" +
+	"\x05tools\x18\v \x03(\tR\x05tools\">\n" +
+	"\tBoardSpec\x12\x12\n" +
+	"\x04mode\x18\x01 \x01(\tR\x04mode\x12\x1d\n" +
+	"\n" +
+	"max_budget\x18\x02 \x01(\x03R\tmaxBudget\"D\n" +
 	"\tReference\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
 	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\xac\x03\n" +
@@ -660,7 +1044,7 @@ const file_api_firm_proto_rawDesc = "" +
 	"\acompany\x18\v \x01(\tR\acompany\x129\n" +
 	"\n" +
 	"started_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x125\n" +
-	"\bended_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\"\xc9\x01\n" +
+	"\bended_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\"\xdb\x02\n" +
 	"\x06Worker\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x12\n" +
@@ -669,13 +1053,19 @@ const file_api_firm_proto_rawDesc = "" +
 	"\ftokens_spent\x18\x05 \x01(\x03R\vtokensSpent\x12\x14\n" +
 	"\x05state\x18\x06 \x01(\tR\x05state\x12\x14\n" +
 	"\x05model\x18\a \x01(\tR\x05model\x12\x1c\n" +
-	"\tisolation\x18\b \x01(\tR\tisolation\"\x86\x01\n" +
+	"\tisolation\x18\b \x01(\tR\tisolation\x12\x0e\n" +
+	"\x02id\x18\t \x01(\tR\x02id\x12\x18\n" +
+	"\amanager\x18\n" +
+	" \x01(\tR\amanager\x12\x16\n" +
+	"\x06budget\x18\v \x01(\x03R\x06budget\x12)\n" +
+	"\x10tokens_estimated\x18\f \x01(\x03R\x0ftokensEstimated\x12#\n" +
+	"\rtokens_cached\x18\r \x01(\x03R\ftokensCached\"\x86\x01\n" +
 	"\x04Step\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
 	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x14\n" +
 	"\x05actor\x18\x04 \x01(\tR\x05actor\x12\x12\n" +
-	"\x04text\x18\x05 \x01(\tR\x04text\"\xa8\x01\n" +
+	"\x04text\x18\x05 \x01(\tR\x04text\"\xd6\x01\n" +
 	"\x04Mail\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
@@ -683,7 +1073,9 @@ const file_api_firm_proto_rawDesc = "" +
 	"\x02to\x18\x04 \x03(\tR\x02to\x12\x0e\n" +
 	"\x02cc\x18\x05 \x03(\tR\x02cc\x12\x18\n" +
 	"\asubject\x18\x06 \x01(\tR\asubject\x12\x12\n" +
-	"\x04body\x18\a \x01(\tR\x04body\"\xba\x01\n" +
+	"\x04body\x18\a \x01(\tR\x04body\x12\x16\n" +
+	"\x06thread\x18\b \x01(\tR\x06thread\x12\x14\n" +
+	"\x05files\x18\t \x03(\tR\x05files\"\xba\x01\n" +
 	"\tDriveFile\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x05R\aversion\x12#\n" +
@@ -705,33 +1097,46 @@ func file_api_firm_proto_rawDescGZIP() []byte {
 	return file_api_firm_proto_rawDescData
 }
 
-var file_api_firm_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_api_firm_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_api_firm_proto_goTypes = []any{
 	(*FirmSpec)(nil),              // 0: holdco.v1.FirmSpec
-	(*Reference)(nil),             // 1: holdco.v1.Reference
-	(*Firm)(nil),                  // 2: holdco.v1.Firm
-	(*Worker)(nil),                // 3: holdco.v1.Worker
-	(*Step)(nil),                  // 4: holdco.v1.Step
-	(*Mail)(nil),                  // 5: holdco.v1.Mail
-	(*DriveFile)(nil),             // 6: holdco.v1.DriveFile
-	(*Blob)(nil),                  // 7: holdco.v1.Blob
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*RoleSpec)(nil),              // 1: holdco.v1.RoleSpec
+	(*BoardSpec)(nil),             // 2: holdco.v1.BoardSpec
+	(*Reference)(nil),             // 3: holdco.v1.Reference
+	(*Firm)(nil),                  // 4: holdco.v1.Firm
+	(*Worker)(nil),                // 5: holdco.v1.Worker
+	(*Step)(nil),                  // 6: holdco.v1.Step
+	(*Mail)(nil),                  // 7: holdco.v1.Mail
+	(*DriveFile)(nil),             // 8: holdco.v1.DriveFile
+	nil,                           // 9: holdco.v1.FirmSpec.RolesEntry
+	nil,                           // 10: holdco.v1.FirmSpec.PlaybooksEntry
+	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
+	(*Rule)(nil),                  // 12: holdco.v1.Rule
+	(*Blob)(nil),                  // 13: holdco.v1.Blob
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
 }
 var file_api_firm_proto_depIdxs = []int32{
-	1, // 0: holdco.v1.FirmSpec.references:type_name -> holdco.v1.Reference
-	7, // 1: holdco.v1.Reference.blob:type_name -> holdco.v1.Blob
-	3, // 2: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
-	8, // 3: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
-	8, // 4: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
-	8, // 5: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
-	8, // 6: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
-	7, // 7: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
-	8, // 8: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	3,  // 0: holdco.v1.FirmSpec.references:type_name -> holdco.v1.Reference
+	1,  // 1: holdco.v1.FirmSpec.defaults:type_name -> holdco.v1.RoleSpec
+	9,  // 2: holdco.v1.FirmSpec.roles:type_name -> holdco.v1.FirmSpec.RolesEntry
+	2,  // 3: holdco.v1.FirmSpec.board:type_name -> holdco.v1.BoardSpec
+	11, // 4: holdco.v1.FirmSpec.time_limit:type_name -> google.protobuf.Duration
+	10, // 5: holdco.v1.FirmSpec.playbooks:type_name -> holdco.v1.FirmSpec.PlaybooksEntry
+	12, // 6: holdco.v1.RoleSpec.rules:type_name -> holdco.v1.Rule
+	13, // 7: holdco.v1.Reference.blob:type_name -> holdco.v1.Blob
+	5,  // 8: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
+	14, // 9: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
+	14, // 10: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
+	14, // 11: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
+	14, // 12: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
+	13, // 13: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
+	14, // 14: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
+	1,  // 15: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_api_firm_proto_init() }
@@ -740,13 +1145,14 @@ func file_api_firm_proto_init() {
 		return
 	}
 	file_api_engine_proto_init()
+	file_api_policy_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_firm_proto_rawDesc), len(file_api_firm_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
