@@ -1,0 +1,162 @@
+package office
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"holdco/office/internal/prompt"
+)
+
+// A tool's arguments are a struct, whose tags give both the schema and the checks:
+//
+//	json        the name; without omitempty, it is required
+//	jsonschema  the description
+//	enum        the valid words
+//	max         the most characters
+//	form        "text" may have several lines, and "path" is left as it is; any other string is one line
+
+const maxWords = 20
+
+// words is a list of strings, for which a model may give one alone.
+type words []string
+
+func (w *words) UnmarshalJSON(data []byte) error {
+	if bytes.HasPrefix(data, []byte(`"`)) {
+		data = slices.Concat([]byte("["), data, []byte("]"))
+	}
+	return json.Unmarshal(data, (*[]string)(w))
+}
+
+type argument struct {
+	name, form string
+	required   bool
+	enum       []string
+	max        int
+}
+
+func argumentsOf[A any]() []argument {
+	var args []argument
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[A]()) {
+		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
+		a := argument{name: name, required: options == "", form: field.Tag.Get("form")}
+		a.max, _ = strconv.Atoi(field.Tag.Get("max")) // Numbers and enums have none.
+		if enum, ok := field.Tag.Lookup("enum"); ok {
+			a.enum = strings.Split(enum, ",")
+		}
+		args = append(args, a)
+	}
+	return args
+}
+
+func schemaOf[A any]() json.RawMessage {
+	schema, err := jsonschema.For[A](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
+		reflect.TypeFor[words](): {Type: "array", Items: &jsonschema.Schema{Type: "string"}},
+		reflect.TypeFor[int32](): {Type: "integer"},
+	}})
+	if err != nil {
+		panic(err)
+	}
+	if schema.Properties == nil {
+		schema.Properties = map[string]*jsonschema.Schema{} // Some providers refuse an object without it.
+	}
+	for _, a := range argumentsOf[A]() {
+		for _, word := range a.enum {
+			schema.Properties[a.name].Enum = append(schema.Properties[a.name].Enum, word)
+		}
+	}
+	data, err := json.Marshal(schema)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}
+
+// decode reads and cleans a tool's arguments, and refuses in words that a model can act on.
+func decode[A any](raw json.RawMessage) (A, error) {
+	var args A
+	if len(raw) > maxArguments {
+		return args, refuse("a call's arguments have at most %d KiB; put long text in a file, and publish that", maxArguments>>10)
+	}
+	var given map[string]json.RawMessage
+	if len(raw) > 0 && json.Unmarshal(raw, &given) != nil {
+		return args, refuse("the arguments are not a JSON object; call again with one that fits the tool's schema")
+	}
+	var names []string
+	for _, a := range argumentsOf[A]() {
+		names = append(names, a.name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		if !slices.Contains(names, name) {
+			return args, refuse("this tool has no argument %.100q; it takes [%s]", name, strings.Join(names, ", "))
+		}
+	}
+	for i, a := range argumentsOf[A]() {
+		if err := a.read(given[a.name], reflect.ValueOf(&args).Elem().Field(i)); err != nil {
+			return args, err
+		}
+	}
+	return args, nil
+}
+
+func (a argument) read(raw json.RawMessage, field reflect.Value) (err error) {
+	if raw != nil && json.Unmarshal(raw, field.Addr().Interface()) != nil {
+		return refuse("%s must be %s, not %.40s", a.name, kindWords(field.Kind()), prompt.Line(string(raw)))
+	}
+	empty := raw == nil
+	switch v := field.Addr().Interface().(type) {
+	case *string:
+		*v, err = a.clean(*v)
+		empty = *v == ""
+	case *words:
+		if len(*v) > maxWords {
+			return refuse("%s holds at most %d entries; give fewer", a.name, maxWords)
+		}
+		for i := 0; i < len(*v) && err == nil; i++ {
+			(*v)[i], err = a.clean((*v)[i])
+		}
+		empty = len(*v) == 0
+	}
+	if err == nil && empty && a.required {
+		return refuse("%s is required; call again with it", a.name)
+	}
+	return err
+}
+
+func (a argument) clean(s string) (string, error) {
+	switch a.form {
+	case "text":
+		s = prompt.Text(s)
+	case "":
+		s = prompt.Line(s)
+	}
+	if a.enum != nil {
+		s = strings.ReplaceAll(strings.ToLower(s), " ", "_")
+		if s != "" && !slices.Contains(a.enum, s) {
+			return "", refuse("%s is %.40q; it must be one of: %s", a.name, s, strings.Join(a.enum, ", "))
+		}
+	} else if n := utf8.RuneCountInString(s); n > a.max {
+		return "", refuse("%s has %d characters, and the limit is %d; shorten it", a.name, n, a.max)
+	}
+	return s, nil
+}
+
+func kindWords(kind reflect.Kind) string {
+	switch kind {
+	case reflect.String:
+		return "a string"
+	case reflect.Slice:
+		return "a list of strings"
+	case reflect.Float64:
+		return "a number"
+	default:
+		return "a whole number, in digits"
+	}
+}

@@ -1,0 +1,131 @@
+package office
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/api"
+	"holdco/office/internal/prompt"
+	"holdco/office/internal/rows"
+)
+
+// onlyKey is the key of the kinds that have one row.
+const onlyKey = "firm"
+
+type rowID struct {
+	kind protoreflect.FullName
+	key  string
+}
+
+// books is a firm as one command or query sees it. A command gets a private copy of each row that
+// it reads and edits that freely; the copies that differ at the end are its changes. So no rule
+// can change a shared row or forget to save one.
+type books struct {
+	state State
+	now   time.Time
+	// copies is nil for a query.
+	copies map[rowID]proto.Message
+	firm   *rows.Firm
+	// spec is shared, and only ever read.
+	spec *api.FirmSpec
+	// staff caches workers.
+	staff []*rows.Worker
+}
+
+func open(s State, now time.Time, write bool) *books {
+	b := &books{state: s, now: now}
+	if founding, ok := s.Get(kindOf[*rows.Founding](), onlyKey).(*rows.Founding); ok {
+		b.spec = founding.GetSpec()
+	}
+	if write {
+		b.copies = map[rowID]proto.Message{}
+	}
+	b.firm = get[*rows.Firm](b, onlyKey)
+	return b
+}
+
+// read opens the books for a query that doesn't depend on the time.
+func read(s State) *books { return open(s, time.Time{}, false) }
+
+func kindOf[T proto.Message]() protoreflect.FullName {
+	var row T
+	return row.ProtoReflect().Descriptor().FullName()
+}
+
+// get returns a row, or nil.
+func get[T proto.Message](b *books, key string) T {
+	id := rowID{kindOf[T](), key}
+	if row, ok := b.copies[id]; ok {
+		return row.(T)
+	}
+	row, ok := b.state.Get(id.kind, key).(T)
+	if ok && b.copies != nil {
+		row = proto.CloneOf(row)
+		b.copies[id] = row
+	}
+	return row
+}
+
+// stored returns the rows of a kind as they were before this command. They are for reading only.
+func stored[T proto.Message](b *books) []T {
+	var all []T
+	for _, row := range b.state.List(kindOf[T]()) {
+		all = append(all, row.(T))
+	}
+	return all
+}
+
+func (b *books) put(key string, row proto.Message) {
+	b.copies[rowID{proto.MessageName(row), key}] = row
+}
+
+func (b *books) changes() []Change {
+	ids := slices.SortedFunc(maps.Keys(b.copies), func(x, y rowID) int {
+		return cmp.Or(cmp.Compare(x.kind, y.kind), cmp.Compare(x.key, y.key))
+	})
+	var changes []Change
+	for _, id := range ids {
+		if row := b.copies[id]; !proto.Equal(row, b.state.Get(id.kind, id.key)) {
+			changes = append(changes, Change{Key: id.key, Value: row})
+		}
+	}
+	return changes
+}
+
+// numberKey pads a number so that key order is number order.
+func numberKey(n uint64) string { return fmt.Sprintf("%010d", n) }
+
+// numbered returns the row that an id such as T3 names, or nil.
+func numbered[T proto.Message](b *books, letter, id string) T {
+	n, err := strconv.ParseUint(strings.TrimPrefix(strings.ToUpper(id), letter), 10, 64)
+	if err != nil {
+		var none T
+		return none
+	}
+	return get[T](b, numberKey(n))
+}
+
+func (b *books) stamp() *timestamppb.Timestamp { return timestamppb.New(b.now) }
+
+// due reports whether t is set and has come.
+func (b *books) due(t *timestamppb.Timestamp) bool { return t != nil && !t.AsTime().After(b.now) }
+
+// step adds a line to the firm's story.
+func (b *books) step(kind, actor, format string, a ...any) {
+	b.firm.Steps++
+	step := &api.Step{Seq: b.firm.Steps, Time: b.stamp(), Kind: kind,
+		Text: prompt.Clip(prompt.Line(fmt.Sprintf(format, a...)), maxStepText)}
+	if actor != officeID {
+		step.Actor = b.name(actor)
+	}
+	b.put(numberKey(step.Seq), &rows.Step{Step: step})
+}

@@ -1,0 +1,149 @@
+package office
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"holdco/api"
+	"holdco/office/internal/rows"
+)
+
+var spaces = []string{"board", "design", "engineering", "general", "product", "research", "security"}
+
+const fileNameRule = "a name has at most 120 bytes of letters, digits, spaces and ._-+()&', starts with a letter or digit, and may have folders"
+
+var fileNamePattern = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN ._+()&',-]*(/[\pL\pN][\pL\pM\pN ._+()&',-]*)*$`)
+
+func validFileName(name string) bool { return len(name) <= 120 && fileNamePattern.MatchString(name) }
+
+func checkSpace(space string) error {
+	if !slices.Contains(spaces, space) {
+		return refuse("the drive has no space %q; its spaces are %s", space, strings.Join(spaces, ", "))
+	}
+	return nil
+}
+
+// mayUse checks a path on the drive, and the caller's grant on its space.
+func (c call) mayUse(path, level string) error {
+	space, name, _ := strings.Cut(path, "/")
+	if err := checkSpace(space); err != nil {
+		return err
+	}
+	if !validFileName(name) {
+		return refuse("%q is not a path of the form SPACE/NAME: %s", path, fileNameRule)
+	}
+	if !c.holds(c.caller, drivePrefix+space, level) {
+		return refuse("that takes %s on the %s space; call request_access with resource %s%s and level %s",
+			level, space, drivePrefix, space, level)
+	}
+	return nil
+}
+
+// file returns a version of a file, the newest for 0, or nil.
+func (b *books) file(path string, version int32) *api.DriveFile {
+	for _, row := range slices.Backward(stored[*rows.File](b)) {
+		if f := row.GetFile(); f.GetPath() == path && (version == 0 || f.GetVersion() == version) {
+			return f
+		}
+	}
+	return nil
+}
+
+func (b *books) checkLinks(paths []string) error {
+	for _, path := range paths {
+		if b.file(path, 0) == nil {
+			return refuse("%q is not on the drive; publish it first, or leave it out of files", path)
+		}
+	}
+	return nil
+}
+
+// shelve adds the next version of a file.
+func (b *books) shelve(author, path string, blob *api.Blob, note string) *api.DriveFile {
+	f := &api.DriveFile{Path: path, Version: b.file(path, 0).GetVersion() + 1, Blob: blob, Author: author, Note: note, Time: b.stamp()}
+	b.firm.Files++
+	b.put(numberKey(b.firm.Files), &rows.File{File: f})
+	b.step("publish", author, "%s publishes %s (version %d, %s)", b.name(author), path, f.Version, size(blob))
+	return f
+}
+
+func size(blob *api.Blob) string { return humanize.IBytes(uint64(max(blob.GetSize(), 0))) }
+
+type publishArgs struct {
+	File string `json:"file" max:"1000" form:"path" jsonschema:"In your sandbox"`
+	Path string `json:"path" max:"200" jsonschema:"On the drive: SPACE/NAME"`
+	Note string `json:"note,omitempty" max:"500" jsonschema:"What changed; needed for a new version"`
+}
+
+// UploadPath returns the file, if any, that the foreman must copy out of the sandbox and pass as
+// CallTool.Upload.
+func UploadPath(tool string, args json.RawMessage) (path string, ok bool) {
+	if tool != "publish_file" {
+		return "", false
+	}
+	a, err := decode[publishArgs](args)
+	return a.File, err == nil
+}
+
+func publishFile(c call, a publishArgs) (string, error) {
+	if err := c.mayUse(a.Path, levelWrite); err != nil {
+		return "", err
+	}
+	switch old := c.file(a.Path, 0); {
+	case c.upload == nil:
+		return "", refuse("%s could not be read; give the path of a regular file in your sandbox", a.File)
+	case c.upload.GetSize() > MaxFileSize:
+		return "", refuse("a file on the drive has at most %d MiB; split or compress %s", MaxFileSize>>20, a.File)
+	case old != nil && old.GetBlob().GetDigest() == c.upload.GetDigest():
+		return fmt.Sprintf("%s is unchanged, at version %d.", a.Path, old.GetVersion()), nil
+	case old != nil && a.Note == "":
+		return "", refuse("%s exists, and a new version needs a change note; add note", a.Path)
+	case c.firm.Files >= maxFiles:
+		return "", refuse("the drive has reached its limit of %d versions; keep further work in git", maxFiles)
+	}
+	c.progress()
+	return fmt.Sprintf("Published %s, version %d.", a.Path, c.shelve(c.caller.Id, a.Path, c.upload, a.Note).GetVersion()), nil
+}
+
+type fetchArgs struct {
+	Path    string `json:"path" max:"200" jsonschema:"On the drive: SPACE/NAME"`
+	Version int32  `json:"version,omitempty" jsonschema:"The newest by default"`
+	File    string `json:"file,omitempty" max:"1000" form:"path" jsonschema:"Where to put it; drive/SPACE/NAME in your workspace by default"`
+}
+
+func fetchFile(c call, a fetchArgs) (string, error) {
+	if err := c.mayUse(a.Path, levelRead); err != nil {
+		return "", err
+	}
+	f := c.file(a.Path, a.Version)
+	if f == nil {
+		return "", refuse("the drive has no such file or version; list_files shows what there is")
+	}
+	c.result.Download = &Download{Blob: f.GetBlob(), Path: cmp.Or(a.File, path.Join("drive", a.Path))}
+	return fmt.Sprintf("Version %d of %s is at %s (%s).", f.GetVersion(), a.Path, c.result.Download.Path, size(f.GetBlob())), nil
+}
+
+func listFiles(c call, _ struct{}) (string, error) {
+	newest := map[string]*api.DriveFile{}
+	for _, row := range stored[*rows.File](c.books) {
+		newest[row.GetFile().GetPath()] = row.GetFile()
+	}
+	var lines []string
+	for _, path := range slices.Sorted(maps.Keys(newest)) {
+		if f := newest[path]; c.mayUse(path, levelRead) == nil {
+			lines = append(lines, fmt.Sprintf("%s: version %d, %s, by %s, note %q", path, f.GetVersion(), size(f.GetBlob()), f.GetAuthor(), f.GetNote()))
+		}
+	}
+	if hidden := len(newest) - len(lines); hidden > 0 {
+		lines = append(lines, fmt.Sprintf("Files in spaces that you have no grant to read: %d.", hidden))
+	}
+	return cmp.Or(strings.Join(lines, "\n"), "The drive is empty."), nil
+}

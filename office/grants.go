@@ -1,0 +1,108 @@
+package office
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/office/internal/rows"
+)
+
+// grants returns those of a worker's grants that are in force. It doesn't wait for a Tick to drop
+// the expired ones.
+func (b *books) grants(w *rows.Worker) []*rows.Grant {
+	if b.ended() {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(w.GetGrants()), func(g *rows.Grant) bool { return b.due(g.ExpiresAt) })
+}
+
+func (b *books) holds(w *rows.Worker, resource, level string) bool {
+	return slices.ContainsFunc(b.grants(w), func(g *rows.Grant) bool { return g.Resource == resource && covers(g.Level, level) })
+}
+
+// GitLevel returns a worker's highest level on git: read, write, admin, or "" for none.
+func GitLevel(s State, worker string, now time.Time) string {
+	b := open(s, now, false)
+	for _, level := range slices.Backward(levels) {
+		if b.holds(b.worker(worker), resourceGit, level) {
+			return level
+		}
+	}
+	return ""
+}
+
+// grant leaves a lower grant on the same resource in place, to outlast a short one of admin.
+func (b *books) grant(by string, r *rows.Request, level string, lasts time.Duration) {
+	w, what := b.worker(r.Worker), describe(r.Resource, level)
+	r.State = granted
+	w.Grants = append(w.Grants, &rows.Grant{Resource: r.Resource, Level: level, GrantedBy: by, Request: r.Id,
+		ExpiresAt: timestamppb.New(b.now.Add(lasts))})
+	b.progress()
+	b.step("grant", by, "%s grants %s %s, for %s (%s)", b.name(by), w.Name, what, span(lasts), r.Id)
+	b.notify([]string{w.Id}, "Access granted: "+what, "You asked for %s (%s). %s has granted %s, for %s.",
+		describe(r.Resource, r.Level), r.Id, b.label(by), what, span(lasts))
+}
+
+func (b *books) deny(by string, r *rows.Request, reason string) {
+	what := describe(r.Resource, r.Level)
+	r.State = refused
+	b.step("refusal", by, "%s refuses %s %s (%s): %s", b.name(by), b.name(r.Worker), what, r.Id, reason)
+	b.notify([]string{r.Worker}, "Access refused: "+what,
+		"%s has refused %s, saying %q\nDo without it, or mark your task blocked and say why.", b.label(by), r.Id, reason)
+}
+
+// span words a duration without its empty units, as in "24h".
+func span(d time.Duration) string {
+	s := d.Round(time.Second).String()
+	if strings.HasSuffix(s, "m0s") {
+		s = strings.TrimSuffix(s, "0s")
+	}
+	if strings.HasSuffix(s, "h0m") {
+		s = strings.TrimSuffix(s, "0m")
+	}
+	return s
+}
+
+type revokeArgs struct {
+	Worker   string `json:"worker" max:"100"`
+	Resource string `json:"resource" max:"300" jsonschema:"git, drive:SPACE or net:HOST[:PORT]"`
+	Level    string `json:"level,omitempty" enum:"read,write,admin" jsonschema:"To revoke only grants of this level and above"`
+	Reason   string `json:"reason" max:"1000"`
+}
+
+func revokeAccess(c call, a revokeArgs) (string, error) {
+	if c.caller.Role != roleCEO && c.caller.Role != roleOfficer {
+		return "", refuse("only the CEO and security officers revoke; mail one of them")
+	}
+	w, err := c.colleague(a.Worker)
+	if err != nil {
+		return "", err
+	}
+	resource, err := parseResource(a.Resource)
+	if err != nil {
+		return "", err
+	}
+	what := describe(resource, a.Level)
+	if !c.holds(w, resource, a.Level) {
+		return "", refuse("%s holds no grant of %s; show_firm lists the grants", w.Name, what)
+	}
+	w.Grants = slices.DeleteFunc(w.Grants, func(g *rows.Grant) bool { return g.Resource == resource && covers(g.Level, a.Level) })
+	c.step("revoke", c.caller.Id, "%s revokes %s's %s: %s", c.caller.Name, w.Name, what, a.Reason)
+	if w != c.caller {
+		c.notify([]string{w.Id}, "Access revoked: "+what, "%s has revoked it, saying %q", c.label(c.caller.Id), a.Reason)
+	}
+	return "Revoked " + w.Name + "'s " + what + ".", nil
+}
+
+// expireGrants sends no mail, which would spend tokens on a worker that may need nothing.
+func (b *books) expireGrants(w *rows.Worker) {
+	for _, g := range w.Grants {
+		if b.due(g.ExpiresAt) {
+			b.step("revoke", officeID, "%s's %s has expired", w.Name, describe(g.Resource, g.Level))
+		}
+	}
+	w.Grants = b.grants(w)
+}

@@ -1,0 +1,50 @@
+package office
+
+import (
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+	"holdco/office/internal/prompt"
+	"holdco/office/internal/rows"
+)
+
+// A firm's states.
+const (
+	firmStarting = "starting"
+	firmRunning  = "running"
+	firmEnded    = "ended"
+)
+
+// Kickoff founds a firm. Its references must have been uploaded.
+type Kickoff struct{ Spec *api.FirmSpec }
+
+func (c Kickoff) apply(b *books) (Result, error) {
+	if b.firm != nil {
+		return Result{}, refuse("a firm named %s exists already; remove it, or choose another name", b.spec.GetName())
+	}
+	if err := Check(c.Spec); err != nil {
+		return Result{}, err
+	}
+	b.spec = proto.CloneOf(c.Spec)
+	b.firm = &rows.Firm{State: firmStarting, StartedAt: b.stamp(), Approved: b.spec.GetBudget()}
+	b.put(onlyKey, &rows.Founding{Spec: b.spec})
+	b.put(onlyKey, b.firm)
+
+	ceo := b.enrol(ceoName(b.spec), roleCEO, boardID)
+	ceo.Standing, ceo.Budget = cleared, b.firm.Approved
+	ceo.Grants = []*rows.Grant{{Resource: drivePrefix + "board", Level: levelWrite, GrantedBy: boardID}}
+	b.firm.Ceo = ceo.Id
+	b.step("kickoff", boardID, "The Board founds %s, with %s as CEO and %s tokens", company(b.spec), ceo.Name, tokens(ceo.Budget))
+
+	var files []string
+	for i, ref := range b.spec.GetReferences() {
+		if ref.GetBlob().GetDigest() == "" {
+			return Result{}, invalid(fmt.Sprintf("references.%d", i), "%s has no blob; upload it first", ref.GetName())
+		}
+		files = append(files, b.shelve(boardID, "board/"+ref.GetName(), ref.GetBlob(), "").GetPath())
+	}
+	b.assign(boardID, ceo, "The Board's assignment", prompt.Text(b.spec.GetTask()), files)
+	return Result{}, nil
+}

@@ -1,0 +1,46 @@
+package office
+
+import "time"
+
+// MaxFileSize is the most bytes that one file on the drive may have.
+const MaxFileSize = 32 << 20
+
+// The limits of docs/office.md. Those on single arguments are with each tool.
+const (
+	maxArguments    = 64 << 10
+	maxTokens       = 1_000_000_000_000
+	maxHires        = 50
+	maxRoles        = 32
+	maxTurns        = 500
+	maxCallsPerTurn = 100
+	maxLettersSent  = 1000
+	maxUnread       = 100
+	maxTurnLetters  = 20
+	maxTasks        = 500
+	maxFiles        = 2000
+	maxReferences   = 100
+	maxPending      = 20
+	maxRequests     = 200
+	maxFlights      = 16
+	maxReminders    = 10
+	maxAttempts     = 5
+	maxName         = 24
+	maxFirmName     = 32
+	maxTaskText     = 32_000
+	maxPromptText   = 32_000
+	maxStepText     = 240
+	maxFailureText  = 2000
+	maxGrantHours   = 30 * 24
+	maxTimeLimit    = 30 * 24 * time.Hour
+)
+
+const (
+	defaultTimeLimit = 4 * time.Hour
+	defaultGrant     = 24 * time.Hour
+	// flightTimeout is longer than a provider lets a request run.
+	flightTimeout = 15 * time.Minute
+	// idleGrace lets a blocked connection's request arrive after the turn that caused it.
+	idleGrace = 2 * time.Second
+	// minTopUp keeps a CEO with a tiny starting budget from running out after every request.
+	minTopUp = 100_000
+)

@@ -1,0 +1,136 @@
+package office
+
+import (
+	"fmt"
+	"math"
+	"net/http"
+	"slices"
+
+	"holdco/office/internal/prompt"
+	"holdco/office/internal/rows"
+)
+
+// AdmitModel comes before a model request is forwarded. Estimate is charged if it is never settled.
+type AdmitModel struct {
+	Worker, ID string
+	Estimate   int64
+}
+
+func (c AdmitModel) apply(b *books) (Result, error) {
+	w, err := b.atWork(c.Worker)
+	if err != nil {
+		return Result{}, err
+	}
+	switch {
+	case flightIndex(w, c.ID) >= 0:
+		return Result{}, nil
+	case balance(w) <= 0:
+		return Result{}, fmt.Errorf("%w: %s has used all %s tokens, and goes on once %s gives more",
+			ErrBudgetSpent, w.Name, tokens(w.Budget), b.name(w.Manager))
+	case len(inFlight(w)) >= maxFlights:
+		return Result{}, refuse("a worker may have %d model requests in flight; wait for one to end", maxFlights)
+	}
+	if len(w.Flights) >= 2*maxFlights {
+		oldest := slices.IndexFunc(w.Flights, (*rows.Flight).GetCharged)
+		w.Flights = slices.Delete(w.Flights, oldest, oldest+1)
+	}
+	w.Flights = append(w.Flights, &rows.Flight{Id: c.ID, Estimate: bounded(c.Estimate), AdmittedAt: b.stamp()})
+	return Result{}, nil
+}
+
+// SettleModel charges an admitted request, once. It replaces an estimate charged in the meantime,
+// also after the firm has ended.
+type SettleModel struct {
+	Worker, ID                           string
+	Input, CacheWrite, CacheRead, Output int64
+	Estimated                            bool
+	// Status and Failure are the provider's HTTP status and, if the request failed, its words.
+	Status  int
+	Failure string
+}
+
+func (c SettleModel) apply(b *books) (Result, error) {
+	w := b.worker(c.Worker)
+	i := flightIndex(w, c.ID)
+	if i < 0 {
+		return Result{}, nil
+	}
+	if f := w.Flights[i]; f.Charged {
+		charge(w, -f.Estimate, true)
+	}
+	w.Flights = slices.Delete(w.Flights, i, i+1)
+	cached := int64(math.Round(float64(bounded(c.CacheRead)) * b.spec.GetCacheReadWeight()))
+	charge(w, bounded(c.Input)+bounded(c.CacheWrite)+bounded(c.Output)+cached, c.Estimated)
+	w.Cached += bounded(c.CacheRead)
+	if b.ended() {
+		return Result{}, nil
+	}
+	b.credit(w, 0) // The real cost may be below an estimate that had stopped it.
+	b.noteProvider(w, c.Status, failureText(c.Failure))
+	return Result{}, nil
+}
+
+// noteProvider ends the firm at a failure that no retry can mend, and keeps any other to explain
+// a failed turn.
+func (b *books) noteProvider(w *rows.Worker, status int, failure string) {
+	if status >= http.StatusBadRequest {
+		failure = fmt.Sprintf("HTTP %d: %s", status, failure)
+	}
+	host := resolveRole(b.spec, w.Role).model.Host
+	switch {
+	case status == http.StatusUnauthorized:
+		b.end(outcomeProvider, fmt.Sprintf("%s refused the key; store a good one with `holdco secret set`. %s", host, failure))
+	case status == http.StatusPaymentRequired:
+		b.end(outcomeProvider, fmt.Sprintf("the account at %s is out of credit; add some. %s", host, failure))
+	case w.Turn != nil:
+		w.Turn.ProviderStatus, w.Turn.ProviderFailure = int32(status), failure
+	}
+}
+
+// bounded keeps a count from a provider's reply from creating tokens or overflowing a sum.
+func bounded(n int64) int64 { return min(max(n, 0), maxTokens) }
+
+func failureText(s string) string { return prompt.Clip(prompt.Text(s), maxFailureText) }
+
+func flightIndex(w *rows.Worker, id string) int {
+	return slices.IndexFunc(w.GetFlights(), func(f *rows.Flight) bool { return f.Id == id })
+}
+
+func inFlight(w *rows.Worker) []*rows.Flight {
+	return slices.DeleteFunc(slices.Clone(w.Flights), (*rows.Flight).GetCharged)
+}
+
+func charge(w *rows.Worker, amount int64, estimated bool) {
+	w.Spent += amount
+	if estimated {
+		w.Estimated += amount
+	}
+}
+
+// writeOff charges the estimate for a request that may never be settled.
+func writeOff(w *rows.Worker, f *rows.Flight) {
+	f.Charged = true
+	charge(w, f.Estimate, true)
+}
+
+// reviewMoney writes off a worker's old requests, and stops it if it has run out.
+func (b *books) reviewMoney(w *rows.Worker) {
+	for _, f := range inFlight(w) {
+		if b.now.Sub(f.AdmittedAt.AsTime()) >= flightTimeout {
+			writeOff(w, f)
+		}
+	}
+	if w.Standing != cleared || w.Stopped || balance(w) > 0 {
+		return
+	}
+	if w.Manager == boardID {
+		if b.boardTopsUp(); balance(w) > 0 {
+			return
+		}
+	}
+	w.Stopped = true
+	b.step("budget", officeID, "%s has run out of tokens, having spent %s", w.Name, tokens(w.Spent))
+	b.notify([]string{w.Manager}, "Out of tokens: "+w.Id,
+		"%s has spent %s tokens of %s, and has stopped. If they have work left, fund them with more than the difference.",
+		b.label(w.Id), tokens(w.Spent), tokens(w.Budget))
+}

@@ -1,0 +1,82 @@
+// Package office holds the rules of a firm: who may hire, spend, mail, publish and grant, and when
+// a run is over. A firm's rows, a command and a time go in; changed rows come out. It does no I/O,
+// reads no clock, and never changes a row that it was given.
+package office
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"holdco/api"
+)
+
+// State is one firm's rows. The values are shared and must never be changed in place.
+type State interface {
+	// Get returns nil for a row that is absent.
+	Get(kind protoreflect.FullName, key string) proto.Message
+	// List returns the rows of a kind in key order.
+	List(kind protoreflect.FullName) []proto.Message
+}
+
+// Change puts one row, whose kind is the full name of Value.
+type Change struct {
+	Key   string
+	Value proto.Message
+}
+
+// Result is what a command comes to. Nothing in it holds until Changes are committed.
+type Result struct {
+	Changes []Change
+	// Text is a tool's reply or a turn's prompt.
+	Text     string
+	Turn     uint64
+	Download *Download
+}
+
+// Download is a file for the foreman to write into the caller's sandbox.
+type Download struct {
+	Blob *api.Blob
+	Path string
+}
+
+// Refusal is the error when a rule says no. Its text is meant for the worker: it names the rule
+// and the way forward.
+type Refusal struct{ Text string }
+
+func (r *Refusal) Error() string { return r.Text }
+
+func refuse(format string, a ...any) error { return &Refusal{Text: fmt.Sprintf(format, a...)} }
+
+var (
+	// ErrBudgetSpent turns away a model request from a worker that has no tokens left.
+	ErrBudgetSpent = errors.New("budget spent")
+	// ErrNoTurn answers BeginTurn for a worker that has nothing to do, or may not work.
+	ErrNoTurn = errors.New("no turn is due")
+	// ErrNoFirm answers any command but Kickoff where there are no rows.
+	ErrNoFirm = errors.New("no such firm")
+)
+
+// Command is something that happens to a firm.
+type Command interface {
+	apply(b *books) (Result, error)
+}
+
+// Apply runs one command, and then whatever follows from it and from the time. With an error
+// there are no changes.
+func Apply(s State, c Command, now time.Time) (Result, error) {
+	b := open(s, now, true)
+	if _, first := c.(Kickoff); !first && b.firm == nil {
+		return Result{}, ErrNoFirm
+	}
+	r, err := c.apply(b)
+	if err != nil {
+		return Result{}, err
+	}
+	b.review()
+	r.Changes = b.changes()
+	return r, nil
+}

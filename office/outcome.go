@@ -1,0 +1,160 @@
+package office
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"holdco/office/internal/rows"
+)
+
+// OutcomeGoalMet is the one outcome of a firm that succeeded.
+const OutcomeGoalMet = "goal_met"
+
+const (
+	outcomeBudgetSpent    = "budget_spent"
+	outcomeStalled        = "stalled"
+	outcomeTimedOut       = "timed_out"
+	outcomeProvider       = "provider_error"
+	outcomeInfrastructure = "infrastructure_error"
+	outcomeCancelled      = "cancelled"
+)
+
+// Tick lets time pass. NextTick says when one is needed.
+type Tick struct{}
+
+func (Tick) apply(*books) (Result, error) { return Result{}, nil }
+
+// Cancel ends a firm, unless it has ended.
+type Cancel struct{}
+
+func (Cancel) apply(b *books) (Result, error) {
+	if !b.ended() {
+		b.end(outcomeCancelled, "The Board cancelled the firm")
+	}
+	return Result{}, nil
+}
+
+func (b *books) ended() bool { return b.firm.GetState() == firmEnded }
+
+func (b *books) endedRefusal() error {
+	return refuse("the firm has ended (%s), and nothing more can be done in it; end your turn", b.firm.Outcome)
+}
+
+func (b *books) end(outcome, reason string) {
+	b.firm.State, b.firm.Outcome, b.firm.Reason, b.firm.EndedAt = firmEnded, outcome, reason, b.stamp()
+	for _, w := range b.workers() {
+		for _, f := range inFlight(w) {
+			writeOff(w, f)
+		}
+	}
+	b.step("outcome", officeID, "Outcome %s: %s", outcome, reason)
+}
+
+// progress notes that the firm got somewhere, which earns it another reminder before a stall.
+// Mail alone doesn't, or a CEO could answer reminders for ever.
+func (b *books) progress() { b.firm.Reminded = false }
+
+// missing words the parts of the goal that are not met.
+func (b *books) missing() []string {
+	var parts []string
+	if b.firm.BoardPack == "" {
+		parts = append(parts, "task T1 is not closed with a board pack")
+	}
+	switch b.firm.Site.GetState() {
+	case "":
+		parts = append(parts, "no release-* tag has put a public/index.html in production")
+	case siteUnchecked:
+		parts = append(parts, "the newest release is still being checked")
+	case siteDown:
+		parts = append(parts, "the product site does not answer with the newest release")
+	}
+	if over := b.spent() - b.firm.Approved; over > 0 {
+		parts = append(parts, fmt.Sprintf("spend is %s tokens over the approved budget", tokens(over)))
+	}
+	return parts
+}
+
+// review follows every command with whatever the time and the new state call for.
+func (b *books) review() {
+	if b.ended() {
+		return
+	}
+	for _, w := range b.workers() {
+		b.expireGrants(w)
+		b.reviewMoney(w)
+		if b.due(w.Turn.GetRetryAt()) {
+			w.Turn.RetryAt = nil
+		}
+	}
+	switch {
+	// While a request is in flight, the total spend isn't known.
+	case len(b.missing()) == 0 && !slices.ContainsFunc(b.workers(), flying):
+		b.end(OutcomeGoalMet, fmt.Sprintf("the site is live, %s is delivered, and %s of %s tokens are spent",
+			b.firm.BoardPack, tokens(b.spent()), tokens(b.firm.Approved)))
+	case !b.now.Before(b.deadline()):
+		b.end(outcomeTimedOut, "the time limit of "+span(timeLimit(b.spec))+" has passed")
+	case b.busy():
+		b.firm.IdleSince = nil
+	case b.firm.IdleSince == nil:
+		b.firm.IdleSince = b.stamp()
+	case b.now.Sub(b.firm.IdleSince.AsTime()) >= idleGrace:
+		b.stuck()
+	}
+}
+
+func flying(w *rows.Worker) bool { return len(inFlight(w)) > 0 }
+
+func (b *books) deadline() time.Time { return b.firm.StartedAt.AsTime().Add(timeLimit(b.spec)) }
+
+// busy reports whether anything will happen without a nudge. A request that its decider has read
+// and left undecided will not.
+func (b *books) busy() bool {
+	return !up(b.firm.Git) || b.firm.Site.GetState() == siteUnchecked ||
+		slices.ContainsFunc(b.workers(), func(w *rows.Worker) bool { return hasWork(w) || flying(w) })
+}
+
+// stuck deals with a firm in which nobody has anything to do.
+func (b *books) stuck() {
+	missing := strings.Join(b.missing(), "; ")
+	switch {
+	case balance(b.ceo()) <= 0 || b.spent() >= maxBudget(b.spec):
+		b.end(outcomeBudgetSpent, fmt.Sprintf("nobody can work or get funding, with %s of %s tokens spent; raise board.max_budget",
+			tokens(b.spent()), tokens(b.firm.Approved)))
+	case b.firm.Reminded || b.firm.Reminders >= maxReminders:
+		b.end(outcomeStalled, "everyone is idle after a reminder, and "+missing)
+	default:
+		b.firm.Reminded, b.firm.IdleSince = true, nil
+		b.firm.Reminders++
+		b.announce(b.post(officeID, letter{to: []string{b.firm.Ceo}, subject: "Reminder: everyone is idle",
+			body: "The goal is not met: " + missing + ".\nCall show_firm to see who waits for what, and get the work moving. " +
+				"If nothing comes of this reminder, the firm ends as stalled."}))
+	}
+}
+
+// NextTick returns when the firm next needs a Tick, or zero once it has ended.
+func NextTick(s State) time.Time {
+	b := read(s)
+	if b.firm == nil || b.ended() {
+		return time.Time{}
+	}
+	times := []time.Time{b.deadline()}
+	if since := b.firm.IdleSince; since != nil {
+		times = append(times, since.AsTime().Add(idleGrace))
+	}
+	for _, w := range b.workers() {
+		if at := w.Turn.GetRetryAt(); at != nil {
+			times = append(times, at.AsTime())
+		}
+		for _, g := range w.Grants {
+			if g.ExpiresAt != nil {
+				times = append(times, g.ExpiresAt.AsTime())
+			}
+		}
+		for _, f := range inFlight(w) {
+			times = append(times, f.AdmittedAt.AsTime().Add(flightTimeout))
+		}
+	}
+	return slices.MinFunc(times, time.Time.Compare)
+}

@@ -1,0 +1,174 @@
+package office
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
+
+	"holdco/api"
+	"holdco/office/internal/rows"
+)
+
+// The senders who are not workers.
+const (
+	boardID  = "board"
+	officeID = "office"
+)
+
+// A worker's standing.
+const (
+	checking = "checking"
+	cleared  = "cleared"
+	left     = "left"
+)
+
+// worker returns nil for an unknown id.
+func (b *books) worker(id string) *rows.Worker { return get[*rows.Worker](b, id) }
+
+// workers returns everyone ever hired, in that order.
+func (b *books) workers() []*rows.Worker {
+	if b.staff == nil {
+		for _, w := range stored[*rows.Worker](b) {
+			b.staff = append(b.staff, b.worker(w.Id))
+		}
+		slices.SortFunc(b.staff, func(x, y *rows.Worker) int { return cmp.Compare(x.Number, y.Number) })
+	}
+	return b.staff
+}
+
+func (b *books) ceo() *rows.Worker { return b.worker(b.firm.Ceo) }
+
+// officers returns the ids of the officers who are at work.
+func (b *books) officers() []string {
+	var ids []string
+	for _, w := range b.workers() {
+		if w.Role == roleOfficer && w.Standing == cleared {
+			ids = append(ids, w.Id)
+		}
+	}
+	return ids
+}
+
+func (b *books) name(id string) string {
+	switch id {
+	case boardID:
+		return "The Board"
+	case officeID:
+		return "The Office"
+	}
+	return b.worker(id).GetName()
+}
+
+func (b *books) names(ids []string) []string {
+	var names []string
+	for _, id := range ids {
+		names = append(names, b.name(id))
+	}
+	return names
+}
+
+// label is a name with its role. The Board and the office have none, so no worker looks like them.
+func (b *books) label(id string) string {
+	if w := b.worker(id); w != nil {
+		return w.Name + " (" + w.Role + ")"
+	}
+	return b.name(id)
+}
+
+// colleague finds a worker who is still with the firm, by id or name.
+func (b *books) colleague(who string) (*rows.Worker, error) {
+	var present []string
+	for _, w := range b.workers() {
+		match := strings.EqualFold(who, w.Id) || strings.EqualFold(who, w.Name)
+		switch {
+		case match && w.Standing == left:
+			return nil, refuse("%s has left the firm; show_firm lists who is here", w.Name)
+		case match:
+			return w, nil
+		case w.Standing != left:
+			present = append(present, w.Id)
+		}
+	}
+	return nil, refuse("nobody here is called %q; use one of these ids: %s", who, strings.Join(present, ", "))
+}
+
+// report finds a worker in a manager's own part of the chart.
+func (b *books) report(manager *rows.Worker, who, verb string) (*rows.Worker, error) {
+	w, err := b.colleague(who)
+	if err != nil {
+		return nil, err
+	}
+	if !b.above(manager.Id, w) {
+		return nil, refuse("you may %s only those below you on the chart, and %s is not; mail their manager, %s",
+			verb, w.Name, w.Manager)
+	}
+	return w, nil
+}
+
+func (b *books) above(id string, w *rows.Worker) bool {
+	for ; w != nil; w = b.worker(w.Manager) {
+		if w.Manager == id {
+			return true
+		}
+	}
+	return false
+}
+
+var (
+	namePattern = regexp.MustCompile(`^\pL[\pL\pM]*(?:(?:[ '’-]|\. )[\pL\d][\pL\pM\d]*|\d)*\.?$`)
+	notInID     = regexp.MustCompile(`[^a-z0-9]+`)
+	// titles are words that would lend a name authority.
+	titles = []string{boardID, officeID, "officer", "security", roleCEO, "cto", "holdco", "system", "admin"}
+)
+
+// slug reduces a name to what an id may hold, which is nothing for a name with no Latin letters.
+func slug(name string) string {
+	bare := strings.Map(func(r rune) rune {
+		if unicode.IsMark(r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, norm.NFKD.String(name))
+	id := notInID.ReplaceAllString(bare, "-")
+	return strings.Trim(id[:min(len(id), maxName)], "-")
+}
+
+// nameProblem says why a worker can't have a name, or returns "".
+func nameProblem(spec *api.FirmSpec, name string) string {
+	if !namePattern.MatchString(name) || utf8.RuneCountInString(name) > maxName {
+		return fmt.Sprintf("%q is not a person's name; use at most %d letters, digits, spaces, hyphens and apostrophes", name, maxName)
+	}
+	latin := func(r rune) bool { return unicode.Is(unicode.Latin, r) }
+	if strings.ContainsFunc(name, latin) && strings.ContainsFunc(name, func(r rune) bool { return unicode.IsLetter(r) && !latin(r) }) {
+		return fmt.Sprintf("%q mixes alphabets, and so could pass for another name; keep to one", name)
+	}
+	id := slug(name)
+	isTitle := func(word string) bool { return slices.Contains(titles, word) }
+	if id == GitPlace || slices.Contains(roleNames(spec), id) || slices.ContainsFunc(strings.Split(id, "-"), isTitle) ||
+		isTitle(strings.TrimPrefix(strings.ReplaceAll(id, "-", ""), "the")) {
+		return fmt.Sprintf("%q could pass for The Board, the office or a role; choose a person's name, such as Maya", name)
+	}
+	return ""
+}
+
+// newID is the id that the next hire gets under a name.
+func (b *books) newID(name string) string {
+	if id := slug(name); strings.ContainsFunc(id, unicode.IsLetter) {
+		return id
+	}
+	return fmt.Sprintf("worker-%d", len(b.workers())+1)
+}
+
+func (b *books) enrol(name, role, manager string) *rows.Worker {
+	w := &rows.Worker{Id: b.newID(name), Name: name, Role: role, Manager: manager, Standing: checking,
+		Number: int32(len(b.workers()))}
+	b.staff = append(b.workers(), w)
+	b.put(w.Id, w)
+	return w
+}

@@ -1,0 +1,127 @@
+package office
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+	"holdco/office/internal/rows"
+)
+
+// GitPlace names the sandbox that holds a firm's repository.
+const GitPlace = "git"
+
+// GitHost is the name by which a firm's workers reach its repository, over HTTP.
+func GitHost(firm string) string { return "git." + firm + ".internal" }
+
+// AppsHost is the name by which a firm's workers reach its product, over HTTP.
+func AppsHost(firm string) string { return "apps." + firm + ".internal" }
+
+// Place is a sandbox that a firm needs.
+type Place struct {
+	// Name is GitPlace or a worker's id.
+	Name string
+	// Worker and Role are empty for git.
+	Worker, Role string
+	Profile      *api.Profile
+	// Rules is the sandbox's own layer, made of its grants.
+	Rules, RoleRules []*api.Rule
+	Model            Model
+}
+
+// Places returns the sandboxes that should exist now: git first, workers once git has come up,
+// and none after the end.
+func Places(s State, now time.Time) []Place {
+	b := open(s, now, false)
+	if b.firm == nil || b.ended() {
+		return nil
+	}
+	places := []Place{{Name: GitPlace, Profile: gitProfile(b.spec)}}
+	if b.firm.State == firmStarting {
+		return places
+	}
+	for _, w := range b.workers() {
+		if w.Standing == left {
+			continue
+		}
+		r := resolveRole(b.spec, w.Role)
+		places = append(places, Place{Name: w.Id, Worker: w.Id, Role: w.Role, Profile: r.profile,
+			Model: r.model, Rules: b.grantRules(w), RoleRules: b.roleRules(w.Role, r)})
+	}
+	return places
+}
+
+func (b *books) grantRules(w *rows.Worker) []*api.Rule {
+	var rules []*api.Rule
+	for _, g := range b.grants(w) {
+		target, isNet := strings.CutPrefix(g.Resource, netPrefix)
+		if g.Resource == resourceGit {
+			target = GitHost(b.spec.GetName()) + ":80"
+		} else if !isNet {
+			continue
+		}
+		rules = append(rules, &api.Rule{Id: "grant-" + strings.ToLower(g.Request), Action: "allow", Net: target,
+			Reason: describe(g.Resource, g.Level) + ", granted by " + b.name(g.GrantedBy), ExpiresAt: g.ExpiresAt})
+	}
+	return rules
+}
+
+func (b *books) roleRules(name string, r role) []*api.Rule {
+	firm := b.spec.GetName()
+	rules := slices.Concat([]*api.Rule{
+		{Id: "model", Action: "allow", Net: r.model.Host + ":443", Reason: "the worker's model"},
+		{Id: "product", Action: "allow", Net: AppsHost(firm) + ":80", Reason: "the firm's product"},
+		// This comes before any wildcard, which would otherwise stand in for a grant.
+		{Id: "git", Action: "ask", Net: GitHost(firm), Reason: "git takes a grant"},
+	}, r.rules)
+	if name == roleOfficer {
+		rules = append(rules, &api.Rule{Id: "officer", Action: "allow", Net: "*", Reason: "an officer may look at any public site"})
+	}
+	return rules
+}
+
+// SandboxChanged reports the state of a Place's sandbox. Git's counts as running once its
+// repository exists.
+type SandboxChanged struct {
+	Sandbox                                string
+	State, Reason, Host, Driver, Isolation string
+}
+
+func (c SandboxChanged) apply(b *books) (Result, error) {
+	if b.ended() {
+		return Result{}, nil
+	}
+	slot, what := &b.firm.Git, "The git sandbox"
+	if c.Sandbox != GitPlace {
+		w := b.worker(c.Sandbox)
+		if w == nil || w.Standing == left {
+			return Result{}, nil
+		}
+		slot, what = &w.Sandbox, w.Name+"'s sandbox"
+	}
+	box := &rows.Sandbox{State: c.State, Reason: failureText(c.Reason), Host: c.Host, Driver: c.Driver, Isolation: c.Isolation}
+	if proto.Equal(box, *slot) {
+		return Result{}, nil
+	}
+	*slot = box
+	switch {
+	case up(box):
+		b.step("sandbox", officeID, "%s is up on host %s (%s)", what, box.Host, box.Driver)
+		if c.Sandbox == GitPlace {
+			b.firm.State = firmRunning
+		}
+	case held(box):
+		b.step("sandbox", officeID, "%s waits: %s", what, box.Reason)
+	case box.State == "failed":
+		b.end(outcomeInfrastructure, what+" failed: "+box.Reason)
+	}
+	return Result{}, nil
+}
+
+func up(box *rows.Sandbox) bool { return box.GetState() == "running" }
+
+// held reports whether a sandbox waits for a known reason, and not just for its turn.
+func held(box *rows.Sandbox) bool { return box.GetState() == "waiting" && box.GetReason() != "" }

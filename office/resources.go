@@ -1,0 +1,103 @@
+package office
+
+import (
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"holdco/api"
+	"holdco/policy"
+)
+
+// A resource is "git", "drive:SPACE" or "net:HOST[:PORT]".
+const (
+	resourceGit = "git"
+	drivePrefix = "drive:"
+	netPrefix   = "net:"
+)
+
+const (
+	levelRead  = "read"
+	levelWrite = "write"
+	levelAdmin = "admin"
+)
+
+// levels is in rising order, and each includes those before it.
+var levels = []string{levelRead, levelWrite, levelAdmin}
+
+func covers(have, want string) bool { return slices.Index(levels, have) >= slices.Index(levels, want) }
+
+// levelsOf returns nil for a site, which is reached or not.
+func levelsOf(resource string) []string {
+	switch {
+	case resource == resourceGit:
+		return levels
+	case strings.HasPrefix(resource, drivePrefix):
+		return levels[:2]
+	}
+	return nil
+}
+
+// describe words a resource at a level, as in "write on git".
+func describe(resource, level string) string {
+	if level == "" {
+		return resource
+	}
+	return level + " on " + resource
+}
+
+// parseResource returns the one spelling of a resource.
+func parseResource(s string) (string, error) {
+	s = strings.ToLower(s)
+	if space, ok := strings.CutPrefix(s, drivePrefix); ok {
+		return s, checkSpace(space)
+	}
+	if target, ok := strings.CutPrefix(s, netPrefix); ok {
+		return parseSite(target)
+	}
+	if s != resourceGit {
+		return "", refuse("%q is not a resource; write git, drive:SPACE or net:HOST", s)
+	}
+	return s, nil
+}
+
+func parseSite(target string) (string, error) {
+	if err := policy.CheckRule(&api.Rule{Action: "allow", Net: target}); err != nil {
+		return "", refuse("%q is not a site; write net:example.com, net:*.example.com or net:example.com:8443", target)
+	}
+	host, port := splitSite(target)
+	if canonical, err := policy.CanonicalHost(host); err == nil {
+		host = canonical
+	}
+	if host == "internal" || strings.HasSuffix(host, ".internal") {
+		return "", refuse("names under .internal are not granted as sites; for the repository, ask for the resource git")
+	}
+	if port == "" {
+		if strings.Contains(host, ":") {
+			return netPrefix + target, nil
+		}
+		return netPrefix + host, nil
+	}
+	return netPrefix + net.JoinHostPort(host, port), nil
+}
+
+func splitSite(target string) (host, port string) {
+	if host, port, err := net.SplitHostPort(target); err == nil {
+		return host, port
+	}
+	return strings.Trim(target, "[]"), ""
+}
+
+// private reports whether a resource names an address that isn't public, or a range, which may
+// hold some. Netguard refuses those whatever is granted, unless the operator lists them.
+func private(resource string) bool {
+	target, ok := strings.CutPrefix(resource, netPrefix)
+	if !ok {
+		return false
+	}
+	host, _ := splitSite(target)
+	addr, err := netip.ParseAddr(host)
+	shared := netip.MustParsePrefix("100.64.0.0/10")
+	return strings.Contains(host, "/") || err == nil && (!addr.IsGlobalUnicast() || addr.IsPrivate() || shared.Contains(addr.Unmap()))
+}

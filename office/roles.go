@@ -1,0 +1,164 @@
+package office
+
+import (
+	"cmp"
+	"embed"
+	"maps"
+	"slices"
+	"strings"
+
+	"holdco/api"
+	"holdco/office/internal/prompt"
+)
+
+// The two roles to which the rules give powers.
+const (
+	roleCEO     = "ceo"
+	roleOfficer = "security-officer"
+)
+
+const builtinHarness = "builtin"
+
+//go:embed prompts/*.md
+var prompts embed.FS
+
+var (
+	staffTools = []string{"send_mail", "show_firm", "update_task", "request_access",
+		"list_files", "fetch_file", "publish_file"}
+	managerTools = slices.Concat(staffTools, []string{"hire", "fund", "assign_task"})
+	accessTools  = []string{"decide_access", "revoke_access"}
+)
+
+// shippedRoles gives each role's tools. Its prompt is the file of its name.
+var shippedRoles = map[string][]string{
+	roleCEO:           slices.Concat(managerTools, accessTools, []string{"request_budget"}),
+	roleOfficer:       slices.Concat(staffTools, accessTools, []string{"decide_check"}),
+	"cto":             managerTools,
+	"product-manager": managerTools,
+	"engineer":        staffTools,
+	"designer":        staffTools,
+	"qa":              staffTools,
+}
+
+// role is a role with everything that it inherits filled in.
+type role struct {
+	harness string
+	model   Model
+	profile *api.Profile
+	rules   []*api.Rule
+	tools   []string
+}
+
+func roleNames(spec *api.FirmSpec) []string {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(shippedRoles)), maps.Keys(spec.GetRoles()))
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func resolveRole(spec *api.FirmSpec, name string) role {
+	own, all := spec.GetRoles()[name], spec.GetDefaults()
+	r := role{
+		harness: cmp.Or(own.GetHarness(), all.GetHarness(), builtinHarness),
+		model:   resolveModel(cmp.Or(own.GetModel(), all.GetModel()), cmp.Or(own.GetApi(), all.GetApi())),
+		rules:   slices.Concat(own.GetRules(), all.GetRules()),
+		profile: withDefaults(&api.Profile{
+			Name:      name,
+			Image:     cmp.Or(own.GetImage(), all.GetImage()),
+			Isolation: cmp.Or(own.GetIsolation(), all.GetIsolation()),
+			Cpus:      cmp.Or(own.GetCpus(), all.GetCpus()),
+			Memory:    cmp.Or(own.GetMemory(), all.GetMemory()),
+			Disk:      cmp.Or(own.GetDisk(), all.GetDisk()),
+			Permit:    []string{"operator-shell", "model-shell", "workspace-exec"},
+		}, 1<<30),
+	}
+	for _, tools := range [][]string{own.GetTools(), all.GetTools(), shippedRoles[name], staffTools} {
+		if len(tools) > 0 {
+			r.tools = tools
+			break
+		}
+	}
+	return r
+}
+
+func gitProfile(spec *api.FirmSpec) *api.Profile {
+	all := spec.GetDefaults()
+	return withDefaults(&api.Profile{Name: GitPlace, Image: all.GetImage(), Isolation: all.GetIsolation(),
+		Permit: []string{"operator-shell", "workspace-exec"}}, 256<<20)
+}
+
+// withDefaults sizes only a VM, since a limit keeps a sandbox off every host that can't enforce it.
+func withDefaults(p *api.Profile, vmMemory int64) *api.Profile {
+	p.Isolation = cmp.Or(p.Isolation, "vm")
+	if p.Isolation == "namespace" {
+		p.Image = cmp.Or(p.Image, "host")
+	}
+	p.Image = cmp.Or(p.Image, "debian")
+	if p.Isolation == "vm" {
+		p.Cpus, p.Memory = cmp.Or(p.Cpus, 1), cmp.Or(p.Memory, vmMemory)
+	}
+	return p
+}
+
+// Needs returns the distinct models of a firm's roles, and the profiles of its roles and its git.
+func Needs(spec *api.FirmSpec) (models []Model, profiles []*api.Profile) {
+	for _, name := range roleNames(spec) {
+		r := resolveRole(spec, name)
+		if !slices.Contains(models, r.model) {
+			models = append(models, r.model)
+		}
+		profiles = append(profiles, r.profile)
+	}
+	return models, append(profiles, gitProfile(spec))
+}
+
+// Brief is what a harness needs to be a worker.
+type Brief struct {
+	Firm, Name, Role, Harness string
+	// System is the system prompt. It stays the same from turn to turn, so a provider can cache it.
+	System string
+	Model  Model
+	Tools  []Tool
+	// Playbook is the text of a user's playbook, and nil for any other model.
+	Playbook []byte
+}
+
+// Briefing reports false for a worker that the firm never had.
+func Briefing(s State, worker string) (Brief, bool) {
+	b := read(s)
+	w := b.worker(worker)
+	if w == nil {
+		return Brief{}, false
+	}
+	r := resolveRole(b.spec, w.Role)
+	who := prompt.Identity{Name: w.Name, ID: w.Id, Role: w.Role, Manager: w.Manager,
+		Company: company(b.spec), Firm: b.spec.GetName()}
+	brief := Brief{Firm: who.Firm, Name: w.Name, Role: w.Role, Harness: r.harness, Model: r.model,
+		System: systemPrompt(b.spec, who)}
+	for _, t := range toolbox() {
+		if slices.Contains(r.tools, t.Name) {
+			brief.Tools = append(brief.Tools, t.Tool)
+		}
+	}
+	if text, own := b.spec.GetPlaybooks()[r.model.Name]; own && r.model.Provider == ProviderPlaybook {
+		brief.Playbook = []byte(text)
+	}
+	return brief, true
+}
+
+func systemPrompt(spec *api.FirmSpec, who prompt.Identity) string {
+	fill := strings.NewReplacer("{{firm}}", who.Firm, "{{roles}}", strings.Join(hireable(spec), ", "))
+	shipped := func(name string) string {
+		text, _ := prompts.ReadFile("prompts/" + name + ".md") // A new role has no file, and Check demands its prompt.
+		return fill.Replace(string(text))
+	}
+	job := cmp.Or(spec.GetRoles()[who.Role].GetPrompt(), shipped(who.Role))
+	parts := []string{who.String(), shipped("charter"), shipped("handbook"), "# Your job", job, spec.GetDefaults().GetPrompt()}
+	for i := range parts {
+		parts[i] = strings.TrimSpace(parts[i])
+	}
+	return strings.TrimSpace(strings.Join(parts, "\n\n"))
+}
+
+func hireable(spec *api.FirmSpec) []string {
+	return slices.DeleteFunc(roleNames(spec), func(name string) bool { return name == roleCEO })
+}

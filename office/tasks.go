@@ -1,0 +1,130 @@
+package office
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"holdco/office/internal/rows"
+)
+
+const (
+	taskDone      = "done"
+	taskCancelled = "cancelled"
+	taskBlocked   = "blocked"
+)
+
+func closed(t *rows.Task) bool { return t.State == taskDone || t.State == taskCancelled }
+
+// openTasks returns a worker's unfinished tasks as they were before this command.
+func (b *books) openTasks(id string) []*rows.Task {
+	return slices.DeleteFunc(stored[*rows.Task](b), func(t *rows.Task) bool { return t.Assignee != id || closed(t) })
+}
+
+func taskLine(t *rows.Task) string {
+	return fmt.Sprintf("%s, %s, from %s to %s: %q", t.Id, t.State, t.Assigner, t.Assignee, t.Title)
+}
+
+func (b *books) assign(from string, to *rows.Worker, title, details string, files []string) *rows.Task {
+	b.firm.Tasks++
+	t := &rows.Task{Id: fmt.Sprintf("T%d", b.firm.Tasks), Title: title, Assigner: from, Assignee: to.Id, State: "open"}
+	b.put(numberKey(b.firm.Tasks), t)
+	b.announce(b.post(from, letter{to: []string{to.Id}, subject: "Task " + t.Id + ": " + title, body: details, files: files}))
+	return t
+}
+
+type assignArgs struct {
+	To      string `json:"to" max:"100"`
+	Title   string `json:"title" max:"160"`
+	Details string `json:"details" max:"16000" form:"text" jsonschema:"All that they need, and what counts as done. They have not seen your mail"`
+	Files   words  `json:"files,omitempty" max:"200" jsonschema:"Paths on the drive to link to"`
+}
+
+func assignTask(c call, a assignArgs) (string, error) {
+	w, err := c.report(c.caller, a.To, "assign work to")
+	if err != nil {
+		return "", err
+	}
+	if c.firm.Tasks >= maxTasks {
+		return "", refuse("the firm has reached its limit of %d tasks; ask for the work by mail", maxTasks)
+	}
+	if err := c.checkLinks(a.Files); err != nil {
+		return "", err
+	}
+	c.progress()
+	t := c.assign(c.caller.Id, w, a.Title, a.Details, a.Files)
+	return fmt.Sprintf("Assigned %s to %s. You get mail when it is done or blocked.", t.Id, w.Name), nil
+}
+
+type updateArgs struct {
+	Task      string `json:"task" max:"20" jsonschema:"Such as T2"`
+	State     string `json:"state" enum:"open,in_progress,blocked,done,cancelled"`
+	Note      string `json:"note,omitempty" max:"16000" form:"text" jsonschema:"The result, or what blocks you"`
+	BoardPack string `json:"board_pack,omitempty" max:"200" jsonschema:"To close The Board's task: the pack's path on the drive"`
+}
+
+func updateTask(c call, a updateArgs) (string, error) {
+	t := numbered[*rows.Task](c.books, "T", a.Task)
+	if err := c.mayUpdate(t, a); err != nil {
+		return "", err
+	}
+	reply := fmt.Sprintf("%s is now %s.", t.Id, a.State)
+	if t.Assigner == boardID && a.State == taskDone {
+		if err := c.submitPack(a.BoardPack); err != nil {
+			return "", err
+		}
+		if missing := c.missing(); len(missing) > 0 {
+			reply += " The goal is not met yet: " + strings.Join(missing, "; ") + "."
+		}
+	}
+	t.State = a.State
+	if !closed(t) && t.State != taskBlocked {
+		c.step("task", c.caller.Id, "%s marks %s %s", c.caller.Name, t.Id, strings.ReplaceAll(t.State, "_", " "))
+		return reply, nil
+	}
+	if t.State == taskDone {
+		c.progress()
+	}
+	others := slices.DeleteFunc([]string{t.Assigner, t.Assignee}, func(id string) bool { return id == c.caller.Id })
+	m := c.post(c.caller.Id, letter{to: slices.Compact(others), subject: fmt.Sprintf("Task %s is %s: %s", t.Id, t.State, t.Title),
+		body: cmp.Or(a.Note, "No note.")})
+	if len(m.GetTo()) == 0 {
+		c.step("task", c.caller.Id, "%s marks %s %s", c.caller.Name, t.Id, t.State)
+	} else {
+		c.announce(m)
+	}
+	return reply, nil
+}
+
+func (c call) mayUpdate(t *rows.Task, a updateArgs) error {
+	if t == nil {
+		return refuse("there is no task %q; show_firm lists yours", a.Task)
+	}
+	manages := c.above(c.caller.Id, c.worker(t.Assignee))
+	switch {
+	case t.Assignee != c.caller.Id && !manages:
+		return refuse("a task is updated by its assignee or those above them, and %s is %s's; mail them", t.Id, c.name(t.Assignee))
+	case closed(t):
+		return refuse("%s is %s, which is final; more work takes a new task", t.Id, t.State)
+	case a.State == taskCancelled && !manages && t.Assigner != c.caller.Id:
+		return refuse("you can't cancel work that was assigned to you; mark %s blocked, with a note that says why", t.Id)
+	case a.State == taskBlocked && a.Note == "":
+		return refuse("a blocked task needs a note; say what blocks it and who could help")
+	}
+	return nil
+}
+
+func (b *books) submitPack(path string) error {
+	const how = "publish a brief presentation with publish_file, as board/pack.md, and give that path as board_pack"
+	switch f := b.file(path, 0); {
+	case path == "":
+		return refuse("The Board's task is closed with a board pack; %s", how)
+	case f == nil:
+		return refuse("%q is not on the drive; %s", path, how)
+	case f.GetAuthor() == boardID || f.GetBlob().GetSize() == 0:
+		return refuse("a board pack is the firm's own work, and %s is empty or The Board's; %s", path, how)
+	}
+	b.firm.BoardPack = path
+	return nil
+}

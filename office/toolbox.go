@@ -1,0 +1,151 @@
+package office
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"holdco/api"
+	"holdco/office/internal/rows"
+)
+
+// Tool describes an office tool to a model. Schema is the JSON Schema of its arguments.
+type Tool struct {
+	Name        string          `json:"name"`
+	Description string          `json:"description"`
+	Schema      json.RawMessage `json:"schema"`
+}
+
+// call is the books in the hands of the worker who calls a tool.
+type call struct {
+	*books
+	caller *rows.Worker
+	upload *api.Blob
+	result *Result
+}
+
+type tool struct {
+	Tool
+	// bind checks arguments. It returns them in one spelling, and the call to make with them.
+	bind func(json.RawMessage) (canonical string, run func(call) (string, error), err error)
+	// looks marks a tool that changes nothing.
+	looks bool
+}
+
+func define[A any](name string, run func(call, A) (string, error), description string) tool {
+	return tool{
+		Tool: Tool{Name: name, Description: description, Schema: schemaOf[A]()},
+		bind: func(raw json.RawMessage) (string, func(call) (string, error), error) {
+			args, err := decode[A](raw)
+			return fmt.Sprintf("%#v", args), func(c call) (string, error) { return run(c, args) }, err
+		},
+	}
+}
+
+func looking(t tool) tool {
+	t.looks = true
+	return t
+}
+
+var toolbox = sync.OnceValue(func() []tool {
+	return []tool{
+		define("send_mail", sendMail, "Mail colleagues or The Board. Each reader wakes and spends tokens, so send no thanks or acknowledgements."),
+		looking(define("show_firm", showFirm, "Show the people, with their ids, tokens and grants; open tasks; pending requests; and what the goal lacks.")),
+		define("assign_task", assignTask, "Give work to someone below you. They get it as mail."),
+		define("update_task", updateTask, "Set a task's state. For done, blocked and cancelled, your note is mailed to the other party."),
+		define("request_budget", requestBudget, "Ask The Board for more tokens, with your plan. It answers by mail."),
+		define("hire", hire, "Hire an employee who reports to you. They start after a background check, and do nothing until given a task."),
+		define("fund", fund, "Give tokens to someone below you. It wakes one who had run out. You can't take tokens back."),
+		define("decide_check", decideCheck, "Decide a newcomer's background check. One who is rejected leaves the firm."),
+		define("request_access", requestAccess, "Ask for a grant. On git, read clones, write pushes branches, and admin pushes main and tags. "+
+			"On a drive space, read fetches and write also publishes. The decision comes by mail."),
+		define("decide_access", decideAccess, "Decide an access request that was sent to you."),
+		define("revoke_access", revokeAccess, "Take back a worker's grants on a resource, at once."),
+		looking(define("list_files", listFiles, "List the files on the drive that you may read.")),
+		looking(define("fetch_file", fetchFile, "Copy a file from the drive into your sandbox.")),
+		define("publish_file", publishFile, "Copy a file from your sandbox to the drive. The same path again makes a new version."),
+	}
+})
+
+func toolNames() []string {
+	var names []string
+	for _, t := range toolbox() {
+		names = append(names, t.Name)
+	}
+	return names
+}
+
+// CallTool is a worker's use of an office tool. Worker comes from the link that the call arrived
+// on, never from the guest. Upload is the file that UploadPath named.
+type CallTool struct {
+	Worker, Tool string
+	Args         json.RawMessage
+	Upload       *api.Blob
+}
+
+func (c CallTool) apply(b *books) (Result, error) {
+	w, err := b.atWork(c.Worker)
+	if err != nil {
+		return Result{}, err
+	}
+	i := slices.Index(toolNames(), c.Tool)
+	if own := resolveRole(b.spec, w.Role).tools; i < 0 || !slices.Contains(own, c.Tool) {
+		return Result{}, refuse("your role has no tool %.100q; its tools are %s", c.Tool, strings.Join(own, ", "))
+	}
+	t := toolbox()[i]
+	canonical, run, err := t.bind(c.Args)
+	if err != nil {
+		return Result{}, err
+	}
+	var r Result
+	do := func() (string, error) { return run(call{books: b, caller: w, upload: c.Upload, result: &r}) }
+	if t.looks {
+		r.Text, err = do()
+	} else {
+		digest := sha256.Sum256([]byte(t.Name + canonical + c.Upload.GetDigest()))
+		r.Text, err = once(w, &rows.Effect{Tool: t.Name, Digest: digest[:]}, do)
+	}
+	return r, err
+}
+
+// once makes a call that changes something. If an earlier attempt at this turn made the same call,
+// the worker gets that reply and nothing happens twice.
+func once(w *rows.Worker, effect *rows.Effect, do func() (string, error)) (reply string, err error) {
+	for _, e := range w.Turn.GetEffects() {
+		if e.Earlier && bytes.Equal(e.Digest, effect.Digest) {
+			e.Earlier = false
+			return e.Reply, nil
+		}
+	}
+	if w.Calls >= maxCallsPerTurn {
+		return "", refuse("a turn may make %d office calls that change something; end your turn", maxCallsPerTurn)
+	}
+	if effect.Reply, err = do(); err != nil {
+		return "", err
+	}
+	w.Calls++
+	if w.Turn != nil {
+		w.Turn.Effects = append(w.Turn.Effects, effect)
+	}
+	return effect.Reply, nil
+}
+
+// atWork returns a worker who may act.
+func (b *books) atWork(id string) (*rows.Worker, error) {
+	switch w := b.worker(id); {
+	case b.ended():
+		return nil, b.endedRefusal()
+	case w == nil || w.Standing == left:
+		return nil, unknownWorker(id)
+	case w.Standing == checking:
+		return nil, refuse("nobody works before their background check is cleared; wait for security")
+	default:
+		return w, nil
+	}
+}
+
+func unknownWorker(id string) error { return refuse("%q does not work at this firm", id) }

@@ -1,0 +1,132 @@
+package office
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/office/internal/prompt"
+	"holdco/office/internal/rows"
+)
+
+// HasTurn reports whether BeginTurn would hand out a turn. That stays so until the turn is ended.
+func HasTurn(s State, worker string) bool {
+	b := read(s)
+	return b.hasTurn(b.worker(worker))
+}
+
+func (b *books) hasTurn(w *rows.Worker) bool {
+	return b.firm.GetState() == firmRunning && hasWork(w) && up(w.Sandbox) && w.Turn.GetRetryAt() == nil
+}
+
+// hasWork reports whether a worker will take a turn without anyone's help.
+func hasWork(w *rows.Worker) bool {
+	return w.GetStanding() == cleared && balance(w) > 0 && (w.Turn != nil || len(w.Inbox) > 0 && w.Turns < maxTurns)
+}
+
+// BeginTurn hands a worker its mail, as Result.Text and Result.Turn. A turn that was never ended
+// is handed out again.
+type BeginTurn struct{ Worker string }
+
+func (c BeginTurn) apply(b *books) (Result, error) {
+	w := b.worker(c.Worker)
+	if !b.hasTurn(w) {
+		return Result{}, ErrNoTurn
+	}
+	repeat := w.Turn != nil
+	if !repeat {
+		w.Turn = &rows.Turn{}
+	}
+	if w.Turn.Running {
+		// Whatever lost the turn has lost its requests too.
+		for _, f := range inFlight(w) {
+			writeOff(w, f)
+		}
+	} else {
+		w.Turns++
+		w.Turn.Running, w.Turn.Letters = true, int32(min(len(w.Inbox), maxTurnLetters))
+	}
+	w.Calls, w.Turn.ProviderStatus, w.Turn.ProviderFailure = 0, 0, ""
+	for _, e := range w.Turn.Effects {
+		e.Earlier = true
+	}
+	return Result{Turn: w.Turns, Text: b.turnPrompt(w, repeat)}, nil
+}
+
+func (b *books) turnPrompt(w *rows.Worker, repeat bool) string {
+	parts := []string{prompt.Heading(w.Turns)}
+	for _, number := range w.Inbox[:w.Turn.Letters] {
+		parts = append(parts, b.shown(number).String())
+	}
+	if repeat {
+		parts = append(parts, "Your last attempt at this mail was cut short. Look at your files before you redo any work.\n")
+	}
+	var effects, tasks []string
+	for _, e := range w.Turn.Effects {
+		effects = append(effects, e.Tool+": "+prompt.Line(e.Reply))
+	}
+	for _, t := range b.openTasks(w.Id) {
+		tasks = append(tasks, taskLine(t))
+	}
+	parts = appendList(parts, "These office calls already took effect", effects)
+	parts = appendList(parts, "Your open tasks", tasks)
+	return strings.Join(append(parts, fmt.Sprintf("You have %s tokens left.", tokens(balance(w)))), "\n")
+}
+
+// appendList adds a titled list, unless it is empty.
+func appendList(parts []string, title string, items []string) []string {
+	if len(items) == 0 {
+		return parts
+	}
+	return append(parts, title+":\n- "+strings.Join(items, "\n- ")+"\n")
+}
+
+// EndTurn ends an attempt at a turn. Its mail counts as delivered only if Failure is empty.
+type EndTurn struct {
+	Worker  string
+	Turn    uint64
+	Failure string
+}
+
+func (c EndTurn) apply(b *books) (Result, error) {
+	w := b.worker(c.Worker)
+	if b.ended() || !w.GetTurn().GetRunning() || c.Turn != w.Turns {
+		return Result{}, nil
+	}
+	if c.Failure == "" {
+		w.Inbox, w.Turn = w.Inbox[w.Turn.Letters:], nil
+		if w.Turns >= maxTurns {
+			b.step("turn", officeID, "%s has reached the limit of %d turns", w.Name, maxTurns)
+			b.notify([]string{w.Manager}, "Out of turns: "+w.Id,
+				"%s has had the %d turns that a worker gets, and will not wake again. Give their work to someone else.", b.label(w.Id), maxTurns)
+		}
+		return Result{}, nil
+	}
+	w.Turn.Running = false
+	if balance(w) > 0 { // Otherwise it ran out, which is no fault; funding resumes the turn.
+		b.turnFailed(w, failureText(c.Failure))
+	}
+	return Result{}, nil
+}
+
+func (b *books) turnFailed(w *rows.Worker, failure string) {
+	t := w.Turn
+	t.Failures++
+	outcome, attempts := outcomeInfrastructure, int32(maxAttempts)
+	if t.ProviderFailure != "" {
+		outcome, failure = outcomeProvider, t.ProviderFailure
+		if s := t.ProviderStatus; s/100 == 4 && s != http.StatusRequestTimeout && s != http.StatusTooManyRequests {
+			attempts = 2 // The provider objects to the request itself, and waiting won't change that.
+		}
+	}
+	if t.Failures >= attempts {
+		b.end(outcome, fmt.Sprintf("%s's turn failed %d times: %s", w.Name, t.Failures, failure))
+		return
+	}
+	wait := time.Second << (2 * (t.Failures - 1))
+	t.RetryAt = timestamppb.New(b.now.Add(wait))
+	b.step("turn", officeID, "%s's turn failed, and is tried again in %s: %s", w.Name, span(wait), failure)
+}
