@@ -6,6 +6,3 @@ plugins:
   - local: [go, tool, protoc-gen-go-grpc]
     out: .
     opt: paths=source_relative
-  - local: [go, tool, protoc-gen-grpc-gateway]
-    out: .
-    opt: [paths=source_relative, grpc_api_configuration=api/routes.yaml]

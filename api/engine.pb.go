@@ -215,9 +215,12 @@ type Host struct {
 	Labels   map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Capacity *Resources        `protobuf:"bytes,5,opt,name=capacity,proto3" json:"capacity,omitempty"`
 	// The sum of what the sandboxes placed here reserve.
-	Reserved      *Resources `protobuf:"bytes,6,opt,name=reserved,proto3" json:"reserved,omitempty"`
-	Drivers       []*Driver  `protobuf:"bytes,7,rep,name=drivers,proto3" json:"drivers,omitempty"`
-	Sandboxes     int32      `protobuf:"varint,8,opt,name=sandboxes,proto3" json:"sandboxes,omitempty"`
+	Reserved  *Resources `protobuf:"bytes,6,opt,name=reserved,proto3" json:"reserved,omitempty"`
+	Drivers   []*Driver  `protobuf:"bytes,7,rep,name=drivers,proto3" json:"drivers,omitempty"`
+	Sandboxes int32      `protobuf:"varint,8,opt,name=sandboxes,proto3" json:"sandboxes,omitempty"`
+	// Why the drivers that it does not offer are missing, by driver.
+	Problems      map[string]string `protobuf:"bytes,9,rep,name=problems,proto3" json:"problems,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Arch          string            `protobuf:"bytes,10,opt,name=arch,proto3" json:"arch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -306,6 +309,20 @@ func (x *Host) GetSandboxes() int32 {
 		return x.Sandboxes
 	}
 	return 0
+}
+
+func (x *Host) GetProblems() map[string]string {
+	if x != nil {
+		return x.Problems
+	}
+	return nil
+}
+
+func (x *Host) GetArch() string {
+	if x != nil {
+		return x.Arch
+	}
+	return ""
 }
 
 // Driver is a way to run sandboxes that a host has proved by booting one.
@@ -1371,7 +1388,7 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05voter\x18\x02 \x01(\bR\x05voter\x12\x18\n" +
 	"\ahealthy\x18\x03 \x01(\bR\ahealthy\x12\x18\n" +
-	"\aaddress\x18\x04 \x01(\tR\aaddress\"\xe9\x02\n" +
+	"\aaddress\x18\x04 \x01(\tR\aaddress\"\xf5\x03\n" +
 	"\x04Host\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -1380,8 +1397,14 @@ const file_api_engine_proto_rawDesc = "" +
 	"\bcapacity\x18\x05 \x01(\v2\x14.holdco.v1.ResourcesR\bcapacity\x120\n" +
 	"\breserved\x18\x06 \x01(\v2\x14.holdco.v1.ResourcesR\breserved\x12+\n" +
 	"\adrivers\x18\a \x03(\v2\x11.holdco.v1.DriverR\adrivers\x12\x1c\n" +
-	"\tsandboxes\x18\b \x01(\x05R\tsandboxes\x1a9\n" +
+	"\tsandboxes\x18\b \x01(\x05R\tsandboxes\x129\n" +
+	"\bproblems\x18\t \x03(\v2\x1d.holdco.v1.Host.ProblemsEntryR\bproblems\x12\x12\n" +
+	"\x04arch\x18\n" +
+	" \x01(\tR\x04arch\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
+	"\rProblemsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x88\x01\n" +
 	"\x06Driver\x12\x12\n" +
@@ -1497,7 +1520,7 @@ func file_api_engine_proto_rawDescGZIP() []byte {
 	return file_api_engine_proto_rawDescData
 }
 
-var file_api_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_api_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_api_engine_proto_goTypes = []any{
 	(*Name)(nil),                  // 0: holdco.v1.Name
 	(*Status)(nil),                // 1: holdco.v1.Status
@@ -1520,73 +1543,75 @@ var file_api_engine_proto_goTypes = []any{
 	(*Event)(nil),                 // 18: holdco.v1.Event
 	(*ListEventsRequest)(nil),     // 19: holdco.v1.ListEventsRequest
 	nil,                           // 20: holdco.v1.Host.LabelsEntry
-	(*Resources)(nil),             // 21: holdco.v1.Resources
-	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
-	(*Profile)(nil),               // 24: holdco.v1.Profile
-	(*structpb.Struct)(nil),       // 25: google.protobuf.Struct
-	(*emptypb.Empty)(nil),         // 26: google.protobuf.Empty
+	nil,                           // 21: holdco.v1.Host.ProblemsEntry
+	(*Resources)(nil),             // 22: holdco.v1.Resources
+	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*Profile)(nil),               // 25: holdco.v1.Profile
+	(*structpb.Struct)(nil),       // 26: google.protobuf.Struct
+	(*emptypb.Empty)(nil),         // 27: google.protobuf.Empty
 }
 var file_api_engine_proto_depIdxs = []int32{
 	2,  // 0: holdco.v1.Status.servers:type_name -> holdco.v1.Server
 	3,  // 1: holdco.v1.Status.hosts:type_name -> holdco.v1.Host
 	20, // 2: holdco.v1.Host.labels:type_name -> holdco.v1.Host.LabelsEntry
-	21, // 3: holdco.v1.Host.capacity:type_name -> holdco.v1.Resources
-	21, // 4: holdco.v1.Host.reserved:type_name -> holdco.v1.Resources
+	22, // 3: holdco.v1.Host.capacity:type_name -> holdco.v1.Resources
+	22, // 4: holdco.v1.Host.reserved:type_name -> holdco.v1.Resources
 	4,  // 5: holdco.v1.Host.drivers:type_name -> holdco.v1.Driver
-	3,  // 6: holdco.v1.ListHostsResponse.hosts:type_name -> holdco.v1.Host
-	22, // 7: holdco.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	23, // 8: holdco.v1.CreateTokenResponse.expires_at:type_name -> google.protobuf.Timestamp
-	24, // 9: holdco.v1.Sandbox.profile:type_name -> holdco.v1.Profile
-	23, // 10: holdco.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
-	24, // 11: holdco.v1.CreateSandboxRequest.profile:type_name -> holdco.v1.Profile
-	8,  // 12: holdco.v1.ListSandboxesResponse.sandboxes:type_name -> holdco.v1.Sandbox
-	23, // 13: holdco.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
-	11, // 14: holdco.v1.ListSecretsResponse.secrets:type_name -> holdco.v1.Secret
-	14, // 15: holdco.v1.Image.root:type_name -> holdco.v1.Blob
-	14, // 16: holdco.v1.Image.kernel:type_name -> holdco.v1.Blob
-	14, // 17: holdco.v1.Image.modules:type_name -> holdco.v1.Blob
-	23, // 18: holdco.v1.Image.created_at:type_name -> google.protobuf.Timestamp
-	16, // 19: holdco.v1.ListImagesResponse.images:type_name -> holdco.v1.Image
-	23, // 20: holdco.v1.Event.time:type_name -> google.protobuf.Timestamp
-	25, // 21: holdco.v1.Event.detail:type_name -> google.protobuf.Struct
-	26, // 22: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
-	6,  // 23: holdco.v1.Engine.CreateToken:input_type -> holdco.v1.CreateTokenRequest
-	26, // 24: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
-	9,  // 25: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
-	0,  // 26: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
-	26, // 27: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
-	0,  // 28: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
-	12, // 29: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
-	26, // 30: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
-	0,  // 31: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
-	16, // 32: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
-	26, // 33: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
-	0,  // 34: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
-	15, // 35: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
-	14, // 36: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
-	19, // 37: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
-	1,  // 38: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
-	7,  // 39: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
-	5,  // 40: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
-	8,  // 41: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
-	8,  // 42: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
-	10, // 43: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
-	26, // 44: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
-	11, // 45: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
-	13, // 46: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
-	26, // 47: holdco.v1.Engine.DeleteSecret:output_type -> google.protobuf.Empty
-	16, // 48: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
-	17, // 49: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
-	26, // 50: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
-	14, // 51: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
-	15, // 52: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
-	18, // 53: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
-	38, // [38:54] is the sub-list for method output_type
-	22, // [22:38] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	21, // 6: holdco.v1.Host.problems:type_name -> holdco.v1.Host.ProblemsEntry
+	3,  // 7: holdco.v1.ListHostsResponse.hosts:type_name -> holdco.v1.Host
+	23, // 8: holdco.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	24, // 9: holdco.v1.CreateTokenResponse.expires_at:type_name -> google.protobuf.Timestamp
+	25, // 10: holdco.v1.Sandbox.profile:type_name -> holdco.v1.Profile
+	24, // 11: holdco.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
+	25, // 12: holdco.v1.CreateSandboxRequest.profile:type_name -> holdco.v1.Profile
+	8,  // 13: holdco.v1.ListSandboxesResponse.sandboxes:type_name -> holdco.v1.Sandbox
+	24, // 14: holdco.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
+	11, // 15: holdco.v1.ListSecretsResponse.secrets:type_name -> holdco.v1.Secret
+	14, // 16: holdco.v1.Image.root:type_name -> holdco.v1.Blob
+	14, // 17: holdco.v1.Image.kernel:type_name -> holdco.v1.Blob
+	14, // 18: holdco.v1.Image.modules:type_name -> holdco.v1.Blob
+	24, // 19: holdco.v1.Image.created_at:type_name -> google.protobuf.Timestamp
+	16, // 20: holdco.v1.ListImagesResponse.images:type_name -> holdco.v1.Image
+	24, // 21: holdco.v1.Event.time:type_name -> google.protobuf.Timestamp
+	26, // 22: holdco.v1.Event.detail:type_name -> google.protobuf.Struct
+	27, // 23: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
+	6,  // 24: holdco.v1.Engine.CreateToken:input_type -> holdco.v1.CreateTokenRequest
+	27, // 25: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
+	9,  // 26: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
+	0,  // 27: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
+	27, // 28: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
+	0,  // 29: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
+	12, // 30: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
+	27, // 31: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
+	0,  // 32: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
+	16, // 33: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
+	27, // 34: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
+	0,  // 35: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
+	15, // 36: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
+	14, // 37: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
+	19, // 38: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
+	1,  // 39: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
+	7,  // 40: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
+	5,  // 41: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
+	8,  // 42: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
+	8,  // 43: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
+	10, // 44: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
+	27, // 45: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
+	11, // 46: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
+	13, // 47: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
+	27, // 48: holdco.v1.Engine.DeleteSecret:output_type -> google.protobuf.Empty
+	16, // 49: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
+	17, // 50: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
+	27, // 51: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
+	14, // 52: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
+	15, // 53: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
+	18, // 54: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
+	39, // [39:55] is the sub-list for method output_type
+	23, // [23:39] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_api_engine_proto_init() }
@@ -1601,7 +1626,7 @@ func file_api_engine_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_engine_proto_rawDesc), len(file_api_engine_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

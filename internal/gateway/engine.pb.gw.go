@@ -12,6 +12,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	extApi "holdco/api"
 	"io"
 	"net/http"
 
@@ -23,7 +24,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/emptypb"
+	extEmptypb "google.golang.org/protobuf/types/known/emptypb"
 )
 
 // Suppress "imported and not used" errors
@@ -38,9 +39,9 @@ var (
 	_ = metadata.Join
 )
 
-func request_Engine_GetStatus_0(ctx context.Context, marshaler runtime.Marshaler, client EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func request_Engine_GetStatus_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq emptypb.Empty
+		protoReq extEmptypb.Empty
 		metadata runtime.ServerMetadata
 	)
 	if req.Body != nil {
@@ -50,18 +51,18 @@ func request_Engine_GetStatus_0(ctx context.Context, marshaler runtime.Marshaler
 	return msg, metadata, err
 }
 
-func local_request_Engine_GetStatus_0(ctx context.Context, marshaler runtime.Marshaler, server EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func local_request_Engine_GetStatus_0(ctx context.Context, marshaler runtime.Marshaler, server extApi.EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq emptypb.Empty
+		protoReq extEmptypb.Empty
 		metadata runtime.ServerMetadata
 	)
 	msg, err := server.GetStatus(ctx, &protoReq)
 	return msg, metadata, err
 }
 
-func request_Engine_CreateToken_0(ctx context.Context, marshaler runtime.Marshaler, client EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func request_Engine_CreateToken_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq CreateTokenRequest
+		protoReq extApi.CreateTokenRequest
 		metadata runtime.ServerMetadata
 	)
 	dec := marshaler.NewDecoder(req.Body)
@@ -80,9 +81,9 @@ func request_Engine_CreateToken_0(ctx context.Context, marshaler runtime.Marshal
 	return msg, metadata, err
 }
 
-func local_request_Engine_CreateToken_0(ctx context.Context, marshaler runtime.Marshaler, server EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func local_request_Engine_CreateToken_0(ctx context.Context, marshaler runtime.Marshaler, server extApi.EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq CreateTokenRequest
+		protoReq extApi.CreateTokenRequest
 		metadata runtime.ServerMetadata
 	)
 	dec := marshaler.NewDecoder(req.Body)
@@ -98,9 +99,9 @@ func local_request_Engine_CreateToken_0(ctx context.Context, marshaler runtime.M
 	return msg, metadata, err
 }
 
-func request_Engine_ListHosts_0(ctx context.Context, marshaler runtime.Marshaler, client EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func request_Engine_ListHosts_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq emptypb.Empty
+		protoReq extEmptypb.Empty
 		metadata runtime.ServerMetadata
 	)
 	if req.Body != nil {
@@ -110,18 +111,18 @@ func request_Engine_ListHosts_0(ctx context.Context, marshaler runtime.Marshaler
 	return msg, metadata, err
 }
 
-func local_request_Engine_ListHosts_0(ctx context.Context, marshaler runtime.Marshaler, server EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func local_request_Engine_ListHosts_0(ctx context.Context, marshaler runtime.Marshaler, server extApi.EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq emptypb.Empty
+		protoReq extEmptypb.Empty
 		metadata runtime.ServerMetadata
 	)
 	msg, err := server.ListHosts(ctx, &protoReq)
 	return msg, metadata, err
 }
 
-func request_Engine_CreateSandbox_0(ctx context.Context, marshaler runtime.Marshaler, client EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func request_Engine_CreateSandbox_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq CreateSandboxRequest
+		protoReq extApi.CreateSandboxRequest
 		metadata runtime.ServerMetadata
 	)
 	dec := marshaler.NewDecoder(req.Body)
@@ -140,9 +141,9 @@ func request_Engine_CreateSandbox_0(ctx context.Context, marshaler runtime.Marsh
 	return msg, metadata, err
 }
 
-func local_request_Engine_CreateSandbox_0(ctx context.Context, marshaler runtime.Marshaler, server EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func local_request_Engine_CreateSandbox_0(ctx context.Context, marshaler runtime.Marshaler, server extApi.EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq CreateSandboxRequest
+		protoReq extApi.CreateSandboxRequest
 		metadata runtime.ServerMetadata
 	)
 	dec := marshaler.NewDecoder(req.Body)
@@ -158,9 +159,9 @@ func local_request_Engine_CreateSandbox_0(ctx context.Context, marshaler runtime
 	return msg, metadata, err
 }
 
-func request_Engine_GetSandbox_0(ctx context.Context, marshaler runtime.Marshaler, client EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func request_Engine_GetSandbox_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq Name
+		protoReq extApi.Name
 		metadata runtime.ServerMetadata
 		err      error
 	)
@@ -179,9 +180,9 @@ func request_Engine_GetSandbox_0(ctx context.Context, marshaler runtime.Marshale
 	return msg, metadata, err
 }
 
-func local_request_Engine_GetSandbox_0(ctx context.Context, marshaler runtime.Marshaler, server EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func local_request_Engine_GetSandbox_0(ctx context.Context, marshaler runtime.Marshaler, server extApi.EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq Name
+		protoReq extApi.Name
 		metadata runtime.ServerMetadata
 		err      error
 	)
@@ -197,9 +198,9 @@ func local_request_Engine_GetSandbox_0(ctx context.Context, marshaler runtime.Ma
 	return msg, metadata, err
 }
 
-func request_Engine_ListSandboxes_0(ctx context.Context, marshaler runtime.Marshaler, client EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func request_Engine_ListSandboxes_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq emptypb.Empty
+		protoReq extEmptypb.Empty
 		metadata runtime.ServerMetadata
 	)
 	if req.Body != nil {
@@ -209,18 +210,18 @@ func request_Engine_ListSandboxes_0(ctx context.Context, marshaler runtime.Marsh
 	return msg, metadata, err
 }
 
-func local_request_Engine_ListSandboxes_0(ctx context.Context, marshaler runtime.Marshaler, server EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func local_request_Engine_ListSandboxes_0(ctx context.Context, marshaler runtime.Marshaler, server extApi.EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq emptypb.Empty
+		protoReq extEmptypb.Empty
 		metadata runtime.ServerMetadata
 	)
 	msg, err := server.ListSandboxes(ctx, &protoReq)
 	return msg, metadata, err
 }
 
-func request_Engine_DeleteSandbox_0(ctx context.Context, marshaler runtime.Marshaler, client EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func request_Engine_DeleteSandbox_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq Name
+		protoReq extApi.Name
 		metadata runtime.ServerMetadata
 		err      error
 	)
@@ -239,9 +240,9 @@ func request_Engine_DeleteSandbox_0(ctx context.Context, marshaler runtime.Marsh
 	return msg, metadata, err
 }
 
-func local_request_Engine_DeleteSandbox_0(ctx context.Context, marshaler runtime.Marshaler, server EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func local_request_Engine_DeleteSandbox_0(ctx context.Context, marshaler runtime.Marshaler, server extApi.EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq Name
+		protoReq extApi.Name
 		metadata runtime.ServerMetadata
 		err      error
 	)
@@ -257,9 +258,9 @@ func local_request_Engine_DeleteSandbox_0(ctx context.Context, marshaler runtime
 	return msg, metadata, err
 }
 
-func request_Engine_SetSecret_0(ctx context.Context, marshaler runtime.Marshaler, client EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func request_Engine_SetSecret_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq SetSecretRequest
+		protoReq extApi.SetSecretRequest
 		metadata runtime.ServerMetadata
 		err      error
 	)
@@ -287,9 +288,9 @@ func request_Engine_SetSecret_0(ctx context.Context, marshaler runtime.Marshaler
 	return msg, metadata, err
 }
 
-func local_request_Engine_SetSecret_0(ctx context.Context, marshaler runtime.Marshaler, server EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func local_request_Engine_SetSecret_0(ctx context.Context, marshaler runtime.Marshaler, server extApi.EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq SetSecretRequest
+		protoReq extApi.SetSecretRequest
 		metadata runtime.ServerMetadata
 		err      error
 	)
@@ -314,9 +315,9 @@ func local_request_Engine_SetSecret_0(ctx context.Context, marshaler runtime.Mar
 	return msg, metadata, err
 }
 
-func request_Engine_ListSecrets_0(ctx context.Context, marshaler runtime.Marshaler, client EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func request_Engine_ListSecrets_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq emptypb.Empty
+		protoReq extEmptypb.Empty
 		metadata runtime.ServerMetadata
 	)
 	if req.Body != nil {
@@ -326,18 +327,18 @@ func request_Engine_ListSecrets_0(ctx context.Context, marshaler runtime.Marshal
 	return msg, metadata, err
 }
 
-func local_request_Engine_ListSecrets_0(ctx context.Context, marshaler runtime.Marshaler, server EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func local_request_Engine_ListSecrets_0(ctx context.Context, marshaler runtime.Marshaler, server extApi.EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq emptypb.Empty
+		protoReq extEmptypb.Empty
 		metadata runtime.ServerMetadata
 	)
 	msg, err := server.ListSecrets(ctx, &protoReq)
 	return msg, metadata, err
 }
 
-func request_Engine_DeleteSecret_0(ctx context.Context, marshaler runtime.Marshaler, client EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func request_Engine_DeleteSecret_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq Name
+		protoReq extApi.Name
 		metadata runtime.ServerMetadata
 		err      error
 	)
@@ -356,9 +357,9 @@ func request_Engine_DeleteSecret_0(ctx context.Context, marshaler runtime.Marsha
 	return msg, metadata, err
 }
 
-func local_request_Engine_DeleteSecret_0(ctx context.Context, marshaler runtime.Marshaler, server EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func local_request_Engine_DeleteSecret_0(ctx context.Context, marshaler runtime.Marshaler, server extApi.EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq Name
+		protoReq extApi.Name
 		metadata runtime.ServerMetadata
 		err      error
 	)
@@ -374,9 +375,9 @@ func local_request_Engine_DeleteSecret_0(ctx context.Context, marshaler runtime.
 	return msg, metadata, err
 }
 
-func request_Engine_ListImages_0(ctx context.Context, marshaler runtime.Marshaler, client EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func request_Engine_ListImages_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq emptypb.Empty
+		protoReq extEmptypb.Empty
 		metadata runtime.ServerMetadata
 	)
 	if req.Body != nil {
@@ -386,18 +387,18 @@ func request_Engine_ListImages_0(ctx context.Context, marshaler runtime.Marshale
 	return msg, metadata, err
 }
 
-func local_request_Engine_ListImages_0(ctx context.Context, marshaler runtime.Marshaler, server EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func local_request_Engine_ListImages_0(ctx context.Context, marshaler runtime.Marshaler, server extApi.EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq emptypb.Empty
+		protoReq extEmptypb.Empty
 		metadata runtime.ServerMetadata
 	)
 	msg, err := server.ListImages(ctx, &protoReq)
 	return msg, metadata, err
 }
 
-func request_Engine_DeleteImage_0(ctx context.Context, marshaler runtime.Marshaler, client EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func request_Engine_DeleteImage_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq Name
+		protoReq extApi.Name
 		metadata runtime.ServerMetadata
 		err      error
 	)
@@ -416,9 +417,9 @@ func request_Engine_DeleteImage_0(ctx context.Context, marshaler runtime.Marshal
 	return msg, metadata, err
 }
 
-func local_request_Engine_DeleteImage_0(ctx context.Context, marshaler runtime.Marshaler, server EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func local_request_Engine_DeleteImage_0(ctx context.Context, marshaler runtime.Marshaler, server extApi.EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq Name
+		protoReq extApi.Name
 		metadata runtime.ServerMetadata
 		err      error
 	)
@@ -436,9 +437,9 @@ func local_request_Engine_DeleteImage_0(ctx context.Context, marshaler runtime.M
 
 var filter_Engine_ListEvents_0 = &utilities.DoubleArray{Encoding: map[string]int{}, Base: []int(nil), Check: []int(nil)}
 
-func request_Engine_ListEvents_0(ctx context.Context, marshaler runtime.Marshaler, client EngineClient, req *http.Request, pathParams map[string]string) (Engine_ListEventsClient, runtime.ServerMetadata, error) {
+func request_Engine_ListEvents_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.EngineClient, req *http.Request, pathParams map[string]string) (extApi.Engine_ListEventsClient, runtime.ServerMetadata, error) {
 	var (
-		protoReq ListEventsRequest
+		protoReq extApi.ListEventsRequest
 		metadata runtime.ServerMetadata
 	)
 	if err := req.ParseForm(); err != nil {
@@ -467,7 +468,7 @@ func request_Engine_ListEvents_0(ctx context.Context, marshaler runtime.Marshale
 // StreamingRPC :currently unsupported pending https://github.com/grpc/grpc-go/issues/906.
 // Note that using this registration option will cause many gRPC library features to stop working. Consider using RegisterEngineHandlerFromEndpoint instead.
 // GRPC interceptors will not work for this type of registration. To use interceptors, you must use the "runtime.WithMiddlewares" option in the "runtime.NewServeMux" call.
-func RegisterEngineHandlerServer(ctx context.Context, mux *runtime.ServeMux, server EngineServer) error {
+func RegisterEngineHandlerServer(ctx context.Context, mux *runtime.ServeMux, server extApi.EngineServer) error {
 	mux.Handle(http.MethodGet, pattern_Engine_GetStatus_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
 		defer cancel()
@@ -526,7 +527,7 @@ func RegisterEngineHandlerServer(ctx context.Context, mux *runtime.ServeMux, ser
 			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
 			return
 		}
-		forward_Engine_ListHosts_0(annotatedContext, mux, outboundMarshaler, w, req, response_Engine_ListHosts_0{resp.(*ListHostsResponse)}, mux.GetForwardResponseOptions()...)
+		forward_Engine_ListHosts_0(annotatedContext, mux, outboundMarshaler, w, req, response_Engine_ListHosts_0{resp.(*extApi.ListHostsResponse)}, mux.GetForwardResponseOptions()...)
 	})
 	mux.Handle(http.MethodPost, pattern_Engine_CreateSandbox_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
@@ -586,7 +587,7 @@ func RegisterEngineHandlerServer(ctx context.Context, mux *runtime.ServeMux, ser
 			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
 			return
 		}
-		forward_Engine_ListSandboxes_0(annotatedContext, mux, outboundMarshaler, w, req, response_Engine_ListSandboxes_0{resp.(*ListSandboxesResponse)}, mux.GetForwardResponseOptions()...)
+		forward_Engine_ListSandboxes_0(annotatedContext, mux, outboundMarshaler, w, req, response_Engine_ListSandboxes_0{resp.(*extApi.ListSandboxesResponse)}, mux.GetForwardResponseOptions()...)
 	})
 	mux.Handle(http.MethodDelete, pattern_Engine_DeleteSandbox_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
@@ -646,7 +647,7 @@ func RegisterEngineHandlerServer(ctx context.Context, mux *runtime.ServeMux, ser
 			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
 			return
 		}
-		forward_Engine_ListSecrets_0(annotatedContext, mux, outboundMarshaler, w, req, response_Engine_ListSecrets_0{resp.(*ListSecretsResponse)}, mux.GetForwardResponseOptions()...)
+		forward_Engine_ListSecrets_0(annotatedContext, mux, outboundMarshaler, w, req, response_Engine_ListSecrets_0{resp.(*extApi.ListSecretsResponse)}, mux.GetForwardResponseOptions()...)
 	})
 	mux.Handle(http.MethodDelete, pattern_Engine_DeleteSecret_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
@@ -686,7 +687,7 @@ func RegisterEngineHandlerServer(ctx context.Context, mux *runtime.ServeMux, ser
 			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
 			return
 		}
-		forward_Engine_ListImages_0(annotatedContext, mux, outboundMarshaler, w, req, response_Engine_ListImages_0{resp.(*ListImagesResponse)}, mux.GetForwardResponseOptions()...)
+		forward_Engine_ListImages_0(annotatedContext, mux, outboundMarshaler, w, req, response_Engine_ListImages_0{resp.(*extApi.ListImagesResponse)}, mux.GetForwardResponseOptions()...)
 	})
 	mux.Handle(http.MethodDelete, pattern_Engine_DeleteImage_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
@@ -746,15 +747,15 @@ func RegisterEngineHandlerFromEndpoint(ctx context.Context, mux *runtime.ServeMu
 // RegisterEngineHandler registers the http handlers for service Engine to "mux".
 // The handlers forward requests to the grpc endpoint over "conn".
 func RegisterEngineHandler(ctx context.Context, mux *runtime.ServeMux, conn *grpc.ClientConn) error {
-	return RegisterEngineHandlerClient(ctx, mux, NewEngineClient(conn))
+	return RegisterEngineHandlerClient(ctx, mux, extApi.NewEngineClient(conn))
 }
 
 // RegisterEngineHandlerClient registers the http handlers for service Engine
-// to "mux". The handlers forward requests to the grpc endpoint over the given implementation of "EngineClient".
-// Note: the gRPC framework executes interceptors within the gRPC handler. If the passed in "EngineClient"
+// to "mux". The handlers forward requests to the grpc endpoint over the given implementation of "extApi.EngineClient".
+// Note: the gRPC framework executes interceptors within the gRPC handler. If the passed in "extApi.EngineClient"
 // doesn't go through the normal gRPC flow (creating a gRPC client etc.) then it will be up to the passed in
-// "EngineClient" to call the correct interceptors. This client ignores the HTTP middlewares.
-func RegisterEngineHandlerClient(ctx context.Context, mux *runtime.ServeMux, client EngineClient) error {
+// "extApi.EngineClient" to call the correct interceptors. This client ignores the HTTP middlewares.
+func RegisterEngineHandlerClient(ctx context.Context, mux *runtime.ServeMux, client extApi.EngineClient) error {
 	mux.Handle(http.MethodGet, pattern_Engine_GetStatus_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
 		defer cancel()
@@ -804,7 +805,7 @@ func RegisterEngineHandlerClient(ctx context.Context, mux *runtime.ServeMux, cli
 			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
 			return
 		}
-		forward_Engine_ListHosts_0(annotatedContext, mux, outboundMarshaler, w, req, response_Engine_ListHosts_0{resp.(*ListHostsResponse)}, mux.GetForwardResponseOptions()...)
+		forward_Engine_ListHosts_0(annotatedContext, mux, outboundMarshaler, w, req, response_Engine_ListHosts_0{resp.(*extApi.ListHostsResponse)}, mux.GetForwardResponseOptions()...)
 	})
 	mux.Handle(http.MethodPost, pattern_Engine_CreateSandbox_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
@@ -855,7 +856,7 @@ func RegisterEngineHandlerClient(ctx context.Context, mux *runtime.ServeMux, cli
 			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
 			return
 		}
-		forward_Engine_ListSandboxes_0(annotatedContext, mux, outboundMarshaler, w, req, response_Engine_ListSandboxes_0{resp.(*ListSandboxesResponse)}, mux.GetForwardResponseOptions()...)
+		forward_Engine_ListSandboxes_0(annotatedContext, mux, outboundMarshaler, w, req, response_Engine_ListSandboxes_0{resp.(*extApi.ListSandboxesResponse)}, mux.GetForwardResponseOptions()...)
 	})
 	mux.Handle(http.MethodDelete, pattern_Engine_DeleteSandbox_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
@@ -906,7 +907,7 @@ func RegisterEngineHandlerClient(ctx context.Context, mux *runtime.ServeMux, cli
 			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
 			return
 		}
-		forward_Engine_ListSecrets_0(annotatedContext, mux, outboundMarshaler, w, req, response_Engine_ListSecrets_0{resp.(*ListSecretsResponse)}, mux.GetForwardResponseOptions()...)
+		forward_Engine_ListSecrets_0(annotatedContext, mux, outboundMarshaler, w, req, response_Engine_ListSecrets_0{resp.(*extApi.ListSecretsResponse)}, mux.GetForwardResponseOptions()...)
 	})
 	mux.Handle(http.MethodDelete, pattern_Engine_DeleteSecret_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
@@ -940,7 +941,7 @@ func RegisterEngineHandlerClient(ctx context.Context, mux *runtime.ServeMux, cli
 			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
 			return
 		}
-		forward_Engine_ListImages_0(annotatedContext, mux, outboundMarshaler, w, req, response_Engine_ListImages_0{resp.(*ListImagesResponse)}, mux.GetForwardResponseOptions()...)
+		forward_Engine_ListImages_0(annotatedContext, mux, outboundMarshaler, w, req, response_Engine_ListImages_0{resp.(*extApi.ListImagesResponse)}, mux.GetForwardResponseOptions()...)
 	})
 	mux.Handle(http.MethodDelete, pattern_Engine_DeleteImage_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
@@ -980,7 +981,7 @@ func RegisterEngineHandlerClient(ctx context.Context, mux *runtime.ServeMux, cli
 }
 
 type response_Engine_ListHosts_0 struct {
-	*ListHostsResponse
+	*extApi.ListHostsResponse
 }
 
 func (m response_Engine_ListHosts_0) XXX_ResponseBody() interface{} {
@@ -989,7 +990,7 @@ func (m response_Engine_ListHosts_0) XXX_ResponseBody() interface{} {
 }
 
 type response_Engine_ListSandboxes_0 struct {
-	*ListSandboxesResponse
+	*extApi.ListSandboxesResponse
 }
 
 func (m response_Engine_ListSandboxes_0) XXX_ResponseBody() interface{} {
@@ -998,7 +999,7 @@ func (m response_Engine_ListSandboxes_0) XXX_ResponseBody() interface{} {
 }
 
 type response_Engine_ListSecrets_0 struct {
-	*ListSecretsResponse
+	*extApi.ListSecretsResponse
 }
 
 func (m response_Engine_ListSecrets_0) XXX_ResponseBody() interface{} {
@@ -1007,7 +1008,7 @@ func (m response_Engine_ListSecrets_0) XXX_ResponseBody() interface{} {
 }
 
 type response_Engine_ListImages_0 struct {
-	*ListImagesResponse
+	*extApi.ListImagesResponse
 }
 
 func (m response_Engine_ListImages_0) XXX_ResponseBody() interface{} {

@@ -12,6 +12,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	extApi "holdco/api"
 	"io"
 	"net/http"
 
@@ -23,7 +24,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/emptypb"
+	extEmptypb "google.golang.org/protobuf/types/known/emptypb"
 )
 
 // Suppress "imported and not used" errors
@@ -38,9 +39,9 @@ var (
 	_ = metadata.Join
 )
 
-func request_Office_StartFirm_0(ctx context.Context, marshaler runtime.Marshaler, client OfficeClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func request_Office_StartFirm_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.OfficeClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq FirmSpec
+		protoReq extApi.FirmSpec
 		metadata runtime.ServerMetadata
 	)
 	dec := marshaler.NewDecoder(req.Body)
@@ -59,9 +60,9 @@ func request_Office_StartFirm_0(ctx context.Context, marshaler runtime.Marshaler
 	return msg, metadata, err
 }
 
-func local_request_Office_StartFirm_0(ctx context.Context, marshaler runtime.Marshaler, server OfficeServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func local_request_Office_StartFirm_0(ctx context.Context, marshaler runtime.Marshaler, server extApi.OfficeServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq FirmSpec
+		protoReq extApi.FirmSpec
 		metadata runtime.ServerMetadata
 	)
 	dec := marshaler.NewDecoder(req.Body)
@@ -77,9 +78,9 @@ func local_request_Office_StartFirm_0(ctx context.Context, marshaler runtime.Mar
 	return msg, metadata, err
 }
 
-func request_Office_GetFirm_0(ctx context.Context, marshaler runtime.Marshaler, client OfficeClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func request_Office_GetFirm_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.OfficeClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq Name
+		protoReq extApi.Name
 		metadata runtime.ServerMetadata
 		err      error
 	)
@@ -98,9 +99,9 @@ func request_Office_GetFirm_0(ctx context.Context, marshaler runtime.Marshaler, 
 	return msg, metadata, err
 }
 
-func local_request_Office_GetFirm_0(ctx context.Context, marshaler runtime.Marshaler, server OfficeServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func local_request_Office_GetFirm_0(ctx context.Context, marshaler runtime.Marshaler, server extApi.OfficeServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq Name
+		protoReq extApi.Name
 		metadata runtime.ServerMetadata
 		err      error
 	)
@@ -116,9 +117,9 @@ func local_request_Office_GetFirm_0(ctx context.Context, marshaler runtime.Marsh
 	return msg, metadata, err
 }
 
-func request_Office_ListFirms_0(ctx context.Context, marshaler runtime.Marshaler, client OfficeClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func request_Office_ListFirms_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.OfficeClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq emptypb.Empty
+		protoReq extEmptypb.Empty
 		metadata runtime.ServerMetadata
 	)
 	if req.Body != nil {
@@ -128,18 +129,18 @@ func request_Office_ListFirms_0(ctx context.Context, marshaler runtime.Marshaler
 	return msg, metadata, err
 }
 
-func local_request_Office_ListFirms_0(ctx context.Context, marshaler runtime.Marshaler, server OfficeServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func local_request_Office_ListFirms_0(ctx context.Context, marshaler runtime.Marshaler, server extApi.OfficeServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq emptypb.Empty
+		protoReq extEmptypb.Empty
 		metadata runtime.ServerMetadata
 	)
 	msg, err := server.ListFirms(ctx, &protoReq)
 	return msg, metadata, err
 }
 
-func request_Office_CancelFirm_0(ctx context.Context, marshaler runtime.Marshaler, client OfficeClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func request_Office_CancelFirm_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.OfficeClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq Name
+		protoReq extApi.Name
 		metadata runtime.ServerMetadata
 		err      error
 	)
@@ -158,9 +159,9 @@ func request_Office_CancelFirm_0(ctx context.Context, marshaler runtime.Marshale
 	return msg, metadata, err
 }
 
-func local_request_Office_CancelFirm_0(ctx context.Context, marshaler runtime.Marshaler, server OfficeServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func local_request_Office_CancelFirm_0(ctx context.Context, marshaler runtime.Marshaler, server extApi.OfficeServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq Name
+		protoReq extApi.Name
 		metadata runtime.ServerMetadata
 		err      error
 	)
@@ -176,9 +177,9 @@ func local_request_Office_CancelFirm_0(ctx context.Context, marshaler runtime.Ma
 	return msg, metadata, err
 }
 
-func request_Office_DeleteFirm_0(ctx context.Context, marshaler runtime.Marshaler, client OfficeClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func request_Office_DeleteFirm_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.OfficeClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq Name
+		protoReq extApi.Name
 		metadata runtime.ServerMetadata
 		err      error
 	)
@@ -197,9 +198,9 @@ func request_Office_DeleteFirm_0(ctx context.Context, marshaler runtime.Marshale
 	return msg, metadata, err
 }
 
-func local_request_Office_DeleteFirm_0(ctx context.Context, marshaler runtime.Marshaler, server OfficeServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func local_request_Office_DeleteFirm_0(ctx context.Context, marshaler runtime.Marshaler, server extApi.OfficeServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq Name
+		protoReq extApi.Name
 		metadata runtime.ServerMetadata
 		err      error
 	)
@@ -217,9 +218,9 @@ func local_request_Office_DeleteFirm_0(ctx context.Context, marshaler runtime.Ma
 
 var filter_Office_ListSteps_0 = &utilities.DoubleArray{Encoding: map[string]int{"name": 0}, Base: []int{1, 1, 0}, Check: []int{0, 1, 2}}
 
-func request_Office_ListSteps_0(ctx context.Context, marshaler runtime.Marshaler, client OfficeClient, req *http.Request, pathParams map[string]string) (Office_ListStepsClient, runtime.ServerMetadata, error) {
+func request_Office_ListSteps_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.OfficeClient, req *http.Request, pathParams map[string]string) (extApi.Office_ListStepsClient, runtime.ServerMetadata, error) {
 	var (
-		protoReq ListStepsRequest
+		protoReq extApi.ListStepsRequest
 		metadata runtime.ServerMetadata
 		err      error
 	)
@@ -252,9 +253,9 @@ func request_Office_ListSteps_0(ctx context.Context, marshaler runtime.Marshaler
 	return stream, metadata, nil
 }
 
-func request_Office_ListMail_0(ctx context.Context, marshaler runtime.Marshaler, client OfficeClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func request_Office_ListMail_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.OfficeClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq Name
+		protoReq extApi.Name
 		metadata runtime.ServerMetadata
 		err      error
 	)
@@ -273,9 +274,9 @@ func request_Office_ListMail_0(ctx context.Context, marshaler runtime.Marshaler,
 	return msg, metadata, err
 }
 
-func local_request_Office_ListMail_0(ctx context.Context, marshaler runtime.Marshaler, server OfficeServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func local_request_Office_ListMail_0(ctx context.Context, marshaler runtime.Marshaler, server extApi.OfficeServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq Name
+		protoReq extApi.Name
 		metadata runtime.ServerMetadata
 		err      error
 	)
@@ -291,9 +292,9 @@ func local_request_Office_ListMail_0(ctx context.Context, marshaler runtime.Mars
 	return msg, metadata, err
 }
 
-func request_Office_ListDrive_0(ctx context.Context, marshaler runtime.Marshaler, client OfficeClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func request_Office_ListDrive_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.OfficeClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq Name
+		protoReq extApi.Name
 		metadata runtime.ServerMetadata
 		err      error
 	)
@@ -312,9 +313,9 @@ func request_Office_ListDrive_0(ctx context.Context, marshaler runtime.Marshaler
 	return msg, metadata, err
 }
 
-func local_request_Office_ListDrive_0(ctx context.Context, marshaler runtime.Marshaler, server OfficeServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+func local_request_Office_ListDrive_0(ctx context.Context, marshaler runtime.Marshaler, server extApi.OfficeServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
-		protoReq Name
+		protoReq extApi.Name
 		metadata runtime.ServerMetadata
 		err      error
 	)
@@ -335,7 +336,7 @@ func local_request_Office_ListDrive_0(ctx context.Context, marshaler runtime.Mar
 // StreamingRPC :currently unsupported pending https://github.com/grpc/grpc-go/issues/906.
 // Note that using this registration option will cause many gRPC library features to stop working. Consider using RegisterOfficeHandlerFromEndpoint instead.
 // GRPC interceptors will not work for this type of registration. To use interceptors, you must use the "runtime.WithMiddlewares" option in the "runtime.NewServeMux" call.
-func RegisterOfficeHandlerServer(ctx context.Context, mux *runtime.ServeMux, server OfficeServer) error {
+func RegisterOfficeHandlerServer(ctx context.Context, mux *runtime.ServeMux, server extApi.OfficeServer) error {
 	mux.Handle(http.MethodPost, pattern_Office_StartFirm_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
 		defer cancel()
@@ -394,7 +395,7 @@ func RegisterOfficeHandlerServer(ctx context.Context, mux *runtime.ServeMux, ser
 			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
 			return
 		}
-		forward_Office_ListFirms_0(annotatedContext, mux, outboundMarshaler, w, req, response_Office_ListFirms_0{resp.(*ListFirmsResponse)}, mux.GetForwardResponseOptions()...)
+		forward_Office_ListFirms_0(annotatedContext, mux, outboundMarshaler, w, req, response_Office_ListFirms_0{resp.(*extApi.ListFirmsResponse)}, mux.GetForwardResponseOptions()...)
 	})
 	mux.Handle(http.MethodPost, pattern_Office_CancelFirm_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
@@ -461,7 +462,7 @@ func RegisterOfficeHandlerServer(ctx context.Context, mux *runtime.ServeMux, ser
 			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
 			return
 		}
-		forward_Office_ListMail_0(annotatedContext, mux, outboundMarshaler, w, req, response_Office_ListMail_0{resp.(*ListMailResponse)}, mux.GetForwardResponseOptions()...)
+		forward_Office_ListMail_0(annotatedContext, mux, outboundMarshaler, w, req, response_Office_ListMail_0{resp.(*extApi.ListMailResponse)}, mux.GetForwardResponseOptions()...)
 	})
 	mux.Handle(http.MethodGet, pattern_Office_ListDrive_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
@@ -481,7 +482,7 @@ func RegisterOfficeHandlerServer(ctx context.Context, mux *runtime.ServeMux, ser
 			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
 			return
 		}
-		forward_Office_ListDrive_0(annotatedContext, mux, outboundMarshaler, w, req, response_Office_ListDrive_0{resp.(*ListDriveResponse)}, mux.GetForwardResponseOptions()...)
+		forward_Office_ListDrive_0(annotatedContext, mux, outboundMarshaler, w, req, response_Office_ListDrive_0{resp.(*extApi.ListDriveResponse)}, mux.GetForwardResponseOptions()...)
 	})
 
 	return nil
@@ -514,15 +515,15 @@ func RegisterOfficeHandlerFromEndpoint(ctx context.Context, mux *runtime.ServeMu
 // RegisterOfficeHandler registers the http handlers for service Office to "mux".
 // The handlers forward requests to the grpc endpoint over "conn".
 func RegisterOfficeHandler(ctx context.Context, mux *runtime.ServeMux, conn *grpc.ClientConn) error {
-	return RegisterOfficeHandlerClient(ctx, mux, NewOfficeClient(conn))
+	return RegisterOfficeHandlerClient(ctx, mux, extApi.NewOfficeClient(conn))
 }
 
 // RegisterOfficeHandlerClient registers the http handlers for service Office
-// to "mux". The handlers forward requests to the grpc endpoint over the given implementation of "OfficeClient".
-// Note: the gRPC framework executes interceptors within the gRPC handler. If the passed in "OfficeClient"
+// to "mux". The handlers forward requests to the grpc endpoint over the given implementation of "extApi.OfficeClient".
+// Note: the gRPC framework executes interceptors within the gRPC handler. If the passed in "extApi.OfficeClient"
 // doesn't go through the normal gRPC flow (creating a gRPC client etc.) then it will be up to the passed in
-// "OfficeClient" to call the correct interceptors. This client ignores the HTTP middlewares.
-func RegisterOfficeHandlerClient(ctx context.Context, mux *runtime.ServeMux, client OfficeClient) error {
+// "extApi.OfficeClient" to call the correct interceptors. This client ignores the HTTP middlewares.
+func RegisterOfficeHandlerClient(ctx context.Context, mux *runtime.ServeMux, client extApi.OfficeClient) error {
 	mux.Handle(http.MethodPost, pattern_Office_StartFirm_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
 		defer cancel()
@@ -572,7 +573,7 @@ func RegisterOfficeHandlerClient(ctx context.Context, mux *runtime.ServeMux, cli
 			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
 			return
 		}
-		forward_Office_ListFirms_0(annotatedContext, mux, outboundMarshaler, w, req, response_Office_ListFirms_0{resp.(*ListFirmsResponse)}, mux.GetForwardResponseOptions()...)
+		forward_Office_ListFirms_0(annotatedContext, mux, outboundMarshaler, w, req, response_Office_ListFirms_0{resp.(*extApi.ListFirmsResponse)}, mux.GetForwardResponseOptions()...)
 	})
 	mux.Handle(http.MethodPost, pattern_Office_CancelFirm_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
@@ -640,7 +641,7 @@ func RegisterOfficeHandlerClient(ctx context.Context, mux *runtime.ServeMux, cli
 			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
 			return
 		}
-		forward_Office_ListMail_0(annotatedContext, mux, outboundMarshaler, w, req, response_Office_ListMail_0{resp.(*ListMailResponse)}, mux.GetForwardResponseOptions()...)
+		forward_Office_ListMail_0(annotatedContext, mux, outboundMarshaler, w, req, response_Office_ListMail_0{resp.(*extApi.ListMailResponse)}, mux.GetForwardResponseOptions()...)
 	})
 	mux.Handle(http.MethodGet, pattern_Office_ListDrive_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
@@ -657,13 +658,13 @@ func RegisterOfficeHandlerClient(ctx context.Context, mux *runtime.ServeMux, cli
 			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
 			return
 		}
-		forward_Office_ListDrive_0(annotatedContext, mux, outboundMarshaler, w, req, response_Office_ListDrive_0{resp.(*ListDriveResponse)}, mux.GetForwardResponseOptions()...)
+		forward_Office_ListDrive_0(annotatedContext, mux, outboundMarshaler, w, req, response_Office_ListDrive_0{resp.(*extApi.ListDriveResponse)}, mux.GetForwardResponseOptions()...)
 	})
 	return nil
 }
 
 type response_Office_ListFirms_0 struct {
-	*ListFirmsResponse
+	*extApi.ListFirmsResponse
 }
 
 func (m response_Office_ListFirms_0) XXX_ResponseBody() interface{} {
@@ -672,7 +673,7 @@ func (m response_Office_ListFirms_0) XXX_ResponseBody() interface{} {
 }
 
 type response_Office_ListMail_0 struct {
-	*ListMailResponse
+	*extApi.ListMailResponse
 }
 
 func (m response_Office_ListMail_0) XXX_ResponseBody() interface{} {
@@ -681,7 +682,7 @@ func (m response_Office_ListMail_0) XXX_ResponseBody() interface{} {
 }
 
 type response_Office_ListDrive_0 struct {
-	*ListDriveResponse
+	*extApi.ListDriveResponse
 }
 
 func (m response_Office_ListDrive_0) XXX_ResponseBody() interface{} {

@@ -1,0 +1,120 @@
+// Package api is Holdco's public interface: the messages and services of the gRPC and JSON APIs,
+// and a Go client for them. It is the only package that other programs should import.
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"time"
+
+	"holdco/internal/chunks"
+	"holdco/internal/node"
+	"holdco/internal/pki"
+	"holdco/internal/rpc"
+	"holdco/internal/token"
+)
+
+// patience is how long a call is repeated while the cluster has no leader.
+const patience = 15 * time.Second
+
+// Config says how to find a cluster: by Token, or by DataDir.
+type Config struct {
+	// Token is an API token. It names the servers and the CA to trust.
+	Token string
+	// Addr replaces the token's servers with these --listen addresses, separated by commas, or
+	// with one --http address written as http://HOST:PORT.
+	Addr string
+	// DataDir is the folder of a server that runs on this machine. Reading it makes one an admin.
+	DataDir string
+}
+
+// Client calls a cluster through any of its servers.
+type Client struct {
+	EngineClient
+	OfficeClient
+	conn *rpc.Conn
+}
+
+// Dial connects to a cluster, and fails at once if no server answers.
+func Dial(ctx context.Context, config Config) (*Client, error) {
+	servers, options, err := config.resolve()
+	if err != nil {
+		return nil, err
+	}
+	if options.TLS != nil {
+		if _, err := rpc.Reach(ctx, servers, options.TLS); err != nil {
+			return nil, err
+		}
+	}
+	options.Patience = patience
+	conn, err := rpc.Dial(servers, options)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{NewEngineClient(conn), NewOfficeClient(conn), conn}, nil
+}
+
+func (c Config) resolve() ([]string, rpc.Options, error) {
+	anyServer := pki.Peer{Role: pki.Server}
+	if c.DataDir != "" {
+		state, err := node.Read(c.DataDir)
+		if err != nil {
+			return nil, rpc.Options{}, err
+		}
+		if !state.Member() || state.Role != pki.Server {
+			return nil, rpc.Options{}, fmt.Errorf("%s is not a server's data folder; name the one that `holdco dev` or `holdco server` runs on", c.DataDir)
+		}
+		return []string{state.Local}, rpc.Options{TLS: state.Identity.ClientTLS(anyServer, pki.GRPC)}, nil
+	}
+	if c.Token == "" {
+		return nil, rpc.Options{}, errors.New("no token is set; make one with `holdco token create --role admin` on a server, and put it in HOLDCO_TOKEN")
+	}
+	t, err := token.Parse(c.Token)
+	if err != nil {
+		return nil, rpc.Options{}, err
+	}
+	options := rpc.Options{Token: t.Encode()}
+	if address, ok := strings.CutPrefix(c.Addr, "http://"); ok {
+		return []string{strings.TrimSuffix(address, "/")}, options, nil
+	}
+	options.TLS = pki.Pinned(t.CA, anyServer, pki.GRPC)
+	if c.Addr == "" {
+		return t.Servers, options, nil
+	}
+	var servers []string
+	for address := range strings.SplitSeq(c.Addr, ",") {
+		address = strings.TrimSuffix(strings.TrimPrefix(strings.TrimSpace(address), "https://"), "/")
+		if _, _, err := net.SplitHostPort(address); err != nil {
+			address = net.JoinHostPort(address, "7400")
+		}
+		servers = append(servers, address)
+	}
+	return servers, options, nil
+}
+
+// Close ends the client's connections.
+func (c *Client) Close() error { return c.conn.Close() }
+
+// Upload stores what r holds as a blob.
+func Upload(ctx context.Context, engine EngineClient, r io.Reader) (*Blob, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := engine.PutBlob(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return chunks.Upload(r, func(data []byte) *Chunk { return &Chunk{Data: data} }, stream)
+}
+
+// Download returns a blob's bytes. End ctx to stop before their end.
+func Download(ctx context.Context, engine EngineClient, blob *Blob) (io.Reader, error) {
+	stream, err := engine.GetBlob(ctx, blob)
+	if err != nil {
+		return nil, err
+	}
+	return chunks.Reader(stream.Recv), nil
+}

@@ -1,0 +1,104 @@
+// Package apijson writes API messages as the CLI and the JSON API print them: snake_case keys in the
+// order of the definition, every key present, and counts as numbers. protojson can't be used for
+// this, since it quotes 64-bit integers; it does read what this package writes.
+package apijson
+
+import (
+	"bytes"
+	"encoding/json"
+	"reflect"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/structpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+)
+
+// Marshal encodes a message, or a slice or a map with string keys that holds messages.
+func Marshal(value any) ([]byte, error) { return encode(plain(value)) }
+
+func encode(value any) ([]byte, error) {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return bytes.TrimSpace(out.Bytes()), err
+}
+
+func plain(value any) any {
+	if m, ok := value.(proto.Message); ok {
+		return message(m.ProtoReflect())
+	}
+	switch v := reflect.ValueOf(value); v.Kind() {
+	case reflect.Slice:
+		items := make([]any, v.Len())
+		for i := range items {
+			items[i] = plain(v.Index(i).Interface())
+		}
+		return items
+	case reflect.Map:
+		entries := map[string]any{}
+		for key, item := range v.Seq2() {
+			entries[key.String()] = plain(item.Interface())
+		}
+		return entries
+	}
+	return value
+}
+
+func message(m protoreflect.Message) any {
+	if !m.IsValid() {
+		return nil
+	}
+	switch known := m.Interface().(type) {
+	case *timestamppb.Timestamp:
+		return known.AsTime()
+	case *structpb.Struct:
+		return known.AsMap()
+	}
+	return object{m}
+}
+
+type object struct{ protoreflect.Message }
+
+func (o object) MarshalJSON() ([]byte, error) {
+	out := []byte{'{'}
+	fields := o.Descriptor().Fields()
+	for i := range fields.Len() {
+		value, err := encode(field(fields.Get(i), o.Get(fields.Get(i))))
+		if err != nil {
+			return nil, err
+		}
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = append(append(out, `"`+fields.Get(i).Name()+`":`...), value...)
+	}
+	return append(out, '}'), nil
+}
+
+func field(f protoreflect.FieldDescriptor, value protoreflect.Value) any {
+	switch {
+	case f.IsMap():
+		entries := map[string]any{}
+		value.Map().Range(func(key protoreflect.MapKey, item protoreflect.Value) bool {
+			entries[key.String()] = single(f.MapValue(), item)
+			return true
+		})
+		return entries
+	case f.IsList():
+		items := make([]any, value.List().Len())
+		for i := range items {
+			items[i] = single(f, value.List().Get(i))
+		}
+		return items
+	}
+	return single(f, value)
+}
+
+func single(f protoreflect.FieldDescriptor, value protoreflect.Value) any {
+	if f.Message() != nil {
+		return message(value.Message())
+	}
+	return value.Interface()
+}

@@ -1,0 +1,76 @@
+// Package chunks carries bytes over a gRPC stream of messages that each hold some.
+package chunks
+
+import (
+	"errors"
+	"io"
+)
+
+const size = 256 << 10
+
+// Send reads r to its end and passes each piece, which is the callee's to keep, to send.
+func Send(r io.Reader, send func([]byte) error) error {
+	for {
+		piece := make([]byte, size)
+		n, err := fill(r, piece)
+		if n > 0 {
+			if err := send(piece[:n]); err != nil {
+				return err
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// fill is io.ReadFull, except that it keeps r's own io.ErrUnexpectedEOF apart from a short last piece.
+func fill(r io.Reader, piece []byte) (n int, err error) {
+	for n < len(piece) && err == nil {
+		var more int
+		more, err = r.Read(piece[n:])
+		n += more
+	}
+	return n, err
+}
+
+// Reader reads the messages that receive returns, up to its first error.
+func Reader[M interface{ GetData() []byte }](receive func() (M, error)) io.Reader {
+	return &reader{next: func() ([]byte, error) {
+		message, err := receive()
+		return message.GetData(), err
+	}}
+}
+
+type reader struct {
+	next func() ([]byte, error)
+	rest []byte
+	err  error
+}
+
+func (r *reader) Read(p []byte) (int, error) {
+	for len(r.rest) == 0 {
+		if r.err != nil {
+			return 0, r.err
+		}
+		r.rest, r.err = r.next()
+	}
+	n := copy(p, r.rest)
+	r.rest = r.rest[n:]
+	return n, nil
+}
+
+// Upload sends r over a client stream and returns the reply.
+func Upload[Chunk, Reply any](r io.Reader, wrap func([]byte) *Chunk, stream interface {
+	Send(*Chunk) error
+	CloseAndRecv() (*Reply, error)
+},
+) (*Reply, error) {
+	err := Send(r, func(piece []byte) error { return stream.Send(wrap(piece)) })
+	if err != nil && !errors.Is(err, io.EOF) { // Send's EOF means that the reply has the real error
+		return nil, err
+	}
+	return stream.CloseAndRecv()
+}

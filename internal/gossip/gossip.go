@@ -1,0 +1,98 @@
+// Package gossip tells a node who else is there, through memberlist. What it says is a hint, good
+// for finding servers and for showing health; nothing is decided on it.
+package gossip
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"log/slog"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+
+	"holdco/internal/node"
+	"holdco/internal/pki"
+)
+
+const (
+	rejoinEvery  = 10 * time.Second
+	leaveTimeout = 300 * time.Millisecond
+)
+
+// Pool is this node's part in the gossip.
+type Pool struct {
+	list *memberlist.Memberlist
+	log  *slog.Logger
+}
+
+// Start gossips, encrypted, on ports. address is where others reach this node's mTLS port.
+func Start(self pki.Peer, address string, key []byte, ports *node.Ports, logger *slog.Logger) (*Pool, error) {
+	advertise, err := net.ResolveTCPAddr("tcp", after(address))
+	if err != nil {
+		return nil, fmt.Errorf("can't resolve this node's own address: %w; check --advertise", err)
+	}
+	config := memberlist.DefaultLANConfig()
+	config.Name, config.SecretKey = self.String(), key
+	config.Transport = newTransport(ports, advertise)
+	config.DeadNodeReclaimTime = time.Nanosecond // a node that comes back may have a new address
+	config.Logger = log.New(slog.NewLogLogger(logger.Handler(), slog.LevelDebug).Writer(), "", 0)
+	list, err := memberlist.Create(config)
+	if err != nil {
+		return nil, fmt.Errorf("starting gossip: %w", err)
+	}
+	return &Pool{list: list, log: logger}, nil
+}
+
+// after turns the address of an mTLS port into that of the gossip beside it.
+func after(address string) string {
+	host, port, _ := net.SplitHostPort(address)
+	number, _ := strconv.Atoi(port)
+	return net.JoinHostPort(host, strconv.Itoa(number+1))
+}
+
+// Stay keeps this node in touch with the servers that known returns, until ctx ends.
+func (p *Pool) Stay(ctx context.Context, known func() []string) {
+	for {
+		heard := p.Servers()
+		for _, server := range known() {
+			if slices.Contains(heard, server) {
+				continue
+			}
+			if _, err := p.list.Join([]string{after(server)}); err != nil {
+				p.log.Debug("no gossip with a server", "address", server, "error", err)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(rejoinEvery):
+		}
+	}
+}
+
+// Alive reports whether gossip has peer as alive.
+func (p *Pool) Alive(peer pki.Peer) bool {
+	return slices.ContainsFunc(p.list.Members(), func(m *memberlist.Node) bool { return m.Name == peer.String() })
+}
+
+// Servers returns the mTLS addresses of the servers that are alive.
+func (p *Pool) Servers() []string {
+	var servers []string
+	for _, m := range p.list.Members() {
+		if strings.HasPrefix(m.Name, pki.Server+"/") {
+			servers = append(servers, net.JoinHostPort(m.Addr.String(), strconv.Itoa(int(m.Port)-1)))
+		}
+	}
+	return servers
+}
+
+// Close says goodbye and stops.
+func (p *Pool) Close() error {
+	_ = p.list.Leave(leaveTimeout) // unheard, the others find out by probing
+	return p.list.Shutdown()
+}

@@ -1,0 +1,50 @@
+package node
+
+import (
+	"cmp"
+	"os"
+	"strings"
+
+	"holdco/internal/names"
+	"holdco/internal/pki"
+)
+
+// Settings are a node's flags. An empty one is not set.
+type Settings struct {
+	Name      string `json:"name,omitempty"      yaml:"name"`
+	Listen    string `json:"listen,omitempty"    yaml:"listen"`
+	Advertise string `json:"advertise,omitempty" yaml:"advertise"`
+	HTTP      string `json:"http,omitempty"      yaml:"http"`
+
+	// For servers.
+	Site       string `json:"site,omitempty"        yaml:"site"`
+	SiteDomain string `json:"site_domain,omitempty" yaml:"site_domain"`
+
+	// For agents.
+	Driver string            `json:"driver,omitempty" yaml:"driver"`
+	Labels map[string]string `json:"labels,omitempty" yaml:"labels"`
+}
+
+// Or fills what s leaves unset from other.
+func (s Settings) Or(other Settings) Settings {
+	if s.Labels == nil {
+		s.Labels = other.Labels
+	}
+	return Settings{
+		Name: cmp.Or(s.Name, other.Name), Listen: cmp.Or(s.Listen, other.Listen),
+		Advertise: cmp.Or(s.Advertise, other.Advertise), HTTP: cmp.Or(s.HTTP, other.HTTP),
+		Site: cmp.Or(s.Site, other.Site), SiteDomain: cmp.Or(s.SiteDomain, other.SiteDomain),
+		Driver: cmp.Or(s.Driver, other.Driver), Labels: s.Labels,
+	}
+}
+
+// Defaults are chosen so that a server and an agent can share a machine.
+func Defaults(role string) Settings {
+	host, _ := os.Hostname() // without one, the role serves as the name
+	short, _, _ := strings.Cut(host, ".")
+	name := names.From(short, role)
+	if role == pki.Server {
+		return Settings{Name: name, Listen: ":7400", HTTP: "127.0.0.1:7480", Site: "127.0.0.1:8080", SiteDomain: "localhost"}
+	}
+	return Settings{Name: name, Listen: ":7410", HTTP: "127.0.0.1:7490"}
+}

@@ -1,0 +1,108 @@
+// Package pki is the cluster's certificate authority and the TLS that rests on it. A peer is known
+// by the role and name in its certificate, never by its address. The package touches no files.
+package pki
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// The roles that a certificate can have.
+const (
+	Server = "server"
+	Agent  = "agent"
+)
+
+const (
+	lifetime = 10 * 365 * 24 * time.Hour
+	// backdate lets a node with a slow clock accept a certificate that was made a moment ago.
+	backdate = 24 * time.Hour
+)
+
+// Peer is who a certificate says its holder is.
+type Peer struct{ Role, Name string }
+
+func (p Peer) String() string { return p.Role + "/" + p.Name }
+
+// PeerOf reads a certificate, which must already have been verified.
+func PeerOf(cert *x509.Certificate) Peer {
+	if len(cert.Subject.OrganizationalUnit) != 1 {
+		return Peer{}
+	}
+	return Peer{Role: cert.Subject.OrganizationalUnit[0], Name: cert.Subject.CommonName}
+}
+
+// Identity is a node's keys and certificates, the latter in DER.
+type Identity struct {
+	Key         ed25519.PrivateKey `json:"key"`
+	Certificate []byte             `json:"certificate,omitempty"`
+	CA          []byte             `json:"ca,omitempty"`
+	GossipKey   []byte             `json:"gossip_key,omitempty"`
+	// Only servers hold these two. SealKey encrypts secrets, and is what keeps them out of the log.
+	CAKey   ed25519.PrivateKey `json:"ca_key,omitempty"`
+	SealKey []byte             `json:"seal_key,omitempty"`
+}
+
+// NewIdentity returns a key with no certificate yet.
+func NewIdentity() *Identity {
+	return &Identity{Key: ed25519.NewKeyFromSeed(random(ed25519.SeedSize))}
+}
+
+func random(n int) []byte {
+	b := make([]byte, n)
+	rand.Read(b)
+	return b
+}
+
+// NewCluster makes a CA and returns the identity of its first server.
+func NewCluster(name string) (*Identity, error) {
+	id := NewIdentity()
+	id.CAKey, id.GossipKey, id.SealKey = ed25519.NewKeyFromSeed(random(ed25519.SeedSize)), random(32), random(32)
+	ca := template(pkix.Name{CommonName: "Holdco cluster CA"})
+	ca.IsCA, ca.MaxPathLenZero, ca.KeyUsage = true, true, x509.KeyUsageCertSign
+	var err error
+	if id.CA, err = x509.CreateCertificate(rand.Reader, ca, ca, id.CAKey.Public(), id.CAKey); err != nil {
+		return nil, err
+	}
+	id.Certificate, err = id.Issue(Peer{Server, name}, id.PublicKey())
+	return id, err
+}
+
+func template(subject pkix.Name) *x509.Certificate {
+	now := time.Now()
+	return &x509.Certificate{Subject: subject, NotBefore: now.Add(-backdate), NotAfter: now.Add(lifetime), BasicConstraintsValid: true}
+}
+
+// PublicKey returns the key that Issue certifies.
+func (id *Identity) PublicKey() []byte { return id.Key.Public().(ed25519.PublicKey) }
+
+// Issue certifies that an Ed25519 public key is peer's. Only a server's identity can.
+func (id *Identity) Issue(peer Peer, publicKey []byte) ([]byte, error) {
+	if len(publicKey) != ed25519.PublicKeySize {
+		return nil, errors.New("the public key is not an Ed25519 key")
+	}
+	ca, err := x509.ParseCertificate(id.CA)
+	if err != nil {
+		return nil, fmt.Errorf("reading the CA's certificate: %w", err)
+	}
+	leaf := template(pkix.Name{OrganizationalUnit: []string{peer.Role}, CommonName: peer.Name})
+	leaf.KeyUsage = x509.KeyUsageDigitalSignature
+	leaf.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
+	return x509.CreateCertificate(rand.Reader, leaf, ca, ed25519.PublicKey(publicKey), id.CAKey)
+}
+
+// Pin is the hash of the CA's certificate, as tokens carry it.
+func (id *Identity) Pin() [sha256.Size]byte { return sha256.Sum256(id.CA) }
+
+// ClusterID names the cluster after its CA.
+func (id *Identity) ClusterID() string {
+	pin := id.Pin()
+	return hex.EncodeToString(pin[:8])
+}

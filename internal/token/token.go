@@ -1,0 +1,73 @@
+// Package token reads and writes the text of join tokens and API tokens. A token carries all that
+// its holder needs: where the servers are, which CA to trust, and a secret. It decides nothing;
+// the role in the text only makes errors clear, and servers go by what they stored.
+package token
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"hash/crc32"
+	"strings"
+)
+
+const prefix = "holdco1" // the digit is the format's version
+
+// SecretSize is the length of a token's secret.
+const SecretSize = 24
+
+// Token is a parsed token.
+type Token struct {
+	Role    string
+	CA      [sha256.Size]byte // the hash of the CA's certificate
+	Secret  [SecretSize]byte
+	Servers []string
+}
+
+var (
+	errNotToken = errors.New("that is not a Holdco token, which starts with " + prefix + "_; make one with `holdco token create --role ROLE` on a server")
+	errDamaged  = errors.New("the token is damaged, most likely cut short when it was copied; copy it again as one line")
+)
+
+// Encode returns the token's text. It has a checksum so that a bad copy is told from a wrong token.
+func (t Token) Encode() string {
+	body := append(append(t.CA[:], t.Secret[:]...), strings.Join(t.Servers, ",")...)
+	body = binary.BigEndian.AppendUint32(body, checksum(t.Role, body))
+	return prefix + "_" + t.Role + "_" + base64.RawURLEncoding.EncodeToString(body)
+}
+
+func checksum(role string, body []byte) uint32 {
+	return crc32.Update(crc32.ChecksumIEEE([]byte(role)), crc32.IEEETable, body)
+}
+
+// Parse reads what Encode wrote. Its errors never quote the text.
+func Parse(text string) (Token, error) {
+	parts := strings.SplitN(strings.TrimSpace(text), "_", 3)
+	if parts[0] != prefix {
+		return Token{}, errNotToken
+	}
+	if len(parts) != 3 {
+		return Token{}, errDamaged
+	}
+	t := Token{Role: parts[1]}
+	raw, err := base64.RawURLEncoding.Strict().DecodeString(parts[2])
+	if err != nil || len(raw) < sha256.Size+SecretSize+crc32.Size {
+		return Token{}, errDamaged
+	}
+	body, sum := raw[:len(raw)-crc32.Size], raw[len(raw)-crc32.Size:]
+	if checksum(t.Role, body) != binary.BigEndian.Uint32(sum) {
+		return Token{}, errDamaged
+	}
+	body = body[copy(t.CA[:], body):]
+	body = body[copy(t.Secret[:], body):]
+	t.Servers = strings.FieldsFunc(string(body), func(r rune) bool { return r == ',' })
+	return t, nil
+}
+
+// ID is what a token with this secret is stored under. The secret itself is never stored.
+func ID(secret []byte) string {
+	sum := sha256.Sum256(secret)
+	return hex.EncodeToString(sum[:])
+}

@@ -1,0 +1,145 @@
+package scheduler
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"holdco/api"
+	"holdco/internal/wire"
+)
+
+// obstacle is why a sandbox can't go on a host. The higher, the nearer it came to fitting.
+type obstacle int
+
+const (
+	none obstacle = iota
+	hostDown
+	noBoundary
+	wrongImage
+	wrongArch
+	unenforced
+	tooLarge
+	full
+)
+
+// option is one way to run a sandbox: a host and one of its drivers.
+type option struct {
+	host       *load
+	driver     *api.Driver
+	obstacle   obstacle
+	mismatch   int // 0 for the boundary asked for, 1 for a stronger one, 2 for a weaker
+	unenforced []string
+}
+
+// boundaries are in order of strength.
+var boundaries = []string{"namespace", "gvisor", "vm"}
+
+func isolationOf(p *api.Profile) string { return cmp.Or(p.GetIsolation(), "vm") }
+
+func options(host *load, sandbox *wire.Sandbox) []option {
+	if host.GetState() != wire.Ready {
+		return []option{{host: host, obstacle: hostDown}}
+	}
+	if len(host.GetDrivers()) == 0 {
+		return []option{{host: host, obstacle: noBoundary}}
+	}
+	all := make([]option, len(host.GetDrivers()))
+	for i, driver := range host.GetDrivers() {
+		all[i] = try(host, driver, sandbox)
+	}
+	return all
+}
+
+func try(host *load, driver *api.Driver, sandbox *wire.Sandbox) option {
+	profile := sandbox.GetInfo().GetProfile()
+	o := option{host: host, driver: driver, unenforced: missing(driver, sandbox)}
+	strength := slices.Index(boundaries, driver.GetIsolation()) - slices.Index(boundaries, isolationOf(profile))
+	if strength > 0 {
+		o.mismatch = 1
+	} else if strength < 0 {
+		o.mismatch = 2
+	}
+	need, capacity := reserve(profile, driver.GetIsolation()), amountOf(host.GetCapacity())
+	switch {
+	case strength < 0 && !driver.GetLenient():
+		o.obstacle = noBoundary
+	case !slices.Contains(driver.GetImages(), imageKind(sandbox)):
+		o.obstacle = wrongImage
+	case sandbox.GetImage() != nil && sandbox.GetImage().GetArch() != host.GetArch():
+		o.obstacle = wrongArch
+	case len(o.unenforced) > 0 && !driver.GetLenient():
+		o.obstacle = unenforced
+	case need.exceeds(capacity) != "":
+		o.obstacle = tooLarge
+	case need.plus(host.reserved).exceeds(capacity) != "":
+		o.obstacle = full
+	}
+	return o
+}
+
+func imageKind(sandbox *wire.Sandbox) string {
+	if sandbox.GetImage() == nil {
+		return wire.HostImage
+	}
+	return "built"
+}
+
+// missing lists the limits and kinds of rule that the sandbox has and the driver would ignore.
+func missing(driver *api.Driver, sandbox *wire.Sandbox) []string {
+	profile, wiring := sandbox.GetInfo().GetProfile(), sandbox.GetWiring()
+	rules := slices.Concat(profile.GetRules(), wiring.GetRules(), wiring.GetRoleRules())
+	var names []string
+	need := func(name string, asked bool) {
+		if asked && !slices.Contains(driver.GetEnforces(), name) {
+			names = append(names, name)
+		}
+	}
+	need("cpus", profile.GetCpus() > 0)
+	need("memory", profile.GetMemory() > 0)
+	need("disk", profile.GetDisk() > 0)
+	need("pids", profile.GetPids() > 0)
+	need("exec", slices.ContainsFunc(rules, func(r *api.Rule) bool { return r.GetExec() != "" }))
+	need("fs", slices.ContainsFunc(rules, func(r *api.Rule) bool { return r.GetFs() != "" }))
+	return names
+}
+
+// amount counts CPUs in thousandths, so that sums are exact.
+type amount struct{ milliCPUs, memory, disk int64 }
+
+func amountOf(r *api.Resources) amount {
+	return amount{int64(math.Round(r.GetCpus() * 1000)), r.GetMemory(), r.GetDisk()}
+}
+
+func (a amount) plus(b amount) amount {
+	return amount{a.milliCPUs + b.milliCPUs, a.memory + b.memory, a.disk + b.disk}
+}
+
+// exceeds names the first resource of which a is more than b.
+func (a amount) exceeds(b amount) string {
+	switch {
+	case a.memory > b.memory:
+		return "memory"
+	case a.milliCPUs > b.milliCPUs:
+		return "cpus"
+	case a.disk > b.disk:
+		return "disk"
+	}
+	return ""
+}
+
+// What placement counts where a profile reserves nothing itself. CPU is shared, and disks are sparse.
+const (
+	smallMemory = 32 << 20
+	smallDisk   = 64 << 20
+	vmMemory    = 512 << 20
+)
+
+func reserve(p *api.Profile, isolation string) amount {
+	asked := amountOf(p.GetReserve())
+	memory := int64(smallMemory)
+	if isolation == "vm" {
+		memory = cmp.Or(p.GetMemory(), vmMemory)
+	}
+	return amount{asked.milliCPUs, cmp.Or(asked.memory, memory), cmp.Or(asked.disk, smallDisk)}
+}
