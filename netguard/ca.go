@@ -1,0 +1,132 @@
+package netguard
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/google/renameio/v2"
+)
+
+const (
+	caFile       = "netguard-ca.pem"
+	caLifetime   = 20 * 365 * 24 * time.Hour
+	leafLifetime = 30 * 24 * time.Hour
+	leafReuse    = 24 * time.Hour
+	maxLeaves    = 4096
+	// A guest's clock may be slow: a VM that was paused, or one that has just booted with none.
+	backdate = 300 * 24 * time.Hour
+)
+
+// CA signs the certificates that guests see where netguard ends TLS. Only guests trust it.
+type CA struct {
+	root    tls.Certificate
+	leafKey *ecdsa.PrivateKey
+
+	mu     sync.Mutex
+	leaves map[string]*tls.Certificate
+}
+
+// LoadOrCreateCA returns the CA that is kept in dir, making it the first time. It never replaces
+// one that it can't read, because every running sandbox trusts that one alone.
+func LoadOrCreateCA(dir string) (*CA, error) {
+	path := filepath.Join(dir, caFile)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		text, err = createCA(path)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("netguard's CA: %w", err)
+	}
+	ca := &CA{leaves: map[string]*tls.Certificate{}}
+	if ca.root, err = tls.X509KeyPair(text, text); err != nil {
+		return nil, fmt.Errorf("%s is damaged (%w); restore it, or remove it and create this host's sandboxes again", path, err)
+	}
+	if ca.leafKey, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
+		return nil, err
+	}
+	return ca, nil
+}
+
+// createCA keeps key and certificate in one file, so that a crash can't leave one without the other.
+func createCA(path string) ([]byte, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	template := &x509.Certificate{
+		Subject:   pkix.Name{Organization: []string{"Holdco"}, CommonName: "Holdco netguard " + rand.Text()[:8]},
+		NotBefore: time.Unix(0, 0), NotAfter: time.Now().Add(caLifetime),
+		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
+		IsCA:     true, BasicConstraintsValid: true, MaxPathLenZero: true,
+	}
+	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		return nil, err
+	}
+	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	text := append(certificatePEM(cert), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})...)
+	return text, renameio.WriteFile(path, text, 0o600)
+}
+
+func certificatePEM(der []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+}
+
+// PEM returns the certificate for guests to trust.
+func (ca *CA) PEM() []byte { return certificatePEM(ca.root.Leaf.Raw) }
+
+// leaf returns a certificate for a canonical name or an address.
+func (ca *CA) leaf(host string) (*tls.Certificate, error) {
+	now := time.Now()
+	ca.mu.Lock()
+	cached := ca.leaves[host]
+	ca.mu.Unlock()
+	if cached != nil && cached.Leaf.NotAfter.Sub(now) > leafLifetime-leafReuse {
+		return cached, nil
+	}
+	template := &x509.Certificate{
+		Subject:   pkix.Name{Organization: []string{"Holdco netguard"}},
+		NotBefore: now.Add(-backdate), NotAfter: now.Add(leafLifetime),
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		BasicConstraintsValid: true,
+	}
+	if ip := net.ParseIP(host); ip != nil {
+		template.IPAddresses = []net.IP{ip}
+	} else {
+		template.DNSNames = []string{host}
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, ca.root.Leaf, ca.leafKey.Public(), ca.root.PrivateKey)
+	if err != nil {
+		return nil, err
+	}
+	leaf := &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: ca.leafKey}
+	if leaf.Leaf, err = x509.ParseCertificate(der); err != nil {
+		return nil, err
+	}
+	ca.mu.Lock()
+	defer ca.mu.Unlock()
+	if len(ca.leaves) >= maxLeaves {
+		clear(ca.leaves)
+	}
+	ca.leaves[host] = leaf
+	return leaf, nil
+}

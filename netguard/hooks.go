@@ -1,0 +1,54 @@
+package netguard
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"net"
+)
+
+// Hooks join one link to the rest of the host. They are called from many goroutines, with no lock
+// held, so a hook may call Update. Any of them may be nil.
+type Hooks struct {
+	// Record takes each decision. The values fit structpb, and none holds a secret.
+	Record func(kind string, detail map[string]any)
+	// Ask is called where the policy says ask, before the failure reaches the guest. The port of a
+	// lookup is 0.
+	Ask func(host string, port int)
+	// Route connects to a routed service. ctx covers the connecting, and lasts as long as the
+	// connection is in use.
+	Route func(ctx context.Context, r Route) (Upstream, error)
+	Meter Meter
+}
+
+// Upstream is a connection to a routed service.
+type Upstream struct {
+	Conn net.Conn
+	// Roots verifies TLS on Conn where netguard intercepts.
+	Roots *x509.CertPool
+}
+
+// Meter keeps the account of a sandbox's model requests.
+type Meter interface {
+	// Admit comes before a request is forwarded; an error refuses it. estimate is the number of
+	// tokens to charge if the request is never settled.
+	Admit(ctx context.Context, id string, estimate int64) error
+	// Settle follows each admission, and returns before the guest sees the end of the reply. The
+	// guest hanging up doesn't end ctx.
+	Settle(ctx context.Context, id string, u Usage) error
+}
+
+// ErrBudgetSpent, wrapped in an error from Admit, makes the refusal a 402 with that error's words.
+var ErrBudgetSpent = errors.New("the budget is spent")
+
+// Usage is what one model request cost. Input leaves out the tokens written to or read from a cache.
+type Usage struct {
+	Input, CacheWrite, CacheRead, Output int64
+	// Estimated marks counts that the provider didn't give in full.
+	Estimated bool
+	// Status is the provider's HTTP status, or 0 if it gave none. Failure is its words, or netguard's.
+	Status  int
+	Failure string
+	// Model and Provider are who answered, as far as the reply says.
+	Model, Provider string
+}
