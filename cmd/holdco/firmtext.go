@@ -1,0 +1,77 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"holdco/api"
+	"holdco/internal/termtext"
+)
+
+const scriptedNotice = "scripted: a playbook stands in for the model, so this run says nothing of how a model behaves"
+
+// printFirm prints a firm for people. It always says if the run was scripted, and what held the workers.
+func printFirm(w io.Writer, firm *api.Firm) {
+	var models, boundaries []string
+	var estimated int64
+	for _, worker := range firm.Workers {
+		models = append(models, worker.Model)
+		boundaries = append(boundaries, boundary(worker.Isolation))
+		estimated += worker.TokensEstimated
+	}
+	model := distinct(models, ", ")
+	if firm.Scripted {
+		model = strings.TrimSpace(model + " (" + scriptedNotice + ")")
+	}
+	tokens := fmt.Sprintf("%s spent of %s approved", humanize.Comma(firm.TokensSpent), humanize.Comma(firm.Budget))
+	if estimated > 0 {
+		tokens += fmt.Sprintf(" (%s of the spend is estimated)", humanize.Comma(estimated))
+	}
+	printFields(w, []field{
+		{"Firm", firm.Name}, {"Company", firm.Company}, {"State", firm.State}, {"Outcome", firm.Outcome}, {"Reason", firm.Reason},
+		{"Model", model}, {"Boundary", distinct(boundaries, "; ")}, {"Tokens", tokens},
+		{"Started", dateTime(firm.StartedAt)}, {"Took", runTime(firm)}, {"Site", firm.SiteUrl}, {"Board pack", firm.BoardPack},
+	})
+	if len(firm.Workers) > 0 {
+		fmt.Fprintln(w)
+		printTable(w, firm.Workers, "WORKER ROLE STATE HOST DRIVER TOKENS", func(worker *api.Worker) []string {
+			return []string{worker.Name, worker.Role, worker.State, worker.Host, worker.Driver, humanize.Comma(worker.TokensSpent)}
+		})
+	}
+}
+
+// boundary says what an isolation means, so that nobody takes a weaker one for a VM.
+func boundary(isolation string) string {
+	return cmp.Or(map[string]string{
+		"vm":        "vm (a microVM with its own kernel)",
+		"gvisor":    "gvisor (a kernel in user space; weaker than a VM)",
+		"namespace": "namespace (shares the host's kernel; weaker than a VM)",
+	}[isolation], isolation)
+}
+
+func distinct(values []string, separator string) string {
+	values = slices.Compact(slices.Sorted(slices.Values(values)))
+	return strings.Join(slices.DeleteFunc(values, func(s string) bool { return s == "" }), separator)
+}
+
+func runTime(firm *api.Firm) string {
+	if firm.StartedAt == nil || firm.EndedAt == nil {
+		return ""
+	}
+	return firm.EndedAt.AsTime().Sub(firm.StartedAt.AsTime()).Round(100 * time.Millisecond).String()
+}
+
+// printMail marks every line of the body, so that none can pass for a header or another mail.
+func printMail(w io.Writer, mail *api.Mail) {
+	printFields(w, []field{
+		{"Mail", mail.Id}, {"Date", dateTime(mail.Time)}, {"From", mail.From}, {"To", strings.Join(mail.To, ", ")},
+		{"Cc", strings.Join(mail.Cc, ", ")}, {"Subject", mail.Subject}, {"Files", strings.Join(mail.Files, ", ")},
+	})
+	fmt.Fprintf(w, "  | %s\n", indent(termtext.Block(mail.Body), "  | "))
+}

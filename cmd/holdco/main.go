@@ -1,0 +1,170 @@
+// Holdco runs simulated firms of AI workers in sandboxes. This package is its flags, its wiring and
+// what it prints; it never decides anything that the API would not decide for another client.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"holdco/internal/termtext"
+	"holdco/internal/usage"
+	"holdco/internal/yamlfile"
+)
+
+const (
+	exitDone   = 0
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// commands makes the top-level commands. Each file adds its own in init.
+var commands []func() *cobra.Command
+
+func main() {
+	os.Exit(execute(untilSignal(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// untilSignal returns a context that ends when the user or the system asks the process to stop.
+func untilSignal() context.Context {
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
+	// A later signal kills. Not one that follows at once: make and timeout pass on what the
+	// process group got already, and that must not cut the cleanup short.
+	context.AfterFunc(ctx, func() { time.AfterFunc(3*time.Second, stop) })
+	return ctx
+}
+
+// execute runs one command line and returns its exit status.
+func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := rootCommand()
+	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	started := false
+	prepare(root, &started)
+
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitDone
+	}
+	if !started {
+		err = usage.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	}
+	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx)) || status.Code(err) == codes.Canceled) {
+		err = errors.New("interrupted")
+	}
+	fmt.Fprintln(stderr, "holdco:", indent(termtext.Block(errorText(err)), "  "))
+	return exitStatus(err)
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "holdco",
+		Short: "Run simulated firms of AI workers, each in a sandbox of its own",
+		Long: `Holdco runs simulated firms of AI workers, each in a sandbox of its own.
+
+To see one at work, with no API key, run "holdco demo". To run your own, start
+"holdco dev", and then "holdco firm start FILE --wait" in another terminal.
+
+Commands find their cluster through --data-dir, or HOLDCO_TOKEN and HOLDCO_ADDR,
+or else a "holdco dev" or a server in its default folder.`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().Bool("json", false, "print JSON")
+	root.PersistentFlags().String("data-dir", "", "the node's data `folder` (or HOLDCO_DATA_DIR)")
+	for _, command := range commands {
+		root.AddCommand(command())
+	}
+	return root
+}
+
+// prepare tells wrong calls from failures. Cobra's own errors have no type, but they all come
+// before a command starts.
+func prepare(cmd *cobra.Command, started *bool) {
+	if !cmd.Runnable() {
+		// Left alone, cobra answers an unknown word after a group with its help and status 0.
+		cmd.Args = noSuchCommand
+		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		cmd.SuggestionsMinimumDistance = 2
+	}
+	if run := cmd.RunE; run != nil {
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			*started = true
+			return run(cmd, args)
+		}
+	}
+	for _, sub := range cmd.Commands() {
+		prepare(sub, started)
+	}
+}
+
+func noSuchCommand(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+		return fmt.Errorf("there is no command %.40q (did you mean %q?)", args[0], near[0])
+	}
+	return fmt.Errorf("there is no command %.40q", args[0])
+}
+
+// group returns a command that only holds others.
+func group(name, short string, subcommands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short}
+	cmd.AddCommand(subcommands...)
+	return cmd
+}
+
+// takes requires exactly the named arguments. Its errors never quote one, which may be a secret.
+func takes(names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) < len(names):
+			return fmt.Errorf("%s is missing", names[len(args)])
+		case len(args) > 0 && len(names) == 0:
+			return errors.New("this command takes no arguments")
+		case len(args) > len(names):
+			return fmt.Errorf("this command takes only %s", strings.Join(names, " and "))
+		}
+		return nil
+	}
+}
+
+type statusError interface {
+	error
+	GRPCStatus() *status.Status
+}
+
+// errorText is err's text without gRPC's framing.
+func errorText(err error) string {
+	if inner, ok := errors.AsType[statusError](err); ok {
+		return strings.Replace(err.Error(), inner.Error(), inner.GRPCStatus().Message(), 1)
+	}
+	return err.Error()
+}
+
+func exitStatus(err error) int {
+	_, wrongCall := errors.AsType[usage.Error](err)
+	_, badFile := errors.AsType[*yamlfile.Error](err)
+	if wrongCall || badFile || status.Code(err) == codes.InvalidArgument {
+		return exitUsage
+	}
+	return exitFailed
+}

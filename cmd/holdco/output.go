@@ -1,0 +1,125 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/internal/apijson"
+	"holdco/internal/termtext"
+)
+
+func wantJSON(cmd *cobra.Command) bool {
+	want, _ := cmd.Flags().GetBool("json") // the root defines it for every command
+	return want
+}
+
+// printJSON writes the one document of --json to standard output.
+func printJSON(value any) error { return writeJSON(os.Stdout, value) }
+
+func writeJSON(w io.Writer, value any) error {
+	compact, err := apijson.Marshal(value)
+	if err != nil {
+		return err
+	}
+	var out bytes.Buffer
+	if err := json.Indent(&out, termtext.JSON(compact), "", "  "); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(w, &out)
+	return err
+}
+
+func writeJSONLine(w io.Writer, value any) error {
+	line, err := apijson.Marshal(value)
+	if err == nil {
+		_, err = fmt.Fprintf(w, "%s\n", termtext.JSON(line))
+	}
+	return err
+}
+
+// show prints a command's result: value with --json, and else what text writes.
+func show(cmd *cobra.Command, value any, text func(io.Writer)) error {
+	if wantJSON(cmd) {
+		return writeJSON(cmd.OutOrStdout(), value)
+	}
+	var out bytes.Buffer
+	text(&out)
+	_, err := out.WriteTo(cmd.OutOrStdout())
+	return err
+}
+
+// showList prints a row for each item. none is said on standard error if there is no item.
+func showList[T any](cmd *cobra.Command, items []T, none, header string, row func(T) []string) error {
+	return show(cmd, items, func(w io.Writer) {
+		if len(items) == 0 {
+			note(cmd, "%s", none)
+			return
+		}
+		printTable(w, items, header, row)
+	})
+}
+
+func showRemoved(cmd *cobra.Command, kind, name string) error {
+	return show(cmd, map[string]any{"name": name, "removed": true}, func(w io.Writer) {
+		fmt.Fprintf(w, "Removed %s %s.\n", kind, termtext.Line(name))
+	})
+}
+
+// note tells a person of progress, apart from the result.
+func note(cmd *cobra.Command, format string, a ...any) {
+	fmt.Fprintln(cmd.ErrOrStderr(), termtext.Line(fmt.Sprintf(format, a...)))
+}
+
+// printTable aligns rows under header, whose titles are separated by spaces.
+func printTable[T any](w io.Writer, items []T, header string, row func(T) []string) {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, strings.ReplaceAll(header, " ", "\t"))
+	for _, item := range items {
+		var cells []string
+		for _, cell := range row(item) {
+			cells = append(cells, cmp.Or(termtext.Line(cell), "-"))
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	table.Flush()
+}
+
+type field struct{ label, value string }
+
+// printFields aligns labels and values, and leaves out those with no value.
+func printFields(w io.Writer, fields []field) {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, f := range fields {
+		if f.value != "" {
+			fmt.Fprintf(table, "%s:\t%s\n", f.label, termtext.Line(f.value))
+		}
+	}
+	table.Flush()
+}
+
+// indent puts prefix before every line of text but the first.
+func indent(text, prefix string) string {
+	return strings.ReplaceAll(strings.TrimRight(text, "\n"), "\n", "\n"+prefix)
+}
+
+func localTime(t *timestamppb.Timestamp, layout string) string {
+	if t == nil {
+		return ""
+	}
+	return t.AsTime().Local().Format(layout)
+}
+
+func dateTime(t *timestamppb.Timestamp) string { return localTime(t, time.DateTime) }
+
+func byteSize(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }
