@@ -1,0 +1,48 @@
+package image
+
+import (
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"holdco/deploy/images"
+	"holdco/internal/usage"
+)
+
+type recipe struct {
+	// Suite is a Debian release's code name.
+	Suite string `yaml:"suite"`
+	// Kernel is a metapackage that depends on one kernel.
+	Kernel   string   `yaml:"kernel"`
+	Packages []string `yaml:"packages"`
+}
+
+// Recipes returns the names that Build takes.
+func Recipes() []string {
+	names, _ := fs.Glob(images.Recipes, "*.yaml") // fails only on a bad pattern
+	for i, name := range names {
+		names[i] = strings.TrimSuffix(name, ".yaml")
+	}
+	return names
+}
+
+func loadRecipe(name string) (*recipe, error) {
+	if !slices.Contains(Recipes(), name) {
+		return nil, usage.Errorf("there is no image recipe %.100q; choose from: %s", name, strings.Join(Recipes(), ", "))
+	}
+	file, err := images.Recipes.Open(name + ".yaml")
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	var r recipe
+	decoder := yaml.NewDecoder(file)
+	decoder.KnownFields(true)
+	if err := decoder.Decode(&r); err != nil {
+		return nil, fmt.Errorf("the recipe %s: %w", name, err)
+	}
+	return &r, nil
+}

@@ -1,0 +1,12 @@
+# A small Debian with what the builtin harness and a firm's git need.
+suite: bookworm
+kernel: linux-image-cloud-amd64
+packages:
+  - ca-certificates
+  - curl
+  - git
+  - iproute2
+  - kmod
+  - less
+  - mawk
+  - procps
