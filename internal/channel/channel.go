@@ -19,7 +19,12 @@ const (
 	GuestBinary = "/run/holdco/bin/holdco-guest"
 	// HostSocket is the Unix socket whose connections arrive at Client.Listener.
 	HostSocket = "/run/holdco/host.sock"
+	// HostRoots is the host's file of certificate authorities, in a sandbox that runs the host's programs.
+	HostRoots = "/run/holdco/roots.pem"
 )
+
+// InitThreads is how many threads init keeps where they count against the sandbox's limit on processes.
+const InitThreads = 16
 
 // VsockPort is where a VM's init listens for the channel.
 const VsockPort = 1024

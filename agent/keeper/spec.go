@@ -1,0 +1,99 @@
+// Package keeper runs one program in a jail, under a small process that outlives the agent.
+//
+// An agent without root can't enter a sandbox's namespaces again after a restart. So the keeper holds
+// them: it builds the jail's root folder and network, makes netguard's sockets, hands them to whoever
+// asks on its Unix socket, and keeps the end of the program's output. It is process 1 of a PID namespace
+// around the jail, so the kernel ends the whole sandbox with it.
+//
+// The keeper never interprets what the jailed program sends, and never maps the host's root into a jail.
+package keeper
+
+import "golang.org/x/sys/unix"
+
+// The commands of holdco-guest that must lead to Main and to JailMain.
+const (
+	Command     = "keeper"
+	JailCommand = "jail"
+)
+
+// Descriptors that the jailed program is given, if its Spec has Init.
+const (
+	// ChannelFD listens on ChannelSocket.
+	ChannelFD = 3
+	// RootFD is the jail's root folder, without the mounts in it. It is the only way to write there.
+	RootFD = 4
+)
+
+// ChannelSocket is the name that Dial takes to reach ChannelFD.
+const ChannelSocket = "keeper/channel.sock"
+
+// Spec describes a jail and the program in it.
+type Spec struct {
+	// Guest is the host's path of holdco-guest.
+	Guest string
+	// Dir is private to the sandbox. Start makes it if need be, and keeps its own files in Dir/keeper.
+	Dir string
+	// Tied ends the sandbox and removes Dir when this process ends.
+	Tied bool
+
+	// Args[0] is a full path in the jail. The program is process 1 there, with Env as its whole
+	// environment, no input, no capabilities and no way to gain any.
+	Args, Env []string
+	// User is the user and group that the program sees itself as. On the host it is the caller's own
+	// user or, if that is root, one that is drawn for this sandbox.
+	User int
+	// Init gives the program ChannelFD, RootFD and the capability to name its host, which it must not pass on.
+	Init bool
+	// Seccomp is a filter for the program. A VMM installs its own.
+	Seccomp []unix.SockFilter
+
+	// Root is all that the jail's read-only root folder holds, made in order, with the parents of each.
+	Root []Entry
+	// Tap gives the program capture.TapName to open, in a network namespace over which it has no
+	// capabilities. Otherwise it gets a network namespace with a configured veth.
+	Tap    bool
+	Limits Limits
+}
+
+// Limits bounds a jail. Zero asks for no limit, and one that Enforces does not list is ignored.
+type Limits struct {
+	CPUs float64
+	// Memory and Scratch are bytes. Scratch is shared by all the entries of that kind, and counts as memory.
+	Memory, Scratch int64
+	// Pids counts threads too.
+	Pids int64
+}
+
+// Entry is one path in a jail.
+type Entry struct {
+	Kind Kind
+	Path string
+	// Source is the host's path for a Bind or a Device, and the target of a Link.
+	Source string
+	// Writable applies to a Bind. If the caller is root, Source itself is given to the jail's user, who
+	// can otherwise read only what everyone can.
+	Writable bool
+	// Exec lets programs be run from a Bind or a Scratch.
+	Exec bool
+}
+
+// Kind says what an Entry is.
+type Kind int
+
+// The kinds of Entry.
+const (
+	// Bind shows a file or folder of the host.
+	Bind Kind = iota
+	// Device shows a device of the host, such as /dev/kvm.
+	Device
+	// Link is a symbolic link.
+	Link
+	// Scratch is a writable folder in memory.
+	Scratch
+	// Hidden covers a folder of an earlier Bind with an empty one.
+	Hidden
+	// Proc is the jail's own /proc, without the files that describe or control the host's kernel.
+	Proc
+	// Terminals is the jail's own /dev/pts.
+	Terminals
+)

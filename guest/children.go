@@ -1,0 +1,98 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// children starts and collects the processes of a sandbox. Process 1 inherits every orphan and must wait
+// for any child at all, which would take statuses away from os/exec. It also spends no thread on a child.
+type children struct {
+	oomScore *os.File
+	ownScore string
+
+	mu      sync.Mutex
+	waiting map[int]chan<- int
+}
+
+func newChildren() (*children, error) {
+	const path = "/proc/self/oom_score_adj"
+	own, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("init needs /proc: %w", err)
+	}
+	c := &children{ownScore: strings.TrimSpace(string(own)), waiting: map[int]chan<- int{}}
+	if c.oomScore, err = os.OpenFile(path, os.O_WRONLY, 0); err != nil {
+		return nil, err
+	}
+	// This closes init's memory and descriptors to commands of the same user, and that file to init.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return nil, os.NewSyscallError("prctl", err)
+	}
+	exits := make(chan os.Signal, 1)
+	signal.Notify(exits, unix.SIGCHLD)
+	go func() {
+		for range exits {
+			for c.collectOne() {
+			}
+		}
+	}()
+	return c, nil
+}
+
+// start returns the new process's id, and where its status will arrive.
+func (c *children) start(path string, args []string, attr *syscall.ProcAttr) (int, <-chan int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// A child inherits the score, so a shortage of memory ends commands before init. It is a preference:
+	// the command runs without it too.
+	_, _ = c.oomScore.WriteString("1000")
+	pid, err := syscall.ForkExec(path, args, attr)
+	_, _ = c.oomScore.WriteString(c.ownScore)
+	if err != nil {
+		return 0, nil, err
+	}
+	status := make(chan int, 1)
+	c.waiting[pid] = status
+	return pid, status, nil
+}
+
+func (c *children) collectOne() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var how unix.WaitStatus
+	pid, err := unix.Wait4(-1, &how, unix.WNOHANG|unix.WALL, nil)
+	if pid <= 0 {
+		return errors.Is(err, unix.EINTR)
+	}
+	if how.Stopped() {
+		// A process that asked to be traced by its parent. Init is no debugger.
+		_ = unix.Kill(pid, unix.SIGKILL)
+		return true
+	}
+	if status, ok := c.waiting[pid]; ok {
+		delete(c.waiting, pid)
+		if how.Signaled() {
+			status <- 128 + int(how.Signal())
+		} else {
+			status <- how.ExitStatus()
+		}
+	}
+	return true
+}
+
+// killGroup ends a command and the processes of its group, unless it was collected and its id is free again.
+func (c *children) killGroup(pid int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, ok := c.waiting[pid]; ok {
+		_ = unix.Kill(-pid, unix.SIGKILL) // fails only if all have ended
+	}
+}

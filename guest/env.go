@@ -1,0 +1,83 @@
+package guest
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"holdco/internal/channel"
+)
+
+func checkEnv(env []string) error {
+	for i, pair := range env {
+		// The entry itself is not shown: it may be a credential.
+		if strings.Index(pair, "=") < 1 || strings.Contains(pair, "\x00") {
+			return fmt.Errorf("entry %d of the environment is not of the form KEY=VALUE, or holds a zero byte", i+1)
+		}
+	}
+	return nil
+}
+
+// environment returns the defaults, overridden by Setup's, overridden by a command's own. Nothing of
+// init's own environment is in it.
+func (in *Init) environment(dir string, own []string) []string {
+	user := "worker"
+	if in.config.User == Root {
+		user = "root"
+	}
+	defaults := []string{
+		"PATH=" + filepath.Dir(channel.GuestBinary) + ":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+		"HOME=" + channel.Home, "USER=" + user, "LOGNAME=" + user, "PWD=" + dir, "LANG=C.UTF-8",
+		"SSL_CERT_FILE=" + bundlePath, "CURL_CA_BUNDLE=" + bundlePath, "GIT_SSL_CAINFO=" + bundlePath,
+		"REQUESTS_CA_BUNDLE=" + bundlePath, "PIP_CERT=" + bundlePath, "NODE_EXTRA_CA_CERTS=" + caPath,
+	}
+	in.mu.Lock()
+	all := slices.Concat(defaults, in.env, own)
+	in.mu.Unlock()
+	var env []string
+	place := map[string]int{}
+	for _, pair := range all {
+		key, _, _ := strings.Cut(pair, "=")
+		if i, ok := place[key]; ok {
+			env[i] = pair
+			continue
+		}
+		place[key] = len(env)
+		env = append(env, pair)
+	}
+	return env
+}
+
+// findProgram searches the PATH of env as a shell in dir would. It returns "" if nothing is found.
+func findProgram(name, dir string, env []string) string {
+	if strings.Contains(name, "/") {
+		return name
+	}
+	var found string
+	for _, pair := range env {
+		list, ok := strings.CutPrefix(pair, "PATH=")
+		if !ok {
+			continue
+		}
+		for _, folder := range filepath.SplitList(list) {
+			path := within(dir, filepath.Join(folder, name))
+			switch info, err := os.Stat(path); {
+			case err != nil || info.IsDir():
+			case info.Mode()&0o111 != 0:
+				return path
+			case found == "":
+				found = path // starting it will say what is wrong with it
+			}
+		}
+	}
+	return found
+}
+
+func within(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}

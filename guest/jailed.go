@@ -1,0 +1,72 @@
+package guest
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"runtime"
+	"sync"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"holdco/internal/channel"
+)
+
+// ServeJailed is the init of a sandbox that shares its host's kernel. It has inherited a listener for
+// channels and a writable hold on its root folder. Commands run as its own user, and get neither of those
+// nor its capability. It returns only if it fails.
+func ServeJailed(listenerFD, rootFD int) error {
+	unix.CloseOnExec(rootFD)
+	file := os.NewFile(uintptr(listenerFD), "channel")
+	l, err := net.FileListener(file)
+	if err != nil {
+		return fmt.Errorf("this command runs only as the init of a sandbox: %w", err)
+	}
+	file.Close()
+	if err := bequeathNothing(); err != nil {
+		return err
+	}
+	stockThreads()
+	in, err := New(Config{User: os.Getuid(), Writable: fmt.Sprint("/proc/self/fd/", rootFD), Roots: channel.HostRoots})
+	if err != nil {
+		return err
+	}
+	return in.Serve(l)
+}
+
+// bequeathNothing empties the inheritable capabilities of every thread, and with them the ambient ones.
+func bequeathNothing() error {
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var sets [2]unix.CapUserData
+	if err := unix.Capget(&header, &sets[0]); err != nil {
+		return os.NewSyscallError("capget", err)
+	}
+	sets[0].Inheritable, sets[1].Inheritable = 0, 0
+	_, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&sets[0])), 0)
+	if errno != 0 {
+		return fmt.Errorf("dropping capabilities: %w; build holdco-guest with CGO_ENABLED=0", errno)
+	}
+	return nil
+}
+
+// stockThreads makes the runtime start all the threads that init will need. It keeps idle ones, and
+// crashes if it can't start one, as it can't once a fork bomb has used up the sandbox's processes.
+func stockThreads() {
+	runtime.GOMAXPROCS(1)
+	var locked, released sync.WaitGroup
+	release := make(chan struct{})
+	for range channel.InitThreads - 4 { // the rest are the runtime's own
+		locked.Add(1)
+		released.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			locked.Done()
+			<-release
+		})
+	}
+	locked.Wait()
+	close(release)
+	released.Wait()
+}

@@ -1,0 +1,129 @@
+package guest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/renameio/v2"
+	"golang.org/x/sys/unix"
+
+	"holdco/internal/channel"
+	"holdco/internal/guestnet"
+)
+
+const (
+	bundlePath = "/etc/ssl/certs/ca-certificates.crt"
+	caPath     = "/run/holdco/ca.pem"
+	// caHeading parts the system's authorities from netguard's, so that a later Setup can replace it.
+	caHeading = "\n# Holdco's netguard\n"
+)
+
+var validHostname = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+
+// furnish makes what programs expect of any machine, and gives the sandbox an identity to start with.
+func (in *Init) furnish() error {
+	unix.Umask(0o022)
+	for _, dir := range []string{channel.Home, channel.Workspace} {
+		if err := os.MkdirAll(dir, 0o755); err != nil {
+			return err
+		}
+		if err := os.Lchown(dir, in.config.User, in.config.User); err != nil {
+			return err
+		}
+	}
+	tools := in.writable(filepath.Dir(channel.GuestBinary))
+	if err := os.MkdirAll(tools, 0o755); err != nil {
+		return err
+	}
+	if err := os.Symlink(channel.GuestBinary, filepath.Join(tools, "office")); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return errors.Join(
+		in.addLines("/etc/passwd", "root:x:0:0:root:"+channel.Home+":/bin/sh",
+			fmt.Sprintf("worker:x:%d:%[1]d:worker:%s:/bin/sh", Worker, channel.Home),
+			"nobody:x:65534:65534:nobody:/nonexistent:/bin/false"),
+		in.addLines("/etc/group", "root:x:0:", fmt.Sprintf("worker:x:%d:", Worker), "nogroup:x:65534:"),
+		in.addLines("/etc/nsswitch.conf", "passwd: files", "group: files", "hosts: files dns"),
+		in.write("/etc/resolv.conf", fmt.Appendf(nil, "nameserver %s\n", guestnet.Gateway)),
+		in.identify(channel.Setup{}),
+	)
+}
+
+// Setup implements channel.Guest.
+func (in *Init) Setup(s channel.Setup, now time.Time) error {
+	if in.config.SetClock {
+		spec := unix.NsecToTimespec(now.UnixNano())
+		if err := unix.ClockSettime(unix.CLOCK_REALTIME, &spec); err != nil {
+			return fmt.Errorf("setting the clock: %w", err)
+		}
+	}
+	return in.identify(s)
+}
+
+func (in *Init) identify(s channel.Setup) error {
+	if s.Hostname == "" {
+		s.Hostname = "sandbox"
+	}
+	if !validHostname.MatchString(s.Hostname) {
+		return fmt.Errorf("%.80q is not a host name; use up to 64 letters, digits, dots, hyphens and underscores", s.Hostname)
+	}
+	if err := checkEnv(s.Env); err != nil {
+		return err
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if err := errors.Join(
+		os.NewSyscallError("sethostname", unix.Sethostname([]byte(s.Hostname))),
+		in.write("/etc/hostname", []byte(s.Hostname+"\n")),
+		in.write("/etc/hosts", []byte("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 "+s.Hostname+"\n")),
+		in.trust(s.CA),
+	); err != nil {
+		return err
+	}
+	in.env = s.Env
+	return nil
+}
+
+func (in *Init) trust(ca []byte) error {
+	roots, err := os.ReadFile(in.config.Roots)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	roots, _, _ = bytes.Cut(roots, []byte(caHeading))
+	return errors.Join(in.write(caPath, ca), in.write(bundlePath, slices.Concat(roots, []byte(caHeading), ca)))
+}
+
+// addLines adds to a file each line whose name, the part before the first colon, it lacks.
+func (in *Init) addLines(path string, lines ...string) error {
+	old, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	text := string(old)
+	if text != "" && !strings.HasSuffix(text, "\n") {
+		text += "\n"
+	}
+	for _, line := range lines {
+		if name, _, _ := strings.Cut(line, ":"); !strings.Contains("\n"+text, "\n"+name+":") {
+			text += line + "\n"
+		}
+	}
+	return in.write(path, []byte(text))
+}
+
+// write replaces a file whole, since a command may be reading it.
+func (in *Init) write(path string, data []byte) error {
+	path = in.writable(path)
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return renameio.WriteFile(path, data, 0o644, renameio.WithTempDir(filepath.Dir(path)))
+}

@@ -1,0 +1,100 @@
+package guest
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"holdco/internal/channel"
+)
+
+// streams is the pipes of one command: input, output and errors.
+type streams struct{ ours, theirs [3]*os.File }
+
+func newStreams(user int) (*streams, error) {
+	s := &streams{}
+	for i := range s.ours {
+		r, w, err := os.Pipe()
+		if err == nil {
+			if s.ours[i], s.theirs[i] = r, w; i == 0 {
+				s.ours[i], s.theirs[i] = w, r
+			}
+			// Opening /dev/stdout checks who owns the pipe.
+			err = r.Chown(user, user)
+		}
+		if err != nil {
+			s.close()
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (s *streams) childFDs() []uintptr {
+	return []uintptr{s.theirs[0].Fd(), s.theirs[1].Fd(), s.theirs[2].Fd()}
+}
+
+func (s *streams) close() {
+	for i := range s.ours {
+		s.ours[i].Close()
+		s.theirs[i].Close()
+	}
+}
+
+// relay copies the streams of a command that has started. Call finish when it has exited: it returns once
+// all that the command wrote is passed on, without waiting for a child that still holds a pipe.
+func (s *streams) relay(cmd channel.Command) (finish func()) {
+	for _, f := range s.theirs {
+		f.Close()
+	}
+	stdin := s.ours[0]
+	go func() {
+		// Input that broke off must not look complete, so then the pipe stays open until the command is killed.
+		if _, err := io.Copy(stdin, cmd.Stdin); err == nil {
+			stdin.Close()
+		}
+	}()
+	var passed sync.WaitGroup
+	for i, to := range []io.Writer{cmd.Stdout, cmd.Stderr} {
+		from := s.ours[i+1]
+		passed.Add(1)
+		go func() {
+			defer from.Close()
+			passOutput(to, from)
+			passed.Done()
+			// A child that lives on would get SIGPIPE if no one read.
+			_ = from.SetReadDeadline(time.Time{})
+			_, _ = io.Copy(io.Discard, from)
+		}()
+	}
+	return func() {
+		stdin.Close()
+		for _, from := range s.ours[1:] {
+			_ = from.SetReadDeadline(time.Now()) // fails only if it has ended already
+		}
+		passed.Wait()
+	}
+}
+
+// passOutput copies until the pipe ends or its deadline comes, and then what the pipe holds at that moment.
+// An error in writing means that the host has gone, which ends the command too.
+func passOutput(to io.Writer, from *os.File) {
+	if _, err := io.Copy(to, from); !errors.Is(err, os.ErrDeadlineExceeded) {
+		return
+	}
+	raw, err := from.SyscallConn()
+	if err != nil {
+		return
+	}
+	_ = raw.Control(func(fd uintptr) {
+		held, _ := unix.IoctlGetInt(int(fd), unix.TIOCINQ)
+		buf := make([]byte, held)
+		if n, _ := unix.Read(int(fd), buf); n > 0 {
+			_, _ = to.Write(buf[:n])
+		}
+	})
+}

@@ -1,0 +1,82 @@
+// Package capture ends a sandbox's network card in netguard's two sockets. It works in the calling
+// process's network namespace, which must be one made for that sandbox alone. That namespace has no
+// uplink, so capture never lets a packet out: it only decides which ones netguard hears.
+package capture
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+
+	"github.com/vishvananda/netlink"
+
+	"holdco/internal/guestnet"
+)
+
+const (
+	relayPort = 15001
+	dnsPort   = 53
+)
+
+// Sockets is where a sandbox's traffic arrives.
+type Sockets struct {
+	// TCP gets every connection, those to port 53 too. SO_ORIGINAL_DST says where each was going.
+	TCP *net.TCPListener
+	// DNS gets every datagram to port 53.
+	DNS *net.UDPConn
+}
+
+// Close closes both sockets.
+func (s *Sockets) Close() error { return errors.Join(s.TCP.Close(), s.DNS.Close()) }
+
+// requireEmpty keeps a mistaken caller from rewriting the network of a real host.
+func requireEmpty() error {
+	routes, err := netlink.RouteList(nil, netlink.FAMILY_ALL)
+	if err != nil {
+		return fmt.Errorf("listing routes: %w", err)
+	}
+	if len(routes) > 0 {
+		return errors.New("capture needs a new network namespace, and this one has routes")
+	}
+	return nil
+}
+
+// capture makes the named link the sandbox's gateway.
+func capture(name string) (*Sockets, error) {
+	// Where this fails there is no IPv6, or nothing that listens on it.
+	_ = os.WriteFile("/proc/sys/net/ipv6/conf/"+name+"/disable_ipv6", []byte("1"), 0)
+	if err := redirect(); err != nil {
+		return nil, fmt.Errorf("installing the redirect: %w; the kernel needs nftables with NAT "+
+			"(as root: modprobe -a nf_tables nft_chain_nat nft_redir nft_reject_ipv4)", err)
+	}
+	if _, err := raise(&netlink.Handle{}, name, netip.PrefixFrom(guestnet.Gateway, guestnet.Guest.Bits())); err != nil {
+		return nil, err
+	}
+	tcp, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(guestnet.Gateway, relayPort)))
+	if err != nil {
+		return nil, err
+	}
+	dns, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(netip.AddrPortFrom(guestnet.Gateway, dnsPort)))
+	if err != nil {
+		tcp.Close()
+		return nil, err
+	}
+	return &Sockets{TCP: tcp, DNS: dns}, nil
+}
+
+// raise brings a link up, with an address if one is given.
+func raise(h *netlink.Handle, name string, addr netip.Prefix) (netlink.Link, error) {
+	link, err := h.LinkByName(name)
+	if err == nil && addr.IsValid() {
+		err = h.AddrAdd(link, &netlink.Addr{IPNet: &net.IPNet{IP: addr.Addr().AsSlice(), Mask: net.CIDRMask(addr.Bits(), 32)}})
+	}
+	if err == nil {
+		err = h.LinkSetUp(link)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("bringing up %s: %w", name, err)
+	}
+	return link, nil
+}

@@ -1,0 +1,95 @@
+package capture
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
+	"golang.org/x/sys/unix"
+
+	"holdco/internal/guestnet"
+)
+
+const (
+	// TapName is the device that Tap makes.
+	TapName = "tap0"
+
+	outerName = "sandbox0"
+	innerName = "eth0"
+)
+
+// gatewayMAC is the same everywhere, so that what a restored VM remembers of its gateway stays true.
+var gatewayMAC = net.HardwareAddr{0x06, 0x00, 0x64, 0x7f, 0x00, 0x01}
+
+// Veth gives the network namespace of process pid a card with its address and route, and captures it.
+func Veth(pid int) (*Sockets, error) {
+	if err := requireEmpty(); err != nil {
+		return nil, err
+	}
+	inner, err := netns.GetFromPid(pid)
+	if err != nil {
+		return nil, fmt.Errorf("opening the sandbox's network namespace: %w", err)
+	}
+	defer inner.Close()
+	attrs := netlink.NewLinkAttrs()
+	attrs.Name, attrs.HardwareAddr = outerName, gatewayMAC
+	pair := netlink.NewVeth(attrs)
+	pair.PeerName, pair.PeerNamespace = innerName, netlink.NsFd(inner)
+	if err := netlink.LinkAdd(pair); err != nil {
+		return nil, fmt.Errorf("making a veth pair: %w; the kernel needs its veth module (as root: modprobe veth)", err)
+	}
+	sockets, err := capture(outerName)
+	if err != nil {
+		return nil, err
+	}
+	if err := configureInner(inner); err != nil {
+		sockets.Close()
+		return nil, err
+	}
+	return sockets, nil
+}
+
+func configureInner(ns netns.NsHandle) error {
+	h, err := netlink.NewHandleAt(ns, unix.NETLINK_ROUTE)
+	if err != nil {
+		return fmt.Errorf("entering the sandbox's network namespace: %w", err)
+	}
+	defer h.Close()
+	if _, err := raise(h, "lo", netip.Prefix{}); err != nil {
+		return err
+	}
+	card, err := raise(h, innerName, guestnet.Guest)
+	if err != nil {
+		return err
+	}
+	if err := h.RouteAdd(&netlink.Route{LinkIndex: card.Attrs().Index, Gw: guestnet.Gateway.AsSlice()}); err != nil {
+		return fmt.Errorf("adding the sandbox's route: %w", err)
+	}
+	return nil
+}
+
+// Tap makes TapName, which the given user can open without any capability, and captures it.
+func Tap(uid, gid int) (*Sockets, error) {
+	if err := requireEmpty(); err != nil {
+		return nil, err
+	}
+	attrs := netlink.NewLinkAttrs()
+	attrs.Name = TapName
+	tap := &netlink.Tuntap{
+		LinkAttrs: attrs, Mode: netlink.TUNTAP_MODE_TAP, Flags: netlink.TUNTAP_NO_PI | netlink.TUNTAP_VNET_HDR,
+		Owner: uint32(uid), Group: uint32(gid),
+	}
+	if err := netlink.LinkAdd(tap); err != nil {
+		return nil, fmt.Errorf("making a tap: %w; this user must be able to open /dev/net/tun "+
+			"(as root: modprobe tun && chmod 666 /dev/net/tun)", err)
+	}
+	for _, queue := range tap.Fds {
+		queue.Close()
+	}
+	if err := netlink.LinkSetHardwareAddr(tap, gatewayMAC); err != nil {
+		return nil, fmt.Errorf("setting the tap's address: %w", err)
+	}
+	return capture(TapName)
+}
