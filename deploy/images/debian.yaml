@@ -4,6 +4,7 @@ kernel: linux-image-cloud-amd64
 packages:
   - ca-certificates
   - curl
+  - e2fsprogs
   - git
   - iproute2
   - kmod

@@ -1,0 +1,157 @@
+package vmboot
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// The first disk is the image and the second the private one.
+const (
+	imageDevice   = "/dev/vda"
+	privateDevice = "/dev/vdb"
+)
+
+// Places in the initramfs.
+const (
+	imageMount   = "/image"
+	privateMount = "/private"
+	newRoot      = "/next"
+)
+
+const hardened = unix.MS_NOSUID | unix.MS_NODEV
+
+type mount struct {
+	source, target, kind string
+	flags                uintptr
+	options              string
+}
+
+// Boot takes the first process of a VM from the initramfs to a root in which the private disk lies over the
+// image, and /dev, /proc, /sys, /run and cgroups are mounted. If self is a path, Init appears there.
+func Boot(self string) error {
+	if err := checkInitramfs(); err != nil {
+		return err
+	}
+	if err := loadModules(); err != nil {
+		return err
+	}
+	if err := mountRoot(); err != nil {
+		return err
+	}
+	if self != "" {
+		if err := bindSelf(newRoot + self); err != nil {
+			return err
+		}
+	}
+	// An initramfs can't be pivoted away from, so the new root goes on top of it.
+	if err := os.Chdir(newRoot); err != nil {
+		return err
+	}
+	if err := unix.Mount(".", "/", "", unix.MS_MOVE, ""); err != nil {
+		return fmt.Errorf("moving the root: %w", err)
+	}
+	if err := unix.Chroot("."); err != nil {
+		return fmt.Errorf("entering the root: %w", err)
+	}
+	for name, target := range map[string]string{"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"} {
+		if err := os.Symlink("/proc/self/fd"+target, "/dev/"+name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkInitramfs keeps Boot off the disks of a machine that it was not made for.
+func checkInitramfs() error {
+	var root unix.Statfs_t
+	if err := unix.Statfs("/", &root); err != nil {
+		return err
+	}
+	if os.Getpid() != 1 || (root.Type != unix.TMPFS_MAGIC && root.Type != unix.RAMFS_MAGIC) {
+		return errors.New("this is the first process of a VM, and only a driver starts it")
+	}
+	return nil
+}
+
+// loadModules removes each file afterwards, which gives its memory back.
+func loadModules() error {
+	files, _ := filepath.Glob("/modules/*.ko") // fails only on a bad pattern
+	for _, file := range files {
+		f, err := os.Open(file)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(unix.FinitModule(int(f.Fd()), "", 0), f.Close(), os.Remove(file)); err != nil {
+			return fmt.Errorf("loading %s: %w", file, err)
+		}
+	}
+	return nil
+}
+
+func mountRoot() error {
+	err := mountAll(
+		mount{"dev", "/dev", "devtmpfs", unix.MS_NOSUID, ""},
+		mount{imageDevice, imageMount, "squashfs", unix.MS_RDONLY, ""},
+		// Zeroing the inode tables would only fill a file on the host that reads as zeros already.
+		mount{privateDevice, privateMount, "ext4", unix.MS_NOATIME, "noinit_itable"},
+	)
+	if err != nil {
+		return err
+	}
+	upper, work := filepath.Join(privateMount, upperFolder), filepath.Join(privateMount, "work")
+	if err := errors.Join(os.MkdirAll(upper, 0o755), os.Mkdir(work, 0o700)); err != nil {
+		return err
+	}
+	// With redirect_dir, a folder that came with the image can be renamed.
+	layers := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,redirect_dir=on", imageMount, upper, work)
+	const kernelOnly = hardened | unix.MS_NOEXEC
+	return mountAll(
+		mount{"root", newRoot, "overlay", hardened | unix.MS_NOATIME, layers},
+		mount{"/dev", newRoot + "/dev", "", unix.MS_MOVE, ""},
+		mount{"devpts", newRoot + "/dev/pts", "devpts", unix.MS_NOSUID | unix.MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"},
+		mount{"shm", newRoot + "/dev/shm", "tmpfs", hardened, "mode=1777,size=25%"},
+		mount{"proc", newRoot + "/proc", "proc", kernelOnly, ""},
+		mount{"sys", newRoot + "/sys", "sysfs", kernelOnly, ""},
+		mount{"cgroup", newRoot + "/sys/fs/cgroup", "cgroup2", kernelOnly, ""},
+		mount{"run", newRoot + "/run", "tmpfs", hardened, "mode=755,size=10%"},
+	)
+}
+
+func bindSelf(path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	if err := os.WriteFile(path, nil, 0o600); err != nil {
+		return err
+	}
+	if err := unix.Mount(Init, path, "", unix.MS_BIND, ""); err != nil {
+		return fmt.Errorf("binding init to %s: %w", path, err)
+	}
+	return nil
+}
+
+func mountAll(mounts ...mount) error {
+	for _, m := range mounts {
+		if err := os.MkdirAll(m.target, 0o755); err != nil {
+			return err
+		}
+		if err := unix.Mount(m.source, m.target, m.kind, m.flags, m.options); err != nil {
+			return fmt.Errorf("mounting %s on %s: %w", m.source, m.target, err)
+		}
+	}
+	return nil
+}
+
+// Halt ends the VM, whose VMM exits when its guest restarts. Were init to exit instead, the kernel's panic
+// would push init's last words off the end of the console.
+func Halt() {
+	if os.Getpid() != 1 {
+		return
+	}
+	_ = unix.IoctlSetInt(unix.Stderr, unix.TCSBRK, 1) // waits for the console to drain, if it is one
+	_ = unix.Reboot(unix.LINUX_REBOOT_CMD_RESTART)    // if this returns, exiting ends the VM too
+}

@@ -1,0 +1,86 @@
+// Package vmboot holds both ends of a VM's boot: the initramfs and the private disk that a host prepares,
+// and the steps by which init makes a root of them. It knows no VMM, and a host never uses it to read a
+// disk that a guest has had.
+package vmboot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+
+	"github.com/cavaliergopher/cpio"
+)
+
+// Init is where WriteInitrd puts the first program.
+const Init = "/init"
+
+// upperFolder is the folder of the private disk that lies over the image.
+const upperFolder = "root"
+
+// WriteInitrd writes an initramfs from the files of an image's modules and of a static program.
+func WriteInitrd(w io.Writer, modules, program string) error {
+	first, err := os.Open(modules)
+	if err != nil {
+		return err
+	}
+	defer first.Close()
+	// The kernel unpacks one archive after another.
+	if _, err := io.Copy(w, first); err != nil {
+		return err
+	}
+	body, err := os.ReadFile(program)
+	if err != nil {
+		return err
+	}
+	archive := cpio.NewWriter(w)
+	if err := archive.WriteHeader(&cpio.Header{Name: Init[1:], Mode: cpio.TypeReg | 0o755, Size: int64(len(body))}); err != nil {
+		return err
+	}
+	if _, err := archive.Write(body); err != nil {
+		return err
+	}
+	return archive.Close()
+}
+
+// FindMke2fs returns the program that MakeDisk runs. It is often outside an ordinary user's PATH.
+func FindMke2fs() (string, error) {
+	for _, name := range []string{"mke2fs", "/usr/sbin/mke2fs", "/sbin/mke2fs"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path, nil
+		}
+	}
+	return "", errors.New("a VM's disk is formatted by mke2fs, which this host lacks; install e2fsprogs")
+}
+
+// MakeDisk creates a private disk of size bytes as a sparse file. If seed names a folder, what that holds
+// under root/ appears in the VM over the image.
+func MakeDisk(ctx context.Context, path string, size int64, seed string) error {
+	mke2fs, err := FindMke2fs()
+	if err != nil {
+		return err
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(f.Truncate(size), f.Close()); err != nil {
+		return err
+	}
+	// The features are named, so that the host's defaults can't outrun the guest's kernel. There is no
+	// journal, because a disk is never mounted a second time.
+	args := []string{
+		"-q", "-F", "-t", "ext4", "-b", "4096", "-I", "256", "-i", "8192", "-m", "0",
+		"-O", "none,extent,flex_bg,sparse_super2,uninit_bg,dir_index,dir_nlink,filetype,ext_attr,extra_isize,large_file,huge_file",
+		"-E", "lazy_itable_init=1,num_backup_sb=0,root_owner=0:0",
+	}
+	if seed != "" {
+		args = append(args, "-d", seed)
+	}
+	if out, err := exec.CommandContext(ctx, mke2fs, append(args, "--", path)...).CombinedOutput(); err != nil {
+		return fmt.Errorf("formatting the VM's disk: %w: %s", errors.Join(context.Cause(ctx), err), out)
+	}
+	return nil
+}
