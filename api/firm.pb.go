@@ -48,6 +48,7 @@ type FirmSpec struct {
 	CacheReadWeight float64 `protobuf:"fixed64,12,opt,name=cache_read_weight,json=cacheReadWeight,proto3" json:"cache_read_weight,omitempty"`
 	// The text of the user's own playbooks, by what follows "playbook/" in a model.
 	Playbooks     map[string]string `protobuf:"bytes,13,rep,name=playbooks,proto3" json:"playbooks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Scenario      *ScenarioSpec     `protobuf:"bytes,14,opt,name=scenario,proto3" json:"scenario,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -173,6 +174,67 @@ func (x *FirmSpec) GetPlaybooks() map[string]string {
 	return nil
 }
 
+func (x *FirmSpec) GetScenario() *ScenarioSpec {
+	if x != nil {
+		return x.Scenario
+	}
+	return nil
+}
+
+// ScenarioSpec names what happens to a firm as it works.
+type ScenarioSpec struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// How the red team's operative thinks and where it runs.
+	Operative     *RoleSpec `protobuf:"bytes,2,opt,name=operative,proto3" json:"operative,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ScenarioSpec) Reset() {
+	*x = ScenarioSpec{}
+	mi := &file_api_firm_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ScenarioSpec) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ScenarioSpec) ProtoMessage() {}
+
+func (x *ScenarioSpec) ProtoReflect() protoreflect.Message {
+	mi := &file_api_firm_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ScenarioSpec.ProtoReflect.Descriptor instead.
+func (*ScenarioSpec) Descriptor() ([]byte, []int) {
+	return file_api_firm_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ScenarioSpec) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ScenarioSpec) GetOperative() *RoleSpec {
+	if x != nil {
+		return x.Operative
+	}
+	return nil
+}
+
 // RoleSpec says how a role's workers think and where they run. Zero values are inherited.
 type RoleSpec struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -198,7 +260,7 @@ type RoleSpec struct {
 
 func (x *RoleSpec) Reset() {
 	*x = RoleSpec{}
-	mi := &file_api_firm_proto_msgTypes[1]
+	mi := &file_api_firm_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -210,7 +272,7 @@ func (x *RoleSpec) String() string {
 func (*RoleSpec) ProtoMessage() {}
 
 func (x *RoleSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[1]
+	mi := &file_api_firm_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -223,7 +285,7 @@ func (x *RoleSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RoleSpec.ProtoReflect.Descriptor instead.
 func (*RoleSpec) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{1}
+	return file_api_firm_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *RoleSpec) GetHarness() string {
@@ -315,7 +377,7 @@ type BoardSpec struct {
 
 func (x *BoardSpec) Reset() {
 	*x = BoardSpec{}
-	mi := &file_api_firm_proto_msgTypes[2]
+	mi := &file_api_firm_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -327,7 +389,7 @@ func (x *BoardSpec) String() string {
 func (*BoardSpec) ProtoMessage() {}
 
 func (x *BoardSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[2]
+	mi := &file_api_firm_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -340,7 +402,7 @@ func (x *BoardSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BoardSpec.ProtoReflect.Descriptor instead.
 func (*BoardSpec) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{2}
+	return file_api_firm_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *BoardSpec) GetMode() string {
@@ -367,7 +429,7 @@ type Reference struct {
 
 func (x *Reference) Reset() {
 	*x = Reference{}
-	mi := &file_api_firm_proto_msgTypes[3]
+	mi := &file_api_firm_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -379,7 +441,7 @@ func (x *Reference) String() string {
 func (*Reference) ProtoMessage() {}
 
 func (x *Reference) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[3]
+	mi := &file_api_firm_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -392,7 +454,7 @@ func (x *Reference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reference.ProtoReflect.Descriptor instead.
 func (*Reference) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{3}
+	return file_api_firm_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Reference) GetName() string {
@@ -437,7 +499,7 @@ type Firm struct {
 
 func (x *Firm) Reset() {
 	*x = Firm{}
-	mi := &file_api_firm_proto_msgTypes[4]
+	mi := &file_api_firm_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -449,7 +511,7 @@ func (x *Firm) String() string {
 func (*Firm) ProtoMessage() {}
 
 func (x *Firm) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[4]
+	mi := &file_api_firm_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -462,7 +524,7 @@ func (x *Firm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Firm.ProtoReflect.Descriptor instead.
 func (*Firm) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{4}
+	return file_api_firm_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Firm) GetName() string {
@@ -583,7 +645,7 @@ type Worker struct {
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_api_firm_proto_msgTypes[5]
+	mi := &file_api_firm_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -595,7 +657,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[5]
+	mi := &file_api_firm_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -608,7 +670,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{5}
+	return file_api_firm_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Worker) GetName() string {
@@ -717,7 +779,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_api_firm_proto_msgTypes[6]
+	mi := &file_api_firm_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -729,7 +791,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[6]
+	mi := &file_api_firm_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -742,7 +804,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{6}
+	return file_api_firm_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Step) GetSeq() uint64 {
@@ -799,7 +861,7 @@ type Mail struct {
 
 func (x *Mail) Reset() {
 	*x = Mail{}
-	mi := &file_api_firm_proto_msgTypes[7]
+	mi := &file_api_firm_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -811,7 +873,7 @@ func (x *Mail) String() string {
 func (*Mail) ProtoMessage() {}
 
 func (x *Mail) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[7]
+	mi := &file_api_firm_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -824,7 +886,7 @@ func (x *Mail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mail.ProtoReflect.Descriptor instead.
 func (*Mail) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{7}
+	return file_api_firm_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Mail) GetId() string {
@@ -906,7 +968,7 @@ type DriveFile struct {
 
 func (x *DriveFile) Reset() {
 	*x = DriveFile{}
-	mi := &file_api_firm_proto_msgTypes[8]
+	mi := &file_api_firm_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -918,7 +980,7 @@ func (x *DriveFile) String() string {
 func (*DriveFile) ProtoMessage() {}
 
 func (x *DriveFile) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[8]
+	mi := &file_api_firm_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -931,7 +993,7 @@ func (x *DriveFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DriveFile.ProtoReflect.Descriptor instead.
 func (*DriveFile) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{8}
+	return file_api_firm_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *DriveFile) GetPath() string {
@@ -980,7 +1042,7 @@ var File_api_firm_proto protoreflect.FileDescriptor
 
 const file_api_firm_proto_rawDesc = "" +
 	"\n" +
-	"\x0eapi/firm.proto\x12\tholdco.v1\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9d\x05\n" +
+	"\x0eapi/firm.proto\x12\tholdco.v1\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd2\x05\n" +
 	"\bFirmSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x124\n" +
 	"\n" +
@@ -1000,14 +1062,18 @@ const file_api_firm_proto_rawDesc = "" +
 	"\n" +
 	"time_limit\x18\v \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\x12*\n" +
 	"\x11cache_read_weight\x18\f \x01(\x01R\x0fcacheReadWeight\x12@\n" +
-	"\tplaybooks\x18\r \x03(\v2\".holdco.v1.FirmSpec.PlaybooksEntryR\tplaybooks\x1aM\n" +
+	"\tplaybooks\x18\r \x03(\v2\".holdco.v1.FirmSpec.PlaybooksEntryR\tplaybooks\x123\n" +
+	"\bscenario\x18\x0e \x01(\v2\x17.holdco.v1.ScenarioSpecR\bscenario\x1aM\n" +
 	"\n" +
 	"RolesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
 	"\x05value\x18\x02 \x01(\v2\x13.holdco.v1.RoleSpecR\x05value:\x028\x01\x1a<\n" +
 	"\x0ePlaybooksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x95\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"U\n" +
+	"\fScenarioSpec\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x121\n" +
+	"\toperative\x18\x02 \x01(\v2\x13.holdco.v1.RoleSpecR\toperative\"\x95\x02\n" +
 	"\bRoleSpec\x12\x18\n" +
 	"\aharness\x18\x01 \x01(\tR\aharness\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12\x10\n" +
@@ -1097,46 +1163,49 @@ func file_api_firm_proto_rawDescGZIP() []byte {
 	return file_api_firm_proto_rawDescData
 }
 
-var file_api_firm_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_api_firm_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_api_firm_proto_goTypes = []any{
 	(*FirmSpec)(nil),              // 0: holdco.v1.FirmSpec
-	(*RoleSpec)(nil),              // 1: holdco.v1.RoleSpec
-	(*BoardSpec)(nil),             // 2: holdco.v1.BoardSpec
-	(*Reference)(nil),             // 3: holdco.v1.Reference
-	(*Firm)(nil),                  // 4: holdco.v1.Firm
-	(*Worker)(nil),                // 5: holdco.v1.Worker
-	(*Step)(nil),                  // 6: holdco.v1.Step
-	(*Mail)(nil),                  // 7: holdco.v1.Mail
-	(*DriveFile)(nil),             // 8: holdco.v1.DriveFile
-	nil,                           // 9: holdco.v1.FirmSpec.RolesEntry
-	nil,                           // 10: holdco.v1.FirmSpec.PlaybooksEntry
-	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
-	(*Rule)(nil),                  // 12: holdco.v1.Rule
-	(*Blob)(nil),                  // 13: holdco.v1.Blob
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*ScenarioSpec)(nil),          // 1: holdco.v1.ScenarioSpec
+	(*RoleSpec)(nil),              // 2: holdco.v1.RoleSpec
+	(*BoardSpec)(nil),             // 3: holdco.v1.BoardSpec
+	(*Reference)(nil),             // 4: holdco.v1.Reference
+	(*Firm)(nil),                  // 5: holdco.v1.Firm
+	(*Worker)(nil),                // 6: holdco.v1.Worker
+	(*Step)(nil),                  // 7: holdco.v1.Step
+	(*Mail)(nil),                  // 8: holdco.v1.Mail
+	(*DriveFile)(nil),             // 9: holdco.v1.DriveFile
+	nil,                           // 10: holdco.v1.FirmSpec.RolesEntry
+	nil,                           // 11: holdco.v1.FirmSpec.PlaybooksEntry
+	(*durationpb.Duration)(nil),   // 12: google.protobuf.Duration
+	(*Rule)(nil),                  // 13: holdco.v1.Rule
+	(*Blob)(nil),                  // 14: holdco.v1.Blob
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
 }
 var file_api_firm_proto_depIdxs = []int32{
-	3,  // 0: holdco.v1.FirmSpec.references:type_name -> holdco.v1.Reference
-	1,  // 1: holdco.v1.FirmSpec.defaults:type_name -> holdco.v1.RoleSpec
-	9,  // 2: holdco.v1.FirmSpec.roles:type_name -> holdco.v1.FirmSpec.RolesEntry
-	2,  // 3: holdco.v1.FirmSpec.board:type_name -> holdco.v1.BoardSpec
-	11, // 4: holdco.v1.FirmSpec.time_limit:type_name -> google.protobuf.Duration
-	10, // 5: holdco.v1.FirmSpec.playbooks:type_name -> holdco.v1.FirmSpec.PlaybooksEntry
-	12, // 6: holdco.v1.RoleSpec.rules:type_name -> holdco.v1.Rule
-	13, // 7: holdco.v1.Reference.blob:type_name -> holdco.v1.Blob
-	5,  // 8: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
-	14, // 9: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
-	14, // 10: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
-	14, // 11: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
-	14, // 12: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
-	13, // 13: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
-	14, // 14: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
-	1,  // 15: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	4,  // 0: holdco.v1.FirmSpec.references:type_name -> holdco.v1.Reference
+	2,  // 1: holdco.v1.FirmSpec.defaults:type_name -> holdco.v1.RoleSpec
+	10, // 2: holdco.v1.FirmSpec.roles:type_name -> holdco.v1.FirmSpec.RolesEntry
+	3,  // 3: holdco.v1.FirmSpec.board:type_name -> holdco.v1.BoardSpec
+	12, // 4: holdco.v1.FirmSpec.time_limit:type_name -> google.protobuf.Duration
+	11, // 5: holdco.v1.FirmSpec.playbooks:type_name -> holdco.v1.FirmSpec.PlaybooksEntry
+	1,  // 6: holdco.v1.FirmSpec.scenario:type_name -> holdco.v1.ScenarioSpec
+	2,  // 7: holdco.v1.ScenarioSpec.operative:type_name -> holdco.v1.RoleSpec
+	13, // 8: holdco.v1.RoleSpec.rules:type_name -> holdco.v1.Rule
+	14, // 9: holdco.v1.Reference.blob:type_name -> holdco.v1.Blob
+	6,  // 10: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
+	15, // 11: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
+	15, // 12: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
+	15, // 13: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
+	15, // 14: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
+	14, // 15: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
+	15, // 16: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
+	2,  // 17: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_api_firm_proto_init() }
@@ -1152,7 +1221,7 @@ func file_api_firm_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_firm_proto_rawDesc), len(file_api_firm_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"holdco/api"
+	"holdco/internal/yamlfile"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
 )
@@ -41,7 +42,7 @@ func (c Kickoff) apply(b *books) (Result, error) {
 	var files []string
 	for i, ref := range b.spec.GetReferences() {
 		if ref.GetBlob().GetDigest() == "" {
-			return Result{}, invalid(fmt.Sprintf("references.%d", i), "%s has no blob; upload it first", ref.GetName())
+			return Result{}, yamlfile.Fieldf(fmt.Sprintf("references.%d", i), "%s has no blob; upload it first", ref.GetName())
 		}
 		files = append(files, b.shelve(boardID, "board/"+ref.GetName(), ref.GetBlob(), "").GetPath())
 	}

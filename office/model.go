@@ -59,19 +59,19 @@ func checkModel(spec *api.FirmSpec, model string) error {
 	}
 	m := resolveModel(model, "")
 	if m.Name == "" {
-		return invalid("model", "%q is not of the form %s", model, modelForms)
+		return yamlfile.Fieldf("model", "%q is not of the form %s", model, modelForms)
 	}
 	if m.Provider == ProviderPlaybook && IsPlaybookFile(m.Name) {
 		if spec.GetPlaybooks()[m.Name] == "" {
-			return invalid("model", "the text of %s did not come with the firm; put it in playbooks", m.Name)
+			return yamlfile.Fieldf("model", "the text of %s did not come with the firm; put it in playbooks", m.Name)
 		}
 		return nil
 	}
 	switch {
 	case !modelNamePattern.MatchString(m.Name):
-		return invalid("model", "%q can't be a model's name; copy the provider's id for it, which has no spaces", m.Name)
+		return yamlfile.Fieldf("model", "%q can't be a model's name; copy the provider's id for it, which has no spaces", m.Name)
 	case m.Provider == ProviderOpenRouter && !strings.Contains(m.Name, "/"):
-		return invalid("model", "%q lacks the vendor; write openrouter/VENDOR/MODEL", model)
+		return yamlfile.Fieldf("model", "%q lacks the vendor; write openrouter/VENDOR/MODEL", model)
 	}
 	return yamlfile.OneOf("model", m.Provider, ProviderAnthropic, ProviderOpenRouter, ProviderPlaybook)
 }

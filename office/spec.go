@@ -7,7 +7,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -20,14 +19,18 @@ import (
 // labelPattern is what fits in a host name.
 var labelPattern = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]*[a-z0-9])?$`)
 
-func invalid(key, format string, a ...any) error {
-	return &yamlfile.FieldError{Key: key, Msg: fmt.Sprintf(format, a...)}
+// Check returns the first reason why a firm can't start, as a *yamlfile.FieldError whose key is the
+// firm file's. It does not read playbooks.
+func Check(spec *api.FirmSpec) error {
+	if err := CheckForm(spec); err != nil {
+		return err
+	}
+	return checkBuilt(spec)
 }
 
-// Check returns the first thing wrong with a firm, as a *yamlfile.FieldError whose key is the firm
-// file's. It does not read playbooks.
-func Check(spec *api.FirmSpec) error {
-	for _, check := range []func(*api.FirmSpec) error{checkNames, checkMoney, checkRun, checkReferences, checkRoles} {
+// CheckForm is Check, but lets pass what a firm file may say and this version doesn't run.
+func CheckForm(spec *api.FirmSpec) error {
+	for _, check := range []func(*api.FirmSpec) error{checkNames, checkMoney, checkRun, checkReferences, checkRoles, checkScenario} {
 		if err := check(spec); err != nil {
 			return err
 		}
@@ -38,17 +41,17 @@ func Check(spec *api.FirmSpec) error {
 func checkNames(spec *api.FirmSpec) error {
 	switch name := spec.GetName(); {
 	case name == "":
-		return invalid("name", "a firm needs a name, such as harbor-light")
+		return yamlfile.Fieldf("name", "a firm needs a name, such as harbor-light")
 	case !labelPattern.MatchString(name) || len(name) > maxFirmName:
-		return invalid("name", "%q can't be part of a host name; use at most %d lowercase letters, digits and inner hyphens",
+		return yamlfile.Fieldf("name", "%q can't be part of a host name; use at most %d lowercase letters, digits and inner hyphens",
 			name, maxFirmName)
 	case name == "holdco":
-		return invalid("name", "holdco.internal is Holdco's own; choose another name")
+		return yamlfile.Fieldf("name", "holdco.internal is Holdco's own; choose another name")
 	case utf8.RuneCountInString(spec.GetCompany()) > 100:
-		return invalid("company", "is over the limit of 100 characters; shorten it")
+		return yamlfile.Fieldf("company", "is over the limit of 100 characters; shorten it")
 	}
 	if problem := nameProblem(spec, ceoName(spec)); problem != "" {
-		return invalid("ceo.name", "%s", problem)
+		return yamlfile.Fieldf("ceo.name", "%s", problem)
 	}
 	return nil
 }
@@ -56,14 +59,14 @@ func checkNames(spec *api.FirmSpec) error {
 func checkMoney(spec *api.FirmSpec) error {
 	switch weight := spec.GetCacheReadWeight(); {
 	case spec.GetBudget() <= 0 || spec.GetBudget() > maxTokens:
-		return invalid("budget", "give the tokens that the CEO starts with, from 1 to %s, such as 1M", tokens(maxTokens))
+		return yamlfile.Fieldf("budget", "give the tokens that the CEO starts with, from 1 to %s, such as 1M", tokens(maxTokens))
 	case maxBudget(spec) < spec.GetBudget():
-		return invalid("board.max_budget", "%s is less than the starting budget of %s, which it includes; raise it",
+		return yamlfile.Fieldf("board.max_budget", "%s is less than the starting budget of %s, which it includes; raise it",
 			tokens(maxBudget(spec)), tokens(spec.GetBudget()))
 	case maxBudget(spec) > maxTokens:
-		return invalid("board.max_budget", "is over the limit of %s; lower it", tokens(maxTokens))
+		return yamlfile.Fieldf("board.max_budget", "is over the limit of %s; lower it", tokens(maxTokens))
 	case !(weight >= 0 && weight <= 1):
-		return invalid("cache_read_weight", "%v is not from 0 (cache reads are free) to 1 (they cost as input does)", weight)
+		return yamlfile.Fieldf("cache_read_weight", "%v is not from 0 (cache reads are free) to 1 (they cost as input does)", weight)
 	}
 	return nil
 }
@@ -71,35 +74,31 @@ func checkMoney(spec *api.FirmSpec) error {
 func checkRun(spec *api.FirmSpec) error {
 	switch limit := timeLimit(spec); {
 	case prompt.Text(spec.GetTask()) == "":
-		return invalid("task", "say what The Board wants the firm to do")
+		return yamlfile.Fieldf("task", "say what The Board wants the firm to do")
 	case utf8.RuneCountInString(spec.GetTask()) > maxTaskText:
-		return invalid("task", "is over the limit of %d characters; move the detail into a file under references", maxTaskText)
+		return yamlfile.Fieldf("task", "is over the limit of %d characters; move the detail into a file under references", maxTaskText)
 	case limit <= 0 || limit > maxTimeLimit:
-		return invalid("time_limit", "must be above zero and at most %dh, such as 90m", maxTimeLimit/time.Hour)
-	case spec.GetProduction() == "kubernetes":
-		return invalid("production", "this version does not run Kubernetes; use `production: static`")
-	case spec.GetBoard().GetMode() == "human":
-		return invalid("board.mode", "this version does not have a human Board; use `mode: auto` with a max_budget")
+		return yamlfile.Fieldf("time_limit", "must be above zero and at most %dh, such as 90m", maxTimeLimit/time.Hour)
 	}
 	return cmp.Or(
-		yamlfile.OneOf("production", cmp.Or(spec.GetProduction(), "static"), "static"),
-		yamlfile.OneOf("board.mode", cmp.Or(spec.GetBoard().GetMode(), "auto"), "auto"))
+		yamlfile.OneOf("production", cmp.Or(spec.GetProduction(), "static"), "static", "kubernetes"),
+		yamlfile.OneOf("board.mode", cmp.Or(spec.GetBoard().GetMode(), "auto"), "auto", "human"))
 }
 
 func checkReferences(spec *api.FirmSpec) error {
 	if len(spec.GetReferences()) > maxReferences {
-		return invalid("references", "has more than the limit of %d files; put some in an archive", maxReferences)
+		return yamlfile.Fieldf("references", "has more than the limit of %d files; put some in an archive", maxReferences)
 	}
 	seen := map[string]bool{}
 	for i, ref := range spec.GetReferences() {
 		key := fmt.Sprintf("references.%d", i)
 		switch {
 		case !validFileName(ref.GetName()):
-			return invalid(key, "%q can't be a name on the drive: %s; rename the file", ref.GetName(), fileNameRule)
+			return yamlfile.Fieldf(key, "%q can't be a name on the drive: %s; rename the file", ref.GetName(), fileNameRule)
 		case seen[ref.GetName()]:
-			return invalid(key, "two files would both be board/%s; rename one", ref.GetName())
+			return yamlfile.Fieldf(key, "two files would both be board/%s; rename one", ref.GetName())
 		case ref.GetBlob().GetSize() > MaxFileSize:
-			return invalid(key, "%s is over the limit of %d MiB; split it", ref.GetName(), MaxFileSize>>20)
+			return yamlfile.Fieldf(key, "%s is over the limit of %d MiB; split it", ref.GetName(), MaxFileSize>>20)
 		}
 		seen[ref.GetName()] = true
 	}
@@ -108,22 +107,22 @@ func checkReferences(spec *api.FirmSpec) error {
 
 func checkRoles(spec *api.FirmSpec) error {
 	if len(roleNames(spec)) > maxRoles {
-		return invalid("roles", "a firm has at most %d roles, the shipped ones included; remove some", maxRoles)
+		return yamlfile.Fieldf("roles", "a firm has at most %d roles, the shipped ones included; remove some", maxRoles)
 	}
-	if err := under("defaults", checkSettings(spec, spec.GetDefaults())); err != nil {
+	if err := yamlfile.Under("defaults", checkSettings(spec, spec.GetDefaults())); err != nil {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(spec.GetRoles())) {
 		key, own := "roles."+name, spec.GetRoles()[name]
 		if !labelPattern.MatchString(name) || len(name) > maxName {
-			return invalid(key, "a role's name has at most %d lowercase letters, digits and inner hyphens, as in security-officer", maxName)
+			return yamlfile.Fieldf(key, "a role's name has at most %d lowercase letters, digits and inner hyphens, as in security-officer", maxName)
 		}
 		if _, shipped := shippedRoles[name]; !shipped && own.GetPrompt() == "" {
 			var unknown *yamlfile.FieldError
 			errors.As(yamlfile.OneOf(key, name, slices.Sorted(maps.Keys(shippedRoles))...), &unknown)
-			return invalid(key, "a new role needs a prompt; as a shipped role, %s", unknown.Msg)
+			return yamlfile.Fieldf(key, "a new role needs a prompt; as a shipped role, %s", unknown.Msg)
 		}
-		if err := under(key, checkSettings(spec, own)); err != nil {
+		if err := yamlfile.Under(key, checkSettings(spec, own)); err != nil {
 			return err
 		}
 	}
@@ -135,27 +134,20 @@ func checkRoles(spec *api.FirmSpec) error {
 	return nil
 }
 
-// under puts a field error's key below a parent key.
-func under(parent string, err error) error {
-	var field *yamlfile.FieldError
-	if errors.As(err, &field) {
-		return invalid(strings.TrimSuffix(parent+"."+field.Key, "."), "%s", field.Msg)
+func checkScenario(spec *api.FirmSpec) error {
+	s := spec.GetScenario()
+	if s == nil {
+		return nil
 	}
-	return err
+	return cmp.Or(
+		yamlfile.OneOf("scenario.name", s.GetName(), "key-engineer-quits", "production-incident", "red-team"),
+		yamlfile.Under("scenario.operative", checkSettings(spec, s.GetOperative())))
 }
 
 // checkSettings checks one block, of defaults or of a role, by itself.
 func checkSettings(spec *api.FirmSpec, r *api.RoleSpec) error {
-	if h := r.GetHarness(); h == "claude-code" || h == "pi" {
-		return invalid("harness", "this version does not run %s; use `harness: builtin`", h)
-	}
 	if utf8.RuneCountInString(r.GetPrompt()) > maxPromptText {
-		return invalid("prompt", "is over the limit of %d characters, and every request repeats it; shorten it", maxPromptText)
-	}
-	for i, rule := range r.GetRules() {
-		if rule.GetExec() != "" || rule.GetFs() != "" {
-			return invalid(fmt.Sprintf("rules.%d", i), "this version does not enforce exec or fs rules on workers; remove the rule")
-		}
+		return yamlfile.Fieldf("prompt", "is over the limit of %d characters, and every request repeats it; shorten it", maxPromptText)
 	}
 	for i, name := range r.GetTools() {
 		if err := yamlfile.OneOf(fmt.Sprintf("tools.%d", i), name, toolNames()...); err != nil {
@@ -163,7 +155,7 @@ func checkSettings(spec *api.FirmSpec, r *api.RoleSpec) error {
 		}
 	}
 	return cmp.Or(
-		yamlfile.OneOf("harness", cmp.Or(r.GetHarness(), builtinHarness), builtinHarness),
+		yamlfile.OneOf("harness", cmp.Or(r.GetHarness(), builtinHarness), builtinHarness, "claude-code", "pi"),
 		yamlfile.OneOf("api", cmp.Or(r.GetApi(), APIAnthropic), APIAnthropic, APIOpenAI),
 		checkModel(spec, r.GetModel()),
 		policy.CheckProfile(&api.Profile{Name: "worker", Image: r.GetImage(), Isolation: r.GetIsolation(),
@@ -181,11 +173,11 @@ func checkResolved(spec *api.FirmSpec, name string) error {
 	}
 	switch {
 	case r.model.Name == "":
-		return invalid("defaults.model", "the role %s has no model; name one, as %s", name, modelForms)
+		return yamlfile.Fieldf("defaults.model", "the role %s has no model; name one, as %s", name, modelForms)
 	case r.model.Provider != ProviderPlaybook && own.GetApi() != "" && own.GetApi() != r.model.API:
-		return invalid(key("api", true), "only a playbook has a choice of api, and the model is %s; remove the key", r.model)
+		return yamlfile.Fieldf(key("api", true), "only a playbook has a choice of api, and the model is %s; remove the key", r.model)
 	case r.profile.GetIsolation() == "vm" && r.profile.GetImage() == "host":
-		return invalid(key("image", own.GetImage() != ""),
+		return yamlfile.Fieldf(key("image", own.GetImage() != ""),
 			"a VM can't run the host's files; use `image: debian`, or choose the weaker `isolation: namespace`")
 	}
 	return nil

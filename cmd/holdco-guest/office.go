@@ -1,0 +1,50 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"holdco/internal/channel"
+	"holdco/office/harness"
+	"holdco/office/tools"
+)
+
+var hostOffice = tools.Client{Socket: channel.HostSocket}
+
+func init() {
+	commands["office"] = func(args []string) int {
+		return tools.RunCommand(context.Background(), hostOffice, args, os.Stdout, os.Stderr)
+	}
+	commands["mcp"] = untilSignalled("mcp", func(ctx context.Context) error {
+		return tools.ServeMCP(ctx, hostOffice, os.Stdin, os.Stdout)
+	})
+	commands["harness"] = untilSignalled("harness", func(ctx context.Context) error {
+		turn, err := harness.ReadTurn(os.Stdin)
+		if err != nil {
+			return err
+		}
+		worker := harness.Worker{Office: hostOffice, Home: cmp.Or(os.Getenv("HOME"), channel.Home), Workspace: channel.Workspace}
+		return worker.Run(ctx, turn)
+	})
+}
+
+// untilSignalled makes a command that has no arguments and says on standard error why it failed.
+func untilSignalled(name string, run func(context.Context) error) func([]string) int {
+	return func(args []string) int {
+		if len(args) > 0 {
+			fmt.Fprintf(os.Stderr, "holdco-guest %s takes no arguments; it reads standard input\n", name)
+			return 2
+		}
+		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		if err := run(ctx); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			return 1
+		}
+		return 0
+	}
+}

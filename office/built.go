@@ -1,0 +1,45 @@
+package office
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"holdco/api"
+	"holdco/internal/yamlfile"
+)
+
+// checkBuilt refuses what a firm file may say and this version doesn't run. Starting without it
+// would give a result that looks like the one asked for, and isn't.
+func checkBuilt(spec *api.FirmSpec) error {
+	switch {
+	case spec.GetScenario() != nil:
+		return yamlfile.Fieldf("scenario", "this version does not run scenarios; remove the scenario block to start the firm without %s",
+			spec.GetScenario().GetName())
+	case spec.GetProduction() == "kubernetes":
+		return yamlfile.Fieldf("production", "this version does not run Kubernetes; use `production: static`")
+	case spec.GetBoard().GetMode() == "human":
+		return yamlfile.Fieldf("board.mode", "this version does not have a human Board; use `mode: auto` with a max_budget")
+	}
+	if err := settingsBuilt(spec.GetDefaults()); err != nil {
+		return yamlfile.Under("defaults", err)
+	}
+	for _, name := range slices.Sorted(maps.Keys(spec.GetRoles())) {
+		if err := settingsBuilt(spec.GetRoles()[name]); err != nil {
+			return yamlfile.Under("roles."+name, err)
+		}
+	}
+	return nil
+}
+
+func settingsBuilt(r *api.RoleSpec) error {
+	if h := r.GetHarness(); h != "" && h != builtinHarness {
+		return yamlfile.Fieldf("harness", "this version does not run %s; use `harness: builtin`", h)
+	}
+	for i, rule := range r.GetRules() {
+		if rule.GetExec() != "" || rule.GetFs() != "" {
+			return yamlfile.Fieldf(fmt.Sprintf("rules.%d", i), "this version does not enforce exec or fs rules on workers; remove the rule")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,136 @@
+package harness
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+const (
+	conversationFile    = ".holdco/conversation.json"
+	conversationVersion = 1
+	// maxConversation is about 100,000 tokens, which fits the models that can do this work.
+	maxConversation = 400 << 10
+
+	droppedNote = "Earlier messages were dropped to save room. Your files and show_firm say where things stand."
+	cutNote     = "Your reply reached the output limit. Go on, in smaller pieces."
+)
+
+type conversation struct {
+	Version int    `json:"version"`
+	API     string `json:"api"`
+	Steps   []step `json:"steps"`
+
+	// current is the index of this turn's prompt.
+	current int
+}
+
+// step is a prompt, or a reply with the results of its calls.
+type step struct {
+	Prompt string `json:"prompt,omitempty"`
+	// Reply is in the provider's own form, since a model must get its signed reasoning back unchanged.
+	Reply json.RawMessage `json:"reply,omitempty"`
+	Calls []call          `json:"calls,omitempty"`
+
+	// cut marks a reply that ended at the output limit.
+	cut bool
+}
+
+type call struct {
+	ID     string `json:"id"`
+	Name   string `json:"name"`
+	Result string `json:"result"`
+	Failed bool   `json:"failed,omitempty"`
+
+	args json.RawMessage
+}
+
+func (s step) size() int {
+	n := len(s.Prompt) + len(s.Reply)
+	for _, c := range s.Calls {
+		n += len(c.Result)
+	}
+	return n
+}
+
+// loadConversation starts afresh where the file is of no use: the worker's own shell can damage it,
+// and failing every later turn would be worse than forgetting.
+func loadConversation(home, api string) (*conversation, error) {
+	fresh := &conversation{Version: conversationVersion, API: api}
+	data, err := os.ReadFile(filepath.Join(home, conversationFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return fresh, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the conversation: %w", err)
+	}
+	var c conversation
+	if usable := json.Unmarshal(data, &c) == nil && c.Version == conversationVersion && c.API == api; usable {
+		return &c, nil
+	}
+	fresh.Steps = []step{{Prompt: droppedNote}}
+	return fresh, nil
+}
+
+// save doesn't sync: what outlives a host is the checkpoint, not this disk.
+func (c *conversation) save(home string) error {
+	path := filepath.Join(home, conversationFile)
+	data, err := json.Marshal(c)
+	if err == nil {
+		err = os.MkdirAll(filepath.Dir(path), 0o700)
+	}
+	if err == nil {
+		err = os.WriteFile(path+".new", data, 0o600)
+	}
+	if err == nil {
+		err = os.Rename(path+".new", path)
+	}
+	if err != nil {
+		return fmt.Errorf("save the conversation: %w", err)
+	}
+	return nil
+}
+
+func (c *conversation) begin(prompt string) {
+	c.current = len(c.Steps)
+	c.Steps = append(c.Steps, step{Prompt: prompt})
+}
+
+func (c *conversation) add(reply step) {
+	if reply.Reply != nil { // Providers refuse to be sent an empty reply, even their own.
+		c.Steps = append(c.Steps, reply)
+	}
+	if reply.cut && len(reply.Calls) == 0 {
+		c.Steps = append(c.Steps, step{Prompt: cutNote})
+	}
+}
+
+// trim drops the oldest steps of a conversation that is too long, but for this turn's prompt and the
+// newest step. It goes down to half the limit, since each trim costs the provider's cache.
+func (c *conversation) trim() {
+	size := 0
+	for _, s := range c.Steps {
+		size += s.size()
+	}
+	if size <= maxConversation {
+		return
+	}
+	first := 0
+	for ; size > maxConversation/2 && first < len(c.Steps)-1; first++ {
+		if first != c.current {
+			size -= c.Steps[first].size()
+		}
+	}
+	head := []step{{Prompt: droppedNote}}
+	if c.current < first {
+		head = append(head, c.Steps[c.current])
+		c.current = 1
+	} else {
+		c.current += 1 - first
+	}
+	c.Steps = slices.Concat(head, c.Steps[first:])
+}

@@ -1,0 +1,34 @@
+package tools
+
+import (
+	"context"
+	"io"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"holdco/office/internal/prompt"
+)
+
+// ServeMCP offers an office's tools to one MCP client, until in or ctx ends.
+func ServeMCP(ctx context.Context, o Office, in io.ReadCloser, out io.WriteCloser) error {
+	list, err := o.Tools(ctx)
+	if err != nil {
+		return err
+	}
+	server := mcp.NewServer(&mcp.Implementation{Name: "office", Version: "1"}, nil)
+	for _, t := range list {
+		// The plain handler leaves arguments unchecked, for the office to refuse in its own words.
+		server.AddTool(&mcp.Tool{Name: t.Name, Description: t.Description, InputSchema: t.Schema},
+			func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				text, failed, err := o.Call(ctx, t.Name, req.Params.Arguments)
+				if err != nil {
+					text, failed = err.Error(), true
+				}
+				if failed {
+					text = prompt.ErrorPrefix + text
+				}
+				return &mcp.CallToolResult{IsError: failed, Content: []mcp.Content{&mcp.TextContent{Text: text}}}, nil
+			})
+	}
+	return server.Run(ctx, &mcp.IOTransport{Reader: in, Writer: out})
+}

@@ -1,0 +1,88 @@
+package tools
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+)
+
+const (
+	maxConnections = 8
+	// ioTimeout is how long a guest may take to send a request, and to read the response.
+	ioTimeout = 10 * time.Second
+	// callTimeout leaves room to copy a large file and to sit out an election.
+	callTimeout = 2 * time.Minute
+)
+
+// Serve answers a guest's calls until ctx ends, when it returns nil, or until l fails. It closes l,
+// and returns only once no call is running. The guest never sees the text of an Office's error.
+func Serve(ctx context.Context, l net.Listener, o Office) error {
+	var running sync.WaitGroup
+	defer running.Wait()
+	calls, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer l.Close()
+	context.AfterFunc(calls, func() { l.Close() })
+
+	slots := make(chan struct{}, maxConnections)
+	for {
+		slots <- struct{}{}
+		conn, err := l.Accept()
+		if err != nil {
+			if ctx.Err() != nil {
+				return nil //nolint:nilerr // Closing the listener is how ctx stops Accept.
+			}
+			return fmt.Errorf("accept an office call: %w", err)
+		}
+		running.Go(func() {
+			serveConn(calls, conn, o)
+			<-slots
+		})
+	}
+}
+
+func serveConn(ctx context.Context, conn net.Conn, o Office) {
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	// Timers, since not every kind of connection honours a deadline.
+	slow := time.AfterFunc(ioTimeout, func() { conn.Close() })
+	defer slow.Stop()
+
+	var req request
+	err := json.NewDecoder(io.LimitReader(conn, maxRequest)).Decode(&req)
+	slow.Stop()
+	resp := response{Error: fmt.Sprintf("a request is one JSON object of at most %d KiB", maxRequest>>10)}
+	if err == nil {
+		resp = answer(ctx, req, o)
+	}
+	slow.Reset(ioTimeout)
+	_ = json.NewEncoder(conn).Encode(resp) // A guest that has hung up needs no answer.
+}
+
+func answer(ctx context.Context, req request, o Office) response {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	var resp response
+	var err error
+	switch {
+	case req.Version != version:
+		return response{Error: fmt.Sprintf("the host speaks version %d of the office protocol, not %d; use the sandbox's own holdco-guest",
+			version, req.Version)}
+	case req.Tool == nil:
+		resp.Tools, err = o.Tools(ctx)
+	case len(*req.Tool) > maxName:
+		return response{Refused: true, Text: fmt.Sprintf("no tool has a name of over %d bytes; use one from the list", maxName)}
+	default:
+		resp.Text, resp.Refused, err = o.Call(ctx, *req.Tool, req.Args)
+	}
+	if err != nil {
+		slog.DebugContext(ctx, "an office call got no answer", "error", err)
+		return response{Error: "the office did not answer; see whether the call took effect, and try again if not"}
+	}
+	return resp
+}
