@@ -44,14 +44,20 @@ func connect(cmd *cobra.Command) (*api.Client, error) {
 		"pass a server's --data-dir, or set HOLDCO_TOKEN"))
 }
 
+// connected calls run with a client. A command checks its flags and files first, so that a wrong call
+// is told as one whether or not a cluster is up.
+func connected(cmd *cobra.Command, run func(*api.Client) error) error {
+	client, err := connect(cmd)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return run(client)
+}
+
 // withClient turns a function of a client into a command's RunE.
 func withClient(run func(cmd *cobra.Command, client *api.Client, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		client, err := connect(cmd)
-		if err != nil {
-			return err
-		}
-		defer client.Close()
-		return run(cmd, client, args)
+		return connected(cmd, func(client *api.Client) error { return run(cmd, client, args) })
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"holdco/api"
-	"holdco/internal/termtext"
 )
 
 const scriptedNotice = "scripted: a playbook stands in for the model, so this run says nothing of how a model behaves"
@@ -67,11 +66,10 @@ func runTime(firm *api.Firm) string {
 	return firm.EndedAt.AsTime().Sub(firm.StartedAt.AsTime()).Round(100 * time.Millisecond).String()
 }
 
-// printMail marks every line of the body, so that none can pass for a header or another mail.
 func printMail(w io.Writer, mail *api.Mail) {
 	printFields(w, []field{
 		{"Mail", mail.Id}, {"Date", dateTime(mail.Time)}, {"From", mail.From}, {"To", strings.Join(mail.To, ", ")},
 		{"Cc", strings.Join(mail.Cc, ", ")}, {"Subject", mail.Subject}, {"Files", strings.Join(mail.Files, ", ")},
 	})
-	fmt.Fprintf(w, "  | %s\n", indent(termtext.Block(mail.Body), "  | "))
+	printQuoted(w, mail.Body)
 }

@@ -66,9 +66,11 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 		err = usage.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	}
 	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx)) || status.Code(err) == codes.Canceled) {
-		err = errors.New("interrupted")
+		err = exitError{exitStatus(err), errors.New("interrupted")}
 	}
-	fmt.Fprintln(stderr, "holdco:", indent(termtext.Block(errorText(err)), "  "))
+	if exit, ok := errors.AsType[exitError](err); !ok || exit.cause != nil {
+		fmt.Fprintln(stderr, "holdco:", indent(termtext.Block(errorText(err)), "  "))
+	}
 	return exitStatus(err)
 }
 
@@ -160,7 +162,19 @@ func errorText(err error) string {
 	return err.Error()
 }
 
+// exitError ends the program with a status of its own, and in silence if it has no cause.
+type exitError struct {
+	status int
+	cause  error
+}
+
+func (e exitError) Error() string { return fmt.Sprint(e.cause) }
+func (e exitError) Unwrap() error { return e.cause }
+
 func exitStatus(err error) int {
+	if exit, ok := errors.AsType[exitError](err); ok {
+		return exit.status
+	}
 	_, wrongCall := errors.AsType[usage.Error](err)
 	_, badFile := errors.AsType[*yamlfile.Error](err)
 	if wrongCall || badFile || status.Code(err) == codes.InvalidArgument {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/internal/apijson"
@@ -108,6 +109,17 @@ func printFields(w io.Writer, fields []field) {
 	table.Flush()
 }
 
+// printQuoted marks every line of a worker's text, so that none can pass for a field or another item.
+func printQuoted(w io.Writer, text string) {
+	fmt.Fprintf(w, "  | %s\n", indent(termtext.Block(text), "  | "))
+}
+
+// isTerminal reports whether a command's input or output is a person's.
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
 // indent puts prefix before every line of text but the first.
 func indent(text, prefix string) string {
 	return strings.ReplaceAll(strings.TrimRight(text, "\n"), "\n", "\n"+prefix)
@@ -123,3 +135,13 @@ func localTime(t *timestamppb.Timestamp, layout string) string {
 func dateTime(t *timestamppb.Timestamp) string { return localTime(t, time.DateTime) }
 
 func byteSize(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }
+
+// untrusted returns where to write a worker's bytes: as text to a terminal, and as they are to
+// anything else. Call flush at their end.
+func untrusted(w io.Writer) (_ io.Writer, flush func() error) {
+	if !isTerminal(w) {
+		return w, func() error { return nil }
+	}
+	text := termtext.NewWriter(w)
+	return text, text.Flush
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"holdco/api"
+	"holdco/internal/termtext"
+)
+
+func init() { commands = append(commands, eventsCommand) }
+
+func eventsCommand() *cobra.Command {
+	request := &api.ListEventsRequest{}
+	cmd := &cobra.Command{
+		Use:   "events",
+		Short: "Print the record: what hosts saw and decided",
+		Long:  "Print the record: what hosts saw and decided. With --json it prints JSON Lines.",
+		Args:  takes(),
+		RunE: withClient(func(cmd *cobra.Command, client *api.Client, _ []string) error {
+			stream, err := client.ListEvents(cmd.Context(), request)
+			if err != nil {
+				return err
+			}
+			err = drain(stream.Recv, func(event *api.Event) error {
+				if wantJSON(cmd) {
+					return writeJSONLine(cmd.OutOrStdout(), event)
+				}
+				return printEvent(cmd.OutOrStdout(), event)
+			})
+			if request.Follow && cmd.Context().Err() != nil {
+				return nil // the only way that following ends
+			}
+			return err
+		}),
+	}
+	cmd.Flags().StringVar(&request.Firm, "firm", "", "only those of the firm of this `name`")
+	cmd.Flags().StringVar(&request.Sandbox, "sandbox", "", "only those of the sandbox of this `name`")
+	cmd.Flags().StringVar(&request.Kind, "kind", "", "only those of this `kind`, such as dns, net, http or model")
+	cmd.Flags().BoolVarP(&request.Follow, "follow", "f", false, "go on printing new ones, until Ctrl-C")
+	return cmd
+}
+
+func printEvent(w io.Writer, event *api.Event) error {
+	words := []string{dateTime(event.Time), event.Host, cmp.Or(event.Sandbox, "-"), event.Kind}
+	detail := event.Detail.AsMap()
+	for _, key := range slices.Sorted(maps.Keys(detail)) {
+		if detail[key] != "" {
+			words = append(words, key+"="+detailText(detail[key]))
+		}
+	}
+	_, err := fmt.Fprintln(w, termtext.Line(strings.Join(words, " ")))
+	return err
+}
+
+// detailText quotes what could pass for another key, since a guest chooses such values as a URL's path.
+func detailText(value any) string {
+	text, isText := value.(string)
+	if !isText {
+		encoded, _ := json.Marshal(value) // AsMap yields only what JSON can hold
+		return string(encoded)
+	}
+	if strings.ContainsAny(text, ` ="\`) {
+		return strconv.Quote(text)
+	}
+	return text
+}

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"errors"
+	"io"
+	"net"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"holdco/internal/usage"
+	"holdco/policy"
+)
+
+func init() { commands = append(commands, policyCommand) }
+
+// question is what `policy check` was asked.
+type question struct {
+	net, method, path string
+	exec              bool
+	command           []string
+	fs                string
+	write             bool
+}
+
+func policyCommand() *cobra.Command {
+	var q question
+	check := &cobra.Command{
+		Use:   "check FILE (--net HOST:PORT | --exec -- PROGRAM ARG... | --fs PATH)",
+		Short: "Say what a profile decides, and why",
+		Long: `Say what a profile decides, and why. It needs no cluster and resolves no names.
+The exit status is 0 whatever the decision is.`,
+		Example: `  holdco policy check profile.yaml --net api.github.com:443 --method GET --path /repos/a/b
+  holdco policy check profile.yaml --exec -- terraform destroy
+  holdco policy check profile.yaml --fs /etc/ssh/ssh_config --write`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if !q.exec {
+				return takes("FILE")(cmd, args)
+			}
+			if len(args) < 2 || cmd.ArgsLenAtDash() == 0 || args[1] == "" {
+				return errors.New("give the profile's file, then --exec --, then a program and its arguments")
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			q.command = args[1:]
+			decide, err := q.parse()
+			if err != nil {
+				return err
+			}
+			profile, err := policy.LoadProfile(args[0])
+			if err != nil {
+				return err
+			}
+			compiled, err := policy.Compile([]policy.Layer{{Name: "profile", Rules: profile.Rules}}, policy.Options{})
+			if err != nil {
+				return usage.Errorf("%s: %w", args[0], err)
+			}
+			d := decide(compiled, time.Now())
+			return show(cmd, d, func(w io.Writer) {
+				printFields(w, []field{{"Action", d.Action}, {"Rule", d.Rule}, {"Layer", d.Layer}, {"Reason", d.Reason}})
+			})
+		},
+	}
+	flags := check.Flags()
+	flags.StringVar(&q.net, "net", "", "ask about traffic to `HOST:PORT`")
+	flags.StringVar(&q.method, "method", "", "with --net, the request's HTTP `method`")
+	flags.StringVar(&q.path, "path", "", "with --net, the request's URL `path`")
+	flags.BoolVar(&q.exec, "exec", false, "ask about starting the program that follows --")
+	flags.StringVar(&q.fs, "fs", "", "ask about reading the file at this full `path`")
+	flags.BoolVar(&q.write, "write", false, "with --fs, ask about writing it")
+	check.MarkFlagsMutuallyExclusive("net", "exec", "fs")
+	return group("policy", "Try a profile's rules", check)
+}
+
+func (q question) parse() (func(*policy.Policy, time.Time) policy.Decision, error) {
+	switch {
+	case q.net == "" && q.method+q.path != "":
+		return nil, usage.Errorf("--method and --path go with --net HOST:PORT")
+	case q.fs == "" && q.write:
+		return nil, usage.Errorf("--write goes with --fs PATH")
+	case q.exec:
+		return func(p *policy.Policy, now time.Time) policy.Decision { return p.Exec(q.command[0], q.command[1:], now) }, nil
+	case path.IsAbs(q.fs):
+		return func(p *policy.Policy, now time.Time) policy.Decision { return p.FS(q.fs, q.write, now) }, nil
+	case q.fs != "":
+		return nil, usage.Errorf("--fs takes a full path in the sandbox, such as %.80q", path.Join("/workspace", q.fs))
+	case q.net == "":
+		return nil, usage.Errorf("there is nothing to check; pass --net HOST:PORT, --exec -- PROGRAM ARG... or --fs PATH")
+	case q.path != "" && !strings.HasPrefix(q.path, "/"):
+		return nil, usage.Errorf("--path takes a URL's path, which starts with /")
+	}
+	host, digits, err := net.SplitHostPort(strings.TrimSpace(q.net))
+	port, portErr := strconv.ParseUint(digits, 10, 16)
+	if err != nil || portErr != nil || port == 0 || host == "" {
+		return nil, usage.Errorf("--net %.80q is not a host and a port from 1 to 65535; write it like example.com:443 or [2001:db8::1]:443", q.net)
+	}
+	return func(p *policy.Policy, now time.Time) policy.Decision {
+		return p.Net(host, int(port), q.method, q.path, now)
+	}, nil
+}

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/emptypb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/api"
+	"holdco/internal/termtext"
+	"holdco/internal/usage"
+	"holdco/policy"
+)
+
+func init() { commands = append(commands, ruleCommand) }
+
+func ruleCommand() *cobra.Command {
+	return group("rule", "Change what running sandboxes may do",
+		addRuleCommand(),
+		listRulesCommand(),
+		removeCommand("rule", "ID", "Remove a rule, and wait until that is in force", (*api.Client).DeleteRule),
+	)
+}
+
+// layerFlags adds the flags that pick a layer. What it returns gives "" if none was used.
+func layerFlags(cmd *cobra.Command) func() (layer, target string) {
+	flags := cmd.Flags()
+	final := flags.Bool("final", false, "the layer that comes before all others")
+	sandbox := flags.String("sandbox", "", "the layer of the sandbox of this `name`")
+	role := flags.String("role", "", "the layer of this `role`")
+	global := flags.Bool("global", false, "the layer that comes after all others")
+	cmd.MarkFlagsMutuallyExclusive("final", "sandbox", "role", "global")
+	return func() (string, string) {
+		switch {
+		case *final:
+			return "final", ""
+		case *sandbox != "":
+			return "sandbox", *sandbox
+		case *role != "":
+			return "role", *role
+		case *global:
+			return "global", ""
+		}
+		return "", ""
+	}
+}
+
+func addRuleCommand() *cobra.Command {
+	var spelled policy.RuleFile
+	var ttl duration
+	cmd := &cobra.Command{
+		Use:   "add allow|deny|ask",
+		Short: "Put a rule first in a layer, and wait until it is in force",
+		Example: `  holdco rule add allow --sandbox scratch --net api.github.com:443 --method GET --ttl 1h
+  holdco rule add deny --final --net '*.pastebin.com' --reason 'pastes are a way out'`,
+		Args: takes("an action (allow, deny or ask)"),
+	}
+	layer := layerFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		spelled.Action = args[0]
+		request := &api.LayerRule{Rule: spelled.Rule()}
+		if request.Layer, request.Target = layer(); request.Layer == "" {
+			return usage.Errorf("the rule has no layer; pass --final, --sandbox NAME, --role ROLE or --global")
+		}
+		if ttl > 0 {
+			request.Rule.ExpiresAt = timestamppb.New(time.Now().Add(time.Duration(ttl)))
+		}
+		if err := policy.CheckRule(request.Rule); err != nil {
+			return usage.Errorf("%w", err)
+		}
+		return connected(cmd, func(client *api.Client) error {
+			added, err := client.AddRule(cmd.Context(), request)
+			if err != nil {
+				return err
+			}
+			return show(cmd, added, func(w io.Writer) {
+				fmt.Fprintln(w, termtext.Line(fmt.Sprintf("Added rule %s (%s): %s", added.Rule.GetId(), layerName(added), policy.Describe(added.Rule))))
+			})
+		})
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&spelled.Net, "net", "", "match traffic to `HOST[:PORT]`")
+	flags.StringSliceVar(&spelled.Methods, "method", nil, "with --net, only this HTTP `method` (may be repeated)")
+	flags.StringArrayVar(&spelled.Paths, "path", nil, "with --net, only URL paths that fit this `pattern` (may be repeated)")
+	flags.StringVar(&spelled.Reason, "reason", "", "the `text` that goes with its decisions")
+	flags.Var(&ttl, "ttl", "how long it lasts (default until it is removed)")
+	return cmd
+}
+
+func listRulesCommand() *cobra.Command {
+	var layer func() (string, string)
+	cmd := listCommand("List the rules that were added, of every layer or of one", func(cmd *cobra.Command, client *api.Client) error {
+		reply, err := client.ListRules(cmd.Context(), &emptypb.Empty{})
+		if err != nil {
+			return err
+		}
+		var rules []*api.LayerRule
+		for _, r := range reply.Rules {
+			if name, target := layer(); name == "" || r.Layer == name && r.Target == target {
+				rules = append(rules, r)
+			}
+		}
+		return showList(cmd, rules, "There are no such rules.", "ID LAYER RULE EXPIRES REASON", func(r *api.LayerRule) []string {
+			return []string{r.Rule.GetId(), layerName(r), policy.Describe(r.Rule), dateTime(r.Rule.GetExpiresAt()), r.Rule.GetReason()}
+		})
+	})
+	layer = layerFlags(cmd)
+	return cmd
+}
+
+func layerName(r *api.LayerRule) string { return strings.TrimSpace(r.Layer + " " + r.Target) }

@@ -1,0 +1,151 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/internal/names"
+	"holdco/internal/termtext"
+	"holdco/internal/usage"
+	"holdco/policy"
+)
+
+const (
+	sandboxPoll = 50 * time.Millisecond
+	// placementPatience lets a host that has just joined finish its probes.
+	placementPatience = 3 * time.Second
+)
+
+func init() { commands = append(commands, sandboxCommand) }
+
+func sandboxCommand() *cobra.Command {
+	return group("sandbox", "Make, use and remove sandboxes",
+		createSandboxCommand(),
+		listCommand("List sandboxes", listSandboxes),
+		&cobra.Command{Use: "show NAME", Short: "Show a sandbox, with its limits and its profile's rules", Args: takes("NAME"), RunE: withClient(showSandbox)},
+		execCommand(),
+		removeCommand("sandbox", "NAME", "Delete a sandbox and its files", (*api.Client).DeleteSandbox),
+	)
+}
+
+func createSandboxCommand() *cobra.Command {
+	request := &api.CreateSandboxRequest{Profile: &api.Profile{}}
+	var profile string
+	var noWait bool
+	cmd := &cobra.Command{
+		Use:   "create NAME",
+		Short: "Make a sandbox, and wait until it runs",
+		Args:  takes("NAME"),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			request.Name = args[0]
+			if err := names.Check("sandbox", request.Name); err != nil {
+				return usage.Errorf("%w", err)
+			}
+			if cmd.Flags().Changed("profile") {
+				if request.Profile, err = policy.LoadProfile(profile); err != nil {
+					return err
+				}
+			}
+			return connected(cmd, func(client *api.Client) error {
+				box, err := client.CreateSandbox(cmd.Context(), request)
+				if err == nil && !noWait {
+					box, err = awaitSandbox(cmd.Context(), client, box, placementPatience)
+				}
+				if err != nil {
+					return err
+				}
+				return show(cmd, box, func(w io.Writer) { printSandbox(w, box) })
+			})
+		},
+	}
+	cmd.Flags().StringVar(&profile, "profile", "", "the profile's `file` (default a VM that reaches nothing)")
+	cmd.Flags().StringToStringVar(&request.Secrets, "secret", nil, "put a secret's placeholder in a variable, as `VARIABLE=SECRET`")
+	cmd.Flags().StringVar(&request.Role, "role", "", "the `role` whose rules apply to it")
+	cmd.Flags().BoolVar(&noWait, "no-wait", false, "return as soon as it is queued")
+	return cmd
+}
+
+// awaitSandbox waits for as long as a sandbox is starting, but only for patience if no host fits it.
+func awaitSandbox(ctx context.Context, client *api.Client, box *api.Sandbox, patience time.Duration) (*api.Sandbox, error) {
+	name := box.Name
+	for giveUp := time.Now().Add(patience); ; {
+		switch {
+		case box.State == "running":
+			return box, nil
+		case box.State == "failed":
+			return nil, fmt.Errorf("%s failed: %s\nRemove it with `holdco sandbox rm %[1]s` before you try again", name, box.Reason)
+		case box.State == "deleting":
+			return nil, fmt.Errorf("%s was removed before it ran", name)
+		case box.State == "waiting" && box.Reason != "" && time.Now().After(giveUp):
+			return nil, fmt.Errorf("%s is waiting: %s\nIt starts by itself once a host fits; `holdco sandbox rm %[1]s` withdraws it", name, box.Reason)
+		}
+		err := pause(ctx, sandboxPoll)
+		if err == nil {
+			box, err = client.GetSandbox(ctx, &api.Name{Name: name})
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+func listSandboxes(cmd *cobra.Command, client *api.Client) error {
+	reply, err := client.ListSandboxes(cmd.Context(), &emptypb.Empty{})
+	if err != nil {
+		return err
+	}
+	return showList(cmd, reply.Sandboxes, "There are no sandboxes.", "SANDBOX STATE HOST DRIVER ISOLATION FIRM REASON", func(s *api.Sandbox) []string {
+		reason, _, _ := strings.Cut(s.Reason, "\n") // the rest is a console's output, which show prints
+		return []string{s.Name, s.State, s.Host, s.Driver, s.Isolation, s.Firm, reason}
+	})
+}
+
+func showSandbox(cmd *cobra.Command, client *api.Client, args []string) error {
+	box, err := client.GetSandbox(cmd.Context(), &api.Name{Name: args[0]})
+	if err != nil {
+		return err
+	}
+	return show(cmd, box, func(w io.Writer) {
+		printSandbox(w, box)
+		for i, rule := range box.Profile.GetRules() {
+			if i == 0 {
+				fmt.Fprintln(w, "\nRules of its profile:")
+			}
+			fmt.Fprintln(w, " ", termtext.Line(policy.Describe(rule)))
+		}
+	})
+}
+
+func printSandbox(w io.Writer, box *api.Sandbox) {
+	p := cmp.Or(box.Profile, &api.Profile{})
+	var limits []string
+	for _, limit := range []struct {
+		set  bool
+		text string
+	}{
+		{p.Cpus > 0, fmt.Sprint("cpus ", p.Cpus)}, {p.Memory > 0, "memory " + byteSize(p.Memory)},
+		{p.Disk > 0, "disk " + byteSize(p.Disk)}, {p.Pids > 0, fmt.Sprint("pids ", p.Pids)},
+	} {
+		if limit.set {
+			limits = append(limits, limit.text)
+		}
+	}
+	reason, console, _ := strings.Cut(box.Reason, "\n")
+	printFields(w, []field{
+		{"Sandbox", box.Name}, {"State", box.State}, {"Firm", box.Firm}, {"Host", box.Host}, {"Driver", box.Driver},
+		{"Boundary", boundary(box.Isolation)}, {"Profile", p.Name}, {"Image", p.Image}, {"Limits", strings.Join(limits, ", ")},
+		{"Not enforced", strings.Join(box.Unenforced, ", ")}, {"Permits", strings.Join(p.Permit, ", ")},
+		{"Created", dateTime(box.CreatedAt)}, {"Reason", reason},
+	})
+	if console != "" {
+		printQuoted(w, console)
+	}
+}

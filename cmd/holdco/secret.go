@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/internal/termtext"
+	"holdco/internal/usage"
+)
+
+const maxSecret = 8 << 10
+
+func init() { commands = append(commands, secretCommand) }
+
+func secretCommand() *cobra.Command {
+	return group("secret", "Keep keys that sandboxes can use but never read",
+		setSecretCommand(),
+		listCommand("List secrets, without their values", listSecrets),
+		removeCommand("secret", "NAME", "Delete a secret", (*api.Client).DeleteSecret),
+	)
+}
+
+func setSecretCommand() *cobra.Command {
+	request := &api.SetSecretRequest{}
+	cmd := &cobra.Command{
+		Use:   "set NAME --host HOST",
+		Short: "Store a secret, whose value comes from standard input",
+		Long: `Store a secret, or replace one. Its value comes from standard input.
+
+A sandbox gets a placeholder. Its host swaps that for the value, in requests to
+the hosts that are named here and to no other.`,
+		Example: `  printenv ANTHROPIC_API_KEY | holdco secret set anthropic --host api.anthropic.com`,
+		Args:    takes("NAME"),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if request.Name = args[0]; strings.Contains(request.Name, "=") {
+				return usage.Errorf("give the name alone; the value comes from standard input, where other users can't see it")
+			}
+			if len(request.Hosts) == 0 {
+				return usage.Errorf("--host is missing; name the host that may be sent this secret, such as api.anthropic.com")
+			}
+			if request.Value, err = readSecret(cmd); err != nil {
+				return err
+			}
+			return connected(cmd, func(client *api.Client) error {
+				secret, err := client.SetSecret(cmd.Context(), request)
+				if err != nil {
+					return err
+				}
+				return show(cmd, secret, func(w io.Writer) {
+					fmt.Fprintln(w, termtext.Line(fmt.Sprintf("Stored secret %s, for %s.", secret.Name, strings.Join(secret.Hosts, ", "))))
+				})
+			})
+		},
+	}
+	cmd.Flags().StringSliceVar(&request.Hosts, "host", nil, "a `host` that may be sent the value (may be repeated)")
+	return cmd
+}
+
+// readSecret drops the space around a value, and the mark that an editor may have put before it.
+func readSecret(cmd *cobra.Command) (string, error) {
+	read := func() ([]byte, error) { return io.ReadAll(io.LimitReader(cmd.InOrStdin(), maxSecret+1)) }
+	if file, ok := cmd.InOrStdin().(*os.File); ok && isTerminal(file) {
+		fd := int(file.Fd())
+		state, err := term.GetState(fd)
+		if err != nil {
+			return "", err
+		}
+		defer term.Restore(fd, state) //nolint:errcheck // for Ctrl-C, after which there is nothing else to try
+		fmt.Fprint(cmd.ErrOrStderr(), "Value (not shown): ")
+		defer fmt.Fprintln(cmd.ErrOrStderr())
+		read = func() ([]byte, error) { return term.ReadPassword(fd) }
+	}
+	data, err := interruptible(cmd.Context(), read)
+	value := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("reading the value from standard input: %w", err)
+	case len(data) > maxSecret:
+		return "", usage.Errorf("the value is longer than the limit of %d bytes", maxSecret)
+	case value == "":
+		return "", usage.Errorf("standard input is empty; pipe the value in, and check that the variable that holds it is set")
+	case !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl):
+		return "", usage.Errorf("the value must be one line of UTF-8 text, since it goes in an HTTP header")
+	}
+	return value, nil
+}
+
+// interruptible leaves read behind when ctx ends.
+func interruptible(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
+	var data []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		data, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return data, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func listSecrets(cmd *cobra.Command, client *api.Client) error {
+	reply, err := client.ListSecrets(cmd.Context(), &emptypb.Empty{})
+	if err != nil {
+		return err
+	}
+	return showList(cmd, reply.Secrets, "There are no secrets.", "SECRET HOSTS UPDATED", func(s *api.Secret) []string {
+		return []string{s.Name, strings.Join(s.Hosts, ","), dateTime(s.UpdatedAt)}
+	})
+}
