@@ -34,14 +34,11 @@ func Build(ctx context.Context, recipe, dir string, progress io.Writer) (*Built,
 	if progress == nil {
 		progress = io.Discard
 	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return nil, err
-	}
-	work, err := os.MkdirTemp(dir, workPrefix)
+	work, release, err := claim(dir)
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(work)
+	defer release()
 
 	tree := filepath.Join(work, "tree.tar")
 	if err := bootstrap(ctx, r, tree, progress); err != nil {
@@ -62,7 +59,32 @@ func Build(ctx context.Context, recipe, dir string, progress io.Writer) (*Built,
 	return Open(dir)
 }
 
-const workPrefix = ".building-"
+const workFolder = ".building"
+
+// claim locks dir against other builds, and returns a folder to work in, cleared of any build that was killed.
+func claim(dir string) (work string, release func(), err error) {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", nil, err
+	}
+	lock, err := os.Open(dir)
+	if err != nil {
+		return "", nil, err
+	}
+	work = filepath.Join(dir, workFolder)
+	if err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+		err = fmt.Errorf("another build is writing to %s; wait for it, or name another folder", dir)
+	} else if err == nil {
+		err = errors.Join(os.RemoveAll(work), os.Mkdir(work, 0o700))
+	}
+	if err != nil {
+		lock.Close()
+		return "", nil, err
+	}
+	return work, func() {
+		os.RemoveAll(work)
+		lock.Close()
+	}, nil
+}
 
 // checkTarget keeps a build from replacing someone's own file that happens to be called root or kernel.
 func checkTarget(dir string) error {
@@ -76,7 +98,7 @@ func checkTarget(dir string) error {
 		return nil
 	}
 	for _, e := range entries {
-		if !strings.HasPrefix(e.Name(), workPrefix) {
+		if e.Name() != workFolder {
 			return usage.Errorf("%s holds %q and is not an image; name a new or empty folder", dir, e.Name())
 		}
 	}
@@ -117,6 +139,10 @@ func publish(work, dir string, m manifest) error {
 		return err
 	}
 	for _, name := range []string{rootFile, kernelFile, modulesFile, manifestFile} {
+		// Whatever the umask, a VMM reads these as a user of its own.
+		if err := os.Chmod(filepath.Join(work, name), 0o644); err != nil {
+			return err
+		}
 		if err := os.Rename(filepath.Join(work, name), filepath.Join(dir, name)); err != nil {
 			return err
 		}

@@ -4,6 +4,7 @@
 package image
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -82,10 +83,30 @@ func open(dir string) (*Built, error) {
 			return nil, fmt.Errorf("its file %q is not %s", f.name, f.kind)
 		}
 	}
+	if err := checkWhole(filepath.Join(dir, rootFile)); err != nil {
+		return nil, err
+	}
 	return &Built{
 		Root: filepath.Join(dir, rootFile), Kernel: filepath.Join(dir, kernelFile), Modules: filepath.Join(dir, modulesFile),
 		KernelVersion: m.KernelVersion, Arch: m.Arch,
 	}, nil
+}
+
+// checkWhole notices a SquashFS whose copy was interrupted, by the length that its header gives.
+func checkWhole(path string) error {
+	const lengthAt = 40
+	header, err := head(path, lengthAt+8)
+	if err != nil {
+		return err
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	if len(header) < lengthAt+8 || uint64(info.Size()) < binary.LittleEndian.Uint64(header[lengthAt:]) {
+		return fmt.Errorf("its file %q is cut short", filepath.Base(path))
+	}
+	return nil
 }
 
 // head returns at most the first n bytes of a regular file.

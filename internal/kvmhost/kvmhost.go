@@ -124,7 +124,7 @@ func qemuArgs(built *image.Built) []string {
 		"-machine", "q35", "-accel", "tcg", "-cpu", "EPYC,+svm,+npt",
 		"-smp", fmt.Sprint(min(runtime.NumCPU(), maxCPUs)), "-m", memory,
 		"-kernel", built.Kernel, "-initrd", "initrd",
-		"-append", "console=ttyS0 quiet panic=-1 no_timer_check nosoftlockup mitigations=off tsc=reliable",
+		"-append", "console=ttyS0 quiet panic=-1 no_timer_check nosoftlockup mitigations=off tsc=reliable rdinit=" + vmboot.Init,
 		"-drive", "if=virtio,format=raw,readonly=on,file=" + strings.ReplaceAll(built.Root, ",", ",,"),
 		"-drive", "if=virtio,format=raw,cache=unsafe,file=disk",
 		"-serial", "file:console", "-serial", "stdio", "-serial", "file:status",

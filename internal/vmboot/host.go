@@ -14,8 +14,8 @@ import (
 	"github.com/cavaliergopher/cpio"
 )
 
-// Init is where WriteInitrd puts the first program.
-const Init = "/init"
+// Init is where WriteInitrd puts the first program. The kernel must be told so by rdinit.
+const Init = "/holdco-guest"
 
 // upperFolder is the folder of the private disk that lies over the image.
 const upperFolder = "root"

@@ -1,0 +1,42 @@
+package vmboot
+
+import (
+	"flag"
+	"fmt"
+	"io"
+)
+
+// Command is the command of holdco-guest that is a VM's init.
+const Command = "vm"
+
+// Options is what a VM's init learns from the kernel's command line. Every guest process can read them.
+type Options struct {
+	// Root runs commands as root, and Exec lets them run programs that they wrote.
+	Root, Exec bool
+	// Pids and CPUs bound all commands together. Zero asks for no limit.
+	Pids int64
+	CPUs float64
+}
+
+// KernelArgs returns the end of a kernel's command line, which starts Command with these options.
+func (o Options) KernelArgs() string {
+	return fmt.Sprintf("rdinit=%s -- %s -root=%t -exec=%t -pids=%d -cpus=%g", Init, Command, o.Root, o.Exec, o.Pids, o.CPUs)
+}
+
+// ParseOptions reads the arguments that follow Command.
+func ParseOptions(args []string) (Options, error) {
+	var o Options
+	flags := flag.NewFlagSet(Command, flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.BoolVar(&o.Root, "root", false, "")
+	flags.BoolVar(&o.Exec, "exec", false, "")
+	flags.Int64Var(&o.Pids, "pids", 0, "")
+	flags.Float64Var(&o.CPUs, "cpus", 0, "")
+	if err := flags.Parse(args); err != nil {
+		return Options{}, err
+	}
+	if flags.NArg() > 0 {
+		return Options{}, fmt.Errorf("%q is not an option", flags.Arg(0))
+	}
+	return o, nil
+}
