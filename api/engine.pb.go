@@ -702,9 +702,13 @@ func (x *Sandbox) GetCreatedAt() *timestamppb.Timestamp {
 }
 
 type CreateSandboxRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Profile       *Profile               `protobuf:"bytes,2,opt,name=profile,proto3" json:"profile,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Profile *Profile               `protobuf:"bytes,2,opt,name=profile,proto3" json:"profile,omitempty"`
+	// The secrets whose placeholders it gets, by the variable that holds each.
+	Secrets map[string]string `protobuf:"bytes,3,rep,name=secrets,proto3" json:"secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Which role's rules apply to it.
+	Role          string `protobuf:"bytes,4,opt,name=role,proto3" json:"role,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -753,6 +757,259 @@ func (x *CreateSandboxRequest) GetProfile() *Profile {
 	return nil
 }
 
+func (x *CreateSandboxRequest) GetSecrets() map[string]string {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
+func (x *CreateSandboxRequest) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+// ExecInput's first message names the sandbox and the command. Closing the stream ends the input.
+type ExecInput struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Sandbox string                 `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Args    []string               `protobuf:"bytes,2,rep,name=args,proto3" json:"args,omitempty"`
+	Stdin   []byte                 `protobuf:"bytes,3,opt,name=stdin,proto3" json:"stdin,omitempty"`
+	// Run as the sandbox's root, which its profile must permit.
+	Root          bool `protobuf:"varint,4,opt,name=root,proto3" json:"root,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecInput) Reset() {
+	*x = ExecInput{}
+	mi := &file_api_engine_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecInput) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecInput) ProtoMessage() {}
+
+func (x *ExecInput) ProtoReflect() protoreflect.Message {
+	mi := &file_api_engine_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecInput.ProtoReflect.Descriptor instead.
+func (*ExecInput) Descriptor() ([]byte, []int) {
+	return file_api_engine_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ExecInput) GetSandbox() string {
+	if x != nil {
+		return x.Sandbox
+	}
+	return ""
+}
+
+func (x *ExecInput) GetArgs() []string {
+	if x != nil {
+		return x.Args
+	}
+	return nil
+}
+
+func (x *ExecInput) GetStdin() []byte {
+	if x != nil {
+		return x.Stdin
+	}
+	return nil
+}
+
+func (x *ExecInput) GetRoot() bool {
+	if x != nil {
+		return x.Root
+	}
+	return false
+}
+
+// ExecOutput's last message has the status.
+type ExecOutput struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stdout        []byte                 `protobuf:"bytes,1,opt,name=stdout,proto3" json:"stdout,omitempty"`
+	Stderr        []byte                 `protobuf:"bytes,2,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	Status        *int32                 `protobuf:"varint,3,opt,name=status,proto3,oneof" json:"status,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExecOutput) Reset() {
+	*x = ExecOutput{}
+	mi := &file_api_engine_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExecOutput) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExecOutput) ProtoMessage() {}
+
+func (x *ExecOutput) ProtoReflect() protoreflect.Message {
+	mi := &file_api_engine_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExecOutput.ProtoReflect.Descriptor instead.
+func (*ExecOutput) Descriptor() ([]byte, []int) {
+	return file_api_engine_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ExecOutput) GetStdout() []byte {
+	if x != nil {
+		return x.Stdout
+	}
+	return nil
+}
+
+func (x *ExecOutput) GetStderr() []byte {
+	if x != nil {
+		return x.Stderr
+	}
+	return nil
+}
+
+func (x *ExecOutput) GetStatus() int32 {
+	if x != nil && x.Status != nil {
+		return *x.Status
+	}
+	return 0
+}
+
+// LayerRule is a rule that an operator added. Within a layer, the newest comes first.
+type LayerRule struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its id is given by the cluster.
+	Rule *Rule `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
+	// final, sandbox, role or global.
+	Layer string `protobuf:"bytes,2,opt,name=layer,proto3" json:"layer,omitempty"`
+	// The sandbox or the role.
+	Target        string `protobuf:"bytes,3,opt,name=target,proto3" json:"target,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LayerRule) Reset() {
+	*x = LayerRule{}
+	mi := &file_api_engine_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LayerRule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LayerRule) ProtoMessage() {}
+
+func (x *LayerRule) ProtoReflect() protoreflect.Message {
+	mi := &file_api_engine_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LayerRule.ProtoReflect.Descriptor instead.
+func (*LayerRule) Descriptor() ([]byte, []int) {
+	return file_api_engine_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *LayerRule) GetRule() *Rule {
+	if x != nil {
+		return x.Rule
+	}
+	return nil
+}
+
+func (x *LayerRule) GetLayer() string {
+	if x != nil {
+		return x.Layer
+	}
+	return ""
+}
+
+func (x *LayerRule) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+type ListRulesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rules         []*LayerRule           `protobuf:"bytes,1,rep,name=rules,proto3" json:"rules,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListRulesResponse) Reset() {
+	*x = ListRulesResponse{}
+	mi := &file_api_engine_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListRulesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListRulesResponse) ProtoMessage() {}
+
+func (x *ListRulesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_engine_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListRulesResponse.ProtoReflect.Descriptor instead.
+func (*ListRulesResponse) Descriptor() ([]byte, []int) {
+	return file_api_engine_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ListRulesResponse) GetRules() []*LayerRule {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
 type ListSandboxesResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Sandboxes     []*Sandbox             `protobuf:"bytes,1,rep,name=sandboxes,proto3" json:"sandboxes,omitempty"`
@@ -762,7 +1019,7 @@ type ListSandboxesResponse struct {
 
 func (x *ListSandboxesResponse) Reset() {
 	*x = ListSandboxesResponse{}
-	mi := &file_api_engine_proto_msgTypes[10]
+	mi := &file_api_engine_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -774,7 +1031,7 @@ func (x *ListSandboxesResponse) String() string {
 func (*ListSandboxesResponse) ProtoMessage() {}
 
 func (x *ListSandboxesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[10]
+	mi := &file_api_engine_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -787,7 +1044,7 @@ func (x *ListSandboxesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSandboxesResponse.ProtoReflect.Descriptor instead.
 func (*ListSandboxesResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{10}
+	return file_api_engine_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListSandboxesResponse) GetSandboxes() []*Sandbox {
@@ -809,7 +1066,7 @@ type Secret struct {
 
 func (x *Secret) Reset() {
 	*x = Secret{}
-	mi := &file_api_engine_proto_msgTypes[11]
+	mi := &file_api_engine_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -821,7 +1078,7 @@ func (x *Secret) String() string {
 func (*Secret) ProtoMessage() {}
 
 func (x *Secret) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[11]
+	mi := &file_api_engine_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -834,7 +1091,7 @@ func (x *Secret) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Secret.ProtoReflect.Descriptor instead.
 func (*Secret) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{11}
+	return file_api_engine_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Secret) GetName() string {
@@ -869,7 +1126,7 @@ type SetSecretRequest struct {
 
 func (x *SetSecretRequest) Reset() {
 	*x = SetSecretRequest{}
-	mi := &file_api_engine_proto_msgTypes[12]
+	mi := &file_api_engine_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -881,7 +1138,7 @@ func (x *SetSecretRequest) String() string {
 func (*SetSecretRequest) ProtoMessage() {}
 
 func (x *SetSecretRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[12]
+	mi := &file_api_engine_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -894,7 +1151,7 @@ func (x *SetSecretRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSecretRequest.ProtoReflect.Descriptor instead.
 func (*SetSecretRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{12}
+	return file_api_engine_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SetSecretRequest) GetName() string {
@@ -927,7 +1184,7 @@ type ListSecretsResponse struct {
 
 func (x *ListSecretsResponse) Reset() {
 	*x = ListSecretsResponse{}
-	mi := &file_api_engine_proto_msgTypes[13]
+	mi := &file_api_engine_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -939,7 +1196,7 @@ func (x *ListSecretsResponse) String() string {
 func (*ListSecretsResponse) ProtoMessage() {}
 
 func (x *ListSecretsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[13]
+	mi := &file_api_engine_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -952,7 +1209,7 @@ func (x *ListSecretsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSecretsResponse.ProtoReflect.Descriptor instead.
 func (*ListSecretsResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{13}
+	return file_api_engine_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListSecretsResponse) GetSecrets() []*Secret {
@@ -973,7 +1230,7 @@ type Blob struct {
 
 func (x *Blob) Reset() {
 	*x = Blob{}
-	mi := &file_api_engine_proto_msgTypes[14]
+	mi := &file_api_engine_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -985,7 +1242,7 @@ func (x *Blob) String() string {
 func (*Blob) ProtoMessage() {}
 
 func (x *Blob) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[14]
+	mi := &file_api_engine_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -998,7 +1255,7 @@ func (x *Blob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blob.ProtoReflect.Descriptor instead.
 func (*Blob) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{14}
+	return file_api_engine_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Blob) GetDigest() string {
@@ -1024,7 +1281,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_api_engine_proto_msgTypes[15]
+	mi := &file_api_engine_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1036,7 +1293,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[15]
+	mi := &file_api_engine_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1049,7 +1306,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{15}
+	return file_api_engine_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Chunk) GetData() []byte {
@@ -1079,7 +1336,7 @@ type Image struct {
 
 func (x *Image) Reset() {
 	*x = Image{}
-	mi := &file_api_engine_proto_msgTypes[16]
+	mi := &file_api_engine_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1091,7 +1348,7 @@ func (x *Image) String() string {
 func (*Image) ProtoMessage() {}
 
 func (x *Image) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[16]
+	mi := &file_api_engine_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1104,7 +1361,7 @@ func (x *Image) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Image.ProtoReflect.Descriptor instead.
 func (*Image) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{16}
+	return file_api_engine_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Image) GetName() string {
@@ -1165,7 +1422,7 @@ type ListImagesResponse struct {
 
 func (x *ListImagesResponse) Reset() {
 	*x = ListImagesResponse{}
-	mi := &file_api_engine_proto_msgTypes[17]
+	mi := &file_api_engine_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1177,7 +1434,7 @@ func (x *ListImagesResponse) String() string {
 func (*ListImagesResponse) ProtoMessage() {}
 
 func (x *ListImagesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[17]
+	mi := &file_api_engine_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1190,7 +1447,7 @@ func (x *ListImagesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListImagesResponse.ProtoReflect.Descriptor instead.
 func (*ListImagesResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{17}
+	return file_api_engine_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ListImagesResponse) GetImages() []*Image {
@@ -1219,7 +1476,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_api_engine_proto_msgTypes[18]
+	mi := &file_api_engine_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1231,7 +1488,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[18]
+	mi := &file_api_engine_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1244,7 +1501,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{18}
+	return file_api_engine_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Event) GetTime() *timestamppb.Timestamp {
@@ -1315,7 +1572,7 @@ type ListEventsRequest struct {
 
 func (x *ListEventsRequest) Reset() {
 	*x = ListEventsRequest{}
-	mi := &file_api_engine_proto_msgTypes[19]
+	mi := &file_api_engine_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1327,7 +1584,7 @@ func (x *ListEventsRequest) String() string {
 func (*ListEventsRequest) ProtoMessage() {}
 
 func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[19]
+	mi := &file_api_engine_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1340,7 +1597,7 @@ func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListEventsRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{19}
+	return file_api_engine_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListEventsRequest) GetFirm() string {
@@ -1439,10 +1696,32 @@ const file_api_engine_proto_rawDesc = "" +
 	" \x01(\tR\x04firm\x12,\n" +
 	"\aprofile\x18\v \x01(\v2\x12.holdco.v1.ProfileR\aprofile\x129\n" +
 	"\n" +
-	"created_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\"X\n" +
+	"created_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\"\xf0\x01\n" +
 	"\x14CreateSandboxRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
-	"\aprofile\x18\x02 \x01(\v2\x12.holdco.v1.ProfileR\aprofile\"I\n" +
+	"\aprofile\x18\x02 \x01(\v2\x12.holdco.v1.ProfileR\aprofile\x12F\n" +
+	"\asecrets\x18\x03 \x03(\v2,.holdco.v1.CreateSandboxRequest.SecretsEntryR\asecrets\x12\x12\n" +
+	"\x04role\x18\x04 \x01(\tR\x04role\x1a:\n" +
+	"\fSecretsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"c\n" +
+	"\tExecInput\x12\x18\n" +
+	"\asandbox\x18\x01 \x01(\tR\asandbox\x12\x12\n" +
+	"\x04args\x18\x02 \x03(\tR\x04args\x12\x14\n" +
+	"\x05stdin\x18\x03 \x01(\fR\x05stdin\x12\x12\n" +
+	"\x04root\x18\x04 \x01(\bR\x04root\"d\n" +
+	"\n" +
+	"ExecOutput\x12\x16\n" +
+	"\x06stdout\x18\x01 \x01(\fR\x06stdout\x12\x16\n" +
+	"\x06stderr\x18\x02 \x01(\fR\x06stderr\x12\x1b\n" +
+	"\x06status\x18\x03 \x01(\x05H\x00R\x06status\x88\x01\x01B\t\n" +
+	"\a_status\"^\n" +
+	"\tLayerRule\x12#\n" +
+	"\x04rule\x18\x01 \x01(\v2\x0f.holdco.v1.RuleR\x04rule\x12\x14\n" +
+	"\x05layer\x18\x02 \x01(\tR\x05layer\x12\x16\n" +
+	"\x06target\x18\x03 \x01(\tR\x06target\"?\n" +
+	"\x11ListRulesResponse\x12*\n" +
+	"\x05rules\x18\x01 \x03(\v2\x14.holdco.v1.LayerRuleR\x05rules\"I\n" +
 	"\x15ListSandboxesResponse\x120\n" +
 	"\tsandboxes\x18\x01 \x03(\v2\x12.holdco.v1.SandboxR\tsandboxes\"m\n" +
 	"\x06Secret\x12\x12\n" +
@@ -1485,7 +1764,7 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x04firm\x18\x01 \x01(\tR\x04firm\x12\x18\n" +
 	"\asandbox\x18\x02 \x01(\tR\asandbox\x12\x12\n" +
 	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x16\n" +
-	"\x06follow\x18\x04 \x01(\bR\x06follow2\xd9\a\n" +
+	"\x06follow\x18\x04 \x01(\bR\x06follow2\xc3\t\n" +
 	"\x06Engine\x126\n" +
 	"\tGetStatus\x12\x16.google.protobuf.Empty\x1a\x11.holdco.v1.Status\x12L\n" +
 	"\vCreateToken\x12\x1d.holdco.v1.CreateTokenRequest\x1a\x1e.holdco.v1.CreateTokenResponse\x12A\n" +
@@ -1494,7 +1773,12 @@ const file_api_engine_proto_rawDesc = "" +
 	"\n" +
 	"GetSandbox\x12\x0f.holdco.v1.Name\x1a\x12.holdco.v1.Sandbox\x12I\n" +
 	"\rListSandboxes\x12\x16.google.protobuf.Empty\x1a .holdco.v1.ListSandboxesResponse\x128\n" +
-	"\rDeleteSandbox\x12\x0f.holdco.v1.Name\x1a\x16.google.protobuf.Empty\x12;\n" +
+	"\rDeleteSandbox\x12\x0f.holdco.v1.Name\x1a\x16.google.protobuf.Empty\x127\n" +
+	"\x04Exec\x12\x14.holdco.v1.ExecInput\x1a\x15.holdco.v1.ExecOutput(\x010\x01\x125\n" +
+	"\aAddRule\x12\x14.holdco.v1.LayerRule\x1a\x14.holdco.v1.LayerRule\x12A\n" +
+	"\tListRules\x12\x16.google.protobuf.Empty\x1a\x1c.holdco.v1.ListRulesResponse\x125\n" +
+	"\n" +
+	"DeleteRule\x12\x0f.holdco.v1.Name\x1a\x16.google.protobuf.Empty\x12;\n" +
 	"\tSetSecret\x12\x1b.holdco.v1.SetSecretRequest\x1a\x11.holdco.v1.Secret\x12E\n" +
 	"\vListSecrets\x12\x16.google.protobuf.Empty\x1a\x1e.holdco.v1.ListSecretsResponse\x127\n" +
 	"\fDeleteSecret\x12\x0f.holdco.v1.Name\x1a\x16.google.protobuf.Empty\x12.\n" +
@@ -1520,7 +1804,7 @@ func file_api_engine_proto_rawDescGZIP() []byte {
 	return file_api_engine_proto_rawDescData
 }
 
-var file_api_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_api_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_api_engine_proto_goTypes = []any{
 	(*Name)(nil),                  // 0: holdco.v1.Name
 	(*Status)(nil),                // 1: holdco.v1.Status
@@ -1532,86 +1816,103 @@ var file_api_engine_proto_goTypes = []any{
 	(*CreateTokenResponse)(nil),   // 7: holdco.v1.CreateTokenResponse
 	(*Sandbox)(nil),               // 8: holdco.v1.Sandbox
 	(*CreateSandboxRequest)(nil),  // 9: holdco.v1.CreateSandboxRequest
-	(*ListSandboxesResponse)(nil), // 10: holdco.v1.ListSandboxesResponse
-	(*Secret)(nil),                // 11: holdco.v1.Secret
-	(*SetSecretRequest)(nil),      // 12: holdco.v1.SetSecretRequest
-	(*ListSecretsResponse)(nil),   // 13: holdco.v1.ListSecretsResponse
-	(*Blob)(nil),                  // 14: holdco.v1.Blob
-	(*Chunk)(nil),                 // 15: holdco.v1.Chunk
-	(*Image)(nil),                 // 16: holdco.v1.Image
-	(*ListImagesResponse)(nil),    // 17: holdco.v1.ListImagesResponse
-	(*Event)(nil),                 // 18: holdco.v1.Event
-	(*ListEventsRequest)(nil),     // 19: holdco.v1.ListEventsRequest
-	nil,                           // 20: holdco.v1.Host.LabelsEntry
-	nil,                           // 21: holdco.v1.Host.ProblemsEntry
-	(*Resources)(nil),             // 22: holdco.v1.Resources
-	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
-	(*Profile)(nil),               // 25: holdco.v1.Profile
-	(*structpb.Struct)(nil),       // 26: google.protobuf.Struct
-	(*emptypb.Empty)(nil),         // 27: google.protobuf.Empty
+	(*ExecInput)(nil),             // 10: holdco.v1.ExecInput
+	(*ExecOutput)(nil),            // 11: holdco.v1.ExecOutput
+	(*LayerRule)(nil),             // 12: holdco.v1.LayerRule
+	(*ListRulesResponse)(nil),     // 13: holdco.v1.ListRulesResponse
+	(*ListSandboxesResponse)(nil), // 14: holdco.v1.ListSandboxesResponse
+	(*Secret)(nil),                // 15: holdco.v1.Secret
+	(*SetSecretRequest)(nil),      // 16: holdco.v1.SetSecretRequest
+	(*ListSecretsResponse)(nil),   // 17: holdco.v1.ListSecretsResponse
+	(*Blob)(nil),                  // 18: holdco.v1.Blob
+	(*Chunk)(nil),                 // 19: holdco.v1.Chunk
+	(*Image)(nil),                 // 20: holdco.v1.Image
+	(*ListImagesResponse)(nil),    // 21: holdco.v1.ListImagesResponse
+	(*Event)(nil),                 // 22: holdco.v1.Event
+	(*ListEventsRequest)(nil),     // 23: holdco.v1.ListEventsRequest
+	nil,                           // 24: holdco.v1.Host.LabelsEntry
+	nil,                           // 25: holdco.v1.Host.ProblemsEntry
+	nil,                           // 26: holdco.v1.CreateSandboxRequest.SecretsEntry
+	(*Resources)(nil),             // 27: holdco.v1.Resources
+	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(*Profile)(nil),               // 30: holdco.v1.Profile
+	(*Rule)(nil),                  // 31: holdco.v1.Rule
+	(*structpb.Struct)(nil),       // 32: google.protobuf.Struct
+	(*emptypb.Empty)(nil),         // 33: google.protobuf.Empty
 }
 var file_api_engine_proto_depIdxs = []int32{
 	2,  // 0: holdco.v1.Status.servers:type_name -> holdco.v1.Server
 	3,  // 1: holdco.v1.Status.hosts:type_name -> holdco.v1.Host
-	20, // 2: holdco.v1.Host.labels:type_name -> holdco.v1.Host.LabelsEntry
-	22, // 3: holdco.v1.Host.capacity:type_name -> holdco.v1.Resources
-	22, // 4: holdco.v1.Host.reserved:type_name -> holdco.v1.Resources
+	24, // 2: holdco.v1.Host.labels:type_name -> holdco.v1.Host.LabelsEntry
+	27, // 3: holdco.v1.Host.capacity:type_name -> holdco.v1.Resources
+	27, // 4: holdco.v1.Host.reserved:type_name -> holdco.v1.Resources
 	4,  // 5: holdco.v1.Host.drivers:type_name -> holdco.v1.Driver
-	21, // 6: holdco.v1.Host.problems:type_name -> holdco.v1.Host.ProblemsEntry
+	25, // 6: holdco.v1.Host.problems:type_name -> holdco.v1.Host.ProblemsEntry
 	3,  // 7: holdco.v1.ListHostsResponse.hosts:type_name -> holdco.v1.Host
-	23, // 8: holdco.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	24, // 9: holdco.v1.CreateTokenResponse.expires_at:type_name -> google.protobuf.Timestamp
-	25, // 10: holdco.v1.Sandbox.profile:type_name -> holdco.v1.Profile
-	24, // 11: holdco.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
-	25, // 12: holdco.v1.CreateSandboxRequest.profile:type_name -> holdco.v1.Profile
-	8,  // 13: holdco.v1.ListSandboxesResponse.sandboxes:type_name -> holdco.v1.Sandbox
-	24, // 14: holdco.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
-	11, // 15: holdco.v1.ListSecretsResponse.secrets:type_name -> holdco.v1.Secret
-	14, // 16: holdco.v1.Image.root:type_name -> holdco.v1.Blob
-	14, // 17: holdco.v1.Image.kernel:type_name -> holdco.v1.Blob
-	14, // 18: holdco.v1.Image.modules:type_name -> holdco.v1.Blob
-	24, // 19: holdco.v1.Image.created_at:type_name -> google.protobuf.Timestamp
-	16, // 20: holdco.v1.ListImagesResponse.images:type_name -> holdco.v1.Image
-	24, // 21: holdco.v1.Event.time:type_name -> google.protobuf.Timestamp
-	26, // 22: holdco.v1.Event.detail:type_name -> google.protobuf.Struct
-	27, // 23: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
-	6,  // 24: holdco.v1.Engine.CreateToken:input_type -> holdco.v1.CreateTokenRequest
-	27, // 25: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
-	9,  // 26: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
-	0,  // 27: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
-	27, // 28: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
-	0,  // 29: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
-	12, // 30: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
-	27, // 31: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
-	0,  // 32: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
-	16, // 33: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
-	27, // 34: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
-	0,  // 35: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
-	15, // 36: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
-	14, // 37: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
-	19, // 38: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
-	1,  // 39: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
-	7,  // 40: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
-	5,  // 41: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
-	8,  // 42: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
-	8,  // 43: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
-	10, // 44: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
-	27, // 45: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
-	11, // 46: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
-	13, // 47: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
-	27, // 48: holdco.v1.Engine.DeleteSecret:output_type -> google.protobuf.Empty
-	16, // 49: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
-	17, // 50: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
-	27, // 51: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
-	14, // 52: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
-	15, // 53: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
-	18, // 54: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
-	39, // [39:55] is the sub-list for method output_type
-	23, // [23:39] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	28, // 8: holdco.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	29, // 9: holdco.v1.CreateTokenResponse.expires_at:type_name -> google.protobuf.Timestamp
+	30, // 10: holdco.v1.Sandbox.profile:type_name -> holdco.v1.Profile
+	29, // 11: holdco.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
+	30, // 12: holdco.v1.CreateSandboxRequest.profile:type_name -> holdco.v1.Profile
+	26, // 13: holdco.v1.CreateSandboxRequest.secrets:type_name -> holdco.v1.CreateSandboxRequest.SecretsEntry
+	31, // 14: holdco.v1.LayerRule.rule:type_name -> holdco.v1.Rule
+	12, // 15: holdco.v1.ListRulesResponse.rules:type_name -> holdco.v1.LayerRule
+	8,  // 16: holdco.v1.ListSandboxesResponse.sandboxes:type_name -> holdco.v1.Sandbox
+	29, // 17: holdco.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
+	15, // 18: holdco.v1.ListSecretsResponse.secrets:type_name -> holdco.v1.Secret
+	18, // 19: holdco.v1.Image.root:type_name -> holdco.v1.Blob
+	18, // 20: holdco.v1.Image.kernel:type_name -> holdco.v1.Blob
+	18, // 21: holdco.v1.Image.modules:type_name -> holdco.v1.Blob
+	29, // 22: holdco.v1.Image.created_at:type_name -> google.protobuf.Timestamp
+	20, // 23: holdco.v1.ListImagesResponse.images:type_name -> holdco.v1.Image
+	29, // 24: holdco.v1.Event.time:type_name -> google.protobuf.Timestamp
+	32, // 25: holdco.v1.Event.detail:type_name -> google.protobuf.Struct
+	33, // 26: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
+	6,  // 27: holdco.v1.Engine.CreateToken:input_type -> holdco.v1.CreateTokenRequest
+	33, // 28: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
+	9,  // 29: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
+	0,  // 30: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
+	33, // 31: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
+	0,  // 32: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
+	10, // 33: holdco.v1.Engine.Exec:input_type -> holdco.v1.ExecInput
+	12, // 34: holdco.v1.Engine.AddRule:input_type -> holdco.v1.LayerRule
+	33, // 35: holdco.v1.Engine.ListRules:input_type -> google.protobuf.Empty
+	0,  // 36: holdco.v1.Engine.DeleteRule:input_type -> holdco.v1.Name
+	16, // 37: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
+	33, // 38: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
+	0,  // 39: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
+	20, // 40: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
+	33, // 41: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
+	0,  // 42: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
+	19, // 43: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
+	18, // 44: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
+	23, // 45: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
+	1,  // 46: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
+	7,  // 47: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
+	5,  // 48: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
+	8,  // 49: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
+	8,  // 50: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
+	14, // 51: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
+	33, // 52: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
+	11, // 53: holdco.v1.Engine.Exec:output_type -> holdco.v1.ExecOutput
+	12, // 54: holdco.v1.Engine.AddRule:output_type -> holdco.v1.LayerRule
+	13, // 55: holdco.v1.Engine.ListRules:output_type -> holdco.v1.ListRulesResponse
+	33, // 56: holdco.v1.Engine.DeleteRule:output_type -> google.protobuf.Empty
+	15, // 57: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
+	17, // 58: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
+	33, // 59: holdco.v1.Engine.DeleteSecret:output_type -> google.protobuf.Empty
+	20, // 60: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
+	21, // 61: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
+	33, // 62: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
+	18, // 63: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
+	19, // 64: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
+	22, // 65: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
+	46, // [46:66] is the sub-list for method output_type
+	26, // [26:46] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_api_engine_proto_init() }
@@ -1620,13 +1921,14 @@ func file_api_engine_proto_init() {
 		return
 	}
 	file_api_policy_proto_init()
+	file_api_engine_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_engine_proto_rawDesc), len(file_api_engine_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

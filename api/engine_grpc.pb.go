@@ -27,6 +27,10 @@ const (
 	Engine_GetSandbox_FullMethodName    = "/holdco.v1.Engine/GetSandbox"
 	Engine_ListSandboxes_FullMethodName = "/holdco.v1.Engine/ListSandboxes"
 	Engine_DeleteSandbox_FullMethodName = "/holdco.v1.Engine/DeleteSandbox"
+	Engine_Exec_FullMethodName          = "/holdco.v1.Engine/Exec"
+	Engine_AddRule_FullMethodName       = "/holdco.v1.Engine/AddRule"
+	Engine_ListRules_FullMethodName     = "/holdco.v1.Engine/ListRules"
+	Engine_DeleteRule_FullMethodName    = "/holdco.v1.Engine/DeleteRule"
 	Engine_SetSecret_FullMethodName     = "/holdco.v1.Engine/SetSecret"
 	Engine_ListSecrets_FullMethodName   = "/holdco.v1.Engine/ListSecrets"
 	Engine_DeleteSecret_FullMethodName  = "/holdco.v1.Engine/DeleteSecret"
@@ -51,6 +55,12 @@ type EngineClient interface {
 	GetSandbox(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Sandbox, error)
 	ListSandboxes(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListSandboxesResponse, error)
 	DeleteSandbox(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// Exec runs a command in a sandbox whose profile permits operator-shell.
+	Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ExecInput, ExecOutput], error)
+	// AddRule and DeleteRule return once the change is in force, on open connections too.
+	AddRule(ctx context.Context, in *LayerRule, opts ...grpc.CallOption) (*LayerRule, error)
+	ListRules(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListRulesResponse, error)
+	DeleteRule(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	SetSecret(ctx context.Context, in *SetSecretRequest, opts ...grpc.CallOption) (*Secret, error)
 	ListSecrets(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListSecretsResponse, error)
 	DeleteSecret(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error)
@@ -141,6 +151,49 @@ func (c *engineClient) DeleteSandbox(ctx context.Context, in *Name, opts ...grpc
 	return out, nil
 }
 
+func (c *engineClient) Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ExecInput, ExecOutput], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Engine_ServiceDesc.Streams[0], Engine_Exec_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ExecInput, ExecOutput]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Engine_ExecClient = grpc.BidiStreamingClient[ExecInput, ExecOutput]
+
+func (c *engineClient) AddRule(ctx context.Context, in *LayerRule, opts ...grpc.CallOption) (*LayerRule, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LayerRule)
+	err := c.cc.Invoke(ctx, Engine_AddRule_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *engineClient) ListRules(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListRulesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListRulesResponse)
+	err := c.cc.Invoke(ctx, Engine_ListRules_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *engineClient) DeleteRule(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Engine_DeleteRule_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *engineClient) SetSecret(ctx context.Context, in *SetSecretRequest, opts ...grpc.CallOption) (*Secret, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Secret)
@@ -203,7 +256,7 @@ func (c *engineClient) DeleteImage(ctx context.Context, in *Name, opts ...grpc.C
 
 func (c *engineClient) PutBlob(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Chunk, Blob], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Engine_ServiceDesc.Streams[0], Engine_PutBlob_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Engine_ServiceDesc.Streams[1], Engine_PutBlob_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -216,7 +269,7 @@ type Engine_PutBlobClient = grpc.ClientStreamingClient[Chunk, Blob]
 
 func (c *engineClient) GetBlob(ctx context.Context, in *Blob, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Engine_ServiceDesc.Streams[1], Engine_GetBlob_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Engine_ServiceDesc.Streams[2], Engine_GetBlob_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -235,7 +288,7 @@ type Engine_GetBlobClient = grpc.ServerStreamingClient[Chunk]
 
 func (c *engineClient) ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Engine_ServiceDesc.Streams[2], Engine_ListEvents_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Engine_ServiceDesc.Streams[3], Engine_ListEvents_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -265,6 +318,12 @@ type EngineServer interface {
 	GetSandbox(context.Context, *Name) (*Sandbox, error)
 	ListSandboxes(context.Context, *emptypb.Empty) (*ListSandboxesResponse, error)
 	DeleteSandbox(context.Context, *Name) (*emptypb.Empty, error)
+	// Exec runs a command in a sandbox whose profile permits operator-shell.
+	Exec(grpc.BidiStreamingServer[ExecInput, ExecOutput]) error
+	// AddRule and DeleteRule return once the change is in force, on open connections too.
+	AddRule(context.Context, *LayerRule) (*LayerRule, error)
+	ListRules(context.Context, *emptypb.Empty) (*ListRulesResponse, error)
+	DeleteRule(context.Context, *Name) (*emptypb.Empty, error)
 	SetSecret(context.Context, *SetSecretRequest) (*Secret, error)
 	ListSecrets(context.Context, *emptypb.Empty) (*ListSecretsResponse, error)
 	DeleteSecret(context.Context, *Name) (*emptypb.Empty, error)
@@ -305,6 +364,18 @@ func (UnimplementedEngineServer) ListSandboxes(context.Context, *emptypb.Empty) 
 }
 func (UnimplementedEngineServer) DeleteSandbox(context.Context, *Name) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteSandbox not implemented")
+}
+func (UnimplementedEngineServer) Exec(grpc.BidiStreamingServer[ExecInput, ExecOutput]) error {
+	return status.Error(codes.Unimplemented, "method Exec not implemented")
+}
+func (UnimplementedEngineServer) AddRule(context.Context, *LayerRule) (*LayerRule, error) {
+	return nil, status.Error(codes.Unimplemented, "method AddRule not implemented")
+}
+func (UnimplementedEngineServer) ListRules(context.Context, *emptypb.Empty) (*ListRulesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListRules not implemented")
+}
+func (UnimplementedEngineServer) DeleteRule(context.Context, *Name) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteRule not implemented")
 }
 func (UnimplementedEngineServer) SetSecret(context.Context, *SetSecretRequest) (*Secret, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetSecret not implemented")
@@ -476,6 +547,67 @@ func _Engine_DeleteSandbox_Handler(srv interface{}, ctx context.Context, dec fun
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(EngineServer).DeleteSandbox(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Engine_Exec_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(EngineServer).Exec(&grpc.GenericServerStream[ExecInput, ExecOutput]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Engine_ExecServer = grpc.BidiStreamingServer[ExecInput, ExecOutput]
+
+func _Engine_AddRule_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LayerRule)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).AddRule(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_AddRule_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).AddRule(ctx, req.(*LayerRule))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Engine_ListRules_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).ListRules(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_ListRules_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).ListRules(ctx, req.(*emptypb.Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Engine_DeleteRule_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).DeleteRule(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_DeleteRule_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).DeleteRule(ctx, req.(*Name))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -653,6 +785,18 @@ var Engine_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Engine_DeleteSandbox_Handler,
 		},
 		{
+			MethodName: "AddRule",
+			Handler:    _Engine_AddRule_Handler,
+		},
+		{
+			MethodName: "ListRules",
+			Handler:    _Engine_ListRules_Handler,
+		},
+		{
+			MethodName: "DeleteRule",
+			Handler:    _Engine_DeleteRule_Handler,
+		},
+		{
 			MethodName: "SetSecret",
 			Handler:    _Engine_SetSecret_Handler,
 		},
@@ -678,6 +822,12 @@ var Engine_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Exec",
+			Handler:       _Engine_Exec_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
 		{
 			StreamName:    "PutBlob",
 			Handler:       _Engine_PutBlob_Handler,

@@ -10,6 +10,9 @@ http:
     - {selector: holdco.v1.Engine.GetSandbox, get: "/v1/sandboxes/{name}"}
     - {selector: holdco.v1.Engine.ListSandboxes, get: /v1/sandboxes, response_body: sandboxes}
     - {selector: holdco.v1.Engine.DeleteSandbox, delete: "/v1/sandboxes/{name}"}
+    - {selector: holdco.v1.Engine.AddRule, post: /v1/rules, body: "*"}
+    - {selector: holdco.v1.Engine.ListRules, get: /v1/rules, response_body: rules}
+    - {selector: holdco.v1.Engine.DeleteRule, delete: "/v1/rules/{name}"}
     - {selector: holdco.v1.Engine.SetSecret, put: "/v1/secrets/{name}", body: "*"}
     - {selector: holdco.v1.Engine.ListSecrets, get: /v1/secrets, response_body: secrets}
     - {selector: holdco.v1.Engine.DeleteSecret, delete: "/v1/secrets/{name}"}

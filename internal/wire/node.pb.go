@@ -281,7 +281,9 @@ type Assignments struct {
 	Index     uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
 	Sandboxes []*Assignment          `protobuf:"bytes,2,rep,name=sandboxes,proto3" json:"sandboxes,omitempty"`
 	// An image that VM drivers can prove themselves with.
-	ProbeImage    *api.Image `protobuf:"bytes,3,opt,name=probe_image,json=probeImage,proto3" json:"probe_image,omitempty"`
+	ProbeImage *api.Image `protobuf:"bytes,3,opt,name=probe_image,json=probeImage,proto3" json:"probe_image,omitempty"`
+	// Of all but the index.
+	Digest        []byte `protobuf:"bytes,4,opt,name=digest,proto3" json:"digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -337,10 +339,19 @@ func (x *Assignments) GetProbeImage() *api.Image {
 	return nil
 }
 
+func (x *Assignments) GetDigest() []byte {
+	if x != nil {
+		return x.Digest
+	}
+	return nil
+}
+
 type Assignment struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sandbox       *Sandbox               `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
-	Secrets       []*OpenSecret          `protobuf:"bytes,2,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Sandbox *Sandbox               `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Secrets []*OpenSecret          `protobuf:"bytes,2,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	// The sandbox's whole policy, in order of precedence.
+	Layers        []*Layer `protobuf:"bytes,3,rep,name=layers,proto3" json:"layers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -389,6 +400,110 @@ func (x *Assignment) GetSecrets() []*OpenSecret {
 	return nil
 }
 
+func (x *Assignment) GetLayers() []*Layer {
+	if x != nil {
+		return x.Layers
+	}
+	return nil
+}
+
+type Layer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Rules         []*api.Rule            `protobuf:"bytes,2,rep,name=rules,proto3" json:"rules,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Layer) Reset() {
+	*x = Layer{}
+	mi := &file_internal_wire_node_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Layer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Layer) ProtoMessage() {}
+
+func (x *Layer) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_wire_node_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Layer.ProtoReflect.Descriptor instead.
+func (*Layer) Descriptor() ([]byte, []int) {
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Layer) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Layer) GetRules() []*api.Rule {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+// Events holds encoded holdco.v1.Event messages, since the chain hashes them as the host wrote them.
+type Events struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Events        [][]byte               `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Events) Reset() {
+	*x = Events{}
+	mi := &file_internal_wire_node_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Events) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Events) ProtoMessage() {}
+
+func (x *Events) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_wire_node_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Events.ProtoReflect.Descriptor instead.
+func (*Events) Descriptor() ([]byte, []int) {
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Events) GetEvents() [][]byte {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
 type OpenSecret struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -402,7 +517,7 @@ type OpenSecret struct {
 
 func (x *OpenSecret) Reset() {
 	*x = OpenSecret{}
-	mi := &file_internal_wire_node_proto_msgTypes[6]
+	mi := &file_internal_wire_node_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -414,7 +529,7 @@ func (x *OpenSecret) String() string {
 func (*OpenSecret) ProtoMessage() {}
 
 func (x *OpenSecret) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[6]
+	mi := &file_internal_wire_node_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -427,7 +542,7 @@ func (x *OpenSecret) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenSecret.ProtoReflect.Descriptor instead.
 func (*OpenSecret) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{6}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *OpenSecret) GetName() string {
@@ -467,15 +582,16 @@ func (x *OpenSecret) GetHosts() []string {
 
 type RenewRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The index of the last Assignments that are in force on the host.
+	// The index and the digest of the Assignments that are in force on the host.
 	Applied       uint64 `protobuf:"varint,1,opt,name=applied,proto3" json:"applied,omitempty"`
+	Digest        []byte `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RenewRequest) Reset() {
 	*x = RenewRequest{}
-	mi := &file_internal_wire_node_proto_msgTypes[7]
+	mi := &file_internal_wire_node_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -487,7 +603,7 @@ func (x *RenewRequest) String() string {
 func (*RenewRequest) ProtoMessage() {}
 
 func (x *RenewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[7]
+	mi := &file_internal_wire_node_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -500,7 +616,7 @@ func (x *RenewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewRequest.ProtoReflect.Descriptor instead.
 func (*RenewRequest) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{7}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RenewRequest) GetApplied() uint64 {
@@ -508,6 +624,13 @@ func (x *RenewRequest) GetApplied() uint64 {
 		return x.Applied
 	}
 	return 0
+}
+
+func (x *RenewRequest) GetDigest() []byte {
+	if x != nil {
+		return x.Digest
+	}
+	return nil
 }
 
 type Lease struct {
@@ -521,7 +644,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_internal_wire_node_proto_msgTypes[8]
+	mi := &file_internal_wire_node_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -533,7 +656,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[8]
+	mi := &file_internal_wire_node_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -546,7 +669,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{8}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Lease) GetTerm() *durationpb.Duration {
@@ -575,7 +698,7 @@ type Placement struct {
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_internal_wire_node_proto_msgTypes[9]
+	mi := &file_internal_wire_node_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -587,7 +710,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[9]
+	mi := &file_internal_wire_node_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -600,7 +723,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{9}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Placement) GetName() string {
@@ -636,7 +759,7 @@ type ReportRequest struct {
 
 func (x *ReportRequest) Reset() {
 	*x = ReportRequest{}
-	mi := &file_internal_wire_node_proto_msgTypes[10]
+	mi := &file_internal_wire_node_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -648,7 +771,7 @@ func (x *ReportRequest) String() string {
 func (*ReportRequest) ProtoMessage() {}
 
 func (x *ReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[10]
+	mi := &file_internal_wire_node_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -661,7 +784,7 @@ func (x *ReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportRequest.ProtoReflect.Descriptor instead.
 func (*ReportRequest) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{10}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReportRequest) GetSandbox() *Placement {
@@ -696,7 +819,7 @@ type Tunnel struct {
 
 func (x *Tunnel) Reset() {
 	*x = Tunnel{}
-	mi := &file_internal_wire_node_proto_msgTypes[11]
+	mi := &file_internal_wire_node_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +831,7 @@ func (x *Tunnel) String() string {
 func (*Tunnel) ProtoMessage() {}
 
 func (x *Tunnel) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[11]
+	mi := &file_internal_wire_node_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -721,7 +844,7 @@ func (x *Tunnel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tunnel.ProtoReflect.Descriptor instead.
 func (*Tunnel) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{11}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Tunnel) GetFrom() *Placement {
@@ -747,7 +870,7 @@ type TunnelReply struct {
 
 func (x *TunnelReply) Reset() {
 	*x = TunnelReply{}
-	mi := &file_internal_wire_node_proto_msgTypes[12]
+	mi := &file_internal_wire_node_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -759,7 +882,7 @@ func (x *TunnelReply) String() string {
 func (*TunnelReply) ProtoMessage() {}
 
 func (x *TunnelReply) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[12]
+	mi := &file_internal_wire_node_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -772,7 +895,7 @@ func (x *TunnelReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TunnelReply.ProtoReflect.Descriptor instead.
 func (*TunnelReply) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{12}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TunnelReply) GetRefusal() string {
@@ -793,7 +916,7 @@ type AdmitRequest struct {
 
 func (x *AdmitRequest) Reset() {
 	*x = AdmitRequest{}
-	mi := &file_internal_wire_node_proto_msgTypes[13]
+	mi := &file_internal_wire_node_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -805,7 +928,7 @@ func (x *AdmitRequest) String() string {
 func (*AdmitRequest) ProtoMessage() {}
 
 func (x *AdmitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[13]
+	mi := &file_internal_wire_node_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -818,7 +941,7 @@ func (x *AdmitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdmitRequest.ProtoReflect.Descriptor instead.
 func (*AdmitRequest) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{13}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *AdmitRequest) GetTunnel() *Tunnel {
@@ -847,7 +970,7 @@ type Destination struct {
 
 func (x *Destination) Reset() {
 	*x = Destination{}
-	mi := &file_internal_wire_node_proto_msgTypes[14]
+	mi := &file_internal_wire_node_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -859,7 +982,7 @@ func (x *Destination) String() string {
 func (*Destination) ProtoMessage() {}
 
 func (x *Destination) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[14]
+	mi := &file_internal_wire_node_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -872,7 +995,7 @@ func (x *Destination) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Destination.ProtoReflect.Descriptor instead.
 func (*Destination) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{14}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Destination) GetHost() string {
@@ -907,7 +1030,7 @@ var File_internal_wire_node_proto protoreflect.FileDescriptor
 
 const file_internal_wire_node_proto_rawDesc = "" +
 	"\n" +
-	"\x18internal/wire/node.proto\x12\vholdco.wire\x1a\x10api/engine.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x19internal/wire/state.proto\"l\n" +
+	"\x18internal/wire/node.proto\x12\vholdco.wire\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x19internal/wire/state.proto\"l\n" +
 	"\vJoinRequest\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n" +
@@ -926,25 +1049,33 @@ const file_internal_wire_node_proto_rawDesc = "" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\"(\n" +
 	"\x10AnnounceResponse\x12\x14\n" +
-	"\x05voter\x18\x01 \x01(\bR\x05voter\"\x8d\x01\n" +
+	"\x05voter\x18\x01 \x01(\bR\x05voter\"\xa5\x01\n" +
 	"\vAssignments\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x125\n" +
 	"\tsandboxes\x18\x02 \x03(\v2\x17.holdco.wire.AssignmentR\tsandboxes\x121\n" +
 	"\vprobe_image\x18\x03 \x01(\v2\x10.holdco.v1.ImageR\n" +
-	"probeImage\"o\n" +
+	"probeImage\x12\x16\n" +
+	"\x06digest\x18\x04 \x01(\fR\x06digest\"\x9b\x01\n" +
 	"\n" +
 	"Assignment\x12.\n" +
 	"\asandbox\x18\x01 \x01(\v2\x14.holdco.wire.SandboxR\asandbox\x121\n" +
-	"\asecrets\x18\x02 \x03(\v2\x17.holdco.wire.OpenSecretR\asecrets\"\x85\x01\n" +
+	"\asecrets\x18\x02 \x03(\v2\x17.holdco.wire.OpenSecretR\asecrets\x12*\n" +
+	"\x06layers\x18\x03 \x03(\v2\x12.holdco.wire.LayerR\x06layers\"B\n" +
+	"\x05Layer\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
+	"\x05rules\x18\x02 \x03(\v2\x0f.holdco.v1.RuleR\x05rules\" \n" +
+	"\x06Events\x12\x16\n" +
+	"\x06events\x18\x01 \x03(\fR\x06events\"\x85\x01\n" +
 	"\n" +
 	"OpenSecret\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03env\x18\x02 \x01(\tR\x03env\x12 \n" +
 	"\vplaceholder\x18\x03 \x01(\tR\vplaceholder\x12\x19\n" +
 	"\x05value\x18\x04 \x01(\tB\x03\x80\x01\x01R\x05value\x12\x14\n" +
-	"\x05hosts\x18\x05 \x03(\tR\x05hosts\"(\n" +
+	"\x05hosts\x18\x05 \x03(\tR\x05hosts\"@\n" +
 	"\fRenewRequest\x12\x18\n" +
-	"\aapplied\x18\x01 \x01(\x04R\aapplied\"P\n" +
+	"\aapplied\x18\x01 \x01(\x04R\aapplied\x12\x16\n" +
+	"\x06digest\x18\x02 \x01(\fR\x06digest\"P\n" +
 	"\x05Lease\x12-\n" +
 	"\x04term\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x04term\x12\x18\n" +
 	"\aservers\x18\x02 \x03(\tR\aservers\"E\n" +
@@ -968,21 +1099,24 @@ const file_internal_wire_node_proto_rawDesc = "" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x120\n" +
 	"\asandbox\x18\x03 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x18\n" +
-	"\aservice\x18\x04 \x01(\tR\aservice2\xa8\x04\n" +
+	"\aservice\x18\x04 \x01(\tR\aservice2\xa6\x04\n" +
 	"\x05Nodes\x12;\n" +
 	"\x04Join\x12\x18.holdco.wire.JoinRequest\x1a\x19.holdco.wire.JoinResponse\x12G\n" +
 	"\bAnnounce\x12\x1c.holdco.wire.AnnounceRequest\x1a\x1d.holdco.wire.AnnounceResponse\x123\n" +
 	"\bRegister\x12\x0f.holdco.v1.Host\x1a\x16.google.protobuf.Empty\x12;\n" +
 	"\x05Watch\x12\x16.google.protobuf.Empty\x1a\x18.holdco.wire.Assignments0\x01\x126\n" +
 	"\x05Renew\x12\x19.holdco.wire.RenewRequest\x1a\x12.holdco.wire.Lease\x12<\n" +
-	"\x06Report\x12\x1a.holdco.wire.ReportRequest\x1a\x16.google.protobuf.Empty\x12:\n" +
-	"\n" +
-	"AddSegment\x12\x14.holdco.wire.Segment\x1a\x16.google.protobuf.Empty\x127\n" +
+	"\x06Report\x12\x1a.holdco.wire.ReportRequest\x1a\x16.google.protobuf.Empty\x128\n" +
+	"\tAddEvents\x12\x13.holdco.wire.Events\x1a\x16.google.protobuf.Empty\x127\n" +
 	"\x06Locate\x12\x13.holdco.wire.Tunnel\x1a\x18.holdco.wire.Destination\x12<\n" +
-	"\x05Admit\x12\x19.holdco.wire.AdmitRequest\x1a\x18.holdco.wire.Destination2e\n" +
+	"\x05Admit\x12\x19.holdco.wire.AdmitRequest\x1a\x18.holdco.wire.Destination2\x98\x01\n" +
 	"\aReplica\x12,\n" +
 	"\x05Store\x12\x10.holdco.v1.Chunk\x1a\x0f.holdco.v1.Blob(\x01\x12,\n" +
-	"\x05Fetch\x12\x0f.holdco.v1.Blob\x1a\x10.holdco.v1.Chunk0\x01B\x16Z\x14holdco/internal/wireb\x06proto3"
+	"\x05Fetch\x12\x0f.holdco.v1.Blob\x1a\x10.holdco.v1.Chunk0\x01\x121\n" +
+	"\x04List\x12\x16.google.protobuf.Empty\x1a\x0f.holdco.v1.Blob0\x012y\n" +
+	"\x05Hosts\x127\n" +
+	"\x05Flush\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x127\n" +
+	"\x04Exec\x12\x14.holdco.v1.ExecInput\x1a\x15.holdco.v1.ExecOutput(\x010\x01B\x16Z\x14holdco/internal/wireb\x06proto3"
 
 var (
 	file_internal_wire_node_proto_rawDescOnce sync.Once
@@ -996,7 +1130,7 @@ func file_internal_wire_node_proto_rawDescGZIP() []byte {
 	return file_internal_wire_node_proto_rawDescData
 }
 
-var file_internal_wire_node_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_internal_wire_node_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_internal_wire_node_proto_goTypes = []any{
 	(*JoinRequest)(nil),         // 0: holdco.wire.JoinRequest
 	(*JoinResponse)(nil),        // 1: holdco.wire.JoinResponse
@@ -1004,61 +1138,73 @@ var file_internal_wire_node_proto_goTypes = []any{
 	(*AnnounceResponse)(nil),    // 3: holdco.wire.AnnounceResponse
 	(*Assignments)(nil),         // 4: holdco.wire.Assignments
 	(*Assignment)(nil),          // 5: holdco.wire.Assignment
-	(*OpenSecret)(nil),          // 6: holdco.wire.OpenSecret
-	(*RenewRequest)(nil),        // 7: holdco.wire.RenewRequest
-	(*Lease)(nil),               // 8: holdco.wire.Lease
-	(*Placement)(nil),           // 9: holdco.wire.Placement
-	(*ReportRequest)(nil),       // 10: holdco.wire.ReportRequest
-	(*Tunnel)(nil),              // 11: holdco.wire.Tunnel
-	(*TunnelReply)(nil),         // 12: holdco.wire.TunnelReply
-	(*AdmitRequest)(nil),        // 13: holdco.wire.AdmitRequest
-	(*Destination)(nil),         // 14: holdco.wire.Destination
-	(*api.Image)(nil),           // 15: holdco.v1.Image
-	(*Sandbox)(nil),             // 16: holdco.wire.Sandbox
-	(*durationpb.Duration)(nil), // 17: google.protobuf.Duration
-	(*api.Host)(nil),            // 18: holdco.v1.Host
-	(*emptypb.Empty)(nil),       // 19: google.protobuf.Empty
-	(*Segment)(nil),             // 20: holdco.wire.Segment
-	(*api.Chunk)(nil),           // 21: holdco.v1.Chunk
-	(*api.Blob)(nil),            // 22: holdco.v1.Blob
+	(*Layer)(nil),               // 6: holdco.wire.Layer
+	(*Events)(nil),              // 7: holdco.wire.Events
+	(*OpenSecret)(nil),          // 8: holdco.wire.OpenSecret
+	(*RenewRequest)(nil),        // 9: holdco.wire.RenewRequest
+	(*Lease)(nil),               // 10: holdco.wire.Lease
+	(*Placement)(nil),           // 11: holdco.wire.Placement
+	(*ReportRequest)(nil),       // 12: holdco.wire.ReportRequest
+	(*Tunnel)(nil),              // 13: holdco.wire.Tunnel
+	(*TunnelReply)(nil),         // 14: holdco.wire.TunnelReply
+	(*AdmitRequest)(nil),        // 15: holdco.wire.AdmitRequest
+	(*Destination)(nil),         // 16: holdco.wire.Destination
+	(*api.Image)(nil),           // 17: holdco.v1.Image
+	(*Sandbox)(nil),             // 18: holdco.wire.Sandbox
+	(*api.Rule)(nil),            // 19: holdco.v1.Rule
+	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
+	(*api.Host)(nil),            // 21: holdco.v1.Host
+	(*emptypb.Empty)(nil),       // 22: google.protobuf.Empty
+	(*api.Chunk)(nil),           // 23: holdco.v1.Chunk
+	(*api.Blob)(nil),            // 24: holdco.v1.Blob
+	(*api.ExecInput)(nil),       // 25: holdco.v1.ExecInput
+	(*api.ExecOutput)(nil),      // 26: holdco.v1.ExecOutput
 }
 var file_internal_wire_node_proto_depIdxs = []int32{
 	5,  // 0: holdco.wire.Assignments.sandboxes:type_name -> holdco.wire.Assignment
-	15, // 1: holdco.wire.Assignments.probe_image:type_name -> holdco.v1.Image
-	16, // 2: holdco.wire.Assignment.sandbox:type_name -> holdco.wire.Sandbox
-	6,  // 3: holdco.wire.Assignment.secrets:type_name -> holdco.wire.OpenSecret
-	17, // 4: holdco.wire.Lease.term:type_name -> google.protobuf.Duration
-	9,  // 5: holdco.wire.ReportRequest.sandbox:type_name -> holdco.wire.Placement
-	9,  // 6: holdco.wire.Tunnel.from:type_name -> holdco.wire.Placement
-	11, // 7: holdco.wire.AdmitRequest.tunnel:type_name -> holdco.wire.Tunnel
-	9,  // 8: holdco.wire.Destination.sandbox:type_name -> holdco.wire.Placement
-	0,  // 9: holdco.wire.Nodes.Join:input_type -> holdco.wire.JoinRequest
-	2,  // 10: holdco.wire.Nodes.Announce:input_type -> holdco.wire.AnnounceRequest
-	18, // 11: holdco.wire.Nodes.Register:input_type -> holdco.v1.Host
-	19, // 12: holdco.wire.Nodes.Watch:input_type -> google.protobuf.Empty
-	7,  // 13: holdco.wire.Nodes.Renew:input_type -> holdco.wire.RenewRequest
-	10, // 14: holdco.wire.Nodes.Report:input_type -> holdco.wire.ReportRequest
-	20, // 15: holdco.wire.Nodes.AddSegment:input_type -> holdco.wire.Segment
-	11, // 16: holdco.wire.Nodes.Locate:input_type -> holdco.wire.Tunnel
-	13, // 17: holdco.wire.Nodes.Admit:input_type -> holdco.wire.AdmitRequest
-	21, // 18: holdco.wire.Replica.Store:input_type -> holdco.v1.Chunk
-	22, // 19: holdco.wire.Replica.Fetch:input_type -> holdco.v1.Blob
-	1,  // 20: holdco.wire.Nodes.Join:output_type -> holdco.wire.JoinResponse
-	3,  // 21: holdco.wire.Nodes.Announce:output_type -> holdco.wire.AnnounceResponse
-	19, // 22: holdco.wire.Nodes.Register:output_type -> google.protobuf.Empty
-	4,  // 23: holdco.wire.Nodes.Watch:output_type -> holdco.wire.Assignments
-	8,  // 24: holdco.wire.Nodes.Renew:output_type -> holdco.wire.Lease
-	19, // 25: holdco.wire.Nodes.Report:output_type -> google.protobuf.Empty
-	19, // 26: holdco.wire.Nodes.AddSegment:output_type -> google.protobuf.Empty
-	14, // 27: holdco.wire.Nodes.Locate:output_type -> holdco.wire.Destination
-	14, // 28: holdco.wire.Nodes.Admit:output_type -> holdco.wire.Destination
-	22, // 29: holdco.wire.Replica.Store:output_type -> holdco.v1.Blob
-	21, // 30: holdco.wire.Replica.Fetch:output_type -> holdco.v1.Chunk
-	20, // [20:31] is the sub-list for method output_type
-	9,  // [9:20] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	17, // 1: holdco.wire.Assignments.probe_image:type_name -> holdco.v1.Image
+	18, // 2: holdco.wire.Assignment.sandbox:type_name -> holdco.wire.Sandbox
+	8,  // 3: holdco.wire.Assignment.secrets:type_name -> holdco.wire.OpenSecret
+	6,  // 4: holdco.wire.Assignment.layers:type_name -> holdco.wire.Layer
+	19, // 5: holdco.wire.Layer.rules:type_name -> holdco.v1.Rule
+	20, // 6: holdco.wire.Lease.term:type_name -> google.protobuf.Duration
+	11, // 7: holdco.wire.ReportRequest.sandbox:type_name -> holdco.wire.Placement
+	11, // 8: holdco.wire.Tunnel.from:type_name -> holdco.wire.Placement
+	13, // 9: holdco.wire.AdmitRequest.tunnel:type_name -> holdco.wire.Tunnel
+	11, // 10: holdco.wire.Destination.sandbox:type_name -> holdco.wire.Placement
+	0,  // 11: holdco.wire.Nodes.Join:input_type -> holdco.wire.JoinRequest
+	2,  // 12: holdco.wire.Nodes.Announce:input_type -> holdco.wire.AnnounceRequest
+	21, // 13: holdco.wire.Nodes.Register:input_type -> holdco.v1.Host
+	22, // 14: holdco.wire.Nodes.Watch:input_type -> google.protobuf.Empty
+	9,  // 15: holdco.wire.Nodes.Renew:input_type -> holdco.wire.RenewRequest
+	12, // 16: holdco.wire.Nodes.Report:input_type -> holdco.wire.ReportRequest
+	7,  // 17: holdco.wire.Nodes.AddEvents:input_type -> holdco.wire.Events
+	13, // 18: holdco.wire.Nodes.Locate:input_type -> holdco.wire.Tunnel
+	15, // 19: holdco.wire.Nodes.Admit:input_type -> holdco.wire.AdmitRequest
+	23, // 20: holdco.wire.Replica.Store:input_type -> holdco.v1.Chunk
+	24, // 21: holdco.wire.Replica.Fetch:input_type -> holdco.v1.Blob
+	22, // 22: holdco.wire.Replica.List:input_type -> google.protobuf.Empty
+	22, // 23: holdco.wire.Hosts.Flush:input_type -> google.protobuf.Empty
+	25, // 24: holdco.wire.Hosts.Exec:input_type -> holdco.v1.ExecInput
+	1,  // 25: holdco.wire.Nodes.Join:output_type -> holdco.wire.JoinResponse
+	3,  // 26: holdco.wire.Nodes.Announce:output_type -> holdco.wire.AnnounceResponse
+	22, // 27: holdco.wire.Nodes.Register:output_type -> google.protobuf.Empty
+	4,  // 28: holdco.wire.Nodes.Watch:output_type -> holdco.wire.Assignments
+	10, // 29: holdco.wire.Nodes.Renew:output_type -> holdco.wire.Lease
+	22, // 30: holdco.wire.Nodes.Report:output_type -> google.protobuf.Empty
+	22, // 31: holdco.wire.Nodes.AddEvents:output_type -> google.protobuf.Empty
+	16, // 32: holdco.wire.Nodes.Locate:output_type -> holdco.wire.Destination
+	16, // 33: holdco.wire.Nodes.Admit:output_type -> holdco.wire.Destination
+	24, // 34: holdco.wire.Replica.Store:output_type -> holdco.v1.Blob
+	23, // 35: holdco.wire.Replica.Fetch:output_type -> holdco.v1.Chunk
+	24, // 36: holdco.wire.Replica.List:output_type -> holdco.v1.Blob
+	22, // 37: holdco.wire.Hosts.Flush:output_type -> google.protobuf.Empty
+	26, // 38: holdco.wire.Hosts.Exec:output_type -> holdco.v1.ExecOutput
+	25, // [25:39] is the sub-list for method output_type
+	11, // [11:25] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_internal_wire_node_proto_init() }
@@ -1073,9 +1219,9 @@ func file_internal_wire_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_wire_node_proto_rawDesc), len(file_internal_wire_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
-			NumServices:   2,
+			NumServices:   3,
 		},
 		GoTypes:           file_internal_wire_node_proto_goTypes,
 		DependencyIndexes: file_internal_wire_node_proto_depIdxs,

@@ -21,15 +21,15 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Nodes_Join_FullMethodName       = "/holdco.wire.Nodes/Join"
-	Nodes_Announce_FullMethodName   = "/holdco.wire.Nodes/Announce"
-	Nodes_Register_FullMethodName   = "/holdco.wire.Nodes/Register"
-	Nodes_Watch_FullMethodName      = "/holdco.wire.Nodes/Watch"
-	Nodes_Renew_FullMethodName      = "/holdco.wire.Nodes/Renew"
-	Nodes_Report_FullMethodName     = "/holdco.wire.Nodes/Report"
-	Nodes_AddSegment_FullMethodName = "/holdco.wire.Nodes/AddSegment"
-	Nodes_Locate_FullMethodName     = "/holdco.wire.Nodes/Locate"
-	Nodes_Admit_FullMethodName      = "/holdco.wire.Nodes/Admit"
+	Nodes_Join_FullMethodName      = "/holdco.wire.Nodes/Join"
+	Nodes_Announce_FullMethodName  = "/holdco.wire.Nodes/Announce"
+	Nodes_Register_FullMethodName  = "/holdco.wire.Nodes/Register"
+	Nodes_Watch_FullMethodName     = "/holdco.wire.Nodes/Watch"
+	Nodes_Renew_FullMethodName     = "/holdco.wire.Nodes/Renew"
+	Nodes_Report_FullMethodName    = "/holdco.wire.Nodes/Report"
+	Nodes_AddEvents_FullMethodName = "/holdco.wire.Nodes/AddEvents"
+	Nodes_Locate_FullMethodName    = "/holdco.wire.Nodes/Locate"
+	Nodes_Admit_FullMethodName     = "/holdco.wire.Nodes/Admit"
 )
 
 // NodesClient is the client API for Nodes service.
@@ -45,7 +45,8 @@ type NodesClient interface {
 	Watch(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Assignments], error)
 	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*Lease, error)
 	Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
-	AddSegment(ctx context.Context, in *Segment, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// AddEvents extends the calling host's record. Events that are there already are skipped.
+	AddEvents(ctx context.Context, in *Events, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// Locate tells the host of a sandbox where one of its routes ends.
 	Locate(ctx context.Context, in *Tunnel, opts ...grpc.CallOption) (*Destination, error)
 	// Admit tells the host at that end whether to take the tunnel.
@@ -129,10 +130,10 @@ func (c *nodesClient) Report(ctx context.Context, in *ReportRequest, opts ...grp
 	return out, nil
 }
 
-func (c *nodesClient) AddSegment(ctx context.Context, in *Segment, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+func (c *nodesClient) AddEvents(ctx context.Context, in *Events, opts ...grpc.CallOption) (*emptypb.Empty, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(emptypb.Empty)
-	err := c.cc.Invoke(ctx, Nodes_AddSegment_FullMethodName, in, out, cOpts...)
+	err := c.cc.Invoke(ctx, Nodes_AddEvents_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -172,7 +173,8 @@ type NodesServer interface {
 	Watch(*emptypb.Empty, grpc.ServerStreamingServer[Assignments]) error
 	Renew(context.Context, *RenewRequest) (*Lease, error)
 	Report(context.Context, *ReportRequest) (*emptypb.Empty, error)
-	AddSegment(context.Context, *Segment) (*emptypb.Empty, error)
+	// AddEvents extends the calling host's record. Events that are there already are skipped.
+	AddEvents(context.Context, *Events) (*emptypb.Empty, error)
 	// Locate tells the host of a sandbox where one of its routes ends.
 	Locate(context.Context, *Tunnel) (*Destination, error)
 	// Admit tells the host at that end whether to take the tunnel.
@@ -205,8 +207,8 @@ func (UnimplementedNodesServer) Renew(context.Context, *RenewRequest) (*Lease, e
 func (UnimplementedNodesServer) Report(context.Context, *ReportRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Report not implemented")
 }
-func (UnimplementedNodesServer) AddSegment(context.Context, *Segment) (*emptypb.Empty, error) {
-	return nil, status.Error(codes.Unimplemented, "method AddSegment not implemented")
+func (UnimplementedNodesServer) AddEvents(context.Context, *Events) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method AddEvents not implemented")
 }
 func (UnimplementedNodesServer) Locate(context.Context, *Tunnel) (*Destination, error) {
 	return nil, status.Error(codes.Unimplemented, "method Locate not implemented")
@@ -336,20 +338,20 @@ func _Nodes_Report_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
-func _Nodes_AddSegment_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(Segment)
+func _Nodes_AddEvents_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Events)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(NodesServer).AddSegment(ctx, in)
+		return srv.(NodesServer).AddEvents(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: Nodes_AddSegment_FullMethodName,
+		FullMethod: Nodes_AddEvents_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(NodesServer).AddSegment(ctx, req.(*Segment))
+		return srv.(NodesServer).AddEvents(ctx, req.(*Events))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -418,8 +420,8 @@ var Nodes_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Nodes_Report_Handler,
 		},
 		{
-			MethodName: "AddSegment",
-			Handler:    _Nodes_AddSegment_Handler,
+			MethodName: "AddEvents",
+			Handler:    _Nodes_AddEvents_Handler,
 		},
 		{
 			MethodName: "Locate",
@@ -443,6 +445,7 @@ var Nodes_ServiceDesc = grpc.ServiceDesc{
 const (
 	Replica_Store_FullMethodName = "/holdco.wire.Replica/Store"
 	Replica_Fetch_FullMethodName = "/holdco.wire.Replica/Fetch"
+	Replica_List_FullMethodName  = "/holdco.wire.Replica/List"
 )
 
 // ReplicaClient is the client API for Replica service.
@@ -453,6 +456,7 @@ const (
 type ReplicaClient interface {
 	Store(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[api.Chunk, api.Blob], error)
 	Fetch(ctx context.Context, in *api.Blob, opts ...grpc.CallOption) (grpc.ServerStreamingClient[api.Chunk], error)
+	List(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[api.Blob], error)
 }
 
 type replicaClient struct {
@@ -495,6 +499,25 @@ func (c *replicaClient) Fetch(ctx context.Context, in *api.Blob, opts ...grpc.Ca
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Replica_FetchClient = grpc.ServerStreamingClient[api.Chunk]
 
+func (c *replicaClient) List(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[api.Blob], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Replica_ServiceDesc.Streams[2], Replica_List_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[emptypb.Empty, api.Blob]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Replica_ListClient = grpc.ServerStreamingClient[api.Blob]
+
 // ReplicaServer is the server API for Replica service.
 // All implementations must embed UnimplementedReplicaServer
 // for forward compatibility.
@@ -503,6 +526,7 @@ type Replica_FetchClient = grpc.ServerStreamingClient[api.Chunk]
 type ReplicaServer interface {
 	Store(grpc.ClientStreamingServer[api.Chunk, api.Blob]) error
 	Fetch(*api.Blob, grpc.ServerStreamingServer[api.Chunk]) error
+	List(*emptypb.Empty, grpc.ServerStreamingServer[api.Blob]) error
 	mustEmbedUnimplementedReplicaServer()
 }
 
@@ -518,6 +542,9 @@ func (UnimplementedReplicaServer) Store(grpc.ClientStreamingServer[api.Chunk, ap
 }
 func (UnimplementedReplicaServer) Fetch(*api.Blob, grpc.ServerStreamingServer[api.Chunk]) error {
 	return status.Error(codes.Unimplemented, "method Fetch not implemented")
+}
+func (UnimplementedReplicaServer) List(*emptypb.Empty, grpc.ServerStreamingServer[api.Blob]) error {
+	return status.Error(codes.Unimplemented, "method List not implemented")
 }
 func (UnimplementedReplicaServer) mustEmbedUnimplementedReplicaServer() {}
 func (UnimplementedReplicaServer) testEmbeddedByValue()                 {}
@@ -558,6 +585,17 @@ func _Replica_Fetch_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Replica_FetchServer = grpc.ServerStreamingServer[api.Chunk]
 
+func _Replica_List_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(emptypb.Empty)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ReplicaServer).List(m, &grpc.GenericServerStream[emptypb.Empty, api.Blob]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Replica_ListServer = grpc.ServerStreamingServer[api.Blob]
+
 // Replica_ServiceDesc is the grpc.ServiceDesc for Replica service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -575,6 +613,154 @@ var Replica_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "Fetch",
 			Handler:       _Replica_Fetch_Handler,
 			ServerStreams: true,
+		},
+		{
+			StreamName:    "List",
+			Handler:       _Replica_List_Handler,
+			ServerStreams: true,
+		},
+	},
+	Metadata: "internal/wire/node.proto",
+}
+
+const (
+	Hosts_Flush_FullMethodName = "/holdco.wire.Hosts/Flush"
+	Hosts_Exec_FullMethodName  = "/holdco.wire.Hosts/Exec"
+)
+
+// HostsClient is the client API for Hosts service.
+//
+// For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
+//
+// Hosts is what the leader asks of an agent.
+type HostsClient interface {
+	// Flush returns once the record so far is with the servers.
+	Flush(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// Exec's first message names the sandbox by its id.
+	Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[api.ExecInput, api.ExecOutput], error)
+}
+
+type hostsClient struct {
+	cc grpc.ClientConnInterface
+}
+
+func NewHostsClient(cc grpc.ClientConnInterface) HostsClient {
+	return &hostsClient{cc}
+}
+
+func (c *hostsClient) Flush(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Hosts_Flush_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostsClient) Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[api.ExecInput, api.ExecOutput], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Hosts_ServiceDesc.Streams[0], Hosts_Exec_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[api.ExecInput, api.ExecOutput]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Hosts_ExecClient = grpc.BidiStreamingClient[api.ExecInput, api.ExecOutput]
+
+// HostsServer is the server API for Hosts service.
+// All implementations must embed UnimplementedHostsServer
+// for forward compatibility.
+//
+// Hosts is what the leader asks of an agent.
+type HostsServer interface {
+	// Flush returns once the record so far is with the servers.
+	Flush(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
+	// Exec's first message names the sandbox by its id.
+	Exec(grpc.BidiStreamingServer[api.ExecInput, api.ExecOutput]) error
+	mustEmbedUnimplementedHostsServer()
+}
+
+// UnimplementedHostsServer must be embedded to have
+// forward compatible implementations.
+//
+// NOTE: this should be embedded by value instead of pointer to avoid a nil
+// pointer dereference when methods are called.
+type UnimplementedHostsServer struct{}
+
+func (UnimplementedHostsServer) Flush(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Flush not implemented")
+}
+func (UnimplementedHostsServer) Exec(grpc.BidiStreamingServer[api.ExecInput, api.ExecOutput]) error {
+	return status.Error(codes.Unimplemented, "method Exec not implemented")
+}
+func (UnimplementedHostsServer) mustEmbedUnimplementedHostsServer() {}
+func (UnimplementedHostsServer) testEmbeddedByValue()               {}
+
+// UnsafeHostsServer may be embedded to opt out of forward compatibility for this service.
+// Use of this interface is not recommended, as added methods to HostsServer will
+// result in compilation errors.
+type UnsafeHostsServer interface {
+	mustEmbedUnimplementedHostsServer()
+}
+
+func RegisterHostsServer(s grpc.ServiceRegistrar, srv HostsServer) {
+	// If the following call panics, it indicates UnimplementedHostsServer was
+	// embedded by pointer and is nil.  This will cause panics if an
+	// unimplemented method is ever invoked, so we test this at initialization
+	// time to prevent it from happening at runtime later due to I/O.
+	if t, ok := srv.(interface{ testEmbeddedByValue() }); ok {
+		t.testEmbeddedByValue()
+	}
+	s.RegisterService(&Hosts_ServiceDesc, srv)
+}
+
+func _Hosts_Flush_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostsServer).Flush(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Hosts_Flush_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostsServer).Flush(ctx, req.(*emptypb.Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Hosts_Exec_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(HostsServer).Exec(&grpc.GenericServerStream[api.ExecInput, api.ExecOutput]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Hosts_ExecServer = grpc.BidiStreamingServer[api.ExecInput, api.ExecOutput]
+
+// Hosts_ServiceDesc is the grpc.ServiceDesc for Hosts service.
+// It's only intended for direct use with grpc.RegisterService,
+// and not to be introspected or modified (even as a copy)
+var Hosts_ServiceDesc = grpc.ServiceDesc{
+	ServiceName: "holdco.wire.Hosts",
+	HandlerType: (*HostsServer)(nil),
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Flush",
+			Handler:    _Hosts_Flush_Handler,
+		},
+	},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Exec",
+			Handler:       _Hosts_Exec_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
 		},
 	},
 	Metadata: "internal/wire/node.proto",

@@ -263,7 +263,9 @@ type Wiring struct {
 	Routes  []*Route     `protobuf:"bytes,5,rep,name=routes,proto3" json:"routes,omitempty"`
 	Secrets []*SecretUse `protobuf:"bytes,6,rep,name=secrets,proto3" json:"secrets,omitempty"`
 	// The hosts that are model APIs.
-	Models        []string `protobuf:"bytes,7,rep,name=models,proto3" json:"models,omitempty"`
+	Models []string `protobuf:"bytes,7,rep,name=models,proto3" json:"models,omitempty"`
+	// Which of the operator's role rules apply.
+	Role          string `protobuf:"bytes,8,opt,name=role,proto3" json:"role,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -345,6 +347,13 @@ func (x *Wiring) GetModels() []string {
 		return x.Models
 	}
 	return nil
+}
+
+func (x *Wiring) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
 }
 
 // Route leads a name to a service of a sandbox's attendant, wherever that sandbox is.
@@ -469,13 +478,14 @@ func (x *SecretUse) GetEnv() string {
 	return ""
 }
 
-// Segment is a stretch of one host's record.
+// Segment is a stretch of one host's record. Its blob holds an Events message.
 type Segment struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Host          string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
 	First         uint64                 `protobuf:"varint,2,opt,name=first,proto3" json:"first,omitempty"`
 	Blob          *api.Blob              `protobuf:"bytes,3,opt,name=blob,proto3" json:"blob,omitempty"`
 	Firms         []string               `protobuf:"bytes,4,rep,name=firms,proto3" json:"firms,omitempty"`
+	Sandboxes     []string               `protobuf:"bytes,5,rep,name=sandboxes,proto3" json:"sandboxes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -538,6 +548,66 @@ func (x *Segment) GetFirms() []string {
 	return nil
 }
 
+func (x *Segment) GetSandboxes() []string {
+	if x != nil {
+		return x.Sandboxes
+	}
+	return nil
+}
+
+// RecordHead is where a host's record ends.
+type RecordHead struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Seq           uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	Hash          string                 `protobuf:"bytes,2,opt,name=hash,proto3" json:"hash,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordHead) Reset() {
+	*x = RecordHead{}
+	mi := &file_internal_wire_state_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordHead) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordHead) ProtoMessage() {}
+
+func (x *RecordHead) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_wire_state_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordHead.ProtoReflect.Descriptor instead.
+func (*RecordHead) Descriptor() ([]byte, []int) {
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *RecordHead) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *RecordHead) GetHash() string {
+	if x != nil {
+		return x.Hash
+	}
+	return ""
+}
+
 var File_internal_wire_state_proto protoreflect.FileDescriptor
 
 const file_internal_wire_state_proto_rawDesc = "" +
@@ -558,7 +628,7 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\aSandbox\x12&\n" +
 	"\x04info\x18\x01 \x01(\v2\x12.holdco.v1.SandboxR\x04info\x12&\n" +
 	"\x05image\x18\x02 \x01(\v2\x10.holdco.v1.ImageR\x05image\x12+\n" +
-	"\x06wiring\x18\x03 \x01(\v2\x13.holdco.wire.WiringR\x06wiring\"\x85\x02\n" +
+	"\x06wiring\x18\x03 \x01(\v2\x13.holdco.wire.WiringR\x06wiring\"\x99\x02\n" +
 	"\x06Wiring\x12\x1c\n" +
 	"\tattendant\x18\x01 \x01(\tR\tattendant\x12%\n" +
 	"\x05rules\x18\x02 \x03(\v2\x0f.holdco.v1.RuleR\x05rules\x12.\n" +
@@ -567,7 +637,8 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\x03ask\x18\x04 \x01(\bR\x03ask\x12*\n" +
 	"\x06routes\x18\x05 \x03(\v2\x12.holdco.wire.RouteR\x06routes\x120\n" +
 	"\asecrets\x18\x06 \x03(\v2\x16.holdco.wire.SecretUseR\asecrets\x12\x16\n" +
-	"\x06models\x18\a \x03(\tR\x06models\"c\n" +
+	"\x06models\x18\a \x03(\tR\x06models\x12\x12\n" +
+	"\x04role\x18\b \x01(\tR\x04role\"c\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\x05R\x04port\x12\x18\n" +
@@ -575,12 +646,17 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\aservice\x18\x04 \x01(\tR\aservice\"1\n" +
 	"\tSecretUse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
-	"\x03env\x18\x02 \x01(\tR\x03env\"n\n" +
+	"\x03env\x18\x02 \x01(\tR\x03env\"\x8c\x01\n" +
 	"\aSegment\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\x04R\x05first\x12#\n" +
 	"\x04blob\x18\x03 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\x12\x14\n" +
-	"\x05firms\x18\x04 \x03(\tR\x05firmsB\x16Z\x14holdco/internal/wireb\x06proto3"
+	"\x05firms\x18\x04 \x03(\tR\x05firms\x12\x1c\n" +
+	"\tsandboxes\x18\x05 \x03(\tR\tsandboxes\"2\n" +
+	"\n" +
+	"RecordHead\x12\x10\n" +
+	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
+	"\x04hash\x18\x02 \x01(\tR\x04hashB\x16Z\x14holdco/internal/wireb\x06proto3"
 
 var (
 	file_internal_wire_state_proto_rawDescOnce sync.Once
@@ -594,7 +670,7 @@ func file_internal_wire_state_proto_rawDescGZIP() []byte {
 	return file_internal_wire_state_proto_rawDescData
 }
 
-var file_internal_wire_state_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_internal_wire_state_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_internal_wire_state_proto_goTypes = []any{
 	(*Member)(nil),                // 0: holdco.wire.Member
 	(*Token)(nil),                 // 1: holdco.wire.Token
@@ -604,24 +680,25 @@ var file_internal_wire_state_proto_goTypes = []any{
 	(*Route)(nil),                 // 5: holdco.wire.Route
 	(*SecretUse)(nil),             // 6: holdco.wire.SecretUse
 	(*Segment)(nil),               // 7: holdco.wire.Segment
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
-	(*api.Secret)(nil),            // 9: holdco.v1.Secret
-	(*api.Sandbox)(nil),           // 10: holdco.v1.Sandbox
-	(*api.Image)(nil),             // 11: holdco.v1.Image
-	(*api.Rule)(nil),              // 12: holdco.v1.Rule
-	(*api.Blob)(nil),              // 13: holdco.v1.Blob
+	(*RecordHead)(nil),            // 8: holdco.wire.RecordHead
+	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(*api.Secret)(nil),            // 10: holdco.v1.Secret
+	(*api.Sandbox)(nil),           // 11: holdco.v1.Sandbox
+	(*api.Image)(nil),             // 12: holdco.v1.Image
+	(*api.Rule)(nil),              // 13: holdco.v1.Rule
+	(*api.Blob)(nil),              // 14: holdco.v1.Blob
 }
 var file_internal_wire_state_proto_depIdxs = []int32{
-	8,  // 0: holdco.wire.Token.expires_at:type_name -> google.protobuf.Timestamp
-	9,  // 1: holdco.wire.Secret.info:type_name -> holdco.v1.Secret
-	10, // 2: holdco.wire.Sandbox.info:type_name -> holdco.v1.Sandbox
-	11, // 3: holdco.wire.Sandbox.image:type_name -> holdco.v1.Image
+	9,  // 0: holdco.wire.Token.expires_at:type_name -> google.protobuf.Timestamp
+	10, // 1: holdco.wire.Secret.info:type_name -> holdco.v1.Secret
+	11, // 2: holdco.wire.Sandbox.info:type_name -> holdco.v1.Sandbox
+	12, // 3: holdco.wire.Sandbox.image:type_name -> holdco.v1.Image
 	4,  // 4: holdco.wire.Sandbox.wiring:type_name -> holdco.wire.Wiring
-	12, // 5: holdco.wire.Wiring.rules:type_name -> holdco.v1.Rule
-	12, // 6: holdco.wire.Wiring.role_rules:type_name -> holdco.v1.Rule
+	13, // 5: holdco.wire.Wiring.rules:type_name -> holdco.v1.Rule
+	13, // 6: holdco.wire.Wiring.role_rules:type_name -> holdco.v1.Rule
 	5,  // 7: holdco.wire.Wiring.routes:type_name -> holdco.wire.Route
 	6,  // 8: holdco.wire.Wiring.secrets:type_name -> holdco.wire.SecretUse
-	13, // 9: holdco.wire.Segment.blob:type_name -> holdco.v1.Blob
+	14, // 9: holdco.wire.Segment.blob:type_name -> holdco.v1.Blob
 	10, // [10:10] is the sub-list for method output_type
 	10, // [10:10] is the sub-list for method input_type
 	10, // [10:10] is the sub-list for extension type_name
@@ -640,7 +717,7 @@ func file_internal_wire_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_wire_state_proto_rawDesc), len(file_internal_wire_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

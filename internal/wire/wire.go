@@ -2,7 +2,12 @@
 // API; all outlive a release, so a field's number is never used again.
 package wire
 
-import "holdco/api"
+import (
+	"crypto/sha256"
+	"encoding/hex"
+
+	"holdco/api"
+)
 
 // A sandbox's states, in the order that it can pass through them.
 const (
@@ -17,8 +22,9 @@ const (
 
 // A host's states.
 const (
-	Ready = "ready"
-	Down  = "down"
+	Joining = "joining"
+	Ready   = "ready"
+	Down    = "down"
 )
 
 // HostImage is the image that stands for the host's own programs.
@@ -27,4 +33,10 @@ const HostImage = "host"
 // PlacementOf names s as its present host holds it.
 func PlacementOf(s *api.Sandbox) *Placement {
 	return &Placement{Name: s.GetName(), Id: s.GetId(), Epoch: s.GetEpoch()}
+}
+
+// EventHash is the link from an encoded event to the next one of its host.
+func EventHash(encoded []byte) string {
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:])
 }

@@ -1,0 +1,74 @@
+// Package join trades a token for a node's certificate. It trusts only the CA that the token pins,
+// and the node's key never leaves its data folder.
+package join
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"time"
+
+	"holdco/internal/node"
+	"holdco/internal/pki"
+	"holdco/internal/rpc"
+	"holdco/internal/token"
+	"holdco/internal/usage"
+	"holdco/internal/wire"
+)
+
+// patience is how long to wait for a cluster that has no leader.
+const patience = 30 * time.Second
+
+// Parse reads a token and checks that it is one for joining as role.
+func Parse(text, role string) (token.Token, error) {
+	t, err := token.Parse(text)
+	if err != nil {
+		return t, err
+	}
+	if t.Role != role {
+		return t, usage.Errorf("this token is for the role %.20q, not %q; make one with `holdco token create --role %s`", t.Role, role, role)
+	}
+	return t, nil
+}
+
+// Cluster makes the folder's node a member. One that is a member of the token's cluster already
+// stays as it is, so a service can keep the same command line.
+func Cluster(ctx context.Context, folder *node.Folder, t token.Token) error {
+	if folder.Member() {
+		if folder.Identity.Pin() != t.CA {
+			return fmt.Errorf("%s belongs to another cluster than this token does; to join this one, pass an empty --data-dir", folder.Dir)
+		}
+		return nil
+	}
+	config := pki.Pinned(t.CA, pki.Peer{Role: pki.Server}, pki.GRPC)
+	if _, err := rpc.Reach(ctx, t.Servers, config); err != nil {
+		return err
+	}
+	// The key is saved first. If the reply is lost, the same key asks again, and spends no more of the token.
+	if folder.Identity == nil {
+		folder.Identity = pki.NewIdentity()
+	}
+	if err := folder.Save(); err != nil {
+		return err
+	}
+	conn, err := rpc.Dial(t.Servers, rpc.Options{TLS: config, Patience: patience})
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	id := folder.Identity
+	reply, err := wire.NewNodesClient(conn).Join(ctx, &wire.JoinRequest{
+		Role: folder.Role, Name: folder.Settings.Name, PublicKey: id.PublicKey(), Secret: t.Secret[:],
+	})
+	if err != nil {
+		return err
+	}
+	if sha256.Sum256(reply.GetCa()) != t.CA {
+		return errors.New("the server sent another CA than the token pins; make a new token")
+	}
+	id.Certificate, id.CA, id.GossipKey = reply.GetCertificate(), reply.GetCa(), reply.GetGossipKey()
+	id.CAKey, id.SealKey = reply.GetCaKey(), reply.GetSealKey()
+	folder.Servers = reply.GetServers()
+	return folder.Save()
+}

@@ -1,0 +1,44 @@
+package rpc
+
+import (
+	"sync"
+
+	"holdco/internal/pki"
+)
+
+// Pool keeps one connection to each node that is called by name.
+type Pool struct {
+	identity *pki.Identity
+
+	mu    sync.Mutex
+	conns map[pki.Peer]*Conn
+}
+
+// NewPool returns a Pool that calls as identity.
+func NewPool(identity *pki.Identity) *Pool {
+	return &Pool{identity: identity, conns: map[pki.Peer]*Conn{}}
+}
+
+// Get returns the connection to peer, which is now at address.
+func (p *Pool) Get(peer pki.Peer, address string) (*Conn, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if conn := p.conns[peer]; conn != nil {
+		conn.SetServers([]string{address})
+		return conn, nil
+	}
+	conn, err := Dial([]string{address}, Options{TLS: p.identity.ClientTLS(peer, pki.GRPC)})
+	if err == nil {
+		p.conns[peer] = conn
+	}
+	return conn, err
+}
+
+// Close closes every connection.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, conn := range p.conns {
+		conn.Close()
+	}
+}

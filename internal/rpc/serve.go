@@ -1,0 +1,57 @@
+package rpc
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/peer"
+
+	"holdco/internal/pki"
+)
+
+// NewServer returns a gRPC server for connections whose TLS handshake is already done, as it is on a
+// port that other protocols share.
+func NewServer(options ...grpc.ServerOption) *grpc.Server {
+	return grpc.NewServer(append(options,
+		grpc.Creds(handshaken{}),
+		grpc.MaxRecvMsgSize(MaxMessage),
+		grpc.WaitForHandlers(true),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: PingEvery, Timeout: PingEvery}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: PingEvery / 2, PermitWithoutStream: true}),
+	)...)
+}
+
+// Caller is the node that made a call, or the zero Peer if it showed no certificate.
+func Caller(ctx context.Context) pki.Peer {
+	if p, ok := peer.FromContext(ctx); ok {
+		if info, ok := p.AuthInfo.(credentials.TLSInfo); ok {
+			return pki.Caller(info.State)
+		}
+	}
+	return pki.Peer{}
+}
+
+type handshaken struct{}
+
+func (handshaken) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	secure, ok := conn.(*tls.Conn)
+	if !ok {
+		return nil, nil, errors.New("the connection is not TLS")
+	}
+	return conn, credentials.TLSInfo{State: secure.ConnectionState()}, nil
+}
+
+func (handshaken) ClientHandshake(context.Context, string, net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	return nil, nil, errors.ErrUnsupported
+}
+
+func (handshaken) Info() credentials.ProtocolInfo {
+	return credentials.ProtocolInfo{SecurityProtocol: "tls"}
+}
+func (h handshaken) Clone() credentials.TransportCredentials { return h }
+func (handshaken) OverrideServerName(string) error           { return nil }

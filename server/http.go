@@ -1,0 +1,99 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"google.golang.org/genproto/googleapis/rpc/code"
+	spb "google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+	"holdco/internal/apijson"
+	gateway "holdco/internal/gateway"
+	"holdco/internal/node"
+	"holdco/internal/pki"
+	"holdco/internal/rpc"
+)
+
+// jsonPatience is how long a JSON call waits out an election.
+const jsonPatience = 5 * raftTimeout
+
+// serveHTTP serves the --http and --site ports.
+func (s *Server) serveHTTP(calls *grpc.Server) error {
+	mux, registry := node.Monitor(func() error {
+		if _, leader := s.raft.LeaderWithID(); leader == "" {
+			return errors.New(status.Convert(errNoLeader).Message())
+		}
+		return nil
+	})
+	registry.MustRegister(s.metrics.calls, s.metrics.commits, stateCollector{s})
+	routes, err := s.jsonAPI()
+	if err != nil {
+		return err
+	}
+	mux.Handle("/v1/", http.MaxBytesHandler(routes, rpc.MaxMessage))
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ProtoMajor == 2 && strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc") {
+			calls.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		mux.ServeHTTP(w, r)
+	})
+	s.onClose(node.ServeHTTP(s.config.Ports.HTTP, handler, s.log).Close)
+	if s.extension != nil {
+		registry.MustRegister(s.extension)
+		s.onClose(node.ServeHTTP(s.config.Ports.Site, s.extension.Site(), s.log).Close)
+	}
+	return nil
+}
+
+// jsonAPI turns JSON calls into gRPC calls to this server. It shows no certificate, so each call
+// has only the rights of its token.
+func (s *Server) jsonAPI() (http.Handler, error) {
+	conn, err := rpc.Dial([]string{node.Local(s.config.Ports.TLS)}, rpc.Options{
+		TLS: pki.Pinned(s.identity.Pin(), pki.Peer{Role: pki.Server}, pki.GRPC), Patience: jsonPatience,
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.onClose(conn.Close)
+	mux := runtime.NewServeMux(
+		runtime.WithMarshalerOption(runtime.MIMEWildcard, jsonMarshaler{&runtime.JSONPb{}}),
+		runtime.WithIncomingHeaderMatcher(func(string) (string, bool) { return "", false }),
+		runtime.WithOutgoingHeaderMatcher(func(string) (string, bool) { return "", false }),
+		runtime.WithRoutingErrorHandler(noRoute),
+	)
+	if err := gateway.RegisterEngineHandlerClient(s.life, mux, api.NewEngineClient(conn)); err != nil || s.extension == nil {
+		return mux, err
+	}
+	return mux, s.extension.Routes(s.life, mux, conn)
+}
+
+func noRoute(ctx context.Context, mux *runtime.ServeMux, m runtime.Marshaler, w http.ResponseWriter, r *http.Request, httpStatus int) {
+	err := status.Errorf(codes.NotFound, "there is no route %.20s %.200s; resources are in the plural, as in GET /v1/hosts", r.Method, r.URL.EscapedPath())
+	runtime.HTTPError(ctx, mux, m, w, r, &runtime.HTTPStatusError{HTTPStatus: httpStatus, Err: err})
+}
+
+// jsonMarshaler reads with protojson, and writes what the command line prints.
+type jsonMarshaler struct{ *runtime.JSONPb }
+
+func (m jsonMarshaler) Marshal(value any) ([]byte, error) {
+	switch v := value.(type) {
+	case map[string]any: // the gateway's wrapper around each message of a stream
+		return m.Marshal(v["result"])
+	case map[string]proto.Message: // and around the error that ends one
+		return m.Marshal(v["error"])
+	case *spb.Status:
+		return json.Marshal(map[string]string{"error": v.GetMessage(), "code": strings.ToLower(code.Code(v.GetCode()).String())})
+	}
+	return apijson.Marshal(value)
+}

@@ -1,0 +1,81 @@
+package server
+
+import (
+	"cmp"
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/names"
+	"holdco/internal/wire"
+	"holdco/internal/yamlfile"
+)
+
+// ImageOf returns the image that a profile names, or nil for the host's own programs.
+func ImageOf(view *fsm.View, profile *api.Profile) (*api.Image, error) {
+	name := cmp.Or(profile.GetImage(), wire.HostImage)
+	image := fsm.Get[*api.Image](view, name)
+	if image == nil && name != wire.HostImage {
+		return nil, status.Errorf(codes.FailedPrecondition,
+			"there is no image named %q; make it with `holdco image build`, or name one that `holdco image list` shows", name)
+	}
+	return image, nil
+}
+
+// probeImage is the newest image that a host's CPU can run, or nil.
+func probeImage(view *fsm.View, arch string) (newest *api.Image) {
+	for _, image := range fsm.List[*api.Image](view, "") {
+		if image.GetArch() == arch && image.GetCreatedAt().AsTime().After(newest.GetCreatedAt().AsTime()) {
+			newest = image
+		}
+	}
+	return newest
+}
+
+func (e engine) PutImage(ctx context.Context, image *api.Image) (*api.Image, error) {
+	if err := cmp.Or(names.Check("image", image.GetName()), yamlfile.OneOf("arch", image.GetArch(), "amd64", "arm64")); err != nil {
+		return nil, invalid(err)
+	}
+	if image.GetName() == wire.HostImage {
+		return nil, status.Error(codes.InvalidArgument, `the image name "host" stands for a host's own programs; choose another`)
+	}
+	for _, blob := range []*api.Blob{image.GetRoot(), image.GetKernel(), image.GetModules()} {
+		if err := e.CheckBlob(ctx, blob); err != nil {
+			return nil, err
+		}
+	}
+	reply := &api.Image{}
+	return reply, e.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
+		proto.Merge(reply, image)
+		reply.CreatedAt = timestamppb.New(tx.Now)
+		tx.Put(reply.GetName(), "", proto.CloneOf(reply))
+		return nil
+	})
+}
+
+func (e engine) ListImages(context.Context, *emptypb.Empty) (*api.ListImagesResponse, error) {
+	return &api.ListImagesResponse{Images: fsm.List[*api.Image](e.state.View(), "")}, nil
+}
+
+func (e engine) DeleteImage(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
+	reply := &emptypb.Empty{}
+	return reply, e.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
+		image := fsm.Get[*api.Image](tx.View, r.GetName())
+		if image == nil {
+			return status.Errorf(codes.NotFound, "there is no image named %.80q; `holdco image list` shows those there are", r.GetName())
+		}
+		for _, sandbox := range fsm.List[*wire.Sandbox](tx.View, "") {
+			if sandbox.GetImage().GetName() == r.GetName() {
+				return status.Errorf(codes.FailedPrecondition, "the sandbox %s runs on %s; remove it, or end its firm, first", sandbox.GetInfo().GetName(), r.GetName())
+			}
+		}
+		tx.Delete(r.GetName(), image)
+		return nil
+	})
+}

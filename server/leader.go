@@ -1,0 +1,64 @@
+package server
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// term is one stretch of leading. What it holds is lost at each election, on purpose.
+type term struct {
+	ctx    context.Context
+	leases *leases
+}
+
+// followLeadership runs the leader's loops whenever this server leads.
+func (s *Server) followLeadership() {
+	stop := func() {}
+	for {
+		select {
+		case <-s.life.Done():
+			stop()
+			return
+		case leading := <-s.raft.LeaderCh():
+			// Two elections can be won with no loss heard between them, so the old term always ends.
+			stop()
+			stop = func() {}
+			if leading {
+				ctx, cancel := context.WithCancel(s.life)
+				var done sync.WaitGroup
+				done.Go(func() { s.lead(ctx) })
+				stop = func() { cancel(); done.Wait() }
+			}
+		}
+	}
+}
+
+func (s *Server) lead(ctx context.Context) {
+	if await(ctx, s.raft.Barrier(0)) != nil {
+		return // only losing the lead fails a barrier
+	}
+	t := &term{ctx: ctx, leases: newLeases(time.Now(), s.state.View().Index)}
+	s.term.Store(t)
+	defer s.term.Store(nil)
+	s.log.Info("leading the cluster")
+	var loops sync.WaitGroup
+	loops.Go(func() { s.schedule(ctx) })
+	loops.Go(func() { s.watchHosts(ctx, t.leases) })
+	if s.extension != nil {
+		loops.Go(func() { s.extension.Lead(ctx) })
+	}
+	loops.Wait()
+}
+
+// await waits for a Raft future, or for ctx: some futures never resolve once Raft has shut down.
+func await(ctx context.Context, future interface{ Error() error }) error {
+	result := make(chan error, 1)
+	go func() { result <- future.Error() }()
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,64 @@
+package server
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/wire"
+)
+
+type metrics struct {
+	calls   *prometheus.CounterVec
+	commits prometheus.Histogram
+}
+
+func newMetrics() *metrics {
+	return &metrics{
+		calls: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "holdco_server_calls_total", Help: "Calls that this server answered or passed on.",
+		}, []string{"method", "code"}),
+		commits: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name: "holdco_raft_commit_seconds", Help: "Time from proposing a change to applying it.",
+			Buckets: prometheus.ExponentialBuckets(0.0005, 2, 14),
+		}),
+	}
+}
+
+var (
+	leaderDesc    = prometheus.NewDesc("holdco_raft_leader", "1 if this server leads.", nil, nil)
+	appliedDesc   = prometheus.NewDesc("holdco_raft_applied_index", "The last log entry that this server applied.", nil, nil)
+	hostsDesc     = prometheus.NewDesc("holdco_hosts", "Hosts in the cluster.", []string{"state"}, nil)
+	sandboxesDesc = prometheus.NewDesc("holdco_sandboxes", "Sandboxes in the cluster.", []string{"state"}, nil)
+)
+
+// stateCollector reads its gauges from the state when it is scraped.
+type stateCollector struct{ *Server }
+
+func (c stateCollector) Describe(descs chan<- *prometheus.Desc) {
+	prometheus.DescribeByCollect(c, descs)
+}
+
+func (c stateCollector) Collect(out chan<- prometheus.Metric) {
+	leading := 0.0
+	if c.term.Load() != nil {
+		leading = 1
+	}
+	out <- prometheus.MustNewConstMetric(leaderDesc, prometheus.GaugeValue, leading)
+	out <- prometheus.MustNewConstMetric(appliedDesc, prometheus.GaugeValue, float64(c.raft.AppliedIndex()))
+
+	view := c.state.View()
+	hosts := map[string]float64{wire.Joining: 0, wire.Ready: 0, wire.Down: 0}
+	for _, host := range fsm.List[*api.Host](view, "") {
+		hosts[host.GetState()]++
+	}
+	sandboxes := map[string]float64{wire.Waiting: 0, wire.Starting: 0, wire.Running: 0, wire.Failed: 0, wire.Deleting: 0}
+	for _, sandbox := range fsm.List[*wire.Sandbox](view, "") {
+		sandboxes[sandbox.GetInfo().GetState()]++
+	}
+	for desc, counts := range map[*prometheus.Desc]map[string]float64{hostsDesc: hosts, sandboxesDesc: sandboxes} {
+		for state, count := range counts {
+			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, count, state)
+		}
+	}
+}

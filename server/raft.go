@@ -1,0 +1,131 @@
+package server
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+
+	"holdco/internal/node"
+	"holdco/internal/pipe"
+	"holdco/internal/pki"
+)
+
+const (
+	raftTimeout   = time.Second
+	raftIOTimeout = 10 * time.Second
+	snapshotsKept = 2
+	logCacheSize  = 512
+)
+
+// Init makes the folder that of a new cluster's first server.
+func Init(folder *node.Folder, address string) error {
+	if folder.Member() {
+		return fmt.Errorf("%s holds a cluster already; start it with `holdco server run`, or pass an empty --data-dir for a new one", folder.Dir)
+	}
+	name := folder.Settings.Name
+	identity, err := pki.NewCluster(name)
+	if err != nil {
+		return err
+	}
+	logs, snapshots, err := openRaftStores(folder, hclog.NewNullLogger())
+	if err != nil {
+		return err
+	}
+	_, transport := raft.NewInmemTransport("")
+	seats := raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(name), Address: raft.ServerAddress(address)}}}
+	err = raft.BootstrapCluster(raftConfig(name, hclog.NewNullLogger()), logs, logs, snapshots, transport, seats)
+	if errors.Is(err, raft.ErrCantBootstrap) {
+		err = fmt.Errorf("%s holds Raft data but no identity; put back its node.json, or pass an empty --data-dir", folder.Dir)
+	}
+	if err := errors.Join(err, logs.Close()); err != nil {
+		return err
+	}
+	folder.Identity, folder.Servers = identity, []string{address}
+	return folder.Save()
+}
+
+func openRaftStores(folder *node.Folder, log hclog.Logger) (*raftboltdb.BoltStore, raft.SnapshotStore, error) {
+	if err := os.MkdirAll(folder.Path("raft"), 0o700); err != nil {
+		return nil, nil, err
+	}
+	snapshots, err := raft.NewFileSnapshotStoreWithLogger(folder.Path("raft"), snapshotsKept, log)
+	if err != nil {
+		return nil, nil, err
+	}
+	path := folder.Path("raft", "log.db")
+	logs, err := raftboltdb.NewBoltStore(path)
+	if err != nil {
+		return nil, nil, fmt.Errorf("can't open %s: %w; put back a copy of the data folder, or join again with an empty one", path, err)
+	}
+	return logs, snapshots, nil
+}
+
+func raftConfig(name string, log hclog.Logger) *raft.Config {
+	config := raft.DefaultConfig()
+	config.LocalID, config.Logger = raft.ServerID(name), log
+	// A hair above raftTimeout, so that skipFirstTimeout has something to lower.
+	config.HeartbeatTimeout, config.ElectionTimeout = raftTimeout+1, raftTimeout+1
+	config.LeaderLeaseTimeout = raftTimeout
+	config.BatchApplyCh = true
+	return config
+}
+
+func (s *Server) startRaft(conns *pipe.Listener) error {
+	log := hclog.FromStandardLogger(slog.NewLogLogger(s.log.Handler(), slog.LevelDebug), &hclog.LoggerOptions{Name: "raft", Level: hclog.Info})
+	logs, snapshots, err := openRaftStores(s.config.Folder, log)
+	if err != nil {
+		return err
+	}
+	s.onClose(logs.Close)
+	cache, err := raft.NewLogCache(logCacheSize, logs)
+	if err != nil {
+		return err
+	}
+	transport := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream: raftStream{conns, s.identity}, Logger: log, MaxPool: 3, Timeout: raftIOTimeout,
+	})
+	s.onClose(transport.Close)
+	if s.raft, err = raft.NewRaft(raftConfig(s.name, log), s.state, cache, logs, snapshots, transport); err != nil {
+		return fmt.Errorf("can't start Raft on %s: %w", s.config.Folder.Dir, err)
+	}
+	s.onClose(func() error { return s.raft.Shutdown().Error() })
+	return s.skipFirstTimeout()
+}
+
+// skipFirstTimeout lets a server that is alone elect itself at once. Raft looks for its leader again
+// whenever the timeout is lowered.
+func (s *Server) skipFirstTimeout() error {
+	if len(s.seats()) != 1 {
+		return nil
+	}
+	config := s.raft.ReloadableConfig()
+	config.HeartbeatTimeout, config.ElectionTimeout = raftTimeout, raftTimeout
+	return s.raft.ReloadConfig(config)
+}
+
+// seats lists the servers in Raft's latest configuration.
+func (s *Server) seats() []raft.Server { return s.raft.GetConfiguration().Configuration().Servers }
+
+// raftStream carries Raft over the mTLS port.
+type raftStream struct {
+	net.Listener
+	identity *pki.Identity
+}
+
+func (r raftStream) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
+	return tls.DialWithDialer(&net.Dialer{Timeout: timeout}, "tcp", string(address), r.identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.Raft))
+}
+
+// advertised is an address that may be a name.
+type advertised string
+
+func (advertised) Network() string  { return "tcp" }
+func (a advertised) String() string { return string(a) }

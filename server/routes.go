@@ -1,0 +1,41 @@
+package server
+
+import (
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/wire"
+)
+
+func (n nodes) Locate(ctx context.Context, t *wire.Tunnel) (*wire.Destination, error) {
+	return destination(n.state.View(), t, callOf(ctx).peer.Name)
+}
+
+func (n nodes) Admit(ctx context.Context, r *wire.AdmitRequest) (*wire.Destination, error) {
+	to, err := destination(n.state.View(), r.GetTunnel(), r.GetFromHost())
+	if err == nil && to.GetHost() != callOf(ctx).peer.Name {
+		return nil, status.Errorf(codes.FailedPrecondition, "%s is not on this host", r.GetTunnel().GetRoute())
+	}
+	return to, err
+}
+
+// destination follows one of a sandbox's routes. Both ends of a tunnel ask, so a host can speak only
+// for the sandboxes that it holds, and reach only what they are wired to.
+func destination(view *fsm.View, t *wire.Tunnel, fromHost string) (*wire.Destination, error) {
+	from, err := heldBy(view, t.GetFrom(), fromHost)
+	if err != nil {
+		return nil, err
+	}
+	for _, route := range from.GetWiring().GetRoutes() {
+		to := fsm.Get[*wire.Sandbox](view, route.GetSandbox()).GetInfo()
+		if route.GetName() == t.GetRoute() && live(from.GetInfo()) && live(to) {
+			return &wire.Destination{Host: to.GetHost(), Address: fsm.Get[*api.Host](view, to.GetHost()).GetAddress(),
+				Sandbox: wire.PlacementOf(to), Service: route.GetService()}, nil
+		}
+	}
+	return nil, status.Errorf(codes.FailedPrecondition, "nothing is running at %.200q", t.GetRoute())
+}

@@ -1,0 +1,141 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/names"
+	"holdco/internal/wire"
+	"holdco/internal/yamlfile"
+	"holdco/policy"
+)
+
+const (
+	finalLayer   = "final"
+	sandboxLayer = "sandbox"
+	roleLayer    = "role"
+	profileLayer = "profile"
+	globalLayer  = "global"
+
+	maxLayerRules = 1000
+)
+
+// ruleLayers are those that an operator adds to, in order of precedence.
+var ruleLayers = []string{finalLayer, sandboxLayer, roleLayer, globalLayer}
+
+func ruleGroup(layer, target string) string { return "rules/" + layer + "/" + target }
+
+// newestFirst puts rules, which are never changed once written, in the order that they are tried.
+func newestFirst(rows []*fsm.Row) []*api.LayerRule {
+	slices.SortFunc(rows, func(a, b *fsm.Row) int { return cmp.Compare(b.Version, a.Version) })
+	return fsm.Values[*api.LayerRule](rows)
+}
+
+// layers gathers a sandbox's policy. Within a layer, the operator's rules come before its owner's.
+func layers(view *fsm.View, sandbox *wire.Sandbox) []*wire.Layer {
+	layer := func(name, target string, owners []*api.Rule) *wire.Layer {
+		l := &wire.Layer{Name: name}
+		for _, added := range newestFirst(view.Group(ruleGroup(name, target))) {
+			l.Rules = append(l.Rules, added.GetRule())
+		}
+		l.Rules = append(l.Rules, owners...)
+		return l
+	}
+	info, wiring := sandbox.GetInfo(), sandbox.GetWiring()
+	return []*wire.Layer{
+		layer(finalLayer, "", nil),
+		layer(sandboxLayer, info.GetName(), wiring.GetRules()),
+		layer(roleLayer, wiring.GetRole(), wiring.GetRoleRules()),
+		{Name: profileLayer, Rules: info.GetProfile().GetRules()},
+		layer(globalLayer, "", nil),
+	}
+}
+
+func checkLayerRule(r *api.LayerRule) error {
+	if err := cmp.Or(yamlfile.OneOf("layer", r.GetLayer(), ruleLayers...), policy.CheckRule(r.GetRule())); err != nil {
+		return err
+	}
+	switch layer := r.GetLayer(); {
+	case r.GetRule().GetNet() == "":
+		return errors.New("no driver enforces exec or fs rules, so this one would be ignored; only net rules can be added")
+	case layer == roleLayer:
+		return names.Check("role", r.GetTarget())
+	case layer != sandboxLayer && r.GetTarget() != "":
+		return errors.New("the " + layer + " layer covers every sandbox; leave out the target")
+	}
+	return nil
+}
+
+func (e engine) AddRule(ctx context.Context, r *api.LayerRule) (*api.LayerRule, error) {
+	if err := checkLayerRule(r); err != nil {
+		return nil, invalid(err)
+	}
+	reply := &api.LayerRule{}
+	err := e.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
+		if r.GetLayer() == sandboxLayer {
+			sandbox, err := findSandbox(tx.View, r.GetTarget())
+			if err != nil {
+				return err
+			}
+			putSandbox(tx, sandbox) // so that the rule can't slip in behind the sandbox's deletion
+		}
+		group := ruleGroup(r.GetLayer(), r.GetTarget())
+		if len(tx.Group(group)) >= maxLayerRules {
+			return status.Errorf(codes.ResourceExhausted, "this layer has its limit of %d rules; remove some with `holdco rule rm`", maxLayerRules)
+		}
+		proto.Merge(reply, r)
+		reply.Rule.Id = "r-" + strings.ToLower(rand.Text()[:10])
+		tx.Put(reply.GetRule().GetId(), group, proto.CloneOf(reply))
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return reply, e.ruleEnforced(ctx, reply)
+}
+
+func (e engine) ListRules(context.Context, *emptypb.Empty) (*api.ListRulesResponse, error) {
+	rules := newestFirst(e.state.View().Rows(proto.MessageName(&api.LayerRule{}), ""))
+	slices.SortStableFunc(rules, func(a, b *api.LayerRule) int {
+		return cmp.Or(slices.Index(ruleLayers, a.GetLayer())-slices.Index(ruleLayers, b.GetLayer()), cmp.Compare(a.GetTarget(), b.GetTarget()))
+	})
+	return &api.ListRulesResponse{Rules: rules}, nil
+}
+
+func (e engine) DeleteRule(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
+	removed := &api.LayerRule{}
+	err := e.UpdateOnce(ctx, removed, func(tx *fsm.Tx) error {
+		rule := fsm.Get[*api.LayerRule](tx.View, r.GetName())
+		if rule == nil {
+			return status.Errorf(codes.NotFound, "there is no rule with the id %.80q; `holdco rule list` shows those that can be removed", r.GetName())
+		}
+		proto.Merge(removed, rule)
+		tx.Delete(r.GetName(), rule)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &emptypb.Empty{}, e.ruleEnforced(ctx, removed)
+}
+
+func (s *Server) ruleEnforced(ctx context.Context, r *api.LayerRule) error {
+	if r.GetLayer() != sandboxLayer {
+		return s.enforcedEverywhere(ctx)
+	}
+	if host := fsm.Get[*wire.Sandbox](s.state.View(), r.GetTarget()).GetInfo().GetHost(); host != "" {
+		return s.Enforced(ctx, []string{host})
+	}
+	return nil
+}

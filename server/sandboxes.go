@@ -1,0 +1,199 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/names"
+	"holdco/internal/wire"
+	"holdco/policy"
+)
+
+const (
+	maxSandboxSecrets = 64
+	maxReason         = 8 << 10
+)
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
+
+func sandboxesOn(view *fsm.View, host string) []*wire.Sandbox {
+	return fsm.Values[*wire.Sandbox](view.Group("host/" + host))
+}
+
+func putSandbox(tx *fsm.Tx, s *wire.Sandbox) {
+	tx.Put(s.GetInfo().GetName(), "host/"+s.GetInfo().GetHost(), s)
+}
+
+func live(s *api.Sandbox) bool { return s.GetState() == wire.Starting || s.GetState() == wire.Running }
+
+// AddSandbox drafts a sandbox for the scheduler to place. firm is a label that the engine only
+// passes on, to lists and to the record.
+func AddSandbox(tx *fsm.Tx, name, firm string, profile *api.Profile, wiring *wire.Wiring) error {
+	if fsm.Get[*wire.Sandbox](tx.View, name) != nil {
+		return status.Errorf(codes.AlreadyExists, "a sandbox named %s exists already; choose another name, or remove it with `holdco sandbox rm %s`", name, name)
+	}
+	image, err := ImageOf(tx.View, profile)
+	if err != nil {
+		return err
+	}
+	putSandbox(tx, &wire.Sandbox{Image: image, Wiring: wiring, Info: &api.Sandbox{
+		Name: name, Id: strings.ToLower(rand.Text()[:16]), State: wire.Waiting, Firm: firm,
+		Profile: cmp.Or(profile, &api.Profile{}), CreatedAt: timestamppb.New(tx.Now),
+	}})
+	return nil
+}
+
+// Rewire drafts a change to what a sandbox's owner gives it.
+func Rewire(tx *fsm.Tx, sandbox *wire.Sandbox, wiring *wire.Wiring) {
+	if !proto.Equal(sandbox.GetWiring(), wiring) {
+		putSandbox(tx, &wire.Sandbox{Info: sandbox.GetInfo(), Image: sandbox.GetImage(), Wiring: wiring})
+	}
+}
+
+// RemoveSandbox drafts a sandbox's deletion. Its row stays until its host has cleared it away. A
+// host that is down is not waited for: when it returns, it destroys whatever it has no row for.
+func RemoveSandbox(tx *fsm.Tx, sandbox *wire.Sandbox) {
+	info := sandbox.GetInfo()
+	if host := fsm.Get[*api.Host](tx.View, info.GetHost()); host == nil || host.GetState() == wire.Down {
+		forgetSandbox(tx, info.GetName())
+	} else if info.GetState() != wire.Deleting {
+		setSandboxState(tx, sandbox, wire.Deleting, "")
+	}
+}
+
+func setSandboxState(tx *fsm.Tx, sandbox *wire.Sandbox, state, reason string) {
+	sandbox = proto.CloneOf(sandbox)
+	sandbox.Info.State, sandbox.Info.Reason = state, reason
+	putSandbox(tx, sandbox)
+}
+
+func forgetSandbox(tx *fsm.Tx, name string) {
+	tx.Delete(name, &wire.Sandbox{})
+	for _, row := range tx.Group(ruleGroup(sandboxLayer, name)) {
+		tx.Delete(row.Key, row.Value)
+	}
+}
+
+// forgetDeleted stops waiting for a host to clear away its sandboxes.
+func forgetDeleted(tx *fsm.Tx, host string) {
+	for _, sandbox := range sandboxesOn(tx.View, host) {
+		if sandbox.GetInfo().GetState() == wire.Deleting {
+			forgetSandbox(tx, sandbox.GetInfo().GetName())
+		}
+	}
+}
+
+// Held returns the sandbox that p names, if the agent that makes the call holds it at that epoch.
+func Held(ctx context.Context, view *fsm.View, p *wire.Placement) (*wire.Sandbox, error) {
+	return heldBy(view, p, callOf(ctx).peer.Name)
+}
+
+func heldBy(view *fsm.View, p *wire.Placement, host string) (*wire.Sandbox, error) {
+	sandbox := fsm.Get[*wire.Sandbox](view, p.GetName())
+	if info := sandbox.GetInfo(); info == nil || info.GetHost() != host || !proto.Equal(wire.PlacementOf(info), p) {
+		return nil, status.Errorf(codes.NotFound, "host %s does not hold sandbox %.200q", host, p.GetName())
+	}
+	return sandbox, nil
+}
+
+func findSandbox(view *fsm.View, name string) (*wire.Sandbox, error) {
+	if sandbox := fsm.Get[*wire.Sandbox](view, name); sandbox != nil {
+		return sandbox, nil
+	}
+	return nil, status.Errorf(codes.NotFound, "there is no sandbox named %.200q; `holdco sandbox list` shows those there are", name)
+}
+
+func (e engine) CreateSandbox(ctx context.Context, r *api.CreateSandboxRequest) (*api.Sandbox, error) {
+	if err := cmp.Or(names.Check("sandbox", r.GetName()), names.Check("role", cmp.Or(r.GetRole(), "none")), policy.CheckProfile(r.GetProfile())); err != nil {
+		return nil, invalid(err)
+	}
+	if len(r.GetSecrets()) > maxSandboxSecrets {
+		return nil, status.Errorf(codes.InvalidArgument, "a sandbox takes at most %d secrets", maxSandboxSecrets)
+	}
+	reply := &api.Sandbox{}
+	return reply, e.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
+		wiring := &wire.Wiring{Role: r.GetRole()}
+		for _, variable := range slices.Sorted(maps.Keys(r.GetSecrets())) {
+			if !variableName.MatchString(variable) {
+				return status.Errorf(codes.InvalidArgument, "%.80q can't name a variable; use up to 128 letters, digits and underscores, such as API_KEY", variable)
+			}
+			name := r.GetSecrets()[variable]
+			if _, err := findSecret(tx.View, name); err != nil {
+				return err
+			}
+			wiring.Secrets = append(wiring.Secrets, &wire.SecretUse{Name: name, Env: variable})
+		}
+		if err := AddSandbox(tx, r.GetName(), "", r.GetProfile(), wiring); err != nil {
+			return err
+		}
+		proto.Merge(reply, fsm.Get[*wire.Sandbox](tx.View, r.GetName()).GetInfo())
+		return nil
+	})
+}
+
+func (e engine) GetSandbox(_ context.Context, r *api.Name) (*api.Sandbox, error) {
+	sandbox, err := findSandbox(e.state.View(), r.GetName())
+	return sandbox.GetInfo(), err
+}
+
+func (e engine) ListSandboxes(context.Context, *emptypb.Empty) (*api.ListSandboxesResponse, error) {
+	reply := &api.ListSandboxesResponse{}
+	for _, sandbox := range fsm.List[*wire.Sandbox](e.state.View(), "") {
+		reply.Sandboxes = append(reply.Sandboxes, sandbox.GetInfo())
+	}
+	return reply, nil
+}
+
+func (e engine) DeleteSandbox(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
+	doomed := &wire.Placement{}
+	err := e.UpdateOnce(ctx, doomed, func(tx *fsm.Tx) error {
+		sandbox, err := findSandbox(tx.View, r.GetName())
+		if err != nil {
+			return err
+		}
+		if firm := sandbox.GetInfo().GetFirm(); firm != "" {
+			return status.Errorf(codes.FailedPrecondition, "%s belongs to the firm %s; end that with `holdco firm cancel %s`", r.GetName(), firm, firm)
+		}
+		doomed.Id = sandbox.GetInfo().GetId()
+		RemoveSandbox(tx, sandbox)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &emptypb.Empty{}, e.state.Until(ctx, func(view *fsm.View) (bool, error) {
+		return fsm.Get[*wire.Sandbox](view, r.GetName()).GetInfo().GetId() != doomed.GetId(), nil
+	})
+}
+
+// Report moves a sandbox's state, and only ever forward.
+func (n nodes) Report(ctx context.Context, r *wire.ReportRequest) (*emptypb.Empty, error) {
+	reason := r.GetReason()
+	reason = strings.ToValidUTF8(reason[:min(len(reason), maxReason)], "")
+	return &emptypb.Empty{}, n.Update(ctx, func(tx *fsm.Tx) error {
+		sandbox, err := Held(ctx, tx.View, r.GetSandbox())
+		if err != nil {
+			return err
+		}
+		switch from, to := sandbox.GetInfo().GetState(), r.GetState(); {
+		case from == wire.Deleting && to == wire.Gone:
+			forgetSandbox(tx, sandbox.GetInfo().GetName())
+		case from == wire.Starting && to == wire.Running, live(sandbox.GetInfo()) && to == wire.Failed:
+			setSandboxState(tx, sandbox, to, reason)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,57 @@
+package server
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/rpc"
+	"holdco/internal/wire"
+	"holdco/scheduler"
+)
+
+// schedule places waiting sandboxes whenever a host or a sandbox changes. It is the only writer of
+// placements, so a plan can't overfill a host by racing another.
+func (s *Server) schedule(ctx context.Context) {
+	for {
+		view := s.state.View()
+		if plan(view) != nil {
+			if err := s.Update(ctx, place); err != nil && rpc.Sleep(ctx, time.Second) {
+				s.log.Warn("placing sandboxes failed", "error", err)
+				continue
+			}
+		}
+		if view.Wait(ctx) != nil {
+			return
+		}
+	}
+}
+
+// plan returns the decisions that would change something.
+func plan(view *fsm.View) []scheduler.Decision {
+	var news []scheduler.Decision
+	for _, d := range scheduler.Plan(fsm.List[*api.Host](view, ""), fsm.List[*wire.Sandbox](view, "")) {
+		if d.Host != "" || d.Reason != d.Sandbox.GetInfo().GetReason() {
+			news = append(news, d)
+		}
+	}
+	return news
+}
+
+func place(tx *fsm.Tx) error {
+	for _, d := range plan(tx.View) {
+		sandbox := proto.CloneOf(d.Sandbox)
+		info := sandbox.GetInfo()
+		info.Reason = d.Reason
+		if d.Host != "" {
+			info.State, info.Host, info.Unenforced = wire.Starting, d.Host, d.Unenforced
+			info.Driver, info.Isolation = d.Driver.GetName(), d.Driver.GetIsolation()
+			info.Epoch++
+		}
+		putSandbox(tx, sandbox)
+	}
+	return nil
+}

@@ -1,0 +1,176 @@
+package server
+
+import (
+	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hkdf"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/names"
+	"holdco/internal/wire"
+	"holdco/policy"
+)
+
+const (
+	maxSecretSize  = 16 << 10
+	maxSecretHosts = 64
+)
+
+// derive makes a key for one purpose from the key that servers keep outside the log.
+func (s *Server) derive(purpose string, size int) ([]byte, error) {
+	return hkdf.Key(sha256.New, s.identity.SealKey, nil, purpose, size)
+}
+
+func (s *Server) sealer() (cipher.AEAD, error) {
+	key, err := s.derive("seal", 32)
+	if err != nil {
+		return nil, err
+	}
+	block, err := aes.NewCipher(key)
+	if err != nil {
+		return nil, err
+	}
+	return cipher.NewGCMWithRandomNonce(block)
+}
+
+// binding ties a sealed value to its name and hosts, so that editing the log can't send it elsewhere.
+func binding(info *api.Secret) []byte {
+	return []byte(info.GetName() + " " + strings.Join(info.GetHosts(), " "))
+}
+
+// PutSecret drafts a secret. hosts must be canonical.
+func (s *Server) PutSecret(tx *fsm.Tx, name string, hosts []string, value string) error {
+	sealer, err := s.sealer()
+	if err != nil {
+		return err
+	}
+	info := &api.Secret{Name: name, Hosts: hosts, UpdatedAt: timestamppb.New(tx.Now)}
+	tx.Put(name, "", &wire.Secret{Info: info, Sealed: sealer.Seal(nil, nil, []byte(value), binding(info))})
+	return nil
+}
+
+// openSecrets decrypts the secrets that a sandbox is wired to. One that has been removed keeps its
+// placeholder, which then stands for nothing until the secret is set again.
+func (s *Server) openSecrets(view *fsm.View, sandbox *wire.Sandbox) ([]*wire.OpenSecret, error) {
+	var secrets []*wire.OpenSecret
+	for _, use := range sandbox.GetWiring().GetSecrets() {
+		placeholder, err := s.derive("placeholder "+sandbox.GetInfo().GetId()+" "+use.GetName(), 16)
+		if err != nil {
+			return nil, err
+		}
+		open := &wire.OpenSecret{Name: use.GetName(), Env: use.GetEnv(), Placeholder: "holdco-placeholder-" + hex.EncodeToString(placeholder)}
+		secrets = append(secrets, open)
+		stored := fsm.Get[*wire.Secret](view, use.GetName())
+		if stored == nil {
+			continue
+		}
+		sealer, err := s.sealer()
+		if err != nil {
+			return nil, err
+		}
+		value, err := sealer.Open(nil, nil, stored.GetSealed(), binding(stored.GetInfo()))
+		if err != nil {
+			return nil, fmt.Errorf("the secret %s can't be decrypted; set it again with `holdco secret set`", use.GetName())
+		}
+		open.Value, open.Hosts = string(value), stored.GetInfo().GetHosts()
+	}
+	return secrets, nil
+}
+
+// SecretsFor names the secrets that are bound to a host.
+func SecretsFor(view *fsm.View, host string) []string {
+	var found []string
+	for _, secret := range fsm.List[*wire.Secret](view, "") {
+		if slices.Contains(secret.GetInfo().GetHosts(), host) {
+			found = append(found, secret.GetInfo().GetName())
+		}
+	}
+	return found
+}
+
+func findSecret(view *fsm.View, name string) (*wire.Secret, error) {
+	if secret := fsm.Get[*wire.Secret](view, name); secret != nil {
+		return secret, nil
+	}
+	return nil, status.Errorf(codes.NotFound, "there is no secret named %.80q; `holdco secret list` shows those there are", name)
+}
+
+// checkSecret returns the canonical hosts. Its errors never quote the value.
+func checkSecret(r *api.SetSecretRequest) ([]string, error) {
+	if err := names.CheckSecret(r.GetName()); err != nil {
+		return nil, err
+	}
+	switch value := r.GetValue(); {
+	case value == "" || len(value) > maxSecretSize:
+		return nil, errors.New("a secret's value has from 1 byte to 16 KiB; give it on standard input")
+	case strings.ContainsFunc(value, unicode.IsControl):
+		return nil, errors.New("the value has a line break or a control character, so it can't go in an HTTP header; give the key alone, on one line")
+	case len(r.GetHosts()) == 0 || len(r.GetHosts()) > maxSecretHosts:
+		return nil, fmt.Errorf("a secret is bound to from 1 to %d hosts; name each with --host", maxSecretHosts)
+	}
+	var hosts []string
+	for _, given := range r.GetHosts() {
+		host, err := policy.CanonicalHost(given)
+		if err != nil {
+			return nil, fmt.Errorf("%.80q is not a host's name; give the name alone, such as api.anthropic.com", given)
+		}
+		hosts = append(hosts, host)
+	}
+	slices.Sort(hosts)
+	return slices.Compact(hosts), nil
+}
+
+func (e engine) SetSecret(ctx context.Context, r *api.SetSecretRequest) (*api.Secret, error) {
+	hosts, err := checkSecret(r)
+	if err != nil {
+		return nil, invalid(err)
+	}
+	reply := &api.Secret{}
+	err = e.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
+		err := e.PutSecret(tx, r.GetName(), hosts, r.GetValue())
+		proto.Merge(reply, fsm.Get[*wire.Secret](tx.View, r.GetName()).GetInfo())
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return reply, e.enforcedEverywhere(ctx)
+}
+
+func (e engine) ListSecrets(context.Context, *emptypb.Empty) (*api.ListSecretsResponse, error) {
+	reply := &api.ListSecretsResponse{}
+	for _, secret := range fsm.List[*wire.Secret](e.state.View(), "") {
+		reply.Secrets = append(reply.Secrets, secret.GetInfo())
+	}
+	return reply, nil
+}
+
+func (e engine) DeleteSecret(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
+	reply := &emptypb.Empty{}
+	err := e.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
+		secret, err := findSecret(tx.View, r.GetName())
+		if err == nil {
+			tx.Delete(r.GetName(), secret)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return reply, e.enforcedEverywhere(ctx)
+}

@@ -1,0 +1,187 @@
+// Package server is a member of the Raft cluster: the CA, the API, the scheduler's loop, the blob
+// store and the record. The leader answers every call and the others pass calls to it. A server
+// never runs a sandbox, and knows nothing of firms: those come as an Extension.
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"github.com/hashicorp/raft"
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/blobdir"
+	"holdco/internal/gossip"
+	"holdco/internal/node"
+	"holdco/internal/pipe"
+	"holdco/internal/pki"
+	"holdco/internal/rpc"
+	"holdco/internal/wire"
+)
+
+// Config is what a server starts from. The folder and the ports stay the caller's to close.
+type Config struct {
+	// Folder must belong to a cluster, through Init or a join.
+	Folder *node.Folder
+	Ports  *node.Ports
+	// Address is where other nodes reach Ports.TLS.
+	Address string
+	Log     *slog.Logger
+	// Extend may be nil. It is called before the server serves.
+	Extend func(*Server) Extension
+}
+
+// Extension is a layer on top of the engine that keeps its state in the same log.
+type Extension interface {
+	// Register adds gRPC services, and says who may call each method.
+	Register(grpc.ServiceRegistrar) Access
+	// Routes adds the JSON routes of those services.
+	Routes(ctx context.Context, mux *runtime.ServeMux, conn grpc.ClientConnInterface) error
+	// Lead runs on the leader, until ctx ends with its term.
+	Lead(ctx context.Context)
+	// Site answers on the --site port of every server.
+	Site() http.Handler
+	prometheus.Collector
+}
+
+// Server is a running server.
+type Server struct {
+	config    Config
+	name      string
+	identity  *pki.Identity
+	log       *slog.Logger
+	state     *fsm.FSM
+	raft      *raft.Raft
+	blobs     *blobdir.Dir
+	gossip    *gossip.Pool
+	peers     *rpc.Pool
+	access    Access
+	extension Extension
+	metrics   *metrics
+
+	// term is nil unless this server leads and has applied all that earlier leaders committed.
+	term atomic.Pointer[term]
+
+	life    context.Context
+	end     context.CancelFunc
+	loops   sync.WaitGroup
+	closers []func() error
+}
+
+// Start starts a server. It serves from then on; Ready tells when it has its place in the cluster.
+func Start(config Config) (_ *Server, err error) {
+	folder := config.Folder
+	s := &Server{
+		config: config, name: folder.Settings.Name, identity: folder.Identity, log: config.Log,
+		state: fsm.New(), peers: rpc.NewPool(folder.Identity), access: engineAccess(), metrics: newMetrics(),
+	}
+	s.life, s.end = context.WithCancel(context.Background())
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.Close())
+		}
+	}()
+	s.onClose(func() error { s.peers.Close(); return nil })
+	if s.blobs, err = blobdir.Open(folder.Path("blobs")); err != nil {
+		return nil, err
+	}
+	raftConns := pipe.NewListener(advertised(config.Address))
+	if err := s.startRaft(raftConns); err != nil {
+		return nil, err
+	}
+	self := pki.Peer{Role: pki.Server, Name: s.name}
+	if s.gossip, err = gossip.Start(self, config.Address, s.identity.GossipKey, config.Ports, s.log); err != nil {
+		return nil, err
+	}
+	s.onClose(s.gossip.Close)
+
+	calls := s.newGRPC()
+	s.onClose(func() error { calls.Stop(); return nil })
+	if err := s.serveTLS(calls, raftConns); err != nil {
+		return nil, err
+	}
+	if err := s.serveHTTP(calls); err != nil {
+		return nil, err
+	}
+	s.loops.Go(s.followLeadership)
+	s.loops.Go(func() { s.gossip.Stay(s.life, s.knownServers) })
+	s.loops.Go(s.keepBlobs)
+	return s, nil
+}
+
+func (s *Server) newGRPC() *grpc.Server {
+	calls := rpc.NewServer(grpc.UnaryInterceptor(s.interceptUnary), grpc.StreamInterceptor(s.interceptStream))
+	api.RegisterEngineServer(calls, engine{Server: s})
+	wire.RegisterNodesServer(calls, nodes{Server: s})
+	wire.RegisterReplicaServer(calls, replica{Server: s})
+	if s.config.Extend != nil {
+		s.extension = s.config.Extend(s)
+		for method, roles := range s.extension.Register(calls) {
+			s.access[method] = roles
+		}
+	}
+	return calls
+}
+
+// The services, whose methods are in the file of their subject.
+type (
+	engine struct {
+		*Server
+		api.UnimplementedEngineServer
+	}
+	nodes struct {
+		*Server
+		wire.UnimplementedNodesServer
+	}
+	replica struct {
+		*Server
+		wire.UnimplementedReplicaServer
+	}
+)
+
+// serveTLS shares the one mTLS port between gRPC and Raft.
+func (s *Server) serveTLS(calls *grpc.Server, raftConns *pipe.Listener) error {
+	config, err := s.identity.ServerTLS(pki.GRPC, pki.Raft)
+	if err != nil {
+		return err
+	}
+	callConns := pipe.NewListener(s.config.Ports.TLS.Addr())
+	go calls.Serve(callConns) //nolint:errcheck // It only ends by being stopped.
+	go pki.Accept(s.config.Ports.TLS, config, func(conn *tls.Conn) {
+		switch state := conn.ConnectionState(); {
+		case state.NegotiatedProtocol == pki.GRPC:
+			callConns.Give(conn)
+		case state.NegotiatedProtocol == pki.Raft && pki.Caller(state).Role == pki.Server:
+			raftConns.Give(conn)
+		default:
+			conn.Close()
+		}
+	})
+	return nil
+}
+
+func (s *Server) onClose(f func() error) { s.closers = append(s.closers, f) }
+
+// Close stops the server. It ends no sandbox.
+func (s *Server) Close() error {
+	s.end()
+	var errs []error
+	for _, closer := range slices.Backward(s.closers) {
+		errs = append(errs, closer())
+	}
+	s.loops.Wait()
+	return errors.Join(errs...)
+}
+
+// State is the cluster's state as this server has it, which may lag unless it leads.
+func (s *Server) State() *fsm.FSM { return s.state }
