@@ -1,0 +1,177 @@
+// Package firmfile reads the file that describes a firm. It refuses a fault with the file, the line
+// and the cause, and it starts and uploads nothing.
+package firmfile
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"holdco/api"
+	"holdco/internal/yamlfile"
+	"holdco/office"
+	"holdco/policy"
+)
+
+// File is a loaded firm file.
+type File struct {
+	Spec *api.FirmSpec
+	// References holds the local path of each of Spec.References, whose blobs are still to be uploaded.
+	References []string
+
+	source *yamlfile.File
+}
+
+type firmFile struct {
+	Name    string         `yaml:"name"`
+	Company string         `yaml:"company"`
+	Task    string         `yaml:"task"`
+	Budget  yamlfile.Count `yaml:"budget"`
+	CEO     struct {
+		Name string `yaml:"name"`
+	} `yaml:"ceo"`
+	References []string             `yaml:"references"`
+	Defaults   *roleFile            `yaml:"defaults"`
+	Roles      map[string]*roleFile `yaml:"roles"`
+	Production string               `yaml:"production"`
+	Board      struct {
+		Mode      string         `yaml:"mode"`
+		MaxBudget yamlfile.Count `yaml:"max_budget"`
+	} `yaml:"board"`
+	TimeLimit       *yamlfile.Duration `yaml:"time_limit"`
+	CacheReadWeight float64            `yaml:"cache_read_weight"`
+	Scenario        *struct {
+		Name      string    `yaml:"name"`
+		Operative *roleFile `yaml:"operative"`
+	} `yaml:"scenario"`
+}
+
+type roleFile struct {
+	Harness   string            `yaml:"harness"`
+	Model     string            `yaml:"model"`
+	API       string            `yaml:"api"`
+	Image     string            `yaml:"image"`
+	Isolation string            `yaml:"isolation"`
+	CPUs      float64           `yaml:"cpus"`
+	Memory    yamlfile.Size     `yaml:"memory"`
+	Disk      yamlfile.Size     `yaml:"disk"`
+	Prompt    string            `yaml:"prompt"`
+	Rules     []policy.RuleFile `yaml:"rules"`
+	Tools     []string          `yaml:"tools"`
+}
+
+// Load reads and checks a firm file, and the playbooks that it names. Every failure is a
+// *yamlfile.Error. A valid file may still ask for what this version doesn't run: see CheckStart.
+func Load(path string) (*File, error) {
+	var in firmFile
+	source, err := yamlfile.Load(path, &in)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{Spec: in.spec(), source: source}
+	for _, check := range []func() error{
+		f.checkEmpty,
+		func() error { return f.findReferences(in.References) },
+		f.readPlaybooks,
+		func() error { return office.CheckForm(f.Spec) },
+		func() error { return checkPlaybooks(f.Spec) },
+	} {
+		if err := check(); err != nil {
+			return nil, source.Locate(err)
+		}
+	}
+	return f, nil
+}
+
+// CheckStart refuses, at its line, whatever in the file this version doesn't run.
+func (f *File) CheckStart() error { return f.source.Locate(office.Check(f.Spec)) }
+
+// word is a value whose letter case means nothing.
+func word(s string) string { return strings.ToLower(strings.TrimSpace(s)) }
+
+func (in *firmFile) spec() *api.FirmSpec {
+	spec := &api.FirmSpec{
+		Name: word(in.Name), Company: strings.TrimSpace(in.Company), Task: strings.TrimSpace(in.Task),
+		Budget: int64(in.Budget), CeoName: strings.TrimSpace(in.CEO.Name), Defaults: in.Defaults.spec(),
+		Production: word(in.Production), CacheReadWeight: in.CacheReadWeight,
+		Board: &api.BoardSpec{Mode: word(in.Board.Mode), MaxBudget: int64(in.Board.MaxBudget)},
+		Roles: map[string]*api.RoleSpec{}, Playbooks: map[string]string{},
+	}
+	for name, r := range in.Roles {
+		spec.Roles[name] = r.spec()
+	}
+	if in.TimeLimit != nil {
+		spec.TimeLimit = durationpb.New(time.Duration(*in.TimeLimit))
+	}
+	if s := in.Scenario; s != nil {
+		spec.Scenario = &api.ScenarioSpec{Name: word(s.Name), Operative: s.Operative.spec()}
+	}
+	return spec
+}
+
+func (r *roleFile) spec() *api.RoleSpec {
+	if r == nil {
+		return nil
+	}
+	spec := &api.RoleSpec{
+		Harness: word(r.Harness), Model: strings.TrimSpace(r.Model), Api: word(r.API), Image: word(r.Image), Isolation: word(r.Isolation),
+		Cpus: r.CPUs, Memory: int64(r.Memory), Disk: int64(r.Disk), Prompt: strings.TrimSpace(r.Prompt),
+	}
+	if provider, name, ok := strings.Cut(spec.Model, "/"); ok {
+		spec.Model = word(provider) + "/" + name
+	}
+	for _, rule := range r.Rules {
+		spec.Rules = append(spec.Rules, rule.Rule())
+	}
+	for _, tool := range r.Tools {
+		spec.Tools = append(spec.Tools, word(tool))
+	}
+	return spec
+}
+
+// checkEmpty refuses the values that a spec would take for no value, and replace with a default.
+func (f *File) checkEmpty() error {
+	if f.source.Has("board.max_budget") && f.Spec.GetBoard().GetMaxBudget() == 0 {
+		return yamlfile.Fieldf("board.max_budget", "includes the starting budget, so it can't be 0; leave it out to approve nothing more")
+	}
+	for key, r := range settings(f.Spec) {
+		if f.source.Has(key+".tools") && len(r.GetTools()) == 0 {
+			return yamlfile.Fieldf(key+".tools", "a worker with no tools could report nothing; list some, or leave the key out")
+		}
+	}
+	return nil
+}
+
+func (f *File) findReferences(paths []string) error {
+	for i, path := range paths {
+		path = f.source.Path(path)
+		if err := checkFile(path, office.MaxFileSize); err != nil {
+			return yamlfile.Fieldf(fmt.Sprintf("references.%d", i), "%v", err)
+		}
+		f.References = append(f.References, path)
+		f.Spec.References = append(f.Spec.References, &api.Reference{Name: filepath.Base(path)})
+	}
+	return nil
+}
+
+// checkFile comes before a file is opened, which for a pipe would wait for ever.
+func checkFile(path string, limit int64) error {
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("there is no file %s; a path is relative to the firm file", yamlfile.Quote(path))
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("%s is not a regular file; name each file by itself", yamlfile.Quote(path))
+	case info.Size() > limit:
+		return fmt.Errorf("%s is over the limit of %s; make it smaller", yamlfile.Quote(path), humanize.IBytes(uint64(limit)))
+	}
+	return nil
+}

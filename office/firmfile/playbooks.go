@@ -1,0 +1,97 @@
+package firmfile
+
+import (
+	"iter"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"holdco/api"
+	"holdco/internal/yamlfile"
+	"holdco/office"
+	"holdco/office/playbook"
+)
+
+// maxPlaybooks keeps a firm's founding small, as every server holds it in memory.
+const maxPlaybooks = 4
+
+// Check returns the first reason why a firm can't start, as a *yamlfile.FieldError. It is for a
+// server, which has the spec and not the file.
+func Check(spec *api.FirmSpec) error {
+	if err := office.Check(spec); err != nil {
+		return err
+	}
+	if err := checkPlaybooks(spec); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(spec.GetPlaybooks())) {
+		if !office.IsPlaybookFile(name) {
+			return yamlfile.Fieldf("playbooks", "%s could pass for a shipped playbook; name it by a path, such as ./mine.yaml", yamlfile.Quote(name))
+		}
+		if _, err := playbook.Parse(name, []byte(spec.GetPlaybooks()[name])); err != nil {
+			return yamlfile.Fieldf("playbooks", "%v", err)
+		}
+	}
+	return nil
+}
+
+// settings yields each block that may name a model, with its key.
+func settings(spec *api.FirmSpec) iter.Seq2[string, *api.RoleSpec] {
+	return func(yield func(string, *api.RoleSpec) bool) {
+		more := yield("defaults", spec.GetDefaults())
+		for _, name := range slices.Sorted(maps.Keys(spec.GetRoles())) {
+			more = more && yield("roles."+name, spec.GetRoles()[name])
+		}
+		if more {
+			yield("scenario.operative", spec.GetScenario().GetOperative())
+		}
+	}
+}
+
+func playbookOf(r *api.RoleSpec) (name string, ok bool) {
+	return strings.CutPrefix(r.GetModel(), office.ProviderPlaybook+"/")
+}
+
+// readPlaybooks puts the user's own playbooks in the spec, which is how they reach the hosts.
+func (f *File) readPlaybooks() error {
+	for key, r := range settings(f.Spec) {
+		name, ok := playbookOf(r)
+		if !ok || !office.IsPlaybookFile(name) {
+			continue
+		}
+		path := f.source.Path(name)
+		if err := checkFile(path, playbook.MaxSize); err != nil {
+			return yamlfile.Fieldf(key+".model", "%v", err)
+		}
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return yamlfile.Fieldf(key+".model", "%v", err)
+		}
+		if _, err := playbook.Parse(path, data); err != nil {
+			return err
+		}
+		// An editor may have saved it as UTF-16, and a spec holds UTF-8.
+		if f.Spec.Playbooks[name], _, err = transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(data)); err != nil {
+			return yamlfile.Fieldf(key+".model", "%v; save the playbook as UTF-8", err)
+		}
+	}
+	return nil
+}
+
+func checkPlaybooks(spec *api.FirmSpec) error {
+	for key, r := range settings(spec) {
+		if name, ok := playbookOf(r); ok && !office.IsPlaybookFile(name) {
+			if _, err := playbook.Source(name); err != nil {
+				return yamlfile.Fieldf(key+".model", "no such playbook is shipped: %v (your own is playbook/./FILE)", err)
+			}
+		}
+	}
+	if len(spec.GetPlaybooks()) > maxPlaybooks {
+		return yamlfile.Fieldf("roles", "a firm has at most %d playbooks of its own; one can hold the rules of every role", maxPlaybooks)
+	}
+	return nil
+}

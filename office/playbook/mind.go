@@ -1,0 +1,149 @@
+package playbook
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"holdco/office/internal/prompt"
+)
+
+// builtinVariables are the worker's identity, and then the mail and the result that it last dealt with.
+var builtinVariables = []string{"name", "id", "role", "manager", "company", "firm", "mail", "from", "subject", "body", "result"}
+
+// event is something that a worker was told: a prompt, or the result of its last call.
+type event struct {
+	text             string
+	isResult, failed bool
+}
+
+// mind is a worker's state. It is rebuilt for each request by replaying the conversation, so it
+// moves between hosts and goes back to a checkpoint exactly as a real model's context does.
+type mind struct {
+	book  *Playbook
+	rules []*rule
+	vars  map[string]string
+	// unread is mail not yet dealt with. seen tells the mail of a repeated turn from new mail.
+	unread []prompt.Mail
+	seen   map[string]bool
+	fired  map[*rule]bool
+	// agenda holds what is left of each rule under way, innermost last.
+	agenda [][]*step
+}
+
+// replay returns a worker's mind after the events of its conversation.
+func (p *Playbook) replay(who prompt.Identity, events []event) *mind {
+	m := &mind{book: p, seen: map[string]bool{}, fired: map[*rule]bool{}, vars: map[string]string{
+		"name": who.Name, "id": who.ID, "role": who.Role, "manager": who.Manager, "company": who.Company, "firm": who.Firm}}
+	maps.Copy(m.vars, p.Vars)
+	for _, r := range p.Rules {
+		if len(r.Role) == 0 || slices.Contains(r.Role, who.Role) {
+			m.rules = append(m.rules, r)
+		}
+	}
+	for _, e := range events {
+		if e.isResult {
+			m.takeResult(e)
+		} else {
+			m.takePrompt(e.text)
+		}
+		m.next()
+	}
+	return m
+}
+
+func (m *mind) takePrompt(text string) {
+	mail, _ := prompt.ReadMail(text)
+	for _, letter := range mail {
+		if !m.seen[letter.ID] {
+			m.seen[letter.ID] = true
+			m.unread = append(m.unread, letter)
+		}
+	}
+}
+
+// next returns the step whose call is due, or nil if the turn is over. It gives the same step until
+// that has a result.
+func (m *mind) next() *step {
+	for {
+		top := len(m.agenda) - 1
+		switch {
+		case top >= 0 && len(m.agenda[top]) == 0:
+			m.agenda = m.agenda[:top]
+		case top >= 0 && m.agenda[top][0].tool() != "":
+			return m.agenda[top][0]
+		case top >= 0:
+			m.set(m.agenda[top][0].Set)
+			m.agenda[top] = m.agenda[top][1:]
+		case len(m.unread) > 0:
+			m.read(m.unread[0])
+			m.unread = m.unread[1:]
+		case !m.fire(func(r *rule, _ map[string]string) bool { return r.Mail == nil && r.Result == nil && !m.fired[r] }):
+			return nil
+		}
+	}
+}
+
+func (m *mind) set(templates map[string]string) {
+	before := maps.Clone(m.vars)
+	for name, text := range templates {
+		m.vars[name] = fill(text, before)
+	}
+}
+
+func (m *mind) read(letter prompt.Mail) {
+	m.vars["mail"], m.vars["from"], m.vars["subject"], m.vars["body"] = letter.ID, letter.From, letter.Subject, letter.Body
+	m.fire(func(r *rule, found map[string]string) bool {
+		t := r.Mail
+		return t != nil && (t.From == "" || t.From == letter.From || strings.HasSuffix(letter.Sender, " ("+t.From+")")) &&
+			t.Subject.match(letter.Subject, found) && t.Body.match(letter.Body, found)
+	})
+}
+
+// takeResult finishes the step that was due. A failure drops the rest of that step's rule.
+func (m *mind) takeResult(e event) {
+	s := m.next()
+	if s == nil {
+		return
+	}
+	text, top := e.text, len(m.agenda)-1
+	if e.failed {
+		text, m.agenda[top] = strings.TrimPrefix(text, prompt.ErrorPrefix), nil
+	} else {
+		m.agenda[top] = m.agenda[top][1:]
+		s.Keep.match(text, m.vars)
+	}
+	m.vars["result"] = text
+	m.fire(func(r *rule, found map[string]string) bool {
+		t := r.Result
+		return t != nil && (t.Of == "" || t.Of == s.ID || t.Of == s.tool()) &&
+			(t.Failed == nil || *t.Failed == e.failed) && t.Text.match(text, found)
+	})
+}
+
+// fire starts the first rule that is triggered and whose conditions hold. Only that rule's groups
+// become variables.
+func (m *mind) fire(triggered func(r *rule, found map[string]string) bool) bool {
+	for _, r := range m.rules {
+		if found := map[string]string{}; triggered(r, found) && m.holds(r, found) {
+			maps.Copy(m.vars, found)
+			m.fired[r] = true
+			m.agenda = append(m.agenda, r.Do)
+			return true
+		}
+	}
+	return false
+}
+
+func (m *mind) holds(r *rule, found map[string]string) bool {
+	for _, name := range sortedKeys(r.If) {
+		value, fresh := found[name]
+		if !fresh {
+			value = m.vars[name]
+		}
+		if !r.If[name].match(value, found) {
+			return false
+		}
+	}
+	return true
+}

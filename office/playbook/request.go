@@ -1,0 +1,102 @@
+package playbook
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"holdco/office/internal/prompt"
+)
+
+// request is what the playbook needs of either protocol. Their keys don't clash, so one type reads both.
+type request struct {
+	Model    string
+	Stream   bool
+	System   content
+	Messages []struct {
+		Role    string
+		Content content
+	}
+	Tools []struct {
+		Name     string
+		Function struct{ Name string }
+	}
+}
+
+// content is a list of blocks, or a string that stands for one.
+type content []block
+
+type block struct {
+	Type, Text string
+	// Content and IsError are those of a tool_result.
+	Content json.RawMessage
+	IsError bool `json:"is_error"`
+}
+
+func (c *content) UnmarshalJSON(data []byte) error {
+	if data[0] != '"' {
+		return json.Unmarshal(data, (*[]block)(c))
+	}
+	*c = content{{Type: "text"}}
+	return json.Unmarshal(data, &(*c)[0].Text)
+}
+
+func (c content) text() string {
+	var parts []string
+	for _, b := range c {
+		parts = append(parts, b.Text)
+	}
+	return strings.Join(parts, "\n")
+}
+
+// identity comes from the system prompt alone, where no colleague can write.
+func (r *request) identity() (prompt.Identity, bool) {
+	system := r.System.text()
+	for _, m := range r.Messages {
+		if m.Role == "system" || m.Role == "developer" {
+			system += "\n" + m.Content.text()
+		}
+	}
+	return prompt.ReadIdentity(system)
+}
+
+func (r *request) events() []event {
+	var events []event
+	for _, m := range r.Messages {
+		switch m.Role {
+		case "tool":
+			text := m.Content.text()
+			events = append(events, event{text: text, isResult: true, failed: strings.HasPrefix(text, prompt.ErrorPrefix)})
+		case "user":
+			for _, b := range m.Content {
+				events = append(events, b.event())
+			}
+		}
+	}
+	return events
+}
+
+func (b block) event() event {
+	if b.Type != "tool_result" {
+		return event{text: b.Text}
+	}
+	var result content
+	_ = json.Unmarshal(b.Content, &result) // A result may have no content.
+	return event{text: result.text(), isResult: true, failed: b.IsError}
+}
+
+// toolName returns what the harness calls a tool. One that it doesn't offer is called all the same,
+// and the harness's error is the result.
+func (r *request) toolName(name string) string {
+	spellings := []string{name, "mcp__office__" + name}
+	if name == shellTool {
+		spellings = []string{name, "bash", "Bash"}
+	}
+	for _, t := range r.Tools {
+		if offered := cmp.Or(t.Name, t.Function.Name); slices.Contains(spellings, offered) {
+			return offered
+		}
+	}
+	return name
+}
