@@ -55,13 +55,15 @@ type Spec struct {
 	Limits Limits
 }
 
-// Limits bounds a jail. Zero asks for no limit, and one that Enforces does not list is ignored.
+// Limits bounds a jail. Zero asks for no limit, and CPUs and Memory are ignored unless Enforces lists them.
 type Limits struct {
 	CPUs float64
 	// Memory and Scratch are bytes. Scratch is shared by all the entries of that kind, and counts as memory.
 	Memory, Scratch int64
 	// Pids counts threads too.
 	Pids int64
+	// FileSize is the most bytes that the program can write to one file.
+	FileSize int64
 }
 
 // Entry is one path in a jail.

@@ -1,0 +1,136 @@
+package keeper
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	cgroupPrefix = "holdco-"
+	cpuPeriod    = 100_000 // microseconds, and the kernel's default
+	minCPUQuota  = 1000
+)
+
+// Enforces lists the limits that hold on this host, of cpus, memory and pids. The first two need a cgroup
+// in which this process may make others.
+func Enforces() []string {
+	var limits []string
+	homes := hostCgroups()
+	if _, ok := homes["cpu"]; ok {
+		limits = append(limits, "cpus")
+	}
+	if _, ok := homes["memory"]; ok {
+		limits = append(limits, "memory")
+	}
+	return append(limits, "pids")
+}
+
+// setting is one write to a cgroup's file.
+type setting struct {
+	file  string
+	value string
+	// excused is a failure that leaves the limit in force.
+	excused error
+}
+
+// cgroupPlan maps the cgroups of one sandbox to their settings.
+type cgroupPlan map[string][]setting
+
+func planCgroups(homes map[string]cgroupHome, l Limits) cgroupPlan {
+	plan, name := cgroupPlan{}, cgroupPrefix+strings.ToLower(rand.Text()[:16])
+	add := func(controller string, v1, v2 []setting) {
+		home, ok := homes[controller]
+		if !ok {
+			return
+		}
+		if home.unified {
+			v1 = v2
+		}
+		dir := filepath.Join(home.dir, name)
+		plan[dir] = append(plan[dir], v1...)
+	}
+	if l.CPUs > 0 {
+		quota := strconv.Itoa(max(minCPUQuota, int(l.CPUs*cpuPeriod)))
+		// Version 1 refuses a quota above the parent's, which then holds.
+		add("cpu", []setting{{"cpu.cfs_quota_us", quota, unix.EINVAL}},
+			[]setting{{"cpu.max", fmt.Sprint(quota, " ", cpuPeriod), nil}})
+	}
+	if bytes := strconv.FormatInt(l.Memory, 10); l.Memory > 0 {
+		// A kernel that doesn't count swap has no file for it.
+		add("memory", []setting{{"memory.limit_in_bytes", bytes, nil}, {"memory.memsw.limit_in_bytes", bytes, fs.ErrNotExist}},
+			[]setting{{"memory.max", bytes, nil}, {"memory.swap.max", "0", fs.ErrNotExist}})
+	}
+	if l.Pids > 0 {
+		const kernelMax = 1 << 22
+		both := []setting{{"pids.max", strconv.FormatInt(min(l.Pids, kernelMax), 10), nil}}
+		add("pids", both, both)
+	}
+	return plan
+}
+
+func (p cgroupPlan) dirs() []string { return slices.Sorted(maps.Keys(p)) }
+
+func (p cgroupPlan) create() error {
+	for dir, settings := range p {
+		if err := os.Mkdir(dir, 0o755); err != nil {
+			return fmt.Errorf("making the sandbox's cgroup: %w", err)
+		}
+		for _, s := range settings {
+			if err := writeControl(dir, s.file, s.value); err != nil && !errors.Is(err, s.excused) {
+				return fmt.Errorf("setting the sandbox's limit to %s: %w", s.value, err)
+			}
+		}
+	}
+	return nil
+}
+
+func joinCgroups(dirs []string, pid int) error {
+	for _, dir := range dirs {
+		if err := writeControl(dir, "cgroup.procs", strconv.Itoa(pid)); err != nil {
+			return fmt.Errorf("putting the sandbox under its limits: %w", err)
+		}
+	}
+	return nil
+}
+
+// removeCgroups allows for the moment in which a cgroup still counts processes that have exited.
+func removeCgroups(ctx context.Context, dirs []string) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	var errs []error
+	for _, dir := range dirs {
+		if !strings.HasPrefix(filepath.Base(dir), cgroupPrefix) {
+			continue
+		}
+		err := unix.Rmdir(dir)
+		for errors.Is(err, unix.EBUSY) && ctx.Err() == nil {
+			time.Sleep(5 * time.Millisecond)
+			err = unix.Rmdir(dir)
+		}
+		if err != nil && !errors.Is(err, unix.ENOENT) {
+			errs = append(errs, fmt.Errorf("removing the cgroup %s: %w", dir, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func writeControl(dir, file, value string) error {
+	f, err := os.OpenFile(filepath.Join(dir, file), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(value)
+	return errors.Join(err, f.Close())
+}

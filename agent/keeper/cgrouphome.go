@@ -1,0 +1,111 @@
+package keeper
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+)
+
+var controllers = []string{"cpu", "memory", "pids"}
+
+// cgroupHome is where the cgroups of sandboxes are made, for one controller.
+type cgroupHome struct {
+	dir     string
+	unified bool // version 2
+}
+
+// hostCgroups maps each controller that this process can use to its home.
+var hostCgroups = sync.OnceValue(func() map[string]cgroupHome {
+	// Whatever can't be read can't be used, and Enforces says so.
+	mounts, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup", "cgroup2"))
+	membership, _ := os.ReadFile("/proc/self/cgroup")
+	return findHomes(mounts, string(membership))
+})
+
+func findHomes(mounts []*mountinfo.Info, membership string) map[string]cgroupHome {
+	homes := map[string]cgroupHome{}
+	for line := range strings.Lines(membership) {
+		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
+		if len(fields) < 3 {
+			continue
+		}
+		names := strings.Split(fields[1], ",")
+		own, unified := locate(mounts, names[0], fields[2]), fields[1] == ""
+		if own == "" {
+			continue
+		}
+		if unified {
+			own = unifiedHome(own)
+			names = readWords(own, "cgroup.subtree_control")
+		}
+		for _, name := range names {
+			if slices.Contains(controllers, name) && writable(own) {
+				homes[name] = cgroupHome{dir: own, unified: unified}
+			}
+		}
+	}
+	return homes
+}
+
+// locate returns the folder of a cgroup, or "". Version 2 has no controller's name.
+func locate(mounts []*mountinfo.Info, controller, cgroup string) string {
+	for _, m := range slices.Backward(mounts) {
+		if controller == "" && m.FSType != "cgroup2" || controller != "" && !slices.Contains(strings.Split(m.VFSOptions, ","), controller) {
+			continue
+		}
+		if below, err := filepath.Rel(m.Root, cgroup); err == nil && filepath.IsLocal(below) && !strings.HasPrefix(cgroup, "/..") {
+			return filepath.Join(m.Mountpoint, below)
+		}
+	}
+	return ""
+}
+
+// unifiedHome works around version 2's rule that a cgroup, the root aside, has either processes or limited
+// children. A process that has its cgroup to itself steps down into a leaf. One that shares it, as with a
+// shell or with the keepers of an earlier run, puts sandboxes beside it.
+func unifiedHome(own string) string {
+	self := strconv.Itoa(os.Getpid())
+	if _, err := os.Stat(filepath.Join(own, "cgroup.type")); err != nil { // only the root has none
+		return enable(own)
+	}
+	const leafName = "agent"
+	available := slices.ContainsFunc(readWords(own, "cgroup.controllers"), func(name string) bool { return slices.Contains(controllers, name) })
+	if filepath.Base(own) != leafName && available && slices.Equal(readWords(own, "cgroup.procs"), []string{self}) {
+		leaf := filepath.Join(own, leafName)
+		_ = os.Mkdir(leaf, 0o755) // it may be there, and the write fails if it isn't
+		if writeControl(leaf, "cgroup.procs", self) == nil {
+			return enable(own)
+		}
+	}
+	parent := filepath.Dir(own)
+	if filepath.Base(own) == leafName {
+		return enable(parent)
+	}
+	return parent
+}
+
+// enable passes each controller on to the children of dir, where that is allowed.
+func enable(dir string) string {
+	available := readWords(dir, "cgroup.controllers")
+	for _, name := range controllers {
+		if slices.Contains(available, name) {
+			_ = writeControl(dir, "cgroup.subtree_control", "+"+name) // the caller reads what came of it
+		}
+	}
+	return dir
+}
+
+func writable(dir string) bool {
+	return unix.Access(dir, unix.W_OK) == nil && unix.Access(filepath.Join(dir, "cgroup.procs"), unix.W_OK) == nil
+}
+
+func readWords(dir, file string) []string {
+	data, _ := os.ReadFile(filepath.Join(dir, file))
+	return strings.Fields(string(data))
+}

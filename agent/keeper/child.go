@@ -1,0 +1,98 @@
+package keeper
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// jail is the keeper's one child: JailMain at first, and then the program.
+type jail struct {
+	process *os.Process
+	line    net.Conn
+	logged  chan struct{}
+}
+
+// forkJail starts JailMain in the stage, where it waits for release.
+func (o *orders) forkJail(root *os.File) (*jail, error) {
+	line, far, err := socketPair()
+	if err != nil {
+		return nil, err
+	}
+	defer far.Close()
+	output, sink, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer sink.Close()
+	files := []*os.File{far, sink, sink}
+	if o.Init {
+		l, err := o.listen(ChannelSocket)
+		if err != nil {
+			return nil, err
+		}
+		defer l.Close()
+		channel, err := l.File()
+		if err != nil {
+			return nil, err
+		}
+		defer channel.Close()
+		files = append(files, channel, root)
+	}
+	sys := &syscall.SysProcAttr{
+		Setsid:      true,
+		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS,
+		UidMappings: []syscall.SysProcIDMap{{ContainerID: o.User, HostID: o.Owner.UID, Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{ContainerID: o.User, HostID: o.Owner.GID, Size: 1}},
+		// Root's groups are dropped. The kernel lets no one else drop theirs.
+		GidMappingsEnableSetgroups: o.Owner.Drawn,
+		Credential:                 &syscall.Credential{Uid: uint32(o.User), Gid: uint32(o.User), NoSetGroups: !o.Owner.Drawn},
+		AmbientCaps:                []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP, unix.CAP_NET_ADMIN, unix.CAP_SYS_RESOURCE},
+	}
+	if !o.Tap {
+		sys.Cloneflags |= unix.CLONE_NEWNET
+	}
+	process, err := os.StartProcess("./"+stagedGuest, []string{"holdco-guest", JailCommand},
+		&os.ProcAttr{Env: os.Environ(), Files: files, Sys: sys})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", cannotUnshare, errors.Unwrap(err))
+	}
+	j := &jail{process: process, line: line, logged: make(chan struct{})}
+	go func() {
+		keepLog(filepath.Join(o.Dir, logFile), output)
+		close(j.logged)
+	}()
+	return j, nil
+}
+
+// release lets the jail close around its program. The line ends in silence when the program starts.
+func (j *jail) release(o *orders) error {
+	defer j.line.Close()
+	if err := json.NewEncoder(j.line).Encode(o); err != nil {
+		return j.wait()
+	}
+	if complaint, _ := io.ReadAll(io.LimitReader(j.line, shownBytes)); len(complaint) > 0 {
+		return errors.New(string(complaint))
+	}
+	return nil
+}
+
+// wait returns how the program ended, once all its output is in the log.
+func (j *jail) wait() error {
+	how, err := j.process.Wait()
+	if err != nil {
+		return err
+	}
+	<-j.logged
+	if status := how.Sys().(syscall.WaitStatus); status.Signaled() && status.Signal() == unix.SIGKILL {
+		return errors.New("its first process was killed, as happens when a sandbox or its host is out of memory")
+	}
+	return fmt.Errorf("its first process ended with %s", how)
+}

@@ -1,0 +1,71 @@
+package keeper
+
+import (
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// The steps that a host's settings can forbid. They cross from keeper to agent as text.
+const (
+	cannotUnshare = "this host can't make the user namespaces that a sandbox needs"
+	cannotMount   = "the sandbox's user namespace is not allowed to mount"
+	cannotProc    = "the sandbox is not allowed its own /proc"
+)
+
+func checkKernel() error {
+	var name unix.Utsname
+	if err := unix.Uname(&name); err != nil {
+		return err
+	}
+	return checkRelease(unix.ByteSliceToString(name.Release[:]))
+}
+
+// checkRelease asks for the kernel that began to count RLIMIT_NPROC for each user namespace by itself.
+func checkRelease(release string) error {
+	var major, minor int
+	if _, err := fmt.Sscanf(release, "%d.%d", &major, &minor); err == nil && (major < 5 || major == 5 && minor < 14) {
+		return fmt.Errorf("sandboxes need Linux 5.14 or later, and this host runs %s; upgrade its kernel", release)
+	}
+	return nil
+}
+
+// diagnose adds the likely cause and its fix to the failure of a start, from the settings in host's /proc.
+func diagnose(host fs.FS, err error) error {
+	failed := func(step string) bool { return strings.Contains(err.Error(), step) }
+	setting := func(name string) string {
+		data, _ := fs.ReadFile(host, "proc/sys/"+strings.ReplaceAll(name, ".", "/"))
+		return strings.TrimSpace(string(data))
+	}
+	advise := func(format string, args ...any) error {
+		return fmt.Errorf("%w; %s", err, fmt.Sprintf(format, args...))
+	}
+	switch {
+	case failed(cannotProc):
+		return advise("parts of this host's /proc are covered, as in a container; " +
+			"run Holdco outside it, or give Docker `--security-opt systempaths=unconfined`")
+	case !failed(cannotUnshare) && !failed(cannotMount):
+		return err
+	}
+	for _, kind := range []string{"user", "mnt", "pid", "net", "ipc", "uts"} {
+		if name := "user.max_" + kind + "_namespaces"; setting(name) == "0" {
+			return advise("%s is 0; as root, run `sysctl -w %[1]s=16384`", name)
+		}
+	}
+	switch {
+	case failed(unix.ENOSPC.Error()):
+		return advise("the limit on namespaces is reached; remove some sandboxes or, as root, " +
+			"raise it with `sysctl -w user.max_user_namespaces=16384`")
+	case failed(unix.EAGAIN.Error()), failed(unix.ENOMEM.Error()):
+		return advise("the host is short of processes or memory; remove some sandboxes, or raise this user's limits")
+	case setting("kernel.unprivileged_userns_clone") == "0":
+		return advise("they are for root alone; as root, run `sysctl -w kernel.unprivileged_userns_clone=1`")
+	case setting("kernel.apparmor_restrict_unprivileged_userns") == "1":
+		return advise("AppArmor restricts them, as on Ubuntu since 23.10; as root, run " +
+			"`sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`, or allow Holdco alone as docs/sandboxes.md shows")
+	}
+	return advise("a seccomp filter, a security module or a chroot forbids it, as in most containers; run Holdco outside, " +
+		"or give Docker `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`")
+}

@@ -1,0 +1,179 @@
+package keeper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"holdco/agent/driver"
+)
+
+// Hold is an agent's hold on a running sandbox. It has all of driver.Instance but Channel.
+type Hold struct {
+	dir    string
+	pid    int
+	keeper *process
+	done   chan struct{}
+	err    error // set before done is closed
+}
+
+// Adopt takes hold of a sandbox that any process started. Its error matches driver.ErrGone if none runs in dir.
+func Adopt(ctx context.Context, dir string) (*Hold, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	s, err := loadState(dir)
+	if err != nil {
+		return nil, err
+	}
+	h, err := hold(dir, s.Keeper)
+	if err != nil {
+		return nil, err
+	}
+	// A keeper that doesn't listen is one whose start was cut short.
+	conn, err := h.Dial(ctx, socketsSocket)
+	if err != nil {
+		h.Close()
+		if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ECONNREFUSED) {
+			return nil, driver.ErrGone
+		}
+		return nil, err
+	}
+	conn.Close()
+	return h, nil
+}
+
+func hold(dir string, keeper identity) (*Hold, error) {
+	p, err := keeper.find()
+	if err == nil && !p.running() {
+		p.close()
+		err = driver.ErrGone
+	}
+	if errors.Is(err, driver.ErrGone) {
+		return nil, fmt.Errorf("%w%s", err, lastWords(dir))
+	} else if err != nil {
+		return nil, err
+	}
+	h := &Hold{dir: dir, pid: keeper.Pid, keeper: p, done: make(chan struct{})}
+	go func() {
+		if p.await() {
+			p.close()
+			h.err = report(dir, "the sandbox has ended")
+			close(h.done)
+		}
+	}()
+	return h, nil
+}
+
+// Done is closed when the sandbox has ended, unless Close came first.
+func (h *Hold) Done() <-chan struct{} { return h.done }
+
+// Err is nil until Done is closed, and then says how the sandbox ended.
+func (h *Hold) Err() error {
+	select {
+	case <-h.done:
+		return h.err
+	default:
+		return nil
+	}
+}
+
+// Close lets go of the sandbox, and leaves it running.
+func (h *Hold) Close() error {
+	h.keeper.close()
+	return nil
+}
+
+// Log returns the end of the program's output, without anything that a terminal would act on.
+func (h *Hold) Log() string { return readLog(h.dir) }
+
+// Pid returns the host's id of the jailed program, for looking at it.
+func (h *Hold) Pid() (int, error) {
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", h.pid))
+	for _, list := range lists {
+		data, _ := os.ReadFile(list) // a thread may have ended
+		if pid, err := strconv.Atoi(strings.TrimSpace(string(data))); err == nil {
+			return pid, nil
+		}
+	}
+	return 0, errors.New("the keeper lists no child: the sandbox has ended, or the kernel lacks CONFIG_PROC_CHILDREN")
+}
+
+// Dial connects to a Unix socket below the sandbox's folder, however long its path. It follows no link,
+// since a jailed program could aim one at a socket of the host.
+func (h *Hold) Dial(ctx context.Context, name string) (net.Conn, error) {
+	dir, err := os.OpenFile(h.dir, unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	fd, err := unix.Openat2(int(dir.Fd()), name, &unix.OpenHow{
+		Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS,
+	})
+	if err != nil {
+		return nil, &os.PathError{Op: "open", Path: filepath.Join(h.dir, name), Err: err}
+	}
+	defer unix.Close(fd)
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", fdPath(fd))
+	if err != nil {
+		return nil, fmt.Errorf("connecting to %s: %w", filepath.Join(h.dir, name), errors.Unwrap(err))
+	}
+	return conn, nil
+}
+
+// Sockets returns netguard's TCP listener and DNS socket, for the caller to close.
+func (h *Hold) Sockets(ctx context.Context) (net.Listener, net.PacketConn, error) {
+	files, err := h.receiveSockets(ctx)
+	for _, f := range files {
+		defer f.Close()
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("asking the keeper for the sandbox's sockets: %w", err)
+	}
+	tcp, err := net.FileListener(files[0])
+	if err != nil {
+		return nil, nil, err
+	}
+	dns, err := net.FilePacketConn(files[1])
+	if err != nil {
+		tcp.Close()
+		return nil, nil, err
+	}
+	return tcp, dns, nil
+}
+
+func (h *Hold) receiveSockets(ctx context.Context) ([]*os.File, error) {
+	conn, err := h.Dial(ctx, socketsSocket)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	control := make([]byte, unix.CmsgSpace(2*4))
+	_, n, _, _, err := conn.(*net.UnixConn).ReadMsgUnix(make([]byte, 1), control)
+	if err != nil {
+		return nil, errors.Join(ctx.Err(), err)
+	}
+	var files []*os.File
+	messages, _ := unix.ParseSocketControlMessage(control[:n]) // the count below tells
+	for _, m := range messages {
+		fds, _ := unix.ParseUnixRights(&m)
+		for _, fd := range fds {
+			files = append(files, os.NewFile(uintptr(fd), "netguard"))
+		}
+	}
+	if len(files) != 2 {
+		return files, errors.New("they did not arrive; raise this process's limit on open files")
+	}
+	return files, nil
+}
+
+func fdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }

@@ -1,0 +1,207 @@
+package keeper
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const maxOpenFiles = 16384
+
+// JailMain closes the jail from within, and becomes its program. It tells the keeper of a failure.
+func JailMain([]string) int {
+	// Capabilities, the filter and the cgroup namespace belong to a thread, and this one's survive the exec.
+	runtime.LockOSThread()
+	var o orders
+	if os.Getpid() != 1 || json.NewDecoder(os.Stdin).Decode(&o) != nil {
+		fmt.Fprintln(os.Stderr, "the jail got no orders; only a keeper can start one")
+		return 2
+	}
+	line, err := unix.FcntlInt(0, unix.F_DUPFD_CLOEXEC, RootFD+1)
+	if err == nil {
+		err = o.enter()
+	}
+	_, _ = unix.Write(line, []byte(err.Error())) // without it the keeper still sees us exit
+	return 1
+}
+
+// enter returns only if it fails.
+func (o *orders) enter() error {
+	for _, step := range []struct {
+		doing string
+		do    func() error
+	}{
+		{"closing its input", closeInput},
+		{"hiding the host's cgroups", func() error { return unix.Unshare(unix.CLONE_NEWCGROUP) }},
+		{"naming its host", func() error { return unix.Sethostname([]byte("sandbox")) }},
+		{"setting its kernel's limits", o.tune},
+		{"changing its root", o.pivot},
+		{"setting its resource limits", o.limit},
+		{"dropping its capabilities", o.dropCapabilities},
+		{"installing its seccomp filter", o.filter},
+	} {
+		if err := step.do(); err != nil {
+			return fmt.Errorf("%s: %w", step.doing, err)
+		}
+	}
+	// Even holdco-guest is started anew, so that /proc/1/exe leads to a read-only mount in the jail.
+	return fmt.Errorf("starting %s: %w", o.Args[0], unix.Exec(o.Args[0], o.Args, o.Env))
+}
+
+// closeInput leaves a pipe that has ended, which unlike the host's /dev/null is nobody's file.
+func closeInput() error {
+	var ends [2]int
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
+		return err
+	}
+	return unix.Dup3(ends[0], 0, 0)
+}
+
+// tune changes only settings that the kernel keeps for each namespace.
+func (o *orders) tune() error {
+	settings := map[string]string{
+		// A new user namespace would give back every capability, and with them much of the kernel to attack.
+		"user/max_user_namespaces": "0",
+		// These count against the host's user too.
+		"user/max_inotify_instances": "16",
+		"user/max_inotify_watches":   "16384",
+	}
+	if !o.Tap {
+		settings["net/ipv4/ip_unprivileged_port_start"] = "0"
+	}
+	for name, value := range settings {
+		f, err := os.OpenFile("/proc/sys/"+name, os.O_WRONLY, 0)
+		if errors.Is(err, os.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		_, err = f.WriteString(value)
+		if err := errors.Join(err, f.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o *orders) pivot() error {
+	// The keeper's mount is locked in place, and a copy of it is not.
+	if err := unix.Mount(stagedRoot, stagedRoot, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
+		return err
+	}
+	for _, e := range o.Root {
+		var err error
+		switch target := filepath.Join(stagedRoot, e.Path); e.Kind {
+		case Proc:
+			err = mountProc(target)
+		case Terminals:
+			err = unix.Mount("devpts", target, "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620,max=32")
+		}
+		if err != nil {
+			return fmt.Errorf("mounting %s: %w", e.Path, err)
+		}
+	}
+	if err := unix.Chdir(stagedRoot); err != nil {
+		return err
+	}
+	if err := unix.PivotRoot(".", "."); err != nil {
+		return fmt.Errorf("%w; a host that runs from its initramfs must switch to another root first", err)
+	}
+	if err := unix.Unmount(".", unix.MNT_DETACH); err != nil {
+		return err
+	}
+	return unix.Chdir("/")
+}
+
+// procShown is what ordinary programs read in /proc. The rest, and whatever a later kernel adds, is covered.
+var procShown = []string{
+	"1", "self", "thread-self", "mounts", "net", "sys", "sysvipc",
+	"cpuinfo", "filesystems", "loadavg", "meminfo", "stat", "uptime", "version", "vmstat",
+}
+
+func mountProc(dir string) error {
+	if err := unix.Mount("proc", dir, "proc", inert|unix.MS_NOEXEC, ""); err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if !slices.Contains(procShown, e.Name()) {
+			if err := cover(filepath.Join(dir, e.Name())); err != nil {
+				return fmt.Errorf("covering %s: %w", e.Name(), err)
+			}
+		}
+	}
+	settings := filepath.Join(dir, "sys")
+	if err := unix.Mount(settings, settings, "", unix.MS_BIND, ""); err != nil {
+		return err
+	}
+	return makeReadOnly(settings)
+}
+
+func (o *orders) limit() error {
+	for resource, most := range map[int]int64{
+		unix.RLIMIT_NPROC:  o.Limits.Pids,
+		unix.RLIMIT_FSIZE:  o.Limits.FileSize,
+		unix.RLIMIT_NOFILE: maxOpenFiles,
+		// One byte holds no core, and unlike zero it also keeps the kernel from starting the host's crash handler.
+		unix.RLIMIT_CORE: 1,
+	} {
+		var now unix.Rlimit
+		if most <= 0 {
+			continue
+		}
+		if err := unix.Getrlimit(resource, &now); err != nil {
+			return err
+		}
+		bound := min(now.Max, uint64(most))
+		if err := unix.Setrlimit(resource, &unix.Rlimit{Cur: bound, Max: bound}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o *orders) dropCapabilities() error {
+	// SECBIT_NOROOT and its lock: being user 0 grants nothing at an exec.
+	const noRootForGood = 0b11
+	if err := unix.Prctl(unix.PR_SET_SECUREBITS, noRootForGood, 0, 0, 0); err != nil {
+		return err
+	}
+	for capability := uintptr(0); ; capability++ {
+		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) {
+			break // past the last that this kernel has
+		} else if err != nil {
+			return err
+		}
+	}
+	var sets [2]unix.CapUserData
+	if o.Init {
+		const kept = 1 << unix.CAP_SYS_ADMIN
+		sets[0] = unix.CapUserData{Effective: kept, Permitted: kept, Inheritable: kept}
+	}
+	if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]); err != nil {
+		return err
+	}
+	return unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+}
+
+func (o *orders) filter() error {
+	if len(o.Seccomp) == 0 {
+		return nil
+	}
+	program := unix.SockFprog{Len: uint16(len(o.Seccomp)), Filter: &o.Seccomp[0]}
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
+		return fmt.Errorf("%w; the kernel needs CONFIG_SECCOMP_FILTER", errno)
+	}
+	return nil
+}

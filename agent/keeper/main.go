@@ -1,0 +1,136 @@
+package keeper
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"holdco/netguard/capture"
+)
+
+// Main is the keeper's process. It exits when the jailed program has, and says why on standard error.
+func Main([]string) int {
+	var o orders
+	// Anywhere else than in the namespaces that Start makes, its mounts would be the host's.
+	if os.Getpid() != 1 || json.NewDecoder(os.Stdin).Decode(&o) != nil {
+		fmt.Fprintln(os.Stderr, "the keeper got no orders; only Holdco's agent can start one")
+		return 2
+	}
+	untied := make(chan struct{})
+	if o.Tied {
+		go func() {
+			_, _ = io.Copy(io.Discard, os.Stdin) // however it ends, the agent has gone
+			close(untied)
+		}()
+	}
+	j, err := o.raise()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	_, _ = os.Stdin.Write([]byte{1}) // an agent that has gone leaves us to the next one
+	debug.FreeOSMemory()
+	ended := make(chan error, 1)
+	go func() { ended <- j.wait() }()
+	select {
+	case err = <-ended:
+	case <-untied:
+		_ = j.process.Kill() // it may have just ended
+		<-ended
+		err = errors.Join(unix.Unmount(filepath.Join(o.Dir, stageDir), unix.MNT_DETACH),
+			removeCgroups(context.Background(), o.Cgroups), removeAll(o.Dir))
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	return 0
+}
+
+// raise builds the sandbox and starts its program. It undoes nothing, since all of it goes with this process.
+func (o *orders) raise() (*jail, error) {
+	// Whatever the agent inherited and passed on stops here.
+	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return nil, os.NewSyscallError("close_range", err)
+	}
+	unix.Umask(0o022)
+	root, err := o.stage()
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	j, err := o.forkJail(root)
+	if err != nil {
+		return nil, err
+	}
+	if err := joinCgroups(o.Cgroups, j.process.Pid); err != nil {
+		return nil, err
+	}
+	var sockets *capture.Sockets
+	if o.Tap {
+		sockets, err = capture.Tap(o.Owner.UID, o.Owner.GID)
+	} else {
+		sockets, err = capture.Veth(j.process.Pid)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := j.release(o); err != nil {
+		return nil, err
+	}
+	l, err := o.listen(socketsSocket)
+	if err != nil {
+		return nil, err
+	}
+	go handOut(l, sockets)
+	return j, nil
+}
+
+// listen goes by way of a descriptor, because a socket's path has to be short.
+func (o *orders) listen(name string) (*net.UnixListener, error) {
+	dir, err := os.Open(filepath.Join(o.Dir, filepath.Dir(name)))
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	l, err := net.ListenUnix("unix", &net.UnixAddr{Name: filepath.Join(fdPath(int(dir.Fd())), filepath.Base(name))})
+	if err != nil {
+		return nil, fmt.Errorf("making a socket in %s: %w", dir.Name(), err)
+	}
+	l.SetUnlinkOnClose(false)
+	return l, nil
+}
+
+// handOut gives the sockets to all who connect. Only the agent's user can reach the folder.
+func handOut(l *net.UnixListener, sockets *capture.Sockets) {
+	for {
+		conn, err := l.AcceptUnix()
+		if err != nil {
+			time.Sleep(100 * time.Millisecond) // the host is short of something
+			continue
+		}
+		// The asker finds out if this fails.
+		_, _, _ = conn.WriteMsgUnix([]byte{stateVersion}, unix.UnixRights(descriptor(sockets.TCP), descriptor(sockets.DNS)), nil)
+		conn.Close()
+	}
+}
+
+// descriptor is for a socket that is never closed.
+func descriptor(c syscall.Conn) int {
+	number := -1
+	if raw, err := c.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { number = int(fd) })
+	}
+	return number
+}

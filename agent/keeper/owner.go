@@ -1,0 +1,136 @@
+package keeper
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Root's sandboxes draw their users from a range that neither useradd nor systemd hands out. Two that
+// draw the same one share the kernel's per-user quotas, as an ordinary user's do, and nothing else.
+const (
+	firstDrawn = 0x7000_0000
+	drawnCount = 0x0ffe_0000
+	nobody     = 65534
+)
+
+// owner is who a jail runs as.
+type owner struct {
+	// UID and GID are as the keeper sees them.
+	UID, GID int
+	// Drawn says that they are not the caller's own.
+	Drawn bool
+
+	keeperUIDs, keeperGIDs []syscall.SysProcIDMap
+}
+
+func chooseOwner() (owner, error) {
+	// The kernel's files belong to the host's root, under whatever number a user namespace shows it.
+	var kernel unix.Stat_t
+	if err := unix.Stat("/proc/sys/kernel", &kernel); err != nil {
+		return owner{}, fmt.Errorf("sandboxes need /proc to be mounted: %w", err)
+	}
+	uids, err := os.ReadFile("/proc/self/uid_map")
+	if err != nil {
+		return owner{}, errors.New("this kernel has no user namespaces; use one built with CONFIG_USER_NS, as every major distribution's is")
+	}
+	gids, err := os.ReadFile("/proc/self/gid_map")
+	if err != nil {
+		return owner{}, err
+	}
+	// A root that isn't mapped shows as nobody, which says nothing about a caller who is nobody.
+	hostRoot := int(kernel.Uid) == os.Geteuid() && kernel.Uid != nobody
+	return pickOwner(os.Geteuid(), os.Getegid(), hostRoot, sameIDs(string(uids)), sameIDs(string(gids)))
+}
+
+func pickOwner(uid, gid int, hostRoot bool, uids, gids []syscall.SysProcIDMap) (owner, error) {
+	if uid == 0 {
+		for _, id := range []int{firstDrawn + rand.IntN(drawnCount), nobody} {
+			if covers(uids, id) && covers(gids, id) {
+				// The keeper keeps every user, so that it can reach whatever files the caller can.
+				return owner{UID: id, GID: id, Drawn: true, keeperUIDs: uids, keeperGIDs: gids}, nil
+			}
+		}
+	}
+	if hostRoot {
+		return owner{}, errors.New("this process is the host's root, in a user namespace with no other user to run " +
+			"a sandbox as; run Holdco as an ordinary user, or outside that namespace")
+	}
+	return owner{
+		keeperUIDs: []syscall.SysProcIDMap{{HostID: uid, Size: 1}},
+		keeperGIDs: []syscall.SysProcIDMap{{HostID: gid, Size: 1}},
+	}, nil
+}
+
+// sameIDs maps each id of a uid_map or gid_map to itself.
+func sameIDs(table string) []syscall.SysProcIDMap {
+	var ranges []syscall.SysProcIDMap
+	for line := range strings.Lines(table) {
+		var first, outside, size int
+		if _, err := fmt.Sscan(line, &first, &outside, &size); err == nil {
+			ranges = append(ranges, syscall.SysProcIDMap{ContainerID: first, HostID: first, Size: size})
+		}
+	}
+	return ranges
+}
+
+func covers(ranges []syscall.SysProcIDMap, id int) bool {
+	return slices.ContainsFunc(ranges, func(r syscall.SysProcIDMap) bool { return id >= r.HostID && id-r.HostID < r.Size })
+}
+
+// copyDevices makes the jail's user its own node for each device that only some users may open, which
+// leaves the host's nodes as they are. They lie in a file system that is mounted nowhere, since Dir's may
+// forbid devices, and a keeper can't make one that allows them. It returns nil if none is needed.
+func (o *orders) copyDevices() (*os.File, error) {
+	if !o.Owner.Drawn {
+		return nil, nil
+	}
+	var folder *os.File
+	o.Copied = map[string]string{}
+	for i, e := range o.Root {
+		var node unix.Stat_t
+		if e.Kind != Device || unix.Stat(e.Source, &node) != nil || node.Mode&0o006 == 0o006 {
+			continue
+		}
+		var err error
+		if folder == nil {
+			folder, err = looseTmpfs()
+		}
+		name := strconv.Itoa(i)
+		if err == nil {
+			err = unix.Mknodat(int(folder.Fd()), name, unix.S_IFCHR|0o600, int(node.Rdev))
+		}
+		if err == nil {
+			err = unix.Fchownat(int(folder.Fd()), name, o.Owner.UID, o.Owner.GID, 0)
+		}
+		if err != nil {
+			folder.Close()
+			return nil, fmt.Errorf("giving the sandbox its own %s: %w; open the host's to all with `chmod 666 %[1]s`", e.Source, err)
+		}
+		o.Copied[e.Source] = name
+	}
+	return folder, nil
+}
+
+func looseTmpfs() (*os.File, error) {
+	config, err := unix.Fsopen("tmpfs", unix.FSOPEN_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(config)
+	if err := unix.FsconfigCreate(config); err != nil {
+		return nil, err
+	}
+	fd, err := unix.Fsmount(config, unix.FSMOUNT_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), "devices"), nil
+}

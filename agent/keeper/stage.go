@@ -1,0 +1,207 @@
+package keeper
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// The stage is a tmpfs that only the keeper sees, and its working folder. The jail starts there, so its
+// user needs no way through the host's folders. The kernel locks the flags of all that is mounted in it
+// when it copies the mounts to the jail's user namespace.
+const (
+	stagedRoot    = "root"
+	stagedScratch = "scratch"
+	stagedDevices = "devices"
+	stagedGuest   = "holdco-guest"
+)
+
+const (
+	inert    = unix.MS_NOSUID | unix.MS_NODEV
+	rootSize = 16 << 20
+)
+
+// stage builds the jail's root folder, all but what belongs to the jail's own namespaces. It returns RootFD.
+func (o *orders) stage() (*os.File, error) {
+	dir := filepath.Join(o.Dir, stageDir)
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return nil, err
+	}
+	if err := unix.Mount("stage", dir, "tmpfs", inert, "mode=755"); err != nil {
+		return nil, fmt.Errorf("%s: %w", cannotMount, err)
+	}
+	// The host's /proc knows our child by another number.
+	if err := unix.Mount("proc", "/proc", "proc", inert|unix.MS_NOEXEC, ""); err != nil {
+		return nil, fmt.Errorf("%s: %w", cannotProc, err)
+	}
+	if err := os.Chdir(dir); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(
+		o.mountTmpfs(stagedRoot, rootSize), o.mountTmpfs(stagedScratch, o.Limits.Scratch), o.attachDevices(),
+		o.bind(Entry{Source: o.Guest, Exec: true}, stagedGuest),
+	); err != nil {
+		return nil, err
+	}
+	// A mount of its own, so that ".." leads nowhere and it stays writable.
+	fd, err := unix.OpenTree(unix.AT_FDCWD, stagedRoot, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("open_tree", err)
+	}
+	for i, e := range o.Root {
+		if err := o.place(e, strconv.Itoa(i)); err != nil {
+			return nil, fmt.Errorf("making the sandbox's %s: %w", e.Path, err)
+		}
+	}
+	err = unix.MountSetattr(unix.AT_FDCWD, stagedRoot, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOEXEC})
+	return os.NewFile(uintptr(fd), "root"), os.NewSyscallError("mount_setattr", err)
+}
+
+func (o *orders) mountTmpfs(dir string, size int64) error {
+	options := fmt.Sprintf("mode=755,uid=%d,gid=%d", o.Owner.UID, o.Owner.GID)
+	if size > 0 {
+		// Empty files take memory too.
+		options += fmt.Sprintf(",size=%d,nr_inodes=%d", size, 256+size/(8<<10))
+	}
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return err
+	}
+	return os.NewSyscallError("mounting a tmpfs", unix.Mount("tmpfs", dir, "tmpfs", inert, options))
+}
+
+func (o *orders) attachDevices() error {
+	if len(o.Copied) == 0 {
+		return nil
+	}
+	if err := os.Mkdir(stagedDevices, 0o700); err != nil {
+		return err
+	}
+	return os.NewSyscallError("move_mount", unix.MoveMount(devicesFD, "", unix.AT_FDCWD, stagedDevices, unix.MOVE_MOUNT_F_EMPTY_PATH))
+}
+
+// place makes one entry. name is unique to it.
+func (o *orders) place(e Entry, name string) error {
+	target := filepath.Join(stagedRoot, filepath.Join("/", e.Path))
+	if e.Kind == Hidden {
+		if err := cover(target); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return nil
+	}
+	if err := o.makeDirs(filepath.Dir(target)); err != nil {
+		return err
+	}
+	switch e.Kind {
+	case Link:
+		return os.Symlink(e.Source, target)
+	case Scratch:
+		e.Source, e.Writable = filepath.Join(stagedScratch, name), true
+		if err := o.makeDirs(e.Source); err != nil {
+			return err
+		}
+		return o.bind(e, target)
+	case Device:
+		if copied, ok := o.Copied[e.Source]; ok {
+			e.Source = filepath.Join(stagedDevices, copied)
+		}
+		return o.bind(e, target)
+	case Bind:
+		return o.bind(e, target)
+	default:
+		return o.makeDirs(target)
+	}
+}
+
+// makeDirs is os.MkdirAll for the jail's user.
+func (o *orders) makeDirs(dir string) error {
+	if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := o.makeDirs(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return err
+	}
+	return os.Chown(dir, o.Owner.UID, o.Owner.GID)
+}
+
+func (o *orders) bind(e Entry, target string) error {
+	info, err := os.Stat(e.Source)
+	if err != nil {
+		return err
+	}
+	switch {
+	case !o.Owner.Drawn:
+	case e.Writable:
+		err = os.Chown(e.Source, o.Owner.UID, o.Owner.GID)
+	case e.Exec && info.Mode().IsRegular() && info.Mode()&0o005 != 0o005:
+		e.Source, err = openCopy(e.Source)
+	}
+	if err != nil {
+		return err
+	}
+	if info.IsDir() {
+		err = o.makeDirs(target)
+	} else if _, missing := os.Lstat(target); missing != nil {
+		err = os.WriteFile(target, nil, 0o444)
+	}
+	if err != nil {
+		return err
+	}
+	if err := unix.Mount(e.Source, target, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
+		return &os.PathError{Op: "mount", Path: e.Source, Err: err}
+	}
+	// Private, or what the host later mounts below Source would appear, and be writable.
+	attr := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NOSUID, Propagation: unix.MS_PRIVATE}
+	if !e.Writable {
+		attr.Attr_set |= unix.MOUNT_ATTR_RDONLY
+	}
+	if !e.Exec {
+		attr.Attr_set |= unix.MOUNT_ATTR_NOEXEC
+	}
+	if e.Kind != Device {
+		attr.Attr_set |= unix.MOUNT_ATTR_NODEV
+	}
+	return os.NewSyscallError("mount_setattr", unix.MountSetattr(unix.AT_FDCWD, target, unix.AT_RECURSIVE, &attr))
+}
+
+// openCopy copies a program that was installed for its owner alone into the stage, for anyone to run.
+func openCopy(path string) (string, error) {
+	from, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer from.Close()
+	to, err := os.CreateTemp(".", "program")
+	if err != nil {
+		return "", err
+	}
+	_, err = io.Copy(to, from)
+	return to.Name(), errors.Join(err, to.Chmod(0o555), to.Close())
+}
+
+// cover puts an empty folder or file over path.
+func cover(path string) error {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return err
+	}
+	if info.IsDir() {
+		return unix.Mount("hidden", path, "tmpfs", inert|unix.MS_NOEXEC|unix.MS_RDONLY, "mode=555,size=4k")
+	}
+	if err := unix.Mount(os.DevNull, path, "", unix.MS_BIND, ""); err != nil {
+		return err
+	}
+	return makeReadOnly(path)
+}
+
+func makeReadOnly(mount string) error {
+	return unix.MountSetattr(unix.AT_FDCWD, mount, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+}

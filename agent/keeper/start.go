@@ -1,0 +1,193 @@
+package keeper
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// The keeper's files, relative to Spec.Dir.
+const (
+	ownDir        = "keeper"
+	stateFile     = "keeper/state.json"
+	outcomeFile   = "keeper/outcome" // the keeper's own standard error
+	logFile       = "keeper/log"
+	socketsSocket = "keeper/sockets.sock"
+	stageDir      = "keeper/stage"
+)
+
+// devicesFD is where a keeper finds the result of copyDevices.
+const devicesFD = 3
+
+// orders is what an agent sends to a keeper, and that keeper to its jail, on their standard input.
+type orders struct {
+	Spec
+	Owner   owner
+	Cgroups []string
+	// Copied maps a Device's Source to its name in devicesFD.
+	Copied map[string]string
+}
+
+// Start returns once the program has been started. The sandbox outlives ctx and, unless it is tied, this
+// process. If Start fails it removes Dir, unless another sandbox is there.
+func Start(ctx context.Context, s Spec) (*Hold, error) {
+	dir, err := filepath.Abs(s.Dir)
+	if err != nil {
+		return nil, err
+	}
+	if s.Dir == "" || len(s.Args) == 0 {
+		return nil, errors.New("a sandbox needs a folder and a program")
+	}
+	s.Dir = dir
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("making the sandbox's folder: %w", err)
+	}
+	if err := os.Mkdir(filepath.Join(dir, ownDir), 0o700); err != nil {
+		return nil, fmt.Errorf("%w; each sandbox needs a folder of its own, so destroy the one that was there", err)
+	}
+	hold, err := start(ctx, s)
+	if err != nil {
+		return nil, errors.Join(err, Destroy(context.WithoutCancel(ctx), dir))
+	}
+	return hold, nil
+}
+
+func start(ctx context.Context, s Spec) (*Hold, error) {
+	if err := errors.Join(ctx.Err(), checkKernel()); err != nil {
+		return nil, err
+	}
+	o := orders{Spec: s}
+	var err error
+	if err = o.resolvePaths(); err != nil {
+		return nil, err
+	}
+	if o.Owner, err = chooseOwner(); err != nil {
+		return nil, err
+	}
+	// Each thing is written down before it can do anything, so that Destroy finds it whenever we die.
+	groups := planCgroups(hostCgroups(), s.Limits)
+	o.Cgroups = groups.dirs()
+	st := state{Version: stateVersion, Cgroups: o.Cgroups}
+	if err := st.save(s.Dir); err != nil {
+		return nil, err
+	}
+	if err := groups.create(); err != nil {
+		return nil, err
+	}
+	line, err := spawn(&o, &st)
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { line.Close() })()
+	// A keeper that gets no orders exits, and one that fails closes the line without a word.
+	if err = json.NewEncoder(line).Encode(o); err == nil {
+		_, err = io.ReadFull(line, make([]byte, 1))
+	}
+	switch {
+	case ctx.Err() != nil:
+		return nil, fmt.Errorf("starting the sandbox: %w", context.Cause(ctx))
+	case err != nil:
+		return nil, diagnose(os.DirFS("/"), report(s.Dir, "the sandbox did not start"))
+	}
+	return hold(s.Dir, st.Keeper)
+}
+
+// resolvePaths makes the host's paths mean the same to the keeper, which works in another folder.
+func (o *orders) resolvePaths() (err error) {
+	if o.Guest, err = filepath.Abs(o.Guest); err != nil {
+		return err
+	}
+	if err := unix.Access(o.Guest, unix.X_OK); err != nil {
+		return fmt.Errorf("%s can't be run: %w; put holdco-guest beside holdco (`make build` writes both)", o.Guest, err)
+	}
+	o.Root = append([]Entry(nil), o.Root...)
+	for i, e := range o.Root {
+		if e.Kind == Bind || e.Kind == Device {
+			if o.Root[i].Source, err = filepath.Abs(e.Source); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// spawn starts a keeper and records it. The line to it stays open until the keeper exits, so the keeper
+// sees it close exactly when this process ends.
+func spawn(o *orders, st *state) (net.Conn, error) {
+	line, far, err := socketPair()
+	if err != nil {
+		return nil, err
+	}
+	defer far.Close()
+	if st.Keeper, err = forkKeeper(o, far, func() { line.Close() }); err == nil {
+		err = st.save(o.Dir)
+	}
+	if err != nil {
+		line.Close()
+		return nil, err
+	}
+	return line, nil
+}
+
+func forkKeeper(o *orders, line *os.File, exited func()) (identity, error) {
+	outcome, err := os.OpenFile(filepath.Join(o.Dir, outcomeFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return identity{}, err
+	}
+	defer outcome.Close()
+	files := []uintptr{line.Fd(), outcome.Fd(), outcome.Fd()}
+	devices, err := o.copyDevices()
+	if err != nil {
+		return identity{}, err
+	}
+	if devices != nil {
+		defer devices.Close()
+		files = append(files, devices.Fd())
+	}
+	pidfd := -1
+	sys := &syscall.SysProcAttr{
+		Setsid: true, PidFD: &pidfd,
+		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET,
+		UidMappings: o.Owner.keeperUIDs, GidMappings: o.Owner.keeperGIDs, GidMappingsEnableSetgroups: o.Owner.Drawn,
+	}
+	// The folder is there for people who read the list of processes.
+	pid, err := syscall.ForkExec(o.Guest, []string{"holdco-guest", Command, o.Dir},
+		&syscall.ProcAttr{Dir: "/", Env: []string{"GOMAXPROCS=2"}, Files: files, Sys: sys})
+	if errors.Is(err, unix.ENOEXEC) {
+		return identity{}, fmt.Errorf("%s is not a program for this machine; build it again with `make build`", o.Guest)
+	} else if err != nil {
+		return identity{}, diagnose(os.DirFS("/"), fmt.Errorf("%s: %w", cannotUnshare, err))
+	}
+	id, err := identify(pid)
+	child := watch(pidfd)
+	go func() {
+		child.await()
+		child.close()
+		exited()
+	}()
+	return id, err
+}
+
+// socketPair returns a connection, and its other end as a file for a child.
+func socketPair() (net.Conn, *os.File, error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, os.NewSyscallError("socketpair", err)
+	}
+	near, far := os.NewFile(uintptr(fds[0]), "line"), os.NewFile(uintptr(fds[1]), "line")
+	defer near.Close()
+	conn, err := net.FileConn(near)
+	if err != nil {
+		far.Close()
+		return nil, nil, err
+	}
+	return conn, far, nil
+}
