@@ -19,6 +19,7 @@ import (
 // prepare leaves the host as a distribution would, with the devices open to their group or to all.
 const prepare = `set -e
 modprobe -a kvm_amd tun veth nf_tables nft_chain_nat nft_redir nft_ct nft_reject_ipv4
+chown :36 /dev/kvm
 chmod 660 /dev/kvm
 chmod 666 /dev/net/tun
 ip link set lo up

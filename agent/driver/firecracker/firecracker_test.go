@@ -1,0 +1,50 @@
+package firecracker
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"holdco/agent/driver"
+)
+
+func TestProbeSaysHowToGetFirecracker(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("PATH", dir)
+	d := New(driver.Config{Dir: t.TempDir()})
+	_, err := d.Probe(t.Context(), nil)
+	wantError(t, err, "no firecracker is on PATH", installAdvice)
+
+	check(t, os.WriteFile(filepath.Join(dir, "firecracker"), []byte("#!/bin/sh\n"), 0o755))
+	_, err = d.Probe(t.Context(), nil)
+	wantError(t, err, "not an ELF program", installAdvice)
+}
+
+func TestCheckVersion(t *testing.T) {
+	for _, good := range []string{"Firecracker v1.16.1\n\n", "Firecracker v1.17.0-dev\n", "Firecracker v2.0.0\n"} {
+		check(t, checkVersion(good))
+	}
+	wantError(t, checkVersion("Firecracker v1.9.1\n"), "version 1.9", installAdvice)
+	wantError(t, checkVersion("hello"), `"hello"`, installAdvice)
+}
+
+func TestMissingDeviceComesWithItsFix(t *testing.T) {
+	wantError(t, checkDevice(filepath.Join(t.TempDir(), "kvm"), "load it", "join the group"), "no such file", "load it")
+}
+
+func TestStartNeedsAnImage(t *testing.T) {
+	if _, err := New(driver.Config{}).Start(t.Context(), driver.Spec{Dir: t.TempDir()}); !errors.Is(err, driver.ErrNeedsImage) {
+		t.Error(err)
+	}
+}
+
+func TestFolderInUseIsLeftAlone(t *testing.T) {
+	dir := t.TempDir()
+	check(t, os.WriteFile(filepath.Join(dir, diskFile), nil, 0o600))
+	_, err := claim(dir)
+	wantError(t, err, "is in use")
+	if _, err := New(driver.Config{}).Adopt(t.Context(), dir); !errors.Is(err, driver.ErrGone) {
+		t.Errorf("adopting a VM that never booted: %v", err)
+	}
+}

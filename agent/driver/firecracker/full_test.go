@@ -1,0 +1,179 @@
+//go:build full
+
+package firecracker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"holdco/agent/driver"
+	"holdco/agent/image"
+	"holdco/api"
+	"holdco/internal/channel"
+	"holdco/internal/kvmhost"
+	"holdco/internal/testbin"
+)
+
+func testImage(t *testing.T) *driver.Image {
+	built, err := image.Open(kvmhost.Image(t))
+	check(t, err)
+	return &driver.Image{Root: built.Root, Kernel: built.Kernel, Modules: built.Modules}
+}
+
+func testDriver(t *testing.T) *firecracker {
+	return New(driver.Config{Guest: testbin.Guest(t), Dir: t.TempDir()}).(*firecracker)
+}
+
+type testVM struct {
+	driver.Instance
+	dir    string
+	client *channel.Client
+}
+
+func startVM(t *testing.T, d driver.Driver, p *api.Profile) *testVM {
+	t.Helper()
+	dir, began := filepath.Join(t.TempDir(), "sandbox"), time.Now()
+	vm, err := d.Start(t.Context(), driver.Spec{ID: "test", Dir: dir, Profile: p, Image: testImage(t)})
+	check(t, err)
+	t.Logf("booted in %s, emulated", time.Since(began).Round(time.Millisecond))
+	t.Cleanup(func() { check(t, errors.Join(vm.Close(), d.Destroy(context.Background(), dir))) })
+	conn, err := vm.Channel(t.Context())
+	check(t, err)
+	client, err := channel.Connect(t.Context(), conn)
+	check(t, err)
+	t.Cleanup(func() { client.Close() })
+	return &testVM{Instance: vm, dir: dir, client: client}
+}
+
+// expect runs a script in the VM, whose output must hold want.
+func (vm *testVM) expect(t *testing.T, script, want string) {
+	t.Helper()
+	var out strings.Builder
+	_, err := vm.client.Run(t.Context(), channel.Command{Args: []string{"sh", "-c", script}, Stdout: &out, Stderr: &out})
+	if err != nil || !strings.Contains(out.String(), want) {
+		t.Errorf("%s\ngave %q, %v; want %q", script, out.String(), err, want)
+	}
+}
+
+func TestMachine(t *testing.T) {
+	if !kvmhost.EnterWithGuest(t) {
+		return
+	}
+	d := testDriver(t)
+	vm := startVM(t, d, &api.Profile{Memory: minMemory, Disk: 32 << 20, Permit: []string{"root"}})
+	t.Run("has only the devices of a sandbox", func(t *testing.T) {
+		vm.expect(t, "echo $(basename -a $(readlink /sys/bus/virtio/devices/*/driver) | sort).",
+			"virtio_blk virtio_blk virtio_net vmw_vsock_virtio_transport.")
+		vm.expect(t, "grep -qwE 'vmx|svm' /proc/cpuinfo || echo hidden", "hidden")
+	})
+	t.Run("writes stay on its own disk", func(t *testing.T) {
+		vm.expect(t, "cat /sys/block/vda/ro", "1")
+		vm.expect(t, "echo mine >/usr/bin/git && mv /usr/share/git-core /usr/share/moved && sync && cat /usr/bin/git", "mine")
+		startVM(t, d, nil).expect(t, "test -d /usr/share/git-core && git --version", "git version")
+	})
+	t.Run("outlives a full disk and a memory hog", func(t *testing.T) {
+		vm.expect(t, "cat /dev/zero >/big; sync; rm /big", "No space left")
+		vm.expect(t, "tail /dev/zero; echo status $?", "status 137")
+		if info, err := os.Stat(filepath.Join(vm.dir, diskFile)); err != nil || info.Size() != 32<<20 {
+			t.Errorf("the disk is now %v, %v", info, err)
+		}
+	})
+	t.Run("a panic ends it, and its console is kept", func(t *testing.T) {
+		go vm.client.Run(t.Context(), channel.Command{Args: []string{"sh", "-c", "echo c >/proc/sysrq-trigger"}}) //nolint:errcheck // it never returns a status
+		<-vm.Done()
+		wantError(t, vm.Err(), "Kernel panic")
+		_, err := vm.Channel(t.Context())
+		wantError(t, err, "Kernel panic")
+	})
+}
+
+func TestFailedBootSaysWhyAndLeavesNothing(t *testing.T) {
+	if !kvmhost.EnterWithGuest(t) {
+		return
+	}
+	junk := filepath.Join(t.TempDir(), "junk")
+	check(t, os.WriteFile(junk, make([]byte, 1<<20), 0o644))
+	for name, c := range map[string]struct {
+		spoil func(*firecracker, *driver.Image)
+		want  string
+	}{
+		"a missing root": {func(_ *firecracker, i *driver.Image) { i.Root = junk + "2" }, "is missing"},
+		"a bad kernel":   {func(_ *firecracker, i *driver.Image) { i.Kernel = junk }, "status 400"},
+		"a bad root":     {func(_ *firecracker, i *driver.Image) { i.Root = junk }, "init: mounting /dev/vda"},
+		"no answer":      {func(d *firecracker, _ *driver.Image) { d.probeLimit = time.Second }, "KVM did not boot a kernel"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			d, img := testDriver(t), testImage(t)
+			c.spoil(d, img)
+			_, err := d.Probe(t.Context(), img)
+			wantError(t, err, c.want)
+			t.Log(err)
+			if left, _ := os.ReadDir(d.config.Dir); len(left) > 0 || len(vmms(t)) > 0 {
+				t.Errorf("it left the files %v and the processes %v", left, vmms(t))
+			}
+		})
+	}
+}
+
+func TestOrdinaryUser(t *testing.T) {
+	if !kvmhost.EnterWithGuest(t) {
+		return
+	}
+	if os.Getuid() == 0 {
+		var kvm syscall.Stat_t
+		check(t, syscall.Stat("/dev/kvm", &kvm))
+		for _, groups := range [][]uint32{nil, {kvm.Gid}} {
+			again := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+			again.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 1234, Gid: 1234, Groups: groups}}
+			if out, err := again.CombinedOutput(); err != nil {
+				t.Errorf("in the groups %v: %v\n%s", groups, err, out)
+			}
+		}
+		return
+	}
+	d := testDriver(t)
+	if groups, _ := os.Getgroups(); len(groups) == 0 {
+		_, err := d.Probe(t.Context(), nil)
+		wantError(t, err, "may not open /dev/kvm", "group kvm")
+		return
+	}
+	vm := startVM(t, d, &api.Profile{Cpus: 0.9})
+	inspectJail(t, vm)
+	// This user has no cgroup of the host's.
+	vm.expect(t, "cat /sys/fs/cgroup/commands/cpu.max", "90000 100000")
+}
+
+func TestSixAtOnce(t *testing.T) {
+	if !kvmhost.EnterWithGuest(t) {
+		return
+	}
+	d, img := testDriver(t), testImage(t)
+	results := make(chan error)
+	for i := range 6 {
+		spec := driver.Spec{ID: fmt.Sprint(i), Dir: t.TempDir(), Image: img, Profile: &api.Profile{Memory: 256 << 20}}
+		t.Cleanup(func() { check(t, d.Destroy(context.Background(), spec.Dir)) })
+		go func() {
+			vm, err := d.Start(t.Context(), spec)
+			if err == nil {
+				err = vm.Close()
+			}
+			results <- err
+		}()
+	}
+	for range 6 {
+		if err := <-results; err != nil {
+			t.Error(err)
+		}
+	}
+	if running := vmms(t); len(running) != 6 {
+		t.Errorf("the VMMs are %v", running)
+	}
+}

@@ -1,0 +1,44 @@
+package firecracker
+
+import (
+	"fmt"
+	"strings"
+
+	seccomp "github.com/elastic/go-seccomp-bpf"
+	"golang.org/x/net/bpf"
+	"golang.org/x/sys/unix"
+)
+
+// vmmCalls are the system calls of the loader, the C library and the VMM, from its start on.
+const vmmCalls = `
+	execve exit exit_group arch_prctl prctl seccomp prlimit64 getrandom uname getpid gettid
+	clone clone3 futex rseq set_robust_list set_tid_address sched_getaffinity sched_yield
+	brk mmap mremap munmap mprotect madvise mincore msync
+	rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack tgkill tkill restart_syscall
+	clock_gettime clock_nanosleep nanosleep timerfd_create timerfd_settime eventfd2
+	poll epoll_create1 epoll_ctl epoll_wait epoll_pwait
+	open openat close access readlink stat fstat newfstatat statx fcntl dup ioctl lseek fsync ftruncate
+	read readv pread64 write writev pwrite64
+	socket bind listen accept4 connect recvfrom recvmsg sendto sendmsg`
+
+// standInFilter is for a firecracker that is linked to shared libraries, and so was built without the
+// filters of a release. It is coarser than those: one list for all threads, and no check of arguments.
+func standInFilter() ([]unix.SockFilter, error) {
+	policy := seccomp.Policy{
+		DefaultAction: seccomp.ActionErrno,
+		Syscalls:      []seccomp.SyscallGroup{{Action: seccomp.ActionAllow, Names: strings.Fields(vmmCalls)}},
+	}
+	program, err := policy.Assemble()
+	if err != nil {
+		return nil, fmt.Errorf("making the VMM's seccomp filter: %w", err)
+	}
+	raw, err := bpf.Assemble(program)
+	if err != nil {
+		return nil, fmt.Errorf("making the VMM's seccomp filter: %w", err)
+	}
+	filter := make([]unix.SockFilter, len(raw))
+	for i, r := range raw {
+		filter[i] = unix.SockFilter{Code: r.Op, Jt: r.Jt, Jf: r.Jf, K: r.K}
+	}
+	return filter, nil
+}

@@ -1,0 +1,91 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"holdco/internal/channel"
+	"holdco/internal/vmboot"
+)
+
+// ServeVM is the init of a VM, from its initramfs on. It returns only if it fails.
+func ServeVM(o vmboot.Options) error {
+	if err := vmboot.Boot(channel.GuestBinary); err != nil {
+		return err
+	}
+	if !o.Exec {
+		if err := forbidExec(channel.Home, channel.Workspace, "/tmp", "/var/tmp", "/dev/shm"); err != nil {
+			return err
+		}
+	}
+	if err := raiseNetwork(); err != nil {
+		return err
+	}
+	// The kernel starts init with a hard limit of 4096, which a compiler or a server soon reaches.
+	if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: maxOpenFiles, Max: maxOpenFiles}); err != nil {
+		return os.NewSyscallError("setrlimit", err)
+	}
+	cgroup, err := commandCgroup(o)
+	if err != nil {
+		return fmt.Errorf("limiting commands: %w", err)
+	}
+	config := Config{User: Worker, SetClock: true}
+	cgroup.Close()
+	if o.Root {
+		config.User = Root
+	}
+	in, err := New(config)
+	if err != nil {
+		return err
+	}
+	l, err := listenVsock()
+	if err != nil {
+		return err
+	}
+	return in.Serve(l)
+}
+
+const maxOpenFiles = 1 << 16
+
+// forbidExec covers the folders that the normal user can write to.
+func forbidExec(dirs ...string) error {
+	for _, dir := range dirs {
+		if err := os.MkdirAll(dir, 0o755); err != nil {
+			return err
+		}
+		err := unix.Mount(dir, dir, "", unix.MS_BIND, "")
+		if err == nil {
+			err = unix.Mount("", dir, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_NOEXEC|unix.MS_NOSUID|unix.MS_NODEV, "")
+		}
+		if err != nil {
+			return fmt.Errorf("mounting %s noexec: %w", dir, err)
+		}
+	}
+	return nil
+}
+
+// commandCgroup holds commands and not init, which therefore still answers during a fork bomb.
+func commandCgroup(o vmboot.Options) (*os.File, error) {
+	const (
+		dir    = "/sys/fs/cgroup/commands"
+		period = 100_000 // microseconds
+	)
+	set := func(file string, value any) error {
+		return os.WriteFile(filepath.Join(dir, file), fmt.Append(nil, value), 0)
+	}
+	err := os.Mkdir(dir, 0o755)
+	if o.Pids > 0 {
+		err = errors.Join(err, set("../cgroup.subtree_control", "+pids"), set("pids.max", o.Pids))
+	}
+	if o.CPUs > 0 {
+		err = errors.Join(err, set("../cgroup.subtree_control", "+cpu"), set("cpu.max", fmt.Sprintf("%.0f %d", o.CPUs*period, period)))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return os.Open(dir)
+}
