@@ -121,7 +121,7 @@ func qemuArgs(built *image.Built) []string {
 	return []string{
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none",
 		// QEMU emulates AMD's virtualization, and not Intel's.
-		"-machine", "q35", "-accel", "tcg", "-cpu", "EPYC,+svm,+npt",
+		"-machine", "q35", "-accel", "tcg", "-cpu", "EPYC,+svm,+npt,check=off",
 		"-smp", fmt.Sprint(min(runtime.NumCPU(), maxCPUs)), "-m", memory,
 		"-kernel", built.Kernel, "-initrd", "initrd",
 		"-append", "console=ttyS0 quiet panic=-1 no_timer_check nosoftlockup mitigations=off tsc=reliable rdinit=" + vmboot.Init,

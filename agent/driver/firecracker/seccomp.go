@@ -13,7 +13,7 @@ import (
 const vmmCalls = `
 	execve exit exit_group arch_prctl prctl seccomp prlimit64 getrandom uname getpid gettid
 	clone clone3 futex rseq set_robust_list set_tid_address sched_getaffinity sched_yield
-	brk mmap mremap munmap mprotect madvise mincore msync
+	brk mmap mremap munmap mprotect madvise mincore msync memfd_create
 	rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack tgkill tkill restart_syscall
 	clock_gettime clock_nanosleep nanosleep timerfd_create timerfd_settime eventfd2
 	poll epoll_create1 epoll_ctl epoll_wait epoll_pwait
