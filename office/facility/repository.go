@@ -79,7 +79,7 @@ func (r repository) create(ctx context.Context, restore io.Reader) error {
 		return err
 	}
 	bundle := bufio.NewReader(restore)
-	if _, err := bundle.Peek(1); errors.Is(err, io.EOF) {
+	if _, err := bundle.Peek(1); err == io.EOF { // and not one that is wrapped, which is a failed download
 		return nil
 	} else if err != nil {
 		return err
