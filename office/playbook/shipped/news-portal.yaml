@@ -84,7 +84,8 @@ rules:
     do:
       - {call: show_firm, keep: 'People:\n(?P<people>(?:- .*\n?)+)'}
       - write: pack.md
-      - run: sed -i '/ reports to /s/^- [^,]*, \(.*\), reports to [^;]*; \([0-9,]* tokens\) spent.*/- \1: \2/' pack.md
+      - run: |
+          sed -i '/ reports to /s/^- [^,]*, \(.*\), reports to [^;]*; \([0-9,]* tokens\) spent.*/- \1: \2/' pack.md
       - {call: publish_file, with: {file: pack.md, path: board/pack.md}}
       - call: update_task
         with: {task: "{{task}}", state: done, board_pack: board/pack.md, note: "{{product}} is released. The board pack has the details."}

@@ -1,0 +1,88 @@
+// Package officetest keeps a firm in memory, with a clock that a test moves. It stands in for the
+// servers' store, and is never linked into a program.
+package officetest
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"holdco/office"
+)
+
+// Firm is an office.State. It is not safe for concurrent use.
+type Firm struct {
+	Now  time.Time
+	Rows map[protoreflect.FullName]map[string]proto.Message
+}
+
+// New returns a firm that awaits its kickoff.
+func New() *Firm {
+	return &Firm{Now: time.Date(2030, 1, 1, 9, 0, 0, 0, time.UTC), Rows: map[protoreflect.FullName]map[string]proto.Message{}}
+}
+
+// Get returns a row, or nil.
+func (f *Firm) Get(kind protoreflect.FullName, key string) proto.Message { return f.Rows[kind][key] }
+
+// List returns the rows of a kind in key order.
+func (f *Firm) List(kind protoreflect.FullName) []proto.Message {
+	var list []proto.Message
+	for _, key := range slices.Sorted(maps.Keys(f.Rows[kind])) {
+		list = append(list, f.Rows[kind][key])
+	}
+	return list
+}
+
+// Do applies a command and commits it. Rows go through their stored form, so it fails for one that
+// a server could not store.
+func (f *Firm) Do(c office.Command) (office.Result, error) {
+	r, err := office.Apply(f, c, f.Now)
+	for _, change := range r.Changes {
+		data, err := proto.Marshal(change.Value)
+		if err != nil {
+			return r, err
+		}
+		kind, row := proto.MessageName(change.Value), change.Value.ProtoReflect().New().Interface()
+		if err := proto.Unmarshal(data, row); err != nil {
+			return r, err
+		}
+		if f.Rows[kind] == nil {
+			f.Rows[kind] = map[string]proto.Message{}
+		}
+		f.Rows[kind][change.Key] = row
+	}
+	return r, err
+}
+
+// Boot reports every sandbox that the firm needs as running.
+func (f *Firm) Boot() error {
+	for i := 0; i < len(office.Places(f, f.Now)); i++ {
+		up := office.SandboxChanged{Sandbox: office.Places(f, f.Now)[i].Name, State: "running", Host: "a", Driver: "namespace"}
+		if _, err := f.Do(up); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Wait moves the clock on, with a Tick at just those times that the firm asks for one.
+func (f *Firm) Wait(d time.Duration) error {
+	end := f.Now.Add(d)
+	for at := office.NextTick(f); !at.IsZero() && !at.After(end); at = office.NextTick(f) {
+		if at.After(f.Now) {
+			f.Now = at
+		}
+		if _, err := f.Do(office.Tick{}); err != nil {
+			return err
+		}
+		if next := office.NextTick(f); !next.IsZero() && !next.After(f.Now) {
+			return errors.New("a Tick left another due at once, which would make a server spin")
+		}
+	}
+	f.Now = end
+	return nil
+}

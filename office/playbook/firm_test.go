@@ -1,0 +1,211 @@
+package playbook_test
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"holdco/api"
+	"holdco/office"
+	"holdco/office/harness"
+	"holdco/office/internal/officetest"
+	"holdco/office/playbook"
+	"holdco/office/tools"
+)
+
+// firm plays a whole firm in one process: the real rules, harness, playbook, shell and git, with
+// folders for sandboxes. A worker with no grant on git gets a URL that leads nowhere.
+type firm struct {
+	*officetest.Firm
+	t        *testing.T
+	dir      string
+	blobs    map[string][]byte
+	requests int
+}
+
+const key = "test-key"
+
+func play(t *testing.T, spec *api.FirmSpec) *firm {
+	f := &firm{Firm: officetest.New(), t: t, dir: t.TempDir(), blobs: map[string][]byte{}}
+	if _, err := f.git("init", "--bare"); err != nil {
+		t.Fatal(err)
+	}
+	f.must(office.Kickoff{Spec: spec})
+	for round := 0; office.View(f).GetOutcome() == ""; round++ {
+		if err := f.Boot(); err != nil || round > 200 {
+			t.Fatalf("round %d: %v\n%s", round, err, f.story())
+		}
+		idle := true
+		for _, w := range office.View(f).GetWorkers() {
+			if office.HasTurn(f, w.GetId()) {
+				f.turn(w.GetId())
+				f.deploy()
+				idle = false
+			}
+		}
+		if idle {
+			if err := f.Wait(time.Second); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	t.Logf("%d model requests\n%s", f.requests, f.story())
+	return f
+}
+
+func (f *firm) must(c office.Command) office.Result {
+	f.t.Helper()
+	r, err := f.Do(c)
+	if err != nil {
+		f.t.Fatalf("%T: %v", c, err)
+	}
+	return r
+}
+
+func (f *firm) story() string {
+	var b strings.Builder
+	for _, s := range office.Steps(f, 0) {
+		fmt.Fprintln(&b, s.GetText())
+	}
+	return b.String()
+}
+
+func (f *firm) repo() string { return filepath.Join(f.dir, "repo.git") }
+
+var gitEnv = []string{"GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "GIT_AUTHOR_NAME=Worker", "GIT_COMMITTER_NAME=Worker",
+	"GIT_AUTHOR_EMAIL=worker@firm.example", "GIT_COMMITTER_EMAIL=worker@firm.example"}
+
+func (f *firm) git(args ...string) (string, error) {
+	cmd := exec.Command("git", append([]string{"--git-dir", f.repo()}, args...)...)
+	cmd.Env = append(os.Environ(), gitEnv...)
+	out, err := cmd.Output()
+	return string(out), err
+}
+
+func (f *firm) store(data []byte) *api.Blob {
+	digest := fmt.Sprintf("%x", sha256.Sum256(data))
+	f.blobs[digest] = data
+	return &api.Blob{Digest: digest, Size: int64(len(data))}
+}
+
+func (f *firm) deploy() {
+	if page, err := f.git("show", "release-1:public/index.html"); err == nil {
+		f.must(office.Released{Tag: "release-1", Commit: "0123456789", Site: f.store([]byte(page))})
+		f.must(office.SiteChecked{Tag: "release-1", OK: true})
+	}
+}
+
+func (f *firm) turn(worker string) {
+	brief, _ := office.Briefing(f, worker)
+	d := desk{firm: f, worker: worker, brief: brief, workspace: filepath.Join(f.dir, worker, "workspace")}
+	if err := os.MkdirAll(d.workspace, 0o700); err != nil {
+		f.t.Fatal(err)
+	}
+	url := filepath.Join(f.dir, "no-grant.git")
+	if office.GitLevel(f, worker, f.Now) != "" {
+		url = f.repo()
+	}
+	turn := f.must(office.BeginTurn{Worker: worker})
+	err := harness.Worker{
+		Office: d, Home: filepath.Dir(d.workspace), Workspace: d.workspace, Client: &http.Client{Transport: d},
+		Env: append([]string{"GIT_URL=" + url, brief.Model.KeyEnv + "=" + key}, gitEnv...),
+	}.Run(f.t.Context(), harness.Turn{Number: int(turn.Turn), System: brief.System, Prompt: turn.Text, API: brief.Model.API,
+		BaseURL: brief.Model.BaseURL, Model: brief.Model.Name, KeyEnv: brief.Model.KeyEnv, Shell: true})
+	end := office.EndTurn{Worker: worker, Turn: turn.Turn}
+	if err != nil {
+		end.Failure = err.Error()
+	}
+	f.must(end)
+}
+
+// desk is a worker's two links: to the office, and to its model through the meter.
+type desk struct {
+	*firm
+	worker, workspace string
+	brief             office.Brief
+}
+
+func (d desk) Tools(context.Context) (list []tools.Tool, err error) {
+	for _, t := range d.brief.Tools {
+		list = append(list, tools.Tool(t))
+	}
+	return list, nil
+}
+
+func (d desk) Call(_ context.Context, name string, args json.RawMessage) (string, bool, error) {
+	call := office.CallTool{Worker: d.worker, Tool: name, Args: args}
+	if path, ok := office.UploadPath(name, args); ok {
+		if data, err := os.ReadFile(filepath.Join(d.workspace, path)); err == nil {
+			call.Upload = d.store(data)
+		}
+	}
+	r, err := d.Do(call)
+	if refusal, ok := errors.AsType[*office.Refusal](err); ok {
+		return refusal.Text, true, nil
+	}
+	return r.Text, false, err
+}
+
+func (d desk) RoundTrip(req *http.Request) (*http.Response, error) {
+	d.requests++
+	id, w := fmt.Sprint(d.requests), httptest.NewRecorder()
+	if _, err := d.Do(office.AdmitModel{Worker: d.worker, ID: id, Estimate: req.ContentLength / 4}); err != nil {
+		http.Error(w, err.Error(), http.StatusPaymentRequired)
+		return w.Result(), nil
+	}
+	var own *playbook.Playbook
+	if d.brief.Playbook != nil {
+		var err error
+		if own, err = playbook.Parse(d.brief.Model.Name, d.brief.Playbook); err != nil {
+			d.t.Fatal(err)
+		}
+	}
+	playbook.Handler(key, own).ServeHTTP(w, req)
+	var reply struct{ Usage map[string]int64 }
+	if err := json.Unmarshal(w.Body.Bytes(), &reply); err != nil {
+		d.t.Fatal(err)
+	}
+	u := reply.Usage
+	d.must(office.SettleModel{Worker: d.worker, ID: id, Status: w.Code,
+		Input: u["input_tokens"] + u["prompt_tokens"], Output: u["output_tokens"] + u["completion_tokens"]})
+	return w.Result(), nil
+}
+
+func (f *firm) driveFile(path string) string {
+	f.t.Helper()
+	for _, file := range office.Drive(f) {
+		if file.GetPath() == path {
+			return string(f.blobs[file.GetBlob().GetDigest()])
+		}
+	}
+	f.t.Fatalf("%s is not on the drive", path)
+	return ""
+}
+
+func (f *firm) wantOutcome(want string) {
+	f.t.Helper()
+	if v := office.View(f); v.GetOutcome() != want {
+		f.t.Fatalf("the outcome is %s (%s), want %s", v.GetOutcome(), v.GetReason(), want)
+	}
+}
+
+func wantInOrder(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	rest := text
+	for _, part := range parts {
+		var found bool
+		if _, rest, found = strings.Cut(rest, part); !found {
+			t.Fatalf("%q is missing or out of order in:\n%s", part, text)
+		}
+	}
+}
