@@ -21,6 +21,8 @@ func explain(nearest *option, sandbox *wire.Sandbox) string {
 	switch nearest.obstacle {
 	case hostDown:
 		return fmt.Sprintf("every host is down; start one again, such as %s, with `holdco agent run`", host.GetName())
+	case hostJoining:
+		return fmt.Sprintf("no host is ready yet; %s is joining, and its log says what holds it up", host.GetName())
 	case noBoundary:
 		return fmt.Sprintf("no host offers `isolation: %s`%s; add a host that does, or name a weaker isolation",
 			isolationOf(profile), problems(host))

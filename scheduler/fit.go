@@ -15,6 +15,7 @@ type obstacle int
 const (
 	none obstacle = iota
 	hostDown
+	hostJoining
 	noBoundary
 	wrongImage
 	wrongArch
@@ -38,6 +39,9 @@ var boundaries = []string{"namespace", "gvisor", "vm"}
 func isolationOf(p *api.Profile) string { return cmp.Or(p.GetIsolation(), "vm") }
 
 func options(host *load, sandbox *wire.Sandbox) []option {
+	if host.GetState() == wire.Joining {
+		return []option{{host: host, obstacle: hostJoining}}
+	}
 	if host.GetState() != wire.Ready {
 		return []option{{host: host, obstacle: hostDown}}
 	}

@@ -5,11 +5,14 @@ package apijson
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"reflect"
 
+	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 )
@@ -53,6 +56,8 @@ func message(m protoreflect.Message) any {
 	switch known := m.Interface().(type) {
 	case *timestamppb.Timestamp:
 		return known.AsTime()
+	case *durationpb.Duration:
+		return json.RawMessage(protojson.Format(known))
 	case *structpb.Struct:
 		return known.AsMap()
 	}
@@ -65,7 +70,7 @@ func (o object) MarshalJSON() ([]byte, error) {
 	out := []byte{'{'}
 	fields := o.Descriptor().Fields()
 	for i := range fields.Len() {
-		value, err := encode(field(fields.Get(i), o.Get(fields.Get(i))))
+		value, err := encode(o.field(fields.Get(i)))
 		if err != nil {
 			return nil, err
 		}
@@ -77,8 +82,11 @@ func (o object) MarshalJSON() ([]byte, error) {
 	return append(out, '}'), nil
 }
 
-func field(f protoreflect.FieldDescriptor, value protoreflect.Value) any {
+func (o object) field(f protoreflect.FieldDescriptor) any {
+	value := o.Get(f)
 	switch {
+	case f.HasPresence() && !o.Has(f):
+		return nil
 	case f.IsMap():
 		entries := map[string]any{}
 		value.Map().Range(func(key protoreflect.MapKey, item protoreflect.Value) bool {
@@ -99,6 +107,9 @@ func field(f protoreflect.FieldDescriptor, value protoreflect.Value) any {
 func single(f protoreflect.FieldDescriptor, value protoreflect.Value) any {
 	if f.Message() != nil {
 		return message(value.Message())
+	}
+	if f.Kind() == protoreflect.BytesKind {
+		return base64.StdEncoding.EncodeToString(value.Bytes())
 	}
 	return value.Interface()
 }

@@ -18,7 +18,7 @@ func Send(r io.Reader, send func([]byte) error) error {
 				return err
 			}
 		}
-		if errors.Is(err, io.EOF) {
+		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a source that broke, not its end
 			return nil
 		} else if err != nil {
 			return err
@@ -68,8 +68,12 @@ func Upload[Chunk, Reply any](r io.Reader, wrap func([]byte) *Chunk, stream inte
 	CloseAndRecv() (*Reply, error)
 },
 ) (*Reply, error) {
-	err := Send(r, func(piece []byte) error { return stream.Send(wrap(piece)) })
-	if err != nil && !errors.Is(err, io.EOF) { // Send's EOF means that the reply has the real error
+	var sendErr error
+	err := Send(r, func(piece []byte) error {
+		sendErr = stream.Send(wrap(piece))
+		return sendErr
+	})
+	if err != nil && !errors.Is(sendErr, io.EOF) { // Send's EOF means that the reply has the real error
 		return nil, err
 	}
 	return stream.CloseAndRecv()

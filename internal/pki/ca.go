@@ -85,6 +85,9 @@ func (id *Identity) PublicKey() []byte { return id.Key.Public().(ed25519.PublicK
 
 // Issue certifies that an Ed25519 public key is peer's. Only a server's identity can.
 func (id *Identity) Issue(peer Peer, publicKey []byte) ([]byte, error) {
+	if len(id.CAKey) != ed25519.PrivateKeySize {
+		return nil, errors.New("this node does not hold the CA's key; only a server can issue certificates")
+	}
 	if len(publicKey) != ed25519.PublicKeySize {
 		return nil, errors.New("the public key is not an Ed25519 key")
 	}

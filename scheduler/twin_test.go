@@ -1,0 +1,136 @@
+package scheduler
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/api"
+	"holdco/internal/wire"
+)
+
+// naivePlace is placement with nothing kept between steps: for every host and driver it adds up all
+// sandboxes again, and of those that pass it takes the one whose rank sorts first.
+func naivePlace(hosts []*api.Host, all []*wire.Sandbox, s *wire.Sandbox) (best *api.Host, with *api.Driver) {
+	strength := map[string]int{"namespace": 1, "gvisor": 2, "vm": 3, "": 3}
+	p, bestRank := s.Info.Profile, ""
+	for _, h := range hosts {
+		for _, d := range h.Drivers {
+			var cpus float64
+			var memory, disk int64
+			count := func(p *api.Profile, isolation string) {
+				cpus += p.Reserve.GetCpus()
+				disk += cmp.Or(p.Reserve.GetDisk(), 64*mib)
+				if isolation == "vm" {
+					memory += cmp.Or(p.Reserve.GetMemory(), p.Memory, 512*mib)
+				} else {
+					memory += cmp.Or(p.Reserve.GetMemory(), 32*mib)
+				}
+			}
+			count(p, d.Isolation)
+			var neighbours, colleagues, ignored, distance int
+			for _, other := range all {
+				if info := other.Info; info.Host == h.Name && info.State != wire.Failed {
+					count(info.Profile, info.Isolation)
+					neighbours++
+					if info.Firm == s.Info.Firm {
+						colleagues++
+					}
+				}
+			}
+			for limit, set := range map[string]bool{"memory": p.Memory > 0, "pids": p.Pids > 0, "fs": len(p.Rules) > 0} {
+				if set && !slices.Contains(d.Enforces, limit) {
+					ignored++
+				}
+			}
+			weaker := strength[d.Isolation] < strength[p.Isolation]
+			if weaker {
+				distance = 2
+			} else if strength[d.Isolation] > strength[p.Isolation] {
+				distance = 1
+			}
+			boots := s.Image == nil && slices.Contains(d.Images, "host") || s.Image != nil && slices.Contains(d.Images, "built") && s.Image.Arch == h.Arch
+			room := cpus <= h.Capacity.Cpus && memory <= h.Capacity.Memory && disk <= h.Capacity.Disk
+			rank := fmt.Sprintf("%d %d %03d %03d %s", distance, ignored, colleagues, neighbours, h.Name)
+			if h.State == wire.Ready && boots && room && (d.Lenient || !weaker && ignored == 0) && (best == nil || rank < bestRank) {
+				best, with, bestRank = h, d, rank
+			}
+		}
+	}
+	return best, with
+}
+
+func pick[T any](r *rand.Rand, values ...T) T { return values[r.IntN(len(values))] }
+
+func most(r *rand.Rand, values ...string) []string {
+	return slices.DeleteFunc(values, func(string) bool { return r.IntN(4) == 0 })
+}
+
+func randomFleet(r *rand.Rand) (hosts []*api.Host, sandboxes []*wire.Sandbox) {
+	for _, i := range r.Perm(r.IntN(6)) {
+		h := &api.Host{
+			Name: fmt.Sprint("h", i), State: pick(r, wire.Ready, wire.Ready, wire.Ready, wire.Down, wire.Joining), Arch: pick(r, "amd64", "amd64", "arm64"),
+			Capacity: &api.Resources{Cpus: pick(r, 1.0, 4), Memory: pick[int64](r, gib, 4*gib), Disk: pick[int64](r, gib, 8*gib)},
+		}
+		for _, isolation := range most(r, "namespace", "gvisor", "vm") {
+			h.Drivers = append(h.Drivers, &api.Driver{
+				Name: isolation, Isolation: isolation, Lenient: r.IntN(4) == 0,
+				Enforces: most(r, "memory", "pids", "fs"), Images: most(r, "host", "built"),
+			})
+		}
+		hosts = append(hosts, h)
+	}
+	for i := range r.IntN(30) {
+		s := waiting(fmt.Sprint(pick(r, "", "f.", "g."), i), &api.Profile{
+			Image: pick(r, "host", "debian"), Isolation: pick(r, "", "vm", "gvisor", "namespace"),
+			Memory: pick[int64](r, 0, gib/4, 2*gib), Pids: pick[int64](r, 0, 100), Rules: pick(r, nil, []*api.Rule{{Fs: "/etc"}}),
+			Reserve: pick(r, nil, &api.Resources{Cpus: 0.5}, &api.Resources{Memory: gib / 8, Disk: gib / 2}),
+		})
+		s.Info.CreatedAt = &timestamppb.Timestamp{Seconds: r.Int64N(10)}
+		if r.IntN(4) == 0 {
+			on(fmt.Sprint("h", r.IntN(6)), pick(r, wire.Starting, wire.Running, wire.Failed, wire.Deleting), pick(r, "vm", "namespace"), s)
+		}
+		sandboxes = append(sandboxes, s)
+	}
+	return hosts, sandboxes
+}
+
+func TestPlanAgreesWithANaiveTwin(t *testing.T) {
+	var placed, left int
+	for seed := range uint64(1000) {
+		hosts, sandboxes := randomFleet(rand.New(rand.NewPCG(seed, 0)))
+		plan := Plan(hosts, sandboxes)
+
+		sameHosts, same := randomFleet(rand.New(rand.NewPCG(seed, 0)))
+		if !slices.EqualFunc(hosts, sameHosts, equal) || !slices.EqualFunc(sandboxes, same, equal) {
+			t.Fatalf("seed %d: Plan changed what it was given", seed)
+		}
+		queue := slices.DeleteFunc(slices.Clone(same), func(s *wire.Sandbox) bool { return s.Info.State != wire.Waiting })
+		slices.SortStableFunc(queue, func(a, b *wire.Sandbox) int { return cmp.Compare(a.Info.CreatedAt.Seconds, b.Info.CreatedAt.Seconds) })
+		if len(plan) != len(queue) {
+			t.Fatalf("seed %d: %d decisions for %d sandboxes", seed, len(plan), len(queue))
+		}
+		for i, s := range queue {
+			h, d := naivePlace(hosts, same, s)
+			if got := plan[i]; got.Sandbox.Info.Name != s.Info.Name || got.Host != h.GetName() || got.Driver != d || (got.Reason == "") == (h == nil) {
+				t.Fatalf("seed %d: %s\nThe twin puts %s on %q with %q.", seed, tell(got), s.Info.Name, h.GetName(), d.GetName())
+			}
+			if h == nil {
+				left++
+				continue
+			}
+			placed++
+			on(h.Name, wire.Starting, d.Isolation, s)
+		}
+	}
+	if placed < 1000 || left < 1000 {
+		t.Errorf("%d were placed and %d left waiting; the fleets no longer try both", placed, left)
+	}
+}
+
+func equal[M proto.Message](a, b M) bool { return proto.Equal(a, b) }
