@@ -86,13 +86,13 @@ func start(ctx context.Context, s Spec) (*Hold, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer context.AfterFunc(ctx, func() { line.Close() })()
+	stop := context.AfterFunc(ctx, func() { line.Close() })
 	// A keeper that gets no orders exits, and one that fails closes the line without a word.
 	if err = json.NewEncoder(line).Encode(o); err == nil {
 		_, err = io.ReadFull(line, make([]byte, 1))
 	}
 	switch {
-	case ctx.Err() != nil:
+	case !stop():
 		return nil, fmt.Errorf("starting the sandbox: %w", context.Cause(ctx))
 	case err != nil:
 		return nil, diagnose(os.DirFS("/"), report(s.Dir, "the sandbox did not start"))

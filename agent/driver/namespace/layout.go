@@ -1,0 +1,123 @@
+package namespace
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"holdco/agent/driver"
+	"holdco/agent/keeper"
+	"holdco/internal/channel"
+)
+
+// programFolders hold the host's programs and libraries.
+var programFolders = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"}
+
+// publicSettings are the parts of /etc that those programs need, and that say nothing about the host's
+// people, network or keys.
+var publicSettings = []string{
+	"/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d", "/etc/ld-musl-*.path",
+	"/etc/os-release", "/etc/debian_version", "/etc/protocols", "/etc/services", "/etc/mime.types",
+	"/etc/terminfo", "/etc/fonts", "/etc/ssl/openssl.cnf", "/etc/crypto-policies",
+	"/etc/java-*/security", "/etc/java-*/jvm-*.cfg",
+}
+
+// rootBundles are where distributions keep their certificate authorities.
+var rootBundles = []string{
+	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
+}
+
+// layout lists all that a sandbox sees.
+func (d namespaces) layout(s driver.Spec) ([]keeper.Entry, error) {
+	var root []keeper.Entry
+	for _, path := range programFolders {
+		if target, err := os.Readlink(path); err == nil {
+			root = append(root, keeper.Entry{Kind: keeper.Link, Path: path, Source: target})
+		} else if exists(path) {
+			root = append(root, keeper.Entry{Path: path, Source: path, Exec: true})
+		}
+	}
+	for _, pattern := range publicSettings {
+		paths, _ := filepath.Glob(pattern) // the patterns are well formed
+		for _, path := range paths {
+			if exists(path) {
+				root = append(root, keeper.Entry{Path: path, Source: path})
+			}
+		}
+	}
+	home, _ := os.UserHomeDir() // a service may have none
+	hidden, err := hide(root, append([]string{d.config.Dir, s.Dir, home}, d.config.Hide...))
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(rootBundles, exists); i >= 0 {
+		root = append(root, keeper.Entry{Path: channel.HostRoots, Source: rootBundles[i]})
+	}
+	for _, device := range []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"} {
+		if exists(device) {
+			root = append(root, keeper.Entry{Kind: keeper.Device, Path: device, Source: device})
+		}
+	}
+	exec := slices.Contains(s.Profile.GetPermit(), "workspace-exec")
+	return slices.Concat(root, hidden, []keeper.Entry{
+		{Path: channel.GuestBinary, Source: d.config.Guest, Exec: true},
+		{Kind: keeper.Proc, Path: "/proc"},
+		{Kind: keeper.Terminals, Path: "/dev/pts"},
+		{Kind: keeper.Link, Path: "/dev/ptmx", Source: "pts/ptmx"},
+		{Kind: keeper.Link, Path: "/dev/fd", Source: "/proc/self/fd"},
+		{Kind: keeper.Link, Path: "/dev/stdin", Source: "/proc/self/fd/0"},
+		{Kind: keeper.Link, Path: "/dev/stdout", Source: "/proc/self/fd/1"},
+		{Kind: keeper.Link, Path: "/dev/stderr", Source: "/proc/self/fd/2"},
+		{Kind: keeper.Link, Path: "/etc/mtab", Source: "/proc/self/mounts"},
+		{Kind: keeper.Scratch, Path: channel.Workspace, Exec: exec},
+		{Kind: keeper.Scratch, Path: channel.Home, Exec: exec},
+		{Kind: keeper.Scratch, Path: "/tmp", Exec: exec},
+		{Kind: keeper.Scratch, Path: "/var/tmp"},
+		{Kind: keeper.Scratch, Path: "/dev/shm"},
+	}), nil
+}
+
+// hide covers each private folder that one of the shown entries would reveal.
+func hide(shown []keeper.Entry, private []string) ([]keeper.Entry, error) {
+	var hidden []keeper.Entry
+	for _, path := range private {
+		if path == "" {
+			continue
+		}
+		path, err := filepath.Abs(path)
+		if err != nil {
+			return nil, err
+		}
+		path = resolve(path)
+		for _, e := range shown {
+			below, inside := strings.CutPrefix(path+"/", resolve(e.Source)+"/")
+			switch {
+			case e.Kind != keeper.Bind || !inside:
+			case below == "" || slices.Contains(programFolders, "/"+strings.TrimSuffix(below, "/")):
+				return nil, fmt.Errorf("%s must be hidden from sandboxes, but they need the programs in it; "+
+					"give Holdco a data folder and a HOME elsewhere", path)
+			default:
+				hidden = append(hidden, keeper.Entry{Kind: keeper.Hidden, Path: filepath.Join(e.Path, below)})
+			}
+		}
+	}
+	return hidden, nil
+}
+
+// resolve follows the links in as much of a full path as exists.
+func resolve(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(resolve(parent), filepath.Base(path))
+	}
+	return path
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

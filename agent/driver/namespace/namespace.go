@@ -1,0 +1,102 @@
+// Package namespace runs sandboxes in Linux namespaces, under seccomp and cgroups, on the host's own
+// programs. It needs no root, no image and no helper program.
+//
+// Its sandboxes share the host's kernel, so a flaw in the kernel is a way out of them. It never claims
+// a limit that this host can't enforce.
+package namespace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"holdco/agent/driver"
+	"holdco/agent/keeper"
+	"holdco/api"
+	"holdco/internal/channel"
+)
+
+// InitCommand is the command of holdco-guest that is init in this driver's sandboxes.
+const InitCommand = "namespace-init"
+
+const (
+	name       = "namespace"
+	normalUser = 1000
+	// minMemory leaves room for init and a shell.
+	minMemory = 16 << 20
+)
+
+type namespaces struct{ config driver.Config }
+
+// New returns the driver.
+func New(c driver.Config) driver.Driver { return namespaces{c} }
+
+func (namespaces) Name() string { return name }
+
+func (d namespaces) Start(ctx context.Context, s driver.Spec) (driver.Instance, error) {
+	if s.Image != nil {
+		return nil, errors.New("the namespace driver runs only the host's programs; use `image: host`, or `isolation: vm` for a built image")
+	}
+	if memory := s.Profile.GetMemory(); memory > 0 && memory < minMemory {
+		return nil, fmt.Errorf("%s of memory is too little to start a sandbox in; give it %s or more",
+			humanize.IBytes(uint64(memory)), humanize.IBytes(minMemory))
+	}
+	user := normalUser
+	if slices.Contains(s.Profile.GetPermit(), "root") {
+		user = 0
+	}
+	root, err := d.layout(s)
+	if err != nil {
+		return nil, err
+	}
+	filter, err := seccompFilter()
+	if err != nil {
+		return nil, err
+	}
+	hold, err := keeper.Start(ctx, keeper.Spec{
+		Guest: d.config.Guest, Dir: s.Dir, Tied: d.config.Tied,
+		Args: []string{channel.GuestBinary, InitCommand}, Env: []string{"GOMAXPROCS=1"}, User: user, Init: true,
+		Seccomp: filter, Root: root, Limits: limits(s.Profile),
+	})
+	if err != nil {
+		return nil, err
+	}
+	return instance{hold}, nil
+}
+
+func limits(p *api.Profile) keeper.Limits {
+	l := keeper.Limits{CPUs: p.GetCpus(), Memory: p.GetMemory(), Scratch: p.GetDisk()}
+	if p.GetPids() > 0 {
+		l.Pids = p.GetPids() + channel.InitThreads
+	}
+	// Files are kept in memory. Were they to fill it, ending processes would free none, and init would go too.
+	if room := l.Memory - max(l.Memory/4, minMemory*3/4); l.Memory > 0 && (l.Scratch == 0 || l.Scratch > room) {
+		l.Scratch = room
+	}
+	return l
+}
+
+func (namespaces) Adopt(ctx context.Context, dir string) (driver.Instance, error) {
+	hold, err := keeper.Adopt(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	return instance{hold}, nil
+}
+
+func (namespaces) Destroy(ctx context.Context, dir string) error { return keeper.Destroy(ctx, dir) }
+
+type instance struct{ *keeper.Hold }
+
+// Channel need not wait for the boot: the socket is there before init is.
+func (i instance) Channel(ctx context.Context) (net.Conn, error) {
+	conn, err := i.Dial(ctx, keeper.ChannelSocket)
+	if ended := i.Err(); err != nil && ended != nil {
+		return nil, ended
+	}
+	return conn, err
+}

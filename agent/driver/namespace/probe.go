@@ -1,0 +1,94 @@
+package namespace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"holdco/agent/driver"
+	"holdco/agent/keeper"
+	"holdco/api"
+	"holdco/internal/channel"
+)
+
+const probeLimit = time.Minute
+
+// Probe starts a sandbox with every limit set, and runs the host's shell in it.
+func (d namespaces) Probe(ctx context.Context, _ *driver.Image) (*api.Driver, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, probeLimit,
+		fmt.Errorf("a trial sandbox did not answer within %s; see whether the host is overloaded", probeLimit))
+	defer cancel()
+	if d.config.Dir != "" {
+		if err := os.MkdirAll(d.config.Dir, 0o700); err != nil {
+			return nil, fmt.Errorf("making the driver's folder: %w; choose a data folder that this user can write", err)
+		}
+	}
+	dir, err := os.MkdirTemp(d.config.Dir, "probe-")
+	if err != nil {
+		return nil, fmt.Errorf("making a trial sandbox's folder: %w; choose a data folder that this user can write", err)
+	}
+	d.config.Tied = true
+	err = d.try(ctx, dir)
+	if err := errors.Join(err, d.Destroy(context.WithoutCancel(ctx), dir)); err != nil {
+		return nil, err
+	}
+	enforces := append(keeper.Enforces(), "disk")
+	if d.config.Log != nil && (!slices.Contains(enforces, "cpus") || !slices.Contains(enforces, "memory")) {
+		d.config.Log.Debug("the namespace driver lacks a cgroup for some limits; run as root, or in a systemd unit with Delegate=yes",
+			"enforces", enforces)
+	}
+	return &api.Driver{Name: name, Isolation: name, Enforces: enforces, Images: []string{"host"}}, nil
+}
+
+func (d namespaces) try(ctx context.Context, dir string) error {
+	box, err := d.Start(ctx, driver.Spec{ID: "probe", Dir: dir, Profile: &api.Profile{Cpus: 1, Memory: 128 << 20, Disk: 16 << 20, Pids: 64}})
+	if err != nil {
+		return err
+	}
+	defer box.Close()
+	err = exercise(ctx, box)
+	if err == nil {
+		return nil
+	}
+	// A sandbox that is dying has the better explanation.
+	select {
+	case <-box.Done():
+		return box.Err()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(time.Second):
+		return fmt.Errorf("a trial sandbox started, but does not work: %w", err)
+	}
+}
+
+func exercise(ctx context.Context, box driver.Instance) error {
+	tcp, dns, err := box.Sockets(ctx)
+	if err != nil {
+		return err
+	}
+	tcp.Close()
+	dns.Close()
+	conn, err := box.Channel(ctx)
+	if err != nil {
+		return err
+	}
+	client, err := channel.Connect(ctx, conn)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	if err := client.Setup(ctx, channel.Setup{Hostname: "probe"}); err != nil {
+		return err
+	}
+	var said strings.Builder
+	status, err := client.Run(ctx, channel.Command{Args: []string{"sh", "-c", ": > probe"}, Stderr: &said})
+	if err == nil && status != 0 {
+		return fmt.Errorf("the host's sh ended with status %d and %.300q; this driver needs the host's programs to be in /usr, /bin and /lib",
+			status, said.String())
+	}
+	return err
+}

@@ -1,0 +1,95 @@
+package namespace
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+
+	"golang.org/x/net/bpf"
+	"golang.org/x/sys/unix"
+)
+
+// Offsets in the kernel's seccomp_data. Arguments are read by their low half, on little-endian machines:
+// the kernel ignores the high half of each one that is checked here.
+const (
+	offsetNumber = 0
+	offsetArch   = 4
+	offsetArgs   = 16
+)
+
+const newNamespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
+	unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
+
+var (
+	allow = bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}
+	deny  = fail(unix.EPERM)
+)
+
+func fail(errno unix.Errno) bpf.Instruction {
+	return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(errno)}
+}
+
+// seccompProgram allows what it lists. Every other call, those of later kernels included, seems not to
+// exist, which programs know how to work around: that is how clone3, whose flags a filter can't read,
+// gives way to clone.
+func seccompProgram() []bpf.Instruction {
+	program := []bpf.Instruction{
+		// The calls of another architecture, such as 32-bit x86, have other numbers.
+		bpf.LoadAbsolute{Off: offsetArch, Size: 4},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: auditArch, SkipTrue: 1},
+		bpf.RetConstant{Val: unix.SECCOMP_RET_KILL_PROCESS},
+		bpf.LoadAbsolute{Off: offsetNumber, Size: 4},
+	}
+	on := func(call uint32, then ...bpf.Instruction) { program = append(program, when(call, then...)...) }
+	on(unix.SYS_IOCTL, slices.Concat(argument(1), when(unix.TIOCSTI, deny), when(unix.TIOCLINUX, deny), when(unix.TIOCSETD, deny), only(allow))...)
+	on(unix.SYS_CLONE, append(argument(0), bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: newNamespaces, SkipFalse: 1}, deny, allow)...)
+	on(unix.SYS_SOCKET, socketRule()...)
+	on(unix.SYS_SOCKETPAIR, slices.Concat(argument(0), when(unix.AF_UNIX, allow), only(fail(unix.EAFNOSUPPORT)))...)
+	// Asking is allowed, and so is the default.
+	on(unix.SYS_PERSONALITY, slices.Concat(argument(0), when(0xffffffff, allow), when(0, allow), only(deny))...)
+	for _, call := range slices.Concat(allowedCalls, archCalls) {
+		on(call, allow)
+	}
+	for _, call := range refusedCalls {
+		on(call, deny)
+	}
+	return append(program, fail(unix.ENOSYS))
+}
+
+// socketRule keeps out the families and protocols whose code is seldom used and often flawed, and vsock,
+// which no network namespace confines.
+func socketRule() []bpf.Instruction {
+	unsupported := only(fail(unix.EPROTONOSUPPORT))
+	// With no protocol, any type but these two would choose one such as SCTP.
+	const typeMask = 0xf
+	plain := slices.Concat(argument(1), only(bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: typeMask}),
+		when(unix.SOCK_STREAM, allow), when(unix.SOCK_DGRAM, allow), unsupported)
+	internet := slices.Concat(argument(2), when(0, plain...), when(unix.IPPROTO_TCP, allow), when(unix.IPPROTO_UDP, allow), unsupported)
+	return slices.Concat(argument(0),
+		when(unix.AF_UNIX, allow), when(unix.AF_INET, internet...), when(unix.AF_INET6, internet...),
+		when(unix.AF_NETLINK, slices.Concat(argument(2), when(unix.NETLINK_ROUTE, allow), unsupported)...),
+		only(fail(unix.EAFNOSUPPORT)))
+}
+
+// when runs then, which must return, if the value last loaded is the given one.
+func when(value uint32, then ...bpf.Instruction) []bpf.Instruction {
+	return append(only(bpf.JumpIf{Cond: bpf.JumpEqual, Val: value, SkipFalse: uint8(len(then))}), then...)
+}
+
+func argument(n uint32) []bpf.Instruction {
+	return only(bpf.LoadAbsolute{Off: offsetArgs + 8*n, Size: 4})
+}
+
+func only(i bpf.Instruction) []bpf.Instruction { return []bpf.Instruction{i} }
+
+func seccompFilter() ([]unix.SockFilter, error) {
+	raw, err := bpf.Assemble(seccompProgram())
+	if err != nil {
+		return nil, fmt.Errorf("assembling the seccomp filter for %s: %w", runtime.GOARCH, err)
+	}
+	filter := make([]unix.SockFilter, len(raw))
+	for i, r := range raw {
+		filter[i] = unix.SockFilter{Code: r.Op, Jt: r.Jt, Jf: r.Jf, K: r.K}
+	}
+	return filter, nil
+}
