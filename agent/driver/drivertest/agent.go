@@ -1,0 +1,118 @@
+package drivertest
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"holdco/agent/driver"
+	"holdco/api"
+)
+
+const (
+	// agentEnv holds an agentRole, in a run of the test binary that plays an agent.
+	agentEnv   = "HOLDCO_DRIVERTEST_AGENT"
+	agentReady = "the sandbox is ready"
+)
+
+type agentRole struct {
+	Config driver.Config
+	Dir    string
+}
+
+// actAsAgent starts a sandbox with a process waiting in it, and then waits to be killed.
+func actAsAgent(t *testing.T, s Subject, encoded string) {
+	var role agentRole
+	if err := json.Unmarshal([]byte(encoded), &role); err != nil {
+		t.Fatal(err)
+	}
+	b := &Bench{Driver: s.New(role.Config), subject: s}
+	box := b.startIn(t, role.Dir, &api.Profile{Permit: []string{"workspace-exec"}})
+	box.InstallHelper(t)
+	box.sockets(t)
+	box.Sh(t, "mkfifo ask reply; (word=remembered; cat ask; echo $word > reply) &")
+	fmt.Println(agentReady)
+	_, _ = io.Copy(io.Discard, os.Stdin)
+}
+
+// killAgent has another process start a sandbox, and kills that process's whole group, as a terminal would.
+func killAgent(t *testing.T, b *Bench, tied bool) (dir string) {
+	t.Helper()
+	role := agentRole{Config: b.Config, Dir: b.NewDir(t)}
+	role.Config.Tied = tied
+	encoded, err := json.Marshal(role)
+	if err != nil {
+		t.Fatal(err)
+	}
+	test := "^" + strings.ReplaceAll(regexp.QuoteMeta(b.test), "/", "$/^") + "$"
+	agent := exec.CommandContext(b.Context(t), "/proc/self/exe", "-test.run="+test)
+	agent.Env = append(os.Environ(), agentEnv+"="+string(encoded))
+	agent.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	_, inErr := agent.StdinPipe()
+	out, outErr := agent.StdoutPipe()
+	agent.Stderr = agent.Stdout
+	if err := errors.Join(inErr, outErr, agent.Start()); err != nil {
+		t.Fatal(err)
+	}
+	defer func() {
+		_ = syscall.Kill(-agent.Process.Pid, syscall.SIGKILL)
+		_ = agent.Wait() // reports the kill
+	}()
+	var said []string
+	for lines := bufio.NewScanner(out); lines.Scan(); said = append(said, lines.Text()) {
+		if lines.Text() == agentReady {
+			return role.Dir
+		}
+	}
+	t.Fatalf("the agent failed:\n%s", strings.Join(said, "\n"))
+	return ""
+}
+
+func adoptAfterKill(t *testing.T, b *Bench) {
+	dir := killAgent(t, b, false)
+	adopt := func() *Box {
+		instance, err := b.Driver.Adopt(b.Context(t), dir)
+		if err != nil {
+			t.Fatal("Adopt:", err)
+		}
+		return b.open(t, dir, instance)
+	}
+	released := adopt()
+	released.Client.Close()
+	released.Instance.Close()
+
+	box := adopt()
+	box.Expect(t, "echo > ask; cat reply", "remembered")
+	capture(t, box)
+	hostSocket(t, box)
+	b.destroyNow(t, dir)
+	nothingLeft(t, dir)
+	select {
+	case <-box.Instance.Done():
+	case <-b.Context(t).Done():
+		t.Fatal("the end of an adopted sandbox went unnoticed")
+	}
+	select {
+	case <-released.Instance.Done():
+		t.Error("Done was closed after Close")
+	default:
+	}
+}
+
+func tied(t *testing.T, b *Bench) {
+	dir := killAgent(t, b, true)
+	b.Eventually(t, "the sandbox follows its agent", func() bool {
+		_, err := os.Lstat(dir)
+		return errors.Is(err, fs.ErrNotExist) && len(processes(dir)) == 0
+	})
+	nothingLeft(t, dir)
+}

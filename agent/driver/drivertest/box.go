@@ -1,0 +1,140 @@
+package drivertest
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"holdco/agent/driver"
+	"holdco/api"
+	"holdco/internal/channel"
+)
+
+// HelperPath is where InstallHelper puts the test binary.
+const HelperPath = channel.Workspace + "/.helper"
+
+// Box is a running sandbox with an open channel.
+type Box struct {
+	*Bench
+	Dir      string
+	Instance driver.Instance
+	Client   *channel.Client
+}
+
+// NewDir names a sandbox's folder, with a path too long for a socket, and destroys it when t ends.
+func (b *Bench) NewDir(t *testing.T) string {
+	dir := filepath.Join(t.TempDir(), strings.Repeat("long ", 24)+"name")
+	t.Cleanup(func() {
+		if err := b.Driver.Destroy(context.Background(), dir); err != nil {
+			t.Error("Destroy:", err)
+		}
+	})
+	return dir
+}
+
+func (b *Bench) spec(dir string, p *api.Profile) driver.Spec {
+	return driver.Spec{ID: "conformance", Dir: dir, Profile: p, Image: b.subject.Image}
+}
+
+// Start starts a sandbox that lasts as long as t, under a context that ends at once.
+func (b *Bench) Start(t *testing.T, p *api.Profile) *Box {
+	t.Helper()
+	return b.startIn(t, b.NewDir(t), p)
+}
+
+func (b *Bench) startIn(t *testing.T, dir string, p *api.Profile) *Box {
+	t.Helper()
+	ctx, cancel := context.WithCancel(b.Context(t))
+	defer cancel()
+	instance, err := b.Driver.Start(ctx, b.spec(dir, p))
+	if err != nil {
+		t.Fatal("Start:", err)
+	}
+	cancel()
+	return b.open(t, dir, instance)
+}
+
+func (b *Bench) open(t *testing.T, dir string, instance driver.Instance) *Box {
+	t.Helper()
+	t.Cleanup(func() { instance.Close() })
+	box := &Box{Bench: b, Dir: dir, Instance: instance}
+	box.Client = box.connect(t)
+	return box
+}
+
+func (b *Box) connect(t *testing.T) *channel.Client {
+	t.Helper()
+	conn, err := b.Instance.Channel(b.Context(t))
+	if err != nil {
+		t.Fatal("Channel:", err)
+	}
+	client, err := channel.Connect(b.Context(t), conn)
+	if err != nil {
+		t.Fatal(err, "\n", b.Instance.Err())
+	}
+	t.Cleanup(func() { client.Close() })
+	return client
+}
+
+// Exec returns a command's status, and its output and errors together.
+func (b *Box) Exec(t *testing.T, cmd channel.Command) (int, string) {
+	t.Helper()
+	var out strings.Builder
+	cmd.Stdout, cmd.Stderr = &out, &out
+	status, err := b.Client.Run(b.Context(t), cmd)
+	if err != nil {
+		t.Fatalf("running %q: %v\n%s\n%v", cmd.Args, err, &out, b.Instance.Err())
+	}
+	return status, strings.TrimSpace(out.String())
+}
+
+// Try is Exec for a line of shell.
+func (b *Box) Try(t *testing.T, script string) (int, string) {
+	t.Helper()
+	return b.Exec(t, shell(script))
+}
+
+// Sh returns the output of a line of shell that must succeed.
+func (b *Box) Sh(t *testing.T, script string) string {
+	t.Helper()
+	status, out := b.Try(t, script)
+	if status != 0 {
+		t.Fatalf("%s\nended with status %d: %s", script, status, out)
+	}
+	return out
+}
+
+// Expect checks the output of a line of shell that must succeed.
+func (b *Box) Expect(t *testing.T, script, want string) {
+	t.Helper()
+	if got := b.Sh(t, script); got != want {
+		t.Errorf("%s\nprinted %q, want %q", script, got, want)
+	}
+}
+
+// Refuses checks that a line of shell fails, and says why.
+func (b *Box) Refuses(t *testing.T, script, why string) {
+	t.Helper()
+	if status, out := b.Try(t, script); status == 0 || !strings.Contains(strings.ToLower(out), strings.ToLower(why)) {
+		t.Errorf("%s\nended with status %d and %q, want a failure with %q", script, status, out, why)
+	}
+}
+
+// InstallHelper copies the test binary to HelperPath. The profile must permit workspace-exec.
+func (b *Box) InstallHelper(t *testing.T) {
+	t.Helper()
+	self, err := os.Open("/proc/self/exe")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer self.Close()
+	if err := b.Client.WriteFile(b.Context(t), HelperPath, 0o755, self); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func shell(script string) channel.Command {
+	return channel.Command{Args: []string{"sh", "-c", script}}
+}

@@ -1,0 +1,109 @@
+// Package drivertest is the conformance suite that every driver passes. It uses a driver as an agent
+// does, and never looks at how the driver works.
+//
+// The test binary plays two more parts: an agent that gets killed, and a program in the sandbox. Every
+// address that it dials is the test's own, or lies in a sandbox's network, which has no way out.
+package drivertest
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"holdco/agent/driver"
+	"holdco/api"
+	"holdco/internal/testbin"
+)
+
+// Subject is a driver to be tested.
+type Subject struct {
+	New func(driver.Config) driver.Driver
+	// Image is nil for the host's own programs. It needs sh, coreutils and git.
+	Image *driver.Image
+	// Patience is how long any one step may take before it counts as hung. It defaults to two minutes.
+	Patience time.Duration
+}
+
+// Run runs the suite. Call it once in a test, which it runs again in other processes.
+func Run(t *testing.T, s Subject) {
+	if role := os.Getenv(agentEnv); role != "" {
+		actAsAgent(t, s, role)
+		return
+	}
+	b := NewBench(t, s)
+	report, err := b.Driver.Probe(b.Context(t), s.Image)
+	if err != nil {
+		t.Fatal("Probe:", err)
+	}
+	if report.GetName() != b.Driver.Name() || report.GetIsolation() == "" || len(report.GetImages()) == 0 {
+		t.Errorf("Probe's report is incomplete: %v", report)
+	}
+	t.Run("Sandbox", func(t *testing.T) {
+		box := b.Start(t, &api.Profile{Permit: []string{"workspace-exec"}})
+		box.InstallHelper(t)
+		for _, c := range slices.Concat(commandCases, fileCases, linkCases) {
+			t.Run(c.name, func(t *testing.T) { c.run(t, box) })
+		}
+	})
+	for _, c := range lifeCases {
+		t.Run(c.name, func(t *testing.T) { c.run(t, b) })
+	}
+	for _, c := range limitCases {
+		t.Run("Limit/"+c.name, func(t *testing.T) {
+			if !slices.Contains(report.GetEnforces(), c.name) {
+				t.Skip("the driver declares that it can't enforce this here")
+			}
+			c.run(t, b)
+		})
+	}
+}
+
+type boxCase struct {
+	name string
+	run  func(*testing.T, *Box)
+}
+
+type benchCase struct {
+	name string
+	run  func(*testing.T, *Bench)
+}
+
+// Bench starts sandboxes for tests, those of one driver alone too.
+type Bench struct {
+	Driver driver.Driver
+	Config driver.Config
+
+	subject Subject
+	test    string
+}
+
+// NewBench makes the driver, with a cache that lasts as long as t.
+func NewBench(t *testing.T, s Subject) *Bench {
+	t.Helper()
+	config := driver.Config{Guest: testbin.Guest(t), Dir: filepath.Join(t.TempDir(), "cache"), Tied: true}
+	return &Bench{Driver: s.New(config), Config: config, subject: s, test: t.Name()}
+}
+
+// Context ends when patience does.
+func (b *Bench) Context(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(b.subject.Patience, 2*time.Minute))
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// Eventually waits for something that sends no word when it happens.
+func (b *Bench) Eventually(t *testing.T, what string, happened func() bool) {
+	t.Helper()
+	ctx := b.Context(t)
+	for !happened() {
+		select {
+		case <-ctx.Done():
+			t.Fatal("gave up waiting until " + what)
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package drivertest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"holdco/agent/driver"
+	"holdco/api"
+)
+
+var lifeCases = []benchCase{
+	{"Destroy", destroy},
+	{"Apart", apart},
+	{"Root", root},
+	{"CancelledStart", cancelledStart},
+	{"AdoptAfterKill", adoptAfterKill},
+	{"Tied", tied},
+}
+
+// processes lists the command lines on the host that hold text.
+func processes(text string) []string {
+	var found []string
+	paths, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+	for _, path := range paths {
+		if line, _ := os.ReadFile(path); bytes.Contains(line, []byte(text)) {
+			found = append(found, fmt.Sprintf("%s: %q", path, line))
+		}
+	}
+	return found
+}
+
+// nothingLeft looks for a sandbox by its folder, and by the marks that its processes carry.
+func nothingLeft(t *testing.T, dir string, marks ...string) {
+	t.Helper()
+	if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("the folder is still there: %v", err)
+	}
+	for _, mark := range append(marks, dir) {
+		if found := processes(mark); len(found) > 0 {
+			t.Errorf("processes are left: %v", found)
+		}
+	}
+	if mounts, _ := os.ReadFile("/proc/self/mountinfo"); bytes.Contains(mounts, []byte(strings.ReplaceAll(dir, " ", `\040`))) {
+		t.Errorf("mounts are left:\n%s", mounts)
+	}
+}
+
+func (b *Bench) destroyNow(t *testing.T, dir string) {
+	t.Helper()
+	if err := b.Driver.Destroy(b.Context(t), dir); err != nil {
+		t.Fatal("Destroy:", err)
+	}
+}
+
+func destroy(t *testing.T, b *Bench) {
+	box := b.Start(t, &api.Profile{})
+	mark := fmt.Sprintf("9999.%d", rand.Uint32())
+	box.Sh(t, "mkdir closed; touch closed/file; chmod 0 closed; trap '' TERM HUP; sleep "+mark+" &")
+	if _, err := b.Driver.Start(b.Context(t), b.spec(box.Dir, &api.Profile{})); err == nil {
+		t.Error("a second sandbox started in the same folder")
+	}
+	box.Sh(t, "test -d closed")
+	if err := box.Instance.Err(); err != nil {
+		t.Error("a running sandbox has the error", err)
+	}
+	b.destroyNow(t, box.Dir)
+	nothingLeft(t, box.Dir, mark)
+	for _, done := range []<-chan struct{}{box.Instance.Done(), box.Client.Done()} {
+		select {
+		case <-done:
+		case <-b.Context(t).Done():
+			t.Fatal("the end of the sandbox went unnoticed")
+		}
+	}
+	if box.Instance.Err() == nil {
+		t.Error("a destroyed sandbox has no error")
+	}
+	if _, err := box.Instance.Channel(b.Context(t)); err == nil {
+		t.Error("a destroyed sandbox gave a channel")
+	}
+	b.destroyNow(t, box.Dir)
+	for _, dir := range []string{box.Dir, t.TempDir()} {
+		if _, err := b.Driver.Adopt(b.Context(t), dir); !errors.Is(err, driver.ErrGone) {
+			t.Errorf("Adopt gave %v, want ErrGone", err)
+		}
+	}
+}
+
+func apart(t *testing.T, b *Bench) {
+	t.Setenv("HOLDCO_TEST_PRIVATE", "of the host")
+	private := filepath.Join(t.TempDir(), "private")
+	if err := os.WriteFile(private, nil, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	one, other := b.Start(t, &api.Profile{}), b.Start(t, &api.Profile{})
+	one.Sh(t, "touch mine ~/mine /tmp/mine; sleep 98765 &")
+	other.Expect(t, "find /workspace ~ /tmp -name mine; grep -ls '9876[5]' /proc/[0-9]*/cmdline; echo ${HOLDCO_TEST_PRIVATE-unset}", "unset")
+	other.Refuses(t, "cat '"+private+"'", "no such file")
+	b.destroyNow(t, one.Dir)
+	other.Expect(t, "echo still here", "still here")
+}
+
+func root(t *testing.T, b *Bench) {
+	b.Start(t, &api.Profile{Permit: []string{"root"}}).Expect(t, "touch a ~/a; id -u", "0")
+}
+
+func cancelledStart(t *testing.T, b *Bench) {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	dir := b.NewDir(t)
+	if _, err := b.Driver.Start(ctx, b.spec(dir, &api.Profile{})); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v, want the context's error", err)
+	}
+	nothingLeft(t, dir)
+}

@@ -1,0 +1,62 @@
+package drivertest
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+
+	"holdco/api"
+)
+
+// limitCases are named as api.Driver.Enforces names them. Each asks for a few times its limit and no more,
+// so that a driver that fails does the host no harm.
+var limitCases = []benchCase{
+	{"disk", diskLimit},
+	{"memory", memoryLimit},
+	{"pids", pidsLimit},
+	{"cpus", cpuLimit},
+}
+
+func diskLimit(t *testing.T, b *Bench) {
+	box := b.Start(t, &api.Profile{Disk: 32 << 20})
+	box.Sh(t, "head -c 12M /dev/zero > ~/part")
+	box.Refuses(t, "head -c 24M /dev/zero > rest", "no space left")
+	box.Expect(t, "rm rest ~/part; echo room > again; cat again", "room")
+}
+
+func memoryLimit(t *testing.T, b *Bench) {
+	box := b.Start(t, &api.Profile{Memory: 192 << 20})
+	const hog = "dd if=/dev/zero of=/dev/null count=1 iflag=fullblock bs="
+	box.Sh(t, hog+"16M")
+	box.Refuses(t, hog+"400M", "")
+	box.Expect(t, "echo alive", "alive")
+}
+
+func pidsLimit(t *testing.T, b *Bench) {
+	const limit = 24
+	box := b.Start(t, &api.Profile{Pids: limit})
+	// The shell gives up at the first process that it can't start.
+	out := box.Sh(t, `(i=0; while [ $i -lt 100 ]; do sleep 9999 & i=$((i+1)); echo $i > count; done) 2>/dev/null
+		read started < count; echo $started`)
+	if started, err := strconv.Atoi(out); err != nil || started < limit-4 || started > limit+16 {
+		t.Errorf("%q processes started under a limit of %d", out, limit)
+	}
+	box.Sh(t, "kill -KILL -1")
+	box.Expect(t, "echo alive", "alive")
+}
+
+// cpuLimit bounds the share from above only, which holds however busy the host is. A VM's own accounts
+// can't show it, since they count the time in which the VM was held back.
+func cpuLimit(t *testing.T, b *Bench) {
+	if b.subject.Image != nil {
+		b.Start(t, &api.Profile{Cpus: 1}).Expect(t, "nproc", "1")
+		return
+	}
+	box := b.Start(t, &api.Profile{Cpus: 0.1})
+	out := box.Sh(t, `read from _ < /proc/uptime; (while :; do :; done) & sleep 1
+		ticks=$(cut -d' ' -f14 /proc/$!/stat); read to _ < /proc/uptime; kill $!; echo $ticks $from $to`)
+	var ticks, from, to float64
+	if _, err := fmt.Sscan(out, &ticks, &from, &to); err != nil || ticks/100 > 0.2*(to-from) {
+		t.Errorf("a loop used %v s in %.2f s under a limit of 0.1 CPUs (%q)", ticks/100, to-from, out)
+	}
+}

@@ -1,0 +1,156 @@
+package drivertest
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/binary"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"testing"
+
+	"github.com/miekg/dns"
+	"golang.org/x/sys/unix"
+
+	"holdco/internal/channel"
+	"holdco/internal/guestnet"
+)
+
+var linkCases = []boxCase{
+	{"HostSocket", hostSocket},
+	{"Capture", capture},
+	{"NothingElseLeaves", nothingElseLeaves},
+	{"NameAndCertificate", nameAndCertificate},
+}
+
+const sayCommand = HelperPath + " say "
+
+// answer replies to each connection with its first words and what describe says of it.
+func answer(l net.Listener, describe func(net.Conn) string) {
+	for {
+		conn, err := l.Accept()
+		if err != nil {
+			return
+		}
+		heard := make([]byte, 512)
+		n, _ := conn.Read(heard)
+		fmt.Fprintf(conn, "%s %s", heard[:n], describe(conn))
+		conn.Close()
+	}
+}
+
+func hostSocket(t *testing.T, b *Box) {
+	l := b.Client.Listener()
+	defer l.Close()
+	go answer(l, func(net.Conn) string { return "host" })
+	b.Expect(t, sayCommand+"unix "+channel.HostSocket+" hello", "hello host")
+}
+
+func (b *Box) sockets(t *testing.T) (net.Listener, net.PacketConn) {
+	t.Helper()
+	tcp, udp, err := b.Instance.Sockets(b.Context(t))
+	if err != nil {
+		t.Fatal("Sockets:", err)
+	}
+	t.Cleanup(func() { tcp.Close(); udp.Close() })
+	return tcp, udp
+}
+
+func originalDestination(conn net.Conn) string {
+	raw, err := conn.(*net.TCPConn).SyscallConn()
+	if err != nil {
+		return err.Error()
+	}
+	var said string
+	if err := raw.Control(func(fd uintptr) {
+		// This option's value has the size of a sockaddr_in.
+		addr, err := unix.GetsockoptIPv6Mreq(int(fd), unix.SOL_IP, unix.SO_ORIGINAL_DST)
+		if err != nil {
+			said = err.Error()
+			return
+		}
+		said = netip.AddrPortFrom(netip.AddrFrom4([4]byte(addr.Multiaddr[4:8])), binary.BigEndian.Uint16(addr.Multiaddr[2:])).String()
+	}); err != nil {
+		return err.Error()
+	}
+	return said
+}
+
+func capture(t *testing.T, b *Box) {
+	// Closing one pair must not spoil the next.
+	tcp, udp := b.sockets(t)
+	tcp.Close()
+	udp.Close()
+	tcp, udp = b.sockets(t)
+	go answer(tcp, originalDestination)
+	gateway := guestnet.Gateway.String()
+	for _, to := range []string{"192.0.2.7:443", "198.51.100.1:65535", gateway + ":53", guestnet.Services.Addr().Next().String() + ":80"} {
+		b.Expect(t, sayCommand+"tcp "+to+" to", "to "+to)
+	}
+	go func() {
+		heard := make([]byte, 512)
+		for {
+			n, from, err := udp.ReadFrom(heard)
+			if err != nil {
+				return
+			}
+			_, _ = udp.WriteTo(append(heard[:n], " answered"...), from) // the guest's side notices
+		}
+	}()
+	for _, to := range []string{gateway + ":53", "192.0.2.53:53"} {
+		b.Expect(t, sayCommand+"udp "+to+" query", "query answered")
+	}
+}
+
+func nothingElseLeaves(t *testing.T, b *Box) {
+	b.Refuses(t, sayCommand+"udp 192.0.2.7:443 x", "refused")
+	b.Refuses(t, sayCommand+"tcp [2001:db8::1]:80 x", "dial tcp")
+	for network, address := range map[string]string{"tcp": "127.0.0.1:0", "unix": fmt.Sprint("@holdco-test-", unix.Getpid())} {
+		l, err := new(net.ListenConfig).Listen(context.Background(), network, address)
+		if err != nil {
+			t.Fatal(err)
+		}
+		go answer(l, func(net.Conn) string { return "reached" })
+		b.Refuses(t, sayCommand+network+" "+l.Addr().String()+" x", "refused")
+		l.Close()
+	}
+}
+
+// nameAndCertificate has an ordinary program find a name and trust a certificate with no flags.
+func nameAndCertificate(t *testing.T, b *Box) {
+	tcp, udp := b.sockets(t)
+	resolver := &dns.Server{PacketConn: udp, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) {
+		reply := new(dns.Msg).SetReply(query)
+		if q := query.Question[0]; q.Qtype == dns.TypeA {
+			reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: q.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: net.IPv4(192, 0, 2, 9)}}
+		}
+		_ = w.WriteMsg(reply) // the guest's side notices
+	})}
+	go func() { _ = resolver.ActivateAndServe() }() // ends with its socket
+	const ref = "1111111111111111111111111111111111111111\trefs/heads/main"
+	site := &httptest.Server{Listener: tcp, TLS: &tls.Config{}, Config: &http.Server{
+		ErrorLog: log.New(io.Discard, "", 0),
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path != "/repo/info/refs" {
+				http.NotFound(w, r)
+				return
+			}
+			fmt.Fprintln(w, ref)
+		}),
+	}}
+	site.StartTLS()
+	defer site.Close()
+	// httptest's certificate is for this name, which the resolver above answers.
+	const list = "git ls-remote https://example.com/repo"
+	b.Refuses(t, list, "certificate")
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: site.Certificate().Raw})
+	if err := b.Client.Setup(b.Context(t), channel.Setup{CA: ca}); err != nil {
+		t.Fatal(err)
+	}
+	b.Expect(t, list, ref)
+}
