@@ -1,21 +1,125 @@
 package netguard
 
 import (
+	"context"
 	"errors"
 	"net"
+	"net/http"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"holdco/internal/pipe"
+	"holdco/policy"
 )
 
 // Link is the network of one sandbox.
 type Link struct {
-	tcp net.Listener
-	dns net.PacketConn
+	guard *Guard
+	hooks Hooks
+	tcp   net.Listener
+	dns   net.PacketConn
+
+	ctx    context.Context // ends at Close
+	cancel context.CancelFunc
+	tasks  sync.WaitGroup
+	close  func() error
+
+	web         *http.Server
+	intercepted *pipe.Listener
+	record      *recorder
+	names       *nameTable
+	transcript  *transcript
+
+	connections, requests, lookups, modelRequests, modelBytes quota
+	connectRate, lookupRate, modelRate                        *rate.Limiter
+
+	// mu makes one step of judging something and listing it, so that no Update can come between.
+	mu      sync.Mutex
+	regime  atomic.Pointer[regime] // stored under mu
+	permits map[*permit]struct{}
+	expiry  *time.Timer
 }
 
-// Attach takes over a sandbox's sockets.
-func (g *Guard) Attach(tcp net.Listener, dns net.PacketConn, h Hooks) *Link { return &Link{tcp, dns} }
+// Attach takes over a sandbox's sockets. The link denies everything until Update is called.
+func (g *Guard) Attach(tcp net.Listener, dns net.PacketConn, h Hooks) *Link {
+	lim := g.limits
+	l := &Link{
+		guard: g, hooks: h, tcp: tcp, dns: dns,
+		intercepted: pipe.NewListener(tcp.Addr()), record: newRecorder(g, h), names: newNameTable(g.config.Resolve),
+		connections: quota{limit: lim.connections}, requests: quota{limit: lim.requests}, lookups: quota{limit: lim.lookups},
+		modelRequests: quota{limit: lim.modelRequests}, modelBytes: quota{limit: lim.modelBytes},
+		connectRate: lim.connectRate.limiter(), lookupRate: lim.lookupRate.limiter(), modelRate: lim.modelRate.limiter(),
+		permits: map[*permit]struct{}{},
+	}
+	l.ctx, l.cancel = context.WithCancel(context.Background())
+	l.close, l.web, l.transcript = sync.OnceValue(l.shutDown), l.newWebServer(), newTranscript(l.record, lim.transcriptRate)
+	l.Update(Settings{})
+	l.tasks.Go(l.accept)
+	l.tasks.Go(l.serveUDP)
+	l.tasks.Go(func() { _ = l.web.Serve(l.intercepted) })
+	return l
+}
 
-// Update puts settings in force.
-func (l *Link) Update(Settings) {}
+// Update puts settings in force. When it returns, the connections that they forbid are closed.
+func (l *Link) Update(s Settings) {
+	l.review(newRegime(s, l.guard.config.Private, l.guard.config.Log))
+}
 
-// Close closes the link's sockets.
-func (l *Link) Close() error { return errors.Join(l.tcp.Close(), l.dns.Close()) }
+// Rejected records a packet that capture turned back, because netguard relays nothing of its kind.
+func (l *Link) Rejected(protocol string, to netip.AddrPort) {
+	l.record.decision("net", policy.Refuse("protocol", "only TCP over IPv4, and DNS, leave a sandbox"), detail{
+		"protocol": protocol, "host": to.Addr().String(), "address": to.Addr().String(), "port": int(to.Port()),
+	})
+}
+
+// Close closes the link's sockets and connections, and waits for the hooks that are running, so
+// a hook must not call it. Each model request is settled by the time it returns.
+func (l *Link) Close() error { return l.close() }
+
+func (l *Link) shutDown() error {
+	l.cancel()
+	err := errors.Join(l.tcp.Close(), l.dns.Close(), l.intercepted.Close())
+	l.tasks.Wait()
+	l.Update(Settings{}) // forgets the secrets and stops the timer
+	l.record.close()
+	return err
+}
+
+func (l *Link) accept() {
+	for {
+		conn, err := l.tcp.Accept()
+		switch {
+		case err != nil:
+			if !l.survives(err) {
+				return
+			}
+		case !l.connectRate.Allow() || !l.connections.take(1):
+			l.record.drop("connections")
+			reset(conn)
+		default:
+			l.tasks.Go(func() {
+				defer l.connections.give(1)
+				l.serve(conn)
+			})
+		}
+	}
+}
+
+// survives pauses after a socket's error, such as the host running out of descriptors, and
+// reports whether to go on.
+func (l *Link) survives(err error) bool {
+	if errors.Is(err, net.ErrClosed) || l.ctx.Err() != nil {
+		return false
+	}
+	l.guard.config.Log.Warn("netguard can't read from a sandbox", "error", err)
+	select {
+	case <-l.ctx.Done():
+		return false
+	case <-time.After(250 * time.Millisecond):
+		return true
+	}
+}

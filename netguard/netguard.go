@@ -10,6 +10,7 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -31,11 +32,17 @@ type Config struct {
 
 	// Proxy is an HTTP proxy through which to reach every public address.
 	Proxy *url.URL
+	// Private lists the closed ranges that the operator lets rules open. It takes the place of
+	// any that a link's policy was compiled with.
+	Private []netip.Prefix
 }
 
 // Guard serves the links of one host.
 type Guard struct {
-	Config
+	config  Config
+	limits  limits
+	metrics *metrics
+	own     ownAddresses
 }
 
 // New returns a Guard with no links.
@@ -43,5 +50,21 @@ func New(c Config) (*Guard, error) {
 	if c.CA == nil {
 		return nil, errors.New("netguard needs a CA")
 	}
-	return &Guard{c}, nil
+	if p := c.Proxy; p != nil && (p.Scheme != "http" && p.Scheme != "https" || p.Hostname() == "") {
+		return nil, fmt.Errorf("%q is not a proxy's URL; write it like http://proxy.example.com:3128", p.Redacted())
+	}
+	if c.Log == nil {
+		c.Log = slog.New(slog.DiscardHandler)
+	}
+	if c.Resolve == nil {
+		c.Resolve = systemResolve
+	}
+	if c.Dial == nil {
+		c.Dial = systemDial
+	}
+	m, err := newMetrics(c.Metrics)
+	if err != nil {
+		return nil, fmt.Errorf("netguard's metrics: %w", err)
+	}
+	return &Guard{config: c, limits: defaultLimits, metrics: m, own: ownAddresses{list: net.InterfaceAddrs}}, nil
 }

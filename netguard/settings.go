@@ -1,6 +1,17 @@
 package netguard
 
 import (
+	"cmp"
+	"fmt"
+	"hash/crc32"
+	"log/slog"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"holdco/internal/guestnet"
 	"holdco/policy"
 )
 
@@ -9,19 +20,123 @@ type Settings struct {
 	Policy  *policy.Policy
 	Secrets []Secret
 	Routes  []Route
-	// Models lists the hosts that are model APIs.
+	// Models lists the model APIs, as HOST or HOST:PORT. Listing one doesn't allow it.
 	Models []string
+	// HowToAsk is the sentence that ends a refusal which a new rule could lift.
+	HowToAsk string
 }
 
 // Secret is a value that the guest knows only by its placeholder.
 type Secret struct {
 	Name, Placeholder string
 	Value             string `json:"-"`
-	Hosts             []string
+	// Hosts are where the value may go, each as HOST, HOST:PORT or *.NAME.
+	Hosts []string
 }
 
-// Route is a service that is reached through Hooks.Route, by a name under .internal.
+// Format prints the name alone, whatever the verb.
+func (s Secret) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "secret %s", s.Name) }
+
+// Route is a service that is reached through Hooks.Route, by a name under .internal. Rules judge it
+// by that name, like any other host.
 type Route struct {
 	Name string
 	Port int
+}
+
+// regime is Settings in canonical form. It never changes; Update makes another.
+type regime struct {
+	policy   *policy.Policy
+	secrets  []boundSecret
+	models   []endpoint
+	routes   map[Route]bool
+	services map[string]netip.Addr
+	names    map[netip.Addr]string // the inverse of services
+	howToAsk string
+}
+
+func newRegime(s Settings, private []netip.Prefix, log *slog.Logger) *regime {
+	r := &regime{
+		policy: s.Policy.WithPrivate(private), models: parseEndpoints(s.Models, log),
+		routes: map[Route]bool{}, services: map[string]netip.Addr{}, names: map[netip.Addr]string{},
+		howToAsk: cmp.Or(s.HowToAsk, "To get access, ask the operator for a rule that allows it."),
+	}
+	for _, secret := range s.Secrets {
+		if secret.Placeholder != "" {
+			// A value read from a terminal or a file ends in a line end, which no header may hold.
+			secret.Value = strings.TrimSpace(secret.Value)
+			r.secrets = append(r.secrets, boundSecret{secret, parseEndpoints(secret.Hosts, log)})
+		}
+	}
+	// One placeholder may begin with another.
+	slices.SortStableFunc(r.secrets, func(a, b boundSecret) int { return len(b.Placeholder) - len(a.Placeholder) })
+	for _, route := range slices.SortedFunc(slices.Values(s.Routes), func(a, b Route) int { return cmp.Compare(a.Name, b.Name) }) {
+		name, err := policy.CanonicalHost(route.Name)
+		if err == nil && r.place(name) {
+			r.routes[Route{name, route.Port}] = true
+		} else {
+			log.Warn("leaving out a route", "name", route.Name, "error", err)
+		}
+	}
+	return r
+}
+
+// place gives a routed name an address. That comes from a hash of the name, so that what a guest
+// has cached stays true when the agent restarts.
+func (r *regime) place(name string) bool {
+	size := uint32(1)<<(32-guestnet.Services.Bits()) - 2
+	hash := crc32.ChecksumIEEE([]byte(name)) % size
+	for i := range size {
+		b, n := guestnet.Services.Addr().As4(), (hash+i)%size+1
+		addr := netip.AddrFrom4([4]byte{b[0], b[1], b[2] | byte(n>>8), byte(n)})
+		if holder, taken := r.names[addr]; !taken || holder == name {
+			r.names[addr], r.services[name] = name, addr
+			return true
+		}
+	}
+	return false
+}
+
+// endpoint is a host, or all the names below it, on one port or, with port 0, on any.
+type endpoint struct {
+	host  string
+	below bool
+	port  int
+}
+
+func parseEndpoints(list []string, log *slog.Logger) (endpoints []endpoint) {
+	for _, text := range list {
+		e, err := parseEndpoint(text)
+		if err != nil {
+			log.Warn("leaving out a host", "error", err)
+			continue
+		}
+		endpoints = append(endpoints, e)
+	}
+	return endpoints
+}
+
+func parseEndpoint(text string) (e endpoint, err error) {
+	text, e.below = strings.CutPrefix(text, "*.")
+	e.host, e.port, err = splitHost(text)
+	return e, err
+}
+
+// splitHost reads HOST or HOST:PORT, and returns the canonical host and the port or 0.
+func splitHost(text string) (host string, port int, err error) {
+	if h, p, err := net.SplitHostPort(text); err == nil {
+		n, err := strconv.ParseUint(p, 10, 16)
+		if err != nil || n == 0 {
+			return "", 0, fmt.Errorf("%.80q has no valid port", text)
+		}
+		text, port = h, int(n)
+	}
+	host, err = policy.CanonicalHost(text)
+	return host, port, err
+}
+
+func covers(endpoints []endpoint, host string, port int) bool {
+	return slices.ContainsFunc(endpoints, func(e endpoint) bool {
+		return (e.port == 0 || e.port == port) && (!e.below && host == e.host || e.below && strings.HasSuffix(host, "."+e.host))
+	})
 }

@@ -28,7 +28,22 @@ func (p *Policy) Net(host string, port int, method, path string, now time.Time) 
 
 // Request is Net for a Target. path is escaped, as it is on the wire.
 func (p *Policy) Request(t Target, method, path string, now time.Time) Decision {
-	rules, fallback := p.candidates(t, now)
+	rules, fallback := p.candidates(t, now, everyRule)
+	return decide(rules, fallback, method, path)
+}
+
+// Grant is Request for what stays shut even where its host is open. Of the rules that allow, only
+// those count that name both the host, with no wildcard, and paths.
+func (p *Policy) Grant(t Target, method, path string, now time.Time) Decision {
+	rules, fallback := p.candidates(t, now, func(r *rule) bool {
+		return r.Action != Allow || len(r.paths) > 0 && (r.host.name != "" && !r.host.below || r.host.prefix.IsSingleIP())
+	})
+	return decide(rules, fallback, method, path)
+}
+
+func everyRule(*rule) bool { return true }
+
+func decide(rules []*rule, fallback Decision, method, path string) Decision {
 	var paths [2]string
 	if path != "" {
 		canonical, err := CanonicalPath(path)
@@ -66,7 +81,7 @@ func (r *rule) covers(method, path string, reading int) bool {
 // Connect decides on a connection before its requests are known. It allows one on which some
 // request might be allowed; perRequest then says that each must be put to Request.
 func (p *Policy) Connect(t Target, now time.Time) (d Decision, perRequest bool) {
-	rules, d := p.candidates(t, now)
+	rules, d := p.candidates(t, now, everyRule)
 	if n := len(rules); n > 0 && !rules[n-1].narrowed() {
 		d, rules = rules[n-1].Decision, rules[:n-1]
 	}
@@ -126,6 +141,9 @@ func (p *Policy) Closed(t Target) (d Decision, closed bool) {
 	return Decision{}, false
 }
 
+// Public reports whether t's address is open to rules without the operator listing it.
+func (t Target) Public() bool { return t.closedAs() == "" }
+
 func (t Target) closedAs() string {
 	if t.Own {
 		return "an address of this host"
@@ -135,7 +153,7 @@ func (t Target) closedAs() string {
 
 // candidates returns the rules that may decide on t, up to the first that covers every request,
 // and the decision for when none does.
-func (p *Policy) candidates(t Target, now time.Time) (rules []*rule, fallback Decision) {
+func (p *Policy) candidates(t Target, now time.Time, counts func(*rule) bool) (rules []*rule, fallback Decision) {
 	if d, closed := p.Closed(t); closed {
 		return nil, d
 	}
@@ -154,7 +172,7 @@ func (p *Policy) candidates(t Target, now time.Time) (rules []*rule, fallback De
 		fallback.Reason = t.Addr.String() + " is " + what + ", and no rule allows it by its address or range"
 	}
 	for _, r := range p.net.find(t) {
-		if !r.live(now) || what != "" && r.Action == Allow && r.host.prefix.Bits() <= 0 {
+		if !r.live(now) || !counts(r) || what != "" && r.Action == Allow && r.host.prefix.Bits() <= 0 {
 			continue
 		}
 		if rules = append(rules, r); !r.narrowed() {

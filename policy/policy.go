@@ -67,10 +67,7 @@ type Policy struct {
 
 // Compile checks and indexes layers, which are given in order of precedence.
 func Compile(layers []Layer, o Options) (*Policy, error) {
-	p := &Policy{ask: o.Ask}
-	for _, prefix := range o.Private {
-		p.private = append(p.private, canonicalPrefix(prefix))
-	}
+	p := (&Policy{ask: o.Ask}).WithPrivate(o.Private)
 	order := 0
 	for _, layer := range layers {
 		for i, in := range layer.Rules {
@@ -85,6 +82,19 @@ func Compile(layers []Layer, o Options) (*Policy, error) {
 	}
 	slices.SortFunc(p.expiries, time.Time.Compare)
 	return p, nil
+}
+
+// WithPrivate returns a policy with p's rules, and these ranges in place of Options.Private.
+func (p *Policy) WithPrivate(ranges []netip.Prefix) *Policy {
+	if p == nil {
+		return nil
+	}
+	q := *p
+	q.private = nil
+	for _, prefix := range ranges {
+		q.private = append(q.private, canonicalPrefix(prefix))
+	}
+	return &q
 }
 
 func (p *Policy) add(r *rule) {

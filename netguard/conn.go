@@ -1,0 +1,112 @@
+package netguard
+
+import (
+	"encoding/binary"
+	"errors"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// conn is either side of a flow. It can be read ahead of, and it counts what passes. Hiding the
+// socket's own methods also keeps io.Copy from splicing, which holds four more descriptors for
+// each idle connection.
+type conn struct {
+	net.Conn
+	flow    *flow
+	unread  []byte
+	in, out atomic.Int64
+	closed  func() // is called once
+	once    sync.Once
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	if len(c.unread) > 0 {
+		n := copy(p, c.unread)
+		if c.unread = c.unread[n:]; len(c.unread) == 0 {
+			c.unread = nil
+		}
+		return n, nil
+	}
+	n, err := c.Conn.Read(p)
+	c.in.Add(int64(n))
+	return n, err
+}
+
+func (c *conn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	c.out.Add(int64(n))
+	return n, err
+}
+
+// await reads ahead, and reports whether there are bytes to read.
+func (c *conn) await() bool {
+	if len(c.unread) == 0 {
+		buffer := make([]byte, 2048)
+		n, _ := c.Read(buffer)
+		c.unread = buffer[:n]
+	}
+	return len(c.unread) > 0
+}
+
+// readWithin limits reading to d from now, until the function that it returns is called.
+func (c *conn) readWithin(d time.Duration) (lift func()) {
+	_ = c.SetReadDeadline(time.Now().Add(d))
+	return func() { _ = c.SetReadDeadline(time.Time{}) }
+}
+
+func (c *conn) awaitFor(d time.Duration) bool {
+	defer c.readWithin(d)()
+	return c.await()
+}
+
+func (c *conn) CloseWrite() error {
+	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return c.Close()
+}
+
+func (c *conn) Close() error {
+	defer c.once.Do(c.closed)
+	return c.Conn.Close()
+}
+
+// reset closes a connection and discards what the kernel has yet to send on it.
+func reset(c net.Conn) {
+	if tcp, ok := c.(interface{ SetLinger(int) error }); ok {
+		_ = tcp.SetLinger(0)
+	}
+	c.Close()
+}
+
+// originalDestination returns where the guest was connecting to before capture redirected it.
+func originalDestination(c net.Conn) (netip.AddrPort, error) {
+	if known, ok := c.(interface{ OriginalDestination() netip.AddrPort }); ok {
+		return known.OriginalDestination(), nil
+	}
+	socket, ok := c.(syscall.Conn)
+	if !ok {
+		return netip.AddrPort{}, errors.New("the connection is not a socket")
+	}
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	// The option gives a sockaddr_in, for which x/sys has no getter. This one has room for it.
+	var value *unix.IPv6Mreq
+	var optionErr error
+	err = raw.Control(func(fd uintptr) {
+		value, optionErr = unix.GetsockoptIPv6Mreq(int(fd), unix.SOL_IP, unix.SO_ORIGINAL_DST)
+	})
+	if err = errors.Join(err, optionErr); err != nil {
+		return netip.AddrPort{}, err
+	}
+	sockaddr := value.Multiaddr
+	return netip.AddrPortFrom(netip.AddrFrom4([4]byte(sockaddr[4:8])), binary.BigEndian.Uint16(sockaddr[2:4])), nil
+}

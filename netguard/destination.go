@@ -1,0 +1,146 @@
+package netguard
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"slices"
+	"time"
+
+	"holdco/internal/guestnet"
+	"holdco/policy"
+)
+
+// destination is where the host will take a connection, which is not always where the guest sent it.
+type destination struct {
+	host   string // a canonical name or address
+	port   int
+	routed bool
+	// targets must all be allowed. Their addresses are the only ones that may be dialled.
+	targets []policy.Target
+}
+
+// connect decides on a connection to dest. perRequest says that it is allowed only if each of
+// its requests is judged.
+func (r *regime) connect(dest destination, now time.Time) (d policy.Decision, perRequest bool) {
+	perRequest = r.isModel(dest)
+	d = r.decide(dest, func(t policy.Target) policy.Decision {
+		d, narrowed := r.policy.Connect(t, now)
+		perRequest = perRequest || narrowed
+		return d
+	})
+	return d, perRequest
+}
+
+// decide returns the first refusal among dest's targets, or else the decision on the first.
+func (r *regime) decide(dest destination, on func(policy.Target) policy.Decision) policy.Decision {
+	if len(dest.targets) == 0 || dest.routed && !r.routes[Route{dest.host, dest.port}] {
+		return policy.Refuse("route", "no service at %s, port %d, is routed to this sandbox", dest.host, dest.port)
+	}
+	first := on(dest.targets[0])
+	for _, t := range dest.targets[1:] {
+		if d := on(t); first.Action == policy.Allow && d.Action != policy.Allow {
+			return d
+		}
+	}
+	return first
+}
+
+func (r *regime) isModel(dest destination) bool { return covers(r.models, dest.host, dest.port) }
+
+// aim finds the destination of a connection that was sent to an address, and that claims to be for
+// a host, or makes no claim. The error is that of resolving a name which is allowed.
+func (l *Link) aim(ctx context.Context, to netip.AddrPort, claim string) (dest destination, d policy.Decision, err error) {
+	r, port := l.regime.Load(), int(to.Port())
+	if guestnet.Services.Contains(to.Addr()) {
+		dest = destination{host: cmp.Or(r.names[to.Addr()], to.Addr().String()), port: port, routed: true}
+		dest.targets = []policy.Target{{Name: dest.host, Port: port}}
+		d, _ = r.connect(dest, time.Now())
+		return dest, d, nil
+	}
+	bare := l.guard.target("", to.Addr(), port)
+	if d, closed := r.policy.Closed(bare); closed {
+		return destination{host: cmp.Or(claim, to.Addr().String()), port: port}, d, nil
+	}
+	names := []string{claim}
+	if claim == "" {
+		names = l.names.namesOf(to.Addr())
+	}
+	if len(names) == 0 || isAddress(claim) {
+		dest = destination{host: to.Addr().String(), port: port, targets: []policy.Target{bare}}
+		d, _ = r.connect(dest, time.Now())
+	} else {
+		dest, d, err = l.aimAtName(ctx, r, names[0], bare)
+		for i := 1; i < len(names) && d.Action != policy.Allow; i++ {
+			if other, allowed, err := l.aimAtName(ctx, r, names[i], bare); allowed.Action == policy.Allow && err == nil {
+				dest, d = other, allowed
+			}
+		}
+	}
+	if d.Action == policy.Allow && err == nil {
+		if model := l.modelBehind(ctx, r, dest); model != "" {
+			d = policy.Refuse("model-name", "this is the model server %s; reach it by that name, so that its tokens are counted", model)
+		}
+	}
+	return dest, d, err
+}
+
+// aimAtName never pairs a rule for a name with the address that the guest chose, which is bare.
+// Either the host resolves the name, or that address is allowed by itself.
+func (l *Link) aimAtName(ctx context.Context, r *regime, name string, bare policy.Target) (destination, policy.Decision, error) {
+	dest, now := destination{host: name, port: bare.Port}, time.Now()
+	if r.services[name].IsValid() {
+		return dest, policy.Refuse("route", "%s is a routed service; use the address that DNS gives for it", name), nil
+	}
+	d, _ := r.policy.Connect(policy.Target{Name: name, Port: bare.Port}, now)
+	if d.Action != policy.Allow {
+		if byAddress, _ := r.policy.Connect(bare, now); byAddress.Action == policy.Allow {
+			named := bare
+			named.Name = name
+			dest.targets = []policy.Target{named, bare}
+			d, _ = r.connect(dest, now)
+		}
+		return dest, d, nil
+	}
+	addrs, err := l.names.resolve(ctx, name)
+	if err != nil {
+		return dest, d, err
+	}
+	for _, addr := range addrs {
+		t := l.guard.target(name, addr, bare.Port)
+		if verdict, _ := r.policy.Connect(t, now); verdict.Action != policy.Allow {
+			d = verdict
+		} else if addr == bare.Addr {
+			dest.targets = slices.Insert(dest.targets, 0, t)
+		} else {
+			dest.targets = append(dest.targets, t)
+		}
+	}
+	if len(dest.targets) > 0 {
+		d, _ = r.connect(dest, now)
+	}
+	return dest, d, nil
+}
+
+// modelBehind returns the model server that dest is another spelling of. A private server is opened
+// by a rule for its address and needs no key, so nothing else keeps a guest from using it unmetered.
+func (l *Link) modelBehind(ctx context.Context, r *regime, dest destination) string {
+	if r.isModel(dest) || !slices.ContainsFunc(dest.targets, func(t policy.Target) bool { return !t.Public() }) {
+		return ""
+	}
+	for _, model := range r.models {
+		if model.below || model.port != 0 && model.port != dest.port || r.services[model.host].IsValid() {
+			continue
+		}
+		var addrs []netip.Addr
+		if addr, err := netip.ParseAddr(model.host); err == nil {
+			addrs = append(addrs, addr)
+		} else {
+			addrs, _ = l.names.resolve(ctx, model.host)
+		}
+		if slices.ContainsFunc(dest.targets, func(t policy.Target) bool { return slices.Contains(addrs, t.Addr) }) {
+			return model.host
+		}
+	}
+	return ""
+}

@@ -1,0 +1,174 @@
+package netguard
+
+import (
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"holdco/policy"
+)
+
+const (
+	dnsPort    = 53
+	maxUDPSize = 1232
+)
+
+func (l *Link) serveUDP() {
+	buffer := make([]byte, maxUDPSize)
+	for {
+		n, from, err := l.dns.ReadFrom(buffer)
+		if err != nil {
+			if !l.survives(err) {
+				return
+			}
+			continue
+		}
+		if !l.startLookup() {
+			continue
+		}
+		packet := slices.Clone(buffer[:n])
+		l.tasks.Go(func() {
+			defer l.lookups.give(1)
+			if reply := l.answerPacket(packet, true); reply != nil {
+				_, _ = l.dns.WriteTo(reply, from) // a guest that misses it asks again
+			}
+		})
+	}
+}
+
+func (l *Link) serveDNSStream(conn net.Conn) {
+	stream := &dns.Conn{Conn: conn}
+	for {
+		_ = conn.SetDeadline(time.Now().Add(l.guard.limits.opening))
+		packet, err := stream.ReadMsgHeader(nil)
+		if err != nil || !l.startLookup() {
+			return
+		}
+		reply := l.answerPacket(packet, false)
+		l.lookups.give(1)
+		if reply == nil {
+			return
+		}
+		if _, err := stream.Write(reply); err != nil {
+			return
+		}
+	}
+}
+
+func (l *Link) startLookup() bool {
+	ok := l.lookupRate.Allow() && l.lookups.take(1)
+	if !ok {
+		l.record.drop("lookups")
+	}
+	return ok
+}
+
+// answerPacket returns nil for what is not a query. Nothing of the packet but its name goes further.
+func (l *Link) answerPacket(packet []byte, udp bool) []byte {
+	var query, reply dns.Msg
+	if err := query.Unpack(packet); err != nil || query.Response {
+		l.record.decision("dns", policy.Refuse("malformed", "what came to port 53 is not a DNS query"), nil)
+		return nil
+	}
+	reply.SetReply(&query)
+	reply.RecursionAvailable = true
+	size := dns.MinMsgSize
+	if opt := query.IsEdns0(); opt != nil {
+		size = min(int(opt.UDPSize()), maxUDPSize)
+		reply.SetEdns0(maxUDPSize, false)
+	}
+	if query.Opcode == dns.OpcodeQuery && len(query.Question) == 1 && query.Question[0].Qclass == dns.ClassINET {
+		l.answer(query.Question[0], &reply)
+	} else {
+		reply.Rcode = dns.RcodeNotImplemented
+		l.record.decision("dns", policy.Refuse("malformed", "only plain queries with one question are answered"), nil)
+	}
+	if udp {
+		reply.Truncate(size)
+	}
+	packed, _ := reply.Pack()
+	return packed
+}
+
+func (l *Link) answer(q dns.Question, reply *dns.Msg) {
+	r := l.regime.Load()
+	name, d := r.lookup(q.Name, time.Now())
+	about := detail{"host": name, "type": dns.Type(q.Qtype).String()}
+	switch {
+	case d.Action != policy.Allow:
+	case q.Qtype == dns.TypeAAAA || q.Qtype == dns.TypeHTTPS || q.Qtype == dns.TypeSVCB:
+		// Clients ask for these beside A. Guests have no IPv6, and an HTTPS record would invite
+		// QUIC and a hidden server name.
+		return
+	case q.Qtype != dns.TypeA:
+		reply.Rcode = dns.RcodeNotImplemented
+		l.record.decision("dns", policy.Refuse("record-type", "only addresses are looked up"), about)
+		return
+	default:
+		d = l.answerAddresses(r, name, d, reply, about)
+	}
+	if d.Action != policy.Allow {
+		// REFUSED would be the apter code, but resolvers retry it, and musl waits for its timeout.
+		reply.Rcode = dns.RcodeNameError
+		if opt := reply.IsEdns0(); opt != nil {
+			opt.Option = append(opt.Option, &dns.EDNS0_EDE{InfoCode: dns.ExtendedErrorCodeBlocked, ExtraText: clip(d.Reason, 160)})
+		}
+	}
+	l.record.decision("dns", d, about)
+	l.record.ask(d, name, 0)
+}
+
+// lookup decides whether a name, as a query spells it, may be resolved.
+func (r *regime) lookup(spelling string, now time.Time) (name string, d policy.Decision) {
+	name, err := policy.CanonicalHost(spelling)
+	switch {
+	case err != nil:
+		return spelling, policy.Refuse("malformed", "%v", err)
+	case isAddress(name):
+		return name, policy.Refuse("malformed", "%s is an address, not a name", name)
+	}
+	return name, r.policy.Lookup(name, now)
+}
+
+func isAddress(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err == nil
+}
+
+// answerAddresses fills in the addresses of an allowed name, and returns d unless all are closed.
+func (l *Link) answerAddresses(r *regime, name string, d policy.Decision, reply *dns.Msg, about detail) policy.Decision {
+	var given []any
+	give := func(addr netip.Addr) {
+		header := dns.RR_Header{Name: reply.Question[0].Name, Rrtype: dns.TypeA, Class: dns.ClassINET, Ttl: uint32(answerTTL.Seconds())}
+		reply.Answer = append(reply.Answer, &dns.A{Hdr: header, A: addr.AsSlice()})
+		given = append(given, addr.String())
+		about["addresses"] = given
+	}
+	if addr, ok := r.services[name]; ok {
+		give(addr)
+		return d
+	}
+	addrs, err := l.names.resolve(l.ctx, name)
+	if err != nil {
+		about["error"], reply.Rcode = err.Error(), dns.RcodeServerFailure
+		if notFound(err) {
+			reply.Rcode = dns.RcodeNameError
+		}
+	}
+	refusal := d
+	for _, addr := range addrs {
+		if why, closed := r.policy.Closed(l.guard.target(name, addr, 0)); closed {
+			refusal = why
+		} else if addr.Is4() {
+			l.names.remember(name, addr)
+			give(addr)
+		}
+	}
+	if len(given) == 0 {
+		return refusal
+	}
+	return d
+}

@@ -1,0 +1,258 @@
+package netguard
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"holdco/internal/guestnet"
+	"holdco/netguard/internal/sniff"
+	"holdco/policy"
+)
+
+// flow is one connection from the guest, with those that the host makes on its behalf.
+type flow struct {
+	link   *Link
+	guest  *conn
+	to     netip.AddrPort // where the guest sent it
+	hungUp chan struct{}  // is closed with guest
+	ctx    context.Context
+	cancel context.CancelFunc
+	abort  func() // resets both sides, and returns once they are closed
+
+	opening sniff.Opening
+	dest    destination
+	permit  *permit
+	web     *interception
+
+	mu        sync.Mutex
+	upstreams map[*conn]struct{}
+	failure   error
+}
+
+// promptClient is how long a client is given to speak before its server is dialled to see if that
+// speaks first. Either order works; the wait only spares most clients a needless connection.
+const promptClient = 20 * time.Millisecond
+
+func (l *Link) serve(socket net.Conn) {
+	l.guard.metrics.connections.Inc()
+	defer l.guard.metrics.connections.Dec()
+	f := &flow{link: l, hungUp: make(chan struct{}), upstreams: map[*conn]struct{}{}}
+	f.guest = &conn{Conn: socket, flow: f, closed: func() { close(f.hungUp) }}
+	f.ctx, f.cancel = context.WithCancel(l.ctx)
+	f.abort = sync.OnceFunc(func() { f.closeAll(reset) })
+	defer f.end(time.Now())
+	defer context.AfterFunc(l.ctx, f.abort)()
+
+	var err error
+	switch f.to, err = originalDestination(socket); {
+	case err != nil:
+		l.record.decision("net", policy.Refuse("malformed", "the connection has no known destination: %v", err), nil)
+		f.abort()
+	case f.to.Port() == dnsPort:
+		l.serveDNSStream(f.guest)
+	default:
+		f.run()
+	}
+}
+
+// run looks at the guest's first bytes if they could change the decision, but never holds up a
+// protocol in which the server speaks first.
+func (f *flow) run() {
+	lim := f.link.guard.limits
+	switch port := f.to.Port(); {
+	case guestnet.Services.Contains(f.to.Addr()): // the address says which service
+	case port == 80 || port == 443:
+		f.guest.awaitFor(lim.opening)
+	default:
+		f.guest.awaitFor(promptClient)
+	}
+	var early *conn
+	if len(f.guest.unread) == 0 {
+		dest, d, err := f.link.aim(f.ctx, f.to, "")
+		r := f.link.regime.Load()
+		_, perRequest := r.connect(dest, time.Now())
+		switch {
+		case d.Action != policy.Allow || err != nil:
+			f.guest.awaitFor(lim.refusing)
+		case perRequest || dest.routed && len(r.secretsFor(dest)) > 0:
+			f.guest.awaitFor(lim.opening)
+		default:
+			if early = f.dialToRelay(dest); early == nil {
+				return
+			}
+			if dest.routed || !guestSpeaksFirst(f.guest, early) {
+				f.relay(early)
+				return
+			}
+		}
+	}
+	f.runOpened(early)
+}
+
+// runOpened goes on once the guest has spoken, or has had its time. early may be a connection that
+// was made for the guest's address, before it said which host it meant.
+func (f *flow) runOpened(early *conn) {
+	claim, err := f.readOpening()
+	if err != nil {
+		f.refuse(destination{host: f.to.Addr().String(), port: int(f.to.Port())}, policy.Refuse("malformed", "%v", err))
+		return
+	}
+	dest, d, err := f.link.aim(f.ctx, f.to, claim)
+	intercept := f.link.regime.Load().intercepts(dest, f.opening, time.Now())
+	if early != nil {
+		if dest.host == f.dest.host && d.Action == policy.Allow && !intercept {
+			if f.admit(f.dest, false, false) {
+				f.relay(early)
+			}
+			return
+		}
+		early.Close()
+	}
+	switch {
+	case d.Action != policy.Allow:
+		f.refuse(dest, d)
+	case err != nil:
+		about := f.about(dest)
+		about["error"] = err.Error()
+		f.link.record.decision("net", d, about)
+		f.tell(dest, unreachable(dest, err))
+	case intercept && f.opening.Protocol == sniff.Other:
+		f.refuse(dest, policy.Refuse("not-http", "each request to %s is judged, so only HTTP can be sent there", dest.host))
+	case intercept:
+		if f.admit(dest, true, true) {
+			f.intercept(nil)
+		}
+	default:
+		if upstream := f.dialToRelay(dest); upstream != nil {
+			f.relay(upstream)
+		}
+	}
+}
+
+// readOpening returns the host that the guest's first message names, if any, and leaves that
+// message to be read again.
+func (f *flow) readOpening() (claim string, err error) {
+	if len(f.guest.unread) == 0 {
+		return "", nil
+	}
+	defer f.guest.readWithin(f.link.guard.limits.opening)()
+	opening, err := sniff.Read(f.guest)
+	f.guest.unread = slices.Concat(opening.Bytes, f.guest.unread)
+	if err != nil {
+		return "", err
+	}
+	opening.Bytes = nil
+	f.opening = opening
+	if opening.Host != "" {
+		claim, _, err = splitHost(opening.Host)
+	}
+	return claim, err
+}
+
+// intercepts reports whether a connection that opens like this must have its requests read. Plain
+// HTTP shows a placeholder going astray even where nothing else calls for a look.
+func (r *regime) intercepts(dest destination, o sniff.Opening, now time.Time) bool {
+	_, perRequest := r.connect(dest, now)
+	return perRequest || speaksHTTP(o, dest.port) && len(r.secretsFor(dest)) > 0 || !dest.routed && len(r.placeholdersIn(o.Header)) > 0
+}
+
+// speaksHTTP has to guess for a TLS client that names no protocol. It then goes by the ports of
+// mail, LDAP, AMQP and MQTT, which a secret bound to their host shouldn't break.
+func speaksHTTP(o sniff.Opening, port int) bool {
+	switch {
+	case o.Protocol != sniff.TLS:
+		return o.Protocol != sniff.Other
+	case len(o.ALPN) > 0:
+		return slices.Contains(o.ALPN, "h2") || slices.Contains(o.ALPN, "http/1.1")
+	}
+	return !slices.Contains([]int{465, 636, 993, 995, 5671, 8883}, port)
+}
+
+// admit takes out the flow's permit in place of any it had. If the settings have just changed and
+// refuse it, admit refuses the guest.
+func (f *flow) admit(dest destination, intercepted, record bool) bool {
+	opening, about, previous := f.opening, f.about(dest), f.permit
+	about["intercepted"] = intercepted
+	p := &permit{flow: f, kind: "net", about: about, judge: func(r *regime, now time.Time) policy.Decision {
+		d, _ := r.connect(dest, now)
+		if d.Action == policy.Allow && !intercepted && r.intercepts(dest, opening, now) {
+			return policy.Refuse("intercept", "each request to %s is now judged; connect again", dest.host)
+		}
+		return d
+	}}
+	d, _ := f.link.issue(p)
+	f.link.withdraw(previous)
+	if d.Action != policy.Allow {
+		f.refuse(dest, d)
+		return false
+	}
+	f.dest, f.permit = dest, p
+	if record {
+		f.link.record.decision("net", d, about)
+	}
+	return true
+}
+
+func (f *flow) about(dest destination) detail {
+	return detail{"protocol": "tcp", "host": dest.host, "port": dest.port, "address": f.to.Addr().String()}
+}
+
+func (f *flow) refuse(dest destination, d policy.Decision) {
+	f.link.record.decision("net", d, f.about(dest))
+	f.link.record.ask(d, dest.host, dest.port)
+	f.tell(dest, f.link.refusal(dest, d))
+}
+
+// tell gives bad news as an HTTP reply if the guest can read one, and otherwise as a reset.
+func (f *flow) tell(dest destination, n *notice) {
+	if !speaksHTTP(f.opening, dest.port) || f.opening.Protocol == sniff.TLS && len(f.opening.ALPN) == 0 && dest.port != 443 {
+		f.abort()
+		return
+	}
+	defer time.AfterFunc(f.link.guard.limits.opening, f.abort).Stop()
+	f.dest = dest
+	f.intercept(n)
+}
+
+// fail keeps the first fault, for the record of the flow's end.
+func (f *flow) fail(err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.failure == nil && f.ctx.Err() == nil {
+		f.failure = err
+	}
+}
+
+func (f *flow) closeAll(how func(net.Conn)) {
+	how(f.guest.Conn)
+	f.guest.Close()
+	f.cancel()
+	f.mu.Lock()
+	upstreams := f.upstreams
+	f.upstreams = nil
+	f.mu.Unlock()
+	for upstream := range upstreams {
+		how(upstream.Conn)
+	}
+}
+
+func (f *flow) end(began time.Time) {
+	f.closeAll(func(c net.Conn) { c.Close() })
+	l, sent, received := f.link, f.guest.in.Load(), f.guest.out.Load()
+	if f.permit == nil {
+		return
+	}
+	l.withdraw(f.permit)
+	l.guard.metrics.bytes.WithLabelValues("sent").Add(float64(sent))
+	l.guard.metrics.bytes.WithLabelValues("received").Add(float64(received))
+	about := f.about(f.dest)
+	about["sent"], about["received"], about["milliseconds"] = sent, received, time.Since(began).Milliseconds()
+	if f.failure != nil {
+		about["error"] = clip(f.failure.Error(), maxRecordedText)
+	}
+	l.record.within(l.record.allowed, "transfer", about)
+}

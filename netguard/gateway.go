@@ -1,0 +1,177 @@
+package netguard
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"holdco/netguard/internal/inference"
+	"holdco/policy"
+)
+
+// featurePath is where a rule finds a provider's feature, to grant it like any other path.
+const featurePath = "/provider/"
+
+// keyHeaders are where model APIs look for a key.
+var keyHeaders = []string{"Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key"}
+
+// serveModel is the way to a model API. Allowing that host allows running its models under the
+// sandbox's own key, and nothing else that the provider offers.
+func (x *exchange) serveModel() {
+	endpoint, known := inference.EndpointOf(x.r.Method, x.path)
+	if !known || endpoint.API == "" {
+		if x.allowModel(!known, nil) {
+			x.forward()
+		}
+		return
+	}
+	l := x.link
+	if !endpoint.Free {
+		x.kind = "model"
+	}
+	if !l.modelRate.Allow() || !l.modelRequests.take(1) {
+		l.record.drop("model_requests")
+		tooMany.write(x.w, x.r)
+		return
+	}
+	defer l.modelRequests.give(1)
+	body := &heldBody{quota: &l.modelBytes}
+	defer body.release()
+	request, err := x.readModelRequest(endpoint.API, body)
+	switch {
+	case errors.Is(err, errHeldTooMuch):
+		l.record.drop("model_requests")
+		tooMany.write(x.w, x.r)
+	case errors.Is(err, errTooLarge):
+		d := policy.Refuse("size", "%v", err)
+		x.refuseWith(d, &notice{http.StatusRequestEntityTooLarge, l.refusal(x.dest, d).text})
+	case err != nil:
+		x.refuse(policy.Refuse("malformed", "%v", err))
+	case !x.allowModel(false, request.Features):
+	case endpoint.Free:
+		x.header.Del("Content-Encoding")
+		x.r = x.r.Clone(x.r.Context())
+		x.r.Body, x.r.ContentLength, x.r.TransferEncoding = io.NopCloser(bytes.NewReader(request.Body)), int64(len(request.Body)), nil
+		x.forward()
+	default:
+		x.meter(request)
+	}
+}
+
+func (x *exchange) readModelRequest(api inference.API, into *heldBody) (*inference.Request, error) {
+	control := http.NewResponseController(x.w)
+	_ = control.SetReadDeadline(time.Now().Add(idleTimeout))
+	defer func() { _ = control.SetReadDeadline(time.Time{}) }()
+	// The limit on what is sent is for an encoding that goes on without giving anything.
+	plain, err := decoded(x.r.Header, io.LimitReader(x.r.Body, 2*maxModelBody))
+	if err != nil {
+		return nil, err
+	}
+	defer plain.Close()
+	if _, err := io.Copy(into, plain); err != nil {
+		return nil, err
+	}
+	request, err := inference.ParseRequest(api, into.data)
+	if err == nil {
+		x.about["api"], x.about["requested_model"], x.about["stream"] = string(api), request.Model, request.Stream
+	}
+	return request, err
+}
+
+// allowModel is allow for a model API. A path that isn't inference, and each feature, needs a
+// rule that names it.
+func (x *exchange) allowModel(otherPath bool, features []string) bool {
+	var keys []string
+	for _, name := range keyHeaders {
+		for _, value := range x.r.Header.Values(name) {
+			if scheme, key, ok := strings.Cut(value, " "); ok && strings.EqualFold(scheme, "Bearer") {
+				value = key
+			}
+			if value = strings.TrimSpace(value); value != "" {
+				keys = append(keys, value)
+			}
+		}
+	}
+	if len(features) > 0 {
+		x.about["features"] = strings.Join(features, ",")
+	}
+	allowed := x.allow(func(r *regime, now time.Time) (policy.Decision, bool) {
+		if otherPath && !r.grants(x.dest, x.r.Method, x.path, now) {
+			return policy.Refuse("model-path", "only inference is open on a model API; this needs a rule for %s with the path %s", x.dest.host, x.path), true
+		}
+		for _, name := range features {
+			if !r.grants(x.dest, x.r.Method, featurePath+name, now) {
+				return policy.Refuse("model-feature", "the provider's %s would go round the policy; leave it out, or get a rule for %s with the path %s",
+					name, x.dest.host, featurePath+name), true
+			}
+		}
+		return policy.Refuse("model-key", "%s takes only this sandbox's own key, which is in its environment", x.dest.host), !r.ownKeys(keys, x.dest)
+	})
+	if allowed {
+		x.dropOtherCredentials(otherPath)
+	}
+	return allowed
+}
+
+func (r *regime) grants(dest destination, method, path string, now time.Time) bool {
+	return r.decide(dest, func(t policy.Target) policy.Decision { return r.policy.Grant(t, method, path, now) }).Action == policy.Allow
+}
+
+// ownKeys reports whether keys are the sandbox's placeholders for dest, if it has any.
+func (r *regime) ownKeys(keys []string, dest destination) bool {
+	secrets := r.secretsFor(dest)
+	foreign := func(key string) bool {
+		return !slices.ContainsFunc(secrets, func(s boundSecret) bool { return s.Placeholder == key })
+	}
+	return len(secrets) == 0 || len(keys) > 0 && !slices.ContainsFunc(keys, foreign)
+}
+
+// dropOtherCredentials leaves a request no way to run under another account. Where no secret is
+// bound, as for a local server, clients still send some key; that goes too.
+func (x *exchange) dropOtherCredentials(otherPath bool) {
+	if x.about["secrets"] == nil {
+		for _, name := range keyHeaders {
+			x.header.Del(name)
+		}
+	}
+	for _, name := range slices.Concat(methodOverrides, []string{"Cookie", "Upgrade"}) {
+		x.header.Del(name)
+	}
+	query := url.Values{}
+	for key, values := range x.r.URL.Query() {
+		if key == "beta" || key == "api-version" || otherPath && !strings.Contains(strings.ToLower(key), "key") {
+			query[key] = values
+		}
+	}
+	x.query = query.Encode()
+}
+
+var (
+	errTooLarge    = fmt.Errorf("a model request may be up to %d MiB", maxModelBody>>20)
+	errHeldTooMuch = errors.New("the sandbox's model requests are too large together")
+)
+
+// heldBody is a request's body in memory, counted against its sandbox's quota.
+type heldBody struct {
+	quota *quota
+	data  []byte
+}
+
+func (b *heldBody) Write(p []byte) (int, error) {
+	if len(b.data)+len(p) > maxModelBody {
+		return 0, errTooLarge
+	}
+	if !b.quota.take(int64(len(p))) {
+		return 0, errHeldTooMuch
+	}
+	b.data = append(b.data, p...)
+	return len(p), nil
+}
+
+func (b *heldBody) release() { b.quota.give(int64(len(b.data))) }

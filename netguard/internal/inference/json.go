@@ -1,0 +1,115 @@
+package inference
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+)
+
+const (
+	maxDepth  = 128
+	maxValues = 1_000_000
+	maxCount  = 1 << 40 // tokens; sums of counts can't overflow
+)
+
+type object = map[string]any
+
+// parseObject reads a JSON object. It refuses a repeated key, on which parsers disagree, and unlike
+// decoding into a struct it takes keys in their exact case, as providers do.
+func parseObject(data []byte) (object, error) {
+	p := parser{Decoder: json.NewDecoder(bytes.NewReader(data))}
+	p.UseNumber()
+	value, err := p.value(0)
+	if err != nil {
+		return nil, err
+	}
+	o, ok := value.(object)
+	if _, err := p.Token(); !ok || !errors.Is(err, io.EOF) {
+		return nil, errors.New("it is not one object")
+	}
+	return o, nil
+}
+
+type parser struct {
+	*json.Decoder
+	values int
+}
+
+func (p *parser) value(depth int) (any, error) {
+	if p.values++; p.values > maxValues || depth > maxDepth {
+		return nil, fmt.Errorf("it has more than %d values or %d levels", maxValues, maxDepth)
+	}
+	token, err := p.Token()
+	if _, opens := token.(json.Delim); !opens {
+		return token, err
+	}
+	o, items := object(nil), []any{}
+	if token == json.Delim('{') {
+		o = object{}
+	}
+	for p.More() {
+		var key any
+		if o != nil {
+			if key, err = p.Token(); err != nil {
+				return nil, err
+			}
+			if _, repeated := o[text(key)]; repeated {
+				return nil, fmt.Errorf("it repeats the key %.40q", key)
+			}
+		}
+		item, err := p.value(depth + 1)
+		if err != nil {
+			return nil, err
+		}
+		if o != nil {
+			o[text(key)] = item
+		} else {
+			items = append(items, item)
+		}
+	}
+	if _, err = p.Token(); o != nil {
+		return o, err
+	}
+	return items, err
+}
+
+// at follows keys through objects. It and the functions below give a zero for what isn't there.
+func at(v any, keys ...string) any {
+	for _, key := range keys {
+		o, _ := v.(object)
+		v = o[key]
+	}
+	return v
+}
+
+func text(v any, keys ...string) string {
+	s, _ := at(v, keys...).(string)
+	return s
+}
+
+// list takes one value as a list of one, as lenient servers do.
+func list(v any, keys ...string) []any {
+	v = at(v, keys...)
+	if items, ok := v.([]any); ok || v == nil {
+		return items
+	}
+	return []any{v}
+}
+
+func count(v any, keys ...string) int64 {
+	number, _ := at(v, keys...).(json.Number)
+	n, _ := number.Float64()
+	return int64(min(max(n, 0), maxCount))
+}
+
+// compact spells a value on one line, with its keys sorted.
+func compact(v any) string {
+	var b strings.Builder
+	encoder := json.NewEncoder(&b)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(v) // v came from JSON
+	return strings.TrimSuffix(b.String(), "\n")
+}

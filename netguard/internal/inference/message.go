@@ -1,0 +1,124 @@
+package inference
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+)
+
+// Message is one message in a form that is the same for both protocols, and the same whether it
+// is read from a reply or from a later request that repeats it.
+type Message struct {
+	Role           string
+	Text, Thinking string
+	Calls          []Call
+	Results        []Result
+	// Attachments stand for all other content, each by its type, size and digest.
+	Attachments []string
+}
+
+// Call is a model's use of a tool. Input is JSON.
+type Call struct{ ID, Name, Input string }
+
+// Result is a tool's answer to the call with that ID.
+type Result struct {
+	ID, Text string
+	Failed   bool
+}
+
+// Digest identifies a message by what it says.
+func (m Message) Digest() [sha256.Size]byte { return sha256.Sum256([]byte(compact(m))) }
+
+// Size is the number of bytes of text in the message.
+func (m Message) Size() int {
+	n := len(m.Text) + len(m.Thinking)
+	for _, c := range m.Calls {
+		n += len(c.Name) + len(c.Input)
+	}
+	for _, r := range m.Results {
+		n += len(r.Text)
+	}
+	return n
+}
+
+// tokens is a guess, for where the provider gives no count.
+func (m Message) tokens() int64 {
+	const bytesPerToken, perAttachment = 4, 1600
+	return int64((m.Size()+bytesPerToken-1)/bytesPerToken + perAttachment*len(m.Attachments))
+}
+
+// context keeps each block of the system prompt apart, as harnesses change some with every request.
+func context(request object) (messages []Message) {
+	if tools := list(request["tools"]); len(tools) > 0 {
+		for _, tool := range tools {
+			if o, ok := tool.(object); ok {
+				delete(o, "cache_control")
+			}
+		}
+		messages = append(messages, Message{Role: "tools", Text: compact(tools)})
+	}
+	for _, block := range list(request["system"]) {
+		messages = append(messages, readMessage(object{"role": "system", "content": block}))
+	}
+	for _, m := range list(request["messages"]) {
+		messages = append(messages, readMessage(m))
+	}
+	return messages
+}
+
+func readMessage(in any) Message {
+	m := Message{Role: text(in, "role")}
+	var texts, thoughts []string
+	for _, block := range list(in, "content") {
+		switch kind := text(block, "type"); {
+		case kind == "thinking":
+			thoughts = append(thoughts, text(block, "thinking"))
+		case kind == "redacted_thinking":
+		case strings.HasSuffix(kind, "tool_use"):
+			m.Calls = append(m.Calls, Call{text(block, "id"), text(block, "name"), arguments(at(block, "input"))})
+		case kind == "tool_result":
+			inner := readMessage(object{"content": at(block, "content")})
+			m.Results = append(m.Results, Result{text(block, "tool_use_id"), inner.Text, at(block, "is_error") == true})
+			m.Attachments = append(m.Attachments, inner.Attachments...)
+		case kind == "text" || kind == "" && text(block) != "":
+			if s := cmp.Or(text(block, "text"), text(block)); s != "" {
+				texts = append(texts, s)
+			}
+		case block != "":
+			m.Attachments = append(m.Attachments, attachment(block))
+		}
+	}
+	m.Text = cmp.Or(strings.Join(texts, "\n"), text(in, "refusal"))
+	m.Thinking = cmp.Or(strings.Join(thoughts, "\n"), text(in, "reasoning_content"), text(in, "reasoning"))
+	for _, call := range list(in, "tool_calls") {
+		m.Calls = append(m.Calls, Call{text(call, "id"), text(call, "function", "name"), arguments(at(call, "function", "arguments"))})
+	}
+	if id := text(in, "tool_call_id"); id != "" {
+		m.Results, m.Text = append(m.Results, Result{ID: id, Text: m.Text}), ""
+	}
+	return m
+}
+
+// arguments gives one spelling to a call's input, which comes as an object or as its JSON.
+func arguments(v any) string {
+	s, isText := v.(string)
+	if v == nil || isText && s == "" {
+		return "{}"
+	}
+	if !isText {
+		return compact(v)
+	}
+	if o, err := parseObject([]byte(s)); err == nil {
+		return compact(o)
+	}
+	return s
+}
+
+func attachment(block any) string {
+	if o, ok := block.(object); ok {
+		delete(o, "cache_control")
+	}
+	whole := compact(block)
+	return fmt.Sprintf("%.40s, %d bytes, sha256:%x", cmp.Or(text(block, "type"), "unknown"), len(whole), sha256.Sum256([]byte(whole)))
+}

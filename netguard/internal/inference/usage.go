@@ -1,0 +1,71 @@
+package inference
+
+// readUsage takes in a usage object. Counts in a stream are running totals, never increments.
+func (r *Reply) readUsage(usage any, final bool) {
+	var t Tokens
+	switch {
+	case at(usage, "prompt_tokens") != nil || at(usage, "completion_tokens") != nil:
+		t = openAIUsage(usage)
+	case at(usage, "input_tokens") != nil || at(usage, "output_tokens") != nil:
+		t = r.tokens.updated(usage)
+	default:
+		return
+	}
+	// No request is free, so zeros are a server's way of saying that it hasn't counted.
+	if t == (Tokens{}) {
+		return
+	}
+	r.tokens, r.hasInput = t, t.Input+t.CacheWrite+t.CacheRead > 0
+	r.hasFinal = r.hasFinal || final && (at(usage, "output_tokens") != nil || at(usage, "completion_tokens") != nil)
+}
+
+// updated returns t after one of Anthropic's usage objects, which may leave out what hasn't changed.
+func (t Tokens) updated(usage any) Tokens {
+	for key, field := range map[string]*int64{
+		"input_tokens": &t.Input, "output_tokens": &t.Output,
+		"cache_creation_input_tokens": &t.CacheWrite, "cache_read_input_tokens": &t.CacheRead,
+	} {
+		// Work that the provider does on the side, such as compaction, is listed only by iteration.
+		var sum int64
+		for _, iteration := range list(usage, "iterations") {
+			sum += count(iteration, key)
+		}
+		if n := max(count(usage, key), min(sum, maxCount)); n > 0 {
+			*field = n
+		}
+	}
+	return t
+}
+
+// openAIUsage takes the cached tokens out of prompt_tokens, which includes them.
+func openAIUsage(usage any) (t Tokens) {
+	prompt, details := count(usage, "prompt_tokens"), at(usage, "prompt_tokens_details")
+	t.CacheRead = min(max(count(details, "cached_tokens"), count(usage, "prompt_cache_hit_tokens")), prompt)
+	t.CacheWrite = min(count(details, "cache_write_tokens"), prompt-t.CacheRead)
+	t.Input = prompt - t.CacheRead - t.CacheWrite
+	// completion_tokens should include reasoning, but some servers count that only in the total.
+	t.Output = count(usage, "completion_tokens")
+	if prompt > 0 {
+		t.Output = max(t.Output, count(usage, "total_tokens")-prompt)
+	}
+	return t
+}
+
+// Counted returns the tokens that the provider has reported so far.
+func (r *Reply) Counted() Tokens { return r.tokens }
+
+// Tokens returns the provider's counts, with a guess in place of any that it didn't give in full.
+func (r *Reply) Tokens() (t Tokens, estimated bool) {
+	t = r.tokens
+	if !r.hasInput {
+		t.Input = r.request.Input
+	}
+	if !r.hasFinal {
+		var seen int64
+		for _, m := range r.Messages() {
+			seen += m.tokens()
+		}
+		t.Output = max(t.Output, seen, int64(r.streamed/4))
+	}
+	return t, !r.hasInput || !r.hasFinal
+}

@@ -1,0 +1,88 @@
+package netguard
+
+import (
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// limits bound what one sandbox can cost its host. They are far above what a build or a crawl needs.
+type limits struct {
+	connections, requests, lookups, modelRequests int64 // at once
+	modelBytes                                    int64 // of model requests, held at once
+
+	connectRate, lookupRate, modelRate, askRate pace
+	recordRate                                  pace // records a second, for allowances and for refusals apart
+	transcriptRate                              pace // bytes a second
+
+	opening   time.Duration // for a client's first message, and for its TLS handshake
+	refusing  time.Duration // for the first bytes of a client that, without them, is refused
+	halfOpen  time.Duration // of silence, once one side has finished
+	lastWords time.Duration // for a stream's usage, once the guest has hung up
+}
+
+type pace struct {
+	perSecond rate.Limit
+	burst     int
+}
+
+func (p pace) limiter() *rate.Limiter { return rate.NewLimiter(p.perSecond, p.burst) }
+
+var defaultLimits = limits{
+	connections: 1024, requests: 1024, lookups: 256, modelRequests: 32, modelBytes: 96 << 20,
+	connectRate: pace{1000, 10_000}, lookupRate: pace{500, 5000}, modelRate: pace{50, 1000}, askRate: pace{1, 60},
+	recordRate: pace{200, 20_000}, transcriptRate: pace{256 << 10, 64 << 20},
+	opening: 30 * time.Second, refusing: time.Second, halfOpen: 2 * time.Minute, lastWords: 3 * time.Second,
+}
+
+const (
+	maxHeaderBytes = 64 << 10
+	maxStreams     = 128 // on one HTTP/2 connection
+	maxModelBody   = 32 << 20
+	maxRemembered  = 4096 // names, addresses or questions in one of a link's tables
+
+	resolveTimeout = 10 * time.Second
+	dialTimeout    = 30 * time.Second
+	idleTimeout    = 5 * time.Minute  // between requests
+	modelSilence   = 15 * time.Minute // from a provider, before its reply is given up
+	settleTimeout  = 30 * time.Second
+)
+
+// quota counts what is in use, up to a limit.
+type quota struct {
+	limit int64
+	used  atomic.Int64
+}
+
+func (q *quota) take(n int64) bool {
+	if q.used.Add(n) > q.limit {
+		q.give(n)
+		return false
+	}
+	return true
+}
+
+func (q *quota) give(n int64) { q.used.Add(-n) }
+
+// recent is a map that keeps at least the size entries used last, and at most twice as many.
+type recent[K comparable, V any] struct {
+	size       int
+	young, old map[K]V
+}
+
+func (r *recent[K, V]) get(key K) (value V, ok bool) {
+	if value, ok = r.young[key]; !ok {
+		if value, ok = r.old[key]; ok {
+			r.put(key, value)
+		}
+	}
+	return value, ok
+}
+
+func (r *recent[K, V]) put(key K, value V) {
+	if r.young == nil || len(r.young) >= r.size {
+		r.young, r.old = map[K]V{}, r.young
+	}
+	r.young[key] = value
+}

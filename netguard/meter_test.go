@@ -1,0 +1,299 @@
+package netguard
+
+import (
+	"bufio"
+	"compress/gzip"
+	"compress/zlib"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/andybalholm/brotli"
+	"github.com/klauspost/compress/zstd"
+)
+
+// account is a Meter that passes on each settlement.
+type account struct {
+	refuse  error
+	settled chan Usage
+}
+
+func (a *account) Admit(context.Context, string, int64) error { return a.refuse }
+
+func (a *account) Settle(ctx context.Context, _ string, u Usage) error {
+	if ctx.Err() == nil {
+		a.settled <- u
+	}
+	return ctx.Err()
+}
+
+func metered(w *world) { w.hooks.Meter = &account{settled: make(chan Usage, 100)} }
+
+func (w *world) account() *account { return w.hooks.Meter.(*account) }
+
+// provider serves llm.com as a model API with a key.
+func (w *world) provider(h http.HandlerFunc) {
+	w.site("llm.com", h)
+	w.settings.Secrets, w.settings.Models = []Secret{secretFor("llm.com")}, []string{"llm.com"}
+	w.rules("allow llm.com")
+}
+
+func ask(path, body string, headers ...string) *http.Request {
+	return request("POST https://llm.com"+path, body, append(headers, "X-Api-Key: "+placeholder, "Content-Type: application/json")...)
+}
+
+const (
+	hello       = `{"model":"m","messages":[{"role":"user","content":"Forty bytes of text, to make ten tokens."}]}`
+	helloStream = `{"model":"m","stream":true,"messages":[{"role":"user","content":"Forty bytes of text, to make ten tokens."}]}`
+
+	anthropicWhole = `{"id":"msg_1","role":"assistant","model":"m-1","content":[{"type":"text","text":"Hi"}],"stop_reason":"end_turn",
+		"usage":{"input_tokens":11,"cache_creation_input_tokens":22,"cache_read_input_tokens":33,"output_tokens":44}}`
+	anthropicStart = "event: message_start\n" + `data: {"type":"message_start","message":{"id":"msg_1","model":"m-1","usage":` +
+		`{"input_tokens":11,"cache_creation_input_tokens":22,"cache_read_input_tokens":33,"output_tokens":1}}}` + "\n\n" +
+		`data: {"type":"content_block_delta","index":0,"delta":{"type":"text_delta","text":"Twenty bytes of text"}}` + "\n\n"
+	anthropicEnd = `data: {"type":"message_delta","delta":{"stop_reason":"end_turn"},"usage":{"output_tokens":44}}` + "\n\n" +
+		`data: {"type":"message_stop"}` + "\n\n"
+
+	openAIUsage = `"usage":{"prompt_tokens":66,"completion_tokens":44,"prompt_tokens_details":{"cached_tokens":33,"cache_write_tokens":22}}`
+	openAIWhole = `{"model":"m-1","provider":"Fireworks","choices":[{"message":{"role":"assistant","content":"Hi"},"finish_reason":"stop"}],` + openAIUsage + `}`
+	openAIStart = ": PROCESSING\r\n\r\n" + `data: {"model":"m-1","provider":"Fireworks","choices":[{"delta":{"content":"Hi"},"finish_reason":"stop"}]}` + "\r\n\r\n"
+	openAICount = `data: {"choices":[],` + openAIUsage + "}\r\n\r\n"
+	openAIEnd   = "data: [DONE]\r\n\r\n"
+)
+
+var exact = Usage{Input: 11, CacheWrite: 22, CacheRead: 33, Output: 44, Status: 200, Model: "m-1"}
+
+func stream(out http.ResponseWriter, events string) {
+	out.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
+	_, _ = io.WriteString(out, events)
+	out.(http.Flusher).Flush()
+}
+
+func (w *world) expectUsage(want Usage) {
+	w.Helper()
+	if got := await(w, w.account().settled); got != want {
+		w.Errorf("settled %+v, want %+v", got, want)
+	}
+}
+
+var compressors = map[string]func(io.Writer) io.WriteCloser{
+	"gzip":    func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) },
+	"deflate": func(w io.Writer) io.WriteCloser { return zlib.NewWriter(w) },
+	"br":      func(w io.Writer) io.WriteCloser { return brotli.NewWriter(w) },
+	"zstd":    func(w io.Writer) io.WriteCloser { return must(zstd.NewWriter(w)) },
+}
+
+func compress(encoding, text string) string {
+	if encoding == "identity" {
+		return text
+	}
+	var b strings.Builder
+	z := compressors[encoding](&b)
+	_, _ = io.WriteString(z, text)
+	z.Close()
+	return b.String()
+}
+
+func TestUsageIsReadFromEveryKindOfReply(t *testing.T) {
+	bothVersions(t, func(w *world, c *http.Client) {
+		cases := map[string]struct{ path, request, reply, provider string }{
+			"anthropic":        {"/v1/messages", hello, anthropicWhole, ""},
+			"anthropic stream": {"/v1/messages?beta=true", helloStream, anthropicStart + anthropicEnd, ""},
+			"openai":           {"/api/v1/chat/completions", hello, openAIWhole, "Fireworks"},
+			"openai stream":    {"/v1/chat/completions", `{"stream":true,"stream_options":{"include_usage":true}}`, openAIStart + openAICount + openAIEnd, "Fireworks"},
+		}
+		w.provider(func(out http.ResponseWriter, r *http.Request) {
+			name, encoding := r.Header.Get("Case"), r.Header.Get("Encoding")
+			if body, _ := io.ReadAll(r.Body); string(body) != cases[name].request || r.Header.Get("X-Api-Key") != realKey || r.RequestURI != cases[name].path {
+				w.Errorf("%s, %s: the provider got %s %s", name, encoding, r.RequestURI, body)
+			}
+			if out.Header().Set("Content-Encoding", encoding); strings.HasSuffix(name, "stream") {
+				out.Header().Set("Content-Type", "text/event-stream")
+			}
+			_, _ = io.WriteString(out, compress(encoding, cases[name].reply))
+		})
+		for name, test := range cases {
+			for _, encoding := range []string{"identity", "gzip", "deflate", "br", "zstd"} {
+				r := ask(test.path, compress(encoding, test.request), "Case: "+name, "Encoding: "+encoding, "Content-Encoding: "+encoding)
+				if got := fetch(c, r); got != "200 "+test.reply {
+					w.Errorf("%s, %s: the guest got %q", name, encoding, got)
+				}
+				want := exact
+				want.Provider = test.provider
+				w.expectUsage(want)
+			}
+		}
+		if n := len(w.found("model", "action=allow", "input=11", "cache_write=22", "cache_read=33", "output=44", "estimated=false", "model=m-1")); n != 20 {
+			w.Errorf("%d of 20 requests are recorded", n)
+		}
+	}, metered)
+}
+
+func TestAStreamCannotOptOutOfItsCount(t *testing.T) {
+	bothVersions(t, func(w *world, c *http.Client) {
+		w.provider(func(out http.ResponseWriter, r *http.Request) {
+			stream(out, openAIStart)
+			if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), `"include_usage":true`) {
+				stream(out, openAICount)
+			}
+			stream(out, openAIEnd)
+		})
+		for _, body := range []string{helloStream, `{"stream":true,"stream_options":{"include_usage":false}}`} {
+			if got := fetch(c, ask("/v1/chat/completions", body)); got != "200 "+openAIStart+openAIEnd {
+				w.Errorf("the guest got %q", got)
+			}
+			if u := await(w, w.account().settled); u.Output != 44 || u.Estimated {
+				w.Errorf("settled %+v", u)
+			}
+		}
+	}, metered)
+}
+
+// readUntil reads a body up to a line that holds marker.
+func (w *world) readUntil(body *bufio.Reader, marker string) {
+	w.Helper()
+	for line := ""; !strings.Contains(line, marker); {
+		var err error
+		if line, err = body.ReadString('\n'); err != nil {
+			w.Fatalf("waiting for %s: %v", marker, err)
+		}
+	}
+}
+
+func TestEventsArriveAsTheyComeAndTheLastAfterSettling(t *testing.T) {
+	bothVersions(t, func(w *world, c *http.Client) {
+		goOn := make(chan bool)
+		w.provider(func(out http.ResponseWriter, r *http.Request) {
+			stream(out, anthropicStart)
+			<-goOn
+			stream(out, anthropicEnd)
+			<-r.Context().Done()
+		})
+		reply := must(c.Do(ask("/v1/messages", helloStream)))
+		defer reply.Body.Close()
+		body := bufio.NewReader(reply.Body)
+		w.readUntil(body, "Twenty bytes")
+		close(goOn)
+		if w.readUntil(body, "message_stop"); len(w.account().settled) != 1 {
+			w.Error("the guest saw the end before the request was settled")
+		}
+		w.expectUsage(exact)
+	}, metered)
+}
+
+func TestHangingUpBeforeTheCountSavesNothing(t *testing.T) {
+	bothVersions(t, func(w *world, c *http.Client) {
+		asked, left := make(chan bool), make(chan bool)
+		w.provider(func(out http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			if string(body) == hello {
+				asked <- true
+				<-left
+				_, _ = io.WriteString(out, anthropicWhole)
+				return
+			}
+			stream(out, anthropicStart)
+			<-left
+			stream(out, anthropicEnd)
+		})
+		reply := must(c.Do(ask("/v1/messages", helloStream)))
+		w.readUntil(bufio.NewReader(reply.Body), "Twenty bytes")
+		reply.Body.Close()
+		left <- true
+		w.expectUsage(exact)
+
+		ctx, hangUp := context.WithCancel(w.Context())
+		go func() { <-asked; hangUp() }()
+		w.expect(fetch(c, ask("/v1/messages", hello).WithContext(ctx)), "error")
+		left <- true
+		w.expectUsage(exact)
+	}, metered, func(w *world) { w.guard.limits.lastWords = time.Hour })
+}
+
+func TestAStreamThatIsCutIsEstimatedFromWhatCame(t *testing.T) {
+	for failure, cut := range map[string]func(w *world, reply *http.Response, provider chan<- bool){
+		"the guest hung up":                   func(_ *world, reply *http.Response, _ chan<- bool) { reply.Body.Close() },
+		"the connection was closed by Holdco": func(w *world, _ *http.Response, _ chan<- bool) { w.rules() },
+		"the connection was closed":           func(w *world, _ *http.Response, _ chan<- bool) { w.link.Close() },
+		"stream error": func(w *world, reply *http.Response, provider chan<- bool) {
+			provider <- true
+			w.expect(summary(reply), "error")
+		},
+	} {
+		t.Run(failure, func(t *testing.T) {
+			bothVersions(t, func(w *world, c *http.Client) {
+				provider := make(chan bool)
+				w.provider(func(out http.ResponseWriter, r *http.Request) {
+					stream(out, anthropicStart)
+					select {
+					case <-provider:
+						panic(http.ErrAbortHandler)
+					case <-r.Context().Done():
+					}
+				})
+				reply := must(c.Do(ask("/v1/messages", helloStream)))
+				defer reply.Body.Close()
+				w.readUntil(bufio.NewReader(reply.Body), "Twenty bytes")
+				cut(w, reply, provider)
+				u := await(w, w.account().settled)
+				w.expect(u.Failure, failure)
+				if u.Failure = ""; u != (Usage{Input: 11, CacheWrite: 22, CacheRead: 33, Output: 5, Estimated: true, Status: 200, Model: "m-1"}) {
+					w.Errorf("settled %+v", u)
+				}
+			}, metered, func(w *world) { w.guard.limits.lastWords = time.Millisecond })
+		})
+	}
+}
+
+func TestFailuresCostWhatTheProviderMayHaveCharged(t *testing.T) {
+	bothVersions(t, func(w *world, c *http.Client) {
+		w.provider(func(out http.ResponseWriter, r *http.Request) {
+			switch r.Header.Get("Case") {
+			case "refuses":
+				out.WriteHeader(http.StatusUnauthorized)
+				fmt.Fprintf(out, `{"error":{"message":"bad key %s"}}`, r.Header.Get("X-Api-Key"))
+			case "overloaded":
+				stream(out, `data: {"type":"error","error":{"message":"Overloaded"}}`+"\n\n")
+			case "no count":
+				_, _ = io.WriteString(out, `{"content":[{"type":"text","text":"12345678"}]}`)
+			default:
+				panic(http.ErrAbortHandler)
+			}
+		})
+		w.expect(fetch(c, ask("/v1/messages", hello, "Case: refuses")), "401", "bad key ***")
+		w.expectUsage(Usage{Status: 401, Failure: "bad key " + strings.Repeat("*", len(realKey))})
+		w.expect(fetch(c, ask("/v1/messages", helloStream, "Case: overloaded")), "200", "Overloaded")
+		w.expectUsage(Usage{Status: 200, Failure: "Overloaded"})
+		w.expect(fetch(c, ask("/v1/messages", hello, "Case: no count")), "200")
+		w.expectUsage(Usage{Input: 10, Output: 2, Estimated: true, Status: 200})
+		w.expect(fetch(c, ask("/v1/messages", hello)), "502")
+		if u := await(w, w.account().settled); u.Input != 10 || !u.Estimated || u.Status != 0 {
+			w.Errorf("a request that was sent and not answered settled as %+v", u)
+		}
+		w.locked(func() { clear(w.servers) })
+		w.expect(fetch(w.client(false), ask("/v1/messages", hello)), "502")
+		w.expectUsage(Usage{Failure: "connection refused"})
+	}, metered)
+}
+
+func TestARequestThatIsNotAdmittedNeverLeaves(t *testing.T) {
+	for want, refusal := range map[string]error{
+		`402 {"error":{"message":"the budget is spent: ask Ines","type":"billing_error"}`: fmt.Errorf("%w: ask Ines", ErrBudgetSpent),
+		`503 {"error":{"message":"Holdco can't account`:                                   errors.New("no leader at 10.0.0.1"),
+	} {
+		t.Run(want[:3], func(t *testing.T) {
+			w := newWorld(t, metered, func(w *world) { w.account().refuse = refusal })
+			w.provider(echoRequest)
+			w.expect(fetch(w.client(false), ask("/v1/messages", hello)), want)
+			w.recorded("model", "action=deny", "reason="+refusal.Error())
+			if w.expectNoDials(); len(w.account().settled) > 0 {
+				t.Error("it was settled")
+			}
+		})
+	}
+}

@@ -1,0 +1,136 @@
+package netguard
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"holdco/policy"
+)
+
+const (
+	// answerTTL is how long the host reuses an answer, and the TTL that the guest is given.
+	answerTTL       = 10 * time.Second
+	maxAnswers      = 32
+	maxNamesPerAddr = 16
+)
+
+// nameTable holds what one sandbox has resolved. Sandboxes share none, so one can't learn from an
+// answer's speed what another has looked up.
+type nameTable struct {
+	upstream func(context.Context, string) ([]netip.Addr, error)
+
+	mu      sync.Mutex
+	answers recent[string, answer]
+	told    recent[netip.Addr, []string] // the names for which the guest got an address, newest first
+}
+
+type answer struct {
+	addrs []netip.Addr
+	at    time.Time
+}
+
+func newNameTable(upstream func(context.Context, string) ([]netip.Addr, error)) *nameTable {
+	return &nameTable{
+		upstream: upstream,
+		answers:  recent[string, answer]{size: maxRemembered}, told: recent[netip.Addr, []string]{size: maxRemembered},
+	}
+}
+
+// resolve returns at least one address or an error. The caller has checked that name may be looked up.
+func (t *nameTable) resolve(ctx context.Context, name string) ([]netip.Addr, error) {
+	t.mu.Lock()
+	a, _ := t.answers.get(name)
+	t.mu.Unlock()
+	if time.Since(a.at) < answerTTL {
+		return a.addrs, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, resolveTimeout)
+	defer cancel()
+	found, err := t.upstream(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	a = answer{at: time.Now()}
+	for _, addr := range found {
+		if addr = addr.Unmap().WithZone(""); addr.IsValid() && len(a.addrs) < maxAnswers && !slices.Contains(a.addrs, addr) {
+			a.addrs = append(a.addrs, addr)
+		}
+	}
+	if len(a.addrs) == 0 {
+		return nil, &net.DNSError{Err: "no such host", Name: name, IsNotFound: true}
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.answers.put(name, a)
+	return a.addrs, nil
+}
+
+func (t *nameTable) remember(name string, addr netip.Addr) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	before, _ := t.told.get(addr)
+	names := []string{name}
+	for _, other := range before {
+		if other != name && len(names) < maxNamesPerAddr {
+			names = append(names, other)
+		}
+	}
+	t.told.put(addr, names)
+}
+
+func (t *nameTable) namesOf(addr netip.Addr) []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	names, _ := t.told.get(addr)
+	return names
+}
+
+// systemResolve ends the name with a dot, or the host's search list could make it another name.
+func systemResolve(ctx context.Context, name string) ([]netip.Addr, error) {
+	return net.DefaultResolver.LookupNetIP(ctx, "ip", name+".")
+}
+
+func notFound(err error) bool {
+	e, ok := errors.AsType[*net.DNSError](err)
+	return ok && e.IsNotFound
+}
+
+// ownAddresses knows the host's addresses, which may be public and may change.
+type ownAddresses struct {
+	list func() ([]net.Addr, error)
+
+	mu    sync.Mutex
+	addrs map[string]bool // canonical; nil until they have been read
+	at    time.Time
+}
+
+// has counts every address as the host's own until it has been able to list them.
+func (o *ownAddresses) has(addr netip.Addr) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if time.Since(o.at) > time.Second {
+		if list, err := o.list(); err == nil {
+			o.addrs, o.at = map[string]bool{}, time.Now()
+			for _, a := range list {
+				if prefix, err := netip.ParsePrefix(a.String()); err == nil {
+					o.addrs[canonical(prefix.Addr())] = true
+				}
+			}
+		}
+	}
+	return o.addrs == nil || o.addrs[canonical(addr)]
+}
+
+func canonical(addr netip.Addr) string {
+	text, _ := policy.CanonicalHost(addr.String())
+	return text
+}
+
+func (g *Guard) target(name string, addr netip.Addr, port int) policy.Target {
+	return policy.Target{Name: name, Addr: addr, Port: port, Own: g.own.has(addr)}
+}

@@ -1,0 +1,101 @@
+package netguard
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"syscall"
+
+	"holdco/policy"
+)
+
+// notice is a reply of netguard's own. It holds only what the guest may read; causes go to the record.
+type notice struct {
+	status int
+	text   string
+}
+
+func (l *Link) refusal(dest destination, d policy.Decision) *notice {
+	text := fmt.Sprintf("Holdco refused this request to %s, port %d: %s", dest.host, dest.port, d.Reason)
+	if d.Rule != "" {
+		text += fmt.Sprintf(" (rule: %s; layer: %s)", d.Rule, d.Layer)
+	}
+	switch text += "."; {
+	case d.Action == policy.Ask && l.hooks.Ask != nil:
+		text += " Access has been asked for; try again once it is granted."
+	case d.Layer != policy.BuiltinLayer:
+		text += " " + l.regime.Load().howToAsk
+	}
+	if d.Rule == "malformed" && d.Layer == policy.BuiltinLayer {
+		return &notice{http.StatusBadRequest, text}
+	}
+	return &notice{http.StatusForbidden, text}
+}
+
+func unreachable(dest destination, err error) *notice {
+	why := "the connection failed"
+	switch _, unverified := errors.AsType[*tls.CertificateVerificationError](err); {
+	case unverified:
+		why = "its certificate can't be verified"
+	case notFound(err):
+		why = "the name doesn't resolve"
+	case errors.Is(err, syscall.ECONNREFUSED):
+		why = "it refused the connection"
+	case errors.Is(err, context.DeadlineExceeded):
+		why = "it didn't answer in time"
+	case errors.Is(err, errEncoding):
+		why = "its reply is in an encoding that can't be read"
+	}
+	return &notice{http.StatusBadGateway, fmt.Sprintf("Holdco allows %s, port %d, but got no reply: %s.", dest.host, dest.port, why)}
+}
+
+// write answers in a form that r's client will show: a gRPC status, a model API's error, or text.
+func (n *notice) write(w http.ResponseWriter, r *http.Request) {
+	h, kind := w.Header(), r.Header.Get("Content-Type")
+	h.Set("Proxy-Status", "holdco")
+	h.Set("Cache-Control", "no-store")
+	if r.ProtoMajor == 1 && r.ContentLength != 0 {
+		h.Set("Connection", "close") // the body may be unread
+	}
+	passing := n.status == http.StatusTooManyRequests || n.status >= http.StatusInternalServerError
+	if !passing {
+		h.Set("X-Should-Retry", "false")
+	}
+	switch {
+	case strings.HasPrefix(kind, "application/grpc"):
+		const permissionDenied, unavailable = "7", "14"
+		h.Set("Content-Type", kind)
+		h.Set("Grpc-Message", url.PathEscape(n.text))
+		h.Set("Grpc-Status", permissionDenied)
+		if passing {
+			h.Set("Grpc-Status", unavailable)
+		}
+		w.WriteHeader(http.StatusOK)
+	case strings.HasPrefix(kind, "application/json"):
+		// Anthropic's and OpenAI's clients both find the message in this shape.
+		h.Set("Content-Type", "application/json")
+		w.WriteHeader(n.status)
+		_ = json.NewEncoder(w).Encode(detail{"type": "error", "error": detail{"type": errorType(n.status), "message": n.text}})
+	default:
+		http.Error(w, n.text, n.status)
+	}
+}
+
+func errorType(status int) string {
+	switch status {
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge:
+		return "invalid_request_error"
+	case http.StatusPaymentRequired:
+		return "billing_error"
+	case http.StatusForbidden:
+		return "permission_error"
+	case http.StatusTooManyRequests:
+		return "rate_limit_error"
+	}
+	return "api_error"
+}

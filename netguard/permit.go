@@ -1,0 +1,75 @@
+package netguard
+
+import (
+	"maps"
+	"time"
+
+	"holdco/policy"
+)
+
+// permit is a connection or a request that is under way, with the question that let it start.
+// That question is put again whenever the settings change or a rule expires, and at no other time.
+type permit struct {
+	flow    *flow
+	kind    string
+	about   detail
+	judge   func(*regime, time.Time) policy.Decision // pure and quick: it runs under the link's lock
+	revoked bool
+}
+
+// issue judges p by the settings in force and, if they allow it, keeps it under review until
+// withdraw. It returns those settings.
+func (l *Link) issue(p *permit) (policy.Decision, *regime) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	r := l.regime.Load()
+	d := p.judge(r, time.Now())
+	if d.Action == policy.Allow {
+		l.permits[p] = struct{}{}
+	}
+	return d, r
+}
+
+func (l *Link) withdraw(p *permit) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.permits, p)
+}
+
+// review puts next in force, unless it is nil, and closes what is no longer allowed. A request
+// takes its whole connection with it: that is the one way to be sure that nothing more of its
+// reply is on the way.
+func (l *Link) review(next *regime) {
+	refused, news := map[*permit]policy.Decision{}, map[*flow]*permit{}
+	l.mu.Lock()
+	if next != nil {
+		l.regime.Store(next)
+	}
+	r, now := l.regime.Load(), time.Now()
+	for p := range l.permits {
+		if d := p.judge(r, now); d.Action != policy.Allow {
+			refused[p] = d
+			if !p.revoked && (news[p.flow] == nil || p.kind == "net") {
+				news[p.flow] = p
+			}
+			p.revoked = true
+		}
+	}
+	if l.expiry != nil {
+		l.expiry.Stop()
+	}
+	if at := r.policy.NextExpiry(now); !at.IsZero() && l.ctx.Err() == nil {
+		// Rules expire by the wall clock, which a timer doesn't follow when it is set forward.
+		l.expiry = time.AfterFunc(min(at.Sub(now), 10*time.Second), func() { l.review(nil) })
+	}
+	l.mu.Unlock()
+
+	for p := range refused {
+		p.flow.abort()
+	}
+	for _, p := range news {
+		about := maps.Clone(p.about)
+		about["revoked"] = true
+		l.record.decision(p.kind, refused[p], about)
+	}
+}

@@ -1,0 +1,91 @@
+package netguard
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"holdco/policy"
+)
+
+// dialToRelay admits the flow and connects it. It returns nil once it has told the guest why not.
+func (f *flow) dialToRelay(dest destination) *conn {
+	if !f.admit(dest, false, true) {
+		return nil
+	}
+	upstream, err := f.dial(f.ctx)
+	if err != nil {
+		f.fail(err)
+		f.tell(dest, unreachable(dest, err))
+		return nil
+	}
+	// From here on, a rule about the host's other addresses is nothing to this connection.
+	if !dest.routed {
+		dest.targets = slices.DeleteFunc(slices.Clone(dest.targets), func(t policy.Target) bool { return t.Addr != upstream.addr })
+		if !f.admit(dest, false, false) {
+			return nil
+		}
+	}
+	return upstream.conn
+}
+
+// guestSpeaksFirst waits for either side to send or to close, and consumes nothing.
+func guestSpeaksFirst(guest, upstream *conn) bool {
+	var server sync.WaitGroup
+	server.Go(func() {
+		upstream.await()
+		_ = guest.SetReadDeadline(time.Now())
+	})
+	spoke := guest.await()
+	_ = upstream.SetReadDeadline(time.Now())
+	server.Wait()
+	_, _ = guest.SetReadDeadline(time.Time{}), upstream.SetReadDeadline(time.Time{})
+	return spoke
+}
+
+// relay copies both ways until both have ended. Each side's close is passed on by itself, and a
+// reset as a reset, so that a download that was cut can't pass for a whole one.
+func (f *flow) relay(upstream *conn) {
+	var open atomic.Int32
+	open.Store(2)
+	oneWay := func(to, from *conn) {
+		// If it is the writing that fails, what to has sent, such as the reason why, is still due.
+		if _, err := io.Copy(to, from); err != nil {
+			f.fail(err)
+			if op, ok := errors.AsType[*net.OpError](err); !ok || op.Op != "write" {
+				f.abort()
+			}
+		}
+		_ = to.CloseWrite()
+		if open.Add(-1) == 1 {
+			go f.onceSilent(f.ctx, f.abort)
+		}
+	}
+	var sending sync.WaitGroup
+	sending.Go(func() { oneWay(upstream, f.guest) })
+	oneWay(f.guest, upstream)
+	sending.Wait()
+}
+
+// onceSilent calls giveUp when nothing has passed for a while, unless ctx ends first. A peer that
+// has finished sending looks the same as one that is gone, so only silence tells them apart.
+func (f *flow) onceSilent(ctx context.Context, giveUp func()) {
+	passed := func() int64 { return f.guest.in.Load() + f.guest.out.Load() }
+	for {
+		before := passed()
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(f.link.guard.limits.halfOpen):
+		}
+		if passed() == before {
+			giveUp()
+			return
+		}
+	}
+}

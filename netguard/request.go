@@ -1,0 +1,270 @@
+package netguard
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"holdco/netguard/internal/scrub"
+	"holdco/policy"
+)
+
+// exchange is one intercepted request, with its reply.
+type exchange struct {
+	*flow
+	w     http.ResponseWriter
+	r     *http.Request
+	path  string // canonical
+	query string
+	kind  string // of its record
+	about detail
+
+	// These are set once the request is allowed.
+	permit   *permit
+	decision policy.Decision
+	header   http.Header // to send, with the secrets in it
+	hidden   []string    // what the reply must not show
+}
+
+// methodOverrides make many servers take a request for one with another method.
+var methodOverrides = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
+
+// pathOverrides do the same for its path or its host. They are for proxies to set, and are removed.
+var pathOverrides = []string{"X-Original-Url", "X-Rewrite-Url", "X-Forwarded-Host", "X-Host", "Forwarded"}
+
+func (f *flow) handle(w http.ResponseWriter, r *http.Request) {
+	l := f.link
+	if n := f.web.notice; n != nil {
+		w.Header().Set("Connection", "close")
+		n.write(w, r)
+		return
+	}
+	if !l.requests.take(1) {
+		l.record.drop("requests")
+		tooMany.write(w, r)
+		return
+	}
+	defer l.requests.give(1)
+	x := &exchange{flow: f, w: w, r: r, query: r.URL.RawQuery, kind: "http"}
+	x.about = detail{"host": f.dest.host, "port": f.dest.port, "method": r.Method, "path": r.URL.EscapedPath()}
+	defer func() { l.withdraw(x.permit) }()
+	if d, bad := x.readTarget(); bad {
+		x.refuse(d)
+	} else if l.regime.Load().isModel(f.dest) {
+		x.serveModel()
+	} else if x.allow(x.notModel) {
+		x.forward()
+	}
+}
+
+var tooMany = &notice{http.StatusTooManyRequests, "Holdco: this sandbox is making too many requests; try again shortly."}
+
+// readTarget finds the canonical path, and refuses a request that isn't plainly for the flow's host.
+func (x *exchange) readTarget() (d policy.Decision, bad bool) {
+	r := x.r
+	if r.Method == http.MethodConnect || r.URL.Opaque != "" || r.URL.User != nil {
+		return policy.Refuse("malformed", "a request must be for a path on %s; tunnels are not opened", x.dest.host), true
+	}
+	if r.Method != strings.ToUpper(r.Method) {
+		return policy.Refuse("malformed", "a method must be in capitals"), true
+	}
+	if host, port, err := splitHost(cmp.Or(r.Host, x.dest.host)); err != nil || host != x.dest.host || port != 0 && port != x.dest.port {
+		return policy.Refuse("host-mismatch", "the request is for %.80q, but its connection is to %s", r.Host, x.authority()), true
+	}
+	var err error
+	if x.path, err = policy.CanonicalPath(cmp.Or(escapedPath(r.URL), "/")); err != nil {
+		return policy.Refuse("malformed", "%v", err), true
+	}
+	x.about["path"] = x.path
+	return d, false
+}
+
+// escapedPath keeps each of the guest's escapes. URL.EscapedPath starts again from the decoded path
+// if any byte is one that it would have escaped, and so turns %2F into a slash.
+func escapedPath(u *url.URL) string {
+	if u.RawPath == "" {
+		return u.EscapedPath()
+	}
+	var b strings.Builder
+	for _, c := range []byte(u.RawPath) {
+		if c <= ' ' || c >= 0x7f || strings.IndexByte("\"#<>\\^`{|}", c) >= 0 {
+			b.WriteString(url.PathEscape(string([]byte{c})))
+		} else {
+			b.WriteByte(c)
+		}
+	}
+	return b.String()
+}
+
+// notModel ends a request that is passing unmetered when its host becomes a model API.
+func (x *exchange) notModel(r *regime, _ time.Time) (policy.Decision, bool) {
+	return policy.Refuse("intercept", "%s is now a model API; send the request again", x.dest.host), r.isModel(x.dest)
+}
+
+// allow takes out the request's permit and puts its secrets in, or refuses it. also is a further
+// check, which says whether it refuses.
+func (x *exchange) allow(also func(*regime, time.Time) (policy.Decision, bool)) bool {
+	methods := []string{x.r.Method}
+	for _, name := range methodOverrides {
+		methods = append(methods, x.r.Header.Values(name)...)
+	}
+	methods = append(methods, x.r.URL.Query()["_method"]...)
+	header, used := x.r.Header.Clone(), x.link.regime.Load().placeholdersIn(x.r.Header)
+	x.permit = &permit{flow: x.flow, kind: x.kind, about: maps.Clone(x.about)}
+	x.permit.judge = func(r *regime, now time.Time) (d policy.Decision) {
+		for i := len(methods) - 1; i >= 0; i-- {
+			d = r.decide(x.dest, func(t policy.Target) policy.Decision { return r.policy.Request(t, methods[i], x.path, now) })
+			if d.Action != policy.Allow {
+				return d
+			}
+		}
+		if refusal, refused := r.checkSecrets(used, x.dest, x.secure(), methods); refused {
+			return refusal
+		}
+		if refusal, refused := also(r, now); refused {
+			return refusal
+		}
+		return d
+	}
+	if len(methods) > 4 {
+		x.refuse(policy.Refuse("malformed", "the request names too many methods"))
+		return false
+	}
+	d, r := x.link.issue(x.permit)
+	if d.Action != policy.Allow {
+		x.refuse(d)
+		return false
+	}
+	for _, name := range pathOverrides {
+		header.Del(name)
+	}
+	var swapped []any
+	x.decision, x.header = d, header
+	if swapped, x.hidden = r.swap(header, used, x.dest); len(swapped) > 0 {
+		x.about["secrets"] = swapped
+	}
+	if len(x.hidden) > 0 {
+		// The reply is searched for secrets, which compression would hide.
+		header.Set("Accept-Encoding", "identity")
+		header.Del("Sec-Websocket-Extensions")
+		header.Del("Grpc-Accept-Encoding")
+	}
+	return true
+}
+
+func (x *exchange) refuse(d policy.Decision) { x.refuseWith(d, x.link.refusal(x.dest, d)) }
+
+func (x *exchange) refuseWith(d policy.Decision, n *notice) {
+	x.link.record.decision(x.kind, d, x.about)
+	x.link.record.ask(d, x.dest.host, x.dest.port)
+	n.write(x.w, x.r)
+}
+
+// authority is the destination as a Host header spells it.
+func (x *exchange) authority() string {
+	if x.secure() && x.dest.port == 443 || !x.secure() && x.dest.port == 80 {
+		return x.dest.host
+	}
+	return net.JoinHostPort(x.dest.host, strconv.Itoa(x.dest.port))
+}
+
+// url is what was judged, with the guest's query.
+func (x *exchange) url() *url.URL {
+	u := &url.URL{Scheme: "http", Host: x.authority(), RawPath: x.path, RawQuery: x.query, ForceQuery: x.r.URL.ForceQuery}
+	u.Path, _ = url.PathUnescape(x.path)
+	if x.secure() {
+		u.Scheme = "https"
+	}
+	return u
+}
+
+// forward records an allowed request, sends it on, and streams both bodies.
+func (x *exchange) forward() {
+	x.link.record.decision(x.kind, x.decision, x.about)
+	ctx, cancel := context.WithCancel(context.WithoutCancel(x.r.Context()))
+	defer cancel()
+	defer context.AfterFunc(x.ctx, cancel)()
+	defer context.AfterFunc(x.r.Context(), func() {
+		if x.r.ProtoMajor == 1 { // the guest may only have finished sending
+			x.onceSilent(ctx, cancel)
+		}
+		cancel()
+	})()
+	in, transport := x.r.WithContext(ctx), x.web.transport
+	in.Header = x.header
+	// Any upgrade but WebSocket's could carry requests that nobody judges.
+	if strings.EqualFold(in.Header.Get("Upgrade"), "websocket") {
+		transport = x.web.upgrades
+		defer transport.CloseIdleConnections()
+	} else {
+		in.Header.Del("Upgrade")
+	}
+	_ = http.NewResponseController(x.w).EnableFullDuplex() // HTTP/2 always is
+	proxy := httputil.ReverseProxy{
+		Transport: transport, FlushInterval: -1, BufferPool: buffers, ErrorLog: x.link.web.ErrorLog,
+		Rewrite:        func(p *httputil.ProxyRequest) { p.Out.URL, p.Out.Host = x.url(), "" },
+		ModifyResponse: x.screen,
+		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
+			x.fail(x.hideIn(err))
+			unreachable(x.dest, err).write(w, r)
+		},
+	}
+	proxy.ServeHTTP(&screenedWriter{x.w, x.hidden}, in)
+	hideInHeader(x.w.Header(), x.hidden) // the trailers
+}
+
+// screen takes the secrets out of a reply's body.
+func (x *exchange) screen(reply *http.Response) error {
+	reply.Header.Del("Alt-Svc") // which would send the guest to try QUIC
+	if len(x.hidden) == 0 {
+		return nil
+	}
+	hideInHeader(reply.Header, x.hidden)
+	if tunnel, ok := reply.Body.(io.ReadWriteCloser); ok && reply.StatusCode == http.StatusSwitchingProtocols {
+		reply.Body = struct {
+			io.Reader
+			io.WriteCloser
+		}{scrub.Reader(tunnel, x.hidden), tunnel}
+		return nil
+	}
+	if err := decodeReply(reply); err != nil {
+		return err
+	}
+	reply.Body = readCloser{scrub.Reader(reply.Body, x.hidden), reply.Body.Close}
+	return nil
+}
+
+// screenedWriter hides secrets in each head that is written, which includes those of 1xx replies.
+type screenedWriter struct {
+	http.ResponseWriter
+	hidden []string
+}
+
+func (w *screenedWriter) WriteHeader(status int) {
+	h := w.Header()
+	hideInHeader(h, w.hidden)
+	if _, ok := h["Content-Type"]; !ok {
+		h["Content-Type"] = nil // or net/http guesses one
+	}
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *screenedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+type bufferPool struct{ sync.Pool }
+
+const bufferSize = 32 << 10
+
+var buffers = &bufferPool{sync.Pool{New: func() any { return new([bufferSize]byte) }}}
+
+func (p *bufferPool) Get() []byte  { return p.Pool.Get().(*[bufferSize]byte)[:] }
+func (p *bufferPool) Put(b []byte) { p.Pool.Put((*[bufferSize]byte)(b)) }

@@ -1,0 +1,124 @@
+package netguard
+
+import (
+	"encoding/base64"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"holdco/netguard/internal/scrub"
+	"holdco/policy"
+)
+
+type boundSecret struct {
+	Secret
+	hosts []endpoint
+}
+
+func (r *regime) secretsFor(dest destination) (bound []boundSecret) {
+	for _, s := range r.secrets {
+		if covers(s.hosts, dest.host, dest.port) {
+			bound = append(bound, s)
+		}
+	}
+	return bound
+}
+
+// echoed are the beginnings of headers that servers reflect, store or show to others. No API takes
+// a key in one, so a placeholder there stays as it is.
+var echoed = []string{
+	"Accept", "Access-Control-", "Baggage", "Connection", "Content-", "From", "Idempotency-", "If-", "Origin", "Range", "Referer",
+	"Sec-Websocket-Key", "Trace", "User-Agent", "Via", "X-Amz-Meta-", "X-Correlation-", "X-Forwarded-", "X-Goog-Meta-", "X-Request-", "X-Title",
+}
+
+// rewrite applies change to each header value that could be a credential. In Basic authentication
+// it applies it to the decoded text. It returns the encoded texts that it made.
+func rewrite(h http.Header, change func(string) string) (encoded []string) {
+	for name, values := range h {
+		if slices.ContainsFunc(echoed, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
+			continue
+		}
+		for i, value := range values {
+			scheme, rest, _ := strings.Cut(value, " ")
+			plain, err := base64.RawStdEncoding.DecodeString(strings.Trim(rest, " ="))
+			if !strings.EqualFold(scheme, "Basic") || err != nil {
+				plain = nil
+			}
+			if changed := change(string(plain)); changed != string(plain) {
+				encoded = append(encoded, base64.StdEncoding.EncodeToString([]byte(changed)))
+				values[i] = scheme + " " + encoded[len(encoded)-1]
+			} else if changed := change(value); changed != value {
+				values[i] = changed
+			}
+		}
+	}
+	return encoded
+}
+
+// placeholdersIn returns the placeholders that h carries as credentials.
+func (r *regime) placeholdersIn(h http.Header) (found []string) {
+	if len(r.secrets) == 0 {
+		return nil
+	}
+	rewrite(h, func(text string) string {
+		rest := text
+		for _, s := range r.secrets {
+			if strings.Contains(rest, s.Placeholder) && !slices.Contains(found, s.Placeholder) {
+				found = append(found, s.Placeholder)
+			}
+			rest = strings.ReplaceAll(rest, s.Placeholder, "\n")
+		}
+		return text
+	})
+	return found
+}
+
+// checkSecrets refuses a request that uses placeholders where their secrets may not go.
+func (r *regime) checkSecrets(used []string, dest destination, secure bool, methods []string) (d policy.Decision, refused bool) {
+	for _, placeholder := range used {
+		is := func(s boundSecret) bool { return s.Placeholder == placeholder }
+		i := slices.IndexFunc(r.secrets, is)
+		switch {
+		case i < 0:
+			return policy.Refuse("secret-host", "the request uses a secret that has been withdrawn"), true
+		case !slices.ContainsFunc(r.secretsFor(dest), is):
+			return policy.Refuse("secret-host", "the secret %s is not for %s", r.secrets[i].Name, dest.host), true
+		case !secure:
+			return policy.Refuse("secret-tls", "the secret %s is sent only over TLS; use https", r.secrets[i].Name), true
+		case slices.Contains(methods, http.MethodTrace):
+			return policy.Refuse("secret-echo", "TRACE would send the secret %s back", r.secrets[i].Name), true
+		}
+	}
+	return d, false
+}
+
+// swap puts in h the values for used, which checkSecrets has passed. It returns the names of those
+// secrets, and the spellings of all of dest's secrets that a reply must not show.
+func (r *regime) swap(h http.Header, used []string, dest destination) (names []any, hidden []string) {
+	var pairs []string
+	for _, s := range r.secretsFor(dest) {
+		if slices.Contains(used, s.Placeholder) {
+			pairs, names = append(pairs, s.Placeholder, s.Value), append(names, s.Name)
+		}
+		hidden = append(hidden, s.Value, url.QueryEscape(s.Value), strings.ReplaceAll(s.Value, "/", `\/`),
+			base64.RawStdEncoding.EncodeToString([]byte(s.Value)))
+	}
+	if len(pairs) > 0 {
+		hidden = append(hidden, rewrite(h, strings.NewReplacer(pairs...).Replace)...)
+	}
+	slices.Sort(hidden)
+	return names, slices.Compact(hidden)
+}
+
+func hideInHeader(h http.Header, hidden []string) {
+	for _, values := range h {
+		for i, value := range values {
+			values[i] = scrub.String(value, hidden)
+		}
+	}
+}
+
+// hideIn is for errors that may quote what a server sent.
+func (x *exchange) hideIn(err error) error { return errors.New(scrub.String(err.Error(), x.hidden)) }

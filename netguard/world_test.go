@@ -1,0 +1,420 @@
+package netguard
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"log"
+	"maps"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/miekg/dns"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"holdco/api"
+	"holdco/policy"
+)
+
+// patience bounds every wait. No test that passes waits it out.
+const patience = 20 * time.Second
+
+// world is a link between a pretend guest and a pretend internet. Every socket in it is on
+// loopback: the link's resolver and dialler know only the stand-ins that a test has set up.
+type world struct {
+	*testing.T
+	guard    *Guard
+	link     *Link
+	hooks    Hooks
+	settings Settings
+	capture  *capture
+	resolver net.Addr
+	internet *CA // signs the stand-ins' certificates
+
+	mu      sync.Mutex
+	changed chan struct{}
+	hosts   map[string][]netip.Addr
+	servers map[netip.AddrPort]string
+	lookups []string
+	dials   []netip.AddrPort
+	records []detail
+	asks    []string
+}
+
+func newWorld(t *testing.T, options ...func(*world)) *world {
+	t.Helper()
+	t.Parallel()
+	w := &world{
+		T: t, internet: must(LoadOrCreateCA(t.TempDir())), changed: make(chan struct{}),
+		hosts: map[string][]netip.Addr{}, servers: map[netip.AddrPort]string{},
+	}
+	w.guard = must(New(Config{CA: must(LoadOrCreateCA(t.TempDir())), Resolve: w.resolve, Dial: w.dialOut, Roots: pool(w.internet)}))
+	w.guard.own.list = func() ([]net.Addr, error) {
+		return []net.Addr{&net.IPNet{IP: net.ParseIP(hostAddress), Mask: net.CIDRMask(24, 32)}}, nil
+	}
+	w.hooks = Hooks{Record: w.keep, Ask: func(host string, port int) {
+		w.locked(func() { w.asks = append(w.asks, fmt.Sprint(host, ":", port)) })
+	}}
+	for _, option := range options {
+		option(w)
+	}
+	w.capture = &capture{Listener: must(net.Listen("tcp", "127.0.0.1:0"))}
+	udp := must(net.ListenPacket("udp", "127.0.0.1:0"))
+	w.link, w.resolver = w.guard.Attach(w.capture, udp, w.hooks), udp.LocalAddr()
+	t.Cleanup(func() { w.link.Close() })
+	return w
+}
+
+// hostAddress is the pretend host's own public address.
+const hostAddress = "192.0.2.77"
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func pool(cas ...*CA) *x509.CertPool {
+	p := x509.NewCertPool()
+	for _, ca := range cas {
+		p.AppendCertsFromPEM(ca.PEM())
+	}
+	return p
+}
+
+func (w *world) locked(change func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	change()
+	close(w.changed)
+	w.changed = make(chan struct{})
+}
+
+func (w *world) resolve(_ context.Context, name string) (addrs []netip.Addr, err error) {
+	w.locked(func() { w.lookups, addrs = append(w.lookups, name), w.hosts[name] })
+	return addrs, nil
+}
+
+func (w *world) dialOut(_ context.Context, to netip.AddrPort) (net.Conn, error) {
+	var server string
+	if w.locked(func() { w.dials, server = append(w.dials, to), w.servers[to] }); server == "" {
+		return nil, syscall.ECONNREFUSED
+	}
+	return net.Dial("tcp", server)
+}
+
+func (w *world) keep(kind string, d map[string]any) {
+	if _, err := structpb.NewStruct(d); err != nil {
+		w.Errorf("a %s record doesn't fit structpb: %v", kind, err)
+	}
+	if text := fmt.Sprint(d); strings.Contains(text, realKey) {
+		w.Errorf("a %s record holds the secret: %s", kind, text)
+	}
+	d = maps.Clone(d)
+	d["kind"] = kind
+	w.locked(func() { w.records = append(w.records, d) })
+}
+
+// rules puts w.settings in force with rules spelled like "allow example.com:443 GET,PUT /a/**".
+func (w *world) rules(lines ...string) {
+	w.settings.Policy = must(policy.Compile([]policy.Layer{{Name: "test", Rules: parseRules(lines...)}}, policy.Options{}))
+	w.link.Update(w.settings)
+}
+
+func parseRules(lines ...string) (rules []*api.Rule) {
+	for _, line := range lines {
+		words := strings.Fields(line)
+		r := &api.Rule{Id: line, Action: words[0], Net: words[1]}
+		for _, word := range words[2:] {
+			if word[0] == '/' {
+				r.Paths = append(r.Paths, word)
+			} else {
+				r.Methods = strings.Split(word, ",")
+			}
+		}
+		rules = append(rules, r)
+	}
+	return rules
+}
+
+// point makes a name resolve to addresses.
+func (w *world) point(name string, addrs ...string) {
+	w.locked(func() {
+		w.hosts[name] = nil
+		for _, addr := range addrs {
+			w.hosts[name] = append(w.hosts[name], netip.MustParseAddr(addr))
+		}
+	})
+}
+
+// listen returns the listener of a stand-in for NAME:PORT, giving the name an address if it has none.
+func (w *world) listen(hostPort string) (net.Listener, netip.AddrPort) {
+	name, port, _ := splitHost(hostPort)
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	w.Cleanup(func() { listener.Close() })
+	var at netip.AddrPort
+	w.locked(func() {
+		if w.hosts[name] == nil {
+			w.hosts[name] = []netip.Addr{netip.AddrFrom4([4]byte{203, 0, 113, byte(len(w.hosts) + 1)})}
+		}
+		at = netip.AddrPortFrom(w.hosts[name][0], uint16(port))
+		w.servers[at] = listener.Addr().String()
+	})
+	return listener, at
+}
+
+// serverTLS has a certificate for one name, whatever is asked for.
+func (w *world) serverTLS(name string, protocols ...string) *tls.Config {
+	return &tls.Config{Certificates: []tls.Certificate{*must(w.internet.leaf(name))}, NextProtos: protocols}
+}
+
+// site serves HTTPS on port 443 and HTTP on port 80, and returns its address.
+func (w *world) site(name string, h http.HandlerFunc) netip.Addr {
+	plain, at := w.listen(name + ":80")
+	secure, _ := w.listen(name + ":443")
+	w.serveHTTP(plain, h)
+	w.serveHTTP(tls.NewListener(secure, w.serverTLS(name, "h2", "http/1.1")), h)
+	return at.Addr()
+}
+
+func (w *world) serveHTTP(listener net.Listener, h http.HandlerFunc) {
+	server := &http.Server{Handler: h, ErrorLog: log.New(io.Discard, "", 0)}
+	w.Cleanup(func() { server.Close() })
+	go func() { _ = server.Serve(listener) }()
+}
+
+// serveTCP runs serve on each connection to a stand-in, and then closes the connection.
+func (w *world) serveTCP(hostPort string, serve func(*net.TCPConn)) netip.AddrPort {
+	listener, at := w.listen(hostPort)
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go func() {
+				defer conn.Close()
+				serve(conn.(*net.TCPConn))
+			}()
+		}
+	}()
+	return at
+}
+
+// echoRequest answers with what it was asked.
+func echoRequest(w http.ResponseWriter, r *http.Request) {
+	fmt.Fprintf(w, "%s %s%s", r.Method, r.Host, r.RequestURI)
+}
+
+// capture stands in for the redirect: it knows where the guest meant each connection to go.
+type capture struct {
+	net.Listener
+	mu    sync.Mutex
+	meant sync.Map
+}
+
+type captured struct {
+	*net.TCPConn
+	to netip.AddrPort
+}
+
+func (c captured) OriginalDestination() netip.AddrPort { return c.to }
+
+func (c *capture) Accept() (net.Conn, error) {
+	conn, err := c.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	to, _ := c.meant.LoadAndDelete(conn.RemoteAddr().String())
+	meant, _ := to.(netip.AddrPort)
+	return captured{conn.(*net.TCPConn), meant}, nil
+}
+
+func (w *world) query(name string, kind uint16) *dns.Msg {
+	w.Helper()
+	client := dns.Client{Timeout: patience}
+	reply, _, err := client.Exchange(new(dns.Msg).SetQuestion(dns.Fqdn(name), kind).SetEdns0(1232, false), w.resolver.String())
+	if err != nil {
+		w.Errorf("looking up %s: %v", name, err)
+		return new(dns.Msg)
+	}
+	return reply
+}
+
+// dial connects as the guest would, resolving a name first.
+func (w *world) dial(_ context.Context, _, hostPort string) (net.Conn, error) {
+	to, err := netip.ParseAddrPort(hostPort)
+	if err != nil {
+		name, port, _ := splitHost(hostPort)
+		reply := w.query(name, dns.TypeA)
+		if len(reply.Answer) == 0 {
+			return nil, fmt.Errorf("%s: %s", name, dns.RcodeToString[reply.Rcode])
+		}
+		addr, _ := netip.AddrFromSlice(reply.Answer[0].(*dns.A).A.To4())
+		to = netip.AddrPortFrom(addr, uint16(port))
+	}
+	w.capture.mu.Lock()
+	defer w.capture.mu.Unlock()
+	conn, err := net.Dial("tcp", w.capture.Addr().String())
+	if err != nil {
+		return nil, err
+	}
+	w.capture.meant.Store(conn.LocalAddr().String(), to)
+	w.Cleanup(func() { conn.Close() })
+	return conn, conn.SetDeadline(time.Now().Add(patience))
+}
+
+func (w *world) connect(hostPort string) *net.TCPConn {
+	w.Helper()
+	conn, err := w.dial(w.Context(), "tcp", hostPort)
+	if err != nil {
+		w.Fatalf("connecting to %s: %v", hostPort, err)
+	}
+	return conn.(*net.TCPConn)
+}
+
+// guestTLS trusts what a guest does: the world's roots, and netguard's.
+func (w *world) guestTLS(name string) *tls.Config {
+	return &tls.Config{ServerName: name, RootCAs: pool(w.internet, w.guard.config.CA)}
+}
+
+func (w *world) client(http2 bool) *http.Client {
+	return &http.Client{Transport: &http.Transport{
+		DialContext: w.dial, TLSClientConfig: w.guestTLS(""), ForceAttemptHTTP2: http2, DisableCompression: true,
+	}}
+}
+
+// bothVersions runs a test in a world of its own for HTTP/1.1, and for HTTP/2.
+func bothVersions(t *testing.T, test func(*world, *http.Client), options ...func(*world)) {
+	t.Parallel()
+	for name, http2 := range map[string]bool{"HTTP1": false, "HTTP2": true} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, options...)
+			test(w, w.client(http2))
+		})
+	}
+}
+
+// request takes a call like "GET https://example.com/", and headers like "Name: value".
+func request(call, body string, headers ...string) *http.Request {
+	method, url, _ := strings.Cut(call, " ")
+	r := must(http.NewRequest(method, url, strings.NewReader(body)))
+	for _, header := range headers {
+		if name, value, _ := strings.Cut(header, ": "); name == "Host" {
+			r.Host = value
+		} else {
+			r.Header.Add(name, value)
+		}
+	}
+	return r
+}
+
+// fetch returns the status and the body on one line, or "error: " and the failure.
+func fetch(c *http.Client, r *http.Request) string {
+	reply, err := c.Do(r)
+	if err != nil {
+		return "error: " + err.Error()
+	}
+	defer reply.Body.Close()
+	return summary(reply)
+}
+
+func summary(reply *http.Response) string {
+	body, err := io.ReadAll(reply.Body)
+	if err != nil {
+		return fmt.Sprintf("error: %v, after %s", err, body)
+	}
+	return fmt.Sprintf("%d %s", reply.StatusCode, body)
+}
+
+// exchangeRaw sends a request as it is written, and sums up the reply as fetch does.
+func exchangeRaw(conn net.Conn, text string) string {
+	if _, err := io.WriteString(conn, text); err != nil {
+		return "error: " + err.Error()
+	}
+	reply, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
+		return "error: " + err.Error()
+	}
+	defer reply.Body.Close()
+	return summary(reply)
+}
+
+func get(host string) string { return "GET / HTTP/1.1\r\nHost: " + host + "\r\n\r\n" }
+
+// expect checks that got starts with prefix and holds each of parts.
+func (w *world) expect(got, prefix string, parts ...string) {
+	w.Helper()
+	if !strings.HasPrefix(got, prefix) || slices.ContainsFunc(parts, func(p string) bool { return !strings.Contains(got, p) }) {
+		w.Errorf("got %.600q, want %q with %q", got, prefix, parts)
+	}
+}
+
+// found returns the records of a kind that have all the fields, given like "action=deny".
+func (w *world) found(kind string, fields ...string) (found []detail) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, d := range w.records {
+		if d["kind"] == kind && !slices.ContainsFunc(fields, func(field string) bool {
+			key, value, _ := strings.Cut(field, "=")
+			return fmt.Sprint(d[key]) != value
+		}) {
+			found = append(found, d)
+		}
+	}
+	return found
+}
+
+// recorded waits for a record that found returns.
+func (w *world) recorded(kind string, fields ...string) detail {
+	w.Helper()
+	for timeout := time.After(patience); ; {
+		changed := seen(w, &w.changed)
+		if found := w.found(kind, fields...); len(found) > 0 {
+			return found[0]
+		}
+		select {
+		case <-changed:
+		case <-timeout:
+			w.Fatalf("no %s record has %q among %v", kind, fields, seen(w, &w.records))
+		}
+	}
+}
+
+// seen reads one of the world's fields.
+func seen[T any](w *world, field *T) T {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return *field
+}
+
+func (w *world) expectNoDials() {
+	w.Helper()
+	if dials := seen(w, &w.dials); len(dials) > 0 {
+		w.Errorf("the host dialled %v", dials)
+	}
+}
+
+// await returns what comes on a channel.
+func await[T any](w *world, c <-chan T) (value T) {
+	w.Helper()
+	select {
+	case value = <-c:
+	case <-time.After(patience):
+		w.Fatal("waited in vain")
+	}
+	return value
+}
