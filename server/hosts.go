@@ -75,8 +75,7 @@ func (s *Server) watchHosts(ctx context.Context, leases *leases) {
 			if firstSeen[name].IsZero() {
 				firstSeen[name] = time.Now()
 			}
-			held, _ := leases.get(name)
-			if host.GetState() == wire.Down || min(time.Since(held.granted), time.Since(firstSeen[name])) < downAfter {
+			if host.GetState() == wire.Down || min(time.Since(leases.granted(name)), time.Since(firstSeen[name])) < downAfter {
 				continue
 			}
 			if s.setHostState(ctx, name, wire.Down) == nil {
@@ -96,9 +95,8 @@ func (s *Server) Enforced(ctx context.Context, hosts []string) error {
 			return err
 		}
 		for {
-			held, changed := leases.get(host)
-			left := leaseTerm - time.Since(held.granted)
-			if held.enforces(want) || left <= 0 {
+			left, changed := leases.pending(host, want, time.Now())
+			if left == 0 {
 				break
 			}
 			select {

@@ -31,17 +31,19 @@ type lease struct {
 	digest  []byte
 	// owed is the state's index at the last grant.
 	owed uint64
+	// floor is the index of a change that was reported as in force because the lease had ended.
+	floor uint64
 }
 
 func newLeases(now time.Time, index uint64) *leases {
 	return &leases{start: lease{granted: now, owed: index}, hosts: map[string]lease{}, changed: make(chan struct{})}
 }
 
-// get returns a host's lease, and a channel that is closed when any lease changes.
-func (l *leases) get(host string) (lease, <-chan struct{}) {
+// granted is when a host last got a lease.
+func (l *leases) granted(host string) time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.of(host), l.changed
+	return l.of(host).granted
 }
 
 func (l *leases) of(host string) lease {
@@ -51,15 +53,16 @@ func (l *leases) of(host string) lease {
 	return l.start
 }
 
-// renew grants a lease to a host that has applied the current assignments, or at least all that were
-// current at its last grant. Demanding the current ones alone would starve a busy host, whose
-// assignments change again while it asks.
+// renew grants a lease to a host that has applied the current assignments. It also extends one that
+// is running if the host has applied all that were current at its last grant; otherwise a busy host,
+// whose assignments change again while it asks, would starve.
 func (l *leases) renew(host string, r *wire.RenewRequest, current *wire.Assignments, now time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	held := l.of(host)
 	held.applied, held.digest = r.GetApplied(), r.GetDigest()
-	grant := bytes.Equal(held.digest, current.GetDigest()) || len(held.digest) > 0 && held.applied >= held.owed
+	keepingUp := now.Sub(held.granted) < leaseTerm && len(held.digest) > 0 && held.applied >= held.owed
+	grant := (held.enforces(current) || keepingUp) && current.GetIndex() >= held.floor
 	if grant {
 		held.granted, held.owed = now, current.GetIndex()
 	}
@@ -67,6 +70,25 @@ func (l *leases) renew(host string, r *wire.RenewRequest, current *wire.Assignme
 	close(l.changed)
 	l.changed = make(chan struct{})
 	return grant
+}
+
+// pending returns zero if a host enforces want or can let nothing through until it does. Otherwise it
+// returns what is left of the lease, and a channel that is closed when any lease changes.
+func (l *leases) pending(host string, want *wire.Assignments, now time.Time) (time.Duration, <-chan struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	held := l.of(host)
+	left := leaseTerm - now.Sub(held.granted)
+	if held.enforces(want) {
+		return 0, nil
+	} else if left > 0 {
+		return left, l.changed
+	}
+	// A renewal may be under way that read the state before want was committed.
+	held.floor = max(held.floor, want.GetIndex())
+	held.owed = max(held.owed, held.floor)
+	l.hosts[host] = held
+	return 0, nil
 }
 
 // enforces reports whether the host has these assignments, or later ones, in force.

@@ -1,0 +1,210 @@
+// Package agent is the daemon on each host. It runs the sandboxes that the servers assign to it,
+// holds each to its policy for as long as the host has a lease, carries tunnels, and ships the
+// record. It decides nothing about placement, and knows nothing of firms: those come as Attendants.
+package agent
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"holdco/agent/record"
+	"holdco/internal/gossip"
+	"holdco/internal/node"
+	"holdco/internal/pipe"
+	"holdco/internal/pki"
+	"holdco/internal/rpc"
+	"holdco/internal/wire"
+	"holdco/netguard"
+)
+
+// patience is how long a call is repeated while the cluster has no leader. It outlasts a lease.
+const patience = time.Minute
+
+// Config is what an agent starts from. The folder and the ports stay the caller's to close.
+type Config struct {
+	// Folder must belong to a cluster.
+	Folder *node.Folder
+	Ports  *node.Ports
+	// Address is where other nodes reach Ports.TLS.
+	Address string
+	Log     *slog.Logger
+	Drivers *Drivers
+	// Lenient takes sandboxes that ask for a stronger boundary, or for limits, that the host lacks.
+	Lenient bool
+	// Private lists the private ranges that rules may open.
+	Private []netip.Prefix
+	// Attendants may be nil. It gets the agent's connection to the servers.
+	Attendants func(grpc.ClientConnInterface) map[string]Attendant
+}
+
+// Agent is a running agent.
+type Agent struct {
+	config     Config
+	name       string
+	log        *slog.Logger
+	conn       *rpc.Conn
+	servers    wire.NodesClient
+	gossip     *gossip.Pool
+	ca         *netguard.CA
+	guard      *netguard.Guard
+	record     *record.Log
+	images     *imageCache
+	attendants map[string]Attendant
+	metrics    *metrics
+	lease      *lease
+	// applied wakes the lease's loop, and probeWith the drivers'.
+	applied   chan struct{}
+	probeWith chan *wire.Assignments
+
+	registering sync.Mutex
+
+	mu      sync.Mutex
+	boxes   map[string]*box // by id
+	inForce *wire.RenewRequest
+	known   []string // the servers' addresses
+
+	life    context.Context
+	end     context.CancelFunc
+	loops   sync.WaitGroup
+	closers []func() error
+}
+
+// Start starts an agent. It keeps trying the servers; Ready tells when it has a lease.
+func Start(config Config) (_ *Agent, err error) {
+	folder := config.Folder
+	a := &Agent{
+		config: config, name: folder.Settings.Name, log: config.Log, lease: newLease(), known: folder.Servers,
+		applied: make(chan struct{}, 1), probeWith: make(chan *wire.Assignments, 1), boxes: map[string]*box{},
+	}
+	a.life, a.end = context.WithCancel(context.Background())
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, a.Close())
+		}
+	}()
+	for _, step := range []func() error{a.connect, a.openStores, a.serveHTTP, a.serveTLS} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	a.loops.Go(func() { a.gossip.Stay(a.life, a.knownServers) })
+	a.loops.Go(a.follow)
+	a.loops.Go(a.renew)
+	a.loops.Go(a.probeVMs)
+	a.loops.Go(a.shipRecord)
+	return a, nil
+}
+
+func (a *Agent) connect() (err error) {
+	identity := a.config.Folder.Identity
+	a.conn, err = rpc.Dial(a.known, rpc.Options{TLS: identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), Patience: patience})
+	if err != nil {
+		return err
+	}
+	a.onClose(a.conn.Close)
+	a.servers = wire.NewNodesClient(a.conn)
+	if a.config.Attendants != nil {
+		a.attendants = a.config.Attendants(a.conn)
+	}
+	self := pki.Peer{Role: pki.Agent, Name: a.name}
+	if a.gossip, err = gossip.Start(self, a.config.Address, identity.GossipKey, a.config.Ports, a.log); err != nil {
+		return err
+	}
+	a.onClose(a.gossip.Close)
+	return nil
+}
+
+func (a *Agent) openStores() (err error) {
+	folder := a.config.Folder
+	if a.images, err = openImageCache(folder.Path("images"), a.conn); err != nil {
+		return err
+	}
+	if a.ca, err = netguard.LoadOrCreateCA(folder.Path("netguard")); err != nil {
+		return err
+	}
+	if a.record, err = record.Open(folder.Path("record"), a.name); err != nil {
+		return err
+	}
+	a.onClose(a.closeRecord)
+	return nil
+}
+
+func (a *Agent) serveHTTP() (err error) {
+	mux, registry := node.Monitor(func() error {
+		if !a.lease.held() {
+			return errors.New("the host has no lease; check that it can reach the servers, and that they have a leader")
+		}
+		return nil
+	})
+	a.metrics = newMetrics(registry, a)
+	if a.guard, err = netguard.New(netguard.Config{CA: a.ca, Log: a.log, Metrics: registry}); err != nil {
+		return err
+	}
+	a.onClose(node.ServeHTTP(a.config.Ports.HTTP, mux, a.log).Close)
+	return nil
+}
+
+// serveTLS shares the one mTLS port between the leader's calls and other agents' tunnels.
+func (a *Agent) serveTLS() error {
+	config, err := a.config.Folder.Identity.ServerTLS(pki.GRPC, pki.Tunnel)
+	if err != nil {
+		return err
+	}
+	calls, callConns := rpc.NewServer(), pipe.NewListener(a.config.Ports.TLS.Addr())
+	wire.RegisterHostsServer(calls, hostService{Agent: a})
+	a.onClose(func() error { calls.Stop(); return nil })
+	go calls.Serve(callConns) //nolint:errcheck // It only ends by being stopped.
+	go pki.Accept(a.config.Ports.TLS, config, func(conn *tls.Conn) {
+		state := conn.ConnectionState()
+		switch caller := pki.Caller(state); {
+		case state.NegotiatedProtocol == pki.GRPC && caller.Role == pki.Server:
+			callConns.Give(conn)
+		case state.NegotiatedProtocol == pki.Tunnel && caller.Role == pki.Agent:
+			a.acceptTunnel(conn, caller.Name)
+		default:
+			conn.Close()
+		}
+	})
+	return nil
+}
+
+type hostService struct {
+	*Agent
+	wire.UnimplementedHostsServer
+}
+
+// Ready returns once the host has a lease, and so takes sandboxes.
+func (a *Agent) Ready(ctx context.Context) error {
+	_, err := a.lease.wait(ctx)
+	return err
+}
+
+func (a *Agent) onClose(f func() error) { a.closers = append(a.closers, f) }
+
+// Close stops the agent. Its sandboxes live on, cut off, for the next agent to adopt.
+func (a *Agent) Close() error {
+	a.end()
+	a.loops.Wait()
+	a.lease.stop()
+	var errs []error
+	for _, closer := range slices.Backward(a.closers) {
+		errs = append(errs, closer())
+	}
+	return errors.Join(errs...)
+}
+
+// nudge wakes whoever reads c, unless it is about to wake anyway.
+func nudge(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,39 @@
+package agent
+
+import (
+	"context"
+	"crypto/x509"
+	"log/slog"
+	"net"
+
+	"holdco/internal/channel"
+	"holdco/internal/wire"
+	"holdco/netguard"
+)
+
+// Attendant is a plug-in that looks after the sandboxes whose wiring names it. It is called once for
+// each, before the sandbox has a network.
+type Attendant func(Sandbox) Attendance
+
+// Sandbox is what an attendant gets to know of a sandbox.
+type Sandbox struct {
+	Placement *wire.Placement
+	Log       *slog.Logger
+	// Record adds an event about the sandbox to the host's record.
+	Record func(kind string, detail map[string]any)
+	// Secret returns the present value of the sandbox's secret for a host, or "".
+	Secret func(host string) string
+}
+
+// Attendance is the care of one sandbox. Any field may be nil.
+type Attendance struct {
+	// Run is called each time that the sandbox's channel opens. It must return once ctx ends, which
+	// it does when the channel or the host's lease is lost.
+	Run func(ctx context.Context, guest *channel.Client)
+	// Serve answers a connection that a route has brought from the sandbox named from, and closes it.
+	Serve func(ctx context.Context, service, from string, conn net.Conn)
+	// Roots verifies the sandbox's own services that speak TLS.
+	Roots *x509.CertPool
+	Ask   func(host string, port int)
+	Meter netguard.Meter
+}

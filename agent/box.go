@@ -1,0 +1,185 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"holdco/agent/driver"
+	"holdco/api"
+	"holdco/internal/rpc"
+	"holdco/internal/wire"
+	"holdco/netguard"
+)
+
+const retryAfter = time.Second
+
+// box is one sandbox on this host, from its assignment until nothing of it is left.
+type box struct {
+	agent *Agent
+	// info is as first assigned. Only its state changes afterwards.
+	info       *api.Sandbox
+	dir        string
+	log        *slog.Logger
+	attendance Attendance
+	assignment atomic.Pointer[wire.Assignment]
+	// began is when the driver was asked to start it. It is zero for one that was adopted.
+	began time.Time
+
+	// wanted ends when the sandbox is to go, and listed when the servers have forgotten it. Both end
+	// with the agent too.
+	wanted, listed context.Context
+	unwant, unlist context.CancelFunc
+
+	// policing orders the changes to link, and guards open.
+	policing sync.Mutex
+	link     *netguard.Link
+	open     bool
+
+	mu      sync.Mutex
+	session *session // nil while the sandbox is cut off
+	opened  chan struct{}
+}
+
+func newBox(a *Agent, assignment *wire.Assignment) *box {
+	info := assignment.GetSandbox().GetInfo()
+	b := &box{
+		agent: a, info: info, log: a.log.With("sandbox", info.GetName()), opened: make(chan struct{}),
+		dir: a.config.Folder.Path(sandboxesDir, info.GetDriver(), info.GetId()),
+	}
+	b.listed, b.unlist = context.WithCancel(a.life)
+	b.wanted, b.unwant = context.WithCancel(b.listed)
+	b.assignment.Store(assignment)
+	if info.GetState() == wire.Deleting {
+		b.unwant()
+	}
+	return b
+}
+
+// assign puts a change in force. A nil assignment means that the servers no longer list the sandbox.
+func (b *box) assign(assignment *wire.Assignment) {
+	b.policing.Lock()
+	defer b.policing.Unlock()
+	switch {
+	case assignment == nil:
+		b.unlist()
+	case proto.Equal(b.assignment.Swap(assignment), assignment):
+		return
+	case assignment.GetSandbox().GetInfo().GetState() == wire.Deleting:
+		b.unwant()
+	}
+	b.police()
+}
+
+func (b *box) record(kind string, detail map[string]any) {
+	b.agent.record.Append(b.info.GetFirm(), b.info.GetName(), kind, detail)
+}
+
+// run takes the sandbox through its life. If the agent stops first, it leaves the sandbox running.
+func (b *box) run() {
+	defer b.unlist()
+	life := b.agent.life
+	if b.info.GetState() != wire.Failed && b.wanted.Err() == nil {
+		if err := b.live(); b.wanted.Err() == nil {
+			b.log.Warn("the sandbox failed", "cause", err)
+			b.report(wire.Failed, strings.ToValidUTF8(err.Error(), "?"))
+		}
+	}
+	for life.Err() == nil {
+		err := b.destroy(life)
+		if err == nil {
+			break
+		}
+		b.log.Error("the sandbox could not be destroyed; trying again", "error", err)
+		rpc.Sleep(life, 10*retryAfter)
+	}
+	<-b.wanted.Done()
+	if life.Err() == nil {
+		b.report(wire.Gone, "")
+		<-b.listed.Done()
+	}
+}
+
+func (b *box) destroy(ctx context.Context) error {
+	if d := b.agent.config.Drivers.all[b.info.GetDriver()]; d != nil {
+		return d.Destroy(ctx, b.dir)
+	}
+	return nil
+}
+
+// live returns when the sandbox is no longer wanted, or with the reason why it failed.
+func (b *box) live() error {
+	instance, err := b.obtain(b.wanted)
+	if err != nil {
+		return err
+	}
+	defer instance.Close()
+	ctx, cancel := context.WithCancel(b.wanted)
+	defer cancel()
+	go func() {
+		select {
+		case <-instance.Done():
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	err = b.guard(ctx, instance)
+	if death := instance.Err(); death != nil {
+		return death
+	}
+	return err
+}
+
+// obtain adopts the sandbox that an earlier agent started, or starts it.
+func (b *box) obtain(ctx context.Context) (driver.Instance, error) {
+	d := b.agent.config.Drivers.all[b.info.GetDriver()]
+	if d == nil {
+		return nil, fmt.Errorf("this host's holdco has no driver %q; upgrade it", b.info.GetDriver())
+	}
+	if _, err := os.Stat(b.dir); err == nil {
+		instance, err := d.Adopt(ctx, b.dir)
+		if b.info.GetState() == wire.Running && err != nil {
+			return nil, fmt.Errorf("it ended while its agent was away: %w", err)
+		} else if err == nil {
+			return instance, nil
+		}
+		if err := d.Destroy(ctx, b.dir); err != nil {
+			return nil, err
+		}
+	} else if b.info.GetState() == wire.Running {
+		return nil, errors.New("it ended while its agent was away, and its folder is gone")
+	}
+	image, err := b.agent.images.fetch(ctx, b.assignment.Load().GetSandbox().GetImage())
+	if err == nil {
+		err = os.MkdirAll(filepath.Dir(b.dir), 0o700)
+	}
+	if err != nil {
+		return nil, err
+	}
+	b.began = time.Now()
+	return d.Start(ctx, driver.Spec{ID: b.info.GetId(), Dir: b.dir, Profile: b.info.GetProfile(), Image: image})
+}
+
+// report tells the record and the servers of a new state. It returns once the servers have it, or
+// have no use for it.
+func (b *box) report(state, reason string) {
+	b.record("sandbox", map[string]any{"state": state, "reason": reason, "id": b.info.GetId(),
+		"driver": b.info.GetDriver(), "isolation": b.info.GetIsolation(), "unenforced": append([]string{}, b.info.GetUnenforced()...)})
+	for {
+		_, err := b.agent.servers.Report(b.listed, &wire.ReportRequest{Sandbox: wire.PlacementOf(b.info), State: state, Reason: reason})
+		if err == nil || status.Code(err) == codes.NotFound || !rpc.Sleep(b.listed, retryAfter) {
+			return
+		}
+	}
+}

@@ -1,0 +1,164 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/proto"
+
+	"holdco/agent/driver"
+	"holdco/api"
+	"holdco/internal/node"
+)
+
+// Drivers is a host's drivers, with what probing them has shown.
+type Drivers struct {
+	all map[string]driver.Driver
+
+	mu       sync.Mutex
+	offered  map[string]*api.Driver
+	problems map[string]error
+	// unproved holds the VM drivers that are sound as far as can be told without an image.
+	unproved map[string]bool
+}
+
+// Probe tries the driver named only, or all of them if that is empty. It fails, with the cause and
+// the fix, if none could ever run a sandbox here.
+func Probe(ctx context.Context, all []driver.Driver, only string) (*Drivers, error) {
+	ds := &Drivers{all: map[string]driver.Driver{}, offered: map[string]*api.Driver{}, problems: map[string]error{}, unproved: map[string]bool{}}
+	var probes sync.WaitGroup
+	for _, d := range all {
+		ds.all[d.Name()] = d
+		if only == "" || only == d.Name() {
+			probes.Go(func() { ds.probe(ctx, d, nil) })
+		}
+	}
+	probes.Wait()
+	if len(ds.offered)+len(ds.unproved) > 0 || ctx.Err() != nil {
+		return ds, ctx.Err()
+	}
+	var causes []string
+	for _, name := range slices.Sorted(maps.Keys(ds.problems)) {
+		causes = append(causes, fmt.Sprintf("%s: %v", name, ds.problems[name]))
+	}
+	return nil, errors.New("this host can't run sandboxes\n" + strings.Join(causes, "\n"))
+}
+
+func (ds *Drivers) probe(ctx context.Context, d driver.Driver, image *driver.Image) {
+	report, err := d.Probe(ctx, image)
+	ds.note(d.Name(), report, err)
+}
+
+func (ds *Drivers) note(name string, report *api.Driver, err error) {
+	ds.mu.Lock()
+	defer ds.mu.Unlock()
+	if err == nil {
+		ds.offered[name] = report
+		delete(ds.problems, name)
+		delete(ds.unproved, name)
+		return
+	}
+	ds.problems[name] = err
+	if errors.Is(err, driver.ErrNeedsImage) {
+		ds.unproved[name] = true
+	}
+}
+
+// Report returns the drivers that work, and why each of the others that was tried does not.
+func (ds *Drivers) Report() (offered []*api.Driver, problems map[string]string) {
+	ds.mu.Lock()
+	defer ds.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(ds.offered)) {
+		offered = append(offered, proto.CloneOf(ds.offered[name]))
+	}
+	problems = map[string]string{}
+	for name, err := range ds.problems {
+		problems[name] = strings.ToValidUTF8(err.Error(), "")
+	}
+	return offered, problems
+}
+
+func (ds *Drivers) awaitingImage() []string {
+	ds.mu.Lock()
+	defer ds.mu.Unlock()
+	return slices.Collect(maps.Keys(ds.unproved))
+}
+
+// onDisk finds the folders of sandboxes, whether or not their drivers are on offer.
+func (ds *Drivers) onDisk(folder *node.Folder) (map[string]driver.Driver, error) {
+	found := map[string]driver.Driver{}
+	for name, d := range ds.all {
+		dirs, err := sandboxDirs(folder.Path(sandboxesDir, name))
+		if err != nil {
+			return found, err
+		}
+		for _, dir := range dirs {
+			found[dir] = d
+		}
+	}
+	return found, nil
+}
+
+// errProbing stands in for a VM driver's answer while it boots its first VM.
+var errProbing = errors.New("it is booting a first VM, to prove that it can")
+
+// probeVMs has the VM drivers prove themselves, once for each image that the cluster offers.
+func (a *Agent) probeVMs() {
+	ds := a.config.Drivers
+	var tried *api.Image
+	for len(ds.awaitingImage()) > 0 {
+		var image *api.Image
+		select {
+		case <-a.life.Done():
+			return
+		case assignments := <-a.probeWith:
+			image = assignments.GetProbeImage()
+		}
+		if image == nil || proto.Equal(image, tried) {
+			continue
+		}
+		for _, name := range ds.awaitingImage() {
+			ds.note(name, nil, errProbing)
+			_ = a.register(a.life) // follow registers again whenever it reconnects
+			if files, err := a.images.fetch(a.life, image); err != nil {
+				ds.note(name, nil, err)
+			} else {
+				tried = image
+				ds.probe(a.life, ds.all[name], files)
+			}
+			if _, problems := ds.Report(); problems[name] != "" && a.life.Err() == nil {
+				a.log.Warn("a driver does not work on this host", "driver", name, "cause", problems[name])
+			}
+		}
+		_ = a.register(a.life)
+	}
+}
+
+// register tells the servers what this host has.
+func (a *Agent) register(ctx context.Context) error {
+	// One at a time, so that an older description can't overtake a newer.
+	a.registering.Lock()
+	defer a.registering.Unlock()
+	var memory unix.Sysinfo_t
+	var disk unix.Statfs_t
+	if err := errors.Join(unix.Sysinfo(&memory), unix.Statfs(a.config.Folder.Dir, &disk)); err != nil {
+		return err
+	}
+	host := &api.Host{
+		Address: a.config.Address, Labels: a.config.Folder.Settings.Labels, Arch: runtime.GOARCH,
+		Capacity: &api.Resources{Cpus: float64(runtime.NumCPU()), Memory: int64(memory.Totalram) * int64(memory.Unit), Disk: int64(disk.Blocks) * disk.Bsize},
+	}
+	host.Drivers, host.Problems = a.config.Drivers.Report()
+	for _, d := range host.GetDrivers() {
+		d.Lenient = a.config.Lenient
+	}
+	_, err := a.servers.Register(ctx, host)
+	return err
+}

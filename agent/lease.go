@@ -1,0 +1,150 @@
+package agent
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/status"
+
+	"holdco/internal/wire"
+)
+
+const renewEvery = 3 * time.Second
+
+// lease is the host's right to let its sandboxes act. Each unbroken stretch of it is a context.
+type lease struct {
+	mu      sync.Mutex
+	stretch context.Context // nil between stretches
+	lapse   context.CancelFunc
+	timer   *time.Timer
+	ends    time.Time
+	gained  chan struct{}
+}
+
+func newLease() *lease { return &lease{gained: make(chan struct{})} }
+
+// extend makes the lease last until ends.
+func (l *lease) extend(ends time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// The timer may be late, as after the process was stopped. The lease has lapsed all the same.
+	l.endIfDue()
+	if !ends.After(time.Now()) || !ends.After(l.ends) {
+		return
+	}
+	l.ends = ends
+	if l.stretch != nil {
+		l.timer.Reset(time.Until(ends))
+		return
+	}
+	l.stretch, l.lapse = context.WithCancel(context.Background())
+	l.timer = time.AfterFunc(time.Until(ends), func() { l.held() })
+	close(l.gained)
+	l.gained = make(chan struct{})
+}
+
+func (l *lease) endIfDue() {
+	if l.stretch != nil && !time.Now().Before(l.ends) {
+		l.timer.Stop()
+		l.lapse()
+		l.stretch = nil
+	}
+}
+
+func (l *lease) current() (stretch context.Context, gained <-chan struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.endIfDue()
+	return l.stretch, l.gained
+}
+
+func (l *lease) held() bool {
+	stretch, _ := l.current()
+	return stretch != nil
+}
+
+// wait returns, once the lease is held, a context that ends when it lapses.
+func (l *lease) wait(ctx context.Context) (context.Context, error) {
+	for {
+		stretch, gained := l.current()
+		if stretch != nil {
+			return stretch, nil
+		}
+		select {
+		case <-gained:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (l *lease) stop() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.ends = time.Time{}
+	l.endIfDue()
+}
+
+// renew asks for the lease at intervals, and whenever new assignments are in force, since a
+// revocation waits to hear that.
+func (a *Agent) renew() {
+	warned := false
+	for {
+		select {
+		case <-a.life.Done():
+			return
+		case <-a.applied:
+		case <-time.After(renewEvery):
+		}
+		err := a.askForLease()
+		switch held := a.lease.held(); {
+		case !held && !warned && err != nil && a.life.Err() == nil:
+			a.log.Warn("no lease, so every sandbox here is cut off until the servers answer",
+				"servers", a.knownServers(), "cause", status.Convert(err).Message())
+			warned = true
+		case held && warned:
+			a.log.Info("the host has a lease again")
+			warned = false
+		}
+	}
+}
+
+func (a *Agent) askForLease() error {
+	ctx, cancel := context.WithTimeout(a.life, renewEvery)
+	defer cancel()
+	a.mu.Lock()
+	request := a.inForce
+	a.mu.Unlock()
+	// The term runs from the asking, so it ends here no later than the leader thinks.
+	asked := time.Now()
+	reply, err := a.servers.Renew(ctx, request)
+	if err != nil {
+		// The servers may have moved. Gossip is only a hint, so it adds addresses and removes none.
+		servers := slices.Concat(a.knownServers(), a.gossip.Servers())
+		slices.Sort(servers)
+		a.conn.SetServers(slices.Compact(servers))
+		return err
+	}
+	a.lease.extend(asked.Add(reply.GetTerm().AsDuration()))
+	return a.remember(reply)
+}
+
+// remember keeps the servers' addresses for the next start.
+func (a *Agent) remember(lease *wire.Lease) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if slices.Equal(a.known, lease.GetServers()) {
+		return nil
+	}
+	a.known, a.config.Folder.Servers = lease.GetServers(), lease.GetServers()
+	a.conn.SetServers(a.known)
+	return a.config.Folder.Save()
+}
+
+func (a *Agent) knownServers() []string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.known
+}

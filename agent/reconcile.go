@@ -1,0 +1,138 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/internal/node"
+	"holdco/internal/rpc"
+	"holdco/internal/wire"
+)
+
+const (
+	sandboxesDir = "sandboxes"
+	rewatchAfter = 200 * time.Millisecond
+)
+
+// follow keeps the host's sandboxes in line with what the leader assigns.
+func (a *Agent) follow() {
+	for {
+		err := a.watch()
+		if !rpc.Sleep(a.life, rewatchAfter) {
+			return
+		}
+		a.log.Debug("the assignments' stream ended", "error", err)
+	}
+}
+
+func (a *Agent) watch() error {
+	ctx, cancel := context.WithCancel(a.life)
+	defer cancel()
+	if err := a.register(ctx); err != nil {
+		return err
+	}
+	stream, err := a.servers.Watch(ctx, &emptypb.Empty{})
+	if err != nil {
+		return err
+	}
+	for {
+		assignments, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		a.apply(assignments)
+	}
+}
+
+// apply returns once the policies are in force. Starting and destroying go on behind it.
+func (a *Agent) apply(assignments *wire.Assignments) {
+	assigned := map[string]*wire.Assignment{}
+	for _, assignment := range assignments.GetSandboxes() {
+		assigned[assignment.GetSandbox().GetInfo().GetId()] = assignment
+	}
+	a.mu.Lock()
+	if a.inForce == nil {
+		a.destroyOrphans(assigned)
+	}
+	var changes []func()
+	for id, b := range a.boxes {
+		changes = append(changes, func() { b.assign(assigned[id]) })
+	}
+	for id, assignment := range assigned {
+		if a.boxes[id] == nil {
+			b := newBox(a, assignment)
+			a.boxes[id] = b
+			a.loops.Go(func() {
+				b.run()
+				a.mu.Lock()
+				defer a.mu.Unlock()
+				delete(a.boxes, id)
+			})
+		}
+	}
+	a.mu.Unlock()
+
+	// Outside the lock: closing a connection can call back into the agent.
+	for _, change := range changes {
+		change()
+	}
+	a.mu.Lock()
+	a.inForce = &wire.RenewRequest{Applied: assignments.GetIndex(), Digest: assignments.GetDigest()}
+	a.mu.Unlock()
+	nudge(a.applied)
+	select {
+	case <-a.probeWith:
+	default:
+	}
+	a.probeWith <- assignments
+}
+
+func (a *Agent) box(id string) *box {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.boxes[id]
+}
+
+// destroyOrphans clears away the sandboxes that were deleted while no agent ran.
+func (a *Agent) destroyOrphans(assigned map[string]*wire.Assignment) {
+	found, err := a.config.Drivers.onDisk(a.config.Folder)
+	if err != nil {
+		a.log.Error("can't look for leftover sandboxes", "error", err)
+	}
+	for dir, d := range found {
+		if assigned[filepath.Base(dir)] == nil {
+			a.loops.Go(func() {
+				if err := d.Destroy(a.life, dir); err != nil {
+					a.log.Error("a leftover sandbox could not be destroyed", "dir", dir, "error", err)
+				}
+			})
+		}
+	}
+}
+
+// DestroyAll destroys every sandbox in the folder of an agent that is not running.
+func DestroyAll(ctx context.Context, folder *node.Folder, drivers *Drivers) error {
+	found, err := drivers.onDisk(folder)
+	for dir, d := range found {
+		err = errors.Join(err, d.Destroy(ctx, dir))
+	}
+	return err
+}
+
+func sandboxDirs(parent string) ([]string, error) {
+	entries, err := os.ReadDir(parent)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var dirs []string
+	for _, entry := range entries {
+		dirs = append(dirs, filepath.Join(parent, entry.Name()))
+	}
+	return dirs, err
+}

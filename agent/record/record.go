@@ -1,0 +1,173 @@
+// Package record keeps a host's evidence until the servers have it: events, each holding the hash of
+// the one before, in a file that outlives the agent. It never changes or reorders an event.
+package record
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/api"
+	"holdco/internal/wire"
+)
+
+const (
+	maxDetail = 4 << 20
+	// maxBatch, with one event more, fits a gRPC message.
+	maxBatch = 4 << 20
+	// maxPending bounds what waits for the servers. Events beyond it are counted and dropped.
+	maxPending = 256 << 20
+	// compactAt is the size above which the file is cut down to what is still needed.
+	compactAt = 1 << 20
+)
+
+// The kinds of event that the record writes about itself.
+const (
+	kindOpened  = "record_opened"
+	kindClosed  = "record_closed"
+	kindDropped = "record_dropped"
+)
+
+// Log is one host's record.
+type Log struct {
+	host     string
+	added    chan struct{}
+	shipping sync.Mutex
+
+	mu      sync.Mutex
+	file    *spool
+	seq     uint64
+	hash    string
+	pending [][]byte
+	size    int
+	dropped int
+}
+
+// Open continues the record in the file at path. Its first event says whether the last agent closed
+// the record; if not, events just before it may be missing.
+func Open(path, host string) (*Log, error) {
+	l := &Log{host: host, added: make(chan struct{}, 1)}
+	whole := true
+	var err error
+	l.file, err = openSpool(path, func(data []byte) bool {
+		var event api.Event
+		if proto.Unmarshal(data, &event) != nil || event.GetSeq() == 0 || l.seq > 0 && event.GetPrevious() != l.hash {
+			return false
+		}
+		l.seq, whole = event.GetSeq(), event.GetKind() == kindClosed
+		l.keep(data)
+		return true
+	})
+	if err != nil {
+		return nil, fmt.Errorf("can't open the host's record: %w", err)
+	}
+	l.Append("", "", kindOpened, map[string]any{"whole": whole})
+	return l, nil
+}
+
+func (l *Log) keep(data []byte) {
+	l.hash, l.pending, l.size = wire.EventHash(data), append(l.pending, data), l.size+len(data)
+}
+
+// Append adds an event. It never waits for the servers.
+func (l *Log) Append(firm, sandbox, kind string, detail map[string]any) {
+	event := &api.Event{Firm: firm, Sandbox: sandbox, Kind: kind, Detail: toStruct(detail)}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.dropped > 0 && l.write(&api.Event{Kind: kindDropped, Detail: toStruct(map[string]any{"events": l.dropped})}) {
+		l.dropped = 0
+	}
+	if l.dropped > 0 || !l.write(event) {
+		l.dropped++
+	}
+	select {
+	case l.added <- struct{}{}:
+	default:
+	}
+}
+
+func (l *Log) write(event *api.Event) bool {
+	event.Time, event.Host, event.Seq, event.Previous = timestamppb.Now(), l.host, l.seq+1, l.hash
+	data, err := proto.Marshal(event)
+	if err != nil || l.size > maxPending || l.file.append(data) != nil {
+		return false
+	}
+	l.seq++
+	l.keep(data)
+	return true
+}
+
+// toStruct goes by way of JSON, which takes any slice and mends text that is not UTF-8.
+func toStruct(detail map[string]any) *structpb.Struct {
+	out := &structpb.Struct{}
+	text, err := json.Marshal(detail)
+	if err == nil && len(text) > maxDetail {
+		err = fmt.Errorf("the detail has %d bytes, above the limit of %d", len(text), maxDetail)
+	}
+	if err == nil && detail != nil {
+		err = out.UnmarshalJSON(text)
+	}
+	if err != nil {
+		out.Fields = map[string]*structpb.Value{"omitted": structpb.NewStringValue(err.Error())}
+	}
+	return out
+}
+
+// Added yields after an Append.
+func (l *Log) Added() <-chan struct{} { return l.added }
+
+// Ship passes to send, in batches, every event that was appended before the call and not yet shipped.
+// After a restart that may include some that were.
+func (l *Log) Ship(send func(events [][]byte) error) error {
+	l.shipping.Lock()
+	defer l.shipping.Unlock()
+	l.mu.Lock()
+	events := l.pending
+	l.mu.Unlock()
+	if len(events) == 0 {
+		return nil
+	}
+	// The servers must never hold an event that a crash could take from the file, or the chain would fork.
+	if err := l.file.sync(); err != nil {
+		return err
+	}
+	for len(events) > 0 {
+		count, size := 0, 0
+		for ; count < len(events) && size < maxBatch; count++ {
+			size += len(events[count])
+		}
+		if err := send(events[:count]); err != nil {
+			return err
+		}
+		if err := l.shipped(count, size); err != nil {
+			return err
+		}
+		events = events[count:]
+	}
+	return nil
+}
+
+func (l *Log) shipped(count, size int) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	needed := l.pending[count-1:] // the last one shipped stays, as the head of the chain
+	l.pending, l.size = l.pending[count:], l.size-size
+	if l.file.size < int64(compactAt+2*l.size) {
+		return nil
+	}
+	return l.file.replace(needed)
+}
+
+// Close ends the record with an event that says so, ships what it can, and closes the file.
+func (l *Log) Close(send func(events [][]byte) error) error {
+	l.Append("", "", kindClosed, nil)
+	_ = l.Ship(send) // what is left goes after the next start
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return errors.Join(l.file.sync(), l.file.close())
+}

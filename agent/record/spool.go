@@ -1,0 +1,77 @@
+package record
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/google/renameio/v2"
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// magic opens the file. Its digit is the format's version.
+const magic = "holdco-record 1\n"
+
+// spool is a file of entries, each after its length.
+type spool struct {
+	path string
+	file *os.File
+	size int64
+}
+
+// openSpool passes each entry to accept, and cuts the file at the first that is torn or refused.
+func openSpool(path string, accept func([]byte) bool) (*spool, error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		data, err = []byte(magic), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	rest, ok := bytes.CutPrefix(data, []byte(magic))
+	if !ok {
+		return nil, fmt.Errorf("%s is not in a format that this version of holdco reads; upgrade holdco", path)
+	}
+	var entries [][]byte
+	for {
+		entry, n := protowire.ConsumeBytes(rest)
+		if n < 0 || !accept(entry) {
+			break
+		}
+		entries, rest = append(entries, entry), rest[n:]
+	}
+	s := &spool{path: path}
+	return s, s.replace(entries)
+}
+
+// replace makes entries the file's whole content, all at once.
+func (s *spool) replace(entries [][]byte) error {
+	data := []byte(magic)
+	for _, entry := range entries {
+		data = protowire.AppendBytes(data, entry)
+	}
+	if err := renameio.WriteFile(s.path, data, 0o600); err != nil {
+		return err
+	}
+	if s.file != nil {
+		s.file.Close()
+	}
+	var err error
+	s.file, err = os.OpenFile(s.path, os.O_WRONLY, 0)
+	s.size = int64(len(data))
+	return err
+}
+
+// append writes at the end of the last whole entry, and so over what a failed write left.
+func (s *spool) append(entry []byte) error {
+	n, err := s.file.WriteAt(protowire.AppendBytes(nil, entry), s.size)
+	if err == nil {
+		s.size += int64(n)
+	}
+	return err
+}
+
+func (s *spool) sync() error  { return s.file.Sync() }
+func (s *spool) close() error { return s.file.Close() }

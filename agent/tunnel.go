@@ -1,0 +1,161 @@
+package agent
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protodelim"
+	"google.golang.org/protobuf/proto"
+
+	"holdco/internal/pipe"
+	"holdco/internal/pki"
+	"holdco/internal/wire"
+	"holdco/netguard"
+)
+
+const (
+	// tunnelPatience bounds the opening of a tunnel, which may wait for a sandbox's session.
+	tunnelPatience = 30 * time.Second
+	maxTunnelFrame = 4 << 10
+)
+
+// route connects the sandbox to one of the services that it is wired to. No address of the guest's
+// choosing has any part in it.
+func (b *box) route(ctx context.Context, r netguard.Route) (netguard.Upstream, error) {
+	opening, cancel := context.WithTimeout(ctx, tunnelPatience)
+	defer cancel()
+	request := &wire.Tunnel{From: wire.PlacementOf(b.info), Route: r.Name}
+	to, err := b.locate(opening, request)
+	if err != nil {
+		return netguard.Upstream{}, err
+	}
+	var carry func(net.Conn)
+	if to.GetHost() == b.agent.name {
+		carry, err = b.agent.service(opening, to, request)
+	} else {
+		carry, err = b.openTunnel(opening, to, request)
+	}
+	if err != nil {
+		return netguard.Upstream{}, err
+	}
+	near, far, err := pipe.Pair()
+	if err != nil {
+		near, far = net.Pipe() // closed at once, so that carry releases what it holds
+		near.Close()
+	}
+	go carry(far)
+	return netguard.Upstream{Conn: near, Roots: b.attendance.Roots}, err
+}
+
+func (b *box) locate(ctx context.Context, request *wire.Tunnel) (*wire.Destination, error) {
+	for _, route := range b.assignment.Load().GetSandbox().GetWiring().GetRoutes() {
+		if route.GetName() == request.GetRoute() && route.GetSandbox() == b.info.GetName() {
+			return &wire.Destination{Host: b.agent.name, Sandbox: request.GetFrom(), Service: route.GetService()}, nil
+		}
+	}
+	to, err := b.agent.servers.Locate(ctx, request)
+	if err != nil {
+		return nil, errors.New(status.Convert(err).Message())
+	}
+	return to, nil
+}
+
+// service returns a function that has a sandbox on this host answer a connection.
+func (a *Agent) service(ctx context.Context, to *wire.Destination, request *wire.Tunnel) (func(net.Conn), error) {
+	b := a.box(to.GetSandbox().GetId())
+	if b == nil || b.info.GetEpoch() != to.GetSandbox().GetEpoch() {
+		return nil, fmt.Errorf("host %s does not hold %s", a.name, to.GetSandbox().GetName())
+	}
+	s, err := b.awaitSession(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if b.attendance.Serve == nil {
+		return nil, fmt.Errorf("%s has no service", b.info.GetName())
+	}
+	return func(conn net.Conn) {
+		defer conn.Close()
+		defer context.AfterFunc(s.ctx, func() { conn.Close() })()
+		b.attendance.Serve(s.ctx, to.GetService(), request.GetFrom().GetName(), conn)
+	}, nil
+}
+
+// openTunnel returns a function that carries a connection to a sandbox on another host.
+func (b *box) openTunnel(ctx context.Context, to *wire.Destination, request *wire.Tunnel) (func(net.Conn), error) {
+	peer := pki.Peer{Role: pki.Agent, Name: to.GetHost()}
+	dialer := tls.Dialer{Config: b.agent.config.Folder.Identity.ClientTLS(peer, pki.Tunnel)}
+	tunnel, err := dialer.DialContext(ctx, "tcp", to.GetAddress())
+	if err != nil {
+		b.log.Warn("no tunnel; check that the hosts can reach each other's --listen ports", "to", to.GetHost(), "error", err)
+		return nil, fmt.Errorf("the host of %s does not answer", request.GetRoute())
+	}
+	keep := context.AfterFunc(ctx, func() { tunnel.Close() })
+	var reply wire.TunnelReply
+	if _, err = protodelim.MarshalTo(tunnel, request); err == nil {
+		err = readFrame(tunnel, &reply)
+	}
+	if err == nil && reply.GetRefusal() != "" {
+		err = errors.New(reply.GetRefusal())
+	}
+	if !keep() || err != nil {
+		tunnel.Close()
+		return nil, errors.Join(err, ctx.Err())
+	}
+	return func(conn net.Conn) {
+		sent, received := pipe.Join(conn, tunnel)
+		b.agent.metrics.tunnelled(sent, received)
+		b.record("tunnel", map[string]any{"route": request.GetRoute(), "to_host": to.GetHost(), "to_sandbox": to.GetSandbox().GetName(),
+			"sent": sent, "received": received})
+	}, nil
+}
+
+// acceptTunnel takes a tunnel from the agent that its certificate names, if the leader agrees that
+// this agent holds the sandbox that it speaks for.
+func (a *Agent) acceptTunnel(tunnel net.Conn, fromHost string) {
+	defer tunnel.Close()
+	ctx, cancel := context.WithTimeout(a.life, tunnelPatience)
+	defer cancel()
+	keep := context.AfterFunc(ctx, func() { tunnel.Close() })
+	var request wire.Tunnel
+	if readFrame(tunnel, &request) != nil {
+		return
+	}
+	var serve func(net.Conn)
+	to, err := a.servers.Admit(ctx, &wire.AdmitRequest{Tunnel: &request, FromHost: fromHost})
+	if err == nil {
+		serve, err = a.service(ctx, to, &request)
+	}
+	var near, far net.Conn
+	if err == nil {
+		near, far, err = pipe.Pair()
+	}
+	if err != nil {
+		refusal := status.Convert(err).Message()
+		a.record.Append("", "", "tunnel_refused", map[string]any{"from_host": fromHost, "route": request.GetRoute(), "reason": refusal})
+		_, _ = protodelim.MarshalTo(tunnel, &wire.TunnelReply{Refusal: refusal}) // the tunnel ends either way
+		return
+	}
+	_, _ = protodelim.MarshalTo(tunnel, &wire.TunnelReply{}) // a failure ends the Join below
+	keep()
+	go serve(far)
+	a.metrics.tunnelled(pipe.Join(near, tunnel))
+}
+
+// readFrame reads one message and not a byte more, since what follows belongs to the service.
+func readFrame(r io.Reader, message proto.Message) error {
+	return protodelim.UnmarshalOptions{MaxSize: maxTunnelFrame}.UnmarshalFrom(unbuffered{r}, message)
+}
+
+type unbuffered struct{ io.Reader }
+
+func (u unbuffered) ReadByte() (byte, error) {
+	var b [1]byte
+	_, err := io.ReadFull(u, b[:])
+	return b[0], err
+}
