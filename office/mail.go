@@ -47,7 +47,7 @@ func (b *books) announce(m *api.Mail) {
 // send posts a mail in the caller's name, within the limits on mail.
 func (c call) send(l letter) (*api.Mail, error) {
 	if c.caller.LettersSent >= maxLettersSent {
-		return nil, refuse("you have reached the limit of %d mails; report through update_task", maxLettersSent)
+		return nil, refuse("you have reached the limit of %d mails; finish your tasks, and report in their closing notes", maxLettersSent)
 	}
 	for _, id := range slices.Concat(l.to, l.cc) {
 		if len(c.worker(id).GetInbox()) >= maxUnread {

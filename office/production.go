@@ -73,6 +73,7 @@ type Released struct {
 }
 
 func (c Released) apply(b *books) (Result, error) {
+	c.Tag = strings.ToValidUTF8(c.Tag, "\uFFFD") // Git takes any bytes, and a row doesn't.
 	release := c.Tag + "@" + c.Commit
 	if b.ended() || b.firm.Site.GetLatest() == release {
 		return Result{}, nil

@@ -164,7 +164,10 @@ func decideAccess(c call, a decideArgs) (string, error) {
 	}
 	switch a.Decision {
 	case "grant":
-		lasts := cmp.Or(time.Duration(a.Hours*float64(time.Hour)), defaultGrant)
+		lasts := defaultGrant
+		if a.Hours > 0 {
+			lasts = max(time.Duration(a.Hours*float64(time.Hour)), time.Second)
+		}
 		c.grant(c.caller.Id, r, cmp.Or(a.Level, r.Level), lasts)
 	case "refuse":
 		c.deny(c.caller.Id, r, a.Reason)

@@ -87,12 +87,16 @@ func updateTask(c call, a updateArgs) (string, error) {
 		c.progress()
 	}
 	others := slices.DeleteFunc([]string{t.Assigner, t.Assignee}, func(id string) bool { return id == c.caller.Id })
-	m := c.post(c.caller.Id, letter{to: slices.Compact(others), subject: fmt.Sprintf("Task %s is %s: %s", t.Id, t.State, t.Title),
-		body: cmp.Or(a.Note, "No note.")})
-	if len(m.GetTo()) == 0 {
+	l := letter{to: slices.Compact(others), subject: fmt.Sprintf("Task %s is %s: %s", t.Id, t.State, t.Title), body: cmp.Or(a.Note, "No note.")}
+	switch {
+	case len(l.to) == 0:
 		c.step("task", c.caller.Id, "%s marks %s %s", c.caller.Name, t.Id, t.State)
-	} else {
-		c.announce(m)
+	case closed(t): // This happens once to a task, so the limits on mail needn't stand in its way.
+		c.announce(c.post(c.caller.Id, l))
+	default:
+		if _, err := c.send(l); err != nil {
+			return "", err
+		}
 	}
 	return reply, nil
 }

@@ -1,7 +1,7 @@
 // Package firecracker runs each sandbox in a Firecracker microVM, whose VMM a keeper holds in a jail.
 //
 // It trusts neither the guest nor the VMM once the guest has run: it never reads the private disk, follows
-// no link in the folder that the VMM can write to, and bounds what it reads from either.
+// no link in the folder of the VMM's sockets, and bounds what it reads from either.
 package firecracker
 
 import (
@@ -23,7 +23,7 @@ import (
 // Name is the driver's name.
 const Name = "firecracker"
 
-// Files in a sandbox's folder. The VMM can make files only in socketFolder.
+// Files in a sandbox's folder. The VMM makes its sockets in socketFolder.
 const (
 	initrdFile   = "initrd"
 	diskFile     = "disk"
@@ -99,7 +99,7 @@ func (d *firecracker) start(ctx context.Context, s driver.Spec, tied bool, limit
 	vm := &instance{Hold: hold, patience: d.bootLimit}
 	ctx, cancel := within(ctx, limit)
 	defer cancel()
-	if err = vm.boot(ctx, m); err != nil {
+	if err = vm.boot(ctx, s.Dir, m); err != nil {
 		err = vm.explain(ctx, err)
 	} else {
 		// The guest has its own copy of the initramfs now. Removing the file would free nothing while it is mounted.
@@ -141,7 +141,7 @@ func (d *firecracker) prepare(ctx context.Context, s driver.Spec, m machine) err
 	return vmboot.MakeDisk(ctx, filepath.Join(s.Dir, diskFile), m.disk, "")
 }
 
-func (vm *instance) boot(ctx context.Context, m machine) error {
+func (vm *instance) boot(ctx context.Context, dir string, m machine) error {
 	api, err := vm.dialAPI(ctx)
 	if err != nil {
 		return err
@@ -151,6 +151,14 @@ func (vm *instance) boot(ctx context.Context, m machine) error {
 		if err := put(ctx, api, call); err != nil {
 			return err
 		}
+	}
+	// The VMM has made both its sockets, and its seccomp filter won't let it undo this. So one that its
+	// guest takes over can't fill the host's disk with new files.
+	if err := os.Chmod(filepath.Join(dir, socketFolder), 0o500); err != nil {
+		return err
+	}
+	if err := put(ctx, api, call{"/actions", object{"action_type": "InstanceStart"}}); err != nil {
+		return err
 	}
 	conn, err := vm.dialGuest(ctx)
 	if err != nil {

@@ -74,6 +74,11 @@ func TestMachine(t *testing.T) {
 			"virtio_blk virtio_blk virtio_net vmw_vsock_virtio_transport.")
 		vm.expect(t, "grep -qwE 'vmx|svm' /proc/cpuinfo || echo hidden", "hidden")
 	})
+	t.Run("opens its channel only to the host", func(t *testing.T) {
+		const greet = `$SIG{PIPE} = "IGNORE"; socket(S, 40, 1, 0) && connect(S, pack("SSLLL", 40, 0, %d, 1, 0)) or die $!;
+			syswrite(S, "holdco-channel\0\1"); print sysread(S, $_, 1) ? "answered" : "dropped"`
+		vm.expect(t, "modprobe vsock_loopback && perl -e '"+fmt.Sprintf(greet, channel.VsockPort)+"'", "dropped")
+	})
 	t.Run("writes stay on its own disk", func(t *testing.T) {
 		vm.expect(t, "cat /sys/block/vda/ro", "1")
 		vm.expect(t, "echo mine >/usr/bin/git && mv /usr/share/git-core /usr/share/moved && sync && cat /usr/bin/git", "mine")

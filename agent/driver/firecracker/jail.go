@@ -43,7 +43,7 @@ func jailSpec(s driver.Spec, m machine, program vmm) (keeper.Spec, error) {
 	}
 	spec := keeper.Spec{
 		Dir: s.Dir, User: jailUser, Tap: true, Limits: m.vmm,
-		Args: []string{jailProgram, "--api-sock", "/" + apiSocket, "--level", "Warn"},
+		Args: []string{jailProgram, "--api-sock", "/" + apiSocket, "--level", "Error"},
 		Root: slices.Concat(shared, []keeper.Entry{
 			{Path: jailInitrd, Source: filepath.Join(s.Dir, initrdFile)},
 			{Path: jailDisk, Source: filepath.Join(s.Dir, diskFile), Writable: true},

@@ -171,6 +171,9 @@ func inspectFiles(t *testing.T, p process) {
 	if !slices.Equal(writable, []string{"/disk", "/vm"}) {
 		t.Errorf("the VMM can write to %q", writable)
 	}
+	if info, err := os.Stat(p.path("root/vm")); err != nil || info.Mode()&0o222 != 0 {
+		t.Errorf("the VMM can still make files: %v, %v", info, err)
+	}
 
 	descriptors, err := filepath.Glob(p.path("fd/*"))
 	check(t, err)

@@ -66,7 +66,7 @@ func tooSmall(key string, asked, least int64) error {
 		humanize.IBytes(uint64(least)), key, humanize.IBytes(uint64(max(asked, 0))))
 }
 
-const kernelArgs = "console=ttyS0 quiet" +
+const kernelArgs = "console=ttyS0 8250.nr_uarts=1 quiet" +
 	" reboot=k panic=-1" + // a restart or a panic ends the VMM, and so is noticed
 	" i8042.noaux i8042.nomux i8042.dumbkbd swiotlb=noforce cryptomgr.notests" // probes that only slow the boot
 
@@ -78,8 +78,8 @@ type call struct {
 
 type object = map[string]any
 
-// calls configures the VM and starts it. Each device is code that a guest can attack, so there are no more
-// than a sandbox needs: no balloon, no metadata service, no PCI bus.
+// calls configures the VM. Each device is code that a guest can attack, so there are no more than a
+// sandbox needs: no balloon, no metadata service, no PCI bus.
 func (m machine) calls() []call {
 	const (
 		guestCID = 3
@@ -97,7 +97,6 @@ func (m machine) calls() []call {
 		{"/drives/private", object{"drive_id": "private", "path_on_host": jailDisk, "is_root_device": false, "is_read_only": false}},
 		{"/network-interfaces/eth0", object{"iface_id": "eth0", "host_dev_name": capture.TapName, "guest_mac": guestMAC}},
 		{"/vsock", object{"guest_cid": guestCID, "uds_path": "/" + vsockSocket}},
-		{"/actions", object{"action_type": "InstanceStart"}},
 	}
 }
 

@@ -1,0 +1,182 @@
+package namespace
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"holdco/agent/driver"
+	"holdco/agent/driver/drivertest"
+	"holdco/agent/keeper"
+	"holdco/api"
+	"holdco/internal/channel"
+)
+
+var subject = drivertest.Subject{New: New}
+
+func TestConformance(t *testing.T) { drivertest.Run(t, subject) }
+
+func TestShutByDefault(t *testing.T) {
+	b := drivertest.NewBench(t, subject)
+	for name, permit := range map[string][]string{"worker": nil, "root": {"root"}} {
+		t.Run(name, func(t *testing.T) {
+			box := b.Start(t, &api.Profile{Permit: permit})
+			box.Expect(t, "grep ^Cap /proc/self/status | cut -f2 | sort -u", "0000000000000000")
+			box.Expect(t, "echo $(grep -E '^(NoNewPrivs|Seccomp):' /proc/self/status)", "NoNewPrivs: 1 Seccomp: 2")
+			box.Expect(t, "cat /proc/sys/user/max_user_namespaces /proc/self/oom_score_adj", "0\n1000")
+			box.Expect(t, "cat /proc/cmdline /proc/kallsyms /proc/keys 2>/dev/null; true", "")
+			box.Expect(t, "cut -d: -f3 /proc/self/cgroup | sort -u", "/")
+			box.Expect(t, "echo $(ls -A /home /run /var)", "/home: worker /run: holdco /var: tmp")
+			box.Expect(t, "echo $(ls /dev)", "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero")
+			box.Expect(t, "ls -d /sys /root /etc/shadow /etc/ssh /etc/machine-id 2>/dev/null; true", "")
+			box.Expect(t, "echo $(grep -E '^[^ ]+ [^ ]+ [^ ]+ rw' /proc/mounts | cut -d' ' -f2 | sort)",
+				"/dev/pts /dev/shm /home/worker /proc /tmp /var/tmp /workspace")
+			box.Refuses(t, "ls /proc/1/fd/", "permission denied")
+			box.Refuses(t, "chmod 777 "+channel.GuestBinary, "read-only")
+			for _, dir := range []string{channel.Workspace, channel.Home, "/tmp", "/var/tmp", "/dev/shm"} {
+				box.Refuses(t, fmt.Sprintf("cd %s; cp /bin/true .; ./true", dir), "permission denied")
+			}
+			if status, out := box.Exec(t, channel.Command{Args: []string{"./true"}}); status != 126 || !strings.Contains(out, "workspace-exec") {
+				t.Errorf("a program in the workspace gave %d and %q, which does not name the permit", status, out)
+			}
+		})
+	}
+}
+
+func TestHostRootIsNeverTheSandboxsUser(t *testing.T) {
+	box := drivertest.NewBench(t, subject).Start(t, &api.Profile{Permit: []string{"root"}})
+	pid, err := box.Instance.(instance).Pid()
+	if err != nil {
+		t.Fatal(err)
+	}
+	table, err := os.ReadFile(fmt.Sprintf("/proc/%d/uid_map", pid))
+	if fields := strings.Fields(string(table)); err != nil || len(fields) != 3 || fields[1] == "0" || fields[2] != "1" {
+		t.Errorf("the sandbox's users are %q (%v), want one that is not root", table, err)
+	}
+	box.Expect(t, "stat -c %u /usr", "65534")
+}
+
+func TestInheritedDescriptorStaysOutside(t *testing.T) {
+	file, err := os.Create(filepath.Join(t.TempDir(), "private"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	leaked, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD, 100)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unix.Close(leaked)
+	drivertest.NewBench(t, subject).Start(t, nil).Expect(t, "ls /proc/$$/fd; true", "0\n1\n2")
+}
+
+func TestHiddenFolders(t *testing.T) {
+	b := drivertest.NewBench(t, subject)
+	b.Config.Hide = []string{"/usr/share", "/usr/share/below/it", "/usr/not/there"}
+	b.Driver = New(b.Config)
+	b.Start(t, nil).Expect(t, "ls -A /usr/share", "")
+}
+
+func TestHideFollowsLinks(t *testing.T) {
+	top := resolve(t.TempDir())
+	if err := os.MkdirAll(top+"/programs/data", 0o755); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.Symlink("programs/data", top+"/link"); err != nil {
+		t.Fatal(err)
+	}
+	shown := []keeper.Entry{{Path: "/usr", Source: top + "/programs"}}
+	got, err := hide(shown, []string{"", top + "/link", top + "/link/later", top + "/programs-too", top})
+	want := []keeper.Entry{{Kind: keeper.Hidden, Path: "/usr/data"}, {Kind: keeper.Hidden, Path: "/usr/data/later"}}
+	if err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %v and %v, want %v", got, err, want)
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	b := drivertest.NewBench(t, subject)
+	text := filepath.Join(t.TempDir(), "text")
+	if err := os.WriteFile(text, []byte("words\n"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	for want, change := range map[string]func(*driver.Config, *driver.Spec){
+		"`image: host`":            func(_ *driver.Config, s *driver.Spec) { s.Image = &driver.Image{} },
+		"give it 16 MiB":           func(_ *driver.Config, s *driver.Spec) { s.Profile = &api.Profile{Memory: 1 << 20} },
+		"beside holdco":            func(c *driver.Config, _ *driver.Spec) { c.Guest += ".missing" },
+		"not a program for":        func(c *driver.Config, _ *driver.Spec) { c.Guest = text },
+		"they need the programs":   func(c *driver.Config, _ *driver.Spec) { c.Hide = []string{"/usr"} },
+		"making the sandbox's fol": func(_ *driver.Config, s *driver.Spec) { s.Dir = text + "/below" },
+	} {
+		config, spec := b.Config, driver.Spec{Dir: b.NewDir(t)}
+		change(&config, &spec)
+		if _, err := New(config).Start(t.Context(), spec); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+		if _, err := os.Stat(spec.Dir); err == nil {
+			t.Errorf("the failure with %q left its folder", want)
+		}
+	}
+}
+
+func TestSmallestSandboxWorks(t *testing.T) {
+	box := drivertest.NewBench(t, subject).Start(t, &api.Profile{Memory: minMemory, Disk: 1 << 20, Pids: 1})
+	box.Expect(t, "echo small", "small")
+}
+
+func TestFilesCannotFillMemory(t *testing.T) {
+	box := drivertest.NewBench(t, subject).Start(t, &api.Profile{Memory: 64 << 20, Disk: 1 << 30})
+	box.Refuses(t, "head -c 128M /dev/zero > full", "no space left")
+	box.Expect(t, "rm full; echo alive", "alive")
+}
+
+func TestInitWorksWithNoProcessesLeft(t *testing.T) {
+	b := drivertest.NewBench(t, subject)
+	box := b.Start(t, &api.Profile{Pids: 8})
+	var status int
+	var out string
+	for i := 0; i < 40 && status == 0; i++ {
+		status, out = box.Try(t, "sleep 9999 &")
+	}
+	if status == 0 {
+		t.Fatal("the limit was never reached")
+	}
+	// The last place goes to a command that stays.
+	stays := channel.Command{Args: []string{"sleep", "9999"}}
+	ended := make(chan int, 32)
+	for range cap(ended) {
+		go func() {
+			status, _ := box.Client.Run(t.Context(), stays)
+			ended <- status
+		}()
+	}
+	for range cap(ended) - 2 {
+		if status := <-ended; status != 126 {
+			t.Fatalf("a command beyond the limit gave %d, after %q: %v", status, out, box.Instance.Err())
+		}
+	}
+	if err := box.Client.Setup(b.Context(t), channel.Setup{Hostname: "crowded"}); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestDeathIsReported(t *testing.T) {
+	b := drivertest.NewBench(t, subject)
+	box := b.Start(t, nil)
+	pid, err := box.Instance.(instance).Pid()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
+		t.Fatal(err)
+	}
+	<-box.Instance.Done()
+	if err := box.Instance.Err(); !strings.Contains(err.Error(), "was killed") {
+		t.Error("the error does not say how:", err)
+	}
+}

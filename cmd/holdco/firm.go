@@ -1,0 +1,172 @@
+package main
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/office"
+	"holdco/office/firmfile"
+)
+
+func init() { commands = append(commands, firmCommand) }
+
+func firmCommand() *cobra.Command {
+	return group("firm", "Start firms, and see what happens in them",
+		startFirmCommand(),
+		listCommand("List firms", listFirms),
+		&cobra.Command{Use: "show FIRM", Short: "Show a firm and its workers", Args: takes("FIRM"), RunE: withClient(getFirm)},
+		stepsCommand(),
+		&cobra.Command{Use: "mail FIRM", Short: "Print all of a firm's mail, oldest first", Args: takes("FIRM"), RunE: withClient(listMail)},
+		driveCommand(),
+		&cobra.Command{Use: "cancel FIRM", Short: "End a firm, and keep what it made", Args: takes("FIRM"), RunE: withClient(cancelFirm)},
+		removeCommand("firm", "FIRM", "Delete a firm, with its sandboxes, mail, drive and site", (*api.Client).DeleteFirm),
+	)
+}
+
+func startFirmCommand() *cobra.Command {
+	var wait bool
+	cmd := &cobra.Command{
+		Use:   "start FILE",
+		Short: "Start the firm that a file describes",
+		Long: `Start the firm that a file describes.
+
+With --wait, its steps go to standard error as they happen, and the exit status
+is 0 only if it meets its goal. Ctrl-C ends the wait, and the firm goes on.`,
+		Args: takes("FILE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			file, err := firmfile.Load(args[0])
+			if err == nil {
+				err = file.CheckStart()
+			}
+			if err != nil {
+				return err
+			}
+			return connected(cmd, func(client *api.Client) error {
+				firm, err := startFirm(cmd, client, file)
+				if err != nil {
+					return err
+				}
+				if wait {
+					return awaitFirm(cmd, client, firm)
+				}
+				note(cmd, "Started. Watch it with: holdco firm steps %s --follow", firm.Name)
+				return showFirm(cmd, firm)
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&wait, "wait", false, "show its steps until it ends, and then the firm")
+	return cmd
+}
+
+func startFirm(cmd *cobra.Command, client *api.Client, file *firmfile.File) (_ *api.Firm, err error) {
+	for i, path := range file.References {
+		if file.Spec.References[i].Blob, err = uploadFile(cmd.Context(), client, path); err != nil {
+			return nil, err
+		}
+	}
+	return client.StartFirm(cmd.Context(), file.Spec)
+}
+
+func awaitFirm(cmd *cobra.Command, client *api.Client, firm *api.Firm) error {
+	name := firm.Name
+	if firm.Scripted {
+		note(cmd, "%s is %s.", name, scriptedNotice)
+	}
+	err := followSteps(cmd.Context(), client, name, cmd.ErrOrStderr(), "")
+	if err == nil {
+		firm, err = client.GetFirm(cmd.Context(), &api.Name{Name: name})
+	}
+	if err != nil {
+		if cmd.Context().Err() != nil {
+			note(cmd, "The firm goes on. Watch it with `holdco firm steps %s --follow`, or end it with `holdco firm cancel %[1]s`.", name)
+		}
+		return err
+	}
+	if err := showFirm(cmd, firm); err != nil || firm.Outcome == office.OutcomeGoalMet {
+		return err
+	}
+	return fmt.Errorf("%s ended as %s, without meeting its goal; `holdco firm mail %[1]s` shows what its workers said", name, firm.Outcome)
+}
+
+func showFirm(cmd *cobra.Command, firm *api.Firm) error {
+	return show(cmd, firm, func(w io.Writer) { printFirm(w, firm) })
+}
+
+func getFirm(cmd *cobra.Command, client *api.Client, args []string) error {
+	firm, err := client.GetFirm(cmd.Context(), &api.Name{Name: args[0]})
+	if err != nil {
+		return err
+	}
+	return showFirm(cmd, firm)
+}
+
+func cancelFirm(cmd *cobra.Command, client *api.Client, args []string) error {
+	firm, err := client.CancelFirm(cmd.Context(), &api.Name{Name: args[0]})
+	if err != nil {
+		return err
+	}
+	return showFirm(cmd, firm)
+}
+
+func listFirms(cmd *cobra.Command, client *api.Client) error {
+	reply, err := client.ListFirms(cmd.Context(), &emptypb.Empty{})
+	if err != nil {
+		return err
+	}
+	const none = "There are no firms. Start one with `holdco firm start FILE`."
+	return showList(cmd, reply.Firms, none, "FIRM STATE OUTCOME SCRIPTED WORKERS SPENT BUDGET", func(f *api.Firm) []string {
+		return []string{f.Name, f.State, f.Outcome, yesNo(f.Scripted), fmt.Sprint(len(f.Workers)), humanize.Comma(f.TokensSpent), humanize.Comma(f.Budget)}
+	})
+}
+
+func listMail(cmd *cobra.Command, client *api.Client, args []string) error {
+	reply, err := client.ListMail(cmd.Context(), &api.Name{Name: args[0]})
+	if err != nil {
+		return err
+	}
+	return show(cmd, reply.Mail, func(w io.Writer) {
+		if len(reply.Mail) == 0 {
+			note(cmd, "There is no mail yet.")
+		}
+		for i, mail := range reply.Mail {
+			if i > 0 {
+				fmt.Fprintln(w)
+			}
+			printMail(w, mail)
+		}
+	})
+}
+
+func stepsCommand() *cobra.Command {
+	var follow bool
+	cmd := &cobra.Command{
+		Use:   "steps FIRM",
+		Short: "Print a firm's story, one step a line",
+		Long:  "Print a firm's story, one step a line. With --json it prints an array, or with --follow, JSON Lines.",
+		Args:  takes("FIRM"),
+		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			var steps []*api.Step
+			err := eachStep(cmd.Context(), client, args[0], follow, func(step *api.Step) error {
+				switch {
+				case !wantJSON(cmd):
+					return printStep(cmd.OutOrStdout(), "", step)
+				case follow:
+					return writeJSONLine(cmd.OutOrStdout(), step)
+				}
+				steps = append(steps, step)
+				return nil
+			})
+			if err != nil || follow || !wantJSON(cmd) {
+				return err
+			}
+			return writeJSON(cmd.OutOrStdout(), steps)
+		}),
+	}
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the firm ends")
+	return cmd
+}

@@ -1,0 +1,240 @@
+package office_test
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	gocmp "github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+	"holdco/internal/yamlfile"
+	"holdco/office"
+	"holdco/office/internal/officetest"
+)
+
+var update = flag.Bool("update", false, "write what the office answers into the stories")
+
+// TestStories plays each file in testdata; testdata/README.md describes them.
+func TestStories(t *testing.T) {
+	paths, err := filepath.Glob("testdata/*.txt")
+	if err != nil || len(paths) == 0 {
+		t.Fatal("no stories: ", err)
+	}
+	for _, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			want, err := os.ReadFile(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			s := &story{t: t}
+			var got strings.Builder
+			for line := range strings.Lines(string(want)) {
+				if !strings.HasPrefix(line, " ") {
+					got.WriteString(line)
+				}
+				if command, ok := strings.CutPrefix(line, "> "); ok {
+					for answer := range strings.Lines(s.play(strings.TrimSpace(command))) {
+						if answer = strings.TrimRight(answer, " \n"); answer != "" {
+							got.WriteString("  " + answer + "\n")
+						}
+					}
+				}
+			}
+			if *update {
+				err = os.WriteFile(path, []byte(got.String()), 0o644)
+			} else if diff := gocmp.Diff(string(want), got.String()); diff != "" {
+				t.Errorf("-story +office:\n%s", diff)
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+		})
+	}
+}
+
+type story struct {
+	*officetest.Firm
+	t     *testing.T
+	told  uint64
+	turns map[string]uint64
+}
+
+func baseSpec() *api.FirmSpec {
+	return &api.FirmSpec{Name: "acme", Task: "Ship a site.", Budget: 1000, CeoName: "Ines",
+		Defaults: &api.RoleSpec{Model: "anthropic/some-model", Isolation: "namespace"}, Board: &api.BoardSpec{MaxBudget: 5000}}
+}
+
+func blobOf(text string) *api.Blob {
+	return &api.Blob{Digest: fmt.Sprintf("%x", sha256.Sum256([]byte(text))), Size: int64(len(text))}
+}
+
+// play returns the answer to one command, and then the steps that it added to the firm's story.
+func (s *story) play(command string) string {
+	head, flow, _ := strings.Cut(command, " {")
+	var args struct {
+		Values map[string]any `yaml:"values"`
+	}
+	if _, err := yamlfile.Parse(command, []byte("values: {"+cmp.Or(flow, "}")), &args); err != nil {
+		s.t.Fatal(err)
+	}
+	data, err := json.Marshal(args.Values)
+	s.check(err)
+	words := append(strings.Fields(head), "")
+	answer, err := s.run(words[0], words[1], data)
+	if err != nil {
+		answer = "refused: " + err.Error()
+	}
+	for _, step := range office.Steps(s, s.told) {
+		if s.told++; !strings.Contains(step.GetText(), " is up on host a ") {
+			answer += "\n* " + step.GetText()
+		}
+	}
+	return answer
+}
+
+func (s *story) check(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func (s *story) do(c office.Command) (string, error) {
+	r, err := s.Do(c)
+	if r.Download != nil {
+		r.Text += fmt.Sprintf("\ndownload: %d bytes to %s", r.Download.Blob.GetSize(), r.Download.Path)
+	}
+	return r.Text, err
+}
+
+func report[C office.Command](s *story, args []byte, c C) (string, error) {
+	s.check(json.Unmarshal(args, &c))
+	return s.do(c)
+}
+
+func (s *story) run(verb, who string, args []byte) (string, error) {
+	switch verb {
+	case "found", "staff":
+		return "", s.found(args, verb == "staff")
+	case "turn":
+		s.check(s.Boot())
+		r, err := s.Do(office.BeginTurn{Worker: who})
+		s.turns[who] = r.Turn
+		return r.Text, err
+	case "end":
+		return report(s, args, office.EndTurn{Worker: who, Turn: s.turns[who]})
+	case "rest":
+		s.rest()
+		return "", nil
+	case "admit":
+		return report(s, args, office.AdmitModel{Worker: who})
+	case "settle":
+		return report(s, args, office.SettleModel{Worker: who})
+	case "spend":
+		if _, err := s.Do(office.AdmitModel{Worker: who, ID: "spend"}); err != nil {
+			return "", err
+		}
+		return report(s, args, office.SettleModel{Worker: who, ID: "spend"})
+	case "blocked":
+		return report(s, args, office.AskNet{Worker: who})
+	case "sandbox":
+		return report(s, args, office.SandboxChanged{Sandbox: who})
+	case "pushed":
+		return report(s, args, office.Pushed{Worker: who})
+	case "bounced":
+		return report(s, args, office.PushRefused{Worker: who})
+	case "released":
+		return report(s, args, office.Released{Tag: who, Commit: "c0ffee1234", Site: blobOf(who)})
+	case "checked":
+		return report(s, args, office.SiteChecked{Tag: who})
+	case "cancel":
+		return s.do(office.Cancel{})
+	case "wait":
+		d, err := time.ParseDuration(who)
+		s.check(err)
+		s.check(s.Wait(d))
+		return "", nil
+	case "money":
+		return s.money(), nil
+	case "reach":
+		return s.reach(who), nil
+	}
+	call := office.CallTool{Worker: verb, Tool: who, Args: args}
+	if path, ok := office.UploadPath(who, args); ok && path != "missing" {
+		call.Upload = blobOf(path)
+	}
+	return s.do(call)
+}
+
+func (s *story) found(changes []byte, staffed bool) error {
+	spec, patch := baseSpec(), &api.FirmSpec{}
+	s.check(protojson.Unmarshal(changes, patch))
+	proto.Merge(spec, patch)
+	s.Firm, s.told, s.turns = officetest.New(), 0, map[string]uint64{}
+	if _, err := s.Do(office.Kickoff{Spec: spec}); err != nil || !staffed {
+		return err
+	}
+	for _, call := range []string{
+		`ines hire {"name": "Noor", "role": "security-officer", "budget": 100}`,
+		`ines hire {"name": "Priya", "role": "product-manager", "budget": 200}`,
+		`noor decide_check {"worker": "priya", "decision": "clear"}`,
+		`priya hire {"name": "Tomas", "role": "engineer", "budget": 100}`,
+		`noor decide_check {"worker": "tomas", "decision": "clear"}`,
+	} {
+		words := strings.SplitN(call, " ", 3)
+		_, err := s.Do(office.CallTool{Worker: words[0], Tool: words[1], Args: []byte(words[2])})
+		s.check(err)
+	}
+	s.rest()
+	s.told = uint64(len(office.Steps(s, 0)))
+	return nil
+}
+
+// rest has everyone read their mail and do nothing.
+func (s *story) rest() {
+	s.check(s.Boot())
+	for _, w := range office.View(s).GetWorkers() {
+		for office.HasTurn(s, w.GetId()) {
+			r, err := s.Do(office.BeginTurn{Worker: w.GetId()})
+			s.check(err)
+			_, err = s.Do(office.EndTurn{Worker: w.GetId(), Turn: r.Turn})
+			s.check(err)
+		}
+	}
+}
+
+func (s *story) money() string {
+	v := office.View(s)
+	text := fmt.Sprintf("firm: %d of %d", v.GetTokensSpent(), v.GetBudget())
+	for _, w := range v.GetWorkers() {
+		text += fmt.Sprintf("; %s: %d of %d", w.GetId(), w.GetTokensSpent(), w.GetBudget())
+		if w.GetTokensEstimated() != 0 {
+			text += fmt.Sprintf(" (%d estimated)", w.GetTokensEstimated())
+		}
+	}
+	return text
+}
+
+func (s *story) reach(who string) string {
+	s.check(s.Boot())
+	for _, p := range office.Places(s, s.Now) {
+		if p.Name == who {
+			text := "git: " + cmp.Or(office.GitLevel(s, who, s.Now), "none")
+			for _, r := range append(p.Rules, p.RoleRules...) {
+				text += "; " + r.GetAction() + " " + r.GetNet()
+			}
+			return text
+		}
+	}
+	return "no sandbox"
+}
