@@ -38,12 +38,14 @@ type Setup struct {
 	CA []byte
 }
 
-// Command is a process to run as the sandbox's normal user.
+// Command is a process to run in the sandbox.
 type Command struct {
 	// Args[0] is looked up in the guest's PATH. Env adds to, and overrides, that of Setup.
 	Args, Env []string
 	// Dir defaults to Workspace.
 	Dir string
+	// Root runs it as the sandbox's root, instead of its normal user.
+	Root bool
 	// A nil Stdin is empty, and a nil Stdout or Stderr discards. The two may be one writer.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
