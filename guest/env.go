@@ -22,14 +22,10 @@ func checkEnv(env []string) error {
 
 // environment returns the defaults, overridden by Setup's, overridden by a command's own. Nothing of
 // init's own environment is in it.
-func (in *Init) environment(dir string, own []string) []string {
-	user := "worker"
-	if in.config.User == Root {
-		user = "root"
-	}
+func (in *Init) environment(as account, dir string, own []string) []string {
 	defaults := []string{
 		"PATH=" + filepath.Dir(channel.GuestBinary) + ":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-		"HOME=" + channel.Home, "USER=" + user, "LOGNAME=" + user, "PWD=" + dir, "LANG=C.UTF-8",
+		"HOME=" + as.home, "USER=" + as.name, "LOGNAME=" + as.name, "PWD=" + dir, "LANG=C.UTF-8",
 		"SSL_CERT_FILE=" + bundlePath, "CURL_CA_BUNDLE=" + bundlePath, "GIT_SSL_CAINFO=" + bundlePath,
 		"REQUESTS_CA_BUNDLE=" + bundlePath, "PIP_CERT=" + bundlePath, "NODE_EXTRA_CA_CERTS=" + caPath,
 	}

@@ -1,5 +1,5 @@
 // Package guest is the init of a sandbox. It gives the sandbox the identity that the host sends, runs
-// the host's commands as the normal user, and carries connections from the host socket to the channel.
+// the host's commands, and carries connections from the host socket to the channel.
 //
 // It is not a boundary: nothing outside relies on what it says or does. It never opens a path that a
 // command could have planted, and has files moved by commands of their own.
@@ -19,16 +19,16 @@ import (
 	"holdco/internal/channel"
 )
 
-// The users that commands can run as. Each has a group of the same number.
-const (
-	Root   = 0
-	Worker = 1000
-)
+var errRootNotPermitted = errors.New("this sandbox has no root; make one from a profile that lists root under `permit`")
 
 // Config says how a sandbox differs from an ordinary machine.
 type Config struct {
-	// User is who commands run as.
-	User int
+	// NoRoot is why no command may run as root. If it is nil, those that ask for it do.
+	NoRoot error
+	// RootCaps are passed on to root's commands, where being root grants nothing by itself.
+	RootCaps []uintptr
+	// Cgroup is where commands start, if not in init's own.
+	Cgroup *os.File
 	// Writable is a path by which init can write to the root folder. It defaults to "/".
 	Writable string
 	// Roots is the file of certificate authorities to trust besides netguard's. It defaults to the

@@ -1,6 +1,8 @@
 package guest
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -14,10 +16,13 @@ import (
 	"holdco/internal/channel"
 )
 
+var errOneUser = errors.New("this sandbox has no root, because its host has only one user to give it; " +
+	"run the host's agent as root, or use `isolation: vm`")
+
 // ServeJailed is the init of a sandbox that shares its host's kernel. It has inherited a listener for
-// channels and a writable hold on its root folder. Commands run as its own user, and get neither of those
-// nor its capability. It returns only if it fails.
-func ServeJailed(listenerFD, rootFD int) error {
+// channels and a writable hold on its root folder. It runs as the normal user, whose commands get neither of
+// those nor any capability. rootCaps is empty unless the profile permits root. It returns only if it fails.
+func ServeJailed(listenerFD, rootFD int, rootCaps []uintptr) error {
 	unix.CloseOnExec(rootFD)
 	file := os.NewFile(uintptr(listenerFD), "channel")
 	l, err := net.FileListener(file)
@@ -29,7 +34,13 @@ func ServeJailed(listenerFD, rootFD int) error {
 		return err
 	}
 	stockThreads()
-	in, err := New(Config{User: os.Getuid(), Writable: fmt.Sprint("/proc/self/fd/", rootFD), Roots: channel.HostRoots})
+	config := Config{RootCaps: rootCaps, Writable: fmt.Sprint("/proc/self/fd/", rootFD), Roots: channel.HostRoots}
+	if len(rootCaps) == 0 {
+		config.NoRoot = errRootNotPermitted
+	} else if users, _ := os.ReadFile("/proc/self/uid_map"); bytes.Count(users, []byte("\n")) < 2 {
+		config.NoRoot = errOneUser
+	}
+	in, err := New(config)
 	if err != nil {
 		return err
 	}

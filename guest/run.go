@@ -22,23 +22,27 @@ func (in *Init) Run(ctx context.Context, cmd channel.Command) (int, error) {
 	if err := checkEnv(cmd.Env); err != nil {
 		return 0, err
 	}
+	as := worker
+	if cmd.Root {
+		if in.config.NoRoot != nil {
+			return 0, in.config.NoRoot
+		}
+		as = root
+	}
 	dir := within(channel.Workspace, cmd.Dir)
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return refuse(cmd, statusCannotStart, fmt.Sprintf("%q is not a folder to start in", dir))
 	}
-	env := in.environment(dir, cmd.Env)
+	env := in.environment(as, dir, cmd.Env)
 	path := findProgram(cmd.Args[0], dir, env)
 	if path == "" {
 		return refuse(cmd, statusNotFound, "no such program in the sandbox's PATH")
 	}
-	streams, err := newStreams(in.config.User)
+	streams, err := newStreams(as.id)
 	if err != nil {
 		return 0, fmt.Errorf("making the command's pipes: %w", err)
 	}
-	attr := &syscall.ProcAttr{Dir: dir, Env: env, Files: streams.childFDs(), Sys: &syscall.SysProcAttr{Setsid: true}}
-	if user := in.config.User; user != os.Getuid() {
-		attr.Sys.Credential = &syscall.Credential{Uid: uint32(user), Gid: uint32(user)}
-	}
+	attr := &syscall.ProcAttr{Dir: dir, Env: env, Files: streams.childFDs(), Sys: in.confine(as)}
 	pid, exited, err := in.children.start(path, cmd.Args, attr)
 	if err != nil {
 		streams.close()
@@ -49,6 +53,21 @@ func (in *Init) Run(ctx context.Context, cmd channel.Command) (int, error) {
 	status := <-exited
 	finish()
 	return status, nil
+}
+
+// confine gives a command its own session, its user and its limits.
+func (in *Init) confine(as account) *syscall.SysProcAttr {
+	sys := &syscall.SysProcAttr{Setsid: true}
+	if as.id != os.Getuid() {
+		sys.Credential = &syscall.Credential{Uid: uint32(as.id), Gid: uint32(as.id)}
+	}
+	if as == root {
+		sys.AmbientCaps = in.config.RootCaps
+	}
+	if in.config.Cgroup != nil {
+		sys.UseCgroupFD, sys.CgroupFD = true, int(in.config.Cgroup.Fd())
+	}
+	return sys
 }
 
 func explainStart(cmd channel.Command, err error) (int, error) {

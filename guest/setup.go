@@ -31,13 +31,12 @@ var validHostname = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 // furnish makes what programs expect of any machine, and gives the sandbox an identity to start with.
 func (in *Init) furnish() error {
 	unix.Umask(0o022)
-	for _, dir := range []string{channel.Home, channel.Workspace} {
-		if err := os.MkdirAll(dir, 0o755); err != nil {
-			return err
-		}
-		if err := os.Lchown(dir, in.config.User, in.config.User); err != nil {
-			return err
-		}
+	err := errors.Join(worker.own(worker.home, 0o755), worker.own(channel.Workspace, 0o755))
+	if in.config.NoRoot == nil {
+		err = errors.Join(err, root.own(root.home, 0o700))
+	}
+	if err != nil {
+		return err
 	}
 	tools := in.writable(filepath.Dir(channel.GuestBinary))
 	if err := os.MkdirAll(tools, 0o755); err != nil {
@@ -47,10 +46,8 @@ func (in *Init) furnish() error {
 		return err
 	}
 	return errors.Join(
-		in.addLines("/etc/passwd", "root:x:0:0:root:"+channel.Home+":/bin/sh",
-			fmt.Sprintf("worker:x:%d:%[1]d:worker:%s:/bin/sh", Worker, channel.Home),
-			"nobody:x:65534:65534:nobody:/nonexistent:/bin/false"),
-		in.addLines("/etc/group", "root:x:0:", fmt.Sprintf("worker:x:%d:", Worker), "nogroup:x:65534:"),
+		in.addLines("/etc/passwd", root.passwdLine(), worker.passwdLine(), "nobody:x:65534:65534:nobody:/nonexistent:/bin/false"),
+		in.addLines("/etc/group", root.groupLine(), worker.groupLine(), "nogroup:x:65534:"),
 		in.addLines("/etc/nsswitch.conf", "passwd: files", "group: files", "hosts: files dns"),
 		in.write("/etc/resolv.conf", fmt.Appendf(nil, "nameserver %s\n", guestnet.Gateway)),
 		in.identify(channel.Setup{}),

@@ -33,10 +33,9 @@ func ServeVM(o vmboot.Options) error {
 	if err != nil {
 		return fmt.Errorf("limiting commands: %w", err)
 	}
-	config := Config{User: Worker, SetClock: true}
-	cgroup.Close()
-	if o.Root {
-		config.User = Root
+	config := Config{Cgroup: cgroup, SetClock: true}
+	if !o.Root {
+		config.NoRoot = errRootNotPermitted
 	}
 	in, err := New(config)
 	if err != nil {

@@ -177,18 +177,22 @@ func (o *orders) dropCapabilities() error {
 	if err := unix.Prctl(unix.PR_SET_SECUREBITS, noRootForGood, 0, 0, 0); err != nil {
 		return err
 	}
+	var kept uint32
+	if o.Init {
+		kept = 1 << unix.CAP_SYS_ADMIN
+	}
 	for capability := uintptr(0); ; capability++ {
+		if o.Superuser && slices.Contains(RootCaps, capability) {
+			kept |= 1 << capability
+			continue
+		}
 		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) {
 			break // past the last that this kernel has
 		} else if err != nil {
 			return err
 		}
 	}
-	var sets [2]unix.CapUserData
-	if o.Init {
-		const kept = 1 << unix.CAP_SYS_ADMIN
-		sets[0] = unix.CapUserData{Effective: kept, Permitted: kept, Inheritable: kept}
-	}
+	sets := [2]unix.CapUserData{{Effective: kept, Permitted: kept, Inheritable: kept}}
 	if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]); err != nil {
 		return err
 	}

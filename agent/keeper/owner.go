@@ -27,8 +27,16 @@ type owner struct {
 	UID, GID int
 	// Drawn says that they are not the caller's own.
 	Drawn bool
+	// Spare is one more user and group, to be the jail's root. It is zero if there is none.
+	Spare int
 
 	keeperUIDs, keeperGIDs []syscall.SysProcIDMap
+}
+
+// HasSuperuser reports whether this process has a second user to give a jail, as only root does.
+func HasSuperuser() bool {
+	o, err := chooseOwner()
+	return err == nil && o.Spare != 0
 }
 
 func chooseOwner() (owner, error) {
@@ -52,11 +60,16 @@ func chooseOwner() (owner, error) {
 
 func pickOwner(uid, gid int, hostRoot bool, uids, gids []syscall.SysProcIDMap) (owner, error) {
 	if uid == 0 {
-		for _, id := range []int{firstDrawn + rand.IntN(drawnCount), nobody} {
-			if covers(uids, id) && covers(gids, id) {
-				// The keeper keeps every user, so that it can reach whatever files the caller can.
-				return owner{UID: id, GID: id, Drawn: true, keeperUIDs: uids, keeperGIDs: gids}, nil
+		for _, id := range []int{firstDrawn + 2*rand.IntN(drawnCount/2) + 1, nobody} {
+			if !covers(uids, id) || !covers(gids, id) {
+				continue
 			}
+			// The keeper keeps every user, so that it can reach whatever files the caller can.
+			o := owner{UID: id, GID: id, Drawn: true, keeperUIDs: uids, keeperGIDs: gids}
+			if covers(uids, id-1) && covers(gids, id-1) {
+				o.Spare = id - 1
+			}
+			return o, nil
 		}
 	}
 	if hostRoot {

@@ -27,6 +27,9 @@ const (
 // ChannelSocket is the name that Dial takes to reach ChannelFD.
 const ChannelSocket = "keeper/channel.sock"
 
+// RootCaps are all that a jail's root can have. They reach only the files and processes of the jail's two users.
+var RootCaps = []uintptr{unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_KILL, unix.CAP_SETGID, unix.CAP_SETUID}
+
 // Spec describes a jail and the program in it.
 type Spec struct {
 	// Guest is the host's path of holdco-guest.
@@ -44,6 +47,9 @@ type Spec struct {
 	User int
 	// Init gives the program ChannelFD, RootFD and the capability to name its host, which it must not pass on.
 	Init bool
+	// Superuser adds user 0 to the jail and gives the program RootCaps, if HasSuperuser. On the host that
+	// is a second drawn user.
+	Superuser bool
 	// Seccomp is a filter for the program. A VMM installs its own.
 	Seccomp []unix.SockFilter
 

@@ -72,6 +72,7 @@ func start(ctx context.Context, s Spec) (*Hold, error) {
 	if o.Owner, err = chooseOwner(); err != nil {
 		return nil, err
 	}
+	o.Superuser = o.Superuser && o.Owner.Spare != 0
 	// Each thing is written down before it can do anything, so that Destroy finds it whenever we die.
 	groups := planCgroups(hostCgroups(), s.Limits)
 	o.Cgroups = groups.dirs()

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 
 	"holdco/agent/driver/namespace"
 	"holdco/agent/keeper"
@@ -15,8 +16,12 @@ func init() {
 	commands[keeper.JailCommand] = keeper.JailMain
 	commands[channel.ReadCommand] = guest.ReadMain
 	commands[channel.WriteCommand] = guest.WriteMain
-	commands[namespace.InitCommand] = func([]string) int {
-		fmt.Fprintln(os.Stderr, "init:", guest.ServeJailed(keeper.ChannelFD, keeper.RootFD))
+	commands[namespace.InitCommand] = func(args []string) int {
+		var rootCaps []uintptr
+		if slices.Contains(args, namespace.RootArg) {
+			rootCaps = keeper.RootCaps
+		}
+		fmt.Fprintln(os.Stderr, "init:", guest.ServeJailed(keeper.ChannelFD, keeper.RootFD, rootCaps))
 		return 1
 	}
 }

@@ -13,6 +13,8 @@ import (
 const (
 	// Home is the normal user's home folder.
 	Home = "/home/worker"
+	// RootHome is root's, in a sandbox that has a root.
+	RootHome = "/root"
 	// Workspace is where commands start, and what relative paths are relative to.
 	Workspace = "/workspace"
 	// GuestBinary is holdco-guest. Its folder comes first in PATH.
@@ -44,7 +46,7 @@ type Command struct {
 	Args, Env []string
 	// Dir defaults to Workspace.
 	Dir string
-	// Root runs it as the sandbox's root, instead of its normal user.
+	// Root runs it as the sandbox's root, instead of its normal user. It fails in a sandbox that has none.
 	Root bool
 	// A nil Stdin is empty, and a nil Stdout or Stderr discards. The two may be one writer.
 	Stdin          io.Reader

@@ -65,7 +65,7 @@ func (c *Client) Run(ctx context.Context, cmd Command) (status int, err error) {
 	if len(cmd.Args) == 0 {
 		return 0, errors.New("the command is empty; name a program to run")
 	}
-	return c.call(ctx, request{Run: &runRequest{Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir}}, cmd)
+	return c.call(ctx, request{Run: &runRequest{Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Root: cmd.Root}}, cmd)
 }
 
 func (c *Client) call(ctx context.Context, req request, cmd Command) (int, error) {

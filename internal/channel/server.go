@@ -132,7 +132,7 @@ func (s *Server) run(stream net.Conn, frames *framer, req *runRequest) (int, err
 		abandon(stream)
 	}()
 	return s.Guest.Run(ctx, Command{
-		Args: req.Args, Env: req.Env, Dir: req.Dir,
+		Args: req.Args, Env: req.Env, Dir: req.Dir, Root: req.Root,
 		Stdin: in, Stdout: frameWriter{frames, frameStdout}, Stderr: frameWriter{frames, frameStderr},
 	})
 }

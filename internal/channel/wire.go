@@ -52,6 +52,7 @@ type request struct {
 type runRequest struct {
 	Args, Env []string
 	Dir       string
+	Root      bool
 }
 
 func writeGreeting(w io.Writer) error {

@@ -11,7 +11,7 @@ const Command = "vm"
 
 // Options is what a VM's init learns from the kernel's command line. Every guest process can read them.
 type Options struct {
-	// Root runs commands as root, and Exec lets them run programs that they wrote.
+	// Root lets commands ask to run as root, and Exec lets them run programs that they wrote.
 	Root, Exec bool
 	// Pids and CPUs bound all commands together. Zero asks for no limit.
 	Pids int64

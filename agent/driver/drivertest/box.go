@@ -21,6 +21,8 @@ type Box struct {
 	Dir      string
 	Instance driver.Instance
 	Client   *channel.Client
+
+	root bool
 }
 
 // NewDir names a sandbox's folder, with a path too long for a socket, and destroys it when t ends.
@@ -78,11 +80,17 @@ func (b *Box) connect(t *testing.T) *channel.Client {
 	return client
 }
 
+// AsRoot returns the same sandbox, in which Exec and its relatives run as root.
+func (b Box) AsRoot() *Box {
+	b.root = true
+	return &b
+}
+
 // Exec returns a command's status, and its output and errors together.
 func (b *Box) Exec(t *testing.T, cmd channel.Command) (int, string) {
 	t.Helper()
 	var out strings.Builder
-	cmd.Stdout, cmd.Stderr = &out, &out
+	cmd.Stdout, cmd.Stderr, cmd.Root = &out, &out, b.root
 	status, err := b.Client.Run(b.Context(t), cmd)
 	if err != nil {
 		t.Fatalf("running %q: %v\n%s\n%v", cmd.Args, err, &out, b.Instance.Err())

@@ -19,6 +19,7 @@ var commandCases = []boxCase{
 	{"Streams", streams},
 	{"Identity", identity},
 	{"NormalUser", normalUser},
+	{"NoRootUnlessPermitted", noRootUnlessPermitted},
 	{"ManyCommands", manyCommands},
 	{"BackgroundChild", backgroundChild},
 	{"Cancellation", cancellation},

@@ -49,6 +49,7 @@ func Run(t *testing.T, s Subject) {
 			t.Run(c.name, func(t *testing.T) { c.run(t, box) })
 		}
 	})
+	t.Run("Root", func(t *testing.T) { root(t, b, slices.Contains(report.GetEnforces(), "root")) })
 	for _, c := range lifeCases {
 		t.Run(c.name, func(t *testing.T) { c.run(t, b) })
 	}

@@ -19,7 +19,6 @@ import (
 var lifeCases = []benchCase{
 	{"Destroy", destroy},
 	{"Apart", apart},
-	{"Root", root},
 	{"CancelledStart", cancelledStart},
 	{"AdoptAfterKill", adoptAfterKill},
 	{"Tied", tied},
@@ -106,10 +105,6 @@ func apart(t *testing.T, b *Bench) {
 	other.Refuses(t, "cat '"+private+"'", "no such file")
 	b.destroyNow(t, one.Dir)
 	other.Expect(t, "echo still here", "still here")
-}
-
-func root(t *testing.T, b *Bench) {
-	b.Start(t, &api.Profile{Permit: []string{"root"}}).Expect(t, "touch a ~/a; id -u", "0")
 }
 
 func cancelledStart(t *testing.T, b *Bench) {

@@ -20,7 +20,7 @@ func (d *firecracker) Probe(ctx context.Context, img *driver.Image) (*api.Driver
 	if err := d.checkHost(ctx); err != nil {
 		return nil, err
 	}
-	report := &api.Driver{Name: Name, Isolation: "vm", Enforces: []string{"cpus", "memory", "disk", "pids"}, Images: []string{"built"}}
+	report := &api.Driver{Name: Name, Isolation: "vm", Enforces: []string{"cpus", "memory", "disk", "pids", "root"}, Images: []string{"built"}}
 	if img == nil {
 		return report, driver.ErrNeedsImage
 	}

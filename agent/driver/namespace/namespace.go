@@ -20,8 +20,12 @@ import (
 	"holdco/internal/channel"
 )
 
-// InitCommand is the command of holdco-guest that is init in this driver's sandboxes.
-const InitCommand = "namespace-init"
+const (
+	// InitCommand is the command of holdco-guest that is init in this driver's sandboxes.
+	InitCommand = "namespace-init"
+	// RootArg follows it if the profile permits root.
+	RootArg = "root"
+)
 
 const (
 	name       = "namespace"
@@ -45,13 +49,13 @@ func (d namespaces) Start(ctx context.Context, s driver.Spec) (driver.Instance, 
 		return nil, fmt.Errorf("%s of memory is too little to start a sandbox in; give it %s or more",
 			humanize.IBytes(uint64(memory)), humanize.IBytes(minMemory))
 	}
-	user := normalUser
-	if slices.Contains(s.Profile.GetPermit(), "root") {
-		user = 0
-	}
 	root, err := d.layout(s)
 	if err != nil {
 		return nil, err
+	}
+	args, superuser := []string{channel.GuestBinary, InitCommand}, slices.Contains(s.Profile.GetPermit(), "root")
+	if superuser {
+		args, root = append(args, RootArg), append(root, keeper.Entry{Kind: keeper.Scratch, Path: channel.RootHome})
 	}
 	filter, err := seccompFilter()
 	if err != nil {
@@ -59,7 +63,7 @@ func (d namespaces) Start(ctx context.Context, s driver.Spec) (driver.Instance, 
 	}
 	hold, err := keeper.Start(ctx, keeper.Spec{
 		Guest: d.config.Guest, Dir: s.Dir, Tied: d.config.Tied,
-		Args: []string{channel.GuestBinary, InitCommand}, Env: []string{"GOMAXPROCS=1"}, User: user, Init: true,
+		Args: args, Env: []string{"GOMAXPROCS=1"}, User: normalUser, Init: true, Superuser: superuser,
 		Seccomp: filter, Root: root, Limits: limits(s.Profile),
 	})
 	if err != nil {

@@ -24,18 +24,21 @@ func TestConformance(t *testing.T) { drivertest.Run(t, subject) }
 
 func TestShutByDefault(t *testing.T) {
 	b := drivertest.NewBench(t, subject)
-	for name, permit := range map[string][]string{"worker": nil, "root": {"root"}} {
+	for name, permit := range map[string][]string{"plain": nil, "where root is permitted": {"root"}} {
 		t.Run(name, func(t *testing.T) {
 			box := b.Start(t, &api.Profile{Permit: permit})
-			box.Expect(t, "grep ^Cap /proc/self/status | cut -f2 | sort -u", "0000000000000000")
+			box.Expect(t, "grep -E '^Cap(Inh|Prm|Eff|Amb)' /proc/self/status | cut -f2 | sort -u", "0000000000000000")
+			if permit == nil {
+				box.Expect(t, "grep CapBnd /proc/self/status | cut -f2; ls -d /root 2>/dev/null; true", "0000000000000000")
+			}
 			box.Expect(t, "echo $(grep -E '^(NoNewPrivs|Seccomp):' /proc/self/status)", "NoNewPrivs: 1 Seccomp: 2")
 			box.Expect(t, "cat /proc/sys/user/max_user_namespaces /proc/self/oom_score_adj", "0\n1000")
 			box.Expect(t, "cat /proc/cmdline /proc/kallsyms /proc/keys 2>/dev/null; true", "")
 			box.Expect(t, "cut -d: -f3 /proc/self/cgroup | sort -u", "/")
 			box.Expect(t, "echo $(ls -A /home /run /var)", "/home: worker /run: holdco /var: tmp")
 			box.Expect(t, "echo $(ls /dev)", "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero")
-			box.Expect(t, "ls -d /sys /root /etc/shadow /etc/ssh /etc/machine-id 2>/dev/null; true", "")
-			box.Expect(t, "echo $(grep -E '^[^ ]+ [^ ]+ [^ ]+ rw' /proc/mounts | cut -d' ' -f2 | sort)",
+			box.Expect(t, "ls -d /sys /etc/shadow /etc/ssh /etc/machine-id 2>/dev/null; true", "")
+			box.Expect(t, "echo $(grep -E '^[^ ]+ [^ ]+ [^ ]+ rw' /proc/mounts | cut -d' ' -f2 | grep -vx /root | sort)",
 				"/dev/pts /dev/shm /home/worker /proc /tmp /var/tmp /workspace")
 			box.Refuses(t, "ls /proc/1/fd/", "permission denied")
 			box.Refuses(t, "chmod 777 "+channel.GuestBinary, "read-only")
@@ -55,11 +58,34 @@ func TestHostRootIsNeverTheSandboxsUser(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	table, err := os.ReadFile(fmt.Sprintf("/proc/%d/uid_map", pid))
-	if fields := strings.Fields(string(table)); err != nil || len(fields) != 3 || fields[1] == "0" || fields[2] != "1" {
-		t.Errorf("the sandbox's users are %q (%v), want one that is not root", table, err)
+	for _, file := range []string{"uid_map", "gid_map"} {
+		table, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
+		if err != nil || len(table) == 0 {
+			t.Fatalf("%s is %q (%v)", file, table, err)
+		}
+		for line := range strings.Lines(string(table)) {
+			if fields := strings.Fields(line); fields[1] == "0" || fields[2] != "1" {
+				t.Errorf("%s has %q, want single ids that are not the host's root", file, line)
+			}
+		}
 	}
 	box.Expect(t, "stat -c %u /usr", "65534")
+}
+
+func TestRootRulesOnlyTheSandboxsFilesAndProcesses(t *testing.T) {
+	if !keeper.HasSuperuser() {
+		t.Skip("only root has a second user to give a sandbox")
+	}
+	box := drivertest.NewBench(t, subject).Start(t, &api.Profile{Permit: []string{"root"}}).AsRoot()
+	box.Expect(t, "grep ^Cap /proc/self/status | cut -f2 | sort -u", "00000000000000eb")
+	box.Expect(t, "echo $(grep -E '^(NoNewPrivs|Seccomp):' /proc/self/status)", "NoNewPrivs: 1 Seccomp: 2")
+	for _, path := range []string{"/usr/a", "/etc/hosts", channel.GuestBinary, "/proc/sys/user/max_user_namespaces"} {
+		box.Refuses(t, "echo 1 > "+path, path)
+	}
+	box.Refuses(t, fmt.Sprintf("touch /proc/1/fd/%d/a", keeper.RootFD), "permission denied")
+	box.Refuses(t, "cat /proc/1/environ", "permission denied")
+	box.Expect(t, "kill -STOP 1; kill -KILL 1; echo alive", "alive")
+	box.Expect(t, "echo init too", "init too")
 }
 
 func TestInheritedDescriptorStaysOutside(t *testing.T) {
