@@ -39,9 +39,7 @@ func diagnose(host fs.FS, err error) error {
 		data, _ := fs.ReadFile(host, "proc/sys/"+strings.ReplaceAll(name, ".", "/"))
 		return strings.TrimSpace(string(data))
 	}
-	advise := func(format string, args ...any) error {
-		return fmt.Errorf("%w; %s", err, fmt.Sprintf(format, args...))
-	}
+	advise := func(advice string) error { return fmt.Errorf("%w; %s", err, advice) }
 	switch {
 	case failed(cannotProc):
 		return advise("parts of this host's /proc are covered, as in a container; " +
@@ -51,7 +49,8 @@ func diagnose(host fs.FS, err error) error {
 	}
 	for _, kind := range []string{"user", "mnt", "pid", "net", "ipc", "uts"} {
 		if name := "user.max_" + kind + "_namespaces"; setting(name) == "0" {
-			return advise("%s is 0; as root, run `sysctl -w %[1]s=16384`", name)
+			// The kernel's own word for this is "no space left on device", which misleads.
+			return fmt.Errorf("%s: %s is 0; as root, run `sysctl -w %[2]s=16384`", cannotUnshare, name)
 		}
 	}
 	switch {

@@ -16,6 +16,7 @@ import (
 
 	"holdco/agent/driver"
 	"holdco/api"
+	"holdco/internal/need"
 	"holdco/internal/testbin"
 )
 
@@ -82,9 +83,11 @@ type Bench struct {
 	test    string
 }
 
-// NewBench makes the driver, with a cache that lasts as long as t.
+// NewBench makes the driver, with a cache that lasts as long as t. It skips t on a machine that forbids
+// user namespaces, which every driver's keeper needs.
 func NewBench(t *testing.T, s Subject) *Bench {
 	t.Helper()
+	need.Namespaces(t)
 	config := driver.Config{Guest: testbin.Guest(t), Dir: filepath.Join(t.TempDir(), "cache"), Tied: true}
 	return &Bench{Driver: s.New(config), Config: config, subject: s, test: t.Name()}
 }

@@ -9,12 +9,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"holdco/agent/driver"
+	"holdco/agent/driver/drivertest"
 	"holdco/agent/image"
 	"holdco/api"
 	"holdco/internal/channel"
@@ -36,6 +38,7 @@ type testVM struct {
 	driver.Instance
 	dir    string
 	client *channel.Client
+	root   bool
 }
 
 func startVM(t *testing.T, d driver.Driver, p *api.Profile) *testVM {
@@ -50,16 +53,22 @@ func startVM(t *testing.T, d driver.Driver, p *api.Profile) *testVM {
 	client, err := channel.Connect(t.Context(), conn)
 	check(t, err)
 	t.Cleanup(func() { client.Close() })
-	return &testVM{Instance: vm, dir: dir, client: client}
+	return &testVM{Instance: vm, dir: dir, client: client, root: slices.Contains(p.GetPermit(), "root")}
 }
 
-// expect runs a script in the VM, whose output must hold want.
+// expect runs a script in the VM, as root if it has one. The output must hold want.
 func (vm *testVM) expect(t *testing.T, script, want string) {
 	t.Helper()
 	var out strings.Builder
-	_, err := vm.client.Run(t.Context(), channel.Command{Args: []string{"sh", "-c", script}, Stdout: &out, Stderr: &out})
+	_, err := vm.client.Run(t.Context(), channel.Command{Args: []string{"sh", "-c", script}, Root: vm.root, Stdout: &out, Stderr: &out})
 	if err != nil || !strings.Contains(out.String(), want) {
 		t.Errorf("%s\ngave %q, %v; want %q", script, out.String(), err, want)
+	}
+}
+
+func TestConformance(t *testing.T) {
+	if kvmhost.EnterWithGuest(t) {
+		drivertest.Run(t, drivertest.Subject{New: New, Image: testImage(t), Patience: 5 * time.Minute})
 	}
 }
 
@@ -92,7 +101,7 @@ func TestMachine(t *testing.T) {
 		}
 	})
 	t.Run("a panic ends it, and its console is kept", func(t *testing.T) {
-		go vm.client.Run(t.Context(), channel.Command{Args: []string{"sh", "-c", "echo c >/proc/sysrq-trigger"}}) //nolint:errcheck // it never returns a status
+		go vm.client.Run(t.Context(), channel.Command{Args: []string{"sh", "-c", "echo c >/proc/sysrq-trigger"}, Root: true}) //nolint:errcheck // it never returns a status
 		<-vm.Done()
 		wantError(t, vm.Err(), "Kernel panic")
 		_, err := vm.Channel(t.Context())
