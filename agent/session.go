@@ -184,7 +184,7 @@ func (b *box) settings() (netguard.Settings, error) {
 	if err != nil {
 		return netguard.Settings{}, err
 	}
-	settings := netguard.Settings{Policy: compiled, Models: wiring.GetModels()}
+	settings := netguard.Settings{Policy: compiled, Models: slices.Concat(wiring.GetModels(), assignment.GetSandbox().GetInfo().GetProfile().GetModels())}
 	for _, s := range assignment.GetSecrets() {
 		settings.Secrets = append(settings.Secrets, netguard.Secret{Name: s.GetName(), Placeholder: s.GetPlaceholder(), Value: s.GetValue(), Hosts: s.GetHosts()})
 	}

@@ -40,7 +40,9 @@ type Rule struct {
 	Fs     string `protobuf:"bytes,9,opt,name=fs,proto3" json:"fs,omitempty"`
 	Access string `protobuf:"bytes,10,opt,name=access,proto3" json:"access,omitempty"`
 	// Unset for a rule that lasts.
-	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// In a profile, the name of the extended profile that the rule came from.
+	From          string `protobuf:"bytes,12,opt,name=from,proto3" json:"from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -152,6 +154,13 @@ func (x *Rule) GetExpiresAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Rule) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
 // Resources is an amount of a host. Memory and disk are bytes.
 type Resources struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -226,9 +235,12 @@ type Profile struct {
 	Disk      int64   `protobuf:"varint,6,opt,name=disk,proto3" json:"disk,omitempty"`
 	Pids      int64   `protobuf:"varint,7,opt,name=pids,proto3" json:"pids,omitempty"`
 	// What placement counts, where that differs from the default.
-	Reserve       *Resources `protobuf:"bytes,8,opt,name=reserve,proto3" json:"reserve,omitempty"`
-	Permit        []string   `protobuf:"bytes,9,rep,name=permit,proto3" json:"permit,omitempty"`
-	Rules         []*Rule    `protobuf:"bytes,10,rep,name=rules,proto3" json:"rules,omitempty"`
+	Reserve *Resources `protobuf:"bytes,8,opt,name=reserve,proto3" json:"reserve,omitempty"`
+	Permit  []string   `protobuf:"bytes,9,rep,name=permit,proto3" json:"permit,omitempty"`
+	// Its own rules, and then those of the profiles that it extends.
+	Rules []*Rule `protobuf:"bytes,10,rep,name=rules,proto3" json:"rules,omitempty"`
+	// The model APIs among the hosts that its rules allow, each as HOST or HOST:PORT.
+	Models        []string `protobuf:"bytes,11,rep,name=models,proto3" json:"models,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -333,11 +345,18 @@ func (x *Profile) GetRules() []*Rule {
 	return nil
 }
 
+func (x *Profile) GetModels() []string {
+	if x != nil {
+		return x.Models
+	}
+	return nil
+}
+
 var File_api_policy_proto protoreflect.FileDescriptor
 
 const file_api_policy_proto_rawDesc = "" +
 	"\n" +
-	"\x10api/policy.proto\x12\tholdco.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x93\x02\n" +
+	"\x10api/policy.proto\x12\tholdco.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa7\x02\n" +
 	"\x04Rule\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06action\x18\x02 \x01(\tR\x06action\x12\x16\n" +
@@ -351,11 +370,12 @@ const file_api_policy_proto_rawDesc = "" +
 	"\x06access\x18\n" +
 	" \x01(\tR\x06access\x129\n" +
 	"\n" +
-	"expires_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"K\n" +
+	"expires_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x12\n" +
+	"\x04from\x18\f \x01(\tR\x04from\"K\n" +
 	"\tResources\x12\x12\n" +
 	"\x04cpus\x18\x01 \x01(\x01R\x04cpus\x12\x16\n" +
 	"\x06memory\x18\x02 \x01(\x03R\x06memory\x12\x12\n" +
-	"\x04disk\x18\x03 \x01(\x03R\x04disk\"\x94\x02\n" +
+	"\x04disk\x18\x03 \x01(\x03R\x04disk\"\xac\x02\n" +
 	"\aProfile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05image\x18\x02 \x01(\tR\x05image\x12\x1c\n" +
@@ -367,7 +387,8 @@ const file_api_policy_proto_rawDesc = "" +
 	"\areserve\x18\b \x01(\v2\x14.holdco.v1.ResourcesR\areserve\x12\x16\n" +
 	"\x06permit\x18\t \x03(\tR\x06permit\x12%\n" +
 	"\x05rules\x18\n" +
-	" \x03(\v2\x0f.holdco.v1.RuleR\x05rulesB\fZ\n" +
+	" \x03(\v2\x0f.holdco.v1.RuleR\x05rules\x12\x16\n" +
+	"\x06models\x18\v \x03(\tR\x06modelsB\fZ\n" +
 	"holdco/apib\x06proto3"
 
 var (

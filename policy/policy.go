@@ -75,7 +75,7 @@ func Compile(layers []Layer, o Options) (*Policy, error) {
 			if err != nil {
 				return nil, fmt.Errorf("layer %s: %w", layer.Name, yamlfile.Under(fmt.Sprint("rules.", i), err))
 			}
-			r.Layer, r.order = layer.Name, order
+			r.Layer, r.order = strings.TrimSpace(layer.Name+" "+in.GetFrom()), order
 			order++
 			p.add(r)
 		}

@@ -5,97 +5,12 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
 	"holdco/internal/yamlfile"
 )
-
-// RuleFile is a rule as files spell it.
-type RuleFile struct {
-	ID        string     `yaml:"id"`
-	Action    string     `yaml:"action"`
-	Reason    string     `yaml:"reason"`
-	Net       string     `yaml:"net"`
-	Methods   []string   `yaml:"methods"`
-	Paths     []string   `yaml:"paths"`
-	Exec      string     `yaml:"exec"`
-	Args      string     `yaml:"args"`
-	FS        string     `yaml:"fs"`
-	Access    string     `yaml:"access"`
-	ExpiresAt *time.Time `yaml:"expires_at"`
-}
-
-// Rule returns the rule, unchecked, with its words in their usual letter case.
-func (f RuleFile) Rule() *api.Rule {
-	r := &api.Rule{
-		Id: f.ID, Action: strings.ToLower(f.Action), Reason: strings.TrimSpace(f.Reason),
-		Net: strings.ToLower(strings.TrimSpace(f.Net)), Paths: f.Paths,
-		Exec: f.Exec, Args: f.Args, Fs: f.FS, Access: strings.ToLower(f.Access),
-	}
-	for _, method := range f.Methods {
-		r.Methods = append(r.Methods, strings.ToUpper(method))
-	}
-	// An api.Rule can't tell "[]" from no list, which means all. An empty entry keeps the
-	// difference for CheckRule to refuse.
-	if f.Methods != nil && len(f.Methods) == 0 {
-		r.Methods = []string{""}
-	}
-	if f.Paths != nil && len(f.Paths) == 0 {
-		r.Paths = []string{""}
-	}
-	if f.ExpiresAt != nil {
-		r.ExpiresAt = timestamppb.New(*f.ExpiresAt)
-	}
-	return r
-}
-
-type resourcesFile struct {
-	CPUs   float64       `yaml:"cpus"`
-	Memory yamlfile.Size `yaml:"memory"`
-	Disk   yamlfile.Size `yaml:"disk"`
-}
-
-type profileFile struct {
-	Name      string         `yaml:"name"`
-	Image     string         `yaml:"image"`
-	Isolation string         `yaml:"isolation"`
-	Limits    resourcesFile  `yaml:",inline"`
-	Pids      yamlfile.Count `yaml:"pids"`
-	Reserve   *resourcesFile `yaml:"reserve"`
-	Permit    []string       `yaml:"permit"`
-	Rules     []RuleFile     `yaml:"rules"`
-}
-
-// LoadProfile reads and checks a profile, leaving what the file omits at zero. Its errors are
-// *yamlfile.Error.
-func LoadProfile(path string) (*api.Profile, error) {
-	var in profileFile
-	file, err := yamlfile.Load(path, &in)
-	if err != nil {
-		return nil, err
-	}
-	p := &api.Profile{
-		Name: in.Name, Image: in.Image, Isolation: strings.ToLower(in.Isolation), Pids: int64(in.Pids),
-		Cpus: in.Limits.CPUs, Memory: int64(in.Limits.Memory), Disk: int64(in.Limits.Disk),
-	}
-	if r := in.Reserve; r != nil {
-		p.Reserve = &api.Resources{Cpus: r.CPUs, Memory: int64(r.Memory), Disk: int64(r.Disk)}
-	}
-	for _, permit := range in.Permit {
-		p.Permit = append(p.Permit, strings.ToLower(permit))
-	}
-	for _, r := range in.Rules {
-		p.Rules = append(p.Rules, r.Rule())
-	}
-	if err := CheckProfile(p); err != nil {
-		return nil, file.Locate(err)
-	}
-	return p, nil
-}
 
 // CheckProfile returns a *yamlfile.FieldError for the first fault in p. Zero values mean "default".
 func CheckProfile(p *api.Profile) error {
@@ -118,6 +33,14 @@ func CheckProfile(p *api.Profile) error {
 			return err
 		}
 	}
+	if len(p.GetModels()) > maxList {
+		return yamlfile.Fieldf("models", "has more than %d entries", maxList)
+	}
+	for i, model := range p.GetModels() {
+		if err := checkModel(model); err != nil {
+			return yamlfile.Fieldf(fmt.Sprint("models.", i), "%v", err)
+		}
+	}
 	if len(p.GetRules()) > maxRules {
 		return yamlfile.Fieldf("rules", "has more than %d rules", maxRules)
 	}
@@ -127,6 +50,17 @@ func CheckProfile(p *api.Profile) error {
 		}
 	}
 	return nil
+}
+
+func checkModel(s string) error {
+	if strings.Contains(s, "/") {
+		return fmt.Errorf("%s is not a server's name; give HOST or HOST:PORT, with no scheme, path or range", yamlfile.Quote(s))
+	}
+	host, ports, err := parseNet(s)
+	if err == nil && (host == hostPattern{} || strings.ContainsAny(s[strings.LastIndexByte(s, ':')+1:], "*-") && len(ports) == 1) {
+		return fmt.Errorf("%s covers too much; give HOST for all its ports, or HOST:PORT for one", yamlfile.Quote(s))
+	}
+	return err
 }
 
 var profileName = regexp.MustCompile(`^([A-Za-z0-9][A-Za-z0-9._-]{0,62})?$`)

@@ -82,7 +82,7 @@ var defaultReasons = map[string]string{Allow: "a rule allows it", Deny: "a rule 
 
 func compileRule(in *api.Rule) (*rule, error) {
 	action := strings.ToLower(in.GetAction())
-	if err := cmp.Or(yamlfile.OneOf("action", action, Allow, Deny, Ask), checkShape(in)); err != nil {
+	if err := cmp.Or(yamlfile.OneOf("action", action, Allow, Deny, Ask), checkShape(in), checkName("from", in.GetFrom())); err != nil {
 		return nil, err
 	}
 	r := &rule{Decision: Decision{Action: action, Rule: cmp.Or(in.Id, Describe(in)), Reason: cmp.Or(in.Reason, defaultReasons[action])}}

@@ -95,7 +95,7 @@ func (e engine) AddRule(ctx context.Context, r *api.LayerRule) (*api.LayerRule, 
 			return status.Errorf(codes.ResourceExhausted, "this layer has its limit of %d rules; remove some with `holdco rule rm`", maxLayerRules)
 		}
 		proto.Merge(reply, r)
-		reply.Rule.Id = "r-" + strings.ToLower(rand.Text()[:10])
+		reply.Rule.Id, reply.Rule.From = "r-"+strings.ToLower(rand.Text()[:10]), ""
 		tx.Put(reply.GetRule().GetId(), group, proto.CloneOf(reply))
 		return nil
 	})

@@ -1,0 +1,90 @@
+package policy
+
+import (
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/api"
+	"holdco/internal/yamlfile"
+)
+
+// RuleFile is a rule as files spell it.
+type RuleFile struct {
+	ID        string     `yaml:"id"`
+	Action    string     `yaml:"action"`
+	Reason    string     `yaml:"reason"`
+	Net       string     `yaml:"net"`
+	Methods   []string   `yaml:"methods"`
+	Paths     []string   `yaml:"paths"`
+	Exec      string     `yaml:"exec"`
+	Args      string     `yaml:"args"`
+	FS        string     `yaml:"fs"`
+	Access    string     `yaml:"access"`
+	ExpiresAt *time.Time `yaml:"expires_at"`
+}
+
+// Rule returns the rule, unchecked, with its words in their usual letter case.
+func (f RuleFile) Rule() *api.Rule {
+	r := &api.Rule{
+		Id: f.ID, Action: strings.ToLower(f.Action), Reason: strings.TrimSpace(f.Reason),
+		Net: strings.ToLower(strings.TrimSpace(f.Net)), Paths: f.Paths,
+		Exec: f.Exec, Args: f.Args, Fs: f.FS, Access: strings.ToLower(f.Access),
+	}
+	for _, method := range f.Methods {
+		r.Methods = append(r.Methods, strings.ToUpper(method))
+	}
+	// An api.Rule can't tell "[]" from no list, which means all. An empty entry keeps the
+	// difference for CheckRule to refuse.
+	if f.Methods != nil && len(f.Methods) == 0 {
+		r.Methods = []string{""}
+	}
+	if f.Paths != nil && len(f.Paths) == 0 {
+		r.Paths = []string{""}
+	}
+	if f.ExpiresAt != nil {
+		r.ExpiresAt = timestamppb.New(*f.ExpiresAt)
+	}
+	return r
+}
+
+type resourcesFile struct {
+	CPUs   float64       `yaml:"cpus"`
+	Memory yamlfile.Size `yaml:"memory"`
+	Disk   yamlfile.Size `yaml:"disk"`
+}
+
+type profileFile struct {
+	Name      string         `yaml:"name"`
+	Extends   []string       `yaml:"extends"`
+	Image     string         `yaml:"image"`
+	Isolation string         `yaml:"isolation"`
+	Limits    resourcesFile  `yaml:",inline"`
+	Pids      yamlfile.Count `yaml:"pids"`
+	Reserve   *resourcesFile `yaml:"reserve"`
+	Permit    []string       `yaml:"permit"`
+	Models    []string       `yaml:"models"`
+	Rules     []RuleFile     `yaml:"rules"`
+}
+
+// profile returns what the file itself says, unchecked.
+func (in *profileFile) profile() *api.Profile {
+	p := &api.Profile{
+		Name: in.Name, Image: in.Image, Isolation: strings.ToLower(in.Isolation), Pids: int64(in.Pids),
+		Cpus: in.Limits.CPUs, Memory: int64(in.Limits.Memory), Disk: int64(in.Limits.Disk),
+	}
+	if r := in.Reserve; r != nil {
+		p.Reserve = &api.Resources{Cpus: r.CPUs, Memory: int64(r.Memory), Disk: int64(r.Disk)}
+	}
+	for _, permit := range in.Permit {
+		p.Permit = append(p.Permit, strings.ToLower(permit))
+	}
+	for _, model := range in.Models {
+		p.Models = append(p.Models, strings.ToLower(strings.TrimSpace(model)))
+	}
+	for _, r := range in.Rules {
+		p.Rules = append(p.Rules, r.Rule())
+	}
+	return p
+}
