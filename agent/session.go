@@ -38,12 +38,18 @@ func (b *box) guard(ctx context.Context, instance driver.Instance) error {
 		}
 		b.attendance = attend(Sandbox{Placement: wire.PlacementOf(b.info), Log: b.log, Record: b.record, Secret: b.secretFor})
 	}
+	rejects, err := instance.Rejects(ctx)
+	if err != nil {
+		return fmt.Errorf("its network could not be reached: %w", err)
+	}
+	defer rejects.Close()
 	tcp, dns, err := instance.Sockets(ctx)
 	if err != nil {
 		return fmt.Errorf("its network could not be reached: %w", err)
 	}
 	link := b.agent.guard.Attach(tcp, dns, netguard.Hooks{Record: b.record, Route: b.route, Ask: b.attendance.Ask, Meter: b.attendance.Meter})
 	defer link.Close()
+	go rejects.Serve(link)
 	b.policing.Lock()
 	b.link = link
 	b.policing.Unlock()

@@ -3,7 +3,6 @@ package guest
 import (
 	"fmt"
 	"net"
-	"os"
 
 	"github.com/mdlayher/vsock"
 	"github.com/vishvananda/netlink"
@@ -15,31 +14,12 @@ import (
 
 // raiseNetwork gives a VM's one card its address and route.
 func raiseNetwork() error {
-	const card = "eth0"
-	// Netguard speaks IPv4 alone. This fails only in a kernel without IPv6.
-	_ = os.WriteFile("/proc/sys/net/ipv6/conf/"+card+"/disable_ipv6", []byte("1"), 0)
 	h, err := netlink.NewHandle(unix.NETLINK_ROUTE)
 	if err != nil {
 		return err
 	}
 	defer h.Close()
-	var link netlink.Link
-	for _, name := range []string{"lo", card} {
-		if link, err = h.LinkByName(name); err == nil {
-			err = h.LinkSetUp(link)
-		}
-		if err != nil {
-			return fmt.Errorf("bringing up %s: %w", name, err)
-		}
-	}
-	address := &net.IPNet{IP: guestnet.Guest.Addr().AsSlice(), Mask: net.CIDRMask(guestnet.Guest.Bits(), 32)}
-	if err := h.AddrAdd(link, &netlink.Addr{IPNet: address}); err != nil {
-		return fmt.Errorf("giving %s its address: %w", card, err)
-	}
-	if err := h.RouteAdd(&netlink.Route{LinkIndex: link.Attrs().Index, Gw: guestnet.Gateway.AsSlice()}); err != nil {
-		return fmt.Errorf("adding the default route: %w", err)
-	}
-	return nil
+	return guestnet.Configure(h, "eth0")
 }
 
 func listenVsock() (net.Listener, error) {

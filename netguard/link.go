@@ -35,7 +35,7 @@ type Link struct {
 	transcript  *transcript
 
 	connections, requests, lookups, modelRequests, modelBytes quota
-	connectRate, lookupRate, modelRate                        *rate.Limiter
+	connectRate, lookupRate, modelRate, packetRate            *rate.Limiter
 
 	// mu makes one step of judging something and listing it, so that no Update can come between.
 	mu      sync.Mutex
@@ -53,7 +53,7 @@ func (g *Guard) Attach(tcp net.Listener, dns net.PacketConn, h Hooks) *Link {
 		connections: quota{limit: lim.connections}, requests: quota{limit: lim.requests}, lookups: quota{limit: lim.lookups},
 		modelRequests: quota{limit: lim.modelRequests}, modelBytes: quota{limit: lim.modelBytes},
 		connectRate: lim.connectRate.limiter(), lookupRate: lim.lookupRate.limiter(), modelRate: lim.modelRate.limiter(),
-		permits: map[*permit]struct{}{},
+		packetRate: lim.packetRate.limiter(), permits: map[*permit]struct{}{},
 	}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	l.close, l.web, l.transcript = sync.OnceValue(l.shutDown), l.newWebServer(), newTranscript(l.record, lim.transcriptRate)
@@ -70,11 +70,19 @@ func (l *Link) Update(s Settings) {
 }
 
 // Rejected records a packet that capture turned back, because netguard relays nothing of its kind.
+// Packets have a budget of their own, so that a flood of them can't push out other refusals.
 func (l *Link) Rejected(protocol string, to netip.AddrPort) {
-	l.record.decision("net", policy.Refuse("protocol", "only TCP over IPv4, and DNS, leave a sandbox"), detail{
-		"protocol": protocol, "host": to.Addr().String(), "address": to.Addr().String(), "port": int(to.Port()),
-	})
+	about := detail{"protocol": protocol, "host": to.Addr().String(), "address": to.Addr().String(), "port": int(to.Port())}
+	about = l.record.count("net", policy.Refuse("protocol", "only TCP over IPv4, and DNS, leave a sandbox"), about)
+	if l.packetRate.Allow() {
+		l.record.write("net", about)
+	} else {
+		l.Missed(1)
+	}
 }
+
+// Missed counts packets that capture turned back, and that go without a record.
+func (l *Link) Missed(packets int) { l.record.dropMany("packets", int64(packets)) }
 
 // Close closes the link's sockets and connections, and waits for the hooks that are running, so
 // a hook must not call it. Each model request is settled by the time it returns.

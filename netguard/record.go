@@ -102,11 +102,13 @@ func (r *recorder) ask(d policy.Decision, host string, port int) {
 }
 
 // drop counts something that a limit turned away. The counts are recorded once a second.
-func (r *recorder) drop(limit string) {
-	r.metrics.dropped.WithLabelValues(limit).Inc()
+func (r *recorder) drop(limit string) { r.dropMany(limit, 1) }
+
+func (r *recorder) dropMany(limit string, n int64) {
+	r.metrics.dropped.WithLabelValues(limit).Add(float64(n))
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.dropped[limit]++
+	r.dropped[limit] += n
 	if r.report == nil {
 		r.report = time.AfterFunc(dropInterval, r.reportDrops)
 	}

@@ -9,6 +9,7 @@ import (
 	"net"
 
 	"holdco/api"
+	"holdco/netguard/capture"
 )
 
 // ErrNeedsImage comes from the Probe of a VM driver that found nothing wrong, but had no image to boot.
@@ -68,6 +69,8 @@ type Instance interface {
 	Channel(ctx context.Context) (net.Conn, error)
 	// Sockets returns netguard's TCP listener and DNS socket, for the caller to close. It may be called again.
 	Sockets(ctx context.Context) (net.Listener, net.PacketConn, error)
+	// Rejects returns the socket that hears the packets which reach neither of those, for the caller to close.
+	Rejects(ctx context.Context) (*capture.Rejects, error)
 	// Done is closed when the sandbox has died or been destroyed, unless Close came first.
 	Done() <-chan struct{}
 	// Err is nil until Done is closed, and then carries the end of the console's output.

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"holdco/agent/driver"
+	"holdco/netguard/capture"
 )
 
 // Hold is an agent's hold on a running sandbox. It has all of driver.Instance but Channel.
@@ -150,6 +151,23 @@ func (h *Hold) Sockets(ctx context.Context) (net.Listener, net.PacketConn, error
 	return tcp, dns, nil
 }
 
+// Rejects returns the socket that hears what capture turns back, for the caller to close.
+func (h *Hold) Rejects(ctx context.Context) (*capture.Rejects, error) {
+	files, err := h.receiveSockets(ctx)
+	for i, f := range files {
+		if err != nil || i != socketCount-1 {
+			f.Close()
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("asking the keeper for the sandbox's sockets: %w", err)
+	}
+	return capture.OpenRejects(files[socketCount-1]), nil
+}
+
+// socketCount is how many sockets a keeper hands out: TCP, DNS and rejects, in that order.
+const socketCount = 3
+
 func (h *Hold) receiveSockets(ctx context.Context) ([]*os.File, error) {
 	conn, err := h.Dial(ctx, socketsSocket)
 	if err != nil {
@@ -157,7 +175,7 @@ func (h *Hold) receiveSockets(ctx context.Context) ([]*os.File, error) {
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	control := make([]byte, unix.CmsgSpace(2*4))
+	control := make([]byte, unix.CmsgSpace(socketCount*4))
 	_, n, _, _, err := conn.(*net.UnixConn).ReadMsgUnix(make([]byte, 1), control)
 	if err != nil {
 		return nil, errors.Join(ctx.Err(), err)
@@ -170,7 +188,7 @@ func (h *Hold) receiveSockets(ctx context.Context) ([]*os.File, error) {
 			files = append(files, os.NewFile(uintptr(fd), "netguard"))
 		}
 	}
-	if len(files) != 2 {
+	if len(files) != socketCount {
 		return files, errors.New("they did not arrive; raise this process's limit on open files")
 	}
 	return files, nil

@@ -121,7 +121,7 @@ func handOut(l *net.UnixListener, sockets *capture.Sockets) {
 			continue
 		}
 		// The asker finds out if this fails.
-		_, _, _ = conn.WriteMsgUnix([]byte{stateVersion}, unix.UnixRights(descriptor(sockets.TCP), descriptor(sockets.DNS)), nil)
+		_, _, _ = conn.WriteMsgUnix([]byte{stateVersion}, unix.UnixRights(descriptor(sockets.TCP), descriptor(sockets.DNS), descriptor(sockets.Rejects)), nil)
 		conn.Close()
 	}
 }

@@ -1,4 +1,4 @@
-// Package capture ends a sandbox's network card in netguard's two sockets. It works in the calling
+// Package capture ends a sandbox's network card in netguard's sockets. It works in the calling
 // process's network namespace, which must be one made for that sandbox alone. That namespace has no
 // uplink, so capture never lets a packet out: it only decides which ones netguard hears.
 package capture
@@ -26,10 +26,12 @@ type Sockets struct {
 	TCP *net.TCPListener
 	// DNS gets every datagram to port 53.
 	DNS *net.UDPConn
+	// Rejects gets a copy of everything else.
+	Rejects *Rejects
 }
 
-// Close closes both sockets.
-func (s *Sockets) Close() error { return errors.Join(s.TCP.Close(), s.DNS.Close()) }
+// Close closes all the sockets.
+func (s *Sockets) Close() error { return errors.Join(s.TCP.Close(), s.DNS.Close(), s.Rejects.Close()) }
 
 // requireEmpty keeps a mistaken caller from rewriting the network of a real host.
 func requireEmpty() error {
@@ -47,11 +49,14 @@ func requireEmpty() error {
 func capture(name string) (*Sockets, error) {
 	// Where this fails there is no IPv6, or nothing that listens on it.
 	_ = os.WriteFile("/proc/sys/net/ipv6/conf/"+name+"/disable_ipv6", []byte("1"), 0)
+	// Otherwise only the first few packets of a burst are refused, and the senders of the rest wait.
+	_ = os.WriteFile("/proc/sys/net/ipv4/icmp_ratemask", []byte("0"), 0)
 	if err := redirect(); err != nil {
 		return nil, fmt.Errorf("installing the redirect: %w; the kernel needs nftables with NAT "+
 			"(as root: modprobe -a nf_tables nft_chain_nat nft_redir nft_reject_ipv4)", err)
 	}
-	if _, err := raise(&netlink.Handle{}, name, netip.PrefixFrom(guestnet.Gateway, guestnet.Guest.Bits())); err != nil {
+	link, err := raiseGateway(name)
+	if err != nil {
 		return nil, err
 	}
 	tcp, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(guestnet.Gateway, relayPort)))
@@ -63,17 +68,22 @@ func capture(name string) (*Sockets, error) {
 		tcp.Close()
 		return nil, err
 	}
-	return &Sockets{TCP: tcp, DNS: dns}, nil
+	rejects, err := listenForRejects(link.Attrs().Index)
+	if err != nil {
+		tcp.Close()
+		dns.Close()
+		return nil, err
+	}
+	return &Sockets{TCP: tcp, DNS: dns, Rejects: rejects}, nil
 }
 
-// raise brings a link up, with an address if one is given.
-func raise(h *netlink.Handle, name string, addr netip.Prefix) (netlink.Link, error) {
-	link, err := h.LinkByName(name)
-	if err == nil && addr.IsValid() {
-		err = h.AddrAdd(link, &netlink.Addr{IPNet: &net.IPNet{IP: addr.Addr().AsSlice(), Mask: net.CIDRMask(addr.Bits(), 32)}})
+func raiseGateway(name string) (netlink.Link, error) {
+	link, err := netlink.LinkByName(name)
+	if err == nil {
+		err = netlink.AddrAdd(link, &netlink.Addr{IPNet: &net.IPNet{IP: guestnet.Gateway.AsSlice(), Mask: net.CIDRMask(guestnet.Guest.Bits(), 32)}})
 	}
 	if err == nil {
-		err = h.LinkSetUp(link)
+		err = netlink.LinkSetUp(link)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("bringing up %s: %w", name, err)

@@ -2,8 +2,6 @@ package capture
 
 import (
 	"fmt"
-	"net"
-	"net/netip"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
@@ -20,9 +18,6 @@ const (
 	innerName = "eth0"
 )
 
-// gatewayMAC is the same everywhere, so that what a restored VM remembers of its gateway stays true.
-var gatewayMAC = net.HardwareAddr{0x06, 0x00, 0x64, 0x7f, 0x00, 0x01}
-
 // Veth gives the network namespace of process pid a card with its address and route, and captures it.
 func Veth(pid int) (*Sockets, error) {
 	if err := requireEmpty(); err != nil {
@@ -34,7 +29,7 @@ func Veth(pid int) (*Sockets, error) {
 	}
 	defer inner.Close()
 	attrs := netlink.NewLinkAttrs()
-	attrs.Name, attrs.HardwareAddr = outerName, gatewayMAC
+	attrs.Name, attrs.HardwareAddr = outerName, guestnet.GatewayMAC
 	pair := netlink.NewVeth(attrs)
 	pair.PeerName, pair.PeerNamespace = innerName, netlink.NsFd(inner)
 	if err := netlink.LinkAdd(pair); err != nil {
@@ -57,17 +52,7 @@ func configureInner(ns netns.NsHandle) error {
 		return fmt.Errorf("entering the sandbox's network namespace: %w", err)
 	}
 	defer h.Close()
-	if _, err := raise(h, "lo", netip.Prefix{}); err != nil {
-		return err
-	}
-	card, err := raise(h, innerName, guestnet.Guest)
-	if err != nil {
-		return err
-	}
-	if err := h.RouteAdd(&netlink.Route{LinkIndex: card.Attrs().Index, Gw: guestnet.Gateway.AsSlice()}); err != nil {
-		return fmt.Errorf("adding the sandbox's route: %w", err)
-	}
-	return nil
+	return guestnet.Configure(h, innerName)
 }
 
 // Tap makes TapName, which the given user can open without any capability, and captures it.
@@ -88,7 +73,7 @@ func Tap(uid, gid int) (*Sockets, error) {
 	for _, queue := range tap.Fds {
 		queue.Close()
 	}
-	if err := netlink.LinkSetHardwareAddr(tap, gatewayMAC); err != nil {
+	if err := netlink.LinkSetHardwareAddr(tap, guestnet.GatewayMAC); err != nil {
 		return nil, fmt.Errorf("setting the tap's address: %w", err)
 	}
 	return capture(TapName)

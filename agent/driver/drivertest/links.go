@@ -107,9 +107,36 @@ func capture(t *testing.T, b *Box) {
 	}
 }
 
+// rejected passes on each packet that capture turns back.
+type rejected chan string
+
+func (r rejected) Rejected(protocol string, to netip.AddrPort) {
+	select {
+	case r <- protocol + " " + to.String():
+	default: // far more than the test sent
+	}
+}
+
+func (rejected) Missed(int) {}
+
 func nothingElseLeaves(t *testing.T, b *Box) {
-	b.Refuses(t, sayCommand+"udp 192.0.2.7:443 x", "refused")
-	b.Refuses(t, sayCommand+"tcp [2001:db8::1]:80 x", "dial tcp")
+	rejects, err := b.Instance.Rejects(b.Context(t))
+	if err != nil {
+		t.Fatal("Rejects:", err)
+	}
+	defer rejects.Close()
+	heard := make(rejected, 100)
+	go rejects.Serve(heard)
+	for _, attempt := range []string{"udp 192.0.2.7:443", "tcp [2001:db8::1]:80", "udp [2001:db8::1]:53"} {
+		b.Refuses(t, sayCommand+attempt+" x", "refused")
+		for got, ctx := "", b.Context(t); got != attempt; {
+			select {
+			case got = <-heard:
+			case <-ctx.Done():
+				t.Fatalf("the host did not hear of %s", attempt)
+			}
+		}
+	}
 	for network, address := range map[string]string{"tcp": "127.0.0.1:0", "unix": fmt.Sprint("@holdco-test-", unix.Getpid())} {
 		l, err := new(net.ListenConfig).Listen(context.Background(), network, address)
 		if err != nil {

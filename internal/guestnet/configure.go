@@ -1,0 +1,50 @@
+package guestnet
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// GatewayMAC is the same everywhere, so that what a restored VM remembers of its gateway stays true.
+var GatewayMAC = net.HardwareAddr{0x06, 0x00, 0x64, 0x7f, 0x00, 0x01}
+
+var (
+	guest6   = netip.MustParsePrefix("fe80::2/64")
+	gateway6 = netip.MustParseAddr("fe80::1")
+)
+
+// Configure brings up a sandbox's loopback, and its card with its address and routes.
+func Configure(h *netlink.Handle, card string) error {
+	var link netlink.Link
+	for _, name := range []string{"lo", card} {
+		var err error
+		if link, err = h.LinkByName(name); err == nil {
+			err = h.LinkSetUp(link)
+		}
+		if err != nil {
+			return fmt.Errorf("bringing up %s: %w", name, err)
+		}
+	}
+	if err := h.AddrAdd(link, &netlink.Addr{IPNet: ipNet(Guest)}); err != nil {
+		return fmt.Errorf("giving %s its address: %w", card, err)
+	}
+	index := link.Attrs().Index
+	if err := h.RouteAdd(&netlink.Route{LinkIndex: index, Gw: Gateway.AsSlice()}); err != nil {
+		return fmt.Errorf("adding the default route: %w", err)
+	}
+	// IPv6 leads nowhere. The route only brings attempts to the host, which refuses and records
+	// them. Where a step fails the kernel has no IPv6, and refuses them itself.
+	gateway := &netlink.Neigh{LinkIndex: index, State: netlink.NUD_PERMANENT, IP: gateway6.AsSlice(), HardwareAddr: GatewayMAC}
+	if h.AddrAdd(link, &netlink.Addr{IPNet: ipNet(guest6), Flags: unix.IFA_F_NODAD}) == nil && h.NeighAdd(gateway) == nil {
+		_ = h.RouteAdd(&netlink.Route{LinkIndex: index, Gw: gateway6.AsSlice()})
+	}
+	return nil
+}
+
+func ipNet(p netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: p.Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), p.Addr().BitLen())}
+}

@@ -1,0 +1,116 @@
+package capture
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"syscall"
+
+	"golang.org/x/net/bpf"
+	"golang.org/x/sys/unix"
+	"golang.org/x/time/rate"
+)
+
+const (
+	snapLength = 256 // bytes read of a packet
+	// A flood is read no faster than this. The kernel discards the rest, and counts it.
+	packetsPerSecond = 2000
+)
+
+// Rejects is a socket that hears the packets which netguard doesn't: all but DNS, and TCP over IPv4.
+type Rejects struct{ file *os.File }
+
+// OpenRejects takes over a copy of the socket, such as one that another process has passed.
+func OpenRejects(file *os.File) *Rejects { return &Rejects{file} }
+
+// SyscallConn implements syscall.Conn.
+func (r *Rejects) SyscallConn() (syscall.RawConn, error) { return r.file.SyscallConn() }
+
+// Close closes the socket, which ends Serve.
+func (r *Rejects) Close() error { return r.file.Close() }
+
+// rejectedOnly is the complement of the chain "admit". Running in the kernel, it spares relayed
+// traffic a copy.
+var rejectedOnly = []bpf.Instruction{
+	bpf.LoadExtension{Num: bpf.ExtProto},
+	bpf.JumpIf{Val: unix.ETH_P_IPV6, SkipTrue: 9},
+	bpf.JumpIf{Val: unix.ETH_P_IP, SkipFalse: 9},
+	bpf.LoadAbsolute{Off: 6, Size: 2},
+	bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: 0x1fff, SkipTrue: 7}, // a later fragment
+	bpf.LoadAbsolute{Off: 9, Size: 1},
+	bpf.JumpIf{Val: unix.IPPROTO_TCP, SkipTrue: 5},
+	bpf.JumpIf{Val: unix.IPPROTO_UDP, SkipFalse: 3},
+	bpf.LoadMemShift{Off: 0},
+	bpf.LoadIndirect{Off: 2, Size: 2},
+	bpf.JumpIf{Val: dnsPort, SkipTrue: 1},
+	bpf.RetConstant{Val: snapLength},
+	bpf.RetConstant{Val: 0},
+}
+
+func listenForRejects(linkIndex int) (*Rejects, error) {
+	program, err := bpf.Assemble(rejectedOnly)
+	if err != nil {
+		return nil, err
+	}
+	var filter []unix.SockFilter
+	for _, i := range program {
+		filter = append(filter, unix.SockFilter{Code: i.Op, Jt: i.Jt, Jf: i.Jf, K: i.K})
+	}
+	// With no protocol it hears nothing until it is bound, by when it has its filter.
+	fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, fmt.Errorf("making a packet socket: %w; the kernel needs its af_packet module, and a service's unit must allow AF_PACKET", err)
+	}
+	everything := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, unix.ETH_P_ALL))
+	if err := errors.Join(
+		unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}),
+		unix.SetsockoptInt(fd, unix.SOL_PACKET, unix.PACKET_IGNORE_OUTGOING, 1),
+		unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: everything, Ifindex: linkIndex}),
+	); err != nil {
+		unix.Close(fd)
+		return nil, fmt.Errorf("setting up the packet socket: %w", err)
+	}
+	return OpenRejects(os.NewFile(uintptr(fd), "rejects")), nil
+}
+
+// Witness is told what was rejected.
+type Witness interface {
+	// Rejected takes one packet. The port is 0 for a protocol that has none.
+	Rejected(protocol string, to netip.AddrPort)
+	// Missed takes the number of packets that came too fast to be read.
+	Missed(packets int)
+}
+
+// Serve tells w of each packet until Close. It also answers those of IPv6, which the capturing
+// namespace doesn't speak, so that their senders give up at once.
+func (r *Rejects) Serve(w Witness) {
+	raw, err := r.file.SyscallConn()
+	pace, buffer := rate.NewLimiter(packetsPerSecond, packetsPerSecond), make([]byte, snapLength)
+	for err == nil {
+		var p packet
+		var missed uint32
+		err = raw.Read(func(fd uintptr) bool {
+			n, from, err := unix.Recvfrom(int(fd), buffer, 0)
+			if err != nil { // any other error is news of the link, and is given once
+				return !errors.Is(err, unix.EAGAIN)
+			}
+			if p = readPacket(buffer[:n]); p.refusal != nil {
+				_ = unix.Sendto(int(fd), p.refusal, 0, from) // a sender that misses it tries again
+			}
+			if stats, err := unix.GetsockoptTpacketStats(int(fd), unix.SOL_PACKET, unix.PACKET_STATISTICS); err == nil {
+				missed = stats.Drops
+			}
+			return true
+		})
+		if p.to.IsValid() {
+			w.Rejected(p.protocol, p.to)
+		}
+		if missed > 0 {
+			w.Missed(int(missed))
+		}
+		_ = pace.Wait(context.Background()) // can't fail without a deadline
+	}
+}
