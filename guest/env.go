@@ -28,6 +28,8 @@ func (in *Init) environment(as account, dir string, own []string) []string {
 		"HOME=" + as.home, "USER=" + as.name, "LOGNAME=" + as.name, "PWD=" + dir, "LANG=C.UTF-8",
 		"SSL_CERT_FILE=" + bundlePath, "CURL_CA_BUNDLE=" + bundlePath, "GIT_SSL_CAINFO=" + bundlePath,
 		"REQUESTS_CA_BUNDLE=" + bundlePath, "PIP_CERT=" + bundlePath, "NODE_EXTRA_CA_CERTS=" + caPath,
+		"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH=" + bundlePath, "AWS_CA_BUNDLE=" + bundlePath,
+		"JAVA_TOOL_OPTIONS=-Djavax.net.ssl.trustStore=" + javaPath,
 	}
 	in.mu.Lock()
 	all := slices.Concat(defaults, in.env, own)

@@ -17,11 +17,13 @@ import (
 
 	"holdco/internal/channel"
 	"holdco/internal/guestnet"
+	"holdco/internal/javatrust"
 )
 
 const (
 	bundlePath = "/etc/ssl/certs/ca-certificates.crt"
 	caPath     = "/run/holdco/ca.pem"
+	javaPath   = "/etc/ssl/certs/java/cacerts"
 	// caHeading parts the system's authorities from netguard's, so that a later Setup can replace it.
 	caHeading = "\n# Holdco's netguard\n"
 )
@@ -95,7 +97,15 @@ func (in *Init) trust(ca []byte) error {
 		return err
 	}
 	roots, _, _ = bytes.Cut(roots, []byte(caHeading))
-	return errors.Join(in.write(caPath, ca), in.write(bundlePath, slices.Concat(roots, []byte(caHeading), ca)))
+	bundle := slices.Concat(roots, []byte(caHeading), ca)
+	if err := errors.Join(in.write(caPath, ca), in.write(bundlePath, bundle)); err != nil || len(ca) == 0 {
+		return err
+	}
+	store, err := javatrust.Store(bundle)
+	if err != nil {
+		return err
+	}
+	return in.write(javaPath, store)
 }
 
 // addLines adds to a file each line whose name, the part before the first colon, it lacks.
