@@ -265,7 +265,9 @@ type Wiring struct {
 	// The hosts that are model APIs.
 	Models []string `protobuf:"bytes,7,rep,name=models,proto3" json:"models,omitempty"`
 	// Which of the operator's role rules apply.
-	Role          string `protobuf:"bytes,8,opt,name=role,proto3" json:"role,omitempty"`
+	Role string `protobuf:"bytes,8,opt,name=role,proto3" json:"role,omitempty"`
+	// The sentence that ends a refusal which a new rule could lift.
+	HowToAsk      string `protobuf:"bytes,9,opt,name=how_to_ask,json=howToAsk,proto3" json:"how_to_ask,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -352,6 +354,13 @@ func (x *Wiring) GetModels() []string {
 func (x *Wiring) GetRole() string {
 	if x != nil {
 		return x.Role
+	}
+	return ""
+}
+
+func (x *Wiring) GetHowToAsk() string {
+	if x != nil {
+		return x.HowToAsk
 	}
 	return ""
 }
@@ -628,7 +637,7 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\aSandbox\x12&\n" +
 	"\x04info\x18\x01 \x01(\v2\x12.holdco.v1.SandboxR\x04info\x12&\n" +
 	"\x05image\x18\x02 \x01(\v2\x10.holdco.v1.ImageR\x05image\x12+\n" +
-	"\x06wiring\x18\x03 \x01(\v2\x13.holdco.wire.WiringR\x06wiring\"\x99\x02\n" +
+	"\x06wiring\x18\x03 \x01(\v2\x13.holdco.wire.WiringR\x06wiring\"\xb7\x02\n" +
 	"\x06Wiring\x12\x1c\n" +
 	"\tattendant\x18\x01 \x01(\tR\tattendant\x12%\n" +
 	"\x05rules\x18\x02 \x03(\v2\x0f.holdco.v1.RuleR\x05rules\x12.\n" +
@@ -638,7 +647,9 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\x06routes\x18\x05 \x03(\v2\x12.holdco.wire.RouteR\x06routes\x120\n" +
 	"\asecrets\x18\x06 \x03(\v2\x16.holdco.wire.SecretUseR\asecrets\x12\x16\n" +
 	"\x06models\x18\a \x03(\tR\x06models\x12\x12\n" +
-	"\x04role\x18\b \x01(\tR\x04role\"c\n" +
+	"\x04role\x18\b \x01(\tR\x04role\x12\x1c\n" +
+	"\n" +
+	"how_to_ask\x18\t \x01(\tR\bhowToAsk\"c\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\x05R\x04port\x12\x18\n" +

@@ -48,7 +48,7 @@ type Office interface {
 	Authorize(ctx context.Context, worker, password string) (level string, err error)
 	// Pushed returns once bundle is stored and office.Pushed is committed. With an error the push is
 	// undone. The bundle of a repository with no refs is empty.
-	Pushed(ctx context.Context, worker string, refs []office.Ref, bundle io.Reader) error
+	Pushed(ctx context.Context, worker string, refs []office.Ref, bundle io.ReadSeeker) error
 	// PushRefused reports a push that was turned away.
 	PushRefused(ctx context.Context, worker, reason string)
 	// Released reports the newest release. It is repeated until it succeeds, and by every Open.
@@ -59,7 +59,7 @@ type Office interface {
 type Release struct {
 	Tag, Commit string
 	// Site is a zip of public/ that site.Check accepts. It is nil where Problem says why there is none.
-	Site    io.Reader
+	Site    io.ReadSeeker
 	Problem string
 }
 

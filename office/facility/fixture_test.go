@@ -102,7 +102,7 @@ func (l *ledger) Authorize(_ context.Context, worker, password string) (level st
 	return level, err
 }
 
-func (l *ledger) Pushed(_ context.Context, worker string, refs []office.Ref, bundle io.Reader) error {
+func (l *ledger) Pushed(_ context.Context, worker string, refs []office.Ref, bundle io.ReadSeeker) error {
 	data, err := io.ReadAll(bundle)
 	if err := errors.Join(err, l.begin("Pushed")); err != nil {
 		return err

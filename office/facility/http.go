@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log"
 	"net"
 	"net/http"
 	"time"
+
+	"holdco/internal/pipe"
 )
 
 const (
@@ -22,46 +23,11 @@ const (
 // Serve speaks git's smart HTTP on conn until it or ctx ends, and closes it. worker is the id of the
 // worker whose link conn came from.
 func (g *Git) Serve(ctx context.Context, conn net.Conn, worker string) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer conn.Close()
-	context.AfterFunc(ctx, func() { conn.Close() })
-	closed := make(chan struct{})
-	server := &http.Server{
-		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.answer(w, r, worker) }),
-		BaseContext:       func(net.Listener) context.Context { return ctx },
-		ReadHeaderTimeout: time.Minute,
-		ReadTimeout:       timeLimit,
-		WriteTimeout:      2 * timeLimit,
-		IdleTimeout:       time.Minute,
-		MaxHeaderBytes:    16 << 10,
-		ErrorLog:          log.New(io.Discard, "", 0), // a guest must not be able to fill the host's log
-		ConnState: func(_ net.Conn, state http.ConnState) {
-			if state == http.StateClosed {
-				close(closed)
-			}
-		},
-	}
-	_ = server.Serve(&oneConn{conn: conn}) // it always ends with the second Accept
-	<-closed
+	pipe.ServeHTTP(ctx, conn, &http.Server{
+		Handler:     http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.answer(w, r, worker) }),
+		ReadTimeout: timeLimit, WriteTimeout: 2 * timeLimit,
+	})
 }
-
-// oneConn is a listener that has one connection to give.
-type oneConn struct {
-	conn  net.Conn
-	given bool
-}
-
-func (l *oneConn) Accept() (net.Conn, error) {
-	if l.given {
-		return nil, net.ErrClosed
-	}
-	l.given = true
-	return l.conn, nil
-}
-
-func (l *oneConn) Close() error   { return nil }
-func (l *oneConn) Addr() net.Addr { return l.conn.LocalAddr() }
 
 // request is one HTTP request of a worker.
 type request struct {

@@ -97,6 +97,43 @@ func (x *Head) GetKeys() map[string]string {
 	return nil
 }
 
+// Live is the row that a firm has until it ends, so that the leader need not look at those that have.
+type Live struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Live) Reset() {
+	*x = Live{}
+	mi := &file_office_internal_desk_desk_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Live) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Live) ProtoMessage() {}
+
+func (x *Live) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_desk_desk_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Live.ProtoReflect.Descriptor instead.
+func (*Live) Descriptor() ([]byte, []int) {
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{1}
+}
+
 type Brief struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -115,7 +152,7 @@ type Brief struct {
 
 func (x *Brief) Reset() {
 	*x = Brief{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[1]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -127,7 +164,7 @@ func (x *Brief) String() string {
 func (*Brief) ProtoMessage() {}
 
 func (x *Brief) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[1]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -140,7 +177,7 @@ func (x *Brief) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Brief.ProtoReflect.Descriptor instead.
 func (*Brief) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{1}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Brief) GetName() string {
@@ -217,7 +254,7 @@ type Tool struct {
 
 func (x *Tool) Reset() {
 	*x = Tool{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[2]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -229,7 +266,7 @@ func (x *Tool) String() string {
 func (*Tool) ProtoMessage() {}
 
 func (x *Tool) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[2]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -242,7 +279,7 @@ func (x *Tool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tool.ProtoReflect.Descriptor instead.
 func (*Tool) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{2}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Tool) GetName() string {
@@ -276,7 +313,7 @@ type Turn struct {
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[3]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -288,7 +325,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[3]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -301,7 +338,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{3}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Turn) GetNumber() uint64 {
@@ -329,7 +366,7 @@ type TurnEnd struct {
 
 func (x *TurnEnd) Reset() {
 	*x = TurnEnd{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[4]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -341,7 +378,7 @@ func (x *TurnEnd) String() string {
 func (*TurnEnd) ProtoMessage() {}
 
 func (x *TurnEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[4]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -354,7 +391,7 @@ func (x *TurnEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnEnd.ProtoReflect.Descriptor instead.
 func (*TurnEnd) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{4}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TurnEnd) GetSandbox() *wire.Placement {
@@ -379,18 +416,20 @@ func (x *TurnEnd) GetFailure() string {
 }
 
 type ToolCall struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sandbox       *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
-	Tool          string                 `protobuf:"bytes,2,opt,name=tool,proto3" json:"tool,omitempty"`
-	Args          []byte                 `protobuf:"bytes,3,opt,name=args,proto3" json:"args,omitempty"`
-	Upload        *api.Blob              `protobuf:"bytes,4,opt,name=upload,proto3" json:"upload,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Sandbox *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Tool    string                 `protobuf:"bytes,2,opt,name=tool,proto3" json:"tool,omitempty"`
+	Args    []byte                 `protobuf:"bytes,3,opt,name=args,proto3" json:"args,omitempty"`
+	Upload  *api.Blob              `protobuf:"bytes,4,opt,name=upload,proto3" json:"upload,omitempty"`
+	// Only asks whether the call would be refused, so that a refused file is never uploaded.
+	Trial         bool `protobuf:"varint,5,opt,name=trial,proto3" json:"trial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[5]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -402,7 +441,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[5]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -415,7 +454,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{5}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ToolCall) GetSandbox() *wire.Placement {
@@ -446,6 +485,13 @@ func (x *ToolCall) GetUpload() *api.Blob {
 	return nil
 }
 
+func (x *ToolCall) GetTrial() bool {
+	if x != nil {
+		return x.Trial
+	}
+	return false
+}
+
 type ToolReply struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Text    string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
@@ -459,7 +505,7 @@ type ToolReply struct {
 
 func (x *ToolReply) Reset() {
 	*x = ToolReply{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[6]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -471,7 +517,7 @@ func (x *ToolReply) String() string {
 func (*ToolReply) ProtoMessage() {}
 
 func (x *ToolReply) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[6]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -484,7 +530,7 @@ func (x *ToolReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolReply.ProtoReflect.Descriptor instead.
 func (*ToolReply) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{6}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ToolReply) GetText() string {
@@ -526,7 +572,7 @@ type Admission struct {
 
 func (x *Admission) Reset() {
 	*x = Admission{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[7]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -538,7 +584,7 @@ func (x *Admission) String() string {
 func (*Admission) ProtoMessage() {}
 
 func (x *Admission) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[7]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -551,7 +597,7 @@ func (x *Admission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Admission.ProtoReflect.Descriptor instead.
 func (*Admission) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{7}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Admission) GetSandbox() *wire.Placement {
@@ -592,7 +638,7 @@ type Settlement struct {
 
 func (x *Settlement) Reset() {
 	*x = Settlement{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[8]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -604,7 +650,7 @@ func (x *Settlement) String() string {
 func (*Settlement) ProtoMessage() {}
 
 func (x *Settlement) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[8]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -617,7 +663,7 @@ func (x *Settlement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settlement.ProtoReflect.Descriptor instead.
 func (*Settlement) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{8}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Settlement) GetSandbox() *wire.Placement {
@@ -694,7 +740,7 @@ type Question struct {
 
 func (x *Question) Reset() {
 	*x = Question{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[9]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -706,7 +752,7 @@ func (x *Question) String() string {
 func (*Question) ProtoMessage() {}
 
 func (x *Question) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[9]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -719,7 +765,7 @@ func (x *Question) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Question.ProtoReflect.Descriptor instead.
 func (*Question) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{9}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Question) GetSandbox() *wire.Placement {
@@ -754,7 +800,7 @@ type Product struct {
 
 func (x *Product) Reset() {
 	*x = Product{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[10]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -766,7 +812,7 @@ func (x *Product) String() string {
 func (*Product) ProtoMessage() {}
 
 func (x *Product) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[10]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -779,7 +825,7 @@ func (x *Product) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Product.ProtoReflect.Descriptor instead.
 func (*Product) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{10}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Product) GetCompany() string {
@@ -806,7 +852,7 @@ type Repository struct {
 
 func (x *Repository) Reset() {
 	*x = Repository{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[11]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -818,7 +864,7 @@ func (x *Repository) String() string {
 func (*Repository) ProtoMessage() {}
 
 func (x *Repository) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[11]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -831,7 +877,7 @@ func (x *Repository) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repository.ProtoReflect.Descriptor instead.
 func (*Repository) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{11}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Repository) GetBundle() *api.Blob {
@@ -851,7 +897,7 @@ type GitState struct {
 
 func (x *GitState) Reset() {
 	*x = GitState{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[12]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -863,7 +909,7 @@ func (x *GitState) String() string {
 func (*GitState) ProtoMessage() {}
 
 func (x *GitState) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[12]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -876,7 +922,7 @@ func (x *GitState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GitState.ProtoReflect.Descriptor instead.
 func (*GitState) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{12}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GitState) GetSandbox() *wire.Placement {
@@ -904,7 +950,7 @@ type Login struct {
 
 func (x *Login) Reset() {
 	*x = Login{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[13]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -916,7 +962,7 @@ func (x *Login) String() string {
 func (*Login) ProtoMessage() {}
 
 func (x *Login) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[13]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -929,7 +975,7 @@ func (x *Login) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Login.ProtoReflect.Descriptor instead.
 func (*Login) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{13}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Login) GetSandbox() *wire.Placement {
@@ -964,7 +1010,7 @@ type Level struct {
 
 func (x *Level) Reset() {
 	*x = Level{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[14]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -976,7 +1022,7 @@ func (x *Level) String() string {
 func (*Level) ProtoMessage() {}
 
 func (x *Level) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[14]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -989,7 +1035,7 @@ func (x *Level) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Level.ProtoReflect.Descriptor instead.
 func (*Level) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{14}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Level) GetAuthentic() bool {
@@ -1018,7 +1064,7 @@ type Push struct {
 
 func (x *Push) Reset() {
 	*x = Push{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[15]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1030,7 +1076,7 @@ func (x *Push) String() string {
 func (*Push) ProtoMessage() {}
 
 func (x *Push) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[15]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1043,7 +1089,7 @@ func (x *Push) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Push.ProtoReflect.Descriptor instead.
 func (*Push) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{15}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Push) GetSandbox() *wire.Placement {
@@ -1085,7 +1131,7 @@ type Ref struct {
 
 func (x *Ref) Reset() {
 	*x = Ref{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[16]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1097,7 +1143,7 @@ func (x *Ref) String() string {
 func (*Ref) ProtoMessage() {}
 
 func (x *Ref) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[16]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1110,7 +1156,7 @@ func (x *Ref) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ref.ProtoReflect.Descriptor instead.
 func (*Ref) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{16}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Ref) GetName() string {
@@ -1145,7 +1191,7 @@ type PushRefusal struct {
 
 func (x *PushRefusal) Reset() {
 	*x = PushRefusal{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[17]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1157,7 +1203,7 @@ func (x *PushRefusal) String() string {
 func (*PushRefusal) ProtoMessage() {}
 
 func (x *PushRefusal) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[17]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1170,7 +1216,7 @@ func (x *PushRefusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushRefusal.ProtoReflect.Descriptor instead.
 func (*PushRefusal) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{17}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PushRefusal) GetSandbox() *wire.Placement {
@@ -1207,7 +1253,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[18]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1219,7 +1265,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[18]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1232,7 +1278,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{18}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Release) GetSandbox() *wire.Placement {
@@ -1283,7 +1329,8 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\x04keys\x18\x04 \x03(\v2 .holdco.office.v1.Head.KeysEntryR\x04keys\x1a7\n" +
 	"\tKeysEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x81\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x06\n" +
+	"\x04Live\"\x81\x02\n" +
 	"\x05Brief\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06system\x18\x02 \x01(\tR\x06system\x12\x10\n" +
@@ -1304,12 +1351,13 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\aTurnEnd\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x18\n" +
-	"\afailure\x18\x03 \x01(\tR\afailure\"\x8d\x01\n" +
+	"\afailure\x18\x03 \x01(\tR\afailure\"\xa3\x01\n" +
 	"\bToolCall\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x12\x12\n" +
 	"\x04args\x18\x03 \x01(\fR\x04args\x12'\n" +
-	"\x06upload\x18\x04 \x01(\v2\x0f.holdco.v1.BlobR\x06upload\"z\n" +
+	"\x06upload\x18\x04 \x01(\v2\x0f.holdco.v1.BlobR\x06upload\x12\x14\n" +
+	"\x05trial\x18\x05 \x01(\bR\x05trial\"z\n" +
 	"\tToolReply\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x18\n" +
 	"\arefused\x18\x02 \x01(\bR\arefused\x12+\n" +
@@ -1401,80 +1449,81 @@ func file_office_internal_desk_desk_proto_rawDescGZIP() []byte {
 	return file_office_internal_desk_desk_proto_rawDescData
 }
 
-var file_office_internal_desk_desk_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_office_internal_desk_desk_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_office_internal_desk_desk_proto_goTypes = []any{
 	(*Head)(nil),           // 0: holdco.office.v1.Head
-	(*Brief)(nil),          // 1: holdco.office.v1.Brief
-	(*Tool)(nil),           // 2: holdco.office.v1.Tool
-	(*Turn)(nil),           // 3: holdco.office.v1.Turn
-	(*TurnEnd)(nil),        // 4: holdco.office.v1.TurnEnd
-	(*ToolCall)(nil),       // 5: holdco.office.v1.ToolCall
-	(*ToolReply)(nil),      // 6: holdco.office.v1.ToolReply
-	(*Admission)(nil),      // 7: holdco.office.v1.Admission
-	(*Settlement)(nil),     // 8: holdco.office.v1.Settlement
-	(*Question)(nil),       // 9: holdco.office.v1.Question
-	(*Product)(nil),        // 10: holdco.office.v1.Product
-	(*Repository)(nil),     // 11: holdco.office.v1.Repository
-	(*GitState)(nil),       // 12: holdco.office.v1.GitState
-	(*Login)(nil),          // 13: holdco.office.v1.Login
-	(*Level)(nil),          // 14: holdco.office.v1.Level
-	(*Push)(nil),           // 15: holdco.office.v1.Push
-	(*Ref)(nil),            // 16: holdco.office.v1.Ref
-	(*PushRefusal)(nil),    // 17: holdco.office.v1.PushRefusal
-	(*Release)(nil),        // 18: holdco.office.v1.Release
-	nil,                    // 19: holdco.office.v1.Head.KeysEntry
-	(*wire.Placement)(nil), // 20: holdco.wire.Placement
-	(*api.Blob)(nil),       // 21: holdco.v1.Blob
-	(*emptypb.Empty)(nil),  // 22: google.protobuf.Empty
+	(*Live)(nil),           // 1: holdco.office.v1.Live
+	(*Brief)(nil),          // 2: holdco.office.v1.Brief
+	(*Tool)(nil),           // 3: holdco.office.v1.Tool
+	(*Turn)(nil),           // 4: holdco.office.v1.Turn
+	(*TurnEnd)(nil),        // 5: holdco.office.v1.TurnEnd
+	(*ToolCall)(nil),       // 6: holdco.office.v1.ToolCall
+	(*ToolReply)(nil),      // 7: holdco.office.v1.ToolReply
+	(*Admission)(nil),      // 8: holdco.office.v1.Admission
+	(*Settlement)(nil),     // 9: holdco.office.v1.Settlement
+	(*Question)(nil),       // 10: holdco.office.v1.Question
+	(*Product)(nil),        // 11: holdco.office.v1.Product
+	(*Repository)(nil),     // 12: holdco.office.v1.Repository
+	(*GitState)(nil),       // 13: holdco.office.v1.GitState
+	(*Login)(nil),          // 14: holdco.office.v1.Login
+	(*Level)(nil),          // 15: holdco.office.v1.Level
+	(*Push)(nil),           // 16: holdco.office.v1.Push
+	(*Ref)(nil),            // 17: holdco.office.v1.Ref
+	(*PushRefusal)(nil),    // 18: holdco.office.v1.PushRefusal
+	(*Release)(nil),        // 19: holdco.office.v1.Release
+	nil,                    // 20: holdco.office.v1.Head.KeysEntry
+	(*wire.Placement)(nil), // 21: holdco.wire.Placement
+	(*api.Blob)(nil),       // 22: holdco.v1.Blob
+	(*emptypb.Empty)(nil),  // 23: google.protobuf.Empty
 }
 var file_office_internal_desk_desk_proto_depIdxs = []int32{
-	19, // 0: holdco.office.v1.Head.keys:type_name -> holdco.office.v1.Head.KeysEntry
-	2,  // 1: holdco.office.v1.Brief.tools:type_name -> holdco.office.v1.Tool
-	20, // 2: holdco.office.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
-	20, // 3: holdco.office.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
-	21, // 4: holdco.office.v1.ToolCall.upload:type_name -> holdco.v1.Blob
-	21, // 5: holdco.office.v1.ToolReply.download:type_name -> holdco.v1.Blob
-	20, // 6: holdco.office.v1.Admission.sandbox:type_name -> holdco.wire.Placement
-	20, // 7: holdco.office.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
-	20, // 8: holdco.office.v1.Question.sandbox:type_name -> holdco.wire.Placement
-	21, // 9: holdco.office.v1.Product.site:type_name -> holdco.v1.Blob
-	21, // 10: holdco.office.v1.Repository.bundle:type_name -> holdco.v1.Blob
-	20, // 11: holdco.office.v1.GitState.sandbox:type_name -> holdco.wire.Placement
-	20, // 12: holdco.office.v1.Login.sandbox:type_name -> holdco.wire.Placement
-	20, // 13: holdco.office.v1.Push.sandbox:type_name -> holdco.wire.Placement
-	16, // 14: holdco.office.v1.Push.refs:type_name -> holdco.office.v1.Ref
-	21, // 15: holdco.office.v1.Push.bundle:type_name -> holdco.v1.Blob
-	20, // 16: holdco.office.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
-	20, // 17: holdco.office.v1.Release.sandbox:type_name -> holdco.wire.Placement
-	21, // 18: holdco.office.v1.Release.site:type_name -> holdco.v1.Blob
-	20, // 19: holdco.office.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
-	20, // 20: holdco.office.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
-	4,  // 21: holdco.office.v1.Desk.EndTurn:input_type -> holdco.office.v1.TurnEnd
-	5,  // 22: holdco.office.v1.Desk.CallTool:input_type -> holdco.office.v1.ToolCall
-	7,  // 23: holdco.office.v1.Desk.AdmitModel:input_type -> holdco.office.v1.Admission
-	8,  // 24: holdco.office.v1.Desk.SettleModel:input_type -> holdco.office.v1.Settlement
-	9,  // 25: holdco.office.v1.Desk.AskNet:input_type -> holdco.office.v1.Question
-	20, // 26: holdco.office.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
-	20, // 27: holdco.office.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
-	12, // 28: holdco.office.v1.Desk.GitUp:input_type -> holdco.office.v1.GitState
-	13, // 29: holdco.office.v1.Desk.Authorize:input_type -> holdco.office.v1.Login
-	15, // 30: holdco.office.v1.Desk.Pushed:input_type -> holdco.office.v1.Push
-	17, // 31: holdco.office.v1.Desk.PushRefused:input_type -> holdco.office.v1.PushRefusal
-	18, // 32: holdco.office.v1.Desk.Released:input_type -> holdco.office.v1.Release
-	1,  // 33: holdco.office.v1.Desk.GetBrief:output_type -> holdco.office.v1.Brief
-	3,  // 34: holdco.office.v1.Desk.NextTurn:output_type -> holdco.office.v1.Turn
-	22, // 35: holdco.office.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
-	6,  // 36: holdco.office.v1.Desk.CallTool:output_type -> holdco.office.v1.ToolReply
-	22, // 37: holdco.office.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
-	22, // 38: holdco.office.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
-	22, // 39: holdco.office.v1.Desk.AskNet:output_type -> google.protobuf.Empty
-	10, // 40: holdco.office.v1.Desk.GetProduct:output_type -> holdco.office.v1.Product
-	11, // 41: holdco.office.v1.Desk.GetRepository:output_type -> holdco.office.v1.Repository
-	22, // 42: holdco.office.v1.Desk.GitUp:output_type -> google.protobuf.Empty
-	14, // 43: holdco.office.v1.Desk.Authorize:output_type -> holdco.office.v1.Level
-	22, // 44: holdco.office.v1.Desk.Pushed:output_type -> google.protobuf.Empty
-	22, // 45: holdco.office.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
-	22, // 46: holdco.office.v1.Desk.Released:output_type -> google.protobuf.Empty
+	20, // 0: holdco.office.v1.Head.keys:type_name -> holdco.office.v1.Head.KeysEntry
+	3,  // 1: holdco.office.v1.Brief.tools:type_name -> holdco.office.v1.Tool
+	21, // 2: holdco.office.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
+	21, // 3: holdco.office.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
+	22, // 4: holdco.office.v1.ToolCall.upload:type_name -> holdco.v1.Blob
+	22, // 5: holdco.office.v1.ToolReply.download:type_name -> holdco.v1.Blob
+	21, // 6: holdco.office.v1.Admission.sandbox:type_name -> holdco.wire.Placement
+	21, // 7: holdco.office.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
+	21, // 8: holdco.office.v1.Question.sandbox:type_name -> holdco.wire.Placement
+	22, // 9: holdco.office.v1.Product.site:type_name -> holdco.v1.Blob
+	22, // 10: holdco.office.v1.Repository.bundle:type_name -> holdco.v1.Blob
+	21, // 11: holdco.office.v1.GitState.sandbox:type_name -> holdco.wire.Placement
+	21, // 12: holdco.office.v1.Login.sandbox:type_name -> holdco.wire.Placement
+	21, // 13: holdco.office.v1.Push.sandbox:type_name -> holdco.wire.Placement
+	17, // 14: holdco.office.v1.Push.refs:type_name -> holdco.office.v1.Ref
+	22, // 15: holdco.office.v1.Push.bundle:type_name -> holdco.v1.Blob
+	21, // 16: holdco.office.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
+	21, // 17: holdco.office.v1.Release.sandbox:type_name -> holdco.wire.Placement
+	22, // 18: holdco.office.v1.Release.site:type_name -> holdco.v1.Blob
+	21, // 19: holdco.office.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
+	21, // 20: holdco.office.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
+	5,  // 21: holdco.office.v1.Desk.EndTurn:input_type -> holdco.office.v1.TurnEnd
+	6,  // 22: holdco.office.v1.Desk.CallTool:input_type -> holdco.office.v1.ToolCall
+	8,  // 23: holdco.office.v1.Desk.AdmitModel:input_type -> holdco.office.v1.Admission
+	9,  // 24: holdco.office.v1.Desk.SettleModel:input_type -> holdco.office.v1.Settlement
+	10, // 25: holdco.office.v1.Desk.AskNet:input_type -> holdco.office.v1.Question
+	21, // 26: holdco.office.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
+	21, // 27: holdco.office.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
+	13, // 28: holdco.office.v1.Desk.GitUp:input_type -> holdco.office.v1.GitState
+	14, // 29: holdco.office.v1.Desk.Authorize:input_type -> holdco.office.v1.Login
+	16, // 30: holdco.office.v1.Desk.Pushed:input_type -> holdco.office.v1.Push
+	18, // 31: holdco.office.v1.Desk.PushRefused:input_type -> holdco.office.v1.PushRefusal
+	19, // 32: holdco.office.v1.Desk.Released:input_type -> holdco.office.v1.Release
+	2,  // 33: holdco.office.v1.Desk.GetBrief:output_type -> holdco.office.v1.Brief
+	4,  // 34: holdco.office.v1.Desk.NextTurn:output_type -> holdco.office.v1.Turn
+	23, // 35: holdco.office.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
+	7,  // 36: holdco.office.v1.Desk.CallTool:output_type -> holdco.office.v1.ToolReply
+	23, // 37: holdco.office.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
+	23, // 38: holdco.office.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
+	23, // 39: holdco.office.v1.Desk.AskNet:output_type -> google.protobuf.Empty
+	11, // 40: holdco.office.v1.Desk.GetProduct:output_type -> holdco.office.v1.Product
+	12, // 41: holdco.office.v1.Desk.GetRepository:output_type -> holdco.office.v1.Repository
+	23, // 42: holdco.office.v1.Desk.GitUp:output_type -> google.protobuf.Empty
+	15, // 43: holdco.office.v1.Desk.Authorize:output_type -> holdco.office.v1.Level
+	23, // 44: holdco.office.v1.Desk.Pushed:output_type -> google.protobuf.Empty
+	23, // 45: holdco.office.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
+	23, // 46: holdco.office.v1.Desk.Released:output_type -> google.protobuf.Empty
 	33, // [33:47] is the sub-list for method output_type
 	19, // [19:33] is the sub-list for method input_type
 	19, // [19:19] is the sub-list for extension type_name
@@ -1493,7 +1542,7 @@ func file_office_internal_desk_desk_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_office_internal_desk_desk_proto_rawDesc), len(file_office_internal_desk_desk_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,0 +1,30 @@
+package pipe
+
+import (
+	"context"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"time"
+)
+
+// ServeHTTP has server answer a guest's requests on conn, until that or ctx ends, and closes conn.
+// The caller sets the handler, and any limit on the time of a whole request.
+func ServeHTTP(ctx context.Context, conn net.Conn, server *http.Server) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer conn.Close()
+	context.AfterFunc(ctx, func() { conn.Close() })
+	listener := NewListener(conn.LocalAddr())
+	server.BaseContext = func(net.Listener) context.Context { return ctx }
+	server.ReadHeaderTimeout, server.IdleTimeout, server.MaxHeaderBytes = time.Minute, time.Minute, 16<<10
+	server.ErrorLog = log.New(io.Discard, "", 0) // a guest must not be able to fill the host's log
+	server.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateClosed || state == http.StateHijacked {
+			listener.Close()
+		}
+	}
+	go listener.Give(conn)
+	_ = server.Serve(listener) // it ends when the listener is closed
+}

@@ -1,0 +1,108 @@
+package foreman
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"holdco/api"
+	"holdco/internal/channel"
+	"holdco/office"
+	"holdco/office/internal/desk"
+	"holdco/office/tools"
+)
+
+// clerk takes a worker's office calls to the servers, with the files that go either way.
+type clerk struct {
+	*worker
+	guest *channel.Client
+	brief *desk.Brief
+	// carrying allows one file at a time, since each is held in memory.
+	carrying sync.Mutex
+}
+
+func (c *clerk) Tools(context.Context) ([]tools.Tool, error) {
+	var list []tools.Tool
+	for _, tool := range c.brief.GetTools() {
+		list = append(list, tools.Tool{Name: tool.GetName(), Description: tool.GetDescription(), Schema: tool.GetSchema()})
+	}
+	return list, nil
+}
+
+func (c *clerk) Call(ctx context.Context, name string, args json.RawMessage) (string, bool, error) {
+	reply, err := c.send(ctx, &desk.ToolCall{Sandbox: c.box.Placement, Tool: text(name), Args: args})
+	if status.Code(err) == codes.FailedPrecondition {
+		reply, err = refusal("%s", status.Convert(err).Message()), nil
+	}
+	if err == nil && reply.GetDownload() != nil {
+		reply, err = c.deliver(ctx, reply)
+	}
+	if err != nil {
+		if ctx.Err() == nil {
+			c.box.Log.Warn("an office call got no answer", "cause", status.Convert(err).Message())
+		}
+		return "", false, err
+	}
+	c.box.Record("tool", map[string]any{"tool": name, "args": string(args), "reply": reply.GetText(), "refused": reply.GetRefused()})
+	return reply.GetText(), reply.GetRefused(), nil
+}
+
+func refusal(format string, a ...any) *desk.ToolReply {
+	return &desk.ToolReply{Refused: true, Text: fmt.Sprintf(format, a...)}
+}
+
+func (c *clerk) send(ctx context.Context, call *desk.ToolCall) (*desk.ToolReply, error) {
+	path, carries := office.UploadPath(call.GetTool(), call.GetArgs())
+	if !carries {
+		return c.CallTool(ctx, call)
+	}
+	c.carrying.Lock()
+	defer c.carrying.Unlock()
+	var content bytes.Buffer
+	switch err := c.guest.ReadFile(ctx, path, office.MaxFileSize, &content); {
+	case errors.Is(err, channel.ErrTooLarge):
+		return refusal("%.200q is larger than the drive's limit of %d MiB; split it, or keep it in git", path, office.MaxFileSize>>20), nil
+	case err != nil:
+		return c.CallTool(ctx, call) // which the office refuses in its own words
+	}
+	call.Trial, call.Upload = true, &api.Blob{Digest: fmt.Sprintf("sha256:%x", sha256.Sum256(content.Bytes())), Size: int64(content.Len())}
+	if reply, err := c.CallTool(ctx, call); err != nil || reply.GetRefused() {
+		return reply, err
+	}
+	blob, err := c.upload(ctx, bytes.NewReader(content.Bytes()))
+	if err != nil {
+		return nil, err
+	}
+	call.Trial, call.Upload = false, blob
+	return c.CallTool(ctx, call)
+}
+
+func (c *clerk) deliver(ctx context.Context, reply *desk.ToolReply) (*desk.ToolReply, error) {
+	c.carrying.Lock()
+	defer c.carrying.Unlock()
+	content, err := c.fetch(ctx, reply.GetDownload())
+	if err != nil {
+		return nil, err
+	}
+	if err := c.guest.WriteFile(ctx, reply.GetPath(), 0o644, bytes.NewReader(content)); err != nil {
+		return refusal("the file could not be written to %.200q (%.200s); give a path in your workspace", reply.GetPath(), text(err.Error())), ctx.Err()
+	}
+	return reply, nil
+}
+
+// fetch returns a blob that is known to be small.
+func (s servers) fetch(ctx context.Context, blob *api.Blob) (content []byte, err error) {
+	err = s.download(ctx, blob, func(r io.Reader) error {
+		content, err = io.ReadAll(r)
+		return err
+	})
+	return content, err
+}

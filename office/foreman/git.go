@@ -1,0 +1,159 @@
+package foreman
+
+import (
+	"context"
+	"io"
+	"net"
+	"sync"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"holdco/agent"
+	"holdco/api"
+	"holdco/internal/channel"
+	"holdco/internal/rpc"
+	"holdco/office"
+	"holdco/office/facility"
+	"holdco/office/internal/desk"
+)
+
+// openTries is how often the repository may fail to open before its firm does.
+const openTries = 3
+
+// repository is the care of a firm's git sandbox.
+type repository struct {
+	servers servers
+	box     agent.Sandbox
+
+	mu sync.Mutex
+	// git is nil unless the repository is open, and opened is closed when that changes.
+	git    *facility.Git
+	opened chan struct{}
+}
+
+func (s servers) attendGit(box agent.Sandbox) agent.Attendance {
+	r := &repository{servers: s, box: box, opened: make(chan struct{})}
+	return agent.Attendance{Run: r.run, Serve: r.serve}
+}
+
+func (r *repository) run(ctx context.Context, guest *channel.Client) {
+	state := &desk.GitState{Sandbox: r.box.Placement}
+	for failures := 0; ; {
+		git, err := r.open(ctx, guest)
+		if err == nil {
+			r.set(git)
+			defer r.set(nil)
+			break
+		}
+		if !rpc.Sleep(ctx, retryAfter) {
+			return
+		}
+		if status.Code(err) != codes.Unavailable {
+			failures++
+		}
+		if failures == openTries {
+			state.Failure = text(status.Convert(err).Message())
+			break
+		}
+	}
+	persist(ctx, r.box.Log, "reporting on the repository", func() error {
+		_, err := r.servers.GitUp(ctx, state)
+		return err
+	})
+	<-ctx.Done()
+}
+
+func (r *repository) open(ctx context.Context, guest *channel.Client) (git *facility.Git, err error) {
+	stored, err := r.servers.GetRepository(ctx, r.box.Placement)
+	if err != nil {
+		return nil, err
+	}
+	if stored.GetBundle() == nil {
+		return facility.Open(ctx, guest, r, nil)
+	}
+	err = r.servers.download(ctx, stored.GetBundle(), func(bundle io.Reader) error {
+		git, err = facility.Open(ctx, guest, r, bundle)
+		return err
+	})
+	return git, err
+}
+
+func (r *repository) set(git *facility.Git) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.git = git
+	close(r.opened)
+	r.opened = make(chan struct{})
+}
+
+// serve takes a worker's connection. The servers routed it here, so from is a sandbox of this firm.
+func (r *repository) serve(ctx context.Context, _, from string, conn net.Conn) {
+	defer conn.Close()
+	for {
+		r.mu.Lock()
+		git, changed := r.git, r.opened
+		r.mu.Unlock()
+		if git != nil {
+			_, worker := desk.SplitName(from)
+			git.Serve(ctx, conn, worker)
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// logged passes on an error that the worker will not be shown.
+func (r *repository) logged(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() == nil && status.Code(err) != codes.FailedPrecondition {
+		r.box.Log.Warn("git got no answer from the office", "cause", status.Convert(err).Message())
+	}
+	return err
+}
+
+func (r *repository) Authorize(ctx context.Context, worker, password string) (string, error) {
+	reply, err := r.servers.Authorize(ctx, &desk.Login{Sandbox: r.box.Placement, Worker: worker, Password: text(password)})
+	if err == nil && !reply.GetAuthentic() {
+		return "", facility.ErrWrongPassword
+	}
+	return reply.GetLevel(), r.logged(ctx, err)
+}
+
+func (r *repository) Pushed(ctx context.Context, worker string, refs []office.Ref, bundle io.ReadSeeker) error {
+	blob, err := r.servers.upload(ctx, bundle)
+	if err != nil {
+		return r.logged(ctx, err)
+	}
+	push := &desk.Push{Sandbox: r.box.Placement, Worker: worker, Bundle: blob}
+	var changed []map[string]string
+	for _, ref := range refs {
+		push.Refs = append(push.Refs, &desk.Ref{Name: text(ref.Name), Old: text(ref.Old), New: text(ref.New)})
+		changed = append(changed, map[string]string{"ref": ref.Name, "old": ref.Old, "new": ref.New})
+	}
+	if _, err = r.servers.Pushed(ctx, push); err == nil {
+		r.box.Record("push", map[string]any{"worker": worker, "action": "allow", "refs": changed, "bundle": blob.GetDigest()})
+	}
+	return r.logged(ctx, err)
+}
+
+func (r *repository) PushRefused(ctx context.Context, worker, reason string) {
+	r.box.Record("push", map[string]any{"worker": worker, "action": "deny", "reason": reason})
+	_, err := r.servers.PushRefused(ctx, &desk.PushRefusal{Sandbox: r.box.Placement, Worker: worker, Reason: text(reason)})
+	_ = r.logged(ctx, err) // the push stays refused
+}
+
+func (r *repository) Released(ctx context.Context, release facility.Release) (err error) {
+	var site *api.Blob
+	if release.Site != nil {
+		site, err = r.servers.upload(ctx, release.Site)
+	}
+	if err == nil {
+		_, err = r.servers.Released(ctx, &desk.Release{Sandbox: r.box.Placement, Tag: text(release.Tag), Commit: text(release.Commit),
+			Site: site, Problem: text(release.Problem)})
+	}
+	return r.logged(ctx, err)
+}

@@ -1,0 +1,51 @@
+package foreman
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"holdco/netguard"
+	"holdco/office/internal/desk"
+)
+
+// askPatience is how long a refusal waits for its request to be filed. A later try files it too.
+const askPatience = 3 * time.Second
+
+func (w *worker) ask(host string, port int) {
+	ctx, cancel := context.WithTimeout(context.Background(), askPatience)
+	defer cancel()
+	if _, err := w.AskNet(ctx, &desk.Question{Sandbox: w.box.Placement, Host: text(host), Port: int32(port)}); err != nil {
+		w.box.Log.Debug("a request for access was not filed", "cause", status.Convert(err).Message())
+	}
+}
+
+// meter charges a worker for what netguard counts.
+type meter struct{ *worker }
+
+func (m meter) Admit(ctx context.Context, id string, estimate int64) error {
+	_, err := m.AdmitModel(ctx, &desk.Admission{Sandbox: m.box.Placement, Id: id, Estimate: estimate})
+	switch refusal := status.Convert(err); refusal.Code() {
+	case codes.OK:
+		return nil
+	case codes.ResourceExhausted:
+		return budgetSpent(refusal.Message())
+	default:
+		return errors.New(refusal.Message())
+	}
+}
+
+func (m meter) Settle(ctx context.Context, id string, u netguard.Usage) error {
+	_, err := m.SettleModel(ctx, &desk.Settlement{Sandbox: m.box.Placement, Id: id, Input: u.Input, CacheWrite: u.CacheWrite,
+		CacheRead: u.CacheRead, Output: u.Output, Estimated: u.Estimated, Status: int32(u.Status), Failure: text(u.Failure)})
+	return err
+}
+
+// budgetSpent is netguard.ErrBudgetSpent in the office's words.
+type budgetSpent string
+
+func (e budgetSpent) Error() string { return string(e) }
+func (budgetSpent) Unwrap() error   { return netguard.ErrBudgetSpent }

@@ -1,0 +1,76 @@
+package service
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/internal/wire"
+	"holdco/office"
+	"holdco/office/internal/desk"
+)
+
+func (f firm) gitPassword(worker string) string {
+	mac := hmac.New(sha256.New, f.head().GetSeed())
+	mac.Write([]byte(worker))
+	return hex.EncodeToString(mac.Sum(nil)[:16])
+}
+
+func (d frontDesk) GetRepository(ctx context.Context, p *wire.Placement) (*desk.Repository, error) {
+	v, err := receive(ctx, d.engine.State().View(), p, desk.GitAttendant)
+	if err != nil {
+		return nil, err
+	}
+	return &desk.Repository{Bundle: office.Bundle(v)}, nil
+}
+
+func (d frontDesk) GitUp(ctx context.Context, r *desk.GitState) (*emptypb.Empty, error) {
+	return &emptypb.Empty{}, d.serve(ctx, r.GetSandbox(), desk.GitAttendant, nil, func(draft *draft, v visitor) error {
+		head := proto.CloneOf(v.head())
+		head.GitReady, head.GitFailure = r.GetSandbox().GetId(), r.GetFailure()
+		draft.setHead(head)
+		return draft.observe()
+	})
+}
+
+func (d frontDesk) Authorize(ctx context.Context, r *desk.Login) (*desk.Level, error) {
+	v, err := receive(ctx, d.engine.State().View(), r.GetSandbox(), desk.GitAttendant)
+	if err != nil || !hmac.Equal([]byte(r.GetPassword()), []byte(v.gitPassword(r.GetWorker()))) {
+		return &desk.Level{}, err
+	}
+	return &desk.Level{Authentic: true, Level: office.GitLevel(v, r.GetWorker(), time.Now())}, nil
+}
+
+// gitReport applies, once, what the host of a firm's git reports. The command may refer to blob.
+func (d frontDesk) gitReport(ctx context.Context, p *wire.Placement, blob *api.Blob, command office.Command) (*emptypb.Empty, error) {
+	if err := d.checkBlob(ctx, blob); err != nil {
+		return nil, err
+	}
+	reply := &emptypb.Empty{}
+	return reply, d.serve(ctx, p, desk.GitAttendant, reply, func(draft *draft, _ visitor) error {
+		_, err := draft.apply(command)
+		return err
+	})
+}
+
+func (d frontDesk) Pushed(ctx context.Context, r *desk.Push) (*emptypb.Empty, error) {
+	push := office.Pushed{Worker: r.GetWorker(), Bundle: r.GetBundle()}
+	for _, ref := range r.GetRefs() {
+		push.Refs = append(push.Refs, office.Ref{Name: ref.GetName(), Old: ref.GetOld(), New: ref.GetNew()})
+	}
+	return d.gitReport(ctx, r.GetSandbox(), r.GetBundle(), push)
+}
+
+func (d frontDesk) PushRefused(ctx context.Context, r *desk.PushRefusal) (*emptypb.Empty, error) {
+	return d.gitReport(ctx, r.GetSandbox(), nil, office.PushRefused{Worker: r.GetWorker(), Reason: r.GetReason()})
+}
+
+func (d frontDesk) Released(ctx context.Context, r *desk.Release) (*emptypb.Empty, error) {
+	return d.gitReport(ctx, r.GetSandbox(), r.GetSite(), office.Released{Tag: r.GetTag(), Commit: r.GetCommit(), Site: r.GetSite(), Problem: r.GetProblem()})
+}

@@ -1,0 +1,84 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"holdco/internal/rpc"
+	"holdco/office"
+	"holdco/office/internal/desk"
+)
+
+// Lead tends each firm that has yet to end.
+func (s *service) Lead(ctx context.Context) {
+	var loops sync.WaitGroup
+	defer loops.Wait()
+	tended := map[string]context.CancelFunc{}
+	for {
+		view := s.engine.State().View()
+		live := map[string]bool{}
+		for _, f := range firmsWith(view, &desk.Live{}) {
+			if live[f.name] = true; tended[f.name] == nil {
+				ctx, stop := context.WithCancel(ctx)
+				tended[f.name] = stop
+				loops.Go(func() { s.tend(ctx, f.name) })
+			}
+		}
+		for name, stop := range tended {
+			if !live[name] {
+				stop()
+				delete(tended, name)
+			}
+		}
+		if view.Wait(ctx) != nil {
+			return
+		}
+	}
+}
+
+// tend tells a firm's rules of what happens outside them: its sandboxes' states, its site's answer,
+// and the time. It keeps nothing, so any leader can take over.
+func (s *service) tend(ctx context.Context, name string) {
+	for ctx.Err() == nil {
+		f := firm{s.engine.State().View(), name}
+		f.head() // reading a row is what makes Wait watch it
+		f.sandboxes()
+		if err := s.review(ctx, f); err != nil {
+			if rpc.Sleep(ctx, time.Second) {
+				s.config.Log.Warn("a firm could not be reviewed; trying again", "firm", name, "cause", message(err))
+			}
+			continue
+		}
+		waiting, cancel := ctx, func() {}
+		if next := office.NextTick(f); !next.IsZero() {
+			waiting, cancel = context.WithDeadline(ctx, next)
+		}
+		_ = f.view.Wait(waiting) // a change and the time call for the same
+		cancel()
+	}
+}
+
+func (s *service) review(ctx context.Context, f firm) error {
+	var command office.Command = office.Tick{}
+	var unanswered error
+	if site := office.Site(f); site.Unchecked {
+		if verdict, err := s.checkSite(ctx, f.name, site.Tag); err == nil {
+			command = verdict
+		} else {
+			unanswered = err // the time limit must pass all the same
+		}
+	}
+	err := s.change(ctx, f.name, nil, func(d *draft) error {
+		if !d.live() {
+			return nil
+		}
+		if err := d.observe(); err != nil {
+			return err
+		}
+		_, err := d.apply(command)
+		return err
+	})
+	return cmp.Or(err, unanswered)
+}

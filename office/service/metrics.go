@@ -1,0 +1,39 @@
+package service
+
+import (
+	"cmp"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"holdco/office"
+	"holdco/office/internal/desk"
+)
+
+var (
+	firmsDesc  = prometheus.NewDesc("holdco_firms", "Firms in the cluster: by state until they end, and then by outcome.", []string{"state"}, nil)
+	tokensDesc = prometheus.NewDesc("holdco_firm_tokens_spent", "Tokens spent by the firms in the cluster.", []string{"scripted"}, nil)
+)
+
+func (s *service) Describe(descs chan<- *prometheus.Desc) {
+	descs <- firmsDesc
+	descs <- tokensDesc
+}
+
+func (s *service) Collect(out chan<- prometheus.Metric) {
+	states := map[string]float64{"starting": 0, "running": 0}
+	var paid, scripted float64
+	for _, f := range firmsWith(s.engine.State().View(), &desk.Head{}) {
+		view := office.View(f)
+		states[cmp.Or(view.GetOutcome(), view.GetState())]++
+		if view.GetScripted() {
+			scripted += float64(view.GetTokensSpent())
+		} else {
+			paid += float64(view.GetTokensSpent())
+		}
+	}
+	for state, count := range states {
+		out <- prometheus.MustNewConstMetric(firmsDesc, prometheus.GaugeValue, count, state)
+	}
+	out <- prometheus.MustNewConstMetric(tokensDesc, prometheus.GaugeValue, paid, "false")
+	out <- prometheus.MustNewConstMetric(tokensDesc, prometheus.GaugeValue, scripted, "true")
+}

@@ -1,0 +1,109 @@
+package service
+
+import (
+	"slices"
+
+	"holdco/fsm"
+	"holdco/internal/wire"
+	"holdco/office"
+	"holdco/office/internal/desk"
+	"holdco/server"
+)
+
+const howToAsk = "Use the request_access tool, and go on with other work until the decision comes by mail."
+
+func (f firm) sandboxes() []*wire.Sandbox {
+	return fsm.List[*wire.Sandbox](f.view, desk.SandboxName(f.name, ""))
+}
+
+func (f firm) sandbox(place string) *wire.Sandbox {
+	return fsm.Get[*wire.Sandbox](f.view, desk.SandboxName(f.name, place))
+}
+
+// hosts names the hosts that hold the firm's sandboxes.
+func (f firm) hosts() []string {
+	var hosts []string
+	for _, sandbox := range f.sandboxes() {
+		if host := sandbox.GetInfo().GetHost(); host != "" && !slices.Contains(hosts, host) {
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts
+}
+
+// furnish makes the firm's sandboxes, and their rules, those that its rows call for. It is part of
+// each change, so a grant and the rule that carries it are committed together.
+func (d *draft) furnish() error {
+	places := office.Places(d.firm, d.tx.Now)
+	if len(places) == 0 {
+		d.tx.Delete(d.name, &desk.Live{})
+	}
+	wanted := map[string]bool{}
+	for _, place := range places {
+		name := desk.SandboxName(d.name, place.Name)
+		wanted[name] = true
+		if sandbox := d.sandbox(place.Name); sandbox == nil {
+			if err := server.AddSandbox(d.tx, name, d.name, place.Profile, d.wiring(place)); err != nil {
+				return d.failPlace(place, err)
+			}
+		} else if sandbox.GetInfo().GetState() != wire.Deleting { // as that of an earlier firm of this name may be
+			server.Rewire(d.tx, sandbox, d.wiring(place))
+		}
+	}
+	for _, sandbox := range d.sandboxes() {
+		if !wanted[sandbox.GetInfo().GetName()] {
+			server.RemoveSandbox(d.tx, sandbox)
+		}
+	}
+	return nil
+}
+
+// failPlace ends a firm that needs a sandbox which can't be made, as when its image was removed.
+func (d *draft) failPlace(place office.Place, cause error) error {
+	result, err := d.apply(office.SandboxChanged{Sandbox: place.Name, State: wire.Failed, Reason: message(cause)})
+	if err != nil || len(result.Changes) == 0 {
+		return cause
+	}
+	return d.furnish()
+}
+
+func (f firm) wiring(place office.Place) *wire.Wiring {
+	if place.Worker == "" {
+		return &wire.Wiring{Attendant: desk.GitAttendant}
+	}
+	own, model := desk.SandboxName(f.name, place.Name), place.Model
+	wiring := &wire.Wiring{
+		Attendant: desk.WorkerAttendant, Role: place.Role, Rules: place.Rules, RoleRules: place.RoleRules,
+		Ask: true, HowToAsk: howToAsk, Models: []string{model.Host},
+		Secrets: []*wire.SecretUse{{Name: f.head().GetKeys()[model.Host], Env: model.KeyEnv}},
+		Routes: []*wire.Route{
+			{Name: office.GitHost(f.name), Port: 80, Sandbox: desk.SandboxName(f.name, office.GitPlace), Service: desk.GitService},
+			{Name: office.AppsHost(f.name), Port: 80, Sandbox: own, Service: desk.AppsService},
+		},
+	}
+	if model.Provider == office.ProviderPlaybook {
+		wiring.Routes = append(wiring.Routes, &wire.Route{Name: model.Host, Port: 443, Sandbox: own, Service: desk.PlaybookService})
+	}
+	return wiring
+}
+
+// observe tells the rules how the firm's sandboxes are.
+func (d *draft) observe() error {
+	for _, place := range office.Places(d.firm, d.tx.Now) {
+		info := d.sandbox(place.Name).GetInfo()
+		if info == nil || info.GetState() == wire.Deleting {
+			continue
+		}
+		seen := office.SandboxChanged{Sandbox: place.Name, State: info.GetState(), Reason: info.GetReason(),
+			Host: info.GetHost(), Driver: info.GetDriver(), Isolation: info.GetIsolation()}
+		if head := d.head(); place.Worker == "" && head.GetGitFailure() != "" {
+			seen.State, seen.Reason = wire.Failed, head.GetGitFailure()
+		} else if place.Worker == "" && seen.State == wire.Running && head.GetGitReady() != info.GetId() {
+			seen.State = wire.Starting
+		}
+		if _, err := d.apply(seen); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,75 @@
+// Package service runs the office on the servers. It keeps each firm's rows in the engine's log,
+// passes commands to the rules in package office, gives firms the sandboxes that the rules ask for,
+// and serves their sites. It holds no rule of the firm, and never touches a sandbox itself.
+package service
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"sync"
+
+	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"google.golang.org/grpc"
+
+	"holdco/api"
+	gateway "holdco/internal/gateway"
+	"holdco/office/internal/desk"
+	"holdco/server"
+)
+
+// Config says where this server shows product sites.
+type Config struct {
+	// Site is the listener that the server serves them on.
+	Site net.Listener
+	// SiteDomain follows a firm's name in the address of its site.
+	SiteDomain string
+	Log        *slog.Logger
+}
+
+type service struct {
+	engine *server.Server
+	config Config
+	// writing has the changes to a firm take turns, which saves them from being drafted again.
+	writing [256]sync.Mutex
+}
+
+// Extend returns what makes a server run firms.
+func Extend(config Config) func(*server.Server) server.Extension {
+	return func(engine *server.Server) server.Extension { return &service{engine: engine, config: config} }
+}
+
+// The services, whose methods are in the file of their subject.
+type (
+	board struct {
+		*service
+		api.UnimplementedOfficeServer
+	}
+	frontDesk struct {
+		*service
+		desk.UnimplementedDeskServer
+	}
+)
+
+func (s *service) Register(calls grpc.ServiceRegistrar) server.Access {
+	api.RegisterOfficeServer(calls, board{service: s})
+	desk.RegisterDeskServer(calls, frontDesk{service: s})
+	access := server.Access{
+		api.Office_StartFirm_FullMethodName:  server.Boards,
+		api.Office_CancelFirm_FullMethodName: server.Boards,
+		api.Office_DeleteFirm_FullMethodName: server.Admins,
+		api.Office_GetFirm_FullMethodName:    server.Viewers,
+		api.Office_ListFirms_FullMethodName:  server.Viewers,
+		api.Office_ListSteps_FullMethodName:  server.Viewers,
+		api.Office_ListMail_FullMethodName:   server.Viewers,
+		api.Office_ListDrive_FullMethodName:  server.Viewers,
+	}
+	for _, method := range desk.Desk_ServiceDesc.Methods {
+		access["/"+desk.Desk_ServiceDesc.ServiceName+"/"+method.MethodName] = server.Agents
+	}
+	return access
+}
+
+func (s *service) Routes(ctx context.Context, mux *runtime.ServeMux, conn grpc.ClientConnInterface) error {
+	return gateway.RegisterOfficeHandlerClient(ctx, mux, api.NewOfficeClient(conn))
+}

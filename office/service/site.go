@@ -1,0 +1,87 @@
+package service
+
+import (
+	"archive/zip"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"holdco/internal/node"
+	"holdco/office"
+	"holdco/office/site"
+)
+
+const siteCheckLimit = 30 * time.Second
+
+func (s *service) siteURL(name string) string {
+	host := name + "." + s.config.SiteDomain
+	if port := node.Port(s.config.Site); port != 80 {
+		host = net.JoinHostPort(host, strconv.Itoa(port))
+	}
+	return "http://" + host + "/"
+}
+
+// Site serves each firm's product under a name of its own, so that no firm's pages share an origin with
+// another's. The first label of the name picks the firm.
+func (s *service) Site() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		name, _, _ := strings.Cut(strings.ToLower(r.Host), ".")
+		f, err := s.find(name)
+		if err != nil {
+			http.Error(w, "No firm has its site at this name. A firm's is at "+s.siteURL("FIRM"), http.StatusNotFound)
+			return
+		}
+		blob := office.Site(f).Blob
+		if blob == nil {
+			site.Placeholder(office.View(f).GetCompany()).ServeHTTP(w, r)
+			return
+		}
+		file, err := s.engine.OpenBlob(r.Context(), blob)
+		if err != nil {
+			s.config.Log.Warn("a site can't be read", "firm", name, "cause", message(err))
+			http.Error(w, "This server can't read the site just now.", http.StatusServiceUnavailable)
+			return
+		}
+		defer file.Close()
+		archive, err := zip.NewReader(file, blob.GetSize())
+		if archive == nil { // with an archive, err is only about names that the handler leaves out
+			http.Error(w, "The release is not a zip: "+err.Error(), http.StatusBadGateway)
+			return
+		}
+		site.Handler(archive).ServeHTTP(w, r)
+	})
+}
+
+// checkSite fetches a firm's front page as a visitor would. An error is this server's fault, not the firm's.
+func (s *service) checkSite(ctx context.Context, name, tag string) (office.SiteChecked, error) {
+	ctx, cancel := context.WithTimeout(ctx, siteCheckLimit)
+	defer cancel()
+	verdict := office.SiteChecked{Tag: tag}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+node.Local(s.config.Site)+"/", nil)
+	if err != nil {
+		return verdict, err
+	}
+	request.Host = name + "." + s.config.SiteDomain
+	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return verdict, err
+	}
+	defer response.Body.Close()
+	size, err := io.Copy(io.Discard, response.Body)
+	switch {
+	case response.StatusCode == http.StatusServiceUnavailable || ctx.Err() != nil:
+		return verdict, fmt.Errorf("the site of %s can't be read", name)
+	case response.StatusCode != http.StatusOK:
+		verdict.Problem = "the front page answers " + response.Status
+	case err != nil || size == 0 || response.Header.Get(site.PlaceholderHeader) != "":
+		verdict.Problem = "the front page is not a whole page of the firm's own"
+	default:
+		verdict.OK = true
+	}
+	return verdict, nil
+}

@@ -1,0 +1,142 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/fsm"
+	"holdco/internal/wire"
+	"holdco/office"
+	"holdco/office/internal/desk"
+)
+
+func (d frontDesk) GetBrief(ctx context.Context, p *wire.Placement) (*desk.Brief, error) {
+	v, err := receive(ctx, d.engine.State().View(), p, desk.WorkerAttendant)
+	if err != nil {
+		return nil, err
+	}
+	brief, ok := office.Briefing(v, v.place)
+	if !ok {
+		return nil, status.Errorf(codes.NotFound, "%s has no worker %s", v.name, v.place)
+	}
+	model := brief.Model
+	reply := &desk.Brief{Name: brief.Name, System: brief.System, Playbook: brief.Playbook, GitPassword: v.gitPassword(v.place),
+		Api: model.API, BaseUrl: model.BaseURL, Model: model.Name, KeyEnv: model.KeyEnv}
+	for _, tool := range brief.Tools {
+		reply.Tools = append(reply.Tools, &desk.Tool{Name: tool.Name, Description: tool.Description, Schema: tool.Schema})
+	}
+	return reply, nil
+}
+
+// NextTurn holds a turn back until the worker's host has its present rules in force. Otherwise the mail
+// that tells of a grant could arrive before the grant.
+func (d frontDesk) NextTurn(ctx context.Context, p *wire.Placement) (*desk.Turn, error) {
+	for {
+		var host string
+		err := d.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
+			v, err := receive(ctx, view, p, desk.WorkerAttendant)
+			host = v.sandbox.GetInfo().GetHost()
+			return err == nil && office.HasTurn(v, v.place), err
+		})
+		if err != nil {
+			return nil, err
+		}
+		reply := &desk.Turn{}
+		err = d.serve(ctx, p, desk.WorkerAttendant, reply, func(draft *draft, v visitor) error {
+			result, err := draft.apply(office.BeginTurn{Worker: v.place})
+			reply.Number, reply.Prompt = result.Turn, result.Text
+			return err
+		})
+		if err == nil {
+			return reply, d.engine.Enforced(ctx, []string{host})
+		} else if !errors.Is(err, office.ErrNoTurn) {
+			return nil, err
+		}
+	}
+}
+
+// command applies, once, what a worker's host reports.
+func (d frontDesk) command(ctx context.Context, p *wire.Placement, of func(worker string) office.Command) (*emptypb.Empty, error) {
+	reply := &emptypb.Empty{}
+	return reply, d.serve(ctx, p, desk.WorkerAttendant, reply, func(draft *draft, v visitor) error {
+		_, err := draft.apply(of(v.place))
+		return err
+	})
+}
+
+func (d frontDesk) EndTurn(ctx context.Context, r *desk.TurnEnd) (*emptypb.Empty, error) {
+	return d.command(ctx, r.GetSandbox(), func(worker string) office.Command {
+		return office.EndTurn{Worker: worker, Turn: r.GetNumber(), Failure: r.GetFailure()}
+	})
+}
+
+func (d frontDesk) AskNet(ctx context.Context, r *desk.Question) (*emptypb.Empty, error) {
+	return d.command(ctx, r.GetSandbox(), func(worker string) office.Command {
+		return office.AskNet{Worker: worker, Host: r.GetHost(), Port: int(r.GetPort())}
+	})
+}
+
+func (d frontDesk) AdmitModel(ctx context.Context, r *desk.Admission) (*emptypb.Empty, error) {
+	return d.command(ctx, r.GetSandbox(), func(worker string) office.Command {
+		return office.AdmitModel{Worker: worker, ID: r.GetId(), Estimate: r.GetEstimate()}
+	})
+}
+
+// SettleModel is heard from a sandbox that is being deleted too, since its tokens are spent all the same.
+func (d frontDesk) SettleModel(ctx context.Context, r *desk.Settlement) (*emptypb.Empty, error) {
+	name, _ := desk.SplitName(r.GetSandbox().GetName())
+	return &emptypb.Empty{}, d.change(ctx, name, nil, func(draft *draft) error {
+		v, err := identify(ctx, draft.view, r.GetSandbox(), desk.WorkerAttendant)
+		if err != nil || v.head() == nil {
+			return err
+		}
+		_, err = draft.apply(office.SettleModel{Worker: v.place, ID: r.GetId(), Input: r.GetInput(), CacheWrite: r.GetCacheWrite(),
+			CacheRead: r.GetCacheRead(), Output: r.GetOutput(), Estimated: r.GetEstimated(), Status: int(r.GetStatus()), Failure: r.GetFailure()})
+		return err
+	})
+}
+
+// CallTool returns once what the call did to anyone's rules is in force.
+func (d frontDesk) CallTool(ctx context.Context, r *desk.ToolCall) (*desk.ToolReply, error) {
+	reply := &desk.ToolReply{}
+	call := func(v visitor, apply func(office.Command) (office.Result, error)) error {
+		result, err := apply(office.CallTool{Worker: v.place, Tool: r.GetTool(), Args: r.GetArgs(), Upload: r.GetUpload()})
+		if refusal, ok := errors.AsType[*office.Refusal](err); ok {
+			reply.Text, reply.Refused = refusal.Text, true
+			return nil
+		}
+		if reply.Text = result.Text; result.Download != nil {
+			reply.Download, reply.Path = result.Download.Blob, result.Download.Path
+		}
+		return err
+	}
+	if r.GetTrial() {
+		v, err := receive(ctx, d.engine.State().View(), r.GetSandbox(), desk.WorkerAttendant)
+		if err != nil {
+			return nil, err
+		}
+		return reply, call(v, func(c office.Command) (office.Result, error) { return office.Apply(v, c, time.Now()) })
+	}
+	if err := d.checkBlob(ctx, r.GetUpload()); err != nil {
+		return nil, err
+	}
+	err := d.serve(ctx, r.GetSandbox(), desk.WorkerAttendant, reply, func(draft *draft, v visitor) error { return call(v, draft.apply) })
+	if err != nil {
+		return nil, err
+	}
+	name, _ := desk.SplitName(r.GetSandbox().GetName())
+	return reply, d.enforced(ctx, name)
+}
+
+func (d frontDesk) GetProduct(ctx context.Context, p *wire.Placement) (*desk.Product, error) {
+	v, err := receive(ctx, d.engine.State().View(), p, desk.WorkerAttendant)
+	if err != nil {
+		return nil, err
+	}
+	return &desk.Product{Company: office.View(v).GetCompany(), Site: office.Site(v).Blob}, nil
+}
