@@ -9,6 +9,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/netip"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
@@ -41,6 +42,8 @@ type Config struct {
 	Lenient bool
 	// Private lists the private ranges that rules may open.
 	Private []netip.Prefix
+	// Proxy is an HTTP proxy through which to reach public addresses, or nil.
+	Proxy *url.URL
 	// Attendants may be nil. It gets the agent's connection to the servers.
 	Attendants func(grpc.ClientConnInterface) map[string]Attendant
 }
@@ -145,7 +148,7 @@ func (a *Agent) serveHTTP() (err error) {
 		return nil
 	})
 	a.metrics = newMetrics(registry, a)
-	if a.guard, err = netguard.New(netguard.Config{CA: a.ca, Log: a.log, Metrics: registry}); err != nil {
+	if a.guard, err = netguard.New(netguard.Config{CA: a.ca, Log: a.log, Metrics: registry, Private: a.config.Private, Proxy: a.config.Proxy}); err != nil {
 		return err
 	}
 	a.onClose(node.ServeHTTP(a.config.Ports.HTTP, mux, a.log).Close)

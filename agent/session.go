@@ -186,11 +186,11 @@ func (b *box) settings() (netguard.Settings, error) {
 	for _, layer := range assignment.GetLayers() {
 		layers = append(layers, policy.Layer{Name: layer.GetName(), Rules: layer.GetRules()})
 	}
-	compiled, err := policy.Compile(layers, policy.Options{Ask: wiring.GetAsk(), Private: b.agent.config.Private})
+	compiled, err := policy.Compile(layers, policy.Options{Ask: wiring.GetAsk()})
 	if err != nil {
 		return netguard.Settings{}, err
 	}
-	settings := netguard.Settings{Policy: compiled, Models: slices.Concat(wiring.GetModels(), assignment.GetSandbox().GetInfo().GetProfile().GetModels())}
+	settings := netguard.Settings{Policy: compiled, HowToAsk: wiring.GetHowToAsk(), Models: slices.Concat(wiring.GetModels(), assignment.GetSandbox().GetInfo().GetProfile().GetModels())}
 	for _, s := range assignment.GetSecrets() {
 		settings.Secrets = append(settings.Secrets, netguard.Secret{Name: s.GetName(), Placeholder: s.GetPlaceholder(), Value: s.GetValue(), Hosts: s.GetHosts()})
 	}

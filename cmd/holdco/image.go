@@ -110,20 +110,25 @@ func importImage(cmd *cobra.Command, args []string) error {
 	return connected(cmd, func(client *api.Client) error { return storeImage(cmd, client, args[0], built) })
 }
 
-func storeImage(cmd *cobra.Command, client *api.Client, name string, built *image.Built) (err error) {
-	note(cmd, "Uploading the image")
-	img := &api.Image{Name: name, KernelVersion: built.KernelVersion, Arch: built.Arch}
-	for path, blob := range map[string]**api.Blob{built.Root: &img.Root, built.Kernel: &img.Kernel, built.Modules: &img.Modules} {
-		if *blob, err = uploadFile(cmd.Context(), client, path); err != nil {
-			return err
-		}
-	}
-	if img, err = client.PutImage(cmd.Context(), img); err != nil {
+func storeImage(cmd *cobra.Command, client *api.Client, name string, built *image.Built) error {
+	img, err := uploadImage(cmd, client, name, built)
+	if err != nil {
 		return err
 	}
 	return show(cmd, img, func(w io.Writer) {
 		fmt.Fprintf(w, "Stored image %s (%s, Linux %s).\n", name, imageSize(img), termtext.Line(img.KernelVersion))
 	})
+}
+
+func uploadImage(cmd *cobra.Command, client *api.Client, name string, built *image.Built) (_ *api.Image, err error) {
+	note(cmd, "Uploading the image")
+	img := &api.Image{Name: name, KernelVersion: built.KernelVersion, Arch: built.Arch}
+	for path, blob := range map[string]**api.Blob{built.Root: &img.Root, built.Kernel: &img.Kernel, built.Modules: &img.Modules} {
+		if *blob, err = uploadFile(cmd.Context(), client, path); err != nil {
+			return nil, err
+		}
+	}
+	return client.PutImage(cmd.Context(), img)
 }
 
 func uploadFile(ctx context.Context, client *api.Client, path string) (*api.Blob, error) {

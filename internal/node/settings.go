@@ -23,6 +23,9 @@ type Settings struct {
 	// For agents.
 	Driver string            `json:"driver,omitempty" yaml:"driver"`
 	Labels map[string]string `json:"labels,omitempty" yaml:"labels"`
+	// AllowPrivate lists the private ranges that rules may open.
+	AllowPrivate []string `json:"allow_private,omitempty" yaml:"allow_private"`
+	Proxy        string   `json:"proxy,omitempty"         yaml:"proxy"`
 }
 
 // Or fills what s leaves unset from other.
@@ -30,11 +33,14 @@ func (s Settings) Or(other Settings) Settings {
 	if s.Labels == nil {
 		s.Labels = other.Labels
 	}
+	if s.AllowPrivate == nil {
+		s.AllowPrivate = other.AllowPrivate
+	}
 	return Settings{
 		Name: cmp.Or(s.Name, other.Name), Listen: cmp.Or(s.Listen, other.Listen),
 		Advertise: cmp.Or(s.Advertise, other.Advertise), HTTP: cmp.Or(s.HTTP, other.HTTP),
 		Site: cmp.Or(s.Site, other.Site), SiteDomain: cmp.Or(s.SiteDomain, other.SiteDomain),
-		Driver: cmp.Or(s.Driver, other.Driver), Labels: s.Labels,
+		Driver: cmp.Or(s.Driver, other.Driver), Labels: s.Labels, AllowPrivate: s.AllowPrivate, Proxy: cmp.Or(s.Proxy, other.Proxy),
 	}
 }
 

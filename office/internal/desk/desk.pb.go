@@ -1320,25 +1320,25 @@ var File_office_internal_desk_desk_proto protoreflect.FileDescriptor
 
 const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\n" +
-	"\x1foffice/internal/desk/desk.proto\x12\x10holdco.office.v1\x1a\x10api/engine.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x18internal/wire/node.proto\"\xc7\x01\n" +
+	"\x1foffice/internal/desk/desk.proto\x12\x0eholdco.desk.v1\x1a\x10api/engine.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x18internal/wire/node.proto\"\xc5\x01\n" +
 	"\x04Head\x12\x12\n" +
 	"\x04seed\x18\x01 \x01(\fR\x04seed\x12\x1b\n" +
 	"\tgit_ready\x18\x02 \x01(\tR\bgitReady\x12\x1f\n" +
 	"\vgit_failure\x18\x03 \x01(\tR\n" +
-	"gitFailure\x124\n" +
-	"\x04keys\x18\x04 \x03(\v2 .holdco.office.v1.Head.KeysEntryR\x04keys\x1a7\n" +
+	"gitFailure\x122\n" +
+	"\x04keys\x18\x04 \x03(\v2\x1e.holdco.desk.v1.Head.KeysEntryR\x04keys\x1a7\n" +
 	"\tKeysEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x06\n" +
-	"\x04Live\"\x81\x02\n" +
+	"\x04Live\"\xff\x01\n" +
 	"\x05Brief\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06system\x18\x02 \x01(\tR\x06system\x12\x10\n" +
 	"\x03api\x18\x03 \x01(\tR\x03api\x12\x19\n" +
 	"\bbase_url\x18\x04 \x01(\tR\abaseUrl\x12\x14\n" +
 	"\x05model\x18\x05 \x01(\tR\x05model\x12\x17\n" +
-	"\akey_env\x18\x06 \x01(\tR\x06keyEnv\x12,\n" +
-	"\x05tools\x18\a \x03(\v2\x16.holdco.office.v1.ToolR\x05tools\x12\x1a\n" +
+	"\akey_env\x18\x06 \x01(\tR\x06keyEnv\x12*\n" +
+	"\x05tools\x18\a \x03(\v2\x14.holdco.desk.v1.ToolR\x05tools\x12\x1a\n" +
 	"\bplaybook\x18\b \x01(\fR\bplaybook\x12&\n" +
 	"\fgit_password\x18\t \x01(\tB\x03\x80\x01\x01R\vgitPassword\"T\n" +
 	"\x04Tool\x12\x12\n" +
@@ -1399,11 +1399,11 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\bpassword\x18\x03 \x01(\tB\x03\x80\x01\x01R\bpassword\";\n" +
 	"\x05Level\x12\x1c\n" +
 	"\tauthentic\x18\x01 \x01(\bR\tauthentic\x12\x14\n" +
-	"\x05level\x18\x02 \x01(\tR\x05level\"\xa4\x01\n" +
+	"\x05level\x18\x02 \x01(\tR\x05level\"\xa2\x01\n" +
 	"\x04Push\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x16\n" +
-	"\x06worker\x18\x02 \x01(\tR\x06worker\x12)\n" +
-	"\x04refs\x18\x03 \x03(\v2\x15.holdco.office.v1.RefR\x04refs\x12'\n" +
+	"\x06worker\x18\x02 \x01(\tR\x06worker\x12'\n" +
+	"\x04refs\x18\x03 \x03(\v2\x13.holdco.desk.v1.RefR\x04refs\x12'\n" +
 	"\x06bundle\x18\x04 \x01(\v2\x0f.holdco.v1.BlobR\x06bundle\"=\n" +
 	"\x03Ref\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
@@ -1418,24 +1418,24 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\x03tag\x18\x02 \x01(\tR\x03tag\x12\x16\n" +
 	"\x06commit\x18\x03 \x01(\tR\x06commit\x12#\n" +
 	"\x04site\x18\x04 \x01(\v2\x0f.holdco.v1.BlobR\x04site\x12\x18\n" +
-	"\aproblem\x18\x05 \x01(\tR\aproblem2\x8b\a\n" +
-	"\x04Desk\x12;\n" +
-	"\bGetBrief\x12\x16.holdco.wire.Placement\x1a\x17.holdco.office.v1.Brief\x12:\n" +
-	"\bNextTurn\x12\x16.holdco.wire.Placement\x1a\x16.holdco.office.v1.Turn\x12<\n" +
-	"\aEndTurn\x12\x19.holdco.office.v1.TurnEnd\x1a\x16.google.protobuf.Empty\x12C\n" +
-	"\bCallTool\x12\x1a.holdco.office.v1.ToolCall\x1a\x1b.holdco.office.v1.ToolReply\x12A\n" +
+	"\aproblem\x18\x05 \x01(\tR\aproblem2\xeb\x06\n" +
+	"\x04Desk\x129\n" +
+	"\bGetBrief\x12\x16.holdco.wire.Placement\x1a\x15.holdco.desk.v1.Brief\x128\n" +
+	"\bNextTurn\x12\x16.holdco.wire.Placement\x1a\x14.holdco.desk.v1.Turn\x12:\n" +
+	"\aEndTurn\x12\x17.holdco.desk.v1.TurnEnd\x1a\x16.google.protobuf.Empty\x12?\n" +
+	"\bCallTool\x12\x18.holdco.desk.v1.ToolCall\x1a\x19.holdco.desk.v1.ToolReply\x12?\n" +
 	"\n" +
-	"AdmitModel\x12\x1b.holdco.office.v1.Admission\x1a\x16.google.protobuf.Empty\x12C\n" +
-	"\vSettleModel\x12\x1c.holdco.office.v1.Settlement\x1a\x16.google.protobuf.Empty\x12<\n" +
-	"\x06AskNet\x12\x1a.holdco.office.v1.Question\x1a\x16.google.protobuf.Empty\x12?\n" +
+	"AdmitModel\x12\x19.holdco.desk.v1.Admission\x1a\x16.google.protobuf.Empty\x12A\n" +
+	"\vSettleModel\x12\x1a.holdco.desk.v1.Settlement\x1a\x16.google.protobuf.Empty\x12:\n" +
+	"\x06AskNet\x12\x18.holdco.desk.v1.Question\x1a\x16.google.protobuf.Empty\x12=\n" +
 	"\n" +
-	"GetProduct\x12\x16.holdco.wire.Placement\x1a\x19.holdco.office.v1.Product\x12E\n" +
-	"\rGetRepository\x12\x16.holdco.wire.Placement\x1a\x1c.holdco.office.v1.Repository\x12;\n" +
-	"\x05GitUp\x12\x1a.holdco.office.v1.GitState\x1a\x16.google.protobuf.Empty\x12=\n" +
-	"\tAuthorize\x12\x17.holdco.office.v1.Login\x1a\x17.holdco.office.v1.Level\x128\n" +
-	"\x06Pushed\x12\x16.holdco.office.v1.Push\x1a\x16.google.protobuf.Empty\x12D\n" +
-	"\vPushRefused\x12\x1d.holdco.office.v1.PushRefusal\x1a\x16.google.protobuf.Empty\x12=\n" +
-	"\bReleased\x12\x19.holdco.office.v1.Release\x1a\x16.google.protobuf.EmptyB\x1dZ\x1bholdco/office/internal/deskb\x06proto3"
+	"GetProduct\x12\x16.holdco.wire.Placement\x1a\x17.holdco.desk.v1.Product\x12C\n" +
+	"\rGetRepository\x12\x16.holdco.wire.Placement\x1a\x1a.holdco.desk.v1.Repository\x129\n" +
+	"\x05GitUp\x12\x18.holdco.desk.v1.GitState\x1a\x16.google.protobuf.Empty\x129\n" +
+	"\tAuthorize\x12\x15.holdco.desk.v1.Login\x1a\x15.holdco.desk.v1.Level\x126\n" +
+	"\x06Pushed\x12\x14.holdco.desk.v1.Push\x1a\x16.google.protobuf.Empty\x12B\n" +
+	"\vPushRefused\x12\x1b.holdco.desk.v1.PushRefusal\x1a\x16.google.protobuf.Empty\x12;\n" +
+	"\bReleased\x12\x17.holdco.desk.v1.Release\x1a\x16.google.protobuf.EmptyB\x1dZ\x1bholdco/office/internal/deskb\x06proto3"
 
 var (
 	file_office_internal_desk_desk_proto_rawDescOnce sync.Once
@@ -1451,79 +1451,79 @@ func file_office_internal_desk_desk_proto_rawDescGZIP() []byte {
 
 var file_office_internal_desk_desk_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_office_internal_desk_desk_proto_goTypes = []any{
-	(*Head)(nil),           // 0: holdco.office.v1.Head
-	(*Live)(nil),           // 1: holdco.office.v1.Live
-	(*Brief)(nil),          // 2: holdco.office.v1.Brief
-	(*Tool)(nil),           // 3: holdco.office.v1.Tool
-	(*Turn)(nil),           // 4: holdco.office.v1.Turn
-	(*TurnEnd)(nil),        // 5: holdco.office.v1.TurnEnd
-	(*ToolCall)(nil),       // 6: holdco.office.v1.ToolCall
-	(*ToolReply)(nil),      // 7: holdco.office.v1.ToolReply
-	(*Admission)(nil),      // 8: holdco.office.v1.Admission
-	(*Settlement)(nil),     // 9: holdco.office.v1.Settlement
-	(*Question)(nil),       // 10: holdco.office.v1.Question
-	(*Product)(nil),        // 11: holdco.office.v1.Product
-	(*Repository)(nil),     // 12: holdco.office.v1.Repository
-	(*GitState)(nil),       // 13: holdco.office.v1.GitState
-	(*Login)(nil),          // 14: holdco.office.v1.Login
-	(*Level)(nil),          // 15: holdco.office.v1.Level
-	(*Push)(nil),           // 16: holdco.office.v1.Push
-	(*Ref)(nil),            // 17: holdco.office.v1.Ref
-	(*PushRefusal)(nil),    // 18: holdco.office.v1.PushRefusal
-	(*Release)(nil),        // 19: holdco.office.v1.Release
-	nil,                    // 20: holdco.office.v1.Head.KeysEntry
+	(*Head)(nil),           // 0: holdco.desk.v1.Head
+	(*Live)(nil),           // 1: holdco.desk.v1.Live
+	(*Brief)(nil),          // 2: holdco.desk.v1.Brief
+	(*Tool)(nil),           // 3: holdco.desk.v1.Tool
+	(*Turn)(nil),           // 4: holdco.desk.v1.Turn
+	(*TurnEnd)(nil),        // 5: holdco.desk.v1.TurnEnd
+	(*ToolCall)(nil),       // 6: holdco.desk.v1.ToolCall
+	(*ToolReply)(nil),      // 7: holdco.desk.v1.ToolReply
+	(*Admission)(nil),      // 8: holdco.desk.v1.Admission
+	(*Settlement)(nil),     // 9: holdco.desk.v1.Settlement
+	(*Question)(nil),       // 10: holdco.desk.v1.Question
+	(*Product)(nil),        // 11: holdco.desk.v1.Product
+	(*Repository)(nil),     // 12: holdco.desk.v1.Repository
+	(*GitState)(nil),       // 13: holdco.desk.v1.GitState
+	(*Login)(nil),          // 14: holdco.desk.v1.Login
+	(*Level)(nil),          // 15: holdco.desk.v1.Level
+	(*Push)(nil),           // 16: holdco.desk.v1.Push
+	(*Ref)(nil),            // 17: holdco.desk.v1.Ref
+	(*PushRefusal)(nil),    // 18: holdco.desk.v1.PushRefusal
+	(*Release)(nil),        // 19: holdco.desk.v1.Release
+	nil,                    // 20: holdco.desk.v1.Head.KeysEntry
 	(*wire.Placement)(nil), // 21: holdco.wire.Placement
 	(*api.Blob)(nil),       // 22: holdco.v1.Blob
 	(*emptypb.Empty)(nil),  // 23: google.protobuf.Empty
 }
 var file_office_internal_desk_desk_proto_depIdxs = []int32{
-	20, // 0: holdco.office.v1.Head.keys:type_name -> holdco.office.v1.Head.KeysEntry
-	3,  // 1: holdco.office.v1.Brief.tools:type_name -> holdco.office.v1.Tool
-	21, // 2: holdco.office.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
-	21, // 3: holdco.office.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
-	22, // 4: holdco.office.v1.ToolCall.upload:type_name -> holdco.v1.Blob
-	22, // 5: holdco.office.v1.ToolReply.download:type_name -> holdco.v1.Blob
-	21, // 6: holdco.office.v1.Admission.sandbox:type_name -> holdco.wire.Placement
-	21, // 7: holdco.office.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
-	21, // 8: holdco.office.v1.Question.sandbox:type_name -> holdco.wire.Placement
-	22, // 9: holdco.office.v1.Product.site:type_name -> holdco.v1.Blob
-	22, // 10: holdco.office.v1.Repository.bundle:type_name -> holdco.v1.Blob
-	21, // 11: holdco.office.v1.GitState.sandbox:type_name -> holdco.wire.Placement
-	21, // 12: holdco.office.v1.Login.sandbox:type_name -> holdco.wire.Placement
-	21, // 13: holdco.office.v1.Push.sandbox:type_name -> holdco.wire.Placement
-	17, // 14: holdco.office.v1.Push.refs:type_name -> holdco.office.v1.Ref
-	22, // 15: holdco.office.v1.Push.bundle:type_name -> holdco.v1.Blob
-	21, // 16: holdco.office.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
-	21, // 17: holdco.office.v1.Release.sandbox:type_name -> holdco.wire.Placement
-	22, // 18: holdco.office.v1.Release.site:type_name -> holdco.v1.Blob
-	21, // 19: holdco.office.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
-	21, // 20: holdco.office.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
-	5,  // 21: holdco.office.v1.Desk.EndTurn:input_type -> holdco.office.v1.TurnEnd
-	6,  // 22: holdco.office.v1.Desk.CallTool:input_type -> holdco.office.v1.ToolCall
-	8,  // 23: holdco.office.v1.Desk.AdmitModel:input_type -> holdco.office.v1.Admission
-	9,  // 24: holdco.office.v1.Desk.SettleModel:input_type -> holdco.office.v1.Settlement
-	10, // 25: holdco.office.v1.Desk.AskNet:input_type -> holdco.office.v1.Question
-	21, // 26: holdco.office.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
-	21, // 27: holdco.office.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
-	13, // 28: holdco.office.v1.Desk.GitUp:input_type -> holdco.office.v1.GitState
-	14, // 29: holdco.office.v1.Desk.Authorize:input_type -> holdco.office.v1.Login
-	16, // 30: holdco.office.v1.Desk.Pushed:input_type -> holdco.office.v1.Push
-	18, // 31: holdco.office.v1.Desk.PushRefused:input_type -> holdco.office.v1.PushRefusal
-	19, // 32: holdco.office.v1.Desk.Released:input_type -> holdco.office.v1.Release
-	2,  // 33: holdco.office.v1.Desk.GetBrief:output_type -> holdco.office.v1.Brief
-	4,  // 34: holdco.office.v1.Desk.NextTurn:output_type -> holdco.office.v1.Turn
-	23, // 35: holdco.office.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
-	7,  // 36: holdco.office.v1.Desk.CallTool:output_type -> holdco.office.v1.ToolReply
-	23, // 37: holdco.office.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
-	23, // 38: holdco.office.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
-	23, // 39: holdco.office.v1.Desk.AskNet:output_type -> google.protobuf.Empty
-	11, // 40: holdco.office.v1.Desk.GetProduct:output_type -> holdco.office.v1.Product
-	12, // 41: holdco.office.v1.Desk.GetRepository:output_type -> holdco.office.v1.Repository
-	23, // 42: holdco.office.v1.Desk.GitUp:output_type -> google.protobuf.Empty
-	15, // 43: holdco.office.v1.Desk.Authorize:output_type -> holdco.office.v1.Level
-	23, // 44: holdco.office.v1.Desk.Pushed:output_type -> google.protobuf.Empty
-	23, // 45: holdco.office.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
-	23, // 46: holdco.office.v1.Desk.Released:output_type -> google.protobuf.Empty
+	20, // 0: holdco.desk.v1.Head.keys:type_name -> holdco.desk.v1.Head.KeysEntry
+	3,  // 1: holdco.desk.v1.Brief.tools:type_name -> holdco.desk.v1.Tool
+	21, // 2: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
+	21, // 3: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
+	22, // 4: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
+	22, // 5: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
+	21, // 6: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
+	21, // 7: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
+	21, // 8: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
+	22, // 9: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
+	22, // 10: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
+	21, // 11: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
+	21, // 12: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
+	21, // 13: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
+	17, // 14: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
+	22, // 15: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
+	21, // 16: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
+	21, // 17: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
+	22, // 18: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
+	21, // 19: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
+	21, // 20: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
+	5,  // 21: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
+	6,  // 22: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
+	8,  // 23: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
+	9,  // 24: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
+	10, // 25: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
+	21, // 26: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
+	21, // 27: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
+	13, // 28: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
+	14, // 29: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
+	16, // 30: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
+	18, // 31: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
+	19, // 32: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
+	2,  // 33: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
+	4,  // 34: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
+	23, // 35: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
+	7,  // 36: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
+	23, // 37: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
+	23, // 38: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
+	23, // 39: holdco.desk.v1.Desk.AskNet:output_type -> google.protobuf.Empty
+	11, // 40: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
+	12, // 41: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
+	23, // 42: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
+	15, // 43: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
+	23, // 44: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
+	23, // 45: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
+	23, // 46: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
 	33, // [33:47] is the sub-list for method output_type
 	19, // [19:33] is the sub-list for method input_type
 	19, // [19:19] is the sub-list for extension type_name

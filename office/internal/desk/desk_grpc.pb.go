@@ -21,20 +21,20 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Desk_GetBrief_FullMethodName      = "/holdco.office.v1.Desk/GetBrief"
-	Desk_NextTurn_FullMethodName      = "/holdco.office.v1.Desk/NextTurn"
-	Desk_EndTurn_FullMethodName       = "/holdco.office.v1.Desk/EndTurn"
-	Desk_CallTool_FullMethodName      = "/holdco.office.v1.Desk/CallTool"
-	Desk_AdmitModel_FullMethodName    = "/holdco.office.v1.Desk/AdmitModel"
-	Desk_SettleModel_FullMethodName   = "/holdco.office.v1.Desk/SettleModel"
-	Desk_AskNet_FullMethodName        = "/holdco.office.v1.Desk/AskNet"
-	Desk_GetProduct_FullMethodName    = "/holdco.office.v1.Desk/GetProduct"
-	Desk_GetRepository_FullMethodName = "/holdco.office.v1.Desk/GetRepository"
-	Desk_GitUp_FullMethodName         = "/holdco.office.v1.Desk/GitUp"
-	Desk_Authorize_FullMethodName     = "/holdco.office.v1.Desk/Authorize"
-	Desk_Pushed_FullMethodName        = "/holdco.office.v1.Desk/Pushed"
-	Desk_PushRefused_FullMethodName   = "/holdco.office.v1.Desk/PushRefused"
-	Desk_Released_FullMethodName      = "/holdco.office.v1.Desk/Released"
+	Desk_GetBrief_FullMethodName      = "/holdco.desk.v1.Desk/GetBrief"
+	Desk_NextTurn_FullMethodName      = "/holdco.desk.v1.Desk/NextTurn"
+	Desk_EndTurn_FullMethodName       = "/holdco.desk.v1.Desk/EndTurn"
+	Desk_CallTool_FullMethodName      = "/holdco.desk.v1.Desk/CallTool"
+	Desk_AdmitModel_FullMethodName    = "/holdco.desk.v1.Desk/AdmitModel"
+	Desk_SettleModel_FullMethodName   = "/holdco.desk.v1.Desk/SettleModel"
+	Desk_AskNet_FullMethodName        = "/holdco.desk.v1.Desk/AskNet"
+	Desk_GetProduct_FullMethodName    = "/holdco.desk.v1.Desk/GetProduct"
+	Desk_GetRepository_FullMethodName = "/holdco.desk.v1.Desk/GetRepository"
+	Desk_GitUp_FullMethodName         = "/holdco.desk.v1.Desk/GitUp"
+	Desk_Authorize_FullMethodName     = "/holdco.desk.v1.Desk/Authorize"
+	Desk_Pushed_FullMethodName        = "/holdco.desk.v1.Desk/Pushed"
+	Desk_PushRefused_FullMethodName   = "/holdco.desk.v1.Desk/PushRefused"
+	Desk_Released_FullMethodName      = "/holdco.desk.v1.Desk/Released"
 )
 
 // DeskClient is the client API for Desk service.
@@ -568,7 +568,7 @@ func _Desk_Released_Handler(srv interface{}, ctx context.Context, dec func(inter
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
 var Desk_ServiceDesc = grpc.ServiceDesc{
-	ServiceName: "holdco.office.v1.Desk",
+	ServiceName: "holdco.desk.v1.Desk",
 	HandlerType: (*DeskServer)(nil),
 	Methods: []grpc.MethodDesc{
 		{

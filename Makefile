@@ -1,0 +1,30 @@
+# Both programs are static, so that holdco-guest runs in any image.
+export CGO_ENABLED := 0
+
+.PHONY: build demo test test-full lint generate clean
+
+build:
+	go build -trimpath -o bin/ ./cmd/holdco ./cmd/holdco-guest
+
+# At a terminal the site stays up until Ctrl-C. Anywhere else the demo ends by itself.
+demo: build
+	@if [ -t 0 ]; then exec bin/holdco demo; else exec bin/holdco demo --exit; fi
+
+test:
+	go test ./...
+
+# Needs root and the programs that .ci/run installs. One package at a time, as some boot an emulated host.
+test-full:
+	go test -tags full -p 1 -timeout 30m ./...
+
+lint:
+	go vet -tags full ./...
+	golangci-lint run --build-tags full
+
+# Needs buf.
+generate:
+	buf generate
+	buf generate --template internal/gateway/buf.gen.yaml --path api/engine.proto --path api/office.proto
+
+clean:
+	rm -rf bin

@@ -1,0 +1,146 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+
+	"holdco/agent"
+	"holdco/agent/driver"
+	"holdco/agent/driver/firecracker"
+	"holdco/agent/driver/namespace"
+	"holdco/internal/node"
+	"holdco/internal/usage"
+	"holdco/office/foreman"
+	"holdco/office/service"
+	"holdco/server"
+)
+
+const guestProgram = "holdco-guest"
+
+var driverNames = []string{"firecracker", "namespace"}
+
+// localNode is a server or an agent in this process. Whatever can be refused, such as its ports and
+// its drivers, is tried before a token is spent or a flag is remembered.
+type localNode struct {
+	folder *node.Folder
+	// settings has the defaults too, which the folder doesn't remember.
+	settings node.Settings
+	ports    *node.Ports
+	address  string
+	log      *slog.Logger
+	drivers  *agent.Drivers
+	closers  []func() error
+}
+
+// openNode locks a node's folder, and settles its settings.
+func openNode(dir, role string, given, defaults node.Settings, log *slog.Logger) (*localNode, error) {
+	folder, err := node.Open(dir, role)
+	if err != nil {
+		return nil, err
+	}
+	remembered := node.Settings{}
+	if folder.Member() {
+		remembered = folder.Settings
+	}
+	if given.Name != "" && remembered.Name != "" && given.Name != remembered.Name {
+		return nil, errors.Join(usage.Errorf("%s belongs to the %s %s, whose certificate has that name; leave out --name, or pass an empty --data-dir",
+			folder.Dir, role, remembered.Name), folder.Close())
+	}
+	folder.Settings = merge(given, remembered).Or(node.Settings{Name: defaults.Name})
+	return &localNode{folder: folder, settings: folder.Settings.Or(defaults), log: log.With(role, folder.Settings.Name), closers: []func() error{folder.Close}}, nil
+}
+
+// bind takes the node's ports. servers helps to guess the address at which others reach it.
+func (n *localNode) bind(servers []string) (err error) {
+	if n.ports, err = node.Bind(n.settings); err != nil {
+		return err
+	}
+	n.closers = append(n.closers, func() error { n.ports.Close(); return nil })
+	n.folder.Local = node.Local(n.ports.TLS)
+	n.address, err = n.ports.Advertised(n.settings.Advertise, addressToward(servers))
+	return err
+}
+
+// addressToward is the address from which this machine would reach a server, or nil. It sends nothing.
+func addressToward(servers []string) net.IP {
+	for _, address := range servers {
+		if conn, err := net.Dial("udp", address); err == nil {
+			defer conn.Close()
+			return conn.LocalAddr().(*net.UDPAddr).IP
+		}
+	}
+	return nil
+}
+
+// probe finds out which drivers work here. hide names folders that no sandbox may see.
+func (n *localNode) probe(ctx context.Context, tied bool, hide ...string) error {
+	guest, err := findGuest()
+	if err != nil {
+		return err
+	}
+	config := func(name string) driver.Config {
+		return driver.Config{Guest: guest, Dir: n.folder.Path("drivers", name), Hide: append(hide, n.folder.Dir), Tied: tied, Log: n.log}
+	}
+	n.drivers, err = agent.Probe(ctx, []driver.Driver{firecracker.New(config("firecracker")), namespace.New(config("namespace"))}, n.settings.Driver)
+	return err
+}
+
+func findGuest() (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	for _, candidate := range []string{filepath.Join(filepath.Dir(self), guestProgram), guestProgram} {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return filepath.Abs(path)
+		}
+	}
+	return "", fmt.Errorf("%s is neither beside %s nor on PATH; `make build` writes both programs, and they go together", guestProgram, self)
+}
+
+// runServer returns once the server has its vote.
+func (n *localNode) runServer(ctx context.Context) error {
+	if err := n.folder.Save(); err != nil {
+		return err
+	}
+	s, err := server.Start(server.Config{Folder: n.folder, Ports: n.ports, Address: n.address, Log: n.log,
+		Extend: service.Extend(service.Config{Site: n.ports.Site, SiteDomain: n.settings.SiteDomain, Log: n.log})})
+	if err != nil {
+		return err
+	}
+	n.closers = append(n.closers, s.Close)
+	return s.Ready(ctx)
+}
+
+// runAgent returns once the host has a lease.
+func (n *localNode) runAgent(ctx context.Context, lenient bool) error {
+	if err := n.folder.Save(); err != nil {
+		return err
+	}
+	private, _ := privateRanges(n.settings) // both were checked when they were given
+	proxy, _ := proxyURL(n.settings)
+	a, err := agent.Start(agent.Config{Folder: n.folder, Ports: n.ports, Address: n.address, Log: n.log, Drivers: n.drivers,
+		Lenient: lenient, Private: private, Proxy: proxy, Attendants: foreman.Attendants})
+	if err != nil {
+		return err
+	}
+	n.closers = append(n.closers, a.Close)
+	return a.Ready(ctx)
+}
+
+// close stops the node, and lets go of its ports and its folder.
+func (n *localNode) close() error {
+	var errs []error
+	for _, closer := range slices.Backward(n.closers) {
+		errs = append(errs, closer())
+	}
+	n.closers = nil
+	return errors.Join(errs...)
+}

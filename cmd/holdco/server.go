@@ -1,0 +1,129 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"holdco/internal/join"
+	"holdco/internal/node"
+	"holdco/internal/pki"
+	"holdco/internal/token"
+	"holdco/server"
+)
+
+func init() { commands = append(commands, serverCommand, agentCommand) }
+
+func serverCommand() *cobra.Command {
+	return group("server", "Run one of the servers that hold the cluster's state",
+		nodeCommand(pki.Server, "init", "Create a cluster, and serve as its first server"),
+		nodeCommand(pki.Server, "join", "Join a cluster as a server, and serve"),
+		nodeCommand(pki.Server, "run", "Start a server again"),
+	)
+}
+
+func agentCommand() *cobra.Command {
+	return group("agent", "Run the daemon that gives a host its sandboxes",
+		nodeCommand(pki.Agent, "join", "Join a cluster as a host, and serve"),
+		nodeCommand(pki.Agent, "run", "Start an agent again"),
+	)
+}
+
+// nodeCommand is init, join or run, each of which then serves until it is stopped.
+func nodeCommand(role, verb, short string) *cobra.Command {
+	cmd := &cobra.Command{Use: verb, Short: short, Args: takes(), Long: short + `.
+
+The node remembers its flags in its data folder. Give one again to change it, or
+give "` + unset + `" to forget --advertise, --driver, --label, --allow-private or --proxy.
+Stopping a node ends no sandbox.`}
+	if verb == "join" {
+		cmd.Use, cmd.Args = "join TOKEN", takes("TOKEN")
+	}
+	flags := addNodeFlags(cmd, node.Defaults(role), role)
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		given, err := flags.given()
+		if err != nil {
+			return err
+		}
+		var invitation *token.Token
+		if verb == "join" {
+			t, err := join.Parse(args[0], role)
+			if err != nil {
+				return err
+			}
+			invitation = &t
+		}
+		n, err := openNode(cmp.Or(dataDir(cmd), node.DefaultDir(role)), role, given, node.Defaults(role), flags.logger(cmd, slog.LevelInfo))
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, n.close()) }()
+		if err := n.enrol(cmd, verb, invitation); err != nil {
+			return err
+		}
+		return n.serve(cmd)
+	}
+	return cmd
+}
+
+// enrol gets the node ready to serve, as a member of a cluster.
+func (n *localNode) enrol(cmd *cobra.Command, verb string, invitation *token.Token) error {
+	role, servers := n.folder.Role, n.folder.Servers
+	if invitation != nil {
+		servers = invitation.Servers
+	} else if verb == "run" && !n.folder.Member() {
+		start := map[string]string{pki.Server: "`holdco server init` or ", pki.Agent: ""}[role]
+		return fmt.Errorf("%s belongs to no cluster; pass this %s's --data-dir, or start it the first time with %s`holdco %[2]s join TOKEN`", n.folder.Dir, role, start)
+	}
+	if err := n.bind(servers); err != nil {
+		return err
+	}
+	if role == pki.Agent {
+		if err := n.probe(cmd.Context(), false); err != nil {
+			return err
+		}
+	}
+	switch verb {
+	case "init":
+		return server.Init(n.folder, n.address)
+	case "join":
+		return join.Cluster(cmd.Context(), n.folder, *invitation)
+	}
+	return nil
+}
+
+func (n *localNode) serve(cmd *cobra.Command) (err error) {
+	ctx := cmd.Context()
+	facts := []any{"listen", n.ports.TLS.Addr().String(), "advertise", n.address, "http", n.ports.HTTP.Addr().String(), "data_dir", n.folder.Dir}
+	if n.folder.Role == pki.Server {
+		facts = append(facts, "site", n.ports.Site.Addr().String())
+		err = n.runServer(ctx)
+	} else {
+		facts = append(facts, "drivers", n.driverList())
+		err = n.runAgent(ctx, false)
+	}
+	if ctx.Err() == nil {
+		if err != nil {
+			return err
+		}
+		n.log.Info("ready", facts...)
+	}
+	<-ctx.Done()
+	n.log.Info("stopping")
+	return nil
+}
+
+// driverList names the drivers that work so far, and logs why the others don't.
+func (n *localNode) driverList() (names []string) {
+	offered, problems := n.drivers.Report()
+	for _, d := range offered {
+		names = append(names, d.GetName())
+	}
+	for name, problem := range problems {
+		n.log.Info("a driver is not on offer", "driver", name, "cause", problem)
+	}
+	return names
+}

@@ -1,0 +1,172 @@
+package main
+
+import (
+	"cmp"
+	"log/slog"
+	"maps"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"holdco/internal/names"
+	"holdco/internal/node"
+	"holdco/internal/pki"
+	"holdco/internal/usage"
+	"holdco/internal/yamlfile"
+	"holdco/policy"
+)
+
+const (
+	maxLabels        = 64
+	maxPrivateRanges = 256
+	// unset, as a flag's value, forgets what the node remembers for it.
+	unset = "none"
+)
+
+var (
+	labelKey   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._/-]{0,62}$`)
+	labelValue = regexp.MustCompile(`^[[:print:]]{0,255}$`)
+)
+
+// nodeFlags are the flags of the commands that run a node.
+type nodeFlags struct {
+	settings node.Settings
+	config   string
+	labels   []string
+	verbose  bool
+}
+
+// addNodeFlags gives cmd the flags of a node that has these roles. defaults are for the help.
+func addNodeFlags(cmd *cobra.Command, defaults node.Settings, roles ...string) *nodeFlags {
+	f := &nodeFlags{}
+	s, flags := &f.settings, cmd.Flags()
+	flags.StringVar(&f.config, "config", "", "read these flags from a YAML `file`; the command line comes first")
+	flags.BoolVarP(&f.verbose, "verbose", "v", false, "log more")
+	flags.StringVar(&s.Name, "name", "", "the node's `name`, fixed once it has joined (default the machine's)")
+	flags.StringVar(&s.Listen, "listen", "", "the `address` for mTLS; gossip uses the next port (default "+defaults.Listen+")")
+	flags.StringVar(&s.Advertise, "advertise", "", "the `address` at which other nodes reach --listen")
+	flags.StringVar(&s.HTTP, "http", "", "the `address` for /metrics, /healthz and a server's JSON API (default "+defaults.HTTP+")")
+	if slices.Contains(roles, pki.Server) {
+		flags.StringVar(&s.Site, "site", "", "the `address` for product sites (default "+defaults.Site+")")
+		flags.StringVar(&s.SiteDomain, "site-domain", "", "a firm's site is at FIRM.`domain` (default "+defaults.SiteDomain+")")
+	}
+	if slices.Contains(roles, pki.Agent) {
+		flags.StringVar(&s.Driver, "driver", "", "offer only this `driver`: "+strings.Join(driverNames, " or ")+" (default all that work)")
+		flags.StringArrayVar(&f.labels, "label", nil, "label the host with `KEY=VALUE`; may be repeated")
+		flags.StringSliceVar(&s.AllowPrivate, "allow-private", nil, "a private `range` that rules may open; may be repeated")
+		flags.StringVar(&s.Proxy, "proxy", "", "reach public addresses through the HTTP proxy at this `URL`")
+	}
+	return f
+}
+
+// given returns what the command line and the config file set, once that is checked.
+func (f *nodeFlags) given() (node.Settings, error) {
+	s := f.settings
+	for _, pair := range f.labels {
+		if s.Labels == nil {
+			s.Labels = map[string]string{}
+		}
+		if key, value, ok := strings.Cut(pair, "="); ok {
+			s.Labels[key] = value
+		} else if pair != unset {
+			return s, usage.Errorf("--label %.80q has no value; write it like zone=east", pair)
+		}
+	}
+	if err := checkSettings(s); err != nil {
+		return s, usage.Errorf("--%s: %s", strings.ReplaceAll(strings.Replace(err.Key, "labels", "label", 1), "_", "-"), err.Msg)
+	}
+	if f.config == "" {
+		return s, nil
+	}
+	var fromFile node.Settings
+	file, err := yamlfile.Load(f.config, &fromFile)
+	if err != nil {
+		return s, err
+	}
+	if err := checkSettings(fromFile); err != nil {
+		return s, file.Locate(err)
+	}
+	return s.Or(fromFile), nil
+}
+
+func checkSettings(s node.Settings) *yamlfile.FieldError {
+	fail := func(field, msg string) *yamlfile.FieldError { return &yamlfile.FieldError{Key: field, Msg: msg} }
+	if err := names.Check("node", cmp.Or(s.Name, "default")); err != nil {
+		return fail("name", err.Error())
+	}
+	if driver := s.Driver; driver != "" && driver != unset && !slices.Contains(driverNames, driver) {
+		return fail("driver", "this version has no driver "+yamlfile.Quote(driver)+"; use "+strings.Join(driverNames, " or "))
+	}
+	if domain := cmp.Or(s.SiteDomain, "localhost"); !isDomain(domain) {
+		return fail("site_domain", yamlfile.Quote(domain)+" is no domain; write it in lowercase and without a port, like sites.example.com")
+	}
+	if len(s.Labels) > maxLabels {
+		return fail("labels", "a host has at most 64 labels")
+	}
+	for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
+		if !labelKey.MatchString(key) || !labelValue.MatchString(s.Labels[key]) {
+			return fail("labels", yamlfile.Quote(key)+" is no valid label; a key has up to 63 letters, digits and ._/-, and a value up to 255 ASCII characters")
+		}
+	}
+	if _, ok := privateRanges(s); !ok {
+		return fail("allow_private", "give up to 256 ranges, each written like 10.20.0.0/16 or 192.168.1.7")
+	}
+	if _, ok := proxyURL(s); !ok {
+		return fail("proxy", "this is not a proxy's URL; write it like http://proxy.example.com:3128") // unquoted, as it may hold a password
+	}
+	return nil
+}
+
+func isDomain(text string) bool {
+	canonical, err := policy.CanonicalHost(text)
+	_, notAddress := netip.ParseAddr(text)
+	return err == nil && canonical == text && notAddress != nil
+}
+
+func privateRanges(s node.Settings) (ranges []netip.Prefix, ok bool) {
+	for _, text := range s.AllowPrivate {
+		if address, err := netip.ParseAddr(text); err == nil {
+			ranges = append(ranges, netip.PrefixFrom(address, address.BitLen()))
+		} else if prefix, err := netip.ParsePrefix(text); err == nil {
+			ranges = append(ranges, prefix.Masked())
+		} else if text != unset {
+			return nil, false
+		}
+	}
+	return ranges, len(ranges) <= maxPrivateRanges
+}
+
+func proxyURL(s node.Settings) (_ *url.URL, ok bool) {
+	if s.Proxy == "" || s.Proxy == unset {
+		return nil, true
+	}
+	proxy, err := url.Parse(s.Proxy)
+	return proxy, err == nil && (proxy.Scheme == "http" || proxy.Scheme == "https") && proxy.Hostname() != ""
+}
+
+// merge puts what is given now over what a node remembers.
+func merge(given, remembered node.Settings) node.Settings {
+	s := given.Or(remembered)
+	for _, value := range []*string{&s.Advertise, &s.Driver, &s.Proxy} {
+		if *value == unset {
+			*value = ""
+		}
+	}
+	s.AllowPrivate = slices.DeleteFunc(slices.Clone(s.AllowPrivate), func(text string) bool { return text == unset })
+	return s
+}
+
+func (f *nodeFlags) logger(cmd *cobra.Command, quiet slog.Level) *slog.Logger {
+	options := &slog.HandlerOptions{Level: quiet}
+	if f.verbose {
+		options.Level = slog.LevelDebug
+	}
+	if wantJSON(cmd) {
+		return slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
+	}
+	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
+}
