@@ -98,7 +98,7 @@ func (b *box) run() {
 	}
 	for life.Err() == nil {
 		err := b.destroy(life)
-		if err == nil {
+		if err == nil || life.Err() != nil {
 			break
 		}
 		b.log.Error("the sandbox could not be destroyed; trying again", "error", err)

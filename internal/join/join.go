@@ -24,7 +24,7 @@ const patience = 30 * time.Second
 func Parse(text, role string) (token.Token, error) {
 	t, err := token.Parse(text)
 	if err != nil {
-		return t, err
+		return t, usage.Errorf("%w", err)
 	}
 	if t.Role != role {
 		return t, usage.Errorf("this token is for the role %.20q, not %q; make one with `holdco token create --role %s`", t.Role, role, role)

@@ -15,7 +15,7 @@ rules:
         with:
           amount: 3_000_000
           assumptions: A static site, built from RSS with the tools that we have. Sample feeds stand in until we license real ones.
-          team: A security officer (200,000), a product manager (200,000) and an engineer (400,000). The rest is a reserve.
+          team: A security officer (200,000), an engineer (400,000) and a product manager (200,000). The rest is a reserve.
           phases: Hire and clear the team. Write the brief. Build, release, and report to The Board.
 
   - role: ceo
@@ -23,11 +23,11 @@ rules:
     do:
       - {call: hire, with: {name: Noor Haddad, role: security-officer, budget: 200_000}}
       - call: hire
-        with: {name: Priya Raman, role: product-manager, budget: 200_000}
-        keep: 'with id (?P<planner>[a-z0-9-]+)'
-      - call: hire
         with: {name: Tomas Lind, role: engineer, budget: 400_000}
         keep: 'with id (?P<builder>[a-z0-9-]+)'
+      - call: hire
+        with: {name: Priya Raman, role: product-manager, budget: 200_000}
+        keep: 'with id (?P<planner>[a-z0-9-]+)'
       - call: assign_task
         with:
           to: "{{planner}}"

@@ -1,0 +1,184 @@
+package e2e
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"holdco/agent/driver"
+	"holdco/agent/driver/firecracker"
+	"holdco/agent/driver/namespace"
+	"holdco/internal/need"
+	"holdco/internal/testbin"
+)
+
+// daemon is a holdco that runs until it is stopped.
+type daemon struct {
+	*machine
+	dir    string
+	cmd    *exec.Cmd
+	exited chan struct{}
+
+	mu     sync.Mutex
+	output strings.Builder
+}
+
+func (d *daemon) Write(p []byte) (int, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.output.Write(p)
+}
+
+func (d *daemon) log() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.output.String()
+}
+
+// spawn starts holdco, and stops it at the end of the test.
+func (m *machine) spawn(args ...string) *daemon {
+	m.t.Helper()
+	d := &daemon{machine: m, cmd: m.command(context.Background(), testbin.Holdco(m.t), args...), exited: make(chan struct{})}
+	d.cmd.Stdout, d.cmd.Stderr = d, d
+	m.start(d.cmd)
+	go func() {
+		_ = d.cmd.Wait() // signal returns the status
+		close(d.exited)
+	}()
+	m.t.Cleanup(func() {
+		if d.signal(syscall.SIGKILL); m.t.Failed() {
+			m.t.Logf("the output of holdco %s:\n%s", args[0], d.log())
+		}
+	})
+	return d
+}
+
+// await waits for the output to match, and returns the pattern's last group.
+func (d *daemon) await(pattern string) string {
+	d.t.Helper()
+	var match []string
+	eventually(d.t, "output that matches "+pattern, func() bool {
+		select {
+		case <-d.exited:
+			if match = regexp.MustCompile(pattern).FindStringSubmatch(d.log()); match == nil {
+				d.t.Fatalf("it ended without printing %s", pattern)
+			}
+		default:
+			match = regexp.MustCompile(pattern).FindStringSubmatch(d.log())
+		}
+		return match != nil
+	})
+	return match[len(match)-1]
+}
+
+// signal returns the exit status that follows.
+func (d *daemon) signal(s syscall.Signal) int {
+	_ = d.cmd.Process.Signal(s) // it may have ended already
+	<-d.exited
+	return d.cmd.ProcessState.ExitCode()
+}
+
+func (d *daemon) stop() {
+	d.t.Helper()
+	if status := d.signal(syscall.SIGTERM); status != 0 {
+		d.t.Fatalf("it stopped with status %d", status)
+	}
+}
+
+// dataDir returns a folder for a node. Sandboxes outlive their agent, so those left in it are destroyed.
+func dataDir(t *testing.T) string {
+	dir := t.TempDir()
+	config := driver.Config{Guest: testbin.Guest(t)}
+	t.Cleanup(func() {
+		for _, d := range []driver.Driver{namespace.New(config), firecracker.New(config)} {
+			for _, sandbox := range sandboxDirs(t, dir, d.Name()) {
+				check(t, d.Destroy(context.Background(), sandbox))
+			}
+		}
+	})
+	return dir
+}
+
+// sandboxDirs lists what an agent, or a dev, has on its disk.
+func sandboxDirs(t *testing.T, dir, driver string) (found []string) {
+	for _, parent := range []string{".", "agent"} {
+		dirs, err := filepath.Glob(filepath.Join(dir, parent, "sandboxes", driver, "*"))
+		check(t, err)
+		found = append(found, dirs...)
+	}
+	return found
+}
+
+// ports are the flags that put a node on free ports.
+func (m *machine) ports(role string) []string {
+	flags := []string{"--listen", m.address + ":0", "--http", "127.0.0.1:0"}
+	if role == "agent" {
+		return flags
+	}
+	return append(flags, "--site", "127.0.0.1:0")
+}
+
+// node starts a server or an agent in dir, and waits until it is ready.
+func (m *machine) node(dir string, args ...string) *daemon {
+	m.t.Helper()
+	d := m.with("HOLDCO_DATA_DIR=" + dir).spawn(args...)
+	d.dir = dir
+	d.await(`msg=ready`)
+	return d
+}
+
+// fact returns one of the addresses that a node gives when it is ready.
+func (d *daemon) fact(name string) string { return d.await(`msg=ready.* ` + name + `=(\S+)`) }
+
+// initServer starts a cluster. Commands that are run through the daemon are that cluster's admin.
+func (m *machine) initServer(name string) *daemon {
+	m.t.Helper()
+	return m.node(dataDir(m.t), slices.Concat([]string{"server", "init", "--name", name}, m.ports("server"))...)
+}
+
+// join adds a server or an agent to the cluster of admin.
+func (m *machine) join(admin *daemon, role, name string, flags ...string) *daemon {
+	m.t.Helper()
+	if role == "agent" {
+		need.Namespaces(m.t)
+	}
+	token := admin.holdco("token", "create", "--role", role, "--uses", "1").ok()
+	return m.node(dataDir(m.t), slices.Concat([]string{role, "join", token, "--name", name}, m.ports(role), flags)...)
+}
+
+// dev starts `holdco dev`. Commands that are run through the daemon are its admin.
+func (m *machine) dev(flags ...string) *daemon {
+	m.t.Helper()
+	return m.devIn(dataDir(m.t), slices.Concat(m.ports("server"), flags)...)
+}
+
+func (m *machine) devIn(dir string, flags ...string) *daemon {
+	m.t.Helper()
+	need.Namespaces(m.t)
+	d := m.with("HOLDCO_DATA_DIR=" + dir).spawn(append([]string{"dev"}, flags...)...)
+	d.dir = dir
+	d.await("Holdco is ready")
+	return d
+}
+
+// processesUnder returns the command lines of the processes that have anything to do with dir.
+func processesUnder(t *testing.T, dir string) (found []string) {
+	processes, err := filepath.Glob("/proc/[0-9]*")
+	check(t, err)
+	for _, process := range processes {
+		line, _ := os.ReadFile(process + "/cmdline") // it may have ended, or be another user's
+		mounts, _ := os.ReadFile(process + "/mountinfo")
+		folder, _ := os.Readlink(process + "/cwd")
+		if strings.Contains(string(line)+string(mounts)+folder, dir) {
+			found = append(found, strings.ReplaceAll(string(line), "\x00", " "))
+		}
+	}
+	return found
+}

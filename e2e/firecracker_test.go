@@ -1,0 +1,41 @@
+//go:build full
+
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"holdco/internal/kvmhost"
+	"holdco/internal/need"
+)
+
+func TestFirmOnFirecracker(t *testing.T) {
+	if !kvmhost.Enter(t) {
+		return
+	}
+	m := local(t)
+	version, _, _ := strings.Cut(m.run("", need.Firecracker(t), "--version").ok(), "\n")
+	server := m.initServer("s1")
+	server.holdco("image", "import", "debian", kvmhost.Image(t)).ok()
+	for _, name := range []string{"a", "b"} {
+		m.join(server, "agent", name, "--driver", "firecracker")
+	}
+	eventually(t, "both hosts have booted a VM", func() bool {
+		hosts := decode[[]struct{ Drivers []any }](t, server.holdco("host", "list", "--json").ok())
+		return len(hosts[0].Drivers) > 0 && len(hosts[1].Drivers) > 0
+	})
+
+	// The engineer puts its kernel's command line on the site, where Firecracker's devices show.
+	script := newsPortal(t, "          git init -q\n", "          git init -q\n          cat /proc/cmdline > public/machine.txt\n")
+	f, story := server.runFirm(scriptedFirm(t, script, "isolation: namespace", "isolation: vm\n  memory: 512MiB"), 0)
+	t.Logf("%s\n%s\n%s", version, story, server.holdco("firm", "show", f.Name).ok())
+	server.metGoal(f, "firecracker")
+	contains(t, story, "The git sandbox is up on host a (firecracker)", "Tomas Lind's sandbox is up on host b (firecracker)")
+	_, machine := m.visit(f.SiteURL + "machine.txt")
+	contains(t, machine, "virtio_mmio.device=")
+	if len(f.hosts()) != 2 || len(server.events("--kind", "tunnel")) == 0 {
+		t.Errorf("the workers were on %v, or git crossed no tunnel", f.hosts())
+	}
+	eventually(t, "the VMs are gone", func() bool { return len(server.sandboxes()) == 0 })
+}

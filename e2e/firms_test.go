@@ -1,0 +1,163 @@
+package e2e
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"holdco/office/playbook"
+)
+
+// firm is the JSON of `holdco firm show`.
+type firm struct {
+	Name, State, Outcome, Reason string
+	Scripted                     bool
+	Budget                       int64
+	TokensSpent                  int64  `json:"tokens_spent"`
+	SiteURL                      string `json:"site_url"`
+	BoardPack                    string `json:"board_pack"`
+	Workers                      []struct {
+		Name, Role, Host, Driver string
+		TokensSpent              int64 `json:"tokens_spent"`
+	}
+}
+
+const newsFirm = `name: harbor-light
+company: Harbor Light Media
+task: Ship a first news portal fed by RSS.
+budget: 1M
+ceo: {name: Ines}
+board: {mode: auto, max_budget: 5M}
+defaults:
+  model: playbook/news-portal
+  isolation: namespace
+`
+
+// firmFile writes newsFirm, with each old text replaced by the new one that follows it.
+func firmFile(t *testing.T, changes ...string) string {
+	return write(t, "firm.yaml", strings.NewReplacer(changes...).Replace(newsFirm))
+}
+
+// scriptedFirm writes newsFirm with a playbook of its own.
+func scriptedFirm(t *testing.T, script string, changes ...string) string {
+	path := firmFile(t, append(changes, "playbook/news-portal", "playbook/./own.yaml")...)
+	write(t, filepath.Join(filepath.Dir(path), "own.yaml"), script)
+	return path
+}
+
+// newsPortal returns the shipped playbook, with old replaced by new.
+func newsPortal(t *testing.T, old, new string) string {
+	source, err := playbook.Source("news-portal")
+	check(t, err)
+	contains(t, string(source), old)
+	return strings.Replace(string(source), old, new, 1)
+}
+
+// runFirm runs a firm to its end, and returns it with its story.
+func (m *machine) runFirm(file string, status int) (firm, string) {
+	m.t.Helper()
+	r := m.holdco("firm", "start", file, "--wait", "--json").exits(status)
+	return decode[firm](m.t, r.stdout), r.stderr
+}
+
+func (m *machine) firm(name string) firm {
+	m.t.Helper()
+	return decode[firm](m.t, m.holdco("firm", "show", name, "--json").ok())
+}
+
+func (f firm) hosts() map[string]bool {
+	hosts := map[string]bool{}
+	for _, w := range f.Workers {
+		hosts[w.Host] = true
+	}
+	return hosts
+}
+
+// metGoal checks a news firm against what its site, its drive and the record hold. m must reach its site.
+func (m *machine) metGoal(f firm, driver string) {
+	t := m.t
+	t.Helper()
+	if f.Outcome != "goal_met" || len(f.Workers) != 4 || f.Budget != 4_000_000 {
+		t.Fatalf("the firm is %+v", f)
+	}
+	var spent, metered int64
+	for _, w := range f.Workers {
+		if spent += w.TokensSpent; w.Driver != driver || w.TokensSpent <= 0 {
+			t.Errorf("a worker is %+v", w)
+		}
+	}
+	for _, e := range m.events("--firm", f.Name, "--kind", "model") {
+		metered += int64(e.number("input") + e.number("cache_write") + e.number("output"))
+	}
+	if spent != f.TokensSpent || metered != spent {
+		t.Errorf("the firm spent %d, its workers %d, and the record has %d", f.TokensSpent, spent, metered)
+	}
+	_, page := m.visit(f.SiteURL)
+	contains(t, page, "<title>The Lantern", "<article")
+	contains(t, m.holdco("firm", "drive", f.Name, f.BoardPack).ok(), "The Lantern")
+}
+
+// visit fetches a page of a site, whose name stands for the machine's loopback.
+func (m *machine) visit(address string) (*http.Response, string) {
+	m.t.Helper()
+	u, err := url.Parse(address)
+	check(m.t, err)
+	return m.fetch(http.MethodGet, "http://127.0.0.1:"+u.Port()+u.Path, "", "Host", u.Host)
+}
+
+// fetch makes an HTTP request from the machine. headers has each name and then its value.
+func (m *machine) fetch(method, address, body string, headers ...string) (*http.Response, string) {
+	m.t.Helper()
+	request, err := http.NewRequestWithContext(m.t.Context(), method, address, strings.NewReader(body))
+	check(m.t, err)
+	for i := 0; i < len(headers); i += 2 {
+		request.Header.Set(headers[i], headers[i+1])
+	}
+	request.Host = request.Header.Get("Host")
+	response, err := (&http.Transport{DisableKeepAlives: true, DialContext: m.dial}).RoundTrip(request)
+	check(m.t, err)
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	check(m.t, err)
+	return response, string(page)
+}
+
+// dial takes an address and no name, as a lookup would run outside the machine.
+func (m *machine) dial(_ context.Context, network, address string) (conn net.Conn, err error) {
+	m.enter(func() { conn, err = net.Dial(network, address) })
+	return conn, err
+}
+
+// event is a line of `holdco events --json`.
+type event struct {
+	Host, Firm, Sandbox, Kind string
+	Detail                    map[string]any
+}
+
+func (e event) number(key string) float64 {
+	n, _ := e.Detail[key].(float64)
+	return n
+}
+
+func (m *machine) events(flags ...string) (events []event) {
+	m.t.Helper()
+	for line := range strings.Lines(m.holdco(append([]string{"events", "--json"}, flags...)...).ok()) {
+		events = append(events, decode[event](m.t, line))
+	}
+	return events
+}
+
+// sandbox is the JSON of `holdco sandbox show`.
+type sandbox struct {
+	Name, ID, State, Reason, Host, Driver, Isolation string
+}
+
+func (m *machine) sandboxes() []sandbox {
+	m.t.Helper()
+	return decode[[]sandbox](m.t, m.holdco("sandbox", "list", "--json").ok())
+}

@@ -1,0 +1,160 @@
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"holdco/internal/testbin"
+)
+
+// patience bounds each wait. It is far above what anything takes, even on an emulated host.
+const patience = 10 * time.Minute
+
+// machine is where programs run: this one, or a network namespace that stands for another.
+type machine struct {
+	t       *testing.T
+	address string
+	// env is all of a program's environment.
+	env []string
+	// prefix comes before each command line, and enter runs a function inside the machine's network.
+	prefix []string
+	enter  func(func())
+}
+
+func local(t *testing.T) *machine {
+	home := t.TempDir()
+	return &machine{t: t, address: "127.0.0.1", enter: func(f func()) { f() },
+		env: []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home}}
+}
+
+// with returns the same machine with more variables.
+func (m *machine) with(env ...string) *machine {
+	other := *m
+	other.env = slices.Concat(m.env, env)
+	return &other
+}
+
+func (m *machine) command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	line := slices.Concat(m.prefix, []string{program}, args)
+	cmd := exec.CommandContext(ctx, line[0], line[1:]...)
+	cmd.Env, cmd.WaitDelay = m.env, 10*time.Second
+	return cmd
+}
+
+func (m *machine) start(cmd *exec.Cmd) {
+	m.t.Helper()
+	var err error
+	m.enter(func() { err = cmd.Start() })
+	check(m.t, err)
+}
+
+type result struct {
+	t              *testing.T
+	line           string
+	stdout, stderr string
+	status         int
+}
+
+func (m *machine) run(stdin, program string, args ...string) result {
+	m.t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	var stdout, stderr strings.Builder
+	cmd := m.command(ctx, program, args...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
+	m.start(cmd)
+	if err := cmd.Wait(); err != nil && !errors.As(err, new(*exec.ExitError)) {
+		m.t.Fatal(err)
+	}
+	return result{m.t, filepath.Base(program) + " " + strings.Join(args, " "), stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+}
+
+func (m *machine) holdco(args ...string) result {
+	m.t.Helper()
+	return m.feed("", args...)
+}
+
+// feed is holdco with a standard input.
+func (m *machine) feed(stdin string, args ...string) result {
+	m.t.Helper()
+	return m.run(stdin, testbin.Holdco(m.t), args...)
+}
+
+func (r result) exits(status int) result {
+	r.t.Helper()
+	if r.status != status {
+		r.t.Fatalf("%s: status %d, want %d\n%s%s", r.line, r.status, status, r.stderr, r.stdout)
+	}
+	return r
+}
+
+// ok requires success, and returns the output.
+func (r result) ok() string {
+	r.t.Helper()
+	return strings.TrimSpace(r.exits(0).stdout)
+}
+
+// refused requires a status, and one message that has each of parts.
+func (r result) refused(status int, parts ...string) {
+	r.t.Helper()
+	r.exits(status)
+	if messages := strings.Count("\n"+r.stderr, "\nholdco: "); messages != 1 || !strings.HasPrefix(r.stderr, "holdco: ") || r.stdout != "" {
+		r.t.Fatalf("%s: want one message and no other output, got\n%s%s", r.line, r.stderr, r.stdout)
+	}
+	contains(r.t, r.stderr, parts...)
+}
+
+func decode[T any](t *testing.T, text string) (value T) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(text), &value); err != nil {
+		t.Fatalf("%v in:\n%s", err, text)
+	}
+	return value
+}
+
+// contains requires text to have each of parts, in order.
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	rest := text
+	for _, part := range parts {
+		var found bool
+		if _, rest, found = strings.Cut(rest, part); !found {
+			t.Fatalf("%q is missing or out of order in:\n%s", part, text)
+		}
+	}
+}
+
+// eventually waits for what another process does in its own time.
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for start := time.Now(); !holds(); time.Sleep(50 * time.Millisecond) {
+		if time.Since(start) > patience {
+			t.Fatal("this never happened: " + what)
+		}
+	}
+}
+
+// write makes a file in a folder of its own, unless name is absolute, and returns its path.
+func write(t *testing.T, name, content string) string {
+	t.Helper()
+	if !filepath.IsAbs(name) {
+		name = filepath.Join(t.TempDir(), name)
+	}
+	check(t, os.WriteFile(name, []byte(content), 0o644))
+	return name
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
