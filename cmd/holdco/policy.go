@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"path"
 	"strconv"
 	"strings"
@@ -28,6 +29,7 @@ type question struct {
 
 func policyCommand() *cobra.Command {
 	var q question
+	var private []string
 	check := &cobra.Command{
 		Use:   "check FILE (--net HOST:PORT | --exec -- PROGRAM ARG... | --fs PATH)",
 		Short: "Say what a profile decides, and why",
@@ -51,11 +53,19 @@ The exit status is 0 whatever the decision is.`,
 			if err != nil {
 				return err
 			}
+			var options policy.Options
+			for _, text := range private {
+				prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
+				if err != nil {
+					return usage.Errorf("--allow-private %.80q is not a range; write it like 10.1.0.0/16, or 10.1.0.5/32 for one address", text)
+				}
+				options.Private = append(options.Private, prefix)
+			}
 			profile, err := policy.LoadProfile(args[0])
 			if err != nil {
 				return err
 			}
-			compiled, err := policy.Compile([]policy.Layer{{Name: "profile", Rules: profile.Rules}}, policy.Options{})
+			compiled, err := policy.Compile([]policy.Layer{{Name: "profile", Rules: profile.Rules}}, options)
 			if err != nil {
 				return usage.Errorf("%s: %w", args[0], err)
 			}
@@ -72,6 +82,7 @@ The exit status is 0 whatever the decision is.`,
 	flags.BoolVar(&q.exec, "exec", false, "ask about starting the program that follows --")
 	flags.StringVar(&q.fs, "fs", "", "ask about reading the file at this full `path`")
 	flags.BoolVar(&q.write, "write", false, "with --fs, ask about writing it")
+	flags.StringSliceVar(&private, "allow-private", nil, "decide as an agent that lists this closed `range` would (may be repeated)")
 	check.MarkFlagsMutuallyExclusive("net", "exec", "fs")
 	return group("policy", "Try a profile's rules", check)
 }

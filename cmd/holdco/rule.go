@@ -66,6 +66,9 @@ func addRuleCommand() *cobra.Command {
 		if request.Layer, request.Target = layer(); request.Layer == "" {
 			return usage.Errorf("the rule has no layer; pass --final, --sandbox NAME, --role ROLE or --global")
 		}
+		if request.Rule.Net == "" {
+			return usage.Errorf("the rule matches nothing; pass --net HOST[:PORT]")
+		}
 		if ttl > 0 {
 			request.Rule.ExpiresAt = timestamppb.New(time.Now().Add(time.Duration(ttl)))
 		}

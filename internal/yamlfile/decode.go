@@ -17,6 +17,10 @@ import (
 // that text stays as written: to a text field, "no" and "1.10" are not a boolean and a number.
 func (f *File) decode(n *yaml.Node, v reflect.Value, key string) *Error {
 	if isEmpty(n) {
+		// A list whose entries are all commented out is an empty one, which may differ from none.
+		if v.Kind() == reflect.Slice && v.IsNil() {
+			v.Set(reflect.MakeSlice(v.Type(), 0, 0))
+		}
 		return nil
 	}
 	if v.Kind() == reflect.Pointer {

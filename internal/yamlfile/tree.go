@@ -52,14 +52,22 @@ func parseYAML(text []byte) (*yaml.Node, *Error) {
 	}
 }
 
-// syntaxHints name the usual slips behind a parser's complaint, by the look of the line.
-var syntaxHints = []struct {
+type hint struct {
 	line *regexp.Regexp
 	hint string
-}{
+}
+
+// pastedHints name what pasting brings into a file. A parser may stumble only some lines after it.
+var pastedHints = []hint{
+	{regexp.MustCompile("^```"), "remove the Markdown fence around the text"},
+	{regexp.MustCompile(`^\s*(//|/\*)`), `a comment starts with "#"`},
+	{regexp.MustCompile(`^[\s-]*("?\w+"?:)?\x{a0}`), "this line has a no-break space; type a plain one in its place"},
+}
+
+// syntaxHints name the usual slips behind a parser's complaint, by the look of the line.
+var syntaxHints = []hint{
 	{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
 	{regexp.MustCompile(`[:,\[-]\s*\*([.:,}\]\s*/]|$)`), `put quotes around a value that starts with "*"`},
-	{regexp.MustCompile(`^\s*//`), `a comment starts with "#"`},
 	{regexp.MustCompile(`"[^"]*\\[^"nt\\]`), "put single quotes around a value with backslashes"},
 	{regexp.MustCompile(`^[\s-]*\w+: [^"'{\[]*: `), `put quotes around a value that contains ": "`},
 }
@@ -72,6 +80,13 @@ func syntaxError(text []byte, err error) *Error {
 	lines := strings.Split(strings.TrimSuffix(string(text), "\n"), "\n")
 	line := min(max(load.Mark.Line, 1), len(lines))
 	e := errorAt(line, "not valid YAML or JSON: %s", load.Message)
+	for at := line; at >= max(1, line-2); at-- {
+		for _, h := range pastedHints {
+			if h.line.MatchString(lines[at-1]) {
+				return errorAt(at, "not valid YAML or JSON: %s", h.hint)
+			}
+		}
+	}
 	for _, h := range syntaxHints {
 		if h.line.MatchString(lines[line-1]) {
 			return errorAt(line, "%s; %s", e.Msg, h.hint)
