@@ -21,7 +21,11 @@ import (
 )
 
 const (
-	caFile       = "netguard-ca.pem"
+	caFile     = "netguard-ca.pem"
+	nextCAFile = "netguard-ca-next.pem"
+	// A CA of this age gets a successor, which guests trust for caOverlap before it signs.
+	caRenewal    = 365 * 24 * time.Hour
+	caOverlap    = 30 * 24 * time.Hour
 	caLifetime   = 20 * 365 * 24 * time.Hour
 	leafLifetime = 30 * 24 * time.Hour
 	leafReuse    = 24 * time.Hour
@@ -33,26 +37,34 @@ const (
 // CA signs the certificates that guests see where netguard ends TLS. Only guests trust it.
 type CA struct {
 	root    tls.Certificate
+	next    *x509.Certificate // nil until it is due
 	leafKey *ecdsa.PrivateKey
 
 	mu     sync.Mutex
 	leaves map[string]*tls.Certificate
 }
 
-// LoadOrCreateCA returns the CA that is kept in dir, making it the first time. It never replaces
-// one that it can't read, because every running sandbox trusts that one alone.
-func LoadOrCreateCA(dir string) (*CA, error) {
-	path := filepath.Join(dir, caFile)
-	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		text, err = createCA(path)
+// LoadOrCreateCA returns the CA that is kept in dir, making it the first time and renewing it when it
+// is old. It never replaces one that it can't read, because every running sandbox trusts that one.
+func LoadOrCreateCA(dir string) (*CA, error) { return loadCA(dir, time.Now()) }
+
+func loadCA(dir string, now time.Time) (ca *CA, err error) {
+	path, nextPath := filepath.Join(dir, caFile), filepath.Join(dir, nextCAFile)
+	age := func(root tls.Certificate) time.Duration { return caLifetime - root.Leaf.NotAfter.Sub(now) }
+	ca = &CA{leaves: map[string]*tls.Certificate{}}
+	if ca.root, err = loadRoot(path, now); err != nil {
+		return nil, err
 	}
-	if err != nil {
-		return nil, fmt.Errorf("netguard's CA: %w", err)
-	}
-	ca := &CA{leaves: map[string]*tls.Certificate{}}
-	if ca.root, err = tls.X509KeyPair(text, text); err != nil {
-		return nil, fmt.Errorf("%s is damaged (%w); restore it, or remove it and create this host's sandboxes again", path, err)
+	if age(ca.root) >= caRenewal {
+		next, err := loadRoot(nextPath, now)
+		if err != nil {
+			return nil, err
+		}
+		if age(next) < caOverlap {
+			ca.next = next.Leaf
+		} else if ca.root, err = next, os.Rename(nextPath, path); err != nil {
+			return nil, fmt.Errorf("renewing netguard's CA: %w", err)
+		}
 	}
 	if ca.leafKey, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
 		return nil, err
@@ -60,15 +72,29 @@ func LoadOrCreateCA(dir string) (*CA, error) {
 	return ca, nil
 }
 
+func loadRoot(path string, now time.Time) (root tls.Certificate, err error) {
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		text, err = createCA(path, now)
+	}
+	if err != nil {
+		return root, fmt.Errorf("netguard's CA: %w", err)
+	}
+	if root, err = tls.X509KeyPair(text, text); err != nil {
+		return root, fmt.Errorf("%s is damaged (%w); restore it, or remove it and restart the programs in this host's sandboxes", path, err)
+	}
+	return root, nil
+}
+
 // createCA keeps key and certificate in one file, so that a crash can't leave one without the other.
-func createCA(path string) ([]byte, error) {
+func createCA(path string, now time.Time) ([]byte, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
 	}
 	template := &x509.Certificate{
 		Subject:   pkix.Name{Organization: []string{"Holdco"}, CommonName: "Holdco netguard " + rand.Text()[:8]},
-		NotBefore: time.Unix(0, 0), NotAfter: time.Now().Add(caLifetime),
+		NotBefore: time.Unix(0, 0), NotAfter: now.Add(caLifetime),
 		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
 		IsCA:     true, BasicConstraintsValid: true, MaxPathLenZero: true,
 	}
@@ -91,8 +117,14 @@ func certificatePEM(der []byte) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
 }
 
-// PEM returns the certificate for guests to trust.
-func (ca *CA) PEM() []byte { return certificatePEM(ca.root.Leaf.Raw) }
+// PEM returns the certificates for guests to trust: the one that signs, and any successor.
+func (ca *CA) PEM() []byte {
+	text := certificatePEM(ca.root.Leaf.Raw)
+	if ca.next != nil {
+		text = append(text, certificatePEM(ca.next.Raw)...)
+	}
+	return text
+}
 
 // leaf returns a certificate for a canonical name or an address.
 func (ca *CA) leaf(host string) (*tls.Certificate, error) {

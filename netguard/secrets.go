@@ -81,7 +81,7 @@ func (r *regime) checkSecrets(used []string, dest destination, secure bool, meth
 		is := func(s boundSecret) bool { return s.Placeholder == placeholder }
 		i := slices.IndexFunc(r.secrets, is)
 		switch {
-		case i < 0:
+		case i < 0 || len(r.secrets[i].hosts) == 0:
 			return policy.Refuse("secret-host", "the request uses a secret that has been withdrawn"), true
 		case !slices.ContainsFunc(r.secretsFor(dest), is):
 			return policy.Refuse("secret-host", "the secret %s is not for %s", r.secrets[i].Name, dest.host), true

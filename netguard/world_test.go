@@ -189,7 +189,10 @@ func (w *world) site(name string, h http.HandlerFunc) netip.Addr {
 }
 
 func (w *world) serveHTTP(listener net.Listener, h http.HandlerFunc) {
-	server := &http.Server{Handler: h, ErrorLog: log.New(io.Discard, "", 0)}
+	server := &http.Server{Handler: h, ErrorLog: log.New(io.Discard, "", 0), Protocols: new(http.Protocols)}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetHTTP2(true)
+	server.Protocols.SetUnencryptedHTTP2(true)
 	w.Cleanup(func() { server.Close() })
 	go func() { _ = server.Serve(listener) }()
 }

@@ -1,0 +1,114 @@
+package netguard
+
+import (
+	"bufio"
+	"io"
+	"net/http"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/policy"
+)
+
+// download starts a reply that has no end, and returns once it is flowing.
+func (w *world) download(c *http.Client, url string) io.Reader {
+	w.Helper()
+	reply := must(c.Do(request("GET "+url, "")))
+	w.Cleanup(func() { reply.Body.Close() })
+	body := bufio.NewReader(reply.Body)
+	w.readUntil(body, "flowing")
+	return body
+}
+
+// endless sends a line, and then one for each that it is given.
+func endless(lines <-chan string) http.HandlerFunc {
+	return func(out http.ResponseWriter, r *http.Request) {
+		for line := "flowing"; ; {
+			stream(out, line+"\n")
+			select {
+			case line = <-lines:
+			case <-r.Context().Done():
+				return
+			}
+		}
+	}
+}
+
+func TestAChangeOfPolicyClosesWhatItForbidsAndNothingElse(t *testing.T) {
+	for name, c := range map[string]struct{ before, after, rule string }{
+		"relayed":            {"allow cut.com", "deny cut.com", "deny cut.com"},
+		"a request":          {"allow cut.com /big", "allow cut.com /small", ""},
+		"now to be judged":   {"allow cut.com", "allow cut.com GET", "intercept"},
+		"by address":         {"allow cut.com", "deny 203.0.113.1", "deny 203.0.113.1"},
+		"turned into an ask": {"allow cut.com GET", "ask cut.com", "ask cut.com"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bothVersions(t, func(w *world, client *http.Client) {
+				late, more := make(chan string, 1), make(chan string, 1)
+				w.site("cut.com", endless(late))
+				w.site("kept.com", endless(more))
+				w.rules(c.before, "allow kept.com")
+				cut, kept := w.download(client, "https://cut.com/big"), w.download(client, "https://kept.com/")
+				w.rules(c.after, "allow kept.com")
+				late <- "sent after the change"
+				if rest, err := io.ReadAll(cut); err == nil || len(rest) > 0 {
+					w.Errorf("the download went on with %q, and ended with %v", rest, err)
+				}
+				more <- "still open"
+				w.readUntil(bufio.NewReader(kept), "still open")
+				if len(w.found("net", "revoked=true", "rule="+c.rule))+len(w.found("http", "revoked=true", "rule="+c.rule)) != 1 {
+					w.Errorf("the records are %v", seen(w, &w.records))
+				}
+			})
+		})
+	}
+}
+
+func TestARulesExpiryClosesItsConnections(t *testing.T) {
+	w := newWorld(t)
+	w.serveTCP("example.com:7000", echoBytes)
+	w.rules("allow example.com:7000")
+	conn := w.connect("example.com:7000")
+	if !echoes(conn, "hello") {
+		t.Fatal("no echo")
+	}
+	rules := parseRules("allow example.com:7000")
+	rules[0].ExpiresAt = timestamppb.New(time.Now().Add(50 * time.Millisecond))
+	w.link.Update(Settings{Policy: must(policy.Compile([]policy.Layer{{Name: "test", Rules: rules}}, policy.Options{}))})
+	w.expectReset(conn)
+	w.recorded("net", "revoked=true", "layer=default")
+}
+
+func TestAnAnswersExpiryCutsNothing(t *testing.T) {
+	w := newWorld(t)
+	old := w.serveTCP("example.com:7000", echoBytes)
+	w.rules("allow example.com:7000")
+	conn := w.connect("example.com:7000")
+	if !echoes(conn, "hello") {
+		t.Fatal("no echo")
+	}
+	w.point("example.com", "198.51.100.9")
+	w.serveTCP("example.com:7000", echoBytes)
+	w.link.names.mu.Lock()
+	w.link.names.answers.put("example.com", answer{})
+	w.link.names.mu.Unlock()
+	w.rules("allow example.com:7000", "allow unrelated.com")
+	if !echoes(conn, "again") || !echoes(w.connect(old.String()), "a client that kept the old address") {
+		t.Error("a name's new address cut its traffic")
+	}
+}
+
+func TestWithdrawingASecretEndsTheRequestsThatUseIt(t *testing.T) {
+	w := newWorld(t)
+	w.site("api.com", endless(nil))
+	w.settings.Secrets = []Secret{secretFor("api.com")}
+	w.rules("allow api.com")
+	reply := must(w.client(true).Do(request("GET https://api.com/", "", "X-Api-Key: "+placeholder)))
+	defer reply.Body.Close()
+	w.settings.Secrets = nil
+	w.link.Update(w.settings)
+	w.expect(summary(reply), "error")
+	w.recorded("http", "revoked=true", "rule=secret-host")
+}
