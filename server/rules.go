@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -62,6 +63,12 @@ func layers(view *fsm.View, sandbox *wire.Sandbox) []*wire.Layer {
 	}
 }
 
+// expired says that hosts have stopped applying a rule. It stays until its layer is next added to.
+func expired(r *api.LayerRule, now time.Time) bool {
+	at := r.GetRule().GetExpiresAt()
+	return at != nil && !now.Before(at.AsTime())
+}
+
 func checkLayerRule(r *api.LayerRule) error {
 	if err := cmp.Or(yamlfile.OneOf("layer", r.GetLayer(), ruleLayers...), policy.CheckRule(r.GetRule())); err != nil {
 		return err
@@ -91,6 +98,11 @@ func (e engine) AddRule(ctx context.Context, r *api.LayerRule) (*api.LayerRule, 
 			putSandbox(tx, sandbox) // so that the rule can't slip in behind the sandbox's deletion
 		}
 		group := ruleGroup(r.GetLayer(), r.GetTarget())
+		for _, row := range tx.Group(group) {
+			if expired(row.Value.(*api.LayerRule), tx.Now) {
+				tx.Delete(row.Key, row.Value)
+			}
+		}
 		if len(tx.Group(group)) >= maxLayerRules {
 			return status.Errorf(codes.ResourceExhausted, "this layer has its limit of %d rules; remove some with `holdco rule rm`", maxLayerRules)
 		}
@@ -107,6 +119,7 @@ func (e engine) AddRule(ctx context.Context, r *api.LayerRule) (*api.LayerRule, 
 
 func (e engine) ListRules(context.Context, *emptypb.Empty) (*api.ListRulesResponse, error) {
 	rules := newestFirst(e.state.View().Rows(proto.MessageName(&api.LayerRule{}), ""))
+	rules = slices.DeleteFunc(rules, func(r *api.LayerRule) bool { return expired(r, time.Now()) })
 	slices.SortStableFunc(rules, func(a, b *api.LayerRule) int {
 		return cmp.Or(slices.Index(ruleLayers, a.GetLayer())-slices.Index(ruleLayers, b.GetLayer()), cmp.Compare(a.GetTarget(), b.GetTarget()))
 	})
