@@ -67,7 +67,8 @@ func forbidExec(dirs ...string) error {
 	return nil
 }
 
-// commandCgroup holds commands and not init, which therefore still answers during a fork bomb.
+// commandCgroup holds commands and not init, which therefore still answers during a fork bomb or
+// beside a memory hog.
 func commandCgroup(o vmboot.Options) (*os.File, error) {
 	const (
 		dir    = "/sys/fs/cgroup/commands"
@@ -76,7 +77,12 @@ func commandCgroup(o vmboot.Options) (*os.File, error) {
 	set := func(file string, value any) error {
 		return os.WriteFile(filepath.Join(dir, file), fmt.Append(nil, value), 0)
 	}
-	err := os.Mkdir(dir, 0o755)
+	var machine unix.Sysinfo_t
+	err := errors.Join(unix.Sysinfo(&machine), os.Mkdir(dir, 0o755))
+	// A kernel that is itself out of memory can spin for good instead of ending a process. With this
+	// much held back, it is the commands' share that runs out.
+	free := machine.Freeram * uint64(machine.Unit)
+	err = errors.Join(err, set("../cgroup.subtree_control", "+memory"), set("memory.max", free-min(free/2, 6<<20+free/32)))
 	if o.Pids > 0 {
 		err = errors.Join(err, set("../cgroup.subtree_control", "+pids"), set("pids.max", o.Pids))
 	}

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -23,6 +24,9 @@ import (
 	"holdco/internal/kvmhost"
 	"holdco/internal/testbin"
 )
+
+// patience is how long one step may take on a busy, emulated host before it counts as hung.
+const patience = 4 * time.Minute
 
 func testImage(t *testing.T) *driver.Image {
 	built, err := image.Open(kvmhost.Image(t))
@@ -60,7 +64,9 @@ func startVM(t *testing.T, d driver.Driver, p *api.Profile) *testVM {
 func (vm *testVM) expect(t *testing.T, script, want string) {
 	t.Helper()
 	var out strings.Builder
-	_, err := vm.client.Run(t.Context(), channel.Command{Args: []string{"sh", "-c", script}, Root: vm.root, Stdout: &out, Stderr: &out})
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	_, err := vm.client.Run(ctx, channel.Command{Args: []string{"sh", "-c", script}, Root: vm.root, Stdout: &out, Stderr: &out})
 	if err != nil || !strings.Contains(out.String(), want) {
 		t.Errorf("%s\ngave %q, %v; want %q", script, out.String(), err, want)
 	}
@@ -68,7 +74,7 @@ func (vm *testVM) expect(t *testing.T, script, want string) {
 
 func TestConformance(t *testing.T) {
 	if kvmhost.EnterWithGuest(t) {
-		drivertest.Run(t, drivertest.Subject{New: New, Image: testImage(t), Patience: 5 * time.Minute})
+		drivertest.Run(t, drivertest.Subject{New: New, Image: testImage(t), Patience: patience})
 	}
 }
 
@@ -96,6 +102,7 @@ func TestMachine(t *testing.T) {
 	t.Run("outlives a full disk and a memory hog", func(t *testing.T) {
 		vm.expect(t, "cat /dev/zero >/big; sync; rm /big", "No space left")
 		vm.expect(t, "tail /dev/zero; echo status $?", "status 137")
+		vm.expect(t, "dmesg", "Memory cgroup out of memory")
 		if info, err := os.Stat(filepath.Join(vm.dir, diskFile)); err != nil || info.Size() != 32<<20 {
 			t.Errorf("the disk is now %v, %v", info, err)
 		}
@@ -165,29 +172,34 @@ func TestOrdinaryUser(t *testing.T) {
 	vm.expect(t, "cat /sys/fs/cgroup/commands/cpu.max", "90000 100000")
 }
 
-func TestSixAtOnce(t *testing.T) {
+// TestFiveAtOnce has the size of a small firm, and uses the programs that its playbook and its git do.
+func TestFiveAtOnce(t *testing.T) {
 	if !kvmhost.EnterWithGuest(t) {
 		return
 	}
-	d, img := testDriver(t), testImage(t)
-	results := make(chan error)
-	for i := range 6 {
-		spec := driver.Spec{ID: fmt.Sprint(i), Dir: t.TempDir(), Image: img, Profile: &api.Profile{Memory: 256 << 20}}
-		t.Cleanup(func() { check(t, d.Destroy(context.Background(), spec.Dir)) })
-		go func() {
-			vm, err := d.Start(t.Context(), spec)
-			if err == nil {
-				err = vm.Close()
-			}
-			results <- err
-		}()
+	const work = `set -e; git init -q --bare origin; git init -q site; cd site
+		printf 'b 2\na 1\n' | sort | cut -d' ' -f1 | sed s/a/A/ | awk '{ printf "%s", $0 }' >page; git add -A
+		git -c user.name=A -c user.email=a@example.com commit -qm first; git push -q ../origin HEAD:refs/heads/main
+		git -C ../origin bundle create -q - --all >../bundle; git -C ../origin show main:page`
+	d := testDriver(t)
+	var all, working sync.WaitGroup
+	working.Add(5)
+	for i := range 5 {
+		all.Go(func() {
+			t.Run(fmt.Sprint(i), func(t *testing.T) {
+				done := sync.OnceFunc(working.Done)
+				defer done()
+				vm := startVM(t, d, &api.Profile{Memory: 512 << 20})
+				check(t, vm.client.Setup(t.Context(), channel.Setup{Hostname: fmt.Sprint("vm", i)}))
+				vm.expect(t, work, "Ab")
+				done()
+				working.Wait() // so that all five are up together
+				vm.expect(t, "uname -n", fmt.Sprint("vm", i))
+			})
+		})
 	}
-	for range 6 {
-		if err := <-results; err != nil {
-			t.Error(err)
-		}
-	}
-	if running := vmms(t); len(running) != 6 {
-		t.Errorf("the VMMs are %v", running)
+	all.Wait()
+	if left := vmms(t); len(left) > 0 {
+		t.Errorf("the VMMs %v are left", left)
 	}
 }
