@@ -3,9 +3,12 @@
 package kvmhost
 
 import (
+	"fmt"
+	"math"
 	"net"
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
 
 	"holdco/internal/testbin"
@@ -23,6 +26,16 @@ func TestHostHasKVMAndNoNetwork(t *testing.T) {
 		out, err := exec.Command(program, "--version").Output()
 		check(t, err)
 		t.Logf("%s", out)
+	}
+	// The two rates agree only if the host's clock keeps real time.
+	cmdline, err := os.ReadFile("/proc/cmdline")
+	check(t, err)
+	_, told, _ := strings.Cut(string(cmdline), "tsc_early_khz=")
+	var want float64
+	_, err = fmt.Sscan(told, &want)
+	check(t, err)
+	if got := float64(tscKHz()); math.Abs(got/want-1) > 0.05 {
+		t.Errorf("by the host's clock the counter runs at %.0f kHz, and it was told %.0f", got, want)
 	}
 	links, err := net.Interfaces()
 	check(t, err)

@@ -1,0 +1,3 @@
+package kvmhost
+
+func readTSC() uint64
