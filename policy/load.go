@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,14 +18,17 @@ const maxProfileFiles = 64
 // LoadProfile reads and checks a profile, with those that it extends. Their rules follow its own,
 // and they fill in the settings that it omits; what all omit stays zero. Its errors are *yamlfile.Error.
 func LoadProfile(path string) (*api.Profile, error) {
+	top, err := read(path)
+	if err != nil {
+		return nil, err
+	}
 	var l loader
-	if err := l.load(path); err != nil {
+	if err := l.add(top); err != nil {
 		return nil, err
 	}
 	// Each file was listed after all that it extends. Read backwards, a base that two share comes
 	// after both, so either can override it.
 	slices.Reverse(l.done)
-	top := l.done[0]
 	p, permitGiven := top.profile, top.file.Has("permit")
 	for _, base := range l.done[1:] {
 		inherit(p, base.profile, base.name())
@@ -60,7 +61,7 @@ func inherit(p, base *api.Profile, name string) {
 // loaded is one file of a profile.
 type loaded struct {
 	path    string
-	info    fs.FileInfo // tells a file that is reached by two paths
+	extends []string
 	file    *yamlfile.File
 	profile *api.Profile
 }
@@ -69,22 +70,22 @@ func (f *loaded) name() string {
 	return cmp.Or(f.profile.Name, names.From(strings.TrimSuffix(filepath.Base(f.path), filepath.Ext(f.path)), "base"))
 }
 
-type loader struct{ open, done []*loaded }
-
-func (l *loader) load(path string) error {
+func read(path string) (*loaded, error) {
 	var in profileFile
 	file, err := yamlfile.Load(path, &in)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	f := &loaded{path: path, file: file, profile: in.profile()}
-	f.info, _ = os.Stat(path) // without it, a loop ends at the limit on files
-	if err := CheckProfile(f.profile); err != nil {
-		return file.Locate(err)
-	}
+	f := &loaded{path: path, extends: in.Extends, file: file, profile: in.profile()}
+	return f, file.Locate(CheckProfile(f.profile))
+}
+
+type loader struct{ open, done []*loaded }
+
+func (l *loader) add(f *loaded) error {
 	l.open = append(l.open, f)
-	for i, base := range slices.Backward(in.Extends) {
-		if err := l.loadBase(file, fmt.Sprint("extends.", i), base); err != nil {
+	for i, path := range slices.Backward(f.extends) {
+		if err := l.addBase(f.file, fmt.Sprint("extends.", i), path); err != nil {
 			return err
 		}
 	}
@@ -92,18 +93,21 @@ func (l *loader) load(path string) error {
 	return nil
 }
 
-func (l *loader) loadBase(from *yamlfile.File, key, base string) error {
-	info, err := os.Stat(from.Path(base))
-	same := func(f *loaded) bool { return os.SameFile(f.info, info) }
+func (l *loader) addBase(from *yamlfile.File, key, path string) error {
+	base, err := read(from.Path(path))
+	if fault, ok := errors.AsType[*yamlfile.Error](err); ok && fault.Line == 0 {
+		return from.Errorf(key, "extends: %s: %s; name a profile's file, relative to this one", yamlfile.Quote(path), fault.Msg)
+	}
+	same := func(f *loaded) bool { return f.file.Same(base.file) }
 	switch {
-	case errors.Is(err, fs.ErrNotExist) || err == nil && !info.Mode().IsRegular():
-		return from.Errorf(key, "extends: there is no file %s; name a profile's file, relative to this one", yamlfile.Quote(base))
+	case err != nil:
+		return err
 	case slices.ContainsFunc(l.open, same):
-		return from.Errorf(key, "extends: %s leads back to this file; break the loop", yamlfile.Quote(base))
+		return from.Errorf(key, "extends: %s leads back to this file; break the loop", yamlfile.Quote(path))
 	case slices.ContainsFunc(l.done, same):
 		return nil
 	case len(l.open)+len(l.done) >= maxProfileFiles:
 		return from.Errorf(key, "extends: a profile may be made of up to %d files", maxProfileFiles)
 	}
-	return l.load(from.Path(base))
+	return l.add(base)
 }

@@ -27,6 +27,7 @@ const (
 // File remembers where each key of a parsed file was written.
 type File struct {
 	name string
+	info fs.FileInfo // nil for one that was never on a disk
 	keys map[string]place
 }
 
@@ -38,24 +39,36 @@ type place struct {
 // Load reads the file at path into a pointer to a struct with `yaml:"key"` tags. Fields that the
 // file leaves out keep their values. Every failure is an *Error.
 func Load(path string, into any) (*File, error) {
-	data, err := readCapped(path)
+	data, info, err := readCapped(path)
 	if err != nil {
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 			err = pathErr.Err
 		}
 		return nil, &Error{File: path, Msg: "can't read it: " + err.Error()}
 	}
-	return Parse(path, data, into)
+	f, err := Parse(path, data, into)
+	if err == nil {
+		f.info = info
+	}
+	return f, err
 }
 
-func readCapped(path string) ([]byte, error) {
+func readCapped(path string) ([]byte, fs.FileInfo, error) {
 	f, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, maxBytes+1))
+	info, err := f.Stat()
+	if err != nil {
+		return nil, nil, err
+	}
+	data, err := io.ReadAll(io.LimitReader(f, maxBytes+1))
+	return data, info, err
 }
+
+// Same reports whether two loaded files are one, whatever paths led to it.
+func (f *File) Same(other *File) bool { return os.SameFile(f.info, other.info) }
 
 // Parse is Load for a file that is already in memory; name appears in errors.
 func Parse(name string, data []byte, into any) (*File, error) {
