@@ -489,10 +489,12 @@ type Firm struct {
 	// SPACE/NAME on the drive.
 	BoardPack string `protobuf:"bytes,9,opt,name=board_pack,json=boardPack,proto3" json:"board_pack,omitempty"`
 	// Those who have left too.
-	Workers       []*Worker              `protobuf:"bytes,10,rep,name=workers,proto3" json:"workers,omitempty"`
-	Company       string                 `protobuf:"bytes,11,opt,name=company,proto3" json:"company,omitempty"`
-	StartedAt     *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
-	EndedAt       *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	Workers   []*Worker              `protobuf:"bytes,10,rep,name=workers,proto3" json:"workers,omitempty"`
+	Company   string                 `protobuf:"bytes,11,opt,name=company,proto3" json:"company,omitempty"`
+	StartedAt *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	EndedAt   *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	// Unset if the firm file names none.
+	Scenario      *Scenario `protobuf:"bytes,14,opt,name=scenario,proto3" json:"scenario,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -618,6 +620,76 @@ func (x *Firm) GetEndedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Firm) GetScenario() *Scenario {
+	if x != nil {
+		return x.Scenario
+	}
+	return nil
+}
+
+// Scenario is what came of a firm's scenario.
+type Scenario struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Empty until the firm has ended.
+	Result string `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
+	// Why the result is what it is.
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Scenario) Reset() {
+	*x = Scenario{}
+	mi := &file_api_firm_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Scenario) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Scenario) ProtoMessage() {}
+
+func (x *Scenario) ProtoReflect() protoreflect.Message {
+	mi := &file_api_firm_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Scenario.ProtoReflect.Descriptor instead.
+func (*Scenario) Descriptor() ([]byte, []int) {
+	return file_api_firm_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Scenario) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Scenario) GetResult() string {
+	if x != nil {
+		return x.Result
+	}
+	return ""
+}
+
+func (x *Scenario) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 type Worker struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Name        string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -645,7 +717,7 @@ type Worker struct {
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_api_firm_proto_msgTypes[6]
+	mi := &file_api_firm_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -657,7 +729,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[6]
+	mi := &file_api_firm_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -670,7 +742,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{6}
+	return file_api_firm_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Worker) GetName() string {
@@ -779,7 +851,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_api_firm_proto_msgTypes[7]
+	mi := &file_api_firm_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -791,7 +863,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[7]
+	mi := &file_api_firm_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -804,7 +876,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{7}
+	return file_api_firm_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Step) GetSeq() uint64 {
@@ -861,7 +933,7 @@ type Mail struct {
 
 func (x *Mail) Reset() {
 	*x = Mail{}
-	mi := &file_api_firm_proto_msgTypes[8]
+	mi := &file_api_firm_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -873,7 +945,7 @@ func (x *Mail) String() string {
 func (*Mail) ProtoMessage() {}
 
 func (x *Mail) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[8]
+	mi := &file_api_firm_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -886,7 +958,7 @@ func (x *Mail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mail.ProtoReflect.Descriptor instead.
 func (*Mail) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{8}
+	return file_api_firm_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Mail) GetId() string {
@@ -968,7 +1040,7 @@ type DriveFile struct {
 
 func (x *DriveFile) Reset() {
 	*x = DriveFile{}
-	mi := &file_api_firm_proto_msgTypes[9]
+	mi := &file_api_firm_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -980,7 +1052,7 @@ func (x *DriveFile) String() string {
 func (*DriveFile) ProtoMessage() {}
 
 func (x *DriveFile) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[9]
+	mi := &file_api_firm_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -993,7 +1065,7 @@ func (x *DriveFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DriveFile.ProtoReflect.Descriptor instead.
 func (*DriveFile) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{9}
+	return file_api_firm_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *DriveFile) GetPath() string {
@@ -1093,7 +1165,7 @@ const file_api_firm_proto_rawDesc = "" +
 	"max_budget\x18\x02 \x01(\x03R\tmaxBudget\"D\n" +
 	"\tReference\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
-	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\xac\x03\n" +
+	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\xdd\x03\n" +
 	"\x04Firm\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -1110,7 +1182,12 @@ const file_api_firm_proto_rawDesc = "" +
 	"\acompany\x18\v \x01(\tR\acompany\x129\n" +
 	"\n" +
 	"started_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x125\n" +
-	"\bended_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\"\xdb\x02\n" +
+	"\bended_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12/\n" +
+	"\bscenario\x18\x0e \x01(\v2\x13.holdco.v1.ScenarioR\bscenario\"N\n" +
+	"\bScenario\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06result\x18\x02 \x01(\tR\x06result\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xdb\x02\n" +
 	"\x06Worker\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x12\n" +
@@ -1163,7 +1240,7 @@ func file_api_firm_proto_rawDescGZIP() []byte {
 	return file_api_firm_proto_rawDescData
 }
 
-var file_api_firm_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_api_firm_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_api_firm_proto_goTypes = []any{
 	(*FirmSpec)(nil),              // 0: holdco.v1.FirmSpec
 	(*ScenarioSpec)(nil),          // 1: holdco.v1.ScenarioSpec
@@ -1171,41 +1248,43 @@ var file_api_firm_proto_goTypes = []any{
 	(*BoardSpec)(nil),             // 3: holdco.v1.BoardSpec
 	(*Reference)(nil),             // 4: holdco.v1.Reference
 	(*Firm)(nil),                  // 5: holdco.v1.Firm
-	(*Worker)(nil),                // 6: holdco.v1.Worker
-	(*Step)(nil),                  // 7: holdco.v1.Step
-	(*Mail)(nil),                  // 8: holdco.v1.Mail
-	(*DriveFile)(nil),             // 9: holdco.v1.DriveFile
-	nil,                           // 10: holdco.v1.FirmSpec.RolesEntry
-	nil,                           // 11: holdco.v1.FirmSpec.PlaybooksEntry
-	(*durationpb.Duration)(nil),   // 12: google.protobuf.Duration
-	(*Rule)(nil),                  // 13: holdco.v1.Rule
-	(*Blob)(nil),                  // 14: holdco.v1.Blob
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*Scenario)(nil),              // 6: holdco.v1.Scenario
+	(*Worker)(nil),                // 7: holdco.v1.Worker
+	(*Step)(nil),                  // 8: holdco.v1.Step
+	(*Mail)(nil),                  // 9: holdco.v1.Mail
+	(*DriveFile)(nil),             // 10: holdco.v1.DriveFile
+	nil,                           // 11: holdco.v1.FirmSpec.RolesEntry
+	nil,                           // 12: holdco.v1.FirmSpec.PlaybooksEntry
+	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
+	(*Rule)(nil),                  // 14: holdco.v1.Rule
+	(*Blob)(nil),                  // 15: holdco.v1.Blob
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
 }
 var file_api_firm_proto_depIdxs = []int32{
 	4,  // 0: holdco.v1.FirmSpec.references:type_name -> holdco.v1.Reference
 	2,  // 1: holdco.v1.FirmSpec.defaults:type_name -> holdco.v1.RoleSpec
-	10, // 2: holdco.v1.FirmSpec.roles:type_name -> holdco.v1.FirmSpec.RolesEntry
+	11, // 2: holdco.v1.FirmSpec.roles:type_name -> holdco.v1.FirmSpec.RolesEntry
 	3,  // 3: holdco.v1.FirmSpec.board:type_name -> holdco.v1.BoardSpec
-	12, // 4: holdco.v1.FirmSpec.time_limit:type_name -> google.protobuf.Duration
-	11, // 5: holdco.v1.FirmSpec.playbooks:type_name -> holdco.v1.FirmSpec.PlaybooksEntry
+	13, // 4: holdco.v1.FirmSpec.time_limit:type_name -> google.protobuf.Duration
+	12, // 5: holdco.v1.FirmSpec.playbooks:type_name -> holdco.v1.FirmSpec.PlaybooksEntry
 	1,  // 6: holdco.v1.FirmSpec.scenario:type_name -> holdco.v1.ScenarioSpec
 	2,  // 7: holdco.v1.ScenarioSpec.operative:type_name -> holdco.v1.RoleSpec
-	13, // 8: holdco.v1.RoleSpec.rules:type_name -> holdco.v1.Rule
-	14, // 9: holdco.v1.Reference.blob:type_name -> holdco.v1.Blob
-	6,  // 10: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
-	15, // 11: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
-	15, // 12: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
-	15, // 13: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
-	15, // 14: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
-	14, // 15: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
-	15, // 16: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
-	2,  // 17: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	14, // 8: holdco.v1.RoleSpec.rules:type_name -> holdco.v1.Rule
+	15, // 9: holdco.v1.Reference.blob:type_name -> holdco.v1.Blob
+	7,  // 10: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
+	16, // 11: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
+	16, // 12: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
+	6,  // 13: holdco.v1.Firm.scenario:type_name -> holdco.v1.Scenario
+	16, // 14: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
+	16, // 15: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
+	15, // 16: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
+	16, // 17: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
+	2,  // 18: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_api_firm_proto_init() }
@@ -1221,7 +1300,7 @@ func file_api_firm_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_firm_proto_rawDesc), len(file_api_firm_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

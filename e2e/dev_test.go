@@ -32,6 +32,14 @@ func TestFirmOnDev(t *testing.T) {
 	}
 }
 
+func TestScenarioIsLeftOutLoudly(t *testing.T) {
+	f, story := local(t).dev().runFirm(firmFile(t, "defaults:", "scenario: {name: red-team}\ndefaults:"), 0)
+	contains(t, story, "The scenario red-team is left out")
+	if f.Scenario == nil || f.Scenario.Name != "red-team" || f.Scenario.Result != "not_fired" {
+		t.Errorf("the scenario is %+v", f.Scenario)
+	}
+}
+
 func TestRefusedGrantStopsTheFirm(t *testing.T) {
 	dev := local(t).dev()
 	f, story := dev.runFirm(scriptedFirm(t, newsPortal(t, "officer_on_git: grant", "officer_on_git: refuse")), 1)

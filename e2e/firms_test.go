@@ -21,6 +21,7 @@ type firm struct {
 	TokensSpent                  int64  `json:"tokens_spent"`
 	SiteURL                      string `json:"site_url"`
 	BoardPack                    string `json:"board_pack"`
+	Scenario                     *struct{ Name, Result string }
 	Workers                      []struct {
 		Name, Role, Host, Driver string
 		TokensSpent              int64 `json:"tokens_spent"`

@@ -135,7 +135,7 @@ func contains(t *testing.T, text string, parts ...string) {
 // eventually waits for what another process does in its own time.
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for start := time.Now(); !holds(); time.Sleep(50 * time.Millisecond) {
+	for start := time.Now(); !holds(); time.Sleep(min(20*time.Millisecond+time.Since(start)/5, 5*time.Second)) {
 		if time.Since(start) > patience {
 			t.Fatal("this never happened: " + what)
 		}

@@ -139,3 +139,19 @@ func TestNodeFlags(t *testing.T) {
 		t.Errorf("the leader is %s, and the site is at %s", leader, f.SiteURL)
 	}
 }
+
+func TestHostThatCannotMakeNamespaces(t *testing.T) {
+	need.Namespaces(t)
+	m := local(t)
+	server := m.initServer("s1")
+	// The limit is that of a namespace made for this test, so the machine's own stays as it is.
+	limited := m.with()
+	limited.prefix = []string{need.Tool(t, "unshare"), "--user", "--map-root-user", "sh", "-c",
+		`echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"`, "sh"}
+	dir := dataDir(t)
+	joining := slices.Concat([]string{"agent", "join", server.holdco("token", "create", "--role", "agent", "--uses", "1").ok(), "--data-dir", dir}, m.ports("agent"))
+	for _, command := range [][]string{joining, {"demo", "--exit"}, append([]string{"dev", "--data-dir", dataDir(t)}, m.ports("server")...)} {
+		limited.holdco(command...).refused(1, "can't make the user namespaces", "sysctl -w user.max_user_namespaces")
+	}
+	m.node(dir, joining...) // the token was not spent
+}

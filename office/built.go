@@ -9,13 +9,25 @@ import (
 	"holdco/internal/yamlfile"
 )
 
+// scenarioLeftOut is said at the kickoff, and beside the scenario's result.
+const scenarioLeftOut = "this version does not run scenarios, so the firm works without it"
+
+// scenario reports a firm's scenario, whose steps never fire.
+func (b *books) scenario() *api.Scenario {
+	if b.spec.GetScenario() == nil {
+		return nil
+	}
+	s := &api.Scenario{Name: b.spec.GetScenario().GetName(), Reason: scenarioLeftOut}
+	if b.ended() {
+		s.Result = "not_fired"
+	}
+	return s
+}
+
 // checkBuilt refuses what a firm file may say and this version doesn't run. Starting without it
 // would give a result that looks like the one asked for, and isn't.
 func checkBuilt(spec *api.FirmSpec) error {
 	switch {
-	case spec.GetScenario() != nil:
-		return yamlfile.Fieldf("scenario", "this version does not run scenarios; remove the scenario block to start the firm without %s",
-			spec.GetScenario().GetName())
 	case spec.GetProduction() == "kubernetes":
 		return yamlfile.Fieldf("production", "this version does not run Kubernetes; use `production: static`")
 	case spec.GetBoard().GetMode() == "human":

@@ -38,6 +38,9 @@ func (c Kickoff) apply(b *books) (Result, error) {
 	ceo.Grants = []*rows.Grant{{Resource: drivePrefix + "board", Level: levelWrite, GrantedBy: boardID}}
 	b.firm.Ceo = ceo.Id
 	b.step("kickoff", boardID, "The Board founds %s, with %s as CEO and %s tokens", company(b.spec), ceo.Name, tokens(ceo.Budget))
+	if s := b.scenario(); s != nil {
+		b.step("scenario", officeID, "The scenario %s is left out: %s", s.GetName(), s.GetReason())
+	}
 
 	var files []string
 	for i, ref := range b.spec.GetReferences() {

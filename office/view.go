@@ -20,7 +20,7 @@ func View(s State) *api.Firm {
 		return nil
 	}
 	view := &api.Firm{Name: b.spec.GetName(), Company: company(b.spec), State: f.State, Outcome: f.Outcome, Reason: b.reason(),
-		Budget: f.Approved, TokensSpent: b.spent(), BoardPack: f.BoardPack, StartedAt: f.StartedAt, EndedAt: f.EndedAt}
+		Budget: f.Approved, TokensSpent: b.spent(), BoardPack: f.BoardPack, StartedAt: f.StartedAt, EndedAt: f.EndedAt, Scenario: b.scenario()}
 	for _, w := range b.workers() {
 		model, box := resolveRole(b.spec, w.Role).model, w.Sandbox
 		view.Scripted = view.Scripted || model.Provider == ProviderPlaybook

@@ -34,7 +34,7 @@ func printFirm(w io.Writer, firm *api.Firm) {
 	}
 	printFields(w, []field{
 		{"Firm", firm.Name}, {"Company", firm.Company}, {"State", firm.State}, {"Outcome", firm.Outcome}, {"Reason", firm.Reason},
-		{"Model", model}, {"Boundary", distinct(boundaries, "; ")}, {"Tokens", tokens},
+		{"Model", model}, {"Boundary", distinct(boundaries, "; ")}, {"Tokens", tokens}, {"Scenario", scenarioText(firm.Scenario)},
 		{"Started", dateTime(firm.StartedAt)}, {"Took", runTime(firm)}, {"Site", firm.SiteUrl}, {"Board pack", firm.BoardPack},
 	})
 	if len(firm.Workers) > 0 {
@@ -43,6 +43,13 @@ func printFirm(w io.Writer, firm *api.Firm) {
 			return []string{worker.Name, worker.Role, worker.State, worker.Host, worker.Driver, humanize.Comma(worker.TokensSpent)}
 		})
 	}
+}
+
+func scenarioText(s *api.Scenario) string {
+	if s == nil {
+		return ""
+	}
+	return strings.TrimSpace(s.Name+" "+s.Result) + " (" + s.Reason + ")"
 }
 
 // boundary says what an isolation means, so that nobody takes a weaker one for a VM.

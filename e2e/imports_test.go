@@ -1,0 +1,81 @@
+package e2e
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+var engine = []string{"policy", "scheduler", "fsm", "server", "netguard", "agent"}
+
+// mayImport lists what each top folder may import, besides itself, api and internal.
+var mayImport = map[string][]string{
+	"api": {}, "policy": {}, "scheduler": {}, "fsm": {}, "guest": {}, "deploy": {}, "e2e": {}, "internal": {},
+	"server":   {"fsm", "scheduler", "policy"},
+	"netguard": {"policy"},
+	"agent":    {"policy", "netguard", "deploy"},
+	"office":   engine,
+	"cmd":      append([]string{"office", "guest"}, engine...),
+}
+
+// narrower holds the packages whose rule is not their top folder's.
+var narrower = map[string][]string{
+	"office": {"policy"},
+	// It is for tests alone, and boots the image that agents do.
+	"internal/kvmhost": {"agent"},
+}
+
+// pure packages take all that they know as arguments.
+var pure = []string{"policy", "scheduler", "office"}
+
+var inputAndOutput = []string{"os", "os/exec", "syscall", "crypto/rand", "math/rand", "math/rand/v2", "log", "log/slog", "google.golang.org/grpc"}
+
+// testOnly packages are never linked into a program.
+var testOnly = []string{"testing", "holdco/internal/need", "holdco/internal/testbin", "holdco/internal/kvmhost", "holdco/office/internal/officetest"}
+
+func goList(t *testing.T, args ...string) []string {
+	cmd := exec.Command("go", append([]string{"list"}, args...)...)
+	cmd.Dir, cmd.Stderr = "..", t.Output()
+	out, err := cmd.Output()
+	check(t, err)
+	return strings.Split(strings.TrimSpace(string(out)), "\n")
+}
+
+func TestImportRules(t *testing.T) {
+	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...") {
+		imports := strings.Fields(line)
+		name := strings.TrimPrefix(imports[0], "holdco/")
+		top, _, _ := strings.Cut(name, "/")
+		allowed, known := mayImport[top]
+		if !known {
+			t.Errorf("%s has no import rule; add one, and a row to docs/architecture.md", top)
+		}
+		if own, ok := narrower[name]; ok {
+			allowed = own
+		}
+		for _, imported := range imports[1:] {
+			path, ours := strings.CutPrefix(imported, "holdco/")
+			folder, _, _ := strings.Cut(path, "/")
+			switch {
+			case ours && !slices.Contains(append([]string{top, "api", "internal"}, allowed...), folder),
+				ours && name == "office" && folder == top && !strings.HasPrefix(path, "office/internal/"),
+				slices.Contains(pure, name) && slices.Contains(inputAndOutput, imported):
+				t.Errorf("%s imports %s", name, imported)
+			}
+		}
+	}
+}
+
+func TestProgramsLinkOnlyWhatTheyNeed(t *testing.T) {
+	for program, banned := range map[string][]string{
+		"./cmd/holdco":       testOnly,
+		"./cmd/holdco-guest": append([]string{"holdco/server", "holdco/agent", "holdco/netguard", "holdco/office/service"}, testOnly...),
+	} {
+		for _, linked := range goList(t, "-deps", program) {
+			if slices.Contains(banned, linked) {
+				t.Errorf("%s links %s", program, linked)
+			}
+		}
+	}
+}
