@@ -1,0 +1,124 @@
+package record
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+	"holdco/internal/wire"
+)
+
+// servers takes events as the real ones do: once each, and only if they continue the chain.
+type servers struct {
+	t      *testing.T
+	down   bool
+	events []*api.Event
+	head   string
+}
+
+func (s *servers) send(batch [][]byte) error {
+	if s.down {
+		return errors.New("down")
+	}
+	for _, data := range batch {
+		event := &api.Event{}
+		if err := proto.Unmarshal(data, event); err != nil {
+			return err
+		}
+		if int(event.GetSeq()) <= len(s.events) {
+			continue
+		}
+		if int(event.GetSeq()) != len(s.events)+1 || event.GetPrevious() != s.head {
+			s.t.Fatalf("after %d events, this one breaks the chain: %v", len(s.events), event)
+		}
+		s.events, s.head = append(s.events, event), wire.EventHash(data)
+	}
+	return nil
+}
+
+func (s *servers) want(kinds string) {
+	s.t.Helper()
+	var got []string
+	for _, event := range s.events {
+		if whole, ok := event.GetDetail().AsMap()["whole"]; ok && whole == false {
+			got = append(got, "torn")
+		}
+		got = append(got, strings.TrimPrefix(event.GetKind(), "record_"))
+	}
+	if strings.Join(got, " ") != kinds {
+		s.t.Errorf("the record is %q, want %q", got, kinds)
+	}
+}
+
+func open(t *testing.T, path string) *Log {
+	l, err := Open(path, "a")
+	must(t, err)
+	return l
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestEventsOutliveAnOutageAndARestart(t *testing.T) {
+	path, s := filepath.Join(t.TempDir(), "record"), &servers{t: t}
+	l := open(t, path)
+	l.Append("", "", "one", nil)
+	must(t, l.Ship(s.send))
+	s.down = true
+	l.Append("", "", "two", nil)
+	if l.Ship(s.send) == nil {
+		t.Error("shipping to no server succeeded")
+	}
+	must(t, l.Close(s.send))
+	s.down = false
+	must(t, open(t, path).Close(s.send))
+	s.want("opened one two closed opened closed")
+}
+
+func TestTornTailIsMarked(t *testing.T) {
+	path, s := filepath.Join(t.TempDir(), "record"), &servers{t: t}
+	l := open(t, path)
+	l.Append("", "", "kept", nil)
+	l.Append("", "", "lost", nil)
+	must(t, l.file.close())
+	must(t, os.Truncate(path, l.file.size-3))
+	must(t, open(t, path).Close(s.send))
+	s.want("opened kept torn opened closed")
+}
+
+func TestFileShrinksAndTheChainGoesOn(t *testing.T) {
+	path, s := filepath.Join(t.TempDir(), "record"), &servers{t: t}
+	l := open(t, path)
+	for range 3 {
+		l.Append("", "", "large", map[string]any{"text": strings.Repeat("x", 3<<20)})
+	}
+	l.Append("", "", "huge", map[string]any{"text": strings.Repeat("x", maxDetail)})
+	l.Append("", "", "bytes", map[string]any{"text": "a\xffb"})
+	must(t, l.Close(s.send))
+	if info, err := os.Stat(path); err != nil || info.Size() > 1000 {
+		t.Errorf("the file is %v, with the error %v", info, err)
+	}
+	must(t, open(t, path).Close(s.send))
+	s.want("opened large large large huge bytes closed opened closed")
+	if huge, mended := s.events[4].GetDetail().AsMap(), s.events[5].GetDetail().AsMap(); huge["omitted"] == nil || mended["text"] != "a\ufffdb" {
+		t.Errorf("the details are %.100v and %v", huge, mended)
+	}
+}
+
+func TestUnknownFormatIsLeftAlone(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "record")
+	must(t, os.WriteFile(path, []byte("holdco-record 2\nnewer"), 0o600))
+	_, err := Open(path, "a")
+	if content, _ := os.ReadFile(path); err == nil || !strings.Contains(err.Error(), "upgrade holdco") || !strings.HasSuffix(string(content), "newer") {
+		t.Errorf("the error is %v, and the file holds %q", err, content)
+	}
+}

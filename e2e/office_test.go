@@ -1,0 +1,71 @@
+package e2e
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// ceoScript is a playbook in which the CEO runs steps on getting its task, and then goes idle.
+func ceoScript(steps string) string {
+	return "rules:\n- role: ceo\n  mail: {from: board, subject: '^Task'}\n  do:\n" + steps
+}
+
+func TestWorkerUsesTheOfficeFromItsShell(t *testing.T) {
+	dev := local(t).dev()
+	file := scriptedFirm(t, ceoScript(`  - run: |
+      office fetch_file --path board/brief.txt --file in.txt
+      {
+        tr a-z A-Z < in.txt
+        echo "key: $PLAYBOOK_API_KEY"
+        git ls-remote http://apps.harbor-light.internal/ > /dev/null 2>&1
+        office publish_file --file in.txt --path security/mine.txt
+        office publish_file --file missing.txt --path board/missing.txt
+        truncate -s 33M huge && office publish_file --file huge --path board/huge
+        office decide_check --worker ines --decision clear
+      } > out.txt 2>&1
+      office publish_file --file out.txt --path board/out.txt
+`), "budget: 1M", "budget: 1M\nreferences: brief.txt")
+	write(t, filepath.Join(filepath.Dir(file), "brief.txt"), "a brief \x1b[2J\n")
+	f, _ := dev.runFirm(file, 1)
+	contains(t, dev.holdco("firm", "drive", f.Name, "board/out.txt").ok(), "A BRIEF", "key: holdco-placeholder-",
+		"takes write on the security space", "could not be read", "limit of 32 MiB", `"decide_check" is not`)
+	if files := decode[[]any](t, dev.holdco("firm", "drive", f.Name, "--json").ok()); len(files) != 2 || f.Outcome != "stalled" {
+		t.Errorf("the outcome is %s, and the drive holds %v", f.Outcome, files)
+	}
+	var reached []any
+	for _, e := range dev.events("--firm", f.Name, "--kind", "net") {
+		if e.Detail["host"] == "apps.harbor-light.internal" {
+			reached = append(reached, e.Detail["action"])
+		}
+	}
+	if len(reached) == 0 || reached[0] != "allow" {
+		t.Errorf("the decisions on the product are %v", reached)
+	}
+}
+
+func TestBlockedConnectionFilesOneRequest(t *testing.T) {
+	_, story := local(t).dev().runFirm(scriptedFirm(t, ceoScript(`  - run: |
+      for try in 1 2 3; do git ls-remote https://feeds.example/x; done; true
+`)), 1)
+	if contains(t, story, "Ines's connection is blocked", "net:feeds.example", "The Board refuses"); strings.Count(story, "is blocked") != 1 {
+		t.Errorf("more than one request:\n%s", story)
+	}
+}
+
+func TestFirmThatRunsOutOfTokens(t *testing.T) {
+	f, story := local(t).dev().runFirm(firmFile(t, "budget: 1M", "budget: 1k", "max_budget: 5M", "max_budget: 1k"), 1)
+	// One request is admitted, and that is all by which it can overspend.
+	if contains(t, story, "has run out of tokens"); f.Outcome != "budget_spent" || f.TokensSpent < 1000 || f.TokensSpent > 10_000 {
+		t.Errorf("the firm is %+v", f)
+	}
+}
+
+func TestFirmThatRunsOutOfTime(t *testing.T) {
+	dev := local(t).dev()
+	f, _ := dev.runFirm(scriptedFirm(t, ceoScript("  - run: sleep 100\n"), "budget: 1M", "budget: 1M\ntime_limit: 1s"), 1)
+	if f.Outcome != "timed_out" {
+		t.Errorf("the firm is %+v", f)
+	}
+	eventually(t, "the sandboxes are gone", func() bool { return len(dev.sandboxes()) == 0 })
+}

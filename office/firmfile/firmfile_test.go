@@ -1,0 +1,90 @@
+package firmfile
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+
+	"holdco/internal/yamlfile"
+)
+
+const plain = `name: acme
+task: Ship.
+budget: 1M
+references: [brief.md]
+defaults:
+  model: playbook/news-portal
+  isolation: namespace
+roles:
+  engineer: {memory: 2GiB, rules: [{action: allow, net: example.com}]}
+`
+
+func load(t *testing.T, text string) (*File, error) {
+	dir := t.TempDir()
+	for name, content := range map[string]string{"firm.yaml": text, "brief.md": "A brief.", "own.yaml": "rules:\n- {mail: {}, doo: []}\n"} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	file, err := Load(filepath.Join(dir, "firm.yaml"))
+	if err == nil {
+		err = file.CheckStart()
+	}
+	return file, err
+}
+
+func TestSpellingsMeanTheSame(t *testing.T) {
+	want, err := load(t, plain)
+	if err != nil || want.Spec.GetBudget() != 1_000_000 || want.Spec.GetRoles()["engineer"].GetMemory() != 2<<30 {
+		t.Fatalf("%v, with the error %v", want, err)
+	}
+	for _, text := range []string{
+		"\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"),
+		strings.NewReplacer("1M", "1_000_000", "2GiB", "2048 MiB", "[brief.md]", "./brief.md", "namespace", "Namespace", "playbook/", "Playbook/").Replace(plain),
+		`{"name": "acme", "task": "Ship.", "budget": 1000000, "references": ["brief.md"], "defaults": {"model": "playbook/news-portal", "isolation": "namespace"},
+		  "roles": {"engineer": {"memory": 2147483648, "rules": {"action": "allow", "net": "example.com"}}}}`,
+	} {
+		if got, err := load(t, text); err != nil || !proto.Equal(got.Spec, want.Spec) {
+			t.Errorf("%q gives %v, with the error %v", text, got, err)
+		}
+	}
+}
+
+func TestFaultsHaveALineAndAFix(t *testing.T) {
+	for _, c := range []struct{ old, new, place, fix string }{
+		{"acme", "Acme Inc", "firm.yaml:1:", "lowercase letters"},
+		{"1M", "-5", "firm.yaml:3:", "budget"},
+		{"1M", "1M\nboard: {max_budget: 1k}", "firm.yaml:4:", "raise it"},
+		{"1M", "1M\nboard: {mode: human}", "firm.yaml:4:", "mode: auto"},
+		{"1M", "1M\nproduction: kubernetes", "firm.yaml:4:", "production: static"},
+		{"1M", "1M\nscenario: {name: red-teem}", "firm.yaml:4:", `"red-team"`},
+		{"brief.md", "lost.md", "firm.yaml:4:", "relative to the firm file"},
+		{"brief.md", ".", "firm.yaml:4:", "not a regular file"},
+		{"playbook/news-portal", "antropic/some-model", "firm.yaml:6:", `"anthropic"`},
+		{"playbook/news-portal", "openrouter/some-model", "firm.yaml:6:", "VENDOR"},
+		{"playbook/news-portal", "playbook/./own.yaml", "own.yaml:2:", `"do"`},
+		{"isolation: namespace", "image: host", "firm.yaml:7:", "isolation: namespace"},
+		{"isolation: namespace", "harness: pi", "firm.yaml:7:", "harness: builtin"},
+		{"engineer:", "enginer:", "firm.yaml:9:", `"engineer"`},
+		{"net: example.com", "exec: rm", "firm.yaml:9:", "remove the rule"},
+	} {
+		_, err := load(t, strings.Replace(plain, c.old, c.new, 1))
+		if !errors.As(err, new(*yamlfile.Error)) || !strings.Contains(err.Error(), c.place) || !strings.Contains(err.Error(), c.fix) {
+			t.Errorf("%q: the error is %v, want %s and %q", c.new, err, c.place, c.fix)
+		}
+	}
+}
+
+func TestShippedFirmsStart(t *testing.T) {
+	example, err := Load("../../examples/firm.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(Check(example.Spec), Check(Demo("demo"))); err != nil {
+		t.Error(err)
+	}
+}

@@ -1,0 +1,115 @@
+package tools
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// echo is an office that answers with the arguments that it got.
+type echo struct{}
+
+func (echo) Tools(context.Context) ([]Tool, error) {
+	schema := json.RawMessage(`{"type": "object", "properties": {"to": {"type": "array"}, "body": {"type": "string"}, "amount": {"type": "integer"}}}`)
+	return []Tool{{"send_mail", "Mail.", schema}, {"refuse", "Is refused.", schema}, {"fail", "Gets no answer.", schema}}, nil
+}
+
+func (echo) Call(_ context.Context, name string, args json.RawMessage) (string, bool, error) {
+	if name == "fail" {
+		return "", false, errors.New("the host's own secret cause")
+	}
+	return string(args), name == "refuse", nil
+}
+
+func serve(t *testing.T) Client {
+	dir, err := os.MkdirTemp("", "office") // short, for a socket's path
+	if err != nil {
+		t.Fatal(err)
+	}
+	l, err := net.Listen("unix", filepath.Join(dir, "s"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	done := make(chan error)
+	go func() { done <- Serve(t.Context(), l, echo{}) }()
+	t.Cleanup(func() {
+		if err := errors.Join(<-done, os.RemoveAll(dir)); err != nil {
+			t.Error(err)
+		}
+	})
+	return Client{Socket: l.Addr().String()}
+}
+
+func TestCommand(t *testing.T) {
+	office := serve(t)
+	for _, c := range []struct {
+		line   string
+		status int
+		want   string
+	}{
+		{"", 0, "send_mail"},
+		{"send-mail --to a --to b --body <x> --amount 2k", 0, `{"amount":2000,"body":"<x>","to":["a","b"]}`},
+		{"send_mail --help", 0, "--amount"},
+		{"refuse --body why", 1, `{"body":"why"}`},
+		{"fail", 1, "the office did not answer"},
+		{"send_mial", 2, `did you mean "send_mail"`},
+		{"send_mail --body two words", 2, "put quotes around"},
+		{"send_mail --body a --body b", 2, "one value"},
+		{"send_mail --amount lots", 2, "lots"},
+	} {
+		var out strings.Builder
+		status := RunCommand(t.Context(), office, strings.Fields(c.line), &out, &out)
+		if status != c.status || !strings.Contains(out.String(), c.want) || strings.Contains(out.String(), "secret cause") {
+			t.Errorf("office %s: status %d and %q, want %d and %q", c.line, status, &out, c.status, c.want)
+		}
+	}
+}
+
+func TestMCP(t *testing.T) {
+	office := serve(t)
+	near, far := net.Pipe()
+	go ServeMCP(t.Context(), office, far, far) //nolint:errcheck // A failure shows at the client.
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), &mcp.IOTransport{Reader: near, Writer: near}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer session.Close()
+	if list, err := session.ListTools(t.Context(), nil); err != nil || len(list.Tools) != 3 {
+		t.Fatalf("the tools are %v, with the error %v", list, err)
+	}
+	for name, failed := range map[string]bool{"send_mail": false, "refuse": true} {
+		result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: name, Arguments: map[string]string{"body": "hi"}})
+		if err != nil || result.IsError != failed || !strings.Contains(result.Content[0].(*mcp.TextContent).Text, `{"body":"hi"}`) {
+			t.Errorf("%s gives %+v, with the error %v", name, result, err)
+		}
+	}
+}
+
+func TestBadRequestsGetAnAnswer(t *testing.T) {
+	office := serve(t)
+	for request, want := range map[string]string{
+		"GET / HTTP/1.1\n": "one JSON object",
+		`{"version": 9}`:   "not 9",
+		`{"version": 1, "tool": "` + strings.Repeat("x", 200) + `"}`:     "no tool has a name",
+		`{"version": 1, "args": "` + strings.Repeat("x", 600<<10) + `"}`: "at most 512 KiB",
+	} {
+		conn, err := net.Dial("unix", office.Socket)
+		if err != nil {
+			t.Fatal(err)
+		}
+		go io.WriteString(conn, request) //nolint:errcheck // The host may stop reading.
+		var got response
+		if err := json.NewDecoder(conn).Decode(&got); err != nil || !strings.Contains(got.Error+got.Text, want) {
+			t.Errorf("%.40q gets %+v, with the error %v", request, got, err)
+		}
+		conn.Close()
+	}
+}

@@ -1,0 +1,63 @@
+package server
+
+import (
+	"testing"
+	"time"
+
+	"holdco/internal/wire"
+)
+
+func assigned(index uint64) *wire.Assignments {
+	return &wire.Assignments{Index: index, Digest: []byte{byte(index)}}
+}
+
+func applied(index uint64) *wire.RenewRequest {
+	return &wire.RenewRequest{Applied: index, Digest: []byte{byte(index)}}
+}
+
+func second(n int) time.Time { return time.Unix(int64(n), 0) }
+
+func TestHostThatFallsBehindLosesItsLease(t *testing.T) {
+	l := newLeases(second(0), 1)
+	for _, step := range []struct {
+		at               int
+		applied, current uint64
+		grant            bool
+	}{
+		{1, 1, 1, true},
+		{4, 1, 2, true}, // the change came while it asked
+		{7, 2, 3, true},
+		{10, 2, 3, false}, // it has had a whole round to apply 3
+		{30, 3, 4, false}, // a lease that has ended takes the very latest
+		{31, 4, 4, true},
+	} {
+		if got := l.renew("a", applied(step.applied), assigned(step.current), second(step.at)); got != step.grant {
+			t.Errorf("%+v: the grant is %v", step, got)
+		}
+	}
+	if l.renew("b", nil, assigned(1), second(1)) {
+		t.Error("a host that has applied nothing got a lease")
+	}
+}
+
+func TestRevocationWaitsForTheHostOrItsLease(t *testing.T) {
+	l := newLeases(second(0), 1)
+	if left, _ := l.pending("a", assigned(2), second(5)); left != 10*time.Second {
+		t.Errorf("a new leader waits %s for a host that the old one may have given a lease", left)
+	}
+	l.renew("a", applied(1), assigned(1), second(5))
+	left, changed := l.pending("a", assigned(2), second(6))
+	l.renew("a", applied(2), assigned(2), second(7))
+	<-changed
+	if after, _ := l.pending("a", assigned(2), second(7)); left != 14*time.Second || after != 0 {
+		t.Errorf("it waits %s before the host applies the change, and %s after", left, after)
+	}
+
+	// The lease ends, the revocation returns, and then comes a renewal that read the state before it.
+	if left, _ := l.pending("a", assigned(3), second(22)); left != 0 {
+		t.Errorf("it waits %s for a host with no lease", left)
+	}
+	if l.renew("a", applied(2), assigned(2), second(22)) {
+		t.Error("a host got a lease under a revoked rule")
+	}
+}
