@@ -30,7 +30,6 @@ const insideEnv = "HOLDCO_KVMHOST"
 const (
 	memory   = "8G"
 	diskSize = 128 << 30
-	maxCPUs  = 4
 )
 
 // Enter reports whether the test is inside the emulated host. If not, it boots one, runs the same test
@@ -41,7 +40,7 @@ const (
 //	}
 //
 // Inside are the image's programs, firecracker, what testbin and Image return, and the module's files
-// other than code. Loopback is up, /tmp is on a disk, and cgroups are version 2.
+// other than code. It has one CPU, loopback is up, /tmp is on a disk, and cgroups are version 2.
 func Enter(t *testing.T) bool {
 	t.Helper()
 	return enter(t, testbin.Holdco)
@@ -122,7 +121,8 @@ func qemuArgs(built *image.Built) []string {
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none",
 		// QEMU emulates AMD's virtualization, and not Intel's.
 		"-machine", "q35", "-accel", "tcg", "-cpu", "EPYC,+svm,+npt,check=off",
-		"-smp", fmt.Sprint(min(runtime.NumCPU(), maxCPUs)), "-m", memory,
+		// With two CPUs under QEMU 7.2, the host's kernel can lock up when several VMs start at once.
+		"-smp", "1", "-m", memory,
 		"-kernel", built.Kernel, "-initrd", "initrd",
 		"-append", fmt.Sprintf("console=ttyS0 quiet panic=-1 no_timer_check nosoftlockup mitigations=off tsc=reliable tsc_early_khz=%d rdinit=%s",
 			tscKHz(), vmboot.Init),
