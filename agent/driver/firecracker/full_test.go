@@ -142,6 +142,16 @@ func TestFailedBootSaysWhyAndLeavesNothing(t *testing.T) {
 			}
 		})
 	}
+	t.Run("no namespaces", func(t *testing.T) {
+		d := testDriver(t)
+		if _, err := d.Probe(t.Context(), nil); !errors.Is(err, driver.ErrNeedsImage) {
+			t.Fatal("a sound host with no image gave", err)
+		}
+		// The setting is the emulated host's, which ends with this test.
+		check(t, os.WriteFile("/proc/sys/user/max_user_namespaces", []byte("0"), 0))
+		_, err := d.Probe(t.Context(), nil)
+		wantError(t, err, "can't make the user namespaces", "`sysctl -w user.max_user_namespaces=16384`")
+	})
 }
 
 func TestOrdinaryUser(t *testing.T) {

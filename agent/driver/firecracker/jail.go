@@ -25,11 +25,17 @@ const jailUser = 1000
 
 // jailSpec lists all that a VMM can see.
 func jailSpec(s driver.Spec, m machine, program vmm) (keeper.Spec, error) {
-	shared := []keeper.Entry{
-		{Path: jailProgram, Source: program.path, Exec: true},
-		{Path: jailKernel, Source: s.Image.Kernel},
-		{Path: jailImage, Source: s.Image.Root},
-	}
+	spec, err := bareJail(s.Dir, program, keeper.Entry{Path: jailKernel, Source: s.Image.Kernel}, keeper.Entry{Path: jailImage, Source: s.Image.Root})
+	spec.Limits = m.vmm
+	spec.Root = append(spec.Root,
+		keeper.Entry{Path: jailInitrd, Source: filepath.Join(s.Dir, initrdFile)},
+		keeper.Entry{Path: jailDisk, Source: filepath.Join(s.Dir, diskFile), Writable: true})
+	return spec, err
+}
+
+// bareJail holds a VMM that has no VM yet, and files that it shares with others.
+func bareJail(dir string, program vmm, shared ...keeper.Entry) (keeper.Spec, error) {
+	shared = append(shared, keeper.Entry{Path: jailProgram, Source: program.path, Exec: true})
 	var folders []string
 	for _, library := range program.libraries {
 		shared = append(shared, keeper.Entry{Path: library, Source: library, Exec: true})
@@ -42,12 +48,10 @@ func jailSpec(s driver.Spec, m machine, program vmm) (keeper.Spec, error) {
 		}
 	}
 	spec := keeper.Spec{
-		Dir: s.Dir, User: jailUser, Tap: true, Limits: m.vmm,
+		Dir: dir, User: jailUser, Tap: true,
 		Args: []string{jailProgram, "--api-sock", "/" + apiSocket, "--level", "Error"},
 		Root: slices.Concat(shared, []keeper.Entry{
-			{Path: jailInitrd, Source: filepath.Join(s.Dir, initrdFile)},
-			{Path: jailDisk, Source: filepath.Join(s.Dir, diskFile), Writable: true},
-			{Path: "/" + socketFolder, Source: filepath.Join(s.Dir, socketFolder), Writable: true},
+			{Path: "/" + socketFolder, Source: filepath.Join(dir, socketFolder), Writable: true},
 			{Kind: keeper.Device, Path: "/dev/kvm", Source: "/dev/kvm"},
 			{Kind: keeper.Device, Path: "/dev/net/tun", Source: "/dev/net/tun"},
 			{Kind: keeper.Device, Path: "/dev/urandom", Source: "/dev/urandom"},

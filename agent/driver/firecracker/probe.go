@@ -10,6 +10,7 @@ import (
 	"runtime"
 
 	"holdco/agent/driver"
+	"holdco/agent/keeper"
 	"holdco/api"
 	"holdco/internal/channel"
 	"holdco/internal/vmboot"
@@ -17,14 +18,22 @@ import (
 
 // Probe boots a VM, because there are hosts whose /dev/kvm opens and makes one on which no kernel runs.
 func (d *firecracker) Probe(ctx context.Context, img *driver.Image) (*api.Driver, error) {
-	if err := d.checkHost(ctx); err != nil {
+	program, err := checkHost(ctx)
+	if err == nil {
+		err = d.inTrialFolder(ctx, func(dir string) error { return d.tryJail(ctx, dir, program) })
+	}
+	if err != nil {
 		return nil, err
 	}
 	report := &api.Driver{Name: Name, Isolation: "vm", Enforces: []string{"cpus", "memory", "disk", "pids", "root"}, Images: []string{"built"}}
 	if img == nil {
 		return report, driver.ErrNeedsImage
 	}
-	if err := d.trial(ctx, img); errors.Is(err, errSilent) {
+	if program.libraries != nil {
+		d.config.Log.Warn("this firecracker lacks the seccomp filters of a release, and runs under a coarser one; "+
+			installAdvice, "path", program.path)
+	}
+	if err := d.inTrialFolder(ctx, func(dir string) error { return d.tryVM(ctx, dir, img) }); errors.Is(err, errSilent) {
 		return nil, fmt.Errorf("this host's KVM did not boot a kernel; use bare metal, or a cloud machine with "+
 			"nested virtualization, or choose another driver: %w", err)
 	} else if err != nil {
@@ -33,29 +42,22 @@ func (d *firecracker) Probe(ctx context.Context, img *driver.Image) (*api.Driver
 	return report, nil
 }
 
-func (d *firecracker) checkHost(ctx context.Context) error {
+func checkHost(ctx context.Context) (vmm, error) {
 	if runtime.GOARCH != "amd64" {
-		return fmt.Errorf("the firecracker driver runs only on amd64, and this host is %s; choose another driver", runtime.GOARCH)
+		return vmm{}, fmt.Errorf("the firecracker driver runs only on amd64, and this host is %s; choose another driver", runtime.GOARCH)
 	}
 	program, err := findVMM(ctx)
 	if err == nil {
 		err = program.checkVersion(ctx)
 	}
 	if err != nil {
-		return err
+		return vmm{}, err
 	}
 	_, err = vmboot.FindMke2fs()
-	if err := errors.Join(err,
+	return program, errors.Join(err,
 		checkDevice("/dev/kvm", "turn on virtualization in the firmware and load kvm_intel or kvm_amd", "add this user to the group kvm"),
 		checkDevice("/dev/net/tun", "run `modprobe tun` as root", "run `chmod 666 /dev/net/tun` as root"),
-	); err != nil {
-		return err
-	}
-	if program.libraries != nil {
-		d.config.Log.Warn("this firecracker lacks the seccomp filters of a release, and runs under a coarser one; "+
-			installAdvice, "path", program.path)
-	}
-	return nil
+	)
 }
 
 func checkDevice(path, ifMissing, ifDenied string) error {
@@ -69,8 +71,8 @@ func checkDevice(path, ifMissing, ifDenied string) error {
 	return fmt.Errorf("%w; %s", err, ifMissing)
 }
 
-// trial runs one of the image's programs in a VM that can't outlive this process.
-func (d *firecracker) trial(ctx context.Context, img *driver.Image) (err error) {
+// inTrialFolder destroys whatever try starts.
+func (d *firecracker) inTrialFolder(ctx context.Context, try func(dir string) error) error {
 	if err := os.MkdirAll(d.config.Dir, 0o700); err != nil {
 		return err
 	}
@@ -78,7 +80,29 @@ func (d *firecracker) trial(ctx context.Context, img *driver.Image) (err error) 
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, d.Destroy(context.WithoutCancel(ctx), dir)) }()
+	err = try(dir)
+	return errors.Join(err, d.Destroy(context.WithoutCancel(ctx), dir))
+}
+
+// tryJail starts a VMM with no VM, which takes all that the host must allow the keeper and needs no image.
+func (d *firecracker) tryJail(ctx context.Context, dir string, program vmm) error {
+	jail, err := bareJail(dir, program)
+	if err := errors.Join(err, os.Mkdir(filepath.Join(dir, socketFolder), 0o700)); err != nil {
+		return err
+	}
+	jail.Guest, jail.Tied = d.config.Guest, true
+	ctx, cancel := context.WithTimeoutCause(ctx, bootLimit,
+		fmt.Errorf("a trial jail did not start within %s; see whether the host is overloaded", bootLimit))
+	defer cancel()
+	hold, err := keeper.Start(ctx, jail)
+	if err != nil {
+		return err
+	}
+	return hold.Close()
+}
+
+// tryVM runs one of the image's programs in a VM that can't outlive this process.
+func (d *firecracker) tryVM(ctx context.Context, dir string, img *driver.Image) error {
 	ctx, cancel := within(ctx, d.probeLimit)
 	defer cancel()
 	spec := driver.Spec{ID: filepath.Base(dir), Dir: dir, Image: img, Profile: &api.Profile{Memory: minMemory, Disk: minDisk}}
