@@ -44,7 +44,7 @@ func (s *Server) Serve(conn net.Conn) error {
 	for {
 		stream, err := session.Accept()
 		if err != nil {
-			return nil //nolint:nilerr // every channel ends this way
+			return nil // every channel ends this way
 		}
 		go s.answer(stream)
 	}

@@ -29,7 +29,7 @@ var tryNamespaces = sync.OnceValue(func() error {
 		GidMappings:  []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
 	}})
 	if !errors.Is(err, syscall.ENOENT) {
-		return fmt.Errorf("making one here fails with %q", err)
+		return fmt.Errorf("making one here fails: %w", err)
 	}
 	if mounts, _ := os.ReadFile("/proc/self/mountinfo"); bytes.Contains(mounts, []byte(" /proc/sys ")) {
 		return errors.New("one can't mount /proc here, where parts of it are covered")
