@@ -8,6 +8,7 @@ import (
 
 	"holdco/internal/kvmhost"
 	"holdco/internal/need"
+	"holdco/internal/testbin"
 )
 
 func TestFirmOnFirecracker(t *testing.T) {
@@ -18,6 +19,7 @@ func TestFirmOnFirecracker(t *testing.T) {
 	version, _, _ := strings.Cut(m.run("", need.Firecracker(t), "--version").ok(), "\n")
 	server := m.initServer("s1")
 	server.holdco("image", "import", "debian", kvmhost.Image(t)).ok()
+	t.Log("the image is stored")
 	for _, name := range []string{"a", "b"} {
 		m.join(server, "agent", name, "--driver", "firecracker")
 	}
@@ -28,8 +30,13 @@ func TestFirmOnFirecracker(t *testing.T) {
 
 	// The engineer puts its kernel's command line on the site, where Firecracker's devices show.
 	script := newsPortal(t, "          git init -q\n", "          git init -q\n          cat /proc/cmdline > public/machine.txt\n")
-	f, story := server.runFirm(scriptedFirm(t, script, "isolation: namespace", "isolation: vm\n  memory: 512MiB"), 0)
-	t.Logf("%s\n%s\n%s", version, story, server.holdco("firm", "show", f.Name).ok())
+	server.holdco("firm", "start", scriptedFirm(t, script, "isolation: namespace", "isolation: vm\n  memory: 512MiB")).ok()
+	t.Log(version)
+	follow := server.command(t.Context(), testbin.Holdco(t), "firm", "steps", "harbor-light", "--follow")
+	follow.Stdout, follow.Stderr = t.Output(), t.Output() // as it happens, since this takes minutes
+	check(t, follow.Run())
+	f, story := server.firm("harbor-light"), server.holdco("firm", "steps", "harbor-light").ok()
+	t.Log("\n" + server.holdco("firm", "show", f.Name).ok())
 	server.metGoal(f, "firecracker")
 	contains(t, story, "The git sandbox is up on host a (firecracker)", "Tomas Lind's sandbox is up on host b (firecracker)")
 	_, machine := m.visit(f.SiteURL + "machine.txt")
