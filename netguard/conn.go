@@ -60,9 +60,9 @@ func (c *conn) readWithin(d time.Duration) (lift func()) {
 	return func() { _ = c.SetReadDeadline(time.Time{}) }
 }
 
-func (c *conn) awaitFor(d time.Duration) bool {
+func (c *conn) awaitFor(d time.Duration) {
 	defer c.readWithin(d)()
-	return c.await()
+	c.await()
 }
 
 func (c *conn) CloseWrite() error {

@@ -174,8 +174,7 @@ func TestEventsArriveAsTheyComeAndTheLastAfterSettling(t *testing.T) {
 			stream(out, anthropicEnd)
 			<-r.Context().Done()
 		})
-		reply := must(c.Do(ask("/v1/messages", helloStream)))
-		defer reply.Body.Close()
+		reply := w.send(c, ask("/v1/messages", helloStream))
 		body := bufio.NewReader(reply.Body)
 		w.readUntil(body, "Twenty bytes")
 		close(goOn)
@@ -201,7 +200,7 @@ func TestHangingUpBeforeTheCountSavesNothing(t *testing.T) {
 			<-left
 			stream(out, anthropicEnd)
 		})
-		reply := must(c.Do(ask("/v1/messages", helloStream)))
+		reply := w.send(c, ask("/v1/messages", helloStream))
 		w.readUntil(bufio.NewReader(reply.Body), "Twenty bytes")
 		reply.Body.Close()
 		left <- true
@@ -216,11 +215,11 @@ func TestHangingUpBeforeTheCountSavesNothing(t *testing.T) {
 }
 
 func TestAStreamThatIsCutIsEstimatedFromWhatCame(t *testing.T) {
-	for failure, cut := range map[string]func(w *world, reply *http.Response, provider chan<- bool){
-		"the guest hung up":                   func(_ *world, reply *http.Response, _ chan<- bool) { reply.Body.Close() },
-		"the connection was closed by Holdco": func(w *world, _ *http.Response, _ chan<- bool) { w.rules() },
-		"the connection was closed":           func(w *world, _ *http.Response, _ chan<- bool) { w.link.Close() },
-		"stream error": func(w *world, reply *http.Response, provider chan<- bool) {
+	for failure, cut := range map[string]func(w *world, reply opened, provider chan<- bool){
+		"the guest hung up":                   func(_ *world, reply opened, _ chan<- bool) { reply.Body.Close() },
+		"the connection was closed by Holdco": func(w *world, _ opened, _ chan<- bool) { w.rules() },
+		"the connection was closed":           func(w *world, _ opened, _ chan<- bool) { w.link.Close() },
+		"stream error": func(w *world, reply opened, provider chan<- bool) {
 			provider <- true
 			w.expect(summary(reply), "error")
 		},
@@ -236,8 +235,7 @@ func TestAStreamThatIsCutIsEstimatedFromWhatCame(t *testing.T) {
 					case <-r.Context().Done():
 					}
 				})
-				reply := must(c.Do(ask("/v1/messages", helloStream)))
-				defer reply.Body.Close()
+				reply := w.send(c, ask("/v1/messages", helloStream))
 				w.readUntil(bufio.NewReader(reply.Body), "Twenty bytes")
 				cut(w, reply, provider)
 				u := await(w, w.account().settled)

@@ -15,8 +15,7 @@ import (
 // download starts a reply that has no end, and returns once it is flowing.
 func (w *world) download(c *http.Client, url string) io.Reader {
 	w.Helper()
-	reply := must(c.Do(request("GET "+url, "")))
-	w.Cleanup(func() { reply.Body.Close() })
+	reply := w.send(c, request("GET "+url, ""))
 	body := bufio.NewReader(reply.Body)
 	w.readUntil(body, "flowing")
 	return body
@@ -105,8 +104,7 @@ func TestWithdrawingASecretEndsTheRequestsThatUseIt(t *testing.T) {
 	w.site("api.com", endless(nil))
 	w.settings.Secrets = []Secret{secretFor("api.com")}
 	w.rules("allow api.com")
-	reply := must(w.client(true).Do(request("GET https://api.com/", "", "X-Api-Key: "+placeholder)))
-	defer reply.Body.Close()
+	reply := w.send(w.client(true), request("GET https://api.com/", "", "X-Api-Key: "+placeholder))
 	w.settings.Secrets = nil
 	w.link.Update(w.settings)
 	w.expect(summary(reply), "error")

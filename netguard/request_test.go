@@ -89,8 +89,11 @@ func TestAPipelinedRequestIsJudgedToo(t *testing.T) {
 	_, _ = io.WriteString(conn, get("api.com")+strings.Replace(get("api.com"), "GET", "DELETE", 1))
 	replies := bufio.NewReader(conn)
 	for _, want := range []string{"200", "403"} {
-		reply := must(http.ReadResponse(replies, nil))
-		w.expect(summary(reply), want)
+		reply, err := http.ReadResponse(replies, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		w.expect(summary(opened{reply}), want)
 		reply.Body.Close()
 	}
 }
@@ -103,8 +106,7 @@ func TestARefusalComesInAFormThatItsClientShows(t *testing.T) {
 	c := w.client(true)
 	w.expect(fetch(c, request("POST https://api.com/", "{}", "Content-Type: application/json")), `403 {"error":{"message":"Holdco refused`, "Mail the security officer.")
 	w.expect(fetch(c, request("PUT https://api.com/", "")), "403", "has been asked for")
-	reply := must(c.Do(request("POST https://api.com/", "", "Content-Type: application/grpc")))
-	defer reply.Body.Close()
+	reply := w.send(c, request("POST https://api.com/", "", "Content-Type: application/grpc"))
 	w.expect(reply.Header.Get("Grpc-Status")+" "+reply.Header.Get("Grpc-Message"), "7 Holdco%20refused")
 	w.expect(fmt.Sprint(seen(w, &w.asks)), "[api.com:443]")
 	w.expectNoDials()

@@ -111,7 +111,7 @@ func TestASecretDoesNotComeBackInAReply(t *testing.T) {
 		w.rules("allow api.com")
 		for _, path := range []string{"/whole", "/dribbled", "/compressed"} {
 			for _, credential := range []string{"Bearer " + placeholder, basic("git:" + placeholder)} {
-				reply := must(c.Do(request("GET https://api.com"+path, "", "Authorization: "+credential, "Accept-Encoding: gzip")))
+				reply := w.send(c, request("GET https://api.com"+path, "", "Authorization: "+credential, "Accept-Encoding: gzip"))
 				all := fmt.Sprint(summary(reply), reply.Header, reply.Trailer)
 				reply.Body.Close()
 				if w.expect(all, "200 <B", "***>"); strings.Contains(all, realKey[4:]) || strings.Contains(all, basic("git:" + realKey)[10:]) {

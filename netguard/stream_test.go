@@ -23,8 +23,7 @@ func TestAStreamIsPassedOnAsItComesEvenWhileScrubbed(t *testing.T) {
 		})
 		w.settings.Secrets = []Secret{secretFor("api.com")}
 		w.rules("allow api.com")
-		reply := must(c.Do(request("GET https://api.com/", "")))
-		defer reply.Body.Close()
+		reply := w.send(c, request("GET https://api.com/", ""))
 		body := bufio.NewReader(reply.Body)
 		w.readUntil(body, "first")
 		close(goOn)
@@ -55,8 +54,7 @@ func TestALargeCompressedBodyIsStreamedUntouched(t *testing.T) {
 		}()
 		r := request("POST https://git.com/git-receive-pack", "", "Content-Encoding: gzip", "Expect: 100-continue")
 		r.Body, r.ContentLength = body, -1
-		reply := must(c.Do(r))
-		defer reply.Body.Close()
+		reply := w.send(c, r)
 		if back, err := io.ReadAll(reply.Body); err != nil || !bytes.Equal(back, pack) || reply.Header.Get("Content-Encoding") != "gzip" {
 			w.Errorf("got %d bytes (%x) and %v, want %d", len(back), sha256.Sum256(back), err, len(pack))
 		}
@@ -74,7 +72,7 @@ func TestEachSideNegotiatesItsOwnVersionAndKeepsTrailers(t *testing.T) {
 				out.(http.Flusher).Flush()
 				out.Header().Set(http.TrailerPrefix+"Grpc-Status", "0")
 			})
-			reply := must(c.Do(request("POST https://"+host+"/", "", "Te: trailers")))
+			reply := w.send(c, request("POST https://"+host+"/", "", "Te: trailers"))
 			w.expect(summary(reply)+" "+reply.Trailer.Get("Grpc-Status"), "200 "+want+" trailers 0")
 			reply.Body.Close()
 		}

@@ -325,6 +325,19 @@ func request(call, body string, headers ...string) *http.Request {
 	return r
 }
 
+// opened is a reply whose body is closed with the test at the latest.
+type opened struct{ *http.Response }
+
+func (w *world) send(c *http.Client, r *http.Request) opened {
+	w.Helper()
+	reply, err := c.Do(r)
+	if err != nil {
+		w.Fatal(err)
+	}
+	w.Cleanup(func() { reply.Body.Close() })
+	return opened{reply}
+}
+
 // fetch returns the status and the body on one line, or "error: " and the failure.
 func fetch(c *http.Client, r *http.Request) string {
 	reply, err := c.Do(r)
@@ -332,10 +345,10 @@ func fetch(c *http.Client, r *http.Request) string {
 		return "error: " + err.Error()
 	}
 	defer reply.Body.Close()
-	return summary(reply)
+	return summary(opened{reply})
 }
 
-func summary(reply *http.Response) string {
+func summary(reply opened) string {
 	body, err := io.ReadAll(reply.Body)
 	if err != nil {
 		return fmt.Sprintf("error: %v, after %s", err, body)
@@ -353,7 +366,7 @@ func exchangeRaw(conn net.Conn, text string) string {
 		return "error: " + err.Error()
 	}
 	defer reply.Body.Close()
-	return summary(reply)
+	return summary(opened{reply})
 }
 
 func get(host string) string { return "GET / HTTP/1.1\r\nHost: " + host + "\r\n\r\n" }

@@ -37,7 +37,7 @@ func eventsCommand() *cobra.Command {
 				return printEvent(cmd.OutOrStdout(), event)
 			})
 			if request.Follow && cmd.Context().Err() != nil {
-				return nil // the only way that following ends
+				return nil //nolint:nilerr // the only way that following ends
 			}
 			return err
 		}),

@@ -107,8 +107,10 @@ func parseJSON(text []byte) (*yaml.Node, *Error) {
 	line, offset := 1, int64(0)
 	for {
 		token, err := decoder.Token()
-		if err != nil { // the text is valid, so this is its end
+		if errors.Is(err, io.EOF) {
 			return open[0].Content[0], nil
+		} else if err != nil {
+			return nil, errorAt(line, "not valid JSON: %v", err)
 		}
 		line += bytes.Count(text[offset:decoder.InputOffset()], []byte("\n"))
 		offset = decoder.InputOffset()

@@ -87,7 +87,7 @@ func TestARefusalHasTheLineTheCauseAndTheFix(t *testing.T) {
 	}
 	for _, c := range [][2]string{
 		{"# only a comment", "f: the file is empty"},
-		{"on: no\nnmae: a", `f:2: unknown key "nmae"; did you mean "name"?`},
+		{"on: no\nnames: a", `f:2: unknown key "names"; did you mean "name"?`},
 		{"{\n\"roles\": {\"ceo\": {\n\"colour\": 1}}}", `f:3: unknown key "colour" in roles.ceo; use count, size or wait`},
 		{"{name:a}", "put a space after the colon"},
 		{"name: a\nname: b", `f:2: the key "name" is already given on line 1`},
