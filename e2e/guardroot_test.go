@@ -19,7 +19,6 @@ func TestRootGainsNoReachInANamespace(t *testing.T) { rootGainsNoReach(t, "names
 
 func TestRootGainsNoReachInAVM(t *testing.T) {
 	if kvmhost.Enter(t) {
-		write(t, "/etc/resolv.conf", "") // the emulated host's own, for the agent's to cover
 		rootGainsNoReach(t, "firecracker")
 	}
 }

@@ -54,12 +54,15 @@ func newGuardWorld(t *testing.T, driver string, agentFlags ...string) *guardWorl
 	roots := w.outside.serveTLS(w.sites, "api.test", "open.test", "other.test")
 
 	w.daemon = w.host.initServer("s1")
+	host, resolver := w.host.with("SSL_CERT_FILE="+roots), "nameserver "+w.outside.address+"\n"
 	if driver == "firecracker" {
 		w.holdco("image", "import", "debian", kvmhost.Image(t)).ok()
 		w.isolation = "isolation: vm\nimage: debian\nmemory: 512MiB\n"
+		write(t, "/etc/resolv.conf", resolver) // the emulated host's, which is thrown away and has no mount program
+	} else {
+		host = host.withFile("/etc/resolv.conf", resolver)
 	}
-	w.agent = w.host.withFile("/etc/resolv.conf", "nameserver "+w.outside.address+"\n").with("SSL_CERT_FILE="+roots).
-		join(w.daemon, "agent", "a", append([]string{"--driver", driver}, agentFlags...)...)
+	w.agent = host.join(w.daemon, "agent", "a", append([]string{"--driver", driver}, agentFlags...)...)
 	eventually(t, "the host has proved its driver", func() bool {
 		return len(decode[[]struct{ Drivers []any }](t, w.holdco("host", "list", "--json").ok())[0].Drivers) > 0
 	})
