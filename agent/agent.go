@@ -14,9 +14,11 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 
 	"holdco/agent/record"
+	"holdco/api"
 	"holdco/internal/gossip"
 	"holdco/internal/node"
 	"holdco/internal/pipe"
@@ -44,6 +46,10 @@ type Config struct {
 	Private []netip.Prefix
 	// Proxy is an HTTP proxy through which to reach public addresses, or nil.
 	Proxy *url.URL
+	// Reserve is the part of the machine that is not for sandboxes.
+	Reserve *api.Resources
+	// MinFreeDisk is the free space below which the host takes no new sandbox.
+	MinFreeDisk int64
 	// Attendants may be nil. It gets the agent's connection to the servers.
 	Attendants func(grpc.ClientConnInterface) map[string]Attendant
 }
@@ -64,15 +70,19 @@ type Agent struct {
 	metrics    *metrics
 	lease      *lease
 	// applied wakes the lease's loop, and probeWith the drivers'.
-	applied   chan struct{}
+	applied chan struct{}
+	// changed wakes the loop that describes the host.
+	changed   chan struct{}
 	probeWith chan *wire.Assignments
 
 	registering sync.Mutex
+	noTunnel    rate.Sometimes
 
 	mu      sync.Mutex
-	boxes   map[string]*box // by id
+	boxes   map[string]*box // by the Key of their placement
 	inForce *wire.RenewRequest
 	known   []string // the servers' addresses
+	rewatch context.CancelFunc
 
 	life    context.Context
 	end     context.CancelFunc
@@ -85,7 +95,8 @@ func Start(config Config) (_ *Agent, err error) {
 	folder := config.Folder
 	a := &Agent{
 		config: config, name: folder.Settings.Name, log: config.Log, lease: newLease(), known: folder.Servers,
-		applied: make(chan struct{}, 1), probeWith: make(chan *wire.Assignments, 1), boxes: map[string]*box{},
+		applied: make(chan struct{}, 1), changed: make(chan struct{}, 1), rewatch: func() {}, noTunnel: rate.Sometimes{Interval: time.Minute},
+		probeWith: make(chan *wire.Assignments, 1), boxes: map[string]*box{},
 	}
 	a.life, a.end = context.WithCancel(context.Background())
 	defer func() {
@@ -102,6 +113,7 @@ func Start(config Config) (_ *Agent, err error) {
 	a.loops.Go(a.follow)
 	a.loops.Go(a.renew)
 	a.loops.Go(a.probeVMs)
+	a.loops.Go(a.keepDescribed)
 	a.loops.Go(a.shipRecord)
 	return a, nil
 }
@@ -133,7 +145,7 @@ func (a *Agent) openStores() (err error) {
 	if a.ca, err = netguard.LoadOrCreateCA(folder.Path("netguard")); err != nil {
 		return err
 	}
-	if a.record, err = record.Open(folder.Path("record"), a.name); err != nil {
+	if a.record, err = record.Open(folder.Path("record"), a.name, &wire.RecordHead{Seq: folder.RecordSeq, Hash: folder.RecordHash}); err != nil {
 		return err
 	}
 	a.onClose(a.closeRecord)
@@ -171,7 +183,7 @@ func (a *Agent) serveTLS() error {
 		case state.NegotiatedProtocol == pki.GRPC && caller.Role == pki.Server:
 			callConns.Give(conn)
 		case state.NegotiatedProtocol == pki.Tunnel && caller.Role == pki.Agent:
-			a.acceptTunnel(conn, caller.Name)
+			a.acceptTunnel(conn, caller.Name, pki.CallerKey(state))
 		default:
 			conn.Close()
 		}

@@ -23,6 +23,8 @@ type Sandbox struct {
 	Record func(kind string, detail map[string]any)
 	// Secret returns the present value of the sandbox's secret for a host, or "".
 	Secret func(host string) string
+	// Fail ends the sandbox as one that has died.
+	Fail func(error)
 }
 
 // Attendance is the care of one sandbox. Any field may be nil.

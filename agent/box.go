@@ -30,6 +30,7 @@ type box struct {
 	agent *Agent
 	// info is as first assigned. Only its state changes afterwards.
 	info       *api.Sandbox
+	key        string // of its placement
 	dir        string
 	log        *slog.Logger
 	attendance Attendance
@@ -54,14 +55,15 @@ type box struct {
 
 func newBox(a *Agent, assignment *wire.Assignment) *box {
 	info := assignment.GetSandbox().GetInfo()
+	key := wire.PlacementOf(info).Key()
 	b := &box{
-		agent: a, info: info, log: a.log.With("sandbox", info.GetName()), opened: make(chan struct{}),
-		dir: a.config.Folder.Path(sandboxesDir, info.GetDriver(), info.GetId()),
+		agent: a, info: info, key: key, log: a.log.With("sandbox", info.GetName()), opened: make(chan struct{}),
+		dir: a.config.Folder.Path(sandboxesDir, info.GetDriver(), key),
 	}
 	b.listed, b.unlist = context.WithCancel(a.life)
 	b.wanted, b.unwant = context.WithCancel(b.listed)
 	b.assignment.Store(assignment)
-	if info.GetState() == wire.Deleting {
+	if wire.Leaving(info) {
 		b.unwant()
 	}
 	return b
@@ -76,7 +78,7 @@ func (b *box) assign(assignment *wire.Assignment) {
 		b.unlist()
 	case proto.Equal(b.assignment.Swap(assignment), assignment):
 		return
-	case assignment.GetSandbox().GetInfo().GetState() == wire.Deleting:
+	case wire.Leaving(assignment.GetSandbox().GetInfo()):
 		b.unwant()
 	}
 	b.police()
@@ -167,14 +169,17 @@ func (b *box) obtain(ctx context.Context) (driver.Instance, error) {
 	if err != nil {
 		return nil, err
 	}
+	if image != nil {
+		nudge(b.agent.changed)
+	}
 	b.began = time.Now()
-	return d.Start(ctx, driver.Spec{ID: b.info.GetId(), Dir: b.dir, Profile: b.info.GetProfile(), Image: image})
+	return d.Start(ctx, driver.Spec{ID: b.key, Dir: b.dir, Profile: b.info.GetProfile(), Image: image})
 }
 
 // report tells the record and the servers of a new state. It returns once the servers have it, or
 // have no use for it.
 func (b *box) report(state, reason string) {
-	b.record("sandbox", map[string]any{"state": state, "reason": reason, "id": b.info.GetId(),
+	b.record("sandbox", map[string]any{"state": state, "reason": reason, "id": b.info.GetId(), "epoch": b.info.GetEpoch(),
 		"driver": b.info.GetDriver(), "isolation": b.info.GetIsolation(), "unenforced": append([]string{}, b.info.GetUnenforced()...)})
 	for {
 		_, err := b.agent.servers.Report(b.listed, &wire.ReportRequest{Sandbox: wire.PlacementOf(b.info), State: state, Reason: reason})

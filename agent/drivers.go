@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
 
-	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 
 	"holdco/agent/driver"
@@ -45,8 +43,11 @@ func Probe(ctx context.Context, all []driver.Driver, only string) (*Drivers, err
 		return ds, ctx.Err()
 	}
 	var causes []string
-	for _, name := range slices.Sorted(maps.Keys(ds.problems)) {
-		causes = append(causes, fmt.Sprintf("%s: %v", name, ds.problems[name]))
+	told := map[string]bool{}
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(ds.problems))) {
+		if cause := ds.problems[name].Error(); !told[cause] {
+			causes, told[cause] = append(causes, name+": "+cause), true
+		}
 	}
 	return nil, errors.New("this host can't run sandboxes\n" + strings.Join(causes, "\n"))
 }
@@ -139,26 +140,4 @@ func (a *Agent) probeVMs() {
 		}
 		_ = a.register(a.life)
 	}
-}
-
-// register tells the servers what this host has.
-func (a *Agent) register(ctx context.Context) error {
-	// One at a time, so that an older description can't overtake a newer.
-	a.registering.Lock()
-	defer a.registering.Unlock()
-	var memory unix.Sysinfo_t
-	var disk unix.Statfs_t
-	if err := errors.Join(unix.Sysinfo(&memory), unix.Statfs(a.config.Folder.Dir, &disk)); err != nil {
-		return err
-	}
-	host := &api.Host{
-		Address: a.config.Address, Labels: a.config.Folder.Settings.Labels, Arch: runtime.GOARCH,
-		Capacity: &api.Resources{Cpus: float64(runtime.NumCPU()), Memory: int64(memory.Totalram) * int64(memory.Unit), Disk: int64(disk.Blocks) * disk.Bsize},
-	}
-	host.Drivers, host.Problems = a.config.Drivers.Report()
-	for _, d := range host.GetDrivers() {
-		d.Lenient = a.config.Lenient
-	}
-	_, err := a.servers.Register(ctx, host)
-	return err
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"holdco/internal/wire"
@@ -100,6 +101,12 @@ func (a *Agent) renew() {
 		}
 		err := a.askForLease()
 		switch held := a.lease.held(); {
+		case status.Code(err) == codes.PermissionDenied:
+			a.lease.stop()
+			if !warned {
+				a.log.Error("the servers refuse this host, so every sandbox here is cut off", "cause", status.Convert(err).Message())
+			}
+			warned = true
 		case !held && !warned && err != nil && a.life.Err() == nil:
 			a.log.Warn("no lease, so every sandbox here is cut off until the servers answer",
 				"servers", a.knownServers(), "cause", status.Convert(err).Message())
@@ -115,8 +122,10 @@ func (a *Agent) askForLease() error {
 	ctx, cancel := context.WithTimeout(a.life, renewEvery)
 	defer cancel()
 	a.mu.Lock()
-	request := a.inForce
+	request, rewatch := &wire.RenewRequest{Applied: a.inForce.GetApplied(), Digest: a.inForce.GetDigest()}, a.rewatch
 	a.mu.Unlock()
+	due, _ := a.config.Folder.Identity.Term()
+	request.WantCertificate = time.Now().After(due)
 	// The term runs from the asking, so it ends here no later than the leader thinks.
 	asked := time.Now()
 	reply, err := a.servers.Renew(ctx, request)
@@ -127,15 +136,20 @@ func (a *Agent) askForLease() error {
 		a.conn.SetServers(slices.Compact(servers))
 		return err
 	}
+	if reply.GetTerm() == nil && request.GetDigest() != nil {
+		rewatch() // the stream of assignments may lead to a server that has been cut off
+	}
 	a.lease.extend(asked.Add(reply.GetTerm().AsDuration()))
 	return a.remember(reply)
 }
 
-// remember keeps the servers' addresses for the next start.
+// remember keeps the servers' addresses, and a renewed certificate, for the next start.
 func (a *Agent) remember(lease *wire.Lease) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if slices.Equal(a.known, lease.GetServers()) {
+	if renewed := lease.GetCertificate(); renewed != nil {
+		a.config.Folder.Identity.Renew(renewed)
+	} else if slices.Equal(a.known, lease.GetServers()) {
 		return nil
 	}
 	a.known, a.config.Folder.Servers = lease.GetServers(), lease.GetServers()

@@ -34,6 +34,9 @@ func (a *Agent) follow() {
 func (a *Agent) watch() error {
 	ctx, cancel := context.WithCancel(a.life)
 	defer cancel()
+	a.mu.Lock()
+	a.rewatch = cancel
+	a.mu.Unlock()
 	if err := a.register(ctx); err != nil {
 		return err
 	}
@@ -54,25 +57,25 @@ func (a *Agent) watch() error {
 func (a *Agent) apply(assignments *wire.Assignments) {
 	assigned := map[string]*wire.Assignment{}
 	for _, assignment := range assignments.GetSandboxes() {
-		assigned[assignment.GetSandbox().GetInfo().GetId()] = assignment
+		assigned[wire.PlacementOf(assignment.GetSandbox().GetInfo()).Key()] = assignment
 	}
 	a.mu.Lock()
 	if a.inForce == nil {
 		a.destroyOrphans(assigned)
 	}
 	var changes []func()
-	for id, b := range a.boxes {
-		changes = append(changes, func() { b.assign(assigned[id]) })
+	for key, b := range a.boxes {
+		changes = append(changes, func() { b.assign(assigned[key]) })
 	}
-	for id, assignment := range assigned {
-		if a.boxes[id] == nil {
+	for key, assignment := range assigned {
+		if a.boxes[key] == nil {
 			b := newBox(a, assignment)
-			a.boxes[id] = b
+			a.boxes[key] = b
 			a.loops.Go(func() {
 				b.run()
 				a.mu.Lock()
 				defer a.mu.Unlock()
-				delete(a.boxes, id)
+				delete(a.boxes, key)
 			})
 		}
 	}
@@ -93,10 +96,11 @@ func (a *Agent) apply(assignments *wire.Assignments) {
 	a.probeWith <- assignments
 }
 
-func (a *Agent) box(id string) *box {
+// box returns the sandbox of a placement's Key, or nil.
+func (a *Agent) box(key string) *box {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.boxes[id]
+	return a.boxes[key]
 }
 
 // destroyOrphans clears away the sandboxes that were deleted while no agent ran.

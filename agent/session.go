@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -30,13 +31,18 @@ type session struct {
 }
 
 // guard gives the sandbox its network and its channel whenever the host has a lease, until ctx ends.
-func (b *box) guard(ctx context.Context, instance driver.Instance) error {
+func (b *box) guard(ctx context.Context, instance driver.Instance) (err error) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer func() {
+		err = cmp.Or(context.Cause(ctx), err)
+		fail(nil)
+	}()
 	if name := b.assignment.Load().GetSandbox().GetWiring().GetAttendant(); name != "" {
 		attend := b.agent.attendants[name]
 		if attend == nil {
 			return fmt.Errorf("this host's holdco can't look after a %q sandbox; upgrade it", name)
 		}
-		b.attendance = attend(Sandbox{Placement: wire.PlacementOf(b.info), Log: b.log, Record: b.record, Secret: b.secretFor})
+		b.attendance = attend(Sandbox{Placement: wire.PlacementOf(b.info), Log: b.log, Record: b.record, Secret: b.secretFor, Fail: fail})
 	}
 	rejects, err := instance.Rejects(ctx)
 	if err != nil {

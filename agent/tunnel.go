@@ -15,31 +15,28 @@ import (
 
 	"holdco/internal/pipe"
 	"holdco/internal/pki"
+	"holdco/internal/rpc"
 	"holdco/internal/wire"
 	"holdco/netguard"
 )
 
 const (
-	// tunnelPatience bounds the opening of a tunnel, which may wait for a sandbox's session.
-	tunnelPatience = 30 * time.Second
+	// routePatience is long enough for a service whose host has died to start on another.
+	routePatience = 90 * time.Second
+	// tunnelPatience bounds one try at opening a tunnel, which may wait for a sandbox's session.
+	tunnelPatience = 10 * time.Second
+	// peerSilence is how long the other host's kernel may fail to answer.
+	peerSilence    = 5 * time.Second
 	maxTunnelFrame = 4 << 10
 )
 
 // route connects the sandbox to one of the services that it is wired to. No address of the guest's
 // choosing has any part in it.
 func (b *box) route(ctx context.Context, r netguard.Route) (netguard.Upstream, error) {
-	opening, cancel := context.WithTimeout(ctx, tunnelPatience)
-	defer cancel()
 	request := &wire.Tunnel{From: wire.PlacementOf(b.info), Route: r.Name}
-	to, err := b.locate(opening, request)
-	if err != nil {
-		return netguard.Upstream{}, err
-	}
-	var carry func(net.Conn)
-	if to.GetHost() == b.agent.name {
-		carry, err = b.agent.service(opening, to, request)
-	} else {
-		carry, err = b.openTunnel(opening, to, request)
+	carry, err := b.reach(ctx, request)
+	for start := time.Now(); err != nil && time.Since(start) < routePatience && rpc.Sleep(ctx, retryAfter/2); {
+		carry, err = b.reach(ctx, request)
 	}
 	if err != nil {
 		return netguard.Upstream{}, err
@@ -51,6 +48,20 @@ func (b *box) route(ctx context.Context, r netguard.Route) (netguard.Upstream, e
 	}
 	go carry(far)
 	return netguard.Upstream{Conn: near, Roots: b.attendance.Roots}, err
+}
+
+// reach returns a function that carries a connection to where a route ends just now.
+func (b *box) reach(ctx context.Context, request *wire.Tunnel) (func(net.Conn), error) {
+	ctx, cancel := context.WithTimeout(ctx, tunnelPatience)
+	defer cancel()
+	to, err := b.locate(ctx, request)
+	switch {
+	case err != nil:
+		return nil, err
+	case to.GetHost() == b.agent.name:
+		return b.agent.service(ctx, to, request)
+	}
+	return b.openTunnel(ctx, to, request)
 }
 
 func (b *box) locate(ctx context.Context, request *wire.Tunnel) (*wire.Destination, error) {
@@ -68,8 +79,8 @@ func (b *box) locate(ctx context.Context, request *wire.Tunnel) (*wire.Destinati
 
 // service returns a function that has a sandbox on this host answer a connection.
 func (a *Agent) service(ctx context.Context, to *wire.Destination, request *wire.Tunnel) (func(net.Conn), error) {
-	b := a.box(to.GetSandbox().GetId())
-	if b == nil || b.info.GetEpoch() != to.GetSandbox().GetEpoch() {
+	b := a.box(to.GetSandbox().Key())
+	if b == nil {
 		return nil, fmt.Errorf("host %s does not hold %s", a.name, to.GetSandbox().GetName())
 	}
 	s, err := b.awaitSession(ctx)
@@ -89,10 +100,12 @@ func (a *Agent) service(ctx context.Context, to *wire.Destination, request *wire
 // openTunnel returns a function that carries a connection to a sandbox on another host.
 func (b *box) openTunnel(ctx context.Context, to *wire.Destination, request *wire.Tunnel) (func(net.Conn), error) {
 	peer := pki.Peer{Role: pki.Agent, Name: to.GetHost()}
-	dialer := tls.Dialer{Config: b.agent.config.Folder.Identity.ClientTLS(peer, pki.Tunnel)}
+	dialer := tls.Dialer{NetDialer: rpc.Dialer(peerSilence), Config: b.agent.config.Folder.Identity.ClientTLS(peer, pki.Tunnel)}
 	tunnel, err := dialer.DialContext(ctx, "tcp", to.GetAddress())
 	if err != nil {
-		b.log.Warn("no tunnel; check that the hosts can reach each other's --listen ports", "to", to.GetHost(), "error", err)
+		b.agent.noTunnel.Do(func() {
+			b.log.Warn("no tunnel; check that the hosts can reach each other's --listen ports", "to", to.GetHost(), "error", err)
+		})
 		return nil, fmt.Errorf("the host of %s does not answer", request.GetRoute())
 	}
 	keep := context.AfterFunc(ctx, func() { tunnel.Close() })
@@ -117,7 +130,7 @@ func (b *box) openTunnel(ctx context.Context, to *wire.Destination, request *wir
 
 // acceptTunnel takes a tunnel from the agent that its certificate names, if the leader agrees that
 // this agent holds the sandbox that it speaks for.
-func (a *Agent) acceptTunnel(tunnel net.Conn, fromHost string) {
+func (a *Agent) acceptTunnel(tunnel net.Conn, fromHost, fromKey string) {
 	defer tunnel.Close()
 	ctx, cancel := context.WithTimeout(a.life, tunnelPatience)
 	defer cancel()
@@ -127,7 +140,8 @@ func (a *Agent) acceptTunnel(tunnel net.Conn, fromHost string) {
 		return
 	}
 	var serve func(net.Conn)
-	to, err := a.servers.Admit(ctx, &wire.AdmitRequest{Tunnel: &request, FromHost: fromHost})
+	admission := &wire.AdmitRequest{Tunnel: &request, FromHost: fromHost, FromKey: fromKey}
+	to, err := a.servers.Admit(ctx, admission)
 	if err == nil {
 		serve, err = a.service(ctx, to, &request)
 	}
@@ -144,7 +158,19 @@ func (a *Agent) acceptTunnel(tunnel net.Conn, fromHost string) {
 	_, _ = protodelim.MarshalTo(tunnel, &wire.TunnelReply{}) // a failure ends the Join below
 	keep()
 	go serve(far)
+	open, closed := context.WithCancel(a.life)
+	defer closed()
+	go a.readmit(open, admission, tunnel)
 	a.metrics.tunnelled(pipe.Join(near, tunnel))
+}
+
+// readmit closes a tunnel once its other end no longer holds the sandbox that it speaks for.
+func (a *Agent) readmit(ctx context.Context, admission *wire.AdmitRequest, tunnel net.Conn) {
+	for rpc.Sleep(ctx, renewEvery) {
+		if _, err := a.servers.Admit(ctx, admission); err != nil {
+			tunnel.Close()
+		}
+	}
 }
 
 // readFrame reads one message and not a byte more, since what follows belongs to the service.

@@ -4,8 +4,10 @@ package api
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 	"net"
 	"strings"
@@ -110,11 +112,26 @@ func Upload(ctx context.Context, engine EngineClient, r io.Reader) (*Blob, error
 	return chunks.Upload(r, func(data []byte) *Chunk { return &Chunk{Data: data} }, stream)
 }
 
-// Download returns a blob's bytes. End ctx to stop before their end.
+// Download returns a blob's bytes, and fails at their end unless they match its digest. End ctx to stop before then.
 func Download(ctx context.Context, engine EngineClient, blob *Blob) (io.Reader, error) {
 	stream, err := engine.GetBlob(ctx, blob)
 	if err != nil {
 		return nil, err
 	}
-	return chunks.Reader(stream.Recv), nil
+	return &verified{chunks.Reader(stream.Recv), sha256.New(), blob.GetDigest()}, nil
+}
+
+type verified struct {
+	from   io.Reader
+	hash   hash.Hash
+	digest string
+}
+
+func (v *verified) Read(p []byte) (int, error) {
+	n, err := v.from.Read(p)
+	v.hash.Write(p[:n])
+	if errors.Is(err, io.EOF) && fmt.Sprintf("sha256:%x", v.hash.Sum(nil)) != v.digest {
+		return n, fmt.Errorf("the bytes that came for the blob %s do not match it; run `holdco blob check`", v.digest)
+	}
+	return n, err
 }

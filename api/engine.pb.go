@@ -209,7 +209,7 @@ func (x *Server) GetAddress() string {
 type Host struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// joining, ready or down.
+	// joining, ready, draining, down or removing.
 	State    string            `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	Address  string            `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
 	Labels   map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -219,8 +219,16 @@ type Host struct {
 	Drivers   []*Driver  `protobuf:"bytes,7,rep,name=drivers,proto3" json:"drivers,omitempty"`
 	Sandboxes int32      `protobuf:"varint,8,opt,name=sandboxes,proto3" json:"sandboxes,omitempty"`
 	// Why the drivers that it does not offer are missing, by driver.
-	Problems      map[string]string `protobuf:"bytes,9,rep,name=problems,proto3" json:"problems,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Arch          string            `protobuf:"bytes,10,opt,name=arch,proto3" json:"arch,omitempty"`
+	Problems map[string]string `protobuf:"bytes,9,rep,name=problems,proto3" json:"problems,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Arch     string            `protobuf:"bytes,10,opt,name=arch,proto3" json:"arch,omitempty"`
+	// Whether it is being emptied. That outlasts being down.
+	Draining bool `protobuf:"varint,11,opt,name=draining,proto3" json:"draining,omitempty"`
+	// Whether its free disk is below its floor, so that it takes no new sandbox.
+	LowDisk bool `protobuf:"varint,12,opt,name=low_disk,json=lowDisk,proto3" json:"low_disk,omitempty"`
+	// The digests of the images' files that it has fetched.
+	Cached []string `protobuf:"bytes,13,rep,name=cached,proto3" json:"cached,omitempty"`
+	// Where it serves /metrics.
+	Http          string `protobuf:"bytes,14,opt,name=http,proto3" json:"http,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -325,6 +333,237 @@ func (x *Host) GetArch() string {
 	return ""
 }
 
+func (x *Host) GetDraining() bool {
+	if x != nil {
+		return x.Draining
+	}
+	return false
+}
+
+func (x *Host) GetLowDisk() bool {
+	if x != nil {
+		return x.LowDisk
+	}
+	return false
+}
+
+func (x *Host) GetCached() []string {
+	if x != nil {
+		return x.Cached
+	}
+	return nil
+}
+
+func (x *Host) GetHttp() string {
+	if x != nil {
+		return x.Http
+	}
+	return ""
+}
+
+type DrainHostRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Lets the host take sandboxes again.
+	Undo          bool `protobuf:"varint,2,opt,name=undo,proto3" json:"undo,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainHostRequest) Reset() {
+	*x = DrainHostRequest{}
+	mi := &file_api_engine_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainHostRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainHostRequest) ProtoMessage() {}
+
+func (x *DrainHostRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_engine_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainHostRequest.ProtoReflect.Descriptor instead.
+func (*DrainHostRequest) Descriptor() ([]byte, []int) {
+	return file_api_engine_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *DrainHostRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DrainHostRequest) GetUndo() bool {
+	if x != nil {
+		return x.Undo
+	}
+	return false
+}
+
+type RemoveHostRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Goes ahead even though sandboxes that can't move would be lost.
+	Force         bool `protobuf:"varint,2,opt,name=force,proto3" json:"force,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveHostRequest) Reset() {
+	*x = RemoveHostRequest{}
+	mi := &file_api_engine_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveHostRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveHostRequest) ProtoMessage() {}
+
+func (x *RemoveHostRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_engine_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveHostRequest.ProtoReflect.Descriptor instead.
+func (*RemoveHostRequest) Descriptor() ([]byte, []int) {
+	return file_api_engine_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *RemoveHostRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RemoveHostRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+// Target is a node, as Prometheus discovers one.
+type Target struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Targets       []string               `protobuf:"bytes,1,rep,name=targets,proto3" json:"targets,omitempty"`
+	Labels        map[string]string      `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Target) Reset() {
+	*x = Target{}
+	mi := &file_api_engine_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Target) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Target) ProtoMessage() {}
+
+func (x *Target) ProtoReflect() protoreflect.Message {
+	mi := &file_api_engine_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Target.ProtoReflect.Descriptor instead.
+func (*Target) Descriptor() ([]byte, []int) {
+	return file_api_engine_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Target) GetTargets() []string {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
+func (x *Target) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+type ListTargetsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Targets       []*Target              `protobuf:"bytes,1,rep,name=targets,proto3" json:"targets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTargetsResponse) Reset() {
+	*x = ListTargetsResponse{}
+	mi := &file_api_engine_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTargetsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTargetsResponse) ProtoMessage() {}
+
+func (x *ListTargetsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_engine_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTargetsResponse.ProtoReflect.Descriptor instead.
+func (*ListTargetsResponse) Descriptor() ([]byte, []int) {
+	return file_api_engine_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ListTargetsResponse) GetTargets() []*Target {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
 // Driver is a way to run sandboxes that a host has proved by booting one.
 type Driver struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -343,7 +582,7 @@ type Driver struct {
 
 func (x *Driver) Reset() {
 	*x = Driver{}
-	mi := &file_api_engine_proto_msgTypes[4]
+	mi := &file_api_engine_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -355,7 +594,7 @@ func (x *Driver) String() string {
 func (*Driver) ProtoMessage() {}
 
 func (x *Driver) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[4]
+	mi := &file_api_engine_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -368,7 +607,7 @@ func (x *Driver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Driver.ProtoReflect.Descriptor instead.
 func (*Driver) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{4}
+	return file_api_engine_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Driver) GetName() string {
@@ -415,7 +654,7 @@ type ListHostsResponse struct {
 
 func (x *ListHostsResponse) Reset() {
 	*x = ListHostsResponse{}
-	mi := &file_api_engine_proto_msgTypes[5]
+	mi := &file_api_engine_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -427,7 +666,7 @@ func (x *ListHostsResponse) String() string {
 func (*ListHostsResponse) ProtoMessage() {}
 
 func (x *ListHostsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[5]
+	mi := &file_api_engine_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -440,7 +679,7 @@ func (x *ListHostsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHostsResponse.ProtoReflect.Descriptor instead.
 func (*ListHostsResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{5}
+	return file_api_engine_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListHostsResponse) GetHosts() []*Host {
@@ -456,14 +695,16 @@ type CreateTokenRequest struct {
 	Role string               `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
 	Ttl  *durationpb.Duration `protobuf:"bytes,2,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	// How many nodes may join with it; 0 for any number.
-	Uses          int32 `protobuf:"varint,3,opt,name=uses,proto3" json:"uses,omitempty"`
+	Uses int32 `protobuf:"varint,3,opt,name=uses,proto3" json:"uses,omitempty"`
+	// Limits a board token to the firm of this name.
+	Firm          string `protobuf:"bytes,4,opt,name=firm,proto3" json:"firm,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_api_engine_proto_msgTypes[6]
+	mi := &file_api_engine_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -475,7 +716,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[6]
+	mi := &file_api_engine_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -488,7 +729,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{6}
+	return file_api_engine_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CreateTokenRequest) GetRole() string {
@@ -512,17 +753,25 @@ func (x *CreateTokenRequest) GetUses() int32 {
 	return 0
 }
 
+func (x *CreateTokenRequest) GetFirm() string {
+	if x != nil {
+		return x.Firm
+	}
+	return ""
+}
+
 type CreateTokenResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Token         string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
 	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	Id            string                 `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_api_engine_proto_msgTypes[7]
+	mi := &file_api_engine_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -534,7 +783,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[7]
+	mi := &file_api_engine_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -547,7 +796,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{7}
+	return file_api_engine_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CreateTokenResponse) GetToken() string {
@@ -564,12 +813,164 @@ func (x *CreateTokenResponse) GetExpiresAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *CreateTokenResponse) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+// Token describes a token. The cluster keeps only its hash.
+type Token struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Role          string                 `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
+	Firm          string                 `protobuf:"bytes,3,opt,name=firm,proto3" json:"firm,omitempty"`
+	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	Uses          int32                  `protobuf:"varint,6,opt,name=uses,proto3" json:"uses,omitempty"`
+	Used          int32                  `protobuf:"varint,7,opt,name=used,proto3" json:"used,omitempty"`
+	Revoked       bool                   `protobuf:"varint,8,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Token) Reset() {
+	*x = Token{}
+	mi := &file_api_engine_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Token) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Token) ProtoMessage() {}
+
+func (x *Token) ProtoReflect() protoreflect.Message {
+	mi := &file_api_engine_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Token.ProtoReflect.Descriptor instead.
+func (*Token) Descriptor() ([]byte, []int) {
+	return file_api_engine_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Token) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Token) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *Token) GetFirm() string {
+	if x != nil {
+		return x.Firm
+	}
+	return ""
+}
+
+func (x *Token) GetCreatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreatedAt
+	}
+	return nil
+}
+
+func (x *Token) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
+func (x *Token) GetUses() int32 {
+	if x != nil {
+		return x.Uses
+	}
+	return 0
+}
+
+func (x *Token) GetUsed() int32 {
+	if x != nil {
+		return x.Used
+	}
+	return 0
+}
+
+func (x *Token) GetRevoked() bool {
+	if x != nil {
+		return x.Revoked
+	}
+	return false
+}
+
+type ListTokensResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tokens        []*Token               `protobuf:"bytes,1,rep,name=tokens,proto3" json:"tokens,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTokensResponse) Reset() {
+	*x = ListTokensResponse{}
+	mi := &file_api_engine_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTokensResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTokensResponse) ProtoMessage() {}
+
+func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_engine_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
+func (*ListTokensResponse) Descriptor() ([]byte, []int) {
+	return file_api_engine_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ListTokensResponse) GetTokens() []*Token {
+	if x != nil {
+		return x.Tokens
+	}
+	return nil
+}
+
 type Sandbox struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Unique for all time, where a name can be used again.
 	Id string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	// waiting, starting, running, failed or deleting.
+	// waiting, starting, running, moving, failed or deleting.
 	State string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
 	// Why it waits, or how it failed.
 	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -589,7 +990,7 @@ type Sandbox struct {
 
 func (x *Sandbox) Reset() {
 	*x = Sandbox{}
-	mi := &file_api_engine_proto_msgTypes[8]
+	mi := &file_api_engine_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -601,7 +1002,7 @@ func (x *Sandbox) String() string {
 func (*Sandbox) ProtoMessage() {}
 
 func (x *Sandbox) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[8]
+	mi := &file_api_engine_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -614,7 +1015,7 @@ func (x *Sandbox) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sandbox.ProtoReflect.Descriptor instead.
 func (*Sandbox) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{8}
+	return file_api_engine_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Sandbox) GetName() string {
@@ -715,7 +1116,7 @@ type CreateSandboxRequest struct {
 
 func (x *CreateSandboxRequest) Reset() {
 	*x = CreateSandboxRequest{}
-	mi := &file_api_engine_proto_msgTypes[9]
+	mi := &file_api_engine_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -727,7 +1128,7 @@ func (x *CreateSandboxRequest) String() string {
 func (*CreateSandboxRequest) ProtoMessage() {}
 
 func (x *CreateSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[9]
+	mi := &file_api_engine_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -740,7 +1141,7 @@ func (x *CreateSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSandboxRequest.ProtoReflect.Descriptor instead.
 func (*CreateSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{9}
+	return file_api_engine_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *CreateSandboxRequest) GetName() string {
@@ -785,7 +1186,7 @@ type ExecInput struct {
 
 func (x *ExecInput) Reset() {
 	*x = ExecInput{}
-	mi := &file_api_engine_proto_msgTypes[10]
+	mi := &file_api_engine_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -797,7 +1198,7 @@ func (x *ExecInput) String() string {
 func (*ExecInput) ProtoMessage() {}
 
 func (x *ExecInput) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[10]
+	mi := &file_api_engine_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -810,7 +1211,7 @@ func (x *ExecInput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecInput.ProtoReflect.Descriptor instead.
 func (*ExecInput) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{10}
+	return file_api_engine_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ExecInput) GetSandbox() string {
@@ -853,7 +1254,7 @@ type ExecOutput struct {
 
 func (x *ExecOutput) Reset() {
 	*x = ExecOutput{}
-	mi := &file_api_engine_proto_msgTypes[11]
+	mi := &file_api_engine_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -865,7 +1266,7 @@ func (x *ExecOutput) String() string {
 func (*ExecOutput) ProtoMessage() {}
 
 func (x *ExecOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[11]
+	mi := &file_api_engine_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -878,7 +1279,7 @@ func (x *ExecOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecOutput.ProtoReflect.Descriptor instead.
 func (*ExecOutput) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{11}
+	return file_api_engine_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ExecOutput) GetStdout() []byte {
@@ -917,7 +1318,7 @@ type LayerRule struct {
 
 func (x *LayerRule) Reset() {
 	*x = LayerRule{}
-	mi := &file_api_engine_proto_msgTypes[12]
+	mi := &file_api_engine_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -929,7 +1330,7 @@ func (x *LayerRule) String() string {
 func (*LayerRule) ProtoMessage() {}
 
 func (x *LayerRule) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[12]
+	mi := &file_api_engine_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -942,7 +1343,7 @@ func (x *LayerRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LayerRule.ProtoReflect.Descriptor instead.
 func (*LayerRule) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{12}
+	return file_api_engine_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *LayerRule) GetRule() *Rule {
@@ -975,7 +1376,7 @@ type ListRulesResponse struct {
 
 func (x *ListRulesResponse) Reset() {
 	*x = ListRulesResponse{}
-	mi := &file_api_engine_proto_msgTypes[13]
+	mi := &file_api_engine_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -987,7 +1388,7 @@ func (x *ListRulesResponse) String() string {
 func (*ListRulesResponse) ProtoMessage() {}
 
 func (x *ListRulesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[13]
+	mi := &file_api_engine_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1000,7 +1401,7 @@ func (x *ListRulesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRulesResponse.ProtoReflect.Descriptor instead.
 func (*ListRulesResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{13}
+	return file_api_engine_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListRulesResponse) GetRules() []*LayerRule {
@@ -1019,7 +1420,7 @@ type ListSandboxesResponse struct {
 
 func (x *ListSandboxesResponse) Reset() {
 	*x = ListSandboxesResponse{}
-	mi := &file_api_engine_proto_msgTypes[14]
+	mi := &file_api_engine_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1031,7 +1432,7 @@ func (x *ListSandboxesResponse) String() string {
 func (*ListSandboxesResponse) ProtoMessage() {}
 
 func (x *ListSandboxesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[14]
+	mi := &file_api_engine_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1044,7 +1445,7 @@ func (x *ListSandboxesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSandboxesResponse.ProtoReflect.Descriptor instead.
 func (*ListSandboxesResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{14}
+	return file_api_engine_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListSandboxesResponse) GetSandboxes() []*Sandbox {
@@ -1066,7 +1467,7 @@ type Secret struct {
 
 func (x *Secret) Reset() {
 	*x = Secret{}
-	mi := &file_api_engine_proto_msgTypes[15]
+	mi := &file_api_engine_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1078,7 +1479,7 @@ func (x *Secret) String() string {
 func (*Secret) ProtoMessage() {}
 
 func (x *Secret) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[15]
+	mi := &file_api_engine_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1091,7 +1492,7 @@ func (x *Secret) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Secret.ProtoReflect.Descriptor instead.
 func (*Secret) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{15}
+	return file_api_engine_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Secret) GetName() string {
@@ -1126,7 +1527,7 @@ type SetSecretRequest struct {
 
 func (x *SetSecretRequest) Reset() {
 	*x = SetSecretRequest{}
-	mi := &file_api_engine_proto_msgTypes[16]
+	mi := &file_api_engine_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1138,7 +1539,7 @@ func (x *SetSecretRequest) String() string {
 func (*SetSecretRequest) ProtoMessage() {}
 
 func (x *SetSecretRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[16]
+	mi := &file_api_engine_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1151,7 +1552,7 @@ func (x *SetSecretRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSecretRequest.ProtoReflect.Descriptor instead.
 func (*SetSecretRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{16}
+	return file_api_engine_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SetSecretRequest) GetName() string {
@@ -1184,7 +1585,7 @@ type ListSecretsResponse struct {
 
 func (x *ListSecretsResponse) Reset() {
 	*x = ListSecretsResponse{}
-	mi := &file_api_engine_proto_msgTypes[17]
+	mi := &file_api_engine_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1196,7 +1597,7 @@ func (x *ListSecretsResponse) String() string {
 func (*ListSecretsResponse) ProtoMessage() {}
 
 func (x *ListSecretsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[17]
+	mi := &file_api_engine_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1209,7 +1610,7 @@ func (x *ListSecretsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSecretsResponse.ProtoReflect.Descriptor instead.
 func (*ListSecretsResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{17}
+	return file_api_engine_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListSecretsResponse) GetSecrets() []*Secret {
@@ -1230,7 +1631,7 @@ type Blob struct {
 
 func (x *Blob) Reset() {
 	*x = Blob{}
-	mi := &file_api_engine_proto_msgTypes[18]
+	mi := &file_api_engine_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1242,7 +1643,7 @@ func (x *Blob) String() string {
 func (*Blob) ProtoMessage() {}
 
 func (x *Blob) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[18]
+	mi := &file_api_engine_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1255,7 +1656,7 @@ func (x *Blob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blob.ProtoReflect.Descriptor instead.
 func (*Blob) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{18}
+	return file_api_engine_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Blob) GetDigest() string {
@@ -1272,6 +1673,146 @@ func (x *Blob) GetSize() int64 {
 	return 0
 }
 
+// BlobReport is what one server found of its blobs.
+type BlobReport struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Server string                 `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	// What the state refers to.
+	Blobs    int64 `protobuf:"varint,2,opt,name=blobs,proto3" json:"blobs,omitempty"`
+	Bytes    int64 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Repaired int64 `protobuf:"varint,4,opt,name=repaired,proto3" json:"repaired,omitempty"`
+	Removed  int64 `protobuf:"varint,5,opt,name=removed,proto3" json:"removed,omitempty"`
+	// The digests of up to 100 blobs of which it could get no good copy.
+	Lost []string `protobuf:"bytes,6,rep,name=lost,proto3" json:"lost,omitempty"`
+	// Why the check could not be finished.
+	Problem       string `protobuf:"bytes,7,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BlobReport) Reset() {
+	*x = BlobReport{}
+	mi := &file_api_engine_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BlobReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BlobReport) ProtoMessage() {}
+
+func (x *BlobReport) ProtoReflect() protoreflect.Message {
+	mi := &file_api_engine_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BlobReport.ProtoReflect.Descriptor instead.
+func (*BlobReport) Descriptor() ([]byte, []int) {
+	return file_api_engine_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *BlobReport) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *BlobReport) GetBlobs() int64 {
+	if x != nil {
+		return x.Blobs
+	}
+	return 0
+}
+
+func (x *BlobReport) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *BlobReport) GetRepaired() int64 {
+	if x != nil {
+		return x.Repaired
+	}
+	return 0
+}
+
+func (x *BlobReport) GetRemoved() int64 {
+	if x != nil {
+		return x.Removed
+	}
+	return 0
+}
+
+func (x *BlobReport) GetLost() []string {
+	if x != nil {
+		return x.Lost
+	}
+	return nil
+}
+
+func (x *BlobReport) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+type CheckBlobsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Servers       []*BlobReport          `protobuf:"bytes,1,rep,name=servers,proto3" json:"servers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckBlobsResponse) Reset() {
+	*x = CheckBlobsResponse{}
+	mi := &file_api_engine_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckBlobsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckBlobsResponse) ProtoMessage() {}
+
+func (x *CheckBlobsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_engine_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckBlobsResponse.ProtoReflect.Descriptor instead.
+func (*CheckBlobsResponse) Descriptor() ([]byte, []int) {
+	return file_api_engine_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *CheckBlobsResponse) GetServers() []*BlobReport {
+	if x != nil {
+		return x.Servers
+	}
+	return nil
+}
+
 type Chunk struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
@@ -1281,7 +1822,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_api_engine_proto_msgTypes[19]
+	mi := &file_api_engine_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1293,7 +1834,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[19]
+	mi := &file_api_engine_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1306,7 +1847,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{19}
+	return file_api_engine_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Chunk) GetData() []byte {
@@ -1336,7 +1877,7 @@ type Image struct {
 
 func (x *Image) Reset() {
 	*x = Image{}
-	mi := &file_api_engine_proto_msgTypes[20]
+	mi := &file_api_engine_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1348,7 +1889,7 @@ func (x *Image) String() string {
 func (*Image) ProtoMessage() {}
 
 func (x *Image) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[20]
+	mi := &file_api_engine_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1361,7 +1902,7 @@ func (x *Image) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Image.ProtoReflect.Descriptor instead.
 func (*Image) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{20}
+	return file_api_engine_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Image) GetName() string {
@@ -1422,7 +1963,7 @@ type ListImagesResponse struct {
 
 func (x *ListImagesResponse) Reset() {
 	*x = ListImagesResponse{}
-	mi := &file_api_engine_proto_msgTypes[21]
+	mi := &file_api_engine_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1434,7 +1975,7 @@ func (x *ListImagesResponse) String() string {
 func (*ListImagesResponse) ProtoMessage() {}
 
 func (x *ListImagesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[21]
+	mi := &file_api_engine_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1447,7 +1988,7 @@ func (x *ListImagesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListImagesResponse.ProtoReflect.Descriptor instead.
 func (*ListImagesResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{21}
+	return file_api_engine_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListImagesResponse) GetImages() []*Image {
@@ -1476,7 +2017,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_api_engine_proto_msgTypes[22]
+	mi := &file_api_engine_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1488,7 +2029,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[22]
+	mi := &file_api_engine_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1501,7 +2042,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{22}
+	return file_api_engine_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Event) GetTime() *timestamppb.Timestamp {
@@ -1561,18 +2102,21 @@ func (x *Event) GetPrevious() string {
 }
 
 type ListEventsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Firm          string                 `protobuf:"bytes,1,opt,name=firm,proto3" json:"firm,omitempty"`
-	Sandbox       string                 `protobuf:"bytes,2,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
-	Kind          string                 `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
-	Follow        bool                   `protobuf:"varint,4,opt,name=follow,proto3" json:"follow,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Firm    string                 `protobuf:"bytes,1,opt,name=firm,proto3" json:"firm,omitempty"`
+	Sandbox string                 `protobuf:"bytes,2,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Kind    string                 `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
+	Follow  bool                   `protobuf:"varint,4,opt,name=follow,proto3" json:"follow,omitempty"`
+	// From this time on, and before that one.
+	Since         *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
+	Until         *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=until,proto3" json:"until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListEventsRequest) Reset() {
 	*x = ListEventsRequest{}
-	mi := &file_api_engine_proto_msgTypes[23]
+	mi := &file_api_engine_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1584,7 +2128,7 @@ func (x *ListEventsRequest) String() string {
 func (*ListEventsRequest) ProtoMessage() {}
 
 func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[23]
+	mi := &file_api_engine_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1597,7 +2141,7 @@ func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListEventsRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{23}
+	return file_api_engine_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ListEventsRequest) GetFirm() string {
@@ -1628,6 +2172,144 @@ func (x *ListEventsRequest) GetFollow() bool {
 	return false
 }
 
+func (x *ListEventsRequest) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *ListEventsRequest) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
+// Chain is one host's part of the record.
+type Chain struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Host   string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	Events uint64                 `protobuf:"varint,2,opt,name=events,proto3" json:"events,omitempty"`
+	// The SHA-256 of its last event, which vouches for all before it.
+	Head string `protobuf:"bytes,3,opt,name=head,proto3" json:"head,omitempty"`
+	// Where the record itself says that events are, or may be, missing.
+	Gaps []string `protobuf:"bytes,4,rep,name=gaps,proto3" json:"gaps,omitempty"`
+	// Empty unless the stored record is damaged or was changed.
+	Problem       string `protobuf:"bytes,5,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Chain) Reset() {
+	*x = Chain{}
+	mi := &file_api_engine_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Chain) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Chain) ProtoMessage() {}
+
+func (x *Chain) ProtoReflect() protoreflect.Message {
+	mi := &file_api_engine_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Chain.ProtoReflect.Descriptor instead.
+func (*Chain) Descriptor() ([]byte, []int) {
+	return file_api_engine_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *Chain) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *Chain) GetEvents() uint64 {
+	if x != nil {
+		return x.Events
+	}
+	return 0
+}
+
+func (x *Chain) GetHead() string {
+	if x != nil {
+		return x.Head
+	}
+	return ""
+}
+
+func (x *Chain) GetGaps() []string {
+	if x != nil {
+		return x.Gaps
+	}
+	return nil
+}
+
+func (x *Chain) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+type VerifyEventsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Chains        []*Chain               `protobuf:"bytes,1,rep,name=chains,proto3" json:"chains,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VerifyEventsResponse) Reset() {
+	*x = VerifyEventsResponse{}
+	mi := &file_api_engine_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VerifyEventsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VerifyEventsResponse) ProtoMessage() {}
+
+func (x *VerifyEventsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_engine_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VerifyEventsResponse.ProtoReflect.Descriptor instead.
+func (*VerifyEventsResponse) Descriptor() ([]byte, []int) {
+	return file_api_engine_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *VerifyEventsResponse) GetChains() []*Chain {
+	if x != nil {
+		return x.Chains
+	}
+	return nil
+}
+
 var File_api_engine_proto protoreflect.FileDescriptor
 
 const file_api_engine_proto_rawDesc = "" +
@@ -1645,7 +2327,7 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05voter\x18\x02 \x01(\bR\x05voter\x12\x18\n" +
 	"\ahealthy\x18\x03 \x01(\bR\ahealthy\x12\x18\n" +
-	"\aaddress\x18\x04 \x01(\tR\aaddress\"\xf5\x03\n" +
+	"\aaddress\x18\x04 \x01(\tR\aaddress\"\xd8\x04\n" +
 	"\x04Host\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -1657,13 +2339,31 @@ const file_api_engine_proto_rawDesc = "" +
 	"\tsandboxes\x18\b \x01(\x05R\tsandboxes\x129\n" +
 	"\bproblems\x18\t \x03(\v2\x1d.holdco.v1.Host.ProblemsEntryR\bproblems\x12\x12\n" +
 	"\x04arch\x18\n" +
-	" \x01(\tR\x04arch\x1a9\n" +
+	" \x01(\tR\x04arch\x12\x1a\n" +
+	"\bdraining\x18\v \x01(\bR\bdraining\x12\x19\n" +
+	"\blow_disk\x18\f \x01(\bR\alowDisk\x12\x16\n" +
+	"\x06cached\x18\r \x03(\tR\x06cached\x12\x12\n" +
+	"\x04http\x18\x0e \x01(\tR\x04http\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
 	"\rProblemsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x88\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\":\n" +
+	"\x10DrainHostRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04undo\x18\x02 \x01(\bR\x04undo\"=\n" +
+	"\x11RemoveHostRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05force\x18\x02 \x01(\bR\x05force\"\x94\x01\n" +
+	"\x06Target\x12\x18\n" +
+	"\atargets\x18\x01 \x03(\tR\atargets\x125\n" +
+	"\x06labels\x18\x02 \x03(\v2\x1d.holdco.v1.Target.LabelsEntryR\x06labels\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"B\n" +
+	"\x13ListTargetsResponse\x12+\n" +
+	"\atargets\x18\x01 \x03(\v2\x11.holdco.v1.TargetR\atargets\"\x88\x01\n" +
 	"\x06Driver\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tisolation\x18\x02 \x01(\tR\tisolation\x12\x1a\n" +
@@ -1671,15 +2371,30 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x06images\x18\x04 \x03(\tR\x06images\x12\x18\n" +
 	"\alenient\x18\x05 \x01(\bR\alenient\":\n" +
 	"\x11ListHostsResponse\x12%\n" +
-	"\x05hosts\x18\x01 \x03(\v2\x0f.holdco.v1.HostR\x05hosts\"i\n" +
+	"\x05hosts\x18\x01 \x03(\v2\x0f.holdco.v1.HostR\x05hosts\"}\n" +
 	"\x12CreateTokenRequest\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12+\n" +
 	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x12\n" +
-	"\x04uses\x18\x03 \x01(\x05R\x04uses\"f\n" +
+	"\x04uses\x18\x03 \x01(\x05R\x04uses\x12\x12\n" +
+	"\x04firm\x18\x04 \x01(\tR\x04firm\"v\n" +
 	"\x13CreateTokenResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x129\n" +
 	"\n" +
-	"expires_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"\xd8\x02\n" +
+	"expires_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x0e\n" +
+	"\x02id\x18\x03 \x01(\tR\x02id\"\xf7\x01\n" +
+	"\x05Token\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04role\x18\x02 \x01(\tR\x04role\x12\x12\n" +
+	"\x04firm\x18\x03 \x01(\tR\x04firm\x129\n" +
+	"\n" +
+	"created_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n" +
+	"\n" +
+	"expires_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x12\n" +
+	"\x04uses\x18\x06 \x01(\x05R\x04uses\x12\x12\n" +
+	"\x04used\x18\a \x01(\x05R\x04used\x12\x18\n" +
+	"\arevoked\x18\b \x01(\bR\arevoked\">\n" +
+	"\x12ListTokensResponse\x12(\n" +
+	"\x06tokens\x18\x01 \x03(\v2\x10.holdco.v1.TokenR\x06tokens\"\xd8\x02\n" +
 	"\aSandbox\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x14\n" +
@@ -1737,7 +2452,18 @@ const file_api_engine_proto_rawDesc = "" +
 	"\asecrets\x18\x01 \x03(\v2\x11.holdco.v1.SecretR\asecrets\"2\n" +
 	"\x04Blob\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\tR\x06digest\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\x03R\x04size\"\x1b\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"\xb4\x01\n" +
+	"\n" +
+	"BlobReport\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\x12\x14\n" +
+	"\x05blobs\x18\x02 \x01(\x03R\x05blobs\x12\x14\n" +
+	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\x12\x1a\n" +
+	"\brepaired\x18\x04 \x01(\x03R\brepaired\x12\x18\n" +
+	"\aremoved\x18\x05 \x01(\x03R\aremoved\x12\x12\n" +
+	"\x04lost\x18\x06 \x03(\tR\x04lost\x12\x18\n" +
+	"\aproblem\x18\a \x01(\tR\aproblem\"E\n" +
+	"\x12CheckBlobsResponse\x12/\n" +
+	"\aservers\x18\x01 \x03(\v2\x15.holdco.v1.BlobReportR\aservers\"\x1b\n" +
 	"\x05Chunk\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"\x8a\x02\n" +
 	"\x05Image\x12\x12\n" +
@@ -1759,16 +2485,36 @@ const file_api_engine_proto_rawDesc = "" +
 	"\asandbox\x18\x05 \x01(\tR\asandbox\x12\x12\n" +
 	"\x04kind\x18\x06 \x01(\tR\x04kind\x12/\n" +
 	"\x06detail\x18\a \x01(\v2\x17.google.protobuf.StructR\x06detail\x12\x1a\n" +
-	"\bprevious\x18\b \x01(\tR\bprevious\"m\n" +
+	"\bprevious\x18\b \x01(\tR\bprevious\"\xd1\x01\n" +
 	"\x11ListEventsRequest\x12\x12\n" +
 	"\x04firm\x18\x01 \x01(\tR\x04firm\x12\x18\n" +
 	"\asandbox\x18\x02 \x01(\tR\asandbox\x12\x12\n" +
 	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x16\n" +
-	"\x06follow\x18\x04 \x01(\bR\x06follow2\xc3\t\n" +
+	"\x06follow\x18\x04 \x01(\bR\x06follow\x120\n" +
+	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
+	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"u\n" +
+	"\x05Chain\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\tR\x04host\x12\x16\n" +
+	"\x06events\x18\x02 \x01(\x04R\x06events\x12\x12\n" +
+	"\x04head\x18\x03 \x01(\tR\x04head\x12\x12\n" +
+	"\x04gaps\x18\x04 \x03(\tR\x04gaps\x12\x18\n" +
+	"\aproblem\x18\x05 \x01(\tR\aproblem\"@\n" +
+	"\x14VerifyEventsResponse\x12(\n" +
+	"\x06chains\x18\x01 \x03(\v2\x10.holdco.v1.ChainR\x06chains2\x87\x0e\n" +
 	"\x06Engine\x126\n" +
 	"\tGetStatus\x12\x16.google.protobuf.Empty\x1a\x11.holdco.v1.Status\x12L\n" +
-	"\vCreateToken\x12\x1d.holdco.v1.CreateTokenRequest\x1a\x1e.holdco.v1.CreateTokenResponse\x12A\n" +
-	"\tListHosts\x12\x16.google.protobuf.Empty\x1a\x1c.holdco.v1.ListHostsResponse\x12D\n" +
+	"\vCreateToken\x12\x1d.holdco.v1.CreateTokenRequest\x1a\x1e.holdco.v1.CreateTokenResponse\x12C\n" +
+	"\n" +
+	"ListTokens\x12\x16.google.protobuf.Empty\x1a\x1d.holdco.v1.ListTokensResponse\x126\n" +
+	"\vRevokeToken\x12\x0f.holdco.v1.Name\x1a\x16.google.protobuf.Empty\x12A\n" +
+	"\tListHosts\x12\x16.google.protobuf.Empty\x1a\x1c.holdco.v1.ListHostsResponse\x129\n" +
+	"\tDrainHost\x12\x1b.holdco.v1.DrainHostRequest\x1a\x0f.holdco.v1.Host\x12B\n" +
+	"\n" +
+	"RemoveHost\x12\x1c.holdco.v1.RemoveHostRequest\x1a\x16.google.protobuf.Empty\x127\n" +
+	"\fRemoveServer\x12\x0f.holdco.v1.Name\x1a\x16.google.protobuf.Empty\x12E\n" +
+	"\vListTargets\x12\x16.google.protobuf.Empty\x1a\x1e.holdco.v1.ListTargetsResponse\x128\n" +
+	"\n" +
+	"SaveBackup\x12\x16.google.protobuf.Empty\x1a\x10.holdco.v1.Chunk0\x01\x12D\n" +
 	"\rCreateSandbox\x12\x1f.holdco.v1.CreateSandboxRequest\x1a\x12.holdco.v1.Sandbox\x121\n" +
 	"\n" +
 	"GetSandbox\x12\x0f.holdco.v1.Name\x1a\x12.holdco.v1.Sandbox\x12I\n" +
@@ -1787,9 +2533,12 @@ const file_api_engine_proto_rawDesc = "" +
 	"ListImages\x12\x16.google.protobuf.Empty\x1a\x1d.holdco.v1.ListImagesResponse\x126\n" +
 	"\vDeleteImage\x12\x0f.holdco.v1.Name\x1a\x16.google.protobuf.Empty\x12.\n" +
 	"\aPutBlob\x12\x10.holdco.v1.Chunk\x1a\x0f.holdco.v1.Blob(\x01\x12.\n" +
-	"\aGetBlob\x12\x0f.holdco.v1.Blob\x1a\x10.holdco.v1.Chunk0\x01\x12>\n" +
+	"\aGetBlob\x12\x0f.holdco.v1.Blob\x1a\x10.holdco.v1.Chunk0\x01\x12C\n" +
 	"\n" +
-	"ListEvents\x12\x1c.holdco.v1.ListEventsRequest\x1a\x10.holdco.v1.Event0\x01B\fZ\n" +
+	"CheckBlobs\x12\x16.google.protobuf.Empty\x1a\x1d.holdco.v1.CheckBlobsResponse\x12>\n" +
+	"\n" +
+	"ListEvents\x12\x1c.holdco.v1.ListEventsRequest\x1a\x10.holdco.v1.Event0\x01\x12G\n" +
+	"\fVerifyEvents\x12\x16.google.protobuf.Empty\x1a\x1f.holdco.v1.VerifyEventsResponseB\fZ\n" +
 	"holdco/apib\x06proto3"
 
 var (
@@ -1804,115 +2553,153 @@ func file_api_engine_proto_rawDescGZIP() []byte {
 	return file_api_engine_proto_rawDescData
 }
 
-var file_api_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_api_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_api_engine_proto_goTypes = []any{
 	(*Name)(nil),                  // 0: holdco.v1.Name
 	(*Status)(nil),                // 1: holdco.v1.Status
 	(*Server)(nil),                // 2: holdco.v1.Server
 	(*Host)(nil),                  // 3: holdco.v1.Host
-	(*Driver)(nil),                // 4: holdco.v1.Driver
-	(*ListHostsResponse)(nil),     // 5: holdco.v1.ListHostsResponse
-	(*CreateTokenRequest)(nil),    // 6: holdco.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),   // 7: holdco.v1.CreateTokenResponse
-	(*Sandbox)(nil),               // 8: holdco.v1.Sandbox
-	(*CreateSandboxRequest)(nil),  // 9: holdco.v1.CreateSandboxRequest
-	(*ExecInput)(nil),             // 10: holdco.v1.ExecInput
-	(*ExecOutput)(nil),            // 11: holdco.v1.ExecOutput
-	(*LayerRule)(nil),             // 12: holdco.v1.LayerRule
-	(*ListRulesResponse)(nil),     // 13: holdco.v1.ListRulesResponse
-	(*ListSandboxesResponse)(nil), // 14: holdco.v1.ListSandboxesResponse
-	(*Secret)(nil),                // 15: holdco.v1.Secret
-	(*SetSecretRequest)(nil),      // 16: holdco.v1.SetSecretRequest
-	(*ListSecretsResponse)(nil),   // 17: holdco.v1.ListSecretsResponse
-	(*Blob)(nil),                  // 18: holdco.v1.Blob
-	(*Chunk)(nil),                 // 19: holdco.v1.Chunk
-	(*Image)(nil),                 // 20: holdco.v1.Image
-	(*ListImagesResponse)(nil),    // 21: holdco.v1.ListImagesResponse
-	(*Event)(nil),                 // 22: holdco.v1.Event
-	(*ListEventsRequest)(nil),     // 23: holdco.v1.ListEventsRequest
-	nil,                           // 24: holdco.v1.Host.LabelsEntry
-	nil,                           // 25: holdco.v1.Host.ProblemsEntry
-	nil,                           // 26: holdco.v1.CreateSandboxRequest.SecretsEntry
-	(*Resources)(nil),             // 27: holdco.v1.Resources
-	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
-	(*Profile)(nil),               // 30: holdco.v1.Profile
-	(*Rule)(nil),                  // 31: holdco.v1.Rule
-	(*structpb.Struct)(nil),       // 32: google.protobuf.Struct
-	(*emptypb.Empty)(nil),         // 33: google.protobuf.Empty
+	(*DrainHostRequest)(nil),      // 4: holdco.v1.DrainHostRequest
+	(*RemoveHostRequest)(nil),     // 5: holdco.v1.RemoveHostRequest
+	(*Target)(nil),                // 6: holdco.v1.Target
+	(*ListTargetsResponse)(nil),   // 7: holdco.v1.ListTargetsResponse
+	(*Driver)(nil),                // 8: holdco.v1.Driver
+	(*ListHostsResponse)(nil),     // 9: holdco.v1.ListHostsResponse
+	(*CreateTokenRequest)(nil),    // 10: holdco.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),   // 11: holdco.v1.CreateTokenResponse
+	(*Token)(nil),                 // 12: holdco.v1.Token
+	(*ListTokensResponse)(nil),    // 13: holdco.v1.ListTokensResponse
+	(*Sandbox)(nil),               // 14: holdco.v1.Sandbox
+	(*CreateSandboxRequest)(nil),  // 15: holdco.v1.CreateSandboxRequest
+	(*ExecInput)(nil),             // 16: holdco.v1.ExecInput
+	(*ExecOutput)(nil),            // 17: holdco.v1.ExecOutput
+	(*LayerRule)(nil),             // 18: holdco.v1.LayerRule
+	(*ListRulesResponse)(nil),     // 19: holdco.v1.ListRulesResponse
+	(*ListSandboxesResponse)(nil), // 20: holdco.v1.ListSandboxesResponse
+	(*Secret)(nil),                // 21: holdco.v1.Secret
+	(*SetSecretRequest)(nil),      // 22: holdco.v1.SetSecretRequest
+	(*ListSecretsResponse)(nil),   // 23: holdco.v1.ListSecretsResponse
+	(*Blob)(nil),                  // 24: holdco.v1.Blob
+	(*BlobReport)(nil),            // 25: holdco.v1.BlobReport
+	(*CheckBlobsResponse)(nil),    // 26: holdco.v1.CheckBlobsResponse
+	(*Chunk)(nil),                 // 27: holdco.v1.Chunk
+	(*Image)(nil),                 // 28: holdco.v1.Image
+	(*ListImagesResponse)(nil),    // 29: holdco.v1.ListImagesResponse
+	(*Event)(nil),                 // 30: holdco.v1.Event
+	(*ListEventsRequest)(nil),     // 31: holdco.v1.ListEventsRequest
+	(*Chain)(nil),                 // 32: holdco.v1.Chain
+	(*VerifyEventsResponse)(nil),  // 33: holdco.v1.VerifyEventsResponse
+	nil,                           // 34: holdco.v1.Host.LabelsEntry
+	nil,                           // 35: holdco.v1.Host.ProblemsEntry
+	nil,                           // 36: holdco.v1.Target.LabelsEntry
+	nil,                           // 37: holdco.v1.CreateSandboxRequest.SecretsEntry
+	(*Resources)(nil),             // 38: holdco.v1.Resources
+	(*durationpb.Duration)(nil),   // 39: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 40: google.protobuf.Timestamp
+	(*Profile)(nil),               // 41: holdco.v1.Profile
+	(*Rule)(nil),                  // 42: holdco.v1.Rule
+	(*structpb.Struct)(nil),       // 43: google.protobuf.Struct
+	(*emptypb.Empty)(nil),         // 44: google.protobuf.Empty
 }
 var file_api_engine_proto_depIdxs = []int32{
 	2,  // 0: holdco.v1.Status.servers:type_name -> holdco.v1.Server
 	3,  // 1: holdco.v1.Status.hosts:type_name -> holdco.v1.Host
-	24, // 2: holdco.v1.Host.labels:type_name -> holdco.v1.Host.LabelsEntry
-	27, // 3: holdco.v1.Host.capacity:type_name -> holdco.v1.Resources
-	27, // 4: holdco.v1.Host.reserved:type_name -> holdco.v1.Resources
-	4,  // 5: holdco.v1.Host.drivers:type_name -> holdco.v1.Driver
-	25, // 6: holdco.v1.Host.problems:type_name -> holdco.v1.Host.ProblemsEntry
-	3,  // 7: holdco.v1.ListHostsResponse.hosts:type_name -> holdco.v1.Host
-	28, // 8: holdco.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	29, // 9: holdco.v1.CreateTokenResponse.expires_at:type_name -> google.protobuf.Timestamp
-	30, // 10: holdco.v1.Sandbox.profile:type_name -> holdco.v1.Profile
-	29, // 11: holdco.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
-	30, // 12: holdco.v1.CreateSandboxRequest.profile:type_name -> holdco.v1.Profile
-	26, // 13: holdco.v1.CreateSandboxRequest.secrets:type_name -> holdco.v1.CreateSandboxRequest.SecretsEntry
-	31, // 14: holdco.v1.LayerRule.rule:type_name -> holdco.v1.Rule
-	12, // 15: holdco.v1.ListRulesResponse.rules:type_name -> holdco.v1.LayerRule
-	8,  // 16: holdco.v1.ListSandboxesResponse.sandboxes:type_name -> holdco.v1.Sandbox
-	29, // 17: holdco.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
-	15, // 18: holdco.v1.ListSecretsResponse.secrets:type_name -> holdco.v1.Secret
-	18, // 19: holdco.v1.Image.root:type_name -> holdco.v1.Blob
-	18, // 20: holdco.v1.Image.kernel:type_name -> holdco.v1.Blob
-	18, // 21: holdco.v1.Image.modules:type_name -> holdco.v1.Blob
-	29, // 22: holdco.v1.Image.created_at:type_name -> google.protobuf.Timestamp
-	20, // 23: holdco.v1.ListImagesResponse.images:type_name -> holdco.v1.Image
-	29, // 24: holdco.v1.Event.time:type_name -> google.protobuf.Timestamp
-	32, // 25: holdco.v1.Event.detail:type_name -> google.protobuf.Struct
-	33, // 26: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
-	6,  // 27: holdco.v1.Engine.CreateToken:input_type -> holdco.v1.CreateTokenRequest
-	33, // 28: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
-	9,  // 29: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
-	0,  // 30: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
-	33, // 31: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
-	0,  // 32: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
-	10, // 33: holdco.v1.Engine.Exec:input_type -> holdco.v1.ExecInput
-	12, // 34: holdco.v1.Engine.AddRule:input_type -> holdco.v1.LayerRule
-	33, // 35: holdco.v1.Engine.ListRules:input_type -> google.protobuf.Empty
-	0,  // 36: holdco.v1.Engine.DeleteRule:input_type -> holdco.v1.Name
-	16, // 37: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
-	33, // 38: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
-	0,  // 39: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
-	20, // 40: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
-	33, // 41: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
-	0,  // 42: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
-	19, // 43: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
-	18, // 44: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
-	23, // 45: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
-	1,  // 46: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
-	7,  // 47: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
-	5,  // 48: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
-	8,  // 49: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
-	8,  // 50: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
-	14, // 51: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
-	33, // 52: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
-	11, // 53: holdco.v1.Engine.Exec:output_type -> holdco.v1.ExecOutput
-	12, // 54: holdco.v1.Engine.AddRule:output_type -> holdco.v1.LayerRule
-	13, // 55: holdco.v1.Engine.ListRules:output_type -> holdco.v1.ListRulesResponse
-	33, // 56: holdco.v1.Engine.DeleteRule:output_type -> google.protobuf.Empty
-	15, // 57: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
-	17, // 58: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
-	33, // 59: holdco.v1.Engine.DeleteSecret:output_type -> google.protobuf.Empty
-	20, // 60: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
-	21, // 61: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
-	33, // 62: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
-	18, // 63: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
-	19, // 64: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
-	22, // 65: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
-	46, // [46:66] is the sub-list for method output_type
-	26, // [26:46] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	34, // 2: holdco.v1.Host.labels:type_name -> holdco.v1.Host.LabelsEntry
+	38, // 3: holdco.v1.Host.capacity:type_name -> holdco.v1.Resources
+	38, // 4: holdco.v1.Host.reserved:type_name -> holdco.v1.Resources
+	8,  // 5: holdco.v1.Host.drivers:type_name -> holdco.v1.Driver
+	35, // 6: holdco.v1.Host.problems:type_name -> holdco.v1.Host.ProblemsEntry
+	36, // 7: holdco.v1.Target.labels:type_name -> holdco.v1.Target.LabelsEntry
+	6,  // 8: holdco.v1.ListTargetsResponse.targets:type_name -> holdco.v1.Target
+	3,  // 9: holdco.v1.ListHostsResponse.hosts:type_name -> holdco.v1.Host
+	39, // 10: holdco.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	40, // 11: holdco.v1.CreateTokenResponse.expires_at:type_name -> google.protobuf.Timestamp
+	40, // 12: holdco.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	40, // 13: holdco.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	12, // 14: holdco.v1.ListTokensResponse.tokens:type_name -> holdco.v1.Token
+	41, // 15: holdco.v1.Sandbox.profile:type_name -> holdco.v1.Profile
+	40, // 16: holdco.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
+	41, // 17: holdco.v1.CreateSandboxRequest.profile:type_name -> holdco.v1.Profile
+	37, // 18: holdco.v1.CreateSandboxRequest.secrets:type_name -> holdco.v1.CreateSandboxRequest.SecretsEntry
+	42, // 19: holdco.v1.LayerRule.rule:type_name -> holdco.v1.Rule
+	18, // 20: holdco.v1.ListRulesResponse.rules:type_name -> holdco.v1.LayerRule
+	14, // 21: holdco.v1.ListSandboxesResponse.sandboxes:type_name -> holdco.v1.Sandbox
+	40, // 22: holdco.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
+	21, // 23: holdco.v1.ListSecretsResponse.secrets:type_name -> holdco.v1.Secret
+	25, // 24: holdco.v1.CheckBlobsResponse.servers:type_name -> holdco.v1.BlobReport
+	24, // 25: holdco.v1.Image.root:type_name -> holdco.v1.Blob
+	24, // 26: holdco.v1.Image.kernel:type_name -> holdco.v1.Blob
+	24, // 27: holdco.v1.Image.modules:type_name -> holdco.v1.Blob
+	40, // 28: holdco.v1.Image.created_at:type_name -> google.protobuf.Timestamp
+	28, // 29: holdco.v1.ListImagesResponse.images:type_name -> holdco.v1.Image
+	40, // 30: holdco.v1.Event.time:type_name -> google.protobuf.Timestamp
+	43, // 31: holdco.v1.Event.detail:type_name -> google.protobuf.Struct
+	40, // 32: holdco.v1.ListEventsRequest.since:type_name -> google.protobuf.Timestamp
+	40, // 33: holdco.v1.ListEventsRequest.until:type_name -> google.protobuf.Timestamp
+	32, // 34: holdco.v1.VerifyEventsResponse.chains:type_name -> holdco.v1.Chain
+	44, // 35: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
+	10, // 36: holdco.v1.Engine.CreateToken:input_type -> holdco.v1.CreateTokenRequest
+	44, // 37: holdco.v1.Engine.ListTokens:input_type -> google.protobuf.Empty
+	0,  // 38: holdco.v1.Engine.RevokeToken:input_type -> holdco.v1.Name
+	44, // 39: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
+	4,  // 40: holdco.v1.Engine.DrainHost:input_type -> holdco.v1.DrainHostRequest
+	5,  // 41: holdco.v1.Engine.RemoveHost:input_type -> holdco.v1.RemoveHostRequest
+	0,  // 42: holdco.v1.Engine.RemoveServer:input_type -> holdco.v1.Name
+	44, // 43: holdco.v1.Engine.ListTargets:input_type -> google.protobuf.Empty
+	44, // 44: holdco.v1.Engine.SaveBackup:input_type -> google.protobuf.Empty
+	15, // 45: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
+	0,  // 46: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
+	44, // 47: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
+	0,  // 48: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
+	16, // 49: holdco.v1.Engine.Exec:input_type -> holdco.v1.ExecInput
+	18, // 50: holdco.v1.Engine.AddRule:input_type -> holdco.v1.LayerRule
+	44, // 51: holdco.v1.Engine.ListRules:input_type -> google.protobuf.Empty
+	0,  // 52: holdco.v1.Engine.DeleteRule:input_type -> holdco.v1.Name
+	22, // 53: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
+	44, // 54: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
+	0,  // 55: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
+	28, // 56: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
+	44, // 57: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
+	0,  // 58: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
+	27, // 59: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
+	24, // 60: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
+	44, // 61: holdco.v1.Engine.CheckBlobs:input_type -> google.protobuf.Empty
+	31, // 62: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
+	44, // 63: holdco.v1.Engine.VerifyEvents:input_type -> google.protobuf.Empty
+	1,  // 64: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
+	11, // 65: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
+	13, // 66: holdco.v1.Engine.ListTokens:output_type -> holdco.v1.ListTokensResponse
+	44, // 67: holdco.v1.Engine.RevokeToken:output_type -> google.protobuf.Empty
+	9,  // 68: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
+	3,  // 69: holdco.v1.Engine.DrainHost:output_type -> holdco.v1.Host
+	44, // 70: holdco.v1.Engine.RemoveHost:output_type -> google.protobuf.Empty
+	44, // 71: holdco.v1.Engine.RemoveServer:output_type -> google.protobuf.Empty
+	7,  // 72: holdco.v1.Engine.ListTargets:output_type -> holdco.v1.ListTargetsResponse
+	27, // 73: holdco.v1.Engine.SaveBackup:output_type -> holdco.v1.Chunk
+	14, // 74: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
+	14, // 75: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
+	20, // 76: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
+	44, // 77: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
+	17, // 78: holdco.v1.Engine.Exec:output_type -> holdco.v1.ExecOutput
+	18, // 79: holdco.v1.Engine.AddRule:output_type -> holdco.v1.LayerRule
+	19, // 80: holdco.v1.Engine.ListRules:output_type -> holdco.v1.ListRulesResponse
+	44, // 81: holdco.v1.Engine.DeleteRule:output_type -> google.protobuf.Empty
+	21, // 82: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
+	23, // 83: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
+	44, // 84: holdco.v1.Engine.DeleteSecret:output_type -> google.protobuf.Empty
+	28, // 85: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
+	29, // 86: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
+	44, // 87: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
+	24, // 88: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
+	27, // 89: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
+	26, // 90: holdco.v1.Engine.CheckBlobs:output_type -> holdco.v1.CheckBlobsResponse
+	30, // 91: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
+	33, // 92: holdco.v1.Engine.VerifyEvents:output_type -> holdco.v1.VerifyEventsResponse
+	64, // [64:93] is the sub-list for method output_type
+	35, // [35:64] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_api_engine_proto_init() }
@@ -1921,14 +2708,14 @@ func file_api_engine_proto_init() {
 		return
 	}
 	file_api_policy_proto_init()
-	file_api_engine_proto_msgTypes[11].OneofWrappers = []any{}
+	file_api_engine_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_engine_proto_rawDesc), len(file_api_engine_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,7 +22,14 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	Engine_GetStatus_FullMethodName     = "/holdco.v1.Engine/GetStatus"
 	Engine_CreateToken_FullMethodName   = "/holdco.v1.Engine/CreateToken"
+	Engine_ListTokens_FullMethodName    = "/holdco.v1.Engine/ListTokens"
+	Engine_RevokeToken_FullMethodName   = "/holdco.v1.Engine/RevokeToken"
 	Engine_ListHosts_FullMethodName     = "/holdco.v1.Engine/ListHosts"
+	Engine_DrainHost_FullMethodName     = "/holdco.v1.Engine/DrainHost"
+	Engine_RemoveHost_FullMethodName    = "/holdco.v1.Engine/RemoveHost"
+	Engine_RemoveServer_FullMethodName  = "/holdco.v1.Engine/RemoveServer"
+	Engine_ListTargets_FullMethodName   = "/holdco.v1.Engine/ListTargets"
+	Engine_SaveBackup_FullMethodName    = "/holdco.v1.Engine/SaveBackup"
 	Engine_CreateSandbox_FullMethodName = "/holdco.v1.Engine/CreateSandbox"
 	Engine_GetSandbox_FullMethodName    = "/holdco.v1.Engine/GetSandbox"
 	Engine_ListSandboxes_FullMethodName = "/holdco.v1.Engine/ListSandboxes"
@@ -39,7 +46,9 @@ const (
 	Engine_DeleteImage_FullMethodName   = "/holdco.v1.Engine/DeleteImage"
 	Engine_PutBlob_FullMethodName       = "/holdco.v1.Engine/PutBlob"
 	Engine_GetBlob_FullMethodName       = "/holdco.v1.Engine/GetBlob"
+	Engine_CheckBlobs_FullMethodName    = "/holdco.v1.Engine/CheckBlobs"
 	Engine_ListEvents_FullMethodName    = "/holdco.v1.Engine/ListEvents"
+	Engine_VerifyEvents_FullMethodName  = "/holdco.v1.Engine/VerifyEvents"
 )
 
 // EngineClient is the client API for Engine service.
@@ -50,7 +59,18 @@ const (
 type EngineClient interface {
 	GetStatus(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Status, error)
 	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error)
+	ListTokens(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListTokensResponse, error)
+	// RevokeToken takes a token's id. It ends the calls that are open under it too.
+	RevokeToken(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	ListHosts(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListHostsResponse, error)
+	DrainHost(ctx context.Context, in *DrainHostRequest, opts ...grpc.CallOption) (*Host, error)
+	// RemoveHost locks a host out at once, and returns when its sandboxes can no longer act.
+	RemoveHost(ctx context.Context, in *RemoveHostRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	RemoveServer(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// ListTargets is for Prometheus's HTTP service discovery.
+	ListTargets(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListTargetsResponse, error)
+	// SaveBackup sends the state as of the call, and every blob that it refers to.
+	SaveBackup(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error)
 	CreateSandbox(ctx context.Context, in *CreateSandboxRequest, opts ...grpc.CallOption) (*Sandbox, error)
 	GetSandbox(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Sandbox, error)
 	ListSandboxes(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListSandboxesResponse, error)
@@ -70,7 +90,11 @@ type EngineClient interface {
 	// PutBlob returns once a majority of servers hold the bytes.
 	PutBlob(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Chunk, Blob], error)
 	GetBlob(ctx context.Context, in *Blob, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error)
+	// CheckBlobs has each server read its blobs, mend its copies, and delete what nothing refers to.
+	CheckBlobs(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*CheckBlobsResponse, error)
 	ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error)
+	// VerifyEvents follows each chain of the record from its first event to its head.
+	VerifyEvents(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*VerifyEventsResponse, error)
 }
 
 type engineClient struct {
@@ -101,6 +125,26 @@ func (c *engineClient) CreateToken(ctx context.Context, in *CreateTokenRequest, 
 	return out, nil
 }
 
+func (c *engineClient) ListTokens(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListTokensResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListTokensResponse)
+	err := c.cc.Invoke(ctx, Engine_ListTokens_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *engineClient) RevokeToken(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Engine_RevokeToken_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *engineClient) ListHosts(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListHostsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListHostsResponse)
@@ -110,6 +154,65 @@ func (c *engineClient) ListHosts(ctx context.Context, in *emptypb.Empty, opts ..
 	}
 	return out, nil
 }
+
+func (c *engineClient) DrainHost(ctx context.Context, in *DrainHostRequest, opts ...grpc.CallOption) (*Host, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Host)
+	err := c.cc.Invoke(ctx, Engine_DrainHost_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *engineClient) RemoveHost(ctx context.Context, in *RemoveHostRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Engine_RemoveHost_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *engineClient) RemoveServer(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Engine_RemoveServer_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *engineClient) ListTargets(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListTargetsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListTargetsResponse)
+	err := c.cc.Invoke(ctx, Engine_ListTargets_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *engineClient) SaveBackup(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Engine_ServiceDesc.Streams[0], Engine_SaveBackup_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[emptypb.Empty, Chunk]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Engine_SaveBackupClient = grpc.ServerStreamingClient[Chunk]
 
 func (c *engineClient) CreateSandbox(ctx context.Context, in *CreateSandboxRequest, opts ...grpc.CallOption) (*Sandbox, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -153,7 +256,7 @@ func (c *engineClient) DeleteSandbox(ctx context.Context, in *Name, opts ...grpc
 
 func (c *engineClient) Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ExecInput, ExecOutput], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Engine_ServiceDesc.Streams[0], Engine_Exec_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Engine_ServiceDesc.Streams[1], Engine_Exec_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -256,7 +359,7 @@ func (c *engineClient) DeleteImage(ctx context.Context, in *Name, opts ...grpc.C
 
 func (c *engineClient) PutBlob(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Chunk, Blob], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Engine_ServiceDesc.Streams[1], Engine_PutBlob_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Engine_ServiceDesc.Streams[2], Engine_PutBlob_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -269,7 +372,7 @@ type Engine_PutBlobClient = grpc.ClientStreamingClient[Chunk, Blob]
 
 func (c *engineClient) GetBlob(ctx context.Context, in *Blob, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Engine_ServiceDesc.Streams[2], Engine_GetBlob_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Engine_ServiceDesc.Streams[3], Engine_GetBlob_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -286,9 +389,19 @@ func (c *engineClient) GetBlob(ctx context.Context, in *Blob, opts ...grpc.CallO
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Engine_GetBlobClient = grpc.ServerStreamingClient[Chunk]
 
+func (c *engineClient) CheckBlobs(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*CheckBlobsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CheckBlobsResponse)
+	err := c.cc.Invoke(ctx, Engine_CheckBlobs_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *engineClient) ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Engine_ServiceDesc.Streams[3], Engine_ListEvents_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Engine_ServiceDesc.Streams[4], Engine_ListEvents_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -305,6 +418,16 @@ func (c *engineClient) ListEvents(ctx context.Context, in *ListEventsRequest, op
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Engine_ListEventsClient = grpc.ServerStreamingClient[Event]
 
+func (c *engineClient) VerifyEvents(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*VerifyEventsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(VerifyEventsResponse)
+	err := c.cc.Invoke(ctx, Engine_VerifyEvents_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // EngineServer is the server API for Engine service.
 // All implementations must embed UnimplementedEngineServer
 // for forward compatibility.
@@ -313,7 +436,18 @@ type Engine_ListEventsClient = grpc.ServerStreamingClient[Event]
 type EngineServer interface {
 	GetStatus(context.Context, *emptypb.Empty) (*Status, error)
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
+	ListTokens(context.Context, *emptypb.Empty) (*ListTokensResponse, error)
+	// RevokeToken takes a token's id. It ends the calls that are open under it too.
+	RevokeToken(context.Context, *Name) (*emptypb.Empty, error)
 	ListHosts(context.Context, *emptypb.Empty) (*ListHostsResponse, error)
+	DrainHost(context.Context, *DrainHostRequest) (*Host, error)
+	// RemoveHost locks a host out at once, and returns when its sandboxes can no longer act.
+	RemoveHost(context.Context, *RemoveHostRequest) (*emptypb.Empty, error)
+	RemoveServer(context.Context, *Name) (*emptypb.Empty, error)
+	// ListTargets is for Prometheus's HTTP service discovery.
+	ListTargets(context.Context, *emptypb.Empty) (*ListTargetsResponse, error)
+	// SaveBackup sends the state as of the call, and every blob that it refers to.
+	SaveBackup(*emptypb.Empty, grpc.ServerStreamingServer[Chunk]) error
 	CreateSandbox(context.Context, *CreateSandboxRequest) (*Sandbox, error)
 	GetSandbox(context.Context, *Name) (*Sandbox, error)
 	ListSandboxes(context.Context, *emptypb.Empty) (*ListSandboxesResponse, error)
@@ -333,7 +467,11 @@ type EngineServer interface {
 	// PutBlob returns once a majority of servers hold the bytes.
 	PutBlob(grpc.ClientStreamingServer[Chunk, Blob]) error
 	GetBlob(*Blob, grpc.ServerStreamingServer[Chunk]) error
+	// CheckBlobs has each server read its blobs, mend its copies, and delete what nothing refers to.
+	CheckBlobs(context.Context, *emptypb.Empty) (*CheckBlobsResponse, error)
 	ListEvents(*ListEventsRequest, grpc.ServerStreamingServer[Event]) error
+	// VerifyEvents follows each chain of the record from its first event to its head.
+	VerifyEvents(context.Context, *emptypb.Empty) (*VerifyEventsResponse, error)
 	mustEmbedUnimplementedEngineServer()
 }
 
@@ -350,8 +488,29 @@ func (UnimplementedEngineServer) GetStatus(context.Context, *emptypb.Empty) (*St
 func (UnimplementedEngineServer) CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateToken not implemented")
 }
+func (UnimplementedEngineServer) ListTokens(context.Context, *emptypb.Empty) (*ListTokensResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListTokens not implemented")
+}
+func (UnimplementedEngineServer) RevokeToken(context.Context, *Name) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method RevokeToken not implemented")
+}
 func (UnimplementedEngineServer) ListHosts(context.Context, *emptypb.Empty) (*ListHostsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListHosts not implemented")
+}
+func (UnimplementedEngineServer) DrainHost(context.Context, *DrainHostRequest) (*Host, error) {
+	return nil, status.Error(codes.Unimplemented, "method DrainHost not implemented")
+}
+func (UnimplementedEngineServer) RemoveHost(context.Context, *RemoveHostRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method RemoveHost not implemented")
+}
+func (UnimplementedEngineServer) RemoveServer(context.Context, *Name) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method RemoveServer not implemented")
+}
+func (UnimplementedEngineServer) ListTargets(context.Context, *emptypb.Empty) (*ListTargetsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListTargets not implemented")
+}
+func (UnimplementedEngineServer) SaveBackup(*emptypb.Empty, grpc.ServerStreamingServer[Chunk]) error {
+	return status.Error(codes.Unimplemented, "method SaveBackup not implemented")
 }
 func (UnimplementedEngineServer) CreateSandbox(context.Context, *CreateSandboxRequest) (*Sandbox, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateSandbox not implemented")
@@ -401,8 +560,14 @@ func (UnimplementedEngineServer) PutBlob(grpc.ClientStreamingServer[Chunk, Blob]
 func (UnimplementedEngineServer) GetBlob(*Blob, grpc.ServerStreamingServer[Chunk]) error {
 	return status.Error(codes.Unimplemented, "method GetBlob not implemented")
 }
+func (UnimplementedEngineServer) CheckBlobs(context.Context, *emptypb.Empty) (*CheckBlobsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CheckBlobs not implemented")
+}
 func (UnimplementedEngineServer) ListEvents(*ListEventsRequest, grpc.ServerStreamingServer[Event]) error {
 	return status.Error(codes.Unimplemented, "method ListEvents not implemented")
+}
+func (UnimplementedEngineServer) VerifyEvents(context.Context, *emptypb.Empty) (*VerifyEventsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method VerifyEvents not implemented")
 }
 func (UnimplementedEngineServer) mustEmbedUnimplementedEngineServer() {}
 func (UnimplementedEngineServer) testEmbeddedByValue()                {}
@@ -461,6 +626,42 @@ func _Engine_CreateToken_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Engine_ListTokens_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).ListTokens(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_ListTokens_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).ListTokens(ctx, req.(*emptypb.Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Engine_RevokeToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).RevokeToken(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_RevokeToken_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).RevokeToken(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Engine_ListHosts_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(emptypb.Empty)
 	if err := dec(in); err != nil {
@@ -478,6 +679,89 @@ func _Engine_ListHosts_Handler(srv interface{}, ctx context.Context, dec func(in
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _Engine_DrainHost_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DrainHostRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).DrainHost(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_DrainHost_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).DrainHost(ctx, req.(*DrainHostRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Engine_RemoveHost_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RemoveHostRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).RemoveHost(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_RemoveHost_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).RemoveHost(ctx, req.(*RemoveHostRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Engine_RemoveServer_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).RemoveServer(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_RemoveServer_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).RemoveServer(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Engine_ListTargets_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).ListTargets(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_ListTargets_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).ListTargets(ctx, req.(*emptypb.Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Engine_SaveBackup_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(emptypb.Empty)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(EngineServer).SaveBackup(m, &grpc.GenericServerStream[emptypb.Empty, Chunk]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Engine_SaveBackupServer = grpc.ServerStreamingServer[Chunk]
 
 func _Engine_CreateSandbox_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CreateSandboxRequest)
@@ -738,6 +1022,24 @@ func _Engine_GetBlob_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Engine_GetBlobServer = grpc.ServerStreamingServer[Chunk]
 
+func _Engine_CheckBlobs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).CheckBlobs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_CheckBlobs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).CheckBlobs(ctx, req.(*emptypb.Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Engine_ListEvents_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(ListEventsRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -748,6 +1050,24 @@ func _Engine_ListEvents_Handler(srv interface{}, stream grpc.ServerStream) error
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Engine_ListEventsServer = grpc.ServerStreamingServer[Event]
+
+func _Engine_VerifyEvents_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).VerifyEvents(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_VerifyEvents_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).VerifyEvents(ctx, req.(*emptypb.Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
 
 // Engine_ServiceDesc is the grpc.ServiceDesc for Engine service.
 // It's only intended for direct use with grpc.RegisterService,
@@ -765,8 +1085,32 @@ var Engine_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Engine_CreateToken_Handler,
 		},
 		{
+			MethodName: "ListTokens",
+			Handler:    _Engine_ListTokens_Handler,
+		},
+		{
+			MethodName: "RevokeToken",
+			Handler:    _Engine_RevokeToken_Handler,
+		},
+		{
 			MethodName: "ListHosts",
 			Handler:    _Engine_ListHosts_Handler,
+		},
+		{
+			MethodName: "DrainHost",
+			Handler:    _Engine_DrainHost_Handler,
+		},
+		{
+			MethodName: "RemoveHost",
+			Handler:    _Engine_RemoveHost_Handler,
+		},
+		{
+			MethodName: "RemoveServer",
+			Handler:    _Engine_RemoveServer_Handler,
+		},
+		{
+			MethodName: "ListTargets",
+			Handler:    _Engine_ListTargets_Handler,
 		},
 		{
 			MethodName: "CreateSandbox",
@@ -820,8 +1164,21 @@ var Engine_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "DeleteImage",
 			Handler:    _Engine_DeleteImage_Handler,
 		},
+		{
+			MethodName: "CheckBlobs",
+			Handler:    _Engine_CheckBlobs_Handler,
+		},
+		{
+			MethodName: "VerifyEvents",
+			Handler:    _Engine_VerifyEvents_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "SaveBackup",
+			Handler:       _Engine_SaveBackup_Handler,
+			ServerStreams: true,
+		},
 		{
 			StreamName:    "Exec",
 			Handler:       _Engine_Exec_Handler,

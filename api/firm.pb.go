@@ -47,8 +47,12 @@ type FirmSpec struct {
 	// What a token read from a provider's cache costs, from 0 to 1.
 	CacheReadWeight float64 `protobuf:"fixed64,12,opt,name=cache_read_weight,json=cacheReadWeight,proto3" json:"cache_read_weight,omitempty"`
 	// The text of the user's own playbooks, by what follows "playbook/" in a model.
-	Playbooks     map[string]string `protobuf:"bytes,13,rep,name=playbooks,proto3" json:"playbooks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Scenario      *ScenarioSpec     `protobuf:"bytes,14,opt,name=scenario,proto3" json:"scenario,omitempty"`
+	Playbooks map[string]string `protobuf:"bytes,13,rep,name=playbooks,proto3" json:"playbooks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Scenario  *ScenarioSpec     `protobuf:"bytes,14,opt,name=scenario,proto3" json:"scenario,omitempty"`
+	// How many workers, the CEO included, the fleet must have room for before the firm starts.
+	ExpectedWorkers int32 `protobuf:"varint,15,opt,name=expected_workers,json=expectedWorkers,proto3" json:"expected_workers,omitempty"`
+	// spread, the default, or pack.
+	Placement     string `protobuf:"bytes,16,opt,name=placement,proto3" json:"placement,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -181,6 +185,20 @@ func (x *FirmSpec) GetScenario() *ScenarioSpec {
 	return nil
 }
 
+func (x *FirmSpec) GetExpectedWorkers() int32 {
+	if x != nil {
+		return x.ExpectedWorkers
+	}
+	return 0
+}
+
+func (x *FirmSpec) GetPlacement() string {
+	if x != nil {
+		return x.Placement
+	}
+	return ""
+}
+
 // ScenarioSpec names what happens to a firm as it works.
 type ScenarioSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -253,7 +271,9 @@ type RoleSpec struct {
 	// A role's come before those of the defaults.
 	Rules []*Rule `protobuf:"bytes,10,rep,name=rules,proto3" json:"rules,omitempty"`
 	// The office tools that the role has.
-	Tools         []string `protobuf:"bytes,11,rep,name=tools,proto3" json:"tools,omitempty"`
+	Tools []string `protobuf:"bytes,11,rep,name=tools,proto3" json:"tools,omitempty"`
+	// The labels that its workers' hosts must have. A role's replace those of the defaults.
+	HostLabels    map[string]string `protobuf:"bytes,12,rep,name=host_labels,json=hostLabels,proto3" json:"host_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -361,6 +381,13 @@ func (x *RoleSpec) GetRules() []*Rule {
 func (x *RoleSpec) GetTools() []string {
 	if x != nil {
 		return x.Tools
+	}
+	return nil
+}
+
+func (x *RoleSpec) GetHostLabels() map[string]string {
+	if x != nil {
+		return x.HostLabels
 	}
 	return nil
 }
@@ -474,7 +501,7 @@ func (x *Reference) GetBlob() *Blob {
 type Firm struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// starting, running, paused or ended.
+	// queued, starting, running or ended.
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	// Empty until the firm has ended.
 	Outcome string `protobuf:"bytes,3,opt,name=outcome,proto3" json:"outcome,omitempty"`
@@ -1114,7 +1141,7 @@ var File_api_firm_proto protoreflect.FileDescriptor
 
 const file_api_firm_proto_rawDesc = "" +
 	"\n" +
-	"\x0eapi/firm.proto\x12\tholdco.v1\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd2\x05\n" +
+	"\x0eapi/firm.proto\x12\tholdco.v1\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9b\x06\n" +
 	"\bFirmSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x124\n" +
 	"\n" +
@@ -1135,7 +1162,9 @@ const file_api_firm_proto_rawDesc = "" +
 	"time_limit\x18\v \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\x12*\n" +
 	"\x11cache_read_weight\x18\f \x01(\x01R\x0fcacheReadWeight\x12@\n" +
 	"\tplaybooks\x18\r \x03(\v2\".holdco.v1.FirmSpec.PlaybooksEntryR\tplaybooks\x123\n" +
-	"\bscenario\x18\x0e \x01(\v2\x17.holdco.v1.ScenarioSpecR\bscenario\x1aM\n" +
+	"\bscenario\x18\x0e \x01(\v2\x17.holdco.v1.ScenarioSpecR\bscenario\x12)\n" +
+	"\x10expected_workers\x18\x0f \x01(\x05R\x0fexpectedWorkers\x12\x1c\n" +
+	"\tplacement\x18\x10 \x01(\tR\tplacement\x1aM\n" +
 	"\n" +
 	"RolesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
@@ -1145,7 +1174,7 @@ const file_api_firm_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"U\n" +
 	"\fScenarioSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x121\n" +
-	"\toperative\x18\x02 \x01(\v2\x13.holdco.v1.RoleSpecR\toperative\"\x95\x02\n" +
+	"\toperative\x18\x02 \x01(\v2\x13.holdco.v1.RoleSpecR\toperative\"\x9a\x03\n" +
 	"\bRoleSpec\x12\x18\n" +
 	"\aharness\x18\x01 \x01(\tR\aharness\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12\x10\n" +
@@ -1158,7 +1187,12 @@ const file_api_firm_proto_rawDesc = "" +
 	"\x06prompt\x18\t \x01(\tR\x06prompt\x12%\n" +
 	"\x05rules\x18\n" +
 	" \x03(\v2\x0f.holdco.v1.RuleR\x05rules\x12\x14\n" +
-	"\x05tools\x18\v \x03(\tR\x05tools\">\n" +
+	"\x05tools\x18\v \x03(\tR\x05tools\x12D\n" +
+	"\vhost_labels\x18\f \x03(\v2#.holdco.v1.RoleSpec.HostLabelsEntryR\n" +
+	"hostLabels\x1a=\n" +
+	"\x0fHostLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\">\n" +
 	"\tBoardSpec\x12\x12\n" +
 	"\x04mode\x18\x01 \x01(\tR\x04mode\x12\x1d\n" +
 	"\n" +
@@ -1240,7 +1274,7 @@ func file_api_firm_proto_rawDescGZIP() []byte {
 	return file_api_firm_proto_rawDescData
 }
 
-var file_api_firm_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_api_firm_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_api_firm_proto_goTypes = []any{
 	(*FirmSpec)(nil),              // 0: holdco.v1.FirmSpec
 	(*ScenarioSpec)(nil),          // 1: holdco.v1.ScenarioSpec
@@ -1255,36 +1289,38 @@ var file_api_firm_proto_goTypes = []any{
 	(*DriveFile)(nil),             // 10: holdco.v1.DriveFile
 	nil,                           // 11: holdco.v1.FirmSpec.RolesEntry
 	nil,                           // 12: holdco.v1.FirmSpec.PlaybooksEntry
-	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
-	(*Rule)(nil),                  // 14: holdco.v1.Rule
-	(*Blob)(nil),                  // 15: holdco.v1.Blob
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	nil,                           // 13: holdco.v1.RoleSpec.HostLabelsEntry
+	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
+	(*Rule)(nil),                  // 15: holdco.v1.Rule
+	(*Blob)(nil),                  // 16: holdco.v1.Blob
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
 }
 var file_api_firm_proto_depIdxs = []int32{
 	4,  // 0: holdco.v1.FirmSpec.references:type_name -> holdco.v1.Reference
 	2,  // 1: holdco.v1.FirmSpec.defaults:type_name -> holdco.v1.RoleSpec
 	11, // 2: holdco.v1.FirmSpec.roles:type_name -> holdco.v1.FirmSpec.RolesEntry
 	3,  // 3: holdco.v1.FirmSpec.board:type_name -> holdco.v1.BoardSpec
-	13, // 4: holdco.v1.FirmSpec.time_limit:type_name -> google.protobuf.Duration
+	14, // 4: holdco.v1.FirmSpec.time_limit:type_name -> google.protobuf.Duration
 	12, // 5: holdco.v1.FirmSpec.playbooks:type_name -> holdco.v1.FirmSpec.PlaybooksEntry
 	1,  // 6: holdco.v1.FirmSpec.scenario:type_name -> holdco.v1.ScenarioSpec
 	2,  // 7: holdco.v1.ScenarioSpec.operative:type_name -> holdco.v1.RoleSpec
-	14, // 8: holdco.v1.RoleSpec.rules:type_name -> holdco.v1.Rule
-	15, // 9: holdco.v1.Reference.blob:type_name -> holdco.v1.Blob
-	7,  // 10: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
-	16, // 11: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
-	16, // 12: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
-	6,  // 13: holdco.v1.Firm.scenario:type_name -> holdco.v1.Scenario
-	16, // 14: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
-	16, // 15: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
-	15, // 16: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
-	16, // 17: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
-	2,  // 18: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	15, // 8: holdco.v1.RoleSpec.rules:type_name -> holdco.v1.Rule
+	13, // 9: holdco.v1.RoleSpec.host_labels:type_name -> holdco.v1.RoleSpec.HostLabelsEntry
+	16, // 10: holdco.v1.Reference.blob:type_name -> holdco.v1.Blob
+	7,  // 11: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
+	17, // 12: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
+	17, // 13: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
+	6,  // 14: holdco.v1.Firm.scenario:type_name -> holdco.v1.Scenario
+	17, // 15: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
+	17, // 16: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
+	16, // 17: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
+	17, // 18: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
+	2,  // 19: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_api_firm_proto_init() }
@@ -1300,7 +1336,7 @@ func file_api_firm_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_firm_proto_rawDesc), len(file_api_firm_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -240,7 +240,11 @@ type Profile struct {
 	// Its own rules, and then those of the profiles that it extends.
 	Rules []*Rule `protobuf:"bytes,10,rep,name=rules,proto3" json:"rules,omitempty"`
 	// The model APIs among the hosts that its rules allow, each as HOST or HOST:PORT.
-	Models        []string `protobuf:"bytes,11,rep,name=models,proto3" json:"models,omitempty"`
+	Models []string `protobuf:"bytes,11,rep,name=models,proto3" json:"models,omitempty"`
+	// The labels that its host must have.
+	HostLabels map[string]string `protobuf:"bytes,30,rep,name=host_labels,json=hostLabels,proto3" json:"host_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// spread, the default, or pack.
+	Placement     string `protobuf:"bytes,31,opt,name=placement,proto3" json:"placement,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -352,6 +356,20 @@ func (x *Profile) GetModels() []string {
 	return nil
 }
 
+func (x *Profile) GetHostLabels() map[string]string {
+	if x != nil {
+		return x.HostLabels
+	}
+	return nil
+}
+
+func (x *Profile) GetPlacement() string {
+	if x != nil {
+		return x.Placement
+	}
+	return ""
+}
+
 var File_api_policy_proto protoreflect.FileDescriptor
 
 const file_api_policy_proto_rawDesc = "" +
@@ -375,7 +393,7 @@ const file_api_policy_proto_rawDesc = "" +
 	"\tResources\x12\x12\n" +
 	"\x04cpus\x18\x01 \x01(\x01R\x04cpus\x12\x16\n" +
 	"\x06memory\x18\x02 \x01(\x03R\x06memory\x12\x12\n" +
-	"\x04disk\x18\x03 \x01(\x03R\x04disk\"\xac\x02\n" +
+	"\x04disk\x18\x03 \x01(\x03R\x04disk\"\xce\x03\n" +
 	"\aProfile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05image\x18\x02 \x01(\tR\x05image\x12\x1c\n" +
@@ -388,7 +406,13 @@ const file_api_policy_proto_rawDesc = "" +
 	"\x06permit\x18\t \x03(\tR\x06permit\x12%\n" +
 	"\x05rules\x18\n" +
 	" \x03(\v2\x0f.holdco.v1.RuleR\x05rules\x12\x16\n" +
-	"\x06models\x18\v \x03(\tR\x06modelsB\fZ\n" +
+	"\x06models\x18\v \x03(\tR\x06models\x12C\n" +
+	"\vhost_labels\x18\x1e \x03(\v2\".holdco.v1.Profile.HostLabelsEntryR\n" +
+	"hostLabels\x12\x1c\n" +
+	"\tplacement\x18\x1f \x01(\tR\tplacement\x1a=\n" +
+	"\x0fHostLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\fZ\n" +
 	"holdco/apib\x06proto3"
 
 var (
@@ -403,22 +427,24 @@ func file_api_policy_proto_rawDescGZIP() []byte {
 	return file_api_policy_proto_rawDescData
 }
 
-var file_api_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_api_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_api_policy_proto_goTypes = []any{
 	(*Rule)(nil),                  // 0: holdco.v1.Rule
 	(*Resources)(nil),             // 1: holdco.v1.Resources
 	(*Profile)(nil),               // 2: holdco.v1.Profile
-	(*timestamppb.Timestamp)(nil), // 3: google.protobuf.Timestamp
+	nil,                           // 3: holdco.v1.Profile.HostLabelsEntry
+	(*timestamppb.Timestamp)(nil), // 4: google.protobuf.Timestamp
 }
 var file_api_policy_proto_depIdxs = []int32{
-	3, // 0: holdco.v1.Rule.expires_at:type_name -> google.protobuf.Timestamp
+	4, // 0: holdco.v1.Rule.expires_at:type_name -> google.protobuf.Timestamp
 	1, // 1: holdco.v1.Profile.reserve:type_name -> holdco.v1.Resources
 	0, // 2: holdco.v1.Profile.rules:type_name -> holdco.v1.Rule
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	3, // 3: holdco.v1.Profile.host_labels:type_name -> holdco.v1.Profile.HostLabelsEntry
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_api_policy_proto_init() }
@@ -432,7 +458,7 @@ func file_api_policy_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_policy_proto_rawDesc), len(file_api_policy_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -6,6 +6,14 @@ http:
     - {selector: holdco.v1.Engine.GetStatus, get: /v1/status}
     - {selector: holdco.v1.Engine.CreateToken, post: /v1/tokens, body: "*"}
     - {selector: holdco.v1.Engine.ListHosts, get: /v1/hosts, response_body: hosts}
+    - {selector: holdco.v1.Engine.ListTokens, get: /v1/tokens, response_body: tokens}
+    - {selector: holdco.v1.Engine.RevokeToken, delete: "/v1/tokens/{name}"}
+    - {selector: holdco.v1.Engine.DrainHost, post: "/v1/hosts/{name}/drain", body: "*"}
+    - {selector: holdco.v1.Engine.RemoveHost, delete: "/v1/hosts/{name}"}
+    - {selector: holdco.v1.Engine.RemoveServer, delete: "/v1/servers/{name}"}
+    - {selector: holdco.v1.Engine.ListTargets, get: /v1/targets, response_body: targets}
+    - {selector: holdco.v1.Engine.CheckBlobs, post: /v1/blobs/check, response_body: servers}
+    - {selector: holdco.v1.Engine.VerifyEvents, post: /v1/events/verify, response_body: chains}
     - {selector: holdco.v1.Engine.CreateSandbox, post: /v1/sandboxes, body: "*"}
     - {selector: holdco.v1.Engine.GetSandbox, get: "/v1/sandboxes/{name}"}
     - {selector: holdco.v1.Engine.ListSandboxes, get: /v1/sandboxes, response_body: sandboxes}

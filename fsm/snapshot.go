@@ -27,7 +27,7 @@ func (s snapshot) Persist(sink raft.SnapshotSink) error {
 }
 
 func (s snapshot) write(to io.Writer) error {
-	rows := s.view.scan("id_prefix", "")
+	rows := s.view.All()
 	w := bufio.NewWriter(to)
 	header := &wire.SnapshotHeader{Format: format, Index: s.view.Index, Rows: uint64(len(rows))}
 	if _, err := protodelim.MarshalTo(w, header); err != nil {

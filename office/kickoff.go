@@ -13,13 +13,18 @@ import (
 
 // A firm's states.
 const (
+	firmQueued   = "queued"
 	firmStarting = "starting"
 	firmRunning  = "running"
 	firmEnded    = "ended"
 )
 
 // Kickoff founds a firm. Its references must have been uploaded.
-type Kickoff struct{ Spec *api.FirmSpec }
+type Kickoff struct {
+	Spec *api.FirmSpec
+	// Queued makes it wait for Admit.
+	Queued bool
+}
 
 func (c Kickoff) apply(b *books) (Result, error) {
 	if b.firm != nil {
@@ -30,6 +35,9 @@ func (c Kickoff) apply(b *books) (Result, error) {
 	}
 	b.spec = proto.CloneOf(c.Spec)
 	b.firm = &rows.Firm{State: firmStarting, StartedAt: b.stamp(), Approved: b.spec.GetBudget()}
+	if c.Queued {
+		b.firm.State = firmQueued
+	}
 	b.put(onlyKey, &rows.Founding{Spec: b.spec})
 	b.put(onlyKey, b.firm)
 

@@ -36,6 +36,9 @@ func (Cancel) apply(b *books) (Result, error) {
 	return Result{}, nil
 }
 
+// Ended reports whether a firm has its outcome.
+func Ended(s State) bool { return read(s).ended() }
+
 func (b *books) ended() bool { return b.firm.GetState() == firmEnded }
 
 func (b *books) endedRefusal() error {
@@ -78,7 +81,7 @@ func (b *books) missing() []string {
 
 // review follows every command with whatever the time and the new state call for.
 func (b *books) review() {
-	if b.ended() {
+	if b.ended() || b.firm.State == firmQueued {
 		return
 	}
 	for _, w := range b.workers() {
@@ -133,10 +136,10 @@ func (b *books) stuck() {
 	}
 }
 
-// NextTick returns when the firm next needs a Tick, or zero once it has ended.
+// NextTick returns when the firm next needs a Tick, or zero while it is queued and once it has ended.
 func NextTick(s State) time.Time {
 	b := read(s)
-	if b.firm == nil || b.ended() {
+	if b.firm == nil || b.ended() || b.firm.State == firmQueued {
 		return time.Time{}
 	}
 	times := []time.Time{b.deadline()}

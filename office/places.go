@@ -30,13 +30,15 @@ type Place struct {
 	// Rules is the sandbox's own layer, made of its grants.
 	Rules, RoleRules []*api.Rule
 	Model            Model
+	// InTurn is whether its worker is in the middle of a turn, which a move would cut short.
+	InTurn bool
 }
 
 // Places returns the sandboxes that should exist now: git first, workers once git has come up,
-// and none after the end.
+// and none in the queue or after the end.
 func Places(s State, now time.Time) []Place {
 	b := open(s, now, false)
-	if b.firm == nil || b.ended() {
+	if b.firm == nil || b.ended() || b.firm.State == firmQueued {
 		return nil
 	}
 	places := []Place{{Name: GitPlace, Profile: gitProfile(b.spec)}}
@@ -49,7 +51,7 @@ func Places(s State, now time.Time) []Place {
 		}
 		r := resolveRole(b.spec, w.Role)
 		places = append(places, Place{Name: w.Id, Worker: w.Id, Role: w.Role, Profile: r.profile,
-			Model: r.model, Rules: b.grantRules(w), RoleRules: b.roleRules(w.Role, r)})
+			InTurn: w.Turn.GetRunning(), Model: r.model, Rules: b.grantRules(w), RoleRules: b.roleRules(w.Role, r)})
 	}
 	return places
 }
@@ -105,6 +107,9 @@ func (c SandboxChanged) apply(b *books) (Result, error) {
 	box := &rows.Sandbox{State: c.State, Reason: failureText(c.Reason), Host: c.Host, Driver: c.Driver, Isolation: c.Isolation}
 	if proto.Equal(box, *slot) {
 		return Result{}, nil
+	}
+	if was := *slot; up(was) && !up(box) && box.State != "failed" {
+		b.step("sandbox", officeID, "%s is no longer on host %s, and is being replaced", what, was.Host)
 	}
 	*slot = box
 	switch {

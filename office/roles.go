@@ -62,14 +62,18 @@ func resolveRole(spec *api.FirmSpec, name string) role {
 		model:   resolveModel(cmp.Or(own.GetModel(), all.GetModel()), cmp.Or(own.GetApi(), all.GetApi())),
 		rules:   slices.Concat(own.GetRules(), all.GetRules()),
 		profile: withDefaults(&api.Profile{
-			Name:      name,
-			Image:     cmp.Or(own.GetImage(), all.GetImage()),
-			Isolation: cmp.Or(own.GetIsolation(), all.GetIsolation()),
-			Cpus:      cmp.Or(own.GetCpus(), all.GetCpus()),
-			Memory:    cmp.Or(own.GetMemory(), all.GetMemory()),
-			Disk:      cmp.Or(own.GetDisk(), all.GetDisk()),
-			Permit:    []string{"operator-shell", "model-shell", "workspace-exec"},
+			Name:       name,
+			Image:      cmp.Or(own.GetImage(), all.GetImage()),
+			Isolation:  cmp.Or(own.GetIsolation(), all.GetIsolation()),
+			Cpus:       cmp.Or(own.GetCpus(), all.GetCpus()),
+			Memory:     cmp.Or(own.GetMemory(), all.GetMemory()),
+			Disk:       cmp.Or(own.GetDisk(), all.GetDisk()),
+			Permit:     []string{"operator-shell", "model-shell", "workspace-exec"},
+			HostLabels: own.GetHostLabels(), Placement: spec.GetPlacement(),
 		}, 1<<30),
+	}
+	if len(r.profile.HostLabels) == 0 {
+		r.profile.HostLabels = all.GetHostLabels()
 	}
 	for _, tools := range [][]string{own.GetTools(), all.GetTools(), shippedRoles[name], staffTools} {
 		if len(tools) > 0 {
@@ -83,7 +87,7 @@ func resolveRole(spec *api.FirmSpec, name string) role {
 func gitProfile(spec *api.FirmSpec) *api.Profile {
 	all := spec.GetDefaults()
 	return withDefaults(&api.Profile{Name: GitPlace, Image: all.GetImage(), Isolation: all.GetIsolation(),
-		Permit: []string{"operator-shell", "workspace-exec"}}, 256<<20)
+		HostLabels: all.GetHostLabels(), Placement: spec.GetPlacement(), Permit: []string{"operator-shell", "workspace-exec"}}, 256<<20)
 }
 
 // withDefaults sizes only a VM, since a limit keeps a sandbox off every host that can't enforce it.

@@ -77,10 +77,13 @@ func checkRun(spec *api.FirmSpec) error {
 		return yamlfile.Fieldf("task", "say what The Board wants the firm to do")
 	case utf8.RuneCountInString(spec.GetTask()) > maxTaskText:
 		return yamlfile.Fieldf("task", "is over the limit of %d characters; move the detail into a file under references", maxTaskText)
+	case spec.GetExpectedWorkers() < 0 || spec.GetExpectedWorkers() > maxHires+1:
+		return yamlfile.Fieldf("expected_workers", "counts the CEO and those it hires, so it is from 1 to %d", maxHires+1)
 	case limit <= 0 || limit > maxTimeLimit:
 		return yamlfile.Fieldf("time_limit", "must be above zero and at most %dh, such as 90m", maxTimeLimit/time.Hour)
 	}
 	return cmp.Or(
+		yamlfile.OneOf("placement", cmp.Or(spec.GetPlacement(), "spread"), "spread", "pack"),
 		yamlfile.OneOf("production", cmp.Or(spec.GetProduction(), "static"), "static", "kubernetes"),
 		yamlfile.OneOf("board.mode", cmp.Or(spec.GetBoard().GetMode(), "auto"), "auto", "human"))
 }
@@ -159,7 +162,7 @@ func checkSettings(spec *api.FirmSpec, r *api.RoleSpec) error {
 		yamlfile.OneOf("api", cmp.Or(r.GetApi(), APIAnthropic), APIAnthropic, APIOpenAI),
 		checkModel(spec, r.GetModel()),
 		policy.CheckProfile(&api.Profile{Name: "worker", Image: r.GetImage(), Isolation: r.GetIsolation(),
-			Cpus: r.GetCpus(), Memory: r.GetMemory(), Disk: r.GetDisk(), Rules: r.GetRules()}))
+			Cpus: r.GetCpus(), Memory: r.GetMemory(), Disk: r.GetDisk(), Rules: r.GetRules(), HostLabels: r.GetHostLabels()}))
 }
 
 // checkResolved checks what a role comes to once it has inherited from the defaults.

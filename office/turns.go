@@ -89,12 +89,17 @@ type EndTurn struct {
 	Worker  string
 	Turn    uint64
 	Failure string
+	// Unsaved says why the worker's files were not checkpointed, if they weren't.
+	Unsaved string
 }
 
 func (c EndTurn) apply(b *books) (Result, error) {
 	w := b.worker(c.Worker)
 	if b.ended() || !w.GetTurn().GetRunning() || c.Turn != w.Turns {
 		return Result{}, nil
+	}
+	if c.Unsaved != "" {
+		b.step("turn", officeID, "%s's files were not saved, so a move would lose this turn's: %s", w.Name, failureText(c.Unsaved))
 	}
 	if c.Failure == "" {
 		w.Inbox, w.Turn = w.Inbox[w.Turn.Letters:], nil

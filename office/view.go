@@ -36,7 +36,7 @@ func View(s State) *api.Firm {
 }
 
 func (b *books) reason() string {
-	if b.ended() {
+	if b.ended() || b.firm.State == firmQueued {
 		return b.firm.Reason
 	}
 	if held(b.firm.Git) {

@@ -56,16 +56,18 @@ type resourcesFile struct {
 }
 
 type profileFile struct {
-	Name      string         `yaml:"name"`
-	Extends   []string       `yaml:"extends"`
-	Image     string         `yaml:"image"`
-	Isolation string         `yaml:"isolation"`
-	Limits    resourcesFile  `yaml:",inline"`
-	Pids      yamlfile.Count `yaml:"pids"`
-	Reserve   *resourcesFile `yaml:"reserve"`
-	Permit    []string       `yaml:"permit"`
-	Models    []string       `yaml:"models"`
-	Rules     []RuleFile     `yaml:"rules"`
+	Name       string            `yaml:"name"`
+	Extends    []string          `yaml:"extends"`
+	Image      string            `yaml:"image"`
+	Isolation  string            `yaml:"isolation"`
+	Limits     resourcesFile     `yaml:",inline"`
+	Pids       yamlfile.Count    `yaml:"pids"`
+	Reserve    *resourcesFile    `yaml:"reserve"`
+	Permit     []string          `yaml:"permit"`
+	HostLabels map[string]string `yaml:"host_labels"`
+	Placement  string            `yaml:"placement"`
+	Models     []string          `yaml:"models"`
+	Rules      []RuleFile        `yaml:"rules"`
 }
 
 // profile returns what the file itself says, unchecked.
@@ -73,6 +75,7 @@ func (in *profileFile) profile() *api.Profile {
 	p := &api.Profile{
 		Name: in.Name, Image: in.Image, Isolation: strings.ToLower(in.Isolation), Pids: int64(in.Pids),
 		Cpus: in.Limits.CPUs, Memory: int64(in.Limits.Memory), Disk: int64(in.Limits.Disk),
+		HostLabels: in.HostLabels, Placement: strings.ToLower(in.Placement),
 	}
 	if r := in.Reserve; r != nil {
 		p.Reserve = &api.Resources{Cpus: r.CPUs, Memory: int64(r.Memory), Disk: int64(r.Disk)}

@@ -47,6 +47,9 @@ func LoadProfile(path string) (*api.Profile, error) {
 func inherit(p, base *api.Profile, name string) {
 	p.Image, p.Isolation, p.Reserve = cmp.Or(p.Image, base.Image), cmp.Or(p.Isolation, base.Isolation), cmp.Or(p.Reserve, base.Reserve)
 	p.Cpus, p.Memory, p.Disk, p.Pids = cmp.Or(p.Cpus, base.Cpus), cmp.Or(p.Memory, base.Memory), cmp.Or(p.Disk, base.Disk), cmp.Or(p.Pids, base.Pids)
+	if p.Placement = cmp.Or(p.Placement, base.Placement); p.HostLabels == nil {
+		p.HostLabels = base.HostLabels
+	}
 	for _, model := range base.Models {
 		if !slices.Contains(p.Models, model) {
 			p.Models = append(p.Models, model)

@@ -20,6 +20,8 @@ func CheckProfile(p *api.Profile) error {
 		checkName("name", p.GetName()),
 		checkName("image", p.GetImage()),
 		yamlfile.OneOf("isolation", cmp.Or(p.GetIsolation(), "vm"), "vm", "gvisor", "namespace"),
+		yamlfile.OneOf("placement", cmp.Or(p.GetPlacement(), "spread"), "spread", "pack"),
+		CheckLabels("host_labels", p.GetHostLabels()),
 		checkResources(limits),
 		yamlfile.Under("reserve", cmp.Or(checkResources(p.GetReserve()), checkReserve(p.GetReserve(), limits))),
 	); err != nil {

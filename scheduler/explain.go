@@ -23,6 +23,16 @@ func explain(nearest *option, sandbox *wire.Sandbox) string {
 		return fmt.Sprintf("every host is down; start one again, such as %s, with `holdco agent run`", host.GetName())
 	case hostJoining:
 		return fmt.Sprintf("no host is ready yet; %s is joining, and its log says what holds it up", host.GetName())
+	case wrongLabels:
+		var labels []string
+		for _, key := range slices.Sorted(maps.Keys(profile.GetHostLabels())) {
+			labels = append(labels, key+"="+profile.GetHostLabels()[key])
+		}
+		return fmt.Sprintf("no ready host has the labels %s; start an agent with --label, or change `host_labels`", strings.Join(labels, ", "))
+	case hostDraining:
+		return fmt.Sprintf("the hosts that could take it are being drained; add one, or run `holdco host drain %s --undo`", host.GetName())
+	case lowDisk:
+		return fmt.Sprintf("host %s could take it, but is short of disk; free some there, or lower its --min-free-disk", host.GetName())
 	case noBoundary:
 		return fmt.Sprintf("no host offers `isolation: %s`%s; add a host that does, or name a weaker isolation",
 			isolationOf(profile), problems(host))

@@ -16,11 +16,14 @@ const (
 	none obstacle = iota
 	hostDown
 	hostJoining
+	wrongLabels
 	noBoundary
 	wrongImage
 	wrongArch
 	unenforced
 	tooLarge
+	hostDraining
+	lowDisk
 	full
 )
 
@@ -44,6 +47,11 @@ func options(host *load, sandbox *wire.Sandbox) []option {
 	}
 	if host.GetState() != wire.Ready {
 		return []option{{host: host, obstacle: hostDown}}
+	}
+	for key, value := range sandbox.GetInfo().GetProfile().GetHostLabels() {
+		if got, ok := host.GetLabels()[key]; !ok || got != value {
+			return []option{{host: host, obstacle: wrongLabels}}
+		}
 	}
 	if len(host.GetDrivers()) == 0 {
 		return []option{{host: host, obstacle: noBoundary}}
@@ -76,6 +84,10 @@ func try(host *load, driver *api.Driver, sandbox *wire.Sandbox) option {
 		o.obstacle = unenforced
 	case need.exceeds(capacity) != "":
 		o.obstacle = tooLarge
+	case host.GetDraining():
+		o.obstacle = hostDraining
+	case host.GetLowDisk():
+		o.obstacle = lowDisk
 	case need.plus(host.reserved).exceeds(capacity) != "":
 		o.obstacle = full
 	}

@@ -32,7 +32,9 @@ type load struct {
 func (l *load) add(s *api.Sandbox, isolation string) {
 	l.reserved = l.reserved.plus(reserve(s.GetProfile(), isolation))
 	l.count++
-	l.firms[s.GetFirm()]++
+	if s.GetFirm() != "" {
+		l.firms[s.GetFirm()]++
+	}
 }
 
 func loads(hosts []*api.Host, sandboxes []*wire.Sandbox) []*load {
@@ -87,7 +89,7 @@ func place(fleet []*load, sandbox *wire.Sandbox) Decision {
 	for _, host := range fleet {
 		for _, o := range options(host, sandbox) {
 			switch {
-			case o.obstacle == none && (best == nil || better(&o, best, sandbox.GetInfo().GetFirm())):
+			case o.obstacle == none && (best == nil || better(&o, best, sandbox)):
 				best = &o
 			case o.obstacle != none && (nearest == nil || o.obstacle > nearest.obstacle):
 				nearest = &o
@@ -101,13 +103,26 @@ func place(fleet []*load, sandbox *wire.Sandbox) Decision {
 	return Decision{Sandbox: sandbox, Host: best.host.GetName(), Driver: best.driver, Unenforced: best.unenforced}
 }
 
-// better prefers what the profile asked for, then spreads each firm, then the whole fleet.
-func better(a, b *option, firm string) bool {
+// better prefers what the profile asked for. To spread, it then evens out the firm, so that a lost host
+// takes few of its workers; to pack, it keeps the firm together. Next comes a host that has the image,
+// and last the emptiest host, or to pack, the fullest.
+func better(a, b *option, sandbox *wire.Sandbox) bool {
+	firm, sign := sandbox.GetInfo().GetFirm(), 1
+	if sandbox.GetInfo().GetProfile().GetPlacement() == "pack" {
+		sign = -1
+	}
+	lacksImage := func(o *option) int {
+		if slices.Contains(o.host.GetCached(), sandbox.GetImage().GetRoot().GetDigest()) {
+			return 0
+		}
+		return 1
+	}
 	return cmp.Or(
 		cmp.Compare(a.mismatch, b.mismatch),
 		cmp.Compare(len(a.unenforced), len(b.unenforced)),
-		cmp.Compare(a.host.firms[firm], b.host.firms[firm]),
-		cmp.Compare(a.host.count, b.host.count),
+		sign*cmp.Compare(a.host.firms[firm], b.host.firms[firm]),
+		cmp.Compare(lacksImage(a), lacksImage(b)),
+		sign*cmp.Compare(a.host.count, b.host.count),
 		cmp.Compare(a.host.GetName(), b.host.GetName()),
 	) < 0
 }

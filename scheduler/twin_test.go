@@ -38,7 +38,7 @@ func naivePlace(hosts []*api.Host, all []*wire.Sandbox, s *wire.Sandbox) (best *
 				if info := other.Info; info.Host == h.Name && info.State != wire.Failed {
 					count(info.Profile, info.Isolation)
 					neighbours++
-					if info.Firm == s.Info.Firm {
+					if info.Firm == s.Info.Firm && info.Firm != "" {
 						colleagues++
 					}
 				}
@@ -56,8 +56,13 @@ func naivePlace(hosts []*api.Host, all []*wire.Sandbox, s *wire.Sandbox) (best *
 			}
 			boots := s.Image == nil && slices.Contains(d.Images, "host") || s.Image != nil && slices.Contains(d.Images, "built") && s.Image.Arch == h.Arch
 			room := cpus <= h.Capacity.Cpus && memory <= h.Capacity.Memory && disk <= h.Capacity.Disk
-			rank := fmt.Sprintf("%d %d %03d %03d %s", distance, ignored, colleagues, neighbours, h.Name)
-			if h.State == wire.Ready && boots && room && (d.Lenient || !weaker && ignored == 0) && (best == nil || rank < bestRank) {
+			if p.Placement == "pack" {
+				colleagues, neighbours = 999-colleagues, 999-neighbours
+			}
+			lacksImage := s.Image == nil || len(h.Cached) == 0
+			rank := fmt.Sprintf("%d %d %03d %t %03d %s", distance, ignored, colleagues, lacksImage, neighbours, h.Name)
+			open := h.State == wire.Ready && !h.Draining && !h.LowDisk && (p.HostLabels == nil || p.HostLabels["zone"] == h.Labels["zone"])
+			if open && boots && room && (d.Lenient || !weaker && ignored == 0) && (best == nil || rank < bestRank) {
 				best, with, bestRank = h, d, rank
 			}
 		}
@@ -76,6 +81,7 @@ func randomFleet(r *rand.Rand) (hosts []*api.Host, sandboxes []*wire.Sandbox) {
 		h := &api.Host{
 			Name: fmt.Sprint("h", i), State: pick(r, wire.Ready, wire.Ready, wire.Ready, wire.Down, wire.Joining), Arch: pick(r, "amd64", "amd64", "arm64"),
 			Capacity: &api.Resources{Cpus: pick(r, 1.0, 4), Memory: pick[int64](r, gib, 4*gib), Disk: pick[int64](r, gib, 8*gib)},
+			Draining: r.IntN(10) == 0, LowDisk: r.IntN(10) == 0, Cached: most(r, "root"), Labels: pick(r, nil, map[string]string{"zone": "a"}, map[string]string{"zone": "b"}),
 		}
 		for _, isolation := range most(r, "namespace", "gvisor", "vm") {
 			h.Drivers = append(h.Drivers, &api.Driver{
@@ -89,8 +95,12 @@ func randomFleet(r *rand.Rand) (hosts []*api.Host, sandboxes []*wire.Sandbox) {
 		s := waiting(fmt.Sprint(pick(r, "", "f.", "g."), i), &api.Profile{
 			Image: pick(r, "host", "debian"), Isolation: pick(r, "", "vm", "gvisor", "namespace"),
 			Memory: pick[int64](r, 0, gib/4, 2*gib), Pids: pick[int64](r, 0, 100), Rules: pick(r, nil, []*api.Rule{{Fs: "/etc"}}),
-			Reserve: pick(r, nil, &api.Resources{Cpus: 0.5}, &api.Resources{Memory: gib / 8, Disk: gib / 2}),
+			Reserve:   pick(r, nil, &api.Resources{Cpus: 0.5}, &api.Resources{Memory: gib / 8, Disk: gib / 2}),
+			Placement: pick(r, "", "pack"), HostLabels: pick(r, nil, nil, map[string]string{"zone": "a"}),
 		})
+		if s.Image != nil {
+			s.Image.Root = &api.Blob{Digest: "root"}
+		}
 		s.Info.CreatedAt = &timestamppb.Timestamp{Seconds: r.Int64N(10)}
 		if r.IntN(4) == 0 {
 			on(fmt.Sprint("h", r.IntN(6)), pick(r, wire.Starting, wire.Running, wire.Failed, wire.Deleting), pick(r, "vm", "namespace"), s)

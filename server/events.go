@@ -1,20 +1,19 @@
 package server
 
 import (
+	"cmp"
 	"context"
-	"fmt"
-	"io"
 	"slices"
 	"sync"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
 	"holdco/fsm"
-	"holdco/internal/blobdir"
 	"holdco/internal/wire"
 )
 
@@ -23,11 +22,15 @@ const flushPatience = 3 * time.Second
 
 func (e engine) ListEvents(r *api.ListEventsRequest, stream grpc.ServerStreamingServer[api.Event]) error {
 	ctx := stream.Context()
+	r.Firm = cmp.Or(r.GetFirm(), OwnFirm(ctx))
+	if err := CheckFirm(ctx, r.GetFirm()); err != nil {
+		return err
+	}
 	e.flushHosts(ctx)
 	readers := map[string]*recordReader{}
 	return e.state.Until(ctx, func(view *fsm.View) (bool, error) {
 		var active []*recordReader
-		for _, row := range view.Rows(proto.MessageName(&wire.RecordHead{}), "") {
+		for _, row := range chains(view) {
 			if readers[row.Key] == nil {
 				readers[row.Key] = &recordReader{server: e.Server, filter: r, host: row.Key}
 			}
@@ -74,24 +77,26 @@ func merge(ctx context.Context, readers []*recordReader, send func(*api.Event) e
 
 // recordReader reads one host's record, a segment at a time.
 type recordReader struct {
-	server   *Server
-	filter   *api.ListEventsRequest
-	host     string
-	seen     uint64 // the last event of the segments listed so far
-	segments []*wire.Segment
-	events   []*api.Event
+	server *Server
+	filter *api.ListEventsRequest
+	host   string
+	// listed is the last event of the segments that were taken from the FSM, and read that of those opened.
+	listed, read uint64
+	segments     []*wire.Segment
+	events       []*api.Event
 }
 
 func (r *recordReader) catchUp(view *fsm.View, head *wire.RecordHead) {
-	if head.GetSeq() == r.seen {
-		return
+	if head.GetSeq() != r.listed {
+		r.segments, r.read, r.listed = fsm.List[*wire.Segment](view, r.host+"/"), r.listed, head.GetSeq()
 	}
-	for _, segment := range fsm.List[*wire.Segment](view, r.host+"/") {
-		if segment.GetFirst() > r.seen && wanted(r.filter.GetFirm(), segment.GetFirms()...) && wanted(r.filter.GetSandbox(), segment.GetSandboxes()...) {
-			r.segments = append(r.segments, segment)
-		}
-	}
-	r.seen = head.GetSeq()
+}
+
+// matches reports whether a segment may hold events that the filter asks for, whatever their kind.
+func matches(f *api.ListEventsRequest, s *wire.Segment) bool {
+	return (s.GetBroad() || wanted(f.GetFirm(), s.GetFirms()...) && wanted(f.GetSandbox(), s.GetSandboxes()...)) &&
+		(f.GetSince() == nil || !s.GetLatest().AsTime().Before(f.GetSince().AsTime())) &&
+		(f.GetUntil() == nil || s.GetEarliest().AsTime().Before(f.GetUntil().AsTime()))
 }
 
 func wanted(filter string, values ...string) bool {
@@ -100,17 +105,24 @@ func wanted(filter string, values ...string) bool {
 
 // fill reads on until there is an event to send, or no segment is left.
 func (r *recordReader) fill(ctx context.Context) error {
-	for ; len(r.events) == 0 && len(r.segments) > 0; r.segments = r.segments[1:] {
-		stored, err := r.server.readSegment(ctx, r.segments[0])
+	for len(r.events) == 0 && len(r.segments) > 0 {
+		segment := r.segments[0]
+		if r.segments = r.segments[1:]; segment.GetLast() <= r.read || !matches(r.filter, segment) {
+			continue
+		}
+		parts, encoded, err := r.server.openSegment(ctx, segment)
 		if err != nil {
 			return err
 		}
-		for _, data := range stored.GetEvents() {
+		if parts != nil {
+			r.segments = slices.Concat(parts, r.segments)
+		}
+		for _, data := range encoded {
 			event := &api.Event{}
 			if err := proto.Unmarshal(data, event); err != nil {
 				return err
 			}
-			if f := r.filter; wanted(f.GetFirm(), event.GetFirm()) && wanted(f.GetSandbox(), event.GetSandbox()) && wanted(f.GetKind(), event.GetKind()) {
+			if matches(r.filter, stretchOf(event)) && wanted(r.filter.GetKind(), event.GetKind()) {
 				r.events = append(r.events, event)
 			}
 		}
@@ -118,20 +130,27 @@ func (r *recordReader) fill(ctx context.Context) error {
 	return nil
 }
 
-func (s *Server) readSegment(ctx context.Context, segment *wire.Segment) (*wire.Events, error) {
-	file, err := s.OpenBlob(ctx, segment.GetBlob())
+// openSegment returns the segments below one, or else its events.
+func (s *Server) openSegment(ctx context.Context, segment *wire.Segment) (parts []*wire.Segment, events [][]byte, err error) {
+	switch {
+	case segment.GetEvent() != nil:
+		return nil, [][]byte{segment.GetEvent()}, nil
+	case segment.GetShelf() != nil:
+		var shelved *fsm.View
+		if shelved, err = s.Unshelve(ctx, segment.GetShelf()); err == nil {
+			return fsm.List[*wire.Segment](shelved, ""), nil, nil
+		}
+	default:
+		var data []byte
+		var stored wire.Events
+		if data, err = s.readBlob(ctx, segment.GetBlob()); err == nil {
+			err = proto.Unmarshal(data, &stored)
+			events = stored.GetEvents()
+		}
+	}
 	if err != nil {
-		return nil, err
+		return nil, nil, status.Errorf(status.Code(err), "events %d to %d of %s can't be read: %s",
+			segment.GetFirst(), segment.GetLast(), segment.GetHost(), status.Convert(err).Message())
 	}
-	defer file.Close()
-	data, err := io.ReadAll(file)
-	if err != nil {
-		return nil, err
-	}
-	if "sha256:"+wire.EventHash(data) != segment.GetBlob().GetDigest() {
-		return nil, fmt.Errorf("%s, which holds the record of %s from event %d: %w; remove it, and this server gets another's copy",
-			file.Name(), segment.GetHost(), segment.GetFirst(), blobdir.ErrCorrupt)
-	}
-	events := &wire.Events{}
-	return events, proto.Unmarshal(data, events)
+	return nil, events, nil
 }

@@ -39,7 +39,7 @@ func (e engine) Exec(near grpc.BidiStreamingServer[api.ExecInput, api.ExecOutput
 		return status.Errorf(codes.FailedPrecondition, "host %s does not answer (%s); check that its agent is running, and that the servers can reach its --listen port",
 			info.GetHost(), status.Convert(err).Message())
 	}
-	first.Sandbox = info.GetId()
+	first.Sandbox = wire.PlacementOf(info).Key()
 	_ = far.Send(first) // a failure shows when the reply is read
 	return rpc.Relay(near, far, func() any { return &api.ExecInput{} }, func() any { return &api.ExecOutput{} })
 }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -31,6 +32,9 @@ func (n nodes) Register(ctx context.Context, host *api.Host) (*emptypb.Empty, er
 		if old != nil {
 			host.State = old.GetState()
 		}
+		if host.Draining = old.GetDraining(); host.GetState() == wire.Removing {
+			return nil
+		}
 		if !proto.Equal(host, old) {
 			tx.Put(host.GetName(), "", host)
 		}
@@ -45,43 +49,72 @@ func (n nodes) Renew(ctx context.Context, r *wire.RenewRequest) (*wire.Lease, er
 		return nil, err
 	}
 	reply := &wire.Lease{Servers: n.serverAddresses()}
+	if r.GetWantCertificate() {
+		if reply.Certificate, err = n.reissue(c.peer); err != nil {
+			return nil, err
+		}
+	}
 	if !c.term.leases.renew(c.peer.Name, r, current, time.Now()) {
 		return reply, nil
 	}
 	reply.Term = durationpb.New(leaseTerm)
-	return reply, n.setHostState(ctx, c.peer.Name, wire.Ready)
-}
-
-func (s *Server) setHostState(ctx context.Context, name, state string) error {
-	return s.Update(ctx, func(tx *fsm.Tx) error {
-		if host := fsm.Get[*api.Host](tx.View, name); host != nil && host.GetState() != state {
-			host = proto.CloneOf(host)
-			host.State = state
-			tx.Put(name, "", host)
-			if state == wire.Down {
-				forgetDeleted(tx, name)
-			}
+	return reply, n.Update(ctx, func(tx *fsm.Tx) error {
+		if host := fsm.Get[*api.Host](tx.View, c.peer.Name); host.GetState() == wire.Joining || host.GetState() == wire.Down {
+			editHost(tx, host, func(host *api.Host) { host.State = wire.Ready })
 		}
 		return nil
 	})
 }
 
-// watchHosts marks the hosts that have long had no lease as down.
+func editHost(tx *fsm.Tx, host *api.Host, change func(*api.Host)) {
+	host = proto.CloneOf(host)
+	change(host)
+	tx.Put(host.GetName(), "", host)
+}
+
+func findHost(view *fsm.View, name string) (*api.Host, error) {
+	if host := fsm.Get[*api.Host](view, name); host != nil {
+		return host, nil
+	}
+	return nil, status.Errorf(codes.NotFound, "there is no host named %.80q; `holdco host list` shows those there are", name)
+}
+
+func (e engine) DrainHost(ctx context.Context, r *api.DrainHostRequest) (*api.Host, error) {
+	err := e.Update(ctx, func(tx *fsm.Tx) error {
+		host, err := findHost(tx.View, r.GetName())
+		if err == nil {
+			editHost(tx, host, func(host *api.Host) { host.Draining = !r.GetUndo() })
+		}
+		return err
+	})
+	for _, host := range talliedHosts(e.state.View()) {
+		if host.GetName() == r.GetName() {
+			return host, err
+		}
+	}
+	return nil, cmp.Or(err, errNoLeader)
+}
+
+// watchHosts gives up on the hosts that have long had no lease.
 func (s *Server) watchHosts(ctx context.Context, leases *leases) {
 	firstSeen := map[string]time.Time{}
 	for rpc.Sleep(ctx, time.Second) {
+		seen := map[string]time.Time{}
 		for _, host := range fsm.List[*api.Host](s.state.View(), "") {
 			name := host.GetName()
-			if firstSeen[name].IsZero() {
-				firstSeen[name] = time.Now()
-			}
-			if host.GetState() == wire.Down || min(time.Since(leases.granted(name)), time.Since(firstSeen[name])) < downAfter {
+			seen[name] = cmp.Or(firstSeen[name], time.Now())
+			if host.GetState() == wire.Down || time.Since(seen[name]) < downAfter && host.GetState() == wire.Joining || !leases.bar(name, time.Now()) {
 				continue
 			}
-			if s.setHostState(ctx, name, wire.Down) == nil {
-				s.log.Warn("a host is down", "host", name)
+			err := s.Update(ctx, func(tx *fsm.Tx) error {
+				return abandon(tx, name, fsm.Get[*api.Host](tx.View, name).GetState() == wire.Removing)
+			})
+			if err == nil {
+				leases.unbar(name, s.state.View().Index)
+				s.log.Warn("a host has had no lease for "+downAfter.String()+", so its sandboxes are replaced", "host", name)
 			}
 		}
+		firstSeen = seen
 	}
 }
 
@@ -125,6 +158,9 @@ func talliedHosts(view *fsm.View) []*api.Host {
 	hosts := fsm.List[*api.Host](view, "")
 	for i, host := range hosts {
 		hosts[i] = proto.CloneOf(host)
+		if host.GetDraining() && host.GetState() == wire.Ready {
+			hosts[i].State = wire.Draining
+		}
 	}
 	scheduler.Tally(hosts, fsm.List[*wire.Sandbox](view, ""))
 	return hosts

@@ -24,7 +24,7 @@ import (
 )
 
 // jsonPatience is how long a JSON call waits out an election.
-const jsonPatience = 5 * raftTimeout
+const jsonPatience = 10 * raftTimeout
 
 // serveHTTP serves the --http and --site ports.
 func (s *Server) serveHTTP(calls *grpc.Server) error {
@@ -32,9 +32,12 @@ func (s *Server) serveHTTP(calls *grpc.Server) error {
 		if _, leader := s.raft.LeaderWithID(); leader == "" {
 			return errors.New(status.Convert(errNoLeader).Message())
 		}
+		if err := s.checkDisk(blobFloor); err != nil {
+			return errors.New(status.Convert(err).Message())
+		}
 		return nil
 	})
-	registry.MustRegister(s.metrics.calls, s.metrics.commits, stateCollector{s})
+	registry.MustRegister(append(s.metrics.all(), stateCollector{s})...)
 	routes, err := s.jsonAPI()
 	if err != nil {
 		return err

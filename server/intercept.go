@@ -18,7 +18,7 @@ import (
 )
 
 func (s *Server) interceptUnary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (reply any, err error) {
-	err = s.route(ctx, info.FullMethod,
+	err = s.route(ctx, info.FullMethod, false,
 		func(ctx context.Context) (err error) {
 			reply, err = handle(ctx, request)
 			return err
@@ -32,7 +32,7 @@ func (s *Server) interceptUnary(ctx context.Context, request any, info *grpc.Una
 }
 
 func (s *Server) interceptStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-	return s.route(stream.Context(), info.FullMethod,
+	return s.route(stream.Context(), info.FullMethod, true,
 		func(ctx context.Context) error { return handle(service, streamIn{stream, ctx}) },
 		func(ctx context.Context, leader *rpc.Conn) error {
 			far, err := leader.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, info.FullMethod)
@@ -53,52 +53,59 @@ func (s streamIn) Context() context.Context { return s.ctx }
 
 // route answers a call here or passes it to the leader. Only the leader checks tokens, since only
 // its state is sure to be current.
-func (s *Server) route(ctx context.Context, method string, here func(context.Context) error, there func(context.Context, *rpc.Conn) error) (err error) {
+func (s *Server) route(ctx context.Context, method string, stream bool, here func(context.Context) error, there func(context.Context, *rpc.Conn) error) (err error) {
 	defer func() { s.metrics.calls.WithLabelValues(method, status.Code(err).String()).Inc() }()
 	c, err := identify(ctx, method)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	switch c.term = s.term.Load(); {
 	case strings.HasPrefix(method, "/"+wire.Replica_ServiceDesc.ServiceName+"/"):
-		if err := s.authorize(c, method); err != nil {
+		if err := s.authorize(s.state.View(), &c, method); err != nil {
 			return err
 		}
 		return here(ctx)
 	case c.term == nil:
 		return s.forward(ctx, c, there)
 	}
-	defer context.AfterFunc(c.term.ctx, cancel)()
+	defer context.AfterFunc(c.term.ctx, func() { cancel(errNoLeader) })()
 	if await(ctx, s.raft.VerifyLeader()) != nil {
 		return errNoLeader
 	}
-	if err := s.authorize(c, method); err != nil {
+	if err := s.authorize(s.state.View(), &c, method); err != nil {
 		return err
 	}
+	if stream {
+		go s.holdTo(ctx, c, method, cancel)
+	}
 	err = here(context.WithValue(ctx, callKey{}, c))
-	if c.term.ctx.Err() != nil && (errors.Is(err, context.Canceled) || status.Code(err) == codes.Canceled) {
-		return errNoLeader
+	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || status.Code(err) == codes.Canceled) {
+		return context.Cause(ctx)
 	}
 	return err
 }
 
-func (s *Server) forward(ctx context.Context, c call, there func(context.Context, *rpc.Conn) error) error {
+// forward gives up on a leader as soon as Raft does, since one that is cut off answers nothing.
+func (s *Server) forward(outer context.Context, c call, there func(context.Context, *rpc.Conn) error) error {
+	ctx, cancel := context.WithCancel(outer)
+	defer cancel()
+	defer context.AfterFunc(*s.reign.Load(), cancel)()
 	address, name := s.raft.LeaderWithID()
-	if c.forwarded || name == "" || string(name) == s.name {
+	if c.via != "" || name == "" || string(name) == s.name {
 		return errNoLeader
 	}
 	leader, err := s.peers.Get(pki.Peer{Role: pki.Server, Name: string(name)}, string(address))
 	if err != nil {
 		return err
 	}
-	md := metadata.Pairs(forwardedKey, c.peer.String())
+	md := metadata.Pairs(forwardedKey, c.origin())
 	for _, key := range []string{"authorization", rpc.RequestIDKey} {
 		md.Append(key, metadata.ValueFromIncomingContext(ctx, key)...)
 	}
 	err = there(metadata.NewOutgoingContext(ctx, md), leader)
-	if status.Code(err) == codes.Canceled && ctx.Err() == nil { // this server is closing its connections
+	if status.Code(err) == codes.Canceled && outer.Err() == nil { // the leader changed, or this server is stopping
 		return errNoLeader
 	}
 	return err

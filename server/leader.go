@@ -4,12 +4,41 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/hashicorp/raft"
 )
 
 // term is one stretch of leading. What it holds is lost at each election, on purpose.
 type term struct {
 	ctx    context.Context
 	leases *leases
+}
+
+// followReigns ends the context in s.reign whenever Raft's idea of the leader changes.
+func (s *Server) followReigns() {
+	changes := make(chan raft.Observation, 16)
+	s.raft.RegisterObserver(raft.NewObserver(changes, false, func(o *raft.Observation) bool {
+		_, ok := o.Data.(raft.LeaderObservation)
+		return ok
+	}))
+	begin := func() context.CancelFunc {
+		reign, end := context.WithCancel(s.life)
+		s.reign.Store(&reign)
+		return end
+	}
+	end := begin()
+	s.loops.Go(func() {
+		for {
+			select {
+			case <-s.life.Done():
+				return
+			case <-changes:
+				previous := end
+				end = begin()
+				previous()
+			}
+		}
+	})
 }
 
 // followLeadership runs the leader's loops whenever this server leads.
@@ -42,9 +71,11 @@ func (s *Server) lead(ctx context.Context) {
 	s.term.Store(t)
 	defer s.term.Store(nil)
 	s.log.Info("leading the cluster")
+	s.metrics.elections.Inc()
 	var loops sync.WaitGroup
 	loops.Go(func() { s.schedule(ctx) })
 	loops.Go(func() { s.watchHosts(ctx, t.leases) })
+	loops.Go(func() { s.shelveRecord(ctx) })
 	if s.extension != nil {
 		loops.Go(func() { s.extension.Lead(ctx) })
 	}

@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"math"
 	"sync"
 	"time"
 
@@ -39,11 +40,27 @@ func newLeases(now time.Time, index uint64) *leases {
 	return &leases{start: lease{granted: now, owed: index}, hosts: map[string]lease{}, changed: make(chan struct{})}
 }
 
-// granted is when a host last got a lease.
-func (l *leases) granted(host string) time.Time {
+// bar reports whether a host has had no lease for downAfter, and if so gives it none until unbar. Were
+// those two steps, a renewal between them would let a sandbox act while it is being replaced.
+func (l *leases) bar(host string, now time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.of(host).granted
+	held := l.of(host)
+	if now.Sub(held.granted) < downAfter {
+		return false
+	}
+	held.floor = math.MaxUint64
+	l.hosts[host] = held
+	return true
+}
+
+// unbar lets a host have a lease again, once it has applied the state as of index.
+func (l *leases) unbar(host string, index uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	held := l.of(host)
+	held.floor = index
+	l.hosts[host] = held
 }
 
 func (l *leases) of(host string) lease {
@@ -86,7 +103,7 @@ func (l *leases) pending(host string, want *wire.Assignments, now time.Time) (ti
 	}
 	// A renewal may be under way that read the state before want was committed.
 	held.floor = max(held.floor, want.GetIndex())
-	held.owed = max(held.owed, held.floor)
+	held.owed = max(held.owed, want.GetIndex())
 	l.hosts[host] = held
 	return 0, nil
 }

@@ -9,9 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/emptypb"
 
-	"holdco/api"
 	"holdco/fsm"
 	"holdco/internal/names"
 	"holdco/internal/pki"
@@ -36,17 +34,20 @@ func (n nodes) Join(ctx context.Context, r *wire.JoinRequest) (*wire.JoinRespons
 		if stored.GetRole() != peer.Role || !joins(peer.Role) {
 			return status.Errorf(codes.PermissionDenied, "the token is for the role %s; make one with `holdco token create --role server` or `--role agent`", stored.GetRole())
 		}
-		if certificate, err = n.identity.Issue(peer, r.GetPublicKey()); err != nil {
+		if certificate, err = n.issue(peer, r.GetPublicKey()); err != nil {
 			return invalid(err)
+		}
+		if err := checkBan(tx.View, pki.Fingerprint(r.GetPublicKey())); err != nil {
+			return err
 		}
 		member := fsm.Get[*wire.Member](tx.View, peer.String())
 		if member != nil && bytes.Equal(member.GetPublicKey(), r.GetPublicKey()) {
-			return nil // it missed the reply
+			return nil // it missed the reply, or its certificate has expired
 		}
-		// The first server never joined, so it has a seat and no row.
 		if _, seated := n.seat(peer.Name); member != nil || seated && peer.Role == pki.Server {
-			return status.Errorf(codes.AlreadyExists, "the cluster has a %s named %s already; choose another with --name, or start that one from its own --data-dir",
-				peer.Role, peer.Name)
+			kind := map[string]string{pki.Server: "server", pki.Agent: "host"}[peer.Role]
+			return status.Errorf(codes.AlreadyExists, "the cluster has a %s named %s already; choose another with --name, "+
+				"start that one from its own --data-dir, or first run `holdco %[1]s remove %[2]s`", kind, peer.Name)
 		}
 		tx.Put(peer.String(), "", &wire.Member{PublicKey: r.GetPublicKey()})
 		return spendToken(tx, r.GetSecret(), stored)
@@ -56,7 +57,9 @@ func (n nodes) Join(ctx context.Context, r *wire.JoinRequest) (*wire.JoinRespons
 	}
 	reply := &wire.JoinResponse{Certificate: certificate, Ca: n.identity.CA, GossipKey: n.identity.GossipKey, Servers: n.serverAddresses()}
 	if peer.Role == pki.Server {
-		reply.CaKey, reply.SealKey = n.identity.CAKey, n.identity.SealKey
+		reply.CaKey, reply.SealKey, reply.Bucket = n.identity.CAKey, n.identity.SealKey, n.config.Folder.Bucket
+	} else {
+		reply.Record = fsm.Get[*wire.RecordHead](n.state.View(), peer.Name)
 	}
 	return reply, nil
 }
@@ -83,7 +86,17 @@ func (n nodes) Announce(ctx context.Context, r *wire.AnnounceRequest) (*wire.Ann
 	if change != nil && await(ctx, change) != nil {
 		return nil, errNoLeader
 	}
-	return &wire.AnnounceResponse{Voter: voter}, nil
+	return &wire.AnnounceResponse{Voter: voter}, n.Update(ctx, func(tx *fsm.Tx) error {
+		if member := fsm.Get[*wire.Member](tx.View, callOf(ctx).peer.String()); member.GetHttp() != r.GetHttp() {
+			// The first server never joined, so it has no row until now.
+			key := member.GetPublicKey()
+			if name == n.name {
+				key = n.identity.PublicKey()
+			}
+			tx.Put(callOf(ctx).peer.String(), "", &wire.Member{PublicKey: key, Http: r.GetHttp()})
+		}
+		return nil
+	})
 }
 
 // Ready returns once this server has a vote at its present address. It waits for as long as the
@@ -125,7 +138,7 @@ func (s *Server) announce(ctx context.Context, leader wire.NodesClient) (voter b
 	} else if !seated {
 		index = 0
 	}
-	reply, err := leader.Announce(ctx, &wire.AnnounceRequest{Address: s.config.Address, Index: index})
+	reply, err := leader.Announce(ctx, &wire.AnnounceRequest{Address: s.config.Address, Index: index, Http: s.config.Ports.Monitored(s.config.Address)})
 	return reply.GetVoter(), err
 }
 
@@ -155,14 +168,4 @@ func (s *Server) knownServers() []string {
 	addresses = slices.Concat(addresses, s.gossip.Servers(), []string{s.config.Folder.Local})
 	slices.Sort(addresses)
 	return slices.Compact(addresses)
-}
-
-func (e engine) GetStatus(context.Context, *emptypb.Empty) (*api.Status, error) {
-	reply := &api.Status{Leader: e.name, ClusterId: e.identity.ClusterID(), Hosts: talliedHosts(e.state.View())}
-	for _, seat := range e.seats() {
-		name := string(seat.ID)
-		reply.Servers = append(reply.Servers, &api.Server{Name: name, Address: string(seat.Address), Voter: seat.Suffrage == raft.Voter,
-			Healthy: e.gossip.Alive(pki.Peer{Role: pki.Server, Name: name})})
-	}
-	return reply, nil
 }

@@ -9,8 +9,15 @@ import (
 )
 
 type metrics struct {
-	calls   *prometheus.CounterVec
-	commits prometheus.Histogram
+	calls     *prometheus.CounterVec
+	commits   prometheus.Histogram
+	elections prometheus.Counter
+	waits     prometheus.Histogram
+	blobs     *prometheus.CounterVec
+}
+
+func (m *metrics) all() []prometheus.Collector {
+	return []prometheus.Collector{m.calls, m.commits, m.elections, m.waits, m.blobs}
 }
 
 func newMetrics() *metrics {
@@ -22,6 +29,14 @@ func newMetrics() *metrics {
 			Name: "holdco_raft_commit_seconds", Help: "Time from proposing a change to applying it.",
 			Buckets: prometheus.ExponentialBuckets(0.0005, 2, 14),
 		}),
+		elections: prometheus.NewCounter(prometheus.CounterOpts{Name: "holdco_raft_elections_won_total", Help: "Times that this server became the leader."}),
+		waits: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name: "holdco_scheduler_wait_seconds", Help: "Time from a sandbox's creation to its first placement.",
+			Buckets: prometheus.ExponentialBuckets(0.001, 4, 12),
+		}),
+		blobs: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "holdco_blobs_total", Help: "Blobs that this server found corrupt, fetched from elsewhere, or collected.",
+		}, []string{"event"}),
 	}
 }
 
@@ -48,11 +63,11 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	out <- prometheus.MustNewConstMetric(appliedDesc, prometheus.GaugeValue, float64(c.raft.AppliedIndex()))
 
 	view := c.state.View()
-	hosts := map[string]float64{wire.Joining: 0, wire.Ready: 0, wire.Down: 0}
+	hosts := map[string]float64{wire.Joining: 0, wire.Ready: 0, wire.Down: 0, wire.Removing: 0}
 	for _, host := range fsm.List[*api.Host](view, "") {
 		hosts[host.GetState()]++
 	}
-	sandboxes := map[string]float64{wire.Waiting: 0, wire.Starting: 0, wire.Running: 0, wire.Failed: 0, wire.Deleting: 0}
+	sandboxes := map[string]float64{wire.Waiting: 0, wire.Starting: 0, wire.Running: 0, wire.Moving: 0, wire.Failed: 0, wire.Deleting: 0}
 	for _, sandbox := range fsm.List[*wire.Sandbox](view, "") {
 		sandboxes[sandbox.GetInfo().GetState()]++
 	}

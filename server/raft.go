@@ -16,11 +16,15 @@ import (
 	"holdco/internal/node"
 	"holdco/internal/pipe"
 	"holdco/internal/pki"
+	"holdco/internal/rpc"
 )
 
 const (
-	raftTimeout   = time.Second
+	// raftTimeout lets two rounds of an election fit in three seconds.
+	raftTimeout   = 600 * time.Millisecond
 	raftIOTimeout = 10 * time.Second
+	// raftSilence is how long a peer's kernel may fail to answer before it is dialled anew.
+	raftSilence   = 3 * time.Second
 	snapshotsKept = 2
 	logCacheSize  = 512
 )
@@ -40,8 +44,7 @@ func Init(folder *node.Folder, address string) error {
 		return err
 	}
 	_, transport := raft.NewInmemTransport("")
-	seats := raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(name), Address: raft.ServerAddress(address)}}}
-	err = raft.BootstrapCluster(raftConfig(name, hclog.NewNullLogger()), logs, logs, snapshots, transport, seats)
+	err = raft.BootstrapCluster(raftConfig(name, hclog.NewNullLogger()), logs, logs, snapshots, transport, alone(name, address))
 	if errors.Is(err, raft.ErrCantBootstrap) {
 		err = fmt.Errorf("%s holds Raft data but no identity; put back its node.json, or pass an empty --data-dir", folder.Dir)
 	}
@@ -121,7 +124,9 @@ type raftStream struct {
 }
 
 func (r raftStream) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
-	return tls.DialWithDialer(&net.Dialer{Timeout: timeout}, "tcp", string(address), r.identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.Raft))
+	dialer := rpc.Dialer(raftSilence)
+	dialer.Timeout = min(timeout, raftSilence)
+	return tls.DialWithDialer(dialer, "tcp", string(address), r.identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.Raft))
 }
 
 // advertised is an address that may be a name.

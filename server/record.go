@@ -2,18 +2,32 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
+	"google.golang.org/protobuf/types/known/structpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
 	"holdco/fsm"
+	"holdco/internal/rpc"
 	"holdco/internal/wire"
+)
+
+const (
+	// serversChain stands for the servers where the record names a host. No host can have this name.
+	serversChain = "(servers)"
+	// maxSubjects bounds the firms and sandboxes that a segment lists.
+	maxSubjects = 1000
+	shelfSize   = 64
+	shelveEvery = 10 * time.Second
 )
 
 // AddEvents stores a segment only if it continues the host's chain, so a host can add to its own
@@ -44,33 +58,119 @@ func (n nodes) AddEvents(ctx context.Context, r *wire.Events) (*emptypb.Empty, e
 
 func segmentKey(host string, first uint64) string { return fmt.Sprintf("%s/%020d", host, first) }
 
-// extend checks that encoded continues a record, and returns those of its events that are new.
+// extend checks that encoded continues a record, and returns those of its events that are new. It may
+// start beyond the head, as when servers lost entries with their quorum; the segment then says so.
 func extend(host string, old *wire.RecordHead, encoded [][]byte) (segment *wire.Segment, events [][]byte, head *wire.RecordHead, err error) {
-	head = &wire.RecordHead{Seq: old.GetSeq(), Hash: old.GetHash()}
-	segment = &wire.Segment{Host: host, First: head.GetSeq() + 1}
+	head, segment = &wire.RecordHead{Seq: old.GetSeq(), Hash: old.GetHash()}, &wire.Segment{Host: host}
 	for _, data := range encoded {
 		var event api.Event
 		if err := proto.Unmarshal(data, &event); err != nil {
 			return nil, nil, nil, fmt.Errorf("the event after %d can't be read: %w", head.GetSeq(), err)
 		}
 		hash := wire.EventHash(data)
-		if event.GetSeq() < segment.GetFirst()-1 || event.GetSeq() == old.GetSeq() && hash == old.GetHash() {
+		if event.GetSeq() < old.GetSeq() || event.GetSeq() == old.GetSeq() && hash == old.GetHash() {
 			continue // sent before, and the reply lost
 		}
-		if event.GetHost() != host || event.GetSeq() != head.GetSeq()+1 || event.GetPrevious() != head.GetHash() {
+		jumps := len(events) == 0 && event.GetSeq() > head.GetSeq()+1
+		if event.GetHost() != host || !jumps && (event.GetSeq() != head.GetSeq()+1 || event.GetPrevious() != head.GetHash()) {
 			return nil, nil, nil, fmt.Errorf("event %d does not continue the record of %s, which ends at %d; "+
-				"if the host's data folder was put back from a copy, join it again under a new name", event.GetSeq(), host, head.GetSeq())
+				"if the host's data folder was put back from a copy, remove the host and join it again with an empty one", event.GetSeq(), host, head.GetSeq())
 		}
-		head.Seq, head.Hash = event.GetSeq(), hash
+		head.Seq, head.Hash, segment.AfterGap = event.GetSeq(), hash, segment.GetAfterGap() || jumps
 		events = append(events, data)
-		segment.Firms, segment.Sandboxes = include(segment.Firms, event.GetFirm()), include(segment.Sandboxes, event.GetSandbox())
+		cover(segment, stretchOf(&event))
 	}
 	return segment, events, head, nil
 }
 
-func include(set []string, name string) []string {
-	if at, found := slices.BinarySearch(set, name); !found && name != "" {
-		return slices.Insert(set, at, name)
+// stretchOf describes one event as a segment.
+func stretchOf(event *api.Event) *wire.Segment {
+	return &wire.Segment{Host: event.GetHost(), First: event.GetSeq(), Last: event.GetSeq(), Earliest: event.GetTime(), Latest: event.GetTime(),
+		Firms: include(nil, event.GetFirm()), Sandboxes: include(nil, event.GetSandbox())}
+}
+
+// cover widens a segment's description to that of the next part.
+func cover(segment, part *wire.Segment) {
+	if segment.GetFirst() == 0 || part.GetEarliest().AsTime().Before(segment.GetEarliest().AsTime()) {
+		segment.Earliest = part.GetEarliest()
+	}
+	if part.GetLatest().AsTime().After(segment.GetLatest().AsTime()) {
+		segment.Latest = part.GetLatest()
+	}
+	segment.First, segment.Last = cmp.Or(segment.GetFirst(), part.GetFirst()), part.GetLast()
+	segment.Firms, segment.Sandboxes = include(segment.Firms, part.GetFirms()...), include(segment.Sandboxes, part.GetSandboxes()...)
+	if segment.GetBroad() || part.GetBroad() || len(segment.Firms)+len(segment.Sandboxes) > maxSubjects {
+		segment.Broad, segment.Firms, segment.Sandboxes = true, nil, nil
+	}
+}
+
+func include(set []string, names ...string) []string {
+	for _, name := range names {
+		if at, found := slices.BinarySearch(set, name); !found && name != "" {
+			set = slices.Insert(set, at, name)
+		}
 	}
 	return set
+}
+
+// note drafts an event of the servers' own, which commits with the change that it tells of. about may be nil.
+func note(tx *fsm.Tx, about *api.Sandbox, kind string, detail map[string]any) error {
+	head := fsm.Get[*wire.RecordHead](tx.View, serversChain)
+	event := &api.Event{Time: timestamppb.New(tx.Now), Host: serversChain, Seq: head.GetSeq() + 1, Previous: head.GetHash(),
+		Firm: about.GetFirm(), Sandbox: about.GetName(), Kind: kind}
+	var err error
+	if event.Detail, err = structpb.NewStruct(detail); err != nil {
+		return err
+	}
+	segment := stretchOf(event)
+	if segment.Event, err = proto.Marshal(event); err != nil {
+		return err
+	}
+	tx.Put(segmentKey(serversChain, event.GetSeq()), "", segment)
+	tx.Put(serversChain, "", &wire.RecordHead{Seq: event.GetSeq(), Hash: wire.EventHash(segment.GetEvent())})
+	return nil
+}
+
+func chains(view *fsm.View) []*fsm.Row { return view.Rows(proto.MessageName(&wire.RecordHead{}), "") }
+
+// shelveRecord keeps the rows that list the record's segments few, however long the record grows.
+func (s *Server) shelveRecord(ctx context.Context) {
+	for rpc.Sleep(ctx, shelveEvery) {
+		for _, chain := range chains(s.state.View()) {
+			if err := s.shelveSegments(ctx, chain.Key); err != nil && ctx.Err() == nil {
+				s.log.Warn("the record's index could not be moved to a blob", "host", chain.Key, "cause", status.Convert(err).Message())
+			}
+		}
+	}
+}
+
+// shelveSegments replaces each run of shelfSize segments of one level by one of the next.
+func (s *Server) shelveSegments(ctx context.Context, host string) error {
+	for {
+		rows := s.state.View().Rows(proto.MessageName(&wire.Segment{}), host+"/")
+		segments, start := fsm.Values[*wire.Segment](rows), 0
+		for start+shelfSize <= len(rows) && segments[start].GetLevel() != segments[start+shelfSize-1].GetLevel() {
+			start++
+		}
+		if start+shelfSize > len(rows) {
+			return nil
+		}
+		rows, whole := rows[start:start+shelfSize], &wire.Segment{Host: host, Level: segments[start].GetLevel() + 1}
+		for _, part := range fsm.Values[*wire.Segment](rows) {
+			cover(whole, part)
+		}
+		var err error
+		if whole.Shelf, err = s.Shelve(ctx, rows); err != nil {
+			return err
+		}
+		if err := s.Update(ctx, func(tx *fsm.Tx) error { // only this loop changes a segment once it is there
+			for _, row := range rows[1:] {
+				tx.Delete(row.Key, row.Value)
+			}
+			tx.Put(rows[0].Key, "", whole)
+			return nil
+		}); err != nil {
+			return err
+		}
+	}
 }

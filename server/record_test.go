@@ -30,8 +30,11 @@ func TestRecordOnlyGrows(t *testing.T) {
 	if segment, added, _, err := extend("a", head, own); err != nil || len(added) != 2 || segment.GetFirst() != 3 {
 		t.Errorf("a repeat added %d events from %d, with the error %v", len(added), segment.GetFirst(), err)
 	}
+	if segment, _, _, err := extend("a", head, own[3:]); err != nil || !segment.GetAfterGap() {
+		t.Errorf("a gap is not marked: %v, with the error %v", segment, err)
+	}
 	for name, events := range map[string][][]byte{
-		"a gap":            own[3:],
+		"a gap within":     {own[2], chain(t, "a", "one", "two", "three", "four", "five")[4]},
 		"a changed past":   chain(t, "a", "ONE", "two", "three"),
 		"another host's":   chain(t, "b", "one", "two", "three")[2:],
 		"something broken": {{0xff}},

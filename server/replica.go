@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 	"slices"
-	"time"
 
 	"github.com/hashicorp/raft"
 	"google.golang.org/grpc"
@@ -17,15 +15,11 @@ import (
 	"holdco/api"
 	"holdco/internal/chunks"
 	"holdco/internal/pki"
-	"holdco/internal/rpc"
 	"holdco/internal/wire"
 )
 
-// repairEvery is how often a server looks for blobs that it missed while it was away.
-const repairEvery = time.Minute
-
 func (r replica) Store(stream grpc.ClientStreamingServer[api.Chunk, api.Blob]) error {
-	blob, err := r.blobs.Put(chunks.Reader(stream.Recv), "")
+	blob, err := r.store(chunks.Reader(stream.Recv), "")
 	if err != nil {
 		return err
 	}
@@ -88,23 +82,18 @@ func (s *Server) fetchBlob(ctx context.Context, from raft.Server, blob *api.Blob
 	return s.withReplica(ctx, from, func(ctx context.Context, peer wire.ReplicaClient) error {
 		stream, err := peer.Fetch(ctx, blob)
 		if err == nil {
-			_, err = s.blobs.Put(chunks.Reader(stream.Recv), blob.GetDigest())
+			_, err = s.store(chunks.Reader(stream.Recv), blob.GetDigest())
 		}
 		return err
 	})
 }
 
-func (s *Server) keepBlobs() {
-	for rpc.Sleep(s.life, repairEvery) {
-		if err := s.copyBlobs(s.life); err != nil && status.Code(err) != codes.Unavailable && s.life.Err() == nil {
-			s.log.Warn("copying blobs from other servers failed", "error", err)
-		}
-	}
-}
-
 // copyBlobs gets every blob that another server has and this one lacks. It fails only if no other
 // server could be copied whole.
 func (s *Server) copyBlobs(ctx context.Context) (err error) {
+	if s.bucket != nil {
+		return s.bucket.Check(ctx)
+	}
 	copied := false
 	for _, seat := range s.otherSeats() {
 		if failure := s.copyFrom(ctx, seat); failure != nil {
@@ -132,11 +121,11 @@ func (s *Server) copyFrom(ctx context.Context, seat raft.Server) error {
 			} else if err != nil {
 				return err
 			}
-			path, err := s.blobs.Path(blob.GetDigest())
-			if _, missing := os.Stat(path); err == nil && missing != nil {
-				err = s.fetchBlob(ctx, seat, blob)
+			if _, here := s.blobs.Stored(blob.GetDigest()); here {
+				continue
 			}
-			if err != nil {
+			// One that the other server has lost or collected since is for the repairs to look for.
+			if err := s.fetchBlob(ctx, seat, blob); err != nil && status.Code(err) != codes.NotFound {
 				return err
 			}
 		}

@@ -16,7 +16,11 @@ func (n nodes) Locate(ctx context.Context, t *wire.Tunnel) (*wire.Destination, e
 }
 
 func (n nodes) Admit(ctx context.Context, r *wire.AdmitRequest) (*wire.Destination, error) {
-	to, err := destination(n.state.View(), r.GetTunnel(), r.GetFromHost())
+	view := n.state.View()
+	if err := checkBan(view, r.GetFromKey()); err != nil {
+		return nil, err
+	}
+	to, err := destination(view, r.GetTunnel(), r.GetFromHost())
 	if err == nil && to.GetHost() != callOf(ctx).peer.Name {
 		return nil, status.Errorf(codes.FailedPrecondition, "%s is not on this host", r.GetTunnel().GetRoute())
 	}

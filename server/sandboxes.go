@@ -59,7 +59,9 @@ func AddSandbox(tx *fsm.Tx, name, firm string, profile *api.Profile, wiring *wir
 // Rewire drafts a change to what a sandbox's owner gives it.
 func Rewire(tx *fsm.Tx, sandbox *wire.Sandbox, wiring *wire.Wiring) {
 	if !proto.Equal(sandbox.GetWiring(), wiring) {
-		putSandbox(tx, &wire.Sandbox{Info: sandbox.GetInfo(), Image: sandbox.GetImage(), Wiring: wiring})
+		sandbox = proto.CloneOf(sandbox)
+		sandbox.Wiring = wiring
+		putSandbox(tx, sandbox)
 	}
 }
 
@@ -84,15 +86,6 @@ func forgetSandbox(tx *fsm.Tx, name string) {
 	tx.Delete(name, &wire.Sandbox{})
 	for _, row := range tx.Group(ruleGroup(sandboxLayer, name)) {
 		tx.Delete(row.Key, row.Value)
-	}
-}
-
-// forgetDeleted stops waiting for a host to clear away its sandboxes.
-func forgetDeleted(tx *fsm.Tx, host string) {
-	for _, sandbox := range sandboxesOn(tx.View, host) {
-		if sandbox.GetInfo().GetState() == wire.Deleting {
-			forgetSandbox(tx, sandbox.GetInfo().GetName())
-		}
 	}
 }
 
@@ -179,7 +172,7 @@ func (e engine) DeleteSandbox(ctx context.Context, r *api.Name) (*emptypb.Empty,
 	})
 }
 
-// Report moves a sandbox's state, and only ever forward.
+// Report moves a placement's state, and only ever forward.
 func (n nodes) Report(ctx context.Context, r *wire.ReportRequest) (*emptypb.Empty, error) {
 	reason := r.GetReason()
 	reason = strings.ToValidUTF8(reason[:min(len(reason), maxReason)], "")
@@ -191,8 +184,12 @@ func (n nodes) Report(ctx context.Context, r *wire.ReportRequest) (*emptypb.Empt
 		switch from, to := sandbox.GetInfo().GetState(), r.GetState(); {
 		case from == wire.Deleting && to == wire.Gone:
 			forgetSandbox(tx, sandbox.GetInfo().GetName())
-		case from == wire.Starting && to == wire.Running, live(sandbox.GetInfo()) && to == wire.Failed:
+		case from == wire.Moving && to == wire.Gone:
+			return requeue(tx, sandbox, sandbox.GetInfo().GetReason())
+		case from == wire.Starting && to == wire.Running:
 			setSandboxState(tx, sandbox, to, reason)
+		case live(sandbox.GetInfo()) && to == wire.Failed:
+			return died(tx, sandbox, reason)
 		}
 		return nil
 	})

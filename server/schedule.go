@@ -19,7 +19,7 @@ func (s *Server) schedule(ctx context.Context) {
 	for {
 		view := s.state.View()
 		if plan(view) != nil {
-			if err := s.Update(ctx, place); err != nil && rpc.Sleep(ctx, time.Second) {
+			if err := s.place(ctx); err != nil && rpc.Sleep(ctx, time.Second) {
 				s.log.Warn("placing sandboxes failed", "error", err)
 				continue
 			}
@@ -41,17 +41,34 @@ func plan(view *fsm.View) []scheduler.Decision {
 	return news
 }
 
-func place(tx *fsm.Tx) error {
-	for _, d := range plan(tx.View) {
-		sandbox := proto.CloneOf(d.Sandbox)
-		info := sandbox.GetInfo()
-		info.Reason = d.Reason
-		if d.Host != "" {
-			info.State, info.Host, info.Unenforced = wire.Starting, d.Host, d.Unenforced
-			info.Driver, info.Isolation = d.Driver.GetName(), d.Driver.GetIsolation()
-			info.Epoch++
+func (s *Server) place(ctx context.Context) error {
+	var decisions []scheduler.Decision
+	err := s.Update(ctx, func(tx *fsm.Tx) error {
+		decisions = plan(tx.View)
+		for _, d := range decisions {
+			sandbox := proto.CloneOf(d.Sandbox)
+			info := sandbox.GetInfo()
+			info.Reason = d.Reason
+			if d.Host != "" {
+				info.State, info.Host, info.Unenforced = wire.Starting, d.Host, d.Unenforced
+				info.Driver, info.Isolation = d.Driver.GetName(), d.Driver.GetIsolation()
+				info.Epoch++
+				// Writing the host's row too makes this conflict with its going down, or being drained.
+				tx.Put(d.Host, "", fsm.Get[*api.Host](tx.View, d.Host))
+			}
+			putSandbox(tx, sandbox)
 		}
-		putSandbox(tx, sandbox)
+		return nil
+	})
+	for _, d := range decisions {
+		if info := d.Sandbox.GetInfo(); err == nil && d.Host != "" && info.GetEpoch() == 0 {
+			s.metrics.waits.Observe(time.Since(info.GetCreatedAt().AsTime()).Seconds())
+		}
 	}
-	return nil
+	return err
+}
+
+// Room is what the fleet has left.
+func Room(view *fsm.View) *scheduler.Room {
+	return scheduler.NewRoom(fsm.List[*api.Host](view, ""), fsm.List[*wire.Sandbox](view, ""))
 }

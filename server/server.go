@@ -12,15 +12,18 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"github.com/hashicorp/raft"
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/internal/blobdir"
+	"holdco/internal/bucket"
 	"holdco/internal/gossip"
 	"holdco/internal/node"
 	"holdco/internal/pipe"
@@ -37,6 +40,8 @@ type Config struct {
 	// Address is where other nodes reach Ports.TLS.
 	Address string
 	Log     *slog.Logger
+	// CertificateLife is that of the certificates that this server issues. It defaults to pki.Lifetime.
+	CertificateLife time.Duration
 	// Extend may be nil. It is called before the server serves.
 	Extend func(*Server) Extension
 }
@@ -63,6 +68,7 @@ type Server struct {
 	state     *fsm.FSM
 	raft      *raft.Raft
 	blobs     *blobdir.Dir
+	bucket    *bucket.Bucket // nil unless the cluster keeps its blobs in S3
 	gossip    *gossip.Pool
 	peers     *rpc.Pool
 	access    Access
@@ -71,6 +77,12 @@ type Server struct {
 
 	// term is nil unless this server leads and has applied all that earlier leaders committed.
 	term atomic.Pointer[term]
+	// reign ends when another server, or none, is taken to lead.
+	reign atomic.Pointer[context.Context]
+	// collecting keeps blobs from being deleted while a backup reads them.
+	collecting sync.RWMutex
+	// handingOver spaces out the tries to give the lead to a server with more disk.
+	handingOver rate.Sometimes
 
 	life    context.Context
 	end     context.CancelFunc
@@ -84,6 +96,7 @@ func Start(config Config) (_ *Server, err error) {
 	s := &Server{
 		config: config, name: folder.Settings.Name, identity: folder.Identity, log: config.Log,
 		state: fsm.New(), peers: rpc.NewPool(folder.Identity), access: engineAccess(), metrics: newMetrics(),
+		handingOver: rate.Sometimes{Interval: 10 * time.Second},
 	}
 	s.life, s.end = context.WithCancel(context.Background())
 	defer func() {
@@ -95,10 +108,19 @@ func Start(config Config) (_ *Server, err error) {
 	if s.blobs, err = blobdir.Open(folder.Path("blobs")); err != nil {
 		return nil, err
 	}
+	if folder.Bucket != "" {
+		if s.bucket, err = bucket.Open(folder.Bucket, s.identity.ClusterID()); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.renewOwnCertificate(); err != nil {
+		return nil, err
+	}
 	raftConns := pipe.NewListener(advertised(config.Address))
 	if err := s.startRaft(raftConns); err != nil {
 		return nil, err
 	}
+	s.followReigns()
 	self := pki.Peer{Role: pki.Server, Name: s.name}
 	if s.gossip, err = gossip.Start(self, config.Address, s.identity.GossipKey, config.Ports, s.log); err != nil {
 		return nil, err
@@ -116,6 +138,7 @@ func Start(config Config) (_ *Server, err error) {
 	s.loops.Go(s.followLeadership)
 	s.loops.Go(func() { s.gossip.Stay(s.life, s.knownServers) })
 	s.loops.Go(s.keepBlobs)
+	s.loops.Go(s.keepCertified)
 	return s, nil
 }
 
@@ -161,7 +184,7 @@ func (s *Server) serveTLS(calls *grpc.Server, raftConns *pipe.Listener) error {
 		switch state := conn.ConnectionState(); {
 		case state.NegotiatedProtocol == pki.GRPC:
 			callConns.Give(conn)
-		case state.NegotiatedProtocol == pki.Raft && pki.Caller(state).Role == pki.Server:
+		case state.NegotiatedProtocol == pki.Raft && pki.Caller(state).Role == pki.Server && checkBan(s.state.View(), pki.CallerKey(state)) == nil:
 			raftConns.Give(conn)
 		default:
 			conn.Close()

@@ -4,15 +4,18 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
 	"holdco/fsm"
+	"holdco/internal/names"
 	"holdco/internal/pki"
 	"holdco/internal/token"
 	"holdco/internal/wire"
@@ -42,6 +45,10 @@ func (e engine) CreateToken(ctx context.Context, r *api.CreateTokenRequest) (*ap
 	switch {
 	case ttl < 0 || ttl > maxTokenTTL:
 		return nil, status.Error(codes.InvalidArgument, "a token's ttl must be above zero and at most 3650 days")
+	case r.GetFirm() != "" && r.GetRole() != board:
+		return nil, status.Error(codes.InvalidArgument, "only a board token can be limited to a firm")
+	case r.GetFirm() != "" && names.Check("firm", r.GetFirm()) != nil:
+		return nil, invalid(names.Check("firm", r.GetFirm()))
 	case r.GetUses() < 0:
 		return nil, status.Error(codes.InvalidArgument, "uses can't be negative; leave it out for any number")
 	case r.GetUses() > 0 && !joins(r.GetRole()):
@@ -49,7 +56,7 @@ func (e engine) CreateToken(ctx context.Context, r *api.CreateTokenRequest) (*ap
 	}
 	t := token.Token{Role: r.GetRole(), CA: e.identity.Pin(), Servers: e.serverAddresses()}
 	rand.Read(t.Secret[:])
-	stored := &wire.Token{Role: t.Role, Uses: r.GetUses(), ExpiresAt: timestamppb.New(time.Now().Add(ttl))}
+	stored := &wire.Token{Role: t.Role, Uses: r.GetUses(), Firm: r.GetFirm(), CreatedAt: timestamppb.Now(), ExpiresAt: timestamppb.New(time.Now().Add(ttl))}
 	// Not UpdateOnce, which would keep the reply, and so the secret, in the log.
 	err := e.Update(ctx, func(tx *fsm.Tx) error {
 		for _, row := range tx.Rows(proto.MessageName(stored), "") {
@@ -60,7 +67,7 @@ func (e engine) CreateToken(ctx context.Context, r *api.CreateTokenRequest) (*ap
 		tx.Put(token.ID(t.Secret[:]), "", stored)
 		return nil
 	})
-	return &api.CreateTokenResponse{Token: t.Encode(), ExpiresAt: stored.GetExpiresAt()}, err
+	return &api.CreateTokenResponse{Token: t.Encode(), ExpiresAt: stored.GetExpiresAt(), Id: token.ID(t.Secret[:])[:token.ShortID]}, err
 }
 
 // spendToken takes one use of a join token.
@@ -73,4 +80,46 @@ func spendToken(tx *fsm.Tx, secret []byte, stored *wire.Token) error {
 	spent.Used++
 	tx.Put(token.ID(secret), "", spent)
 	return nil
+}
+
+func liveToken(view *fsm.View, secret []byte, now time.Time) (*wire.Token, error) {
+	stored := fsm.Get[*wire.Token](view, token.ID(secret))
+	if stored == nil {
+		return nil, status.Error(codes.Unauthenticated,
+			"this cluster does not know the token; make a new one with `holdco token create --role ROLE` on a server")
+	}
+	if stored.GetRevoked() {
+		return nil, status.Errorf(codes.Unauthenticated, "the token was revoked; make a new one with `holdco token create --role %s` on a server", stored.GetRole())
+	}
+	if expiry := stored.GetExpiresAt().AsTime(); !now.Before(expiry) {
+		return nil, status.Errorf(codes.Unauthenticated, "the token expired at %s; make a new one with `holdco token create --role %s` on a server",
+			expiry.Format(time.RFC3339), stored.GetRole())
+	}
+	return stored, nil
+}
+
+func (e engine) ListTokens(context.Context, *emptypb.Empty) (*api.ListTokensResponse, error) {
+	reply := &api.ListTokensResponse{}
+	for _, row := range e.state.View().Rows(proto.MessageName(&wire.Token{}), "") {
+		t := row.Value.(*wire.Token)
+		reply.Tokens = append(reply.Tokens, &api.Token{Id: row.Key[:token.ShortID], Role: t.GetRole(), Firm: t.GetFirm(),
+			CreatedAt: t.GetCreatedAt(), ExpiresAt: t.GetExpiresAt(), Uses: t.GetUses(), Used: t.GetUsed(), Revoked: t.GetRevoked()})
+	}
+	slices.SortFunc(reply.Tokens, func(a, b *api.Token) int { return a.GetCreatedAt().AsTime().Compare(b.GetCreatedAt().AsTime()) })
+	return reply, nil
+}
+
+func (e engine) RevokeToken(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
+	return &emptypb.Empty{}, e.Update(ctx, func(tx *fsm.Tx) error {
+		rows := tx.Rows(proto.MessageName(&wire.Token{}), r.GetName())
+		if len(r.GetName()) != token.ShortID || len(rows) == 0 { // unquoted, since it may be a token
+			return status.Error(codes.NotFound, "no token has this id; `holdco token list` shows those there are")
+		}
+		for _, row := range rows {
+			revoked := proto.CloneOf(row.Value.(*wire.Token))
+			revoked.Revoked = true
+			tx.Put(row.Key, "", revoked)
+		}
+		return nil
+	})
 }

@@ -56,6 +56,9 @@ func (s *Server) commit(ctx context.Context, requestID string, reply proto.Messa
 }
 
 func (s *Server) apply(ctx context.Context, tx *fsm.Tx, requestID string, reply proto.Message) error {
+	if err := s.checkDisk(logFloor); err != nil {
+		return err
+	}
 	var answer []byte
 	if requestID != "" {
 		var err error

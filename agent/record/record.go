@@ -26,13 +26,6 @@ const (
 	compactAt = 1 << 20
 )
 
-// The kinds of event that the record writes about itself.
-const (
-	kindOpened  = "record_opened"
-	kindClosed  = "record_closed"
-	kindDropped = "record_dropped"
-)
-
 // Log is one host's record.
 type Log struct {
 	host     string
@@ -49,8 +42,9 @@ type Log struct {
 }
 
 // Open continues the record in the file at path. Its first event says whether the last agent closed
-// the record; if not, events just before it may be missing.
-func Open(path, host string) (*Log, error) {
+// the record; if not, events just before it may be missing. An empty file goes on from start, where
+// the record of an earlier host of this name ended.
+func Open(path, host string, start *wire.RecordHead) (*Log, error) {
 	l := &Log{host: host, added: make(chan struct{}, 1)}
 	whole := true
 	var err error
@@ -59,14 +53,17 @@ func Open(path, host string) (*Log, error) {
 		if proto.Unmarshal(data, &event) != nil || event.GetSeq() == 0 || l.seq > 0 && event.GetPrevious() != l.hash {
 			return false
 		}
-		l.seq, whole = event.GetSeq(), event.GetKind() == kindClosed
+		l.seq, whole = event.GetSeq(), event.GetKind() == wire.RecordClosed
 		l.keep(data)
 		return true
 	})
 	if err != nil {
 		return nil, fmt.Errorf("can't open the host's record: %w", err)
 	}
-	l.Append("", "", kindOpened, map[string]any{"whole": whole})
+	if l.seq == 0 {
+		l.seq, l.hash, whole = start.GetSeq(), start.GetHash(), start.GetSeq() == 0
+	}
+	l.Append("", "", wire.RecordOpened, map[string]any{"whole": whole})
 	return l, nil
 }
 
@@ -79,7 +76,7 @@ func (l *Log) Append(firm, sandbox, kind string, detail map[string]any) {
 	event := &api.Event{Firm: firm, Sandbox: sandbox, Kind: kind, Detail: toStruct(detail)}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.dropped > 0 && l.write(&api.Event{Kind: kindDropped, Detail: toStruct(map[string]any{"events": l.dropped})}) {
+	if l.dropped > 0 && l.write(&api.Event{Kind: wire.RecordDropped, Detail: toStruct(map[string]any{"events": l.dropped})}) {
 		l.dropped = 0
 	}
 	if l.dropped > 0 || !l.write(event) {
@@ -165,7 +162,7 @@ func (l *Log) shipped(count, size int) error {
 
 // Close ends the record with an event that says so, ships what it can, and closes the file.
 func (l *Log) Close(send func(events [][]byte) error) error {
-	l.Append("", "", kindClosed, nil)
+	l.Append("", "", wire.RecordClosed, nil)
 	_ = l.Ship(send) // what is left goes after the next start
 	l.mu.Lock()
 	defer l.mu.Unlock()

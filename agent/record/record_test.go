@@ -56,7 +56,7 @@ func (s *servers) want(kinds string) {
 }
 
 func open(t *testing.T, path string) *Log {
-	l, err := Open(path, "a")
+	l, err := Open(path, "a", nil)
 	must(t, err)
 	return l
 }
@@ -117,7 +117,7 @@ func TestFileShrinksAndTheChainGoesOn(t *testing.T) {
 func TestUnknownFormatIsLeftAlone(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "record")
 	must(t, os.WriteFile(path, []byte("holdco-record 2\nnewer"), 0o600))
-	_, err := Open(path, "a")
+	_, err := Open(path, "a", nil)
 	if content, _ := os.ReadFile(path); err == nil || !strings.Contains(err.Error(), "upgrade holdco") || !strings.HasSuffix(string(content), "newer") {
 		t.Errorf("the error is %v, and the file holds %q", err, content)
 	}

@@ -25,7 +25,14 @@ func connect(cmd *cobra.Command) (*api.Client, error) {
 	switch {
 	case dir != "" && (cmd.Flags().Changed("data-dir") || remote.Token == ""):
 		return api.Dial(cmd.Context(), api.Config{DataDir: dir})
-	case remote != api.Config{}:
+	case remote.Token != "":
+		return api.Dial(cmd.Context(), remote)
+	}
+	saved, err := savedLogin()
+	if err != nil {
+		return nil, err
+	}
+	if remote = (api.Config{Token: saved.Token, Addr: cmp.Or(remote.Addr, saved.Addr)}); remote != (api.Config{}) {
 		return api.Dial(cmd.Context(), remote)
 	}
 	var first error
@@ -41,7 +48,7 @@ func connect(cmd *cobra.Command) (*api.Client, error) {
 		first = cmp.Or(first, err)
 	}
 	return nil, cmp.Or(first, errors.New("no cluster is named, and none has run here; start one with `holdco dev`, "+
-		"pass a server's --data-dir, or set HOLDCO_TOKEN"))
+		"pass a server's --data-dir, or run `holdco login TOKEN`"))
 }
 
 // connected calls run with a client. A command checks its flags and files first, so that a wrong call

@@ -89,7 +89,8 @@ func (e *embedded) prepareAgent(ctx context.Context, c embeddedConfig, name stri
 	} else {
 		dir += "-" + name
 	}
-	own := node.Settings{Name: name, Listen: anyPort, HTTP: anyPort, Driver: s.Driver, Labels: s.Labels, AllowPrivate: s.AllowPrivate, Proxy: s.Proxy}
+	own := node.Settings{Name: name, Listen: anyPort, HTTP: anyPort}.Or(s)
+	own.Advertise, own.Site = "", ""
 	n, err := openNode(dir, pki.Agent, own, own, c.log)
 	if err != nil {
 		return err
@@ -103,7 +104,7 @@ func (e *embedded) prepareAgent(ctx context.Context, c embeddedConfig, name stri
 }
 
 func (e *embedded) runAgent(ctx context.Context, n *localNode) error {
-	if !n.folder.Member() {
+	if !n.folder.Member() || n.folder.Lapsed() {
 		reply, err := e.client.CreateToken(ctx, &api.CreateTokenRequest{Role: pki.Agent, Uses: 1, Ttl: durationpb.New(time.Minute)})
 		if err != nil {
 			return err

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -11,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
 	"holdco/internal/termtext"
@@ -46,7 +49,34 @@ func eventsCommand() *cobra.Command {
 	cmd.Flags().StringVar(&request.Sandbox, "sandbox", "", "only those of the sandbox of this `name`")
 	cmd.Flags().StringVar(&request.Kind, "kind", "", "only those of this `kind`, such as dns, net, http or model")
 	cmd.Flags().BoolVarP(&request.Follow, "follow", "f", false, "go on printing new ones, until Ctrl-C")
+	cmd.Flags().Var(moment{&request.Since}, "since", "only those from this `time` on: 2030-01-31T09:00:00Z, 2030-01-31, or 15m for so long ago")
+	cmd.Flags().Var(moment{&request.Until}, "until", "only those before this `time`")
+	cmd.MarkFlagsMutuallyExclusive("until", "follow")
+	cmd.AddCommand(&cobra.Command{Use: "verify", Short: "Check each host's hash chain, and list where events are missing", Args: takes(), RunE: withClient(verifyEvents)})
 	return cmd
+}
+
+func verifyEvents(cmd *cobra.Command, client *api.Client, _ []string) error {
+	reply, err := client.VerifyEvents(cmd.Context(), &emptypb.Empty{})
+	if err != nil {
+		return err
+	}
+	err = show(cmd, reply.Chains, func(w io.Writer) {
+		printTable(w, reply.Chains, "HOST EVENTS INTACT GAPS HEAD", func(c *api.Chain) []string {
+			return []string{c.Host, fmt.Sprint(c.Events), yesNo(c.Problem == ""), fmt.Sprint(len(c.Gaps)), c.Head}
+		})
+		for _, chain := range reply.Chains {
+			for _, gap := range chain.Gaps {
+				fmt.Fprintln(w, termtext.Line("A gap on "+chain.Host+", "+gap))
+			}
+		}
+	})
+	for _, chain := range reply.Chains {
+		if chain.Problem != "" {
+			err = errors.Join(err, fmt.Errorf("the record of %s is not intact: %s", chain.Host, chain.Problem))
+		}
+	}
+	return err
 }
 
 func printEvent(w io.Writer, event *api.Event) error {

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/internal/yamlfile"
 )
@@ -27,4 +30,25 @@ func (d *duration) Set(text string) error {
 		return fmt.Errorf("%s is no time at all; write it like 90s, 1h30m or 2d", yamlfile.Quote(text))
 	}
 	return nil
+}
+
+// moment is a flag that reads a time, or how long ago that was. A time with no zone is local, as those printed are.
+type moment struct{ into **timestamppb.Timestamp }
+
+func (moment) Type() string   { return "time" }
+func (moment) String() string { return "" }
+
+func (m moment) Set(text string) error {
+	var ago duration
+	if ago.Set(text) == nil {
+		*m.into = timestamppb.New(time.Now().Add(-time.Duration(ago)))
+		return nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02T15:04:05", time.DateOnly} {
+		if t, err := time.ParseInLocation(layout, text, time.Local); err == nil {
+			*m.into = timestamppb.New(t)
+			return nil
+		}
+	}
+	return errors.New("write a time like 2030-01-31T09:00:00Z or 2030-01-31, or how long ago, like 15m")
 }

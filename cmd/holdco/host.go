@@ -18,8 +18,74 @@ import (
 func init() { commands = append(commands, hostCommand) }
 
 func hostCommand() *cobra.Command {
-	return group("host", "Look at the machines that run sandboxes",
-		listCommand("List hosts, with what is reserved of each and why it lacks a driver", listHosts))
+	return group("host", "Manage the machines that run sandboxes",
+		listCommand("List hosts, with what is reserved of each and why it lacks a driver", listHosts), drainCommand(), removeHostCommand())
+}
+
+func drainCommand() *cobra.Command {
+	request, wait := &api.DrainHostRequest{}, false
+	cmd := &cobra.Command{
+		Use:   "drain NAME",
+		Short: "Give a host no more sandboxes, and move each of its workers at the end of a turn",
+		Args:  takes("NAME"),
+		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			request.Name = args[0]
+			host, err := client.DrainHost(cmd.Context(), request)
+			if err == nil && wait {
+				host, err = awaitDrained(cmd, client, host)
+			}
+			if err != nil {
+				return err
+			}
+			return show(cmd, host, func(w io.Writer) { printHosts(w, []*api.Host{host}) })
+		}),
+	}
+	cmd.Flags().BoolVar(&request.Undo, "undo", false, "let it take sandboxes again")
+	cmd.Flags().BoolVar(&wait, "wait", false, "return once no firm has a sandbox on it")
+	cmd.MarkFlagsMutuallyExclusive("undo", "wait")
+	return cmd
+}
+
+func awaitDrained(cmd *cobra.Command, client *api.Client, host *api.Host) (*api.Host, error) {
+	for {
+		reply, err := client.ListSandboxes(cmd.Context(), &emptypb.Empty{})
+		if err != nil {
+			return nil, err
+		}
+		here := slices.DeleteFunc(reply.Sandboxes, func(s *api.Sandbox) bool { return s.Host != host.Name })
+		if !slices.ContainsFunc(here, func(s *api.Sandbox) bool { return s.Firm != "" }) {
+			if len(here) > 0 {
+				note(cmd, "Sandboxes of no firm can't move, so %d stay, such as %s.", len(here), here[0].Name)
+			}
+			return client.DrainHost(cmd.Context(), &api.DrainHostRequest{Name: host.Name}) // for the host as it is now
+		}
+		if err := pause(cmd.Context(), retryPause); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func removeHostCommand() *cobra.Command {
+	request := &api.RemoveHostRequest{}
+	cmd := &cobra.Command{
+		Use:     "remove NAME",
+		Aliases: []string{"rm"},
+		Short:   "Lock a host out at once, and replace its workers",
+		Long: `Lock a host out at once, and replace its workers.
+
+If it still holds sandboxes, this takes up to 20 s, until its lease is sure to
+have ended, and their turns are repeated. To lose no work, drain it first.`,
+		Args: takes("NAME"),
+		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			request.Name = args[0]
+			if _, err := client.RemoveHost(cmd.Context(), request); err != nil {
+				return err
+			}
+			return showRemoved(cmd, "host", args[0])
+		}),
+	}
+	cmd.Flags().BoolVar(&request.Force, "force", false, "go ahead even though sandboxes that can't move are lost")
+	return cmd
 }
 
 func listHosts(cmd *cobra.Command, client *api.Client) error {
@@ -47,8 +113,12 @@ func printHosts(w io.Writer, hosts []*api.Host) {
 		for _, driver := range h.Drivers {
 			drivers = append(drivers, driver.Name)
 		}
+		state := h.State
+		if h.LowDisk {
+			state += ", short of disk"
+		}
 		return []string{
-			h.Name, h.State, strings.Join(drivers, ","), fmt.Sprint(h.Sandboxes),
+			h.Name, state, strings.Join(drivers, ","), fmt.Sprint(h.Sandboxes),
 			humanize.FtoaWithDigits(h.Reserved.GetCpus(), 2) + " of " + humanize.FtoaWithDigits(h.Capacity.GetCpus(), 2),
 			byteSize(h.Reserved.GetMemory()) + " of " + byteSize(h.Capacity.GetMemory()),
 			byteSize(h.Reserved.GetDisk()) + " of " + byteSize(h.Capacity.GetDisk()),

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -14,10 +15,14 @@ import (
 	"holdco/agent/image"
 	"holdco/api"
 	"holdco/internal/names"
+	"holdco/internal/rpc"
 	"holdco/internal/termtext"
 	"holdco/internal/usage"
 	"holdco/internal/yamlfile"
 )
+
+// uploadPatience is how long an upload is repeated while the cluster has no leader.
+const uploadPatience = 15 * time.Second
 
 func init() { commands = append(commands, imageCommand) }
 
@@ -137,7 +142,13 @@ func uploadFile(ctx context.Context, client *api.Client, path string) (*api.Blob
 		return nil, err
 	}
 	defer file.Close()
-	blob, err := api.Upload(ctx, client, file)
+	var blob *api.Blob
+	err = rpc.Repeat(ctx, uploadPatience, func() (err error) {
+		if _, err = file.Seek(0, io.SeekStart); err == nil {
+			blob, err = api.Upload(ctx, client, file)
+		}
+		return err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("uploading %s: %w", path, err)
 	}

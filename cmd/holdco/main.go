@@ -84,7 +84,7 @@ To see one at work, with no API key, run "holdco demo". To run your own, start
 "holdco dev", and then "holdco firm start FILE --wait" in another terminal.
 
 Commands find their cluster through --data-dir, or HOLDCO_TOKEN and HOLDCO_ADDR,
-or else a "holdco dev" or a server in its default folder.`,
+or "holdco login", or else a "holdco dev" or a server in its default folder.`,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,

@@ -10,11 +10,13 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"holdco/agent"
 	"holdco/agent/driver"
 	"holdco/agent/driver/firecracker"
 	"holdco/agent/driver/namespace"
+	"holdco/api"
 	"holdco/internal/node"
 	"holdco/internal/usage"
 	"holdco/office/foreman"
@@ -110,7 +112,11 @@ func (n *localNode) runServer(ctx context.Context) error {
 	if err := n.folder.Save(); err != nil {
 		return err
 	}
-	s, err := server.Start(server.Config{Folder: n.folder, Ports: n.ports, Address: n.address, Log: n.log,
+	q, err := quantitiesOf(n.settings)
+	if err != nil {
+		return err
+	}
+	s, err := server.Start(server.Config{Folder: n.folder, Ports: n.ports, Address: n.address, Log: n.log, CertificateLife: time.Duration(q.certificateTTL),
 		Extend: service.Extend(service.Config{Site: n.ports.Site, SiteDomain: n.settings.SiteDomain, Log: n.log})})
 	if err != nil {
 		return err
@@ -124,10 +130,15 @@ func (n *localNode) runAgent(ctx context.Context, lenient bool) error {
 	if err := n.folder.Save(); err != nil {
 		return err
 	}
+	q, err := quantitiesOf(n.settings)
+	if err != nil {
+		return err
+	}
 	private, _ := privateRanges(n.settings) // both were checked when they were given
 	proxy, _ := proxyURL(n.settings)
 	a, err := agent.Start(agent.Config{Folder: n.folder, Ports: n.ports, Address: n.address, Log: n.log, Drivers: n.drivers,
-		Lenient: lenient, Private: private, Proxy: proxy, Attendants: foreman.Attendants})
+		Lenient: lenient, Private: private, Proxy: proxy, Attendants: foreman.Attendants, MinFreeDisk: int64(q.minFreeDisk),
+		Reserve: &api.Resources{Cpus: q.reserveCPUs, Memory: int64(q.reserveMemory), Disk: int64(q.reserveDisk)}})
 	if err != nil {
 		return err
 	}

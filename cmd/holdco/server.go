@@ -8,10 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"holdco/internal/bucket"
 	"holdco/internal/join"
 	"holdco/internal/node"
 	"holdco/internal/pki"
 	"holdco/internal/token"
+	"holdco/internal/usage"
 	"holdco/server"
 )
 
@@ -22,6 +24,8 @@ func serverCommand() *cobra.Command {
 		nodeCommand(pki.Server, "init", "Create a cluster, and serve as its first server"),
 		nodeCommand(pki.Server, "join", "Join a cluster as a server, and serve"),
 		nodeCommand(pki.Server, "run", "Start a server again"),
+		removeServerCommand(),
+		recoverCommand(),
 	)
 }
 
@@ -43,6 +47,10 @@ Stopping a node ends no sandbox.`}
 		cmd.Use, cmd.Args = "join TOKEN", takes("TOKEN")
 	}
 	flags := addNodeFlags(cmd, node.Defaults(role), role)
+	var s3 string
+	if verb == "init" {
+		addBucketFlag(cmd, &s3)
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		given, err := flags.given()
 		if err != nil {
@@ -61,6 +69,9 @@ Stopping a node ends no sandbox.`}
 			return err
 		}
 		defer func() { err = errors.Join(err, n.close()) }()
+		if err := n.useBucket(cmd, s3); err != nil {
+			return err
+		}
 		if err := n.enrol(cmd, verb, invitation); err != nil {
 			return err
 		}
@@ -77,6 +88,9 @@ func (n *localNode) enrol(cmd *cobra.Command, verb string, invitation *token.Tok
 	} else if verb == "run" && !n.folder.Member() {
 		start := map[string]string{pki.Server: "`holdco server init` or ", pki.Agent: ""}[role]
 		return fmt.Errorf("%s belongs to no cluster; pass this %s's --data-dir, or start it the first time with %s`holdco %[2]s join TOKEN`", n.folder.Dir, role, start)
+	}
+	if invitation == nil && n.folder.Lapsed() {
+		return errors.New("this host's certificate expired while it was away; run `holdco agent join TOKEN` on the same --data-dir, with a new token")
 	}
 	if err := n.bind(servers); err != nil {
 		return err
@@ -126,4 +140,21 @@ func (n *localNode) driverList() (names []string) {
 		n.log.Info("a driver is not on offer", "driver", name, "cause", problem)
 	}
 	return names
+}
+
+func addBucketFlag(cmd *cobra.Command, url *string) {
+	cmd.Flags().StringVar(url, "s3", "", "keep the cluster's blobs in the S3 bucket at this `URL`, such as https://s3.example.com/BUCKET")
+}
+
+// useBucket tries a new cluster's bucket, if it has one, before anything depends on it.
+func (n *localNode) useBucket(cmd *cobra.Command, url string) error {
+	if url == "" {
+		return nil
+	}
+	remote, err := bucket.Open(url, "new-cluster")
+	if err != nil {
+		return usage.Errorf("--s3: %w", err)
+	}
+	n.folder.Bucket = url
+	return remote.Check(cmd.Context())
 }

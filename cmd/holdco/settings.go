@@ -2,13 +2,15 @@ package main
 
 import (
 	"cmp"
+	"encoding"
+	"errors"
 	"log/slog"
-	"maps"
 	"net/netip"
 	"net/url"
-	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -21,15 +23,10 @@ import (
 )
 
 const (
-	maxLabels        = 64
-	maxPrivateRanges = 256
+	maxPrivateRanges   = 256
+	defaultMinFreeDisk = "128MiB"
 	// unset, as a flag's value, forgets what the node remembers for it.
 	unset = "none"
-)
-
-var (
-	labelKey   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._/-]{0,62}$`)
-	labelValue = regexp.MustCompile(`^[[:print:]]{0,255}$`)
 )
 
 // nodeFlags are the flags of the commands that run a node.
@@ -53,12 +50,17 @@ func addNodeFlags(cmd *cobra.Command, defaults node.Settings, roles ...string) *
 	if slices.Contains(roles, pki.Server) {
 		flags.StringVar(&s.Site, "site", "", "the `address` for product sites (default "+defaults.Site+")")
 		flags.StringVar(&s.SiteDomain, "site-domain", "", "a firm's site is at FIRM.`domain` (default "+defaults.SiteDomain+")")
+		flags.StringVar(&s.CertificateTTL, "certificate-ttl", "", "the `duration` of the node certificates that it issues (default 90d)")
 	}
 	if slices.Contains(roles, pki.Agent) {
 		flags.StringVar(&s.Driver, "driver", "", "offer only this `driver`: "+strings.Join(driverNames, " or ")+" (default all that work)")
 		flags.StringArrayVar(&f.labels, "label", nil, "label the host with `KEY=VALUE`; may be repeated")
 		flags.StringSliceVar(&s.AllowPrivate, "allow-private", nil, "a private `range` that rules may open; may be repeated")
 		flags.StringVar(&s.Proxy, "proxy", "", "reach public addresses through the HTTP proxy at this `URL`")
+		flags.StringVar(&s.ReserveCPUs, "reserve-cpus", "", "the `number` of CPUs that placement leaves to the host itself")
+		flags.StringVar(&s.ReserveMemory, "reserve-memory", "", "the `size` of memory that placement leaves to the host itself")
+		flags.StringVar(&s.ReserveDisk, "reserve-disk", "", "the `size` of disk that placement leaves to the host itself")
+		flags.StringVar(&s.MinFreeDisk, "min-free-disk", "", "take no new sandbox with less than this `size` of disk free (default "+defaultMinFreeDisk+")")
 	}
 	return f
 }
@@ -104,13 +106,10 @@ func checkSettings(s node.Settings) *yamlfile.FieldError {
 	if domain := cmp.Or(s.SiteDomain, "localhost"); !isDomain(domain) {
 		return fail("site_domain", yamlfile.Quote(domain)+" is no domain; write it in lowercase and without a port, like sites.example.com")
 	}
-	if len(s.Labels) > maxLabels {
-		return fail("labels", "a host has at most 64 labels")
-	}
-	for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
-		if !labelKey.MatchString(key) || !labelValue.MatchString(s.Labels[key]) {
-			return fail("labels", yamlfile.Quote(key)+" is no valid label; a key has up to 63 letters, digits and ._/-, and a value up to 255 ASCII characters")
-		}
+	_, err := quantitiesOf(s)
+	if err := cmp.Or(err, policy.CheckLabels("labels", s.Labels)); err != nil {
+		field, _ := errors.AsType[*yamlfile.FieldError](err)
+		return field
 	}
 	if _, ok := privateRanges(s); !ok {
 		return fail("allow_private", "give up to 256 ranges, each written like 10.20.0.0/16 or 192.168.1.7")
@@ -119,6 +118,35 @@ func checkSettings(s node.Settings) *yamlfile.FieldError {
 		return fail("proxy", "this is not a proxy's URL; write it like http://proxy.example.com:3128") // unquoted, as it may hold a password
 	}
 	return nil
+}
+
+// quantities are the settings that are numbers.
+type quantities struct {
+	certificateTTL                          yamlfile.Duration
+	reserveCPUs                             float64
+	reserveMemory, reserveDisk, minFreeDisk yamlfile.Size
+}
+
+func quantitiesOf(s node.Settings) (q quantities, err error) {
+	for _, setting := range []struct {
+		key, text string
+		into      encoding.TextUnmarshaler
+	}{
+		{"certificate_ttl", cmp.Or(s.CertificateTTL, "90d"), &q.certificateTTL}, {"min_free_disk", cmp.Or(s.MinFreeDisk, defaultMinFreeDisk), &q.minFreeDisk},
+		{"reserve_memory", cmp.Or(s.ReserveMemory, "0"), &q.reserveMemory}, {"reserve_disk", cmp.Or(s.ReserveDisk, "0"), &q.reserveDisk},
+	} {
+		if err := setting.into.UnmarshalText([]byte(setting.text)); err != nil {
+			return q, yamlfile.Fieldf(setting.key, "%v", err)
+		}
+	}
+	q.reserveCPUs, err = strconv.ParseFloat(cmp.Or(s.ReserveCPUs, "0"), 64)
+	switch ttl := time.Duration(q.certificateTTL); {
+	case err != nil || !(q.reserveCPUs >= 0 && q.reserveCPUs <= 1<<16):
+		return q, yamlfile.Fieldf("reserve_cpus", "%s is not a number of CPUs; write it like 2 or 0.5", yamlfile.Quote(s.ReserveCPUs))
+	case ttl < 10*time.Second || ttl > 3650*24*time.Hour:
+		return q, yamlfile.Fieldf("certificate_ttl", "is from 10s to 3650d")
+	}
+	return q, nil
 }
 
 func isDomain(text string) bool {

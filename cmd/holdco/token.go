@@ -7,8 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
+	"holdco/internal/token"
 	"holdco/internal/usage"
 	"holdco/internal/yamlfile"
 )
@@ -52,5 +54,33 @@ HOLDCO_TOKEN, and for the JSON API.`,
 	create.Flags().StringVar(&request.Role, "role", "", "the `role`: server, agent, admin, board or viewer")
 	create.Flags().Var(&ttl, "ttl", "how long it lasts, like 1h or 30d")
 	create.Flags().Int32Var(&request.Uses, "uses", 0, "how many nodes may join with it (default any `number`)")
-	return group("token", "Let nodes join, and clients in", create)
+	create.Flags().StringVar(&request.Firm, "firm", "", "limit a board token to the firm of this `name`")
+	return group("token", "Let nodes join, and clients in", create,
+		listCommand("List tokens, which can't be shown again, by their ids", listTokens),
+		&cobra.Command{Use: "revoke ID|TOKEN", Aliases: []string{"rm"}, Short: "Make a token useless, and end its open calls", Args: takes("ID"), RunE: withClient(revokeToken)})
+}
+
+func listTokens(cmd *cobra.Command, client *api.Client) error {
+	reply, err := client.ListTokens(cmd.Context(), &emptypb.Empty{})
+	if err != nil {
+		return err
+	}
+	return showList(cmd, reply.Tokens, "There are no tokens.", "ID ROLE FIRM CREATED EXPIRES JOINED REVOKED", func(t *api.Token) []string {
+		joined := fmt.Sprint(t.Used)
+		if t.Uses > 0 {
+			joined += fmt.Sprint(" of ", t.Uses)
+		}
+		return []string{t.Id, t.Role, t.Firm, dateTime(t.CreatedAt), dateTime(t.ExpiresAt), joined, yesNo(t.Revoked)}
+	})
+}
+
+func revokeToken(cmd *cobra.Command, client *api.Client, args []string) error {
+	id := args[0]
+	if t, err := token.Parse(id); err == nil {
+		id = token.ID(t.Secret[:])[:token.ShortID]
+	}
+	if _, err := client.RevokeToken(cmd.Context(), &api.Name{Name: id}); err != nil {
+		return err
+	}
+	return show(cmd, map[string]any{"id": id, "revoked": true}, func(w io.Writer) { fmt.Fprintf(w, "Revoked token %s.\n", id) })
 }

@@ -52,13 +52,26 @@ func (d *Dir) Path(digest string) (string, error) {
 	return filepath.Join(d.path, digest[len(algorithm):]), nil
 }
 
-// Open opens a blob.
+// Open opens a blob, once it has read all of it against its digest. With ErrCorrupt, the file is still there.
 func (d *Dir) Open(digest string) (*os.File, error) {
 	path, err := d.Path(digest)
 	if err != nil {
 		return nil, err
 	}
-	return os.Open(path)
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	hash := sha256.New()
+	_, err = io.Copy(hash, io.NewSectionReader(file, 0, MaxSize+1))
+	if err == nil && algorithm+hex.EncodeToString(hash.Sum(nil)) != digest {
+		err = ErrCorrupt
+	}
+	if err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
 }
 
 // Put stores what r holds. If want is not empty, it must be the digest.

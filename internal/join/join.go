@@ -39,7 +39,9 @@ func Cluster(ctx context.Context, folder *node.Folder, t token.Token) error {
 		if folder.Identity.Pin() != t.CA {
 			return fmt.Errorf("%s belongs to another cluster than this token does; to join this one, pass an empty --data-dir", folder.Dir)
 		}
-		return nil
+		if !folder.Lapsed() {
+			return nil
+		}
 	}
 	config := pki.Pinned(t.CA, pki.Peer{Role: pki.Server}, pki.GRPC)
 	if _, err := rpc.Reach(ctx, t.Servers, config); err != nil {
@@ -69,6 +71,7 @@ func Cluster(ctx context.Context, folder *node.Folder, t token.Token) error {
 	}
 	id.Certificate, id.CA, id.GossipKey = reply.GetCertificate(), reply.GetCa(), reply.GetGossipKey()
 	id.CAKey, id.SealKey = reply.GetCaKey(), reply.GetSealKey()
-	folder.Servers = reply.GetServers()
+	folder.Servers, folder.Bucket = reply.GetServers(), reply.GetBucket()
+	folder.RecordSeq, folder.RecordHash = reply.GetRecord().GetSeq(), reply.GetRecord().GetHash()
 	return folder.Save()
 }

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
@@ -32,10 +33,25 @@ type State struct {
 	Local string `json:"local,omitempty"`
 	// Servers is where the servers were last known to be.
 	Servers []string `json:"servers,omitempty"`
+	// Bucket is the URL of the S3 bucket in which a server's cluster keeps its blobs, if it has one.
+	Bucket string `json:"bucket,omitempty"`
+	// RecordSeq and RecordHash are where the record of an earlier host of this name ended.
+	RecordSeq  uint64 `json:"record_seq,omitempty"`
+	RecordHash string `json:"record_hash,omitempty"`
 }
 
 // Member reports whether the node belongs to a cluster.
 func (s *State) Member() bool { return s.Identity != nil && s.Identity.Certificate != nil }
+
+// Lapsed reports whether an agent's certificate expired while it was away, so that it has to join again.
+// A server renews its own.
+func (s *State) Lapsed() bool {
+	if !s.Member() || s.Role != pki.Agent {
+		return false
+	}
+	_, expiry := s.Identity.Term()
+	return time.Now().After(expiry)
+}
 
 // Read returns the state kept in a data folder, which is the zero State if there is none.
 func Read(dir string) (State, error) {

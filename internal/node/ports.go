@@ -122,6 +122,15 @@ func Local(l net.Listener) string {
 	return l.Addr().String()
 }
 
+// Monitored is where others find the --http port of a node that advertises address.
+func (p *Ports) Monitored(address string) string {
+	if !p.HTTP.Addr().(*net.TCPAddr).IP.IsUnspecified() {
+		return p.HTTP.Addr().String()
+	}
+	host, _, _ := net.SplitHostPort(address) // Advertised made it
+	return net.JoinHostPort(host, strconv.Itoa(Port(p.HTTP)))
+}
+
 // Advertised is where other nodes reach the mTLS port: the --advertise setting, or the address
 // that the port is bound to, or guess, or else this machine's first address beyond loopback.
 func (p *Ports) Advertised(setting string, guess net.IP) (string, error) {

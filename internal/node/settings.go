@@ -19,6 +19,8 @@ type Settings struct {
 	// For servers.
 	Site       string `json:"site,omitempty"        yaml:"site"`
 	SiteDomain string `json:"site_domain,omitempty" yaml:"site_domain"`
+	// CertificateTTL, like the sizes below, is kept as the user wrote it.
+	CertificateTTL string `json:"certificate_ttl,omitempty" yaml:"certificate_ttl"`
 
 	// For agents.
 	Driver string            `json:"driver,omitempty" yaml:"driver"`
@@ -26,6 +28,11 @@ type Settings struct {
 	// AllowPrivate lists the private ranges that rules may open.
 	AllowPrivate []string `json:"allow_private,omitempty" yaml:"allow_private"`
 	Proxy        string   `json:"proxy,omitempty"         yaml:"proxy"`
+	// The part of the machine that is not for sandboxes.
+	ReserveCPUs   string `json:"reserve_cpus,omitempty" yaml:"reserve_cpus"`
+	ReserveMemory string `json:"reserve_memory,omitempty" yaml:"reserve_memory"`
+	ReserveDisk   string `json:"reserve_disk,omitempty" yaml:"reserve_disk"`
+	MinFreeDisk   string `json:"min_free_disk,omitempty" yaml:"min_free_disk"`
 }
 
 // Or fills what s leaves unset from other.
@@ -41,6 +48,9 @@ func (s Settings) Or(other Settings) Settings {
 		Advertise: cmp.Or(s.Advertise, other.Advertise), HTTP: cmp.Or(s.HTTP, other.HTTP),
 		Site: cmp.Or(s.Site, other.Site), SiteDomain: cmp.Or(s.SiteDomain, other.SiteDomain),
 		Driver: cmp.Or(s.Driver, other.Driver), Labels: s.Labels, AllowPrivate: s.AllowPrivate, Proxy: cmp.Or(s.Proxy, other.Proxy),
+		CertificateTTL: cmp.Or(s.CertificateTTL, other.CertificateTTL), MinFreeDisk: cmp.Or(s.MinFreeDisk, other.MinFreeDisk),
+		ReserveCPUs: cmp.Or(s.ReserveCPUs, other.ReserveCPUs), ReserveMemory: cmp.Or(s.ReserveMemory, other.ReserveMemory),
+		ReserveDisk: cmp.Or(s.ReserveDisk, other.ReserveDisk),
 	}
 }
 

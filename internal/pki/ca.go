@@ -11,6 +11,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 )
 
@@ -21,7 +22,9 @@ const (
 )
 
 const (
-	lifetime = 10 * 365 * 24 * time.Hour
+	caLifetime = 30 * 365 * 24 * time.Hour
+	// Lifetime is how long a node's certificate lasts by default. It is renewed after a third of that.
+	Lifetime = 90 * 24 * time.Hour
 	// backdate lets a node with a slow clock accept a certificate that was made a moment ago.
 	backdate = 24 * time.Hour
 )
@@ -48,6 +51,9 @@ type Identity struct {
 	// Only servers hold these two. SealKey encrypts secrets, and is what keeps them out of the log.
 	CAKey   ed25519.PrivateKey `json:"ca_key,omitempty"`
 	SealKey []byte             `json:"seal_key,omitempty"`
+
+	// renewing guards Certificate against the handshakes that read it.
+	renewing sync.RWMutex
 }
 
 // NewIdentity returns a key with no certificate yet.
@@ -65,17 +71,17 @@ func random(n int) []byte {
 func NewCluster(name string) (*Identity, error) {
 	id := NewIdentity()
 	id.CAKey, id.GossipKey, id.SealKey = ed25519.NewKeyFromSeed(random(ed25519.SeedSize)), random(32), random(32)
-	ca := template(pkix.Name{CommonName: "Holdco cluster CA"})
+	ca := template(pkix.Name{CommonName: "Holdco cluster CA"}, caLifetime)
 	ca.IsCA, ca.MaxPathLenZero, ca.KeyUsage = true, true, x509.KeyUsageCertSign
 	var err error
 	if id.CA, err = x509.CreateCertificate(rand.Reader, ca, ca, id.CAKey.Public(), id.CAKey); err != nil {
 		return nil, err
 	}
-	id.Certificate, err = id.Issue(Peer{Server, name}, id.PublicKey())
+	id.Certificate, err = id.Issue(Peer{Server, name}, id.PublicKey(), Lifetime)
 	return id, err
 }
 
-func template(subject pkix.Name) *x509.Certificate {
+func template(subject pkix.Name, lifetime time.Duration) *x509.Certificate {
 	now := time.Now()
 	return &x509.Certificate{Subject: subject, NotBefore: now.Add(-backdate), NotAfter: now.Add(lifetime), BasicConstraintsValid: true}
 }
@@ -84,7 +90,7 @@ func template(subject pkix.Name) *x509.Certificate {
 func (id *Identity) PublicKey() []byte { return id.Key.Public().(ed25519.PublicKey) }
 
 // Issue certifies that an Ed25519 public key is peer's. Only a server's identity can.
-func (id *Identity) Issue(peer Peer, publicKey []byte) ([]byte, error) {
+func (id *Identity) Issue(peer Peer, publicKey []byte, lifetime time.Duration) ([]byte, error) {
 	if len(id.CAKey) != ed25519.PrivateKeySize {
 		return nil, errors.New("this node does not hold the CA's key; only a server can issue certificates")
 	}
@@ -95,7 +101,7 @@ func (id *Identity) Issue(peer Peer, publicKey []byte) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the CA's certificate: %w", err)
 	}
-	leaf := template(pkix.Name{OrganizationalUnit: []string{peer.Role}, CommonName: peer.Name})
+	leaf := template(pkix.Name{OrganizationalUnit: []string{peer.Role}, CommonName: peer.Name}, lifetime)
 	leaf.KeyUsage = x509.KeyUsageDigitalSignature
 	leaf.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
 	return x509.CreateCertificate(rand.Reader, leaf, ca, ed25519.PublicKey(publicKey), id.CAKey)

@@ -29,7 +29,7 @@ func member(t *testing.T, server *Identity, peer Peer) *Identity {
 	t.Helper()
 	id := NewIdentity()
 	var err error
-	id.Certificate, err = server.Issue(peer, id.PublicKey())
+	id.Certificate, err = server.Issue(peer, id.PublicKey(), Lifetime)
 	check(t, err)
 	id.CA = server.CA
 	return id
@@ -115,10 +115,10 @@ func TestASilentCallerHoldsUpNobody(t *testing.T) {
 func TestOnlyAServerIssuesAndOnlyForAKey(t *testing.T) {
 	server := cluster(t)
 	agent := member(t, server, Peer{Agent, "a"})
-	if _, err := agent.Issue(Peer{Server, "s2"}, agent.PublicKey()); err == nil {
+	if _, err := agent.Issue(Peer{Server, "s2"}, agent.PublicKey(), Lifetime); err == nil {
 		t.Error("an agent issued a certificate")
 	}
-	if _, err := server.Issue(Peer{Agent, "b"}, []byte("short")); err == nil {
+	if _, err := server.Issue(Peer{Agent, "b"}, []byte("short"), Lifetime); err == nil {
 		t.Error("five bytes were certified")
 	}
 }

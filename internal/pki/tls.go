@@ -44,14 +44,17 @@ func Pinned(pin [sha256.Size]byte, want Peer, protocol string) *tls.Config {
 	}
 }
 
-func (id *Identity) certificates() []tls.Certificate {
-	return []tls.Certificate{{Certificate: [][]byte{id.Certificate, id.CA}, PrivateKey: id.Key}}
+// certificate is asked for at each handshake, so that a renewal needs no restart.
+func (id *Identity) certificate() (*tls.Certificate, error) {
+	id.renewing.RLock()
+	defer id.renewing.RUnlock()
+	return &tls.Certificate{Certificate: [][]byte{id.Certificate, id.CA}, PrivateKey: id.Key}, nil
 }
 
 // ClientTLS returns the settings for calling want as this node.
 func (id *Identity) ClientTLS(want Peer, protocol string) *tls.Config {
 	config := Pinned(id.Pin(), want, protocol)
-	config.Certificates = id.certificates()
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return id.certificate() }
 	return config
 }
 
@@ -65,8 +68,11 @@ func (id *Identity) ServerTLS(protocols ...string) (*tls.Config, error) {
 	roots := x509.NewCertPool()
 	roots.AddCert(ca)
 	return &tls.Config{
-		MinVersion: tls.VersionTLS13, NextProtos: protocols, Certificates: id.certificates(),
-		ClientAuth: tls.VerifyClientCertIfGiven, ClientCAs: roots,
+		MinVersion: tls.VersionTLS13, NextProtos: protocols,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return id.certificate() },
+		// A resumed session would outlive the certificate that it began with.
+		SessionTicketsDisabled: true,
+		ClientAuth:             tls.VerifyClientCertIfGiven, ClientCAs: roots,
 	}, nil
 }
 

@@ -65,7 +65,7 @@ func Dial(servers []string, o Options) (*Conn, error) {
 	var err error
 	c.ClientConn, err = grpc.NewClient("holdco:///cluster",
 		grpc.WithResolvers(c.resolver),
-		grpc.WithNoProxy(),
+		grpc.WithContextDialer(dial),
 		grpc.WithTransportCredentials(transport),
 		grpc.WithPerRPCCredentials(headers{o.Token}),
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
@@ -126,7 +126,7 @@ func repeat(patience time.Duration) grpc.UnaryClientInterceptor {
 // the first failure.
 func Repeat(ctx context.Context, patience time.Duration, try func() error) error {
 	var giveUp time.Time
-	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
+	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
 		err := try()
 		if status.Code(err) != codes.Unavailable {
 			return err

@@ -26,14 +26,14 @@ func NewServer(options ...grpc.ServerOption) *grpc.Server {
 	)...)
 }
 
-// Caller is the node that made a call, or the zero Peer if it showed no certificate.
-func Caller(ctx context.Context) pki.Peer {
+// Caller is the node that made a call, with its key's fingerprint. Both are zero if it showed no certificate.
+func Caller(ctx context.Context) (node pki.Peer, key string) {
 	if p, ok := peer.FromContext(ctx); ok {
 		if info, ok := p.AuthInfo.(credentials.TLSInfo); ok {
-			return pki.Caller(info.State)
+			return pki.Caller(info.State), pki.CallerKey(info.State)
 		}
 	}
-	return pki.Peer{}
+	return pki.Peer{}, ""
 }
 
 type handshaken struct{}

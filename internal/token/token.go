@@ -71,3 +71,6 @@ func ID(secret []byte) string {
 	sum := sha256.Sum256(secret)
 	return hex.EncodeToString(sum[:])
 }
+
+// ShortID is how much of a token's ID names it to people.
+const ShortID = 12

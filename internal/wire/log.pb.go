@@ -249,6 +249,59 @@ func (x *SnapshotHeader) GetRows() uint64 {
 	return 0
 }
 
+// Shelved is rows that have left the FSM for a blob.
+type Shelved struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Format        uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
+	Rows          []*Row                 `protobuf:"bytes,2,rep,name=rows,proto3" json:"rows,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Shelved) Reset() {
+	*x = Shelved{}
+	mi := &file_internal_wire_log_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Shelved) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Shelved) ProtoMessage() {}
+
+func (x *Shelved) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_wire_log_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Shelved.ProtoReflect.Descriptor instead.
+func (*Shelved) Descriptor() ([]byte, []int) {
+	return file_internal_wire_log_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Shelved) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
+func (x *Shelved) GetRows() []*Row {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
 // Request remembers that a request was applied.
 type Request struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -260,7 +313,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_internal_wire_log_proto_msgTypes[3]
+	mi := &file_internal_wire_log_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -272,7 +325,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_log_proto_msgTypes[3]
+	mi := &file_internal_wire_log_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -285,7 +338,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_internal_wire_log_proto_rawDescGZIP(), []int{3}
+	return file_internal_wire_log_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Request) GetTime() *timestamppb.Timestamp {
@@ -324,7 +377,10 @@ const file_internal_wire_log_proto_rawDesc = "" +
 	"\x0eSnapshotHeader\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x12\n" +
-	"\x04rows\x18\x03 \x01(\x04R\x04rows\"O\n" +
+	"\x04rows\x18\x03 \x01(\x04R\x04rows\"G\n" +
+	"\aShelved\x12\x16\n" +
+	"\x06format\x18\x01 \x01(\rR\x06format\x12$\n" +
+	"\x04rows\x18\x02 \x03(\v2\x10.holdco.wire.RowR\x04rows\"O\n" +
 	"\aRequest\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
 	"\x05reply\x18\x02 \x01(\fR\x05replyB\x16Z\x14holdco/internal/wireb\x06proto3"
@@ -341,23 +397,25 @@ func file_internal_wire_log_proto_rawDescGZIP() []byte {
 	return file_internal_wire_log_proto_rawDescData
 }
 
-var file_internal_wire_log_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_internal_wire_log_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_internal_wire_log_proto_goTypes = []any{
 	(*Txn)(nil),                   // 0: holdco.wire.Txn
 	(*Row)(nil),                   // 1: holdco.wire.Row
 	(*SnapshotHeader)(nil),        // 2: holdco.wire.SnapshotHeader
-	(*Request)(nil),               // 3: holdco.wire.Request
-	(*timestamppb.Timestamp)(nil), // 4: google.protobuf.Timestamp
+	(*Shelved)(nil),               // 3: holdco.wire.Shelved
+	(*Request)(nil),               // 4: holdco.wire.Request
+	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
 }
 var file_internal_wire_log_proto_depIdxs = []int32{
-	4, // 0: holdco.wire.Txn.time:type_name -> google.protobuf.Timestamp
+	5, // 0: holdco.wire.Txn.time:type_name -> google.protobuf.Timestamp
 	1, // 1: holdco.wire.Txn.changes:type_name -> holdco.wire.Row
-	4, // 2: holdco.wire.Request.time:type_name -> google.protobuf.Timestamp
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	1, // 2: holdco.wire.Shelved.rows:type_name -> holdco.wire.Row
+	5, // 3: holdco.wire.Request.time:type_name -> google.protobuf.Timestamp
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_internal_wire_log_proto_init() }
@@ -371,7 +429,7 @@ func file_internal_wire_log_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_wire_log_proto_rawDesc), len(file_internal_wire_log_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

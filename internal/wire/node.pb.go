@@ -100,8 +100,11 @@ type JoinResponse struct {
 	GossipKey   []byte                 `protobuf:"bytes,3,opt,name=gossip_key,json=gossipKey,proto3" json:"gossip_key,omitempty"`
 	Servers     []string               `protobuf:"bytes,4,rep,name=servers,proto3" json:"servers,omitempty"`
 	// For servers only.
-	CaKey         []byte `protobuf:"bytes,5,opt,name=ca_key,json=caKey,proto3" json:"ca_key,omitempty"`
-	SealKey       []byte `protobuf:"bytes,6,opt,name=seal_key,json=sealKey,proto3" json:"seal_key,omitempty"`
+	CaKey   []byte `protobuf:"bytes,5,opt,name=ca_key,json=caKey,proto3" json:"ca_key,omitempty"`
+	SealKey []byte `protobuf:"bytes,6,opt,name=seal_key,json=sealKey,proto3" json:"seal_key,omitempty"`
+	Bucket  string `protobuf:"bytes,7,opt,name=bucket,proto3" json:"bucket,omitempty"`
+	// Where the record of an earlier host of this name ends.
+	Record        *RecordHead `protobuf:"bytes,8,opt,name=record,proto3" json:"record,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -178,11 +181,26 @@ func (x *JoinResponse) GetSealKey() []byte {
 	return nil
 }
 
+func (x *JoinResponse) GetBucket() string {
+	if x != nil {
+		return x.Bucket
+	}
+	return ""
+}
+
+func (x *JoinResponse) GetRecord() *RecordHead {
+	if x != nil {
+		return x.Record
+	}
+	return nil
+}
+
 type AnnounceRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Address string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
 	// The last log entry that the server holds.
 	Index         uint64 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	Http          string `protobuf:"bytes,3,opt,name=http,proto3" json:"http,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -229,6 +247,13 @@ func (x *AnnounceRequest) GetIndex() uint64 {
 		return x.Index
 	}
 	return 0
+}
+
+func (x *AnnounceRequest) GetHttp() string {
+	if x != nil {
+		return x.Http
+	}
+	return ""
 }
 
 type AnnounceResponse struct {
@@ -583,10 +608,11 @@ func (x *OpenSecret) GetHosts() []string {
 type RenewRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The index and the digest of the Assignments that are in force on the host.
-	Applied       uint64 `protobuf:"varint,1,opt,name=applied,proto3" json:"applied,omitempty"`
-	Digest        []byte `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Applied         uint64 `protobuf:"varint,1,opt,name=applied,proto3" json:"applied,omitempty"`
+	Digest          []byte `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
+	WantCertificate bool   `protobuf:"varint,3,opt,name=want_certificate,json=wantCertificate,proto3" json:"want_certificate,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *RenewRequest) Reset() {
@@ -633,11 +659,19 @@ func (x *RenewRequest) GetDigest() []byte {
 	return nil
 }
 
+func (x *RenewRequest) GetWantCertificate() bool {
+	if x != nil {
+		return x.WantCertificate
+	}
+	return false
+}
+
 type Lease struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// From when the host asked. Zero if the host must first apply newer assignments.
 	Term          *durationpb.Duration `protobuf:"bytes,1,opt,name=term,proto3" json:"term,omitempty"`
 	Servers       []string             `protobuf:"bytes,2,rep,name=servers,proto3" json:"servers,omitempty"`
+	Certificate   []byte               `protobuf:"bytes,3,opt,name=certificate,proto3" json:"certificate,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -682,6 +716,13 @@ func (x *Lease) GetTerm() *durationpb.Duration {
 func (x *Lease) GetServers() []string {
 	if x != nil {
 		return x.Servers
+	}
+	return nil
+}
+
+func (x *Lease) GetCertificate() []byte {
+	if x != nil {
+		return x.Certificate
 	}
 	return nil
 }
@@ -908,8 +949,9 @@ func (x *TunnelReply) GetRefusal() string {
 type AdmitRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tunnel *Tunnel                `protobuf:"bytes,1,opt,name=tunnel,proto3" json:"tunnel,omitempty"`
-	// The name in the certificate that the tunnel came with.
+	// The name, and the key's fingerprint, in the certificate that the tunnel came with.
 	FromHost      string `protobuf:"bytes,2,opt,name=from_host,json=fromHost,proto3" json:"from_host,omitempty"`
+	FromKey       string `protobuf:"bytes,3,opt,name=from_key,json=fromKey,proto3" json:"from_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -954,6 +996,13 @@ func (x *AdmitRequest) GetTunnel() *Tunnel {
 func (x *AdmitRequest) GetFromHost() string {
 	if x != nil {
 		return x.FromHost
+	}
+	return ""
+}
+
+func (x *AdmitRequest) GetFromKey() string {
+	if x != nil {
+		return x.FromKey
 	}
 	return ""
 }
@@ -1036,7 +1085,7 @@ const file_internal_wire_node_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
 	"public_key\x18\x03 \x01(\fR\tpublicKey\x12\x16\n" +
-	"\x06secret\x18\x04 \x01(\fR\x06secret\"\xab\x01\n" +
+	"\x06secret\x18\x04 \x01(\fR\x06secret\"\xf4\x01\n" +
 	"\fJoinResponse\x12 \n" +
 	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12\x0e\n" +
 	"\x02ca\x18\x02 \x01(\fR\x02ca\x12\x1d\n" +
@@ -1044,10 +1093,13 @@ const file_internal_wire_node_proto_rawDesc = "" +
 	"gossip_key\x18\x03 \x01(\fR\tgossipKey\x12\x18\n" +
 	"\aservers\x18\x04 \x03(\tR\aservers\x12\x15\n" +
 	"\x06ca_key\x18\x05 \x01(\fR\x05caKey\x12\x19\n" +
-	"\bseal_key\x18\x06 \x01(\fR\asealKey\"A\n" +
+	"\bseal_key\x18\x06 \x01(\fR\asealKey\x12\x16\n" +
+	"\x06bucket\x18\a \x01(\tR\x06bucket\x12/\n" +
+	"\x06record\x18\b \x01(\v2\x17.holdco.wire.RecordHeadR\x06record\"U\n" +
 	"\x0fAnnounceRequest\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x14\n" +
-	"\x05index\x18\x02 \x01(\x04R\x05index\"(\n" +
+	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x12\n" +
+	"\x04http\x18\x03 \x01(\tR\x04http\"(\n" +
 	"\x10AnnounceResponse\x12\x14\n" +
 	"\x05voter\x18\x01 \x01(\bR\x05voter\"\xa5\x01\n" +
 	"\vAssignments\x12\x14\n" +
@@ -1072,13 +1124,15 @@ const file_internal_wire_node_proto_rawDesc = "" +
 	"\x03env\x18\x02 \x01(\tR\x03env\x12 \n" +
 	"\vplaceholder\x18\x03 \x01(\tR\vplaceholder\x12\x19\n" +
 	"\x05value\x18\x04 \x01(\tB\x03\x80\x01\x01R\x05value\x12\x14\n" +
-	"\x05hosts\x18\x05 \x03(\tR\x05hosts\"@\n" +
+	"\x05hosts\x18\x05 \x03(\tR\x05hosts\"k\n" +
 	"\fRenewRequest\x12\x18\n" +
 	"\aapplied\x18\x01 \x01(\x04R\aapplied\x12\x16\n" +
-	"\x06digest\x18\x02 \x01(\fR\x06digest\"P\n" +
+	"\x06digest\x18\x02 \x01(\fR\x06digest\x12)\n" +
+	"\x10want_certificate\x18\x03 \x01(\bR\x0fwantCertificate\"r\n" +
 	"\x05Lease\x12-\n" +
 	"\x04term\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x04term\x12\x18\n" +
-	"\aservers\x18\x02 \x03(\tR\aservers\"E\n" +
+	"\aservers\x18\x02 \x03(\tR\aservers\x12 \n" +
+	"\vcertificate\x18\x03 \x01(\fR\vcertificate\"E\n" +
 	"\tPlacement\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x14\n" +
@@ -1091,10 +1145,11 @@ const file_internal_wire_node_proto_rawDesc = "" +
 	"\x04from\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\x04from\x12\x14\n" +
 	"\x05route\x18\x02 \x01(\tR\x05route\"'\n" +
 	"\vTunnelReply\x12\x18\n" +
-	"\arefusal\x18\x01 \x01(\tR\arefusal\"X\n" +
+	"\arefusal\x18\x01 \x01(\tR\arefusal\"s\n" +
 	"\fAdmitRequest\x12+\n" +
 	"\x06tunnel\x18\x01 \x01(\v2\x13.holdco.wire.TunnelR\x06tunnel\x12\x1b\n" +
-	"\tfrom_host\x18\x02 \x01(\tR\bfromHost\"\x87\x01\n" +
+	"\tfrom_host\x18\x02 \x01(\tR\bfromHost\x12\x19\n" +
+	"\bfrom_key\x18\x03 \x01(\tR\afromKey\"\x87\x01\n" +
 	"\vDestination\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x120\n" +
@@ -1109,11 +1164,12 @@ const file_internal_wire_node_proto_rawDesc = "" +
 	"\x06Report\x12\x1a.holdco.wire.ReportRequest\x1a\x16.google.protobuf.Empty\x128\n" +
 	"\tAddEvents\x12\x13.holdco.wire.Events\x1a\x16.google.protobuf.Empty\x127\n" +
 	"\x06Locate\x12\x13.holdco.wire.Tunnel\x1a\x18.holdco.wire.Destination\x12<\n" +
-	"\x05Admit\x12\x19.holdco.wire.AdmitRequest\x1a\x18.holdco.wire.Destination2\x98\x01\n" +
+	"\x05Admit\x12\x19.holdco.wire.AdmitRequest\x1a\x18.holdco.wire.Destination2\xd0\x01\n" +
 	"\aReplica\x12,\n" +
 	"\x05Store\x12\x10.holdco.v1.Chunk\x1a\x0f.holdco.v1.Blob(\x01\x12,\n" +
 	"\x05Fetch\x12\x0f.holdco.v1.Blob\x1a\x10.holdco.v1.Chunk0\x01\x121\n" +
-	"\x04List\x12\x16.google.protobuf.Empty\x1a\x0f.holdco.v1.Blob0\x012y\n" +
+	"\x04List\x12\x16.google.protobuf.Empty\x1a\x0f.holdco.v1.Blob0\x01\x126\n" +
+	"\x05Check\x12\x16.google.protobuf.Empty\x1a\x15.holdco.v1.BlobReport2y\n" +
 	"\x05Hosts\x127\n" +
 	"\x05Flush\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x127\n" +
 	"\x04Exec\x12\x14.holdco.v1.ExecInput\x1a\x15.holdco.v1.ExecOutput(\x010\x01B\x16Z\x14holdco/internal/wireb\x06proto3"
@@ -1149,62 +1205,67 @@ var file_internal_wire_node_proto_goTypes = []any{
 	(*TunnelReply)(nil),         // 14: holdco.wire.TunnelReply
 	(*AdmitRequest)(nil),        // 15: holdco.wire.AdmitRequest
 	(*Destination)(nil),         // 16: holdco.wire.Destination
-	(*api.Image)(nil),           // 17: holdco.v1.Image
-	(*Sandbox)(nil),             // 18: holdco.wire.Sandbox
-	(*api.Rule)(nil),            // 19: holdco.v1.Rule
-	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
-	(*api.Host)(nil),            // 21: holdco.v1.Host
-	(*emptypb.Empty)(nil),       // 22: google.protobuf.Empty
-	(*api.Chunk)(nil),           // 23: holdco.v1.Chunk
-	(*api.Blob)(nil),            // 24: holdco.v1.Blob
-	(*api.ExecInput)(nil),       // 25: holdco.v1.ExecInput
-	(*api.ExecOutput)(nil),      // 26: holdco.v1.ExecOutput
+	(*RecordHead)(nil),          // 17: holdco.wire.RecordHead
+	(*api.Image)(nil),           // 18: holdco.v1.Image
+	(*Sandbox)(nil),             // 19: holdco.wire.Sandbox
+	(*api.Rule)(nil),            // 20: holdco.v1.Rule
+	(*durationpb.Duration)(nil), // 21: google.protobuf.Duration
+	(*api.Host)(nil),            // 22: holdco.v1.Host
+	(*emptypb.Empty)(nil),       // 23: google.protobuf.Empty
+	(*api.Chunk)(nil),           // 24: holdco.v1.Chunk
+	(*api.Blob)(nil),            // 25: holdco.v1.Blob
+	(*api.ExecInput)(nil),       // 26: holdco.v1.ExecInput
+	(*api.BlobReport)(nil),      // 27: holdco.v1.BlobReport
+	(*api.ExecOutput)(nil),      // 28: holdco.v1.ExecOutput
 }
 var file_internal_wire_node_proto_depIdxs = []int32{
-	5,  // 0: holdco.wire.Assignments.sandboxes:type_name -> holdco.wire.Assignment
-	17, // 1: holdco.wire.Assignments.probe_image:type_name -> holdco.v1.Image
-	18, // 2: holdco.wire.Assignment.sandbox:type_name -> holdco.wire.Sandbox
-	8,  // 3: holdco.wire.Assignment.secrets:type_name -> holdco.wire.OpenSecret
-	6,  // 4: holdco.wire.Assignment.layers:type_name -> holdco.wire.Layer
-	19, // 5: holdco.wire.Layer.rules:type_name -> holdco.v1.Rule
-	20, // 6: holdco.wire.Lease.term:type_name -> google.protobuf.Duration
-	11, // 7: holdco.wire.ReportRequest.sandbox:type_name -> holdco.wire.Placement
-	11, // 8: holdco.wire.Tunnel.from:type_name -> holdco.wire.Placement
-	13, // 9: holdco.wire.AdmitRequest.tunnel:type_name -> holdco.wire.Tunnel
-	11, // 10: holdco.wire.Destination.sandbox:type_name -> holdco.wire.Placement
-	0,  // 11: holdco.wire.Nodes.Join:input_type -> holdco.wire.JoinRequest
-	2,  // 12: holdco.wire.Nodes.Announce:input_type -> holdco.wire.AnnounceRequest
-	21, // 13: holdco.wire.Nodes.Register:input_type -> holdco.v1.Host
-	22, // 14: holdco.wire.Nodes.Watch:input_type -> google.protobuf.Empty
-	9,  // 15: holdco.wire.Nodes.Renew:input_type -> holdco.wire.RenewRequest
-	12, // 16: holdco.wire.Nodes.Report:input_type -> holdco.wire.ReportRequest
-	7,  // 17: holdco.wire.Nodes.AddEvents:input_type -> holdco.wire.Events
-	13, // 18: holdco.wire.Nodes.Locate:input_type -> holdco.wire.Tunnel
-	15, // 19: holdco.wire.Nodes.Admit:input_type -> holdco.wire.AdmitRequest
-	23, // 20: holdco.wire.Replica.Store:input_type -> holdco.v1.Chunk
-	24, // 21: holdco.wire.Replica.Fetch:input_type -> holdco.v1.Blob
-	22, // 22: holdco.wire.Replica.List:input_type -> google.protobuf.Empty
-	22, // 23: holdco.wire.Hosts.Flush:input_type -> google.protobuf.Empty
-	25, // 24: holdco.wire.Hosts.Exec:input_type -> holdco.v1.ExecInput
-	1,  // 25: holdco.wire.Nodes.Join:output_type -> holdco.wire.JoinResponse
-	3,  // 26: holdco.wire.Nodes.Announce:output_type -> holdco.wire.AnnounceResponse
-	22, // 27: holdco.wire.Nodes.Register:output_type -> google.protobuf.Empty
-	4,  // 28: holdco.wire.Nodes.Watch:output_type -> holdco.wire.Assignments
-	10, // 29: holdco.wire.Nodes.Renew:output_type -> holdco.wire.Lease
-	22, // 30: holdco.wire.Nodes.Report:output_type -> google.protobuf.Empty
-	22, // 31: holdco.wire.Nodes.AddEvents:output_type -> google.protobuf.Empty
-	16, // 32: holdco.wire.Nodes.Locate:output_type -> holdco.wire.Destination
-	16, // 33: holdco.wire.Nodes.Admit:output_type -> holdco.wire.Destination
-	24, // 34: holdco.wire.Replica.Store:output_type -> holdco.v1.Blob
-	23, // 35: holdco.wire.Replica.Fetch:output_type -> holdco.v1.Chunk
-	24, // 36: holdco.wire.Replica.List:output_type -> holdco.v1.Blob
-	22, // 37: holdco.wire.Hosts.Flush:output_type -> google.protobuf.Empty
-	26, // 38: holdco.wire.Hosts.Exec:output_type -> holdco.v1.ExecOutput
-	25, // [25:39] is the sub-list for method output_type
-	11, // [11:25] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	17, // 0: holdco.wire.JoinResponse.record:type_name -> holdco.wire.RecordHead
+	5,  // 1: holdco.wire.Assignments.sandboxes:type_name -> holdco.wire.Assignment
+	18, // 2: holdco.wire.Assignments.probe_image:type_name -> holdco.v1.Image
+	19, // 3: holdco.wire.Assignment.sandbox:type_name -> holdco.wire.Sandbox
+	8,  // 4: holdco.wire.Assignment.secrets:type_name -> holdco.wire.OpenSecret
+	6,  // 5: holdco.wire.Assignment.layers:type_name -> holdco.wire.Layer
+	20, // 6: holdco.wire.Layer.rules:type_name -> holdco.v1.Rule
+	21, // 7: holdco.wire.Lease.term:type_name -> google.protobuf.Duration
+	11, // 8: holdco.wire.ReportRequest.sandbox:type_name -> holdco.wire.Placement
+	11, // 9: holdco.wire.Tunnel.from:type_name -> holdco.wire.Placement
+	13, // 10: holdco.wire.AdmitRequest.tunnel:type_name -> holdco.wire.Tunnel
+	11, // 11: holdco.wire.Destination.sandbox:type_name -> holdco.wire.Placement
+	0,  // 12: holdco.wire.Nodes.Join:input_type -> holdco.wire.JoinRequest
+	2,  // 13: holdco.wire.Nodes.Announce:input_type -> holdco.wire.AnnounceRequest
+	22, // 14: holdco.wire.Nodes.Register:input_type -> holdco.v1.Host
+	23, // 15: holdco.wire.Nodes.Watch:input_type -> google.protobuf.Empty
+	9,  // 16: holdco.wire.Nodes.Renew:input_type -> holdco.wire.RenewRequest
+	12, // 17: holdco.wire.Nodes.Report:input_type -> holdco.wire.ReportRequest
+	7,  // 18: holdco.wire.Nodes.AddEvents:input_type -> holdco.wire.Events
+	13, // 19: holdco.wire.Nodes.Locate:input_type -> holdco.wire.Tunnel
+	15, // 20: holdco.wire.Nodes.Admit:input_type -> holdco.wire.AdmitRequest
+	24, // 21: holdco.wire.Replica.Store:input_type -> holdco.v1.Chunk
+	25, // 22: holdco.wire.Replica.Fetch:input_type -> holdco.v1.Blob
+	23, // 23: holdco.wire.Replica.List:input_type -> google.protobuf.Empty
+	23, // 24: holdco.wire.Replica.Check:input_type -> google.protobuf.Empty
+	23, // 25: holdco.wire.Hosts.Flush:input_type -> google.protobuf.Empty
+	26, // 26: holdco.wire.Hosts.Exec:input_type -> holdco.v1.ExecInput
+	1,  // 27: holdco.wire.Nodes.Join:output_type -> holdco.wire.JoinResponse
+	3,  // 28: holdco.wire.Nodes.Announce:output_type -> holdco.wire.AnnounceResponse
+	23, // 29: holdco.wire.Nodes.Register:output_type -> google.protobuf.Empty
+	4,  // 30: holdco.wire.Nodes.Watch:output_type -> holdco.wire.Assignments
+	10, // 31: holdco.wire.Nodes.Renew:output_type -> holdco.wire.Lease
+	23, // 32: holdco.wire.Nodes.Report:output_type -> google.protobuf.Empty
+	23, // 33: holdco.wire.Nodes.AddEvents:output_type -> google.protobuf.Empty
+	16, // 34: holdco.wire.Nodes.Locate:output_type -> holdco.wire.Destination
+	16, // 35: holdco.wire.Nodes.Admit:output_type -> holdco.wire.Destination
+	25, // 36: holdco.wire.Replica.Store:output_type -> holdco.v1.Blob
+	24, // 37: holdco.wire.Replica.Fetch:output_type -> holdco.v1.Chunk
+	25, // 38: holdco.wire.Replica.List:output_type -> holdco.v1.Blob
+	27, // 39: holdco.wire.Replica.Check:output_type -> holdco.v1.BlobReport
+	23, // 40: holdco.wire.Hosts.Flush:output_type -> google.protobuf.Empty
+	28, // 41: holdco.wire.Hosts.Exec:output_type -> holdco.v1.ExecOutput
+	27, // [27:42] is the sub-list for method output_type
+	12, // [12:27] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_internal_wire_node_proto_init() }

@@ -446,6 +446,7 @@ const (
 	Replica_Store_FullMethodName = "/holdco.wire.Replica/Store"
 	Replica_Fetch_FullMethodName = "/holdco.wire.Replica/Fetch"
 	Replica_List_FullMethodName  = "/holdco.wire.Replica/List"
+	Replica_Check_FullMethodName = "/holdco.wire.Replica/Check"
 )
 
 // ReplicaClient is the client API for Replica service.
@@ -457,6 +458,7 @@ type ReplicaClient interface {
 	Store(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[api.Chunk, api.Blob], error)
 	Fetch(ctx context.Context, in *api.Blob, opts ...grpc.CallOption) (grpc.ServerStreamingClient[api.Chunk], error)
 	List(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[api.Blob], error)
+	Check(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*api.BlobReport, error)
 }
 
 type replicaClient struct {
@@ -518,6 +520,16 @@ func (c *replicaClient) List(ctx context.Context, in *emptypb.Empty, opts ...grp
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Replica_ListClient = grpc.ServerStreamingClient[api.Blob]
 
+func (c *replicaClient) Check(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*api.BlobReport, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(api.BlobReport)
+	err := c.cc.Invoke(ctx, Replica_Check_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ReplicaServer is the server API for Replica service.
 // All implementations must embed UnimplementedReplicaServer
 // for forward compatibility.
@@ -527,6 +539,7 @@ type ReplicaServer interface {
 	Store(grpc.ClientStreamingServer[api.Chunk, api.Blob]) error
 	Fetch(*api.Blob, grpc.ServerStreamingServer[api.Chunk]) error
 	List(*emptypb.Empty, grpc.ServerStreamingServer[api.Blob]) error
+	Check(context.Context, *emptypb.Empty) (*api.BlobReport, error)
 	mustEmbedUnimplementedReplicaServer()
 }
 
@@ -545,6 +558,9 @@ func (UnimplementedReplicaServer) Fetch(*api.Blob, grpc.ServerStreamingServer[ap
 }
 func (UnimplementedReplicaServer) List(*emptypb.Empty, grpc.ServerStreamingServer[api.Blob]) error {
 	return status.Error(codes.Unimplemented, "method List not implemented")
+}
+func (UnimplementedReplicaServer) Check(context.Context, *emptypb.Empty) (*api.BlobReport, error) {
+	return nil, status.Error(codes.Unimplemented, "method Check not implemented")
 }
 func (UnimplementedReplicaServer) mustEmbedUnimplementedReplicaServer() {}
 func (UnimplementedReplicaServer) testEmbeddedByValue()                 {}
@@ -596,13 +612,36 @@ func _Replica_List_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Replica_ListServer = grpc.ServerStreamingServer[api.Blob]
 
+func _Replica_Check_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ReplicaServer).Check(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Replica_Check_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ReplicaServer).Check(ctx, req.(*emptypb.Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Replica_ServiceDesc is the grpc.ServiceDesc for Replica service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
 var Replica_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "holdco.wire.Replica",
 	HandlerType: (*ReplicaServer)(nil),
-	Methods:     []grpc.MethodDesc{},
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Check",
+			Handler:    _Replica_Check_Handler,
+		},
+	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "Store",
@@ -636,7 +675,7 @@ const (
 type HostsClient interface {
 	// Flush returns once the record so far is with the servers.
 	Flush(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error)
-	// Exec's first message names the sandbox by its id.
+	// Exec's first message names the sandbox by the Key of its placement.
 	Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[api.ExecInput, api.ExecOutput], error)
 }
 
@@ -679,7 +718,7 @@ type Hosts_ExecClient = grpc.BidiStreamingClient[api.ExecInput, api.ExecOutput]
 type HostsServer interface {
 	// Flush returns once the record so far is with the servers.
 	Flush(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
-	// Exec's first message names the sandbox by its id.
+	// Exec's first message names the sandbox by the Key of its placement.
 	Exec(grpc.BidiStreamingServer[api.ExecInput, api.ExecOutput]) error
 	mustEmbedUnimplementedHostsServer()
 }

@@ -25,8 +25,10 @@ const (
 
 // Member reserves a node's name for its key. Its key in the FSM is ROLE/NAME.
 type Member struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	PublicKey     []byte                 `protobuf:"bytes,1,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	PublicKey []byte                 `protobuf:"bytes,1,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
+	// Where a server serves /metrics.
+	Http          string `protobuf:"bytes,2,opt,name=http,proto3" json:"http,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -68,6 +70,103 @@ func (x *Member) GetPublicKey() []byte {
 	return nil
 }
 
+func (x *Member) GetHttp() string {
+	if x != nil {
+		return x.Http
+	}
+	return ""
+}
+
+// Ban locks out a node that was removed. Its key in the FSM is the fingerprint of the node's key.
+type Ban struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ban) Reset() {
+	*x = Ban{}
+	mi := &file_internal_wire_state_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ban) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ban) ProtoMessage() {}
+
+func (x *Ban) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_wire_state_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ban.ProtoReflect.Descriptor instead.
+func (*Ban) Descriptor() ([]byte, []int) {
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Ban) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+// Shelf refers to a blob that holds a Shelved message. The blobs that those rows refer to are kept too.
+type Shelf struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Blob          *api.Blob              `protobuf:"bytes,1,opt,name=blob,proto3" json:"blob,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Shelf) Reset() {
+	*x = Shelf{}
+	mi := &file_internal_wire_state_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Shelf) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Shelf) ProtoMessage() {}
+
+func (x *Shelf) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_wire_state_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Shelf.ProtoReflect.Descriptor instead.
+func (*Shelf) Descriptor() ([]byte, []int) {
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Shelf) GetBlob() *api.Blob {
+	if x != nil {
+		return x.Blob
+	}
+	return nil
+}
+
 // Token is stored under the SHA-256 of its secret.
 type Token struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -75,13 +174,16 @@ type Token struct {
 	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	Uses          int32                  `protobuf:"varint,3,opt,name=uses,proto3" json:"uses,omitempty"`
 	Used          int32                  `protobuf:"varint,4,opt,name=used,proto3" json:"used,omitempty"`
+	Firm          string                 `protobuf:"bytes,5,opt,name=firm,proto3" json:"firm,omitempty"`
+	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	Revoked       bool                   `protobuf:"varint,7,opt,name=revoked,proto3" json:"revoked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_internal_wire_state_proto_msgTypes[1]
+	mi := &file_internal_wire_state_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -93,7 +195,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[1]
+	mi := &file_internal_wire_state_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -106,7 +208,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{1}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Token) GetRole() string {
@@ -137,6 +239,27 @@ func (x *Token) GetUsed() int32 {
 	return 0
 }
 
+func (x *Token) GetFirm() string {
+	if x != nil {
+		return x.Firm
+	}
+	return ""
+}
+
+func (x *Token) GetCreatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreatedAt
+	}
+	return nil
+}
+
+func (x *Token) GetRevoked() bool {
+	if x != nil {
+		return x.Revoked
+	}
+	return false
+}
+
 type Secret struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Info  *api.Secret            `protobuf:"bytes,1,opt,name=info,proto3" json:"info,omitempty"`
@@ -148,7 +271,7 @@ type Secret struct {
 
 func (x *Secret) Reset() {
 	*x = Secret{}
-	mi := &file_internal_wire_state_proto_msgTypes[2]
+	mi := &file_internal_wire_state_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -160,7 +283,7 @@ func (x *Secret) String() string {
 func (*Secret) ProtoMessage() {}
 
 func (x *Secret) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[2]
+	mi := &file_internal_wire_state_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -173,7 +296,7 @@ func (x *Secret) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Secret.ProtoReflect.Descriptor instead.
 func (*Secret) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{2}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Secret) GetInfo() *api.Secret {
@@ -194,15 +317,18 @@ type Sandbox struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Info  *api.Sandbox           `protobuf:"bytes,1,opt,name=info,proto3" json:"info,omitempty"`
 	// Fixed at creation, so that building the name again changes no sandbox. Unset for "host".
-	Image         *api.Image `protobuf:"bytes,2,opt,name=image,proto3" json:"image,omitempty"`
-	Wiring        *Wiring    `protobuf:"bytes,3,opt,name=wiring,proto3" json:"wiring,omitempty"`
+	Image  *api.Image `protobuf:"bytes,2,opt,name=image,proto3" json:"image,omitempty"`
+	Wiring *Wiring    `protobuf:"bytes,3,opt,name=wiring,proto3" json:"wiring,omitempty"`
+	// How often it has died with no long life between, and when it last did.
+	Deaths        int32                  `protobuf:"varint,4,opt,name=deaths,proto3" json:"deaths,omitempty"`
+	DiedAt        *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=died_at,json=diedAt,proto3" json:"died_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Sandbox) Reset() {
 	*x = Sandbox{}
-	mi := &file_internal_wire_state_proto_msgTypes[3]
+	mi := &file_internal_wire_state_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -214,7 +340,7 @@ func (x *Sandbox) String() string {
 func (*Sandbox) ProtoMessage() {}
 
 func (x *Sandbox) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[3]
+	mi := &file_internal_wire_state_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -227,7 +353,7 @@ func (x *Sandbox) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sandbox.ProtoReflect.Descriptor instead.
 func (*Sandbox) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{3}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Sandbox) GetInfo() *api.Sandbox {
@@ -251,6 +377,20 @@ func (x *Sandbox) GetWiring() *Wiring {
 	return nil
 }
 
+func (x *Sandbox) GetDeaths() int32 {
+	if x != nil {
+		return x.Deaths
+	}
+	return 0
+}
+
+func (x *Sandbox) GetDiedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DiedAt
+	}
+	return nil
+}
+
 // Wiring is what a sandbox's owner gives it beyond a profile, and may change while it runs.
 type Wiring struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -267,14 +407,16 @@ type Wiring struct {
 	// Which of the operator's role rules apply.
 	Role string `protobuf:"bytes,8,opt,name=role,proto3" json:"role,omitempty"`
 	// The sentence that ends a refusal which a new rule could lift.
-	HowToAsk      string `protobuf:"bytes,9,opt,name=how_to_ask,json=howToAsk,proto3" json:"how_to_ask,omitempty"`
+	HowToAsk string `protobuf:"bytes,9,opt,name=how_to_ask,json=howToAsk,proto3" json:"how_to_ask,omitempty"`
+	// Whether its owner can rebuild it on an empty disk, so that it may be started again anywhere.
+	Movable       bool `protobuf:"varint,10,opt,name=movable,proto3" json:"movable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Wiring) Reset() {
 	*x = Wiring{}
-	mi := &file_internal_wire_state_proto_msgTypes[4]
+	mi := &file_internal_wire_state_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -286,7 +428,7 @@ func (x *Wiring) String() string {
 func (*Wiring) ProtoMessage() {}
 
 func (x *Wiring) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[4]
+	mi := &file_internal_wire_state_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -299,7 +441,7 @@ func (x *Wiring) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wiring.ProtoReflect.Descriptor instead.
 func (*Wiring) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{4}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Wiring) GetAttendant() string {
@@ -365,6 +507,13 @@ func (x *Wiring) GetHowToAsk() string {
 	return ""
 }
 
+func (x *Wiring) GetMovable() bool {
+	if x != nil {
+		return x.Movable
+	}
+	return false
+}
+
 // Route leads a name to a service of a sandbox's attendant, wherever that sandbox is.
 type Route struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -378,7 +527,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_internal_wire_state_proto_msgTypes[5]
+	mi := &file_internal_wire_state_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -390,7 +539,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[5]
+	mi := &file_internal_wire_state_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -403,7 +552,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{5}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Route) GetName() string {
@@ -445,7 +594,7 @@ type SecretUse struct {
 
 func (x *SecretUse) Reset() {
 	*x = SecretUse{}
-	mi := &file_internal_wire_state_proto_msgTypes[6]
+	mi := &file_internal_wire_state_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -457,7 +606,7 @@ func (x *SecretUse) String() string {
 func (*SecretUse) ProtoMessage() {}
 
 func (x *SecretUse) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[6]
+	mi := &file_internal_wire_state_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -470,7 +619,7 @@ func (x *SecretUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SecretUse.ProtoReflect.Descriptor instead.
 func (*SecretUse) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{6}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SecretUse) GetName() string {
@@ -487,21 +636,34 @@ func (x *SecretUse) GetEnv() string {
 	return ""
 }
 
-// Segment is a stretch of one host's record. Its blob holds an Events message.
+// Segment is a stretch of one host's record. It has one of blob, event and shelf.
 type Segment struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Host          string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
-	First         uint64                 `protobuf:"varint,2,opt,name=first,proto3" json:"first,omitempty"`
-	Blob          *api.Blob              `protobuf:"bytes,3,opt,name=blob,proto3" json:"blob,omitempty"`
-	Firms         []string               `protobuf:"bytes,4,rep,name=firms,proto3" json:"firms,omitempty"`
-	Sandboxes     []string               `protobuf:"bytes,5,rep,name=sandboxes,proto3" json:"sandboxes,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Host  string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	First uint64                 `protobuf:"varint,2,opt,name=first,proto3" json:"first,omitempty"`
+	// An Events message.
+	Blob *api.Blob `protobuf:"bytes,3,opt,name=blob,proto3" json:"blob,omitempty"`
+	// What its events are about. A shelf that is about too many to list is broad instead.
+	Firms     []string               `protobuf:"bytes,4,rep,name=firms,proto3" json:"firms,omitempty"`
+	Sandboxes []string               `protobuf:"bytes,5,rep,name=sandboxes,proto3" json:"sandboxes,omitempty"`
+	Broad     bool                   `protobuf:"varint,6,opt,name=broad,proto3" json:"broad,omitempty"`
+	Last      uint64                 `protobuf:"varint,7,opt,name=last,proto3" json:"last,omitempty"`
+	Earliest  *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=earliest,proto3" json:"earliest,omitempty"`
+	Latest    *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=latest,proto3" json:"latest,omitempty"`
+	// An encoded event of the servers' own, committed with the change that it tells of.
+	Event []byte `protobuf:"bytes,10,opt,name=event,proto3" json:"event,omitempty"`
+	// The segments of the level below.
+	Shelf *Shelf `protobuf:"bytes,11,opt,name=shelf,proto3" json:"shelf,omitempty"`
+	Level int32  `protobuf:"varint,12,opt,name=level,proto3" json:"level,omitempty"`
+	// Whether the events just before it never reached the servers.
+	AfterGap      bool `protobuf:"varint,13,opt,name=after_gap,json=afterGap,proto3" json:"after_gap,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Segment) Reset() {
 	*x = Segment{}
-	mi := &file_internal_wire_state_proto_msgTypes[7]
+	mi := &file_internal_wire_state_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -513,7 +675,7 @@ func (x *Segment) String() string {
 func (*Segment) ProtoMessage() {}
 
 func (x *Segment) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[7]
+	mi := &file_internal_wire_state_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -526,7 +688,7 @@ func (x *Segment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Segment.ProtoReflect.Descriptor instead.
 func (*Segment) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{7}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Segment) GetHost() string {
@@ -564,6 +726,62 @@ func (x *Segment) GetSandboxes() []string {
 	return nil
 }
 
+func (x *Segment) GetBroad() bool {
+	if x != nil {
+		return x.Broad
+	}
+	return false
+}
+
+func (x *Segment) GetLast() uint64 {
+	if x != nil {
+		return x.Last
+	}
+	return 0
+}
+
+func (x *Segment) GetEarliest() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Earliest
+	}
+	return nil
+}
+
+func (x *Segment) GetLatest() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Latest
+	}
+	return nil
+}
+
+func (x *Segment) GetEvent() []byte {
+	if x != nil {
+		return x.Event
+	}
+	return nil
+}
+
+func (x *Segment) GetShelf() *Shelf {
+	if x != nil {
+		return x.Shelf
+	}
+	return nil
+}
+
+func (x *Segment) GetLevel() int32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
+func (x *Segment) GetAfterGap() bool {
+	if x != nil {
+		return x.AfterGap
+	}
+	return false
+}
+
 // RecordHead is where a host's record ends.
 type RecordHead struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -575,7 +793,7 @@ type RecordHead struct {
 
 func (x *RecordHead) Reset() {
 	*x = RecordHead{}
-	mi := &file_internal_wire_state_proto_msgTypes[8]
+	mi := &file_internal_wire_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -587,7 +805,7 @@ func (x *RecordHead) String() string {
 func (*RecordHead) ProtoMessage() {}
 
 func (x *RecordHead) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[8]
+	mi := &file_internal_wire_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -600,7 +818,7 @@ func (x *RecordHead) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordHead.ProtoReflect.Descriptor instead.
 func (*RecordHead) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{8}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RecordHead) GetSeq() uint64 {
@@ -621,23 +839,34 @@ var File_internal_wire_state_proto protoreflect.FileDescriptor
 
 const file_internal_wire_state_proto_rawDesc = "" +
 	"\n" +
-	"\x19internal/wire/state.proto\x12\vholdco.wire\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"'\n" +
+	"\x19internal/wire/state.proto\x12\vholdco.wire\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x1fgoogle/protobuf/timestamp.proto\";\n" +
 	"\x06Member\x12\x1d\n" +
 	"\n" +
-	"public_key\x18\x01 \x01(\fR\tpublicKey\"~\n" +
+	"public_key\x18\x01 \x01(\fR\tpublicKey\x12\x12\n" +
+	"\x04http\x18\x02 \x01(\tR\x04http\"\x19\n" +
+	"\x03Ban\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\",\n" +
+	"\x05Shelf\x12#\n" +
+	"\x04blob\x18\x01 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\xe7\x01\n" +
 	"\x05Token\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x129\n" +
 	"\n" +
 	"expires_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x12\n" +
 	"\x04uses\x18\x03 \x01(\x05R\x04uses\x12\x12\n" +
-	"\x04used\x18\x04 \x01(\x05R\x04used\"G\n" +
+	"\x04used\x18\x04 \x01(\x05R\x04used\x12\x12\n" +
+	"\x04firm\x18\x05 \x01(\tR\x04firm\x129\n" +
+	"\n" +
+	"created_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x18\n" +
+	"\arevoked\x18\a \x01(\bR\arevoked\"G\n" +
 	"\x06Secret\x12%\n" +
 	"\x04info\x18\x01 \x01(\v2\x11.holdco.v1.SecretR\x04info\x12\x16\n" +
-	"\x06sealed\x18\x02 \x01(\fR\x06sealed\"\x86\x01\n" +
+	"\x06sealed\x18\x02 \x01(\fR\x06sealed\"\xd3\x01\n" +
 	"\aSandbox\x12&\n" +
 	"\x04info\x18\x01 \x01(\v2\x12.holdco.v1.SandboxR\x04info\x12&\n" +
 	"\x05image\x18\x02 \x01(\v2\x10.holdco.v1.ImageR\x05image\x12+\n" +
-	"\x06wiring\x18\x03 \x01(\v2\x13.holdco.wire.WiringR\x06wiring\"\xb7\x02\n" +
+	"\x06wiring\x18\x03 \x01(\v2\x13.holdco.wire.WiringR\x06wiring\x12\x16\n" +
+	"\x06deaths\x18\x04 \x01(\x05R\x06deaths\x123\n" +
+	"\adied_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06diedAt\"\xd1\x02\n" +
 	"\x06Wiring\x12\x1c\n" +
 	"\tattendant\x18\x01 \x01(\tR\tattendant\x12%\n" +
 	"\x05rules\x18\x02 \x03(\v2\x0f.holdco.v1.RuleR\x05rules\x12.\n" +
@@ -649,7 +878,9 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\x06models\x18\a \x03(\tR\x06models\x12\x12\n" +
 	"\x04role\x18\b \x01(\tR\x04role\x12\x1c\n" +
 	"\n" +
-	"how_to_ask\x18\t \x01(\tR\bhowToAsk\"c\n" +
+	"how_to_ask\x18\t \x01(\tR\bhowToAsk\x12\x18\n" +
+	"\amovable\x18\n" +
+	" \x01(\bR\amovable\"c\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\x05R\x04port\x12\x18\n" +
@@ -657,13 +888,22 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\aservice\x18\x04 \x01(\tR\aservice\"1\n" +
 	"\tSecretUse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
-	"\x03env\x18\x02 \x01(\tR\x03env\"\x8c\x01\n" +
+	"\x03env\x18\x02 \x01(\tR\x03env\"\x95\x03\n" +
 	"\aSegment\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\x04R\x05first\x12#\n" +
 	"\x04blob\x18\x03 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\x12\x14\n" +
 	"\x05firms\x18\x04 \x03(\tR\x05firms\x12\x1c\n" +
-	"\tsandboxes\x18\x05 \x03(\tR\tsandboxes\"2\n" +
+	"\tsandboxes\x18\x05 \x03(\tR\tsandboxes\x12\x14\n" +
+	"\x05broad\x18\x06 \x01(\bR\x05broad\x12\x12\n" +
+	"\x04last\x18\a \x01(\x04R\x04last\x126\n" +
+	"\bearliest\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\bearliest\x122\n" +
+	"\x06latest\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x06latest\x12\x14\n" +
+	"\x05event\x18\n" +
+	" \x01(\fR\x05event\x12(\n" +
+	"\x05shelf\x18\v \x01(\v2\x12.holdco.wire.ShelfR\x05shelf\x12\x14\n" +
+	"\x05level\x18\f \x01(\x05R\x05level\x12\x1b\n" +
+	"\tafter_gap\x18\r \x01(\bR\bafterGap\"2\n" +
 	"\n" +
 	"RecordHead\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
@@ -681,40 +921,48 @@ func file_internal_wire_state_proto_rawDescGZIP() []byte {
 	return file_internal_wire_state_proto_rawDescData
 }
 
-var file_internal_wire_state_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_internal_wire_state_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_internal_wire_state_proto_goTypes = []any{
 	(*Member)(nil),                // 0: holdco.wire.Member
-	(*Token)(nil),                 // 1: holdco.wire.Token
-	(*Secret)(nil),                // 2: holdco.wire.Secret
-	(*Sandbox)(nil),               // 3: holdco.wire.Sandbox
-	(*Wiring)(nil),                // 4: holdco.wire.Wiring
-	(*Route)(nil),                 // 5: holdco.wire.Route
-	(*SecretUse)(nil),             // 6: holdco.wire.SecretUse
-	(*Segment)(nil),               // 7: holdco.wire.Segment
-	(*RecordHead)(nil),            // 8: holdco.wire.RecordHead
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
-	(*api.Secret)(nil),            // 10: holdco.v1.Secret
-	(*api.Sandbox)(nil),           // 11: holdco.v1.Sandbox
-	(*api.Image)(nil),             // 12: holdco.v1.Image
-	(*api.Rule)(nil),              // 13: holdco.v1.Rule
-	(*api.Blob)(nil),              // 14: holdco.v1.Blob
+	(*Ban)(nil),                   // 1: holdco.wire.Ban
+	(*Shelf)(nil),                 // 2: holdco.wire.Shelf
+	(*Token)(nil),                 // 3: holdco.wire.Token
+	(*Secret)(nil),                // 4: holdco.wire.Secret
+	(*Sandbox)(nil),               // 5: holdco.wire.Sandbox
+	(*Wiring)(nil),                // 6: holdco.wire.Wiring
+	(*Route)(nil),                 // 7: holdco.wire.Route
+	(*SecretUse)(nil),             // 8: holdco.wire.SecretUse
+	(*Segment)(nil),               // 9: holdco.wire.Segment
+	(*RecordHead)(nil),            // 10: holdco.wire.RecordHead
+	(*api.Blob)(nil),              // 11: holdco.v1.Blob
+	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
+	(*api.Secret)(nil),            // 13: holdco.v1.Secret
+	(*api.Sandbox)(nil),           // 14: holdco.v1.Sandbox
+	(*api.Image)(nil),             // 15: holdco.v1.Image
+	(*api.Rule)(nil),              // 16: holdco.v1.Rule
 }
 var file_internal_wire_state_proto_depIdxs = []int32{
-	9,  // 0: holdco.wire.Token.expires_at:type_name -> google.protobuf.Timestamp
-	10, // 1: holdco.wire.Secret.info:type_name -> holdco.v1.Secret
-	11, // 2: holdco.wire.Sandbox.info:type_name -> holdco.v1.Sandbox
-	12, // 3: holdco.wire.Sandbox.image:type_name -> holdco.v1.Image
-	4,  // 4: holdco.wire.Sandbox.wiring:type_name -> holdco.wire.Wiring
-	13, // 5: holdco.wire.Wiring.rules:type_name -> holdco.v1.Rule
-	13, // 6: holdco.wire.Wiring.role_rules:type_name -> holdco.v1.Rule
-	5,  // 7: holdco.wire.Wiring.routes:type_name -> holdco.wire.Route
-	6,  // 8: holdco.wire.Wiring.secrets:type_name -> holdco.wire.SecretUse
-	14, // 9: holdco.wire.Segment.blob:type_name -> holdco.v1.Blob
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	11, // 0: holdco.wire.Shelf.blob:type_name -> holdco.v1.Blob
+	12, // 1: holdco.wire.Token.expires_at:type_name -> google.protobuf.Timestamp
+	12, // 2: holdco.wire.Token.created_at:type_name -> google.protobuf.Timestamp
+	13, // 3: holdco.wire.Secret.info:type_name -> holdco.v1.Secret
+	14, // 4: holdco.wire.Sandbox.info:type_name -> holdco.v1.Sandbox
+	15, // 5: holdco.wire.Sandbox.image:type_name -> holdco.v1.Image
+	6,  // 6: holdco.wire.Sandbox.wiring:type_name -> holdco.wire.Wiring
+	12, // 7: holdco.wire.Sandbox.died_at:type_name -> google.protobuf.Timestamp
+	16, // 8: holdco.wire.Wiring.rules:type_name -> holdco.v1.Rule
+	16, // 9: holdco.wire.Wiring.role_rules:type_name -> holdco.v1.Rule
+	7,  // 10: holdco.wire.Wiring.routes:type_name -> holdco.wire.Route
+	8,  // 11: holdco.wire.Wiring.secrets:type_name -> holdco.wire.SecretUse
+	11, // 12: holdco.wire.Segment.blob:type_name -> holdco.v1.Blob
+	12, // 13: holdco.wire.Segment.earliest:type_name -> google.protobuf.Timestamp
+	12, // 14: holdco.wire.Segment.latest:type_name -> google.protobuf.Timestamp
+	2,  // 15: holdco.wire.Segment.shelf:type_name -> holdco.wire.Shelf
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_internal_wire_state_proto_init() }
@@ -728,7 +976,7 @@ func file_internal_wire_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_wire_state_proto_rawDesc), len(file_internal_wire_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -5,6 +5,7 @@ package wire
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 
 	"holdco/api"
 )
@@ -14,6 +15,8 @@ const (
 	Waiting  = "waiting"
 	Starting = "starting"
 	Running  = "running"
+	// Moving is the way back to Waiting, and so to a new epoch, from a host that may still be running it.
+	Moving   = "moving"
 	Failed   = "failed"
 	Deleting = "deleting"
 	// Gone is only ever reported: the row is deleted on hearing it.
@@ -25,6 +28,17 @@ const (
 	Joining = "joining"
 	Ready   = "ready"
 	Down    = "down"
+	// Removing is a host that is locked out, until its lease is sure to have ended.
+	Removing = "removing"
+	// Draining is how a ready host is shown while it is being emptied. It is never stored.
+	Draining = "draining"
+)
+
+// The kinds of event by which a host says whether its record may lack some.
+const (
+	RecordOpened  = "record_opened"
+	RecordClosed  = "record_closed"
+	RecordDropped = "record_dropped"
 )
 
 // HostImage is the image that stands for the host's own programs.
@@ -34,6 +48,12 @@ const HostImage = "host"
 func PlacementOf(s *api.Sandbox) *Placement {
 	return &Placement{Name: s.GetName(), Id: s.GetId(), Epoch: s.GetEpoch()}
 }
+
+// Key tells a placement from every other, of this sandbox too.
+func (p *Placement) Key() string { return fmt.Sprintf("%s-%d", p.GetId(), p.GetEpoch()) }
+
+// Leaving reports whether a sandbox's host is to destroy it.
+func Leaving(s *api.Sandbox) bool { return s.GetState() == Moving || s.GetState() == Deleting }
 
 // EventHash is the link from an encoded event to the next one of its host.
 func EventHash(encoded []byte) string {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"holdco/internal/pipe"
+	"holdco/internal/spool"
 )
 
 const (
@@ -166,7 +167,7 @@ func (r request) fetch(ctx context.Context) error {
 		return malformed(err)
 	}
 	// Go's server stops reading a request once its answer has begun.
-	wants, err := copyOf(body, maxFetchRequest)
+	wants, err := spool.Copy(body, maxFetchRequest)
 	if err != nil {
 		return malformed(err)
 	}

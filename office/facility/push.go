@@ -8,6 +8,7 @@ import (
 	"io"
 	"strings"
 
+	"holdco/internal/spool"
 	"holdco/office"
 )
 
@@ -42,8 +43,8 @@ func (r request) push(ctx context.Context) error {
 
 // receive returns git's report, once all that it reports as done is stored.
 func (r request) receive(ctx context.Context, c *commands, body io.Reader) (report string, err error) {
-	pack, err := copyOf(body, maxPush)
-	if errors.Is(err, errTooLarge) {
+	pack, err := spool.Copy(body, maxPush)
+	if errors.Is(err, spool.ErrTooLarge) {
 		// git reads no answer until it has sent everything.
 		_, _ = io.CopyN(io.Discard, body, 16*maxPush)
 		return "", &refusal{rule: fmt.Sprintf("one push carries at most %d MiB", maxPush>>20),
@@ -104,7 +105,7 @@ func (r request) apply(ctx context.Context, c *commands, pack io.Reader) (string
 
 func (r request) store(ctx context.Context, changed []office.Ref, refs []ref) error {
 	bundle, err := r.repo.bundle(ctx, refs)
-	if errors.Is(err, errTooLarge) {
+	if errors.Is(err, spool.ErrTooLarge) {
 		return &refusal{rule: fmt.Sprintf("the repository holds at most %d MiB", maxBundle>>20),
 			forward: "Take large files out of the commits, or delete the branches that hold some"}
 	} else if err != nil {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"holdco/internal/spool"
 	"holdco/office/site"
 )
 
@@ -79,7 +80,7 @@ func (g *Git) release(ctx context.Context) error {
 	release := Release{Tag: tag.name, Commit: tag.id, Problem: "it is not a tag of a commit"}
 	if commit != "" {
 		release.Commit = commit
-		var archive *spool
+		var archive *spool.File
 		if archive, release.Problem, err = g.archive(ctx, commit); err != nil {
 			return err
 		} else if archive != nil {
@@ -95,16 +96,16 @@ func (g *Git) release(ctx context.Context) error {
 }
 
 // archive returns the zip of a commit's public/ folder, or else the problem with that folder.
-func (g *Git) archive(ctx context.Context, commit string) (_ *spool, problem string, _ error) {
+func (g *Git) archive(ctx context.Context, commit string) (_ *spool.File, problem string, _ error) {
 	if tree, err := g.repo.resolve(ctx, commit+":public/"); tree == "" {
 		return nil, "it has no public/ folder", err
 	}
-	archive, err := fill(site.MaxArchive, func(w io.Writer) error {
+	archive, err := spool.Fill(site.MaxArchive, func(w io.Writer) error {
 		return g.repo.git(ctx, nil, w, "archive", "--format=zip", commit+":public")
 	})
 	if exit, ok := errors.AsType[*exitError](err); ok {
 		return nil, "public/ can't be packed: " + exit.Error(), nil
-	} else if errors.Is(err, errTooLarge) {
+	} else if errors.Is(err, spool.ErrTooLarge) {
 		return nil, fmt.Sprintf("public/ packs to more than %d MiB", site.MaxArchive>>20), nil
 	} else if err != nil {
 		return nil, "", err

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"holdco/internal/channel"
+	"holdco/internal/spool"
 )
 
 // folder is the bare repository, in the sandbox's workspace.
@@ -69,7 +70,7 @@ func (r repository) git(ctx context.Context, in io.Reader, out io.Writer, args .
 // output returns what git prints, where that is no more than a line or two for each ref.
 func (r repository) output(ctx context.Context, in io.Reader, args ...string) ([]byte, error) {
 	var out bytes.Buffer
-	err := r.git(ctx, in, &limited{w: &out, left: 4 << 20}, args...)
+	err := r.git(ctx, in, &spool.Limited{W: &out, Left: 4 << 20}, args...)
 	return out.Bytes(), err
 }
 
@@ -121,9 +122,9 @@ func (r repository) collect(ctx context.Context) error {
 	return r.git(ctx, nil, nil, "gc", "--quiet", "--prune=now")
 }
 
-// bundle returns the whole repository, or errTooLarge.
-func (r repository) bundle(ctx context.Context, refs []ref) (*spool, error) {
-	return fill(maxBundle, func(w io.Writer) error {
+// bundle returns the whole repository, or spool.ErrTooLarge.
+func (r repository) bundle(ctx context.Context, refs []ref) (*spool.File, error) {
+	return spool.Fill(maxBundle, func(w io.Writer) error {
 		if len(refs) == 0 {
 			return nil // git makes no empty bundle
 		}
@@ -142,4 +143,15 @@ func (r repository) resolve(ctx context.Context, revision string) (string, error
 		err = fmt.Errorf("git resolved %s to %.100q", revision, id)
 	}
 	return id, err
+}
+
+// head keeps the start of what it is given.
+type head struct {
+	data  []byte
+	limit int
+}
+
+func (h *head) Write(p []byte) (int, error) {
+	h.data = append(h.data, p[:min(len(p), h.limit-len(h.data))]...)
+	return len(p), nil
 }

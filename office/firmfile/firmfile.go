@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -45,6 +46,8 @@ type firmFile struct {
 		Mode      string         `yaml:"mode"`
 		MaxBudget yamlfile.Count `yaml:"max_budget"`
 	} `yaml:"board"`
+	ExpectedWorkers yamlfile.Count     `yaml:"expected_workers"`
+	Placement       string             `yaml:"placement"`
 	TimeLimit       *yamlfile.Duration `yaml:"time_limit"`
 	CacheReadWeight float64            `yaml:"cache_read_weight"`
 	Scenario        *struct {
@@ -54,17 +57,18 @@ type firmFile struct {
 }
 
 type roleFile struct {
-	Harness   string            `yaml:"harness"`
-	Model     string            `yaml:"model"`
-	API       string            `yaml:"api"`
-	Image     string            `yaml:"image"`
-	Isolation string            `yaml:"isolation"`
-	CPUs      float64           `yaml:"cpus"`
-	Memory    yamlfile.Size     `yaml:"memory"`
-	Disk      yamlfile.Size     `yaml:"disk"`
-	Prompt    string            `yaml:"prompt"`
-	Rules     []policy.RuleFile `yaml:"rules"`
-	Tools     []string          `yaml:"tools"`
+	Harness    string            `yaml:"harness"`
+	Model      string            `yaml:"model"`
+	API        string            `yaml:"api"`
+	Image      string            `yaml:"image"`
+	Isolation  string            `yaml:"isolation"`
+	CPUs       float64           `yaml:"cpus"`
+	Memory     yamlfile.Size     `yaml:"memory"`
+	Disk       yamlfile.Size     `yaml:"disk"`
+	Prompt     string            `yaml:"prompt"`
+	Rules      []policy.RuleFile `yaml:"rules"`
+	HostLabels map[string]string `yaml:"host_labels"`
+	Tools      []string          `yaml:"tools"`
 }
 
 // Load reads and checks a firm file, and the playbooks that it names. Every failure is a
@@ -101,6 +105,7 @@ func (in *firmFile) spec() *api.FirmSpec {
 		Name: word(in.Name), Company: strings.TrimSpace(in.Company), Task: strings.TrimSpace(in.Task),
 		Budget: int64(in.Budget), CeoName: strings.TrimSpace(in.CEO.Name), Defaults: in.Defaults.spec(),
 		Production: word(in.Production), CacheReadWeight: in.CacheReadWeight,
+		ExpectedWorkers: int32(max(-1, min(in.ExpectedWorkers, math.MaxInt32))), Placement: word(in.Placement),
 		Board: &api.BoardSpec{Mode: word(in.Board.Mode), MaxBudget: int64(in.Board.MaxBudget)},
 		Roles: map[string]*api.RoleSpec{}, Playbooks: map[string]string{},
 	}
@@ -122,7 +127,7 @@ func (r *roleFile) spec() *api.RoleSpec {
 	}
 	spec := &api.RoleSpec{
 		Harness: word(r.Harness), Model: strings.TrimSpace(r.Model), Api: word(r.API), Image: word(r.Image), Isolation: word(r.Isolation),
-		Cpus: r.CPUs, Memory: int64(r.Memory), Disk: int64(r.Disk), Prompt: strings.TrimSpace(r.Prompt),
+		Cpus: r.CPUs, Memory: int64(r.Memory), Disk: int64(r.Disk), Prompt: strings.TrimSpace(r.Prompt), HostLabels: r.HostLabels,
 	}
 	if provider, name, ok := strings.Cut(spec.Model, "/"); ok {
 		spec.Model = word(provider) + "/" + name
@@ -140,6 +145,9 @@ func (r *roleFile) spec() *api.RoleSpec {
 func (f *File) checkEmpty() error {
 	if f.source.Has("board.max_budget") && f.Spec.GetBoard().GetMaxBudget() == 0 {
 		return yamlfile.Fieldf("board.max_budget", "includes the starting budget, so it can't be 0; leave it out to approve nothing more")
+	}
+	if f.source.Has("expected_workers") && f.Spec.GetExpectedWorkers() == 0 {
+		return yamlfile.Fieldf("expected_workers", "counts the CEO, so it can't be 0; leave it out for the default")
 	}
 	for key, r := range settings(f.Spec) {
 		if f.source.Has(key+".tools") && len(r.GetTools()) == 0 {

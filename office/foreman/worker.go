@@ -2,12 +2,16 @@ package foreman
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"holdco/agent"
 	"holdco/internal/channel"
@@ -18,8 +22,12 @@ import (
 	"holdco/office/tools"
 )
 
-// maxComplaint is how much is kept of the end of a harness's standard error.
-const maxComplaint = 2000
+const (
+	// maxComplaint is how much is kept of the end of a harness's standard error.
+	maxComplaint = 2000
+	// restoreTries is how often a restore may fail before the sandbox does.
+	restoreTries = 3
+)
 
 // worker is the care of one worker's sandbox.
 type worker struct {
@@ -39,12 +47,21 @@ func (s servers) attendWorker(box agent.Sandbox) agent.Attendance {
 // hands it out again.
 func (w *worker) run(ctx context.Context, guest *channel.Client) {
 	var brief *desk.Brief
-	if !persist(ctx, w.box.Log, "getting the worker's brief", func() (err error) {
-		brief, err = w.GetBrief(ctx, w.box.Placement)
+	failures := 0
+	if !persist(ctx, w.box.Log, "getting the worker ready", func() (err error) {
+		if brief, err = w.GetBrief(ctx, w.box.Placement); err != nil {
+			return err
+		}
+		if err = w.restore(ctx, guest, brief.GetCheckpoint()); err != nil && status.Code(err) != codes.Unavailable {
+			if failures++; failures == restoreTries {
+				w.box.Fail(fmt.Errorf("the worker's files could not be restored: %s", status.Convert(err).Message()))
+			}
+		}
 		return err
 	}) {
 		return
 	}
+	saved := brief.GetCheckpoint()
 	w.script.Store(newScript(brief))
 	var serving sync.WaitGroup
 	defer serving.Wait()
@@ -61,12 +78,17 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 		}) {
 			return
 		}
-		failure, err := w.play(ctx, guest, brief, turn)
-		if err != nil {
+		end := &desk.TurnEnd{Sandbox: w.box.Placement, Number: turn.GetNumber()}
+		var err error
+		if end.Failure, err = w.play(ctx, guest, brief, turn); err != nil {
 			return
 		}
+		if end.Checkpoint, end.Unsaved, err = w.save(ctx, guest, saved); err != nil {
+			return
+		}
+		saved = cmp.Or(end.GetCheckpoint(), saved)
 		persist(ctx, w.box.Log, "ending a turn", func() error {
-			_, err := w.EndTurn(ctx, &desk.TurnEnd{Sandbox: w.box.Placement, Number: turn.GetNumber(), Failure: failure})
+			_, err := w.EndTurn(ctx, end)
 			return err
 		})
 	}
@@ -83,12 +105,8 @@ func (w *worker) play(ctx context.Context, guest *channel.Client, brief *desk.Br
 	w.box.Record("turn", map[string]any{"number": turn.GetNumber(), "state": "began"})
 	var complaint tail
 	exit, err := guest.Run(ctx, channel.Command{Args: harness.Command, Env: w.gitEnv(brief), Stdin: bytes.NewReader(input), Stderr: &complaint})
-	select {
-	case <-ctx.Done():
-		return "", ctx.Err()
-	case <-guest.Done():
-		return "", channel.ErrLost
-	default:
+	if err := over(ctx, guest); err != nil {
+		return "", err
 	}
 	if err != nil {
 		failure = text(err.Error())
@@ -97,6 +115,16 @@ func (w *worker) play(ctx context.Context, guest *channel.Client, brief *desk.Br
 	}
 	w.box.Record("turn", map[string]any{"number": turn.GetNumber(), "state": "ended", "failure": failure})
 	return failure, nil
+}
+
+// over returns an error once the session has ended, after which no failure is the worker's.
+func over(ctx context.Context, guest *channel.Client) error {
+	select {
+	case <-guest.Done():
+		return channel.ErrLost
+	default:
+		return ctx.Err()
+	}
 }
 
 // gitEnv sets git up through the environment, which keeps the password off the worker's disk.

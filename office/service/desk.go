@@ -40,8 +40,11 @@ func identify(ctx context.Context, view *fsm.View, p *wire.Placement, attendant 
 // from an earlier firm of the same name.
 func receive(ctx context.Context, view *fsm.View, p *wire.Placement, attendant string) (visitor, error) {
 	v, err := identify(ctx, view, p, attendant)
-	if err == nil && v.sandbox.GetInfo().GetState() == wire.Deleting {
+	switch state := v.sandbox.GetInfo().GetState(); state {
+	case wire.Deleting:
 		err = status.Error(codes.FailedPrecondition, "the firm has ended, or this worker has left it")
+	case wire.Moving, wire.Failed:
+		err = status.Error(codes.FailedPrecondition, "this sandbox is "+state)
 	}
 	return v, err
 }

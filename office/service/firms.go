@@ -1,59 +1,79 @@
 package service
 
 import (
+	"cmp"
 	"context"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/office"
 	"holdco/office/internal/desk"
+	"holdco/server"
 )
 
+// summary is the firm as users see it, but for its site's URL.
+func (f firm) summary() *api.Firm {
+	if archive := f.head().GetArchive(); archive != nil {
+		return proto.CloneOf(archive.GetFirm())
+	}
+	return office.View(f)
+}
+
 func (s *service) show(f firm) *api.Firm {
-	view := office.View(f)
+	view := f.summary()
 	view.SiteUrl = s.siteURL(f.name)
 	return view
 }
 
-func (s *service) find(name string) (firm, error) {
-	f := firm{s.engine.State().View(), name}
-	return f, f.check()
+// find returns a firm that the caller may see.
+func find(ctx context.Context, view *fsm.View, name string) (firm, error) {
+	f := firm{view, name}
+	return f, cmp.Or(server.CheckFirm(ctx, name), f.check())
 }
 
-func (b board) GetFirm(_ context.Context, r *api.Name) (*api.Firm, error) {
-	f, err := b.find(r.GetName())
+func (b board) GetFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
+	f, err := find(ctx, b.engine.State().View(), r.GetName())
 	if err != nil {
 		return nil, err
 	}
 	return b.show(f), nil
 }
 
-func (b board) ListFirms(context.Context, *emptypb.Empty) (*api.ListFirmsResponse, error) {
+func (b board) ListFirms(ctx context.Context, _ *emptypb.Empty) (*api.ListFirmsResponse, error) {
 	reply := &api.ListFirmsResponse{}
 	for _, f := range firmsWith(b.engine.State().View(), &desk.Head{}) {
-		reply.Firms = append(reply.Firms, b.show(f))
+		if server.CheckFirm(ctx, f.name) == nil {
+			reply.Firms = append(reply.Firms, b.show(f))
+		}
 	}
 	return reply, nil
 }
 
-func (b board) ListMail(_ context.Context, r *api.Name) (*api.ListMailResponse, error) {
-	f, err := b.find(r.GetName())
-	return &api.ListMailResponse{Mail: office.Mail(f)}, err
+func (b board) ListMail(ctx context.Context, r *api.Name) (*api.ListMailResponse, error) {
+	f, err := b.open(ctx, b.engine.State().View(), r.GetName())
+	if err != nil {
+		return nil, err
+	}
+	return &api.ListMailResponse{Mail: office.Mail(f)}, nil
 }
 
-func (b board) ListDrive(_ context.Context, r *api.Name) (*api.ListDriveResponse, error) {
-	f, err := b.find(r.GetName())
-	return &api.ListDriveResponse{Files: office.Drive(f)}, err
+func (b board) ListDrive(ctx context.Context, r *api.Name) (*api.ListDriveResponse, error) {
+	f, err := b.open(ctx, b.engine.State().View(), r.GetName())
+	if err != nil {
+		return nil, err
+	}
+	return &api.ListDriveResponse{Files: office.Drive(f)}, nil
 }
 
 func (b board) ListSteps(r *api.ListStepsRequest, stream grpc.ServerStreamingServer[api.Step]) error {
-	after := r.GetAfter()
-	return b.engine.State().Until(stream.Context(), func(view *fsm.View) (bool, error) {
-		f := firm{view, r.GetName()}
-		if err := f.check(); err != nil {
+	ctx, after := stream.Context(), r.GetAfter()
+	return b.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
+		f, err := b.open(ctx, view, r.GetName())
+		if err != nil {
 			return false, err
 		}
 		for _, step := range office.Steps(f, after) {
@@ -62,17 +82,14 @@ func (b board) ListSteps(r *api.ListStepsRequest, stream grpc.ServerStreamingSer
 			}
 			after = step.GetSeq()
 		}
-		return !r.GetFollow() || !f.live(), nil
+		return !r.GetFollow() || office.Ended(f), nil
 	})
 }
-
-// live reports whether the firm has yet to end.
-func (f firm) live() bool { return fsm.Get[*desk.Live](f.view, f.name) != nil }
 
 // CancelFirm returns once no worker of the firm can reach anything.
 func (b board) CancelFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
 	err := b.change(ctx, r.GetName(), nil, func(d *draft) error {
-		if err := d.check(); err != nil {
+		if _, err := find(ctx, d.view, d.name); err != nil || d.live() == nil {
 			return err
 		}
 		_, err := d.apply(office.Cancel{})

@@ -33,7 +33,7 @@ func (d frontDesk) GetRepository(ctx context.Context, p *wire.Placement) (*desk.
 func (d frontDesk) GitUp(ctx context.Context, r *desk.GitState) (*emptypb.Empty, error) {
 	return &emptypb.Empty{}, d.serve(ctx, r.GetSandbox(), desk.GitAttendant, nil, func(draft *draft, v visitor) error {
 		head := proto.CloneOf(v.head())
-		head.GitReady, head.GitFailure = r.GetSandbox().GetId(), r.GetFailure()
+		head.GitReady, head.GitFailure = r.GetSandbox().Key(), r.GetFailure()
 		draft.setHead(head)
 		return draft.observe()
 	})

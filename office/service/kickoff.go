@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
 	"holdco/office"
@@ -19,6 +20,9 @@ import (
 
 // StartFirm checks all that it can before anything is stored, so a firm that is refused leaves nothing.
 func (b board) StartFirm(ctx context.Context, spec *api.FirmSpec) (*api.Firm, error) {
+	if err := server.CheckFirm(ctx, spec.GetName()); err != nil {
+		return nil, err
+	}
 	if err := firmfile.Check(spec); err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
@@ -40,8 +44,8 @@ func (b board) StartFirm(ctx context.Context, spec *api.FirmSpec) (*api.Firm, er
 			return err
 		}
 		d.setHead(head)
-		d.tx.Put(d.name, d.group(), &desk.Live{})
-		if _, err := d.apply(office.Kickoff{Spec: spec}); err != nil {
+		d.tx.Put(d.name, d.group(), &desk.Live{Queued: true, Since: timestamppb.New(d.tx.Now), Expected: office.Expected(spec), Guessed: spec.GetExpectedWorkers() == 0})
+		if _, err := d.apply(office.Kickoff{Spec: spec, Queued: true}); err != nil {
 			return err
 		}
 		proto.Merge(reply, b.show(d.firm))

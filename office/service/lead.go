@@ -9,12 +9,14 @@ import (
 	"holdco/internal/rpc"
 	"holdco/office"
 	"holdco/office/internal/desk"
+	"holdco/server"
 )
 
-// Lead tends each firm that has yet to end.
+// Lead tends each firm until it is archived.
 func (s *service) Lead(ctx context.Context) {
 	var loops sync.WaitGroup
 	defer loops.Wait()
+	loops.Go(func() { s.admit(ctx) })
 	tended := map[string]context.CancelFunc{}
 	for {
 		view := s.engine.State().View()
@@ -44,8 +46,10 @@ func (s *service) tend(ctx context.Context, name string) {
 	for ctx.Err() == nil {
 		f := firm{s.engine.State().View(), name}
 		f.head() // reading a row is what makes Wait watch it
-		f.sandboxes()
-		if err := s.review(ctx, f); err != nil {
+		for _, sandbox := range f.sandboxes() {
+			server.ShouldMove(f.view, sandbox)
+		}
+		if err := cmp.Or(s.review(ctx, f), s.archive(ctx, f)); err != nil {
 			if rpc.Sleep(ctx, time.Second) {
 				s.config.Log.Warn("a firm could not be reviewed; trying again", "firm", name, "cause", message(err))
 			}
@@ -71,7 +75,7 @@ func (s *service) review(ctx context.Context, f firm) error {
 		}
 	}
 	err := s.change(ctx, f.name, nil, func(d *draft) error {
-		if !d.live() {
+		if d.live() == nil {
 			return nil
 		}
 		if err := d.observe(); err != nil {

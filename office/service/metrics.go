@@ -5,7 +5,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"holdco/office"
 	"holdco/office/internal/desk"
 )
 
@@ -20,10 +19,10 @@ func (s *service) Describe(descs chan<- *prometheus.Desc) {
 }
 
 func (s *service) Collect(out chan<- prometheus.Metric) {
-	states := map[string]float64{"starting": 0, "running": 0}
+	states := map[string]float64{"queued": 0, "starting": 0, "running": 0}
 	var paid, scripted float64
 	for _, f := range firmsWith(s.engine.State().View(), &desk.Head{}) {
-		view := office.View(f)
+		view := f.summary()
 		states[cmp.Or(view.GetOutcome(), view.GetState())]++
 		if view.GetScripted() {
 			scripted += float64(view.GetTokensSpent())

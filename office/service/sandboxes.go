@@ -35,8 +35,8 @@ func (f firm) hosts() []string {
 // each change, so a grant and the rule that carries it are committed together.
 func (d *draft) furnish() error {
 	places := office.Places(d.firm, d.tx.Now)
-	if len(places) == 0 {
-		d.tx.Delete(d.name, &desk.Live{})
+	if office.Ended(d.firm) && len(d.live().GetExpected()) > 0 {
+		d.tx.Put(d.name, d.group(), &desk.Live{})
 	}
 	wanted := map[string]bool{}
 	for _, place := range places {
@@ -46,6 +46,9 @@ func (d *draft) furnish() error {
 			if err := server.AddSandbox(d.tx, name, d.name, place.Profile, d.wiring(place)); err != nil {
 				return d.failPlace(place, err)
 			}
+		} else if !place.InTurn && server.ShouldMove(d.view, sandbox) {
+			server.Rewire(d.tx, sandbox, d.wiring(place))
+			server.Move(d.tx, d.sandbox(place.Name), "its host is being drained")
 		} else if sandbox.GetInfo().GetState() != wire.Deleting { // as that of an earlier firm of this name may be
 			server.Rewire(d.tx, sandbox, d.wiring(place))
 		}
@@ -53,6 +56,9 @@ func (d *draft) furnish() error {
 	for _, sandbox := range d.sandboxes() {
 		if !wanted[sandbox.GetInfo().GetName()] {
 			server.RemoveSandbox(d.tx, sandbox)
+			if _, place := desk.SplitName(sandbox.GetInfo().GetName()); len(places) > 0 { // its worker has left
+				d.tx.Delete(d.name+"/"+place, &desk.Checkpoint{})
+			}
 		}
 	}
 	return nil
@@ -69,12 +75,12 @@ func (d *draft) failPlace(place office.Place, cause error) error {
 
 func (f firm) wiring(place office.Place) *wire.Wiring {
 	if place.Worker == "" {
-		return &wire.Wiring{Attendant: desk.GitAttendant}
+		return &wire.Wiring{Attendant: desk.GitAttendant, Movable: true}
 	}
 	own, model := desk.SandboxName(f.name, place.Name), place.Model
 	wiring := &wire.Wiring{
 		Attendant: desk.WorkerAttendant, Role: place.Role, Rules: place.Rules, RoleRules: place.RoleRules,
-		Ask: true, HowToAsk: howToAsk, Models: []string{model.Host},
+		Movable: true, Ask: true, HowToAsk: howToAsk, Models: []string{model.Host},
 		Secrets: []*wire.SecretUse{{Name: f.head().GetKeys()[model.Host], Env: model.KeyEnv}},
 		Routes: []*wire.Route{
 			{Name: office.GitHost(f.name), Port: 80, Sandbox: desk.SandboxName(f.name, office.GitPlace), Service: desk.GitService},
@@ -98,7 +104,7 @@ func (d *draft) observe() error {
 			Host: info.GetHost(), Driver: info.GetDriver(), Isolation: info.GetIsolation()}
 		if head := d.head(); place.Worker == "" && head.GetGitFailure() != "" {
 			seen.State, seen.Reason = wire.Failed, head.GetGitFailure()
-		} else if place.Worker == "" && seen.State == wire.Running && head.GetGitReady() != info.GetId() {
+		} else if place.Worker == "" && seen.State == wire.Running && head.GetGitReady() != wire.PlacementOf(info).Key() {
 			seen.State = wire.Starting
 		}
 		if _, err := d.apply(seen); err != nil {

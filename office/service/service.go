@@ -54,15 +54,16 @@ type (
 func (s *service) Register(calls grpc.ServiceRegistrar) server.Access {
 	api.RegisterOfficeServer(calls, board{service: s})
 	desk.RegisterDeskServer(calls, frontDesk{service: s})
+	boards, viewers := server.PerFirm(server.Boards), server.PerFirm(server.Viewers)
 	access := server.Access{
-		api.Office_StartFirm_FullMethodName:  server.Boards,
-		api.Office_CancelFirm_FullMethodName: server.Boards,
+		api.Office_StartFirm_FullMethodName:  boards,
+		api.Office_CancelFirm_FullMethodName: boards,
 		api.Office_DeleteFirm_FullMethodName: server.Admins,
-		api.Office_GetFirm_FullMethodName:    server.Viewers,
-		api.Office_ListFirms_FullMethodName:  server.Viewers,
-		api.Office_ListSteps_FullMethodName:  server.Viewers,
-		api.Office_ListMail_FullMethodName:   server.Viewers,
-		api.Office_ListDrive_FullMethodName:  server.Viewers,
+		api.Office_GetFirm_FullMethodName:    viewers,
+		api.Office_ListFirms_FullMethodName:  viewers,
+		api.Office_ListSteps_FullMethodName:  viewers,
+		api.Office_ListMail_FullMethodName:   viewers,
+		api.Office_ListDrive_FullMethodName:  viewers,
 	}
 	for _, method := range desk.Desk_ServiceDesc.Methods {
 		access["/"+desk.Desk_ServiceDesc.ServiceName+"/"+method.MethodName] = server.Agents

@@ -2,6 +2,7 @@ package service
 
 import (
 	"archive/zip"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -31,14 +32,14 @@ func (s *service) siteURL(name string) string {
 func (s *service) Site() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		name, _, _ := strings.Cut(strings.ToLower(r.Host), ".")
-		f, err := s.find(name)
+		f, err := find(r.Context(), s.engine.State().View(), name)
 		if err != nil {
 			http.Error(w, "No firm has its site at this name. A firm's is at "+s.siteURL("FIRM"), http.StatusNotFound)
 			return
 		}
-		blob := office.Site(f).Blob
+		blob := cmp.Or(f.head().GetArchive().GetSite(), office.Site(f).Blob)
 		if blob == nil {
-			site.Placeholder(office.View(f).GetCompany()).ServeHTTP(w, r)
+			site.Placeholder(f.summary().GetCompany()).ServeHTTP(w, r)
 			return
 		}
 		file, err := s.engine.OpenBlob(r.Context(), blob)

@@ -36,6 +36,9 @@ func (f firm) List(kind protoreflect.FullName) []proto.Message {
 // head is nil if there is no such firm.
 func (f firm) head() *desk.Head { return fsm.Get[*desk.Head](f.view, f.name) }
 
+// live is nil once the firm is archived.
+func (f firm) live() *desk.Live { return fsm.Get[*desk.Live](f.view, f.name) }
+
 func (f firm) group() string { return "firm/" + f.name }
 
 func (f firm) check() error {

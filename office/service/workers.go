@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/fsm"
@@ -25,7 +26,7 @@ func (d frontDesk) GetBrief(ctx context.Context, p *wire.Placement) (*desk.Brief
 		return nil, status.Errorf(codes.NotFound, "%s has no worker %s", v.name, v.place)
 	}
 	model := brief.Model
-	reply := &desk.Brief{Name: brief.Name, System: brief.System, Playbook: brief.Playbook, GitPassword: v.gitPassword(v.place),
+	reply := &desk.Brief{Name: brief.Name, System: brief.System, Playbook: brief.Playbook, GitPassword: v.gitPassword(v.place), Checkpoint: v.checkpoint(),
 		Api: model.API, BaseUrl: model.BaseURL, Model: model.Name, KeyEnv: model.KeyEnv}
 	for _, tool := range brief.Tools {
 		reply.Tools = append(reply.Tools, &desk.Tool{Name: tool.Name, Description: tool.Description, Schema: tool.Schema})
@@ -69,9 +70,41 @@ func (d frontDesk) command(ctx context.Context, p *wire.Placement, of func(worke
 	})
 }
 
+func (v visitor) checkpoint() *desk.Checkpoint {
+	return fsm.Get[*desk.Checkpoint](v.view, v.name+"/"+v.place)
+}
+
+func (d *draft) setCheckpoint(worker string, saved *desk.Checkpoint) {
+	d.tx.Put(d.name+"/"+worker, d.group(), saved)
+}
+
+func (d frontDesk) Restored(ctx context.Context, r *desk.Restoration) (*emptypb.Empty, error) {
+	return &emptypb.Empty{}, d.serve(ctx, r.GetSandbox(), desk.WorkerAttendant, nil, func(draft *draft, v visitor) error {
+		saved := proto.CloneOf(v.checkpoint())
+		if saved == nil || saved.GetToken() != r.GetToken() {
+			return status.Error(codes.Aborted, "there is a newer checkpoint")
+		}
+		saved.Holder = r.GetSandbox().Key()
+		draft.setCheckpoint(v.place, saved)
+		return nil
+	})
+}
+
+// EndTurn commits a turn's checkpoint and the delivery of its mail together. So a worker that starts
+// elsewhere either has both, or does the turn again.
 func (d frontDesk) EndTurn(ctx context.Context, r *desk.TurnEnd) (*emptypb.Empty, error) {
-	return d.command(ctx, r.GetSandbox(), func(worker string) office.Command {
-		return office.EndTurn{Worker: worker, Turn: r.GetNumber(), Failure: r.GetFailure()}
+	if layers := r.GetCheckpoint().GetLayers(); len(layers) > 0 {
+		if err := d.checkBlob(ctx, layers[len(layers)-1]); err != nil {
+			return nil, err
+		}
+	}
+	reply := &emptypb.Empty{}
+	return reply, d.serve(ctx, r.GetSandbox(), desk.WorkerAttendant, reply, func(draft *draft, v visitor) error {
+		if r.GetCheckpoint() != nil {
+			draft.setCheckpoint(v.place, r.GetCheckpoint())
+		}
+		_, err := draft.apply(office.EndTurn{Worker: v.place, Turn: r.GetNumber(), Failure: r.GetFailure(), Unsaved: r.GetUnsaved()})
+		return err
 	})
 }
 
@@ -92,7 +125,7 @@ func (d frontDesk) SettleModel(ctx context.Context, r *desk.Settlement) (*emptyp
 	name, _ := desk.SplitName(r.GetSandbox().GetName())
 	return &emptypb.Empty{}, d.change(ctx, name, nil, func(draft *draft) error {
 		v, err := identify(ctx, draft.view, r.GetSandbox(), desk.WorkerAttendant)
-		if err != nil || v.head() == nil {
+		if err != nil || v.live() == nil {
 			return err
 		}
 		_, err = draft.apply(office.SettleModel{Worker: v.place, ID: r.GetId(), Input: r.GetInput(), CacheWrite: r.GetCacheWrite(),

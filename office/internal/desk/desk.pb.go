@@ -7,14 +7,17 @@
 package desk
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-	emptypb "google.golang.org/protobuf/types/known/emptypb"
-	api "holdco/api"
-	wire "holdco/internal/wire"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	emptypb "google.golang.org/protobuf/types/known/emptypb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
+
+	api "holdco/api"
+	wire "holdco/internal/wire"
 )
 
 const (
@@ -30,11 +33,13 @@ type Head struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Workers' git passwords are derived from it.
 	Seed []byte `protobuf:"bytes,1,opt,name=seed,proto3" json:"seed,omitempty"`
-	// The id of the git sandbox whose repository is ready, or else why that failed.
+	// The Key of the git sandbox whose repository is ready, or else why that failed.
 	GitReady   string `protobuf:"bytes,2,opt,name=git_ready,json=gitReady,proto3" json:"git_ready,omitempty"`
 	GitFailure string `protobuf:"bytes,3,opt,name=git_failure,json=gitFailure,proto3" json:"git_failure,omitempty"`
 	// The secret that is the key to each model host.
-	Keys          map[string]string `protobuf:"bytes,4,rep,name=keys,proto3" json:"keys,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Keys map[string]string `protobuf:"bytes,4,rep,name=keys,proto3" json:"keys,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Set once the firm has ended and its other rows have left the FSM.
+	Archive       *Archive `protobuf:"bytes,5,opt,name=archive,proto3" json:"archive,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -97,16 +102,91 @@ func (x *Head) GetKeys() map[string]string {
 	return nil
 }
 
-// Live is the row that a firm has until it ends, so that the leader need not look at those that have.
-type Live struct {
+func (x *Head) GetArchive() *Archive {
+	if x != nil {
+		return x.Archive
+	}
+	return nil
+}
+
+// Archive is an ended firm's rows, with what lists and its site need of them.
+type Archive struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Shelf         *wire.Shelf            `protobuf:"bytes,1,opt,name=shelf,proto3" json:"shelf,omitempty"`
+	Firm          *api.Firm              `protobuf:"bytes,2,opt,name=firm,proto3" json:"firm,omitempty"`
+	Site          *api.Blob              `protobuf:"bytes,3,opt,name=site,proto3" json:"site,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Archive) Reset() {
+	*x = Archive{}
+	mi := &file_office_internal_desk_desk_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Archive) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Archive) ProtoMessage() {}
+
+func (x *Archive) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_desk_desk_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Archive.ProtoReflect.Descriptor instead.
+func (*Archive) Descriptor() ([]byte, []int) {
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Archive) GetShelf() *wire.Shelf {
+	if x != nil {
+		return x.Shelf
+	}
+	return nil
+}
+
+func (x *Archive) GetFirm() *api.Firm {
+	if x != nil {
+		return x.Firm
+	}
+	return nil
+}
+
+func (x *Archive) GetSite() *api.Blob {
+	if x != nil {
+		return x.Site
+	}
+	return nil
+}
+
+// Live is the row that a firm has until it is archived. It says what room the firm needs, and seldom
+// changes, so the leader can watch all of them.
+type Live struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Queued bool                   `protobuf:"varint,1,opt,name=queued,proto3" json:"queued,omitempty"`
+	Since  *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=since,proto3" json:"since,omitempty"`
+	// One for each sandbox that the firm is expected to have, in order; none once it has ended.
+	Expected []*api.Profile `protobuf:"bytes,3,rep,name=expected,proto3" json:"expected,omitempty"`
+	// Whether that number is only the default.
+	Guessed       bool `protobuf:"varint,4,opt,name=guessed,proto3" json:"guessed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Live) Reset() {
 	*x = Live{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[1]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -118,7 +198,7 @@ func (x *Live) String() string {
 func (*Live) ProtoMessage() {}
 
 func (x *Live) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[1]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -131,7 +211,150 @@ func (x *Live) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Live.ProtoReflect.Descriptor instead.
 func (*Live) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{1}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Live) GetQueued() bool {
+	if x != nil {
+		return x.Queued
+	}
+	return false
+}
+
+func (x *Live) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *Live) GetExpected() []*api.Profile {
+	if x != nil {
+		return x.Expected
+	}
+	return nil
+}
+
+func (x *Live) GetGuessed() bool {
+	if x != nil {
+		return x.Guessed
+	}
+	return false
+}
+
+// Checkpoint is a worker's files as of the end of its last turn.
+type Checkpoint struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// All of the files, and then what changed in each turn since.
+	Layers []*api.Blob `protobuf:"bytes,1,rep,name=layers,proto3" json:"layers,omitempty"`
+	Token  string      `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
+	// The Key of the placement whose disk has these files.
+	Holder        string `protobuf:"bytes,3,opt,name=holder,proto3" json:"holder,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Checkpoint) Reset() {
+	*x = Checkpoint{}
+	mi := &file_office_internal_desk_desk_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Checkpoint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Checkpoint) ProtoMessage() {}
+
+func (x *Checkpoint) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_desk_desk_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
+func (*Checkpoint) Descriptor() ([]byte, []int) {
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Checkpoint) GetLayers() []*api.Blob {
+	if x != nil {
+		return x.Layers
+	}
+	return nil
+}
+
+func (x *Checkpoint) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *Checkpoint) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+type Restoration struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sandbox       *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Token         string                 `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Restoration) Reset() {
+	*x = Restoration{}
+	mi := &file_office_internal_desk_desk_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Restoration) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Restoration) ProtoMessage() {}
+
+func (x *Restoration) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_desk_desk_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Restoration.ProtoReflect.Descriptor instead.
+func (*Restoration) Descriptor() ([]byte, []int) {
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Restoration) GetSandbox() *wire.Placement {
+	if x != nil {
+		return x.Sandbox
+	}
+	return nil
+}
+
+func (x *Restoration) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
 }
 
 type Brief struct {
@@ -144,15 +367,17 @@ type Brief struct {
 	KeyEnv  string                 `protobuf:"bytes,6,opt,name=key_env,json=keyEnv,proto3" json:"key_env,omitempty"`
 	Tools   []*Tool                `protobuf:"bytes,7,rep,name=tools,proto3" json:"tools,omitempty"`
 	// The text of a user's own playbook.
-	Playbook      []byte `protobuf:"bytes,8,opt,name=playbook,proto3" json:"playbook,omitempty"`
-	GitPassword   string `protobuf:"bytes,9,opt,name=git_password,json=gitPassword,proto3" json:"git_password,omitempty"`
+	Playbook    []byte `protobuf:"bytes,8,opt,name=playbook,proto3" json:"playbook,omitempty"`
+	GitPassword string `protobuf:"bytes,9,opt,name=git_password,json=gitPassword,proto3" json:"git_password,omitempty"`
+	// Unset until a turn has ended.
+	Checkpoint    *Checkpoint `protobuf:"bytes,10,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Brief) Reset() {
 	*x = Brief{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[2]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -164,7 +389,7 @@ func (x *Brief) String() string {
 func (*Brief) ProtoMessage() {}
 
 func (x *Brief) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[2]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -177,7 +402,7 @@ func (x *Brief) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Brief.ProtoReflect.Descriptor instead.
 func (*Brief) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{2}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Brief) GetName() string {
@@ -243,6 +468,13 @@ func (x *Brief) GetGitPassword() string {
 	return ""
 }
 
+func (x *Brief) GetCheckpoint() *Checkpoint {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return nil
+}
+
 type Tool struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -254,7 +486,7 @@ type Tool struct {
 
 func (x *Tool) Reset() {
 	*x = Tool{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[3]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -266,7 +498,7 @@ func (x *Tool) String() string {
 func (*Tool) ProtoMessage() {}
 
 func (x *Tool) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[3]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -279,7 +511,7 @@ func (x *Tool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tool.ProtoReflect.Descriptor instead.
 func (*Tool) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{3}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Tool) GetName() string {
@@ -313,7 +545,7 @@ type Turn struct {
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[4]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -325,7 +557,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[4]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -338,7 +570,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{4}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Turn) GetNumber() uint64 {
@@ -356,17 +588,20 @@ func (x *Turn) GetPrompt() string {
 }
 
 type TurnEnd struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sandbox       *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
-	Number        uint64                 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
-	Failure       string                 `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Sandbox *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Number  uint64                 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
+	Failure string                 `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
+	// It commits with the turn's end. If it is unset, unsaved says why.
+	Checkpoint    *Checkpoint `protobuf:"bytes,4,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	Unsaved       string      `protobuf:"bytes,5,opt,name=unsaved,proto3" json:"unsaved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TurnEnd) Reset() {
 	*x = TurnEnd{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[5]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -378,7 +613,7 @@ func (x *TurnEnd) String() string {
 func (*TurnEnd) ProtoMessage() {}
 
 func (x *TurnEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[5]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -391,7 +626,7 @@ func (x *TurnEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnEnd.ProtoReflect.Descriptor instead.
 func (*TurnEnd) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{5}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TurnEnd) GetSandbox() *wire.Placement {
@@ -415,6 +650,20 @@ func (x *TurnEnd) GetFailure() string {
 	return ""
 }
 
+func (x *TurnEnd) GetCheckpoint() *Checkpoint {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return nil
+}
+
+func (x *TurnEnd) GetUnsaved() string {
+	if x != nil {
+		return x.Unsaved
+	}
+	return ""
+}
+
 type ToolCall struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
@@ -429,7 +678,7 @@ type ToolCall struct {
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[6]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -441,7 +690,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[6]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -454,7 +703,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{6}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ToolCall) GetSandbox() *wire.Placement {
@@ -505,7 +754,7 @@ type ToolReply struct {
 
 func (x *ToolReply) Reset() {
 	*x = ToolReply{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[7]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -517,7 +766,7 @@ func (x *ToolReply) String() string {
 func (*ToolReply) ProtoMessage() {}
 
 func (x *ToolReply) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[7]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -530,7 +779,7 @@ func (x *ToolReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolReply.ProtoReflect.Descriptor instead.
 func (*ToolReply) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{7}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ToolReply) GetText() string {
@@ -572,7 +821,7 @@ type Admission struct {
 
 func (x *Admission) Reset() {
 	*x = Admission{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[8]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -584,7 +833,7 @@ func (x *Admission) String() string {
 func (*Admission) ProtoMessage() {}
 
 func (x *Admission) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[8]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -597,7 +846,7 @@ func (x *Admission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Admission.ProtoReflect.Descriptor instead.
 func (*Admission) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{8}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Admission) GetSandbox() *wire.Placement {
@@ -638,7 +887,7 @@ type Settlement struct {
 
 func (x *Settlement) Reset() {
 	*x = Settlement{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[9]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -650,7 +899,7 @@ func (x *Settlement) String() string {
 func (*Settlement) ProtoMessage() {}
 
 func (x *Settlement) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[9]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -663,7 +912,7 @@ func (x *Settlement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settlement.ProtoReflect.Descriptor instead.
 func (*Settlement) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{9}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Settlement) GetSandbox() *wire.Placement {
@@ -740,7 +989,7 @@ type Question struct {
 
 func (x *Question) Reset() {
 	*x = Question{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[10]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -752,7 +1001,7 @@ func (x *Question) String() string {
 func (*Question) ProtoMessage() {}
 
 func (x *Question) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[10]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -765,7 +1014,7 @@ func (x *Question) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Question.ProtoReflect.Descriptor instead.
 func (*Question) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{10}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Question) GetSandbox() *wire.Placement {
@@ -800,7 +1049,7 @@ type Product struct {
 
 func (x *Product) Reset() {
 	*x = Product{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[11]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -812,7 +1061,7 @@ func (x *Product) String() string {
 func (*Product) ProtoMessage() {}
 
 func (x *Product) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[11]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -825,7 +1074,7 @@ func (x *Product) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Product.ProtoReflect.Descriptor instead.
 func (*Product) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{11}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Product) GetCompany() string {
@@ -852,7 +1101,7 @@ type Repository struct {
 
 func (x *Repository) Reset() {
 	*x = Repository{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[12]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -864,7 +1113,7 @@ func (x *Repository) String() string {
 func (*Repository) ProtoMessage() {}
 
 func (x *Repository) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[12]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -877,7 +1126,7 @@ func (x *Repository) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repository.ProtoReflect.Descriptor instead.
 func (*Repository) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{12}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Repository) GetBundle() *api.Blob {
@@ -897,7 +1146,7 @@ type GitState struct {
 
 func (x *GitState) Reset() {
 	*x = GitState{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[13]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -909,7 +1158,7 @@ func (x *GitState) String() string {
 func (*GitState) ProtoMessage() {}
 
 func (x *GitState) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[13]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -922,7 +1171,7 @@ func (x *GitState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GitState.ProtoReflect.Descriptor instead.
 func (*GitState) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{13}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GitState) GetSandbox() *wire.Placement {
@@ -950,7 +1199,7 @@ type Login struct {
 
 func (x *Login) Reset() {
 	*x = Login{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[14]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -962,7 +1211,7 @@ func (x *Login) String() string {
 func (*Login) ProtoMessage() {}
 
 func (x *Login) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[14]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -975,7 +1224,7 @@ func (x *Login) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Login.ProtoReflect.Descriptor instead.
 func (*Login) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{14}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Login) GetSandbox() *wire.Placement {
@@ -1010,7 +1259,7 @@ type Level struct {
 
 func (x *Level) Reset() {
 	*x = Level{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[15]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1022,7 +1271,7 @@ func (x *Level) String() string {
 func (*Level) ProtoMessage() {}
 
 func (x *Level) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[15]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1035,7 +1284,7 @@ func (x *Level) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Level.ProtoReflect.Descriptor instead.
 func (*Level) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{15}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Level) GetAuthentic() bool {
@@ -1064,7 +1313,7 @@ type Push struct {
 
 func (x *Push) Reset() {
 	*x = Push{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[16]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1076,7 +1325,7 @@ func (x *Push) String() string {
 func (*Push) ProtoMessage() {}
 
 func (x *Push) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[16]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1089,7 +1338,7 @@ func (x *Push) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Push.ProtoReflect.Descriptor instead.
 func (*Push) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{16}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Push) GetSandbox() *wire.Placement {
@@ -1131,7 +1380,7 @@ type Ref struct {
 
 func (x *Ref) Reset() {
 	*x = Ref{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[17]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1143,7 +1392,7 @@ func (x *Ref) String() string {
 func (*Ref) ProtoMessage() {}
 
 func (x *Ref) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[17]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1156,7 +1405,7 @@ func (x *Ref) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ref.ProtoReflect.Descriptor instead.
 func (*Ref) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{17}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Ref) GetName() string {
@@ -1191,7 +1440,7 @@ type PushRefusal struct {
 
 func (x *PushRefusal) Reset() {
 	*x = PushRefusal{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[18]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1203,7 +1452,7 @@ func (x *PushRefusal) String() string {
 func (*PushRefusal) ProtoMessage() {}
 
 func (x *PushRefusal) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[18]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1216,7 +1465,7 @@ func (x *PushRefusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushRefusal.ProtoReflect.Descriptor instead.
 func (*PushRefusal) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{18}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *PushRefusal) GetSandbox() *wire.Placement {
@@ -1253,7 +1502,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[19]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1265,7 +1514,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[19]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1278,7 +1527,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{19}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Release) GetSandbox() *wire.Placement {
@@ -1320,17 +1569,34 @@ var File_office_internal_desk_desk_proto protoreflect.FileDescriptor
 
 const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\n" +
-	"\x1foffice/internal/desk/desk.proto\x12\x0eholdco.desk.v1\x1a\x10api/engine.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x18internal/wire/node.proto\"\xc5\x01\n" +
+	"\x1foffice/internal/desk/desk.proto\x12\x0eholdco.desk.v1\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x10api/policy.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18internal/wire/node.proto\x1a\x19internal/wire/state.proto\"\xf8\x01\n" +
 	"\x04Head\x12\x12\n" +
 	"\x04seed\x18\x01 \x01(\fR\x04seed\x12\x1b\n" +
 	"\tgit_ready\x18\x02 \x01(\tR\bgitReady\x12\x1f\n" +
 	"\vgit_failure\x18\x03 \x01(\tR\n" +
 	"gitFailure\x122\n" +
-	"\x04keys\x18\x04 \x03(\v2\x1e.holdco.desk.v1.Head.KeysEntryR\x04keys\x1a7\n" +
+	"\x04keys\x18\x04 \x03(\v2\x1e.holdco.desk.v1.Head.KeysEntryR\x04keys\x121\n" +
+	"\aarchive\x18\x05 \x01(\v2\x17.holdco.desk.v1.ArchiveR\aarchive\x1a7\n" +
 	"\tKeysEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x06\n" +
-	"\x04Live\"\xff\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"}\n" +
+	"\aArchive\x12(\n" +
+	"\x05shelf\x18\x01 \x01(\v2\x12.holdco.wire.ShelfR\x05shelf\x12#\n" +
+	"\x04firm\x18\x02 \x01(\v2\x0f.holdco.v1.FirmR\x04firm\x12#\n" +
+	"\x04site\x18\x03 \x01(\v2\x0f.holdco.v1.BlobR\x04site\"\x9a\x01\n" +
+	"\x04Live\x12\x16\n" +
+	"\x06queued\x18\x01 \x01(\bR\x06queued\x120\n" +
+	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12.\n" +
+	"\bexpected\x18\x03 \x03(\v2\x12.holdco.v1.ProfileR\bexpected\x12\x18\n" +
+	"\aguessed\x18\x04 \x01(\bR\aguessed\"c\n" +
+	"\n" +
+	"Checkpoint\x12'\n" +
+	"\x06layers\x18\x01 \x03(\v2\x0f.holdco.v1.BlobR\x06layers\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\tR\x05token\x12\x16\n" +
+	"\x06holder\x18\x03 \x01(\tR\x06holder\"U\n" +
+	"\vRestoration\x120\n" +
+	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\tR\x05token\"\xbb\x02\n" +
 	"\x05Brief\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06system\x18\x02 \x01(\tR\x06system\x12\x10\n" +
@@ -1340,18 +1606,26 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\akey_env\x18\x06 \x01(\tR\x06keyEnv\x12*\n" +
 	"\x05tools\x18\a \x03(\v2\x14.holdco.desk.v1.ToolR\x05tools\x12\x1a\n" +
 	"\bplaybook\x18\b \x01(\fR\bplaybook\x12&\n" +
-	"\fgit_password\x18\t \x01(\tB\x03\x80\x01\x01R\vgitPassword\"T\n" +
+	"\fgit_password\x18\t \x01(\tB\x03\x80\x01\x01R\vgitPassword\x12:\n" +
+	"\n" +
+	"checkpoint\x18\n" +
+	" \x01(\v2\x1a.holdco.desk.v1.CheckpointR\n" +
+	"checkpoint\"T\n" +
 	"\x04Tool\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x16\n" +
 	"\x06schema\x18\x03 \x01(\fR\x06schema\"6\n" +
 	"\x04Turn\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
-	"\x06prompt\x18\x02 \x01(\tR\x06prompt\"m\n" +
+	"\x06prompt\x18\x02 \x01(\tR\x06prompt\"\xc3\x01\n" +
 	"\aTurnEnd\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x18\n" +
-	"\afailure\x18\x03 \x01(\tR\afailure\"\xa3\x01\n" +
+	"\afailure\x18\x03 \x01(\tR\afailure\x12:\n" +
+	"\n" +
+	"checkpoint\x18\x04 \x01(\v2\x1a.holdco.desk.v1.CheckpointR\n" +
+	"checkpoint\x12\x18\n" +
+	"\aunsaved\x18\x05 \x01(\tR\aunsaved\"\xa3\x01\n" +
 	"\bToolCall\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x12\x12\n" +
@@ -1418,9 +1692,10 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\x03tag\x18\x02 \x01(\tR\x03tag\x12\x16\n" +
 	"\x06commit\x18\x03 \x01(\tR\x06commit\x12#\n" +
 	"\x04site\x18\x04 \x01(\v2\x0f.holdco.v1.BlobR\x04site\x12\x18\n" +
-	"\aproblem\x18\x05 \x01(\tR\aproblem2\xeb\x06\n" +
+	"\aproblem\x18\x05 \x01(\tR\aproblem2\xac\a\n" +
 	"\x04Desk\x129\n" +
-	"\bGetBrief\x12\x16.holdco.wire.Placement\x1a\x15.holdco.desk.v1.Brief\x128\n" +
+	"\bGetBrief\x12\x16.holdco.wire.Placement\x1a\x15.holdco.desk.v1.Brief\x12?\n" +
+	"\bRestored\x12\x1b.holdco.desk.v1.Restoration\x1a\x16.google.protobuf.Empty\x128\n" +
 	"\bNextTurn\x12\x16.holdco.wire.Placement\x1a\x14.holdco.desk.v1.Turn\x12:\n" +
 	"\aEndTurn\x12\x17.holdco.desk.v1.TurnEnd\x1a\x16.google.protobuf.Empty\x12?\n" +
 	"\bCallTool\x12\x18.holdco.desk.v1.ToolCall\x1a\x19.holdco.desk.v1.ToolReply\x12?\n" +
@@ -1449,86 +1724,105 @@ func file_office_internal_desk_desk_proto_rawDescGZIP() []byte {
 	return file_office_internal_desk_desk_proto_rawDescData
 }
 
-var file_office_internal_desk_desk_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_office_internal_desk_desk_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_office_internal_desk_desk_proto_goTypes = []any{
-	(*Head)(nil),           // 0: holdco.desk.v1.Head
-	(*Live)(nil),           // 1: holdco.desk.v1.Live
-	(*Brief)(nil),          // 2: holdco.desk.v1.Brief
-	(*Tool)(nil),           // 3: holdco.desk.v1.Tool
-	(*Turn)(nil),           // 4: holdco.desk.v1.Turn
-	(*TurnEnd)(nil),        // 5: holdco.desk.v1.TurnEnd
-	(*ToolCall)(nil),       // 6: holdco.desk.v1.ToolCall
-	(*ToolReply)(nil),      // 7: holdco.desk.v1.ToolReply
-	(*Admission)(nil),      // 8: holdco.desk.v1.Admission
-	(*Settlement)(nil),     // 9: holdco.desk.v1.Settlement
-	(*Question)(nil),       // 10: holdco.desk.v1.Question
-	(*Product)(nil),        // 11: holdco.desk.v1.Product
-	(*Repository)(nil),     // 12: holdco.desk.v1.Repository
-	(*GitState)(nil),       // 13: holdco.desk.v1.GitState
-	(*Login)(nil),          // 14: holdco.desk.v1.Login
-	(*Level)(nil),          // 15: holdco.desk.v1.Level
-	(*Push)(nil),           // 16: holdco.desk.v1.Push
-	(*Ref)(nil),            // 17: holdco.desk.v1.Ref
-	(*PushRefusal)(nil),    // 18: holdco.desk.v1.PushRefusal
-	(*Release)(nil),        // 19: holdco.desk.v1.Release
-	nil,                    // 20: holdco.desk.v1.Head.KeysEntry
-	(*wire.Placement)(nil), // 21: holdco.wire.Placement
-	(*api.Blob)(nil),       // 22: holdco.v1.Blob
-	(*emptypb.Empty)(nil),  // 23: google.protobuf.Empty
+	(*Head)(nil),                  // 0: holdco.desk.v1.Head
+	(*Archive)(nil),               // 1: holdco.desk.v1.Archive
+	(*Live)(nil),                  // 2: holdco.desk.v1.Live
+	(*Checkpoint)(nil),            // 3: holdco.desk.v1.Checkpoint
+	(*Restoration)(nil),           // 4: holdco.desk.v1.Restoration
+	(*Brief)(nil),                 // 5: holdco.desk.v1.Brief
+	(*Tool)(nil),                  // 6: holdco.desk.v1.Tool
+	(*Turn)(nil),                  // 7: holdco.desk.v1.Turn
+	(*TurnEnd)(nil),               // 8: holdco.desk.v1.TurnEnd
+	(*ToolCall)(nil),              // 9: holdco.desk.v1.ToolCall
+	(*ToolReply)(nil),             // 10: holdco.desk.v1.ToolReply
+	(*Admission)(nil),             // 11: holdco.desk.v1.Admission
+	(*Settlement)(nil),            // 12: holdco.desk.v1.Settlement
+	(*Question)(nil),              // 13: holdco.desk.v1.Question
+	(*Product)(nil),               // 14: holdco.desk.v1.Product
+	(*Repository)(nil),            // 15: holdco.desk.v1.Repository
+	(*GitState)(nil),              // 16: holdco.desk.v1.GitState
+	(*Login)(nil),                 // 17: holdco.desk.v1.Login
+	(*Level)(nil),                 // 18: holdco.desk.v1.Level
+	(*Push)(nil),                  // 19: holdco.desk.v1.Push
+	(*Ref)(nil),                   // 20: holdco.desk.v1.Ref
+	(*PushRefusal)(nil),           // 21: holdco.desk.v1.PushRefusal
+	(*Release)(nil),               // 22: holdco.desk.v1.Release
+	nil,                           // 23: holdco.desk.v1.Head.KeysEntry
+	(*wire.Shelf)(nil),            // 24: holdco.wire.Shelf
+	(*api.Firm)(nil),              // 25: holdco.v1.Firm
+	(*api.Blob)(nil),              // 26: holdco.v1.Blob
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(*api.Profile)(nil),           // 28: holdco.v1.Profile
+	(*wire.Placement)(nil),        // 29: holdco.wire.Placement
+	(*emptypb.Empty)(nil),         // 30: google.protobuf.Empty
 }
 var file_office_internal_desk_desk_proto_depIdxs = []int32{
-	20, // 0: holdco.desk.v1.Head.keys:type_name -> holdco.desk.v1.Head.KeysEntry
-	3,  // 1: holdco.desk.v1.Brief.tools:type_name -> holdco.desk.v1.Tool
-	21, // 2: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
-	21, // 3: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
-	22, // 4: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
-	22, // 5: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
-	21, // 6: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
-	21, // 7: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
-	21, // 8: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
-	22, // 9: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
-	22, // 10: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
-	21, // 11: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
-	21, // 12: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
-	21, // 13: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
-	17, // 14: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
-	22, // 15: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
-	21, // 16: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
-	21, // 17: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
-	22, // 18: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
-	21, // 19: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
-	21, // 20: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
-	5,  // 21: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
-	6,  // 22: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
-	8,  // 23: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
-	9,  // 24: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
-	10, // 25: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
-	21, // 26: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
-	21, // 27: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
-	13, // 28: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
-	14, // 29: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
-	16, // 30: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
-	18, // 31: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
-	19, // 32: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
-	2,  // 33: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
-	4,  // 34: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
-	23, // 35: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
-	7,  // 36: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
-	23, // 37: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
-	23, // 38: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
-	23, // 39: holdco.desk.v1.Desk.AskNet:output_type -> google.protobuf.Empty
-	11, // 40: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
-	12, // 41: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
-	23, // 42: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
-	15, // 43: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
-	23, // 44: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
-	23, // 45: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
-	23, // 46: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
-	33, // [33:47] is the sub-list for method output_type
-	19, // [19:33] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	23, // 0: holdco.desk.v1.Head.keys:type_name -> holdco.desk.v1.Head.KeysEntry
+	1,  // 1: holdco.desk.v1.Head.archive:type_name -> holdco.desk.v1.Archive
+	24, // 2: holdco.desk.v1.Archive.shelf:type_name -> holdco.wire.Shelf
+	25, // 3: holdco.desk.v1.Archive.firm:type_name -> holdco.v1.Firm
+	26, // 4: holdco.desk.v1.Archive.site:type_name -> holdco.v1.Blob
+	27, // 5: holdco.desk.v1.Live.since:type_name -> google.protobuf.Timestamp
+	28, // 6: holdco.desk.v1.Live.expected:type_name -> holdco.v1.Profile
+	26, // 7: holdco.desk.v1.Checkpoint.layers:type_name -> holdco.v1.Blob
+	29, // 8: holdco.desk.v1.Restoration.sandbox:type_name -> holdco.wire.Placement
+	6,  // 9: holdco.desk.v1.Brief.tools:type_name -> holdco.desk.v1.Tool
+	3,  // 10: holdco.desk.v1.Brief.checkpoint:type_name -> holdco.desk.v1.Checkpoint
+	29, // 11: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
+	3,  // 12: holdco.desk.v1.TurnEnd.checkpoint:type_name -> holdco.desk.v1.Checkpoint
+	29, // 13: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
+	26, // 14: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
+	26, // 15: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
+	29, // 16: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
+	29, // 17: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
+	29, // 18: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
+	26, // 19: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
+	26, // 20: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
+	29, // 21: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
+	29, // 22: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
+	29, // 23: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
+	20, // 24: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
+	26, // 25: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
+	29, // 26: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
+	29, // 27: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
+	26, // 28: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
+	29, // 29: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
+	4,  // 30: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
+	29, // 31: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
+	8,  // 32: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
+	9,  // 33: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
+	11, // 34: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
+	12, // 35: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
+	13, // 36: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
+	29, // 37: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
+	29, // 38: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
+	16, // 39: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
+	17, // 40: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
+	19, // 41: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
+	21, // 42: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
+	22, // 43: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
+	5,  // 44: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
+	30, // 45: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
+	7,  // 46: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
+	30, // 47: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
+	10, // 48: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
+	30, // 49: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
+	30, // 50: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
+	30, // 51: holdco.desk.v1.Desk.AskNet:output_type -> google.protobuf.Empty
+	14, // 52: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
+	15, // 53: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
+	30, // 54: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
+	18, // 55: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
+	30, // 56: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
+	30, // 57: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
+	30, // 58: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
+	44, // [44:59] is the sub-list for method output_type
+	29, // [29:44] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_desk_desk_proto_init() }
@@ -1542,7 +1836,7 @@ func file_office_internal_desk_desk_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_office_internal_desk_desk_proto_rawDesc), len(file_office_internal_desk_desk_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

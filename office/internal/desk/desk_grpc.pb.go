@@ -8,10 +8,12 @@ package desk
 
 import (
 	context "context"
+
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
 	emptypb "google.golang.org/protobuf/types/known/emptypb"
+
 	wire "holdco/internal/wire"
 )
 
@@ -22,6 +24,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	Desk_GetBrief_FullMethodName      = "/holdco.desk.v1.Desk/GetBrief"
+	Desk_Restored_FullMethodName      = "/holdco.desk.v1.Desk/Restored"
 	Desk_NextTurn_FullMethodName      = "/holdco.desk.v1.Desk/NextTurn"
 	Desk_EndTurn_FullMethodName       = "/holdco.desk.v1.Desk/EndTurn"
 	Desk_CallTool_FullMethodName      = "/holdco.desk.v1.Desk/CallTool"
@@ -46,6 +49,8 @@ const (
 type DeskClient interface {
 	// For a worker's sandbox.
 	GetBrief(ctx context.Context, in *wire.Placement, opts ...grpc.CallOption) (*Brief, error)
+	// Restored says that the sandbox's disk now holds a checkpoint. It fails if that is not the newest.
+	Restored(ctx context.Context, in *Restoration, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// NextTurn waits until the worker has a turn, and begins it.
 	NextTurn(ctx context.Context, in *wire.Placement, opts ...grpc.CallOption) (*Turn, error)
 	EndTurn(ctx context.Context, in *TurnEnd, opts ...grpc.CallOption) (*emptypb.Empty, error)
@@ -77,6 +82,16 @@ func (c *deskClient) GetBrief(ctx context.Context, in *wire.Placement, opts ...g
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Brief)
 	err := c.cc.Invoke(ctx, Desk_GetBrief_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *deskClient) Restored(ctx context.Context, in *Restoration, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Desk_Restored_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -222,6 +237,8 @@ func (c *deskClient) Released(ctx context.Context, in *Release, opts ...grpc.Cal
 type DeskServer interface {
 	// For a worker's sandbox.
 	GetBrief(context.Context, *wire.Placement) (*Brief, error)
+	// Restored says that the sandbox's disk now holds a checkpoint. It fails if that is not the newest.
+	Restored(context.Context, *Restoration) (*emptypb.Empty, error)
 	// NextTurn waits until the worker has a turn, and begins it.
 	NextTurn(context.Context, *wire.Placement) (*Turn, error)
 	EndTurn(context.Context, *TurnEnd) (*emptypb.Empty, error)
@@ -251,6 +268,9 @@ type UnimplementedDeskServer struct{}
 
 func (UnimplementedDeskServer) GetBrief(context.Context, *wire.Placement) (*Brief, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetBrief not implemented")
+}
+func (UnimplementedDeskServer) Restored(context.Context, *Restoration) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Restored not implemented")
 }
 func (UnimplementedDeskServer) NextTurn(context.Context, *wire.Placement) (*Turn, error) {
 	return nil, status.Error(codes.Unimplemented, "method NextTurn not implemented")
@@ -326,6 +346,24 @@ func _Desk_GetBrief_Handler(srv interface{}, ctx context.Context, dec func(inter
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(DeskServer).GetBrief(ctx, req.(*wire.Placement))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Desk_Restored_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Restoration)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DeskServer).Restored(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Desk_Restored_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DeskServer).Restored(ctx, req.(*Restoration))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -574,6 +612,10 @@ var Desk_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetBrief",
 			Handler:    _Desk_GetBrief_Handler,
+		},
+		{
+			MethodName: "Restored",
+			Handler:    _Desk_Restored_Handler,
 		},
 		{
 			MethodName: "NextTurn",

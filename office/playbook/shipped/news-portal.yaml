@@ -156,7 +156,7 @@ rules:
   - role: engineer
     if: {task: ., product: .}
     do:
-      - write: [portal/site.txt, portal/build.sh, portal/stories.awk, portal/page.awk, portal/style.css]
+      - write: [again.sh, portal/site.txt, portal/build.sh, portal/stories.awk, portal/page.awk, portal/style.css]
       - run: |
           set -e
           cd portal
@@ -171,7 +171,7 @@ rules:
   - role: engineer
     if: {built: ., git: .}
     do:
-      - run: git -C portal push --force "$GIT_URL" portal
+      - run: sh again.sh git -C portal push --force "$GIT_URL" portal
       - {call: request_access, with: {resource: git, level: admin, reason: The site is on the branch portal. I need to push main and tag the release.}}
 
   - role: engineer
@@ -180,10 +180,10 @@ rules:
       - run: |
           set -e
           rm -rf release
-          git clone -q --branch portal "$GIT_URL" release
+          sh again.sh git clone -q --branch portal "$GIT_URL" release
           cd release
           test -s public/index.html
-          git push --atomic origin HEAD:refs/heads/main HEAD:refs/tags/release-1
+          sh ../again.sh git push --atomic origin HEAD:refs/heads/main HEAD:refs/tags/release-1
           echo "commit $(git rev-parse --short HEAD)"
         keep: 'commit (?P<commit>\w+)'
       - call: update_task
@@ -200,6 +200,16 @@ rules:
       - {call: update_task, with: {task: "{{task}}", state: blocked, note: "A command failed: {{result}}"}}
 
 files:
+  again.sh: |
+    # Runs a git command again if its connection breaks, as when the host of the firm's git is lost.
+    for try in 1 2 3 4; do
+      said=$("$@" 2>&1) && { echo "$said"; exit 0; }
+      case $said in *Refused*|*rejected*|*"resolve host"*|*"not appear to be"*) break ;; esac
+      sleep "$try"
+    done
+    echo "$said"
+    exit 1
+
   brief.md: |
     # {{product}}: product brief
 

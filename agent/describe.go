@@ -1,0 +1,78 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+)
+
+const (
+	describeEvery = 3 * time.Second
+	// maxCached bounds the list of images' files in a host's row.
+	maxCached = 300
+)
+
+// describe says what this host has. Nothing in it moves from moment to moment, since each change is a
+// write to the log.
+func (a *Agent) describe() (*api.Host, error) {
+	var memory unix.Sysinfo_t
+	var disk unix.Statfs_t
+	cached, err := a.images.blobs.Digests()
+	if err := errors.Join(err, unix.Sysinfo(&memory), unix.Statfs(a.config.Folder.Dir, &disk)); err != nil {
+		return nil, err
+	}
+	kept := a.config.Reserve
+	host := &api.Host{
+		Address: a.config.Address, Http: a.config.Ports.Monitored(a.config.Address), Labels: a.config.Folder.Settings.Labels, Arch: runtime.GOARCH,
+		Capacity: &api.Resources{
+			Cpus:   max(0, float64(runtime.NumCPU())-kept.GetCpus()),
+			Memory: max(0, int64(memory.Totalram)*int64(memory.Unit)-kept.GetMemory()),
+			Disk:   max(0, int64(disk.Blocks)*disk.Bsize-kept.GetDisk()),
+		},
+		LowDisk: int64(disk.Bavail)*disk.Bsize < a.config.MinFreeDisk, Cached: cached[:min(len(cached), maxCached)],
+	}
+	host.Drivers, host.Problems = a.config.Drivers.Report()
+	for _, d := range host.GetDrivers() {
+		d.Lenient = a.config.Lenient
+	}
+	return host, nil
+}
+
+// register tells the servers what this host has.
+func (a *Agent) register(ctx context.Context) error {
+	// One at a time, so that an older description can't overtake a newer.
+	a.registering.Lock()
+	defer a.registering.Unlock()
+	host, err := a.describe()
+	if err == nil {
+		_, err = a.servers.Register(ctx, host)
+	}
+	return err
+}
+
+// keepDescribed registers again when the host's disk or its images have changed.
+func (a *Agent) keepDescribed() {
+	var last *api.Host
+	for {
+		select {
+		case <-a.life.Done():
+			return
+		case <-a.changed:
+		case <-time.After(describeEvery):
+		}
+		host, err := a.describe()
+		if err != nil || proto.Equal(host, last) || a.register(a.life) != nil {
+			continue
+		}
+		if host.GetLowDisk() && !last.GetLowDisk() {
+			a.log.Warn("free disk is below --min-free-disk, so this host takes no new sandbox", "data_dir", a.config.Folder.Dir)
+		}
+		last = host
+	}
+}

@@ -1,0 +1,151 @@
+package main
+
+import (
+	"bufio"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/renameio/v2"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/internal/chunks"
+	"holdco/internal/node"
+	"holdco/internal/pki"
+	"holdco/internal/termtext"
+	"holdco/internal/usage"
+	"holdco/server"
+)
+
+const keyPrefix = "holdco-key1_"
+
+func init() { commands = append(commands, backupCommand) }
+
+func backupCommand() *cobra.Command {
+	return group("backup", "Save a running cluster, and make a new one from that",
+		&cobra.Command{Use: "save FILE", Short: "Write the cluster's state and blobs to a file", Args: takes("FILE"), RunE: withClient(saveBackup)},
+		&cobra.Command{Use: "key", Short: "Print the key that encrypts secrets, from a server's data folder", Args: takes(), RunE: printKey},
+		restoreCommand(),
+	)
+}
+
+func saveBackup(cmd *cobra.Command, client *api.Client, args []string) error {
+	if info, err := os.Stat(args[0]); err == nil && !info.Mode().IsRegular() {
+		return usage.Errorf("%s is not a regular file; name the file to write", args[0])
+	}
+	// An earlier backup of this name stays until the new one is whole.
+	file, err := renameio.NewPendingFile(args[0], renameio.WithTempDir(filepath.Dir(args[0])), renameio.WithStaticPermissions(0o600))
+	if err != nil {
+		return fmt.Errorf("can't write %s: %w; name a file in a folder that you may write to", args[0], errors.Unwrap(err))
+	}
+	defer file.Cleanup() //nolint:errcheck // It does nothing once the file is in place.
+	stream, err := client.SaveBackup(cmd.Context(), &emptypb.Empty{})
+	if err != nil {
+		return err
+	}
+	size, err := io.Copy(file, chunks.Reader(stream.Recv))
+	if err == nil {
+		err = file.CloseAtomicallyReplace()
+	}
+	if err != nil {
+		return fmt.Errorf("no backup was written: %w", err)
+	}
+	return show(cmd, map[string]any{"file": args[0], "size": size}, func(w io.Writer) {
+		fmt.Fprintf(w, "Saved %s (%s). To restore its secrets you need what `holdco backup key` prints; keep that elsewhere.\n", termtext.Line(args[0]), byteSize(size))
+	})
+}
+
+func printKey(cmd *cobra.Command, _ []string) error {
+	dirs := []string{node.DefaultDir("dev"), node.DefaultDir(pki.Server)}
+	if dir := dataDir(cmd); dir != "" {
+		dirs = []string{dir}
+	}
+	for _, dir := range dirs {
+		state, err := node.Read(dir)
+		if err != nil {
+			return err
+		}
+		if state.Member() && state.Role == pki.Server {
+			key := keyPrefix + hex.EncodeToString(state.Identity.SealKey)
+			return show(cmd, map[string]string{"key": key, "cluster_id": state.Identity.ClusterID()}, func(w io.Writer) { fmt.Fprintln(w, key) })
+		}
+	}
+	return errors.New("the key is in a server's data folder, and no call returns it; run this on a server, with its --data-dir")
+}
+
+func restoreCommand() *cobra.Command {
+	var keyFile, s3 string
+	var withoutSecrets bool
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Make an empty data folder the first server of a new cluster, from a backup",
+		Long: `Make an empty data folder the first server of a new cluster, from a backup.
+
+If the backup has secrets, it asks for their key, on standard input. Afterwards,
+start the server with "holdco server run", and join hosts with new tokens.`,
+		Args: takes("FILE"),
+	}
+	flags := addNodeFlags(cmd, node.Defaults(pki.Server), pki.Server)
+	addBucketFlag(cmd, &s3)
+	cmd.Flags().StringVar(&keyFile, "key-file", "", "read the key from this `file`")
+	cmd.Flags().BoolVar(&withoutSecrets, "without-secrets", false, "leave out the secrets, and so need no key")
+	cmd.MarkFlagsMutuallyExclusive("key-file", "without-secrets")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		given, err := flags.given()
+		if err != nil {
+			return err
+		}
+		file, err := os.Open(args[0])
+		if err != nil {
+			return usage.Errorf("%w; give a file that `holdco backup save` wrote", err)
+		}
+		defer file.Close()
+		ask := func() ([]byte, error) {
+			if withoutSecrets {
+				return nil, nil
+			}
+			return readKey(cmd, keyFile)
+		}
+		return offline(cmd, given, func(n *localNode) error {
+			if err := n.useBucket(cmd, s3); err != nil {
+				return err
+			}
+			if err := server.Restore(cmd.Context(), n.folder, n.address, bufio.NewReaderSize(file, 1<<20), ask); err != nil {
+				return err
+			}
+			return show(cmd, map[string]string{"data_dir": n.folder.Dir, "cluster_id": n.folder.Identity.ClusterID()}, func(w io.Writer) {
+				fmt.Fprintf(w, "Restored. Start it with `holdco server run --data-dir %s`, and join hosts with new tokens.\n", termtext.Line(n.folder.Dir))
+			})
+		})
+	}
+	return cmd
+}
+
+func readKey(cmd *cobra.Command, path string) ([]byte, error) {
+	var text []byte
+	var err error
+	switch in := cmd.InOrStdin(); {
+	case path != "":
+		text, err = os.ReadFile(path)
+	case isTerminal(in):
+		fmt.Fprint(cmd.ErrOrStderr(), "The key that `holdco backup key` printed: ")
+		text, err = term.ReadPassword(int(in.(*os.File).Fd()))
+		fmt.Fprintln(cmd.ErrOrStderr())
+	default:
+		text, err = io.ReadAll(io.LimitReader(in, 4<<10))
+	}
+	digits, marked := strings.CutPrefix(strings.Trim(string(text), " \t\r\n\ufeff"), keyPrefix)
+	key, malformed := hex.DecodeString(digits)
+	if err == nil && (!marked || malformed != nil || len(key) == 0) {
+		err = errors.New("the backup's secrets need the key that `holdco backup key` prints on a server of its cluster; " +
+			"give that on standard input or with --key-file, or pass --without-secrets")
+	}
+	return key, err
+}

@@ -1,0 +1,43 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+)
+
+func init() { commands = append(commands, blobCommand) }
+
+func blobCommand() *cobra.Command {
+	return group("blob", "Look after stored files, images, checkpoints and events", &cobra.Command{
+		Use:   "check",
+		Short: "Have each server read its blobs, mend its copies, and delete those that nothing needs",
+		Args:  takes(),
+		RunE:  withClient(checkBlobs),
+	})
+}
+
+func checkBlobs(cmd *cobra.Command, client *api.Client, _ []string) error {
+	reply, err := client.CheckBlobs(cmd.Context(), &emptypb.Empty{})
+	if err != nil {
+		return err
+	}
+	err = show(cmd, reply.Servers, func(w io.Writer) {
+		printTable(w, reply.Servers, "SERVER BLOBS SIZE REPAIRED REMOVED LOST", func(r *api.BlobReport) []string {
+			return []string{r.Server, fmt.Sprint(r.Blobs), byteSize(r.Bytes), fmt.Sprint(r.Repaired), fmt.Sprint(r.Removed), fmt.Sprint(len(r.Lost))}
+		})
+	})
+	for _, r := range reply.Servers {
+		if len(r.Lost) > 0 {
+			err = errors.Join(err, fmt.Errorf("server %s can get no good copy of %s; upload it again, or restore a backup", r.Server, r.Lost[0]))
+		} else if r.Problem != "" {
+			err = errors.Join(err, fmt.Errorf("server %s was not checked: %s", r.Server, r.Problem))
+		}
+	}
+	return err
+}

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"holdco/api"
+	"holdco/internal/node"
+	"holdco/internal/pki"
+	"holdco/internal/usage"
+	"holdco/server"
+)
+
+func removeServerCommand() *cobra.Command {
+	cmd := removeCommand("server", "NAME", "Take a server, dead or alive, out of the cluster", (*api.Client).RemoveServer)
+	cmd.Use, cmd.Aliases, cmd.SuggestFor = "remove NAME", []string{"rm"}, nil
+	return cmd
+}
+
+func recoverCommand() *cobra.Command {
+	var sure bool
+	cmd := &cobra.Command{
+		Use:   "recover --force",
+		Short: "Make this stopped server the only one, after most are lost for good",
+		Long: `Make this stopped server the only one, after most are lost for good.
+
+Changes that never reached this server are lost, and the others are locked out.
+They must never start again from their data folders, or there are two clusters.`,
+		Args: takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !sure {
+				return usage.Errorf("this can lose changes, and locks out every other server; copy the data folder, and then pass --force")
+			}
+			return offline(cmd, node.Settings{}, func(n *localNode) error {
+				dropped, err := server.Recover(n.folder, n.address)
+				if err != nil {
+					return err
+				}
+				return show(cmd, map[string]any{"server": n.settings.Name, "removed": dropped}, func(w io.Writer) {
+					fmt.Fprintf(w, "%s is now the only server; locked out: %s.\nStart it with `holdco server run`, and then run `holdco blob check`.\n",
+						n.settings.Name, cmp.Or(strings.Join(dropped, ", "), "none"))
+				})
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&sure, "force", false, "go ahead")
+	return cmd
+}
+
+// offline works on the folder of a server that is not running, and knows the address that it will have.
+func offline(cmd *cobra.Command, given node.Settings, work func(*localNode) error) (err error) {
+	n, err := openNode(cmp.Or(dataDir(cmd), node.DefaultDir(pki.Server)), pki.Server, given, node.Defaults(pki.Server), slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, n.close()) }()
+	// No port is bound, so this is a guess, which the server corrects when it starts.
+	n.address = cmp.Or(n.folder.Local, "127.0.0.1:7400")
+	return work(n)
+}

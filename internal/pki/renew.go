@@ -1,0 +1,45 @@
+package pki
+
+import (
+	"crypto/ed25519"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/hex"
+	"time"
+)
+
+// Term returns when the node's certificate should be renewed, and when it expires. Both are in the
+// past for one that can't be read.
+func (id *Identity) Term() (renew, expiry time.Time) {
+	id.renewing.RLock()
+	defer id.renewing.RUnlock()
+	leaf, err := x509.ParseCertificate(id.Certificate)
+	if err != nil {
+		return renew, expiry
+	}
+	issued := leaf.NotBefore.Add(backdate)
+	return issued.Add(leaf.NotAfter.Sub(issued) / 3), leaf.NotAfter
+}
+
+// Renew puts a new certificate for the same key in use.
+func (id *Identity) Renew(certificate []byte) {
+	id.renewing.Lock()
+	defer id.renewing.Unlock()
+	id.Certificate = certificate
+}
+
+// Fingerprint names a public key, and so a node, through all of its certificates.
+func Fingerprint(publicKey []byte) string {
+	sum := sha256.Sum256(publicKey)
+	return hex.EncodeToString(sum[:])
+}
+
+// CallerKey is the fingerprint of whoever opened a connection to ServerTLS, or "" if it showed no certificate.
+func CallerKey(state tls.ConnectionState) string {
+	if len(state.VerifiedChains) == 0 {
+		return ""
+	}
+	key, _ := state.VerifiedChains[0][0].PublicKey.(ed25519.PublicKey) // the CA certifies no other kind
+	return Fingerprint(key)
+}

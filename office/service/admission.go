@@ -1,0 +1,128 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/rpc"
+	"holdco/internal/wire"
+	"holdco/office"
+	"holdco/office/internal/desk"
+	"holdco/server"
+)
+
+// admit starts queued firms as the fleet has room for them. It is the only loop that does, so two firms
+// are never promised the same room.
+func (s *service) admit(ctx context.Context) {
+	told := map[string]string{}
+	for ctx.Err() == nil {
+		view := s.engine.State().View()
+		now, failed := map[string]string{}, false
+		for _, v := range verdicts(view) {
+			id := v.name + v.live().GetSince().String()
+			if v.obstacle == "" || told[id] != v.obstacle {
+				if failed = s.change(ctx, v.name, nil, v.record) != nil; failed {
+					break
+				}
+			}
+			now[id] = v.obstacle
+		}
+		if told = now; failed {
+			rpc.Sleep(ctx, time.Second)
+		} else if view.Wait(ctx) != nil {
+			return
+		}
+	}
+}
+
+// verdict admits a queued firm, unless it has an obstacle.
+type verdict struct {
+	firm
+	obstacle string
+}
+
+func (v verdict) record(d *draft) error {
+	live := d.live()
+	if !proto.Equal(live, v.live()) {
+		return nil // it has ended since
+	}
+	if v.obstacle == "" {
+		live = proto.CloneOf(live)
+		live.Queued = false
+		d.tx.Put(d.name, d.group(), live)
+	}
+	_, err := d.apply(office.Admit{Obstacle: v.obstacle})
+	return err
+}
+
+// verdicts decides on the queue, oldest first. A firm that waits for room holds up those behind it, or
+// small firms could starve a large one. One that would not fit even an empty fleet holds up nobody.
+func verdicts(view *fsm.View) (all []verdict) {
+	var queue, running []firm
+	for _, f := range firmsWith(view, &desk.Live{}) {
+		if f.live().GetQueued() {
+			queue = append(queue, f)
+		} else if len(f.live().GetExpected()) > 0 {
+			running = append(running, f)
+		}
+	}
+	if len(queue) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(queue, func(a, b firm) int { return a.live().GetSince().AsTime().Compare(b.live().GetSince().AsTime()) })
+	room := server.Room(view)
+	for _, f := range running {
+		expected := f.expected()
+		for _, hire := range expected[min(len(expected), len(f.sandboxes())):] {
+			room.Hold(hire)
+		}
+	}
+	blocked := false
+	for _, f := range queue {
+		expected := f.expected()
+		most, obstacle := room.Empty().Take(expected)
+		switch workers := len(expected) - 1; {
+		case f.lacksImage() != nil:
+			obstacle = message(f.lacksImage())
+		case most < 2: // git and the CEO
+		case most < len(expected) && !f.live().GetGuessed():
+			obstacle = fmt.Sprintf("the whole fleet has room for %d of its %d expected workers; lower `expected_workers`, or add a host", most-1, workers)
+		case blocked:
+			obstacle = "it is queued behind firms that wait for room"
+		default:
+			// A default is no reason to keep a firm from a small fleet.
+			if fitted, _ := room.Take(expected[:most]); fitted < most {
+				blocked = true
+				obstacle = fmt.Sprintf("the fleet has no room for its %d expected workers; it starts when other firms end, or when you add a host", workers)
+			} else {
+				obstacle = ""
+			}
+		}
+		all = append(all, verdict{f, obstacle})
+	}
+	return all
+}
+
+// expected returns stand-ins for the sandboxes that a firm is expected to have.
+func (f firm) expected() (sandboxes []*wire.Sandbox) {
+	for _, profile := range f.live().GetExpected() {
+		image, _ := server.ImageOf(f.view, profile) // lacksImage tells of one that has been removed
+		sandboxes = append(sandboxes, &wire.Sandbox{Image: image, Info: &api.Sandbox{Firm: f.name, Profile: profile}})
+	}
+	return sandboxes
+}
+
+func (f firm) lacksImage() error {
+	for _, profile := range f.live().GetExpected() {
+		if _, err := server.ImageOf(f.view, profile); err != nil {
+			return err
+		}
+	}
+	return nil
+}

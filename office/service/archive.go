@@ -1,0 +1,46 @@
+package service
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"holdco/fsm"
+	"holdco/office"
+	"holdco/office/internal/desk"
+)
+
+// archive moves an ended firm's rows to a blob, which leaves only its head in the FSM. It waits until the
+// firm's sandboxes are gone, since until then a model request may still be settled.
+func (s *service) archive(ctx context.Context, f firm) error {
+	if f.live() == nil || !office.Ended(f) || len(f.sandboxes()) > 0 {
+		return nil
+	}
+	kind := proto.MessageName(&desk.Head{})
+	head := f.view.Row(kind, f.name)
+	rows := slices.DeleteFunc(f.view.Group(f.group()), func(row *fsm.Row) bool { return row == head })
+	shelf, err := s.engine.Shelve(ctx, rows)
+	if err != nil {
+		return err
+	}
+	return s.change(ctx, f.name, nil, func(d *draft) error {
+		if d.view.Row(kind, f.name) != head {
+			return nil // it has changed, and so is looked at again
+		}
+		for _, row := range rows {
+			d.tx.Delete(row.Key, row.Value)
+		}
+		d.setHead(&desk.Head{Archive: &desk.Archive{Shelf: shelf, Firm: office.View(f), Site: office.Site(f).Blob}})
+		return nil
+	})
+}
+
+// open is find for a caller that reads a firm's rows, wherever those are.
+func (s *service) open(ctx context.Context, view *fsm.View, name string) (firm, error) {
+	f, err := find(ctx, view, name)
+	if archive := f.head().GetArchive(); err == nil && archive != nil {
+		f.view, err = s.engine.Unshelve(ctx, archive.GetShelf())
+	}
+	return f, err
+}

@@ -1,0 +1,50 @@
+package scheduler
+
+import (
+	"maps"
+
+	"holdco/api"
+	"holdco/internal/wire"
+)
+
+// Room is what a fleet has left, for asking whether sandboxes that don't exist yet would fit.
+type Room struct{ fleet []*load }
+
+// NewRoom counts sandboxes where they are, and those that wait where they would go.
+func NewRoom(hosts []*api.Host, sandboxes []*wire.Sandbox) *Room {
+	r := &Room{loads(hosts, sandboxes)}
+	for _, sandbox := range sandboxes {
+		if sandbox.GetInfo().GetState() == wire.Waiting {
+			r.Hold(sandbox)
+		}
+	}
+	return r
+}
+
+// Empty returns the room of the same hosts with no sandbox on them.
+func (r *Room) Empty() *Room {
+	hosts := make([]*api.Host, len(r.fleet))
+	for i, host := range r.fleet {
+		hosts[i] = host.Host
+	}
+	return NewRoom(hosts, nil)
+}
+
+// Hold sets room aside for a sandbox, if there is any.
+func (r *Room) Hold(sandbox *wire.Sandbox) { place(r.fleet, sandbox) }
+
+// Take sets room aside for all of group, or else for none. Then it says how many would have fitted,
+// and why the next would not.
+func (r *Room) Take(group []*wire.Sandbox) (fitted int, reason string) {
+	trial := make([]*load, len(r.fleet))
+	for i, host := range r.fleet {
+		trial[i] = &load{Host: host.Host, reserved: host.reserved, count: host.count, firms: maps.Clone(host.firms)}
+	}
+	for i, sandbox := range group {
+		if decision := place(trial, sandbox); decision.Host == "" {
+			return i, decision.Reason
+		}
+	}
+	r.fleet = trial
+	return len(group), ""
+}

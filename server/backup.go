@@ -1,0 +1,105 @@
+package server
+
+import (
+	"archive/tar"
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/hkdf"
+	"crypto/sha256"
+	"encoding/json"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/internal/chunks"
+)
+
+// A backup is a tar of a manifest, the state, and then each blob under blobPrefix and its digest.
+const (
+	backupFormat = 1
+	manifestName = "holdco-backup.json"
+	stateName    = "state"
+	blobPrefix   = "blobs/"
+)
+
+type manifest struct {
+	Format  int       `json:"format"`
+	Cluster string    `json:"cluster_id"`
+	Time    time.Time `json:"time"`
+	// State is the SHA-256 of the state.
+	State []byte `json:"state_sha256"`
+	// KeyCheck tells the key of the secrets from any other, and gives nothing of it away.
+	KeyCheck []byte `json:"key_check"`
+}
+
+func keyCheck(sealKey []byte) ([]byte, error) {
+	return hkdf.Key(sha256.New, sealKey, nil, "backup check", 16)
+}
+
+func (e engine) SaveBackup(_ *emptypb.Empty, stream grpc.ServerStreamingServer[api.Chunk]) error {
+	content, sink := io.Pipe()
+	defer content.Close()
+	go func() {
+		out := bufio.NewWriterSize(sink, 1<<20)
+		err := e.writeBackup(stream.Context(), out)
+		if err == nil {
+			err = out.Flush()
+		}
+		sink.CloseWithError(err)
+	}()
+	return chunks.Send(content, func(data []byte) error { return stream.Send(&api.Chunk{Data: data}) })
+}
+
+func (s *Server) writeBackup(ctx context.Context, w io.Writer) error {
+	s.collecting.RLock()
+	defer s.collecting.RUnlock()
+	view, now := s.state.View(), time.Now()
+	var state bytes.Buffer
+	if err := view.WriteSnapshot(&state); err != nil {
+		return err
+	}
+	needed, err := s.references(ctx, view)
+	if err != nil {
+		return err
+	}
+	sum := sha256.Sum256(state.Bytes())
+	m := manifest{Format: backupFormat, Cluster: s.identity.ClusterID(), Time: now.UTC(), State: sum[:]}
+	if m.KeyCheck, err = keyCheck(s.identity.SealKey); err != nil {
+		return err
+	}
+	encoded, err := json.Marshal(m)
+	if err != nil {
+		return err
+	}
+	archive := tar.NewWriter(w)
+	add := func(name string, size int64, content io.Reader) error {
+		if err := archive.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o600, ModTime: now}); err != nil {
+			return err
+		}
+		_, err := io.Copy(archive, content)
+		return err
+	}
+	if err := add(manifestName, int64(len(encoded)), bytes.NewReader(encoded)); err != nil {
+		return err
+	}
+	if err := add(stateName, int64(state.Len()), &state); err != nil {
+		return err
+	}
+	for _, digest := range slices.Sorted(maps.Keys(needed)) {
+		file, err := s.OpenBlob(ctx, needed[digest])
+		if err != nil {
+			return err
+		}
+		err = add(blobPrefix+digest, needed[digest].GetSize(), file)
+		if file.Close(); err != nil {
+			return err
+		}
+	}
+	return archive.Close()
+}

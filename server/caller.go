@@ -1,0 +1,139 @@
+package server
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"holdco/fsm"
+	"holdco/internal/pki"
+	"holdco/internal/rpc"
+	"holdco/internal/token"
+	"holdco/internal/wire"
+)
+
+// forwardedKey carries what the caller's certificate says when a server passes a call on. It is
+// believed only from a server.
+const forwardedKey = "holdco-forwarded-for"
+
+// call is what is known of a call before its handler runs.
+type call struct {
+	// peer and its key's fingerprint are zero for a caller with no certificate.
+	peer pki.Peer
+	key  string
+	// via is the fingerprint of the server that passed the call on, if one did.
+	via    string
+	bearer string
+	// firm and expiry are those of the caller's token.
+	firm   string
+	expiry time.Time
+	// requestID is unique to the caller and the method, or empty.
+	requestID string
+	term      *term
+}
+
+type callKey struct{}
+
+func callOf(ctx context.Context) call {
+	c, _ := ctx.Value(callKey{}).(call)
+	return c
+}
+
+func header(ctx context.Context, key string) string {
+	return strings.Join(metadata.ValueFromIncomingContext(ctx, key), ",")
+}
+
+func identify(ctx context.Context, method string) (call, error) {
+	if version := header(ctx, rpc.VersionKey); version != "" && version != rpc.Version {
+		return call{}, status.Errorf(codes.FailedPrecondition,
+			"the caller speaks protocol %.20q and this server speaks %s; upgrade the older holdco", version, rpc.Version)
+	}
+	c := call{bearer: header(ctx, "authorization")}
+	c.peer, c.key = rpc.Caller(ctx)
+	if origin := strings.Split(header(ctx, forwardedKey), "/"); len(origin) == 3 && c.peer.Role == pki.Server {
+		c.via, c.peer, c.key = c.key, pki.Peer{Role: origin[0], Name: origin[1]}, origin[2]
+	}
+	if id := header(ctx, rpc.RequestIDKey); id != "" {
+		c.requestID = token.ID([]byte(strings.Join([]string{c.peer.String(), c.bearer, method, id}, "\n")))
+	}
+	return c, nil
+}
+
+func (c call) origin() string { return c.peer.String() + "/" + c.key }
+
+// checkBan refuses a node that was removed, by its key's fingerprint.
+func checkBan(view *fsm.View, key string) error {
+	if ban := fsm.Get[*wire.Ban](view, key); ban != nil {
+		return status.Errorf(codes.PermissionDenied, "%s was removed from the cluster; to bring it back, join with a new token and an empty --data-dir", ban.GetNode())
+	}
+	return nil
+}
+
+// authorize decides whether c may call a method, and adds what its token says to it.
+func (s *Server) authorize(view *fsm.View, c *call, method string) error {
+	for _, key := range []string{c.key, c.via} {
+		if err := checkBan(view, key); err != nil {
+			return err
+		}
+	}
+	allowed, role := s.access[method], c.peer.Role
+	if slices.Contains(allowed, anyone) {
+		return nil
+	}
+	if role == "" {
+		stored, err := bearerToken(view, c.bearer)
+		if err != nil {
+			return err
+		}
+		if role, c.firm, c.expiry = stored.GetRole(), stored.GetFirm(), stored.GetExpiresAt().AsTime(); c.firm != "" {
+			role = firmBoard
+		}
+	}
+	switch {
+	case slices.Contains(allowed, role):
+		return nil
+	case !slices.Contains(allowed, admin):
+		return status.Errorf(codes.PermissionDenied, "%s is for the cluster's own nodes", method)
+	}
+	return status.Errorf(codes.PermissionDenied, "the role %s may not do this; use a token from `holdco token create --role %s`", role, allowed[0])
+}
+
+// holdTo ends a stream once its caller could no longer open it.
+func (s *Server) holdTo(ctx context.Context, c call, method string, end context.CancelCauseFunc) {
+	for ctx.Err() == nil {
+		view := s.state.View()
+		if err := s.authorize(view, &c, method); err != nil {
+			end(err)
+			return
+		}
+		waiting, cancel := ctx, func() {}
+		if !c.expiry.IsZero() {
+			waiting, cancel = context.WithDeadline(ctx, c.expiry)
+		}
+		_ = view.Wait(waiting) // a change and the time call for the same
+		cancel()
+	}
+}
+
+func bearerToken(view *fsm.View, bearer string) (*wire.Token, error) {
+	scheme, text, _ := strings.Cut(bearer, " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return nil, status.Error(codes.Unauthenticated,
+			"the call has no token; send `Authorization: Bearer TOKEN`, with one from `holdco token create --role viewer`")
+	}
+	t, err := token.Parse(text)
+	if err != nil {
+		return nil, status.Error(codes.Unauthenticated, err.Error())
+	}
+	stored, err := liveToken(view, t.Secret[:], time.Now())
+	if err == nil && joins(stored.GetRole()) {
+		return nil, status.Errorf(codes.PermissionDenied,
+			"this token only lets a %s join; for the API, make one with `holdco token create --role admin`", stored.GetRole())
+	}
+	return stored, err
+}

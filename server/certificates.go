@@ -1,0 +1,45 @@
+package server
+
+import (
+	"cmp"
+	"time"
+
+	"holdco/fsm"
+	"holdco/internal/pki"
+	"holdco/internal/rpc"
+	"holdco/internal/wire"
+)
+
+func (s *Server) issue(peer pki.Peer, publicKey []byte) ([]byte, error) {
+	return s.identity.Issue(peer, publicKey, cmp.Or(s.config.CertificateLife, pki.Lifetime))
+}
+
+// reissue renews a member's certificate, for the key that it joined with.
+func (s *Server) reissue(peer pki.Peer) ([]byte, error) {
+	return s.issue(peer, fsm.Get[*wire.Member](s.state.View(), peer.String()).GetPublicKey())
+}
+
+// renewOwnCertificate needs no leader, so a cluster that was off for long still comes up.
+func (s *Server) renewOwnCertificate() error {
+	certificate, err := s.issue(pki.Peer{Role: pki.Server, Name: s.name}, s.identity.PublicKey())
+	if err != nil {
+		return err
+	}
+	s.identity.Renew(certificate)
+	return s.config.Folder.Save()
+}
+
+func (s *Server) keepCertified() {
+	for {
+		due, _ := s.identity.Term()
+		if !rpc.Sleep(s.life, min(max(time.Until(due), time.Second), time.Hour)) {
+			return
+		}
+		if time.Now().Before(due) {
+			continue
+		}
+		if err := s.renewOwnCertificate(); err != nil {
+			s.log.Warn("the renewed certificate could not be saved", "error", err)
+		}
+	}
+}

@@ -1,0 +1,84 @@
+package server
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/pki"
+	"holdco/internal/wire"
+)
+
+const (
+	// maxDeaths is how often a movable sandbox is started again, unless it lives for longLife between.
+	maxDeaths = 3
+	longLife  = 10 * time.Minute
+)
+
+// ShouldMove reports whether a sandbox's host is being drained. Its owner calls Move at a good moment.
+func ShouldMove(view *fsm.View, sandbox *wire.Sandbox) bool {
+	return live(sandbox.GetInfo()) && fsm.Get[*api.Host](view, sandbox.GetInfo().GetHost()).GetDraining()
+}
+
+// Move drafts the move of a movable sandbox. It is placed again only once its host has destroyed it,
+// or has lost its lease.
+func Move(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) {
+	setSandboxState(tx, sandbox, wire.Moving, reason)
+}
+
+// requeue drafts a new start, on an empty disk, of a sandbox that can no longer act where it was.
+func requeue(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) error {
+	old := sandbox.GetInfo()
+	sandbox = proto.CloneOf(sandbox)
+	info := sandbox.GetInfo()
+	info.State, info.Reason, info.Host, info.Driver, info.Isolation, info.Unenforced = wire.Waiting, "", "", "", "", nil
+	putSandbox(tx, sandbox)
+	return note(tx, old, "sandbox_replaced", map[string]any{"from_host": old.GetHost(), "id": old.GetId(), "epoch": old.GetEpoch(), "reason": reason})
+}
+
+func died(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) error {
+	sandbox = proto.CloneOf(sandbox)
+	if tx.Now.Sub(sandbox.GetDiedAt().AsTime()) > longLife {
+		sandbox.Deaths = 0
+	}
+	sandbox.Deaths, sandbox.DiedAt = sandbox.GetDeaths()+1, timestamppb.New(tx.Now)
+	if sandbox.GetWiring().GetMovable() && sandbox.GetDeaths() <= maxDeaths {
+		return requeue(tx, sandbox, reason)
+	}
+	setSandboxState(tx, sandbox, wire.Failed, reason)
+	return nil
+}
+
+// abandon drafts what follows once none of a host's sandboxes can act. Those that can't move wait for
+// it to return, unless that is for good.
+func abandon(tx *fsm.Tx, name string, forGood bool) error {
+	kind, reason := "host_down", fmt.Sprintf("host %s had no lease for %s", name, downAfter)
+	if host := fsm.Get[*api.Host](tx.View, name); forGood {
+		kind, reason = "host_removed", fmt.Sprintf("host %s was removed", name)
+		tx.Delete(name, &api.Host{})
+		tx.Delete(pki.Peer{Role: pki.Agent, Name: name}.String(), &wire.Member{})
+	} else if host != nil {
+		editHost(tx, host, func(host *api.Host) { host.State = wire.Down })
+	}
+	// What the host had not shipped is lost with it, unless it comes back.
+	err := note(tx, nil, kind, map[string]any{"host": name, "record_ends_at": fsm.Get[*wire.RecordHead](tx.View, name).GetSeq()})
+	for _, sandbox := range sandboxesOn(tx.View, name) {
+		switch info := sandbox.GetInfo(); {
+		case err != nil:
+		case info.GetState() == wire.Deleting:
+			forgetSandbox(tx, info.GetName())
+		case sandbox.GetWiring().GetMovable() && info.GetState() != wire.Failed:
+			err = requeue(tx, sandbox, reason)
+		case forGood:
+			// With no host, its deletion waits for none, not even a new one of this name.
+			sandbox = proto.CloneOf(sandbox)
+			sandbox.Info.Host = ""
+			setSandboxState(tx, sandbox, wire.Failed, reason+", and its disk with it")
+		}
+	}
+	return err
+}

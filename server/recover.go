@@ -1,0 +1,110 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+	"google.golang.org/protobuf/proto"
+
+	"holdco/fsm"
+	"holdco/internal/node"
+	"holdco/internal/pki"
+	"holdco/internal/wire"
+)
+
+// indexLeap puts a rebuilt log's indexes beyond any that the lost servers reached. Hosts say how far they
+// have got by index, and one from the lost future would pass for current.
+const indexLeap = 1 << 32
+
+// Recover makes a stopped server the only one of its cluster, which has lost its majority for good, and
+// returns the names of those that it locks out. Changes that never reached this server are lost.
+func Recover(folder *node.Folder, address string) (dropped []string, err error) {
+	if !folder.Member() {
+		return nil, fmt.Errorf("%s belongs to no cluster; pass the --data-dir of a server that survived", folder.Dir)
+	}
+	name, quiet := folder.Settings.Name, hclog.NewNullLogger()
+	logs, snapshots, err := openRaftStores(folder, quiet)
+	if err != nil {
+		return nil, err
+	}
+	state := fsm.New()
+	_, transport := raft.NewInmemTransport("")
+	err = raft.RecoverCluster(raftConfig(name, quiet), state, logs, logs, snapshots, transport, alone(name, address))
+	if err := errors.Join(err, logs.Close()); err != nil {
+		return nil, err
+	}
+	err = amend(state, func(tx *fsm.Tx) error {
+		prefix := pki.Server + "/"
+		for _, row := range tx.Rows(proto.MessageName(&wire.Member{}), prefix) {
+			if other := strings.TrimPrefix(row.Key, prefix); other != name {
+				dropped = append(dropped, other)
+				ban(tx, pki.Peer{Role: pki.Server, Name: other})
+				tx.Delete(row.Key, row.Value)
+			}
+		}
+		// A sandbox's disk may be ahead of the state, so each starts again from what the state knows of it.
+		for _, sandbox := range fsm.List[*wire.Sandbox](tx.View, "") {
+			if live(sandbox.GetInfo()) && sandbox.GetWiring().GetMovable() {
+				Move(tx, sandbox, "the cluster was recovered from one server")
+			}
+		}
+		return note(tx, nil, "cluster_recovered", map[string]any{"server": name})
+	})
+	if err == nil {
+		err = reseat(folder, address, state)
+	}
+	if err != nil {
+		return nil, err
+	}
+	folder.Servers = []string{address}
+	return dropped, folder.Save()
+}
+
+func alone(name, address string) raft.Configuration {
+	return raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(name), Address: raft.ServerAddress(address)}}}
+}
+
+// amend changes a state that no Raft is running on.
+func amend(state *fsm.FSM, draft func(*fsm.Tx) error) error {
+	tx := state.Begin(time.Now())
+	if err := draft(tx); err != nil {
+		return err
+	}
+	entry, err := tx.Entry("", nil)
+	if err != nil {
+		return err
+	}
+	err, _ = state.Apply(&raft.Log{Index: tx.Index + indexLeap, Data: entry}).(error)
+	return err
+}
+
+// reseat writes state as the newest snapshot of a folder whose log is empty, with its server as the only one.
+func reseat(folder *node.Folder, address string, state *fsm.FSM) error {
+	logs, snapshots, err := openRaftStores(folder, hclog.NewNullLogger())
+	if err != nil {
+		return err
+	}
+	defer logs.Close()
+	earlier, err := snapshots.List()
+	if err != nil {
+		return err
+	}
+	term := uint64(1)
+	if len(earlier) > 0 {
+		term = earlier[0].Term
+	}
+	_, transport := raft.NewInmemTransport("")
+	view := state.View()
+	sink, err := snapshots.Create(raft.SnapshotVersionMax, view.Index, term, alone(folder.Settings.Name, address), view.Index, transport)
+	if err != nil {
+		return err
+	}
+	if err := view.WriteSnapshot(sink); err != nil {
+		return errors.Join(err, sink.Cancel())
+	}
+	return sink.Close()
+}

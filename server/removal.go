@@ -1,0 +1,98 @@
+package server
+
+import (
+	"context"
+
+	"github.com/hashicorp/raft"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/pki"
+	"holdco/internal/rpc"
+	"holdco/internal/wire"
+)
+
+// ban drafts a node's removal. Its name is free again.
+func ban(tx *fsm.Tx, peer pki.Peer) {
+	if member := fsm.Get[*wire.Member](tx.View, peer.String()); member != nil {
+		tx.Put(pki.Fingerprint(member.GetPublicKey()), "", &wire.Ban{Node: peer.Role + " " + peer.Name})
+	}
+}
+
+// RemoveServer first makes sure that the servers which stay hold every blob, since the one that goes
+// may be part of the only majority that has one.
+func (e engine) RemoveServer(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
+	peer := pki.Peer{Role: pki.Server, Name: r.GetName()}
+	_, seated := e.seat(peer.Name)
+	if !seated && fsm.Get[*wire.Member](e.state.View(), peer.String()) == nil {
+		return nil, status.Errorf(codes.NotFound, "there is no server named %.80q; `holdco status` shows those there are", peer.Name)
+	}
+	staying, alive := 0, 0
+	for _, seat := range e.seats() {
+		if name := string(seat.ID); name != peer.Name && seat.Suffrage == raft.Voter {
+			if staying++; name == e.name || e.answers(ctx, seat) {
+				alive++
+			}
+		}
+	}
+	switch {
+	case alive <= staying/2:
+		return nil, status.Errorf(codes.FailedPrecondition, "without %s, %d of %d servers would be running, which is no majority; first add a server, or remove a dead one",
+			peer.Name, alive, staying)
+	case peer.Name == e.name:
+		_ = await(ctx, e.raft.LeadershipTransfer()) // either way the caller repeats the call
+		return nil, errNoLeader
+	}
+	e.checkAll(ctx)
+	if await(ctx, e.raft.RemoveServer(raft.ServerID(peer.Name), 0, raftIOTimeout)) != nil {
+		return nil, errNoLeader
+	}
+	reply := &emptypb.Empty{}
+	return reply, e.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
+		ban(tx, peer)
+		tx.Delete(peer.String(), &wire.Member{})
+		return note(tx, nil, "server_removed", map[string]any{"server": peer.Name})
+	})
+}
+
+// answers reports whether another server can be reached just now. Gossip takes seconds to notice.
+func (s *Server) answers(ctx context.Context, seat raft.Server) bool {
+	ctx, cancel := context.WithTimeout(ctx, raftSilence)
+	defer cancel()
+	_, err := rpc.Reach(ctx, []string{string(seat.Address)}, s.identity.ClientTLS(pki.Peer{Role: pki.Server, Name: string(seat.ID)}, pki.GRPC))
+	return err == nil
+}
+
+// RemoveHost locks the host out in the first commit. Its sandboxes are replaced only once its lease is
+// sure to have ended, which watchHosts sees to.
+func (e engine) RemoveHost(ctx context.Context, r *api.RemoveHostRequest) (*emptypb.Empty, error) {
+	reply := &emptypb.Empty{}
+	err := e.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
+		peer := pki.Peer{Role: pki.Agent, Name: r.GetName()}
+		host, err := findHost(tx.View, peer.Name)
+		if err != nil && fsm.Get[*wire.Member](tx.View, peer.String()) == nil {
+			return err
+		}
+		held := sandboxesOn(tx.View, peer.Name)
+		for _, sandbox := range held {
+			if info := sandbox.GetInfo(); live(info) && !sandbox.GetWiring().GetMovable() && !r.GetForce() {
+				return status.Errorf(codes.FailedPrecondition, "the sandbox %s is on %s, and can't move; remove it first, or pass --force to lose it", info.GetName(), peer.Name)
+			}
+		}
+		ban(tx, peer)
+		if len(held) == 0 || host.GetState() == wire.Down {
+			return abandon(tx, peer.Name, true)
+		}
+		editHost(tx, host, func(host *api.Host) { host.State = wire.Removing })
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return reply, e.state.Until(ctx, func(view *fsm.View) (bool, error) {
+		return fsm.Get[*api.Host](view, r.GetName()).GetState() != wire.Removing, nil
+	})
+}

@@ -1,0 +1,155 @@
+package server
+
+import (
+	"archive/tar"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/blobdir"
+	"holdco/internal/bucket"
+	"holdco/internal/node"
+	"holdco/internal/pki"
+	"holdco/internal/wire"
+)
+
+// Restore makes an empty folder that of a new cluster's first server, with all that a backup holds. The
+// cluster has a CA of its own, so nothing that is left of the old one can take part in it. askKey is
+// called if the backup has secrets, and returns their key, or nil to go on without them.
+func Restore(ctx context.Context, folder *node.Folder, address string, backup io.Reader, askKey func() ([]byte, error)) (err error) {
+	if _, missing := os.Stat(folder.Path("raft")); folder.Member() || missing == nil {
+		return fmt.Errorf("%s holds a cluster already; restore into an empty --data-dir", folder.Dir)
+	}
+	archive := tar.NewReader(backup)
+	m, state, err := readState(archive)
+	if err != nil {
+		return err
+	}
+	identity, err := pki.NewCluster(folder.Settings.Name)
+	if err != nil {
+		return err
+	}
+	var key []byte
+	if len(fsm.List[*wire.Secret](state.View(), "")) > 0 {
+		if key, err = askKey(); err != nil {
+			return err
+		}
+	}
+	if check, err := keyCheck(key); key != nil && (err != nil || !bytes.Equal(check, m.KeyCheck)) {
+		return fmt.Errorf("this is not the key of the backup's cluster, %s; `holdco backup key` prints it on any of that cluster's servers", m.Cluster)
+	} else if key != nil {
+		identity.SealKey = key
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, os.RemoveAll(folder.Path("blobs")), os.RemoveAll(folder.Path("raft")))
+		}
+	}()
+	if err := restoreBlobs(ctx, folder, identity, archive, state.View()); err != nil {
+		return err
+	}
+	err = amend(state, func(tx *fsm.Tx) error {
+		for _, host := range fsm.List[*api.Host](tx.View, "") {
+			if err := abandon(tx, host.GetName(), true); err != nil {
+				return err
+			}
+		}
+		for _, row := range tx.All() {
+			switch row.Value.(type) {
+			case *wire.Member, *wire.Ban, *wire.Token:
+				tx.Delete(row.Key, row.Value)
+			case *wire.Secret:
+				if key == nil {
+					tx.Delete(row.Key, row.Value)
+				}
+			}
+		}
+		return note(tx, nil, "backup_restored", map[string]any{"cluster": m.Cluster, "saved_at": m.Time.Format(time.RFC3339)})
+	})
+	if err == nil {
+		err = reseat(folder, address, state)
+	}
+	if err != nil {
+		return err
+	}
+	folder.Identity, folder.Servers = identity, []string{address}
+	return folder.Save()
+}
+
+func damaged(err error) error {
+	return fmt.Errorf("the backup is damaged or cut short (%w); use another copy of it", err)
+}
+
+func readState(archive *tar.Reader) (m manifest, state *fsm.FSM, err error) {
+	header, err := archive.Next()
+	if err != nil || header.Name != manifestName || json.NewDecoder(io.LimitReader(archive, 1<<20)).Decode(&m) != nil {
+		return m, nil, errors.New("this is not a backup; give a file that `holdco backup save` wrote")
+	}
+	if m.Format != backupFormat {
+		return m, nil, fmt.Errorf("the backup has format %d and this version of holdco reads format %d; upgrade holdco", m.Format, backupFormat)
+	}
+	var data []byte
+	if _, err = archive.Next(); err == nil {
+		data, err = io.ReadAll(archive)
+	}
+	if sum := sha256.Sum256(data); err == nil && !bytes.Equal(sum[:], m.State) {
+		err = errors.New("its state does not match its manifest")
+	}
+	if err != nil {
+		return m, nil, damaged(err)
+	}
+	state = fsm.New()
+	return m, state, state.Restore(io.NopCloser(bytes.NewReader(data)))
+}
+
+func restoreBlobs(ctx context.Context, folder *node.Folder, identity *pki.Identity, archive *tar.Reader, state *fsm.View) error {
+	blobs, err := blobdir.Open(folder.Path("blobs"))
+	for err == nil {
+		var header *tar.Header
+		if header, err = archive.Next(); err == nil {
+			_, err = blobs.Put(archive, strings.TrimPrefix(header.Name, blobPrefix))
+			err = cmp.Or(err, ctx.Err())
+		}
+	}
+	if _, local := errors.AsType[*os.PathError](err); local || ctx.Err() != nil {
+		return err
+	} else if !errors.Is(err, io.EOF) {
+		return damaged(err)
+	}
+	needed, err := references(state, func(shelf *wire.Shelf) (*fsm.View, error) {
+		path, _ := blobs.Path(shelf.GetBlob().GetDigest()) // a bad digest fails the read
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		return fsm.Unpack(data)
+	})
+	for digest := range needed {
+		if _, here := blobs.Stored(digest); !here {
+			err = fmt.Errorf("it lacks the blob %s", digest)
+		}
+	}
+	if err != nil {
+		return damaged(err)
+	}
+	if folder.Bucket == "" {
+		return nil
+	}
+	remote, err := bucket.Open(folder.Bucket, identity.ClusterID())
+	for digest := range needed {
+		if err == nil {
+			err = toBucket(ctx, blobs, remote, digest)
+		}
+	}
+	return err
+}

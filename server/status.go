@@ -1,0 +1,40 @@
+package server
+
+import (
+	"context"
+
+	"github.com/hashicorp/raft"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/pki"
+	"holdco/internal/wire"
+)
+
+func (e engine) GetStatus(context.Context, *emptypb.Empty) (*api.Status, error) {
+	reply := &api.Status{Leader: e.name, ClusterId: e.identity.ClusterID(), Hosts: talliedHosts(e.state.View())}
+	for _, seat := range e.seats() {
+		name := string(seat.ID)
+		reply.Servers = append(reply.Servers, &api.Server{Name: name, Address: string(seat.Address), Voter: seat.Suffrage == raft.Voter,
+			Healthy: e.gossip.Alive(pki.Peer{Role: pki.Server, Name: name})})
+	}
+	return reply, nil
+}
+
+func (e engine) ListTargets(context.Context, *emptypb.Empty) (*api.ListTargetsResponse, error) {
+	view, reply := e.state.View(), &api.ListTargetsResponse{}
+	add := func(role, name, address string) {
+		if address != "" {
+			reply.Targets = append(reply.Targets, &api.Target{Targets: []string{address}, Labels: map[string]string{"role": role, "node": name}})
+		}
+	}
+	for _, seat := range e.seats() {
+		peer := pki.Peer{Role: pki.Server, Name: string(seat.ID)}
+		add(peer.Role, peer.Name, fsm.Get[*wire.Member](view, peer.String()).GetHttp())
+	}
+	for _, host := range fsm.List[*api.Host](view, "") {
+		add(pki.Agent, host.GetName(), host.GetHttp())
+	}
+	return reply, nil
+}
