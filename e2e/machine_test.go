@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -27,6 +28,7 @@ type machine struct {
 	// prefix comes before each command line, and enter runs a function inside the machine's network.
 	prefix []string
 	enter  func(func())
+	attr   *syscall.SysProcAttr
 }
 
 func local(t *testing.T) *machine {
@@ -45,7 +47,7 @@ func (m *machine) with(env ...string) *machine {
 func (m *machine) command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	line := slices.Concat(m.prefix, []string{program}, args)
 	cmd := exec.CommandContext(ctx, line[0], line[1:]...)
-	cmd.Env, cmd.WaitDelay = m.env, 10*time.Second
+	cmd.Env, cmd.SysProcAttr, cmd.WaitDelay = m.env, m.attr, 10*time.Second
 	return cmd
 }
 

@@ -1,9 +1,12 @@
 package e2e
 
 import (
+	"math"
 	"net"
+	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"holdco/internal/need"
@@ -146,8 +149,13 @@ func TestHostThatCannotMakeNamespaces(t *testing.T) {
 	server := m.initServer("s1")
 	// The limit is that of a namespace made for this test, so the machine's own stays as it is.
 	limited := m.with()
-	limited.prefix = []string{need.Tool(t, "unshare"), "--user", "--map-root-user", "sh", "-c",
-		`echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"`, "sh"}
+	ids := 1
+	if os.Geteuid() == 0 {
+		ids = math.MaxInt32 // root runs sandboxes as other users
+	}
+	limited.attr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER, GidMappingsEnableSetgroups: ids > 1,
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: ids}}, GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: ids}}}
+	limited.prefix = []string{"sh", "-c", `echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"`, "sh"}
 	dir := dataDir(t)
 	joining := slices.Concat([]string{"agent", "join", server.holdco("token", "create", "--role", "agent", "--uses", "1").ok(), "--data-dir", dir}, m.ports("agent"))
 	for _, command := range [][]string{joining, {"demo", "--exit"}, append([]string{"dev", "--data-dir", dataDir(t)}, m.ports("server")...)} {

@@ -203,12 +203,13 @@ files:
   again.sh: |
     # Runs a git command again if its connection breaks, as when the host of the firm's git is lost.
     for try in 1 2 3 4; do
-      said=$("$@" 2>&1) && { echo "$said"; exit 0; }
-      case $said in *Refused*|*rejected*|*"resolve host"*|*"not appear to be"*) break ;; esac
+      said=$("$@" 2>&1)
+      status=$?
+      case $status:$said in 0:*|*Refused*|*"resolve host"*|*"not appear to be"*) break ;; esac
       sleep "$try"
     done
     echo "$said"
-    exit 1
+    exit "$status"
 
   brief.md: |
     # {{product}}: product brief
