@@ -85,10 +85,11 @@ func (ds *Drivers) Report() (offered []*api.Driver, problems map[string]string) 
 	return offered, problems
 }
 
+// awaitingImage has firecracker before qemu, so that a host with both never offers qemu alone.
 func (ds *Drivers) awaitingImage() []string {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
-	return slices.Collect(maps.Keys(ds.unproved))
+	return slices.Sorted(maps.Keys(ds.unproved))
 }
 
 // onDisk finds the folders of sandboxes, whether or not their drivers are on offer.

@@ -575,7 +575,9 @@ type Driver struct {
 	// The kinds of image that it runs, of: host, built.
 	Images []string `protobuf:"bytes,4,rep,name=images,proto3" json:"images,omitempty"`
 	// Whether the host takes sandboxes with limits that it can't enforce. Only demo and dev do.
-	Lenient       bool `protobuf:"varint,5,opt,name=lenient,proto3" json:"lenient,omitempty"`
+	Lenient bool `protobuf:"varint,5,opt,name=lenient,proto3" json:"lenient,omitempty"`
+	// Whether its VMs run without KVM, and so many times slower.
+	Emulated      bool `protobuf:"varint,6,opt,name=emulated,proto3" json:"emulated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -641,6 +643,13 @@ func (x *Driver) GetImages() []string {
 func (x *Driver) GetLenient() bool {
 	if x != nil {
 		return x.Lenient
+	}
+	return false
+}
+
+func (x *Driver) GetEmulated() bool {
+	if x != nil {
+		return x.Emulated
 	}
 	return false
 }
@@ -2363,13 +2372,14 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"B\n" +
 	"\x13ListTargetsResponse\x12+\n" +
-	"\atargets\x18\x01 \x03(\v2\x11.holdco.v1.TargetR\atargets\"\x88\x01\n" +
+	"\atargets\x18\x01 \x03(\v2\x11.holdco.v1.TargetR\atargets\"\xa4\x01\n" +
 	"\x06Driver\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tisolation\x18\x02 \x01(\tR\tisolation\x12\x1a\n" +
 	"\benforces\x18\x03 \x03(\tR\benforces\x12\x16\n" +
 	"\x06images\x18\x04 \x03(\tR\x06images\x12\x18\n" +
-	"\alenient\x18\x05 \x01(\bR\alenient\":\n" +
+	"\alenient\x18\x05 \x01(\bR\alenient\x12\x1a\n" +
+	"\bemulated\x18\x06 \x01(\bR\bemulated\":\n" +
 	"\x11ListHostsResponse\x12%\n" +
 	"\x05hosts\x18\x01 \x03(\v2\x0f.holdco.v1.HostR\x05hosts\"}\n" +
 	"\x12CreateTokenRequest\x12\x12\n" +

@@ -41,7 +41,11 @@ func ServeVM(o vmboot.Options) error {
 	if err != nil {
 		return err
 	}
-	l, err := listenVsock()
+	listen := listenVsock
+	if o.Serial {
+		listen = listenSerial
+	}
+	l, err := listen()
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ func explain(nearest *option, sandbox *wire.Sandbox) string {
 		if sandbox.GetImage() == nil {
 			return "no host can run `image: host` with this isolation; use `isolation: namespace`, or name an image from `holdco image build`"
 		}
-		return fmt.Sprintf("no host has a driver that boots built images such as %q%s; add a host that runs Firecracker, "+
+		return fmt.Sprintf("no host has a driver that boots built images such as %q%s; add a host that runs Firecracker or QEMU, "+
 			"or use `image: host` with `isolation: namespace`", profile.GetImage(), problems(host))
 	case wrongArch:
 		return fmt.Sprintf("image %q is for %s and the hosts that could run it are %s; build it again on such a host",

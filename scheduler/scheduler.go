@@ -120,9 +120,18 @@ func better(a, b *option, sandbox *wire.Sandbox) bool {
 	return cmp.Or(
 		cmp.Compare(a.mismatch, b.mismatch),
 		cmp.Compare(len(a.unenforced), len(b.unenforced)),
+		cmp.Compare(count(a.driver.GetEmulated()), count(b.driver.GetEmulated())),
 		sign*cmp.Compare(a.host.firms[firm], b.host.firms[firm]),
 		cmp.Compare(lacksImage(a), lacksImage(b)),
 		sign*cmp.Compare(a.host.count, b.host.count),
 		cmp.Compare(a.host.GetName(), b.host.GetName()),
+		cmp.Compare(count(a.driver.GetName() == "qemu"), count(b.driver.GetName() == "qemu")),
 	) < 0
+}
+
+func count(fault bool) int {
+	if fault {
+		return 1
+	}
+	return 0
 }

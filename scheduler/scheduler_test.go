@@ -20,6 +20,8 @@ const (
 var (
 	limits      = []string{"cpus", "memory", "disk", "pids"}
 	firecracker = &api.Driver{Name: "firecracker", Isolation: "vm", Enforces: limits, Images: []string{"built"}}
+	qemu        = &api.Driver{Name: "qemu", Isolation: "vm", Enforces: limits, Images: []string{"built"}}
+	emulated    = &api.Driver{Name: "qemu", Isolation: "vm", Enforces: limits, Images: []string{"built"}, Emulated: true}
 	namespace   = &api.Driver{Name: "namespace", Isolation: "namespace", Enforces: []string{"disk"}, Images: []string{"host"}}
 	lenient     = &api.Driver{Name: "namespace", Isolation: "namespace", Images: []string{"host"}, Lenient: true}
 )
@@ -98,6 +100,11 @@ func TestStories(t *testing.T) {
 			hosts{host("a", firecracker), host("b", firecracker)},
 			sandboxes{on("a", wire.Deleting, "vm", vm("x", 2*gib)), on("b", wire.Failed, "vm", vm("y", 2*gib)), vm("1", 2*gib), vm("2", gib)},
 			[]string{"1 on b", "2 waits"},
+		}, {
+			"a host with both VM drivers uses firecracker, and an emulator is the last resort",
+			hosts{host("a", emulated), host("b", qemu, firecracker)},
+			sandboxes{vm("1", gib), vm("2", gib), vm("3", gib)},
+			[]string{"1 on b with firecracker.", "2 on b with firecracker.", "3 on a with qemu."},
 		}, {
 			"only a VM reserves its memory limit",
 			hosts{host("a", lenient)},

@@ -14,7 +14,7 @@ import (
 
 // bootModules are the devices and file systems that init uses before it has a root. The rest stay in the root.
 var bootModules = []string{
-	"virtio_mmio", "virtio_pci", "virtio_blk", "virtio_net", "vmw_vsock_virtio_transport",
+	"virtio_mmio", "virtio_pci", "virtio_blk", "virtio_net", "virtio_console", "vmw_vsock_virtio_transport",
 	"squashfs", "overlay", "ext4",
 }
 

@@ -22,7 +22,7 @@ type jail struct {
 
 // forkJail starts JailMain in the stage, where it waits for release.
 func (o *orders) forkJail(root *os.File) (*jail, error) {
-	line, far, err := socketPair()
+	line, far, err := SocketPair()
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +33,7 @@ func (o *orders) forkJail(root *os.File) (*jail, error) {
 	}
 	defer sink.Close()
 	files := []*os.File{far, sink, sink}
-	if o.Init {
+	if o.Init || o.Channel {
 		l, err := o.listen(ChannelSocket)
 		if err != nil {
 			return nil, err
@@ -44,7 +44,10 @@ func (o *orders) forkJail(root *os.File) (*jail, error) {
 			return nil, err
 		}
 		defer channel.Close()
-		files = append(files, channel, root)
+		files = append(files, channel)
+	}
+	if o.Init {
+		files = append(files, root)
 	}
 	sys := &syscall.SysProcAttr{
 		Setsid:      true,

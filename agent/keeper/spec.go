@@ -47,6 +47,8 @@ type Spec struct {
 	User int
 	// Init gives the program ChannelFD, RootFD and the capability to name its host, which it must not pass on.
 	Init bool
+	// Channel gives it ChannelFD alone.
+	Channel bool
 	// Superuser adds user 0 to the jail and gives the program RootCaps, if HasSuperuser. On the host that
 	// is a second drawn user.
 	Superuser bool

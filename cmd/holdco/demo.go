@@ -47,8 +47,8 @@ stays up until Ctrl-C, which deletes everything, unless --data-dir is given.`,
 	flags := cmd.Flags()
 	flags.IntVar(&d.firms, "firms", 1, "how many firms to run at once, up to 50")
 	flags.StringVar(&d.scenario, "scenario", "", "a scenario's `name`; this version runs none")
-	flags.StringVar(&d.settings.Driver, "driver", "namespace", "the `driver`: "+strings.Join(driverNames, " or "))
-	flags.StringVar(&d.image, "image", "", "for firecracker, the `folder` that \"holdco image build debian --output\" made")
+	flags.StringVar(&d.settings.Driver, "driver", "namespace", "the `driver`: "+strings.Join(driverNames, ", "))
+	flags.StringVar(&d.image, "image", "", "for firecracker and qemu, the `folder` that \"holdco image build debian --output\" made")
 	flags.StringVar(&d.settings.Site, "site", "", "the `address` for product sites (default 127.0.0.1:8080, or a free port)")
 	flags.BoolVar(&d.exit, "exit", false, "stop when the firms have ended; the status is 0 only if each met its goal")
 	flags.BoolVarP(&d.verbose, "verbose", "v", false, "log more")
@@ -60,7 +60,7 @@ func (d *demo) check() (*image.Built, error) {
 	if err := yamlfile.OneOf("--driver", d.settings.Driver, driverNames...); err != nil {
 		return nil, usage.Errorf("%w", err)
 	}
-	switch vm := d.settings.Driver == "firecracker"; {
+	switch vm := d.settings.Driver == "firecracker" || d.settings.Driver == "qemu"; {
 	case d.firms < 1 || d.firms > maxDemoFirms:
 		return nil, usage.Errorf("--firms is from 1 to %d", maxDemoFirms)
 	case d.scenario != "":
@@ -68,7 +68,7 @@ func (d *demo) check() (*image.Built, error) {
 	case vm && d.image == "":
 		return nil, usage.Errorf("a VM needs an image; make one with `holdco image build debian --output FOLDER`, and pass --image FOLDER")
 	case !vm && d.image != "":
-		return nil, usage.Errorf("--image is for --driver firecracker; the namespace driver runs this machine's own programs")
+		return nil, usage.Errorf("--image is for --driver firecracker or qemu; the others run this machine's own programs")
 	case !vm:
 		return nil, nil
 	}

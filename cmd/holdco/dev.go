@@ -68,7 +68,7 @@ func (e *embedded) describe(cmd *cobra.Command) {
 	}
 	printFields(cmd.ErrOrStderr(), []field{
 		{"Data", s.folder.Dir}, {"API", "http://" + node.Local(s.ports.HTTP) + "/v1/"}, {"Sites", "http://" + node.Local(s.ports.Site) + "/"},
-		{"Boundary", strings.Join(boundaries, "; ")}, {"No VMs", problems["firecracker"]},
+		{"Boundary", strings.Join(boundaries, "; ")}, {"No Firecracker", problems["firecracker"]}, {"No QEMU", problems["qemu"]},
 	})
 	note(cmd, "Holdco is ready. In another terminal: holdco firm start FILE --wait%s", flag)
 }
@@ -76,6 +76,9 @@ func (e *embedded) describe(cmd *cobra.Command) {
 // describeDriver says what holds a driver's sandboxes, and which limits a lenient host goes ahead without.
 func describeDriver(d *api.Driver) string {
 	lacks := slices.DeleteFunc([]string{"cpus", "memory", "disk", "pids"}, func(limit string) bool { return slices.Contains(d.GetEnforces(), limit) })
+	if d.GetEmulated() {
+		return boundary(d.GetIsolation()) + ", emulated by QEMU"
+	}
 	if len(lacks) == 0 {
 		return boundary(d.GetIsolation())
 	}

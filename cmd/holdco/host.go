@@ -111,7 +111,11 @@ func printHosts(w io.Writer, hosts []*api.Host) {
 	printTable(w, hosts, "HOST STATE DRIVERS SANDBOXES CPUS MEMORY DISK", func(h *api.Host) []string {
 		var drivers []string
 		for _, driver := range h.Drivers {
-			drivers = append(drivers, driver.Name)
+			if driver.Emulated {
+				drivers = append(drivers, driver.Name+"(emulated)")
+			} else {
+				drivers = append(drivers, driver.Name)
+			}
 		}
 		state := h.State
 		if h.LowDisk {

@@ -16,6 +16,7 @@ import (
 	"holdco/agent/driver"
 	"holdco/agent/driver/firecracker"
 	"holdco/agent/driver/namespace"
+	"holdco/agent/driver/qemu"
 	"holdco/api"
 	"holdco/internal/node"
 	"holdco/internal/usage"
@@ -26,7 +27,7 @@ import (
 
 const guestProgram = "holdco-guest"
 
-var driverNames = []string{"firecracker", "namespace"}
+var driverNames = []string{"firecracker", "qemu", "namespace"}
 
 // localNode is a server or an agent in this process. Whatever can be refused, such as its ports and
 // its drivers, is tried before a token is spent or a flag is remembered.
@@ -90,7 +91,7 @@ func (n *localNode) probe(ctx context.Context, tied bool, hide ...string) error 
 	config := func(name string) driver.Config {
 		return driver.Config{Guest: guest, Dir: n.folder.Path("drivers", name), Hide: append(hide, n.folder.Dir), Tied: tied, Log: n.log}
 	}
-	n.drivers, err = agent.Probe(ctx, []driver.Driver{firecracker.New(config("firecracker")), namespace.New(config("namespace"))}, n.settings.Driver)
+	n.drivers, err = agent.Probe(ctx, []driver.Driver{firecracker.New(config("firecracker")), qemu.New(config("qemu")), namespace.New(config("namespace"))}, n.settings.Driver)
 	return err
 }
 

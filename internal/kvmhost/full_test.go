@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"holdco/internal/testbin"
+
+	"holdco/internal/tsc"
 )
 
 func TestHostHasKVMAndNoNetwork(t *testing.T) {
@@ -34,7 +36,7 @@ func TestHostHasKVMAndNoNetwork(t *testing.T) {
 	var want float64
 	_, err = fmt.Sscan(told, &want)
 	check(t, err)
-	if got := float64(tscKHz()); math.Abs(got/want-1) > 0.05 {
+	if got := float64(tsc.KHz()); math.Abs(got/want-1) > 0.05 {
 		t.Errorf("by the host's clock the counter runs at %.0f kHz, and it was told %.0f", got, want)
 	}
 	links, err := net.Interfaces()

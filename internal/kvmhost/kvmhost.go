@@ -21,6 +21,7 @@ import (
 	"holdco/agent/image"
 	"holdco/internal/need"
 	"holdco/internal/testbin"
+	"holdco/internal/tsc"
 	"holdco/internal/vmboot"
 )
 
@@ -125,7 +126,7 @@ func qemuArgs(built *image.Built) []string {
 		"-smp", "1", "-m", memory,
 		"-kernel", built.Kernel, "-initrd", "initrd",
 		"-append", fmt.Sprintf("console=ttyS0 quiet panic=-1 no_timer_check nosoftlockup mitigations=off tsc=reliable tsc_early_khz=%d rdinit=%s",
-			tscKHz(), vmboot.Init),
+			tsc.KHz(), vmboot.Init),
 		"-drive", "if=virtio,format=raw,readonly=on,file=" + strings.ReplaceAll(built.Root, ",", ",,"),
 		"-drive", "if=virtio,format=raw,cache=unsafe,file=disk",
 		"-serial", "file:console", "-serial", "stdio", "-serial", "file:status",

@@ -16,11 +16,13 @@ type Options struct {
 	// Pids and CPUs bound all commands together. Zero asks for no limit.
 	Pids int64
 	CPUs float64
+	// Serial says that the channel arrives on a virtio serial port, and not by vsock.
+	Serial bool
 }
 
 // KernelArgs returns the end of a kernel's command line, which starts Command with these options.
 func (o Options) KernelArgs() string {
-	return fmt.Sprintf("rdinit=%s -- %s -root=%t -exec=%t -pids=%d -cpus=%g", Init, Command, o.Root, o.Exec, o.Pids, o.CPUs)
+	return fmt.Sprintf("rdinit=%s -- %s -root=%t -exec=%t -pids=%d -cpus=%g -serial=%t", Init, Command, o.Root, o.Exec, o.Pids, o.CPUs, o.Serial)
 }
 
 // ParseOptions reads the arguments that follow Command.
@@ -30,6 +32,7 @@ func ParseOptions(args []string) (Options, error) {
 	flags.SetOutput(io.Discard)
 	flags.BoolVar(&o.Root, "root", false, "")
 	flags.BoolVar(&o.Exec, "exec", false, "")
+	flags.BoolVar(&o.Serial, "serial", false, "")
 	flags.Int64Var(&o.Pids, "pids", 0, "")
 	flags.Float64Var(&o.CPUs, "cpus", 0, "")
 	if err := flags.Parse(args); err != nil {

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"holdco/agent/driver/microvm"
 )
 
 // standIn returns a connection to a VMM that reads one request, and then sends reply.
@@ -72,14 +74,14 @@ func TestHandshake(t *testing.T) {
 func TestSilenceEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		silent := func() net.Conn { return standIn(t, func(r *bufio.Reader) { _, _ = io.Copy(io.Discard, r) }, "") }
-		ctx, cancel := within(t.Context(), time.Minute)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
 		attempts := 0
-		_, err := redial(ctx, nil, func() (net.Conn, error) {
+		_, err := microvm.Redial(ctx, nil, func() (net.Conn, error) {
 			attempts++
 			return nil, handshake(ctx, silent(), 7)
 		})
-		if !errors.Is(err, errSilent) || attempts < 2 {
+		if !errors.Is(err, context.DeadlineExceeded) || attempts < 2 {
 			t.Errorf("after %d attempts: %v", attempts, err)
 		}
 
@@ -87,12 +89,4 @@ func TestSilenceEnds(t *testing.T) {
 		defer cancel()
 		wantError(t, put(ctx, silent(), call{"/actions", nil}), "/actions")
 	})
-}
-
-func TestRedialEndsWithTheVM(t *testing.T) {
-	stopped := make(chan struct{})
-	close(stopped)
-	if _, err := redial(t.Context(), stopped, func() (net.Conn, error) { return nil, io.EOF }); !errors.Is(err, errStopped) {
-		t.Error(err)
-	}
 }

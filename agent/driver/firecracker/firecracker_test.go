@@ -4,10 +4,27 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"holdco/agent/driver"
 )
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantError(t testing.TB, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			t.Errorf("got the error %v, want one with %q", err, part)
+		}
+	}
+}
 
 func TestProbeSaysHowToGetFirecracker(t *testing.T) {
 	dir := t.TempDir()
@@ -29,22 +46,8 @@ func TestCheckVersion(t *testing.T) {
 	wantError(t, checkVersion("hello"), `"hello"`, installAdvice)
 }
 
-func TestMissingDeviceComesWithItsFix(t *testing.T) {
-	wantError(t, checkDevice(filepath.Join(t.TempDir(), "kvm"), "load it", "join the group"), "no such file", "load it")
-}
-
 func TestStartNeedsAnImage(t *testing.T) {
 	if _, err := New(driver.Config{}).Start(t.Context(), driver.Spec{Dir: t.TempDir()}); !errors.Is(err, driver.ErrNeedsImage) {
 		t.Error(err)
-	}
-}
-
-func TestFolderInUseIsLeftAlone(t *testing.T) {
-	dir := t.TempDir()
-	check(t, os.WriteFile(filepath.Join(dir, diskFile), nil, 0o600))
-	_, err := claim(dir)
-	wantError(t, err, "is in use")
-	if _, err := New(driver.Config{}).Adopt(t.Context(), dir); !errors.Is(err, driver.ErrGone) {
-		t.Errorf("adopting a VM that never booted: %v", err)
 	}
 }

@@ -18,6 +18,7 @@ import (
 
 	"holdco/agent/driver"
 	"holdco/agent/driver/drivertest"
+	"holdco/agent/driver/microvm"
 	"holdco/agent/image"
 	"holdco/api"
 	"holdco/internal/channel"
@@ -83,7 +84,7 @@ func TestMachine(t *testing.T) {
 		return
 	}
 	d := testDriver(t)
-	vm := startVM(t, d, &api.Profile{Memory: minMemory, Disk: 32 << 20, Permit: []string{"root"}})
+	vm := startVM(t, d, &api.Profile{Memory: microvm.MinMemory, Disk: 32 << 20, Permit: []string{"root"}})
 	t.Run("has only the devices of a sandbox", func(t *testing.T) {
 		vm.expect(t, "echo $(basename -a $(readlink /sys/bus/virtio/devices/*/driver) | sort).",
 			"virtio_blk virtio_blk virtio_net vmw_vsock_virtio_transport.")
@@ -103,7 +104,7 @@ func TestMachine(t *testing.T) {
 		vm.expect(t, "cat /dev/zero >/big; sync; rm /big", "No space left")
 		vm.expect(t, "tail /dev/zero; echo status $?", "status 137")
 		vm.expect(t, "dmesg", "Memory cgroup out of memory")
-		if info, err := os.Stat(filepath.Join(vm.dir, diskFile)); err != nil || info.Size() != 32<<20 {
+		if info, err := os.Stat(filepath.Join(vm.dir, microvm.DiskFile)); err != nil || info.Size() != 32<<20 {
 			t.Errorf("the disk is now %v, %v", info, err)
 		}
 	})
@@ -137,7 +138,7 @@ func TestFailedBootSaysWhyAndLeavesNothing(t *testing.T) {
 			_, err := d.Probe(t.Context(), img)
 			wantError(t, err, c.want)
 			t.Log(err)
-			if left, _ := os.ReadDir(d.config.Dir); len(left) > 0 || len(vmms(t)) > 0 {
+			if left, _ := os.ReadDir(d.Config.Dir); len(left) > 0 || len(vmms(t)) > 0 {
 				t.Errorf("it left the files %v and the processes %v", left, vmms(t))
 			}
 		})

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"holdco/agent/driver/microvm"
 	"holdco/api"
 	"holdco/internal/kvmhost"
 )
@@ -34,10 +35,10 @@ func vmms(t *testing.T) []process {
 }
 
 func vmmOf(t *testing.T, vm *testVM) process {
-	disk, err := os.Stat(filepath.Join(vm.dir, diskFile))
+	disk, err := os.Stat(filepath.Join(vm.dir, microvm.DiskFile))
 	check(t, err)
 	for _, p := range vmms(t) {
-		if held, err := os.Stat(p.path("root" + jailDisk)); err == nil && os.SameFile(held, disk) {
+		if held, err := os.Stat(p.path("root" + microvm.JailDisk)); err == nil && os.SameFile(held, disk) {
 			return p
 		}
 	}
@@ -69,7 +70,7 @@ func TestJail(t *testing.T) {
 	if !kvmhost.EnterWithGuest(t) {
 		return
 	}
-	d, profile := testDriver(t), &api.Profile{Memory: minMemory, Cpus: 0.9}
+	d, profile := testDriver(t), &api.Profile{Memory: microvm.MinMemory, Cpus: 0.9}
 	one, other := inspectJail(t, startVM(t, d, profile)), inspectJail(t, startVM(t, d, profile))
 	if user := one.status(t, "Uid")[0]; user == other.status(t, "Uid")[0] {
 		t.Errorf("two VMMs share the user %s", user)
@@ -80,10 +81,10 @@ func TestJail(t *testing.T) {
 	if groups := one.status(t, "Groups"); len(groups) > 0 {
 		t.Errorf("the VMM has the groups %v", groups)
 	}
-	m, err := newMachine(profile, nil)
+	m, err := microvm.NewMachine(profile, nil)
 	check(t, err)
 	cgroup := process("/sys/fs/cgroup" + strings.TrimSpace(strings.TrimPrefix(one.read(t, "cgroup"), "0::")))
-	for file, want := range map[string]any{"memory.max": m.vmm.Memory, "cpu.max": "90000 100000", "pids.max": m.vmm.Pids} {
+	for file, want := range map[string]any{"memory.max": m.VMM.Memory, "cpu.max": "90000 100000", "pids.max": m.VMM.Pids} {
 		if got := cgroup.read(t, file); got != fmt.Sprintln(want) {
 			t.Errorf("%s is %q, want %v", file, got, want)
 		}

@@ -2,13 +2,12 @@ package firecracker
 
 import (
 	"context"
-	"debug/elf"
 	"errors"
 	"fmt"
-	"io"
 	"os/exec"
 	"slices"
-	"strings"
+
+	"holdco/agent/driver/microvm"
 )
 
 // The oldest release with all that the driver asks for.
@@ -28,41 +27,11 @@ func findVMM(ctx context.Context) (vmm, error) {
 	if err != nil {
 		return vmm{}, errors.New("no firecracker is on PATH; " + installAdvice)
 	}
-	libraries, err := librariesOf(ctx, path)
+	libraries, err := microvm.LibrariesOf(ctx, path)
 	if err != nil {
 		return vmm{}, fmt.Errorf("%s can't be run in a jail: %w; %s", path, err, installAdvice)
 	}
 	return vmm{path: path, libraries: libraries}, nil
-}
-
-// librariesOf returns a program's loader, and what that says it would load.
-func librariesOf(ctx context.Context, path string) ([]string, error) {
-	f, err := elf.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("it is not an ELF program (%w)", err)
-	}
-	defer f.Close()
-	i := slices.IndexFunc(f.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
-	if i < 0 {
-		return nil, nil
-	}
-	name, err := io.ReadAll(f.Progs[i].Open())
-	if err != nil {
-		return nil, err
-	}
-	files := []string{strings.TrimRight(string(name), "\x00")}
-	list := exec.CommandContext(ctx, files[0], "--list", path)
-	list.Env = []string{}
-	out, err := list.CombinedOutput()
-	if err != nil {
-		return nil, fmt.Errorf("listing its libraries: %w: %s", err, out)
-	}
-	for _, word := range strings.Fields(string(out)) {
-		if strings.HasPrefix(word, "/") && !slices.Contains(files, word) {
-			files = append(files, word)
-		}
-	}
-	return files, nil
 }
 
 func (v vmm) checkVersion(ctx context.Context) error {

@@ -1,13 +1,14 @@
-package kvmhost
+// Package tsc measures the time stamp counter of this machine, for a kernel that QEMU emulates on it.
+package tsc
 
 import (
 	"math"
 	"time"
 )
 
-// tscKHz measures the processor's time stamp counter, which QEMU passes on as it is. A kernel left to measure
+// KHz measures the processor's time stamp counter, which QEMU passes on as it is. A kernel left to measure
 // it on a busy machine can be wrong many times over, and then so is every clock in the host and its VMs.
-func tscKHz() int64 {
+func KHz() int64 {
 	first, began := sampleTSC()
 	time.Sleep(100 * time.Millisecond)
 	last, ended := sampleTSC()

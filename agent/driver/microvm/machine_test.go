@@ -1,4 +1,4 @@
-package firecracker
+package microvm
 
 import (
 	"runtime"
@@ -29,42 +29,42 @@ func TestMachineFollowsTheProfile(t *testing.T) {
 	for name, c := range map[string]struct {
 		profile  *api.Profile
 		enforced []string
-		want     machine
+		want     Machine
 	}{
-		"no limits": {want: machine{vcpus: 1, memory: defaultMemory, disk: defaultDisk}},
+		"no limits": {want: Machine{VCPUs: 1, Memory: defaultMemory, Disk: defaultDisk}},
 		"sizes round down": {
 			profile: &api.Profile{Memory: 200e6, Disk: 10e6},
-			want:    machine{vcpus: 1, memory: 190 << 20, disk: 2441 << 12},
+			want:    Machine{VCPUs: 1, Memory: 190 << 20, Disk: 2441 << 12},
 		},
 		"more than there is": {
 			profile: &api.Profile{Cpus: 4096, Disk: 1 << 50},
-			want:    machine{vcpus: min(runtime.NumCPU(), maxVCPUs), memory: defaultMemory, disk: maxDisk},
+			want:    Machine{VCPUs: min(runtime.NumCPU(), maxVCPUs), Memory: defaultMemory, Disk: maxDisk},
 		},
 		"the host holds part of a CPU": {
 			profile: &api.Profile{Cpus: 0.5}, enforced: []string{"cpus"},
-			want: machine{vcpus: 1, memory: defaultMemory, disk: defaultDisk},
+			want: Machine{VCPUs: 1, Memory: defaultMemory, Disk: defaultDisk},
 		},
 		"the guest holds the rest": {
 			profile: &api.Profile{Cpus: 0.5, Pids: 9, Permit: []string{"root", "workspace-exec"}},
-			want: machine{
-				vcpus: 1, memory: defaultMemory, disk: defaultDisk, init: vmboot.Options{Root: true, Exec: true, Pids: 9, CPUs: 0.5},
+			want: Machine{
+				VCPUs: 1, Memory: defaultMemory, Disk: defaultDisk, Init: vmboot.Options{Root: true, Exec: true, Pids: 9, CPUs: 0.5},
 			},
 		},
 	} {
-		got, err := newMachine(c.profile, c.enforced)
+		got, err := NewMachine(c.profile, c.enforced)
 		check(t, err)
-		if got.vmm.Memory <= got.memory || got.vmm.CPUs != c.profile.GetCpus() {
-			t.Errorf("%s: the VMM's limits are %+v", name, got.vmm)
+		if got.VMM.Memory <= got.Memory || got.VMM.CPUs != c.profile.GetCpus() {
+			t.Errorf("%s: the VMM's limits are %+v", name, got.VMM)
 		}
-		if c.want.vmm = got.vmm; got != c.want {
+		if c.want.VMM = got.VMM; got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
 	}
 }
 
 func TestMachineTooSmallToBoot(t *testing.T) {
-	_, err := newMachine(&api.Profile{Memory: 64 << 20}, nil)
+	_, err := NewMachine(&api.Profile{Memory: 64 << 20}, nil)
 	wantError(t, err, "at least 128 MiB of memory", "gives 64 MiB", "raise its memory")
-	_, err = newMachine(&api.Profile{Disk: 1 << 20}, nil)
+	_, err = NewMachine(&api.Profile{Disk: 1 << 20}, nil)
 	wantError(t, err, "at least 8.0 MiB of disk", "raise its disk")
 }

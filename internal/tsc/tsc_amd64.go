@@ -1,3 +1,3 @@
-package kvmhost
+package tsc
 
 func readTSC() uint64

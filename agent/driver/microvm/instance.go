@@ -1,0 +1,89 @@
+package microvm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"holdco/agent/keeper"
+	"holdco/internal/channel"
+)
+
+// deathNotice is how long the news of a VMM's end may trail the closing of its sockets.
+const deathNotice = time.Second
+
+// ErrSilent means that a VM neither answered nor stopped.
+var ErrSilent = errors.New("the VM did not answer")
+
+var errStopped = errors.New("the VM has stopped")
+
+// Dialer makes one attempt to reach the init of a VM.
+type Dialer func(context.Context, *keeper.Hold) (net.Conn, error)
+
+type instance struct {
+	*keeper.Hold
+	dial Dialer
+}
+
+func (vm *instance) Channel(ctx context.Context) (net.Conn, error) {
+	ctx, cancel := within(ctx, bootLimit)
+	defer cancel()
+	conn, err := vm.dialGuest(ctx)
+	if err != nil {
+		return nil, vm.explain(ctx, err)
+	}
+	return conn, nil
+}
+
+func (vm *instance) dialGuest(ctx context.Context) (net.Conn, error) {
+	return Redial(ctx, vm.Done(), func() (net.Conn, error) { return vm.dial(ctx, vm.Hold) })
+}
+
+// greet waits for init, and lets use have its channel.
+func (vm *instance) greet(ctx context.Context, use func(*channel.Client) error) error {
+	conn, err := vm.dialGuest(ctx)
+	if err != nil {
+		return err
+	}
+	client, err := channel.Connect(ctx, conn)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return use(client)
+}
+
+func within(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("%w within %s", ErrSilent, limit))
+}
+
+// explain adds the end of the console to an error.
+func (vm *instance) explain(ctx context.Context, err error) error {
+	select {
+	case <-vm.Done():
+		return fmt.Errorf("%w: %w", err, vm.Err())
+	case <-ctx.Done():
+		err = context.Cause(ctx)
+	case <-time.After(deathNotice):
+	}
+	return fmt.Errorf("%w; its console ends:\n%s", err, vm.Log())
+}
+
+// Redial tries until it succeeds, since nothing announces that a VMM or its guest has begun to listen. The
+// pause is a share of the time spent so far: a quick boot is noticed quickly, and a slow one is not slowed.
+func Redial(ctx context.Context, stopped <-chan struct{}, dial func() (net.Conn, error)) (net.Conn, error) {
+	for began := time.Now(); ; {
+		if conn, err := dial(); err == nil {
+			return conn, nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-stopped:
+			return nil, errStopped
+		case <-time.After(min(time.Millisecond+time.Since(began)/20, 500*time.Millisecond)):
+		}
+	}
+}

@@ -1,0 +1,162 @@
+// Package microvm is what the VM drivers share: a VM's size and files, the jail around its VMM, the wait
+// for its init, and the trial boot.
+//
+// It trusts neither the guest nor the VMM once the guest has run: it never reads the private disk, and
+// follows no link that a VMM could have made.
+package microvm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"holdco/agent/driver"
+	"holdco/agent/keeper"
+	"holdco/internal/channel"
+	"holdco/internal/vmboot"
+)
+
+// Files in a sandbox's folder.
+const (
+	InitrdFile = "initrd"
+	DiskFile   = "disk"
+	// bootedFile tells a running VM from one whose agent died while starting it.
+	bootedFile = "booted"
+)
+
+// GuestMAC is the address of every VM's card.
+const GuestMAC = "06:00:64:7f:00:02"
+
+// bootLimit catches a VM that will never answer. It leaves room for a busy host whose CPU is emulated.
+const bootLimit = 5 * time.Minute
+
+// VMM is a program that runs one VM.
+type VMM interface {
+	// Jail describes the VMM's jail, to which Start adds the VM's files and limits.
+	Jail(dir string, m Machine) (keeper.Spec, error)
+	// Boot has the jailed VMM start its VM.
+	Boot(ctx context.Context, vm *keeper.Hold, dir string, m Machine) error
+}
+
+// Host starts, adopts and destroys the VMs of one driver.
+type Host struct {
+	Config driver.Config
+	Dial   Dialer
+}
+
+// Start returns once the guest's init has answered.
+func (h Host) Start(ctx context.Context, s driver.Spec, vmm VMM) (driver.Instance, error) {
+	vm, err := h.start(ctx, s, vmm, func(*channel.Client) error { return nil })
+	if err != nil {
+		return nil, err
+	}
+	return vm, nil
+}
+
+// start gives the VM's first channel to use.
+func (h Host) start(ctx context.Context, s driver.Spec, vmm VMM, use func(*channel.Client) error) (_ *instance, err error) {
+	if s.Image == nil {
+		return nil, driver.ErrNeedsImage
+	}
+	m, err := NewMachine(s.Profile, keeper.Enforces())
+	if err != nil {
+		return nil, err
+	}
+	if s.Dir, err = claim(s.Dir); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, keeper.Destroy(context.WithoutCancel(ctx), s.Dir))
+		}
+	}()
+	if err := h.prepare(ctx, s, m); err != nil {
+		return nil, err
+	}
+	hold, err := h.jail(ctx, s, m, vmm)
+	if err != nil {
+		return nil, err
+	}
+	vm := &instance{Hold: hold, dial: h.Dial}
+	ctx, cancel := within(ctx, bootLimit)
+	defer cancel()
+	if err = vmm.Boot(ctx, hold, s.Dir, m); err == nil {
+		err = vm.greet(ctx, use)
+	}
+	if err != nil {
+		err = vm.explain(ctx, err)
+	} else {
+		// The guest has its own copy of the initramfs now. Removing the file would free nothing while it is mounted.
+		err = errors.Join(os.Truncate(filepath.Join(s.Dir, InitrdFile), 0), os.WriteFile(filepath.Join(s.Dir, bootedFile), nil, 0o600))
+	}
+	if err != nil {
+		vm.Close()
+		return nil, err
+	}
+	return vm, nil
+}
+
+// claim makes a sandbox's folder. A start that fails removes the folder, so it must hold nothing yet.
+func claim(dir string) (string, error) {
+	if dir == "" {
+		return "", errors.New("a sandbox needs a folder")
+	}
+	if entries, _ := os.ReadDir(dir); len(entries) > 0 { // any other fault shows in MkdirAll
+		return "", fmt.Errorf("%s is in use; destroy the sandbox there first", dir)
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", err
+	}
+	return filepath.Abs(dir)
+}
+
+func (h Host) prepare(ctx context.Context, s driver.Spec, m Machine) error {
+	initrd, err := os.Create(filepath.Join(s.Dir, InitrdFile))
+	if err != nil {
+		return err
+	}
+	err = vmboot.WriteInitrd(initrd, s.Image.Modules, h.Config.Guest)
+	if err := errors.Join(err, initrd.Chmod(0o644), initrd.Close()); err != nil {
+		return fmt.Errorf("writing the VM's initramfs: %w", err)
+	}
+	return vmboot.MakeDisk(ctx, filepath.Join(s.Dir, DiskFile), m.Disk, "")
+}
+
+func (h Host) jail(ctx context.Context, s driver.Spec, m Machine, vmm VMM) (*keeper.Hold, error) {
+	files, err := machineFiles(s)
+	if err != nil {
+		return nil, err
+	}
+	jail, err := vmm.Jail(s.Dir, m)
+	if err != nil {
+		return nil, err
+	}
+	jail.Guest, jail.Tied, jail.Root = h.Config.Guest, h.Config.Tied, append(jail.Root, files...)
+	// What a VMM asks for itself comes on top of what the VM needs.
+	own := jail.Limits
+	jail.Limits = m.VMM
+	jail.Limits.Memory, jail.Limits.Pids, jail.Limits.FileSize = m.VMM.Memory+own.Memory, m.VMM.Pids+own.Pids, max(m.VMM.FileSize, own.FileSize)
+	hold, err := keeper.Start(ctx, jail)
+	if err != nil {
+		return nil, fmt.Errorf("starting the VMM's jail: %w", err)
+	}
+	return hold, nil
+}
+
+// Adopt implements driver.Driver.
+func (h Host) Adopt(ctx context.Context, dir string) (driver.Instance, error) {
+	if _, err := os.Stat(filepath.Join(dir, bootedFile)); errors.Is(err, os.ErrNotExist) {
+		return nil, driver.ErrGone
+	}
+	hold, err := keeper.Adopt(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	return &instance{Hold: hold, dial: h.Dial}, nil
+}
+
+// Destroy implements driver.Driver.
+func (Host) Destroy(ctx context.Context, dir string) error { return keeper.Destroy(ctx, dir) }

@@ -1,0 +1,101 @@
+package microvm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"holdco/agent/driver"
+	"holdco/agent/keeper"
+	"holdco/api"
+	"holdco/internal/channel"
+	"holdco/internal/vmboot"
+)
+
+// Report is what a VM driver offers.
+func Report(name string) *api.Driver {
+	return &api.Driver{Name: name, Isolation: "vm", Enforces: []string{"cpus", "memory", "disk", "pids", "root"}, Images: []string{"built"}}
+}
+
+// CheckHost looks for what any VM needs.
+func CheckHost() error {
+	if runtime.GOARCH != "amd64" {
+		return fmt.Errorf("VMs run only on amd64, and this host is %s; choose another driver", runtime.GOARCH)
+	}
+	_, err := vmboot.FindMke2fs()
+	return errors.Join(err, checkDevice("/dev/net/tun", "run `modprobe tun` as root", "run `chmod 666 /dev/net/tun` as root"))
+}
+
+// CheckKVM only opens the device. There are hosts on which that works, and no kernel runs.
+func CheckKVM() error {
+	return checkDevice(KVM.Source, "turn on virtualization in the firmware and load kvm_intel or kvm_amd", "add this user to the group kvm")
+}
+
+func checkDevice(path, ifMissing, ifDenied string) error {
+	f, err := os.OpenFile(path, os.O_RDWR, 0)
+	switch {
+	case err == nil:
+		return f.Close()
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("this user may not open %s; %s", path, ifDenied)
+	}
+	return fmt.Errorf("%w; %s", err, ifMissing)
+}
+
+// InTrialFolder destroys whatever try starts.
+func (h Host) InTrialFolder(ctx context.Context, try func(dir string) error) error {
+	if err := os.MkdirAll(h.Config.Dir, 0o700); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp(h.Config.Dir, "probe-")
+	if err != nil {
+		return err
+	}
+	err = try(dir)
+	return errors.Join(err, h.Destroy(context.WithoutCancel(ctx), dir))
+}
+
+// TryJail starts a jail with no VM, which takes all that the host must allow the keeper and needs no image.
+func (h Host) TryJail(ctx context.Context, describe func(dir string) (keeper.Spec, error)) error {
+	return h.InTrialFolder(ctx, func(dir string) error {
+		jail, err := describe(dir)
+		if err != nil {
+			return err
+		}
+		jail.Guest, jail.Tied, jail.Limits = h.Config.Guest, true, keeper.Limits{}
+		ctx, cancel := context.WithTimeoutCause(ctx, bootLimit,
+			fmt.Errorf("a trial jail did not start within %s; see whether the host is overloaded", bootLimit))
+		defer cancel()
+		hold, err := keeper.Start(ctx, jail)
+		if err != nil {
+			return err
+		}
+		return hold.Close()
+	})
+}
+
+// TryVM runs one of the image's programs in a VM that can't outlive this process.
+func (h Host) TryVM(ctx context.Context, img *driver.Image, vmm VMM, limit time.Duration) error {
+	ctx, cancel := within(ctx, limit)
+	defer cancel()
+	h.Config.Tied = true
+	return h.InTrialFolder(ctx, func(dir string) error {
+		spec := driver.Spec{ID: filepath.Base(dir), Dir: dir, Image: img, Profile: &api.Profile{Memory: MinMemory, Disk: MinDisk}}
+		vm, err := h.start(ctx, spec, vmm, func(client *channel.Client) error {
+			status, err := client.Run(ctx, channel.Command{Args: []string{"sh", "-c", ":"}})
+			if err == nil && status != 0 {
+				err = fmt.Errorf("the image's sh ended with status %d; build the image again", status)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		return vm.Close()
+	})
+}

@@ -1,0 +1,53 @@
+// Package qemu runs each sandbox on QEMU's microvm machine, from the same kernel, image and init as
+// Firecracker, and in the same jail. It uses KVM only where a boot has proved it, and emulates otherwise.
+//
+// It gives QEMU no monitor and no socket, so nothing on the host ever parses what QEMU says.
+package qemu
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net"
+	"sync"
+
+	"holdco/agent/driver"
+	"holdco/agent/driver/microvm"
+	"holdco/agent/keeper"
+)
+
+// Name is the driver's name.
+const Name = "qemu"
+
+type qemu struct {
+	microvm.Host
+	// choosing lets one caller at a time find out whether KVM works.
+	choosing sync.Mutex
+}
+
+// New returns the driver, which runs the qemu-system-x86_64 on PATH.
+func New(c driver.Config) driver.Driver {
+	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
+	return &qemu{Host: microvm.Host{Config: c, Dial: dialGuest}}
+}
+
+func (d *qemu) Name() string { return Name }
+
+// Start returns once the guest's init has answered.
+func (d *qemu) Start(ctx context.Context, s driver.Spec) (driver.Instance, error) {
+	if s.Image == nil {
+		return nil, driver.ErrNeedsImage
+	}
+	program, err := findVMM(ctx, d.Config.Guest)
+	if err == nil {
+		program.kvm, _, err = d.chooseKVM(ctx, program, s.Image)
+	}
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	return d.Host.Start(ctx, s, program)
+}
+
+func dialGuest(ctx context.Context, vm *keeper.Hold) (net.Conn, error) {
+	return vm.Dial(ctx, keeper.ChannelSocket)
+}

@@ -1,0 +1,28 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"holdco/internal/channel"
+)
+
+// listenSerial opens the VM's one virtio port, which only root can. The kernel adds it a moment after its module loads.
+func listenSerial() (net.Listener, error) {
+	if _, err := os.Stat("/sys/class/virtio-ports"); err != nil {
+		return nil, errors.New("this image's kernel has not loaded virtio_console, which QEMU's channel needs; build the image again")
+	}
+	for range 6000 {
+		if ports, _ := filepath.Glob("/dev/vport*p1"); len(ports) > 0 {
+			if port, err := os.OpenFile(ports[0], os.O_RDWR, 0); err == nil {
+				return channel.ListenTrunk(port)
+			}
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	return nil, fmt.Errorf("the channel's serial port: %w", os.ErrNotExist)
+}

@@ -1,0 +1,67 @@
+package channel
+
+import (
+	"errors"
+	"io"
+	"net"
+
+	"github.com/hashicorp/yamux"
+)
+
+// A trunk carries any number of channels over one stream that can't be opened twice, such as a serial
+// port. The guest sends one byte when it is ready, and then each channel is a yamux stream of the host's.
+
+// ListenTrunk is the guest's end of a trunk.
+func ListenTrunk(port io.ReadWriteCloser) (net.Listener, error) {
+	if _, err := port.Write([]byte{version}); err != nil {
+		return nil, err
+	}
+	return yamux.Server(port, sessionConfig())
+}
+
+// Carry is the host's end of a trunk: it joins each connection of l to a stream. It returns nil when the
+// guest's end has gone, and an error if the guest broke the protocol.
+func Carry(trunk net.Conn, l net.Listener) error {
+	if _, err := trunk.Read(make([]byte, 1)); err != nil {
+		return nil //nolint:nilerr // the guest never came up, and its VMM says why
+	}
+	session, err := yamux.Client(&pingless{Conn: trunk}, sessionConfig())
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	go func() {
+		for {
+			conn, err := l.Accept()
+			if err != nil {
+				return
+			}
+			go carryOne(session, conn)
+		}
+	}()
+	var broken *net.OpError
+	switch _, err := session.Accept(); {
+	case err == nil:
+		return ErrProtocol
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.As(err, &broken):
+		return nil
+	default:
+		return err
+	}
+}
+
+func carryOne(session *yamux.Session, conn net.Conn) {
+	defer conn.Close()
+	stream, err := session.Open()
+	if err != nil {
+		return
+	}
+	go func() {
+		_, _ = io.Copy(stream, conn) // however it ends, the guest learns of it by the close
+		stream.Close()
+	}()
+	_, _ = io.Copy(conn, stream)
+	conn.Close()
+	// A guest that is still writing must get as far as the close.
+	_, _ = io.Copy(io.Discard, stream)
+}
