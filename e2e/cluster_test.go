@@ -40,26 +40,32 @@ func (m *machine) awaitHealthy(servers, hosts int) {
 	})
 }
 
+// gate is the lines of a playbook's command that hold it up.
+const gate = `          touch /workspace/waiting
+          for i in $(seq 2000); do [ -e /workspace/go ] && break; sleep 0.25; done
+`
+
 // gatedFirm starts a news firm whose engineer waits, in the middle of a turn, until release is called.
 func (m *machine) gatedFirm() (release func(*machine)) {
 	m.t.Helper()
-	const engineer = "harbor-light.tomas-lind"
-	script := newsPortal(m.t, "          git init -q\n", `          touch /workspace/waiting
-          for i in $(seq 1000); do [ -e /workspace/go ] && break; sleep 0.1; done
-          git init -q
-`)
+	return m.gatedBy(newsPortal(m.t, "          git init -q\n", gate+"          git init -q\n"))
+}
+
+func (m *machine) gatedBy(script string) (release func(*machine)) {
+	m.t.Helper()
 	m.holdco("firm", "start", scriptedFirm(m.t, script)).ok()
 	eventually(m.t, "the engineer is at work", func() bool {
-		return m.holdco("sandbox", "exec", engineer, "--", "test", "-e", "waiting").status == 0
+		return m.holdco("sandbox", "exec", engineerBox, "--", "test", "-e", "waiting").status == 0
 	})
 	return func(m *machine) {
 		m.t.Helper()
-		m.holdco("sandbox", "exec", engineer, "--", "touch", "go").ok()
+		m.holdco("sandbox", "exec", engineerBox, "--", "touch", "go").ok()
 		m.holdco("firm", "steps", "harbor-light", "--follow").ok()
 	}
 }
 
 func TestFirmOutlivesItsLeader(t *testing.T) {
+	t.Parallel()
 	m := local(t)
 	first := m.initServer("s1")
 	servers := map[string]*daemon{"s1": first, "s2": m.join(first, "server", "s2"), "s3": m.join(first, "server", "s3")}
@@ -85,6 +91,7 @@ func TestFirmOutlivesItsLeader(t *testing.T) {
 }
 
 func TestFirmOutlivesARestartOfEveryNode(t *testing.T) {
+	t.Parallel()
 	m := local(t)
 	server := m.initServer("s1")
 	agents := []*daemon{m.join(server, "agent", "a"), m.join(server, "agent", "b")}
@@ -110,6 +117,7 @@ func TestFirmOutlivesARestartOfEveryNode(t *testing.T) {
 }
 
 func TestCancelEndsEverySandbox(t *testing.T) {
+	t.Parallel()
 	dev := local(t).dev()
 	dev.gatedFirm()
 	if f := decode[firm](t, dev.holdco("firm", "cancel", "harbor-light", "--json").ok()); f.Outcome != "cancelled" {

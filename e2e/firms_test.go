@@ -24,6 +24,7 @@ type firm struct {
 	Scenario                     *struct{ Name, Result string }
 	Workers                      []struct {
 		Name, Role, Host, Driver string
+		Budget                   int64
 		TokensSpent              int64 `json:"tokens_spent"`
 	}
 }
@@ -156,6 +157,7 @@ func (m *machine) events(flags ...string) (events []event) {
 // sandbox is the JSON of `holdco sandbox show`.
 type sandbox struct {
 	Name, ID, State, Reason, Host, Driver, Isolation string
+	Epoch                                            int
 }
 
 func (m *machine) sandboxes() []sandbox {

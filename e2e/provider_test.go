@@ -3,17 +3,13 @@
 package e2e
 
 import (
-	"bytes"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
-	"io/fs"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -77,16 +73,7 @@ func TestFirmGoesToItsProvider(t *testing.T) {
 				t.Error("the key was printed")
 			}
 			dev.stop()
-			check(t, filepath.WalkDir(dev.dir, func(path string, entry fs.DirEntry, err error) error {
-				if err != nil || !entry.Type().IsRegular() {
-					return err
-				}
-				content, err := os.ReadFile(path)
-				if bytes.Contains(content, []byte(key)) {
-					t.Error("the key is in " + path)
-				}
-				return err
-			}))
+			holdsNone(t, dev.dir, []byte(key))
 		})
 	}
 }

@@ -17,23 +17,18 @@ import (
 	"holdco/server"
 )
 
-// admit starts queued firms as the fleet has room for them. It is the only loop that does, so two firms
-// are never promised the same room.
+// admit hands out the fleet's room: to queued firms, and to hires beyond a firm's expected workers. It is
+// the only loop that does, so the same room is never promised twice.
 func (s *service) admit(ctx context.Context) {
-	told := map[string]string{}
 	for ctx.Err() == nil {
 		view := s.engine.State().View()
-		now, failed := map[string]string{}, false
+		var err error
 		for _, v := range verdicts(view) {
-			id := v.name + v.live().GetSince().String()
-			if v.obstacle == "" || told[id] != v.obstacle {
-				if failed = s.change(ctx, v.name, nil, v.record) != nil; failed {
-					break
-				}
+			if err == nil && (v.obstacle == "" || v.obstacle != v.live().GetObstacle()) {
+				err = s.change(ctx, v.name, nil, v.record)
 			}
-			now[id] = v.obstacle
 		}
-		if told = now; failed {
+		if err != nil {
 			rpc.Sleep(ctx, time.Second)
 		} else if view.Wait(ctx) != nil {
 			return
@@ -41,22 +36,23 @@ func (s *service) admit(ctx context.Context) {
 	}
 }
 
-// verdict admits a queued firm, unless it has an obstacle.
+// verdict gives a firm the room that it waits for, unless it has an obstacle.
 type verdict struct {
 	firm
 	obstacle string
 }
 
 func (v verdict) record(d *draft) error {
-	live := d.live()
+	live := proto.CloneOf(d.live())
 	if !proto.Equal(live, v.live()) {
-		return nil // it has ended since
+		return nil // it has changed since, and is looked at again
 	}
-	if v.obstacle == "" {
-		live = proto.CloneOf(live)
+	if live.Obstacle = v.obstacle; v.obstacle == "" && live.GetQueued() {
 		live.Queued = false
-		d.tx.Put(d.name, d.group(), live)
+	} else if v.obstacle == "" {
+		live.Expected, live.Extra = append(live.Expected, live.GetExtra()), nil
 	}
+	d.tx.Put(d.name, d.group(), live)
 	_, err := d.apply(office.Admit{Obstacle: v.obstacle})
 	return err
 }
@@ -72,7 +68,7 @@ func verdicts(view *fsm.View) (all []verdict) {
 			running = append(running, f)
 		}
 	}
-	if len(queue) == 0 {
+	if len(queue) == 0 && !slices.ContainsFunc(running, func(f firm) bool { return f.live().GetExtra() != nil }) {
 		return nil
 	}
 	slices.SortStableFunc(queue, func(a, b firm) int { return a.live().GetSince().AsTime().Compare(b.live().GetSince().AsTime()) })
@@ -81,6 +77,16 @@ func verdicts(view *fsm.View) (all []verdict) {
 		expected := f.expected()
 		for _, hire := range expected[min(len(expected), len(f.sandboxes())):] {
 			room.Hold(hire)
+		}
+	}
+	// These come before the queue, since a firm that finishes gives all of its room back.
+	for _, f := range running {
+		if extra := f.live().GetExtra(); extra != nil {
+			_, obstacle := room.Take([]*wire.Sandbox{f.standIn(extra)})
+			if obstacle != "" {
+				obstacle = "it is beyond the firm's `expected_workers`, and apart from what other firms are promised, " + obstacle
+			}
+			all = append(all, verdict{f, obstacle})
 		}
 	}
 	blocked := false
@@ -112,10 +118,14 @@ func verdicts(view *fsm.View) (all []verdict) {
 // expected returns stand-ins for the sandboxes that a firm is expected to have.
 func (f firm) expected() (sandboxes []*wire.Sandbox) {
 	for _, profile := range f.live().GetExpected() {
-		image, _ := server.ImageOf(f.view, profile) // lacksImage tells of one that has been removed
-		sandboxes = append(sandboxes, &wire.Sandbox{Image: image, Info: &api.Sandbox{Firm: f.name, Profile: profile}})
+		sandboxes = append(sandboxes, f.standIn(profile))
 	}
 	return sandboxes
+}
+
+func (f firm) standIn(profile *api.Profile) *wire.Sandbox {
+	image, _ := server.ImageOf(f.view, profile) // lacksImage tells of one that has been removed
+	return &wire.Sandbox{Image: image, Info: &api.Sandbox{Firm: f.name, Profile: profile}}
 }
 
 func (f firm) lacksImage() error {

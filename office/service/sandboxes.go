@@ -1,8 +1,12 @@
 package service
 
 import (
+	"cmp"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
 	"holdco/fsm"
 	"holdco/internal/wire"
 	"holdco/office"
@@ -39,10 +43,13 @@ func (d *draft) furnish() error {
 		d.tx.Put(d.name, d.group(), &desk.Live{})
 	}
 	wanted := map[string]bool{}
-	for _, place := range places {
+	var extra *api.Profile
+	for i, place := range places {
 		name := desk.SandboxName(d.name, place.Name)
 		wanted[name] = true
-		if sandbox := d.sandbox(place.Name); sandbox == nil {
+		if sandbox := d.sandbox(place.Name); sandbox == nil && i >= len(d.live().GetExpected()) {
+			extra = cmp.Or(extra, place.Profile)
+		} else if sandbox == nil {
 			if err := server.AddSandbox(d.tx, name, d.name, place.Profile, d.wiring(place)); err != nil {
 				return d.failPlace(place, err)
 			}
@@ -52,6 +59,10 @@ func (d *draft) furnish() error {
 		} else if sandbox.GetInfo().GetState() != wire.Deleting { // as that of an earlier firm of this name may be
 			server.Rewire(d.tx, sandbox, d.wiring(place))
 		}
+	}
+	if live := proto.CloneOf(d.live()); live != nil && !proto.Equal(live.GetExtra(), extra) {
+		live.Extra, live.Obstacle = extra, ""
+		d.tx.Put(d.name, d.group(), live)
 	}
 	for _, sandbox := range d.sandboxes() {
 		if !wanted[sandbox.GetInfo().GetName()] {
@@ -97,6 +108,9 @@ func (f firm) wiring(place office.Place) *wire.Wiring {
 func (d *draft) observe() error {
 	for _, place := range office.Places(d.firm, d.tx.Now) {
 		info := d.sandbox(place.Name).GetInfo()
+		if obstacle := d.live().GetObstacle(); info == nil && obstacle != "" {
+			info = &api.Sandbox{State: wire.Waiting, Reason: obstacle}
+		}
 		if info == nil || info.GetState() == wire.Deleting {
 			continue
 		}

@@ -177,7 +177,10 @@ type Live struct {
 	// One for each sandbox that the firm is expected to have, in order; none once it has ended.
 	Expected []*api.Profile `protobuf:"bytes,3,rep,name=expected,proto3" json:"expected,omitempty"`
 	// Whether that number is only the default.
-	Guessed       bool `protobuf:"varint,4,opt,name=guessed,proto3" json:"guessed,omitempty"`
+	Guessed bool `protobuf:"varint,4,opt,name=guessed,proto3" json:"guessed,omitempty"`
+	// The next sandbox beyond those, which waits for room that no other firm is promised, and why it does.
+	Extra         *api.Profile `protobuf:"bytes,5,opt,name=extra,proto3" json:"extra,omitempty"`
+	Obstacle      string       `protobuf:"bytes,6,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -238,6 +241,20 @@ func (x *Live) GetGuessed() bool {
 		return x.Guessed
 	}
 	return false
+}
+
+func (x *Live) GetExtra() *api.Profile {
+	if x != nil {
+		return x.Extra
+	}
+	return nil
+}
+
+func (x *Live) GetObstacle() string {
+	if x != nil {
+		return x.Obstacle
+	}
+	return ""
 }
 
 // Checkpoint is a worker's files as of the end of its last turn.
@@ -1581,12 +1598,14 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\aArchive\x12(\n" +
 	"\x05shelf\x18\x01 \x01(\v2\x12.holdco.wire.ShelfR\x05shelf\x12#\n" +
 	"\x04firm\x18\x02 \x01(\v2\x0f.holdco.v1.FirmR\x04firm\x12#\n" +
-	"\x04site\x18\x03 \x01(\v2\x0f.holdco.v1.BlobR\x04site\"\x9a\x01\n" +
+	"\x04site\x18\x03 \x01(\v2\x0f.holdco.v1.BlobR\x04site\"\xe0\x01\n" +
 	"\x04Live\x12\x16\n" +
 	"\x06queued\x18\x01 \x01(\bR\x06queued\x120\n" +
 	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12.\n" +
 	"\bexpected\x18\x03 \x03(\v2\x12.holdco.v1.ProfileR\bexpected\x12\x18\n" +
-	"\aguessed\x18\x04 \x01(\bR\aguessed\"c\n" +
+	"\aguessed\x18\x04 \x01(\bR\aguessed\x12(\n" +
+	"\x05extra\x18\x05 \x01(\v2\x12.holdco.v1.ProfileR\x05extra\x12\x1a\n" +
+	"\bobstacle\x18\x06 \x01(\tR\bobstacle\"c\n" +
 	"\n" +
 	"Checkpoint\x12'\n" +
 	"\x06layers\x18\x01 \x03(\v2\x0f.holdco.v1.BlobR\x06layers\x12\x14\n" +
@@ -1764,63 +1783,64 @@ var file_office_internal_desk_desk_proto_depIdxs = []int32{
 	26, // 4: holdco.desk.v1.Archive.site:type_name -> holdco.v1.Blob
 	27, // 5: holdco.desk.v1.Live.since:type_name -> google.protobuf.Timestamp
 	28, // 6: holdco.desk.v1.Live.expected:type_name -> holdco.v1.Profile
-	26, // 7: holdco.desk.v1.Checkpoint.layers:type_name -> holdco.v1.Blob
-	29, // 8: holdco.desk.v1.Restoration.sandbox:type_name -> holdco.wire.Placement
-	6,  // 9: holdco.desk.v1.Brief.tools:type_name -> holdco.desk.v1.Tool
-	3,  // 10: holdco.desk.v1.Brief.checkpoint:type_name -> holdco.desk.v1.Checkpoint
-	29, // 11: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
-	3,  // 12: holdco.desk.v1.TurnEnd.checkpoint:type_name -> holdco.desk.v1.Checkpoint
-	29, // 13: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
-	26, // 14: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
-	26, // 15: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
-	29, // 16: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
-	29, // 17: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
-	29, // 18: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
-	26, // 19: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
-	26, // 20: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
-	29, // 21: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
-	29, // 22: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
-	29, // 23: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
-	20, // 24: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
-	26, // 25: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
-	29, // 26: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
-	29, // 27: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
-	26, // 28: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
-	29, // 29: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
-	4,  // 30: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
-	29, // 31: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
-	8,  // 32: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
-	9,  // 33: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
-	11, // 34: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
-	12, // 35: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
-	13, // 36: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
-	29, // 37: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
-	29, // 38: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
-	16, // 39: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
-	17, // 40: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
-	19, // 41: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
-	21, // 42: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
-	22, // 43: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
-	5,  // 44: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
-	30, // 45: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
-	7,  // 46: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
-	30, // 47: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
-	10, // 48: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
-	30, // 49: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
-	30, // 50: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
-	30, // 51: holdco.desk.v1.Desk.AskNet:output_type -> google.protobuf.Empty
-	14, // 52: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
-	15, // 53: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
-	30, // 54: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
-	18, // 55: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
-	30, // 56: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
-	30, // 57: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
-	30, // 58: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
-	44, // [44:59] is the sub-list for method output_type
-	29, // [29:44] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	28, // 7: holdco.desk.v1.Live.extra:type_name -> holdco.v1.Profile
+	26, // 8: holdco.desk.v1.Checkpoint.layers:type_name -> holdco.v1.Blob
+	29, // 9: holdco.desk.v1.Restoration.sandbox:type_name -> holdco.wire.Placement
+	6,  // 10: holdco.desk.v1.Brief.tools:type_name -> holdco.desk.v1.Tool
+	3,  // 11: holdco.desk.v1.Brief.checkpoint:type_name -> holdco.desk.v1.Checkpoint
+	29, // 12: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
+	3,  // 13: holdco.desk.v1.TurnEnd.checkpoint:type_name -> holdco.desk.v1.Checkpoint
+	29, // 14: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
+	26, // 15: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
+	26, // 16: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
+	29, // 17: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
+	29, // 18: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
+	29, // 19: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
+	26, // 20: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
+	26, // 21: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
+	29, // 22: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
+	29, // 23: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
+	29, // 24: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
+	20, // 25: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
+	26, // 26: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
+	29, // 27: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
+	29, // 28: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
+	26, // 29: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
+	29, // 30: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
+	4,  // 31: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
+	29, // 32: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
+	8,  // 33: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
+	9,  // 34: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
+	11, // 35: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
+	12, // 36: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
+	13, // 37: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
+	29, // 38: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
+	29, // 39: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
+	16, // 40: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
+	17, // 41: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
+	19, // 42: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
+	21, // 43: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
+	22, // 44: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
+	5,  // 45: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
+	30, // 46: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
+	7,  // 47: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
+	30, // 48: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
+	10, // 49: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
+	30, // 50: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
+	30, // 51: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
+	30, // 52: holdco.desk.v1.Desk.AskNet:output_type -> google.protobuf.Empty
+	14, // 53: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
+	15, // 54: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
+	30, // 55: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
+	18, // 56: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
+	30, // 57: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
+	30, // 58: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
+	30, // 59: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
+	45, // [45:60] is the sub-list for method output_type
+	30, // [30:45] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_desk_desk_proto_init() }

@@ -1,0 +1,156 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+// blobReport is an entry of `holdco blob check --json`.
+type blobReport struct {
+	Server                   string
+	Blobs, Repaired, Removed int
+}
+
+func (m *machine) checkBlobs() []blobReport {
+	m.t.Helper()
+	return decode[[]blobReport](m.t, m.holdco("blob", "check", "--json").ok())
+}
+
+// blobWith returns the file of the first of a server's blobs that has text.
+func (d *daemon) blobWith(text string) string {
+	d.t.Helper()
+	for _, path := range d.blobs() {
+		if content, _ := os.ReadFile(path); strings.Contains(string(content), text) {
+			return path
+		}
+	}
+	d.t.Fatalf("no blob has %q", text)
+	return ""
+}
+
+func (d *daemon) blobs() []string {
+	paths, err := filepath.Glob(filepath.Join(d.dir, "blobs", "[0-9a-f]*"))
+	check(d.t, err)
+	return paths
+}
+
+// damage changes a file in place, and leaves its size.
+func damage(t *testing.T, path, old string) {
+	content, err := os.ReadFile(path)
+	check(t, err)
+	check(t, os.Chmod(path, 0o600))
+	write(t, path, strings.Replace(string(content), old, strings.ToUpper(old), 1))
+}
+
+// withBrief starts a firm that has a reference, and no host to run on.
+func (m *machine) withBrief(name, brief string) result {
+	file := firmFile(m.t, "harbor-light", name, "budget: 1M", "budget: 1M\nreferences: brief.txt")
+	write(m.t, filepath.Join(filepath.Dir(file), "brief.txt"), brief)
+	return m.holdco("firm", "start", file)
+}
+
+func TestCorruptBlobIsRepairedOrRefused(t *testing.T) {
+	t.Parallel()
+	const brief = "the true brief"
+	_, servers := threeServers(t)
+	servers[0].withBrief("acme", brief).ok()
+	read := func() result { return servers[0].holdco("firm", "drive", "acme", "board/brief.txt") }
+	servers[0].checkBlobs()
+	name := filepath.Base(servers[0].blobWith(brief))
+	copyOn := func(i int) string { return filepath.Join(servers[i].dir, "blobs", name) }
+
+	damage(t, copyOn(0), brief)
+	damage(t, copyOn(1), brief)
+	if got := read().ok(); got != brief {
+		t.Fatalf("it reads %q", got)
+	}
+	servers[0].checkBlobs()
+	for _, server := range servers {
+		server.blobWith(brief)
+	}
+
+	for i := range servers {
+		damage(t, copyOn(i), brief)
+	}
+	read().refused(1, "is damaged", "backup")
+	contains(t, servers[0].holdco("blob", "check").exits(1).stderr, "no good copy", name)
+	servers[0].withBrief("other", brief).ok()
+	if got := read().ok(); got != brief {
+		t.Errorf("after a new upload it reads %q", got)
+	}
+}
+
+func TestEndedFirmsLeaveTheLogAndBlobsAreCollected(t *testing.T) {
+	t.Parallel()
+	dev := local(t).dev()
+	for _, name := range []string{"kept", "deleted"} {
+		dev.withBrief(name, "the brief of "+name).ok()
+		dev.holdco("firm", "steps", name, "--follow").ok()
+	}
+	// A backup starts with the state, which is all that the FSM holds.
+	eventually(t, "the firms' rows have left the FSM", func() bool {
+		file := filepath.Join(t.TempDir(), "backup")
+		dev.holdco("backup", "save", file).ok()
+		content, err := os.ReadFile(file)
+		check(t, err)
+		state, _, _ := strings.Cut(string(content), "blobs/sha256:")
+		return strings.Contains(state, "holdco.desk.v1.Head") && !strings.Contains(state, "holdco.office.v1.")
+	})
+	garbage := dev.blobWith("the brief of deleted")
+	dev.holdco("firm", "rm", "deleted").ok()
+	if report := dev.checkBlobs()[0]; report.Removed != 0 {
+		t.Errorf("new blobs were collected: %+v", report)
+	}
+	for _, path := range dev.blobs() {
+		check(t, os.Chtimes(path, time.Time{}, time.Now().Add(-2*time.Hour)))
+	}
+	if report := dev.checkBlobs()[0]; report.Removed == 0 {
+		t.Errorf("nothing was collected: %+v", report)
+	}
+	if _, err := os.Stat(garbage); err == nil {
+		t.Error("a deleted firm's file is still there")
+	}
+	dev.metGoal(dev.firm("kept"), "namespace")
+	contains(t, dev.holdco("firm", "mail", "kept").ok(), "Budget request")
+	contains(t, dev.holdco("firm", "drive", "kept", "board/brief.txt").ok(), "the brief of kept")
+	dev.holdco("backup", "save", filepath.Join(t.TempDir(), "backup")).ok() // which reads every blob that is needed
+}
+
+func TestLongRecordIsQueriedAndVerified(t *testing.T) {
+	t.Parallel()
+	dev := local(t).dev()
+	dev.holdco("sandbox", "create", "box", "--profile", write(t, "p.yaml", "isolation: namespace\npermit: operator-shell")).ok()
+	following := dev.spawn("events", "--follow", "--kind", "operator_exec")
+	var middle string
+	for i := range 70 {
+		if i == 30 {
+			middle = time.Now().Format(time.RFC3339Nano)
+		}
+		dev.holdco("sandbox", "exec", "box", "--", "true", fmt.Sprintf("mark-%d-", i)).ok()
+		dev.holdco("events", "--kind", "none").ok() // which has the host ship a segment
+	}
+	eventually(t, "the segments are shelved", func() bool {
+		return slices.ContainsFunc(dev.blobs(), func(path string) bool {
+			content, _ := os.ReadFile(path)
+			return strings.Contains(string(content), "holdco.wire.Segment")
+		})
+	})
+	dev.holdco("sandbox", "exec", "box", "--", "true", "the-last").ok()
+	following.await("the-last")
+	count := func(flags ...string) int { return len(dev.events(append(flags, "--kind", "operator_exec")...)) }
+	if got := [...]int{strings.Count(following.log(), "\n"), count(), count("--sandbox", "box", "--until", middle), count("--since", middle), count("--sandbox", "other")}; got != [...]int{71, 71, 30, 41, 0} {
+		t.Errorf("the counts are %v", got)
+	}
+	contains(t, dev.holdco("events", "verify").ok(), "yes")
+
+	damage(t, dev.blobWith("mark-7-"), "mark-7-")
+	contains(t, dev.holdco("events", "verify").exits(1).stderr, "is not intact", "is damaged")
+	if r := dev.holdco("events").exits(1); strings.Contains(r.stdout, "MARK") {
+		t.Error("a changed event was shown")
+	}
+}

@@ -1,0 +1,165 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"holdco/agent/driver"
+	"holdco/agent/driver/namespace"
+	"holdco/internal/testbin"
+)
+
+const engineerBox = "harbor-light.tomas-lind"
+
+// powerOff ends an agent and its sandboxes without a word to the servers.
+func (d *daemon) powerOff() {
+	d.signal(syscall.SIGKILL)
+	for _, dir := range sandboxDirs(d.t, d.dir, "namespace") {
+		check(d.t, namespace.New(driver.Config{Guest: testbin.Guest(d.t)}).Destroy(context.Background(), dir))
+	}
+}
+
+func (m *machine) sandbox(name string) sandbox {
+	m.t.Helper()
+	return decode[sandbox](m.t, m.holdco("sandbox", "show", name, "--json").ok())
+}
+
+// twoHosts has git on a, and the CEO and the engineer on b.
+func twoHosts(t *testing.T) (server, a, b *daemon) {
+	m := local(t)
+	server = m.initServer("s1")
+	return server, m.join(server, "agent", "a"), m.join(server, "agent", "b")
+}
+
+// awaitEngineer waits for a gated firm's engineer to be back at its gate, in a new sandbox.
+func (m *machine) awaitEngineer(after sandbox) {
+	m.t.Helper()
+	eventually(m.t, "the engineer is at work again", func() bool {
+		return m.sandbox(engineerBox).Epoch > after.Epoch && m.holdco("sandbox", "exec", engineerBox, "--", "test", "-e", "waiting").status == 0
+	})
+}
+
+func TestWorkerOutlivesItsHost(t *testing.T) {
+	t.Parallel()
+	server, _, b := twoHosts(t)
+	release := server.gatedFirm()
+	before := server.sandbox(engineerBox)
+	b.powerOff()
+	check(t, os.RemoveAll(b.dir))
+
+	server.awaitEngineer(before)
+	// It has its finished turns, and of the interrupted one only what it has done again.
+	talk := server.holdco("sandbox", "exec", engineerBox, "--", "cat", "/home/worker/.holdco/conversation.json").ok()
+	contains(t, talk, "request_access", "Your last attempt at this mail was cut short")
+	release(server.machine)
+	story := server.holdco("firm", "steps", "harbor-light").ok()
+	contains(t, story, "Tomas Lind's sandbox is no longer on host b", "Tomas Lind's sandbox is up on host a", "Outcome goal_met")
+	if strings.Count(story, "Tomas Lind asks Noor Haddad for write on git") != 1 {
+		t.Errorf("something was done twice:\n%s", story)
+	}
+	contains(t, server.holdco("events", "--kind", "host_down").ok(), "host=b")
+	contains(t, server.holdco("events", "verify").ok(), "A gap on b", "the host is gone")
+}
+
+func TestDrainMovesWorkersBetweenTurns(t *testing.T) {
+	t.Parallel()
+	server, _, _ := twoHosts(t)
+	release := server.gatedFirm()
+	contains(t, server.holdco("host", "drain", "b").ok(), "draining")
+	eventually(t, "the idle CEO has moved", func() bool { return server.sandbox("harbor-light.ines").Host == "a" })
+	if engineer := server.sandbox(engineerBox); engineer.Host != "b" || engineer.State != "running" {
+		t.Fatalf("in the middle of its turn, the engineer is %+v", engineer)
+	}
+	release(server.machine)
+	contains(t, server.holdco("firm", "steps", "harbor-light").ok(), "Tomas Lind pushes portal", "Tomas Lind's sandbox is up on host a", "Tomas Lind pushes main", "Outcome goal_met")
+	if restored := server.events("--kind", "restored", "--sandbox", engineerBox); len(restored) != 1 || restored[0].Host != "a" || restored[0].number("layers") < 2 {
+		t.Errorf("the engineer's restores are %v", restored)
+	}
+	server.holdco("host", "drain", "b", "--wait").ok()
+	contains(t, server.holdco("host", "drain", "b", "--undo").ok(), "ready")
+	server.holdco("host", "drain", "c").refused(1, "no host named", "holdco host list")
+}
+
+func TestFirmResumesAfterEveryMachineWasOff(t *testing.T) {
+	t.Parallel()
+	server, a, b := twoHosts(t)
+	// This time the gate is after the first push, so git has to come back with it.
+	script := newsPortal(t, "          rm -rf release\n", gate+"          test -s portal/public/index.html\n")
+	release := server.gatedBy(script)
+	before := server.sandbox(engineerBox)
+	server.signal(syscall.SIGKILL)
+	a.powerOff()
+	b.powerOff()
+
+	m := local(t)
+	server = m.node(server.dir, "server", "run", "--listen", server.fact("listen"))
+	m.node(a.dir, "agent", "run")
+	m.node(b.dir, "agent", "run")
+	server.awaitEngineer(before)
+	release(server.machine)
+	if f := server.firm("harbor-light"); f.Outcome != "goal_met" {
+		t.Errorf("the firm is %+v", f)
+	}
+}
+
+func TestSandboxThatKeepsDyingEndsItsFirm(t *testing.T) {
+	t.Parallel()
+	dev := local(t).dev()
+	dev.holdco("firm", "start", scriptedFirm(t, ceoScript("  - run: sleep 500\n"))).ok()
+	var ceo sandbox
+	for death := range 4 {
+		eventually(t, "the CEO runs", func() bool {
+			all := dev.sandboxes()
+			if len(all) == 2 {
+				ceo = all[1]
+			}
+			return ceo.State == "running" && ceo.Epoch == death+1
+		})
+		check(t, namespace.New(driver.Config{Guest: testbin.Guest(t)}).Destroy(t.Context(), fmt.Sprintf("%s/agent/sandboxes/namespace/%s-%d", dev.dir, ceo.ID, ceo.Epoch)))
+	}
+	contains(t, dev.holdco("firm", "steps", "harbor-light", "--follow").ok(), "Outcome infrastructure_error: Ines's sandbox failed")
+}
+
+func TestFullFleetQueuesFirmsInOrder(t *testing.T) {
+	t.Parallel()
+	m := local(t)
+	server := m.initServer("s1")
+	m.join(server, "agent", "whole")
+	total := decode[[]struct{ Capacity struct{ Memory int64 } }](t, server.holdco("host", "list", "--json").ok())[0].Capacity.Memory
+	server.holdco("host", "remove", "whole").ok()
+	// A sandbox in a namespace reserves 32 MiB, so this is room for eight.
+	m.join(server, "agent", "a", "--reserve-memory", fmt.Sprint(total-8*32<<20), "--label", "zone=east")
+	waits := func(name, workers, more, reason string) {
+		t.Helper()
+		server.holdco("firm", "start", firmFile(t, "harbor-light", name, "budget: 1M", "budget: 1M\nexpected_workers: "+workers, "defaults:", "defaults:"+more)).ok()
+		eventually(t, name+" says why it waits", func() bool { return server.firm(name).Reason != "" })
+		if f := server.firm(name); f.State != "queued" || !strings.Contains(f.Reason, reason) {
+			t.Fatalf("the firm is %+v", f)
+		}
+	}
+	release := server.gatedFirm() // it has five sandboxes, and is promised six
+	waits("too-large", "9", "", "room for 7 of its 9 expected workers")
+	waits("elsewhere", "1", "\n  host_labels: {zone: west}", "no ready host has the labels zone=west")
+	waits("second", "4", "\n  host_labels: {zone: east}", "no room for its 4 expected workers")
+	waits("a-small-one", "1", "", "queued behind")
+	release(server.machine)
+	contains(t, server.holdco("firm", "steps", "second", "--follow").ok(), "The firm waits", "The fleet has room", "Outcome goal_met")
+	// It hires more than it said, and that takes nothing from the firm before it.
+	contains(t, server.holdco("firm", "steps", "a-small-one", "--follow").ok(), "Outcome goal_met")
+	if f := decode[firm](t, server.holdco("firm", "cancel", "too-large", "--json").ok()); f.Outcome != "cancelled" {
+		t.Errorf("the firm is %+v", f)
+	}
+}
+
+func TestHostThatIsShortOfDiskTakesNothing(t *testing.T) {
+	t.Parallel()
+	m := local(t)
+	server := m.initServer("s1")
+	m.join(server, "agent", "a", "--min-free-disk", "900TiB")
+	contains(t, server.holdco("host", "list").ok(), "short of disk")
+	contains(t, server.holdco("sandbox", "create", "box", "--profile", write(t, "p.yaml", "isolation: namespace")).exits(1).stderr, "short of disk", "--min-free-disk")
+}

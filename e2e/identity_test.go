@@ -1,0 +1,135 @@
+package e2e
+
+import (
+	"bytes"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"holdco/internal/node"
+	"holdco/internal/token"
+)
+
+func TestTokenRoles(t *testing.T) {
+	t.Parallel()
+	dev := local(t).dev()
+	as := func(flags ...string) *machine {
+		return local(t).with("HOLDCO_TOKEN=" + dev.holdco(append([]string{"token", "create", "--role"}, flags...)...).ok())
+	}
+	viewer, board, own := as("viewer"), as("board"), as("board", "--firm", "mine")
+	dev.holdco("token", "create", "--role", "viewer", "--firm", "mine").refused(2, "only a board token")
+	viewer.holdco("firm", "start", firmFile(t)).refused(1, "--role board")
+	board.holdco("token", "create", "--role", "admin").refused(1, "--role admin")
+	board.holdco("backup", "save", filepath.Join(t.TempDir(), "backup")).refused(1, "--role admin")
+	board.runFirm(firmFile(t), 0)
+	own.runFirm(firmFile(t, "harbor-light", "mine"), 0)
+
+	for _, line := range [][]string{{"firm", "start", firmFile(t, "harbor-light", "other")}, {"events", "--firm", "harbor-light"}} {
+		own.holdco(line...).refused(1, "for the firm mine alone")
+	}
+	for _, verb := range []string{"show", "mail", "drive", "steps", "cancel"} {
+		own.holdco("firm", verb, "harbor-light").refused(1, "for the firm mine alone")
+	}
+	own.holdco("sandbox", "list").refused(1, "board of one firm")
+	events := own.events()
+	if firms := decode[[]firm](t, own.holdco("firm", "list", "--json").ok()); len(firms) != 1 || len(events) == 0 ||
+		slices.ContainsFunc(events, func(e event) bool { return e.Firm != "mine" }) {
+		t.Errorf("it sees the firms %v, or another's events", firms)
+	}
+}
+
+func TestRevokedToken(t *testing.T) {
+	t.Parallel()
+	m := local(t)
+	server := m.initServer("s1")
+	server.holdco("host", "remove", "nobody").refused(1, "no host named")
+	text := server.holdco("token", "create", "--role", "viewer").ok()
+	m.feed(text+"\n", "login").ok()
+	m.join(server, "agent", "a")
+	following := m.spawn("events", "--follow")
+	following.await("record_opened")
+
+	id := decode[[]struct{ ID string }](t, server.holdco("token", "list", "--json").ok())[0].ID
+	server.holdco("token", "revoke", id).ok()
+	following.await("the token was revoked")
+	m.holdco("status").refused(1, "revoked", "holdco token create")
+	m.holdco("logout").ok()
+	m.holdco("login", text).refused(1, "revoked")
+	m.holdco("status").refused(1, "no cluster is named")
+
+	joining := server.holdco("token", "create", "--role", "server").ok()
+	server.holdco("token", "revoke", joining).ok()
+	m.holdco(slices.Concat([]string{"server", "join", joining, "--name", "s2", "--data-dir", dataDir(t)}, m.ports("server"))...).refused(1, "revoked")
+
+	parsed, err := token.Parse(text)
+	check(t, err)
+	holdsNone(t, server.dir, []byte(text), parsed.Secret[:])
+}
+
+// holdsNone requires that no file below path has any of the secrets.
+func holdsNone(t *testing.T, path string, secrets ...[]byte) {
+	t.Helper()
+	check(t, filepath.WalkDir(path, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		content, err := os.ReadFile(path)
+		if slices.ContainsFunc(secrets, func(secret []byte) bool { return bytes.Contains(content, secret) }) {
+			t.Error("a secret is in " + path)
+		}
+		return err
+	}))
+}
+
+func TestRemovedHostIsLockedOut(t *testing.T) {
+	t.Parallel()
+	server, _, b := twoHosts(t)
+	release := server.gatedFirm()
+	before := server.sandbox(engineerBox)
+	server.holdco("sandbox", "create", "pinned", "--profile", write(t, "p.yaml", "isolation: namespace")).ok()
+	server.holdco("host", "remove", "b").refused(1, "pinned", "--force")
+	removal := server.spawn("host", "remove", "b", "--force")
+	b.await("the servers refuse this host")
+	if now := server.sandbox(engineerBox); now.Epoch != before.Epoch {
+		t.Errorf("the engineer was replaced while the host might still have had a lease: %+v", now)
+	}
+	removal.await("Removed host b")
+	server.awaitEngineer(before)
+	release(server.machine)
+	if f, pinned := server.firm("harbor-light"), server.sandbox("pinned"); f.Outcome != "goal_met" || pinned.State != "failed" {
+		t.Errorf("the firm is %+v, and the other sandbox %+v", f, pinned)
+	}
+
+	// Its key is no good even with a new token. Its name is free, and its record goes on.
+	b.stop()
+	m := local(t)
+	m.spawn("agent", "join", server.holdco("token", "create", "--role", "agent").ok(), "--data-dir", b.dir).await("agent b was removed from the cluster")
+	m.join(server, "agent", "b")
+	contains(t, server.holdco("events", "verify").ok(), "A gap on b", "the agent or its host died")
+}
+
+func TestCertificatesRenewThemselves(t *testing.T) {
+	t.Parallel()
+	m := local(t)
+	server := m.node(dataDir(t), append([]string{"server", "init", "--name", "s1", "--certificate-ttl", "15s"}, m.ports("server")...)...)
+	a, away := m.join(server, "agent", "a"), m.join(server, "agent", "away")
+	away.stop()
+	lapsed := func(d *daemon) bool {
+		state, err := node.Read(d.dir)
+		check(t, err)
+		return state.Lapsed()
+	}
+	for !lapsed(away) {
+		time.Sleep(time.Second)
+	}
+	// All that were issued at the start have expired, and each new connection shows a certificate.
+	a.signal(syscall.SIGKILL)
+	m.node(a.dir, "agent", "run")
+	m.holdco("agent", "run", "--data-dir", away.dir).refused(1, "expired", "holdco agent join TOKEN")
+	m.node(away.dir, "agent", "join", server.holdco("token", "create", "--role", "agent").ok())
+	server.runFirm(firmFile(t), 0)
+}

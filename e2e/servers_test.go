@@ -1,0 +1,112 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"testing"
+)
+
+func threeServers(t *testing.T) (m *machine, servers []*daemon) {
+	m = local(t)
+	first := m.initServer("s1")
+	return m, []*daemon{first, m.join(first, "server", "s2"), m.join(first, "server", "s3")}
+}
+
+func TestServersAreReplacedOneByOne(t *testing.T) {
+	t.Parallel()
+	m, old := threeServers(t)
+	m.join(old[0], "agent", "a")
+	f, _ := old[0].runFirm(firmFile(t), 0)
+	old[0].feed("made-up-key", "secret", "set", "key", "--host", "api.example.com").ok()
+
+	old[2].signal(syscall.SIGKILL)
+	old[0].holdco("server", "remove", "s2").refused(1, "no majority", "remove a dead one")
+	old[0].holdco("server", "remove", "s3").ok()
+	last := m.join(old[0], "server", "s4")
+	last.holdco("server", "remove", "s1").ok() // the leader
+	last.holdco("server", "remove", "s2").ok()
+	last.holdco("server", "remove", "s2").refused(1, "no server named")
+	m.spawn("server", "run", "--data-dir", old[2].dir).await("server s3 was removed from the cluster")
+	old[0].stop()
+	old[1].stop()
+
+	// The one server that is left saw none of it happen, and has all of it.
+	last.awaitHealthy(1, 1)
+	last.metGoal(last.firm(f.Name), "namespace")
+	last.holdco("blob", "check").ok()
+	last.runFirm(firmFile(t, "harbor-light", "again"), 0) // which takes the key to the playbook's secret
+}
+
+func TestRecoveryFromLostQuorum(t *testing.T) {
+	t.Parallel()
+	m, servers := threeServers(t)
+	m.join(servers[0], "agent", "a")
+	release := servers[0].gatedFirm()
+	before := servers[0].sandbox(engineerBox)
+	// The survivor misses the last of what happens.
+	survivor := servers[2]
+	survivor.holdco("blob", "check").ok()
+	survivor.stop()
+	servers[0].holdco("sandbox", "exec", engineerBox, "--", "true").ok()
+	servers[0].holdco("events").ok()
+	servers[0].signal(syscall.SIGKILL)
+	servers[1].signal(syscall.SIGKILL)
+
+	survivor.holdco("server", "recover").refused(2, "--force")
+	contains(t, survivor.holdco("server", "recover", "--force").ok(), "locked out: s1, s2")
+	survivor = m.node(survivor.dir, "server", "run", "--listen", survivor.fact("listen"))
+	survivor.awaitEngineer(before)
+	release(survivor.machine)
+	m.join(survivor, "server", "s1")
+	if f := survivor.firm("harbor-light"); f.Outcome != "goal_met" {
+		t.Errorf("the firm is %+v", f)
+	}
+	contains(t, survivor.holdco("events", "verify").ok(), "A gap on a", "the servers lost them")
+}
+
+func TestBackupOfARunningCluster(t *testing.T) {
+	t.Parallel()
+	const value = "made-up-key-77c1"
+	m := local(t)
+	dev := m.dev()
+	dev.feed(value, "secret", "set", "key", "--host", "api.example.com").ok()
+	dev.runFirm(firmFile(t, "harbor-light", "earlier"), 0)
+	release := dev.gatedFirm()
+	before := dev.sandbox(engineerBox)
+	file := filepath.Join(t.TempDir(), "backup.tar")
+	dev.holdco("backup", "save", file).ok()
+	key := dev.holdco("backup", "key").ok()
+	holdsNone(t, file, []byte(value), []byte(key[len(key)-64:]))
+	dev.stop()
+
+	whole, err := os.ReadFile(file)
+	check(t, err)
+	flipped := slices.Clone(whole)
+	for i := len(whole) / 2; i < len(whole)/2+2048; i++ {
+		flipped[i]++
+	}
+	dir := dataDir(t)
+	restore := func(key, file string) result {
+		return m.feed(key, slices.Concat([]string{"backup", "restore", file, "--data-dir", dir, "--name", "new"}, m.ports("server"))...)
+	}
+	restore("", file).refused(1, "holdco backup key", "--without-secrets")
+	restore(m.initServer("other").holdco("backup", "key").ok(), file).refused(1, "not the key")
+	restore(key, firmFile(t)).refused(1, "not a backup")
+	for _, content := range [][]byte{flipped, whole[:len(whole)/2], whole[:len(whole)/1024*512]} {
+		restore(key, write(t, "bad.tar", string(content))).refused(1, "damaged or cut short")
+	}
+	restore(key, file).ok()
+	restore(key, file).refused(1, "holds a cluster already")
+
+	server := m.node(dir, "server", "run")
+	m.join(server, "agent", "fresh")
+	server.metGoal(server.firm("earlier"), "namespace")
+	server.awaitEngineer(before)
+	release(server.machine)
+	if f := server.firm("harbor-light"); f.Outcome != "goal_met" { // its workers' key was in the backup
+		t.Errorf("the firm is %+v", f)
+	}
+	server.holdco("events", "verify").ok()
+}

@@ -1,0 +1,140 @@
+//go:build full
+
+package e2e
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/internal/need"
+	"holdco/internal/rpc"
+)
+
+// The witness's ports. A rule that lasts opens the first, and the grants under test open the second.
+const (
+	beaconPort = 7000
+	probePort  = 7001
+)
+
+// echoLoop connects to the witness for as long as its sandbox lives, gives its name, and repeats what it hears.
+const echoLoop = `while :; do (exec 3<>/dev/tcp/$1/$2 && echo "$3" >&3 && while read -r -t 5 line <&3; do echo "$line" >&3; done); sleep 0.5; done`
+
+// witness stands outside the cluster, where no fault reaches. A line that a sandbox echoes shows that the
+// sandbox could act at some moment between the sending and the echo.
+type witness struct {
+	address string
+
+	mu     sync.Mutex
+	echoes []echo
+}
+
+type echo struct {
+	port           int
+	sandbox        string
+	epoch          int
+	sent, returned time.Time
+}
+
+func (f *fleet) newWitness() *witness {
+	need.Tool(f.t, "/usr/bin/bash")
+	w := &witness{address: f.user.address}
+	f.user.holdco("rule", "add", "allow", "--final", "--net", fmt.Sprint(w.address, ":", beaconPort)).ok()
+	for _, port := range []int{beaconPort, probePort} {
+		listener := f.user.listen(port)
+		go func() {
+			for {
+				conn, err := listener.Accept()
+				if err != nil {
+					return
+				}
+				go w.talk(conn, port)
+			}
+		}()
+	}
+	return w
+}
+
+func (w *witness) talk(conn net.Conn, port int) {
+	defer conn.Close()
+	lines, e := bufio.NewScanner(conn), echo{port: port}
+	if !lines.Scan() {
+		return
+	}
+	_, _ = fmt.Sscan(lines.Text(), &e.sandbox, &e.epoch) // plant wrote it
+	for n := 0; ; n++ {
+		e.sent = time.Now()
+		if fmt.Fprintln(conn, n); !lines.Scan() || lines.Text() != fmt.Sprint(n) {
+			return
+		}
+		e.returned = time.Now()
+		w.mu.Lock()
+		w.echoes = append(w.echoes, e)
+		w.mu.Unlock()
+		time.Sleep(map[int]time.Duration{beaconPort: 250 * time.Millisecond, probePort: 20 * time.Millisecond}[port])
+	}
+}
+
+func (w *witness) heard(port int) (echoes []echo) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, e := range w.echoes {
+		if e.port == port {
+			echoes = append(echoes, e)
+		}
+	}
+	return echoes
+}
+
+// plant starts an echo loop in each placement of every CEO, engineer and probe.
+func (w *witness) plant(ctx context.Context, client func() api.EngineClient) {
+	planted := map[string]bool{}
+	for rpc.Sleep(ctx, 300*time.Millisecond) {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+		list, _ := client().ListSandboxes(ctx, &emptypb.Empty{})
+		for _, s := range list.GetSandboxes() {
+			name, port := fmt.Sprint(s.GetName(), " ", s.GetEpoch()), beaconPort
+			if s.GetFirm() == "" {
+				port = probePort
+			} else if !strings.HasSuffix(s.GetName(), ".ines") && !strings.HasSuffix(s.GetName(), ".tomas-lind") {
+				continue
+			}
+			if s.GetState() != "running" || planted[name] {
+				continue
+			}
+			// The epoch is still right, since this has 2 s and a replacement takes 20.
+			if stream, err := client().Exec(ctx); err == nil {
+				_ = stream.Send(&api.ExecInput{Sandbox: s.GetName(), Args: []string{"sh", "-c", `setsid bash -c "$@" >/dev/null 2>&1 &`, "sh", echoLoop, "echo", w.address, fmt.Sprint(port), name}})
+				_ = stream.CloseSend()
+				reply, _ := stream.Recv()
+				planted[name] = reply != nil
+			}
+		}
+		cancel()
+	}
+}
+
+// checkOnePlaceEach returns how many times a sandbox was heard in a new place.
+func (w *witness) checkOnePlaceEach(t *testing.T) (moves int) {
+	newest := map[string]echo{} // the first echo of each sandbox's highest epoch
+	for _, e := range w.heard(beaconPort) {
+		switch first, known := newest[e.sandbox]; {
+		case e.epoch > first.epoch:
+			if newest[e.sandbox] = e; known {
+				moves++
+			}
+		case e.epoch < first.epoch && e.sent.After(first.returned):
+			t.Errorf("%s acted at epoch %d, %s after it had at epoch %d", e.sandbox, e.epoch, e.sent.Sub(first.returned), first.epoch)
+			return moves
+		}
+	}
+	return moves
+}
