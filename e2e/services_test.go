@@ -97,9 +97,10 @@ func TestBlobsInABucket(t *testing.T) {
 	second.metGoal(f, "namespace")
 
 	// What the bucket has lost or damaged is put back from a server's cache, and is never served.
+	digest := decode[struct{ Blob struct{ Digest string } }](t, second.holdco("firm", "drive", f.Name, f.BoardPack, "--json").ok()).Blob.Digest[len("sha256:"):]
 	pack := "holdco/" + decode[struct {
 		ClusterID string `json:"cluster_id"`
-	}](t, second.holdco("status", "--json").ok()).ClusterID + "/" + filepath.Base(second.blobWith("# The Lantern: board pack"))
+	}](t, second.holdco("status", "--json").ok()).ClusterID + "/" + digest
 	spoil := func() {
 		_, err := s3.PutObject(t.Context(), "blobs", pack, strings.NewReader("wrong"), 5, minio.PutObjectOptions{})
 		check(t, err)
@@ -108,7 +109,7 @@ func TestBlobsInABucket(t *testing.T) {
 		t.Error("the bucket's copy was not repaired")
 	}
 	spoil()
-	check(t, os.Remove(second.blobWith("# The Lantern: board pack")))
+	check(t, os.Remove(filepath.Join(second.dir, "blobs", digest)))
 	second.holdco("firm", "drive", f.Name, f.BoardPack).refused(1, "good copy")
 }
 
