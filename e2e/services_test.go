@@ -46,7 +46,7 @@ scrape_configs:
   - job_name: holdco
     http_sd_configs:
       - url: http://%s:7480/v1/targets
-        authorization: {credentials: %s}
+        authorization: {type: Bearer, credentials: %s}
 `, f.servers[1].address, f.user.holdco("token", "create", "--role", "viewer").ok()))
 	f.user.background("prometheus", "--config.file="+config, "--storage.tsdb.path=data", "--web.listen-address=:9090")
 	f.user.awaitPort(9090)
