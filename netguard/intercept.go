@@ -24,13 +24,22 @@ type interception struct {
 
 type flowKey struct{}
 
+// uploadWindow keeps what an HTTP/2 stream has in flight below what a guest's socket holds. libcurl
+// 7.88, which is Debian 12's, sends bytes twice if its socket fills, and so corrupts a large git push.
+// It also leaves room for a connection's other streams when one is not being read.
+const uploadWindow = 64<<10 - 1
+
 func (l *Link) newWebServer() *http.Server {
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	protocols.SetHTTP2(true)
 	protocols.SetUnencryptedHTTP2(true)
 	return &http.Server{
-		Protocols: &protocols, HTTP2: &http.HTTP2Config{MaxConcurrentStreams: maxStreams, MaxReadFrameSize: 64 << 10},
+		Protocols: &protocols,
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams: maxStreams, MaxReadFrameSize: 64 << 10,
+			MaxReceiveBufferPerStream: uploadWindow, MaxReceiveBufferPerConnection: 1 << 20,
+		},
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: l.guard.limits.opening, IdleTimeout: idleTimeout,
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     slog.NewLogLogger(l.guard.config.Log.Handler(), slog.LevelDebug),

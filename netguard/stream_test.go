@@ -11,6 +11,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"golang.org/x/net/http2"
 )
 
 func TestAStreamIsPassedOnAsItComesEvenWhileScrubbed(t *testing.T) {
@@ -59,6 +61,19 @@ func TestALargeCompressedBodyIsStreamedUntouched(t *testing.T) {
 			w.Errorf("got %d bytes (%x) and %v, want %d", len(back), sha256.Sum256(back), err, len(pack))
 		}
 	})
+}
+
+// With a wider window, a push by Debian 12's git is corrupted only now and then.
+func TestAnUploadsWindowFitsAGuestsSocket(t *testing.T) {
+	w := newWorld(t)
+	w.site("git.com", echoRequest)
+	w.rules("allow git.com POST")
+	conn := w.connect("git.com:80")
+	_, _ = io.WriteString(conn, http2.ClientPreface)
+	settings := must(http2.NewFramer(nil, conn).ReadFrame()).(*http2.SettingsFrame)
+	if window, given := settings.Value(http2.SettingInitialWindowSize); given && window > 64<<10 {
+		t.Errorf("a stream may have %d bytes in flight", window)
+	}
 }
 
 func TestEachSideNegotiatesItsOwnVersionAndKeepsTrailers(t *testing.T) {
