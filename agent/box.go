@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"holdco/agent/driver"
+	"holdco/agent/gate"
 	"holdco/api"
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
@@ -46,6 +47,7 @@ type box struct {
 	// policing orders the changes to link, and guards open.
 	policing sync.Mutex
 	link     *netguard.Link
+	gate     *gate.Gate // set with link
 	open     bool
 
 	mu      sync.Mutex

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"holdco/agent/driver"
+	"holdco/agent/gate"
 	"holdco/internal/channel"
 	"holdco/internal/names"
 	"holdco/internal/rpc"
@@ -57,7 +58,8 @@ func (b *box) guard(ctx context.Context, instance driver.Instance) (err error) {
 	defer link.Close()
 	go rejects.Serve(link)
 	b.policing.Lock()
-	b.link = link
+	b.link, b.gate = link, gate.New(b.record)
+	b.police()
 	b.policing.Unlock()
 
 	reported := b.info.GetState() == wire.Running
@@ -129,7 +131,10 @@ func (b *box) greet(ctx context.Context, instance driver.Instance) (*channel.Cli
 	for _, secret := range b.assignment.Load().GetSecrets() {
 		setup.Env = append(setup.Env, secret.GetEnv()+"="+secret.GetPlaceholder())
 	}
-	if err := guest.Setup(ctx, setup); err != nil {
+	if err = guest.Setup(ctx, setup); err == nil {
+		err = b.gate.Attach(ctx, guest, b.info)
+	}
+	if err != nil {
 		guest.Close()
 		return nil, err
 	}
@@ -168,19 +173,23 @@ func (b *box) awaitSession(ctx context.Context) (*session, error) {
 	}
 }
 
-// police gives netguard the sandbox's present settings, which deny everything unless all is well.
+// police gives netguard and the gate the sandbox's present settings, which deny everything unless all is well.
 // The caller holds policing.
 func (b *box) police() {
 	if b.link == nil {
 		return
 	}
 	var settings netguard.Settings
-	if b.open && b.wanted.Err() == nil {
+	if b.wanted.Err() == nil {
 		var err error
 		if settings, err = b.settings(); err != nil {
 			b.log.Error("the policy is broken, so everything is denied", "error", err)
 			b.record("fenced", map[string]any{"reason": "the policy is broken: " + err.Error()})
 		}
+	}
+	b.gate.Update(settings.Policy) // without a channel, it is asked nothing
+	if !b.open {
+		settings = netguard.Settings{}
 	}
 	b.link.Update(settings)
 }

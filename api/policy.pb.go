@@ -241,6 +241,10 @@ type Profile struct {
 	Rules []*Rule `protobuf:"bytes,10,rep,name=rules,proto3" json:"rules,omitempty"`
 	// The model APIs among the hosts that its rules allow, each as HOST or HOST:PORT.
 	Models []string `protobuf:"bytes,11,rep,name=models,proto3" json:"models,omitempty"`
+	// Linux capabilities that every command has, like NET_BIND_SERVICE.
+	Capabilities []string `protobuf:"bytes,20,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
+	// The longest that one command of a model's shell tool may take.
+	ShellTimeoutSeconds int64 `protobuf:"varint,21,opt,name=shell_timeout_seconds,json=shellTimeoutSeconds,proto3" json:"shell_timeout_seconds,omitempty"`
 	// The labels that its host must have.
 	HostLabels map[string]string `protobuf:"bytes,30,rep,name=host_labels,json=hostLabels,proto3" json:"host_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// spread, the default, or pack.
@@ -356,6 +360,20 @@ func (x *Profile) GetModels() []string {
 	return nil
 }
 
+func (x *Profile) GetCapabilities() []string {
+	if x != nil {
+		return x.Capabilities
+	}
+	return nil
+}
+
+func (x *Profile) GetShellTimeoutSeconds() int64 {
+	if x != nil {
+		return x.ShellTimeoutSeconds
+	}
+	return 0
+}
+
 func (x *Profile) GetHostLabels() map[string]string {
 	if x != nil {
 		return x.HostLabels
@@ -393,7 +411,7 @@ const file_api_policy_proto_rawDesc = "" +
 	"\tResources\x12\x12\n" +
 	"\x04cpus\x18\x01 \x01(\x01R\x04cpus\x12\x16\n" +
 	"\x06memory\x18\x02 \x01(\x03R\x06memory\x12\x12\n" +
-	"\x04disk\x18\x03 \x01(\x03R\x04disk\"\xce\x03\n" +
+	"\x04disk\x18\x03 \x01(\x03R\x04disk\"\xa6\x04\n" +
 	"\aProfile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05image\x18\x02 \x01(\tR\x05image\x12\x1c\n" +
@@ -406,7 +424,9 @@ const file_api_policy_proto_rawDesc = "" +
 	"\x06permit\x18\t \x03(\tR\x06permit\x12%\n" +
 	"\x05rules\x18\n" +
 	" \x03(\v2\x0f.holdco.v1.RuleR\x05rules\x12\x16\n" +
-	"\x06models\x18\v \x03(\tR\x06models\x12C\n" +
+	"\x06models\x18\v \x03(\tR\x06models\x12\"\n" +
+	"\fcapabilities\x18\x14 \x03(\tR\fcapabilities\x122\n" +
+	"\x15shell_timeout_seconds\x18\x15 \x01(\x03R\x13shellTimeoutSeconds\x12C\n" +
 	"\vhost_labels\x18\x1e \x03(\v2\".holdco.v1.Profile.HostLabelsEntryR\n" +
 	"hostLabels\x12\x1c\n" +
 	"\tplacement\x18\x1f \x01(\tR\tplacement\x1a=\n" +

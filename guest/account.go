@@ -18,7 +18,7 @@ type account struct {
 
 var (
 	root   = account{"root", 0, channel.RootHome}
-	worker = account{"worker", 1000, channel.Home}
+	worker = account{"worker", channel.NormalUser, channel.Home}
 )
 
 func (a account) passwdLine() string {

@@ -15,6 +15,7 @@ import (
 // children starts and collects the processes of a sandbox. Process 1 inherits every orphan and must wait
 // for any child at all, which would take statuses away from os/exec. It also spends no thread on a child.
 type children struct {
+	starter  *starter
 	oomScore *os.File
 	ownScore string
 
@@ -22,13 +23,13 @@ type children struct {
 	waiting map[int]chan<- int
 }
 
-func newChildren() (*children, error) {
+func newChildren(s *starter) (*children, error) {
 	const path = "/proc/self/oom_score_adj"
 	own, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("init needs /proc: %w", err)
 	}
-	c := &children{ownScore: strings.TrimSpace(string(own)), waiting: map[int]chan<- int{}}
+	c := &children{starter: s, ownScore: strings.TrimSpace(string(own)), waiting: map[int]chan<- int{}}
 	if c.oomScore, err = os.OpenFile(path, os.O_WRONLY, 0); err != nil {
 		return nil, err
 	}
@@ -54,7 +55,7 @@ func (c *children) start(path string, args []string, attr *syscall.ProcAttr) (in
 	// A child inherits the score, so a shortage of memory ends commands before init. It is a preference:
 	// the command runs without it too.
 	_, _ = c.oomScore.WriteString("1000")
-	pid, err := syscall.ForkExec(path, args, attr)
+	pid, err := c.starter.forkExec(path, args, attr)
 	_, _ = c.oomScore.WriteString(c.ownScore)
 	if err != nil {
 		return 0, nil, err

@@ -1,8 +1,8 @@
 // Package guest is the init of a sandbox. It gives the sandbox the identity that the host sends, runs
 // the host's commands, and carries connections from the host socket to the channel.
 //
-// It is not a boundary: nothing outside relies on what it says or does. It never opens a path that a
-// command could have planted, and has files moved by commands of their own.
+// It is not a boundary: nothing outside relies on what it says or does. Of a path that a command could
+// have planted, it reads only a program's first line, and has files moved by commands of their own.
 package guest
 
 import (
@@ -36,6 +36,8 @@ type Config struct {
 	Roots string
 	// SetClock makes Setup set the time, for a sandbox with a clock of its own.
 	SetClock bool
+	// Refused are the system calls that init may make and its commands may not.
+	Refused []uint32
 }
 
 // Init is process 1 of a sandbox.
@@ -44,8 +46,12 @@ type Init struct {
 	server   channel.Server
 	children *children
 
-	mu  sync.Mutex
-	env []string // of the last Setup
+	confining  sync.Once
+	unconfined error // why confining failed
+
+	mu           sync.Mutex
+	env          []string // of the last Setup
+	capabilities []uintptr
 }
 
 // New prepares the sandbox's files and opens the host socket. From then on it collects every child of
@@ -64,7 +70,14 @@ func New(c Config) (*Init, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening %s: %w", channel.HostSocket, err)
 	}
-	if in.children, err = newChildren(); err != nil {
+	starter := newStarter(c.Refused)
+	if starter.listener >= 0 {
+		err = serveGate(starter.listener, &in.server.Gate)
+	}
+	if err == nil {
+		in.children, err = newChildren(starter)
+	}
+	if err != nil {
 		socket.Close()
 		return nil, err
 	}

@@ -34,7 +34,7 @@ func ServeJailed(listenerFD, rootFD int, rootCaps []uintptr) error {
 		return err
 	}
 	stockThreads()
-	config := Config{RootCaps: rootCaps, Writable: fmt.Sprint("/proc/self/fd/", rootFD), Roots: channel.HostRoots}
+	config := Config{RootCaps: rootCaps, Writable: fmt.Sprint("/proc/self/fd/", rootFD), Roots: channel.HostRoots, Refused: channel.InitCalls}
 	if len(rootCaps) == 0 {
 		config.NoRoot = errRootNotPermitted
 	} else if users, _ := os.ReadFile("/proc/self/uid_map"); bytes.Count(users, []byte("\n")) < 2 {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"syscall"
 
 	"holdco/internal/channel"
@@ -38,6 +39,12 @@ func (in *Init) Run(ctx context.Context, cmd channel.Command) (int, error) {
 	if path == "" {
 		return refuse(cmd, statusNotFound, "no such program in the sandbox's PATH")
 	}
+	switch denial, err := in.admit(ctx, cmd, as, dir, path); {
+	case err != nil:
+		return explainStart(cmd, err)
+	case denial != "":
+		return refuse(cmd, statusCannotStart, denial)
+	}
 	streams, err := newStreams(as.id)
 	if err != nil {
 		return 0, fmt.Errorf("making the command's pipes: %w", err)
@@ -61,8 +68,11 @@ func (in *Init) confine(as account) *syscall.SysProcAttr {
 	if as.id != os.Getuid() {
 		sys.Credential = &syscall.Credential{Uid: uint32(as.id), Gid: uint32(as.id)}
 	}
+	in.mu.Lock()
+	sys.AmbientCaps = in.capabilities
+	in.mu.Unlock()
 	if as == root {
-		sys.AmbientCaps = in.config.RootCaps
+		sys.AmbientCaps = slices.Concat(sys.AmbientCaps, in.config.RootCaps)
 	}
 	if in.config.Cgroup != nil {
 		sys.UseCgroupFD, sys.CgroupFD = true, int(in.config.Cgroup.Fd())

@@ -129,6 +129,10 @@ func (in *Init) addLines(path string, lines ...string) error {
 // write replaces a file whole, since a command may be reading it.
 func (in *Init) write(path string, data []byte) error {
 	path = in.writable(path)
+	// A new file would be without the cover of a file rule.
+	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, data) {
+		return nil
+	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}

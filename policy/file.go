@@ -56,18 +56,19 @@ type resourcesFile struct {
 }
 
 type profileFile struct {
-	Name       string            `yaml:"name"`
-	Extends    []string          `yaml:"extends"`
-	Image      string            `yaml:"image"`
-	Isolation  string            `yaml:"isolation"`
-	Limits     resourcesFile     `yaml:",inline"`
-	Pids       yamlfile.Count    `yaml:"pids"`
-	Reserve    *resourcesFile    `yaml:"reserve"`
-	Permit     []string          `yaml:"permit"`
-	HostLabels map[string]string `yaml:"host_labels"`
-	Placement  string            `yaml:"placement"`
-	Models     []string          `yaml:"models"`
-	Rules      []RuleFile        `yaml:"rules"`
+	Name         string            `yaml:"name"`
+	Extends      []string          `yaml:"extends"`
+	Image        string            `yaml:"image"`
+	Isolation    string            `yaml:"isolation"`
+	Limits       resourcesFile     `yaml:",inline"`
+	Pids         yamlfile.Count    `yaml:"pids"`
+	Reserve      *resourcesFile    `yaml:"reserve"`
+	Permit       []string          `yaml:"permit"`
+	Capabilities []string          `yaml:"capabilities"`
+	HostLabels   map[string]string `yaml:"host_labels"`
+	Placement    string            `yaml:"placement"`
+	Models       []string          `yaml:"models"`
+	Rules        []RuleFile        `yaml:"rules"`
 }
 
 // profile returns what the file itself says, unchecked.
@@ -82,6 +83,9 @@ func (in *profileFile) profile() *api.Profile {
 	}
 	for _, permit := range in.Permit {
 		p.Permit = append(p.Permit, strings.ToLower(permit))
+	}
+	for _, name := range in.Capabilities {
+		p.Capabilities = append(p.Capabilities, capabilityName(name))
 	}
 	for _, model := range in.Models {
 		p.Models = append(p.Models, strings.ToLower(strings.TrimSpace(model)))

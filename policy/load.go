@@ -29,9 +29,12 @@ func LoadProfile(path string) (*api.Profile, error) {
 	// Each file was listed after all that it extends. Read backwards, a base that two share comes
 	// after both, so either can override it.
 	slices.Reverse(l.done)
-	p, permitGiven := top.profile, top.file.Has("permit")
+	p, permitGiven, capabilitiesGiven := top.profile, top.file.Has("permit"), top.file.Has("capabilities")
 	for _, base := range l.done[1:] {
 		inherit(p, base.profile, base.name())
+		if !capabilitiesGiven {
+			p.Capabilities, capabilitiesGiven = base.profile.Capabilities, base.file.Has("capabilities")
+		}
 		if !permitGiven {
 			p.Permit, permitGiven = base.profile.Permit, base.file.Has("permit")
 		}

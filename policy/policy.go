@@ -139,6 +139,23 @@ func (p *Policy) Exec(program string, args []string, now time.Time) Decision {
 	return unmatched
 }
 
+// HasExecRules reports whether any is in force.
+func (p *Policy) HasExecRules(now time.Time) bool {
+	return slices.ContainsFunc(p.exec, func(r *rule) bool { return r.live(now) })
+}
+
+// FSPaths lists the paths of the file rules in force, which are the only places where FS changes its answer.
+func (p *Policy) FSPaths(now time.Time) []string {
+	var paths []string
+	for _, r := range p.fs {
+		if r.live(now) {
+			paths = append(paths, r.folder)
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
 // FS decides whether the file at a full path may be read, or written.
 func (p *Policy) FS(file string, write bool, now time.Time) Decision {
 	if p == nil {

@@ -22,6 +22,8 @@ func CheckProfile(p *api.Profile) error {
 		yamlfile.OneOf("isolation", cmp.Or(p.GetIsolation(), "vm"), "vm", "gvisor", "namespace"),
 		yamlfile.OneOf("placement", cmp.Or(p.GetPlacement(), "spread"), "spread", "pack"),
 		CheckLabels("host_labels", p.GetHostLabels()),
+		checkCapabilities(p),
+		checkShellTimeout(p.GetShellTimeoutSeconds()),
 		checkResources(limits),
 		yamlfile.Under("reserve", cmp.Or(checkResources(p.GetReserve()), checkReserve(p.GetReserve(), limits))),
 	); err != nil {
@@ -50,6 +52,13 @@ func CheckProfile(p *api.Profile) error {
 		if err := CheckRule(r); err != nil {
 			return yamlfile.Under(fmt.Sprint("rules.", i), err)
 		}
+	}
+	return nil
+}
+
+func checkShellTimeout(seconds int64) error {
+	if seconds < 0 || seconds > 3600 {
+		return yamlfile.Fieldf("shell_timeout", "must be from 1s to 1h")
 	}
 	return nil
 }

@@ -59,6 +59,9 @@ func (o *orders) forkJail(root *os.File) (*jail, error) {
 		Credential:                 &syscall.Credential{Uid: uint32(o.User), Gid: uint32(o.User), NoSetGroups: !o.Owner.Drawn},
 		AmbientCaps:                []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP, unix.CAP_NET_ADMIN, unix.CAP_SYS_RESOURCE},
 	}
+	if o.Init {
+		sys.AmbientCaps = append(append(sys.AmbientCaps, unix.CAP_SYS_PTRACE), o.Caps...)
+	}
 	if o.Superuser {
 		spare := syscall.SysProcIDMap{HostID: o.Owner.Spare, Size: 1}
 		sys.UidMappings, sys.GidMappings = append(sys.UidMappings, spare), append(sys.GidMappings, spare)

@@ -179,10 +179,10 @@ func (o *orders) dropCapabilities() error {
 	}
 	var kept uint32
 	if o.Init {
-		kept = 1 << unix.CAP_SYS_ADMIN
+		kept = 1<<unix.CAP_SYS_ADMIN | 1<<unix.CAP_SYS_PTRACE
 	}
 	for capability := uintptr(0); ; capability++ {
-		if o.Superuser && slices.Contains(RootCaps, capability) {
+		if o.Superuser && slices.Contains(RootCaps, capability) || slices.Contains(o.Caps, capability) {
 			kept |= 1 << capability
 			continue
 		}

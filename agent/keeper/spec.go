@@ -45,13 +45,16 @@ type Spec struct {
 	// User is the user and group that the program sees itself as. On the host it is the caller's own
 	// user or, if that is root, one that is drawn for this sandbox.
 	User int
-	// Init gives the program ChannelFD, RootFD and the capability to name its host, which it must not pass on.
+	// Init gives the program ChannelFD, RootFD and the capabilities to name its host, to mount and to read its
+	// children's memory, which it must not pass on.
 	Init bool
 	// Channel gives it ChannelFD alone.
 	Channel bool
 	// Superuser adds user 0 to the jail and gives the program RootCaps, if HasSuperuser. On the host that
 	// is a second drawn user.
 	Superuser bool
+	// Caps are further capabilities for the program, which it may pass on.
+	Caps []uintptr
 	// Seccomp is a filter for the program. A VMM installs its own.
 	Seccomp []unix.SockFilter
 

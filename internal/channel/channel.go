@@ -25,6 +25,9 @@ const (
 	HostRoots = "/run/holdco/roots.pem"
 )
 
+// NormalUser is the id of the user that commands run as, and of that user's group.
+const NormalUser = 1000
+
 // InitThreads is how many threads init keeps where they count against the sandbox's limit on processes.
 const InitThreads = 16
 
@@ -48,6 +51,8 @@ type Command struct {
 	Dir string
 	// Root runs it as the sandbox's root, instead of its normal user. It fails in a sandbox that has none.
 	Root bool
+	// Helper lets a command of GuestBinary start whatever the exec rules say. What it starts is still decided.
+	Helper bool
 	// A nil Stdin is empty, and a nil Stdout or Stderr discards. The two may be one writer.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer

@@ -65,17 +65,25 @@ func (c *Client) Run(ctx context.Context, cmd Command) (status int, err error) {
 	if len(cmd.Args) == 0 {
 		return 0, errors.New("the command is empty; name a program to run")
 	}
-	return c.call(ctx, request{Run: &runRequest{Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Root: cmd.Root}}, cmd)
+	return c.call(ctx, request{Run: &runRequest{Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Root: cmd.Root, Helper: cmd.Helper}}, cmd)
+}
+
+func encodeRequest(req request) ([]byte, error) {
+	var encoded bytes.Buffer
+	if err := gob.NewEncoder(&encoded).Encode(req); err != nil {
+		return nil, err
+	}
+	if encoded.Len() > maxRequest {
+		return nil, fmt.Errorf("the arguments and environment take %d bytes, and the limit is %d; pass large input on stdin",
+			encoded.Len(), maxRequest)
+	}
+	return encoded.Bytes(), nil
 }
 
 func (c *Client) call(ctx context.Context, req request, cmd Command) (int, error) {
-	var encoded bytes.Buffer
-	if err := gob.NewEncoder(&encoded).Encode(req); err != nil {
+	encoded, err := encodeRequest(req)
+	if err != nil {
 		return 0, err
-	}
-	if encoded.Len() > maxRequest {
-		return 0, fmt.Errorf("the arguments and environment take %d bytes, and the limit is %d; pass large input on stdin",
-			encoded.Len(), maxRequest)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -87,7 +95,7 @@ func (c *Client) call(ctx context.Context, req request, cmd Command) (int, error
 	credit := make(chan struct{}, stdinWindow)
 	go func() {
 		// A failed write needs no report: the reading side sees the same loss.
-		if frames.write(frameRequest, encoded.Bytes()) == nil && req.Run != nil {
+		if frames.write(frameRequest, encoded) == nil && req.Run != nil {
 			if err := sendInput(ctx, frames, cmd.Stdin, credit); err != nil {
 				cancel(err)
 			}

@@ -50,6 +50,7 @@ func (c *Client) WriteFile(ctx context.Context, path string, mode fs.FileMode, r
 func (c *Client) fileCommand(ctx context.Context, op, path string, cmd Command) error {
 	var said strings.Builder
 	cmd.Stderr = &limitWriter{w: &said, left: maxPayload, full: ErrProtocol}
+	cmd.Helper = true
 	status, err := c.Run(ctx, cmd)
 	switch {
 	case err != nil:

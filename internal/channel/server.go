@@ -26,6 +26,7 @@ type Guest interface {
 // Server is the guest's end of any number of channels.
 type Server struct {
 	Guest Guest
+	Gate  Gatekeeper
 
 	mu       sync.Mutex
 	sessions []*yamux.Session // oldest first
@@ -111,11 +112,16 @@ func (s *Server) dispatch(stream net.Conn, frames *framer) (int, error) {
 		return 0, err
 	}
 	var req request
+	confiner, confines := s.Guest.(Confiner)
 	switch {
 	case kind != frameRequest || gob.NewDecoder(bytes.NewReader(payload)).Decode(&req) != nil:
 		return 0, ErrProtocol
 	case req.Setup != nil:
 		return 0, s.Guest.Setup(*req.Setup, req.Now)
+	case req.Confine != nil && confines:
+		return 0, confiner.Confine(*req.Confine)
+	case req.Gate:
+		return 0, s.Gate.serve(stream, frames)
 	case req.Run != nil && len(req.Run.Args) > 0:
 		return s.run(stream, frames, req.Run)
 	}
@@ -132,7 +138,7 @@ func (s *Server) run(stream net.Conn, frames *framer, req *runRequest) (int, err
 		abandon(stream)
 	}()
 	return s.Guest.Run(ctx, Command{
-		Args: req.Args, Env: req.Env, Dir: req.Dir, Root: req.Root,
+		Args: req.Args, Env: req.Env, Dir: req.Dir, Root: req.Root, Helper: req.Helper,
 		Stdin: in, Stdout: frameWriter{frames, frameStdout}, Stderr: frameWriter{frames, frameStderr},
 	})
 }

@@ -42,17 +42,21 @@ const (
 // ErrProtocol means that the other side sent what the protocol does not allow.
 var ErrProtocol = errors.New("the channel's protocol was broken")
 
-// request has exactly one of Setup and Run.
+// request asks for exactly one thing.
 type request struct {
 	Setup *Setup
 	Now   time.Time
 	Run   *runRequest
+
+	Confine *Confinement
+	Gate    bool
 }
 
 type runRequest struct {
 	Args, Env []string
 	Dir       string
 	Root      bool
+	Helper    bool
 }
 
 func writeGreeting(w io.Writer) error {

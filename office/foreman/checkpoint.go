@@ -96,6 +96,7 @@ func takeLayer(ctx context.Context, guest *channel.Client, token, since string) 
 func runCheckpoint(ctx context.Context, guest *channel.Client, command channel.Command) error {
 	var complaint tail
 	command.Args, command.Stderr = append([]string{channel.GuestBinary, checkpoint.Command}, command.Args...), &complaint
+	command.Helper = true
 	switch exit, err := guest.Run(ctx, command); {
 	case err != nil || exit == 0:
 		return err

@@ -104,7 +104,7 @@ func (w *worker) play(ctx context.Context, guest *channel.Client, brief *desk.Br
 	}
 	w.box.Record("turn", map[string]any{"number": turn.GetNumber(), "state": "began"})
 	var complaint tail
-	exit, err := guest.Run(ctx, channel.Command{Args: harness.Command, Env: w.gitEnv(brief), Stdin: bytes.NewReader(input), Stderr: &complaint})
+	exit, err := guest.Run(ctx, channel.Command{Args: harness.Command, Helper: true, Env: w.gitEnv(brief), Stdin: bytes.NewReader(input), Stderr: &complaint})
 	if err := over(ctx, guest); err != nil {
 		return "", err
 	}

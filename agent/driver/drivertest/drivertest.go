@@ -54,8 +54,8 @@ func Run(t *testing.T, s Subject) {
 	for _, c := range lifeCases {
 		t.Run(c.name, func(t *testing.T) { c.run(t, b) })
 	}
-	for _, c := range limitCases {
-		t.Run("Limit/"+c.name, func(t *testing.T) {
+	for _, c := range slices.Concat(limitCases, ruleCases) {
+		t.Run("Enforces/"+c.name, func(t *testing.T) {
 			if !slices.Contains(report.GetEnforces(), c.name) {
 				t.Skip("the driver declares that it can't enforce this here")
 			}

@@ -18,6 +18,7 @@ import (
 	"holdco/agent/keeper"
 	"holdco/api"
 	"holdco/internal/channel"
+	"holdco/policy"
 )
 
 const (
@@ -64,7 +65,7 @@ func (d namespaces) Start(ctx context.Context, s driver.Spec) (driver.Instance, 
 	hold, err := keeper.Start(ctx, keeper.Spec{
 		Guest: d.config.Guest, Dir: s.Dir, Tied: d.config.Tied,
 		Args: args, Env: []string{"GOMAXPROCS=1"}, User: normalUser, Init: true, Superuser: superuser,
-		Seccomp: filter, Root: root, Limits: limits(s.Profile),
+		Caps: policy.Capabilities(s.Profile), Seccomp: filter, Root: root, Limits: limits(s.Profile),
 	})
 	if err != nil {
 		return nil, err

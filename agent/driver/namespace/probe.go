@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"holdco/agent/driver"
@@ -32,11 +33,14 @@ func (d namespaces) Probe(ctx context.Context, _ *driver.Image) (*api.Driver, er
 		return nil, fmt.Errorf("making a trial sandbox's folder: %w; choose a data folder that this user can write", err)
 	}
 	d.config.Tied = true
-	err = d.try(ctx, dir)
+	gated, err := d.try(ctx, dir)
 	if err := errors.Join(err, d.Destroy(context.WithoutCancel(ctx), dir)); err != nil {
 		return nil, err
 	}
-	enforces := append(keeper.Enforces(), "disk")
+	enforces := append(keeper.Enforces(), "disk", "fs", "capabilities")
+	if gated {
+		enforces = append(enforces, "exec")
+	}
 	if keeper.HasSuperuser() {
 		enforces = append(enforces, "root")
 	}
@@ -47,25 +51,45 @@ func (d namespaces) Probe(ctx context.Context, _ *driver.Image) (*api.Driver, er
 	return &api.Driver{Name: name, Isolation: name, Enforces: enforces, Images: []string{"host"}}, nil
 }
 
-func (d namespaces) try(ctx context.Context, dir string) error {
+func (d namespaces) try(ctx context.Context, dir string) (gated bool, err error) {
 	box, err := d.Start(ctx, driver.Spec{ID: "probe", Dir: dir, Profile: &api.Profile{Cpus: 1, Memory: 128 << 20, Disk: 16 << 20, Pids: 64}})
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer box.Close()
 	err = exercise(ctx, box)
 	if err == nil {
-		return nil
+		return holdsStarts(ctx, box), nil
 	}
 	// A sandbox that is dying has the better explanation.
 	select {
 	case <-box.Done():
-		return box.Err()
+		return false, box.Err()
 	case <-ctx.Done():
-		return context.Cause(ctx)
+		return false, context.Cause(ctx)
 	case <-time.After(time.Second):
-		return fmt.Errorf("a trial sandbox started, but does not work: %w", err)
+		return false, fmt.Errorf("a trial sandbox started, but does not work: %w", err)
 	}
+}
+
+// holdsStarts tries the exec gate, which a host can lack: one whose Holdco is under a seccomp listener
+// already, or that forbids reading a child's memory.
+func holdsStarts(ctx context.Context, box driver.Instance) bool {
+	conn, err := box.Channel(ctx)
+	if err != nil {
+		return false
+	}
+	client, err := channel.Connect(ctx, conn)
+	if err != nil {
+		return false
+	}
+	defer client.Close()
+	var asked atomic.Int32
+	if client.Gate(ctx, func(channel.Start) string { asked.Add(1); return "" }) != nil {
+		return false
+	}
+	status, err := client.Run(ctx, channel.Command{Args: []string{"sh", "-c", "exec sh -c :"}})
+	return err == nil && status == 0 && asked.Load() >= 2
 }
 
 func exercise(ctx context.Context, box driver.Instance) error {

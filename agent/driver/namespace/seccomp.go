@@ -7,6 +7,8 @@ import (
 
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
+
+	"holdco/internal/channel"
 )
 
 // Offsets in the kernel's seccomp_data. Arguments are read by their low half, on little-endian machines:
@@ -47,7 +49,7 @@ func seccompProgram() []bpf.Instruction {
 	on(unix.SYS_SOCKETPAIR, slices.Concat(argument(0), when(unix.AF_UNIX, allow), only(fail(unix.EAFNOSUPPORT)))...)
 	// Asking is allowed, and so is the default.
 	on(unix.SYS_PERSONALITY, slices.Concat(argument(0), when(0xffffffff, allow), when(0, allow), only(deny))...)
-	for _, call := range slices.Concat(allowedCalls, archCalls) {
+	for _, call := range slices.Concat(allowedCalls, archCalls, channel.InitCalls) {
 		on(call, allow)
 	}
 	for _, call := range refusedCalls {

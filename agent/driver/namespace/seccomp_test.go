@@ -13,6 +13,7 @@ import (
 
 	"holdco/agent/driver/drivertest"
 	"holdco/api"
+	"holdco/internal/channel"
 )
 
 // verdict runs the filter on a call, in a machine that reads each word big-endian.
@@ -45,12 +46,12 @@ func TestFilter(t *testing.T) {
 			{unix.SYS_SOCKET, unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_ROUTE}, {unix.SYS_SOCKETPAIR, unix.AF_UNIX},
 		},
 		unix.EPERM: {
-			{unix.SYS_MOUNT}, {unix.SYS_PTRACE}, {unix.SYS_BPF}, {unix.SYS_UNSHARE}, {unix.SYS_SETNS},
+			{unix.SYS_UMOUNT2}, {unix.SYS_PTRACE}, {unix.SYS_BPF}, {unix.SYS_SETNS},
 			{unix.SYS_CLONE, unix.CLONE_NEWUSER}, {unix.SYS_CLONE, unix.CLONE_NEWNET | unix.CLONE_VM},
 			{unix.SYS_IOCTL, 0, unix.TIOCSTI}, {unix.SYS_PERSONALITY, 0x0040000},
 		},
 		unix.ENOSYS: {
-			{unix.SYS_CLONE3}, {unix.SYS_IO_URING_SETUP}, {unix.SYS_KEYCTL}, {unix.SYS_FSOPEN}, {unix.SYS_MOUNT_SETATTR},
+			{unix.SYS_CLONE3}, {unix.SYS_IO_URING_SETUP}, {unix.SYS_KEYCTL}, {unix.SYS_FSOPEN},
 			{unix.SYS_VMSPLICE}, {x32 | unix.SYS_READ}, {9999},
 		},
 		unix.EAFNOSUPPORT: {
@@ -80,7 +81,7 @@ func TestFilter(t *testing.T) {
 func TestNoCallIsListedTwice(t *testing.T) {
 	byArgument := []uint32{unix.SYS_IOCTL, unix.SYS_CLONE, unix.SYS_SOCKET, unix.SYS_SOCKETPAIR, unix.SYS_PERSONALITY}
 	seen := map[uint32]bool{}
-	for _, call := range slices.Concat(byArgument, allowedCalls, archCalls, refusedCalls) {
+	for _, call := range slices.Concat(byArgument, allowedCalls, archCalls, refusedCalls, channel.InitCalls) {
 		if seen[call] {
 			t.Errorf("call %d is listed twice", call)
 		}
@@ -91,6 +92,12 @@ func TestNoCallIsListedTwice(t *testing.T) {
 // TestFilterIsInForce makes calls that would be harmless if they got through, and would end otherwise.
 func TestFilterIsInForce(t *testing.T) {
 	if os.Args[0] == drivertest.HelperPath {
+		for _, call := range channel.InitCalls {
+			// With these arguments each would succeed or fail in another way, but for the mounts, which want a capability.
+			if _, _, errno := unix.Syscall6(uintptr(call), 0, 0, 0, 0, 0, 0); errno != unix.EPERM {
+				t.Fatalf("init's call %d gave a command %v", call, errno)
+			}
+		}
 		_, _, unlisted := unix.Syscall(unix.SYS_VMSPLICE, ^uintptr(0), 0, 0)
 		_, packet := unix.Socket(unix.AF_PACKET, unix.SOCK_RAW, 0)
 		fmt.Printf("%v, %v, %v, %v\n", unix.Unshare(0), unlisted, packet, unix.Sethostname([]byte("renamed")))

@@ -1,0 +1,129 @@
+// Package gate holds one sandbox to its exec and file rules, and to its profile's capabilities. It decides
+// on the host, but from what the guest's init reports, so it is a guardrail and never a boundary.
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"holdco/api"
+	"holdco/internal/channel"
+	"holdco/internal/termtext"
+	"holdco/policy"
+)
+
+// A sandbox that asks for more than this waits, so that its questions take a bounded share of the host.
+const (
+	bytesPerSecond = 4 << 20
+	// leastBytes is what a small question counts as.
+	leastBytes = 1 << 10
+)
+
+// Gate is the host's side of one sandbox's program starts.
+type Gate struct {
+	policy  atomic.Pointer[policy.Policy]
+	started atomic.Int64
+	pace    *rate.Limiter
+	log     *recorder
+}
+
+// New returns a gate that denies everything until Update.
+func New(record func(kind string, detail map[string]any)) *Gate {
+	return &Gate{pace: rate.NewLimiter(bytesPerSecond, 2*channel.MaxStartBytes), log: newRecorder(record)}
+}
+
+// Update puts a policy in force for every later start. A nil one denies them all.
+func (g *Gate) Update(p *policy.Policy) { g.policy.Store(p) }
+
+// Started returns how many starts this gate has allowed.
+func (g *Gate) Started() int64 { return g.started.Load() }
+
+// Attach must come after Setup and before any command, on each channel. File rules are those of the policy
+// at a sandbox's first Attach. What the sandbox lists as unenforced is left out.
+func (g *Gate) Attach(ctx context.Context, guest *channel.Client, sandbox *api.Sandbox) error {
+	p := g.policy.Load()
+	if p == nil {
+		return errors.New("it has no valid policy")
+	}
+	enforced := func(what string) bool { return !slices.Contains(sandbox.GetUnenforced(), what) }
+	var how channel.Confinement
+	if enforced("fs") {
+		how.Paths = paths(p, time.Now())
+	}
+	if enforced("capabilities") {
+		how.Capabilities = policy.Capabilities(sandbox.GetProfile())
+	}
+	if err := guest.Confine(ctx, how); err != nil {
+		return err
+	}
+	err := guest.Gate(ctx, func(s channel.Start) string { return g.decide(s, guest.Done()) })
+	if errors.Is(err, channel.ErrNoGate) && (!enforced("exec") || !p.HasExecRules(time.Now())) {
+		return nil
+	}
+	return err
+}
+
+func paths(p *policy.Policy, now time.Time) []channel.PathAccess {
+	var all []channel.PathAccess
+	for _, path := range p.FSPaths(now) {
+		access := channel.Unchanged
+		if p.FS(path, false, now).Action != policy.Allow {
+			access = channel.Hidden
+		} else if p.FS(path, true, now).Action != policy.Allow {
+			access = channel.ReadOnly
+		}
+		all = append(all, channel.PathAccess{Path: path, Access: access})
+	}
+	return all
+}
+
+func (g *Gate) decide(s channel.Start, lost <-chan struct{}) (denial string) {
+	select {
+	case <-time.After(g.pace.ReserveN(time.Now(), weigh(s)).Delay()):
+	case <-lost:
+		return "the sandbox's channel is lost"
+	}
+	d, by := judge(g.policy.Load(), s, time.Now())
+	g.log.start(s, d, by)
+	if d.Action == policy.Allow {
+		g.started.Add(1)
+		return ""
+	}
+	return termtext.Line(fmt.Sprintf("denied by policy: %s (rule: %s)", d.Reason, d.Rule))
+}
+
+// weigh counts the arguments again for each path, as the rules do.
+func weigh(s channel.Start) int {
+	size := leastBytes
+	for _, p := range s.Programs {
+		for _, arg := range p.Args {
+			size += (len(arg) + 1) * len(p.Paths)
+		}
+		for _, path := range p.Paths {
+			size += len(path)
+		}
+	}
+	return min(size, 2*channel.MaxStartBytes)
+}
+
+// judge allows a start only if every name of every program in it is allowed. Otherwise a link with an
+// allowed name would run anything. It also returns the name that settled it.
+func judge(p *policy.Policy, s channel.Start, now time.Time) (d policy.Decision, by string) {
+	for _, program := range s.Programs {
+		for _, path := range program.Paths {
+			switch next := p.Exec(path, program.Args, now); {
+			case next.Action != policy.Allow:
+				return next, path
+			case d.Rule == "" && (d.Action == "" || next.Rule != ""):
+				d, by = next, path
+			}
+		}
+	}
+	return d, by
+}

@@ -1,0 +1,184 @@
+package guest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"holdco/internal/channel"
+)
+
+// ownFolder holds what Holdco's own commands need, so no rule hides it.
+const ownFolder = "/run/holdco"
+
+// Confine implements channel.Confiner. Later mounts would race with the links that commands can plant, and
+// would miss the files that they hold open, so only the first call counts.
+func (in *Init) Confine(c channel.Confinement) error {
+	in.confining.Do(func() {
+		in.mu.Lock()
+		in.capabilities = c.Capabilities
+		in.mu.Unlock()
+		if len(c.Paths) > 0 {
+			s := in.children.starter
+			s.do(func() {
+				if in.unconfined = errors.New("file rules came after a command had started"); !s.forked {
+					in.unconfined = restrictPaths(c.Paths)
+				}
+			})
+		}
+	})
+	return in.unconfined
+}
+
+// cover is one mount that a rule needs.
+type cover struct {
+	channel.PathAccess
+	folder bool
+	// original is the path as it was before any cover. It is what an exception shows again.
+	original *os.File
+}
+
+// restrictPaths gives the calling thread mounts of its own.
+func restrictPaths(paths []channel.PathAccess) error {
+	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+		return fmt.Errorf("making mounts for file rules: %w", err)
+	}
+	covers, err := planCovers(paths)
+	if err != nil {
+		return err
+	}
+	for i, c := range covers {
+		source := c.Path
+		if c.Access == channel.Hidden && !c.folder {
+			source = os.DevNull
+		}
+		fd, err := unix.OpenTree(unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+		if err != nil {
+			return fmt.Errorf("the file rule for %q: %w", c.Path, err)
+		}
+		covers[i].original = os.NewFile(uintptr(fd), source)
+		defer covers[i].original.Close()
+	}
+	for i, c := range covers {
+		if err := c.mount(covers[i+1:]); err != nil {
+			return fmt.Errorf("the file rule for %q: %w", c.Path, err)
+		}
+	}
+	return nil
+}
+
+// planCovers follows links, and keeps the paths that differ from the folder around them, outermost first.
+func planCovers(paths []channel.PathAccess) ([]cover, error) {
+	all := []cover{{PathAccess: channel.PathAccess{Path: ownFolder}, folder: true}}
+	for _, p := range paths {
+		if p.Path == "/" && p.Access == channel.Hidden {
+			return nil, errors.New("a file rule hides /, which leaves nothing to run; hide the folders in it that must not be seen")
+		}
+		if p.Path = followLinks(p.Path); inside(p.Path, ownFolder) {
+			continue
+		}
+		info, err := os.Stat(p.Path)
+		if errors.Is(err, fs.ErrNotExist) {
+			// Or a command could make it, and it would have no cover.
+			if err = makeFolder(p.Path); err == nil {
+				info, err = os.Stat(p.Path)
+			}
+		}
+		switch {
+		case err == nil:
+			all = append(all, cover{PathAccess: p, folder: info.IsDir()})
+		case !errors.Is(err, unix.EROFS) && !errors.Is(err, unix.ENOTDIR) && !errors.Is(err, fs.ErrNotExist):
+			return nil, fmt.Errorf("the file rule for %q: %w", p.Path, err)
+		}
+	}
+	// Of two names for one path, the stricter counts.
+	slices.SortFunc(all, func(a, b cover) int { return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(b.Access, a.Access)) })
+	var covers []cover
+	for _, c := range slices.CompactFunc(all, func(a, b cover) bool { return a.Path == b.Path }) {
+		around := channel.Unchanged
+		for _, outer := range covers {
+			if inside(c.Path, outer.Path) {
+				around = outer.Access
+			}
+		}
+		if c.Access != around {
+			covers = append(covers, c)
+		}
+	}
+	return covers, nil
+}
+
+func inside(path, folder string) bool {
+	return folder == "/" || strings.HasPrefix(path+"/", folder+"/")
+}
+
+// followLinks resolves as much of a full path as exists.
+func followLinks(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil || path == "/" {
+		return cmp.Or(resolved, path)
+	}
+	return filepath.Join(followLinks(filepath.Dir(path)), filepath.Base(path))
+}
+
+// makeFolder makes a folder and its parents, each for the owner of the one around it.
+func makeFolder(path string) error {
+	var parent unix.Stat_t
+	err := unix.Stat(filepath.Dir(path), &parent)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = makeFolder(filepath.Dir(path)); err == nil {
+			err = unix.Stat(filepath.Dir(path), &parent)
+		}
+	}
+	if err == nil {
+		err = os.Mkdir(path, 0o755)
+	}
+	if err != nil {
+		return err
+	}
+	if parent.Mode&0o002 != 0 {
+		return worker.own(path, 0o755)
+	}
+	return os.Lchown(path, int(parent.Uid), int(parent.Gid))
+}
+
+// mount covers the path. later holds the covers that may lie in it.
+func (c cover) mount(later []cover) error {
+	attr := &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}
+	var err error
+	switch {
+	case c.Access == channel.Hidden && c.folder:
+		err = c.mountEmpty(later)
+	case c.Path != "/": // a mount on the root would lie above what a process starts from
+		err = unix.MoveMount(int(c.original.Fd()), "", unix.AT_FDCWD, c.Path, unix.MOVE_MOUNT_F_EMPTY_PATH)
+	}
+	if err != nil || c.Access == channel.Unchanged {
+		return err
+	}
+	if c.Access == channel.Hidden {
+		// A hidden file is a device that can't be opened.
+		attr.Attr_set |= unix.MOUNT_ATTR_NODEV
+	}
+	return unix.MountSetattr(unix.AT_FDCWD, c.Path, unix.AT_RECURSIVE, attr)
+}
+
+// mountEmpty leaves nothing in the folder but places for the exceptions.
+func (c cover) mountEmpty(later []cover) error {
+	err := unix.Mount("hidden", c.Path, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "mode=755,size=4k")
+	for _, inner := range later {
+		switch {
+		case err != nil || !inside(inner.Path, c.Path):
+		case inner.folder:
+			err = os.MkdirAll(inner.Path, 0o755)
+		default:
+			err = errors.Join(os.MkdirAll(filepath.Dir(inner.Path), 0o755), os.WriteFile(inner.Path, nil, 0o444))
+		}
+	}
+	return err
+}

@@ -1,0 +1,137 @@
+package guest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"holdco/internal/channel"
+)
+
+// gate holds each program start of a command until the host has decided it.
+type gate struct {
+	listener int
+	host     *channel.Gatekeeper
+	waiting  sync.Map // from a thread to its latest notice
+
+	// mu lets one start at a time take memory for its arguments, and guards told.
+	mu   sync.Mutex
+	told string
+}
+
+func serveGate(listener int, host *channel.Gatekeeper) error {
+	notices, err := startPump(listener)
+	if err != nil {
+		return err
+	}
+	g := &gate{listener: listener, host: host}
+	host.Holds = true
+	go func() {
+		for {
+			n := new(notice)
+			if _, err := io.ReadFull(notices, unsafe.Slice((*byte)(unsafe.Pointer(n)), unsafe.Sizeof(*n))); err != nil {
+				return // nothing closes the pipe
+			}
+			if host.Armed() {
+				g.enqueue(n)
+			} else {
+				g.answer(n, 0)
+			}
+		}
+	}()
+	return nil
+}
+
+// enqueue keeps one notice for each thread, so that what waits for an absent host is bounded by the threads.
+func (g *gate) enqueue(n *notice) {
+	if _, queued := g.waiting.Swap(n.thread, n); queued {
+		return
+	}
+	go func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		latest, _ := g.waiting.LoadAndDelete(n.thread)
+		g.answer(latest.(*notice), g.decide(latest.(*notice)))
+	}()
+}
+
+// decide returns the error that the exec is to fail with, if any.
+func (g *gate) decide(n *notice) unix.Errno {
+	p := process(n.thread)
+	start, err := p.start(n)
+	if err == nil && !g.pending(n) {
+		err = unix.ESRCH // what was read may be of another process
+	}
+	var denial string
+	if err == nil {
+		denial, err = g.host.Ask(context.Background(), start)
+	}
+	if err != nil {
+		return errnoOf(err)
+	} else if denial == "" {
+		return 0
+	}
+	// A shell that searches its PATH meets one program in both /bin and /usr/bin.
+	if told := strconv.Itoa(int(p)) + denial; told != g.told && g.pending(n) {
+		g.told = told
+		p.tell(fmt.Sprintf("holdco: %.200q: %s\n", start.Programs[0].Paths[0], denial))
+	}
+	return unix.EPERM
+}
+
+func errnoOf(err error) unix.Errno {
+	if errno, ok := errors.AsType[unix.Errno](err); ok {
+		return errno
+	} else if errors.Is(err, channel.ErrStartTooLarge) {
+		return unix.E2BIG
+	}
+	return unix.EPERM
+}
+
+func (g *gate) pending(n *notice) bool {
+	return g.control(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&n.id)) == nil
+}
+
+func (g *gate) answer(n *notice, errno unix.Errno) {
+	r := &reply{id: n.id, errno: -int32(errno)}
+	if errno == 0 {
+		r.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
+	}
+	_ = g.control(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(r)) // fails only if the thread no longer waits
+}
+
+func (g *gate) control(request uintptr, argument unsafe.Pointer) error {
+	for {
+		switch _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(g.listener), request, uintptr(argument)); errno {
+		case 0:
+			return nil
+		case unix.EINTR:
+		default:
+			return errno
+		}
+	}
+}
+
+// admit asks the host about a command of its own, before init forks it. Asking from the child would hold
+// up every other start.
+func (in *Init) admit(ctx context.Context, cmd channel.Command, as account, dir, path string) (denial string, err error) {
+	if cmd.Helper && path == channel.GuestBinary || !in.server.Gate.Armed() {
+		return "", nil
+	}
+	if slices.ContainsFunc(cmd.Args, func(arg string) bool { return strings.Contains(arg, "\x00") }) {
+		return "", unix.EINVAL
+	}
+	programs, err := viewpoint{root: in.children.starter.view, dir: dir}.programs(path, cmd.Args[1:])
+	if err != nil {
+		return "", err
+	}
+	return in.server.Gate.Ask(ctx, channel.Start{User: uint32(as.id), Programs: programs})
+}

@@ -1,0 +1,158 @@
+package guest
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"holdco/internal/channel"
+)
+
+// process is a thread that waits at the gate.
+type process uint32
+
+// page divides every size of page, so a read that stays within one succeeds or fails whole.
+const page = 4096
+
+func (p process) file(name string) string { return fmt.Sprintf("/proc/%d/%s", p, name) }
+
+// start works out what the thread's call would run. Its error is the one that the call should get.
+func (p process) start(n *notice) (channel.Start, error) {
+	from, at, argv, flags := int32(unix.AT_FDCWD), n.args[0], n.args[1], uint64(0)
+	if n.call == unix.SYS_EXECVEAT {
+		from, at, argv, flags = int32(n.args[0]), n.args[1], n.args[2], n.args[4]
+	}
+	memory := &memory{of: p}
+	path, err := memory.text(at, unix.PathMax)
+	switch {
+	case err != nil:
+		return channel.Start{}, err
+	case path == "" && flags&unix.AT_EMPTY_PATH == 0:
+		return channel.Start{}, unix.ENOENT
+	case from != unix.AT_FDCWD && !strings.HasPrefix(path, "/"):
+		path = strings.TrimSuffix(fmt.Sprintf("/proc/self/fd/%d/%s", from, path), "/")
+	}
+	args, err := memory.list(argv)
+	if err != nil {
+		return channel.Start{}, err
+	}
+	programs, err := viewpoint{root: p.file("root"), process: p}.programs(path, args[min(1, len(args)):])
+	if err != nil {
+		return channel.Start{}, err
+	}
+	user, err := p.status("Uid:", 1)
+	return channel.Start{User: user, Programs: programs}, err
+}
+
+// status returns one of the numbers on a line of the thread's status.
+func (p process) status(key string, column int) (uint32, error) {
+	all, err := os.ReadFile(p.file("status"))
+	if err != nil {
+		return 0, err
+	}
+	_, line, _ := strings.Cut(string(all), "\n"+key)
+	fields := strings.Fields(line)
+	if len(fields) <= column {
+		return 0, unix.ESRCH
+	}
+	number, err := strconv.ParseUint(fields[column], 10, 32)
+	return uint32(number), err
+}
+
+// tell writes to the thread's standard error, if that is a pipe or a terminal with room. Opening anything
+// else anew could have effects of its own.
+func (p process) tell(line string) {
+	const firstTerminalMajor, lastTerminalMajor = 136, 143
+	place, err := unix.Open(p.file("fd/2"), unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	defer unix.Close(place)
+	var link, file unix.Stat_t
+	// A descriptor's link has the mode that it was opened with.
+	if unix.Lstat(p.file("fd/2"), &link) != nil || link.Mode&unix.S_IWUSR == 0 || unix.Fstat(place, &file) != nil {
+		return
+	}
+	kind, major := file.Mode&unix.S_IFMT, unix.Major(file.Rdev)
+	if kind != unix.S_IFIFO && (kind != unix.S_IFCHR || major < firstTerminalMajor || major > lastTerminalMajor) {
+		return
+	}
+	if fd, err := unix.Open(ownFD(place), unix.O_WRONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0); err == nil {
+		_, _ = unix.Write(fd, []byte(line)) // the exec's own error says the rest
+		unix.Close(fd)
+	}
+}
+
+func ownFD(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
+func (p process) read(address uint64, into []byte) (int, error) {
+	local := unix.Iovec{Base: &into[0]}
+	local.SetLen(len(into))
+	return unix.ProcessVMReadv(int(p), []unix.Iovec{local}, []unix.RemoteIovec{{Base: uintptr(address), Len: len(into)}}, 0)
+}
+
+// memory reads a process a page at a time.
+type memory struct {
+	of     process
+	loaded bool
+	base   uint64
+	data   [page]byte
+}
+
+// from returns the rest of the page that holds address.
+func (m *memory) from(address uint64) ([]byte, error) {
+	if base := address &^ (page - 1); !m.loaded || base != m.base {
+		_, err := m.of.read(base, m.data[:])
+		if m.loaded, m.base = err == nil, base; err != nil {
+			return nil, err
+		}
+	}
+	return m.data[address-m.base:], nil
+}
+
+func (m *memory) text(address uint64, limit int) (string, error) {
+	var text []byte
+	for len(text) < limit {
+		rest, err := m.from(address + uint64(len(text)))
+		if err != nil {
+			return "", err
+		}
+		part, _, ended := bytes.Cut(rest, []byte{0})
+		if text = append(text, part...); ended {
+			return string(text), nil
+		}
+	}
+	return "", unix.E2BIG
+}
+
+// list reads pointers to texts, up to a nil one.
+func (m *memory) list(address uint64) ([]string, error) {
+	var all []string
+	pointers, room := &memory{of: m.of}, channel.MaxStartBytes
+	for ; address != 0; address += 8 {
+		var word []byte
+		for len(word) < 8 {
+			rest, err := pointers.from(address + uint64(len(word)))
+			if err != nil {
+				return nil, err
+			}
+			word = append(word, rest[:min(len(rest), 8-len(word))]...)
+		}
+		pointer := binary.NativeEndian.Uint64(word)
+		if pointer == 0 {
+			break
+		}
+		text, err := m.text(pointer, room)
+		if err != nil {
+			return nil, err
+		}
+		// A pointer counts too, as it does for the kernel.
+		all, room = append(all, text), room-len(text)-9
+	}
+	return all, nil
+}

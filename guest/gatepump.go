@@ -1,0 +1,88 @@
+package guest
+
+import (
+	"math/rand/v2"
+	"os"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// notice is the kernel's seccomp_notif: a thread that waits in execve or execveat.
+type notice struct {
+	id     uint64
+	thread uint32
+	_      uint32
+	call   int32
+	_      uint32
+	_      uint64
+	args   [6]uint64
+}
+
+// reply is the kernel's seccomp_notif_resp.
+type reply struct {
+	id    uint64
+	_     int64
+	errno int32
+	flags uint32
+}
+
+// pump takes each notice from the listener. It lets a child through that init itself is forking, which admit
+// has dealt with, and writes the others to a pipe.
+//
+// An ordinary goroutine can't do that. Go forks with vfork, and the runtime counts the forking thread as
+// running until the child has passed the gate, so a garbage collection at that moment would stop every
+// goroutine and wait for good. The pump therefore tells the runtime that it is in one endless system call.
+type pump struct {
+	listener, pipe uintptr
+	// mark can be read at its own address only from a child that still shares init's memory.
+	mark, theirs uint64
+	local        unix.Iovec
+	remote       unix.RemoteIovec
+	notice       notice
+	reply        reply
+}
+
+// startPump returns the pipe that notices arrive on.
+func startPump(listener int) (*os.File, error) {
+	var ends [2]int
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
+		return nil, os.NewSyscallError("pipe", err)
+	}
+	// Room for a notice from each of thousands of threads, if the kernel grants it.
+	_, _ = unix.FcntlInt(uintptr(ends[0]), unix.F_SETPIPE_SZ, 1<<20)
+	p := &pump{listener: uintptr(listener), pipe: uintptr(ends[1]), mark: rand.Uint64()}
+	p.local, p.remote = unix.Iovec{Base: (*byte)(unsafe.Pointer(&p.theirs)), Len: 8}, unix.RemoteIovec{Base: uintptr(unsafe.Pointer(&p.mark)), Len: 8}
+	go p.run()
+	return os.NewFile(uintptr(ends[0]), "exec gate"), nil
+}
+
+//go:linkname entersyscall runtime.entersyscall
+func entersyscall()
+
+// run may not allocate, write a pointer, or call what could grow its stack.
+//
+//go:nosplit
+//go:norace
+func (p *pump) run() {
+	entersyscall()
+	for {
+		p.notice = notice{}
+		if _, _, errno := syscall.RawSyscall(unix.SYS_IOCTL, p.listener, unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&p.notice))); errno != 0 {
+			continue // this thread or the waiting one was interrupted
+		}
+		p.reply = reply{id: p.notice.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
+		size, _, _ := syscall.RawSyscall6(unix.SYS_PROCESS_VM_READV, uintptr(p.notice.thread),
+			uintptr(unsafe.Pointer(&p.local)), 1, uintptr(unsafe.Pointer(&p.remote)), 1, 0)
+		if size != 8 || p.theirs != p.mark {
+			if _, _, errno := syscall.RawSyscall(unix.SYS_WRITE, p.pipe, uintptr(unsafe.Pointer(&p.notice)), unsafe.Sizeof(p.notice)); errno == 0 {
+				continue
+			}
+			p.reply = reply{id: p.notice.id, errno: -int32(unix.EAGAIN)}
+		}
+		for errno := unix.EINTR; errno == unix.EINTR; {
+			_, _, errno = syscall.RawSyscall(unix.SYS_IOCTL, p.listener, unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&p.reply)))
+		}
+	}
+}

@@ -1,0 +1,137 @@
+package guest
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/net/bpf"
+	"golang.org/x/sys/unix"
+)
+
+// starter is the one thread that all commands are forked from. A seccomp filter and a mount namespace
+// belong to a thread, so commands inherit the starter's and the rest of init is free of them.
+type starter struct {
+	jobs chan func()
+	// view is the root folder as commands see it.
+	view string
+	// listener hears of each program start. It is -1 where the kernel can't tell of them.
+	listener int
+	// refused is installed at the first fork, since until then this thread may need those calls for mounts.
+	refused []uint32
+	forked  bool
+}
+
+// newStarter makes a starter whose commands get EPERM from the refused calls.
+func newStarter(refused []uint32) *starter {
+	s := &starter{jobs: make(chan func()), refused: refused, listener: -1}
+	ready := make(chan struct{})
+	var work func()
+	work = func() {
+		runtime.LockOSThread()
+		if unix.Gettid() == os.Getpid() {
+			// The first thread's mounts are what /proc/self shows, so it must not be this one.
+			go work()
+			<-ready
+			runtime.UnlockOSThread()
+			return
+		}
+		close(ready)
+		for job := range s.jobs {
+			job()
+		}
+	}
+	go work()
+	s.do(func() {
+		s.view = fmt.Sprintf("/proc/self/task/%d/root", unix.Gettid())
+		if !readsMemory() {
+			return
+		}
+		// A signal to a command that waits at the gate would otherwise fail its exec. Linux 5.19 has the flag.
+		for _, flags := range []uintptr{unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, 0} {
+			if fd, err := installFilter(execFilter(), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|flags); err == nil {
+				s.listener = int(fd)
+				return
+			}
+		}
+	})
+	return s
+}
+
+// readsMemory reports whether the kernel, and any filter around the sandbox, has the call that the gate reads with.
+func readsMemory() bool {
+	_, err := unix.ProcessVMReadv(os.Getpid(), nil, nil, 0)
+	return err == nil
+}
+
+func (s *starter) do(job func()) {
+	done := make(chan struct{})
+	s.jobs <- func() {
+		defer close(done)
+		job()
+	}
+	<-done
+}
+
+func (s *starter) forkExec(path string, args []string, attr *syscall.ProcAttr) (pid int, err error) {
+	s.do(func() {
+		if !s.forked && len(s.refused) > 0 {
+			// The jail's own filter has seen to the architecture.
+			if _, err = installFilter(slices.Concat(only(loadNumber), on(fail(unix.EPERM), s.refused...), only(allow)), 0); err != nil {
+				return
+			}
+		}
+		s.forked = true
+		pid, err = syscall.ForkExec(path, args, attr)
+	})
+	return pid, err
+}
+
+// Of the kernel's seccomp_data.
+var loadNumber, loadArch = bpf.LoadAbsolute{Off: 0, Size: 4}, bpf.LoadAbsolute{Off: 4, Size: 4}
+
+var allow = bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}
+
+func fail(errno unix.Errno) bpf.Instruction {
+	return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(errno)}
+}
+
+func only(steps ...bpf.Instruction) []bpf.Instruction { return steps }
+
+func on(then bpf.Instruction, calls ...uint32) (tests []bpf.Instruction) {
+	for _, call := range calls {
+		tests = append(tests, bpf.JumpIf{Cond: bpf.JumpEqual, Val: call, SkipFalse: 1}, then)
+	}
+	return tests
+}
+
+// execFilter reports each exec to the listener. A 32-bit program may run, but can start no other.
+func execFilter() []bpf.Instruction {
+	const x32 = 0x40000000
+	foreign := slices.Concat(only(loadNumber), on(fail(unix.EPERM), foreignExecs...), only(allow))
+	return slices.Concat(
+		only(loadArch, bpf.JumpIf{Cond: bpf.JumpEqual, Val: auditArch, SkipTrue: uint8(len(foreign))}), foreign,
+		only(loadNumber, bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: x32, SkipFalse: 1}, fail(unix.ENOSYS)),
+		on(bpf.RetConstant{Val: unix.SECCOMP_RET_USER_NOTIF}, unix.SYS_EXECVE, unix.SYS_EXECVEAT), only(allow),
+	)
+}
+
+func installFilter(program []bpf.Instruction, flags uintptr) (uintptr, error) {
+	raw, err := bpf.Assemble(program)
+	if err != nil {
+		return 0, err
+	}
+	filter := make([]unix.SockFilter, len(raw))
+	for i, r := range raw {
+		filter[i] = unix.SockFilter{Code: r.Op, Jt: r.Jt, Jf: r.Jf, K: r.K}
+	}
+	whole := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&whole)))
+	if errno != 0 {
+		return 0, os.NewSyscallError("seccomp", errno)
+	}
+	return fd, nil
+}
