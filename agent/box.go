@@ -36,6 +36,8 @@ type box struct {
 	log        *slog.Logger
 	attendance Attendance
 	assignment atomic.Pointer[wire.Assignment]
+	// reassigned wakes the freezer.
+	reassigned chan struct{}
 	// began is when the driver was asked to start it. It is zero for one that was adopted.
 	began time.Time
 
@@ -60,7 +62,8 @@ func newBox(a *Agent, assignment *wire.Assignment) *box {
 	key := wire.PlacementOf(info).Key()
 	b := &box{
 		agent: a, info: info, key: key, log: a.log.With("sandbox", info.GetName()), opened: make(chan struct{}),
-		dir: a.config.Folder.Path(sandboxesDir, info.GetDriver(), key),
+		reassigned: make(chan struct{}, 1),
+		dir:        a.config.Folder.Path(sandboxesDir, info.GetDriver(), key),
 	}
 	b.listed, b.unlist = context.WithCancel(a.life)
 	b.wanted, b.unwant = context.WithCancel(b.listed)
@@ -84,6 +87,7 @@ func (b *box) assign(assignment *wire.Assignment) {
 		b.unwant()
 	}
 	b.police()
+	nudge(b.reassigned)
 }
 
 func (b *box) record(kind string, detail map[string]any) {
@@ -153,7 +157,7 @@ func (b *box) obtain(ctx context.Context) (driver.Instance, error) {
 	}
 	if _, err := os.Stat(b.dir); err == nil {
 		instance, err := d.Adopt(ctx, b.dir)
-		if b.info.GetState() == wire.Running && err != nil {
+		if wire.Started(b.info) && err != nil {
 			return nil, fmt.Errorf("it ended while its agent was away: %w", err)
 		} else if err == nil {
 			return instance, nil
@@ -161,7 +165,7 @@ func (b *box) obtain(ctx context.Context) (driver.Instance, error) {
 		if err := d.Destroy(ctx, b.dir); err != nil {
 			return nil, err
 		}
-	} else if b.info.GetState() == wire.Running {
+	} else if wire.Started(b.info) {
 		return nil, errors.New("it ended while its agent was away, and its folder is gone")
 	}
 	image, err := b.agent.images.fetch(ctx, b.assignment.Load().GetSandbox().GetImage())

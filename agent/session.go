@@ -62,8 +62,11 @@ func (b *box) guard(ctx context.Context, instance driver.Instance) (err error) {
 	b.police()
 	b.policing.Unlock()
 
-	reported := b.info.GetState() == wire.Running
+	reported, freezer := wire.Started(b.info), b.startFreezer(ctx, instance)
 	for failures := 0; ; {
+		if err := freezer.await(ctx); err != nil {
+			return err
+		}
 		lease, err := b.agent.lease.wait(ctx)
 		if err != nil {
 			return err

@@ -979,7 +979,7 @@ type Sandbox struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Unique for all time, where a name can be used again.
 	Id string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	// waiting, starting, running, moving, failed or deleting.
+	// waiting, starting, running, paused, moving, failed or deleting.
 	State string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
 	// Why it waits, or how it failed.
 	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -2510,7 +2510,7 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x04gaps\x18\x04 \x03(\tR\x04gaps\x12\x18\n" +
 	"\aproblem\x18\x05 \x01(\tR\aproblem\"@\n" +
 	"\x14VerifyEventsResponse\x12(\n" +
-	"\x06chains\x18\x01 \x03(\v2\x10.holdco.v1.ChainR\x06chains2\x87\x0e\n" +
+	"\x06chains\x18\x01 \x03(\v2\x10.holdco.v1.ChainR\x06chains2\xf2\x0e\n" +
 	"\x06Engine\x126\n" +
 	"\tGetStatus\x12\x16.google.protobuf.Empty\x1a\x11.holdco.v1.Status\x12L\n" +
 	"\vCreateToken\x12\x1d.holdco.v1.CreateTokenRequest\x1a\x1e.holdco.v1.CreateTokenResponse\x12C\n" +
@@ -2528,7 +2528,9 @@ const file_api_engine_proto_rawDesc = "" +
 	"\rCreateSandbox\x12\x1f.holdco.v1.CreateSandboxRequest\x1a\x12.holdco.v1.Sandbox\x121\n" +
 	"\n" +
 	"GetSandbox\x12\x0f.holdco.v1.Name\x1a\x12.holdco.v1.Sandbox\x12I\n" +
-	"\rListSandboxes\x12\x16.google.protobuf.Empty\x1a .holdco.v1.ListSandboxesResponse\x128\n" +
+	"\rListSandboxes\x12\x16.google.protobuf.Empty\x1a .holdco.v1.ListSandboxesResponse\x123\n" +
+	"\fPauseSandbox\x12\x0f.holdco.v1.Name\x1a\x12.holdco.v1.Sandbox\x124\n" +
+	"\rResumeSandbox\x12\x0f.holdco.v1.Name\x1a\x12.holdco.v1.Sandbox\x128\n" +
 	"\rDeleteSandbox\x12\x0f.holdco.v1.Name\x1a\x16.google.protobuf.Empty\x127\n" +
 	"\x04Exec\x12\x14.holdco.v1.ExecInput\x1a\x15.holdco.v1.ExecOutput(\x010\x01\x125\n" +
 	"\aAddRule\x12\x14.holdco.v1.LayerRule\x1a\x14.holdco.v1.LayerRule\x12A\n" +
@@ -2660,53 +2662,57 @@ var file_api_engine_proto_depIdxs = []int32{
 	15, // 45: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
 	0,  // 46: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
 	44, // 47: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
-	0,  // 48: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
-	16, // 49: holdco.v1.Engine.Exec:input_type -> holdco.v1.ExecInput
-	18, // 50: holdco.v1.Engine.AddRule:input_type -> holdco.v1.LayerRule
-	44, // 51: holdco.v1.Engine.ListRules:input_type -> google.protobuf.Empty
-	0,  // 52: holdco.v1.Engine.DeleteRule:input_type -> holdco.v1.Name
-	22, // 53: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
-	44, // 54: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
-	0,  // 55: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
-	28, // 56: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
-	44, // 57: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
-	0,  // 58: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
-	27, // 59: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
-	24, // 60: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
-	44, // 61: holdco.v1.Engine.CheckBlobs:input_type -> google.protobuf.Empty
-	31, // 62: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
-	44, // 63: holdco.v1.Engine.VerifyEvents:input_type -> google.protobuf.Empty
-	1,  // 64: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
-	11, // 65: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
-	13, // 66: holdco.v1.Engine.ListTokens:output_type -> holdco.v1.ListTokensResponse
-	44, // 67: holdco.v1.Engine.RevokeToken:output_type -> google.protobuf.Empty
-	9,  // 68: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
-	3,  // 69: holdco.v1.Engine.DrainHost:output_type -> holdco.v1.Host
-	44, // 70: holdco.v1.Engine.RemoveHost:output_type -> google.protobuf.Empty
-	44, // 71: holdco.v1.Engine.RemoveServer:output_type -> google.protobuf.Empty
-	7,  // 72: holdco.v1.Engine.ListTargets:output_type -> holdco.v1.ListTargetsResponse
-	27, // 73: holdco.v1.Engine.SaveBackup:output_type -> holdco.v1.Chunk
-	14, // 74: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
-	14, // 75: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
-	20, // 76: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
-	44, // 77: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
-	17, // 78: holdco.v1.Engine.Exec:output_type -> holdco.v1.ExecOutput
-	18, // 79: holdco.v1.Engine.AddRule:output_type -> holdco.v1.LayerRule
-	19, // 80: holdco.v1.Engine.ListRules:output_type -> holdco.v1.ListRulesResponse
-	44, // 81: holdco.v1.Engine.DeleteRule:output_type -> google.protobuf.Empty
-	21, // 82: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
-	23, // 83: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
-	44, // 84: holdco.v1.Engine.DeleteSecret:output_type -> google.protobuf.Empty
-	28, // 85: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
-	29, // 86: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
-	44, // 87: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
-	24, // 88: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
-	27, // 89: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
-	26, // 90: holdco.v1.Engine.CheckBlobs:output_type -> holdco.v1.CheckBlobsResponse
-	30, // 91: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
-	33, // 92: holdco.v1.Engine.VerifyEvents:output_type -> holdco.v1.VerifyEventsResponse
-	64, // [64:93] is the sub-list for method output_type
-	35, // [35:64] is the sub-list for method input_type
+	0,  // 48: holdco.v1.Engine.PauseSandbox:input_type -> holdco.v1.Name
+	0,  // 49: holdco.v1.Engine.ResumeSandbox:input_type -> holdco.v1.Name
+	0,  // 50: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
+	16, // 51: holdco.v1.Engine.Exec:input_type -> holdco.v1.ExecInput
+	18, // 52: holdco.v1.Engine.AddRule:input_type -> holdco.v1.LayerRule
+	44, // 53: holdco.v1.Engine.ListRules:input_type -> google.protobuf.Empty
+	0,  // 54: holdco.v1.Engine.DeleteRule:input_type -> holdco.v1.Name
+	22, // 55: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
+	44, // 56: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
+	0,  // 57: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
+	28, // 58: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
+	44, // 59: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
+	0,  // 60: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
+	27, // 61: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
+	24, // 62: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
+	44, // 63: holdco.v1.Engine.CheckBlobs:input_type -> google.protobuf.Empty
+	31, // 64: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
+	44, // 65: holdco.v1.Engine.VerifyEvents:input_type -> google.protobuf.Empty
+	1,  // 66: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
+	11, // 67: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
+	13, // 68: holdco.v1.Engine.ListTokens:output_type -> holdco.v1.ListTokensResponse
+	44, // 69: holdco.v1.Engine.RevokeToken:output_type -> google.protobuf.Empty
+	9,  // 70: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
+	3,  // 71: holdco.v1.Engine.DrainHost:output_type -> holdco.v1.Host
+	44, // 72: holdco.v1.Engine.RemoveHost:output_type -> google.protobuf.Empty
+	44, // 73: holdco.v1.Engine.RemoveServer:output_type -> google.protobuf.Empty
+	7,  // 74: holdco.v1.Engine.ListTargets:output_type -> holdco.v1.ListTargetsResponse
+	27, // 75: holdco.v1.Engine.SaveBackup:output_type -> holdco.v1.Chunk
+	14, // 76: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
+	14, // 77: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
+	20, // 78: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
+	14, // 79: holdco.v1.Engine.PauseSandbox:output_type -> holdco.v1.Sandbox
+	14, // 80: holdco.v1.Engine.ResumeSandbox:output_type -> holdco.v1.Sandbox
+	44, // 81: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
+	17, // 82: holdco.v1.Engine.Exec:output_type -> holdco.v1.ExecOutput
+	18, // 83: holdco.v1.Engine.AddRule:output_type -> holdco.v1.LayerRule
+	19, // 84: holdco.v1.Engine.ListRules:output_type -> holdco.v1.ListRulesResponse
+	44, // 85: holdco.v1.Engine.DeleteRule:output_type -> google.protobuf.Empty
+	21, // 86: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
+	23, // 87: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
+	44, // 88: holdco.v1.Engine.DeleteSecret:output_type -> google.protobuf.Empty
+	28, // 89: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
+	29, // 90: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
+	44, // 91: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
+	24, // 92: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
+	27, // 93: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
+	26, // 94: holdco.v1.Engine.CheckBlobs:output_type -> holdco.v1.CheckBlobsResponse
+	30, // 95: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
+	33, // 96: holdco.v1.Engine.VerifyEvents:output_type -> holdco.v1.VerifyEventsResponse
+	66, // [66:97] is the sub-list for method output_type
+	35, // [35:66] is the sub-list for method input_type
 	35, // [35:35] is the sub-list for extension type_name
 	35, // [35:35] is the sub-list for extension extendee
 	0,  // [0:35] is the sub-list for field type_name

@@ -33,6 +33,8 @@ const (
 	Engine_CreateSandbox_FullMethodName = "/holdco.v1.Engine/CreateSandbox"
 	Engine_GetSandbox_FullMethodName    = "/holdco.v1.Engine/GetSandbox"
 	Engine_ListSandboxes_FullMethodName = "/holdco.v1.Engine/ListSandboxes"
+	Engine_PauseSandbox_FullMethodName  = "/holdco.v1.Engine/PauseSandbox"
+	Engine_ResumeSandbox_FullMethodName = "/holdco.v1.Engine/ResumeSandbox"
 	Engine_DeleteSandbox_FullMethodName = "/holdco.v1.Engine/DeleteSandbox"
 	Engine_Exec_FullMethodName          = "/holdco.v1.Engine/Exec"
 	Engine_AddRule_FullMethodName       = "/holdco.v1.Engine/AddRule"
@@ -74,6 +76,9 @@ type EngineClient interface {
 	CreateSandbox(ctx context.Context, in *CreateSandboxRequest, opts ...grpc.CallOption) (*Sandbox, error)
 	GetSandbox(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Sandbox, error)
 	ListSandboxes(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListSandboxesResponse, error)
+	// PauseSandbox and ResumeSandbox return once the sandbox's host has done it. A firm's sandboxes are refused.
+	PauseSandbox(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Sandbox, error)
+	ResumeSandbox(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Sandbox, error)
 	DeleteSandbox(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// Exec runs a command in a sandbox whose profile permits operator-shell.
 	Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ExecInput, ExecOutput], error)
@@ -238,6 +243,26 @@ func (c *engineClient) ListSandboxes(ctx context.Context, in *emptypb.Empty, opt
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListSandboxesResponse)
 	err := c.cc.Invoke(ctx, Engine_ListSandboxes_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *engineClient) PauseSandbox(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Sandbox, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Sandbox)
+	err := c.cc.Invoke(ctx, Engine_PauseSandbox_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *engineClient) ResumeSandbox(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Sandbox, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Sandbox)
+	err := c.cc.Invoke(ctx, Engine_ResumeSandbox_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -451,6 +476,9 @@ type EngineServer interface {
 	CreateSandbox(context.Context, *CreateSandboxRequest) (*Sandbox, error)
 	GetSandbox(context.Context, *Name) (*Sandbox, error)
 	ListSandboxes(context.Context, *emptypb.Empty) (*ListSandboxesResponse, error)
+	// PauseSandbox and ResumeSandbox return once the sandbox's host has done it. A firm's sandboxes are refused.
+	PauseSandbox(context.Context, *Name) (*Sandbox, error)
+	ResumeSandbox(context.Context, *Name) (*Sandbox, error)
 	DeleteSandbox(context.Context, *Name) (*emptypb.Empty, error)
 	// Exec runs a command in a sandbox whose profile permits operator-shell.
 	Exec(grpc.BidiStreamingServer[ExecInput, ExecOutput]) error
@@ -520,6 +548,12 @@ func (UnimplementedEngineServer) GetSandbox(context.Context, *Name) (*Sandbox, e
 }
 func (UnimplementedEngineServer) ListSandboxes(context.Context, *emptypb.Empty) (*ListSandboxesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListSandboxes not implemented")
+}
+func (UnimplementedEngineServer) PauseSandbox(context.Context, *Name) (*Sandbox, error) {
+	return nil, status.Error(codes.Unimplemented, "method PauseSandbox not implemented")
+}
+func (UnimplementedEngineServer) ResumeSandbox(context.Context, *Name) (*Sandbox, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResumeSandbox not implemented")
 }
 func (UnimplementedEngineServer) DeleteSandbox(context.Context, *Name) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteSandbox not implemented")
@@ -813,6 +847,42 @@ func _Engine_ListSandboxes_Handler(srv interface{}, ctx context.Context, dec fun
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(EngineServer).ListSandboxes(ctx, req.(*emptypb.Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Engine_PauseSandbox_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).PauseSandbox(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_PauseSandbox_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).PauseSandbox(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Engine_ResumeSandbox_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).ResumeSandbox(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_ResumeSandbox_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).ResumeSandbox(ctx, req.(*Name))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1123,6 +1193,14 @@ var Engine_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListSandboxes",
 			Handler:    _Engine_ListSandboxes_Handler,
+		},
+		{
+			MethodName: "PauseSandbox",
+			Handler:    _Engine_PauseSandbox_Handler,
+		},
+		{
+			MethodName: "ResumeSandbox",
+			Handler:    _Engine_ResumeSandbox_Handler,
 		},
 		{
 			MethodName: "DeleteSandbox",

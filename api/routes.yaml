@@ -17,6 +17,8 @@ http:
     - {selector: holdco.v1.Engine.CreateSandbox, post: /v1/sandboxes, body: "*"}
     - {selector: holdco.v1.Engine.GetSandbox, get: "/v1/sandboxes/{name}"}
     - {selector: holdco.v1.Engine.ListSandboxes, get: /v1/sandboxes, response_body: sandboxes}
+    - {selector: holdco.v1.Engine.PauseSandbox, post: "/v1/sandboxes/{name}/pause"}
+    - {selector: holdco.v1.Engine.ResumeSandbox, post: "/v1/sandboxes/{name}/resume"}
     - {selector: holdco.v1.Engine.DeleteSandbox, delete: "/v1/sandboxes/{name}"}
     - {selector: holdco.v1.Engine.AddRule, post: /v1/rules, body: "*"}
     - {selector: holdco.v1.Engine.ListRules, get: /v1/rules, response_body: rules}

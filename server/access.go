@@ -68,6 +68,8 @@ func engineAccess() Access {
 		api.Engine_CreateSandbox_FullMethodName: Admins,
 		api.Engine_GetSandbox_FullMethodName:    Viewers,
 		api.Engine_ListSandboxes_FullMethodName: Viewers,
+		api.Engine_PauseSandbox_FullMethodName:  Admins,
+		api.Engine_ResumeSandbox_FullMethodName: Admins,
 		api.Engine_DeleteSandbox_FullMethodName: Admins,
 		api.Engine_Exec_FullMethodName:          Admins,
 		api.Engine_AddRule_FullMethodName:       Admins,

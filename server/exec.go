@@ -57,6 +57,8 @@ func mayExec(sandbox *api.Sandbox, r *api.ExecInput) error {
 	switch {
 	case len(r.GetArgs()) == 0:
 		return status.Error(codes.InvalidArgument, "there is no command to run; give one in args")
+	case sandbox.GetState() == wire.Paused:
+		return status.Errorf(codes.FailedPrecondition, "%s is paused; `holdco sandbox resume %[1]s` lets it go on", sandbox.GetName())
 	case sandbox.GetState() != wire.Running:
 		return status.Errorf(codes.FailedPrecondition, "%s is %s, not running; see `holdco sandbox show %s`", sandbox.GetName(), sandbox.GetState(), sandbox.GetName())
 	}

@@ -67,7 +67,7 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	for _, host := range fsm.List[*api.Host](view, "") {
 		hosts[host.GetState()]++
 	}
-	sandboxes := map[string]float64{wire.Waiting: 0, wire.Starting: 0, wire.Running: 0, wire.Moving: 0, wire.Failed: 0, wire.Deleting: 0}
+	sandboxes := map[string]float64{wire.Waiting: 0, wire.Starting: 0, wire.Running: 0, wire.Paused: 0, wire.Moving: 0, wire.Failed: 0, wire.Deleting: 0}
 	for _, sandbox := range fsm.List[*wire.Sandbox](view, "") {
 		sandboxes[sandbox.GetInfo().GetState()]++
 	}

@@ -37,7 +37,7 @@ func putSandbox(tx *fsm.Tx, s *wire.Sandbox) {
 	tx.Put(s.GetInfo().GetName(), "host/"+s.GetInfo().GetHost(), s)
 }
 
-func live(s *api.Sandbox) bool { return s.GetState() == wire.Starting || s.GetState() == wire.Running }
+func live(s *api.Sandbox) bool { return s.GetState() == wire.Starting || wire.Started(s) }
 
 // AddSandbox drafts a sandbox for the scheduler to place. firm is a label that the engine only
 // passes on, to lists and to the record.
@@ -172,7 +172,7 @@ func (e engine) DeleteSandbox(ctx context.Context, r *api.Name) (*emptypb.Empty,
 	})
 }
 
-// Report moves a placement's state, and only ever forward.
+// Report moves a placement's state, and only ever forward, but for a pause that was asked to end.
 func (n nodes) Report(ctx context.Context, r *wire.ReportRequest) (*emptypb.Empty, error) {
 	reason := r.GetReason()
 	reason = strings.ToValidUTF8(reason[:min(len(reason), maxReason)], "")
@@ -186,7 +186,8 @@ func (n nodes) Report(ctx context.Context, r *wire.ReportRequest) (*emptypb.Empt
 			forgetSandbox(tx, sandbox.GetInfo().GetName())
 		case from == wire.Moving && to == wire.Gone:
 			return requeue(tx, sandbox, sandbox.GetInfo().GetReason())
-		case from == wire.Starting && to == wire.Running:
+		case from == wire.Starting && to == wire.Running,
+			wire.Started(sandbox.GetInfo()) && from != to && to == pauseState(sandbox.GetPause()):
 			setSandboxState(tx, sandbox, to, reason)
 		case live(sandbox.GetInfo()) && to == wire.Failed:
 			return died(tx, sandbox, reason)

@@ -71,6 +71,10 @@ type Instance interface {
 	Sockets(ctx context.Context) (net.Listener, net.PacketConn, error)
 	// Rejects returns the socket that hears the packets which reach neither of those, for the caller to close.
 	Rejects(ctx context.Context) (*capture.Rejects, error)
+	// Pause stops every process until Resume, even if this one ends. The channel and the network stay as they
+	// are. Both may be repeated. After a long pause a VM's clock must be set.
+	Pause(ctx context.Context) error
+	Resume(ctx context.Context) error
 	// Done is closed when the sandbox has died or been destroyed, unless Close came first.
 	Done() <-chan struct{}
 	// Err is nil until Done is closed, and then carries the end of the console's output.

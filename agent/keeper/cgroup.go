@@ -49,7 +49,7 @@ type setting struct {
 type cgroupPlan map[string][]setting
 
 func planCgroups(homes map[string]cgroupHome, l Limits) cgroupPlan {
-	plan, name := cgroupPlan{}, cgroupPrefix+strings.ToLower(rand.Text()[:16])
+	plan, name := cgroupPlan{}, newCgroupName()
 	add := func(controller string, v1, v2 []setting) {
 		home, ok := homes[controller]
 		if !ok {
@@ -78,6 +78,24 @@ func planCgroups(homes map[string]cgroupHome, l Limits) cgroupPlan {
 		add("pids", both, both)
 	}
 	return plan
+}
+
+func newCgroupName() string { return cgroupPrefix + strings.ToLower(rand.Text()[:16]) }
+
+// addFreezer returns the sandbox's cgroup of version 2, and plans one if need be. It returns "" if there can be none.
+func (p cgroupPlan) addFreezer(homes map[string]cgroupHome) string {
+	home, ok := homes[freezer]
+	if !ok {
+		return ""
+	}
+	for dir := range p {
+		if filepath.Dir(dir) == home.dir {
+			return dir
+		}
+	}
+	dir := filepath.Join(home.dir, newCgroupName())
+	p[dir] = nil
+	return dir
 }
 
 func (p cgroupPlan) dirs() []string { return slices.Sorted(maps.Keys(p)) }

@@ -14,6 +14,9 @@ import (
 
 var controllers = []string{"cpu", "memory", "pids"}
 
+// freezer names the home in version 2, where every cgroup can be frozen, with or without controllers.
+const freezer = "freezer"
+
 // cgroupHome is where the cgroups of sandboxes are made, for one controller.
 type cgroupHome struct {
 	dir     string
@@ -43,6 +46,9 @@ func findHomes(mounts []*mountinfo.Info, membership string) map[string]cgroupHom
 		if unified {
 			own = unifiedHome(own)
 			names = readWords(own, "cgroup.subtree_control")
+			if writable(own) {
+				homes[freezer] = cgroupHome{dir: own, unified: true}
+			}
 		}
 		for _, name := range names {
 			if slices.Contains(controllers, name) && writable(own) {

@@ -89,6 +89,11 @@ func (o *orders) raise() (*jail, error) {
 	if err := j.release(o); err != nil {
 		return nil, err
 	}
+	pauses, err := o.listen(pauseSocket)
+	if err != nil {
+		return nil, err
+	}
+	go o.servePauses(pauses)
 	l, err := o.listen(socketsSocket)
 	if err != nil {
 		return nil, err

@@ -21,6 +21,7 @@ const (
 	outcomeFile   = "keeper/outcome" // the keeper's own standard error
 	logFile       = "keeper/log"
 	socketsSocket = "keeper/sockets.sock"
+	pauseSocket   = "keeper/pause.sock"
 	stageDir      = "keeper/stage"
 )
 
@@ -32,6 +33,8 @@ type orders struct {
 	Spec
 	Owner   owner
 	Cgroups []string
+	// Freezer is the one of them that can pause the jail, if any can.
+	Freezer string
 	// Copied maps a Device's Source to its name in devicesFD.
 	Copied map[string]string
 }
@@ -75,6 +78,7 @@ func start(ctx context.Context, s Spec) (*Hold, error) {
 	o.Superuser = o.Superuser && o.Owner.Spare != 0
 	// Each thing is written down before it can do anything, so that Destroy finds it whenever we die.
 	groups := planCgroups(hostCgroups(), s.Limits)
+	o.Freezer = groups.addFreezer(hostCgroups())
 	o.Cgroups = groups.dirs()
 	st := state{Version: stateVersion, Cgroups: o.Cgroups}
 	if err := st.save(s.Dir); err != nil {

@@ -98,7 +98,7 @@ func (e *embedded) settle() (left int) {
 		for _, sandbox := range reply.GetSandboxes() {
 			states[sandbox.GetState()]++
 		}
-		left = states[wire.Starting] + states[wire.Running] + states[wire.Deleting]
+		left = states[wire.Starting] + states[wire.Running] + states[wire.Paused] + states[wire.Deleting]
 		if states[wire.Deleting] == 0 || pause(ctx, 50*time.Millisecond) != nil {
 			return left
 		}

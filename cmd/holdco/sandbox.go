@@ -32,6 +32,8 @@ func sandboxCommand() *cobra.Command {
 		listCommand("List sandboxes", listSandboxes),
 		&cobra.Command{Use: "show NAME", Short: "Show a sandbox, with its limits and its profile's rules", Args: takes("NAME"), RunE: withClient(showSandbox)},
 		execCommand(),
+		pauseCommand("pause", "Stop all of a sandbox's processes, and keep its memory", (*api.Client).PauseSandbox),
+		pauseCommand("resume", "Let a paused sandbox go on", (*api.Client).ResumeSandbox),
 		removeCommand("sandbox", "NAME", "Delete a sandbox and its files", (*api.Client).DeleteSandbox),
 	)
 }
@@ -78,7 +80,7 @@ func awaitSandbox(ctx context.Context, client *api.Client, box *api.Sandbox, pat
 	name := box.Name
 	for giveUp := time.Now().Add(patience); ; {
 		switch {
-		case box.State == "running":
+		case box.State == "running" || box.State == "paused":
 			return box, nil
 		case box.State == "failed":
 			return nil, fmt.Errorf("%s failed: %s\nRemove it with `holdco sandbox rm %[1]s` before you try again", name, box.Reason)

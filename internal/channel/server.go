@@ -116,6 +116,8 @@ func (s *Server) dispatch(stream net.Conn, frames *framer) (int, error) {
 	switch {
 	case kind != frameRequest || gob.NewDecoder(bytes.NewReader(payload)).Decode(&req) != nil:
 		return 0, ErrProtocol
+	case req.Seed != nil:
+		return 0, s.wake(req)
 	case req.Setup != nil:
 		return 0, s.Guest.Setup(*req.Setup, req.Now)
 	case req.Confine != nil && confines:

@@ -50,6 +50,9 @@ type request struct {
 
 	Confine *Confinement
 	Gate    bool
+
+	// Seed asks the guest to wake.
+	Seed []byte
 }
 
 type runRequest struct {

@@ -791,7 +791,7 @@ func (x *Placement) GetEpoch() uint64 {
 type ReportRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox *Placement             `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
-	// running, failed or gone.
+	// running, paused, failed or gone.
 	State         string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -320,8 +320,10 @@ type Sandbox struct {
 	Image  *api.Image `protobuf:"bytes,2,opt,name=image,proto3" json:"image,omitempty"`
 	Wiring *Wiring    `protobuf:"bytes,3,opt,name=wiring,proto3" json:"wiring,omitempty"`
 	// How often it has died with no long life between, and when it last did.
-	Deaths        int32                  `protobuf:"varint,4,opt,name=deaths,proto3" json:"deaths,omitempty"`
-	DiedAt        *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=died_at,json=diedAt,proto3" json:"died_at,omitempty"`
+	Deaths int32                  `protobuf:"varint,4,opt,name=deaths,proto3" json:"deaths,omitempty"`
+	DiedAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=died_at,json=diedAt,proto3" json:"died_at,omitempty"`
+	// Whether it is to be paused. Its state follows when its host has done so.
+	Pause         bool `protobuf:"varint,9,opt,name=pause,proto3" json:"pause,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -389,6 +391,13 @@ func (x *Sandbox) GetDiedAt() *timestamppb.Timestamp {
 		return x.DiedAt
 	}
 	return nil
+}
+
+func (x *Sandbox) GetPause() bool {
+	if x != nil {
+		return x.Pause
+	}
+	return false
 }
 
 // Wiring is what a sandbox's owner gives it beyond a profile, and may change while it runs.
@@ -860,13 +869,14 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\arevoked\x18\a \x01(\bR\arevoked\"G\n" +
 	"\x06Secret\x12%\n" +
 	"\x04info\x18\x01 \x01(\v2\x11.holdco.v1.SecretR\x04info\x12\x16\n" +
-	"\x06sealed\x18\x02 \x01(\fR\x06sealed\"\xd3\x01\n" +
+	"\x06sealed\x18\x02 \x01(\fR\x06sealed\"\xe9\x01\n" +
 	"\aSandbox\x12&\n" +
 	"\x04info\x18\x01 \x01(\v2\x12.holdco.v1.SandboxR\x04info\x12&\n" +
 	"\x05image\x18\x02 \x01(\v2\x10.holdco.v1.ImageR\x05image\x12+\n" +
 	"\x06wiring\x18\x03 \x01(\v2\x13.holdco.wire.WiringR\x06wiring\x12\x16\n" +
 	"\x06deaths\x18\x04 \x01(\x05R\x06deaths\x123\n" +
-	"\adied_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06diedAt\"\xd1\x02\n" +
+	"\adied_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06diedAt\x12\x14\n" +
+	"\x05pause\x18\t \x01(\bR\x05pause\"\xd1\x02\n" +
 	"\x06Wiring\x12\x1c\n" +
 	"\tattendant\x18\x01 \x01(\tR\tattendant\x12%\n" +
 	"\x05rules\x18\x02 \x03(\v2\x0f.holdco.v1.RuleR\x05rules\x12.\n" +

@@ -15,6 +15,8 @@ const (
 	Waiting  = "waiting"
 	Starting = "starting"
 	Running  = "running"
+	// Paused leads back to Running too.
+	Paused = "paused"
 	// Moving is the way back to Waiting, and so to a new epoch, from a host that may still be running it.
 	Moving   = "moving"
 	Failed   = "failed"
@@ -60,3 +62,6 @@ func EventHash(encoded []byte) string {
 	sum := sha256.Sum256(encoded)
 	return hex.EncodeToString(sum[:])
 }
+
+// Started reports whether a sandbox has come up on its host, and is meant to be there still.
+func Started(s *api.Sandbox) bool { return s.GetState() == Running || s.GetState() == Paused }

@@ -18,6 +18,7 @@ import (
 
 var lifeCases = []benchCase{
 	{"Destroy", destroy},
+	{"Pause", pause},
 	{"Apart", apart},
 	{"CancelledStart", cancelledStart},
 	{"AdoptAfterKill", adoptAfterKill},
