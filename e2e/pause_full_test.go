@@ -20,7 +20,7 @@ func TestSandboxIsFrozenWithoutALease(t *testing.T) {
 	from := time.Now()
 	time.Sleep(time.Second)
 	to := time.Now()
-	server = m.node(server.dir, "server", "run")
+	server = m.node(server.dir, "server", "run", "--listen", server.fact("listen"))
 	server.awaitHealthy(1, 1)
 	server.stoodStill("box", from, to)
 }

@@ -46,7 +46,7 @@ func TestSharedCgroupPutsSandboxesBesideIt(t *testing.T) {
 	})
 	got := findHomes([]*mountinfo.Info{{FSType: "cgroup2", Root: "/", Mountpoint: top}}, "0::/user/shell\n")
 	home := cgroupHome{dir: top + "/user", unified: true}
-	if want := (map[string]cgroupHome{"memory": home, "pids": home}); !maps.Equal(got, want) {
+	if want := (map[string]cgroupHome{"memory": home, "pids": home, freezer: home}); !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
