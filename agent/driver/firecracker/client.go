@@ -14,14 +14,16 @@ import (
 // maxReply bounds a reply of the VMM's, headers included.
 const maxReply = 16 << 10
 
-// put makes one call to a VMM's API. It closes conn if ctx ends.
-func put(ctx context.Context, conn net.Conn, c call) error {
+func put(ctx context.Context, conn net.Conn, c call) error { return send(ctx, conn, http.MethodPut, c) }
+
+// send makes one call to a VMM's API. It closes conn if ctx ends.
+func send(ctx context.Context, conn net.Conn, method string, c call) error {
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	body, err := json.Marshal(c.body)
 	if err != nil {
 		return err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPut, "http://localhost"+c.path, bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, method, "http://localhost"+c.path, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}

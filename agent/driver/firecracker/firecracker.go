@@ -11,6 +11,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"holdco/agent/driver"
@@ -33,12 +34,15 @@ const probeLimit = 90 * time.Second
 type firecracker struct {
 	microvm.Host
 	probeLimit time.Duration
+	// making is held while a template is made, and spoilt has the keys of those that failed.
+	making chan struct{}
+	spoilt sync.Map
 }
 
 // New returns the driver, which runs the firecracker on PATH.
 func New(c driver.Config) driver.Driver {
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
-	return &firecracker{Host: microvm.Host{Config: c, Dial: dialGuest}, probeLimit: probeLimit}
+	return &firecracker{Host: microvm.Host{Config: c, Dial: dialGuest}, probeLimit: probeLimit, making: make(chan struct{}, 1)}
 }
 
 func (d *firecracker) Name() string { return Name }
@@ -52,7 +56,7 @@ func (d *firecracker) Start(ctx context.Context, s driver.Spec) (driver.Instance
 	if err != nil {
 		return nil, err
 	}
-	return d.Host.Start(ctx, s, program)
+	return d.start(ctx, s, program)
 }
 
 // Boot implements microvm.VMM.

@@ -51,7 +51,7 @@ func startVM(t *testing.T, d driver.Driver, p *api.Profile) *testVM {
 	dir, began := filepath.Join(t.TempDir(), "sandbox"), time.Now()
 	vm, err := d.Start(t.Context(), driver.Spec{ID: "test", Dir: dir, Profile: p, Image: testImage(t)})
 	check(t, err)
-	t.Logf("booted in %s, emulated", time.Since(began).Round(time.Millisecond))
+	t.Logf("started in %s, emulated", time.Since(began).Round(time.Millisecond))
 	t.Cleanup(func() { check(t, errors.Join(vm.Close(), d.Destroy(context.Background(), dir))) })
 	conn, err := vm.Channel(t.Context())
 	check(t, err)

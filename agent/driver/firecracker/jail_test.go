@@ -146,6 +146,7 @@ func inspectFiles(t *testing.T, p process) {
 	check(t, err)
 	want := slices.Concat(program.libraries, []string{
 		"/dev/kvm", "/dev/net/tun", "/dev/urandom", "/disk", "/firecracker", "/image", "/initrd", "/kernel",
+		"/memory", "/state",
 		"/vm/api.sock", "/vm/vsock.sock",
 	})
 	var seen, writable []string

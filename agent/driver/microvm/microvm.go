@@ -47,9 +47,9 @@ type Host struct {
 	Dial   Dialer
 }
 
-// Start returns once the guest's init has answered.
+// Start returns once the guest's init has answered, set its clock and reseeded.
 func (h Host) Start(ctx context.Context, s driver.Spec, vmm VMM) (driver.Instance, error) {
-	vm, err := h.start(ctx, s, vmm, func(*channel.Client) error { return nil })
+	vm, err := h.start(ctx, s, vmm, func(client *channel.Client) error { return client.Wake(ctx) })
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func (h Host) start(ctx context.Context, s driver.Spec, vmm VMM, use func(*chann
 			err = errors.Join(err, keeper.Destroy(context.WithoutCancel(ctx), s.Dir))
 		}
 	}()
-	if err := h.prepare(ctx, s, m); err != nil {
+	if err := h.prepare(ctx, s, m, vmm); err != nil {
 		return nil, err
 	}
 	hold, err := h.jail(ctx, s, m, vmm)
@@ -113,7 +113,10 @@ func claim(dir string) (string, error) {
 	return filepath.Abs(dir)
 }
 
-func (h Host) prepare(ctx context.Context, s driver.Spec, m Machine) error {
+func (h Host) prepare(ctx context.Context, s driver.Spec, m Machine, vmm VMM) error {
+	if from, ok := vmm.(Restorer); ok {
+		return errors.Join(os.WriteFile(filepath.Join(s.Dir, InitrdFile), nil, 0o600), CopySparse(filepath.Join(s.Dir, DiskFile), from.Disk(), 0o600))
+	}
 	initrd, err := os.Create(filepath.Join(s.Dir, InitrdFile))
 	if err != nil {
 		return err

@@ -1,0 +1,75 @@
+package microvm
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"holdco/agent/driver"
+	"holdco/agent/keeper"
+	"holdco/internal/channel"
+)
+
+// Restorer is a VMM that takes up a snapshot, where another would boot.
+type Restorer interface {
+	VMM
+	// Disk is the private disk as it was when the snapshot was made. Each VM gets a copy.
+	Disk() string
+}
+
+// WithTemplate boots a VM that is given no identity and runs no command, lets use have it, and destroys it.
+func (h Host) WithTemplate(ctx context.Context, s driver.Spec, vmm VMM, use func(vm *keeper.Hold, dir string) error) error {
+	h.Config.Tied = true
+	return h.InTrialFolder(ctx, func(dir string) error {
+		s.Dir = dir
+		vm, err := h.start(ctx, s, vmm, func(*channel.Client) error { return nil })
+		if err != nil {
+			return err
+		}
+		defer vm.Close()
+		return use(vm.Hold, dir)
+	})
+}
+
+// CopySparse makes a new file that takes no room for the zeros of another.
+func CopySparse(to, from string, mode os.FileMode) error {
+	in, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	info, err := in.Stat()
+	if err != nil {
+		return err
+	}
+	out, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	return errors.Join(copyData(out, in), out.Truncate(info.Size()), out.Chmod(mode), out.Close())
+}
+
+func copyData(out, in *os.File) error {
+	block, zeros := make([]byte, 64<<10), make([]byte, 64<<10)
+	for at := int64(0); ; at += int64(len(block)) {
+		var err error
+		if at, err = in.Seek(at, unix.SEEK_DATA); errors.Is(err, unix.ENXIO) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		n, err := in.ReadAt(block, at)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if !bytes.Equal(block[:n], zeros[:n]) {
+			if _, err := out.WriteAt(block[:n], at); err != nil {
+				return err
+			}
+		}
+	}
+}
