@@ -37,12 +37,13 @@ func bootstrap(ctx context.Context, r *recipe, tree string, progress io.Writer) 
 		"--dpkgopt=path-exclude=/usr/share/doc/*",
 		"--dpkgopt=path-include=/usr/share/doc/*/copyright",
 		"--customize-hook=" + kernelHook,
-		r.Suite, "-",
 	}
+	hooks, lists := r.extras()
+	args = slices.Concat(args, hooks, []string{r.Suite, "-"})
 	targets := ask(ctx, "apt-get", "indextargets", "--format", "$(ORIGIN) $(CODENAME) $(REPO_URI)", "Created-By: Packages")
 	cmd := exec.CommandContext(ctx, "mmdebstrap", append(args, debianSources(targets, r.Suite)...)...)
 	// A proxy goes by the environment, where the user's own wins: as an apt option it would stay in the image.
-	cmd.Env = slices.Concat(aptProxies(ctx), os.Environ(), []string{"HOLDCO_KERNEL=" + r.Kernel})
+	cmd.Env = slices.Concat(aptProxies(ctx), os.Environ(), lists, []string{"HOLDCO_KERNEL=" + r.Kernel})
 	cmd.Stdout = out
 	if err := run(ctx, cmd, progress); err != nil {
 		if ctx.Err() != nil {

@@ -28,7 +28,7 @@ func Build(ctx context.Context, recipe, dir string, progress io.Writer) (*Built,
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(checkTarget(dir), checkHost()); err != nil {
+	if err := errors.Join(checkTarget(dir), checkHost(), r.checkInstallers()); err != nil {
 		return nil, err
 	}
 	if progress == nil {

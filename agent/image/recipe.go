@@ -18,6 +18,11 @@ type recipe struct {
 	// Kernel is a metapackage that depends on one kernel.
 	Kernel   string   `yaml:"kernel"`
 	Packages []string `yaml:"packages"`
+	// Conda lists packages of conda-forge, which go to /opt/conda. NPM's are installed with the Node from there.
+	Conda []string `yaml:"conda"`
+	NPM   []string `yaml:"npm"`
+	// Links maps a name in /usr/local/bin to a program.
+	Links map[string]string `yaml:"links"`
 }
 
 // Recipes returns the names that Build takes.
