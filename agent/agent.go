@@ -114,6 +114,7 @@ func Start(config Config) (_ *Agent, err error) {
 	a.loops.Go(a.renew)
 	a.loops.Go(a.probeVMs)
 	a.loops.Go(a.keepDescribed)
+	a.loops.Go(a.collectImages)
 	a.loops.Go(a.shipRecord)
 	return a, nil
 }
@@ -139,7 +140,7 @@ func (a *Agent) connect() (err error) {
 
 func (a *Agent) openStores() (err error) {
 	folder := a.config.Folder
-	if a.images, err = openImageCache(folder.Path("images"), a.conn); err != nil {
+	if a.images, err = openImageCache(folder.Path("images"), api.NewEngineClient(a.conn)); err != nil {
 		return err
 	}
 	if a.ca, err = netguard.LoadOrCreateCA(folder.Path("netguard")); err != nil {

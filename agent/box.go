@@ -40,6 +40,8 @@ type box struct {
 	reassigned chan struct{}
 	// began is when the driver was asked to start it. It is zero for one that was adopted.
 	began time.Time
+	// witness takes the place of the host's record for a Throwaway.
+	witness func(kind string, detail map[string]any)
 
 	// wanted ends when the sandbox is to go, and listed when the servers have forgotten it. Both end
 	// with the agent too.
@@ -91,6 +93,10 @@ func (b *box) assign(assignment *wire.Assignment) {
 }
 
 func (b *box) record(kind string, detail map[string]any) {
+	if b.witness != nil {
+		b.witness(kind, detail)
+		return
+	}
 	b.agent.record.Append(b.info.GetFirm(), b.info.GetName(), kind, detail)
 }
 
@@ -168,7 +174,7 @@ func (b *box) obtain(ctx context.Context) (driver.Instance, error) {
 	} else if wire.Started(b.info) {
 		return nil, errors.New("it ended while its agent was away, and its folder is gone")
 	}
-	image, err := b.agent.images.fetch(ctx, b.assignment.Load().GetSandbox().GetImage())
+	image, err := b.agent.images.fetch(ctx, b.assignment.Load().GetSandbox().GetImage(), b.progress)
 	if err == nil {
 		err = os.MkdirAll(filepath.Dir(b.dir), 0o700)
 	}
@@ -180,6 +186,13 @@ func (b *box) obtain(ctx context.Context) (driver.Instance, error) {
 	}
 	b.began = time.Now()
 	return d.Start(ctx, driver.Spec{ID: b.key, Dir: b.dir, Profile: b.info.GetProfile(), Image: image})
+}
+
+// progress says why the sandbox is still starting. A report that is lost is not worth repeating.
+func (b *box) progress(reason string) {
+	ctx, cancel := context.WithTimeout(b.wanted, retryAfter)
+	defer cancel()
+	_, _ = b.agent.servers.Report(ctx, &wire.ReportRequest{Sandbox: wire.PlacementOf(b.info), State: wire.Starting, Reason: reason})
 }
 
 // report tells the record and the servers of a new state. It returns once the servers have it, or

@@ -128,7 +128,7 @@ func (a *Agent) probeVMs() {
 		for _, name := range ds.awaitingImage() {
 			ds.note(name, nil, errProbing)
 			_ = a.register(a.life) // follow registers again whenever it reconnects
-			if files, err := a.images.fetch(a.life, image); err != nil {
+			if files, err := a.images.fetch(a.life, image, func(progress string) { a.log.Info(progress) }); err != nil {
 				ds.note(name, nil, err)
 			} else {
 				tried = image

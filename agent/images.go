@@ -2,11 +2,16 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
+	"path/filepath"
 	"sync"
+	"time"
 
-	"google.golang.org/grpc"
+	"github.com/dustin/go-humanize"
+	"github.com/gofrs/flock"
 	"google.golang.org/grpc/status"
 
 	"holdco/agent/driver"
@@ -15,52 +20,144 @@ import (
 	"holdco/internal/rpc"
 )
 
+// progressEvery is the least time between two reports of a download, each of which may be a write to the log.
+const progressEvery = 2 * time.Second
+
 // imageCache holds the files of the images that this host has run, by digest.
 type imageCache struct {
 	engine api.EngineClient
 	blobs  *blobdir.Dir
-	// fetching has a mutex for each digest, so that sandboxes which start together share a download.
-	fetching sync.Map
+	// trusting takes a cached file of the right size to be whole, where otherwise it is read once to see.
+	trusting bool
+	// files has a *cachedFile for each digest, so that sandboxes which start together share a download.
+	files sync.Map
 }
 
-func openImageCache(dir string, conn grpc.ClientConnInterface) (*imageCache, error) {
+type cachedFile struct {
+	sync.Mutex
+	verified bool
+}
+
+func openImageCache(dir string, engine api.EngineClient) (*imageCache, error) {
 	blobs, err := blobdir.Open(dir)
-	return &imageCache{engine: api.NewEngineClient(conn), blobs: blobs}, err
+	return &imageCache{engine: engine, blobs: blobs}, err
 }
 
-// fetch returns nil for a nil image, which stands for the host's own programs.
-func (c *imageCache) fetch(ctx context.Context, image *api.Image) (*driver.Image, error) {
+// FetchImage brings a cluster's image into a cache that no agent uses, and that processes may share.
+func FetchImage(ctx context.Context, engine api.EngineClient, dir string, image *api.Image, progress func(string)) (*driver.Image, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("%w; set XDG_CACHE_HOME to a folder that you may write to", err)
+	}
+	lock := flock.New(filepath.Join(dir, "lock"))
+	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
+		return nil, err
+	}
+	defer lock.Close()
+	c, err := openImageCache(dir, engine)
+	if err != nil {
+		return nil, err
+	}
+	c.trusting = true
+	files, err := c.fetch(ctx, image, progress)
+	if err != nil {
+		return nil, err
+	}
+	return files, c.collect(time.Now(), nil, func(string) bool { return true })
+}
+
+func filesOf(image *api.Image) []*api.Blob {
+	return []*api.Blob{image.GetRoot(), image.GetKernel(), image.GetModules()}
+}
+
+// fetch returns nil for a nil image, which stands for the host's own programs. progress hears only of downloads.
+func (c *imageCache) fetch(ctx context.Context, image *api.Image, progress func(string)) (*driver.Image, error) {
 	if image == nil {
 		return nil, nil
 	}
-	files := &driver.Image{}
-	for path, blob := range map[*string]*api.Blob{&files.Root: image.GetRoot(), &files.Kernel: image.GetKernel(), &files.Modules: image.GetModules()} {
-		var err error
-		if *path, err = c.file(ctx, blob); err != nil {
-			return nil, fmt.Errorf("the image %s could not be fetched: %s", image.GetName(), status.Convert(err).Message())
+	var total, before int64
+	for _, blob := range filesOf(image) {
+		total += blob.GetSize()
+	}
+	var told time.Time
+	arrived := func(size int64) {
+		if time.Since(told) >= progressEvery {
+			progress(fmt.Sprintf("fetching the image %s: %d%% of %s", image.GetName(), 100*(before+size)/max(total, 1), humanize.IBytes(uint64(total))))
+			told = time.Now()
 		}
 	}
-	return files, nil
+	var paths []string
+	for _, blob := range filesOf(image) {
+		path, err := c.file(ctx, blob, arrived)
+		if err != nil {
+			return nil, fmt.Errorf("the image %s could not be fetched: %s", image.GetName(), status.Convert(err).Message())
+		}
+		paths, before = append(paths, path), before+blob.GetSize()
+	}
+	return &driver.Image{Root: paths[0], Kernel: paths[1], Modules: paths[2]}, nil
 }
 
-func (c *imageCache) file(ctx context.Context, blob *api.Blob) (string, error) {
+func (c *imageCache) lock(digest string) *cachedFile {
+	entry, _ := c.files.LoadOrStore(digest, &cachedFile{})
+	file := entry.(*cachedFile)
+	file.Lock()
+	return file
+}
+
+func (c *imageCache) file(ctx context.Context, blob *api.Blob, arrived func(size int64)) (string, error) {
 	path, err := c.blobs.Path(blob.GetDigest())
 	if err != nil {
 		return "", err
 	}
-	lock, _ := c.fetching.LoadOrStore(path, &sync.Mutex{})
-	lock.(*sync.Mutex).Lock()
-	defer lock.(*sync.Mutex).Unlock()
-	if _, err := os.Stat(path); err == nil {
-		return path, nil
+	file := c.lock(blob.GetDigest())
+	defer file.Unlock()
+	if info, err := os.Stat(path); err == nil && info.Size() == blob.GetSize() && (file.verified || c.trusting || c.whole(blob)) {
+		file.verified = true
+		return path, c.blobs.Touch(blob.GetDigest())
 	}
-	return path, rpc.Repeat(ctx, patience, func() error {
+	err = rpc.Repeat(ctx, patience, func() error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		content, err := api.Download(ctx, c.engine, blob)
-		if err == nil {
-			_, err = c.blobs.Put(content, blob.GetDigest())
+		if err != nil {
+			return err
 		}
+		var size int64
+		_, err = c.blobs.Put(io.TeeReader(content, writerFunc(func(data []byte) (int, error) {
+			size += int64(len(data))
+			arrived(size)
+			return len(data), nil
+		})), blob.GetDigest())
 		return err
 	})
+	file.verified = err == nil
+	return path, err
+}
+
+func (c *imageCache) whole(blob *api.Blob) bool {
+	file, err := c.blobs.Open(blob.GetDigest())
+	return err == nil && file.Close() == nil
+}
+
+const (
+	// imageGrace covers the time from a fetch until its sandbox has the files open.
+	imageGrace = time.Minute
+	// imageIdle is how long a file that is worth keeping may go unused.
+	imageIdle = 7 * 24 * time.Hour
+)
+
+// collect removes each file that is not in use, unless it is worth keeping and was used lately.
+func (c *imageCache) collect(now time.Time, inUse map[string]bool, worthKeeping func(digest string) bool) error {
+	digests, err := c.blobs.Digests()
+	for _, digest := range digests {
+		file := c.lock(digest)
+		switch used, here := c.blobs.Stored(digest); {
+		case !here:
+		case inUse[digest]:
+			err = errors.Join(err, c.blobs.Touch(digest))
+		case now.Sub(used) > imageIdle, now.Sub(used) > imageGrace && !worthKeeping(digest):
+			err = errors.Join(err, c.blobs.Remove(digest))
+		}
+		file.Unlock()
+	}
+	return err
 }

@@ -1963,6 +1963,95 @@ func (x *Image) GetCreatedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+type ListProfilesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Profiles      []*Profile             `protobuf:"bytes,1,rep,name=profiles,proto3" json:"profiles,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListProfilesResponse) Reset() {
+	*x = ListProfilesResponse{}
+	mi := &file_api_engine_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListProfilesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListProfilesResponse) ProtoMessage() {}
+
+func (x *ListProfilesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_engine_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListProfilesResponse.ProtoReflect.Descriptor instead.
+func (*ListProfilesResponse) Descriptor() ([]byte, []int) {
+	return file_api_engine_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *ListProfilesResponse) GetProfiles() []*Profile {
+	if x != nil {
+		return x.Profiles
+	}
+	return nil
+}
+
+type RecordRunRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of each, only time, kind and detail are read.
+	Events        []*Event `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordRunRequest) Reset() {
+	*x = RecordRunRequest{}
+	mi := &file_api_engine_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordRunRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordRunRequest) ProtoMessage() {}
+
+func (x *RecordRunRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_engine_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordRunRequest.ProtoReflect.Descriptor instead.
+func (*RecordRunRequest) Descriptor() ([]byte, []int) {
+	return file_api_engine_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *RecordRunRequest) GetEvents() []*Event {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
 type ListImagesResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Images        []*Image               `protobuf:"bytes,1,rep,name=images,proto3" json:"images,omitempty"`
@@ -1972,7 +2061,7 @@ type ListImagesResponse struct {
 
 func (x *ListImagesResponse) Reset() {
 	*x = ListImagesResponse{}
-	mi := &file_api_engine_proto_msgTypes[29]
+	mi := &file_api_engine_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1984,7 +2073,7 @@ func (x *ListImagesResponse) String() string {
 func (*ListImagesResponse) ProtoMessage() {}
 
 func (x *ListImagesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[29]
+	mi := &file_api_engine_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1997,7 +2086,7 @@ func (x *ListImagesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListImagesResponse.ProtoReflect.Descriptor instead.
 func (*ListImagesResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{29}
+	return file_api_engine_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ListImagesResponse) GetImages() []*Image {
@@ -2026,7 +2115,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_api_engine_proto_msgTypes[30]
+	mi := &file_api_engine_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2038,7 +2127,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[30]
+	mi := &file_api_engine_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2051,7 +2140,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{30}
+	return file_api_engine_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Event) GetTime() *timestamppb.Timestamp {
@@ -2125,7 +2214,7 @@ type ListEventsRequest struct {
 
 func (x *ListEventsRequest) Reset() {
 	*x = ListEventsRequest{}
-	mi := &file_api_engine_proto_msgTypes[31]
+	mi := &file_api_engine_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2137,7 +2226,7 @@ func (x *ListEventsRequest) String() string {
 func (*ListEventsRequest) ProtoMessage() {}
 
 func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[31]
+	mi := &file_api_engine_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2150,7 +2239,7 @@ func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListEventsRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{31}
+	return file_api_engine_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListEventsRequest) GetFirm() string {
@@ -2212,7 +2301,7 @@ type Chain struct {
 
 func (x *Chain) Reset() {
 	*x = Chain{}
-	mi := &file_api_engine_proto_msgTypes[32]
+	mi := &file_api_engine_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2224,7 +2313,7 @@ func (x *Chain) String() string {
 func (*Chain) ProtoMessage() {}
 
 func (x *Chain) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[32]
+	mi := &file_api_engine_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2237,7 +2326,7 @@ func (x *Chain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chain.ProtoReflect.Descriptor instead.
 func (*Chain) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{32}
+	return file_api_engine_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Chain) GetHost() string {
@@ -2284,7 +2373,7 @@ type VerifyEventsResponse struct {
 
 func (x *VerifyEventsResponse) Reset() {
 	*x = VerifyEventsResponse{}
-	mi := &file_api_engine_proto_msgTypes[33]
+	mi := &file_api_engine_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2296,7 +2385,7 @@ func (x *VerifyEventsResponse) String() string {
 func (*VerifyEventsResponse) ProtoMessage() {}
 
 func (x *VerifyEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[33]
+	mi := &file_api_engine_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2309,7 +2398,7 @@ func (x *VerifyEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyEventsResponse.ProtoReflect.Descriptor instead.
 func (*VerifyEventsResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{33}
+	return file_api_engine_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *VerifyEventsResponse) GetChains() []*Chain {
@@ -2484,7 +2573,11 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x0ekernel_version\x18\x05 \x01(\tR\rkernelVersion\x12\x12\n" +
 	"\x04arch\x18\x06 \x01(\tR\x04arch\x129\n" +
 	"\n" +
-	"created_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\">\n" +
+	"created_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\"F\n" +
+	"\x14ListProfilesResponse\x12.\n" +
+	"\bprofiles\x18\x01 \x03(\v2\x12.holdco.v1.ProfileR\bprofiles\"<\n" +
+	"\x10RecordRunRequest\x12(\n" +
+	"\x06events\x18\x01 \x03(\v2\x10.holdco.v1.EventR\x06events\">\n" +
 	"\x12ListImagesResponse\x12(\n" +
 	"\x06images\x18\x01 \x03(\v2\x10.holdco.v1.ImageR\x06images\"\xec\x01\n" +
 	"\x05Event\x12.\n" +
@@ -2510,7 +2603,7 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x04gaps\x18\x04 \x03(\tR\x04gaps\x12\x18\n" +
 	"\aproblem\x18\x05 \x01(\tR\aproblem\"@\n" +
 	"\x14VerifyEventsResponse\x12(\n" +
-	"\x06chains\x18\x01 \x03(\v2\x10.holdco.v1.ChainR\x06chains2\xf2\x0e\n" +
+	"\x06chains\x18\x01 \x03(\v2\x10.holdco.v1.ChainR\x06chains2\x9b\x11\n" +
 	"\x06Engine\x126\n" +
 	"\tGetStatus\x12\x16.google.protobuf.Empty\x1a\x11.holdco.v1.Status\x12L\n" +
 	"\vCreateToken\x12\x1d.holdco.v1.CreateTokenRequest\x1a\x1e.holdco.v1.CreateTokenResponse\x12C\n" +
@@ -2539,7 +2632,12 @@ const file_api_engine_proto_rawDesc = "" +
 	"DeleteRule\x12\x0f.holdco.v1.Name\x1a\x16.google.protobuf.Empty\x12;\n" +
 	"\tSetSecret\x12\x1b.holdco.v1.SetSecretRequest\x1a\x11.holdco.v1.Secret\x12E\n" +
 	"\vListSecrets\x12\x16.google.protobuf.Empty\x1a\x1e.holdco.v1.ListSecretsResponse\x127\n" +
-	"\fDeleteSecret\x12\x0f.holdco.v1.Name\x1a\x16.google.protobuf.Empty\x12.\n" +
+	"\fDeleteSecret\x12\x0f.holdco.v1.Name\x1a\x16.google.protobuf.Empty\x126\n" +
+	"\fApplyProfile\x12\x12.holdco.v1.Profile\x1a\x12.holdco.v1.Profile\x121\n" +
+	"\n" +
+	"GetProfile\x12\x0f.holdco.v1.Name\x1a\x12.holdco.v1.Profile\x12G\n" +
+	"\fListProfiles\x12\x16.google.protobuf.Empty\x1a\x1f.holdco.v1.ListProfilesResponse\x128\n" +
+	"\rDeleteProfile\x12\x0f.holdco.v1.Name\x1a\x16.google.protobuf.Empty\x12.\n" +
 	"\bPutImage\x12\x10.holdco.v1.Image\x1a\x10.holdco.v1.Image\x12C\n" +
 	"\n" +
 	"ListImages\x12\x16.google.protobuf.Empty\x1a\x1d.holdco.v1.ListImagesResponse\x126\n" +
@@ -2549,7 +2647,8 @@ const file_api_engine_proto_rawDesc = "" +
 	"\n" +
 	"CheckBlobs\x12\x16.google.protobuf.Empty\x1a\x1d.holdco.v1.CheckBlobsResponse\x12>\n" +
 	"\n" +
-	"ListEvents\x12\x1c.holdco.v1.ListEventsRequest\x1a\x10.holdco.v1.Event0\x01\x12G\n" +
+	"ListEvents\x12\x1c.holdco.v1.ListEventsRequest\x1a\x10.holdco.v1.Event0\x01\x129\n" +
+	"\tRecordRun\x12\x1b.holdco.v1.RecordRunRequest\x1a\x0f.holdco.v1.Name\x12G\n" +
 	"\fVerifyEvents\x12\x16.google.protobuf.Empty\x1a\x1f.holdco.v1.VerifyEventsResponseB\fZ\n" +
 	"holdco/apib\x06proto3"
 
@@ -2565,7 +2664,7 @@ func file_api_engine_proto_rawDescGZIP() []byte {
 	return file_api_engine_proto_rawDescData
 }
 
-var file_api_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_api_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
 var file_api_engine_proto_goTypes = []any{
 	(*Name)(nil),                  // 0: holdco.v1.Name
 	(*Status)(nil),                // 1: holdco.v1.Status
@@ -2596,126 +2695,140 @@ var file_api_engine_proto_goTypes = []any{
 	(*CheckBlobsResponse)(nil),    // 26: holdco.v1.CheckBlobsResponse
 	(*Chunk)(nil),                 // 27: holdco.v1.Chunk
 	(*Image)(nil),                 // 28: holdco.v1.Image
-	(*ListImagesResponse)(nil),    // 29: holdco.v1.ListImagesResponse
-	(*Event)(nil),                 // 30: holdco.v1.Event
-	(*ListEventsRequest)(nil),     // 31: holdco.v1.ListEventsRequest
-	(*Chain)(nil),                 // 32: holdco.v1.Chain
-	(*VerifyEventsResponse)(nil),  // 33: holdco.v1.VerifyEventsResponse
-	nil,                           // 34: holdco.v1.Host.LabelsEntry
-	nil,                           // 35: holdco.v1.Host.ProblemsEntry
-	nil,                           // 36: holdco.v1.Target.LabelsEntry
-	nil,                           // 37: holdco.v1.CreateSandboxRequest.SecretsEntry
-	(*Resources)(nil),             // 38: holdco.v1.Resources
-	(*durationpb.Duration)(nil),   // 39: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 40: google.protobuf.Timestamp
-	(*Profile)(nil),               // 41: holdco.v1.Profile
-	(*Rule)(nil),                  // 42: holdco.v1.Rule
-	(*structpb.Struct)(nil),       // 43: google.protobuf.Struct
-	(*emptypb.Empty)(nil),         // 44: google.protobuf.Empty
+	(*ListProfilesResponse)(nil),  // 29: holdco.v1.ListProfilesResponse
+	(*RecordRunRequest)(nil),      // 30: holdco.v1.RecordRunRequest
+	(*ListImagesResponse)(nil),    // 31: holdco.v1.ListImagesResponse
+	(*Event)(nil),                 // 32: holdco.v1.Event
+	(*ListEventsRequest)(nil),     // 33: holdco.v1.ListEventsRequest
+	(*Chain)(nil),                 // 34: holdco.v1.Chain
+	(*VerifyEventsResponse)(nil),  // 35: holdco.v1.VerifyEventsResponse
+	nil,                           // 36: holdco.v1.Host.LabelsEntry
+	nil,                           // 37: holdco.v1.Host.ProblemsEntry
+	nil,                           // 38: holdco.v1.Target.LabelsEntry
+	nil,                           // 39: holdco.v1.CreateSandboxRequest.SecretsEntry
+	(*Resources)(nil),             // 40: holdco.v1.Resources
+	(*durationpb.Duration)(nil),   // 41: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 42: google.protobuf.Timestamp
+	(*Profile)(nil),               // 43: holdco.v1.Profile
+	(*Rule)(nil),                  // 44: holdco.v1.Rule
+	(*structpb.Struct)(nil),       // 45: google.protobuf.Struct
+	(*emptypb.Empty)(nil),         // 46: google.protobuf.Empty
 }
 var file_api_engine_proto_depIdxs = []int32{
 	2,  // 0: holdco.v1.Status.servers:type_name -> holdco.v1.Server
 	3,  // 1: holdco.v1.Status.hosts:type_name -> holdco.v1.Host
-	34, // 2: holdco.v1.Host.labels:type_name -> holdco.v1.Host.LabelsEntry
-	38, // 3: holdco.v1.Host.capacity:type_name -> holdco.v1.Resources
-	38, // 4: holdco.v1.Host.reserved:type_name -> holdco.v1.Resources
+	36, // 2: holdco.v1.Host.labels:type_name -> holdco.v1.Host.LabelsEntry
+	40, // 3: holdco.v1.Host.capacity:type_name -> holdco.v1.Resources
+	40, // 4: holdco.v1.Host.reserved:type_name -> holdco.v1.Resources
 	8,  // 5: holdco.v1.Host.drivers:type_name -> holdco.v1.Driver
-	35, // 6: holdco.v1.Host.problems:type_name -> holdco.v1.Host.ProblemsEntry
-	36, // 7: holdco.v1.Target.labels:type_name -> holdco.v1.Target.LabelsEntry
+	37, // 6: holdco.v1.Host.problems:type_name -> holdco.v1.Host.ProblemsEntry
+	38, // 7: holdco.v1.Target.labels:type_name -> holdco.v1.Target.LabelsEntry
 	6,  // 8: holdco.v1.ListTargetsResponse.targets:type_name -> holdco.v1.Target
 	3,  // 9: holdco.v1.ListHostsResponse.hosts:type_name -> holdco.v1.Host
-	39, // 10: holdco.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	40, // 11: holdco.v1.CreateTokenResponse.expires_at:type_name -> google.protobuf.Timestamp
-	40, // 12: holdco.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	40, // 13: holdco.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	41, // 10: holdco.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	42, // 11: holdco.v1.CreateTokenResponse.expires_at:type_name -> google.protobuf.Timestamp
+	42, // 12: holdco.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	42, // 13: holdco.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
 	12, // 14: holdco.v1.ListTokensResponse.tokens:type_name -> holdco.v1.Token
-	41, // 15: holdco.v1.Sandbox.profile:type_name -> holdco.v1.Profile
-	40, // 16: holdco.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
-	41, // 17: holdco.v1.CreateSandboxRequest.profile:type_name -> holdco.v1.Profile
-	37, // 18: holdco.v1.CreateSandboxRequest.secrets:type_name -> holdco.v1.CreateSandboxRequest.SecretsEntry
-	42, // 19: holdco.v1.LayerRule.rule:type_name -> holdco.v1.Rule
+	43, // 15: holdco.v1.Sandbox.profile:type_name -> holdco.v1.Profile
+	42, // 16: holdco.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
+	43, // 17: holdco.v1.CreateSandboxRequest.profile:type_name -> holdco.v1.Profile
+	39, // 18: holdco.v1.CreateSandboxRequest.secrets:type_name -> holdco.v1.CreateSandboxRequest.SecretsEntry
+	44, // 19: holdco.v1.LayerRule.rule:type_name -> holdco.v1.Rule
 	18, // 20: holdco.v1.ListRulesResponse.rules:type_name -> holdco.v1.LayerRule
 	14, // 21: holdco.v1.ListSandboxesResponse.sandboxes:type_name -> holdco.v1.Sandbox
-	40, // 22: holdco.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
+	42, // 22: holdco.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
 	21, // 23: holdco.v1.ListSecretsResponse.secrets:type_name -> holdco.v1.Secret
 	25, // 24: holdco.v1.CheckBlobsResponse.servers:type_name -> holdco.v1.BlobReport
 	24, // 25: holdco.v1.Image.root:type_name -> holdco.v1.Blob
 	24, // 26: holdco.v1.Image.kernel:type_name -> holdco.v1.Blob
 	24, // 27: holdco.v1.Image.modules:type_name -> holdco.v1.Blob
-	40, // 28: holdco.v1.Image.created_at:type_name -> google.protobuf.Timestamp
-	28, // 29: holdco.v1.ListImagesResponse.images:type_name -> holdco.v1.Image
-	40, // 30: holdco.v1.Event.time:type_name -> google.protobuf.Timestamp
-	43, // 31: holdco.v1.Event.detail:type_name -> google.protobuf.Struct
-	40, // 32: holdco.v1.ListEventsRequest.since:type_name -> google.protobuf.Timestamp
-	40, // 33: holdco.v1.ListEventsRequest.until:type_name -> google.protobuf.Timestamp
-	32, // 34: holdco.v1.VerifyEventsResponse.chains:type_name -> holdco.v1.Chain
-	44, // 35: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
-	10, // 36: holdco.v1.Engine.CreateToken:input_type -> holdco.v1.CreateTokenRequest
-	44, // 37: holdco.v1.Engine.ListTokens:input_type -> google.protobuf.Empty
-	0,  // 38: holdco.v1.Engine.RevokeToken:input_type -> holdco.v1.Name
-	44, // 39: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
-	4,  // 40: holdco.v1.Engine.DrainHost:input_type -> holdco.v1.DrainHostRequest
-	5,  // 41: holdco.v1.Engine.RemoveHost:input_type -> holdco.v1.RemoveHostRequest
-	0,  // 42: holdco.v1.Engine.RemoveServer:input_type -> holdco.v1.Name
-	44, // 43: holdco.v1.Engine.ListTargets:input_type -> google.protobuf.Empty
-	44, // 44: holdco.v1.Engine.SaveBackup:input_type -> google.protobuf.Empty
-	15, // 45: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
-	0,  // 46: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
-	44, // 47: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
-	0,  // 48: holdco.v1.Engine.PauseSandbox:input_type -> holdco.v1.Name
-	0,  // 49: holdco.v1.Engine.ResumeSandbox:input_type -> holdco.v1.Name
-	0,  // 50: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
-	16, // 51: holdco.v1.Engine.Exec:input_type -> holdco.v1.ExecInput
-	18, // 52: holdco.v1.Engine.AddRule:input_type -> holdco.v1.LayerRule
-	44, // 53: holdco.v1.Engine.ListRules:input_type -> google.protobuf.Empty
-	0,  // 54: holdco.v1.Engine.DeleteRule:input_type -> holdco.v1.Name
-	22, // 55: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
-	44, // 56: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
-	0,  // 57: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
-	28, // 58: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
-	44, // 59: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
-	0,  // 60: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
-	27, // 61: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
-	24, // 62: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
-	44, // 63: holdco.v1.Engine.CheckBlobs:input_type -> google.protobuf.Empty
-	31, // 64: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
-	44, // 65: holdco.v1.Engine.VerifyEvents:input_type -> google.protobuf.Empty
-	1,  // 66: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
-	11, // 67: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
-	13, // 68: holdco.v1.Engine.ListTokens:output_type -> holdco.v1.ListTokensResponse
-	44, // 69: holdco.v1.Engine.RevokeToken:output_type -> google.protobuf.Empty
-	9,  // 70: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
-	3,  // 71: holdco.v1.Engine.DrainHost:output_type -> holdco.v1.Host
-	44, // 72: holdco.v1.Engine.RemoveHost:output_type -> google.protobuf.Empty
-	44, // 73: holdco.v1.Engine.RemoveServer:output_type -> google.protobuf.Empty
-	7,  // 74: holdco.v1.Engine.ListTargets:output_type -> holdco.v1.ListTargetsResponse
-	27, // 75: holdco.v1.Engine.SaveBackup:output_type -> holdco.v1.Chunk
-	14, // 76: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
-	14, // 77: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
-	20, // 78: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
-	14, // 79: holdco.v1.Engine.PauseSandbox:output_type -> holdco.v1.Sandbox
-	14, // 80: holdco.v1.Engine.ResumeSandbox:output_type -> holdco.v1.Sandbox
-	44, // 81: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
-	17, // 82: holdco.v1.Engine.Exec:output_type -> holdco.v1.ExecOutput
-	18, // 83: holdco.v1.Engine.AddRule:output_type -> holdco.v1.LayerRule
-	19, // 84: holdco.v1.Engine.ListRules:output_type -> holdco.v1.ListRulesResponse
-	44, // 85: holdco.v1.Engine.DeleteRule:output_type -> google.protobuf.Empty
-	21, // 86: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
-	23, // 87: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
-	44, // 88: holdco.v1.Engine.DeleteSecret:output_type -> google.protobuf.Empty
-	28, // 89: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
-	29, // 90: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
-	44, // 91: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
-	24, // 92: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
-	27, // 93: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
-	26, // 94: holdco.v1.Engine.CheckBlobs:output_type -> holdco.v1.CheckBlobsResponse
-	30, // 95: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
-	33, // 96: holdco.v1.Engine.VerifyEvents:output_type -> holdco.v1.VerifyEventsResponse
-	66, // [66:97] is the sub-list for method output_type
-	35, // [35:66] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	42, // 28: holdco.v1.Image.created_at:type_name -> google.protobuf.Timestamp
+	43, // 29: holdco.v1.ListProfilesResponse.profiles:type_name -> holdco.v1.Profile
+	32, // 30: holdco.v1.RecordRunRequest.events:type_name -> holdco.v1.Event
+	28, // 31: holdco.v1.ListImagesResponse.images:type_name -> holdco.v1.Image
+	42, // 32: holdco.v1.Event.time:type_name -> google.protobuf.Timestamp
+	45, // 33: holdco.v1.Event.detail:type_name -> google.protobuf.Struct
+	42, // 34: holdco.v1.ListEventsRequest.since:type_name -> google.protobuf.Timestamp
+	42, // 35: holdco.v1.ListEventsRequest.until:type_name -> google.protobuf.Timestamp
+	34, // 36: holdco.v1.VerifyEventsResponse.chains:type_name -> holdco.v1.Chain
+	46, // 37: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
+	10, // 38: holdco.v1.Engine.CreateToken:input_type -> holdco.v1.CreateTokenRequest
+	46, // 39: holdco.v1.Engine.ListTokens:input_type -> google.protobuf.Empty
+	0,  // 40: holdco.v1.Engine.RevokeToken:input_type -> holdco.v1.Name
+	46, // 41: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
+	4,  // 42: holdco.v1.Engine.DrainHost:input_type -> holdco.v1.DrainHostRequest
+	5,  // 43: holdco.v1.Engine.RemoveHost:input_type -> holdco.v1.RemoveHostRequest
+	0,  // 44: holdco.v1.Engine.RemoveServer:input_type -> holdco.v1.Name
+	46, // 45: holdco.v1.Engine.ListTargets:input_type -> google.protobuf.Empty
+	46, // 46: holdco.v1.Engine.SaveBackup:input_type -> google.protobuf.Empty
+	15, // 47: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
+	0,  // 48: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
+	46, // 49: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
+	0,  // 50: holdco.v1.Engine.PauseSandbox:input_type -> holdco.v1.Name
+	0,  // 51: holdco.v1.Engine.ResumeSandbox:input_type -> holdco.v1.Name
+	0,  // 52: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
+	16, // 53: holdco.v1.Engine.Exec:input_type -> holdco.v1.ExecInput
+	18, // 54: holdco.v1.Engine.AddRule:input_type -> holdco.v1.LayerRule
+	46, // 55: holdco.v1.Engine.ListRules:input_type -> google.protobuf.Empty
+	0,  // 56: holdco.v1.Engine.DeleteRule:input_type -> holdco.v1.Name
+	22, // 57: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
+	46, // 58: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
+	0,  // 59: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
+	43, // 60: holdco.v1.Engine.ApplyProfile:input_type -> holdco.v1.Profile
+	0,  // 61: holdco.v1.Engine.GetProfile:input_type -> holdco.v1.Name
+	46, // 62: holdco.v1.Engine.ListProfiles:input_type -> google.protobuf.Empty
+	0,  // 63: holdco.v1.Engine.DeleteProfile:input_type -> holdco.v1.Name
+	28, // 64: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
+	46, // 65: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
+	0,  // 66: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
+	27, // 67: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
+	24, // 68: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
+	46, // 69: holdco.v1.Engine.CheckBlobs:input_type -> google.protobuf.Empty
+	33, // 70: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
+	30, // 71: holdco.v1.Engine.RecordRun:input_type -> holdco.v1.RecordRunRequest
+	46, // 72: holdco.v1.Engine.VerifyEvents:input_type -> google.protobuf.Empty
+	1,  // 73: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
+	11, // 74: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
+	13, // 75: holdco.v1.Engine.ListTokens:output_type -> holdco.v1.ListTokensResponse
+	46, // 76: holdco.v1.Engine.RevokeToken:output_type -> google.protobuf.Empty
+	9,  // 77: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
+	3,  // 78: holdco.v1.Engine.DrainHost:output_type -> holdco.v1.Host
+	46, // 79: holdco.v1.Engine.RemoveHost:output_type -> google.protobuf.Empty
+	46, // 80: holdco.v1.Engine.RemoveServer:output_type -> google.protobuf.Empty
+	7,  // 81: holdco.v1.Engine.ListTargets:output_type -> holdco.v1.ListTargetsResponse
+	27, // 82: holdco.v1.Engine.SaveBackup:output_type -> holdco.v1.Chunk
+	14, // 83: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
+	14, // 84: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
+	20, // 85: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
+	14, // 86: holdco.v1.Engine.PauseSandbox:output_type -> holdco.v1.Sandbox
+	14, // 87: holdco.v1.Engine.ResumeSandbox:output_type -> holdco.v1.Sandbox
+	46, // 88: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
+	17, // 89: holdco.v1.Engine.Exec:output_type -> holdco.v1.ExecOutput
+	18, // 90: holdco.v1.Engine.AddRule:output_type -> holdco.v1.LayerRule
+	19, // 91: holdco.v1.Engine.ListRules:output_type -> holdco.v1.ListRulesResponse
+	46, // 92: holdco.v1.Engine.DeleteRule:output_type -> google.protobuf.Empty
+	21, // 93: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
+	23, // 94: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
+	46, // 95: holdco.v1.Engine.DeleteSecret:output_type -> google.protobuf.Empty
+	43, // 96: holdco.v1.Engine.ApplyProfile:output_type -> holdco.v1.Profile
+	43, // 97: holdco.v1.Engine.GetProfile:output_type -> holdco.v1.Profile
+	29, // 98: holdco.v1.Engine.ListProfiles:output_type -> holdco.v1.ListProfilesResponse
+	46, // 99: holdco.v1.Engine.DeleteProfile:output_type -> google.protobuf.Empty
+	28, // 100: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
+	31, // 101: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
+	46, // 102: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
+	24, // 103: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
+	27, // 104: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
+	26, // 105: holdco.v1.Engine.CheckBlobs:output_type -> holdco.v1.CheckBlobsResponse
+	32, // 106: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
+	0,  // 107: holdco.v1.Engine.RecordRun:output_type -> holdco.v1.Name
+	35, // 108: holdco.v1.Engine.VerifyEvents:output_type -> holdco.v1.VerifyEventsResponse
+	73, // [73:109] is the sub-list for method output_type
+	37, // [37:73] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_api_engine_proto_init() }
@@ -2731,7 +2844,7 @@ func file_api_engine_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_engine_proto_rawDesc), len(file_api_engine_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   38,
+			NumMessages:   40,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -43,6 +43,10 @@ const (
 	Engine_SetSecret_FullMethodName     = "/holdco.v1.Engine/SetSecret"
 	Engine_ListSecrets_FullMethodName   = "/holdco.v1.Engine/ListSecrets"
 	Engine_DeleteSecret_FullMethodName  = "/holdco.v1.Engine/DeleteSecret"
+	Engine_ApplyProfile_FullMethodName  = "/holdco.v1.Engine/ApplyProfile"
+	Engine_GetProfile_FullMethodName    = "/holdco.v1.Engine/GetProfile"
+	Engine_ListProfiles_FullMethodName  = "/holdco.v1.Engine/ListProfiles"
+	Engine_DeleteProfile_FullMethodName = "/holdco.v1.Engine/DeleteProfile"
 	Engine_PutImage_FullMethodName      = "/holdco.v1.Engine/PutImage"
 	Engine_ListImages_FullMethodName    = "/holdco.v1.Engine/ListImages"
 	Engine_DeleteImage_FullMethodName   = "/holdco.v1.Engine/DeleteImage"
@@ -50,6 +54,7 @@ const (
 	Engine_GetBlob_FullMethodName       = "/holdco.v1.Engine/GetBlob"
 	Engine_CheckBlobs_FullMethodName    = "/holdco.v1.Engine/CheckBlobs"
 	Engine_ListEvents_FullMethodName    = "/holdco.v1.Engine/ListEvents"
+	Engine_RecordRun_FullMethodName     = "/holdco.v1.Engine/RecordRun"
 	Engine_VerifyEvents_FullMethodName  = "/holdco.v1.Engine/VerifyEvents"
 )
 
@@ -89,6 +94,11 @@ type EngineClient interface {
 	SetSecret(ctx context.Context, in *SetSecretRequest, opts ...grpc.CallOption) (*Secret, error)
 	ListSecrets(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListSecretsResponse, error)
 	DeleteSecret(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// ApplyProfile stores a profile under its name. Sandboxes that were made from an older one keep that.
+	ApplyProfile(ctx context.Context, in *Profile, opts ...grpc.CallOption) (*Profile, error)
+	GetProfile(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Profile, error)
+	ListProfiles(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListProfilesResponse, error)
+	DeleteProfile(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	PutImage(ctx context.Context, in *Image, opts ...grpc.CallOption) (*Image, error)
 	ListImages(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListImagesResponse, error)
 	DeleteImage(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error)
@@ -98,6 +108,9 @@ type EngineClient interface {
 	// CheckBlobs has each server read its blobs, mend its copies, and delete what nothing refers to.
 	CheckBlobs(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*CheckBlobsResponse, error)
 	ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error)
+	// RecordRun adds the events of a sandbox that the caller ran itself, marked as the caller's word, and
+	// returns the name under which they are listed.
+	RecordRun(ctx context.Context, in *RecordRunRequest, opts ...grpc.CallOption) (*Name, error)
 	// VerifyEvents follows each chain of the record from its first event to its head.
 	VerifyEvents(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*VerifyEventsResponse, error)
 }
@@ -352,6 +365,46 @@ func (c *engineClient) DeleteSecret(ctx context.Context, in *Name, opts ...grpc.
 	return out, nil
 }
 
+func (c *engineClient) ApplyProfile(ctx context.Context, in *Profile, opts ...grpc.CallOption) (*Profile, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Profile)
+	err := c.cc.Invoke(ctx, Engine_ApplyProfile_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *engineClient) GetProfile(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Profile, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Profile)
+	err := c.cc.Invoke(ctx, Engine_GetProfile_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *engineClient) ListProfiles(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListProfilesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListProfilesResponse)
+	err := c.cc.Invoke(ctx, Engine_ListProfiles_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *engineClient) DeleteProfile(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Engine_DeleteProfile_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *engineClient) PutImage(ctx context.Context, in *Image, opts ...grpc.CallOption) (*Image, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Image)
@@ -443,6 +496,16 @@ func (c *engineClient) ListEvents(ctx context.Context, in *ListEventsRequest, op
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Engine_ListEventsClient = grpc.ServerStreamingClient[Event]
 
+func (c *engineClient) RecordRun(ctx context.Context, in *RecordRunRequest, opts ...grpc.CallOption) (*Name, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Name)
+	err := c.cc.Invoke(ctx, Engine_RecordRun_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *engineClient) VerifyEvents(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*VerifyEventsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(VerifyEventsResponse)
@@ -489,6 +552,11 @@ type EngineServer interface {
 	SetSecret(context.Context, *SetSecretRequest) (*Secret, error)
 	ListSecrets(context.Context, *emptypb.Empty) (*ListSecretsResponse, error)
 	DeleteSecret(context.Context, *Name) (*emptypb.Empty, error)
+	// ApplyProfile stores a profile under its name. Sandboxes that were made from an older one keep that.
+	ApplyProfile(context.Context, *Profile) (*Profile, error)
+	GetProfile(context.Context, *Name) (*Profile, error)
+	ListProfiles(context.Context, *emptypb.Empty) (*ListProfilesResponse, error)
+	DeleteProfile(context.Context, *Name) (*emptypb.Empty, error)
 	PutImage(context.Context, *Image) (*Image, error)
 	ListImages(context.Context, *emptypb.Empty) (*ListImagesResponse, error)
 	DeleteImage(context.Context, *Name) (*emptypb.Empty, error)
@@ -498,6 +566,9 @@ type EngineServer interface {
 	// CheckBlobs has each server read its blobs, mend its copies, and delete what nothing refers to.
 	CheckBlobs(context.Context, *emptypb.Empty) (*CheckBlobsResponse, error)
 	ListEvents(*ListEventsRequest, grpc.ServerStreamingServer[Event]) error
+	// RecordRun adds the events of a sandbox that the caller ran itself, marked as the caller's word, and
+	// returns the name under which they are listed.
+	RecordRun(context.Context, *RecordRunRequest) (*Name, error)
 	// VerifyEvents follows each chain of the record from its first event to its head.
 	VerifyEvents(context.Context, *emptypb.Empty) (*VerifyEventsResponse, error)
 	mustEmbedUnimplementedEngineServer()
@@ -579,6 +650,18 @@ func (UnimplementedEngineServer) ListSecrets(context.Context, *emptypb.Empty) (*
 func (UnimplementedEngineServer) DeleteSecret(context.Context, *Name) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteSecret not implemented")
 }
+func (UnimplementedEngineServer) ApplyProfile(context.Context, *Profile) (*Profile, error) {
+	return nil, status.Error(codes.Unimplemented, "method ApplyProfile not implemented")
+}
+func (UnimplementedEngineServer) GetProfile(context.Context, *Name) (*Profile, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetProfile not implemented")
+}
+func (UnimplementedEngineServer) ListProfiles(context.Context, *emptypb.Empty) (*ListProfilesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListProfiles not implemented")
+}
+func (UnimplementedEngineServer) DeleteProfile(context.Context, *Name) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteProfile not implemented")
+}
 func (UnimplementedEngineServer) PutImage(context.Context, *Image) (*Image, error) {
 	return nil, status.Error(codes.Unimplemented, "method PutImage not implemented")
 }
@@ -599,6 +682,9 @@ func (UnimplementedEngineServer) CheckBlobs(context.Context, *emptypb.Empty) (*C
 }
 func (UnimplementedEngineServer) ListEvents(*ListEventsRequest, grpc.ServerStreamingServer[Event]) error {
 	return status.Error(codes.Unimplemented, "method ListEvents not implemented")
+}
+func (UnimplementedEngineServer) RecordRun(context.Context, *RecordRunRequest) (*Name, error) {
+	return nil, status.Error(codes.Unimplemented, "method RecordRun not implemented")
 }
 func (UnimplementedEngineServer) VerifyEvents(context.Context, *emptypb.Empty) (*VerifyEventsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method VerifyEvents not implemented")
@@ -1020,6 +1106,78 @@ func _Engine_DeleteSecret_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Engine_ApplyProfile_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Profile)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).ApplyProfile(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_ApplyProfile_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).ApplyProfile(ctx, req.(*Profile))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Engine_GetProfile_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).GetProfile(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_GetProfile_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).GetProfile(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Engine_ListProfiles_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).ListProfiles(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_ListProfiles_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).ListProfiles(ctx, req.(*emptypb.Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Engine_DeleteProfile_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).DeleteProfile(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_DeleteProfile_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).DeleteProfile(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Engine_PutImage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(Image)
 	if err := dec(in); err != nil {
@@ -1120,6 +1278,24 @@ func _Engine_ListEvents_Handler(srv interface{}, stream grpc.ServerStream) error
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Engine_ListEventsServer = grpc.ServerStreamingServer[Event]
+
+func _Engine_RecordRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RecordRunRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).RecordRun(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_RecordRun_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).RecordRun(ctx, req.(*RecordRunRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
 
 func _Engine_VerifyEvents_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(emptypb.Empty)
@@ -1231,6 +1407,22 @@ var Engine_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Engine_DeleteSecret_Handler,
 		},
 		{
+			MethodName: "ApplyProfile",
+			Handler:    _Engine_ApplyProfile_Handler,
+		},
+		{
+			MethodName: "GetProfile",
+			Handler:    _Engine_GetProfile_Handler,
+		},
+		{
+			MethodName: "ListProfiles",
+			Handler:    _Engine_ListProfiles_Handler,
+		},
+		{
+			MethodName: "DeleteProfile",
+			Handler:    _Engine_DeleteProfile_Handler,
+		},
+		{
 			MethodName: "PutImage",
 			Handler:    _Engine_PutImage_Handler,
 		},
@@ -1245,6 +1437,10 @@ var Engine_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CheckBlobs",
 			Handler:    _Engine_CheckBlobs_Handler,
+		},
+		{
+			MethodName: "RecordRun",
+			Handler:    _Engine_RecordRun_Handler,
 		},
 		{
 			MethodName: "VerifyEvents",

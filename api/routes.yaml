@@ -26,6 +26,10 @@ http:
     - {selector: holdco.v1.Engine.SetSecret, put: "/v1/secrets/{name}", body: "*"}
     - {selector: holdco.v1.Engine.ListSecrets, get: /v1/secrets, response_body: secrets}
     - {selector: holdco.v1.Engine.DeleteSecret, delete: "/v1/secrets/{name}"}
+    - {selector: holdco.v1.Engine.ApplyProfile, put: "/v1/profiles/{name}", body: "*"}
+    - {selector: holdco.v1.Engine.GetProfile, get: "/v1/profiles/{name}"}
+    - {selector: holdco.v1.Engine.ListProfiles, get: /v1/profiles, response_body: profiles}
+    - {selector: holdco.v1.Engine.DeleteProfile, delete: "/v1/profiles/{name}"}
     - {selector: holdco.v1.Engine.ListImages, get: /v1/images, response_body: images}
     - {selector: holdco.v1.Engine.DeleteImage, delete: "/v1/images/{name}"}
     - {selector: holdco.v1.Engine.ListEvents, get: /v1/events}

@@ -86,8 +86,31 @@ func loadRoot(path string, now time.Time) (root tls.Certificate, err error) {
 	return root, nil
 }
 
+// NewCA returns a CA that is kept nowhere, for a sandbox that ends with this process.
+func NewCA() (*CA, error) {
+	text, err := newRoot(time.Now())
+	if err != nil {
+		return nil, err
+	}
+	ca := &CA{leaves: map[string]*tls.Certificate{}}
+	if ca.root, err = tls.X509KeyPair(text, text); err != nil {
+		return nil, err
+	}
+	ca.leafKey, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	return ca, err
+}
+
 // createCA keeps key and certificate in one file, so that a crash can't leave one without the other.
 func createCA(path string, now time.Time) ([]byte, error) {
+	text, err := newRoot(now)
+	if err := errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700)); err != nil {
+		return nil, err
+	}
+	return text, renameio.WriteFile(path, text, 0o600)
+}
+
+// newRoot returns a certificate and its key, in PEM.
+func newRoot(now time.Time) ([]byte, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
@@ -106,11 +129,7 @@ func createCA(path string, now time.Time) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return nil, err
-	}
-	text := append(certificatePEM(cert), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})...)
-	return text, renameio.WriteFile(path, text, 0o600)
+	return append(certificatePEM(cert), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})...), nil
 }
 
 func certificatePEM(der []byte) []byte {

@@ -61,6 +61,9 @@ func Tally(hosts []*api.Host, sandboxes []*wire.Sandbox) {
 	}
 }
 
+// Unenforced lists the limits and kinds of rule that a sandbox has and a driver would ignore.
+func Unenforced(driver *api.Driver, sandbox *wire.Sandbox) []string { return missing(driver, sandbox) }
+
 // Plan decides on every waiting sandbox among sandboxes, oldest first. One that fits nowhere does
 // not hold up those behind it.
 func Plan(hosts []*api.Host, sandboxes []*wire.Sandbox) []Decision {

@@ -186,7 +186,7 @@ func (n nodes) Report(ctx context.Context, r *wire.ReportRequest) (*emptypb.Empt
 			forgetSandbox(tx, sandbox.GetInfo().GetName())
 		case from == wire.Moving && to == wire.Gone:
 			return requeue(tx, sandbox, sandbox.GetInfo().GetReason())
-		case from == wire.Starting && to == wire.Running,
+		case from == wire.Starting && (to == wire.Starting || to == wire.Running),
 			wire.Started(sandbox.GetInfo()) && from != to && to == pauseState(sandbox.GetPause()):
 			setSandboxState(tx, sandbox, to, reason)
 		case live(sandbox.GetInfo()) && to == wire.Failed:

@@ -45,6 +45,9 @@ type Spec struct {
 	Profile *api.Profile
 	// Image is nil for the host's own programs.
 	Image *Image
+	// Mounts are full paths of the host's folders, to be shown read-only at the same paths. Only the
+	// namespace driver reads them.
+	Mounts []string
 }
 
 // Driver starts and destroys sandboxes. Its methods may be called at the same time for different folders.

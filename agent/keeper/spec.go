@@ -109,4 +109,6 @@ const (
 	Proc
 	// Terminals is the jail's own /dev/pts.
 	Terminals
+	// View shows a folder of the host read-only, with its sockets and pipes leading nowhere.
+	View
 )

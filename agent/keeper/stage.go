@@ -111,6 +111,8 @@ func (o *orders) place(e Entry, name string) error {
 			e.Source = filepath.Join(stagedDevices, copied)
 		}
 		return o.bind(e, target)
+	case View:
+		return o.view(e, target, name)
 	case Bind:
 		return o.bind(e, target)
 	default:

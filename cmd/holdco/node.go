@@ -91,8 +91,13 @@ func (n *localNode) probe(ctx context.Context, tied bool, hide ...string) error 
 	config := func(name string) driver.Config {
 		return driver.Config{Guest: guest, Dir: n.folder.Path("drivers", name), Hide: append(hide, n.folder.Dir), Tied: tied, Log: n.log}
 	}
-	n.drivers, err = agent.Probe(ctx, []driver.Driver{firecracker.New(config("firecracker")), qemu.New(config("qemu")), namespace.New(config("namespace"))}, n.settings.Driver)
+	n.drivers, err = agent.Probe(ctx, allDrivers(config), n.settings.Driver)
 	return err
+}
+
+// allDrivers lists the drivers, the better of two with the same boundary first.
+func allDrivers(config func(name string) driver.Config) []driver.Driver {
+	return []driver.Driver{firecracker.New(config("firecracker")), qemu.New(config("qemu")), namespace.New(config("namespace"))}
 }
 
 func findGuest() (string, error) {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"io"
 	"strings"
@@ -52,14 +51,14 @@ func createSandboxCommand() *cobra.Command {
 				return usage.Errorf("%w", err)
 			}
 			if cmd.Flags().Changed("profile") {
-				if request.Profile, err = policy.LoadProfile(profile); err != nil {
+				if request.Profile, err = findProfile(cmd, profile); err != nil {
 					return err
 				}
 			}
 			return connected(cmd, func(client *api.Client) error {
 				box, err := client.CreateSandbox(cmd.Context(), request)
 				if err == nil && !noWait {
-					box, err = awaitSandbox(cmd.Context(), client, box, placementPatience)
+					box, err = awaitSandbox(cmd, client, box, placementPatience)
 				}
 				if err != nil {
 					return err
@@ -68,7 +67,7 @@ func createSandboxCommand() *cobra.Command {
 			})
 		},
 	}
-	cmd.Flags().StringVar(&profile, "profile", "", "the profile's `file` (default a VM that reaches nothing)")
+	cmd.Flags().StringVar(&profile, "profile", "", "the profile's `file`, or a stored one's name (default a VM that reaches nothing)")
 	cmd.Flags().StringToStringVar(&request.Secrets, "secret", nil, "put a secret's placeholder in a variable, as `VARIABLE=SECRET`")
 	cmd.Flags().StringVar(&request.Role, "role", "", "the `role` whose rules apply to it")
 	cmd.Flags().BoolVar(&noWait, "no-wait", false, "return as soon as it is queued")
@@ -76,14 +75,17 @@ func createSandboxCommand() *cobra.Command {
 }
 
 // awaitSandbox waits for as long as a sandbox is starting, but only for patience if no host fits it.
-func awaitSandbox(ctx context.Context, client *api.Client, box *api.Sandbox, patience time.Duration) (*api.Sandbox, error) {
-	name := box.Name
+func awaitSandbox(cmd *cobra.Command, client *api.Client, box *api.Sandbox, patience time.Duration) (*api.Sandbox, error) {
+	ctx, name, told := cmd.Context(), box.Name, ""
 	for giveUp := time.Now().Add(patience); ; {
 		switch {
 		case box.State == "running" || box.State == "paused":
 			return box, nil
 		case box.State == "failed":
 			return nil, fmt.Errorf("%s failed: %s\nRemove it with `holdco sandbox rm %[1]s` before you try again", name, box.Reason)
+		case box.State == "starting" && box.Reason != "" && box.Reason != told:
+			told = box.Reason
+			note(cmd, "%s: %s", box.Host, told)
 		case box.State == "deleting":
 			return nil, fmt.Errorf("%s was removed before it ran", name)
 		case box.State == "waiting" && box.Reason != "" && time.Now().After(giveUp):

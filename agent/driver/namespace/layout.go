@@ -47,8 +47,12 @@ func (d namespaces) layout(s driver.Spec) ([]keeper.Entry, error) {
 			}
 		}
 	}
+	var views []keeper.Entry
+	for _, path := range s.Mounts {
+		views = append(views, keeper.Entry{Kind: keeper.View, Path: path, Source: path})
+	}
 	home, _ := os.UserHomeDir() // a service may have none
-	hidden, err := hide(root, append([]string{d.config.Dir, s.Dir, home}, d.config.Hide...))
+	hidden, err := hide(slices.Concat(root, views), append([]string{d.config.Dir, s.Dir, home}, d.config.Hide...))
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +65,7 @@ func (d namespaces) layout(s driver.Spec) ([]keeper.Entry, error) {
 		}
 	}
 	exec := slices.Contains(s.Profile.GetPermit(), "workspace-exec")
-	return slices.Concat(root, hidden, []keeper.Entry{
+	return slices.Concat(root, []keeper.Entry{
 		{Path: channel.GuestBinary, Source: d.config.Guest, Exec: true},
 		{Kind: keeper.Proc, Path: "/proc"},
 		{Kind: keeper.Terminals, Path: "/dev/pts"},
@@ -76,7 +80,7 @@ func (d namespaces) layout(s driver.Spec) ([]keeper.Entry, error) {
 		{Kind: keeper.Scratch, Path: "/tmp", Exec: exec},
 		{Kind: keeper.Scratch, Path: "/var/tmp"},
 		{Kind: keeper.Scratch, Path: "/dev/shm"},
-	}), nil
+	}, views, hidden), nil
 }
 
 // hide covers each private folder that one of the shown entries would reveal.
@@ -94,7 +98,7 @@ func hide(shown []keeper.Entry, private []string) ([]keeper.Entry, error) {
 		for _, e := range shown {
 			below, inside := strings.CutPrefix(path+"/", resolve(e.Source)+"/")
 			switch {
-			case e.Kind != keeper.Bind || !inside:
+			case e.Kind != keeper.Bind && e.Kind != keeper.View || !inside:
 			case below == "" || slices.Contains(programFolders, "/"+strings.TrimSuffix(below, "/")):
 				return nil, fmt.Errorf("%s must be hidden from sandboxes, but they need the programs in it; "+
 					"give Holdco a data folder and a HOME elsewhere", path)

@@ -1,0 +1,103 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"net/url"
+	"os"
+	"path/filepath"
+	"time"
+
+	"holdco/agent/driver"
+	"holdco/api"
+	"holdco/internal/channel"
+	"holdco/internal/wire"
+	"holdco/netguard"
+)
+
+// ErrTimedOut means that a Throwaway's command reached its time limit.
+var ErrTimedOut = errors.New("the command reached its time limit")
+
+// Throwaway is a sandbox for one command. It needs no cluster, and is policed as an agent's sandboxes are.
+type Throwaway struct {
+	// Driver must have been made with Tied, or killing this process would leave the sandbox behind.
+	Driver  driver.Driver
+	Profile *api.Profile
+	Image   *driver.Image
+	Mounts  []string
+	// Layers is its whole policy, the profile's rules included.
+	Layers []*wire.Layer
+	// Private and Proxy are as in Config.
+	Private []netip.Prefix
+	Proxy   *url.URL
+	// Limit counts from the command's start. Zero asks for none.
+	Limit time.Duration
+	// Record takes the events, from many goroutines.
+	Record func(kind string, detail map[string]any)
+	Log    *slog.Logger
+}
+
+// Run returns the command's status. By then nothing is left of the sandbox, or of any process in it.
+func (t Throwaway) Run(ctx context.Context, command channel.Command) (status int, err error) {
+	dir, err := os.MkdirTemp("", "holdco-run-")
+	if err != nil {
+		return 0, fmt.Errorf("%w; set TMPDIR to a folder that you may write to", err)
+	}
+	defer func() { err = errors.Join(err, t.Driver.Destroy(context.WithoutCancel(ctx), dir)) }()
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	b, err := t.box(ctx, dir)
+	if err != nil {
+		return 0, err
+	}
+	defer b.agent.lease.stop()
+	instance, err := t.Driver.Start(ctx, driver.Spec{ID: filepath.Base(dir), Dir: dir, Profile: t.Profile, Image: t.Image, Mounts: t.Mounts})
+	if err != nil {
+		return 0, err
+	}
+	defer instance.Close()
+	b.agent.loops.Go(func() { end(b.guard(ctx, instance)) })
+	defer func() { end(nil); b.agent.loops.Wait() }()
+	go func() {
+		select {
+		case <-instance.Done():
+			end(instance.Err())
+		case <-ctx.Done():
+		}
+	}()
+
+	s, err := b.awaitSession(ctx)
+	if err == nil {
+		if t.Limit > 0 {
+			defer time.AfterFunc(t.Limit, func() { end(ErrTimedOut) }).Stop()
+		}
+		status, err = s.guest.Run(ctx, command)
+	}
+	if err != nil {
+		return 0, cmp.Or(context.Cause(ctx), instance.Err(), err)
+	}
+	return status, nil
+}
+
+// box is on an agent that has only what policing takes. With no servers to lose, its lease never lapses.
+func (t Throwaway) box(ctx context.Context, dir string) (*box, error) {
+	const century = 100 * 365 * 24 * time.Hour
+	a := &Agent{log: t.Log, lease: newLease(), life: ctx}
+	var err error
+	if a.ca, err = netguard.NewCA(); err != nil {
+		return nil, err
+	}
+	if a.guard, err = netguard.New(netguard.Config{CA: a.ca, Log: t.Log, Private: t.Private, Proxy: t.Proxy}); err != nil {
+		return nil, err
+	}
+	a.lease.extend(time.Now().Add(century))
+	// One that is running already has nothing to report.
+	info := &api.Sandbox{Name: "sandbox", State: wire.Running, Driver: t.Driver.Name(), Profile: t.Profile}
+	b := &box{agent: a, info: info, dir: dir, log: t.Log, witness: t.Record, opened: make(chan struct{}), wanted: ctx, listed: ctx}
+	b.assignment.Store(&wire.Assignment{Sandbox: &wire.Sandbox{Info: info}, Layers: t.Layers})
+	return b, nil
+}

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"holdco/internal/channel"
+	"holdco/internal/node"
+	"holdco/internal/usage"
+)
+
+const maxMounts = 32
+
+// privateFolders hold Holdco's keys and tokens.
+func privateFolders(cmd *cobra.Command) []string {
+	folders := []string{filepath.Dir(node.DefaultDir("dev")), dataDir(cmd)}
+	if config, err := os.UserConfigDir(); err == nil {
+		folders = append(folders, filepath.Join(config, "holdco"))
+	}
+	return folders
+}
+
+// checkMounts returns the folders' real paths, parents first.
+func checkMounts(given, private []string) ([]string, error) {
+	if len(given) > maxMounts {
+		return nil, usage.Errorf("--mount may be given up to %d times; name a folder that holds several of them", maxMounts)
+	}
+	var mounts []string
+	for _, name := range given {
+		path, err := realPath(name)
+		if err == nil {
+			err = checkMount(path, private)
+		}
+		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+			err = pathErr.Err
+		}
+		if err != nil {
+			return nil, usage.Errorf("--mount %.300q is refused: %w; name the folder that holds just what the command needs", name, err)
+		}
+		mounts = append(mounts, path)
+	}
+	slices.Sort(mounts)
+	return slices.Compact(mounts), nil
+}
+
+func checkMount(path string, private []string) error {
+	switch info, err := os.Stat(path); {
+	case err != nil:
+		return err
+	case !info.IsDir():
+		return errors.New("it is not a folder")
+	case path == "/":
+		return errors.New("it is the whole host")
+	}
+	homes := []string{os.Getenv("HOME")}
+	if account, err := user.Current(); err == nil {
+		homes = append(homes, account.HomeDir)
+	}
+	for _, home := range homes {
+		if home, err := realPath(home); err == nil && holds(path, home) {
+			return errors.New("it would show your whole home folder")
+		}
+	}
+	for _, folder := range private {
+		if folder, err := realPath(folder); err == nil && holds(folder, path) {
+			return errors.New("Holdco keeps its keys there") //nolint:staticcheck // A name.
+		}
+	}
+	inside := func(folder string) bool { return holds(folder, path) && !holds("/dev/shm", path) }
+	covered := func(folder string) bool { return holds(path, folder) }
+	if slices.ContainsFunc([]string{"/proc", "/sys", "/dev", "/run/holdco"}, inside) ||
+		slices.ContainsFunc([]string{channel.Workspace, channel.Home, channel.GuestBinary, "/tmp", "/dev/shm", "/etc/ssl/certs"}, covered) {
+		return errors.New("the sandbox has its own at that path")
+	}
+	return nil
+}
+
+func realPath(name string) (string, error) {
+	if name == "" {
+		return "", errors.New("it is empty")
+	}
+	path, err := filepath.Abs(name)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+// holds reports whether path is folder, or lies below it.
+func holds(folder, path string) bool { return strings.HasPrefix(path+"/", folder+"/") }

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/internal/names"
+	"holdco/internal/usage"
+	"holdco/internal/wire"
+	"holdco/policy"
+)
+
+func init() { commands = append(commands, profileCommand) }
+
+func profileCommand() *cobra.Command {
+	return group("profile", "Keep profiles in the cluster, for --profile to name",
+		&cobra.Command{
+			Use:   "apply FILE",
+			Short: "Store a profile, or replace the one of its name",
+			Long: `Store a profile, together with all that it extends, or replace the one of its name.
+
+Its name is its "name", or else its file's. Sandboxes that exist keep the profile
+that they were made from.`,
+			Args: takes("FILE"),
+			RunE: applyProfile,
+		},
+		listCommand("List stored profiles", listProfiles),
+		removeCommand("profile", "NAME", "Delete a stored profile", (*api.Client).DeleteProfile),
+	)
+}
+
+func applyProfile(cmd *cobra.Command, args []string) error {
+	profile, err := policy.LoadProfile(args[0])
+	if err != nil {
+		return err
+	}
+	profile.Name = cmp.Or(profile.Name, names.From(strings.TrimSuffix(filepath.Base(args[0]), filepath.Ext(args[0])), "profile"))
+	if err := names.Check("profile", profile.Name); err != nil {
+		return usage.Errorf("%s: %w", args[0], err)
+	}
+	return connected(cmd, func(client *api.Client) error {
+		stored, err := client.ApplyProfile(cmd.Context(), profile)
+		if err != nil {
+			return err
+		}
+		return show(cmd, stored, func(w io.Writer) { fmt.Fprintf(w, "Stored profile %s.\n", profile.Name) })
+	})
+}
+
+func listProfiles(cmd *cobra.Command, client *api.Client) error {
+	reply, err := client.ListProfiles(cmd.Context(), &emptypb.Empty{})
+	if err != nil {
+		return err
+	}
+	const none = "There are no profiles. Store one with `holdco profile apply FILE`."
+	return showList(cmd, reply.Profiles, none, "PROFILE ISOLATION IMAGE RULES PERMITS", func(p *api.Profile) []string {
+		return []string{p.Name, cmp.Or(p.Isolation, "vm"), cmp.Or(p.Image, wire.HostImage), fmt.Sprint(len(p.Rules)), strings.Join(p.Permit, ",")}
+	})
+}
+
+// findProfile reads the value of --profile: a file, or if there is none of that name, a stored profile.
+func findProfile(cmd *cobra.Command, value string) (*api.Profile, error) {
+	if info, err := os.Stat(value); err == nil && !info.IsDir() || names.Check("profile", value) != nil {
+		return policy.LoadProfile(value)
+	}
+	client, err := connect(cmd)
+	if err != nil {
+		return nil, usage.Errorf("there is no file %s, and no cluster to ask for a profile of that name: %w", value, err)
+	}
+	defer client.Close()
+	profile, err := client.GetProfile(cmd.Context(), &api.Name{Name: value})
+	if status.Code(err) == codes.NotFound {
+		return nil, usage.Errorf("there is no file %s, and %w", value, err)
+	}
+	return profile, err
+}
