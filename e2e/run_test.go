@@ -120,7 +120,7 @@ func TestRunRefusesWrongCalls(t *testing.T) {
 	m.throwaway("true", "--profile", write(t, "p.yaml", "memroy: 1GiB")).refused(2, "p.yaml:1", "memory")
 	m.throwaway("true", "--profile", "absent").refused(2, "no file absent", "no cluster")
 	m.holdco("run", "--driver", "firecracker", "true").refused(2, "needs an image", "--image")
-	m.holdco("run", "--image", "debian", "true").refused(125, "no cluster", "--image FOLDER")
+	m.holdco("run", "--image", "debian", "true").refused(125, "no cluster", "--output")
 	m.throwaway("true", "--profile", write(t, "p.yaml", "isolation: namespace\nmemory: 2MiB")).exits(125)
 	if !nothingLeft(t, scratch) {
 		t.Error("a failure left something")

@@ -23,8 +23,9 @@ func checkEnv(env []string) error {
 // environment returns the defaults, overridden by Setup's, overridden by a command's own. Nothing of
 // init's own environment is in it.
 func (in *Init) environment(as account, dir string, own []string) []string {
+	image, path := imageEnv()
 	defaults := []string{
-		"PATH=" + filepath.Dir(channel.GuestBinary) + ":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+		"PATH=" + filepath.Dir(channel.GuestBinary) + ":" + path,
 		"HOME=" + as.home, "USER=" + as.name, "LOGNAME=" + as.name, "PWD=" + dir, "LANG=C.UTF-8",
 		"SSL_CERT_FILE=" + bundlePath, "CURL_CA_BUNDLE=" + bundlePath, "GIT_SSL_CAINFO=" + bundlePath,
 		"REQUESTS_CA_BUNDLE=" + bundlePath, "PIP_CERT=" + bundlePath, "NODE_EXTRA_CA_CERTS=" + caPath,
@@ -32,7 +33,7 @@ func (in *Init) environment(as account, dir string, own []string) []string {
 		"JAVA_TOOL_OPTIONS=-Djavax.net.ssl.trustStore=" + javaPath,
 	}
 	in.mu.Lock()
-	all := slices.Concat(defaults, in.env, own)
+	all := slices.Concat(image, defaults, in.env, own)
 	in.mu.Unlock()
 	var env []string
 	place := map[string]int{}
@@ -46,6 +47,20 @@ func (in *Init) environment(as account, dir string, own []string) []string {
 		env = append(env, pair)
 	}
 	return env
+}
+
+// imageEnv returns the variables that came with the image, and its PATH or else the usual one.
+func imageEnv() (env []string, path string) {
+	path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	text, _ := os.ReadFile(channel.ImageEnv) // most images have none
+	for pair := range strings.SplitSeq(string(text[:min(len(text), channel.MaxImageEnv)]), "\x00") {
+		if own, ok := strings.CutPrefix(pair, "PATH="); ok {
+			path = own
+		} else if strings.Index(pair, "=") > 0 {
+			env = append(env, pair)
+		}
+	}
+	return env, path
 }
 
 // findProgram searches the PATH of env as a shell in dir would. It returns "" if nothing is found.

@@ -50,7 +50,7 @@ func Build(ctx context.Context, recipe, dir string, progress io.Writer) (*Built,
 		return nil, err
 	}
 	fmt.Fprintln(progress, "Packing the root file system")
-	if err := packRoot(ctx, tree, filepath.Join(work, rootFile)); err != nil {
+	if err := pack(ctx, filepath.Join(work, rootFile), func(w io.Writer) error { return copyRoot(w, tree) }); err != nil {
 		return nil, err
 	}
 	if err := publish(work, dir, manifest{Version: formatVersion, KernelVersion: version, Arch: runtime.GOARCH}); err != nil {
@@ -150,11 +150,11 @@ func publish(work, dir string, m manifest) error {
 	return nil
 }
 
-// packRoot chooses LZ4 because each guest pays for decompression, and the image is made once.
-func packRoot(ctx context.Context, tree, out string) error {
+// pack makes a SquashFS of the tar that write gives. It chooses LZ4 because each guest pays for decompression, and the image is made once.
+func pack(ctx context.Context, out string, write func(io.Writer) error) error {
 	r, w := io.Pipe()
 	defer r.Close()
-	go func() { w.CloseWithError(copyRoot(w, tree)) }()
+	go func() { w.CloseWithError(write(w)) }()
 	cmd := exec.CommandContext(ctx, "tar2sqfs", "--quiet", "--no-skip", "--compressor", "lz4", "--block-size", "65536", "--", out)
 	cmd.Stdin = r
 	return run(ctx, cmd, io.Discard)

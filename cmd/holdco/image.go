@@ -1,12 +1,9 @@
 package main
 
 import (
-	"cmp"
-	"context"
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,7 +15,6 @@ import (
 	"holdco/internal/rpc"
 	"holdco/internal/termtext"
 	"holdco/internal/usage"
-	"holdco/internal/yamlfile"
 )
 
 // uploadPatience is how long an upload is repeated while the cluster has no leader.
@@ -40,36 +36,6 @@ func imageCommand() *cobra.Command {
 	)
 }
 
-func buildImageCommand() *cobra.Command {
-	var name, output string
-	cmd := &cobra.Command{
-		Use:   "build RECIPE",
-		Short: "Build an image on this machine, and store it in the cluster",
-		Long:  "Build an image on this machine, and store it in the cluster.\n\nRecipes: " + strings.Join(image.Recipes(), ", "),
-		Example: `  holdco image build debian
-  holdco image build debian --output ./debian-image`,
-		Args: takes("RECIPE"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			recipe := args[0]
-			if err := yamlfile.OneOf("RECIPE", recipe, image.Recipes()...); err != nil {
-				return usage.Errorf("%w", err)
-			}
-			if output != "" {
-				return buildToFolder(cmd, recipe, output)
-			}
-			name := cmp.Or(name, recipe)
-			if err := checkImageName(name); err != nil {
-				return err
-			}
-			return connected(cmd, func(client *api.Client) error { return buildToCluster(cmd, client, recipe, name) })
-		},
-	}
-	cmd.Flags().StringVar(&name, "name", "", "the image's `name` in the cluster (default the recipe's)")
-	cmd.Flags().StringVar(&output, "output", "", "leave it in this `folder` instead, which needs no cluster")
-	cmd.MarkFlagsMutuallyExclusive("name", "output")
-	return cmd
-}
-
 func checkImageName(name string) error {
 	if name == "host" {
 		return usage.Errorf(`in a profile, the image "host" means the host's own programs; choose another name`)
@@ -78,30 +44,6 @@ func checkImageName(name string) error {
 		return usage.Errorf("%w", err)
 	}
 	return nil
-}
-
-func buildToFolder(cmd *cobra.Command, recipe, dir string) error {
-	built, err := image.Build(cmd.Context(), recipe, dir, cmd.ErrOrStderr())
-	if err != nil {
-		return err
-	}
-	return show(cmd, map[string]string{"folder": dir, "kernel_version": built.KernelVersion, "arch": built.Arch}, func(w io.Writer) {
-		fmt.Fprintf(w, "Built it. To store it in a cluster, run: holdco image import %s %s\n", recipe, termtext.Line(dir))
-	})
-}
-
-func buildToCluster(cmd *cobra.Command, client *api.Client, recipe, name string) error {
-	dir, err := os.MkdirTemp("", "holdco-image-")
-	if err != nil {
-		return fmt.Errorf("%w; set TMPDIR to a folder that you may write to", err)
-	}
-	built, err := image.Build(cmd.Context(), recipe, dir, cmd.ErrOrStderr())
-	if err == nil {
-		if err = storeImage(cmd, client, name, built); err != nil && cmd.Context().Err() == nil {
-			return fmt.Errorf("%w\nThe build is kept; store it with `holdco image import %s %s`", err, name, dir)
-		}
-	}
-	return cmp.Or(err, os.RemoveAll(dir))
 }
 
 func importImage(cmd *cobra.Command, args []string) error {
@@ -126,22 +68,25 @@ func storeImage(cmd *cobra.Command, client *api.Client, name string, built *imag
 }
 
 func uploadImage(cmd *cobra.Command, client *api.Client, name string, built *image.Built) (_ *api.Image, err error) {
-	note(cmd, "Uploading the image")
 	img := &api.Image{Name: name, KernelVersion: built.KernelVersion, Arch: built.Arch}
 	for path, blob := range map[string]**api.Blob{built.Root: &img.Root, built.Kernel: &img.Kernel, built.Modules: &img.Modules} {
-		if *blob, err = uploadFile(cmd.Context(), client, path); err != nil {
+		if *blob, err = uploadFile(cmd, client, path); err != nil {
 			return nil, err
 		}
 	}
 	return client.PutImage(cmd.Context(), img)
 }
 
-func uploadFile(ctx context.Context, client *api.Client, path string) (*api.Blob, error) {
+func uploadFile(cmd *cobra.Command, client *api.Client, path string) (*api.Blob, error) {
+	ctx := cmd.Context()
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
+	if info, err := file.Stat(); err == nil {
+		note(cmd, "Uploading the image's %s (%s)", info.Name(), byteSize(info.Size()))
+	}
 	var blob *api.Blob
 	err = rpc.Repeat(ctx, uploadPatience, func() (err error) {
 		if _, err = file.Seek(0, io.SeekStart); err == nil {

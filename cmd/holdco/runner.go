@@ -8,7 +8,6 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,12 +15,9 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/agent"
-	"holdco/agent/driver"
-	"holdco/agent/image"
 	"holdco/api"
 	"holdco/internal/channel"
 	"holdco/internal/clip"
-	"holdco/internal/names"
 	"holdco/internal/node"
 	"holdco/internal/usage"
 	"holdco/internal/wire"
@@ -71,9 +67,11 @@ func (f *runFlags) runner(cmd *cobra.Command) (_ *runner, err error) {
 			r.close()
 		}
 	}()
-	if s.Image, err = localImage(cmd, r.cluster, cmp.Or(f.image, s.Profile.Image)); err != nil {
+	built, err := localImage(cmd, r.cluster, cmp.Or(f.image, s.Profile.Image))
+	if err != nil {
 		return nil, err
 	}
+	s.Image = bootFiles(built)
 	if s.Layers, err = r.layers(cmd.Context()); err != nil {
 		return nil, err
 	}
@@ -106,32 +104,6 @@ func optionalCluster(cmd *cobra.Command) *api.Client {
 		note(cmd, "holdco: warning: going on without the cluster: %s", errorText(err))
 	}
 	return nil
-}
-
-// localImage returns the files of the image in a folder, or of the cluster's by that name. They are nil
-// for the host's own programs.
-func localImage(cmd *cobra.Command, cluster *api.Client, name string) (*driver.Image, error) {
-	if name == "" || name == wire.HostImage {
-		return nil, nil
-	}
-	built, err := image.Open(name)
-	switch {
-	case err == nil:
-		return &driver.Image{Root: built.Root, Kernel: built.Kernel, Modules: built.Modules}, nil
-	case names.Check("image", name) != nil:
-		return nil, usage.Errorf("%w", err)
-	case cluster == nil:
-		return nil, fmt.Errorf("there is no cluster to fetch the image %s from; pass --image FOLDER, with a folder that `holdco image build --output` made", name)
-	}
-	stored, err := cluster.ListImages(cmd.Context(), &emptypb.Empty{})
-	if err != nil {
-		return nil, err
-	}
-	i := slices.IndexFunc(stored.Images, func(img *api.Image) bool { return img.Name == name })
-	if i < 0 {
-		return nil, fmt.Errorf("there is no image named %q; make it with `holdco image build`, or name one that `holdco image list` shows", name)
-	}
-	return agent.FetchImage(cmd.Context(), cluster, cacheDir("images"), stored.Images[i], func(progress string) { note(cmd, "%s", progress) })
 }
 
 // layers puts the cluster's final rules before the profile's, and its global ones after.

@@ -28,6 +28,12 @@ const (
 // NormalUser is the id of the user that commands run as, and of that user's group.
 const NormalUser = 1000
 
+// ImageEnv holds the variables that came with an OCI image, parted by zero bytes, in up to MaxImageEnv.
+const (
+	ImageEnv    = "/etc/holdco-image-env"
+	MaxImageEnv = 64 << 10
+)
+
 // InitThreads is how many threads init keeps where they count against the sandbox's limit on processes.
 const InitThreads = 16
 

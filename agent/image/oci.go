@@ -1,0 +1,211 @@
+package image
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/layout"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	"golang.org/x/time/rate"
+
+	"holdco/agent/image/rootfs"
+)
+
+const (
+	maxLayers = 256
+	// maxIndexes bounds the lists of images in an archive, which may list each other.
+	maxIndexes = 16
+)
+
+func parseReference(source string) (name.Reference, error) {
+	return name.ParseReference(strings.TrimPrefix(source, "docker://"))
+}
+
+func (r reader) pull(source string) (*rootfs.Tree, error) {
+	ref, err := parseReference(source)
+	if err != nil {
+		return nil, err
+	}
+	fmt.Fprintln(r.progress, "Asking", ref.Context().RegistryStr(), "for the image")
+	img, err := remote.Image(ref, remote.WithContext(r.ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain),
+		remote.WithPlatform(v1.Platform{OS: "linux", Architecture: r.arch}))
+	if refusal, ok := errors.AsType[*transport.Error](err); ok && refusal.StatusCode == http.StatusNotFound {
+		return nil, errors.New("the registry has no such image; check its name and its tag")
+	} else if ok && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden) {
+		return nil, errors.New("the registry refuses it; check its name, or sign in with `docker login`")
+	} else if err != nil {
+		return nil, fmt.Errorf("%w; check the name and the network, or pass an archive of the image", err)
+	}
+	return r.flattenPacked(img, rootfs.MaxBytes)
+}
+
+// readLayout gives the library a folder of its own making, so that no link in the source is ever followed on the host.
+func (r reader) readLayout(archive *rootfs.Tree, limit int64) (*rootfs.Tree, error) {
+	dir, blobs := filepath.Join(r.work, "layout"), filepath.Join("blobs", "sha256")
+	if err := os.MkdirAll(filepath.Join(dir, blobs), 0o700); err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	files, room := []string{"index.json"}, limit
+	for _, blob := range archive.List(blobs) {
+		files = append(files, filepath.Join(blobs, blob))
+	}
+	for _, file := range files {
+		content := archive.Open(file)
+		if content == nil {
+			continue
+		}
+		if room -= content.Size(); room < 0 { // links can name one file many times
+			return nil, fmt.Errorf("its blobs take more than %s, the limit for a source of its size", humanize.IBytes(uint64(limit)))
+		}
+		if err := writeFile(filepath.Join(dir, file), func(w io.Writer) error { _, err := io.Copy(w, content); return err }); err != nil {
+			return nil, err
+		}
+	}
+	index, err := layout.ImageIndexFromPath(dir)
+	if err != nil {
+		return nil, err
+	}
+	img, err := r.pick(index)
+	if err != nil {
+		return nil, err
+	}
+	return r.flattenPacked(img, limit-room)
+}
+
+// pick returns the one image for this architecture.
+func (r reader) pick(top v1.ImageIndex) (v1.Image, error) {
+	found := map[v1.Hash]v1.ImageIndex{}
+	indexes := []v1.ImageIndex{top}
+	for i := 0; i < len(indexes); i++ {
+		list, err := indexes[i].IndexManifest()
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range list.Manifests {
+			switch p := entry.Platform; {
+			case entry.MediaType.IsIndex() && len(indexes) == maxIndexes:
+				return nil, fmt.Errorf("it has more than %d lists of images", maxIndexes)
+			case entry.MediaType.IsIndex():
+				inner, err := indexes[i].ImageIndex(entry.Digest)
+				if err != nil {
+					return nil, err
+				}
+				indexes = append(indexes, inner)
+			case entry.MediaType.IsImage() && (p == nil || p.OS == "linux" && p.Architecture == r.arch):
+				found[entry.Digest] = indexes[i]
+			}
+		}
+	}
+	for digest, index := range found {
+		if len(found) == 1 {
+			return index.Image(digest)
+		}
+	}
+	return nil, fmt.Errorf("it holds %d images for linux/%s; save just one", len(found), r.arch)
+}
+
+// flattenPacked believes the sizes in the manifest up to most, which is as much as the source can hold.
+func (r reader) flattenPacked(img v1.Image, most int64) (*rootfs.Tree, error) {
+	m, err := img.Manifest()
+	if err != nil {
+		return nil, err
+	}
+	var packed int64
+	for _, layer := range m.Layers {
+		if len(layer.URLs) > 0 {
+			return nil, errors.New("one of its layers is to be fetched from elsewhere, which is not done; use an image that holds all its layers")
+		}
+		packed += min(max(layer.Size, 0), rootfs.MaxBytes)
+	}
+	fmt.Fprintf(r.progress, "It has %d layers, of %s in all\n", len(m.Layers), humanize.IBytes(uint64(packed)))
+	return r.flatten(img, rootfs.LimitsFor(min(packed, most)), func(layer v1.Layer) (io.ReadCloser, v1.Hash, error) {
+		digest, err := layer.Digest()
+		if err != nil {
+			return nil, digest, err
+		}
+		content, err := layer.Compressed()
+		return content, digest, err
+	})
+}
+
+// openLayer returns a layer's bytes, and the digest that they must have.
+type openLayer func(v1.Layer) (io.ReadCloser, v1.Hash, error)
+
+func (r reader) flatten(img v1.Image, limits rootfs.Limits, open openLayer) (_ *rootfs.Tree, err error) {
+	config, err := img.ConfigFile()
+	if err != nil {
+		return nil, err
+	}
+	if config.OS != "" && config.OS != "linux" || config.Architecture != "" && config.Architecture != r.arch {
+		return nil, fmt.Errorf("it is for %.20q on %.20q; use an image for linux/%s", config.OS, config.Architecture, r.arch)
+	}
+	layers, err := img.Layers()
+	if err != nil {
+		return nil, err
+	} else if len(layers) == 0 || len(layers) > maxLayers {
+		return nil, fmt.Errorf("it has %d layers, and an image may have from 1 to %d", len(layers), maxLayers)
+	}
+	tree, err := rootfs.New(r.work, limits)
+	if err != nil {
+		return nil, err
+	}
+	for i, layer := range layers {
+		label := fmt.Sprintf("Layer %d of %d", i+1, len(layers))
+		if err := r.addLayer(tree, layer, open, label); err != nil {
+			return nil, errors.Join(fmt.Errorf("layer %d: %w", i+1, err), tree.Close())
+		}
+	}
+	if err := keepEnv(tree, config.Config.Env); err != nil {
+		return nil, errors.Join(err, tree.Close())
+	}
+	return tree, nil
+}
+
+func (r reader) addLayer(tree *rootfs.Tree, layer v1.Layer, open openLayer, label string) error {
+	content, want, err := open(layer)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	hash, count := sha256.New(), &counter{to: r.progress, label: label, now: rate.Sometimes{Interval: progressEvery}}
+	hashed := io.TeeReader(io.LimitReader(content, rootfs.MaxBytes), io.MultiWriter(hash, count))
+	if err := tree.AddLayer(r.ctx, hashed); err != nil {
+		return err
+	}
+	if _, err := io.Copy(io.Discard, hashed); err != nil {
+		return err
+	}
+	if fmt.Sprintf("sha256:%x", hash.Sum(nil)) != want.String() {
+		return errors.New("its bytes do not match its digest; fetch or save the image again")
+	}
+	return nil
+}
+
+const progressEvery = 2 * time.Second
+
+// counter tells now and then how much has been written to it.
+type counter struct {
+	to    io.Writer
+	label string
+	now   rate.Sometimes
+	size  uint64
+}
+
+func (c *counter) Write(p []byte) (int, error) {
+	c.size += uint64(len(p))
+	c.now.Do(func() { fmt.Fprintf(c.to, "%s: %s read\n", c.label, humanize.IBytes(c.size)) })
+	return len(p), nil
+}

@@ -1,0 +1,91 @@
+package rootfs
+
+import (
+	"archive/tar"
+	"bufio"
+	"bytes"
+	"compress/bzip2"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+)
+
+// maxWindow bounds the memory that a zstd stream can ask for.
+const maxWindow = 128 << 20
+
+// AddArchive adds a tar, which may be packed with gzip, zstd or bzip2. It reads r to its end, where checksums are.
+func (t *Tree) AddArchive(ctx context.Context, r io.Reader) error { return t.addArchive(ctx, r, false) }
+
+// AddLayer is AddArchive for a layer of an OCI image, which can also remove files.
+func (t *Tree) AddLayer(ctx context.Context, r io.Reader) error { return t.addArchive(ctx, r, true) }
+
+func (t *Tree) addArchive(ctx context.Context, r io.Reader, layered bool) error {
+	unpacked, err := unpack(r)
+	if err != nil {
+		return err
+	}
+	defer unpacked.Close()
+	t.layer++
+	stream := metered{ctx, t, unpacked}
+	for in := tar.NewReader(stream); ; {
+		h, err := in.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			_, err := io.Copy(io.Discard, stream)
+			return err
+		case errors.Is(err, tar.ErrHeader), errors.Is(err, io.ErrUnexpectedEOF):
+			return errors.New("it is damaged, or is no tar (plain, or packed with gzip, zstd or bzip2)")
+		case err != nil && !errors.Is(err, tar.ErrInsecurePath): // add judges paths
+			return err
+		}
+		if err := t.add(h, in, layered); errors.Is(err, io.ErrUnexpectedEOF) {
+			return fmt.Errorf("it is cut short in %.200q", h.Name)
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+func unpack(r io.Reader) (io.ReadCloser, error) {
+	in := bufio.NewReaderSize(r, 64<<10)
+	magic, err := in.Peek(10)
+	switch starts := func(s string) bool { return bytes.HasPrefix(magic, []byte(s)) }; {
+	case err != nil && !errors.Is(err, io.EOF):
+		return nil, err
+	case starts("\x1f\x8b"):
+		return gzip.NewReader(in)
+	case starts("\x28\xb5\x2f\xfd"):
+		d, err := zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderMaxMemory(maxWindow))
+		if err != nil {
+			return nil, err
+		}
+		return d.IOReadCloser(), nil
+	case starts("BZh") && bytes.HasSuffix(magic, []byte("1AY&SY")):
+		return io.NopCloser(bzip2.NewReader(in)), nil
+	case starts("\xfd7zXZ"):
+		return nil, errors.New("it is packed with xz; unpack it with `xz -d` first")
+	}
+	return io.NopCloser(in), nil
+}
+
+// metered counts every unpacked byte, also those of headers and of entries that are left out.
+type metered struct {
+	ctx  context.Context
+	tree *Tree
+	from io.Reader
+}
+
+func (m metered) Read(p []byte) (int, error) {
+	if m.ctx.Err() != nil {
+		return 0, context.Cause(m.ctx)
+	}
+	n, err := m.from.Read(p)
+	if m.tree.used.Bytes += int64(n); m.tree.used.Bytes > m.tree.limits.Bytes {
+		return 0, m.tree.tooLarge()
+	}
+	return n, err
+}
