@@ -88,7 +88,7 @@ func (h Host) TryVM(ctx context.Context, img *driver.Image, vmm VMM, limit time.
 		spec := driver.Spec{ID: filepath.Base(dir), Dir: dir, Image: img, Profile: &api.Profile{Memory: MinMemory, Disk: MinDisk}}
 		vm, err := h.start(ctx, spec, vmm, func(client *channel.Client) error {
 			status, err := client.Run(ctx, channel.Command{Args: []string{"sh", "-c", ":"}})
-			if err == nil && status != 0 {
+			if notFound := 127; err == nil && status != 0 && status != notFound { // an image may have no shell
 				err = fmt.Errorf("the image's sh ended with status %d; build the image again", status)
 			}
 			return err
