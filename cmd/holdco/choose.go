@@ -25,8 +25,12 @@ import (
 	"holdco/scheduler"
 )
 
-// slowProbe is the time after which a probe's answer is worth remembering.
-const slowProbe = 2 * time.Second
+const (
+	// slowProbe is when the user is told what the wait is for.
+	slowProbe = 2 * time.Second
+	// slowFailure tells a boot that hung from a failure that is cheap to find again, and may have been mended.
+	slowFailure = time.Minute
+)
 
 // choice is the driver that a throwaway sandbox runs on.
 type choice struct {
@@ -173,16 +177,22 @@ func probeAfresh(ctx context.Context, d driver.Driver, image *driver.Image) (*ap
 	if image == nil || ctx.Err() != nil {
 		return report, err
 	}
-	v := verdict{Conditions: conditions(image), Report: report}
-	if err != nil {
-		v.Report, v.Problem = nil, err.Error()
-	}
-	// A cache that can't be written only costs the next run another probe.
-	_ = os.Remove(verdictFile(d))
-	if text, _ := json.Marshal(v); (err == nil || time.Since(began) > slowProbe) && os.MkdirAll(cacheDir("probes"), 0o700) == nil {
-		_ = renameio.WriteFile(verdictFile(d), text, 0o600)
+	switch {
+	case err == nil:
+		remember(d, verdict{Conditions: conditions(image), Report: report})
+	case time.Since(began) > slowFailure:
+		remember(d, verdict{Conditions: conditions(image), Problem: err.Error()})
+	default:
+		remember(d, verdict{}) // which fits no conditions
 	}
 	return report, err
+}
+
+// remember may fail, which only costs the next run another probe.
+func remember(d driver.Driver, v verdict) {
+	if text, err := json.Marshal(v); err == nil && os.MkdirAll(cacheDir("probes"), 0o700) == nil {
+		_ = renameio.WriteFile(verdictFile(d), text, 0o600)
+	}
 }
 
 func verdictFile(d driver.Driver) string { return cacheDir("probes", d.Name()+".json") }

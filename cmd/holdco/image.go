@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -70,23 +71,22 @@ func storeImage(cmd *cobra.Command, client *api.Client, name string, built *imag
 func uploadImage(cmd *cobra.Command, client *api.Client, name string, built *image.Built) (_ *api.Image, err error) {
 	img := &api.Image{Name: name, KernelVersion: built.KernelVersion, Arch: built.Arch}
 	for path, blob := range map[string]**api.Blob{built.Root: &img.Root, built.Kernel: &img.Kernel, built.Modules: &img.Modules} {
-		if *blob, err = uploadFile(cmd, client, path); err != nil {
+		if info, err := os.Stat(path); err == nil {
+			note(cmd, "Uploading the image's %s (%s)", info.Name(), byteSize(info.Size()))
+		}
+		if *blob, err = uploadFile(cmd.Context(), client, path); err != nil {
 			return nil, err
 		}
 	}
 	return client.PutImage(cmd.Context(), img)
 }
 
-func uploadFile(cmd *cobra.Command, client *api.Client, path string) (*api.Blob, error) {
-	ctx := cmd.Context()
+func uploadFile(ctx context.Context, client *api.Client, path string) (*api.Blob, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err == nil {
-		note(cmd, "Uploading the image's %s (%s)", info.Name(), byteSize(info.Size()))
-	}
 	var blob *api.Blob
 	err = rpc.Repeat(ctx, uploadPatience, func() (err error) {
 		if _, err = file.Seek(0, io.SeekStart); err == nil {

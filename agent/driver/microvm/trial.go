@@ -28,7 +28,12 @@ func CheckHost() error {
 		return fmt.Errorf("VMs run only on amd64, and this host is %s; choose another driver", runtime.GOARCH)
 	}
 	_, err := vmboot.FindMke2fs()
-	return errors.Join(err, checkDevice("/dev/net/tun", "run `modprobe tun` as root", "run `chmod 666 /dev/net/tun` as root"))
+	return errors.Join(err, CheckTun())
+}
+
+// CheckTun opens the device from which a VM's network card is made.
+func CheckTun() error {
+	return checkDevice("/dev/net/tun", "run `modprobe tun` as root", "run `chmod 666 /dev/net/tun` as root")
 }
 
 // CheckKVM only opens the device. There are hosts on which that works, and no kernel runs.
