@@ -9,7 +9,6 @@ import (
 	"log"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -62,7 +61,7 @@ func TestOCIImageBoots(t *testing.T) {
 	need.Tool(t, "qemu-system-x86_64")
 	need.Tool(t, "tar2sqfs")
 	dev := local(t).dev("--driver", "qemu")
-	built := dev.holdco("image", "build", publishBareImage(t), "--kernel", filepath.Dir(kvmhost.Image(t).Root))
+	built := dev.holdco("image", "build", publishBareImage(t), "--kernel", kvmhost.Image(t))
 	contains(t, built.ok(), "Stored image bare")
 	contains(t, built.stderr, "Layer 1 of 1", "no /bin/sh", "Uploading")
 	eventually(t, "the host has booted the image", func() bool {

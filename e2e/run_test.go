@@ -101,6 +101,18 @@ func TestRunMountsReadOnly(t *testing.T) {
 	contains(t, m.throwaway(dial, "--mount", dir, "--workdir", dir).ok(), "refused")
 }
 
+func TestRunObeysExecAndFileRules(t *testing.T) {
+	m, _ := runner(t)
+	dir := t.TempDir()
+	write(t, filepath.Join(dir, "open"), "open\n")
+	write(t, filepath.Join(dir, "shut"), "shut\n")
+	profile := write(t, "p.yaml", "isolation: namespace\nrules: [{action: deny, exec: uname, reason: not here}, {action: deny, fs: "+dir+"/shut}]")
+	contains(t, m.holdco("run", "--profile", profile, "--", "uname").exits(126).stderr, "not here")
+	if seen := m.throwaway("uname; cat open shut; true", "--profile", profile, "--mount", dir, "--workdir", dir).ok(); seen != "open" {
+		t.Errorf("it saw %q", seen)
+	}
+}
+
 func TestRunRefusesWrongCalls(t *testing.T) {
 	m, scratch := runner(t)
 	home := filepath.Join(t.TempDir(), "home")
