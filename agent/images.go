@@ -12,6 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/gofrs/flock"
+	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/status"
 
 	"holdco/agent/driver"
@@ -112,7 +113,7 @@ func (c *imageCache) file(ctx context.Context, blob *api.Blob, arrived func(size
 	defer file.Unlock()
 	if info, err := os.Stat(path); err == nil && info.Size() == blob.GetSize() && (file.verified || c.trusting || c.whole(blob)) {
 		file.verified = true
-		return path, c.blobs.Touch(blob.GetDigest())
+		return path, markUsed(path)
 	}
 	err = rpc.Repeat(ctx, patience, func() error {
 		ctx, cancel := context.WithCancel(ctx)
@@ -129,8 +130,10 @@ func (c *imageCache) file(ctx context.Context, blob *api.Blob, arrived func(size
 		})), blob.GetDigest())
 		return err
 	})
-	file.verified = err == nil
-	return path, err
+	if file.verified = err == nil; err != nil {
+		return "", err
+	}
+	return path, markUsed(path)
 }
 
 func (c *imageCache) whole(blob *api.Blob) bool {
@@ -150,14 +153,25 @@ func (c *imageCache) collect(now time.Time, inUse map[string]bool, worthKeeping 
 	digests, err := c.blobs.Digests()
 	for _, digest := range digests {
 		file := c.lock(digest)
-		switch used, here := c.blobs.Stored(digest); {
-		case !here:
+		path, _ := c.blobs.Path(digest) // which came from the folder itself
+		switch idle := now.Sub(lastUsed(path)); {
 		case inUse[digest]:
-			err = errors.Join(err, c.blobs.Touch(digest))
-		case now.Sub(used) > imageIdle, now.Sub(used) > imageGrace && !worthKeeping(digest):
+			err = errors.Join(err, markUsed(path))
+		case idle > imageIdle, idle > imageGrace && !worthKeeping(digest):
 			err = errors.Join(err, c.blobs.Remove(digest))
 		}
 		file.Unlock()
 	}
 	return err
+}
+
+// markUsed sets the time of access alone, since a driver's snapshots go by that of modification.
+func markUsed(path string) error { return os.Chtimes(path, time.Now(), time.Time{}) }
+
+func lastUsed(path string) time.Time {
+	var stat unix.Stat_t
+	if unix.Stat(path, &stat) != nil {
+		return time.Now()
+	}
+	return time.Unix(stat.Atim.Unix())
 }
