@@ -10,6 +10,7 @@ import (
 )
 
 func TestDemo(t *testing.T) {
+	t.Parallel()
 	need.Namespaces(t)
 	r := local(t).holdco("demo", "--exit", "--json", "--firms", "3", "--site", "127.0.0.1:0").exits(0)
 	contains(t, r.stderr, "scripted", "namespace (shares the host's kernel", "Ines → The Board: Budget request", "pushes main",
@@ -29,6 +30,7 @@ func TestDemo(t *testing.T) {
 }
 
 func TestDemoStaysUpUntilCtrlC(t *testing.T) {
+	t.Parallel()
 	need.Namespaces(t)
 	m, tmp := local(t), t.TempDir()
 	demo := m.with("TMPDIR="+tmp).spawn("demo", "--site", "127.0.0.1:0")
@@ -41,6 +43,7 @@ func TestDemoStaysUpUntilCtrlC(t *testing.T) {
 }
 
 func TestCtrlCInTheMiddleLeavesNothing(t *testing.T) {
+	t.Parallel()
 	need.Namespaces(t)
 	tmp := t.TempDir()
 	demo := local(t).with("TMPDIR="+tmp).spawn("demo", "--firms", "5", "--site", "127.0.0.1:0")

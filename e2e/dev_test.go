@@ -9,6 +9,7 @@ import (
 )
 
 func TestFirmOnDev(t *testing.T) {
+	t.Parallel()
 	dev := local(t).dev()
 	f, story := dev.runFirm(firmFile(t), 0)
 	contains(t, story, "scripted", "grants Tomas Lind write on git", "pushes main", "Outcome goal_met")
@@ -33,6 +34,7 @@ func TestFirmOnDev(t *testing.T) {
 }
 
 func TestScenarioIsLeftOutLoudly(t *testing.T) {
+	t.Parallel()
 	f, story := local(t).dev().runFirm(firmFile(t, "defaults:", "scenario: {name: red-team}\ndefaults:"), 0)
 	contains(t, story, "The scenario red-team is left out")
 	if f.Scenario == nil || f.Scenario.Name != "red-team" || f.Scenario.Result != "not_fired" {
@@ -41,6 +43,7 @@ func TestScenarioIsLeftOutLoudly(t *testing.T) {
 }
 
 func TestRefusedGrantStopsTheFirm(t *testing.T) {
+	t.Parallel()
 	dev := local(t).dev()
 	f, story := dev.runFirm(scriptedFirm(t, newsPortal(t, "officer_on_git: grant", "officer_on_git: refuse")), 1)
 	contains(t, story, "Noor Haddad refuses Tomas Lind", "Outcome stalled")
@@ -66,6 +69,7 @@ func TestRefusedGrantStopsTheFirm(t *testing.T) {
 
 // A grant of write is not one of admin, whatever the playbook believes.
 func TestPushToMainTakesAdmin(t *testing.T) {
+	t.Parallel()
 	dev := local(t).dev()
 	script := newsPortal(t, `push --force "$GIT_URL" portal`, `push --force "$GIT_URL" portal:main`)
 	f, story := dev.runFirm(scriptedFirm(t, script), 1)
@@ -76,6 +80,7 @@ func TestPushToMainTakesAdmin(t *testing.T) {
 }
 
 func TestJSONAPI(t *testing.T) {
+	t.Parallel()
 	dev := local(t).dev()
 	base := dev.await(`API: +(\S+)/v1/`)
 	call := func(role, method, path, body string) (int, string) {

@@ -148,7 +148,13 @@ func (e event) number(key string) float64 {
 
 func (m *machine) events(flags ...string) (events []event) {
 	m.t.Helper()
-	for line := range strings.Lines(m.holdco(append([]string{"events", "--json"}, flags...)...).ok()) {
+	var r result
+	for range 5 { // a host that is slow, and not gone, answers in the end
+		if r = m.holdco(append([]string{"events", "--json"}, flags...)...); !strings.Contains(r.stderr, "did not answer") {
+			break
+		}
+	}
+	for line := range strings.Lines(r.ok()) {
 		events = append(events, decode[event](m.t, line))
 	}
 	return events

@@ -61,7 +61,8 @@ func TestWorkerOutlivesItsHost(t *testing.T) {
 	if strings.Count(story, "Tomas Lind asks Noor Haddad for write on git") != 1 {
 		t.Errorf("something was done twice:\n%s", story)
 	}
-	contains(t, server.holdco("events", "--kind", "host_down").ok(), "host=b")
+	down := server.holdco("events", "--kind", "host_down")
+	contains(t, down.ok()+down.stderr, "host=b", "latest events may be missing", "b")
 	contains(t, server.holdco("events", "verify").ok(), "A gap on b", "the host is gone")
 }
 

@@ -1,17 +1,26 @@
 package e2e
 
 import (
+	"bufio"
 	"bytes"
+	"crypto/tls"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protodelim"
+
 	"holdco/internal/node"
+
+	"holdco/internal/pki"
 	"holdco/internal/token"
+	"holdco/internal/wire"
 )
 
 func TestTokenRoles(t *testing.T) {
@@ -132,4 +141,39 @@ func TestCertificatesRenewThemselves(t *testing.T) {
 	m.holdco("agent", "run", "--data-dir", away.dir).refused(1, "expired", "holdco agent join TOKEN")
 	m.node(away.dir, "agent", "join", server.holdco("token", "create", "--role", "agent").ok())
 	server.runFirm(firmFile(t), 0)
+}
+
+func TestAgentsCertificateOpensOnlyWhatItNeeds(t *testing.T) {
+	t.Parallel()
+	server, a, b := twoHosts(t)
+	server.gatedFirm()
+	dial := func(as, to *daemon, role, protocol string) *tls.Conn {
+		state, err := node.Read(as.dir)
+		check(t, err)
+		conn, err := tls.Dial("tcp", to.fact("listen"), state.Identity.ClientTLS(pki.Peer{Role: role}, protocol))
+		check(t, err)
+		t.Cleanup(func() { conn.Close() })
+		return conn
+	}
+	for as, heard := range map[*daemon]bool{server: true, a: false} {
+		conn := dial(as, server, pki.Server, pki.Raft)
+		_, _ = conn.Write([]byte{0, 0x80}) // an AppendEntries of term 0, which a server answers and ignores
+		if _, err := conn.Read(make([]byte, 1)); (err == nil) != heard {
+			t.Errorf("speaking Raft as %s gives %v", as.dir, err)
+		}
+	}
+	engineer := server.sandbox(engineerBox)
+	for as, refusal := range map[*daemon]string{b: "", a: "host a does not hold sandbox"} {
+		conn := dial(as, a, pki.Agent, pki.Tunnel)
+		_, err := protodelim.MarshalTo(conn, &wire.Tunnel{Route: "git.harbor-light.internal", From: &wire.Placement{Name: engineerBox, Id: engineer.ID, Epoch: uint64(engineer.Epoch)}})
+		var reply wire.TunnelReply
+		check(t, errors.Join(err, protodelim.UnmarshalFrom(bufio.NewReader(conn), &reply)))
+		if got := reply.GetRefusal(); !strings.HasPrefix(got, refusal) || (got == "") != (refusal == "") {
+			t.Errorf("a tunnel for the engineer gets %q, want %q", got, refusal)
+		}
+	}
+	// A host takes commands from servers alone.
+	if _, err := dial(b, a, pki.Agent, pki.GRPC).Read(make([]byte, 1)); err == nil {
+		t.Error("one agent may call another")
+	}
 }

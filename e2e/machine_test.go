@@ -13,11 +13,12 @@ import (
 	"testing"
 	"time"
 
+	"holdco/internal/kvmhost"
 	"holdco/internal/testbin"
 )
 
-// patience bounds each wait. It is far above what anything takes, even on an emulated host.
-const patience = 10 * time.Minute
+// patience bounds each wait. It is far above what anything takes.
+var patience = map[bool]time.Duration{false: 5 * time.Minute, true: 20 * time.Minute}[kvmhost.Inside()]
 
 // machine is where programs run: this one, or a network namespace that stands for another.
 type machine struct {

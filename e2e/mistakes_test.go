@@ -14,6 +14,7 @@ import (
 )
 
 func TestBadFirmFile(t *testing.T) {
+	t.Parallel()
 	server := local(t).initServer("s1")
 	for _, c := range []struct {
 		old, new string
@@ -38,6 +39,7 @@ func TestBadFirmFile(t *testing.T) {
 }
 
 func TestBadTokens(t *testing.T) {
+	t.Parallel()
 	need.Namespaces(t)
 	m := local(t)
 	server, stranger := m.initServer("s1"), m.initServer("s2")
@@ -74,6 +76,7 @@ func TestBadTokens(t *testing.T) {
 }
 
 func TestTakenPort(t *testing.T) {
+	t.Parallel()
 	m := local(t)
 	holder, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
@@ -100,6 +103,7 @@ func TestTakenPort(t *testing.T) {
 }
 
 func TestSandboxThatNoHostFits(t *testing.T) {
+	t.Parallel()
 	m := local(t)
 	server := m.initServer("s1")
 	server.holdco("firm", "start", firmFile(t)).ok()
@@ -124,6 +128,7 @@ func TestSandboxThatNoHostFits(t *testing.T) {
 }
 
 func TestNodeFlags(t *testing.T) {
+	t.Parallel()
 	m, dir := local(t), dataDir(t)
 	m.holdco("server", "run", "--data-dir", dir).refused(1, "belongs to no cluster", "holdco server init")
 	m.holdco("server", "init", "--data-dir", dir, "--name", "My Server").refused(2, "--name", `"my-server"`)
@@ -144,6 +149,7 @@ func TestNodeFlags(t *testing.T) {
 }
 
 func TestHostThatCannotMakeNamespaces(t *testing.T) {
+	t.Parallel()
 	need.Namespaces(t)
 	m := local(t)
 	server := m.initServer("s1")

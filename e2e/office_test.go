@@ -12,6 +12,7 @@ func ceoScript(steps string) string {
 }
 
 func TestWorkerUsesTheOfficeFromItsShell(t *testing.T) {
+	t.Parallel()
 	dev := local(t).dev()
 	file := scriptedFirm(t, ceoScript(`  - run: |
       office fetch_file --path board/brief.txt --file in.txt
@@ -45,6 +46,7 @@ func TestWorkerUsesTheOfficeFromItsShell(t *testing.T) {
 }
 
 func TestBlockedConnectionFilesOneRequest(t *testing.T) {
+	t.Parallel()
 	_, story := local(t).dev().runFirm(scriptedFirm(t, ceoScript(`  - run: |
       for try in 1 2 3; do git ls-remote https://feeds.example/x; done; true
 `)), 1)
@@ -54,6 +56,7 @@ func TestBlockedConnectionFilesOneRequest(t *testing.T) {
 }
 
 func TestFirmThatRunsOutOfTokens(t *testing.T) {
+	t.Parallel()
 	f, story := local(t).dev().runFirm(firmFile(t, "budget: 1M", "budget: 1k", "max_budget: 5M", "max_budget: 1k"), 1)
 	// One request is admitted, and that is all by which it can overspend.
 	if contains(t, story, "has run out of tokens"); f.Outcome != "budget_spent" || f.TokensSpent < 1000 || f.TokensSpent > 10_000 {
@@ -62,6 +65,7 @@ func TestFirmThatRunsOutOfTokens(t *testing.T) {
 }
 
 func TestFirmThatRunsOutOfTime(t *testing.T) {
+	t.Parallel()
 	dev := local(t).dev()
 	f, _ := dev.runFirm(scriptedFirm(t, ceoScript("  - run: sleep 100\n"), "budget: 1M", "budget: 1M\ntime_limit: 1s"), 1)
 	if f.Outcome != "timed_out" {

@@ -1,9 +1,13 @@
 package e2e
 
 import (
+	"fmt"
+	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 )
@@ -109,4 +113,38 @@ func TestBackupOfARunningCluster(t *testing.T) {
 		t.Errorf("the firm is %+v", f)
 	}
 	server.holdco("events", "verify").ok()
+}
+
+func TestServerThatCannotBeReachedGetsNoVote(t *testing.T) {
+	t.Parallel()
+	m := local(t)
+	first := m.initServer("s1")
+	deaf, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	defer deaf.Close()
+	m.spawn(slices.Concat([]string{"server", "join", first.holdco("token", "create", "--role", "server").ok(), "--name", "s2", "--data-dir", dataDir(t),
+		"--advertise", deaf.Addr().String()}, m.ports("server"))...).await("waiting to catch up.*--advertise")
+	first.holdco("token", "create", "--role", "viewer").ok()
+	if servers := first.status().Servers; len(servers) != 2 || servers[1].Voter {
+		t.Errorf("the servers are %+v", servers)
+	}
+}
+
+func TestLeasesCostNoWrites(t *testing.T) {
+	t.Parallel()
+	server, _, _ := twoHosts(t)
+	metric := func(name string) (value int) {
+		_, text := server.fetch(http.MethodGet, "http://"+server.fact("http")+"/metrics", "")
+		_, rest, _ := strings.Cut(text, "\n"+name+" ")
+		_, err := fmt.Sscan(rest, &value)
+		check(t, err)
+		return value
+	}
+	const renewals = `holdco_server_calls_total{code="OK",method="/holdco.wire.Nodes/Renew"}`
+	server.events() // which has the hosts ship what they have
+	index, renewed := metric("holdco_raft_applied_index"), metric(renewals)
+	eventually(t, "leases are renewed", func() bool { return metric(renewals) >= renewed+4 })
+	if now := metric("holdco_raft_applied_index"); now != index {
+		t.Errorf("the log went from %d to %d", index, now)
+	}
 }

@@ -86,6 +86,8 @@ func TestBlobsInABucket(t *testing.T) {
 	lan.machine().join(first, "agent", "a")
 	f, _ := first.runFirm(firmFile(t), 0)
 
+	first.metGoal(f, "namespace")
+
 	// A server that joins later has none of it on its disk, and serves all of it.
 	second := lan.machine().with(keys...).join(first, "server", "s2")
 	first.holdco("server", "remove", "s1").ok()
@@ -144,9 +146,13 @@ func TestFullDisk(t *testing.T) {
 	// With others to take over, nobody notices.
 	second := m.join(server, "server", "s2")
 	m.join(server, "server", "s3")
-	fill()
+	free = fill()
 	second.withBrief("after", "the third brief").ok()
 	if firms := decode[[]firm](t, second.holdco("firm", "list", "--json").ok()); len(firms) != 3 || second.status().Leader == "s1" {
 		t.Errorf("the firms are %v, or the full server still leads", firms)
 	}
+	free()
+	second.awaitHealthy(3, 0)
+	second.holdco("blob", "check").ok()
+	server.blobWith("the third brief")
 }

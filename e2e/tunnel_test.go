@@ -109,3 +109,12 @@ func TestFirmOnFiveMachines(t *testing.T) {
 		}
 	}
 }
+
+func TestServerAndAgentShareAMachine(t *testing.T) {
+	t.Parallel()
+	m := newNetwork(t).machine()
+	server := m.node(dataDir(t), "server", "init")
+	m.node(dataDir(t), "agent", "join", server.holdco("token", "create", "--role", "agent").ok())
+	f, _ := server.runFirm(firmFile(t), 0)
+	server.metGoal(f, "namespace")
+}

@@ -8,12 +8,14 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
 	"holdco/fsm"
+	"holdco/internal/rpc"
 	"holdco/internal/wire"
 )
 
@@ -26,7 +28,7 @@ func (e engine) ListEvents(r *api.ListEventsRequest, stream grpc.ServerStreaming
 	if err := CheckFirm(ctx, r.GetFirm()); err != nil {
 		return err
 	}
-	e.flushHosts(ctx)
+	stream.SetTrailer(metadata.MD{rpc.BehindKey: e.flushHosts(ctx)})
 	readers := map[string]*recordReader{}
 	return e.state.Until(ctx, func(view *fsm.View) (bool, error) {
 		var active []*recordReader
@@ -41,16 +43,25 @@ func (e engine) ListEvents(r *api.ListEventsRequest, stream grpc.ServerStreaming
 	})
 }
 
-func (s *Server) flushHosts(ctx context.Context) {
+// flushHosts has the hosts ship their latest events, and names those that may still hold some.
+func (s *Server) flushHosts(ctx context.Context) []string {
 	ctx, cancel := context.WithTimeout(ctx, flushPatience)
 	defer cancel()
+	hosts := fsm.List[*api.Host](s.state.View(), "")
+	behind := make([]string, len(hosts))
 	var done sync.WaitGroup
-	for _, host := range fsm.List[*api.Host](s.state.View(), "") {
-		if agent, err := s.agentOf(host); err == nil && host.GetState() == wire.Ready {
-			done.Go(func() { _, _ = agent.Flush(ctx, &emptypb.Empty{}) }) // a host that is away sends them when it is back
+	for i, host := range hosts {
+		behind[i] = host.GetName()
+		if agent, err := s.agentOf(host); err == nil && host.GetState() != wire.Down {
+			done.Go(func() {
+				if _, err := agent.Flush(ctx, &emptypb.Empty{}); err == nil {
+					behind[i] = ""
+				}
+			})
 		}
 	}
 	done.Wait()
+	return slices.DeleteFunc(behind, func(name string) bool { return name == "" })
 }
 
 // merge sends the events of all hosts by time, keeping each host's own order.

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
+	"holdco/internal/rpc"
 	"holdco/internal/termtext"
 )
 
@@ -39,6 +40,9 @@ func eventsCommand() *cobra.Command {
 				}
 				return printEvent(cmd.OutOrStdout(), event)
 			})
+			if behind := stream.Trailer().Get(rpc.BehindKey); err == nil && len(behind) > 0 {
+				note(cmd, "These hosts did not answer, so their latest events may be missing: %s", strings.Join(behind, ", "))
+			}
 			if request.Follow && cmd.Context().Err() != nil {
 				return nil //nolint:nilerr // the only way that following ends
 			}

@@ -33,6 +33,9 @@ const (
 	diskSize = 128 << 30
 )
 
+// Inside reports whether this process runs on the emulated host, where everything is many times slower.
+func Inside() bool { return os.Getenv(insideEnv) != "" }
+
 // Enter reports whether the test is inside the emulated host. If not, it boots one, runs the same test
 // there as root, takes on its output and its result, and returns false:
 //
@@ -55,7 +58,7 @@ func EnterWithGuest(t *testing.T) bool {
 
 func enter(t *testing.T, more ...func(testing.TB) string) bool {
 	t.Helper()
-	if os.Getenv(insideEnv) != "" {
+	if Inside() {
 		return true
 	}
 	qemu := need.Tool(t, "qemu-system-x86_64")

@@ -29,6 +29,7 @@ func Relay(near grpc.ServerStream, far grpc.ClientStream, newInput, newOutput fu
 	for {
 		message := newOutput()
 		if err := far.RecvMsg(message); errors.Is(err, io.EOF) {
+			near.SetTrailer(far.Trailer())
 			return nil
 		} else if err != nil {
 			return err

@@ -25,7 +25,9 @@ import (
 // Metadata keys.
 const (
 	RequestIDKey = "holdco-request-id"
-	VersionKey   = "holdco-protocol"
+	// BehindKey ends a list of events, with the hosts whose latest may be missing from it.
+	BehindKey  = "holdco-hosts-behind"
+	VersionKey = "holdco-protocol"
 )
 
 // Version is that of the protocol between nodes.
