@@ -24,6 +24,8 @@ type conversation struct {
 	Version int    `json:"version"`
 	API     string `json:"api"`
 	Steps   []step `json:"steps"`
+	// Turn is the number of the turn that last added to it.
+	Turn int `json:"turn"`
 
 	// current is the index of this turn's prompt.
 	current int
@@ -95,7 +97,13 @@ func (c *conversation) save(home string) error {
 	return nil
 }
 
-func (c *conversation) begin(prompt string) {
+// begin starts a turn. The same number again means that the host cut the last attempt short. The calls of
+// its last step may have failed only for that reason, so the model gets to make them again.
+func (c *conversation) begin(turn int, prompt string) {
+	if last := len(c.Steps) - 1; turn == c.Turn && last >= 0 && len(c.Steps[last].Calls) > 0 {
+		c.Steps = c.Steps[:last]
+	}
+	c.Turn = turn
 	c.current = len(c.Steps)
 	c.Steps = append(c.Steps, step{Prompt: prompt})
 }

@@ -86,7 +86,7 @@ func (w Worker) Run(ctx context.Context, t Turn) error {
 	if err != nil {
 		return err
 	}
-	talk.begin(t.Prompt)
+	talk.begin(t.Number, t.Prompt)
 	for range maxRequests {
 		talk.trim()
 		reply, err := model.ask(ctx, offered, talk.Steps)

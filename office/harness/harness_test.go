@@ -142,7 +142,7 @@ func TestOutagesAreRetriedAndOtherFailuresAreNot(t *testing.T) {
 func TestFailedTurnKeepsItsFinishedSteps(t *testing.T) {
 	r := newRig(t)
 	want(t, r.play(runs("echo $((111*3))"), answer{400, "no"}), "HTTP 400")
-	r.turn.Prompt = "Go on."
+	r.turn.Number, r.turn.Prompt = 2, "Go on."
 	r.play(says("Done."))
 	want(t, r.last(), "Work.", "333", "Go on.")
 
@@ -151,6 +151,15 @@ func TestFailedTurnKeepsItsFinishedSteps(t *testing.T) {
 	}
 	r.play(says("Done."))
 	want(t, r.last(), droppedNote, "Go on.")
+}
+
+func TestInterruptedTurnForgetsItsLastStep(t *testing.T) {
+	r := newRig(t)
+	r.play(runs("echo $((111*3))"), runs("echo $((111*4))"), answer{400, "cut off"})
+	r.play(says("Done."))
+	if want(t, r.last(), "333"); strings.Contains(r.last(), "444") {
+		t.Error("a result from the moment of the cut was kept")
+	}
 }
 
 func TestLongConversationKeepsItsPrompt(t *testing.T) {
