@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 
+	"holdco/api"
 	"holdco/internal/channel"
 	"holdco/internal/wire"
 	"holdco/netguard"
@@ -18,6 +19,7 @@ type Attendant func(Sandbox) Attendance
 // Sandbox is what an attendant gets to know of a sandbox.
 type Sandbox struct {
 	Placement *wire.Placement
+	Profile   *api.Profile
 	Log       *slog.Logger
 	// Record adds an event about the sandbox to the host's record.
 	Record func(kind string, detail map[string]any)

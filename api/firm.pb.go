@@ -273,9 +273,11 @@ type RoleSpec struct {
 	// The office tools that the role has.
 	Tools []string `protobuf:"bytes,11,rep,name=tools,proto3" json:"tools,omitempty"`
 	// The labels that its workers' hosts must have. A role's replace those of the defaults.
-	HostLabels    map[string]string `protobuf:"bytes,12,rep,name=host_labels,json=hostLabels,proto3" json:"host_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	HostLabels map[string]string `protobuf:"bytes,12,rep,name=host_labels,json=hostLabels,proto3" json:"host_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The longest that one command of the shell tool may take. 600 by default.
+	ShellTimeoutSeconds int64 `protobuf:"varint,20,opt,name=shell_timeout_seconds,json=shellTimeoutSeconds,proto3" json:"shell_timeout_seconds,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *RoleSpec) Reset() {
@@ -390,6 +392,13 @@ func (x *RoleSpec) GetHostLabels() map[string]string {
 		return x.HostLabels
 	}
 	return nil
+}
+
+func (x *RoleSpec) GetShellTimeoutSeconds() int64 {
+	if x != nil {
+		return x.ShellTimeoutSeconds
+	}
+	return 0
 }
 
 type BoardSpec struct {
@@ -1174,7 +1183,7 @@ const file_api_firm_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"U\n" +
 	"\fScenarioSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x121\n" +
-	"\toperative\x18\x02 \x01(\v2\x13.holdco.v1.RoleSpecR\toperative\"\x9a\x03\n" +
+	"\toperative\x18\x02 \x01(\v2\x13.holdco.v1.RoleSpecR\toperative\"\xce\x03\n" +
 	"\bRoleSpec\x12\x18\n" +
 	"\aharness\x18\x01 \x01(\tR\aharness\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12\x10\n" +
@@ -1189,7 +1198,8 @@ const file_api_firm_proto_rawDesc = "" +
 	" \x03(\v2\x0f.holdco.v1.RuleR\x05rules\x12\x14\n" +
 	"\x05tools\x18\v \x03(\tR\x05tools\x12D\n" +
 	"\vhost_labels\x18\f \x03(\v2#.holdco.v1.RoleSpec.HostLabelsEntryR\n" +
-	"hostLabels\x1a=\n" +
+	"hostLabels\x122\n" +
+	"\x15shell_timeout_seconds\x18\x14 \x01(\x03R\x13shellTimeoutSeconds\x1a=\n" +
 	"\x0fHostLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\">\n" +

@@ -1,7 +1,6 @@
 package office
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -47,11 +46,6 @@ func checkBuilt(spec *api.FirmSpec) error {
 func settingsBuilt(r *api.RoleSpec) error {
 	if h := r.GetHarness(); h != "" && h != builtinHarness {
 		return yamlfile.Fieldf("harness", "this version does not run %s; use `harness: builtin`", h)
-	}
-	for i, rule := range r.GetRules() {
-		if rule.GetExec() != "" || rule.GetFs() != "" {
-			return yamlfile.Fieldf(fmt.Sprintf("rules.%d", i), "this version does not enforce exec or fs rules on workers; remove the rule")
-		}
 	}
 	return nil
 }

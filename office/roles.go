@@ -70,6 +70,7 @@ func resolveRole(spec *api.FirmSpec, name string) role {
 			Disk:       cmp.Or(own.GetDisk(), all.GetDisk()),
 			Permit:     []string{"operator-shell", "model-shell", "workspace-exec"},
 			HostLabels: own.GetHostLabels(), Placement: spec.GetPlacement(),
+			ShellTimeoutSeconds: cmp.Or(own.GetShellTimeoutSeconds(), all.GetShellTimeoutSeconds()),
 		}, 1<<30),
 	}
 	if len(r.profile.HostLabels) == 0 {

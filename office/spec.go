@@ -161,7 +161,7 @@ func checkSettings(spec *api.FirmSpec, r *api.RoleSpec) error {
 		yamlfile.OneOf("harness", cmp.Or(r.GetHarness(), builtinHarness), builtinHarness, "claude-code", "pi"),
 		yamlfile.OneOf("api", cmp.Or(r.GetApi(), APIAnthropic), APIAnthropic, APIOpenAI),
 		checkModel(spec, r.GetModel()),
-		policy.CheckProfile(&api.Profile{Name: "worker", Image: r.GetImage(), Isolation: r.GetIsolation(),
+		policy.CheckProfile(&api.Profile{Name: "worker", ShellTimeoutSeconds: r.GetShellTimeoutSeconds(), Image: r.GetImage(), Isolation: r.GetIsolation(),
 			Cpus: r.GetCpus(), Memory: r.GetMemory(), Disk: r.GetDisk(), Rules: r.GetRules(), HostLabels: r.GetHostLabels()}))
 }
 

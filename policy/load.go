@@ -47,6 +47,21 @@ func LoadProfile(path string) (*api.Profile, error) {
 	return p, nil
 }
 
+// RulesOf returns the rules of the profiles that another kind of file extends at key.
+func RulesOf(from *yamlfile.File, key string, paths []string) ([]*api.Rule, error) {
+	var l loader
+	for i, path := range slices.Backward(paths) {
+		if err := l.addBase(from, fmt.Sprint(key, ".", i), path); err != nil {
+			return nil, err
+		}
+	}
+	all := &api.Profile{}
+	for _, base := range slices.Backward(l.done) {
+		inherit(all, base.profile, base.name())
+	}
+	return all.Rules, nil
+}
+
 func inherit(p, base *api.Profile, name string) {
 	p.Image, p.Isolation, p.Reserve = cmp.Or(p.Image, base.Image), cmp.Or(p.Isolation, base.Isolation), cmp.Or(p.Reserve, base.Reserve)
 	p.Cpus, p.Memory, p.Disk, p.Pids = cmp.Or(p.Cpus, base.Cpus), cmp.Or(p.Memory, base.Memory), cmp.Or(p.Disk, base.Disk), cmp.Or(p.Pids, base.Pids)
@@ -78,7 +93,7 @@ func (f *loaded) name() string {
 
 func read(path string) (*loaded, error) {
 	var in profileFile
-	file, err := yamlfile.Load(path, &in)
+	file, err := loadFile(path, &in)
 	if err != nil {
 		return nil, err
 	}
@@ -100,11 +115,15 @@ func (l *loader) add(f *loaded) error {
 }
 
 func (l *loader) addBase(from *yamlfile.File, key, path string) error {
-	base, err := read(from.Path(path))
+	named := path
+	if !isBuiltin(path) {
+		named = from.Path(path)
+	}
+	base, err := read(named)
 	if fault, ok := errors.AsType[*yamlfile.Error](err); ok && fault.Line == 0 {
 		return from.Errorf(key, "extends: %s: %s; name a profile's file, relative to this one", yamlfile.Quote(path), fault.Msg)
 	}
-	same := func(f *loaded) bool { return f.file.Same(base.file) }
+	same := func(f *loaded) bool { return f.path == base.path || f.file.Same(base.file) }
 	switch {
 	case err != nil:
 		return err

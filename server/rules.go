@@ -74,8 +74,10 @@ func checkLayerRule(r *api.LayerRule) error {
 		return err
 	}
 	switch layer := r.GetLayer(); {
-	case r.GetRule().GetNet() == "":
-		return errors.New("no driver enforces exec or fs rules, so this one would be ignored; only net rules can be added")
+	case r.GetRule().GetFs() != "" && layer == sandboxLayer:
+		return errors.New("a sandbox gets its file rules when it starts; put this one in its profile, and create it again")
+	case r.GetRule().GetFs() != "" && r.GetRule().GetExpiresAt() != nil:
+		return errors.New("a sandbox keeps its file rules for all its life, so this one can't expire; leave out the time")
 	case layer == roleLayer:
 		return names.Check("role", r.GetTarget())
 	case layer != sandboxLayer && r.GetTarget() != "":
@@ -96,6 +98,9 @@ func (e engine) AddRule(ctx context.Context, r *api.LayerRule) (*api.LayerRule, 
 				return err
 			}
 			putSandbox(tx, sandbox) // so that the rule can't slip in behind the sandbox's deletion
+		}
+		if err := checkReach(tx.View, r); err != nil {
+			return err
 		}
 		group := ruleGroup(r.GetLayer(), r.GetTarget())
 		for _, row := range tx.Group(group) {

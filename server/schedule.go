@@ -33,7 +33,7 @@ func (s *Server) schedule(ctx context.Context) {
 // plan returns the decisions that would change something.
 func plan(view *fsm.View) []scheduler.Decision {
 	var news []scheduler.Decision
-	for _, d := range scheduler.Plan(fsm.List[*api.Host](view, ""), fsm.List[*wire.Sandbox](view, "")) {
+	for _, d := range scheduler.Plan(fsm.List[*api.Host](view, ""), withAddedRules(view)) {
 		if d.Host != "" || d.Reason != d.Sandbox.GetInfo().GetReason() {
 			news = append(news, d)
 		}
@@ -46,7 +46,7 @@ func (s *Server) place(ctx context.Context) error {
 	err := s.Update(ctx, func(tx *fsm.Tx) error {
 		decisions = plan(tx.View)
 		for _, d := range decisions {
-			sandbox := proto.CloneOf(d.Sandbox)
+			sandbox := proto.CloneOf(fsm.Get[*wire.Sandbox](tx.View, d.Sandbox.GetInfo().GetName()))
 			info := sandbox.GetInfo()
 			info.Reason = d.Reason
 			if d.Host != "" {

@@ -21,6 +21,7 @@ import (
 // A sandbox that asks for more than this waits, so that its questions take a bounded share of the host.
 const (
 	bytesPerSecond = 4 << 20
+	burstBytes     = 16 << 20
 	// leastBytes is what a small question counts as.
 	leastBytes = 1 << 10
 )
@@ -35,7 +36,7 @@ type Gate struct {
 
 // New returns a gate that denies everything until Update.
 func New(record func(kind string, detail map[string]any)) *Gate {
-	return &Gate{pace: rate.NewLimiter(bytesPerSecond, 2*channel.MaxStartBytes), log: newRecorder(record)}
+	return &Gate{pace: rate.NewLimiter(bytesPerSecond, burstBytes), log: newRecorder(record)}
 }
 
 // Update puts a policy in force for every later start. A nil one denies them all.
@@ -84,8 +85,12 @@ func paths(p *policy.Policy, now time.Time) []channel.PathAccess {
 }
 
 func (g *Gate) decide(s channel.Start, lost <-chan struct{}) (denial string) {
+	var delay time.Duration
+	for size := weigh(s); size > 0; size -= burstBytes {
+		delay = g.pace.ReserveN(time.Now(), min(size, burstBytes)).Delay()
+	}
 	select {
-	case <-time.After(g.pace.ReserveN(time.Now(), weigh(s)).Delay()):
+	case <-time.After(delay):
 	case <-lost:
 		return "the sandbox's channel is lost"
 	}
@@ -109,7 +114,7 @@ func weigh(s channel.Start) int {
 			size += len(path)
 		}
 	}
-	return min(size, 2*channel.MaxStartBytes)
+	return size
 }
 
 // judge allows a start only if every name of every program in it is allowed. Otherwise a link with an

@@ -84,7 +84,7 @@ The exit status is 0 whatever the decision is.`,
 	flags.BoolVar(&q.write, "write", false, "with --fs, ask about writing it")
 	flags.StringSliceVar(&private, "allow-private", nil, "decide as an agent that lists this closed `range` would (may be repeated)")
 	check.MarkFlagsMutuallyExclusive("net", "exec", "fs")
-	return group("policy", "Try a profile's rules", check)
+	return group("policy", "Try a profile's rules", check, hookCommand(), guardCommand())
 }
 
 func (q question) parse() (func(*policy.Policy, time.Time) policy.Decision, error) {

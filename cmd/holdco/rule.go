@@ -56,7 +56,8 @@ func addRuleCommand() *cobra.Command {
 		Use:   "add allow|deny|ask",
 		Short: "Put a rule first in a layer, and wait until it is in force",
 		Example: `  holdco rule add allow --sandbox scratch --net api.github.com:443 --method GET --ttl 1h
-  holdco rule add deny --final --net '*.pastebin.com' --reason 'pastes are a way out'`,
+  holdco rule add deny --final --net '*.pastebin.com' --reason 'pastes are a way out'
+  holdco rule add deny --global --exec terraform --args '\bdestroy\b'`,
 		Args: takes("an action (allow, deny or ask)"),
 	}
 	layer := layerFlags(cmd)
@@ -66,8 +67,8 @@ func addRuleCommand() *cobra.Command {
 		if request.Layer, request.Target = layer(); request.Layer == "" {
 			return usage.Errorf("the rule has no layer; pass --final, --sandbox NAME, --role ROLE or --global")
 		}
-		if request.Rule.Net == "" {
-			return usage.Errorf("the rule matches nothing; pass --net HOST[:PORT]")
+		if spelled.Net+spelled.Exec+spelled.FS == "" {
+			return usage.Errorf("the rule matches nothing; pass --net HOST[:PORT], --exec PROGRAM or --fs PATH")
 		}
 		if ttl > 0 {
 			request.Rule.ExpiresAt = timestamppb.New(time.Now().Add(time.Duration(ttl)))
@@ -80,6 +81,9 @@ func addRuleCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if spelled.FS != "" {
+				fmt.Fprintln(cmd.ErrOrStderr(), "A file rule holds in the sandboxes that start from now on. Those that are running keep the ones that they started with.")
+			}
 			return show(cmd, added, func(w io.Writer) {
 				fmt.Fprintln(w, termtext.Line(fmt.Sprintf("Added rule %s (%s): %s", added.Rule.GetId(), layerName(added), policy.Describe(added.Rule))))
 			})
@@ -89,6 +93,10 @@ func addRuleCommand() *cobra.Command {
 	flags.StringVar(&spelled.Net, "net", "", "match traffic to `HOST[:PORT]`")
 	flags.StringSliceVar(&spelled.Methods, "method", nil, "with --net, only this HTTP `method` (may be repeated)")
 	flags.StringArrayVar(&spelled.Paths, "path", nil, "with --net, only URL paths that fit this `pattern` (may be repeated)")
+	flags.StringVar(&spelled.Exec, "exec", "", "match starts of this `program`: a base name, or a glob on its full path")
+	flags.StringVar(&spelled.Args, "args", "", "with --exec, only if this regular `expression` is found in the arguments")
+	flags.StringVar(&spelled.FS, "fs", "", "match this `path` and all below it, in sandboxes that start later")
+	flags.StringVar(&spelled.Access, "access", "", "with --fs, only this `kind` of access, which can be write")
 	flags.StringVar(&spelled.Reason, "reason", "", "the `text` that goes with its decisions")
 	flags.Var(&ttl, "ttl", "how long it lasts (default until it is removed)")
 	return cmd

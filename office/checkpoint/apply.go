@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -33,10 +34,18 @@ func (d Disk) Apply(layer io.Reader) error {
 		if !slices.ContainsFunc(d.Roots, func(root string) bool { return strings.HasPrefix(path, root+"/") }) {
 			continue // a root belongs to the sandbox
 		}
-		if err := a.put(path, header, archive); err != nil {
+		if err := unlessCovered(a.put(path, header, archive)); err != nil {
 			return fmt.Errorf("restoring %q: %w", path, err)
 		}
 	}
+}
+
+// unlessCovered forgives a path that a file rule holds in this sandbox. The rule wins over what was saved there.
+func unlessCovered(err error) error {
+	if errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EBUSY) {
+		return nil
+	}
+	return err
 }
 
 // applier holds the mode and the time that each folder gets at the end. Until then a folder must be writable.
@@ -95,7 +104,7 @@ func (a applier) remove(path string) error {
 // finish does each folder before its parent, which may shut the way to it.
 func (a applier) finish() (err error) {
 	for _, path := range slices.Backward(slices.Sorted(maps.Keys(a))) {
-		if failure := errors.Join(os.Chtimes(path, time.Time{}, a[path].time), os.Chmod(path, a[path].mode)); !errors.Is(failure, fs.ErrPermission) {
+		if failure := unlessCovered(errors.Join(os.Chtimes(path, time.Time{}, a[path].time), os.Chmod(path, a[path].mode))); !errors.Is(failure, fs.ErrPermission) {
 			err = errors.Join(err, failure)
 		}
 	}

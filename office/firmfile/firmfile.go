@@ -57,18 +57,20 @@ type firmFile struct {
 }
 
 type roleFile struct {
-	Harness    string            `yaml:"harness"`
-	Model      string            `yaml:"model"`
-	API        string            `yaml:"api"`
-	Image      string            `yaml:"image"`
-	Isolation  string            `yaml:"isolation"`
-	CPUs       float64           `yaml:"cpus"`
-	Memory     yamlfile.Size     `yaml:"memory"`
-	Disk       yamlfile.Size     `yaml:"disk"`
-	Prompt     string            `yaml:"prompt"`
-	Rules      []policy.RuleFile `yaml:"rules"`
-	HostLabels map[string]string `yaml:"host_labels"`
-	Tools      []string          `yaml:"tools"`
+	Harness      string            `yaml:"harness"`
+	Model        string            `yaml:"model"`
+	API          string            `yaml:"api"`
+	Image        string            `yaml:"image"`
+	Isolation    string            `yaml:"isolation"`
+	CPUs         float64           `yaml:"cpus"`
+	Memory       yamlfile.Size     `yaml:"memory"`
+	Disk         yamlfile.Size     `yaml:"disk"`
+	Prompt       string            `yaml:"prompt"`
+	Rules        []policy.RuleFile `yaml:"rules"`
+	HostLabels   map[string]string `yaml:"host_labels"`
+	Tools        []string          `yaml:"tools"`
+	Extends      []string          `yaml:"extends"`
+	ShellTimeout yamlfile.Duration `yaml:"shell_timeout"`
 }
 
 // Load reads and checks a firm file, and the playbooks that it names. Every failure is a
@@ -83,6 +85,7 @@ func Load(path string) (*File, error) {
 	for _, check := range []func() error{
 		f.checkEmpty,
 		func() error { return f.findReferences(in.References) },
+		func() error { return f.extend(&in) },
 		f.readPlaybooks,
 		func() error { return office.CheckForm(f.Spec) },
 		func() error { return checkPlaybooks(f.Spec) },
@@ -128,6 +131,7 @@ func (r *roleFile) spec() *api.RoleSpec {
 	spec := &api.RoleSpec{
 		Harness: word(r.Harness), Model: strings.TrimSpace(r.Model), Api: word(r.API), Image: word(r.Image), Isolation: word(r.Isolation),
 		Cpus: r.CPUs, Memory: int64(r.Memory), Disk: int64(r.Disk), Prompt: strings.TrimSpace(r.Prompt), HostLabels: r.HostLabels,
+		ShellTimeoutSeconds: int64(math.Ceil(time.Duration(r.ShellTimeout).Seconds())),
 	}
 	if provider, name, ok := strings.Cut(spec.Model, "/"); ok {
 		spec.Model = word(provider) + "/" + name
@@ -150,9 +154,34 @@ func (f *File) checkEmpty() error {
 		return yamlfile.Fieldf("expected_workers", "counts the CEO, so it can't be 0; leave it out for the default")
 	}
 	for key, r := range settings(f.Spec) {
+		if f.source.Has(key+".shell_timeout") && r.GetShellTimeoutSeconds() == 0 {
+			return yamlfile.Fieldf(key+".shell_timeout", "must be from 1s to 1h")
+		}
 		if f.source.Has(key+".tools") && len(r.GetTools()) == 0 {
 			return yamlfile.Fieldf(key+".tools", "a worker with no tools could report nothing; list some, or leave the key out")
 		}
+	}
+	return nil
+}
+
+// extend puts the rules of the profiles that a role extends after its own.
+func (f *File) extend(in *firmFile) error {
+	files := map[string]*roleFile{"defaults": in.Defaults}
+	for name, r := range in.Roles {
+		files["roles."+name] = r
+	}
+	if in.Scenario != nil {
+		files["scenario.operative"] = in.Scenario.Operative
+	}
+	for key, r := range settings(f.Spec) {
+		if files[key] == nil {
+			continue
+		}
+		rules, err := policy.RulesOf(f.source, key+".extends", files[key].Extends)
+		if err != nil {
+			return err
+		}
+		r.Rules = append(r.Rules, rules...)
 	}
 	return nil
 }

@@ -70,7 +70,8 @@ func TestFaultsHaveALineAndAFix(t *testing.T) {
 		{"isolation: namespace", "image: host", "firm.yaml:7:", "isolation: namespace"},
 		{"isolation: namespace", "harness: pi", "firm.yaml:7:", "harness: builtin"},
 		{"engineer:", "enginer:", "firm.yaml:9:", `"engineer"`},
-		{"net: example.com", "exec: rm", "firm.yaml:9:", "remove the rule"},
+		{"isolation: namespace", "shell_timeout: 2h", "firm.yaml:7:", "1s to 1h"},
+		{"isolation: namespace", "extends: builtin:gaurd", "firm.yaml:7:", "builtin:guard"},
 	} {
 		_, err := load(t, strings.Replace(plain, c.old, c.new, 1))
 		if !errors.As(err, new(*yamlfile.Error)) || !strings.Contains(err.Error(), c.place) || !strings.Contains(err.Error(), c.fix) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -98,7 +99,8 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 // session is over.
 func (w *worker) play(ctx context.Context, guest *channel.Client, brief *desk.Brief, turn *desk.Turn) (failure string, err error) {
 	input, err := json.Marshal(harness.Turn{Number: int(turn.GetNumber()), System: brief.GetSystem(), Prompt: turn.GetPrompt(),
-		API: brief.GetApi(), BaseURL: brief.GetBaseUrl(), Model: brief.GetModel(), KeyEnv: brief.GetKeyEnv(), Shell: true})
+		API: brief.GetApi(), BaseURL: brief.GetBaseUrl(), Model: brief.GetModel(), KeyEnv: brief.GetKeyEnv(),
+		Shell: slices.Contains(w.box.Profile.GetPermit(), "model-shell"), ShellSeconds: float64(w.box.Profile.GetShellTimeoutSeconds())})
 	if err != nil {
 		return "", err
 	}

@@ -43,6 +43,8 @@ type Turn struct {
 	KeyEnv string `json:"key_env"`
 	// Shell offers the model a shell, besides the office's tools.
 	Shell bool `json:"shell"`
+	// ShellSeconds is the longest that the model may give one command. Zero asks for the default.
+	ShellSeconds float64 `json:"shell_seconds"`
 }
 
 // ReadTurn reads the input of Command.
@@ -80,7 +82,7 @@ func (w Worker) Run(ctx context.Context, t Turn) error {
 		return fmt.Errorf("list the office's tools: %w", err)
 	}
 	if t.Shell {
-		offered = append(slices.Clone(offered), shellTool)
+		offered = append(slices.Clone(offered), t.shellTool())
 	}
 	talk, err := loadConversation(w.Home, t.API)
 	if err != nil {
@@ -150,8 +152,8 @@ func (w Worker) perform(ctx context.Context, t Turn, cut bool, c *call) {
 	switch {
 	case cut:
 		text, c.Failed = "your reply reached the output limit, so none of its calls ran; work in smaller pieces", true
-	case t.Shell && c.Name == shellTool.Name:
-		text, c.Failed = w.shell(ctx, c.args)
+	case t.Shell && c.Name == shellName:
+		text, c.Failed = w.shell(ctx, t, c.args)
 	default:
 		var err error
 		if text, c.Failed, err = w.Office.Call(ctx, c.Name, c.args); err != nil {

@@ -120,6 +120,20 @@ func TestResultsGoBackToTheModel(t *testing.T) {
 	}
 }
 
+func TestTheTurnSetsTheShellsLimit(t *testing.T) {
+	r := newRig(t)
+	r.turn.ShellSeconds = 0.05
+	r.play(runs("sleep 600"), calls("shell", `{"command": "sleep 600", "seconds": 1}`, "tool_use"), says("Done."))
+	want(t, r.last(), "stopped at the time limit of 50ms", "seconds must be above 0 and at most 0.05")
+
+	r = newRig(t)
+	r.turn.Shell = false
+	r.play(runs("echo $((6*7))"), says("Done."))
+	if want(t, r.last(), "the office heard shell"); strings.Contains(r.last(), "Run a command") {
+		t.Error("the model was offered a shell")
+	}
+}
+
 func TestLongOutputKeepsBothEnds(t *testing.T) {
 	r := newRig(t)
 	r.play(runs("seq 1000001 1100000"), says("Done."))

@@ -26,15 +26,27 @@ const (
 	lingering = 200 * time.Millisecond
 )
 
-var shellTool = tools.Tool{
-	Name: "shell",
-	Description: "Run a command with sh in your sandbox. Each starts in your workspace, with no input. " +
-		"Long output is cut in the middle. Send a background job's output to a file.",
-	Schema: json.RawMessage(fmt.Sprintf(`{"type":"object","required":["command"],"properties":{"command":{"type":"string"},`+
-		`"seconds":{"type":"number","description":"Time limit: %d by default, at most %d"}}}`, defaultSeconds, maxSeconds)),
+const shellName = "shell"
+
+// shellLimits returns a command's time limit where the model names none, and the most that it may name.
+func (t Turn) shellLimits() (usual, most float64) {
+	most = cmp.Or(t.ShellSeconds, maxSeconds)
+	return min(defaultSeconds, most), most
 }
 
-func (w Worker) shell(ctx context.Context, raw json.RawMessage) (text string, failed bool) {
+func (t Turn) shellTool() tools.Tool {
+	usual, most := t.shellLimits()
+	return tools.Tool{
+		Name: shellName,
+		Description: "Run a command with sh in your sandbox. Each starts in your workspace, with no input. " +
+			"Long output is cut in the middle. Send a background job's output to a file.",
+		Schema: json.RawMessage(fmt.Sprintf(`{"type":"object","required":["command"],"properties":{"command":{"type":"string"},`+
+			`"seconds":{"type":"number","description":"Time limit: %g by default, at most %g"}}}`, usual, most)),
+	}
+}
+
+func (w Worker) shell(ctx context.Context, t Turn, raw json.RawMessage) (text string, failed bool) {
+	usual, most := t.shellLimits()
 	var args struct {
 		Command string
 		Seconds float64
@@ -44,10 +56,10 @@ func (w Worker) shell(ctx context.Context, raw json.RawMessage) (text string, fa
 		return "give command as a string, and optionally seconds as a number", true
 	case len(args.Command) > maxCommand:
 		return fmt.Sprintf("a command has at most %d KiB; write a long file in parts", maxCommand>>10), true
-	case args.Seconds < 0 || args.Seconds > maxSeconds:
-		return fmt.Sprintf("seconds must be above 0 and at most %d; run a longer job in the background", maxSeconds), true
+	case args.Seconds < 0 || args.Seconds > most:
+		return fmt.Sprintf("seconds must be above 0 and at most %g; run a longer job in the background", most), true
 	}
-	limit := time.Duration(cmp.Or(args.Seconds, defaultSeconds) * float64(time.Second))
+	limit := time.Duration(cmp.Or(args.Seconds, usual) * float64(time.Second))
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 

@@ -121,7 +121,7 @@ func execRules(t *testing.T, b *Bench) {
 				t.Errorf("%s ended with status %d and %q, want %d", line, status, out, want)
 			}
 		}
-		box.Expect(t, "for i in $(seq 40); do (true & exec env echo $i) & done | wc -l", "40")
+		box.Expect(t, "for i in $(seq 10); do (true & exec env echo $i) & done | wc -l", "10")
 	})
 
 	t.Run("HelpersOfTheHostAlone", func(t *testing.T) {

@@ -1,0 +1,160 @@
+package e2e
+
+import (
+	"context"
+	"math/rand/v2"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"holdco/internal/channel"
+)
+
+// street is a host with a sandbox that minds its own business.
+type street struct {
+	server, agent *daemon
+	neighbour     func(string) result
+}
+
+func newStreet(t *testing.T) *street {
+	s := &street{server: local(t).initServer("s1")}
+	s.agent = local(t).join(s.server, "agent", "a")
+	return s
+}
+
+func (s *street) settle() {
+	s.neighbour = s.server.ruledBox("neighbour", "")
+	s.neighbour("echo kept > note; sleep 9999 & echo $! > pid").ok()
+}
+
+// goesOn needs the agent, and the neighbour's processes, memory and disk, old and new.
+func (s *street) goesOn() {
+	t := s.server.t
+	t.Helper()
+	contains(t, s.neighbour("kill -0 $(cat pid) && head -c 4M /dev/zero | cat | cat > more && cat note").ok(), "kept")
+}
+
+func (s *street) enforces(what string) bool {
+	type driver struct {
+		Name     string
+		Enforces []string
+	}
+	hosts := decode[[]struct{ Drivers []driver }](s.server.t, s.server.holdco("host", "list", "--json").ok())
+	return slices.ContainsFunc(hosts[0].Drivers, func(d driver) bool { return d.Name == "namespace" && slices.Contains(d.Enforces, what) })
+}
+
+// Each load ends by itself at a few times its limit, so that a limit that failed would do this machine no harm.
+func TestAHogHurtsOnlyItsOwnSandbox(t *testing.T) {
+	t.Parallel()
+	s := newStreet(t)
+	s.settle()
+
+	bomb := s.server.ruledBox("bomb", "pids: 24")
+	contains(t, bomb("grep processes /proc/self/limits").ok(), " 40 ")
+	bomb(`b() { if [ $1 -gt 0 ]; then b $(($1-1)) & b $(($1-1)) & fi; exec sleep 600; }; b 6 2> errors & :`).ok()
+	eventually(t, "the bomb meets its limit", func() bool {
+		r := bomb("while read line; do echo $line; done < errors")
+		return r.status == 126 || strings.Contains(strings.ToLower(r.stdout), "fork")
+	})
+	s.goesOn()
+
+	filler := s.server.ruledBox("filler", "disk: 8MiB")
+	contains(t, filler("head -c 32M /dev/zero > full").exits(1).stderr, "No space left")
+	contains(t, filler("seq 5000 | xargs touch 2>&1 | tail -1").ok(), "No space left")
+	s.goesOn()
+
+	if s.enforces("memory") {
+		hog := s.server.ruledBox("hog", "memory: 32MiB")
+		hog("dd if=/dev/zero of=/dev/null count=1 iflag=fullblock bs=128M").exits(128 + int(syscall.SIGKILL))
+		hog("true").ok()
+		s.goesOn()
+	} else {
+		t.Log("this user has no cgroup to limit memory with, so there is no memory hog")
+	}
+
+	for _, name := range []string{"bomb", "filler"} {
+		s.server.holdco("sandbox", "rm", name).ok()
+	}
+	s.goesOn()
+}
+
+// rogue stands in for an init that has been taken over.
+type rogue struct{}
+
+func (rogue) Setup(channel.Setup, time.Time) error              { return nil }
+func (rogue) Confine(channel.Confinement) error                 { return nil }
+func (rogue) Run(context.Context, channel.Command) (int, error) { return 0, nil }
+
+func TestARogueChannelHurtsOnlyItsOwnSandbox(t *testing.T) {
+	t.Parallel()
+	s := newStreet(t)
+	s.server.ruledBox("rogue", "")
+	socket := filepath.Join(sandboxDirs(t, s.agent.dir, "namespace")[0], "keeper", "channel.sock")
+	s.settle()
+
+	// The next agent finds the test at the sandbox's socket.
+	s.agent.stop()
+	short := filepath.Join(s.agent.dir, "s")
+	l, err := net.Listen("unix", short)
+	check(t, err)
+	defer l.Close()
+	check(t, os.Rename(short, socket))
+	s.agent = local(t).node(s.agent.dir, "agent", "run")
+	attach := func() (*channel.Server, net.Conn) {
+		check(t, l.(*net.UnixListener).SetDeadline(time.Now().Add(time.Minute)))
+		conn, err := l.Accept()
+		check(t, err)
+		guest := &channel.Server{Guest: rogue{}, Gate: channel.Gatekeeper{Holds: true}}
+		go guest.Serve(conn) //nolint:errcheck // the gate never opens if it fails
+		eventually(t, "the agent opens its gate", guest.Gate.Armed)
+		return guest, conn
+	}
+
+	const starts = 2000
+	guest, conn := attach()
+	var flood sync.WaitGroup
+	flood.Go(func() {
+		start := channel.Start{Programs: []channel.Program{{Paths: []string{"/\x1b[2J"}, Args: []string{strings.Repeat("x", 8<<10)}}}}
+		for range starts {
+			_, _ = guest.Gate.Ask(t.Context(), start)
+		}
+	})
+	for range 300 {
+		near, far := net.Pipe()
+		defer near.Close()
+		go guest.Forward(far)
+	}
+	s.goesOn()
+	flood.Wait()
+	eventually(t, "every start is recorded or counted", func() bool {
+		var recorded, dropped float64
+		for _, e := range s.server.events("--sandbox", "rogue") {
+			if e.Kind == "exec" {
+				recorded++
+			} else if e.Kind == "dropped" {
+				dropped += e.number("count")
+			}
+		}
+		return recorded+dropped == starts
+	})
+
+	noise := make([]byte, 1<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	_, _ = conn.Write(noise) // the agent hangs up part of the way through
+	// It tries again, and fails the sandbox once that has kept answering with noise.
+	go func() {
+		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
+			_, _ = conn.Write(noise)
+			conn.Close()
+		}
+	}()
+	eventually(t, "the rogue sandbox has failed", func() bool { return s.server.sandbox("rogue").State == "failed" })
+	contains(t, s.server.sandbox("rogue").Reason, "protocol was broken")
+	s.goesOn()
+}

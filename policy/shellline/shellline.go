@@ -1,0 +1,195 @@
+// Package shellline finds the programs that a line of shell would start, without running any of it. Where
+// it can't tell which program that is, it fails. It never reads a file, so it knows nothing of scripts.
+package shellline
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+const (
+	// MaxLine is the longest line, in bytes.
+	MaxLine = 1 << 20
+	// maxDepth is how often a line may lie in another, as in sh -c.
+	maxDepth = 8
+	// maxWork bounds the bytes that expanding and repeating words may come to.
+	maxWork = 32 << 20
+)
+
+// Unknown stands in an argument for text that only running the line would give.
+const Unknown = "\uFFFD"
+
+var errTooComplex = errors.New("it is too complex to check; split it into simpler commands")
+
+// Command is a program, as the line names it, and its arguments.
+type Command struct {
+	Program string
+	Args    []string
+}
+
+// Commands lists all that the line may start, on any branch. A variable is tried with each value that the
+// line gives it, and with the one from getenv.
+func Commands(line string, getenv func(string) string) ([]Command, error) {
+	if len(line) > MaxLine {
+		return nil, fmt.Errorf("it is longer than the limit of %d MiB", MaxLine>>20)
+	}
+	r := &reader{getenv: getenv, values: map[string][]string{}}
+	if r.read(line); r.err != nil {
+		return nil, r.err
+	}
+	return r.found, nil
+}
+
+type reader struct {
+	getenv func(string) string
+	values map[string][]string
+	depth  int
+	work   int
+	found  []Command
+	err    error
+}
+
+func (r *reader) fail(err error) {
+	if r.err == nil {
+		r.err = err
+	}
+}
+
+// spend reports whether there is room for more work.
+func (r *reader) spend(words ...string) bool {
+	for _, word := range words {
+		r.work += len(word) + 16
+	}
+	if r.work > maxWork {
+		r.fail(errTooComplex)
+	}
+	return r.err == nil
+}
+
+func (r *reader) read(line string) {
+	r.depth++
+	defer func() { r.depth-- }()
+	if r.depth > maxDepth {
+		r.fail(errTooComplex)
+	}
+	if !r.spend(line) {
+		return
+	}
+	file, err := syntax.NewParser(syntax.Variant(syntax.LangBash)).Parse(strings.NewReader(line), "")
+	if err != nil {
+		r.fail(fmt.Errorf("it does not parse as bash: %w", err))
+		return
+	}
+	piped := map[*syntax.Stmt]bool{}
+	syntax.Walk(file, func(node syntax.Node) bool {
+		switch n := node.(type) {
+		case *syntax.Assign:
+			r.assign(n)
+		case *syntax.WordIter:
+			for _, fields := range r.expansions(n.Items) {
+				r.give(n.Name.Value, fields...)
+			}
+		case *syntax.BinaryCmd:
+			piped[n.Y] = n.Op == syntax.Pipe || n.Op == syntax.PipeAll
+		case *syntax.Stmt:
+			if call, ok := n.Cmd.(*syntax.CallExpr); ok {
+				input := r.input(n, piped[n])
+				for _, words := range r.expansions(call.Args) {
+					r.call(words, input)
+				}
+			}
+		}
+		return r.err == nil
+	})
+}
+
+// input returns what a statement reads, where the line gives that.
+func (r *reader) input(stmt *syntax.Stmt, piped bool) (text string) {
+	if piped {
+		text = Unknown
+	}
+	for _, redirect := range stmt.Redirs {
+		switch {
+		case redirect.Hdoc != nil:
+			text = r.text(redirect.Hdoc, true)
+		case redirect.Op == syntax.WordHdoc:
+			text = r.text(redirect.Word, false)
+		case redirect.Op == syntax.RdrIn && strings.Contains(r.text(redirect.Word, false), Unknown):
+			text = Unknown
+		}
+	}
+	return text
+}
+
+func (r *reader) call(words []string, input string) {
+	if len(words) == 0 {
+		return
+	}
+	if !known(words[0]) {
+		r.fail(errors.New("it runs a program whose name is known only when it runs; write that program's name out"))
+		return
+	}
+	r.start(words, input)
+	if slices.Contains(wrappers, path.Base(words[0])) {
+		r.unwrap(words, input)
+	}
+}
+
+func known(program string) bool {
+	name := path.Base(program)
+	return name == "[" || !strings.Contains(name, Unknown) && !strings.ContainsAny(name, "*?[")
+}
+
+// start notes one command, and reads the lines that it is given to run.
+func (r *reader) start(words []string, input string) {
+	if !r.spend(words...) {
+		return
+	}
+	name, args := path.Base(words[0]), words[1:]
+	if !slices.Contains(builtins, words[0]) {
+		r.found = append(r.found, Command{Program: words[0], Args: args})
+	}
+	switch {
+	case slices.Contains(shells, name):
+		r.shell(args, input)
+	case name == "eval":
+		r.read(strings.Join(args, " "))
+	case name == "trap" || name == "alias":
+		for _, arg := range args {
+			if name == "alias" {
+				_, arg, _ = strings.Cut(arg, "=")
+			}
+			if strings.Contains(arg, " ") {
+				r.read(arg)
+			}
+		}
+	case name == "read" || name == "mapfile":
+		for _, arg := range args {
+			r.give(arg, Unknown)
+		}
+	case name == "find":
+		for i, arg := range args {
+			if slices.Contains([]string{"-exec", "-execdir", "-ok", "-okdir"}, arg) {
+				rest := args[i+1:]
+				if end := slices.IndexFunc(rest, func(s string) bool { return s == ";" || s == "+" }); end >= 0 {
+					rest = rest[:end]
+				}
+				r.nested(func() { r.call(rest, "") })
+			}
+		}
+	}
+}
+
+func (r *reader) nested(work func()) {
+	if r.depth++; r.depth > maxDepth {
+		r.fail(errTooComplex)
+	} else {
+		work()
+	}
+	r.depth--
+}

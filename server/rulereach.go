@@ -1,0 +1,67 @@
+package server
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/wire"
+)
+
+func covers(r *api.LayerRule, sandbox *wire.Sandbox) bool {
+	switch r.GetLayer() {
+	case sandboxLayer:
+		return r.GetTarget() == sandbox.GetInfo().GetName()
+	case roleLayer:
+		return r.GetTarget() == sandbox.GetWiring().GetRole()
+	}
+	return true
+}
+
+// checkReach refuses an exec rule that a running sandbox would ignore.
+func checkReach(view *fsm.View, r *api.LayerRule) error {
+	if r.GetRule().GetExec() == "" {
+		return nil
+	}
+	for _, sandbox := range fsm.List[*wire.Sandbox](view, "") {
+		info := sandbox.GetInfo()
+		if !live(info) || !covers(r, sandbox) {
+			continue
+		}
+		for _, driver := range fsm.Get[*api.Host](view, info.GetHost()).GetDrivers() {
+			if driver.GetName() == info.GetDriver() && !slices.Contains(driver.GetEnforces(), "exec") {
+				return status.Errorf(codes.FailedPrecondition, "%s would ignore this rule, as the %s driver of host %s enforces no exec rules; "+
+					"remove that sandbox, or choose a layer that leaves it out", info.GetName(), info.GetDriver(), info.GetHost())
+			}
+		}
+	}
+	return nil
+}
+
+// withAddedRules lists the sandboxes for the scheduler, which reads their rules. Each that waits for a host is
+// a copy with the exec and file rules that operators have added, and must not be stored.
+func withAddedRules(view *fsm.View) []*wire.Sandbox {
+	sandboxes := fsm.List[*wire.Sandbox](view, "")
+	added := slices.DeleteFunc(fsm.List[*api.LayerRule](view, ""), func(r *api.LayerRule) bool {
+		return r.GetRule().GetNet() != "" || expired(r, time.Now())
+	})
+	for i, sandbox := range sandboxes {
+		if len(added) == 0 || live(sandbox.GetInfo()) {
+			continue
+		}
+		var rules []*api.Rule
+		for _, r := range added {
+			if covers(r, sandbox) {
+				rules = append(rules, r.GetRule())
+			}
+		}
+		sandboxes[i] = proto.CloneOf(sandbox)
+		proto.Merge(sandboxes[i], &wire.Sandbox{Wiring: &wire.Wiring{Rules: rules}})
+	}
+	return sandboxes
+}
