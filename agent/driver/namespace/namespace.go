@@ -6,6 +6,7 @@
 package namespace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,9 @@ const (
 	normalUser = 1000
 	// minMemory leaves room for init and a shell.
 	minMemory = 16 << 20
+	// Any host can enforce these two, and with neither one sandbox could use up the host's.
+	defaultPids = 2048
+	defaultDisk = 1 << 30
 )
 
 type namespaces struct{ config driver.Config }
@@ -75,8 +79,9 @@ func (d namespaces) Start(ctx context.Context, s driver.Spec) (driver.Instance, 
 
 func limits(p *api.Profile) keeper.Limits {
 	l := keeper.Limits{CPUs: p.GetCpus(), Memory: p.GetMemory(), Scratch: p.GetDisk()}
-	if p.GetPids() > 0 {
-		l.Pids = p.GetPids() + channel.InitThreads
+	l.Pids = cmp.Or(p.GetPids(), defaultPids) + channel.InitThreads
+	if l.Memory == 0 {
+		l.Scratch = cmp.Or(l.Scratch, defaultDisk)
 	}
 	// Files are kept in memory. Were they to fill it, ending processes would free none, and init would go too.
 	if room := l.Memory - max(l.Memory/4, minMemory*3/4); l.Memory > 0 && (l.Scratch == 0 || l.Scratch > room) {

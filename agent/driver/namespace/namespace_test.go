@@ -40,6 +40,11 @@ func TestShutByDefault(t *testing.T) {
 			box.Expect(t, "ls -d /sys /etc/shadow /etc/ssh /etc/machine-id 2>/dev/null; true", "")
 			box.Expect(t, "echo $(grep -E '^[^ ]+ [^ ]+ [^ ]+ rw' /proc/mounts | cut -d' ' -f2 | grep -vx /root | sort)",
 				"/dev/pts /dev/shm /home/worker /proc /tmp /var/tmp /workspace")
+			box.Expect(t, "echo $(($(stat -f -c '%b * %S' . ~ /tmp /var/tmp /dev/shm | sort -u)))", fmt.Sprint(defaultDisk))
+			var most int
+			if _, err := fmt.Sscanf(box.Sh(t, "grep processes /proc/self/limits"), "Max processes %d", &most); err != nil || most > defaultPids+channel.InitThreads {
+				t.Errorf("it may have %d processes (%v)", most, err)
+			}
 			box.Refuses(t, "ls /proc/1/fd/", "permission denied")
 			box.Refuses(t, "chmod 777 "+channel.GuestBinary, "read-only")
 			for _, dir := range []string{channel.Workspace, channel.Home, "/tmp", "/var/tmp", "/dev/shm"} {
