@@ -75,12 +75,33 @@ func (t Throwaway) Run(ctx context.Context, command channel.Command) (status int
 		if t.Limit > 0 {
 			defer time.AfterFunc(t.Limit, func() { end(ErrTimedOut) }).Stop()
 		}
-		status, err = s.guest.Run(ctx, command)
+		status, err = runUnblocked(ctx, s.guest, command)
 	}
 	if err != nil {
 		return 0, cmp.Or(context.Cause(ctx), instance.Err(), err)
 	}
 	return status, nil
+}
+
+// runUnblocked returns soon after ctx ends, even while a write of the output waits for its reader. That one
+// write may then outlast it.
+func runUnblocked(ctx context.Context, guest *channel.Client, command channel.Command) (int, error) {
+	const grace = 200 * time.Millisecond
+	var status int
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		status, err = guest.Run(ctx, command)
+		done <- err
+	}()
+	abandoned := make(chan struct{})
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, func() { close(abandoned) }) })()
+	select {
+	case err := <-done:
+		return status, err
+	case <-abandoned:
+		return 0, context.Cause(ctx)
+	}
 }
 
 // box is on an agent that has only what policing takes. With no servers to lose, its lease never lapses.

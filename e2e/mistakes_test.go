@@ -167,5 +167,8 @@ func TestHostThatCannotMakeNamespaces(t *testing.T) {
 	for _, command := range [][]string{joining, {"demo", "--exit"}, append([]string{"dev", "--data-dir", dataDir(t)}, m.ports("server")...)} {
 		limited.holdco(command...).refused(1, "can't make the user namespaces", "sysctl -w user.max_user_namespaces")
 	}
+	limited.holdco("run", "--", "true").refused(125, "can't make the user namespaces", "sysctl -w user.max_user_namespaces")
+	_, found := limited.holdco("doctor", "--json").doctor(1)
+	contains(t, found["namespaces"].Fix, "sysctl -w user.max_user_namespaces")
 	m.node(dir, joining...) // the token was not spent
 }

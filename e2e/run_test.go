@@ -67,6 +67,17 @@ func TestRunEndsTheWholeTree(t *testing.T) {
 	if m.throwaway(tree, "--timeout", "0").ok(); !nothingLeft(t, scratch) {
 		t.Error("a command that ended left something")
 	}
+	unread, output, err := os.Pipe()
+	check(t, err)
+	defer unread.Close()
+	defer output.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	stuck := m.command(ctx, testbin.Holdco(t), "run", "--driver", "namespace", "--timeout", "1s", "--", "sh", "-c", tree+"yes")
+	stuck.Stdout = output
+	if err := stuck.Run(); stuck.ProcessState.ExitCode() != 124 || !nothingLeft(t, scratch) {
+		t.Errorf("with output that nobody reads: %v", err)
+	}
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
 		d := m.spawn("run", "--driver", "namespace", "--timeout", "0", "--", "sh", "-c", tree+"sleep 600")
 		d.await("begun")

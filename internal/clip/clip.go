@@ -5,11 +5,14 @@ package clip
 import (
 	"fmt"
 	"strings"
+	"sync"
 )
 
-// Buffer is an io.Writer for one goroutine.
+// Buffer is an io.Writer, which may be read while it is written to.
 type Buffer struct {
-	limit      int
+	limit int
+
+	mu         sync.Mutex
 	head, tail []byte
 	total      int64
 }
@@ -18,6 +21,8 @@ type Buffer struct {
 func New(limit int) *Buffer { return &Buffer{limit: limit} }
 
 func (b *Buffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	b.total += int64(len(p))
 	first := min(len(p), b.limit/2-len(b.head))
 	b.head, b.tail = append(b.head, p[:first]...), append(b.tail, p[first:]...)
@@ -30,13 +35,19 @@ func (b *Buffer) Write(p []byte) (int, error) {
 func (b *Buffer) end() []byte { return b.tail[max(0, len(b.tail)-(b.limit-b.limit/2)):] }
 
 // Omitted is the number of bytes that were not kept.
-func (b *Buffer) Omitted() int64 { return max(0, b.total-int64(b.limit)) }
+func (b *Buffer) Omitted() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return max(0, b.total-int64(b.limit))
+}
 
 // String is valid UTF-8, with a line in place of what was omitted.
 func (b *Buffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	gap := ""
-	if b.Omitted() > 0 {
-		gap = fmt.Sprintf("\n[%d bytes omitted]\n", b.Omitted())
+	if omitted := b.total - int64(b.limit); omitted > 0 {
+		gap = fmt.Sprintf("\n[%d bytes omitted]\n", omitted)
 	}
 	return strings.ToValidUTF8(string(b.head)+gap+string(b.end()), "\uFFFD")
 }
