@@ -42,6 +42,7 @@ type box struct {
 	began time.Time
 	// witness takes the place of the host's record for a Throwaway.
 	witness func(kind string, detail map[string]any)
+	meter   meter
 
 	// wanted ends when the sandbox is to go, and listed when the servers have forgotten it. Both end
 	// with the agent too.
@@ -67,6 +68,7 @@ func newBox(a *Agent, assignment *wire.Assignment) *box {
 		reassigned: make(chan struct{}, 1),
 		dir:        a.config.Folder.Path(sandboxesDir, info.GetDriver(), key),
 	}
+	b.meter.since = time.Now()
 	b.listed, b.unlist = context.WithCancel(a.life)
 	b.wanted, b.unwant = context.WithCancel(b.listed)
 	b.assignment.Store(assignment)

@@ -2,70 +2,121 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"io"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"holdco/api"
 	"holdco/internal/channel"
-	"holdco/internal/chunks"
 )
 
-// execPatience is how long a command waits for a sandbox that is cut off.
-const execPatience = 15 * time.Second
+const (
+	// execPatience is how long one call waits for a sandbox that is cut off.
+	execPatience = 15 * time.Second
+	// maxTerminalSide is the most columns, and the most rows.
+	maxTerminalSide = 10_000
+)
 
-// Exec runs an operator's command. The leader has checked that the profile permits it.
-func (h hostService) Exec(stream grpc.BidiStreamingServer[api.ExecInput, api.ExecOutput]) error {
+type execStream = grpc.BidiStreamingServer[api.ExecInput, api.ExecOutput]
+
+// Exec joins an operator to a job in a sandbox. The leader has checked the request. The job's state is with
+// those two, so this agent may end at any moment.
+func (h hostService) Exec(stream execStream) error {
 	first, err := stream.Recv()
 	if err != nil {
 		return err
 	}
-	b := h.box(first.GetSandbox())
+	attach := first.GetAttach()
+	b := h.box(attach.GetSandbox())
 	if b == nil {
-		return status.Errorf(codes.FailedPrecondition, "the sandbox is not on host %s; see `holdco sandbox list`", h.name)
+		return status.Errorf(codes.Unavailable, "host %s has not taken the sandbox up; see `holdco sandbox list`", h.name)
 	}
 	waiting, cancel := context.WithTimeout(stream.Context(), execPatience)
 	defer cancel()
 	s, err := b.awaitSession(waiting)
 	if err != nil {
-		return status.Error(codes.FailedPrecondition, err.Error())
+		return status.Error(codes.Unavailable, err.Error())
 	}
-	next := first
-	stdin := chunks.Reader(func() (input stdinOf, err error) {
-		if input.ExecInput, next = next, nil; input.ExecInput == nil {
-			input.ExecInput, err = stream.Recv()
-		}
-		return input, err
-	})
-	var sending sync.Mutex
-	output := func(wrap func([]byte) *api.ExecOutput) io.Writer {
-		return writerFunc(func(data []byte) (int, error) {
-			sending.Lock()
-			defer sending.Unlock()
-			return len(data), stream.Send(proto.CloneOf(wrap(data)))
-		})
-	}
-	b.record("operator_exec", map[string]any{"args": first.GetArgs(), "root": first.GetRoot()})
-	exit, err := s.guest.Run(stream.Context(), channel.Command{
-		Args: first.GetArgs(), Root: first.GetRoot(), Stdin: stdin,
-		Stdout: output(func(data []byte) *api.ExecOutput { return &api.ExecOutput{Stdout: data} }),
-		Stderr: output(func(data []byte) *api.ExecOutput { return &api.ExecOutput{Stderr: data} }),
-	})
-	if err != nil {
+	switch err := b.relayJob(stream, s.guest, attach); {
+	case errors.Is(err, io.EOF):
+		return nil
+	case errors.Is(err, channel.ErrLost), stream.Context().Err() != nil:
+		return status.Error(codes.Unavailable, channel.ErrLost.Error())
+	default:
 		return status.Error(codes.Aborted, err.Error())
 	}
-	return stream.Send(&api.ExecOutput{Status: proto.Int32(int32(exit))})
 }
 
-type stdinOf struct{ *api.ExecInput }
+func (b *box) relayJob(stream execStream, guest *channel.Client, attach *api.ExecAttach) error {
+	request := channel.Job{ID: attach.GetId(), Attempt: attach.GetAttempt(), From: attach.GetFrom()}
+	if !attach.GetResume() {
+		request.Start = b.jobStart(attach)
+	}
+	film := b.film(attach)
+	job, err := guest.Attach(stream.Context(), request)
+	if err != nil {
+		return err
+	}
+	go func() {
+		// The terminal may have changed while the client was away. Any failure here shows in Receive.
+		in := &api.ExecInput{Resize: attach.GetTerminal()}
+		for err := error(nil); err == nil; in, err = stream.Recv() {
+			size := terminalSize(in.GetResize())
+			film.resize(size)
+			_ = job.Send(channel.JobInput{Stdin: in.GetStdin(), Offset: in.GetOffset(), EOF: in.GetEof(), Heard: in.GetHeard(), Size: size, Stop: in.GetStop()})
+		}
+	}()
+	for {
+		out, err := job.Receive()
+		if err != nil {
+			return err
+		}
+		if err := film.show(stream.Context(), out); errors.Is(err, errFilmFull) {
+			_ = job.Send(channel.JobInput{Stop: true}) // if it is lost, the job ends when no one returns
+			return err
+		} else if err != nil {
+			return err
+		}
+		reply := &api.ExecOutput{Stdout: out.Stdout, Stderr: out.Stderr, Taken: out.Taken}
+		if out.Status != nil {
+			reply.Status = new(int32(*out.Status))
+		}
+		if stream.Send(reply) != nil {
+			return channel.ErrLost
+		}
+	}
+}
 
-func (s stdinOf) GetData() []byte { return s.GetStdin() }
+// jobStart records what the operator asks for, and returns the command that does it.
+func (b *box) jobStart(attach *api.ExecAttach) *channel.JobStart {
+	start := &channel.JobStart{
+		Args: attach.GetArgs(), Root: attach.GetRoot(), Terminal: terminalSize(attach.GetTerminal()),
+		Linger: attach.GetReconnect().AsDuration(), Limit: attach.GetTimeout().AsDuration(),
+	}
+	if attach.GetTerm() != "" {
+		start.Env = []string{"TERM=" + attach.GetTerm()}
+	}
+	c := attach.GetCopy()
+	if c == nil {
+		b.record("operator_exec", map[string]any{"id": attach.GetId(), "args": start.Args, "root": start.Root})
+		return start
+	}
+	b.record("operator_copy", map[string]any{"id": attach.GetId(), "path": c.GetPath(), "inward": c.GetInward(), "name": c.GetName(), "root": start.Root})
+	start.Helper, start.Args = true, []string{channel.GuestBinary, channel.PackCommand, c.GetPath()}
+	if c.GetInward() {
+		start.Args = []string{channel.GuestBinary, channel.UnpackCommand, c.GetPath(), c.GetName()}
+	}
+	return start
+}
 
-type writerFunc func([]byte) (int, error)
-
-func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
+func terminalSize(s *api.TerminalSize) *channel.Size {
+	if s == nil {
+		return nil
+	}
+	fit := func(n uint32) uint16 { return uint16(min(max(n, 1), maxTerminalSide)) }
+	return &channel.Size{Columns: fit(s.GetColumns()), Rows: fit(s.GetRows())}
+}

@@ -175,3 +175,7 @@ func lastUsed(path string) time.Time {
 	}
 	return time.Unix(stat.Atim.Unix())
 }
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(data []byte) (int, error) { return f(data) }

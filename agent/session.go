@@ -54,7 +54,7 @@ func (b *box) guard(ctx context.Context, instance driver.Instance) (err error) {
 	if err != nil {
 		return fmt.Errorf("its network could not be reached: %w", err)
 	}
-	link := b.agent.guard.Attach(tcp, dns, netguard.Hooks{Record: b.record, Route: b.route, Ask: b.attendance.Ask, Meter: b.attendance.Meter})
+	link := b.agent.guard.Attach(b.meter.count(tcp), dns, netguard.Hooks{Record: b.record, Route: b.route, Ask: b.attendance.Ask, Meter: b.attendance.Meter})
 	defer link.Close()
 	go rejects.Serve(link)
 	b.policing.Lock()

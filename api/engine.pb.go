@@ -1181,137 +1181,6 @@ func (x *CreateSandboxRequest) GetRole() string {
 	return ""
 }
 
-// ExecInput's first message names the sandbox and the command. Closing the stream ends the input.
-type ExecInput struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Sandbox string                 `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
-	Args    []string               `protobuf:"bytes,2,rep,name=args,proto3" json:"args,omitempty"`
-	Stdin   []byte                 `protobuf:"bytes,3,opt,name=stdin,proto3" json:"stdin,omitempty"`
-	// Run as the sandbox's root, which its profile must permit.
-	Root          bool `protobuf:"varint,4,opt,name=root,proto3" json:"root,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ExecInput) Reset() {
-	*x = ExecInput{}
-	mi := &file_api_engine_proto_msgTypes[16]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ExecInput) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ExecInput) ProtoMessage() {}
-
-func (x *ExecInput) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[16]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ExecInput.ProtoReflect.Descriptor instead.
-func (*ExecInput) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{16}
-}
-
-func (x *ExecInput) GetSandbox() string {
-	if x != nil {
-		return x.Sandbox
-	}
-	return ""
-}
-
-func (x *ExecInput) GetArgs() []string {
-	if x != nil {
-		return x.Args
-	}
-	return nil
-}
-
-func (x *ExecInput) GetStdin() []byte {
-	if x != nil {
-		return x.Stdin
-	}
-	return nil
-}
-
-func (x *ExecInput) GetRoot() bool {
-	if x != nil {
-		return x.Root
-	}
-	return false
-}
-
-// ExecOutput's last message has the status.
-type ExecOutput struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Stdout        []byte                 `protobuf:"bytes,1,opt,name=stdout,proto3" json:"stdout,omitempty"`
-	Stderr        []byte                 `protobuf:"bytes,2,opt,name=stderr,proto3" json:"stderr,omitempty"`
-	Status        *int32                 `protobuf:"varint,3,opt,name=status,proto3,oneof" json:"status,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ExecOutput) Reset() {
-	*x = ExecOutput{}
-	mi := &file_api_engine_proto_msgTypes[17]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ExecOutput) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ExecOutput) ProtoMessage() {}
-
-func (x *ExecOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[17]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ExecOutput.ProtoReflect.Descriptor instead.
-func (*ExecOutput) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{17}
-}
-
-func (x *ExecOutput) GetStdout() []byte {
-	if x != nil {
-		return x.Stdout
-	}
-	return nil
-}
-
-func (x *ExecOutput) GetStderr() []byte {
-	if x != nil {
-		return x.Stderr
-	}
-	return nil
-}
-
-func (x *ExecOutput) GetStatus() int32 {
-	if x != nil && x.Status != nil {
-		return *x.Status
-	}
-	return 0
-}
-
 // LayerRule is a rule that an operator added. Within a layer, the newest comes first.
 type LayerRule struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1327,7 +1196,7 @@ type LayerRule struct {
 
 func (x *LayerRule) Reset() {
 	*x = LayerRule{}
-	mi := &file_api_engine_proto_msgTypes[18]
+	mi := &file_api_engine_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1339,7 +1208,7 @@ func (x *LayerRule) String() string {
 func (*LayerRule) ProtoMessage() {}
 
 func (x *LayerRule) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[18]
+	mi := &file_api_engine_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1352,7 +1221,7 @@ func (x *LayerRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LayerRule.ProtoReflect.Descriptor instead.
 func (*LayerRule) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{18}
+	return file_api_engine_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *LayerRule) GetRule() *Rule {
@@ -1385,7 +1254,7 @@ type ListRulesResponse struct {
 
 func (x *ListRulesResponse) Reset() {
 	*x = ListRulesResponse{}
-	mi := &file_api_engine_proto_msgTypes[19]
+	mi := &file_api_engine_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1397,7 +1266,7 @@ func (x *ListRulesResponse) String() string {
 func (*ListRulesResponse) ProtoMessage() {}
 
 func (x *ListRulesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[19]
+	mi := &file_api_engine_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1410,7 +1279,7 @@ func (x *ListRulesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRulesResponse.ProtoReflect.Descriptor instead.
 func (*ListRulesResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{19}
+	return file_api_engine_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListRulesResponse) GetRules() []*LayerRule {
@@ -1429,7 +1298,7 @@ type ListSandboxesResponse struct {
 
 func (x *ListSandboxesResponse) Reset() {
 	*x = ListSandboxesResponse{}
-	mi := &file_api_engine_proto_msgTypes[20]
+	mi := &file_api_engine_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1441,7 +1310,7 @@ func (x *ListSandboxesResponse) String() string {
 func (*ListSandboxesResponse) ProtoMessage() {}
 
 func (x *ListSandboxesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[20]
+	mi := &file_api_engine_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1454,7 +1323,7 @@ func (x *ListSandboxesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSandboxesResponse.ProtoReflect.Descriptor instead.
 func (*ListSandboxesResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{20}
+	return file_api_engine_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListSandboxesResponse) GetSandboxes() []*Sandbox {
@@ -1476,7 +1345,7 @@ type Secret struct {
 
 func (x *Secret) Reset() {
 	*x = Secret{}
-	mi := &file_api_engine_proto_msgTypes[21]
+	mi := &file_api_engine_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1488,7 +1357,7 @@ func (x *Secret) String() string {
 func (*Secret) ProtoMessage() {}
 
 func (x *Secret) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[21]
+	mi := &file_api_engine_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1501,7 +1370,7 @@ func (x *Secret) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Secret.ProtoReflect.Descriptor instead.
 func (*Secret) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{21}
+	return file_api_engine_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Secret) GetName() string {
@@ -1536,7 +1405,7 @@ type SetSecretRequest struct {
 
 func (x *SetSecretRequest) Reset() {
 	*x = SetSecretRequest{}
-	mi := &file_api_engine_proto_msgTypes[22]
+	mi := &file_api_engine_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1548,7 +1417,7 @@ func (x *SetSecretRequest) String() string {
 func (*SetSecretRequest) ProtoMessage() {}
 
 func (x *SetSecretRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[22]
+	mi := &file_api_engine_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1561,7 +1430,7 @@ func (x *SetSecretRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSecretRequest.ProtoReflect.Descriptor instead.
 func (*SetSecretRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{22}
+	return file_api_engine_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SetSecretRequest) GetName() string {
@@ -1594,7 +1463,7 @@ type ListSecretsResponse struct {
 
 func (x *ListSecretsResponse) Reset() {
 	*x = ListSecretsResponse{}
-	mi := &file_api_engine_proto_msgTypes[23]
+	mi := &file_api_engine_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1606,7 +1475,7 @@ func (x *ListSecretsResponse) String() string {
 func (*ListSecretsResponse) ProtoMessage() {}
 
 func (x *ListSecretsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[23]
+	mi := &file_api_engine_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1619,7 +1488,7 @@ func (x *ListSecretsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSecretsResponse.ProtoReflect.Descriptor instead.
 func (*ListSecretsResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{23}
+	return file_api_engine_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ListSecretsResponse) GetSecrets() []*Secret {
@@ -1640,7 +1509,7 @@ type Blob struct {
 
 func (x *Blob) Reset() {
 	*x = Blob{}
-	mi := &file_api_engine_proto_msgTypes[24]
+	mi := &file_api_engine_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1652,7 +1521,7 @@ func (x *Blob) String() string {
 func (*Blob) ProtoMessage() {}
 
 func (x *Blob) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[24]
+	mi := &file_api_engine_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1665,7 +1534,7 @@ func (x *Blob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blob.ProtoReflect.Descriptor instead.
 func (*Blob) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{24}
+	return file_api_engine_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Blob) GetDigest() string {
@@ -1701,7 +1570,7 @@ type BlobReport struct {
 
 func (x *BlobReport) Reset() {
 	*x = BlobReport{}
-	mi := &file_api_engine_proto_msgTypes[25]
+	mi := &file_api_engine_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1713,7 +1582,7 @@ func (x *BlobReport) String() string {
 func (*BlobReport) ProtoMessage() {}
 
 func (x *BlobReport) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[25]
+	mi := &file_api_engine_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1726,7 +1595,7 @@ func (x *BlobReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobReport.ProtoReflect.Descriptor instead.
 func (*BlobReport) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{25}
+	return file_api_engine_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *BlobReport) GetServer() string {
@@ -1787,7 +1656,7 @@ type CheckBlobsResponse struct {
 
 func (x *CheckBlobsResponse) Reset() {
 	*x = CheckBlobsResponse{}
-	mi := &file_api_engine_proto_msgTypes[26]
+	mi := &file_api_engine_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1799,7 +1668,7 @@ func (x *CheckBlobsResponse) String() string {
 func (*CheckBlobsResponse) ProtoMessage() {}
 
 func (x *CheckBlobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[26]
+	mi := &file_api_engine_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1812,7 +1681,7 @@ func (x *CheckBlobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckBlobsResponse.ProtoReflect.Descriptor instead.
 func (*CheckBlobsResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{26}
+	return file_api_engine_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *CheckBlobsResponse) GetServers() []*BlobReport {
@@ -1831,7 +1700,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_api_engine_proto_msgTypes[27]
+	mi := &file_api_engine_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1843,7 +1712,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[27]
+	mi := &file_api_engine_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1856,7 +1725,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{27}
+	return file_api_engine_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Chunk) GetData() []byte {
@@ -1886,7 +1755,7 @@ type Image struct {
 
 func (x *Image) Reset() {
 	*x = Image{}
-	mi := &file_api_engine_proto_msgTypes[28]
+	mi := &file_api_engine_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1898,7 +1767,7 @@ func (x *Image) String() string {
 func (*Image) ProtoMessage() {}
 
 func (x *Image) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[28]
+	mi := &file_api_engine_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1911,7 +1780,7 @@ func (x *Image) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Image.ProtoReflect.Descriptor instead.
 func (*Image) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{28}
+	return file_api_engine_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Image) GetName() string {
@@ -1972,7 +1841,7 @@ type ListProfilesResponse struct {
 
 func (x *ListProfilesResponse) Reset() {
 	*x = ListProfilesResponse{}
-	mi := &file_api_engine_proto_msgTypes[29]
+	mi := &file_api_engine_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1984,7 +1853,7 @@ func (x *ListProfilesResponse) String() string {
 func (*ListProfilesResponse) ProtoMessage() {}
 
 func (x *ListProfilesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[29]
+	mi := &file_api_engine_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1997,7 +1866,7 @@ func (x *ListProfilesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProfilesResponse.ProtoReflect.Descriptor instead.
 func (*ListProfilesResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{29}
+	return file_api_engine_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListProfilesResponse) GetProfiles() []*Profile {
@@ -2017,7 +1886,7 @@ type RecordRunRequest struct {
 
 func (x *RecordRunRequest) Reset() {
 	*x = RecordRunRequest{}
-	mi := &file_api_engine_proto_msgTypes[30]
+	mi := &file_api_engine_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2029,7 +1898,7 @@ func (x *RecordRunRequest) String() string {
 func (*RecordRunRequest) ProtoMessage() {}
 
 func (x *RecordRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[30]
+	mi := &file_api_engine_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2042,7 +1911,7 @@ func (x *RecordRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordRunRequest.ProtoReflect.Descriptor instead.
 func (*RecordRunRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{30}
+	return file_api_engine_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *RecordRunRequest) GetEvents() []*Event {
@@ -2061,7 +1930,7 @@ type ListImagesResponse struct {
 
 func (x *ListImagesResponse) Reset() {
 	*x = ListImagesResponse{}
-	mi := &file_api_engine_proto_msgTypes[31]
+	mi := &file_api_engine_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2073,7 +1942,7 @@ func (x *ListImagesResponse) String() string {
 func (*ListImagesResponse) ProtoMessage() {}
 
 func (x *ListImagesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[31]
+	mi := &file_api_engine_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2086,7 +1955,7 @@ func (x *ListImagesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListImagesResponse.ProtoReflect.Descriptor instead.
 func (*ListImagesResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{31}
+	return file_api_engine_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListImagesResponse) GetImages() []*Image {
@@ -2115,7 +1984,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_api_engine_proto_msgTypes[32]
+	mi := &file_api_engine_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2127,7 +1996,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[32]
+	mi := &file_api_engine_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2140,7 +2009,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{32}
+	return file_api_engine_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Event) GetTime() *timestamppb.Timestamp {
@@ -2214,7 +2083,7 @@ type ListEventsRequest struct {
 
 func (x *ListEventsRequest) Reset() {
 	*x = ListEventsRequest{}
-	mi := &file_api_engine_proto_msgTypes[33]
+	mi := &file_api_engine_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2226,7 +2095,7 @@ func (x *ListEventsRequest) String() string {
 func (*ListEventsRequest) ProtoMessage() {}
 
 func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[33]
+	mi := &file_api_engine_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2239,7 +2108,7 @@ func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListEventsRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{33}
+	return file_api_engine_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ListEventsRequest) GetFirm() string {
@@ -2301,7 +2170,7 @@ type Chain struct {
 
 func (x *Chain) Reset() {
 	*x = Chain{}
-	mi := &file_api_engine_proto_msgTypes[34]
+	mi := &file_api_engine_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2313,7 +2182,7 @@ func (x *Chain) String() string {
 func (*Chain) ProtoMessage() {}
 
 func (x *Chain) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[34]
+	mi := &file_api_engine_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2326,7 +2195,7 @@ func (x *Chain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chain.ProtoReflect.Descriptor instead.
 func (*Chain) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{34}
+	return file_api_engine_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Chain) GetHost() string {
@@ -2373,7 +2242,7 @@ type VerifyEventsResponse struct {
 
 func (x *VerifyEventsResponse) Reset() {
 	*x = VerifyEventsResponse{}
-	mi := &file_api_engine_proto_msgTypes[35]
+	mi := &file_api_engine_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2385,7 +2254,7 @@ func (x *VerifyEventsResponse) String() string {
 func (*VerifyEventsResponse) ProtoMessage() {}
 
 func (x *VerifyEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[35]
+	mi := &file_api_engine_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2398,7 +2267,7 @@ func (x *VerifyEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyEventsResponse.ProtoReflect.Descriptor instead.
 func (*VerifyEventsResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{35}
+	return file_api_engine_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *VerifyEventsResponse) GetChains() []*Chain {
@@ -2412,7 +2281,7 @@ var File_api_engine_proto protoreflect.FileDescriptor
 
 const file_api_engine_proto_rawDesc = "" +
 	"\n" +
-	"\x10api/engine.proto\x12\tholdco.v1\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x1a\n" +
+	"\x10api/engine.proto\x12\tholdco.v1\x1a\x0eapi/exec.proto\x1a\x10api/policy.proto\x1a\x0fapi/usage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x1a\n" +
 	"\x04Name\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x93\x01\n" +
 	"\x06Status\x12\x16\n" +
@@ -2518,18 +2387,7 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x04role\x18\x04 \x01(\tR\x04role\x1a:\n" +
 	"\fSecretsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"c\n" +
-	"\tExecInput\x12\x18\n" +
-	"\asandbox\x18\x01 \x01(\tR\asandbox\x12\x12\n" +
-	"\x04args\x18\x02 \x03(\tR\x04args\x12\x14\n" +
-	"\x05stdin\x18\x03 \x01(\fR\x05stdin\x12\x12\n" +
-	"\x04root\x18\x04 \x01(\bR\x04root\"d\n" +
-	"\n" +
-	"ExecOutput\x12\x16\n" +
-	"\x06stdout\x18\x01 \x01(\fR\x06stdout\x12\x16\n" +
-	"\x06stderr\x18\x02 \x01(\fR\x06stderr\x12\x1b\n" +
-	"\x06status\x18\x03 \x01(\x05H\x00R\x06status\x88\x01\x01B\t\n" +
-	"\a_status\"^\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"^\n" +
 	"\tLayerRule\x12#\n" +
 	"\x04rule\x18\x01 \x01(\v2\x0f.holdco.v1.RuleR\x04rule\x12\x14\n" +
 	"\x05layer\x18\x02 \x01(\tR\x05layer\x12\x16\n" +
@@ -2603,7 +2461,7 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x04gaps\x18\x04 \x03(\tR\x04gaps\x12\x18\n" +
 	"\aproblem\x18\x05 \x01(\tR\aproblem\"@\n" +
 	"\x14VerifyEventsResponse\x12(\n" +
-	"\x06chains\x18\x01 \x03(\v2\x10.holdco.v1.ChainR\x06chains2\x9b\x11\n" +
+	"\x06chains\x18\x01 \x03(\v2\x10.holdco.v1.ChainR\x06chains2\xca\x11\n" +
 	"\x06Engine\x126\n" +
 	"\tGetStatus\x12\x16.google.protobuf.Empty\x1a\x11.holdco.v1.Status\x12L\n" +
 	"\vCreateToken\x12\x1d.holdco.v1.CreateTokenRequest\x1a\x1e.holdco.v1.CreateTokenResponse\x12C\n" +
@@ -2625,7 +2483,8 @@ const file_api_engine_proto_rawDesc = "" +
 	"\fPauseSandbox\x12\x0f.holdco.v1.Name\x1a\x12.holdco.v1.Sandbox\x124\n" +
 	"\rResumeSandbox\x12\x0f.holdco.v1.Name\x1a\x12.holdco.v1.Sandbox\x128\n" +
 	"\rDeleteSandbox\x12\x0f.holdco.v1.Name\x1a\x16.google.protobuf.Empty\x127\n" +
-	"\x04Exec\x12\x14.holdco.v1.ExecInput\x1a\x15.holdco.v1.ExecOutput(\x010\x01\x125\n" +
+	"\x04Exec\x12\x14.holdco.v1.ExecInput\x1a\x15.holdco.v1.ExecOutput(\x010\x01\x12-\n" +
+	"\bGetUsage\x12\x0f.holdco.v1.Name\x1a\x10.holdco.v1.Usage\x125\n" +
 	"\aAddRule\x12\x14.holdco.v1.LayerRule\x1a\x14.holdco.v1.LayerRule\x12A\n" +
 	"\tListRules\x12\x16.google.protobuf.Empty\x1a\x1c.holdco.v1.ListRulesResponse\x125\n" +
 	"\n" +
@@ -2664,7 +2523,7 @@ func file_api_engine_proto_rawDescGZIP() []byte {
 	return file_api_engine_proto_rawDescData
 }
 
-var file_api_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
+var file_api_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_api_engine_proto_goTypes = []any{
 	(*Name)(nil),                  // 0: holdco.v1.Name
 	(*Status)(nil),                // 1: holdco.v1.Status
@@ -2682,150 +2541,153 @@ var file_api_engine_proto_goTypes = []any{
 	(*ListTokensResponse)(nil),    // 13: holdco.v1.ListTokensResponse
 	(*Sandbox)(nil),               // 14: holdco.v1.Sandbox
 	(*CreateSandboxRequest)(nil),  // 15: holdco.v1.CreateSandboxRequest
-	(*ExecInput)(nil),             // 16: holdco.v1.ExecInput
-	(*ExecOutput)(nil),            // 17: holdco.v1.ExecOutput
-	(*LayerRule)(nil),             // 18: holdco.v1.LayerRule
-	(*ListRulesResponse)(nil),     // 19: holdco.v1.ListRulesResponse
-	(*ListSandboxesResponse)(nil), // 20: holdco.v1.ListSandboxesResponse
-	(*Secret)(nil),                // 21: holdco.v1.Secret
-	(*SetSecretRequest)(nil),      // 22: holdco.v1.SetSecretRequest
-	(*ListSecretsResponse)(nil),   // 23: holdco.v1.ListSecretsResponse
-	(*Blob)(nil),                  // 24: holdco.v1.Blob
-	(*BlobReport)(nil),            // 25: holdco.v1.BlobReport
-	(*CheckBlobsResponse)(nil),    // 26: holdco.v1.CheckBlobsResponse
-	(*Chunk)(nil),                 // 27: holdco.v1.Chunk
-	(*Image)(nil),                 // 28: holdco.v1.Image
-	(*ListProfilesResponse)(nil),  // 29: holdco.v1.ListProfilesResponse
-	(*RecordRunRequest)(nil),      // 30: holdco.v1.RecordRunRequest
-	(*ListImagesResponse)(nil),    // 31: holdco.v1.ListImagesResponse
-	(*Event)(nil),                 // 32: holdco.v1.Event
-	(*ListEventsRequest)(nil),     // 33: holdco.v1.ListEventsRequest
-	(*Chain)(nil),                 // 34: holdco.v1.Chain
-	(*VerifyEventsResponse)(nil),  // 35: holdco.v1.VerifyEventsResponse
-	nil,                           // 36: holdco.v1.Host.LabelsEntry
-	nil,                           // 37: holdco.v1.Host.ProblemsEntry
-	nil,                           // 38: holdco.v1.Target.LabelsEntry
-	nil,                           // 39: holdco.v1.CreateSandboxRequest.SecretsEntry
-	(*Resources)(nil),             // 40: holdco.v1.Resources
-	(*durationpb.Duration)(nil),   // 41: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 42: google.protobuf.Timestamp
-	(*Profile)(nil),               // 43: holdco.v1.Profile
-	(*Rule)(nil),                  // 44: holdco.v1.Rule
-	(*structpb.Struct)(nil),       // 45: google.protobuf.Struct
-	(*emptypb.Empty)(nil),         // 46: google.protobuf.Empty
+	(*LayerRule)(nil),             // 16: holdco.v1.LayerRule
+	(*ListRulesResponse)(nil),     // 17: holdco.v1.ListRulesResponse
+	(*ListSandboxesResponse)(nil), // 18: holdco.v1.ListSandboxesResponse
+	(*Secret)(nil),                // 19: holdco.v1.Secret
+	(*SetSecretRequest)(nil),      // 20: holdco.v1.SetSecretRequest
+	(*ListSecretsResponse)(nil),   // 21: holdco.v1.ListSecretsResponse
+	(*Blob)(nil),                  // 22: holdco.v1.Blob
+	(*BlobReport)(nil),            // 23: holdco.v1.BlobReport
+	(*CheckBlobsResponse)(nil),    // 24: holdco.v1.CheckBlobsResponse
+	(*Chunk)(nil),                 // 25: holdco.v1.Chunk
+	(*Image)(nil),                 // 26: holdco.v1.Image
+	(*ListProfilesResponse)(nil),  // 27: holdco.v1.ListProfilesResponse
+	(*RecordRunRequest)(nil),      // 28: holdco.v1.RecordRunRequest
+	(*ListImagesResponse)(nil),    // 29: holdco.v1.ListImagesResponse
+	(*Event)(nil),                 // 30: holdco.v1.Event
+	(*ListEventsRequest)(nil),     // 31: holdco.v1.ListEventsRequest
+	(*Chain)(nil),                 // 32: holdco.v1.Chain
+	(*VerifyEventsResponse)(nil),  // 33: holdco.v1.VerifyEventsResponse
+	nil,                           // 34: holdco.v1.Host.LabelsEntry
+	nil,                           // 35: holdco.v1.Host.ProblemsEntry
+	nil,                           // 36: holdco.v1.Target.LabelsEntry
+	nil,                           // 37: holdco.v1.CreateSandboxRequest.SecretsEntry
+	(*Resources)(nil),             // 38: holdco.v1.Resources
+	(*durationpb.Duration)(nil),   // 39: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 40: google.protobuf.Timestamp
+	(*Profile)(nil),               // 41: holdco.v1.Profile
+	(*Rule)(nil),                  // 42: holdco.v1.Rule
+	(*structpb.Struct)(nil),       // 43: google.protobuf.Struct
+	(*emptypb.Empty)(nil),         // 44: google.protobuf.Empty
+	(*ExecInput)(nil),             // 45: holdco.v1.ExecInput
+	(*ExecOutput)(nil),            // 46: holdco.v1.ExecOutput
+	(*Usage)(nil),                 // 47: holdco.v1.Usage
 }
 var file_api_engine_proto_depIdxs = []int32{
 	2,  // 0: holdco.v1.Status.servers:type_name -> holdco.v1.Server
 	3,  // 1: holdco.v1.Status.hosts:type_name -> holdco.v1.Host
-	36, // 2: holdco.v1.Host.labels:type_name -> holdco.v1.Host.LabelsEntry
-	40, // 3: holdco.v1.Host.capacity:type_name -> holdco.v1.Resources
-	40, // 4: holdco.v1.Host.reserved:type_name -> holdco.v1.Resources
+	34, // 2: holdco.v1.Host.labels:type_name -> holdco.v1.Host.LabelsEntry
+	38, // 3: holdco.v1.Host.capacity:type_name -> holdco.v1.Resources
+	38, // 4: holdco.v1.Host.reserved:type_name -> holdco.v1.Resources
 	8,  // 5: holdco.v1.Host.drivers:type_name -> holdco.v1.Driver
-	37, // 6: holdco.v1.Host.problems:type_name -> holdco.v1.Host.ProblemsEntry
-	38, // 7: holdco.v1.Target.labels:type_name -> holdco.v1.Target.LabelsEntry
+	35, // 6: holdco.v1.Host.problems:type_name -> holdco.v1.Host.ProblemsEntry
+	36, // 7: holdco.v1.Target.labels:type_name -> holdco.v1.Target.LabelsEntry
 	6,  // 8: holdco.v1.ListTargetsResponse.targets:type_name -> holdco.v1.Target
 	3,  // 9: holdco.v1.ListHostsResponse.hosts:type_name -> holdco.v1.Host
-	41, // 10: holdco.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	42, // 11: holdco.v1.CreateTokenResponse.expires_at:type_name -> google.protobuf.Timestamp
-	42, // 12: holdco.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	42, // 13: holdco.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	39, // 10: holdco.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	40, // 11: holdco.v1.CreateTokenResponse.expires_at:type_name -> google.protobuf.Timestamp
+	40, // 12: holdco.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	40, // 13: holdco.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
 	12, // 14: holdco.v1.ListTokensResponse.tokens:type_name -> holdco.v1.Token
-	43, // 15: holdco.v1.Sandbox.profile:type_name -> holdco.v1.Profile
-	42, // 16: holdco.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
-	43, // 17: holdco.v1.CreateSandboxRequest.profile:type_name -> holdco.v1.Profile
-	39, // 18: holdco.v1.CreateSandboxRequest.secrets:type_name -> holdco.v1.CreateSandboxRequest.SecretsEntry
-	44, // 19: holdco.v1.LayerRule.rule:type_name -> holdco.v1.Rule
-	18, // 20: holdco.v1.ListRulesResponse.rules:type_name -> holdco.v1.LayerRule
+	41, // 15: holdco.v1.Sandbox.profile:type_name -> holdco.v1.Profile
+	40, // 16: holdco.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
+	41, // 17: holdco.v1.CreateSandboxRequest.profile:type_name -> holdco.v1.Profile
+	37, // 18: holdco.v1.CreateSandboxRequest.secrets:type_name -> holdco.v1.CreateSandboxRequest.SecretsEntry
+	42, // 19: holdco.v1.LayerRule.rule:type_name -> holdco.v1.Rule
+	16, // 20: holdco.v1.ListRulesResponse.rules:type_name -> holdco.v1.LayerRule
 	14, // 21: holdco.v1.ListSandboxesResponse.sandboxes:type_name -> holdco.v1.Sandbox
-	42, // 22: holdco.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
-	21, // 23: holdco.v1.ListSecretsResponse.secrets:type_name -> holdco.v1.Secret
-	25, // 24: holdco.v1.CheckBlobsResponse.servers:type_name -> holdco.v1.BlobReport
-	24, // 25: holdco.v1.Image.root:type_name -> holdco.v1.Blob
-	24, // 26: holdco.v1.Image.kernel:type_name -> holdco.v1.Blob
-	24, // 27: holdco.v1.Image.modules:type_name -> holdco.v1.Blob
-	42, // 28: holdco.v1.Image.created_at:type_name -> google.protobuf.Timestamp
-	43, // 29: holdco.v1.ListProfilesResponse.profiles:type_name -> holdco.v1.Profile
-	32, // 30: holdco.v1.RecordRunRequest.events:type_name -> holdco.v1.Event
-	28, // 31: holdco.v1.ListImagesResponse.images:type_name -> holdco.v1.Image
-	42, // 32: holdco.v1.Event.time:type_name -> google.protobuf.Timestamp
-	45, // 33: holdco.v1.Event.detail:type_name -> google.protobuf.Struct
-	42, // 34: holdco.v1.ListEventsRequest.since:type_name -> google.protobuf.Timestamp
-	42, // 35: holdco.v1.ListEventsRequest.until:type_name -> google.protobuf.Timestamp
-	34, // 36: holdco.v1.VerifyEventsResponse.chains:type_name -> holdco.v1.Chain
-	46, // 37: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
+	40, // 22: holdco.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
+	19, // 23: holdco.v1.ListSecretsResponse.secrets:type_name -> holdco.v1.Secret
+	23, // 24: holdco.v1.CheckBlobsResponse.servers:type_name -> holdco.v1.BlobReport
+	22, // 25: holdco.v1.Image.root:type_name -> holdco.v1.Blob
+	22, // 26: holdco.v1.Image.kernel:type_name -> holdco.v1.Blob
+	22, // 27: holdco.v1.Image.modules:type_name -> holdco.v1.Blob
+	40, // 28: holdco.v1.Image.created_at:type_name -> google.protobuf.Timestamp
+	41, // 29: holdco.v1.ListProfilesResponse.profiles:type_name -> holdco.v1.Profile
+	30, // 30: holdco.v1.RecordRunRequest.events:type_name -> holdco.v1.Event
+	26, // 31: holdco.v1.ListImagesResponse.images:type_name -> holdco.v1.Image
+	40, // 32: holdco.v1.Event.time:type_name -> google.protobuf.Timestamp
+	43, // 33: holdco.v1.Event.detail:type_name -> google.protobuf.Struct
+	40, // 34: holdco.v1.ListEventsRequest.since:type_name -> google.protobuf.Timestamp
+	40, // 35: holdco.v1.ListEventsRequest.until:type_name -> google.protobuf.Timestamp
+	32, // 36: holdco.v1.VerifyEventsResponse.chains:type_name -> holdco.v1.Chain
+	44, // 37: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
 	10, // 38: holdco.v1.Engine.CreateToken:input_type -> holdco.v1.CreateTokenRequest
-	46, // 39: holdco.v1.Engine.ListTokens:input_type -> google.protobuf.Empty
+	44, // 39: holdco.v1.Engine.ListTokens:input_type -> google.protobuf.Empty
 	0,  // 40: holdco.v1.Engine.RevokeToken:input_type -> holdco.v1.Name
-	46, // 41: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
+	44, // 41: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
 	4,  // 42: holdco.v1.Engine.DrainHost:input_type -> holdco.v1.DrainHostRequest
 	5,  // 43: holdco.v1.Engine.RemoveHost:input_type -> holdco.v1.RemoveHostRequest
 	0,  // 44: holdco.v1.Engine.RemoveServer:input_type -> holdco.v1.Name
-	46, // 45: holdco.v1.Engine.ListTargets:input_type -> google.protobuf.Empty
-	46, // 46: holdco.v1.Engine.SaveBackup:input_type -> google.protobuf.Empty
+	44, // 45: holdco.v1.Engine.ListTargets:input_type -> google.protobuf.Empty
+	44, // 46: holdco.v1.Engine.SaveBackup:input_type -> google.protobuf.Empty
 	15, // 47: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
 	0,  // 48: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
-	46, // 49: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
+	44, // 49: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
 	0,  // 50: holdco.v1.Engine.PauseSandbox:input_type -> holdco.v1.Name
 	0,  // 51: holdco.v1.Engine.ResumeSandbox:input_type -> holdco.v1.Name
 	0,  // 52: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
-	16, // 53: holdco.v1.Engine.Exec:input_type -> holdco.v1.ExecInput
-	18, // 54: holdco.v1.Engine.AddRule:input_type -> holdco.v1.LayerRule
-	46, // 55: holdco.v1.Engine.ListRules:input_type -> google.protobuf.Empty
-	0,  // 56: holdco.v1.Engine.DeleteRule:input_type -> holdco.v1.Name
-	22, // 57: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
-	46, // 58: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
-	0,  // 59: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
-	43, // 60: holdco.v1.Engine.ApplyProfile:input_type -> holdco.v1.Profile
-	0,  // 61: holdco.v1.Engine.GetProfile:input_type -> holdco.v1.Name
-	46, // 62: holdco.v1.Engine.ListProfiles:input_type -> google.protobuf.Empty
-	0,  // 63: holdco.v1.Engine.DeleteProfile:input_type -> holdco.v1.Name
-	28, // 64: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
-	46, // 65: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
-	0,  // 66: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
-	27, // 67: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
-	24, // 68: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
-	46, // 69: holdco.v1.Engine.CheckBlobs:input_type -> google.protobuf.Empty
-	33, // 70: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
-	30, // 71: holdco.v1.Engine.RecordRun:input_type -> holdco.v1.RecordRunRequest
-	46, // 72: holdco.v1.Engine.VerifyEvents:input_type -> google.protobuf.Empty
-	1,  // 73: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
-	11, // 74: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
-	13, // 75: holdco.v1.Engine.ListTokens:output_type -> holdco.v1.ListTokensResponse
-	46, // 76: holdco.v1.Engine.RevokeToken:output_type -> google.protobuf.Empty
-	9,  // 77: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
-	3,  // 78: holdco.v1.Engine.DrainHost:output_type -> holdco.v1.Host
-	46, // 79: holdco.v1.Engine.RemoveHost:output_type -> google.protobuf.Empty
-	46, // 80: holdco.v1.Engine.RemoveServer:output_type -> google.protobuf.Empty
-	7,  // 81: holdco.v1.Engine.ListTargets:output_type -> holdco.v1.ListTargetsResponse
-	27, // 82: holdco.v1.Engine.SaveBackup:output_type -> holdco.v1.Chunk
-	14, // 83: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
-	14, // 84: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
-	20, // 85: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
-	14, // 86: holdco.v1.Engine.PauseSandbox:output_type -> holdco.v1.Sandbox
-	14, // 87: holdco.v1.Engine.ResumeSandbox:output_type -> holdco.v1.Sandbox
-	46, // 88: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
-	17, // 89: holdco.v1.Engine.Exec:output_type -> holdco.v1.ExecOutput
-	18, // 90: holdco.v1.Engine.AddRule:output_type -> holdco.v1.LayerRule
-	19, // 91: holdco.v1.Engine.ListRules:output_type -> holdco.v1.ListRulesResponse
-	46, // 92: holdco.v1.Engine.DeleteRule:output_type -> google.protobuf.Empty
-	21, // 93: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
-	23, // 94: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
-	46, // 95: holdco.v1.Engine.DeleteSecret:output_type -> google.protobuf.Empty
-	43, // 96: holdco.v1.Engine.ApplyProfile:output_type -> holdco.v1.Profile
-	43, // 97: holdco.v1.Engine.GetProfile:output_type -> holdco.v1.Profile
-	29, // 98: holdco.v1.Engine.ListProfiles:output_type -> holdco.v1.ListProfilesResponse
-	46, // 99: holdco.v1.Engine.DeleteProfile:output_type -> google.protobuf.Empty
-	28, // 100: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
-	31, // 101: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
-	46, // 102: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
-	24, // 103: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
-	27, // 104: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
-	26, // 105: holdco.v1.Engine.CheckBlobs:output_type -> holdco.v1.CheckBlobsResponse
-	32, // 106: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
-	0,  // 107: holdco.v1.Engine.RecordRun:output_type -> holdco.v1.Name
-	35, // 108: holdco.v1.Engine.VerifyEvents:output_type -> holdco.v1.VerifyEventsResponse
-	73, // [73:109] is the sub-list for method output_type
-	37, // [37:73] is the sub-list for method input_type
+	45, // 53: holdco.v1.Engine.Exec:input_type -> holdco.v1.ExecInput
+	0,  // 54: holdco.v1.Engine.GetUsage:input_type -> holdco.v1.Name
+	16, // 55: holdco.v1.Engine.AddRule:input_type -> holdco.v1.LayerRule
+	44, // 56: holdco.v1.Engine.ListRules:input_type -> google.protobuf.Empty
+	0,  // 57: holdco.v1.Engine.DeleteRule:input_type -> holdco.v1.Name
+	20, // 58: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
+	44, // 59: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
+	0,  // 60: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
+	41, // 61: holdco.v1.Engine.ApplyProfile:input_type -> holdco.v1.Profile
+	0,  // 62: holdco.v1.Engine.GetProfile:input_type -> holdco.v1.Name
+	44, // 63: holdco.v1.Engine.ListProfiles:input_type -> google.protobuf.Empty
+	0,  // 64: holdco.v1.Engine.DeleteProfile:input_type -> holdco.v1.Name
+	26, // 65: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
+	44, // 66: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
+	0,  // 67: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
+	25, // 68: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
+	22, // 69: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
+	44, // 70: holdco.v1.Engine.CheckBlobs:input_type -> google.protobuf.Empty
+	31, // 71: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
+	28, // 72: holdco.v1.Engine.RecordRun:input_type -> holdco.v1.RecordRunRequest
+	44, // 73: holdco.v1.Engine.VerifyEvents:input_type -> google.protobuf.Empty
+	1,  // 74: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
+	11, // 75: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
+	13, // 76: holdco.v1.Engine.ListTokens:output_type -> holdco.v1.ListTokensResponse
+	44, // 77: holdco.v1.Engine.RevokeToken:output_type -> google.protobuf.Empty
+	9,  // 78: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
+	3,  // 79: holdco.v1.Engine.DrainHost:output_type -> holdco.v1.Host
+	44, // 80: holdco.v1.Engine.RemoveHost:output_type -> google.protobuf.Empty
+	44, // 81: holdco.v1.Engine.RemoveServer:output_type -> google.protobuf.Empty
+	7,  // 82: holdco.v1.Engine.ListTargets:output_type -> holdco.v1.ListTargetsResponse
+	25, // 83: holdco.v1.Engine.SaveBackup:output_type -> holdco.v1.Chunk
+	14, // 84: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
+	14, // 85: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
+	18, // 86: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
+	14, // 87: holdco.v1.Engine.PauseSandbox:output_type -> holdco.v1.Sandbox
+	14, // 88: holdco.v1.Engine.ResumeSandbox:output_type -> holdco.v1.Sandbox
+	44, // 89: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
+	46, // 90: holdco.v1.Engine.Exec:output_type -> holdco.v1.ExecOutput
+	47, // 91: holdco.v1.Engine.GetUsage:output_type -> holdco.v1.Usage
+	16, // 92: holdco.v1.Engine.AddRule:output_type -> holdco.v1.LayerRule
+	17, // 93: holdco.v1.Engine.ListRules:output_type -> holdco.v1.ListRulesResponse
+	44, // 94: holdco.v1.Engine.DeleteRule:output_type -> google.protobuf.Empty
+	19, // 95: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
+	21, // 96: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
+	44, // 97: holdco.v1.Engine.DeleteSecret:output_type -> google.protobuf.Empty
+	41, // 98: holdco.v1.Engine.ApplyProfile:output_type -> holdco.v1.Profile
+	41, // 99: holdco.v1.Engine.GetProfile:output_type -> holdco.v1.Profile
+	27, // 100: holdco.v1.Engine.ListProfiles:output_type -> holdco.v1.ListProfilesResponse
+	44, // 101: holdco.v1.Engine.DeleteProfile:output_type -> google.protobuf.Empty
+	26, // 102: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
+	29, // 103: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
+	44, // 104: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
+	22, // 105: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
+	25, // 106: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
+	24, // 107: holdco.v1.Engine.CheckBlobs:output_type -> holdco.v1.CheckBlobsResponse
+	30, // 108: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
+	0,  // 109: holdco.v1.Engine.RecordRun:output_type -> holdco.v1.Name
+	33, // 110: holdco.v1.Engine.VerifyEvents:output_type -> holdco.v1.VerifyEventsResponse
+	74, // [74:111] is the sub-list for method output_type
+	37, // [37:74] is the sub-list for method input_type
 	37, // [37:37] is the sub-list for extension type_name
 	37, // [37:37] is the sub-list for extension extendee
 	0,  // [0:37] is the sub-list for field type_name
@@ -2836,15 +2698,16 @@ func file_api_engine_proto_init() {
 	if File_api_engine_proto != nil {
 		return
 	}
+	file_api_exec_proto_init()
 	file_api_policy_proto_init()
-	file_api_engine_proto_msgTypes[17].OneofWrappers = []any{}
+	file_api_usage_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_engine_proto_rawDesc), len(file_api_engine_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   40,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -37,6 +37,7 @@ const (
 	Engine_ResumeSandbox_FullMethodName = "/holdco.v1.Engine/ResumeSandbox"
 	Engine_DeleteSandbox_FullMethodName = "/holdco.v1.Engine/DeleteSandbox"
 	Engine_Exec_FullMethodName          = "/holdco.v1.Engine/Exec"
+	Engine_GetUsage_FullMethodName      = "/holdco.v1.Engine/GetUsage"
 	Engine_AddRule_FullMethodName       = "/holdco.v1.Engine/AddRule"
 	Engine_ListRules_FullMethodName     = "/holdco.v1.Engine/ListRules"
 	Engine_DeleteRule_FullMethodName    = "/holdco.v1.Engine/DeleteRule"
@@ -87,6 +88,8 @@ type EngineClient interface {
 	DeleteSandbox(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// Exec runs a command in a sandbox whose profile permits operator-shell.
 	Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ExecInput, ExecOutput], error)
+	// GetUsage asks the host of a running sandbox what it is doing.
+	GetUsage(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Usage, error)
 	// AddRule and DeleteRule return once the change is in force, on open connections too.
 	AddRule(ctx context.Context, in *LayerRule, opts ...grpc.CallOption) (*LayerRule, error)
 	ListRules(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListRulesResponse, error)
@@ -304,6 +307,16 @@ func (c *engineClient) Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Engine_ExecClient = grpc.BidiStreamingClient[ExecInput, ExecOutput]
+
+func (c *engineClient) GetUsage(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Usage, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Usage)
+	err := c.cc.Invoke(ctx, Engine_GetUsage_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
 
 func (c *engineClient) AddRule(ctx context.Context, in *LayerRule, opts ...grpc.CallOption) (*LayerRule, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -545,6 +558,8 @@ type EngineServer interface {
 	DeleteSandbox(context.Context, *Name) (*emptypb.Empty, error)
 	// Exec runs a command in a sandbox whose profile permits operator-shell.
 	Exec(grpc.BidiStreamingServer[ExecInput, ExecOutput]) error
+	// GetUsage asks the host of a running sandbox what it is doing.
+	GetUsage(context.Context, *Name) (*Usage, error)
 	// AddRule and DeleteRule return once the change is in force, on open connections too.
 	AddRule(context.Context, *LayerRule) (*LayerRule, error)
 	ListRules(context.Context, *emptypb.Empty) (*ListRulesResponse, error)
@@ -631,6 +646,9 @@ func (UnimplementedEngineServer) DeleteSandbox(context.Context, *Name) (*emptypb
 }
 func (UnimplementedEngineServer) Exec(grpc.BidiStreamingServer[ExecInput, ExecOutput]) error {
 	return status.Error(codes.Unimplemented, "method Exec not implemented")
+}
+func (UnimplementedEngineServer) GetUsage(context.Context, *Name) (*Usage, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetUsage not implemented")
 }
 func (UnimplementedEngineServer) AddRule(context.Context, *LayerRule) (*LayerRule, error) {
 	return nil, status.Error(codes.Unimplemented, "method AddRule not implemented")
@@ -997,6 +1015,24 @@ func _Engine_Exec_Handler(srv interface{}, stream grpc.ServerStream) error {
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Engine_ExecServer = grpc.BidiStreamingServer[ExecInput, ExecOutput]
+
+func _Engine_GetUsage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).GetUsage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_GetUsage_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).GetUsage(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
 
 func _Engine_AddRule_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(LayerRule)
@@ -1381,6 +1417,10 @@ var Engine_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeleteSandbox",
 			Handler:    _Engine_DeleteSandbox_Handler,
+		},
+		{
+			MethodName: "GetUsage",
+			Handler:    _Engine_GetUsage_Handler,
 		},
 		{
 			MethodName: "AddRule",

@@ -16,6 +16,7 @@ http:
     - {selector: holdco.v1.Engine.VerifyEvents, post: /v1/events/verify, response_body: chains}
     - {selector: holdco.v1.Engine.CreateSandbox, post: /v1/sandboxes, body: "*"}
     - {selector: holdco.v1.Engine.GetSandbox, get: "/v1/sandboxes/{name}"}
+    - {selector: holdco.v1.Engine.GetUsage, get: "/v1/sandboxes/{name}/usage"}
     - {selector: holdco.v1.Engine.ListSandboxes, get: /v1/sandboxes, response_body: sandboxes}
     - {selector: holdco.v1.Engine.PauseSandbox, post: "/v1/sandboxes/{name}/pause"}
     - {selector: holdco.v1.Engine.ResumeSandbox, post: "/v1/sandboxes/{name}/resume"}

@@ -111,12 +111,9 @@ func (w *witness) plant(ctx context.Context, client func() api.EngineClient) {
 				continue
 			}
 			// The epoch is still right, since this has 2 s and a replacement takes 20.
-			if stream, err := client().Exec(ctx); err == nil {
-				_ = stream.Send(&api.ExecInput{Sandbox: s.GetName(), Args: []string{"sh", "-c", `setsid bash -c "$@" >/dev/null 2>&1 &`, "sh", echoLoop, "echo", w.address, fmt.Sprint(port), name}})
-				_ = stream.CloseSend()
-				reply, _ := stream.Recv()
-				planted[name] = reply != nil
-			}
+			loop := &api.ExecAttach{Sandbox: s.GetName(), Args: []string{"sh", "-c", `setsid bash -c "$@" >/dev/null 2>&1 &`, "sh", echoLoop, "echo", w.address, fmt.Sprint(port), name}}
+			_, err := api.Run(ctx, client(), api.Command{Attach: loop})
+			planted[name] = err == nil
 		}
 		cancel()
 	}

@@ -45,11 +45,12 @@ func (in *Init) Run(ctx context.Context, cmd channel.Command) (int, error) {
 	case denial != "":
 		return refuse(cmd, statusCannotStart, denial)
 	}
-	streams, err := newStreams(as.id)
+	sys := in.confine(as)
+	streams, err := plumb(cmd, as, sys)
 	if err != nil {
-		return 0, fmt.Errorf("making the command's pipes: %w", err)
+		return 0, err
 	}
-	attr := &syscall.ProcAttr{Dir: dir, Env: env, Files: streams.childFDs(), Sys: in.confine(as)}
+	attr := &syscall.ProcAttr{Dir: dir, Env: env, Files: streams.childFDs(), Sys: sys}
 	pid, exited, err := in.children.start(path, cmd.Args, attr)
 	if err != nil {
 		streams.close()

@@ -72,6 +72,7 @@ func engineAccess() Access {
 		api.Engine_ResumeSandbox_FullMethodName: Admins,
 		api.Engine_DeleteSandbox_FullMethodName: Admins,
 		api.Engine_Exec_FullMethodName:          Admins,
+		api.Engine_GetUsage_FullMethodName:      Viewers,
 		api.Engine_AddRule_FullMethodName:       Admins,
 		api.Engine_ListRules_FullMethodName:     Viewers,
 		api.Engine_DeleteRule_FullMethodName:    Admins,

@@ -2,6 +2,9 @@ package server
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"regexp"
 	"slices"
 
 	"google.golang.org/grpc"
@@ -21,13 +24,17 @@ func (e engine) Exec(near grpc.BidiStreamingServer[api.ExecInput, api.ExecOutput
 	if err != nil {
 		return err
 	}
+	attach := first.GetAttach()
+	if err := checkAttach(attach); err != nil {
+		return invalid(err)
+	}
 	view := e.state.View()
-	sandbox, err := findSandbox(view, first.GetSandbox())
+	sandbox, err := findSandbox(view, attach.GetSandbox())
 	if err != nil {
 		return err
 	}
 	info := sandbox.GetInfo()
-	if err := mayExec(info, first); err != nil {
+	if err := mayExec(info, attach); err != nil {
 		return err
 	}
 	agent, err := e.agentOf(fsm.Get[*api.Host](view, info.GetHost()))
@@ -35,16 +42,41 @@ func (e engine) Exec(near grpc.BidiStreamingServer[api.ExecInput, api.ExecOutput
 		return err
 	}
 	far, err := agent.Exec(ctx)
-	if err != nil {
-		return status.Errorf(codes.FailedPrecondition, "host %s does not answer (%s); check that its agent is running, and that the servers can reach its --listen port",
-			info.GetHost(), status.Convert(err).Message())
+	if err != nil && attach.GetAttempt() == 0 { // nothing has started, so there is nothing to wait for
+		return hostSilent(codes.FailedPrecondition, info, err)
+	} else if err != nil {
+		return hostSilent(codes.Unavailable, info, err)
 	}
-	first.Sandbox = wire.PlacementOf(info).Key()
+	attach.Sandbox = wire.PlacementOf(info).Key()
 	_ = far.Send(first) // a failure shows when the reply is read
 	return rpc.Relay(near, far, func() any { return &api.ExecInput{} }, func() any { return &api.ExecOutput{} })
 }
 
-func mayExec(sandbox *api.Sandbox, r *api.ExecInput) error {
+var (
+	execID       = regexp.MustCompile(`^[a-z0-9]{8,32}$`)
+	terminalType = regexp.MustCompile(`^[\w.+-]{0,64}$`)
+)
+
+func checkAttach(a *api.ExecAttach) error {
+	const maxPath = 4096
+	switch reconnect := a.GetReconnect().AsDuration(); {
+	case !execID.MatchString(a.GetId()):
+		return errors.New("the first message needs attach, with an id of 8 to 32 lowercase letters and digits")
+	case (len(a.GetArgs()) == 0) == (a.GetCopy() == nil):
+		return errors.New("give either a command in args, or copy")
+	case a.GetCopy() != nil && a.GetTerminal() != nil:
+		return errors.New("a copy takes no terminal")
+	case len(a.GetCopy().GetPath())+len(a.GetCopy().GetName()) > maxPath:
+		return fmt.Errorf("the copy's path is longer than %d bytes", maxPath)
+	case !terminalType.MatchString(a.GetTerm()):
+		return fmt.Errorf("%.80q is not a type of terminal; set TERM to one such as xterm-256color", a.GetTerm())
+	case reconnect < 0 || reconnect > api.MaxReconnect:
+		return fmt.Errorf("reconnect is %s; give up to an hour", reconnect)
+	}
+	return nil
+}
+
+func mayExec(sandbox *api.Sandbox, r *api.ExecAttach) error {
 	needs := []string{"operator-shell"}
 	if r.GetRoot() {
 		needs = append(needs, "root")
@@ -54,9 +86,14 @@ func mayExec(sandbox *api.Sandbox, r *api.ExecInput) error {
 			return status.Errorf(codes.PermissionDenied, "the profile of %s does not permit %s; make the sandbox from one that lists it under `permit`", sandbox.GetName(), permit)
 		}
 	}
+	if r.GetResume() && sandbox.GetState() == wire.Paused {
+		return status.Errorf(codes.Unavailable, "%s is paused", sandbox.GetName())
+	}
+	return checkRunning(sandbox)
+}
+
+func checkRunning(sandbox *api.Sandbox) error {
 	switch {
-	case len(r.GetArgs()) == 0:
-		return status.Error(codes.InvalidArgument, "there is no command to run; give one in args")
 	case sandbox.GetState() == wire.Paused:
 		return status.Errorf(codes.FailedPrecondition, "%s is paused; `holdco sandbox resume %[1]s` lets it go on", sandbox.GetName())
 	case sandbox.GetState() != wire.Running:

@@ -16,6 +16,8 @@ func init() {
 	commands[keeper.JailCommand] = keeper.JailMain
 	commands[channel.ReadCommand] = guest.ReadMain
 	commands[channel.WriteCommand] = guest.WriteMain
+	commands[channel.PackCommand] = guest.PackMain
+	commands[channel.UnpackCommand] = guest.UnpackMain
 	commands[namespace.InitCommand] = func(args []string) int {
 		var rootCaps []uintptr
 		if slices.Contains(args, namespace.RootArg) {

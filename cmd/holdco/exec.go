@@ -5,15 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"slices"
+	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"holdco/api"
+	"holdco/internal/usage"
 )
 
 // The statuses of a command that never gave its own, as timeout(1) and env(1) have them.
@@ -23,13 +26,35 @@ const (
 	exitDenied       = 126
 )
 
+// jobFlags are those of every command that runs something in a lasting sandbox.
+type jobFlags struct {
+	root      bool
+	reconnect duration
+}
+
+func addJobFlags(cmd *cobra.Command) *jobFlags {
+	f := &jobFlags{reconnect: duration(time.Minute)}
+	cmd.Flags().BoolVar(&f.root, "root", false, "act as the sandbox's root, which its profile must permit")
+	cmd.Flags().Var(&f.reconnect, "reconnect", "how long to outlast the loss of an agent, a server or this client, up to 1h")
+	return f
+}
+
+func (f *jobFlags) attach(sandbox string, args []string) (*api.ExecAttach, error) {
+	if time.Duration(f.reconnect) > api.MaxReconnect {
+		return nil, usage.Errorf("--reconnect is %s; give 1h or less", &f.reconnect)
+	}
+	return &api.ExecAttach{Sandbox: sandbox, Id: api.NewExecID(), Args: args, Root: f.root, Reconnect: durationpb.New(time.Duration(f.reconnect))}, nil
+}
+
 func execCommand() *cobra.Command {
-	request := &api.ExecInput{}
 	var timeout duration
 	cmd := &cobra.Command{
 		Use:   "exec NAME -- CMD...",
 		Short: "Run a command in a sandbox",
 		Long: `Run a command in a sandbox whose profile permits operator-shell.
+
+It outlives a restart of the host's agent and the loss of a server, with no byte
+of its input or output lost. Ctrl-C kills it.
 
 The exit status is the command's own, or 124 if it timed out, 125 if Holdco
 failed, and 126 if it was denied.`,
@@ -40,88 +65,70 @@ failed, and 126 if it was denied.`,
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, args []string) error {
-			request.Sandbox, request.Args = args[0], args[1:]
-			ctx, cancel := context.WithCancelCause(cmd.Context())
-			defer cancel(nil)
-			timedOut := fmt.Errorf("the command was still running after %s, and was stopped", &timeout)
-			var exit int
-			err := connected(cmd, func(client *api.Client) (err error) {
-				if timeout > 0 {
-					defer time.AfterFunc(time.Duration(timeout), func() { cancel(timedOut) }).Stop()
-				}
-				exit, err = execIn(ctx, cmd, client, request)
-				return err
-			})
-			switch {
-			case err == nil && exit == exitDone:
-				return nil
-			case err == nil:
-				return exitError{status: exit}
-			case errors.Is(context.Cause(ctx), timedOut):
-				return exitError{exitTimedOut, timedOut}
-			case status.Code(err) == codes.PermissionDenied:
-				return exitError{exitDenied, err}
-			}
-			return exitError{exitHoldcoFailed, err}
-		},
 	}
-	cmd.Flags().BoolVar(&request.Root, "root", false, "run as the sandbox's root, which its profile must permit")
+	flags := addJobFlags(cmd)
 	cmd.Flags().Var(&timeout, "timeout", "stop the command after this long (default never)")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		attach, err := flags.attach(args[0], args[1:])
+		if err != nil {
+			return err
+		}
+		attach.Timeout = durationpb.New(time.Duration(timeout))
+		var exit int
+		err = connected(cmd, func(client *api.Client) (err error) {
+			exit, err = runInSandbox(cmd, client, attach)
+			return err
+		})
+		return jobExit(exit, err)
+	}
 	return cmd
 }
 
-// execIn returns the command's status. It does not wait for the end of the input.
-func execIn(ctx context.Context, cmd *cobra.Command, client *api.Client, request *api.ExecInput) (int, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	stream, err := client.Exec(ctx)
+func runInSandbox(cmd *cobra.Command, client *api.Client, attach *api.ExecAttach) (int, error) {
+	ctx := cmd.Context()
+	if timeout := duration(attach.GetTimeout().AsDuration()); timeout > 0 {
+		var cancel context.CancelFunc
+		timedOut := exitError{exitTimedOut, fmt.Errorf("the command was still running after %s, and was stopped", &timeout)}
+		ctx, cancel = context.WithTimeoutCause(ctx, time.Duration(timeout), timedOut)
+		defer cancel()
+	}
+	// Dying of a closed pipe would leave the command waiting for this client's return.
+	broken := make(chan os.Signal, 1)
+	signal.Notify(broken, syscall.SIGPIPE)
+	defer signal.Stop(broken)
+	stdout, flushOut := untrusted(cmd.OutOrStdout())
+	stderr, flushErr := untrusted(cmd.ErrOrStderr())
+	job := api.Command{Attach: attach, Stdin: cmd.InOrStdin(), Stdout: stdout, Stderr: stderr}
+	if isTerminal(cmd.ErrOrStderr()) { // anywhere else, it holds the command's bytes alone
+		job.Away = func(cause error) { note(cmd, "%s", awayText(cause)) }
+	}
+	exit, err := api.Run(ctx, client, job)
 	if err != nil {
 		return 0, err
 	}
-	// Send's EOF means that Recv has the real error.
-	if err := stream.Send(request); err != nil && !errors.Is(err, io.EOF) {
-		return 0, err
-	}
-	go func() {
-		if err := sendInput(stream, cmd.InOrStdin()); err != nil && !errors.Is(err, io.EOF) {
-			cancel(fmt.Errorf("sending the command's input: %w", err))
-		}
-	}()
-	stdout, flushOut := untrusted(cmd.OutOrStdout())
-	stderr, flushErr := untrusted(cmd.ErrOrStderr())
-	var exit *int32
-	err = drain(stream.Recv, func(out *api.ExecOutput) error {
-		exit = cmp.Or(out.Status, exit)
-		_, outErr := stdout.Write(out.Stdout)
-		_, errErr := stderr.Write(out.Stderr)
-		return cmp.Or(outErr, errErr)
-	})
-	if status.Code(err) == codes.Canceled {
-		err = cmp.Or(context.Cause(ctx), err)
-	}
-	if err = cmp.Or(err, flushOut(), flushErr()); err != nil {
-		return 0, err
-	} else if exit == nil {
-		return 0, errors.New("the command's output ended without its status; `holdco sandbox show` says if the sandbox still runs")
-	}
-	return int(*exit), nil
+	return exit, cmp.Or(flushOut(), flushErr())
 }
 
-// sendInput passes on what it reads at once, since the command may answer before more comes.
-func sendInput(stream api.Engine_ExecClient, in io.Reader) error {
-	buffer := make([]byte, 32<<10)
-	for {
-		n, err := in.Read(buffer)
-		if n > 0 {
-			if err := stream.Send(&api.ExecInput{Stdin: slices.Clone(buffer[:n])}); err != nil {
-				return err
-			}
-		}
-		if errors.Is(err, io.EOF) {
-			return stream.CloseSend()
-		} else if err != nil {
-			return err
-		}
+func awayText(cause error) string {
+	if cause == nil {
+		return "holdco: connected again"
 	}
+	return "holdco: the sandbox is out of reach; trying again, until Ctrl-C"
+}
+
+// jobExit turns the end of a command in a sandbox into this program's.
+func jobExit(exit int, err error) error {
+	switch {
+	case err == nil && exit == exitDone:
+		return nil
+	case err == nil:
+		return exitError{status: exit}
+	case errors.As(err, new(exitError)):
+		return err
+	case errors.Is(err, syscall.EPIPE):
+		return exitError{status: 128 + int(syscall.SIGPIPE)}
+	case status.Code(err) == codes.PermissionDenied:
+		return exitError{exitDenied, err}
+	}
+	return exitError{exitHoldcoFailed, err}
 }

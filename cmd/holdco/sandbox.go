@@ -29,8 +29,8 @@ func sandboxCommand() *cobra.Command {
 	return group("sandbox", "Make, use and remove sandboxes",
 		createSandboxCommand(),
 		listCommand("List sandboxes", listSandboxes),
-		&cobra.Command{Use: "show NAME", Short: "Show a sandbox, with its limits and its profile's rules", Args: takes("NAME"), RunE: withClient(showSandbox)},
-		execCommand(),
+		&cobra.Command{Use: "show NAME", Short: "Show a sandbox, with its limits, its profile's rules and what it is doing", Args: takes("NAME"), RunE: withClient(showSandbox)},
+		execCommand(), shellCommand(), copyCommand(), recordingCommand(),
 		pauseCommand("pause", "Stop all of a sandbox's processes, and keep its memory", (*api.Client).PauseSandbox),
 		pauseCommand("resume", "Let a paused sandbox go on", (*api.Client).ResumeSandbox),
 		removeCommand("sandbox", "NAME", "Delete a sandbox and its files", (*api.Client).DeleteSandbox),
@@ -117,8 +117,10 @@ func showSandbox(cmd *cobra.Command, client *api.Client, args []string) error {
 	if err != nil {
 		return err
 	}
-	return show(cmd, box, func(w io.Writer) {
+	use := usageOf(cmd.Context(), client, box)
+	return show(cmd, sandboxInUse{box, use}, func(w io.Writer) {
 		printSandbox(w, box)
+		printUsage(w, use)
 		for i, rule := range box.Profile.GetRules() {
 			if i == 0 {
 				fmt.Fprintln(w, "\nRules of its profile:")

@@ -1,7 +1,7 @@
 // Package channel is the protocol between an agent and the init of a sandbox: setup, processes, files,
 // and the connections that guest processes make to their host. It runs over any one connection.
 //
-// The host's side never trusts the guest. It parses only fixed frames from it, bounds their size and
+// The host's side never trusts the guest. It bounds the size of each frame and report, and
 // the number of streams, and takes nothing that the guest says as its identity.
 package channel
 
@@ -59,6 +59,8 @@ type Command struct {
 	Root bool
 	// Helper lets a command of GuestBinary start whatever the exec rules say. What it starts is still decided.
 	Helper bool
+	// Terminal is set only for a job that asks for one.
+	Terminal *Terminal
 	// A nil Stdin is empty, and a nil Stdout or Stderr discards. The two may be one writer.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer

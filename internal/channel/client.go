@@ -48,7 +48,7 @@ func Connect(ctx context.Context, conn net.Conn) (*Client, error) {
 // Done is closed once the channel has ended, from either side.
 func (c *Client) Done() <-chan struct{} { return c.session.CloseChan() }
 
-// Close ends the channel, and with it every command that is still running. The sandbox goes on.
+// Close ends the channel, and with it every command that Run started. The sandbox and its jobs go on.
 func (c *Client) Close() error { return c.session.Close() }
 
 // Setup gives the sandbox its identity, and sets a VM's clock. It may be repeated.

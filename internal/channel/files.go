@@ -17,6 +17,10 @@ const (
 	ReadCommand = "read-file"
 	// WriteCommand takes a path and an octal mode, and fills the file from its input.
 	WriteCommand = "write-file"
+	// PackCommand takes a path, and writes it to its output as package filetree does.
+	PackCommand = "pack"
+	// UnpackCommand takes a path and a name, and puts its input there as package filetree does.
+	UnpackCommand = "unpack"
 )
 
 // Statuses of ReadCommand and WriteCommand for the failures that callers tell apart.

@@ -28,6 +28,8 @@ type Server struct {
 	Guest Guest
 	Gate  Gatekeeper
 
+	jobs jobs
+
 	mu       sync.Mutex
 	sessions []*yamux.Session // oldest first
 }
@@ -112,6 +114,7 @@ func (s *Server) dispatch(stream net.Conn, frames *framer) (int, error) {
 		return 0, err
 	}
 	var req request
+	meter, meters := s.Guest.(Meter)
 	confiner, confines := s.Guest.(Confiner)
 	switch {
 	case kind != frameRequest || gob.NewDecoder(bytes.NewReader(payload)).Decode(&req) != nil:
@@ -124,6 +127,10 @@ func (s *Server) dispatch(stream net.Conn, frames *framer) (int, error) {
 		return 0, confiner.Confine(*req.Confine)
 	case req.Gate:
 		return 0, s.Gate.serve(stream, frames)
+	case req.Job != nil:
+		return 0, s.jobs.serve(s.Guest, stream, frames, req.Job)
+	case req.Usage && meters:
+		return 0, reportUsage(meter, frameWriter{frames, frameStdout})
 	case req.Run != nil && len(req.Run.Args) > 0:
 		return s.run(stream, frames, req.Run)
 	}

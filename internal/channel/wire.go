@@ -50,6 +50,8 @@ type request struct {
 
 	Confine *Confinement
 	Gate    bool
+	Job     *Job
+	Usage   bool
 
 	// Seed asks the guest to wake.
 	Seed []byte

@@ -1079,7 +1079,7 @@ var File_internal_wire_node_proto protoreflect.FileDescriptor
 
 const file_internal_wire_node_proto_rawDesc = "" +
 	"\n" +
-	"\x18internal/wire/node.proto\x12\vholdco.wire\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x19internal/wire/state.proto\"l\n" +
+	"\x18internal/wire/node.proto\x12\vholdco.wire\x1a\x10api/engine.proto\x1a\x0eapi/exec.proto\x1a\x10api/policy.proto\x1a\x0fapi/usage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x19internal/wire/state.proto\"l\n" +
 	"\vJoinRequest\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n" +
@@ -1169,10 +1169,11 @@ const file_internal_wire_node_proto_rawDesc = "" +
 	"\x05Store\x12\x10.holdco.v1.Chunk\x1a\x0f.holdco.v1.Blob(\x01\x12,\n" +
 	"\x05Fetch\x12\x0f.holdco.v1.Blob\x1a\x10.holdco.v1.Chunk0\x01\x121\n" +
 	"\x04List\x12\x16.google.protobuf.Empty\x1a\x0f.holdco.v1.Blob0\x01\x126\n" +
-	"\x05Check\x12\x16.google.protobuf.Empty\x1a\x15.holdco.v1.BlobReport2y\n" +
+	"\x05Check\x12\x16.google.protobuf.Empty\x1a\x15.holdco.v1.BlobReport2\xa8\x01\n" +
 	"\x05Hosts\x127\n" +
 	"\x05Flush\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x127\n" +
-	"\x04Exec\x12\x14.holdco.v1.ExecInput\x1a\x15.holdco.v1.ExecOutput(\x010\x01B\x16Z\x14holdco/internal/wireb\x06proto3"
+	"\x04Exec\x12\x14.holdco.v1.ExecInput\x1a\x15.holdco.v1.ExecOutput(\x010\x01\x12-\n" +
+	"\bGetUsage\x12\x0f.holdco.v1.Name\x1a\x10.holdco.v1.UsageB\x16Z\x14holdco/internal/wireb\x06proto3"
 
 var (
 	file_internal_wire_node_proto_rawDescOnce sync.Once
@@ -1215,8 +1216,10 @@ var file_internal_wire_node_proto_goTypes = []any{
 	(*api.Chunk)(nil),           // 24: holdco.v1.Chunk
 	(*api.Blob)(nil),            // 25: holdco.v1.Blob
 	(*api.ExecInput)(nil),       // 26: holdco.v1.ExecInput
-	(*api.BlobReport)(nil),      // 27: holdco.v1.BlobReport
-	(*api.ExecOutput)(nil),      // 28: holdco.v1.ExecOutput
+	(*api.Name)(nil),            // 27: holdco.v1.Name
+	(*api.BlobReport)(nil),      // 28: holdco.v1.BlobReport
+	(*api.ExecOutput)(nil),      // 29: holdco.v1.ExecOutput
+	(*api.Usage)(nil),           // 30: holdco.v1.Usage
 }
 var file_internal_wire_node_proto_depIdxs = []int32{
 	17, // 0: holdco.wire.JoinResponse.record:type_name -> holdco.wire.RecordHead
@@ -1246,23 +1249,25 @@ var file_internal_wire_node_proto_depIdxs = []int32{
 	23, // 24: holdco.wire.Replica.Check:input_type -> google.protobuf.Empty
 	23, // 25: holdco.wire.Hosts.Flush:input_type -> google.protobuf.Empty
 	26, // 26: holdco.wire.Hosts.Exec:input_type -> holdco.v1.ExecInput
-	1,  // 27: holdco.wire.Nodes.Join:output_type -> holdco.wire.JoinResponse
-	3,  // 28: holdco.wire.Nodes.Announce:output_type -> holdco.wire.AnnounceResponse
-	23, // 29: holdco.wire.Nodes.Register:output_type -> google.protobuf.Empty
-	4,  // 30: holdco.wire.Nodes.Watch:output_type -> holdco.wire.Assignments
-	10, // 31: holdco.wire.Nodes.Renew:output_type -> holdco.wire.Lease
-	23, // 32: holdco.wire.Nodes.Report:output_type -> google.protobuf.Empty
-	23, // 33: holdco.wire.Nodes.AddEvents:output_type -> google.protobuf.Empty
-	16, // 34: holdco.wire.Nodes.Locate:output_type -> holdco.wire.Destination
-	16, // 35: holdco.wire.Nodes.Admit:output_type -> holdco.wire.Destination
-	25, // 36: holdco.wire.Replica.Store:output_type -> holdco.v1.Blob
-	24, // 37: holdco.wire.Replica.Fetch:output_type -> holdco.v1.Chunk
-	25, // 38: holdco.wire.Replica.List:output_type -> holdco.v1.Blob
-	27, // 39: holdco.wire.Replica.Check:output_type -> holdco.v1.BlobReport
-	23, // 40: holdco.wire.Hosts.Flush:output_type -> google.protobuf.Empty
-	28, // 41: holdco.wire.Hosts.Exec:output_type -> holdco.v1.ExecOutput
-	27, // [27:42] is the sub-list for method output_type
-	12, // [12:27] is the sub-list for method input_type
+	27, // 27: holdco.wire.Hosts.GetUsage:input_type -> holdco.v1.Name
+	1,  // 28: holdco.wire.Nodes.Join:output_type -> holdco.wire.JoinResponse
+	3,  // 29: holdco.wire.Nodes.Announce:output_type -> holdco.wire.AnnounceResponse
+	23, // 30: holdco.wire.Nodes.Register:output_type -> google.protobuf.Empty
+	4,  // 31: holdco.wire.Nodes.Watch:output_type -> holdco.wire.Assignments
+	10, // 32: holdco.wire.Nodes.Renew:output_type -> holdco.wire.Lease
+	23, // 33: holdco.wire.Nodes.Report:output_type -> google.protobuf.Empty
+	23, // 34: holdco.wire.Nodes.AddEvents:output_type -> google.protobuf.Empty
+	16, // 35: holdco.wire.Nodes.Locate:output_type -> holdco.wire.Destination
+	16, // 36: holdco.wire.Nodes.Admit:output_type -> holdco.wire.Destination
+	25, // 37: holdco.wire.Replica.Store:output_type -> holdco.v1.Blob
+	24, // 38: holdco.wire.Replica.Fetch:output_type -> holdco.v1.Chunk
+	25, // 39: holdco.wire.Replica.List:output_type -> holdco.v1.Blob
+	28, // 40: holdco.wire.Replica.Check:output_type -> holdco.v1.BlobReport
+	23, // 41: holdco.wire.Hosts.Flush:output_type -> google.protobuf.Empty
+	29, // 42: holdco.wire.Hosts.Exec:output_type -> holdco.v1.ExecOutput
+	30, // 43: holdco.wire.Hosts.GetUsage:output_type -> holdco.v1.Usage
+	28, // [28:44] is the sub-list for method output_type
+	12, // [12:28] is the sub-list for method input_type
 	12, // [12:12] is the sub-list for extension type_name
 	12, // [12:12] is the sub-list for extension extendee
 	0,  // [0:12] is the sub-list for field type_name

@@ -663,8 +663,9 @@ var Replica_ServiceDesc = grpc.ServiceDesc{
 }
 
 const (
-	Hosts_Flush_FullMethodName = "/holdco.wire.Hosts/Flush"
-	Hosts_Exec_FullMethodName  = "/holdco.wire.Hosts/Exec"
+	Hosts_Flush_FullMethodName    = "/holdco.wire.Hosts/Flush"
+	Hosts_Exec_FullMethodName     = "/holdco.wire.Hosts/Exec"
+	Hosts_GetUsage_FullMethodName = "/holdco.wire.Hosts/GetUsage"
 )
 
 // HostsClient is the client API for Hosts service.
@@ -675,8 +676,9 @@ const (
 type HostsClient interface {
 	// Flush returns once the record so far is with the servers.
 	Flush(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error)
-	// Exec's first message names the sandbox by the Key of its placement.
+	// Exec's first message, and GetUsage, name the sandbox by the Key of its placement.
 	Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[api.ExecInput, api.ExecOutput], error)
+	GetUsage(ctx context.Context, in *api.Name, opts ...grpc.CallOption) (*api.Usage, error)
 }
 
 type hostsClient struct {
@@ -710,6 +712,16 @@ func (c *hostsClient) Exec(ctx context.Context, opts ...grpc.CallOption) (grpc.B
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Hosts_ExecClient = grpc.BidiStreamingClient[api.ExecInput, api.ExecOutput]
 
+func (c *hostsClient) GetUsage(ctx context.Context, in *api.Name, opts ...grpc.CallOption) (*api.Usage, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(api.Usage)
+	err := c.cc.Invoke(ctx, Hosts_GetUsage_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // HostsServer is the server API for Hosts service.
 // All implementations must embed UnimplementedHostsServer
 // for forward compatibility.
@@ -718,8 +730,9 @@ type Hosts_ExecClient = grpc.BidiStreamingClient[api.ExecInput, api.ExecOutput]
 type HostsServer interface {
 	// Flush returns once the record so far is with the servers.
 	Flush(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
-	// Exec's first message names the sandbox by the Key of its placement.
+	// Exec's first message, and GetUsage, name the sandbox by the Key of its placement.
 	Exec(grpc.BidiStreamingServer[api.ExecInput, api.ExecOutput]) error
+	GetUsage(context.Context, *api.Name) (*api.Usage, error)
 	mustEmbedUnimplementedHostsServer()
 }
 
@@ -735,6 +748,9 @@ func (UnimplementedHostsServer) Flush(context.Context, *emptypb.Empty) (*emptypb
 }
 func (UnimplementedHostsServer) Exec(grpc.BidiStreamingServer[api.ExecInput, api.ExecOutput]) error {
 	return status.Error(codes.Unimplemented, "method Exec not implemented")
+}
+func (UnimplementedHostsServer) GetUsage(context.Context, *api.Name) (*api.Usage, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetUsage not implemented")
 }
 func (UnimplementedHostsServer) mustEmbedUnimplementedHostsServer() {}
 func (UnimplementedHostsServer) testEmbeddedByValue()               {}
@@ -782,6 +798,24 @@ func _Hosts_Exec_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Hosts_ExecServer = grpc.BidiStreamingServer[api.ExecInput, api.ExecOutput]
 
+func _Hosts_GetUsage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(api.Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostsServer).GetUsage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Hosts_GetUsage_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostsServer).GetUsage(ctx, req.(*api.Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Hosts_ServiceDesc is the grpc.ServiceDesc for Hosts service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -792,6 +826,10 @@ var Hosts_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Flush",
 			Handler:    _Hosts_Flush_Handler,
+		},
+		{
+			MethodName: "GetUsage",
+			Handler:    _Hosts_GetUsage_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

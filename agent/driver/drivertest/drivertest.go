@@ -46,7 +46,7 @@ func Run(t *testing.T, s Subject) {
 	t.Run("Sandbox", func(t *testing.T) {
 		box := b.Start(t, &api.Profile{Permit: []string{"workspace-exec"}})
 		box.InstallHelper(t)
-		for _, c := range slices.Concat(commandCases, fileCases, linkCases) {
+		for _, c := range slices.Concat(commandCases, jobCases, fileCases, linkCases) {
 			t.Run(c.name, func(t *testing.T) { c.run(t, box) })
 		}
 	})

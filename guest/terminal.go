@@ -1,0 +1,150 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"holdco/internal/channel"
+)
+
+// plumbing is what a command reads and writes: pipes, or a terminal.
+type plumbing interface {
+	childFDs() []uintptr
+	close()
+	relay(channel.Command) (finish func())
+}
+
+// plumb makes a command's plumbing, and tells sys of a terminal.
+func plumb(cmd channel.Command, as account, sys *syscall.SysProcAttr) (plumbing, error) {
+	if cmd.Terminal == nil {
+		s, err := newStreams(as.id)
+		if err != nil {
+			return nil, fmt.Errorf("making the command's pipes: %w", err)
+		}
+		return s, nil
+	}
+	t, err := openTerminal(as.id, cmd.Terminal.Size)
+	if errors.Is(err, unix.ENOSPC) {
+		return nil, errors.New("the sandbox has all the terminals that it may; close one")
+	} else if err != nil {
+		return nil, fmt.Errorf("making the command's terminal: %w", err)
+	}
+	sys.Setctty = true
+	return t, nil
+}
+
+// terminal is a pseudoterminal: our end, and the command's.
+type terminal struct{ ours, theirs *os.File }
+
+func openTerminal(user int, size channel.Size) (*terminal, error) {
+	ours, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
+	if err != nil {
+		return nil, err
+	}
+	t := &terminal{ours: ours}
+	var number uint32
+	err = t.control(func(fd int) (err error) {
+		if number, err = unix.IoctlGetUint32(fd, unix.TIOCGPTN); err != nil {
+			return err
+		}
+		return unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0)
+	})
+	if err == nil {
+		t.theirs, err = os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY|unix.O_NOFOLLOW, 0)
+	}
+	if err == nil {
+		err = errors.Join(t.theirs.Chown(user, user), t.theirs.Chmod(0o600), t.resize(size))
+	}
+	if err != nil {
+		t.close()
+		return nil, err
+	}
+	return t, nil
+}
+
+// control lends out our end without making it block, as Fd would.
+func (t *terminal) control(use func(fd int) error) (failure error) {
+	raw, err := t.ours.SyscallConn()
+	if err == nil {
+		err = raw.Control(func(fd uintptr) { failure = use(int(fd)) })
+	}
+	return errors.Join(err, failure)
+}
+
+func (t *terminal) resize(size channel.Size) error {
+	return t.control(func(fd int) error {
+		return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Col: size.Columns, Row: size.Rows})
+	})
+}
+
+func (t *terminal) childFDs() []uintptr {
+	fd := t.theirs.Fd()
+	return []uintptr{fd, fd, fd}
+}
+
+func (t *terminal) close() {
+	t.ours.Close()
+	t.theirs.Close()
+}
+
+// relay is as that of streams, but its finish hangs up on whatever still has the terminal. Init holds the
+// command's end till then, so that a command may close it and open it again.
+func (t *terminal) relay(cmd channel.Command) (finish func()) {
+	shown := make(chan struct{})
+	go t.typeIn(cmd.Stdin)
+	go func() {
+		defer close(shown)
+		if _, err := io.Copy(cmd.Stdout, t.ours); errors.Is(err, os.ErrDeadlineExceeded) {
+			t.drain(cmd.Stdout)
+		}
+	}()
+	go func() {
+		for {
+			select {
+			case size := <-cmd.Terminal.Resized:
+				_ = t.resize(size) // fails only once the terminal is closed
+			case <-shown:
+				return
+			}
+		}
+	}()
+	return func() {
+		_ = t.ours.SetReadDeadline(time.Now()) // likewise
+		<-shown
+		t.close()
+	}
+}
+
+// typeIn follows the end of the input with Ctrl-D. Once is not enough: each ends a single read, and one is
+// lost if a shell changes the terminal's mode before it reads.
+func (t *terminal) typeIn(from io.Reader) {
+	const endOfFile, again = 4, 200 * time.Millisecond
+	for _, err := io.Copy(t.ours, from); err == nil; _, err = t.ours.Write([]byte{endOfFile}) {
+		time.Sleep(again)
+	}
+}
+
+// drain passes on what the terminal holds, but does not follow a child that goes on writing.
+func (t *terminal) drain(to io.Writer) {
+	const mostHeld = 128 << 10
+	buf := make([]byte, 4096)
+	_ = t.control(func(fd int) error {
+		for passed := 0; passed < mostHeld; {
+			n, err := unix.Read(fd, buf)
+			if n <= 0 {
+				return err
+			}
+			if _, err := to.Write(buf[:n]); err != nil {
+				return err
+			}
+			passed += n
+		}
+		return nil
+	})
+}

@@ -1,0 +1,135 @@
+package guest
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"holdco/internal/channel"
+)
+
+const (
+	// loadWindow is how long processes are watched. /proc/loadavg won't do: without a kernel of its own, a
+	// sandbox would report its host's.
+	loadWindow = 250 * time.Millisecond
+	// tick is the unit of the times in /proc, on every architecture that Holdco runs on.
+	tick = 10 * time.Millisecond
+)
+
+// metering keeps a process whose files in /proc block from taking more than one of init's threads.
+var metering sync.Mutex
+
+// sample is what /proc/PID/stat says of a process.
+type sample struct {
+	name string
+	// own is its CPU time in ticks, and collected that of the children that it has waited for.
+	own, collected int64
+	pages          int64
+	// idle is set for a kernel thread, and for a process that has ended.
+	idle bool
+}
+
+// Usage implements channel.Meter.
+func (in *Init) Usage() (channel.Usage, error) {
+	metering.Lock()
+	defer metering.Unlock()
+	began := time.Now()
+	before, err := sampleAll()
+	if err != nil {
+		return channel.Usage{}, err
+	}
+	time.Sleep(loadWindow)
+	window := time.Since(began)
+	after, err := sampleAll()
+	if err != nil {
+		return channel.Usage{}, err
+	}
+	load := func(ticks int64) uint32 { return uint32(1000 * time.Duration(max(ticks, 0)) * tick / window) }
+	u := channel.Usage{MilliCPUs: load(totalTicks(after) - totalTicks(before))}
+	for pid, s := range after {
+		if pid != 1 && !s.idle {
+			p := channel.Process{Pid: pid, MilliCPUs: load(s.own - before[pid].own), Memory: uint64(s.pages) * uint64(os.Getpagesize()), Command: s.name}
+			u.Processes, u.Memory, u.Busiest = u.Processes+1, u.Memory+p.Memory, append(u.Busiest, p)
+		}
+	}
+	slices.SortFunc(u.Busiest, func(a, b channel.Process) int {
+		return cmp.Or(cmp.Compare(b.MilliCPUs, a.MilliCPUs), cmp.Compare(b.Memory, a.Memory), cmp.Compare(a.Pid, b.Pid))
+	})
+	u.Busiest = u.Busiest[:min(len(u.Busiest), channel.MaxListed)]
+	for i := range u.Busiest {
+		describe(&u.Busiest[i])
+	}
+	return u, nil
+}
+
+// totalTicks counts processes that have ended too, since their time passes to whoever waited for them.
+func totalTicks(all map[uint32]sample) (ticks int64) {
+	for pid, s := range all {
+		if ticks += s.collected; pid != 1 {
+			ticks += s.own
+		}
+	}
+	return ticks
+}
+
+func sampleAll() (map[uint32]sample, error) {
+	entries, err := os.ReadDir("/proc")
+	all := map[uint32]sample{}
+	for _, entry := range entries {
+		if pid, err := strconv.ParseUint(entry.Name(), 10, 32); err == nil {
+			if s, ok := parseStat(peek(uint32(pid), "stat", 1024)); ok {
+				all[uint32(pid)] = s
+			}
+		}
+	}
+	return all, err
+}
+
+// peek returns the start of a process's file, or nothing if the process has gone.
+func peek(pid uint32, file string, limit int64) []byte {
+	f, err := os.Open(fmt.Sprintf("/proc/%d/%s", pid, file))
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	data, _ := io.ReadAll(io.LimitReader(f, limit))
+	return data
+}
+
+func parseStat(line []byte) (sample, bool) {
+	// The columns, as proc_pid_stat(5) numbers them.
+	const state, flags, utime, stime, cutime, cstime, rss = 3, 9, 14, 15, 16, 17, 24
+	const kernelThread = 0x00200000
+	// A process chooses its name, which may hold spaces and brackets.
+	open, shut := bytes.IndexByte(line, '('), bytes.LastIndexByte(line, ')')
+	fields := strings.Fields(string(line[shut+1:]))
+	if open < 0 || shut < open || len(fields) <= rss-state {
+		return sample{}, false
+	}
+	number := func(column int) int64 {
+		n, _ := strconv.ParseInt(fields[column-state], 10, 64)
+		return n
+	}
+	return sample{
+		name: string(line[open+1 : shut]), own: number(utime) + number(stime), collected: number(cutime) + number(cstime),
+		pages: number(rss), idle: fields[0] == "Z" || number(flags)&kernelThread != 0,
+	}, true
+}
+
+// describe adds the user and the command line.
+func describe(p *channel.Process) {
+	if line := bytes.TrimRight(peek(p.Pid, "cmdline", channel.MaxCommandLine), "\x00"); len(line) > 0 {
+		p.Command = strings.ReplaceAll(string(line), "\x00", " ")
+	}
+	p.User = uint32(worker.id) // should it have ended just now
+	if _, users, found := strings.Cut(string(peek(p.Pid, "status", 1024)), "\nUid:"); found {
+		_, _ = fmt.Sscan(users, &p.User)
+	}
+}

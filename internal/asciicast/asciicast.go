@@ -1,0 +1,158 @@
+// Package asciicast says how a terminal is kept in a host's record, and joins those events into a file of
+// asciicast version 2. What is typed is never among them.
+package asciicast
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"holdco/internal/termtext"
+)
+
+// Kind is that of a terminal's events in the record.
+const Kind = "terminal"
+
+// The codes of frames. Output and Resize are asciicast's own; Open becomes its header, and Exit a marker.
+const (
+	Open   = "open"
+	Output = "o"
+	Resize = "r"
+	Exit   = "exit"
+	marker = "m"
+)
+
+// Frame is one event of a recording.
+type Frame struct {
+	Recording, Code string
+	// Offset is how much output came before an Output or an Exit. After a lost connection, some is recorded twice.
+	Offset uint64
+	Data   []byte
+	// Of an Open or a Resize.
+	Columns, Rows uint16
+	// Of an Open.
+	Term string
+	Root bool
+	// Of an Exit.
+	Status int
+}
+
+// Detail is the frame as an event holds it.
+func (f Frame) Detail() map[string]any {
+	d := map[string]any{"recording": f.Recording, "code": f.Code}
+	switch f.Code {
+	case Open:
+		d["columns"], d["rows"], d["term"], d["root"] = f.Columns, f.Rows, f.Term, f.Root
+	case Resize:
+		d["columns"], d["rows"] = f.Columns, f.Rows
+	case Exit:
+		d["offset"], d["status"] = f.Offset, f.Status
+	case Output:
+		if d["offset"] = f.Offset; utf8.Valid(f.Data) {
+			d["data"] = string(f.Data)
+		} else {
+			d["base64"] = base64.StdEncoding.EncodeToString(f.Data)
+		}
+	}
+	return d
+}
+
+// Parse undoes Detail, for a detail that has been through JSON.
+func Parse(detail map[string]any) Frame {
+	text := func(key string) string { s, _ := detail[key].(string); return s }
+	number := func(key string) float64 { n, _ := detail[key].(float64); return n }
+	raw, _ := base64.StdEncoding.DecodeString(text("base64")) // what is lost shows as a gap
+	return Frame{
+		Recording: text("recording"), Code: text("code"), Offset: uint64(number("offset")), Data: append(raw, text("data")...),
+		Columns: uint16(number("columns")), Rows: uint16(number("rows")), Term: text("term"), Root: detail["root"] == true, Status: int(number("status")),
+	}
+}
+
+// Writer turns the frames of one recording into a file.
+type Writer struct {
+	w      io.Writer
+	title  string
+	began  time.Time
+	last   time.Duration
+	size   string
+	offset uint64
+	held   []byte // the start of a character
+	exited bool
+}
+
+// NewWriter returns a Writer that writes to w.
+func NewWriter(w io.Writer, title string) *Writer { return &Writer{w: w, title: title} }
+
+// Add takes the next frame of the record.
+func (w *Writer) Add(at time.Time, f Frame) error {
+	if w.began.IsZero() {
+		if err := w.header(at, f); err != nil {
+			return err
+		}
+	}
+	w.last = max(w.last, at.Sub(w.began)) // the host's clock may step back
+	if f.Offset > w.offset {
+		missing := f.Offset - w.offset
+		w.offset, w.held = f.Offset, nil
+		if err := w.event(marker, fmt.Sprintf("%d bytes are missing from the record", missing)); err != nil {
+			return err
+		}
+	}
+	switch size := fmt.Sprintf("%dx%d", f.Columns, f.Rows); {
+	case f.Code == Resize && size != w.size:
+		w.size = size
+		return w.event(Resize, size)
+	case f.Code == Output:
+		return w.output(f.Data[min(w.offset-f.Offset, uint64(len(f.Data))):])
+	case f.Code == Exit && !w.exited:
+		w.exited = true
+		if err := w.event(Output, string(w.held)); err != nil {
+			return err
+		}
+		return w.event(marker, fmt.Sprint("exit status ", f.Status))
+	}
+	return nil
+}
+
+func (w *Writer) header(at time.Time, f Frame) error {
+	if f.Columns == 0 { // the record has lost the first frames
+		f.Columns, f.Rows = 80, 24
+	}
+	w.began, w.size = at, fmt.Sprintf("%dx%d", f.Columns, f.Rows)
+	return w.line(map[string]any{
+		"version": 2, "width": f.Columns, "height": f.Rows, "timestamp": at.Unix(), "title": w.title, "env": map[string]string{"TERM": f.Term},
+	})
+}
+
+// output keeps characters whole, since each event must be text by itself.
+func (w *Writer) output(data []byte) error {
+	w.offset += uint64(len(data))
+	text := slices.Concat(w.held, data)
+	end := len(text)
+	for i := end - 1; i >= max(0, len(text)-utf8.UTFMax+1); i-- {
+		if !utf8.FullRune(text[i:]) {
+			end = i
+		}
+	}
+	w.held = text[end:]
+	return w.event(Output, string(text[:end]))
+}
+
+func (w *Writer) event(code, data string) error {
+	if data == "" {
+		return nil
+	}
+	return w.line([]any{float64(w.last.Microseconds()) / 1e6, code, data})
+}
+
+func (w *Writer) line(value any) error {
+	encoded, err := json.Marshal(value)
+	if err == nil {
+		_, err = w.w.Write(append(termtext.JSON(encoded), '\n'))
+	}
+	return err
+}

@@ -1,0 +1,191 @@
+// Package backlog holds the part of a stream that its reader has not confirmed, so that a broken connection
+// loses and repeats nothing. Bytes are named by their offset from the stream's start. It does no I/O.
+package backlog
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+)
+
+const (
+	// Input and Output are how many bytes of a command's streams may be unconfirmed. Both ends must agree.
+	Input, Output = 256 << 10, 1 << 20
+	// MaxPiece is the most that Next returns.
+	MaxPiece = 32 << 10
+	// maxPieces bounds the memory of a stream that keeps changing its tag.
+	maxPieces = 4096
+)
+
+// ErrOutOfStep means that the other end named bytes that it can't have, or sent more than it may.
+var ErrOutOfStep = errors.New("the two ends of a stream disagree on how much has been sent")
+
+// Tag keeps apart the streams that share a backlog, such as a command's output and its errors.
+type Tag byte
+
+type piece struct {
+	tag  Tag
+	data []byte
+}
+
+// Backlog is a window on a stream. Its methods may be called at the same time.
+type Backlog struct {
+	limit uint64
+
+	mu         sync.Mutex
+	pieces     []piece
+	start, end uint64
+	closed     bool
+	changed    chan struct{}
+}
+
+// New returns a Backlog that holds up to limit bytes.
+func New(limit uint64) *Backlog { return &Backlog{limit: limit, changed: make(chan struct{})} }
+
+// await calls ready under the lock until it returns true.
+func (b *Backlog) await(ctx context.Context, ready func() bool) error {
+	for ctx.Err() == nil {
+		b.mu.Lock()
+		done, changed := ready(), b.changed
+		b.mu.Unlock()
+		if done {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func (b *Backlog) wake() {
+	close(b.changed)
+	b.changed = make(chan struct{})
+}
+
+// add takes as much of p as fits in one piece, and returns the rest.
+func (b *Backlog) add(tag Tag, p []byte) []byte {
+	if n := len(b.pieces); n == 0 || b.pieces[n-1].tag != tag || len(b.pieces[n-1].data) == MaxPiece {
+		b.pieces = append(b.pieces, piece{tag: tag})
+	}
+	last := &b.pieces[len(b.pieces)-1]
+	n := min(len(p), MaxPiece-len(last.data), int(b.limit-(b.end-b.start)))
+	last.data = append(last.data, p[:n]...)
+	b.end += uint64(n)
+	b.wake()
+	return p[n:]
+}
+
+// Writer is the sender's way in. A write waits while the backlog is full, until ctx ends.
+func (b *Backlog) Writer(ctx context.Context, tag Tag) io.Writer { return writer{b, ctx, tag} }
+
+type writer struct {
+	*Backlog
+	ctx context.Context
+	tag Tag
+}
+
+func (w writer) Write(p []byte) (int, error) {
+	rest := p
+	err := w.await(w.ctx, func() bool {
+		for len(rest) > 0 && w.end-w.start < w.limit && len(w.pieces) < maxPieces {
+			rest = w.add(w.tag, rest)
+		}
+		return len(rest) == 0
+	})
+	return len(p) - len(rest), err
+}
+
+// Insert is the receiver's way in. It skips what has come before, and never waits: a sender with the same
+// limit can't overfill it.
+func (b *Backlog) Insert(offset uint64, tag Tag, p []byte) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if offset > b.end {
+		return ErrOutOfStep
+	}
+	p = p[min(b.end-offset, uint64(len(p))):]
+	// The two ends may cut the same bytes into different pieces, hence the slack.
+	if len(p) > 0 && (b.closed || b.end-b.start+uint64(len(p)) > b.limit || len(b.pieces) > 2*maxPieces) {
+		return ErrOutOfStep
+	}
+	for len(p) > 0 {
+		p = b.add(tag, p)
+	}
+	return nil
+}
+
+// Close marks the end of the stream.
+func (b *Backlog) Close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.closed = true
+	b.wake()
+}
+
+// Next waits for the bytes at offset, which the caller must not change. It returns io.EOF at the stream's end.
+func (b *Backlog) Next(ctx context.Context, offset uint64) (tag Tag, data []byte, err error) {
+	ended := b.await(ctx, func() bool {
+		switch {
+		case offset < b.start || offset > b.end:
+			err = ErrOutOfStep
+		case offset == b.end && b.closed:
+			err = io.EOF
+		case offset == b.end:
+			return false
+		default:
+			tag, data = b.at(offset - b.start)
+		}
+		return true
+	})
+	if ended != nil {
+		return 0, nil, ended
+	}
+	return tag, data, err
+}
+
+func (b *Backlog) at(skip uint64) (Tag, []byte) {
+	i := 0
+	for ; skip >= uint64(len(b.pieces[i].data)); i++ {
+		skip -= uint64(len(b.pieces[i].data))
+	}
+	return b.pieces[i].tag, b.pieces[i].data[skip:]
+}
+
+// Release forgets what lies before offset.
+func (b *Backlog) Release(offset uint64) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if offset > b.end {
+		return ErrOutOfStep
+	}
+	for b.start < offset {
+		first := &b.pieces[0]
+		n := min(offset-b.start, uint64(len(first.data)))
+		b.start, first.data = b.start+n, first.data[n:]
+		if len(first.data) == 0 {
+			first.data, b.pieces = nil, b.pieces[1:]
+		}
+	}
+	b.wake()
+	return nil
+}
+
+// Span returns the offsets of the first byte held, and of the next to come.
+func (b *Backlog) Span() (start, end uint64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.start, b.end
+}
+
+// Confirm calls tell whenever more has been released than told, until tell fails or ctx ends.
+func (b *Backlog) Confirm(ctx context.Context, told uint64, tell func(released uint64) error) {
+	for b.await(ctx, func() bool {
+		grew := b.start > told
+		told = b.start
+		return grew
+	}) == nil && tell(told) == nil {
+	}
+}
