@@ -29,6 +29,8 @@ rules:
 	sh("mkdir -p node_modules/a && rm -rf node_modules && test ! -e node_modules").ok()
 	sh("cat /etc/passwd").exits(1)
 	sh("touch reference/a").exits(1)
+	// A checkpoint holds the covered folder, and is restored all the same.
+	sh("echo kept > note; holdco-guest checkpoint save t '' > /tmp/layer && rm note && holdco-guest checkpoint apply < /tmp/layer && test -s note").ok()
 	contains(t, sh("grep CapEff /proc/self/status").ok(), "0000000000000001")
 
 	for _, layer := range []string{"--sandbox=box", "--global"} {
