@@ -14,6 +14,7 @@ import (
 
 	"holdco/agent/driver"
 	"holdco/agent/driver/firecracker"
+	"holdco/agent/driver/gvisor"
 	"holdco/agent/driver/namespace"
 	"holdco/agent/driver/qemu"
 	"holdco/internal/need"
@@ -98,7 +99,7 @@ func dataDir(t *testing.T) string {
 	dir := t.TempDir()
 	config := driver.Config{Guest: testbin.Guest(t)}
 	t.Cleanup(func() {
-		for _, d := range []driver.Driver{namespace.New(config), firecracker.New(config), qemu.New(config)} {
+		for _, d := range []driver.Driver{namespace.New(config), firecracker.New(config), qemu.New(config), gvisor.New(config)} {
 			for _, sandbox := range sandboxDirs(t, dir, d.Name()) {
 				check(t, d.Destroy(context.Background(), sandbox))
 			}

@@ -18,13 +18,11 @@ type streams struct{ ours, theirs [3]*os.File }
 func newStreams(user int) (*streams, error) {
 	s := &streams{}
 	for i := range s.ours {
-		r, w, err := os.Pipe()
+		r, w, err := userPipe(user)
 		if err == nil {
 			if s.ours[i], s.theirs[i] = r, w; i == 0 {
 				s.ours[i], s.theirs[i] = w, r
 			}
-			// Opening /dev/stdout checks who owns the pipe.
-			err = r.Chown(user, user)
 		}
 		if err != nil {
 			s.close()

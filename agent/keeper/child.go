@@ -22,7 +22,7 @@ type jail struct {
 
 // forkJail starts JailMain in the stage, where it waits for release.
 func (o *orders) forkJail(root *os.File) (*jail, error) {
-	line, far, err := SocketPair()
+	line, far, err := socketPair()
 	if err != nil {
 		return nil, err
 	}

@@ -73,6 +73,9 @@ func (o *orders) tune() error {
 		"user/max_inotify_instances": "16",
 		"user/max_inotify_watches":   "16384",
 	}
+	if o.Nested {
+		settings["user/max_user_namespaces"] = "2"
+	}
 	if !o.Tap {
 		settings["net/ipv4/ip_unprivileged_port_start"] = "0"
 	}
@@ -100,7 +103,7 @@ func (o *orders) pivot() error {
 		var err error
 		switch target := filepath.Join(stagedRoot, e.Path); e.Kind {
 		case Proc:
-			err = mountProc(target)
+			err = mountProc(target, o.Nested)
 		case Terminals:
 			err = unix.Mount("devpts", target, "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620,max=32")
 		}
@@ -126,8 +129,8 @@ var procShown = []string{
 	"cpuinfo", "filesystems", "loadavg", "meminfo", "stat", "uptime", "version", "vmstat",
 }
 
-func mountProc(dir string) error {
-	if err := unix.Mount("proc", dir, "proc", inert|unix.MS_NOEXEC, ""); err != nil {
+func mountProc(dir string, whole bool) error {
+	if err := unix.Mount("proc", dir, "proc", inert|unix.MS_NOEXEC, ""); err != nil || whole {
 		return err
 	}
 	entries, err := os.ReadDir(dir)
@@ -172,6 +175,9 @@ func (o *orders) limit() error {
 }
 
 func (o *orders) dropCapabilities() error {
+	if o.Nested {
+		return unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+	}
 	// SECBIT_NOROOT and its lock: being user 0 grants nothing at an exec.
 	const noRootForGood = 0b11
 	if err := unix.Prctl(unix.PR_SET_SECUREBITS, noRootForGood, 0, 0, 0); err != nil {

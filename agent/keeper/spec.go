@@ -55,6 +55,9 @@ type Spec struct {
 	Superuser bool
 	// Caps are further capabilities for the program, which it may pass on.
 	Caps []uintptr
+	// Nested is for a program that builds a sandbox of its own, and so needs a whole /proc and new user
+	// namespaces. User must be 0, and it has every capability within the jail's namespaces.
+	Nested bool
 	// Seccomp is a filter for the program. A VMM installs its own.
 	Seccomp []unix.SockFilter
 
@@ -111,4 +114,6 @@ const (
 	Terminals
 	// View shows a folder of the host read-only, with its sockets and pipes leading nowhere.
 	View
+	// Folder is an empty one.
+	Folder
 )

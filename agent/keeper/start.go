@@ -127,7 +127,7 @@ func (o *orders) resolvePaths() (err error) {
 // spawn starts a keeper and records it. The line to it stays open until the keeper exits, so the keeper
 // sees it close exactly when this process ends.
 func spawn(o *orders, st *state) (net.Conn, error) {
-	line, far, err := SocketPair()
+	line, far, err := socketPair()
 	if err != nil {
 		return nil, err
 	}
@@ -181,8 +181,8 @@ func forkKeeper(o *orders, line *os.File, exited func()) (identity, error) {
 	return id, err
 }
 
-// SocketPair returns a connection, and its other end as a file for a child.
-func SocketPair() (net.Conn, *os.File, error) {
+// socketPair returns a connection, and its other end as a file for a child.
+func socketPair() (net.Conn, *os.File, error) {
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, nil, os.NewSyscallError("socketpair", err)

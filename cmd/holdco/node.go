@@ -15,6 +15,7 @@ import (
 	"holdco/agent"
 	"holdco/agent/driver"
 	"holdco/agent/driver/firecracker"
+	"holdco/agent/driver/gvisor"
 	"holdco/agent/driver/namespace"
 	"holdco/agent/driver/qemu"
 	"holdco/api"
@@ -27,7 +28,7 @@ import (
 
 const guestProgram = "holdco-guest"
 
-var driverNames = []string{"firecracker", "qemu", "namespace"}
+var driverNames = []string{"firecracker", "qemu", "gvisor", "namespace"}
 
 // localNode is a server or an agent in this process. Whatever can be refused, such as its ports and
 // its drivers, is tried before a token is spent or a flag is remembered.
@@ -97,7 +98,7 @@ func (n *localNode) probe(ctx context.Context, tied bool, hide ...string) error 
 
 // allDrivers lists the drivers, the better of two with the same boundary first.
 func allDrivers(config func(name string) driver.Config) []driver.Driver {
-	return []driver.Driver{firecracker.New(config("firecracker")), qemu.New(config("qemu")), namespace.New(config("namespace"))}
+	return []driver.Driver{firecracker.New(config("firecracker")), qemu.New(config("qemu")), gvisor.New(config("gvisor")), namespace.New(config("namespace"))}
 }
 
 func findGuest() (string, error) {

@@ -99,13 +99,21 @@ func identity(t *testing.T, b *Box) {
 
 func normalUser(t *testing.T, b *Box) {
 	b.Expect(t, "echo $(id -u) $(id -un) $(grep CapEff /proc/self/status)", "1000 worker CapEff: 0000000000000000")
-	b.Expect(t, "ls /proc/$$/fd; true", "0\n1\n2")
+	b.Expect(t, "find /proc/$$/fd/ -mindepth 1 -printf '%f\\n'; true", "0\n1\n2")
 	b.Sh(t, "touch ~/a /workspace/a /tmp/a")
 	for _, path := range []string{"/a", "/usr/a", "/etc/hosts", channel.GuestBinary, "/run/holdco/bin/a"} {
 		b.Refuses(t, "touch "+path, path)
 	}
-	b.Refuses(t, "cat /proc/1/environ", "/proc/1/environ")
+	b.Refuses(t, "cat "+b.initsPrivate(), b.initsPrivate()+": permission denied")
 	b.Expect(t, "command -v office", "/run/holdco/bin/office")
+}
+
+// initsPrivate is a file of init's that commands must not read. gVisor shows every process's environment.
+func (b *Box) initsPrivate() string {
+	if b.subject.OwnKernel {
+		return "/proc/1/mem"
+	}
+	return "/proc/1/environ"
 }
 
 func manyCommands(t *testing.T, b *Box) {
@@ -173,6 +181,10 @@ func lostChannel(t *testing.T, b *Box) {
 
 func initOutlastsSignals(t *testing.T, b *Box) {
 	b.Sh(t, "for s in HUP INT QUIT ABRT SEGV PIPE TERM STOP KILL; do kill -$s 1; done; kill -KILL -1; true")
+	if b.subject.OwnKernel { // whose /proc doesn't list signals
+		b.Expect(t, "exec 2> /dev/null; sh -c 'kill -HUP $$'; echo $?", "129")
+		return
+	}
 	b.Expect(t, "grep -E 'SigIgn|SigBlk' /proc/self/status | cut -f2 | sort -u", "0000000000000000")
 }
 

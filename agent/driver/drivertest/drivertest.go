@@ -25,6 +25,8 @@ type Subject struct {
 	New func(driver.Config) driver.Driver
 	// Image is nil for the host's own programs. It needs sh, coreutils and git.
 	Image *driver.Image
+	// OwnKernel is for a kernel in user space, which shares the sandbox's memory limit and ends at it.
+	OwnKernel bool
 	// Patience is how long any one step may take before it counts as hung. It defaults to two minutes.
 	Patience time.Duration
 }

@@ -28,12 +28,12 @@ func files(t *testing.T, b *Box) {
 		if err != nil || !bytes.Equal(got.Bytes(), want) {
 			t.Errorf("read back %d of %d bytes, and %v", got.Len(), len(want), err)
 		}
-		b.Expect(t, "stat -c '%a %U' './-deep/in side/file'", "640 worker")
+		b.Expect(t, "find './-deep/in side/file' -printf '%m %u'", "640 worker")
 	}
 }
 
 func fileErrors(t *testing.T, b *Box) {
-	b.Sh(t, "mkfifo fifo; echo 0123456789 > eleven; touch closed; chmod 0 closed; ln -s /proc/1/environ link")
+	b.Sh(t, "mkfifo fifo; echo 0123456789 > eleven; touch closed; chmod 0 closed; ln -s "+b.initsPrivate()+" link")
 	for path, want := range map[string]error{
 		"missing": fs.ErrNotExist, "eleven/below": fs.ErrNotExist, "closed": fs.ErrPermission, "link": fs.ErrPermission,
 		"/tmp": channel.ErrNotRegular, "fifo": channel.ErrNotRegular, "/dev/zero": channel.ErrNotRegular, "eleven": channel.ErrTooLarge,

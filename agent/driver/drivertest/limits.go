@@ -28,6 +28,12 @@ func memoryLimit(t *testing.T, b *Bench) {
 	box := b.Start(t, &api.Profile{Memory: 192 << 20})
 	const hog = "dd if=/dev/zero of=/dev/null count=1 iflag=fullblock bs="
 	box.Sh(t, hog+"16M")
+	if b.subject.OwnKernel {
+		if status, err := box.Client.Run(b.Context(t), shell(hog+"400M")); status == 0 && err == nil {
+			t.Error("a command took twice the sandbox's memory")
+		}
+		return
+	}
 	box.Refuses(t, hog+"400M", "")
 	box.Expect(t, "echo alive", "alive")
 }
@@ -48,6 +54,9 @@ func pidsLimit(t *testing.T, b *Bench) {
 // cpuLimit bounds the share from above only, which holds however busy the host is. A VM's own accounts
 // can't show it, since they count the time in which the VM was held back.
 func cpuLimit(t *testing.T, b *Bench) {
+	if b.subject.OwnKernel {
+		t.Skip("only the host can show this, so the driver tests it")
+	}
 	if b.subject.Image != nil {
 		b.Start(t, &api.Profile{Cpus: 1}).Expect(t, "nproc", "1")
 		return

@@ -65,7 +65,7 @@ func (h Host) start(ctx context.Context, s driver.Spec, vmm VMM, use func(*chann
 	if err != nil {
 		return nil, err
 	}
-	if s.Dir, err = claim(s.Dir); err != nil {
+	if s.Dir, err = Claim(s.Dir); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -99,8 +99,8 @@ func (h Host) start(ctx context.Context, s driver.Spec, vmm VMM, use func(*chann
 	return vm, nil
 }
 
-// claim makes a sandbox's folder. A start that fails removes the folder, so it must hold nothing yet.
-func claim(dir string) (string, error) {
+// Claim makes a sandbox's folder. A start that fails removes the folder, so it must hold nothing yet.
+func Claim(dir string) (string, error) {
 	if dir == "" {
 		return "", errors.New("a sandbox needs a folder")
 	}

@@ -20,7 +20,7 @@ func TestMissingDeviceComesWithItsFix(t *testing.T) {
 func TestFolderInUseIsLeftAlone(t *testing.T) {
 	dir := t.TempDir()
 	check(t, os.WriteFile(filepath.Join(dir, DiskFile), nil, 0o600))
-	_, err := claim(dir)
+	_, err := Claim(dir)
 	wantError(t, err, "is in use")
 	if _, err := (Host{}).Adopt(t.Context(), dir); !errors.Is(err, driver.ErrGone) {
 		t.Errorf("adopting a VM that never booted: %v", err)

@@ -29,7 +29,9 @@ var rootBundles = []string{
 	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
 }
 
-// layout lists all that a sandbox sees.
+// Layout lists all that a sandbox of the host's programs sees.
+func Layout(c driver.Config, s driver.Spec) ([]keeper.Entry, error) { return namespaces{c}.layout(s) }
+
 func (d namespaces) layout(s driver.Spec) ([]keeper.Entry, error) {
 	var root []keeper.Entry
 	for _, path := range programFolders {

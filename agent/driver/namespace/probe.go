@@ -20,21 +20,9 @@ const probeLimit = time.Minute
 
 // Probe starts a sandbox with every limit set, and runs the host's shell in it.
 func (d namespaces) Probe(ctx context.Context, _ *driver.Image) (*api.Driver, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, probeLimit,
-		fmt.Errorf("a trial sandbox did not answer within %s; see whether the host is overloaded", probeLimit))
-	defer cancel()
-	if d.config.Dir != "" {
-		if err := os.MkdirAll(d.config.Dir, 0o700); err != nil {
-			return nil, fmt.Errorf("making the driver's folder: %w; choose a data folder that this user can write", err)
-		}
-	}
-	dir, err := os.MkdirTemp(d.config.Dir, "probe-")
-	if err != nil {
-		return nil, fmt.Errorf("making a trial sandbox's folder: %w; choose a data folder that this user can write", err)
-	}
 	d.config.Tied = true
-	gated, err := d.try(ctx, dir)
-	if err := errors.Join(err, d.Destroy(context.WithoutCancel(ctx), dir)); err != nil {
+	gated, err := Trial(ctx, d, d.config.Dir, probeLimit)
+	if err != nil {
 		return nil, err
 	}
 	enforces := append(keeper.Enforces(), "disk", "fs", "capabilities")
@@ -51,7 +39,26 @@ func (d namespaces) Probe(ctx context.Context, _ *driver.Image) (*api.Driver, er
 	return &api.Driver{Name: name, Isolation: name, Enforces: enforces, Images: []string{"host"}}, nil
 }
 
-func (d namespaces) try(ctx context.Context, dir string) (gated bool, err error) {
+// Trial runs the host's shell in a sandbox of d, in a new folder below parent, and destroys it. It reports
+// whether the exec gate works there.
+func Trial(ctx context.Context, d driver.Driver, parent string, limit time.Duration) (gated bool, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, limit,
+		fmt.Errorf("a trial sandbox did not answer within %s; see whether the host is overloaded", limit))
+	defer cancel()
+	if parent != "" {
+		if err := os.MkdirAll(parent, 0o700); err != nil {
+			return false, fmt.Errorf("making the driver's folder: %w; choose a data folder that this user can write", err)
+		}
+	}
+	dir, err := os.MkdirTemp(parent, "probe-")
+	if err != nil {
+		return false, fmt.Errorf("making a trial sandbox's folder: %w; choose a data folder that this user can write", err)
+	}
+	gated, err = try(ctx, d, dir)
+	return gated, errors.Join(err, d.Destroy(context.WithoutCancel(ctx), dir))
+}
+
+func try(ctx context.Context, d driver.Driver, dir string) (gated bool, err error) {
 	box, err := d.Start(ctx, driver.Spec{ID: "probe", Dir: dir, Profile: &api.Profile{Cpus: 1, Memory: 128 << 20, Disk: 16 << 20, Pids: 64}})
 	if err != nil {
 		return false, err

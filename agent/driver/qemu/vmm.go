@@ -30,6 +30,9 @@ const (
 	jailData    = "/qemu"
 )
 
+// trunkFD is where QEMU finds the host's end of the guest's serial port.
+const trunkFD = "3"
+
 // vmm is the QEMU of this host, and how it is to run.
 type vmm struct {
 	files     []keeper.Entry
@@ -80,7 +83,7 @@ func (v vmm) bareJail(dir string, args ...string) (keeper.Spec, error) {
 	spec.Channel = true
 	spec.Env = append(spec.Env, "QEMU_MODULE_DIR="+jailData, "GOMAXPROCS=1")
 	spec.Args = append([]string{
-		jailGuest, RelayCommand, jailProgram, "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-L", jailData,
+		jailGuest, keeper.RelayCommand, trunkFD, jailProgram, "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-L", jailData,
 		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
 	}, args...)
 	return spec, err
@@ -109,7 +112,7 @@ func (v vmm) Jail(dir string, m microvm.Machine) (keeper.Spec, error) {
 		"-drive", "id=image,if=none,format=raw,readonly=on,file.locking=off,file="+microvm.JailImage, "-device", "virtio-blk-device,drive=image",
 		"-drive", "id=private,if=none,format=raw,cache=unsafe,werror=report,file="+microvm.JailDisk, "-device", "virtio-blk-device,drive=private",
 		"-netdev", "tap,id=card,script=no,downscript=no,ifname="+capture.TapName, "-device", "virtio-net-device,netdev=card,mac="+microvm.GuestMAC,
-		"-chardev", fmt.Sprint("socket,id=trunk,fd=", trunkFD), "-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=trunk",
+		"-chardev", "socket,id=trunk,fd="+trunkFD, "-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=trunk",
 	)
 	if v.kvm {
 		spec.Root = append(spec.Root, microvm.KVM)

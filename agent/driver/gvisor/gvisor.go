@@ -1,0 +1,157 @@
+// Package gvisor runs sandboxes on gVisor's kernel in user space, with the host's own programs. runsc
+// itself runs in a keeper's jail, and sees no more of the host than its sandbox does.
+//
+// It never claims exec or file rules, which need parts of Linux that gVisor lacks.
+package gvisor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"holdco/agent/driver"
+	"holdco/agent/driver/microvm"
+	"holdco/agent/driver/namespace"
+	"holdco/agent/keeper"
+	"holdco/api"
+	"holdco/internal/channel"
+)
+
+// Name is the driver's name, and that of its isolation.
+const Name = "gvisor"
+
+const (
+	installAdvice = "install gVisor (on Debian: apt-get install runsc)"
+	configFile    = "config.json"
+	// minMemory leaves room for gVisor, init and a shell.
+	minMemory  = 128 << 20
+	probeLimit = 2 * time.Minute
+)
+
+type gvisor struct{ config driver.Config }
+
+// New returns the driver, which runs the runsc on PATH.
+func New(c driver.Config) driver.Driver { return gvisor{c} }
+
+func (gvisor) Name() string { return Name }
+
+// Probe starts a sandbox with every limit set, and runs the host's shell in it.
+func (d gvisor) Probe(ctx context.Context, _ *driver.Image) (*api.Driver, error) {
+	if _, err := findRunsc(); err != nil {
+		return nil, err
+	}
+	d.config.Tied = true
+	if _, err := namespace.Trial(ctx, d, d.config.Dir, probeLimit); err != nil {
+		return nil, err
+	}
+	return &api.Driver{Name: Name, Isolation: Name, Enforces: append(keeper.Enforces(), "disk", "root"), Images: []string{"host"}}, nil
+}
+
+func findRunsc() (string, error) {
+	path, err := exec.LookPath("runsc")
+	if err != nil {
+		return "", errors.New("no runsc is on PATH; " + installAdvice)
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+func (d gvisor) Start(ctx context.Context, s driver.Spec) (driver.Instance, error) {
+	if s.Image != nil {
+		return nil, errors.New("the gvisor driver runs only the host's programs; use `image: host`, or `isolation: vm` for a built image")
+	}
+	if memory := s.Profile.GetMemory(); memory > 0 && memory < minMemory {
+		return nil, fmt.Errorf("%s of memory is too little to start gVisor in; give it %s or more",
+			humanize.IBytes(uint64(memory)), humanize.IBytes(minMemory))
+	}
+	runsc, err := findRunsc()
+	if err != nil {
+		return nil, err
+	}
+	seen, err := namespace.Layout(d.config, s)
+	if err != nil {
+		return nil, err
+	}
+	root, bundle := describe(seen, optionsFor(s.Profile))
+	if s.Dir, err = microvm.Claim(s.Dir); err != nil {
+		return nil, err
+	}
+	config := filepath.Join(s.Dir, configFile)
+	text, err := json.Marshal(bundle)
+	if err := errors.Join(err, os.WriteFile(config, text, 0o600), os.Chmod(config, 0o644)); err != nil {
+		return nil, errors.Join(err, os.RemoveAll(s.Dir))
+	}
+	limits := keeper.Limits{CPUs: s.Profile.GetCpus(), Memory: s.Profile.GetMemory(), Scratch: 1 << 20}
+	if pids := s.Profile.GetPids(); pids > 0 {
+		// gVisor holds the sandbox to its limit, and spends several of the host's threads on each process.
+		limits.Pids = 8*pids + 512
+	}
+	hold, err := keeper.Start(ctx, keeper.Spec{
+		Guest: d.config.Guest, Dir: s.Dir, Tied: d.config.Tied, Channel: true, Nested: true, Limits: limits,
+		// To runsc, "host" is the jail's network, which ends at netguard.
+		Args: []string{"/holdco-guest", keeper.RelayCommand, "0", "/runsc", "--root=/state", "--network=host", "--ignore-cgroups", "run", "--bundle=/", "sandbox"},
+		Root: slices.Concat(root, []keeper.Entry{
+			{Path: "/holdco-guest", Source: d.config.Guest, Exec: true}, {Path: "/runsc", Source: runsc, Exec: true},
+			{Path: "/" + configFile, Source: config},
+			{Kind: keeper.Scratch, Path: "/state"}, {Kind: keeper.Folder, Path: "/tmp"}, {Kind: keeper.Proc, Path: "/proc"},
+			{Kind: keeper.Device, Path: os.DevNull, Source: os.DevNull},
+		}),
+	})
+	if err != nil {
+		return nil, err
+	}
+	return instance{hold}, nil
+}
+
+func (gvisor) Adopt(ctx context.Context, dir string) (driver.Instance, error) {
+	hold, err := keeper.Adopt(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	return instance{hold}, nil
+}
+
+func (gvisor) Destroy(ctx context.Context, dir string) error { return keeper.Destroy(ctx, dir) }
+
+type instance struct{ *keeper.Hold }
+
+// Channel need not wait for the boot: the relay answers once init is up.
+func (i instance) Channel(ctx context.Context) (net.Conn, error) {
+	conn, err := i.Dial(ctx, keeper.ChannelSocket)
+	if ended := i.Err(); err != nil && ended != nil {
+		return nil, ended
+	}
+	return conn, err
+}
+
+// InitCommand is the command of holdco-guest that is init here. Its one argument is Options, in JSON.
+const InitCommand = "gvisor-init"
+
+// Options is what init is told of the profile.
+type Options struct {
+	Root, Exec bool
+	// Disk is in bytes. Zero, here and in Pids, asks for no limit.
+	Disk, Pids int64
+	// Folders are to be writable, and share Disk.
+	Folders []string
+}
+
+func optionsFor(p *api.Profile) Options {
+	o := Options{Root: slices.Contains(p.GetPermit(), "root"), Exec: slices.Contains(p.GetPermit(), "workspace-exec"), Disk: p.GetDisk(), Pids: p.GetPids()}
+	// Files are kept in memory, and a sandbox that runs out of that ends.
+	if room := p.GetMemory() / 2; room > 0 && (o.Disk == 0 || o.Disk > room) {
+		o.Disk = room
+	}
+	if o.Root {
+		o.Folders = []string{channel.RootHome}
+	}
+	return o
+}

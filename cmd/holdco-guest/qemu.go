@@ -1,5 +1,0 @@
-package main
-
-import "holdco/agent/driver/qemu"
-
-func init() { commands[qemu.RelayCommand] = qemu.RelayMain }
