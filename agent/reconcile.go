@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -108,6 +109,15 @@ func (a *Agent) destroyOrphans(assigned map[string]*wire.Assignment) {
 	found, err := a.config.Drivers.onDisk(a.config.Folder)
 	if err != nil {
 		a.log.Error("can't look for leftover sandboxes", "error", err)
+	}
+	// An agent that was killed as it began a trial sandbox has left its folder. This one's trials are over or yet to come.
+	for name, d := range a.config.Drivers.all {
+		trials, _ := sandboxDirs(a.config.Folder.Path("drivers", name)) // the driver reports a folder that it can't use
+		for _, dir := range trials {
+			if strings.HasPrefix(filepath.Base(dir), "probe-") {
+				found[dir] = d
+			}
+		}
 	}
 	for dir, d := range found {
 		if assigned[filepath.Base(dir)] == nil {

@@ -1,0 +1,115 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// census counts what an agent and its sandboxes hold of this machine, and nothing of anyone else's.
+type census struct {
+	Processes, Mounts, Namespaces, Cards, Cgroups, Descriptors, Files int
+	Bytes                                                             int64
+}
+
+// surveyor takes the census of one agent's folder.
+type surveyor struct {
+	t   *testing.T
+	dir string
+	// cgroups are all that its keepers were ever seen to name. They are named before they are made.
+	cgroups map[string]bool
+}
+
+func (s *surveyor) noteCgroups() {
+	states, _ := filepath.Glob(filepath.Join(s.dir, "*", "*", "*", "keeper", "state.json")) // the pattern is well formed
+	for _, path := range states {
+		var state struct{ Cgroups []string }
+		if text, err := os.ReadFile(path); err == nil && json.Unmarshal(text, &state) == nil {
+			for _, dir := range state.Cgroups {
+				s.cgroups[dir] = true
+			}
+		}
+	}
+}
+
+// processes returns the /proc folders of the agent, of whatever names its folder, and of their descendants.
+func (s *surveyor) processes(agent int) []string {
+	all, err := filepath.Glob("/proc/[0-9]*")
+	check(s.t, err)
+	ours, parents := map[string]bool{fmt.Sprint("/proc/", agent): true}, map[string]string{}
+	for _, process := range all {
+		line, _ := os.ReadFile(process + "/cmdline") // it may have ended
+		stat, _ := os.ReadFile(process + "/stat")
+		if fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:])); len(fields) > 1 {
+			parents[process] = "/proc/" + fields[1]
+		}
+		if strings.Contains(string(line), s.dir) {
+			ours[process] = true
+		}
+	}
+	for before := 0; before != len(ours); {
+		before = len(ours)
+		for process, parent := range parents {
+			if ours[parent] {
+				ours[process] = true
+			}
+		}
+	}
+	return slices.Collect(maps.Keys(ours))
+}
+
+func (s *surveyor) take(agent int) census {
+	var c census
+	count := func(path, text string) int {
+		data, _ := os.ReadFile(path) // the process may have ended
+		return strings.Count(string(data), text)
+	}
+	kinds, seen := []string{"user", "mnt", "pid", "net", "ipc", "uts", "cgroup"}, map[string]bool{"": true}
+	for _, kind := range kinds {
+		own, _ := os.Readlink("/proc/self/ns/" + kind)
+		seen[own] = true
+	}
+	c.Mounts = count("/proc/self/mountinfo", s.dir)
+	for _, process := range s.processes(agent) {
+		open, _ := os.ReadDir(process + "/fd")
+		c.Processes, c.Descriptors = c.Processes+1, c.Descriptors+len(open)
+		for _, kind := range kinds {
+			name, _ := os.Readlink(process + "/ns/" + kind)
+			if seen[name] {
+				continue
+			}
+			seen[name] = true
+			switch c.Namespaces++; kind {
+			case "mnt":
+				c.Mounts += count(process+"/mountinfo", "\n")
+			case "net":
+				c.Cards += count(process+"/net/dev", ":")
+			}
+		}
+	}
+	s.noteCgroups()
+	for dir := range s.cgroups {
+		if _, err := os.Stat(dir); err == nil {
+			c.Cgroups++
+		}
+	}
+	check(s.t, filepath.WalkDir(s.dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return nil //nolint:nilerr // it was removed meanwhile
+		}
+		// The record is meant to grow.
+		if info, err := entry.Info(); err == nil && path != filepath.Join(s.dir, "record") {
+			if c.Files++; !entry.IsDir() {
+				c.Bytes += info.Size()
+			}
+		}
+		return nil
+	}))
+	return c
+}

@@ -1,0 +1,119 @@
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+)
+
+func TestCyclesLeaveNothing(t *testing.T) {
+	m := local(t)
+	server := m.initServer("s")
+	agent := m.join(server, "agent", "a", "--driver", "namespace")
+	cycle(t, server, agent, "isolation: namespace\npids: 64\n", setting(t, "HOLDCO_TEST_CYCLES", 16), 4)
+}
+
+func setting(t *testing.T, name string, usual int) int {
+	n, err := strconv.Atoi(cmp.Or(os.Getenv(name), strconv.Itoa(usual)))
+	if err != nil || n < 1 {
+		t.Fatalf("%s must be a positive number", name)
+	}
+	return n
+}
+
+// cycle creates and deletes sandboxes, a few at once, and kills their agent at random moments. It spares
+// the agent in the last quarter, since a kill would hide a leak of its descriptors.
+func cycle(t *testing.T, server, agent *daemon, profile string, cycles, atOnce int) {
+	seed, file := setting(t, "HOLDCO_TEST_SEED", 1), write(t, "p.yaml", profile)
+	random := rand.New(rand.NewPCG(uint64(seed), 0))
+	survey := &surveyor{t: t, dir: agent.dir, cgroups: map[string]bool{}}
+	take := func() census { return survey.take(agent.cmd.Process.Pid) }
+
+	// The first sandbox fills the caches, and shows that the census sees one.
+	server.holdco("sandbox", "create", "first", "--profile", file, "--no-wait").ok()
+	eventually(t, "the first sandbox runs", func() bool { return server.stateOf("first") == "running" })
+	with := take()
+	server.holdco("sandbox", "rm", "first").ok()
+	var before census
+	eventually(t, "the first sandbox has gone", func() bool { before = take(); return before.Processes == 1 })
+	if with.Processes < 3 || with.Mounts <= before.Mounts || with.Namespaces <= before.Namespaces || with.Cards <= before.Cards ||
+		with.Cgroups != len(survey.cgroups) || with.Descriptors <= before.Descriptors || with.Bytes <= before.Bytes {
+		t.Fatalf("the census is %+v with a sandbox, and %+v without", with, before)
+	}
+
+	kills, calm := 0, time.Duration(0)
+	pause := func(most time.Duration) { time.Sleep(time.Duration(random.Float64() * float64(most))) }
+	for done := 0; done < cycles; done += atOnce {
+		began, results := time.Now(), make([][2]result, min(atOnce, cycles-done))
+		var round sync.WaitGroup
+		for i := range results {
+			round.Go(func() {
+				name := fmt.Sprint("box-", done+i)
+				// A new agent offers no VM driver until it has booted a trial.
+				results[i][0] = server.holdco("sandbox", "create", name, "--profile", file)
+				for results[i][0].status != 0 && time.Since(began) < patience {
+					if state := server.stateOf(name); state == "running" {
+						results[i][0].status = 0
+					} else if state == "failed" {
+						break
+					}
+					time.Sleep(time.Second)
+				}
+				results[i][1] = server.holdco("sandbox", "rm", name)
+			})
+		}
+		// The first round shows how long one takes. A long run has some 50 kills.
+		kill := done > 0 && done < cycles*3/4 && random.IntN(cycles) < 70*atOnce
+		if kill {
+			pause(calm)
+			for again := true; again; kills++ {
+				agent.signal(syscall.SIGKILL)
+				survey.noteCgroups()
+				next := agent.spawn("agent", "run")
+				next.dir, agent = agent.dir, next
+				if again = random.IntN(3) == 0; again {
+					pause(min(calm, 2*time.Second)) // while it probes and adopts
+				}
+			}
+			agent.await("msg=ready")
+		}
+		finished := make(chan struct{})
+		go func() { round.Wait(); close(finished) }()
+		for waiting := true; waiting; survey.noteCgroups() {
+			select {
+			case <-finished:
+				waiting = false
+			case <-time.After(20 * time.Millisecond):
+			}
+		}
+		for _, r := range results {
+			r[0].ok()
+			r[1].ok()
+		}
+		if !kill {
+			calm = time.Since(began)
+		}
+	}
+
+	var after census
+	defer func() {
+		t.Logf("seed %d, %d cycles, %d kills, %d cgroups seen\nbefore: %+v\nafter:  %+v", seed, cycles, kills, len(survey.cgroups), before, after)
+	}()
+	for began := time.Now(); ; time.Sleep(200 * time.Millisecond) {
+		after = take()
+		// The first agent may have had a connection more.
+		settled := after
+		if settled.Descriptors = max(after.Descriptors, before.Descriptors); settled == before {
+			return
+		}
+		if time.Since(began) > time.Minute {
+			t.Fatalf("something is left:\n%s", server.run("", "find", agent.dir).stdout)
+		}
+	}
+}
