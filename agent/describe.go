@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -38,8 +39,10 @@ func (a *Agent) describe() (*api.Host, error) {
 		LowDisk: int64(disk.Bavail)*disk.Bsize < a.config.MinFreeDisk, Cached: cached[:min(len(cached), maxCached)],
 	}
 	host.Drivers, host.Problems = a.config.Drivers.Report()
+	// gVisor has no exec or file rules, so it stands in for a VM only where the namespace driver is not on offer.
+	namespaces := slices.ContainsFunc(host.GetDrivers(), func(d *api.Driver) bool { return d.GetIsolation() == "namespace" })
 	for _, d := range host.GetDrivers() {
-		d.Lenient = a.config.Lenient
+		d.Lenient = a.config.Lenient && (d.GetIsolation() != "gvisor" || !namespaces)
 	}
 	return host, nil
 }

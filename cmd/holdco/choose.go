@@ -87,7 +87,7 @@ func chooseDriver(cmd *cobra.Command, only string, s *agent.Throwaway) (choice, 
 		if more := strength(isolationOf(d)) - asked; more >= 0 {
 			return more
 		}
-		return 10 - strength(isolationOf(d))
+		return 10 + strength(isolationOf(d)) // gVisor enforces less, so it is for those who name it
 	}
 	slices.SortStableFunc(drivers, func(a, b driver.Driver) int { return distance(a) - distance(b) })
 	var fallback choice
@@ -130,8 +130,8 @@ func suits(d driver.Driver, s *agent.Throwaway) error {
 	switch namespace := d.Name() == "namespace"; {
 	case len(s.Mounts) > 0 && (!namespace || s.Image != nil):
 		return errors.New("--mount works only with the namespace driver and the host's programs; pass the files on standard input instead, as a tar")
-	case s.Image != nil && namespace:
-		return errors.New("the namespace driver runs only the host's programs; choose another, or pass --image host")
+	case s.Image != nil && isolationOf(d) != "vm":
+		return fmt.Errorf("the %s driver runs only the host's programs; choose another, or pass --image host", d.Name())
 	case s.Image == nil && isolationOf(d) == "vm":
 		return fmt.Errorf("the %s driver needs an image; make one with `holdco image build debian --output DIR`, and pass --image DIR", d.Name())
 	}

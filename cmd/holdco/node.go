@@ -98,7 +98,9 @@ func (n *localNode) probe(ctx context.Context, tied bool, hide ...string) error 
 
 // allDrivers lists the drivers, the better of two with the same boundary first.
 func allDrivers(config func(name string) driver.Config) []driver.Driver {
-	return []driver.Driver{firecracker.New(config("firecracker")), qemu.New(config("qemu")), gvisor.New(config("gvisor")), namespace.New(config("namespace"))}
+	return []driver.Driver{
+		firecracker.New(config("firecracker")), qemu.New(config("qemu")), gvisor.New(config("gvisor")), namespace.New(config("namespace")),
+	}
 }
 
 func findGuest() (string, error) {

@@ -5,6 +5,7 @@
 package gvisor
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -33,8 +34,10 @@ const (
 	installAdvice = "install gVisor (on Debian: apt-get install runsc)"
 	configFile    = "config.json"
 	// minMemory leaves room for gVisor, init and a shell.
-	minMemory  = 128 << 20
-	probeLimit = 2 * time.Minute
+	minMemory   = 128 << 20
+	defaultPids = 2048
+	defaultDisk = 1 << 30
+	probeLimit  = 2 * time.Minute
 )
 
 type gvisor struct{ config driver.Config }
@@ -80,7 +83,8 @@ func (d gvisor) Start(ctx context.Context, s driver.Spec) (driver.Instance, erro
 	if err != nil {
 		return nil, err
 	}
-	root, bundle := describe(seen, optionsFor(s.Profile))
+	options := optionsFor(s.Profile)
+	root, bundle := describe(seen, options)
 	if s.Dir, err = microvm.Claim(s.Dir); err != nil {
 		return nil, err
 	}
@@ -89,11 +93,8 @@ func (d gvisor) Start(ctx context.Context, s driver.Spec) (driver.Instance, erro
 	if err := errors.Join(err, os.WriteFile(config, text, 0o600), os.Chmod(config, 0o644)); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(s.Dir))
 	}
-	limits := keeper.Limits{CPUs: s.Profile.GetCpus(), Memory: s.Profile.GetMemory(), Scratch: 1 << 20}
-	if pids := s.Profile.GetPids(); pids > 0 {
-		// gVisor holds the sandbox to its limit, and spends several of the host's threads on each process.
-		limits.Pids = 8*pids + 512
-	}
+	// gVisor holds the sandbox to its limit, and spends several of the host's threads on each process.
+	limits := keeper.Limits{CPUs: s.Profile.GetCpus(), Memory: s.Profile.GetMemory(), Pids: 8*options.Pids + 512, Scratch: 1 << 20}
 	hold, err := keeper.Start(ctx, keeper.Spec{
 		Guest: d.config.Guest, Dir: s.Dir, Tied: d.config.Tied, Channel: true, Nested: true, Limits: limits,
 		// To runsc, "host" is the jail's network, which ends at netguard.
@@ -138,18 +139,19 @@ const InitCommand = "gvisor-init"
 // Options is what init is told of the profile.
 type Options struct {
 	Root, Exec bool
-	// Disk is in bytes. Zero, here and in Pids, asks for no limit.
+	// Disk is in bytes.
 	Disk, Pids int64
 	// Folders are to be writable, and share Disk.
 	Folders []string
 }
 
 func optionsFor(p *api.Profile) Options {
-	o := Options{Root: slices.Contains(p.GetPermit(), "root"), Exec: slices.Contains(p.GetPermit(), "workspace-exec"), Disk: p.GetDisk(), Pids: p.GetPids()}
+	o := Options{Root: slices.Contains(p.GetPermit(), "root"), Exec: slices.Contains(p.GetPermit(), "workspace-exec"), Disk: p.GetDisk(), Pids: cmp.Or(p.GetPids(), defaultPids)}
 	// Files are kept in memory, and a sandbox that runs out of that ends.
 	if room := p.GetMemory() / 2; room > 0 && (o.Disk == 0 || o.Disk > room) {
 		o.Disk = room
 	}
+	o.Disk = cmp.Or(o.Disk, defaultDisk)
 	if o.Root {
 		o.Folders = []string{channel.RootHome}
 	}
