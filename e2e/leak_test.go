@@ -68,7 +68,7 @@ func cycle(t *testing.T, server, agent *daemon, profile string, cycles, atOnce i
 				results[i][1] = server.holdco("sandbox", "rm", name)
 			})
 		}
-		// The first round shows how long one takes. A long run has some 50 kills.
+		// The first round shows how long one takes. A long run is interrupted some 50 times.
 		kill := done > 0 && done < cycles*3/4 && random.IntN(cycles) < 70*atOnce
 		if kill {
 			pause(calm)
