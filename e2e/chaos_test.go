@@ -158,6 +158,7 @@ func TestChaos(t *testing.T) {
 				names = append(names, fmt.Sprint("firm-", i))
 				f.user.holdco("firm", "start", scriptedFirm(t, slowPortal(t), "harbor-light", names[i], "budget: 1M", "budget: 1M\ntime_limit: 8m")).ok()
 			}
+			w.awaitFirm(t, names[0])
 			f.suffer(f.faults(rand.New(rand.NewPCG(seed, 0))))
 			for _, name := range names {
 				f.user.holdco("firm", "steps", name, "--follow").ok()

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -94,29 +95,57 @@ func (w *witness) heard(port int) (echoes []echo) {
 	return echoes
 }
 
-// plant starts an echo loop in each placement of every CEO, engineer and probe.
+// watched has git, the CEO and the officer of some firms. Those three are spread over the three hosts.
+var watched = regexp.MustCompile(`^firm-[0-4]\.(git|ines|noor-haddad)$`)
+
+// plant starts an echo loop in each placement of the probes and of the watched sandboxes.
 func (w *witness) plant(ctx context.Context, client func() api.EngineClient) {
-	planted := map[string]bool{}
-	for rpc.Sleep(ctx, 300*time.Millisecond) {
-		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-		list, _ := client().ListSandboxes(ctx, &emptypb.Empty{})
+	var planted sync.Map
+	var planting sync.WaitGroup
+	defer planting.Wait()
+	for rpc.Sleep(ctx, 500*time.Millisecond) {
+		listing, cancel := context.WithTimeout(ctx, 2*time.Second)
+		list, _ := client().ListSandboxes(listing, &emptypb.Empty{})
+		cancel()
 		for _, s := range list.GetSandboxes() {
 			name, port := fmt.Sprint(s.GetName(), " ", s.GetEpoch()), beaconPort
 			if s.GetFirm() == "" {
 				port = probePort
-			} else if !strings.HasSuffix(s.GetName(), ".ines") && !strings.HasSuffix(s.GetName(), ".tomas-lind") {
+			}
+			if s.GetState() != "running" || port == beaconPort && !watched.MatchString(s.GetName()) {
 				continue
 			}
-			if s.GetState() != "running" || planted[name] {
-				continue
+			if _, done := planted.LoadOrStore(name, true); !done {
+				planting.Go(func() {
+					if !startEcho(ctx, client(), s.GetName(), w.address, fmt.Sprint(port), name) {
+						planted.Delete(name)
+					}
+				})
 			}
-			// The epoch is still right, since this has 2 s and a replacement takes 20.
-			loop := &api.ExecAttach{Sandbox: s.GetName(), Args: []string{"sh", "-c", `setsid bash -c "$@" >/dev/null 2>&1 &`, "sh", echoLoop, "echo", w.address, fmt.Sprint(port), name}}
-			_, err := api.Run(ctx, client(), api.Command{Attach: loop})
-			planted[name] = err == nil
 		}
-		cancel()
 	}
+}
+
+// startEcho has less time than a replacement takes, so it reaches the placement that was listed or none.
+func startEcho(ctx context.Context, engine api.EngineClient, sandbox string, args ...string) bool {
+	ctx, cancel := context.WithTimeout(ctx, 4*time.Second)
+	defer cancel()
+	status, err := api.Run(ctx, engine, api.Command{Attach: &api.ExecAttach{Sandbox: sandbox,
+		Args: append([]string{"sh", "-c", `setsid bash -c "$@" >/dev/null 2>&1 &`, "sh", echoLoop, "echo"}, args...)}})
+	return err == nil && status == 0
+}
+
+// awaitFirm waits until all of a firm's watched sandboxes have been heard.
+func (w *witness) awaitFirm(t *testing.T, name string) {
+	eventually(t, "the witness hears "+name, func() bool {
+		heard := map[string]bool{}
+		for _, e := range w.heard(beaconPort) {
+			if strings.HasPrefix(e.sandbox, name+".") {
+				heard[e.sandbox] = true
+			}
+		}
+		return len(heard) == 3
+	})
 }
 
 // checkOnePlaceEach returns how many times a sandbox was heard in a new place.
