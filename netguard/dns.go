@@ -97,15 +97,16 @@ func (l *Link) answer(q dns.Question, reply *dns.Msg) {
 	r := l.regime.Load()
 	name, d := r.lookup(q.Name, time.Now())
 	about := detail{"host": name, "type": dns.Type(q.Qtype).String()}
+	// Clients ask for these beside A. Guests have no IPv6, and an HTTPS record would invite QUIC and a
+	// hidden server name.
+	besideA := q.Qtype == dns.TypeAAAA || q.Qtype == dns.TypeHTTPS || q.Qtype == dns.TypeSVCB
 	switch {
-	case d.Action != policy.Allow:
-	case q.Qtype == dns.TypeAAAA || q.Qtype == dns.TypeHTTPS || q.Qtype == dns.TypeSVCB:
-		// Clients ask for these beside A. Guests have no IPv6, and an HTTPS record would invite
-		// QUIC and a hidden server name.
-		return
-	case q.Qtype != dns.TypeA:
+	case d.Action != policy.Deny && q.Qtype != dns.TypeA && !besideA: // no grant would help, so none is asked for
 		reply.Rcode = dns.RcodeNotImplemented
 		l.record.decision("dns", policy.Refuse("record-type", "only addresses are looked up"), about)
+		return
+	case d.Action != policy.Allow:
+	case besideA:
 		return
 	default:
 		d = l.answerAddresses(r, name, d, reply, about)

@@ -60,7 +60,8 @@ func TestOtherRecordTypesNeverLeave(t *testing.T) {
 func TestLookingUpAnAskNameFailsAndFilesOneQuestion(t *testing.T) {
 	w := newWorld(t)
 	w.point("pypi.org", "203.0.113.9")
-	w.rules("ask pypi.org")
+	w.rules("ask pypi.org", "ask *.pypi.org")
+	w.expect(answered(w.query("_https._tcp.pypi.org", dns.TypeSRV)), "NOTIMP") // as apt asks first
 	w.expect(answered(w.query("pypi.org", dns.TypeA)), "NXDOMAIN")
 	if asks, lookups := seen(w, &w.asks), seen(w, &w.lookups); !slices.Equal(asks, []string{"pypi.org:0"}) || len(lookups) > 0 {
 		t.Errorf("asked %q and looked up %q", asks, lookups)
