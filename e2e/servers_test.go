@@ -82,6 +82,8 @@ func TestBackupOfARunningCluster(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "backup.tar")
 	dev.holdco("backup", "save", file).ok()
 	key := dev.holdco("backup", "key").ok()
+	elsewhere := m.initServer("elsewhere")
+	dev.with("HOLDCO_TOKEN="+elsewhere.holdco("token", "create", "--role", "admin").ok()).holdco("backup", "key").refused(1, "this cluster's servers")
 	holdsNone(t, file, []byte(value), []byte(key[len(key)-64:]))
 	dev.stop()
 
@@ -96,7 +98,7 @@ func TestBackupOfARunningCluster(t *testing.T) {
 		return m.feed(key, slices.Concat([]string{"backup", "restore", file, "--data-dir", dir, "--name", "new"}, m.ports("server"))...)
 	}
 	restore("", file).refused(1, "holdco backup key", "--without-secrets")
-	restore(m.initServer("other").holdco("backup", "key").ok(), file).refused(1, "not the key")
+	restore(elsewhere.holdco("backup", "key").ok(), file).refused(1, "not the key")
 	restore(key, firmFile(t)).refused(1, "not a backup")
 	for _, content := range [][]byte{flipped, whole[:len(whole)/2], whole[:len(whole)/1024*512]} {
 		restore(key, write(t, "bad.tar", string(content))).refused(1, "damaged or cut short")

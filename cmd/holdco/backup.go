@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ import (
 	"holdco/internal/node"
 	"holdco/internal/pki"
 	"holdco/internal/termtext"
+	"holdco/internal/token"
 	"holdco/internal/usage"
 	"holdco/server"
 )
@@ -62,22 +64,37 @@ func saveBackup(cmd *cobra.Command, client *api.Client, args []string) error {
 	})
 }
 
+// printKey never guesses between clusters, since a wrong key shows only when the secrets are needed.
 func printKey(cmd *cobra.Command, _ []string) error {
-	dirs := []string{node.DefaultDir("dev"), node.DefaultDir(pki.Server)}
+	dirs, inUse := []string{node.DefaultDir("dev"), node.DefaultDir(pki.Server)}, os.Getenv("HOLDCO_TOKEN")
 	if dir := dataDir(cmd); dir != "" {
 		dirs = []string{dir}
+	} else if saved, err := savedLogin(); err != nil {
+		return err
+	} else {
+		inUse = cmp.Or(inUse, saved.Token)
 	}
+	t, noToken := token.Parse(inUse)
+	var found []string
+	var identity *pki.Identity
 	for _, dir := range dirs {
 		state, err := node.Read(dir)
 		if err != nil {
 			return err
 		}
-		if state.Member() && state.Role == pki.Server {
-			key := keyPrefix + hex.EncodeToString(state.Identity.SealKey)
-			return show(cmd, map[string]string{"key": key, "cluster_id": state.Identity.ClusterID()}, func(w io.Writer) { fmt.Fprintln(w, key) })
+		if state.Member() && state.Role == pki.Server && (noToken != nil || cmd.Flags().Changed("data-dir") || state.Identity.Pin() == t.CA) {
+			found, identity = append(found, dir), state.Identity
 		}
 	}
-	return errors.New("the key is in a server's data folder, and no call returns it; run this on a server, with its --data-dir")
+	switch len(found) {
+	case 0:
+		return errors.New("the key is in the data folder of this cluster's servers, and no call returns it; run this on a server, with its --data-dir")
+	case 2:
+		return usage.Errorf("%s and %s both hold a cluster; name one with --data-dir", found[0], found[1])
+	}
+	note(cmd, "The key of cluster %s, from %s:", identity.ClusterID(), found[0])
+	key := keyPrefix + hex.EncodeToString(identity.SealKey)
+	return show(cmd, map[string]string{"key": key, "cluster_id": identity.ClusterID()}, func(w io.Writer) { fmt.Fprintln(w, key) })
 }
 
 func restoreCommand() *cobra.Command {

@@ -126,7 +126,7 @@ func (n *localNode) serve(cmd *cobra.Command) (err error) {
 		n.log.Info("ready", facts...)
 	}
 	<-ctx.Done()
-	n.log.Info("stopping")
+	n.log.Info("stopping; if no leader answers, this takes some seconds")
 	return nil
 }
 
