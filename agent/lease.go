@@ -104,7 +104,7 @@ func (a *Agent) renew() {
 		case status.Code(err) == codes.PermissionDenied:
 			a.lease.stop()
 			if !warned {
-				a.log.Error("the servers refuse this host, so every sandbox here is cut off", "cause", status.Convert(err).Message())
+				a.log.Error("the servers refuse this host, so every sandbox here is destroyed", "cause", status.Convert(err).Message())
 			}
 			warned = true
 		case !held && !warned && err != nil && a.life.Err() == nil:

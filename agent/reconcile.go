@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/internal/node"
@@ -25,6 +27,9 @@ const (
 func (a *Agent) follow() {
 	for {
 		err := a.watch()
+		if status.Code(err) == codes.PermissionDenied { // the host was removed, so nothing here is wanted again
+			a.apply(&wire.Assignments{})
+		}
 		if !rpc.Sleep(a.life, rewatchAfter) {
 			return
 		}

@@ -31,7 +31,7 @@ func (a *Agent) shipRecord() {
 			if err == nil {
 				break
 			}
-			if status.Code(err) != codes.Unavailable && a.life.Err() == nil {
+			if code := status.Code(err); code != codes.Unavailable && code != codes.PermissionDenied && a.life.Err() == nil {
 				a.log.Error("the record could not be shipped; it stays on this host", "cause", status.Convert(err).Message())
 			}
 			if !rpc.Sleep(a.life, 10*retryAfter) {

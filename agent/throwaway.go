@@ -31,6 +31,8 @@ type Throwaway struct {
 	Mounts  []string
 	// Layers is its whole policy, the profile's rules included.
 	Layers []*wire.Layer
+	// Unenforced is what it asks for and goes ahead without, since the driver lacks it.
+	Unenforced []string
 	// Private and Proxy are as in Config.
 	Private []netip.Prefix
 	Proxy   *url.URL
@@ -117,7 +119,7 @@ func (t Throwaway) box(ctx context.Context, dir string) (*box, error) {
 	}
 	a.lease.extend(time.Now().Add(century))
 	// One that is running already has nothing to report.
-	info := &api.Sandbox{Name: "sandbox", State: wire.Running, Driver: t.Driver.Name(), Profile: t.Profile}
+	info := &api.Sandbox{Name: "sandbox", State: wire.Running, Driver: t.Driver.Name(), Profile: t.Profile, Unenforced: t.Unenforced}
 	b := &box{agent: a, info: info, dir: dir, log: t.Log, witness: t.Record, opened: make(chan struct{}), wanted: ctx, listed: ctx}
 	b.assignment.Store(&wire.Assignment{Sandbox: &wire.Sandbox{Info: info}, Layers: t.Layers})
 	return b, nil

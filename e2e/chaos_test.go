@@ -219,11 +219,14 @@ func (f *fleet) audit(name, story string, events []event, followed []string) {
 	if strings.Contains(story, "turn failed") || strings.Contains(story, "not saved") {
 		t.Errorf("a turn failed in %s:\n%s", name, story)
 	}
+	// The release is a clone of the branch, so it shows what the repository held, wherever that was by then.
+	branches := regexp.MustCompile(`pushes portal \((\w+)\)`).FindAllStringSubmatch(story, -1)
+	contains(t, story, "release-1 ("+branches[len(branches)-1][1]+") goes to production")
 	mail, drive := f.user.holdco("firm", "mail", name).ok(), f.user.holdco("firm", "drive", name).ok()
 	for _, e := range events {
 		if e.Kind == "tool" && e.Detail["refused"] == false {
-			args := decode[struct{ Subject, Path, Request string }](t, e.Detail["args"].(string))
-			contains(t, mail, args.Subject)
+			args := decode[struct{ Subject, Body, Path, Request string }](t, e.Detail["args"].(string))
+			contains(t, mail, append([]string{args.Subject}, strings.Split(args.Body, "\n")...)...)
 			contains(t, drive, args.Path)
 			contains(t, story, args.Request)
 		}

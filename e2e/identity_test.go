@@ -113,6 +113,8 @@ func TestRemovedHostIsLockedOut(t *testing.T) {
 		t.Errorf("the firm is %+v, and the other sandbox %+v", f, pinned)
 	}
 
+	eventually(t, "the removed host has cleared its disk", func() bool { return len(sandboxDirs(t, b.dir, "namespace")) == 0 })
+
 	// Its key is no good even with a new token. Its name is free, and its record goes on.
 	b.stop()
 	m := local(t)

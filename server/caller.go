@@ -76,10 +76,11 @@ func checkBan(view *fsm.View, key string) error {
 
 // authorize decides whether c may call a method, and adds what its token says to it.
 func (s *Server) authorize(view *fsm.View, c *call, method string) error {
-	for _, key := range []string{c.key, c.via} {
-		if err := checkBan(view, key); err != nil {
-			return err
-		}
+	if checkBan(view, c.via) != nil {
+		return errNoLeader // which is no fault of the caller's, who tries another server
+	}
+	if err := checkBan(view, c.key); err != nil {
+		return err
 	}
 	allowed, role := s.access[method], c.peer.Role
 	if slices.Contains(allowed, anyone) {

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -33,7 +34,11 @@ func connect(cmd *cobra.Command) (*api.Client, error) {
 		return nil, err
 	}
 	if remote = (api.Config{Token: saved.Token, Addr: cmp.Or(remote.Addr, saved.Addr)}); remote != (api.Config{}) {
-		return api.Dial(cmd.Context(), remote)
+		client, err := api.Dial(cmd.Context(), remote)
+		if err != nil && saved.Token != "" {
+			err = fmt.Errorf("%w\nThat is the cluster of `holdco login`; `holdco logout` forgets it", err)
+		}
+		return client, err
 	}
 	var first error
 	for _, kind := range []string{"dev", "server"} {

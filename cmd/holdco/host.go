@@ -13,6 +13,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/termtext"
+	"holdco/internal/wire"
 )
 
 func init() { commands = append(commands, hostCommand) }
@@ -118,6 +119,9 @@ func printHosts(w io.Writer, hosts []*api.Host) {
 			}
 		}
 		state := h.State
+		if h.Draining && state != wire.Draining {
+			state += ", draining"
+		}
 		if h.LowDisk {
 			state += ", short of disk"
 		}

@@ -78,7 +78,7 @@ func (f *runFlags) runner(cmd *cobra.Command) (_ *runner, err error) {
 	if r.choice, err = chooseDriver(cmd, f.driver, s); err != nil {
 		return nil, err
 	}
-	s.Driver = r.choice.driver
+	s.Driver, s.Unenforced = r.choice.driver, r.choice.unenforced
 	// To name a driver is to choose its boundary, unless a profile asks for more.
 	if warning := r.choice.shortfall(s.Profile, f.driver != "" && f.profile == ""); warning != "" {
 		note(cmd, "holdco: warning: %s", warning)

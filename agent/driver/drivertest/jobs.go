@@ -149,11 +149,13 @@ func jobEndsWithoutItsOwner(t *testing.T, b *Box) {
 }
 
 func terminal(t *testing.T, b *Box) {
+	// Debian 12's gVisor has no /dev/tty, and makes no signal of Ctrl-C.
+	device, interrupt := "/dev/tty", "\x03"
 	if b.subject.OwnKernel {
-		t.Skip("this does not pass on Debian 12's runsc, as docs/sandboxes.md says")
+		device, interrupt = "$(tty)", "\r"
 	}
-	start := script(`trap 'echo interrupted; seq 3000; exit 9' INT; stty size </dev/tty; stat -c '%U %a' $(tty)
-		until [ "$(stty size)" = "40 120" ]; do sleep 0.05; done; echo resized; read line; echo "read $line"; read line`)
+	start := script(`trap 'echo interrupted; seq 3000; exit 9' INT; stty size <` + device + `; find $(tty) -printf '%u %m\n'
+		until [ "$(stty size)" = "40 120" ]; do sleep 0.05; done; echo resized; read line; echo "read $line"; read line; kill -INT $$`)
 	start.Terminal = &channel.Size{Columns: 100, Rows: 30}
 	o := b.startJob(t, b.Client, start)
 	o.await("30 100\r\nworker 600\r\n")
@@ -161,7 +163,7 @@ func terminal(t *testing.T, b *Box) {
 	o.await("resized")
 	o.send(channel.JobInput{Stdin: []byte("kex\x7fys\r")})
 	o.await("read keys\r\n")
-	o.send(channel.JobInput{Stdin: []byte{3}, Offset: 7})
+	o.send(channel.JobInput{Stdin: []byte(interrupt), Offset: 7})
 	if status := o.finish(); status != 9 || !bytes.HasSuffix(o.output, []byte("\r\n2999\r\n3000\r\n")) {
 		t.Errorf("after Ctrl-C came status %d and %q", status, o.output)
 	}

@@ -33,11 +33,9 @@ func root(t *testing.T, b *Bench, declared bool) {
 	su := box.AsRoot()
 	su.Expect(t, "echo $(id -u) $(id -G) $(id -un) $USER $HOME $(pwd) > /dev/stdout", "0 0 root root /root /workspace")
 
-	if !b.subject.OwnKernel { // which the terminal case skips too
-		console := script("echo $(id -un) $(stat -c %U $(tty)) > /dev/tty")
-		console.Root, console.Terminal = true, &channel.Size{Columns: 80, Rows: 24}
-		box.startJob(t, box.Client, console).await("root root\r\n")
-	}
+	console := script("echo $(id -un) $(find $(tty) -printf %u) > $(tty)")
+	console.Root, console.Terminal = true, &channel.Size{Columns: 80, Rows: 24}
+	box.startJob(t, box.Client, console).await("root root\r\n")
 
 	pid := box.Sh(t, "umask 077; echo mine > ~/private; sleep 9999 & echo $!")
 	su.Expect(t, "cat "+channel.Home+"/private && kill "+pid, "mine")
