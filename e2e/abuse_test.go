@@ -135,9 +135,10 @@ func TestARogueChannelHurtsOnlyItsOwnSandbox(t *testing.T) {
 	eventually(t, "every start is recorded or counted", func() bool {
 		var recorded, dropped float64
 		for _, e := range s.server.events("--sandbox", "rogue") {
-			if e.Kind == "exec" {
+			switch e.Kind {
+			case "exec":
 				recorded++
-			} else if e.Kind == "dropped" {
+			case "dropped":
 				dropped += e.number("count")
 			}
 		}

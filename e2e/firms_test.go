@@ -104,8 +104,15 @@ func (m *machine) metGoal(f firm, driver string) {
 	contains(t, m.holdco("firm", "drive", f.Name, f.BoardPack).ok(), "The Lantern")
 }
 
+// httpHead is the head of an HTTP response.
+type httpHead struct {
+	StatusCode int
+	Status     string
+	Header     http.Header
+}
+
 // visit fetches a page of a site, whose name stands for the machine's loopback.
-func (m *machine) visit(address string) (*http.Response, string) {
+func (m *machine) visit(address string) (httpHead, string) {
 	m.t.Helper()
 	u, err := url.Parse(address)
 	check(m.t, err)
@@ -113,7 +120,7 @@ func (m *machine) visit(address string) (*http.Response, string) {
 }
 
 // fetch makes an HTTP request from the machine. headers has each name and then its value.
-func (m *machine) fetch(method, address, body string, headers ...string) (*http.Response, string) {
+func (m *machine) fetch(method, address, body string, headers ...string) (httpHead, string) {
 	m.t.Helper()
 	request, err := http.NewRequestWithContext(m.t.Context(), method, address, strings.NewReader(body))
 	check(m.t, err)
@@ -126,7 +133,7 @@ func (m *machine) fetch(method, address, body string, headers ...string) (*http.
 	defer response.Body.Close()
 	page, err := io.ReadAll(response.Body)
 	check(m.t, err)
-	return response, string(page)
+	return httpHead{response.StatusCode, response.Status, response.Header}, string(page)
 }
 
 // dial takes an address and no name, as a lookup would run outside the machine.

@@ -65,6 +65,12 @@ type Command interface {
 	apply(b *books) (Result, error)
 }
 
+// The commands.
+var _ = []Command{
+	Kickoff{}, Admit{}, Cancel{}, Tick{}, SandboxChanged{}, BeginTurn{}, EndTurn{}, CallTool{}, AskNet{}, AdmitModel{}, SettleModel{},
+	Pushed{}, PushRefused{}, Released{}, SiteChecked{},
+}
+
 // Apply runs one command, and then whatever follows from it and from the time. With an error
 // there are no changes.
 func Apply(s State, c Command, now time.Time) (Result, error) {

@@ -35,7 +35,7 @@ func references(view *fsm.View, unshelve func(*wire.Shelf) (*fsm.View, error)) (
 	found := map[string]*api.Blob{}
 	var firstErr error
 	var walk func(*fsm.View)
-	visit := func(path protopath.Values) error {
+	visit := func(path protopath.Values) error { //nolint:unparam // protorange asks for this signature.
 		if message, ok := path.Index(-1).Value.Interface().(protoreflect.Message); ok {
 			switch m := message.Interface().(type) {
 			case *api.Blob:

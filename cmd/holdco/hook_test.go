@@ -86,7 +86,7 @@ func TestHookFailsClosed(t *testing.T) {
 		{"", nil, 2}, {"{}", nil, 2}, {"ls", nil, 2}, {`{"tool_name": "Bash", "tool_input": {"command": ["ls"]}}`, nil, 2},
 		{bashCall("ls"), []string{dir + "/missing.yaml"}, 2},
 		{bashCall("ls"), []string{file("bad.yaml", "rulez: []")}, 2},
-		{bashCall("ls"), []string{"builtin:gaurd"}, 2},
+		{bashCall("ls"), []string{"builtin:guarb"}, 2},
 		{bashCall("ls"), []string{"--no-such-flag"}, 2},
 	} {
 		if status, said := runHook(t, c.input, c.args...); status != c.status || (said == "") != (status == 0) {

@@ -38,9 +38,12 @@ func loginPath() (string, error) {
 
 // savedLogin returns the zero login if there is none.
 func savedLogin() (l login, err error) {
-	path, noHome := loginPath()
+	path, err := loginPath()
+	if err != nil {
+		path = "" // with no home there is no such file
+	}
 	data, err := os.ReadFile(path)
-	if noHome != nil || errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) {
 		return l, nil
 	}
 	if err == nil && (json.Unmarshal(data, &l) != nil || l.Format != loginFormat) {

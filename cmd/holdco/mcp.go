@@ -45,7 +45,7 @@ its shell line, its input and a shorter time limit.`,
 		mcp.AddTool(server, &mcp.Tool{Name: "run", Description: tool.description()}, tool.call)
 		err = server.Run(cmd.Context(), &mcp.IOTransport{Reader: io.NopCloser(cmd.InOrStdin()), Writer: unclosed{cmd.OutOrStdout()}})
 		if cmd.Context().Err() != nil {
-			return nil //nolint:nilerr // a signal is how clients end a server
+			return nil // a signal is how clients end a server
 		}
 		return err
 	}

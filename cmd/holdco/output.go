@@ -25,9 +25,6 @@ func wantJSON(cmd *cobra.Command) bool {
 	return want
 }
 
-// printJSON writes the one document of --json to standard output.
-func printJSON(value any) error { return writeJSON(os.Stdout, value) }
-
 func writeJSON(w io.Writer, value any) error {
 	compact, err := apijson.Marshal(value)
 	if err != nil {

@@ -32,7 +32,7 @@ func TestStreamSurvivesRepeats(t *testing.T) {
 	for sent := uint64(0); ; {
 		tag, data, err := near.Next(t.Context(), sent)
 		if err == nil {
-			sent, err = sent+uint64(len(data)), far.Insert(sent, tag, data)
+			err = far.Insert(sent, tag, data)
 		} else if errors.Is(err, io.EOF) {
 			break
 		}

@@ -23,7 +23,7 @@ func ListenTrunk(port io.ReadWriteCloser) (net.Listener, error) {
 // guest's end has gone, and an error if the guest broke the protocol.
 func Carry(trunk net.Conn, l net.Listener) error {
 	if _, err := trunk.Read(make([]byte, 1)); err != nil {
-		return nil //nolint:nilerr // the guest never came up, and its VMM says why
+		return nil // the guest never came up, and its VMM says why
 	}
 	session, err := yamux.Client(&pingless{Conn: trunk}, sessionConfig())
 	if err != nil {

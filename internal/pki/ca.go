@@ -58,11 +58,12 @@ type Identity struct {
 
 // NewIdentity returns a key with no certificate yet.
 func NewIdentity() *Identity {
-	return &Identity{Key: ed25519.NewKeyFromSeed(random(ed25519.SeedSize))}
+	return &Identity{Key: ed25519.NewKeyFromSeed(randomKey())}
 }
 
-func random(n int) []byte {
-	b := make([]byte, n)
+// randomKey has the size of an Ed25519 seed and of an AES-256 key.
+func randomKey() []byte {
+	b := make([]byte, 32)
 	rand.Read(b)
 	return b
 }
@@ -70,7 +71,7 @@ func random(n int) []byte {
 // NewCluster makes a CA and returns the identity of its first server.
 func NewCluster(name string) (*Identity, error) {
 	id := NewIdentity()
-	id.CAKey, id.GossipKey, id.SealKey = ed25519.NewKeyFromSeed(random(ed25519.SeedSize)), random(32), random(32)
+	id.CAKey, id.GossipKey, id.SealKey = ed25519.NewKeyFromSeed(randomKey()), randomKey(), randomKey()
 	ca := template(pkix.Name{CommonName: "Holdco cluster CA"}, caLifetime)
 	ca.IsCA, ca.MaxPathLenZero, ca.KeyUsage = true, true, x509.KeyUsageCertSign
 	var err error

@@ -94,7 +94,7 @@ func (s *saver) write(path string, info fs.FileInfo) (saved bool, err error) {
 	case info.Mode().IsRegular():
 		file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 		if err != nil {
-			return false, nil //nolint:nilerr // As in visit.
+			return false, nil // as in visit
 		}
 		defer file.Close()
 		// A file that a background job shortens meanwhile is filled up; the next layer has it right.
@@ -102,7 +102,7 @@ func (s *saver) write(path string, info fs.FileInfo) (saved bool, err error) {
 	case !info.IsDir():
 		header.Typeflag = tar.TypeSymlink
 		if header.Linkname, err = os.Readlink(path); err != nil {
-			return false, nil //nolint:nilerr // As in visit.
+			return false, nil // as in visit
 		}
 	}
 	if err = s.archive.WriteHeader(header); err == nil {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -27,7 +28,7 @@ func (plainGuest) Setup(channel.Setup, time.Time) error { return nil }
 
 func (g plainGuest) Run(ctx context.Context, c channel.Command) (int, error) {
 	cmd := exec.CommandContext(ctx, c.Args[0], c.Args[1:]...)
-	cmd.Dir, cmd.Env = g.dir, append(c.Env, "PATH="+os.Getenv("PATH"))
+	cmd.Dir, cmd.Env = g.dir, slices.Concat(c.Env, []string{"PATH=" + os.Getenv("PATH")})
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Stdin, c.Stdout, c.Stderr
 	cmd.WaitDelay = 10 * time.Second
 	if err := cmd.Run(); cmd.ProcessState == nil {

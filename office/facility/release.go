@@ -116,7 +116,7 @@ func (g *Git) archive(ctx context.Context, commit string) (_ *spool.File, proble
 	}
 	if err != nil {
 		archive.Close()
-		return nil, "in public/, " + err.Error(), nil
+		return nil, fmt.Sprint("in public/, ", err), nil
 	}
 	return archive, "", nil
 }

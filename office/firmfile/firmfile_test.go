@@ -69,9 +69,9 @@ func TestFaultsHaveALineAndAFix(t *testing.T) {
 		{"playbook/news-portal", "playbook/./own.yaml", "own.yaml:2:", `"do"`},
 		{"isolation: namespace", "image: host", "firm.yaml:7:", "isolation: namespace"},
 		{"isolation: namespace", "harness: pi", "firm.yaml:7:", "harness: builtin"},
-		{"engineer:", "enginer:", "firm.yaml:9:", `"engineer"`},
+		{"engineer:", "engimeer:", "firm.yaml:9:", `"engineer"`},
 		{"isolation: namespace", "shell_timeout: 2h", "firm.yaml:7:", "1s to 1h"},
-		{"isolation: namespace", "extends: builtin:gaurd", "firm.yaml:7:", "builtin:guard"},
+		{"isolation: namespace", "extends: builtin:guarb", "firm.yaml:7:", "builtin:guard"},
 	} {
 		_, err := load(t, strings.Replace(plain, c.old, c.new, 1))
 		if !errors.As(err, new(*yamlfile.Error)) || !strings.Contains(err.Error(), c.place) || !strings.Contains(err.Error(), c.fix) {

@@ -21,9 +21,7 @@ type answer struct {
 	body   string
 }
 
-func says(text string) answer {
-	return answer{200, fmt.Sprintf(`{"content": [{"type": "text", "text": %q}], "stop_reason": "end_turn"}`, text)}
-}
+var done = answer{200, `{"content": [{"type": "text", "text": "Done."}], "stop_reason": "end_turn"}`}
 
 func calls(name, input, stop string) answer {
 	return answer{200, fmt.Sprintf(`{"content": [{"type": "tool_use", "id": "c1", "name": %q, "input": %s}], "stop_reason": %q}`, name, input, stop)}
@@ -67,7 +65,7 @@ func (r *rig) RoundTrip(request *http.Request) (*http.Response, error) {
 	w := httptest.NewRecorder()
 	w.Header().Set("Retry-After", "7")
 	w.WriteHeader(r.answers[0].status)
-	w.WriteString(r.answers[0].body)
+	w.Body.WriteString(r.answers[0].body)
 	r.answers = r.answers[1:]
 	return w.Result(), nil
 }
@@ -112,7 +110,7 @@ func TestResultsGoBackToTheModel(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			if failure := r.play(c.answer, says("Done.")); failure != "" {
+			if failure := r.play(c.answer, done); failure != "" {
 				t.Fatal(failure)
 			}
 			want(t, r.last(), c.want...)
@@ -123,12 +121,12 @@ func TestResultsGoBackToTheModel(t *testing.T) {
 func TestTheTurnSetsTheShellsLimit(t *testing.T) {
 	r := newRig(t)
 	r.turn.ShellSeconds = 0.05
-	r.play(runs("sleep 600"), calls("shell", `{"command": "sleep 600", "seconds": 1}`, "tool_use"), says("Done."))
+	r.play(runs("sleep 600"), calls("shell", `{"command": "sleep 600", "seconds": 1}`, "tool_use"), done)
 	want(t, r.last(), "stopped at the time limit of 50ms", "seconds must be above 0 and at most 0.05")
 
 	r = newRig(t)
 	r.turn.Shell = false
-	r.play(runs("echo $((6*7))"), says("Done."))
+	r.play(runs("echo $((6*7))"), done)
 	if want(t, r.last(), "the office heard shell"); strings.Contains(r.last(), "Run a command") {
 		t.Error("the model was offered a shell")
 	}
@@ -136,7 +134,7 @@ func TestTheTurnSetsTheShellsLimit(t *testing.T) {
 
 func TestLongOutputKeepsBothEnds(t *testing.T) {
 	r := newRig(t)
-	r.play(runs("seq 1000001 1100000"), says("Done."))
+	r.play(runs("seq 1000001 1100000"), done)
 	if want(t, r.last(), `1000002\n`, `1099999\n`); len(r.last()) > 2*maxOutput {
 		t.Errorf("the request has %d bytes", len(r.last()))
 	}
@@ -144,7 +142,7 @@ func TestLongOutputKeepsBothEnds(t *testing.T) {
 
 func TestOutagesAreRetriedAndOtherFailuresAreNot(t *testing.T) {
 	r := newRig(t)
-	if failure := r.play(answer{529, "overloaded"}, answer{200, "<html>"}, says("Done.")); failure != "" || len(r.waits) != 2 || r.waits[0] != 7*time.Second {
+	if failure := r.play(answer{529, "overloaded"}, answer{200, "<html>"}, done); failure != "" || len(r.waits) != 2 || r.waits[0] != 7*time.Second {
 		t.Errorf("the failure is %q, after the waits %v", failure, r.waits)
 	}
 	down := answer{503, "try later"}
@@ -157,20 +155,20 @@ func TestFailedTurnKeepsItsFinishedSteps(t *testing.T) {
 	r := newRig(t)
 	want(t, r.play(runs("echo $((111*3))"), answer{400, "no"}), "HTTP 400")
 	r.turn.Number, r.turn.Prompt = 2, "Go on."
-	r.play(says("Done."))
+	r.play(done)
 	want(t, r.last(), "Work.", "333", "Go on.")
 
 	if err := os.WriteFile(filepath.Join(r.Home, conversationFile), []byte("{damaged"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	r.play(says("Done."))
+	r.play(done)
 	want(t, r.last(), droppedNote, "Go on.")
 }
 
 func TestInterruptedTurnForgetsItsLastStep(t *testing.T) {
 	r := newRig(t)
 	r.play(runs("echo $((111*3))"), runs("echo $((111*4))"), answer{400, "cut off"})
-	r.play(says("Done."))
+	r.play(done)
 	if want(t, r.last(), "333"); strings.Contains(r.last(), "444") {
 		t.Error("a result from the moment of the cut was kept")
 	}
@@ -182,7 +180,7 @@ func TestLongConversationKeepsItsPrompt(t *testing.T) {
 	for range 40 {
 		answers = append(answers, calls("ping", fmt.Sprintf(`{"pad": %q}`, strings.Repeat("x", 20<<10)), "tool_use"))
 	}
-	r.play(append(answers, says("Done."))...)
+	r.play(append(answers, done)...)
 	if want(t, r.last(), droppedNote, "Work."); len(r.last()) > maxConversation+64<<10 {
 		t.Errorf("the request has %d bytes", len(r.last()))
 	}

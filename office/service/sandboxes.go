@@ -47,16 +47,17 @@ func (d *draft) furnish() error {
 	for i, place := range places {
 		name := desk.SandboxName(d.name, place.Name)
 		wanted[name] = true
-		if sandbox := d.sandbox(place.Name); sandbox == nil && i >= len(d.live().GetExpected()) {
+		switch sandbox := d.sandbox(place.Name); {
+		case sandbox == nil && i >= len(d.live().GetExpected()):
 			extra = cmp.Or(extra, place.Profile)
-		} else if sandbox == nil {
+		case sandbox == nil:
 			if err := server.AddSandbox(d.tx, name, d.name, place.Profile, d.wiring(place)); err != nil {
 				return d.failPlace(place, err)
 			}
-		} else if !place.InTurn && server.ShouldMove(d.view, sandbox) {
+		case !place.InTurn && server.ShouldMove(d.view, sandbox):
 			server.Rewire(d.tx, sandbox, d.wiring(place))
 			server.Move(d.tx, d.sandbox(place.Name), "its host is being drained")
-		} else if sandbox.GetInfo().GetState() != wire.Deleting { // as that of an earlier firm of this name may be
+		case sandbox.GetInfo().GetState() != wire.Deleting: // as that of an earlier firm of this name may be
 			server.Rewire(d.tx, sandbox, d.wiring(place))
 		}
 	}

@@ -35,7 +35,7 @@ func Serve(ctx context.Context, l net.Listener, o Office) error {
 		conn, err := l.Accept()
 		if err != nil {
 			if ctx.Err() != nil {
-				return nil //nolint:nilerr // Closing the listener is how ctx stops Accept.
+				return nil // Closing the listener is how ctx stops Accept.
 			}
 			return fmt.Errorf("accept an office call: %w", err)
 		}

@@ -63,7 +63,7 @@ func templateKey(m microvm.Machine, files ...string) (string, error) {
 		return "", err
 	}
 	sum := sha256.New()
-	fmt.Fprintln(sum, boot, calls(m), m.Disk)
+	fmt.Fprintln(sum, string(boot), calls(m), m.Disk)
 	for _, file := range files {
 		info, err := os.Stat(file)
 		if err != nil {
