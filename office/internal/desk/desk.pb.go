@@ -7,17 +7,15 @@
 package desk
 
 import (
-	reflect "reflect"
-	sync "sync"
-	unsafe "unsafe"
-
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	emptypb "google.golang.org/protobuf/types/known/emptypb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
-
 	api "holdco/api"
 	wire "holdco/internal/wire"
+	reflect "reflect"
+	sync "sync"
+	unsafe "unsafe"
 )
 
 const (

@@ -7,15 +7,13 @@
 package rows
 
 import (
-	reflect "reflect"
-	sync "sync"
-	unsafe "unsafe"
-
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
-
 	api "holdco/api"
+	reflect "reflect"
+	sync "sync"
+	unsafe "unsafe"
 )
 
 const (
