@@ -20,13 +20,13 @@ var noon = timestamppb.New(time.Date(2030, 1, 2, 12, 0, 0, 5e8, time.UTC))
 
 func TestForm(t *testing.T) {
 	for want, value := range map[string]any{
-		`{"digest":"<a&b>","size":9007199254740993}`:         &api.Blob{Digest: "<a&b>", Size: 1<<53 + 1},
-		`{"name":"","hosts":[],"updated_at":null}`:           &api.Secret{},
+		`{"digest":"<a&b>","size":9007199254740993}`:                 &api.Blob{Digest: "<a&b>", Size: 1<<53 + 1},
+		`{"name":"","hosts":[],"updated_at":null}`:                   &api.Secret{},
 		`{"token":"","expires_at":"2030-01-02T12:00:00.5Z","id":""}`: &api.CreateTokenResponse{ExpiresAt: noon},
-		`{"role":"","ttl":"90s","uses":0,"firm":""}`:                   &api.CreateTokenRequest{Ttl: durationpb.New(90 * time.Second)},
-		`{"stdout":"aGk=","stderr":"","status":null,"taken":0}`:        &api.ExecOutput{Stdout: []byte("hi")},
-		`{"stdout":"","stderr":"","status":0,"taken":0}`:               &api.ExecOutput{Status: proto.Int32(0)},
-		`{"firms":[{"name":"a"}],"removed":true}`:            map[string]any{"firms": []*api.Name{{Name: "a"}}, "removed": true},
+		`{"role":"","ttl":"90s","uses":0,"firm":""}`:                 &api.CreateTokenRequest{Ttl: durationpb.New(90 * time.Second)},
+		`{"stdout":"aGk=","stderr":"","status":null,"taken":0}`:      &api.ExecOutput{Stdout: []byte("hi")},
+		`{"stdout":"","stderr":"","status":0,"taken":0}`:             &api.ExecOutput{Status: proto.Int32(0)},
+		`{"firms":[{"name":"a"}],"removed":true}`:                    map[string]any{"firms": []*api.Name{{Name: "a"}}, "removed": true},
 		`[]`:   []*api.Firm(nil),
 		`{}`:   &emptypb.Empty{},
 		`null`: (*api.Firm)(nil),

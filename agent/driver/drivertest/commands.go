@@ -185,7 +185,8 @@ func initOutlastsSignals(t *testing.T, b *Box) {
 		b.Expect(t, "exec 2> /dev/null; sh -c 'kill -HUP $$'; echo $?", "129")
 		return
 	}
-	b.Expect(t, "grep -E 'SigIgn|SigBlk' /proc/self/status | cut -f2 | sort -u", "0000000000000000")
+	// Signals 32 and 33 are the C library's own, and whatever make starts inherits them as ignored.
+	b.Expect(t, "for set in $(grep -E 'SigIgn|SigBlk' /proc/self/status | cut -f2); do echo $((0x$set & ~0x180000000)); done | sort -u", "0")
 }
 
 func git(t *testing.T, b *Box) {
