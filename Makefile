@@ -17,9 +17,10 @@ test:
 test-full:
 	go test -tags full -p 1 -timeout 60m ./...
 
+# The linter's cache holds file paths, so each checkout has its own.
 lint:
 	go vet -tags full ./...
-	golangci-lint run --build-tags full
+	GOLANGCI_LINT_CACHE=$(CURDIR)/.cache/lint golangci-lint run --build-tags full
 
 # Needs buf.
 generate:
