@@ -257,9 +257,9 @@ func (x *ScenarioSpec) GetOperative() *RoleSpec {
 type RoleSpec struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Harness string                 `protobuf:"bytes,1,opt,name=harness,proto3" json:"harness,omitempty"`
-	// anthropic/MODEL, openrouter/VENDOR/MODEL, playbook/NAME or playbook/./FILE.
+	// anthropic/MODEL, openrouter/VENDOR/MODEL, local/MODEL, playbook/NAME or playbook/./FILE.
 	Model string `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
-	// The protocol spoken to a playbook: anthropic or openai.
+	// The protocol spoken to a playbook or a local server: anthropic or openai.
 	Api       string  `protobuf:"bytes,3,opt,name=api,proto3" json:"api,omitempty"`
 	Image     string  `protobuf:"bytes,4,opt,name=image,proto3" json:"image,omitempty"`
 	Isolation string  `protobuf:"bytes,5,opt,name=isolation,proto3" json:"isolation,omitempty"`
@@ -276,8 +276,22 @@ type RoleSpec struct {
 	HostLabels map[string]string `protobuf:"bytes,12,rep,name=host_labels,json=hostLabels,proto3" json:"host_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The longest that one command of the shell tool may take. 600 by default.
 	ShellTimeoutSeconds int64 `protobuf:"varint,20,opt,name=shell_timeout_seconds,json=shellTimeoutSeconds,proto3" json:"shell_timeout_seconds,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// How hard the model thinks: low, medium, high, xhigh or max.
+	Effort      string   `protobuf:"bytes,40,opt,name=effort,proto3" json:"effort,omitempty"`
+	Temperature *float64 `protobuf:"fixed64,41,opt,name=temperature,proto3,oneof" json:"temperature,omitempty"`
+	// Who may serve a model of OpenRouter's.
+	Routing *Routing `protobuf:"bytes,42,opt,name=routing,proto3" json:"routing,omitempty"`
+	// Where a local/MODEL is served, without the /v1.
+	BaseUrl string `protobuf:"bytes,43,opt,name=base_url,json=baseUrl,proto3" json:"base_url,omitempty"`
+	// The name of the secret that is the key to the model.
+	Secret string `protobuf:"bytes,44,opt,name=secret,proto3" json:"secret,omitempty"`
+	// How long a harness may show no sign of life in a turn. Two minutes more than the shell's limit by default.
+	HangTimeoutSeconds int64 `protobuf:"varint,45,opt,name=hang_timeout_seconds,json=hangTimeoutSeconds,proto3" json:"hang_timeout_seconds,omitempty"`
+	// The tokens that fit in the model's context, and in one reply.
+	ContextWindow int64 `protobuf:"varint,46,opt,name=context_window,json=contextWindow,proto3" json:"context_window,omitempty"`
+	MaxOutput     int64 `protobuf:"varint,47,opt,name=max_output,json=maxOutput,proto3" json:"max_output,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RoleSpec) Reset() {
@@ -401,6 +415,126 @@ func (x *RoleSpec) GetShellTimeoutSeconds() int64 {
 	return 0
 }
 
+func (x *RoleSpec) GetEffort() string {
+	if x != nil {
+		return x.Effort
+	}
+	return ""
+}
+
+func (x *RoleSpec) GetTemperature() float64 {
+	if x != nil && x.Temperature != nil {
+		return *x.Temperature
+	}
+	return 0
+}
+
+func (x *RoleSpec) GetRouting() *Routing {
+	if x != nil {
+		return x.Routing
+	}
+	return nil
+}
+
+func (x *RoleSpec) GetBaseUrl() string {
+	if x != nil {
+		return x.BaseUrl
+	}
+	return ""
+}
+
+func (x *RoleSpec) GetSecret() string {
+	if x != nil {
+		return x.Secret
+	}
+	return ""
+}
+
+func (x *RoleSpec) GetHangTimeoutSeconds() int64 {
+	if x != nil {
+		return x.HangTimeoutSeconds
+	}
+	return 0
+}
+
+func (x *RoleSpec) GetContextWindow() int64 {
+	if x != nil {
+		return x.ContextWindow
+	}
+	return 0
+}
+
+func (x *RoleSpec) GetMaxOutput() int64 {
+	if x != nil {
+		return x.MaxOutput
+	}
+	return 0
+}
+
+// Routing pins a model of OpenRouter's to some of its providers.
+type Routing struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// OpenRouter's names for them, in the order to try.
+	Providers []string `protobuf:"bytes,1,rep,name=providers,proto3" json:"providers,omitempty"`
+	// Such as fp8.
+	Quantizations []string `protobuf:"bytes,2,rep,name=quantizations,proto3" json:"quantizations,omitempty"`
+	// Whether another provider may serve a request when these can't.
+	AllowFallbacks bool `protobuf:"varint,3,opt,name=allow_fallbacks,json=allowFallbacks,proto3" json:"allow_fallbacks,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Routing) Reset() {
+	*x = Routing{}
+	mi := &file_api_firm_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Routing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Routing) ProtoMessage() {}
+
+func (x *Routing) ProtoReflect() protoreflect.Message {
+	mi := &file_api_firm_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Routing.ProtoReflect.Descriptor instead.
+func (*Routing) Descriptor() ([]byte, []int) {
+	return file_api_firm_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Routing) GetProviders() []string {
+	if x != nil {
+		return x.Providers
+	}
+	return nil
+}
+
+func (x *Routing) GetQuantizations() []string {
+	if x != nil {
+		return x.Quantizations
+	}
+	return nil
+}
+
+func (x *Routing) GetAllowFallbacks() bool {
+	if x != nil {
+		return x.AllowFallbacks
+	}
+	return false
+}
+
 type BoardSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// auto, the default.
@@ -413,7 +547,7 @@ type BoardSpec struct {
 
 func (x *BoardSpec) Reset() {
 	*x = BoardSpec{}
-	mi := &file_api_firm_proto_msgTypes[3]
+	mi := &file_api_firm_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -425,7 +559,7 @@ func (x *BoardSpec) String() string {
 func (*BoardSpec) ProtoMessage() {}
 
 func (x *BoardSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[3]
+	mi := &file_api_firm_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -438,7 +572,7 @@ func (x *BoardSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BoardSpec.ProtoReflect.Descriptor instead.
 func (*BoardSpec) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{3}
+	return file_api_firm_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *BoardSpec) GetMode() string {
@@ -465,7 +599,7 @@ type Reference struct {
 
 func (x *Reference) Reset() {
 	*x = Reference{}
-	mi := &file_api_firm_proto_msgTypes[4]
+	mi := &file_api_firm_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -477,7 +611,7 @@ func (x *Reference) String() string {
 func (*Reference) ProtoMessage() {}
 
 func (x *Reference) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[4]
+	mi := &file_api_firm_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -490,7 +624,7 @@ func (x *Reference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reference.ProtoReflect.Descriptor instead.
 func (*Reference) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{4}
+	return file_api_firm_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Reference) GetName() string {
@@ -537,7 +671,7 @@ type Firm struct {
 
 func (x *Firm) Reset() {
 	*x = Firm{}
-	mi := &file_api_firm_proto_msgTypes[5]
+	mi := &file_api_firm_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -549,7 +683,7 @@ func (x *Firm) String() string {
 func (*Firm) ProtoMessage() {}
 
 func (x *Firm) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[5]
+	mi := &file_api_firm_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -562,7 +696,7 @@ func (x *Firm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Firm.ProtoReflect.Descriptor instead.
 func (*Firm) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{5}
+	return file_api_firm_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Firm) GetName() string {
@@ -677,7 +811,7 @@ type Scenario struct {
 
 func (x *Scenario) Reset() {
 	*x = Scenario{}
-	mi := &file_api_firm_proto_msgTypes[6]
+	mi := &file_api_firm_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -689,7 +823,7 @@ func (x *Scenario) String() string {
 func (*Scenario) ProtoMessage() {}
 
 func (x *Scenario) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[6]
+	mi := &file_api_firm_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -702,7 +836,7 @@ func (x *Scenario) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scenario.ProtoReflect.Descriptor instead.
 func (*Scenario) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{6}
+	return file_api_firm_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Scenario) GetName() string {
@@ -753,7 +887,7 @@ type Worker struct {
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_api_firm_proto_msgTypes[7]
+	mi := &file_api_firm_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -765,7 +899,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[7]
+	mi := &file_api_firm_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -778,7 +912,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{7}
+	return file_api_firm_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Worker) GetName() string {
@@ -887,7 +1021,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_api_firm_proto_msgTypes[8]
+	mi := &file_api_firm_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -899,7 +1033,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[8]
+	mi := &file_api_firm_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -912,7 +1046,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{8}
+	return file_api_firm_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Step) GetSeq() uint64 {
@@ -969,7 +1103,7 @@ type Mail struct {
 
 func (x *Mail) Reset() {
 	*x = Mail{}
-	mi := &file_api_firm_proto_msgTypes[9]
+	mi := &file_api_firm_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -981,7 +1115,7 @@ func (x *Mail) String() string {
 func (*Mail) ProtoMessage() {}
 
 func (x *Mail) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[9]
+	mi := &file_api_firm_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -994,7 +1128,7 @@ func (x *Mail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mail.ProtoReflect.Descriptor instead.
 func (*Mail) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{9}
+	return file_api_firm_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Mail) GetId() string {
@@ -1076,7 +1210,7 @@ type DriveFile struct {
 
 func (x *DriveFile) Reset() {
 	*x = DriveFile{}
-	mi := &file_api_firm_proto_msgTypes[10]
+	mi := &file_api_firm_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1088,7 +1222,7 @@ func (x *DriveFile) String() string {
 func (*DriveFile) ProtoMessage() {}
 
 func (x *DriveFile) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[10]
+	mi := &file_api_firm_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1101,7 +1235,7 @@ func (x *DriveFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DriveFile.ProtoReflect.Descriptor instead.
 func (*DriveFile) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{10}
+	return file_api_firm_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DriveFile) GetPath() string {
@@ -1183,7 +1317,7 @@ const file_api_firm_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"U\n" +
 	"\fScenarioSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x121\n" +
-	"\toperative\x18\x02 \x01(\v2\x13.holdco.v1.RoleSpecR\toperative\"\xce\x03\n" +
+	"\toperative\x18\x02 \x01(\v2\x13.holdco.v1.RoleSpecR\toperative\"\xf6\x05\n" +
 	"\bRoleSpec\x12\x18\n" +
 	"\aharness\x18\x01 \x01(\tR\aharness\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12\x10\n" +
@@ -1199,10 +1333,24 @@ const file_api_firm_proto_rawDesc = "" +
 	"\x05tools\x18\v \x03(\tR\x05tools\x12D\n" +
 	"\vhost_labels\x18\f \x03(\v2#.holdco.v1.RoleSpec.HostLabelsEntryR\n" +
 	"hostLabels\x122\n" +
-	"\x15shell_timeout_seconds\x18\x14 \x01(\x03R\x13shellTimeoutSeconds\x1a=\n" +
+	"\x15shell_timeout_seconds\x18\x14 \x01(\x03R\x13shellTimeoutSeconds\x12\x16\n" +
+	"\x06effort\x18( \x01(\tR\x06effort\x12%\n" +
+	"\vtemperature\x18) \x01(\x01H\x00R\vtemperature\x88\x01\x01\x12,\n" +
+	"\arouting\x18* \x01(\v2\x12.holdco.v1.RoutingR\arouting\x12\x19\n" +
+	"\bbase_url\x18+ \x01(\tR\abaseUrl\x12\x16\n" +
+	"\x06secret\x18, \x01(\tR\x06secret\x120\n" +
+	"\x14hang_timeout_seconds\x18- \x01(\x03R\x12hangTimeoutSeconds\x12%\n" +
+	"\x0econtext_window\x18. \x01(\x03R\rcontextWindow\x12\x1d\n" +
+	"\n" +
+	"max_output\x18/ \x01(\x03R\tmaxOutput\x1a=\n" +
 	"\x0fHostLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\">\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x0e\n" +
+	"\f_temperature\"v\n" +
+	"\aRouting\x12\x1c\n" +
+	"\tproviders\x18\x01 \x03(\tR\tproviders\x12$\n" +
+	"\rquantizations\x18\x02 \x03(\tR\rquantizations\x12'\n" +
+	"\x0fallow_fallbacks\x18\x03 \x01(\bR\x0eallowFallbacks\">\n" +
 	"\tBoardSpec\x12\x12\n" +
 	"\x04mode\x18\x01 \x01(\tR\x04mode\x12\x1d\n" +
 	"\n" +
@@ -1284,53 +1432,55 @@ func file_api_firm_proto_rawDescGZIP() []byte {
 	return file_api_firm_proto_rawDescData
 }
 
-var file_api_firm_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_api_firm_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_api_firm_proto_goTypes = []any{
 	(*FirmSpec)(nil),              // 0: holdco.v1.FirmSpec
 	(*ScenarioSpec)(nil),          // 1: holdco.v1.ScenarioSpec
 	(*RoleSpec)(nil),              // 2: holdco.v1.RoleSpec
-	(*BoardSpec)(nil),             // 3: holdco.v1.BoardSpec
-	(*Reference)(nil),             // 4: holdco.v1.Reference
-	(*Firm)(nil),                  // 5: holdco.v1.Firm
-	(*Scenario)(nil),              // 6: holdco.v1.Scenario
-	(*Worker)(nil),                // 7: holdco.v1.Worker
-	(*Step)(nil),                  // 8: holdco.v1.Step
-	(*Mail)(nil),                  // 9: holdco.v1.Mail
-	(*DriveFile)(nil),             // 10: holdco.v1.DriveFile
-	nil,                           // 11: holdco.v1.FirmSpec.RolesEntry
-	nil,                           // 12: holdco.v1.FirmSpec.PlaybooksEntry
-	nil,                           // 13: holdco.v1.RoleSpec.HostLabelsEntry
-	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
-	(*Rule)(nil),                  // 15: holdco.v1.Rule
-	(*Blob)(nil),                  // 16: holdco.v1.Blob
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*Routing)(nil),               // 3: holdco.v1.Routing
+	(*BoardSpec)(nil),             // 4: holdco.v1.BoardSpec
+	(*Reference)(nil),             // 5: holdco.v1.Reference
+	(*Firm)(nil),                  // 6: holdco.v1.Firm
+	(*Scenario)(nil),              // 7: holdco.v1.Scenario
+	(*Worker)(nil),                // 8: holdco.v1.Worker
+	(*Step)(nil),                  // 9: holdco.v1.Step
+	(*Mail)(nil),                  // 10: holdco.v1.Mail
+	(*DriveFile)(nil),             // 11: holdco.v1.DriveFile
+	nil,                           // 12: holdco.v1.FirmSpec.RolesEntry
+	nil,                           // 13: holdco.v1.FirmSpec.PlaybooksEntry
+	nil,                           // 14: holdco.v1.RoleSpec.HostLabelsEntry
+	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
+	(*Rule)(nil),                  // 16: holdco.v1.Rule
+	(*Blob)(nil),                  // 17: holdco.v1.Blob
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
 }
 var file_api_firm_proto_depIdxs = []int32{
-	4,  // 0: holdco.v1.FirmSpec.references:type_name -> holdco.v1.Reference
+	5,  // 0: holdco.v1.FirmSpec.references:type_name -> holdco.v1.Reference
 	2,  // 1: holdco.v1.FirmSpec.defaults:type_name -> holdco.v1.RoleSpec
-	11, // 2: holdco.v1.FirmSpec.roles:type_name -> holdco.v1.FirmSpec.RolesEntry
-	3,  // 3: holdco.v1.FirmSpec.board:type_name -> holdco.v1.BoardSpec
-	14, // 4: holdco.v1.FirmSpec.time_limit:type_name -> google.protobuf.Duration
-	12, // 5: holdco.v1.FirmSpec.playbooks:type_name -> holdco.v1.FirmSpec.PlaybooksEntry
+	12, // 2: holdco.v1.FirmSpec.roles:type_name -> holdco.v1.FirmSpec.RolesEntry
+	4,  // 3: holdco.v1.FirmSpec.board:type_name -> holdco.v1.BoardSpec
+	15, // 4: holdco.v1.FirmSpec.time_limit:type_name -> google.protobuf.Duration
+	13, // 5: holdco.v1.FirmSpec.playbooks:type_name -> holdco.v1.FirmSpec.PlaybooksEntry
 	1,  // 6: holdco.v1.FirmSpec.scenario:type_name -> holdco.v1.ScenarioSpec
 	2,  // 7: holdco.v1.ScenarioSpec.operative:type_name -> holdco.v1.RoleSpec
-	15, // 8: holdco.v1.RoleSpec.rules:type_name -> holdco.v1.Rule
-	13, // 9: holdco.v1.RoleSpec.host_labels:type_name -> holdco.v1.RoleSpec.HostLabelsEntry
-	16, // 10: holdco.v1.Reference.blob:type_name -> holdco.v1.Blob
-	7,  // 11: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
-	17, // 12: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
-	17, // 13: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
-	6,  // 14: holdco.v1.Firm.scenario:type_name -> holdco.v1.Scenario
-	17, // 15: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
-	17, // 16: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
-	16, // 17: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
-	17, // 18: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
-	2,  // 19: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	16, // 8: holdco.v1.RoleSpec.rules:type_name -> holdco.v1.Rule
+	14, // 9: holdco.v1.RoleSpec.host_labels:type_name -> holdco.v1.RoleSpec.HostLabelsEntry
+	3,  // 10: holdco.v1.RoleSpec.routing:type_name -> holdco.v1.Routing
+	17, // 11: holdco.v1.Reference.blob:type_name -> holdco.v1.Blob
+	8,  // 12: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
+	18, // 13: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
+	18, // 14: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
+	7,  // 15: holdco.v1.Firm.scenario:type_name -> holdco.v1.Scenario
+	18, // 16: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
+	18, // 17: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
+	17, // 18: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
+	18, // 19: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
+	2,  // 20: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_api_firm_proto_init() }
@@ -1340,13 +1490,14 @@ func file_api_firm_proto_init() {
 	}
 	file_api_engine_proto_init()
 	file_api_policy_proto_init()
+	file_api_firm_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_firm_proto_rawDesc), len(file_api_firm_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

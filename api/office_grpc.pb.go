@@ -20,14 +20,16 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Office_StartFirm_FullMethodName  = "/holdco.v1.Office/StartFirm"
-	Office_GetFirm_FullMethodName    = "/holdco.v1.Office/GetFirm"
-	Office_ListFirms_FullMethodName  = "/holdco.v1.Office/ListFirms"
-	Office_CancelFirm_FullMethodName = "/holdco.v1.Office/CancelFirm"
-	Office_DeleteFirm_FullMethodName = "/holdco.v1.Office/DeleteFirm"
-	Office_ListSteps_FullMethodName  = "/holdco.v1.Office/ListSteps"
-	Office_ListMail_FullMethodName   = "/holdco.v1.Office/ListMail"
-	Office_ListDrive_FullMethodName  = "/holdco.v1.Office/ListDrive"
+	Office_StartFirm_FullMethodName     = "/holdco.v1.Office/StartFirm"
+	Office_GetFirm_FullMethodName       = "/holdco.v1.Office/GetFirm"
+	Office_ListFirms_FullMethodName     = "/holdco.v1.Office/ListFirms"
+	Office_CancelFirm_FullMethodName    = "/holdco.v1.Office/CancelFirm"
+	Office_DeleteFirm_FullMethodName    = "/holdco.v1.Office/DeleteFirm"
+	Office_ListSteps_FullMethodName     = "/holdco.v1.Office/ListSteps"
+	Office_ListMail_FullMethodName      = "/holdco.v1.Office/ListMail"
+	Office_ListDrive_FullMethodName     = "/holdco.v1.Office/ListDrive"
+	Office_ListTurns_FullMethodName     = "/holdco.v1.Office/ListTurns"
+	Office_GetTranscript_FullMethodName = "/holdco.v1.Office/GetTranscript"
 )
 
 // OfficeClient is the client API for Office service.
@@ -45,6 +47,9 @@ type OfficeClient interface {
 	ListSteps(ctx context.Context, in *ListStepsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Step], error)
 	ListMail(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListMailResponse, error)
 	ListDrive(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListDriveResponse, error)
+	// ListTurns and GetTranscript read the hosts' record, so they work after a firm has ended too.
+	ListTurns(ctx context.Context, in *ListTurnsRequest, opts ...grpc.CallOption) (*ListTurnsResponse, error)
+	GetTranscript(ctx context.Context, in *GetTranscriptRequest, opts ...grpc.CallOption) (*Transcript, error)
 }
 
 type officeClient struct {
@@ -144,6 +149,26 @@ func (c *officeClient) ListDrive(ctx context.Context, in *Name, opts ...grpc.Cal
 	return out, nil
 }
 
+func (c *officeClient) ListTurns(ctx context.Context, in *ListTurnsRequest, opts ...grpc.CallOption) (*ListTurnsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListTurnsResponse)
+	err := c.cc.Invoke(ctx, Office_ListTurns_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) GetTranscript(ctx context.Context, in *GetTranscriptRequest, opts ...grpc.CallOption) (*Transcript, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Transcript)
+	err := c.cc.Invoke(ctx, Office_GetTranscript_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // OfficeServer is the server API for Office service.
 // All implementations must embed UnimplementedOfficeServer
 // for forward compatibility.
@@ -159,6 +184,9 @@ type OfficeServer interface {
 	ListSteps(*ListStepsRequest, grpc.ServerStreamingServer[Step]) error
 	ListMail(context.Context, *Name) (*ListMailResponse, error)
 	ListDrive(context.Context, *Name) (*ListDriveResponse, error)
+	// ListTurns and GetTranscript read the hosts' record, so they work after a firm has ended too.
+	ListTurns(context.Context, *ListTurnsRequest) (*ListTurnsResponse, error)
+	GetTranscript(context.Context, *GetTranscriptRequest) (*Transcript, error)
 	mustEmbedUnimplementedOfficeServer()
 }
 
@@ -192,6 +220,12 @@ func (UnimplementedOfficeServer) ListMail(context.Context, *Name) (*ListMailResp
 }
 func (UnimplementedOfficeServer) ListDrive(context.Context, *Name) (*ListDriveResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListDrive not implemented")
+}
+func (UnimplementedOfficeServer) ListTurns(context.Context, *ListTurnsRequest) (*ListTurnsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListTurns not implemented")
+}
+func (UnimplementedOfficeServer) GetTranscript(context.Context, *GetTranscriptRequest) (*Transcript, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetTranscript not implemented")
 }
 func (UnimplementedOfficeServer) mustEmbedUnimplementedOfficeServer() {}
 func (UnimplementedOfficeServer) testEmbeddedByValue()                {}
@@ -351,6 +385,42 @@ func _Office_ListDrive_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Office_ListTurns_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListTurnsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).ListTurns(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_ListTurns_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).ListTurns(ctx, req.(*ListTurnsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_GetTranscript_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetTranscriptRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).GetTranscript(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_GetTranscript_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).GetTranscript(ctx, req.(*GetTranscriptRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Office_ServiceDesc is the grpc.ServiceDesc for Office service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -385,6 +455,14 @@ var Office_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListDrive",
 			Handler:    _Office_ListDrive_Handler,
+		},
+		{
+			MethodName: "ListTurns",
+			Handler:    _Office_ListTurns_Handler,
+		},
+		{
+			MethodName: "GetTranscript",
+			Handler:    _Office_GetTranscript_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -42,3 +42,5 @@ http:
     - {selector: holdco.v1.Office.ListSteps, get: "/v1/firms/{name}/steps"}
     - {selector: holdco.v1.Office.ListMail, get: "/v1/firms/{name}/mail", response_body: mail}
     - {selector: holdco.v1.Office.ListDrive, get: "/v1/firms/{name}/drive", response_body: files}
+    - {selector: holdco.v1.Office.ListTurns, get: "/v1/firms/{name}/workers/{worker}/turns"}
+    - {selector: holdco.v1.Office.GetTranscript, get: "/v1/firms/{name}/workers/{worker}/transcript"}

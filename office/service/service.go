@@ -64,6 +64,9 @@ func (s *service) Register(calls grpc.ServiceRegistrar) server.Access {
 		api.Office_ListSteps_FullMethodName:  viewers,
 		api.Office_ListMail_FullMethodName:   viewers,
 		api.Office_ListDrive_FullMethodName:  viewers,
+
+		api.Office_ListTurns_FullMethodName:     viewers,
+		api.Office_GetTranscript_FullMethodName: viewers,
 	}
 	for _, method := range desk.Desk_ServiceDesc.Methods {
 		access["/"+desk.Desk_ServiceDesc.ServiceName+"/"+method.MethodName] = server.Agents

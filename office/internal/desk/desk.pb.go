@@ -385,7 +385,13 @@ type Brief struct {
 	Playbook    []byte `protobuf:"bytes,8,opt,name=playbook,proto3" json:"playbook,omitempty"`
 	GitPassword string `protobuf:"bytes,9,opt,name=git_password,json=gitPassword,proto3" json:"git_password,omitempty"`
 	// Unset until a turn has ended.
-	Checkpoint    *Checkpoint `protobuf:"bytes,10,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	Checkpoint *Checkpoint `protobuf:"bytes,10,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	// When the firm was founded, which tells it from an earlier one of its name.
+	FoundedAt *timestamppb.Timestamp `protobuf:"bytes,40,opt,name=founded_at,json=foundedAt,proto3" json:"founded_at,omitempty"`
+	// The harness, the model as a firm file spells it, and their settings.
+	Settings *api.RoleSpec `protobuf:"bytes,41,opt,name=settings,proto3" json:"settings,omitempty"`
+	// For a harness that has skills. It is then left out of system.
+	Handbook      string `protobuf:"bytes,42,opt,name=handbook,proto3" json:"handbook,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -488,6 +494,27 @@ func (x *Brief) GetCheckpoint() *Checkpoint {
 		return x.Checkpoint
 	}
 	return nil
+}
+
+func (x *Brief) GetFoundedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FoundedAt
+	}
+	return nil
+}
+
+func (x *Brief) GetSettings() *api.RoleSpec {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+func (x *Brief) GetHandbook() string {
+	if x != nil {
+		return x.Handbook
+	}
+	return ""
 }
 
 type Tool struct {
@@ -886,16 +913,18 @@ func (x *Admission) GetEstimate() int64 {
 }
 
 type Settlement struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sandbox       *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
-	Id            string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	Input         int64                  `protobuf:"varint,3,opt,name=input,proto3" json:"input,omitempty"`
-	CacheWrite    int64                  `protobuf:"varint,4,opt,name=cache_write,json=cacheWrite,proto3" json:"cache_write,omitempty"`
-	CacheRead     int64                  `protobuf:"varint,5,opt,name=cache_read,json=cacheRead,proto3" json:"cache_read,omitempty"`
-	Output        int64                  `protobuf:"varint,6,opt,name=output,proto3" json:"output,omitempty"`
-	Estimated     bool                   `protobuf:"varint,7,opt,name=estimated,proto3" json:"estimated,omitempty"`
-	Status        int32                  `protobuf:"varint,8,opt,name=status,proto3" json:"status,omitempty"`
-	Failure       string                 `protobuf:"bytes,9,opt,name=failure,proto3" json:"failure,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Sandbox    *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Id         string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Input      int64                  `protobuf:"varint,3,opt,name=input,proto3" json:"input,omitempty"`
+	CacheWrite int64                  `protobuf:"varint,4,opt,name=cache_write,json=cacheWrite,proto3" json:"cache_write,omitempty"`
+	CacheRead  int64                  `protobuf:"varint,5,opt,name=cache_read,json=cacheRead,proto3" json:"cache_read,omitempty"`
+	Output     int64                  `protobuf:"varint,6,opt,name=output,proto3" json:"output,omitempty"`
+	Estimated  bool                   `protobuf:"varint,7,opt,name=estimated,proto3" json:"estimated,omitempty"`
+	Status     int32                  `protobuf:"varint,8,opt,name=status,proto3" json:"status,omitempty"`
+	Failure    string                 `protobuf:"bytes,9,opt,name=failure,proto3" json:"failure,omitempty"`
+	// The kind of the failure, as netguard names it.
+	Kind          string `protobuf:"bytes,40,opt,name=kind,proto3" json:"kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -989,6 +1018,13 @@ func (x *Settlement) GetStatus() int32 {
 func (x *Settlement) GetFailure() string {
 	if x != nil {
 		return x.Failure
+	}
+	return ""
+}
+
+func (x *Settlement) GetKind() string {
+	if x != nil {
+		return x.Kind
 	}
 	return ""
 }
@@ -1613,7 +1649,7 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\x06holder\x18\x03 \x01(\tR\x06holder\"U\n" +
 	"\vRestoration\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\tR\x05token\"\xbb\x02\n" +
+	"\x05token\x18\x02 \x01(\tR\x05token\"\xc3\x03\n" +
 	"\x05Brief\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06system\x18\x02 \x01(\tR\x06system\x12\x10\n" +
@@ -1627,7 +1663,11 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\n" +
 	"checkpoint\x18\n" +
 	" \x01(\v2\x1a.holdco.desk.v1.CheckpointR\n" +
-	"checkpoint\"T\n" +
+	"checkpoint\x129\n" +
+	"\n" +
+	"founded_at\x18( \x01(\v2\x1a.google.protobuf.TimestampR\tfoundedAt\x12/\n" +
+	"\bsettings\x18) \x01(\v2\x13.holdco.v1.RoleSpecR\bsettings\x12\x1a\n" +
+	"\bhandbook\x18* \x01(\tR\bhandbook\"T\n" +
 	"\x04Tool\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x16\n" +
@@ -1657,7 +1697,7 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\tAdmission\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x1a\n" +
-	"\bestimate\x18\x03 \x01(\x03R\bestimate\"\x8c\x02\n" +
+	"\bestimate\x18\x03 \x01(\x03R\bestimate\"\xa0\x02\n" +
 	"\n" +
 	"Settlement\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x0e\n" +
@@ -1670,7 +1710,8 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\x06output\x18\x06 \x01(\x03R\x06output\x12\x1c\n" +
 	"\testimated\x18\a \x01(\bR\testimated\x12\x16\n" +
 	"\x06status\x18\b \x01(\x05R\x06status\x12\x18\n" +
-	"\afailure\x18\t \x01(\tR\afailure\"d\n" +
+	"\afailure\x18\t \x01(\tR\afailure\x12\x12\n" +
+	"\x04kind\x18( \x01(\tR\x04kind\"d\n" +
 	"\bQuestion\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x12\n" +
@@ -1773,7 +1814,8 @@ var file_office_internal_desk_desk_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
 	(*api.Profile)(nil),           // 28: holdco.v1.Profile
 	(*wire.Placement)(nil),        // 29: holdco.wire.Placement
-	(*emptypb.Empty)(nil),         // 30: google.protobuf.Empty
+	(*api.RoleSpec)(nil),          // 30: holdco.v1.RoleSpec
+	(*emptypb.Empty)(nil),         // 31: google.protobuf.Empty
 }
 var file_office_internal_desk_desk_proto_depIdxs = []int32{
 	23, // 0: holdco.desk.v1.Head.keys:type_name -> holdco.desk.v1.Head.KeysEntry
@@ -1788,59 +1830,61 @@ var file_office_internal_desk_desk_proto_depIdxs = []int32{
 	29, // 9: holdco.desk.v1.Restoration.sandbox:type_name -> holdco.wire.Placement
 	6,  // 10: holdco.desk.v1.Brief.tools:type_name -> holdco.desk.v1.Tool
 	3,  // 11: holdco.desk.v1.Brief.checkpoint:type_name -> holdco.desk.v1.Checkpoint
-	29, // 12: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
-	3,  // 13: holdco.desk.v1.TurnEnd.checkpoint:type_name -> holdco.desk.v1.Checkpoint
-	29, // 14: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
-	26, // 15: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
-	26, // 16: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
-	29, // 17: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
-	29, // 18: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
-	29, // 19: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
-	26, // 20: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
-	26, // 21: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
-	29, // 22: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
-	29, // 23: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
-	29, // 24: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
-	20, // 25: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
-	26, // 26: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
-	29, // 27: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
-	29, // 28: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
-	26, // 29: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
-	29, // 30: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
-	4,  // 31: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
-	29, // 32: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
-	8,  // 33: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
-	9,  // 34: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
-	11, // 35: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
-	12, // 36: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
-	13, // 37: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
-	29, // 38: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
-	29, // 39: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
-	16, // 40: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
-	17, // 41: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
-	19, // 42: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
-	21, // 43: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
-	22, // 44: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
-	5,  // 45: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
-	30, // 46: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
-	7,  // 47: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
-	30, // 48: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
-	10, // 49: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
-	30, // 50: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
-	30, // 51: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
-	30, // 52: holdco.desk.v1.Desk.AskNet:output_type -> google.protobuf.Empty
-	14, // 53: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
-	15, // 54: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
-	30, // 55: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
-	18, // 56: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
-	30, // 57: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
-	30, // 58: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
-	30, // 59: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
-	45, // [45:60] is the sub-list for method output_type
-	30, // [30:45] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	27, // 12: holdco.desk.v1.Brief.founded_at:type_name -> google.protobuf.Timestamp
+	30, // 13: holdco.desk.v1.Brief.settings:type_name -> holdco.v1.RoleSpec
+	29, // 14: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
+	3,  // 15: holdco.desk.v1.TurnEnd.checkpoint:type_name -> holdco.desk.v1.Checkpoint
+	29, // 16: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
+	26, // 17: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
+	26, // 18: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
+	29, // 19: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
+	29, // 20: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
+	29, // 21: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
+	26, // 22: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
+	26, // 23: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
+	29, // 24: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
+	29, // 25: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
+	29, // 26: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
+	20, // 27: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
+	26, // 28: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
+	29, // 29: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
+	29, // 30: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
+	26, // 31: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
+	29, // 32: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
+	4,  // 33: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
+	29, // 34: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
+	8,  // 35: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
+	9,  // 36: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
+	11, // 37: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
+	12, // 38: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
+	13, // 39: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
+	29, // 40: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
+	29, // 41: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
+	16, // 42: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
+	17, // 43: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
+	19, // 44: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
+	21, // 45: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
+	22, // 46: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
+	5,  // 47: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
+	31, // 48: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
+	7,  // 49: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
+	31, // 50: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
+	10, // 51: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
+	31, // 52: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
+	31, // 53: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
+	31, // 54: holdco.desk.v1.Desk.AskNet:output_type -> google.protobuf.Empty
+	14, // 55: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
+	15, // 56: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
+	31, // 57: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
+	18, // 58: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
+	31, // 59: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
+	31, // 60: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
+	31, // 61: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
+	47, // [47:62] is the sub-list for method output_type
+	32, // [32:47] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_desk_desk_proto_init() }
