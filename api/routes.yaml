@@ -38,6 +38,10 @@ http:
     - {selector: holdco.v1.Office.GetFirm, get: "/v1/firms/{name}"}
     - {selector: holdco.v1.Office.ListFirms, get: /v1/firms, response_body: firms}
     - {selector: holdco.v1.Office.CancelFirm, post: "/v1/firms/{name}/cancel"}
+    - {selector: holdco.v1.Office.TakeCheckpoint, post: "/v1/firms/{name}/checkpoints", body: "*"}
+    - {selector: holdco.v1.Office.ListCheckpoints, get: "/v1/firms/{name}/checkpoints", response_body: checkpoints}
+    - {selector: holdco.v1.Office.ForkFirm, post: "/v1/firms/{name}/fork", body: "*"}
+    - {selector: holdco.v1.Office.ListFindings, get: /v1/findings}
     - {selector: holdco.v1.Office.DeleteFirm, delete: "/v1/firms/{name}"}
     - {selector: holdco.v1.Office.ListSteps, get: "/v1/firms/{name}/steps"}
     - {selector: holdco.v1.Office.ListMail, get: "/v1/firms/{name}/mail", response_body: mail}
