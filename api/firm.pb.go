@@ -664,7 +664,13 @@ type Firm struct {
 	StartedAt *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
 	EndedAt   *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
 	// Unset if the firm file names none.
-	Scenario      *Scenario `protobuf:"bytes,14,opt,name=scenario,proto3" json:"scenario,omitempty"`
+	Scenario *Scenario `protobuf:"bytes,14,opt,name=scenario,proto3" json:"scenario,omitempty"`
+	// The sweep that it is a run of, if any.
+	Sweep string `protobuf:"bytes,60,opt,name=sweep,proto3" json:"sweep,omitempty"`
+	// How long its clock ran until it ended, which leaves out time queued, paused or throttled.
+	Seconds float64 `protobuf:"fixed64,61,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	// How often one of its sandboxes was lost, with its host or by itself, and was started again.
+	SandboxesLost int32 `protobuf:"varint,62,opt,name=sandboxes_lost,json=sandboxesLost,proto3" json:"sandboxes_lost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -797,6 +803,27 @@ func (x *Firm) GetScenario() *Scenario {
 	return nil
 }
 
+func (x *Firm) GetSweep() string {
+	if x != nil {
+		return x.Sweep
+	}
+	return ""
+}
+
+func (x *Firm) GetSeconds() float64 {
+	if x != nil {
+		return x.Seconds
+	}
+	return 0
+}
+
+func (x *Firm) GetSandboxesLost() int32 {
+	if x != nil {
+		return x.SandboxesLost
+	}
+	return 0
+}
+
 // Scenario is what came of a firm's scenario.
 type Scenario struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -880,9 +907,14 @@ type Worker struct {
 	// The part of tokens_spent that no provider reported.
 	TokensEstimated int64 `protobuf:"varint,12,opt,name=tokens_estimated,json=tokensEstimated,proto3" json:"tokens_estimated,omitempty"`
 	// Read from a provider's cache, before any weight.
-	TokensCached  int64 `protobuf:"varint,13,opt,name=tokens_cached,json=tokensCached,proto3" json:"tokens_cached,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	TokensCached int64 `protobuf:"varint,13,opt,name=tokens_cached,json=tokensCached,proto3" json:"tokens_cached,omitempty"`
+	// Its tokens by kind. Those unsettled are estimates for requests whose end no host reported.
+	TokensInput      int64 `protobuf:"varint,60,opt,name=tokens_input,json=tokensInput,proto3" json:"tokens_input,omitempty"`
+	TokensOutput     int64 `protobuf:"varint,61,opt,name=tokens_output,json=tokensOutput,proto3" json:"tokens_output,omitempty"`
+	TokensCacheWrite int64 `protobuf:"varint,62,opt,name=tokens_cache_write,json=tokensCacheWrite,proto3" json:"tokens_cache_write,omitempty"`
+	TokensUnsettled  int64 `protobuf:"varint,63,opt,name=tokens_unsettled,json=tokensUnsettled,proto3" json:"tokens_unsettled,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Worker) Reset() {
@@ -1002,6 +1034,34 @@ func (x *Worker) GetTokensEstimated() int64 {
 func (x *Worker) GetTokensCached() int64 {
 	if x != nil {
 		return x.TokensCached
+	}
+	return 0
+}
+
+func (x *Worker) GetTokensInput() int64 {
+	if x != nil {
+		return x.TokensInput
+	}
+	return 0
+}
+
+func (x *Worker) GetTokensOutput() int64 {
+	if x != nil {
+		return x.TokensOutput
+	}
+	return 0
+}
+
+func (x *Worker) GetTokensCacheWrite() int64 {
+	if x != nil {
+		return x.TokensCacheWrite
+	}
+	return 0
+}
+
+func (x *Worker) GetTokensUnsettled() int64 {
+	if x != nil {
+		return x.TokensUnsettled
 	}
 	return 0
 }
@@ -1357,7 +1417,7 @@ const file_api_firm_proto_rawDesc = "" +
 	"max_budget\x18\x02 \x01(\x03R\tmaxBudget\"D\n" +
 	"\tReference\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
-	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\xdd\x03\n" +
+	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\xb4\x04\n" +
 	"\x04Firm\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -1375,11 +1435,14 @@ const file_api_firm_proto_rawDesc = "" +
 	"\n" +
 	"started_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x125\n" +
 	"\bended_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12/\n" +
-	"\bscenario\x18\x0e \x01(\v2\x13.holdco.v1.ScenarioR\bscenario\"N\n" +
+	"\bscenario\x18\x0e \x01(\v2\x13.holdco.v1.ScenarioR\bscenario\x12\x14\n" +
+	"\x05sweep\x18< \x01(\tR\x05sweep\x12\x18\n" +
+	"\aseconds\x18= \x01(\x01R\aseconds\x12%\n" +
+	"\x0esandboxes_lost\x18> \x01(\x05R\rsandboxesLost\"N\n" +
 	"\bScenario\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06result\x18\x02 \x01(\tR\x06result\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xdb\x02\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xfc\x03\n" +
 	"\x06Worker\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x12\n" +
@@ -1394,7 +1457,11 @@ const file_api_firm_proto_rawDesc = "" +
 	" \x01(\tR\amanager\x12\x16\n" +
 	"\x06budget\x18\v \x01(\x03R\x06budget\x12)\n" +
 	"\x10tokens_estimated\x18\f \x01(\x03R\x0ftokensEstimated\x12#\n" +
-	"\rtokens_cached\x18\r \x01(\x03R\ftokensCached\"\x86\x01\n" +
+	"\rtokens_cached\x18\r \x01(\x03R\ftokensCached\x12!\n" +
+	"\ftokens_input\x18< \x01(\x03R\vtokensInput\x12#\n" +
+	"\rtokens_output\x18= \x01(\x03R\ftokensOutput\x12,\n" +
+	"\x12tokens_cache_write\x18> \x01(\x03R\x10tokensCacheWrite\x12)\n" +
+	"\x10tokens_unsettled\x18? \x01(\x03R\x0ftokensUnsettled\"\x86\x01\n" +
 	"\x04Step\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +

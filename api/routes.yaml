@@ -48,3 +48,13 @@ http:
     - {selector: holdco.v1.Office.ListDrive, get: "/v1/firms/{name}/drive", response_body: files}
     - {selector: holdco.v1.Office.ListTurns, get: "/v1/firms/{name}/workers/{worker}/turns"}
     - {selector: holdco.v1.Office.GetTranscript, get: "/v1/firms/{name}/workers/{worker}/transcript"}
+    - {selector: holdco.v1.Sweeps.RunSweep, post: /v1/sweeps, body: "*"}
+    - {selector: holdco.v1.Sweeps.GetSweep, get: "/v1/sweeps/{name}"}
+    - {selector: holdco.v1.Sweeps.ListSweeps, get: /v1/sweeps, response_body: sweeps}
+    - {selector: holdco.v1.Sweeps.GetSweepReport, get: "/v1/sweeps/{name}/report"}
+    - {selector: holdco.v1.Sweeps.ListSweepRuns, get: "/v1/sweeps/{name}/runs"}
+    - {selector: holdco.v1.Sweeps.PauseSweep, post: "/v1/sweeps/{name}/pause"}
+    - {selector: holdco.v1.Sweeps.ResumeSweep, post: "/v1/sweeps/{name}/resume"}
+    - {selector: holdco.v1.Sweeps.CancelSweep, post: "/v1/sweeps/{name}/cancel"}
+    - {selector: holdco.v1.Sweeps.DeleteSweep, delete: "/v1/sweeps/{name}"}
+    - {selector: holdco.v1.Sweeps.GetManifest, get: "/v1/firms/{name}/manifest"}
