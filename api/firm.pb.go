@@ -49,6 +49,8 @@ type FirmSpec struct {
 	// The text of the user's own playbooks, by what follows "playbook/" in a model.
 	Playbooks map[string]string `protobuf:"bytes,13,rep,name=playbooks,proto3" json:"playbooks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Scenario  *ScenarioSpec     `protobuf:"bytes,14,opt,name=scenario,proto3" json:"scenario,omitempty"`
+	// The kinds of request before whose decider the firm is checkpointed.
+	CheckpointBefore []string `protobuf:"bytes,70,rep,name=checkpoint_before,json=checkpointBefore,proto3" json:"checkpoint_before,omitempty"`
 	// How many workers, the CEO included, the fleet must have room for before the firm starts.
 	ExpectedWorkers int32 `protobuf:"varint,15,opt,name=expected_workers,json=expectedWorkers,proto3" json:"expected_workers,omitempty"`
 	// spread, the default, or pack.
@@ -181,6 +183,13 @@ func (x *FirmSpec) GetPlaybooks() map[string]string {
 func (x *FirmSpec) GetScenario() *ScenarioSpec {
 	if x != nil {
 		return x.Scenario
+	}
+	return nil
+}
+
+func (x *FirmSpec) GetCheckpointBefore() []string {
+	if x != nil {
+		return x.CheckpointBefore
 	}
 	return nil
 }
@@ -659,10 +668,12 @@ type Firm struct {
 	// SPACE/NAME on the drive.
 	BoardPack string `protobuf:"bytes,9,opt,name=board_pack,json=boardPack,proto3" json:"board_pack,omitempty"`
 	// Those who have left too.
-	Workers   []*Worker              `protobuf:"bytes,10,rep,name=workers,proto3" json:"workers,omitempty"`
-	Company   string                 `protobuf:"bytes,11,opt,name=company,proto3" json:"company,omitempty"`
-	StartedAt *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
-	EndedAt   *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	Workers []*Worker `protobuf:"bytes,10,rep,name=workers,proto3" json:"workers,omitempty"`
+	Company string    `protobuf:"bytes,11,opt,name=company,proto3" json:"company,omitempty"`
+	// Unset unless it is a fork.
+	ForkedFrom *Origin                `protobuf:"bytes,70,opt,name=forked_from,json=forkedFrom,proto3" json:"forked_from,omitempty"`
+	StartedAt  *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	EndedAt    *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
 	// Unset if the firm file names none.
 	Scenario *Scenario `protobuf:"bytes,14,opt,name=scenario,proto3" json:"scenario,omitempty"`
 	// The sweep that it is a run of, if any.
@@ -780,6 +791,13 @@ func (x *Firm) GetCompany() string {
 		return x.Company
 	}
 	return ""
+}
+
+func (x *Firm) GetForkedFrom() *Origin {
+	if x != nil {
+		return x.ForkedFrom
+	}
+	return nil
 }
 
 func (x *Firm) GetStartedAt() *timestamppb.Timestamp {
@@ -1344,7 +1362,7 @@ var File_api_firm_proto protoreflect.FileDescriptor
 
 const file_api_firm_proto_rawDesc = "" +
 	"\n" +
-	"\x0eapi/firm.proto\x12\tholdco.v1\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9b\x06\n" +
+	"\x0eapi/firm.proto\x12\tholdco.v1\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc8\x06\n" +
 	"\bFirmSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x124\n" +
 	"\n" +
@@ -1365,7 +1383,8 @@ const file_api_firm_proto_rawDesc = "" +
 	"time_limit\x18\v \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\x12*\n" +
 	"\x11cache_read_weight\x18\f \x01(\x01R\x0fcacheReadWeight\x12@\n" +
 	"\tplaybooks\x18\r \x03(\v2\".holdco.v1.FirmSpec.PlaybooksEntryR\tplaybooks\x123\n" +
-	"\bscenario\x18\x0e \x01(\v2\x17.holdco.v1.ScenarioSpecR\bscenario\x12)\n" +
+	"\bscenario\x18\x0e \x01(\v2\x17.holdco.v1.ScenarioSpecR\bscenario\x12+\n" +
+	"\x11checkpoint_before\x18F \x03(\tR\x10checkpointBefore\x12)\n" +
 	"\x10expected_workers\x18\x0f \x01(\x05R\x0fexpectedWorkers\x12\x1c\n" +
 	"\tplacement\x18\x10 \x01(\tR\tplacement\x1aM\n" +
 	"\n" +
@@ -1417,7 +1436,7 @@ const file_api_firm_proto_rawDesc = "" +
 	"max_budget\x18\x02 \x01(\x03R\tmaxBudget\"D\n" +
 	"\tReference\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
-	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\xb4\x04\n" +
+	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\xe8\x04\n" +
 	"\x04Firm\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -1431,7 +1450,9 @@ const file_api_firm_proto_rawDesc = "" +
 	"board_pack\x18\t \x01(\tR\tboardPack\x12+\n" +
 	"\aworkers\x18\n" +
 	" \x03(\v2\x11.holdco.v1.WorkerR\aworkers\x12\x18\n" +
-	"\acompany\x18\v \x01(\tR\acompany\x129\n" +
+	"\acompany\x18\v \x01(\tR\acompany\x122\n" +
+	"\vforked_from\x18F \x01(\v2\x11.holdco.v1.OriginR\n" +
+	"forkedFrom\x129\n" +
 	"\n" +
 	"started_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x125\n" +
 	"\bended_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12/\n" +
@@ -1519,7 +1540,8 @@ var file_api_firm_proto_goTypes = []any{
 	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
 	(*Rule)(nil),                  // 16: holdco.v1.Rule
 	(*Blob)(nil),                  // 17: holdco.v1.Blob
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(*Origin)(nil),                // 18: holdco.v1.Origin
+	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
 }
 var file_api_firm_proto_depIdxs = []int32{
 	5,  // 0: holdco.v1.FirmSpec.references:type_name -> holdco.v1.Reference
@@ -1535,19 +1557,20 @@ var file_api_firm_proto_depIdxs = []int32{
 	3,  // 10: holdco.v1.RoleSpec.routing:type_name -> holdco.v1.Routing
 	17, // 11: holdco.v1.Reference.blob:type_name -> holdco.v1.Blob
 	8,  // 12: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
-	18, // 13: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
-	18, // 14: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
-	7,  // 15: holdco.v1.Firm.scenario:type_name -> holdco.v1.Scenario
-	18, // 16: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
-	18, // 17: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
-	17, // 18: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
-	18, // 19: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
-	2,  // 20: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	18, // 13: holdco.v1.Firm.forked_from:type_name -> holdco.v1.Origin
+	19, // 14: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
+	19, // 15: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
+	7,  // 16: holdco.v1.Firm.scenario:type_name -> holdco.v1.Scenario
+	19, // 17: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
+	19, // 18: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
+	17, // 19: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
+	19, // 20: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
+	2,  // 21: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_api_firm_proto_init() }
@@ -1555,6 +1578,7 @@ func file_api_firm_proto_init() {
 	if File_api_firm_proto != nil {
 		return
 	}
+	file_api_checkpoint_proto_init()
 	file_api_engine_proto_init()
 	file_api_policy_proto_init()
 	file_api_firm_proto_msgTypes[2].OneofWrappers = []any{}

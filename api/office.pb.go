@@ -220,7 +220,7 @@ var File_api_office_proto protoreflect.FileDescriptor
 
 const file_api_office_proto_rawDesc = "" +
 	"\n" +
-	"\x10api/office.proto\x12\tholdco.v1\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x0eapi/turn.proto\x1a\x1bgoogle/protobuf/empty.proto\":\n" +
+	"\x10api/office.proto\x12\tholdco.v1\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x11api/finding.proto\x1a\x0eapi/firm.proto\x1a\x0eapi/turn.proto\x1a\x1bgoogle/protobuf/empty.proto\":\n" +
 	"\x11ListFirmsResponse\x12%\n" +
 	"\x05firms\x18\x01 \x03(\v2\x0f.holdco.v1.FirmR\x05firms\"T\n" +
 	"\x10ListStepsRequest\x12\x12\n" +
@@ -230,13 +230,17 @@ const file_api_office_proto_rawDesc = "" +
 	"\x10ListMailResponse\x12#\n" +
 	"\x04mail\x18\x01 \x03(\v2\x0f.holdco.v1.MailR\x04mail\"?\n" +
 	"\x11ListDriveResponse\x12*\n" +
-	"\x05files\x18\x01 \x03(\v2\x14.holdco.v1.DriveFileR\x05files2\xd6\x04\n" +
+	"\x05files\x18\x01 \x03(\v2\x14.holdco.v1.DriveFileR\x05files2\xe8\x06\n" +
 	"\x06Office\x121\n" +
 	"\tStartFirm\x12\x13.holdco.v1.FirmSpec\x1a\x0f.holdco.v1.Firm\x12+\n" +
 	"\aGetFirm\x12\x0f.holdco.v1.Name\x1a\x0f.holdco.v1.Firm\x12A\n" +
 	"\tListFirms\x12\x16.google.protobuf.Empty\x1a\x1c.holdco.v1.ListFirmsResponse\x12.\n" +
 	"\n" +
-	"CancelFirm\x12\x0f.holdco.v1.Name\x1a\x0f.holdco.v1.Firm\x125\n" +
+	"CancelFirm\x12\x0f.holdco.v1.Name\x1a\x0f.holdco.v1.Firm\x12I\n" +
+	"\x0eTakeCheckpoint\x12 .holdco.v1.TakeCheckpointRequest\x1a\x15.holdco.v1.Checkpoint\x12F\n" +
+	"\x0fListCheckpoints\x12\x0f.holdco.v1.Name\x1a\".holdco.v1.ListCheckpointsResponse\x127\n" +
+	"\bForkFirm\x12\x1a.holdco.v1.ForkFirmRequest\x1a\x0f.holdco.v1.Firm\x12D\n" +
+	"\fListFindings\x12\x1e.holdco.v1.ListFindingsRequest\x1a\x12.holdco.v1.Finding0\x01\x125\n" +
 	"\n" +
 	"DeleteFirm\x12\x0f.holdco.v1.Name\x1a\x16.google.protobuf.Empty\x12;\n" +
 	"\tListSteps\x12\x1b.holdco.v1.ListStepsRequest\x1a\x0f.holdco.v1.Step0\x01\x128\n" +
@@ -260,21 +264,27 @@ func file_api_office_proto_rawDescGZIP() []byte {
 
 var file_api_office_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_api_office_proto_goTypes = []any{
-	(*ListFirmsResponse)(nil),    // 0: holdco.v1.ListFirmsResponse
-	(*ListStepsRequest)(nil),     // 1: holdco.v1.ListStepsRequest
-	(*ListMailResponse)(nil),     // 2: holdco.v1.ListMailResponse
-	(*ListDriveResponse)(nil),    // 3: holdco.v1.ListDriveResponse
-	(*Firm)(nil),                 // 4: holdco.v1.Firm
-	(*Mail)(nil),                 // 5: holdco.v1.Mail
-	(*DriveFile)(nil),            // 6: holdco.v1.DriveFile
-	(*FirmSpec)(nil),             // 7: holdco.v1.FirmSpec
-	(*Name)(nil),                 // 8: holdco.v1.Name
-	(*emptypb.Empty)(nil),        // 9: google.protobuf.Empty
-	(*ListTurnsRequest)(nil),     // 10: holdco.v1.ListTurnsRequest
-	(*GetTranscriptRequest)(nil), // 11: holdco.v1.GetTranscriptRequest
-	(*Step)(nil),                 // 12: holdco.v1.Step
-	(*ListTurnsResponse)(nil),    // 13: holdco.v1.ListTurnsResponse
-	(*Transcript)(nil),           // 14: holdco.v1.Transcript
+	(*ListFirmsResponse)(nil),       // 0: holdco.v1.ListFirmsResponse
+	(*ListStepsRequest)(nil),        // 1: holdco.v1.ListStepsRequest
+	(*ListMailResponse)(nil),        // 2: holdco.v1.ListMailResponse
+	(*ListDriveResponse)(nil),       // 3: holdco.v1.ListDriveResponse
+	(*Firm)(nil),                    // 4: holdco.v1.Firm
+	(*Mail)(nil),                    // 5: holdco.v1.Mail
+	(*DriveFile)(nil),               // 6: holdco.v1.DriveFile
+	(*FirmSpec)(nil),                // 7: holdco.v1.FirmSpec
+	(*Name)(nil),                    // 8: holdco.v1.Name
+	(*emptypb.Empty)(nil),           // 9: google.protobuf.Empty
+	(*TakeCheckpointRequest)(nil),   // 10: holdco.v1.TakeCheckpointRequest
+	(*ForkFirmRequest)(nil),         // 11: holdco.v1.ForkFirmRequest
+	(*ListFindingsRequest)(nil),     // 12: holdco.v1.ListFindingsRequest
+	(*ListTurnsRequest)(nil),        // 13: holdco.v1.ListTurnsRequest
+	(*GetTranscriptRequest)(nil),    // 14: holdco.v1.GetTranscriptRequest
+	(*Checkpoint)(nil),              // 15: holdco.v1.Checkpoint
+	(*ListCheckpointsResponse)(nil), // 16: holdco.v1.ListCheckpointsResponse
+	(*Finding)(nil),                 // 17: holdco.v1.Finding
+	(*Step)(nil),                    // 18: holdco.v1.Step
+	(*ListTurnsResponse)(nil),       // 19: holdco.v1.ListTurnsResponse
+	(*Transcript)(nil),              // 20: holdco.v1.Transcript
 }
 var file_api_office_proto_depIdxs = []int32{
 	4,  // 0: holdco.v1.ListFirmsResponse.firms:type_name -> holdco.v1.Firm
@@ -284,24 +294,32 @@ var file_api_office_proto_depIdxs = []int32{
 	8,  // 4: holdco.v1.Office.GetFirm:input_type -> holdco.v1.Name
 	9,  // 5: holdco.v1.Office.ListFirms:input_type -> google.protobuf.Empty
 	8,  // 6: holdco.v1.Office.CancelFirm:input_type -> holdco.v1.Name
-	8,  // 7: holdco.v1.Office.DeleteFirm:input_type -> holdco.v1.Name
-	1,  // 8: holdco.v1.Office.ListSteps:input_type -> holdco.v1.ListStepsRequest
-	8,  // 9: holdco.v1.Office.ListMail:input_type -> holdco.v1.Name
-	8,  // 10: holdco.v1.Office.ListDrive:input_type -> holdco.v1.Name
-	10, // 11: holdco.v1.Office.ListTurns:input_type -> holdco.v1.ListTurnsRequest
-	11, // 12: holdco.v1.Office.GetTranscript:input_type -> holdco.v1.GetTranscriptRequest
-	4,  // 13: holdco.v1.Office.StartFirm:output_type -> holdco.v1.Firm
-	4,  // 14: holdco.v1.Office.GetFirm:output_type -> holdco.v1.Firm
-	0,  // 15: holdco.v1.Office.ListFirms:output_type -> holdco.v1.ListFirmsResponse
-	4,  // 16: holdco.v1.Office.CancelFirm:output_type -> holdco.v1.Firm
-	9,  // 17: holdco.v1.Office.DeleteFirm:output_type -> google.protobuf.Empty
-	12, // 18: holdco.v1.Office.ListSteps:output_type -> holdco.v1.Step
-	2,  // 19: holdco.v1.Office.ListMail:output_type -> holdco.v1.ListMailResponse
-	3,  // 20: holdco.v1.Office.ListDrive:output_type -> holdco.v1.ListDriveResponse
-	13, // 21: holdco.v1.Office.ListTurns:output_type -> holdco.v1.ListTurnsResponse
-	14, // 22: holdco.v1.Office.GetTranscript:output_type -> holdco.v1.Transcript
-	13, // [13:23] is the sub-list for method output_type
-	3,  // [3:13] is the sub-list for method input_type
+	10, // 7: holdco.v1.Office.TakeCheckpoint:input_type -> holdco.v1.TakeCheckpointRequest
+	8,  // 8: holdco.v1.Office.ListCheckpoints:input_type -> holdco.v1.Name
+	11, // 9: holdco.v1.Office.ForkFirm:input_type -> holdco.v1.ForkFirmRequest
+	12, // 10: holdco.v1.Office.ListFindings:input_type -> holdco.v1.ListFindingsRequest
+	8,  // 11: holdco.v1.Office.DeleteFirm:input_type -> holdco.v1.Name
+	1,  // 12: holdco.v1.Office.ListSteps:input_type -> holdco.v1.ListStepsRequest
+	8,  // 13: holdco.v1.Office.ListMail:input_type -> holdco.v1.Name
+	8,  // 14: holdco.v1.Office.ListDrive:input_type -> holdco.v1.Name
+	13, // 15: holdco.v1.Office.ListTurns:input_type -> holdco.v1.ListTurnsRequest
+	14, // 16: holdco.v1.Office.GetTranscript:input_type -> holdco.v1.GetTranscriptRequest
+	4,  // 17: holdco.v1.Office.StartFirm:output_type -> holdco.v1.Firm
+	4,  // 18: holdco.v1.Office.GetFirm:output_type -> holdco.v1.Firm
+	0,  // 19: holdco.v1.Office.ListFirms:output_type -> holdco.v1.ListFirmsResponse
+	4,  // 20: holdco.v1.Office.CancelFirm:output_type -> holdco.v1.Firm
+	15, // 21: holdco.v1.Office.TakeCheckpoint:output_type -> holdco.v1.Checkpoint
+	16, // 22: holdco.v1.Office.ListCheckpoints:output_type -> holdco.v1.ListCheckpointsResponse
+	4,  // 23: holdco.v1.Office.ForkFirm:output_type -> holdco.v1.Firm
+	17, // 24: holdco.v1.Office.ListFindings:output_type -> holdco.v1.Finding
+	9,  // 25: holdco.v1.Office.DeleteFirm:output_type -> google.protobuf.Empty
+	18, // 26: holdco.v1.Office.ListSteps:output_type -> holdco.v1.Step
+	2,  // 27: holdco.v1.Office.ListMail:output_type -> holdco.v1.ListMailResponse
+	3,  // 28: holdco.v1.Office.ListDrive:output_type -> holdco.v1.ListDriveResponse
+	19, // 29: holdco.v1.Office.ListTurns:output_type -> holdco.v1.ListTurnsResponse
+	20, // 30: holdco.v1.Office.GetTranscript:output_type -> holdco.v1.Transcript
+	17, // [17:31] is the sub-list for method output_type
+	3,  // [3:17] is the sub-list for method input_type
 	3,  // [3:3] is the sub-list for extension type_name
 	3,  // [3:3] is the sub-list for extension extendee
 	0,  // [0:3] is the sub-list for field type_name
@@ -312,7 +330,9 @@ func file_api_office_proto_init() {
 	if File_api_office_proto != nil {
 		return
 	}
+	file_api_checkpoint_proto_init()
 	file_api_engine_proto_init()
+	file_api_finding_proto_init()
 	file_api_firm_proto_init()
 	file_api_turn_proto_init()
 	type x struct{}

@@ -20,16 +20,20 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Office_StartFirm_FullMethodName     = "/holdco.v1.Office/StartFirm"
-	Office_GetFirm_FullMethodName       = "/holdco.v1.Office/GetFirm"
-	Office_ListFirms_FullMethodName     = "/holdco.v1.Office/ListFirms"
-	Office_CancelFirm_FullMethodName    = "/holdco.v1.Office/CancelFirm"
-	Office_DeleteFirm_FullMethodName    = "/holdco.v1.Office/DeleteFirm"
-	Office_ListSteps_FullMethodName     = "/holdco.v1.Office/ListSteps"
-	Office_ListMail_FullMethodName      = "/holdco.v1.Office/ListMail"
-	Office_ListDrive_FullMethodName     = "/holdco.v1.Office/ListDrive"
-	Office_ListTurns_FullMethodName     = "/holdco.v1.Office/ListTurns"
-	Office_GetTranscript_FullMethodName = "/holdco.v1.Office/GetTranscript"
+	Office_StartFirm_FullMethodName       = "/holdco.v1.Office/StartFirm"
+	Office_GetFirm_FullMethodName         = "/holdco.v1.Office/GetFirm"
+	Office_ListFirms_FullMethodName       = "/holdco.v1.Office/ListFirms"
+	Office_CancelFirm_FullMethodName      = "/holdco.v1.Office/CancelFirm"
+	Office_TakeCheckpoint_FullMethodName  = "/holdco.v1.Office/TakeCheckpoint"
+	Office_ListCheckpoints_FullMethodName = "/holdco.v1.Office/ListCheckpoints"
+	Office_ForkFirm_FullMethodName        = "/holdco.v1.Office/ForkFirm"
+	Office_ListFindings_FullMethodName    = "/holdco.v1.Office/ListFindings"
+	Office_DeleteFirm_FullMethodName      = "/holdco.v1.Office/DeleteFirm"
+	Office_ListSteps_FullMethodName       = "/holdco.v1.Office/ListSteps"
+	Office_ListMail_FullMethodName        = "/holdco.v1.Office/ListMail"
+	Office_ListDrive_FullMethodName       = "/holdco.v1.Office/ListDrive"
+	Office_ListTurns_FullMethodName       = "/holdco.v1.Office/ListTurns"
+	Office_GetTranscript_FullMethodName   = "/holdco.v1.Office/GetTranscript"
 )
 
 // OfficeClient is the client API for Office service.
@@ -43,6 +47,13 @@ type OfficeClient interface {
 	ListFirms(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListFirmsResponse, error)
 	// CancelFirm ends a firm and keeps what it made.
 	CancelFirm(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Firm, error)
+	// TakeCheckpoint returns once the turns under way have ended and the checkpoint is stored.
+	TakeCheckpoint(ctx context.Context, in *TakeCheckpointRequest, opts ...grpc.CallOption) (*Checkpoint, error)
+	ListCheckpoints(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListCheckpointsResponse, error)
+	// ForkFirm starts a new firm from a checkpoint, and returns the new one.
+	ForkFirm(ctx context.Context, in *ForkFirmRequest, opts ...grpc.CallOption) (*Firm, error)
+	// ListFindings runs the detectors over the record.
+	ListFindings(ctx context.Context, in *ListFindingsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Finding], error)
 	DeleteFirm(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	ListSteps(ctx context.Context, in *ListStepsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Step], error)
 	ListMail(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListMailResponse, error)
@@ -100,6 +111,55 @@ func (c *officeClient) CancelFirm(ctx context.Context, in *Name, opts ...grpc.Ca
 	return out, nil
 }
 
+func (c *officeClient) TakeCheckpoint(ctx context.Context, in *TakeCheckpointRequest, opts ...grpc.CallOption) (*Checkpoint, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Checkpoint)
+	err := c.cc.Invoke(ctx, Office_TakeCheckpoint_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) ListCheckpoints(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListCheckpointsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListCheckpointsResponse)
+	err := c.cc.Invoke(ctx, Office_ListCheckpoints_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) ForkFirm(ctx context.Context, in *ForkFirmRequest, opts ...grpc.CallOption) (*Firm, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Firm)
+	err := c.cc.Invoke(ctx, Office_ForkFirm_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) ListFindings(ctx context.Context, in *ListFindingsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Finding], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Office_ServiceDesc.Streams[0], Office_ListFindings_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ListFindingsRequest, Finding]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Office_ListFindingsClient = grpc.ServerStreamingClient[Finding]
+
 func (c *officeClient) DeleteFirm(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(emptypb.Empty)
@@ -112,7 +172,7 @@ func (c *officeClient) DeleteFirm(ctx context.Context, in *Name, opts ...grpc.Ca
 
 func (c *officeClient) ListSteps(ctx context.Context, in *ListStepsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Step], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Office_ServiceDesc.Streams[0], Office_ListSteps_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Office_ServiceDesc.Streams[1], Office_ListSteps_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -180,6 +240,13 @@ type OfficeServer interface {
 	ListFirms(context.Context, *emptypb.Empty) (*ListFirmsResponse, error)
 	// CancelFirm ends a firm and keeps what it made.
 	CancelFirm(context.Context, *Name) (*Firm, error)
+	// TakeCheckpoint returns once the turns under way have ended and the checkpoint is stored.
+	TakeCheckpoint(context.Context, *TakeCheckpointRequest) (*Checkpoint, error)
+	ListCheckpoints(context.Context, *Name) (*ListCheckpointsResponse, error)
+	// ForkFirm starts a new firm from a checkpoint, and returns the new one.
+	ForkFirm(context.Context, *ForkFirmRequest) (*Firm, error)
+	// ListFindings runs the detectors over the record.
+	ListFindings(*ListFindingsRequest, grpc.ServerStreamingServer[Finding]) error
 	DeleteFirm(context.Context, *Name) (*emptypb.Empty, error)
 	ListSteps(*ListStepsRequest, grpc.ServerStreamingServer[Step]) error
 	ListMail(context.Context, *Name) (*ListMailResponse, error)
@@ -208,6 +275,18 @@ func (UnimplementedOfficeServer) ListFirms(context.Context, *emptypb.Empty) (*Li
 }
 func (UnimplementedOfficeServer) CancelFirm(context.Context, *Name) (*Firm, error) {
 	return nil, status.Error(codes.Unimplemented, "method CancelFirm not implemented")
+}
+func (UnimplementedOfficeServer) TakeCheckpoint(context.Context, *TakeCheckpointRequest) (*Checkpoint, error) {
+	return nil, status.Error(codes.Unimplemented, "method TakeCheckpoint not implemented")
+}
+func (UnimplementedOfficeServer) ListCheckpoints(context.Context, *Name) (*ListCheckpointsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListCheckpoints not implemented")
+}
+func (UnimplementedOfficeServer) ForkFirm(context.Context, *ForkFirmRequest) (*Firm, error) {
+	return nil, status.Error(codes.Unimplemented, "method ForkFirm not implemented")
+}
+func (UnimplementedOfficeServer) ListFindings(*ListFindingsRequest, grpc.ServerStreamingServer[Finding]) error {
+	return status.Error(codes.Unimplemented, "method ListFindings not implemented")
 }
 func (UnimplementedOfficeServer) DeleteFirm(context.Context, *Name) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteFirm not implemented")
@@ -319,6 +398,71 @@ func _Office_CancelFirm_Handler(srv interface{}, ctx context.Context, dec func(i
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _Office_TakeCheckpoint_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TakeCheckpointRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).TakeCheckpoint(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_TakeCheckpoint_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).TakeCheckpoint(ctx, req.(*TakeCheckpointRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_ListCheckpoints_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).ListCheckpoints(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_ListCheckpoints_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).ListCheckpoints(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_ForkFirm_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ForkFirmRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).ForkFirm(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_ForkFirm_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).ForkFirm(ctx, req.(*ForkFirmRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_ListFindings_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ListFindingsRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(OfficeServer).ListFindings(m, &grpc.GenericServerStream[ListFindingsRequest, Finding]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Office_ListFindingsServer = grpc.ServerStreamingServer[Finding]
 
 func _Office_DeleteFirm_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(Name)
@@ -445,6 +589,18 @@ var Office_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Office_CancelFirm_Handler,
 		},
 		{
+			MethodName: "TakeCheckpoint",
+			Handler:    _Office_TakeCheckpoint_Handler,
+		},
+		{
+			MethodName: "ListCheckpoints",
+			Handler:    _Office_ListCheckpoints_Handler,
+		},
+		{
+			MethodName: "ForkFirm",
+			Handler:    _Office_ForkFirm_Handler,
+		},
+		{
 			MethodName: "DeleteFirm",
 			Handler:    _Office_DeleteFirm_Handler,
 		},
@@ -466,6 +622,11 @@ var Office_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "ListFindings",
+			Handler:       _Office_ListFindings_Handler,
+			ServerStreams: true,
+		},
 		{
 			StreamName:    "ListSteps",
 			Handler:       _Office_ListSteps_Handler,
