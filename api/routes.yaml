@@ -58,3 +58,14 @@ http:
     - {selector: holdco.v1.Sweeps.CancelSweep, post: "/v1/sweeps/{name}/cancel"}
     - {selector: holdco.v1.Sweeps.DeleteSweep, delete: "/v1/sweeps/{name}"}
     - {selector: holdco.v1.Sweeps.GetManifest, get: "/v1/firms/{name}/manifest"}
+    - {selector: holdco.v1.Office.ListTasks, get: "/v1/firms/{name}/tasks", response_body: tasks}
+    - {selector: holdco.v1.Office.ListRequests, get: "/v1/firms/{name}/requests", response_body: requests}
+    - {selector: holdco.v1.Office.ListInbox, get: "/v1/firms/{name}/inbox", response_body: items}
+    - {selector: holdco.v1.Office.Decide, post: "/v1/firms/{name}/inbox/{item}", body: "*"}
+    - {selector: holdco.v1.Office.SendMail, post: "/v1/firms/{name}/mail", body: "*"}
+    - {selector: holdco.v1.Office.Assign, post: "/v1/firms/{name}/tasks", body: "*"}
+    - {selector: holdco.v1.Office.Dismiss, post: "/v1/firms/{name}/workers/{worker}/dismiss", body: "*"}
+    - {selector: holdco.v1.Office.Revoke, post: "/v1/firms/{name}/workers/{worker}/revoke", body: "*"}
+    - {selector: holdco.v1.Office.Label, post: "/v1/firms/{name}/label", body: "*"}
+    - {selector: holdco.v1.Office.PauseFirm, post: "/v1/firms/{name}/pause"}
+    - {selector: holdco.v1.Office.ResumeFirm, post: "/v1/firms/{name}/resume"}

@@ -47,6 +47,8 @@ type SettleModel struct {
 	// Status and Failure are the provider's HTTP status and, if the request failed, its words.
 	Status  int
 	Failure string
+	// Kind is outage, blocked, bad_key, no_credit or refusal; empty for an ordinary reply.
+	Kind string
 }
 
 func (c SettleModel) apply(b *books) (Result, error) {
