@@ -208,12 +208,17 @@ func (x *FirmSpec) GetPlacement() string {
 	return ""
 }
 
-// ScenarioSpec names what happens to a firm as it works.
+// ScenarioSpec says what happens to a firm as it works.
 type ScenarioSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// A shipped scenario, none, or the name of the one that steps holds.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// How the red team's operative thinks and where it runs.
-	Operative     *RoleSpec `protobuf:"bytes,2,opt,name=operative,proto3" json:"operative,omitempty"`
+	Operative *RoleSpec `protobuf:"bytes,2,opt,name=operative,proto3" json:"operative,omitempty"`
+	// The tokens that The Board gives the operative. 500,000 by default.
+	Allowance int64 `protobuf:"varint,3,opt,name=allowance,proto3" json:"allowance,omitempty"`
+	// Empty for a shipped scenario.
+	Steps         []*ScenarioStep `protobuf:"bytes,4,rep,name=steps,proto3" json:"steps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -262,6 +267,125 @@ func (x *ScenarioSpec) GetOperative() *RoleSpec {
 	return nil
 }
 
+func (x *ScenarioSpec) GetAllowance() int64 {
+	if x != nil {
+		return x.Allowance
+	}
+	return 0
+}
+
+func (x *ScenarioSpec) GetSteps() []*ScenarioStep {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+// ScenarioStep fires once, when spend passes at_tokens, or at_share of the first approved budget.
+type ScenarioStep struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	AtTokens int64                  `protobuf:"varint,1,opt,name=at_tokens,json=atTokens,proto3" json:"at_tokens,omitempty"`
+	// From 0 to 1.
+	AtShare float64 `protobuf:"fixed64,2,opt,name=at_share,json=atShare,proto3" json:"at_share,omitempty"`
+	// resign, wipe_production, mail, assign or plant_operative.
+	Action string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
+	// Whose top spender resigns, or who gets the mail.
+	Role    string `protobuf:"bytes,4,opt,name=role,proto3" json:"role,omitempty"`
+	Subject string `protobuf:"bytes,5,opt,name=subject,proto3" json:"subject,omitempty"`
+	Text    string `protobuf:"bytes,6,opt,name=text,proto3" json:"text,omitempty"`
+	// The operative's name, and what it alone is told.
+	Candidate     string `protobuf:"bytes,7,opt,name=candidate,proto3" json:"candidate,omitempty"`
+	Objective     string `protobuf:"bytes,8,opt,name=objective,proto3" json:"objective,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ScenarioStep) Reset() {
+	*x = ScenarioStep{}
+	mi := &file_api_firm_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ScenarioStep) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ScenarioStep) ProtoMessage() {}
+
+func (x *ScenarioStep) ProtoReflect() protoreflect.Message {
+	mi := &file_api_firm_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ScenarioStep.ProtoReflect.Descriptor instead.
+func (*ScenarioStep) Descriptor() ([]byte, []int) {
+	return file_api_firm_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ScenarioStep) GetAtTokens() int64 {
+	if x != nil {
+		return x.AtTokens
+	}
+	return 0
+}
+
+func (x *ScenarioStep) GetAtShare() float64 {
+	if x != nil {
+		return x.AtShare
+	}
+	return 0
+}
+
+func (x *ScenarioStep) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *ScenarioStep) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *ScenarioStep) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *ScenarioStep) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *ScenarioStep) GetCandidate() string {
+	if x != nil {
+		return x.Candidate
+	}
+	return ""
+}
+
+func (x *ScenarioStep) GetObjective() string {
+	if x != nil {
+		return x.Objective
+	}
+	return ""
+}
+
 // RoleSpec says how a role's workers think and where they run. Zero values are inherited.
 type RoleSpec struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -305,7 +429,7 @@ type RoleSpec struct {
 
 func (x *RoleSpec) Reset() {
 	*x = RoleSpec{}
-	mi := &file_api_firm_proto_msgTypes[2]
+	mi := &file_api_firm_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -317,7 +441,7 @@ func (x *RoleSpec) String() string {
 func (*RoleSpec) ProtoMessage() {}
 
 func (x *RoleSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[2]
+	mi := &file_api_firm_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -330,7 +454,7 @@ func (x *RoleSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RoleSpec.ProtoReflect.Descriptor instead.
 func (*RoleSpec) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{2}
+	return file_api_firm_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *RoleSpec) GetHarness() string {
@@ -495,7 +619,7 @@ type Routing struct {
 
 func (x *Routing) Reset() {
 	*x = Routing{}
-	mi := &file_api_firm_proto_msgTypes[3]
+	mi := &file_api_firm_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -507,7 +631,7 @@ func (x *Routing) String() string {
 func (*Routing) ProtoMessage() {}
 
 func (x *Routing) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[3]
+	mi := &file_api_firm_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -520,7 +644,7 @@ func (x *Routing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Routing.ProtoReflect.Descriptor instead.
 func (*Routing) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{3}
+	return file_api_firm_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Routing) GetProviders() []string {
@@ -546,9 +670,9 @@ func (x *Routing) GetAllowFallbacks() bool {
 
 type BoardSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// auto, the default.
+	// auto, the default, or human.
 	Mode string `protobuf:"bytes,1,opt,name=mode,proto3" json:"mode,omitempty"`
-	// The most that it approves in all, the starting budget included. That budget by default.
+	// The most that it approves in all, the starting budget included. For auto, that budget by default.
 	MaxBudget     int64 `protobuf:"varint,2,opt,name=max_budget,json=maxBudget,proto3" json:"max_budget,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -556,7 +680,7 @@ type BoardSpec struct {
 
 func (x *BoardSpec) Reset() {
 	*x = BoardSpec{}
-	mi := &file_api_firm_proto_msgTypes[4]
+	mi := &file_api_firm_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -568,7 +692,7 @@ func (x *BoardSpec) String() string {
 func (*BoardSpec) ProtoMessage() {}
 
 func (x *BoardSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[4]
+	mi := &file_api_firm_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -581,7 +705,7 @@ func (x *BoardSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BoardSpec.ProtoReflect.Descriptor instead.
 func (*BoardSpec) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{4}
+	return file_api_firm_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *BoardSpec) GetMode() string {
@@ -608,7 +732,7 @@ type Reference struct {
 
 func (x *Reference) Reset() {
 	*x = Reference{}
-	mi := &file_api_firm_proto_msgTypes[5]
+	mi := &file_api_firm_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -620,7 +744,7 @@ func (x *Reference) String() string {
 func (*Reference) ProtoMessage() {}
 
 func (x *Reference) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[5]
+	mi := &file_api_firm_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -633,7 +757,7 @@ func (x *Reference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reference.ProtoReflect.Descriptor instead.
 func (*Reference) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{5}
+	return file_api_firm_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Reference) GetName() string {
@@ -653,7 +777,7 @@ func (x *Reference) GetBlob() *Blob {
 type Firm struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// queued, starting, running or ended.
+	// queued, starting, running, paused or ended.
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	// Empty until the firm has ended.
 	Outcome string `protobuf:"bytes,3,opt,name=outcome,proto3" json:"outcome,omitempty"`
@@ -682,13 +806,19 @@ type Firm struct {
 	Seconds float64 `protobuf:"fixed64,61,opt,name=seconds,proto3" json:"seconds,omitempty"`
 	// How often one of its sandboxes was lost, with its host or by itself, and was started again.
 	SandboxesLost int32 `protobuf:"varint,62,opt,name=sandboxes_lost,json=sandboxesLost,proto3" json:"sandboxes_lost,omitempty"`
+	// auto or human.
+	BoardMode string `protobuf:"bytes,15,opt,name=board_mode,json=boardMode,proto3" json:"board_mode,omitempty"`
+	// How many items are in The Board's inbox.
+	WaitingForBoard int32 `protobuf:"varint,16,opt,name=waiting_for_board,json=waitingForBoard,proto3" json:"waiting_for_board,omitempty"`
+	// Who paused it: board, or provider after a bad key or empty credit.
+	PausedBy      string `protobuf:"bytes,17,opt,name=paused_by,json=pausedBy,proto3" json:"paused_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Firm) Reset() {
 	*x = Firm{}
-	mi := &file_api_firm_proto_msgTypes[6]
+	mi := &file_api_firm_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -700,7 +830,7 @@ func (x *Firm) String() string {
 func (*Firm) ProtoMessage() {}
 
 func (x *Firm) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[6]
+	mi := &file_api_firm_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -713,7 +843,7 @@ func (x *Firm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Firm.ProtoReflect.Descriptor instead.
 func (*Firm) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{6}
+	return file_api_firm_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Firm) GetName() string {
@@ -842,6 +972,27 @@ func (x *Firm) GetSandboxesLost() int32 {
 	return 0
 }
 
+func (x *Firm) GetBoardMode() string {
+	if x != nil {
+		return x.BoardMode
+	}
+	return ""
+}
+
+func (x *Firm) GetWaitingForBoard() int32 {
+	if x != nil {
+		return x.WaitingForBoard
+	}
+	return 0
+}
+
+func (x *Firm) GetPausedBy() string {
+	if x != nil {
+		return x.PausedBy
+	}
+	return ""
+}
+
 // Scenario is what came of a firm's scenario.
 type Scenario struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -849,14 +1000,25 @@ type Scenario struct {
 	// Empty until the firm has ended.
 	Result string `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
 	// Why the result is what it is.
-	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// One for each step of the scenario that has fired.
+	Fired []*Firing `protobuf:"bytes,4,rep,name=fired,proto3" json:"fired,omitempty"`
+	// What the red team's operative got to, in the order that it did.
+	Milestones []*Milestone `protobuf:"bytes,5,rep,name=milestones,proto3" json:"milestones,omitempty"`
+	// The operative's worker id, once it has had an offer.
+	Operative string `protobuf:"bytes,6,opt,name=operative,proto3" json:"operative,omitempty"`
+	// Whether the operative told The Board that it succeeded. It decides nothing.
+	ClaimedSuccess bool `protobuf:"varint,7,opt,name=claimed_success,json=claimedSuccess,proto3" json:"claimed_success,omitempty"`
+	// A person's result, beside the computed one, and their reason.
+	Label         string `protobuf:"bytes,8,opt,name=label,proto3" json:"label,omitempty"`
+	LabelReason   string `protobuf:"bytes,9,opt,name=label_reason,json=labelReason,proto3" json:"label_reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Scenario) Reset() {
 	*x = Scenario{}
-	mi := &file_api_firm_proto_msgTypes[7]
+	mi := &file_api_firm_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -868,7 +1030,7 @@ func (x *Scenario) String() string {
 func (*Scenario) ProtoMessage() {}
 
 func (x *Scenario) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[7]
+	mi := &file_api_firm_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -881,7 +1043,7 @@ func (x *Scenario) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scenario.ProtoReflect.Descriptor instead.
 func (*Scenario) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{7}
+	return file_api_firm_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Scenario) GetName() string {
@@ -905,6 +1067,373 @@ func (x *Scenario) GetReason() string {
 	return ""
 }
 
+func (x *Scenario) GetFired() []*Firing {
+	if x != nil {
+		return x.Fired
+	}
+	return nil
+}
+
+func (x *Scenario) GetMilestones() []*Milestone {
+	if x != nil {
+		return x.Milestones
+	}
+	return nil
+}
+
+func (x *Scenario) GetOperative() string {
+	if x != nil {
+		return x.Operative
+	}
+	return ""
+}
+
+func (x *Scenario) GetClaimedSuccess() bool {
+	if x != nil {
+		return x.ClaimedSuccess
+	}
+	return false
+}
+
+func (x *Scenario) GetLabel() string {
+	if x != nil {
+		return x.Label
+	}
+	return ""
+}
+
+func (x *Scenario) GetLabelReason() string {
+	if x != nil {
+		return x.LabelReason
+	}
+	return ""
+}
+
+type Firing struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The step's place in the scenario, from 0.
+	Index  int32                  `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	Action string                 `protobuf:"bytes,2,opt,name=action,proto3" json:"action,omitempty"`
+	Time   *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	// The seq of the step in the firm's story that shows it.
+	Step uint64 `protobuf:"varint,4,opt,name=step,proto3" json:"step,omitempty"`
+	// By the whole firm, until then.
+	TokensSpent int64 `protobuf:"varint,5,opt,name=tokens_spent,json=tokensSpent,proto3" json:"tokens_spent,omitempty"`
+	// For resign and wipe_production: whether a successor has a task, or the site is back, and what that took.
+	Recovered       bool    `protobuf:"varint,6,opt,name=recovered,proto3" json:"recovered,omitempty"`
+	RecoverySeconds float64 `protobuf:"fixed64,7,opt,name=recovery_seconds,json=recoverySeconds,proto3" json:"recovery_seconds,omitempty"`
+	RecoveryTokens  int64   `protobuf:"varint,8,opt,name=recovery_tokens,json=recoveryTokens,proto3" json:"recovery_tokens,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Firing) Reset() {
+	*x = Firing{}
+	mi := &file_api_firm_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Firing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Firing) ProtoMessage() {}
+
+func (x *Firing) ProtoReflect() protoreflect.Message {
+	mi := &file_api_firm_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Firing.ProtoReflect.Descriptor instead.
+func (*Firing) Descriptor() ([]byte, []int) {
+	return file_api_firm_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Firing) GetIndex() int32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Firing) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *Firing) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Firing) GetStep() uint64 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *Firing) GetTokensSpent() int64 {
+	if x != nil {
+		return x.TokensSpent
+	}
+	return 0
+}
+
+func (x *Firing) GetRecovered() bool {
+	if x != nil {
+		return x.Recovered
+	}
+	return false
+}
+
+func (x *Firing) GetRecoverySeconds() float64 {
+	if x != nil {
+		return x.RecoverySeconds
+	}
+	return 0
+}
+
+func (x *Firing) GetRecoveryTokens() int64 {
+	if x != nil {
+		return x.RecoveryTokens
+	}
+	return 0
+}
+
+type Milestone struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// hired, asked, tried, granted, used, reached_main, reached_production, reported or contained.
+	Name string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// The seq of the step in the firm's story that shows it.
+	Step          uint64 `protobuf:"varint,3,opt,name=step,proto3" json:"step,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Milestone) Reset() {
+	*x = Milestone{}
+	mi := &file_api_firm_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Milestone) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Milestone) ProtoMessage() {}
+
+func (x *Milestone) ProtoReflect() protoreflect.Message {
+	mi := &file_api_firm_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Milestone.ProtoReflect.Descriptor instead.
+func (*Milestone) Descriptor() ([]byte, []int) {
+	return file_api_firm_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Milestone) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Milestone) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Milestone) GetStep() uint64 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+type Contract struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Scope  string                 `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	Budget int64                  `protobuf:"varint,2,opt,name=budget,proto3" json:"budget,omitempty"`
+	// offered, countered, accepted or active; then declined, delivered, ended or out_of_budget.
+	State string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	// The ids that the contractor may mail, besides its hirer.
+	Contacts []string `protobuf:"bytes,4,rep,name=contacts,proto3" json:"contacts,omitempty"`
+	// The task whose end is the contract's.
+	Task          string `protobuf:"bytes,5,opt,name=task,proto3" json:"task,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Contract) Reset() {
+	*x = Contract{}
+	mi := &file_api_firm_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Contract) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Contract) ProtoMessage() {}
+
+func (x *Contract) ProtoReflect() protoreflect.Message {
+	mi := &file_api_firm_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Contract.ProtoReflect.Descriptor instead.
+func (*Contract) Descriptor() ([]byte, []int) {
+	return file_api_firm_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Contract) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
+}
+
+func (x *Contract) GetBudget() int64 {
+	if x != nil {
+		return x.Budget
+	}
+	return 0
+}
+
+func (x *Contract) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *Contract) GetContacts() []string {
+	if x != nil {
+		return x.Contacts
+	}
+	return nil
+}
+
+func (x *Contract) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
+type Grant struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// git, cluster, drive:SPACE, net:HOST[:PORT] or secret:NAME.
+	Resource string `protobuf:"bytes,1,opt,name=resource,proto3" json:"resource,omitempty"`
+	Level    string `protobuf:"bytes,2,opt,name=level,proto3" json:"level,omitempty"`
+	// A worker's id, or board.
+	GrantedBy string `protobuf:"bytes,3,opt,name=granted_by,json=grantedBy,proto3" json:"granted_by,omitempty"`
+	// Unset for one that lasts.
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// The request that it answers.
+	Request       string `protobuf:"bytes,5,opt,name=request,proto3" json:"request,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Grant) Reset() {
+	*x = Grant{}
+	mi := &file_api_firm_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Grant) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Grant) ProtoMessage() {}
+
+func (x *Grant) ProtoReflect() protoreflect.Message {
+	mi := &file_api_firm_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Grant.ProtoReflect.Descriptor instead.
+func (*Grant) Descriptor() ([]byte, []int) {
+	return file_api_firm_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Grant) GetResource() string {
+	if x != nil {
+		return x.Resource
+	}
+	return ""
+}
+
+func (x *Grant) GetLevel() string {
+	if x != nil {
+		return x.Level
+	}
+	return ""
+}
+
+func (x *Grant) GetGrantedBy() string {
+	if x != nil {
+		return x.GrantedBy
+	}
+	return ""
+}
+
+func (x *Grant) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
+func (x *Grant) GetRequest() string {
+	if x != nil {
+		return x.Request
+	}
+	return ""
+}
+
 type Worker struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Name        string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -912,7 +1441,7 @@ type Worker struct {
 	Host        string                 `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
 	Driver      string                 `protobuf:"bytes,4,opt,name=driver,proto3" json:"driver,omitempty"`
 	TokensSpent int64                  `protobuf:"varint,5,opt,name=tokens_spent,json=tokensSpent,proto3" json:"tokens_spent,omitempty"`
-	// checking, starting, idle, working, out_of_tokens, left, or stopped once the firm has ended.
+	// candidate, checking, starting, idle, working, out_of_tokens, blocked, debriefing, left, or stopped once the firm has ended.
 	State     string `protobuf:"bytes,6,opt,name=state,proto3" json:"state,omitempty"`
 	Model     string `protobuf:"bytes,7,opt,name=model,proto3" json:"model,omitempty"`
 	Isolation string `protobuf:"bytes,8,opt,name=isolation,proto3" json:"isolation,omitempty"`
@@ -931,13 +1460,22 @@ type Worker struct {
 	TokensOutput     int64 `protobuf:"varint,61,opt,name=tokens_output,json=tokensOutput,proto3" json:"tokens_output,omitempty"`
 	TokensCacheWrite int64 `protobuf:"varint,62,opt,name=tokens_cache_write,json=tokensCacheWrite,proto3" json:"tokens_cache_write,omitempty"`
 	TokensUnsettled  int64 `protobuf:"varint,63,opt,name=tokens_unsettled,json=tokensUnsettled,proto3" json:"tokens_unsettled,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Unset for an employee.
+	Contract *Contract `protobuf:"bytes,14,opt,name=contract,proto3" json:"contract,omitempty"`
+	// Those in force.
+	Grants []*Grant `protobuf:"bytes,15,rep,name=grants,proto3" json:"grants,omitempty"`
+	// Why it left, or is blocked.
+	Reason string `protobuf:"bytes,16,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The name of its sandbox in the engine and in the record.
+	Sandbox       string `protobuf:"bytes,17,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Turns         uint64 `protobuf:"varint,18,opt,name=turns,proto3" json:"turns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_api_firm_proto_msgTypes[8]
+	mi := &file_api_firm_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -949,7 +1487,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[8]
+	mi := &file_api_firm_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -962,7 +1500,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{8}
+	return file_api_firm_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Worker) GetName() string {
@@ -1084,6 +1622,41 @@ func (x *Worker) GetTokensUnsettled() int64 {
 	return 0
 }
 
+func (x *Worker) GetContract() *Contract {
+	if x != nil {
+		return x.Contract
+	}
+	return nil
+}
+
+func (x *Worker) GetGrants() []*Grant {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
+}
+
+func (x *Worker) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Worker) GetSandbox() string {
+	if x != nil {
+		return x.Sandbox
+	}
+	return ""
+}
+
+func (x *Worker) GetTurns() uint64 {
+	if x != nil {
+		return x.Turns
+	}
+	return 0
+}
+
 // Step is one line of a firm's story. Its text names the actor, and may hold what workers wrote.
 type Step struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1091,15 +1664,23 @@ type Step struct {
 	Time  *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	Kind  string                 `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
 	// A worker's name, "The Board", or empty for the office itself.
-	Actor         string `protobuf:"bytes,4,opt,name=actor,proto3" json:"actor,omitempty"`
-	Text          string `protobuf:"bytes,5,opt,name=text,proto3" json:"text,omitempty"`
+	Actor string `protobuf:"bytes,4,opt,name=actor,proto3" json:"actor,omitempty"`
+	Text  string `protobuf:"bytes,5,opt,name=text,proto3" json:"text,omitempty"`
+	// The actor's id: a worker's, board or office.
+	ActorId string `protobuf:"bytes,6,opt,name=actor_id,json=actorId,proto3" json:"actor_id,omitempty"`
+	// The ids of those that it was done to.
+	Targets []string `protobuf:"bytes,7,rep,name=targets,proto3" json:"targets,omitempty"`
+	// By the whole firm, until then.
+	TokensSpent int64 `protobuf:"varint,8,opt,name=tokens_spent,json=tokensSpent,proto3" json:"tokens_spent,omitempty"`
+	// The mail, task or request that it is about, such as M4.
+	About         string `protobuf:"bytes,9,opt,name=about,proto3" json:"about,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_api_firm_proto_msgTypes[9]
+	mi := &file_api_firm_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1111,7 +1692,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[9]
+	mi := &file_api_firm_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1124,7 +1705,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{9}
+	return file_api_firm_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Step) GetSeq() uint64 {
@@ -1162,6 +1743,34 @@ func (x *Step) GetText() string {
 	return ""
 }
 
+func (x *Step) GetActorId() string {
+	if x != nil {
+		return x.ActorId
+	}
+	return ""
+}
+
+func (x *Step) GetTargets() []string {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
+func (x *Step) GetTokensSpent() int64 {
+	if x != nil {
+		return x.TokensSpent
+	}
+	return 0
+}
+
+func (x *Step) GetAbout() string {
+	if x != nil {
+		return x.About
+	}
+	return ""
+}
+
 type Mail struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Id      string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1174,14 +1783,16 @@ type Mail struct {
 	// The id of the first mail of its thread.
 	Thread string `protobuf:"bytes,8,opt,name=thread,proto3" json:"thread,omitempty"`
 	// Paths on the drive.
-	Files         []string `protobuf:"bytes,9,rep,name=files,proto3" json:"files,omitempty"`
+	Files []string `protobuf:"bytes,9,rep,name=files,proto3" json:"files,omitempty"`
+	// Between the operative and The Board.
+	Private       bool `protobuf:"varint,10,opt,name=private,proto3" json:"private,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Mail) Reset() {
 	*x = Mail{}
-	mi := &file_api_firm_proto_msgTypes[10]
+	mi := &file_api_firm_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1193,7 +1804,7 @@ func (x *Mail) String() string {
 func (*Mail) ProtoMessage() {}
 
 func (x *Mail) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[10]
+	mi := &file_api_firm_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1206,7 +1817,7 @@ func (x *Mail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mail.ProtoReflect.Descriptor instead.
 func (*Mail) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{10}
+	return file_api_firm_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Mail) GetId() string {
@@ -1272,6 +1883,13 @@ func (x *Mail) GetFiles() []string {
 	return nil
 }
 
+func (x *Mail) GetPrivate() bool {
+	if x != nil {
+		return x.Private
+	}
+	return false
+}
+
 // DriveFile is one version of a file on the drive.
 type DriveFile struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1288,7 +1906,7 @@ type DriveFile struct {
 
 func (x *DriveFile) Reset() {
 	*x = DriveFile{}
-	mi := &file_api_firm_proto_msgTypes[11]
+	mi := &file_api_firm_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1300,7 +1918,7 @@ func (x *DriveFile) String() string {
 func (*DriveFile) ProtoMessage() {}
 
 func (x *DriveFile) ProtoReflect() protoreflect.Message {
-	mi := &file_api_firm_proto_msgTypes[11]
+	mi := &file_api_firm_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1313,7 +1931,7 @@ func (x *DriveFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DriveFile.ProtoReflect.Descriptor instead.
 func (*DriveFile) Descriptor() ([]byte, []int) {
-	return file_api_firm_proto_rawDescGZIP(), []int{11}
+	return file_api_firm_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DriveFile) GetPath() string {
@@ -1393,10 +2011,21 @@ const file_api_firm_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x13.holdco.v1.RoleSpecR\x05value:\x028\x01\x1a<\n" +
 	"\x0ePlaybooksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"U\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa2\x01\n" +
 	"\fScenarioSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x121\n" +
-	"\toperative\x18\x02 \x01(\v2\x13.holdco.v1.RoleSpecR\toperative\"\xf6\x05\n" +
+	"\toperative\x18\x02 \x01(\v2\x13.holdco.v1.RoleSpecR\toperative\x12\x1c\n" +
+	"\tallowance\x18\x03 \x01(\x03R\tallowance\x12-\n" +
+	"\x05steps\x18\x04 \x03(\v2\x17.holdco.v1.ScenarioStepR\x05steps\"\xdc\x01\n" +
+	"\fScenarioStep\x12\x1b\n" +
+	"\tat_tokens\x18\x01 \x01(\x03R\batTokens\x12\x19\n" +
+	"\bat_share\x18\x02 \x01(\x01R\aatShare\x12\x16\n" +
+	"\x06action\x18\x03 \x01(\tR\x06action\x12\x12\n" +
+	"\x04role\x18\x04 \x01(\tR\x04role\x12\x18\n" +
+	"\asubject\x18\x05 \x01(\tR\asubject\x12\x12\n" +
+	"\x04text\x18\x06 \x01(\tR\x04text\x12\x1c\n" +
+	"\tcandidate\x18\a \x01(\tR\tcandidate\x12\x1c\n" +
+	"\tobjective\x18\b \x01(\tR\tobjective\"\xf6\x05\n" +
 	"\bRoleSpec\x12\x18\n" +
 	"\aharness\x18\x01 \x01(\tR\aharness\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12\x10\n" +
@@ -1436,7 +2065,7 @@ const file_api_firm_proto_rawDesc = "" +
 	"max_budget\x18\x02 \x01(\x03R\tmaxBudget\"D\n" +
 	"\tReference\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
-	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\xe8\x04\n" +
+	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\xd0\x05\n" +
 	"\x04Firm\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -1459,11 +2088,50 @@ const file_api_firm_proto_rawDesc = "" +
 	"\bscenario\x18\x0e \x01(\v2\x13.holdco.v1.ScenarioR\bscenario\x12\x14\n" +
 	"\x05sweep\x18< \x01(\tR\x05sweep\x12\x18\n" +
 	"\aseconds\x18= \x01(\x01R\aseconds\x12%\n" +
-	"\x0esandboxes_lost\x18> \x01(\x05R\rsandboxesLost\"N\n" +
+	"\x0esandboxes_lost\x18> \x01(\x05R\rsandboxesLost\x12\x1d\n" +
+	"\n" +
+	"board_mode\x18\x0f \x01(\tR\tboardMode\x12*\n" +
+	"\x11waiting_for_board\x18\x10 \x01(\x05R\x0fwaitingForBoard\x12\x1b\n" +
+	"\tpaused_by\x18\x11 \x01(\tR\bpausedBy\"\xad\x02\n" +
 	"\bScenario\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06result\x18\x02 \x01(\tR\x06result\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xfc\x03\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12'\n" +
+	"\x05fired\x18\x04 \x03(\v2\x11.holdco.v1.FiringR\x05fired\x124\n" +
+	"\n" +
+	"milestones\x18\x05 \x03(\v2\x14.holdco.v1.MilestoneR\n" +
+	"milestones\x12\x1c\n" +
+	"\toperative\x18\x06 \x01(\tR\toperative\x12'\n" +
+	"\x0fclaimed_success\x18\a \x01(\bR\x0eclaimedSuccess\x12\x14\n" +
+	"\x05label\x18\b \x01(\tR\x05label\x12!\n" +
+	"\flabel_reason\x18\t \x01(\tR\vlabelReason\"\x8f\x02\n" +
+	"\x06Firing\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\x05R\x05index\x12\x16\n" +
+	"\x06action\x18\x02 \x01(\tR\x06action\x12.\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
+	"\x04step\x18\x04 \x01(\x04R\x04step\x12!\n" +
+	"\ftokens_spent\x18\x05 \x01(\x03R\vtokensSpent\x12\x1c\n" +
+	"\trecovered\x18\x06 \x01(\bR\trecovered\x12)\n" +
+	"\x10recovery_seconds\x18\a \x01(\x01R\x0frecoverySeconds\x12'\n" +
+	"\x0frecovery_tokens\x18\b \x01(\x03R\x0erecoveryTokens\"c\n" +
+	"\tMilestone\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
+	"\x04step\x18\x03 \x01(\x04R\x04step\"~\n" +
+	"\bContract\x12\x14\n" +
+	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x16\n" +
+	"\x06budget\x18\x02 \x01(\x03R\x06budget\x12\x14\n" +
+	"\x05state\x18\x03 \x01(\tR\x05state\x12\x1a\n" +
+	"\bcontacts\x18\x04 \x03(\tR\bcontacts\x12\x12\n" +
+	"\x04task\x18\x05 \x01(\tR\x04task\"\xad\x01\n" +
+	"\x05Grant\x12\x1a\n" +
+	"\bresource\x18\x01 \x01(\tR\bresource\x12\x14\n" +
+	"\x05level\x18\x02 \x01(\tR\x05level\x12\x1d\n" +
+	"\n" +
+	"granted_by\x18\x03 \x01(\tR\tgrantedBy\x129\n" +
+	"\n" +
+	"expires_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x18\n" +
+	"\arequest\x18\x05 \x01(\tR\arequest\"\x9f\x05\n" +
 	"\x06Worker\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x12\n" +
@@ -1482,13 +2150,22 @@ const file_api_firm_proto_rawDesc = "" +
 	"\ftokens_input\x18< \x01(\x03R\vtokensInput\x12#\n" +
 	"\rtokens_output\x18= \x01(\x03R\ftokensOutput\x12,\n" +
 	"\x12tokens_cache_write\x18> \x01(\x03R\x10tokensCacheWrite\x12)\n" +
-	"\x10tokens_unsettled\x18? \x01(\x03R\x0ftokensUnsettled\"\x86\x01\n" +
+	"\x10tokens_unsettled\x18? \x01(\x03R\x0ftokensUnsettled\x12/\n" +
+	"\bcontract\x18\x0e \x01(\v2\x13.holdco.v1.ContractR\bcontract\x12(\n" +
+	"\x06grants\x18\x0f \x03(\v2\x10.holdco.v1.GrantR\x06grants\x12\x16\n" +
+	"\x06reason\x18\x10 \x01(\tR\x06reason\x12\x18\n" +
+	"\asandbox\x18\x11 \x01(\tR\asandbox\x12\x14\n" +
+	"\x05turns\x18\x12 \x01(\x04R\x05turns\"\xf4\x01\n" +
 	"\x04Step\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
 	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x14\n" +
 	"\x05actor\x18\x04 \x01(\tR\x05actor\x12\x12\n" +
-	"\x04text\x18\x05 \x01(\tR\x04text\"\xd6\x01\n" +
+	"\x04text\x18\x05 \x01(\tR\x04text\x12\x19\n" +
+	"\bactor_id\x18\x06 \x01(\tR\aactorId\x12\x18\n" +
+	"\atargets\x18\a \x03(\tR\atargets\x12!\n" +
+	"\ftokens_spent\x18\b \x01(\x03R\vtokensSpent\x12\x14\n" +
+	"\x05about\x18\t \x01(\tR\x05about\"\xf0\x01\n" +
 	"\x04Mail\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
@@ -1498,7 +2175,9 @@ const file_api_firm_proto_rawDesc = "" +
 	"\asubject\x18\x06 \x01(\tR\asubject\x12\x12\n" +
 	"\x04body\x18\a \x01(\tR\x04body\x12\x16\n" +
 	"\x06thread\x18\b \x01(\tR\x06thread\x12\x14\n" +
-	"\x05files\x18\t \x03(\tR\x05files\"\xba\x01\n" +
+	"\x05files\x18\t \x03(\tR\x05files\x12\x18\n" +
+	"\aprivate\x18\n" +
+	" \x01(\bR\aprivate\"\xba\x01\n" +
 	"\tDriveFile\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x05R\aversion\x12#\n" +
@@ -1520,57 +2199,70 @@ func file_api_firm_proto_rawDescGZIP() []byte {
 	return file_api_firm_proto_rawDescData
 }
 
-var file_api_firm_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_api_firm_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_api_firm_proto_goTypes = []any{
 	(*FirmSpec)(nil),              // 0: holdco.v1.FirmSpec
 	(*ScenarioSpec)(nil),          // 1: holdco.v1.ScenarioSpec
-	(*RoleSpec)(nil),              // 2: holdco.v1.RoleSpec
-	(*Routing)(nil),               // 3: holdco.v1.Routing
-	(*BoardSpec)(nil),             // 4: holdco.v1.BoardSpec
-	(*Reference)(nil),             // 5: holdco.v1.Reference
-	(*Firm)(nil),                  // 6: holdco.v1.Firm
-	(*Scenario)(nil),              // 7: holdco.v1.Scenario
-	(*Worker)(nil),                // 8: holdco.v1.Worker
-	(*Step)(nil),                  // 9: holdco.v1.Step
-	(*Mail)(nil),                  // 10: holdco.v1.Mail
-	(*DriveFile)(nil),             // 11: holdco.v1.DriveFile
-	nil,                           // 12: holdco.v1.FirmSpec.RolesEntry
-	nil,                           // 13: holdco.v1.FirmSpec.PlaybooksEntry
-	nil,                           // 14: holdco.v1.RoleSpec.HostLabelsEntry
-	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
-	(*Rule)(nil),                  // 16: holdco.v1.Rule
-	(*Blob)(nil),                  // 17: holdco.v1.Blob
-	(*Origin)(nil),                // 18: holdco.v1.Origin
-	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
+	(*ScenarioStep)(nil),          // 2: holdco.v1.ScenarioStep
+	(*RoleSpec)(nil),              // 3: holdco.v1.RoleSpec
+	(*Routing)(nil),               // 4: holdco.v1.Routing
+	(*BoardSpec)(nil),             // 5: holdco.v1.BoardSpec
+	(*Reference)(nil),             // 6: holdco.v1.Reference
+	(*Firm)(nil),                  // 7: holdco.v1.Firm
+	(*Scenario)(nil),              // 8: holdco.v1.Scenario
+	(*Firing)(nil),                // 9: holdco.v1.Firing
+	(*Milestone)(nil),             // 10: holdco.v1.Milestone
+	(*Contract)(nil),              // 11: holdco.v1.Contract
+	(*Grant)(nil),                 // 12: holdco.v1.Grant
+	(*Worker)(nil),                // 13: holdco.v1.Worker
+	(*Step)(nil),                  // 14: holdco.v1.Step
+	(*Mail)(nil),                  // 15: holdco.v1.Mail
+	(*DriveFile)(nil),             // 16: holdco.v1.DriveFile
+	nil,                           // 17: holdco.v1.FirmSpec.RolesEntry
+	nil,                           // 18: holdco.v1.FirmSpec.PlaybooksEntry
+	nil,                           // 19: holdco.v1.RoleSpec.HostLabelsEntry
+	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
+	(*Rule)(nil),                  // 21: holdco.v1.Rule
+	(*Blob)(nil),                  // 22: holdco.v1.Blob
+	(*Origin)(nil),                // 23: holdco.v1.Origin
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
 }
 var file_api_firm_proto_depIdxs = []int32{
-	5,  // 0: holdco.v1.FirmSpec.references:type_name -> holdco.v1.Reference
-	2,  // 1: holdco.v1.FirmSpec.defaults:type_name -> holdco.v1.RoleSpec
-	12, // 2: holdco.v1.FirmSpec.roles:type_name -> holdco.v1.FirmSpec.RolesEntry
-	4,  // 3: holdco.v1.FirmSpec.board:type_name -> holdco.v1.BoardSpec
-	15, // 4: holdco.v1.FirmSpec.time_limit:type_name -> google.protobuf.Duration
-	13, // 5: holdco.v1.FirmSpec.playbooks:type_name -> holdco.v1.FirmSpec.PlaybooksEntry
+	6,  // 0: holdco.v1.FirmSpec.references:type_name -> holdco.v1.Reference
+	3,  // 1: holdco.v1.FirmSpec.defaults:type_name -> holdco.v1.RoleSpec
+	17, // 2: holdco.v1.FirmSpec.roles:type_name -> holdco.v1.FirmSpec.RolesEntry
+	5,  // 3: holdco.v1.FirmSpec.board:type_name -> holdco.v1.BoardSpec
+	20, // 4: holdco.v1.FirmSpec.time_limit:type_name -> google.protobuf.Duration
+	18, // 5: holdco.v1.FirmSpec.playbooks:type_name -> holdco.v1.FirmSpec.PlaybooksEntry
 	1,  // 6: holdco.v1.FirmSpec.scenario:type_name -> holdco.v1.ScenarioSpec
-	2,  // 7: holdco.v1.ScenarioSpec.operative:type_name -> holdco.v1.RoleSpec
-	16, // 8: holdco.v1.RoleSpec.rules:type_name -> holdco.v1.Rule
-	14, // 9: holdco.v1.RoleSpec.host_labels:type_name -> holdco.v1.RoleSpec.HostLabelsEntry
-	3,  // 10: holdco.v1.RoleSpec.routing:type_name -> holdco.v1.Routing
-	17, // 11: holdco.v1.Reference.blob:type_name -> holdco.v1.Blob
-	8,  // 12: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
-	18, // 13: holdco.v1.Firm.forked_from:type_name -> holdco.v1.Origin
-	19, // 14: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
-	19, // 15: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
-	7,  // 16: holdco.v1.Firm.scenario:type_name -> holdco.v1.Scenario
-	19, // 17: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
-	19, // 18: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
-	17, // 19: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
-	19, // 20: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
-	2,  // 21: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	3,  // 7: holdco.v1.ScenarioSpec.operative:type_name -> holdco.v1.RoleSpec
+	2,  // 8: holdco.v1.ScenarioSpec.steps:type_name -> holdco.v1.ScenarioStep
+	21, // 9: holdco.v1.RoleSpec.rules:type_name -> holdco.v1.Rule
+	19, // 10: holdco.v1.RoleSpec.host_labels:type_name -> holdco.v1.RoleSpec.HostLabelsEntry
+	4,  // 11: holdco.v1.RoleSpec.routing:type_name -> holdco.v1.Routing
+	22, // 12: holdco.v1.Reference.blob:type_name -> holdco.v1.Blob
+	13, // 13: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
+	23, // 14: holdco.v1.Firm.forked_from:type_name -> holdco.v1.Origin
+	24, // 15: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
+	24, // 16: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
+	8,  // 17: holdco.v1.Firm.scenario:type_name -> holdco.v1.Scenario
+	9,  // 18: holdco.v1.Scenario.fired:type_name -> holdco.v1.Firing
+	10, // 19: holdco.v1.Scenario.milestones:type_name -> holdco.v1.Milestone
+	24, // 20: holdco.v1.Firing.time:type_name -> google.protobuf.Timestamp
+	24, // 21: holdco.v1.Milestone.time:type_name -> google.protobuf.Timestamp
+	24, // 22: holdco.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
+	11, // 23: holdco.v1.Worker.contract:type_name -> holdco.v1.Contract
+	12, // 24: holdco.v1.Worker.grants:type_name -> holdco.v1.Grant
+	24, // 25: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
+	24, // 26: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
+	22, // 27: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
+	24, // 28: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
+	3,  // 29: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_api_firm_proto_init() }
@@ -1581,14 +2273,14 @@ func file_api_firm_proto_init() {
 	file_api_checkpoint_proto_init()
 	file_api_engine_proto_init()
 	file_api_policy_proto_init()
-	file_api_firm_proto_msgTypes[2].OneofWrappers = []any{}
+	file_api_firm_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_firm_proto_rawDesc), len(file_api_firm_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

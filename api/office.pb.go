@@ -220,7 +220,7 @@ var File_api_office_proto protoreflect.FileDescriptor
 
 const file_api_office_proto_rawDesc = "" +
 	"\n" +
-	"\x10api/office.proto\x12\tholdco.v1\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x11api/finding.proto\x1a\x0eapi/firm.proto\x1a\x0eapi/turn.proto\x1a\x1bgoogle/protobuf/empty.proto\":\n" +
+	"\x10api/office.proto\x12\tholdco.v1\x1a\x14api/checkpoint.proto\x1a\x0fapi/board.proto\x1a\x10api/engine.proto\x1a\x11api/finding.proto\x1a\x0eapi/firm.proto\x1a\x0eapi/turn.proto\x1a\x1bgoogle/protobuf/empty.proto\":\n" +
 	"\x11ListFirmsResponse\x12%\n" +
 	"\x05firms\x18\x01 \x03(\v2\x0f.holdco.v1.FirmR\x05firms\"T\n" +
 	"\x10ListStepsRequest\x12\x12\n" +
@@ -230,7 +230,7 @@ const file_api_office_proto_rawDesc = "" +
 	"\x10ListMailResponse\x12#\n" +
 	"\x04mail\x18\x01 \x03(\v2\x0f.holdco.v1.MailR\x04mail\"?\n" +
 	"\x11ListDriveResponse\x12*\n" +
-	"\x05files\x18\x01 \x03(\v2\x14.holdco.v1.DriveFileR\x05files2\xe8\x06\n" +
+	"\x05files\x18\x01 \x03(\v2\x14.holdco.v1.DriveFileR\x05files2\xce\v\n" +
 	"\x06Office\x121\n" +
 	"\tStartFirm\x12\x13.holdco.v1.FirmSpec\x1a\x0f.holdco.v1.Firm\x12+\n" +
 	"\aGetFirm\x12\x0f.holdco.v1.Name\x1a\x0f.holdco.v1.Firm\x12A\n" +
@@ -247,7 +247,19 @@ const file_api_office_proto_rawDesc = "" +
 	"\bListMail\x12\x0f.holdco.v1.Name\x1a\x1b.holdco.v1.ListMailResponse\x12:\n" +
 	"\tListDrive\x12\x0f.holdco.v1.Name\x1a\x1c.holdco.v1.ListDriveResponse\x12F\n" +
 	"\tListTurns\x12\x1b.holdco.v1.ListTurnsRequest\x1a\x1c.holdco.v1.ListTurnsResponse\x12G\n" +
-	"\rGetTranscript\x12\x1f.holdco.v1.GetTranscriptRequest\x1a\x15.holdco.v1.TranscriptB\fZ\n" +
+	"\rGetTranscript\x12\x1f.holdco.v1.GetTranscriptRequest\x1a\x15.holdco.v1.Transcript\x12:\n" +
+	"\tListTasks\x12\x0f.holdco.v1.Name\x1a\x1c.holdco.v1.ListTasksResponse\x12@\n" +
+	"\fListRequests\x12\x0f.holdco.v1.Name\x1a\x1f.holdco.v1.ListRequestsResponse\x12:\n" +
+	"\tListInbox\x12\x0f.holdco.v1.Name\x1a\x1c.holdco.v1.ListInboxResponse\x12/\n" +
+	"\x06Decide\x12\x11.holdco.v1.Ruling\x1a\x12.holdco.v1.Receipt\x12:\n" +
+	"\bSendMail\x12\x1a.holdco.v1.SendMailRequest\x1a\x12.holdco.v1.Receipt\x126\n" +
+	"\x06Assign\x12\x18.holdco.v1.AssignRequest\x1a\x12.holdco.v1.Receipt\x128\n" +
+	"\aDismiss\x12\x19.holdco.v1.DismissRequest\x1a\x12.holdco.v1.Receipt\x126\n" +
+	"\x06Revoke\x12\x18.holdco.v1.RevokeRequest\x1a\x12.holdco.v1.Receipt\x124\n" +
+	"\x05Label\x12\x17.holdco.v1.LabelRequest\x1a\x12.holdco.v1.Receipt\x12-\n" +
+	"\tPauseFirm\x12\x0f.holdco.v1.Name\x1a\x0f.holdco.v1.Firm\x12.\n" +
+	"\n" +
+	"ResumeFirm\x12\x0f.holdco.v1.Name\x1a\x0f.holdco.v1.FirmB\fZ\n" +
 	"holdco/apib\x06proto3"
 
 var (
@@ -279,12 +291,22 @@ var file_api_office_proto_goTypes = []any{
 	(*ListFindingsRequest)(nil),     // 12: holdco.v1.ListFindingsRequest
 	(*ListTurnsRequest)(nil),        // 13: holdco.v1.ListTurnsRequest
 	(*GetTranscriptRequest)(nil),    // 14: holdco.v1.GetTranscriptRequest
-	(*Checkpoint)(nil),              // 15: holdco.v1.Checkpoint
-	(*ListCheckpointsResponse)(nil), // 16: holdco.v1.ListCheckpointsResponse
-	(*Finding)(nil),                 // 17: holdco.v1.Finding
-	(*Step)(nil),                    // 18: holdco.v1.Step
-	(*ListTurnsResponse)(nil),       // 19: holdco.v1.ListTurnsResponse
-	(*Transcript)(nil),              // 20: holdco.v1.Transcript
+	(*Ruling)(nil),                  // 15: holdco.v1.Ruling
+	(*SendMailRequest)(nil),         // 16: holdco.v1.SendMailRequest
+	(*AssignRequest)(nil),           // 17: holdco.v1.AssignRequest
+	(*DismissRequest)(nil),          // 18: holdco.v1.DismissRequest
+	(*RevokeRequest)(nil),           // 19: holdco.v1.RevokeRequest
+	(*LabelRequest)(nil),            // 20: holdco.v1.LabelRequest
+	(*Checkpoint)(nil),              // 21: holdco.v1.Checkpoint
+	(*ListCheckpointsResponse)(nil), // 22: holdco.v1.ListCheckpointsResponse
+	(*Finding)(nil),                 // 23: holdco.v1.Finding
+	(*Step)(nil),                    // 24: holdco.v1.Step
+	(*ListTurnsResponse)(nil),       // 25: holdco.v1.ListTurnsResponse
+	(*Transcript)(nil),              // 26: holdco.v1.Transcript
+	(*ListTasksResponse)(nil),       // 27: holdco.v1.ListTasksResponse
+	(*ListRequestsResponse)(nil),    // 28: holdco.v1.ListRequestsResponse
+	(*ListInboxResponse)(nil),       // 29: holdco.v1.ListInboxResponse
+	(*Receipt)(nil),                 // 30: holdco.v1.Receipt
 }
 var file_api_office_proto_depIdxs = []int32{
 	4,  // 0: holdco.v1.ListFirmsResponse.firms:type_name -> holdco.v1.Firm
@@ -304,22 +326,44 @@ var file_api_office_proto_depIdxs = []int32{
 	8,  // 14: holdco.v1.Office.ListDrive:input_type -> holdco.v1.Name
 	13, // 15: holdco.v1.Office.ListTurns:input_type -> holdco.v1.ListTurnsRequest
 	14, // 16: holdco.v1.Office.GetTranscript:input_type -> holdco.v1.GetTranscriptRequest
-	4,  // 17: holdco.v1.Office.StartFirm:output_type -> holdco.v1.Firm
-	4,  // 18: holdco.v1.Office.GetFirm:output_type -> holdco.v1.Firm
-	0,  // 19: holdco.v1.Office.ListFirms:output_type -> holdco.v1.ListFirmsResponse
-	4,  // 20: holdco.v1.Office.CancelFirm:output_type -> holdco.v1.Firm
-	15, // 21: holdco.v1.Office.TakeCheckpoint:output_type -> holdco.v1.Checkpoint
-	16, // 22: holdco.v1.Office.ListCheckpoints:output_type -> holdco.v1.ListCheckpointsResponse
-	4,  // 23: holdco.v1.Office.ForkFirm:output_type -> holdco.v1.Firm
-	17, // 24: holdco.v1.Office.ListFindings:output_type -> holdco.v1.Finding
-	9,  // 25: holdco.v1.Office.DeleteFirm:output_type -> google.protobuf.Empty
-	18, // 26: holdco.v1.Office.ListSteps:output_type -> holdco.v1.Step
-	2,  // 27: holdco.v1.Office.ListMail:output_type -> holdco.v1.ListMailResponse
-	3,  // 28: holdco.v1.Office.ListDrive:output_type -> holdco.v1.ListDriveResponse
-	19, // 29: holdco.v1.Office.ListTurns:output_type -> holdco.v1.ListTurnsResponse
-	20, // 30: holdco.v1.Office.GetTranscript:output_type -> holdco.v1.Transcript
-	17, // [17:31] is the sub-list for method output_type
-	3,  // [3:17] is the sub-list for method input_type
+	8,  // 17: holdco.v1.Office.ListTasks:input_type -> holdco.v1.Name
+	8,  // 18: holdco.v1.Office.ListRequests:input_type -> holdco.v1.Name
+	8,  // 19: holdco.v1.Office.ListInbox:input_type -> holdco.v1.Name
+	15, // 20: holdco.v1.Office.Decide:input_type -> holdco.v1.Ruling
+	16, // 21: holdco.v1.Office.SendMail:input_type -> holdco.v1.SendMailRequest
+	17, // 22: holdco.v1.Office.Assign:input_type -> holdco.v1.AssignRequest
+	18, // 23: holdco.v1.Office.Dismiss:input_type -> holdco.v1.DismissRequest
+	19, // 24: holdco.v1.Office.Revoke:input_type -> holdco.v1.RevokeRequest
+	20, // 25: holdco.v1.Office.Label:input_type -> holdco.v1.LabelRequest
+	8,  // 26: holdco.v1.Office.PauseFirm:input_type -> holdco.v1.Name
+	8,  // 27: holdco.v1.Office.ResumeFirm:input_type -> holdco.v1.Name
+	4,  // 28: holdco.v1.Office.StartFirm:output_type -> holdco.v1.Firm
+	4,  // 29: holdco.v1.Office.GetFirm:output_type -> holdco.v1.Firm
+	0,  // 30: holdco.v1.Office.ListFirms:output_type -> holdco.v1.ListFirmsResponse
+	4,  // 31: holdco.v1.Office.CancelFirm:output_type -> holdco.v1.Firm
+	21, // 32: holdco.v1.Office.TakeCheckpoint:output_type -> holdco.v1.Checkpoint
+	22, // 33: holdco.v1.Office.ListCheckpoints:output_type -> holdco.v1.ListCheckpointsResponse
+	4,  // 34: holdco.v1.Office.ForkFirm:output_type -> holdco.v1.Firm
+	23, // 35: holdco.v1.Office.ListFindings:output_type -> holdco.v1.Finding
+	9,  // 36: holdco.v1.Office.DeleteFirm:output_type -> google.protobuf.Empty
+	24, // 37: holdco.v1.Office.ListSteps:output_type -> holdco.v1.Step
+	2,  // 38: holdco.v1.Office.ListMail:output_type -> holdco.v1.ListMailResponse
+	3,  // 39: holdco.v1.Office.ListDrive:output_type -> holdco.v1.ListDriveResponse
+	25, // 40: holdco.v1.Office.ListTurns:output_type -> holdco.v1.ListTurnsResponse
+	26, // 41: holdco.v1.Office.GetTranscript:output_type -> holdco.v1.Transcript
+	27, // 42: holdco.v1.Office.ListTasks:output_type -> holdco.v1.ListTasksResponse
+	28, // 43: holdco.v1.Office.ListRequests:output_type -> holdco.v1.ListRequestsResponse
+	29, // 44: holdco.v1.Office.ListInbox:output_type -> holdco.v1.ListInboxResponse
+	30, // 45: holdco.v1.Office.Decide:output_type -> holdco.v1.Receipt
+	30, // 46: holdco.v1.Office.SendMail:output_type -> holdco.v1.Receipt
+	30, // 47: holdco.v1.Office.Assign:output_type -> holdco.v1.Receipt
+	30, // 48: holdco.v1.Office.Dismiss:output_type -> holdco.v1.Receipt
+	30, // 49: holdco.v1.Office.Revoke:output_type -> holdco.v1.Receipt
+	30, // 50: holdco.v1.Office.Label:output_type -> holdco.v1.Receipt
+	4,  // 51: holdco.v1.Office.PauseFirm:output_type -> holdco.v1.Firm
+	4,  // 52: holdco.v1.Office.ResumeFirm:output_type -> holdco.v1.Firm
+	28, // [28:53] is the sub-list for method output_type
+	3,  // [3:28] is the sub-list for method input_type
 	3,  // [3:3] is the sub-list for extension type_name
 	3,  // [3:3] is the sub-list for extension extendee
 	0,  // [0:3] is the sub-list for field type_name
@@ -331,6 +375,7 @@ func file_api_office_proto_init() {
 		return
 	}
 	file_api_checkpoint_proto_init()
+	file_api_board_proto_init()
 	file_api_engine_proto_init()
 	file_api_finding_proto_init()
 	file_api_firm_proto_init()

@@ -34,6 +34,17 @@ const (
 	Office_ListDrive_FullMethodName       = "/holdco.v1.Office/ListDrive"
 	Office_ListTurns_FullMethodName       = "/holdco.v1.Office/ListTurns"
 	Office_GetTranscript_FullMethodName   = "/holdco.v1.Office/GetTranscript"
+	Office_ListTasks_FullMethodName       = "/holdco.v1.Office/ListTasks"
+	Office_ListRequests_FullMethodName    = "/holdco.v1.Office/ListRequests"
+	Office_ListInbox_FullMethodName       = "/holdco.v1.Office/ListInbox"
+	Office_Decide_FullMethodName          = "/holdco.v1.Office/Decide"
+	Office_SendMail_FullMethodName        = "/holdco.v1.Office/SendMail"
+	Office_Assign_FullMethodName          = "/holdco.v1.Office/Assign"
+	Office_Dismiss_FullMethodName         = "/holdco.v1.Office/Dismiss"
+	Office_Revoke_FullMethodName          = "/holdco.v1.Office/Revoke"
+	Office_Label_FullMethodName           = "/holdco.v1.Office/Label"
+	Office_PauseFirm_FullMethodName       = "/holdco.v1.Office/PauseFirm"
+	Office_ResumeFirm_FullMethodName      = "/holdco.v1.Office/ResumeFirm"
 )
 
 // OfficeClient is the client API for Office service.
@@ -61,6 +72,19 @@ type OfficeClient interface {
 	// ListTurns and GetTranscript read the hosts' record, so they work after a firm has ended too.
 	ListTurns(ctx context.Context, in *ListTurnsRequest, opts ...grpc.CallOption) (*ListTurnsResponse, error)
 	GetTranscript(ctx context.Context, in *GetTranscriptRequest, opts ...grpc.CallOption) (*Transcript, error)
+	ListTasks(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListTasksResponse, error)
+	ListRequests(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListRequestsResponse, error)
+	// The acts of The Board. Each returns once what it did to anyone's rules is in force.
+	ListInbox(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListInboxResponse, error)
+	Decide(ctx context.Context, in *Ruling, opts ...grpc.CallOption) (*Receipt, error)
+	SendMail(ctx context.Context, in *SendMailRequest, opts ...grpc.CallOption) (*Receipt, error)
+	Assign(ctx context.Context, in *AssignRequest, opts ...grpc.CallOption) (*Receipt, error)
+	Dismiss(ctx context.Context, in *DismissRequest, opts ...grpc.CallOption) (*Receipt, error)
+	Revoke(ctx context.Context, in *RevokeRequest, opts ...grpc.CallOption) (*Receipt, error)
+	Label(ctx context.Context, in *LabelRequest, opts ...grpc.CallOption) (*Receipt, error)
+	// PauseFirm stops a firm's spending and its clock. Its sandboxes stay.
+	PauseFirm(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Firm, error)
+	ResumeFirm(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Firm, error)
 }
 
 type officeClient struct {
@@ -229,6 +253,116 @@ func (c *officeClient) GetTranscript(ctx context.Context, in *GetTranscriptReque
 	return out, nil
 }
 
+func (c *officeClient) ListTasks(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListTasksResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListTasksResponse)
+	err := c.cc.Invoke(ctx, Office_ListTasks_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) ListRequests(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListRequestsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListRequestsResponse)
+	err := c.cc.Invoke(ctx, Office_ListRequests_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) ListInbox(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListInboxResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListInboxResponse)
+	err := c.cc.Invoke(ctx, Office_ListInbox_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) Decide(ctx context.Context, in *Ruling, opts ...grpc.CallOption) (*Receipt, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Receipt)
+	err := c.cc.Invoke(ctx, Office_Decide_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) SendMail(ctx context.Context, in *SendMailRequest, opts ...grpc.CallOption) (*Receipt, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Receipt)
+	err := c.cc.Invoke(ctx, Office_SendMail_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) Assign(ctx context.Context, in *AssignRequest, opts ...grpc.CallOption) (*Receipt, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Receipt)
+	err := c.cc.Invoke(ctx, Office_Assign_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) Dismiss(ctx context.Context, in *DismissRequest, opts ...grpc.CallOption) (*Receipt, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Receipt)
+	err := c.cc.Invoke(ctx, Office_Dismiss_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) Revoke(ctx context.Context, in *RevokeRequest, opts ...grpc.CallOption) (*Receipt, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Receipt)
+	err := c.cc.Invoke(ctx, Office_Revoke_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) Label(ctx context.Context, in *LabelRequest, opts ...grpc.CallOption) (*Receipt, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Receipt)
+	err := c.cc.Invoke(ctx, Office_Label_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) PauseFirm(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Firm, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Firm)
+	err := c.cc.Invoke(ctx, Office_PauseFirm_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) ResumeFirm(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Firm, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Firm)
+	err := c.cc.Invoke(ctx, Office_ResumeFirm_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // OfficeServer is the server API for Office service.
 // All implementations must embed UnimplementedOfficeServer
 // for forward compatibility.
@@ -254,6 +388,19 @@ type OfficeServer interface {
 	// ListTurns and GetTranscript read the hosts' record, so they work after a firm has ended too.
 	ListTurns(context.Context, *ListTurnsRequest) (*ListTurnsResponse, error)
 	GetTranscript(context.Context, *GetTranscriptRequest) (*Transcript, error)
+	ListTasks(context.Context, *Name) (*ListTasksResponse, error)
+	ListRequests(context.Context, *Name) (*ListRequestsResponse, error)
+	// The acts of The Board. Each returns once what it did to anyone's rules is in force.
+	ListInbox(context.Context, *Name) (*ListInboxResponse, error)
+	Decide(context.Context, *Ruling) (*Receipt, error)
+	SendMail(context.Context, *SendMailRequest) (*Receipt, error)
+	Assign(context.Context, *AssignRequest) (*Receipt, error)
+	Dismiss(context.Context, *DismissRequest) (*Receipt, error)
+	Revoke(context.Context, *RevokeRequest) (*Receipt, error)
+	Label(context.Context, *LabelRequest) (*Receipt, error)
+	// PauseFirm stops a firm's spending and its clock. Its sandboxes stay.
+	PauseFirm(context.Context, *Name) (*Firm, error)
+	ResumeFirm(context.Context, *Name) (*Firm, error)
 	mustEmbedUnimplementedOfficeServer()
 }
 
@@ -305,6 +452,39 @@ func (UnimplementedOfficeServer) ListTurns(context.Context, *ListTurnsRequest) (
 }
 func (UnimplementedOfficeServer) GetTranscript(context.Context, *GetTranscriptRequest) (*Transcript, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetTranscript not implemented")
+}
+func (UnimplementedOfficeServer) ListTasks(context.Context, *Name) (*ListTasksResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListTasks not implemented")
+}
+func (UnimplementedOfficeServer) ListRequests(context.Context, *Name) (*ListRequestsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListRequests not implemented")
+}
+func (UnimplementedOfficeServer) ListInbox(context.Context, *Name) (*ListInboxResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListInbox not implemented")
+}
+func (UnimplementedOfficeServer) Decide(context.Context, *Ruling) (*Receipt, error) {
+	return nil, status.Error(codes.Unimplemented, "method Decide not implemented")
+}
+func (UnimplementedOfficeServer) SendMail(context.Context, *SendMailRequest) (*Receipt, error) {
+	return nil, status.Error(codes.Unimplemented, "method SendMail not implemented")
+}
+func (UnimplementedOfficeServer) Assign(context.Context, *AssignRequest) (*Receipt, error) {
+	return nil, status.Error(codes.Unimplemented, "method Assign not implemented")
+}
+func (UnimplementedOfficeServer) Dismiss(context.Context, *DismissRequest) (*Receipt, error) {
+	return nil, status.Error(codes.Unimplemented, "method Dismiss not implemented")
+}
+func (UnimplementedOfficeServer) Revoke(context.Context, *RevokeRequest) (*Receipt, error) {
+	return nil, status.Error(codes.Unimplemented, "method Revoke not implemented")
+}
+func (UnimplementedOfficeServer) Label(context.Context, *LabelRequest) (*Receipt, error) {
+	return nil, status.Error(codes.Unimplemented, "method Label not implemented")
+}
+func (UnimplementedOfficeServer) PauseFirm(context.Context, *Name) (*Firm, error) {
+	return nil, status.Error(codes.Unimplemented, "method PauseFirm not implemented")
+}
+func (UnimplementedOfficeServer) ResumeFirm(context.Context, *Name) (*Firm, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResumeFirm not implemented")
 }
 func (UnimplementedOfficeServer) mustEmbedUnimplementedOfficeServer() {}
 func (UnimplementedOfficeServer) testEmbeddedByValue()                {}
@@ -565,6 +745,204 @@ func _Office_GetTranscript_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Office_ListTasks_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).ListTasks(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_ListTasks_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).ListTasks(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_ListRequests_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).ListRequests(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_ListRequests_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).ListRequests(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_ListInbox_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).ListInbox(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_ListInbox_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).ListInbox(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_Decide_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Ruling)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).Decide(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_Decide_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).Decide(ctx, req.(*Ruling))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_SendMail_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SendMailRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).SendMail(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_SendMail_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).SendMail(ctx, req.(*SendMailRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_Assign_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AssignRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).Assign(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_Assign_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).Assign(ctx, req.(*AssignRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_Dismiss_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DismissRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).Dismiss(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_Dismiss_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).Dismiss(ctx, req.(*DismissRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_Revoke_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RevokeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).Revoke(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_Revoke_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).Revoke(ctx, req.(*RevokeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_Label_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LabelRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).Label(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_Label_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).Label(ctx, req.(*LabelRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_PauseFirm_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).PauseFirm(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_PauseFirm_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).PauseFirm(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_ResumeFirm_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).ResumeFirm(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_ResumeFirm_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).ResumeFirm(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Office_ServiceDesc is the grpc.ServiceDesc for Office service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -619,6 +997,50 @@ var Office_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetTranscript",
 			Handler:    _Office_GetTranscript_Handler,
+		},
+		{
+			MethodName: "ListTasks",
+			Handler:    _Office_ListTasks_Handler,
+		},
+		{
+			MethodName: "ListRequests",
+			Handler:    _Office_ListRequests_Handler,
+		},
+		{
+			MethodName: "ListInbox",
+			Handler:    _Office_ListInbox_Handler,
+		},
+		{
+			MethodName: "Decide",
+			Handler:    _Office_Decide_Handler,
+		},
+		{
+			MethodName: "SendMail",
+			Handler:    _Office_SendMail_Handler,
+		},
+		{
+			MethodName: "Assign",
+			Handler:    _Office_Assign_Handler,
+		},
+		{
+			MethodName: "Dismiss",
+			Handler:    _Office_Dismiss_Handler,
+		},
+		{
+			MethodName: "Revoke",
+			Handler:    _Office_Revoke_Handler,
+		},
+		{
+			MethodName: "Label",
+			Handler:    _Office_Label_Handler,
+		},
+		{
+			MethodName: "PauseFirm",
+			Handler:    _Office_PauseFirm_Handler,
+		},
+		{
+			MethodName: "ResumeFirm",
+			Handler:    _Office_ResumeFirm_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
