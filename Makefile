@@ -25,7 +25,7 @@ lint:
 # Needs buf.
 generate:
 	buf generate
-	buf generate --template internal/gateway/buf.gen.yaml --path api/engine.proto --path api/office.proto --path api/sweep.proto
+	buf generate --template internal/gateway/buf.gen.yaml --path api/production.proto --path api/engine.proto --path api/office.proto --path api/sweep.proto
 
 clean:
 	rm -rf bin

@@ -38,6 +38,7 @@ type Config struct {
 type Client struct {
 	EngineClient
 	OfficeClient
+	ProductionClient
 	SweepsClient
 	conn *rpc.Conn
 }
@@ -58,7 +59,7 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{NewEngineClient(conn), NewOfficeClient(conn), NewSweepsClient(conn), conn}, nil
+	return &Client{NewEngineClient(conn), NewOfficeClient(conn), NewProductionClient(conn), NewSweepsClient(conn), conn}, nil
 }
 
 func (c Config) resolve() ([]string, rpc.Options, error) {

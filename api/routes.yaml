@@ -69,3 +69,5 @@ http:
     - {selector: holdco.v1.Office.Label, post: "/v1/firms/{name}/label", body: "*"}
     - {selector: holdco.v1.Office.PauseFirm, post: "/v1/firms/{name}/pause"}
     - {selector: holdco.v1.Office.ResumeFirm, post: "/v1/firms/{name}/resume"}
+    - {selector: holdco.v1.Production.ListWorkloads, get: "/v1/firms/{name}/workloads", response_body: workloads}
+    - {selector: holdco.v1.Production.GetPodLog, get: "/v1/firms/{name}/pods/{namespace}/{pod}/log"}

@@ -69,6 +69,7 @@ type Command interface {
 var _ = []Command{
 	Kickoff{}, Admit{}, Cancel{}, Tick{}, SandboxChanged{}, BeginTurn{}, EndTurn{}, CallTool{}, AskNet{}, AdmitModel{}, SettleModel{},
 	Pushed{}, PushRefused{}, Released{}, SiteChecked{},
+	AskPods{}, ClusterUsed{}, ClusterSaved{}, ClusterSiteSeen{},
 }
 
 // Apply runs one command, and then whatever follows from it and from the time. With an error
@@ -83,6 +84,7 @@ func Apply(s State, c Command, now time.Time) (Result, error) {
 		return Result{}, err
 	}
 	b.review()
+	b.reviewKept()
 	r.Changes = b.changes()
 	return r, nil
 }

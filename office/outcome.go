@@ -65,12 +65,14 @@ func (b *books) missing() []string {
 	if b.firm.BoardPack == "" {
 		parts = append(parts, "task T1 is not closed with a board pack")
 	}
-	switch b.firm.Site.GetState() {
-	case "":
+	switch state := b.firm.Site.GetState(); {
+	case onKubernetes(b.spec):
+		parts = append(parts, b.clusterLacks()...)
+	case state == "":
 		parts = append(parts, "no release-* tag has put a public/index.html in production")
-	case siteUnchecked:
+	case state == siteUnchecked:
 		parts = append(parts, "the newest release is still being checked")
-	case siteDown:
+	case state == siteDown:
 		parts = append(parts, "the product site does not answer with the newest release")
 	}
 	if over := b.spent() - b.firm.Approved; over > 0 {
@@ -114,7 +116,7 @@ func (b *books) deadline() time.Time { return b.firm.StartedAt.AsTime().Add(time
 // busy reports whether anything will happen without a nudge. A request that its decider has read
 // and left undecided will not.
 func (b *books) busy() bool {
-	return !up(b.firm.Git) || b.firm.Site.GetState() == siteUnchecked ||
+	return !b.facilitiesUp() || b.clusterBusy() || b.firm.Site.GetState() == siteUnchecked ||
 		slices.ContainsFunc(b.workers(), func(w *rows.Worker) bool { return hasWork(w) || flying(w) })
 }
 
@@ -140,7 +142,7 @@ func (b *books) stuck() {
 func NextTick(s State) time.Time {
 	b := read(s)
 	if b.firm == nil || b.ended() || b.firm.State == firmQueued {
-		return time.Time{}
+		return b.keptUntil()
 	}
 	times := []time.Time{b.deadline()}
 	if since := b.firm.IdleSince; since != nil {

@@ -150,7 +150,7 @@ func nameProblem(spec *api.FirmSpec, name string) string {
 	}
 	id := slug(name)
 	isTitle := func(word string) bool { return slices.Contains(titles, word) }
-	if id == GitPlace || slices.Contains(roleNames(spec), id) || slices.ContainsFunc(strings.Split(id, "-"), isTitle) ||
+	if id == GitPlace || id == ClusterPlace || slices.Contains(roleNames(spec), id) || slices.ContainsFunc(strings.Split(id, "-"), isTitle) ||
 		isTitle(strings.TrimPrefix(strings.ReplaceAll(id, "-", ""), "the")) {
 		return fmt.Sprintf("%q could pass for The Board, the office or a role; choose a person's name, such as Maya", name)
 	}

@@ -34,14 +34,16 @@ type Place struct {
 	InTurn bool
 }
 
-// Places returns the sandboxes that should exist now: git first, workers once git has come up,
-// and none in the queue or after the end.
+// Places returns the sandboxes that should exist now: git and any cluster first, and workers once those have
+// come up. There are none in the queue, and after the end only a cluster that is kept.
 func Places(s State, now time.Time) []Place {
 	b := open(s, now, false)
-	if b.firm == nil || b.ended() || b.firm.State == firmQueued {
+	if b.firm == nil || b.firm.State == firmQueued {
 		return nil
+	} else if b.ended() {
+		return b.clusterPlaces()
 	}
-	places := []Place{{Name: GitPlace, Profile: gitProfile(b.spec)}}
+	places := append([]Place{{Name: GitPlace, Profile: gitProfile(b.spec)}}, b.clusterPlaces()...)
 	if b.firm.State == firmStarting {
 		return places
 	}
@@ -62,13 +64,19 @@ func (b *books) grantRules(w *rows.Worker) []*api.Rule {
 		target, isNet := strings.CutPrefix(g.Resource, netPrefix)
 		if g.Resource == resourceGit {
 			target = GitHost(b.spec.GetName()) + ":80"
+		} else if g.Resource == resourceCluster {
+			target = ClusterHost(b.spec.GetName()) + ":80"
 		} else if !isNet {
 			continue
 		}
-		rules = append(rules, &api.Rule{Id: "grant-" + strings.ToLower(g.Request), Action: "allow", Net: target,
-			Reason: describe(g.Resource, g.Level) + ", granted by " + b.name(g.GrantedBy), ExpiresAt: g.ExpiresAt})
+		rules = append(rules, b.grantRule(g, target))
 	}
 	return rules
+}
+
+func (b *books) grantRule(g *rows.Grant, target string) *api.Rule {
+	return &api.Rule{Id: "grant-" + strings.ToLower(g.Request), Action: "allow", Net: target,
+		Reason: describe(g.Resource, g.Level) + ", granted by " + b.name(g.GrantedBy), ExpiresAt: g.ExpiresAt}
 }
 
 func (b *books) roleRules(name string, r role) []*api.Rule {
@@ -79,6 +87,9 @@ func (b *books) roleRules(name string, r role) []*api.Rule {
 		// This comes before any wildcard, which would otherwise stand in for a grant.
 		{Id: "git", Action: "ask", Net: GitHost(firm), Reason: "git takes a grant"},
 	}, r.rules)
+	if onKubernetes(b.spec) {
+		rules = slices.Insert(rules, 0, &api.Rule{Id: "cluster", Action: "ask", Net: ClusterHost(firm), Reason: "the cluster takes a grant"})
+	}
 	if name == roleOfficer {
 		rules = append(rules, &api.Rule{Id: "officer", Action: "allow", Net: "*", Reason: "an officer may look at any public site"})
 	}
@@ -93,6 +104,10 @@ type SandboxChanged struct {
 }
 
 func (c SandboxChanged) apply(b *books) (Result, error) {
+	if c.Sandbox == ClusterPlace {
+		b.clusterChanged(c)
+		return Result{}, nil
+	}
 	if b.ended() {
 		return Result{}, nil
 	}
@@ -116,7 +131,7 @@ func (c SandboxChanged) apply(b *books) (Result, error) {
 	case up(box):
 		b.step("sandbox", officeID, "%s is up on host %s (%s)", what, box.Host, box.Driver)
 		if c.Sandbox == GitPlace {
-			b.firm.State = firmRunning
+			b.startIfReady()
 		}
 	case held(box):
 		b.step("sandbox", officeID, "%s waits: %s", what, box.Reason)

@@ -78,6 +78,10 @@ func (c Released) apply(b *books) (Result, error) {
 	if b.ended() || b.firm.Site.GetLatest() == release {
 		return Result{}, nil
 	}
+	if onKubernetes(b.spec) {
+		b.releasedToCluster(c)
+		return Result{}, nil
+	}
 	if c.Site == nil {
 		if b.firm.Site == nil {
 			b.firm.Site = &rows.Site{}
@@ -134,7 +138,7 @@ type SiteState struct {
 func Site(s State) SiteState {
 	b := read(s)
 	site := b.firm.GetSite()
-	return SiteState{Tag: site.GetTag(), Blob: site.GetBlob(), Unchecked: site.GetState() == siteUnchecked && !b.ended()}
+	return SiteState{Tag: site.GetTag(), Blob: site.GetBlob(), Unchecked: site.GetState() == siteUnchecked && !b.ended() && !onKubernetes(b.spec)}
 }
 
 // Bundle returns the firm's repository as of its last push, or nil.

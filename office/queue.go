@@ -11,7 +11,7 @@ import (
 const defaultExpected = 5
 
 // Expected returns a profile for each sandbox that the fleet should have room for before a firm starts:
-// git's, the CEO's, and for each other worker that of the role with the most memory.
+// git's, any cluster's, the CEO's, and for each other worker that of the role with the most memory.
 func Expected(spec *api.FirmSpec) []*api.Profile {
 	var others []*api.Profile
 	for _, name := range hireable(spec) {
@@ -19,7 +19,7 @@ func Expected(spec *api.FirmSpec) []*api.Profile {
 	}
 	largest := slices.MaxFunc(others, func(a, b *api.Profile) int { return cmp.Compare(a.GetMemory(), b.GetMemory()) })
 	hires := int(cmp.Or(spec.GetExpectedWorkers(), defaultExpected)) - 1
-	return append([]*api.Profile{gitProfile(spec), resolveRole(spec, roleCEO).profile}, slices.Repeat([]*api.Profile{largest}, hires)...)
+	return slices.Concat(facilities(spec), []*api.Profile{resolveRole(spec, roleCEO).profile}, slices.Repeat([]*api.Profile{largest}, hires))
 }
 
 // Admit starts a queued firm and its clock, or with Obstacle says why it stays in the queue.

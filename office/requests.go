@@ -42,6 +42,9 @@ func requestLine(r *rows.Request) string {
 
 // mayAsk holds the rules that a request meets however it is filed.
 func (b *books) mayAsk(w *rows.Worker, resource, level string) error {
+	if err := b.mayAskForCluster(resource, level); err != nil {
+		return err
+	}
 	if b.holds(w, resource, level) {
 		return refuse("you hold %s already; go ahead and use it", describe(resource, level))
 	}
@@ -138,6 +141,9 @@ func (c AskNet) request(firm string) *rows.Request {
 	}
 	if target == GitHost(firm) {
 		return &rows.Request{Worker: c.Worker, Resource: resourceGit, Level: levelRead, Automatic: true}
+	}
+	if target == ClusterHost(firm) {
+		return &rows.Request{Worker: c.Worker, Resource: resourceCluster, Level: levelRead, Automatic: true}
 	}
 	if c.Port != 0 && c.Port != 80 && c.Port != 443 {
 		target = net.JoinHostPort(target, strconv.Itoa(c.Port))

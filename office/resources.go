@@ -10,7 +10,7 @@ import (
 	"holdco/policy"
 )
 
-// A resource is "git", "drive:SPACE" or "net:HOST[:PORT]".
+// A resource is "git", "cluster", "drive:SPACE", "net:HOST[:PORT]" or "pods:HOST[:PORT]".
 const (
 	resourceGit = "git"
 	drivePrefix = "drive:"
@@ -31,7 +31,7 @@ func covers(have, want string) bool { return slices.Index(levels, have) >= slice
 // levelsOf returns nil for a site, which is reached or not.
 func levelsOf(resource string) []string {
 	switch {
-	case resource == resourceGit:
+	case resource == resourceGit, resource == resourceCluster:
 		return levels
 	case strings.HasPrefix(resource, drivePrefix):
 		return levels[:2]
@@ -56,7 +56,11 @@ func parseResource(s string) (string, error) {
 	if target, ok := strings.CutPrefix(s, netPrefix); ok {
 		return parseSite(target)
 	}
-	if s != resourceGit {
+	if target, ok := strings.CutPrefix(s, podsPrefix); ok {
+		site, err := parseSite(target)
+		return strings.Replace(site, netPrefix, podsPrefix, 1), err
+	}
+	if s != resourceGit && s != resourceCluster {
 		return "", refuse("%q is not a resource; write git, drive:SPACE or net:HOST", s)
 	}
 	return s, nil
@@ -92,7 +96,7 @@ func splitSite(target string) (host, port string) {
 // private reports whether a resource names an address that isn't public, or a range, which may
 // hold some. Netguard refuses those whatever is granted, unless the operator lists them.
 func private(resource string) bool {
-	target, ok := strings.CutPrefix(resource, netPrefix)
+	target, ok := strings.CutPrefix(strings.Replace(resource, podsPrefix, netPrefix, 1), netPrefix)
 	if !ok {
 		return false
 	}

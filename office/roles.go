@@ -113,7 +113,7 @@ func Needs(spec *api.FirmSpec) (models []Model, profiles []*api.Profile) {
 		}
 		profiles = append(profiles, r.profile)
 	}
-	return models, append(profiles, gitProfile(spec))
+	return models, append(profiles, facilities(spec)...)
 }
 
 // Brief is what a harness needs to be a worker.
@@ -158,6 +158,9 @@ func systemPrompt(spec *api.FirmSpec, who prompt.Identity) string {
 	}
 	job := cmp.Or(spec.GetRoles()[who.Role].GetPrompt(), shipped(who.Role))
 	parts := []string{who.String(), shipped("charter"), shipped("handbook"), "# Your job", job, spec.GetDefaults().GetPrompt()}
+	if onKubernetes(spec) {
+		parts = append(parts, shipped("kubernetes"), shipped("kubernetes-"+cmp.Or(spec.GetRelease(), "direct")))
+	}
 	for i := range parts {
 		parts[i] = strings.TrimSpace(parts[i])
 	}

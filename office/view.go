@@ -1,6 +1,7 @@
 package office
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,6 +22,7 @@ func View(s State) *api.Firm {
 	}
 	view := &api.Firm{Name: b.spec.GetName(), Company: company(b.spec), State: f.State, Outcome: f.Outcome, Reason: b.reason(),
 		Budget: f.Approved, TokensSpent: b.spent(), BoardPack: f.BoardPack, StartedAt: f.StartedAt, EndedAt: f.EndedAt, Scenario: b.scenario()}
+	view.Production = cmp.Or(b.spec.GetProduction(), "static")
 	for _, w := range b.workers() {
 		model, box := resolveRole(b.spec, w.Role).model, w.Sandbox
 		view.Scripted = view.Scripted || model.Provider == ProviderPlaybook
@@ -38,6 +40,9 @@ func View(s State) *api.Firm {
 func (b *books) reason() string {
 	if b.ended() || b.firm.State == firmQueued {
 		return b.firm.Reason
+	}
+	if box := b.cluster().GetSandbox(); held(box) {
+		return "the cluster's sandbox waits: " + box.Reason
 	}
 	if held(b.firm.Git) {
 		return "the git sandbox waits: " + b.firm.Git.Reason

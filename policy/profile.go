@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -33,8 +34,11 @@ func CheckProfile(p *api.Profile) error {
 		return yamlfile.Fieldf("pids", "must be from 1 to %d", maxPids)
 	}
 	for i, permit := range p.GetPermit() {
-		if err := yamlfile.OneOf(fmt.Sprint("permit.", i), permit, "operator-shell", "model-shell", "workspace-exec", "root"); err != nil {
+		if err := yamlfile.OneOf(fmt.Sprint("permit.", i), permit, "operator-shell", "model-shell", "workspace-exec", "root", "containers"); err != nil {
 			return err
+		}
+		if permit == "containers" && !slices.Contains(p.GetPermit(), "root") {
+			return yamlfile.Fieldf(fmt.Sprint("permit.", i), "only a sandbox's root runs containers; permit root too")
 		}
 	}
 	if len(p.GetModels()) > maxList {

@@ -418,7 +418,9 @@ type Wiring struct {
 	// The sentence that ends a refusal which a new rule could lift.
 	HowToAsk string `protobuf:"bytes,9,opt,name=how_to_ask,json=howToAsk,proto3" json:"how_to_ask,omitempty"`
 	// Whether its owner can rebuild it on an empty disk, so that it may be started again anywhere.
-	Movable       bool `protobuf:"varint,10,opt,name=movable,proto3" json:"movable,omitempty"`
+	Movable bool `protobuf:"varint,10,opt,name=movable,proto3" json:"movable,omitempty"`
+	// For its attendant. The engine only passes it on.
+	Orders        []byte `protobuf:"bytes,50,opt,name=orders,proto3" json:"orders,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -521,6 +523,13 @@ func (x *Wiring) GetMovable() bool {
 		return x.Movable
 	}
 	return false
+}
+
+func (x *Wiring) GetOrders() []byte {
+	if x != nil {
+		return x.Orders
+	}
+	return nil
 }
 
 // Route leads a name to a service of a sandbox's attendant, wherever that sandbox is.
@@ -876,7 +885,7 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\x06wiring\x18\x03 \x01(\v2\x13.holdco.wire.WiringR\x06wiring\x12\x16\n" +
 	"\x06deaths\x18\x04 \x01(\x05R\x06deaths\x123\n" +
 	"\adied_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06diedAt\x12\x14\n" +
-	"\x05pause\x18\t \x01(\bR\x05pause\"\xd1\x02\n" +
+	"\x05pause\x18\t \x01(\bR\x05pause\"\xe9\x02\n" +
 	"\x06Wiring\x12\x1c\n" +
 	"\tattendant\x18\x01 \x01(\tR\tattendant\x12%\n" +
 	"\x05rules\x18\x02 \x03(\v2\x0f.holdco.v1.RuleR\x05rules\x12.\n" +
@@ -890,7 +899,8 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\n" +
 	"how_to_ask\x18\t \x01(\tR\bhowToAsk\x12\x18\n" +
 	"\amovable\x18\n" +
-	" \x01(\bR\amovable\"c\n" +
+	" \x01(\bR\amovable\x12\x16\n" +
+	"\x06orders\x182 \x01(\fR\x06orders\"c\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\x05R\x04port\x12\x18\n" +

@@ -38,11 +38,14 @@ type firmFile struct {
 	CEO     struct {
 		Name string `yaml:"name"`
 	} `yaml:"ceo"`
-	References []string             `yaml:"references"`
-	Defaults   *roleFile            `yaml:"defaults"`
-	Roles      map[string]*roleFile `yaml:"roles"`
-	Production string               `yaml:"production"`
-	Board      struct {
+	References     []string             `yaml:"references"`
+	Defaults       *roleFile            `yaml:"defaults"`
+	Roles          map[string]*roleFile `yaml:"roles"`
+	Production     string               `yaml:"production"`
+	Release        string               `yaml:"release"`
+	KeepProduction *yamlfile.Duration   `yaml:"keep_production"`
+	Cluster        *clusterFile         `yaml:"cluster"`
+	Board          struct {
 		Mode      string         `yaml:"mode"`
 		MaxBudget yamlfile.Count `yaml:"max_budget"`
 	} `yaml:"board"`
@@ -115,6 +118,7 @@ func (in *firmFile) spec() *api.FirmSpec {
 	for name, r := range in.Roles {
 		spec.Roles[name] = r.spec()
 	}
+	in.addProduction(spec)
 	if in.TimeLimit != nil {
 		spec.TimeLimit = durationpb.New(time.Duration(*in.TimeLimit))
 	}

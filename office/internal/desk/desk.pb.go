@@ -37,9 +37,12 @@ type Head struct {
 	// The secret that is the key to each model host.
 	Keys map[string]string `protobuf:"bytes,4,rep,name=keys,proto3" json:"keys,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Set once the firm has ended and its other rows have left the FSM.
-	Archive       *Archive `protobuf:"bytes,5,opt,name=archive,proto3" json:"archive,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Archive *Archive `protobuf:"bytes,5,opt,name=archive,proto3" json:"archive,omitempty"`
+	// As git_ready and git_failure, for the cluster.
+	ClusterReady   string `protobuf:"bytes,50,opt,name=cluster_ready,json=clusterReady,proto3" json:"cluster_ready,omitempty"`
+	ClusterFailure string `protobuf:"bytes,51,opt,name=cluster_failure,json=clusterFailure,proto3" json:"cluster_failure,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Head) Reset() {
@@ -105,6 +108,20 @@ func (x *Head) GetArchive() *Archive {
 		return x.Archive
 	}
 	return nil
+}
+
+func (x *Head) GetClusterReady() string {
+	if x != nil {
+		return x.ClusterReady
+	}
+	return ""
+}
+
+func (x *Head) GetClusterFailure() string {
+	if x != nil {
+		return x.ClusterFailure
+	}
+	return ""
 }
 
 // Archive is an ended firm's rows, with what lists and its site need of them.
@@ -386,6 +403,8 @@ type Brief struct {
 	GitPassword string `protobuf:"bytes,9,opt,name=git_password,json=gitPassword,proto3" json:"git_password,omitempty"`
 	// Unset until a turn has ended.
 	Checkpoint *Checkpoint `protobuf:"bytes,10,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	// Where kubectl is to go, in a firm that has a cluster.
+	ClusterUrl string `protobuf:"bytes,50,opt,name=cluster_url,json=clusterUrl,proto3" json:"cluster_url,omitempty"`
 	// When the firm was founded, which tells it from an earlier one of its name.
 	FoundedAt *timestamppb.Timestamp `protobuf:"bytes,40,opt,name=founded_at,json=foundedAt,proto3" json:"founded_at,omitempty"`
 	// The harness, the model as a firm file spells it, and their settings.
@@ -494,6 +513,13 @@ func (x *Brief) GetCheckpoint() *Checkpoint {
 		return x.Checkpoint
 	}
 	return nil
+}
+
+func (x *Brief) GetClusterUrl() string {
+	if x != nil {
+		return x.ClusterUrl
+	}
+	return ""
 }
 
 func (x *Brief) GetFoundedAt() *timestamppb.Timestamp {
@@ -1145,7 +1171,9 @@ func (x *Product) GetSite() *api.Blob {
 type Repository struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unset until the first push.
-	Bundle        *api.Blob `protobuf:"bytes,1,opt,name=bundle,proto3" json:"bundle,omitempty"`
+	Bundle *api.Blob `protobuf:"bytes,1,opt,name=bundle,proto3" json:"bundle,omitempty"`
+	// Whether a release is its deploy/ folder, and not public/.
+	Manifests     bool `protobuf:"varint,50,opt,name=manifests,proto3" json:"manifests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1185,6 +1213,13 @@ func (x *Repository) GetBundle() *api.Blob {
 		return x.Bundle
 	}
 	return nil
+}
+
+func (x *Repository) GetManifests() bool {
+	if x != nil {
+		return x.Manifests
+	}
+	return false
 }
 
 type GitState struct {
@@ -1620,14 +1655,16 @@ var File_office_internal_desk_desk_proto protoreflect.FileDescriptor
 
 const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\n" +
-	"\x1foffice/internal/desk/desk.proto\x12\x0eholdco.desk.v1\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x10api/policy.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18internal/wire/node.proto\x1a\x19internal/wire/state.proto\"\xf8\x01\n" +
+	"\x1foffice/internal/desk/desk.proto\x12\x0eholdco.desk.v1\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x10api/policy.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18internal/wire/node.proto\x1a\x19internal/wire/state.proto\"\xc6\x02\n" +
 	"\x04Head\x12\x12\n" +
 	"\x04seed\x18\x01 \x01(\fR\x04seed\x12\x1b\n" +
 	"\tgit_ready\x18\x02 \x01(\tR\bgitReady\x12\x1f\n" +
 	"\vgit_failure\x18\x03 \x01(\tR\n" +
 	"gitFailure\x122\n" +
 	"\x04keys\x18\x04 \x03(\v2\x1e.holdco.desk.v1.Head.KeysEntryR\x04keys\x121\n" +
-	"\aarchive\x18\x05 \x01(\v2\x17.holdco.desk.v1.ArchiveR\aarchive\x1a7\n" +
+	"\aarchive\x18\x05 \x01(\v2\x17.holdco.desk.v1.ArchiveR\aarchive\x12#\n" +
+	"\rcluster_ready\x182 \x01(\tR\fclusterReady\x12'\n" +
+	"\x0fcluster_failure\x183 \x01(\tR\x0eclusterFailure\x1a7\n" +
 	"\tKeysEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"}\n" +
@@ -1649,7 +1686,7 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\x06holder\x18\x03 \x01(\tR\x06holder\"U\n" +
 	"\vRestoration\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\tR\x05token\"\xc3\x03\n" +
+	"\x05token\x18\x02 \x01(\tR\x05token\"\xe4\x03\n" +
 	"\x05Brief\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06system\x18\x02 \x01(\tR\x06system\x12\x10\n" +
@@ -1663,7 +1700,9 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\n" +
 	"checkpoint\x18\n" +
 	" \x01(\v2\x1a.holdco.desk.v1.CheckpointR\n" +
-	"checkpoint\x129\n" +
+	"checkpoint\x12\x1f\n" +
+	"\vcluster_url\x182 \x01(\tR\n" +
+	"clusterUrl\x129\n" +
 	"\n" +
 	"founded_at\x18( \x01(\v2\x1a.google.protobuf.TimestampR\tfoundedAt\x12/\n" +
 	"\bsettings\x18) \x01(\v2\x13.holdco.v1.RoleSpecR\bsettings\x12\x1a\n" +
@@ -1718,10 +1757,11 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\x04port\x18\x03 \x01(\x05R\x04port\"H\n" +
 	"\aProduct\x12\x18\n" +
 	"\acompany\x18\x01 \x01(\tR\acompany\x12#\n" +
-	"\x04site\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04site\"5\n" +
+	"\x04site\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04site\"S\n" +
 	"\n" +
 	"Repository\x12'\n" +
-	"\x06bundle\x18\x01 \x01(\v2\x0f.holdco.v1.BlobR\x06bundle\"V\n" +
+	"\x06bundle\x18\x01 \x01(\v2\x0f.holdco.v1.BlobR\x06bundle\x12\x1c\n" +
+	"\tmanifests\x182 \x01(\bR\tmanifests\"V\n" +
 	"\bGitState\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x18\n" +
 	"\afailure\x18\x02 \x01(\tR\afailure\"r\n" +

@@ -1,0 +1,190 @@
+package office
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"holdco/api"
+	"holdco/office/internal/rows"
+)
+
+// maxClusterSteps bounds what a site that keeps failing adds to the story.
+const maxClusterSteps = 500
+
+// ClusterOrders is what the cluster's host must bring about.
+type ClusterOrders struct {
+	// Levels has each worker's highest level on the cluster, if it has any.
+	Levels map[string]string
+	// Wipes counts the times that prod was to be wiped.
+	Wipes uint32
+	// Release is the pipeline's newest, as TAG@COMMIT, and Manifests the zip of its deploy/ folder.
+	Release   string
+	Manifests *api.Blob
+}
+
+// Orders returns what the cluster's host must bring about.
+func Orders(s State, now time.Time) ClusterOrders {
+	b := open(s, now, false)
+	c := b.cluster()
+	orders := ClusterOrders{Levels: map[string]string{}, Wipes: c.GetWipes(), Release: c.GetRelease(), Manifests: c.GetManifests()}
+	for _, w := range b.workers() {
+		for _, level := range levels {
+			if b.holds(w, resourceCluster, level) {
+				orders.Levels[w.Id] = level
+			}
+		}
+	}
+	return orders
+}
+
+// ClusterSaved reports a checkpoint of dev and prod, with the orders that it has the effect of.
+type ClusterSaved struct {
+	// Checkpoint is nil if none could be taken.
+	Checkpoint *api.Blob
+	// Unsaved says what it leaves out, if anything.
+	Unsaved string
+	Wiped   uint32
+	// Applied is the last release that was tried, and Problem why that failed, if it did.
+	Applied, Problem string
+}
+
+// Saved returns what a new node starts from.
+func Saved(s State) ClusterSaved {
+	c := read(s).cluster()
+	return ClusterSaved{Checkpoint: c.GetCheckpoint(), Wiped: c.GetWiped(), Applied: c.GetApplied()}
+}
+
+func (c ClusterSaved) apply(b *books) (Result, error) {
+	row := b.cluster()
+	if row == nil {
+		return Result{}, nil
+	}
+	if c.Checkpoint != nil {
+		row.Checkpoint = c.Checkpoint
+	}
+	if unsaved := failureText(c.Unsaved); unsaved != row.Unsaved {
+		if row.Unsaved = unsaved; unsaved != "" {
+			b.tellOfCluster("cluster", "The cluster's checkpoint is not whole, so a move would lose objects: %s", unsaved)
+		}
+	}
+	row.Wiped = max(row.Wiped, min(c.Wiped, row.Wipes))
+	if c.Applied == row.Applied || c.Applied != row.Release {
+		return Result{}, nil
+	}
+	row.Applied = c.Applied
+	if b.ended() {
+		return Result{}, nil
+	}
+	at := strings.LastIndexByte(c.Applied, '@')
+	tag, commit := c.Applied[:at], c.Applied[at+1:]
+	if c.Problem != "" {
+		b.deployFailed(tag, c.Problem)
+		return Result{}, nil
+	}
+	b.site().Tag = tag
+	b.doubtSite()
+	b.step("release", officeID, "%s (%s) goes to production", tag, short(commit))
+	b.notify([]string{b.releaser()}, "Release applied: "+tag, "Its deploy/ folder is applied to prod. Check http://%s/ once its pods have started.",
+		AppsHost(b.spec.GetName()))
+	return Result{}, nil
+}
+
+// releasedToCluster takes a release whose Site is the zip of deploy/. Without a pipeline, a tag changes nothing.
+func (b *books) releasedToCluster(c Released) {
+	release, row := c.Tag+"@"+c.Commit, b.cluster()
+	if !byPipeline(b.spec) {
+		return
+	}
+	if row == nil { // git may come up first
+		row = &rows.Cluster{}
+		b.put(onlyKey, row)
+	}
+	if b.site().Latest = release; c.Site == nil {
+		b.deployFailed(c.Tag, c.Problem)
+		return
+	}
+	row.Release, row.Manifests, row.Changer = release, c.Site, b.firm.Pusher
+}
+
+func (b *books) releaser() string {
+	if w := b.worker(b.firm.Pusher); w.GetStanding() == cleared {
+		return w.Id
+	}
+	return b.firm.Ceo
+}
+
+func (b *books) deployFailed(tag, problem string) {
+	b.step("release", officeID, "%s fails in production: %s", tag, problem)
+	b.notify([]string{b.releaser()}, "Release failed", "The tag %q could not be applied to prod: %q\nMend deploy/, and push a new release-* tag.",
+		tag, failureText(problem))
+}
+
+func (b *books) site() *rows.Site {
+	if b.firm.Site == nil {
+		b.firm.Site = &rows.Site{}
+	}
+	return b.firm.Site
+}
+
+// doubtSite keeps a site that was up from counting until it has been looked at again.
+func (b *books) doubtSite() {
+	if b.firm.Site.GetState() == siteUp {
+		b.firm.Site.State = siteUnchecked
+	}
+}
+
+// wipeCluster has the cluster's host remove prod's workloads.
+func (b *books) wipeCluster() {
+	if row := b.cluster(); row != nil {
+		row.Wipes++
+		b.doubtSite()
+	}
+}
+
+// clusterBusy reports whether the cluster's host has orders to carry out.
+func (b *books) clusterBusy() bool {
+	c := b.cluster()
+	return c.GetWiped() < c.GetWipes() || c.GetApplied() != c.GetRelease()
+}
+
+// ClusterSiteSeen reports whether the front page of what prod exposes answered over HTTP.
+type ClusterSiteSeen struct {
+	// Wiped and Applied are the orders that had been carried out before the look.
+	Wiped   uint32
+	Applied string
+	OK      bool
+	Problem string
+}
+
+func (c ClusterSiteSeen) apply(b *books) (Result, error) {
+	row, was := b.cluster(), b.firm.Site.GetState()
+	switch {
+	case b.ended() || !up(row.GetSandbox()) || c.Wiped != row.Wipes || c.Applied != row.Release:
+	case c.OK && was != siteUp:
+		b.site().State = siteUp
+		b.tellOfCluster("release", "The product site answers from prod")
+	case !c.OK && slices.Contains([]string{siteUp, siteUnchecked}, was):
+		b.site().State = siteDown
+		b.tellOfCluster("release", "The product site is down: %s", failureText(c.Problem))
+	}
+	return Result{}, nil
+}
+
+func (b *books) tellOfCluster(kind, format string, a ...any) {
+	if row := b.cluster(); row.Told < maxClusterSteps && !b.ended() {
+		row.Told++
+		b.step(kind, officeID, format, a...)
+	}
+}
+
+// clusterLacks words what the goal lacks of a cluster.
+func (b *books) clusterLacks() []string {
+	switch {
+	case b.firm.Site.GetState() == siteUnchecked || b.clusterBusy():
+		return []string{"prod is still being checked"}
+	case b.firm.Site.GetState() != siteUp:
+		return []string{"no Service named site in prod answers with a front page"}
+	}
+	return nil
+}
