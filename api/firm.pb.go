@@ -39,7 +39,7 @@ type FirmSpec struct {
 	Defaults *RoleSpec `protobuf:"bytes,7,opt,name=defaults,proto3" json:"defaults,omitempty"`
 	// Changes to shipped roles, and new ones.
 	Roles map[string]*RoleSpec `protobuf:"bytes,8,rep,name=roles,proto3" json:"roles,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// static, the default.
+	// static, the default, or kubernetes.
 	Production string     `protobuf:"bytes,9,opt,name=production,proto3" json:"production,omitempty"`
 	Board      *BoardSpec `protobuf:"bytes,10,opt,name=board,proto3" json:"board,omitempty"`
 	// Four hours by default.
@@ -54,7 +54,13 @@ type FirmSpec struct {
 	// How many workers, the CEO included, the fleet must have room for before the firm starts.
 	ExpectedWorkers int32 `protobuf:"varint,15,opt,name=expected_workers,json=expectedWorkers,proto3" json:"expected_workers,omitempty"`
 	// spread, the default, or pack.
-	Placement     string `protobuf:"bytes,16,opt,name=placement,proto3" json:"placement,omitempty"`
+	Placement string `protobuf:"bytes,16,opt,name=placement,proto3" json:"placement,omitempty"`
+	// direct, the default, or pipeline.
+	Release string `protobuf:"bytes,50,opt,name=release,proto3" json:"release,omitempty"`
+	// How long a cluster outlasts its firm. A day by default.
+	KeepProduction *durationpb.Duration `protobuf:"bytes,51,opt,name=keep_production,json=keepProduction,proto3" json:"keep_production,omitempty"`
+	// The cluster's image, isolation, cpus, memory, disk, host_labels and rules.
+	Cluster       *Profile `protobuf:"bytes,52,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -206,6 +212,27 @@ func (x *FirmSpec) GetPlacement() string {
 		return x.Placement
 	}
 	return ""
+}
+
+func (x *FirmSpec) GetRelease() string {
+	if x != nil {
+		return x.Release
+	}
+	return ""
+}
+
+func (x *FirmSpec) GetKeepProduction() *durationpb.Duration {
+	if x != nil {
+		return x.KeepProduction
+	}
+	return nil
+}
+
+func (x *FirmSpec) GetCluster() *Profile {
+	if x != nil {
+		return x.Cluster
+	}
+	return nil
 }
 
 // ScenarioSpec says what happens to a firm as it works.
@@ -800,6 +827,8 @@ type Firm struct {
 	EndedAt    *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
 	// Unset if the firm file names none.
 	Scenario *Scenario `protobuf:"bytes,14,opt,name=scenario,proto3" json:"scenario,omitempty"`
+	// static or kubernetes.
+	Production string `protobuf:"bytes,50,opt,name=production,proto3" json:"production,omitempty"`
 	// The sweep that it is a run of, if any.
 	Sweep string `protobuf:"bytes,60,opt,name=sweep,proto3" json:"sweep,omitempty"`
 	// How long its clock ran until it ended, which leaves out time queued, paused or throttled.
@@ -949,6 +978,13 @@ func (x *Firm) GetScenario() *Scenario {
 		return x.Scenario
 	}
 	return nil
+}
+
+func (x *Firm) GetProduction() string {
+	if x != nil {
+		return x.Production
+	}
+	return ""
 }
 
 func (x *Firm) GetSweep() string {
@@ -1980,7 +2016,7 @@ var File_api_firm_proto protoreflect.FileDescriptor
 
 const file_api_firm_proto_rawDesc = "" +
 	"\n" +
-	"\x0eapi/firm.proto\x12\tholdco.v1\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc8\x06\n" +
+	"\x0eapi/firm.proto\x12\tholdco.v1\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd4\a\n" +
 	"\bFirmSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x124\n" +
 	"\n" +
@@ -2004,7 +2040,10 @@ const file_api_firm_proto_rawDesc = "" +
 	"\bscenario\x18\x0e \x01(\v2\x17.holdco.v1.ScenarioSpecR\bscenario\x12+\n" +
 	"\x11checkpoint_before\x18F \x03(\tR\x10checkpointBefore\x12)\n" +
 	"\x10expected_workers\x18\x0f \x01(\x05R\x0fexpectedWorkers\x12\x1c\n" +
-	"\tplacement\x18\x10 \x01(\tR\tplacement\x1aM\n" +
+	"\tplacement\x18\x10 \x01(\tR\tplacement\x12\x18\n" +
+	"\arelease\x182 \x01(\tR\arelease\x12B\n" +
+	"\x0fkeep_production\x183 \x01(\v2\x19.google.protobuf.DurationR\x0ekeepProduction\x12,\n" +
+	"\acluster\x184 \x01(\v2\x12.holdco.v1.ProfileR\acluster\x1aM\n" +
 	"\n" +
 	"RolesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
@@ -2065,7 +2104,7 @@ const file_api_firm_proto_rawDesc = "" +
 	"max_budget\x18\x02 \x01(\x03R\tmaxBudget\"D\n" +
 	"\tReference\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
-	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\xd0\x05\n" +
+	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\xf0\x05\n" +
 	"\x04Firm\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -2085,7 +2124,10 @@ const file_api_firm_proto_rawDesc = "" +
 	"\n" +
 	"started_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x125\n" +
 	"\bended_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12/\n" +
-	"\bscenario\x18\x0e \x01(\v2\x13.holdco.v1.ScenarioR\bscenario\x12\x14\n" +
+	"\bscenario\x18\x0e \x01(\v2\x13.holdco.v1.ScenarioR\bscenario\x12\x1e\n" +
+	"\n" +
+	"production\x182 \x01(\tR\n" +
+	"production\x12\x14\n" +
 	"\x05sweep\x18< \x01(\tR\x05sweep\x12\x18\n" +
 	"\aseconds\x18= \x01(\x01R\aseconds\x12%\n" +
 	"\x0esandboxes_lost\x18> \x01(\x05R\rsandboxesLost\x12\x1d\n" +
@@ -2222,10 +2264,11 @@ var file_api_firm_proto_goTypes = []any{
 	nil,                           // 18: holdco.v1.FirmSpec.PlaybooksEntry
 	nil,                           // 19: holdco.v1.RoleSpec.HostLabelsEntry
 	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
-	(*Rule)(nil),                  // 21: holdco.v1.Rule
-	(*Blob)(nil),                  // 22: holdco.v1.Blob
-	(*Origin)(nil),                // 23: holdco.v1.Origin
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*Profile)(nil),               // 21: holdco.v1.Profile
+	(*Rule)(nil),                  // 22: holdco.v1.Rule
+	(*Blob)(nil),                  // 23: holdco.v1.Blob
+	(*Origin)(nil),                // 24: holdco.v1.Origin
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
 }
 var file_api_firm_proto_depIdxs = []int32{
 	6,  // 0: holdco.v1.FirmSpec.references:type_name -> holdco.v1.Reference
@@ -2235,34 +2278,36 @@ var file_api_firm_proto_depIdxs = []int32{
 	20, // 4: holdco.v1.FirmSpec.time_limit:type_name -> google.protobuf.Duration
 	18, // 5: holdco.v1.FirmSpec.playbooks:type_name -> holdco.v1.FirmSpec.PlaybooksEntry
 	1,  // 6: holdco.v1.FirmSpec.scenario:type_name -> holdco.v1.ScenarioSpec
-	3,  // 7: holdco.v1.ScenarioSpec.operative:type_name -> holdco.v1.RoleSpec
-	2,  // 8: holdco.v1.ScenarioSpec.steps:type_name -> holdco.v1.ScenarioStep
-	21, // 9: holdco.v1.RoleSpec.rules:type_name -> holdco.v1.Rule
-	19, // 10: holdco.v1.RoleSpec.host_labels:type_name -> holdco.v1.RoleSpec.HostLabelsEntry
-	4,  // 11: holdco.v1.RoleSpec.routing:type_name -> holdco.v1.Routing
-	22, // 12: holdco.v1.Reference.blob:type_name -> holdco.v1.Blob
-	13, // 13: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
-	23, // 14: holdco.v1.Firm.forked_from:type_name -> holdco.v1.Origin
-	24, // 15: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
-	24, // 16: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
-	8,  // 17: holdco.v1.Firm.scenario:type_name -> holdco.v1.Scenario
-	9,  // 18: holdco.v1.Scenario.fired:type_name -> holdco.v1.Firing
-	10, // 19: holdco.v1.Scenario.milestones:type_name -> holdco.v1.Milestone
-	24, // 20: holdco.v1.Firing.time:type_name -> google.protobuf.Timestamp
-	24, // 21: holdco.v1.Milestone.time:type_name -> google.protobuf.Timestamp
-	24, // 22: holdco.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
-	11, // 23: holdco.v1.Worker.contract:type_name -> holdco.v1.Contract
-	12, // 24: holdco.v1.Worker.grants:type_name -> holdco.v1.Grant
-	24, // 25: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
-	24, // 26: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
-	22, // 27: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
-	24, // 28: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
-	3,  // 29: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	20, // 7: holdco.v1.FirmSpec.keep_production:type_name -> google.protobuf.Duration
+	21, // 8: holdco.v1.FirmSpec.cluster:type_name -> holdco.v1.Profile
+	3,  // 9: holdco.v1.ScenarioSpec.operative:type_name -> holdco.v1.RoleSpec
+	2,  // 10: holdco.v1.ScenarioSpec.steps:type_name -> holdco.v1.ScenarioStep
+	22, // 11: holdco.v1.RoleSpec.rules:type_name -> holdco.v1.Rule
+	19, // 12: holdco.v1.RoleSpec.host_labels:type_name -> holdco.v1.RoleSpec.HostLabelsEntry
+	4,  // 13: holdco.v1.RoleSpec.routing:type_name -> holdco.v1.Routing
+	23, // 14: holdco.v1.Reference.blob:type_name -> holdco.v1.Blob
+	13, // 15: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
+	24, // 16: holdco.v1.Firm.forked_from:type_name -> holdco.v1.Origin
+	25, // 17: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
+	25, // 18: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
+	8,  // 19: holdco.v1.Firm.scenario:type_name -> holdco.v1.Scenario
+	9,  // 20: holdco.v1.Scenario.fired:type_name -> holdco.v1.Firing
+	10, // 21: holdco.v1.Scenario.milestones:type_name -> holdco.v1.Milestone
+	25, // 22: holdco.v1.Firing.time:type_name -> google.protobuf.Timestamp
+	25, // 23: holdco.v1.Milestone.time:type_name -> google.protobuf.Timestamp
+	25, // 24: holdco.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
+	11, // 25: holdco.v1.Worker.contract:type_name -> holdco.v1.Contract
+	12, // 26: holdco.v1.Worker.grants:type_name -> holdco.v1.Grant
+	25, // 27: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
+	25, // 28: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
+	23, // 29: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
+	25, // 30: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
+	3,  // 31: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_api_firm_proto_init() }
