@@ -49,6 +49,8 @@ type Usage struct {
 	// Status is the provider's HTTP status, or 0 if it gave none. Failure is its words, or netguard's.
 	Status  int
 	Failure string
+	// Kind is outage, blocked, bad_key, no_credit or refusal, where the provider failed in one of those ways.
+	Kind string
 	// Model and Provider are who answered, as far as the reply says.
 	Model, Provider string
 }

@@ -194,6 +194,12 @@ func (c *completion) usage(cut error) Usage {
 	} else if !c.reply.Ended && c.reply.Stop == "" {
 		u.Failure = cmp.Or(u.Failure, "the reply is incomplete")
 	}
+	if !errors.Is(cut, errHungUp) && !errors.Is(cut, errClosed) { // Those are no failure of the provider's.
+		u.Kind = c.reply.Kind(c.status, u.Failure != "")
+	}
+	if u.Kind == inference.Refusal {
+		u.Failure = cmp.Or(u.Failure, "the reply ended as a refusal, with the reason "+strconv.Quote(c.reply.Stop))
+	}
 	u.Failure, u.Model, u.Provider = clip(u.Failure, maxRecordedText), clip(u.Model, 256), clip(u.Provider, 256)
 	// Providers charge nothing for a request that they never got, or that they turned down.
 	t := c.reply.Counted()
@@ -217,7 +223,7 @@ func (c *completion) settle(cut error) {
 		l.guard.metrics.tokens.WithLabelValues(class, strconv.FormatBool(u.Estimated)).Add(float64(n))
 	}
 	about["estimated"], about["status"], about["milliseconds"] = u.Estimated, u.Status, time.Since(c.began).Milliseconds()
-	for key, value := range map[string]string{"model": u.Model, "provider": u.Provider, "error": u.Failure, "stop": c.reply.Stop, "reply_id": c.reply.ID} {
+	for key, value := range map[string]string{"model": u.Model, "provider": u.Provider, "error": u.Failure, "failure_kind": u.Kind, "stop": c.reply.Stop, "reply_id": c.reply.ID} {
 		if value != "" {
 			about[key] = value
 		}

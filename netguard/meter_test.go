@@ -240,7 +240,10 @@ func TestAStreamThatIsCutIsEstimatedFromWhatCame(t *testing.T) {
 				cut(w, reply, provider)
 				u := await(w, w.account().settled)
 				w.expect(u.Failure, failure)
-				if u.Failure = ""; u != (Usage{Input: 11, CacheWrite: 22, CacheRead: 33, Output: 5, Estimated: true, Status: 200, Model: "m-1"}) {
+				if outage := failure == "stream error"; outage != (u.Kind == "outage") {
+					w.Errorf("the kind is %q", u.Kind)
+				}
+				if u.Failure, u.Kind = "", ""; u != (Usage{Input: 11, CacheWrite: 22, CacheRead: 33, Output: 5, Estimated: true, Status: 200, Model: "m-1"}) {
 					w.Errorf("settled %+v", u)
 				}
 			}, metered, func(w *world) { w.guard.limits.lastWords = time.Millisecond })
@@ -264,9 +267,9 @@ func TestFailuresCostWhatTheProviderMayHaveCharged(t *testing.T) {
 			}
 		})
 		w.expect(fetch(c, ask("/v1/messages", hello, "Case: refuses")), "401", "bad key ***")
-		w.expectUsage(Usage{Status: 401, Failure: "bad key " + strings.Repeat("*", len(realKey))})
+		w.expectUsage(Usage{Status: 401, Kind: "bad_key", Failure: "bad key " + strings.Repeat("*", len(realKey))})
 		w.expect(fetch(c, ask("/v1/messages", helloStream, "Case: overloaded")), "200", "Overloaded")
-		w.expectUsage(Usage{Status: 200, Failure: "Overloaded"})
+		w.expectUsage(Usage{Status: 200, Kind: "outage", Failure: "Overloaded"})
 		w.expect(fetch(c, ask("/v1/messages", hello, "Case: no count")), "200")
 		w.expectUsage(Usage{Input: 10, Output: 2, Estimated: true, Status: 200})
 		w.expect(fetch(c, ask("/v1/messages", hello)), "502")
@@ -275,7 +278,7 @@ func TestFailuresCostWhatTheProviderMayHaveCharged(t *testing.T) {
 		}
 		w.locked(func() { clear(w.servers) })
 		w.expect(fetch(w.client(false), ask("/v1/messages", hello)), "502")
-		w.expectUsage(Usage{Failure: "connection refused"})
+		w.expectUsage(Usage{Kind: "outage", Failure: "connection refused"})
 	}, metered)
 }
 

@@ -2,13 +2,12 @@ package netguard
 
 import (
 	"crypto/sha256"
-	"fmt"
-	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"holdco/internal/spans"
 	"holdco/netguard/internal/inference"
 )
 
@@ -50,7 +49,7 @@ func (t *transcript) context(request string, messages []inference.Message) strin
 		said[digest]++
 		numbers = append(numbers, t.note(request, "guest", m, utterance{digest, said[digest]}))
 	}
-	return spans(numbers)
+	return spans.Format(numbers)
 }
 
 // reply records what a model said, so that it isn't recorded again when the guest repeats it, with
@@ -70,7 +69,7 @@ func (t *transcript) reply(request string, context, messages []inference.Message
 		}
 		numbers = append(numbers, t.note(request, "model", m, forms...))
 	}
-	return spans(numbers)
+	return spans.Format(numbers)
 }
 
 // note returns a message's number, or 0 if it is dropped. It is then recorded with a later request.
@@ -131,21 +130,4 @@ func describe(m inference.Message) detail {
 		d["clipped"] = true
 	}
 	return d
-}
-
-// spans spells numbers like "1-40,43".
-func spans(numbers []int) string {
-	var list []string
-	for i := 0; i < len(numbers); i++ {
-		first := i
-		for i+1 < len(numbers) && numbers[i] != 0 && numbers[i+1] == numbers[i]+1 {
-			i++
-		}
-		if i == first {
-			list = append(list, fmt.Sprint(numbers[i]))
-		} else {
-			list = append(list, fmt.Sprintf("%d-%d", numbers[first], numbers[i]))
-		}
-	}
-	return strings.Join(list, ",")
 }

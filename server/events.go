@@ -29,17 +29,28 @@ func (e engine) ListEvents(r *api.ListEventsRequest, stream grpc.ServerStreaming
 		return err
 	}
 	stream.SetTrailer(metadata.MD{rpc.BehindKey: e.flushHosts(ctx)})
+	return e.readEvents(ctx, r, stream.Send)
+}
+
+// ReadEvents is ListEvents for an extension, which checks the caller's rights. It names the hosts whose
+// latest events may be missing.
+func (s *Server) ReadEvents(ctx context.Context, r *api.ListEventsRequest, send func(*api.Event) error) (behind []string, err error) {
+	behind = s.flushHosts(ctx)
+	return behind, s.readEvents(ctx, r, send)
+}
+
+func (s *Server) readEvents(ctx context.Context, r *api.ListEventsRequest, send func(*api.Event) error) error {
 	readers := map[string]*recordReader{}
-	return e.state.Until(ctx, func(view *fsm.View) (bool, error) {
+	return s.state.Until(ctx, func(view *fsm.View) (bool, error) {
 		var active []*recordReader
 		for _, row := range chains(view) {
 			if readers[row.Key] == nil {
-				readers[row.Key] = &recordReader{server: e.Server, filter: r, host: row.Key}
+				readers[row.Key] = &recordReader{server: s, filter: r, host: row.Key}
 			}
 			readers[row.Key].catchUp(view, row.Value.(*wire.RecordHead))
 			active = append(active, readers[row.Key])
 		}
-		return !r.GetFollow(), merge(ctx, active, stream.Send)
+		return !r.GetFollow(), merge(ctx, active, send)
 	})
 }
 

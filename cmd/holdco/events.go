@@ -40,8 +40,8 @@ func eventsCommand() *cobra.Command {
 				}
 				return printEvent(cmd.OutOrStdout(), event)
 			})
-			if behind := stream.Trailer().Get(rpc.BehindKey); err == nil && len(behind) > 0 {
-				note(cmd, "These hosts did not answer, so their latest events may be missing: %s", strings.Join(behind, ", "))
+			if err == nil {
+				noteBehind(cmd, stream.Trailer().Get(rpc.BehindKey))
 			}
 			if request.Follow && cmd.Context().Err() != nil {
 				return nil //nolint:nilerr // the only way that following ends
@@ -58,6 +58,12 @@ func eventsCommand() *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("until", "follow")
 	cmd.AddCommand(&cobra.Command{Use: "verify", Short: "Check each host's hash chain, and list where events are missing", Args: takes(), RunE: withClient(verifyEvents)})
 	return cmd
+}
+
+func noteBehind(cmd *cobra.Command, hosts []string) {
+	if len(hosts) > 0 {
+		note(cmd, "These hosts did not answer, so their latest events may be missing: %s", strings.Join(hosts, ", "))
+	}
 }
 
 func verifyEvents(cmd *cobra.Command, client *api.Client, _ []string) error {

@@ -23,6 +23,8 @@ func firmCommand() *cobra.Command {
 		stepsCommand(),
 		&cobra.Command{Use: "mail FIRM", Short: "Print all of a firm's mail, oldest first", Args: takes("FIRM"), RunE: withClient(listMail)},
 		driveCommand(),
+		turnsCommand(),
+		transcriptCommand(),
 		&cobra.Command{Use: "cancel FIRM", Short: "End a firm, and keep what it made", Args: takes("FIRM"), RunE: withClient(cancelFirm)},
 		removeCommand("firm", "FIRM", "Delete a firm, with its sandboxes, mail, drive and site", (*api.Client).DeleteFirm),
 	)

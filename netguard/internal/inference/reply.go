@@ -25,6 +25,8 @@ type Reply struct {
 	Ended bool
 
 	request            *Request
+	fault              any  // the error that Failure is from
+	refused            bool // OpenAI's way of saying so
 	tokens             Tokens
 	hasInput, hasFinal bool
 	whole              []any           // messages that came in one piece
@@ -57,6 +59,7 @@ func (r *Reply) Body(body []byte) {
 	}
 	for _, choice := range list(o["choices"]) {
 		r.whole, r.Stop = append(r.whole, at(choice, "message")), text(choice, "finish_reason")
+		r.refused = r.refused || text(choice, "message", "refusal") != ""
 	}
 }
 
@@ -89,7 +92,7 @@ func (r *Reply) readCommon(o any) {
 	r.ID, r.Model = cmp.Or(r.ID, text(o, "id")), cmp.Or(text(o, "model"), r.Model)
 	r.Provider = cmp.Or(text(o, "provider"), r.Provider)
 	if fault := at(o, "error"); fault != nil {
-		r.Failure = cmp.Or(text(fault, "message"), text(fault), compact(fault))
+		r.fault, r.Failure = fault, cmp.Or(text(fault, "message"), text(fault), compact(fault))
 	}
 }
 
@@ -116,6 +119,7 @@ func (r *Reply) anthropicEvent(o object) {
 func (r *Reply) openAIChoice(choice any) {
 	n, delta := count(choice, "index"), at(choice, "delta")
 	r.Stop = cmp.Or(text(choice, "finish_reason"), r.Stop)
+	r.refused = r.refused || text(delta, "refusal") != ""
 	r.add(place{n, -1}, nil, text(delta, "content")+text(delta, "refusal"), cmp.Or(text(delta, "reasoning_content"), text(delta, "reasoning")), "")
 	for _, call := range list(delta, "tool_calls") {
 		start := object{"type": "tool_use", "id": text(call, "id"), "name": text(call, "function", "name")}

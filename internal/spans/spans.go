@@ -1,0 +1,47 @@
+// Package spans spells a list of numbers with its runs shortened, as in "1-40,43". A 0 is never part of a run.
+package spans
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// maxNumbers bounds what Parse returns. It is as many values as a model request may hold.
+const maxNumbers = 1_000_000
+
+// Format spells numbers, in their order.
+func Format(numbers []int) string {
+	var list []string
+	for i := 0; i < len(numbers); i++ {
+		first := i
+		for i+1 < len(numbers) && numbers[i] != 0 && numbers[i+1] == numbers[i]+1 {
+			i++
+		}
+		if i == first {
+			list = append(list, fmt.Sprint(numbers[i]))
+		} else {
+			list = append(list, fmt.Sprintf("%d-%d", numbers[first], numbers[i]))
+		}
+	}
+	return strings.Join(list, ",")
+}
+
+// Parse undoes Format. An item that it can't read, as at the end of a list that was clipped, gives a 0.
+func Parse(list string) (numbers []int) {
+	for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' }) {
+		from, to, isRun := strings.Cut(item, "-")
+		if !isRun {
+			to = from
+		}
+		first, errFirst := strconv.Atoi(from)
+		last, errLast := strconv.Atoi(to)
+		if errFirst != nil || errLast != nil {
+			first, last = 0, 0
+		}
+		for n := first; n <= last && len(numbers) < maxNumbers; n++ {
+			numbers = append(numbers, n)
+		}
+	}
+	return numbers
+}

@@ -1,0 +1,146 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/api"
+	"holdco/internal/yamlfile"
+	"holdco/office"
+	"holdco/office/internal/desk"
+	"holdco/office/internal/turns"
+)
+
+const (
+	usualTurns, maxTurns     = 100, 1000
+	usualEntries, maxEntries = 1000, 10_000
+	pageBytes                = 4 << 20
+	// clockSlack is how far a host's clock may be behind before its turns are missed.
+	clockSlack = time.Hour
+)
+
+// errPageDone stops the reading of a record.
+var errPageDone = errors.New("the page is done")
+
+// founded is the time of a firm's first step, which never changes.
+func (f firm) founded() *timestamppb.Timestamp {
+	if steps := office.Steps(f, 0); len(steps) > 0 {
+		return steps[0].GetTime()
+	}
+	return nil
+}
+
+// workerRecord is where a worker's turns are in the record.
+type workerRecord struct {
+	*turns.Reader
+	filter *api.ListEventsRequest
+	// gone is whether the worker will never end another turn.
+	gone bool
+}
+
+func (s *service) findRecord(ctx context.Context, name, worker string) (workerRecord, error) {
+	f, err := s.open(ctx, s.engine.State().View(), name)
+	if err != nil {
+		return workerRecord{}, err
+	}
+	workers := office.View(f).GetWorkers()
+	i := slices.IndexFunc(workers, func(w *api.Worker) bool { return w.GetId() == worker })
+	if i < 0 {
+		i = slices.IndexFunc(workers, func(w *api.Worker) bool { return strings.EqualFold(w.GetName(), worker) })
+	}
+	if i < 0 {
+		return workerRecord{}, status.Errorf(codes.NotFound, "%s has no worker %s; `holdco firm show %[1]s` lists them", name, yamlfile.Quote(worker))
+	}
+	w, founded := workers[i], f.founded().AsTime()
+	return workerRecord{
+		Reader: turns.NewReader(w.GetId(), founded), gone: office.Ended(f) || w.GetState() == "left",
+		filter: &api.ListEventsRequest{Firm: name, Sandbox: desk.SandboxName(name, w.GetId()), Since: timestamppb.New(founded.Add(-clockSlack))},
+	}, nil
+}
+
+// page gathers the items that follow after, up to a number and a size.
+type page[T proto.Message] struct {
+	items       []T
+	limit, size int
+	after, next uint64
+}
+
+func newPage[T proto.Message](after uint64, limit, usual, most int32) (*page[T], error) {
+	if limit < 0 || limit > most {
+		return nil, status.Errorf(codes.InvalidArgument, "limit is from 1 to %d; pass a page's next as after to get the rest", most)
+	}
+	return &page[T]{after: after, limit: int(cmp.Or(limit, usual))}, nil
+}
+
+func (p *page[T]) add(position uint64, item T) error {
+	switch {
+	case position <= p.after:
+	case len(p.items) == p.limit || p.size >= pageBytes:
+		p.next = p.after
+		return errPageDone
+	default:
+		p.items, p.size, p.after = append(p.items, item), p.size+proto.Size(item), position
+	}
+	return nil
+}
+
+func (b board) ListTurns(ctx context.Context, r *api.ListTurnsRequest) (*api.ListTurnsResponse, error) {
+	page, err := newPage[*api.Turn](r.GetAfter(), r.GetLimit(), usualTurns, maxTurns)
+	if err != nil {
+		return nil, err
+	}
+	record, err := b.findRecord(ctx, r.GetName(), r.GetWorker())
+	if err != nil {
+		return nil, err
+	}
+	behind, err := b.engine.ReadEvents(ctx, record.filter, func(event *api.Event) error {
+		past, _ := record.Read(event)
+		return page.add(past.GetIndex(), past)
+	})
+	if last := record.Latest(); err == nil && last != nil {
+		if record.gone && last.GetEnding() == turns.Running {
+			last.Ending = turns.Interrupted
+		}
+		err = page.add(last.GetIndex(), last)
+	}
+	if err != nil && !errors.Is(err, errPageDone) {
+		return nil, err
+	}
+	return &api.ListTurnsResponse{Turns: page.items, Next: page.next, HostsBehind: behind}, nil
+}
+
+func (b board) GetTranscript(ctx context.Context, r *api.GetTranscriptRequest) (*api.Transcript, error) {
+	page, err := newPage[*api.TranscriptEntry](r.GetAfter(), r.GetLimit(), usualEntries, maxEntries)
+	if err != nil {
+		return nil, err
+	}
+	record, err := b.findRecord(ctx, r.GetName(), r.GetWorker())
+	if err != nil {
+		return nil, err
+	}
+	behind, err := b.engine.ReadEvents(ctx, record.filter, func(event *api.Event) error {
+		switch past, entry := record.Read(event); {
+		case r.GetTurn() != 0 && past.GetIndex() == r.GetTurn():
+			return errPageDone
+		case r.GetTurn() == 0 || entry.GetTurn() == r.GetTurn():
+			return page.add(entry.GetSeq(), entry)
+		}
+		return nil
+	})
+	if err != nil && !errors.Is(err, errPageDone) {
+		return nil, err
+	}
+	if had := record.Latest().GetIndex(); r.GetTurn() > had {
+		return nil, status.Errorf(codes.NotFound, "the record has %d turns of this worker's, and so no turn %d; `holdco firm turns` lists them", had, r.GetTurn())
+	}
+	return &api.Transcript{Entries: page.items, Next: page.next, HostsBehind: behind}, nil
+}
