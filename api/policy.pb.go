@@ -42,7 +42,9 @@ type Rule struct {
 	// Unset for a rule that lasts.
 	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	// In a profile, the name of the extended profile that the rule came from.
-	From          string `protobuf:"bytes,12,opt,name=from,proto3" json:"from,omitempty"`
+	From string `protobuf:"bytes,12,opt,name=from,proto3" json:"from,omitempty"`
+	// What a net rule does not match, each as HOST[:PORT].
+	Except        []string `protobuf:"bytes,60,rep,name=except,proto3" json:"except,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -159,6 +161,13 @@ func (x *Rule) GetFrom() string {
 		return x.From
 	}
 	return ""
+}
+
+func (x *Rule) GetExcept() []string {
+	if x != nil {
+		return x.Except
+	}
+	return nil
 }
 
 // Resources is an amount of a host. Memory and disk are bytes.
@@ -392,7 +401,7 @@ var File_api_policy_proto protoreflect.FileDescriptor
 
 const file_api_policy_proto_rawDesc = "" +
 	"\n" +
-	"\x10api/policy.proto\x12\tholdco.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa7\x02\n" +
+	"\x10api/policy.proto\x12\tholdco.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbf\x02\n" +
 	"\x04Rule\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06action\x18\x02 \x01(\tR\x06action\x12\x16\n" +
@@ -407,7 +416,8 @@ const file_api_policy_proto_rawDesc = "" +
 	" \x01(\tR\x06access\x129\n" +
 	"\n" +
 	"expires_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x12\n" +
-	"\x04from\x18\f \x01(\tR\x04from\"K\n" +
+	"\x04from\x18\f \x01(\tR\x04from\x12\x16\n" +
+	"\x06except\x18< \x03(\tR\x06except\"K\n" +
 	"\tResources\x12\x12\n" +
 	"\x04cpus\x18\x01 \x01(\x01R\x04cpus\x12\x16\n" +
 	"\x06memory\x18\x02 \x01(\x03R\x06memory\x12\x12\n" +

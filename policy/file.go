@@ -18,6 +18,7 @@ type RuleFile struct {
 	Net       string     `yaml:"net"`
 	Methods   []string   `yaml:"methods"`
 	Paths     []string   `yaml:"paths"`
+	Except    []string   `yaml:"except"`
 	Exec      string     `yaml:"exec"`
 	Args      string     `yaml:"args"`
 	FS        string     `yaml:"fs"`
@@ -34,6 +35,9 @@ func (f RuleFile) Rule() *api.Rule {
 	}
 	for _, method := range f.Methods {
 		r.Methods = append(r.Methods, strings.ToUpper(method))
+	}
+	for _, host := range f.Except {
+		r.Except = append(r.Except, strings.ToLower(strings.TrimSpace(host)))
 	}
 	// An api.Rule can't tell "[]" from no list, which means all. An empty entry keeps the
 	// difference for CheckRule to refuse.

@@ -117,7 +117,7 @@ func (l *loader) add(f *loaded) error {
 func (l *loader) addBase(from *yamlfile.File, key, path string) error {
 	named := path
 	if !isBuiltin(path) {
-		named = from.Path(path)
+		named = from.PathAt(key, path)
 	}
 	base, err := read(named)
 	if fault, ok := errors.AsType[*yamlfile.Error](err); ok && fault.Line == 0 {

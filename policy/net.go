@@ -110,6 +110,9 @@ func (p *Policy) Lookup(name string, now time.Time) Decision {
 	for _, b := range p.net.buckets(name, netip.Addr{}) {
 		for _, r := range b.all {
 			ports = append(ports, r.ports[0].low, min(r.ports[0].high+1, maxPort))
+			for _, e := range r.except {
+				ports = append(ports, e.ports[0].low, min(e.ports[0].high+1, maxPort))
+			}
 		}
 	}
 	slices.Sort(ports[2:])
@@ -172,7 +175,7 @@ func (p *Policy) candidates(t Target, now time.Time, counts func(*rule) bool) (r
 		fallback.Reason = t.Addr.String() + " is " + what + ", and no rule allows it by its address or range"
 	}
 	for _, r := range p.net.find(t) {
-		if !r.live(now) || !counts(r) || what != "" && r.Action == Allow && r.host.prefix.Bits() <= 0 {
+		if !r.live(now) || !counts(r) || r.spares(t) || what != "" && r.Action == Allow && r.host.prefix.Bits() <= 0 {
 			continue
 		}
 		if rules = append(rules, r); !r.narrowed() {

@@ -46,6 +46,7 @@ type rule struct {
 	ports   []portRange
 	methods []string
 	paths   []pathPattern
+	except  []exception
 
 	program string
 	args    *regexp.Regexp
@@ -69,7 +70,7 @@ func Describe(r *api.Rule) string {
 	words := []string{strings.ToLower(r.GetAction())}
 	for _, part := range [][2]string{
 		{"net ", r.GetNet()}, {"", strings.ToUpper(strings.Join(r.GetMethods(), ","))}, {"", strings.Join(r.GetPaths(), ",")},
-		{"exec ", r.GetExec()}, {"args ", r.GetArgs()}, {"fs ", r.GetFs()}, {"", r.GetAccess()},
+		{"except ", strings.Join(r.GetExcept(), ",")}, {"exec ", r.GetExec()}, {"args ", r.GetArgs()}, {"fs ", r.GetFs()}, {"", r.GetAccess()},
 	} {
 		if part[1] != "" {
 			words = append(words, part[0]+part[1])
@@ -120,7 +121,8 @@ func checkShape(in *api.Rule) error {
 		values        []string
 	}{
 		{"id", subject, []string{in.Id}}, {"reason", subject, []string{in.Reason}}, {subject, subject, []string{in.Net, in.Exec, in.Fs}},
-		{"methods", "net", in.Methods}, {"paths", "net", in.Paths}, {"args", "exec", []string{in.Args}}, {"access", "fs", []string{in.Access}},
+		{"methods", "net", in.Methods}, {"paths", "net", in.Paths}, {"except", "net", in.Except},
+		{"args", "exec", []string{in.Args}}, {"access", "fs", []string{in.Access}},
 	} {
 		switch {
 		case f.goesWith != subject && strings.Join(f.values, "") != "":
@@ -139,6 +141,13 @@ func checkShape(in *api.Rule) error {
 func (r *rule) compileNet(in *api.Rule) (err error) {
 	if r.host, r.ports, err = parseNet(strings.TrimSpace(in.Net)); err != nil {
 		return yamlfile.Fieldf("net", "%v", err)
+	}
+	for i, text := range in.Except {
+		host, ports, err := parseNet(strings.TrimSpace(text))
+		if err != nil {
+			return yamlfile.Fieldf(fmt.Sprint("except.", i), "%v", err)
+		}
+		r.except = append(r.except, exception{host, ports})
 	}
 	for i, method := range in.Methods {
 		key, method := fmt.Sprint("methods.", i), strings.ToUpper(method)

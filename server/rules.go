@@ -55,7 +55,7 @@ func layers(view *fsm.View, sandbox *wire.Sandbox) []*wire.Layer {
 	}
 	info, wiring := sandbox.GetInfo(), sandbox.GetWiring()
 	return []*wire.Layer{
-		layer(finalLayer, "", nil),
+		layer(finalLayer, "", wiring.GetFinalRules()),
 		layer(sandboxLayer, info.GetName(), wiring.GetRules()),
 		layer(roleLayer, wiring.GetRole(), wiring.GetRoleRules()),
 		{Name: profileLayer, Rules: info.GetProfile().GetRules()},

@@ -26,7 +26,11 @@ func (f *File) decode(n *yaml.Node, v reflect.Value, key string) *Error {
 	if v.Kind() == reflect.Pointer {
 		return f.decode(n, pointee(v), key)
 	}
-	if _, ok := v.Addr().Interface().(encoding.TextUnmarshaler); ok {
+	switch target := v.Addr().Interface().(type) {
+	case *Value:
+		*target = Value{n, f.name}
+		return nil
+	case encoding.TextUnmarshaler:
 		return decodeScalar(n, v, key)
 	}
 	switch v.Kind() {
@@ -62,7 +66,7 @@ func (f *File) decodeList(n *yaml.Node, v reflect.Value, key string) *Error {
 			return badValue(item.Line, key, "an entry of the list is empty; fill it in or remove it")
 		}
 		itemKey := join(key, strconv.Itoa(i))
-		f.keys[itemKey] = place{line: item.Line}
+		f.keys[itemKey] = place{line: item.Line, file: f.writer}
 		if err := f.decode(item, v.Index(i), itemKey); err != nil {
 			return err
 		}
@@ -86,7 +90,7 @@ func (f *File) decodeKeys(n *yaml.Node, v reflect.Value, key string) *Error {
 	for pair := range slices.Chunk(n.Content, 2) {
 		name, value := pair[0], pair[1]
 		child := join(key, name.Value)
-		f.keys[child] = place{line: name.Line, empty: isEmpty(value)}
+		f.keys[child] = place{line: name.Line, empty: isEmpty(value), file: f.writer}
 		var err *Error
 		if index, ok := s.fields[name.Value]; ok {
 			err = f.decode(value, fieldAt(v, index), child)
@@ -109,6 +113,9 @@ func (f *File) decodeEntry(name, value *yaml.Node, m reflect.Value, key string) 
 	}
 	if m.IsNil() {
 		m.Set(reflect.MakeMap(m.Type()))
+	}
+	if earlier := m.MapIndex(k); earlier.IsValid() && f.writer != "" {
+		v.Set(earlier)
 	}
 	if v.Kind() == reflect.Pointer {
 		pointee(v) // an entry with no value is still an entry
@@ -221,11 +228,10 @@ func setScalar(v reflect.Value, text string) error {
 			return fmt.Errorf("%s is not true or false", Quote(text))
 		}
 	case v.CanFloat():
-		number, ok := parseNumber(text)
+		value, ok := Number(text)
 		if !ok {
 			return fmt.Errorf("%s is not a number; write it like 2 or 0.5", Quote(text))
 		}
-		value, _ := number.Float64()
 		v.SetFloat(value)
 	case v.CanInt() || v.CanUint():
 		return setInteger(v, text)

@@ -80,6 +80,15 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	return scaled((*int64)(d), total, 1, string(text))
 }
 
+// Number reads a number as people write it, for a type of the caller's that adds a unit.
+func Number(text string) (value float64, ok bool) {
+	number, ok := parseNumber(text)
+	if ok {
+		value, _ = number.Float64()
+	}
+	return value, ok
+}
+
 const maxNumber = 64 // characters
 
 func oneSpace(s string) string { return strings.Join(strings.Fields(s), " ") }

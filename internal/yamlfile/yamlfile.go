@@ -5,6 +5,7 @@ package yamlfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -29,11 +30,15 @@ type File struct {
 	name string
 	info fs.FileInfo // nil for one that was never on a disk
 	keys map[string]place
+	// writer is the file of the Override that is being decoded.
+	writer string
 }
 
 type place struct {
 	line  int
 	empty bool
+	// file is set for a key that an Override wrote.
+	file string
 }
 
 // Load reads the file at path into a pointer to a struct with `yaml:"key"` tags. Fields that the
@@ -131,21 +136,31 @@ func (f *File) Has(key string) bool {
 }
 
 // Path resolves a path that the file mentions, which is relative to the file.
-func (f *File) Path(p string) string {
+func (f *File) Path(p string) string { return f.PathAt("", p) }
+
+// PathAt is Path for the value of a key, which an Override may have brought from another file.
+func (f *File) PathAt(key, p string) string {
 	if p == "" || filepath.IsAbs(p) {
 		return p
 	}
-	return filepath.Join(filepath.Dir(f.name), p)
+	return filepath.Join(filepath.Dir(f.nearest(key).file), p)
 }
 
-// Errorf returns an *Error at the line of key, or of its nearest parent that the file has.
-func (f *File) Errorf(key string, format string, a ...any) error {
+// nearest finds where key was written, or else the nearest of its parents.
+func (f *File) nearest(key string) place {
 	at, ok := f.keys[key]
 	for !ok && key != "" {
 		key = key[:max(0, strings.LastIndexByte(key, '.'))]
 		at, ok = f.keys[key]
 	}
-	return &Error{File: f.name, Line: at.line, Msg: fmt.Sprintf(format, a...)}
+	at.file = cmp.Or(at.file, f.name)
+	return at
+}
+
+// Errorf returns an *Error at the line of key, or of its nearest parent that the file has.
+func (f *File) Errorf(key string, format string, a ...any) error {
+	at := f.nearest(key)
+	return &Error{File: at.file, Line: at.line, Msg: fmt.Sprintf(format, a...)}
 }
 
 // Locate turns a *FieldError into an *Error at its key's line, and returns other errors unchanged.

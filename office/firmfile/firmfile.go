@@ -78,9 +78,12 @@ type roleFile struct {
 
 // Load reads and checks a firm file, and the playbooks that it names. Every failure is a
 // *yamlfile.Error. A valid file may still ask for what this version doesn't run: see CheckStart.
-func Load(path string) (*File, error) {
+func Load(path string, overrides ...yamlfile.Override) (*File, error) {
 	var in firmFile
 	source, err := yamlfile.Load(path, &in)
+	if err == nil {
+		err = source.Override(&in, overrides)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -192,7 +195,7 @@ func (f *File) extend(in *firmFile) error {
 
 func (f *File) findReferences(paths []string) error {
 	for i, path := range paths {
-		path = f.source.Path(path)
+		path = f.source.PathAt("references", path)
 		if err := checkFile(path, office.MaxFileSize); err != nil {
 			return yamlfile.Fieldf(fmt.Sprintf("references.%d", i), "%v", err)
 		}

@@ -58,12 +58,17 @@ func playbookOf(r *api.RoleSpec) (name string, ok bool) {
 
 // readPlaybooks puts the user's own playbooks in the spec, which is how they reach the hosts.
 func (f *File) readPlaybooks() error {
+	paths := map[string]string{}
 	for key, r := range settings(f.Spec) {
 		name, ok := playbookOf(r)
 		if !ok || !office.IsPlaybookFile(name) {
 			continue
 		}
-		path := f.source.Path(name)
+		path := f.source.PathAt(key+".model", name)
+		if other, seen := paths[name]; seen && other != path {
+			return yamlfile.Fieldf(key+".model", "%s stands for both %s and %s; rename one", yamlfile.Quote(name), other, path)
+		}
+		paths[name] = path
 		if err := checkFile(path, playbook.MaxSize); err != nil {
 			return yamlfile.Fieldf(key+".model", "%v", err)
 		}

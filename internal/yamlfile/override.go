@@ -1,0 +1,112 @@
+package yamlfile
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// Value is a part of a file that is kept as it was written, to be read later as part of another.
+type Value struct {
+	node *yaml.Node
+	file string
+}
+
+// Entry is a key with its value, or an item of a list with its text for a key.
+type Entry struct {
+	Key   string
+	Value Value
+}
+
+// Empty reports whether the file gave no value.
+func (v Value) Empty() bool { return v.node == nil || isEmpty(v.node) }
+
+// Keyed reports whether v is keys with values.
+func (v Value) Keyed() bool { return !v.Empty() && v.node.Kind == yaml.MappingNode }
+
+// Entries returns v's keys or items, in the file's order. One value is a list of one.
+func (v Value) Entries() (entries []Entry) {
+	switch {
+	case v.Keyed():
+		for pair := range slices.Chunk(v.node.Content, 2) {
+			entries = append(entries, Entry{pair[0].Value, Value{pair[1], v.file}})
+		}
+	case !v.Empty():
+		for _, item := range items(v.node) {
+			entries = append(entries, Entry{spell(item), Value{item, v.file}})
+		}
+	}
+	return entries
+}
+
+// Errorf returns an *Error at v's line. v must come from Entries.
+func (v Value) Errorf(format string, a ...any) error {
+	err := errorAt(v.node.Line, format, a...)
+	err.File = v.file
+	return err
+}
+
+// spell writes a node on one line.
+func spell(n *yaml.Node) string {
+	var parts []string
+	switch n.Kind {
+	case yaml.MappingNode:
+		for pair := range slices.Chunk(n.Content, 2) {
+			parts = append(parts, pair[0].Value+": "+spell(pair[1]))
+		}
+		return "{" + strings.Join(parts, ", ") + "}"
+	case yaml.SequenceNode:
+		for _, item := range n.Content {
+			parts = append(parts, spell(item))
+		}
+		return "[" + strings.Join(parts, ", ") + "]"
+	}
+	return strings.TrimSpace(n.Value)
+}
+
+// Override is a value from one file for the key, a dotted path, of another. Keys with values are
+// merged into those that the other has; anything else replaces what it has.
+type Override = Entry
+
+// Override reads overrides into what f was loaded into. A fault in one is told at its own file and
+// line, now and by Errorf. Two may not set the same value.
+func (f *File) Override(into any, overrides []Override) error {
+	defer func() { f.writer = "" }()
+	setBy := map[string]string{}
+	for _, o := range overrides {
+		if err := o.Value.claim(o.Key, o.Key, setBy); err != nil {
+			return err
+		}
+		n := o.Value.node
+		for _, name := range slices.Backward(strings.Split(o.Key, ".")) {
+			n = &yaml.Node{Kind: yaml.MappingNode, Line: n.Line, Content: []*yaml.Node{{Kind: yaml.ScalarNode, Value: name, Line: n.Line}, n}}
+		}
+		f.writer = o.Value.file
+		if err := f.decode(n, reflect.ValueOf(into).Elem(), ""); err != nil {
+			err.File = f.writer
+			return err
+		}
+	}
+	return nil
+}
+
+// claim notes that the override of owner sets each value in v, which is at key.
+func (v Value) claim(key, owner string, setBy map[string]string) error {
+	switch {
+	case v.Empty():
+		return v.Errorf("%s has no value; give one, or [] for an empty list", key)
+	case v.Keyed():
+		for _, e := range v.Entries() {
+			if err := e.Value.claim(join(key, e.Key), owner, setBy); err != nil {
+				return err
+			}
+		}
+		return nil
+	case setBy[key] != "":
+		return v.Errorf("%s is set by both %s and %s; take it out of one", key, setBy[key], owner)
+	}
+	setBy[key] = owner
+	return nil
+}
