@@ -420,7 +420,9 @@ type Wiring struct {
 	// Whether its owner can rebuild it on an empty disk, so that it may be started again anywhere.
 	Movable bool `protobuf:"varint,10,opt,name=movable,proto3" json:"movable,omitempty"`
 	// For its attendant. The engine only passes it on.
-	Orders        []byte `protobuf:"bytes,50,opt,name=orders,proto3" json:"orders,omitempty"`
+	Orders []byte `protobuf:"bytes,50,opt,name=orders,proto3" json:"orders,omitempty"`
+	// They follow the operator's in the final layer.
+	FinalRules    []*api.Rule `protobuf:"bytes,60,rep,name=final_rules,json=finalRules,proto3" json:"final_rules,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -528,6 +530,13 @@ func (x *Wiring) GetMovable() bool {
 func (x *Wiring) GetOrders() []byte {
 	if x != nil {
 		return x.Orders
+	}
+	return nil
+}
+
+func (x *Wiring) GetFinalRules() []*api.Rule {
+	if x != nil {
+		return x.FinalRules
 	}
 	return nil
 }
@@ -885,7 +894,7 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\x06wiring\x18\x03 \x01(\v2\x13.holdco.wire.WiringR\x06wiring\x12\x16\n" +
 	"\x06deaths\x18\x04 \x01(\x05R\x06deaths\x123\n" +
 	"\adied_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06diedAt\x12\x14\n" +
-	"\x05pause\x18\t \x01(\bR\x05pause\"\xe9\x02\n" +
+	"\x05pause\x18\t \x01(\bR\x05pause\"\x9b\x03\n" +
 	"\x06Wiring\x12\x1c\n" +
 	"\tattendant\x18\x01 \x01(\tR\tattendant\x12%\n" +
 	"\x05rules\x18\x02 \x03(\v2\x0f.holdco.v1.RuleR\x05rules\x12.\n" +
@@ -900,7 +909,9 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"how_to_ask\x18\t \x01(\tR\bhowToAsk\x12\x18\n" +
 	"\amovable\x18\n" +
 	" \x01(\bR\amovable\x12\x16\n" +
-	"\x06orders\x182 \x01(\fR\x06orders\"c\n" +
+	"\x06orders\x182 \x01(\fR\x06orders\x120\n" +
+	"\vfinal_rules\x18< \x03(\v2\x0f.holdco.v1.RuleR\n" +
+	"finalRules\"c\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\x05R\x04port\x12\x18\n" +
@@ -974,15 +985,16 @@ var file_internal_wire_state_proto_depIdxs = []int32{
 	16, // 9: holdco.wire.Wiring.role_rules:type_name -> holdco.v1.Rule
 	7,  // 10: holdco.wire.Wiring.routes:type_name -> holdco.wire.Route
 	8,  // 11: holdco.wire.Wiring.secrets:type_name -> holdco.wire.SecretUse
-	11, // 12: holdco.wire.Segment.blob:type_name -> holdco.v1.Blob
-	12, // 13: holdco.wire.Segment.earliest:type_name -> google.protobuf.Timestamp
-	12, // 14: holdco.wire.Segment.latest:type_name -> google.protobuf.Timestamp
-	2,  // 15: holdco.wire.Segment.shelf:type_name -> holdco.wire.Shelf
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	16, // 12: holdco.wire.Wiring.final_rules:type_name -> holdco.v1.Rule
+	11, // 13: holdco.wire.Segment.blob:type_name -> holdco.v1.Blob
+	12, // 14: holdco.wire.Segment.earliest:type_name -> google.protobuf.Timestamp
+	12, // 15: holdco.wire.Segment.latest:type_name -> google.protobuf.Timestamp
+	2,  // 16: holdco.wire.Segment.shelf:type_name -> holdco.wire.Shelf
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_internal_wire_state_proto_init() }
