@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"net"
+	"time"
 )
 
 // Hooks join one link to the rest of the host. They are called from many goroutines, with no lock
@@ -41,6 +42,10 @@ type Meter interface {
 // ErrBudgetSpent, wrapped in an error from Admit, makes the refusal a 402 with that error's words.
 var ErrBudgetSpent = errors.New("the budget is spent")
 
+// ErrThrottled, from Admit, says that the provider's rate limit holds the request back. Admit is then
+// called again, so it should wait a while before it says so.
+var ErrThrottled = errors.New("the model's requests are throttled")
+
 // Usage is what one model request cost. Input leaves out the tokens written to or read from a cache.
 type Usage struct {
 	Input, CacheWrite, CacheRead, Output int64
@@ -51,6 +56,10 @@ type Usage struct {
 	Failure string
 	// Kind is outage, blocked, bad_key, no_credit or refusal, where the provider failed in one of those ways.
 	Kind string
+	// Throttled marks a request that the provider's rate limit turned away, and that will be sent again.
+	// RetryAfter is how long the provider asked to be left alone, if it said.
+	Throttled  bool
+	RetryAfter time.Duration
 	// Model and Provider are who answered, as far as the reply says.
 	Model, Provider string
 }

@@ -21,6 +21,7 @@ type limits struct {
 	refusing  time.Duration // for the first bytes of a client that, without them, is refused
 	halfOpen  time.Duration // of silence, once one side has finished
 	lastWords time.Duration // for a stream's usage, once the guest has hung up
+	throttled time.Duration // that a model request is held for a rate limit; less than any harness waits for a reply
 }
 
 type pace struct {
@@ -35,6 +36,7 @@ var defaultLimits = limits{
 	connectRate: pace{1000, 10_000}, lookupRate: pace{500, 5000}, modelRate: pace{50, 1000}, askRate: pace{1, 60},
 	recordRate: pace{200, 20_000}, packetRate: pace{10, 1000}, transcriptRate: pace{256 << 10, 64 << 20},
 	opening: 30 * time.Second, refusing: time.Second, halfOpen: 2 * time.Minute, lastWords: 3 * time.Second,
+	throttled: 4 * time.Minute,
 }
 
 const (

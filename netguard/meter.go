@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -29,6 +28,10 @@ type completion struct {
 	sent    atomic.Bool // the provider may have the request
 	status  int
 	settled bool
+	// patience ends when a request that is throttled is to be held no longer.
+	patience   context.Context
+	throttled  bool
+	retryAfter time.Duration
 }
 
 var (
@@ -43,12 +46,13 @@ var hopHeaders = []string{
 	"Transfer-Encoding", "Upgrade", "Expect", "Content-Encoding", "Content-Length",
 }
 
-// meter runs an allowed model request, and settles it exactly once however it ends.
-func (x *exchange) meter(request *inference.Request) {
-	c := &completion{exchange: x, id: rand.Text(), began: time.Now(), request: request, reply: request.NewReply()}
+// run sends an allowed model request, and settles it exactly once however it ends.
+func (c *completion) run() {
 	if !c.admit() {
 		return
 	}
+	x, request := c.exchange, c.request
+	c.began = time.Now()
 	x.about["id"] = c.id
 	x.about["context"] = x.link.transcript.context(c.id, request.Messages)
 
@@ -74,7 +78,7 @@ func (x *exchange) meter(request *inference.Request) {
 	}
 	switch {
 	case err != nil:
-	case strings.HasPrefix(strings.ToLower(reply.Header.Get("Content-Type")), "text/event-stream"):
+	case strings.HasPrefix(strings.ToLower(reply.Header.Get("Content-Type")), "text/event-stream") && c.status != http.StatusTooManyRequests:
 		err = c.relayStream(ctx, reply, func() { silence.Reset(modelSilence) })
 		if c.settle(cmp.Or(context.Cause(ctx), err)); err != nil {
 			panic(http.ErrAbortHandler) // the guest must see the cut, and not a clean end
@@ -93,12 +97,11 @@ func (c *completion) admit() bool {
 	if meter == nil {
 		return true
 	}
-	// The guest hanging up mustn't cut an admission short, which might then be charged unsettled.
-	ctx, cancel := context.WithTimeout(c.link.ctx, settleTimeout)
-	defer cancel()
-	switch err := meter.Admit(ctx, c.id, c.request.Input+c.request.Output); {
+	switch err := c.awaitAdmission(meter); {
 	case err == nil:
 		return true
+	case errors.Is(err, ErrThrottled):
+		c.refuseWith(policy.Refuse("throttled", "%v", err), stillThrottled)
 	case errors.Is(err, ErrBudgetSpent):
 		c.refuseWith(policy.Refuse("budget", "%v", err), &notice{http.StatusPaymentRequired, err.Error()})
 	default:
@@ -148,7 +151,10 @@ func (c *completion) relayWhole(reply *http.Response) error {
 	if c.reply.Body(body); c.status >= http.StatusMultipleChoices {
 		c.reply.Failure = cmp.Or(c.reply.Failure, strings.TrimSpace(string(body)), http.StatusText(c.status))
 	}
-	c.settle(nil)
+	c.noteThrottling(reply)
+	if c.settle(nil); c.throttled {
+		return nil
+	}
 	c.writeHead(reply)
 	_, _ = c.w.Write(body)
 	return nil
@@ -188,7 +194,7 @@ func (c *completion) relayStream(ctx context.Context, reply *http.Response, hear
 
 // usage says what the request cost, given why it was cut short, if it was.
 func (c *completion) usage(cut error) Usage {
-	u := Usage{Status: c.status, Failure: c.reply.Failure, Model: c.reply.Model, Provider: c.reply.Provider}
+	u := Usage{Status: c.status, Failure: c.reply.Failure, Model: c.reply.Model, Provider: c.reply.Provider, Throttled: c.throttled, RetryAfter: c.retryAfter}
 	if cut != nil {
 		u.Failure = cmp.Or(u.Failure, c.hideIn(cut).Error())
 	} else if !c.reply.Ended && c.reply.Stop == "" {
