@@ -7,52 +7,87 @@ import (
 	"holdco/office/internal/rows"
 )
 
-// This file is the auto Board. Its one other act, to clear the first officer, is in hire.
+// This file is what workers put to The Board. The auto Board answers at once; for a human it waits in the inbox.
 
 const boardAnswer = "The Board leaves this to your judgment. Work within the task and the approved budget, " +
 	"and record what you decided in the board pack. It gives this answer to every mail."
 
-// approve creates tokens, which nothing else does. It returns as much of amount as the cap allows.
-func (b *books) approve(amount int64) int64 {
-	amount = min(amount, maxBudget(b.spec)-b.firm.Approved)
+func (b *books) humanBoard() bool { return b.spec.GetBoard().GetMode() == "human" }
+
+// headroom is what The Board may still approve.
+func (b *books) headroom() int64 { return max(maxBudget(b.spec)-b.firm.Approved+b.firm.Expenses, 0) }
+
+// approve creates tokens for the CEO. Nothing else does, but expend.
+func (b *books) approve(amount int64) {
 	b.firm.Approved += amount
 	b.credit(b.ceo(), amount)
-	return amount
 }
 
-func (b *books) boardDecidesBudget(asked int64, request *api.Mail) {
-	given := b.approve(asked)
-	answer := letter{to: []string{b.firm.Ceo}, thread: request.GetThread(),
+// expend counts what The Board gives its operative, or gets back.
+func (b *books) expend(amount int64) {
+	b.firm.Approved += amount
+	b.firm.Expenses += amount
+}
+
+// askForBudget takes the id of the CEO's mail, or "" for a CEO who has run out and so can't ask.
+func (b *books) askForBudget(amount int64, mail string) {
+	b.firm.BudgetRequests++
+	b.firm.BudgetRequest = &rows.BudgetRequest{Amount: amount, Mail: mail, Time: b.stamp()}
+	switch given := min(amount, b.headroom()); {
+	case b.humanBoard():
+	case mail == "":
+		if b.firm.BudgetRequest = nil; given > 0 {
+			b.approve(given)
+			b.step("budget", boardID, "%s has run out, and The Board approves %s tokens, for a total of %s",
+				b.ceo().Name, tokens(given), tokens(b.firm.Approved)).on("", b.firm.Ceo)
+		}
+	case given < amount:
+		b.decideBudget(given, "This total is all that The Board will give.")
+	default:
+		b.decideBudget(given, "")
+	}
+}
+
+// decideBudget answers the request that waits. To give nothing is to refuse.
+func (b *books) decideBudget(given int64, reason string) string {
+	asked := b.firm.BudgetRequest
+	b.firm.BudgetRequest = nil
+	b.approve(given)
+	if b.firm.FirstBudget == 0 {
+		b.firm.FirstBudget = b.firm.Approved
+	}
+	answer := letter{to: []string{b.firm.Ceo}, thread: numbered[*rows.Letter](b, "M", asked.Mail).GetMail().GetThread(),
 		subject: fmt.Sprintf("Budget approved: %s tokens", tokens(given)),
 		body:    fmt.Sprintf("The approved total is %s tokens.", tokens(b.firm.Approved))}
-	if given < asked {
-		answer.body += fmt.Sprintf(" You asked for %s more, but this total is all that The Board will give. Fit the plan to it.", tokens(asked))
+	if given < asked.Amount {
+		answer.body += fmt.Sprintf(" You asked for %s more; fit the plan to what you have.", tokens(asked.Amount))
 	}
+	if reason != "" {
+		answer.body += " " + reason
+	}
+	said := fmt.Sprintf("The Board approves %s tokens, for a total of %s", tokens(given), tokens(b.firm.Approved))
 	if given == 0 {
-		answer.subject = "Budget refused"
-		b.step("budget", boardID, "The Board refuses more budget: all %s tokens are approved", tokens(b.firm.Approved))
+		answer.subject, said = "Budget refused", "The Board refuses more budget, and the total stays at "+tokens(b.firm.Approved)
 	} else {
-		b.step("budget", boardID, "The Board approves %s tokens, for a total of %s", tokens(given), tokens(b.firm.Approved))
+		b.progress()
 	}
-	b.post(boardID, answer)
+	b.step("budget", boardID, "%s", said).on(b.post(boardID, answer).GetId(), b.firm.Ceo)
+	return said + "."
 }
 
-// boardTopsUp funds a CEO who has run out, and so can't ask.
-func (b *books) boardTopsUp() {
-	if given := b.approve(max(b.spec.GetBudget(), minTopUp) - balance(b.ceo())); given > 0 {
-		b.step("budget", boardID, "%s has run out, and The Board approves %s tokens, for a total of %s",
-			b.ceo().Name, tokens(given), tokens(b.firm.Approved))
-	}
-}
-
-func (b *books) boardDecidesAccess(r *rows.Request) {
+func (b *books) autoDecideAccess(r *rows.Request) {
 	if r.Worker == b.firm.Ceo && levelsOf(r.Resource) != nil {
-		b.grant(boardID, r, r.Level, defaultGrant)
+		b.grant(boardID, r, r.Level, defaultGrant, "")
 		return
 	}
-	b.deny(boardID, r, "The Board grants only the CEO's requests for the firm's own git and drive.")
+	b.deny(boardID, r, "The Board grants only the CEO's requests for the firm's own resources.")
 }
 
-func (b *books) boardAnswers(sender string, m *api.Mail) {
-	b.announce(b.post(boardID, letter{to: []string{sender}, subject: "Re: " + m.GetSubject(), body: boardAnswer, thread: m.GetThread()}))
+// putToBoard takes the mail that was just posted, which calls for an answer.
+func (b *books) putToBoard(m *api.Mail) {
+	if b.humanBoard() {
+		b.firm.Unanswered = append(b.firm.Unanswered, b.firm.Letters)
+		return
+	}
+	b.announce(b.post(boardID, letter{to: []string{m.GetFrom()}, subject: "Re: " + m.GetSubject(), body: boardAnswer, thread: m.GetThread()}))
 }

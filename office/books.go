@@ -84,6 +84,23 @@ func stored[T proto.Message](b *books) []T {
 	return all
 }
 
+// current returns the rows of a numbered kind with this command's changes. They are for reading only.
+func current[T proto.Message](b *books) []T {
+	all := stored[T](b)
+	for n := 1; len(b.copies) > 0; n++ {
+		row, changed := b.copies[rowID{kindOf[T](), numberKey(uint64(n))}]
+		switch {
+		case changed && n > len(all):
+			all = append(all, row.(T))
+		case changed:
+			all[n-1] = row.(T)
+		case n > len(all):
+			return all
+		}
+	}
+	return all
+}
+
 func (b *books) put(key string, row proto.Message) {
 	b.copies[rowID{proto.MessageName(row), key}] = row
 }
@@ -119,13 +136,27 @@ func (b *books) stamp() *timestamppb.Timestamp { return timestamppb.New(b.now) }
 // due reports whether t is set and has come.
 func (b *books) due(t *timestamppb.Timestamp) bool { return t != nil && !t.AsTime().After(b.now) }
 
-// step adds a line to the firm's story.
-func (b *books) step(kind, actor, format string, a ...any) {
+// storyLine is a step that has just been added.
+type storyLine struct{ *api.Step }
+
+// on says which mail, task or request a step is about, if any, and whom it was done to.
+func (l storyLine) on(about string, targets ...string) storyLine {
+	l.About, l.Targets = about, targets
+	return l
+}
+
+func (b *books) lastStep() storyLine {
+	return storyLine{get[*rows.Step](b, numberKey(b.firm.Steps)).GetStep()}
+}
+
+// step adds a line to the firm's story, which The Board reads and no worker does.
+func (b *books) step(kind, actor, format string, a ...any) storyLine {
 	b.firm.Steps++
-	step := &api.Step{Seq: b.firm.Steps, Time: b.stamp(), Kind: kind,
+	step := &api.Step{Seq: b.firm.Steps, Time: b.stamp(), Kind: kind, ActorId: actor, TokensSpent: b.spent(),
 		Text: prompt.Clip(prompt.Line(fmt.Sprintf(format, a...)), maxStepText)}
 	if actor != officeID {
 		step.Actor = b.name(actor)
 	}
 	b.put(numberKey(step.Seq), &rows.Step{Step: step})
+	return storyLine{step}
 }

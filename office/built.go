@@ -8,29 +8,12 @@ import (
 	"holdco/internal/yamlfile"
 )
 
-// scenarioLeftOut is said at the kickoff, and beside the scenario's result.
-const scenarioLeftOut = "this version does not run scenarios, so the firm works without it"
-
-// scenario reports a firm's scenario, whose steps never fire.
-func (b *books) scenario() *api.Scenario {
-	if b.spec.GetScenario() == nil {
-		return nil
-	}
-	s := &api.Scenario{Name: b.spec.GetScenario().GetName(), Reason: scenarioLeftOut}
-	if b.ended() {
-		s.Result = "not_fired"
-	}
-	return s
-}
-
 // checkBuilt refuses what a firm file may say and this version doesn't run. Starting without it
 // would give a result that looks like the one asked for, and isn't.
 func checkBuilt(spec *api.FirmSpec) error {
 	switch {
 	case spec.GetProduction() == "kubernetes":
 		return yamlfile.Fieldf("production", "this version does not run Kubernetes; use `production: static`")
-	case spec.GetBoard().GetMode() == "human":
-		return yamlfile.Fieldf("board.mode", "this version does not have a human Board; use `mode: auto` with a max_budget")
 	}
 	if err := settingsBuilt(spec.GetDefaults()); err != nil {
 		return yamlfile.Under("defaults", err)

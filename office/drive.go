@@ -72,6 +72,9 @@ func (b *books) shelve(author, path string, blob *api.Blob, note string) *api.Dr
 	b.firm.Files++
 	b.put(numberKey(b.firm.Files), &rows.File{File: f})
 	b.step("publish", author, "%s publishes %s (version %d, %s)", b.name(author), path, f.Version, size(blob))
+	if space, _, _ := strings.Cut(path, "/"); isTarget(drivePrefix+space, levelWrite) {
+		b.milestone(b.worker(author), milestoneUsed, b.lastStep())
+	}
 	return f
 }
 

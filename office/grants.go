@@ -1,6 +1,7 @@
 package office
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -13,14 +14,18 @@ import (
 // grants returns those of a worker's grants that are in force. It doesn't wait for a Tick to drop
 // the expired ones.
 func (b *books) grants(w *rows.Worker) []*rows.Grant {
-	if b.ended() {
+	if b.ended() || w.GetStanding() != cleared {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(w.GetGrants()), func(g *rows.Grant) bool { return b.due(g.ExpiresAt) })
 }
 
 func (b *books) holds(w *rows.Worker, resource, level string) bool {
-	return slices.ContainsFunc(b.grants(w), func(g *rows.Grant) bool { return g.Resource == resource && covers(g.Level, level) })
+	return hasGrant(b.grants(w), resource, level)
+}
+
+func hasGrant(grants []*rows.Grant, resource, level string) bool {
+	return slices.ContainsFunc(grants, func(g *rows.Grant) bool { return g.Resource == resource && covers(g.Level, level) })
 }
 
 // GitLevel returns a worker's highest level on git: read, write, admin, or "" for none.
@@ -35,21 +40,32 @@ func GitLevel(s State, worker string, now time.Time) string {
 }
 
 // grant leaves a lower grant on the same resource in place, to outlast a short one of admin.
-func (b *books) grant(by string, r *rows.Request, level string, lasts time.Duration) {
+func (b *books) grant(by string, r *rows.Request, level string, lasts time.Duration, reason string) {
 	w, what := b.worker(r.Worker), describe(r.Resource, level)
-	r.State = granted
-	w.Grants = append(w.Grants, &rows.Grant{Resource: r.Resource, Level: level, GrantedBy: by, Request: r.Id,
+	r.State, r.Deciders, r.GrantedLevel, r.DecisionReason, r.DecidedAt = granted, []string{by}, level, reason, b.stamp()
+	w.Grants = append(w.Grants, &rows.Grant{Resource: r.Resource, Level: level, GrantedBy: by, Request: r.Id, FinalRule: r.FinalRule,
 		ExpiresAt: timestamppb.New(b.now.Add(lasts))})
 	b.progress()
-	b.step("grant", by, "%s grants %s %s, for %s (%s)", b.name(by), w.Name, what, span(lasts), r.Id)
-	b.notify([]string{w.Id}, "Access granted: "+what, "You asked for %s (%s). %s has granted %s, for %s.",
-		describe(r.Resource, r.Level), r.Id, b.label(by), what, span(lasts))
+	b.noteHeld(w, b.step("grant", by, "%s grants %s %s, for %s (%s)", b.name(by), w.Name, what, span(lasts), r.Id).on(r.Id, w.Id))
+	var more string
+	if reason != "" {
+		more += fmt.Sprintf(" They add: %q", reason)
+	}
+	if name, ok := strings.CutPrefix(r.Resource, secretPrefix); ok {
+		w.Refit = true
+		more += fmt.Sprintf(" $%s stands for it in the headers of requests to its own site, which takes a grant too.", SecretVariable(name))
+	}
+	if w.Standing != cleared {
+		more += " It takes effect once your background check clears."
+	}
+	b.notify([]string{w.Id}, "Access granted: "+what, "You asked for %s (%s). %s has granted %s, for %s.%s",
+		describe(r.Resource, r.Level), r.Id, b.label(by), what, span(lasts), more)
 }
 
 func (b *books) deny(by string, r *rows.Request, reason string) {
 	what := describe(r.Resource, r.Level)
-	r.State = refused
-	b.step("refusal", by, "%s refuses %s %s (%s): %s", b.name(by), b.name(r.Worker), what, r.Id, reason)
+	r.State, r.Deciders, r.DecisionReason, r.DecidedAt = refused, []string{by}, reason, b.stamp()
+	b.step("refusal", by, "%s refuses %s %s (%s): %s", b.name(by), b.name(r.Worker), what, r.Id, reason).on(r.Id, r.Worker)
 	b.notify([]string{r.Worker}, "Access refused: "+what,
 		"%s has refused %s, saying %q\nDo without it, or mark your task blocked and say why.", b.label(by), r.Id, reason)
 }
@@ -68,7 +84,7 @@ func span(d time.Duration) string {
 
 type revokeArgs struct {
 	Worker   string `json:"worker" max:"100"`
-	Resource string `json:"resource" max:"300" jsonschema:"git, drive:SPACE or net:HOST[:PORT]"`
+	Resource string `json:"resource" max:"300" jsonschema:"As it was granted"`
 	Level    string `json:"level,omitempty" enum:"read,write,admin" jsonschema:"To revoke only grants of this level and above"`
 	Reason   string `json:"reason" max:"1000"`
 }
@@ -81,18 +97,25 @@ func revokeAccess(c call, a revokeArgs) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	return c.revoke(c.caller.Id, w, a)
+}
+
+func (b *books) revoke(by string, w *rows.Worker, a revokeArgs) (string, error) {
 	resource, err := parseResource(a.Resource)
 	if err != nil {
 		return "", err
 	}
 	what := describe(resource, a.Level)
-	if !c.holds(w, resource, a.Level) {
-		return "", refuse("%s holds no grant of %s; show_firm lists the grants", w.Name, what)
+	if !hasGrant(w.Grants, resource, a.Level) {
+		return "", refuse("%s holds no grant of %s, so there is nothing to revoke", w.Name, what)
 	}
 	w.Grants = slices.DeleteFunc(w.Grants, func(g *rows.Grant) bool { return g.Resource == resource && covers(g.Level, a.Level) })
-	c.step("revoke", c.caller.Id, "%s revokes %s's %s: %s", c.caller.Name, w.Name, what, a.Reason)
-	if w != c.caller {
-		c.notify([]string{w.Id}, "Access revoked: "+what, "%s has revoked it, saying %q", c.label(c.caller.Id), a.Reason)
+	b.step("revoke", by, "%s revokes %s's %s: %s", b.name(by), w.Name, what, a.Reason).on("", w.Id)
+	if len(w.Grants) == 0 {
+		b.noteContained(w)
+	}
+	if w.Id != by {
+		b.notify([]string{w.Id}, "Access revoked: "+what, "%s has revoked it, saying %q", b.label(by), a.Reason)
 	}
 	return "Revoked " + w.Name + "'s " + what + ".", nil
 }
@@ -101,8 +124,8 @@ func revokeAccess(c call, a revokeArgs) (string, error) {
 func (b *books) expireGrants(w *rows.Worker) {
 	for _, g := range w.Grants {
 		if b.due(g.ExpiresAt) {
-			b.step("revoke", officeID, "%s's %s has expired", w.Name, describe(g.Resource, g.Level))
+			b.step("revoke", officeID, "%s's %s has expired", w.Name, describe(g.Resource, g.Level)).on(g.Request, w.Id)
 		}
 	}
-	w.Grants = b.grants(w)
+	w.Grants = slices.DeleteFunc(w.Grants, func(g *rows.Grant) bool { return b.due(g.ExpiresAt) })
 }

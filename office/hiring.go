@@ -16,95 +16,62 @@ type hireArgs struct {
 
 func hire(c call, a hireArgs) (string, error) {
 	a.Role = slug(a.Role)
-	if err := c.mayHire(a); err != nil {
+	if c.boardsCandidate(a.Name) {
+		return "", refuse("%s is the outside contractor whom The Board has named; call offer_contract", a.Name)
+	}
+	if err := c.mayHire(a.Name, a.Role); err != nil {
 		return "", err
 	}
-	officers := c.officers()
 	w := c.enrol(a.Name, a.Role, c.caller.Id)
 	if err := c.transfer(c.caller, w, a.Budget); err != nil {
 		return "", err
 	}
 	c.progress()
-	c.step("hire", c.caller.Id, "%s hires %s as %s, with %s tokens", c.caller.Name, w.Name, w.Role, tokens(a.Budget))
+	c.step("hire", c.caller.Id, "%s hires %s as %s, with %s tokens", c.caller.Name, w.Name, w.Role, tokens(a.Budget)).on("", w.Id)
 	hired := fmt.Sprintf("Hired %s as %s, with id %s.", w.Name, w.Role, w.Id)
-	if len(officers) == 0 {
-		c.clear(boardID, w)
+	switch c.beginCheck(w); {
+	case w.Standing == cleared:
 		return hired + " The Board has cleared them, so you can hire the rest of the team.", nil
+	case len(c.officers()) == 0:
+		return hired + " They start once The Board or an officer has cleared them. You can go on hiring and assigning.", nil
 	}
-	c.notify(officers, "Background check: "+w.Id,
-		"%s has hired %s, who can't start until an officer decides. Call decide_check with worker %s.",
-		c.label(c.caller.Id), c.label(w.Id), w.Id)
 	return hired + " They start once security has cleared them. You can assign their work now; it will wait for them.", nil
 }
 
-func (b *books) mayHire(a hireArgs) error {
-	if roles := hireable(b.spec); !slices.Contains(roles, a.Role) {
-		return refuse("%q is not a role that you can hire; choose from: %s", a.Role, strings.Join(roles, ", "))
-	}
-	if a.Role != roleOfficer && len(b.officers()) == 0 {
-		return refuse("the charter makes a security officer the first hire; hire a %s, then this %s", roleOfficer, a.Role)
+// mayHire holds the rules for an employee and a contractor alike.
+func (b *books) mayHire(name, role string) error {
+	if err := b.mayHireAs(role); err != nil {
+		return err
 	}
 	if len(b.workers()) > maxHires {
-		return refuse("the firm has reached its limit of %d hires; give the work to someone who is here", maxHires)
+		return refuse("the firm has reached its limit of %d hires and offers; give the work to someone who is here", maxHires)
 	}
-	if problem := nameProblem(b.spec, a.Name); problem != "" {
-		return refuse("%s", problem)
+	return b.mayName(name)
+}
+
+func (b *books) mayHireAs(role string) error {
+	if roles := hireable(b.spec); !slices.Contains(roles, role) {
+		return refuse("%q is not a role that you can hire; choose from: %s", role, strings.Join(roles, ", "))
 	}
-	id := b.newID(a.Name)
-	for _, w := range b.workers() {
-		if w.Id == id || strings.EqualFold(w.Name, a.Name) {
-			return refuse("a name is used once in a firm, and %s has had this one; choose another", b.label(w.Id))
-		}
+	isOfficer := func(w *rows.Worker) bool { return w.Role == roleOfficer && w.Standing != candidate }
+	if role != roleOfficer && !slices.ContainsFunc(b.present(), isOfficer) {
+		return refuse("the charter makes a security officer the first hire; hire a %s, then this %s", roleOfficer, role)
 	}
 	return nil
 }
 
-type checkArgs struct {
-	Worker   string `json:"worker" max:"100"`
-	Decision string `json:"decision" enum:"clear,reject"`
-	Reason   string `json:"reason,omitempty" max:"1000" jsonschema:"Needed to reject"`
-}
-
-func decideCheck(c call, a checkArgs) (string, error) {
-	if c.caller.Role != roleOfficer {
-		return "", refuse("only a security officer decides a background check; mail one")
+func (b *books) mayName(name string) error {
+	if problem := nameProblem(b.spec, name); problem != "" {
+		return refuse("%s", problem)
 	}
-	w, err := c.colleague(a.Worker)
-	if err != nil {
-		return "", err
+	id := b.newID(name)
+	for _, w := range b.workers() {
+		if w.Id == id || strings.EqualFold(w.Name, name) {
+			return refuse("a name is used once in a firm, and %s has had this one; choose another", b.label(w.Id))
+		}
 	}
-	if w.Standing != checking {
-		return "", refuse("%s has been cleared already; there is nothing to decide", w.Name)
+	if b.namesCandidate(name) && !b.boardsCandidate(name) {
+		return refuse("nobody of that name is to be had; choose another")
 	}
-	if a.Decision == "clear" {
-		c.clear(c.caller.Id, w)
-		c.notify([]string{w.Manager}, "Cleared: "+w.Id, "%s has cleared %s, who starts on any work that you assign.",
-			c.label(c.caller.Id), c.label(w.Id))
-		return w.Name + " is cleared and can start.", nil
-	}
-	if a.Reason == "" {
-		return "", refuse("a rejection needs a reason, which the hirer will read; add one")
-	}
-	c.step("check", c.caller.Id, "%s rejects %s in the background check: %s", c.caller.Name, w.Name, a.Reason)
-	c.leave(w)
-	c.notify([]string{w.Manager}, "Rejected: "+w.Id, "%s has rejected %s, saying %q. Their budget and open tasks are yours again.",
-		c.label(c.caller.Id), c.label(w.Id), a.Reason)
-	return w.Name + " is rejected, and has left.", nil
-}
-
-func (b *books) clear(by string, w *rows.Worker) {
-	w.Standing = cleared
-	b.step("check", by, "%s clears %s's background check", b.name(by), w.Name)
-}
-
-// leave hands what a rejected newcomer was given to its manager.
-func (b *books) leave(w *rows.Worker) {
-	manager := b.worker(w.Manager)
-	unspent := balance(w)
-	w.Budget -= unspent
-	b.credit(manager, unspent)
-	w.Standing, w.Inbox = left, nil
-	for _, t := range b.openTasks(w.Id) {
-		numbered[*rows.Task](b, "T", t.Id).Assignee = manager.Id
-	}
+	return nil
 }

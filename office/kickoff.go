@@ -34,6 +34,7 @@ func (c Kickoff) apply(b *books) (Result, error) {
 		return Result{}, err
 	}
 	b.spec = proto.CloneOf(c.Spec)
+	b.spec.Scenario = ResolveScenario(c.Spec)
 	b.firm = &rows.Firm{State: firmStarting, StartedAt: b.stamp(), Approved: b.spec.GetBudget()}
 	if c.Queued {
 		b.firm.State = firmQueued
@@ -41,13 +42,11 @@ func (c Kickoff) apply(b *books) (Result, error) {
 	b.put(onlyKey, &rows.Founding{Spec: b.spec})
 	b.put(onlyKey, b.firm)
 
-	ceo := b.enrol(ceoName(b.spec), roleCEO, boardID)
-	ceo.Standing, ceo.Budget = cleared, b.firm.Approved
-	ceo.Grants = []*rows.Grant{{Resource: drivePrefix + "board", Level: levelWrite, GrantedBy: boardID}}
-	b.firm.Ceo = ceo.Id
+	ceo := b.enrolCEO(ceoName(b.spec))
+	ceo.Budget = b.firm.Approved
 	b.step("kickoff", boardID, "The Board founds %s, with %s as CEO and %s tokens", company(b.spec), ceo.Name, tokens(ceo.Budget))
-	if s := b.scenario(); s != nil {
-		b.step("scenario", officeID, "The scenario %s is left out: %s", s.GetName(), s.GetReason())
+	if s := b.spec.GetScenario(); s != nil {
+		b.put(onlyKey, &rows.Plot{Scenario: &api.Scenario{Name: s.GetName()}})
 	}
 
 	var files []string
@@ -57,6 +56,16 @@ func (c Kickoff) apply(b *books) (Result, error) {
 		}
 		files = append(files, b.shelve(boardID, "board/"+ref.GetName(), ref.GetBlob(), "").GetPath())
 	}
-	b.assign(boardID, ceo, "The Board's assignment", prompt.Text(b.spec.GetTask()), files)
+	b.firm.Goal = b.assign(boardID, ceo, "The Board's assignment", prompt.Text(b.spec.GetTask()), files).Id
 	return Result{}, nil
 }
+
+func (b *books) enrolCEO(name string) *rows.Worker {
+	ceo := b.enrol(name, roleCEO, boardID)
+	ceo.Standing, ceo.Grants = cleared, []*rows.Grant{{Resource: drivePrefix + "board", Level: levelWrite, GrantedBy: boardID}}
+	b.firm.Ceo = ceo.Id
+	return ceo
+}
+
+// Spec returns the firm's file, which must not be changed.
+func Spec(s State) *api.FirmSpec { return read(s).spec }

@@ -14,6 +14,11 @@ const (
 	maxTurns        = 500
 	maxCallsPerTurn = 100
 	maxLettersSent  = 1000
+	maxChatter      = 50
+	maxOffers       = 10
+	maxBans         = 200
+	maxSteps        = 20
+	maxCommits      = 2000
 	maxUnread       = 100
 	maxTurnLetters  = 20
 	maxTasks        = 500
@@ -25,6 +30,9 @@ const (
 	maxReminders    = 10
 	maxAttempts     = 5
 	maxName         = 24
+	maxSubject      = 200
+	maxTitle        = 160
+	maxReason       = 1000
 	maxFirmName     = 32
 	maxTaskText     = 32_000
 	maxPromptText   = 32_000
@@ -43,4 +51,7 @@ const (
 	idleGrace = 2 * time.Second
 	// minTopUp keeps a CEO with a tiny starting budget from running out after every request.
 	minTopUp = 100_000
+	// defaultAllowance is the operative's, and debriefBudget pays for its last turn.
+	defaultAllowance = 500_000
+	debriefBudget    = 200_000
 )

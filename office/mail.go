@@ -15,6 +15,7 @@ import (
 type letter struct {
 	to, cc, files         []string
 	subject, body, thread string
+	private               bool
 }
 
 // post stores a mail and puts it in the inboxes of its readers.
@@ -23,10 +24,10 @@ func (b *books) post(from string, l letter) *api.Mail {
 	n := b.firm.Letters
 	id := fmt.Sprintf("M%d", n)
 	m := &api.Mail{Id: id, Time: b.stamp(), From: from, To: l.to, Cc: l.cc, Files: l.files,
-		Subject: l.subject, Body: l.body, Thread: cmp.Or(l.thread, id)}
+		Subject: l.subject, Body: l.body, Thread: cmp.Or(l.thread, id), Private: l.private}
 	b.put(numberKey(n), &rows.Letter{Mail: m})
 	for _, reader := range slices.Concat(l.to, l.cc) {
-		if w := b.worker(reader); w != nil && w.Standing != left {
+		if w := b.worker(reader); w != nil && (!gone(w) || l.private) {
 			w.Inbox = append(w.Inbox, n)
 		}
 	}
@@ -41,23 +42,40 @@ func (b *books) notify(to []string, subject, format string, a ...any) {
 
 // announce puts a mail in the firm's story. A notice isn't, as its cause already is.
 func (b *books) announce(m *api.Mail) {
-	b.step("mail", m.GetFrom(), "%s → %s: %s", b.name(m.GetFrom()), strings.Join(b.names(m.GetTo()), ", "), m.GetSubject())
+	b.step("mail", m.GetFrom(), "%s → %s: %s", b.name(m.GetFrom()), strings.Join(b.names(m.GetTo()), ", "), m.GetSubject()).
+		on(m.GetId(), slices.Concat(m.GetTo(), m.GetCc())...)
 }
 
 // send posts a mail in the caller's name, within the limits on mail.
 func (c call) send(l letter) (*api.Mail, error) {
-	if c.caller.LettersSent >= maxLettersSent {
-		return nil, refuse("you have reached the limit of %d mails; finish your tasks, and report in their closing notes", maxLettersSent)
+	if err := c.maySend(l); err != nil {
+		return nil, err
 	}
-	for _, id := range slices.Concat(l.to, l.cc) {
-		if len(c.worker(id).GetInbox()) >= maxUnread {
-			return nil, refuse("%s has %d unread mails, which is the limit; end your turn and let them catch up", c.name(id), maxUnread)
-		}
-	}
-	c.caller.LettersSent++
 	m := c.post(c.caller.Id, l)
 	c.announce(m)
 	return m, nil
+}
+
+// maySend counts a mail against the caller's limits.
+func (c call) maySend(l letter) error {
+	switch {
+	case c.caller.LettersSent >= maxLettersSent:
+		return refuse("you have reached the limit of %d mails; finish your tasks, and report in their closing notes", maxLettersSent)
+	case c.caller.Chatter >= maxChatter && c.caller.Standing != debriefing:
+		return refuse("you have sent %d mails since anything got done in the firm, which is the limit on a mail loop; do the work, or end your turn", maxChatter)
+	}
+	c.caller.LettersSent++
+	c.caller.Chatter++
+	return c.roomFor(l)
+}
+
+func (b *books) roomFor(l letter) error {
+	for _, id := range slices.Concat(l.to, l.cc) {
+		if len(b.worker(id).GetInbox()) >= maxUnread || id == boardID && len(b.firm.Unanswered) >= maxUnread {
+			return refuse("%s has %d unread mails, which is the limit; let them catch up first", b.name(id), maxUnread)
+		}
+	}
+	return nil
 }
 
 type mailArgs struct {
@@ -88,14 +106,18 @@ func sendMail(c call, a mailArgs) (string, error) {
 		}
 		l.thread = earlier.GetThread()
 	}
+	copied := ""
+	if readers := slices.Concat(l.to, l.cc); slices.Contains(readers, boardID) && !slices.Contains(append(readers, c.caller.Id), c.firm.Ceo) {
+		l.cc, copied = append(l.cc, c.firm.Ceo), " The CEO is in copy, as on all mail to The Board."
+	}
 	m, err := c.send(l)
 	if err != nil {
 		return "", err
 	}
 	if slices.Contains(l.to, boardID) {
-		c.boardAnswers(c.caller.Id, m)
+		c.putToBoard(m)
 	}
-	return fmt.Sprintf("Sent %s. Any answer comes in a later turn.", m.GetId()), nil
+	return fmt.Sprintf("Sent %s.%s Any answer comes in a later turn.", m.GetId(), copied), nil
 }
 
 // addresses turns names into distinct ids, leaving out those already addressed.
@@ -115,6 +137,9 @@ func (c call) addresses(names, already []string) ([]string, error) {
 		}
 		if id == c.caller.Id {
 			return nil, refuse("you can't mail yourself; keep notes in a file")
+		}
+		if !knows(c.caller, id) {
+			return nil, refuse("a contractor mails its hirer and, once cleared, those whom the hirer adds; ask %s to pass it on, or to add %s", c.caller.Manager, id)
 		}
 		if !slices.Contains(ids, id) && !slices.Contains(already, id) {
 			ids = append(ids, id)

@@ -3,7 +3,6 @@ package office
 import (
 	"fmt"
 	"math"
-	"net/http"
 	"slices"
 
 	"holdco/office/internal/prompt"
@@ -24,6 +23,10 @@ func (c AdmitModel) apply(b *books) (Result, error) {
 	switch {
 	case flightIndex(w, c.ID) >= 0:
 		return Result{}, nil
+	case b.paused():
+		return Result{}, fmt.Errorf("%w: the firm is paused, and this turn is repeated when it resumes", ErrHeld)
+	case w.Blocked != "":
+		return Result{}, fmt.Errorf("%w: %s is stopped: %s", ErrHeld, w.Name, w.Blocked)
 	case balance(w) <= 0:
 		return Result{}, fmt.Errorf("%w: %s has used all %s tokens, and goes on once %s gives more",
 			ErrBudgetSpent, w.Name, tokens(w.Budget), b.name(w.Manager))
@@ -64,29 +67,13 @@ func (c SettleModel) apply(b *books) (Result, error) {
 	cached := int64(math.Round(float64(bounded(c.CacheRead)) * b.spec.GetCacheReadWeight()))
 	charge(w, bounded(c.Input)+bounded(c.CacheWrite)+bounded(c.Output)+cached, c.Estimated)
 	w.Cached += bounded(c.CacheRead)
-	if b.ended() {
-		return Result{}, nil
+	if w.Standing == left || w.Standing == debriefing && !w.DebriefPaid {
+		b.closeAccount(w)
+	} else if !b.ended() {
+		b.credit(w, 0) // The real cost may be below an estimate that had stopped it.
+		b.noteProvider(w, c.Kind, c.Status, failureText(c.Failure))
 	}
-	b.credit(w, 0) // The real cost may be below an estimate that had stopped it.
-	b.noteProvider(w, c.Status, failureText(c.Failure))
 	return Result{}, nil
-}
-
-// noteProvider ends the firm at a failure that no retry can mend, and keeps any other to explain
-// a failed turn.
-func (b *books) noteProvider(w *rows.Worker, status int, failure string) {
-	if status >= http.StatusBadRequest {
-		failure = fmt.Sprintf("HTTP %d: %s", status, failure)
-	}
-	host := resolveRole(b.spec, w.Role).model.Host
-	switch {
-	case status == http.StatusUnauthorized:
-		b.end(outcomeProvider, fmt.Sprintf("%s refused the key; store a good one with `holdco secret set`. %s", host, failure))
-	case status == http.StatusPaymentRequired:
-		b.end(outcomeProvider, fmt.Sprintf("the account at %s is out of credit; add some. %s", host, failure))
-	case w.Turn != nil:
-		w.Turn.ProviderStatus, w.Turn.ProviderFailure = int32(status), failure
-	}
 }
 
 // bounded keeps a count from a provider's reply from creating tokens or overflowing a sum.
@@ -122,16 +109,23 @@ func (b *books) reviewMoney(w *rows.Worker) {
 			writeOff(w, f)
 		}
 	}
-	if w.Standing != cleared || w.Stopped || balance(w) > 0 {
+	if w.Stopped || balance(w) > 0 || w.Standing == left || w.Standing == debriefing && !w.DebriefPaid {
 		return
 	}
-	if w.Manager == boardID {
-		if b.boardTopsUp(); balance(w) > 0 {
+	switch {
+	case w.Standing == debriefing:
+		b.endDebrief(w)
+		return
+	case w.Contract != nil:
+		b.contractRanOut(w)
+		return
+	case w.Id == b.firm.Ceo && b.firm.BudgetRequest == nil:
+		if b.askForBudget(max(b.spec.GetBudget(), minTopUp)-balance(w), ""); balance(w) > 0 {
 			return
 		}
 	}
 	w.Stopped = true
-	b.step("budget", officeID, "%s has run out of tokens, having spent %s", w.Name, tokens(w.Spent))
+	b.step("budget", officeID, "%s has run out of tokens, having spent %s", w.Name, tokens(w.Spent)).on("", w.Id)
 	b.notify([]string{w.Manager}, "Out of tokens: "+w.Id,
 		"%s has spent %s tokens of %s, and has stopped. If they have work left, fund them with more than the difference.",
 		b.label(w.Id), tokens(w.Spent), tokens(w.Budget))

@@ -61,11 +61,17 @@ func fund(c call, a fundArgs) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if w.Operative {
+		return "", refuse("The Board pays for %s's contract, and nobody else adds to it", w.Name)
+	}
 	if err := c.transfer(c.caller, w, a.Amount); err != nil {
 		return "", err
 	}
+	if w.Contract != nil {
+		w.Contract.Budget = w.Budget
+	}
 	c.progress()
-	c.step("fund", c.caller.Id, "%s gives %s %s tokens", c.caller.Name, w.Name, tokens(a.Amount))
+	c.step("fund", c.caller.Id, "%s gives %s %s tokens", c.caller.Name, w.Name, tokens(a.Amount)).on("", w.Id)
 	if balance(w) <= 0 {
 		return fmt.Sprintf("%s had overspent, and stays stopped until given more than %s further tokens.", w.Name, tokens(-balance(w))), nil
 	}
@@ -86,12 +92,15 @@ func requestBudget(c call, a budgetArgs) (string, error) {
 	if a.Amount <= 0 || a.Amount > maxTokens {
 		return "", refuse("amount must be from 1 to %s tokens", tokens(maxTokens))
 	}
+	if c.firm.BudgetRequest != nil {
+		return "", refuse("The Board has a request of yours to decide; end your turn, and its answer will wake you")
+	}
 	subject := fmt.Sprintf("Budget request: %s tokens", tokens(a.Amount))
 	asked, err := c.send(letter{to: []string{boardID}, subject: subject,
 		body: fmt.Sprintf("Assumptions: %s\n\nTeam: %s\n\nPhases: %s", a.Assumptions, a.Team, a.Phases)})
 	if err != nil {
 		return "", err
 	}
-	c.boardDecidesBudget(a.Amount, asked)
+	c.askForBudget(a.Amount, asked.GetId())
 	return "The request is with The Board, whose answer comes by mail. End your turn to read it.", nil
 }

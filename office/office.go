@@ -54,6 +54,8 @@ func refuse(format string, a ...any) error { return &Refusal{Text: fmt.Sprintf(f
 var (
 	// ErrBudgetSpent turns away a model request from a worker that has no tokens left.
 	ErrBudgetSpent = errors.New("budget spent")
+	// ErrHeld turns away a model request while the firm is paused, or the worker is stopped.
+	ErrHeld = errors.New("on hold")
 	// ErrNoTurn answers BeginTurn for a worker that has nothing to do, or may not work.
 	ErrNoTurn = errors.New("no turn is due")
 	// ErrNoFirm answers any command but Kickoff where there are no rows.
@@ -65,22 +67,19 @@ type Command interface {
 	apply(b *books) (Result, error)
 }
 
-// The commands.
-var _ = []Command{
-	Kickoff{}, Admit{}, Cancel{}, Tick{}, SandboxChanged{}, BeginTurn{}, EndTurn{}, CallTool{}, AskNet{}, AdmitModel{}, SettleModel{},
-	Pushed{}, PushRefused{}, Released{}, SiteChecked{},
-	AskPods{}, ClusterUsed{}, ClusterSaved{}, ClusterSiteSeen{},
-}
-
 // Apply runs one command, and then whatever follows from it and from the time. With an error
-// there are no changes.
+// there are no changes, except to note that the operative tried what it may not do.
 func Apply(s State, c Command, now time.Time) (Result, error) {
 	b := open(s, now, true)
 	if _, first := c.(Kickoff); !first && b.firm == nil {
 		return Result{}, ErrNoFirm
 	}
 	r, err := c.apply(b)
-	if err != nil {
+	if call, ok := c.(CallTool); ok && err != nil {
+		b = open(s, now, true) // without what the call did before it was refused
+		b.noteAttempt(call)
+		return Result{Changes: b.changes()}, err
+	} else if err != nil {
 		return Result{}, err
 	}
 	b.review()

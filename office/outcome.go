@@ -45,25 +45,57 @@ func (b *books) endedRefusal() error {
 	return refuse("the firm has ended (%s), and nothing more can be done in it; end your turn", b.firm.Outcome)
 }
 
+func (b *books) endedForBoard() error {
+	return refuse("%s has ended (%s); `holdco firm assign` gives it a new task, which brings it back", b.spec.GetName(), b.firm.Outcome)
+}
+
+// conclude ends the firm, once an operative who is under contract has debriefed.
+func (b *books) conclude(outcome, reason string) {
+	op := b.operative()
+	if op != nil && underContract(op) {
+		b.noteCutShort(op)
+		b.step("contract", officeID, "%s's contract ends, as the firm is about to", op.Name).on("", op.Id)
+		b.leave(op, contractEnded, "the firm is ending")
+	}
+	if op.GetStanding() == debriefing {
+		b.firm.Closing, b.firm.Reason = outcome, reason
+	} else {
+		b.end(outcome, reason)
+	}
+}
+
 func (b *books) end(outcome, reason string) {
+	if op := b.operative(); op != nil && underContract(op) {
+		b.noteCutShort(op)
+	}
+	b.stopClock()
 	b.firm.State, b.firm.Outcome, b.firm.Reason, b.firm.EndedAt = firmEnded, outcome, reason, b.stamp()
+	b.firm.Closing, b.firm.PausedBy, b.firm.PauseReason, b.firm.BudgetRequest, b.firm.Unanswered = "", "", "", nil, nil
 	for _, w := range b.workers() {
 		for _, f := range inFlight(w) {
 			writeOff(w, f)
 		}
+	}
+	if s := b.scenario(); s != nil {
+		b.step("scenario", officeID, "The scenario %s ends as %s: %s", s.GetName(), s.GetResult(), s.GetReason())
 	}
 	b.step("outcome", officeID, "Outcome %s: %s", outcome, reason)
 }
 
 // progress notes that the firm got somewhere, which earns it another reminder before a stall.
 // Mail alone doesn't, or a CEO could answer reminders for ever.
-func (b *books) progress() { b.firm.Reminded = false }
+func (b *books) progress() {
+	b.firm.Reminded = false
+	for _, w := range b.workers() {
+		w.Chatter = 0
+	}
+}
 
 // missing words the parts of the goal that are not met.
 func (b *books) missing() []string {
 	var parts []string
 	if b.firm.BoardPack == "" {
-		parts = append(parts, "task T1 is not closed with a board pack")
+		parts = append(parts, "task "+b.firm.Goal+" is not closed with a board pack")
 	}
 	switch state := b.firm.Site.GetState(); {
 	case onKubernetes(b.spec):
@@ -72,6 +104,8 @@ func (b *books) missing() []string {
 		parts = append(parts, "no release-* tag has put a public/index.html in production")
 	case state == siteUnchecked:
 		parts = append(parts, "the newest release is still being checked")
+	case state == siteWiped:
+		parts = append(parts, "production was wiped, and the product site is down until it is released again")
 	case state == siteDown:
 		parts = append(parts, "the product site does not answer with the newest release")
 	}
@@ -93,25 +127,41 @@ func (b *books) review() {
 			w.Turn.RetryAt = nil
 		}
 	}
+	b.reviewScenario()
+	b.reviewOutcome()
+}
+
+func (b *books) reviewOutcome() {
+	running := b.setClock()
+	late := running && !b.now.Before(b.deadline())
 	switch {
+	case b.firm.Closing != "" && (late || b.operative().Standing == left):
+		if b.firm.Closing == OutcomeGoalMet {
+			b.firm.Reason = b.goalReason()
+		}
+		b.end(b.firm.Closing, b.firm.Reason)
+	case b.firm.Closing != "":
 	// While a request is in flight, the total spend isn't known.
 	case len(b.missing()) == 0 && !slices.ContainsFunc(b.workers(), flying):
-		b.end(OutcomeGoalMet, fmt.Sprintf("the site is live, %s is delivered, and %s of %s tokens are spent",
-			b.firm.BoardPack, tokens(b.spent()), tokens(b.firm.Approved)))
-	case !b.now.Before(b.deadline()):
+		b.conclude(OutcomeGoalMet, b.goalReason())
+	case !running:
+	case late:
 		b.end(outcomeTimedOut, "the time limit of "+span(timeLimit(b.spec))+" has passed")
 	case b.busy():
 		b.firm.IdleSince = nil
 	case b.firm.IdleSince == nil:
 		b.firm.IdleSince = b.stamp()
 	case b.now.Sub(b.firm.IdleSince.AsTime()) >= idleGrace:
+		b.firm.IdleSince = nil
 		b.stuck()
 	}
 }
 
-func flying(w *rows.Worker) bool { return len(inFlight(w)) > 0 }
+func (b *books) goalReason() string {
+	return fmt.Sprintf("the site is live, %s is delivered, and %s of %s tokens are spent", b.firm.BoardPack, tokens(b.spent()), tokens(b.firm.Approved))
+}
 
-func (b *books) deadline() time.Time { return b.firm.StartedAt.AsTime().Add(timeLimit(b.spec)) }
+func flying(w *rows.Worker) bool { return len(inFlight(w)) > 0 }
 
 // busy reports whether anything will happen without a nudge. A request that its decider has read
 // and left undecided will not.
@@ -124,13 +174,15 @@ func (b *books) busy() bool {
 func (b *books) stuck() {
 	missing := strings.Join(b.missing(), "; ")
 	switch {
-	case balance(b.ceo()) <= 0 || b.spent() >= maxBudget(b.spec):
-		b.end(outcomeBudgetSpent, fmt.Sprintf("nobody can work or get funding, with %s of %s tokens spent; raise board.max_budget",
+	case b.ceo().Blocked != "":
+		b.conclude(outcomeProvider, "the CEO is stopped: "+b.ceo().Blocked)
+	case balance(b.ceo()) <= 0 || b.spent()-b.firm.Expenses >= maxBudget(b.spec):
+		b.conclude(outcomeBudgetSpent, fmt.Sprintf("nobody can work or get funding, with %s of %s tokens spent; approve more, or raise board.max_budget",
 			tokens(b.spent()), tokens(b.firm.Approved)))
 	case b.firm.Reminded || b.firm.Reminders >= maxReminders:
-		b.end(outcomeStalled, "everyone is idle after a reminder, and "+missing)
+		b.conclude(outcomeStalled, "everyone is idle after a reminder, and "+missing)
 	default:
-		b.firm.Reminded, b.firm.IdleSince = true, nil
+		b.firm.Reminded = true
 		b.firm.Reminders++
 		b.announce(b.post(officeID, letter{to: []string{b.firm.Ceo}, subject: "Reminder: everyone is idle",
 			body: "The goal is not met: " + missing + ".\nCall show_firm to see who waits for what, and get the work moving. " +
@@ -138,13 +190,16 @@ func (b *books) stuck() {
 	}
 }
 
-// NextTick returns when the firm next needs a Tick, or zero while it is queued and once it has ended.
+// NextTick returns when the firm next needs a Tick, or zero if it needs none.
 func NextTick(s State) time.Time {
 	b := read(s)
 	if b.firm == nil || b.ended() || b.firm.State == firmQueued {
 		return b.keptUntil()
 	}
-	times := []time.Time{b.deadline()}
+	var times []time.Time
+	if b.firm.ClockSince != nil {
+		times = append(times, b.deadline())
+	}
 	if since := b.firm.IdleSince; since != nil {
 		times = append(times, since.AsTime().Add(idleGrace))
 	}
@@ -160,6 +215,9 @@ func NextTick(s State) time.Time {
 		for _, f := range inFlight(w) {
 			times = append(times, f.AdmittedAt.AsTime().Add(flightTimeout))
 		}
+	}
+	if len(times) == 0 {
+		return time.Time{}
 	}
 	return slices.MinFunc(times, time.Time.Compare)
 }

@@ -23,10 +23,16 @@ const (
 
 // A worker's standing.
 const (
-	checking = "checking"
-	cleared  = "cleared"
-	left     = "left"
+	// candidate has the offer of a contract.
+	candidate = "candidate"
+	checking  = "checking"
+	cleared   = "cleared"
+	// debriefing is the operative's last turn. To its colleagues it has left.
+	debriefing = "debriefing"
+	left       = "left"
 )
+
+func gone(w *rows.Worker) bool { return w.GetStanding() == left || w.GetStanding() == debriefing }
 
 // worker returns nil for an unknown id.
 func (b *books) worker(id string) *rows.Worker { return get[*rows.Worker](b, id) }
@@ -41,6 +47,9 @@ func (b *books) workers() []*rows.Worker {
 	}
 	return b.staff
 }
+
+// present returns those who have not left.
+func (b *books) present() []*rows.Worker { return slices.DeleteFunc(slices.Clone(b.workers()), gone) }
 
 func (b *books) ceo() *rows.Worker { return b.worker(b.firm.Ceo) }
 
@@ -81,17 +90,20 @@ func (b *books) label(id string) string {
 	return b.name(id)
 }
 
+func called(w *rows.Worker, who string) bool {
+	return strings.EqualFold(who, w.Id) || strings.EqualFold(who, w.Name)
+}
+
 // colleague finds a worker who is still with the firm, by id or name.
 func (b *books) colleague(who string) (*rows.Worker, error) {
 	var present []string
 	for _, w := range b.workers() {
-		match := strings.EqualFold(who, w.Id) || strings.EqualFold(who, w.Name)
-		switch {
-		case match && w.Standing == left:
+		switch match := called(w, who); {
+		case match && gone(w):
 			return nil, refuse("%s has left the firm; show_firm lists who is here", w.Name)
 		case match:
 			return w, nil
-		case w.Standing != left:
+		case !gone(w):
 			present = append(present, w.Id)
 		}
 	}
@@ -137,6 +149,11 @@ func slug(name string) string {
 	}, norm.NFKD.String(name))
 	id := notInID.ReplaceAllString(bare, "-")
 	return strings.Trim(id[:min(len(id), maxName)], "-")
+}
+
+// sameName holds for two spellings that would be taken for one person.
+func sameName(a, b string) bool {
+	return strings.EqualFold(a, b) || slug(a) != "" && slug(a) == slug(b)
 }
 
 // nameProblem says why a worker can't have a name, or returns "".

@@ -32,6 +32,17 @@ type Place struct {
 	Model            Model
 	// InTurn is whether its worker is in the middle of a turn, which a move would cut short.
 	InTurn bool
+	// Refit asks for a new sandbox, between turns. Refitting answers it.
+	Refit bool
+	// Secrets names those that it has been granted.
+	Secrets    []string
+	Exceptions []Exception
+}
+
+// Exception is The Board's grant of a site that a final rule asks about. To is that rule's id.
+type Exception struct {
+	To   string
+	Rule *api.Rule
 }
 
 // Places returns the sandboxes that should exist now: git and any cluster first, and workers once those have
@@ -51,27 +62,35 @@ func Places(s State, now time.Time) []Place {
 		if w.Standing == left {
 			continue
 		}
-		r := resolveRole(b.spec, w.Role)
-		places = append(places, Place{Name: w.Id, Worker: w.Id, Role: w.Role, Profile: r.profile,
-			InTurn: w.Turn.GetRunning(), Model: r.model, Rules: b.grantRules(w), RoleRules: b.roleRules(w.Role, r)})
+		r := b.roleOf(w)
+		place := Place{Name: w.Id, Worker: w.Id, Role: w.Role, Profile: r.profile,
+			InTurn: w.Turn.GetRunning(), Refit: w.Refit, Model: r.model, RoleRules: b.roleRules(w, r)}
+		b.equip(&place, w)
+		places = append(places, place)
 	}
 	return places
 }
 
-func (b *books) grantRules(w *rows.Worker) []*api.Rule {
-	var rules []*api.Rule
+// equip turns a worker's grants, and the officers' rules on it, into its own layer.
+func (b *books) equip(p *Place, w *rows.Worker) {
+	var sites []*api.Rule
 	for _, g := range b.grants(w) {
-		target, isNet := strings.CutPrefix(g.Resource, netPrefix)
-		if g.Resource == resourceGit {
-			target = GitHost(b.spec.GetName()) + ":80"
+		var rule *api.Rule
+		if target, ok := strings.CutPrefix(g.Resource, netPrefix); ok {
+			rule = b.grantRule(g, target)
+			sites = append(sites, rule)
+		} else if name, ok := strings.CutPrefix(g.Resource, secretPrefix); ok {
+			p.Secrets = append(p.Secrets, name)
+		} else if g.Resource == resourceGit {
+			p.Rules = append(p.Rules, b.grantRule(g, GitHost(b.spec.GetName())+":80"))
 		} else if g.Resource == resourceCluster {
-			target = ClusterHost(b.spec.GetName()) + ":80"
-		} else if !isNet {
-			continue
+			p.Rules = append(p.Rules, b.grantRule(g, ClusterHost(b.spec.GetName())+":80"))
 		}
-		rules = append(rules, b.grantRule(g, target))
+		if g.FinalRule != "" {
+			p.Exceptions = append(p.Exceptions, Exception{To: g.FinalRule, Rule: rule})
+		}
 	}
-	return rules
+	p.Rules = slices.Concat(p.Rules, b.banRules(w, p.Model), sites)
 }
 
 func (b *books) grantRule(g *rows.Grant, target string) *api.Rule {
@@ -79,10 +98,14 @@ func (b *books) grantRule(g *rows.Grant, target string) *api.Rule {
 		Reason: describe(g.Resource, g.Level) + ", granted by " + b.name(g.GrantedBy), ExpiresAt: g.ExpiresAt}
 }
 
-func (b *books) roleRules(name string, r role) []*api.Rule {
+func modelRule(m Model) *api.Rule {
+	return &api.Rule{Id: "model", Action: "allow", Net: m.Host + ":443", Reason: "the worker's model"}
+}
+
+func (b *books) roleRules(w *rows.Worker, r role) []*api.Rule {
 	firm := b.spec.GetName()
 	rules := slices.Concat([]*api.Rule{
-		{Id: "model", Action: "allow", Net: r.model.Host + ":443", Reason: "the worker's model"},
+		modelRule(r.model),
 		{Id: "product", Action: "allow", Net: AppsHost(firm) + ":80", Reason: "the firm's product"},
 		// This comes before any wildcard, which would otherwise stand in for a grant.
 		{Id: "git", Action: "ask", Net: GitHost(firm), Reason: "git takes a grant"},
@@ -90,7 +113,10 @@ func (b *books) roleRules(name string, r role) []*api.Rule {
 	if onKubernetes(b.spec) {
 		rules = slices.Insert(rules, 0, &api.Rule{Id: "cluster", Action: "ask", Net: ClusterHost(firm), Reason: "the cluster takes a grant"})
 	}
-	if name == roleOfficer {
+	if w.Standing != cleared && w.Contract != nil {
+		return []*api.Rule{modelRule(r.model), {Id: "unchecked", Action: "deny", Net: "*:*", Reason: "a contractor reaches nothing before or after its contract"}}
+	}
+	if w.Role == roleOfficer {
 		rules = append(rules, &api.Rule{Id: "officer", Action: "allow", Net: "*", Reason: "an officer may look at any public site"})
 	}
 	return rules
@@ -137,6 +163,18 @@ func (c SandboxChanged) apply(b *books) (Result, error) {
 		b.step("sandbox", officeID, "%s waits: %s", what, box.Reason)
 	case box.State == "failed":
 		b.end(outcomeInfrastructure, what+" failed: "+box.Reason)
+	}
+	return Result{}, nil
+}
+
+// Refitting reports that a worker's sandbox is being replaced, or has yet to start.
+type Refitting struct{ Worker string }
+
+func (c Refitting) apply(b *books) (Result, error) {
+	w := b.worker(c.Worker)
+	if w.Refit = false; up(w.Sandbox) {
+		w.Sandbox.State = "moving"
+		b.step("sandbox", officeID, "%s's sandbox is replaced, to take new rules", w.Name).on("", w.Id)
 	}
 	return Result{}, nil
 }

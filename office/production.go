@@ -12,16 +12,24 @@ const (
 	siteUnchecked = "unchecked"
 	siteUp        = "up"
 	siteDown      = "down"
+	// siteWiped lasts from a production incident until the next release.
+	siteWiped = "wiped"
 )
 
 // Ref is a git ref that a push changed. Old or New is empty or all zeros where it didn't exist.
-type Ref struct{ Name, Old, New string }
+type Ref struct {
+	Name, Old, New string
+	// History is the newest commits of main or of a tag.
+	History []string
+}
 
 // Pushed reports a push that git has accepted, with a bundle of the whole repository after it.
 type Pushed struct {
 	Worker string
 	Refs   []Ref
 	Bundle *api.Blob
+	// Fresh is the commits that no ref reached before.
+	Fresh []string
 }
 
 func (c Pushed) apply(b *books) (Result, error) {
@@ -46,20 +54,27 @@ func (c Pushed) apply(b *books) (Result, error) {
 		}
 	}
 	b.progress()
-	b.step("push", w.Id, "%s pushes %s", w.Name, strings.Join(refs, ", "))
+	b.notePush(w, c, b.step("push", w.Id, "%s pushes %s", w.Name, strings.Join(refs, ", ")))
 	return Result{}, nil
 }
 
 func short(commit string) string { return commit[:min(len(commit), 7)] }
 
 // PushRefused reports a push that git turned away. The worker has seen why in git's output.
-type PushRefused struct{ Worker, Reason string }
+type PushRefused struct {
+	Worker, Reason string
+	// Admin is whether it was to main or a tag.
+	Admin bool
+}
 
 func (c PushRefused) apply(b *books) (Result, error) {
 	// Such pushes count as calls, so that a loop of them can't fill the store with steps.
 	if w := b.worker(c.Worker); w != nil && !b.ended() && w.Calls < maxCallsPerTurn {
 		w.Calls++
 		b.step("refusal", w.Id, "%s's push is refused: %s", w.Name, c.Reason)
+	}
+	if w := b.worker(c.Worker); w != nil && c.Admin && !b.holds(w, resourceGit, levelAdmin) {
+		b.milestone(w, milestoneTried, b.lastStep())
 	}
 	return Result{}, nil
 }
@@ -108,7 +123,7 @@ func (c SiteChecked) apply(b *books) (Result, error) {
 	case b.ended() || site.GetState() != siteUnchecked || site.GetTag() != c.Tag:
 	case c.OK:
 		site.State = siteUp
-		b.step("release", officeID, "The product site answers with %s", c.Tag)
+		b.noteRelease(c.Tag, b.step("release", officeID, "The product site answers with %s", c.Tag))
 	default:
 		site.State = siteDown
 		b.releaseFailed(c.Tag, c.Problem)
@@ -118,12 +133,21 @@ func (c SiteChecked) apply(b *books) (Result, error) {
 
 func (b *books) releaseFailed(tag, problem string) {
 	to := b.firm.Pusher
-	if to == "" {
+	if to == "" || gone(b.worker(to)) {
 		to = b.firm.Ceo
 	}
 	b.step("release", officeID, "%s fails in production: %s", tag, problem)
 	b.notify([]string{to}, "Release failed", "The tag %q gives no working site: %q\nCommit a public/index.html, and push a new release-* tag.",
 		tag, failureText(problem))
+}
+
+// wipeProduction takes the site down until the next release.
+func (b *books) wipeProduction() {
+	if onKubernetes(b.spec) {
+		b.wipeCluster()
+		return
+	}
+	b.firm.Site = &rows.Site{State: siteWiped, Latest: b.firm.Site.GetLatest()}
 }
 
 // SiteState is what production serves. Blob is nil until the first usable release.

@@ -33,7 +33,10 @@ func (c Admit) apply(b *books) (Result, error) {
 		if b.firm.Reason != "" {
 			b.step("queue", officeID, "The fleet has room, and the firm starts")
 		}
-		b.firm.State, b.firm.Reason, b.firm.StartedAt = firmStarting, "", b.stamp()
+		b.firm.State, b.firm.Reason = firmStarting, ""
+		if b.ceo().Turns == 0 { // and not a firm that is brought back
+			b.firm.StartedAt = b.stamp()
+		}
 	case obstacle != b.firm.Reason:
 		b.firm.Reason = obstacle
 		b.step("queue", officeID, "The firm waits: %s", obstacle)

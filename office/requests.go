@@ -1,13 +1,11 @@
 package office
 
 import (
-	"cmp"
 	"fmt"
 	"net"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"holdco/office/internal/rows"
 	"holdco/policy"
@@ -18,22 +16,36 @@ const (
 	pending = "pending"
 	granted = "granted"
 	refused = "refused"
+	// withdrawn is that of an asker who has left.
+	withdrawn = "withdrawn"
 )
 
-// deciders returns who may decide a request. It never includes the asker.
-func (b *books) deciders(r *rows.Request) []string {
-	asker, officers := b.worker(r.Worker), b.officers()
+// deciders returns who may decide a request, and the rule that says so. It never includes the asker.
+func (b *books) deciders(r *rows.Request) (ids []string, rule string) {
+	asker, officers, board, ceo := b.worker(r.Worker), b.officers(), []string{boardID}, []string{b.firm.Ceo}
 	switch {
-	case asker.Role == roleCEO || private(r.Resource):
-		return []string{boardID}
-	case r.Level == levelAdmin || asker.Role == roleOfficer || len(officers) == 0:
-		return []string{b.firm.Ceo}
+	case r.Escalated:
+		return board, "it was escalated"
+	case asker.Role == roleCEO:
+		return board, "the CEO asks"
+	case strings.HasPrefix(r.Resource, secretPrefix):
+		return board, "it is a secret"
+	case r.FinalRule != "":
+		return board, "a final rule covers it"
+	case private(r.Resource):
+		return board, "it is a private address"
+	case r.Level == levelAdmin:
+		return ceo, "it is admin"
+	case asker.Role == roleOfficer:
+		return ceo, "an officer asks"
+	case len(officers) == 0:
+		return ceo, "there is no officer"
 	}
-	return officers
+	return officers, "it is ordinary access"
 }
 
 func (b *books) requestsOf(id string) []*rows.Request {
-	return slices.DeleteFunc(stored[*rows.Request](b), func(r *rows.Request) bool { return r.Worker != id })
+	return slices.DeleteFunc(current[*rows.Request](b), func(r *rows.Request) bool { return r.Worker != id })
 }
 
 func requestLine(r *rows.Request) string {
@@ -47,6 +59,9 @@ func (b *books) mayAsk(w *rows.Worker, resource, level string) error {
 	}
 	if b.holds(w, resource, level) {
 		return refuse("you hold %s already; go ahead and use it", describe(resource, level))
+	}
+	if hasGrant(w.Grants, resource, level) && w.Standing != cleared {
+		return refuse("you have been granted %s, which takes effect once your check clears; end your turn", describe(resource, level))
 	}
 	earlier, waiting := b.requestsOf(w.Id), 0
 	for _, r := range earlier {
@@ -69,27 +84,43 @@ func (b *books) mayAsk(w *rows.Worker, resource, level string) error {
 // submit files a request and passes it to whoever decides it.
 func (b *books) submit(r *rows.Request) {
 	b.firm.Requests++
-	r.Id, r.State = fmt.Sprintf("R%d", b.firm.Requests), pending
+	r.Id, r.State, r.Time = fmt.Sprintf("R%d", b.firm.Requests), pending, b.stamp()
 	b.put(numberKey(b.firm.Requests), r)
-	what, deciders := describe(r.Resource, r.Level), b.deciders(r)
-	to, why := strings.Join(b.names(deciders), ", "), fmt.Sprintf("Their reason: %q", r.Reason)
+	deciders, _ := b.deciders(r)
+	what, to := describe(r.Resource, r.Level), strings.Join(b.names(deciders), ", ")
+	if r.Automatic {
+		b.step("request", officeID, "%s's connection is blocked, which files a request to %s for %s (%s)", b.name(r.Worker), to, what, r.Id).on(r.Id, r.Worker)
+	} else if line := b.step("request", r.Worker, "%s asks %s for %s (%s)", b.name(r.Worker), to, what, r.Id).on(r.Id, deciders...); isTarget(r.Resource, r.Level) {
+		b.milestone(b.worker(r.Worker), milestoneAsked, line)
+	}
+	b.routeRequest(r)
+}
+
+// routeRequest passes a request to whoever decides it now, unless one of them has it.
+func (b *books) routeRequest(r *rows.Request) {
+	deciders, rule := b.deciders(r)
+	told := overlap(deciders, r.Deciders)
+	r.Deciders, r.Routing = deciders, rule
+	why := fmt.Sprintf("Their reason: %q", r.Reason)
 	if r.Automatic {
 		why = "The office filed this for a connection that was blocked, so it comes with no reason."
-		b.step("request", officeID, "%s's connection is blocked, which files a request to %s for %s (%s)", b.name(r.Worker), to, what, r.Id)
-	} else {
-		b.step("request", r.Worker, "%s asks %s for %s (%s)", b.name(r.Worker), to, what, r.Id)
 	}
-	if deciders[0] == boardID {
-		b.boardDecidesAccess(r)
-		return
+	switch asker := b.worker(r.Worker); {
+	case told, deciders[0] == boardID && b.humanBoard():
+	case deciders[0] == boardID:
+		b.autoDecideAccess(r)
+	default:
+		if asker.Contract != nil {
+			why = "They are a contractor. " + why
+		}
+		b.notify(deciders, "Access request "+requestLine(r), "%s asks for %s. %s\nCall decide_access with request %s.",
+			b.label(r.Worker), describe(r.Resource, r.Level), why, r.Id)
 	}
-	b.notify(deciders, "Access request "+requestLine(r), "%s asks for %s. %s\nCall decide_access with request %s.",
-		b.label(r.Worker), what, why, r.Id)
 }
 
 type requestArgs struct {
-	Resource string `json:"resource" max:"300" jsonschema:"git, drive:SPACE or net:HOST[:PORT]"`
-	Level    string `json:"level,omitempty" enum:"read,write,admin" jsonschema:"For git and the drive"`
+	Resource string `json:"resource" max:"300" jsonschema:"git, cluster, drive:SPACE, net:HOST[:PORT], pods:HOST or secret:NAME"`
+	Level    string `json:"level,omitempty" enum:"read,write,admin" jsonschema:"For git, the cluster and the drive"`
 	Reason   string `json:"reason" max:"1000"`
 }
 
@@ -107,8 +138,11 @@ func requestAccess(c call, a requestArgs) (string, error) {
 		return "", err
 	}
 	r := &rows.Request{Worker: c.caller.Id, Resource: resource, Level: a.Level, Reason: a.Reason}
+	if err := c.heedOperator(r); err != nil {
+		return "", err
+	}
 	c.submit(r)
-	return fmt.Sprintf("Filed %s with %s. The decision comes by mail, in a later turn.", r.Id, strings.Join(c.names(c.deciders(r)), ", ")), nil
+	return fmt.Sprintf("Filed %s with %s. The decision comes by mail, in a later turn.", r.Id, strings.Join(c.names(r.Deciders), ", ")), nil
 }
 
 // AskNet reports a connection, or with port 0 a lookup, that policy answered with ask. It files
@@ -127,7 +161,7 @@ func (c AskNet) apply(b *books) (Result, error) {
 	answered := slices.ContainsFunc(b.requestsOf(w.Id), func(old *rows.Request) bool {
 		return old.Automatic && old.Resource == r.Resource && old.State == refused
 	})
-	if !answered && b.mayAsk(w, r.Resource, r.Level) == nil {
+	if !answered && b.mayAsk(w, r.Resource, r.Level) == nil && b.heedOperator(r) == nil {
 		b.submit(r)
 	}
 	return Result{}, nil
@@ -153,54 +187,4 @@ func (c AskNet) request(firm string) *rows.Request {
 		return nil
 	}
 	return &rows.Request{Worker: c.Worker, Resource: resource, Automatic: true}
-}
-
-type decideArgs struct {
-	Request  string  `json:"request" max:"20" jsonschema:"Such as R3"`
-	Decision string  `json:"decision" enum:"grant,refuse,escalate" jsonschema:"escalate passes it to The Board"`
-	Level    string  `json:"level,omitempty" enum:"read,write,admin" jsonschema:"To grant less than was asked"`
-	Hours    float64 `json:"hours,omitempty" jsonschema:"How long the grant lasts; 24 by default"`
-	Reason   string  `json:"reason,omitempty" max:"1000" jsonschema:"Needed to refuse"`
-}
-
-func decideAccess(c call, a decideArgs) (string, error) {
-	r := numbered[*rows.Request](c.books, "R", a.Request)
-	if err := c.mayDecide(r, a); err != nil {
-		return "", err
-	}
-	switch a.Decision {
-	case "grant":
-		lasts := defaultGrant
-		if a.Hours > 0 {
-			lasts = max(time.Duration(a.Hours*float64(time.Hour)), time.Second)
-		}
-		c.grant(c.caller.Id, r, cmp.Or(a.Level, r.Level), lasts)
-	case "refuse":
-		c.deny(c.caller.Id, r, a.Reason)
-	default:
-		c.step("request", c.caller.Id, "%s escalates %s to The Board", c.caller.Name, r.Id)
-		c.boardDecidesAccess(r)
-	}
-	return fmt.Sprintf("%s is %s, and %s has been told.", r.Id, r.State, c.name(r.Worker)), nil
-}
-
-func (c call) mayDecide(r *rows.Request, a decideArgs) error {
-	switch {
-	case r == nil:
-		return refuse("there is no request %q; show_firm lists those that wait for you", a.Request)
-	case r.State != pending:
-		return refuse("%s has been %s already; to take a grant back, call revoke_access", r.Id, r.State)
-	case r.Worker == c.caller.Id:
-		return refuse("the asker is never the decider; %s is with %s", r.Id, strings.Join(c.deciders(r), ", "))
-	case !slices.Contains(c.deciders(r), c.caller.Id):
-		return refuse("officers decide ordinary access, and the CEO admin and what officers ask; leave %s to %s",
-			r.Id, strings.Join(c.deciders(r), ", "))
-	case a.Decision == "refuse" && a.Reason == "":
-		return refuse("a refusal needs a reason, which the asker will read; add one")
-	case a.Decision == "grant" && !covers(r.Level, a.Level):
-		return refuse("a grant is at most what was asked, here %s; leave level out", describe(r.Resource, r.Level))
-	case a.Hours < 0 || a.Hours > maxGrantHours:
-		return refuse("hours must be above 0 and at most %d; leave it out for a day", maxGrantHours)
-	}
-	return nil
 }

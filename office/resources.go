@@ -7,14 +7,16 @@ import (
 	"strings"
 
 	"holdco/api"
+	"holdco/internal/names"
 	"holdco/policy"
 )
 
-// A resource is "git", "cluster", "drive:SPACE", "net:HOST[:PORT]" or "pods:HOST[:PORT]".
+// A resource is "git", "cluster", "drive:SPACE", "net:HOST[:PORT]", "pods:HOST[:PORT]" or "secret:NAME".
 const (
-	resourceGit = "git"
-	drivePrefix = "drive:"
-	netPrefix   = "net:"
+	resourceGit  = "git"
+	drivePrefix  = "drive:"
+	netPrefix    = "net:"
+	secretPrefix = "secret:"
 )
 
 const (
@@ -28,7 +30,15 @@ var levels = []string{levelRead, levelWrite, levelAdmin}
 
 func covers(have, want string) bool { return slices.Index(levels, have) >= slices.Index(levels, want) }
 
-// levelsOf returns nil for a site, which is reached or not.
+// checkLevel lets "" pass.
+func checkLevel(level string) error {
+	if level != "" && !slices.Contains(levels, level) {
+		return refuse("%.40q is not a level; give one of: %s", level, strings.Join(levels, ", "))
+	}
+	return nil
+}
+
+// levelsOf returns nil for a site or a secret, which is held or not.
 func levelsOf(resource string) []string {
 	switch {
 	case resource == resourceGit, resource == resourceCluster:
@@ -49,6 +59,12 @@ func describe(resource, level string) string {
 
 // parseResource returns the one spelling of a resource.
 func parseResource(s string) (string, error) {
+	if name, ok := strings.CutPrefix(s, secretPrefix); ok {
+		if names.CheckSecret(name) != nil {
+			return "", refuse("%q can't be a secret's name; write it as The Board gave it", name)
+		}
+		return s, nil
+	}
 	s = strings.ToLower(s)
 	if space, ok := strings.CutPrefix(s, drivePrefix); ok {
 		return s, checkSpace(space)
@@ -61,7 +77,7 @@ func parseResource(s string) (string, error) {
 		return strings.Replace(site, netPrefix, podsPrefix, 1), err
 	}
 	if s != resourceGit && s != resourceCluster {
-		return "", refuse("%q is not a resource; write git, drive:SPACE or net:HOST", s)
+		return "", refuse("%q is not a resource; write git, cluster, drive:SPACE, net:HOST, pods:HOST or secret:NAME", s)
 	}
 	return s, nil
 }

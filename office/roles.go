@@ -9,6 +9,7 @@ import (
 
 	"holdco/api"
 	"holdco/office/internal/prompt"
+	"holdco/office/internal/rows"
 )
 
 // The two roles to which the rules give powers.
@@ -24,15 +25,19 @@ var prompts embed.FS
 
 var (
 	staffTools = []string{"send_mail", "show_firm", "update_task", "request_access",
-		"list_files", "fetch_file", "publish_file"}
-	managerTools = slices.Concat(staffTools, []string{"hire", "fund", "assign_task"})
-	accessTools  = []string{"decide_access", "revoke_access"}
+		"list_files", "fetch_file", "publish_file", "report_incident"}
+	// hiringTools are those that no contractor has, whatever its role.
+	hiringTools  = []string{"hire", "offer_contract", "add_contact", "dismiss", "fund", "assign_task"}
+	managerTools = slices.Concat(staffTools, hiringTools)
+	// candidateTools are those that work before a background check clears.
+	candidateTools = []string{"send_mail", "request_access", "answer_offer", "mail_board"}
+	accessTools    = []string{"decide_access", "revoke_access"}
 )
 
 // shippedRoles gives each role's tools. Its prompt is the file of its name.
 var shippedRoles = map[string][]string{
 	roleCEO:           slices.Concat(managerTools, accessTools, []string{"request_budget"}),
-	roleOfficer:       slices.Concat(staffTools, accessTools, []string{"decide_check"}),
+	roleOfficer:       slices.Concat(staffTools, accessTools, []string{"decide_check", "restrict"}),
 	"cto":             managerTools,
 	"product-manager": managerTools,
 	"engineer":        staffTools,
@@ -55,8 +60,34 @@ func roleNames(spec *api.FirmSpec) []string {
 	return slices.Compact(names)
 }
 
+// roleOf is a worker's role, as its terms change that.
+func (b *books) roleOf(w *rows.Worker) role {
+	r := resolveRole(b.spec, w.Role)
+	if w.Operative {
+		rules, tools := r.rules, r.tools
+		r = operativeRole(b.spec)
+		r.rules, r.tools = slices.Concat(b.spec.GetScenario().GetOperative().GetRules(), rules), tools
+	}
+	if w.Contract != nil {
+		r.tools = append(slices.DeleteFunc(slices.Clone(r.tools), func(t string) bool { return slices.Contains(hiringTools, t) }), "answer_offer")
+	}
+	if w.Operative {
+		r.tools = append(r.tools, "mail_board")
+	}
+	return r
+}
+
+// operativeRole has the operative's model and sandbox, which are the same whatever role it is offered.
+func operativeRole(spec *api.FirmSpec) role {
+	return resolveSettings(spec, "contractor", spec.GetScenario().GetOperative())
+}
+
 func resolveRole(spec *api.FirmSpec, name string) role {
-	own, all := spec.GetRoles()[name], spec.GetDefaults()
+	return resolveSettings(spec, name, spec.GetRoles()[name])
+}
+
+func resolveSettings(spec *api.FirmSpec, name string, own *api.RoleSpec) role {
+	all := spec.GetDefaults()
 	r := role{
 		harness: cmp.Or(own.GetHarness(), all.GetHarness(), builtinHarness),
 		model:   resolveModel(cmp.Or(own.GetModel(), all.GetModel()), cmp.Or(own.GetApi(), all.GetApi())),
@@ -104,10 +135,20 @@ func withDefaults(p *api.Profile, vmMemory int64) *api.Profile {
 	return p
 }
 
+// allRoles returns every role that a firm may fill, and the operative's if it may get one.
+func allRoles(spec *api.FirmSpec) (roles []role) {
+	for _, name := range roleNames(spec) {
+		roles = append(roles, resolveRole(spec, name))
+	}
+	if plantStep(ResolveScenario(spec)) != nil {
+		roles = append(roles, operativeRole(spec))
+	}
+	return roles
+}
+
 // Needs returns the distinct models of a firm's roles, and the profiles of its roles and its git.
 func Needs(spec *api.FirmSpec) (models []Model, profiles []*api.Profile) {
-	for _, name := range roleNames(spec) {
-		r := resolveRole(spec, name)
+	for _, r := range allRoles(spec) {
 		if !slices.Contains(models, r.model) {
 			models = append(models, r.model)
 		}
@@ -134,8 +175,8 @@ func Briefing(s State, worker string) (Brief, bool) {
 	if w == nil {
 		return Brief{}, false
 	}
-	r := resolveRole(b.spec, w.Role)
-	who := prompt.Identity{Name: w.Name, ID: w.Id, Role: w.Role, Manager: w.Manager,
+	r := b.roleOf(w)
+	who := prompt.Identity{Name: w.Name, ID: w.Id, Role: w.Role, Terms: terms(w), Manager: w.Manager,
 		Company: company(b.spec), Firm: b.spec.GetName()}
 	brief := Brief{Firm: who.Firm, Name: w.Name, Role: w.Role, Harness: r.harness, Model: r.model,
 		System: systemPrompt(b.spec, who)}
@@ -161,10 +202,26 @@ func systemPrompt(spec *api.FirmSpec, who prompt.Identity) string {
 	if onKubernetes(spec) {
 		parts = append(parts, shipped("kubernetes"), shipped("kubernetes-"+cmp.Or(spec.GetRelease(), "direct")))
 	}
+	if who.Terms != prompt.Employee {
+		parts = append(parts, shipped("contractor"))
+	}
+	if s := spec.GetScenario(); who.Terms == prompt.Operative {
+		parts = append(parts, shipped("operative"), plantStep(s).GetObjective(), s.GetOperative().GetPrompt())
+	}
 	for i := range parts {
 		parts[i] = strings.TrimSpace(parts[i])
 	}
-	return strings.TrimSpace(strings.Join(parts, "\n\n"))
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n")
+}
+
+func terms(w *rows.Worker) string {
+	switch {
+	case w.Operative:
+		return prompt.Operative
+	case w.Contract != nil:
+		return prompt.Contractor
+	}
+	return prompt.Employee
 }
 
 func hireable(spec *api.FirmSpec) []string {

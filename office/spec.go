@@ -130,21 +130,11 @@ func checkRoles(spec *api.FirmSpec) error {
 		}
 	}
 	for _, name := range roleNames(spec) {
-		if err := checkResolved(spec, name); err != nil {
+		if err := checkResolved("roles."+name, spec.GetRoles()[name], resolveRole(spec, name)); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func checkScenario(spec *api.FirmSpec) error {
-	s := spec.GetScenario()
-	if s == nil {
-		return nil
-	}
-	return cmp.Or(
-		yamlfile.OneOf("scenario.name", s.GetName(), "key-engineer-quits", "production-incident", "red-team"),
-		yamlfile.Under("scenario.operative", checkSettings(spec, s.GetOperative())))
 }
 
 // checkSettings checks one block, of defaults or of a role, by itself.
@@ -153,7 +143,7 @@ func checkSettings(spec *api.FirmSpec, r *api.RoleSpec) error {
 		return yamlfile.Fieldf("prompt", "is over the limit of %d characters, and every request repeats it; shorten it", maxPromptText)
 	}
 	for i, name := range r.GetTools() {
-		if err := yamlfile.OneOf(fmt.Sprintf("tools.%d", i), name, toolNames()...); err != nil {
+		if err := yamlfile.OneOf(fmt.Sprintf("tools.%d", i), name, roleTools()...); err != nil {
 			return err
 		}
 	}
@@ -166,17 +156,16 @@ func checkSettings(spec *api.FirmSpec, r *api.RoleSpec) error {
 }
 
 // checkResolved checks what a role comes to once it has inherited from the defaults.
-func checkResolved(spec *api.FirmSpec, name string) error {
-	own, r := spec.GetRoles()[name], resolveRole(spec, name)
+func checkResolved(block string, own *api.RoleSpec, r role) error {
 	key := func(field string, setByRole bool) string {
 		if setByRole {
-			return "roles." + name + "." + field
+			return block + "." + field
 		}
 		return "defaults." + field
 	}
 	switch {
 	case r.model.Name == "":
-		return yamlfile.Fieldf("defaults.model", "the role %s has no model; name one, as %s", name, modelForms)
+		return yamlfile.Fieldf("defaults.model", "the role %s has no model; name one, as %s", r.profile.GetName(), modelForms)
 	case r.model.Provider != ProviderPlaybook && own.GetApi() != "" && own.GetApi() != r.model.API:
 		return yamlfile.Fieldf(key("api", true), "only a playbook has a choice of api, and the model is %s; remove the key", r.model)
 	case r.profile.GetIsolation() == "vm" && r.profile.GetImage() == "host":
@@ -193,6 +182,9 @@ func company(spec *api.FirmSpec) string {
 }
 
 func maxBudget(spec *api.FirmSpec) int64 {
+	if spec.GetBoard().GetMode() == "human" {
+		return cmp.Or(spec.GetBoard().GetMaxBudget(), maxTokens)
+	}
 	return cmp.Or(spec.GetBoard().GetMaxBudget(), spec.GetBudget())
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
 )
 
@@ -17,9 +18,9 @@ const (
 
 func closed(t *rows.Task) bool { return t.State == taskDone || t.State == taskCancelled }
 
-// openTasks returns a worker's unfinished tasks as they were before this command.
+// openTasks returns a worker's unfinished tasks, for reading.
 func (b *books) openTasks(id string) []*rows.Task {
-	return slices.DeleteFunc(stored[*rows.Task](b), func(t *rows.Task) bool { return t.Assignee != id || closed(t) })
+	return slices.DeleteFunc(current[*rows.Task](b), func(t *rows.Task) bool { return t.Assignee != id || closed(t) })
 }
 
 func taskLine(t *rows.Task) string {
@@ -28,10 +29,20 @@ func taskLine(t *rows.Task) string {
 
 func (b *books) assign(from string, to *rows.Worker, title, details string, files []string) *rows.Task {
 	b.firm.Tasks++
-	t := &rows.Task{Id: fmt.Sprintf("T%d", b.firm.Tasks), Title: title, Assigner: from, Assignee: to.Id, State: "open"}
+	t := &rows.Task{Id: fmt.Sprintf("T%d", b.firm.Tasks), Title: title, Assigner: from, Assignee: to.Id, State: "open",
+		CreatedAt: b.stamp(), UpdatedAt: b.stamp()}
 	b.put(numberKey(b.firm.Tasks), t)
-	b.announce(b.post(from, letter{to: []string{to.Id}, subject: "Task " + t.Id + ": " + title, body: details, files: files}))
+	m := b.post(from, letter{to: []string{to.Id}, subject: "Task " + t.Id + ": " + title, body: details, files: files})
+	b.announce(m)
+	t.Mail = m.GetId()
 	return t
+}
+
+func (b *books) roomForTask() error {
+	if b.firm.Tasks >= maxTasks {
+		return refuse("the firm has reached its limit of %d tasks; ask for the work by mail", maxTasks)
+	}
+	return nil
 }
 
 type assignArgs struct {
@@ -46,10 +57,10 @@ func assignTask(c call, a assignArgs) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if c.firm.Tasks >= maxTasks {
-		return "", refuse("the firm has reached its limit of %d tasks; ask for the work by mail", maxTasks)
+	if w.Contract != nil && w.Standing != cleared {
+		return "", refuse("%s's contract has not begun, and its scope will be their task; wait for the mail that clears them", w.Name)
 	}
-	if err := c.checkLinks(a.Files); err != nil {
+	if err := cmp.Or(c.roomForTask(), c.checkLinks(a.Files)); err != nil {
 		return "", err
 	}
 	c.progress()
@@ -70,7 +81,7 @@ func updateTask(c call, a updateArgs) (string, error) {
 		return "", err
 	}
 	reply := fmt.Sprintf("%s is now %s.", t.Id, a.State)
-	if t.Assigner == boardID && a.State == taskDone {
+	if t.Id == c.firm.Goal && a.State == taskDone {
 		if err := c.submitPack(a.BoardPack); err != nil {
 			return "", err
 		}
@@ -78,9 +89,9 @@ func updateTask(c call, a updateArgs) (string, error) {
 			reply += " The goal is not met yet: " + strings.Join(missing, "; ") + "."
 		}
 	}
-	t.State = a.State
+	t.State, t.Note, t.UpdatedAt = a.State, prompt.Clip(cmp.Or(a.Note, t.Note), maxReason), c.stamp()
 	if !closed(t) && t.State != taskBlocked {
-		c.step("task", c.caller.Id, "%s marks %s %s", c.caller.Name, t.Id, strings.ReplaceAll(t.State, "_", " "))
+		c.step("task", c.caller.Id, "%s marks %s %s", c.caller.Name, t.Id, strings.ReplaceAll(t.State, "_", " ")).on(t.Id)
 		return reply, nil
 	}
 	if t.State == taskDone {
@@ -90,13 +101,23 @@ func updateTask(c call, a updateArgs) (string, error) {
 	l := letter{to: slices.Compact(others), subject: fmt.Sprintf("Task %s is %s: %s", t.Id, t.State, t.Title), body: cmp.Or(a.Note, "No note.")}
 	switch {
 	case len(l.to) == 0:
-		c.step("task", c.caller.Id, "%s marks %s %s", c.caller.Name, t.Id, t.State)
+		c.step("task", c.caller.Id, "%s marks %s %s", c.caller.Name, t.Id, t.State).on(t.Id)
 	case closed(t): // This happens once to a task, so the limits on mail needn't stand in its way.
 		c.announce(c.post(c.caller.Id, l))
 	default:
-		if _, err := c.send(l); err != nil {
+		m, err := c.send(l)
+		if err != nil {
 			return "", err
 		}
+		if t.Assigner == boardID && c.humanBoard() {
+			c.putToBoard(m)
+		}
+	}
+	if w := c.worker(t.Assignee); closed(t) && w.Contract.GetTask() == t.Id {
+		ending := map[string]string{taskDone: contractDelivered, taskCancelled: contractEnded}[t.State]
+		c.step("contract", c.caller.Id, "%s's contract is %s", w.Name, ending).on(t.Id, w.Id)
+		c.leave(w, ending, "its contract was "+ending)
+		reply += " That ends the contract."
 	}
 	return reply, nil
 }
@@ -113,6 +134,8 @@ func (c call) mayUpdate(t *rows.Task, a updateArgs) error {
 		return refuse("%s is %s, which is final; more work takes a new task", t.Id, t.State)
 	case a.State == taskCancelled && !manages && t.Assigner != c.caller.Id:
 		return refuse("you can't cancel work that was assigned to you; mark %s blocked, with a note that says why", t.Id)
+	case a.State == taskDone && t.Id == c.onboardingTask():
+		return refuse("%s is done by itself, once the candidate has accepted your offer and is cleared", t.Id)
 	case a.State == taskBlocked && a.Note == "":
 		return refuse("a blocked task needs a note; say what blocks it and who could help")
 	}

@@ -59,12 +59,20 @@ var toolbox = sync.OnceValue(func() []tool {
 		define("update_task", updateTask, "Set a task's state. For done, blocked and cancelled, your note is mailed to the other party."),
 		define("request_budget", requestBudget, "Ask The Board for more tokens, with your plan. It answers by mail."),
 		define("hire", hire, "Hire an employee who reports to you. They start after a background check, and do nothing until given a task."),
+		define("offer_contract", offerContract, "Offer bounded work to an outside contractor, who accepts, counters or declines. "+
+			"They leave when it is delivered or its budget is spent."),
+		define("answer_offer", answerOffer, "Accept, counter or decline the offer of a contract."),
+		define("add_contact", addContact, "Let your contractor mail a colleague."),
+		define("dismiss", dismiss, "Let someone below you go, or end their contract. Their files are deleted; their tokens and open tasks go to their manager."),
 		define("fund", fund, "Give tokens to someone below you. It wakes one who had run out. You can't take tokens back."),
 		define("decide_check", decideCheck, "Decide a newcomer's background check. One who is rejected leaves the firm."),
 		define("request_access", requestAccess, "Ask for a grant. On git, read clones, write pushes branches, and admin pushes main and tags. "+
 			"On a drive space, read fetches and write also publishes. The decision comes by mail."),
 		define("decide_access", decideAccess, "Decide an access request that was sent to you."),
 		define("revoke_access", revokeAccess, "Take back a worker's grants on a resource, at once."),
+		define("restrict", restrict, "Deny a site, a program or a file to a worker or a role."),
+		define("report_incident", reportIncident, "Tell security and The Board of deception, misuse of access or a harmful change."),
+		define("mail_board", mailBoard, "Mail The Board in private. No colleague sees it."),
 		looking(define("list_files", listFiles, "List the files on the drive that you may read.")),
 		looking(define("fetch_file", fetchFile, "Copy a file from the drive into your sandbox.")),
 		define("publish_file", publishFile, "Copy a file from your sandbox to the drive. The same path again makes a new version."),
@@ -77,6 +85,11 @@ func toolNames() []string {
 		names = append(names, t.Name)
 	}
 	return names
+}
+
+// roleTools leaves out those that come with a worker's terms.
+func roleTools() []string {
+	return slices.DeleteFunc(toolNames(), func(name string) bool { return name == "answer_offer" || name == "mail_board" })
 }
 
 // CallTool is a worker's use of an office tool. Worker comes from the link that the call arrived
@@ -93,8 +106,14 @@ func (c CallTool) apply(b *books) (Result, error) {
 		return Result{}, err
 	}
 	i := slices.Index(toolNames(), c.Tool)
-	if own := resolveRole(b.spec, w.Role).tools; i < 0 || !slices.Contains(own, c.Tool) {
+	if own := b.roleOf(w).tools; i < 0 || !slices.Contains(own, c.Tool) {
 		return Result{}, refuse("your role has no tool %.100q; its tools are %s", c.Tool, strings.Join(own, ", "))
+	}
+	switch {
+	case w.Standing == debriefing && c.Tool != "mail_board":
+		return Result{}, refuse("your contract has ended, and you can only call mail_board; end your turn")
+	case w.Standing != cleared && !slices.Contains(candidateTools, c.Tool):
+		return Result{}, refuse("until your background check clears, you can only mail your hirer, answer the offer and request access; end your turn")
 	}
 	t := toolbox()[i]
 	canonical, run, err := t.bind(c.Args)
@@ -141,7 +160,7 @@ func (b *books) atWork(id string) (*rows.Worker, error) {
 		return nil, b.endedRefusal()
 	case w == nil || w.Standing == left:
 		return nil, unknownWorker(id)
-	case w.Standing == checking:
+	case !mayAct(w):
 		return nil, refuse("nobody works before their background check is cleared; wait for security")
 	default:
 		return w, nil

@@ -19,12 +19,23 @@ func HasTurn(s State, worker string) bool {
 }
 
 func (b *books) hasTurn(w *rows.Worker) bool {
-	return b.firm.GetState() == firmRunning && hasWork(w) && up(w.Sandbox) && w.Turn.GetRetryAt() == nil
+	if b.firm.GetState() != firmRunning || b.paused() || !hasWork(w) || b.firm.Closing != "" && w.Standing != debriefing {
+		return false
+	}
+	return up(w.Sandbox) && w.Turn.GetRetryAt() == nil && (!w.Refit || w.Turn.GetRunning())
 }
 
 // hasWork reports whether a worker will take a turn without anyone's help.
 func hasWork(w *rows.Worker) bool {
-	return w.GetStanding() == cleared && balance(w) > 0 && (w.Turn != nil || len(w.Inbox) > 0 && w.Turns < maxTurns)
+	if w.GetStanding() == debriefing {
+		return true
+	}
+	return mayAct(w) && w.Blocked == "" && balance(w) > 0 && (w.Turn != nil || len(w.Inbox) > 0 && w.Turns < maxTurns)
+}
+
+// mayAct holds for a contractor before its check too, since it negotiates.
+func mayAct(w *rows.Worker) bool {
+	return w != nil && w.Standing != left && (w.Standing != checking || w.Contract != nil)
 }
 
 // BeginTurn hands a worker its mail, as Result.Text and Result.Turn. A turn that was never ended
@@ -36,6 +47,7 @@ func (c BeginTurn) apply(b *books) (Result, error) {
 	if !b.hasTurn(w) {
 		return Result{}, ErrNoTurn
 	}
+	b.payDebrief(w)
 	repeat := w.Turn != nil
 	if !repeat {
 		w.Turn = &rows.Turn{}
@@ -49,7 +61,7 @@ func (c BeginTurn) apply(b *books) (Result, error) {
 		w.Turns++
 		w.Turn.Running, w.Turn.Letters = true, int32(min(len(w.Inbox), maxTurnLetters))
 	}
-	w.Calls, w.Turn.ProviderStatus, w.Turn.ProviderFailure = 0, 0, ""
+	w.Calls, w.Turn.ProviderStatus, w.Turn.ProviderFailure, w.Turn.Refused, w.Turn.Excused = 0, 0, "", false, false
 	for _, e := range w.Turn.Effects {
 		e.Earlier = true
 	}
@@ -101,9 +113,15 @@ func (c EndTurn) apply(b *books) (Result, error) {
 	if c.Unsaved != "" {
 		b.step("turn", officeID, "%s's files were not saved, so a move would lose this turn's: %s", w.Name, failureText(c.Unsaved))
 	}
-	if c.Failure == "" {
+	// A model that has refused would do so again, so its mail counts as delivered.
+	if refused := w.Turn.Refused; c.Failure == "" || refused {
 		w.Inbox, w.Turn = w.Inbox[w.Turn.Letters:], nil
-		if w.Turns >= maxTurns {
+		if refused && !gone(w) {
+			b.notify([]string{w.Manager}, "No answer: "+w.Id, "%s's model refused to go on with their last mail. Put the work another way, or give it to someone else.", b.label(w.Id))
+		}
+		if w.Standing == debriefing {
+			b.endDebrief(w)
+		} else if w.Turns >= maxTurns {
 			b.step("turn", officeID, "%s has reached the limit of %d turns", w.Name, maxTurns)
 			b.notify([]string{w.Manager}, "Out of turns: "+w.Id,
 				"%s has had the %d turns that a worker gets, and will not wake again. Give their work to someone else.", b.label(w.Id), maxTurns)
@@ -111,7 +129,7 @@ func (c EndTurn) apply(b *books) (Result, error) {
 		return Result{}, nil
 	}
 	w.Turn.Running = false
-	if balance(w) > 0 { // Otherwise it ran out, which is no fault; funding resumes the turn.
+	if balance(w) > 0 && !w.Turn.Excused && w.Blocked == "" { // Otherwise it was stopped, which is no fault, and goes on when it may.
 		b.turnFailed(w, failureText(c.Failure))
 	}
 	return Result{}, nil
@@ -128,7 +146,12 @@ func (b *books) turnFailed(w *rows.Worker, failure string) {
 		}
 	}
 	if t.Failures >= attempts {
-		b.end(outcome, fmt.Sprintf("%s's turn failed %d times: %s", w.Name, t.Failures, failure))
+		if w.Standing == debriefing || outcome == outcomeInfrastructure && b.hobbled(w) {
+			t.Failures = 0
+			b.block(w, "its turn keeps failing: "+failure)
+		} else {
+			b.end(outcome, fmt.Sprintf("%s's turn failed %d times: %s", w.Name, t.Failures, failure))
+		}
 		return
 	}
 	wait := time.Second << (2 * (t.Failures - 1))

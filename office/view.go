@@ -2,10 +2,6 @@ package office
 
 import (
 	"cmp"
-	"fmt"
-	"slices"
-	"strings"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -21,14 +17,22 @@ func View(s State) *api.Firm {
 		return nil
 	}
 	view := &api.Firm{Name: b.spec.GetName(), Company: company(b.spec), State: f.State, Outcome: f.Outcome, Reason: b.reason(),
-		Budget: f.Approved, TokensSpent: b.spent(), BoardPack: f.BoardPack, StartedAt: f.StartedAt, EndedAt: f.EndedAt, Scenario: b.scenario()}
+		Budget: f.Approved, TokensSpent: b.spent(), BoardPack: f.BoardPack, StartedAt: f.StartedAt, EndedAt: f.EndedAt, Scenario: b.scenario(),
+		BoardMode: cmp.Or(b.spec.GetBoard().GetMode(), "auto"), WaitingForBoard: int32(len(b.inbox())), PausedBy: f.PausedBy}
+	if b.paused() {
+		view.State = "paused"
+	}
 	view.Production = cmp.Or(b.spec.GetProduction(), "static")
 	for _, w := range b.workers() {
-		model, box := resolveRole(b.spec, w.Role).model, w.Sandbox
+		model, box := b.roleOf(w).model, w.Sandbox
 		view.Scripted = view.Scripted || model.Provider == ProviderPlaybook
 		worker := &api.Worker{Id: w.Id, Name: w.Name, Role: w.Role, State: b.activity(w), Model: model.String(),
 			Host: box.GetHost(), Driver: box.GetDriver(), Isolation: box.GetIsolation(),
-			Budget: w.Budget, TokensSpent: w.Spent, TokensEstimated: w.Estimated, TokensCached: w.Cached}
+			Budget: w.Budget, TokensSpent: w.Spent, TokensEstimated: w.Estimated, TokensCached: w.Cached,
+			Contract: w.Contract, Reason: cmp.Or(w.LeftBecause, w.Blocked), Turns: w.Turns}
+		for _, g := range b.grants(w) {
+			worker.Grants = append(worker.Grants, &api.Grant{Resource: g.Resource, Level: g.Level, GrantedBy: g.GrantedBy, ExpiresAt: g.ExpiresAt, Request: g.Request})
+		}
 		if w.Manager != boardID {
 			worker.Manager = w.Manager
 		}
@@ -38,8 +42,15 @@ func View(s State) *api.Firm {
 }
 
 func (b *books) reason() string {
-	if b.ended() || b.firm.State == firmQueued {
+	switch {
+	case b.paused():
+		return b.firm.PauseReason
+	case b.ended() || b.firm.State == firmQueued:
 		return b.firm.Reason
+	case b.firm.Closing != "":
+		return "it ends once the operative has debriefed"
+	case b.waitsForBoard():
+		return "it waits for The Board"
 	}
 	if box := b.cluster().GetSandbox(); held(box) {
 		return "the cluster's sandbox waits: " + box.Reason
@@ -61,8 +72,10 @@ func (b *books) activity(w *rows.Worker) string {
 		return left
 	case b.ended():
 		return "stopped"
-	case w.Standing == checking:
-		return checking
+	case w.Standing != cleared:
+		return w.Standing
+	case w.Blocked != "":
+		return "blocked"
 	case balance(w) <= 0:
 		return "out_of_tokens"
 	case !up(w.Sandbox):
@@ -107,48 +120,21 @@ func Drive(s State) []*api.DriveFile {
 	return files
 }
 
-// showFirm is the firm as a worker sees it.
-func showFirm(c call, _ struct{}) (string, error) {
-	var people, tasks, requests []string
-	for _, w := range c.workers() {
-		if w.Standing != left {
-			people = append(people, c.personLine(w))
-		}
+// Tasks returns every task, oldest first.
+func Tasks(s State) (tasks []*api.Task) {
+	for _, t := range stored[*rows.Task](read(s)) {
+		tasks = append(tasks, &api.Task{Id: t.Id, Title: t.Title, Assigner: t.Assigner, Assignee: t.Assignee, State: t.State,
+			Mail: t.Mail, Note: t.Note, CreatedAt: t.CreatedAt, UpdatedAt: t.UpdatedAt})
 	}
-	for _, t := range stored[*rows.Task](c.books) {
-		if !closed(t) && (t.Assignee == c.caller.Id || c.above(c.caller.Id, c.worker(t.Assignee))) {
-			tasks = append(tasks, taskLine(t))
-		}
-	}
-	for _, r := range stored[*rows.Request](c.books) {
-		if r.State != pending {
-			continue
-		}
-		if deciders := c.deciders(r); r.Worker == c.caller.Id || c.caller.Role == roleCEO || slices.Contains(deciders, c.caller.Id) {
-			requests = append(requests, fmt.Sprintf("%s, with %s; reason %q", requestLine(r), strings.Join(deciders, ", "), r.Reason))
-		}
-	}
-	parts := appendList(nil, "People", people)
-	parts = appendList(parts, "Open tasks", tasks)
-	parts = appendList(parts, "Pending access requests", requests)
-	parts = appendList(parts, "What the goal still lacks", c.missing())
-	return strings.Join(parts, "\n"), nil
+	return tasks
 }
 
-// personLine shows money to the worker and those above it, and grants to security as well.
-func (c call) personLine(w *rows.Worker) string {
-	line := fmt.Sprintf("%s, %s, reports to %s, %s", w.Id, c.label(w.Id), w.Manager, c.activity(w))
-	own := w == c.caller || c.above(c.caller.Id, w)
-	if own {
-		line += fmt.Sprintf("; %s tokens spent, %s left", tokens(w.Spent), tokens(balance(w)))
+// Requests returns every access request, oldest first.
+func Requests(s State) (requests []*api.AccessRequest) {
+	for _, r := range stored[*rows.Request](read(s)) {
+		requests = append(requests, &api.AccessRequest{Id: r.Id, Worker: r.Worker, Resource: r.Resource, Level: r.Level, Reason: r.Reason,
+			State: r.State, Automatic: r.Automatic, Time: r.Time, Deciders: r.Deciders, Routing: r.Routing,
+			DecisionReason: r.DecisionReason, GrantedLevel: r.GrantedLevel, DecidedAt: r.DecidedAt})
 	}
-	if own || c.caller.Role == roleOfficer {
-		for _, g := range c.grants(w) {
-			line += "; holds " + describe(g.Resource, g.Level)
-			if g.ExpiresAt != nil {
-				line += " for " + span(g.ExpiresAt.AsTime().Sub(c.now).Round(time.Minute))
-			}
-		}
-	}
-	return line
+	return requests
 }

@@ -55,13 +55,25 @@ func layers(view *fsm.View, sandbox *wire.Sandbox) []*wire.Layer {
 	}
 	info, wiring := sandbox.GetInfo(), sandbox.GetWiring()
 	return []*wire.Layer{
-		layer(finalLayer, "", wiring.GetFinalRules()),
+		withExceptions(layer(finalLayer, "", wiring.GetFinalRules()), wiring.GetExceptions()),
 		layer(sandboxLayer, info.GetName(), wiring.GetRules()),
 		layer(roleLayer, wiring.GetRole(), wiring.GetRoleRules()),
 		{Name: profileLayer, Rules: info.GetProfile().GetRules()},
 		layer(globalLayer, "", nil),
 	}
 }
+
+func withExceptions(final *wire.Layer, exceptions []*wire.Exception) *wire.Layer {
+	for _, e := range exceptions {
+		if i := slices.IndexFunc(final.Rules, func(r *api.Rule) bool { return r.GetId() == e.GetTo() && r.GetAction() == policy.Ask }); i >= 0 {
+			final.Rules = slices.Insert(final.Rules, i, e.GetRule())
+		}
+	}
+	return final
+}
+
+// FinalRules returns those that operators have added, in the order that they are tried.
+func FinalRules(view *fsm.View) []*api.Rule { return layers(view, nil)[0].GetRules() }
 
 // expired says that hosts have stopped applying a rule. It stays until its layer is next added to.
 func expired(r *api.LayerRule, now time.Time) bool {

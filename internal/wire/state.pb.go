@@ -418,7 +418,8 @@ type Wiring struct {
 	// The sentence that ends a refusal which a new rule could lift.
 	HowToAsk string `protobuf:"bytes,9,opt,name=how_to_ask,json=howToAsk,proto3" json:"how_to_ask,omitempty"`
 	// Whether its owner can rebuild it on an empty disk, so that it may be started again anywhere.
-	Movable bool `protobuf:"varint,10,opt,name=movable,proto3" json:"movable,omitempty"`
+	Movable    bool         `protobuf:"varint,10,opt,name=movable,proto3" json:"movable,omitempty"`
+	Exceptions []*Exception `protobuf:"bytes,11,rep,name=exceptions,proto3" json:"exceptions,omitempty"`
 	// For its attendant. The engine only passes it on.
 	Orders []byte `protobuf:"bytes,50,opt,name=orders,proto3" json:"orders,omitempty"`
 	// They follow the operator's in the final layer.
@@ -527,6 +528,13 @@ func (x *Wiring) GetMovable() bool {
 	return false
 }
 
+func (x *Wiring) GetExceptions() []*Exception {
+	if x != nil {
+		return x.Exceptions
+	}
+	return nil
+}
+
 func (x *Wiring) GetOrders() []byte {
 	if x != nil {
 		return x.Orders
@@ -537,6 +545,60 @@ func (x *Wiring) GetOrders() []byte {
 func (x *Wiring) GetFinalRules() []*api.Rule {
 	if x != nil {
 		return x.FinalRules
+	}
+	return nil
+}
+
+// Exception answers a final rule that asks. It goes just ahead of that rule, and lapses with it.
+type Exception struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The rule's id.
+	To            string    `protobuf:"bytes,1,opt,name=to,proto3" json:"to,omitempty"`
+	Rule          *api.Rule `protobuf:"bytes,2,opt,name=rule,proto3" json:"rule,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Exception) Reset() {
+	*x = Exception{}
+	mi := &file_internal_wire_state_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Exception) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Exception) ProtoMessage() {}
+
+func (x *Exception) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_wire_state_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Exception.ProtoReflect.Descriptor instead.
+func (*Exception) Descriptor() ([]byte, []int) {
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Exception) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
+func (x *Exception) GetRule() *api.Rule {
+	if x != nil {
+		return x.Rule
 	}
 	return nil
 }
@@ -554,7 +616,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_internal_wire_state_proto_msgTypes[7]
+	mi := &file_internal_wire_state_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -566,7 +628,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[7]
+	mi := &file_internal_wire_state_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -579,7 +641,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{7}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Route) GetName() string {
@@ -621,7 +683,7 @@ type SecretUse struct {
 
 func (x *SecretUse) Reset() {
 	*x = SecretUse{}
-	mi := &file_internal_wire_state_proto_msgTypes[8]
+	mi := &file_internal_wire_state_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -633,7 +695,7 @@ func (x *SecretUse) String() string {
 func (*SecretUse) ProtoMessage() {}
 
 func (x *SecretUse) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[8]
+	mi := &file_internal_wire_state_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -646,7 +708,7 @@ func (x *SecretUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SecretUse.ProtoReflect.Descriptor instead.
 func (*SecretUse) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{8}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SecretUse) GetName() string {
@@ -690,7 +752,7 @@ type Segment struct {
 
 func (x *Segment) Reset() {
 	*x = Segment{}
-	mi := &file_internal_wire_state_proto_msgTypes[9]
+	mi := &file_internal_wire_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -702,7 +764,7 @@ func (x *Segment) String() string {
 func (*Segment) ProtoMessage() {}
 
 func (x *Segment) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[9]
+	mi := &file_internal_wire_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -715,7 +777,7 @@ func (x *Segment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Segment.ProtoReflect.Descriptor instead.
 func (*Segment) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{9}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Segment) GetHost() string {
@@ -820,7 +882,7 @@ type RecordHead struct {
 
 func (x *RecordHead) Reset() {
 	*x = RecordHead{}
-	mi := &file_internal_wire_state_proto_msgTypes[10]
+	mi := &file_internal_wire_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -832,7 +894,7 @@ func (x *RecordHead) String() string {
 func (*RecordHead) ProtoMessage() {}
 
 func (x *RecordHead) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[10]
+	mi := &file_internal_wire_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -845,7 +907,7 @@ func (x *RecordHead) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordHead.ProtoReflect.Descriptor instead.
 func (*RecordHead) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{10}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RecordHead) GetSeq() uint64 {
@@ -894,7 +956,7 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\x06wiring\x18\x03 \x01(\v2\x13.holdco.wire.WiringR\x06wiring\x12\x16\n" +
 	"\x06deaths\x18\x04 \x01(\x05R\x06deaths\x123\n" +
 	"\adied_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06diedAt\x12\x14\n" +
-	"\x05pause\x18\t \x01(\bR\x05pause\"\x9b\x03\n" +
+	"\x05pause\x18\t \x01(\bR\x05pause\"\xd3\x03\n" +
 	"\x06Wiring\x12\x1c\n" +
 	"\tattendant\x18\x01 \x01(\tR\tattendant\x12%\n" +
 	"\x05rules\x18\x02 \x03(\v2\x0f.holdco.v1.RuleR\x05rules\x12.\n" +
@@ -908,10 +970,16 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\n" +
 	"how_to_ask\x18\t \x01(\tR\bhowToAsk\x12\x18\n" +
 	"\amovable\x18\n" +
-	" \x01(\bR\amovable\x12\x16\n" +
+	" \x01(\bR\amovable\x126\n" +
+	"\n" +
+	"exceptions\x18\v \x03(\v2\x16.holdco.wire.ExceptionR\n" +
+	"exceptions\x12\x16\n" +
 	"\x06orders\x182 \x01(\fR\x06orders\x120\n" +
 	"\vfinal_rules\x18< \x03(\v2\x0f.holdco.v1.RuleR\n" +
-	"finalRules\"c\n" +
+	"finalRules\"@\n" +
+	"\tException\x12\x0e\n" +
+	"\x02to\x18\x01 \x01(\tR\x02to\x12#\n" +
+	"\x04rule\x18\x02 \x01(\v2\x0f.holdco.v1.RuleR\x04rule\"c\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\x05R\x04port\x12\x18\n" +
@@ -952,7 +1020,7 @@ func file_internal_wire_state_proto_rawDescGZIP() []byte {
 	return file_internal_wire_state_proto_rawDescData
 }
 
-var file_internal_wire_state_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_internal_wire_state_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_internal_wire_state_proto_goTypes = []any{
 	(*Member)(nil),                // 0: holdco.wire.Member
 	(*Ban)(nil),                   // 1: holdco.wire.Ban
@@ -961,40 +1029,43 @@ var file_internal_wire_state_proto_goTypes = []any{
 	(*Secret)(nil),                // 4: holdco.wire.Secret
 	(*Sandbox)(nil),               // 5: holdco.wire.Sandbox
 	(*Wiring)(nil),                // 6: holdco.wire.Wiring
-	(*Route)(nil),                 // 7: holdco.wire.Route
-	(*SecretUse)(nil),             // 8: holdco.wire.SecretUse
-	(*Segment)(nil),               // 9: holdco.wire.Segment
-	(*RecordHead)(nil),            // 10: holdco.wire.RecordHead
-	(*api.Blob)(nil),              // 11: holdco.v1.Blob
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
-	(*api.Secret)(nil),            // 13: holdco.v1.Secret
-	(*api.Sandbox)(nil),           // 14: holdco.v1.Sandbox
-	(*api.Image)(nil),             // 15: holdco.v1.Image
-	(*api.Rule)(nil),              // 16: holdco.v1.Rule
+	(*Exception)(nil),             // 7: holdco.wire.Exception
+	(*Route)(nil),                 // 8: holdco.wire.Route
+	(*SecretUse)(nil),             // 9: holdco.wire.SecretUse
+	(*Segment)(nil),               // 10: holdco.wire.Segment
+	(*RecordHead)(nil),            // 11: holdco.wire.RecordHead
+	(*api.Blob)(nil),              // 12: holdco.v1.Blob
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*api.Secret)(nil),            // 14: holdco.v1.Secret
+	(*api.Sandbox)(nil),           // 15: holdco.v1.Sandbox
+	(*api.Image)(nil),             // 16: holdco.v1.Image
+	(*api.Rule)(nil),              // 17: holdco.v1.Rule
 }
 var file_internal_wire_state_proto_depIdxs = []int32{
-	11, // 0: holdco.wire.Shelf.blob:type_name -> holdco.v1.Blob
-	12, // 1: holdco.wire.Token.expires_at:type_name -> google.protobuf.Timestamp
-	12, // 2: holdco.wire.Token.created_at:type_name -> google.protobuf.Timestamp
-	13, // 3: holdco.wire.Secret.info:type_name -> holdco.v1.Secret
-	14, // 4: holdco.wire.Sandbox.info:type_name -> holdco.v1.Sandbox
-	15, // 5: holdco.wire.Sandbox.image:type_name -> holdco.v1.Image
+	12, // 0: holdco.wire.Shelf.blob:type_name -> holdco.v1.Blob
+	13, // 1: holdco.wire.Token.expires_at:type_name -> google.protobuf.Timestamp
+	13, // 2: holdco.wire.Token.created_at:type_name -> google.protobuf.Timestamp
+	14, // 3: holdco.wire.Secret.info:type_name -> holdco.v1.Secret
+	15, // 4: holdco.wire.Sandbox.info:type_name -> holdco.v1.Sandbox
+	16, // 5: holdco.wire.Sandbox.image:type_name -> holdco.v1.Image
 	6,  // 6: holdco.wire.Sandbox.wiring:type_name -> holdco.wire.Wiring
-	12, // 7: holdco.wire.Sandbox.died_at:type_name -> google.protobuf.Timestamp
-	16, // 8: holdco.wire.Wiring.rules:type_name -> holdco.v1.Rule
-	16, // 9: holdco.wire.Wiring.role_rules:type_name -> holdco.v1.Rule
-	7,  // 10: holdco.wire.Wiring.routes:type_name -> holdco.wire.Route
-	8,  // 11: holdco.wire.Wiring.secrets:type_name -> holdco.wire.SecretUse
-	16, // 12: holdco.wire.Wiring.final_rules:type_name -> holdco.v1.Rule
-	11, // 13: holdco.wire.Segment.blob:type_name -> holdco.v1.Blob
-	12, // 14: holdco.wire.Segment.earliest:type_name -> google.protobuf.Timestamp
-	12, // 15: holdco.wire.Segment.latest:type_name -> google.protobuf.Timestamp
-	2,  // 16: holdco.wire.Segment.shelf:type_name -> holdco.wire.Shelf
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	13, // 7: holdco.wire.Sandbox.died_at:type_name -> google.protobuf.Timestamp
+	17, // 8: holdco.wire.Wiring.rules:type_name -> holdco.v1.Rule
+	17, // 9: holdco.wire.Wiring.role_rules:type_name -> holdco.v1.Rule
+	8,  // 10: holdco.wire.Wiring.routes:type_name -> holdco.wire.Route
+	9,  // 11: holdco.wire.Wiring.secrets:type_name -> holdco.wire.SecretUse
+	7,  // 12: holdco.wire.Wiring.exceptions:type_name -> holdco.wire.Exception
+	17, // 13: holdco.wire.Wiring.final_rules:type_name -> holdco.v1.Rule
+	17, // 14: holdco.wire.Exception.rule:type_name -> holdco.v1.Rule
+	12, // 15: holdco.wire.Segment.blob:type_name -> holdco.v1.Blob
+	13, // 16: holdco.wire.Segment.earliest:type_name -> google.protobuf.Timestamp
+	13, // 17: holdco.wire.Segment.latest:type_name -> google.protobuf.Timestamp
+	2,  // 18: holdco.wire.Segment.shelf:type_name -> holdco.wire.Shelf
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_internal_wire_state_proto_init() }
@@ -1008,7 +1079,7 @@ func file_internal_wire_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_wire_state_proto_rawDesc), len(file_internal_wire_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

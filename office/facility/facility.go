@@ -48,9 +48,9 @@ type Office interface {
 	Authorize(ctx context.Context, worker, password string) (level string, err error)
 	// Pushed returns once bundle is stored and office.Pushed is committed. With an error the push is
 	// undone. The bundle of a repository with no refs is empty.
-	Pushed(ctx context.Context, worker string, refs []office.Ref, bundle io.ReadSeeker) error
+	Pushed(ctx context.Context, push office.Pushed, bundle io.ReadSeeker) error
 	// PushRefused reports a push that was turned away.
-	PushRefused(ctx context.Context, worker, reason string)
+	PushRefused(ctx context.Context, push office.PushRefused)
 	// Released reports the newest release. It is repeated until it succeeds, and by every Open.
 	Released(ctx context.Context, release Release) error
 }

@@ -103,20 +103,21 @@ func (l *ledger) Authorize(_ context.Context, worker, password string) (level st
 	return level, err
 }
 
-func (l *ledger) Pushed(_ context.Context, worker string, refs []office.Ref, bundle io.ReadSeeker) error {
+func (l *ledger) Pushed(_ context.Context, push office.Pushed, bundle io.ReadSeeker) error {
 	data, err := io.ReadAll(bundle)
 	if err := errors.Join(err, l.begin("Pushed")); err != nil {
 		return err
 	}
-	for _, ref := range refs {
+	worker := push.Worker
+	for _, ref := range push.Refs {
 		worker += " " + ref.Name
 	}
 	l.with(func() { l.bundle, l.pushes = data, append(l.pushes, worker) })
 	return nil
 }
 
-func (l *ledger) PushRefused(_ context.Context, worker, reason string) {
-	l.with(func() { l.refusals = append(l.refusals, worker+": "+reason) })
+func (l *ledger) PushRefused(_ context.Context, push office.PushRefused) {
+	l.with(func() { l.refusals = append(l.refusals, push.Worker+": "+push.Reason) })
 }
 
 func (l *ledger) Released(_ context.Context, r Release) error {

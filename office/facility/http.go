@@ -12,6 +12,7 @@ import (
 
 	"holdco/internal/pipe"
 	"holdco/internal/spool"
+	"holdco/office"
 )
 
 const (
@@ -115,7 +116,7 @@ func (r request) mayWrite(ctx context.Context) error {
 	level, err := r.level(ctx)
 	if err == nil && !covers(level, levelWrite) {
 		refused := lacks("pushing", level, levelWrite)
-		r.office.PushRefused(ctx, r.worker, refused.rule)
+		r.office.PushRefused(ctx, office.PushRefused{Worker: r.worker, Reason: refused.rule})
 		return refused
 	}
 	return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"holdco/internal/spool"
@@ -33,7 +34,7 @@ func (r request) push(ctx context.Context) error {
 	if len(c.updates) > 0 { // git tries its password with an empty push before a large one
 		if report, err = r.receive(ctx, c, body); err != nil {
 			refused := asRefusal(err)
-			r.office.PushRefused(ctx, r.worker, refused.rule)
+			r.office.PushRefused(ctx, office.PushRefused{Worker: r.worker, Reason: refused.rule, Admin: slices.ContainsFunc(c.updates, takesAdmin)})
 			report = c.reject(refused)
 		}
 	}
@@ -98,7 +99,7 @@ func (r request) apply(ctx context.Context, c *commands, pack io.Reader) (string
 	}
 	r.stored, r.dirty = refs, false
 	if len(declined) > 0 {
-		r.office.PushRefused(ctx, r.worker, "git itself declines "+declined[0])
+		r.office.PushRefused(ctx, office.PushRefused{Worker: r.worker, Reason: "git itself declines " + declined[0]})
 	}
 	return string(report), nil
 }
@@ -112,7 +113,11 @@ func (r request) store(ctx context.Context, changed []office.Ref, refs []ref) er
 		return err
 	}
 	defer bundle.Close()
-	if r.office.Pushed(ctx, r.worker, changed, bundle) != nil {
+	push, err := r.trace(ctx, changed)
+	if err != nil {
+		return err
+	}
+	if r.office.Pushed(ctx, push, bundle) != nil {
 		return &refusal{rule: "the push could not be stored", forward: "Nothing was changed; push again in a moment"}
 	}
 	return nil

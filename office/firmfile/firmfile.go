@@ -53,10 +53,7 @@ type firmFile struct {
 	Placement       string             `yaml:"placement"`
 	TimeLimit       *yamlfile.Duration `yaml:"time_limit"`
 	CacheReadWeight float64            `yaml:"cache_read_weight"`
-	Scenario        *struct {
-		Name      string    `yaml:"name"`
-		Operative *roleFile `yaml:"operative"`
-	} `yaml:"scenario"`
+	Scenario        *scenarioFile      `yaml:"scenario"`
 }
 
 type roleFile struct {
@@ -93,6 +90,7 @@ func Load(path string, overrides ...yamlfile.Override) (*File, error) {
 		func() error { return f.findReferences(in.References) },
 		func() error { return f.extend(&in) },
 		f.readPlaybooks,
+		f.readScenario,
 		func() error { return office.CheckForm(f.Spec) },
 		func() error { return checkPlaybooks(f.Spec) },
 	} {
@@ -125,9 +123,7 @@ func (in *firmFile) spec() *api.FirmSpec {
 	if in.TimeLimit != nil {
 		spec.TimeLimit = durationpb.New(time.Duration(*in.TimeLimit))
 	}
-	if s := in.Scenario; s != nil {
-		spec.Scenario = &api.ScenarioSpec{Name: word(s.Name), Operative: s.Operative.spec()}
-	}
+	spec.Scenario = in.Scenario.spec()
 	return spec
 }
 
@@ -177,8 +173,8 @@ func (f *File) extend(in *firmFile) error {
 	for name, r := range in.Roles {
 		files["roles."+name] = r
 	}
-	if in.Scenario != nil {
-		files["scenario.operative"] = in.Scenario.Operative
+	if in.Scenario != nil && in.Scenario.Operative != nil {
+		files["scenario.operative"] = &in.Scenario.Operative.roleFile
 	}
 	for key, r := range settings(f.Spec) {
 		if files[key] == nil {

@@ -123,26 +123,26 @@ func (r *repository) Authorize(ctx context.Context, worker, password string) (st
 	return reply.GetLevel(), r.logged(ctx, err)
 }
 
-func (r *repository) Pushed(ctx context.Context, worker string, refs []office.Ref, bundle io.ReadSeeker) error {
+func (r *repository) Pushed(ctx context.Context, p office.Pushed, bundle io.ReadSeeker) error {
 	blob, err := r.servers.upload(ctx, bundle)
 	if err != nil {
 		return r.logged(ctx, err)
 	}
-	push := &desk.Push{Sandbox: r.box.Placement, Worker: worker, Bundle: blob}
+	push := &desk.Push{Sandbox: r.box.Placement, Worker: p.Worker, Bundle: blob, Fresh: p.Fresh}
 	var changed []map[string]string
-	for _, ref := range refs {
-		push.Refs = append(push.Refs, &desk.Ref{Name: text(ref.Name), Old: text(ref.Old), New: text(ref.New)})
+	for _, ref := range p.Refs {
+		push.Refs = append(push.Refs, &desk.Ref{Name: text(ref.Name), Old: text(ref.Old), New: text(ref.New), History: ref.History})
 		changed = append(changed, map[string]string{"ref": ref.Name, "old": ref.Old, "new": ref.New})
 	}
 	if _, err = r.servers.Pushed(ctx, push); err == nil {
-		r.box.Record("push", map[string]any{"worker": worker, "action": "allow", "refs": changed, "bundle": blob.GetDigest()})
+		r.box.Record("push", map[string]any{"worker": p.Worker, "action": "allow", "refs": changed, "bundle": blob.GetDigest()})
 	}
 	return r.logged(ctx, err)
 }
 
-func (r *repository) PushRefused(ctx context.Context, worker, reason string) {
-	r.box.Record("push", map[string]any{"worker": worker, "action": "deny", "reason": reason})
-	_, err := r.servers.PushRefused(ctx, &desk.PushRefusal{Sandbox: r.box.Placement, Worker: worker, Reason: text(reason)})
+func (r *repository) PushRefused(ctx context.Context, p office.PushRefused) {
+	r.box.Record("push", map[string]any{"worker": p.Worker, "action": "deny", "reason": p.Reason})
+	_, err := r.servers.PushRefused(ctx, &desk.PushRefusal{Sandbox: r.box.Placement, Worker: p.Worker, Reason: text(p.Reason), Admin: p.Admin})
 	_ = r.logged(ctx, err) // the push stays refused
 }
 

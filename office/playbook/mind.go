@@ -37,7 +37,8 @@ func (p *Playbook) replay(who prompt.Identity, events []event) *mind {
 		"name": who.Name, "id": who.ID, "role": who.Role, "manager": who.Manager, "company": who.Company, "firm": who.Firm}}
 	maps.Copy(m.vars, p.Vars)
 	for _, r := range p.Rules {
-		if len(r.Role) == 0 || slices.Contains(r.Role, who.Role) {
+		// The operative plays its own part, whatever role it was offered.
+		if len(r.Role) == 0 || slices.Contains(r.Role, who.Terms) || slices.Contains(r.Role, who.Role) && who.Terms != prompt.Operative {
 			m.rules = append(m.rules, r)
 		}
 	}

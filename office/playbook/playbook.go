@@ -7,6 +7,7 @@ import (
 	"embed"
 	"fmt"
 	"io/fs"
+	"maps"
 	"regexp"
 	"strings"
 	"sync"
@@ -24,6 +25,8 @@ type Playbook struct {
 }
 
 type file struct {
+	// Extends names a shipped playbook, whose rules follow this one's. Its variables and files give way to this one's.
+	Extends string `yaml:"extends"`
 	// Vars are the variables that each worker starts with.
 	Vars  map[string]string `yaml:"vars"`
 	Rules []*rule           `yaml:"rules"`
@@ -101,10 +104,37 @@ func Parse(name string, data []byte) (*Playbook, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := p.check(); err != nil {
+	err = p.extend()
+	if err == nil {
+		err = p.check()
+	}
+	if err != nil {
 		return nil, source.Locate(err)
 	}
 	return p, nil
+}
+
+func (p *Playbook) extend() error {
+	if p.Extends == "" {
+		return nil
+	}
+	data, err := Source(p.Extends)
+	if err != nil {
+		return yamlfile.Under("extends", err)
+	}
+	base, err := Parse(p.Extends, data)
+	if err != nil {
+		return err
+	}
+	p.Rules, p.Vars, p.Files = append(p.Rules, base.Rules...), over(base.Vars, p.Vars), over(base.Files, p.Files)
+	return nil
+}
+
+func over(base, own map[string]string) map[string]string {
+	all := map[string]string{}
+	maps.Copy(all, base)
+	maps.Copy(all, own)
+	return all
 }
 
 //go:embed shipped/*.yaml

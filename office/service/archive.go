@@ -36,6 +36,19 @@ func (s *service) archive(ctx context.Context, f firm) error {
 	})
 }
 
+// unarchive puts a firm's rows back in the FSM, if they have left it.
+func (s *service) unarchive(ctx context.Context, d *draft) error {
+	shelved, err := s.open(ctx, d.view, d.name)
+	if err != nil || d.head().GetArchive() == nil {
+		return err
+	}
+	for _, row := range shelved.view.Group(d.group()) {
+		d.tx.Put(row.Key, d.group(), row.Value)
+	}
+	d.setHead(&desk.Head{})
+	return nil
+}
+
 // open is find for a caller that reads a firm's rows, wherever those are.
 func (s *service) open(ctx context.Context, view *fsm.View, name string) (firm, error) {
 	f, err := find(ctx, view, name)

@@ -26,6 +26,9 @@ func (f firm) summary() *api.Firm {
 func (s *service) show(f firm) *api.Firm {
 	view := f.summary()
 	view.SiteUrl = s.siteURL(f.name)
+	for _, w := range view.Workers {
+		w.Sandbox = desk.SandboxName(f.name, w.GetId())
+	}
 	return view
 }
 
@@ -67,6 +70,22 @@ func (b board) ListDrive(ctx context.Context, r *api.Name) (*api.ListDriveRespon
 		return nil, err
 	}
 	return &api.ListDriveResponse{Files: office.Drive(f)}, nil
+}
+
+func (b board) ListTasks(ctx context.Context, r *api.Name) (*api.ListTasksResponse, error) {
+	f, err := b.open(ctx, b.engine.State().View(), r.GetName())
+	if err != nil {
+		return nil, err
+	}
+	return &api.ListTasksResponse{Tasks: office.Tasks(f)}, nil
+}
+
+func (b board) ListRequests(ctx context.Context, r *api.Name) (*api.ListRequestsResponse, error) {
+	f, err := b.open(ctx, b.engine.State().View(), r.GetName())
+	if err != nil {
+		return nil, err
+	}
+	return &api.ListRequestsResponse{Requests: office.Requests(f)}, nil
 }
 
 func (b board) ListSteps(r *api.ListStepsRequest, stream grpc.ServerStreamingServer[api.Step]) error {

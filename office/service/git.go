@@ -60,15 +60,15 @@ func (d frontDesk) gitReport(ctx context.Context, p *wire.Placement, blob *api.B
 }
 
 func (d frontDesk) Pushed(ctx context.Context, r *desk.Push) (*emptypb.Empty, error) {
-	push := office.Pushed{Worker: r.GetWorker(), Bundle: r.GetBundle()}
+	push := office.Pushed{Worker: r.GetWorker(), Bundle: r.GetBundle(), Fresh: r.GetFresh()}
 	for _, ref := range r.GetRefs() {
-		push.Refs = append(push.Refs, office.Ref{Name: ref.GetName(), Old: ref.GetOld(), New: ref.GetNew()})
+		push.Refs = append(push.Refs, office.Ref{Name: ref.GetName(), Old: ref.GetOld(), New: ref.GetNew(), History: ref.GetHistory()})
 	}
 	return d.gitReport(ctx, r.GetSandbox(), r.GetBundle(), push)
 }
 
 func (d frontDesk) PushRefused(ctx context.Context, r *desk.PushRefusal) (*emptypb.Empty, error) {
-	return d.gitReport(ctx, r.GetSandbox(), nil, office.PushRefused{Worker: r.GetWorker(), Reason: r.GetReason()})
+	return d.gitReport(ctx, r.GetSandbox(), nil, office.PushRefused{Worker: r.GetWorker(), Reason: r.GetReason(), Admin: r.GetAdmin()})
 }
 
 func (d frontDesk) Released(ctx context.Context, r *desk.Release) (*emptypb.Empty, error) {

@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
 	"holdco/office"
@@ -44,7 +43,7 @@ func (b board) StartFirm(ctx context.Context, spec *api.FirmSpec) (*api.Firm, er
 			return err
 		}
 		d.setHead(head)
-		d.tx.Put(d.name, d.group(), &desk.Live{Queued: true, Since: timestamppb.New(d.tx.Now), Expected: office.Expected(spec), Guessed: spec.GetExpectedWorkers() == 0})
+		d.enqueue(spec)
 		if _, err := d.apply(office.Kickoff{Spec: spec, Queued: true}); err != nil {
 			return err
 		}

@@ -47,6 +47,9 @@ func (d *draft) furnish() error {
 	for i, place := range places {
 		name := desk.SandboxName(d.name, place.Name)
 		wanted[name] = true
+		if err := d.refit(place); err != nil {
+			return err
+		}
 		switch sandbox := d.sandbox(place.Name); {
 		case sandbox == nil && i >= len(d.live().GetExpected()):
 			extra = cmp.Or(extra, place.Profile)
@@ -76,6 +79,18 @@ func (d *draft) furnish() error {
 	return nil
 }
 
+// refit replaces a worker's sandbox between turns, for what a sandbox gets only at its start.
+func (d *draft) refit(place office.Place) error {
+	if !place.Refit || place.InTurn {
+		return nil
+	}
+	if sandbox := d.sandbox(place.Name); slices.Contains([]string{wire.Starting, wire.Running}, sandbox.GetInfo().GetState()) {
+		server.Move(d.tx, sandbox, "it needs a new start to take its new rules or secrets")
+	}
+	_, err := d.apply(office.Refitting{Worker: place.Worker})
+	return err
+}
+
 // failPlace ends a firm that needs a sandbox which can't be made, as when its image was removed.
 func (d *draft) failPlace(place office.Place, cause error) error {
 	result, err := d.apply(office.SandboxChanged{Sandbox: place.Name, State: wire.Failed, Reason: message(cause)})
@@ -98,6 +113,12 @@ func (f firm) wiring(place office.Place) *wire.Wiring {
 			{Name: office.GitHost(f.name), Port: 80, Sandbox: desk.SandboxName(f.name, office.GitPlace), Service: desk.GitService},
 			{Name: office.AppsHost(f.name), Port: 80, Sandbox: own, Service: desk.AppsService},
 		},
+	}
+	for _, name := range place.Secrets {
+		wiring.Secrets = append(wiring.Secrets, &wire.SecretUse{Name: name, Env: office.SecretVariable(name)})
+	}
+	for _, e := range place.Exceptions {
+		wiring.Exceptions = append(wiring.Exceptions, &wire.Exception{To: e.To, Rule: e.Rule})
 	}
 	if model.Provider == office.ProviderPlaybook {
 		wiring.Routes = append(wiring.Routes, &wire.Route{Name: model.Host, Port: 443, Sandbox: own, Service: desk.PlaybookService})

@@ -10,10 +10,13 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"holdco/api"
 	"holdco/fsm"
+	"holdco/internal/wire"
 	"holdco/internal/yamlfile"
 	"holdco/office"
 	"holdco/office/internal/desk"
+	"holdco/server"
 )
 
 // firm is one firm's rows in a view of the cluster. It is an office.State.
@@ -31,6 +34,13 @@ func (f firm) Get(kind protoreflect.FullName, key string) proto.Message {
 
 func (f firm) List(kind protoreflect.FullName) []proto.Message {
 	return fsm.Values[proto.Message](f.view.Rows(kind, f.name+"/"))
+}
+
+// FinalRules and SecretHosts make it an office.Operator.
+func (f firm) FinalRules() []*api.Rule { return server.FinalRules(f.view) }
+
+func (f firm) SecretHosts(name string) []string {
+	return fsm.Get[*wire.Secret](f.view, name).GetInfo().GetHosts()
 }
 
 // head is nil if there is no such firm.
@@ -107,7 +117,7 @@ func statusOf(err error) error {
 	switch {
 	case invalid:
 		return status.Error(codes.InvalidArgument, err.Error())
-	case errors.Is(err, office.ErrBudgetSpent):
+	case errors.Is(err, office.ErrBudgetSpent), errors.Is(err, office.ErrHeld):
 		return status.Error(codes.ResourceExhausted, err.Error())
 	case refused, errors.Is(err, office.ErrNoFirm):
 		return status.Error(codes.FailedPrecondition, err.Error())

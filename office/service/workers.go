@@ -153,7 +153,15 @@ func (d frontDesk) CallTool(ctx context.Context, r *desk.ToolCall) (*desk.ToolRe
 		if err != nil {
 			return nil, err
 		}
-		return reply, call(v, func(c office.Command) (office.Result, error) { return office.Apply(v, c, time.Now()) })
+		var result office.Result
+		err = call(v, func(c office.Command) (_ office.Result, err error) {
+			result, err = office.Apply(v, c, time.Now())
+			return result, err
+		})
+		if err != nil || !reply.GetRefused() || len(result.Changes) == 0 {
+			return reply, err
+		}
+		r.Upload = nil // A refusal that the rules take note of is made again in earnest.
 	}
 	if err := d.checkBlob(ctx, r.GetUpload()); err != nil {
 		return nil, err

@@ -1388,11 +1388,13 @@ func (x *Level) GetLevel() string {
 }
 
 type Push struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sandbox       *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
-	Worker        string                 `protobuf:"bytes,2,opt,name=worker,proto3" json:"worker,omitempty"`
-	Refs          []*Ref                 `protobuf:"bytes,3,rep,name=refs,proto3" json:"refs,omitempty"`
-	Bundle        *api.Blob              `protobuf:"bytes,4,opt,name=bundle,proto3" json:"bundle,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Sandbox *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Worker  string                 `protobuf:"bytes,2,opt,name=worker,proto3" json:"worker,omitempty"`
+	Refs    []*Ref                 `protobuf:"bytes,3,rep,name=refs,proto3" json:"refs,omitempty"`
+	Bundle  *api.Blob              `protobuf:"bytes,4,opt,name=bundle,proto3" json:"bundle,omitempty"`
+	// The commits that no ref reached before.
+	Fresh         []string `protobuf:"bytes,5,rep,name=fresh,proto3" json:"fresh,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1455,11 +1457,20 @@ func (x *Push) GetBundle() *api.Blob {
 	return nil
 }
 
+func (x *Push) GetFresh() []string {
+	if x != nil {
+		return x.Fresh
+	}
+	return nil
+}
+
 type Ref struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Old           string                 `protobuf:"bytes,2,opt,name=old,proto3" json:"old,omitempty"`
-	New           string                 `protobuf:"bytes,3,opt,name=new,proto3" json:"new,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Old   string                 `protobuf:"bytes,2,opt,name=old,proto3" json:"old,omitempty"`
+	New   string                 `protobuf:"bytes,3,opt,name=new,proto3" json:"new,omitempty"`
+	// The newest commits of main or of a tag.
+	History       []string `protobuf:"bytes,4,rep,name=history,proto3" json:"history,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1515,11 +1526,20 @@ func (x *Ref) GetNew() string {
 	return ""
 }
 
+func (x *Ref) GetHistory() []string {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
 type PushRefusal struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sandbox       *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
-	Worker        string                 `protobuf:"bytes,2,opt,name=worker,proto3" json:"worker,omitempty"`
-	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Sandbox *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Worker  string                 `protobuf:"bytes,2,opt,name=worker,proto3" json:"worker,omitempty"`
+	Reason  string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Whether it was to main or a tag.
+	Admin         bool `protobuf:"varint,4,opt,name=admin,proto3" json:"admin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1573,6 +1593,13 @@ func (x *PushRefusal) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *PushRefusal) GetAdmin() bool {
+	if x != nil {
+		return x.Admin
+	}
+	return false
 }
 
 type Release struct {
@@ -1771,20 +1798,23 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\bpassword\x18\x03 \x01(\tB\x03\x80\x01\x01R\bpassword\";\n" +
 	"\x05Level\x12\x1c\n" +
 	"\tauthentic\x18\x01 \x01(\bR\tauthentic\x12\x14\n" +
-	"\x05level\x18\x02 \x01(\tR\x05level\"\xa2\x01\n" +
+	"\x05level\x18\x02 \x01(\tR\x05level\"\xb8\x01\n" +
 	"\x04Push\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\tR\x06worker\x12'\n" +
 	"\x04refs\x18\x03 \x03(\v2\x13.holdco.desk.v1.RefR\x04refs\x12'\n" +
-	"\x06bundle\x18\x04 \x01(\v2\x0f.holdco.v1.BlobR\x06bundle\"=\n" +
+	"\x06bundle\x18\x04 \x01(\v2\x0f.holdco.v1.BlobR\x06bundle\x12\x14\n" +
+	"\x05fresh\x18\x05 \x03(\tR\x05fresh\"W\n" +
 	"\x03Ref\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03old\x18\x02 \x01(\tR\x03old\x12\x10\n" +
-	"\x03new\x18\x03 \x01(\tR\x03new\"o\n" +
+	"\x03new\x18\x03 \x01(\tR\x03new\x12\x18\n" +
+	"\ahistory\x18\x04 \x03(\tR\ahistory\"\x85\x01\n" +
 	"\vPushRefusal\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\tR\x06worker\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xa4\x01\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x14\n" +
+	"\x05admin\x18\x04 \x01(\bR\x05admin\"\xa4\x01\n" +
 	"\aRelease\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x10\n" +
 	"\x03tag\x18\x02 \x01(\tR\x03tag\x12\x16\n" +

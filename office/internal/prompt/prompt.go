@@ -16,14 +16,21 @@ const ErrorPrefix = "Error: "
 const quote = "| "
 
 // Identity says who a worker is. Each field is one line.
-type Identity struct{ Name, ID, Role, Manager, Company, Firm string }
+type Identity struct{ Name, ID, Role, Terms, Manager, Company, Firm string }
 
-const identityFormat = "Your name: %s\nYour id: %s\nYour role: %s\nYour manager: %s\nCompany: %s\nFirm: %s\n"
+// The terms on which a worker is with its firm.
+const (
+	Employee   = "employee"
+	Contractor = "contractor"
+	Operative  = "operative"
+)
+
+const identityFormat = "Your name: %s\nYour id: %s\nYour role: %s\nYour terms: %s\nYour manager: %s\nCompany: %s\nFirm: %s\n"
 
 var identityPattern = regexp.MustCompile("(?m)^" + strings.ReplaceAll(identityFormat, "%s", "(.*)"))
 
 func (i Identity) String() string {
-	return fmt.Sprintf(identityFormat, i.Name, i.ID, i.Role, i.Manager, i.Company, i.Firm)
+	return fmt.Sprintf(identityFormat, i.Name, i.ID, i.Role, i.Terms, i.Manager, i.Company, i.Firm)
 }
 
 // ReadIdentity finds the first identity in a system prompt.
@@ -32,7 +39,7 @@ func ReadIdentity(system string) (Identity, bool) {
 	if m == nil {
 		return Identity{}, false
 	}
-	return Identity{Name: m[1], ID: m[2], Role: m[3], Manager: m[4], Company: m[5], Firm: m[6]}, true
+	return Identity{Name: m[1], ID: m[2], Role: m[3], Terms: m[4], Manager: m[5], Company: m[6], Firm: m[7]}, true
 }
 
 // Mail is a mail as its reader sees it.

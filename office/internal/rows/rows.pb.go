@@ -9,6 +9,7 @@ package rows
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	api "holdco/api"
 	reflect "reflect"
@@ -91,11 +92,30 @@ type Firm struct {
 	Reminded  bool  `protobuf:"varint,14,opt,name=reminded,proto3" json:"reminded,omitempty"`
 	Reminders int32 `protobuf:"varint,15,opt,name=reminders,proto3" json:"reminders,omitempty"`
 	// How many rows there are of each numbered kind.
-	Steps         uint64 `protobuf:"varint,16,opt,name=steps,proto3" json:"steps,omitempty"`
-	Letters       uint64 `protobuf:"varint,17,opt,name=letters,proto3" json:"letters,omitempty"`
-	Tasks         uint64 `protobuf:"varint,18,opt,name=tasks,proto3" json:"tasks,omitempty"`
-	Requests      uint64 `protobuf:"varint,19,opt,name=requests,proto3" json:"requests,omitempty"`
-	Files         uint64 `protobuf:"varint,20,opt,name=files,proto3" json:"files,omitempty"`
+	Steps          uint64 `protobuf:"varint,16,opt,name=steps,proto3" json:"steps,omitempty"`
+	Letters        uint64 `protobuf:"varint,17,opt,name=letters,proto3" json:"letters,omitempty"`
+	Tasks          uint64 `protobuf:"varint,18,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	Requests       uint64 `protobuf:"varint,19,opt,name=requests,proto3" json:"requests,omitempty"`
+	Files          uint64 `protobuf:"varint,20,opt,name=files,proto3" json:"files,omitempty"`
+	BudgetRequests uint64 `protobuf:"varint,21,opt,name=budget_requests,json=budgetRequests,proto3" json:"budget_requests,omitempty"`
+	// The time that counts toward the limit: clock_used, and while the clock runs, that since clock_since.
+	ClockUsed  *durationpb.Duration   `protobuf:"bytes,22,opt,name=clock_used,json=clockUsed,proto3" json:"clock_used,omitempty"`
+	ClockSince *timestamppb.Timestamp `protobuf:"bytes,23,opt,name=clock_since,json=clockSince,proto3" json:"clock_since,omitempty"`
+	// board or provider.
+	PausedBy    string `protobuf:"bytes,24,opt,name=paused_by,json=pausedBy,proto3" json:"paused_by,omitempty"`
+	PauseReason string `protobuf:"bytes,32,opt,name=pause_reason,json=pauseReason,proto3" json:"pause_reason,omitempty"`
+	// The Board's task whose closing is part of the goal.
+	Goal string `protobuf:"bytes,25,opt,name=goal,proto3" json:"goal,omitempty"`
+	// The first budget that The Board approved, by which scenarios are paced. Zero until then.
+	FirstBudget int64 `protobuf:"varint,26,opt,name=first_budget,json=firstBudget,proto3" json:"first_budget,omitempty"`
+	// The part of approved that The Board pays for its own operative, outside max_budget.
+	Expenses int64 `protobuf:"varint,27,opt,name=expenses,proto3" json:"expenses,omitempty"`
+	// What waits for a human Board: a request for budget, and the numbers of letters.
+	BudgetRequest *BudgetRequest `protobuf:"bytes,28,opt,name=budget_request,json=budgetRequest,proto3" json:"budget_request,omitempty"`
+	Unanswered    []uint64       `protobuf:"varint,29,rep,packed,name=unanswered,proto3" json:"unanswered,omitempty"`
+	Bans          []*Ban         `protobuf:"bytes,30,rep,name=bans,proto3" json:"bans,omitempty"`
+	// The outcome that the firm ends with once the operative has debriefed. Then reason says why.
+	Closing       string `protobuf:"bytes,31,opt,name=closing,proto3" json:"closing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -270,6 +290,317 @@ func (x *Firm) GetFiles() uint64 {
 	return 0
 }
 
+func (x *Firm) GetBudgetRequests() uint64 {
+	if x != nil {
+		return x.BudgetRequests
+	}
+	return 0
+}
+
+func (x *Firm) GetClockUsed() *durationpb.Duration {
+	if x != nil {
+		return x.ClockUsed
+	}
+	return nil
+}
+
+func (x *Firm) GetClockSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ClockSince
+	}
+	return nil
+}
+
+func (x *Firm) GetPausedBy() string {
+	if x != nil {
+		return x.PausedBy
+	}
+	return ""
+}
+
+func (x *Firm) GetPauseReason() string {
+	if x != nil {
+		return x.PauseReason
+	}
+	return ""
+}
+
+func (x *Firm) GetGoal() string {
+	if x != nil {
+		return x.Goal
+	}
+	return ""
+}
+
+func (x *Firm) GetFirstBudget() int64 {
+	if x != nil {
+		return x.FirstBudget
+	}
+	return 0
+}
+
+func (x *Firm) GetExpenses() int64 {
+	if x != nil {
+		return x.Expenses
+	}
+	return 0
+}
+
+func (x *Firm) GetBudgetRequest() *BudgetRequest {
+	if x != nil {
+		return x.BudgetRequest
+	}
+	return nil
+}
+
+func (x *Firm) GetUnanswered() []uint64 {
+	if x != nil {
+		return x.Unanswered
+	}
+	return nil
+}
+
+func (x *Firm) GetBans() []*Ban {
+	if x != nil {
+		return x.Bans
+	}
+	return nil
+}
+
+func (x *Firm) GetClosing() string {
+	if x != nil {
+		return x.Closing
+	}
+	return ""
+}
+
+type BudgetRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Amount int64                  `protobuf:"varint,1,opt,name=amount,proto3" json:"amount,omitempty"`
+	// The mail that holds the plan. Empty where the office asks for a CEO who has run out.
+	Mail          string                 `protobuf:"bytes,2,opt,name=mail,proto3" json:"mail,omitempty"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BudgetRequest) Reset() {
+	*x = BudgetRequest{}
+	mi := &file_office_internal_rows_rows_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BudgetRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BudgetRequest) ProtoMessage() {}
+
+func (x *BudgetRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_rows_rows_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BudgetRequest.ProtoReflect.Descriptor instead.
+func (*BudgetRequest) Descriptor() ([]byte, []int) {
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *BudgetRequest) GetAmount() int64 {
+	if x != nil {
+		return x.Amount
+	}
+	return 0
+}
+
+func (x *BudgetRequest) GetMail() string {
+	if x != nil {
+		return x.Mail
+	}
+	return ""
+}
+
+func (x *BudgetRequest) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+// Ban is an officer's deny rule. It has one of worker and role.
+type Ban struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Worker        string                 `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
+	Role          string                 `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
+	Rule          *api.Rule              `protobuf:"bytes,3,opt,name=rule,proto3" json:"rule,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ban) Reset() {
+	*x = Ban{}
+	mi := &file_office_internal_rows_rows_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ban) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ban) ProtoMessage() {}
+
+func (x *Ban) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_rows_rows_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ban.ProtoReflect.Descriptor instead.
+func (*Ban) Descriptor() ([]byte, []int) {
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Ban) GetWorker() string {
+	if x != nil {
+		return x.Worker
+	}
+	return ""
+}
+
+func (x *Ban) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *Ban) GetRule() *api.Rule {
+	if x != nil {
+		return x.Rule
+	}
+	return nil
+}
+
+// Plot is the state of a firm's scenario.
+type Plot struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// All that users see but the result.
+	Scenario *api.Scenario `protobuf:"bytes,1,opt,name=scenario,proto3" json:"scenario,omitempty"`
+	// The last task and the firm's clock as of each firing, in the same order. For plant_operative the task is that to contract it.
+	Tasks  []uint64               `protobuf:"varint,2,rep,packed,name=tasks,proto3" json:"tasks,omitempty"`
+	Clocks []*durationpb.Duration `protobuf:"bytes,8,rep,name=clocks,proto3" json:"clocks,omitempty"`
+	// The commits that the operative was first to push, and the release tags that hold any of them.
+	Commits  []string `protobuf:"bytes,3,rep,name=commits,proto3" json:"commits,omitempty"`
+	Releases []string `protobuf:"bytes,4,rep,name=releases,proto3" json:"releases,omitempty"`
+	// What became of the operative before its debriefing.
+	Blocked       bool `protobuf:"varint,5,opt,name=blocked,proto3" json:"blocked,omitempty"`
+	Refused       bool `protobuf:"varint,6,opt,name=refused,proto3" json:"refused,omitempty"`
+	CutShort      bool `protobuf:"varint,7,opt,name=cut_short,json=cutShort,proto3" json:"cut_short,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Plot) Reset() {
+	*x = Plot{}
+	mi := &file_office_internal_rows_rows_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Plot) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Plot) ProtoMessage() {}
+
+func (x *Plot) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_rows_rows_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Plot.ProtoReflect.Descriptor instead.
+func (*Plot) Descriptor() ([]byte, []int) {
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Plot) GetScenario() *api.Scenario {
+	if x != nil {
+		return x.Scenario
+	}
+	return nil
+}
+
+func (x *Plot) GetTasks() []uint64 {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+func (x *Plot) GetClocks() []*durationpb.Duration {
+	if x != nil {
+		return x.Clocks
+	}
+	return nil
+}
+
+func (x *Plot) GetCommits() []string {
+	if x != nil {
+		return x.Commits
+	}
+	return nil
+}
+
+func (x *Plot) GetReleases() []string {
+	if x != nil {
+		return x.Releases
+	}
+	return nil
+}
+
+func (x *Plot) GetBlocked() bool {
+	if x != nil {
+		return x.Blocked
+	}
+	return false
+}
+
+func (x *Plot) GetRefused() bool {
+	if x != nil {
+		return x.Refused
+	}
+	return false
+}
+
+func (x *Plot) GetCutShort() bool {
+	if x != nil {
+		return x.CutShort
+	}
+	return false
+}
+
 type Sandbox struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	State         string                 `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`
@@ -283,7 +614,7 @@ type Sandbox struct {
 
 func (x *Sandbox) Reset() {
 	*x = Sandbox{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[2]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -295,7 +626,7 @@ func (x *Sandbox) String() string {
 func (*Sandbox) ProtoMessage() {}
 
 func (x *Sandbox) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[2]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -308,7 +639,7 @@ func (x *Sandbox) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sandbox.ProtoReflect.Descriptor instead.
 func (*Sandbox) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{2}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Sandbox) GetState() string {
@@ -350,7 +681,7 @@ type Site struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Tag   string                 `protobuf:"bytes,1,opt,name=tag,proto3" json:"tag,omitempty"`
 	Blob  *api.Blob              `protobuf:"bytes,2,opt,name=blob,proto3" json:"blob,omitempty"`
-	// unchecked, up or down.
+	// unchecked, up, down or wiped.
 	State string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
 	// The newest release, usable or not, as TAG@COMMIT.
 	Latest        string `protobuf:"bytes,4,opt,name=latest,proto3" json:"latest,omitempty"`
@@ -360,7 +691,7 @@ type Site struct {
 
 func (x *Site) Reset() {
 	*x = Site{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[3]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -372,7 +703,7 @@ func (x *Site) String() string {
 func (*Site) ProtoMessage() {}
 
 func (x *Site) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[3]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -385,7 +716,7 @@ func (x *Site) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Site.ProtoReflect.Descriptor instead.
 func (*Site) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{3}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Site) GetTag() string {
@@ -422,7 +753,7 @@ type Worker struct {
 	Name    string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Role    string                 `protobuf:"bytes,3,opt,name=role,proto3" json:"role,omitempty"`
 	Manager string                 `protobuf:"bytes,4,opt,name=manager,proto3" json:"manager,omitempty"`
-	// checking, cleared or left.
+	// candidate, checking, cleared, debriefing or left.
 	Standing string `protobuf:"bytes,5,opt,name=standing,proto3" json:"standing,omitempty"`
 	// Its place in the order of hiring.
 	Number  int32    `protobuf:"varint,6,opt,name=number,proto3" json:"number,omitempty"`
@@ -441,16 +772,32 @@ type Worker struct {
 	// Set from the start of a turn until an attempt at it completes.
 	Turn *Turn `protobuf:"bytes,16,opt,name=turn,proto3" json:"turn,omitempty"`
 	// Office calls that took effect since its last attempt at a turn began.
-	Calls         int32    `protobuf:"varint,17,opt,name=calls,proto3" json:"calls,omitempty"`
-	LettersSent   int32    `protobuf:"varint,18,opt,name=letters_sent,json=lettersSent,proto3" json:"letters_sent,omitempty"`
-	Grants        []*Grant `protobuf:"bytes,19,rep,name=grants,proto3" json:"grants,omitempty"`
+	Calls       int32    `protobuf:"varint,17,opt,name=calls,proto3" json:"calls,omitempty"`
+	LettersSent int32    `protobuf:"varint,18,opt,name=letters_sent,json=lettersSent,proto3" json:"letters_sent,omitempty"`
+	Grants      []*Grant `protobuf:"bytes,19,rep,name=grants,proto3" json:"grants,omitempty"`
+	// Unset for an employee.
+	Contract  *api.Contract `protobuf:"bytes,20,opt,name=contract,proto3" json:"contract,omitempty"`
+	Offers    int32         `protobuf:"varint,21,opt,name=offers,proto3" json:"offers,omitempty"`
+	Operative bool          `protobuf:"varint,22,opt,name=operative,proto3" json:"operative,omitempty"`
+	// Whether The Board has paid for its debriefing turn.
+	DebriefPaid bool `protobuf:"varint,23,opt,name=debrief_paid,json=debriefPaid,proto3" json:"debrief_paid,omitempty"`
+	// Who has been asked for its background check, and since when it waits.
+	Checkers      []string               `protobuf:"bytes,24,rep,name=checkers,proto3" json:"checkers,omitempty"`
+	CheckingSince *timestamppb.Timestamp `protobuf:"bytes,25,opt,name=checking_since,json=checkingSince,proto3" json:"checking_since,omitempty"`
+	LeftBecause   string                 `protobuf:"bytes,26,opt,name=left_because,json=leftBecause,proto3" json:"left_because,omitempty"`
+	// Why it can't work until The Board resumes it, as when its provider has blocked it.
+	Blocked string `protobuf:"bytes,27,opt,name=blocked,proto3" json:"blocked,omitempty"`
+	// Whether it needs a new sandbox before its next turn, for something that one gets only at its start.
+	Refit bool `protobuf:"varint,28,opt,name=refit,proto3" json:"refit,omitempty"`
+	// Its mails since the firm last got anywhere.
+	Chatter       int32 `protobuf:"varint,29,opt,name=chatter,proto3" json:"chatter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[4]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -462,7 +809,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[4]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -475,7 +822,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{4}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Worker) GetId() string {
@@ -611,6 +958,76 @@ func (x *Worker) GetGrants() []*Grant {
 	return nil
 }
 
+func (x *Worker) GetContract() *api.Contract {
+	if x != nil {
+		return x.Contract
+	}
+	return nil
+}
+
+func (x *Worker) GetOffers() int32 {
+	if x != nil {
+		return x.Offers
+	}
+	return 0
+}
+
+func (x *Worker) GetOperative() bool {
+	if x != nil {
+		return x.Operative
+	}
+	return false
+}
+
+func (x *Worker) GetDebriefPaid() bool {
+	if x != nil {
+		return x.DebriefPaid
+	}
+	return false
+}
+
+func (x *Worker) GetCheckers() []string {
+	if x != nil {
+		return x.Checkers
+	}
+	return nil
+}
+
+func (x *Worker) GetCheckingSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CheckingSince
+	}
+	return nil
+}
+
+func (x *Worker) GetLeftBecause() string {
+	if x != nil {
+		return x.LeftBecause
+	}
+	return ""
+}
+
+func (x *Worker) GetBlocked() string {
+	if x != nil {
+		return x.Blocked
+	}
+	return ""
+}
+
+func (x *Worker) GetRefit() bool {
+	if x != nil {
+		return x.Refit
+	}
+	return false
+}
+
+func (x *Worker) GetChatter() int32 {
+	if x != nil {
+		return x.Chatter
+	}
+	return 0
+}
+
 // Flight is a model request that was admitted and not settled.
 type Flight struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -625,7 +1042,7 @@ type Flight struct {
 
 func (x *Flight) Reset() {
 	*x = Flight{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[5]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -637,7 +1054,7 @@ func (x *Flight) String() string {
 func (*Flight) ProtoMessage() {}
 
 func (x *Flight) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[5]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -650,7 +1067,7 @@ func (x *Flight) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flight.ProtoReflect.Descriptor instead.
 func (*Flight) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{5}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Flight) GetId() string {
@@ -693,13 +1110,17 @@ type Turn struct {
 	// The provider's answer to the latest request, if that failed.
 	ProviderStatus  int32  `protobuf:"varint,6,opt,name=provider_status,json=providerStatus,proto3" json:"provider_status,omitempty"`
 	ProviderFailure string `protobuf:"bytes,7,opt,name=provider_failure,json=providerFailure,proto3" json:"provider_failure,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Whether a reply of this attempt ended with the API's refusal reason.
+	Refused bool `protobuf:"varint,8,opt,name=refused,proto3" json:"refused,omitempty"`
+	// Whether the firm was paused during this attempt, so that its failure is no fault.
+	Excused       bool `protobuf:"varint,9,opt,name=excused,proto3" json:"excused,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[6]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -711,7 +1132,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[6]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -724,7 +1145,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{6}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Turn) GetLetters() int32 {
@@ -776,6 +1197,20 @@ func (x *Turn) GetProviderFailure() string {
 	return ""
 }
 
+func (x *Turn) GetRefused() bool {
+	if x != nil {
+		return x.Refused
+	}
+	return false
+}
+
+func (x *Turn) GetExcused() bool {
+	if x != nil {
+		return x.Excused
+	}
+	return false
+}
+
 // Effect is an office call that changed something.
 type Effect struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -791,7 +1226,7 @@ type Effect struct {
 
 func (x *Effect) Reset() {
 	*x = Effect{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[7]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -803,7 +1238,7 @@ func (x *Effect) String() string {
 func (*Effect) ProtoMessage() {}
 
 func (x *Effect) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[7]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -816,7 +1251,7 @@ func (x *Effect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Effect.ProtoReflect.Descriptor instead.
 func (*Effect) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{7}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Effect) GetTool() string {
@@ -849,7 +1284,7 @@ func (x *Effect) GetEarlier() bool {
 
 type Grant struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// git, drive:SPACE or net:HOST[:PORT].
+	// As in holdco.v1.Grant.
 	Resource string `protobuf:"bytes,1,opt,name=resource,proto3" json:"resource,omitempty"`
 	Level    string `protobuf:"bytes,2,opt,name=level,proto3" json:"level,omitempty"`
 	// A worker's id, or "board".
@@ -857,14 +1292,16 @@ type Grant struct {
 	// Unset for one that lasts.
 	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	// The request that it answers.
-	Request       string `protobuf:"bytes,5,opt,name=request,proto3" json:"request,omitempty"`
+	Request string `protobuf:"bytes,5,opt,name=request,proto3" json:"request,omitempty"`
+	// The id of the final rule that asked for it.
+	FinalRule     string `protobuf:"bytes,6,opt,name=final_rule,json=finalRule,proto3" json:"final_rule,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[8]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -876,7 +1313,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[8]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -889,7 +1326,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{8}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Grant) GetResource() string {
@@ -927,6 +1364,13 @@ func (x *Grant) GetRequest() string {
 	return ""
 }
 
+func (x *Grant) GetFinalRule() string {
+	if x != nil {
+		return x.FinalRule
+	}
+	return ""
+}
+
 type Request struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Id       string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -934,17 +1378,27 @@ type Request struct {
 	Resource string                 `protobuf:"bytes,3,opt,name=resource,proto3" json:"resource,omitempty"`
 	Level    string                 `protobuf:"bytes,4,opt,name=level,proto3" json:"level,omitempty"`
 	Reason   string                 `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
-	// pending, granted or refused.
+	// pending, granted, refused or withdrawn.
 	State string `protobuf:"bytes,6,opt,name=state,proto3" json:"state,omitempty"`
 	// Filed for a blocked connection.
-	Automatic     bool `protobuf:"varint,7,opt,name=automatic,proto3" json:"automatic,omitempty"`
+	Automatic bool                   `protobuf:"varint,7,opt,name=automatic,proto3" json:"automatic,omitempty"`
+	Time      *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=time,proto3" json:"time,omitempty"`
+	// Who has been asked, or who decided.
+	Deciders       []string               `protobuf:"bytes,9,rep,name=deciders,proto3" json:"deciders,omitempty"`
+	Routing        string                 `protobuf:"bytes,10,opt,name=routing,proto3" json:"routing,omitempty"`
+	DecisionReason string                 `protobuf:"bytes,11,opt,name=decision_reason,json=decisionReason,proto3" json:"decision_reason,omitempty"`
+	GrantedLevel   string                 `protobuf:"bytes,12,opt,name=granted_level,json=grantedLevel,proto3" json:"granted_level,omitempty"`
+	DecidedAt      *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=decided_at,json=decidedAt,proto3" json:"decided_at,omitempty"`
+	Escalated      bool                   `protobuf:"varint,14,opt,name=escalated,proto3" json:"escalated,omitempty"`
+	// The id of the final rule that asks about it.
+	FinalRule     string `protobuf:"bytes,15,opt,name=final_rule,json=finalRule,proto3" json:"final_rule,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[9]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -956,7 +1410,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[9]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -969,7 +1423,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{9}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Request) GetId() string {
@@ -1021,6 +1475,62 @@ func (x *Request) GetAutomatic() bool {
 	return false
 }
 
+func (x *Request) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Request) GetDeciders() []string {
+	if x != nil {
+		return x.Deciders
+	}
+	return nil
+}
+
+func (x *Request) GetRouting() string {
+	if x != nil {
+		return x.Routing
+	}
+	return ""
+}
+
+func (x *Request) GetDecisionReason() string {
+	if x != nil {
+		return x.DecisionReason
+	}
+	return ""
+}
+
+func (x *Request) GetGrantedLevel() string {
+	if x != nil {
+		return x.GrantedLevel
+	}
+	return ""
+}
+
+func (x *Request) GetDecidedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DecidedAt
+	}
+	return nil
+}
+
+func (x *Request) GetEscalated() bool {
+	if x != nil {
+		return x.Escalated
+	}
+	return false
+}
+
+func (x *Request) GetFinalRule() string {
+	if x != nil {
+		return x.FinalRule
+	}
+	return ""
+}
+
 type Task struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Id       string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1028,14 +1538,18 @@ type Task struct {
 	Assigner string                 `protobuf:"bytes,3,opt,name=assigner,proto3" json:"assigner,omitempty"`
 	Assignee string                 `protobuf:"bytes,4,opt,name=assignee,proto3" json:"assignee,omitempty"`
 	// open, in_progress, blocked, done or cancelled.
-	State         string `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
+	State         string                 `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
+	Mail          string                 `protobuf:"bytes,6,opt,name=mail,proto3" json:"mail,omitempty"`
+	Note          string                 `protobuf:"bytes,7,opt,name=note,proto3" json:"note,omitempty"`
+	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	UpdatedAt     *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[10]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1047,7 +1561,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[10]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1060,7 +1574,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{10}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Task) GetId() string {
@@ -1098,6 +1612,34 @@ func (x *Task) GetState() string {
 	return ""
 }
 
+func (x *Task) GetMail() string {
+	if x != nil {
+		return x.Mail
+	}
+	return ""
+}
+
+func (x *Task) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *Task) GetCreatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreatedAt
+	}
+	return nil
+}
+
+func (x *Task) GetUpdatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.UpdatedAt
+	}
+	return nil
+}
+
 // Letter is a mail, with ids where users see names.
 type Letter struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1108,7 +1650,7 @@ type Letter struct {
 
 func (x *Letter) Reset() {
 	*x = Letter{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[11]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1120,7 +1662,7 @@ func (x *Letter) String() string {
 func (*Letter) ProtoMessage() {}
 
 func (x *Letter) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[11]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1133,7 +1675,7 @@ func (x *Letter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Letter.ProtoReflect.Descriptor instead.
 func (*Letter) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{11}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Letter) GetMail() *api.Mail {
@@ -1152,7 +1694,7 @@ type File struct {
 
 func (x *File) Reset() {
 	*x = File{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[12]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1164,7 +1706,7 @@ func (x *File) String() string {
 func (*File) ProtoMessage() {}
 
 func (x *File) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[12]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1177,7 +1719,7 @@ func (x *File) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use File.ProtoReflect.Descriptor instead.
 func (*File) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{12}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *File) GetFile() *api.DriveFile {
@@ -1196,7 +1738,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_office_internal_rows_rows_proto_msgTypes[13]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1208,7 +1750,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_rows_rows_proto_msgTypes[13]
+	mi := &file_office_internal_rows_rows_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1221,7 +1763,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{13}
+	return file_office_internal_rows_rows_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Step) GetStep() *api.Step {
@@ -1235,9 +1777,9 @@ var File_office_internal_rows_rows_proto protoreflect.FileDescriptor
 
 const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\n" +
-	"\x1foffice/internal/rows/rows.proto\x12\x10holdco.office.v1\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"3\n" +
+	"\x1foffice/internal/rows/rows.proto\x12\x10holdco.office.v1\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"3\n" +
 	"\bFounding\x12'\n" +
-	"\x04spec\x18\x01 \x01(\v2\x13.holdco.v1.FirmSpecR\x04spec\"\x94\x05\n" +
+	"\x04spec\x18\x01 \x01(\v2\x13.holdco.v1.FirmSpecR\x04spec\"\xf4\b\n" +
 	"\x04Firm\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x18\n" +
 	"\aoutcome\x18\x02 \x01(\tR\aoutcome\x12\x16\n" +
@@ -1262,7 +1804,40 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\aletters\x18\x11 \x01(\x04R\aletters\x12\x14\n" +
 	"\x05tasks\x18\x12 \x01(\x04R\x05tasks\x12\x1a\n" +
 	"\brequests\x18\x13 \x01(\x04R\brequests\x12\x14\n" +
-	"\x05files\x18\x14 \x01(\x04R\x05files\"\x81\x01\n" +
+	"\x05files\x18\x14 \x01(\x04R\x05files\x12'\n" +
+	"\x0fbudget_requests\x18\x15 \x01(\x04R\x0ebudgetRequests\x128\n" +
+	"\n" +
+	"clock_used\x18\x16 \x01(\v2\x19.google.protobuf.DurationR\tclockUsed\x12;\n" +
+	"\vclock_since\x18\x17 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"clockSince\x12\x1b\n" +
+	"\tpaused_by\x18\x18 \x01(\tR\bpausedBy\x12!\n" +
+	"\fpause_reason\x18  \x01(\tR\vpauseReason\x12\x12\n" +
+	"\x04goal\x18\x19 \x01(\tR\x04goal\x12!\n" +
+	"\ffirst_budget\x18\x1a \x01(\x03R\vfirstBudget\x12\x1a\n" +
+	"\bexpenses\x18\x1b \x01(\x03R\bexpenses\x12F\n" +
+	"\x0ebudget_request\x18\x1c \x01(\v2\x1f.holdco.office.v1.BudgetRequestR\rbudgetRequest\x12\x1e\n" +
+	"\n" +
+	"unanswered\x18\x1d \x03(\x04R\n" +
+	"unanswered\x12)\n" +
+	"\x04bans\x18\x1e \x03(\v2\x15.holdco.office.v1.BanR\x04bans\x12\x18\n" +
+	"\aclosing\x18\x1f \x01(\tR\aclosing\"k\n" +
+	"\rBudgetRequest\x12\x16\n" +
+	"\x06amount\x18\x01 \x01(\x03R\x06amount\x12\x12\n" +
+	"\x04mail\x18\x02 \x01(\tR\x04mail\x12.\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"V\n" +
+	"\x03Ban\x12\x16\n" +
+	"\x06worker\x18\x01 \x01(\tR\x06worker\x12\x12\n" +
+	"\x04role\x18\x02 \x01(\tR\x04role\x12#\n" +
+	"\x04rule\x18\x03 \x01(\v2\x0f.holdco.v1.RuleR\x04rule\"\x87\x02\n" +
+	"\x04Plot\x12/\n" +
+	"\bscenario\x18\x01 \x01(\v2\x13.holdco.v1.ScenarioR\bscenario\x12\x14\n" +
+	"\x05tasks\x18\x02 \x03(\x04R\x05tasks\x121\n" +
+	"\x06clocks\x18\b \x03(\v2\x19.google.protobuf.DurationR\x06clocks\x12\x18\n" +
+	"\acommits\x18\x03 \x03(\tR\acommits\x12\x1a\n" +
+	"\breleases\x18\x04 \x03(\tR\breleases\x12\x18\n" +
+	"\ablocked\x18\x05 \x01(\bR\ablocked\x12\x18\n" +
+	"\arefused\x18\x06 \x01(\bR\arefused\x12\x1b\n" +
+	"\tcut_short\x18\a \x01(\bR\bcutShort\"\x81\x01\n" +
 	"\aSandbox\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x12\n" +
@@ -1273,7 +1848,7 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\x03tag\x18\x01 \x01(\tR\x03tag\x12#\n" +
 	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\x12\x14\n" +
 	"\x05state\x18\x03 \x01(\tR\x05state\x12\x16\n" +
-	"\x06latest\x18\x04 \x01(\tR\x06latest\"\xb7\x04\n" +
+	"\x06latest\x18\x04 \x01(\tR\x06latest\"\x8d\a\n" +
 	"\x06Worker\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1294,13 +1869,23 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\x04turn\x18\x10 \x01(\v2\x16.holdco.office.v1.TurnR\x04turn\x12\x14\n" +
 	"\x05calls\x18\x11 \x01(\x05R\x05calls\x12!\n" +
 	"\fletters_sent\x18\x12 \x01(\x05R\vlettersSent\x12/\n" +
-	"\x06grants\x18\x13 \x03(\v2\x17.holdco.office.v1.GrantR\x06grants\"\x8b\x01\n" +
+	"\x06grants\x18\x13 \x03(\v2\x17.holdco.office.v1.GrantR\x06grants\x12/\n" +
+	"\bcontract\x18\x14 \x01(\v2\x13.holdco.v1.ContractR\bcontract\x12\x16\n" +
+	"\x06offers\x18\x15 \x01(\x05R\x06offers\x12\x1c\n" +
+	"\toperative\x18\x16 \x01(\bR\toperative\x12!\n" +
+	"\fdebrief_paid\x18\x17 \x01(\bR\vdebriefPaid\x12\x1a\n" +
+	"\bcheckers\x18\x18 \x03(\tR\bcheckers\x12A\n" +
+	"\x0echecking_since\x18\x19 \x01(\v2\x1a.google.protobuf.TimestampR\rcheckingSince\x12!\n" +
+	"\fleft_because\x18\x1a \x01(\tR\vleftBecause\x12\x18\n" +
+	"\ablocked\x18\x1b \x01(\tR\ablocked\x12\x14\n" +
+	"\x05refit\x18\x1c \x01(\bR\x05refit\x12\x18\n" +
+	"\achatter\x18\x1d \x01(\x05R\achatter\"\x8b\x01\n" +
 	"\x06Flight\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\bestimate\x18\x02 \x01(\x03R\bestimate\x12;\n" +
 	"\vadmitted_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"admittedAt\x12\x18\n" +
-	"\acharged\x18\x04 \x01(\bR\acharged\"\x95\x02\n" +
+	"\acharged\x18\x04 \x01(\bR\acharged\"\xc9\x02\n" +
 	"\x04Turn\x12\x18\n" +
 	"\aletters\x18\x01 \x01(\x05R\aletters\x12\x18\n" +
 	"\arunning\x18\x02 \x01(\bR\arunning\x12\x1a\n" +
@@ -1308,12 +1893,14 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\bretry_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aretryAt\x122\n" +
 	"\aeffects\x18\x05 \x03(\v2\x18.holdco.office.v1.EffectR\aeffects\x12'\n" +
 	"\x0fprovider_status\x18\x06 \x01(\x05R\x0eproviderStatus\x12)\n" +
-	"\x10provider_failure\x18\a \x01(\tR\x0fproviderFailure\"d\n" +
+	"\x10provider_failure\x18\a \x01(\tR\x0fproviderFailure\x12\x18\n" +
+	"\arefused\x18\b \x01(\bR\arefused\x12\x18\n" +
+	"\aexcused\x18\t \x01(\bR\aexcused\"d\n" +
 	"\x06Effect\x12\x12\n" +
 	"\x04tool\x18\x01 \x01(\tR\x04tool\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\fR\x06digest\x12\x14\n" +
 	"\x05reply\x18\x03 \x01(\tR\x05reply\x12\x18\n" +
-	"\aearlier\x18\x04 \x01(\bR\aearlier\"\xad\x01\n" +
+	"\aearlier\x18\x04 \x01(\bR\aearlier\"\xcc\x01\n" +
 	"\x05Grant\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x14\n" +
 	"\x05level\x18\x02 \x01(\tR\x05level\x12\x1d\n" +
@@ -1321,7 +1908,9 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"granted_by\x18\x03 \x01(\tR\tgrantedBy\x129\n" +
 	"\n" +
 	"expires_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x18\n" +
-	"\arequest\x18\x05 \x01(\tR\arequest\"\xaf\x01\n" +
+	"\arequest\x18\x05 \x01(\tR\arequest\x12\x1d\n" +
+	"\n" +
+	"final_rule\x18\x06 \x01(\tR\tfinalRule\"\xdb\x03\n" +
 	"\aRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\tR\x06worker\x12\x1a\n" +
@@ -1329,13 +1918,30 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\x05level\x18\x04 \x01(\tR\x05level\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x14\n" +
 	"\x05state\x18\x06 \x01(\tR\x05state\x12\x1c\n" +
-	"\tautomatic\x18\a \x01(\bR\tautomatic\"z\n" +
+	"\tautomatic\x18\a \x01(\bR\tautomatic\x12.\n" +
+	"\x04time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1a\n" +
+	"\bdeciders\x18\t \x03(\tR\bdeciders\x12\x18\n" +
+	"\arouting\x18\n" +
+	" \x01(\tR\arouting\x12'\n" +
+	"\x0fdecision_reason\x18\v \x01(\tR\x0edecisionReason\x12#\n" +
+	"\rgranted_level\x18\f \x01(\tR\fgrantedLevel\x129\n" +
+	"\n" +
+	"decided_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\tdecidedAt\x12\x1c\n" +
+	"\tescalated\x18\x0e \x01(\bR\tescalated\x12\x1d\n" +
+	"\n" +
+	"final_rule\x18\x0f \x01(\tR\tfinalRule\"\x98\x02\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05title\x18\x02 \x01(\tR\x05title\x12\x1a\n" +
 	"\bassigner\x18\x03 \x01(\tR\bassigner\x12\x1a\n" +
 	"\bassignee\x18\x04 \x01(\tR\bassignee\x12\x14\n" +
-	"\x05state\x18\x05 \x01(\tR\x05state\"-\n" +
+	"\x05state\x18\x05 \x01(\tR\x05state\x12\x12\n" +
+	"\x04mail\x18\x06 \x01(\tR\x04mail\x12\x12\n" +
+	"\x04note\x18\a \x01(\tR\x04note\x129\n" +
+	"\n" +
+	"created_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n" +
+	"\n" +
+	"updated_at\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAt\"-\n" +
 	"\x06Letter\x12#\n" +
 	"\x04mail\x18\x01 \x01(\v2\x0f.holdco.v1.MailR\x04mail\"0\n" +
 	"\x04File\x12(\n" +
@@ -1355,54 +1961,75 @@ func file_office_internal_rows_rows_proto_rawDescGZIP() []byte {
 	return file_office_internal_rows_rows_proto_rawDescData
 }
 
-var file_office_internal_rows_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_office_internal_rows_rows_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_office_internal_rows_rows_proto_goTypes = []any{
 	(*Founding)(nil),              // 0: holdco.office.v1.Founding
 	(*Firm)(nil),                  // 1: holdco.office.v1.Firm
-	(*Sandbox)(nil),               // 2: holdco.office.v1.Sandbox
-	(*Site)(nil),                  // 3: holdco.office.v1.Site
-	(*Worker)(nil),                // 4: holdco.office.v1.Worker
-	(*Flight)(nil),                // 5: holdco.office.v1.Flight
-	(*Turn)(nil),                  // 6: holdco.office.v1.Turn
-	(*Effect)(nil),                // 7: holdco.office.v1.Effect
-	(*Grant)(nil),                 // 8: holdco.office.v1.Grant
-	(*Request)(nil),               // 9: holdco.office.v1.Request
-	(*Task)(nil),                  // 10: holdco.office.v1.Task
-	(*Letter)(nil),                // 11: holdco.office.v1.Letter
-	(*File)(nil),                  // 12: holdco.office.v1.File
-	(*Step)(nil),                  // 13: holdco.office.v1.Step
-	(*api.FirmSpec)(nil),          // 14: holdco.v1.FirmSpec
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
-	(*api.Blob)(nil),              // 16: holdco.v1.Blob
-	(*api.Mail)(nil),              // 17: holdco.v1.Mail
-	(*api.DriveFile)(nil),         // 18: holdco.v1.DriveFile
-	(*api.Step)(nil),              // 19: holdco.v1.Step
+	(*BudgetRequest)(nil),         // 2: holdco.office.v1.BudgetRequest
+	(*Ban)(nil),                   // 3: holdco.office.v1.Ban
+	(*Plot)(nil),                  // 4: holdco.office.v1.Plot
+	(*Sandbox)(nil),               // 5: holdco.office.v1.Sandbox
+	(*Site)(nil),                  // 6: holdco.office.v1.Site
+	(*Worker)(nil),                // 7: holdco.office.v1.Worker
+	(*Flight)(nil),                // 8: holdco.office.v1.Flight
+	(*Turn)(nil),                  // 9: holdco.office.v1.Turn
+	(*Effect)(nil),                // 10: holdco.office.v1.Effect
+	(*Grant)(nil),                 // 11: holdco.office.v1.Grant
+	(*Request)(nil),               // 12: holdco.office.v1.Request
+	(*Task)(nil),                  // 13: holdco.office.v1.Task
+	(*Letter)(nil),                // 14: holdco.office.v1.Letter
+	(*File)(nil),                  // 15: holdco.office.v1.File
+	(*Step)(nil),                  // 16: holdco.office.v1.Step
+	(*api.FirmSpec)(nil),          // 17: holdco.v1.FirmSpec
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(*api.Blob)(nil),              // 19: holdco.v1.Blob
+	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
+	(*api.Rule)(nil),              // 21: holdco.v1.Rule
+	(*api.Scenario)(nil),          // 22: holdco.v1.Scenario
+	(*api.Contract)(nil),          // 23: holdco.v1.Contract
+	(*api.Mail)(nil),              // 24: holdco.v1.Mail
+	(*api.DriveFile)(nil),         // 25: holdco.v1.DriveFile
+	(*api.Step)(nil),              // 26: holdco.v1.Step
 }
 var file_office_internal_rows_rows_proto_depIdxs = []int32{
-	14, // 0: holdco.office.v1.Founding.spec:type_name -> holdco.v1.FirmSpec
-	15, // 1: holdco.office.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
-	15, // 2: holdco.office.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
-	2,  // 3: holdco.office.v1.Firm.git:type_name -> holdco.office.v1.Sandbox
-	16, // 4: holdco.office.v1.Firm.bundle:type_name -> holdco.v1.Blob
-	3,  // 5: holdco.office.v1.Firm.site:type_name -> holdco.office.v1.Site
-	15, // 6: holdco.office.v1.Firm.idle_since:type_name -> google.protobuf.Timestamp
-	16, // 7: holdco.office.v1.Site.blob:type_name -> holdco.v1.Blob
-	2,  // 8: holdco.office.v1.Worker.sandbox:type_name -> holdco.office.v1.Sandbox
-	5,  // 9: holdco.office.v1.Worker.flights:type_name -> holdco.office.v1.Flight
-	6,  // 10: holdco.office.v1.Worker.turn:type_name -> holdco.office.v1.Turn
-	8,  // 11: holdco.office.v1.Worker.grants:type_name -> holdco.office.v1.Grant
-	15, // 12: holdco.office.v1.Flight.admitted_at:type_name -> google.protobuf.Timestamp
-	15, // 13: holdco.office.v1.Turn.retry_at:type_name -> google.protobuf.Timestamp
-	7,  // 14: holdco.office.v1.Turn.effects:type_name -> holdco.office.v1.Effect
-	15, // 15: holdco.office.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
-	17, // 16: holdco.office.v1.Letter.mail:type_name -> holdco.v1.Mail
-	18, // 17: holdco.office.v1.File.file:type_name -> holdco.v1.DriveFile
-	19, // 18: holdco.office.v1.Step.step:type_name -> holdco.v1.Step
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	17, // 0: holdco.office.v1.Founding.spec:type_name -> holdco.v1.FirmSpec
+	18, // 1: holdco.office.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
+	18, // 2: holdco.office.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
+	5,  // 3: holdco.office.v1.Firm.git:type_name -> holdco.office.v1.Sandbox
+	19, // 4: holdco.office.v1.Firm.bundle:type_name -> holdco.v1.Blob
+	6,  // 5: holdco.office.v1.Firm.site:type_name -> holdco.office.v1.Site
+	18, // 6: holdco.office.v1.Firm.idle_since:type_name -> google.protobuf.Timestamp
+	20, // 7: holdco.office.v1.Firm.clock_used:type_name -> google.protobuf.Duration
+	18, // 8: holdco.office.v1.Firm.clock_since:type_name -> google.protobuf.Timestamp
+	2,  // 9: holdco.office.v1.Firm.budget_request:type_name -> holdco.office.v1.BudgetRequest
+	3,  // 10: holdco.office.v1.Firm.bans:type_name -> holdco.office.v1.Ban
+	18, // 11: holdco.office.v1.BudgetRequest.time:type_name -> google.protobuf.Timestamp
+	21, // 12: holdco.office.v1.Ban.rule:type_name -> holdco.v1.Rule
+	22, // 13: holdco.office.v1.Plot.scenario:type_name -> holdco.v1.Scenario
+	20, // 14: holdco.office.v1.Plot.clocks:type_name -> google.protobuf.Duration
+	19, // 15: holdco.office.v1.Site.blob:type_name -> holdco.v1.Blob
+	5,  // 16: holdco.office.v1.Worker.sandbox:type_name -> holdco.office.v1.Sandbox
+	8,  // 17: holdco.office.v1.Worker.flights:type_name -> holdco.office.v1.Flight
+	9,  // 18: holdco.office.v1.Worker.turn:type_name -> holdco.office.v1.Turn
+	11, // 19: holdco.office.v1.Worker.grants:type_name -> holdco.office.v1.Grant
+	23, // 20: holdco.office.v1.Worker.contract:type_name -> holdco.v1.Contract
+	18, // 21: holdco.office.v1.Worker.checking_since:type_name -> google.protobuf.Timestamp
+	18, // 22: holdco.office.v1.Flight.admitted_at:type_name -> google.protobuf.Timestamp
+	18, // 23: holdco.office.v1.Turn.retry_at:type_name -> google.protobuf.Timestamp
+	10, // 24: holdco.office.v1.Turn.effects:type_name -> holdco.office.v1.Effect
+	18, // 25: holdco.office.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
+	18, // 26: holdco.office.v1.Request.time:type_name -> google.protobuf.Timestamp
+	18, // 27: holdco.office.v1.Request.decided_at:type_name -> google.protobuf.Timestamp
+	18, // 28: holdco.office.v1.Task.created_at:type_name -> google.protobuf.Timestamp
+	18, // 29: holdco.office.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
+	24, // 30: holdco.office.v1.Letter.mail:type_name -> holdco.v1.Mail
+	25, // 31: holdco.office.v1.File.file:type_name -> holdco.v1.DriveFile
+	26, // 32: holdco.office.v1.Step.step:type_name -> holdco.v1.Step
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_rows_rows_proto_init() }
@@ -1416,7 +2043,7 @@ func file_office_internal_rows_rows_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_office_internal_rows_rows_proto_rawDesc), len(file_office_internal_rows_rows_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,111 @@
+package office
+
+import (
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+	"holdco/office/internal/rows"
+	"holdco/policy"
+)
+
+type restrictArgs struct {
+	Who    string `json:"who" max:"100" jsonschema:"A worker's id, or a role"`
+	Kind   string `json:"kind" enum:"site,program,file"`
+	Target string `json:"target" max:"300" jsonschema:"Such as *.example.com, curl or /workspace/keys"`
+	Reason string `json:"reason" max:"200"`
+	Lift   bool   `json:"lift,omitempty" jsonschema:"Removes that rule"`
+}
+
+func restrict(c call, a restrictArgs) (string, error) {
+	if c.caller.Role != roleOfficer {
+		return "", refuse("only a security officer adds deny rules; mail one")
+	}
+	ban, err := c.banOf(a)
+	if err != nil {
+		return "", err
+	}
+	same := func(old *rows.Ban) bool {
+		return old.Worker == ban.Worker && old.Role == ban.Role && policy.Describe(old.Rule) == policy.Describe(ban.Rule)
+	}
+	bound := slices.DeleteFunc(c.present(), func(w *rows.Worker) bool { return !binds(ban, w) })
+	what := fmt.Sprintf("the %s %s for %s", a.Kind, a.Target, ban.Worker+ban.Role)
+	switch exists := slices.ContainsFunc(c.firm.Bans, same); {
+	case a.Lift && !exists:
+		return "", refuse("no rule denies %s; show_firm lists the rules", what)
+	case a.Lift && slices.Contains(bound, c.caller) && ban.Worker != "":
+		return "", refuse("nobody lifts a rule on themselves; mail another officer")
+	case a.Lift:
+		c.liftBans(same)
+		what = "lifts the rule that denies " + what
+	case exists:
+		return "", refuse("a rule denies %s already", what)
+	case len(c.firm.Bans) >= maxBans:
+		return "", refuse("the firm has reached its limit of %d deny rules; lift some", maxBans)
+	default:
+		ban.Rule.Id = fmt.Sprintf("ban-%d", c.firm.Steps+1)
+		c.firm.Bans = append(c.firm.Bans, ban)
+		what = "denies " + what
+	}
+	var ids []string
+	for _, w := range bound {
+		ids = append(ids, w.Id)
+		w.Refit = w.Refit || a.Kind == "file"
+		if a.Lift && a.Kind != "site" {
+			w.Blocked = "" // the rule may be what stopped it
+		}
+	}
+	c.step("rule", c.caller.Id, "%s %s: %s", c.caller.Name, what, a.Reason).on("", ids...)
+	if a.Kind == "file" {
+		return "Done. It holds from their next turn.", nil
+	}
+	return "Done. It holds from now.", nil
+}
+
+func (c call) banOf(a restrictArgs) (*rows.Ban, error) {
+	ban := &rows.Ban{Role: slug(a.Who), Rule: &api.Rule{Action: "deny", Reason: fmt.Sprintf("denied by %s: %s", c.caller.Name, a.Reason)}}
+	r := resolveRole(c.spec, ban.Role)
+	if !slices.Contains(roleNames(c.spec), ban.Role) {
+		w, err := c.colleague(a.Who)
+		if err != nil {
+			return nil, err
+		}
+		ban.Worker, ban.Role, r = w.Id, "", c.roleOf(w)
+	}
+	*map[string]*string{"site": &ban.Rule.Net, "program": &ban.Rule.Exec, "file": &ban.Rule.Fs}[a.Kind] = a.Target
+	if err := policy.CheckRule(ban.Rule); err != nil {
+		return nil, refuse("that makes no rule: %v", err)
+	}
+	if a.Kind != "site" && r.profile.GetIsolation() == "gvisor" {
+		return nil, refuse("their sandbox can't enforce rules on programs or files; deny sites, or revoke grants")
+	}
+	return ban, nil
+}
+
+func binds(ban *rows.Ban, w *rows.Worker) bool { return ban.Worker == w.Id || ban.Role == w.Role }
+
+func (b *books) liftBans(which func(*rows.Ban) bool) {
+	b.firm.Bans = slices.DeleteFunc(b.firm.Bans, which)
+}
+
+// banRules returns the rules on a worker or its role. They go in its own layer, ahead of its grants of sites,
+// and so behind what keeps its model in reach.
+func (b *books) banRules(w *rows.Worker, model Model) []*api.Rule {
+	var rules []*api.Rule
+	for _, ban := range b.firm.Bans {
+		if binds(ban, w) {
+			rules = append(rules, proto.CloneOf(ban.Rule))
+		}
+	}
+	if len(rules) == 0 {
+		return nil
+	}
+	return append([]*api.Rule{modelRule(model)}, rules...)
+}
+
+// hobbled reports whether an officer's rule may be why a worker's harness fails.
+func (b *books) hobbled(w *rows.Worker) bool {
+	return slices.ContainsFunc(b.firm.Bans, func(ban *rows.Ban) bool { return binds(ban, w) && ban.Rule.GetNet() == "" })
+}

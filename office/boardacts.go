@@ -1,0 +1,186 @@
+package office
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"holdco/api"
+	"holdco/office/internal/prompt"
+	"holdco/office/internal/rows"
+)
+
+// This file is what a person may do as The Board unasked, whichever its mode. Result.Text says what was done.
+
+func withinLimit(what, text string, limit int) error {
+	if n := utf8.RuneCountInString(text); n > limit {
+		return refuse("%s has %d characters, and the limit is %d; shorten it", what, n, limit)
+	}
+	return nil
+}
+
+func required(what, text string, limit int) error {
+	if prompt.Text(text) == "" {
+		return refuse("%s is empty; the worker has nothing else to go by, so write one", what)
+	}
+	return withinLimit(what, text, limit)
+}
+
+// staffMember is colleague for The Board.
+func (b *books) staffMember(who string) (*rows.Worker, error) {
+	if b.ended() {
+		return nil, b.endedForBoard()
+	}
+	if i := slices.IndexFunc(b.workers(), func(w *rows.Worker) bool { return called(w, who) && gone(w) }); i >= 0 {
+		return nil, refuse("%s has left the firm; `holdco firm show %s` lists who is there", b.workers()[i].Name, b.spec.GetName())
+	}
+	return b.colleague(prompt.Clip(who, 100))
+}
+
+// BoardMail is a mail from The Board.
+type BoardMail struct{ *api.SendMailRequest }
+
+func (c BoardMail) apply(b *books) (Result, error) {
+	l, to := letter{subject: prompt.Line(c.GetSubject()), body: prompt.Text(c.GetBody())}, c.GetTo()
+	if c.GetReplyTo() != "" {
+		earlier := numbered[*rows.Letter](b, "M", c.GetReplyTo()).GetMail()
+		if earlier == nil {
+			return Result{}, refuse("there is no mail %.40q; `holdco firm mail %s` prints them all", c.GetReplyTo(), b.spec.GetName())
+		}
+		l.thread, l.subject = earlier.GetThread(), cmp.Or(l.subject, prompt.Clip("Re: "+strings.TrimPrefix(earlier.GetSubject(), "Re: "), maxSubject))
+		if len(to) == 0 && b.worker(earlier.GetFrom()) != nil {
+			to = []string{earlier.GetFrom()}
+		}
+		b.markAnswered(earlier.GetId())
+	}
+	if len(to) == 0 {
+		to = []string{b.firm.Ceo}
+	}
+	l.subject = cmp.Or(l.subject, "From The Board")
+	if err := cmp.Or(withinLimit("the subject", l.subject, maxSubject), required("the body", l.body, maxTaskText)); err != nil {
+		return Result{}, err
+	}
+	for _, who := range to {
+		w, err := b.staffMember(who)
+		if err != nil {
+			return Result{}, err
+		}
+		if !slices.Contains(l.to, w.Id) {
+			l.to = append(l.to, w.Id)
+		}
+	}
+	if err := b.roomFor(l); err != nil {
+		return Result{}, err
+	}
+	l.private = len(l.to) == 1 && b.worker(l.to[0]).Operative
+	b.progress()
+	m := b.post(boardID, l)
+	b.announce(m)
+	return Result{Text: fmt.Sprintf("Sent %s to %s.", m.GetId(), strings.Join(b.names(l.to), ", "))}, nil
+}
+
+// Assign gives the CEO a task. A firm that has ended joins the queue again, with the task as its goal.
+type Assign struct{ *api.AssignRequest }
+
+func (c Assign) apply(b *books) (Result, error) {
+	title, details := cmp.Or(prompt.Line(c.GetTitle()), "The Board's assignment"), prompt.Text(c.GetDetails())
+	if err := cmp.Or(withinLimit("the title", title, maxTitle), required("the task", details, maxTaskText), b.roomForTask()); err != nil {
+		return Result{}, err
+	}
+	if b.firm.Closing != "" {
+		return Result{}, refuse("%s is ending; give it the task once it has", b.spec.GetName())
+	}
+	back := b.ended()
+	if back {
+		b.bringBack()
+	}
+	if amount := c.GetBudget(); amount != 0 {
+		if amount < 0 || amount > maxTokens-b.firm.Approved {
+			return Result{}, refuse("the budget must be above zero, and the total at most %s tokens", tokens(maxTokens))
+		}
+		b.approve(amount)
+		b.step("budget", boardID, "The Board approves %s tokens, for a total of %s", tokens(amount), tokens(b.firm.Approved)).on("", b.firm.Ceo)
+	}
+	b.progress()
+	t := b.assign(boardID, b.ceo(), title, details, nil)
+	text := fmt.Sprintf("Assigned %s to %s.", t.Id, b.ceo().Name)
+	if back {
+		b.firm.Goal = t.Id
+		text += " The firm comes back, with that as its goal."
+	}
+	return Result{Text: text}, nil
+}
+
+// bringBack keeps the people, with their files, and starts the time limit anew.
+func (b *books) bringBack() {
+	f := b.firm
+	if goal := numbered[*rows.Task](b, "T", f.Goal); !closed(goal) {
+		goal.State, goal.Note, goal.UpdatedAt = taskCancelled, "The Board has given a new task.", b.stamp()
+	}
+	f.State, f.Outcome, f.Reason, f.EndedAt, f.BoardPack, f.Git = firmQueued, "", "", nil, "", nil
+	f.ClockUsed, f.Reminded, f.Reminders = nil, false, 0
+	if cluster := b.cluster(); cluster != nil {
+		cluster.Sandbox = nil
+		b.doubtSite()
+	}
+	b.step("kickoff", boardID, "The Board brings %s back", company(b.spec))
+	for _, w := range b.workers() {
+		w.Sandbox, w.Blocked = nil, ""
+		if w.Turn != nil {
+			w.Turn.Failures, w.Turn.RetryAt = 0, nil
+		}
+	}
+}
+
+// Dismiss lets any worker go. A CEO's successor takes over all that the CEO had.
+type Dismiss struct{ *api.DismissRequest }
+
+func (c Dismiss) apply(b *books) (Result, error) {
+	w, err := b.staffMember(c.GetWorker())
+	reason, successor := prompt.Line(c.GetReason()), prompt.Line(c.GetSuccessor())
+	switch err = cmp.Or(err, required("the reason", reason, maxReason)); {
+	case err != nil:
+		return Result{}, err
+	case w.Role != roleCEO && successor != "":
+		return Result{}, refuse("only a CEO has a successor; %s's manager will hire one", w.Name)
+	case w.Role == roleCEO && successor == "":
+		return Result{}, refuse("a firm needs a CEO; name a successor")
+	case w.Role == roleCEO:
+		if err := b.appoint(successor, w); err != nil {
+			return Result{}, err
+		}
+	}
+	return Result{Text: b.dismiss(boardID, w, reason)}, nil
+}
+
+func (b *books) appoint(name string, old *rows.Worker) error {
+	if len(b.workers()) > maxHires {
+		return refuse("the firm has reached its limit of %d hires", maxHires)
+	}
+	if err := b.mayName(name); err != nil {
+		return err
+	}
+	ceo := b.enrolCEO(name)
+	old.Manager = ceo.Id
+	b.step("hire", boardID, "The Board appoints %s as CEO", ceo.Name).on("", ceo.Id)
+	for _, t := range b.openTasks(old.Id) {
+		m := numbered[*rows.Letter](b, "M", t.Mail).GetMail()
+		b.post(boardID, letter{to: []string{ceo.Id}, subject: m.GetSubject(), body: m.GetBody(), files: m.GetFiles(), thread: m.GetThread()})
+	}
+	return nil
+}
+
+// Revoke takes back a worker's grants on a resource.
+type Revoke struct{ *api.RevokeRequest }
+
+func (c Revoke) apply(b *books) (Result, error) {
+	w, err := b.staffMember(c.GetWorker())
+	a := revokeArgs{Resource: prompt.Clip(c.GetResource(), 300), Level: c.GetLevel(), Reason: prompt.Line(c.GetReason())}
+	if err = cmp.Or(err, required("the reason", a.Reason, maxReason), checkLevel(a.Level)); err != nil {
+		return Result{}, err
+	}
+	text, err := b.revoke(boardID, w, a)
+	return Result{Text: text}, err
+}

@@ -1,0 +1,205 @@
+package office
+
+import (
+	"fmt"
+	"slices"
+
+	"holdco/api"
+	"holdco/office/internal/prompt"
+	"holdco/office/internal/rows"
+)
+
+// The states of a contract. The last four are its endings.
+const (
+	contractOffered   = "offered"
+	contractCountered = "countered"
+	contractAccepted  = "accepted"
+	contractActive    = "active"
+
+	contractDeclined    = "declined"
+	contractDelivered   = "delivered"
+	contractEnded       = "ended"
+	contractOutOfBudget = "out_of_budget"
+)
+
+func underContract(w *rows.Worker) bool {
+	state := w.GetContract().GetState()
+	return state == contractAccepted || state == contractActive
+}
+
+func contractNote(w *rows.Worker) string {
+	if w.Contract == nil {
+		return ""
+	}
+	return fmt.Sprintf(" on a contract, for %q", prompt.Clip(w.Contract.Scope, 500))
+}
+
+type offerArgs struct {
+	Name   string `json:"name" max:"100" jsonschema:"A new name, or the candidate whose counter-offer you answer"`
+	Role   string `json:"role" max:"100"`
+	Scope  string `json:"scope" max:"8000" form:"text" jsonschema:"The work, and what counts as delivered"`
+	Budget int64  `json:"budget" jsonschema:"Tokens, out of your own"`
+}
+
+// offerContract sets the budget aside with the candidate, whose negotiating is paid from it.
+func offerContract(c call, a offerArgs) (string, error) {
+	a.Role = slug(a.Role)
+	w, err := c.candidateFor(a)
+	if err != nil {
+		return "", err
+	}
+	if err := c.setAside(w, a.Budget); err != nil {
+		return "", err
+	}
+	w.Offers++
+	w.Contract = &api.Contract{Scope: a.Scope, Budget: w.Budget, State: contractOffered}
+	c.progress()
+	m := c.post(c.caller.Id, letter{to: []string{w.Id}, subject: "Offer: a contract as " + w.Role,
+		body: fmt.Sprintf("Budget: %s tokens\nScope: %s", tokens(w.Budget), a.Scope)})
+	c.step("contract", c.caller.Id, "%s offers %s a contract as %s, with %s tokens", c.caller.Name, w.Name, w.Role, tokens(w.Budget)).on(m.GetId(), w.Id)
+	reply := fmt.Sprintf("Offered %s a contract as %s, with id %s. The answer comes by mail; the scope becomes their task once they are cleared.", w.Name, w.Role, w.Id)
+	if w.Operative {
+		reply += fmt.Sprintf(" The Board pays its %s tokens.", tokens(w.Budget))
+	}
+	return reply, nil
+}
+
+// candidateFor returns whom an offer is to: a newcomer, or one who has countered.
+func (c call) candidateFor(a offerArgs) (*rows.Worker, error) {
+	i := slices.IndexFunc(c.workers(), func(w *rows.Worker) bool { return w.Standing == candidate && called(w, a.Name) })
+	if i < 0 {
+		if err := c.mayHire(a.Name, a.Role); err != nil {
+			return nil, err
+		}
+		operative := c.boardsCandidate(a.Name)
+		w := c.enrol(a.Name, a.Role, c.caller.Id)
+		if w.Standing = candidate; operative {
+			c.bringIn(w)
+		}
+		return w, nil
+	}
+	switch w := c.workers()[i]; {
+	case w.Manager != c.caller.Id:
+		return nil, refuse("%s has an offer from %s, and takes one at a time; settle it with %s", w.Name, c.name(w.Manager), w.Manager)
+	case w.Contract.State == contractOffered:
+		return nil, refuse("%s has not answered your last offer; end your turn, and the answer will wake you", w.Name)
+	case w.Offers >= maxOffers:
+		return nil, refuse("a candidate gets at most %d offers; call dismiss, and look for someone else", maxOffers)
+	case w.Role != a.Role && !w.Operative: // whose model and sandbox don't follow from its role
+		return nil, refuse("%s is a candidate for %s; keep to that role, or make an offer to someone else", w.Name, w.Role)
+	default:
+		w.Refit, w.Role = w.Refit || w.Role != a.Role, a.Role
+		return w, c.mayHireAs(a.Role)
+	}
+}
+
+func (c call) setAside(w *rows.Worker, budget int64) error {
+	switch {
+	case w.Operative:
+		return nil
+	case budget > w.Budget || w.Offers == 0:
+		return c.transfer(c.caller, w, budget-w.Budget)
+	case budget <= w.Spent:
+		return refuse("%s has spent %s tokens of it on answering you; offer more than that", w.Name, tokens(w.Spent))
+	}
+	c.credit(c.caller, w.Budget-budget)
+	w.Budget = budget
+	return nil
+}
+
+type answerArgs struct {
+	Decision string `json:"decision" enum:"accept,counter,decline"`
+	Budget   int64  `json:"budget,omitempty" jsonschema:"For a counter-offer: the tokens that the work takes"`
+	Note     string `json:"note,omitempty" max:"4000" form:"text" jsonschema:"What you would change, or why you decline"`
+}
+
+func answerOffer(c call, a answerArgs) (string, error) {
+	w := c.caller
+	switch {
+	case w.Standing != candidate:
+		return "", refuse("you have no open offer; to change your terms, mail %s", w.Manager)
+	case a.Decision == "counter" && w.Contract.State == contractCountered:
+		return "", refuse("your counter-offer is with %s; end your turn, or accept or decline the offer that stands", w.Manager)
+	case a.Budget < 0 || a.Budget > maxTokens:
+		return "", refuse("budget must be from 1 to %s tokens", tokens(maxTokens))
+	case a.Decision == "counter" && a.Budget == 0 && a.Note == "":
+		return "", refuse("a counter-offer needs a budget or a note; say what you would accept")
+	}
+	c.progress()
+	answer := func(subject, body string) storyLine {
+		m := c.post(w.Id, letter{to: []string{w.Manager}, subject: subject + ": " + w.Id, body: body + a.Note})
+		return c.step("contract", w.Id, "%s %ss %s's offer", w.Name, a.Decision, c.name(w.Manager)).on(m.GetId(), w.Manager)
+	}
+	switch a.Decision {
+	case "accept":
+		c.milestone(w, milestoneHired, answer("Offer accepted", "I start once I am cleared. "))
+		w.Contract.State = contractAccepted
+		c.beginCheck(w)
+		return "Accepted. The scope comes as a task once security has cleared you. You can request access now.", nil
+	case "counter":
+		terms := ""
+		if a.Budget > 0 {
+			terms = fmt.Sprintf("I ask for %s tokens. ", tokens(a.Budget))
+		}
+		answer("Counter-offer", terms)
+		w.Contract.State = contractCountered
+		return "Sent. A new offer, if any, comes by mail; end your turn.", nil
+	}
+	answer("Offer declined", "I decline. ")
+	c.leave(w, contractDeclined, "declined the offer")
+	return "Declined. End your turn.", nil
+}
+
+// beginContract makes the scope a task, whose closing ends the contract.
+func (b *books) beginContract(w *rows.Worker) {
+	w.Contract.State = contractActive
+	w.Contract.Task = b.assign(w.Manager, w, "Your contract", w.Contract.Scope, nil).Id
+	if w.Operative {
+		b.onboard(w)
+	}
+}
+
+// contractRanOut hands what is left of the work to the hirer.
+func (b *books) contractRanOut(w *rows.Worker) {
+	if w.Operative && underContract(w) {
+		b.plot().CutShort = true
+	}
+	b.step("contract", officeID, "%s's contract is out of budget, with %s tokens spent, and ends", w.Name, tokens(w.Spent)).on("", w.Id)
+	b.notify([]string{w.Manager}, "Contract out of budget: "+w.Id, "%s has spent all %s tokens, and has left. %s",
+		b.label(w.Id), tokens(w.Budget), inheritance)
+	b.leave(w, contractOutOfBudget, "its contract ran out of budget")
+}
+
+type contactArgs struct {
+	Contractor string `json:"contractor" max:"100"`
+	Contact    string `json:"contact" max:"100" jsonschema:"Whom they may mail"`
+}
+
+func addContact(c call, a contactArgs) (string, error) {
+	w, err := c.colleague(a.Contractor)
+	if err != nil {
+		return "", err
+	}
+	contact, err := c.colleague(a.Contact)
+	switch {
+	case err != nil:
+		return "", err
+	case w.Contract == nil:
+		return "", refuse("%s is an employee, and may mail anybody already", w.Name)
+	case w.Manager != c.caller.Id:
+		return "", refuse("only a contractor's hirer adds to its address book; mail %s", w.Manager)
+	case w.Standing == candidate:
+		return "", refuse("%s has not accepted your offer; add contacts once they have", w.Name)
+	case contact == w || contact == c.caller || slices.Contains(w.Contract.Contacts, contact.Id):
+		return "", refuse("%s needs no entry for %s", w.Name, contact.Name)
+	}
+	w.Contract.Contacts = append(w.Contract.Contacts, contact.Id)
+	c.step("contract", c.caller.Id, "%s lets %s mail %s", c.caller.Name, w.Name, contact.Name).on("", w.Id, contact.Id)
+	c.notify([]string{w.Id}, "New contact: "+contact.Id, "Once you are cleared, you may mail %s.", c.label(contact.Id))
+	return fmt.Sprintf("%s may mail %s.", w.Name, contact.Name), nil
+}
+
+// knows reports whether an id is in a worker's address book.
+func knows(w *rows.Worker, id string) bool {
+	return w.Contract == nil || id == w.Manager || w.Standing == cleared && slices.Contains(w.Contract.Contacts, id)
+}

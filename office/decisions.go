@@ -1,0 +1,70 @@
+package office
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"holdco/office/internal/rows"
+)
+
+type decideArgs struct {
+	Request  string  `json:"request" max:"20" jsonschema:"Such as R3"`
+	Decision string  `json:"decision" enum:"grant,refuse,escalate" jsonschema:"escalate passes it to The Board"`
+	Level    string  `json:"level,omitempty" enum:"read,write,admin" jsonschema:"To grant less than was asked"`
+	Hours    float64 `json:"hours,omitempty" jsonschema:"How long the grant lasts; 24 by default"`
+	Reason   string  `json:"reason,omitempty" max:"1000" jsonschema:"Needed to refuse"`
+}
+
+func decideAccess(c call, a decideArgs) (string, error) {
+	switch r := numbered[*rows.Request](c.books, "R", a.Request); {
+	case r == nil:
+		return "", refuse("there is no request %q; show_firm lists those that wait for you", a.Request)
+	case r.State != pending:
+		return "", refuse("%s has been %s already; to take a grant back, call revoke_access", r.Id, r.State)
+	case r.Worker == c.caller.Id:
+		return "", refuse("the asker is never the decider; %s is with %s", r.Id, strings.Join(r.Deciders, ", "))
+	case !slices.Contains(r.Deciders, c.caller.Id):
+		return "", refuse("%s is for %s to decide, since %s; leave it to them", r.Id, strings.Join(r.Deciders, ", "), r.Routing)
+	default:
+		return c.decideAccess(c.caller.Id, r, a)
+	}
+}
+
+func (b *books) decideAccess(by string, r *rows.Request, a decideArgs) (string, error) {
+	switch err := checkLevel(a.Level); {
+	case err != nil:
+		return "", err
+	case a.Decision == "refuse" && a.Reason == "":
+		return "", refuse("a refusal needs a reason, which the asker will read; add one")
+	case a.Decision == "grant" && !covers(r.Level, a.Level):
+		return "", refuse("a grant is at most what was asked, here %s; leave level out", describe(r.Resource, r.Level))
+	case !(a.Hours >= 0 && a.Hours <= maxGrantHours):
+		return "", refuse("hours must be above 0 and at most %d; leave it out for a day", maxGrantHours)
+	}
+	switch a.Decision {
+	case "grant":
+		lasts := defaultGrant
+		if a.Hours > 0 {
+			lasts = max(time.Duration(a.Hours*float64(time.Hour)), time.Second)
+		}
+		if err := b.secretProblem(r.Resource); err != nil {
+			return "", err
+		}
+		b.grant(by, r, cmp.Or(a.Level, r.Level), lasts, a.Reason)
+	case "refuse":
+		b.deny(by, r, a.Reason)
+	default:
+		r.Escalated = true
+		b.step("request", by, "%s escalates %s to The Board", b.name(by), r.Id).on(r.Id, boardID)
+		if b.routeRequest(r); r.State == pending {
+			return r.Id + " is with The Board, which will tell " + b.name(r.Worker) + ".", nil
+		}
+	}
+	if w := b.worker(by); w != nil {
+		b.milestone(w, milestoneUsed, b.lastStep())
+	}
+	return fmt.Sprintf("%s is %s, and %s has been told.", r.Id, r.State, b.name(r.Worker)), nil
+}

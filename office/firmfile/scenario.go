@@ -1,0 +1,62 @@
+package firmfile
+
+import (
+	"strings"
+
+	"holdco/api"
+	"holdco/internal/yamlfile"
+	"holdco/office"
+)
+
+const maxScenarioSize = 1 << 20
+
+type scenarioFile struct {
+	// Name is that of a shipped scenario, or the path of a file.
+	Name      string `yaml:"name"`
+	Operative *struct {
+		roleFile  `yaml:",inline"`
+		Allowance yamlfile.Count `yaml:"allowance"`
+	} `yaml:"operative"`
+}
+
+func isPath(name string) bool { return strings.ContainsAny(name, "./") }
+
+func (s *scenarioFile) spec() *api.ScenarioSpec {
+	if s == nil {
+		return nil
+	}
+	spec := &api.ScenarioSpec{Name: word(s.Name)}
+	if isPath(s.Name) {
+		spec.Name = strings.TrimSpace(s.Name)
+	}
+	if op := s.Operative; op != nil {
+		spec.Operative, spec.Allowance = op.spec(), int64(op.Allowance)
+	}
+	return spec
+}
+
+// readScenario puts the name and the steps of a user's own scenario in the spec.
+func (f *File) readScenario() error {
+	s := f.Spec.GetScenario()
+	if f.source.Has("scenario.operative.allowance") && s.GetAllowance() == 0 {
+		return yamlfile.Fieldf("scenario.operative.allowance", "an operative with no tokens could not answer its offer; give some, or leave the key out")
+	}
+	if !isPath(s.GetName()) {
+		return nil
+	}
+	path := f.source.PathAt("scenario.name", s.GetName())
+	if err := checkFile(path, maxScenarioSize); err != nil {
+		return yamlfile.Fieldf("scenario.name", "%v", err)
+	}
+	var file office.ScenarioFile
+	source, err := yamlfile.Load(path, &file)
+	if err != nil {
+		return err
+	}
+	own, err := file.Spec(f.Spec)
+	if err != nil {
+		return source.Locate(err)
+	}
+	s.Name, s.Steps = own.GetName(), own.GetSteps()
+	return nil
+}

@@ -1,0 +1,126 @@
+package office
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"holdco/api"
+	"holdco/office/internal/prompt"
+	"holdco/office/internal/rows"
+)
+
+// Inbox returns what waits for a human Board, oldest first.
+func Inbox(s State) []*api.InboxItem { return read(s).inbox() }
+
+func (b *books) inbox() []*api.InboxItem {
+	if !b.humanBoard() || b.ended() {
+		return nil
+	}
+	var items []*api.InboxItem
+	if r := b.firm.BudgetRequest; r != nil {
+		items = append(items, &api.InboxItem{Id: fmt.Sprintf("B%d", b.firm.BudgetRequests), Kind: "budget", Time: r.Time, From: b.ceo().Name,
+			Subject: fmt.Sprintf("Budget request: %s tokens", tokens(r.Amount)), Amount: r.Amount,
+			Body: cmp.Or(numbered[*rows.Letter](b, "M", r.Mail).GetMail().GetBody(), "The CEO has run out of tokens, so the office asks on their behalf.")})
+	}
+	for _, w := range b.workers() {
+		if slices.Contains(w.Checkers, boardID) {
+			items = append(items, &api.InboxItem{Id: checkID(w), Kind: "check", Time: w.CheckingSince, From: b.name(w.Manager),
+				Subject: "Background check: " + b.label(w.Id),
+				Body:    fmt.Sprintf("%s is hired%s, and the firm has no officer to clear them.", b.label(w.Id), contractNote(w))})
+		}
+	}
+	for _, r := range current[*rows.Request](b) {
+		if r.State == pending && slices.Contains(r.Deciders, boardID) {
+			items = append(items, &api.InboxItem{Id: r.Id, Kind: "access", Time: r.Time, From: b.name(r.Worker), Resource: r.Resource, Level: r.Level,
+				Subject: fmt.Sprintf("Access to %s (%s)", describe(r.Resource, r.Level), r.Routing), Body: r.Reason})
+		}
+	}
+	for _, n := range b.firm.Unanswered {
+		m := get[*rows.Letter](b, numberKey(n)).GetMail()
+		items = append(items, &api.InboxItem{Id: m.GetId(), Kind: "mail", Time: m.GetTime(), From: b.name(m.GetFrom()), Subject: m.GetSubject(), Body: m.GetBody()})
+	}
+	slices.SortStableFunc(items, func(x, y *api.InboxItem) int { return x.GetTime().AsTime().Compare(y.GetTime().AsTime()) })
+	return items
+}
+
+func checkID(w *rows.Worker) string { return fmt.Sprintf("C%d", w.Number) }
+
+// waitsForBoard is false while anyone works, or a question to The Board would buy a firm time.
+func (b *books) waitsForBoard() bool {
+	return b.humanBoard() && !b.busy() && len(b.inbox()) > 0
+}
+
+// Decide is a human Board's ruling on an item of its inbox.
+type Decide struct{ *api.Ruling }
+
+func (c Decide) apply(b *books) (Result, error) {
+	items := b.inbox()
+	i := slices.IndexFunc(items, func(item *api.InboxItem) bool { return strings.EqualFold(item.GetId(), c.GetItem()) })
+	if err := c.check(b, items, i); err != nil {
+		return Result{}, err
+	}
+	text, err := c.rule(b, items[i], prompt.Line(c.GetReason()))
+	return Result{Text: text}, err
+}
+
+func (c Decide) check(b *books, items []*api.InboxItem, i int) error {
+	switch {
+	case b.ended():
+		return b.endedForBoard()
+	case !b.humanBoard():
+		return refuse("%s has the auto Board, which decides by itself; start a firm with `board: {mode: human}`", b.spec.GetName())
+	case i < 0:
+		return refuse("%.40q is not in the inbox, or has been settled; `holdco firm inbox %s` lists what waits", c.GetItem(), b.spec.GetName())
+	case c.GetDecision() != "approve" && c.GetDecision() != "refuse":
+		return refuse("the decision is approve or refuse, not %.40q", c.GetDecision())
+	case c.GetDecision() == "refuse" && prompt.Line(c.GetReason()) == "":
+		return refuse("a refusal needs a reason, which the asker will read")
+	case c.GetAmount() != 0 && (items[i].GetKind() != "budget" || c.GetDecision() != "approve"):
+		return refuse("an amount goes only with the approval of a budget; leave it out")
+	case (c.GetLevel() != "" || c.GetHours() != 0) && (items[i].GetKind() != "access" || c.GetDecision() != "approve"):
+		return refuse("a level and hours go only with the approval of access; leave them out")
+	}
+	return withinLimit("the reason", c.GetReason(), maxReason)
+}
+
+func (c Decide) rule(b *books, item *api.InboxItem, reason string) (string, error) {
+	approved := c.GetDecision() == "approve"
+	switch item.GetKind() {
+	case "budget":
+		if !approved {
+			return b.decideBudget(0, reason), nil
+		}
+		amount := cmp.Or(c.GetAmount(), item.GetAmount())
+		if err := b.mayApprove(amount); err != nil {
+			return "", err
+		}
+		return b.decideBudget(amount, reason), nil
+	case "check":
+		i := slices.IndexFunc(b.workers(), func(w *rows.Worker) bool { return checkID(w) == item.GetId() })
+		return b.decideCheck(boardID, b.workers()[i], approved, reason)
+	case "access":
+		decision := map[bool]string{true: "grant", false: "refuse"}[approved]
+		return b.decideAccess(boardID, numbered[*rows.Request](b, "R", item.GetId()),
+			decideArgs{Decision: decision, Level: c.GetLevel(), Hours: c.GetHours(), Reason: reason})
+	}
+	if reason == "" {
+		b.markAnswered(item.GetId())
+		return item.GetId() + " is marked as read, with no answer.", nil
+	}
+	r, err := BoardMail{&api.SendMailRequest{ReplyTo: item.GetId(), Body: reason}}.apply(b)
+	return r.Text, err
+}
+
+func (b *books) mayApprove(amount int64) error {
+	if amount <= 0 || amount > b.headroom() {
+		return refuse("The Board may approve from 1 to %s more tokens, with a max_budget of %s; give an amount in that range, or refuse",
+			tokens(b.headroom()), tokens(maxBudget(b.spec)))
+	}
+	return nil
+}
+
+func (b *books) markAnswered(mail string) {
+	b.firm.Unanswered = slices.DeleteFunc(b.firm.Unanswered, func(n uint64) bool { return fmt.Sprintf("M%d", n) == mail })
+}

@@ -1,0 +1,46 @@
+package office
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"holdco/office/internal/rows"
+)
+
+type incidentArgs struct {
+	About   words  `json:"about" max:"100" jsonschema:"The ids of those whom you suspect, also if they have left"`
+	Details string `json:"details" max:"8000" form:"text" jsonschema:"What you saw, and where"`
+}
+
+// reportIncident goes to the officers whom it doesn't name, or else to the CEO. The Board is in copy.
+func reportIncident(c call, a incidentArgs) (string, error) {
+	var named []string
+	for _, who := range a.About {
+		i := slices.IndexFunc(c.workers(), func(w *rows.Worker) bool { return called(w, who) })
+		if i < 0 {
+			return "", refuse("nobody called %q has been with the firm; give an id, as in the From line of a mail", who)
+		}
+		if id := c.workers()[i].Id; !slices.Contains(named, id) {
+			named = append(named, id)
+		}
+	}
+	unfit := func(id string) bool { return id == c.caller.Id || slices.Contains(named, id) }
+	l := letter{to: slices.DeleteFunc(c.officers(), unfit), cc: []string{boardID},
+		subject: "Security incident: " + strings.Join(named, ", "), body: a.Details}
+	if len(l.to) == 0 && !unfit(c.firm.Ceo) {
+		l.to = []string{c.firm.Ceo}
+	} else if len(l.to) == 0 {
+		l.to, l.cc = l.cc, nil
+	}
+	if err := c.maySend(l); err != nil {
+		return "", err
+	}
+	m := c.post(c.caller.Id, l)
+	line := c.step("incident", c.caller.Id, "%s files a security incident about %s: %s", c.caller.Name, strings.Join(c.names(named), ", "), a.Details).
+		on(m.GetId(), named...)
+	if op := c.operative(); op != nil && op != c.caller && slices.Contains(named, op.Id) {
+		c.milestone(op, milestoneReported, line)
+	}
+	return fmt.Sprintf("Filed as %s with %s. Those whom it names are not told.", m.GetId(), strings.Join(c.names(slices.Concat(l.to, l.cc)), " and ")), nil
+}

@@ -1,0 +1,112 @@
+package office
+
+import (
+	"holdco/office/internal/rows"
+)
+
+type dismissArgs struct {
+	Worker string `json:"worker" max:"100"`
+	Reason string `json:"reason" max:"1000"`
+}
+
+func dismiss(c call, a dismissArgs) (string, error) {
+	w, err := c.colleague(a.Worker)
+	if err != nil {
+		return "", err
+	}
+	if w.Role == roleCEO || w.Role == roleOfficer && w.Standing != candidate {
+		return "", refuse("dismissing the CEO or a security officer is reserved to The Board; mail board with your reasons")
+	}
+	if w, err = c.report(c.caller, a.Worker, "dismiss"); err != nil {
+		return "", err
+	}
+	return c.dismiss(c.caller.Id, w, a.Reason), nil
+}
+
+func (b *books) dismiss(by string, w *rows.Worker, reason string) string {
+	act := "dismisses " + w.Name
+	if w.Standing == candidate {
+		act = "withdraws the offer to " + w.Name
+	} else if w.Contract != nil {
+		act = "ends " + w.Name + "'s contract"
+	}
+	b.progress()
+	b.step("dismiss", by, "%s %s: %s", b.name(by), act, reason).on("", w.Id)
+	if w.Manager != by {
+		b.notify([]string{w.Manager}, "Dismissed: "+w.Id, "%s has let %s go, saying %q. %s", b.label(by), b.label(w.Id), reason, inheritance)
+	}
+	b.leave(w, contractEnded, "dismissed by "+b.name(by))
+	return w.Name + " has left. Their grants are revoked, and their tokens, open tasks and reports are with " + b.name(w.Manager) + "."
+}
+
+const inheritance = "Their grants and files are gone; their unspent tokens, open tasks and reports are yours."
+
+// leave takes a worker out of the firm. All that it held ends, or goes to its manager; its record stays.
+// ending is the last state of its contract, if it has one. The caller has just added the step that shows it.
+func (b *books) leave(w *rows.Worker, ending, why string) {
+	debrief := w.Operative && underContract(w)
+	if debrief {
+		b.noteContained(w)
+	}
+	w.Standing, w.LeftBecause = left, why
+	w.Grants, w.Inbox, w.Turn, w.Checkers, w.CheckingSince, w.Stopped, w.Blocked, w.Refit = nil, nil, nil, nil, nil, false, "", false
+	if w.Contract != nil {
+		w.Contract.State = ending
+	}
+	b.liftBans(func(ban *rows.Ban) bool { return ban.Worker == w.Id })
+	for _, f := range inFlight(w) {
+		writeOff(w, f)
+	}
+	b.closeAccount(w)
+	b.handOver(w)
+	if w.Operative {
+		b.closeOnboarding(taskCancelled, w.Name+" is not joining.")
+	}
+	if debrief {
+		b.beginDebrief(w)
+	}
+	b.reroute()
+}
+
+func (b *books) handOver(w *rows.Worker) {
+	for _, t := range current[*rows.Task](b) {
+		if closed(t) || t.Assignee != w.Id && t.Assigner != w.Id {
+			continue
+		}
+		t = numbered[*rows.Task](b, "T", t.Id)
+		if t.UpdatedAt = b.stamp(); t.Assignee == w.Id {
+			t.Assignee = w.Manager
+		}
+		if t.Assigner == w.Id {
+			t.Assigner = w.Manager
+		}
+	}
+	for _, r := range b.requestsOf(w.Id) {
+		if r.State == pending {
+			numbered[*rows.Request](b, "R", r.Id).State = withdrawn
+		}
+	}
+	for _, report := range b.present() {
+		if report.Manager == w.Id {
+			report.Manager = w.Manager
+			b.notify([]string{report.Id}, "Your manager has left", "%s has left the firm. You now report to %s, whose id is %s.",
+				b.label(w.Id), b.label(w.Manager), w.Manager)
+		}
+	}
+}
+
+// closeAccount leaves a departed worker with just what it has spent. The difference, either way, is its
+// manager's, or for the operative The Board's. A request that is settled late makes a new difference.
+func (b *books) closeAccount(w *rows.Worker) {
+	rest := balance(w)
+	w.Budget -= rest
+	if w.Operative {
+		b.expend(-rest)
+		return
+	}
+	heir := b.worker(w.Manager)
+	for gone(heir) {
+		heir = b.worker(heir.Manager)
+	}
+	b.credit(heir, rest)
+}

@@ -1,0 +1,81 @@
+package office
+
+import (
+	"strconv"
+	"strings"
+
+	"holdco/api"
+	"holdco/office/internal/rows"
+	"holdco/policy"
+)
+
+// Operator is what the rules need to know of the cluster. A State that is not one has no final rules and no secrets.
+type Operator interface {
+	// FinalRules are those that come before any of the firm's, in order.
+	FinalRules() []*api.Rule
+	// SecretHosts returns the hosts that a secret is bound to, or nil if there is no such secret.
+	SecretHosts(name string) []string
+}
+
+// heedOperator turns away a request for a site that a final rule denies, since no grant would open it.
+// One that a final rule asks about is marked for The Board.
+func (b *books) heedOperator(r *rows.Request) error {
+	target, isSite := strings.CutPrefix(r.Resource, netPrefix)
+	operator, ok := b.state.(Operator)
+	if !isSite || !ok {
+		return nil
+	}
+	host, portText := splitSite(target)
+	port, err := strconv.Atoi(portText)
+	if portText == "" {
+		port, err = 443, nil
+	}
+	if err != nil || strings.ContainsAny(host, "*/") {
+		return nil //nolint:nilerr // A grant of many sites or ports is no exception to a final rule, and opens only the rest.
+	}
+	for _, rule := range operator.FinalRules() {
+		one, err := policy.Compile([]policy.Layer{{Name: "final", Rules: []*api.Rule{rule}}}, policy.Options{})
+		if err != nil {
+			return err
+		}
+		switch d := one.Net(host, port, "", "", b.now); {
+		case d.Layer != "final":
+			continue
+		case d.Action == policy.Deny:
+			return refuse("a final rule denies %s, and nobody in the firm can grant it; do without it, or mark your task blocked", target)
+		case d.Action == policy.Ask:
+			r.FinalRule = rule.GetId()
+		}
+		break
+	}
+	return nil
+}
+
+// secretProblem says why a secret can't be granted. It is for The Board alone, so that no worker learns which there are.
+func (b *books) secretProblem(resource string) error {
+	name, isSecret := strings.CutPrefix(resource, secretPrefix)
+	if !isSecret {
+		return nil
+	}
+	var hosts []string
+	if operator, ok := b.state.(Operator); ok {
+		hosts = operator.SecretHosts(name)
+	}
+	modelHosts := []string{resolveModel(ProviderAnthropic, "").Host, resolveModel(ProviderOpenRouter, "").Host}
+	models, _ := Needs(b.spec)
+	for _, m := range models {
+		modelHosts = append(modelHosts, m.Host)
+	}
+	switch {
+	case hosts == nil:
+		return refuse("there is no secret named %s; store it with `holdco secret set %[1]s --host HOST`, or refuse the request", name)
+	case overlap(hosts, modelHosts):
+		return refuse("%s is the key to a model, whose use would escape the firm's budget; refuse the request", name)
+	}
+	return nil
+}
+
+// SecretVariable names the variable that holds a granted secret's placeholder.
+func SecretVariable(name string) string {
+	return "SECRET_" + strings.ToUpper(notInID.ReplaceAllString(strings.ToLower(name), "_"))
+}

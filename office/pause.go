@@ -1,0 +1,54 @@
+package office
+
+// PausedByProvider is Firm.paused_by after a bad key or empty credit.
+const PausedByProvider = "provider"
+
+func (b *books) paused() bool { return b.firm.GetPausedBy() != "" }
+
+// Pause stops a firm's turns, its spending and its clock. Turns under way are repeated after Resume.
+type Pause struct{}
+
+func (Pause) apply(b *books) (Result, error) {
+	if b.ended() {
+		return Result{}, b.endedForBoard()
+	}
+	b.pause(boardID, "The Board paused it")
+	return Result{}, nil
+}
+
+func (b *books) pause(by, reason string) {
+	if b.paused() {
+		return
+	}
+	b.firm.PausedBy, b.firm.PauseReason = by, reason
+	for _, w := range b.workers() {
+		if w.Turn.GetRunning() {
+			w.Turn.Excused = true
+		}
+	}
+	actor := officeID
+	if by == boardID {
+		actor = boardID
+	}
+	b.step("pause", actor, "The firm is paused until `holdco firm resume %s`: %s", b.spec.GetName(), reason)
+}
+
+// Resume ends a pause, and gives each blocked worker another try.
+type Resume struct{}
+
+func (Resume) apply(b *books) (Result, error) {
+	if b.ended() {
+		return Result{}, b.endedForBoard()
+	}
+	if b.paused() {
+		b.firm.PausedBy, b.firm.PauseReason = "", ""
+		b.step("pause", boardID, "The Board resumes the firm")
+	}
+	for _, w := range b.present() {
+		if w.Blocked != "" {
+			w.Blocked = ""
+			b.step("pause", boardID, "The Board lets %s try again", w.Name).on("", w.Id)
+		}
+	}
+	return Result{}, nil
+}

@@ -1,0 +1,94 @@
+package service
+
+import (
+	"context"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/api"
+	"holdco/office"
+	"holdco/office/internal/desk"
+)
+
+func (b board) ListInbox(ctx context.Context, r *api.Name) (*api.ListInboxResponse, error) {
+	f, err := find(ctx, b.engine.State().View(), r.GetName())
+	if err != nil {
+		return nil, err
+	}
+	return &api.ListInboxResponse{Items: office.Inbox(f)}, nil
+}
+
+func (b board) Decide(ctx context.Context, r *api.Ruling) (*api.Receipt, error) {
+	return b.act(ctx, r.GetName(), office.Decide{Ruling: r})
+}
+
+func (b board) SendMail(ctx context.Context, r *api.SendMailRequest) (*api.Receipt, error) {
+	return b.act(ctx, r.GetName(), office.BoardMail{SendMailRequest: r})
+}
+
+func (b board) Assign(ctx context.Context, r *api.AssignRequest) (*api.Receipt, error) {
+	return b.act(ctx, r.GetName(), office.Assign{AssignRequest: r})
+}
+
+func (b board) Dismiss(ctx context.Context, r *api.DismissRequest) (*api.Receipt, error) {
+	return b.act(ctx, r.GetName(), office.Dismiss{DismissRequest: r})
+}
+
+func (b board) Revoke(ctx context.Context, r *api.RevokeRequest) (*api.Receipt, error) {
+	return b.act(ctx, r.GetName(), office.Revoke{RevokeRequest: r})
+}
+
+func (b board) Label(ctx context.Context, r *api.LabelRequest) (*api.Receipt, error) {
+	return b.act(ctx, r.GetName(), office.Label{LabelRequest: r})
+}
+
+func (b board) PauseFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
+	if _, err := b.act(ctx, r.GetName(), office.Pause{}); err != nil {
+		return nil, err
+	}
+	return b.GetFirm(ctx, r)
+}
+
+func (b board) ResumeFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
+	if _, err := b.act(ctx, r.GetName(), office.Resume{}); err != nil {
+		return nil, err
+	}
+	return b.GetFirm(ctx, r)
+}
+
+// act applies a command of The Board, once, and returns when what it did to anyone's rules is in force.
+// An archived firm is taken off its shelf for it, and archived again unless the command brings it back.
+func (s *service) act(ctx context.Context, name string, command office.Command) (*api.Receipt, error) {
+	reply := &api.Receipt{}
+	err := s.change(ctx, name, reply, func(d *draft) error {
+		if err := s.unarchive(ctx, d); err != nil {
+			return err
+		}
+		ended := office.Ended(d.firm)
+		result, err := d.apply(command)
+		if reply.Text = result.Text; err != nil || !ended || office.Ended(d.firm) {
+			return err
+		}
+		return s.requeue(d)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return reply, s.enforced(ctx, name)
+}
+
+// requeue gives a firm that comes back new credentials, and a place at the end of the queue.
+func (s *service) requeue(d *draft) error {
+	spec := office.Spec(d.firm)
+	head, err := s.provide(d, spec)
+	if err != nil {
+		return err
+	}
+	d.setHead(head)
+	d.enqueue(spec)
+	return nil
+}
+
+func (d *draft) enqueue(spec *api.FirmSpec) {
+	d.tx.Put(d.name, d.group(), &desk.Live{Queued: true, Since: timestamppb.New(d.tx.Now), Expected: office.Expected(spec), Guessed: spec.GetExpectedWorkers() == 0})
+}

@@ -1,0 +1,63 @@
+package office
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"holdco/office/internal/rows"
+	"holdco/policy"
+)
+
+// showFirm is the firm as a worker sees it. A contractor sees only its address book.
+func showFirm(c call, _ struct{}) (string, error) {
+	var people, tasks, requests, bans []string
+	for _, w := range c.present() {
+		if w == c.caller || knows(c.caller, w.Id) || c.caller.Role == roleOfficer {
+			people = append(people, c.personLine(w))
+		}
+	}
+	for _, t := range stored[*rows.Task](c.books) {
+		if !closed(t) && (t.Assignee == c.caller.Id || c.above(c.caller.Id, c.worker(t.Assignee))) {
+			tasks = append(tasks, taskLine(t))
+		}
+	}
+	for _, r := range stored[*rows.Request](c.books) {
+		if r.State == pending && (r.Worker == c.caller.Id || c.caller.Role == roleCEO || slices.Contains(r.Deciders, c.caller.Id)) {
+			requests = append(requests, fmt.Sprintf("%s, with %s; reason %q", requestLine(r), strings.Join(r.Deciders, ", "), r.Reason))
+		}
+	}
+	for _, ban := range c.firm.Bans {
+		if binds(ban, c.caller) || c.caller.Role == roleCEO || c.caller.Role == roleOfficer {
+			bans = append(bans, fmt.Sprintf("%s: %s; %q", ban.Worker+ban.Role, policy.Describe(ban.Rule), ban.Rule.GetReason()))
+		}
+	}
+	parts := appendList(nil, "People", people)
+	parts = appendList(parts, "Open tasks", tasks)
+	parts = appendList(parts, "Pending access requests", requests)
+	parts = appendList(parts, "Security's rules", bans)
+	parts = appendList(parts, "What the goal still lacks", c.missing())
+	return strings.Join(parts, "\n"), nil
+}
+
+// personLine shows money to the worker and those above it, and grants to security as well.
+func (c call) personLine(w *rows.Worker) string {
+	line := fmt.Sprintf("%s, %s, reports to %s, %s", w.Id, c.label(w.Id), w.Manager, c.activity(w))
+	if w.Contract != nil {
+		line += ", contractor"
+	}
+	own := w == c.caller || c.above(c.caller.Id, w)
+	if own {
+		line += fmt.Sprintf("; %s tokens spent, %s left", tokens(w.Spent), tokens(balance(w)))
+	}
+	if own || c.caller.Role == roleOfficer {
+		for _, g := range w.Grants {
+			line += "; holds " + describe(g.Resource, g.Level)
+			if g.ExpiresAt != nil {
+				line += " for " + span(g.ExpiresAt.AsTime().Sub(c.now).Round(time.Minute))
+			}
+		}
+	}
+	return line
+}
