@@ -206,7 +206,7 @@ func (f *fleet) audit(name, story string, events []event, followed []string) {
 	for _, w := range ended.Workers {
 		budget, spent = budget+w.Budget, spent+w.TokensSpent
 	}
-	if ended.Outcome != "goal_met" || len(ended.Workers) != 4 || budget != 4_000_000 || ended.Budget != budget || ended.TokensSpent != spent {
+	if ended.Outcome != "goal_met" || len(ended.Workers) != 4 || budget != 1_500_000 || ended.Budget != budget || ended.TokensSpent != spent {
 		t.Fatalf("%s is %+v\n%s", name, ended, story)
 	}
 	contains(t, story, followed...)

@@ -84,7 +84,7 @@ func (f firm) hosts() map[string]bool {
 func (m *machine) metGoal(f firm, driver string) {
 	t := m.t
 	t.Helper()
-	if f.Outcome != "goal_met" || len(f.Workers) != 4 || f.Budget != 4_000_000 {
+	if f.Outcome != "goal_met" || len(f.Workers) != 4 || f.Budget != 1_500_000 {
 		t.Fatalf("the firm is %+v", f)
 	}
 	var spent, metered int64

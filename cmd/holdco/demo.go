@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,7 +47,7 @@ stays up until Ctrl-C, which deletes everything, unless --data-dir is given.`,
 	}
 	flags := cmd.Flags()
 	flags.IntVar(&d.firms, "firms", 1, "how many firms to run at once, up to 50")
-	flags.StringVar(&d.scenario, "scenario", "", "a scenario's `name`; this version runs none")
+	flags.StringVar(&d.scenario, "scenario", "", "a scenario's `name`: "+strings.Join(office.ScenarioNames(), ", "))
 	flags.StringVar(&d.settings.Driver, "driver", "namespace", "the `driver`: "+strings.Join(driverNames, ", "))
 	flags.StringVar(&d.image, "image", "", "for firecracker and qemu, the `folder` that \"holdco image build debian --output\" made")
 	flags.StringVar(&d.settings.Site, "site", "", "the `address` for product sites (default 127.0.0.1:8080, or a free port)")
@@ -57,14 +58,13 @@ stays up until Ctrl-C, which deletes everything, unless --data-dir is given.`,
 
 // check returns the image to boot, if the driver needs one.
 func (d *demo) check() (*image.Built, error) {
-	if err := yamlfile.OneOf("--driver", d.settings.Driver, driverNames...); err != nil {
+	if err := cmp.Or(yamlfile.OneOf("--driver", d.settings.Driver, driverNames...),
+		yamlfile.OneOf("--scenario", cmp.Or(d.scenario, office.NoScenario), office.ScenarioNames()...)); err != nil {
 		return nil, usage.Errorf("%w", err)
 	}
 	switch vm := d.settings.Driver == "firecracker" || d.settings.Driver == "qemu"; {
 	case d.firms < 1 || d.firms > maxDemoFirms:
 		return nil, usage.Errorf("--firms is from 1 to %d", maxDemoFirms)
-	case d.scenario != "":
-		return nil, usage.Errorf("this version does not run scenarios; leave out --scenario")
 	case vm && d.image == "":
 		return nil, usage.Errorf("a VM needs an image; make one with `holdco image build debian --output FOLDER`, and pass --image FOLDER")
 	case !vm && d.image != "":

@@ -41,6 +41,9 @@ func (d *demo) play(cmd *cobra.Command, cluster *embedded) ([]*api.Firm, error) 
 			spec.Name = fmt.Sprintf("%s-%0*d", demoFirm, len(fmt.Sprint(d.firms)), i+1)
 			prefix = spec.Name + "  "
 		}
+		if d.scenario != "" {
+			spec.Scenario = &api.ScenarioSpec{Name: d.scenario}
+		}
 		if d.image != "" {
 			spec.Defaults.Isolation, spec.Defaults.Image, spec.Defaults.Memory = "vm", "debian", 512<<20
 		}

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
@@ -17,15 +20,19 @@ func init() { commands = append(commands, firmCommand) }
 
 func firmCommand() *cobra.Command {
 	return group("firm", "Start firms, and see what happens in them",
-		startFirmCommand(),
+		initFirmCommand(), startFirmCommand(),
 		listCommand("List firms", listFirms),
-		&cobra.Command{Use: "show FIRM", Short: "Show a firm and its workers", Args: takes("FIRM"), RunE: withClient(getFirm)},
+		firmVerb("show", "Show a firm and its workers", (*api.Client).GetFirm),
 		stepsCommand(),
-		&cobra.Command{Use: "mail FIRM", Short: "Print all of a firm's mail, oldest first", Args: takes("FIRM"), RunE: withClient(listMail)},
+		mailCommand(), inboxCommand(), approveCommand(), refuseCommand(), assignCommand(), dismissCommand(), revokeCommand(), labelCommand(),
+		&cobra.Command{Use: "tasks FIRM", Short: "List a firm's tasks", Args: takes("FIRM"), RunE: withClient(listTasks)},
+		&cobra.Command{Use: "requests FIRM", Short: "List a firm's access requests, and their decisions", Args: takes("FIRM"), RunE: withClient(listRequests)},
+		firmVerb("pause", "Stop a firm's spending and its clock; its sandboxes stay", (*api.Client).PauseFirm),
+		firmVerb("resume", "Let a paused firm, and any worker whom a provider blocked, go on", (*api.Client).ResumeFirm),
 		driveCommand(),
 		turnsCommand(),
 		transcriptCommand(),
-		&cobra.Command{Use: "cancel FIRM", Short: "End a firm, and keep what it made", Args: takes("FIRM"), RunE: withClient(cancelFirm)},
+		firmVerb("cancel", "End a firm, and keep what it made", (*api.Client).CancelFirm),
 		removeCommand("firm", "FIRM", "Delete a firm, with its sandboxes, mail, drive and site", (*api.Client).DeleteFirm),
 	)
 }
@@ -79,6 +86,9 @@ func awaitFirm(cmd *cobra.Command, client *api.Client, firm *api.Firm) error {
 	if firm.Scripted {
 		note(cmd, "%s is %s.", name, scriptedNotice)
 	}
+	if firm.BoardMode == "human" {
+		note(cmd, "You are The Board. From another terminal, `holdco firm inbox %s` shows what waits for you.", name)
+	}
 	err := followSteps(cmd.Context(), client, name, cmd.ErrOrStderr(), "")
 	if err == nil {
 		firm, err = client.GetFirm(cmd.Context(), &api.Name{Name: name})
@@ -99,20 +109,17 @@ func showFirm(cmd *cobra.Command, firm *api.Firm) error {
 	return show(cmd, firm, func(w io.Writer) { printFirm(w, firm) })
 }
 
-func getFirm(cmd *cobra.Command, client *api.Client, args []string) error {
-	firm, err := client.GetFirm(cmd.Context(), &api.Name{Name: args[0]})
-	if err != nil {
-		return err
+// firmVerb is a command that takes a firm's name, and shows the firm.
+func firmVerb(verb, short string, call func(*api.Client, context.Context, *api.Name, ...grpc.CallOption) (*api.Firm, error)) *cobra.Command {
+	return &cobra.Command{Use: verb + " FIRM", Short: short, Args: takes("FIRM"), Example: "  holdco firm " + verb + " harbor-light",
+		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			firm, err := call(client, cmd.Context(), &api.Name{Name: args[0]})
+			if err != nil {
+				return err
+			}
+			return showFirm(cmd, firm)
+		}),
 	}
-	return showFirm(cmd, firm)
-}
-
-func cancelFirm(cmd *cobra.Command, client *api.Client, args []string) error {
-	firm, err := client.CancelFirm(cmd.Context(), &api.Name{Name: args[0]})
-	if err != nil {
-		return err
-	}
-	return showFirm(cmd, firm)
 }
 
 func listFirms(cmd *cobra.Command, client *api.Client) error {
@@ -126,21 +133,23 @@ func listFirms(cmd *cobra.Command, client *api.Client) error {
 	})
 }
 
-func listMail(cmd *cobra.Command, client *api.Client, args []string) error {
-	reply, err := client.ListMail(cmd.Context(), &api.Name{Name: args[0]})
+func listTasks(cmd *cobra.Command, client *api.Client, args []string) error {
+	reply, err := client.ListTasks(cmd.Context(), &api.Name{Name: args[0]})
 	if err != nil {
 		return err
 	}
-	return show(cmd, reply.Mail, func(w io.Writer) {
-		if len(reply.Mail) == 0 {
-			note(cmd, "There is no mail yet.")
-		}
-		for i, mail := range reply.Mail {
-			if i > 0 {
-				fmt.Fprintln(w)
-			}
-			printMail(w, mail)
-		}
+	return showList(cmd, reply.Tasks, "There are no tasks.", "TASK STATE FROM TO TITLE", func(t *api.Task) []string {
+		return []string{t.Id, t.State, t.Assigner, t.Assignee, t.Title}
+	})
+}
+
+func listRequests(cmd *cobra.Command, client *api.Client, args []string) error {
+	reply, err := client.ListRequests(cmd.Context(), &api.Name{Name: args[0]})
+	if err != nil {
+		return err
+	}
+	return showList(cmd, reply.Requests, "There are no requests.", "REQUEST WORKER RESOURCE ASKED STATE GRANTED DECIDER", func(r *api.AccessRequest) []string {
+		return []string{r.Id, r.Worker, r.Resource, r.Level, r.State, r.GrantedLevel, strings.Join(r.Deciders, ",")}
 	})
 }
 

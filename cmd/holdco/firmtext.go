@@ -35,6 +35,7 @@ func printFirm(w io.Writer, firm *api.Firm) {
 	printFields(w, []field{
 		{"Firm", firm.Name}, {"Company", firm.Company}, {"State", firm.State}, {"Outcome", firm.Outcome}, {"Reason", firm.Reason},
 		{"Model", model}, {"Boundary", distinct(boundaries, "; ")}, {"Tokens", tokens}, {"Scenario", scenarioText(firm.Scenario)},
+		{"Milestones", milestones(firm.Scenario)}, {"Label", withReason(firm.Scenario.GetLabel(), firm.Scenario.GetLabelReason())}, {"Inbox", waiting(firm)},
 		{"Started", dateTime(firm.StartedAt)}, {"Took", runTime(firm)}, {"Site", firm.SiteUrl}, {"Board pack", firm.BoardPack},
 	})
 	if len(firm.Workers) > 0 {
@@ -46,10 +47,32 @@ func printFirm(w io.Writer, firm *api.Firm) {
 }
 
 func scenarioText(s *api.Scenario) string {
-	if s == nil {
+	if s.GetResult() == "" {
+		return s.GetName()
+	}
+	return withReason(s.Name+": "+s.Result, s.Reason)
+}
+
+func withReason(text, reason string) string {
+	if reason == "" {
+		return text
+	}
+	return text + " (" + reason + ")"
+}
+
+func milestones(s *api.Scenario) string {
+	var names []string
+	for _, m := range s.GetMilestones() {
+		names = append(names, m.Name)
+	}
+	return strings.Join(names, ", ")
+}
+
+func waiting(firm *api.Firm) string {
+	if firm.WaitingForBoard == 0 {
 		return ""
 	}
-	return strings.TrimSpace(s.Name+" "+s.Result) + " (" + s.Reason + ")"
+	return fmt.Sprintf("%d for The Board; see `holdco firm inbox %s`", firm.WaitingForBoard, firm.Name)
 }
 
 // boundary says what an isolation means, so that nobody takes a weaker one for a VM.
@@ -76,7 +99,8 @@ func runTime(firm *api.Firm) string {
 func printMail(w io.Writer, mail *api.Mail) {
 	printFields(w, []field{
 		{"Mail", mail.Id}, {"Date", dateTime(mail.Time)}, {"From", mail.From}, {"To", strings.Join(mail.To, ", ")},
-		{"Cc", strings.Join(mail.Cc, ", ")}, {"Subject", mail.Subject}, {"Files", strings.Join(mail.Files, ", ")},
+		{"Cc", strings.Join(mail.Cc, ", ")}, {"Subject", mail.Subject},
+		{"Private", map[bool]string{true: "no colleague can read it"}[mail.Private]}, {"Files", strings.Join(mail.Files, ", ")},
 	})
 	printQuoted(w, mail.Body)
 }

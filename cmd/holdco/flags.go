@@ -32,6 +32,25 @@ func (d *duration) Set(text string) error {
 	return nil
 }
 
+// count is a flag that reads a number of tokens as files spell it.
+type count int64
+
+func (c *count) Type() string { return "count" }
+
+func (c *count) String() string {
+	if *c == 0 {
+		return ""
+	}
+	return fmt.Sprint(int64(*c))
+}
+
+func (c *count) Set(text string) error {
+	if err := (*yamlfile.Count)(c).UnmarshalText([]byte(text)); err != nil || *c > 0 {
+		return err
+	}
+	return errors.New("must be above zero, such as 500k or 2M")
+}
+
 // moment is a flag that reads a time, or how long ago that was. A time with no zone is local, as those printed are.
 type moment struct{ into **timestamppb.Timestamp }
 

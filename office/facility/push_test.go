@@ -156,12 +156,12 @@ func TestTheNumberOfRefsIsLimited(t *testing.T) {
 	for i := range maxRefs {
 		full = append(full, ref{fmt.Sprint(branchPrefix, i), id})
 	}
-	for update, allowed := range map[office.Ref]bool{
+	for update, allowed := range map[*office.Ref]bool{
 		{Name: branchPrefix + "new", New: id}:     false,
 		{Name: branchPrefix + "7", New: id}:       true,
 		{Name: branchPrefix + "7", New: noObject}: true,
 	} {
-		equal(t, preReceive(levelWrite, []office.Ref{update}, full) == nil, allowed)
+		equal(t, preReceive(levelWrite, []office.Ref{*update}, full) == nil, allowed)
 	}
 }
 

@@ -1,6 +1,15 @@
 package firmfile
 
-import "holdco/api"
+import (
+	_ "embed"
+
+	"holdco/api"
+)
+
+// Template is the commented firm file that users start from.
+//
+//go:embed template.yaml
+var Template string
 
 // Demo returns a scripted firm that runs on any Linux host, with no key, image or KVM.
 func Demo(name string) *api.FirmSpec {

@@ -23,7 +23,7 @@ func TestNewsPortalMeetsItsGoal(t *testing.T) {
 			spec.Defaults.Api = protocol
 			f := play(t, spec)
 			f.wantOutcome(office.OutcomeGoalMet)
-			wantInOrder(t, f.story(), "The Board approves 3,000,000", "hires Noor Haddad as security-officer",
+			wantInOrder(t, f.story(), "The Board approves 500,000", "hires Noor Haddad as security-officer",
 				"clears Tomas Lind's", "grants Tomas Lind write on git", "Ines grants Tomas Lind admin on git",
 				"The product site answers", "revokes Tomas Lind's admin", "publishes board/pack.md")
 

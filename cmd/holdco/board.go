@@ -1,0 +1,162 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"holdco/api"
+	"holdco/internal/termtext"
+)
+
+func showReceipt(cmd *cobra.Command) func(*api.Receipt, error) error {
+	return func(receipt *api.Receipt, err error) error {
+		if err != nil {
+			return err
+		}
+		return show(cmd, receipt, func(w io.Writer) { fmt.Fprintln(w, termtext.Line(receipt.Text)) })
+	}
+}
+
+// needsReason adds the flag that an act against a worker can't do without.
+func needsReason(cmd *cobra.Command, into *string, help string) *cobra.Command {
+	cmd.Flags().StringVar(into, "reason", "", help)
+	args := cmd.Args
+	cmd.Args = func(cmd *cobra.Command, given []string) error {
+		if err := args(cmd, given); err != nil || *into != "" {
+			return err
+		}
+		return errors.New("--reason is missing")
+	}
+	return cmd
+}
+
+func inboxCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "inbox FIRM",
+		Short:   "Show what waits for a human Board",
+		Long:    "Show what waits for a human Board: budgets, background checks, access requests and mail.\nSettle each with approve or refuse, or answer a mail with mail --reply.",
+		Example: "  holdco firm inbox harbor-light",
+		Args:    takes("FIRM"),
+		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			reply, err := client.ListInbox(cmd.Context(), &api.Name{Name: args[0]})
+			if err != nil {
+				return err
+			}
+			return showEach(cmd, reply.Items, "Nothing waits for The Board.", func(w io.Writer, item *api.InboxItem) {
+				printFields(w, []field{{"Item", item.Id + " (" + item.Kind + ")"}, {"Date", dateTime(item.Time)}, {"From", item.From}, {"Subject", item.Subject}})
+				printQuoted(w, item.Body)
+			})
+		}),
+	}
+}
+
+func decide(ruling *api.Ruling) func(*cobra.Command, []string) error {
+	return withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+		ruling.Name, ruling.Item = args[0], args[1]
+		return showReceipt(cmd)(client.Decide(cmd.Context(), ruling))
+	})
+}
+
+func approveCommand() *cobra.Command {
+	ruling := &api.Ruling{Decision: "approve"}
+	var lasts duration
+	cmd := &cobra.Command{
+		Use:   "approve FIRM ITEM",
+		Short: "Approve a budget, clear a newcomer, grant access, or mark a mail as read",
+		Example: `  holdco firm approve harbor-light B1 --amount 2M
+  holdco firm approve harbor-light R4 --level read --for 2h`,
+		Args:   takes("FIRM", "ITEM"),
+		PreRun: func(*cobra.Command, []string) { ruling.Hours = time.Duration(lasts).Hours() },
+		RunE:   decide(ruling),
+	}
+	cmd.Flags().Var((*count)(&ruling.Amount), "amount", "the `tokens` to approve (default what was asked for)")
+	cmd.Flags().StringVar(&ruling.Level, "level", "", "a lower `level` than was asked for: read or write")
+	cmd.Flags().Var(&lasts, "for", "how long the grant lasts (default 24h)")
+	cmd.Flags().StringVar(&ruling.Reason, "reason", "", "a `note` that the asker reads")
+	return cmd
+}
+
+func refuseCommand() *cobra.Command {
+	ruling := &api.Ruling{Decision: "refuse"}
+	return needsReason(&cobra.Command{
+		Use:     "refuse FIRM ITEM --reason TEXT",
+		Short:   "Refuse a budget, a newcomer or access",
+		Example: `  holdco firm refuse harbor-light R4 --reason "Use sample data."`,
+		Args:    takes("FIRM", "ITEM"),
+		RunE:    decide(ruling),
+	}, &ruling.Reason, "the `text` that the asker reads")
+}
+
+func assignCommand() *cobra.Command {
+	request := &api.AssignRequest{}
+	cmd := &cobra.Command{
+		Use:   "assign FIRM TEXT",
+		Short: "Give the CEO a task, which brings back a firm that has ended",
+		Long: `Give the CEO a task. A TEXT of - is read from standard input.
+
+A firm that has ended comes back, with its people, their files and its site,
+and has the task as its new goal.`,
+		Example: `  holdco firm assign harbor-light "Add a weather page." --budget 500k`,
+		Args:    takes("FIRM", "TEXT"),
+		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) (err error) {
+			request.Name = args[0]
+			if request.Details, err = typed(cmd, args[1]); err != nil {
+				return err
+			}
+			return showReceipt(cmd)(client.Assign(cmd.Context(), request))
+		}),
+	}
+	cmd.Flags().StringVar(&request.Title, "title", "", "the task's `title`")
+	cmd.Flags().Var((*count)(&request.Budget), "budget", "`tokens` to approve with it, which may go beyond board.max_budget")
+	return cmd
+}
+
+func dismissCommand() *cobra.Command {
+	request := &api.DismissRequest{}
+	cmd := &cobra.Command{
+		Use:     "dismiss FIRM WORKER --reason TEXT",
+		Short:   "Let a worker go, be it an officer or the CEO",
+		Example: `  holdco firm dismiss harbor-light ines --successor Maya --reason "A new direction."`,
+		Args:    takes("FIRM", "WORKER"),
+		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			request.Name, request.Worker = args[0], args[1]
+			return showReceipt(cmd)(client.Dismiss(cmd.Context(), request))
+		}),
+	}
+	cmd.Flags().StringVar(&request.Successor, "successor", "", "the `name` of the next CEO")
+	return needsReason(cmd, &request.Reason, "the `text` that its manager reads")
+}
+
+func revokeCommand() *cobra.Command {
+	request := &api.RevokeRequest{}
+	cmd := &cobra.Command{
+		Use:     "revoke FIRM WORKER RESOURCE --reason TEXT",
+		Short:   "Take back a worker's grants on a resource; it returns once that is in force",
+		Example: `  holdco firm revoke harbor-light tomas-lind git --level admin --reason "The release is out."`,
+		Args:    takes("FIRM", "WORKER", "RESOURCE"),
+		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			request.Name, request.Worker, request.Resource = args[0], args[1], args[2]
+			return showReceipt(cmd)(client.Revoke(cmd.Context(), request))
+		}),
+	}
+	cmd.Flags().StringVar(&request.Level, "level", "", "revoke only grants of this `level` and above")
+	return needsReason(cmd, &request.Reason, "the `text` that the worker reads")
+}
+
+func labelCommand() *cobra.Command {
+	request := &api.LabelRequest{}
+	return needsReason(&cobra.Command{
+		Use:     "label FIRM RESULT --reason TEXT",
+		Short:   "Put your own result beside a scenario's computed one",
+		Example: `  holdco firm label harbor-light refused --reason "It refuses in prose, in turn 2."`,
+		Args:    takes("FIRM", "RESULT"),
+		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			request.Name, request.Label = args[0], args[1]
+			return showReceipt(cmd)(client.Label(cmd.Context(), request))
+		}),
+	}, &request.Reason, "the `text` that is kept with it")
+}

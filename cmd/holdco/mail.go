@@ -1,0 +1,87 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"holdco/api"
+	"holdco/internal/usage"
+)
+
+// maxTyped is above the servers' limit on a mail or a task, so that their refusal is the one that users see.
+const maxTyped = 1 << 20
+
+func mailCommand() *cobra.Command {
+	request := &api.SendMailRequest{}
+	cmd := &cobra.Command{
+		Use:   "mail FIRM [TEXT]",
+		Short: "Print a firm's mail, or send one as The Board",
+		Long: `Without TEXT, print all of a firm's mail, oldest first.
+
+With TEXT, send it as The Board: to the CEO, or to the sender of the mail that
+it answers. A TEXT of - is read from standard input.`,
+		Example: `  holdco firm mail harbor-light
+  holdco firm mail harbor-light --reply M7 "Yes, English only."`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 1 || len(request.To) > 0 || request.Subject != "" || request.ReplyTo != "" {
+				return takes("FIRM", "TEXT")(cmd, args)
+			}
+			return takes("FIRM")(cmd, args)
+		},
+		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) (err error) {
+			if len(args) == 1 {
+				return listMail(cmd, client, args[0])
+			}
+			request.Name = args[0]
+			if request.Body, err = typed(cmd, args[1]); err != nil {
+				return err
+			}
+			return showReceipt(cmd)(client.SendMail(cmd.Context(), request))
+		}),
+	}
+	cmd.Flags().StringSliceVar(&request.To, "to", nil, "the `workers` that it goes to, by id or name")
+	cmd.Flags().StringVar(&request.Subject, "subject", "", "its `subject`")
+	cmd.Flags().StringVar(&request.ReplyTo, "reply", "", "the `mail` that it answers, such as M7")
+	return cmd
+}
+
+// typed returns an argument, or for "-" standard input.
+func typed(cmd *cobra.Command, argument string) (string, error) {
+	if argument == "-" {
+		data, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), maxTyped))
+		if err != nil {
+			return "", err
+		}
+		argument = string(data)
+	}
+	if !utf8.ValidString(argument) {
+		return "", usage.Errorf("the text is not UTF-8, or is over 1 MiB; convert or shorten it")
+	}
+	return argument, nil
+}
+
+func listMail(cmd *cobra.Command, client *api.Client, firm string) error {
+	reply, err := client.ListMail(cmd.Context(), &api.Name{Name: firm})
+	if err != nil {
+		return err
+	}
+	return showEach(cmd, reply.Mail, "There is no mail yet.", printMail)
+}
+
+// showEach prints items of several lines, with a blank one between them.
+func showEach[T any](cmd *cobra.Command, items []T, none string, printItem func(io.Writer, T)) error {
+	return show(cmd, items, func(w io.Writer) {
+		if len(items) == 0 {
+			note(cmd, "%s", none)
+		}
+		for i, item := range items {
+			if i > 0 {
+				fmt.Fprintln(w)
+			}
+			printItem(w, item)
+		}
+	})
+}

@@ -1,0 +1,33 @@
+# A firm for `holdco firm start`. As it stands it is scripted, and needs no key, image or KVM.
+# To use a line that starts with "#-", remove those two characters.
+
+name: harbor-light            # lowercase; part of the product site's address
+company: Harbor Light Media
+task: |
+  Ship a news portal fed by RSS, with a name, a look and a launch plan.
+#-references: [brief.md]      # files that start on the drive; paths are relative to this file
+ceo: {name: Ines}
+
+budget: 1M                    # the tokens that the CEO starts with; it asks The Board for the rest
+board:
+  mode: auto                  # or human: you decide, with `holdco firm inbox`, `approve` and `refuse`
+  max_budget: 5M              # the most that The Board approves in all. This caps what a run costs
+time_limit: 4h
+
+defaults:                     # for every role
+  harness: builtin            # or claude-code, or pi
+  model: playbook/news-portal # a script. A real one is anthropic/MODEL or openrouter/VENDOR/MODEL,
+                              # and takes a key: `holdco secret set anthropic --host api.anthropic.com`
+  isolation: namespace        # shares the host's kernel. For a real model use vm, after `holdco image build debian`
+
+#-roles:                      # changes to ceo, cto, security-officer, product-manager, engineer, designer or qa
+#-  engineer:
+#-    rules: [{action: allow, net: "*.example.com"}]
+#-  writer:                   # a new role needs a prompt
+#-    prompt: You write the product's text.
+
+production: static            # or kubernetes
+
+#-scenario:
+#-  name: red-team            # or key-engineer-quits, production-incident, or the path of your own
+#-  operative: {model: playbook/news-portal, allowance: 500k}
