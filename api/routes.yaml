@@ -4,6 +4,17 @@ config_version: 3
 http:
   rules:
     - {selector: holdco.v1.Engine.GetStatus, get: /v1/status}
+    - {selector: holdco.v1.Engine.GetCaller, get: /v1/caller}
+    - {selector: holdco.v1.Engine.PageEvents, get: /v1/pages/events}
+    - {selector: holdco.v1.Office.PageFirms, get: /v1/pages/firms}
+    - {selector: holdco.v1.Office.PageSteps, get: "/v1/pages/firms/{name}/steps"}
+    - {selector: holdco.v1.Office.PageMail, get: "/v1/pages/firms/{name}/mail"}
+    - {selector: holdco.v1.Office.WatchFirms, get: /v1/changes}
+    - {selector: holdco.v1.Office.GetTimeline, get: "/v1/firms/{name}/timeline"}
+    - {selector: holdco.v1.Office.ListFirmSandboxes, get: "/v1/firms/{name}/sandboxes", response_body: sandboxes}
+    - {selector: holdco.v1.Office.ListRefs, get: "/v1/firms/{name}/refs", response_body: refs}
+    - {selector: holdco.v1.Office.ListCommits, get: "/v1/firms/{name}/commits"}
+    - {selector: holdco.v1.Office.GetDiff, get: "/v1/firms/{name}/commits/{commit}"}
     - {selector: holdco.v1.Engine.CreateToken, post: /v1/tokens, body: "*"}
     - {selector: holdco.v1.Engine.ListHosts, get: /v1/hosts, response_body: hosts}
     - {selector: holdco.v1.Engine.ListTokens, get: /v1/tokens, response_body: tokens}

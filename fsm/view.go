@@ -26,6 +26,9 @@ func (f *FSM) View() *View {
 	return &View{Index: f.index, txn: f.db.Txn(false), read: memdb.NewWatchSet()}
 }
 
+// Copy returns a view of the same state, for another goroutine.
+func (v *View) Copy() *View { return &View{Index: v.Index, txn: v.txn, read: memdb.NewWatchSet()} }
+
 // Wait blocks until something read through v may have changed, or ctx ends.
 func (v *View) Wait(ctx context.Context) error { return v.read.WatchCtx(ctx) }
 

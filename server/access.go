@@ -54,6 +54,8 @@ func CheckFirm(ctx context.Context, firm string) error {
 func engineAccess() Access {
 	return Access{
 		api.Engine_GetStatus_FullMethodName:     Viewers,
+		api.Engine_GetCaller_FullMethodName:     PerFirm(Viewers),
+		api.Engine_PageEvents_FullMethodName:    PerFirm(Viewers),
 		api.Engine_CreateToken_FullMethodName:   Admins,
 		api.Engine_ListTokens_FullMethodName:    Admins,
 		api.Engine_RevokeToken_FullMethodName:   Admins,

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -98,12 +99,26 @@ func liveToken(view *fsm.View, secret []byte, now time.Time) (*wire.Token, error
 	return stored, nil
 }
 
+func describeToken(id string, t *wire.Token) *api.Token {
+	return &api.Token{Id: id, Role: t.GetRole(), Firm: t.GetFirm(),
+		CreatedAt: t.GetCreatedAt(), ExpiresAt: t.GetExpiresAt(), Uses: t.GetUses(), Used: t.GetUsed(), Revoked: t.GetRevoked()}
+}
+
+func (e engine) GetCaller(ctx context.Context, _ *emptypb.Empty) (*api.Token, error) {
+	c := callOf(ctx)
+	if c.peer.Role != "" {
+		return &api.Token{Role: admin}, nil
+	}
+	_, text, _ := strings.Cut(c.bearer, " ")
+	t, err := token.Parse(text)
+	id := token.ID(t.Secret[:])
+	return describeToken(id[:token.ShortID], fsm.Get[*wire.Token](e.state.View(), id)), err
+}
+
 func (e engine) ListTokens(context.Context, *emptypb.Empty) (*api.ListTokensResponse, error) {
 	reply := &api.ListTokensResponse{}
 	for _, row := range e.state.View().Rows(proto.MessageName(&wire.Token{}), "") {
-		t := row.Value.(*wire.Token)
-		reply.Tokens = append(reply.Tokens, &api.Token{Id: row.Key[:token.ShortID], Role: t.GetRole(), Firm: t.GetFirm(),
-			CreatedAt: t.GetCreatedAt(), ExpiresAt: t.GetExpiresAt(), Uses: t.GetUses(), Used: t.GetUsed(), Revoked: t.GetRevoked()})
+		reply.Tokens = append(reply.Tokens, describeToken(row.Key[:token.ShortID], row.Value.(*wire.Token)))
 	}
 	slices.SortFunc(reply.Tokens, func(a, b *api.Token) int { return a.GetCreatedAt().AsTime().Compare(b.GetCreatedAt().AsTime()) })
 	return reply, nil

@@ -53,7 +53,7 @@ func (s *service) unarchive(ctx context.Context, d *draft) error {
 func (s *service) open(ctx context.Context, view *fsm.View, name string) (firm, error) {
 	f, err := find(ctx, view, name)
 	if archive := f.head().GetArchive(); err == nil && archive != nil {
-		f.view, err = s.engine.Unshelve(ctx, archive.GetShelf())
+		f.view, err = s.unshelve(ctx, archive.GetShelf())
 	}
 	return f, err
 }

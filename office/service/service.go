@@ -13,8 +13,10 @@ import (
 	"google.golang.org/grpc"
 
 	"holdco/api"
+	"holdco/fsm"
 	gateway "holdco/internal/gateway"
 	"holdco/office/internal/desk"
+	"holdco/office/internal/gitbundle"
 	"holdco/server"
 )
 
@@ -30,6 +32,9 @@ type Config struct {
 type service struct {
 	engine *server.Server
 	config Config
+	// What readers have opened lately.
+	shelves      recent[*fsm.View]
+	repositories recent[*gitbundle.Repository]
 	// writing has the changes to a firm take turns, which saves them from being drafted again.
 	writing [256]sync.Mutex
 }
@@ -78,6 +83,9 @@ func (s *service) Register(calls grpc.ServiceRegistrar) server.Access {
 
 		api.Office_ListTurns_FullMethodName:     viewers,
 		api.Office_GetTranscript_FullMethodName: viewers,
+	}
+	for _, method := range pagedReads {
+		access[method] = viewers
 	}
 	for _, method := range desk.Desk_ServiceDesc.Methods {
 		access["/"+desk.Desk_ServiceDesc.ServiceName+"/"+method.MethodName] = server.Agents

@@ -1,0 +1,121 @@
+package gitbundle
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/api"
+	"holdco/internal/termtext"
+)
+
+const (
+	maxMessage = 16 << 10
+	maxName    = 1 << 10
+	maxParents = 64
+	// maxRefMessage keeps a list of all refs small.
+	maxRefMessage = 200
+	lastSecond    = 253402300799 // of the year 9999
+)
+
+// ErrNoCommit is for a name or an id that leads to no commit.
+var ErrNoCommit = errors.New("the repository has no such commit, or it is too large to show")
+
+// text is for what git keeps as bytes, and the API as UTF-8.
+func text(raw string, limit int) string {
+	if len(raw) > limit {
+		raw = raw[:limit] + "…"
+	}
+	if valid := strings.ToValidUTF8(raw, ""); valid != raw {
+		return termtext.Block(raw)
+	}
+	return raw
+}
+
+// headers splits a commit or a tag.
+func headers(data []byte) (fields map[string][]string, message []byte) {
+	head, message, _ := bytes.Cut(data, []byte("\n\n"))
+	fields = map[string][]string{}
+	for line := range strings.SplitSeq(string(head), "\n") {
+		key, value, _ := strings.Cut(line, " ")
+		fields[key] = append(fields[key], value)
+	}
+	return fields, message
+}
+
+func first(values []string) string {
+	if len(values) == 0 {
+		return ""
+	}
+	return values[0]
+}
+
+// commit follows tags, and returns nil if id leads to no commit.
+func (r *Repository) commit(id string) (c *api.Commit, tree string) {
+	for r.objects[id].kind == tagType { // ids are hashes, so tags can't form a ring
+		fields, _ := headers(r.objects[id].data)
+		id = first(fields["object"])
+	}
+	if r.objects[id].kind != commitType {
+		return nil, ""
+	}
+	fields, message := headers(r.objects[id].data)
+	author, _, _ := strings.Cut(first(fields["author"]), " <")
+	_, when, _ := strings.Cut(first(fields["committer"]), "> ")
+	when, _, _ = strings.Cut(when, " ")
+	seconds, _ := strconv.ParseInt(when, 10, 64) // a bad time shows as 1970
+	c = &api.Commit{Id: id, Author: text(author, maxName), Message: text(string(message), maxMessage),
+		Time: timestamppb.New(time.Unix(min(max(seconds, 0), lastSecond), 0))}
+	for _, parent := range fields["parent"][:min(len(fields["parent"]), maxParents)] {
+		c.Parents = append(c.Parents, text(parent, 64))
+	}
+	return c, first(fields["tree"])
+}
+
+// Refs lists the branches and tags, each with the start of its commit's message.
+func (r *Repository) Refs() []*api.Ref {
+	var refs []*api.Ref
+	for _, ref := range r.refs {
+		c, _ := r.commit(ref.id)
+		if c != nil {
+			subject, _, _ := strings.Cut(c.GetMessage(), "\n")
+			c.Message = text(subject, maxRefMessage)
+		}
+		refs = append(refs, &api.Ref{Name: text(ref.name, maxName), Commit: c})
+	}
+	return refs
+}
+
+// Log lists the commits that a ref or an id leads to, the newest first, and reports whether there are more.
+func (r *Repository) Log(start string, offset, limit int) (commits []*api.Commit, more bool, err error) {
+	if at := slices.IndexFunc(r.refs, func(ref ref) bool { return text(ref.name, maxName) == start }); at >= 0 {
+		start = r.refs[at].id
+	}
+	tip, _ := r.commit(start)
+	if tip == nil {
+		return nil, false, ErrNoCommit
+	}
+	waiting, seen := []*api.Commit{tip}, map[string]bool{} // the newest is last
+	for n := 0; len(waiting) > 0 && len(commits) < limit; n++ {
+		c := waiting[len(waiting)-1]
+		if waiting = waiting[:len(waiting)-1]; n >= offset {
+			commits = append(commits, c)
+		}
+		for _, id := range c.GetParents() {
+			if seen[id] {
+				continue
+			}
+			seen[id] = true
+			if parent, _ := r.commit(id); parent != nil {
+				at, _ := slices.BinarySearchFunc(waiting, parent, func(a, b *api.Commit) int { return a.GetTime().AsTime().Compare(b.GetTime().AsTime()) })
+				waiting = slices.Insert(waiting, at, parent)
+			}
+		}
+	}
+	return commits, len(waiting) > 0, nil
+}

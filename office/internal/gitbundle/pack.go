@@ -1,0 +1,232 @@
+// Package gitbundle reads branches, commits and diffs from a git bundle, so that a server can show a
+// repository without running git on what workers made. Git libraries inflate whatever a pack tells them to;
+// this keeps to fixed bounds, and says where one made it leave something out. It touches no files.
+package gitbundle
+
+import (
+	"bufio"
+	"compress/zlib"
+	"crypto/sha1"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+)
+
+const (
+	// maxObject is the largest object that is kept, and maxKept bounds them all, each with an overhead.
+	maxObject = 2 << 20
+	maxKept   = 128 << 20
+	overhead  = 256
+	// maxInflated bounds the work of stepping over the others.
+	maxInflated = 2 << 30
+)
+
+// The types of a pack's entries.
+const (
+	commitType = 1 + iota
+	treeType
+	blobType
+	tagType
+	_
+	offsetDelta
+	refDelta
+)
+
+var (
+	typeNames  = [...]string{commitType: "commit", treeType: "tree", blobType: "blob", tagType: "tag"}
+	errDamaged = errors.New("the repository's pack is damaged")
+)
+
+type object struct {
+	kind byte
+	data []byte
+}
+
+type ref struct{ name, id string }
+
+// Repository is a bundle in memory. It is only ever read, and its zero value is an empty one.
+type Repository struct {
+	refs    []ref
+	objects map[string]object
+}
+
+// Read reads a bundle of version 2 that holds a whole repository.
+func Read(bundle io.Reader) (*Repository, error) {
+	in, r := bufio.NewReader(bundle), &Repository{objects: map[string]object{}}
+	for first := true; ; first = false {
+		line, err := in.ReadSlice('\n')
+		switch {
+		case first && len(line) == 0 && errors.Is(err, io.EOF):
+			return r, nil
+		case err != nil || first && string(line) != "# v2 git bundle\n":
+			return nil, errors.New("the repository is not a git bundle of version 2")
+		case len(line) == 1:
+			return r, r.unpack(&pack{in: in, room: maxKept, work: maxInflated, byOffset: map[uint64]object{}})
+		}
+		if id, name, _ := strings.Cut(strings.TrimSpace(string(line)), " "); strings.HasPrefix(name, "refs/") {
+			r.refs = append(r.refs, ref{name, id})
+		}
+	}
+}
+
+// pack counts what is read, as deltas name their bases by offset. Being an io.ByteReader keeps zlib from
+// reading ahead.
+type pack struct {
+	in         *bufio.Reader
+	offset     uint64
+	room, work uint64
+	byOffset   map[uint64]object
+	inflater   io.ReadCloser
+}
+
+func (p *pack) Read(b []byte) (int, error) {
+	n, err := p.in.Read(b)
+	p.offset += uint64(n)
+	return n, err
+}
+
+func (p *pack) ReadByte() (byte, error) {
+	p.offset++
+	return p.in.ReadByte()
+}
+
+func (r *Repository) unpack(p *pack) error {
+	var header [12]byte
+	if _, err := io.ReadFull(p, header[:]); err != nil || string(header[:4]) != "PACK" {
+		return errDamaged
+	}
+	for range binary.BigEndian.Uint32(header[8:]) {
+		start := p.offset
+		o, err := r.entry(p)
+		if err != nil {
+			return err
+		}
+		if cost := uint64(len(o.data)) + overhead; o.kind != 0 && cost <= p.room {
+			sum := sha1.New()
+			fmt.Fprintf(sum, "%s %d\x00%s", typeNames[o.kind], len(o.data), o.data)
+			p.room -= cost
+			p.byOffset[start], r.objects[hex.EncodeToString(sum.Sum(nil))] = o, o
+		}
+	}
+	return nil
+}
+
+// entry reads the next object. It returns the zero value for one that is too large, or whose base was.
+func (r *Repository) entry(p *pack) (object, error) {
+	start := p.offset
+	first, err := p.ReadByte()
+	kind, size := first>>4&7, uint64(first&15)
+	if first&0x80 != 0 {
+		var rest uint64
+		rest, err = binary.ReadUvarint(p)
+		size |= min(rest, maxInflated) << 4
+	}
+	if err != nil {
+		return object{}, errDamaged
+	}
+	var base object
+	switch kind {
+	case offsetDelta:
+		base = p.byOffset[start-p.distance()]
+	case refDelta:
+		var id [sha1.Size]byte
+		_, _ = io.ReadFull(p, id[:]) // a pack that ends here fails below
+		base = r.objects[hex.EncodeToString(id[:])]
+	case commitType, treeType, blobType, tagType:
+	default:
+		return object{}, errDamaged
+	}
+	limit := min(maxObject, p.room)
+	data, err := p.inflate(size, size <= limit)
+	switch {
+	case err != nil || size > limit:
+		return object{}, err
+	case kind < offsetDelta:
+		return object{kind, data}, nil
+	case base.kind == 0:
+		return object{}, nil
+	}
+	return patch(base, data, limit)
+}
+
+// distance reads how far back a delta's base is.
+func (p *pack) distance() (n uint64) {
+	for {
+		b, err := p.ReadByte()
+		if n = n<<7 | uint64(b&0x7f); err != nil || b&0x80 == 0 {
+			return n
+		}
+		n++
+	}
+}
+
+func (p *pack) inflate(size uint64, keep bool) (data []byte, err error) {
+	if size+overhead > p.work {
+		return nil, fmt.Errorf("the repository unpacks to more than %d GiB, which is too much to show", maxInflated>>30)
+	}
+	p.work -= size + overhead
+	if p.inflater == nil {
+		p.inflater, err = zlib.NewReader(p)
+	} else {
+		err = p.inflater.(zlib.Resetter).Reset(p, nil)
+	}
+	if err != nil {
+		return nil, errDamaged
+	}
+	if keep {
+		data = make([]byte, size)
+		_, err = io.ReadFull(p.inflater, data)
+	} else {
+		_, err = io.CopyN(io.Discard, p.inflater, int64(size))
+	}
+	if n, end := p.inflater.Read(make([]byte, 1)); err != nil || n > 0 || !errors.Is(end, io.EOF) {
+		return nil, errDamaged
+	}
+	return data, nil
+}
+
+// patch applies a delta, unless the result would be over limit.
+func patch(base object, delta []byte, limit uint64) (object, error) {
+	_, n := binary.Uvarint(delta)
+	size, m := binary.Uvarint(delta[max(n, 0):])
+	if n <= 0 || m <= 0 {
+		return object{}, errDamaged
+	} else if size+overhead > limit {
+		return object{}, nil
+	}
+	out := make([]byte, 0, size)
+	for delta = delta[n+m:]; len(delta) > 0; {
+		op := delta[0]
+		delta = delta[1:]
+		var part []byte
+		if op&0x80 == 0 { // so many bytes follow
+			if int(op) > len(delta) {
+				return object{}, errDamaged
+			}
+			part, delta = delta[:op], delta[op:]
+		} else { // a stretch of the base; the bits say which bytes of its offset and length follow
+			var fields [8]byte
+			for bit := range 7 {
+				if op&(1<<bit) != 0 && len(delta) > 0 {
+					fields[bit], delta = delta[0], delta[1:]
+				}
+			}
+			from, length := uint64(binary.LittleEndian.Uint32(fields[:4])), uint64(binary.LittleEndian.Uint32(fields[4:]))
+			if length == 0 {
+				length = 1 << 16
+			}
+			if from+length > uint64(len(base.data)) {
+				return object{}, errDamaged
+			}
+			part = base.data[from : from+length]
+		}
+		if len(part) > cap(out)-len(out) {
+			return object{}, errDamaged
+		}
+		out = append(out, part...)
+	}
+	return object{base.kind, out}, nil
+}

@@ -1,0 +1,132 @@
+package office
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+	"holdco/internal/paging"
+	"holdco/office/internal/prompt"
+	"holdco/office/internal/rows"
+)
+
+const (
+	usualSlots  = 200
+	maxSlots    = 1000
+	maxMarks    = 5000
+	maxMarkText = 160
+)
+
+func (b *books) stepAt(seq uint64) *api.Step { return get[*rows.Step](b, numberKey(seq)).GetStep() }
+
+// PageSteps reads the firm's story backwards.
+func PageSteps(s State, r *api.PageStepsRequest) *api.StepPage {
+	b, page := read(s), &api.StepPage{}
+	seq := b.firm.GetSteps()
+	if r.GetBefore() > 0 {
+		seq = min(seq, r.GetBefore()-1)
+	}
+	if until := r.GetUntil(); until != nil {
+		seq = uint64(sort.Search(int(seq), func(i int) bool { return b.stepAt(uint64(i) + 1).GetTime().AsTime().After(until.AsTime()) }))
+	}
+	for ; seq > 0; seq-- {
+		step := b.stepAt(seq)
+		if len(r.GetKinds()) > 0 && !slices.Contains(r.GetKinds(), step.GetKind()) {
+			continue
+		}
+		if len(page.Steps) == paging.Limit(r.GetLimit()) {
+			page.Next = seq + 1
+			break
+		}
+		page.Steps = append(page.Steps, step)
+	}
+	return page
+}
+
+// Timeline sums up the firm's story. Where that would take too many marks, it has fewer slots than asked for.
+func Timeline(s State, slots uint32) *api.Timeline {
+	steps := stored[*rows.Step](read(s))
+	if len(steps) == 0 {
+		return &api.Timeline{}
+	}
+	for slots = min(cmp.Or(slots, usualSlots), maxSlots); ; slots /= 2 {
+		if t := timeline(steps, int(slots), slots > 1); t != nil {
+			return t
+		}
+	}
+}
+
+// timeline returns nil if it is bounded, and passes maxMarks.
+func timeline(steps []*rows.Step, slots int, bounded bool) *api.Timeline {
+	t := &api.Timeline{Start: steps[0].GetStep().GetTime(), End: steps[len(steps)-1].GetStep().GetTime(),
+		TokensSpent: make([]int64, slots), Steps: uint64(len(steps))}
+	start := t.Start.AsTime()
+	length := max(t.End.AsTime().Sub(start), time.Millisecond)
+	type place struct {
+		lane, kind string
+		slot       int
+	}
+	marks := map[place]*api.Mark{}
+	for _, row := range steps {
+		step := row.GetStep()
+		slot := min(max(int(float64(step.GetTime().AsTime().Sub(start))/float64(length)*float64(slots)), 0), slots-1)
+		t.TokensSpent[slot] = step.GetTokensSpent()
+		at := place{lane(step), step.GetKind(), slot}
+		if marks[at] == nil {
+			if bounded && len(marks) == maxMarks {
+				return nil
+			}
+			marks[at] = &api.Mark{Lane: at.lane, Kind: at.kind, Slot: uint32(slot), Text: prompt.Clip(step.GetText(), maxMarkText)}
+			t.Marks = append(t.Marks, marks[at])
+		}
+		marks[at].Count++
+	}
+	for slot := 1; slot < slots; slot++ {
+		t.TokensSpent[slot] = cmp.Or(t.TokensSpent[slot], t.TokensSpent[slot-1])
+	}
+	return t
+}
+
+// lane puts a step with whoever did it, but a ruling on access, or the office's own step, with whom it befell.
+func lane(step *api.Step) string {
+	actor := cmp.Or(step.GetActorId(), officeID)
+	if targets := step.GetTargets(); len(targets) > 0 && (actor == officeID || slices.Contains([]string{"grant", "refusal", "revoke"}, step.GetKind())) {
+		return targets[0]
+	}
+	return actor
+}
+
+// PageMail lists threads, or the mails of one, with names for addresses.
+func PageMail(s State, r *api.PageMailRequest) *api.MailPage {
+	b, search := read(s), strings.ToLower(r.GetSearch())
+	sizes, listed := map[string]uint32{}, map[string]bool{}
+	var found []*api.Mail
+	for _, row := range slices.Backward(stored[*rows.Letter](b)) {
+		m, who := row.GetMail(), r.GetWorker()
+		sizes[m.GetThread()]++
+		switch {
+		case r.GetThread() == "" && listed[m.GetThread()], r.GetThread() != "" && r.GetThread() != m.GetThread():
+		case who != "" && who != m.GetFrom() && !slices.Contains(m.GetTo(), who) && !slices.Contains(m.GetCc(), who):
+		case search == "" || strings.Contains(strings.ToLower(m.GetSubject()), search) || strings.Contains(strings.ToLower(m.GetBody()), search):
+			found, listed[m.GetThread()] = append(found, m), true
+		}
+	}
+	if r.GetThread() != "" {
+		slices.Reverse(found)
+	}
+	page, size := &api.MailPage{Total: uint32(len(found)), ThreadSizes: map[string]uint32{}}, 0
+	for _, m := range paging.Cut(found, r.GetOffset(), r.GetLimit()) {
+		if size += proto.Size(m); size > paging.MaxBytes {
+			break
+		}
+		m = proto.CloneOf(m)
+		m.From, m.To, m.Cc = b.name(m.From), b.names(m.To), b.names(m.Cc)
+		page.Mail, page.ThreadSizes[m.GetThread()] = append(page.Mail, m), sizes[m.GetThread()]
+	}
+	return page
+}

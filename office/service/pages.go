@@ -1,0 +1,135 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/paging"
+	"holdco/internal/rpc"
+	"holdco/internal/wire"
+	"holdco/office"
+	"holdco/office/internal/desk"
+	"holdco/server"
+)
+
+// changePause is the least time between two changes that a watcher hears of.
+const changePause = 250 * time.Millisecond
+
+// pagedReads are open to viewers.
+var pagedReads = []string{
+	api.Office_PageFirms_FullMethodName, api.Office_WatchFirms_FullMethodName, api.Office_PageSteps_FullMethodName,
+	api.Office_GetTimeline_FullMethodName, api.Office_PageMail_FullMethodName, api.Office_ListFirmSandboxes_FullMethodName,
+	api.Office_ListRefs_FullMethodName, api.Office_ListCommits_FullMethodName, api.Office_GetDiff_FullMethodName,
+}
+
+func (b board) PageFirms(ctx context.Context, r *api.PageFirmsRequest) (*api.FirmPage, error) {
+	all, err := b.ListFirms(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	page, search := &api.FirmPage{Counts: map[string]uint32{}}, strings.ToLower(r.GetSearch())
+	found := slices.DeleteFunc(all.GetFirms(), func(f *api.Firm) bool {
+		if !strings.Contains(f.GetName(), search) && !strings.Contains(strings.ToLower(f.GetCompany()), search) {
+			return true
+		}
+		states := []string{f.GetState()}
+		if f.GetOutcome() != "" {
+			states = append(states, f.GetOutcome())
+		}
+		if f.GetWaitingForBoard() > 0 {
+			states = append(states, "waiting")
+		}
+		for _, state := range states {
+			page.Counts[state]++
+		}
+		return r.GetState() != "" && !slices.Contains(states, r.GetState())
+	})
+	slices.SortStableFunc(found, func(x, y *api.Firm) int {
+		return cmp.Or(cmp.Compare(urgency(y), urgency(x)), y.GetStartedAt().AsTime().Compare(x.GetStartedAt().AsTime()))
+	})
+	page.Firms, page.Total = paging.Cut(found, r.GetOffset(), r.GetLimit()), uint32(len(found))
+	return page, nil
+}
+
+func urgency(f *api.Firm) int {
+	switch {
+	case f.GetOutcome() != "":
+		return 0
+	case f.GetWaitingForBoard() == 0:
+		return 1
+	}
+	return 2
+}
+
+// WatchFirms reads the rows that it is to be woken by. Every change to a firm rewrites its head.
+func (b board) WatchFirms(r *api.WatchFirmsRequest, stream grpc.ServerStreamingServer[api.Change]) error {
+	ctx := stream.Context()
+	name := cmp.Or(r.GetName(), server.OwnFirm(ctx))
+	if err := server.CheckFirm(ctx, name); err != nil {
+		return err
+	}
+	return b.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
+		if f := (firm{view, name}); name != "" {
+			f.head()
+			f.sandboxes()
+		} else {
+			for _, kind := range []proto.Message{&desk.Head{}, &api.Host{}, &wire.Sandbox{}} {
+				view.Rows(proto.MessageName(kind), "")
+			}
+		}
+		err := stream.Send(&api.Change{Index: view.Index})
+		rpc.Sleep(ctx, changePause)
+		return false, err
+	})
+}
+
+func (b board) PageSteps(ctx context.Context, r *api.PageStepsRequest) (*api.StepPage, error) {
+	f, err := b.open(ctx, b.engine.State().View(), r.GetName())
+	if err != nil {
+		return nil, err
+	}
+	return office.PageSteps(f, r), nil
+}
+
+func (b board) GetTimeline(ctx context.Context, r *api.GetTimelineRequest) (*api.Timeline, error) {
+	f, err := b.open(ctx, b.engine.State().View(), r.GetName())
+	if err != nil {
+		return nil, err
+	}
+	return office.Timeline(f, r.GetSlots()), nil
+}
+
+func (b board) PageMail(ctx context.Context, r *api.PageMailRequest) (*api.MailPage, error) {
+	f, err := b.open(ctx, b.engine.State().View(), r.GetName())
+	if err != nil {
+		return nil, err
+	}
+	return office.PageMail(f, r), nil
+}
+
+func (b board) ListFirmSandboxes(ctx context.Context, r *api.Name) (*api.ListFirmSandboxesResponse, error) {
+	f, err := find(ctx, b.engine.State().View(), r.GetName())
+	if err != nil {
+		return nil, err
+	}
+	reply := &api.ListFirmSandboxesResponse{}
+	for _, sandbox := range f.sandboxes() {
+		own, wiring := &api.FirmSandbox{Sandbox: sandbox.GetInfo()}, sandbox.GetWiring()
+		for _, rule := range wiring.GetRules() {
+			own.Rules = append(own.Rules, &api.LayerRule{Rule: rule, Layer: "sandbox", Target: sandbox.GetInfo().GetName()})
+		}
+		for _, rule := range wiring.GetRoleRules() {
+			own.Rules = append(own.Rules, &api.LayerRule{Rule: rule, Layer: "role", Target: wiring.GetRole()})
+		}
+		reply.Sandboxes = append(reply.Sandboxes, own)
+	}
+	return reply, nil
+}

@@ -1,0 +1,44 @@
+package service
+
+import (
+	"context"
+	"sync"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"holdco/fsm"
+	"holdco/internal/wire"
+)
+
+// recent keeps the last few things that were costly to make from a blob, by the blob's digest. It makes one
+// at a time, which bounds the memory that readers can take.
+type recent[T any] struct {
+	mu   sync.Mutex
+	kept *simplelru.LRU[string, T]
+}
+
+func (r *recent[T]) get(digest string, room int, load func() (T, error)) (T, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.kept == nil {
+		r.kept, _ = simplelru.NewLRU[string, T](room, nil) // it fails only for want of room
+	}
+	value, ok := r.kept.Get(digest)
+	if ok {
+		return value, nil
+	}
+	value, err := load()
+	if err == nil {
+		r.kept.Add(digest, value)
+	}
+	return value, err
+}
+
+// unshelve spares a reader who pages through an ended firm from unpacking it for each page.
+func (s *service) unshelve(ctx context.Context, shelf *wire.Shelf) (*fsm.View, error) {
+	view, err := s.shelves.get(shelf.GetBlob().GetDigest(), 4, func() (*fsm.View, error) { return s.engine.Unshelve(ctx, shelf) })
+	if err != nil {
+		return nil, err
+	}
+	return view.Copy(), nil
+}

@@ -1,0 +1,149 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/paging"
+	"holdco/internal/wire"
+)
+
+// PageEvents has a cursor that holds, for each host, the seq to go on from. A time would not do: hosts'
+// clocks differ, and may step back.
+func (e engine) PageEvents(ctx context.Context, r *api.PageEventsRequest) (*api.EventPage, error) {
+	r.Firm = cmp.Or(r.GetFirm(), OwnFirm(ctx))
+	if err := CheckFirm(ctx, r.GetFirm()); err != nil {
+		return nil, err
+	}
+	readers, err := e.backReaders(r)
+	if err != nil {
+		return nil, err
+	}
+	page := &api.EventPage{}
+	for size := 0; ; {
+		var latest *backReader
+		for _, reader := range readers {
+			if err := reader.fill(ctx); err != nil {
+				return nil, err
+			}
+			if reader.event != nil && (latest == nil || reader.event.GetTime().AsTime().After(latest.event.GetTime().AsTime())) {
+				latest = reader
+			}
+		}
+		if latest == nil {
+			return page, nil
+		}
+		if len(page.Events) == paging.Limit(r.GetLimit()) || size > paging.MaxBytes {
+			break
+		}
+		size += proto.Size(latest.event)
+		page.Events, latest.event = append(page.Events, latest.event), nil
+	}
+	cursor := url.Values{}
+	for _, reader := range readers {
+		if reader.event != nil {
+			cursor.Set(reader.event.GetHost(), strconv.FormatUint(reader.event.GetSeq(), 10))
+		}
+	}
+	page.Next = cursor.Encode()
+	return page, nil
+}
+
+func (s *Server) backReaders(r *api.PageEventsRequest) ([]*backReader, error) {
+	badCursor := status.Error(codes.InvalidArgument, "that is no cursor; pass the next of the page before, or leave it out")
+	view, from := s.state.View(), map[string]uint64{}
+	cursor, err := url.ParseQuery(r.GetCursor())
+	if err != nil {
+		return nil, badCursor
+	}
+	for host := range cursor {
+		if from[host], err = strconv.ParseUint(cursor.Get(host), 10, 64); err != nil {
+			return nil, badCursor
+		}
+	}
+	if len(cursor) == 0 {
+		for _, row := range chains(view) {
+			from[row.Key] = row.Value.(*wire.RecordHead).GetSeq()
+		}
+	}
+	var readers []*backReader
+	for _, host := range slices.Sorted(maps.Keys(from)) {
+		readers = append(readers, &backReader{server: s, filter: r, from: from[host], segments: fsm.List[*wire.Segment](view, host+"/")})
+	}
+	return readers, nil
+}
+
+// backReader reads one host's record from an event towards its start, a segment at a time.
+type backReader struct {
+	server   *Server
+	filter   *api.PageEventsRequest
+	from     uint64
+	segments []*wire.Segment
+	encoded  [][]byte
+	// event is the next that the filter asks for, or nil.
+	event *api.Event
+}
+
+func (r *backReader) fill(ctx context.Context) error {
+	subject := &api.ListEventsRequest{Firm: r.filter.GetFirm(), Sandbox: r.filter.GetSandbox()}
+	for r.event == nil && len(r.encoded)+len(r.segments) > 0 {
+		if last := len(r.encoded) - 1; last >= 0 {
+			data := r.encoded[last]
+			if r.encoded = r.encoded[:last]; !r.mayWant(data) {
+				continue
+			}
+			event := &api.Event{}
+			if err := proto.Unmarshal(data, event); err != nil {
+				return err
+			}
+			if r.wants(event) {
+				r.event = event
+			}
+			continue
+		}
+		segment := r.segments[len(r.segments)-1]
+		if r.segments = r.segments[:len(r.segments)-1]; segment.GetFirst() > r.from || !matches(subject, segment) {
+			continue
+		}
+		parts, encoded, err := r.server.openSegment(ctx, segment)
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		r.segments, r.encoded = append(r.segments, parts...), encoded
+	}
+	return nil
+}
+
+// mayWant turns most events away without the cost of decoding them, since Protobuf keeps text as it is.
+func (r *backReader) mayWant(data []byte) bool {
+	has := func(text string) bool { return bytes.Contains(data, []byte(text)) }
+	for _, value := range r.filter.GetDetail() {
+		if !has(value) {
+			return false
+		}
+	}
+	kinds := r.filter.GetKinds()
+	return has(r.filter.GetFirm()) && has(r.filter.GetSandbox()) && (len(kinds) == 0 || slices.ContainsFunc(kinds, has))
+}
+
+func (r *backReader) wants(event *api.Event) bool {
+	for key, value := range r.filter.GetDetail() {
+		if event.GetDetail().GetFields()[key].GetStringValue() != value {
+			return false
+		}
+	}
+	kinds := r.filter.GetKinds()
+	return event.GetSeq() <= r.from && wanted(r.filter.GetFirm(), event.GetFirm()) && wanted(r.filter.GetSandbox(), event.GetSandbox()) &&
+		(len(kinds) == 0 || slices.Contains(kinds, event.GetKind()))
+}
