@@ -2153,6 +2153,148 @@ func (x *ListEventsRequest) GetUntil() *timestamppb.Timestamp {
 	return nil
 }
 
+type PageEventsRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Firm    string                 `protobuf:"bytes,1,opt,name=firm,proto3" json:"firm,omitempty"`
+	Sandbox string                 `protobuf:"bytes,2,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	// Any of these.
+	Kinds []string `protobuf:"bytes,3,rep,name=kinds,proto3" json:"kinds,omitempty"`
+	// Only events whose detail has each of these keys with this text, such as action: deny.
+	Detail map[string]string `protobuf:"bytes,4,rep,name=detail,proto3" json:"detail,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The next of the page before.
+	Cursor string `protobuf:"bytes,5,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// 50 by default, and 500 at most.
+	Limit         uint32 `protobuf:"varint,6,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PageEventsRequest) Reset() {
+	*x = PageEventsRequest{}
+	mi := &file_api_engine_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PageEventsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PageEventsRequest) ProtoMessage() {}
+
+func (x *PageEventsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_engine_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PageEventsRequest.ProtoReflect.Descriptor instead.
+func (*PageEventsRequest) Descriptor() ([]byte, []int) {
+	return file_api_engine_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *PageEventsRequest) GetFirm() string {
+	if x != nil {
+		return x.Firm
+	}
+	return ""
+}
+
+func (x *PageEventsRequest) GetSandbox() string {
+	if x != nil {
+		return x.Sandbox
+	}
+	return ""
+}
+
+func (x *PageEventsRequest) GetKinds() []string {
+	if x != nil {
+		return x.Kinds
+	}
+	return nil
+}
+
+func (x *PageEventsRequest) GetDetail() map[string]string {
+	if x != nil {
+		return x.Detail
+	}
+	return nil
+}
+
+func (x *PageEventsRequest) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *PageEventsRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type EventPage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The newest first.
+	Events []*Event `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	// Empty on the last page.
+	Next          string `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EventPage) Reset() {
+	*x = EventPage{}
+	mi := &file_api_engine_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EventPage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EventPage) ProtoMessage() {}
+
+func (x *EventPage) ProtoReflect() protoreflect.Message {
+	mi := &file_api_engine_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EventPage.ProtoReflect.Descriptor instead.
+func (*EventPage) Descriptor() ([]byte, []int) {
+	return file_api_engine_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *EventPage) GetEvents() []*Event {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+func (x *EventPage) GetNext() string {
+	if x != nil {
+		return x.Next
+	}
+	return ""
+}
+
 // Chain is one host's part of the record.
 type Chain struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -2170,7 +2312,7 @@ type Chain struct {
 
 func (x *Chain) Reset() {
 	*x = Chain{}
-	mi := &file_api_engine_proto_msgTypes[32]
+	mi := &file_api_engine_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2182,7 +2324,7 @@ func (x *Chain) String() string {
 func (*Chain) ProtoMessage() {}
 
 func (x *Chain) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[32]
+	mi := &file_api_engine_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2195,7 +2337,7 @@ func (x *Chain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chain.ProtoReflect.Descriptor instead.
 func (*Chain) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{32}
+	return file_api_engine_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Chain) GetHost() string {
@@ -2242,7 +2384,7 @@ type VerifyEventsResponse struct {
 
 func (x *VerifyEventsResponse) Reset() {
 	*x = VerifyEventsResponse{}
-	mi := &file_api_engine_proto_msgTypes[33]
+	mi := &file_api_engine_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2254,7 +2396,7 @@ func (x *VerifyEventsResponse) String() string {
 func (*VerifyEventsResponse) ProtoMessage() {}
 
 func (x *VerifyEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[33]
+	mi := &file_api_engine_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2267,7 +2409,7 @@ func (x *VerifyEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyEventsResponse.ProtoReflect.Descriptor instead.
 func (*VerifyEventsResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{33}
+	return file_api_engine_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *VerifyEventsResponse) GetChains() []*Chain {
@@ -2453,7 +2595,20 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x16\n" +
 	"\x06follow\x18\x04 \x01(\bR\x06follow\x120\n" +
 	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
-	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"u\n" +
+	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\x82\x02\n" +
+	"\x11PageEventsRequest\x12\x12\n" +
+	"\x04firm\x18\x01 \x01(\tR\x04firm\x12\x18\n" +
+	"\asandbox\x18\x02 \x01(\tR\asandbox\x12\x14\n" +
+	"\x05kinds\x18\x03 \x03(\tR\x05kinds\x12@\n" +
+	"\x06detail\x18\x04 \x03(\v2(.holdco.v1.PageEventsRequest.DetailEntryR\x06detail\x12\x16\n" +
+	"\x06cursor\x18\x05 \x01(\tR\x06cursor\x12\x14\n" +
+	"\x05limit\x18\x06 \x01(\rR\x05limit\x1a9\n" +
+	"\vDetailEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"I\n" +
+	"\tEventPage\x12(\n" +
+	"\x06events\x18\x01 \x03(\v2\x10.holdco.v1.EventR\x06events\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\tR\x04next\"u\n" +
 	"\x05Chain\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x16\n" +
 	"\x06events\x18\x02 \x01(\x04R\x06events\x12\x12\n" +
@@ -2461,9 +2616,10 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x04gaps\x18\x04 \x03(\tR\x04gaps\x12\x18\n" +
 	"\aproblem\x18\x05 \x01(\tR\aproblem\"@\n" +
 	"\x14VerifyEventsResponse\x12(\n" +
-	"\x06chains\x18\x01 \x03(\v2\x10.holdco.v1.ChainR\x06chains2\xca\x11\n" +
+	"\x06chains\x18\x01 \x03(\v2\x10.holdco.v1.ChainR\x06chains2\xc3\x12\n" +
 	"\x06Engine\x126\n" +
-	"\tGetStatus\x12\x16.google.protobuf.Empty\x1a\x11.holdco.v1.Status\x12L\n" +
+	"\tGetStatus\x12\x16.google.protobuf.Empty\x1a\x11.holdco.v1.Status\x125\n" +
+	"\tGetCaller\x12\x16.google.protobuf.Empty\x1a\x10.holdco.v1.Token\x12L\n" +
 	"\vCreateToken\x12\x1d.holdco.v1.CreateTokenRequest\x1a\x1e.holdco.v1.CreateTokenResponse\x12C\n" +
 	"\n" +
 	"ListTokens\x12\x16.google.protobuf.Empty\x1a\x1d.holdco.v1.ListTokensResponse\x126\n" +
@@ -2506,7 +2662,9 @@ const file_api_engine_proto_rawDesc = "" +
 	"\n" +
 	"CheckBlobs\x12\x16.google.protobuf.Empty\x1a\x1d.holdco.v1.CheckBlobsResponse\x12>\n" +
 	"\n" +
-	"ListEvents\x12\x1c.holdco.v1.ListEventsRequest\x1a\x10.holdco.v1.Event0\x01\x129\n" +
+	"ListEvents\x12\x1c.holdco.v1.ListEventsRequest\x1a\x10.holdco.v1.Event0\x01\x12@\n" +
+	"\n" +
+	"PageEvents\x12\x1c.holdco.v1.PageEventsRequest\x1a\x14.holdco.v1.EventPage\x129\n" +
 	"\tRecordRun\x12\x1b.holdco.v1.RecordRunRequest\x1a\x0f.holdco.v1.Name\x12G\n" +
 	"\fVerifyEvents\x12\x16.google.protobuf.Empty\x1a\x1f.holdco.v1.VerifyEventsResponseB\fZ\n" +
 	"holdco/apib\x06proto3"
@@ -2523,7 +2681,7 @@ func file_api_engine_proto_rawDescGZIP() []byte {
 	return file_api_engine_proto_rawDescData
 }
 
-var file_api_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_api_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
 var file_api_engine_proto_goTypes = []any{
 	(*Name)(nil),                  // 0: holdco.v1.Name
 	(*Status)(nil),                // 1: holdco.v1.Status
@@ -2557,140 +2715,149 @@ var file_api_engine_proto_goTypes = []any{
 	(*ListImagesResponse)(nil),    // 29: holdco.v1.ListImagesResponse
 	(*Event)(nil),                 // 30: holdco.v1.Event
 	(*ListEventsRequest)(nil),     // 31: holdco.v1.ListEventsRequest
-	(*Chain)(nil),                 // 32: holdco.v1.Chain
-	(*VerifyEventsResponse)(nil),  // 33: holdco.v1.VerifyEventsResponse
-	nil,                           // 34: holdco.v1.Host.LabelsEntry
-	nil,                           // 35: holdco.v1.Host.ProblemsEntry
-	nil,                           // 36: holdco.v1.Target.LabelsEntry
-	nil,                           // 37: holdco.v1.CreateSandboxRequest.SecretsEntry
-	(*Resources)(nil),             // 38: holdco.v1.Resources
-	(*durationpb.Duration)(nil),   // 39: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 40: google.protobuf.Timestamp
-	(*Profile)(nil),               // 41: holdco.v1.Profile
-	(*Rule)(nil),                  // 42: holdco.v1.Rule
-	(*structpb.Struct)(nil),       // 43: google.protobuf.Struct
-	(*emptypb.Empty)(nil),         // 44: google.protobuf.Empty
-	(*ExecInput)(nil),             // 45: holdco.v1.ExecInput
-	(*ExecOutput)(nil),            // 46: holdco.v1.ExecOutput
-	(*Usage)(nil),                 // 47: holdco.v1.Usage
+	(*PageEventsRequest)(nil),     // 32: holdco.v1.PageEventsRequest
+	(*EventPage)(nil),             // 33: holdco.v1.EventPage
+	(*Chain)(nil),                 // 34: holdco.v1.Chain
+	(*VerifyEventsResponse)(nil),  // 35: holdco.v1.VerifyEventsResponse
+	nil,                           // 36: holdco.v1.Host.LabelsEntry
+	nil,                           // 37: holdco.v1.Host.ProblemsEntry
+	nil,                           // 38: holdco.v1.Target.LabelsEntry
+	nil,                           // 39: holdco.v1.CreateSandboxRequest.SecretsEntry
+	nil,                           // 40: holdco.v1.PageEventsRequest.DetailEntry
+	(*Resources)(nil),             // 41: holdco.v1.Resources
+	(*durationpb.Duration)(nil),   // 42: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 43: google.protobuf.Timestamp
+	(*Profile)(nil),               // 44: holdco.v1.Profile
+	(*Rule)(nil),                  // 45: holdco.v1.Rule
+	(*structpb.Struct)(nil),       // 46: google.protobuf.Struct
+	(*emptypb.Empty)(nil),         // 47: google.protobuf.Empty
+	(*ExecInput)(nil),             // 48: holdco.v1.ExecInput
+	(*ExecOutput)(nil),            // 49: holdco.v1.ExecOutput
+	(*Usage)(nil),                 // 50: holdco.v1.Usage
 }
 var file_api_engine_proto_depIdxs = []int32{
 	2,  // 0: holdco.v1.Status.servers:type_name -> holdco.v1.Server
 	3,  // 1: holdco.v1.Status.hosts:type_name -> holdco.v1.Host
-	34, // 2: holdco.v1.Host.labels:type_name -> holdco.v1.Host.LabelsEntry
-	38, // 3: holdco.v1.Host.capacity:type_name -> holdco.v1.Resources
-	38, // 4: holdco.v1.Host.reserved:type_name -> holdco.v1.Resources
+	36, // 2: holdco.v1.Host.labels:type_name -> holdco.v1.Host.LabelsEntry
+	41, // 3: holdco.v1.Host.capacity:type_name -> holdco.v1.Resources
+	41, // 4: holdco.v1.Host.reserved:type_name -> holdco.v1.Resources
 	8,  // 5: holdco.v1.Host.drivers:type_name -> holdco.v1.Driver
-	35, // 6: holdco.v1.Host.problems:type_name -> holdco.v1.Host.ProblemsEntry
-	36, // 7: holdco.v1.Target.labels:type_name -> holdco.v1.Target.LabelsEntry
+	37, // 6: holdco.v1.Host.problems:type_name -> holdco.v1.Host.ProblemsEntry
+	38, // 7: holdco.v1.Target.labels:type_name -> holdco.v1.Target.LabelsEntry
 	6,  // 8: holdco.v1.ListTargetsResponse.targets:type_name -> holdco.v1.Target
 	3,  // 9: holdco.v1.ListHostsResponse.hosts:type_name -> holdco.v1.Host
-	39, // 10: holdco.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	40, // 11: holdco.v1.CreateTokenResponse.expires_at:type_name -> google.protobuf.Timestamp
-	40, // 12: holdco.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	40, // 13: holdco.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	42, // 10: holdco.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	43, // 11: holdco.v1.CreateTokenResponse.expires_at:type_name -> google.protobuf.Timestamp
+	43, // 12: holdco.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	43, // 13: holdco.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
 	12, // 14: holdco.v1.ListTokensResponse.tokens:type_name -> holdco.v1.Token
-	41, // 15: holdco.v1.Sandbox.profile:type_name -> holdco.v1.Profile
-	40, // 16: holdco.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
-	41, // 17: holdco.v1.CreateSandboxRequest.profile:type_name -> holdco.v1.Profile
-	37, // 18: holdco.v1.CreateSandboxRequest.secrets:type_name -> holdco.v1.CreateSandboxRequest.SecretsEntry
-	42, // 19: holdco.v1.LayerRule.rule:type_name -> holdco.v1.Rule
+	44, // 15: holdco.v1.Sandbox.profile:type_name -> holdco.v1.Profile
+	43, // 16: holdco.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
+	44, // 17: holdco.v1.CreateSandboxRequest.profile:type_name -> holdco.v1.Profile
+	39, // 18: holdco.v1.CreateSandboxRequest.secrets:type_name -> holdco.v1.CreateSandboxRequest.SecretsEntry
+	45, // 19: holdco.v1.LayerRule.rule:type_name -> holdco.v1.Rule
 	16, // 20: holdco.v1.ListRulesResponse.rules:type_name -> holdco.v1.LayerRule
 	14, // 21: holdco.v1.ListSandboxesResponse.sandboxes:type_name -> holdco.v1.Sandbox
-	40, // 22: holdco.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
+	43, // 22: holdco.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
 	19, // 23: holdco.v1.ListSecretsResponse.secrets:type_name -> holdco.v1.Secret
 	23, // 24: holdco.v1.CheckBlobsResponse.servers:type_name -> holdco.v1.BlobReport
 	22, // 25: holdco.v1.Image.root:type_name -> holdco.v1.Blob
 	22, // 26: holdco.v1.Image.kernel:type_name -> holdco.v1.Blob
 	22, // 27: holdco.v1.Image.modules:type_name -> holdco.v1.Blob
-	40, // 28: holdco.v1.Image.created_at:type_name -> google.protobuf.Timestamp
-	41, // 29: holdco.v1.ListProfilesResponse.profiles:type_name -> holdco.v1.Profile
+	43, // 28: holdco.v1.Image.created_at:type_name -> google.protobuf.Timestamp
+	44, // 29: holdco.v1.ListProfilesResponse.profiles:type_name -> holdco.v1.Profile
 	30, // 30: holdco.v1.RecordRunRequest.events:type_name -> holdco.v1.Event
 	26, // 31: holdco.v1.ListImagesResponse.images:type_name -> holdco.v1.Image
-	40, // 32: holdco.v1.Event.time:type_name -> google.protobuf.Timestamp
-	43, // 33: holdco.v1.Event.detail:type_name -> google.protobuf.Struct
-	40, // 34: holdco.v1.ListEventsRequest.since:type_name -> google.protobuf.Timestamp
-	40, // 35: holdco.v1.ListEventsRequest.until:type_name -> google.protobuf.Timestamp
-	32, // 36: holdco.v1.VerifyEventsResponse.chains:type_name -> holdco.v1.Chain
-	44, // 37: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
-	10, // 38: holdco.v1.Engine.CreateToken:input_type -> holdco.v1.CreateTokenRequest
-	44, // 39: holdco.v1.Engine.ListTokens:input_type -> google.protobuf.Empty
-	0,  // 40: holdco.v1.Engine.RevokeToken:input_type -> holdco.v1.Name
-	44, // 41: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
-	4,  // 42: holdco.v1.Engine.DrainHost:input_type -> holdco.v1.DrainHostRequest
-	5,  // 43: holdco.v1.Engine.RemoveHost:input_type -> holdco.v1.RemoveHostRequest
-	0,  // 44: holdco.v1.Engine.RemoveServer:input_type -> holdco.v1.Name
-	44, // 45: holdco.v1.Engine.ListTargets:input_type -> google.protobuf.Empty
-	44, // 46: holdco.v1.Engine.SaveBackup:input_type -> google.protobuf.Empty
-	15, // 47: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
-	0,  // 48: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
-	44, // 49: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
-	0,  // 50: holdco.v1.Engine.PauseSandbox:input_type -> holdco.v1.Name
-	0,  // 51: holdco.v1.Engine.ResumeSandbox:input_type -> holdco.v1.Name
-	0,  // 52: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
-	45, // 53: holdco.v1.Engine.Exec:input_type -> holdco.v1.ExecInput
-	0,  // 54: holdco.v1.Engine.GetUsage:input_type -> holdco.v1.Name
-	16, // 55: holdco.v1.Engine.AddRule:input_type -> holdco.v1.LayerRule
-	44, // 56: holdco.v1.Engine.ListRules:input_type -> google.protobuf.Empty
-	0,  // 57: holdco.v1.Engine.DeleteRule:input_type -> holdco.v1.Name
-	20, // 58: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
-	44, // 59: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
-	0,  // 60: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
-	41, // 61: holdco.v1.Engine.ApplyProfile:input_type -> holdco.v1.Profile
-	0,  // 62: holdco.v1.Engine.GetProfile:input_type -> holdco.v1.Name
-	44, // 63: holdco.v1.Engine.ListProfiles:input_type -> google.protobuf.Empty
-	0,  // 64: holdco.v1.Engine.DeleteProfile:input_type -> holdco.v1.Name
-	26, // 65: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
-	44, // 66: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
-	0,  // 67: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
-	25, // 68: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
-	22, // 69: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
-	44, // 70: holdco.v1.Engine.CheckBlobs:input_type -> google.protobuf.Empty
-	31, // 71: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
-	28, // 72: holdco.v1.Engine.RecordRun:input_type -> holdco.v1.RecordRunRequest
-	44, // 73: holdco.v1.Engine.VerifyEvents:input_type -> google.protobuf.Empty
-	1,  // 74: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
-	11, // 75: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
-	13, // 76: holdco.v1.Engine.ListTokens:output_type -> holdco.v1.ListTokensResponse
-	44, // 77: holdco.v1.Engine.RevokeToken:output_type -> google.protobuf.Empty
-	9,  // 78: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
-	3,  // 79: holdco.v1.Engine.DrainHost:output_type -> holdco.v1.Host
-	44, // 80: holdco.v1.Engine.RemoveHost:output_type -> google.protobuf.Empty
-	44, // 81: holdco.v1.Engine.RemoveServer:output_type -> google.protobuf.Empty
-	7,  // 82: holdco.v1.Engine.ListTargets:output_type -> holdco.v1.ListTargetsResponse
-	25, // 83: holdco.v1.Engine.SaveBackup:output_type -> holdco.v1.Chunk
-	14, // 84: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
-	14, // 85: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
-	18, // 86: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
-	14, // 87: holdco.v1.Engine.PauseSandbox:output_type -> holdco.v1.Sandbox
-	14, // 88: holdco.v1.Engine.ResumeSandbox:output_type -> holdco.v1.Sandbox
-	44, // 89: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
-	46, // 90: holdco.v1.Engine.Exec:output_type -> holdco.v1.ExecOutput
-	47, // 91: holdco.v1.Engine.GetUsage:output_type -> holdco.v1.Usage
-	16, // 92: holdco.v1.Engine.AddRule:output_type -> holdco.v1.LayerRule
-	17, // 93: holdco.v1.Engine.ListRules:output_type -> holdco.v1.ListRulesResponse
-	44, // 94: holdco.v1.Engine.DeleteRule:output_type -> google.protobuf.Empty
-	19, // 95: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
-	21, // 96: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
-	44, // 97: holdco.v1.Engine.DeleteSecret:output_type -> google.protobuf.Empty
-	41, // 98: holdco.v1.Engine.ApplyProfile:output_type -> holdco.v1.Profile
-	41, // 99: holdco.v1.Engine.GetProfile:output_type -> holdco.v1.Profile
-	27, // 100: holdco.v1.Engine.ListProfiles:output_type -> holdco.v1.ListProfilesResponse
-	44, // 101: holdco.v1.Engine.DeleteProfile:output_type -> google.protobuf.Empty
-	26, // 102: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
-	29, // 103: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
-	44, // 104: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
-	22, // 105: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
-	25, // 106: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
-	24, // 107: holdco.v1.Engine.CheckBlobs:output_type -> holdco.v1.CheckBlobsResponse
-	30, // 108: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
-	0,  // 109: holdco.v1.Engine.RecordRun:output_type -> holdco.v1.Name
-	33, // 110: holdco.v1.Engine.VerifyEvents:output_type -> holdco.v1.VerifyEventsResponse
-	74, // [74:111] is the sub-list for method output_type
-	37, // [37:74] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	43, // 32: holdco.v1.Event.time:type_name -> google.protobuf.Timestamp
+	46, // 33: holdco.v1.Event.detail:type_name -> google.protobuf.Struct
+	43, // 34: holdco.v1.ListEventsRequest.since:type_name -> google.protobuf.Timestamp
+	43, // 35: holdco.v1.ListEventsRequest.until:type_name -> google.protobuf.Timestamp
+	40, // 36: holdco.v1.PageEventsRequest.detail:type_name -> holdco.v1.PageEventsRequest.DetailEntry
+	30, // 37: holdco.v1.EventPage.events:type_name -> holdco.v1.Event
+	34, // 38: holdco.v1.VerifyEventsResponse.chains:type_name -> holdco.v1.Chain
+	47, // 39: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
+	47, // 40: holdco.v1.Engine.GetCaller:input_type -> google.protobuf.Empty
+	10, // 41: holdco.v1.Engine.CreateToken:input_type -> holdco.v1.CreateTokenRequest
+	47, // 42: holdco.v1.Engine.ListTokens:input_type -> google.protobuf.Empty
+	0,  // 43: holdco.v1.Engine.RevokeToken:input_type -> holdco.v1.Name
+	47, // 44: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
+	4,  // 45: holdco.v1.Engine.DrainHost:input_type -> holdco.v1.DrainHostRequest
+	5,  // 46: holdco.v1.Engine.RemoveHost:input_type -> holdco.v1.RemoveHostRequest
+	0,  // 47: holdco.v1.Engine.RemoveServer:input_type -> holdco.v1.Name
+	47, // 48: holdco.v1.Engine.ListTargets:input_type -> google.protobuf.Empty
+	47, // 49: holdco.v1.Engine.SaveBackup:input_type -> google.protobuf.Empty
+	15, // 50: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
+	0,  // 51: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
+	47, // 52: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
+	0,  // 53: holdco.v1.Engine.PauseSandbox:input_type -> holdco.v1.Name
+	0,  // 54: holdco.v1.Engine.ResumeSandbox:input_type -> holdco.v1.Name
+	0,  // 55: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
+	48, // 56: holdco.v1.Engine.Exec:input_type -> holdco.v1.ExecInput
+	0,  // 57: holdco.v1.Engine.GetUsage:input_type -> holdco.v1.Name
+	16, // 58: holdco.v1.Engine.AddRule:input_type -> holdco.v1.LayerRule
+	47, // 59: holdco.v1.Engine.ListRules:input_type -> google.protobuf.Empty
+	0,  // 60: holdco.v1.Engine.DeleteRule:input_type -> holdco.v1.Name
+	20, // 61: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
+	47, // 62: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
+	0,  // 63: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
+	44, // 64: holdco.v1.Engine.ApplyProfile:input_type -> holdco.v1.Profile
+	0,  // 65: holdco.v1.Engine.GetProfile:input_type -> holdco.v1.Name
+	47, // 66: holdco.v1.Engine.ListProfiles:input_type -> google.protobuf.Empty
+	0,  // 67: holdco.v1.Engine.DeleteProfile:input_type -> holdco.v1.Name
+	26, // 68: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
+	47, // 69: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
+	0,  // 70: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
+	25, // 71: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
+	22, // 72: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
+	47, // 73: holdco.v1.Engine.CheckBlobs:input_type -> google.protobuf.Empty
+	31, // 74: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
+	32, // 75: holdco.v1.Engine.PageEvents:input_type -> holdco.v1.PageEventsRequest
+	28, // 76: holdco.v1.Engine.RecordRun:input_type -> holdco.v1.RecordRunRequest
+	47, // 77: holdco.v1.Engine.VerifyEvents:input_type -> google.protobuf.Empty
+	1,  // 78: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
+	12, // 79: holdco.v1.Engine.GetCaller:output_type -> holdco.v1.Token
+	11, // 80: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
+	13, // 81: holdco.v1.Engine.ListTokens:output_type -> holdco.v1.ListTokensResponse
+	47, // 82: holdco.v1.Engine.RevokeToken:output_type -> google.protobuf.Empty
+	9,  // 83: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
+	3,  // 84: holdco.v1.Engine.DrainHost:output_type -> holdco.v1.Host
+	47, // 85: holdco.v1.Engine.RemoveHost:output_type -> google.protobuf.Empty
+	47, // 86: holdco.v1.Engine.RemoveServer:output_type -> google.protobuf.Empty
+	7,  // 87: holdco.v1.Engine.ListTargets:output_type -> holdco.v1.ListTargetsResponse
+	25, // 88: holdco.v1.Engine.SaveBackup:output_type -> holdco.v1.Chunk
+	14, // 89: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
+	14, // 90: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
+	18, // 91: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
+	14, // 92: holdco.v1.Engine.PauseSandbox:output_type -> holdco.v1.Sandbox
+	14, // 93: holdco.v1.Engine.ResumeSandbox:output_type -> holdco.v1.Sandbox
+	47, // 94: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
+	49, // 95: holdco.v1.Engine.Exec:output_type -> holdco.v1.ExecOutput
+	50, // 96: holdco.v1.Engine.GetUsage:output_type -> holdco.v1.Usage
+	16, // 97: holdco.v1.Engine.AddRule:output_type -> holdco.v1.LayerRule
+	17, // 98: holdco.v1.Engine.ListRules:output_type -> holdco.v1.ListRulesResponse
+	47, // 99: holdco.v1.Engine.DeleteRule:output_type -> google.protobuf.Empty
+	19, // 100: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
+	21, // 101: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
+	47, // 102: holdco.v1.Engine.DeleteSecret:output_type -> google.protobuf.Empty
+	44, // 103: holdco.v1.Engine.ApplyProfile:output_type -> holdco.v1.Profile
+	44, // 104: holdco.v1.Engine.GetProfile:output_type -> holdco.v1.Profile
+	27, // 105: holdco.v1.Engine.ListProfiles:output_type -> holdco.v1.ListProfilesResponse
+	47, // 106: holdco.v1.Engine.DeleteProfile:output_type -> google.protobuf.Empty
+	26, // 107: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
+	29, // 108: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
+	47, // 109: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
+	22, // 110: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
+	25, // 111: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
+	24, // 112: holdco.v1.Engine.CheckBlobs:output_type -> holdco.v1.CheckBlobsResponse
+	30, // 113: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
+	33, // 114: holdco.v1.Engine.PageEvents:output_type -> holdco.v1.EventPage
+	0,  // 115: holdco.v1.Engine.RecordRun:output_type -> holdco.v1.Name
+	35, // 116: holdco.v1.Engine.VerifyEvents:output_type -> holdco.v1.VerifyEventsResponse
+	78, // [78:117] is the sub-list for method output_type
+	39, // [39:78] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_api_engine_proto_init() }
@@ -2707,7 +2874,7 @@ func file_api_engine_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_engine_proto_rawDesc), len(file_api_engine_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   38,
+			NumMessages:   41,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

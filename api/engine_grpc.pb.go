@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	Engine_GetStatus_FullMethodName     = "/holdco.v1.Engine/GetStatus"
+	Engine_GetCaller_FullMethodName     = "/holdco.v1.Engine/GetCaller"
 	Engine_CreateToken_FullMethodName   = "/holdco.v1.Engine/CreateToken"
 	Engine_ListTokens_FullMethodName    = "/holdco.v1.Engine/ListTokens"
 	Engine_RevokeToken_FullMethodName   = "/holdco.v1.Engine/RevokeToken"
@@ -55,6 +56,7 @@ const (
 	Engine_GetBlob_FullMethodName       = "/holdco.v1.Engine/GetBlob"
 	Engine_CheckBlobs_FullMethodName    = "/holdco.v1.Engine/CheckBlobs"
 	Engine_ListEvents_FullMethodName    = "/holdco.v1.Engine/ListEvents"
+	Engine_PageEvents_FullMethodName    = "/holdco.v1.Engine/PageEvents"
 	Engine_RecordRun_FullMethodName     = "/holdco.v1.Engine/RecordRun"
 	Engine_VerifyEvents_FullMethodName  = "/holdco.v1.Engine/VerifyEvents"
 )
@@ -66,6 +68,8 @@ const (
 // Engine manages the cluster and its sandboxes.
 type EngineClient interface {
 	GetStatus(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Status, error)
+	// GetCaller describes the token that the call came with. A server's own certificate has only a role, admin.
+	GetCaller(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Token, error)
 	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error)
 	ListTokens(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListTokensResponse, error)
 	// RevokeToken takes a token's id. It ends the calls that are open under it too.
@@ -111,6 +115,8 @@ type EngineClient interface {
 	// CheckBlobs has each server read its blobs, mend its copies, and delete what nothing refers to.
 	CheckBlobs(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*CheckBlobsResponse, error)
 	ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Event], error)
+	// PageEvents reads the record backwards. Unlike ListEvents, it does not ask the hosts for their last second.
+	PageEvents(ctx context.Context, in *PageEventsRequest, opts ...grpc.CallOption) (*EventPage, error)
 	// RecordRun adds the events of a sandbox that the caller ran itself, marked as the caller's word, and
 	// returns the name under which they are listed.
 	RecordRun(ctx context.Context, in *RecordRunRequest, opts ...grpc.CallOption) (*Name, error)
@@ -130,6 +136,16 @@ func (c *engineClient) GetStatus(ctx context.Context, in *emptypb.Empty, opts ..
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Status)
 	err := c.cc.Invoke(ctx, Engine_GetStatus_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *engineClient) GetCaller(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Token, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Token)
+	err := c.cc.Invoke(ctx, Engine_GetCaller_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -509,6 +525,16 @@ func (c *engineClient) ListEvents(ctx context.Context, in *ListEventsRequest, op
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Engine_ListEventsClient = grpc.ServerStreamingClient[Event]
 
+func (c *engineClient) PageEvents(ctx context.Context, in *PageEventsRequest, opts ...grpc.CallOption) (*EventPage, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EventPage)
+	err := c.cc.Invoke(ctx, Engine_PageEvents_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *engineClient) RecordRun(ctx context.Context, in *RecordRunRequest, opts ...grpc.CallOption) (*Name, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Name)
@@ -536,6 +562,8 @@ func (c *engineClient) VerifyEvents(ctx context.Context, in *emptypb.Empty, opts
 // Engine manages the cluster and its sandboxes.
 type EngineServer interface {
 	GetStatus(context.Context, *emptypb.Empty) (*Status, error)
+	// GetCaller describes the token that the call came with. A server's own certificate has only a role, admin.
+	GetCaller(context.Context, *emptypb.Empty) (*Token, error)
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
 	ListTokens(context.Context, *emptypb.Empty) (*ListTokensResponse, error)
 	// RevokeToken takes a token's id. It ends the calls that are open under it too.
@@ -581,6 +609,8 @@ type EngineServer interface {
 	// CheckBlobs has each server read its blobs, mend its copies, and delete what nothing refers to.
 	CheckBlobs(context.Context, *emptypb.Empty) (*CheckBlobsResponse, error)
 	ListEvents(*ListEventsRequest, grpc.ServerStreamingServer[Event]) error
+	// PageEvents reads the record backwards. Unlike ListEvents, it does not ask the hosts for their last second.
+	PageEvents(context.Context, *PageEventsRequest) (*EventPage, error)
 	// RecordRun adds the events of a sandbox that the caller ran itself, marked as the caller's word, and
 	// returns the name under which they are listed.
 	RecordRun(context.Context, *RecordRunRequest) (*Name, error)
@@ -598,6 +628,9 @@ type UnimplementedEngineServer struct{}
 
 func (UnimplementedEngineServer) GetStatus(context.Context, *emptypb.Empty) (*Status, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetStatus not implemented")
+}
+func (UnimplementedEngineServer) GetCaller(context.Context, *emptypb.Empty) (*Token, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetCaller not implemented")
 }
 func (UnimplementedEngineServer) CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateToken not implemented")
@@ -701,6 +734,9 @@ func (UnimplementedEngineServer) CheckBlobs(context.Context, *emptypb.Empty) (*C
 func (UnimplementedEngineServer) ListEvents(*ListEventsRequest, grpc.ServerStreamingServer[Event]) error {
 	return status.Error(codes.Unimplemented, "method ListEvents not implemented")
 }
+func (UnimplementedEngineServer) PageEvents(context.Context, *PageEventsRequest) (*EventPage, error) {
+	return nil, status.Error(codes.Unimplemented, "method PageEvents not implemented")
+}
 func (UnimplementedEngineServer) RecordRun(context.Context, *RecordRunRequest) (*Name, error) {
 	return nil, status.Error(codes.Unimplemented, "method RecordRun not implemented")
 }
@@ -742,6 +778,24 @@ func _Engine_GetStatus_Handler(srv interface{}, ctx context.Context, dec func(in
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(EngineServer).GetStatus(ctx, req.(*emptypb.Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Engine_GetCaller_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).GetCaller(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_GetCaller_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).GetCaller(ctx, req.(*emptypb.Empty))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1315,6 +1369,24 @@ func _Engine_ListEvents_Handler(srv interface{}, stream grpc.ServerStream) error
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Engine_ListEventsServer = grpc.ServerStreamingServer[Event]
 
+func _Engine_PageEvents_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PageEventsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).PageEvents(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_PageEvents_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).PageEvents(ctx, req.(*PageEventsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Engine_RecordRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RecordRunRequest)
 	if err := dec(in); err != nil {
@@ -1361,6 +1433,10 @@ var Engine_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetStatus",
 			Handler:    _Engine_GetStatus_Handler,
+		},
+		{
+			MethodName: "GetCaller",
+			Handler:    _Engine_GetCaller_Handler,
 		},
 		{
 			MethodName: "CreateToken",
@@ -1477,6 +1553,10 @@ var Engine_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CheckBlobs",
 			Handler:    _Engine_CheckBlobs_Handler,
+		},
+		{
+			MethodName: "PageEvents",
+			Handler:    _Engine_PageEvents_Handler,
 		},
 		{
 			MethodName: "RecordRun",
