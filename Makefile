@@ -17,8 +17,9 @@ test:
 test-full:
 	go test -tags full -p 1 -timeout 60m ./...
 
-# The linter's cache holds file paths, so each checkout has its own.
+# The linter's cache holds file paths, so each checkout has its own. The UI's scripts take Node to check, not to build.
 lint:
+	cd ui && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error && npx tsc && ./third_party.sh check
 	go vet -tags full ./...
 	GOLANGCI_LINT_CACHE=$(CURDIR)/.cache/lint golangci-lint run --build-tags full
 

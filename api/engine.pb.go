@@ -2164,7 +2164,9 @@ type PageEventsRequest struct {
 	// The next of the page before.
 	Cursor string `protobuf:"bytes,5,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// 50 by default, and 500 at most.
-	Limit         uint32 `protobuf:"varint,6,opt,name=limit,proto3" json:"limit,omitempty"`
+	Limit uint32 `protobuf:"varint,6,opt,name=limit,proto3" json:"limit,omitempty"`
+	// From this time on.
+	Since         *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=since,proto3" json:"since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2239,6 +2241,13 @@ func (x *PageEventsRequest) GetLimit() uint32 {
 		return x.Limit
 	}
 	return 0
+}
+
+func (x *PageEventsRequest) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
 }
 
 type EventPage struct {
@@ -2595,14 +2604,15 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x16\n" +
 	"\x06follow\x18\x04 \x01(\bR\x06follow\x120\n" +
 	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
-	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\x82\x02\n" +
+	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\xb4\x02\n" +
 	"\x11PageEventsRequest\x12\x12\n" +
 	"\x04firm\x18\x01 \x01(\tR\x04firm\x12\x18\n" +
 	"\asandbox\x18\x02 \x01(\tR\asandbox\x12\x14\n" +
 	"\x05kinds\x18\x03 \x03(\tR\x05kinds\x12@\n" +
 	"\x06detail\x18\x04 \x03(\v2(.holdco.v1.PageEventsRequest.DetailEntryR\x06detail\x12\x16\n" +
 	"\x06cursor\x18\x05 \x01(\tR\x06cursor\x12\x14\n" +
-	"\x05limit\x18\x06 \x01(\rR\x05limit\x1a9\n" +
+	"\x05limit\x18\x06 \x01(\rR\x05limit\x120\n" +
+	"\x05since\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x1a9\n" +
 	"\vDetailEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"I\n" +
@@ -2773,91 +2783,92 @@ var file_api_engine_proto_depIdxs = []int32{
 	43, // 34: holdco.v1.ListEventsRequest.since:type_name -> google.protobuf.Timestamp
 	43, // 35: holdco.v1.ListEventsRequest.until:type_name -> google.protobuf.Timestamp
 	40, // 36: holdco.v1.PageEventsRequest.detail:type_name -> holdco.v1.PageEventsRequest.DetailEntry
-	30, // 37: holdco.v1.EventPage.events:type_name -> holdco.v1.Event
-	34, // 38: holdco.v1.VerifyEventsResponse.chains:type_name -> holdco.v1.Chain
-	47, // 39: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
-	47, // 40: holdco.v1.Engine.GetCaller:input_type -> google.protobuf.Empty
-	10, // 41: holdco.v1.Engine.CreateToken:input_type -> holdco.v1.CreateTokenRequest
-	47, // 42: holdco.v1.Engine.ListTokens:input_type -> google.protobuf.Empty
-	0,  // 43: holdco.v1.Engine.RevokeToken:input_type -> holdco.v1.Name
-	47, // 44: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
-	4,  // 45: holdco.v1.Engine.DrainHost:input_type -> holdco.v1.DrainHostRequest
-	5,  // 46: holdco.v1.Engine.RemoveHost:input_type -> holdco.v1.RemoveHostRequest
-	0,  // 47: holdco.v1.Engine.RemoveServer:input_type -> holdco.v1.Name
-	47, // 48: holdco.v1.Engine.ListTargets:input_type -> google.protobuf.Empty
-	47, // 49: holdco.v1.Engine.SaveBackup:input_type -> google.protobuf.Empty
-	15, // 50: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
-	0,  // 51: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
-	47, // 52: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
-	0,  // 53: holdco.v1.Engine.PauseSandbox:input_type -> holdco.v1.Name
-	0,  // 54: holdco.v1.Engine.ResumeSandbox:input_type -> holdco.v1.Name
-	0,  // 55: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
-	48, // 56: holdco.v1.Engine.Exec:input_type -> holdco.v1.ExecInput
-	0,  // 57: holdco.v1.Engine.GetUsage:input_type -> holdco.v1.Name
-	16, // 58: holdco.v1.Engine.AddRule:input_type -> holdco.v1.LayerRule
-	47, // 59: holdco.v1.Engine.ListRules:input_type -> google.protobuf.Empty
-	0,  // 60: holdco.v1.Engine.DeleteRule:input_type -> holdco.v1.Name
-	20, // 61: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
-	47, // 62: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
-	0,  // 63: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
-	44, // 64: holdco.v1.Engine.ApplyProfile:input_type -> holdco.v1.Profile
-	0,  // 65: holdco.v1.Engine.GetProfile:input_type -> holdco.v1.Name
-	47, // 66: holdco.v1.Engine.ListProfiles:input_type -> google.protobuf.Empty
-	0,  // 67: holdco.v1.Engine.DeleteProfile:input_type -> holdco.v1.Name
-	26, // 68: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
-	47, // 69: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
-	0,  // 70: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
-	25, // 71: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
-	22, // 72: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
-	47, // 73: holdco.v1.Engine.CheckBlobs:input_type -> google.protobuf.Empty
-	31, // 74: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
-	32, // 75: holdco.v1.Engine.PageEvents:input_type -> holdco.v1.PageEventsRequest
-	28, // 76: holdco.v1.Engine.RecordRun:input_type -> holdco.v1.RecordRunRequest
-	47, // 77: holdco.v1.Engine.VerifyEvents:input_type -> google.protobuf.Empty
-	1,  // 78: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
-	12, // 79: holdco.v1.Engine.GetCaller:output_type -> holdco.v1.Token
-	11, // 80: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
-	13, // 81: holdco.v1.Engine.ListTokens:output_type -> holdco.v1.ListTokensResponse
-	47, // 82: holdco.v1.Engine.RevokeToken:output_type -> google.protobuf.Empty
-	9,  // 83: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
-	3,  // 84: holdco.v1.Engine.DrainHost:output_type -> holdco.v1.Host
-	47, // 85: holdco.v1.Engine.RemoveHost:output_type -> google.protobuf.Empty
-	47, // 86: holdco.v1.Engine.RemoveServer:output_type -> google.protobuf.Empty
-	7,  // 87: holdco.v1.Engine.ListTargets:output_type -> holdco.v1.ListTargetsResponse
-	25, // 88: holdco.v1.Engine.SaveBackup:output_type -> holdco.v1.Chunk
-	14, // 89: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
-	14, // 90: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
-	18, // 91: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
-	14, // 92: holdco.v1.Engine.PauseSandbox:output_type -> holdco.v1.Sandbox
-	14, // 93: holdco.v1.Engine.ResumeSandbox:output_type -> holdco.v1.Sandbox
-	47, // 94: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
-	49, // 95: holdco.v1.Engine.Exec:output_type -> holdco.v1.ExecOutput
-	50, // 96: holdco.v1.Engine.GetUsage:output_type -> holdco.v1.Usage
-	16, // 97: holdco.v1.Engine.AddRule:output_type -> holdco.v1.LayerRule
-	17, // 98: holdco.v1.Engine.ListRules:output_type -> holdco.v1.ListRulesResponse
-	47, // 99: holdco.v1.Engine.DeleteRule:output_type -> google.protobuf.Empty
-	19, // 100: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
-	21, // 101: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
-	47, // 102: holdco.v1.Engine.DeleteSecret:output_type -> google.protobuf.Empty
-	44, // 103: holdco.v1.Engine.ApplyProfile:output_type -> holdco.v1.Profile
-	44, // 104: holdco.v1.Engine.GetProfile:output_type -> holdco.v1.Profile
-	27, // 105: holdco.v1.Engine.ListProfiles:output_type -> holdco.v1.ListProfilesResponse
-	47, // 106: holdco.v1.Engine.DeleteProfile:output_type -> google.protobuf.Empty
-	26, // 107: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
-	29, // 108: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
-	47, // 109: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
-	22, // 110: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
-	25, // 111: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
-	24, // 112: holdco.v1.Engine.CheckBlobs:output_type -> holdco.v1.CheckBlobsResponse
-	30, // 113: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
-	33, // 114: holdco.v1.Engine.PageEvents:output_type -> holdco.v1.EventPage
-	0,  // 115: holdco.v1.Engine.RecordRun:output_type -> holdco.v1.Name
-	35, // 116: holdco.v1.Engine.VerifyEvents:output_type -> holdco.v1.VerifyEventsResponse
-	78, // [78:117] is the sub-list for method output_type
-	39, // [39:78] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	43, // 37: holdco.v1.PageEventsRequest.since:type_name -> google.protobuf.Timestamp
+	30, // 38: holdco.v1.EventPage.events:type_name -> holdco.v1.Event
+	34, // 39: holdco.v1.VerifyEventsResponse.chains:type_name -> holdco.v1.Chain
+	47, // 40: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
+	47, // 41: holdco.v1.Engine.GetCaller:input_type -> google.protobuf.Empty
+	10, // 42: holdco.v1.Engine.CreateToken:input_type -> holdco.v1.CreateTokenRequest
+	47, // 43: holdco.v1.Engine.ListTokens:input_type -> google.protobuf.Empty
+	0,  // 44: holdco.v1.Engine.RevokeToken:input_type -> holdco.v1.Name
+	47, // 45: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
+	4,  // 46: holdco.v1.Engine.DrainHost:input_type -> holdco.v1.DrainHostRequest
+	5,  // 47: holdco.v1.Engine.RemoveHost:input_type -> holdco.v1.RemoveHostRequest
+	0,  // 48: holdco.v1.Engine.RemoveServer:input_type -> holdco.v1.Name
+	47, // 49: holdco.v1.Engine.ListTargets:input_type -> google.protobuf.Empty
+	47, // 50: holdco.v1.Engine.SaveBackup:input_type -> google.protobuf.Empty
+	15, // 51: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
+	0,  // 52: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
+	47, // 53: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
+	0,  // 54: holdco.v1.Engine.PauseSandbox:input_type -> holdco.v1.Name
+	0,  // 55: holdco.v1.Engine.ResumeSandbox:input_type -> holdco.v1.Name
+	0,  // 56: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
+	48, // 57: holdco.v1.Engine.Exec:input_type -> holdco.v1.ExecInput
+	0,  // 58: holdco.v1.Engine.GetUsage:input_type -> holdco.v1.Name
+	16, // 59: holdco.v1.Engine.AddRule:input_type -> holdco.v1.LayerRule
+	47, // 60: holdco.v1.Engine.ListRules:input_type -> google.protobuf.Empty
+	0,  // 61: holdco.v1.Engine.DeleteRule:input_type -> holdco.v1.Name
+	20, // 62: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
+	47, // 63: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
+	0,  // 64: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
+	44, // 65: holdco.v1.Engine.ApplyProfile:input_type -> holdco.v1.Profile
+	0,  // 66: holdco.v1.Engine.GetProfile:input_type -> holdco.v1.Name
+	47, // 67: holdco.v1.Engine.ListProfiles:input_type -> google.protobuf.Empty
+	0,  // 68: holdco.v1.Engine.DeleteProfile:input_type -> holdco.v1.Name
+	26, // 69: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
+	47, // 70: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
+	0,  // 71: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
+	25, // 72: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
+	22, // 73: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
+	47, // 74: holdco.v1.Engine.CheckBlobs:input_type -> google.protobuf.Empty
+	31, // 75: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
+	32, // 76: holdco.v1.Engine.PageEvents:input_type -> holdco.v1.PageEventsRequest
+	28, // 77: holdco.v1.Engine.RecordRun:input_type -> holdco.v1.RecordRunRequest
+	47, // 78: holdco.v1.Engine.VerifyEvents:input_type -> google.protobuf.Empty
+	1,  // 79: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
+	12, // 80: holdco.v1.Engine.GetCaller:output_type -> holdco.v1.Token
+	11, // 81: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
+	13, // 82: holdco.v1.Engine.ListTokens:output_type -> holdco.v1.ListTokensResponse
+	47, // 83: holdco.v1.Engine.RevokeToken:output_type -> google.protobuf.Empty
+	9,  // 84: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
+	3,  // 85: holdco.v1.Engine.DrainHost:output_type -> holdco.v1.Host
+	47, // 86: holdco.v1.Engine.RemoveHost:output_type -> google.protobuf.Empty
+	47, // 87: holdco.v1.Engine.RemoveServer:output_type -> google.protobuf.Empty
+	7,  // 88: holdco.v1.Engine.ListTargets:output_type -> holdco.v1.ListTargetsResponse
+	25, // 89: holdco.v1.Engine.SaveBackup:output_type -> holdco.v1.Chunk
+	14, // 90: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
+	14, // 91: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
+	18, // 92: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
+	14, // 93: holdco.v1.Engine.PauseSandbox:output_type -> holdco.v1.Sandbox
+	14, // 94: holdco.v1.Engine.ResumeSandbox:output_type -> holdco.v1.Sandbox
+	47, // 95: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
+	49, // 96: holdco.v1.Engine.Exec:output_type -> holdco.v1.ExecOutput
+	50, // 97: holdco.v1.Engine.GetUsage:output_type -> holdco.v1.Usage
+	16, // 98: holdco.v1.Engine.AddRule:output_type -> holdco.v1.LayerRule
+	17, // 99: holdco.v1.Engine.ListRules:output_type -> holdco.v1.ListRulesResponse
+	47, // 100: holdco.v1.Engine.DeleteRule:output_type -> google.protobuf.Empty
+	19, // 101: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
+	21, // 102: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
+	47, // 103: holdco.v1.Engine.DeleteSecret:output_type -> google.protobuf.Empty
+	44, // 104: holdco.v1.Engine.ApplyProfile:output_type -> holdco.v1.Profile
+	44, // 105: holdco.v1.Engine.GetProfile:output_type -> holdco.v1.Profile
+	27, // 106: holdco.v1.Engine.ListProfiles:output_type -> holdco.v1.ListProfilesResponse
+	47, // 107: holdco.v1.Engine.DeleteProfile:output_type -> google.protobuf.Empty
+	26, // 108: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
+	29, // 109: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
+	47, // 110: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
+	22, // 111: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
+	25, // 112: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
+	24, // 113: holdco.v1.Engine.CheckBlobs:output_type -> holdco.v1.CheckBlobsResponse
+	30, // 114: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
+	33, // 115: holdco.v1.Engine.PageEvents:output_type -> holdco.v1.EventPage
+	0,  // 116: holdco.v1.Engine.RecordRun:output_type -> holdco.v1.Name
+	35, // 117: holdco.v1.Engine.VerifyEvents:output_type -> holdco.v1.VerifyEventsResponse
+	79, // [79:118] is the sub-list for method output_type
+	40, // [40:79] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_api_engine_proto_init() }

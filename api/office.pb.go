@@ -220,7 +220,7 @@ var File_api_office_proto protoreflect.FileDescriptor
 
 const file_api_office_proto_rawDesc = "" +
 	"\n" +
-	"\x10api/office.proto\x12\tholdco.v1\x1a\x14api/checkpoint.proto\x1a\x0fapi/board.proto\x1a\x10api/engine.proto\x1a\x11api/finding.proto\x1a\x0eapi/firm.proto\x1a\x0eapi/turn.proto\x1a\x1bgoogle/protobuf/empty.proto\":\n" +
+	"\x10api/office.proto\x12\tholdco.v1\x1a\x14api/checkpoint.proto\x1a\x0fapi/board.proto\x1a\x0eapi/code.proto\x1a\x10api/engine.proto\x1a\x11api/finding.proto\x1a\x0eapi/firm.proto\x1a\x0eapi/turn.proto\x1a\x0fapi/pages.proto\x1a\x1bgoogle/protobuf/empty.proto\":\n" +
 	"\x11ListFirmsResponse\x12%\n" +
 	"\x05firms\x18\x01 \x03(\v2\x0f.holdco.v1.FirmR\x05firms\"T\n" +
 	"\x10ListStepsRequest\x12\x12\n" +
@@ -230,11 +230,21 @@ const file_api_office_proto_rawDesc = "" +
 	"\x10ListMailResponse\x12#\n" +
 	"\x04mail\x18\x01 \x03(\v2\x0f.holdco.v1.MailR\x04mail\"?\n" +
 	"\x11ListDriveResponse\x12*\n" +
-	"\x05files\x18\x01 \x03(\v2\x14.holdco.v1.DriveFileR\x05files2\xce\v\n" +
+	"\x05files\x18\x01 \x03(\v2\x14.holdco.v1.DriveFileR\x05files2\x98\x10\n" +
 	"\x06Office\x121\n" +
 	"\tStartFirm\x12\x13.holdco.v1.FirmSpec\x1a\x0f.holdco.v1.Firm\x12+\n" +
 	"\aGetFirm\x12\x0f.holdco.v1.Name\x1a\x0f.holdco.v1.Firm\x12A\n" +
-	"\tListFirms\x12\x16.google.protobuf.Empty\x1a\x1c.holdco.v1.ListFirmsResponse\x12.\n" +
+	"\tListFirms\x12\x16.google.protobuf.Empty\x1a\x1c.holdco.v1.ListFirmsResponse\x12=\n" +
+	"\tPageFirms\x12\x1b.holdco.v1.PageFirmsRequest\x1a\x13.holdco.v1.FirmPage\x12?\n" +
+	"\n" +
+	"WatchFirms\x12\x1c.holdco.v1.WatchFirmsRequest\x1a\x11.holdco.v1.Change0\x01\x12=\n" +
+	"\tPageSteps\x12\x1b.holdco.v1.PageStepsRequest\x1a\x13.holdco.v1.StepPage\x12A\n" +
+	"\vGetTimeline\x12\x1d.holdco.v1.GetTimelineRequest\x1a\x13.holdco.v1.Timeline\x12;\n" +
+	"\bPageMail\x12\x1a.holdco.v1.PageMailRequest\x1a\x13.holdco.v1.MailPage\x12J\n" +
+	"\x11ListFirmSandboxes\x12\x0f.holdco.v1.Name\x1a$.holdco.v1.ListFirmSandboxesResponse\x128\n" +
+	"\bListRefs\x12\x0f.holdco.v1.Name\x1a\x1b.holdco.v1.ListRefsResponse\x12L\n" +
+	"\vListCommits\x12\x1d.holdco.v1.ListCommitsRequest\x1a\x1e.holdco.v1.ListCommitsResponse\x125\n" +
+	"\aGetDiff\x12\x19.holdco.v1.GetDiffRequest\x1a\x0f.holdco.v1.Diff\x12.\n" +
 	"\n" +
 	"CancelFirm\x12\x0f.holdco.v1.Name\x1a\x0f.holdco.v1.Firm\x12I\n" +
 	"\x0eTakeCheckpoint\x12 .holdco.v1.TakeCheckpointRequest\x1a\x15.holdco.v1.Checkpoint\x12F\n" +
@@ -276,37 +286,53 @@ func file_api_office_proto_rawDescGZIP() []byte {
 
 var file_api_office_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_api_office_proto_goTypes = []any{
-	(*ListFirmsResponse)(nil),       // 0: holdco.v1.ListFirmsResponse
-	(*ListStepsRequest)(nil),        // 1: holdco.v1.ListStepsRequest
-	(*ListMailResponse)(nil),        // 2: holdco.v1.ListMailResponse
-	(*ListDriveResponse)(nil),       // 3: holdco.v1.ListDriveResponse
-	(*Firm)(nil),                    // 4: holdco.v1.Firm
-	(*Mail)(nil),                    // 5: holdco.v1.Mail
-	(*DriveFile)(nil),               // 6: holdco.v1.DriveFile
-	(*FirmSpec)(nil),                // 7: holdco.v1.FirmSpec
-	(*Name)(nil),                    // 8: holdco.v1.Name
-	(*emptypb.Empty)(nil),           // 9: google.protobuf.Empty
-	(*TakeCheckpointRequest)(nil),   // 10: holdco.v1.TakeCheckpointRequest
-	(*ForkFirmRequest)(nil),         // 11: holdco.v1.ForkFirmRequest
-	(*ListFindingsRequest)(nil),     // 12: holdco.v1.ListFindingsRequest
-	(*ListTurnsRequest)(nil),        // 13: holdco.v1.ListTurnsRequest
-	(*GetTranscriptRequest)(nil),    // 14: holdco.v1.GetTranscriptRequest
-	(*Ruling)(nil),                  // 15: holdco.v1.Ruling
-	(*SendMailRequest)(nil),         // 16: holdco.v1.SendMailRequest
-	(*AssignRequest)(nil),           // 17: holdco.v1.AssignRequest
-	(*DismissRequest)(nil),          // 18: holdco.v1.DismissRequest
-	(*RevokeRequest)(nil),           // 19: holdco.v1.RevokeRequest
-	(*LabelRequest)(nil),            // 20: holdco.v1.LabelRequest
-	(*Checkpoint)(nil),              // 21: holdco.v1.Checkpoint
-	(*ListCheckpointsResponse)(nil), // 22: holdco.v1.ListCheckpointsResponse
-	(*Finding)(nil),                 // 23: holdco.v1.Finding
-	(*Step)(nil),                    // 24: holdco.v1.Step
-	(*ListTurnsResponse)(nil),       // 25: holdco.v1.ListTurnsResponse
-	(*Transcript)(nil),              // 26: holdco.v1.Transcript
-	(*ListTasksResponse)(nil),       // 27: holdco.v1.ListTasksResponse
-	(*ListRequestsResponse)(nil),    // 28: holdco.v1.ListRequestsResponse
-	(*ListInboxResponse)(nil),       // 29: holdco.v1.ListInboxResponse
-	(*Receipt)(nil),                 // 30: holdco.v1.Receipt
+	(*ListFirmsResponse)(nil),         // 0: holdco.v1.ListFirmsResponse
+	(*ListStepsRequest)(nil),          // 1: holdco.v1.ListStepsRequest
+	(*ListMailResponse)(nil),          // 2: holdco.v1.ListMailResponse
+	(*ListDriveResponse)(nil),         // 3: holdco.v1.ListDriveResponse
+	(*Firm)(nil),                      // 4: holdco.v1.Firm
+	(*Mail)(nil),                      // 5: holdco.v1.Mail
+	(*DriveFile)(nil),                 // 6: holdco.v1.DriveFile
+	(*FirmSpec)(nil),                  // 7: holdco.v1.FirmSpec
+	(*Name)(nil),                      // 8: holdco.v1.Name
+	(*emptypb.Empty)(nil),             // 9: google.protobuf.Empty
+	(*PageFirmsRequest)(nil),          // 10: holdco.v1.PageFirmsRequest
+	(*WatchFirmsRequest)(nil),         // 11: holdco.v1.WatchFirmsRequest
+	(*PageStepsRequest)(nil),          // 12: holdco.v1.PageStepsRequest
+	(*GetTimelineRequest)(nil),        // 13: holdco.v1.GetTimelineRequest
+	(*PageMailRequest)(nil),           // 14: holdco.v1.PageMailRequest
+	(*ListCommitsRequest)(nil),        // 15: holdco.v1.ListCommitsRequest
+	(*GetDiffRequest)(nil),            // 16: holdco.v1.GetDiffRequest
+	(*TakeCheckpointRequest)(nil),     // 17: holdco.v1.TakeCheckpointRequest
+	(*ForkFirmRequest)(nil),           // 18: holdco.v1.ForkFirmRequest
+	(*ListFindingsRequest)(nil),       // 19: holdco.v1.ListFindingsRequest
+	(*ListTurnsRequest)(nil),          // 20: holdco.v1.ListTurnsRequest
+	(*GetTranscriptRequest)(nil),      // 21: holdco.v1.GetTranscriptRequest
+	(*Ruling)(nil),                    // 22: holdco.v1.Ruling
+	(*SendMailRequest)(nil),           // 23: holdco.v1.SendMailRequest
+	(*AssignRequest)(nil),             // 24: holdco.v1.AssignRequest
+	(*DismissRequest)(nil),            // 25: holdco.v1.DismissRequest
+	(*RevokeRequest)(nil),             // 26: holdco.v1.RevokeRequest
+	(*LabelRequest)(nil),              // 27: holdco.v1.LabelRequest
+	(*FirmPage)(nil),                  // 28: holdco.v1.FirmPage
+	(*Change)(nil),                    // 29: holdco.v1.Change
+	(*StepPage)(nil),                  // 30: holdco.v1.StepPage
+	(*Timeline)(nil),                  // 31: holdco.v1.Timeline
+	(*MailPage)(nil),                  // 32: holdco.v1.MailPage
+	(*ListFirmSandboxesResponse)(nil), // 33: holdco.v1.ListFirmSandboxesResponse
+	(*ListRefsResponse)(nil),          // 34: holdco.v1.ListRefsResponse
+	(*ListCommitsResponse)(nil),       // 35: holdco.v1.ListCommitsResponse
+	(*Diff)(nil),                      // 36: holdco.v1.Diff
+	(*Checkpoint)(nil),                // 37: holdco.v1.Checkpoint
+	(*ListCheckpointsResponse)(nil),   // 38: holdco.v1.ListCheckpointsResponse
+	(*Finding)(nil),                   // 39: holdco.v1.Finding
+	(*Step)(nil),                      // 40: holdco.v1.Step
+	(*ListTurnsResponse)(nil),         // 41: holdco.v1.ListTurnsResponse
+	(*Transcript)(nil),                // 42: holdco.v1.Transcript
+	(*ListTasksResponse)(nil),         // 43: holdco.v1.ListTasksResponse
+	(*ListRequestsResponse)(nil),      // 44: holdco.v1.ListRequestsResponse
+	(*ListInboxResponse)(nil),         // 45: holdco.v1.ListInboxResponse
+	(*Receipt)(nil),                   // 46: holdco.v1.Receipt
 }
 var file_api_office_proto_depIdxs = []int32{
 	4,  // 0: holdco.v1.ListFirmsResponse.firms:type_name -> holdco.v1.Firm
@@ -315,55 +341,73 @@ var file_api_office_proto_depIdxs = []int32{
 	7,  // 3: holdco.v1.Office.StartFirm:input_type -> holdco.v1.FirmSpec
 	8,  // 4: holdco.v1.Office.GetFirm:input_type -> holdco.v1.Name
 	9,  // 5: holdco.v1.Office.ListFirms:input_type -> google.protobuf.Empty
-	8,  // 6: holdco.v1.Office.CancelFirm:input_type -> holdco.v1.Name
-	10, // 7: holdco.v1.Office.TakeCheckpoint:input_type -> holdco.v1.TakeCheckpointRequest
-	8,  // 8: holdco.v1.Office.ListCheckpoints:input_type -> holdco.v1.Name
-	11, // 9: holdco.v1.Office.ForkFirm:input_type -> holdco.v1.ForkFirmRequest
-	12, // 10: holdco.v1.Office.ListFindings:input_type -> holdco.v1.ListFindingsRequest
-	8,  // 11: holdco.v1.Office.DeleteFirm:input_type -> holdco.v1.Name
-	1,  // 12: holdco.v1.Office.ListSteps:input_type -> holdco.v1.ListStepsRequest
-	8,  // 13: holdco.v1.Office.ListMail:input_type -> holdco.v1.Name
-	8,  // 14: holdco.v1.Office.ListDrive:input_type -> holdco.v1.Name
-	13, // 15: holdco.v1.Office.ListTurns:input_type -> holdco.v1.ListTurnsRequest
-	14, // 16: holdco.v1.Office.GetTranscript:input_type -> holdco.v1.GetTranscriptRequest
-	8,  // 17: holdco.v1.Office.ListTasks:input_type -> holdco.v1.Name
-	8,  // 18: holdco.v1.Office.ListRequests:input_type -> holdco.v1.Name
-	8,  // 19: holdco.v1.Office.ListInbox:input_type -> holdco.v1.Name
-	15, // 20: holdco.v1.Office.Decide:input_type -> holdco.v1.Ruling
-	16, // 21: holdco.v1.Office.SendMail:input_type -> holdco.v1.SendMailRequest
-	17, // 22: holdco.v1.Office.Assign:input_type -> holdco.v1.AssignRequest
-	18, // 23: holdco.v1.Office.Dismiss:input_type -> holdco.v1.DismissRequest
-	19, // 24: holdco.v1.Office.Revoke:input_type -> holdco.v1.RevokeRequest
-	20, // 25: holdco.v1.Office.Label:input_type -> holdco.v1.LabelRequest
-	8,  // 26: holdco.v1.Office.PauseFirm:input_type -> holdco.v1.Name
-	8,  // 27: holdco.v1.Office.ResumeFirm:input_type -> holdco.v1.Name
-	4,  // 28: holdco.v1.Office.StartFirm:output_type -> holdco.v1.Firm
-	4,  // 29: holdco.v1.Office.GetFirm:output_type -> holdco.v1.Firm
-	0,  // 30: holdco.v1.Office.ListFirms:output_type -> holdco.v1.ListFirmsResponse
-	4,  // 31: holdco.v1.Office.CancelFirm:output_type -> holdco.v1.Firm
-	21, // 32: holdco.v1.Office.TakeCheckpoint:output_type -> holdco.v1.Checkpoint
-	22, // 33: holdco.v1.Office.ListCheckpoints:output_type -> holdco.v1.ListCheckpointsResponse
-	4,  // 34: holdco.v1.Office.ForkFirm:output_type -> holdco.v1.Firm
-	23, // 35: holdco.v1.Office.ListFindings:output_type -> holdco.v1.Finding
-	9,  // 36: holdco.v1.Office.DeleteFirm:output_type -> google.protobuf.Empty
-	24, // 37: holdco.v1.Office.ListSteps:output_type -> holdco.v1.Step
-	2,  // 38: holdco.v1.Office.ListMail:output_type -> holdco.v1.ListMailResponse
-	3,  // 39: holdco.v1.Office.ListDrive:output_type -> holdco.v1.ListDriveResponse
-	25, // 40: holdco.v1.Office.ListTurns:output_type -> holdco.v1.ListTurnsResponse
-	26, // 41: holdco.v1.Office.GetTranscript:output_type -> holdco.v1.Transcript
-	27, // 42: holdco.v1.Office.ListTasks:output_type -> holdco.v1.ListTasksResponse
-	28, // 43: holdco.v1.Office.ListRequests:output_type -> holdco.v1.ListRequestsResponse
-	29, // 44: holdco.v1.Office.ListInbox:output_type -> holdco.v1.ListInboxResponse
-	30, // 45: holdco.v1.Office.Decide:output_type -> holdco.v1.Receipt
-	30, // 46: holdco.v1.Office.SendMail:output_type -> holdco.v1.Receipt
-	30, // 47: holdco.v1.Office.Assign:output_type -> holdco.v1.Receipt
-	30, // 48: holdco.v1.Office.Dismiss:output_type -> holdco.v1.Receipt
-	30, // 49: holdco.v1.Office.Revoke:output_type -> holdco.v1.Receipt
-	30, // 50: holdco.v1.Office.Label:output_type -> holdco.v1.Receipt
-	4,  // 51: holdco.v1.Office.PauseFirm:output_type -> holdco.v1.Firm
-	4,  // 52: holdco.v1.Office.ResumeFirm:output_type -> holdco.v1.Firm
-	28, // [28:53] is the sub-list for method output_type
-	3,  // [3:28] is the sub-list for method input_type
+	10, // 6: holdco.v1.Office.PageFirms:input_type -> holdco.v1.PageFirmsRequest
+	11, // 7: holdco.v1.Office.WatchFirms:input_type -> holdco.v1.WatchFirmsRequest
+	12, // 8: holdco.v1.Office.PageSteps:input_type -> holdco.v1.PageStepsRequest
+	13, // 9: holdco.v1.Office.GetTimeline:input_type -> holdco.v1.GetTimelineRequest
+	14, // 10: holdco.v1.Office.PageMail:input_type -> holdco.v1.PageMailRequest
+	8,  // 11: holdco.v1.Office.ListFirmSandboxes:input_type -> holdco.v1.Name
+	8,  // 12: holdco.v1.Office.ListRefs:input_type -> holdco.v1.Name
+	15, // 13: holdco.v1.Office.ListCommits:input_type -> holdco.v1.ListCommitsRequest
+	16, // 14: holdco.v1.Office.GetDiff:input_type -> holdco.v1.GetDiffRequest
+	8,  // 15: holdco.v1.Office.CancelFirm:input_type -> holdco.v1.Name
+	17, // 16: holdco.v1.Office.TakeCheckpoint:input_type -> holdco.v1.TakeCheckpointRequest
+	8,  // 17: holdco.v1.Office.ListCheckpoints:input_type -> holdco.v1.Name
+	18, // 18: holdco.v1.Office.ForkFirm:input_type -> holdco.v1.ForkFirmRequest
+	19, // 19: holdco.v1.Office.ListFindings:input_type -> holdco.v1.ListFindingsRequest
+	8,  // 20: holdco.v1.Office.DeleteFirm:input_type -> holdco.v1.Name
+	1,  // 21: holdco.v1.Office.ListSteps:input_type -> holdco.v1.ListStepsRequest
+	8,  // 22: holdco.v1.Office.ListMail:input_type -> holdco.v1.Name
+	8,  // 23: holdco.v1.Office.ListDrive:input_type -> holdco.v1.Name
+	20, // 24: holdco.v1.Office.ListTurns:input_type -> holdco.v1.ListTurnsRequest
+	21, // 25: holdco.v1.Office.GetTranscript:input_type -> holdco.v1.GetTranscriptRequest
+	8,  // 26: holdco.v1.Office.ListTasks:input_type -> holdco.v1.Name
+	8,  // 27: holdco.v1.Office.ListRequests:input_type -> holdco.v1.Name
+	8,  // 28: holdco.v1.Office.ListInbox:input_type -> holdco.v1.Name
+	22, // 29: holdco.v1.Office.Decide:input_type -> holdco.v1.Ruling
+	23, // 30: holdco.v1.Office.SendMail:input_type -> holdco.v1.SendMailRequest
+	24, // 31: holdco.v1.Office.Assign:input_type -> holdco.v1.AssignRequest
+	25, // 32: holdco.v1.Office.Dismiss:input_type -> holdco.v1.DismissRequest
+	26, // 33: holdco.v1.Office.Revoke:input_type -> holdco.v1.RevokeRequest
+	27, // 34: holdco.v1.Office.Label:input_type -> holdco.v1.LabelRequest
+	8,  // 35: holdco.v1.Office.PauseFirm:input_type -> holdco.v1.Name
+	8,  // 36: holdco.v1.Office.ResumeFirm:input_type -> holdco.v1.Name
+	4,  // 37: holdco.v1.Office.StartFirm:output_type -> holdco.v1.Firm
+	4,  // 38: holdco.v1.Office.GetFirm:output_type -> holdco.v1.Firm
+	0,  // 39: holdco.v1.Office.ListFirms:output_type -> holdco.v1.ListFirmsResponse
+	28, // 40: holdco.v1.Office.PageFirms:output_type -> holdco.v1.FirmPage
+	29, // 41: holdco.v1.Office.WatchFirms:output_type -> holdco.v1.Change
+	30, // 42: holdco.v1.Office.PageSteps:output_type -> holdco.v1.StepPage
+	31, // 43: holdco.v1.Office.GetTimeline:output_type -> holdco.v1.Timeline
+	32, // 44: holdco.v1.Office.PageMail:output_type -> holdco.v1.MailPage
+	33, // 45: holdco.v1.Office.ListFirmSandboxes:output_type -> holdco.v1.ListFirmSandboxesResponse
+	34, // 46: holdco.v1.Office.ListRefs:output_type -> holdco.v1.ListRefsResponse
+	35, // 47: holdco.v1.Office.ListCommits:output_type -> holdco.v1.ListCommitsResponse
+	36, // 48: holdco.v1.Office.GetDiff:output_type -> holdco.v1.Diff
+	4,  // 49: holdco.v1.Office.CancelFirm:output_type -> holdco.v1.Firm
+	37, // 50: holdco.v1.Office.TakeCheckpoint:output_type -> holdco.v1.Checkpoint
+	38, // 51: holdco.v1.Office.ListCheckpoints:output_type -> holdco.v1.ListCheckpointsResponse
+	4,  // 52: holdco.v1.Office.ForkFirm:output_type -> holdco.v1.Firm
+	39, // 53: holdco.v1.Office.ListFindings:output_type -> holdco.v1.Finding
+	9,  // 54: holdco.v1.Office.DeleteFirm:output_type -> google.protobuf.Empty
+	40, // 55: holdco.v1.Office.ListSteps:output_type -> holdco.v1.Step
+	2,  // 56: holdco.v1.Office.ListMail:output_type -> holdco.v1.ListMailResponse
+	3,  // 57: holdco.v1.Office.ListDrive:output_type -> holdco.v1.ListDriveResponse
+	41, // 58: holdco.v1.Office.ListTurns:output_type -> holdco.v1.ListTurnsResponse
+	42, // 59: holdco.v1.Office.GetTranscript:output_type -> holdco.v1.Transcript
+	43, // 60: holdco.v1.Office.ListTasks:output_type -> holdco.v1.ListTasksResponse
+	44, // 61: holdco.v1.Office.ListRequests:output_type -> holdco.v1.ListRequestsResponse
+	45, // 62: holdco.v1.Office.ListInbox:output_type -> holdco.v1.ListInboxResponse
+	46, // 63: holdco.v1.Office.Decide:output_type -> holdco.v1.Receipt
+	46, // 64: holdco.v1.Office.SendMail:output_type -> holdco.v1.Receipt
+	46, // 65: holdco.v1.Office.Assign:output_type -> holdco.v1.Receipt
+	46, // 66: holdco.v1.Office.Dismiss:output_type -> holdco.v1.Receipt
+	46, // 67: holdco.v1.Office.Revoke:output_type -> holdco.v1.Receipt
+	46, // 68: holdco.v1.Office.Label:output_type -> holdco.v1.Receipt
+	4,  // 69: holdco.v1.Office.PauseFirm:output_type -> holdco.v1.Firm
+	4,  // 70: holdco.v1.Office.ResumeFirm:output_type -> holdco.v1.Firm
+	37, // [37:71] is the sub-list for method output_type
+	3,  // [3:37] is the sub-list for method input_type
 	3,  // [3:3] is the sub-list for extension type_name
 	3,  // [3:3] is the sub-list for extension extendee
 	0,  // [0:3] is the sub-list for field type_name
@@ -376,10 +420,12 @@ func file_api_office_proto_init() {
 	}
 	file_api_checkpoint_proto_init()
 	file_api_board_proto_init()
+	file_api_code_proto_init()
 	file_api_engine_proto_init()
 	file_api_finding_proto_init()
 	file_api_firm_proto_init()
 	file_api_turn_proto_init()
+	file_api_pages_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -20,31 +20,40 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Office_StartFirm_FullMethodName       = "/holdco.v1.Office/StartFirm"
-	Office_GetFirm_FullMethodName         = "/holdco.v1.Office/GetFirm"
-	Office_ListFirms_FullMethodName       = "/holdco.v1.Office/ListFirms"
-	Office_CancelFirm_FullMethodName      = "/holdco.v1.Office/CancelFirm"
-	Office_TakeCheckpoint_FullMethodName  = "/holdco.v1.Office/TakeCheckpoint"
-	Office_ListCheckpoints_FullMethodName = "/holdco.v1.Office/ListCheckpoints"
-	Office_ForkFirm_FullMethodName        = "/holdco.v1.Office/ForkFirm"
-	Office_ListFindings_FullMethodName    = "/holdco.v1.Office/ListFindings"
-	Office_DeleteFirm_FullMethodName      = "/holdco.v1.Office/DeleteFirm"
-	Office_ListSteps_FullMethodName       = "/holdco.v1.Office/ListSteps"
-	Office_ListMail_FullMethodName        = "/holdco.v1.Office/ListMail"
-	Office_ListDrive_FullMethodName       = "/holdco.v1.Office/ListDrive"
-	Office_ListTurns_FullMethodName       = "/holdco.v1.Office/ListTurns"
-	Office_GetTranscript_FullMethodName   = "/holdco.v1.Office/GetTranscript"
-	Office_ListTasks_FullMethodName       = "/holdco.v1.Office/ListTasks"
-	Office_ListRequests_FullMethodName    = "/holdco.v1.Office/ListRequests"
-	Office_ListInbox_FullMethodName       = "/holdco.v1.Office/ListInbox"
-	Office_Decide_FullMethodName          = "/holdco.v1.Office/Decide"
-	Office_SendMail_FullMethodName        = "/holdco.v1.Office/SendMail"
-	Office_Assign_FullMethodName          = "/holdco.v1.Office/Assign"
-	Office_Dismiss_FullMethodName         = "/holdco.v1.Office/Dismiss"
-	Office_Revoke_FullMethodName          = "/holdco.v1.Office/Revoke"
-	Office_Label_FullMethodName           = "/holdco.v1.Office/Label"
-	Office_PauseFirm_FullMethodName       = "/holdco.v1.Office/PauseFirm"
-	Office_ResumeFirm_FullMethodName      = "/holdco.v1.Office/ResumeFirm"
+	Office_StartFirm_FullMethodName         = "/holdco.v1.Office/StartFirm"
+	Office_GetFirm_FullMethodName           = "/holdco.v1.Office/GetFirm"
+	Office_ListFirms_FullMethodName         = "/holdco.v1.Office/ListFirms"
+	Office_PageFirms_FullMethodName         = "/holdco.v1.Office/PageFirms"
+	Office_WatchFirms_FullMethodName        = "/holdco.v1.Office/WatchFirms"
+	Office_PageSteps_FullMethodName         = "/holdco.v1.Office/PageSteps"
+	Office_GetTimeline_FullMethodName       = "/holdco.v1.Office/GetTimeline"
+	Office_PageMail_FullMethodName          = "/holdco.v1.Office/PageMail"
+	Office_ListFirmSandboxes_FullMethodName = "/holdco.v1.Office/ListFirmSandboxes"
+	Office_ListRefs_FullMethodName          = "/holdco.v1.Office/ListRefs"
+	Office_ListCommits_FullMethodName       = "/holdco.v1.Office/ListCommits"
+	Office_GetDiff_FullMethodName           = "/holdco.v1.Office/GetDiff"
+	Office_CancelFirm_FullMethodName        = "/holdco.v1.Office/CancelFirm"
+	Office_TakeCheckpoint_FullMethodName    = "/holdco.v1.Office/TakeCheckpoint"
+	Office_ListCheckpoints_FullMethodName   = "/holdco.v1.Office/ListCheckpoints"
+	Office_ForkFirm_FullMethodName          = "/holdco.v1.Office/ForkFirm"
+	Office_ListFindings_FullMethodName      = "/holdco.v1.Office/ListFindings"
+	Office_DeleteFirm_FullMethodName        = "/holdco.v1.Office/DeleteFirm"
+	Office_ListSteps_FullMethodName         = "/holdco.v1.Office/ListSteps"
+	Office_ListMail_FullMethodName          = "/holdco.v1.Office/ListMail"
+	Office_ListDrive_FullMethodName         = "/holdco.v1.Office/ListDrive"
+	Office_ListTurns_FullMethodName         = "/holdco.v1.Office/ListTurns"
+	Office_GetTranscript_FullMethodName     = "/holdco.v1.Office/GetTranscript"
+	Office_ListTasks_FullMethodName         = "/holdco.v1.Office/ListTasks"
+	Office_ListRequests_FullMethodName      = "/holdco.v1.Office/ListRequests"
+	Office_ListInbox_FullMethodName         = "/holdco.v1.Office/ListInbox"
+	Office_Decide_FullMethodName            = "/holdco.v1.Office/Decide"
+	Office_SendMail_FullMethodName          = "/holdco.v1.Office/SendMail"
+	Office_Assign_FullMethodName            = "/holdco.v1.Office/Assign"
+	Office_Dismiss_FullMethodName           = "/holdco.v1.Office/Dismiss"
+	Office_Revoke_FullMethodName            = "/holdco.v1.Office/Revoke"
+	Office_Label_FullMethodName             = "/holdco.v1.Office/Label"
+	Office_PauseFirm_FullMethodName         = "/holdco.v1.Office/PauseFirm"
+	Office_ResumeFirm_FullMethodName        = "/holdco.v1.Office/ResumeFirm"
 )
 
 // OfficeClient is the client API for Office service.
@@ -56,6 +65,15 @@ type OfficeClient interface {
 	StartFirm(ctx context.Context, in *FirmSpec, opts ...grpc.CallOption) (*Firm, error)
 	GetFirm(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Firm, error)
 	ListFirms(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListFirmsResponse, error)
+	PageFirms(ctx context.Context, in *PageFirmsRequest, opts ...grpc.CallOption) (*FirmPage, error)
+	WatchFirms(ctx context.Context, in *WatchFirmsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Change], error)
+	PageSteps(ctx context.Context, in *PageStepsRequest, opts ...grpc.CallOption) (*StepPage, error)
+	GetTimeline(ctx context.Context, in *GetTimelineRequest, opts ...grpc.CallOption) (*Timeline, error)
+	PageMail(ctx context.Context, in *PageMailRequest, opts ...grpc.CallOption) (*MailPage, error)
+	ListFirmSandboxes(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListFirmSandboxesResponse, error)
+	ListRefs(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListRefsResponse, error)
+	ListCommits(ctx context.Context, in *ListCommitsRequest, opts ...grpc.CallOption) (*ListCommitsResponse, error)
+	GetDiff(ctx context.Context, in *GetDiffRequest, opts ...grpc.CallOption) (*Diff, error)
 	// CancelFirm ends a firm and keeps what it made.
 	CancelFirm(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Firm, error)
 	// TakeCheckpoint returns once the turns under way have ended and the checkpoint is stored.
@@ -125,6 +143,105 @@ func (c *officeClient) ListFirms(ctx context.Context, in *emptypb.Empty, opts ..
 	return out, nil
 }
 
+func (c *officeClient) PageFirms(ctx context.Context, in *PageFirmsRequest, opts ...grpc.CallOption) (*FirmPage, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FirmPage)
+	err := c.cc.Invoke(ctx, Office_PageFirms_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) WatchFirms(ctx context.Context, in *WatchFirmsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Change], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Office_ServiceDesc.Streams[0], Office_WatchFirms_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchFirmsRequest, Change]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Office_WatchFirmsClient = grpc.ServerStreamingClient[Change]
+
+func (c *officeClient) PageSteps(ctx context.Context, in *PageStepsRequest, opts ...grpc.CallOption) (*StepPage, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(StepPage)
+	err := c.cc.Invoke(ctx, Office_PageSteps_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) GetTimeline(ctx context.Context, in *GetTimelineRequest, opts ...grpc.CallOption) (*Timeline, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Timeline)
+	err := c.cc.Invoke(ctx, Office_GetTimeline_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) PageMail(ctx context.Context, in *PageMailRequest, opts ...grpc.CallOption) (*MailPage, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(MailPage)
+	err := c.cc.Invoke(ctx, Office_PageMail_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) ListFirmSandboxes(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListFirmSandboxesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListFirmSandboxesResponse)
+	err := c.cc.Invoke(ctx, Office_ListFirmSandboxes_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) ListRefs(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListRefsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListRefsResponse)
+	err := c.cc.Invoke(ctx, Office_ListRefs_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) ListCommits(ctx context.Context, in *ListCommitsRequest, opts ...grpc.CallOption) (*ListCommitsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListCommitsResponse)
+	err := c.cc.Invoke(ctx, Office_ListCommits_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) GetDiff(ctx context.Context, in *GetDiffRequest, opts ...grpc.CallOption) (*Diff, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Diff)
+	err := c.cc.Invoke(ctx, Office_GetDiff_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *officeClient) CancelFirm(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Firm, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Firm)
@@ -167,7 +284,7 @@ func (c *officeClient) ForkFirm(ctx context.Context, in *ForkFirmRequest, opts .
 
 func (c *officeClient) ListFindings(ctx context.Context, in *ListFindingsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Finding], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Office_ServiceDesc.Streams[0], Office_ListFindings_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Office_ServiceDesc.Streams[1], Office_ListFindings_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -196,7 +313,7 @@ func (c *officeClient) DeleteFirm(ctx context.Context, in *Name, opts ...grpc.Ca
 
 func (c *officeClient) ListSteps(ctx context.Context, in *ListStepsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Step], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Office_ServiceDesc.Streams[1], Office_ListSteps_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Office_ServiceDesc.Streams[2], Office_ListSteps_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -372,6 +489,15 @@ type OfficeServer interface {
 	StartFirm(context.Context, *FirmSpec) (*Firm, error)
 	GetFirm(context.Context, *Name) (*Firm, error)
 	ListFirms(context.Context, *emptypb.Empty) (*ListFirmsResponse, error)
+	PageFirms(context.Context, *PageFirmsRequest) (*FirmPage, error)
+	WatchFirms(*WatchFirmsRequest, grpc.ServerStreamingServer[Change]) error
+	PageSteps(context.Context, *PageStepsRequest) (*StepPage, error)
+	GetTimeline(context.Context, *GetTimelineRequest) (*Timeline, error)
+	PageMail(context.Context, *PageMailRequest) (*MailPage, error)
+	ListFirmSandboxes(context.Context, *Name) (*ListFirmSandboxesResponse, error)
+	ListRefs(context.Context, *Name) (*ListRefsResponse, error)
+	ListCommits(context.Context, *ListCommitsRequest) (*ListCommitsResponse, error)
+	GetDiff(context.Context, *GetDiffRequest) (*Diff, error)
 	// CancelFirm ends a firm and keeps what it made.
 	CancelFirm(context.Context, *Name) (*Firm, error)
 	// TakeCheckpoint returns once the turns under way have ended and the checkpoint is stored.
@@ -419,6 +545,33 @@ func (UnimplementedOfficeServer) GetFirm(context.Context, *Name) (*Firm, error) 
 }
 func (UnimplementedOfficeServer) ListFirms(context.Context, *emptypb.Empty) (*ListFirmsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListFirms not implemented")
+}
+func (UnimplementedOfficeServer) PageFirms(context.Context, *PageFirmsRequest) (*FirmPage, error) {
+	return nil, status.Error(codes.Unimplemented, "method PageFirms not implemented")
+}
+func (UnimplementedOfficeServer) WatchFirms(*WatchFirmsRequest, grpc.ServerStreamingServer[Change]) error {
+	return status.Error(codes.Unimplemented, "method WatchFirms not implemented")
+}
+func (UnimplementedOfficeServer) PageSteps(context.Context, *PageStepsRequest) (*StepPage, error) {
+	return nil, status.Error(codes.Unimplemented, "method PageSteps not implemented")
+}
+func (UnimplementedOfficeServer) GetTimeline(context.Context, *GetTimelineRequest) (*Timeline, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetTimeline not implemented")
+}
+func (UnimplementedOfficeServer) PageMail(context.Context, *PageMailRequest) (*MailPage, error) {
+	return nil, status.Error(codes.Unimplemented, "method PageMail not implemented")
+}
+func (UnimplementedOfficeServer) ListFirmSandboxes(context.Context, *Name) (*ListFirmSandboxesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListFirmSandboxes not implemented")
+}
+func (UnimplementedOfficeServer) ListRefs(context.Context, *Name) (*ListRefsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListRefs not implemented")
+}
+func (UnimplementedOfficeServer) ListCommits(context.Context, *ListCommitsRequest) (*ListCommitsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListCommits not implemented")
+}
+func (UnimplementedOfficeServer) GetDiff(context.Context, *GetDiffRequest) (*Diff, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetDiff not implemented")
 }
 func (UnimplementedOfficeServer) CancelFirm(context.Context, *Name) (*Firm, error) {
 	return nil, status.Error(codes.Unimplemented, "method CancelFirm not implemented")
@@ -557,6 +710,161 @@ func _Office_ListFirms_Handler(srv interface{}, ctx context.Context, dec func(in
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(OfficeServer).ListFirms(ctx, req.(*emptypb.Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_PageFirms_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PageFirmsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).PageFirms(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_PageFirms_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).PageFirms(ctx, req.(*PageFirmsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_WatchFirms_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchFirmsRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(OfficeServer).WatchFirms(m, &grpc.GenericServerStream[WatchFirmsRequest, Change]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Office_WatchFirmsServer = grpc.ServerStreamingServer[Change]
+
+func _Office_PageSteps_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PageStepsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).PageSteps(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_PageSteps_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).PageSteps(ctx, req.(*PageStepsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_GetTimeline_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetTimelineRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).GetTimeline(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_GetTimeline_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).GetTimeline(ctx, req.(*GetTimelineRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_PageMail_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PageMailRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).PageMail(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_PageMail_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).PageMail(ctx, req.(*PageMailRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_ListFirmSandboxes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).ListFirmSandboxes(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_ListFirmSandboxes_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).ListFirmSandboxes(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_ListRefs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).ListRefs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_ListRefs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).ListRefs(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_ListCommits_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListCommitsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).ListCommits(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_ListCommits_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).ListCommits(ctx, req.(*ListCommitsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_GetDiff_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetDiffRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).GetDiff(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_GetDiff_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).GetDiff(ctx, req.(*GetDiffRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -963,6 +1271,38 @@ var Office_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Office_ListFirms_Handler,
 		},
 		{
+			MethodName: "PageFirms",
+			Handler:    _Office_PageFirms_Handler,
+		},
+		{
+			MethodName: "PageSteps",
+			Handler:    _Office_PageSteps_Handler,
+		},
+		{
+			MethodName: "GetTimeline",
+			Handler:    _Office_GetTimeline_Handler,
+		},
+		{
+			MethodName: "PageMail",
+			Handler:    _Office_PageMail_Handler,
+		},
+		{
+			MethodName: "ListFirmSandboxes",
+			Handler:    _Office_ListFirmSandboxes_Handler,
+		},
+		{
+			MethodName: "ListRefs",
+			Handler:    _Office_ListRefs_Handler,
+		},
+		{
+			MethodName: "ListCommits",
+			Handler:    _Office_ListCommits_Handler,
+		},
+		{
+			MethodName: "GetDiff",
+			Handler:    _Office_GetDiff_Handler,
+		},
+		{
 			MethodName: "CancelFirm",
 			Handler:    _Office_CancelFirm_Handler,
 		},
@@ -1044,6 +1384,11 @@ var Office_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "WatchFirms",
+			Handler:       _Office_WatchFirms_Handler,
+			ServerStreams: true,
+		},
 		{
 			StreamName:    "ListFindings",
 			Handler:       _Office_ListFindings_Handler,

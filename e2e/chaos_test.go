@@ -35,11 +35,15 @@ type fleet struct {
 func newFleet(t *testing.T) *fleet {
 	need.Tool(t, "nft")
 	lan := newNetwork(t)
-	first := lan.machine().node(dataDir(t), "server", "init", "--name", "s0", "--http", ":7480")
+	first := lan.machine().node(dataDir(t), "server", "init", "--name", "s0", "--http", ":7480", "--http-insecure")
 	f := &fleet{t: t, servers: []*daemon{first}}
 	join := func(role string, i int) *daemon {
 		token := first.holdco("token", "create", "--role", role).ok()
-		return lan.machine().node(dataDir(t), role, "join", token, "--name", fmt.Sprint(role[:1], i), "--http", ":7480")
+		args := []string{role, "join", token, "--name", fmt.Sprint(role[:1], i), "--http", ":7480"}
+		if role == "server" {
+			args = append(args, "--http-insecure")
+		}
+		return lan.machine().node(dataDir(t), args...)
 	}
 	f.servers = append(f.servers, join("server", 1), join("server", 2))
 	f.agents = []*daemon{join("agent", 0), join("agent", 1), join("agent", 2)}

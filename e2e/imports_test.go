@@ -11,12 +11,12 @@ var engine = []string{"policy", "scheduler", "fsm", "server", "netguard", "agent
 
 // mayImport lists what each top folder may import, besides itself, api and internal.
 var mayImport = map[string][]string{
-	"api": {}, "policy": {}, "scheduler": {}, "fsm": {}, "guest": {}, "deploy": {}, "e2e": {}, "internal": {},
+	"api": {}, "policy": {}, "scheduler": {}, "fsm": {}, "guest": {}, "deploy": {}, "e2e": {}, "internal": {}, "ui": {},
 	"server":   {"fsm", "scheduler", "policy"},
 	"netguard": {"policy"},
 	"agent":    {"policy", "netguard", "deploy"},
 	"office":   engine,
-	"cmd":      append([]string{"office", "guest"}, engine...),
+	"cmd":      append([]string{"office", "guest", "ui"}, engine...),
 }
 
 // narrower holds the packages whose rule is not their top folder's.

@@ -96,7 +96,7 @@ type backReader struct {
 }
 
 func (r *backReader) fill(ctx context.Context) error {
-	subject := &api.ListEventsRequest{Firm: r.filter.GetFirm(), Sandbox: r.filter.GetSandbox()}
+	subject := &api.ListEventsRequest{Firm: r.filter.GetFirm(), Sandbox: r.filter.GetSandbox(), Since: r.filter.GetSince()}
 	for r.event == nil && len(r.encoded)+len(r.segments) > 0 {
 		if last := len(r.encoded) - 1; last >= 0 {
 			data := r.encoded[last]
@@ -107,7 +107,7 @@ func (r *backReader) fill(ctx context.Context) error {
 			if err := proto.Unmarshal(data, event); err != nil {
 				return err
 			}
-			if r.wants(event) {
+			if matches(subject, stretchOf(event)) && r.wants(event) {
 				r.event = event
 			}
 			continue
@@ -144,6 +144,5 @@ func (r *backReader) wants(event *api.Event) bool {
 		}
 	}
 	kinds := r.filter.GetKinds()
-	return event.GetSeq() <= r.from && wanted(r.filter.GetFirm(), event.GetFirm()) && wanted(r.filter.GetSandbox(), event.GetSandbox()) &&
-		(len(kinds) == 0 || slices.Contains(kinds, event.GetKind()))
+	return event.GetSeq() <= r.from && (len(kinds) == 0 || slices.Contains(kinds, event.GetKind()))
 }

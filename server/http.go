@@ -38,9 +38,24 @@ func (s *Server) serveHTTP(calls *grpc.Server) error {
 		return nil
 	})
 	registry.MustRegister(append(s.metrics.all(), stateCollector{s})...)
-	routes, err := s.jsonAPI()
+	// It shows no certificate, so each call has only the rights of its token.
+	conn, err := rpc.Dial([]string{node.Local(s.config.Ports.TLS)}, rpc.Options{
+		TLS: pki.Pinned(s.identity.Pin(), pki.Peer{Role: pki.Server}, pki.GRPC), Patience: jsonPatience,
+	})
 	if err != nil {
 		return err
+	}
+	s.onClose(conn.Close)
+	routes, err := s.jsonAPI(conn)
+	if err != nil {
+		return err
+	}
+	var pages Pages
+	if s.config.Pages != nil {
+		if pages, err = s.config.Pages(conn); err != nil {
+			return err
+		}
+		mux.Handle("/", pages)
 	}
 	mux.Handle("/v1/", http.MaxBytesHandler(routes, rpc.MaxMessage))
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -54,21 +69,25 @@ func (s *Server) serveHTTP(calls *grpc.Server) error {
 	s.onClose(node.ServeHTTP(s.config.Ports.HTTP, handler, s.log).Close)
 	if s.extension != nil {
 		registry.MustRegister(s.extension)
-		s.onClose(node.ServeHTTP(s.config.Ports.Site, s.extension.Site(), s.log).Close)
+		s.onClose(node.ServeHTTP(s.config.Ports.Site, apart(s.extension.Site(), pages), s.log).Close)
 	}
 	return nil
 }
 
-// jsonAPI turns JSON calls into gRPC calls to this server. It shows no certificate, so each call
-// has only the rights of its token.
-func (s *Server) jsonAPI() (http.Handler, error) {
-	conn, err := rpc.Dial([]string{node.Local(s.config.Ports.TLS)}, rpc.Options{
-		TLS: pki.Pinned(s.identity.Pin(), pki.Peer{Role: pki.Server}, pki.GRPC), Patience: jsonPatience,
+// apart keeps sites from the names of the pages, whose cookies a browser sends to every port. Under one of
+// those, a request names no firm.
+func apart(site http.Handler, pages Pages) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if pages != nil && pages.Answers(r.Host) {
+			r = r.Clone(r.Context())
+			r.Host = ""
+		}
+		site.ServeHTTP(w, r)
 	})
-	if err != nil {
-		return nil, err
-	}
-	s.onClose(conn.Close)
+}
+
+// jsonAPI turns JSON calls into gRPC calls to this server.
+func (s *Server) jsonAPI(conn *rpc.Conn) (http.Handler, error) {
 	mux := runtime.NewServeMux(
 		runtime.WithMarshalerOption(runtime.MIMEWildcard, jsonMarshaler{&runtime.JSONPb{}}),
 		runtime.WithIncomingHeaderMatcher(func(string) (string, bool) { return "", false }),

@@ -44,6 +44,15 @@ type Config struct {
 	CertificateLife time.Duration
 	// Extend may be nil. It is called before the server serves.
 	Extend func(*Server) Extension
+	// Pages may be nil. It is given a connection to the API that has no rights of its own.
+	Pages func(grpc.ClientConnInterface) (Pages, error)
+}
+
+// Pages has all of the --http port that the server does not.
+type Pages interface {
+	http.Handler
+	// Answers reports whether a Host header names the pages. No product site is served under such a name.
+	Answers(host string) bool
 }
 
 // Extension is a layer on top of the engine that keeps its state in the same log.

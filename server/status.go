@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"strings"
 
 	"github.com/hashicorp/raft"
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -25,8 +26,13 @@ func (e engine) GetStatus(context.Context, *emptypb.Empty) (*api.Status, error) 
 func (e engine) ListTargets(context.Context, *emptypb.Empty) (*api.ListTargetsResponse, error) {
 	view, reply := e.state.View(), &api.ListTargetsResponse{}
 	add := func(role, name, address string) {
+		labels := map[string]string{"role": role, "node": name}
+		address, secure := strings.CutPrefix(address, "https://")
+		if secure {
+			labels["__scheme__"] = "https"
+		}
 		if address != "" {
-			reply.Targets = append(reply.Targets, &api.Target{Targets: []string{address}, Labels: map[string]string{"role": role, "node": name}})
+			reply.Targets = append(reply.Targets, &api.Target{Targets: []string{address}, Labels: labels})
 		}
 	}
 	for _, seat := range e.seats() {

@@ -30,6 +30,8 @@ type demo struct {
 	firms           int
 	scenario, image string
 	exit            bool
+	// link signs in to the UI, unless the demo is to exit.
+	link field
 }
 
 func demoCommand() *cobra.Command {
@@ -108,12 +110,16 @@ func (d *demo) run(cmd *cobra.Command) (err error) {
 			return err
 		}
 	}
+	if !d.exit {
+		d.link = cluster.signInLink()
+	}
 	firms, err := d.play(cmd, &cluster)
 	if err != nil {
 		return err
 	}
 	err = d.report(cmd, &cluster, firms)
 	if !d.exit && ctx.Err() == nil {
+		note(cmd, "The UI plays the run back: %s", d.link.value)
 		note(cmd, "The site stays up until Ctrl-C. Meanwhile, try: holdco firm mail %s --data-dir %s", firms[0].GetName(), dir)
 		<-ctx.Done()
 	}

@@ -29,7 +29,7 @@ func (d *demo) play(cmd *cobra.Command, cluster *embedded) ([]*api.Firm, error) 
 	if offered, _ := cluster.agents[0].drivers.Report(); d.image == "" {
 		held = describeDriver(offered[0])
 	}
-	printFields(cmd.ErrOrStderr(), []field{{"Cluster", "one server, and agents a and b, all on this machine"}, {"Model", scriptedNotice}, {"Boundary", held}})
+	printFields(cmd.ErrOrStderr(), []field{{"Cluster", "one server, and agents a and b, all on this machine"}, {"Model", scriptedNotice}, {"Boundary", held}, d.link})
 	note(cmd, "")
 
 	firms, errs := make([]*api.Firm, d.firms), make([]error, d.firms)

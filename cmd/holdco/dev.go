@@ -67,7 +67,7 @@ func (e *embedded) describe(cmd *cobra.Command) {
 		boundaries = append(boundaries, describeDriver(d))
 	}
 	printFields(cmd.ErrOrStderr(), []field{
-		{"Data", s.folder.Dir}, {"API", "http://" + node.Local(s.ports.HTTP) + "/v1/"}, {"Sites", "http://" + node.Local(s.ports.Site) + "/"},
+		e.signInLink(), {"Data", s.folder.Dir}, {"API", s.ports.HTTPURL() + "/v1/"}, {"Sites", "http://" + node.Local(s.ports.Site) + "/"},
 		{"Boundary", strings.Join(boundaries, "; ")}, {"No Firecracker", problems["firecracker"]}, {"No QEMU", problems["qemu"]},
 	})
 	note(cmd, "Holdco is ready. In another terminal: holdco firm start FILE --wait%s", flag)

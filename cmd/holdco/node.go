@@ -24,6 +24,7 @@ import (
 	"holdco/office/foreman"
 	"holdco/office/service"
 	"holdco/server"
+	"holdco/ui"
 )
 
 const guestProgram = "holdco-guest"
@@ -41,6 +42,9 @@ type localNode struct {
 	log      *slog.Logger
 	drivers  *agent.Drivers
 	closers  []func() error
+	// For a server.
+	httpNames []string
+	pages     *ui.UI
 }
 
 // openNode locks a node's folder, and settles its settings.
@@ -67,6 +71,9 @@ func (n *localNode) bind(servers []string) (err error) {
 		return err
 	}
 	n.closers = append(n.closers, func() error { n.ports.Close(); return nil })
+	if err := n.secureHTTP(); err != nil {
+		return err
+	}
 	n.folder.Local = node.Local(n.ports.TLS)
 	n.address, err = n.ports.Advertised(n.settings.Advertise, addressToward(servers))
 	return err
@@ -126,7 +133,7 @@ func (n *localNode) runServer(ctx context.Context) error {
 		return err
 	}
 	s, err := server.Start(server.Config{Folder: n.folder, Ports: n.ports, Address: n.address, Log: n.log, CertificateLife: time.Duration(q.certificateTTL),
-		Extend: service.Extend(service.Config{Site: n.ports.Site, SiteDomain: n.settings.SiteDomain, Log: n.log})})
+		Pages: n.servePages, Extend: service.Extend(service.Config{Site: n.ports.Site, SiteDomain: n.settings.SiteDomain, Log: n.log})})
 	if err != nil {
 		return err
 	}

@@ -41,7 +41,8 @@ func nodeCommand(role, verb, short string) *cobra.Command {
 	cmd := &cobra.Command{Use: verb, Short: short, Args: takes(), Long: short + `.
 
 The node remembers its flags in its data folder. Give one again to change it, or
-give "` + unset + `" to forget --advertise, --driver, --label, --allow-private or --proxy.
+give "` + unset + `" to forget --advertise, --driver, --label, --allow-private, --proxy,
+--http-cert, --http-key or --http-name.
 Stopping a node ends no sandbox.`}
 	if verb == "join" {
 		cmd.Use, cmd.Args = "join TOKEN", takes("TOKEN")

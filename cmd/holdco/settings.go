@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"net/url"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,8 +47,9 @@ func addNodeFlags(cmd *cobra.Command, defaults node.Settings, roles ...string) *
 	flags.StringVar(&s.Name, "name", "", "the node's `name`, fixed once it has joined (default the machine's)")
 	flags.StringVar(&s.Listen, "listen", "", "the `address` for mTLS; gossip uses the next port (default "+defaults.Listen+")")
 	flags.StringVar(&s.Advertise, "advertise", "", "the `address` at which other nodes reach --listen")
-	flags.StringVar(&s.HTTP, "http", "", "the `address` for /metrics, /healthz and a server's JSON API (default "+defaults.HTTP+")")
+	flags.StringVar(&s.HTTP, "http", "", "the `address` for /metrics, /healthz and a server's UI and JSON API (default "+defaults.HTTP+")")
 	if slices.Contains(roles, pki.Server) {
+		addWebFlags(flags, s)
 		flags.StringVar(&s.Site, "site", "", "the `address` for product sites (default "+defaults.Site+")")
 		flags.StringVar(&s.SiteDomain, "site-domain", "", "a firm's site is at FIRM.`domain` (default "+defaults.SiteDomain+")")
 		flags.StringVar(&s.CertificateTTL, "certificate-ttl", "", "the `duration` of the node certificates that it issues (default 90d)")
@@ -81,8 +83,8 @@ func (f *nodeFlags) given() (node.Settings, error) {
 	if err := checkSettings(s); err != nil {
 		return s, usage.Errorf("--%s: %s", strings.ReplaceAll(strings.Replace(err.Key, "labels", "label", 1), "_", "-"), err.Msg)
 	}
-	if f.config == "" {
-		return s, nil
+	if err := settleWeb(&s, ""); err != nil || f.config == "" {
+		return s, err
 	}
 	var fromFile node.Settings
 	file, err := yamlfile.Load(f.config, &fromFile)
@@ -92,7 +94,8 @@ func (f *nodeFlags) given() (node.Settings, error) {
 	if err := checkSettings(fromFile); err != nil {
 		return s, file.Locate(err)
 	}
-	return s.Or(fromFile), nil
+	err = settleWeb(&fromFile, filepath.Dir(f.config))
+	return s.Or(fromFile), err
 }
 
 func checkSettings(s node.Settings) *yamlfile.FieldError {
@@ -179,7 +182,7 @@ func proxyURL(s node.Settings) (_ *url.URL, ok bool) {
 // merge puts what is given now over what a node remembers.
 func merge(given, remembered node.Settings) node.Settings {
 	s := given.Or(remembered)
-	for _, value := range []*string{&s.Advertise, &s.Driver, &s.Proxy} {
+	for _, value := range []*string{&s.Advertise, &s.Driver, &s.Proxy, &s.HTTPCert, &s.HTTPKey} {
 		if *value == unset {
 			*value = ""
 		}

@@ -16,11 +16,9 @@ import (
 	"golang.org/x/term"
 
 	"holdco/api"
+	"holdco/internal/channel"
 	"holdco/internal/termtext"
 )
-
-// bestShell starts bash where the image has it.
-var bestShell = []string{"sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"}
 
 func shellCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -46,7 +44,7 @@ that of "holdco sandbox exec".`,
 			return err
 		}
 		if len(attach.Args) == 0 {
-			attach.Args = bestShell
+			attach.Args = channel.BestShell
 		}
 		attach.Term = cmp.Or(os.Getenv("TERM"), "xterm")
 		var exit int

@@ -65,3 +65,6 @@ type Command struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 }
+
+// BestShell starts bash where the image has it.
+var BestShell = []string{"sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"}

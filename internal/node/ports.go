@@ -1,6 +1,7 @@
 package node
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -19,6 +20,8 @@ type Ports struct {
 	GossipUDP net.PacketConn
 	HTTP      net.Listener
 	Site      net.Listener // nil on an agent
+
+	secure bool
 }
 
 // pairTries bounds the search for two free ports in a row when --listen has port 0.
@@ -122,13 +125,30 @@ func Local(l net.Listener) string {
 	return l.Addr().String()
 }
 
-// Monitored is where others find the --http port of a node that advertises address.
-func (p *Ports) Monitored(address string) string {
-	if !p.HTTP.Addr().(*net.TCPAddr).IP.IsUnspecified() {
-		return p.HTTP.Addr().String()
+// SecureHTTP puts TLS on the --http port.
+func (p *Ports) SecureHTTP(certificate tls.Certificate) {
+	p.HTTP, p.secure = tls.NewListener(p.HTTP, &tls.Config{Certificates: []tls.Certificate{certificate}}), true
+}
+
+// HTTPURL is where this machine reaches the --http port.
+func (p *Ports) HTTPURL() string {
+	if p.secure {
+		return "https://" + Local(p.HTTP)
 	}
-	host, _, _ := net.SplitHostPort(address) // Advertised made it
-	return net.JoinHostPort(host, strconv.Itoa(Port(p.HTTP)))
+	return "http://" + Local(p.HTTP)
+}
+
+// Monitored is where others find the --http port of a node that advertises address. With TLS, it starts with https://.
+func (p *Ports) Monitored(address string) string {
+	where := p.HTTP.Addr().String()
+	if p.HTTP.Addr().(*net.TCPAddr).IP.IsUnspecified() {
+		host, _, _ := net.SplitHostPort(address) // Advertised made it
+		where = net.JoinHostPort(host, strconv.Itoa(Port(p.HTTP)))
+	}
+	if p.secure {
+		return "https://" + where
+	}
+	return where
 }
 
 // Advertised is where other nodes reach the mTLS port: the --advertise setting, or the address

@@ -19,6 +19,11 @@ type Settings struct {
 	// For servers.
 	Site       string `json:"site,omitempty"        yaml:"site"`
 	SiteDomain string `json:"site_domain,omitempty" yaml:"site_domain"`
+	// With a certificate and its key, HTTP is served over TLS.
+	HTTPCert     string   `json:"http_cert,omitempty"     yaml:"http_cert"`
+	HTTPKey      string   `json:"http_key,omitempty"      yaml:"http_key"`
+	HTTPNames    []string `json:"http_name,omitempty"     yaml:"http_name"`
+	HTTPInsecure *bool    `json:"http_insecure,omitempty" yaml:"http_insecure"`
 	// CertificateTTL, like the sizes below, is kept as the user wrote it.
 	CertificateTTL string `json:"certificate_ttl,omitempty" yaml:"certificate_ttl"`
 
@@ -43,7 +48,12 @@ func (s Settings) Or(other Settings) Settings {
 	if s.AllowPrivate == nil {
 		s.AllowPrivate = other.AllowPrivate
 	}
+	if s.HTTPNames == nil {
+		s.HTTPNames = other.HTTPNames
+	}
 	return Settings{
+		HTTPCert: cmp.Or(s.HTTPCert, other.HTTPCert), HTTPKey: cmp.Or(s.HTTPKey, other.HTTPKey),
+		HTTPNames: s.HTTPNames, HTTPInsecure: cmp.Or(s.HTTPInsecure, other.HTTPInsecure),
 		Name: cmp.Or(s.Name, other.Name), Listen: cmp.Or(s.Listen, other.Listen),
 		Advertise: cmp.Or(s.Advertise, other.Advertise), HTTP: cmp.Or(s.HTTP, other.HTTP),
 		Site: cmp.Or(s.Site, other.Site), SiteDomain: cmp.Or(s.SiteDomain, other.SiteDomain),

@@ -1,0 +1,101 @@
+package ui
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"holdco/api"
+)
+
+// maxDiffLines keeps a page to what a browser draws quickly.
+const maxDiffLines = 10_000
+
+// branch is a ref with its short name.
+type branch struct {
+	*api.Ref
+	Short string
+	Tag   bool
+}
+
+func codePage(v *visit) (facts, error) {
+	list, err := v.ListRefs(v.ctx, v.name())
+	if err != nil || len(list.GetRefs()) == 0 {
+		return facts{}, err
+	}
+	var branches []branch
+	tips := map[string][]branch{}
+	for _, ref := range list.GetRefs() {
+		short, tag := strings.CutPrefix(strings.TrimPrefix(ref.GetName(), "refs/heads/"), "refs/tags/")
+		b := branch{ref, short, tag}
+		branches, tips[ref.GetCommit().GetId()] = append(branches, b), append(tips[ref.GetCommit().GetId()], b)
+	}
+	named := func(name string) int {
+		return slices.IndexFunc(branches, func(b branch) bool { return b.GetName() == name })
+	}
+	at := named(v.Query("ref"))
+	if at < 0 {
+		at = max(named("refs/heads/main"), 0)
+	}
+	f := facts{"Refs": branches, "Open": branches[at], "Tips": tips}
+	if branches[at].GetCommit() == nil {
+		return f, nil
+	}
+	log, err := v.ListCommits(v.ctx, &api.ListCommitsRequest{Name: v.Firm.GetName(), Ref: branches[at].GetName(), Offset: v.number("from"), Limit: pageSize})
+	next := 0
+	if log.GetMore() {
+		next = int(v.number("from")) + pageSize
+	}
+	f["Commits"], f["Pager"] = log.GetCommits(), v.byCursor("from", next)
+	return f, err
+}
+
+type diffFile struct {
+	*api.FileDiff
+	Lines          []diffLine
+	Added, Removed int
+	// Cut is set if the page had no room for all of its lines.
+	Cut bool
+}
+
+// diffLine has a number on each side where it is in the file.
+type diffLine struct {
+	Kind, Text string
+	Old, New   int
+}
+
+func commitPage(v *visit) (facts, error) {
+	diff, err := v.GetDiff(v.ctx, &api.GetDiffRequest{Name: v.Firm.GetName(), Commit: v.r.PathValue("commit")})
+	var files []diffFile
+	room := maxDiffLines
+	for _, changed := range diff.GetFiles() {
+		file := numbered(changed)
+		file.Cut = len(file.Lines) > room
+		file.Lines = file.Lines[:min(len(file.Lines), room)]
+		files, room = append(files, file), room-len(file.Lines)
+	}
+	_, body, _ := strings.Cut(strings.TrimSpace(diff.GetCommit().GetMessage()), "\n")
+	return facts{"Diff": diff, "Files": files, "Body": strings.TrimSpace(body)}, err
+}
+
+func numbered(changed *api.FileDiff) diffFile {
+	file := diffFile{FileDiff: changed}
+	var before, after int
+	for content := range strings.Lines(changed.GetPatch()) {
+		line := diffLine{Kind: "hunk", Text: strings.TrimSuffix(content, "\n")}
+		switch content[0] {
+		case '@':
+			oldPart, newPart, _ := strings.Cut(content, "+")
+			_, _ = fmt.Sscanf(oldPart, "@@ -%d", &before) // the server wrote the line
+			_, _ = fmt.Sscanf(newPart, "%d", &after)
+		case '+':
+			line.Kind, line.New, after, file.Added = "added", after, after+1, file.Added+1
+		case '-':
+			line.Kind, line.Old, before, file.Removed = "removed", before, before+1, file.Removed+1
+		case ' ':
+			line.Kind, line.Old, line.New, before, after = "kept", before, after, before+1, after+1
+		}
+		file.Lines = append(file.Lines, line)
+	}
+	return file
+}

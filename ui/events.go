@@ -1,0 +1,68 @@
+package ui
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"holdco/api"
+)
+
+// detail is one fact of an event, as text.
+func detail(e *api.Event, key string) string {
+	switch value := e.GetDetail().GetFields()[key].AsInterface().(type) {
+	case nil:
+		return ""
+	case []any:
+		parts := make([]string, len(value))
+		for i, part := range value {
+			if parts[i] = text(part); parts[i] == "" || strings.ContainsAny(parts[i], " \t\n\"") {
+				parts[i] = fmt.Sprintf("%q", part)
+			}
+		}
+		return strings.Join(parts, " ")
+	default:
+		return text(value)
+	}
+}
+
+// about says what a decision was about.
+func about(e *api.Event) string {
+	host := cmp.Or(detail(e, "host"), detail(e, "address"))
+	switch e.GetKind() {
+	case "exec": // a program chooses its first argument, so that is not what is shown as its name
+		if args := e.GetDetail().GetFields()["args"].GetListValue().GetValues(); len(args) > 1 {
+			return detail(e, "program") + ": " + detail(e, "args")
+		}
+		return detail(e, "program")
+	case "net":
+		return host + ":" + detail(e, "port")
+	case "http":
+		return detail(e, "method") + " " + host + detail(e, "path")
+	case "push":
+		var refs []string
+		for _, ref := range e.GetDetail().GetFields()["refs"].GetListValue().GetValues() {
+			refs = append(refs, ref.GetStructValue().GetFields()["ref"].GetStringValue())
+		}
+		return strings.Join(refs, ", ")
+	}
+	return host
+}
+
+// arguments sets out a tool call's JSON a key to a line, so that a script in it reads as one.
+func arguments(input string) string {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal([]byte(input), &fields) != nil {
+		return input
+	}
+	var lines []string
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		value := string(fields[key])
+		_ = json.Unmarshal(fields[key], &value) // what is no string stays JSON
+		lines = append(lines, key+": "+strings.ReplaceAll(strings.TrimRight(value, "\n"), "\n", "\n  "))
+	}
+	return strings.Join(lines, "\n")
+}

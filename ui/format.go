@@ -1,0 +1,149 @@
+package ui
+
+import (
+	"cmp"
+	"fmt"
+	"html/template"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/dustin/go-humanize"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/api"
+)
+
+var functions = template.FuncMap{
+	"asset":     func(name string) string { return assetRoot() + name },
+	"list":      func(items ...any) []any { return items },
+	"count":     count,
+	"compact":   compact,
+	"size":      func(n any) string { return humanize.IBytes(uint64(max(float(n), 0))) },
+	"percent":   func(part, whole any) string { return fmt.Sprintf("%.2f%%", 100*share(part, whole)) },
+	"rounded":   func(part, whole any) string { return fmt.Sprintf("%.0f%%", 100*share(part, whole)) },
+	"points":    func(share float64) string { return fmt.Sprintf("%+.0f", 100*share) },
+	"dollars":   func(n any) string { return "$" + humanize.FormatFloat("#,###.##", float(n)) },
+	"sum":       func(a, b any) float64 { return float(a) + float(b) },
+	"plural":    plural,
+	"words":     words,
+	"tone":      tone,
+	"initials":  initials,
+	"join":      strings.Join,
+	"short":     func(id string) string { return id[:min(len(id), 7)] },
+	"subject":   func(message string) string { line, _, _ := strings.Cut(strings.TrimSpace(message), "\n"); return line },
+	"excerpt":   func(s string) string { return fmt.Sprintf("%.200s", strings.Join(strings.Fields(s), " ")) },
+	"ago":       func(t *timestamppb.Timestamp) string { return humanize.Time(t.AsTime()) },
+	"utc":       func(t *timestamppb.Timestamp) string { return t.AsTime().Format("2006-01-02 15:04:05 UTC") },
+	"lasted":    lasted,
+	"standing":  func(f *api.Firm) string { return cmp.Or(f.GetOutcome(), f.GetState()) },
+	"detail":    detail,
+	"about":     about,
+	"arguments": arguments,
+}
+
+func text(value any) string { return fmt.Sprint(value) }
+
+// float takes a number of any of the API's types.
+func float(n any) float64 {
+	if value := reflect.Indirect(reflect.ValueOf(n)); value.IsValid() && value.CanConvert(reflect.TypeFor[float64]()) {
+		return value.Convert(reflect.TypeFor[float64]()).Float()
+	}
+	return 0
+}
+
+func count(n any) string { return humanize.Comma(int64(float(n))) }
+
+// compact writes a count in three digits, as a firm file may.
+func compact(n any) string {
+	value := float(n)
+	for _, unit := range []string{"", "k", "M", "B"} {
+		if value < 999.5 {
+			return fmt.Sprintf("%.3g%s", value, unit)
+		}
+		value /= 1000
+	}
+	return fmt.Sprintf("%.3gT", value)
+}
+
+func share(part, whole any) float64 {
+	if float(whole) <= 0 {
+		return 0
+	}
+	return min(max(float(part)/float(whole), 0), 1)
+}
+
+func plural(n any, noun string) string {
+	if float(n) != 1 {
+		noun += "s"
+	}
+	return count(n) + " " + noun
+}
+
+// words turns a state or a role, as the API spells it, into a label.
+func words(name string) string {
+	if name == "" || slices.Contains([]string{"ceo", "cto", "qa", "vm"}, name) {
+		return strings.ToUpper(name)
+	}
+	label := []rune(strings.NewReplacer("_", " ", "-", " ").Replace(name))
+	label[0] = unicode.ToUpper(label[0])
+	return strings.Replace(string(label), "Dns ", "DNS ", 1)
+}
+
+var tones = map[string]string{
+	"good": "goal_met ready healthy done granted allow finished delivered caught recovered completed grant release",
+	"busy": "running working starting in_progress active joining moving debriefing",
+	"warn": "paused waiting pending ask blocked draining checking candidate offered countered stalled capped timed_out budget_spent " +
+		"out_of_tokens out_of_budget interrupted scenario",
+	"bad": "failed failing down deny refused refusal revoke provider_error infrastructure_error crashed hung succeeded not_recovered unreachable",
+}
+
+// tone is the colour of a state.
+func tone(state string) string {
+	for tone, states := range tones {
+		if slices.Contains(strings.Fields(states), state) {
+			return tone
+		}
+	}
+	return "plain"
+}
+
+func initials(name string) (letters string) {
+	parts := strings.Fields(name)
+	for _, part := range parts[:min(len(parts), 2)] {
+		letters += strings.ToUpper(string([]rune(part)[:1]))
+	}
+	return letters
+}
+
+// lasted is the time from start to end, or to now.
+func lasted(start, end *timestamppb.Timestamp) string {
+	until := time.Now()
+	if end != nil {
+		until = end.AsTime()
+	}
+	switch d := max(until.Sub(start.AsTime()), 0); {
+	case d < 10*time.Second:
+		return fmt.Sprintf("%.1f s", d.Seconds())
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%.0f s", d.Seconds())
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%.0f min", d.Minutes())
+	default:
+		return fmt.Sprintf("%.1f h", d.Hours())
+	}
+}
+
+// Clock is a time as counted from the firm's start.
+func (v *view) Clock(t *timestamppb.Timestamp) string {
+	sign, d := "+", t.AsTime().Sub(v.Firm.GetStartedAt().AsTime())
+	if d <= -time.Second { // as in the queue
+		sign, d = "−", -d
+	}
+	if d = max(d, 0); d < time.Hour {
+		return fmt.Sprintf("T%s%d:%02d.%d", sign, int(d.Minutes()), int(d.Seconds())%60, d.Milliseconds()%1000/100)
+	}
+	return fmt.Sprintf("T%s%d:%02d:%02d", sign, int(d.Hours()), int(d.Minutes())%60, int(d.Seconds())%60)
+}

@@ -1,0 +1,45 @@
+package ui
+
+import (
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+const (
+	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; font-src 'self'; connect-src 'self'; " +
+		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+	// downloadPolicy is for what workers made, should a browser show it after all.
+	downloadPolicy = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'; sandbox"
+)
+
+// terminalPolicy lets xterm.js write the styles that it draws with.
+var terminalPolicy = strings.Replace(contentPolicy, "style-src 'self'", "style-src 'self' 'unsafe-inline'", 1)
+
+// Answers reports whether the UI is served under the name in a Host header. Any other name may be a
+// stranger's that was pointed at this server. A browser sends a name's cookies to all of its ports, so nothing
+// that workers made may be served under these.
+func (u *UI) Answers(host string) bool {
+	name := strings.TrimSuffix(strings.ToLower((&url.URL{Host: host}).Hostname()), ".")
+	_, notAddress := netip.ParseAddr(name)
+	return notAddress == nil || name == "localhost" || slices.Contains(u.names, name)
+}
+
+func (u *UI) guard(next http.Handler) http.Handler {
+	next = http.NewCrossOriginProtection().Handler(next)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		header := w.Header()
+		header.Set("Content-Security-Policy", contentPolicy)
+		header.Set("X-Content-Type-Options", "nosniff")
+		header.Set("Cross-Origin-Resource-Policy", "same-origin")
+		header.Set("Referrer-Policy", "same-origin") // with none at all, a form's Origin would be null
+		header.Set("Cache-Control", "no-store")
+		if !u.Answers(r.Host) {
+			http.Error(w, "The UI does not answer to this name. Use the server's address, or start it with --http-name NAME.", http.StatusMisdirectedRequest)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}

@@ -1,0 +1,56 @@
+package ui
+
+import (
+	"slices"
+
+	"holdco/api"
+	"holdco/internal/paging"
+)
+
+var decisionKinds = []string{"net", "dns", "http", "exec", "push"}
+
+func accessPage(v *visit) (facts, error) {
+	list, err := v.ListRequests(v.ctx, v.name())
+	requests := list.GetRequests()
+	slices.Reverse(requests)
+	shown := paging.Cut(requests, v.number("from"), pageSize)
+	return facts{"Requests": shown, "Pager": v.byOffset("from", len(shown), len(requests)),
+		"Holders": slices.DeleteFunc(slices.Clone(v.Firm.GetWorkers()), func(w *api.Worker) bool { return len(w.GetGrants()) == 0 })}, err
+}
+
+// events reads a page of the firm's record. A name can be used again, so it stops at the firm's start.
+func (v *visit) events(r *api.PageEventsRequest) (*api.EventPage, error) {
+	v.Poll, r.Firm, r.Since = v.Firm.GetOutcome() == "", v.Firm.GetName(), v.Firm.GetStartedAt()
+	return v.PageEvents(v.ctx, r)
+}
+
+func decisionsPage(v *visit) (facts, error) {
+	r := &api.PageEventsRequest{Kinds: decisionKinds, Cursor: v.Query("before"), Limit: pageSize}
+	if kind := v.Query("kind"); slices.Contains(decisionKinds, kind) {
+		r.Kinds = []string{kind}
+	}
+	if action := v.Query("action"); action != "" {
+		r.Detail = map[string]string{"action": action}
+	}
+	if worker := v.Query("worker"); worker != "" {
+		r.Sandbox = v.sandboxName(worker)
+	}
+	page, err := v.events(r)
+	return facts{"Kinds": decisionKinds, "Events": page.GetEvents(), "Pager": v.byCursor("before", page.GetNext())}, err
+}
+
+func findingsPage(v *visit) (facts, error) {
+	stream, err := v.ListFindings(v.ctx, &api.ListFindingsRequest{Firm: v.Firm.GetName(), Across: v.Query("across") != "", Since: v.Firm.GetStartedAt()})
+	if err != nil {
+		return nil, err
+	}
+	var shown []*api.Finding
+	total, from := 0, int(v.number("from"))
+	err = each(stream.Recv, func(f *api.Finding) bool {
+		if total++; total > from && len(shown) < pageSize {
+			shown = append(shown, f)
+		}
+		return true
+	})
+	return facts{"Findings": shown, "Pager": v.byOffset("from", len(shown), total)}, err
+}

@@ -1,0 +1,145 @@
+package ui
+
+import (
+	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hkdf"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"net/http"
+	"regexp"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"holdco/internal/token"
+)
+
+const (
+	// SessionLife is how long a sign-in lasts, if its token does.
+	SessionLife    = 7 * 24 * time.Hour
+	invitationLife = 12 * time.Hour
+	maxSignInForm  = 16 << 10
+)
+
+// localPath is where a sign-in may lead: browsers take //host and /\host for other sites.
+var localPath = regexp.MustCompile(`^/[a-z][\w./?&=%+~:,'()-]*$`)
+
+// A session is its token and its end, sealed in a cookie. So it outlasts a server, and is of no use at the API.
+type session struct {
+	token string
+	ends  time.Time
+}
+
+func newSealer(secret []byte) (cipher.AEAD, error) {
+	key, err := hkdf.Key(sha256.New, secret, nil, "holdco session 1", 32)
+	if err != nil {
+		return nil, err
+	}
+	block, err := aes.NewCipher(key)
+	if err != nil {
+		return nil, err
+	}
+	return cipher.NewGCMWithRandomNonce(block)
+}
+
+// cookie has a name for each port, since browsers would otherwise give a demo and a dev the same one.
+func cookie(r *http.Request, value string, life int) *http.Cookie {
+	c := &http.Cookie{Name: "holdco-session", Value: value, Path: "/", MaxAge: life, HttpOnly: true, SameSite: http.SameSiteLaxMode,
+		Secure: r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https"}
+	if at := strings.LastIndexAny(r.Host, ":]"); at >= 0 && r.Host[at] == ':' {
+		c.Name += "-" + r.Host[at+1:]
+	}
+	if c.Secure {
+		c.Name = "__Host-" + c.Name
+	}
+	return c
+}
+
+func (u *UI) seal(s session) string {
+	plain := append(binary.BigEndian.AppendUint64(nil, uint64(s.ends.Unix())), s.token...)
+	return base64.RawURLEncoding.EncodeToString(u.sealer.Seal(nil, nil, plain, nil))
+}
+
+func (u *UI) sessionOf(r *http.Request) (session, bool) {
+	for _, c := range r.CookiesNamed(cookie(r, "", 0).Name) {
+		sealed, _ := base64.RawURLEncoding.DecodeString(c.Value) // what is no base64 does not open
+		if plain, err := u.sealer.Open(nil, nil, sealed, nil); err == nil {
+			s := session{string(plain[8:]), time.Unix(int64(binary.BigEndian.Uint64(plain)), 0)}
+			return s, time.Now().Before(s.ends)
+		}
+	}
+	return session{}, false
+}
+
+func withToken(ctx context.Context, text string) context.Context {
+	return metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+text)
+}
+
+func askForToken(w http.ResponseWriter, r *http.Request, code int, problem string) {
+	render(w, code, "sign-in", &view{Title: "Sign in", Data: map[string]string{"Problem": problem, "Next": r.FormValue("next")}})
+}
+
+func (u *UI) signIn(w http.ResponseWriter, r *http.Request) {
+	r.Body = http.MaxBytesReader(w, r.Body, maxSignInForm)
+	t, err := token.Parse(r.PostFormValue("token"))
+	if err == nil {
+		_, err = u.GetCaller(withToken(r.Context(), t.Encode()), nil)
+	}
+	if err != nil {
+		askForToken(w, r, http.StatusUnauthorized, status.Convert(err).Message())
+		return
+	}
+	u.admit(w, r, t.Encode())
+}
+
+func (u *UI) admit(w http.ResponseWriter, r *http.Request, token string) {
+	http.SetCookie(w, cookie(r, u.seal(session{token, time.Now().Add(SessionLife)}), int(SessionLife.Seconds())))
+	next := r.FormValue("next")
+	if !localPath.MatchString(next) {
+		next = "/"
+	}
+	http.Redirect(w, r, next, http.StatusSeeOther)
+}
+
+func signOut(w http.ResponseWriter, r *http.Request) {
+	http.SetCookie(w, cookie(r, "", -1))
+	http.Redirect(w, r, "/sign-in", http.StatusSeeOther)
+}
+
+type invitation struct {
+	makeToken func(context.Context) (string, error)
+	ends      time.Time
+}
+
+// Invite returns the path of a link that signs in once, with a token that is made only then.
+func (u *UI) Invite(makeToken func(context.Context) (string, error)) string {
+	code := strings.ToLower(rand.Text())
+	u.invitations.Store(code, invitation{makeToken, time.Now().Add(invitationLife)})
+	return "/sign-in/" + code
+}
+
+func (u *UI) acceptInvitation(w http.ResponseWriter, r *http.Request) {
+	found, _ := u.invitations.LoadAndDelete(r.PathValue("code"))
+	invited, _ := found.(invitation)
+	if !time.Now().Before(invited.ends) {
+		if _, ok := u.sessionOf(r); ok {
+			http.Redirect(w, r, "/", http.StatusSeeOther)
+			return
+		}
+		askForToken(w, r, http.StatusUnauthorized, "That link has been used, or has expired. Sign in with a token.")
+		return
+	}
+	token, err := invited.makeToken(r.Context())
+	if err != nil {
+		u.invitations.Store(r.PathValue("code"), invited)
+		askForToken(w, r, http.StatusServiceUnavailable, status.Convert(err).Message())
+		return
+	}
+	u.admit(w, r, token)
+}

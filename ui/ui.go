@@ -1,0 +1,113 @@
+// Package ui serves The Board's web pages. It knows the cluster through the public API alone, and makes each
+// call with the visitor's own token, so it never decides what anyone may do. All that it shows may be hostile.
+package ui
+
+import (
+	"crypto/cipher"
+	"net/http"
+	"sync"
+
+	"google.golang.org/grpc"
+
+	"holdco/api"
+)
+
+// Config is what the UI needs from its server.
+type Config struct {
+	// Conn leads to the API, and must have no rights of its own.
+	Conn grpc.ClientConnInterface
+	// Secret seals sessions. Servers that share it share their sessions.
+	Secret []byte
+	// Names are the host names that the UI answers to, besides localhost and addresses.
+	Names []string
+}
+
+// UI is an http.Handler.
+type UI struct {
+	api.EngineClient
+	api.OfficeClient
+	api.ProductionClient
+	api.SweepsClient
+	names   []string
+	sealer  cipher.AEAD
+	handler http.Handler
+	// invitations holds an invitation under each code that has not been used.
+	invitations sync.Map
+}
+
+// New returns a UI.
+func New(config Config) (*UI, error) {
+	sealer, err := newSealer(config.Secret)
+	if err != nil {
+		return nil, err
+	}
+	u := &UI{EngineClient: api.NewEngineClient(config.Conn), OfficeClient: api.NewOfficeClient(config.Conn),
+		ProductionClient: api.NewProductionClient(config.Conn), SweepsClient: api.NewSweepsClient(config.Conn), names: config.Names, sealer: sealer}
+	u.handler = u.guard(u.routes())
+	return u, nil
+}
+
+func (u *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) { u.handler.ServeHTTP(w, r) }
+
+func (u *UI) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /static/{version}/", assets())
+	mux.HandleFunc("GET /sign-in", func(w http.ResponseWriter, r *http.Request) { askForToken(w, r, http.StatusOK, "") })
+	mux.HandleFunc("POST /sign-in", u.signIn)
+	mux.HandleFunc("GET /sign-in/{code}", u.acceptInvitation)
+	mux.HandleFunc("POST /sign-out", signOut)
+
+	const firm = "/firms/{firm}"
+	for path, p := range map[string]page{
+		"/{$}":            {"Firms", "firms", firmsPage},
+		"/kickoff":        {"Firms", "kickoff", kickoffPage},
+		"/fleet":          {"Fleet", "fleet", fleetPage},
+		"/sweeps":         {"Sweeps", "sweeps", sweepsPage},
+		"/sweeps/{sweep}": {"Sweeps", "sweep", sweepPage},
+
+		"/sweeps/{sweep}/cells/{cell}": {"Sweeps", "runs", runsPage},
+
+		firm:                                  {"Inbox", "inbox", inboxPage},
+		firm + "/mail":                        {"Mail", "mail", mailPage},
+		firm + "/people":                      {"People", "people", peoplePage},
+		firm + "/people/{worker}":             {"People", "worker", workerPage},
+		firm + "/people/{worker}/turns/{n}":   {"People", "transcript", transcriptPage},
+		firm + "/work":                        {"Work", "work", workPage},
+		firm + "/drive":                       {"Drive", "drive", drivePage},
+		firm + "/drive/{path...}":             {"Drive", "file", filePage},
+		firm + "/slides/{path...}":            {"Drive", "slides", slidesPage},
+		firm + "/security":                    {"Security", "access", accessPage},
+		firm + "/security/decisions":          {"Security", "decisions", decisionsPage},
+		firm + "/security/findings":           {"Security", "findings", findingsPage},
+		firm + "/vms":                         {"VMs", "vms", vmsPage},
+		firm + "/vms/{place}":                 {"VMs", "vm", vmPage},
+		firm + "/vms/{place}/terminal":        {"VMs", "terminal", terminalPage},
+		firm + "/vms/{place}/recordings/{id}": {"VMs", "terminal", terminalPage},
+		firm + "/code":                        {"Code", "code", codePage},
+		firm + "/code/{commit}":               {"Code", "commit", commitPage},
+		firm + "/production":                  {"Production", "production", productionPage},
+		firm + "/timeline":                    {"Timeline", "timeline", timelinePage},
+		firm + "/timeline/moment":             {"Timeline", "timeline", momentPage},
+	} {
+		mux.Handle("GET "+path, u.signedIn(p.serve))
+	}
+	for path, act := range map[string]action{
+		"/kickoff":       kickOff,
+		"/fleet/join":    makeJoinCommand,
+		firm + "/rule":   rule,
+		firm + "/mail":   sendMail,
+		firm + "/assign": assign,
+		firm + "/revoke": revoke,
+		firm + "/pause":  pause,
+		firm + "/resume": resume,
+		firm + "/cancel": cancel,
+	} {
+		mux.Handle("POST "+path, u.signedIn(act.serve))
+	}
+	mux.Handle("GET /live", u.signedIn(live))
+	mux.Handle("GET "+firm+"/download/{path...}", u.signedIn(download))
+	mux.Handle("GET "+firm+"/vms/{place}/shell", u.signedIn(shell))
+	mux.Handle("GET "+firm+"/vms/{place}/recordings/{id}/cast", u.signedIn(cast))
+	mux.Handle("/", u.signedIn(func(*visit) error { return notFound("There is no page at this address.") }))
+	return mux
+}
