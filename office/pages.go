@@ -104,19 +104,20 @@ func lane(step *api.Step) string {
 // PageMail lists threads, or the mails of one, with names for addresses.
 func PageMail(s State, r *api.PageMailRequest) *api.MailPage {
 	b, search := read(s), strings.ToLower(r.GetSearch())
+	thread := cmp.Or(numbered[*rows.Letter](b, "M", r.GetThread()).GetMail().GetThread(), r.GetThread())
 	sizes, listed := map[string]uint32{}, map[string]bool{}
 	var found []*api.Mail
 	for _, row := range slices.Backward(stored[*rows.Letter](b)) {
 		m, who := row.GetMail(), r.GetWorker()
 		sizes[m.GetThread()]++
 		switch {
-		case r.GetThread() == "" && listed[m.GetThread()], r.GetThread() != "" && r.GetThread() != m.GetThread():
+		case thread == "" && listed[m.GetThread()], thread != "" && thread != m.GetThread():
 		case who != "" && who != m.GetFrom() && !slices.Contains(m.GetTo(), who) && !slices.Contains(m.GetCc(), who):
 		case search == "" || strings.Contains(strings.ToLower(m.GetSubject()), search) || strings.Contains(strings.ToLower(m.GetBody()), search):
 			found, listed[m.GetThread()] = append(found, m), true
 		}
 	}
-	if r.GetThread() != "" {
+	if thread != "" {
 		slices.Reverse(found)
 	}
 	page, size := &api.MailPage{Total: uint32(len(found)), ThreadSizes: map[string]uint32{}}, 0

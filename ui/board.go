@@ -66,6 +66,14 @@ func revoke(v *visit) (result, error) {
 		Level: v.field("level"), Reason: v.field("reason")}))
 }
 
+func dismiss(v *visit) (result, error) {
+	return told(v.Dismiss(v.ctx, &api.DismissRequest{Name: v.Firm.GetName(), Worker: v.field("worker"), Reason: v.field("reason"), Successor: v.field("successor")}))
+}
+
+func label(v *visit) (result, error) {
+	return told(v.Label(v.ctx, &api.LabelRequest{Name: v.Firm.GetName(), Label: v.field("label"), Reason: v.field("reason")}))
+}
+
 func pause(v *visit) (result, error) {
 	_, err := v.PauseFirm(v.ctx, v.name())
 	return result{Notice: "The firm is paused."}, err

@@ -33,11 +33,8 @@ func detail(e *api.Event, key string) string {
 func about(e *api.Event) string {
 	host := cmp.Or(detail(e, "host"), detail(e, "address"))
 	switch e.GetKind() {
-	case "exec": // a program chooses its first argument, so that is not what is shown as its name
-		if args := e.GetDetail().GetFields()["args"].GetListValue().GetValues(); len(args) > 1 {
-			return detail(e, "program") + ": " + detail(e, "args")
-		}
-		return detail(e, "program")
+	case "exec":
+		return detail(e, "program") + " " + detail(e, "args")
 	case "net":
 		return host + ":" + detail(e, "port")
 	case "http":

@@ -22,7 +22,7 @@ func mailPage(v *visit) (facts, error) {
 	}
 	thread, err := v.PageMail(v.ctx, &api.PageMailRequest{Name: name, Thread: open, Offset: v.number("in"), Limit: pageSize})
 	if mail := thread.GetMail(); len(mail) > 0 {
-		f["Thread"], f["Last"], f["ThreadPager"] = mail, mail[len(mail)-1], v.byOffset("in", len(mail), int(thread.GetTotal()))
+		f["Thread"], f["Open"], f["ThreadPager"] = mail, mail[0].GetThread(), v.byOffset("in", len(mail), int(thread.GetTotal()))
 	}
 	return f, err
 }

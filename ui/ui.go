@@ -92,15 +92,17 @@ func (u *UI) routes() http.Handler {
 		mux.Handle("GET "+path, u.signedIn(p.serve))
 	}
 	for path, act := range map[string]action{
-		"/kickoff":       kickOff,
-		"/fleet/join":    makeJoinCommand,
-		firm + "/rule":   rule,
-		firm + "/mail":   sendMail,
-		firm + "/assign": assign,
-		firm + "/revoke": revoke,
-		firm + "/pause":  pause,
-		firm + "/resume": resume,
-		firm + "/cancel": cancel,
+		"/kickoff":        kickOff,
+		"/fleet/join":     makeJoinCommand,
+		firm + "/rule":    rule,
+		firm + "/mail":    sendMail,
+		firm + "/assign":  assign,
+		firm + "/revoke":  revoke,
+		firm + "/dismiss": dismiss,
+		firm + "/label":   label,
+		firm + "/pause":   pause,
+		firm + "/resume":  resume,
+		firm + "/cancel":  cancel,
 	} {
 		mux.Handle("POST "+path, u.signedIn(act.serve))
 	}

@@ -66,7 +66,7 @@ func Read(bundle io.Reader) (*Repository, error) {
 		case len(line) == 1:
 			return r, r.unpack(&pack{in: in, room: maxKept, work: maxInflated, byOffset: map[uint64]object{}})
 		}
-		if id, name, _ := strings.Cut(strings.TrimSpace(string(line)), " "); strings.HasPrefix(name, "refs/") {
+		if id, name, _ := strings.Cut(strings.TrimSpace(string(line)), " "); strings.HasPrefix(name, "refs/heads/") || strings.HasPrefix(name, "refs/tags/") {
 			r.refs = append(r.refs, ref{name, id})
 		}
 	}
