@@ -293,7 +293,7 @@ type PageMailRequest struct {
 	Search string `protobuf:"bytes,2,opt,name=search,proto3" json:"search,omitempty"`
 	// The id of a worker, or "board", who sent or got the mail.
 	Worker string `protobuf:"bytes,3,opt,name=worker,proto3" json:"worker,omitempty"`
-	// Lists the mails of this thread. Without it, each thread is listed by its newest mail that matches.
+	// The id of any mail, whose thread is then listed. Without it, each thread is listed by its newest mail that matches.
 	Thread        string `protobuf:"bytes,4,opt,name=thread,proto3" json:"thread,omitempty"`
 	Offset        uint32 `protobuf:"varint,5,opt,name=offset,proto3" json:"offset,omitempty"`
 	Limit         uint32 `protobuf:"varint,6,opt,name=limit,proto3" json:"limit,omitempty"`
