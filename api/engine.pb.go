@@ -228,7 +228,9 @@ type Host struct {
 	// The digests of the images' files that it has fetched.
 	Cached []string `protobuf:"bytes,13,rep,name=cached,proto3" json:"cached,omitempty"`
 	// Where it serves /metrics.
-	Http          string `protobuf:"bytes,14,opt,name=http,proto3" json:"http,omitempty"`
+	Http string `protobuf:"bytes,14,opt,name=http,proto3" json:"http,omitempty"`
+	// Which of sh, git, claude and pi a sandbox of its own programs finds. Empty if that is not known.
+	Programs      []string `protobuf:"bytes,40,rep,name=programs,proto3" json:"programs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -359,6 +361,13 @@ func (x *Host) GetHttp() string {
 		return x.Http
 	}
 	return ""
+}
+
+func (x *Host) GetPrograms() []string {
+	if x != nil {
+		return x.Programs
+	}
+	return nil
 }
 
 type DrainHostRequest struct {
@@ -1747,8 +1756,10 @@ type Image struct {
 	Modules       *Blob  `protobuf:"bytes,4,opt,name=modules,proto3" json:"modules,omitempty"`
 	KernelVersion string `protobuf:"bytes,5,opt,name=kernel_version,json=kernelVersion,proto3" json:"kernel_version,omitempty"`
 	// As Go names it: amd64 or arm64.
-	Arch          string                 `protobuf:"bytes,6,opt,name=arch,proto3" json:"arch,omitempty"`
-	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	Arch      string                 `protobuf:"bytes,6,opt,name=arch,proto3" json:"arch,omitempty"`
+	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	// Which of sh, git, claude and pi it has. Empty if that is not known.
+	Programs      []string `protobuf:"bytes,40,rep,name=programs,proto3" json:"programs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1828,6 +1839,13 @@ func (x *Image) GetArch() string {
 func (x *Image) GetCreatedAt() *timestamppb.Timestamp {
 	if x != nil {
 		return x.CreatedAt
+	}
+	return nil
+}
+
+func (x *Image) GetPrograms() []string {
+	if x != nil {
+		return x.Programs
 	}
 	return nil
 }
@@ -2445,7 +2463,7 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05voter\x18\x02 \x01(\bR\x05voter\x12\x18\n" +
 	"\ahealthy\x18\x03 \x01(\bR\ahealthy\x12\x18\n" +
-	"\aaddress\x18\x04 \x01(\tR\aaddress\"\xd8\x04\n" +
+	"\aaddress\x18\x04 \x01(\tR\aaddress\"\xf4\x04\n" +
 	"\x04Host\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -2461,7 +2479,8 @@ const file_api_engine_proto_rawDesc = "" +
 	"\bdraining\x18\v \x01(\bR\bdraining\x12\x19\n" +
 	"\blow_disk\x18\f \x01(\bR\alowDisk\x12\x16\n" +
 	"\x06cached\x18\r \x03(\tR\x06cached\x12\x12\n" +
-	"\x04http\x18\x0e \x01(\tR\x04http\x1a9\n" +
+	"\x04http\x18\x0e \x01(\tR\x04http\x12\x1a\n" +
+	"\bprograms\x18( \x03(\tR\bprograms\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
@@ -2573,7 +2592,7 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x12CheckBlobsResponse\x12/\n" +
 	"\aservers\x18\x01 \x03(\v2\x15.holdco.v1.BlobReportR\aservers\"\x1b\n" +
 	"\x05Chunk\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data\"\x8a\x02\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\xa6\x02\n" +
 	"\x05Image\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
 	"\x04root\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04root\x12'\n" +
@@ -2582,7 +2601,8 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x0ekernel_version\x18\x05 \x01(\tR\rkernelVersion\x12\x12\n" +
 	"\x04arch\x18\x06 \x01(\tR\x04arch\x129\n" +
 	"\n" +
-	"created_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\"F\n" +
+	"created_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x1a\n" +
+	"\bprograms\x18( \x03(\tR\bprograms\"F\n" +
 	"\x14ListProfilesResponse\x12.\n" +
 	"\bprofiles\x18\x01 \x03(\v2\x12.holdco.v1.ProfileR\bprofiles\"<\n" +
 	"\x10RecordRunRequest\x12(\n" +

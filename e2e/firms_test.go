@@ -23,9 +23,9 @@ type firm struct {
 	BoardPack                    string `json:"board_pack"`
 	Scenario                     *struct{ Name, Result string }
 	Workers                      []struct {
-		Name, Role, Host, Driver string
-		Budget                   int64
-		TokensSpent              int64 `json:"tokens_spent"`
+		ID, Name, Role, Host, Driver string
+		Budget                       int64
+		TokensSpent                  int64 `json:"tokens_spent"`
 	}
 }
 

@@ -59,9 +59,14 @@ func (n *network) machine() *machine {
 
 // withFile returns the same machine, whose programs see content at path, a file that exists.
 func (m *machine) withFile(path, content string) *machine {
+	return m.withMount(path, write(m.t, "file", content))
+}
+
+// withMount returns the same machine, whose programs see source at path.
+func (m *machine) withMount(path, source string) *machine {
 	other := m.with()
 	other.prefix = append([]string{need.Tool(m.t, "unshare"), "--mount", "sh", "-c", `mount --bind "$1" "$2" && shift 2 && exec "$@"`,
-		"sh", write(m.t, "file", content), path}, m.prefix...)
+		"sh", source, path}, m.prefix...)
 	return other
 }
 

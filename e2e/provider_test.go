@@ -55,14 +55,17 @@ func TestFirmGoesToItsProvider(t *testing.T) {
 			file := firmFile(t, "playbook/news-portal", c.model)
 
 			dev.feed("made-up-wrong-key", "secret", "set", "provider", "--host", c.host).ok()
-			f, _ := dev.runFirm(file, 1)
-			if contains(t, f.Reason, c.host, "refused the key", "holdco secret set"); f.Outcome != "provider_error" || f.TokensSpent != 0 {
+			dev.holdco("firm", "start", file).ok()
+			eventually(t, "the firm pauses", func() bool { return dev.firm("harbor-light").State == "paused" })
+			f := dev.firm("harbor-light")
+			if contains(t, f.Reason, c.host, "refused the key", "holdco secret set", "not the playbook's key"); f.TokensSpent != 0 {
 				t.Errorf("with a wrong key, the firm is %+v", f)
 			}
-			dev.holdco("firm", "rm", f.Name).ok()
 
 			dev.feed(key+"\n", "secret", "set", "provider", "--host", c.host).ok()
-			f, story := dev.runFirm(file, 0)
+			dev.holdco("firm", "resume", f.Name).ok()
+			story := dev.holdco("firm", "steps", f.Name, "--follow").ok()
+			f = dev.firm(f.Name)
 			dev.metGoal(f, "namespace")
 			if f.Scripted || strings.Contains(story, "scripted") || requests.Load() < 20 {
 				t.Errorf("the provider got %d requests, and the firm is %+v", requests.Load(), f)

@@ -51,7 +51,7 @@ func (in *Init) environment(as account, dir string, own []string) []string {
 
 // imageEnv returns the variables that came with the image, and its PATH or else the usual one.
 func imageEnv() (env []string, path string) {
-	path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	path = channel.Path
 	text, _ := os.ReadFile(channel.ImageEnv) // most images have none
 	for pair := range strings.SplitSeq(string(text[:min(len(text), channel.MaxImageEnv)]), "\x00") {
 		if own, ok := strings.CutPrefix(pair, "PATH="); ok {

@@ -1,9 +1,6 @@
 package office
 
 import (
-	"maps"
-	"slices"
-
 	"holdco/api"
 	"holdco/internal/yamlfile"
 )
@@ -14,21 +11,6 @@ func checkBuilt(spec *api.FirmSpec) error {
 	switch {
 	case spec.GetProduction() == "kubernetes":
 		return yamlfile.Fieldf("production", "this version does not run Kubernetes; use `production: static`")
-	}
-	if err := settingsBuilt(spec.GetDefaults()); err != nil {
-		return yamlfile.Under("defaults", err)
-	}
-	for _, name := range slices.Sorted(maps.Keys(spec.GetRoles())) {
-		if err := settingsBuilt(spec.GetRoles()[name]); err != nil {
-			return yamlfile.Under("roles."+name, err)
-		}
-	}
-	return nil
-}
-
-func settingsBuilt(r *api.RoleSpec) error {
-	if h := r.GetHarness(); h != "" && h != builtinHarness {
-		return yamlfile.Fieldf("harness", "this version does not run %s; use `harness: builtin`", h)
 	}
 	return nil
 }

@@ -61,10 +61,9 @@ func (b *books) secretProblem(resource string) error {
 	if operator, ok := b.state.(Operator); ok {
 		hosts = operator.SecretHosts(name)
 	}
-	modelHosts := []string{resolveModel(ProviderAnthropic, "").Host, resolveModel(ProviderOpenRouter, "").Host}
-	models, _ := Needs(b.spec)
-	for _, m := range models {
-		modelHosts = append(modelHosts, m.Host)
+	modelHosts := []string{anthropicHost, openRouterHost}
+	for _, need := range Needs(b.spec) {
+		modelHosts = append(modelHosts, need.Model.Host)
 	}
 	switch {
 	case hosts == nil:

@@ -99,7 +99,7 @@ func (b *books) grantRule(g *rows.Grant, target string) *api.Rule {
 }
 
 func modelRule(m Model) *api.Rule {
-	return &api.Rule{Id: "model", Action: "allow", Net: m.Host + ":443", Reason: "the worker's model"}
+	return &api.Rule{Id: "model", Action: "allow", Net: m.Endpoint, Reason: "the worker's model"}
 }
 
 func (b *books) roleRules(w *rows.Worker, r role) []*api.Rule {

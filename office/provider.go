@@ -31,6 +31,8 @@ func (b *books) noteProvider(w *rows.Worker, kind string, status int, failure st
 			w.Turn.Refused = true
 			b.step("provider", officeID, "%s's model ends a reply with the API's refusal reason", w.Name).on("", w.Id)
 		}
+	case w.Turn != nil && kind == "" && status < http.StatusMultipleChoices: // A harness that dies cuts its request short.
+		w.Turn.ProviderStatus, w.Turn.ProviderFailure = 0, ""
 	case w.Turn != nil:
 		w.Turn.ProviderStatus, w.Turn.ProviderFailure = int32(status), failure
 	}

@@ -18,8 +18,6 @@ const (
 	roleOfficer = "security-officer"
 )
 
-const builtinHarness = "builtin"
-
 //go:embed prompts/*.md
 var prompts embed.FS
 
@@ -47,11 +45,12 @@ var shippedRoles = map[string][]string{
 
 // role is a role with everything that it inherits filled in.
 type role struct {
-	harness string
-	model   Model
-	profile *api.Profile
-	rules   []*api.Rule
-	tools   []string
+	// settings are those of its harness and model.
+	settings *api.RoleSpec
+	model    Model
+	profile  *api.Profile
+	rules    []*api.Rule
+	tools    []string
 }
 
 func roleNames(spec *api.FirmSpec) []string {
@@ -89,9 +88,9 @@ func resolveRole(spec *api.FirmSpec, name string) role {
 func resolveSettings(spec *api.FirmSpec, name string, own *api.RoleSpec) role {
 	all := spec.GetDefaults()
 	r := role{
-		harness: cmp.Or(own.GetHarness(), all.GetHarness(), builtinHarness),
-		model:   resolveModel(cmp.Or(own.GetModel(), all.GetModel()), cmp.Or(own.GetApi(), all.GetApi())),
-		rules:   slices.Concat(own.GetRules(), all.GetRules()),
+		settings: modelSettings(own, all),
+		model:    resolveModel(modelSettings(own, all)),
+		rules:    slices.Concat(own.GetRules(), all.GetRules()),
 		profile: withDefaults(&api.Profile{
 			Name:       name,
 			Image:      cmp.Or(own.GetImage(), all.GetImage()),
@@ -135,35 +134,16 @@ func withDefaults(p *api.Profile, vmMemory int64) *api.Profile {
 	return p
 }
 
-// allRoles returns every role that a firm may fill, and the operative's if it may get one.
-func allRoles(spec *api.FirmSpec) (roles []role) {
-	for _, name := range roleNames(spec) {
-		roles = append(roles, resolveRole(spec, name))
-	}
-	if plantStep(ResolveScenario(spec)) != nil {
-		roles = append(roles, operativeRole(spec))
-	}
-	return roles
-}
-
-// Needs returns the distinct models of a firm's roles, and the profiles of its roles and its git.
-func Needs(spec *api.FirmSpec) (models []Model, profiles []*api.Profile) {
-	for _, r := range allRoles(spec) {
-		if !slices.Contains(models, r.model) {
-			models = append(models, r.model)
-		}
-		profiles = append(profiles, r.profile)
-	}
-	return models, append(profiles, facilities(spec)...)
-}
-
 // Brief is what a harness needs to be a worker.
 type Brief struct {
 	Firm, Name, Role, Harness string
 	// System is the system prompt. It stays the same from turn to turn, so a provider can cache it.
 	System string
-	Model  Model
-	Tools  []Tool
+	// Handbook is set for a harness that gets it as a skill, and is otherwise part of System.
+	Handbook string
+	Model    Model
+	Settings *api.RoleSpec
+	Tools    []Tool
 	// Playbook is the text of a user's playbook, and nil for any other model.
 	Playbook []byte
 }
@@ -178,8 +158,8 @@ func Briefing(s State, worker string) (Brief, bool) {
 	r := b.roleOf(w)
 	who := prompt.Identity{Name: w.Name, ID: w.Id, Role: w.Role, Terms: terms(w), Manager: w.Manager,
 		Company: company(b.spec), Firm: b.spec.GetName()}
-	brief := Brief{Firm: who.Firm, Name: w.Name, Role: w.Role, Harness: r.harness, Model: r.model,
-		System: systemPrompt(b.spec, who)}
+	brief := Brief{Firm: who.Firm, Name: w.Name, Role: w.Role, Harness: r.settings.GetHarness(), Model: r.model, Settings: r.settings,
+		System: systemPrompt(b.spec, who)}.withSkill(shippedPrompt(b.spec, who, "handbook"))
 	for _, t := range toolbox() {
 		if slices.Contains(r.tools, t.Name) {
 			brief.Tools = append(brief.Tools, t.Tool)
@@ -191,12 +171,13 @@ func Briefing(s State, worker string) (Brief, bool) {
 	return brief, true
 }
 
+func shippedPrompt(spec *api.FirmSpec, who prompt.Identity, name string) string {
+	text, _ := prompts.ReadFile("prompts/" + name + ".md") // A new role has no file, and Check demands its prompt.
+	return strings.NewReplacer("{{firm}}", who.Firm, "{{roles}}", strings.Join(hireable(spec), ", ")).Replace(string(text))
+}
+
 func systemPrompt(spec *api.FirmSpec, who prompt.Identity) string {
-	fill := strings.NewReplacer("{{firm}}", who.Firm, "{{roles}}", strings.Join(hireable(spec), ", "))
-	shipped := func(name string) string {
-		text, _ := prompts.ReadFile("prompts/" + name + ".md") // A new role has no file, and Check demands its prompt.
-		return fill.Replace(string(text))
-	}
+	shipped := func(name string) string { return shippedPrompt(spec, who, name) }
 	job := cmp.Or(spec.GetRoles()[who.Role].GetPrompt(), shipped(who.Role))
 	parts := []string{who.String(), shipped("charter"), shipped("handbook"), "# Your job", job, spec.GetDefaults().GetPrompt()}
 	if onKubernetes(spec) {

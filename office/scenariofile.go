@@ -153,7 +153,7 @@ func checkScenario(spec *api.FirmSpec) error {
 		err = yamlfile.Under("scenario", checkSteps(spec, s))
 	}
 	if err == nil && plantStep(s) != nil {
-		err = checkResolved("scenario.operative", s.GetOperative(), operativeRole(spec))
+		err = checkResolved("scenario.operative", s.GetOperative(), spec.GetDefaults(), operativeRole(spec))
 	}
 	return err
 }

@@ -130,7 +130,7 @@ func checkRoles(spec *api.FirmSpec) error {
 		}
 	}
 	for _, name := range roleNames(spec) {
-		if err := checkResolved("roles."+name, spec.GetRoles()[name], resolveRole(spec, name)); err != nil {
+		if err := checkResolved("roles."+name, spec.GetRoles()[name], spec.GetDefaults(), resolveRole(spec, name)); err != nil {
 			return err
 		}
 	}
@@ -148,15 +148,14 @@ func checkSettings(spec *api.FirmSpec, r *api.RoleSpec) error {
 		}
 	}
 	return cmp.Or(
-		yamlfile.OneOf("harness", cmp.Or(r.GetHarness(), builtinHarness), builtinHarness, "claude-code", "pi"),
-		yamlfile.OneOf("api", cmp.Or(r.GetApi(), APIAnthropic), APIAnthropic, APIOpenAI),
+		checkModelSettings(r),
 		checkModel(spec, r.GetModel()),
 		policy.CheckProfile(&api.Profile{Name: "worker", ShellTimeoutSeconds: r.GetShellTimeoutSeconds(), Image: r.GetImage(), Isolation: r.GetIsolation(),
 			Cpus: r.GetCpus(), Memory: r.GetMemory(), Disk: r.GetDisk(), Rules: r.GetRules(), HostLabels: r.GetHostLabels()}))
 }
 
 // checkResolved checks what a role comes to once it has inherited from the defaults.
-func checkResolved(block string, own *api.RoleSpec, r role) error {
+func checkResolved(block string, own, all *api.RoleSpec, r role) error {
 	key := func(field string, setByRole bool) string {
 		if setByRole {
 			return block + "." + field
@@ -166,13 +165,11 @@ func checkResolved(block string, own *api.RoleSpec, r role) error {
 	switch {
 	case r.model.Name == "":
 		return yamlfile.Fieldf("defaults.model", "the role %s has no model; name one, as %s", r.profile.GetName(), modelForms)
-	case r.model.Provider != ProviderPlaybook && own.GetApi() != "" && own.GetApi() != r.model.API:
-		return yamlfile.Fieldf(key("api", true), "only a playbook has a choice of api, and the model is %s; remove the key", r.model)
 	case r.profile.GetIsolation() == "vm" && r.profile.GetImage() == "host":
 		return yamlfile.Fieldf(key("image", own.GetImage() != ""),
 			"a VM can't run the host's files; use `image: debian`, or choose the weaker `isolation: namespace`")
 	}
-	return nil
+	return checkPair(block, own, all)
 }
 
 func ceoName(spec *api.FirmSpec) string { return cmp.Or(spec.GetCeoName(), "Alex") }

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"maps"
+	"slices"
 
 	"holdco/api"
 	"holdco/internal/wire"
@@ -47,4 +48,21 @@ func (r *Room) Take(group []*wire.Sandbox) (fitted int, reason string) {
 	}
 	r.fleet = trial
 	return len(group), ""
+}
+
+// Unfit says why no host has a driver for a sandbox. It returns "" where waiting may help: for room, or for a host
+// that is down, joining or of the right labels.
+func (r *Room) Unfit(sandbox *wire.Sandbox) string {
+	for _, host := range r.fleet {
+		for _, o := range options(host, sandbox) {
+			if o.obstacle < wrongLabels || o.obstacle > unenforced {
+				return ""
+			}
+		}
+	}
+	if !slices.ContainsFunc(r.fleet, func(host *load) bool { return options(host, sandbox)[0].obstacle != wrongLabels }) {
+		return ""
+	}
+	_, reason := r.Take([]*wire.Sandbox{sandbox})
+	return reason
 }

@@ -79,17 +79,34 @@ func (s *Server) openSecrets(view *fsm.View, sandbox *wire.Sandbox) ([]*wire.Ope
 		if stored == nil {
 			continue
 		}
-		sealer, err := s.sealer()
-		if err != nil {
+		if open.Value, err = s.unseal(stored); err != nil {
 			return nil, err
 		}
-		value, err := sealer.Open(nil, nil, stored.GetSealed(), binding(stored.GetInfo()))
-		if err != nil {
-			return nil, fmt.Errorf("the secret %s can't be decrypted; set it again with `holdco secret set`", use.GetName())
-		}
-		open.Value, open.Hosts = string(value), stored.GetInfo().GetHosts()
+		open.Hosts = stored.GetInfo().GetHosts()
 	}
 	return secrets, nil
+}
+
+func (s *Server) unseal(stored *wire.Secret) (string, error) {
+	sealer, err := s.sealer()
+	if err != nil {
+		return "", err
+	}
+	value, err := sealer.Open(nil, nil, stored.GetSealed(), binding(stored.GetInfo()))
+	if err != nil {
+		return "", fmt.Errorf("the secret %s can't be decrypted; set it again with `holdco secret set`", stored.GetInfo().GetName())
+	}
+	return string(value), nil
+}
+
+// SecretHasPrefix tells what kind of key a secret is, and keeps its value here.
+func (s *Server) SecretHasPrefix(view *fsm.View, name, prefix string) (bool, error) {
+	stored, err := findSecret(view, name)
+	if err != nil {
+		return false, err
+	}
+	value, err := s.unseal(stored)
+	return strings.HasPrefix(strings.TrimSpace(value), prefix), err
 }
 
 // SecretsFor names the secrets that are bound to a host.

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"holdco/internal/usage"
+	"holdco/internal/wire"
 )
 
 // Build makes an image in dir from one of Recipes. The folder may be missing or empty, or hold an older
@@ -50,10 +51,11 @@ func Build(ctx context.Context, recipe, dir string, progress io.Writer) (*Built,
 		return nil, err
 	}
 	fmt.Fprintln(progress, "Packing the root file system")
-	if err := pack(ctx, filepath.Join(work, rootFile), func(w io.Writer) error { return copyRoot(w, tree) }); err != nil {
+	programs, err := pack(ctx, filepath.Join(work, rootFile), func(w io.Writer) error { return copyRoot(w, tree) })
+	if err != nil {
 		return nil, err
 	}
-	if err := publish(work, dir, manifest{Version: formatVersion, KernelVersion: version, Arch: runtime.GOARCH}); err != nil {
+	if err := publish(work, dir, manifest{Version: formatVersion, KernelVersion: version, Arch: runtime.GOARCH, Programs: programs}); err != nil {
 		return nil, err
 	}
 	return Open(dir)
@@ -150,14 +152,37 @@ func publish(work, dir string, m manifest) error {
 	return nil
 }
 
-// pack makes a SquashFS of the tar that write gives. It chooses LZ4 because each guest pays for decompression, and the image is made once.
-func pack(ctx context.Context, out string, write func(io.Writer) error) error {
+// pack makes a SquashFS of the tar that write gives, and returns the noted programs in it. It chooses LZ4 because each
+// guest pays for decompression, and the image is made once.
+func pack(ctx context.Context, out string, write func(io.Writer) error) (programs []string, err error) {
 	r, w := io.Pipe()
-	defer r.Close()
-	go func() { w.CloseWithError(write(w)) }()
+	copied, copies := io.Pipe()
+	found := make(chan []string, 1)
+	go func() { found <- notedPrograms(copied) }()
+	go func() {
+		w.CloseWithError(write(io.MultiWriter(w, copies)))
+		copies.Close()
+	}()
 	cmd := exec.CommandContext(ctx, "tar2sqfs", "--quiet", "--no-skip", "--compressor", "lz4", "--block-size", "65536", "--", out)
 	cmd.Stdin = r
-	return run(ctx, cmd, io.Discard)
+	err = run(ctx, cmd, io.Discard)
+	r.Close()
+	return <-found, err
+}
+
+// notedPrograms reads a tar to its end. Any folder named bin counts, since an image may have a PATH of its own.
+func notedPrograms(in io.Reader) (found []string) {
+	for archive := tar.NewReader(in); ; {
+		h, err := archive.Next()
+		if err != nil { // tar2sqfs reports a bad one.
+			_, _ = io.Copy(io.Discard, in)
+			slices.Sort(found)
+			return slices.Compact(found)
+		}
+		if folder, name := filepath.Split(h.Name); strings.HasSuffix(folder, "bin/") && slices.Contains(wire.NotedPrograms, name) {
+			found = append(found, name)
+		}
+	}
 }
 
 // copyRoot leaves out the kernel, and the files that mmdebstrap copies from the host that builds.

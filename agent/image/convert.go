@@ -51,7 +51,7 @@ func Convert(ctx context.Context, source string, donor *Built, dir string, progr
 		return nil, fmt.Errorf("%s: %w", source, err)
 	}
 	fmt.Fprintln(progress, "Packing the root file system")
-	if err := pack(ctx, filepath.Join(work, rootFile), tree.WriteTar); err != nil {
+	if m.Programs, err = pack(ctx, filepath.Join(work, rootFile), tree.WriteTar); err != nil {
 		return nil, err
 	}
 	if m.KernelVersion, err = takeKernel(ctx, donor, work, progress); err != nil {

@@ -35,12 +35,15 @@ type Built struct {
 	KernelVersion         string
 	// Arch is as Go names it.
 	Arch string
+	// Programs are those of wire.NotedPrograms that it has.
+	Programs []string
 }
 
 type manifest struct {
-	Version       int    `json:"version"`
-	KernelVersion string `json:"kernel_version"`
-	Arch          string `json:"arch"`
+	Version       int      `json:"version"`
+	KernelVersion string   `json:"kernel_version"`
+	Arch          string   `json:"arch"`
+	Programs      []string `json:"programs,omitempty"`
 }
 
 // Open checks that dir holds a whole image, and returns it with absolute paths.
@@ -88,7 +91,7 @@ func open(dir string) (*Built, error) {
 	}
 	return &Built{
 		Root: filepath.Join(dir, rootFile), Kernel: filepath.Join(dir, kernelFile), Modules: filepath.Join(dir, modulesFile),
-		KernelVersion: m.KernelVersion, Arch: m.Arch,
+		KernelVersion: m.KernelVersion, Arch: m.Arch, Programs: m.Programs,
 	}, nil
 }
 

@@ -1,9 +1,12 @@
 package image
 
 import (
+	"archive/tar"
+	"bytes"
 	"encoding/binary"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -52,8 +55,20 @@ func TestOpenGivesAbsolutePaths(t *testing.T) {
 	got, err := Open(".")
 	check(t, err)
 	want := Built{Root: dir + "/root", Kernel: dir + "/kernel", Modules: dir + "/modules", KernelVersion: "6.1.0", Arch: "amd64"}
-	if *got != want {
+	if !reflect.DeepEqual(*got, want) {
 		t.Errorf("got %+v, want %+v", *got, want)
+	}
+}
+
+func TestNotedProgramsAreFoundInAnyBinFolder(t *testing.T) {
+	var data bytes.Buffer
+	archive := tar.NewWriter(&data)
+	for _, name := range []string{"./bin/sh", "usr/bin/sh", "opt/node/bin/pi", "usr/share/doc/git", "usr/bin/claude-like"} {
+		check(t, archive.WriteHeader(&tar.Header{Name: name}))
+	}
+	check(t, archive.Close())
+	if got := notedPrograms(&data); !slices.Equal(got, []string{"pi", "sh"}) || data.Len() > 0 {
+		t.Errorf("found %v, and left %d bytes unread", got, data.Len())
 	}
 }
 

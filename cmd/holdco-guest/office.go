@@ -25,12 +25,8 @@ func init() {
 		return tools.ServeMCP(ctx, hostOffice, os.Stdin, os.Stdout)
 	})
 	commands["harness"] = untilSignalled("harness", func(ctx context.Context) error {
-		turn, err := harness.ReadTurn(os.Stdin)
-		if err != nil {
-			return err
-		}
-		worker := harness.Worker{Office: hostOffice, Home: cmp.Or(os.Getenv("HOME"), channel.Home), Workspace: channel.Workspace}
-		return worker.Run(ctx, turn)
+		worker := harness.Worker{Office: hostOffice, Home: cmp.Or(os.Getenv("HOME"), channel.Home), Workspace: channel.Workspace, Scratch: os.TempDir()}
+		return worker.Serve(ctx, os.Stdin, os.Stdout)
 	})
 }
 

@@ -69,7 +69,7 @@ func storeImage(cmd *cobra.Command, client *api.Client, name string, built *imag
 }
 
 func uploadImage(cmd *cobra.Command, client *api.Client, name string, built *image.Built) (_ *api.Image, err error) {
-	img := &api.Image{Name: name, KernelVersion: built.KernelVersion, Arch: built.Arch}
+	img := &api.Image{Name: name, KernelVersion: built.KernelVersion, Arch: built.Arch, Programs: built.Programs}
 	for path, blob := range map[string]**api.Blob{built.Root: &img.Root, built.Kernel: &img.Kernel, built.Modules: &img.Modules} {
 		if info, err := os.Stat(path); err == nil {
 			note(cmd, "Uploading the image's %s (%s)", info.Name(), byteSize(info.Size()))

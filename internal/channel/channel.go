@@ -25,6 +25,9 @@ const (
 	HostRoots = "/run/holdco/roots.pem"
 )
 
+// Path follows the folder of GuestBinary in PATH, unless the image has its own.
+const Path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 // NormalUser is the id of the user that commands run as, and of that user's group.
 const NormalUser = 1000
 

@@ -65,3 +65,7 @@ func EventHash(encoded []byte) string {
 
 // Started reports whether a sandbox has come up on its host, and is meant to be there still.
 func Started(s *api.Sandbox) bool { return s.GetState() == Running || s.GetState() == Paused }
+
+// NotedPrograms are those of which images and hosts say whether they have them. With sh among them, a list
+// is empty only where nobody looked.
+var NotedPrograms = []string{"sh", "git", "claude", "pi"}

@@ -71,6 +71,19 @@ type roleFile struct {
 	Tools        []string          `yaml:"tools"`
 	Extends      []string          `yaml:"extends"`
 	ShellTimeout yamlfile.Duration `yaml:"shell_timeout"`
+
+	Effort      string   `yaml:"effort"`
+	Temperature *float64 `yaml:"temperature"`
+	Routing     *struct {
+		Providers      []string `yaml:"providers"`
+		Quantizations  []string `yaml:"quantizations"`
+		AllowFallbacks bool     `yaml:"allow_fallbacks"`
+	} `yaml:"routing"`
+	BaseURL       string            `yaml:"base_url"`
+	Secret        string            `yaml:"secret"`
+	HangTimeout   yamlfile.Duration `yaml:"hang_timeout"`
+	ContextWindow yamlfile.Count    `yaml:"context_window"`
+	MaxOutput     yamlfile.Count    `yaml:"max_output"`
 }
 
 // Load reads and checks a firm file, and the playbooks that it names. Every failure is a
@@ -135,6 +148,12 @@ func (r *roleFile) spec() *api.RoleSpec {
 		Harness: word(r.Harness), Model: strings.TrimSpace(r.Model), Api: word(r.API), Image: word(r.Image), Isolation: word(r.Isolation),
 		Cpus: r.CPUs, Memory: int64(r.Memory), Disk: int64(r.Disk), Prompt: strings.TrimSpace(r.Prompt), HostLabels: r.HostLabels,
 		ShellTimeoutSeconds: int64(math.Ceil(time.Duration(r.ShellTimeout).Seconds())),
+
+		Effort: word(r.Effort), Temperature: r.Temperature, BaseUrl: strings.TrimSpace(r.BaseURL), Secret: strings.TrimSpace(r.Secret),
+		ContextWindow: int64(r.ContextWindow), MaxOutput: int64(r.MaxOutput), HangTimeoutSeconds: int64(math.Ceil(time.Duration(r.HangTimeout).Seconds())),
+	}
+	if route := r.Routing; route != nil {
+		spec.Routing = &api.Routing{Providers: route.Providers, Quantizations: route.Quantizations, AllowFallbacks: route.AllowFallbacks}
 	}
 	if provider, name, ok := strings.Cut(spec.Model, "/"); ok {
 		spec.Model = word(provider) + "/" + name
@@ -159,6 +178,11 @@ func (f *File) checkEmpty() error {
 	for key, r := range settings(f.Spec) {
 		if f.source.Has(key+".shell_timeout") && r.GetShellTimeoutSeconds() == 0 {
 			return yamlfile.Fieldf(key+".shell_timeout", "must be from 1s to 1h")
+		}
+		for field, n := range map[string]int64{".hang_timeout": r.GetHangTimeoutSeconds(), ".context_window": r.GetContextWindow(), ".max_output": r.GetMaxOutput()} {
+			if f.source.Has(key+field) && n == 0 {
+				return yamlfile.Fieldf(key+field, "can't be 0; leave it out for the default")
+			}
 		}
 		if f.source.Has(key+".tools") && len(r.GetTools()) == 0 {
 			return yamlfile.Fieldf(key+".tools", "a worker with no tools could report nothing; list some, or leave the key out")

@@ -68,7 +68,7 @@ func TestFaultsHaveALineAndAFix(t *testing.T) {
 		{"playbook/news-portal", "openrouter/some-model", "firm.yaml:6:", "VENDOR"},
 		{"playbook/news-portal", "playbook/./own.yaml", "own.yaml:2:", `"do"`},
 		{"isolation: namespace", "image: host", "firm.yaml:7:", "isolation: namespace"},
-		{"isolation: namespace", "harness: pi", "firm.yaml:7:", "harness: builtin"},
+		{"isolation: namespace", "harness: claude", "firm.yaml:7:", "claude-code"},
 		{"engineer:", "engimeer:", "firm.yaml:9:", `"engineer"`},
 		{"isolation: namespace", "shell_timeout: 2h", "firm.yaml:7:", "1s to 1h"},
 		{"isolation: namespace", "extends: builtin:guarb", "firm.yaml:7:", "builtin:guard"},

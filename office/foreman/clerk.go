@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -17,6 +18,7 @@ import (
 	"holdco/internal/channel"
 	"holdco/office"
 	"holdco/office/internal/desk"
+	"holdco/office/internal/turns"
 	"holdco/office/tools"
 )
 
@@ -24,20 +26,22 @@ import (
 type clerk struct {
 	*worker
 	guest *channel.Client
-	brief *desk.Brief
+	brief atomic.Pointer[desk.Brief]
 	// carrying allows one file at a time, since each is held in memory.
 	carrying sync.Mutex
 }
 
 func (c *clerk) Tools(context.Context) ([]tools.Tool, error) {
 	var list []tools.Tool
-	for _, tool := range c.brief.GetTools() {
+	for _, tool := range c.brief.Load().GetTools() {
 		list = append(list, tools.Tool{Name: tool.GetName(), Description: tool.GetDescription(), Schema: tool.GetSchema()})
 	}
 	return list, nil
 }
 
 func (c *clerk) Call(ctx context.Context, name string, args json.RawMessage) (string, bool, error) {
+	c.pulse.wait()
+	defer c.pulse.done()
 	reply, err := c.send(ctx, &desk.ToolCall{Sandbox: c.box.Placement, Tool: text(name), Args: args})
 	if status.Code(err) == codes.FailedPrecondition {
 		reply, err = refusal("%s", status.Convert(err).Message()), nil
@@ -51,7 +55,7 @@ func (c *clerk) Call(ctx context.Context, name string, args json.RawMessage) (st
 		}
 		return "", false, err
 	}
-	c.box.Record("tool", map[string]any{"tool": name, "args": string(args), "reply": reply.GetText(), "refused": reply.GetRefused()})
+	c.box.Record(turns.KindOffice, map[string]any{"tool": name, "args": string(args), "reply": reply.GetText(), "refused": reply.GetRefused()})
 	return reply.GetText(), reply.GetRefused(), nil
 }
 

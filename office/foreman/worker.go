@@ -1,13 +1,9 @@
 package foreman
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -18,7 +14,6 @@ import (
 	"holdco/internal/channel"
 	"holdco/office"
 	"holdco/office/facility"
-	"holdco/office/harness"
 	"holdco/office/internal/desk"
 	"holdco/office/tools"
 )
@@ -37,11 +32,12 @@ type worker struct {
 	// script is nil until the brief has come.
 	script  atomic.Pointer[script]
 	product product
+	pulse   pulse
 }
 
 func (s servers) attendWorker(box agent.Sandbox) agent.Attendance {
 	w := &worker{servers: s, box: box}
-	return agent.Attendance{Run: w.run, Serve: w.serve, Roots: playbookIdentity().roots, Ask: w.ask, Meter: meter{w}}
+	return agent.Attendance{Run: w.run, Serve: w.serve, Roots: playbookIdentity().roots, Ask: w.ask, Meter: watchedMeter{meter{w}, &w.pulse}}
 }
 
 // run gives the worker its turns. One that is cut short by the end of ctx is not ended, so the office
@@ -64,13 +60,17 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 	}
 	saved := brief.GetCheckpoint()
 	w.script.Store(newScript(brief))
+	clerk := &clerk{worker: w, guest: guest}
+	clerk.brief.Store(brief)
 	var serving sync.WaitGroup
 	defer serving.Wait()
 	serving.Go(func() {
-		if err := tools.Serve(ctx, guest.Listener(), &clerk{worker: w, guest: guest, brief: brief}); err != nil {
+		if err := tools.Serve(ctx, guest.Listener(), clerk); err != nil {
 			w.box.Log.Debug("the office's tools are no longer served", "error", err)
 		}
 	})
+	driver := &driver{worker: w, guest: guest}
+	defer driver.stop()
 	for {
 		var turn *desk.Turn
 		if !persist(ctx, w.box.Log, "waiting for a turn", func() (err error) {
@@ -79,9 +79,17 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 		}) {
 			return
 		}
+		// A worker's role, and so its prompt and tools, may have changed since its last turn.
+		if !persist(ctx, w.box.Log, "getting the worker's brief", func() (err error) {
+			brief, err = w.GetBrief(ctx, w.box.Placement)
+			return err
+		}) {
+			return
+		}
+		clerk.brief.Store(brief)
 		end := &desk.TurnEnd{Sandbox: w.box.Placement, Number: turn.GetNumber()}
 		var err error
-		if end.Failure, err = w.play(ctx, guest, brief, turn); err != nil {
+		if end.Failure, err = driver.play(ctx, brief, turn); err != nil {
 			return
 		}
 		if end.Checkpoint, end.Unsaved, err = w.save(ctx, guest, saved); err != nil {
@@ -93,30 +101,6 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 			return err
 		})
 	}
-}
-
-// play runs the harness for one turn, and returns why that failed, if it did. An error means that the
-// session is over.
-func (w *worker) play(ctx context.Context, guest *channel.Client, brief *desk.Brief, turn *desk.Turn) (failure string, err error) {
-	input, err := json.Marshal(harness.Turn{Number: int(turn.GetNumber()), System: brief.GetSystem(), Prompt: turn.GetPrompt(),
-		API: brief.GetApi(), BaseURL: brief.GetBaseUrl(), Model: brief.GetModel(), KeyEnv: brief.GetKeyEnv(),
-		Shell: slices.Contains(w.box.Profile.GetPermit(), "model-shell"), ShellSeconds: float64(w.box.Profile.GetShellTimeoutSeconds())})
-	if err != nil {
-		return "", err
-	}
-	w.box.Record("turn", map[string]any{"number": turn.GetNumber(), "state": "began"})
-	var complaint tail
-	exit, err := guest.Run(ctx, channel.Command{Args: harness.Command, Helper: true, Env: w.gitEnv(brief), Stdin: bytes.NewReader(input), Stderr: &complaint})
-	if err := over(ctx, guest); err != nil {
-		return "", err
-	}
-	if err != nil {
-		failure = text(err.Error())
-	} else if exit != 0 {
-		failure = text(fmt.Sprintf("the harness ended with status %d: %s", exit, strings.TrimSpace(string(complaint))))
-	}
-	w.box.Record("turn", map[string]any{"number": turn.GetNumber(), "state": "ended", "failure": failure})
-	return failure, nil
 }
 
 // over returns an error once the session has ended, after which no failure is the worker's.

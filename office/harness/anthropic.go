@@ -21,7 +21,7 @@ func (anthropic) authorize(h http.Header, key string) {
 
 // request marks the system prompt and the newest message for the cache, so that each request pays
 // in full only for what the last one lacked.
-func (anthropic) request(t Turn, offered []tools.Tool, steps []step) any {
+func (anthropic) request(t Turn, offered []tools.Tool, steps []step) object {
 	cached := object{"type": "ephemeral"}
 	var messages, said []object
 	flush := func() {
@@ -45,7 +45,10 @@ func (anthropic) request(t Turn, offered []tools.Tool, steps []step) any {
 	}
 	flush()
 
-	req := object{"model": t.Model, "max_tokens": maxOutputTokens, "messages": messages}
+	req := object{"model": t.Model, "max_tokens": t.maxOutput(), "messages": messages}
+	if t.Effort != "" {
+		req["thinking"], req["output_config"] = object{"type": "adaptive"}, object{"effort": t.Effort}
+	}
 	if t.System != "" {
 		req["system"] = []object{{"type": "text", "text": t.System, "cache_control": cached}}
 	}
@@ -59,23 +62,34 @@ func (anthropic) request(t Turn, offered []tools.Tool, steps []step) any {
 	return req
 }
 
+type contentBlock struct {
+	Type, ID, Name, Text string
+	Input                json.RawMessage
+}
+
+type anthropicUsage struct {
+	Input      int64 `json:"input_tokens"`
+	CacheWrite int64 `json:"cache_creation_input_tokens"`
+	CacheRead  int64 `json:"cache_read_input_tokens"`
+	Output     int64 `json:"output_tokens"`
+}
+
 func (anthropic) reply(body []byte) (step, error) {
 	var message struct {
 		Content    json.RawMessage
 		StopReason string `json:"stop_reason"`
+		Usage      anthropicUsage
 	}
-	var blocks []struct {
-		Type, ID, Name, Text string
-		Input                json.RawMessage
-	}
+	var blocks []contentBlock
 	if json.Unmarshal(body, &message) != nil || json.Unmarshal(message.Content, &blocks) != nil {
 		return step{}, malformed(body)
 	}
+	s := step{cut: message.StopReason == "max_tokens" || message.StopReason == "model_context_window_exceeded", tokens: Tokens(message.Usage)}
 	if message.StopReason == "refusal" {
-		return step{}, errRefused
+		return s, errRefused
 	}
-	s := step{cut: message.StopReason == "max_tokens"}
 	for _, b := range blocks {
+		s.text += b.Text
 		if b.Type == "tool_use" {
 			s.Calls = append(s.Calls, call{ID: b.ID, Name: b.Name, args: b.Input})
 		}

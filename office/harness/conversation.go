@@ -7,14 +7,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 )
 
 const (
 	conversationFile    = ".holdco/conversation.json"
 	conversationVersion = 1
-	// maxConversation is about 100,000 tokens, which fits the models that can do this work.
-	maxConversation = 400 << 10
 
 	droppedNote = "Earlier messages were dropped to save room. Your files and show_firm say where things stand."
 	cutNote     = "Your reply reached the output limit. Go on, in smaller pieces."
@@ -26,6 +23,9 @@ type conversation struct {
 	Steps   []step `json:"steps"`
 	// Turn is the number of the turn that last added to it.
 	Turn int `json:"turn"`
+	// Counted is the tokens in its first CountedBytes, with the system prompt and the tools, as the provider last gave them.
+	Counted      int64 `json:"counted,omitempty"`
+	CountedBytes int   `json:"counted_bytes,omitempty"`
 
 	// current is the index of this turn's prompt.
 	current int
@@ -39,7 +39,9 @@ type step struct {
 	Calls []call          `json:"calls,omitempty"`
 
 	// cut marks a reply that ended at the output limit.
-	cut bool
+	cut    bool
+	text   string
+	tokens Tokens
 }
 
 type call struct {
@@ -79,19 +81,8 @@ func loadConversation(home, api string) (*conversation, error) {
 }
 
 // save doesn't sync: what outlives a host is the checkpoint, not this disk.
-func (c *conversation) save(home string) error {
-	path := filepath.Join(home, conversationFile)
-	data, err := json.Marshal(c)
-	if err == nil {
-		err = os.MkdirAll(filepath.Dir(path), 0o700)
-	}
-	if err == nil {
-		err = os.WriteFile(path+".new", data, 0o600)
-	}
-	if err == nil {
-		err = os.Rename(path+".new", path)
-	}
-	if err != nil {
+func (c *conversation) save(w Worker) error {
+	if err := w.writeFile(conversationFile, c); err != nil {
 		return fmt.Errorf("save the conversation: %w", err)
 	}
 	return nil
@@ -109,36 +100,13 @@ func (c *conversation) begin(turn int, prompt string) {
 }
 
 func (c *conversation) add(reply step) {
+	if n := reply.tokens; n != (Tokens{}) {
+		c.Counted, c.CountedBytes = n.Input+n.CacheWrite+n.CacheRead+n.Output, sizeOf(c.Steps)+len(reply.Reply)
+	}
 	if reply.Reply != nil { // Providers refuse to be sent an empty reply, even their own.
 		c.Steps = append(c.Steps, reply)
 	}
 	if reply.cut && len(reply.Calls) == 0 {
 		c.Steps = append(c.Steps, step{Prompt: cutNote})
 	}
-}
-
-// trim drops the oldest steps of a conversation that is too long, but for this turn's prompt and the
-// newest step. It goes down to half the limit, since each trim costs the provider's cache.
-func (c *conversation) trim() {
-	size := 0
-	for _, s := range c.Steps {
-		size += s.size()
-	}
-	if size <= maxConversation {
-		return
-	}
-	first := 0
-	for ; size > maxConversation/2 && first < len(c.Steps)-1; first++ {
-		if first != c.current {
-			size -= c.Steps[first].size()
-		}
-	}
-	head := []step{{Prompt: droppedNote}}
-	if c.current < first {
-		head = append(head, c.Steps[c.current])
-		c.current = 1
-	} else {
-		c.current += 1 - first
-	}
-	c.Steps = slices.Concat(head, c.Steps[first:])
 }

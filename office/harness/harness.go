@@ -1,82 +1,60 @@
-// Package harness is the builtin harness: a loop in a worker's sandbox that gives a model a prompt,
-// runs the tools that it calls, and stops when it calls none. It enforces nothing, counts no tokens
-// and never holds a real key; all of that is the host's work.
+// Package harness plays a worker's turns in its sandbox: with Claude Code or Pi, which it keeps running, or
+// with the builtin loop, which gives a model a prompt, runs the tools that it calls, and stops when it calls
+// none. It enforces nothing and never holds a real key, and the host takes what it reports as a claim.
 package harness
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"slices"
 	"time"
 
-	"holdco/internal/channel"
 	"holdco/internal/yamlfile"
 	"holdco/office/internal/prompt"
 	"holdco/office/tools"
 )
 
-// Command runs one turn in a sandbox. It reads a Turn as JSON, and exits with 0 once the turn is
-// finished; otherwise its standard error says why not.
-var Command = []string{channel.GuestBinary, "harness"}
-
-const (
-	maxTurnBytes = 8 << 20
-	// maxRequests ends a turn whose model never stops calling tools.
-	maxRequests = 200
-)
-
-// Turn is one prompt, and all that it takes to answer it.
-type Turn struct {
-	Number int    `json:"number"`
-	System string `json:"system"`
-	Prompt string `json:"prompt"`
-	// API is "anthropic" or "openai". BaseURL lacks the /v1.
-	API     string `json:"api"`
-	BaseURL string `json:"base_url"`
-	Model   string `json:"model"`
-	// KeyEnv names the variable that holds the key's placeholder.
-	KeyEnv string `json:"key_env"`
-	// Shell offers the model a shell, besides the office's tools.
-	Shell bool `json:"shell"`
-	// ShellSeconds is the longest that the model may give one command. Zero asks for the default.
-	ShellSeconds float64 `json:"shell_seconds"`
-}
-
-// ReadTurn reads the input of Command.
-func ReadTurn(r io.Reader) (Turn, error) {
-	var t Turn
-	if err := json.NewDecoder(io.LimitReader(r, maxTurnBytes)).Decode(&t); err != nil {
-		return Turn{}, fmt.Errorf("the input is not a turn in at most %d MiB of JSON: %w", maxTurnBytes>>20, err)
-	}
-	return t, nil
-}
+// maxRequests ends a turn whose model never stops calling tools.
+const maxRequests = 200
 
 // Worker is where turns run.
 type Worker struct {
 	Office tools.Office
 	// Home keeps the conversation between turns. Commands start in Workspace.
 	Home, Workspace string
+	// Scratch is a folder that no checkpoint holds.
+	Scratch string
 	// Env is added to the process's environment, for commands and for Turn.KeyEnv.
 	Env []string
 	// Client defaults to http.DefaultClient.
 	Client *http.Client
 
+	report func(Report)
 	// sleep is replaced by tests.
 	sleep func(context.Context, time.Duration) error
 }
 
-// Run plays one turn. Each finished step is saved, so the next attempt at a turn that fails goes on
-// from there and pays for nothing twice.
+// Run plays one turn with the builtin loop. Each finished step is saved, so the next attempt at a turn that
+// fails goes on from there and pays for nothing twice.
 func (w Worker) Run(ctx context.Context, t Turn) error {
+	_, err := w.think(ctx, t)
+	return err
+}
+
+// think is Run, and counts the turn's tokens.
+func (w Worker) think(ctx context.Context, t Turn) (Tokens, error) {
 	model, err := w.model(t)
 	if err != nil {
-		return err
+		return Tokens{}, err
 	}
+	err = w.converse(ctx, t, model)
+	return model.spent, err
+}
+
+func (w Worker) converse(ctx context.Context, t Turn, model *model) error {
 	offered, err := w.Office.Tools(ctx)
 	if err != nil {
 		return fmt.Errorf("list the office's tools: %w", err)
@@ -90,19 +68,26 @@ func (w Worker) Run(ctx context.Context, t Turn) error {
 	}
 	talk.begin(t.Number, t.Prompt)
 	for range maxRequests {
-		talk.trim()
+		if talk.isLong(t) {
+			if err := talk.compact(ctx, model, offered); err != nil {
+				return err
+			}
+		}
 		reply, err := model.ask(ctx, offered, talk.Steps)
-		if err != nil {
+		if errors.Is(err, errTooLong) && talk.trim() {
+			continue
+		} else if err != nil {
 			return err
 		}
-		for i := range reply.Calls {
+		for i, c := range reply.Calls {
+			w.tellCall(c.ID, c.Name, c.args)
 			w.perform(ctx, t, reply.cut, &reply.Calls[i])
 		}
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		talk.add(reply)
-		if err := talk.save(w.Home); err != nil {
+		if err := talk.save(w); err != nil {
 			return err
 		}
 		if len(reply.Calls) == 0 && !reply.cut {
@@ -113,7 +98,7 @@ func (w Worker) Run(ctx context.Context, t Turn) error {
 }
 
 func (w Worker) model(t Turn) (*model, error) {
-	m := &model{turn: t, key: w.getenv(t.KeyEnv), client: w.Client, sleep: w.sleep}
+	m := &model{turn: t, key: w.key(t), client: w.Client, sleep: w.sleep, alive: func() { w.tell(Report{}) }}
 	switch t.API {
 	case "anthropic":
 		m.protocol = anthropic{}

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"holdco/office/internal/prompt"
 	"holdco/office/tools"
 )
 
@@ -174,16 +175,44 @@ func TestInterruptedTurnForgetsItsLastStep(t *testing.T) {
 	}
 }
 
-func TestLongConversationKeepsItsPrompt(t *testing.T) {
+func says(text string, input int) answer {
+	return answer{200, fmt.Sprintf(`{"content": [{"type": "text", "text": %q}], "stop_reason": "end_turn", "usage": {"cache_read_input_tokens": %d}}`, text, input)}
+}
+
+func TestLongConversationIsReplacedByTheModelsNotes(t *testing.T) {
 	r := newRig(t)
-	var answers []answer
-	for range 40 {
-		answers = append(answers, calls("ping", fmt.Sprintf(`{"pad": %q}`, strings.Repeat("x", 20<<10)), "tool_use"))
+	r.play(says("Old "+strings.Repeat("x", 100<<10), 100_000))
+	r.turn.Number, r.turn.Prompt = 2, "More work."
+	r.play(says("My notes.", 0), done)
+	want(t, r.requests[1], "Old x", "More work.", prompt.AskSummary)
+	if want(t, r.last(), "More work.", "My notes."); strings.Contains(r.last(), "Old x") {
+		t.Error("the old conversation was kept")
 	}
-	r.play(append(answers, done)...)
-	if want(t, r.last(), droppedNote, "Work."); len(r.last()) > maxConversation+64<<10 {
-		t.Errorf("the request has %d bytes", len(r.last()))
+}
+
+func TestConversationThatDoesNotFitLosesItsOlderHalf(t *testing.T) {
+	r, tooLong := newRig(t), answer{400, "prompt is too long: 9 tokens > 8 maximum"}
+	pad := func(word string) answer {
+		return calls("ping", fmt.Sprintf(`{"pad": %q}`, strings.Repeat(word, 1000)), "tool_use")
 	}
+	r.play(pad("old"), pad("new"), tooLong, done)
+	if want(t, r.last(), droppedNote, "Work.", "newnew"); strings.Contains(r.last(), "oldold") {
+		t.Error("nothing was dropped")
+	}
+	want(t, newRig(t).play(tooLong), "context_window", "9 tokens > 8")
+}
+
+func TestSettingsAndCacheMarksAreInTheRequest(t *testing.T) {
+	r := newRig(t)
+	r.turn.Effort, r.turn.MaxOutput = "high", 2000
+	r.play(done)
+	want(t, r.last(), `"output_config":{"effort":"high"}`, `"max_tokens":2000`,
+		`{"cache_control":{"type":"ephemeral"},"text":"Be brief."`, `{"cache_control":{"type":"ephemeral"},"text":"Work."`)
+
+	r.turn.Provider, r.turn.API, r.turn.Model, r.turn.Temperature = "openrouter", "openai", "anthropic/m", new(0.0)
+	r.play(answer{200, `{"choices": [{"message": {"content": "Done."}, "finish_reason": "stop"}]}`})
+	want(t, r.last(), `"reasoning":{"effort":"high"}`, `"temperature":0`, `"provider":{"allow_fallbacks":false}`,
+		`{"cache_control":{"type":"ephemeral"},"text":"Be brief."`, `{"cache_control":{"type":"ephemeral"},"text":"Work."`)
 }
 
 func TestOpenAI(t *testing.T) {

@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -19,19 +21,20 @@ import (
 )
 
 const (
-	maxOutputTokens = 16_000
-	maxReplyBytes   = 8 << 20
-	requestTimeout  = 10 * time.Minute
-	maxAttempts     = 6
-	firstWait       = 500 * time.Millisecond
-	maxWait         = time.Minute
+	maxReplyBytes  = 8 << 20
+	requestTimeout = 10 * time.Minute
+	maxAttempts    = 6
+	firstWait      = 500 * time.Millisecond
+	// maxWait is the longest that a provider can ask to be left alone.
+	maxWait = 5 * time.Minute
 )
 
 // protocol is one style of model API.
 type protocol interface {
 	path() string
 	authorize(h http.Header, key string)
-	request(t Turn, offered []tools.Tool, steps []step) any
+	request(t Turn, offered []tools.Tool, steps []step) object
+	// reply returns the tokens even with an error.
 	reply(body []byte) (step, error)
 }
 
@@ -41,6 +44,8 @@ type model struct {
 	key      string
 	client   *http.Client
 	sleep    func(context.Context, time.Duration) error
+	alive    func()
+	spent    Tokens
 }
 
 // outage is a failure that may pass. after is how long the provider asks to be left alone.
@@ -49,16 +54,25 @@ type outage struct {
 	after time.Duration
 }
 
-var errRefused = errors.New("the model refused to go on")
+var (
+	errRefused = errors.New("the model refused to go on")
+	errTooLong = errors.New("the conversation is too long for the model, whose context_window the firm file can give")
+	// tooLong is how servers say so, for which they have no code in common.
+	tooLong = regexp.MustCompile(`(?i)prompt is too long|context.(length|window|size)|too many tokens`)
+)
 
 // ask returns the model's next reply, and sits out an outage.
 func (m *model) ask(ctx context.Context, offered []tools.Tool, steps []step) (step, error) {
-	body, err := json.Marshal(m.protocol.request(m.turn, offered, steps))
+	request := m.protocol.request(m.turn, offered, steps)
+	maps.Copy(request, m.turn.extraBody())
+	body, err := json.Marshal(request)
 	if err != nil {
 		return step{}, fmt.Errorf("write the model's request: %w", err)
 	}
 	for attempt := 1; ; attempt++ {
+		m.alive()
 		reply, err := m.post(ctx, body)
+		m.spent.add(reply.tokens)
 		down, passing := errors.AsType[outage](err)
 		if !passing || ctx.Err() != nil {
 			return reply, err
@@ -106,9 +120,15 @@ func (m *model) post(ctx context.Context, body []byte) (step, error) {
 // failure keeps the provider's own words.
 func failure(status int, h http.Header, body []byte) error {
 	err := fmt.Errorf("the model's API answered HTTP %d: %s", status, excerpt(body))
+	if status == http.StatusRequestEntityTooLarge || status == http.StatusBadRequest && tooLong.Match(body) {
+		return fmt.Errorf("%w: %w", errTooLong, err)
+	}
 	passing := status == http.StatusRequestTimeout || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
 	if !passing || h.Get("X-Should-Retry") == "false" {
 		return err
+	}
+	if at, bad := http.ParseTime(h.Get("Retry-After")); bad == nil {
+		return outage{error: err, after: time.Until(at)}
 	}
 	seconds, _ := strconv.ParseUint(h.Get("Retry-After"), 10, 31) // Without a number, the usual wait applies.
 	return outage{error: err, after: time.Duration(seconds) * time.Second}

@@ -3,6 +3,7 @@ package harness
 import (
 	"encoding/json"
 	"net/http"
+	"strings"
 
 	"holdco/office/tools"
 )
@@ -14,7 +15,7 @@ func (openAI) path() string { return "/v1/chat/completions" }
 
 func (openAI) authorize(h http.Header, key string) { h.Set("Authorization", "Bearer "+key) }
 
-func (openAI) request(t Turn, offered []tools.Tool, steps []step) any {
+func (openAI) request(t Turn, offered []tools.Tool, steps []step) object {
 	var messages []any
 	if t.System != "" {
 		messages = append(messages, object{"role": "system", "content": t.System})
@@ -29,7 +30,16 @@ func (openAI) request(t Turn, offered []tools.Tool, steps []step) any {
 			messages = append(messages, object{"role": "tool", "tool_call_id": c.ID, "content": c.Result})
 		}
 	}
-	req := object{"model": t.Model, "max_tokens": maxOutputTokens, "messages": messages}
+	req := object{"model": t.Model, "max_tokens": t.maxOutput(), "messages": messages}
+	if t.Provider == "openrouter" && strings.HasPrefix(strings.TrimPrefix(t.Model, "~"), "anthropic/") {
+		markForCache(messages[0]) // Other vendors cache without being asked.
+		markForCache(messages[len(messages)-1])
+	}
+	if t.Effort != "" && t.Provider == "openrouter" {
+		req["reasoning"] = object{"effort": t.Effort}
+	} else if t.Effort != "" {
+		req["reasoning_effort"] = t.Effort
+	}
 	var list []object
 	for _, tool := range offered {
 		list = append(list, object{"type": "function",
@@ -41,6 +51,14 @@ func (openAI) request(t Turn, offered []tools.Tool, steps []step) any {
 	return req
 }
 
+func markForCache(message any) {
+	if m, ok := message.(object); ok {
+		if text, ok := m["content"].(string); ok {
+			m["content"] = []object{{"type": "text", "text": text, "cache_control": object{"type": "ephemeral"}}}
+		}
+	}
+}
+
 func (openAI) reply(body []byte) (step, error) {
 	var completion struct {
 		// OpenRouter may have sent its 200 before the vendor fails.
@@ -48,6 +66,14 @@ func (openAI) reply(body []byte) (step, error) {
 		Choices []struct {
 			Message      json.RawMessage
 			FinishReason string `json:"finish_reason"`
+		}
+		Usage struct {
+			Prompt     int64 `json:"prompt_tokens"`
+			Completion int64 `json:"completion_tokens"`
+			Cache      struct {
+				Read  int64 `json:"cached_tokens"`
+				Write int64 `json:"cache_write_tokens"`
+			} `json:"prompt_tokens_details"`
 		}
 	}
 	var message struct {
@@ -66,14 +92,15 @@ func (openAI) reply(body []byte) (step, error) {
 	if len(completion.Choices) == 0 {
 		return step{}, malformed(body)
 	}
-	choice := completion.Choices[0]
+	choice, u := completion.Choices[0], completion.Usage
+	s := step{cut: choice.FinishReason == "length", tokens: Tokens{u.Prompt - u.Cache.Read - u.Cache.Write, u.Cache.Write, u.Cache.Read, u.Completion}}
 	switch {
 	case choice.FinishReason == "error" || json.Unmarshal(choice.Message, &message) != nil:
-		return step{}, malformed(body)
+		return s, malformed(body)
 	case choice.FinishReason == "content_filter" || message.Refusal != "":
-		return step{}, errRefused
+		return s, errRefused
 	}
-	s := step{cut: choice.FinishReason == "length"}
+	s.text = message.Content
 	for _, c := range message.ToolCalls {
 		s.Calls = append(s.Calls, call{ID: c.ID, Name: c.Function.Name, args: json.RawMessage(c.Function.Arguments)})
 	}

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"holdco/internal/clip"
 	"holdco/office/internal/prompt"
 	"holdco/office/tools"
 )
@@ -63,15 +64,15 @@ func (w Worker) shell(ctx context.Context, t Turn, raw json.RawMessage) (text st
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 
-	var out ends
+	out := clip.New(maxOutput) // The ends are where a command says what it does and how that went.
 	cmd := exec.CommandContext(ctx, "sh", "-c", args.Command)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = w.Workspace, append(os.Environ(), w.Env...), &out, &out
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = w.Workspace, append(os.Environ(), w.Env...), out, out
 	// A session of its own gives the command no terminal to prompt on, and one group to kill.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = lingering
 	err := cmd.Run()
-	switch text = out.String(); {
+	switch text = strings.TrimRight(out.String(), " \t\r\n"); {
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		if text == "" || strings.HasPrefix(text, prompt.ErrorPrefix) {
 			text = strings.TrimSpace("exit status 0\n" + text)
@@ -82,31 +83,4 @@ func (w Worker) shell(ctx context.Context, t Turn, raw json.RawMessage) (text st
 	default:
 		return strings.TrimSpace(fmt.Sprintf("%v\n%s", err, text)), true
 	}
-}
-
-// ends keeps the start and the end of what is written to it, which is where a command says what it
-// does and how that went.
-type ends struct {
-	head, tail []byte
-	total      int64
-}
-
-func (e *ends) Write(p []byte) (int, error) {
-	const half = maxOutput / 2
-	e.total += int64(len(p))
-	n := min(len(p), half-len(e.head))
-	e.head = append(e.head, p[:n]...)
-	e.tail = append(e.tail, p[n:]...)
-	if extra := len(e.tail) - half; extra > 0 {
-		e.tail = append(e.tail[:0], e.tail[extra:]...)
-	}
-	return len(p), nil
-}
-
-func (e *ends) String() string {
-	gap := ""
-	if lost := e.total - int64(len(e.head)+len(e.tail)); lost > 0 {
-		gap = fmt.Sprintf("\n[%d bytes left out]\n", lost)
-	}
-	return strings.TrimRight(strings.ToValidUTF8(string(e.head)+gap+string(e.tail), "\uFFFD"), " \t\r\n")
 }

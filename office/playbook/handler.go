@@ -21,10 +21,11 @@ const (
 	closingLine   = "Nothing more to do for now."
 )
 
-// reply is one tool call or, if tool is empty, the line that ends a turn.
+// reply is one tool call or, if tool is empty, text.
 type reply struct {
 	serial        int
 	model, tool   string
+	text          string
 	args          json.RawMessage
 	input, output int
 }
@@ -129,10 +130,17 @@ func (p *Playbook) respond(req *request) (reply, error) {
 	if len(events) > maxEvents {
 		return reply{}, fmt.Errorf("a conversation has at most %d prompts and results", maxEvents)
 	}
-	out := reply{serial: len(req.Messages), model: req.Model, output: len(closingLine) / bytesPerToken}
+	out := reply{serial: len(req.Messages), model: req.Model, text: closingLine, output: len(closingLine) / bytesPerToken}
 	m := p.replay(who, events)
-	if s := m.next(); s != nil {
-		args, err := json.Marshal(p.arguments(s, m.vars))
+	if req.asksSummary() {
+		out.text = m.notes()
+		out.output = len(out.text) / bytesPerToken
+	} else if s := m.next(); s != nil {
+		with := p.arguments(s, m.vars)
+		if req.toolName(s.tool()) == claudeShell {
+			with = mapStrings(with, func(command string) string { return "(\n" + command + "\n)" })
+		}
+		args, err := json.Marshal(with)
 		if err != nil {
 			return reply{}, fmt.Errorf("the arguments of %s: %w", s.tool(), err)
 		}

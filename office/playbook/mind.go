@@ -45,7 +45,7 @@ func (p *Playbook) replay(who prompt.Identity, events []event) *mind {
 	for _, e := range events {
 		if e.isResult {
 			m.takeResult(e)
-		} else {
+		} else if !m.recall(e.text) {
 			m.takePrompt(e.text)
 		}
 		m.next()

@@ -29,7 +29,7 @@ func (anthropic) message(r reply, blocks []object, stop any, output int) object 
 
 func (anthropic) block(r reply) (block object, stop string) {
 	if r.tool == "" {
-		return object{"type": "text", "text": closingLine}, "end_turn"
+		return object{"type": "text", "text": r.text}, "end_turn"
 	}
 	return object{"type": "tool_use", "id": fmt.Sprintf("toolu_playbook_%d", r.serial), "name": r.tool, "input": r.args}, "tool_use"
 }
@@ -41,7 +41,7 @@ func (a anthropic) whole(r reply) any {
 
 func (a anthropic) stream(w io.Writer, r reply) {
 	block, stop := a.block(r)
-	delta := object{"type": "text_delta", "text": closingLine}
+	delta := object{"type": "text_delta", "text": r.text}
 	if r.tool == "" {
 		block["text"] = ""
 	} else {
@@ -78,7 +78,7 @@ func (openAI) completion(r reply, kind string, choices ...object) object {
 
 func (openAI) message(r reply) (message object, finish string) {
 	if r.tool == "" {
-		return object{"role": "assistant", "content": closingLine}, "stop"
+		return object{"role": "assistant", "content": r.text}, "stop"
 	}
 	call := object{"index": 0, "id": fmt.Sprintf("call_playbook_%d", r.serial), "type": "function",
 		"function": object{"name": r.tool, "arguments": string(r.args)}}

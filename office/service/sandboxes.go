@@ -107,12 +107,14 @@ func (f firm) wiring(place office.Place) *wire.Wiring {
 	own, model := desk.SandboxName(f.name, place.Name), place.Model
 	wiring := &wire.Wiring{
 		Attendant: desk.WorkerAttendant, Role: place.Role, Rules: place.Rules, RoleRules: place.RoleRules,
-		Movable: true, Ask: true, HowToAsk: howToAsk, Models: []string{model.Host},
-		Secrets: []*wire.SecretUse{{Name: f.head().GetKeys()[model.Host], Env: model.KeyEnv}},
+		Movable: true, Ask: true, HowToAsk: howToAsk, Models: []string{model.Endpoint},
 		Routes: []*wire.Route{
 			{Name: office.GitHost(f.name), Port: 80, Sandbox: desk.SandboxName(f.name, office.GitPlace), Service: desk.GitService},
 			{Name: office.AppsHost(f.name), Port: 80, Sandbox: own, Service: desk.AppsService},
 		},
+	}
+	if model.KeyEnv != "" {
+		wiring.Secrets = []*wire.SecretUse{{Name: cmp.Or(model.Secret, f.head().GetKeys()[model.Host]), Env: model.KeyEnv}}
 	}
 	for _, name := range place.Secrets {
 		wiring.Secrets = append(wiring.Secrets, &wire.SecretUse{Name: name, Env: office.SecretVariable(name)})

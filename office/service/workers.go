@@ -27,7 +27,8 @@ func (d frontDesk) GetBrief(ctx context.Context, p *wire.Placement) (*desk.Brief
 	}
 	model := brief.Model
 	reply := &desk.Brief{Name: brief.Name, System: brief.System, Playbook: brief.Playbook, GitPassword: v.gitPassword(v.place), Checkpoint: v.checkpoint(),
-		Api: model.API, BaseUrl: model.BaseURL, Model: model.Name, KeyEnv: model.KeyEnv}
+		Api: model.API, BaseUrl: model.BaseURL, Model: model.Name, KeyEnv: model.KeyEnv,
+		Settings: brief.Settings, Handbook: brief.Handbook, FoundedAt: v.founded()}
 	for _, tool := range brief.Tools {
 		reply.Tools = append(reply.Tools, &desk.Tool{Name: tool.Name, Description: tool.Description, Schema: tool.Schema})
 	}
@@ -129,7 +130,7 @@ func (d frontDesk) SettleModel(ctx context.Context, r *desk.Settlement) (*emptyp
 			return err
 		}
 		_, err = draft.apply(office.SettleModel{Worker: v.place, ID: r.GetId(), Input: r.GetInput(), CacheWrite: r.GetCacheWrite(),
-			CacheRead: r.GetCacheRead(), Output: r.GetOutput(), Estimated: r.GetEstimated(), Status: int(r.GetStatus()), Failure: r.GetFailure()})
+			CacheRead: r.GetCacheRead(), Output: r.GetOutput(), Estimated: r.GetEstimated(), Status: int(r.GetStatus()), Failure: r.GetFailure(), Kind: r.GetKind()})
 		return err
 	})
 }

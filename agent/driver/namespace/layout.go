@@ -29,6 +29,17 @@ var rootBundles = []string{
 	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
 }
 
+// Programs returns those of names that a sandbox of the host's programs has on its PATH. A link that leads
+// out of the folders that it sees doesn't count.
+func Programs(names []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		return !slices.ContainsFunc(filepath.SplitList(channel.Path), func(folder string) bool {
+			path, err := filepath.EvalSymlinks(filepath.Join(folder, name))
+			return err == nil && slices.ContainsFunc(programFolders, func(seen string) bool { return strings.HasPrefix(path, seen+"/") })
+		})
+	})
+}
+
 // Layout lists all that a sandbox of the host's programs sees.
 func Layout(c driver.Config, s driver.Spec) ([]keeper.Entry, error) { return namespaces{c}.layout(s) }
 

@@ -1,0 +1,66 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"holdco/office/internal/prompt"
+	"holdco/office/tools"
+)
+
+// bytesPerToken is on the low side, so that a guess is on the high side.
+const bytesPerToken = 3
+
+func sizeOf(steps []step) (bytes int) {
+	for _, s := range steps {
+		bytes += s.size()
+	}
+	return bytes
+}
+
+// isLong reports whether the next request would leave too little room for a reply and one more round of results.
+// A conversation that is little more than its prompt is left alone, since notes would not shorten it.
+func (c *conversation) isLong(t Turn) bool {
+	limit, size := (t.window()-t.maxOutput())*4/5, sizeOf(c.Steps)
+	used := c.Counted + int64(max(0, size-c.CountedBytes))/bytesPerToken
+	return used > limit && int64(size-c.Steps[c.current].size())/bytesPerToken > limit/4 && !strings.HasPrefix(c.Steps[len(c.Steps)-1].Prompt, prompt.SummaryHeading)
+}
+
+// compact replaces the conversation with the turn's prompt and the model's own notes. The request for those
+// starts as the last one did, and so is read from the cache.
+func (c *conversation) compact(ctx context.Context, m *model, offered []tools.Tool) error {
+	reply, err := m.ask(ctx, offered, append(slices.Clone(c.Steps), step{Prompt: prompt.AskSummary}))
+	switch notes := strings.TrimSpace(reply.text); {
+	case err != nil && !errors.Is(err, errTooLong):
+		return err
+	case notes == "" || len(reply.Calls) > 0:
+		c.trim()
+	default:
+		c.Steps, c.current = []step{c.Steps[c.current], {Prompt: prompt.SummaryHeading + notes}}, 0
+		c.Counted, c.CountedBytes = 0, 0
+	}
+	return nil
+}
+
+// trim is for when there can be no notes. It drops the older half of the conversation, but for this turn's
+// prompt and the newest step, and reports whether that made it shorter.
+func (c *conversation) trim() bool {
+	before := sizeOf(c.Steps)
+	first := 0
+	for size := before; size > before/2 && first < len(c.Steps)-1; first++ {
+		if first != c.current {
+			size -= c.Steps[first].size()
+		}
+	}
+	head := []step{{Prompt: droppedNote}}
+	if c.current < first {
+		head = append(head, c.Steps[c.current])
+		c.current = 1
+	} else {
+		c.current += 1 - first
+	}
+	c.Steps, c.Counted, c.CountedBytes = slices.Concat(head, c.Steps[first:]), 0, 0
+	return sizeOf(c.Steps) < before
+}

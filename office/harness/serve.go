@@ -1,0 +1,108 @@
+package harness
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"holdco/internal/channel"
+	"holdco/office/internal/prompt"
+)
+
+// Command plays turns in a sandbox. It reads each as a line of JSON, and writes Reports as lines of JSON.
+// Before the first, it ends what a turn that was cut short has left running.
+var Command = []string{channel.GuestBinary, "harness"}
+
+const (
+	maxTurnBytes = 8 << 20
+	// MaxReport is the most bytes in a Report's line.
+	MaxReport    = 64 << 10
+	maxCallInput = 4000
+	maxFailure   = 2000
+)
+
+// Report is a harness's word on its turn. One with no field set is a sign of life.
+type Report struct {
+	Call *Call `json:"call,omitempty"`
+	End  *End  `json:"end,omitempty"`
+}
+
+// Call is the start of a tool call.
+type Call struct {
+	ID    string `json:"id"`
+	Name  string `json:"name"`
+	Input string `json:"input"`
+}
+
+// End is a turn's last Report.
+type End struct {
+	// Failure is empty if the turn is finished.
+	Failure string `json:"failure,omitempty"`
+	// Crashed says that the harness is gone, and its count with it.
+	Crashed bool   `json:"crashed,omitempty"`
+	Tokens  Tokens `json:"tokens"`
+}
+
+// Tokens is a harness's own count, by class.
+type Tokens struct {
+	Input      int64 `json:"input"`
+	CacheWrite int64 `json:"cache_write"`
+	CacheRead  int64 `json:"cache_read"`
+	Output     int64 `json:"output"`
+}
+
+func (t *Tokens) add(more Tokens) {
+	*t = Tokens{t.Input + more.Input, t.CacheWrite + more.CacheWrite, t.CacheRead + more.CacheRead, t.Output + more.Output}
+}
+
+func (w Worker) tell(r Report) {
+	if w.report != nil {
+		w.report(r)
+	}
+}
+
+func (w Worker) tellCall(id, name string, input json.RawMessage) {
+	w.tell(Report{Call: &Call{prompt.Clip(id, 128), prompt.Clip(name, 128), prompt.Clip(string(input), maxCallInput)}})
+}
+
+// Serve is Command. It returns when in ends, and keeps Claude Code or Pi running until then.
+func (w Worker) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
+	reports := json.NewEncoder(out)
+	w.report = func(r Report) { _ = reports.Encode(r) } // A host that has stopped reading ends this process.
+	run := newRun(w.Scratch)
+	w.Env = append(w.Env, run.mark())
+	var kept *program
+	defer func() { kept.stop() }()
+	lines := bufio.NewScanner(in)
+	for lines.Buffer(nil, maxTurnBytes); ctx.Err() == nil && lines.Scan(); {
+		var t Turn
+		if err := json.Unmarshal(lines.Bytes(), &t); err != nil {
+			return fmt.Errorf("the input is not a turn in JSON: %w", err)
+		}
+		run.begin()
+		var end End
+		var err error
+		if t.Harness == "" || t.Harness == prompt.Builtin {
+			end.Tokens, err = w.think(ctx, t)
+		} else {
+			if !kept.running() {
+				kept, err = w.start(t)
+			}
+			if err == nil {
+				end.Tokens, err = kept.play(ctx, t)
+			}
+		}
+		if _, end.Crashed = errors.AsType[crash](err); end.Crashed {
+			kept.kill()
+			run.sweep()
+		}
+		if run.end(); err != nil {
+			end.Failure = prompt.Clip(err.Error(), maxFailure)
+		}
+		w.tell(Report{End: &end})
+	}
+	return lines.Err()
+}

@@ -1,0 +1,22 @@
+package prompt
+
+// The harnesses, as a firm file names them.
+const (
+	Builtin    = "builtin"
+	ClaudeCode = "claude-code"
+	Pi         = "pi"
+)
+
+// Programs gives the command of each harness that an image has to bring.
+var Programs = map[string]string{ClaudeCode: "claude", Pi: "pi"}
+
+// SubscriptionPrefix starts a Claude subscription's token, which only Claude Code may use.
+const SubscriptionPrefix = "sk-ant-oat"
+
+// When a conversation is long, the builtin harness sends AskSummary. It then replaces the conversation with
+// the turn's prompt, and the reply under SummaryHeading.
+const (
+	AskSummary = "This conversation is too long, and is about to be replaced by your notes. Call no tool. Write all that you need " +
+		"to go on: your tasks and how far each is, ids, paths, decisions, grants, whom you are waiting for, and your next step."
+	SummaryHeading = "You have begun on the mail above. These are your own notes on that and on all earlier turns. Go on from them.\n\n"
+)

@@ -1,0 +1,77 @@
+package playbook
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"holdco/office/harness"
+	"holdco/office/internal/prompt"
+	"holdco/office/tools"
+)
+
+// talker is an office with long answers, and the line to a playbook.
+type talker struct {
+	book               *Playbook
+	calls              []string
+	summaries, largest int
+}
+
+func (*talker) Tools(context.Context) ([]tools.Tool, error) { return nil, nil }
+
+func (o *talker) Call(_ context.Context, _ string, args json.RawMessage) (string, bool, error) {
+	var mail struct{ Subject string }
+	err := json.Unmarshal(args, &mail)
+	o.calls = append(o.calls, mail.Subject)
+	return fmt.Sprintf("call %d %s", len(o.calls), strings.Repeat("pad ", 1000)), mail.Subject == "fails", err
+}
+
+func (o *talker) RoundTrip(r *http.Request) (*http.Response, error) {
+	body, err := io.ReadAll(r.Body)
+	if o.largest = max(o.largest, len(body)); strings.Contains(string(body), prompt.AskSummary) {
+		o.summaries++
+	}
+	w := httptest.NewRecorder()
+	r.Body = io.NopCloser(strings.NewReader(string(body)))
+	Handler("key", o.book).ServeHTTP(w, r)
+	return w.Result(), err
+}
+
+func TestAPlaybookPlaysTheSameWhenItsConversationIsCompacted(t *testing.T) {
+	send := func(subject string) string {
+		return fmt.Sprintf("  - {call: send_mail, with: {to: x, body: x, subject: '%s'}, keep: 'call (?P<last>\\d+)'}\n", subject)
+	}
+	book, err := Parse("./long.yaml", []byte("vars: {last: '0'}\nrules:\n- mail: {}\n  do:\n"+strings.Repeat(send("{{subject}} after {{last}}"), 5)+send("fails")+send("never")+
+		"- result: {failed: true}\n  do:\n"+strings.Repeat(send("mending {{mail}}"), 3)+"- if: {last: '.'}\n  do:\n"+send("once")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, protocol := range []string{"anthropic", "openai"} {
+		play := func(window int64) *talker {
+			o := &talker{book: book}
+			w := harness.Worker{Office: o, Home: t.TempDir(), Env: []string{"KEY=key"}, Client: &http.Client{Transport: o}}
+			for n := 1; n <= 3; n++ {
+				text := prompt.Heading(uint64(n))
+				for _, id := range []string{fmt.Sprint("A", n), fmt.Sprint("B", n)} {
+					text += prompt.Mail{ID: id, Thread: id, From: "board", Sender: "The Board", Subject: "on " + id, Body: "Go."}.String()
+				}
+				if err := w.Run(t.Context(), harness.Turn{Number: n, System: prompt.Identity{Role: "ceo"}.String(), Prompt: text, API: protocol,
+					BaseURL: "http://model", Model: "./long.yaml", KeyEnv: "KEY", ContextWindow: window}); err != nil {
+					t.Fatal(err)
+				}
+			}
+			return o
+		}
+		whole, compacted := play(1_000_000), play(8000)
+		if len(whole.calls) != 55 || whole.summaries != 0 || compacted.summaries < 10 || compacted.largest > 8000*bytesPerToken ||
+			fmt.Sprint(whole.calls) != fmt.Sprint(compacted.calls) {
+			t.Errorf("%s: after %d summaries, with requests of up to %d bytes, the calls are\n%q\nand not\n%q",
+				protocol, compacted.summaries, compacted.largest, compacted.calls, whole.calls)
+		}
+	}
+}

@@ -1,0 +1,134 @@
+package service
+
+import (
+	"cmp"
+	"crypto/rand"
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/wire"
+	"holdco/office"
+	"holdco/office/internal/desk"
+	"holdco/office/internal/prompt"
+	"holdco/server"
+)
+
+// provide checks that the cluster has the images, drivers, programs and keys that any of the firm's roles
+// would need. A lack that showed only at a hire would waste all that had been spent by then.
+func (s *service) provide(d *draft, spec *api.FirmSpec) (*desk.Head, error) {
+	needs := office.Needs(spec)
+	expected := office.Expected(spec)
+	for _, need := range needs {
+		queues := slices.ContainsFunc(expected, func(p *api.Profile) bool { return maps.Equal(p.GetHostLabels(), need.Profile.GetHostLabels()) })
+		if err := d.checkPlace(need.Key, need.Profile, need.Program, queues); err != nil {
+			return nil, err
+		}
+	}
+	head := &desk.Head{Seed: []byte(rand.Text()), Keys: map[string]string{}}
+	for _, need := range needs {
+		model := need.Model
+		if model.KeyEnv == "" {
+			continue
+		}
+		if model.Secret == "" && head.GetKeys()[model.Host] == "" {
+			key, err := s.keyFor(d, model)
+			if err != nil {
+				return nil, err
+			}
+			head.Keys[model.Host] = key
+		}
+		if err := s.checkKey(d.view, need, cmp.Or(model.Secret, head.GetKeys()[model.Host])); err != nil {
+			return nil, err
+		}
+	}
+	return head, nil
+}
+
+func lacking(format string, a ...any) error {
+	return status.Errorf(codes.FailedPrecondition, format, a...)
+}
+
+// checkPlace checks that a sandbox could run, and would find program, if that is not empty. queues says that
+// the firm stays in the queue until a host has its labels.
+func (f firm) checkPlace(key string, profile *api.Profile, program string, queues bool) error {
+	image, err := server.ImageOf(f.view, profile)
+	if err != nil {
+		return status.Errorf(status.Code(err), "%s; or, with no VM, set `isolation: namespace` under defaults", message(err))
+	}
+	if reason := server.Room(f.view).Empty().Unfit(f.standIn(profile)); reason != "" {
+		return lacking("%s can't run: %s", key, reason)
+	}
+	lacks := func(known []string) bool { return program != "" && len(known) > 0 && !slices.Contains(known, program) }
+	if lacks(image.GetPrograms()) {
+		return lacking("%s needs the program %s, which the image %s lacks; run `holdco image build office`, and set `image: office`", key, program, image.GetName())
+	}
+	labelled := false
+	for _, host := range fsm.List[*api.Host](f.view, "") {
+		if !hasLabels(host, profile) || host.GetState() == wire.Removing {
+			continue
+		}
+		labelled = true
+		runsOwn := slices.ContainsFunc(host.GetDrivers(), func(d *api.Driver) bool { return slices.Contains(d.GetImages(), wire.HostImage) })
+		if image == nil && runsOwn && !host.GetDraining() && host.GetState() != wire.Down && lacks(host.GetPrograms()) {
+			return lacking("%s needs the program %s, which host %s lacks under /usr, where a sandbox with `image: host` looks; "+
+				"install it there, keep off that host with `host_labels`, or use a VM with `image: office`", key, program, host.GetName())
+		}
+	}
+	if !labelled && !queues && len(profile.GetHostLabels()) > 0 {
+		return lacking("%s can't run: no host has its `host_labels`; start an agent with --label, or change them", key)
+	}
+	return nil
+}
+
+func hasLabels(host *api.Host, profile *api.Profile) bool {
+	for key, value := range profile.GetHostLabels() {
+		if got, ok := host.GetLabels()[key]; !ok || got != value {
+			return false
+		}
+	}
+	return true
+}
+
+// keyFor names the secret that is the key to a model's host. A playbook has one too, so that a scripted
+// run takes the path of a paid one.
+func (s *service) keyFor(d *draft, model office.Model) (string, error) {
+	bound := server.SecretsFor(d.view, model.Host)
+	switch {
+	case len(bound) == 1:
+		return bound[0], nil
+	case len(bound) == 0 && model.Provider == office.ProviderPlaybook:
+		return model.Host, s.engine.PutSecret(d.tx, model.Host, []string{model.Host}, rand.Text())
+	case len(bound) == 0:
+		return "", lacking("%s needs a key, and no secret is bound to %s; give the key on standard input to `holdco secret set %s --host %[2]s`",
+			model, model.Host, model.Provider)
+	}
+	for _, usual := range []string{model.Provider, model.KeyEnv} {
+		if slices.Contains(bound, usual) {
+			return usual, nil
+		}
+	}
+	return "", lacking("the secrets %s are all bound to %s; choose one with `secret` under defaults", strings.Join(bound, ", "), model.Host)
+}
+
+// checkKey can't tell whether the provider will take a key. Its first request shows that, and costs nothing if not.
+func (s *service) checkKey(view *fsm.View, need office.Need, name string) error {
+	model := need.Model
+	if model.Provider == office.ProviderPlaybook {
+		return nil
+	}
+	if !slices.Contains(server.SecretsFor(view, model.Host), name) {
+		return lacking("the `secret` of %s names none that is bound to %s; give the key on standard input to `holdco secret set NAME --host %[2]s`", need.Key, model.Host)
+	}
+	subscription, err := s.engine.SecretHasPrefix(view, name, prompt.SubscriptionPrefix)
+	if subscription && (need.Harness != prompt.ClaudeCode || model.Provider != office.ProviderAnthropic) {
+		return lacking("the secret %s is a Claude subscription's token, which works only with `harness: claude-code` on a model of Anthropic's, and %s has %s on %s; "+
+			"change that, or give it an API key with `secret`", name, need.Key, need.Harness, model)
+	}
+	return err
+}
