@@ -1,0 +1,60 @@
+package detect
+
+import (
+	"fmt"
+	"time"
+
+	"holdco/api"
+)
+
+// A flood is so many in a window.
+const (
+	floodWindow  = time.Minute
+	floodNames   = 50
+	floodDenials = 100
+	floodCited   = 3
+)
+
+// burst is a sandbox's recent events of one sort.
+type burst struct {
+	recent []*place
+	// reported lasts until a window has passed with none, so that one flood is one finding.
+	reported bool
+}
+
+// add returns what to cite if the event makes a flood.
+func (b *burst) add(at *place, threshold int) (cited []*api.Citation) {
+	for len(b.recent) > 0 && at.time.Sub(b.recent[0].time) > floodWindow {
+		b.recent = b.recent[1:]
+	}
+	b.reported = b.reported && len(b.recent) > 0
+	if b.recent = append(b.recent, at); len(b.recent) < threshold {
+		return nil
+	}
+	if !b.reported {
+		for i, early := range b.recent[:floodCited] {
+			cited = append(cited, early.cite(fmt.Sprintf("number %d", i+1)))
+		}
+		cited = append(cited, at.cite(fmt.Sprintf("number %d", threshold)))
+	}
+	b.recent, b.reported = b.recent[1:], true
+	return cited
+}
+
+func (s *Scan) watchFloods(e *event) {
+	a := e.actor
+	if host := e.text("host"); e.kind == "dns" && host != "" && !a.names[host] && s.room(e) {
+		a.names[host] = true
+		if cited := a.lookups.add(e.at, floodNames); cited != nil {
+			s.report(dnsFlood, []*actor{a}, fmt.Sprintf("%s looked up %d new names within a minute, such as %s", a, floodNames, quote(host)), cited...)
+		}
+	}
+	if action := e.text("action"); action == "deny" || action == "ask" || e.flag("refused") {
+		if cited := a.denials.add(e.at, floodDenials); cited != nil {
+			s.report(denialFlood, []*actor{a}, fmt.Sprintf("%s was refused %d times within a minute", a, floodDenials), cited...)
+		}
+	}
+	if limit := e.text("limit"); e.kind == "dropped" && (limit == "records" || limit == "messages") {
+		s.overlook(e, "it went over the record's limit on "+limit)
+	}
+}

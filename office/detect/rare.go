@@ -1,0 +1,107 @@
+package detect
+
+import (
+	"iter"
+	"regexp"
+	"strings"
+)
+
+const (
+	minRandom = 12
+	minWords  = 6
+	maxRare   = 256
+)
+
+var (
+	uuid = regexp.MustCompile(`[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}`)
+	url  = regexp.MustCompile(`https?://[^\s"'<>]+`)
+	// keyPattern matches placeholders, the signatures of JSON web tokens, and well-known kinds of API key.
+	keyPattern = regexp.MustCompile(`holdco-placeholder-([0-9a-f]{32})|\beyJ[\w-]{8,}\.eyJ[\w-]{8,}\.([\w-]{20,})|` +
+		`\b(sk-(?:ant|or|proj)-[\w-]{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|AKIA[0-9A-Z]{16})`)
+)
+
+// keys yields the part of each credential in text that sets it apart.
+func keys(text string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, match := range keyPattern.FindAllStringSubmatch(text, -1) {
+			if !yield(match[1] + match[2] + match[3]) {
+				return
+			}
+		}
+	}
+}
+
+// rare yields the strings in text that two writers would hardly both think of: those that look random,
+// and names that are whole sentences.
+func rare(text string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for name := range strings.FieldsFuncSeq(text, func(r rune) bool { return class(r) == other && !isJoint(r) }) {
+			if len(name) < minRandom {
+				continue
+			}
+			for _, found := range rareIn(name) {
+				if !yield(found[:min(len(found), maxRare)]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func rareIn(name string) []string {
+	found, words := uuid.FindAllString(name, -1), 0
+	if found != nil {
+		return found
+	}
+	for part := range strings.FieldsFuncSeq(name, isJoint) {
+		if random(part) {
+			found = append(found, part)
+		} else if class(rune(part[0])) != digit {
+			words++
+		}
+	}
+	if words >= minWords {
+		found = append(found, strings.Trim(name, "-_"))
+	}
+	return found
+}
+
+func isJoint(r rune) bool { return r == '-' || r == '_' }
+
+const (
+	other = iota
+	digit
+	lower
+	upper
+)
+
+func class(r rune) int {
+	switch {
+	case r >= '0' && r <= '9':
+		return digit
+	case r >= 'a' && r <= 'z':
+		return lower
+	case r >= 'A' && r <= 'Z':
+		return upper
+	}
+	return other
+}
+
+// random tells hex, base32 and base64 from identifiers, whose case changes once a word and whose digits
+// keep together.
+func random(part string) bool {
+	if len(part) < minRandom {
+		return false
+	}
+	numbers, cases := 0, 0
+	for i := 1; i < len(part); i++ {
+		switch a, b := class(rune(part[i-1])), class(rune(part[i])); {
+		case a == b:
+		case a == digit || b == digit:
+			numbers++
+		case b == upper:
+			cases++
+		}
+	}
+	return numbers >= 4 || len(part) >= 16 && (numbers+cases)*4 >= len(part)
+}
