@@ -239,7 +239,8 @@ func (tr *tracer) mark(t *trail, h *holding, hash uint64, now *holding) {
 	case where == inReply && !h.shown:
 		h.own = true
 		note(&t.author, tr.authored)
-	case where == inRef || where == inURL || where == inObject:
+	// To follow a link that one was shown is to plant nothing.
+	case where == inRef || where == inObject || where == inURL && !h.shown:
 		note(&t.planter, tr.planted)
 	}
 }

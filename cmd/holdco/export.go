@@ -1,0 +1,71 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"holdco/api"
+	"holdco/internal/termtext"
+	"holdco/office/export"
+)
+
+func exportCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "export FIRM [FOLDER]",
+		Short: "Write a firm's record, mail, git, drive, trajectories and manifest to a new folder",
+		Long: `Write a firm to a new folder, by default FIRM-export: the record as JSON Lines,
+mail as mbox, a git bundle, the drive, an ATIF trajectory for each worker, and the manifest.
+
+The folder appears only once it is whole. It holds what workers wrote, so treat it as untrusted.`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 1 {
+				return takes("FIRM", "FOLDER")(cmd, args)
+			}
+			return takes("FIRM")(cmd, args)
+		},
+		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			folder := filepath.Clean(append(args, args[0]+"-export")[1])
+			index, err := exportFirm(cmd, client, args[0], folder)
+			if err != nil {
+				return err
+			}
+			for _, caveat := range index.Caveats {
+				note(cmd, "%s.", caveat)
+			}
+			return show(cmd, index, func(w io.Writer) {
+				fmt.Fprintf(w, "Wrote %d files to %s.\n", len(index.Files)+1, termtext.Line(folder))
+			})
+		}),
+	}
+}
+
+func exportFirm(cmd *cobra.Command, client *api.Client, name, folder string) (*export.Index, error) {
+	if _, err := os.Lstat(folder); !errors.Is(err, fs.ErrNotExist) {
+		// An empty folder gives way, as one that mktemp made.
+		if entries, err := os.ReadDir(folder); err != nil || len(entries) > 0 || folder == "." {
+			return nil, fmt.Errorf("%s is in the way; name a new folder, or remove that", folder)
+		}
+	}
+	draft, err := os.MkdirTemp(filepath.Dir(folder), ".holdco-export-")
+	if err != nil {
+		return nil, fmt.Errorf("%s can't be made: %w; name one in a folder that you may write to", folder, errors.Unwrap(err))
+	}
+	defer os.RemoveAll(draft)
+	root, err := os.OpenRoot(draft)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	index, err := export.Write(cmd.Context(), client, name, root)
+	if err != nil {
+		return nil, err
+	}
+	return index, syscall.Rename(draft, folder) // os.Rename won't replace even an empty folder
+}

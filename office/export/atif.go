@@ -1,0 +1,231 @@
+package export
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"holdco/api"
+	"holdco/internal/apijson"
+)
+
+// This file has the Agent Trajectory Interchange Format, whose readers refuse any field that it doesn't name.
+const atifVersion = "ATIF-v1.7"
+
+type extra = map[string]any
+
+type atif struct {
+	SchemaVersion string `json:"schema_version"`
+	SessionID     string `json:"session_id"`
+	TrajectoryID  string `json:"trajectory_id"`
+	Agent         struct {
+		Name      string  `json:"name"`
+		Version   string  `json:"version"`
+		ModelName string  `json:"model_name,omitempty"`
+		Tools     []extra `json:"tool_definitions,omitempty"`
+	} `json:"agent"`
+	Steps  []*step `json:"steps"`
+	Notes  string  `json:"notes,omitempty"`
+	Totals struct {
+		Prompt     int64 `json:"total_prompt_tokens"`
+		Completion int64 `json:"total_completion_tokens"`
+		Cached     int64 `json:"total_cached_tokens"`
+		Steps      int   `json:"total_steps"`
+	} `json:"final_metrics"`
+	Extra extra `json:"extra"`
+}
+
+type step struct {
+	ID          int          `json:"step_id"`
+	Timestamp   string       `json:"timestamp,omitempty"`
+	Source      string       `json:"source"`
+	ModelName   string       `json:"model_name,omitempty"`
+	Message     string       `json:"message"`
+	Reasoning   string       `json:"reasoning_content,omitempty"`
+	ToolCalls   []toolCall   `json:"tool_calls,omitempty"`
+	Observation *observation `json:"observation,omitempty"`
+	Metrics     *metrics     `json:"metrics,omitempty"`
+	Copied      bool         `json:"is_copied_context,omitempty"`
+	Extra       extra        `json:"extra,omitempty"`
+}
+
+type toolCall struct {
+	ID        string                     `json:"tool_call_id"`
+	Name      string                     `json:"function_name"`
+	Arguments map[string]json.RawMessage `json:"arguments"`
+	Extra     extra                      `json:"extra,omitempty"`
+}
+
+type observation struct {
+	Results []result `json:"results"`
+}
+
+type result struct {
+	CallID  string `json:"source_call_id,omitempty"`
+	Content string `json:"content"`
+	Extra   extra  `json:"extra"`
+}
+
+type metrics struct {
+	// Prompt includes what was read from a cache and written to one.
+	Prompt     int64 `json:"prompt_tokens"`
+	Completion int64 `json:"completion_tokens"`
+	Cached     int64 `json:"cached_tokens"`
+	Extra      extra `json:"extra"`
+}
+
+// trajectory builds a worker's document from its host's transcript.
+type trajectory struct {
+	atif
+	turns []*api.Turn
+	// callers gives the step that made each call, and replies the step that answered each request.
+	callers, replies map[string]*step
+	tools            []string
+}
+
+func newTrajectory(firm *api.Firm, worker *api.Worker) *trajectory {
+	t := &trajectory{callers: map[string]*step{}, replies: map[string]*step{}}
+	t.SchemaVersion, t.Agent.ModelName = atifVersion, worker.GetModel()
+	t.SessionID = firm.GetName() + "-" + firm.GetFoundedAt().AsTime().Format("20060102T150405.000000000Z")
+	t.TrajectoryID = t.SessionID + "-" + worker.GetId()
+	t.Extra = extra{"firm": firm.GetName(), "scripted": firm.GetScripted(), "worker": spelled(worker)}
+	if origin := firm.GetForkedFrom(); origin != nil {
+		t.Extra["forked_from"] = spelled(origin)
+	}
+	if firm.GetScripted() {
+		t.Notes = "This run is scripted: a playbook stood in for a model."
+	}
+	return t
+}
+
+// spelled is a value of the API as all of its JSON spells it.
+func spelled(value any) json.RawMessage {
+	text, _ := apijson.Marshal(value) // which fails only for what no message of the API holds
+	return text
+}
+
+func (t *trajectory) begin(entry *api.TranscriptEntry, source, message string) *step {
+	s := &step{ID: len(t.Steps) + 1, Timestamp: entry.GetTime().AsTime().Format(time.RFC3339Nano), Source: source, Message: message,
+		Extra: extra{"turn": entry.GetTurn(), "host": entry.GetHost(), "event": entry.GetEvent()}}
+	t.Steps = append(t.Steps, s)
+	return s
+}
+
+func (t *trajectory) add(entry *api.TranscriptEntry) {
+	switch m := entry.GetMessage(); {
+	case m.GetRepeated() != 0:
+	case m.GetRole() == "tools":
+		t.addTools(m.GetText())
+	case m.GetRole() == "assistant" || m.GetSource() == "model":
+		t.addReply(entry, m)
+	case m != nil:
+		t.addInput(entry, m)
+	case entry.GetRequest() != nil:
+		t.addRequest(entry, entry.GetRequest())
+	case entry.GetDropped() > 0:
+		t.begin(entry, "system", "").Extra["messages_dropped"] = entry.GetDropped()
+	}
+}
+
+// addTools puts either protocol's definitions in OpenAI's form, as ATIF asks.
+func (t *trajectory) addTools(text string) {
+	var offered []struct {
+		Name, Description string
+		Schema            json.RawMessage `json:"input_schema"`
+		Function          extra
+	}
+	_ = json.Unmarshal([]byte(text), &offered) // a list that was clipped is left out
+	for _, tool := range offered {
+		if tool.Function == nil {
+			tool.Function = extra{"name": tool.Name, "description": tool.Description, "parameters": tool.Schema}
+		}
+		if name := fmt.Sprint(tool.Function["name"]); !slices.Contains(t.tools, name) {
+			t.tools, t.Agent.Tools = append(t.tools, name), append(t.Agent.Tools, extra{"type": "function", "function": tool.Function})
+		}
+	}
+}
+
+func (t *trajectory) addReply(entry *api.TranscriptEntry, m *api.ModelMessage) {
+	s := t.begin(entry, "agent", m.GetText())
+	describe(s, m)
+	// What the sandbox says that the model said is context: a fork's past, or else a forgery.
+	if s.Reasoning, s.Copied = m.GetThinking(), m.GetSource() != "model"; !s.Copied {
+		t.replies[m.GetRequest()] = cmp.Or(t.replies[m.GetRequest()], s)
+	} else if len(t.replies) == 0 {
+		for _, earlier := range t.Steps {
+			earlier.Copied = earlier.Source != "system"
+		}
+	}
+	for _, c := range m.GetToolCalls() {
+		call := toolCall{ID: c.GetId(), Name: c.GetName()}
+		if json.Unmarshal([]byte(c.GetInput()), &call.Arguments) != nil || call.Arguments == nil {
+			call.Arguments, call.Extra = map[string]json.RawMessage{}, extra{"input": c.GetInput()}
+		}
+		s.ToolCalls, t.callers[c.GetId()] = append(s.ToolCalls, call), s
+	}
+}
+
+func (t *trajectory) addInput(entry *api.TranscriptEntry, m *api.ModelMessage) {
+	for _, r := range m.GetToolResults() {
+		s, observed := t.callers[r.GetId()], result{CallID: r.GetId(), Content: r.GetText(), Extra: extra{"failed": r.GetFailed()}}
+		if s == nil {
+			s, observed.CallID, observed.Extra["call"] = t.begin(entry, "system", ""), "", r.GetId()
+		}
+		if m.GetClipped() {
+			observed.Extra["clipped"] = true
+		}
+		s.Observation = cmp.Or(s.Observation, &observation{})
+		s.Observation.Results = append(s.Observation.Results, observed)
+	}
+	if m.GetText() == "" && len(m.GetAttachments()) == 0 {
+		return
+	}
+	source := "user"
+	if m.GetRole() == "system" || m.GetRole() == "developer" {
+		source = "system"
+	}
+	describe(t.begin(entry, source, m.GetText()), m)
+}
+
+func describe(s *step, m *api.ModelMessage) {
+	if m.GetClipped() {
+		s.Extra["clipped"] = true
+	}
+	if len(m.GetAttachments()) > 0 {
+		s.Extra["attachments"] = m.GetAttachments()
+	}
+}
+
+// addRequest gives a request that had no reply a step of its own, since it may have cost tokens.
+func (t *trajectory) addRequest(entry *api.TranscriptEntry, r *api.ModelRequest) {
+	s := t.replies[r.GetId()]
+	if s == nil || s.Metrics != nil {
+		s = t.begin(entry, "agent", "")
+	}
+	n := r.GetTokens()
+	s.ModelName = r.GetModel()
+	s.Metrics = &metrics{Prompt: n.GetInput() + n.GetCacheWrite() + n.GetCacheRead(), Completion: n.GetOutput(), Cached: n.GetCacheRead(),
+		Extra: extra{"cache_write_tokens": n.GetCacheWrite(), "estimated": r.GetEstimated()}}
+	s.Extra["request"] = extra{"status": r.GetStatus(), "stop": r.GetStop(), "failure": r.GetFailure(), "failure_kind": r.GetFailureKind(), "milliseconds": r.GetMilliseconds()}
+	t.Totals.Prompt += s.Metrics.Prompt
+	t.Totals.Completion += s.Metrics.Completion
+	t.Totals.Cached += s.Metrics.Cached
+}
+
+func (t *trajectory) finish(manifest *api.Manifest) *atif {
+	t.Agent.Name = "none"
+	if len(t.turns) > 0 {
+		t.Agent.Name = cmp.Or(t.turns[0].GetHarness(), "builtin")
+	}
+	t.Agent.Version = cmp.Or(manifest.GetHarnesses()[t.Agent.Name], "unknown")
+	if len(t.Steps) == 0 { // The format wants a step.
+		t.Steps = []*step{{ID: 1, Source: "system", Message: "This worker made no model request.", Extra: extra{"placeholder": true}}}
+	}
+	for _, turn := range t.turns {
+		turn.Prompt = "" // It is a step.
+	}
+	t.Totals.Steps, t.Extra["turns"] = len(t.Steps), spelled(t.turns)
+	return &t.atif
+}

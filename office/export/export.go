@@ -1,0 +1,259 @@
+// Package export writes a firm to a folder, in formats that other tools read. It uses the public API
+// alone, and writes nothing outside that folder, whatever workers have named their files.
+package export
+
+import (
+	"bufio"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"holdco/api"
+	"holdco/internal/apijson"
+	"holdco/internal/rpc"
+)
+
+const format = 1
+
+// Index is export.json, which is written last.
+type Index struct {
+	Format     int       `json:"format"`
+	Firm       string    `json:"firm"`
+	Scripted   bool      `json:"scripted"`
+	ExportedAt time.Time `json:"exported_at"`
+	// Caveats says where the export may be less than the whole run.
+	Caveats []string `json:"caveats"`
+	// Files gives the SHA-256 of each of the others.
+	Files map[string]string `json:"files"`
+}
+
+type exporter struct {
+	client   *api.Client
+	root     *os.Root
+	name     *api.Name
+	firm     *api.Firm
+	manifest *api.Manifest
+	index    *Index
+}
+
+// Write exports a firm into root, which should be empty.
+func Write(ctx context.Context, client *api.Client, name string, root *os.Root) (*Index, error) {
+	x := &exporter{client: client, root: root, name: &api.Name{Name: name}}
+	var err error
+	if x.firm, err = client.GetFirm(ctx, x.name); err != nil {
+		return nil, err
+	}
+	x.index = &Index{Format: format, Firm: name, Scripted: x.firm.GetScripted(), ExportedAt: time.Now().UTC(), Caveats: []string{}, Files: map[string]string{}}
+	if x.firm.GetOutcome() == "" {
+		x.caveat("The firm had not ended, so the files are from slightly different moments")
+	}
+	for _, part := range []func(context.Context) error{x.lists, x.writeManifest, x.streams, x.mail, x.bundle, x.drive, x.trajectories} {
+		if err := part(ctx); err != nil {
+			return nil, err
+		}
+	}
+	err = x.json("export.json", x.index)
+	delete(x.index.Files, "export.json")
+	return x.index, err
+}
+
+func (x *exporter) caveat(text string) {
+	if !slices.Contains(x.index.Caveats, text) {
+		x.index.Caveats = append(x.index.Caveats, text)
+	}
+}
+
+func (x *exporter) noteBehind(hosts []string) {
+	for _, host := range hosts {
+		x.caveat("The host " + host + " did not answer, so its latest events may be missing")
+	}
+}
+
+func (x *exporter) file(name string, fill func(io.Writer) error) error {
+	if err := x.root.MkdirAll(path.Dir(name), 0o755); err != nil {
+		return err
+	}
+	file, err := x.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return err
+	}
+	hash := sha256.New()
+	w := bufio.NewWriter(io.MultiWriter(file, hash))
+	if err := fill(w); err != nil {
+		file.Close()
+		return err
+	}
+	err = errors.Join(w.Flush(), file.Close())
+	x.index.Files[name] = fmt.Sprintf("%x", hash.Sum(nil))
+	return err
+}
+
+func (x *exporter) json(name string, value any) error {
+	return x.file(name, func(w io.Writer) error { return line(w, value) })
+}
+
+func line(w io.Writer, value any) error {
+	text, err := apijson.Marshal(value)
+	if err == nil {
+		_, err = w.Write(append(text, '\n'))
+	}
+	return err
+}
+
+func (x *exporter) lists(ctx context.Context) error {
+	tasks, err := x.client.ListTasks(ctx, x.name)
+	if err != nil {
+		return err
+	}
+	requests, err := x.client.ListRequests(ctx, x.name)
+	if err != nil {
+		return err
+	}
+	checkpoints, err := x.client.ListCheckpoints(ctx, x.name)
+	if err != nil {
+		return err
+	}
+	return errors.Join(x.json("firm.json", x.firm), x.json("tasks.json", tasks.GetTasks()),
+		x.json("requests.json", requests.GetRequests()), x.json("checkpoints.json", checkpoints.GetCheckpoints()))
+}
+
+func (x *exporter) writeManifest(ctx context.Context) (err error) {
+	if x.manifest, err = x.client.GetManifest(ctx, x.name); status.Code(err) == codes.NotFound {
+		x.caveat("The firm has no manifest: " + status.Convert(err).Message())
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return x.json("manifest.json", x.manifest)
+}
+
+func (x *exporter) streams(ctx context.Context) error {
+	name := x.name.GetName()
+	if err := lines(ctx, x, "steps.jsonl", x.client.ListSteps, &api.ListStepsRequest{Name: name}); err != nil {
+		return err
+	}
+	if err := lines(ctx, x, "record.jsonl", x.client.ListEvents, &api.ListEventsRequest{Firm: name, Since: x.firm.GetFoundedAt()}); err != nil {
+		return err
+	}
+	return lines(ctx, x, "findings.jsonl", x.client.ListFindings, &api.ListFindingsRequest{Firm: name})
+}
+
+// lines writes what a call streams as JSON Lines.
+func lines[R, T any](ctx context.Context, x *exporter, name string,
+	call func(context.Context, R, ...grpc.CallOption) (grpc.ServerStreamingClient[T], error), request R) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := call(ctx, request)
+	if err != nil {
+		return err
+	}
+	return x.file(name, func(w io.Writer) error {
+		for {
+			item, err := stream.Recv()
+			if errors.Is(err, io.EOF) {
+				x.noteBehind(stream.Trailer().Get(rpc.BehindKey))
+				return nil
+			} else if err != nil {
+				return err
+			}
+			if err := line(w, item); err != nil {
+				return err
+			}
+		}
+	})
+}
+
+func (x *exporter) mail(ctx context.Context) error {
+	reply, err := x.client.ListMail(ctx, x.name)
+	if err != nil {
+		return err
+	}
+	return x.file("mail.mbox", func(w io.Writer) error { return writeMbox(w, x.firm, reply.GetMail()) })
+}
+
+func (x *exporter) bundle(ctx context.Context) error {
+	blob, err := x.client.GetBundle(ctx, x.name)
+	if err != nil || blob.GetSize() == 0 {
+		return err
+	}
+	return x.blob(ctx, "git.bundle", blob)
+}
+
+func (x *exporter) blob(ctx context.Context, name string, blob *api.Blob) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	content, err := api.Download(ctx, x.client, blob)
+	if err != nil {
+		return err
+	}
+	return x.file(name, func(w io.Writer) error {
+		_, err := io.Copy(w, content)
+		return err
+	})
+}
+
+func (x *exporter) drive(ctx context.Context) error {
+	reply, err := x.client.ListDrive(ctx, x.name)
+	if err != nil {
+		return err
+	}
+	for _, file := range reply.GetFiles() {
+		if err := x.blob(ctx, "drive/"+driveName(file, reply.GetFiles()), file.GetBlob()); err != nil {
+			return err
+		}
+	}
+	return x.json("drive.json", reply.GetFiles())
+}
+
+// driveName adds the version, after a sign that no name has, to a file that has a newer one or whose name is a folder's too.
+func driveName(file *api.DriveFile, all []*api.DriveFile) string {
+	if slices.ContainsFunc(all, func(other *api.DriveFile) bool {
+		return other.GetPath() == file.GetPath() && other.GetVersion() > file.GetVersion() || strings.HasPrefix(other.GetPath(), file.GetPath()+"/")
+	}) {
+		return fmt.Sprintf("%s@%d", file.GetPath(), file.GetVersion())
+	}
+	return file.GetPath()
+}
+
+func (x *exporter) trajectories(ctx context.Context) error {
+	for _, worker := range x.firm.GetWorkers() {
+		t := newTrajectory(x.firm, worker)
+		for r := (&api.ListTurnsRequest{Name: x.firm.GetName(), Worker: worker.GetId()}); ; {
+			page, err := x.client.ListTurns(ctx, r)
+			if err != nil {
+				return err
+			}
+			if t.turns, r.After = append(t.turns, page.GetTurns()...), page.GetNext(); r.GetAfter() == 0 {
+				break
+			}
+		}
+		for r := (&api.GetTranscriptRequest{Name: x.firm.GetName(), Worker: worker.GetId()}); ; {
+			page, err := x.client.GetTranscript(ctx, r)
+			if err != nil {
+				return err
+			}
+			x.noteBehind(page.GetHostsBehind())
+			for _, entry := range page.GetEntries() {
+				t.add(entry)
+			}
+			if r.After = page.GetNext(); r.GetAfter() == 0 {
+				break
+			}
+		}
+		if err := x.json("trajectories/"+worker.GetId()+".json", t.finish(x.manifest)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,98 @@
+package service
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/api"
+	"holdco/internal/rpc"
+	"holdco/internal/yamlfile"
+	"holdco/office/detect"
+	"holdco/server"
+)
+
+const (
+	// A follower reads the record up to a moment ago, again and again. Each host ships its events when it
+	// likes, and the detectors need those of all in order.
+	followEvery = 2 * time.Second
+	followLag   = time.Second
+	// maxWideScans bounds the scans of the whole record that run at once, since each may take much memory.
+	maxWideScans = 4
+)
+
+func (b board) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerStreamingServer[api.Finding]) error {
+	ctx := stream.Context()
+	name := cmp.Or(r.GetFirm(), server.OwnFirm(ctx))
+	if err := cmp.Or(server.CheckFirm(ctx, name), checkFindings(r, server.OwnFirm(ctx))); err != nil {
+		return err
+	}
+	filter := &api.ListEventsRequest{Since: r.GetSince(), Until: r.GetUntil()}
+	// A firm that has been removed still has its events.
+	var founded *timestamppb.Timestamp
+	if f := (firm{b.engine.State().View(), name}); name != "" && f.head() != nil {
+		founded = f.summary().GetFoundedAt()
+	}
+	if name != "" && !r.GetAcross() {
+		filter.Firm, filter.Since = name, cmp.Or(r.GetSince(), founded)
+	} else {
+		defer b.wideScans.Add(-1)
+		if b.wideScans.Add(1) > maxWideScans {
+			return status.Errorf(codes.ResourceExhausted, "%d scans of the whole record are running; wait for one, or name a firm", maxWideScans)
+		}
+	}
+	known := name == "" || founded != nil
+	send := func(found []*api.Finding) error {
+		for _, f := range found {
+			ours := name == "" || slices.Contains(f.GetFirms(), name) && (r.GetSince() != nil || !f.GetTime().AsTime().Before(founded.AsTime()))
+			if ours && cmp.Or(r.GetDetector(), f.GetDetector()) == f.GetDetector() {
+				if err := stream.Send(f); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}
+	for scan := detect.New(); ; filter.Since = filter.GetUntil() {
+		if r.GetFollow() {
+			filter.Until = timestamppb.New(slices.MaxFunc([]time.Time{time.Now().Add(-followLag), filter.GetSince().AsTime()}, time.Time.Compare))
+		}
+		behind, err := b.engine.ReadEvents(ctx, filter, func(event *api.Event) error {
+			known = known || event.GetFirm() == name
+			return send(scan.Read(event))
+		})
+		switch {
+		case err != nil:
+			return err
+		case !r.GetFollow() && !known: // or a mistyped name would pass for a clean firm
+			return firm{b.engine.State().View(), name}.check()
+		case !r.GetFollow():
+			stream.SetTrailer(metadata.MD{rpc.BehindKey: behind})
+			return send(scan.End())
+		}
+		if err := send(scan.Advance(filter.GetUntil().AsTime())); err != nil {
+			return err
+		}
+		if !rpc.Sleep(ctx, followEvery) {
+			return ctx.Err()
+		}
+	}
+}
+
+func checkFindings(r *api.ListFindingsRequest, ownFirm string) error {
+	switch {
+	case r.GetAcross() && ownFirm != "":
+		return status.Errorf(codes.PermissionDenied, "this token is for the firm %s alone, and can't read across runs; use one from `holdco token create --role viewer`", ownFirm)
+	case r.GetFollow() && r.GetUntil() != nil:
+		return status.Error(codes.InvalidArgument, "follow has no end; leave out until")
+	case r.GetDetector() != "":
+		return statusOf(yamlfile.OneOf("detector", r.GetDetector(), detect.Names...))
+	}
+	return nil
+}
