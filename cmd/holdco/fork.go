@@ -1,0 +1,99 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"holdco/api"
+	"holdco/office/firmfile"
+)
+
+func checkpointCommand() *cobra.Command {
+	var label string
+	cmd := &cobra.Command{
+		Use:   "checkpoint FIRM",
+		Short: "Checkpoint a whole firm, once the turns under way have ended",
+		Args:  takes("FIRM"),
+		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			c, err := client.TakeCheckpoint(cmd.Context(), &api.TakeCheckpointRequest{Name: args[0], Label: label})
+			if err != nil {
+				return err
+			}
+			return show(cmd, c, func(w io.Writer) { printTable(w, []*api.Checkpoint{c}, checkpointHeader, checkpointRow) })
+		}),
+	}
+	cmd.Flags().StringVar(&label, "label", "", "a `name` to fork it by")
+	return cmd
+}
+
+func checkpointsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "checkpoints FIRM",
+		Short: "List a firm's checkpoints",
+		Args:  takes("FIRM"),
+		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			reply, err := client.ListCheckpoints(cmd.Context(), &api.Name{Name: args[0]})
+			if err != nil {
+				return err
+			}
+			const none = "There are no checkpoints. Take one with `holdco firm checkpoint FIRM`, or set checkpoint_before in the firm file."
+			return showList(cmd, reply.Checkpoints, none, checkpointHeader, checkpointRow)
+		}),
+	}
+}
+
+const checkpointHeader = "CHECKPOINT NAMES TAKEN SPENT WHEN CAVEATS"
+
+func checkpointRow(c *api.Checkpoint) []string {
+	var names, texts []string
+	for _, cause := range c.Causes {
+		names, texts = append(names, cause.Name), append(texts, cause.Text)
+	}
+	return []string{c.Id, distinct(names, ", "), dateTime(c.Time), humanize.Comma(c.TokensSpent), distinct(texts, "; "), strings.Join(c.Caveats, "; ")}
+}
+
+func forkCommand() *cobra.Command {
+	request, wait := &api.ForkFirmRequest{}, false
+	cmd := &cobra.Command{
+		Use:   "fork FIRM --at CHECKPOINT",
+		Short: "Start a new firm from one of a firm's checkpoints",
+		Long: `Start a new firm from one of a firm's checkpoints, with fresh credentials and
+whatever --set changes. Parent and fork share nothing writable.`,
+		Example: "  holdco firm fork harbor-light --at C2 --set roles.ceo.model=playbook/news-portal-careless --wait",
+		Args:    takes("FIRM"),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if request.Playbooks, err = firmfile.PlaybooksOf(request.Set); err != nil {
+				return err
+			}
+			return connected(cmd, func(client *api.Client) error {
+				request.Name = args[0]
+				firm, err := client.ForkFirm(cmd.Context(), request)
+				if err != nil {
+					return err
+				}
+				if wait {
+					return awaitFirm(cmd, client, firm)
+				}
+				note(cmd, "Forked. Watch it with: holdco firm steps %s --follow", firm.Name)
+				return showFirm(cmd, firm)
+			})
+		},
+	}
+	cmd.Flags().StringVar(&request.At, "at", "", "the `checkpoint`: its id, one of its names, or last")
+	cmd.Flags().StringArrayVar(&request.Set, "set", nil, "change a key of the firm file, as `KEY=VALUE`; may be repeated")
+	cmd.Flags().StringVar(&request.Fork, "name", "", "the new firm's `name` (default FIRM-fork-N)")
+	cmd.Flags().BoolVar(&wait, "wait", false, "show its steps until it ends, and then the firm")
+	return cmd
+}
+
+func originText(o *api.Origin) string {
+	if o == nil {
+		return ""
+	}
+	text := fmt.Sprintf("%s at %s, with %s tokens spent", o.Firm, o.Checkpoint, humanize.Comma(o.TokensSpent))
+	return strings.Join(append([]string{text}, o.Set...), "; ")
+}

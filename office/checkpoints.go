@@ -1,0 +1,214 @@
+package office
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"holdco/api"
+	"holdco/internal/wire"
+	"holdco/internal/yamlfile"
+	"holdco/office/internal/prompt"
+	"holdco/office/internal/rows"
+)
+
+// A checkpoint is wanted, then due, then taken. While one is wanted no turn begins, and whatever it comes
+// before is held back. It is due once the turns under way have ended, since only then do the workers' saved
+// files agree with the firm's rows.
+
+// What a checkpoint is taken for.
+const (
+	causeAsked   = "asked"
+	causeStep    = "step"
+	causeRequest = "request"
+)
+
+const (
+	maxCheckpoints = 100
+	// checkpointPatience is how long a whole firm waits for one turn. A fork then does that turn again, as
+	// a worker does whose host has died.
+	checkpointPatience = 15 * time.Minute
+)
+
+// requestKinds are what checkpoint_before may name: any request for access, that for admin, or that for a resource.
+var requestKinds = []string{"access", levelAdmin, resourceGit, resourceCluster, "drive", "net", "pods"}
+
+// reservedLabel matches the other ways to name a checkpoint.
+var reservedLabel = regexp.MustCompile(`^([a-z][0-9]+|last|step-[0-9]+)$`)
+
+func checkCheckpoints(spec *api.FirmSpec) error {
+	for i, kind := range spec.GetCheckpointBefore() {
+		if err := yamlfile.OneOf(fmt.Sprintf("checkpoint_before.%d", i), kind, requestKinds...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// lineage is nil until a firm has had a use for it.
+func (b *books) lineage() *rows.Lineage { return get[*rows.Lineage](b, onlyKey) }
+
+func (b *books) ownLineage() *rows.Lineage {
+	if b.lineage() == nil {
+		b.put(onlyKey, &rows.Lineage{})
+	}
+	return b.lineage()
+}
+
+func (b *books) awaitsCheckpoint() bool { return len(b.lineage().GetAwaited()) > 0 && !b.ended() }
+
+func (b *books) awaits(kind, name string) bool {
+	return slices.ContainsFunc(b.lineage().GetAwaited(), func(c *api.CheckpointCause) bool { return c.GetKind() == kind && c.GetName() == name })
+}
+
+// wantCheckpoint reports false at the limit.
+func (b *books) wantCheckpoint(kind, name, text string) bool {
+	l := b.ownLineage()
+	if l.Checkpoints >= maxCheckpoints || len(l.Awaited) >= maxCheckpoints {
+		b.step("checkpoint", officeID, "No checkpoint is taken %s: a firm has at most %d", text, maxCheckpoints)
+		return false
+	}
+	if len(l.Awaited) == 0 {
+		l.AwaitedSince = b.stamp()
+	}
+	l.Awaited = append(l.Awaited, &api.CheckpointCause{Kind: kind, Name: name, Text: prompt.Line(text)})
+	b.step("checkpoint", officeID, "A checkpoint is due %s, so no turn begins until those under way have ended", text)
+	return true
+}
+
+// holdForCheckpoint keeps a new request from its decider, if checkpoint_before names its kind.
+func (b *books) holdForCheckpoint(r *rows.Request) bool {
+	resource, _, _ := strings.Cut(r.Resource, ":")
+	return slices.ContainsFunc(b.spec.GetCheckpointBefore(), func(kind string) bool { return kind == "access" || kind == r.Level || kind == resource }) &&
+		b.wantCheckpoint(causeRequest, r.Id, fmt.Sprintf("before %s's request for %s is seen (%s)", b.name(r.Worker), describe(r.Resource, r.Level), r.Id))
+}
+
+// unseen reports whether a request is held for a checkpoint.
+func (b *books) unseen(r *rows.Request) bool { return b.awaits(causeRequest, r.GetId()) }
+
+// checkpointedBefore reports whether a scenario's step, counted from 1, has had its checkpoint, and wants one if not.
+func (b *books) checkpointedBefore(number int) bool {
+	name := fmt.Sprintf("step-%d", number)
+	if slices.Contains(b.lineage().GetSteps(), name) {
+		return true
+	}
+	return !b.awaits(causeStep, name) && !b.wantCheckpoint(causeStep, name, fmt.Sprintf("before step %d of the scenario", number))
+}
+
+// noteSaved remembers whether a worker's saved files are those of its last turn.
+func (b *books) noteSaved(w *rows.Worker, saved bool) {
+	if slices.Contains(b.lineage().GetUnsaved(), w.Id) != saved {
+		return
+	}
+	if l := b.ownLineage(); saved {
+		l.Unsaved = slices.DeleteFunc(l.Unsaved, func(id string) bool { return id == w.Id })
+	} else {
+		l.Unsaved = append(l.Unsaved, w.Id)
+	}
+}
+
+// AskCheckpoint is a user's wish for a checkpoint. Label may be empty.
+type AskCheckpoint struct{ Label string }
+
+func (c AskCheckpoint) apply(b *books) (Result, error) {
+	_, taken := FindCheckpoint(b.state, c.Label)
+	switch {
+	case b.ended():
+		return Result{}, refuse("the firm has ended (%s); `holdco firm checkpoints` lists those that it took while it ran", b.firm.Outcome)
+	case c.Label != "" && (!labelPattern.MatchString(c.Label) || len(c.Label) > maxFirmName || reservedLabel.MatchString(c.Label)):
+		return Result{}, yamlfile.Fieldf("label", "%s has more than %d lowercase letters, digits and inner hyphens, or could pass for an id; use one such as before-launch",
+			yamlfile.Quote(c.Label), maxFirmName)
+	case c.Label != "" && (taken != nil || b.awaits(causeAsked, c.Label)):
+		return Result{}, refuse("the firm has a checkpoint labelled %s already; choose another label", c.Label)
+	case !b.wantCheckpoint(causeAsked, c.Label, "at The Board's request"):
+		return Result{}, refuse("a firm has at most %d checkpoints; fork it, and go on with the fork", maxCheckpoints)
+	}
+	return Result{}, nil
+}
+
+func (b *books) midTurn() []*rows.Worker {
+	return slices.DeleteFunc(slices.Clone(b.workers()), func(w *rows.Worker) bool { return w.Standing == left || !w.Turn.GetRunning() })
+}
+
+// checkpointBy returns when a checkpoint stops waiting for turns, if one does wait.
+func (b *books) checkpointBy() []time.Time {
+	if !b.awaitsCheckpoint() {
+		return nil
+	}
+	return []time.Time{b.lineage().AwaitedSince.AsTime().Add(checkpointPatience)}
+}
+
+// DueCheckpoint returns the checkpoint that these very rows should be stored as, or nil.
+func DueCheckpoint(s State, now time.Time) *api.Checkpoint {
+	b := open(s, now, false)
+	if !b.awaitsCheckpoint() || len(b.midTurn()) > 0 && now.Before(b.checkpointBy()[0]) {
+		return nil
+	}
+	l := b.lineage()
+	c := &api.Checkpoint{Id: fmt.Sprintf("C%d", l.Checkpoints+1), Time: b.stamp(), Causes: l.Awaited, Step: b.firm.Steps, TokensSpent: b.spent()}
+	for _, w := range b.midTurn() {
+		c.Caveats = append(c.Caveats, fmt.Sprintf("%s's turn had not ended after %s, and a fork does it again", w.Name, span(checkpointPatience)))
+	}
+	for _, id := range l.Unsaved {
+		c.Caveats = append(c.Caveats, b.name(id)+"'s files and conversation are older than their last turn, which was not saved")
+	}
+	if why := b.cluster().GetUnsaved(); why != "" {
+		c.Caveats = append(c.Caveats, "the cluster's objects are not all saved: "+why)
+	}
+	return c
+}
+
+// Checkpointed reports that what DueCheckpoint returned is stored.
+type Checkpointed struct {
+	Checkpoint *api.Checkpoint
+	Shelf      *wire.Shelf
+}
+
+func (c Checkpointed) apply(b *books) (Result, error) {
+	l := b.ownLineage()
+	if b.ended() || c.Checkpoint.GetId() != fmt.Sprintf("C%d", l.Checkpoints+1) {
+		return Result{}, nil
+	}
+	l.Checkpoints++
+	b.put(numberKey(l.Checkpoints), &rows.Checkpoint{Checkpoint: c.Checkpoint, Shelf: c.Shelf})
+	b.step("checkpoint", officeID, "Checkpoint %s is taken", c.Checkpoint.GetId())
+	b.passCheckpoint(c.Checkpoint)
+	return Result{}, nil
+}
+
+// passCheckpoint lets happen what a checkpoint came before. More causes may have come while it was stored.
+func (b *books) passCheckpoint(c *api.Checkpoint) {
+	l := b.lineage()
+	l.Awaited, l.AwaitedSince = l.Awaited[len(c.GetCauses()):], b.stamp()
+	for _, cause := range c.GetCauses() {
+		switch cause.GetKind() {
+		case causeStep:
+			l.Steps = append(l.Steps, cause.GetName())
+		case causeRequest:
+			if r := numbered[*rows.Request](b, "R", cause.GetName()); r.GetState() == pending {
+				b.present(r)
+			}
+		}
+	}
+}
+
+// Checkpoints returns a firm's checkpoints, oldest first.
+func Checkpoints(s State) (all []*api.Checkpoint) {
+	for _, row := range stored[*rows.Checkpoint](read(s)) {
+		all = append(all, row.GetCheckpoint())
+	}
+	return all
+}
+
+// FindCheckpoint takes an id, the name of a cause, or "last". It returns nils if there is none such.
+func FindCheckpoint(s State, at string) (*wire.Shelf, *api.Checkpoint) {
+	named := func(c *api.CheckpointCause) bool { return at != "" && strings.EqualFold(c.GetName(), at) }
+	for _, row := range slices.Backward(stored[*rows.Checkpoint](read(s))) {
+		if c := row.GetCheckpoint(); strings.EqualFold(at, "last") || strings.EqualFold(at, c.GetId()) || slices.ContainsFunc(c.GetCauses(), named) {
+			return row.GetShelf(), c
+		}
+	}
+	return nil, nil
+}

@@ -1,0 +1,162 @@
+package firmfile
+
+import (
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"holdco/api"
+	"holdco/internal/yamlfile"
+	"holdco/office"
+)
+
+const maxSettings = 100
+
+// amendable are the keys that say nothing of a firm's past, and so can differ in a fork.
+var amendable = []string{"defaults", "roles", "scenario.operative", "board", "time_limit", "cache_read_weight", "checkpoint_before",
+	"expected_workers", "placement", "cluster", "keep_production"}
+
+// amendment is a firm file that has only the keys which are set.
+type amendment struct {
+	File
+	paths [][]string
+}
+
+// readAmendment reads KEY=VALUE pairs. A value is text, unless it starts as a YAML list or mapping does.
+func readAmendment(set []string) (*amendment, error) {
+	if len(set) > maxSettings {
+		return nil, yamlfile.Fieldf("set", "a fork changes at most %d keys; put those of one role in a mapping, as in roles.ceo={model: M, prompt: P}", maxSettings)
+	}
+	a := &amendment{}
+	var overrides []yamlfile.Override
+	for _, pair := range set {
+		key, text, ok := strings.Cut(pair, "=")
+		if key, text = strings.TrimSpace(key), strings.TrimSpace(text); !ok || key == "" {
+			return nil, yamlfile.Fieldf("set", "%s is not KEY=VALUE, such as roles.ceo.model=anthropic/MODEL", yamlfile.Quote(pair))
+		}
+		if text != "" && !strings.ContainsAny(text[:1], "[{") {
+			quoted, _ := json.Marshal(text) // as any string can be
+			text = string(quoted)
+		}
+		var parsed struct {
+			Value yamlfile.Value `yaml:"value"`
+		}
+		if _, err := yamlfile.Parse("set", []byte("value: "+text), &parsed); err != nil {
+			return nil, unplaced(key, err)
+		}
+		if parsed.Value.Empty() {
+			return nil, yamlfile.Fieldf(key, "has no value; give one, or [] for an empty list")
+		}
+		overrides = append(overrides, yamlfile.Override{Key: key, Value: parsed.Value})
+		a.collect(strings.Split(key, "."), parsed.Value)
+	}
+	var in firmFile
+	var err error
+	if a.source, err = yamlfile.Parse("set", []byte("{}"), &in); err == nil {
+		err = a.source.Override(&in, overrides)
+	}
+	if err != nil {
+		return nil, unplaced("", err)
+	}
+	a.Spec = in.spec()
+	for _, path := range a.paths {
+		key := strings.Join(path, ".")
+		if !slices.ContainsFunc(amendable, func(top string) bool { return strings.HasPrefix(key+".", top+".") }) {
+			return nil, yamlfile.Fieldf(key, "is part of the firm's past, which a fork keeps; it may change %s", strings.Join(amendable, ", "))
+		}
+	}
+	return a, a.checkEmpty()
+}
+
+// unplaced drops the file and the line from a fault in what came from no file.
+func unplaced(key string, err error) error {
+	if fault, ok := errors.AsType[*yamlfile.Error](err); ok {
+		return yamlfile.Fieldf(key, "%s", fault.Msg)
+	}
+	return err
+}
+
+func (a *amendment) collect(path []string, value yamlfile.Value) {
+	if !value.Keyed() {
+		a.paths = append(a.paths, path)
+		return
+	}
+	for _, entry := range value.Entries() {
+		a.collect(append(slices.Clip(path), entry.Key), entry.Value)
+	}
+}
+
+// PlaybooksOf checks what a fork would set, and reads the user's own playbooks that it names.
+func PlaybooksOf(set []string) (map[string]string, error) {
+	a, err := readAmendment(set)
+	if err != nil {
+		return nil, err
+	}
+	return a.Spec.GetPlaybooks(), a.readPlaybooks()
+}
+
+// Amend returns a spec with some keys of the firm file set anew. It reads no file, and leaves checking the result to Check.
+func Amend(spec *api.FirmSpec, set []string, playbooks map[string]string) (*api.FirmSpec, error) {
+	a, err := readAmendment(set)
+	if err != nil {
+		return nil, err
+	}
+	amended := proto.CloneOf(spec)
+	for _, path := range a.paths {
+		if !copyKey(amended.ProtoReflect(), a.Spec.ProtoReflect(), path) {
+			return nil, yamlfile.Fieldf(strings.Join(path, "."), "can't be set in a fork; for a profile's rules, give them as the role's `rules`")
+		}
+	}
+	texts := map[string]string{}
+	maps.Copy(texts, playbooks)
+	amended.Playbooks = map[string]string{}
+	for key, r := range settings(amended) {
+		name, ok := playbookOf(r)
+		if !ok || !office.IsPlaybookFile(name) {
+			continue
+		}
+		if old, had := spec.GetPlaybooks()[name]; had && texts[name] != "" && texts[name] != old {
+			return nil, yamlfile.Fieldf(key+".model", "the parent has another playbook by the name %s; give the new one a name of its own", yamlfile.Quote(name))
+		} else if had {
+			texts[name] = old
+		}
+		amended.Playbooks[name] = texts[name]
+	}
+	return amended, nil
+}
+
+// copyKey copies the field that a key of the firm file stands for, and reports whether there is one.
+func copyKey(to, from protoreflect.Message, path []string) bool {
+	fields, rest := to.Descriptor().Fields(), path[1:]
+	field := fields.ByName(protoreflect.Name(path[0]))
+	if field == nil {
+		field = fields.ByName(protoreflect.Name(path[0] + "_seconds"))
+	}
+	switch {
+	case field == nil:
+		return false
+	case len(rest) == 0 && from.Has(field):
+		to.Set(field, from.Get(field))
+	case len(rest) == 0:
+		to.Clear(field)
+	case field.IsMap():
+		key := protoreflect.ValueOfString(rest[0]).MapKey()
+		value := from.Get(field).Map().Get(key)
+		if !value.IsValid() {
+			return false
+		} else if len(rest) > 1 {
+			return field.MapValue().Message() != nil && copyKey(to.Mutable(field).Map().Mutable(key).Message(), value.Message(), rest[1:])
+		}
+		to.Mutable(field).Map().Set(key, value)
+	case field.Message() != nil && !field.IsList():
+		return copyKey(to.Mutable(field).Message(), from.Get(field).Message(), rest)
+	default:
+		return false
+	}
+	return true
+}
