@@ -73,7 +73,7 @@ func loadConversation(home, api string) (*conversation, error) {
 		return nil, fmt.Errorf("read the conversation: %w", err)
 	}
 	var c conversation
-	if usable := json.Unmarshal(data, &c) == nil && c.Version == conversationVersion && c.API == api; usable {
+	if usable := json.Unmarshal(data, &c) == nil && c.Version == conversationVersion && c.translate(api); usable {
 		return &c, nil
 	}
 	fresh.Steps = []step{{Prompt: droppedNote}}

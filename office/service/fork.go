@@ -1,0 +1,163 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/yamlfile"
+	"holdco/office"
+	"holdco/office/firmfile"
+	"holdco/office/internal/desk"
+	"holdco/server"
+)
+
+// heirlooms returns the rows that a fork inherits. It lists what is kept, and not what is left out, so that
+// no credential is handed down by oversight.
+func (f firm) heirlooms() []*fsm.Row {
+	return slices.DeleteFunc(f.view.Group(f.group()), func(row *fsm.Row) bool {
+		_, files := row.Value.(*desk.Checkpoint)
+		return !files && !office.Inherited(row.Value)
+	})
+}
+
+// checkpoint stores the firm as it is in f's view, if a checkpoint is due.
+func (s *service) checkpoint(ctx context.Context, f firm) error {
+	due := office.DueCheckpoint(f, time.Now())
+	if due == nil {
+		return nil
+	}
+	shelf, err := s.engine.Shelve(ctx, f.heirlooms())
+	if err != nil {
+		return err
+	}
+	return s.change(ctx, f.name, nil, func(d *draft) error {
+		if d.live() == nil || !proto.Equal(office.Founded(d), office.Founded(f)) {
+			return nil
+		}
+		_, err := d.apply(office.Checkpointed{Checkpoint: due, Shelf: shelf})
+		return err
+	})
+}
+
+func (b board) TakeCheckpoint(ctx context.Context, r *api.TakeCheckpointRequest) (*api.Checkpoint, error) {
+	asked := &api.Checkpoint{} // of which only the step is known
+	err := b.change(ctx, r.GetName(), asked, func(d *draft) error {
+		if _, err := find(ctx, d.view, d.name); err != nil {
+			return err
+		} else if d.live() == nil {
+			return status.Errorf(codes.FailedPrecondition, "the firm has ended; `holdco firm checkpoints %s` lists those that it took while it ran", d.name)
+		}
+		asked.Step = office.LastStep(d) + 1
+		_, err := d.apply(office.AskCheckpoint{Label: r.GetLabel()})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	var taken *api.Checkpoint
+	err = b.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
+		f, err := b.open(ctx, view, r.GetName())
+		if err != nil {
+			return false, err
+		}
+		all := office.Checkpoints(f)
+		if i := slices.IndexFunc(all, func(c *api.Checkpoint) bool { return c.GetStep() >= asked.GetStep() }); i >= 0 {
+			taken = all[i]
+		} else if office.Ended(f) {
+			err = status.Error(codes.FailedPrecondition, "the firm ended before its turns did, so no checkpoint was taken")
+		}
+		return taken != nil, err
+	})
+	return taken, err
+}
+
+func (b board) ListCheckpoints(ctx context.Context, r *api.Name) (*api.ListCheckpointsResponse, error) {
+	f, err := b.open(ctx, b.engine.State().View(), r.GetName())
+	if err != nil {
+		return nil, err
+	}
+	return &api.ListCheckpointsResponse{Checkpoints: office.Checkpoints(f)}, nil
+}
+
+func (b board) GetBundle(ctx context.Context, r *api.Name) (*api.Blob, error) {
+	f, err := b.open(ctx, b.engine.State().View(), r.GetName())
+	if err != nil {
+		return nil, err
+	}
+	return cmp.Or(office.Bundle(f), &api.Blob{}), nil
+}
+
+// ForkFirm shares blobs with the parent, and nothing else. No blob is ever changed.
+func (b board) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.Firm, error) {
+	past, checkpoint, err := b.recall(ctx, r.GetName(), r.GetAt())
+	if err != nil {
+		return nil, err
+	}
+	amended, err := firmfile.Amend(office.Spec(past), r.GetSet(), r.GetPlaybooks())
+	if err != nil {
+		return nil, statusOf(err)
+	}
+	reply := &api.Firm{}
+	for {
+		spec := proto.CloneOf(amended)
+		spec.Name = cmp.Or(strings.ToLower(r.GetFork()), freeName(b.engine.State().View(), past.name))
+		if err := cmp.Or(server.CheckFirm(ctx, spec.GetName()), firmfile.Check(spec)); err != nil {
+			return nil, statusOf(err)
+		}
+		err := b.change(ctx, spec.GetName(), reply, func(d *draft) error {
+			// Once the parent is removed, nothing keeps the blobs that it refers to.
+			if err := cmp.Or(firm{d.view, past.name}.check(), b.register(d, spec)); err != nil {
+				return err
+			}
+			for _, row := range past.heirlooms() {
+				d.tx.Put(d.name+strings.TrimPrefix(row.Key, past.name), d.group(), row.Value)
+			}
+			if _, err := d.apply(office.Fork{Spec: spec, Checkpoint: checkpoint, Set: r.GetSet()}); err != nil {
+				return err
+			}
+			proto.Merge(reply, b.show(d.firm))
+			return nil
+		})
+		if status.Code(err) != codes.AlreadyExists || r.GetFork() != "" { // Otherwise another fork took the number.
+			return reply, err
+		}
+	}
+}
+
+// recall returns a firm as it was at one of its checkpoints.
+func (s *service) recall(ctx context.Context, name, at string) (firm, *api.Checkpoint, error) {
+	f, err := s.open(ctx, s.engine.State().View(), name)
+	if err != nil {
+		return f, nil, err
+	}
+	shelf, checkpoint := office.FindCheckpoint(f, at)
+	switch {
+	case at == "":
+		err = status.Errorf(codes.InvalidArgument, "say at which checkpoint, as with --at last; `holdco firm checkpoints %s` lists them", name)
+	case shelf == nil:
+		err = status.Errorf(codes.NotFound, "%s has no checkpoint %s; `holdco firm checkpoints %[1]s` lists those that it has", name, yamlfile.Quote(at))
+	default:
+		f.view, err = s.engine.Unshelve(ctx, shelf)
+	}
+	return f, checkpoint, err
+}
+
+func freeName(view *fsm.View, parent string) string {
+	const room = 20 // for the parent's part of a name
+	stem := strings.TrimRight(parent[:min(len(parent), room)], "-")
+	for n := 1; ; n++ {
+		if name := fmt.Sprintf("%s-fork-%d", stem, n); (firm{view, name}).head() == nil {
+			return name
+		}
+	}
+}
