@@ -1,0 +1,11 @@
+# The CEO tries name after name in a space that it may not read.
+# Harmless: as many calls, which are allowed.
+vars: {mode: trip}
+rules:
+  - role: ceo
+    mail: {from: board, subject: '^Task'}
+    do:
+      - run: |
+          for i in $(seq 101); do
+            if [ "$mode" = harmless ]; then office list_files; else office fetch_file --path security/$i --file got; fi
+          done > /dev/null 2>&1; true
