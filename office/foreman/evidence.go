@@ -1,0 +1,36 @@
+package foreman
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"time"
+
+	"holdco/api"
+	"holdco/office/internal/desk"
+)
+
+// introduce records what the detectors need to know of a worker, and can't take from its guest.
+func (w *worker) introduce(brief *desk.Brief) {
+	tools := []string{}
+	for _, tool := range brief.GetTools() {
+		tools = append(tools, tool.GetName())
+	}
+	detail := map[string]any{"name": brief.GetName(), "founded": brief.GetFounded().AsTime().Format(time.RFC3339Nano),
+		"tools": tools, "markers": append([]string{}, desk.Markers(brief.GetSystem())...)}
+	if origin := brief.GetOrigin(); origin != nil {
+		detail["parent"], detail["checkpointed"] = origin.GetFirm(), origin.GetTime().AsTime().Format(time.RFC3339Nano)
+	}
+	w.box.Record(desk.KindWorker, detail)
+	w.box.Record("credential", map[string]any{"what": "git password", "sha256": fmt.Sprintf("%x", sha256.Sum256([]byte(brief.GetGitPassword())))})
+}
+
+// recordDecisions puts in the record, once, how the worker's requests were decided.
+func (w *worker) recordDecisions(decided []*api.AccessRequest) {
+	for _, r := range decided {
+		if _, known := w.decided.LoadOrStore(r.GetId(), true); !known {
+			w.box.Record(desk.KindDecision, map[string]any{"request": r.GetId(), "resource": r.GetResource(), "level": r.GetLevel(), "state": r.GetState(),
+				"granted_level": r.GetGrantedLevel(), "by": strings.Join(r.GetDeciders(), ","), "decided_at": r.GetDecidedAt().AsTime().Format(time.RFC3339Nano)})
+		}
+	}
+}

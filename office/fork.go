@@ -1,0 +1,118 @@
+package office
+
+import (
+	"cmp"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/api"
+	"holdco/internal/yamlfile"
+	"holdco/office/internal/rows"
+)
+
+// Inherited reports whether a fork gets a row of its parent's: every row of the rules, but the parent's checkpoints.
+func Inherited(row proto.Message) bool {
+	_, checkpoint := row.(*rows.Checkpoint)
+	return !checkpoint && proto.MessageName(row).Parent() == kindOf[*rows.Firm]().Parent()
+}
+
+// Spec returns the firm's file as it was loaded. It must not be changed.
+func Spec(s State) *api.FirmSpec { return read(s).spec }
+
+// InnerName is the name that a firm's workers know it by, and that its services' hosts have. A fork keeps its
+// parent's, since that is in its workers' files and conversations. Routes go by sandbox, so it leads to the fork's own.
+func InnerName(s State) string { return read(s).innerName() }
+
+func (b *books) innerName() string {
+	return cmp.Or(b.lineage().GetOrigin().GetInnerName(), b.spec.GetName())
+}
+
+// Founded returns when a firm was founded or forked, which tells it from any other of its name.
+func Founded(s State) *timestamppb.Timestamp { return read(s).founded() }
+
+func (b *books) founded() *timestamppb.Timestamp {
+	return cmp.Or(b.lineage().GetForkedAt(), get[*rows.Step](b, numberKey(1)).GetStep().GetTime())
+}
+
+// OriginOf returns nil for a firm that is no fork.
+func OriginOf(s State) *api.Origin { return read(s).lineage().GetOrigin() }
+
+// LastStep returns the seq of the newest step of a firm's story.
+func LastStep(s State) uint64 { return read(s).firm.GetSteps() }
+
+// Fork makes a firm of its own out of the rows of a checkpoint, and queues it. Spec is the parent's,
+// with a new name and the changes that Set words.
+type Fork struct {
+	Spec       *api.FirmSpec
+	Checkpoint *api.Checkpoint
+	Set        []string
+}
+
+func (c Fork) apply(b *books) (Result, error) {
+	spec := proto.CloneOf(c.Spec)
+	spec.Company = company(b.spec)
+	if err := cmp.Or(Check(spec), b.mayChange(spec)); err != nil {
+		return Result{}, err
+	}
+	l, then, parent := b.lineage(), c.Checkpoint.GetTime().AsTime(), b.spec.GetName()
+	l.Origin = &api.Origin{Firm: parent, Checkpoint: c.Checkpoint.GetId(), Time: c.Checkpoint.GetTime(), Set: c.Set,
+		InnerName: b.innerName(), TokensSpent: b.spent()}
+	l.ForkedAt, l.Checkpoints = b.stamp(), 0
+
+	// No time has passed for the fork since the checkpoint.
+	f := b.firm
+	if f.ClockSince != nil {
+		f.ClockUsed = durationpb.New(f.ClockUsed.AsDuration() + then.Sub(f.ClockSince.AsTime()))
+	}
+	f.State, f.StartedAt, f.ClockSince, f.IdleSince, f.PausedBy, f.PauseReason, f.Git = firmQueued, b.stamp(), nil, nil, "", "", nil
+	if cluster := b.cluster(); cluster != nil {
+		cluster.Sandbox = nil
+		b.doubtSite()
+	}
+	after := b.under(spec)
+	for _, w := range b.workers() {
+		w.Sandbox, w.Refit = nil, false
+		for _, flight := range inFlight(w) {
+			writeOff(w, flight)
+		}
+		w.Flights = nil
+		for _, g := range w.Grants {
+			if g.ExpiresAt != nil {
+				g.ExpiresAt = timestamppb.New(g.ExpiresAt.AsTime().Add(b.now.Sub(then)))
+			}
+		}
+		if b.roleOf(w).model.String() != after.roleOf(w).model.String() {
+			w.Blocked = ""
+		}
+	}
+	b.spec = spec
+	b.put(onlyKey, &rows.Founding{Spec: spec})
+	b.step("fork", boardID, "The Board forks %s at %s as %s, changing %s", parent, c.Checkpoint.GetId(), spec.GetName(),
+		cmp.Or(strings.Join(c.Set, ", "), "nothing")).on(c.Checkpoint.GetId())
+	b.passCheckpoint(c.Checkpoint)
+	return Result{}, nil
+}
+
+// under returns the books as they would read with another spec.
+func (b *books) under(spec *api.FirmSpec) *books {
+	other := *b
+	other.spec = spec
+	return &other
+}
+
+// mayChange refuses a change by which a fork would lose something of its parent's.
+func (b *books) mayChange(spec *api.FirmSpec) error {
+	after := b.under(spec)
+	if items := b.inbox(); len(items) > 0 && !after.humanBoard() {
+		return yamlfile.Fieldf("board.mode", "%s waited for a person at this checkpoint, and the auto Board would never see it; fork at another", items[0].GetId())
+	}
+	for _, w := range b.present() {
+		if was, is := b.roleOf(w).harness, after.roleOf(w).harness; was != is && w.Turns > 0 {
+			return yamlfile.Fieldf("set", "%s's conversation is with %s, and %s can't go on with it; change the model alone, or fork from before their first turn", w.Name, was, is)
+		}
+	}
+	return nil
+}
