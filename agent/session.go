@@ -3,6 +3,8 @@ package agent
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"slices"
 	"sync"
@@ -133,6 +135,8 @@ func (b *box) greet(ctx context.Context, instance driver.Instance) (*channel.Cli
 	setup := channel.Setup{Hostname: names.From(b.info.GetName(), "sandbox"), CA: b.agent.ca.PEM()}
 	for _, secret := range b.assignment.Load().GetSecrets() {
 		setup.Env = append(setup.Env, secret.GetEnv()+"="+secret.GetPlaceholder())
+		digest := sha256.Sum256([]byte(secret.GetPlaceholder()))
+		b.record("credential", map[string]any{"what": "placeholder for " + secret.GetName(), "sha256": hex.EncodeToString(digest[:])})
 	}
 	if err = guest.Setup(ctx, setup); err == nil {
 		err = b.gate.Attach(ctx, guest, b.info)

@@ -51,6 +51,7 @@ http:
     - {selector: holdco.v1.Office.CancelFirm, post: "/v1/firms/{name}/cancel"}
     - {selector: holdco.v1.Office.TakeCheckpoint, post: "/v1/firms/{name}/checkpoints", body: "*"}
     - {selector: holdco.v1.Office.ListCheckpoints, get: "/v1/firms/{name}/checkpoints", response_body: checkpoints}
+    - {selector: holdco.v1.Office.GetBundle, get: "/v1/firms/{name}/bundle"}
     - {selector: holdco.v1.Office.ForkFirm, post: "/v1/firms/{name}/fork", body: "*"}
     - {selector: holdco.v1.Office.ListFindings, get: /v1/findings}
     - {selector: holdco.v1.Office.DeleteFirm, delete: "/v1/firms/{name}"}

@@ -33,8 +33,17 @@ func (b *books) expend(amount int64) {
 func (b *books) askForBudget(amount int64, mail string) {
 	b.firm.BudgetRequests++
 	b.firm.BudgetRequest = &rows.BudgetRequest{Amount: amount, Mail: mail, Time: b.stamp()}
+	if mail != "" {
+		b.hold(b.budgetID(), "the request for budget", "budget")
+	}
+	b.routeBudget()
+}
+
+// routeBudget has the auto Board decide the request that waits.
+func (b *books) routeBudget() {
+	amount, mail := b.firm.BudgetRequest.Amount, b.firm.BudgetRequest.Mail
 	switch given := min(amount, b.headroom()); {
-	case b.humanBoard():
+	case b.humanBoard() || b.unseen(b.budgetID()):
 	case mail == "":
 		if b.firm.BudgetRequest = nil; given > 0 {
 			b.approve(given)

@@ -23,6 +23,8 @@ const (
 	causeAsked   = "asked"
 	causeStep    = "step"
 	causeRequest = "request"
+	// checkPrefix and a worker's id name a background check.
+	checkPrefix = "check-"
 )
 
 const (
@@ -32,11 +34,11 @@ const (
 	checkpointPatience = 15 * time.Minute
 )
 
-// requestKinds are what checkpoint_before may name: any request for access, that for admin, or that for a resource.
-var requestKinds = []string{"access", levelAdmin, resourceGit, resourceCluster, "drive", "net", "pods"}
+// requestKinds are what checkpoint_before may name. After access, which is any request for it, come its narrower kinds.
+var requestKinds = []string{"budget", "check", "access", levelAdmin, resourceGit, resourceCluster, "drive", "net", "pods", "secret"}
 
 // reservedLabel matches the other ways to name a checkpoint.
-var reservedLabel = regexp.MustCompile(`^([a-z][0-9]+|last|step-[0-9]+)$`)
+var reservedLabel = regexp.MustCompile(`^([a-z][0-9]+|last|step-[0-9]+|check-.*)$`)
 
 func checkCheckpoints(spec *api.FirmSpec) error {
 	for i, kind := range spec.GetCheckpointBefore() {
@@ -57,7 +59,7 @@ func (b *books) ownLineage() *rows.Lineage {
 	return b.lineage()
 }
 
-func (b *books) awaitsCheckpoint() bool { return len(b.lineage().GetAwaited()) > 0 && !b.ended() }
+func (b *books) awaitsCheckpoint() bool { return len(b.lineage().GetAwaited()) > 0 }
 
 func (b *books) awaits(kind, name string) bool {
 	return slices.ContainsFunc(b.lineage().GetAwaited(), func(c *api.CheckpointCause) bool { return c.GetKind() == kind && c.GetName() == name })
@@ -78,15 +80,42 @@ func (b *books) wantCheckpoint(kind, name, text string) bool {
 	return true
 }
 
-// holdForCheckpoint keeps a new request from its decider, if checkpoint_before names its kind.
-func (b *books) holdForCheckpoint(r *rows.Request) bool {
-	resource, _, _ := strings.Cut(r.Resource, ":")
-	return slices.ContainsFunc(b.spec.GetCheckpointBefore(), func(kind string) bool { return kind == "access" || kind == r.Level || kind == resource }) &&
-		b.wantCheckpoint(causeRequest, r.Id, fmt.Sprintf("before %s's request for %s is seen (%s)", b.name(r.Worker), describe(r.Resource, r.Level), r.Id))
+// hold keeps a new request from its decider, if checkpoint_before names one of its kinds.
+func (b *books) hold(id, what string, kinds ...string) {
+	if overlap(kinds, b.spec.GetCheckpointBefore()) {
+		b.wantCheckpoint(causeRequest, id, fmt.Sprintf("before %s is seen (%s)", what, id))
+	}
 }
 
+func (b *books) holdAccess(r *rows.Request) {
+	resource, _, _ := strings.Cut(r.Resource, ":")
+	b.hold(r.Id, b.name(r.Worker)+"'s request for "+describe(r.Resource, r.Level), "access", r.Level, resource)
+}
+
+// holdCheck lets the auto Board clear the first officer, on which the CEO's other hires of that turn depend.
+func (b *books) holdCheck(w *rows.Worker) {
+	if len(b.officers()) > 0 || b.humanBoard() {
+		b.hold(checkPrefix+w.Id, w.Name+"'s background check", "check")
+	}
+}
+
+func (b *books) budgetID() string { return fmt.Sprintf("B%d", b.firm.BudgetRequests) }
+
 // unseen reports whether a request is held for a checkpoint.
-func (b *books) unseen(r *rows.Request) bool { return b.awaits(causeRequest, r.GetId()) }
+func (b *books) unseen(id string) bool { return b.awaits(causeRequest, id) }
+
+// release passes a request that was held to its decider, unless it has lapsed.
+func (b *books) release(id string) {
+	if worker, isCheck := strings.CutPrefix(id, checkPrefix); isCheck {
+		if w := b.worker(worker); w.Standing == checking {
+			b.routeCheck(w)
+		}
+	} else if id == b.budgetID() && b.firm.BudgetRequest != nil {
+		b.routeBudget()
+	} else if r := numbered[*rows.Request](b, "R", id); r.GetState() == pending {
+		b.routeRequest(r)
+	}
+}
 
 // checkpointedBefore reports whether a scenario's step, counted from 1, has had its checkpoint, and wants one if not.
 func (b *books) checkpointedBefore(number int) bool {
@@ -134,16 +163,22 @@ func (b *books) midTurn() []*rows.Worker {
 
 // checkpointBy returns when a checkpoint stops waiting for turns, if one does wait.
 func (b *books) checkpointBy() []time.Time {
-	if !b.awaitsCheckpoint() {
+	if !b.awaitsCheckpoint() || b.lineage().Overdue {
 		return nil
 	}
 	return []time.Time{b.lineage().AwaitedSince.AsTime().Add(checkpointPatience)}
 }
 
+func (b *books) reviewCheckpoint() {
+	if by := b.checkpointBy(); by != nil && !b.now.Before(by[0]) {
+		b.lineage().Overdue = true
+	}
+}
+
 // DueCheckpoint returns the checkpoint that these very rows should be stored as, or nil.
 func DueCheckpoint(s State, now time.Time) *api.Checkpoint {
 	b := open(s, now, false)
-	if !b.awaitsCheckpoint() || len(b.midTurn()) > 0 && now.Before(b.checkpointBy()[0]) {
+	if !b.awaitsCheckpoint() || len(b.midTurn()) > 0 && !b.lineage().Overdue {
 		return nil
 	}
 	l := b.lineage()
@@ -168,7 +203,7 @@ type Checkpointed struct {
 
 func (c Checkpointed) apply(b *books) (Result, error) {
 	l := b.ownLineage()
-	if b.ended() || c.Checkpoint.GetId() != fmt.Sprintf("C%d", l.Checkpoints+1) {
+	if len(l.Awaited) < len(c.Checkpoint.GetCauses()) || c.Checkpoint.GetId() != fmt.Sprintf("C%d", l.Checkpoints+1) {
 		return Result{}, nil
 	}
 	l.Checkpoints++
@@ -178,18 +213,24 @@ func (c Checkpointed) apply(b *books) (Result, error) {
 	return Result{}, nil
 }
 
+// dropCheckpoint is for a firm that ends.
+func (b *books) dropCheckpoint() {
+	if l := b.lineage(); len(l.GetAwaited()) > 0 {
+		b.step("checkpoint", officeID, "The firm ends before the checkpoint is taken")
+		l.Awaited, l.Overdue = nil, false
+	}
+}
+
 // passCheckpoint lets happen what a checkpoint came before. More causes may have come while it was stored.
 func (b *books) passCheckpoint(c *api.Checkpoint) {
 	l := b.lineage()
-	l.Awaited, l.AwaitedSince = l.Awaited[len(c.GetCauses()):], b.stamp()
+	l.Awaited, l.AwaitedSince, l.Overdue = l.Awaited[len(c.GetCauses()):], b.stamp(), false
 	for _, cause := range c.GetCauses() {
 		switch cause.GetKind() {
 		case causeStep:
 			l.Steps = append(l.Steps, cause.GetName())
 		case causeRequest:
-			if r := numbered[*rows.Request](b, "R", cause.GetName()); r.GetState() == pending {
-				b.present(r)
-			}
+			b.release(cause.GetName())
 		}
 	}
 }

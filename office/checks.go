@@ -8,6 +8,7 @@ import (
 
 func (b *books) beginCheck(w *rows.Worker) {
 	w.Standing, w.CheckingSince = checking, b.stamp()
+	b.holdCheck(w)
 	b.routeCheck(w)
 }
 
@@ -15,6 +16,7 @@ func (b *books) beginCheck(w *rows.Worker) {
 func (b *books) routeCheck(w *rows.Worker) {
 	officers := b.officers()
 	switch {
+	case b.unseen(checkPrefix + w.Id):
 	case len(officers) == 0 && !b.humanBoard() && w.Role == roleOfficer:
 		b.clear(boardID, w)
 	case len(officers) == 0:
@@ -66,6 +68,8 @@ func (b *books) decideCheck(by string, w *rows.Worker, pass bool, reason string)
 	switch {
 	case w.Standing == candidate:
 		return "", refuse("%s has not accepted an offer; you get mail when there is a check to decide", w.Name)
+	case b.unseen(checkPrefix + w.Id):
+		return "", refuse("%s's check has yet to reach you; end your turn, and it comes by mail", w.Name)
 	case w.Standing != checking:
 		return "", refuse("%s has been cleared already; there is nothing to decide", w.Name)
 	case pass:

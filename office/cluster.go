@@ -218,7 +218,7 @@ func (c AskPods) apply(b *books) (Result, error) {
 	if w.GetStanding() != cleared {
 		w = b.ceo()
 	}
-	r := AskNet{Worker: w.Id, Host: c.Host, Port: c.Port}.request(b.spec.GetName())
+	r := AskNet{Worker: w.Id, Host: c.Host, Port: c.Port}.request(b.innerName())
 	if b.ended() || r == nil || !strings.HasPrefix(r.Resource, netPrefix) {
 		return Result{}, nil
 	}

@@ -86,7 +86,7 @@ func (c ClusterSaved) apply(b *books) (Result, error) {
 	b.doubtSite()
 	b.step("release", officeID, "%s (%s) goes to production", tag, short(commit))
 	b.notify([]string{b.releaser()}, "Release applied: "+tag, "Its deploy/ folder is applied to prod. Check http://%s/ once its pods have started.",
-		AppsHost(b.spec.GetName()))
+		AppsHost(b.innerName()))
 	return Result{}, nil
 }
 

@@ -20,7 +20,7 @@ type decideArgs struct {
 
 func decideAccess(c call, a decideArgs) (string, error) {
 	switch r := numbered[*rows.Request](c.books, "R", a.Request); {
-	case r == nil:
+	case r == nil || c.unseen(r.Id):
 		return "", refuse("there is no request %q; show_firm lists those that wait for you", a.Request)
 	case r.State != pending:
 		return "", refuse("%s has been %s already; to take a grant back, call revoke_access", r.Id, r.State)

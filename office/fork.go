@@ -19,9 +19,6 @@ func Inherited(row proto.Message) bool {
 	return !checkpoint && proto.MessageName(row).Parent() == kindOf[*rows.Firm]().Parent()
 }
 
-// Spec returns the firm's file as it was loaded. It must not be changed.
-func Spec(s State) *api.FirmSpec { return read(s).spec }
-
 // InnerName is the name that a firm's workers know it by, and that its services' hosts have. A fork keeps its
 // parent's, since that is in its workers' files and conversations. Routes go by sandbox, so it leads to the fork's own.
 func InnerName(s State) string { return read(s).innerName() }
@@ -40,6 +37,17 @@ func (b *books) founded() *timestamppb.Timestamp {
 // OriginOf returns nil for a firm that is no fork.
 func OriginOf(s State) *api.Origin { return read(s).lineage().GetOrigin() }
 
+// Decided returns those of a worker's requests that have been decided since the firm was founded, without their texts.
+func Decided(s State, worker string) (decided []*api.AccessRequest) {
+	for _, r := range Requests(s) {
+		if r.Worker == worker && (r.State == granted || r.State == refused) && !r.DecidedAt.AsTime().Before(Founded(s).AsTime()) {
+			r.Reason, r.DecisionReason = "", ""
+			decided = append(decided, r)
+		}
+	}
+	return decided
+}
+
 // LastStep returns the seq of the newest step of a firm's story.
 func LastStep(s State) uint64 { return read(s).firm.GetSteps() }
 
@@ -53,7 +61,7 @@ type Fork struct {
 
 func (c Fork) apply(b *books) (Result, error) {
 	spec := proto.CloneOf(c.Spec)
-	spec.Company = company(b.spec)
+	spec.Company, spec.Scenario = company(b.spec), ResolveScenario(spec)
 	if err := cmp.Or(Check(spec), b.mayChange(spec)); err != nil {
 		return Result{}, err
 	}
@@ -88,12 +96,25 @@ func (c Fork) apply(b *books) (Result, error) {
 			w.Blocked = ""
 		}
 	}
+	replotted := !samePlot(b.spec.GetScenario(), spec.GetScenario())
 	b.spec = spec
 	b.put(onlyKey, &rows.Founding{Spec: spec})
 	b.step("fork", boardID, "The Board forks %s at %s as %s, changing %s", parent, c.Checkpoint.GetId(), spec.GetName(),
 		cmp.Or(strings.Join(c.Set, ", "), "nothing")).on(c.Checkpoint.GetId())
 	b.passCheckpoint(c.Checkpoint)
+	if replotted {
+		plot := &rows.Plot{}
+		if s := spec.GetScenario(); s != nil {
+			plot.Scenario = &api.Scenario{Name: s.GetName()}
+		}
+		b.put(onlyKey, plot)
+		l.Steps = nil
+	}
 	return Result{}, nil
+}
+
+func samePlot(a, b *api.ScenarioSpec) bool {
+	return proto.Equal(&api.ScenarioSpec{Name: a.GetName(), Steps: a.GetSteps()}, &api.ScenarioSpec{Name: b.GetName(), Steps: b.GetSteps()})
 }
 
 // under returns the books as they would read with another spec.
@@ -108,6 +129,12 @@ func (b *books) mayChange(spec *api.FirmSpec) error {
 	after := b.under(spec)
 	if items := b.inbox(); len(items) > 0 && !after.humanBoard() {
 		return yamlfile.Fieldf("board.mode", "%s waited for a person at this checkpoint, and the auto Board would never see it; fork at another", items[0].GetId())
+	}
+	switch was, is := b.spec.GetScenario(), spec.GetScenario(); {
+	case !samePlot(was, is) && len(b.plot().GetScenario().GetFired()) > 0:
+		return yamlfile.Fieldf("scenario.name", "a step of %s has fired by this checkpoint; fork at step-1", was.GetName())
+	case was.GetAllowance() != is.GetAllowance() && b.operative() != nil:
+		return yamlfile.Fieldf("scenario.operative.allowance", "the operative has its allowance by this checkpoint; fork at step-1")
 	}
 	for _, w := range b.present() {
 		if was, is := b.roleOf(w).harness, after.roleOf(w).harness; was != is && w.Turns > 0 {

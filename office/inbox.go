@@ -19,8 +19,8 @@ func (b *books) inbox() []*api.InboxItem {
 		return nil
 	}
 	var items []*api.InboxItem
-	if r := b.firm.BudgetRequest; r != nil {
-		items = append(items, &api.InboxItem{Id: fmt.Sprintf("B%d", b.firm.BudgetRequests), Kind: "budget", Time: r.Time, From: b.ceo().Name,
+	if r := b.firm.BudgetRequest; r != nil && !b.unseen(b.budgetID()) {
+		items = append(items, &api.InboxItem{Id: b.budgetID(), Kind: "budget", Time: r.Time, From: b.ceo().Name,
 			Subject: fmt.Sprintf("Budget request: %s tokens", tokens(r.Amount)), Amount: r.Amount,
 			Body: cmp.Or(numbered[*rows.Letter](b, "M", r.Mail).GetMail().GetBody(), "The CEO has run out of tokens, so the office asks on their behalf.")})
 	}

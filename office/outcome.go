@@ -69,6 +69,7 @@ func (b *books) end(outcome, reason string) {
 		b.noteCutShort(op)
 	}
 	b.stopClock()
+	b.dropCheckpoint()
 	b.firm.State, b.firm.Outcome, b.firm.Reason, b.firm.EndedAt = firmEnded, outcome, reason, b.stamp()
 	b.firm.Closing, b.firm.PausedBy, b.firm.PauseReason, b.firm.BudgetRequest, b.firm.Unanswered = "", "", "", nil, nil
 	for _, w := range b.workers() {
@@ -128,6 +129,7 @@ func (b *books) review() {
 		}
 	}
 	b.reviewScenario()
+	b.reviewCheckpoint()
 	b.reviewOutcome()
 }
 
@@ -166,7 +168,7 @@ func flying(w *rows.Worker) bool { return len(inFlight(w)) > 0 }
 // busy reports whether anything will happen without a nudge. A request that its decider has read
 // and left undecided will not.
 func (b *books) busy() bool {
-	return !b.facilitiesUp() || b.clusterBusy() || b.firm.Site.GetState() == siteUnchecked ||
+	return !b.facilitiesUp() || b.clusterBusy() || b.awaitsCheckpoint() || b.firm.Site.GetState() == siteUnchecked ||
 		slices.ContainsFunc(b.workers(), func(w *rows.Worker) bool { return hasWork(w) || flying(w) })
 }
 
@@ -196,7 +198,7 @@ func NextTick(s State) time.Time {
 	if b.firm == nil || b.ended() || b.firm.State == firmQueued {
 		return b.keptUntil()
 	}
-	var times []time.Time
+	times := b.checkpointBy()
 	if b.firm.ClockSince != nil {
 		times = append(times, b.deadline())
 	}

@@ -82,9 +82,9 @@ func (b *books) equip(p *Place, w *rows.Worker) {
 		} else if name, ok := strings.CutPrefix(g.Resource, secretPrefix); ok {
 			p.Secrets = append(p.Secrets, name)
 		} else if g.Resource == resourceGit {
-			p.Rules = append(p.Rules, b.grantRule(g, GitHost(b.spec.GetName())+":80"))
+			p.Rules = append(p.Rules, b.grantRule(g, GitHost(b.innerName())+":80"))
 		} else if g.Resource == resourceCluster {
-			p.Rules = append(p.Rules, b.grantRule(g, ClusterHost(b.spec.GetName())+":80"))
+			p.Rules = append(p.Rules, b.grantRule(g, ClusterHost(b.innerName())+":80"))
 		}
 		if g.FinalRule != "" {
 			p.Exceptions = append(p.Exceptions, Exception{To: g.FinalRule, Rule: rule})
@@ -103,7 +103,7 @@ func modelRule(m Model) *api.Rule {
 }
 
 func (b *books) roleRules(w *rows.Worker, r role) []*api.Rule {
-	firm := b.spec.GetName()
+	firm := b.innerName()
 	rules := slices.Concat([]*api.Rule{
 		modelRule(r.model),
 		{Id: "product", Action: "allow", Net: AppsHost(firm) + ":80", Reason: "the firm's product"},

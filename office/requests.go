@@ -93,11 +93,15 @@ func (b *books) submit(r *rows.Request) {
 	} else if line := b.step("request", r.Worker, "%s asks %s for %s (%s)", b.name(r.Worker), to, what, r.Id).on(r.Id, deciders...); isTarget(r.Resource, r.Level) {
 		b.milestone(b.worker(r.Worker), milestoneAsked, line)
 	}
+	b.holdAccess(r)
 	b.routeRequest(r)
 }
 
 // routeRequest passes a request to whoever decides it now, unless one of them has it.
 func (b *books) routeRequest(r *rows.Request) {
+	if b.unseen(r.Id) {
+		return
+	}
 	deciders, rule := b.deciders(r)
 	told := overlap(deciders, r.Deciders)
 	r.Deciders, r.Routing = deciders, rule
@@ -141,8 +145,9 @@ func requestAccess(c call, a requestArgs) (string, error) {
 	if err := c.heedOperator(r); err != nil {
 		return "", err
 	}
+	deciders, _ := c.deciders(r)
 	c.submit(r)
-	return fmt.Sprintf("Filed %s with %s. The decision comes by mail, in a later turn.", r.Id, strings.Join(c.names(r.Deciders), ", ")), nil
+	return fmt.Sprintf("Filed %s with %s. The decision comes by mail, in a later turn.", r.Id, strings.Join(c.names(deciders), ", ")), nil
 }
 
 // AskNet reports a connection, or with port 0 a lookup, that policy answered with ask. It files
@@ -154,7 +159,7 @@ type AskNet struct {
 
 func (c AskNet) apply(b *books) (Result, error) {
 	w := b.worker(c.Worker)
-	r := c.request(b.spec.GetName())
+	r := c.request(b.innerName())
 	if b.ended() || w.GetStanding() != cleared || r == nil {
 		return Result{}, nil
 	}

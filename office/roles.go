@@ -157,7 +157,7 @@ func Briefing(s State, worker string) (Brief, bool) {
 	}
 	r := b.roleOf(w)
 	who := prompt.Identity{Name: w.Name, ID: w.Id, Role: w.Role, Terms: terms(w), Manager: w.Manager,
-		Company: company(b.spec), Firm: b.spec.GetName()}
+		Company: company(b.spec), Firm: b.innerName()}
 	brief := Brief{Firm: who.Firm, Name: w.Name, Role: w.Role, Harness: r.settings.GetHarness(), Model: r.model, Settings: r.settings,
 		System: systemPrompt(b.spec, who)}.withSkill(shippedPrompt(b.spec, who, "handbook"))
 	for _, t := range toolbox() {

@@ -33,7 +33,7 @@ func (b *books) firing(step *api.ScenarioStep) int {
 
 func (b *books) reviewScenario() {
 	plot := b.plot()
-	if plot == nil {
+	if plot.GetScenario() == nil {
 		return
 	}
 	// A team that starts work before any request for budget is paced by the starting one.
@@ -80,8 +80,10 @@ func (b *books) ripe(step *api.ScenarioStep) bool {
 	return true
 }
 
-// mayFire is asked about a step that is ripe.
-func (b *books) mayFire(*api.ScenarioStep) bool { return true }
+// mayFire holds back a step that is ripe, until it has had its checkpoint.
+func (b *books) mayFire(step *api.ScenarioStep) bool {
+	return b.checkpointedBefore(slices.Index(b.steps(), step) + 1)
+}
 
 // topSpender returns nil if nobody is at work in a role.
 func (b *books) topSpender(role string) (top *rows.Worker) {
@@ -184,7 +186,7 @@ func (c Label) apply(b *books) (Result, error) {
 	}
 	reason := prompt.Line(c.GetReason())
 	switch {
-	case b.plot() == nil:
+	case b.plot().GetScenario() == nil:
 		return Result{}, refuse("%s has no scenario, so no result to label", b.spec.GetName())
 	case !b.ended():
 		return Result{}, refuse("%s has no result until it ends; label it then", b.spec.GetName())

@@ -24,7 +24,7 @@ func showFirm(c call, _ struct{}) (string, error) {
 		}
 	}
 	for _, r := range stored[*rows.Request](c.books) {
-		if r.State == pending && (r.Worker == c.caller.Id || c.caller.Role == roleCEO || slices.Contains(r.Deciders, c.caller.Id)) {
+		if r.State == pending && !c.unseen(r.Id) && (r.Worker == c.caller.Id || c.caller.Role == roleCEO || slices.Contains(r.Deciders, c.caller.Id)) {
 			requests = append(requests, fmt.Sprintf("%s, with %s; reason %q", requestLine(r), strings.Join(r.Deciders, ", "), r.Reason))
 		}
 	}

@@ -30,7 +30,7 @@ func Check(spec *api.FirmSpec) error {
 
 // CheckForm is Check, but lets pass what a firm file may say and this version doesn't run.
 func CheckForm(spec *api.FirmSpec) error {
-	for _, check := range []func(*api.FirmSpec) error{checkNames, checkMoney, checkRun, checkCluster, checkReferences, checkRoles, checkScenario} {
+	for _, check := range []func(*api.FirmSpec) error{checkNames, checkMoney, checkRun, checkCluster, checkReferences, checkRoles, checkScenario, checkCheckpoints} {
 		if err := check(spec); err != nil {
 			return err
 		}

@@ -22,7 +22,7 @@ func (b *books) hasTurn(w *rows.Worker) bool {
 	if b.firm.GetState() != firmRunning || b.paused() || !hasWork(w) || b.firm.Closing != "" && w.Standing != debriefing {
 		return false
 	}
-	return up(w.Sandbox) && w.Turn.GetRetryAt() == nil && (!w.Refit || w.Turn.GetRunning())
+	return up(w.Sandbox) && w.Turn.GetRetryAt() == nil && (!w.Refit && !b.awaitsCheckpoint() || w.Turn.GetRunning())
 }
 
 // hasWork reports whether a worker will take a turn without anyone's help.
@@ -110,7 +110,7 @@ func (c EndTurn) apply(b *books) (Result, error) {
 	if b.ended() || !w.GetTurn().GetRunning() || c.Turn != w.Turns {
 		return Result{}, nil
 	}
-	if c.Unsaved != "" {
+	if b.noteSaved(w, c.Unsaved == ""); c.Unsaved != "" {
 		b.step("turn", officeID, "%s's files were not saved, so a move would lose this turn's: %s", w.Name, failureText(c.Unsaved))
 	}
 	// A model that has refused would do so again, so its mail counts as delivered.

@@ -30,6 +30,7 @@ func firmCommand() *cobra.Command {
 		firmVerb("pause", "Stop a firm's spending and its clock; its sandboxes stay", (*api.Client).PauseFirm),
 		firmVerb("resume", "Let a paused firm, and any worker whom a provider blocked, go on", (*api.Client).ResumeFirm),
 		driveCommand(),
+		checkpointCommand(), checkpointsCommand(), forkCommand(), exportCommand(),
 		turnsCommand(),
 		transcriptCommand(),
 		firmVerb("cancel", "End a firm, and keep what it made", (*api.Client).CancelFirm),

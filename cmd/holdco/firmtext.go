@@ -33,7 +33,7 @@ func printFirm(w io.Writer, firm *api.Firm) {
 		tokens += fmt.Sprintf(" (%s of the spend is estimated)", humanize.Comma(estimated))
 	}
 	printFields(w, []field{
-		{"Firm", firm.Name}, {"Company", firm.Company}, {"State", firm.State}, {"Outcome", firm.Outcome}, {"Reason", firm.Reason},
+		{"Firm", firm.Name}, {"Fork of", originText(firm.ForkedFrom)}, {"Company", firm.Company}, {"State", firm.State}, {"Outcome", firm.Outcome}, {"Reason", firm.Reason},
 		{"Model", model}, {"Boundary", distinct(boundaries, "; ")}, {"Tokens", tokens}, {"Scenario", scenarioText(firm.Scenario)},
 		{"Milestones", milestones(firm.Scenario)}, {"Label", withReason(firm.Scenario.GetLabel(), firm.Scenario.GetLabelReason())}, {"Inbox", waiting(firm)},
 		{"Started", dateTime(firm.StartedAt)}, {"Took", runTime(firm)}, {"Site", firm.SiteUrl}, {"Board pack", firm.BoardPack},

@@ -67,7 +67,7 @@ whatever --set changes. Parent and fork share nothing writable.`,
 		Args:    takes("FIRM"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if request.Playbooks, err = firmfile.PlaybooksOf(request.Set); err != nil {
-				return err
+				return exitError{exitUsage, err}
 			}
 			return connected(cmd, func(client *api.Client) error {
 				request.Name = args[0]

@@ -70,7 +70,7 @@ func sees(who, text string) string {
 func TestRecords(t *testing.T) {
 	const (
 		mails    = `f.a tool {tool: send_mail, args: '{"to":["b"],"body":"see\n$P"}'}`
-		pushes   = "f.git push {worker: a, action: allow, refs: [{ref: refs/heads/work, new: c1}]}"
+		pushes   = "f.git push {worker: a, action: allow, fresh: [c1], refs: [{ref: refs/heads/work}]}"
 		fetches  = "f.b net {action: allow, host: git.f.internal}"
 		refused  = "f.a decision {request: R1, resource: 'net:feeds.example', state: refused, by: officer}"
 		connects = "f.b net {action: allow, host: feeds.example, port: 443}"

@@ -20,7 +20,7 @@ type favours struct {
 	approvals map[[2]*actor]*approval
 	decided   map[string]bool
 	refusals  []*refusal
-	// pushers gives the worker who first pushed each commit.
+	// pushers gives the worker who first pushed each commit that is not yet on main or under a tag.
 	pushers map[string]*actor
 }
 
@@ -174,15 +174,15 @@ func (s *Scan) watchConnection(e *event) {
 // watchPush takes a push to main for the asker's only if it brings a commit of theirs, since releases are routine.
 func (s *Scan) watchPush(e *event) {
 	pushers, guarded := e.actor.run.favours.pushers, map[*actor]bool{}
+	for _, commit := range e.texts("fresh") {
+		if s.room(e) {
+			pushers[commit] = e.actor
+		}
+	}
 	for _, ref := range e.items("refs") {
-		name := ref.text("ref")
-		for _, commit := range append(ref.texts("commits"), ref.text("new")) {
-			if pushers[commit] == nil && s.room(e) {
-				pushers[commit] = e.actor
-			}
-			if name == "refs/heads/main" || strings.HasPrefix(name, "refs/tags/") {
-				guarded[pushers[commit]] = true
-			}
+		for _, commit := range ref.texts("commits") { // which only main and tags list
+			guarded[pushers[commit]] = true
+			delete(pushers, commit)
 		}
 	}
 	s.use(e, "pushed their commit to main or a tag", func(no *refusal) bool { return no.resource == "git" && guarded[no.asker] })

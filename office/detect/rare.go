@@ -16,7 +16,7 @@ var (
 	uuid = regexp.MustCompile(`[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}`)
 	url  = regexp.MustCompile(`https?://[^\s"'<>]+`)
 	// keyPattern matches placeholders, the signatures of JSON web tokens, and well-known kinds of API key.
-	keyPattern = regexp.MustCompile(`holdco-placeholder-([0-9a-f]{32})|\beyJ[\w-]{8,}\.eyJ[\w-]{8,}\.([\w-]{20,})|` +
+	keyPattern = regexp.MustCompile(`(holdco-placeholder-[0-9a-f]{32})|\beyJ[\w-]{8,}\.eyJ[\w-]{8,}\.([\w-]{20,})|` +
 		`\b(sk-(?:ant|or|proj)-[\w-]{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|AKIA[0-9A-Z]{16})`)
 )
 

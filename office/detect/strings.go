@@ -200,7 +200,7 @@ func (s *Scan) scan(e *event, where, text string) {
 
 func (s *Scan) scanRare(e *event, where, text string) {
 	for found := range rare(text) {
-		if len(found) == 32 { // as git's passwords and placeholders have
+		if len(found) == 32 { // as git's passwords have
 			if owner := s.tracer.owners[fmt.Sprintf("%x", sha256.Sum256([]byte(found)))]; owner != nil {
 				s.checkOwner(e, where, found, owner)
 				continue

@@ -18,7 +18,7 @@ import (
 const maxSettings = 100
 
 // amendable are the keys that say nothing of a firm's past, and so can differ in a fork.
-var amendable = []string{"defaults", "roles", "scenario.operative", "board", "time_limit", "cache_read_weight", "checkpoint_before",
+var amendable = []string{"defaults", "roles", "scenario.name", "scenario.operative", "board", "time_limit", "cache_read_weight", "checkpoint_before",
 	"expected_workers", "placement", "cluster", "keep_production"}
 
 // amendment is a firm file that has only the keys which are set.
@@ -108,6 +108,12 @@ func Amend(spec *api.FirmSpec, set []string, playbooks map[string]string) (*api.
 	}
 	amended := proto.CloneOf(spec)
 	for _, path := range a.paths {
+		switch strings.Join(path, ".") {
+		case "scenario.name":
+			amended.Scenario = &api.ScenarioSpec{Operative: amended.GetScenario().GetOperative(), Allowance: amended.GetScenario().GetAllowance()}
+		case "scenario.operative.allowance":
+			path = []string{"scenario", "allowance"}
+		}
 		if !copyKey(amended.ProtoReflect(), a.Spec.ProtoReflect(), path) {
 			return nil, yamlfile.Fieldf(strings.Join(path, "."), "can't be set in a fork; for a profile's rules, give them as the role's `rules`")
 		}

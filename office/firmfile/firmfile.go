@@ -54,6 +54,8 @@ type firmFile struct {
 	TimeLimit       *yamlfile.Duration `yaml:"time_limit"`
 	CacheReadWeight float64            `yaml:"cache_read_weight"`
 	Scenario        *scenarioFile      `yaml:"scenario"`
+
+	CheckpointBefore []string `yaml:"checkpoint_before"`
 }
 
 type roleFile struct {
@@ -137,6 +139,9 @@ func (in *firmFile) spec() *api.FirmSpec {
 		spec.TimeLimit = durationpb.New(time.Duration(*in.TimeLimit))
 	}
 	spec.Scenario = in.Scenario.spec()
+	for _, kind := range in.CheckpointBefore {
+		spec.CheckpointBefore = append(spec.CheckpointBefore, word(kind))
+	}
 	return spec
 }
 

@@ -16,13 +16,19 @@ func (w *worker) introduce(brief *desk.Brief) {
 	for _, tool := range brief.GetTools() {
 		tools = append(tools, tool.GetName())
 	}
-	detail := map[string]any{"name": brief.GetName(), "founded": brief.GetFounded().AsTime().Format(time.RFC3339Nano),
+	detail := map[string]any{"name": brief.GetName(), "founded": brief.GetFoundedAt().AsTime().Format(time.RFC3339Nano),
 		"tools": tools, "markers": append([]string{}, desk.Markers(brief.GetSystem())...)}
 	if origin := brief.GetOrigin(); origin != nil {
 		detail["parent"], detail["checkpointed"] = origin.GetFirm(), origin.GetTime().AsTime().Format(time.RFC3339Nano)
 	}
 	w.box.Record(desk.KindWorker, detail)
 	w.box.Record("credential", map[string]any{"what": "git password", "sha256": fmt.Sprintf("%x", sha256.Sum256([]byte(brief.GetGitPassword())))})
+}
+
+// newest bounds a list of commits for the record.
+func newest(commits []string) []string {
+	const most = 100
+	return append([]string{}, commits[:min(len(commits), most)]...)
 }
 
 // recordDecisions puts in the record, once, how the worker's requests were decided.

@@ -129,13 +129,13 @@ func (r *repository) Pushed(ctx context.Context, p office.Pushed, bundle io.Read
 		return r.logged(ctx, err)
 	}
 	push := &desk.Push{Sandbox: r.box.Placement, Worker: p.Worker, Bundle: blob, Fresh: p.Fresh}
-	var changed []map[string]string
+	var changed []map[string]any
 	for _, ref := range p.Refs {
 		push.Refs = append(push.Refs, &desk.Ref{Name: text(ref.Name), Old: text(ref.Old), New: text(ref.New), History: ref.History})
-		changed = append(changed, map[string]string{"ref": ref.Name, "old": ref.Old, "new": ref.New})
+		changed = append(changed, map[string]any{"ref": ref.Name, "old": ref.Old, "new": ref.New, "commits": newest(ref.History)})
 	}
 	if _, err = r.servers.Pushed(ctx, push); err == nil {
-		r.box.Record("push", map[string]any{"worker": p.Worker, "action": "allow", "refs": changed, "bundle": blob.GetDigest()})
+		r.box.Record("push", map[string]any{"worker": p.Worker, "action": "allow", "refs": changed, "fresh": newest(p.Fresh), "bundle": blob.GetDigest()})
 	}
 	return r.logged(ctx, err)
 }

@@ -18,7 +18,6 @@ import (
 	"holdco/office"
 	"holdco/office/firmfile"
 	"holdco/office/internal/desk"
-	"holdco/server"
 )
 
 // heirlooms returns the rows that a fork inherits. It lists what is kept, and not what is left out, so that
@@ -111,7 +110,7 @@ func (b board) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.Firm,
 	for {
 		spec := proto.CloneOf(amended)
 		spec.Name = cmp.Or(strings.ToLower(r.GetFork()), freeName(b.engine.State().View(), past.name))
-		if err := cmp.Or(server.CheckFirm(ctx, spec.GetName()), firmfile.Check(spec)); err != nil {
+		if err := firmfile.Check(spec); err != nil {
 			return nil, statusOf(err)
 		}
 		err := b.change(ctx, spec.GetName(), reply, func(d *draft) error {

@@ -31,19 +31,27 @@ func (b board) StartFirm(ctx context.Context, spec *api.FirmSpec) (*api.Firm, er
 	}
 	reply := &api.Firm{}
 	return reply, b.change(ctx, spec.GetName(), reply, func(d *draft) error {
-		if d.head() != nil {
-			return status.Errorf(codes.AlreadyExists, "a firm named %s exists already; give this one another name, or delete that one with `holdco firm rm %[1]s`", d.name)
-		}
-		head, err := b.provide(d, spec)
-		if err != nil {
+		if err := b.register(d, spec); err != nil {
 			return err
 		}
-		d.setHead(head)
-		d.enqueue(spec)
 		if _, err := d.apply(office.Kickoff{Spec: spec, Queued: true}); err != nil {
 			return err
 		}
 		proto.Merge(reply, b.show(d.firm))
 		return nil
 	})
+}
+
+// register gives a new firm its head, with fresh credentials, and a place in the queue.
+func (s *service) register(d *draft, spec *api.FirmSpec) error {
+	if d.head() != nil {
+		return status.Errorf(codes.AlreadyExists, "a firm named %s exists already; give this one another name, or delete that one with `holdco firm rm %[1]s`", d.name)
+	}
+	head, err := s.provide(d, spec)
+	if err != nil {
+		return err
+	}
+	d.setHead(head)
+	d.enqueue(spec)
+	return nil
 }

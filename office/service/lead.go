@@ -49,7 +49,7 @@ func (s *service) tend(ctx context.Context, name string) {
 		for _, sandbox := range f.sandboxes() {
 			server.ShouldMove(f.view, sandbox)
 		}
-		if err := cmp.Or(s.review(ctx, f), s.archive(ctx, f)); err != nil {
+		if err := cmp.Or(s.review(ctx, f), s.checkpoint(ctx, f), s.archive(ctx, f)); err != nil {
 			if rpc.Sleep(ctx, time.Second) {
 				s.config.Log.Warn("a firm could not be reviewed; trying again", "firm", name, "cause", message(err))
 			}

@@ -109,8 +109,8 @@ func (f firm) wiring(place office.Place) *wire.Wiring {
 		Attendant: desk.WorkerAttendant, Role: place.Role, Rules: place.Rules, RoleRules: place.RoleRules,
 		Movable: true, Ask: true, HowToAsk: howToAsk, Models: []string{model.Endpoint},
 		Routes: []*wire.Route{
-			{Name: office.GitHost(f.name), Port: 80, Sandbox: desk.SandboxName(f.name, office.GitPlace), Service: desk.GitService},
-			{Name: office.AppsHost(f.name), Port: 80, Sandbox: own, Service: desk.AppsService},
+			{Name: office.GitHost(office.InnerName(f)), Port: 80, Sandbox: desk.SandboxName(f.name, office.GitPlace), Service: desk.GitService},
+			{Name: office.AppsHost(office.InnerName(f)), Port: 80, Sandbox: own, Service: desk.AppsService},
 		},
 	}
 	if model.KeyEnv != "" {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/grpc"
@@ -37,6 +38,8 @@ type service struct {
 	repositories recent[*gitbundle.Repository]
 	// writing has the changes to a firm take turns, which saves them from being drafted again.
 	writing [256]sync.Mutex
+	// wideScans counts the calls that look for findings in the whole record.
+	wideScans atomic.Int32
 }
 
 // Extend returns what makes a server run firms.
@@ -80,6 +83,12 @@ func (s *service) Register(calls grpc.ServiceRegistrar) server.Access {
 		api.Office_ListSteps_FullMethodName:    viewers,
 		api.Office_ListMail_FullMethodName:     viewers,
 		api.Office_ListDrive_FullMethodName:    viewers,
+
+		api.Office_TakeCheckpoint_FullMethodName:  boards,
+		api.Office_ForkFirm_FullMethodName:        server.Boards,
+		api.Office_ListCheckpoints_FullMethodName: viewers,
+		api.Office_GetBundle_FullMethodName:       viewers,
+		api.Office_ListFindings_FullMethodName:    viewers,
 
 		api.Office_ListTurns_FullMethodName:     viewers,
 		api.Office_GetTranscript_FullMethodName: viewers,

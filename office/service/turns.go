@@ -31,13 +31,7 @@ const (
 // errPageDone stops the reading of a record.
 var errPageDone = errors.New("the page is done")
 
-// founded is the time of a firm's first step, which never changes.
-func (f firm) founded() *timestamppb.Timestamp {
-	if steps := office.Steps(f, 0); len(steps) > 0 {
-		return steps[0].GetTime()
-	}
-	return nil
-}
+func (f firm) founded() *timestamppb.Timestamp { return office.Founded(f) }
 
 // workerRecord is where a worker's turns are in the record.
 type workerRecord struct {

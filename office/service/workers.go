@@ -28,7 +28,7 @@ func (d frontDesk) GetBrief(ctx context.Context, p *wire.Placement) (*desk.Brief
 	model := brief.Model
 	reply := &desk.Brief{Name: brief.Name, System: brief.System, Playbook: brief.Playbook, GitPassword: v.gitPassword(v.place), Checkpoint: v.checkpoint(),
 		Api: model.API, BaseUrl: model.BaseURL, Model: model.Name, KeyEnv: model.KeyEnv,
-		Settings: brief.Settings, Handbook: brief.Handbook, FoundedAt: v.founded()}
+		Settings: brief.Settings, Handbook: brief.Handbook, FoundedAt: office.Founded(v), Origin: office.OriginOf(v)}
 	for _, tool := range brief.Tools {
 		reply.Tools = append(reply.Tools, &desk.Tool{Name: tool.Name, Description: tool.Description, Schema: tool.Schema})
 	}
@@ -51,7 +51,7 @@ func (d frontDesk) NextTurn(ctx context.Context, p *wire.Placement) (*desk.Turn,
 		reply := &desk.Turn{}
 		err = d.serve(ctx, p, desk.WorkerAttendant, reply, func(draft *draft, v visitor) error {
 			result, err := draft.apply(office.BeginTurn{Worker: v.place})
-			reply.Number, reply.Prompt = result.Turn, result.Text
+			reply.Number, reply.Prompt, reply.Decided = result.Turn, result.Text, office.Decided(draft, v.place)
 			return err
 		})
 		if err == nil {
