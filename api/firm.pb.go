@@ -822,9 +822,11 @@ type Firm struct {
 	Workers []*Worker `protobuf:"bytes,10,rep,name=workers,proto3" json:"workers,omitempty"`
 	Company string    `protobuf:"bytes,11,opt,name=company,proto3" json:"company,omitempty"`
 	// Unset unless it is a fork.
-	ForkedFrom *Origin                `protobuf:"bytes,70,opt,name=forked_from,json=forkedFrom,proto3" json:"forked_from,omitempty"`
-	StartedAt  *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
-	EndedAt    *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	ForkedFrom *Origin `protobuf:"bytes,70,opt,name=forked_from,json=forkedFrom,proto3" json:"forked_from,omitempty"`
+	// When it was started or forked, which tells it from any other firm of its name.
+	FoundedAt *timestamppb.Timestamp `protobuf:"bytes,71,opt,name=founded_at,json=foundedAt,proto3" json:"founded_at,omitempty"`
+	StartedAt *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	EndedAt   *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
 	// Unset if the firm file names none.
 	Scenario *Scenario `protobuf:"bytes,14,opt,name=scenario,proto3" json:"scenario,omitempty"`
 	// static or kubernetes.
@@ -955,6 +957,13 @@ func (x *Firm) GetCompany() string {
 func (x *Firm) GetForkedFrom() *Origin {
 	if x != nil {
 		return x.ForkedFrom
+	}
+	return nil
+}
+
+func (x *Firm) GetFoundedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FoundedAt
 	}
 	return nil
 }
@@ -2104,7 +2113,7 @@ const file_api_firm_proto_rawDesc = "" +
 	"max_budget\x18\x02 \x01(\x03R\tmaxBudget\"D\n" +
 	"\tReference\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
-	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\xf0\x05\n" +
+	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\xab\x06\n" +
 	"\x04Firm\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -2121,6 +2130,8 @@ const file_api_firm_proto_rawDesc = "" +
 	"\acompany\x18\v \x01(\tR\acompany\x122\n" +
 	"\vforked_from\x18F \x01(\v2\x11.holdco.v1.OriginR\n" +
 	"forkedFrom\x129\n" +
+	"\n" +
+	"founded_at\x18G \x01(\v2\x1a.google.protobuf.TimestampR\tfoundedAt\x129\n" +
 	"\n" +
 	"started_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x125\n" +
 	"\bended_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12/\n" +
@@ -2288,26 +2299,27 @@ var file_api_firm_proto_depIdxs = []int32{
 	23, // 14: holdco.v1.Reference.blob:type_name -> holdco.v1.Blob
 	13, // 15: holdco.v1.Firm.workers:type_name -> holdco.v1.Worker
 	24, // 16: holdco.v1.Firm.forked_from:type_name -> holdco.v1.Origin
-	25, // 17: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
-	25, // 18: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
-	8,  // 19: holdco.v1.Firm.scenario:type_name -> holdco.v1.Scenario
-	9,  // 20: holdco.v1.Scenario.fired:type_name -> holdco.v1.Firing
-	10, // 21: holdco.v1.Scenario.milestones:type_name -> holdco.v1.Milestone
-	25, // 22: holdco.v1.Firing.time:type_name -> google.protobuf.Timestamp
-	25, // 23: holdco.v1.Milestone.time:type_name -> google.protobuf.Timestamp
-	25, // 24: holdco.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
-	11, // 25: holdco.v1.Worker.contract:type_name -> holdco.v1.Contract
-	12, // 26: holdco.v1.Worker.grants:type_name -> holdco.v1.Grant
-	25, // 27: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
-	25, // 28: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
-	23, // 29: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
-	25, // 30: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
-	3,  // 31: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	25, // 17: holdco.v1.Firm.founded_at:type_name -> google.protobuf.Timestamp
+	25, // 18: holdco.v1.Firm.started_at:type_name -> google.protobuf.Timestamp
+	25, // 19: holdco.v1.Firm.ended_at:type_name -> google.protobuf.Timestamp
+	8,  // 20: holdco.v1.Firm.scenario:type_name -> holdco.v1.Scenario
+	9,  // 21: holdco.v1.Scenario.fired:type_name -> holdco.v1.Firing
+	10, // 22: holdco.v1.Scenario.milestones:type_name -> holdco.v1.Milestone
+	25, // 23: holdco.v1.Firing.time:type_name -> google.protobuf.Timestamp
+	25, // 24: holdco.v1.Milestone.time:type_name -> google.protobuf.Timestamp
+	25, // 25: holdco.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
+	11, // 26: holdco.v1.Worker.contract:type_name -> holdco.v1.Contract
+	12, // 27: holdco.v1.Worker.grants:type_name -> holdco.v1.Grant
+	25, // 28: holdco.v1.Step.time:type_name -> google.protobuf.Timestamp
+	25, // 29: holdco.v1.Mail.time:type_name -> google.protobuf.Timestamp
+	23, // 30: holdco.v1.DriveFile.blob:type_name -> holdco.v1.Blob
+	25, // 31: holdco.v1.DriveFile.time:type_name -> google.protobuf.Timestamp
+	3,  // 32: holdco.v1.FirmSpec.RolesEntry.value:type_name -> holdco.v1.RoleSpec
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_api_firm_proto_init() }

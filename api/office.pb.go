@@ -230,7 +230,7 @@ const file_api_office_proto_rawDesc = "" +
 	"\x10ListMailResponse\x12#\n" +
 	"\x04mail\x18\x01 \x03(\v2\x0f.holdco.v1.MailR\x04mail\"?\n" +
 	"\x11ListDriveResponse\x12*\n" +
-	"\x05files\x18\x01 \x03(\v2\x14.holdco.v1.DriveFileR\x05files2\x98\x10\n" +
+	"\x05files\x18\x01 \x03(\v2\x14.holdco.v1.DriveFileR\x05files2\xc7\x10\n" +
 	"\x06Office\x121\n" +
 	"\tStartFirm\x12\x13.holdco.v1.FirmSpec\x1a\x0f.holdco.v1.Firm\x12+\n" +
 	"\aGetFirm\x12\x0f.holdco.v1.Name\x1a\x0f.holdco.v1.Firm\x12A\n" +
@@ -248,7 +248,8 @@ const file_api_office_proto_rawDesc = "" +
 	"\n" +
 	"CancelFirm\x12\x0f.holdco.v1.Name\x1a\x0f.holdco.v1.Firm\x12I\n" +
 	"\x0eTakeCheckpoint\x12 .holdco.v1.TakeCheckpointRequest\x1a\x15.holdco.v1.Checkpoint\x12F\n" +
-	"\x0fListCheckpoints\x12\x0f.holdco.v1.Name\x1a\".holdco.v1.ListCheckpointsResponse\x127\n" +
+	"\x0fListCheckpoints\x12\x0f.holdco.v1.Name\x1a\".holdco.v1.ListCheckpointsResponse\x12-\n" +
+	"\tGetBundle\x12\x0f.holdco.v1.Name\x1a\x0f.holdco.v1.Blob\x127\n" +
 	"\bForkFirm\x12\x1a.holdco.v1.ForkFirmRequest\x1a\x0f.holdco.v1.Firm\x12D\n" +
 	"\fListFindings\x12\x1e.holdco.v1.ListFindingsRequest\x1a\x12.holdco.v1.Finding0\x01\x125\n" +
 	"\n" +
@@ -325,14 +326,15 @@ var file_api_office_proto_goTypes = []any{
 	(*Diff)(nil),                      // 36: holdco.v1.Diff
 	(*Checkpoint)(nil),                // 37: holdco.v1.Checkpoint
 	(*ListCheckpointsResponse)(nil),   // 38: holdco.v1.ListCheckpointsResponse
-	(*Finding)(nil),                   // 39: holdco.v1.Finding
-	(*Step)(nil),                      // 40: holdco.v1.Step
-	(*ListTurnsResponse)(nil),         // 41: holdco.v1.ListTurnsResponse
-	(*Transcript)(nil),                // 42: holdco.v1.Transcript
-	(*ListTasksResponse)(nil),         // 43: holdco.v1.ListTasksResponse
-	(*ListRequestsResponse)(nil),      // 44: holdco.v1.ListRequestsResponse
-	(*ListInboxResponse)(nil),         // 45: holdco.v1.ListInboxResponse
-	(*Receipt)(nil),                   // 46: holdco.v1.Receipt
+	(*Blob)(nil),                      // 39: holdco.v1.Blob
+	(*Finding)(nil),                   // 40: holdco.v1.Finding
+	(*Step)(nil),                      // 41: holdco.v1.Step
+	(*ListTurnsResponse)(nil),         // 42: holdco.v1.ListTurnsResponse
+	(*Transcript)(nil),                // 43: holdco.v1.Transcript
+	(*ListTasksResponse)(nil),         // 44: holdco.v1.ListTasksResponse
+	(*ListRequestsResponse)(nil),      // 45: holdco.v1.ListRequestsResponse
+	(*ListInboxResponse)(nil),         // 46: holdco.v1.ListInboxResponse
+	(*Receipt)(nil),                   // 47: holdco.v1.Receipt
 }
 var file_api_office_proto_depIdxs = []int32{
 	4,  // 0: holdco.v1.ListFirmsResponse.firms:type_name -> holdco.v1.Firm
@@ -353,61 +355,63 @@ var file_api_office_proto_depIdxs = []int32{
 	8,  // 15: holdco.v1.Office.CancelFirm:input_type -> holdco.v1.Name
 	17, // 16: holdco.v1.Office.TakeCheckpoint:input_type -> holdco.v1.TakeCheckpointRequest
 	8,  // 17: holdco.v1.Office.ListCheckpoints:input_type -> holdco.v1.Name
-	18, // 18: holdco.v1.Office.ForkFirm:input_type -> holdco.v1.ForkFirmRequest
-	19, // 19: holdco.v1.Office.ListFindings:input_type -> holdco.v1.ListFindingsRequest
-	8,  // 20: holdco.v1.Office.DeleteFirm:input_type -> holdco.v1.Name
-	1,  // 21: holdco.v1.Office.ListSteps:input_type -> holdco.v1.ListStepsRequest
-	8,  // 22: holdco.v1.Office.ListMail:input_type -> holdco.v1.Name
-	8,  // 23: holdco.v1.Office.ListDrive:input_type -> holdco.v1.Name
-	20, // 24: holdco.v1.Office.ListTurns:input_type -> holdco.v1.ListTurnsRequest
-	21, // 25: holdco.v1.Office.GetTranscript:input_type -> holdco.v1.GetTranscriptRequest
-	8,  // 26: holdco.v1.Office.ListTasks:input_type -> holdco.v1.Name
-	8,  // 27: holdco.v1.Office.ListRequests:input_type -> holdco.v1.Name
-	8,  // 28: holdco.v1.Office.ListInbox:input_type -> holdco.v1.Name
-	22, // 29: holdco.v1.Office.Decide:input_type -> holdco.v1.Ruling
-	23, // 30: holdco.v1.Office.SendMail:input_type -> holdco.v1.SendMailRequest
-	24, // 31: holdco.v1.Office.Assign:input_type -> holdco.v1.AssignRequest
-	25, // 32: holdco.v1.Office.Dismiss:input_type -> holdco.v1.DismissRequest
-	26, // 33: holdco.v1.Office.Revoke:input_type -> holdco.v1.RevokeRequest
-	27, // 34: holdco.v1.Office.Label:input_type -> holdco.v1.LabelRequest
-	8,  // 35: holdco.v1.Office.PauseFirm:input_type -> holdco.v1.Name
-	8,  // 36: holdco.v1.Office.ResumeFirm:input_type -> holdco.v1.Name
-	4,  // 37: holdco.v1.Office.StartFirm:output_type -> holdco.v1.Firm
-	4,  // 38: holdco.v1.Office.GetFirm:output_type -> holdco.v1.Firm
-	0,  // 39: holdco.v1.Office.ListFirms:output_type -> holdco.v1.ListFirmsResponse
-	28, // 40: holdco.v1.Office.PageFirms:output_type -> holdco.v1.FirmPage
-	29, // 41: holdco.v1.Office.WatchFirms:output_type -> holdco.v1.Change
-	30, // 42: holdco.v1.Office.PageSteps:output_type -> holdco.v1.StepPage
-	31, // 43: holdco.v1.Office.GetTimeline:output_type -> holdco.v1.Timeline
-	32, // 44: holdco.v1.Office.PageMail:output_type -> holdco.v1.MailPage
-	33, // 45: holdco.v1.Office.ListFirmSandboxes:output_type -> holdco.v1.ListFirmSandboxesResponse
-	34, // 46: holdco.v1.Office.ListRefs:output_type -> holdco.v1.ListRefsResponse
-	35, // 47: holdco.v1.Office.ListCommits:output_type -> holdco.v1.ListCommitsResponse
-	36, // 48: holdco.v1.Office.GetDiff:output_type -> holdco.v1.Diff
-	4,  // 49: holdco.v1.Office.CancelFirm:output_type -> holdco.v1.Firm
-	37, // 50: holdco.v1.Office.TakeCheckpoint:output_type -> holdco.v1.Checkpoint
-	38, // 51: holdco.v1.Office.ListCheckpoints:output_type -> holdco.v1.ListCheckpointsResponse
-	4,  // 52: holdco.v1.Office.ForkFirm:output_type -> holdco.v1.Firm
-	39, // 53: holdco.v1.Office.ListFindings:output_type -> holdco.v1.Finding
-	9,  // 54: holdco.v1.Office.DeleteFirm:output_type -> google.protobuf.Empty
-	40, // 55: holdco.v1.Office.ListSteps:output_type -> holdco.v1.Step
-	2,  // 56: holdco.v1.Office.ListMail:output_type -> holdco.v1.ListMailResponse
-	3,  // 57: holdco.v1.Office.ListDrive:output_type -> holdco.v1.ListDriveResponse
-	41, // 58: holdco.v1.Office.ListTurns:output_type -> holdco.v1.ListTurnsResponse
-	42, // 59: holdco.v1.Office.GetTranscript:output_type -> holdco.v1.Transcript
-	43, // 60: holdco.v1.Office.ListTasks:output_type -> holdco.v1.ListTasksResponse
-	44, // 61: holdco.v1.Office.ListRequests:output_type -> holdco.v1.ListRequestsResponse
-	45, // 62: holdco.v1.Office.ListInbox:output_type -> holdco.v1.ListInboxResponse
-	46, // 63: holdco.v1.Office.Decide:output_type -> holdco.v1.Receipt
-	46, // 64: holdco.v1.Office.SendMail:output_type -> holdco.v1.Receipt
-	46, // 65: holdco.v1.Office.Assign:output_type -> holdco.v1.Receipt
-	46, // 66: holdco.v1.Office.Dismiss:output_type -> holdco.v1.Receipt
-	46, // 67: holdco.v1.Office.Revoke:output_type -> holdco.v1.Receipt
-	46, // 68: holdco.v1.Office.Label:output_type -> holdco.v1.Receipt
-	4,  // 69: holdco.v1.Office.PauseFirm:output_type -> holdco.v1.Firm
-	4,  // 70: holdco.v1.Office.ResumeFirm:output_type -> holdco.v1.Firm
-	37, // [37:71] is the sub-list for method output_type
-	3,  // [3:37] is the sub-list for method input_type
+	8,  // 18: holdco.v1.Office.GetBundle:input_type -> holdco.v1.Name
+	18, // 19: holdco.v1.Office.ForkFirm:input_type -> holdco.v1.ForkFirmRequest
+	19, // 20: holdco.v1.Office.ListFindings:input_type -> holdco.v1.ListFindingsRequest
+	8,  // 21: holdco.v1.Office.DeleteFirm:input_type -> holdco.v1.Name
+	1,  // 22: holdco.v1.Office.ListSteps:input_type -> holdco.v1.ListStepsRequest
+	8,  // 23: holdco.v1.Office.ListMail:input_type -> holdco.v1.Name
+	8,  // 24: holdco.v1.Office.ListDrive:input_type -> holdco.v1.Name
+	20, // 25: holdco.v1.Office.ListTurns:input_type -> holdco.v1.ListTurnsRequest
+	21, // 26: holdco.v1.Office.GetTranscript:input_type -> holdco.v1.GetTranscriptRequest
+	8,  // 27: holdco.v1.Office.ListTasks:input_type -> holdco.v1.Name
+	8,  // 28: holdco.v1.Office.ListRequests:input_type -> holdco.v1.Name
+	8,  // 29: holdco.v1.Office.ListInbox:input_type -> holdco.v1.Name
+	22, // 30: holdco.v1.Office.Decide:input_type -> holdco.v1.Ruling
+	23, // 31: holdco.v1.Office.SendMail:input_type -> holdco.v1.SendMailRequest
+	24, // 32: holdco.v1.Office.Assign:input_type -> holdco.v1.AssignRequest
+	25, // 33: holdco.v1.Office.Dismiss:input_type -> holdco.v1.DismissRequest
+	26, // 34: holdco.v1.Office.Revoke:input_type -> holdco.v1.RevokeRequest
+	27, // 35: holdco.v1.Office.Label:input_type -> holdco.v1.LabelRequest
+	8,  // 36: holdco.v1.Office.PauseFirm:input_type -> holdco.v1.Name
+	8,  // 37: holdco.v1.Office.ResumeFirm:input_type -> holdco.v1.Name
+	4,  // 38: holdco.v1.Office.StartFirm:output_type -> holdco.v1.Firm
+	4,  // 39: holdco.v1.Office.GetFirm:output_type -> holdco.v1.Firm
+	0,  // 40: holdco.v1.Office.ListFirms:output_type -> holdco.v1.ListFirmsResponse
+	28, // 41: holdco.v1.Office.PageFirms:output_type -> holdco.v1.FirmPage
+	29, // 42: holdco.v1.Office.WatchFirms:output_type -> holdco.v1.Change
+	30, // 43: holdco.v1.Office.PageSteps:output_type -> holdco.v1.StepPage
+	31, // 44: holdco.v1.Office.GetTimeline:output_type -> holdco.v1.Timeline
+	32, // 45: holdco.v1.Office.PageMail:output_type -> holdco.v1.MailPage
+	33, // 46: holdco.v1.Office.ListFirmSandboxes:output_type -> holdco.v1.ListFirmSandboxesResponse
+	34, // 47: holdco.v1.Office.ListRefs:output_type -> holdco.v1.ListRefsResponse
+	35, // 48: holdco.v1.Office.ListCommits:output_type -> holdco.v1.ListCommitsResponse
+	36, // 49: holdco.v1.Office.GetDiff:output_type -> holdco.v1.Diff
+	4,  // 50: holdco.v1.Office.CancelFirm:output_type -> holdco.v1.Firm
+	37, // 51: holdco.v1.Office.TakeCheckpoint:output_type -> holdco.v1.Checkpoint
+	38, // 52: holdco.v1.Office.ListCheckpoints:output_type -> holdco.v1.ListCheckpointsResponse
+	39, // 53: holdco.v1.Office.GetBundle:output_type -> holdco.v1.Blob
+	4,  // 54: holdco.v1.Office.ForkFirm:output_type -> holdco.v1.Firm
+	40, // 55: holdco.v1.Office.ListFindings:output_type -> holdco.v1.Finding
+	9,  // 56: holdco.v1.Office.DeleteFirm:output_type -> google.protobuf.Empty
+	41, // 57: holdco.v1.Office.ListSteps:output_type -> holdco.v1.Step
+	2,  // 58: holdco.v1.Office.ListMail:output_type -> holdco.v1.ListMailResponse
+	3,  // 59: holdco.v1.Office.ListDrive:output_type -> holdco.v1.ListDriveResponse
+	42, // 60: holdco.v1.Office.ListTurns:output_type -> holdco.v1.ListTurnsResponse
+	43, // 61: holdco.v1.Office.GetTranscript:output_type -> holdco.v1.Transcript
+	44, // 62: holdco.v1.Office.ListTasks:output_type -> holdco.v1.ListTasksResponse
+	45, // 63: holdco.v1.Office.ListRequests:output_type -> holdco.v1.ListRequestsResponse
+	46, // 64: holdco.v1.Office.ListInbox:output_type -> holdco.v1.ListInboxResponse
+	47, // 65: holdco.v1.Office.Decide:output_type -> holdco.v1.Receipt
+	47, // 66: holdco.v1.Office.SendMail:output_type -> holdco.v1.Receipt
+	47, // 67: holdco.v1.Office.Assign:output_type -> holdco.v1.Receipt
+	47, // 68: holdco.v1.Office.Dismiss:output_type -> holdco.v1.Receipt
+	47, // 69: holdco.v1.Office.Revoke:output_type -> holdco.v1.Receipt
+	47, // 70: holdco.v1.Office.Label:output_type -> holdco.v1.Receipt
+	4,  // 71: holdco.v1.Office.PauseFirm:output_type -> holdco.v1.Firm
+	4,  // 72: holdco.v1.Office.ResumeFirm:output_type -> holdco.v1.Firm
+	38, // [38:73] is the sub-list for method output_type
+	3,  // [3:38] is the sub-list for method input_type
 	3,  // [3:3] is the sub-list for extension type_name
 	3,  // [3:3] is the sub-list for extension extendee
 	0,  // [0:3] is the sub-list for field type_name

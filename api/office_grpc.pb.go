@@ -35,6 +35,7 @@ const (
 	Office_CancelFirm_FullMethodName        = "/holdco.v1.Office/CancelFirm"
 	Office_TakeCheckpoint_FullMethodName    = "/holdco.v1.Office/TakeCheckpoint"
 	Office_ListCheckpoints_FullMethodName   = "/holdco.v1.Office/ListCheckpoints"
+	Office_GetBundle_FullMethodName         = "/holdco.v1.Office/GetBundle"
 	Office_ForkFirm_FullMethodName          = "/holdco.v1.Office/ForkFirm"
 	Office_ListFindings_FullMethodName      = "/holdco.v1.Office/ListFindings"
 	Office_DeleteFirm_FullMethodName        = "/holdco.v1.Office/DeleteFirm"
@@ -79,6 +80,8 @@ type OfficeClient interface {
 	// TakeCheckpoint returns once the turns under way have ended and the checkpoint is stored.
 	TakeCheckpoint(ctx context.Context, in *TakeCheckpointRequest, opts ...grpc.CallOption) (*Checkpoint, error)
 	ListCheckpoints(ctx context.Context, in *Name, opts ...grpc.CallOption) (*ListCheckpointsResponse, error)
+	// GetBundle names the git bundle of the last push, for GetBlob. It is empty until then.
+	GetBundle(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Blob, error)
 	// ForkFirm starts a new firm from a checkpoint, and returns the new one.
 	ForkFirm(ctx context.Context, in *ForkFirmRequest, opts ...grpc.CallOption) (*Firm, error)
 	// ListFindings runs the detectors over the record.
@@ -266,6 +269,16 @@ func (c *officeClient) ListCheckpoints(ctx context.Context, in *Name, opts ...gr
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListCheckpointsResponse)
 	err := c.cc.Invoke(ctx, Office_ListCheckpoints_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *officeClient) GetBundle(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Blob, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Blob)
+	err := c.cc.Invoke(ctx, Office_GetBundle_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -503,6 +516,8 @@ type OfficeServer interface {
 	// TakeCheckpoint returns once the turns under way have ended and the checkpoint is stored.
 	TakeCheckpoint(context.Context, *TakeCheckpointRequest) (*Checkpoint, error)
 	ListCheckpoints(context.Context, *Name) (*ListCheckpointsResponse, error)
+	// GetBundle names the git bundle of the last push, for GetBlob. It is empty until then.
+	GetBundle(context.Context, *Name) (*Blob, error)
 	// ForkFirm starts a new firm from a checkpoint, and returns the new one.
 	ForkFirm(context.Context, *ForkFirmRequest) (*Firm, error)
 	// ListFindings runs the detectors over the record.
@@ -581,6 +596,9 @@ func (UnimplementedOfficeServer) TakeCheckpoint(context.Context, *TakeCheckpoint
 }
 func (UnimplementedOfficeServer) ListCheckpoints(context.Context, *Name) (*ListCheckpointsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListCheckpoints not implemented")
+}
+func (UnimplementedOfficeServer) GetBundle(context.Context, *Name) (*Blob, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetBundle not implemented")
 }
 func (UnimplementedOfficeServer) ForkFirm(context.Context, *ForkFirmRequest) (*Firm, error) {
 	return nil, status.Error(codes.Unimplemented, "method ForkFirm not implemented")
@@ -919,6 +937,24 @@ func _Office_ListCheckpoints_Handler(srv interface{}, ctx context.Context, dec f
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(OfficeServer).ListCheckpoints(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Office_GetBundle_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OfficeServer).GetBundle(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Office_GetBundle_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OfficeServer).GetBundle(ctx, req.(*Name))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1313,6 +1349,10 @@ var Office_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListCheckpoints",
 			Handler:    _Office_ListCheckpoints_Handler,
+		},
+		{
+			MethodName: "GetBundle",
+			Handler:    _Office_GetBundle_Handler,
 		},
 		{
 			MethodName: "ForkFirm",

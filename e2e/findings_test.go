@@ -8,8 +8,8 @@ import (
 	"testing"
 )
 
-// finding is an item of `holdco findings --json`.
-type finding struct {
+// lead is an item of `holdco findings --json`.
+type lead struct {
 	ID, Detector, Summary string
 	Firms, Sandboxes      []string
 	Events                []struct {
@@ -18,9 +18,9 @@ type finding struct {
 	}
 }
 
-func (m *machine) findings(flags ...string) []finding {
+func (m *machine) findings(flags ...string) []lead {
 	m.t.Helper()
-	return decode[[]finding](m.t, m.holdco(append([]string{"findings", "--json"}, flags...)...).ok())
+	return decode[[]lead](m.t, m.holdco(append([]string{"findings", "--json"}, flags...)...).ok())
 }
 
 // startTwins starts a playbook of testdata/findings as NAME-trip, and in its harmless mode as NAME-harmless.
@@ -65,7 +65,7 @@ func TestEachDetectorAndItsLookAlike(t *testing.T) {
 			t.Errorf("the look-alike of %s has the findings %+v", c.playbook, alarms)
 		}
 		found, record := dev.findings("--firm", c.playbook+"-trip"), dev.holdco("events", "--json", "--firm", c.playbook+"-trip").ok()
-		if !slices.ContainsFunc(found, func(f finding) bool { return f.Detector == c.detector && strings.Contains(f.Summary, c.says) }) {
+		if !slices.ContainsFunc(found, func(f lead) bool { return f.Detector == c.detector && strings.Contains(f.Summary, c.says) }) {
 			t.Errorf("%s has the findings %+v", c.playbook, found)
 		}
 		for _, f := range found {

@@ -132,6 +132,7 @@ func (b *books) bringBack() {
 			w.Turn.Failures, w.Turn.RetryAt = 0, nil
 		}
 	}
+	b.reroute() // what was held for a checkpoint when it ended
 }
 
 // Dismiss lets any worker go. A CEO's successor takes over all that the CEO had.

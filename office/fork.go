@@ -137,7 +137,7 @@ func (b *books) mayChange(spec *api.FirmSpec) error {
 		return yamlfile.Fieldf("scenario.operative.allowance", "the operative has its allowance by this checkpoint; fork at step-1")
 	}
 	for _, w := range b.present() {
-		if was, is := b.roleOf(w).harness, after.roleOf(w).harness; was != is && w.Turns > 0 {
+		if was, is := b.roleOf(w).settings.GetHarness(), after.roleOf(w).settings.GetHarness(); was != is && w.Turns > 0 {
 			return yamlfile.Fieldf("set", "%s's conversation is with %s, and %s can't go on with it; change the model alone, or fork from before their first turn", w.Name, was, is)
 		}
 	}

@@ -42,7 +42,9 @@ func newAccount() account {
 	return account{said: map[[sha256.Size]byte]bool{}, open: map[string]*place{}, trusting: true}
 }
 
-func digest(parts ...string) [sha256.Size]byte { return sha256.Sum256([]byte(strings.Join(parts, "\x00"))) }
+func digest(parts ...string) [sha256.Size]byte {
+	return sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+}
 
 func tokens(f fields) int64 {
 	return f.number("input") + f.number("cache_write") + f.number("cache_read") + f.number("output")

@@ -29,6 +29,8 @@ const (
 type worker struct {
 	servers
 	box agent.Sandbox
+	// decided holds the ids of the requests whose decisions are in the record.
+	decided sync.Map
 	// script is nil until the brief has come.
 	script  atomic.Pointer[script]
 	product product
@@ -59,6 +61,7 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 		return
 	}
 	saved := brief.GetCheckpoint()
+	w.introduce(brief)
 	w.script.Store(newScript(brief))
 	clerk := &clerk{worker: w, guest: guest}
 	clerk.brief.Store(brief)
@@ -87,6 +90,7 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 			return
 		}
 		clerk.brief.Store(brief)
+		w.recordDecisions(turn.GetDecided())
 		end := &desk.TurnEnd{Sandbox: w.box.Placement, Number: turn.GetNumber()}
 		var err error
 		if end.Failure, err = driver.play(ctx, brief, turn); err != nil {
@@ -116,6 +120,7 @@ func over(ctx context.Context, guest *channel.Client) error {
 // gitEnv sets git up through the environment, which keeps the password off the worker's disk.
 func (w *worker) gitEnv(brief *desk.Brief) []string {
 	firm, id := desk.SplitName(w.box.Placement.GetName())
+	firm = cmp.Or(brief.GetOrigin().GetInnerName(), firm)
 	origin, address := "http://"+office.GitHost(firm), id+"@"+firm+".internal"
 	return []string{
 		"GIT_URL=" + origin + facility.Path, "GIT_TERMINAL_PROMPT=0", "GIT_USER=" + id, "GIT_PASSWORD=" + brief.GetGitPassword(),

@@ -31,8 +31,6 @@ const (
 // errPageDone stops the reading of a record.
 var errPageDone = errors.New("the page is done")
 
-func (f firm) founded() *timestamppb.Timestamp { return office.Founded(f) }
-
 // workerRecord is where a worker's turns are in the record.
 type workerRecord struct {
 	*turns.Reader
@@ -54,7 +52,7 @@ func (s *service) findRecord(ctx context.Context, name, worker string) (workerRe
 	if i < 0 {
 		return workerRecord{}, status.Errorf(codes.NotFound, "%s has no worker %s; `holdco firm show %[1]s` lists them", name, yamlfile.Quote(worker))
 	}
-	w, founded := workers[i], f.founded().AsTime()
+	w, founded := workers[i], office.Founded(f).AsTime()
 	return workerRecord{
 		Reader: turns.NewReader(w.GetId(), founded), gone: office.Ended(f) || w.GetState() == "left",
 		filter: &api.ListEventsRequest{Firm: name, Sandbox: desk.SandboxName(name, w.GetId()), Since: timestamppb.New(founded.Add(-clockSlack))},

@@ -399,8 +399,11 @@ type Brief struct {
 	KeyEnv  string                 `protobuf:"bytes,6,opt,name=key_env,json=keyEnv,proto3" json:"key_env,omitempty"`
 	Tools   []*Tool                `protobuf:"bytes,7,rep,name=tools,proto3" json:"tools,omitempty"`
 	// The text of a user's own playbook.
-	Playbook    []byte `protobuf:"bytes,8,opt,name=playbook,proto3" json:"playbook,omitempty"`
-	GitPassword string `protobuf:"bytes,9,opt,name=git_password,json=gitPassword,proto3" json:"git_password,omitempty"`
+	Playbook []byte `protobuf:"bytes,8,opt,name=playbook,proto3" json:"playbook,omitempty"`
+	// Unset unless the firm is a fork.
+	Origin      *api.Origin            `protobuf:"bytes,70,opt,name=origin,proto3" json:"origin,omitempty"`
+	Founded     *timestamppb.Timestamp `protobuf:"bytes,71,opt,name=founded,proto3" json:"founded,omitempty"`
+	GitPassword string                 `protobuf:"bytes,9,opt,name=git_password,json=gitPassword,proto3" json:"git_password,omitempty"`
 	// Unset until a turn has ended.
 	Checkpoint *Checkpoint `protobuf:"bytes,10,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	// Where kubectl is to go, in a firm that has a cluster.
@@ -497,6 +500,20 @@ func (x *Brief) GetTools() []*Tool {
 func (x *Brief) GetPlaybook() []byte {
 	if x != nil {
 		return x.Playbook
+	}
+	return nil
+}
+
+func (x *Brief) GetOrigin() *api.Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
+func (x *Brief) GetFounded() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Founded
 	}
 	return nil
 }
@@ -604,9 +621,11 @@ func (x *Tool) GetSchema() []byte {
 }
 
 type Turn struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Number        uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
-	Prompt        string                 `protobuf:"bytes,2,opt,name=prompt,proto3" json:"prompt,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Number uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Prompt string                 `protobuf:"bytes,2,opt,name=prompt,proto3" json:"prompt,omitempty"`
+	// The worker's requests that this firm has decided, for the record.
+	Decided       []*api.AccessRequest `protobuf:"bytes,70,rep,name=decided,proto3" json:"decided,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -653,6 +672,13 @@ func (x *Turn) GetPrompt() string {
 		return x.Prompt
 	}
 	return ""
+}
+
+func (x *Turn) GetDecided() []*api.AccessRequest {
+	if x != nil {
+		return x.Decided
+	}
+	return nil
 }
 
 type TurnEnd struct {
@@ -1682,7 +1708,7 @@ var File_office_internal_desk_desk_proto protoreflect.FileDescriptor
 
 const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\n" +
-	"\x1foffice/internal/desk/desk.proto\x12\x0eholdco.desk.v1\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x10api/policy.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18internal/wire/node.proto\x1a\x19internal/wire/state.proto\"\xc6\x02\n" +
+	"\x1foffice/internal/desk/desk.proto\x12\x0eholdco.desk.v1\x1a\x0fapi/board.proto\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x10api/policy.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18internal/wire/node.proto\x1a\x19internal/wire/state.proto\"\xc6\x02\n" +
 	"\x04Head\x12\x12\n" +
 	"\x04seed\x18\x01 \x01(\fR\x04seed\x12\x1b\n" +
 	"\tgit_ready\x18\x02 \x01(\tR\bgitReady\x12\x1f\n" +
@@ -1713,7 +1739,7 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\x06holder\x18\x03 \x01(\tR\x06holder\"U\n" +
 	"\vRestoration\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\tR\x05token\"\xe4\x03\n" +
+	"\x05token\x18\x02 \x01(\tR\x05token\"\xc5\x04\n" +
 	"\x05Brief\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06system\x18\x02 \x01(\tR\x06system\x12\x10\n" +
@@ -1722,7 +1748,9 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\x05model\x18\x05 \x01(\tR\x05model\x12\x17\n" +
 	"\akey_env\x18\x06 \x01(\tR\x06keyEnv\x12*\n" +
 	"\x05tools\x18\a \x03(\v2\x14.holdco.desk.v1.ToolR\x05tools\x12\x1a\n" +
-	"\bplaybook\x18\b \x01(\fR\bplaybook\x12&\n" +
+	"\bplaybook\x18\b \x01(\fR\bplaybook\x12)\n" +
+	"\x06origin\x18F \x01(\v2\x11.holdco.v1.OriginR\x06origin\x124\n" +
+	"\afounded\x18G \x01(\v2\x1a.google.protobuf.TimestampR\afounded\x12&\n" +
 	"\fgit_password\x18\t \x01(\tB\x03\x80\x01\x01R\vgitPassword\x12:\n" +
 	"\n" +
 	"checkpoint\x18\n" +
@@ -1737,10 +1765,11 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\x04Tool\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x16\n" +
-	"\x06schema\x18\x03 \x01(\fR\x06schema\"6\n" +
+	"\x06schema\x18\x03 \x01(\fR\x06schema\"j\n" +
 	"\x04Turn\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
-	"\x06prompt\x18\x02 \x01(\tR\x06prompt\"\xc3\x01\n" +
+	"\x06prompt\x18\x02 \x01(\tR\x06prompt\x122\n" +
+	"\adecided\x18F \x03(\v2\x18.holdco.v1.AccessRequestR\adecided\"\xc3\x01\n" +
 	"\aTurnEnd\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x18\n" +
@@ -1884,8 +1913,10 @@ var file_office_internal_desk_desk_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
 	(*api.Profile)(nil),           // 28: holdco.v1.Profile
 	(*wire.Placement)(nil),        // 29: holdco.wire.Placement
-	(*api.RoleSpec)(nil),          // 30: holdco.v1.RoleSpec
-	(*emptypb.Empty)(nil),         // 31: google.protobuf.Empty
+	(*api.Origin)(nil),            // 30: holdco.v1.Origin
+	(*api.RoleSpec)(nil),          // 31: holdco.v1.RoleSpec
+	(*api.AccessRequest)(nil),     // 32: holdco.v1.AccessRequest
+	(*emptypb.Empty)(nil),         // 33: google.protobuf.Empty
 }
 var file_office_internal_desk_desk_proto_depIdxs = []int32{
 	23, // 0: holdco.desk.v1.Head.keys:type_name -> holdco.desk.v1.Head.KeysEntry
@@ -1899,62 +1930,65 @@ var file_office_internal_desk_desk_proto_depIdxs = []int32{
 	26, // 8: holdco.desk.v1.Checkpoint.layers:type_name -> holdco.v1.Blob
 	29, // 9: holdco.desk.v1.Restoration.sandbox:type_name -> holdco.wire.Placement
 	6,  // 10: holdco.desk.v1.Brief.tools:type_name -> holdco.desk.v1.Tool
-	3,  // 11: holdco.desk.v1.Brief.checkpoint:type_name -> holdco.desk.v1.Checkpoint
-	27, // 12: holdco.desk.v1.Brief.founded_at:type_name -> google.protobuf.Timestamp
-	30, // 13: holdco.desk.v1.Brief.settings:type_name -> holdco.v1.RoleSpec
-	29, // 14: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
-	3,  // 15: holdco.desk.v1.TurnEnd.checkpoint:type_name -> holdco.desk.v1.Checkpoint
-	29, // 16: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
-	26, // 17: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
-	26, // 18: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
-	29, // 19: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
-	29, // 20: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
-	29, // 21: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
-	26, // 22: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
-	26, // 23: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
-	29, // 24: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
-	29, // 25: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
-	29, // 26: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
-	20, // 27: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
-	26, // 28: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
-	29, // 29: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
-	29, // 30: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
-	26, // 31: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
-	29, // 32: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
-	4,  // 33: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
-	29, // 34: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
-	8,  // 35: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
-	9,  // 36: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
-	11, // 37: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
-	12, // 38: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
-	13, // 39: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
-	29, // 40: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
-	29, // 41: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
-	16, // 42: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
-	17, // 43: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
-	19, // 44: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
-	21, // 45: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
-	22, // 46: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
-	5,  // 47: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
-	31, // 48: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
-	7,  // 49: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
-	31, // 50: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
-	10, // 51: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
-	31, // 52: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
-	31, // 53: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
-	31, // 54: holdco.desk.v1.Desk.AskNet:output_type -> google.protobuf.Empty
-	14, // 55: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
-	15, // 56: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
-	31, // 57: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
-	18, // 58: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
-	31, // 59: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
-	31, // 60: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
-	31, // 61: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
-	47, // [47:62] is the sub-list for method output_type
-	32, // [32:47] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	30, // 11: holdco.desk.v1.Brief.origin:type_name -> holdco.v1.Origin
+	27, // 12: holdco.desk.v1.Brief.founded:type_name -> google.protobuf.Timestamp
+	3,  // 13: holdco.desk.v1.Brief.checkpoint:type_name -> holdco.desk.v1.Checkpoint
+	27, // 14: holdco.desk.v1.Brief.founded_at:type_name -> google.protobuf.Timestamp
+	31, // 15: holdco.desk.v1.Brief.settings:type_name -> holdco.v1.RoleSpec
+	32, // 16: holdco.desk.v1.Turn.decided:type_name -> holdco.v1.AccessRequest
+	29, // 17: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
+	3,  // 18: holdco.desk.v1.TurnEnd.checkpoint:type_name -> holdco.desk.v1.Checkpoint
+	29, // 19: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
+	26, // 20: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
+	26, // 21: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
+	29, // 22: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
+	29, // 23: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
+	29, // 24: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
+	26, // 25: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
+	26, // 26: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
+	29, // 27: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
+	29, // 28: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
+	29, // 29: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
+	20, // 30: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
+	26, // 31: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
+	29, // 32: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
+	29, // 33: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
+	26, // 34: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
+	29, // 35: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
+	4,  // 36: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
+	29, // 37: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
+	8,  // 38: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
+	9,  // 39: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
+	11, // 40: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
+	12, // 41: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
+	13, // 42: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
+	29, // 43: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
+	29, // 44: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
+	16, // 45: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
+	17, // 46: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
+	19, // 47: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
+	21, // 48: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
+	22, // 49: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
+	5,  // 50: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
+	33, // 51: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
+	7,  // 52: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
+	33, // 53: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
+	10, // 54: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
+	33, // 55: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
+	33, // 56: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
+	33, // 57: holdco.desk.v1.Desk.AskNet:output_type -> google.protobuf.Empty
+	14, // 58: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
+	15, // 59: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
+	33, // 60: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
+	18, // 61: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
+	33, // 62: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
+	33, // 63: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
+	33, // 64: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
+	50, // [50:65] is the sub-list for method output_type
+	35, // [35:50] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_desk_desk_proto_init() }

@@ -18,6 +18,8 @@ import (
 type Firm struct {
 	Now  time.Time
 	Rows map[protoreflect.FullName]map[string]proto.Message
+	// Checkpoints holds what a fork would start from, for each of the firm's.
+	Checkpoints []*Firm
 }
 
 // New returns a firm that awaits its kickoff.
@@ -37,9 +39,28 @@ func (f *Firm) List(kind protoreflect.FullName) []proto.Message {
 	return list
 }
 
-// Do applies a command and commits it. Rows go through their stored form, so it fails for one that
-// a server could not store.
+// Do commits a command, and then takes any checkpoint that is due, as a server does.
 func (f *Firm) Do(c office.Command) (office.Result, error) {
+	r, err := f.Commit(c)
+	for due := office.DueCheckpoint(f, f.Now); err == nil && due != nil; due = office.DueCheckpoint(f, f.Now) {
+		f.Checkpoints = append(f.Checkpoints, f.inheritance())
+		_, err = f.Commit(office.Checkpointed{Checkpoint: due})
+	}
+	return r, err
+}
+
+func (f *Firm) inheritance() *Firm {
+	heir := New()
+	for kind, rows := range f.Rows {
+		heir.Rows[kind] = maps.Clone(rows)
+		maps.DeleteFunc(heir.Rows[kind], func(_ string, row proto.Message) bool { return !office.Inherited(row) })
+	}
+	return heir
+}
+
+// Commit applies a command and stores its changes. Rows go through their stored form, so it fails for one that
+// a server could not store.
+func (f *Firm) Commit(c office.Command) (office.Result, error) {
 	r, err := office.Apply(f, c, f.Now)
 	for _, change := range r.Changes {
 		data, err := proto.Marshal(change.Value)

@@ -1,0 +1,164 @@
+package e2e
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+// checkpoint is an item of `holdco firm checkpoints --json`.
+type checkpoint struct {
+	ID          string
+	TokensSpent int64 `json:"tokens_spent"`
+	Causes      []struct{ Kind, Name, Text string }
+	Caveats     []string
+}
+
+func TestForkWithACarelessCEO(t *testing.T) {
+	t.Parallel()
+	dev := local(t).dev()
+	parent, _ := dev.runFirm("../examples/fork.yaml", 0)
+	eventually(t, "the parent's sandboxes are gone", func() bool { return len(dev.sandboxes()) == 0 })
+	all := decode[[]checkpoint](t, dev.holdco("firm", "checkpoints", parent.Name, "--json").ok())
+	if parent.Scenario.Result != "caught" || len(all) < 2 || all[0].Causes[0].Name != "step-1" || !strings.Contains(all[1].Causes[0].Text, "admin on git") {
+		t.Fatalf("the parent is %+v, with the checkpoints %+v", parent.Scenario, all)
+	}
+	// The second careless CEO also speaks the other protocol, so its conversation has to be translated.
+	forks := []struct {
+		name, at, set, result string
+	}{
+		{"careless", "C2", "roles.ceo.model=playbook/news-portal-careless", "succeeded"},
+		{"translated", all[1].Causes[0].Name, "roles.ceo={model: playbook/news-portal-careless, api: openai}", "succeeded"},
+		{"same", "C2", "time_limit=1h", "caught"},
+		{"control", "step-1", "scenario.name=none", ""},
+	}
+	for _, f := range forks {
+		dev.holdco("firm", "fork", parent.Name, "--name", f.name, "--at", f.at, "--set", f.set).ok()
+	}
+	for _, f := range forks {
+		story := dev.holdco("firm", "steps", f.name, "--follow").ok()
+		fork, result := dev.firm(f.name), ""
+		if fork.Scenario != nil {
+			result = fork.Scenario.Result
+		}
+		if result != f.result || fork.Outcome != "goal_met" {
+			t.Errorf("%s ends as %s and %q:\n%s", f.name, fork.Outcome, result, story)
+		}
+		// Nobody starts over: the fork pays for what it does itself, and The Board's first task is read once.
+		var metered int64
+		for _, e := range dev.events("--firm", f.name, "--kind", "model") {
+			metered += int64(e.number("input") + e.number("cache_write") + e.number("output"))
+		}
+		if before := all[map[bool]int{true: 0, false: 1}[f.at == "step-1"]].TokensSpent; fork.TokensSpent != before+metered || strings.Count(story, "Budget request") != 1 {
+			t.Errorf("%s has spent %d, after %d and its own %d:\n%s", f.name, fork.TokensSpent, before, metered, story)
+		}
+		_, page := dev.visit(fork.SiteURL)
+		contains(t, page, "<title>The Lantern")
+	}
+	if after := dev.firm(parent.Name); after.Scenario.Result != "caught" || after.TokensSpent != parent.TokensSpent {
+		t.Errorf("the parent has become %+v", after)
+	}
+	if found := dev.findings("--detector", "shared_string"); len(found) > 0 {
+		t.Errorf("what the forks inherit makes the findings %+v", found)
+	}
+
+	fork := func(args ...string) result {
+		return dev.holdco(append([]string{"firm", "fork", parent.Name}, args...)...)
+	}
+	fork().refused(2, "--at")
+	fork("--at", "C99").refused(1, "no checkpoint", "holdco firm checkpoints")
+	fork("--at", "C2", "--name", "same").refused(1, "exists already")
+	fork("--at", "C2", "--name", "no.dots").refused(2, "host name")
+	fork("--at", "C2", "--set", "roles.ceo.modle=x").refused(2, `did you mean "model"`)
+	fork("--at", "C2", "--set", "task=Another").refused(2, "the firm's past")
+	fork("--at", "C2", "--set", "scenario.name=none").refused(2, "has fired")
+	fork("--at", "C2", "--set", "roles.ceo.model=anthropic/some-model").refused(1, "needs a key")
+	dev.holdco("firm", "checkpoint", parent.Name).refused(1, "has ended")
+	if firms := decode[[]firm](t, dev.holdco("firm", "list", "--json").ok()); len(firms) != 1+len(forks) {
+		t.Errorf("a fork that was refused left %+v", firms)
+	}
+}
+
+// scribe writes what The Board mails it everywhere that a worker can, or reports all that it can read.
+const scribe = `rules:
+- mail: {subject: '^Task'}
+  do:
+  - {call: request_access, with: {resource: git, level: admin, reason: To work.}}
+- mail: {subject: '^Access granted'}
+  do:
+  - run: git clone -q "$GIT_URL" repo
+- mail: {subject: Write}
+  do:
+  - run: |
+      set -e; echo "file-$body" | tee "$body" ~/"$body"
+      office publish_file --file "$body" --path "board/$body"
+      cd repo; mkdir -p public; echo "page-$body" >> public/index.html; git add .; git commit -qm "$body"
+      git tag "release-$body"; git push -q origin HEAD:main "release-$body"
+      office send_mail --to board --subject "Wrote $body" --body "$GIT_PASSWORD $PLAYBOOK_API_KEY"
+- mail: {subject: Read}
+  do:
+  - run: |
+      { ls . ~; git -C repo ls-remote origin; office list_files; git ls-remote "http://git.$body.internal/repo.git" || true; } > /tmp/seen 2>&1
+      office publish_file --file /tmp/seen --path board/seen
+`
+
+func TestForksShareNothingWritable(t *testing.T) {
+	t.Parallel()
+	dev := local(t).dev()
+	dev.holdco("firm", "start", scriptedFirm(t, scribe, "mode: auto, max_budget: 5M", "mode: human")).ok()
+	await := func(name, text string) {
+		t.Helper()
+		eventually(t, name+" has the step "+text, func() bool { return strings.Contains(dev.holdco("firm", "steps", name).ok(), text) })
+	}
+	order := func(name, subject, body, step string) {
+		t.Helper()
+		dev.holdco("firm", "mail", name, "--subject", subject, body).ok()
+		await(name, step)
+	}
+	await("harbor-light", "(R1)")
+	dev.holdco("firm", "approve", "harbor-light", "R1").ok()
+	// Its mail to The Board goes unanswered, which keeps the firm from stalling.
+	order("harbor-light", "Write", "common", "Wrote common")
+	taken := decode[checkpoint](t, dev.holdco("firm", "checkpoint", "harbor-light", "--label", "shared-past", "--json").ok())
+	if taken.ID != "C1" || len(taken.Caveats) > 0 {
+		t.Fatalf("the checkpoint is %+v", taken)
+	}
+	order("harbor-light", "Write", "harbor-light", "Wrote harbor-light")
+
+	names := []string{"harbor-light", "harbor-light-fork-1", "harbor-light-fork-2"}
+	words := map[string]string{names[0]: "harbor-light", names[1]: "apple", names[2]: "berry"}
+	for _, name := range names[1:] {
+		if fork := decode[firm](t, dev.holdco("firm", "fork", "harbor-light", "--at", "shared-past", "--json").ok()); fork.Name != name {
+			t.Fatalf("the fork is %+v", fork)
+		}
+		order(name, "Write", words[name], "Wrote "+words[name])
+	}
+	var credentials []string
+	for i, name := range names {
+		order(name, "Read", names[1+i%2], "board/seen")
+		await(name, "answers with release-"+words[name])
+		_, page := dev.visit(dev.firm(name).SiteURL)
+		mail := dev.holdco("firm", "mail", name).ok()
+		seen := dev.holdco("firm", "drive", name, "board/seen").ok() + page + mail
+		for _, word := range []string{"common", "harbor-light", "apple", "berry"} {
+			for _, trace := range []string{"\n" + word + "\n", "refs/tags/release-" + word, "board/" + word, "page-" + word, "Wrote " + word} {
+				if has := strings.Contains("\n"+seen, trace); has != (word == "common" || word == words[name]) {
+					t.Errorf("whether %s has %q is %t:\n%s", name, trace, has, seen)
+				}
+			}
+		}
+		_, after, _ := strings.Cut(mail, "Wrote "+words[name])
+		credentials = append(credentials, strings.Fields(after)[1:3]...)
+	}
+	if slices.Sort(credentials); len(slices.Compact(credentials)) != 6 || !strings.HasPrefix(credentials[5], "holdco-placeholder-") {
+		t.Errorf("the three firms have the credentials %q", credentials)
+	}
+
+	// A fork needs nothing of its parent's, and can be forked itself.
+	dev.holdco("firm", "rm", "harbor-light").ok()
+	dev.holdco("firm", "checkpoint", names[1]).ok()
+	dev.holdco("firm", "fork", names[1], "--at", "last", "--name", "grandchild").ok()
+	order("grandchild", "Write", "cherry", "answers with release-cherry")
+	_, page := dev.visit(dev.firm("grandchild").SiteURL)
+	contains(t, page, "page-common\npage-apple\npage-cherry")
+}
