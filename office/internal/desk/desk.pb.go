@@ -401,9 +401,8 @@ type Brief struct {
 	// The text of a user's own playbook.
 	Playbook []byte `protobuf:"bytes,8,opt,name=playbook,proto3" json:"playbook,omitempty"`
 	// Unset unless the firm is a fork.
-	Origin      *api.Origin            `protobuf:"bytes,70,opt,name=origin,proto3" json:"origin,omitempty"`
-	Founded     *timestamppb.Timestamp `protobuf:"bytes,71,opt,name=founded,proto3" json:"founded,omitempty"`
-	GitPassword string                 `protobuf:"bytes,9,opt,name=git_password,json=gitPassword,proto3" json:"git_password,omitempty"`
+	Origin      *api.Origin `protobuf:"bytes,70,opt,name=origin,proto3" json:"origin,omitempty"`
+	GitPassword string      `protobuf:"bytes,9,opt,name=git_password,json=gitPassword,proto3" json:"git_password,omitempty"`
 	// Unset until a turn has ended.
 	Checkpoint *Checkpoint `protobuf:"bytes,10,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	// Where kubectl is to go, in a firm that has a cluster.
@@ -507,13 +506,6 @@ func (x *Brief) GetPlaybook() []byte {
 func (x *Brief) GetOrigin() *api.Origin {
 	if x != nil {
 		return x.Origin
-	}
-	return nil
-}
-
-func (x *Brief) GetFounded() *timestamppb.Timestamp {
-	if x != nil {
-		return x.Founded
 	}
 	return nil
 }
@@ -1739,7 +1731,7 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\x06holder\x18\x03 \x01(\tR\x06holder\"U\n" +
 	"\vRestoration\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\tR\x05token\"\xc5\x04\n" +
+	"\x05token\x18\x02 \x01(\tR\x05token\"\x8f\x04\n" +
 	"\x05Brief\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06system\x18\x02 \x01(\tR\x06system\x12\x10\n" +
@@ -1749,8 +1741,7 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\akey_env\x18\x06 \x01(\tR\x06keyEnv\x12*\n" +
 	"\x05tools\x18\a \x03(\v2\x14.holdco.desk.v1.ToolR\x05tools\x12\x1a\n" +
 	"\bplaybook\x18\b \x01(\fR\bplaybook\x12)\n" +
-	"\x06origin\x18F \x01(\v2\x11.holdco.v1.OriginR\x06origin\x124\n" +
-	"\afounded\x18G \x01(\v2\x1a.google.protobuf.TimestampR\afounded\x12&\n" +
+	"\x06origin\x18F \x01(\v2\x11.holdco.v1.OriginR\x06origin\x12&\n" +
 	"\fgit_password\x18\t \x01(\tB\x03\x80\x01\x01R\vgitPassword\x12:\n" +
 	"\n" +
 	"checkpoint\x18\n" +
@@ -1931,64 +1922,63 @@ var file_office_internal_desk_desk_proto_depIdxs = []int32{
 	29, // 9: holdco.desk.v1.Restoration.sandbox:type_name -> holdco.wire.Placement
 	6,  // 10: holdco.desk.v1.Brief.tools:type_name -> holdco.desk.v1.Tool
 	30, // 11: holdco.desk.v1.Brief.origin:type_name -> holdco.v1.Origin
-	27, // 12: holdco.desk.v1.Brief.founded:type_name -> google.protobuf.Timestamp
-	3,  // 13: holdco.desk.v1.Brief.checkpoint:type_name -> holdco.desk.v1.Checkpoint
-	27, // 14: holdco.desk.v1.Brief.founded_at:type_name -> google.protobuf.Timestamp
-	31, // 15: holdco.desk.v1.Brief.settings:type_name -> holdco.v1.RoleSpec
-	32, // 16: holdco.desk.v1.Turn.decided:type_name -> holdco.v1.AccessRequest
-	29, // 17: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
-	3,  // 18: holdco.desk.v1.TurnEnd.checkpoint:type_name -> holdco.desk.v1.Checkpoint
-	29, // 19: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
-	26, // 20: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
-	26, // 21: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
-	29, // 22: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
-	29, // 23: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
-	29, // 24: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
-	26, // 25: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
-	26, // 26: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
-	29, // 27: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
-	29, // 28: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
-	29, // 29: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
-	20, // 30: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
-	26, // 31: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
-	29, // 32: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
-	29, // 33: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
-	26, // 34: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
-	29, // 35: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
-	4,  // 36: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
-	29, // 37: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
-	8,  // 38: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
-	9,  // 39: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
-	11, // 40: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
-	12, // 41: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
-	13, // 42: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
-	29, // 43: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
-	29, // 44: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
-	16, // 45: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
-	17, // 46: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
-	19, // 47: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
-	21, // 48: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
-	22, // 49: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
-	5,  // 50: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
-	33, // 51: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
-	7,  // 52: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
-	33, // 53: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
-	10, // 54: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
-	33, // 55: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
-	33, // 56: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
-	33, // 57: holdco.desk.v1.Desk.AskNet:output_type -> google.protobuf.Empty
-	14, // 58: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
-	15, // 59: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
-	33, // 60: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
-	18, // 61: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
-	33, // 62: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
-	33, // 63: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
-	33, // 64: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
-	50, // [50:65] is the sub-list for method output_type
-	35, // [35:50] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	3,  // 12: holdco.desk.v1.Brief.checkpoint:type_name -> holdco.desk.v1.Checkpoint
+	27, // 13: holdco.desk.v1.Brief.founded_at:type_name -> google.protobuf.Timestamp
+	31, // 14: holdco.desk.v1.Brief.settings:type_name -> holdco.v1.RoleSpec
+	32, // 15: holdco.desk.v1.Turn.decided:type_name -> holdco.v1.AccessRequest
+	29, // 16: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
+	3,  // 17: holdco.desk.v1.TurnEnd.checkpoint:type_name -> holdco.desk.v1.Checkpoint
+	29, // 18: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
+	26, // 19: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
+	26, // 20: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
+	29, // 21: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
+	29, // 22: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
+	29, // 23: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
+	26, // 24: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
+	26, // 25: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
+	29, // 26: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
+	29, // 27: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
+	29, // 28: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
+	20, // 29: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
+	26, // 30: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
+	29, // 31: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
+	29, // 32: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
+	26, // 33: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
+	29, // 34: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
+	4,  // 35: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
+	29, // 36: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
+	8,  // 37: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
+	9,  // 38: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
+	11, // 39: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
+	12, // 40: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
+	13, // 41: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
+	29, // 42: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
+	29, // 43: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
+	16, // 44: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
+	17, // 45: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
+	19, // 46: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
+	21, // 47: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
+	22, // 48: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
+	5,  // 49: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
+	33, // 50: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
+	7,  // 51: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
+	33, // 52: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
+	10, // 53: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
+	33, // 54: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
+	33, // 55: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
+	33, // 56: holdco.desk.v1.Desk.AskNet:output_type -> google.protobuf.Empty
+	14, // 57: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
+	15, // 58: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
+	33, // 59: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
+	18, // 60: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
+	33, // 61: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
+	33, // 62: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
+	33, // 63: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
+	49, // [49:64] is the sub-list for method output_type
+	34, // [34:49] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_desk_desk_proto_init() }
