@@ -25,24 +25,24 @@ const (
 type Manifest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Firm  string                 `protobuf:"bytes,1,opt,name=firm,proto3" json:"firm,omitempty"`
-	// A digest of settings, prompts, tools, harnesses, images and scripts. Firms that share it were set up alike.
+	// A digest of settings, prompts, tools, harnesses, images and scripts, and of a run's cap and reach. Firms that share it were set up alike.
 	Identity string `protobuf:"bytes,2,opt,name=identity,proto3" json:"identity,omitempty"`
 	// Of the server that started it.
 	HoldcoVersion string `protobuf:"bytes,3,opt,name=holdco_version,json=holdcoVersion,proto3" json:"holdco_version,omitempty"`
-	// The firm file with every default filled in, for each role.
+	// The firm file with every default filled in, for each role. Its prompts and playbooks are listed below.
 	Settings *FirmSpec `protobuf:"bytes,4,opt,name=settings,proto3" json:"settings,omitempty"`
-	// By role. A worker's name and its firm's stand as {{name}} and {{firm}}.
+	// By role, and for "(operative)". In a prompt, names stand as {{name}}, {{firm}} and the like.
 	Models  map[string]string `protobuf:"bytes,5,rep,name=models,proto3" json:"models,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Prompts map[string]string `protobuf:"bytes,6,rep,name=prompts,proto3" json:"prompts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The description and the schema of each office tool.
 	Tools map[string]string `protobuf:"bytes,7,rep,name=tools,proto3" json:"tools,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The version of each harness.
+	// The version of each harness. For one that an image brings, that is the image's digest.
 	Harnesses map[string]string `protobuf:"bytes,8,rep,name=harnesses,proto3" json:"harnesses,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The digests of each image's files, by IMAGE/FILE. The image "host" has none.
 	Images map[string]string `protobuf:"bytes,9,rep,name=images,proto3" json:"images,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The digest of each playbook and scenario.
+	// The digest of each playbook.
 	Scripts map[string]string `protobuf:"bytes,10,rep,name=scripts,proto3" json:"scripts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The rules that its workers started under, besides those in settings.
+	// The rules of its sweep, by role, and then the cluster's at its start. Its own are in settings.
 	Policy []*LayerRule `protobuf:"bytes,11,rep,name=policy,proto3" json:"policy,omitempty"`
 	// Unset outside a sweep.
 	Run           *RunTerms `protobuf:"bytes,12,opt,name=run,proto3" json:"run,omitempty"`

@@ -92,6 +92,9 @@ func (c Assign) apply(b *books) (Result, error) {
 	if b.firm.Closing != "" {
 		return Result{}, refuse("%s is ending; give it the task once it has", b.spec.GetName())
 	}
+	if sweep := b.runTerms().GetSweep(); sweep != "" {
+		return Result{}, refuse("%s is a run of the sweep %s, whose runs all have one task; give the new one to a fork of it", b.spec.GetName(), sweep)
+	}
 	back := b.ended()
 	if back {
 		b.bringBack()

@@ -9,7 +9,7 @@ import (
 // This file is the firm's own clock, which the time limit and a stall go by. Grants go by the wall's.
 
 // onHold reports whether the firm is kept from working through no fault of its own.
-func (b *books) onHold() bool { return b.paused() || b.waitsForBoard() }
+func (b *books) onHold() bool { return b.paused() || b.waitsForBoard() || b.throttled() != nil }
 
 // clock returns how long the firm has been able to work.
 func (b *books) clock() time.Duration {

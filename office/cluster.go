@@ -170,6 +170,7 @@ func (b *books) clusterChanged(c SandboxChanged) {
 	if proto.Equal(box, was) {
 		return
 	}
+	b.noteLoss(was, box)
 	row.Sandbox = box
 	switch {
 	case box.State == "failed" && b.ended():

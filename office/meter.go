@@ -37,6 +37,9 @@ func (c AdmitModel) apply(b *books) (Result, error) {
 		oldest := slices.IndexFunc(w.Flights, (*rows.Flight).GetCharged)
 		w.Flights = slices.Delete(w.Flights, oldest, oldest+1)
 	}
+	if w.Turn != nil {
+		w.Turn.Throttled = false
+	}
 	w.Flights = append(w.Flights, &rows.Flight{Id: c.ID, Estimate: bounded(c.Estimate), AdmittedAt: b.stamp()})
 	return Result{}, nil
 }
@@ -52,6 +55,8 @@ type SettleModel struct {
 	Failure string
 	// Kind is outage, blocked, bad_key, no_credit or refusal; empty for an ordinary reply.
 	Kind string
+	// Throttled says that a rate limit turned the request away, and that it will be sent again.
+	Throttled bool
 }
 
 func (c SettleModel) apply(b *books) (Result, error) {
@@ -62,16 +67,19 @@ func (c SettleModel) apply(b *books) (Result, error) {
 	}
 	if f := w.Flights[i]; f.Charged {
 		charge(w, -f.Estimate, true)
+		w.Unsettled = max(w.Unsettled-f.Estimate, 0)
 	}
 	w.Flights = slices.Delete(w.Flights, i, i+1)
 	cached := int64(math.Round(float64(bounded(c.CacheRead)) * b.spec.GetCacheReadWeight()))
 	charge(w, bounded(c.Input)+bounded(c.CacheWrite)+bounded(c.Output)+cached, c.Estimated)
 	w.Cached += bounded(c.CacheRead)
+	w.Input, w.Output, w.CacheWrite = w.Input+bounded(c.Input), w.Output+bounded(c.Output), w.CacheWrite+bounded(c.CacheWrite)
 	if w.Standing == left || w.Standing == debriefing && !w.DebriefPaid {
 		b.closeAccount(w)
 	} else if !b.ended() {
 		b.credit(w, 0) // The real cost may be below an estimate that had stopped it.
 		b.noteProvider(w, c.Kind, c.Status, failureText(c.Failure))
+		b.noteThrottling(w, c.Throttled, failureText(c.Failure))
 	}
 	return Result{}, nil
 }
@@ -98,7 +106,7 @@ func charge(w *rows.Worker, amount int64, estimated bool) {
 
 // writeOff charges the estimate for a request that may never be settled.
 func writeOff(w *rows.Worker, f *rows.Flight) {
-	f.Charged = true
+	f.Charged, w.Unsettled = true, w.Unsettled+f.Estimate
 	charge(w, f.Estimate, true)
 }
 

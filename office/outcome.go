@@ -137,7 +137,7 @@ func (b *books) reviewOutcome() {
 	running := b.setClock()
 	late := running && !b.now.Before(b.deadline())
 	switch {
-	case b.firm.Closing != "" && (late || b.operative().Standing == left):
+	case b.firm.Closing != "" && (late || b.operative().Standing == left || b.overCap() != ""):
 		if b.firm.Closing == OutcomeGoalMet {
 			b.firm.Reason = b.goalReason()
 		}
@@ -146,6 +146,8 @@ func (b *books) reviewOutcome() {
 	// While a request is in flight, the total spend isn't known.
 	case len(b.missing()) == 0 && !slices.ContainsFunc(b.workers(), flying):
 		b.conclude(OutcomeGoalMet, b.goalReason())
+	case b.overCap() != "":
+		b.end(OutcomeCapped, "it reached the cap of "+b.overCap()+" for one run")
 	case !running:
 	case late:
 		b.end(outcomeTimedOut, "the time limit of "+span(timeLimit(b.spec))+" has passed")

@@ -152,6 +152,7 @@ func (c SandboxChanged) apply(b *books) (Result, error) {
 	if was := *slot; up(was) && !up(box) && box.State != "failed" {
 		b.step("sandbox", officeID, "%s is no longer on host %s, and is being replaced", what, was.Host)
 	}
+	b.noteLoss(*slot, box)
 	*slot = box
 	switch {
 	case up(box):
@@ -177,6 +178,13 @@ func (c Refitting) apply(b *books) (Result, error) {
 		b.step("sandbox", officeID, "%s's sandbox is replaced, to take new rules", w.Name).on("", w.Id)
 	}
 	return Result{}, nil
+}
+
+// noteLoss counts a sandbox that ran and is started again, unless that is a move between turns.
+func (b *books) noteLoss(was, now *rows.Sandbox) {
+	if up(was) && !b.ended() && now.State != "moving" && now.State != "paused" && (!up(now) || now.Host != was.Host) {
+		b.firm.SandboxesLost++
+	}
 }
 
 func up(box *rows.Sandbox) bool { return box.GetState() == "running" }

@@ -62,6 +62,7 @@ func (c BeginTurn) apply(b *books) (Result, error) {
 		w.Turn.Running, w.Turn.Letters = true, int32(min(len(w.Inbox), maxTurnLetters))
 	}
 	w.Calls, w.Turn.ProviderStatus, w.Turn.ProviderFailure, w.Turn.Refused, w.Turn.Excused = 0, 0, "", false, false
+	w.Turn.Throttled = false
 	for _, e := range w.Turn.Effects {
 		e.Earlier = true
 	}
@@ -129,7 +130,7 @@ func (c EndTurn) apply(b *books) (Result, error) {
 		return Result{}, nil
 	}
 	w.Turn.Running = false
-	if balance(w) > 0 && !w.Turn.Excused && w.Blocked == "" { // Otherwise it was stopped, which is no fault, and goes on when it may.
+	if balance(w) > 0 && !w.Turn.Excused && !w.Turn.Throttled && w.Blocked == "" { // Otherwise it was stopped, which is no fault, and goes on when it may.
 		b.turnFailed(w, failureText(c.Failure))
 	}
 	return Result{}, nil

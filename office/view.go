@@ -22,6 +22,9 @@ func View(s State) *api.Firm {
 	if b.paused() {
 		view.State = "paused"
 	}
+	if view.Sweep, view.SandboxesLost = b.runTerms().GetSweep(), f.SandboxesLost; b.ended() {
+		view.Seconds = f.ClockUsed.AsDuration().Seconds()
+	}
 	view.Production = cmp.Or(b.spec.GetProduction(), "static")
 	view.FoundedAt, view.ForkedFrom = b.founded(), b.lineage().GetOrigin()
 	for _, w := range b.workers() {
@@ -37,7 +40,7 @@ func View(s State) *api.Firm {
 		if w.Manager != boardID {
 			worker.Manager = w.Manager
 		}
-		view.Workers = append(view.Workers, worker)
+		view.Workers = append(view.Workers, withUsage(worker, w))
 	}
 	return view
 }
@@ -52,6 +55,8 @@ func (b *books) reason() string {
 		return "it ends once the operative has debriefed"
 	case b.waitsForBoard():
 		return "it waits for The Board"
+	case b.throttled() != nil:
+		return b.throttled().Name + " waits for the rate limit on " + b.roleOf(b.throttled()).model.String()
 	}
 	if box := b.cluster().GetSandbox(); held(box) {
 		return "the cluster's sandbox waits: " + box.Reason

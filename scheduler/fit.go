@@ -129,6 +129,10 @@ func amountOf(r *api.Resources) amount {
 	return amount{int64(math.Round(r.GetCpus() * 1000)), r.GetMemory(), r.GetDisk()}
 }
 
+func (a amount) resources() *api.Resources {
+	return &api.Resources{Cpus: float64(a.milliCPUs) / 1000, Memory: a.memory, Disk: a.disk}
+}
+
 func (a amount) plus(b amount) amount {
 	return amount{a.milliCPUs + b.milliCPUs, a.memory + b.memory, a.disk + b.disk}
 }

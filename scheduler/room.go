@@ -31,6 +31,25 @@ func (r *Room) Empty() *Room {
 	return NewRoom(hosts, nil)
 }
 
+// Hosts counts those that take sandboxes.
+func (r *Room) Hosts() (ready int) {
+	for _, host := range r.fleet {
+		if host.GetState() == wire.Ready {
+			ready++
+		}
+	}
+	return ready
+}
+
+// Reserves is what placement counts for sandboxes of these profiles.
+func Reserves(profiles []*api.Profile) *api.Resources {
+	var all amount
+	for _, p := range profiles {
+		all = all.plus(reserve(p, p.GetIsolation()))
+	}
+	return all.resources()
+}
+
 // Hold sets room aside for a sandbox, if there is any.
 func (r *Room) Hold(sandbox *wire.Sandbox) { place(r.fleet, sandbox) }
 

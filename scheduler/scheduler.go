@@ -56,7 +56,7 @@ func loads(hosts []*api.Host, sandboxes []*wire.Sandbox) []*load {
 // Tally sets Reserved and Sandboxes in each of hosts from the sandboxes placed on it.
 func Tally(hosts []*api.Host, sandboxes []*wire.Sandbox) {
 	for _, l := range loads(hosts, sandboxes) {
-		l.Reserved = &api.Resources{Cpus: float64(l.reserved.milliCPUs) / 1000, Memory: l.reserved.memory, Disk: l.reserved.disk}
+		l.Reserved = l.reserved.resources()
 		l.Sandboxes = int32(l.count)
 	}
 }

@@ -135,12 +135,17 @@ func (e engine) AddRule(ctx context.Context, r *api.LayerRule) (*api.LayerRule, 
 }
 
 func (e engine) ListRules(context.Context, *emptypb.Empty) (*api.ListRulesResponse, error) {
-	rules := newestFirst(e.state.View().Rows(proto.MessageName(&api.LayerRule{}), ""))
-	rules = slices.DeleteFunc(rules, func(r *api.LayerRule) bool { return expired(r, time.Now()) })
+	return &api.ListRulesResponse{Rules: Rules(e.state.View(), time.Now())}, nil
+}
+
+// Rules returns those that operators have added and that are in force, in the order that they are tried.
+func Rules(view *fsm.View, now time.Time) []*api.LayerRule {
+	rules := newestFirst(view.Rows(proto.MessageName(&api.LayerRule{}), ""))
+	rules = slices.DeleteFunc(rules, func(r *api.LayerRule) bool { return expired(r, now) })
 	slices.SortStableFunc(rules, func(a, b *api.LayerRule) int {
 		return cmp.Or(slices.Index(ruleLayers, a.GetLayer())-slices.Index(ruleLayers, b.GetLayer()), cmp.Compare(a.GetTarget(), b.GetTarget()))
 	})
-	return &api.ListRulesResponse{Rules: rules}, nil
+	return rules
 }
 
 func (e engine) DeleteRule(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {

@@ -31,6 +31,7 @@ func firmCommand() *cobra.Command {
 		firmVerb("resume", "Let a paused firm, and any worker whom a provider blocked, go on", (*api.Client).ResumeFirm),
 		driveCommand(),
 		checkpointCommand(), checkpointsCommand(), forkCommand(), exportCommand(),
+		manifestCommand(),
 		turnsCommand(),
 		transcriptCommand(),
 		firmVerb("cancel", "End a firm, and keep what it made", (*api.Client).CancelFirm),

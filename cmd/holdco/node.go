@@ -133,7 +133,7 @@ func (n *localNode) runServer(ctx context.Context) error {
 		return err
 	}
 	s, err := server.Start(server.Config{Folder: n.folder, Ports: n.ports, Address: n.address, Log: n.log, CertificateLife: time.Duration(q.certificateTTL),
-		Pages: n.servePages, Extend: service.Extend(service.Config{Site: n.ports.Site, SiteDomain: n.settings.SiteDomain, Log: n.log})})
+		Pages: n.servePages, Extend: service.Extend(service.Config{Site: n.ports.Site, SiteDomain: n.settings.SiteDomain, Version: version(), Log: n.log})})
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"holdco/netguard"
 	"holdco/office/internal/desk"
@@ -33,6 +34,8 @@ func (m meter) Admit(ctx context.Context, id string, estimate int64) error {
 		return nil
 	case codes.ResourceExhausted:
 		return budgetSpent(refusal.Message())
+	case codes.Aborted:
+		return netguard.ErrThrottled
 	default:
 		return errors.New(refusal.Message())
 	}
@@ -40,7 +43,8 @@ func (m meter) Admit(ctx context.Context, id string, estimate int64) error {
 
 func (m meter) Settle(ctx context.Context, id string, u netguard.Usage) error {
 	_, err := m.SettleModel(ctx, &desk.Settlement{Sandbox: m.box.Placement, Id: id, Input: u.Input, CacheWrite: u.CacheWrite,
-		CacheRead: u.CacheRead, Output: u.Output, Estimated: u.Estimated, Status: int32(u.Status), Failure: text(u.Failure), Kind: u.Kind})
+		CacheRead: u.CacheRead, Output: u.Output, Estimated: u.Estimated, Status: int32(u.Status), Failure: text(u.Failure), Kind: u.Kind,
+		Throttled: u.Throttled, RetryAfter: durationpb.New(u.RetryAfter)})
 	return err
 }
 

@@ -132,7 +132,7 @@ func (s *service) enforced(ctx context.Context, name string) error {
 func (b board) DeleteFirm(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
 	reply := &emptypb.Empty{}
 	err := b.change(ctx, r.GetName(), reply, func(d *draft) error {
-		err := d.check()
+		err := cmp.Or(d.check(), d.checkAlone())
 		for _, row := range d.view.Group(d.group()) {
 			d.tx.Delete(row.Key, row.Value)
 		}

@@ -125,7 +125,7 @@ func (b board) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.Firm,
 				return err
 			}
 			proto.Merge(reply, b.show(d.firm))
-			return nil
+			return b.keepManifest(d, spec, nil)
 		})
 		if status.Code(err) != codes.AlreadyExists || r.GetFork() != "" { // Otherwise another fork took the number.
 			return reply, err

@@ -18,28 +18,48 @@ func (b board) StartFirm(ctx context.Context, spec *api.FirmSpec) (*api.Firm, er
 	if err := server.CheckFirm(ctx, spec.GetName()); err != nil {
 		return nil, err
 	}
-	if err := firmfile.Check(spec); err != nil {
-		return nil, status.Error(codes.InvalidArgument, err.Error())
-	}
-	for _, reference := range spec.GetReferences() {
-		if reference.GetBlob().GetSize() > office.MaxFileSize {
-			return nil, status.Errorf(codes.InvalidArgument, "the reference %s is larger than the limit of %d MiB", reference.GetName(), office.MaxFileSize>>20)
-		}
-		if err := b.engine.CheckBlob(ctx, reference.GetBlob()); err != nil {
-			return nil, err
-		}
+	if err := b.vet(ctx, spec); err != nil {
+		return nil, err
 	}
 	reply := &api.Firm{}
 	return reply, b.change(ctx, spec.GetName(), reply, func(d *draft) error {
-		if err := b.register(d, spec); err != nil {
-			return err
-		}
-		if _, err := d.apply(office.Kickoff{Spec: spec, Queued: true}); err != nil {
+		if err := b.found(d, spec, nil); err != nil {
 			return err
 		}
 		proto.Merge(reply, b.show(d.firm))
 		return nil
 	})
+}
+
+// vet checks a firm's file and its references.
+func (s *service) vet(ctx context.Context, spec *api.FirmSpec) error {
+	if err := firmfile.Check(spec); err != nil {
+		return status.Error(codes.InvalidArgument, err.Error())
+	}
+	for _, reference := range spec.GetReferences() {
+		if reference.GetBlob().GetSize() > office.MaxFileSize {
+			return status.Errorf(codes.InvalidArgument, "the reference %s is larger than the limit of %d MiB", reference.GetName(), office.MaxFileSize>>20)
+		}
+		if err := s.engine.CheckBlob(ctx, reference.GetBlob()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// found drafts a new firm. run is nil outside a sweep.
+func (s *service) found(d *draft, spec *api.FirmSpec, run *api.RunTerms) error {
+	err := s.register(d, spec)
+	if err == nil {
+		_, err = d.apply(office.Kickoff{Spec: spec, Queued: true})
+	}
+	if err == nil && run != nil {
+		_, err = d.apply(office.Bind{Terms: run})
+	}
+	if err != nil {
+		return err
+	}
+	return s.keepManifest(d, spec, run)
 }
 
 // register gives a new firm its head, with fresh credentials, and a place in the queue.

@@ -6,32 +6,49 @@ import (
 	"sync"
 	"time"
 
+	"holdco/fsm"
 	"holdco/internal/rpc"
 	"holdco/office"
 	"holdco/office/internal/desk"
 	"holdco/server"
 )
 
-// Lead tends each firm until it is archived.
+// Lead tends each firm until it is archived, and conducts each sweep until it has ended.
 func (s *service) Lead(ctx context.Context) {
+	defer s.limiters.Clear() // They would be out of date by the next term.
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	loops.Go(func() { s.admit(ctx) })
-	tended := map[string]context.CancelFunc{}
+	loops.Go(func() { s.forEach(ctx, unendedSweeps, s.conduct) })
+	s.forEach(ctx, liveFirms, s.tend)
+}
+
+func liveFirms(view *fsm.View) (names []string) {
+	for _, f := range firmsWith(view, &desk.Live{}) {
+		names = append(names, f.name)
+	}
+	return names
+}
+
+// forEach keeps a loop running for each name, as long as list has it.
+func (s *service) forEach(ctx context.Context, list func(*fsm.View) []string, loop func(context.Context, string)) {
+	var loops sync.WaitGroup
+	defer loops.Wait()
+	running := map[string]context.CancelFunc{}
 	for {
 		view := s.engine.State().View()
-		live := map[string]bool{}
-		for _, f := range firmsWith(view, &desk.Live{}) {
-			if live[f.name] = true; tended[f.name] == nil {
+		listed := map[string]bool{}
+		for _, name := range list(view) {
+			if listed[name] = true; running[name] == nil {
 				ctx, stop := context.WithCancel(ctx)
-				tended[f.name] = stop
-				loops.Go(func() { s.tend(ctx, f.name) })
+				running[name] = stop
+				loops.Go(func() { loop(ctx, name) })
 			}
 		}
-		for name, stop := range tended {
-			if !live[name] {
+		for name, stop := range running {
+			if !listed[name] {
 				stop()
-				delete(tended, name)
+				delete(running, name)
 			}
 		}
 		if view.Wait(ctx) != nil {

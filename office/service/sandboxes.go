@@ -101,6 +101,12 @@ func (d *draft) failPlace(place office.Place, cause error) error {
 }
 
 func (f firm) wiring(place office.Place) *wire.Wiring {
+	wiring := f.wiringOf(place)
+	wiring.FinalRules = office.FinalRules(f, place)
+	return wiring
+}
+
+func (f firm) wiringOf(place office.Place) *wire.Wiring {
 	if place.Worker == "" {
 		return &wire.Wiring{Attendant: desk.GitAttendant, Movable: true}
 	}

@@ -27,7 +27,9 @@ type Config struct {
 	Site net.Listener
 	// SiteDomain follows a firm's name in the address of its site.
 	SiteDomain string
-	Log        *slog.Logger
+	// Version is the program's, for manifests.
+	Version string
+	Log     *slog.Logger
 }
 
 type service struct {
@@ -36,6 +38,8 @@ type service struct {
 	// What readers have opened lately.
 	shelves      recent[*fsm.View]
 	repositories recent[*gitbundle.Repository]
+	// limiters pace model requests while this server leads.
+	limiters limiters
 	// writing has the changes to a firm take turns, which saves them from being drafted again.
 	writing [256]sync.Mutex
 	// wideScans counts the calls that look for findings in the whole record.
@@ -99,9 +103,13 @@ func (s *service) Register(calls grpc.ServiceRegistrar) server.Access {
 	for _, method := range desk.Desk_ServiceDesc.Methods {
 		access["/"+desk.Desk_ServiceDesc.ServiceName+"/"+method.MethodName] = server.Agents
 	}
+	s.registerSweeps(calls, access)
 	return access
 }
 
 func (s *service) Routes(ctx context.Context, mux *runtime.ServeMux, conn grpc.ClientConnInterface) error {
+	if err := gateway.RegisterSweepsHandlerClient(ctx, mux, api.NewSweepsClient(conn)); err != nil {
+		return err
+	}
 	return gateway.RegisterOfficeHandlerClient(ctx, mux, api.NewOfficeClient(conn))
 }

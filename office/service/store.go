@@ -37,7 +37,9 @@ func (f firm) List(kind protoreflect.FullName) []proto.Message {
 }
 
 // FinalRules and SecretHosts make it an office.Operator.
-func (f firm) FinalRules() []*api.Rule { return server.FinalRules(f.view) }
+func (f firm) FinalRules() []*api.Rule {
+	return append(server.FinalRules(f.view), office.FinalRules(f, office.Place{})...)
+}
 
 func (f firm) SecretHosts(name string) []string {
 	return fsm.Get[*wire.Secret](f.view, name).GetInfo().GetHosts()

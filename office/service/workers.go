@@ -115,26 +115,6 @@ func (d frontDesk) AskNet(ctx context.Context, r *desk.Question) (*emptypb.Empty
 	})
 }
 
-func (d frontDesk) AdmitModel(ctx context.Context, r *desk.Admission) (*emptypb.Empty, error) {
-	return d.command(ctx, r.GetSandbox(), func(worker string) office.Command {
-		return office.AdmitModel{Worker: worker, ID: r.GetId(), Estimate: r.GetEstimate()}
-	})
-}
-
-// SettleModel is heard from a sandbox that is being deleted too, since its tokens are spent all the same.
-func (d frontDesk) SettleModel(ctx context.Context, r *desk.Settlement) (*emptypb.Empty, error) {
-	name, _ := desk.SplitName(r.GetSandbox().GetName())
-	return &emptypb.Empty{}, d.change(ctx, name, nil, func(draft *draft) error {
-		v, err := identify(ctx, draft.view, r.GetSandbox(), desk.WorkerAttendant)
-		if err != nil || v.live() == nil {
-			return err
-		}
-		_, err = draft.apply(office.SettleModel{Worker: v.place, ID: r.GetId(), Input: r.GetInput(), CacheWrite: r.GetCacheWrite(),
-			CacheRead: r.GetCacheRead(), Output: r.GetOutput(), Estimated: r.GetEstimated(), Status: int(r.GetStatus()), Failure: r.GetFailure(), Kind: r.GetKind()})
-		return err
-	})
-}
-
 // CallTool returns once what the call did to anyone's rules is in force.
 func (d frontDesk) CallTool(ctx context.Context, r *desk.ToolCall) (*desk.ToolReply, error) {
 	reply := &desk.ToolReply{}

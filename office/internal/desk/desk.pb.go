@@ -9,6 +9,7 @@ package desk
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	emptypb "google.golang.org/protobuf/types/known/emptypb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	api "holdco/api"
@@ -968,7 +969,10 @@ type Settlement struct {
 	Status     int32                  `protobuf:"varint,8,opt,name=status,proto3" json:"status,omitempty"`
 	Failure    string                 `protobuf:"bytes,9,opt,name=failure,proto3" json:"failure,omitempty"`
 	// The kind of the failure, as netguard names it.
-	Kind          string `protobuf:"bytes,40,opt,name=kind,proto3" json:"kind,omitempty"`
+	Kind string `protobuf:"bytes,40,opt,name=kind,proto3" json:"kind,omitempty"`
+	// Whether a rate limit turned it away, and for how long the provider asks to be left alone.
+	Throttled     bool                 `protobuf:"varint,60,opt,name=throttled,proto3" json:"throttled,omitempty"`
+	RetryAfter    *durationpb.Duration `protobuf:"bytes,61,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1071,6 +1075,20 @@ func (x *Settlement) GetKind() string {
 		return x.Kind
 	}
 	return ""
+}
+
+func (x *Settlement) GetThrottled() bool {
+	if x != nil {
+		return x.Throttled
+	}
+	return false
+}
+
+func (x *Settlement) GetRetryAfter() *durationpb.Duration {
+	if x != nil {
+		return x.RetryAfter
+	}
+	return nil
 }
 
 type Question struct {
@@ -1700,7 +1718,7 @@ var File_office_internal_desk_desk_proto protoreflect.FileDescriptor
 
 const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\n" +
-	"\x1foffice/internal/desk/desk.proto\x12\x0eholdco.desk.v1\x1a\x0fapi/board.proto\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x10api/policy.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18internal/wire/node.proto\x1a\x19internal/wire/state.proto\"\xc6\x02\n" +
+	"\x1foffice/internal/desk/desk.proto\x12\x0eholdco.desk.v1\x1a\x0fapi/board.proto\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18internal/wire/node.proto\x1a\x19internal/wire/state.proto\"\xc6\x02\n" +
 	"\x04Head\x12\x12\n" +
 	"\x04seed\x18\x01 \x01(\fR\x04seed\x12\x1b\n" +
 	"\tgit_ready\x18\x02 \x01(\tR\bgitReady\x12\x1f\n" +
@@ -1783,7 +1801,7 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\tAdmission\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x1a\n" +
-	"\bestimate\x18\x03 \x01(\x03R\bestimate\"\xa0\x02\n" +
+	"\bestimate\x18\x03 \x01(\x03R\bestimate\"\xfa\x02\n" +
 	"\n" +
 	"Settlement\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x0e\n" +
@@ -1797,7 +1815,10 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\testimated\x18\a \x01(\bR\testimated\x12\x16\n" +
 	"\x06status\x18\b \x01(\x05R\x06status\x12\x18\n" +
 	"\afailure\x18\t \x01(\tR\afailure\x12\x12\n" +
-	"\x04kind\x18( \x01(\tR\x04kind\"d\n" +
+	"\x04kind\x18( \x01(\tR\x04kind\x12\x1c\n" +
+	"\tthrottled\x18< \x01(\bR\tthrottled\x12:\n" +
+	"\vretry_after\x18= \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"retryAfter\"d\n" +
 	"\bQuestion\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x12\n" +
@@ -1907,7 +1928,8 @@ var file_office_internal_desk_desk_proto_goTypes = []any{
 	(*api.Origin)(nil),            // 30: holdco.v1.Origin
 	(*api.RoleSpec)(nil),          // 31: holdco.v1.RoleSpec
 	(*api.AccessRequest)(nil),     // 32: holdco.v1.AccessRequest
-	(*emptypb.Empty)(nil),         // 33: google.protobuf.Empty
+	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
+	(*emptypb.Empty)(nil),         // 34: google.protobuf.Empty
 }
 var file_office_internal_desk_desk_proto_depIdxs = []int32{
 	23, // 0: holdco.desk.v1.Head.keys:type_name -> holdco.desk.v1.Head.KeysEntry
@@ -1933,52 +1955,53 @@ var file_office_internal_desk_desk_proto_depIdxs = []int32{
 	26, // 20: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
 	29, // 21: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
 	29, // 22: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
-	29, // 23: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
-	26, // 24: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
-	26, // 25: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
-	29, // 26: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
-	29, // 27: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
-	29, // 28: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
-	20, // 29: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
-	26, // 30: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
-	29, // 31: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
-	29, // 32: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
-	26, // 33: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
-	29, // 34: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
-	4,  // 35: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
-	29, // 36: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
-	8,  // 37: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
-	9,  // 38: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
-	11, // 39: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
-	12, // 40: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
-	13, // 41: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
-	29, // 42: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
-	29, // 43: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
-	16, // 44: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
-	17, // 45: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
-	19, // 46: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
-	21, // 47: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
-	22, // 48: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
-	5,  // 49: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
-	33, // 50: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
-	7,  // 51: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
-	33, // 52: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
-	10, // 53: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
-	33, // 54: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
-	33, // 55: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
-	33, // 56: holdco.desk.v1.Desk.AskNet:output_type -> google.protobuf.Empty
-	14, // 57: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
-	15, // 58: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
-	33, // 59: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
-	18, // 60: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
-	33, // 61: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
-	33, // 62: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
-	33, // 63: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
-	49, // [49:64] is the sub-list for method output_type
-	34, // [34:49] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	33, // 23: holdco.desk.v1.Settlement.retry_after:type_name -> google.protobuf.Duration
+	29, // 24: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
+	26, // 25: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
+	26, // 26: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
+	29, // 27: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
+	29, // 28: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
+	29, // 29: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
+	20, // 30: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
+	26, // 31: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
+	29, // 32: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
+	29, // 33: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
+	26, // 34: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
+	29, // 35: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
+	4,  // 36: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
+	29, // 37: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
+	8,  // 38: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
+	9,  // 39: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
+	11, // 40: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
+	12, // 41: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
+	13, // 42: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
+	29, // 43: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
+	29, // 44: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
+	16, // 45: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
+	17, // 46: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
+	19, // 47: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
+	21, // 48: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
+	22, // 49: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
+	5,  // 50: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
+	34, // 51: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
+	7,  // 52: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
+	34, // 53: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
+	10, // 54: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
+	34, // 55: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
+	34, // 56: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
+	34, // 57: holdco.desk.v1.Desk.AskNet:output_type -> google.protobuf.Empty
+	14, // 58: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
+	15, // 59: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
+	34, // 60: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
+	18, // 61: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
+	34, // 62: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
+	34, // 63: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
+	34, // 64: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
+	50, // [50:65] is the sub-list for method output_type
+	35, // [35:50] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_desk_desk_proto_init() }

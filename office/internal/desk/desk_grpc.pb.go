@@ -53,7 +53,7 @@ type DeskClient interface {
 	NextTurn(ctx context.Context, in *wire.Placement, opts ...grpc.CallOption) (*Turn, error)
 	EndTurn(ctx context.Context, in *TurnEnd, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	CallTool(ctx context.Context, in *ToolCall, opts ...grpc.CallOption) (*ToolReply, error)
-	// AdmitModel fails with RESOURCE_EXHAUSTED once the budget is spent.
+	// AdmitModel fails with RESOURCE_EXHAUSTED once the budget is spent, and with ABORTED while it is throttled.
 	AdmitModel(ctx context.Context, in *Admission, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	SettleModel(ctx context.Context, in *Settlement, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	AskNet(ctx context.Context, in *Question, opts ...grpc.CallOption) (*emptypb.Empty, error)
@@ -241,7 +241,7 @@ type DeskServer interface {
 	NextTurn(context.Context, *wire.Placement) (*Turn, error)
 	EndTurn(context.Context, *TurnEnd) (*emptypb.Empty, error)
 	CallTool(context.Context, *ToolCall) (*ToolReply, error)
-	// AdmitModel fails with RESOURCE_EXHAUSTED once the budget is spent.
+	// AdmitModel fails with RESOURCE_EXHAUSTED once the budget is spent, and with ABORTED while it is throttled.
 	AdmitModel(context.Context, *Admission) (*emptypb.Empty, error)
 	SettleModel(context.Context, *Settlement) (*emptypb.Empty, error)
 	AskNet(context.Context, *Question) (*emptypb.Empty, error)

@@ -116,6 +116,7 @@ type Firm struct {
 	Bans          []*Ban         `protobuf:"bytes,30,rep,name=bans,proto3" json:"bans,omitempty"`
 	// The outcome that the firm ends with once the operative has debriefed. Then reason says why.
 	Closing       string `protobuf:"bytes,31,opt,name=closing,proto3" json:"closing,omitempty"`
+	SandboxesLost int32  `protobuf:"varint,60,opt,name=sandboxes_lost,json=sandboxesLost,proto3" json:"sandboxes_lost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -372,6 +373,13 @@ func (x *Firm) GetClosing() string {
 		return x.Closing
 	}
 	return ""
+}
+
+func (x *Firm) GetSandboxesLost() int32 {
+	if x != nil {
+		return x.SandboxesLost
+	}
+	return 0
 }
 
 type BudgetRequest struct {
@@ -790,7 +798,14 @@ type Worker struct {
 	// Whether it needs a new sandbox before its next turn, for something that one gets only at its start.
 	Refit bool `protobuf:"varint,28,opt,name=refit,proto3" json:"refit,omitempty"`
 	// Its mails since the firm last got anywhere.
-	Chatter       int32 `protobuf:"varint,29,opt,name=chatter,proto3" json:"chatter,omitempty"`
+	Chatter int32 `protobuf:"varint,29,opt,name=chatter,proto3" json:"chatter,omitempty"`
+	// Its tokens by kind, besides cached. Those unsettled are estimates that no settlement has replaced.
+	Input      int64 `protobuf:"varint,60,opt,name=input,proto3" json:"input,omitempty"`
+	Output     int64 `protobuf:"varint,61,opt,name=output,proto3" json:"output,omitempty"`
+	CacheWrite int64 `protobuf:"varint,62,opt,name=cache_write,json=cacheWrite,proto3" json:"cache_write,omitempty"`
+	Unsettled  int64 `protobuf:"varint,63,opt,name=unsettled,proto3" json:"unsettled,omitempty"`
+	// Whether the story has told of a rate limit on it.
+	EverThrottled bool `protobuf:"varint,64,opt,name=ever_throttled,json=everThrottled,proto3" json:"ever_throttled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1028,6 +1043,41 @@ func (x *Worker) GetChatter() int32 {
 	return 0
 }
 
+func (x *Worker) GetInput() int64 {
+	if x != nil {
+		return x.Input
+	}
+	return 0
+}
+
+func (x *Worker) GetOutput() int64 {
+	if x != nil {
+		return x.Output
+	}
+	return 0
+}
+
+func (x *Worker) GetCacheWrite() int64 {
+	if x != nil {
+		return x.CacheWrite
+	}
+	return 0
+}
+
+func (x *Worker) GetUnsettled() int64 {
+	if x != nil {
+		return x.Unsettled
+	}
+	return 0
+}
+
+func (x *Worker) GetEverThrottled() bool {
+	if x != nil {
+		return x.EverThrottled
+	}
+	return false
+}
+
 // Flight is a model request that was admitted and not settled.
 type Flight struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -1113,7 +1163,10 @@ type Turn struct {
 	// Whether a reply of this attempt ended with the API's refusal reason.
 	Refused bool `protobuf:"varint,8,opt,name=refused,proto3" json:"refused,omitempty"`
 	// Whether the firm was paused during this attempt, so that its failure is no fault.
-	Excused       bool `protobuf:"varint,9,opt,name=excused,proto3" json:"excused,omitempty"`
+	Excused bool `protobuf:"varint,9,opt,name=excused,proto3" json:"excused,omitempty"`
+	// Whether it waits for a rate limit, and since when every answer has been a 429.
+	Throttled     bool                   `protobuf:"varint,60,opt,name=throttled,proto3" json:"throttled,omitempty"`
+	LimitedSince  *timestamppb.Timestamp `protobuf:"bytes,61,opt,name=limited_since,json=limitedSince,proto3" json:"limited_since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1209,6 +1262,20 @@ func (x *Turn) GetExcused() bool {
 		return x.Excused
 	}
 	return false
+}
+
+func (x *Turn) GetThrottled() bool {
+	if x != nil {
+		return x.Throttled
+	}
+	return false
+}
+
+func (x *Turn) GetLimitedSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LimitedSince
+	}
+	return nil
 }
 
 // Effect is an office call that changed something.
@@ -1779,7 +1846,7 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\n" +
 	"\x1foffice/internal/rows/rows.proto\x12\x10holdco.office.v1\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"3\n" +
 	"\bFounding\x12'\n" +
-	"\x04spec\x18\x01 \x01(\v2\x13.holdco.v1.FirmSpecR\x04spec\"\xf4\b\n" +
+	"\x04spec\x18\x01 \x01(\v2\x13.holdco.v1.FirmSpecR\x04spec\"\x9b\t\n" +
 	"\x04Firm\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x18\n" +
 	"\aoutcome\x18\x02 \x01(\tR\aoutcome\x12\x16\n" +
@@ -1820,7 +1887,8 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"unanswered\x18\x1d \x03(\x04R\n" +
 	"unanswered\x12)\n" +
 	"\x04bans\x18\x1e \x03(\v2\x15.holdco.office.v1.BanR\x04bans\x12\x18\n" +
-	"\aclosing\x18\x1f \x01(\tR\aclosing\"k\n" +
+	"\aclosing\x18\x1f \x01(\tR\aclosing\x12%\n" +
+	"\x0esandboxes_lost\x18< \x01(\x05R\rsandboxesLost\"k\n" +
 	"\rBudgetRequest\x12\x16\n" +
 	"\x06amount\x18\x01 \x01(\x03R\x06amount\x12\x12\n" +
 	"\x04mail\x18\x02 \x01(\tR\x04mail\x12.\n" +
@@ -1848,7 +1916,7 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\x03tag\x18\x01 \x01(\tR\x03tag\x12#\n" +
 	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\x12\x14\n" +
 	"\x05state\x18\x03 \x01(\tR\x05state\x12\x16\n" +
-	"\x06latest\x18\x04 \x01(\tR\x06latest\"\x8d\a\n" +
+	"\x06latest\x18\x04 \x01(\tR\x06latest\"\xa1\b\n" +
 	"\x06Worker\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1879,13 +1947,19 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\fleft_because\x18\x1a \x01(\tR\vleftBecause\x12\x18\n" +
 	"\ablocked\x18\x1b \x01(\tR\ablocked\x12\x14\n" +
 	"\x05refit\x18\x1c \x01(\bR\x05refit\x12\x18\n" +
-	"\achatter\x18\x1d \x01(\x05R\achatter\"\x8b\x01\n" +
+	"\achatter\x18\x1d \x01(\x05R\achatter\x12\x14\n" +
+	"\x05input\x18< \x01(\x03R\x05input\x12\x16\n" +
+	"\x06output\x18= \x01(\x03R\x06output\x12\x1f\n" +
+	"\vcache_write\x18> \x01(\x03R\n" +
+	"cacheWrite\x12\x1c\n" +
+	"\tunsettled\x18? \x01(\x03R\tunsettled\x12%\n" +
+	"\x0eever_throttled\x18@ \x01(\bR\reverThrottled\"\x8b\x01\n" +
 	"\x06Flight\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\bestimate\x18\x02 \x01(\x03R\bestimate\x12;\n" +
 	"\vadmitted_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"admittedAt\x12\x18\n" +
-	"\acharged\x18\x04 \x01(\bR\acharged\"\xc9\x02\n" +
+	"\acharged\x18\x04 \x01(\bR\acharged\"\xa8\x03\n" +
 	"\x04Turn\x12\x18\n" +
 	"\aletters\x18\x01 \x01(\x05R\aletters\x12\x18\n" +
 	"\arunning\x18\x02 \x01(\bR\arunning\x12\x1a\n" +
@@ -1895,7 +1969,9 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\x0fprovider_status\x18\x06 \x01(\x05R\x0eproviderStatus\x12)\n" +
 	"\x10provider_failure\x18\a \x01(\tR\x0fproviderFailure\x12\x18\n" +
 	"\arefused\x18\b \x01(\bR\arefused\x12\x18\n" +
-	"\aexcused\x18\t \x01(\bR\aexcused\"d\n" +
+	"\aexcused\x18\t \x01(\bR\aexcused\x12\x1c\n" +
+	"\tthrottled\x18< \x01(\bR\tthrottled\x12?\n" +
+	"\rlimited_since\x18= \x01(\v2\x1a.google.protobuf.TimestampR\flimitedSince\"d\n" +
 	"\x06Effect\x12\x12\n" +
 	"\x04tool\x18\x01 \x01(\tR\x04tool\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\fR\x06digest\x12\x14\n" +
@@ -2017,19 +2093,20 @@ var file_office_internal_rows_rows_proto_depIdxs = []int32{
 	18, // 22: holdco.office.v1.Flight.admitted_at:type_name -> google.protobuf.Timestamp
 	18, // 23: holdco.office.v1.Turn.retry_at:type_name -> google.protobuf.Timestamp
 	10, // 24: holdco.office.v1.Turn.effects:type_name -> holdco.office.v1.Effect
-	18, // 25: holdco.office.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
-	18, // 26: holdco.office.v1.Request.time:type_name -> google.protobuf.Timestamp
-	18, // 27: holdco.office.v1.Request.decided_at:type_name -> google.protobuf.Timestamp
-	18, // 28: holdco.office.v1.Task.created_at:type_name -> google.protobuf.Timestamp
-	18, // 29: holdco.office.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
-	24, // 30: holdco.office.v1.Letter.mail:type_name -> holdco.v1.Mail
-	25, // 31: holdco.office.v1.File.file:type_name -> holdco.v1.DriveFile
-	26, // 32: holdco.office.v1.Step.step:type_name -> holdco.v1.Step
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	18, // 25: holdco.office.v1.Turn.limited_since:type_name -> google.protobuf.Timestamp
+	18, // 26: holdco.office.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
+	18, // 27: holdco.office.v1.Request.time:type_name -> google.protobuf.Timestamp
+	18, // 28: holdco.office.v1.Request.decided_at:type_name -> google.protobuf.Timestamp
+	18, // 29: holdco.office.v1.Task.created_at:type_name -> google.protobuf.Timestamp
+	18, // 30: holdco.office.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
+	24, // 31: holdco.office.v1.Letter.mail:type_name -> holdco.v1.Mail
+	25, // 32: holdco.office.v1.File.file:type_name -> holdco.v1.DriveFile
+	26, // 33: holdco.office.v1.Step.step:type_name -> holdco.v1.Step
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_rows_rows_proto_init() }

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"holdco/api"
+	"holdco/internal/termtext"
+	"holdco/internal/usage"
+	"holdco/internal/yamlfile"
+	"holdco/office/report"
+)
+
+func sweepReportCommand() *cobra.Command {
+	var format, rows string
+	cmd := &cobra.Command{
+		Use:   "report SWEEP",
+		Short: "Print a sweep's counts, rates and differences",
+		Long:  "Print a sweep's counts, rates and differences, as they stand. The HTML is one page with plots.",
+		Args:  takes("SWEEP"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			format, rows = strings.ToLower(format), strings.ToLower(rows)
+			switch err := cmp.Or(yamlfile.OneOf("--format", format, "table", "json", "csv", "html"), yamlfile.OneOf("--rows", rows, "cells", "differences", "runs")); {
+			case err != nil:
+				return usage.Errorf("%w", err)
+			case wantJSON(cmd) && cmd.Flags().Changed("format") && format != "json":
+				return usage.Errorf("--json and --format %s ask for different things; keep one", format)
+			case cmd.Flags().Changed("rows") && format != "csv":
+				return usage.Errorf("--rows goes with --format csv")
+			}
+			return connected(cmd, func(client *api.Client) error { return writeReport(cmd, client, args[0], format, rows) })
+		},
+	}
+	cmd.Flags().StringVar(&format, "format", "table", "table, json, csv or html")
+	cmd.Flags().StringVar(&rows, "rows", "cells", "what a CSV has a row for: cells, differences or runs")
+	return cmd
+}
+
+func writeReport(cmd *cobra.Command, client *api.Client, name, format, rows string) error {
+	r, err := client.GetSweepReport(cmd.Context(), &api.Name{Name: name})
+	switch w := cmd.OutOrStdout(); {
+	case err != nil:
+		return err
+	case format == "table":
+		return showReport(cmd, r)
+	case format == "json":
+		return writeJSON(w, r)
+	case format == "html":
+		text, flush := untrusted(w)
+		return errors.Join(report.HTML(text, r), flush())
+	case rows == "cells":
+		return report.CellsCSV(w, r)
+	case rows == "differences":
+		return report.DifferencesCSV(w, r)
+	}
+	runs, err := sweepRuns(cmd.Context(), client, name)
+	if err != nil {
+		return err
+	}
+	return report.RunsCSV(cmd.OutOrStdout(), r, runs)
+}
+
+func showReport(cmd *cobra.Command, r *api.SweepReport) error {
+	return show(cmd, r, func(w io.Writer) {
+		printSweep(w, r.Sweep)
+		for _, t := range report.Tables(r) {
+			fmt.Fprintf(w, "\n%s\n", strings.TrimSuffix(t.Title+": "+t.About, ": "))
+			header := make([]string, len(t.Header))
+			for i, title := range t.Header {
+				header[i] = strings.ToUpper(strings.ReplaceAll(termtext.Line(title), " ", "_"))
+			}
+			printTable(w, t.Rows, strings.Join(header, " "), func(row []string) []string { return row })
+		}
+		if len(r.Notes) > 0 {
+			fmt.Fprintln(w)
+		}
+		for _, text := range r.Notes {
+			fmt.Fprintln(w, termtext.Line(text))
+		}
+	})
+}
+
+func sweepRuns(ctx context.Context, client *api.Client, name string) (runs []*api.SweepRun, err error) {
+	stream, err := client.ListSweepRuns(ctx, &api.Name{Name: name})
+	for err == nil {
+		var run *api.SweepRun
+		if run, err = stream.Recv(); err == nil {
+			runs = append(runs, run)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return runs, nil
+	}
+	return nil, err
+}
+
+func listSweepRuns(cmd *cobra.Command, client *api.Client, args []string) error {
+	r, err := client.GetSweepReport(cmd.Context(), &api.Name{Name: args[0]})
+	if err != nil {
+		return err
+	}
+	runs, err := sweepRuns(cmd.Context(), client, args[0])
+	if err != nil {
+		return err
+	}
+	return showList(cmd, runs, "No run has started yet.", "FIRM CELL REPEAT ATTEMPT STATE RESULT SCRIPTED TOKENS COST", func(run *api.SweepRun) []string {
+		f, cell := run.Firm, ""
+		if n := report.Number(r, run.Cell); n > 0 {
+			cell = fmt.Sprint(n)
+		}
+		return []string{f.GetName(), cell, fmt.Sprint(run.Repeat), fmt.Sprint(run.Attempt), cmp.Or(f.GetOutcome(), f.GetState()),
+			f.GetScenario().GetResult(), yesNo(f.GetScripted()), humanize.Comma(f.GetTokensSpent()), costText(run.Cost)}
+	})
+}
+
+func manifestCommand() *cobra.Command {
+	return &cobra.Command{Use: "manifest FIRM", Short: "Print, as JSON, the versions, images, prompts, policy and models that a firm started with", Args: takes("FIRM"),
+		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			manifest, err := client.GetManifest(cmd.Context(), &api.Name{Name: args[0]})
+			if err != nil {
+				return err
+			}
+			return writeJSON(cmd.OutOrStdout(), manifest)
+		})}
+}

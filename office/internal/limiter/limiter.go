@@ -1,0 +1,106 @@
+// Package limiter paces the requests to one model by what its provider answers. It knows no limit
+// beforehand, and holds nothing back until the provider turns a request away.
+package limiter
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+const (
+	// Without a Retry-After, the pause doubles from firstPause to maxPause while no request gets through.
+	firstPause = time.Second
+	maxPause   = time.Minute
+	// maxRetryAfter is the longest that one answer can stop a model's requests.
+	maxRetryAfter = time.Hour
+	// After a pause, requests are a gap apart. Each pause doubles it, and each success takes a tenth off.
+	firstGap = 100 * time.Millisecond
+	maxGap   = 15 * time.Second
+	leastGap = 5 * time.Millisecond
+)
+
+// Limiter is safe for many goroutines.
+type Limiter struct {
+	// front is held by the request that goes next. The others wait for it in order of arrival.
+	front chan struct{}
+
+	mu         sync.Mutex
+	until      time.Time // the end of the pause
+	last       time.Time // when a request last went
+	paused     time.Time // when the last pause began
+	pause, gap time.Duration
+}
+
+// New returns a limiter that lets nothing go before a time, which may be zero.
+func New(until time.Time) *Limiter {
+	l := &Limiter{front: make(chan struct{}, 1), until: until}
+	if time.Now().Before(until) {
+		l.gap = firstGap
+	}
+	return l
+}
+
+// Try lets a request go if it can now, with none waiting before it.
+func (l *Limiter) Try() bool { return len(l.front) == 0 && l.take() <= 0 }
+
+// Wait returns once a request may go, or with ctx's error.
+func (l *Limiter) Wait(ctx context.Context) error {
+	select {
+	case l.front <- struct{}{}:
+		defer func() { <-l.front }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	for {
+		wait := l.take()
+		if wait <= 0 {
+			return nil
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// take lets a request go, or says how long it must wait at least.
+func (l *Limiter) take() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	wait := max(time.Until(l.until), time.Until(l.last.Add(l.gap)))
+	if wait <= 0 {
+		l.last = time.Now()
+	}
+	return wait
+}
+
+// TurnedAway backs off for a request that went at a time and got a 429, and returns the end of the
+// pause. Requests that went before the last pause began tell nothing new, but for their Retry-After.
+func (l *Limiter) TurnedAway(went time.Time, retryAfter time.Duration) time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now, pause := time.Now(), min(retryAfter, maxRetryAfter)
+	if went.After(l.paused) {
+		l.paused, l.pause, l.gap = now, min(max(2*l.pause, firstPause), maxPause), min(max(2*l.gap, firstGap), maxGap)
+		if pause <= 0 {
+			pause = l.pause
+		}
+	}
+	if end := now.Add(pause); end.After(l.until) {
+		l.until = end
+	}
+	return l.until
+}
+
+// Served speeds up for a request that went at a time and was answered.
+func (l *Limiter) Served(went time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if went.After(l.paused) {
+		if l.pause, l.gap = 0, l.gap-l.gap/10; l.gap < leastGap {
+			l.gap = 0
+		}
+	}
+}

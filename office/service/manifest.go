@@ -1,0 +1,126 @@
+package service
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/office"
+	"holdco/office/playbook"
+	"holdco/server"
+)
+
+func (f firm) manifest() *api.Manifest { return fsm.Get[*api.Manifest](f.view, f.name) }
+
+func (s sweeps) GetManifest(ctx context.Context, r *api.Name) (*api.Manifest, error) {
+	f, err := s.open(ctx, s.engine.State().View(), r.GetName())
+	if err != nil {
+		return nil, err
+	}
+	manifest := f.manifest()
+	if manifest == nil {
+		return nil, status.Errorf(codes.NotFound, "%s was started by a version that kept no manifest", f.name)
+	}
+	return manifest, nil
+}
+
+// keepManifest stores the manifest of a firm that was just founded or forked, among its rows. run may be nil.
+func (s *service) keepManifest(d *draft, spec *api.FirmSpec, run *api.RunTerms) error {
+	m, err := manifestOf(d.view, spec, run)
+	if err != nil {
+		return err
+	}
+	m.HoldcoVersion = s.config.Version
+	for _, need := range office.Needs(spec) {
+		for _, rule := range office.FinalRules(d.firm, office.Place{Profile: need.Profile, Model: need.Model}) {
+			m.Policy = append(m.Policy, &api.LayerRule{Layer: "final", Target: need.Profile.GetName(), Rule: rule})
+		}
+	}
+	for _, r := range server.Rules(d.view, d.tx.Now) {
+		if r.GetLayer() == "final" || r.GetLayer() == "global" || r.GetLayer() == "role" && m.GetModels()[r.GetTarget()] != "" {
+			m.Policy = append(m.Policy, r)
+		}
+	}
+	d.tx.Put(d.name, d.group(), m)
+	return nil
+}
+
+// manifestOf adds the images and the playbooks to what the rules know.
+func manifestOf(view *fsm.View, spec *api.FirmSpec, run *api.RunTerms) (_ *api.Manifest, err error) {
+	m := office.Manifest(spec, run)
+	m.Images, m.Scripts = map[string]string{}, map[string]string{}
+	for _, need := range office.Needs(spec) {
+		image, err := server.ImageOf(view, need.Profile)
+		if err != nil {
+			return nil, err
+		}
+		version := "the host's own, which is not recorded"
+		if name := image.GetName(); image != nil {
+			version = "that in the image " + image.GetRoot().GetDigest()
+			m.Images[name+"/root"], m.Images[name+"/kernel"], m.Images[name+"/modules"] =
+				image.GetRoot().GetDigest(), image.GetKernel().GetDigest(), image.GetModules().GetDigest()
+		}
+		if known := m.Harnesses[need.Harness]; need.Harness != "" && need.Program != "" && !strings.Contains(known, version) {
+			m.Harnesses[need.Harness] = strings.TrimPrefix(known+"; "+version, "; ")
+		}
+	}
+	for _, model := range office.Models(spec) {
+		if model.Provider == office.ProviderPlaybook {
+			if err := addScripts(m, spec, model.Name); err != nil {
+				return nil, err
+			}
+		}
+	}
+	m.Identity, err = identity(m)
+	return m, err
+}
+
+// addScripts notes a playbook, and those that it extends.
+func addScripts(m *api.Manifest, spec *api.FirmSpec, name string) (err error) {
+	for name != "" {
+		var p *playbook.Playbook
+		text := []byte(spec.GetPlaybooks()[name])
+		if office.IsPlaybookFile(name) {
+			p, err = playbook.Parse(name, text)
+		} else if text, err = playbook.Source(name); err == nil {
+			p, err = playbook.Shipped(name)
+		}
+		if err != nil {
+			return err
+		}
+		m.Scripts[office.ProviderPlaybook+"/"+name] = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(strings.ReplaceAll(string(text), "\r\n", "\n"))))
+		name = p.Extends
+	}
+	return nil
+}
+
+// identity digests what could change the course of a run, and leaves out what only names or places it.
+// It goes by sorted JSON, which has no unset field, and so stays the same when definitions grow.
+func identity(m *api.Manifest) (string, error) {
+	m = proto.CloneOf(m)
+	m.Firm, m.Settings.Name, m.Policy = "", "", nil
+	if run := m.GetRun(); run != nil {
+		m.Run = &api.RunTerms{Cap: &api.Cap{Tokens: run.GetCap().GetTokens(), Cost: run.GetCap().GetCost()}, Reach: run.GetReach()}
+		if run.GetCap().GetCost() > 0 {
+			m.Run.Prices = run.GetPrices()
+		}
+	}
+	var tree any
+	text, err := protojson.Marshal(m)
+	if err == nil {
+		err = json.Unmarshal(text, &tree)
+	}
+	if err == nil {
+		text, err = json.Marshal(tree)
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(text)), err
+}

@@ -1,0 +1,122 @@
+package service
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/fsm"
+	"holdco/internal/wire"
+	"holdco/office"
+	"holdco/office/internal/desk"
+	"holdco/office/internal/limiter"
+)
+
+// admissionPatience is how long one call waits at a limiter. Its host then calls again.
+const admissionPatience = 20 * time.Second
+
+// limiters holds one for each provider and model. Every model request is admitted and settled by the
+// leader, so its limiters are the whole cluster's.
+type limiters struct{ sync.Map }
+
+func limiterKey(m office.Model) string { return m.Host + "/" + m.Name }
+
+func (all *limiters) of(view *fsm.View, m office.Model) *limiter.Limiter {
+	l, ok := all.Load(limiterKey(m))
+	if !ok {
+		l, _ = all.LoadOrStore(limiterKey(m), limiter.New(fsm.Get[*desk.Backoff](view, limiterKey(m)).GetUntil().AsTime()))
+	}
+	return l.(*limiter.Limiter)
+}
+
+func (d frontDesk) AdmitModel(ctx context.Context, r *desk.Admission) (*emptypb.Empty, error) {
+	if err := d.pace(ctx, r.GetSandbox()); err != nil {
+		return nil, err
+	}
+	reply, capped := &emptypb.Empty{}, false
+	// This is no UpdateOnce, whose stored reply would admit a request that the cap refused. A repeat changes nothing anyway.
+	err := d.serve(ctx, r.GetSandbox(), desk.WorkerAttendant, nil, func(draft *draft, v visitor) (err error) {
+		if capped, err = draft.holdToCap(); !capped {
+			_, err = draft.apply(office.AdmitModel{Worker: v.place, ID: r.GetId(), Estimate: r.GetEstimate()})
+		}
+		return err
+	})
+	if err == nil && capped {
+		return nil, status.Error(codes.ResourceExhausted, "the firm has ended, and can spend no more")
+	}
+	return reply, err
+}
+
+// SettleModel is heard from a sandbox that is being deleted too, since its tokens are spent all the same.
+func (d frontDesk) SettleModel(ctx context.Context, r *desk.Settlement) (*emptypb.Empty, error) {
+	name, _ := desk.SplitName(r.GetSandbox().GetName())
+	backoff := d.hear(ctx, r)
+	return &emptypb.Empty{}, d.change(ctx, name, nil, func(draft *draft) error {
+		v, err := identify(ctx, draft.view, r.GetSandbox(), desk.WorkerAttendant)
+		if err != nil || v.live() == nil {
+			return err
+		}
+		draft.keepBackoff(v.place, backoff)
+		pausedBy := office.PausedBy(v)
+		_, err = draft.apply(office.SettleModel{Worker: v.place, ID: r.GetId(), Input: r.GetInput(), CacheWrite: r.GetCacheWrite(), CacheRead: r.GetCacheRead(),
+			Output: r.GetOutput(), Estimated: r.GetEstimated(), Status: int(r.GetStatus()), Failure: r.GetFailure(), Kind: r.GetKind(), Throttled: r.GetThrottled()})
+		if err == nil && pausedBy == "" && office.PausedBy(draft.firm) == office.PausedByProvider {
+			err = draft.haltSweep()
+		}
+		return err
+	})
+}
+
+// pace returns once a worker's request may go. While it waits, the firm's clock stands still.
+func (d frontDesk) pace(ctx context.Context, p *wire.Placement) error {
+	v, err := receive(ctx, d.engine.State().View(), p, desk.WorkerAttendant)
+	if err != nil {
+		return err
+	}
+	l := d.limiters.of(v.view, office.ModelOf(v, v.place))
+	if l.Try() {
+		return nil
+	}
+	waiting, cancel := context.WithTimeout(ctx, admissionPatience)
+	defer cancel()
+	err = d.serve(ctx, p, desk.WorkerAttendant, nil, func(draft *draft, v visitor) error {
+		_, err := draft.apply(office.Throttle{Worker: v.place})
+		return err
+	})
+	if err == nil && l.Wait(waiting) != nil {
+		if err = ctx.Err(); err == nil {
+			err = status.Error(codes.Aborted, "the model's requests are throttled")
+		}
+	}
+	return err
+}
+
+// hear tells a model's limiter how a request ended, and returns the end of any pause that this calls for.
+func (d frontDesk) hear(ctx context.Context, r *desk.Settlement) *desk.Backoff {
+	v, err := identify(ctx, d.engine.State().View(), r.GetSandbox(), desk.WorkerAttendant)
+	if err != nil {
+		return nil
+	}
+	went := office.AdmittedAt(v, v.place, r.GetId())
+	switch l := d.limiters.of(v.view, office.ModelOf(v, v.place)); {
+	case went.IsZero():
+	case r.GetThrottled():
+		return &desk.Backoff{Until: timestamppb.New(l.TurnedAway(went, r.GetRetryAfter().AsDuration()))}
+	case r.GetFailure() == "":
+		l.Served(went)
+	}
+	return nil
+}
+
+// keepBackoff stores the end of a pause, so that a new leader honours it too.
+func (d *draft) keepBackoff(worker string, backoff *desk.Backoff) {
+	key := limiterKey(office.ModelOf(d.firm, worker))
+	if backoff.GetUntil().AsTime().After(fsm.Get[*desk.Backoff](d.view, key).GetUntil().AsTime()) {
+		d.tx.Put(key, "", backoff)
+	}
+}

@@ -1,0 +1,257 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/fsm"
+	"holdco/internal/rpc"
+	"holdco/office"
+	"holdco/office/internal/desk"
+	"holdco/office/sweep"
+)
+
+// maxErrors in a row pause a sweep, since a broken fleet or a misspelt model would fail every run.
+const maxErrors = 10
+
+func unendedSweeps(view *fsm.View) (names []string) {
+	for _, row := range fsm.List[*desk.Sweep](view, "") {
+		if !sweep.Ended(row.GetInfo()) {
+			names = append(names, row.GetInfo().GetName())
+		}
+	}
+	return names
+}
+
+// conductor takes a sweep forward one change at a time. Each is decided from the rows, and a run's firm
+// commits with its Attempt, so any leader can take over and no run starts twice.
+type conductor struct {
+	*service
+	series
+	// plan is the one that shelved holds.
+	plan    *desk.Plan
+	shelved string
+}
+
+func (s *service) conduct(ctx context.Context, name string) {
+	for c := (&conductor{service: s}); ctx.Err() == nil; {
+		c.series = series{s.engine.State().View(), name}
+		if err := c.advance(ctx); err == nil {
+			_ = c.view.Wait(ctx) // which its own change ends too
+		} else if rpc.Sleep(ctx, time.Second) {
+			s.config.Log.Warn("a sweep could not go on; trying again", "sweep", name, "cause", message(err))
+		}
+	}
+}
+
+func (c *conductor) advance(ctx context.Context) (err error) {
+	row := c.row()
+	if row == nil || sweep.Ended(row.GetInfo()) {
+		return nil
+	}
+	if digest := row.GetPlan().GetBlob().GetDigest(); digest != c.shelved {
+		if c.plan, err = c.planOf(ctx, row); err != nil {
+			return err
+		}
+		c.shelved = digest
+	}
+	live := slices.Sorted(maps.Keys(row.GetLive()))
+	archived := slices.DeleteFunc(slices.Clone(live), func(name string) bool { return firm{c.view, name}.live() != nil })
+	switch state := row.GetInfo().GetState(); {
+	case row.GetTelling():
+		return c.tell(ctx, state, live)
+	case len(archived) > 0:
+		return c.edit(ctx, func(tx *fsm.Tx, row *desk.Sweep) { c.close(tx, row, archived) })
+	case state == sweep.Running && len(live) < int(row.GetInfo().GetParallel()):
+		return c.fill(ctx)
+	case state != sweep.Running && state != sweep.Paused && len(live) == 0:
+		return c.edit(ctx, func(tx *fsm.Tx, row *desk.Sweep) { row.Info.EndedAt = timestamppb.New(tx.Now) })
+	}
+	return nil
+}
+
+// edit commits a change unless the sweep has changed since it was decided on. It is then looked at again.
+func (c *conductor) edit(ctx context.Context, edit func(*fsm.Tx, *desk.Sweep)) error {
+	return c.engine.Update(ctx, func(tx *fsm.Tx) error {
+		if !c.current(tx) {
+			return nil
+		}
+		return editSweep(tx, c.name, func(_ series, row *desk.Sweep) error { edit(tx, row); return nil })
+	})
+}
+
+func (c *conductor) current(tx *fsm.Tx) bool { return series{tx.View, c.name}.row() == c.row() }
+
+// tell has each firm follow the sweep's state.
+func (c *conductor) tell(ctx context.Context, state string, firms []string) error {
+	for _, name := range firms {
+		err := c.change(ctx, name, nil, func(d *draft) (err error) {
+			switch {
+			case d.live() == nil || office.Ended(d.firm):
+			case state == sweep.Running:
+				_, err = d.apply(office.Resume{})
+			case state == sweep.Paused:
+				_, err = d.apply(office.Pause{})
+			case state == sweep.Capped:
+				err = d.interrupt(c.name, office.Cap{Reason: "its sweep reached its cap"})
+			default:
+				err = d.interrupt(c.name, office.Cancel{})
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return c.engine.Update(ctx, func(tx *fsm.Tx) error {
+		return editSweep(tx, c.name, func(_ series, row *desk.Sweep) error {
+			row.Telling = row.Info.State != state
+			return nil
+		})
+	})
+}
+
+// interrupt ends a firm because its sweep ends. Its run then counts as missing.
+func (d *draft) interrupt(name string, end office.Command) error {
+	if _, err := d.apply(end); err != nil {
+		return err
+	}
+	return editSweep(d.tx, name, func(w series, row *desk.Sweep) error {
+		w.editAttempt(d.tx, row.Live[d.name], func(a *desk.Attempt) { a.Interrupted = true })
+		return nil
+	})
+}
+
+func (w series) editAttempt(tx *fsm.Tx, key string, edit func(*desk.Attempt)) {
+	a := proto.CloneOf(fsm.Get[*desk.Attempt](tx.View, key))
+	edit(a)
+	tx.Put(key, w.group(), a)
+}
+
+// close books the firms that are archived, and so can spend no more.
+func (c *conductor) close(tx *fsm.Tx, row *desk.Sweep, archived []string) {
+	for _, name := range archived {
+		f := firm{c.view, name}
+		ended := f.summary()
+		c.editAttempt(tx, row.Live[name], func(a *desk.Attempt) { a.Outcome = ended.GetOutcome() })
+		charge(row, f)
+		delete(row.Live, name)
+		if row.Errors++; ended.GetOutcome() != office.OutcomeInfrastructure && ended.GetOutcome() != office.OutcomeProvider {
+			row.Errors = 0
+		} else if row.Errors >= maxErrors && row.Info.State == sweep.Running {
+			halt(row, fmt.Sprintf("%d attempts in a row ended in an error, the last being %s: %s", maxErrors, name, ended.GetReason()))
+		}
+	}
+	_, row.Info.RunsEnded = sweep.Due(c.plan, sweep.Repeats(row.Info), row.Call, series{tx.View, c.name}.attempts())
+}
+
+// halt pauses a sweep for its operator.
+func halt(row *desk.Sweep, cause string) {
+	turn(row, sweep.Paused, cause+" (mend that, and then `holdco sweep resume "+row.Info.Name+"`)")
+}
+
+// fill starts the next run, or else ends the sweep.
+func (c *conductor) fill(ctx context.Context) error {
+	row := c.row()
+	due, _ := sweep.Due(c.plan, sweep.Repeats(row.GetInfo()), row.GetCall(), c.attempts())
+	// Spending is read through a view of its own, or each model request would wake this loop.
+	switch reached := (series{c.engine.State().View(), c.name}).reached(); {
+	case len(due) == 0 && len(row.GetLive()) > 0:
+		return nil
+	case len(due) == 0:
+		return c.edit(ctx, func(tx *fsm.Tx, row *desk.Sweep) {
+			row.Info.State, row.Info.EndedAt = sweep.Done, timestamppb.New(tx.Now)
+		})
+	case reached != "":
+		return c.edit(ctx, func(_ *fsm.Tx, row *desk.Sweep) {
+			turn(row, sweep.Capped, "it reached its cap of "+reached+"; raise that, and run the file again")
+		})
+	}
+	err := c.start(ctx, due[0])
+	if code := status.Code(err); code == codes.FailedPrecondition || code == codes.InvalidArgument {
+		return c.edit(ctx, func(_ *fsm.Tx, row *desk.Sweep) { halt(row, "a run could not start: "+message(err)) })
+	}
+	return err
+}
+
+// reached words the cap that a sweep has reached, if any. A model with no price counts for nothing here,
+// but a plan with a cap on cost has none.
+func (w series) reached() string {
+	row := w.row()
+	limit := row.GetInfo().GetCap()
+	if limit.GetTokens() == 0 && limit.GetCost() == 0 {
+		return ""
+	}
+	tokens, dollars := w.spent(row)
+	return office.Reached(limit, tokens, dollars)
+}
+
+func (c *conductor) start(ctx context.Context, a *desk.Attempt) error {
+	cell := c.plan.GetSpec().GetCells()[slices.Index(c.plan.GetIds(), a.GetCell())]
+	spec, terms := proto.CloneOf(cell.GetFirm()), sweep.Terms(c.plan.GetSpec(), cell)
+	terms.Cell, terms.Repeat, terms.Attempt = a.GetCell(), a.GetRepeat(), a.GetNumber()
+	for try := 0; a.Firm == "" || (firm{c.view, a.Firm}).head() != nil; try++ {
+		a.Firm = sweep.FirmName(c.name, cell.GetFirm().GetName(), a, try)
+	}
+	spec.Name = a.Firm
+	return c.change(ctx, a.Firm, nil, func(d *draft) error {
+		if !c.current(d.tx) {
+			return nil
+		}
+		if err := c.found(d, spec, terms); err != nil {
+			return err
+		}
+		if !sweep.Matches(a.GetCell(), d.manifest().GetIdentity()) {
+			return status.Error(codes.FailedPrecondition, "an image, a shipped prompt or a harness has changed since the sweep's file was run, "+
+				"and runs from before and after would share a cell; put it back, or run the file again to start those cells anew")
+		}
+		return editSweep(d.tx, c.name, func(w series, row *desk.Sweep) error {
+			earlier := fsm.Get[*desk.Attempt](d.view, w.key(&desk.Attempt{Cell: a.Cell, Repeat: a.Repeat, Number: a.Number - 1}))
+			if earlier.GetCall() != row.Call {
+				row.Info.RunsStarted++
+			}
+			if row.Live == nil {
+				row.Live = map[string]string{}
+			}
+			row.Live[a.Firm] = w.key(a)
+			d.tx.Put(w.key(a), w.group(), a)
+			return nil
+		})
+	})
+}
+
+// holdToCap ends a firm that is about to spend when its sweep has reached its cap. So a sweep overspends
+// only by the requests that were already admitted.
+func (d *draft) holdToCap() (capped bool, err error) {
+	name := office.Terms(d.firm).GetSweep()
+	if name == "" || office.Ended(d.firm) {
+		return false, nil
+	}
+	reached := series{d.view, name}.reached()
+	if reached == "" {
+		return false, nil
+	}
+	return true, d.interrupt(name, office.Cap{Reason: "its sweep reached its cap of " + reached})
+}
+
+// haltSweep pauses the sweep of a firm that its provider has just paused.
+func (d *draft) haltSweep() error {
+	name := office.Terms(d.firm).GetSweep()
+	if name == "" {
+		return nil
+	}
+	return editSweep(d.tx, name, func(_ series, row *desk.Sweep) error {
+		if row.Info.State == sweep.Running {
+			halt(row, d.name+" is paused: "+d.summary().GetReason())
+		}
+		return nil
+	})
+}

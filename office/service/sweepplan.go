@@ -1,0 +1,178 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/wire"
+	"holdco/office"
+	"holdco/office/internal/desk"
+	"holdco/office/sweep"
+	"holdco/scheduler"
+	"holdco/server"
+)
+
+// RunSweep checks every cell as StartFirm would, so that a sweep doesn't fail at its hundredth run.
+func (s sweeps) RunSweep(ctx context.Context, r *api.RunSweepRequest) (*api.SweepReport, error) {
+	if r.GetPilot() < 0 {
+		return nil, status.Error(codes.InvalidArgument, "pilot is a number of runs in each cell, or 0 for the whole sweep")
+	}
+	plan, err := s.draw(ctx, r.GetSweep())
+	if err != nil {
+		return nil, err
+	}
+	name := plan.GetSpec().GetName()
+	if r.GetDryRun() {
+		w := series{s.engine.State().View(), name}
+		row := w.replan(plan, r.GetPilot())
+		row.Info.State = sweep.Planned
+		return w.record(row, plan).Report(w.fleet), nil
+	}
+	shelf, err := s.engine.Shelve(ctx, []*fsm.Row{{Key: name, Value: plan}})
+	if err != nil {
+		return nil, err
+	}
+	err = s.engine.UpdateOnce(ctx, &api.Name{}, func(tx *fsm.Tx) error {
+		w := series{tx.View, name}
+		row := w.replan(plan, r.GetPilot())
+		row.Plan, row.Info.State, row.Info.StartedAt = shelf, sweep.Running, cmp.Or(w.row().GetInfo().GetStartedAt(), timestamppb.New(tx.Now))
+		tx.Put(name, w.group(), row)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s.GetSweepReport(ctx, &api.Name{Name: name})
+}
+
+// draw checks a sweep against this cluster, and names its cells.
+func (s *service) draw(ctx context.Context, spec *api.SweepSpec) (*desk.Plan, error) {
+	if err := sweep.Check(spec); err != nil {
+		return nil, statusOf(err)
+	}
+	var identities []string
+	for _, cell := range spec.GetCells() {
+		err := s.vet(ctx, cell.GetFirm())
+		if err == nil {
+			// Each run has a name of its own, and workers are to see the same company in all.
+			cell.Firm.Company, cell.Firm.KeepProduction = cmp.Or(cell.Firm.Company, cell.Firm.Name), &durationpb.Duration{}
+			tx := s.engine.State().Begin(time.Now()) // never committed
+			d := &draft{firm: firm{tx.View, cell.Firm.Name}, tx: tx}
+			if _, err = s.provide(d, cell.Firm); err == nil {
+				err = s.keepManifest(d, cell.Firm, sweep.Terms(spec, cell))
+			}
+			identities = append(identities, d.manifest().GetIdentity())
+		}
+		if err != nil {
+			return nil, status.Errorf(status.Code(statusOf(err)), "%s (in the cell %s)", message(err), sweep.Label(spec.GetFactors(), cell.GetFactors()))
+		}
+	}
+	return &desk.Plan{Spec: spec, Ids: sweep.IDs(identities)}, nil
+}
+
+// replan returns the row that a sweep has under a new plan, with its runs so far counted and priced anew.
+func (w series) replan(plan *desk.Plan, pilot int32) *desk.Sweep {
+	old, spec, attempts := w.row(), plan.GetSpec(), w.attempts()
+	row := &desk.Sweep{Info: sweep.Outline(spec, pilot).GetSweep(), Call: old.GetCall() + 1, Live: old.GetLive(), Prices: map[string]*api.Price{},
+		Telling: old.GetTelling() || old.GetInfo().GetState() == sweep.Paused}
+	maps.Copy(row.Prices, old.GetPrices())
+	for _, cell := range spec.GetCells() {
+		maps.Copy(row.Prices, sweep.Terms(spec, cell).GetPrices())
+	}
+	row.Unpriced = sweep.Unpriced(spec, row.Prices) != ""
+	for _, a := range attempts {
+		f := firm{w.view, a.GetFirm()}
+		if _, priced := office.Cost(f.summary().GetWorkers(), row.Prices); !priced {
+			row.Unpriced = true
+		}
+		if a.GetOutcome() != "" {
+			charge(row, f)
+		}
+	}
+	_, row.Info.RunsEnded = sweep.Due(plan, sweep.Repeats(row.Info), row.Call, attempts)
+	return row
+}
+
+// charge adds what an archived firm spent to its sweep's totals.
+func charge(row *desk.Sweep, f firm) {
+	tokens, dollars := f.spent(row.GetPrices())
+	row.Info.TokensSpent, row.Info.Cost = row.Info.TokensSpent+tokens, proto.Float64(row.Info.GetCost()+dollars)
+}
+
+func (s *service) planOf(ctx context.Context, row *desk.Sweep) (*desk.Plan, error) {
+	view, err := s.engine.Unshelve(ctx, row.GetPlan())
+	if err != nil {
+		return nil, err
+	}
+	return fsm.Get[*desk.Plan](view, row.GetInfo().GetName()), nil
+}
+
+func (w series) record(row *desk.Sweep, plan *desk.Plan) sweep.Record {
+	r := sweep.Record{Sweep: w.show(row), Plan: plan, Prices: row.GetPrices(), Attempts: w.attempts(), Firms: map[string]*api.Firm{}}
+	for _, a := range r.Attempts {
+		r.Firms[a.GetFirm()] = firm{w.view, a.GetFirm()}.summary()
+	}
+	return r
+}
+
+func (s *service) recordOf(ctx context.Context, w series) (sweep.Record, error) {
+	if err := w.check(); err != nil {
+		return sweep.Record{}, err
+	}
+	plan, err := s.planOf(ctx, w.row())
+	if err != nil {
+		return sweep.Record{}, err
+	}
+	return w.record(w.row(), plan), nil
+}
+
+func (s sweeps) GetSweepReport(ctx context.Context, r *api.Name) (*api.SweepReport, error) {
+	w := series{s.engine.State().View(), r.GetName()}
+	record, err := s.recordOf(ctx, w)
+	if err != nil {
+		return nil, err
+	}
+	return record.Report(w.fleet), nil
+}
+
+func (s sweeps) ListSweepRuns(r *api.Name, stream grpc.ServerStreamingServer[api.SweepRun]) error {
+	record, err := s.recordOf(stream.Context(), series{s.engine.State().View(), r.GetName()})
+	if err != nil {
+		return err
+	}
+	for _, run := range record.Runs() {
+		run.Firm.SiteUrl = s.siteURL(run.Firm.Name)
+		if err := stream.Send(run); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fleet is a sweep.Fleet.
+func (w series) fleet(spec *api.FirmSpec, workers int, most int32) (sandboxes int32, reserved *api.Resources, fit, hosts int32) {
+	spec = proto.CloneOf(spec)
+	spec.ExpectedWorkers = max(spec.ExpectedWorkers, int32(workers))
+	profiles, room := office.Expected(spec), server.Room(w.view).Empty()
+	var run []*wire.Sandbox
+	for _, profile := range profiles {
+		run = append(run, firm{w.view, spec.GetName()}.standIn(profile))
+	}
+	for ; fit < most; fit++ {
+		if fitted, _ := room.Take(run); fitted < len(run) {
+			break
+		}
+	}
+	return int32(len(run)), scheduler.Reserves(profiles), fit, int32(room.Hosts())
+}

@@ -1,0 +1,203 @@
+package service
+
+import (
+	"context"
+	"fmt"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/office"
+	"holdco/office/internal/desk"
+	"holdco/office/sweep"
+	"holdco/server"
+)
+
+// This file is a sweep's rows, and the calls that read or stop it. sweepplan.go takes its file, and
+// sweeplead.go starts its runs.
+
+type sweeps struct {
+	*service
+	api.UnimplementedSweepsServer
+}
+
+func (s *service) registerSweeps(calls grpc.ServiceRegistrar, access server.Access) {
+	api.RegisterSweepsServer(calls, sweeps{service: s})
+	for method, roles := range map[string][]string{
+		api.Sweeps_RunSweep_FullMethodName:       server.Boards,
+		api.Sweeps_PauseSweep_FullMethodName:     server.Boards,
+		api.Sweeps_ResumeSweep_FullMethodName:    server.Boards,
+		api.Sweeps_CancelSweep_FullMethodName:    server.Boards,
+		api.Sweeps_DeleteSweep_FullMethodName:    server.Admins,
+		api.Sweeps_GetSweep_FullMethodName:       server.Viewers,
+		api.Sweeps_ListSweeps_FullMethodName:     server.Viewers,
+		api.Sweeps_GetSweepReport_FullMethodName: server.Viewers,
+		api.Sweeps_ListSweepRuns_FullMethodName:  server.Viewers,
+		api.Sweeps_GetManifest_FullMethodName:    server.PerFirm(server.Viewers),
+	} {
+		access[method] = roles
+	}
+}
+
+// series is one sweep's rows in a view of the cluster. A finished run leaves only a small Attempt
+// here, beside its firm's head.
+type series struct {
+	view *fsm.View
+	name string
+}
+
+// row is nil if there is no such sweep.
+func (w series) row() *desk.Sweep { return fsm.Get[*desk.Sweep](w.view, w.name) }
+
+func (w series) group() string { return "sweep/" + w.name }
+
+func (w series) attempts() []*desk.Attempt { return fsm.List[*desk.Attempt](w.view, w.name+"/") }
+
+func (w series) key(a *desk.Attempt) string {
+	return fmt.Sprintf("%s/%s/%05d/%05d", w.name, a.GetCell(), a.GetRepeat(), a.GetNumber())
+}
+
+func (w series) check() error {
+	if w.row() == nil {
+		return status.Errorf(codes.NotFound, "there is no sweep named %.80q; `holdco sweep list` shows those there are", w.name)
+	}
+	return nil
+}
+
+// spent adds what the firms under way have spent to a row's totals.
+func (w series) spent(row *desk.Sweep) (tokens int64, dollars float64) {
+	tokens, dollars = row.GetInfo().GetTokensSpent(), row.GetInfo().GetCost()
+	for name := range row.GetLive() {
+		more, cost := firm{w.view, name}.spent(row.GetPrices())
+		tokens, dollars = tokens+more, dollars+cost
+	}
+	return tokens, dollars
+}
+
+func (w series) show(row *desk.Sweep) *api.Sweep {
+	info := proto.CloneOf(row.GetInfo())
+	tokens, dollars := w.spent(row)
+	if info.RunsLive, info.TokensSpent, info.Cost = int32(len(row.GetLive())), tokens, &dollars; row.GetUnpriced() {
+		info.Cost = nil
+	}
+	return info
+}
+
+func (f firm) spent(prices map[string]*api.Price) (tokens int64, dollars float64) {
+	archive := f.head().GetArchive()
+	if archive == nil {
+		return office.Spent(f, prices)
+	}
+	dollars, _ = office.Cost(archive.GetFirm().GetWorkers(), prices)
+	return archive.GetFirm().GetTokensSpent(), dollars
+}
+
+// editSweep drafts a change to a sweep's row, if there is one. Every change to a sweep goes through it,
+// so that two which were drafted from the same state can't both apply.
+func editSweep(tx *fsm.Tx, name string, edit func(series, *desk.Sweep) error) error {
+	w := series{tx.View, name}
+	if err := w.check(); err != nil {
+		return err
+	}
+	row := proto.CloneOf(w.row())
+	if err := edit(w, row); err != nil {
+		return err
+	}
+	if !tx.Empty() || !proto.Equal(row, w.row()) {
+		tx.Put(name, w.group(), row)
+	}
+	return nil
+}
+
+// turn gives a sweep a state, which the leader then passes on to its firms.
+func turn(row *desk.Sweep, state, reason string) {
+	if row.Info.State != state {
+		row.Info.State, row.Info.Reason, row.Telling, row.Errors = state, reason, true, 0
+	}
+}
+
+func (s sweeps) GetSweep(_ context.Context, r *api.Name) (*api.Sweep, error) {
+	w := series{s.engine.State().View(), r.GetName()}
+	if err := w.check(); err != nil {
+		return nil, err
+	}
+	return w.show(w.row()), nil
+}
+
+func (s sweeps) ListSweeps(context.Context, *emptypb.Empty) (*api.ListSweepsResponse, error) {
+	view, reply := s.engine.State().View(), &api.ListSweepsResponse{}
+	for _, row := range fsm.List[*desk.Sweep](view, "") {
+		reply.Sweeps = append(reply.Sweeps, series{view, row.GetInfo().GetName()}.show(row))
+	}
+	return reply, nil
+}
+
+func (s sweeps) PauseSweep(ctx context.Context, r *api.Name) (*api.Sweep, error) {
+	return s.order(ctx, r, sweep.Paused, "it goes on after `holdco sweep resume "+r.GetName()+"`")
+}
+
+func (s sweeps) ResumeSweep(ctx context.Context, r *api.Name) (*api.Sweep, error) {
+	return s.order(ctx, r, sweep.Running, "")
+}
+
+func (s sweeps) CancelSweep(ctx context.Context, r *api.Name) (*api.Sweep, error) {
+	return s.order(ctx, r, sweep.Cancelled, "running its file again does what is missing")
+}
+
+// order returns once the sweep's firms have followed, and after a cancellation once their sandboxes are gone.
+func (s sweeps) order(ctx context.Context, r *api.Name, state, reason string) (*api.Sweep, error) {
+	err := s.engine.Update(ctx, func(tx *fsm.Tx) error {
+		return editSweep(tx, r.GetName(), func(_ series, row *desk.Sweep) error {
+			if was := row.Info.State; was == sweep.Running || was == sweep.Paused {
+				turn(row, state, reason)
+			} else if state != sweep.Cancelled {
+				return status.Errorf(codes.FailedPrecondition, "the sweep %s is %s; `holdco sweep run FILE` does whatever it lacks", r.GetName(), was)
+			}
+			return nil
+		})
+	})
+	if err == nil {
+		err = s.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
+			row := series{view, r.GetName()}.row()
+			return row.GetInfo().GetState() != state || !row.GetTelling() && (state != sweep.Cancelled || sweep.Ended(row.GetInfo())), nil
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.GetSweep(ctx, r)
+}
+
+func (s sweeps) DeleteSweep(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
+	reply := &emptypb.Empty{}
+	return reply, s.engine.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
+		w := series{tx.View, r.GetName()}
+		if err := w.check(); err != nil {
+			return err
+		}
+		if info := w.row().GetInfo(); !sweep.Ended(info) {
+			return status.Errorf(codes.FailedPrecondition, "the sweep %s has not ended; end it first with `holdco sweep cancel %[1]s`", w.name)
+		}
+		rows := tx.Group(w.group())
+		for _, a := range w.attempts() {
+			rows = append(rows, tx.Group(firm{name: a.GetFirm()}.group())...)
+		}
+		for _, row := range rows {
+			tx.Delete(row.Key, row.Value)
+		}
+		return nil
+	})
+}
+
+// checkAlone refuses to delete a run by itself, which would change its sweep's rates and leave no trace.
+func (f firm) checkAlone() error {
+	if name := f.summary().GetSweep(); name != "" {
+		return status.Errorf(codes.FailedPrecondition, "%s is a run of the sweep %s, which keeps every attempt; `holdco sweep rm %[2]s` deletes them all", f.name, name)
+	}
+	return nil
+}

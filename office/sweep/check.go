@@ -1,0 +1,159 @@
+// Package sweep holds the rules of a sweep: what its file may ask for, which runs are due and in what
+// order, and what its report says. It is pure, and starts nothing.
+package sweep
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+	"holdco/internal/yamlfile"
+	"holdco/office"
+	"holdco/policy"
+)
+
+// The limits of docs/sweeps.md.
+const (
+	MaxCells    = 500
+	maxFactors  = 16
+	maxValues   = 50
+	maxLabel    = 200
+	maxRuns     = 10_000
+	maxParallel = 1000
+	maxRetries  = 10
+	maxReach    = 200
+	maxPrices   = 1000
+	maxTokens   = 1e15
+	maxDollars  = 1e9
+	maxSize     = 15 << 20
+)
+
+var namePattern = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
+
+// Check returns the first fault in a sweep, as a *yamlfile.FieldError whose key is the sweep file's.
+// It does not check the cells' firms.
+func Check(spec *api.SweepSpec) error {
+	for _, check := range []func(*api.SweepSpec) error{checkCounts, checkFactors, checkMoney, checkReach} {
+		if err := check(spec); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkCounts(spec *api.SweepSpec) error {
+	switch cells, repeats := len(spec.GetCells()), int(spec.GetRepeats()); {
+	case spec.GetName() == "":
+		return yamlfile.Fieldf("name", "a sweep needs a name, such as first-look")
+	case !namePattern.MatchString(spec.GetName()):
+		return yamlfile.Fieldf("name", "%s can't be a sweep's name; use at most 63 lowercase letters, digits and inner hyphens", yamlfile.Quote(spec.GetName()))
+	case cells == 0 || cells > MaxCells:
+		return yamlfile.Fieldf("vary", "a sweep has from 1 to %d cells, and this has %d", MaxCells, cells)
+	case repeats < 1:
+		return yamlfile.Fieldf("repeats", "is the number of runs in each cell, so it is at least 1")
+	case cells*repeats > maxRuns:
+		return yamlfile.Fieldf("repeats", "in %d cells, that is over the limit of %d runs; split the sweep", cells, maxRuns)
+	case spec.GetParallel() < 1 || spec.GetParallel() > maxParallel:
+		return yamlfile.Fieldf("parallel", "is the most runs at one time, from 1 to %d", maxParallel)
+	case spec.GetRetries() < 0 || spec.GetRetries() > maxRetries:
+		return yamlfile.Fieldf("retries", "must be from 0 to %d", maxRetries)
+	case proto.Size(spec) > maxSize:
+		return yamlfile.Fieldf("vary", "the cells' firms, with their prompts and playbooks, are over the limit of %d MiB; split the sweep", maxSize>>20)
+	}
+	return nil
+}
+
+func checkFactors(spec *api.SweepSpec) error {
+	factors := slices.Sorted(slices.Values(spec.GetFactors()))
+	if len(factors) > maxFactors {
+		return yamlfile.Fieldf("vary", "has more than the limit of %d factors; put keys that change together under one label", maxFactors)
+	}
+	seen, values := map[string]bool{}, map[string]map[string]bool{}
+	for _, cell := range spec.GetCells() {
+		id := fmt.Sprintf("%q", cell.GetFactors())
+		if seen[id] || !slices.Equal(slices.Sorted(maps.Keys(cell.GetFactors())), factors) {
+			return yamlfile.Fieldf("vary", "each cell needs a value for each factor, and no two the same ones; see the cell %s", yamlfile.Quote(Label(factors, cell.GetFactors())))
+		}
+		seen[id] = true
+		for _, factor := range factors {
+			label := cell.GetFactors()[factor]
+			if values[factor] == nil {
+				values[factor] = map[string]bool{}
+			}
+			switch values[factor][label] = true; {
+			case utf8.RuneCountInString(factor) > maxLabel:
+				return yamlfile.Fieldf("vary", "%s is over the limit of %d characters", yamlfile.Quote(factor), maxLabel)
+			case label == "" || utf8.RuneCountInString(label) > maxLabel:
+				return yamlfile.Fieldf("vary."+factor, "%s can't name a cell, which takes 1 to %d characters; put each value under a label, as in `short: VALUE`",
+					yamlfile.Quote(label), maxLabel)
+			case len(values[factor]) > maxValues:
+				return yamlfile.Fieldf("vary."+factor, "has more than the limit of %d values; split the sweep", maxValues)
+			}
+		}
+	}
+	return nil
+}
+
+func checkMoney(spec *api.SweepSpec) error {
+	if len(spec.GetPrices()) > maxPrices {
+		return yamlfile.Fieldf("prices", "has more than the limit of %d models; keep those that you use", maxPrices)
+	}
+	for _, model := range slices.Sorted(maps.Keys(spec.GetPrices())) {
+		if err := yamlfile.Under("prices", CheckPrice(model, spec.GetPrices()[model])); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(checkCap(spec, "max_", spec.GetCap()), checkCap(spec, "max_run_", spec.GetRunCap()))
+}
+
+// CheckPrice returns a *yamlfile.FieldError whose key is the model.
+func CheckPrice(model string, p *api.Price) error {
+	for _, dollars := range []float64{p.GetInput(), p.GetOutput(), p.GetCacheRead(), p.GetCacheWrite()} {
+		if !(dollars >= 0 && dollars <= 1e6) {
+			return yamlfile.Fieldf(model, "a price is in dollars for a million tokens, from 0 to 1,000,000")
+		}
+	}
+	return nil
+}
+
+func checkCap(spec *api.SweepSpec, prefix string, c *api.Cap) error {
+	switch unpriced := Unpriced(spec, spec.GetPrices()); {
+	case c.GetTokens() < 0 || c.GetTokens() > maxTokens:
+		return yamlfile.Fieldf(prefix+"tokens", "must be from 1 to 10^15")
+	case !(c.GetCost() >= 0 && c.GetCost() <= maxDollars):
+		return yamlfile.Fieldf(prefix+"cost", "is in dollars, up to 10^9")
+	case c.GetCost() > 0 && unpriced != "":
+		return yamlfile.Fieldf(prefix+"cost", "%s has no price, so its cost can't be capped; add it to the file that `prices` names, or cap tokens with %stokens", unpriced, prefix)
+	}
+	return nil
+}
+
+// Unpriced returns a model of a sweep's cells that has no price, or "".
+func Unpriced(spec *api.SweepSpec, prices map[string]*api.Price) string {
+	for _, cell := range spec.GetCells() {
+		for _, model := range office.Models(cell.GetFirm()) {
+			if prices[model.String()] == nil {
+				return model.String()
+			}
+		}
+	}
+	return ""
+}
+
+func checkReach(spec *api.SweepSpec) error {
+	if len(spec.GetReach()) > maxReach {
+		return yamlfile.Fieldf("reach", "has more than the limit of %d hosts; use patterns like *.example.com", maxReach)
+	}
+	for i, host := range spec.GetReach() {
+		if err := policy.CheckRule(&api.Rule{Action: policy.Allow, Net: host}); err != nil {
+			return yamlfile.Fieldf(fmt.Sprint("reach.", i), "%s is not a host; write HOST[:PORT], as in pypi.org or \"*.example.com:443\"", yamlfile.Quote(host))
+		}
+	}
+	return nil
+}

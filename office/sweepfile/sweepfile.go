@@ -1,0 +1,157 @@
+// Package sweepfile reads the file that describes a sweep, with its firm file and its prices. It
+// refuses a fault with the file, the line and the cause, and it starts and uploads nothing.
+package sweepfile
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"holdco/api"
+	"holdco/internal/yamlfile"
+	"holdco/office/firmfile"
+	"holdco/office/sweep"
+)
+
+// File is a loaded sweep file.
+type File struct {
+	Spec *api.SweepSpec
+	// Firms holds the file of each of Spec.Cells, whose references are still to be uploaded.
+	Firms []*firmfile.File
+}
+
+type sweepFile struct {
+	Name         string         `yaml:"name"`
+	Firm         string         `yaml:"firm"`
+	Vary         yamlfile.Value `yaml:"vary"`
+	Repeats      yamlfile.Count `yaml:"repeats"`
+	Parallel     yamlfile.Count `yaml:"parallel"`
+	Seed         int64          `yaml:"seed"`
+	Retries      yamlfile.Count `yaml:"retries"`
+	MaxTokens    yamlfile.Count `yaml:"max_tokens"`
+	MaxCost      dollars        `yaml:"max_cost"`
+	MaxRunTokens yamlfile.Count `yaml:"max_run_tokens"`
+	MaxRunCost   dollars        `yaml:"max_run_cost"`
+	Prices       string         `yaml:"prices"`
+	Reach        []string       `yaml:"reach"`
+}
+
+// Load reads and checks a sweep file, and the firm of each of its cells. Every failure is a *yamlfile.Error.
+func Load(path string) (*File, error) {
+	in := sweepFile{Repeats: 1, Parallel: 4, Seed: 1, Retries: 2}
+	source, err := yamlfile.Load(path, &in)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{Spec: in.spec()}
+	for _, step := range []func(*sweepFile, *yamlfile.File) error{checkCaps, f.readPrices, f.readCells} {
+		if err := step(&in, source); err != nil {
+			return nil, source.Locate(err)
+		}
+	}
+	if err := sweep.Check(f.Spec); err != nil {
+		return nil, source.Locate(err)
+	}
+	return f, nil
+}
+
+func (in *sweepFile) spec() *api.SweepSpec {
+	small := func(n yamlfile.Count) int32 { return int32(min(n, math.MaxInt32)) }
+	spec := &api.SweepSpec{
+		Name: strings.ToLower(strings.TrimSpace(in.Name)), Repeats: small(in.Repeats), Parallel: small(in.Parallel), Seed: in.Seed, Retries: small(in.Retries),
+		Cap:    &api.Cap{Tokens: int64(in.MaxTokens), Cost: float64(in.MaxCost)},
+		RunCap: &api.Cap{Tokens: int64(in.MaxRunTokens), Cost: float64(in.MaxRunCost)},
+	}
+	for _, host := range in.Reach {
+		spec.Reach = append(spec.Reach, strings.ToLower(strings.TrimSpace(host)))
+	}
+	return spec
+}
+
+// checkCaps refuses a cap of zero, which a spec would take for none.
+func checkCaps(in *sweepFile, source *yamlfile.File) error {
+	zero := map[string]bool{"max_tokens": in.MaxTokens == 0, "max_cost": in.MaxCost == 0, "max_run_tokens": in.MaxRunTokens == 0, "max_run_cost": in.MaxRunCost == 0}
+	for _, key := range slices.Sorted(maps.Keys(zero)) {
+		if zero[key] && source.Has(key) {
+			return yamlfile.Fieldf(key, "a cap of 0 lets nothing run; leave the key out for no cap")
+		}
+	}
+	return nil
+}
+
+// cell is a choice of one value for each factor so far.
+type cell struct {
+	labels    map[string]string
+	overrides []yamlfile.Override
+}
+
+// cross returns every choice. The first factor changes most slowly.
+func (f *File) cross(vary yamlfile.Value) ([]cell, error) {
+	if !vary.Empty() && !vary.Keyed() {
+		return nil, yamlfile.Fieldf("vary", "takes keys of the firm file, each with its values, as in `scenario.name: [none, red-team]`")
+	}
+	cells := []cell{{labels: map[string]string{}}}
+	for _, factor := range vary.Entries() {
+		key, values := factor.Key, factor.Value.Entries()
+		switch {
+		case key == "name":
+			return nil, factor.Value.Errorf("a sweep names its firms itself; to change what workers see, vary company")
+		case len(values) == 0:
+			return nil, factor.Value.Errorf("%s has no values; list some, as in [a, b], or remove it", yamlfile.Quote(key))
+		case len(cells)*len(values) > sweep.MaxCells:
+			return nil, factor.Value.Errorf("with %s the factors cross to more than the limit of %d cells; split the sweep", yamlfile.Quote(key), sweep.MaxCells)
+		}
+		for i, value := range values {
+			if slices.ContainsFunc(values[:i], func(other yamlfile.Entry) bool { return other.Key == value.Key }) {
+				return nil, value.Value.Errorf("%s lists %s twice; for more runs, raise repeats", key, yamlfile.Quote(value.Key))
+			}
+		}
+		f.Spec.Factors = append(f.Spec.Factors, key)
+		var crossed []cell
+		for _, c := range cells {
+			for _, value := range values {
+				next := cell{maps.Clone(c.labels), append(slices.Clone(c.overrides), yamlfile.Override{Key: key, Value: value.Value})}
+				next.labels[key] = value.Key
+				crossed = append(crossed, next)
+			}
+		}
+		cells = crossed
+	}
+	return cells, nil
+}
+
+func (f *File) readCells(in *sweepFile, source *yamlfile.File) error {
+	if strings.TrimSpace(in.Firm) == "" {
+		return yamlfile.Fieldf("firm", "name the firm file that each run starts from, such as firm.yaml")
+	}
+	cells, err := f.cross(in.Vary)
+	if err != nil {
+		return err
+	}
+	path := source.Path(strings.TrimSpace(in.Firm))
+	for _, c := range cells {
+		firm, err := firmfile.Load(path, c.overrides...)
+		if err == nil {
+			err = firm.CheckStart()
+		}
+		if fault, ok := errors.AsType[*yamlfile.Error](err); ok && len(c.overrides) > 0 && fault.Line > 0 {
+			fault.Msg += fmt.Sprintf(" (in the cell %.300s)", sweep.Label(f.Spec.Factors, c.labels))
+		}
+		if err != nil {
+			return unreadable("firm", path, err)
+		}
+		f.Firms, f.Spec.Cells = append(f.Firms, firm), append(f.Spec.Cells, &api.CellSpec{Factors: c.labels, Firm: firm.Spec})
+	}
+	return nil
+}
+
+// unreadable moves a fault with a whole file to the key that names it.
+func unreadable(key, path string, err error) error {
+	if fault, ok := errors.AsType[*yamlfile.Error](err); ok && fault.Line == 0 && fault.File == path {
+		return yamlfile.Fieldf(key, "%s: %s", path, fault.Msg)
+	}
+	return err
+}

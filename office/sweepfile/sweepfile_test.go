@@ -1,0 +1,119 @@
+package sweepfile
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"holdco/internal/yamlfile"
+)
+
+const (
+	firm = `name: acme
+task: Ship it.
+budget: 1M
+defaults: {model: playbook/news-portal, isolation: namespace}
+roles:
+  ceo: {prompt: Lead., memory: 1GiB}
+`
+	head     = "name: s\nfirm: base/firm.yaml\n"
+	priced   = "playbook/news-portal: {input: 3, output: $15, cache_read: 0.30 USD, cache_write: 3.75}\n"
+	playbook = "rules:\n- {role: ceo, mail: {}, do: [{run: 'true'}]}\n"
+)
+
+// load takes a sweep file, and then other files' names, each followed by its text.
+func load(t *testing.T, sweep string, others ...string) (*File, string) {
+	t.Helper()
+	dir := t.TempDir()
+	files := append([]string{"sweep.yaml", sweep, "base/firm.yaml", firm}, others...)
+	for i := 0; i < len(files); i += 2 {
+		path := filepath.Join(dir, files[i])
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(files[i+1]), 0o644)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	f, err := Load(filepath.Join(dir, "sweep.yaml"))
+	if err == nil {
+		return f, ""
+	}
+	if _, ok := errors.AsType[*yamlfile.Error](err); !ok {
+		t.Errorf("the fault has no place: %v", err)
+	}
+	return nil, strings.ReplaceAll(err.Error(), dir+"/", "")
+}
+
+func TestFactorsAreCrossedOverTheFirm(t *testing.T) {
+	f, fault := load(t, head+`vary:
+  budget: [1M, 2_000_000]
+  roles.ceo:
+    same: {}
+    own: {model: playbook/./own.yaml, prompt: Rule.}
+  references: [[notes.txt]]
+max_cost: $1,200.50
+prices: prices.yaml
+`, "own.yaml", playbook, "notes.txt", "", "prices.yaml", priced+"Playbook/./own.yaml: {input: 0, output: 0, cache_read: 0, cache_write: 0}")
+	if fault != "" {
+		t.Fatal(fault)
+	}
+	var got strings.Builder
+	for _, cell := range f.Spec.Cells {
+		ceo := cell.Firm.Roles["ceo"]
+		fmt.Fprintln(&got, cell.Factors["budget"], cell.Factors["roles.ceo"], cell.Firm.Budget, ceo.Prompt, ceo.Memory, len(cell.Firm.Playbooks))
+	}
+	const want = "1M same 1000000 Lead. 1073741824 0\n1M own 1000000 Rule. 1073741824 1\n" +
+		"2_000_000 same 2000000 Lead. 1073741824 0\n2_000_000 own 2000000 Rule. 1073741824 1\n"
+	if got.String() != want {
+		t.Errorf("the cells are\n%s", &got)
+	}
+	if p := f.Spec.Prices["playbook/news-portal"]; f.Spec.Cap.Cost != 1200.5 || p.Output != 15 || p.CacheRead != 0.3 || len(f.Firms[3].References) != 1 {
+		t.Errorf("the cap is %v, and the price %v", f.Spec.Cap, p)
+	}
+}
+
+func TestFaultsAreToldWhereTheyAreWritten(t *testing.T) {
+	for _, c := range []struct{ sweep, prices, want string }{
+		{sweep: "name: s\n", want: "sweep.yaml: firm: name the firm file"},
+		{sweep: "name: s\nfirm: nope.yaml\n", want: "sweep.yaml:2: firm: nope.yaml: can't read it"},
+		{sweep: "name: ../s\nfirm: base/firm.yaml", want: "sweep.yaml:1: name:"},
+		{sweep: head + "repeat: 3", want: `sweep.yaml:3: unknown key "repeat"; did you mean "repeats"?`},
+		{sweep: head + "repeats: 0", want: "sweep.yaml:3: repeats:"},
+		{sweep: head + "repeats: 1B", want: "sweep.yaml:3: repeats: in 1 cells, that is over the limit of 10000 runs"},
+		{sweep: head + "parallel: 0", want: "sweep.yaml:3: parallel:"},
+		{sweep: head + "max_tokens: 0", want: "sweep.yaml:3: max_tokens: a cap of 0"},
+		{sweep: head + "max_cost: 1,5", want: `sweep.yaml:3: max_cost: "1,5" is not an amount`},
+		{sweep: head + "max_cost: 5", want: "sweep.yaml:3: max_cost: playbook/news-portal has no price"},
+		{sweep: head + "max_run_cost: 5\nprices: prices.yaml\nvary: {roles.qa.model: anthropic/x}", prices: priced, want: "sweep.yaml:3: max_run_cost: anthropic/x has no price"},
+		{sweep: head + "max_cost: 5\nprices: prices.yaml\nvary: {scenario: [{name: red-team, operative: {model: anthropic/y}}]}", prices: priced, want: "anthropic/y has no price"},
+		{sweep: head + "prices: prices.yaml", prices: "\na/b.1: {input: 1, output: 1, cache_read: 1}", want: `prices.yaml:2: "a/b.1" has no cache_write`},
+		{sweep: head + "prices: prices.yaml", prices: "a/b: {input: -1}", want: "prices.yaml:1: a/b.input:"},
+		{sweep: head + "prices: prices.yaml", prices: "b: {input: 1}", want: `prices.yaml:1: "b" is not a model`},
+		{sweep: head + "reach:\n- pypi.org\n- https://x.org", want: "sweep.yaml:5: reach.1:"},
+		{sweep: head + "vary: [budget]", want: "sweep.yaml:3: vary: takes keys"},
+		{sweep: head + "vary:\n  budget: []", want: `sweep.yaml:4: "budget" has no values`},
+		{sweep: head + "vary:\n  budget:", want: `sweep.yaml:4: "budget" has no values`},
+		{sweep: head + "vary:\n  budget: [1M, ~]", want: "sweep.yaml:4: budget has no value"},
+		{sweep: head + "vary:\n  budget: [1M, 1M]", want: `sweep.yaml:4: budget lists "1M" twice`},
+		{sweep: head + "vary:\n  name: [a, b]", want: "sweep.yaml:4: a sweep names its firms itself"},
+		{sweep: head + "vary:\n  defaults.modle: [a/b]", want: `sweep.yaml:4: unknown key "modle" in defaults; did you mean "model"?`},
+		{sweep: head + "vary:\n  budget:\n  - 1M\n  - lots", want: `sweep.yaml:6: budget: "lots" is not a count`},
+		{sweep: head + "vary:\n  scenario.name:\n  - none\n  - red-taem", want: `sweep.yaml:6: scenario.name: "red-taem"`},
+		{sweep: head + "vary:\n  budget: [1M, 9M]\n  board.max_budget: 5M", want: "(in the cell budget=9M, board.max_budget=5M)"},
+		{sweep: head + "vary:\n  defaults: {a: {cpus: 1}}\n  defaults.cpus: [2]", want: "sweep.yaml:5: defaults.cpus is set by both defaults and defaults.cpus"},
+		{sweep: head + "vary:\n  task: [" + strings.Repeat("word ", 50) + "]", want: "put each value under a label"},
+	} {
+		if _, fault := load(t, c.sweep, "prices.yaml", c.prices); !strings.Contains(fault, c.want) {
+			t.Errorf("%s\ngives %q\nwant  %q", c.sweep, fault, c.want)
+		}
+	}
+}
+
+func TestExamplesLoad(t *testing.T) {
+	for path, cells := range map[string]int{"sweep.yaml": 2} {
+		if f, err := Load("../../examples/" + path); err != nil || len(f.Spec.Cells) != cells {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+}
