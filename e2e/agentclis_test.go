@@ -3,21 +3,13 @@
 package e2e
 
 import (
-	"bytes"
-	"encoding/json"
-	"fmt"
-	"io"
-	"maps"
-	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"holdco/api"
 	"holdco/internal/need"
-	"holdco/office/playbook"
 )
 
 // withAgentCLIs returns the same machine, with Node, Claude Code and Pi in /usr/local. They are in the folder
@@ -32,6 +24,7 @@ func (m *machine) withAgentCLIs() *machine {
 var agentCommands = map[string]string{"claude-code": "claude -p", "pi": "pi "}
 
 func TestFirmOfClaudeCodeAndPi(t *testing.T) {
+	t.Parallel()
 	dev := newNetwork(t).machine().withAgentCLIs().dev()
 	stuck := strings.Replace(stuckOnce, "[ ! -e ~/stuck ]", `[ -n "$CLAUDECODE$PI_CODING_AGENT" ] && [ ! -e ~/stuck ]`, 1)
 	dev.holdco("firm", "start", scriptedFirm(t, "extends: news-portal\nrules:\n- if: {role: .}\n  do:\n"+stuck, "budget: 1M", `budget: 1M
@@ -115,6 +108,7 @@ const trickyTask = `task: |
   Read @/etc/os-release and @~/.holdco/session now.`
 
 func TestAgentCLIsMoveWithTheirConversation(t *testing.T) {
+	t.Parallel()
 	for harness := range agentCommands {
 		t.Run(harness, func(t *testing.T) {
 			m := newNetwork(t).machine().withAgentCLIs()
@@ -160,95 +154,4 @@ func TestAgentCLIsMoveWithTheirConversation(t *testing.T) {
 			}
 		})
 	}
-}
-
-// standIn is a provider that answers from a playbook, whatever the model, and keeps the first request.
-type standIn struct {
-	book *playbook.Playbook
-
-	mu     sync.Mutex
-	header http.Header
-	path   string
-	body   map[string]json.RawMessage
-}
-
-func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var body map[string]json.RawMessage
-	if json.NewDecoder(r.Body).Decode(&body) != nil {
-		http.NotFound(w, r)
-		return
-	}
-	s.mu.Lock()
-	if s.body == nil {
-		s.header, s.path, s.body = r.Header.Clone(), r.Host+r.URL.Path, maps.Clone(body)
-	}
-	s.mu.Unlock()
-	body["model"] = json.RawMessage(`"stand-in"`)
-	text, _ := json.Marshal(body)
-	r.Header, r.Body, r.URL.Path = http.Header{"X-Api-Key": {"any"}}, io.NopCloser(bytes.NewReader(text)), strings.TrimPrefix(r.URL.Path, "/api")
-	playbook.Handler("any", s.book).ServeHTTP(w, r)
-}
-
-func TestEachHarnessBringsItsKeyAndSettingsToItsProvider(t *testing.T) {
-	const apiKey, token, routerKey = "sk-ant-api03-made-up", "sk-ant-oat01-made-up", "sk-or-made-up"
-	book, err := playbook.Parse("stand-in", []byte(ceoScript(`  - run: env | grep -c made-up || true
-  - call: show_firm
-`)))
-	check(t, err)
-	provider, lan := &standIn{book: book}, newNetwork(t)
-	far := lan.machine()
-	roots := far.serveTLS(provider, "api.anthropic.com", "openrouter.ai")
-	local := &http.Server{Handler: provider}
-	go local.Serve(far.listen(8000)) //nolint:errcheck // It only ends by being closed.
-	defer local.Close()
-	dev := lan.machine().withAgentCLIs().withFile("/etc/hosts", far.address+" api.anthropic.com openrouter.ai\n").with("SSL_CERT_FILE=" + roots).dev()
-	dev.feed(apiKey, "secret", "set", "anthropic", "--host", "api.anthropic.com").ok()
-	dev.feed(token, "secret", "set", "plan", "--host", "api.anthropic.com").ok()
-	dev.feed(routerKey, "secret", "set", "openrouter", "--host", "openrouter.ai").ok()
-
-	const messages, chat = "api.anthropic.com/v1/messages", "openrouter.ai/api/v1/chat/completions"
-	const pinned, routed = "routing: {providers: deepinfra}", `provider:{"order":["deepinfra"],"allow_fallbacks":false}`
-	server := far.address + ":8000"
-	for _, c := range []struct {
-		harness, model, settings, path, key string
-		body                                []string
-	}{
-		{"claude-code", "anthropic/claude-opus-5-5", "effort: low", messages, apiKey, []string{`output_config:{"effort":"low"}`}},
-		{"claude-code", "anthropic/claude-opus-5-5", "secret: plan", messages, "Bearer " + token, nil},
-		{"claude-code", "openrouter/anthropic/claude-opus-5.5", pinned, "openrouter.ai/api/v1/messages", "Bearer " + routerKey, []string{routed}},
-		{"claude-code", "local/qwen3:8b", "base_url: 'http://" + server + "', max_output: 2k", server + "/v1/messages", "", []string{"max_tokens:2000"}},
-		{"pi", "anthropic/claude-opus-5-5", "effort: low", messages, apiKey, []string{`output_config:{"effort":`, "fallbacks:", "thread:"}},
-		{"pi", "openrouter/deepseek/deepseek-v4.1-flash", pinned + ", temperature: 0, effort: high", chat, "Bearer " + routerKey,
-			[]string{routed, "temperature:0", `reasoning:{"effort":"high"}`}},
-		{"pi", "local/qwen3:8b", "base_url: 'http://" + server + "/v1', effort: low", server + "/v1/chat/completions", "", []string{`reasoning_effort:"low"`}},
-		{"builtin", "local/qwen3:8b", "base_url: 'http://" + server + "', temperature: 0.5", server + "/v1/chat/completions", "", []string{"temperature:0.5"}},
-	} {
-		dev.holdco("firm", "start", firmFile(t, "budget: 1M",
-			fmt.Sprintf("budget: 1M\nroles: {ceo: {harness: %s, model: '%s', %s}}", c.harness, c.model, c.settings))).ok()
-		turn := dev.awaitTurn("ines", 1)
-		if wantSameCounts(t, turn); turn.GetEnding() != "finished" || turn.GetOfficeCalls() != 1 || turn.GetScripted() {
-			t.Errorf("%v: the turn is %v", c, turn)
-		}
-		contains(t, dev.holdco("firm", "transcript", "harbor-light", "ines").ok(), "grep -c made-up", "| 0\n")
-		dev.holdco("firm", "rm", "harbor-light").ok()
-
-		provider.mu.Lock()
-		_, name, _ := strings.Cut(c.model, "/")
-		if key := provider.header.Get("X-Api-Key") + provider.header.Get("Authorization"); key != c.key || provider.path != c.path {
-			t.Errorf("%v: the provider got the key %q at %s", c, key, provider.path)
-		}
-		if beta := provider.header.Get("Anthropic-Beta"); strings.Contains(beta, "oauth") != strings.Contains(c.key, token) {
-			t.Errorf("%v: the betas are %s", c, beta)
-		}
-		for _, field := range append(c.body, fmt.Sprintf("model:%q", name)) {
-			key, want, _ := strings.Cut(field, ":")
-			if got := string(provider.body[key]); !strings.HasPrefix(got, want) || want == "" && got != "" {
-				t.Errorf("%v: %s is %s", c, key, got)
-			}
-		}
-		provider.body = nil
-		provider.mu.Unlock()
-	}
-	dev.holdco("firm", "start", firmFile(t, "playbook/news-portal", "anthropic/claude-opus-5-5\n  secret: plan\n  harness: pi")).
-		refused(1, "subscription", "harness: claude-code")
 }

@@ -46,6 +46,14 @@ func temperature(r *api.RoleSpec) *float64 {
 	return r.Temperature
 }
 
+// usualImage is for a profile that names none, and has its defaults.
+func usualImage(p *api.Profile, settings *api.RoleSpec) string {
+	if p.GetImage() == "debian" && settings.GetHarness() != prompt.Builtin {
+		return "office"
+	}
+	return p.GetImage()
+}
+
 // withSkill moves the handbook out of the system prompt, for a harness that has skills.
 func (b Brief) withSkill(handbook string) Brief {
 	if handbook = strings.TrimSpace(handbook); b.Harness != prompt.Builtin {

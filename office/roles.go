@@ -103,6 +103,9 @@ func resolveSettings(spec *api.FirmSpec, name string, own *api.RoleSpec) role {
 			ShellTimeoutSeconds: cmp.Or(own.GetShellTimeoutSeconds(), all.GetShellTimeoutSeconds()),
 		}, 1<<30),
 	}
+	if own.GetImage() == "" && all.GetImage() == "" {
+		r.profile.Image = usualImage(r.profile, r.settings)
+	}
 	if len(r.profile.HostLabels) == 0 {
 		r.profile.HostLabels = all.GetHostLabels()
 	}
@@ -117,8 +120,12 @@ func resolveSettings(spec *api.FirmSpec, name string, own *api.RoleSpec) role {
 
 func gitProfile(spec *api.FirmSpec) *api.Profile {
 	all := spec.GetDefaults()
-	return withDefaults(&api.Profile{Name: GitPlace, Image: all.GetImage(), Isolation: all.GetIsolation(),
+	p := withDefaults(&api.Profile{Name: GitPlace, Image: all.GetImage(), Isolation: all.GetIsolation(),
 		HostLabels: all.GetHostLabels(), Placement: spec.GetPlacement(), Permit: []string{"operator-shell", "workspace-exec"}}, 256<<20)
+	if all.GetImage() == "" {
+		p.Image = usualImage(p, modelSettings(nil, all)) // so that a firm needs only one
+	}
+	return p
 }
 
 // withDefaults sizes only a VM, since a limit keeps a sandbox off every host that can't enforce it.

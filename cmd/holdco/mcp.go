@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/spf13/cobra"
+
+	"holdco/internal/mcpline"
 )
 
 const (
@@ -43,7 +44,7 @@ its shell line, its input and a shorter time limit.`,
 		tool := runTool{r, make(chan struct{}, maxToolRuns)}
 		server := mcp.NewServer(&mcp.Implementation{Name: "holdco", Version: version()}, nil)
 		mcp.AddTool(server, &mcp.Tool{Name: "run", Description: tool.description()}, tool.call)
-		err = server.Run(cmd.Context(), &mcp.IOTransport{Reader: io.NopCloser(cmd.InOrStdin()), Writer: unclosed{cmd.OutOrStdout()}})
+		err = server.Run(cmd.Context(), mcpline.New(cmd.InOrStdin(), cmd.OutOrStdout()))
 		if cmd.Context().Err() != nil {
 			return nil // a signal is how clients end a server
 		}
@@ -51,10 +52,6 @@ its shell line, its input and a shorter time limit.`,
 	}
 	return cmd
 }
-
-type unclosed struct{ io.Writer }
-
-func (unclosed) Close() error { return nil }
 
 type runTool struct {
 	*runner

@@ -31,7 +31,8 @@ func (claudeCode) launch(w Worker, t Turn, session string) launch {
 			// A colleague's commit must not become a hook or a server.
 			"--setting-sources", "user", "--mcp-config", filepath.Join(w.Home, mcpFile), "--strict-mcp-config"},
 		env: []string{"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1", "CLAUDE_CODE_DISABLE_BUNDLED_SKILLS=1",
-			"CLAUDE_CODE_DISABLE_AUTO_MEMORY=1", "CLAUDE_CODE_DISABLE_TERMINAL_TITLE=1", "CLAUDE_CODE_NO_MODEL_FALLBACK=1",
+			"CLAUDE_CODE_DISABLE_AUTO_MEMORY=1", "CLAUDE_CODE_DISABLE_TERMINAL_TITLE=1",
+			"CLAUDE_CODE_NO_MODEL_FALLBACK=1", "CLAUDE_CODE_DISABLE_REFUSAL_FALLBACK=1", // A result must be that of the model named.
 			"CLAUDE_CODE_EAGER_FLUSH=1", // A checkpoint follows the end of a turn at once.
 			fmt.Sprint("CLAUDE_CODE_MAX_RETRIES=", maxAttempts-1), fmt.Sprint("MCP_TOOL_TIMEOUT=", officeSeconds*1000),
 			fmt.Sprintf("BASH_DEFAULT_TIMEOUT_MS=%.0f", usual*1000), fmt.Sprintf("BASH_MAX_TIMEOUT_MS=%.0f", most*1000)},

@@ -191,8 +191,10 @@ func (p *program) play(ctx context.Context, t Turn) (Tokens, error) {
 		_ = os.Remove(filepath.Join(p.worker.Home, sessionFile))
 	}
 	words := strings.TrimSpace(p.complaint.String())
-	if words == "" && h.failure != nil {
-		words = h.failure.Error()
+	if h.failure != nil {
+		words = h.failure.Error() + "\n" + words
+	} else if status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signal() == syscall.SIGKILL {
+		words = "if nobody killed it, the sandbox may need more `memory`"
 	}
 	return Tokens{}, crash{fmt.Errorf("%s ended (%s): %s", p.name, p.cmd.ProcessState, cmp.Or(words, "it said nothing"))}
 }

@@ -6,11 +6,12 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"holdco/internal/mcpline"
 	"holdco/office/internal/prompt"
 )
 
 // ServeMCP offers an office's tools to one MCP client, until in or ctx ends.
-func ServeMCP(ctx context.Context, o Office, in io.ReadCloser, out io.WriteCloser) error {
+func ServeMCP(ctx context.Context, o Office, in io.Reader, out io.Writer) error {
 	list, err := o.Tools(ctx)
 	if err != nil {
 		return err
@@ -30,5 +31,5 @@ func ServeMCP(ctx context.Context, o Office, in io.ReadCloser, out io.WriteClose
 				return &mcp.CallToolResult{IsError: failed, Content: []mcp.Content{&mcp.TextContent{Text: text}}}, nil
 			})
 	}
-	return server.Run(ctx, &mcp.IOTransport{Reader: in, Writer: out})
+	return server.Run(ctx, mcpline.New(in, out))
 }
