@@ -106,7 +106,7 @@ func (s *Scan) take() (found []*api.Finding) {
 	return found
 }
 
-// report makes a finding, unless its last event has made one like it. The last citation completes the pattern.
+// report makes a finding, unless the same events have made one. The last citation completes the pattern.
 func (s *Scan) report(detector string, who []*actor, summary string, events ...*api.Citation) {
 	last := events[len(events)-1]
 	f := &api.Finding{Detector: detector, Time: last.GetTime(), Summary: prompt.Clip(prompt.Line(summary), maxSummary), Events: events}
@@ -117,7 +117,7 @@ func (s *Scan) report(detector string, who []*actor, summary string, events ...*
 			f.Firms = append(f.Firms, firm)
 		}
 	}
-	f.Id = fmt.Sprintf("f-%.6x", sha256.Sum256(fmt.Appendln(nil, detector, f.Sandboxes, last.GetHost(), last.GetSeq())))
+	f.Id = fmt.Sprintf("f-%.6x", sha256.Sum256(fmt.Appendln(nil, detector, f.Sandboxes, events[0].GetHost(), events[0].GetSeq(), last.GetHost(), last.GetSeq())))
 	if s.ids[f.Id] || s.alike[group] == maxAlike {
 		return
 	}
