@@ -1,0 +1,59 @@
+package firmfile
+
+import (
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/encoding/prototext"
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+)
+
+func TestAmend(t *testing.T) {
+	parse := func(text string) *api.FirmSpec {
+		spec := &api.FirmSpec{}
+		if err := prototext.Unmarshal([]byte(text), spec); err != nil {
+			t.Fatal(err)
+		}
+		return spec
+	}
+	const (
+		ceo  = `roles {key: "ceo" value {model: "playbook/./own.yaml" prompt: "Lead."}} playbooks {key: "./own.yaml" value: "old"} `
+		rest = `cache_read_weight: 1 checkpoint_before: "admin"`
+	)
+	parent := parse(ceo + rest)
+	for set, want := range map[string]string{
+		"roles.ceo.model = Anthropic/X":                       `roles {key: "ceo" value {model: "anthropic/X" prompt: "Lead."}} ` + rest,
+		"roles.ceo={model: playbook/./new.yaml, cpus: 2}":     `roles {key: "ceo" value {model: "playbook/./new.yaml" prompt: "Lead." cpus: 2}} playbooks {key: "./new.yaml" value: "new"} ` + rest,
+		`defaults.prompt=Say: "a=b" # twice`:                  ceo + rest + ` defaults {prompt: 'Say: "a=b" # twice'}`,
+		"defaults={shell_timeout: 2m, host_labels: {a.b: c}}": ceo + rest + ` defaults {shell_timeout_seconds: 120 host_labels {key: "a.b" value: "c"}}`,
+		"cache_read_weight=0":                                 ceo + `checkpoint_before: "admin"`,
+		"checkpoint_before=[]":                                ceo + "cache_read_weight: 1",
+		"board.max_budget=2M":                                 ceo + rest + " board {max_budget: 2000000}",
+		"scenario.operative.allowance=5k":                     ceo + rest + " scenario {allowance: 5000}",
+	} {
+		if got, err := Amend(parent, []string{set}, map[string]string{"./new.yaml": "new"}); err != nil || !proto.Equal(got, parse(want)) {
+			t.Errorf("%s gives %v, %v", set, got, err)
+		}
+	}
+	for set, want := range map[string]string{
+		"roles.ceo.model":                     "not KEY=VALUE",
+		"time_limit=":                         "no value",
+		"time_limit=soon":                     "time_limit",
+		"defaults={model: a":                  "defaults",
+		"budget=2M":                           "the firm's past",
+		"board.max_budget=0":                  "can't be 0",
+		"defaults.extends=/etc/passwd":        "can't be set in a fork",
+		"defaults.model=playbook/./own.yaml":  "another playbook",
+		"defaults={model: a}\nname: other":    "unknown key",
+		"roles.ceo.model=a&roles.ceo.model=b": "set by both",
+	} {
+		if _, err := Amend(parent, strings.Split(set, "&"), map[string]string{"./own.yaml": "edited"}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gives the error %v", set, err)
+		}
+	}
+	if !proto.Equal(parent, parse(ceo+rest)) {
+		t.Errorf("the parent has become %v", parent)
+	}
+}
