@@ -185,6 +185,8 @@ func (a *Agent) serveTLS() error {
 			callConns.Give(conn)
 		case state.NegotiatedProtocol == pki.Tunnel && caller.Role == pki.Agent:
 			a.acceptTunnel(conn, caller.Name, pki.CallerKey(state))
+		case state.NegotiatedProtocol == pki.Tunnel && caller.Role == pki.Server:
+			a.acceptVisit(conn)
 		default:
 			conn.Close()
 		}

@@ -34,8 +34,12 @@ type Attendance struct {
 	// Run is called each time that the sandbox's channel opens. It must return once ctx ends, which
 	// it does when the channel or the host's lease is lost.
 	Run func(ctx context.Context, guest *channel.Client)
-	// Serve answers a connection that a route has brought from the sandbox named from, and closes it.
+	// Serve answers a connection that a route has brought from the sandbox named from, or with no
+	// from a server, and closes it.
 	Serve func(ctx context.Context, service, from string, conn net.Conn)
+	// Obey is given the orders in the sandbox's wiring, perhaps unchanged, before the host says that it
+	// has them in force. It must not wait for anything.
+	Obey func(orders []byte)
 	// Roots verifies the sandbox's own services that speak TLS.
 	Roots *x509.CertPool
 	Ask   func(host string, port int)

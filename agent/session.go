@@ -194,6 +194,9 @@ func (b *box) police() {
 			b.record("fenced", map[string]any{"reason": "the policy is broken: " + err.Error()})
 		}
 	}
+	if obey := b.attendance.Obey; obey != nil {
+		obey(b.assignment.Load().GetSandbox().GetWiring().GetOrders())
+	}
 	b.gate.Update(settings.Policy) // without a channel, it is asked nothing
 	if !b.open {
 		settings = netguard.Settings{}

@@ -2,20 +2,18 @@ package agent
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"time"
 
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protodelim"
-	"google.golang.org/protobuf/proto"
 
 	"holdco/internal/pipe"
 	"holdco/internal/pki"
 	"holdco/internal/rpc"
+	"holdco/internal/tunnel"
 	"holdco/internal/wire"
 	"holdco/netguard"
 )
@@ -25,9 +23,6 @@ const (
 	routePatience = 90 * time.Second
 	// tunnelPatience bounds one try at opening a tunnel, which may wait for a sandbox's session.
 	tunnelPatience = 10 * time.Second
-	// peerSilence is how long the other host's kernel may fail to answer.
-	peerSilence    = 5 * time.Second
-	maxTunnelFrame = 4 << 10
 )
 
 // route connects the sandbox to one of the services that it is wired to. No address of the guest's
@@ -100,28 +95,17 @@ func (a *Agent) service(ctx context.Context, to *wire.Destination, request *wire
 // openTunnel returns a function that carries a connection to a sandbox on another host.
 func (b *box) openTunnel(ctx context.Context, to *wire.Destination, request *wire.Tunnel) (func(net.Conn), error) {
 	peer := pki.Peer{Role: pki.Agent, Name: to.GetHost()}
-	dialer := tls.Dialer{NetDialer: rpc.Dialer(peerSilence), Config: b.agent.config.Folder.Identity.ClientTLS(peer, pki.Tunnel)}
-	tunnel, err := dialer.DialContext(ctx, "tcp", to.GetAddress())
-	if err != nil {
+	far, err := tunnel.Open(ctx, b.agent.config.Folder.Identity.ClientTLS(peer, pki.Tunnel), to.GetAddress(), request)
+	if errors.Is(err, tunnel.ErrUnreachable) {
 		b.agent.noTunnel.Do(func() {
 			b.log.Warn("no tunnel; check that the hosts can reach each other's --listen ports", "to", to.GetHost(), "error", err)
 		})
 		return nil, fmt.Errorf("the host of %s does not answer", request.GetRoute())
-	}
-	keep := context.AfterFunc(ctx, func() { tunnel.Close() })
-	var reply wire.TunnelReply
-	if _, err = protodelim.MarshalTo(tunnel, request); err == nil {
-		err = readFrame(tunnel, &reply)
-	}
-	if err == nil && reply.GetRefusal() != "" {
-		err = errors.New(reply.GetRefusal())
-	}
-	if !keep() || err != nil {
-		tunnel.Close()
-		return nil, errors.Join(err, ctx.Err())
+	} else if err != nil {
+		return nil, err
 	}
 	return func(conn net.Conn) {
-		sent, received := pipe.Join(conn, tunnel)
+		sent, received := pipe.Join(conn, far)
 		b.agent.metrics.tunnelled(sent, received)
 		b.record("tunnel", map[string]any{"route": request.GetRoute(), "to_host": to.GetHost(), "to_sandbox": to.GetSandbox().GetName(),
 			"sent": sent, "received": received})
@@ -130,13 +114,13 @@ func (b *box) openTunnel(ctx context.Context, to *wire.Destination, request *wir
 
 // acceptTunnel takes a tunnel from the agent that its certificate names, if the leader agrees that
 // this agent holds the sandbox that it speaks for.
-func (a *Agent) acceptTunnel(tunnel net.Conn, fromHost, fromKey string) {
-	defer tunnel.Close()
+func (a *Agent) acceptTunnel(conn net.Conn, fromHost, fromKey string) {
+	defer conn.Close()
 	ctx, cancel := context.WithTimeout(a.life, tunnelPatience)
 	defer cancel()
-	keep := context.AfterFunc(ctx, func() { tunnel.Close() })
+	keep := context.AfterFunc(ctx, func() { conn.Close() })
 	var request wire.Tunnel
-	if readFrame(tunnel, &request) != nil {
+	if tunnel.ReadFrame(conn, &request) != nil {
 		return
 	}
 	var serve func(net.Conn)
@@ -152,36 +136,44 @@ func (a *Agent) acceptTunnel(tunnel net.Conn, fromHost, fromKey string) {
 	if err != nil {
 		refusal := status.Convert(err).Message()
 		a.record.Append("", "", "tunnel_refused", map[string]any{"from_host": fromHost, "route": request.GetRoute(), "reason": refusal})
-		_, _ = protodelim.MarshalTo(tunnel, &wire.TunnelReply{Refusal: refusal}) // the tunnel ends either way
+		_, _ = protodelim.MarshalTo(conn, &wire.TunnelReply{Refusal: refusal}) // the tunnel ends either way
 		return
 	}
-	_, _ = protodelim.MarshalTo(tunnel, &wire.TunnelReply{}) // a failure ends the Join below
+	_, _ = protodelim.MarshalTo(conn, &wire.TunnelReply{}) // a failure ends the Join below
 	keep()
 	go serve(far)
 	open, closed := context.WithCancel(a.life)
 	defer closed()
-	go a.readmit(open, admission, tunnel)
-	a.metrics.tunnelled(pipe.Join(near, tunnel))
+	go a.readmit(open, admission, conn)
+	a.metrics.tunnelled(pipe.Join(near, conn))
 }
 
 // readmit closes a tunnel once its other end no longer holds the sandbox that it speaks for.
-func (a *Agent) readmit(ctx context.Context, admission *wire.AdmitRequest, tunnel net.Conn) {
+func (a *Agent) readmit(ctx context.Context, admission *wire.AdmitRequest, conn net.Conn) {
 	for rpc.Sleep(ctx, renewEvery) {
 		if _, err := a.servers.Admit(ctx, admission); err != nil {
-			tunnel.Close()
+			conn.Close()
 		}
 	}
 }
 
-// readFrame reads one message and not a byte more, since what follows belongs to the service.
-func readFrame(r io.Reader, message proto.Message) error {
-	return protodelim.UnmarshalOptions{MaxSize: maxTunnelFrame}.UnmarshalFrom(unbuffered{r}, message)
-}
-
-type unbuffered struct{ io.Reader }
-
-func (u unbuffered) ReadByte() (byte, error) {
-	var b [1]byte
-	_, err := io.ReadFull(u, b[:])
-	return b[0], err
+// acceptVisit takes a tunnel from a server, whose request names a sandbox on this host and one of its
+// services. The service sees it as coming from no sandbox.
+func (a *Agent) acceptVisit(conn net.Conn) {
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(a.life, tunnelPatience)
+	defer cancel()
+	keep := context.AfterFunc(ctx, func() { conn.Close() })
+	var request wire.Tunnel
+	if tunnel.ReadFrame(conn, &request) != nil {
+		return
+	}
+	var reply wire.TunnelReply
+	serve, err := a.service(ctx, &wire.Destination{Sandbox: request.GetFrom(), Service: request.GetRoute()}, nil)
+	if err != nil {
+		reply.Refusal = err.Error()
+	}
+	if _, unsent := protodelim.MarshalTo(conn, &reply); err == nil && unsent == nil && keep() {
+		serve(conn)
+	}
 }

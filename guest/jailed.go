@@ -21,8 +21,9 @@ var errOneUser = errors.New("this sandbox has no root, because its host has only
 
 // ServeJailed is the init of a sandbox that shares its host's kernel. It has inherited a listener for
 // channels and a writable hold on its root folder. It runs as the normal user, whose commands get neither of
-// those nor any capability. rootCaps is empty unless the profile permits root. It returns only if it fails.
-func ServeJailed(listenerFD, rootFD int, rootCaps []uintptr) error {
+// those nor any capability. rootCaps is empty unless the profile permits root. Where it permits containers, init is
+// root instead, and root's commands have every capability. It returns only if it fails.
+func ServeJailed(listenerFD, rootFD int, rootCaps []uintptr, containers bool) error {
 	unix.CloseOnExec(rootFD)
 	file := os.NewFile(uintptr(listenerFD), "channel")
 	l, err := net.FileListener(file)
@@ -35,7 +36,9 @@ func ServeJailed(listenerFD, rootFD int, rootCaps []uintptr) error {
 	}
 	stockThreads()
 	config := Config{RootCaps: rootCaps, Writable: fmt.Sprint("/proc/self/fd/", rootFD), Roots: channel.HostRoots, Refused: channel.InitCalls}
-	if len(rootCaps) == 0 {
+	if containers {
+		config.RootCaps, config.Refused = nil, nil
+	} else if len(rootCaps) == 0 {
 		config.NoRoot = errRootNotPermitted
 	} else if users, _ := os.ReadFile("/proc/self/uid_map"); bytes.Count(users, []byte("\n")) < 2 {
 		config.NoRoot = errOneUser

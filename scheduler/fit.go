@@ -116,6 +116,7 @@ func missing(driver *api.Driver, sandbox *wire.Sandbox) []string {
 	need("disk", profile.GetDisk() > 0)
 	need("pids", profile.GetPids() > 0)
 	need("root", slices.Contains(profile.GetPermit(), "root"))
+	need("containers", slices.Contains(profile.GetPermit(), "containers"))
 	need("capabilities", len(profile.GetCapabilities()) > 0)
 	need("exec", slices.ContainsFunc(rules, func(r *api.Rule) bool { return r.GetExec() != "" }))
 	need("fs", slices.ContainsFunc(rules, func(r *api.Rule) bool { return r.GetFs() != "" }))

@@ -132,10 +132,10 @@ func removeCgroups(ctx context.Context, dirs []string) error {
 		if !strings.HasPrefix(filepath.Base(dir), cgroupPrefix) {
 			continue
 		}
-		err := unix.Rmdir(dir)
+		err := removeCgroup(dir)
 		for errors.Is(err, unix.EBUSY) && ctx.Err() == nil {
 			time.Sleep(5 * time.Millisecond)
-			err = unix.Rmdir(dir)
+			err = removeCgroup(dir)
 		}
 		if err != nil && !errors.Is(err, unix.ENOENT) {
 			errs = append(errs, fmt.Errorf("removing the cgroup %s: %w", dir, err))

@@ -67,6 +67,9 @@ func (o *orders) forkJail(root *os.File) (*jail, error) {
 		sys.UidMappings, sys.GidMappings = append(sys.UidMappings, spare), append(sys.GidMappings, spare)
 		sys.AmbientCaps = append(sys.AmbientCaps, RootCaps...)
 	}
+	if o.Containers {
+		sys.UidMappings[0].Size, sys.GidMappings[0].Size = containerIDs, containerIDs
+	}
 	if !o.Tap {
 		sys.Cloneflags |= unix.CLONE_NEWNET
 	}

@@ -73,7 +73,9 @@ func (o *orders) tune() error {
 		"user/max_inotify_instances": "16",
 		"user/max_inotify_watches":   "16384",
 	}
-	if o.Nested {
+	if o.Containers {
+		settings["user/max_inotify_instances"] = "128"
+	} else if o.Nested {
 		settings["user/max_user_namespaces"] = "2"
 	}
 	if !o.Tap {
@@ -109,6 +111,11 @@ func (o *orders) pivot() error {
 		}
 		if err != nil {
 			return fmt.Errorf("mounting %s: %w", e.Path, err)
+		}
+	}
+	if o.Containers {
+		if err := o.mountSystem(); err != nil {
+			return err
 		}
 	}
 	if err := unix.Chdir(stagedRoot); err != nil {

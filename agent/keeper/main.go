@@ -74,7 +74,7 @@ func (o *orders) raise() (*jail, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := joinCgroups(o.Cgroups, j.process.Pid); err != nil {
+	if err := joinCgroups(o.Joined, j.process.Pid); err != nil {
 		return nil, err
 	}
 	var sockets *capture.Sockets

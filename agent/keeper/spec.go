@@ -58,6 +58,9 @@ type Spec struct {
 	// Nested is for a program that builds a sandbox of its own, and so needs a whole /proc and new user
 	// namespaces. User must be 0, and it has every capability within the jail's namespaces.
 	Nested bool
+	// Containers gives a Nested jail 65,536 users, a read-only /sys, which Root must have as a Folder, and
+	// cgroups below its limits. It can make no user namespace. CheckContainers says whether the host can.
+	Containers bool
 	// Seccomp is a filter for the program. A VMM installs its own.
 	Seccomp []unix.SockFilter
 

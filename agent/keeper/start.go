@@ -35,6 +35,8 @@ type orders struct {
 	Cgroups []string
 	// Freezer is the one of them that can pause the jail, if any can.
 	Freezer string
+	// Joined are the cgroups that the jail starts in, and Hierarchies those that one with Containers mounts.
+	Joined, Hierarchies []string
 	// Copied maps a Device's Source to its name in devicesFD.
 	Copied map[string]string
 }
@@ -78,6 +80,11 @@ func start(ctx context.Context, s Spec) (*Hold, error) {
 	o.Superuser = o.Superuser && o.Owner.Spare != 0
 	// Each thing is written down before it can do anything, so that Destroy finds it whenever we die.
 	groups := planCgroups(hostCgroups(), s.Limits)
+	if o.Containers {
+		if err := o.planContainers(groups); err != nil {
+			return nil, err
+		}
+	}
 	o.Freezer = groups.addFreezer(hostCgroups())
 	o.Cgroups = groups.dirs()
 	st := state{Version: stateVersion, Cgroups: o.Cgroups}
@@ -86,6 +93,11 @@ func start(ctx context.Context, s Spec) (*Hold, error) {
 	}
 	if err := groups.create(); err != nil {
 		return nil, err
+	}
+	if o.Joined = o.Cgroups; o.Containers {
+		if o.Joined, err = o.delegate(); err != nil {
+			return nil, fmt.Errorf("giving the sandbox cgroups of its own: %w", err)
+		}
 	}
 	line, err := spawn(&o, &st)
 	if err != nil {

@@ -23,7 +23,7 @@ func init() {
 		if slices.Contains(args, namespace.RootArg) {
 			rootCaps = keeper.RootCaps
 		}
-		fmt.Fprintln(os.Stderr, "init:", guest.ServeJailed(keeper.ChannelFD, keeper.RootFD, rootCaps))
+		fmt.Fprintln(os.Stderr, "init:", guest.ServeJailed(keeper.ChannelFD, keeper.RootFD, rootCaps, slices.Contains(args, namespace.ContainersArg)))
 		return 1
 	}
 }

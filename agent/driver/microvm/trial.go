@@ -19,7 +19,7 @@ import (
 
 // Report is what a VM driver offers.
 func Report(name string) *api.Driver {
-	return &api.Driver{Name: name, Isolation: "vm", Enforces: []string{"cpus", "memory", "disk", "pids", "root", "exec", "fs", "capabilities"}, Images: []string{"built"}}
+	return &api.Driver{Name: name, Isolation: "vm", Enforces: []string{"cpus", "memory", "disk", "pids", "root", "exec", "fs", "capabilities", "containers"}, Images: []string{"built"}}
 }
 
 // CheckHost looks for what any VM needs.

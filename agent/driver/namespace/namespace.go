@@ -66,11 +66,17 @@ func (d namespaces) Start(ctx context.Context, s driver.Spec) (driver.Instance, 
 	if err != nil {
 		return nil, err
 	}
-	hold, err := keeper.Start(ctx, keeper.Spec{
+	jail := keeper.Spec{
 		Guest: d.config.Guest, Dir: s.Dir, Tied: d.config.Tied,
 		Args: args, Env: []string{"GOMAXPROCS=1"}, User: normalUser, Init: true, Superuser: superuser,
 		Caps: policy.Capabilities(s.Profile), Seccomp: filter, Root: root, Limits: limits(s.Profile),
-	})
+	}
+	if slices.Contains(s.Profile.GetPermit(), "containers") {
+		if err := forContainers(&jail, s.Profile); err != nil {
+			return nil, err
+		}
+	}
+	hold, err := keeper.Start(ctx, jail)
 	if err != nil {
 		return nil, err
 	}

@@ -32,6 +32,9 @@ func (d namespaces) Probe(ctx context.Context, _ *driver.Image) (*api.Driver, er
 	if keeper.HasSuperuser() {
 		enforces = append(enforces, "root")
 	}
+	if keeper.CheckContainers() == nil {
+		enforces = append(enforces, "containers")
+	}
 	if d.config.Log != nil && (!slices.Contains(enforces, "cpus") || !slices.Contains(enforces, "memory")) {
 		d.config.Log.Debug("the namespace driver lacks a cgroup for some limits; run as root, or in a systemd unit with Delegate=yes",
 			"enforces", enforces)

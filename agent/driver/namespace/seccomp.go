@@ -34,7 +34,8 @@ func fail(errno unix.Errno) bpf.Instruction {
 // seccompProgram allows what it lists. Every other call, those of later kernels included, seems not to
 // exist, which programs know how to work around: that is how clone3, whose flags a filter can't read,
 // gives way to clone.
-func seccompProgram() []bpf.Instruction {
+// The rules in first come before all others.
+func seccompProgram(first ...bpf.Instruction) []bpf.Instruction {
 	program := []bpf.Instruction{
 		// The calls of another architecture, such as 32-bit x86, have other numbers.
 		bpf.LoadAbsolute{Off: offsetArch, Size: 4},
@@ -42,6 +43,7 @@ func seccompProgram() []bpf.Instruction {
 		bpf.RetConstant{Val: unix.SECCOMP_RET_KILL_PROCESS},
 		bpf.LoadAbsolute{Off: offsetNumber, Size: 4},
 	}
+	program = append(program, first...)
 	on := func(call uint32, then ...bpf.Instruction) { program = append(program, when(call, then...)...) }
 	on(unix.SYS_IOCTL, slices.Concat(argument(1), when(unix.TIOCSTI, deny), when(unix.TIOCLINUX, deny), when(unix.TIOCSETD, deny), only(allow))...)
 	on(unix.SYS_CLONE, append(argument(0), bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: newNamespaces, SkipFalse: 1}, deny, allow)...)
@@ -84,8 +86,8 @@ func argument(n uint32) []bpf.Instruction {
 
 func only(i bpf.Instruction) []bpf.Instruction { return []bpf.Instruction{i} }
 
-func seccompFilter() ([]unix.SockFilter, error) {
-	raw, err := bpf.Assemble(seccompProgram())
+func seccompFilter(first ...bpf.Instruction) ([]unix.SockFilter, error) {
+	raw, err := bpf.Assemble(seccompProgram(first...))
 	if err != nil {
 		return nil, fmt.Errorf("assembling the seccomp filter for %s: %w", runtime.GOARCH, err)
 	}

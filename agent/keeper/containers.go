@@ -1,0 +1,171 @@
+package keeper
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+)
+
+// This file is what a jail with Spec.Containers has beyond any other: a range of users, and cgroups of its own.
+
+const (
+	// containerIDs is how many users an image expects there to be.
+	containerIDs = 1 << 16
+	// delegated is the cgroup that the jail owns. The limits are on its parent, which it can't see.
+	delegated  = "jail"
+	cgroupRoot = "/sys/fs/cgroup"
+)
+
+// containerControllers are those of version 1 that runtimes insist on. The freezer is left out, since what it
+// holds can't be killed.
+var containerControllers = []string{"cpu", "cpuacct", "cpuset", "devices", "memory", "pids"}
+
+// CheckContainers says why no jail on this host could run containers, or returns nil.
+func CheckContainers() error {
+	o, err := chooseOwner()
+	if err == nil {
+		_, err = o.withRange()
+	}
+	if err == nil {
+		_, err = containerHomes()
+	}
+	return err
+}
+
+// withRange returns an owner who is the first of containerIDs users.
+func (o owner) withRange() (owner, error) {
+	first := firstDrawn + containerIDs*rand.IntN(drawnCount/containerIDs)
+	whole := func(ranges []syscall.SysProcIDMap) bool {
+		return slices.ContainsFunc(ranges, func(r syscall.SysProcIDMap) bool { return first >= r.HostID && first+containerIDs <= r.HostID+r.Size })
+	}
+	if !o.Drawn || !whole(o.keeperUIDs) || !whole(o.keeperGIDs) {
+		return o, errors.New("containers need a range of 65,536 users, which this agent does not have; " +
+			"run it as root outside any user namespace, or use `isolation: vm`")
+	}
+	o.UID, o.GID, o.Spare = first, first, 0
+	return o, nil
+}
+
+// containerHomes maps each hierarchy, by its controllers or as "" for version 2, to where its cgroups are made.
+func containerHomes() (map[string]string, error) {
+	lacks := func(controller string) error {
+		return fmt.Errorf("containers need a cgroup with the %s controller, in which this agent may make others; "+
+			"run it in a systemd unit with Delegate=yes, or use `isolation: vm`", controller)
+	}
+	usual := hostCgroups()
+	for _, controller := range controllers {
+		if _, ok := usual[controller]; !ok {
+			return nil, lacks(controller)
+		}
+	}
+	if usual["memory"].unified {
+		return map[string]string{"": usual["memory"].dir}, nil
+	}
+	// Whatever can't be read is reported as lacking.
+	mounts, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup"))
+	membership, _ := os.ReadFile("/proc/self/cgroup")
+	homes := map[string]string{}
+	for _, controller := range containerControllers {
+		found := false
+		for line := range strings.Lines(string(membership)) {
+			if f := strings.SplitN(strings.TrimSpace(line), ":", 3); len(f) == 3 && slices.Contains(strings.Split(f[1], ","), controller) {
+				homes[f[1]] = locate(mounts, controller, f[2])
+				found = homes[f[1]] != "" && writable(homes[f[1]])
+			}
+		}
+		if !found {
+			return nil, lacks(controller)
+		}
+	}
+	return homes, nil
+}
+
+// planContainers gives the jail its users, and adds the cgroups that it has no limit in.
+func (o *orders) planContainers(plan cgroupPlan) (err error) {
+	if o.Owner, err = o.Owner.withRange(); err != nil {
+		return err
+	}
+	homes, err := containerHomes()
+	o.Hierarchies = slices.Sorted(maps.Keys(homes))
+	for _, home := range homes {
+		if !slices.ContainsFunc(plan.dirs(), func(dir string) bool { return filepath.Dir(dir) == home }) {
+			plan[filepath.Join(home, newCgroupName())] = nil
+		}
+	}
+	return err
+}
+
+// delegate makes the cgroups that the jail owns, and returns them.
+func (o *orders) delegate() (dirs []string, err error) {
+	for _, outer := range o.Cgroups {
+		inner := filepath.Join(outer, delegated)
+		if err := os.Mkdir(inner, 0o755); err != nil {
+			return nil, err
+		}
+		dirs = append(dirs, inner)
+		if outer == o.Freezer && !slices.Contains(o.Hierarchies, "") {
+			continue // it is only there to pause the jail
+		}
+		enable(outer)
+		// A new cpuset of version 1 has no CPU and no memory, and so takes no process.
+		if _, err := os.Stat(filepath.Join(outer, "tasks")); err == nil {
+			for _, file := range []string{"cpuset.cpus", "cpuset.mems"} {
+				if all := readWords(filepath.Dir(outer), file); len(all) > 0 {
+					if err := errors.Join(writeControl(outer, file, all[0]), writeControl(inner, file, all[0])); err != nil {
+						return nil, err
+					}
+				}
+			}
+		}
+		for _, file := range []string{".", "cgroup.procs", "tasks", "cgroup.threads", "cgroup.subtree_control"} {
+			if err := os.Chown(filepath.Join(inner, file), o.Owner.UID, o.Owner.GID); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return nil, err
+			}
+		}
+	}
+	return dirs, nil
+}
+
+// mountSystem gives the jail a read-only /sys, with its own cgroups where runtimes look for them.
+func (o *orders) mountSystem() error {
+	const flags = inert | unix.MS_NOEXEC
+	if err := unix.Mount("sysfs", filepath.Join(stagedRoot, "sys"), "sysfs", flags|unix.MS_RDONLY, ""); err != nil {
+		return fmt.Errorf("mounting /sys: %w", err)
+	}
+	root := filepath.Join(stagedRoot, cgroupRoot)
+	if slices.Contains(o.Hierarchies, "") {
+		return os.NewSyscallError("mounting cgroups", unix.Mount("cgroup2", root, "cgroup2", flags, ""))
+	}
+	err := unix.Mount("cgroups", root, "tmpfs", flags, "mode=755,size=64k")
+	for _, hierarchy := range o.Hierarchies {
+		dir := filepath.Join(root, hierarchy)
+		err = errors.Join(err, os.Mkdir(dir, 0o755), unix.Mount("cgroup", dir, "cgroup", flags, hierarchy))
+		for controller := range strings.SplitSeq(hierarchy, ",") {
+			if controller != hierarchy {
+				err = errors.Join(err, os.Symlink(hierarchy, filepath.Join(root, controller)))
+			}
+		}
+	}
+	return os.NewSyscallError("mounting cgroups", err)
+}
+
+// removeCgroup removes a cgroup after those that a jail made in it.
+func removeCgroup(dir string) error {
+	entries, _ := os.ReadDir(dir) // the removal reports what is in the way
+	for _, e := range entries {
+		if e.IsDir() {
+			_ = removeCgroup(filepath.Join(dir, e.Name()))
+		}
+	}
+	return unix.Rmdir(dir)
+}

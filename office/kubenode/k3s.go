@@ -1,0 +1,38 @@
+package kubenode
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"holdco/internal/guestnet"
+)
+
+// bootK3s leaves out what would give dev a way to prod, or pull an image before the node is of use.
+func (n *node) bootK3s() (credentials Credentials, err error) {
+	if n.Jailed {
+		return credentials, errors.New("k3s runs only in a VM; take it off this host, which then needs the upstream programs, or use `isolation: vm`")
+	}
+	images := filepath.Join(n.Data, "agent", "images")
+	archives, err := preloaded(n.Data)
+	err = errors.Join(err, os.MkdirAll(images, 0o700))
+	for _, archive := range archives {
+		err = errors.Join(err, os.Symlink(archive, filepath.Join(images, filepath.Base(archive))))
+	}
+	if err != nil {
+		return credentials, err
+	}
+	n.keep("k3s", "server", "--data-dir", n.Data, "--node-name", "node", "--node-ip", guestnet.Guest.Addr().String(), "--pause-image", Image,
+		"--disable", "traefik,servicelb,metrics-server,local-storage", "--disable-helm-controller", "--flannel-backend", "host-gw",
+		"--kubelet-arg", "pod-max-pids=512", "--kubelet-arg", fmt.Sprint("kube-reserved=memory=", n.Reserved))
+	read := func(name string) []byte {
+		data, _ := os.ReadFile(filepath.Join(n.Data, "server", "tls", name)) // k3s writes it in its own time
+		return data
+	}
+	err = n.await(func() bool {
+		credentials = Credentials{CA: read("server-ca.crt"), Certificate: read("client-admin.crt"), Key: read("client-admin.key")}
+		return credentials.ready()
+	})
+	return credentials, err
+}

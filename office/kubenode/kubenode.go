@@ -1,0 +1,196 @@
+// Package kubenode runs a one-node Kubernetes inside a sandbox, as its root: k3s if the sandbox has it, and
+// otherwise the upstream programs. It sets up the machine and no object of the API, and nothing outside
+// relies on what it says.
+package kubenode
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"holdco/internal/channel"
+	"holdco/internal/pipe"
+)
+
+// Command is the command of holdco-guest that must lead to Main. One of these follows it.
+const (
+	Command = "kubernetes"
+	// Start takes the bytes of memory that pods may have. It starts the node unless that runs, and prints
+	// its Credentials once the API answers. The node outlives it.
+	Start = "start"
+	// Trunk is the guest's end of a channel trunk, on standard input and output. Each connection begins with
+	// a line that gives the address to dial. It ends with the node, and prints the node's log.
+	Trunk = "trunk"
+	// Log prints the end of each program's log.
+	Log = "log"
+	run = "run"
+)
+
+const (
+	// API is where the API server listens.
+	API = "127.0.0.1:6443"
+	// Image is preloaded. It is the sandbox's static busybox, and sleeps unless given a command.
+	Image = "holdco.internal/busybox:1"
+)
+
+const (
+	stateDir        = "/var/lib/holdco"
+	lockFile        = stateDir + "/lock"
+	startedFile     = stateDir + "/started"
+	credentialsFile = stateDir + "/credentials.json"
+	logDir          = "/var/log/holdco"
+	// outcomeFile holds the last words of the process that runs the node.
+	outcomeFile = logDir + "/outcome"
+	poll        = 100 * time.Millisecond
+)
+
+// Credentials are the API's authority, and an administrator's certificate and key, in PEM.
+type Credentials struct{ CA, Certificate, Key []byte }
+
+// Main returns the exit status of Command.
+func Main(args []string) int {
+	var err error
+	switch verb := strings.Join(args[:min(1, len(args))], ""); {
+	case verb == Start && len(args) == 2:
+		err = start(args[1])
+	case verb == run && len(args) == 2:
+		var memory int64
+		if memory, err = strconv.ParseInt(args[1], 10, 64); err == nil {
+			err = runNode(memory)
+		}
+	case verb == Trunk:
+		err = serveTrunk()
+	case verb == Log:
+		_, err = fmt.Print(allLogs())
+	default:
+		err = errors.New("only a firm's foreman runs this command")
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	return 0
+}
+
+func start(memory string) error {
+	if err := errors.Join(os.MkdirAll(stateDir, 0o700), os.MkdirAll(logDir, 0o700)); err != nil {
+		return err
+	}
+	if _, err := os.Stat(startedFile); err != nil {
+		if err := spawn(memory); err != nil {
+			return err
+		}
+	}
+	for running() {
+		if credentials, _ := os.ReadFile(credentialsFile); json.Valid(credentials) { // it is written last
+			_, err := os.Stdout.Write(credentials)
+			return err
+		}
+		time.Sleep(poll)
+	}
+	return outcome()
+}
+
+// spawn starts the node's process, which inherits the lock and so holds it for exactly as long as it lives.
+func spawn(memory string) error {
+	lock, err := os.Create(lockFile)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return err
+	}
+	out, err := os.Create(outcomeFile)
+	if err != nil {
+		return err
+	}
+	defer out.Close()
+	cmd := exec.Command(channel.GuestBinary, Command, run, memory)
+	cmd.Dir, cmd.Stdin, cmd.Stderr, cmd.SysProcAttr = "/", lock, out, &syscall.SysProcAttr{Setsid: true}
+	return errors.Join(os.WriteFile(startedFile, nil, 0o600), cmd.Start())
+}
+
+func running() bool {
+	lock := flock.New(lockFile)
+	defer lock.Close()
+	free, err := lock.TryRLock()
+	return err == nil && !free
+}
+
+func outcome() error {
+	if words := tail(outcomeFile, 5000); words != "" {
+		return errors.New(words)
+	}
+	return errors.New("the node was killed, as happens when it is out of memory\n" + allLogs())
+}
+
+func serveTrunk() error {
+	l, err := channel.ListenTrunk(struct {
+		io.Reader
+		io.WriteCloser
+	}{os.Stdin, os.Stdout})
+	if err != nil {
+		return err
+	}
+	go func() {
+		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
+			go forward(conn)
+		}
+	}()
+	if err := flock.New(lockFile).RLock(); err != nil {
+		return err
+	}
+	return outcome()
+}
+
+func forward(conn net.Conn) {
+	defer conn.Close()
+	in := bufio.NewReader(conn)
+	address, err := in.ReadString('\n')
+	if err != nil {
+		return
+	}
+	far, err := net.DialTimeout("tcp", strings.TrimSpace(address), 10*time.Second)
+	if err != nil {
+		return
+	}
+	early, _ := in.Peek(in.Buffered()) // these bytes are there
+	_, _ = far.Write(early)            // a failure ends the Join
+	// A stream has no half close, so its end must end the far side whole.
+	pipe.Join(conn, struct{ net.Conn }{far})
+}
+
+// tail returns the last whole lines of a file, within size bytes, or the end of its last line.
+func tail(path string, size int) string {
+	data, _ := os.ReadFile(path) // a program may not have started
+	text := strings.TrimSpace(string(data))
+	if len(text) > size {
+		text = text[len(text)-size:]
+		if _, rest, ok := strings.Cut(text, "\n"); ok {
+			text = rest
+		}
+	}
+	return text
+}
+
+func allLogs() string {
+	var all strings.Builder
+	paths, _ := filepath.Glob(logDir + "/*.log") // the pattern is well formed
+	for _, path := range paths {
+		fmt.Fprintf(&all, "== %s\n%s\n", filepath.Base(path), tail(path, 700))
+	}
+	return all.String()
+}

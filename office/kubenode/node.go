@@ -1,0 +1,177 @@
+package kubenode
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// A program that exits this often, with no long life between, ends the node.
+	maxExits = 3
+	longLife = 2 * time.Minute
+	maxLog   = 2 << 20
+)
+
+// node is the process that runs the node's programs.
+type node struct {
+	// Data is a folder on a file system that can hold the layers of containers.
+	Data string
+	// Reserved is the bytes of the machine's memory that pods may not have.
+	Reserved int64
+	// Jailed says that the kernel is the host's.
+	Jailed bool
+	failed chan error
+}
+
+// runNode returns only when the node has failed.
+func runNode(podMemory int64) error {
+	n := &node{failed: make(chan error, 1)}
+	boot := n.bootUpstream
+	if _, err := exec.LookPath("k3s"); err == nil {
+		boot = n.bootK3s
+	}
+	if err := n.prepare(podMemory); err != nil {
+		return err
+	}
+	credentials, err := boot()
+	if err != nil {
+		return err
+	}
+	text, err := json.Marshal(credentials)
+	if err = errors.Join(err, os.WriteFile(credentialsFile, text, 0o600)); err != nil {
+		return err
+	}
+	return <-n.failed
+}
+
+func (n *node) prepare(podMemory int64) error {
+	var machine unix.Sysinfo_t
+	var disk unix.Statfs_t
+	users, err := os.ReadFile("/proc/self/uid_map")
+	if err := errors.Join(err, unix.Sysinfo(&machine), unix.Statfs(stateDir, &disk)); err != nil {
+		return err
+	}
+	n.Data, n.Jailed = stateDir+"/data", !strings.Contains(string(users), "4294967295")
+	n.Reserved = max(0, int64(machine.Totalram)*int64(machine.Unit)-podMemory)
+	if disk.Type == unix.OVERLAYFS_SUPER_MAGIC {
+		// A VM's root is an overlay, which can't be the top of another. Its private disk can.
+		const under = stateDir + "/disk"
+		if err := errors.Join(os.Mkdir(under, 0o700), unix.Mount("/dev/vdb", under, "ext4", unix.MS_NOATIME, "")); err != nil {
+			return fmt.Errorf("mounting the VM's disk: %w", err)
+		}
+		n.Data = under + "/kubernetes"
+	}
+	if n.Jailed {
+		if err := vacateCgroup(); err != nil {
+			return fmt.Errorf("making room for the cgroups of pods: %w", err)
+		}
+	}
+	return errors.Join(os.MkdirAll(n.Data, 0o755), os.NewSyscallError("sharing mounts", unix.Mount("", "/", "", unix.MS_SHARED|unix.MS_REC, "")))
+}
+
+// vacateCgroup steps down into a leaf, since in version 2 a cgroup has either processes or limited children.
+func vacateCgroup() error {
+	const root = "/sys/fs/cgroup/"
+	var mounted unix.Statfs_t
+	if err := unix.Statfs(root, &mounted); err != nil || mounted.Type != unix.CGROUP2_SUPER_MAGIC {
+		return err
+	}
+	processes, err := os.ReadFile(root + "cgroup.procs")
+	if err := errors.Join(err, os.Mkdir(root+"node", 0o755)); err != nil {
+		return err
+	}
+	for pid := range strings.FieldsSeq(string(processes)) {
+		_ = os.WriteFile(root+"node/cgroup.procs", []byte(pid), 0) // it may have ended, and the next write tells
+	}
+	return os.WriteFile(root+"cgroup.subtree_control", []byte("+cpu +memory +pids"), 0)
+}
+
+// keep runs a program, and again when it exits.
+func (n *node) keep(program string, args ...string) {
+	log := logFile(filepath.Join(logDir, program+".log"))
+	go func() {
+		for exits := 1; ; exits++ {
+			cmd, began := exec.Command(program, args...), time.Now()
+			cmd.Stdout, cmd.Stderr, cmd.WaitDelay = log, log, time.Second
+			cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+			err := cmd.Run()
+			if time.Since(began) > longLife {
+				exits = 0
+			}
+			if exits == maxExits {
+				n.failed <- fmt.Errorf("%s keeps ending (%w). The end of its log:\n%s", program, err, tail(string(log), 4000))
+				return
+			}
+			time.Sleep(time.Second)
+		}
+	}()
+}
+
+// logFile is the path of a log that starts afresh when it is full.
+type logFile string
+
+func (path logFile) Write(p []byte) (int, error) {
+	flags := os.O_WRONLY | os.O_CREATE | os.O_APPEND
+	if info, err := os.Stat(string(path)); err == nil && info.Size() > maxLog {
+		flags |= os.O_TRUNC
+	}
+	if f, err := os.OpenFile(string(path), flags, 0o600); err == nil {
+		_, _ = f.Write(p) // a full disk must not end the program
+		f.Close()
+	}
+	return len(p), nil
+}
+
+// await waits for as long as the node's programs run. The host has the time limit.
+func (n *node) await(done func() bool) error {
+	for !done() {
+		select {
+		case err := <-n.failed:
+			return err
+		case <-time.After(5 * poll):
+		}
+	}
+	return nil
+}
+
+// TLS returns how an administrator connects to the API.
+func (c Credentials) TLS() (*tls.Config, error) {
+	pair, err := tls.X509KeyPair(c.Certificate, c.Key)
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(c.CA)
+	return &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}, ServerName: "localhost", MinVersion: tls.VersionTLS12}, err
+}
+
+func (c Credentials) ready() bool {
+	config, err := c.TLS()
+	if err != nil {
+		return false
+	}
+	client := http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}, Timeout: time.Minute}
+	response, err := client.Get("https://" + API + "/readyz")
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	return response.StatusCode == http.StatusOK
+}
+
+// once runs a program to its end.
+func once(program string, args ...string) error {
+	if out, err := exec.Command(program, args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s %s: %w\n%.2000s", program, strings.Join(args, " "), err, out)
+	}
+	return nil
+}

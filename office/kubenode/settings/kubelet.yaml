@@ -1,0 +1,26 @@
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+featureGates: {KubeletInUserNamespace: {{.Jailed}}}
+authentication:
+  anonymous: {enabled: false}
+  webhook: {enabled: false}
+  x509: {clientCAFile: "{{.Data}}/ca.pem"}
+authorization: {mode: AlwaysAllow}
+tlsCertFile: "{{.Data}}/node.pem"
+tlsPrivateKeyFile: "{{.Data}}/node.key"
+containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
+cgroupDriver: cgroupfs
+failSwapOn: false
+makeIPTablesUtilChains: false
+volumePluginDir: "{{.Data}}/volumes"
+clusterDNS: ["{{.Address}}"]
+clusterDomain: cluster.local
+kubeReserved: {memory: "{{.Reserved}}"}
+podPidsLimit: 512
+containerLogMaxSize: 2Mi
+containerLogMaxFiles: 2
+# A slow pull in dev must not hold up prod's.
+serializeImagePulls: false
+# A preloaded image can't be pulled again.
+imageGCHighThresholdPercent: 100
+evictionHard: {memory.available: 20Mi}

@@ -1,0 +1,140 @@
+package kubenode
+
+import (
+	"bytes"
+	"embed"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"text/template"
+
+	"holdco/internal/guestnet"
+)
+
+// settings holds a template for each file of the same name in the node's folder.
+//
+//go:embed settings
+var settings embed.FS
+
+var upstreamPrograms = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy",
+	"coredns", "containerd", "ctr", "runc", "nft", "busybox"}
+
+// pluginFolders are where distributions keep the plug-ins of CNI.
+var pluginFolders = []string{"/usr/lib/cni", "/usr/libexec/cni", "/usr/local/lib/cni", "/opt/cni/bin"}
+
+// findPrograms returns the folder of CNI's plug-ins, or names all that is missing.
+func findPrograms() (plugins string, err error) {
+	has := func(program string) bool {
+		_, err := exec.LookPath(program)
+		return err == nil
+	}
+	missing := slices.DeleteFunc(slices.Clone(upstreamPrograms), has)
+	if i := slices.IndexFunc(pluginFolders, func(dir string) bool { return has(dir + "/ptp") }); i >= 0 {
+		plugins = pluginFolders[i]
+	} else {
+		missing = append(missing, "the plug-ins of CNI")
+	}
+	if len(missing) > 0 {
+		return "", fmt.Errorf("the sandbox lacks %s; for a VM use the image from `holdco image build kubernetes`, "+
+			"and for `isolation: namespace` install them under /usr on the host, as docs/kubernetes.md shows", strings.Join(missing, ", "))
+	}
+	return plugins, nil
+}
+
+func (n *node) bootUpstream() (Credentials, error) {
+	plugins, err := findPrograms()
+	if err != nil {
+		return Credentials{}, err
+	}
+	credentials, err := n.writeKeys()
+	if err := errors.Join(err, n.writeSettings(plugins)); err != nil {
+		return credentials, err
+	}
+	in := func(name string) string { return filepath.Join(n.Data, name) }
+	// Nothing outlives the sandbox but the host's checkpoint, so there is nothing to sync for.
+	n.keep("etcd", "--data-dir", in("etcd"), "--unsafe-no-fsync", "--logger", "zap", "--log-level", "warn",
+		"--listen-client-urls", "http://127.0.0.1:2379", "--advertise-client-urls", "http://127.0.0.1:2379", "--listen-peer-urls", "http://127.0.0.1:2380")
+	n.keep("kube-apiserver", "--etcd-servers", "http://127.0.0.1:2379", "--bind-address", "127.0.0.1", "--advertise-address", guestnet.Guest.Addr().String(),
+		"--disable-admission-plugins", "TaintNodesByCondition",
+		"--authorization-mode", "RBAC", "--anonymous-auth=false", "--profiling=false", "--service-cluster-ip-range", "10.96.0.0/16",
+		"--client-ca-file", in("ca.pem"), "--tls-cert-file", in("node.pem"), "--tls-private-key-file", in("node.key"), "--cert-dir", in("certs"),
+		"--kubelet-client-certificate", in("node.pem"), "--kubelet-client-key", in("node.key"), "--kubelet-certificate-authority", in("ca.pem"),
+		"--kubelet-preferred-address-types", "InternalIP", "--service-account-issuer", "https://kubernetes.default.svc",
+		"--service-account-key-file", in("accounts.key"), "--service-account-signing-key-file", in("accounts.key"))
+	n.keep("containerd", "--config", in("containerd.toml"))
+	if err := n.raiseNetwork(); err != nil {
+		return credentials, err
+	}
+	if err := n.preload(); err != nil {
+		return credentials, err
+	}
+	if err := n.await(credentials.ready); err != nil {
+		return credentials, err
+	}
+	alone := []string{"--kubeconfig", in("kubeconfig"), "--leader-elect=false", "--secure-port", "0"}
+	n.keep("kubelet", "--config", in("kubelet.yaml"), "--kubeconfig", in("kubeconfig"), "--root-dir", in("kubelet"), "--cert-dir", in("certs"),
+		"--hostname-override", "node", "--node-ip", guestnet.Guest.Addr().String())
+	n.keep("kube-controller-manager", append([]string{"--service-account-private-key-file", in("accounts.key"), "--root-ca-file", in("ca.pem"),
+		"--flex-volume-plugin-dir", in("volumes"), "--kube-api-qps", "100", "--kube-api-burst", "200",
+		// With one node there is nowhere to evict to, and a paused sandbox would lose its pods.
+		"--controllers", "*,-node-lifecycle-controller,-taint-eviction-controller"}, alone...)...)
+	n.keep("kube-scheduler", alone...)
+	n.keep("kube-proxy", "--config", in("kube-proxy.yaml"))
+	n.keep("coredns", "-conf", in("Corefile"))
+	return credentials, nil
+}
+
+func (n *node) writeSettings(plugins string) error {
+	values := map[string]any{"Data": n.Data, "Reserved": n.Reserved, "Jailed": n.Jailed, "Plugins": plugins,
+		"Address": guestnet.Guest.Addr(), "Gateway": guestnet.Gateway, "API": API, "Image": Image}
+	templates, err := template.ParseFS(settings, "settings/*")
+	if err != nil {
+		return err
+	}
+	for _, t := range templates.Templates() {
+		var text bytes.Buffer
+		if err := errors.Join(t.Execute(&text, values), os.WriteFile(filepath.Join(n.Data, t.Name()), text.Bytes(), 0o700)); err != nil {
+			return err
+		}
+	}
+	// CNI wants its settings in one folder and its programs in another, and kubectl serves an operator's shell.
+	for link, target := range map[string]string{
+		n.Data + "/cni/pods.conflist": n.Data + "/pods.conflist", n.Data + "/bin/by-namespace": n.Data + "/by-namespace",
+		n.Data + "/bin/loopback": plugins + "/loopback", "/root/.kube/config": n.Data + "/kubeconfig",
+	} {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(link), 0o700), os.Symlink(target, link)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (n *node) raiseNetwork() error {
+	if !n.Jailed {
+		// What is built in, or missing, shows when it is used.
+		_ = once("modprobe", "-a", "veth", "nf_conntrack", "nf_conntrack_netlink", "nft_chain_nat", "nft_ct", "nft_nat", "nft_masq",
+			"nft_numgen", "nft_fib_ipv4", "nft_reject_ipv4")
+	}
+	return errors.Join(os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0), once("nft", "-f", filepath.Join(n.Data, "firewall.nft")))
+}
+
+// preload gives containerd the images that need no registry.
+func (n *node) preload() error {
+	archives, err := preloaded(n.Data)
+	if err != nil {
+		return err
+	}
+	if err := n.await(func() bool { return once("ctr", "version") == nil }); err != nil {
+		return err
+	}
+	for _, archive := range archives {
+		if err := once("ctr", "--namespace", "k8s.io", "images", "import", archive); err != nil {
+			return err
+		}
+	}
+	return nil
+}
