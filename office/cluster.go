@@ -29,7 +29,7 @@ const (
 
 	clusterImage     = "kubernetes"
 	clusterMemory    = 3 << 30
-	minClusterMemory = 1536 << 20
+	minClusterMemory = 2 << 30
 	defaultKeep      = 24 * time.Hour
 	maxKeep          = 30 * 24 * time.Hour
 )
@@ -69,7 +69,7 @@ func checkCluster(spec *api.FirmSpec) error {
 	case p.GetIsolation() == "vm" && p.GetImage() == "host":
 		return yamlfile.Fieldf("cluster.image", "a VM can't run the host's files; use `image: %s`", clusterImage)
 	case p.GetMemory() < minClusterMemory:
-		return yamlfile.Fieldf("cluster.memory", "a node needs at least %d MiB; raise it", minClusterMemory>>20)
+		return yamlfile.Fieldf("cluster.memory", "a node needs at least %d GiB; raise it", minClusterMemory>>30)
 	default:
 		return yamlfile.Under("cluster", policy.CheckProfile(p))
 	}
@@ -110,6 +110,12 @@ func facilities(spec *api.FirmSpec) []*api.Profile {
 	}
 	return []*api.Profile{gitProfile(spec)}
 }
+
+// Facilities counts those sandboxes.
+func Facilities(s State) int { return len(facilities(read(s).spec)) }
+
+// ClusterUp reports whether a firm has a cluster that is ready.
+func ClusterUp(s State) bool { return up(read(s).cluster().GetSandbox()) }
 
 // cluster returns nil until the cluster's sandbox has been heard of, and so always for a static site.
 func (b *books) cluster() *rows.Cluster { return get[*rows.Cluster](b, onlyKey) }

@@ -82,8 +82,7 @@ func (c ClusterSaved) apply(b *books) (Result, error) {
 		b.deployFailed(tag, c.Problem)
 		return Result{}, nil
 	}
-	b.site().Tag = tag
-	b.doubtSite()
+	b.site().Tag, b.site().State = tag, siteUnchecked
 	b.step("release", officeID, "%s (%s) goes to production", tag, short(commit))
 	b.notify([]string{b.releaser()}, "Release applied: "+tag, "Its deploy/ folder is applied to prod. Check http://%s/ once its pods have started.",
 		AppsHost(b.innerName()))

@@ -6,6 +6,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 )
 
@@ -25,6 +26,16 @@ func ServeHTTP(ctx context.Context, conn net.Conn, server *http.Server) {
 			listener.Close()
 		}
 	}
+	// A handler that has taken the connection over, as for a WebSocket, outlasts Serve.
+	var busy sync.RWMutex
+	handler := server.Handler
+	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		busy.RLock()
+		defer busy.RUnlock()
+		handler.ServeHTTP(w, r)
+	})
 	go listener.Give(conn)
 	_ = server.Serve(listener) // it ends when the listener is closed
+	busy.Lock()
+	defer busy.Unlock()
 }

@@ -19,6 +19,12 @@ import (
 // Path is where the repository is served. Its URL is http://, office.GitHost, and this.
 const Path = "/repo.git"
 
+// The folders that a release may consist of.
+const (
+	SiteFolder     = "public"
+	ManifestFolder = "deploy"
+)
+
 // The levels of a grant on git, as office.GitLevel spells them.
 const (
 	levelRead  = "read"
@@ -58,7 +64,7 @@ type Office interface {
 // Release is the release-* tag that was pushed last.
 type Release struct {
 	Tag, Commit string
-	// Site is a zip of public/ that site.Check accepts. It is nil where Problem says why there is none.
+	// Site is a zip of deploy/, or one of public/ that site.Check accepts. It is nil where Problem says why there is none.
 	Site    io.ReadSeeker
 	Problem string
 }
@@ -67,6 +73,8 @@ type Release struct {
 type Git struct {
 	repo   repository
 	office Office
+	// releaseFolder is SiteFolder or ManifestFolder.
+	releaseFolder string
 
 	// turn is held by whoever lists or changes refs, and guards the fields below it.
 	turn     chan struct{}
@@ -82,8 +90,8 @@ type Git struct {
 
 // Open makes the repository in box from the last bundle that was stored, or empty if restore is nil.
 // It replaces what the sandbox held, since that may include a push that was never acknowledged.
-func Open(ctx context.Context, box *channel.Client, o Office, restore io.Reader) (*Git, error) {
-	g := &Git{repo: repository{box}, office: o, turn: make(chan struct{}, 1), requests: map[string]int{}}
+func Open(ctx context.Context, box *channel.Client, o Office, releaseFolder string, restore io.Reader) (*Git, error) {
+	g := &Git{repo: repository{box}, office: o, releaseFolder: releaseFolder, turn: make(chan struct{}, 1), requests: map[string]int{}}
 	if err := g.repo.create(ctx, restore); err != nil {
 		return nil, fmt.Errorf("making the firm's repository: %w", err)
 	}

@@ -175,7 +175,7 @@ func openFirm(t *testing.T, box *channel.Client, restore io.Reader) *firm {
 	t.Helper()
 	f := &firm{ledger: &ledger{levels: map[string]string{}, releases: make(chan released, 100)}, t: t, box: box}
 	var err error
-	f.git, err = Open(t.Context(), box, f.ledger, restore)
+	f.git, err = Open(t.Context(), box, f.ledger, SiteFolder, restore)
 	must(t, err)
 	return f
 }

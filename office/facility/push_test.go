@@ -82,7 +82,7 @@ func TestRestoring(t *testing.T) {
 	equal(t, openFirm(t, f.box, nil).hire("bo", "read").ok("git ls-remote origin"), "")
 
 	for _, damaged := range []io.Reader{strings.NewReader("not a bundle"), bytes.NewReader(f.bundle[:len(f.bundle)-30])} {
-		if _, err := Open(t.Context(), f.box, f.ledger, damaged); err == nil {
+		if _, err := Open(t.Context(), f.box, f.ledger, SiteFolder, damaged); err == nil {
 			t.Error("a damaged bundle was opened")
 		}
 	}

@@ -95,28 +95,28 @@ func (g *Git) release(ctx context.Context) error {
 	return nil
 }
 
-// archive returns the zip of a commit's public/ folder, or else the problem with that folder.
+// archive returns the zip of a commit's release folder, or else the problem with that folder.
 func (g *Git) archive(ctx context.Context, commit string) (_ *spool.File, problem string, _ error) {
-	if tree, err := g.repo.resolve(ctx, commit+":public/"); tree == "" {
-		return nil, "it has no public/ folder", err
+	if tree, err := g.repo.resolve(ctx, commit+":"+g.releaseFolder+"/"); tree == "" {
+		return nil, "it has no " + g.releaseFolder + "/ folder", err
 	}
 	archive, err := spool.Fill(site.MaxArchive, func(w io.Writer) error {
-		return g.repo.git(ctx, nil, w, "archive", "--format=zip", commit+":public")
+		return g.repo.git(ctx, nil, w, "archive", "--format=zip", commit+":"+g.releaseFolder)
 	})
 	if exit, ok := errors.AsType[*exitError](err); ok {
-		return nil, "public/ can't be packed: " + exit.Error(), nil
+		return nil, g.releaseFolder + "/ can't be packed: " + exit.Error(), nil
 	} else if errors.Is(err, spool.ErrTooLarge) {
-		return nil, fmt.Sprintf("public/ packs to more than %d MiB", site.MaxArchive>>20), nil
+		return nil, fmt.Sprintf("%s/ packs to more than %d MiB", g.releaseFolder, site.MaxArchive>>20), nil
 	} else if err != nil {
 		return nil, "", err
 	}
 	files, err := zip.NewReader(archive, archive.Size())
-	if err == nil {
+	if err == nil && g.releaseFolder == SiteFolder {
 		err = site.Check(files)
 	}
 	if err != nil {
 		archive.Close()
-		return nil, fmt.Sprint("in public/, ", err), nil
+		return nil, fmt.Sprint("in ", g.releaseFolder, "/, ", err), nil
 	}
 	return archive, "", nil
 }

@@ -1,5 +1,6 @@
 // Package foreman looks after a firm's sandboxes on their host. It drives each worker's harness turn by
-// turn, passes its office calls and its model's bills to the servers, and stands before the firm's git.
+// turn, passes its office calls and its model's bills to the servers, and stands before the firm's git and
+// its cluster.
 // It runs outside the sandbox, decides nothing, and never takes a guest's word for who it is.
 package foreman
 
@@ -29,13 +30,14 @@ const (
 // servers is the host's line to the office.
 type servers struct {
 	desk.DeskClient
-	engine api.EngineClient
+	engine   api.EngineClient
+	clusters desk.ClustersClient
 }
 
 // Attendants returns what makes an agent take firms' sandboxes.
 func Attendants(conn grpc.ClientConnInterface) map[string]agent.Attendant {
-	s := servers{desk.NewDeskClient(conn), api.NewEngineClient(conn)}
-	return map[string]agent.Attendant{desk.WorkerAttendant: s.attendWorker, desk.GitAttendant: s.attendGit}
+	s := servers{desk.NewDeskClient(conn), api.NewEngineClient(conn), desk.NewClustersClient(conn)}
+	return map[string]agent.Attendant{desk.WorkerAttendant: s.attendWorker, desk.GitAttendant: s.attendGit, desk.ClusterAttendant: s.attendCluster}
 }
 
 func (s servers) upload(ctx context.Context, content io.ReadSeeker) (blob *api.Blob, err error) {

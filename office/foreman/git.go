@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"net"
-	"sync"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -25,15 +24,11 @@ const openTries = 3
 type repository struct {
 	servers servers
 	box     agent.Sandbox
-
-	mu sync.Mutex
-	// git is nil unless the repository is open, and opened is closed when that changes.
-	git    *facility.Git
-	opened chan struct{}
+	git     latch[*facility.Git]
 }
 
 func (s servers) attendGit(box agent.Sandbox) agent.Attendance {
-	r := &repository{servers: s, box: box, opened: make(chan struct{})}
+	r := &repository{servers: s, box: box}
 	return agent.Attendance{Run: r.run, Serve: r.serve}
 }
 
@@ -42,8 +37,8 @@ func (r *repository) run(ctx context.Context, guest *channel.Client) {
 	for failures := 0; ; {
 		git, err := r.open(ctx, guest)
 		if err == nil {
-			r.set(git)
-			defer r.set(nil)
+			r.git.set(git)
+			defer r.git.set(nil)
 			break
 		}
 		if !rpc.Sleep(ctx, retryAfter) {
@@ -69,41 +64,26 @@ func (r *repository) open(ctx context.Context, guest *channel.Client) (git *faci
 	if err != nil {
 		return nil, err
 	}
+	folder := facility.SiteFolder
+	if stored.GetManifests() {
+		folder = facility.ManifestFolder
+	}
 	if stored.GetBundle() == nil {
-		return facility.Open(ctx, guest, r, nil)
+		return facility.Open(ctx, guest, r, folder, nil)
 	}
 	err = r.servers.download(ctx, stored.GetBundle(), func(bundle io.Reader) error {
-		git, err = facility.Open(ctx, guest, r, bundle)
+		git, err = facility.Open(ctx, guest, r, folder, bundle)
 		return err
 	})
 	return git, err
 }
 
-func (r *repository) set(git *facility.Git) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.git = git
-	close(r.opened)
-	r.opened = make(chan struct{})
-}
-
 // serve takes a worker's connection. The servers routed it here, so from is a sandbox of this firm.
 func (r *repository) serve(ctx context.Context, _, from string, conn net.Conn) {
 	defer conn.Close()
-	for {
-		r.mu.Lock()
-		git, changed := r.git, r.opened
-		r.mu.Unlock()
-		if git != nil {
-			_, worker := desk.SplitName(from)
-			git.Serve(ctx, conn, worker)
-			return
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return
-		}
+	if git := r.git.await(ctx); git != nil {
+		_, worker := desk.SplitName(from)
+		git.Serve(ctx, conn, worker)
 	}
 }
 

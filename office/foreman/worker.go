@@ -60,6 +60,9 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 	}) {
 		return
 	}
+	if err := pointKubectl(ctx, guest, brief.GetClusterUrl()); err != nil && over(ctx, guest) == nil {
+		w.box.Log.Warn("the worker's kubeconfig could not be written", "cause", err)
+	}
 	saved := brief.GetCheckpoint()
 	w.introduce(brief)
 	w.script.Store(newScript(brief))

@@ -53,7 +53,9 @@ func (k kind) object(namespace, name string, fields map[string]any) *object {
 	return o
 }
 
-func (k kind) has(o *object) bool { return o.GetKind() == k.name && o.GroupVersionKind().Group == k.group }
+func (k kind) has(o *object) bool {
+	return o.GetKind() == k.name && o.GroupVersionKind().Group == k.group
+}
 
 func placeOf(o *object, kinds []kind) int {
 	return slices.IndexFunc(kinds, func(k kind) bool { return k.has(o) })

@@ -46,8 +46,10 @@ func view[T any](o *object) (fields T) {
 
 type (
 	condition struct{ Type, Status, Reason, Message string }
-	podSpec   struct{ Containers []struct{ Name, Image string } }
-	template  struct{ Spec podSpec }
+	podSpec   struct {
+		Containers []struct{ Name, Image string }
+	}
+	template struct{ Spec podSpec }
 )
 
 func (c condition) String() string {
@@ -124,7 +126,9 @@ func workloadOf(o *object) *api.Workload {
 
 // jobEnd returns the condition with which a Job has ended.
 func jobEnd(o *object) (condition, bool) {
-	for _, c := range view[struct{ Status struct{ Conditions []condition } }](o).Status.Conditions {
+	for _, c := range view[struct {
+		Status struct{ Conditions []condition }
+	}](o).Status.Conditions {
 		if o.GetKind() == "Job" && c.Status == "True" && (c.Type == "Complete" || c.Type == "Failed") {
 			return c, true
 		}

@@ -93,12 +93,13 @@ func verdicts(view *fsm.View) (all []verdict) {
 	for _, f := range queue {
 		expected := f.expected()
 		most, obstacle := room.Empty().Take(expected)
-		switch workers := len(expected) - 1; {
+		facilities := office.Facilities(f)
+		switch workers := len(expected) - facilities; {
 		case f.lacksImage() != nil:
 			obstacle = message(f.lacksImage())
-		case most < 2: // git and the CEO
+		case most <= facilities: // not even the CEO
 		case most < len(expected) && !f.live().GetGuessed():
-			obstacle = fmt.Sprintf("the whole fleet has room for %d of its %d expected workers; lower `expected_workers`, or add a host", most-1, workers)
+			obstacle = fmt.Sprintf("the whole fleet has room for %d of its %d expected workers; lower `expected_workers`, or add a host", most-facilities, workers)
 		case blocked:
 			obstacle = "it is queued behind firms that wait for room"
 		default:

@@ -71,7 +71,7 @@ func (d *draft) furnish() error {
 	for _, sandbox := range d.sandboxes() {
 		if !wanted[sandbox.GetInfo().GetName()] {
 			server.RemoveSandbox(d.tx, sandbox)
-			if _, place := desk.SplitName(sandbox.GetInfo().GetName()); len(places) > 0 { // its worker has left
+			if _, place := desk.SplitName(sandbox.GetInfo().GetName()); len(places) > 0 && !office.Ended(d.firm) { // its worker has left
 				d.tx.Delete(d.name+"/"+place, &desk.Checkpoint{})
 			}
 		}
@@ -100,13 +100,17 @@ func (d *draft) failPlace(place office.Place, cause error) error {
 	return d.furnish()
 }
 
-func (f firm) wiring(place office.Place) *wire.Wiring {
-	wiring := f.wiringOf(place)
-	wiring.FinalRules = office.FinalRules(f, place)
+func (d *draft) wiring(place office.Place) *wire.Wiring {
+	wiring := d.wiringOf(place)
+	wiring.FinalRules = office.FinalRules(d.firm, place)
 	return wiring
 }
 
-func (f firm) wiringOf(place office.Place) *wire.Wiring {
+func (d *draft) wiringOf(place office.Place) *wire.Wiring {
+	if place.Name == office.ClusterPlace {
+		return d.clusterWiring(place)
+	}
+	f := d.firm
 	if place.Worker == "" {
 		return &wire.Wiring{Attendant: desk.GitAttendant, Movable: true}
 	}
@@ -131,6 +135,7 @@ func (f firm) wiringOf(place office.Place) *wire.Wiring {
 	if model.Provider == office.ProviderPlaybook {
 		wiring.Routes = append(wiring.Routes, &wire.Route{Name: model.Host, Port: 443, Sandbox: own, Service: desk.PlaybookService})
 	}
+	f.routeToCluster(wiring)
 	return wiring
 }
 
@@ -146,9 +151,13 @@ func (d *draft) observe() error {
 		}
 		seen := office.SandboxChanged{Sandbox: place.Name, State: info.GetState(), Reason: info.GetReason(),
 			Host: info.GetHost(), Driver: info.GetDriver(), Isolation: info.GetIsolation()}
-		if head := d.head(); place.Worker == "" && head.GetGitFailure() != "" {
-			seen.State, seen.Reason = wire.Failed, head.GetGitFailure()
-		} else if place.Worker == "" && seen.State == wire.Running && head.GetGitReady() != wire.PlacementOf(info).Key() {
+		ready, failure := d.head().GetGitReady(), d.head().GetGitFailure()
+		if place.Name == office.ClusterPlace {
+			ready, failure = d.head().GetClusterReady(), d.head().GetClusterFailure()
+		}
+		if place.Worker == "" && failure != "" {
+			seen.State, seen.Reason = wire.Failed, failure
+		} else if place.Worker == "" && seen.State == wire.Running && ready != wire.PlacementOf(info).Key() {
 			seen.State = wire.Starting
 		}
 		if _, err := d.apply(seen); err != nil {

@@ -104,11 +104,15 @@ func (s *service) Register(calls grpc.ServiceRegistrar) server.Access {
 		access["/"+desk.Desk_ServiceDesc.ServiceName+"/"+method.MethodName] = server.Agents
 	}
 	s.registerSweeps(calls, access)
+	s.registerClusters(calls, access)
 	return access
 }
 
 func (s *service) Routes(ctx context.Context, mux *runtime.ServeMux, conn grpc.ClientConnInterface) error {
 	if err := gateway.RegisterSweepsHandlerClient(ctx, mux, api.NewSweepsClient(conn)); err != nil {
+		return err
+	}
+	if err := gateway.RegisterProductionHandlerClient(ctx, mux, api.NewProductionClient(conn)); err != nil {
 		return err
 	}
 	return gateway.RegisterOfficeHandlerClient(ctx, mux, api.NewOfficeClient(conn))

@@ -37,6 +37,10 @@ func (s *service) Site() http.Handler {
 			http.Error(w, "No firm has its site at this name. A firm's is at "+s.siteURL("FIRM"), http.StatusNotFound)
 			return
 		}
+		if f.onKubernetes() {
+			s.showCluster(w, r, f)
+			return
+		}
 		blob := cmp.Or(f.head().GetArchive().GetSite(), office.Site(f).Blob)
 		if blob == nil {
 			site.Placeholder(f.summary().GetCompany()).ServeHTTP(w, r)

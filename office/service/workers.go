@@ -29,6 +29,7 @@ func (d frontDesk) GetBrief(ctx context.Context, p *wire.Placement) (*desk.Brief
 	reply := &desk.Brief{Name: brief.Name, System: brief.System, Playbook: brief.Playbook, GitPassword: v.gitPassword(v.place), Checkpoint: v.checkpoint(),
 		Api: model.API, BaseUrl: model.BaseURL, Model: model.Name, KeyEnv: model.KeyEnv,
 		Settings: brief.Settings, Handbook: brief.Handbook, FoundedAt: office.Founded(v), Origin: office.OriginOf(v)}
+	reply.ClusterUrl = v.clusterURL()
 	for _, tool := range brief.Tools {
 		reply.Tools = append(reply.Tools, &desk.Tool{Name: tool.Name, Description: tool.Description, Schema: tool.Schema})
 	}
@@ -39,10 +40,12 @@ func (d frontDesk) GetBrief(ctx context.Context, p *wire.Placement) (*desk.Brief
 // that tells of a grant could arrive before the grant.
 func (d frontDesk) NextTurn(ctx context.Context, p *wire.Placement) (*desk.Turn, error) {
 	for {
-		var host string
+		var hosts []string
 		err := d.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
 			v, err := receive(ctx, view, p, desk.WorkerAttendant)
-			host = v.sandbox.GetInfo().GetHost()
+			if err == nil {
+				hosts = v.withClusterHost(v.sandbox.GetInfo().GetHost())
+			}
 			return err == nil && office.HasTurn(v, v.place), err
 		})
 		if err != nil {
@@ -55,7 +58,7 @@ func (d frontDesk) NextTurn(ctx context.Context, p *wire.Placement) (*desk.Turn,
 			return err
 		})
 		if err == nil {
-			return reply, d.engine.Enforced(ctx, []string{host})
+			return reply, d.engine.Enforced(ctx, hosts)
 		} else if !errors.Is(err, office.ErrNoTurn) {
 			return nil, err
 		}

@@ -34,10 +34,7 @@ func Handler(archive *zip.Reader) http.Handler {
 func guarded(next http.HandlerFunc) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
-		header.Set("Content-Security-Policy", contentPolicy)
-		header.Set("X-Content-Type-Options", "nosniff")
-		header.Set("X-DNS-Prefetch-Control", "off")
-		header.Set("Referrer-Policy", "no-referrer")
+		setPolicy(header)
 		header.Set("Cache-Control", "no-cache") // the next release has the same URLs
 		if r.Method != http.MethodGet && r.Method != http.MethodHead {
 			header.Set("Allow", "GET, HEAD")

@@ -20,7 +20,7 @@ const placeholderPage = `<!doctype html>
 body { font: 1.1rem/1.5 system-ui, sans-serif; max-width: 36rem; margin: 30vh auto 0; padding: 0 1.5rem; overflow-wrap: anywhere }
 </style>
 <h1><bdi>%[1]s</bdi></h1>
-<p>Nothing is released yet. The product takes this page's place when the firm pushes a <code>release-*</code> tag.</p>
+<p>Nothing is released yet. The product takes this page's place with the firm's first release.</p>
 `
 
 // Placeholder serves the page of a firm that has released nothing.

@@ -6,9 +6,12 @@ import "strings"
 
 // The attendants of a firm's sandboxes, and the services that they give.
 const (
-	WorkerAttendant = "worker"
-	GitAttendant    = "git"
+	WorkerAttendant  = "worker"
+	GitAttendant     = "git"
+	ClusterAttendant = "cluster"
 
+	ClusterService  = "cluster"
+	InspectService  = "inspect"
 	GitService      = "git"
 	AppsService     = "apps"
 	PlaybookService = "playbook"

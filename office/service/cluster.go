@@ -1,0 +1,115 @@
+package service
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/internal/wire"
+	"holdco/office"
+	"holdco/office/internal/desk"
+	"holdco/server"
+)
+
+const howPodsAsk = "A request for it has been filed. A worker can also ask for pods:HOST, with the request_access tool."
+
+type clusterDesk struct {
+	frontDesk
+	desk.UnimplementedClustersServer
+}
+
+func (s *service) registerClusters(calls grpc.ServiceRegistrar, access server.Access) {
+	desk.RegisterClustersServer(calls, clusterDesk{frontDesk: frontDesk{service: s}})
+	api.RegisterProductionServer(calls, production{service: s})
+	for _, method := range desk.Clusters_ServiceDesc.Methods {
+		access["/"+desk.Clusters_ServiceDesc.ServiceName+"/"+method.MethodName] = server.Agents
+	}
+	access[api.Production_ListWorkloads_FullMethodName] = server.PerFirm(server.Viewers)
+	access[api.Production_GetPodLog_FullMethodName] = server.PerFirm(server.Viewers)
+}
+
+func (d *draft) clusterWiring(place office.Place) *wire.Wiring {
+	o := office.Orders(d.firm, d.tx.Now)
+	// The same orders must be the same bytes, or every change would rewire the sandbox. No field can fail.
+	orders, _ := proto.MarshalOptions{Deterministic: true}.Marshal(&desk.ClusterOrders{Levels: o.Levels, Wipes: o.Wipes, Release: o.Release, Manifests: o.Manifests})
+	return &wire.Wiring{Attendant: desk.ClusterAttendant, Movable: true, Ask: true, HowToAsk: howPodsAsk, Rules: place.Rules, Orders: orders}
+}
+
+// routeToCluster leads a worker to the firm's cluster, and to the product there.
+func (f firm) routeToCluster(wiring *wire.Wiring) {
+	if !office.OnKubernetes(f) {
+		return
+	}
+	cluster := desk.SandboxName(f.name, office.ClusterPlace)
+	for _, route := range wiring.GetRoutes() {
+		if route.GetService() == desk.AppsService {
+			route.Sandbox = cluster
+		}
+	}
+	wiring.Routes = append(wiring.Routes, &wire.Route{Name: office.ClusterHost(f.name), Port: 80, Sandbox: cluster, Service: desk.ClusterService})
+}
+
+// clusterURL is empty for a firm that has no cluster.
+func (f firm) clusterURL() string {
+	if !office.OnKubernetes(f) {
+		return ""
+	}
+	return "http://" + office.ClusterHost(f.name)
+}
+
+// withClusterHost adds the host of the firm's cluster, which enforces a part of each grant on it.
+func (f firm) withClusterHost(host string) []string {
+	if other := f.sandbox(office.ClusterPlace).GetInfo().GetHost(); other != "" {
+		return []string{host, other}
+	}
+	return []string{host}
+}
+
+func (d clusterDesk) GetCluster(ctx context.Context, p *wire.Placement) (*desk.ClusterStart, error) {
+	v, err := receive(ctx, d.engine.State().View(), p, desk.ClusterAttendant)
+	if err != nil {
+		return nil, err
+	}
+	saved := office.Saved(v)
+	return &desk.ClusterStart{Company: v.summary().GetCompany(), Checkpoint: saved.Checkpoint, Wiped: saved.Wiped, Applied: saved.Applied}, nil
+}
+
+func (d clusterDesk) ClusterUp(ctx context.Context, r *desk.ClusterState) (*emptypb.Empty, error) {
+	return &emptypb.Empty{}, d.serve(ctx, r.GetSandbox(), desk.ClusterAttendant, nil, func(draft *draft, v visitor) error {
+		head := proto.CloneOf(v.head())
+		head.ClusterReady, head.ClusterFailure = r.GetSandbox().Key(), r.GetFailure()
+		draft.setHead(head)
+		return draft.observe()
+	})
+}
+
+// report applies what the host of a firm's cluster says. Hearing it twice does no harm.
+func (d clusterDesk) report(ctx context.Context, p *wire.Placement, command office.Command) (*emptypb.Empty, error) {
+	return &emptypb.Empty{}, d.serve(ctx, p, desk.ClusterAttendant, nil, func(draft *draft, _ visitor) error {
+		_, err := draft.apply(command)
+		return err
+	})
+}
+
+func (d clusterDesk) ClusterSaved(ctx context.Context, r *desk.ClusterSave) (*emptypb.Empty, error) {
+	if err := d.checkBlob(ctx, r.GetCheckpoint()); err != nil {
+		return nil, err
+	}
+	return d.report(ctx, r.GetSandbox(), office.ClusterSaved{Checkpoint: r.GetCheckpoint(), Unsaved: r.GetUnsaved(), Wiped: r.GetWiped(),
+		Applied: r.GetApplied(), Problem: r.GetProblem()})
+}
+
+func (d clusterDesk) ClusterUsed(ctx context.Context, r *desk.ClusterUse) (*emptypb.Empty, error) {
+	return d.report(ctx, r.GetSandbox(), office.ClusterUsed{Worker: r.GetWorker(), Prod: r.GetProd(), Allowed: r.GetAllowed(), What: r.GetWhat()})
+}
+
+func (d clusterDesk) SiteSeen(ctx context.Context, r *desk.SiteLook) (*emptypb.Empty, error) {
+	return d.report(ctx, r.GetSandbox(), office.ClusterSiteSeen{Wiped: r.GetWiped(), Applied: r.GetApplied(), OK: r.GetProblem() == "", Problem: r.GetProblem()})
+}
+
+func (d clusterDesk) AskPods(ctx context.Context, r *desk.Question) (*emptypb.Empty, error) {
+	return d.report(ctx, r.GetSandbox(), office.AskPods{Host: r.GetHost(), Port: int(r.GetPort())})
+}
