@@ -54,13 +54,13 @@ func TestDoctorOnABareHost(t *testing.T) {
 func TestDoctorOnAFleet(t *testing.T) {
 	m, _ := runner(t)
 	server := m.initServer("s")
-	_, found := server.holdco("doctor", "--fleet", "--json").doctor(1)
+	_, found := server.holdco("doctor", "--fleet", "--quick", "--json").doctor(1)
 	contains(t, found["hosts"].Fix, "holdco agent join")
 	m.join(server, "agent", "a", "--driver", "namespace")
-	if d, found := server.holdco("doctor", "--fleet", "--json").doctor(0); found["server s"].State != "ok" || found["host a namespace"].State != "ok" || found["images"].State != "failed" {
+	if d, found := server.holdco("doctor", "--fleet", "--quick", "--json").doctor(0); found["server s"].State != "ok" || found["host a namespace"].State != "ok" || found["images"].State != "failed" {
 		t.Errorf("it found %+v", d)
 	}
 	m.join(server, "agent", "b", "--driver", "namespace", "--min-free-disk", "900TiB")
-	_, found = server.holdco("doctor", "--fleet", "--json").doctor(1)
+	_, found = server.holdco("doctor", "--fleet", "--quick", "--json").doctor(1)
 	contains(t, found["host b"].Fix, "--min-free-disk")
 }

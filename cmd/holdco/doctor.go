@@ -58,7 +58,7 @@ func (d *diagnosis) judge(name, good string, problem error) {
 func init() { commands = append(commands, doctorCommand) }
 
 func doctorCommand() *cobra.Command {
-	var fleet bool
+	var fleet, quick bool
 	var image string
 	cmd := &cobra.Command{
 		Use:   "doctor",
@@ -68,13 +68,14 @@ func doctorCommand() *cobra.Command {
 Each driver is tried by starting a sandbox. KVM is tried by booting an image: that
 of --image, or else the cluster's newest. The status is 0 if any driver works.
 
-With --fleet it reports what the cluster's hosts found of themselves, and the
-status is 0 if every server is healthy and every host can run sandboxes.`,
+With --fleet it reports what the cluster's hosts found of themselves, and runs
+a scripted firm on Kubernetes, which takes a minute or more. The status is 0 if
+every server is healthy, every host can run sandboxes, and no such firm failed.`,
 		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			d := &diagnosis{Drivers: []string{}}
 			if fleet {
-				err = connected(cmd, func(client *api.Client) error { return d.examineFleet(cmd, client) })
+				err = connected(cmd, func(client *api.Client) error { return d.examineFleet(cmd, client, quick) })
 			} else {
 				err = d.examineHost(cmd, image)
 			}
@@ -89,6 +90,7 @@ status is 0 if every server is healthy and every host can run sandboxes.`,
 	}
 	cmd.Flags().BoolVar(&fleet, "fleet", false, "examine the cluster, in place of this host")
 	cmd.Flags().StringVar(&image, "image", "", "boot this `image`: a folder, or a name in the cluster")
+	cmd.Flags().BoolVar(&quick, "quick", false, "with --fleet, run no firm")
 	cmd.MarkFlagsMutuallyExclusive("fleet", "image")
 	return cmd
 }
@@ -108,7 +110,7 @@ func (d *diagnosis) print(w io.Writer) {
 	fmt.Fprintf(w, "\nDrivers that work: %s.\n", termtext.Line(cmp.Or(strings.Join(d.Drivers, ", "), "none")))
 }
 
-func (d *diagnosis) examineFleet(cmd *cobra.Command, client *api.Client) error {
+func (d *diagnosis) examineFleet(cmd *cobra.Command, client *api.Client, quick bool) error {
 	cluster, err := client.GetStatus(cmd.Context(), &emptypb.Empty{})
 	if err != nil {
 		return err
@@ -135,6 +137,9 @@ func (d *diagnosis) examineFleet(cmd *cobra.Command, client *api.Client) error {
 		d.add("images", stateFailed, "the cluster has none, so no VM can boot", "run `holdco image build debian`")
 	} else {
 		d.add("images", stateOK, fmt.Sprintf("the cluster has %d", len(images.Images)), "")
+	}
+	if !quick {
+		d.examineProduction(cmd, client, cluster.Hosts, images.Images)
 	}
 	slices.Sort(d.Drivers)
 	d.Drivers = slices.Compact(d.Drivers)

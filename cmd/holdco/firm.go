@@ -32,6 +32,7 @@ func firmCommand() *cobra.Command {
 		driveCommand(),
 		checkpointCommand(), checkpointsCommand(), forkCommand(), exportCommand(),
 		manifestCommand(),
+		workloadsCommand(), podLogCommand(),
 		turnsCommand(),
 		transcriptCommand(),
 		firmVerb("cancel", "End a firm, and keep what it made", (*api.Client).CancelFirm),

@@ -33,3 +33,12 @@ func (in *firmFile) addProduction(spec *api.FirmSpec) {
 		}
 	}
 }
+
+// Trial returns a scripted firm that releases a server on Kubernetes, with all of its sandboxes on one image.
+func Trial(name, isolation, image string) *api.FirmSpec {
+	spec := Demo(name)
+	spec.Defaults.Model, spec.Defaults.Isolation, spec.Defaults.Image = "playbook/news-server", isolation, image
+	spec.Production, spec.Cluster, spec.KeepProduction = "kubernetes", &api.Profile{Image: image}, durationpb.New(0)
+	spec.Task, spec.ExpectedWorkers, spec.TimeLimit = "Run a news server in production.", 3, durationpb.New(time.Hour)
+	return spec
+}

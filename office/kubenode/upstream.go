@@ -23,6 +23,9 @@ var settings embed.FS
 var upstreamPrograms = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy",
 	"coredns", "containerd", "ctr", "runc", "nft", "busybox"}
 
+// Lacks begins the failure of a node whose programs are not installed.
+const Lacks = "the sandbox lacks"
+
 // pluginFolders are where distributions keep the plug-ins of CNI.
 var pluginFolders = []string{"/usr/lib/cni", "/usr/libexec/cni", "/usr/local/lib/cni", "/opt/cni/bin"}
 
@@ -39,7 +42,7 @@ func findPrograms() (plugins string, err error) {
 		missing = append(missing, "the plug-ins of CNI")
 	}
 	if len(missing) > 0 {
-		return "", fmt.Errorf("the sandbox lacks %s; for a VM use the image from `holdco image build kubernetes`, "+
+		return "", fmt.Errorf(Lacks+" %s; for a VM use the image from `holdco image build kubernetes`, "+
 			"and for `isolation: namespace` install them under /usr on the host, as docs/kubernetes.md shows", strings.Join(missing, ", "))
 	}
 	return plugins, nil
