@@ -89,7 +89,15 @@ func (c *Cluster) tryPod(ctx context.Context) error {
 		}
 	}
 	if seen := podOf(pod); seen.GetState() != completed {
-		return fmt.Errorf("a trial pod is %s: %s", seen.GetState(), seen.GetReason())
+		why := seen.GetReason()
+		// Only an event says why a pod's sandbox was not made.
+		events, _ := c.list(ctx, prod, []kind{{"Event", "", "v1", "events"}}, "")
+		for _, event := range events {
+			if text(event, "type") == "Warning" {
+				why = text(event, "message")
+			}
+		}
+		return fmt.Errorf("a trial pod is %s: %s", seen.GetState(), why)
 	}
 	return nil
 }

@@ -74,6 +74,10 @@ func (n *node) prepare(podMemory int64) error {
 		n.Data = under + "/kubernetes"
 	}
 	if n.Jailed {
+		// The flags of the jail's own mounts are locked, and runc fails where it can't change them.
+		if err := errors.Join(os.Mkdir(n.Data, 0o755), unix.Mount("data", n.Data, "tmpfs", 0, "mode=755")); err != nil {
+			return fmt.Errorf("mounting a place for containers: %w", err)
+		}
 		if err := vacateCgroup(); err != nil {
 			return fmt.Errorf("making room for the cgroups of pods: %w", err)
 		}
