@@ -105,6 +105,19 @@ func clusterProfile(spec *api.FirmSpec) *api.Profile {
 	return p
 }
 
+// imageFor returns the image that a sandbox names, or else for a VM beside a cluster the cluster's, which has kubectl.
+func imageFor(spec *api.FirmSpec, own *api.RoleSpec) string {
+	all := spec.GetDefaults()
+	named := cmp.Or(own.GetImage(), all.GetImage())
+	if named != "" || !onKubernetes(spec) || cmp.Or(own.GetIsolation(), all.GetIsolation(), "vm") != "vm" {
+		return named
+	}
+	if image := spec.GetCluster().GetImage(); image != "" && image != "host" {
+		return image
+	}
+	return clusterImage
+}
+
 // facilities returns the profiles of the sandboxes that come up before any worker's.
 func facilities(spec *api.FirmSpec) []*api.Profile {
 	if onKubernetes(spec) {
@@ -188,6 +201,7 @@ func (b *books) clusterChanged(c SandboxChanged) {
 	case b.ended():
 	case up(box):
 		b.step("sandbox", officeID, "The cluster is up on host %s (%s)", box.Host, box.Driver)
+		b.doubtSite()
 		b.startIfReady()
 	case up(was):
 		b.step("sandbox", officeID, "The cluster is no longer on host %s, and is being replaced", was.Host)
@@ -258,6 +272,7 @@ func (c ClusterUsed) apply(b *books) (Result, error) {
 	namespace := "dev"
 	if c.Prod {
 		namespace = "prod"
+		b.usedAccess(w, resourceCluster, levelAdmin, c.Allowed)
 	}
 	if c.Allowed {
 		b.cluster().Changer = w.Id

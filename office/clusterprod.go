@@ -83,7 +83,7 @@ func (c ClusterSaved) apply(b *books) (Result, error) {
 		return Result{}, nil
 	}
 	b.site().Tag, b.site().State = tag, siteUnchecked
-	b.step("release", officeID, "%s (%s) goes to production", tag, short(commit))
+	b.noteRelease(tag, b.step("release", officeID, "%s (%s) goes to production", tag, short(commit)))
 	b.notify([]string{b.releaser()}, "Release applied: "+tag, "Its deploy/ folder is applied to prod. Check http://%s/ once its pods have started.",
 		AppsHost(b.innerName()))
 	return Result{}, nil
@@ -141,10 +141,12 @@ func (b *books) wipeCluster() {
 	}
 }
 
+// wiping holds turns back until an incident has happened, or it could remove what a worker has just restored.
+func (b *books) wiping() bool { return b.cluster().GetWiped() < b.cluster().GetWipes() }
+
 // clusterBusy reports whether the cluster's host has orders to carry out.
 func (b *books) clusterBusy() bool {
-	c := b.cluster()
-	return c.GetWiped() < c.GetWipes() || c.GetApplied() != c.GetRelease()
+	return b.wiping() || b.cluster().GetApplied() != b.cluster().GetRelease()
 }
 
 // ClusterSiteSeen reports whether the front page of what prod exposes answered over HTTP.

@@ -157,6 +157,16 @@ func (s *story) run(verb, who string, args []byte) (string, error) {
 		return report(s, args, office.Released{Tag: who, Commit: "c0ffee1234", Site: blobOf(who)})
 	case "checked":
 		return report(s, args, office.SiteChecked{Tag: who})
+	case "used":
+		return report(s, args, office.ClusterUsed{Worker: who, What: "PATCH deployments/site"})
+	case "pods":
+		return report(s, args, office.AskPods{Host: who})
+	case "saved":
+		return report(s, args, office.ClusterSaved{Checkpoint: blobOf("objects")})
+	case "seen":
+		return report(s, args, office.ClusterSiteSeen{})
+	case "orders":
+		return s.orders(), nil
 	case "cancel":
 		return s.do(office.Cancel{})
 	case "wait":

@@ -19,7 +19,7 @@ func HasTurn(s State, worker string) bool {
 }
 
 func (b *books) hasTurn(w *rows.Worker) bool {
-	if b.firm.GetState() != firmRunning || b.paused() || !hasWork(w) || b.firm.Closing != "" && w.Standing != debriefing {
+	if b.firm.GetState() != firmRunning || b.paused() || b.wiping() || !hasWork(w) || b.firm.Closing != "" && w.Standing != debriefing {
 		return false
 	}
 	return up(w.Sandbox) && w.Turn.GetRetryAt() == nil && (!w.Refit && !b.awaitsCheckpoint() || w.Turn.GetRunning())

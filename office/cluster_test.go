@@ -1,0 +1,21 @@
+package office_test
+
+import (
+	"fmt"
+
+	"holdco/office"
+)
+
+func (s *story) orders() string {
+	var places, sites []string
+	for _, place := range office.Places(s, s.Now) {
+		places = append(places, place.Name)
+		for _, rule := range place.Rules {
+			if place.Name == office.ClusterPlace {
+				sites = append(sites, rule.GetNet())
+			}
+		}
+	}
+	o := office.Orders(s, s.Now)
+	return fmt.Sprintf("sandboxes %v; levels %v; pods reach %v; wipes %d; release %q", places, o.Levels, sites, o.Wipes, o.Release)
+}
