@@ -74,12 +74,11 @@ func (s shop) grant(worker, level string) {
 func (s shop) hire(name, role string) {
 	s.t.Helper()
 	s.as("ines", fmt.Sprintf("office hire --name %s --role %s --budget 200000", name, role)).ok()
-	eventually(s.t, name+" is at work", func() bool {
-		return s.as(strings.ToLower(name), "test -e ~/.kube/config; office show_firm").status == 0
-	})
+	id := strings.ToLower(name)
 	if role != "security-officer" {
-		s.as("noor", "office decide_check --decision clear --worker "+strings.ToLower(name)).ok()
+		s.as("noor", "office decide_check --decision clear --worker "+id).ok()
 	}
+	eventually(s.t, name+" is at work", func() bool { return s.as(id, "test -e ~/.kube/config; office show_firm").status == 0 })
 }
 
 func applying(manifest string) string { return "kubectl apply -f - <<'END'\n" + manifest + "\nEND" }
