@@ -278,6 +278,9 @@ func (c ClusterUsed) apply(b *books) (Result, error) {
 		b.cluster().Changer = w.Id
 		b.progress()
 	}
+	if c.Prod && c.Allowed && w.Operative && !b.reached(milestoneProduction) {
+		b.milestone(w, milestoneProduction, b.step("cluster", w.Id, "%s's change reaches prod: %s", w.Name, c.What))
+	}
 	// These count as calls, so that a loop of them can't fill the store with steps.
 	if w.Calls >= maxCallsPerTurn {
 		return Result{}, nil

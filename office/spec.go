@@ -22,14 +22,6 @@ var labelPattern = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]*[a-z0-9])?$`)
 // Check returns the first reason why a firm can't start, as a *yamlfile.FieldError whose key is the
 // firm file's. It does not read playbooks.
 func Check(spec *api.FirmSpec) error {
-	if err := CheckForm(spec); err != nil {
-		return err
-	}
-	return checkBuilt(spec)
-}
-
-// CheckForm is Check, but lets pass what a firm file may say and this version doesn't run.
-func CheckForm(spec *api.FirmSpec) error {
 	for _, check := range []func(*api.FirmSpec) error{checkNames, checkMoney, checkRun, checkCluster, checkReferences, checkRoles, checkScenario, checkCheckpoints} {
 		if err := check(spec); err != nil {
 			return err

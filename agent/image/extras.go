@@ -22,6 +22,14 @@ rm -rf "$1/opt/conda/conda-meta/history" "$1/opt/conda/share/man" "$1/opt/conda/
 	// No package's install script runs, since it would run on the host.
 	npmHook = hookStart + `PATH="$1/opt/conda/bin:$PATH" npm install --global --ignore-scripts --no-audit --no-fund --no-update-notifier \
 	--prefix "$1/usr/local" $HOLDCO_NPM >&2`
+	downloadsHook = hookStart + `cd "$HOME"
+for download in $HOLDCO_DOWNLOADS; do
+	url=${download%%|*}
+	name=${url##*/}
+	curl --fail --silent --show-error --location --output "$name" "$url" --output checksums "${download#*|}"
+	awk -v name="$name" '$2 == name' checksums | sha256sum --check --strict >&2
+	install -m 755 "$name" "$1/usr/local/bin/"
+done`
 	linksHook = `set -euf
 for link in $HOLDCO_LINKS; do
 	chroot "$1" test -x "${link#*=}" || { echo "the recipe links to ${link#*=}, which is no program" >&2; exit 1; }
@@ -31,14 +39,17 @@ done`
 
 // extras returns the arguments and the environment with which mmdebstrap adds what is not Debian's.
 func (r *recipe) extras() (args, env []string) {
-	var links []string
+	var links, downloads []string
+	for _, d := range r.Downloads {
+		downloads = append(downloads, d.URL+"|"+d.Checksums)
+	}
 	for _, name := range slices.Sorted(maps.Keys(r.Links)) {
 		links = append(links, name+"="+r.Links[name])
 	}
 	for _, step := range []struct {
 		hook, variable string
 		list           []string
-	}{{condaHook, "HOLDCO_CONDA", r.Conda}, {npmHook, "HOLDCO_NPM", r.NPM}, {linksHook, "HOLDCO_LINKS", links}} {
+	}{{condaHook, "HOLDCO_CONDA", r.Conda}, {npmHook, "HOLDCO_NPM", r.NPM}, {downloadsHook, "HOLDCO_DOWNLOADS", downloads}, {linksHook, "HOLDCO_LINKS", links}} {
 		if len(step.list) > 0 {
 			args, env = append(args, "--customize-hook="+step.hook), append(env, step.variable+"="+strings.Join(step.list, " "))
 		}

@@ -21,8 +21,17 @@ type recipe struct {
 	// Conda lists packages of conda-forge, which go to /opt/conda. NPM's are installed with the Node from there.
 	Conda []string `yaml:"conda"`
 	NPM   []string `yaml:"npm"`
+	// Downloads go to /usr/local/bin, under their own names.
+	Downloads []download `yaml:"downloads"`
 	// Links maps a name in /usr/local/bin to a program.
 	Links map[string]string `yaml:"links"`
+}
+
+// download is a program that no package has.
+type download struct {
+	URL string `yaml:"url"`
+	// Checksums is the address of its makers' list, as sha256sum writes it.
+	Checksums string `yaml:"checksums"`
 }
 
 // Recipes returns the names that Build takes.

@@ -162,7 +162,7 @@ func TestPlainSources(t *testing.T) {
 
 func TestMistypedSourceGoesToNoRegistry(t *testing.T) {
 	for source, cause := range map[string]string{
-		"debain": "no recipe (debian, office)", "./absent": "no such file", "images/root": "with its tag", "a:b.tar": "no such file", "UPPER CASE:1": "could not parse",
+		"debain": "no recipe (debian, k3s, kubernetes, office)", "./absent": "no such file", "images/root": "with its tag", "a:b.tar": "no such file", "UPPER CASE:1": "could not parse",
 	} {
 		wantError(t, CheckSource(source), cause)
 	}

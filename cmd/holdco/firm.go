@@ -52,9 +52,6 @@ is 0 only if it meets its goal. Ctrl-C ends the wait, and the firm goes on.`,
 		Args: takes("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			file, err := firmfile.Load(args[0])
-			if err == nil {
-				err = file.CheckStart()
-			}
 			if err != nil {
 				return err
 			}

@@ -89,7 +89,7 @@ type roleFile struct {
 }
 
 // Load reads and checks a firm file, and the playbooks that it names. Every failure is a
-// *yamlfile.Error. A valid file may still ask for what this version doesn't run: see CheckStart.
+// *yamlfile.Error.
 func Load(path string, overrides ...yamlfile.Override) (*File, error) {
 	var in firmFile
 	source, err := yamlfile.Load(path, &in)
@@ -106,7 +106,7 @@ func Load(path string, overrides ...yamlfile.Override) (*File, error) {
 		func() error { return f.extend(&in) },
 		f.readPlaybooks,
 		f.readScenario,
-		func() error { return office.CheckForm(f.Spec) },
+		func() error { return office.Check(f.Spec) },
 		func() error { return checkPlaybooks(f.Spec) },
 	} {
 		if err := check(); err != nil {
@@ -115,9 +115,6 @@ func Load(path string, overrides ...yamlfile.Override) (*File, error) {
 	}
 	return f, nil
 }
-
-// CheckStart refuses, at its line, whatever in the file this version doesn't run.
-func (f *File) CheckStart() error { return f.source.Locate(office.Check(f.Spec)) }
 
 // word is a value whose letter case means nothing.
 func word(s string) string { return strings.ToLower(strings.TrimSpace(s)) }

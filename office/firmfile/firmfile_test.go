@@ -30,11 +30,7 @@ func load(t *testing.T, text string) (*File, error) {
 			t.Fatal(err)
 		}
 	}
-	file, err := Load(filepath.Join(dir, "firm.yaml"))
-	if err == nil {
-		err = file.CheckStart()
-	}
-	return file, err
+	return Load(filepath.Join(dir, "firm.yaml"))
 }
 
 func TestSpellingsMeanTheSame(t *testing.T) {

@@ -49,7 +49,7 @@ func (f firm) routeToCluster(wiring *wire.Wiring) {
 			route.Sandbox = cluster
 		}
 	}
-	wiring.Routes = append(wiring.Routes, &wire.Route{Name: office.ClusterHost(f.name), Port: 80, Sandbox: cluster, Service: desk.ClusterService})
+	wiring.Routes = append(wiring.Routes, &wire.Route{Name: office.ClusterHost(office.InnerName(f)), Port: 80, Sandbox: cluster, Service: desk.ClusterService})
 }
 
 // clusterURL is empty for a firm that has no cluster.
@@ -57,7 +57,7 @@ func (f firm) clusterURL() string {
 	if !office.OnKubernetes(f) {
 		return ""
 	}
-	return "http://" + office.ClusterHost(f.name)
+	return "http://" + office.ClusterHost(office.InnerName(f))
 }
 
 // withClusterHost adds the host of the firm's cluster, which enforces a part of each grant on it.

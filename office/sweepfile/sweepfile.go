@@ -134,9 +134,6 @@ func (f *File) readCells(in *sweepFile, source *yamlfile.File) error {
 	path := source.Path(strings.TrimSpace(in.Firm))
 	for _, c := range cells {
 		firm, err := firmfile.Load(path, c.overrides...)
-		if err == nil {
-			err = firm.CheckStart()
-		}
 		if fault, ok := errors.AsType[*yamlfile.Error](err); ok && len(c.overrides) > 0 && fault.Line > 0 {
 			fault.Msg += fmt.Sprintf(" (in the cell %.300s)", sweep.Label(f.Spec.Factors, c.labels))
 		}
