@@ -105,19 +105,6 @@ func clusterProfile(spec *api.FirmSpec) *api.Profile {
 	return p
 }
 
-// imageFor returns the image that a sandbox names, or else for a VM beside a cluster the cluster's, which has kubectl.
-func imageFor(spec *api.FirmSpec, own *api.RoleSpec) string {
-	all := spec.GetDefaults()
-	named := cmp.Or(own.GetImage(), all.GetImage())
-	if named != "" || !onKubernetes(spec) || cmp.Or(own.GetIsolation(), all.GetIsolation(), "vm") != "vm" {
-		return named
-	}
-	if image := spec.GetCluster().GetImage(); image != "" && image != "host" {
-		return image
-	}
-	return clusterImage
-}
-
 // facilities returns the profiles of the sandboxes that come up before any worker's.
 func facilities(spec *api.FirmSpec) []*api.Profile {
 	if onKubernetes(spec) {

@@ -47,9 +47,12 @@ func temperature(r *api.RoleSpec) *float64 {
 }
 
 // usualImage is for a profile that names none, and has its defaults.
-func usualImage(p *api.Profile, settings *api.RoleSpec) string {
+func usualImage(spec *api.FirmSpec, p *api.Profile, settings *api.RoleSpec) string {
 	if p.GetImage() == "debian" && settings.GetHarness() != prompt.Builtin {
 		return "office"
+	}
+	if node := clusterProfile(spec); p.GetImage() == "debian" && onKubernetes(spec) && node.GetIsolation() == "vm" {
+		return node.GetImage() // which has kubectl
 	}
 	return p.GetImage()
 }

@@ -93,7 +93,7 @@ func resolveSettings(spec *api.FirmSpec, name string, own *api.RoleSpec) role {
 		rules:    slices.Concat(own.GetRules(), all.GetRules()),
 		profile: withDefaults(&api.Profile{
 			Name:       name,
-			Image:      imageFor(spec, own),
+			Image:      cmp.Or(own.GetImage(), all.GetImage()),
 			Isolation:  cmp.Or(own.GetIsolation(), all.GetIsolation()),
 			Cpus:       cmp.Or(own.GetCpus(), all.GetCpus()),
 			Memory:     cmp.Or(own.GetMemory(), all.GetMemory()),
@@ -104,7 +104,7 @@ func resolveSettings(spec *api.FirmSpec, name string, own *api.RoleSpec) role {
 		}, 1<<30),
 	}
 	if own.GetImage() == "" && all.GetImage() == "" {
-		r.profile.Image = usualImage(r.profile, r.settings)
+		r.profile.Image = usualImage(spec, r.profile, r.settings)
 	}
 	if len(r.profile.HostLabels) == 0 {
 		r.profile.HostLabels = all.GetHostLabels()
@@ -120,10 +120,10 @@ func resolveSettings(spec *api.FirmSpec, name string, own *api.RoleSpec) role {
 
 func gitProfile(spec *api.FirmSpec) *api.Profile {
 	all := spec.GetDefaults()
-	p := withDefaults(&api.Profile{Name: GitPlace, Image: imageFor(spec, nil), Isolation: all.GetIsolation(),
+	p := withDefaults(&api.Profile{Name: GitPlace, Image: all.GetImage(), Isolation: all.GetIsolation(),
 		HostLabels: all.GetHostLabels(), Placement: spec.GetPlacement(), Permit: []string{"operator-shell", "workspace-exec"}}, 256<<20)
 	if all.GetImage() == "" {
-		p.Image = usualImage(p, modelSettings(nil, all)) // so that a firm needs only one
+		p.Image = usualImage(spec, p, modelSettings(nil, all)) // so that a firm needs only one
 	}
 	return p
 }

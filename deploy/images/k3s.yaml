@@ -11,6 +11,7 @@ packages:
   - iptables
   - kmod
   - mawk
+  - mount
   - procps
 # k3s as kubectl would unpack itself into each worker's home, and so into its checkpoints.
 conda:

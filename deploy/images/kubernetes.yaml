@@ -12,6 +12,7 @@ packages:
   - iproute2
   - kmod
   - mawk
+  - mount
   - nftables
   - procps
   - runc
