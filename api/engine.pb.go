@@ -579,7 +579,7 @@ type Driver struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// vm, gvisor or namespace.
 	Isolation string `protobuf:"bytes,2,opt,name=isolation,proto3" json:"isolation,omitempty"`
-	// What it enforces on this host, of: cpus, memory, disk, pids, root, exec, fs, capabilities.
+	// What it enforces on this host, of: cpus, memory, disk, pids, root, exec, fs, capabilities, containers.
 	Enforces []string `protobuf:"bytes,3,rep,name=enforces,proto3" json:"enforces,omitempty"`
 	// The kinds of image that it runs, of: host, built.
 	Images []string `protobuf:"bytes,4,rep,name=images,proto3" json:"images,omitempty"`
