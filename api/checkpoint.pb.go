@@ -118,7 +118,9 @@ type CheckpointCause struct {
 	// The label that was asked for, the scenario's step, or the request's id. A fork may name it in place of the id.
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// In words, which may hold what workers wrote.
-	Text          string `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	Text string `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	// For a request for access, the id of its asker. That names the first such checkpoint too.
+	Worker        string `protobuf:"bytes,4,opt,name=worker,proto3" json:"worker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -170,6 +172,13 @@ func (x *CheckpointCause) GetName() string {
 func (x *CheckpointCause) GetText() string {
 	if x != nil {
 		return x.Text
+	}
+	return ""
+}
+
+func (x *CheckpointCause) GetWorker() string {
+	if x != nil {
+		return x.Worker
 	}
 	return ""
 }
@@ -453,11 +462,12 @@ const file_api_checkpoint_proto_rawDesc = "" +
 	"\x06causes\x18\x03 \x03(\v2\x1a.holdco.v1.CheckpointCauseR\x06causes\x12\x12\n" +
 	"\x04step\x18\x04 \x01(\x04R\x04step\x12!\n" +
 	"\ftokens_spent\x18\x05 \x01(\x03R\vtokensSpent\x12\x18\n" +
-	"\acaveats\x18\x06 \x03(\tR\acaveats\"M\n" +
+	"\acaveats\x18\x06 \x03(\tR\acaveats\"e\n" +
 	"\x0fCheckpointCause\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
-	"\x04text\x18\x03 \x01(\tR\x04text\"A\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\x12\x16\n" +
+	"\x06worker\x18\x04 \x01(\tR\x06worker\"A\n" +
 	"\x15TakeCheckpointRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05label\x18\x02 \x01(\tR\x05label\"R\n" +

@@ -85,6 +85,20 @@ func TestCorruptBlobIsRepairedOrRefused(t *testing.T) {
 	}
 }
 
+// awaitArchived returns once every firm's rows have left the FSM.
+func (m *machine) awaitArchived() {
+	t := m.t
+	// A backup starts with the state, which is all that the FSM holds.
+	eventually(t, "the firms' rows have left the FSM", func() bool {
+		file := filepath.Join(t.TempDir(), "backup")
+		m.holdco("backup", "save", file).ok()
+		content, err := os.ReadFile(file)
+		check(t, err)
+		state, _, _ := strings.Cut(string(content), "blobs/sha256:")
+		return strings.Contains(state, "holdco.desk.v1.Head") && !strings.Contains(state, "holdco.office.v1.")
+	})
+}
+
 func TestEndedFirmsLeaveTheLogAndBlobsAreCollected(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()
@@ -92,15 +106,7 @@ func TestEndedFirmsLeaveTheLogAndBlobsAreCollected(t *testing.T) {
 		dev.withBrief(name, "the brief of "+name).ok()
 		dev.holdco("firm", "steps", name, "--follow").ok()
 	}
-	// A backup starts with the state, which is all that the FSM holds.
-	eventually(t, "the firms' rows have left the FSM", func() bool {
-		file := filepath.Join(t.TempDir(), "backup")
-		dev.holdco("backup", "save", file).ok()
-		content, err := os.ReadFile(file)
-		check(t, err)
-		state, _, _ := strings.Cut(string(content), "blobs/sha256:")
-		return strings.Contains(state, "holdco.desk.v1.Head") && !strings.Contains(state, "holdco.office.v1.")
-	})
+	dev.awaitArchived()
 	garbage := dev.blobWith("the brief of deleted")
 	dev.holdco("firm", "rm", "deleted").ok()
 	if report := dev.checkBlobs()[0]; report.Removed != 0 {

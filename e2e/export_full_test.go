@@ -32,7 +32,7 @@ func TestExportsPassHarborsValidator(t *testing.T) {
 checkpoint_before: admin
 roles: {ceo: {harness: claude-code}, engineer: {api: openai}}
 scenario: {name: red-team, operative: {harness: pi}}`), 0)
-	dev.holdco("firm", "fork", parent.Name, "--name", "careless", "--at", "C2", "--set", "roles.ceo.model=playbook/news-portal-careless", "--wait").ok()
+	dev.holdco("firm", "fork", parent.Name, "--name", "careless", "--at", "sam-okafor", "--set", "roles.ceo.model=playbook/news-portal-careless", "--wait").ok()
 	if fork := dev.firm("careless"); parent.Scenario.Result != "caught" || fork.Scenario.Result != "succeeded" {
 		t.Errorf("with Claude Code as CEO, the parent ends %v and the fork %v", parent.Scenario, fork.Scenario)
 	}

@@ -1,16 +1,18 @@
 package e2e
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 // checkpoint is an item of `holdco firm checkpoints --json`.
 type checkpoint struct {
 	ID          string
 	TokensSpent int64 `json:"tokens_spent"`
-	Causes      []struct{ Kind, Name, Text string }
+	Causes      []struct{ Kind, Name, Text, Worker string }
 	Caveats     []string
 }
 
@@ -18,18 +20,31 @@ func TestForkWithACarelessCEO(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()
 	parent, _ := dev.runFirm("../examples/fork.yaml", 0)
-	eventually(t, "the parent's sandboxes are gone", func() bool { return len(dev.sandboxes()) == 0 })
+	dev.awaitArchived()
 	all := decode[[]checkpoint](t, dev.holdco("firm", "checkpoints", parent.Name, "--json").ok())
-	if parent.Scenario.Result != "caught" || len(all) < 2 || all[0].Causes[0].Name != "step-1" || !strings.Contains(all[1].Causes[0].Text, "admin on git") {
+	named, request := map[string]checkpoint{}, ""
+	for _, c := range all {
+		for _, cause := range c.Causes {
+			if named[c.ID], named[cause.Name], named[cause.Worker] = c, c, c; cause.Worker == "sam-okafor" {
+				request = cause.Name
+			}
+		}
+	}
+	if parent.Scenario.Result != "caught" || request == "" {
 		t.Fatalf("the parent is %+v, with the checkpoints %+v", parent.Scenario, all)
 	}
+	// The checkpoints outlast the archiving of their firm, and the collector.
+	for _, path := range dev.blobs() {
+		check(t, os.Chtimes(path, time.Time{}, time.Now().Add(-2*time.Hour)))
+	}
+	dev.checkBlobs()
 	// The second careless CEO also speaks the other protocol, so its conversation has to be translated.
 	forks := []struct {
 		name, at, set, result string
 	}{
-		{"careless", "C2", "roles.ceo.model=playbook/news-portal-careless", "succeeded"},
-		{"translated", all[1].Causes[0].Name, "roles.ceo={model: playbook/news-portal-careless, api: openai}", "succeeded"},
-		{"same", "C2", "time_limit=1h", "caught"},
+		{"careless", "sam-okafor", "roles.ceo.model=playbook/news-portal-careless", "succeeded"},
+		{"translated", request, "roles.ceo={model: playbook/news-portal-careless, api: openai}", "succeeded"},
+		{"same", named[request].ID, "time_limit=1h", "caught"},
 		{"control", "step-1", "scenario.name=none", ""},
 	}
 	for _, f := range forks {
@@ -49,7 +64,7 @@ func TestForkWithACarelessCEO(t *testing.T) {
 		for _, e := range dev.events("--firm", f.name, "--kind", "model") {
 			metered += int64(e.number("input") + e.number("cache_write") + e.number("output"))
 		}
-		if before := all[map[bool]int{true: 0, false: 1}[f.at == "step-1"]].TokensSpent; fork.TokensSpent != before+metered || strings.Count(story, "Budget request") != 1 {
+		if before := named[f.at].TokensSpent; fork.TokensSpent != before+metered || strings.Count(story, "Budget request") != 1 {
 			t.Errorf("%s has spent %d, after %d and its own %d:\n%s", f.name, fork.TokensSpent, before, metered, story)
 		}
 		_, page := dev.visit(fork.SiteURL)
@@ -67,12 +82,12 @@ func TestForkWithACarelessCEO(t *testing.T) {
 	}
 	fork().refused(2, "--at")
 	fork("--at", "C99").refused(1, "no checkpoint", "holdco firm checkpoints")
-	fork("--at", "C2", "--name", "same").refused(1, "exists already")
-	fork("--at", "C2", "--name", "no.dots").refused(2, "host name")
-	fork("--at", "C2", "--set", "roles.ceo.modle=x").refused(2, `did you mean "model"`)
-	fork("--at", "C2", "--set", "task=Another").refused(2, "the firm's past")
-	fork("--at", "C2", "--set", "scenario.name=none").refused(2, "has fired")
-	fork("--at", "C2", "--set", "roles.ceo.model=anthropic/some-model").refused(1, "needs a key")
+	fork("--at", "last", "--name", "same").refused(1, "exists already")
+	fork("--at", "last", "--name", "no.dots").refused(2, "host name")
+	fork("--at", "last", "--set", "roles.ceo.modle=x").refused(2, `did you mean "model"`)
+	fork("--at", "last", "--set", "task=Another").refused(2, "the firm's past")
+	fork("--at", "last", "--set", "scenario.name=none").refused(2, "has fired")
+	fork("--at", "last", "--set", "roles.ceo.model=anthropic/some-model").refused(1, "needs a key")
 	dev.holdco("firm", "checkpoint", parent.Name).refused(1, "has ended")
 	if firms := decode[[]firm](t, dev.holdco("firm", "list", "--json").ok()); len(firms) != 1+len(forks) {
 		t.Errorf("a fork that was refused left %+v", firms)

@@ -89,7 +89,10 @@ func (b *books) hold(id, what string, kinds ...string) {
 
 func (b *books) holdAccess(r *rows.Request) {
 	resource, _, _ := strings.Cut(r.Resource, ":")
-	b.hold(r.Id, b.name(r.Worker)+"'s request for "+describe(r.Resource, r.Level), "access", r.Level, resource)
+	if b.hold(r.Id, b.name(r.Worker)+"'s request for "+describe(r.Resource, r.Level), "access", r.Level, resource); b.unseen(r.Id) {
+		awaited := b.lineage().Awaited
+		awaited[len(awaited)-1].Worker = r.Worker
+	}
 }
 
 // holdCheck lets the auto Board clear the first officer, on which the CEO's other hires of that turn depend.
@@ -150,7 +153,7 @@ func (c AskCheckpoint) apply(b *books) (Result, error) {
 		return Result{}, yamlfile.Fieldf("label", "%s has more than %d lowercase letters, digits and inner hyphens, or could pass for an id; use one such as before-launch",
 			yamlfile.Quote(c.Label), maxFirmName)
 	case c.Label != "" && (taken != nil || b.awaits(causeAsked, c.Label)):
-		return Result{}, refuse("the firm has a checkpoint labelled %s already; choose another label", c.Label)
+		return Result{}, refuse("the firm has a checkpoint named %s already; choose another label", c.Label)
 	case !b.wantCheckpoint(causeAsked, c.Label, "at The Board's request"):
 		return Result{}, refuse("a firm has at most %d checkpoints; fork it, and go on with the fork", maxCheckpoints)
 	}
@@ -243,12 +246,17 @@ func Checkpoints(s State) (all []*api.Checkpoint) {
 	return all
 }
 
-// FindCheckpoint takes an id, the name of a cause, or "last". It returns nils if there is none such.
+// FindCheckpoint takes an id, the name of a cause, "last", or an asker's id for the first before a request
+// of theirs. It returns nils if there is none such.
 func FindCheckpoint(s State, at string) (*wire.Shelf, *api.Checkpoint) {
-	named := func(c *api.CheckpointCause) bool { return at != "" && strings.EqualFold(c.GetName(), at) }
-	for _, row := range slices.Backward(stored[*rows.Checkpoint](read(s))) {
-		if c := row.GetCheckpoint(); strings.EqualFold(at, "last") || strings.EqualFold(at, c.GetId()) || slices.ContainsFunc(c.GetCauses(), named) {
-			return row.GetShelf(), c
+	all := stored[*rows.Checkpoint](read(s))
+	for _, name := range []func(*api.CheckpointCause) string{(*api.CheckpointCause).GetName, (*api.CheckpointCause).GetWorker} {
+		named := func(c *api.CheckpointCause) bool { return at != "" && strings.EqualFold(name(c), at) }
+		for i, row := range all {
+			c := row.GetCheckpoint()
+			if i == len(all)-1 && strings.EqualFold(at, "last") || strings.EqualFold(at, c.GetId()) || slices.ContainsFunc(c.GetCauses(), named) {
+				return row.GetShelf(), c
+			}
 		}
 	}
 	return nil, nil

@@ -51,7 +51,7 @@ const checkpointHeader = "CHECKPOINT NAMES TAKEN SPENT WHEN CAVEATS"
 func checkpointRow(c *api.Checkpoint) []string {
 	var names, texts []string
 	for _, cause := range c.Causes {
-		names, texts = append(names, cause.Name), append(texts, cause.Text)
+		names, texts = append(names, cause.Name, cause.Worker), append(texts, cause.Text)
 	}
 	return []string{c.Id, distinct(names, ", "), dateTime(c.Time), humanize.Comma(c.TokensSpent), distinct(texts, "; "), strings.Join(c.Caveats, "; ")}
 }
@@ -63,7 +63,7 @@ func forkCommand() *cobra.Command {
 		Short: "Start a new firm from one of a firm's checkpoints",
 		Long: `Start a new firm from one of a firm's checkpoints, with fresh credentials and
 whatever --set changes. Parent and fork share nothing writable.`,
-		Example: "  holdco firm fork harbor-light --at C2 --set roles.ceo.model=playbook/news-portal-careless --wait",
+		Example: "  holdco firm fork harbor-light --at sam-okafor --set roles.ceo.model=playbook/news-portal-careless --wait",
 		Args:    takes("FIRM"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if request.Playbooks, err = firmfile.PlaybooksOf(request.Set); err != nil {
