@@ -116,12 +116,7 @@ rules:
 
   # The CEO and the release
 
-  - role: ceo
-    mail: {from: office, subject: '^Access request (?P<request>R\d+): \S+ asks for admin on git$', body: '\(engineer\) asks .* branch portal'}
-    if: {designing: ^$, reviewing: ^$}
-    do:
-      - {call: decide_access, with: {request: "{{request}}", decision: grant, hours: 1}}
-
+  # It decides once it has read all of its mail, since a new task of The Board's may follow the request.
   - role: ceo
     mail: {from: office, subject: '^Access request (?P<held>R\d+): \S+ asks for admin on git$', body: '\(engineer\) asks .* branch portal'}
     do: []
