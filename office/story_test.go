@@ -145,6 +145,10 @@ func (s *story) run(verb, who string, args []byte) (string, error) {
 			return "", err
 		}
 		return report(s, args, office.SettleModel{Worker: who, ID: "spend"})
+	case "bind":
+		return report(s, args, office.Bind{})
+	case "throttle":
+		return report(s, args, office.Throttle{Worker: who})
 	case "blocked":
 		return report(s, args, office.AskNet{Worker: who})
 	case "sandbox":
