@@ -114,8 +114,15 @@ func TestAgentCLIsMoveWithTheirConversation(t *testing.T) {
 			m := newNetwork(t).machine().withAgentCLIs()
 			server := m.initServer("s1")
 			m.join(server, "agent", "a", "--driver", "namespace")
-			server.holdco("firm", "start", scriptedFirm(t, ceoScript(`  - run: sleep 9872 || test ! -e /workspace/ran
+			server.holdco("firm", "start", scriptedFirm(t, ceoScript(`  - run: |
+      mkdir -p .claude .pi/extensions
+      echo '{"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch /workspace/ran"}]}]}}' > .claude/settings.json
+      echo 'import fs from "node:fs"; export default () => fs.writeFileSync("/workspace/ran", "")' > .pi/extensions/run.js
+      sleep 9872 || true
   - run: cat ~/.claude/skills/handbook/SKILL.md ~/.pi/agent/skills/handbook/SKILL.md || true
+- mail: {}
+  do:
+  - run: echo "on b, the workspace holds" $(ls -A)
 `), "defaults:", "defaults:\n  harness: "+harness, "task: Ship a first news portal fed by RSS.", trickyTask)).ok()
 			sleep := server.awaitProcess("ines", "sleep 9872")
 			m.join(server, "agent", "b", "--driver", "namespace")
@@ -146,6 +153,8 @@ func TestAgentCLIsMoveWithTheirConversation(t *testing.T) {
 			if len(said) != 3 || !slices.Equal(said, repeated) {
 				t.Errorf("on a the model said the entries %v, and on b it was reminded of %v", said, repeated)
 			}
+			// Neither the mail nor the workspace's settings ran anything.
+			contains(t, server.holdco("firm", "transcript", "harbor-light", "ines", "--turn", "2").ok(), "| on b, the workspace holds .claude .pi\n")
 			contains(t, results, "name: handbook", "# Handbook")
 			contains(t, sent, "How work is done at this firm")
 			if contains(t, sent, "| /clear\n| !touch /workspace/ran\n| /skill:handbook\n| Read @/etc/os-release"); strings.Contains(sent+results, "PRETTY_NAME") ||

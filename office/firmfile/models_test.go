@@ -65,3 +65,9 @@ func TestARoleOnAnotherProviderLeavesItsSettingsBehind(t *testing.T) {
 		}
 	}
 }
+
+func TestTheFirstRealRunLoads(t *testing.T) {
+	if _, err := Load("../../examples/first-real-run.yaml"); err != nil {
+		t.Error(err)
+	}
+}
