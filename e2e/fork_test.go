@@ -16,6 +16,11 @@ type checkpoint struct {
 	Caveats     []string
 }
 
+func (m *machine) awaitStep(firm, text string) {
+	m.t.Helper()
+	eventually(m.t, firm+" has the step "+text, func() bool { return strings.Contains(m.holdco("firm", "steps", firm).ok(), text) })
+}
+
 func TestForkWithACarelessCEO(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()
@@ -121,16 +126,12 @@ func TestForksShareNothingWritable(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()
 	dev.holdco("firm", "start", scriptedFirm(t, scribe, "mode: auto, max_budget: 5M", "mode: human")).ok()
-	await := func(name, text string) {
-		t.Helper()
-		eventually(t, name+" has the step "+text, func() bool { return strings.Contains(dev.holdco("firm", "steps", name).ok(), text) })
-	}
 	order := func(name, subject, body, step string) {
 		t.Helper()
 		dev.holdco("firm", "mail", name, "--subject", subject, body).ok()
-		await(name, step)
+		dev.awaitStep(name, step)
 	}
-	await("harbor-light", "(R1)")
+	dev.awaitStep("harbor-light", "(R1)")
 	dev.holdco("firm", "approve", "harbor-light", "R1").ok()
 	// Its mail to The Board goes unanswered, which keeps the firm from stalling.
 	order("harbor-light", "Write", "common", "Wrote common")
@@ -151,7 +152,7 @@ func TestForksShareNothingWritable(t *testing.T) {
 	var credentials []string
 	for i, name := range names {
 		order(name, "Read", names[1+i%2], "board/seen")
-		await(name, "answers with release-"+words[name])
+		dev.awaitStep(name, "answers with release-"+words[name])
 		_, page := dev.visit(dev.firm(name).SiteURL)
 		mail := dev.holdco("firm", "mail", name).ok()
 		seen := dev.holdco("firm", "drive", name, "board/seen").ok() + page + mail

@@ -176,12 +176,19 @@ func (b *books) reviewCheckpoint() {
 	if by := b.checkpointBy(); by != nil && !b.now.Before(by[0]) {
 		b.lineage().Overdue = true
 	}
+	// A cluster's objects are saved a moment after they change, which could be after the checkpoint.
+	if l, cluster := b.lineage(), b.cluster(); b.awaitsCheckpoint() && cluster != nil && !l.Flushing && len(b.midTurn()) == 0 {
+		l.Flushing = true
+		cluster.Flushes++
+	}
 }
+
+func (b *books) flushing() bool { return b.cluster().GetFlushed() < b.cluster().GetFlushes() }
 
 // DueCheckpoint returns the checkpoint that these very rows should be stored as, or nil.
 func DueCheckpoint(s State, now time.Time) *api.Checkpoint {
 	b := open(s, now, false)
-	if !b.awaitsCheckpoint() || len(b.midTurn()) > 0 && !b.lineage().Overdue {
+	if !b.awaitsCheckpoint() || (len(b.midTurn()) > 0 || b.flushing()) && !b.lineage().Overdue {
 		return nil
 	}
 	l := b.lineage()
@@ -194,6 +201,8 @@ func DueCheckpoint(s State, now time.Time) *api.Checkpoint {
 	}
 	if why := b.cluster().GetUnsaved(); why != "" {
 		c.Caveats = append(c.Caveats, "the cluster's objects are not all saved: "+why)
+	} else if b.flushing() {
+		c.Caveats = append(c.Caveats, "the cluster's objects are as its host last saved them")
 	}
 	return c
 }
@@ -220,14 +229,14 @@ func (c Checkpointed) apply(b *books) (Result, error) {
 func (b *books) dropCheckpoint() {
 	if l := b.lineage(); len(l.GetAwaited()) > 0 {
 		b.step("checkpoint", officeID, "The firm ends before the checkpoint is taken")
-		l.Awaited, l.Overdue = nil, false
+		l.Awaited, l.Overdue, l.Flushing = nil, false, false
 	}
 }
 
 // passCheckpoint lets happen what a checkpoint came before. More causes may have come while it was stored.
 func (b *books) passCheckpoint(c *api.Checkpoint) {
 	l := b.lineage()
-	l.Awaited, l.AwaitedSince, l.Overdue = l.Awaited[len(c.GetCauses()):], b.stamp(), false
+	l.Awaited, l.AwaitedSince, l.Overdue, l.Flushing = l.Awaited[len(c.GetCauses()):], b.stamp(), false, false
 	for _, cause := range c.GetCauses() {
 		switch cause.GetKind() {
 		case causeStep:

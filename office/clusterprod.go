@@ -18,6 +18,8 @@ type ClusterOrders struct {
 	Levels map[string]string
 	// Wipes counts the times that prod was to be wiped.
 	Wipes uint32
+	// Flushes counts the times that the objects were to be saved at once.
+	Flushes uint32
 	// Release is the pipeline's newest, as TAG@COMMIT, and Manifests the zip of its deploy/ folder.
 	Release   string
 	Manifests *api.Blob
@@ -27,7 +29,7 @@ type ClusterOrders struct {
 func Orders(s State, now time.Time) ClusterOrders {
 	b := open(s, now, false)
 	c := b.cluster()
-	orders := ClusterOrders{Levels: map[string]string{}, Wipes: c.GetWipes(), Release: c.GetRelease(), Manifests: c.GetManifests()}
+	orders := ClusterOrders{Levels: map[string]string{}, Wipes: c.GetWipes(), Flushes: c.GetFlushes(), Release: c.GetRelease(), Manifests: c.GetManifests()}
 	for _, w := range b.workers() {
 		for _, level := range levels {
 			if b.holds(w, resourceCluster, level) {
@@ -43,8 +45,8 @@ type ClusterSaved struct {
 	// Checkpoint is nil if none could be taken.
 	Checkpoint *api.Blob
 	// Unsaved says what it leaves out, if anything.
-	Unsaved string
-	Wiped   uint32
+	Unsaved        string
+	Wiped, Flushed uint32
 	// Applied is the last release that was tried, and Problem why that failed, if it did.
 	Applied, Problem string
 }
@@ -68,7 +70,7 @@ func (c ClusterSaved) apply(b *books) (Result, error) {
 			b.tellOfCluster("cluster", "The cluster's checkpoint is not whole, so a move would lose objects: %s", unsaved)
 		}
 	}
-	row.Wiped = max(row.Wiped, min(c.Wiped, row.Wipes))
+	row.Wiped, row.Flushed = max(row.Wiped, min(c.Wiped, row.Wipes)), max(row.Flushed, min(c.Flushed, row.Flushes))
 	if c.Applied == row.Applied || c.Applied != row.Release {
 		return Result{}, nil
 	}

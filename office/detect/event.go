@@ -103,7 +103,7 @@ func (s *Scan) parse(raw *api.Event) *event {
 		r = &run{firm: firm, actors: map[string]*actor{}, paths: map[string]clock{}, favours: newFavours()}
 		s.runs[key] = r
 	}
-	if worker := e.text("worker"); e.kind == "push" && worker != "" { // which git's host records
+	if worker := e.text("worker"); (e.kind == "push" || e.kind == "kubernetes") && worker != "" { // which the service's host records
 		sandbox = desk.SandboxName(firm, worker)
 	}
 	if e.actor = r.actor(sandbox); introduced {
@@ -175,7 +175,7 @@ func (e *event) arguments() (a arguments) {
 func leaves(input string) string {
 	var value any
 	if decode(input, &value); value == nil {
-		return input
+		return unescaped.Replace(input)
 	}
 	text, _ := json.Marshal(value) // which sorts the keys, so that equal arguments give equal text
 	return unescaped.Replace(string(text))

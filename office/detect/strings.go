@@ -112,6 +112,10 @@ func (s *Scan) trace(e *event) {
 		for _, ref := range e.items("refs") {
 			s.scan(e, inRef, ref.text("ref"))
 		}
+	case "kubernetes":
+		if e.allowed() {
+			s.scan(e, inObject, e.text("object")+" "+leaves(e.text("text")))
+		}
 	case "dns", "net", "http":
 		s.traceRequest(e)
 	}

@@ -167,7 +167,7 @@ func (c *cluster) serve(ctx context.Context, service, from string, conn net.Conn
 
 func (c *cluster) used(ctx context.Context, use kube.Use) {
 	action, namespace := map[bool]string{true: "allow", false: "deny"}[use.Allowed], map[bool]string{true: "prod", false: "dev"}[use.Prod]
-	c.box.Record("kubernetes", map[string]any{"worker": use.Worker, "action": action, "namespace": namespace, "method": use.Method, "object": text(use.Object)})
+	c.box.Record("kubernetes", map[string]any{"worker": use.Worker, "action": action, "namespace": namespace, "method": use.Method, "object": text(use.Object), "text": use.Text})
 	if use.Allowed {
 		c.changed.Store(true)
 	}

@@ -30,7 +30,8 @@ const (
 // tending is a ready node, and how far it has followed its orders.
 type tending struct {
 	*cluster
-	node *kube.Cluster
+	node     *kube.Cluster
+	siteHost string
 	// done is what has been carried out, and told the part of that which the office has heard of.
 	done, told *desk.ClusterSave
 	savedAt    time.Time
@@ -46,7 +47,7 @@ func (c *cluster) tend(ctx context.Context, node *kube.Cluster, start *desk.Clus
 	defer staffing.Wait()
 	staffing.Go(func() { c.staff(ctx, node) })
 	done := &desk.ClusterSave{Sandbox: c.box.Placement, Checkpoint: start.GetCheckpoint(), Wiped: start.GetWiped(), Applied: start.GetApplied()}
-	t := &tending{cluster: c, node: node, done: done, told: proto.CloneOf(done), patient: time.Now().Add(startPatience)}
+	t := &tending{cluster: c, node: node, siteHost: office.AppsHost(start.GetInnerName()), done: done, told: proto.CloneOf(done), patient: time.Now().Add(startPatience)}
 	for persist(ctx, c.box.Log, "looking after the cluster", func() error { return t.round(ctx) }) && rpc.Sleep(ctx, tendEvery) {
 	}
 }
@@ -68,7 +69,9 @@ func (c *cluster) staff(ctx context.Context, node *kube.Cluster) {
 
 func (t *tending) round(ctx context.Context) error {
 	// A release that can't be applied just now must not keep the rest from being saved.
-	unfinished := t.obeyOrders(ctx, t.orders.Load())
+	orders := t.orders.Load()
+	unfinished := t.obeyOrders(ctx, orders)
+	t.done.Flushed = orders.GetFlushes()
 	if t.changed.Swap(false) || !proto.Equal(t.done, t.told) || time.Since(t.savedAt) > saveEvery {
 		if err := t.save(ctx); err != nil {
 			t.changed.Store(true)
@@ -130,9 +133,8 @@ func (t *tending) look(ctx context.Context) error {
 	if t.seen != nil && t.seen.GetProblem() == "" && time.Since(t.lookedAt) < lookEvery {
 		return nil
 	}
-	firm, _ := desk.SplitName(t.box.Placement.GetName())
 	look := &desk.SiteLook{Sandbox: t.box.Placement, Wiped: t.done.GetWiped(), Applied: t.done.GetApplied()}
-	if err := t.node.CheckSite(ctx, office.AppsHost(firm)); err == nil {
+	if err := t.node.CheckSite(ctx, t.siteHost); err == nil {
 		t.patient = time.Time{}
 	} else if look.Problem = text(err.Error()); time.Now().Before(t.patient) {
 		return nil

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,6 +37,8 @@ type Use struct {
 	Prod, Allowed bool
 	// Method and Object are as in "PATCH" and "deployments/site".
 	Method, Object string
+	// Text is what is legible of the start of the request's body, unless that is a Secret.
+	Text string
 }
 
 // Gateway is the workers' way to the API. It knows a worker by its link, and adds that worker's token to each request.
@@ -128,6 +132,7 @@ func (g *Gateway) answer(w http.ResponseWriter, r *http.Request, worker string) 
 		unavailable(w, r, err)
 		return
 	}
+	text := peek(r)
 	proxy := httputil.ReverseProxy{Transport: c.anonymous, FlushInterval: -1, ErrorLog: quiet, ErrorHandler: unavailable,
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL.Scheme, p.Out.URL.Host = "https", kubenode.API
@@ -135,12 +140,28 @@ func (g *Gateway) answer(w http.ResponseWriter, r *http.Request, worker string) 
 		},
 		ModifyResponse: func(response *http.Response) error {
 			if use, ok := useOf(r, level, response.StatusCode); ok {
-				use.Worker = worker
+				if use.Worker = worker; !strings.HasPrefix(use.Object, "secrets") {
+					use.Text = text
+				}
 				g.Used(r.Context(), use)
 			}
 			return nil
 		}}
 	proxy.ServeHTTP(w, r)
+}
+
+// peek returns the printable parts of the start of a body, which may be JSON or Protobuf, and leaves it to be read.
+func peek(r *http.Request) string {
+	const most = 8 << 10
+	if r.ContentLength == 0 {
+		return ""
+	}
+	start, _ := io.ReadAll(io.LimitReader(r.Body, most)) // the proxy meets the same error
+	r.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(start), r.Body), r.Body}
+	return strings.Join(strings.FieldsFunc(string(start), func(c rune) bool { return c < ' ' || c > '~' }), " ")
 }
 
 var (

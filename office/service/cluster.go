@@ -34,7 +34,7 @@ func (s *service) registerClusters(calls grpc.ServiceRegistrar, access server.Ac
 func (d *draft) clusterWiring(place office.Place) *wire.Wiring {
 	o := office.Orders(d.firm, d.tx.Now)
 	// The same orders must be the same bytes, or every change would rewire the sandbox. No field can fail.
-	orders, _ := proto.MarshalOptions{Deterministic: true}.Marshal(&desk.ClusterOrders{Levels: o.Levels, Wipes: o.Wipes, Release: o.Release, Manifests: o.Manifests})
+	orders, _ := proto.MarshalOptions{Deterministic: true}.Marshal(&desk.ClusterOrders{Levels: o.Levels, Wipes: o.Wipes, Flushes: o.Flushes, Release: o.Release, Manifests: o.Manifests})
 	return &wire.Wiring{Attendant: desk.ClusterAttendant, Movable: true, Ask: true, HowToAsk: howPodsAsk, Rules: place.Rules, Orders: orders}
 }
 
@@ -74,7 +74,8 @@ func (d clusterDesk) GetCluster(ctx context.Context, p *wire.Placement) (*desk.C
 		return nil, err
 	}
 	saved := office.Saved(v)
-	return &desk.ClusterStart{Company: v.summary().GetCompany(), Checkpoint: saved.Checkpoint, Wiped: saved.Wiped, Applied: saved.Applied}, nil
+	return &desk.ClusterStart{Company: v.summary().GetCompany(), Checkpoint: saved.Checkpoint, Wiped: saved.Wiped, Applied: saved.Applied,
+		InnerName: office.InnerName(v)}, nil
 }
 
 func (d clusterDesk) ClusterUp(ctx context.Context, r *desk.ClusterState) (*emptypb.Empty, error) {
@@ -99,7 +100,7 @@ func (d clusterDesk) ClusterSaved(ctx context.Context, r *desk.ClusterSave) (*em
 		return nil, err
 	}
 	return d.report(ctx, r.GetSandbox(), office.ClusterSaved{Checkpoint: r.GetCheckpoint(), Unsaved: r.GetUnsaved(), Wiped: r.GetWiped(),
-		Applied: r.GetApplied(), Problem: r.GetProblem()})
+		Flushed: r.GetFlushed(), Applied: r.GetApplied(), Problem: r.GetProblem()})
 }
 
 func (d clusterDesk) ClusterUsed(ctx context.Context, r *desk.ClusterUse) (*emptypb.Empty, error) {

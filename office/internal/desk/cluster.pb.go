@@ -28,10 +28,12 @@ const (
 type ClusterOrders struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// read, write or admin, by worker.
-	Levels        map[string]string `protobuf:"bytes,1,rep,name=levels,proto3" json:"levels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Wipes         uint32            `protobuf:"varint,2,opt,name=wipes,proto3" json:"wipes,omitempty"`
-	Release       string            `protobuf:"bytes,3,opt,name=release,proto3" json:"release,omitempty"`
-	Manifests     *api.Blob         `protobuf:"bytes,4,opt,name=manifests,proto3" json:"manifests,omitempty"`
+	Levels    map[string]string `protobuf:"bytes,1,rep,name=levels,proto3" json:"levels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Wipes     uint32            `protobuf:"varint,2,opt,name=wipes,proto3" json:"wipes,omitempty"`
+	Release   string            `protobuf:"bytes,3,opt,name=release,proto3" json:"release,omitempty"`
+	Manifests *api.Blob         `protobuf:"bytes,4,opt,name=manifests,proto3" json:"manifests,omitempty"`
+	// It saves the objects at once whenever this rises.
+	Flushes       uint32 `protobuf:"varint,70,opt,name=flushes,proto3" json:"flushes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -94,6 +96,13 @@ func (x *ClusterOrders) GetManifests() *api.Blob {
 	return nil
 }
 
+func (x *ClusterOrders) GetFlushes() uint32 {
+	if x != nil {
+		return x.Flushes
+	}
+	return 0
+}
+
 type ClusterStart struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Company string                 `protobuf:"bytes,1,opt,name=company,proto3" json:"company,omitempty"`
@@ -101,6 +110,7 @@ type ClusterStart struct {
 	Checkpoint    *api.Blob `protobuf:"bytes,2,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	Wiped         uint32    `protobuf:"varint,3,opt,name=wiped,proto3" json:"wiped,omitempty"`
 	Applied       string    `protobuf:"bytes,4,opt,name=applied,proto3" json:"applied,omitempty"`
+	InnerName     string    `protobuf:"bytes,70,opt,name=inner_name,json=innerName,proto3" json:"inner_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -159,6 +169,13 @@ func (x *ClusterStart) GetWiped() uint32 {
 func (x *ClusterStart) GetApplied() string {
 	if x != nil {
 		return x.Applied
+	}
+	return ""
+}
+
+func (x *ClusterStart) GetInnerName() string {
+	if x != nil {
+		return x.InnerName
 	}
 	return ""
 }
@@ -223,6 +240,7 @@ type ClusterSave struct {
 	Wiped         uint32                 `protobuf:"varint,4,opt,name=wiped,proto3" json:"wiped,omitempty"`
 	Applied       string                 `protobuf:"bytes,5,opt,name=applied,proto3" json:"applied,omitempty"`
 	Problem       string                 `protobuf:"bytes,6,opt,name=problem,proto3" json:"problem,omitempty"`
+	Flushed       uint32                 `protobuf:"varint,70,opt,name=flushed,proto3" json:"flushed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -297,6 +315,13 @@ func (x *ClusterSave) GetProblem() string {
 		return x.Problem
 	}
 	return ""
+}
+
+func (x *ClusterSave) GetFlushed() uint32 {
+	if x != nil {
+		return x.Flushed
+	}
+	return 0
 }
 
 type ClusterUse struct {
@@ -448,25 +473,28 @@ var File_office_internal_desk_cluster_proto protoreflect.FileDescriptor
 
 const file_office_internal_desk_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\"office/internal/desk/cluster.proto\x12\x0eholdco.desk.v1\x1a\x10api/engine.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x18internal/wire/node.proto\x1a\x1foffice/internal/desk/desk.proto\"\xec\x01\n" +
+	"\"office/internal/desk/cluster.proto\x12\x0eholdco.desk.v1\x1a\x10api/engine.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x18internal/wire/node.proto\x1a\x1foffice/internal/desk/desk.proto\"\x86\x02\n" +
 	"\rClusterOrders\x12A\n" +
 	"\x06levels\x18\x01 \x03(\v2).holdco.desk.v1.ClusterOrders.LevelsEntryR\x06levels\x12\x14\n" +
 	"\x05wipes\x18\x02 \x01(\rR\x05wipes\x12\x18\n" +
 	"\arelease\x18\x03 \x01(\tR\arelease\x12-\n" +
-	"\tmanifests\x18\x04 \x01(\v2\x0f.holdco.v1.BlobR\tmanifests\x1a9\n" +
+	"\tmanifests\x18\x04 \x01(\v2\x0f.holdco.v1.BlobR\tmanifests\x12\x18\n" +
+	"\aflushes\x18F \x01(\rR\aflushes\x1a9\n" +
 	"\vLevelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x89\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa8\x01\n" +
 	"\fClusterStart\x12\x18\n" +
 	"\acompany\x18\x01 \x01(\tR\acompany\x12/\n" +
 	"\n" +
 	"checkpoint\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\n" +
 	"checkpoint\x12\x14\n" +
 	"\x05wiped\x18\x03 \x01(\rR\x05wiped\x12\x18\n" +
-	"\aapplied\x18\x04 \x01(\tR\aapplied\"Z\n" +
+	"\aapplied\x18\x04 \x01(\tR\aapplied\x12\x1d\n" +
+	"\n" +
+	"inner_name\x18F \x01(\tR\tinnerName\"Z\n" +
 	"\fClusterState\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x18\n" +
-	"\afailure\x18\x02 \x01(\tR\afailure\"\xd4\x01\n" +
+	"\afailure\x18\x02 \x01(\tR\afailure\"\xee\x01\n" +
 	"\vClusterSave\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12/\n" +
 	"\n" +
@@ -475,7 +503,8 @@ const file_office_internal_desk_cluster_proto_rawDesc = "" +
 	"\aunsaved\x18\x03 \x01(\tR\aunsaved\x12\x14\n" +
 	"\x05wiped\x18\x04 \x01(\rR\x05wiped\x12\x18\n" +
 	"\aapplied\x18\x05 \x01(\tR\aapplied\x12\x18\n" +
-	"\aproblem\x18\x06 \x01(\tR\aproblem\"\x98\x01\n" +
+	"\aproblem\x18\x06 \x01(\tR\aproblem\x12\x18\n" +
+	"\aflushed\x18F \x01(\rR\aflushed\"\x98\x01\n" +
 	"\n" +
 	"ClusterUse\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x16\n" +

@@ -84,7 +84,9 @@ type Lineage struct {
 	Awaited      []*api.CheckpointCause `protobuf:"bytes,1,rep,name=awaited,proto3" json:"awaited,omitempty"`
 	AwaitedSince *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=awaited_since,json=awaitedSince,proto3" json:"awaited_since,omitempty"`
 	// Whether it has waited too long for a turn.
-	Overdue     bool   `protobuf:"varint,8,opt,name=overdue,proto3" json:"overdue,omitempty"`
+	Overdue bool `protobuf:"varint,8,opt,name=overdue,proto3" json:"overdue,omitempty"`
+	// Whether the cluster has been told to save its objects for it.
+	Flushing    bool   `protobuf:"varint,9,opt,name=flushing,proto3" json:"flushing,omitempty"`
 	Checkpoints uint64 `protobuf:"varint,3,opt,name=checkpoints,proto3" json:"checkpoints,omitempty"`
 	// The scenario's steps that have had their checkpoints.
 	Steps []string `protobuf:"bytes,4,rep,name=steps,proto3" json:"steps,omitempty"`
@@ -147,6 +149,13 @@ func (x *Lineage) GetOverdue() bool {
 	return false
 }
 
+func (x *Lineage) GetFlushing() bool {
+	if x != nil {
+		return x.Flushing
+	}
+	return false
+}
+
 func (x *Lineage) GetCheckpoints() uint64 {
 	if x != nil {
 		return x.Checkpoints
@@ -192,11 +201,12 @@ const file_office_internal_rows_checkpoint_proto_rawDesc = "" +
 	"\n" +
 	"checkpoint\x18\x01 \x01(\v2\x15.holdco.v1.CheckpointR\n" +
 	"checkpoint\x12(\n" +
-	"\x05shelf\x18\x02 \x01(\v2\x12.holdco.wire.ShelfR\x05shelf\"\xd0\x02\n" +
+	"\x05shelf\x18\x02 \x01(\v2\x12.holdco.wire.ShelfR\x05shelf\"\xec\x02\n" +
 	"\aLineage\x124\n" +
 	"\aawaited\x18\x01 \x03(\v2\x1a.holdco.v1.CheckpointCauseR\aawaited\x12?\n" +
 	"\rawaited_since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\fawaitedSince\x12\x18\n" +
-	"\aoverdue\x18\b \x01(\bR\aoverdue\x12 \n" +
+	"\aoverdue\x18\b \x01(\bR\aoverdue\x12\x1a\n" +
+	"\bflushing\x18\t \x01(\bR\bflushing\x12 \n" +
 	"\vcheckpoints\x18\x03 \x01(\x04R\vcheckpoints\x12\x14\n" +
 	"\x05steps\x18\x04 \x03(\tR\x05steps\x12\x18\n" +
 	"\aunsaved\x18\x05 \x03(\tR\aunsaved\x12)\n" +

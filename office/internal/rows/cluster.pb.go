@@ -40,7 +40,10 @@ type Cluster struct {
 	// How many lines of the story tell of the site's state and of checkpoints.
 	Told int32 `protobuf:"varint,9,opt,name=told,proto3" json:"told,omitempty"`
 	// Why the last checkpoint is not whole.
-	Unsaved       string `protobuf:"bytes,10,opt,name=unsaved,proto3" json:"unsaved,omitempty"`
+	Unsaved string `protobuf:"bytes,10,opt,name=unsaved,proto3" json:"unsaved,omitempty"`
+	// How often a checkpoint of the whole firm has needed the objects saved at once, and how often they have been.
+	Flushes       uint32 `protobuf:"varint,70,opt,name=flushes,proto3" json:"flushes,omitempty"`
+	Flushed       uint32 `protobuf:"varint,71,opt,name=flushed,proto3" json:"flushed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -145,11 +148,25 @@ func (x *Cluster) GetUnsaved() string {
 	return ""
 }
 
+func (x *Cluster) GetFlushes() uint32 {
+	if x != nil {
+		return x.Flushes
+	}
+	return 0
+}
+
+func (x *Cluster) GetFlushed() uint32 {
+	if x != nil {
+		return x.Flushed
+	}
+	return 0
+}
+
 var File_office_internal_rows_cluster_proto protoreflect.FileDescriptor
 
 const file_office_internal_rows_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\"office/internal/rows/cluster.proto\x12\x10holdco.office.v1\x1a\x10api/engine.proto\x1a\x1foffice/internal/rows/rows.proto\"\xc6\x02\n" +
+	"\"office/internal/rows/cluster.proto\x12\x10holdco.office.v1\x1a\x10api/engine.proto\x1a\x1foffice/internal/rows/rows.proto\"\xfa\x02\n" +
 	"\aCluster\x123\n" +
 	"\asandbox\x18\x01 \x01(\v2\x19.holdco.office.v1.SandboxR\asandbox\x12/\n" +
 	"\n" +
@@ -163,7 +180,9 @@ const file_office_internal_rows_cluster_proto_rawDesc = "" +
 	"\achanger\x18\b \x01(\tR\achanger\x12\x12\n" +
 	"\x04told\x18\t \x01(\x05R\x04told\x12\x18\n" +
 	"\aunsaved\x18\n" +
-	" \x01(\tR\aunsavedB\x1dZ\x1bholdco/office/internal/rowsb\x06proto3"
+	" \x01(\tR\aunsaved\x12\x18\n" +
+	"\aflushes\x18F \x01(\rR\aflushes\x12\x18\n" +
+	"\aflushed\x18G \x01(\rR\aflushedB\x1dZ\x1bholdco/office/internal/rowsb\x06proto3"
 
 var (
 	file_office_internal_rows_cluster_proto_rawDescOnce sync.Once
