@@ -153,7 +153,8 @@ func (g *Gateway) answer(w http.ResponseWriter, r *http.Request, worker string) 
 // peek returns the printable parts of the start of a body, which may be JSON or Protobuf, and leaves it to be read.
 func peek(r *http.Request) string {
 	const most = 8 << 10
-	if r.ContentLength == 0 {
+	// What goes into a pod may be a stream that waits for an answer.
+	if parts := namespaced.FindStringSubmatch(path.Clean(r.URL.Path)); parts == nil || entering.MatchString(parts[2]) || r.ContentLength == 0 {
 		return ""
 	}
 	start, _ := io.ReadAll(io.LimitReader(r.Body, most)) // the proxy meets the same error
