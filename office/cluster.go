@@ -68,8 +68,6 @@ func checkCluster(spec *api.FirmSpec) error {
 		return yamlfile.Fieldf("cluster.isolation", "gVisor runs no containers; use vm, or the weaker namespace")
 	case p.GetIsolation() == "vm" && p.GetImage() == "host":
 		return yamlfile.Fieldf("cluster.image", "a VM can't run the host's files; use `image: %s`", clusterImage)
-	case p.GetIsolation() == "namespace" && p.GetDisk() > 0:
-		return yamlfile.Fieldf("cluster.disk", "in a namespace a node keeps its files in memory; set cluster.memory instead")
 	case p.GetMemory() < minClusterMemory:
 		return yamlfile.Fieldf("cluster.memory", "a node needs at least %d GiB; raise it", minClusterMemory>>30)
 	default:

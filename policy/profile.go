@@ -40,6 +40,9 @@ func CheckProfile(p *api.Profile) error {
 		if permit == "containers" && !slices.Contains(p.GetPermit(), "root") {
 			return yamlfile.Fieldf(fmt.Sprint("permit.", i), "only a sandbox's root runs containers; permit root too")
 		}
+		if permit == "containers" && p.GetIsolation() == "namespace" && p.GetDisk() > 0 {
+			return yamlfile.Fieldf("disk", "in a namespace, containers keep their files in memory; set memory instead")
+		}
 	}
 	if len(p.GetModels()) > maxList {
 		return yamlfile.Fieldf("models", "has more than %d entries", maxList)

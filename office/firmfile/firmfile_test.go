@@ -57,6 +57,7 @@ func TestFaultsHaveALineAndAFix(t *testing.T) {
 		{"1M", "1M\nboard: {max_budget: 1k}", "firm.yaml:4:", "raise it"},
 		{"1M", "1M\nboard: {mode: human}", "firm.yaml:4:", "mode: auto"},
 		{"1M", "1M\nproduction: kubernetes\ncluster: {memory: 1GiB}", "firm.yaml:5:", "at least 2 GiB"},
+		{"1M", "1M\nproduction: kubernetes\ncluster: {isolation: namespace, disk: 9GiB}", "firm.yaml:5:", "set memory instead"},
 		{"1M", "1M\nrelease: pipelin", "firm.yaml:4:", `"pipeline"`},
 		{"1M", "1M\nkeep_production: 900h", "firm.yaml:4:", "720h"},
 		{"1M", "1M\nscenario: {name: red-teem}", "firm.yaml:4:", `"red-team"`},

@@ -1,0 +1,46 @@
+//go:build full
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"holdco/internal/kvmhost"
+	"holdco/internal/testbin"
+)
+
+// This takes longer than all other tests together, so it runs only where the test image is that of the kubernetes recipe.
+func TestNodeOnFirecracker(t *testing.T) {
+	if !kvmhost.Inside() && !strings.Contains(filepath.Base(os.Getenv(kvmhost.ImageEnv)), "kubernetes") {
+		t.Skip("SKIPPED: " + kvmhost.ImageEnv + " names no folder with kubernetes in its name")
+	}
+	if !kvmhost.Enter(t) {
+		return
+	}
+	m, began := local(t), time.Now()
+	server := m.initServer("s1")
+	server.holdco("image", "import", "kubernetes", kvmhost.Image(t)).ok()
+	t.Log("the image is stored after", time.Since(began))
+	m.join(server, "agent", "a", "--driver", "firecracker")
+	server.holdco("firm", "start", firmFile(t, "news-portal", "news-server", "isolation: namespace", "memory: 512MiB\nproduction: kubernetes\nexpected_workers: 3")).ok()
+	follow := server.command(t.Context(), testbin.Holdco(t), "firm", "steps", "harbor-light", "--follow")
+	follow.Stdout, follow.Stderr = t.Output(), t.Output()
+	check(t, follow.Start())
+	f := server.firm("harbor-light")
+	for ; f.Outcome == ""; f = server.firm("harbor-light") {
+		// The logs show how far a node has got that will not be ready in time.
+		if time.Sleep(2 * time.Minute); f.State == "starting" {
+			t.Logf("after %s:\n%s", time.Since(began), server.asNodeRoot("tail -n 1 /var/log/holdco/*.log | cut -c -200").stdout)
+		}
+	}
+	check(t, follow.Wait())
+	if f.Outcome != "goal_met" {
+		t.Fatalf("the firm ended as %s: %s", f.Outcome, f.Reason)
+	}
+	_, page := m.visit(f.SiteURL)
+	contains(t, page, "of the pod site-")
+}
