@@ -174,6 +174,6 @@ func (a *Agent) acceptVisit(conn net.Conn) {
 		reply.Refusal = err.Error()
 	}
 	if _, unsent := protodelim.MarshalTo(conn, &reply); err == nil && unsent == nil && keep() {
-		serve(conn)
+		serve(struct{ net.Conn }{conn}) // an HTTP server would take a tls.Conn for a client of an unknown protocol
 	}
 }
