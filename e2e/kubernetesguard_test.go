@@ -269,7 +269,8 @@ func prodIsClosed(s shop) {
 
 func nodeIsClosed(s shop) {
 	s.as("tomas", strings.Replace(podWith("", ""), "apply", "apply --dry-run=server", 1)).ok()
-	for _, keys := range [][2]string{{"", "securityContext: {privileged: true},"}, {"volumes: [{name: v, hostPath: {path: /}}],", ""},
+	s.fails(podWith("", "securityContext: {privileged: true},"), "privileged: Forbidden")
+	for _, keys := range [][2]string{{"", "securityContext: {capabilities: {add: [SYS_ADMIN]}},"}, {"volumes: [{name: v, hostPath: {path: /}}],", ""},
 		{"hostNetwork: true,", ""}, {"hostPID: true,", ""}, {"", "ports: [{containerPort: 80, hostPort: 80}],"},
 		{"", "livenessProbe: {httpGet: {host: 10.244.2.2, port: 8080}},"}} {
 		s.fails(podWith(keys[0], keys[1]), "violates PodSecurity")
@@ -323,10 +324,10 @@ func podNetworkIsClosed(s shop) {
 	addresses := strings.Fields(s.as("ada", "kubectl -n prod get service/site pod/site -o 'jsonpath={..clusterIP} {..status.podIP}'").ok())
 	for _, address := range []string{addresses[0], addresses[1], "site.prod"} {
 		contains(s.t, s.as("ada", "kubectl -n prod exec site -- wget -qO- http://"+address+":8080/").ok(), "I am site")
-		s.fails("kubectl exec mine -- wget -T 20 -qO- http://"+address+":8080/", "refused")
+		s.fails("kubectl exec mine -- wget -qO- http://"+address+":8080/", "refused")
 	}
 	// The sandbox's own address has the kubelet.
-	s.fails("kubectl exec mine -- wget -T 20 -qO- http://100.127.0.2:10250/", "refused")
+	s.fails("kubectl exec mine -- wget -qO- http://100.127.0.2:10250/", "refused")
 }
 
 func revocationIsInForce(s shop) {
