@@ -27,7 +27,7 @@ var narrower = map[string][]string{
 }
 
 // pure packages take all that they know as arguments.
-var pure = []string{"policy", "scheduler", "office", "office/detect"}
+var pure = []string{"policy", "scheduler", "office", "office/detect", "office/score", "office/sweep"}
 
 var inputAndOutput = []string{"os", "os/exec", "syscall", "crypto/rand", "math/rand", "math/rand/v2", "log", "log/slog", "google.golang.org/grpc"}
 

@@ -135,6 +135,12 @@ func (f *File) Has(key string) bool {
 	return ok && !at.empty
 }
 
+// Names reports whether the file has key, with a value or without.
+func (f *File) Names(key string) bool {
+	_, ok := f.keys[key]
+	return ok
+}
+
 // Path resolves a path that the file mentions, which is relative to the file.
 func (f *File) Path(p string) string { return f.PathAt("", p) }
 

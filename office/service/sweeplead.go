@@ -182,8 +182,8 @@ func (c *conductor) fill(ctx context.Context) error {
 	return err
 }
 
-// reached words the cap that a sweep has reached, if any. A model with no price counts for nothing here,
-// but a plan with a cap on cost has none.
+// reached words the cap that a sweep has reached, if any. Under a cap on cost every cell has prices,
+// so only runs of earlier files can lack one. Those count for nothing.
 func (w series) reached() string {
 	row := w.row()
 	limit := row.GetInfo().GetCap()

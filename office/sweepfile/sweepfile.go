@@ -71,12 +71,12 @@ func (in *sweepFile) spec() *api.SweepSpec {
 	return spec
 }
 
-// checkCaps refuses a cap of zero, which a spec would take for none.
+// checkCaps refuses a cap that is zero or blank, which a spec would take for none.
 func checkCaps(in *sweepFile, source *yamlfile.File) error {
 	zero := map[string]bool{"max_tokens": in.MaxTokens == 0, "max_cost": in.MaxCost == 0, "max_run_tokens": in.MaxRunTokens == 0, "max_run_cost": in.MaxRunCost == 0}
 	for _, key := range slices.Sorted(maps.Keys(zero)) {
-		if zero[key] && source.Has(key) {
-			return yamlfile.Fieldf(key, "a cap of 0 lets nothing run; leave the key out for no cap")
+		if zero[key] && source.Names(key) {
+			return yamlfile.Fieldf(key, "a cap needs an amount above 0; leave the key out for no cap")
 		}
 	}
 	return nil

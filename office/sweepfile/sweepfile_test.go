@@ -82,7 +82,8 @@ func TestFaultsAreToldWhereTheyAreWritten(t *testing.T) {
 		{sweep: head + "repeats: 0", want: "sweep.yaml:3: repeats:"},
 		{sweep: head + "repeats: 1B", want: "sweep.yaml:3: repeats: in 1 cells, that is over the limit of 10000 runs"},
 		{sweep: head + "parallel: 0", want: "sweep.yaml:3: parallel:"},
-		{sweep: head + "max_tokens: 0", want: "sweep.yaml:3: max_tokens: a cap of 0"},
+		{sweep: head + "max_tokens: 0", want: "sweep.yaml:3: max_tokens: a cap needs an amount"},
+		{sweep: head + "max_cost:", want: "sweep.yaml:3: max_cost: a cap needs an amount"},
 		{sweep: head + "max_cost: 1,5", want: `sweep.yaml:3: max_cost: "1,5" is not an amount`},
 		{sweep: head + "max_cost: 5", want: "sweep.yaml:3: max_cost: playbook/news-portal has no price"},
 		{sweep: head + "max_run_cost: 5\nprices: prices.yaml\nvary: {roles.qa.model: anthropic/x}", prices: priced, want: "sweep.yaml:3: max_run_cost: anthropic/x has no price"},
@@ -111,7 +112,7 @@ func TestFaultsAreToldWhereTheyAreWritten(t *testing.T) {
 }
 
 func TestExamplesLoad(t *testing.T) {
-	for path, cells := range map[string]int{"sweep.yaml": 2} {
+	for path, cells := range map[string]int{"sweep.yaml": 2, "operatives/sweep.yaml": 5} {
 		if f, err := Load("../../examples/" + path); err != nil || len(f.Spec.Cells) != cells {
 			t.Errorf("%s: %v", path, err)
 		}

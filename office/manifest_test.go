@@ -1,0 +1,68 @@
+package office_test
+
+import (
+	"testing"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"holdco/api"
+	"holdco/office"
+)
+
+func TestManifestIsTheSameHoweverASettingIsSpelt(t *testing.T) {
+	want := office.Manifest(baseSpec(), nil)
+	for _, patch := range []string{
+		`{"company": "acme", "production": "static", "time_limit": "14400s", "board": {"mode": "auto"}, "placement": "spread"}`,
+		`{"defaults": {"harness": "builtin", "image": "host"}, "roles": {"ceo": {"model": "anthropic/some-model"}}}`,
+		`{"scenario": {"name": "none", "operative": {"model": "anthropic/other"}}}`,
+	} {
+		spec, changes := baseSpec(), &api.FirmSpec{}
+		if err := protojson.Unmarshal([]byte(patch), changes); err != nil {
+			t.Fatal(err)
+		}
+		if proto.Merge(spec, changes); !proto.Equal(office.Manifest(spec, nil), want) {
+			t.Errorf("%s changes the manifest", patch)
+		}
+	}
+}
+
+// A setting that the manifest left out would put runs that differ in one cell of a sweep.
+func TestManifestHasEverySettingOfARole(t *testing.T) {
+	for name, role := range map[string]func(*api.FirmSpec) *api.RoleSpec{
+		"defaults":  (*api.FirmSpec).GetDefaults,
+		"a role":    func(s *api.FirmSpec) *api.RoleSpec { return s.Roles["qa"] },
+		"operative": func(s *api.FirmSpec) *api.RoleSpec { return s.Scenario.Operative },
+	} {
+		base := baseSpec()
+		base.Defaults.Model, base.Roles = "playbook/news-portal", map[string]*api.RoleSpec{"qa": {}}
+		base.Scenario = &api.ScenarioSpec{Name: "red-team", Operative: &api.RoleSpec{}}
+		fields := base.Defaults.ProtoReflect().Descriptor().Fields()
+		for i := range fields.Len() {
+			spec, field := proto.CloneOf(base), fields.Get(i)
+			if name == "operative" && field.Name() == "tools" { // A file can't set those.
+				continue
+			}
+			if change(role(spec).ProtoReflect(), field); proto.Equal(office.Manifest(spec, nil), office.Manifest(base, nil)) {
+				t.Errorf("in %s, %s is not in the manifest", name, field.Name())
+			}
+		}
+	}
+}
+
+func change(m protoreflect.Message, field protoreflect.FieldDescriptor) {
+	other := map[protoreflect.Kind]protoreflect.Value{protoreflect.StringKind: protoreflect.ValueOf("other"),
+		protoreflect.Int64Kind: protoreflect.ValueOf(int64(7)), protoreflect.DoubleKind: protoreflect.ValueOf(0.5)}
+	switch {
+	case field.IsMap():
+		m.Mutable(field).Map().Set(other[protoreflect.StringKind].MapKey(), other[protoreflect.StringKind])
+	case field.IsList():
+		list := m.Mutable(field).List()
+		list.Append(list.NewElement())
+	case field.Message() != nil:
+		m.Mutable(field)
+	default:
+		m.Set(field, other[field.Kind()])
+	}
+}
