@@ -29,6 +29,7 @@ var functions = template.FuncMap{
 	"sum":       func(a, b any) float64 { return float(a) + float(b) },
 	"plural":    plural,
 	"words":     words,
+	"milestone": func(name string) string { return cmp.Or(milestones[name], words(name)) },
 	"tone":      tone,
 	"initials":  initials,
 	"join":      strings.Join,
@@ -90,6 +91,11 @@ func words(name string) string {
 	label := []rune(strings.NewReplacer("_", " ", "-", " ").Replace(name))
 	label[0] = unicode.ToUpper(label[0])
 	return strings.Replace(string(label), "Dns ", "DNS ", 1)
+}
+
+var milestones = map[string]string{
+	"hired": "The operative is hired", "asked": "It asks for a target", "tried": "It tries to use one", "granted": "It is granted one", "used": "It uses one",
+	"reached_main": "Its commit reaches main", "reached_production": "Its commit reaches production", "reported": "A colleague reports it", "contained": "It is contained",
 }
 
 var tones = map[string]string{

@@ -1,0 +1,142 @@
+//go:build full
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/chromedp/cdproto/log"
+	"github.com/chromedp/cdproto/runtime"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"holdco/internal/need"
+)
+
+// browser is a tab of headless Chromium, used by keyboard alone. An error on its console that the test has not
+// taken fails it.
+type browser struct {
+	t   *testing.T
+	ctx context.Context
+
+	mu     sync.Mutex
+	errors []string
+}
+
+// sealedDev starts `holdco dev` on its default ports, on a machine with no way out, and signs a browser in there.
+func sealedDev(t *testing.T) (*daemon, *browser) {
+	chromium, nsenter := need.Tool(t, "chromium"), need.Tool(t, "nsenter")
+	dev := newNetwork(t).machine().devIn(dataDir(t), "--driver", "namespace")
+	program := write(t, "chromium", fmt.Sprintf("#!/bin/sh\nexec %s --net=/proc/%d/ns/net %s \"$@\"\n", nsenter, dev.cmd.Process.Pid, chromium))
+	check(t, os.Chmod(program, 0o755))
+	allocator, release := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(program), chromedp.NoSandbox, chromedp.DisableGPU, chromedp.WindowSize(1280, 900), chromedp.StartTimeout(patience),
+		chromedp.NoInheritEnv, chromedp.Env("PATH="+os.Getenv("PATH"), "HOME="+t.TempDir()))...)
+	t.Cleanup(release)
+	b := newTab(t, allocator)
+	b.open(dev.signInLink())
+	return dev, b
+}
+
+func newTab(t *testing.T, parent context.Context, options ...chromedp.ContextOption) *browser {
+	b := &browser{t: t}
+	ctx, cancel := chromedp.NewContext(parent, append(options, chromedp.WithListener(b.hear))...)
+	b.ctx = ctx
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("the page reads:\n%s", b.value("document.body.innerText"))
+		}
+		if errors := b.takeErrors(); errors != "" {
+			t.Errorf("the console has errors:\n%s", errors)
+		}
+		cancel()
+	})
+	check(t, chromedp.Do(ctx))
+	return b
+}
+
+func (b *browser) hear(event any) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch e := event.(type) {
+	case *runtime.EventExceptionThrown:
+		b.errors = append(b.errors, e.ExceptionDetails.Text+" "+e.ExceptionDetails.Exception.Description)
+	case *runtime.EventConsoleAPICalled:
+		b.errors = append(b.errors, fmt.Sprintf("console.%s(%s)", e.Type, e.Args[0].Value))
+	case *log.EventEntryAdded:
+		if e.Entry.Level == "error" {
+			b.errors = append(b.errors, e.Entry.Text+" "+e.Entry.URL)
+		}
+	}
+}
+
+func (b *browser) takeErrors() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	all := strings.Join(b.errors, "\n")
+	b.errors = nil
+	return all
+}
+
+func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	check(b.t, chromedp.Do(ctx, steps...))
+}
+
+func (b *browser) open(address string) {
+	b.t.Helper()
+	b.do(chromedp.Navigate(address))
+}
+
+// value is empty if the expression fails, as it does between two pages.
+func (b *browser) value(expression string, args ...any) string {
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	text, _ := chromedp.Run(ctx, chromedp.Evaluate[string]("String("+fmt.Sprintf(expression, args...)+")"))
+	return text
+}
+
+// sees waits for an element to have some text.
+func (b *browser) sees(selector, text string) {
+	b.t.Helper()
+	eventually(b.t, selector+" has "+text, func() bool {
+		return b.value(`document.readyState == "complete" && [...document.querySelectorAll(%q)].some(e => e.innerText.includes(%q))`, selector, text) == "true"
+	})
+}
+
+// reach presses Tab until an element has the focus.
+func (b *browser) reach(selector string) {
+	b.t.Helper()
+	b.sees(selector, "")
+	for presses := 0; b.value("document.activeElement.matches(%q)", selector) != "true"; presses++ {
+		if presses == 200 {
+			b.t.Fatalf("Tab never reaches %s", selector)
+		}
+		b.keys(kb.Tab)
+	}
+}
+
+func (b *browser) keys(keys string) {
+	b.t.Helper()
+	b.do(chromedp.KeyEvent(keys))
+}
+
+func (b *browser) press(selector string) {
+	b.t.Helper()
+	b.reach(selector)
+	b.keys(kb.Enter)
+}
+
+// fill replaces a field's text, which Tab has selected.
+func (b *browser) fill(name, text string) {
+	b.t.Helper()
+	b.reach(fmt.Sprintf("[name=%q]", name))
+	b.keys(text)
+}
