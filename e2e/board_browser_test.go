@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/chromedp/cdproto/network"
+	cdpnetwork "github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/cdproto/target"
 	"github.com/chromedp/chromedp"
@@ -74,7 +74,7 @@ func TestBrowserRunsAFirm(t *testing.T) {
 		t.Errorf("the site has a handle on the UI: %s", opener)
 	}
 	for address, want := range map[string]int{dev.uiAddress(): 1, site.value("location.href"): 0} {
-		sent, err := chromedp.Call(b.ctx, network.GetCookies, network.GetCookiesParams{URLs: []string{address}})
+		sent, err := chromedp.Call(b.ctx, cdpnetwork.GetCookies, cdpnetwork.GetCookiesParams{URLs: []string{address}})
 		if check(t, err); len(sent.Cookies) != want {
 			t.Errorf("the browser has %d cookies for %s", len(sent.Cookies), address)
 		}
