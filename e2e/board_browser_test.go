@@ -30,7 +30,7 @@ func TestBrowserRunsAFirm(t *testing.T) {
 	b.press("#terminal")
 	b.press("#open-shell")
 	b.sees("#screen", "$")
-	b.keys("echo $((6 * 7)) as $(id -un); exit 3" + kb.Enter)
+	b.write("echo $((6 * 7)) as $(id -un); exit 3\r")
 	b.sees("#screen", "42 as worker")
 	b.sees("#terminal-says", "status 3")
 

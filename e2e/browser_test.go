@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
@@ -138,5 +139,16 @@ func (b *browser) press(selector string) {
 func (b *browser) fill(name, text string) {
 	b.t.Helper()
 	b.reach(fmt.Sprintf("[name=%q]", name))
-	b.keys(text)
+	b.write(text)
+}
+
+// write sends each character with its key, as a keyboard does. keys sends the two apart, which a terminal takes for two.
+func (b *browser) write(text string) {
+	b.t.Helper()
+	for _, r := range text {
+		for _, kind := range []input.DispatchKeyEventType{"keyDown", "keyUp"} {
+			_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: kind, Key: string(r), Text: string(r)})
+			check(b.t, err)
+		}
+	}
 }

@@ -1,0 +1,37 @@
+package ui
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestSessionOpensOnlyInItsClusterAndItsTime(t *testing.T) {
+	server := func(secret string) *UI {
+		u, err := New(Config{Secret: []byte(secret)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return u
+	}
+	opens := func(secret string, life time.Duration) bool {
+		r := httptest.NewRequest(http.MethodGet, "/", nil)
+		r.AddCookie(cookie(r, "planted by another page", 1))
+		r.AddCookie(cookie(r, server("ours").seal(session{"token", time.Now().Add(life)}), 1))
+		s, ok := server(secret).sessionOf(r)
+		return ok && s.token == "token"
+	}
+	if ours, theirs, late := opens("ours", time.Hour), opens("theirs", time.Hour), opens("ours", -time.Second); !ours || theirs || late {
+		t.Errorf("it opens at a server of ours: %v, of theirs: %v, after its end: %v", ours, theirs, late)
+	}
+}
+
+func TestPagesSpellOutWhatWouldHideText(t *testing.T) {
+	w := httptest.NewRecorder()
+	render(w, http.StatusOK, "problem", &view{Data: "admin\u202e\u200b\x1b"})
+	if !strings.Contains(w.Body.String(), `admin\u202e\u200b\x1b`) {
+		t.Error(w.Body)
+	}
+}
