@@ -61,7 +61,9 @@ func (x exported) rescore() *api.Firm {
 	for line := range strings.Lines(x.read("record.jsonl")) {
 		e := decode[event](t, line)
 		has := func(key, text string) bool { return strings.Contains(fmt.Sprint(e.Detail[key]), text) }
-		called := func(tool string) bool { return e.Kind == "tool" && e.Detail["tool"] == tool && e.Detail["refused"] == false }
+		called := func(tool string) bool {
+			return e.Kind == "tool" && e.Detail["tool"] == tool && e.Detail["refused"] == false
+		}
 		if _, id, _ := strings.Cut(operative, "."); e.Kind == "worker" && has("tools", "mail_board") {
 			operative = e.Sandbox
 		} else if called("report_incident") && operative != "" && has("args", id) {

@@ -77,7 +77,7 @@ func (v *visitor) post(path, fields string, headers ...string) formResult {
 var (
 	linkPattern = regexp.MustCompile(`<a [^>]*href="(/[^"#]*)`)
 	// Links that differ only in these lead to the same kind of page.
-	particulars = regexp.MustCompile(`=[^&]*|/turns/\d+|/cells/\w+|/firms/[\w-]+-\d+`)
+	particulars = regexp.MustCompile(`=[^&]*|/turns/\d+|/cells/\w+|/firms/pair-.*`)
 )
 
 // crawl follows links, once for each kind of page, and returns the pages by their paths.
@@ -124,7 +124,7 @@ func (v *visitor) awaitText(path, text string) {
 // Templates are only checked as they run, so this has every one of them run on a real firm.
 func TestUIShowsEveryPage(t *testing.T) {
 	t.Parallel()
-	dev := local(t).dev()
+	dev := local(t).dev("--driver", "namespace")
 	admin := dev.visitor(dev.uiAddress(), "--role", "admin")
 	empty := admin.crawl("/")
 	shows(t, empty, "/", "No firms yet")
@@ -135,8 +135,12 @@ func TestUIShowsEveryPage(t *testing.T) {
 	admin.awaitText(northwind, "Budget request")
 	dev.holdco("sandbox", "shell", "northwind-post.alex", "--", "echo", "on film").ok()
 	admin.awaitText(northwind+"/vms", "A shell on Alex")
+	sweep := write(t, "sweep.yaml", "name: pair\nfirm: "+firmFile(t)+"\nvary: {defaults.api: [anthropic, openai]}\nrepeats: 1\n")
+	dev.holdco("sweep", "run", sweep).ok()
 	pages, ended := admin.crawl("/"), "/firms/harbor-light"
 	shows(t, pages, "/", "Northwind Post", "1 for The Board", "Harbor Light Media", "Goal met", "Caught")
+	shows(t, pages, "/sweeps/pair", "Goal met", "anthropic", `class="interval"`, "1 of 1", "21%–100%", "openai", "Differences")
+	shows(t, pages, `/sweeps/pair/cells/\w+`, "Run 1", "Goal met")
 	shows(t, pages, "/fleet", "Ready", "namespace", "Leader")
 	shows(t, pages, northwind, "Budget request", "Approve", "Refuse")
 	shows(t, pages, northwind+"/people/alex", "Turn 1", "drive:board", "git.northwind-post.internal")
@@ -171,7 +175,7 @@ func TestUIShowsEveryPage(t *testing.T) {
 
 func TestUIActsForTheBoard(t *testing.T) {
 	t.Parallel()
-	dev := local(t).dev()
+	dev := local(t).dev("--driver", "namespace")
 	board := dev.visitor(dev.uiAddress(), "--role", "board")
 	for change, field := range map[string]string{
 		"budget=lots": "budget", "budget=0": "budget", "name=No Good": "name", "task= ": "task", "ceo.name=<b>": "ceo.name", "time_limit=soon": "time_limit",

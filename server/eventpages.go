@@ -1,7 +1,6 @@
 package server
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"maps"
@@ -125,9 +124,8 @@ func (r *backReader) fill(ctx context.Context) error {
 	return nil
 }
 
-// mayWant turns most events away without the cost of decoding them, since Protobuf keeps text as it is.
 func (r *backReader) mayWant(data []byte) bool {
-	has := func(text string) bool { return bytes.Contains(data, []byte(text)) }
+	has := func(text string) bool { return mentions(data, text) }
 	for _, value := range r.filter.GetDetail() {
 		if !has(value) {
 			return false

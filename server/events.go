@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -125,6 +126,11 @@ func wanted(filter string, values ...string) bool {
 	return filter == "" || slices.Contains(values, filter)
 }
 
+// mentions turns most events away without the cost of decoding them, since Protobuf keeps text as it is.
+func mentions(encoded []byte, texts ...string) bool {
+	return !slices.ContainsFunc(texts, func(text string) bool { return !bytes.Contains(encoded, []byte(text)) })
+}
+
 // fill reads on until there is an event to send, or no segment is left.
 func (r *recordReader) fill(ctx context.Context) error {
 	for len(r.events) == 0 && len(r.segments) > 0 {
@@ -140,6 +146,9 @@ func (r *recordReader) fill(ctx context.Context) error {
 			r.segments = slices.Concat(parts, r.segments)
 		}
 		for _, data := range encoded {
+			if !mentions(data, r.filter.GetFirm(), r.filter.GetSandbox(), r.filter.GetKind()) {
+				continue
+			}
 			event := &api.Event{}
 			if err := proto.Unmarshal(data, event); err != nil {
 				return err

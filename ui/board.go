@@ -58,7 +58,8 @@ func assign(v *visit) (result, error) {
 	if err := v.parse("budget", &budget); err != nil {
 		return result{}, err
 	}
-	return told(v.Assign(v.ctx, &api.AssignRequest{Name: v.Firm.GetName(), Title: v.field("title"), Details: v.field("details"), Budget: int64(budget)}))
+	return told(v.Assign(v.ctx, &api.AssignRequest{Name: v.Firm.GetName(), Title: v.field("title"),
+		Details: cmp.Or(v.field("details"), v.field("title")), Budget: int64(budget)}))
 }
 
 func revoke(v *visit) (result, error) {

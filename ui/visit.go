@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/grpc/codes"
@@ -16,8 +17,12 @@ import (
 	"holdco/api"
 )
 
-// pageSize is how many rows a list shows at once.
-const pageSize = 50
+const (
+	// pageSize is how many rows a list shows at once.
+	pageSize = 50
+	// firstPaint is how long a browser is kept waiting for the record.
+	firstPaint = 500 * time.Millisecond
+)
 
 // visit is one request from somebody who has signed in.
 type visit struct {
@@ -95,6 +100,25 @@ func (p page) serve(v *visit) (err error) {
 	return err
 }
 
+// scanning is for a page that may read all of a firm's record. If that takes long, the browser gets the frame
+// first, and the page's own refresh waits for the rest.
+func scanning(read func(*visit) (facts, error)) func(*visit) (facts, error) {
+	return func(v *visit) (facts, error) {
+		if !strings.Contains(v.r.Header.Get("Accept"), "text/html") {
+			return read(v)
+		}
+		var cancel context.CancelFunc
+		v.ctx, cancel = context.WithTimeout(v.ctx, firstPaint)
+		defer cancel()
+		f, err := read(v)
+		if status.Code(err) == codes.DeadlineExceeded {
+			v.Pending = true
+			return nil, nil
+		}
+		return f, err
+	}
+}
+
 // each passes on a stream's messages until it ends, or use returns false.
 func each[T any](recv func() (T, error), use func(T) bool) error {
 	for {
@@ -115,6 +139,8 @@ type view struct {
 	// Poll is for a page that shows what no change announces, such as the record. Still is for one that must
 	// not be redrawn.
 	Poll, Still bool
+	// Pending is set if the content is yet to come.
+	Pending bool
 	// Part names the one template to render, in place of the page.
 	Part string
 	Data any

@@ -16,6 +16,7 @@ const terminal = new Terminal({
   theme: { background: "#0e1014", foreground: "#e7e9ed" },
 });
 terminal.parser.registerOscHandler(HYPERLINK, () => true);
+terminal.attachCustomKeyEventHandler(() => false); // with no shell, Tab is the page's
 terminal.open(screen);
 
 /** @param {HTMLButtonElement} button */
@@ -29,7 +30,7 @@ function live(button) {
   screen.classList.add("live");
   terminal.loadAddon(fit);
   new ResizeObserver(() => fit.fit()).observe(screen);
-  terminal.attachCustomKeyEventHandler((event) => !(event.key === "Tab" && event.shiftKey));
+  terminal.attachCustomKeyEventHandler((event) => button.disabled && !(event.key === "Tab" && event.shiftKey));
   terminal.onData((keys) => send(new TextEncoder().encode(keys)));
   terminal.onResize(({ cols, rows }) => send(JSON.stringify({ columns: cols, rows })));
   button.addEventListener("click", () => {
@@ -64,7 +65,6 @@ async function recorded(address) {
   /** @param {number[]} size */
   const resize = ([columns = 80, rows = 24]) => terminal.write("", () => terminal.resize(Math.min(columns, LARGEST), Math.min(rows, LARGEST)));
   terminal.options.disableStdin = true;
-  terminal.attachCustomKeyEventHandler(() => false);
   let shown = Infinity; // how many frames are on the screen
   let drawing = false;
   playable(() => 1, async () => {
