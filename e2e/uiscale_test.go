@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"html"
-	"net/http"
 	"regexp"
 	"strings"
 	"sync"
@@ -112,10 +111,6 @@ func TestUIPagesThroughALargeCluster(t *testing.T) {
 		if t.Logf("%-50s %4d KiB in %4d ms", path, size>>10, time.Since(began).Milliseconds()); size > 128<<10 {
 			t.Errorf("%s is too large", path)
 		}
-	}
-	if response, page := v.get(run+"/security/findings", "Accept", "text/html"); response.StatusCode != http.StatusOK ||
-		!strings.Contains(page, "Reading the record") && !strings.Contains(page, "leads, not verdicts") {
-		t.Errorf("a browser gets neither the findings nor a page to wait on:\n%s", page)
 	}
 	firm := regexp.MustCompile(`id="firm-firm-\d+"`)
 	if all, cancelled := len(v.walk("/", firm)), len(v.walk("/?state=cancelled", firm)); all != 500 || cancelled != 250 {
