@@ -92,6 +92,15 @@ func (ds *Drivers) awaitingImage() []string {
 	return slices.Sorted(maps.Keys(ds.unproved))
 }
 
+// probing reports whether a driver waits for an image, or is booting its first VM.
+func (ds *Drivers) probing() bool {
+	ds.mu.Lock()
+	defer ds.mu.Unlock()
+	return slices.ContainsFunc(slices.Collect(maps.Values(ds.problems)), func(err error) bool {
+		return errors.Is(err, driver.ErrNeedsImage) || errors.Is(err, errProbing)
+	})
+}
+
 // onDisk finds the folders of sandboxes, whether or not their drivers are on offer.
 func (ds *Drivers) onDisk(folder *node.Folder) (map[string]driver.Driver, error) {
 	found := map[string]driver.Driver{}

@@ -230,7 +230,9 @@ type Host struct {
 	// Where it serves /metrics.
 	Http string `protobuf:"bytes,14,opt,name=http,proto3" json:"http,omitempty"`
 	// Which of sh, git, claude and pi a sandbox of its own programs finds. Empty if that is not known.
-	Programs      []string `protobuf:"bytes,40,rep,name=programs,proto3" json:"programs,omitempty"`
+	Programs []string `protobuf:"bytes,40,rep,name=programs,proto3" json:"programs,omitempty"`
+	// Whether a driver for VMs has yet to boot its first, after which the host may offer it.
+	Probing       bool `protobuf:"varint,41,opt,name=probing,proto3" json:"probing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -368,6 +370,13 @@ func (x *Host) GetPrograms() []string {
 		return x.Programs
 	}
 	return nil
+}
+
+func (x *Host) GetProbing() bool {
+	if x != nil {
+		return x.Probing
+	}
+	return false
 }
 
 type DrainHostRequest struct {
@@ -2463,7 +2472,7 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05voter\x18\x02 \x01(\bR\x05voter\x12\x18\n" +
 	"\ahealthy\x18\x03 \x01(\bR\ahealthy\x12\x18\n" +
-	"\aaddress\x18\x04 \x01(\tR\aaddress\"\xf4\x04\n" +
+	"\aaddress\x18\x04 \x01(\tR\aaddress\"\x8e\x05\n" +
 	"\x04Host\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -2480,7 +2489,8 @@ const file_api_engine_proto_rawDesc = "" +
 	"\blow_disk\x18\f \x01(\bR\alowDisk\x12\x16\n" +
 	"\x06cached\x18\r \x03(\tR\x06cached\x12\x12\n" +
 	"\x04http\x18\x0e \x01(\tR\x04http\x12\x1a\n" +
-	"\bprograms\x18( \x03(\tR\bprograms\x1a9\n" +
+	"\bprograms\x18( \x03(\tR\bprograms\x12\x18\n" +
+	"\aprobing\x18) \x01(\bR\aprobing\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +

@@ -70,11 +70,11 @@ func (r *Room) Take(group []*wire.Sandbox) (fitted int, reason string) {
 }
 
 // Unfit says why no host has a driver for a sandbox. It returns "" where waiting may help: for room, or for a host
-// that is down, joining or of the right labels.
+// that is down, joining, probing or of the right labels.
 func (r *Room) Unfit(sandbox *wire.Sandbox) string {
 	for _, host := range r.fleet {
 		for _, o := range options(host, sandbox) {
-			if o.obstacle < wrongLabels || o.obstacle > unenforced {
+			if o.obstacle < wrongLabels || o.obstacle > unenforced || host.GetProbing() && sandbox.GetImage() != nil {
 				return ""
 			}
 		}

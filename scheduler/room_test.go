@@ -1,0 +1,28 @@
+package scheduler
+
+import (
+	"strings"
+	"testing"
+
+	"holdco/api"
+	"holdco/internal/wire"
+)
+
+func TestASandboxIsUnfitOnlyWhereWaitingWouldNotHelp(t *testing.T) {
+	vm := &wire.Sandbox{Image: &api.Image{}, Info: &api.Sandbox{Profile: &api.Profile{Isolation: "vm"}}}
+	namespaces := []*api.Driver{{Name: "namespace", Isolation: "namespace", Images: []string{wire.HostImage}}}
+	plain := &api.Host{Name: "a", State: wire.Ready, Drivers: namespaces}
+	if reason := NewRoom([]*api.Host{plain}, nil).Unfit(vm); !strings.Contains(reason, "no host offers `isolation: vm`") {
+		t.Errorf("with no driver for it, the reason is %q", reason)
+	}
+	for name, hosts := range map[string][]*api.Host{
+		"no host":             nil,
+		"a host that is down": {plain, {Name: "b", State: wire.Down}},
+		"a host that probes":  {plain, {Name: "b", State: wire.Ready, Drivers: namespaces, Probing: true}},
+		"a host too small":    {plain, {Name: "b", State: wire.Ready, Drivers: []*api.Driver{{Name: "qemu", Isolation: "vm", Images: []string{"built"}}}}},
+	} {
+		if reason := NewRoom(hosts, nil).Unfit(vm); reason != "" {
+			t.Errorf("with %s, the reason is %q", name, reason)
+		}
+	}
+}
