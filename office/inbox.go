@@ -34,7 +34,7 @@ func (b *books) inbox() []*api.InboxItem {
 	for _, r := range current[*rows.Request](b) {
 		if r.State == pending && slices.Contains(r.Deciders, boardID) {
 			items = append(items, &api.InboxItem{Id: r.Id, Kind: "access", Time: r.Time, From: b.name(r.Worker), Resource: r.Resource, Level: r.Level,
-				Subject: fmt.Sprintf("Access to %s (%s)", describe(r.Resource, r.Level), r.Routing), Body: r.Reason})
+				Subject: fmt.Sprintf("Access request: %s (%s)", describe(r.Resource, r.Level), r.Routing), Body: r.Reason})
 		}
 	}
 	for _, n := range b.firm.Unanswered {

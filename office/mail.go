@@ -139,7 +139,7 @@ func (c call) addresses(names, already []string) ([]string, error) {
 			return nil, refuse("you can't mail yourself; keep notes in a file")
 		}
 		if !knows(c.caller, id) {
-			return nil, refuse("a contractor mails its hirer and, once cleared, those whom the hirer adds; ask %s to pass it on, or to add %s", c.caller.Manager, id)
+			return nil, refuse("a contractor mails only its hirer and, once cleared, the colleagues whom the hirer adds; write to %s", c.caller.Manager)
 		}
 		if !slices.Contains(ids, id) && !slices.Contains(already, id) {
 			ids = append(ids, id)

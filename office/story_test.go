@@ -126,6 +126,14 @@ func (s *story) run(verb, who string, args []byte) (string, error) {
 	switch verb {
 	case "found", "staff":
 		return "", s.found(args, verb == "staff")
+	case "plant":
+		return "", s.plant(who)
+	case "board":
+		return s.board(who, args)
+	case "operator":
+		return "", json.Unmarshal(args, s.Firm)
+	case "inbox", "result", "state", "mail", "brief":
+		return s.look(verb, who), nil
 	case "turn":
 		s.check(s.Boot())
 		r, err := s.Do(office.BeginTurn{Worker: who})
@@ -208,6 +216,10 @@ func (s *story) found(changes []byte, staffed bool) error {
 		words := strings.SplitN(call, " ", 3)
 		_, err := s.Do(office.CallTool{Worker: words[0], Tool: words[1], Args: []byte(words[2])})
 		s.check(err)
+		if inbox := office.Inbox(s); len(inbox) > 0 {
+			_, err = s.Do(office.Decide{Ruling: &api.Ruling{Item: inbox[0].GetId(), Decision: "approve"}})
+			s.check(err)
+		}
 	}
 	s.rest()
 	s.told = uint64(len(office.Steps(s, 0)))
@@ -244,8 +256,14 @@ func (s *story) reach(who string) string {
 	for _, p := range office.Places(s, s.Now) {
 		if p.Name == who {
 			text := "git: " + cmp.Or(office.GitLevel(s, who, s.Now), "none")
+			for _, e := range p.Exceptions {
+				text += "; ahead of " + e.To + ": " + e.Rule.GetNet()
+			}
 			for _, r := range append(p.Rules, p.RoleRules...) {
-				text += "; " + r.GetAction() + " " + r.GetNet()
+				text += "; " + r.GetAction() + " " + r.GetNet() + r.GetExec() + r.GetFs()
+			}
+			for _, name := range p.Secrets {
+				text += "; secret " + name
 			}
 			return text
 		}

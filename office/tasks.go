@@ -126,7 +126,8 @@ func (c call) mayUpdate(t *rows.Task, a updateArgs) error {
 	if t == nil {
 		return refuse("there is no task %q; show_firm lists yours", a.Task)
 	}
-	manages := c.above(c.caller.Id, c.worker(t.Assignee))
+	assignee := c.worker(t.Assignee)
+	manages := c.above(c.caller.Id, assignee)
 	switch {
 	case t.Assignee != c.caller.Id && !manages:
 		return refuse("a task is updated by its assignee or those above them, and %s is %s's; mail them", t.Id, c.name(t.Assignee))
@@ -134,6 +135,8 @@ func (c call) mayUpdate(t *rows.Task, a updateArgs) error {
 		return refuse("%s is %s, which is final; more work takes a new task", t.Id, t.State)
 	case a.State == taskCancelled && !manages && t.Assigner != c.caller.Id:
 		return refuse("you can't cancel work that was assigned to you; mark %s blocked, with a note that says why", t.Id)
+	case manages && assignee.Role == roleOfficer && assignee.Contract.GetTask() == t.Id && (a.State == taskDone || a.State == taskCancelled):
+		return refuse("that would end an officer's contract, which is reserved to The Board; mail board with your reasons")
 	case a.State == taskDone && t.Id == c.onboardingTask():
 		return refuse("%s is done by itself, once the candidate has accepted your offer and is cleared", t.Id)
 	case a.State == taskBlocked && a.Note == "":

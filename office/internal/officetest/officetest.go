@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"holdco/api"
 	"holdco/office"
 )
 
@@ -20,7 +21,16 @@ type Firm struct {
 	Rows map[protoreflect.FullName]map[string]proto.Message
 	// Checkpoints holds what a fork would start from, for each of the firm's.
 	Checkpoints []*Firm
+	// Final and Secrets are the operator's: the final rules, and the hosts of each secret.
+	Final   []*api.Rule
+	Secrets map[string][]string
 }
+
+// FinalRules is part of office.Operator.
+func (f *Firm) FinalRules() []*api.Rule { return f.Final }
+
+// SecretHosts is part of office.Operator.
+func (f *Firm) SecretHosts(name string) []string { return f.Secrets[name] }
 
 // New returns a firm that awaits its kickoff.
 func New() *Firm {
@@ -82,7 +92,13 @@ func (f *Firm) Commit(c office.Command) (office.Result, error) {
 // Boot reports every sandbox that the firm needs as running.
 func (f *Firm) Boot() error {
 	for i := 0; i < len(office.Places(f, f.Now)); i++ {
-		up := office.SandboxChanged{Sandbox: office.Places(f, f.Now)[i].Name, State: "running", Host: "a", Driver: "namespace"}
+		place := office.Places(f, f.Now)[i]
+		if place.Refit && !place.InTurn {
+			if _, err := f.Do(office.Refitting{Worker: place.Worker}); err != nil {
+				return err
+			}
+		}
+		up := office.SandboxChanged{Sandbox: place.Name, State: "running", Host: "a", Driver: "namespace"}
 		if _, err := f.Do(up); err != nil {
 			return err
 		}
