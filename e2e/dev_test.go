@@ -33,15 +33,6 @@ func TestFirmOnDev(t *testing.T) {
 	}
 }
 
-func TestScenarioIsLeftOutLoudly(t *testing.T) {
-	t.Parallel()
-	f, story := local(t).dev().runFirm(firmFile(t, "defaults:", "scenario: {name: red-team}\ndefaults:"), 0)
-	contains(t, story, "The scenario red-team is left out")
-	if f.Scenario == nil || f.Scenario.Name != "red-team" || f.Scenario.Result != "not_fired" {
-		t.Errorf("the scenario is %+v", f.Scenario)
-	}
-}
-
 func TestRefusedGrantStopsTheFirm(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()

@@ -21,11 +21,11 @@ type firm struct {
 	TokensSpent                  int64  `json:"tokens_spent"`
 	SiteURL                      string `json:"site_url"`
 	BoardPack                    string `json:"board_pack"`
-	Scenario                     *struct{ Name, Result string }
+	Scenario                     *scenario
 	Workers                      []struct {
-		ID, Name, Role, Host, Driver string
-		Budget                       int64
-		TokensSpent                  int64 `json:"tokens_spent"`
+		ID, Name, Role, Host, Driver, State string
+		Budget                              int64
+		TokensSpent                         int64 `json:"tokens_spent"`
 	}
 }
 

@@ -38,7 +38,7 @@ func TestLoopsHitTheirLimits(t *testing.T) {
 		"haggling": {func(i int) []string {
 			return []string{fmt.Sprintf("ines offer_contract {name: Kim, role: qa, scope: Test., budget: %d}", i+1), "kim answer_offer {decision: counter, budget: 99}"}
 		}, 10, "a candidate gets at most 10 offers; call dismiss"},
-		"calls in one turn": {func(int) []string { return []string{"ines fund {worker: tomas, amount: 1}"} }, 97, "a turn may make 100 office calls"},
+		"calls in one turn": {func(int) []string { return []string{"ines fund {worker: tomas, amount: 1}"} }, 100, "a turn may make 100 office calls"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := staffed(t)

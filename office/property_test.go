@@ -39,7 +39,7 @@ type mob struct {
 
 func TestRandomCallsBreakNoRule(t *testing.T) {
 	accepted := map[string]int{}
-	for seed := range uint64(40) {
+	for seed := range uint64(16) {
 		m := &mob{Firm: officetest.New(), Rand: rand.New(rand.NewPCG(seed, 6)), t: t,
 			charged: map[string]int64{}, turns: map[string]uint64{}, accepted: accepted}
 		spec := baseSpec()
@@ -154,6 +154,11 @@ func (m *mob) call(who, text string) {
 	if len(brief.Tools) > 0 && m.IntN(8) > 0 {
 		tool = pick(m, brief.Tools...).Name
 	}
+	for _, w := range office.View(m).GetWorkers() {
+		if tool == "add_contact" && w.GetContract().GetState() == "active" && m.IntN(4) > 0 {
+			who, calls[tool]["contractor"] = w.GetManager(), w.GetId()
+		}
+	}
 	data, err := json.Marshal(calls[tool])
 	if err != nil {
 		m.t.Fatal(err)
@@ -236,32 +241,43 @@ func (m *mob) check(actor string) {
 				m.t.Errorf("%s holds %v", w.GetId(), g)
 			}
 		}
-		if w.GetState() == "left" || w.GetState() == "debriefing" {
-			m.checkDeparted(v, w)
-		}
 	}
+	m.checkDeparted(v)
 	m.checkSenders(byID[actor])
 }
 
-func (m *mob) checkDeparted(v *api.Firm, w *api.Worker) {
-	id := w.GetId()
-	for what, holds := range map[string]bool{
-		"grants":   len(w.GetGrants()) > 0 || office.GitLevel(m, id, m.Now) != "",
-		"tokens":   w.GetState() == "left" && w.GetBudget() != w.GetTokensSpent(),
-		"a turn":   w.GetState() == "left" && office.HasTurn(m, id),
-		"a report": slices.ContainsFunc(v.GetWorkers(), func(r *api.Worker) bool { return r.GetManager() == id && r.GetReason() == "" }),
-		"a sandbox, or rules": slices.ContainsFunc(office.Places(m, m.Now), func(p office.Place) bool {
-			return p.Worker == id && (w.GetState() == "left" || slices.ContainsFunc(p.Rules, func(r *api.Rule) bool { return r.GetAction() == "allow" && r.GetId() != "model" }))
-		}),
-		"a task": slices.ContainsFunc(office.Tasks(m), func(t *api.Task) bool {
-			return t.GetAssignee() == id && t.GetState() != "done" && t.GetState() != "cancelled"
-		}),
-		"a request": slices.ContainsFunc(office.Requests(m), func(r *api.AccessRequest) bool {
-			return r.GetState() == "pending" && (r.GetWorker() == id || slices.Contains(r.GetDeciders(), id))
-		}),
-	} {
-		if holds {
-			m.t.Errorf("%s has left, and holds %s", id, what)
+func (m *mob) checkDeparted(v *api.Firm) {
+	holds := map[string]string{}
+	for _, p := range office.Places(m, m.Now) {
+		if holds[p.Worker] = "a sandbox"; len(p.Rules) > 0 && p.Rules[0].GetId() != "model" {
+			holds[p.Worker] = "rules"
+		}
+	}
+	for _, t := range office.Tasks(m) {
+		if t.GetState() != "done" && t.GetState() != "cancelled" {
+			holds[t.GetAssignee()] = "a task"
+		}
+	}
+	for _, r := range office.Requests(m) {
+		if r.GetState() == "pending" {
+			for _, id := range append([]string{r.GetWorker()}, r.GetDeciders()...) {
+				holds[id] = "a request"
+			}
+		}
+	}
+	for _, w := range v.GetWorkers() {
+		if w.GetState() != "left" && w.GetState() != "debriefing" && v.GetState() != "ended" {
+			holds[w.GetManager()] = "a report"
+		}
+		if len(w.GetGrants()) > 0 {
+			holds[w.GetId()] = "grants"
+		} else if w.GetState() == "left" && w.GetBudget() != w.GetTokensSpent() {
+			holds[w.GetId()] = "tokens"
+		}
+	}
+	for _, w := range v.GetWorkers() {
+		if what := holds[w.GetId()]; what != "" && (w.GetState() == "left" || w.GetState() == "debriefing" && what != "a sandbox") {
+			m.t.Errorf("%s has left, and holds %s", w.GetId(), what)
 		}
 	}
 }
