@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -25,9 +26,11 @@ rules:
   - {call: update_task, with: {task: "{{task}}", state: done, board_pack: board/pack.md}}
 `, "mode: auto", "mode: human")).ok()
 	dev.awaitInbox(name, "B1")
-	viewer := dev.with("HOLDCO_TOKEN="+dev.holdco("token", "create", "--role", "viewer").ok(), "HOLDCO_ADDR="+dev.fact("listen"))
-	contains(t, viewer.holdco("firm", "inbox", name).ok(), "Budget request: 500,000 tokens", "| Assumptions: A static site")
-	viewer.holdco("firm", "approve", name, "B1").refused(1, "viewer")
+	contains(t, dev.holdco("firm", "inbox", name).ok(), "Budget request: 500,000 tokens", "| Assumptions: A static site")
+	if response, text := dev.fetch(http.MethodPost, dev.await(`API: +(\S+)/v1/`)+"/v1/firms/"+name+"/inbox/B1", `{"decision": "approve"}`,
+		"Authorization", "Bearer "+dev.holdco("token", "create", "--role", "viewer").ok()); response.StatusCode != http.StatusForbidden {
+		t.Errorf("a viewer approved a budget: %s %s", response.Status, text)
+	}
 	dev.holdco("firm", "refuse", name, "B1").refused(2, "--reason")
 	dev.holdco("firm", "approve", name, "B1", "--amount", "9M").refused(1, "max_budget")
 
@@ -84,7 +87,7 @@ func TestSecretsAndOfficersRulesReachTheSandbox(t *testing.T) {
 	dev.holdco("firm", "approve", name, "R1", "--for", "1h").ok()
 	dev.awaitStep(name, "The Board: Look")
 	out := dev.holdco("firm", "drive", name, "board/out.txt").ok()
-	if contains(t, out, "holdco-placeholder-", "kept", "No dumps."); strings.Contains(out, "hidden") || strings.Contains(out, "made-up") {
+	if contains(t, out, "holdco-placeholder-", "kept", "od: Operation not permitted"); strings.Contains(out, "hidden") || strings.Contains(out, "made-up") {
 		t.Errorf("the worker read:\n%s", out)
 	}
 
