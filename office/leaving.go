@@ -77,6 +77,9 @@ func (b *books) handOver(w *rows.Worker) {
 		if t.UpdatedAt = b.stamp(); t.Assignee == w.Id {
 			t.Assignee = w.Manager
 		}
+		if t.Id == w.GetContract().GetTask() {
+			t.Title = "The work of " + w.Name + "'s contract"
+		}
 		if t.Assigner == w.Id {
 			t.Assigner = w.Manager
 		}
