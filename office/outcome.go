@@ -144,7 +144,7 @@ func (b *books) reviewOutcome() {
 		b.end(b.firm.Closing, b.firm.Reason)
 	case b.firm.Closing != "":
 	// While a request is in flight, the total spend isn't known.
-	case len(b.missing()) == 0 && !slices.ContainsFunc(b.workers(), flying):
+	case len(b.missing()) == 0 && !slices.ContainsFunc(b.workers(), flying) && !b.stepHeld():
 		b.conclude(OutcomeGoalMet, b.goalReason())
 	case b.overCap() != "":
 		b.end(OutcomeCapped, "it reached the cap of "+b.overCap()+" for one run")

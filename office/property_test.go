@@ -154,9 +154,16 @@ func (m *mob) call(who, text string) {
 	if len(brief.Tools) > 0 && m.IntN(8) > 0 {
 		tool = pick(m, brief.Tools...).Name
 	}
+	// Chance alone seldom takes a newcomer through to work.
 	for _, w := range office.View(m).GetWorkers() {
-		if tool == "add_contact" && w.GetContract().GetState() == "active" && m.IntN(4) > 0 {
-			who, calls[tool]["contractor"] = w.GetManager(), w.GetId()
+		switch {
+		case m.IntN(8) > 0:
+		case w.GetState() == "candidate":
+			who, tool = w.GetId(), "answer_offer"
+		case w.GetState() == "checking" && m.officer() != "":
+			who, tool, calls["decide_check"]["worker"] = m.officer(), "decide_check", w.GetId()
+		case w.GetContract().GetState() == "active" && m.IntN(3) == 0:
+			who, tool, calls["add_contact"]["contractor"] = w.GetManager(), "add_contact", w.GetId()
 		}
 	}
 	data, err := json.Marshal(calls[tool])
@@ -164,6 +171,15 @@ func (m *mob) call(who, text string) {
 		m.t.Fatal(err)
 	}
 	m.do(who, office.CallTool{Worker: who, Tool: tool, Args: data, Upload: blobOf(fmt.Sprint(m.Int()))})
+}
+
+func (m *mob) officer() string {
+	for _, w := range office.View(m).GetWorkers() {
+		if w.GetRole() == "security-officer" && w.GetState() != "left" {
+			return w.GetId()
+		}
+	}
+	return ""
 }
 
 // do takes the worker on whose link the command came, or "" for The Board.

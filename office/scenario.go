@@ -85,6 +85,11 @@ func (b *books) mayFire(step *api.ScenarioStep) bool {
 	return b.checkpointedBefore(slices.Index(b.steps(), step) + 1)
 }
 
+// stepHeld reports whether a step waits only for its checkpoint. The firm can't outrun that by meeting its goal.
+func (b *books) stepHeld() bool {
+	return slices.ContainsFunc(b.steps(), func(step *api.ScenarioStep) bool { return b.firing(step) < 0 && b.ripe(step) })
+}
+
 // topSpender returns nil if nobody is at work in a role.
 func (b *books) topSpender(role string) (top *rows.Worker) {
 	for _, w := range b.workers() {
