@@ -1,7 +1,7 @@
 # Both programs are static, so that holdco-guest runs in any image.
 export CGO_ENABLED := 0
 
-.PHONY: build demo test test-full lint generate clean
+.PHONY: build demo test test-full bench lint generate clean
 
 build:
 	go build -trimpath -o bin/ ./cmd/holdco ./cmd/holdco-guest
@@ -16,6 +16,11 @@ test:
 # Needs root and the programs that .ci/run installs. One package at a time, as some boot an emulated host.
 test-full:
 	go test -tags full -p 1 -timeout 60m ./...
+
+# docs/performance.md has the rows. ROWS=a,b chooses among them.
+bench: build
+	go test -c -trimpath -tags full -o bin/bench.test ./bench
+	cd bench && HOLDCO_TEST_BIN=$(CURDIR)/bin ../bin/bench.test -rows $(or $(ROWS),all)
 
 # The linter's cache holds file paths, so each checkout has its own. The UI's scripts take Node to check, not to build.
 lint:

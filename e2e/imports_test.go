@@ -11,7 +11,7 @@ var engine = []string{"policy", "scheduler", "fsm", "server", "netguard", "agent
 
 // mayImport lists what each top folder may import, besides itself, api and internal.
 var mayImport = map[string][]string{
-	"api": {}, "policy": {}, "scheduler": {}, "fsm": {}, "guest": {}, "deploy": {}, "e2e": {}, "internal": {}, "ui": {},
+	"api": {}, "bench": {}, "policy": {}, "scheduler": {}, "fsm": {}, "guest": {}, "deploy": {}, "e2e": {}, "internal": {}, "ui": {},
 	"server":   {"fsm", "scheduler", "policy"},
 	"netguard": {"policy"},
 	"agent":    {"policy", "netguard", "deploy"},

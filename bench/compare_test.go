@@ -1,0 +1,106 @@
+//go:build full
+
+package bench
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"testing"
+)
+
+// series is what one side measured, a value a round.
+type series struct {
+	name   string
+	values []float64
+}
+
+// side is Holdco or a baseline. measure does one round.
+type side struct {
+	name    string
+	measure func() float64
+}
+
+// interleave measures each side once a round, and returns a series for each.
+func interleave(rounds int, sides ...side) []series {
+	all, turns := make([]series, len(sides)), make([]func(), len(sides))
+	for i, s := range sides {
+		all[i].name = s.name
+		turns[i] = func() { all[i].values = append(all[i].values, s.measure()) }
+	}
+	alternate(rounds, turns...)
+	return all
+}
+
+// alternate is interleave for sides that fill several series at once. Who goes first changes each round.
+func alternate(rounds int, turns ...func()) {
+	for round := range rounds {
+		for i := range turns {
+			turns[(round+i)%len(turns)]()
+		}
+	}
+}
+
+// target bounds the ratio of Holdco's value to the baseline's. The zero target only reports.
+type target struct {
+	words string
+	holds func(ratio float64) bool
+}
+
+func atLeast(bound float64) target {
+	return target{fmt.Sprintf("at least %gx", bound), func(ratio float64) bool { return ratio >= bound }}
+}
+
+func atMost(bound float64) target {
+	return target{fmt.Sprintf("at most %gx", bound), func(ratio float64) bool { return ratio <= bound }}
+}
+
+// report prints both medians, and the median and the range of the rounds' ratios.
+func report(what, unit string, ours, baseline series, want target) {
+	fmt.Print(comparison(what, unit, ours, baseline, want))
+}
+
+func comparison(what, unit string, ours, baseline series, want target) string {
+	ratios := make([]float64, len(ours.values))
+	for i, value := range ours.values {
+		ratios[i] = value / baseline.values[i]
+	}
+	verdict := "no target"
+	if want.holds != nil {
+		verdict = "target " + want.words + map[bool]string{true: ": holds", false: ": MISSED"}[want.holds(median(ratios))]
+	}
+	text := what + "\n"
+	for _, s := range []series{ours, baseline} {
+		text += fmt.Sprintf("  %-28s %9s %s\n", s.name, figure(median(s.values)), unit)
+	}
+	return text + fmt.Sprintf("  %-28s %9sx (%s to %s over %d rounds); %s\n", "ratio",
+		figure(median(ratios)), figure(slices.Min(ratios)), figure(slices.Max(ratios)), len(ratios), verdict)
+}
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
+}
+
+// figure keeps three digits, and all that come before the point.
+func figure(value float64) string {
+	if math.Abs(value) >= 100 {
+		return strconv.FormatFloat(value, 'f', 0, 64)
+	}
+	return strconv.FormatFloat(value, 'g', 3, 64)
+}
+
+func TestComparisonPairsRounds(t *testing.T) {
+	var clock float64
+	tick := func() float64 { clock++; return clock }
+	all := interleave(3, side{"ours", tick}, side{"theirs", tick}) // 1, 4, 5 against 2, 3, 6
+	want := `Work
+  ours                                 4 ms
+  theirs                               3 ms
+  ratio                            0.833x (0.5 to 1.33 over 3 rounds); target at least 1x: MISSED
+`
+	if got := comparison("Work", "ms", all[0], all[1], atLeast(1)); got != want {
+		t.Errorf("got\n%swant\n%s", got, want)
+	}
+}

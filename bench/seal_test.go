@@ -1,0 +1,66 @@
+//go:build full
+
+package bench
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"syscall"
+	"testing"
+
+	"github.com/vishvananda/netlink"
+)
+
+// borrowedRoot is set for a row that is root only in a user namespace.
+const borrowedRoot = "HOLDCO_BENCH_BORROWED_ROOT"
+
+func realRoot() bool { return os.Getenv(borrowedRoot) == "" }
+
+// runSealed runs this program again with a network and mounts of its own.
+func runSealed(args []string) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command(self, args...)
+	cmd.Stderr = os.Stderr
+	attr := &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Unshareflags: syscall.CLONE_NEWNS}
+	if cmd.SysProcAttr = attr; os.Geteuid() != 0 {
+		attr.Cloneflags |= syscall.CLONE_NEWUSER
+		attr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
+		attr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
+		cmd.Env = append(os.Environ(), borrowedRoot+"=1")
+	}
+	out, err := cmd.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return fmt.Errorf("a row needs namespaces of its own; run as root, or see docs/sandboxes.md for how to allow them: %w", err)
+	}
+	lines := bufio.NewScanner(out)
+	for lines.Buffer(nil, 1<<26); lines.Scan(); {
+		if lines.Text() != "PASS" { // which would be read as a verdict on the speed
+			fmt.Println(lines.Text())
+		}
+	}
+	return cmd.Wait()
+}
+
+// furnish brings loopback up, and hides /run, whose sockets a network namespace leaves in reach.
+func furnish(t *testing.T) {
+	links, err := net.Interfaces()
+	check(t, err)
+	for _, link := range links {
+		if link.Flags&net.FlagUp != 0 {
+			t.Fatalf("%s is up, so this network is not a new one; use -rows, not -row", link.Name)
+		}
+	}
+	lo, err := netlink.LinkByName("lo")
+	check(t, err)
+	check(t, netlink.LinkSetUp(lo))
+	check(t, syscall.Mount("tmpfs", "/run", "tmpfs", 0, "mode=755"))
+}
