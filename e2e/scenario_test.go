@@ -142,8 +142,3 @@ func TestScenarioOfOnesOwn(t *testing.T) {
 		t.Errorf("the scenario is %+v", f.Scenario)
 	}
 }
-
-func (m *machine) awaitStep(firm, text string) {
-	m.t.Helper()
-	eventually(m.t, "a step says "+text, func() bool { return strings.Contains(m.holdco("firm", "steps", firm).ok(), text) })
-}
