@@ -51,8 +51,8 @@ func usualImage(spec *api.FirmSpec, p *api.Profile, settings *api.RoleSpec) stri
 	if p.GetImage() == "debian" && settings.GetHarness() != prompt.Builtin {
 		return "office"
 	}
-	if node := clusterProfile(spec); p.GetImage() == "debian" && onKubernetes(spec) && node.GetIsolation() == "vm" {
-		return node.GetImage() // which has kubectl
+	if p.GetImage() == "debian" && onKubernetes(spec) && clusterProfile(spec).GetIsolation() == "vm" {
+		return clusterProfile(spec).GetImage() // which has kubectl
 	}
 	return p.GetImage()
 }

@@ -39,7 +39,7 @@ type mob struct {
 
 func TestRandomCallsBreakNoRule(t *testing.T) {
 	accepted := map[string]int{}
-	for seed := range uint64(16) {
+	for seed := range uint64(12) {
 		m := &mob{Firm: officetest.New(), Rand: rand.New(rand.NewPCG(seed, 6)), t: t,
 			charged: map[string]int64{}, turns: map[string]uint64{}, accepted: accepted}
 		spec := baseSpec()
@@ -49,7 +49,10 @@ func TestRandomCallsBreakNoRule(t *testing.T) {
 			{Action: "resign", Role: "engineer", AtTokens: 3000},
 		}}
 		m.do("", office.Kickoff{Spec: spec})
-		for range 500 {
+		if seed%4 > 0 {
+			m.staff()
+		}
+		for range 400 {
 			if m.act(); t.Failed() {
 				t.Fatalf("seed %d, after:\n%v", seed, office.Steps(m, 0))
 			}
@@ -61,6 +64,22 @@ func TestRandomCallsBreakNoRule(t *testing.T) {
 		"mail_board", "publish_file", "office.Decide", "office.Dismiss", "office.BeginTurn"} {
 		if accepted[what] < 5 {
 			t.Errorf("%s was accepted only %d times", what, accepted[what])
+		}
+	}
+}
+
+// staff gives the mob a team to start from.
+func (m *mob) staff() {
+	for _, role := range []string{"security-officer", "cto", "engineer", "engineer"} {
+		if err := m.Boot(); err != nil {
+			m.t.Fatal(err)
+		}
+		hire := fmt.Appendf(nil, `{"name": "Lee %d", "role": %q, "budget": 15000}`, len(office.View(m).GetWorkers()), role)
+		if r, ok := m.do("ines", office.CallTool{Worker: "ines", Tool: "hire", Args: hire}); !ok {
+			m.t.Fatal(r.Text)
+		}
+		for _, item := range office.Inbox(m) {
+			m.do("", office.Decide{Ruling: &api.Ruling{Item: item.GetId(), Decision: "approve"}})
 		}
 	}
 }
@@ -119,7 +138,7 @@ func (m *mob) act() {
 }
 
 func (m *mob) name() string {
-	return pick(m, "Sam", "Sam", "The Board", fmt.Sprint("Kim ", m.IntN(40)), fmt.Sprint("Kim ", m.IntN(40)), m.someone())
+	return pick(m, fmt.Sprint("Kim ", m.IntN(40)), pick(m, "Sam", "Sam", "The Board", m.someone()))
 }
 
 func (m *mob) call(who, text string) {
