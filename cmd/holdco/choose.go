@@ -18,6 +18,7 @@ import (
 
 	"holdco/agent"
 	"holdco/agent/driver"
+	"holdco/agent/keeper"
 	"holdco/api"
 	"holdco/internal/node"
 	"holdco/internal/usage"
@@ -147,21 +148,19 @@ func unenforced(report *api.Driver, s *agent.Throwaway) []string {
 	return scheduler.Unenforced(report, &wire.Sandbox{Info: &api.Sandbox{Profile: s.Profile}, Wiring: wiring})
 }
 
-// verdict is what a slow probe found. It holds while Conditions stay the same.
+// verdict is what a probe found. It holds while Conditions stay the same.
 type verdict struct {
 	Conditions string
 	Report     *api.Driver
 	Problem    string
 }
 
-// probeOnce remembers what booting a VM showed, since finding a KVM that runs no kernel takes a long wait.
+// probeOnce remembers what a trial sandbox showed. A trial costs more than the run itself, and finding a KVM that
+// runs no kernel takes a long wait.
 func probeOnce(cmd *cobra.Command, d driver.Driver, image *driver.Image) (*api.Driver, error) {
-	if image == nil {
-		return d.Probe(cmd.Context(), nil)
-	}
 	var old verdict
 	if text, err := os.ReadFile(verdictFile(d)); err != nil || json.Unmarshal(text, &old) != nil || old.Conditions != conditions(image) {
-		slow := time.AfterFunc(slowProbe, func() { note(cmd, "Trying the %s driver with this image; the answer is remembered", d.Name()) })
+		slow := time.AfterFunc(slowProbe, func() { note(cmd, "Trying the %s driver; the answer is remembered", d.Name()) })
 		defer slow.Stop()
 		return probeAfresh(cmd.Context(), d, image)
 	}
@@ -174,13 +173,13 @@ func probeOnce(cmd *cobra.Command, d driver.Driver, image *driver.Image) (*api.D
 func probeAfresh(ctx context.Context, d driver.Driver, image *driver.Image) (*api.Driver, error) {
 	began := time.Now()
 	report, err := d.Probe(ctx, image)
-	if image == nil || ctx.Err() != nil {
+	if errors.Is(err, driver.ErrNeedsImage) || ctx.Err() != nil {
 		return report, err
 	}
 	switch {
 	case err == nil:
 		remember(d, verdict{Conditions: conditions(image), Report: report})
-	case time.Since(began) > slowFailure:
+	case image != nil && time.Since(began) > slowFailure:
 		remember(d, verdict{Conditions: conditions(image), Problem: err.Error()})
 	default:
 		remember(d, verdict{}) // which fits no conditions
@@ -199,12 +198,15 @@ func verdictFile(d driver.Driver) string { return cacheDir("probes", d.Name()+".
 
 // conditions changes with whatever could change a probe's answer.
 func conditions(image *driver.Image) string {
-	parts := []any{os.Getenv("PATH")}
-	for _, path := range []string{"/proc/sys/kernel/random/boot_id", "/proc/self/cgroup"} {
+	parts, files := []any{os.Getenv("PATH"), os.Geteuid(), keeper.Enforces()}, []string{"/proc/self/exe"}
+	for _, path := range []string{"/proc/sys/kernel/random/boot_id", "/proc/self/cgroup", "/proc/self/uid_map", "/proc/sys/user/max_user_namespaces"} {
 		text, _ := os.ReadFile(path) // missing is a condition too
 		parts = append(parts, string(text))
 	}
-	for _, path := range []string{"/proc/self/exe", image.Root} {
+	if image != nil {
+		files = append(files, image.Root)
+	}
+	for _, path := range files {
 		if info, err := os.Stat(path); err == nil {
 			parts = append(parts, info.Size())
 		}
