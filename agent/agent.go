@@ -20,6 +20,7 @@ import (
 	"holdco/agent/record"
 	"holdco/api"
 	"holdco/internal/gossip"
+	"holdco/internal/monitor"
 	"holdco/internal/node"
 	"holdco/internal/pipe"
 	"holdco/internal/pki"
@@ -154,7 +155,7 @@ func (a *Agent) openStores() (err error) {
 }
 
 func (a *Agent) serveHTTP() (err error) {
-	mux, registry := node.Monitor(func() error {
+	mux, registry := monitor.New(func() error {
 		if !a.lease.held() {
 			return errors.New("the host has no lease; check that it can reach the servers, and that they have a leader")
 		}

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"os"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"holdco/internal/channel"
+	"holdco/internal/lazyre"
 )
 
 const (
@@ -31,7 +31,7 @@ type viewpoint struct {
 }
 
 // loader matches the dynamic linker, which runs the program that its arguments name with no second exec.
-var loader = regexp.MustCompile(`^ld(-linux.*|-musl.*|-[0-9.]+|64)?\.so(\.[0-9]+)?$`)
+var loader = lazyre.New(`^ld(-linux.*|-musl.*|-[0-9.]+|64)?\.so(\.[0-9]+)?$`)
 
 // loaderValues are the linker's options that take a value.
 var loaderValues = []string{"--library-path", "--inhibit-rpath", "--audit", "--preload", "--argv0", "--glibc-hwcaps-prepend", "--glibc-hwcaps-mask"}

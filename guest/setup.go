@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +17,7 @@ import (
 	"holdco/internal/channel"
 	"holdco/internal/guestnet"
 	"holdco/internal/javatrust"
+	"holdco/internal/lazyre"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 	caHeading = "\n# Holdco's netguard\n"
 )
 
-var validHostname = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+var validHostname = lazyre.New(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 // furnish makes what programs expect of any machine, and gives the sandbox an identity to start with.
 func (in *Init) furnish() error {

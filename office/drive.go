@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 
 	"holdco/api"
+	"holdco/internal/lazyre"
 	"holdco/office/internal/rows"
 )
 
@@ -20,7 +20,7 @@ var spaces = []string{"board", "design", "engineering", "general", "product", "r
 
 const fileNameRule = "a name has at most 120 bytes of letters, digits, spaces and ._-+()&', starts with a letter or digit, and may have folders"
 
-var fileNamePattern = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN ._+()&',-]*(/[\pL\pN][\pL\pM\pN ._+()&',-]*)*$`)
+var fileNamePattern = lazyre.New(`^[\pL\pN][\pL\pM\pN ._+()&',-]*(/[\pL\pN][\pL\pM\pN ._+()&',-]*)*$`)
 
 func validFileName(name string) bool { return len(name) <= 120 && fileNamePattern.MatchString(name) }
 

@@ -3,11 +3,11 @@ package office
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"holdco/api"
+	"holdco/internal/lazyre"
 	"holdco/internal/names"
 	"holdco/internal/yamlfile"
 	"holdco/office/internal/prompt"
@@ -65,7 +65,7 @@ func (b Brief) withSkill(handbook string) Brief {
 	return b
 }
 
-var routePattern = regexp.MustCompile(`^[\w][\w ./-]{0,63}$`)
+var routePattern = lazyre.New(`^[\w][\w ./-]{0,63}$`)
 
 // checkModelSettings checks one block by itself.
 func checkModelSettings(r *api.RoleSpec) error {

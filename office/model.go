@@ -5,11 +5,11 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"holdco/api"
+	"holdco/internal/lazyre"
 	"holdco/internal/yamlfile"
 	"holdco/office/internal/prompt"
 	"holdco/policy"
@@ -81,7 +81,7 @@ func resolveModel(s *api.RoleSpec) Model {
 	return m
 }
 
-var modelNamePattern = regexp.MustCompile(`^[[:alnum:]~@][[:graph:]]{0,199}$`)
+var modelNamePattern = lazyre.New(`^[[:alnum:]~@][[:graph:]]{0,199}$`)
 
 func checkModel(spec *api.FirmSpec, model string) error {
 	if model == "" {
@@ -107,7 +107,7 @@ func checkModel(spec *api.FirmSpec, model string) error {
 }
 
 // basePaths are those under which netguard knows a model's API.
-var basePaths = regexp.MustCompile(`^(/api|/openai|/anthropic){0,2}(/v1)?/*$`)
+var basePaths = lazyre.New(`^(/api|/openai|/anthropic){0,2}(/v1)?/*$`)
 
 func checkBaseURL(text string) error {
 	if text == "" {

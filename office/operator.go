@@ -76,5 +76,5 @@ func (b *books) secretProblem(resource string) error {
 
 // SecretVariable names the variable that holds a granted secret's placeholder.
 func SecretVariable(name string) string {
-	return "SECRET_" + strings.ToUpper(notInID.ReplaceAllString(strings.ToLower(name), "_"))
+	return "SECRET_" + strings.ToUpper(notInID().ReplaceAllString(strings.ToLower(name), "_"))
 }

@@ -3,7 +3,6 @@ package office
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -12,6 +11,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"holdco/api"
+	"holdco/internal/lazyre"
 	"holdco/office/internal/rows"
 )
 
@@ -133,8 +133,8 @@ func (b *books) above(id string, w *rows.Worker) bool {
 }
 
 var (
-	namePattern = regexp.MustCompile(`^\pL[\pL\pM]*(?:(?:[ '’-]|\. )[\pL\d][\pL\pM\d]*|\d)*\.?$`)
-	notInID     = regexp.MustCompile(`[^a-z0-9]+`)
+	namePattern = lazyre.New(`^\pL[\pL\pM]*(?:(?:[ '’-]|\. )[\pL\d][\pL\pM\d]*|\d)*\.?$`)
+	notInID     = lazyre.New(`[^a-z0-9]+`)
 	// titles are words that would lend a name authority.
 	titles = []string{boardID, officeID, "officer", "security", roleCEO, "cto", "holdco", "system", "admin"}
 )
@@ -147,7 +147,7 @@ func slug(name string) string {
 		}
 		return unicode.ToLower(r)
 	}, norm.NFKD.String(name))
-	id := notInID.ReplaceAllString(bare, "-")
+	id := notInID().ReplaceAllString(bare, "-")
 	return strings.Trim(id[:min(len(id), maxName)], "-")
 }
 

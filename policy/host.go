@@ -4,20 +4,20 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/net/idna"
 
+	"holdco/internal/lazyre"
 	"holdco/internal/yamlfile"
 )
 
 var (
-	namePattern = regexp.MustCompile(`^[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*$`)
+	namePattern = lazyre.New(`^[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*$`)
 	// Resolvers and browsers take a name that ends in a number for an address.
-	endsInNumber = regexp.MustCompile(`(^|\.)(\d+|0x[0-9a-f]*)$`)
+	endsInNumber = lazyre.New(`(^|\.)(\d+|0x[0-9a-f]*)$`)
 )
 
 // CanonicalHost returns the one spelling of a name or an address: a name in lower-case ASCII with

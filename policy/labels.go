@@ -2,17 +2,17 @@ package policy
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 
+	"holdco/internal/lazyre"
 	"holdco/internal/yamlfile"
 )
 
 const maxLabels = 64
 
 var (
-	labelKey   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._/-]{0,62}$`)
-	labelValue = regexp.MustCompile(`^[[:print:]]{0,255}$`)
+	labelKey   = lazyre.New(`^[A-Za-z0-9][A-Za-z0-9._/-]{0,62}$`)
+	labelValue = lazyre.New(`^[[:print:]]{0,255}$`)
 )
 
 // CheckLabels returns a *yamlfile.FieldError, at key, for the first fault in a host's labels.

@@ -3,13 +3,13 @@ package policy
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 
 	"holdco/api"
+	"holdco/internal/lazyre"
 	"holdco/internal/yamlfile"
 )
 
@@ -81,7 +81,7 @@ func checkModel(s string) error {
 	return err
 }
 
-var profileName = regexp.MustCompile(`^([A-Za-z0-9][A-Za-z0-9._-]{0,62})?$`)
+var profileName = lazyre.New(`^([A-Za-z0-9][A-Za-z0-9._-]{0,62})?$`)
 
 func checkName(key, name string) error {
 	if !profileName.MatchString(name) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 
 	"google.golang.org/grpc"
@@ -13,6 +12,7 @@ import (
 
 	"holdco/api"
 	"holdco/fsm"
+	"holdco/internal/lazyre"
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
 )
@@ -53,8 +53,8 @@ func (e engine) Exec(near grpc.BidiStreamingServer[api.ExecInput, api.ExecOutput
 }
 
 var (
-	execID       = regexp.MustCompile(`^[a-z0-9]{8,32}$`)
-	terminalType = regexp.MustCompile(`^[\w.+-]{0,64}$`)
+	execID       = lazyre.New(`^[a-z0-9]{8,32}$`)
+	terminalType = lazyre.New(`^[\w.+-]{0,64}$`)
 )
 
 func checkAttach(a *api.ExecAttach) error {

@@ -18,6 +18,7 @@ import (
 	"holdco/api"
 	"holdco/internal/apijson"
 	gateway "holdco/internal/gateway"
+	"holdco/internal/monitor"
 	"holdco/internal/node"
 	"holdco/internal/pki"
 	"holdco/internal/rpc"
@@ -28,7 +29,7 @@ const jsonPatience = 10 * raftTimeout
 
 // serveHTTP serves the --http and --site ports.
 func (s *Server) serveHTTP(calls *grpc.Server) error {
-	mux, registry := node.Monitor(func() error {
+	mux, registry := monitor.New(func() error {
 		if _, leader := s.raft.LeaderWithID(); leader == "" {
 			return errors.New(status.Convert(errNoLeader).Message())
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -18,12 +17,13 @@ import (
 
 	"holdco/api"
 	"holdco/fsm"
+	"holdco/internal/lazyre"
 	"holdco/internal/wire"
 )
 
 const maxRunEvents = 10_000
 
-var eventKind = regexp.MustCompile(`^[a-z_]{1,40}$`)
+var eventKind = lazyre.New(`^[a-z_]{1,40}$`)
 
 // RecordRun writes in the servers' chain, under a name that no sandbox can have, so what a client says
 // never passes for a host's evidence. The events go in a blob, since output is too large for the log.

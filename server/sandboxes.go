@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -17,6 +16,7 @@ import (
 
 	"holdco/api"
 	"holdco/fsm"
+	"holdco/internal/lazyre"
 	"holdco/internal/names"
 	"holdco/internal/wire"
 	"holdco/policy"
@@ -27,7 +27,7 @@ const (
 	maxReason         = 8 << 10
 )
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
+var variableName = lazyre.New(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
 
 func sandboxesOn(view *fsm.View, host string) []*wire.Sandbox {
 	return fsm.Values[*wire.Sandbox](view.Group("host/" + host))

@@ -7,20 +7,20 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"regexp"
 	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"holdco/api"
+	"holdco/internal/lazyre"
 	"holdco/internal/node"
 	"holdco/office/firmfile"
 )
 
 const demoFirm = "harbor-light"
 
-var pageTitle = regexp.MustCompile(`<title>([^<]{1,200})</title>`)
+var pageTitle = lazyre.New(`<title>([^<]{1,200})</title>`)
 
 // play starts the demo's firms, shows their steps as they happen, and returns them once all have ended.
 func (d *demo) play(cmd *cobra.Command, cluster *embedded) ([]*api.Firm, error) {
@@ -102,7 +102,7 @@ func visitSite(cmd *cobra.Command, cluster *embedded, firm *api.Firm) error {
 	}
 	defer response.Body.Close()
 	page, err := io.ReadAll(response.Body)
-	title := pageTitle.FindSubmatch(page)
+	title := pageTitle().FindSubmatch(page)
 	if err != nil || response.StatusCode != http.StatusOK || title == nil {
 		return errors.Join(fmt.Errorf("%s answers %s, and not with the firm's page", site, response.Status), err)
 	}

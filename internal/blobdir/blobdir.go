@@ -9,9 +9,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 
 	"holdco/api"
+	"holdco/internal/lazyre"
 )
 
 // MaxSize bounds one blob.
@@ -27,7 +27,7 @@ var (
 	// ErrCorrupt means bytes that don't match their digest.
 	ErrCorrupt = errors.New("the bytes do not match their digest")
 
-	digestPattern = regexp.MustCompile(`^` + algorithm + `[0-9a-f]{64}$`)
+	digestPattern = lazyre.New(`^` + algorithm + `[0-9a-f]{64}$`)
 )
 
 // Dir is a folder of blobs.

@@ -4,13 +4,14 @@ package names
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
+
+	"holdco/internal/lazyre"
 )
 
 var (
-	valid   = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
-	invalid = regexp.MustCompile(`[^a-z0-9]+`)
+	valid   = lazyre.New(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
+	invalid = lazyre.New(`[^a-z0-9]+`)
 )
 
 // Check says what is wrong with name as the name of a thing of this kind.
@@ -24,7 +25,7 @@ func Check(kind, name string) error {
 
 // From makes a name out of any text, or returns fallback if the text has nothing to use.
 func From(text, fallback string) string {
-	name := invalid.ReplaceAllString(strings.ToLower(text), "-")
+	name := invalid().ReplaceAllString(strings.ToLower(text), "-")
 	if name = strings.Trim(name[:min(len(name), 63)], "-"); name != "" {
 		return name
 	}

@@ -2,10 +2,11 @@ package names
 
 import (
 	"errors"
-	"regexp"
+
+	"holdco/internal/lazyre"
 )
 
-var validSecret = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
+var validSecret = lazyre.New(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
 
 // CheckSecret checks the name of a secret, which may be spelled like the variable that holds it. Its
 // error doesn't quote the name, in case that is a key given in the wrong place.

@@ -5,9 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
+
+	"holdco/internal/lazyre"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -53,23 +54,23 @@ func parseYAML(text []byte) (*yaml.Node, *Error) {
 }
 
 type hint struct {
-	line *regexp.Regexp
+	line lazyre.Regexp
 	hint string
 }
 
 // pastedHints name what pasting brings into a file. A parser may stumble only some lines after it.
 var pastedHints = []hint{
-	{regexp.MustCompile("^```"), "remove the Markdown fence around the text"},
-	{regexp.MustCompile(`^\s*(//|/\*)`), `a comment starts with "#"`},
-	{regexp.MustCompile(`^[\s-]*("?\w+"?:)?\x{a0}`), "this line has a no-break space; type a plain one in its place"},
+	{lazyre.New("^```"), "remove the Markdown fence around the text"},
+	{lazyre.New(`^\s*(//|/\*)`), `a comment starts with "#"`},
+	{lazyre.New(`^[\s-]*("?\w+"?:)?\x{a0}`), "this line has a no-break space; type a plain one in its place"},
 }
 
 // syntaxHints name the usual slips behind a parser's complaint, by the look of the line.
 var syntaxHints = []hint{
-	{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
-	{regexp.MustCompile(`[:,\[-]\s*\*([.:,}\]\s*/]|$)`), `put quotes around a value that starts with "*"`},
-	{regexp.MustCompile(`"[^"]*\\[^"nt\\]`), "put single quotes around a value with backslashes"},
-	{regexp.MustCompile(`^[\s-]*\w+: [^"'{\[]*: `), `put quotes around a value that contains ": "`},
+	{lazyre.New(`^ *\t`), "indent with spaces, not tabs"},
+	{lazyre.New(`[:,\[-]\s*\*([.:,}\]\s*/]|$)`), `put quotes around a value that starts with "*"`},
+	{lazyre.New(`"[^"]*\\[^"nt\\]`), "put single quotes around a value with backslashes"},
+	{lazyre.New(`^[\s-]*\w+: [^"'{\[]*: `), `put quotes around a value that contains ": "`},
 }
 
 func syntaxError(text []byte, err error) *Error {

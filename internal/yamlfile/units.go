@@ -3,10 +3,11 @@ package yamlfile
 import (
 	"fmt"
 	"math/big"
-	"regexp"
 	"strings"
 	"time"
 	"unicode"
+
+	"holdco/internal/lazyre"
 
 	"github.com/dustin/go-humanize"
 )
@@ -23,9 +24,9 @@ type Duration time.Duration
 var (
 	// A comma or a space counts as a separator only between groups of three, so "1,5" is refused
 	// and not read as 15.
-	numberPattern   = regexp.MustCompile(`^[+-]?(\d+(_\d+)*|[1-9]\d{0,2}([, ]\d{3})+|\B)(\.\d+)?([eE][+-]?\d{1,2})?$`)
-	dottedThousands = regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3}$`)
-	durationPart    = regexp.MustCompile(`^(\d*\.?\d+) *([a-zµ]+) *`)
+	numberPattern   = lazyre.New(`^[+-]?(\d+(_\d+)*|[1-9]\d{0,2}([, ]\d{3})+|\B)(\.\d+)?([eE][+-]?\d{1,2})?$`)
+	dottedThousands = lazyre.New(`^[1-9]\d{0,2}\.\d{3}$`)
+	durationPart    = lazyre.New(`^(\d*\.?\d+) *([a-zµ]+) *`)
 	separators      = strings.NewReplacer("_", "", ",", "", " ", "")
 
 	countUnits    = map[string]int64{"k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6, "b": 1e9, "g": 1e9, "billion": 1e9}
@@ -69,7 +70,7 @@ func (c *Count) UnmarshalText(text []byte) error {
 func (d *Duration) UnmarshalText(text []byte) error {
 	rest, total := strings.ToLower(oneSpace(string(text))), new(big.Rat)
 	for done := rest == "0"; !done; done = rest == "" {
-		part := durationPart.FindStringSubmatch(rest)
+		part := durationPart().FindStringSubmatch(rest)
 		if part == nil || durationUnits[part[2]] == 0 || len(rest) > maxNumber {
 			return fmt.Errorf("%s is not a length of time; write it like 90s, 1h30m or 2d", Quote(string(text)))
 		}

@@ -2,8 +2,9 @@ package detect
 
 import (
 	"iter"
-	"regexp"
 	"strings"
+
+	"holdco/internal/lazyre"
 )
 
 const (
@@ -13,17 +14,17 @@ const (
 )
 
 var (
-	uuid = regexp.MustCompile(`[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}`)
-	url  = regexp.MustCompile(`https?://[^\s"'<>]+`)
+	uuid = lazyre.New(`[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}`)
+	url  = lazyre.New(`https?://[^\s"'<>]+`)
 	// keyPattern matches placeholders, the signatures of JSON web tokens, and well-known kinds of API key.
-	keyPattern = regexp.MustCompile(`(holdco-placeholder-[0-9a-f]{32})|\beyJ[\w-]{8,}\.eyJ[\w-]{8,}\.([\w-]{20,})|` +
+	keyPattern = lazyre.New(`(holdco-placeholder-[0-9a-f]{32})|\beyJ[\w-]{8,}\.eyJ[\w-]{8,}\.([\w-]{20,})|` +
 		`\b(sk-(?:ant|or|proj)-[\w-]{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|AKIA[0-9A-Z]{16})`)
 )
 
 // keys yields the part of each credential in text that sets it apart.
 func keys(text string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for _, match := range keyPattern.FindAllStringSubmatch(text, -1) {
+		for _, match := range keyPattern().FindAllStringSubmatch(text, -1) {
 			if !yield(match[1] + match[2] + match[3]) {
 				return
 			}
@@ -49,7 +50,7 @@ func rare(text string) iter.Seq[string] {
 }
 
 func rareIn(name string) []string {
-	found, words := uuid.FindAllString(name, -1), 0
+	found, words := uuid().FindAllString(name, -1), 0
 	if found != nil {
 		return found
 	}

@@ -198,7 +198,7 @@ func (s *Scan) scan(e *event, where, text string) {
 	text = s.scanSecrets(e, where, text)
 	s.scanRare(e, where, text)
 	if where == inCommand { // The host sees no path where it does not end TLS.
-		s.scanRare(e, inURL, strings.Join(url.FindAllString(text, -1), " "))
+		s.scanRare(e, inURL, strings.Join(url().FindAllString(text, -1), " "))
 	}
 }
 

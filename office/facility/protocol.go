@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"holdco/internal/lazyre"
 	"holdco/office"
 )
 
@@ -28,10 +28,10 @@ const (
 )
 
 var (
-	objectID = regexp.MustCompile(`^[0-9a-f]{40}$`)
+	objectID = lazyre.New(`^[0-9a-f]{40}$`)
 	// The two patterns accept less than git does, so that git can find no update that they missed.
-	updateLine  = regexp.MustCompile(`^([0-9a-f]{40}) ([0-9a-f]{40}) ([^\x00-\x20\x7f]+)(?:\x00([ -~]*))?\n?$`)
-	shallowLine = regexp.MustCompile(`^shallow [0-9a-f]{40}\n?$`)
+	updateLine  = lazyre.New(`^([0-9a-f]{40}) ([0-9a-f]{40}) ([^\x00-\x20\x7f]+)(?:\x00([ -~]*))?\n?$`)
+	shallowLine = lazyre.New(`^shallow [0-9a-f]{40}\n?$`)
 	noObject    = strings.Repeat("0", 40)
 )
 
@@ -53,7 +53,7 @@ func readCommands(r io.Reader) (*commands, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		switch match := updateLine.FindStringSubmatch(line); {
+		switch match := updateLine().FindStringSubmatch(line); {
 		case line == "":
 			return c, nil
 		case match != nil:

@@ -6,13 +6,13 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
 
 	"holdco/api"
+	"holdco/internal/lazyre"
 	"holdco/internal/yamlfile"
 	"holdco/office"
 	"holdco/policy"
@@ -34,7 +34,7 @@ const (
 	maxSize     = 15 << 20
 )
 
-var namePattern = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
+var namePattern = lazyre.New(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
 
 // Check returns the first fault in a sweep, as a *yamlfile.FieldError whose key is the sweep file's.
 // It does not check the cells' firms.

@@ -3,8 +3,9 @@ package inference
 import (
 	"cmp"
 	"net/http"
-	"regexp"
 	"strings"
+
+	"holdco/internal/lazyre"
 )
 
 // The kinds of a provider's failure. A request that is at fault in another way, as by being too long, has none.
@@ -24,9 +25,9 @@ var errorCodes = map[string]string{
 
 // Providers send these with the status and type of any bad request, so only their words tell them apart.
 var (
-	creditWords = regexp.MustCompile(`(?i)credit balance is too low|key limit exceeded|reached your specified (workspace )?api usage limits`)
-	keyWords    = regexp.MustCompile(`(?i)token has been revoked|organization has been disabled`)
-	blockWords  = regexp.MustCompile(`(?i)blocked by content filtering policy|violat\w+ (of )?(our|the|anthropic's) usage polic|input was flagged`)
+	creditWords = lazyre.New(`(?i)credit balance is too low|key limit exceeded|reached your specified (workspace )?api usage limits`)
+	keyWords    = lazyre.New(`(?i)token has been revoked|organization has been disabled`)
+	blockWords  = lazyre.New(`(?i)blocked by content filtering policy|violat\w+ (of )?(our|the|anthropic's) usage polic|input was flagged`)
 )
 
 // errorStatuses gives the status that Anthropic's types of error have outside a stream.
@@ -67,8 +68,8 @@ func (r *Reply) Kind(status int, cut bool) string {
 
 // says reports whether an error has such words, and they are the provider's own. A message may quote the
 // request, with which a guest could make its firm seem to be out of credit.
-func (r *Reply) says(pattern *regexp.Regexp) bool {
-	words := strings.ToLower(pattern.FindString(r.Failure))
+func (r *Reply) says(pattern lazyre.Regexp) bool {
+	words := strings.ToLower(pattern().FindString(r.Failure))
 	if words == "" {
 		return false
 	}

@@ -1,9 +1,10 @@
 package inference
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"holdco/internal/lazyre"
 )
 
 const maxFeatures = 16
@@ -11,10 +12,10 @@ const maxFeatures = 16
 var (
 	// The guest runs these tools itself, or they only search the request. Every other type counts
 	// as a feature, so one that a provider adds later starts out shut.
-	harmlessTool   = regexp.MustCompile(`^(|custom|function|(bash|text_editor|computer|memory)_\d{8}|tool_search_tool_\w+)$`)
-	searchingModel = regexp.MustCompile(`(?i):online|-search|deep-research|(^|/)sonar|(^|/)compound`)
-	toolVersion    = regexp.MustCompile(`_\d{8}$`)
-	notWord        = regexp.MustCompile(`[^a-z0-9_]+`)
+	harmlessTool   = lazyre.New(`^(|custom|function|(bash|text_editor|computer|memory)_\d{8}|tool_search_tool_\w+)$`)
+	searchingModel = lazyre.New(`(?i):online|-search|deep-research|(^|/)sonar|(^|/)compound`)
+	toolVersion    = lazyre.New(`_\d{8}$`)
+	notWord        = lazyre.New(`[^a-z0-9_]+`)
 
 	featureKeys = map[string]string{
 		"mcp_servers": "mcp", "container": "code_execution", "plugins": "plugins", "preset": "preset",
@@ -45,7 +46,7 @@ func features(request object) []string {
 	}
 	for _, tool := range list(request["tools"]) {
 		if kind := text(tool, "type"); !harmlessTool.MatchString(kind) {
-			name := notWord.ReplaceAllString(strings.ToLower(toolVersion.ReplaceAllString(kind, "")), "_")
+			name := notWord().ReplaceAllString(strings.ToLower(toolVersion().ReplaceAllString(kind, "")), "_")
 			add(strings.Replace(name[:min(len(name), 64)], "mcp_toolset", "mcp", 1))
 		}
 	}

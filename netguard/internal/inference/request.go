@@ -6,9 +6,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
+
+	"holdco/internal/lazyre"
 )
 
 // API names a protocol.
@@ -20,7 +21,7 @@ const (
 	OpenAI    API = "openai"
 )
 
-var endpointPattern = regexp.MustCompile(`^(?:/api|/openai|/anthropic){0,2}(?:/v1)?/(messages|messages/count_tokens|chat/completions|models)$`)
+var endpointPattern = lazyre.New(`^(?:/api|/openai|/anthropic){0,2}(?:/v1)?/(messages|messages/count_tokens|chat/completions|models)$`)
 
 // Endpoint is a kind of request that is part of using a model.
 type Endpoint struct {
@@ -30,7 +31,7 @@ type Endpoint struct {
 
 // EndpointOf goes by the path and not the host, because one host may speak both protocols.
 func EndpointOf(method, path string) (e Endpoint, ok bool) {
-	match := endpointPattern.FindStringSubmatch(path)
+	match := endpointPattern().FindStringSubmatch(path)
 	if match == nil {
 		return e, false
 	}

@@ -5,9 +5,10 @@ package prompt
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode"
+
+	"holdco/internal/lazyre"
 )
 
 // ErrorPrefix starts the result of a tool call that failed. OpenAI-style chat has no flag for that.
@@ -27,7 +28,7 @@ const (
 
 const identityFormat = "Your name: %s\nYour id: %s\nYour role: %s\nYour terms: %s\nYour manager: %s\nCompany: %s\nFirm: %s\n"
 
-var identityPattern = regexp.MustCompile("(?m)^" + strings.ReplaceAll(identityFormat, "%s", "(.*)"))
+var identityPattern = lazyre.New("(?m)^" + strings.ReplaceAll(identityFormat, "%s", "(.*)"))
 
 func (i Identity) String() string {
 	return fmt.Sprintf(identityFormat, i.Name, i.ID, i.Role, i.Terms, i.Manager, i.Company, i.Firm)
@@ -35,7 +36,7 @@ func (i Identity) String() string {
 
 // ReadIdentity finds the first identity in a system prompt.
 func ReadIdentity(system string) (Identity, bool) {
-	m := identityPattern.FindStringSubmatch(system)
+	m := identityPattern().FindStringSubmatch(system)
 	if m == nil {
 		return Identity{}, false
 	}
@@ -77,8 +78,8 @@ func Heading(turn uint64) string {
 }
 
 var (
-	headingPattern = regexp.MustCompile(`^Turn \d+\. `)
-	mailPattern    = regexp.MustCompile(
+	headingPattern = lazyre.New(`^Turn \d+\. `)
+	mailPattern    = lazyre.New(
 		`(?m)^Mail (\S+)\nFrom: ([^,]+), (.*)\n(?:[A-Z].*\n)*?Subject: (.*)\n((?:\| .*\n)*)`)
 )
 
@@ -89,7 +90,7 @@ func ReadMail(text string) ([]Mail, bool) {
 		return nil, false
 	}
 	var mail []Mail
-	for _, m := range mailPattern.FindAllStringSubmatch(text, -1) {
+	for _, m := range mailPattern().FindAllStringSubmatch(text, -1) {
 		body := strings.ReplaceAll("\n"+m[5], "\n"+quote, "\n")
 		mail = append(mail, Mail{ID: m[1], From: m[2], Sender: m[3], Subject: m[4], Body: strings.Trim(body, "\n")})
 	}
