@@ -29,24 +29,15 @@ const (
 // choosing has any part in it.
 func (b *box) route(ctx context.Context, r netguard.Route) (netguard.Upstream, error) {
 	request := &wire.Tunnel{From: wire.PlacementOf(b.info), Route: r.Name}
-	carry, err := b.reach(ctx, request)
+	conn, err := b.reach(ctx, request)
 	for start := time.Now(); err != nil && time.Since(start) < routePatience && rpc.Sleep(ctx, retryAfter/2); {
-		carry, err = b.reach(ctx, request)
+		conn, err = b.reach(ctx, request)
 	}
-	if err != nil {
-		return netguard.Upstream{}, err
-	}
-	near, far, err := pipe.Pair()
-	if err != nil {
-		near, far = net.Pipe() // closed at once, so that carry releases what it holds
-		near.Close()
-	}
-	go carry(far)
-	return netguard.Upstream{Conn: near, Roots: b.attendance.Roots}, err
+	return netguard.Upstream{Conn: conn, Roots: b.attendance.Roots}, err
 }
 
-// reach returns a function that carries a connection to where a route ends just now.
-func (b *box) reach(ctx context.Context, request *wire.Tunnel) (func(net.Conn), error) {
+// reach connects to where a route ends just now.
+func (b *box) reach(ctx context.Context, request *wire.Tunnel) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, tunnelPatience)
 	defer cancel()
 	to, err := b.locate(ctx, request)
@@ -54,7 +45,7 @@ func (b *box) reach(ctx context.Context, request *wire.Tunnel) (func(net.Conn), 
 	case err != nil:
 		return nil, err
 	case to.GetHost() == b.agent.name:
-		return b.agent.service(ctx, to, request)
+		return b.agent.dialService(ctx, to, request)
 	}
 	return b.openTunnel(ctx, to, request)
 }
@@ -92,8 +83,21 @@ func (a *Agent) service(ctx context.Context, to *wire.Destination, request *wire
 	}, nil
 }
 
-// openTunnel returns a function that carries a connection to a sandbox on another host.
-func (b *box) openTunnel(ctx context.Context, to *wire.Destination, request *wire.Tunnel) (func(net.Conn), error) {
+// dialService connects to a sandbox on this host.
+func (a *Agent) dialService(ctx context.Context, to *wire.Destination, request *wire.Tunnel) (net.Conn, error) {
+	serve, err := a.service(ctx, to, request)
+	if err != nil {
+		return nil, err
+	}
+	near, far, err := pipe.Pair()
+	if err == nil {
+		go serve(far)
+	}
+	return near, err
+}
+
+// openTunnel connects to a sandbox on another host. Closing the connection puts it in the record.
+func (b *box) openTunnel(ctx context.Context, to *wire.Destination, request *wire.Tunnel) (net.Conn, error) {
 	peer := pki.Peer{Role: pki.Agent, Name: to.GetHost()}
 	far, err := tunnel.Open(ctx, b.agent.config.Folder.Identity.ClientTLS(peer, pki.Tunnel), to.GetAddress(), request)
 	if errors.Is(err, tunnel.ErrUnreachable) {
@@ -104,12 +108,11 @@ func (b *box) openTunnel(ctx context.Context, to *wire.Destination, request *wir
 	} else if err != nil {
 		return nil, err
 	}
-	return func(conn net.Conn) {
-		sent, received := pipe.Join(conn, far)
+	return tunnel.Counted(far, func(sent, received int64) {
 		b.agent.metrics.tunnelled(sent, received)
 		b.record("tunnel", map[string]any{"route": request.GetRoute(), "to_host": to.GetHost(), "to_sandbox": to.GetSandbox().GetName(),
 			"sent": sent, "received": received})
-	}, nil
+	}), nil
 }
 
 // acceptTunnel takes a tunnel from the agent that its certificate names, if the leader agrees that
@@ -123,15 +126,11 @@ func (a *Agent) acceptTunnel(conn net.Conn, fromHost, fromKey string) {
 	if tunnel.ReadFrame(conn, &request) != nil {
 		return
 	}
-	var serve func(net.Conn)
+	var near net.Conn
 	admission := &wire.AdmitRequest{Tunnel: &request, FromHost: fromHost, FromKey: fromKey}
 	to, err := a.servers.Admit(ctx, admission)
 	if err == nil {
-		serve, err = a.service(ctx, to, &request)
-	}
-	var near, far net.Conn
-	if err == nil {
-		near, far, err = pipe.Pair()
+		near, err = a.dialService(ctx, to, &request)
 	}
 	if err != nil {
 		refusal := status.Convert(err).Message()
@@ -141,7 +140,6 @@ func (a *Agent) acceptTunnel(conn net.Conn, fromHost, fromKey string) {
 	}
 	_, _ = protodelim.MarshalTo(conn, &wire.TunnelReply{}) // a failure ends the Join below
 	keep()
-	go serve(far)
 	open, closed := context.WithCancel(a.life)
 	defer closed()
 	go a.readmit(open, admission, conn)

@@ -13,9 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// conn is either side of a flow. It can be read ahead of, and it counts what passes. Hiding the
-// socket's own methods also keeps io.Copy from splicing, which holds four more descriptors for
-// each idle connection.
+// conn is either side of a flow. It can be read ahead of, and it counts what passes.
 type conn struct {
 	net.Conn
 	flow    *flow

@@ -78,6 +78,10 @@ func dialFirst(ctx context.Context, targets []policy.Target, dial func(context.C
 		err  error
 	}
 	targets = slices.CompactFunc(slices.Clone(targets), func(a, b policy.Target) bool { return a.Addr == b.Addr })
+	if len(targets) == 1 {
+		conn, err := dial(ctx, targets[0])
+		return conn, targets[0].Addr, err
+	}
 	results, decided := make(chan result), make(chan struct{})
 	defer close(decided)
 	var firstErr error

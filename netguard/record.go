@@ -59,7 +59,9 @@ func (r *recorder) count(kind string, d policy.Decision, about detail) detail {
 	maps.Copy(all, about)
 	for key, value := range all {
 		if text, ok := value.(string); ok {
-			all[key] = clip(text, maxRecordedText)
+			if clipped := clip(text, maxRecordedText); clipped != text {
+				all[key] = clipped
+			}
 		}
 	}
 	return all

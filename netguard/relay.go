@@ -2,9 +2,6 @@ package netguard
 
 import (
 	"context"
-	"errors"
-	"io"
-	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -55,11 +52,11 @@ func (f *flow) relay(upstream *conn) {
 	open.Store(2)
 	oneWay := func(to, from *conn) {
 		// If it is the writing that fails, what to has sent, such as the reason why, is still due.
-		if _, err := io.Copy(to, from); err != nil {
-			f.fail(err)
-			if op, ok := errors.AsType[*net.OpError](err); !ok || op.Op != "write" {
-				f.abort()
-			}
+		if reading, writing := from.copyTo(to); reading != nil {
+			f.fail(reading)
+			f.abort()
+		} else if writing != nil {
+			f.fail(writing)
 		}
 		_ = to.CloseWrite()
 		if open.Add(-1) == 1 {

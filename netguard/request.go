@@ -11,7 +11,6 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"holdco/netguard/internal/scrub"
@@ -187,6 +186,10 @@ func (x *exchange) url() *url.URL {
 	return u
 }
 
+// flushWithin lets the head and the body of a short reply leave in one write. A reply of unknown
+// length, such as a stream of events, is not held at all.
+const flushWithin = time.Millisecond
+
 // forward records an allowed request, sends it on, and streams both bodies.
 func (x *exchange) forward() {
 	x.link.record.decision(x.kind, x.decision, x.about)
@@ -210,7 +213,7 @@ func (x *exchange) forward() {
 	}
 	_ = http.NewResponseController(x.w).EnableFullDuplex() // HTTP/2 always is
 	proxy := httputil.ReverseProxy{
-		Transport: transport, FlushInterval: -1, BufferPool: buffers, ErrorLog: x.link.web.ErrorLog,
+		Transport: transport, FlushInterval: flushWithin, BufferPool: buffers, ErrorLog: x.link.web.ErrorLog,
 		Rewrite:        func(p *httputil.ProxyRequest) { p.Out.URL, p.Out.Host = x.url(), "" },
 		ModifyResponse: x.screen,
 		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
@@ -259,12 +262,3 @@ func (w *screenedWriter) WriteHeader(status int) {
 }
 
 func (w *screenedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
-
-type bufferPool struct{ sync.Pool }
-
-const bufferSize = 32 << 10
-
-var buffers = &bufferPool{sync.Pool{New: func() any { return new([bufferSize]byte) }}}
-
-func (p *bufferPool) Get() []byte  { return p.Pool.Get().(*[bufferSize]byte)[:] }
-func (p *bufferPool) Put(b []byte) { p.Pool.Put((*[bufferSize]byte)(b)) }

@@ -10,14 +10,7 @@ import (
 
 	"golang.org/x/net/idna"
 
-	"holdco/internal/lazyre"
 	"holdco/internal/yamlfile"
-)
-
-var (
-	namePattern = lazyre.New(`^[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*$`)
-	// Resolvers and browsers take a name that ends in a number for an address.
-	endsInNumber = lazyre.New(`(^|\.)(\d+|0x[0-9a-f]*)$`)
 )
 
 // CanonicalHost returns the one spelling of a name or an address: a name in lower-case ASCII with
@@ -52,10 +45,10 @@ func parseHost(host string) (name string, addr netip.Addr, err error) {
 		}
 	}
 	name = strings.TrimSuffix(strings.ToLower(name), ".")
-	if len(name) > maxName || !namePattern.MatchString(name) {
+	if len(name) > maxName || !isName(name) {
 		return bad(`use up to 253 letters, digits, "-" and "_", in parts of up to 63 joined by dots`)
 	}
-	if !endsInNumber.MatchString(name) {
+	if !endsInNumber(name) {
 		return name, netip.Addr{}, nil
 	}
 	if addr, err = parseLooseIPv4(name); err != nil {
@@ -63,6 +56,26 @@ func parseHost(host string) (name string, addr netip.Addr, err error) {
 	}
 	return "", addr, nil
 }
+
+func isName(text string) bool {
+	for label := range strings.SplitSeq(text, ".") {
+		if label == "" || len(label) > 63 || !only(label, "abcdefghijklmnopqrstuvwxyz0123456789_-") {
+			return false
+		}
+	}
+	return true
+}
+
+// endsInNumber reports whether resolvers and browsers would take a name for an address.
+func endsInNumber(name string) bool {
+	last := name[strings.LastIndexByte(name, '.')+1:]
+	if digits, hex := strings.CutPrefix(last, "0x"); hex {
+		return only(digits, "0123456789abcdef")
+	}
+	return last != "" && only(last, "0123456789")
+}
+
+func only(text, letters string) bool { return strings.TrimLeft(text, letters) == "" }
 
 func unbracket(s string) string {
 	if strings.HasPrefix(s, "[") && strings.HasSuffix(s, "]") {

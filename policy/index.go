@@ -1,77 +1,105 @@
 package policy
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
+	"sort"
 	"strings"
 )
 
-// netIndex finds the rules for a destination by its labels, prefix lengths and port, so that the
-// cost of a decision doesn't grow with the rules for other destinations.
+// netIndex finds the rules for a destination by its labels, its address and its port, so that the
+// cost of a decision hardly grows with the rules for other destinations.
 type netIndex struct {
-	hosts   map[hostPattern]*bucket
-	lengths []int // of the prefixes in hosts
+	everywhere   bucket
+	names, below map[string]bucket
+	blocks       []block // by their first address, and then the wider first
 }
 
-// bucket holds the rules of one host pattern.
-type bucket struct {
-	all    []*rule
-	byPort map[int][]*rule
-	ranged []*rule
+// bucket holds the rules of one host pattern: those for a range of ports, and then the others by their port.
+type bucket []entry
+
+type entry struct {
+	portRange
+	rule *rule
 }
 
-func (x *netIndex) add(r *rule) {
-	if x.hosts == nil {
-		x.hosts = map[hostPattern]*bucket{}
+// single is the entry's one port, or 0.
+func (e entry) single() int {
+	if e.low == e.high {
+		return e.low
 	}
-	b := x.hosts[r.host]
-	if b == nil {
-		b = &bucket{byPort: map[int][]*rule{}}
-		x.hosts[r.host] = b
-	}
-	if bits := r.host.prefix.Bits(); bits >= 0 && !slices.Contains(x.lengths, bits) {
-		x.lengths = append(x.lengths, bits)
-	}
-	b.all = append(b.all, r)
-	for _, ports := range r.ports {
-		if ports.low == ports.high {
-			b.byPort[ports.low] = append(b.byPort[ports.low], r)
-		} else {
-			b.ranged = append(b.ranged, r)
-		}
-	}
+	return 0
 }
 
-// buckets returns those whose pattern covers the name or the address; either may be zero.
-func (x *netIndex) buckets(name string, addr netip.Addr) (found []*bucket) {
-	try := func(h hostPattern) {
-		if b := x.hosts[h]; b != nil {
-			found = append(found, b)
+// block is a range of addresses. Two are apart, or one is within the other.
+type block struct {
+	netip.Prefix
+	within int // the narrowest block around this one, or -1
+	bucket bucket
+}
+
+func newNetIndex(rules []*rule) netIndex {
+	buckets := map[hostPattern]bucket{}
+	for _, r := range rules {
+		for _, ports := range r.ports {
+			buckets[r.host] = append(buckets[r.host], entry{ports, r})
 		}
 	}
-	try(hostPattern{})
-	for below := false; name != ""; below = true {
-		try(hostPattern{name: name, below: below})
-		_, name, _ = strings.Cut(name, ".")
-	}
-	for _, bits := range x.lengths {
-		if prefix, err := addr.Prefix(bits); err == nil && prefix.IsValid() {
-			try(hostPattern{prefix: prefix})
+	x := netIndex{names: map[string]bucket{}, below: map[string]bucket{}}
+	for host, b := range buckets {
+		slices.SortFunc(b, func(a, b entry) int { return a.single() - b.single() })
+		switch {
+		case host.prefix.IsValid():
+			x.blocks = append(x.blocks, block{Prefix: host.prefix, bucket: b})
+		case host.below:
+			x.below[host.name] = b
+		case host.name != "":
+			x.names[host.name] = b
+		default:
+			x.everywhere = b
 		}
 	}
-	return found
+	slices.SortFunc(x.blocks, func(a, b block) int { return cmp.Or(a.Addr().Compare(b.Addr()), a.Bits()-b.Bits()) })
+	for i := range x.blocks {
+		x.blocks[i].within = x.around(x.blocks[i].Addr(), i-1)
+	}
+	return x
+}
+
+// around returns the narrowest block that holds addr, of block i and those around it, or -1.
+func (x *netIndex) around(addr netip.Addr, i int) int {
+	for i >= 0 && !x.blocks[i].Contains(addr) {
+		i = x.blocks[i].within
+	}
+	return i
+}
+
+// buckets yields all whose pattern covers the name or the address; either may be zero.
+func (x *netIndex) buckets(name string, addr netip.Addr, yield func(bucket)) {
+	yield(x.everywhere)
+	yield(x.names[name])
+	for _, name, more := strings.Cut(name, "."); more; _, name, more = strings.Cut(name, ".") {
+		yield(x.below[name])
+	}
+	after := sort.Search(len(x.blocks), func(i int) bool { return addr.Less(x.blocks[i].Addr()) })
+	for i := x.around(addr, after-1); i >= 0; i = x.blocks[i].within {
+		yield(x.blocks[i].bucket)
+	}
 }
 
 // find returns the rules whose host and port cover t, in order of precedence.
 func (x *netIndex) find(t Target) (found []*rule) {
-	for _, b := range x.buckets(t.Name, t.Addr) {
-		found = append(found, b.byPort[t.Port]...)
-		for _, r := range b.ranged {
-			if r.ports[0].low <= t.Port && t.Port <= r.ports[0].high {
-				found = append(found, r)
+	x.buckets(t.Name, t.Addr, func(b bucket) {
+		for ; len(b) > 0 && b[0].single() == 0; b = b[1:] {
+			if b[0].low <= t.Port && t.Port <= b[0].high {
+				found = append(found, b[0].rule)
 			}
 		}
-	}
+		for b = b[sort.Search(len(b), func(i int) bool { return b[i].low >= t.Port }):]; len(b) > 0 && b[0].low == t.Port; b = b[1:] {
+			found = append(found, b[0].rule)
+		}
+	})
 	slices.SortFunc(found, func(a, b *rule) int { return a.order - b.order })
 	return found
 }

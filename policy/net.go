@@ -107,14 +107,15 @@ func (p *Policy) Lookup(name string, now time.Time) Decision {
 	// The answer changes only where a rule's ports begin or end. The web's ports come first, since
 	// a refusal should speak of the port that the guest most likely wanted.
 	ports := []int{443, 80}
-	for _, b := range p.net.buckets(name, netip.Addr{}) {
-		for _, r := range b.all {
+	p.net.buckets(name, netip.Addr{}, func(b bucket) {
+		for _, entry := range b {
+			r := entry.rule
 			ports = append(ports, r.ports[0].low, min(r.ports[0].high+1, maxPort))
 			for _, e := range r.except {
 				ports = append(ports, e.ports[0].low, min(e.ports[0].high+1, maxPort))
 			}
 		}
-	}
+	})
 	slices.Sort(ports[2:])
 	var refusal Decision
 	for i, port := range slices.Compact(ports) {

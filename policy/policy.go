@@ -68,6 +68,7 @@ type Policy struct {
 // Compile checks and indexes layers, which are given in order of precedence.
 func Compile(layers []Layer, o Options) (*Policy, error) {
 	p := (&Policy{ask: o.Ask}).WithPrivate(o.Private)
+	var net []*rule
 	order := 0
 	for _, layer := range layers {
 		for i, in := range layer.Rules {
@@ -77,9 +78,20 @@ func Compile(layers []Layer, o Options) (*Policy, error) {
 			}
 			r.Layer, r.order = strings.TrimSpace(layer.Name+" "+in.GetFrom()), order
 			order++
-			p.add(r)
+			switch {
+			case r.program != "":
+				p.exec = append(p.exec, r)
+			case r.folder != "":
+				p.fs = append(p.fs, r)
+			default:
+				net = append(net, r)
+			}
+			if !r.expires.IsZero() {
+				p.expiries = append(p.expiries, r.expires)
+			}
 		}
 	}
+	p.net = newNetIndex(net)
 	slices.SortFunc(p.expiries, time.Time.Compare)
 	return p, nil
 }
@@ -95,20 +107,6 @@ func (p *Policy) WithPrivate(ranges []netip.Prefix) *Policy {
 		q.private = append(q.private, canonicalPrefix(prefix))
 	}
 	return &q
-}
-
-func (p *Policy) add(r *rule) {
-	switch {
-	case r.program != "":
-		p.exec = append(p.exec, r)
-	case r.folder != "":
-		p.fs = append(p.fs, r)
-	default:
-		p.net.add(r)
-	}
-	if !r.expires.IsZero() {
-		p.expiries = append(p.expiries, r.expires)
-	}
 }
 
 // NextExpiry returns the first time after now at which a rule ends, or the zero time.

@@ -21,6 +21,19 @@ var (
 // CanonicalPath normalises the escaped path of a URL as RFC 3986 does, and drops any query. It is
 // the form to forward, since it is the form that rules judge.
 func CanonicalPath(escaped string) (string, error) {
+	if isPlain(escaped) {
+		return escaped, nil
+	}
+	return normalize(escaped)
+}
+
+// isPlain spares most paths the work below: it holds only for one that is canonical, and that every server reads alike.
+func isPlain(p string) bool {
+	return strings.HasPrefix(p, "/") && !strings.Contains(p, "//") && !strings.Contains(p, "/.") &&
+		!strings.ContainsAny(p, `%?#;\`) && !strings.ContainsFunc(p, isControl)
+}
+
+func normalize(escaped string) (string, error) {
 	p, _, _ := strings.Cut(escaped, "?")
 	plain, err := url.PathUnescape(p)
 	if err != nil || !strings.HasPrefix(p, "/") || strings.Contains(p, "#") || strings.ContainsFunc(plain, isControl) {
@@ -70,6 +83,13 @@ const (
 )
 
 func readings(canonical string) [2]string {
+	if isPlain(canonical) {
+		return [2]string{canonical, canonical}
+	}
+	return readBothWays(canonical)
+}
+
+func readBothWays(canonical string) [2]string {
 	segments := strings.Split(canonical, "/")
 	for i, segment := range segments {
 		segments[i] = keepEscaped.Replace(unescape(segment))

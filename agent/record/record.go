@@ -3,13 +3,11 @@
 package record
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"sync"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
@@ -73,13 +71,13 @@ func (l *Log) keep(data []byte) {
 
 // Append adds an event. It never waits for the servers.
 func (l *Log) Append(firm, sandbox, kind string, detail map[string]any) {
-	event := &api.Event{Firm: firm, Sandbox: sandbox, Kind: kind, Detail: toStruct(detail)}
+	event, encoded := &api.Event{Firm: firm, Sandbox: sandbox, Kind: kind}, encodeDetail(detail)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.dropped > 0 && l.write(&api.Event{Kind: wire.RecordDropped, Detail: toStruct(map[string]any{"events": l.dropped})}) {
+	if l.dropped > 0 && l.write(&api.Event{Kind: wire.RecordDropped}, encodeDetail(map[string]any{"events": l.dropped})) {
 		l.dropped = 0
 	}
-	if l.dropped > 0 || !l.write(event) {
+	if l.dropped > 0 || !l.write(event, encoded) {
 		l.dropped++
 	}
 	select {
@@ -88,31 +86,16 @@ func (l *Log) Append(firm, sandbox, kind string, detail map[string]any) {
 	}
 }
 
-func (l *Log) write(event *api.Event) bool {
+func (l *Log) write(event *api.Event, detail []byte) bool {
 	event.Time, event.Host, event.Seq, event.Previous = timestamppb.Now(), l.host, l.seq+1, l.hash
 	data, err := proto.Marshal(event)
+	data = appendField(data, eventDetail, detail)
 	if err != nil || l.size > maxPending || l.file.append(data) != nil {
 		return false
 	}
 	l.seq++
 	l.keep(data)
 	return true
-}
-
-// toStruct goes by way of JSON, which takes any slice and mends text that is not UTF-8.
-func toStruct(detail map[string]any) *structpb.Struct {
-	out := &structpb.Struct{}
-	text, err := json.Marshal(detail)
-	if err == nil && len(text) > maxDetail {
-		err = fmt.Errorf("the detail has %d bytes, above the limit of %d", len(text), maxDetail)
-	}
-	if err == nil && detail != nil {
-		err = out.UnmarshalJSON(text)
-	}
-	if err != nil {
-		out.Fields = map[string]*structpb.Value{"omitted": structpb.NewStringValue(err.Error())}
-	}
-	return out
 }
 
 // Added yields after an Append.

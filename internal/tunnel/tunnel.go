@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protodelim"
@@ -20,15 +19,15 @@ import (
 
 const (
 	// peerSilence is how long the other host's kernel may fail to answer.
-	peerSilence    = 5 * time.Second
-	maxFrame = 4 << 10
+	peerSilence = 5 * time.Second
+	maxFrame    = 4 << 10
 )
 
 // ErrUnreachable comes from Open when the agent could not be reached at all.
 var ErrUnreachable = errors.New("the host is unreachable")
 
 // Open returns a connection once the agent at address has taken the request.
-func Open(ctx context.Context, config *tls.Config, address string, request *wire.Tunnel) (net.Conn, error) {
+func Open(ctx context.Context, config *tls.Config, address string, request *wire.Tunnel) (*tls.Conn, error) {
 	dialer := tls.Dialer{NetDialer: rpc.Dialer(peerSilence), Config: config}
 	tunnel, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {
@@ -46,7 +45,7 @@ func Open(ctx context.Context, config *tls.Config, address string, request *wire
 		tunnel.Close()
 		return nil, errors.Join(err, ctx.Err())
 	}
-	return tunnel, nil
+	return tunnel.(*tls.Conn), nil
 }
 
 // ReadFrame reads one message of a tunnel and not a byte more, since what follows belongs to the service.

@@ -1,0 +1,144 @@
+package netguard
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+type bufferPool struct{ sync.Pool }
+
+const bufferSize = 32 << 10
+
+var buffers = &bufferPool{sync.Pool{New: func() any { return new([bufferSize]byte) }}}
+
+func (p *bufferPool) Get() []byte  { return p.Pool.Get().(*[bufferSize]byte)[:] }
+func (p *bufferPool) Put(b []byte) { p.Pool.Put((*[bufferSize]byte)(b)) }
+
+// copyTo passes on all that c sends, until its end or an error of one side.
+//
+// Whenever a read fills the buffer, what else is waiting is spliced, which spares both copies. io.Copy would splice
+// too, but it holds a pipe for as long as the connection lasts, and takes TCP's urgent mark for the end.
+func (c *conn) copyTo(to *conn) (reading, writing error) {
+	buffer := buffers.Get()
+	defer buffers.Put(buffer)
+	for reading == nil && writing == nil {
+		var n int
+		if n, reading = c.Read(buffer); n > 0 {
+			_, writing = to.Write(buffer[:n])
+		}
+		if n == len(buffer) && reading == nil && writing == nil && len(c.unread) == 0 {
+			reading, writing = c.spliceTo(to)
+		}
+	}
+	if errors.Is(reading, io.EOF) {
+		reading = nil
+	}
+	return reading, writing
+}
+
+// spliceTo moves bytes for as long as c has some ready. It does nothing unless both are sockets and a pipe is free.
+func (c *conn) spliceTo(to *conn) (reading, writing error) {
+	source, sink := c.raw(), to.raw()
+	if source == nil || sink == nil {
+		return nil, nil
+	}
+	p := pipes.take()
+	if p == nil {
+		return nil, nil
+	}
+	held := 0
+	defer func() { pipes.give(p, held == 0) }()
+	var failure error
+	fill := func(fd uintptr) bool {
+		held, failure = splice(int(fd), p.in, pipeSize)
+		c.in.Add(int64(held))
+		return true
+	}
+	drain := func(fd uintptr) bool {
+		for failure = nil; held > 0 && failure == nil; {
+			var n int
+			n, failure = splice(p.out, int(fd), held)
+			held -= n
+			to.out.Add(int64(n))
+		}
+		return !errors.Is(failure, unix.EAGAIN)
+	}
+	for {
+		if err := source.Read(fill); err != nil || held == 0 {
+			if errors.Is(failure, unix.EAGAIN) {
+				failure = nil
+			}
+			return errors.Join(err, os.NewSyscallError("splice", failure)), nil
+		}
+		if err := sink.Write(drain); err != nil || failure != nil {
+			return nil, errors.Join(err, os.NewSyscallError("splice", failure))
+		}
+	}
+}
+
+func (c *conn) raw() syscall.RawConn {
+	if socket, ok := c.Conn.(syscall.Conn); ok {
+		if raw, err := socket.SyscallConn(); err == nil {
+			return raw
+		}
+	}
+	return nil
+}
+
+func splice(from, to, most int) (int, error) {
+	for {
+		if n, err := unix.Splice(from, nil, to, nil, most, unix.SPLICE_F_NONBLOCK); !errors.Is(err, unix.EINTR) {
+			return int(max(n, 0)), err
+		}
+	}
+}
+
+// Together the pipes take a quarter of what Linux allows a user before it shrinks that user's other pipes.
+const (
+	maxPipes = 16
+	pipeSize = 1 << 20
+)
+
+type kernelPipe struct{ out, in int }
+
+// pipePool is shared by all sandboxes. One whose connections hold every pipe only makes the others copy.
+type pipePool struct {
+	open quota
+	free chan *kernelPipe
+}
+
+var pipes = pipePool{open: quota{limit: maxPipes}, free: make(chan *kernelPipe, maxPipes)}
+
+// take returns an empty pipe, or nil.
+func (pool *pipePool) take() *kernelPipe {
+	select {
+	case p := <-pool.free:
+		return p
+	default:
+	}
+	if !pool.open.take(1) {
+		return nil
+	}
+	var fds [2]int
+	if unix.Pipe2(fds[:], unix.O_CLOEXEC|unix.O_NONBLOCK) != nil {
+		pool.open.give(1)
+		return nil
+	}
+	_, _ = unix.FcntlInt(uintptr(fds[0]), unix.F_SETPIPE_SZ, pipeSize) // a small one works too
+	return &kernelPipe{fds[0], fds[1]}
+}
+
+// give closes a pipe that isn't empty, or its bytes would go to another connection.
+func (pool *pipePool) give(p *kernelPipe, empty bool) {
+	if empty {
+		pool.free <- p
+		return
+	}
+	_, _ = unix.Close(p.out), unix.Close(p.in)
+	pool.open.give(1)
+}
