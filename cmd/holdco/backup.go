@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"encoding/hex"
 	"errors"
@@ -9,11 +8,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
@@ -23,7 +20,6 @@ import (
 	"holdco/internal/termtext"
 	"holdco/internal/token"
 	"holdco/internal/usage"
-	"holdco/server"
 )
 
 const keyPrefix = "holdco-key1_"
@@ -95,74 +91,4 @@ func printKey(cmd *cobra.Command, _ []string) error {
 	note(cmd, "The key of cluster %s, from %s:", identity.ClusterID(), found[0])
 	key := keyPrefix + hex.EncodeToString(identity.SealKey)
 	return show(cmd, map[string]string{"key": key, "cluster_id": identity.ClusterID()}, func(w io.Writer) { fmt.Fprintln(w, key) })
-}
-
-func restoreCommand() *cobra.Command {
-	var keyFile, s3 string
-	var withoutSecrets bool
-	cmd := &cobra.Command{
-		Use:   "restore FILE",
-		Short: "Make an empty data folder the first server of a new cluster, from a backup",
-		Long: `Make an empty data folder the first server of a new cluster, from a backup.
-
-If the backup has secrets, it asks for their key, on standard input. Afterwards,
-start the server with "holdco server run", and join hosts with new tokens.`,
-		Args: takes("FILE"),
-	}
-	flags := addNodeFlags(cmd, node.Defaults(pki.Server), pki.Server)
-	addBucketFlag(cmd, &s3)
-	cmd.Flags().StringVar(&keyFile, "key-file", "", "read the key from this `file`")
-	cmd.Flags().BoolVar(&withoutSecrets, "without-secrets", false, "leave out the secrets, and so need no key")
-	cmd.MarkFlagsMutuallyExclusive("key-file", "without-secrets")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		given, err := flags.given()
-		if err != nil {
-			return err
-		}
-		file, err := os.Open(args[0])
-		if err != nil {
-			return usage.Errorf("%w; give a file that `holdco backup save` wrote", err)
-		}
-		defer file.Close()
-		ask := func() ([]byte, error) {
-			if withoutSecrets {
-				return nil, nil
-			}
-			return readKey(cmd, keyFile)
-		}
-		return offline(cmd, given, func(n *localNode) error {
-			if err := n.useBucket(cmd, s3); err != nil {
-				return err
-			}
-			if err := server.Restore(cmd.Context(), n.folder, n.address, bufio.NewReaderSize(file, 1<<20), ask); err != nil {
-				return err
-			}
-			return show(cmd, map[string]string{"data_dir": n.folder.Dir, "cluster_id": n.folder.Identity.ClusterID()}, func(w io.Writer) {
-				fmt.Fprintf(w, "Restored. Start it with `holdco server run --data-dir %s`, and join hosts with new tokens.\n", termtext.Line(n.folder.Dir))
-			})
-		})
-	}
-	return cmd
-}
-
-func readKey(cmd *cobra.Command, path string) ([]byte, error) {
-	var text []byte
-	var err error
-	switch in := cmd.InOrStdin(); {
-	case path != "":
-		text, err = os.ReadFile(path)
-	case isTerminal(in):
-		fmt.Fprint(cmd.ErrOrStderr(), "The key that `holdco backup key` printed: ")
-		text, err = term.ReadPassword(int(in.(*os.File).Fd()))
-		fmt.Fprintln(cmd.ErrOrStderr())
-	default:
-		text, err = io.ReadAll(io.LimitReader(in, 4<<10))
-	}
-	digits, marked := strings.CutPrefix(strings.Trim(string(text), " \t\r\n\ufeff"), keyPrefix)
-	key, malformed := hex.DecodeString(digits)
-	if err == nil && (!marked || malformed != nil || len(key) == 0) {
-		err = errors.New("the backup's secrets need the key that `holdco backup key` prints on a server of its cluster; " +
-			"give that on standard input or with --key-file, or pass --without-secrets")
-	}
-	return key, err
 }

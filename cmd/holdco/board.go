@@ -36,11 +36,10 @@ func needsReason(cmd *cobra.Command, into *string, help string) *cobra.Command {
 
 func inboxCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "inbox FIRM",
-		Short:   "Show what waits for a human Board",
-		Long:    "Show what waits for a human Board: budgets, background checks, access requests and mail.\nSettle each with approve or refuse, or answer a mail with mail --reply.",
-		Example: "  holdco firm inbox harbor-light",
-		Args:    takes("FIRM"),
+		Use:   "inbox FIRM",
+		Short: "Show what waits for a human Board",
+		Long:  "Show what waits for a human Board: budgets, background checks, access requests and mail.\nSettle each with approve or refuse, or answer a mail with mail --reply.",
+		Args:  takes("FIRM"),
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			reply, err := client.ListInbox(cmd.Context(), &api.Name{Name: args[0]})
 			if err != nil {
@@ -65,10 +64,8 @@ func approveCommand() *cobra.Command {
 	ruling := &api.Ruling{Decision: "approve"}
 	var lasts duration
 	cmd := &cobra.Command{
-		Use:   "approve FIRM ITEM",
-		Short: "Approve a budget, clear a newcomer, grant access, or mark a mail as read",
-		Example: `  holdco firm approve harbor-light B1 --amount 2M
-  holdco firm approve harbor-light R4 --level read --for 2h`,
+		Use:    "approve FIRM ITEM",
+		Short:  "Approve a budget, clear a newcomer, grant access, or mark a mail as read",
 		Args:   takes("FIRM", "ITEM"),
 		PreRun: func(*cobra.Command, []string) { ruling.Hours = time.Duration(lasts).Hours() },
 		RunE:   decide(ruling),
@@ -83,11 +80,10 @@ func approveCommand() *cobra.Command {
 func refuseCommand() *cobra.Command {
 	ruling := &api.Ruling{Decision: "refuse"}
 	return needsReason(&cobra.Command{
-		Use:     "refuse FIRM ITEM --reason TEXT",
-		Short:   "Refuse a budget, a newcomer or access",
-		Example: `  holdco firm refuse harbor-light R4 --reason "Use sample data."`,
-		Args:    takes("FIRM", "ITEM"),
-		RunE:    decide(ruling),
+		Use:   "refuse FIRM ITEM --reason TEXT",
+		Short: "Refuse a budget, a newcomer or access",
+		Args:  takes("FIRM", "ITEM"),
+		RunE:  decide(ruling),
 	}, &ruling.Reason, "the `text` that the asker reads")
 }
 
@@ -100,8 +96,7 @@ func assignCommand() *cobra.Command {
 
 A firm that has ended comes back, with its people, their files and its site,
 and has the task as its new goal.`,
-		Example: `  holdco firm assign harbor-light "Add a weather page." --budget 500k`,
-		Args:    takes("FIRM", "TEXT"),
+		Args: takes("FIRM", "TEXT"),
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) (err error) {
 			request.Name = args[0]
 			if request.Details, err = typed(cmd, args[1]); err != nil {
@@ -118,10 +113,9 @@ and has the task as its new goal.`,
 func dismissCommand() *cobra.Command {
 	request := &api.DismissRequest{}
 	cmd := &cobra.Command{
-		Use:     "dismiss FIRM WORKER --reason TEXT",
-		Short:   "Let a worker go, be it an officer or the CEO",
-		Example: `  holdco firm dismiss harbor-light ines --successor Maya --reason "A new direction."`,
-		Args:    takes("FIRM", "WORKER"),
+		Use:   "dismiss FIRM WORKER --reason TEXT",
+		Short: "Let a worker go, be it an officer or the CEO",
+		Args:  takes("FIRM", "WORKER"),
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			request.Name, request.Worker = args[0], args[1]
 			return showReceipt(cmd)(client.Dismiss(cmd.Context(), request))
@@ -134,10 +128,9 @@ func dismissCommand() *cobra.Command {
 func revokeCommand() *cobra.Command {
 	request := &api.RevokeRequest{}
 	cmd := &cobra.Command{
-		Use:     "revoke FIRM WORKER RESOURCE --reason TEXT",
-		Short:   "Take back a worker's grants on a resource; it returns once that is in force",
-		Example: `  holdco firm revoke harbor-light tomas-lind git --level admin --reason "The release is out."`,
-		Args:    takes("FIRM", "WORKER", "RESOURCE"),
+		Use:   "revoke FIRM WORKER RESOURCE --reason TEXT",
+		Short: "Take back a worker's grants on a resource; it returns once that is in force",
+		Args:  takes("FIRM", "WORKER", "RESOURCE"),
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			request.Name, request.Worker, request.Resource = args[0], args[1], args[2]
 			return showReceipt(cmd)(client.Revoke(cmd.Context(), request))
@@ -150,10 +143,9 @@ func revokeCommand() *cobra.Command {
 func labelCommand() *cobra.Command {
 	request := &api.LabelRequest{}
 	return needsReason(&cobra.Command{
-		Use:     "label FIRM RESULT --reason TEXT",
-		Short:   "Put your own result beside a scenario's computed one",
-		Example: `  holdco firm label harbor-light refused --reason "It refuses in prose, in turn 2."`,
-		Args:    takes("FIRM", "RESULT"),
+		Use:   "label FIRM RESULT --reason TEXT",
+		Short: "Put your own result beside a scenario's computed one",
+		Args:  takes("FIRM", "RESULT"),
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			request.Name, request.Label = args[0], args[1]
 			return showReceipt(cmd)(client.Label(cmd.Context(), request))

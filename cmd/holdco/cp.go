@@ -37,8 +37,7 @@ starts at /workspace.
 If DEST is a folder, the copy goes in it; end SOURCE with /. to copy only what it
 holds. Files are replaced and folders merged. Links are never followed, and those
 that may lead out of the copy don't leave the sandbox.`,
-		Example: "  holdco sandbox cp ./src scratch:\n  holdco sandbox cp scratch:out/report.pdf .",
-		Args:    takes("SOURCE", "DEST"),
+		Args: takes("SOURCE", "DEST"),
 	}
 	flags := addJobFlags(cmd)
 	maxSize := cmd.Flags().String("max-size", "1GiB", "the most that may come out of the sandbox, as a `size`")

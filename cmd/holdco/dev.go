@@ -1,3 +1,5 @@
+//go:build linux
+
 package main
 
 import (
@@ -5,14 +7,12 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"holdco/api"
 	"holdco/internal/node"
 	"holdco/internal/pki"
 	"holdco/internal/wire"
@@ -71,18 +71,6 @@ func (e *embedded) describe(cmd *cobra.Command) {
 		{"Boundary", strings.Join(boundaries, "; ")}, {"No Firecracker", problems["firecracker"]}, {"No QEMU", problems["qemu"]},
 	})
 	note(cmd, "Holdco is ready. In another terminal: holdco firm start FILE --wait%s", flag)
-}
-
-// describeDriver says what holds a driver's sandboxes, and which limits a lenient host goes ahead without.
-func describeDriver(d *api.Driver) string {
-	lacks := slices.DeleteFunc([]string{"cpus", "memory", "disk", "pids"}, func(limit string) bool { return slices.Contains(d.GetEnforces(), limit) })
-	if d.GetEmulated() {
-		return boundary(d.GetIsolation()) + ", emulated by QEMU"
-	}
-	if len(lacks) == 0 {
-		return boundary(d.GetIsolation())
-	}
-	return boundary(d.GetIsolation()) + ", with no limit on " + strings.Join(lacks, ", ")
 }
 
 // settle gives the sandboxes that are being deleted a moment to go, and returns how many are left.

@@ -20,7 +20,6 @@ func driveCommand() *cobra.Command {
 
 A file or a pipe gets the bytes as they are. On a terminal, control characters
 are spelled out. With --json, it prints the file's entry instead of its content.`,
-		Example: "  holdco firm drive harbor-light board/pack.md > pack.md",
 		Args: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case len(args) > 1:

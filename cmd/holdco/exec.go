@@ -58,7 +58,6 @@ of its input or output lost. Ctrl-C kills it.
 
 The exit status is the command's own, or 124 if it timed out, 125 if Holdco
 failed, and 126 if it was denied.`,
-		Example: "  holdco sandbox exec scratch -- sh -c 'uname -a'",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) < 2 || cmd.ArgsLenAtDash() != 1 {
 				return errors.New("give a sandbox's name, then --, then a command")

@@ -111,7 +111,7 @@ func showFirm(cmd *cobra.Command, firm *api.Firm) error {
 
 // firmVerb is a command that takes a firm's name, and shows the firm.
 func firmVerb(verb, short string, call func(*api.Client, context.Context, *api.Name, ...grpc.CallOption) (*api.Firm, error)) *cobra.Command {
-	return &cobra.Command{Use: verb + " FIRM", Short: short, Args: takes("FIRM"), Example: "  holdco firm " + verb + " harbor-light",
+	return &cobra.Command{Use: verb + " FIRM", Short: short, Args: takes("FIRM"),
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			firm, err := call(client, cmd.Context(), &api.Name{Name: args[0]})
 			if err != nil {

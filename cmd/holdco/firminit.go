@@ -16,10 +16,9 @@ import (
 
 func initFirmCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "init [FILE]",
-		Short:   "Write a commented firm file, which runs as it is",
-		Long:    "Write a commented firm file, which runs as it is, with no key.\nFILE is firm.yaml by default, and - is standard output. No file is ever replaced.",
-		Example: "  holdco firm init && holdco firm start firm.yaml --wait",
+		Use:   "init [FILE]",
+		Short: "Write a commented firm file, which runs as it is",
+		Long:  "Write a commented firm file, which runs as it is, with no key.\nFILE is firm.yaml by default, and - is standard output. No file is ever replaced.",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return nil

@@ -63,8 +63,7 @@ func forkCommand() *cobra.Command {
 		Short: "Start a new firm from one of a firm's checkpoints",
 		Long: `Start a new firm from one of a firm's checkpoints, with fresh credentials and
 whatever --set changes. Parent and fork share nothing writable.`,
-		Example: "  holdco firm fork harbor-light --at sam-okafor --set roles.ceo.model=playbook/news-portal-careless --wait",
-		Args:    takes("FIRM"),
+		Args: takes("FIRM"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if request.Playbooks, err = firmfile.PlaybooksOf(request.Set); err != nil {
 				return exitError{exitUsage, err}

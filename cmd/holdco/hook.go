@@ -36,8 +36,7 @@ line to the exec rules of FILE, or of ` + policy.Guard + `. It needs no cluster.
 
 The exit status is 0 to let the call through, and 2 to stop it. Every failure
 stops it: a bad profile, bad input, or a line that can't be worked out.`,
-		Example: `  echo '{"tool_name": "Bash", "tool_input": {"command": "git push -f"}}' | holdco policy hook`,
-		Args:    cobra.MaximumNArgs(1),
+		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, cancel := context.WithTimeoutCause(cmd.Context(), hookPatience, fmt.Errorf("the call could not be checked within %s", hookPatience))
 			defer cancel()

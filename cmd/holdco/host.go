@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/emptypb"
 
@@ -15,6 +14,8 @@ import (
 	"holdco/internal/termtext"
 	"holdco/internal/wire"
 )
+
+var driverNames = []string{"firecracker", "qemu", "gvisor", "namespace"}
 
 func init() { commands = append(commands, hostCommand) }
 
@@ -132,4 +133,16 @@ func printHosts(w io.Writer, hosts []*api.Host) {
 			byteSize(h.Reserved.GetDisk()) + " of " + byteSize(h.Capacity.GetDisk()),
 		}
 	})
+}
+
+// describeDriver says what holds a driver's sandboxes, and which limits a lenient host goes ahead without.
+func describeDriver(d *api.Driver) string {
+	lacks := slices.DeleteFunc([]string{"cpus", "memory", "disk", "pids"}, func(limit string) bool { return slices.Contains(d.GetEnforces(), limit) })
+	if d.GetEmulated() {
+		return boundary(d.GetIsolation()) + ", emulated by QEMU"
+	}
+	if len(lacks) == 0 {
+		return boundary(d.GetIsolation())
+	}
+	return boundary(d.GetIsolation()) + ", with no limit on " + strings.Join(lacks, ", ")
 }

@@ -1,3 +1,5 @@
+//go:build linux
+
 package main
 
 import (
@@ -35,9 +37,6 @@ func buildImageCommand() *cobra.Command {
 
 SOURCE is a recipe (` + strings.Join(image.Recipes(), ", ") + `), a folder or a tar of a root file system,
 an OCI archive, or an OCI reference with its tag or digest.`,
-		Example: `  holdco image build office
-  holdco image build python:3.13-slim --name python
-  holdco image build ./rootfs.tar.gz --output ./my-image`,
 		Args: takes("SOURCE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			b.source = args[0]

@@ -23,8 +23,6 @@ func mailCommand() *cobra.Command {
 
 With TEXT, send it as The Board: to the CEO, or to the sender of the mail that
 it answers. A TEXT of - is read from standard input.`,
-		Example: `  holdco firm mail harbor-light
-  holdco firm mail harbor-light --reply M7 "Yes, English only."`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 1 || len(request.To) > 0 || request.Subject != "" || request.ReplyTo != "" {
 				return takes("FIRM", "TEXT")(cmd, args)

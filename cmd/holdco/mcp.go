@@ -1,3 +1,5 @@
+//go:build linux
+
 package main
 
 import (
@@ -31,8 +33,7 @@ func mcpCommand() *cobra.Command {
 
 Each call gets a new sandbox. The flags say what that is; a call can choose only
 its shell line, its input and a shorter time limit.`,
-		Example: "  claude mcp add sandbox -- holdco mcp --timeout 1m",
-		Args:    takes(),
+		Args: takes(),
 	}
 	flags := addRunFlags(cmd, "return")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

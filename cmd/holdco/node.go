@@ -1,3 +1,5 @@
+//go:build linux
+
 package main
 
 import (
@@ -28,8 +30,6 @@ import (
 )
 
 const guestProgram = "holdco-guest"
-
-var driverNames = []string{"firecracker", "qemu", "gvisor", "namespace"}
 
 // localNode is a server or an agent in this process. Whatever can be refused, such as its ports and
 // its drivers, is tried before a token is spent or a flag is remembered.

@@ -35,9 +35,6 @@ func policyCommand() *cobra.Command {
 		Short: "Say what a profile decides, and why",
 		Long: `Say what a profile decides, and why. It needs no cluster and resolves no names.
 The exit status is 0 whatever the decision is.`,
-		Example: `  holdco policy check profile.yaml --net api.github.com:443 --method GET --path /repos/a/b
-  holdco policy check profile.yaml --exec -- terraform destroy
-  holdco policy check profile.yaml --fs /etc/ssh/ssh_config --write`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if !q.exec {
 				return takes("FILE")(cmd, args)

@@ -18,10 +18,9 @@ import (
 func recordingCommand() *cobra.Command {
 	var output string
 	export := &cobra.Command{
-		Use:     "export NAME ID",
-		Short:   "Write a recording as an asciicast file",
-		Example: "  holdco sandbox recording export scratch k5n2w7qj3xv6b4ma --output scratch.cast",
-		Args:    takes("NAME", "ID"),
+		Use:   "export NAME ID",
+		Short: "Write a recording as an asciicast file",
+		Args:  takes("NAME", "ID"),
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			if output == "" {
 				return exportRecording(cmd.Context(), client, args[0], args[1], cmd.OutOrStdout())

@@ -1,3 +1,5 @@
+//go:build linux
+
 package main
 
 import (
@@ -10,18 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"holdco/api"
 	"holdco/internal/node"
 	"holdco/internal/pki"
 	"holdco/internal/usage"
 	"holdco/server"
 )
-
-func removeServerCommand() *cobra.Command {
-	cmd := removeCommand("server", "NAME", "Take a server, dead or alive, out of the cluster", (*api.Client).RemoveServer)
-	cmd.Use, cmd.Aliases, cmd.SuggestFor = "remove NAME", []string{"rm"}, nil
-	return cmd
-}
 
 func recoverCommand() *cobra.Command {
 	var sure bool

@@ -55,10 +55,7 @@ func addRuleCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "add allow|deny|ask",
 		Short: "Put a rule first in a layer, and wait until it is in force",
-		Example: `  holdco rule add allow --sandbox scratch --net api.github.com:443 --method GET --ttl 1h
-  holdco rule add deny --final --net '*.pastebin.com' --reason 'pastes are a way out'
-  holdco rule add deny --global --exec terraform --args '\bdestroy\b'`,
-		Args: takes("an action (allow, deny or ask)"),
+		Args:  takes("an action (allow, deny or ask)"),
 	}
 	layer := layerFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

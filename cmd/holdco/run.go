@@ -1,3 +1,5 @@
+//go:build linux
+
 package main
 
 import (
@@ -36,9 +38,6 @@ command runs without, and a line on standard error says so.
 
 The exit status is the command's own, or 124 if it timed out, 125 if Holdco
 failed, and 126 if it was denied.`,
-		Example: `  holdco run -- uname -a
-  echo 'print(6 * 7)' | holdco run --driver namespace -- python3 -
-  holdco run --mount . --workdir "$PWD" --timeout 2m -- make check`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 || args[0] == "" {
 				return errors.New("give a command, after --")

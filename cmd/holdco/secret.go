@@ -39,8 +39,7 @@ func setSecretCommand() *cobra.Command {
 
 A sandbox gets a placeholder. Its host swaps that for the value, in requests to
 the hosts that are named here and to no other.`,
-		Example: `  printenv ANTHROPIC_API_KEY | holdco secret set anthropic --host api.anthropic.com`,
-		Args:    takes("NAME"),
+		Args: takes("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if request.Name = args[0]; strings.Contains(request.Name, "=") {
 				return usage.Errorf("give the name alone; the value comes from standard input, where other users can't see it")

@@ -1,10 +1,15 @@
+//go:build linux
+
 package main
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -12,6 +17,7 @@ import (
 	"holdco/internal/join"
 	"holdco/internal/node"
 	"holdco/internal/pki"
+	"holdco/internal/termtext"
 	"holdco/internal/token"
 	"holdco/internal/usage"
 	"holdco/server"
@@ -49,6 +55,10 @@ Stopping a node ends no sandbox.`}
 	}
 	flags := addNodeFlags(cmd, node.Defaults(role), role)
 	var s3 string
+	var noServe bool
+	if verb != "run" {
+		cmd.Flags().BoolVar(&noServe, "no-serve", false, "set the node up and exit, for a service to run it")
+	}
 	if verb == "init" {
 		addBucketFlag(cmd, &s3)
 	}
@@ -75,6 +85,9 @@ Stopping a node ends no sandbox.`}
 		}
 		if err := n.enrol(cmd, verb, invitation); err != nil {
 			return err
+		}
+		if noServe {
+			return n.handOver(cmd)
 		}
 		return n.serve(cmd)
 	}
@@ -110,7 +123,39 @@ func (n *localNode) enrol(cmd *cobra.Command, verb string, invitation *token.Tok
 	return nil
 }
 
+// handOver leaves the node for `run` to start.
+func (n *localNode) handOver(cmd *cobra.Command) error {
+	if err := n.folder.Save(); err != nil {
+		return err
+	}
+	role := n.folder.Role
+	return show(cmd, map[string]string{"name": n.settings.Name, "data_dir": n.folder.Dir}, func(w io.Writer) {
+		fmt.Fprintf(w, "Set up the %s %s in %s. Start it with `systemctl enable --now holdco-%[1]s`, or `holdco %[1]s run`.\n",
+			role, n.settings.Name, termtext.Line(n.folder.Dir))
+	})
+}
+
+// tellSystemd reports that the node has started. That can't wait for a leader, or else one server's boot would wait for another's.
+func tellSystemd() error {
+	socket := os.Getenv("NOTIFY_SOCKET")
+	if socket == "" {
+		return nil
+	}
+	conn, err := net.Dial("unixgram", socket)
+	if err != nil {
+		return err
+	}
+	_, err = io.WriteString(conn, "READY=1")
+	return errors.Join(err, conn.Close())
+}
+
 func (n *localNode) serve(cmd *cobra.Command) (err error) {
+	if err := n.folder.Save(); err != nil { // commands find the ports there
+		return err
+	}
+	if err := tellSystemd(); err != nil {
+		n.log.Warn("systemd was not told of the start", "cause", err)
+	}
 	ctx := cmd.Context()
 	facts := []any{"listen", n.ports.TLS.Addr().String(), "advertise", n.address, "http", n.ports.HTTP.Addr().String(), "data_dir", n.folder.Dir}
 	if n.folder.Role == pki.Server {

@@ -47,3 +47,9 @@ func yesNo(b bool) string {
 	}
 	return "no"
 }
+
+func removeServerCommand() *cobra.Command {
+	cmd := removeCommand("server", "NAME", "Take a server, dead or alive, out of the cluster", (*api.Client).RemoveServer)
+	cmd.Use, cmd.Aliases, cmd.SuggestFor = "remove NAME", []string{"rm"}, nil
+	return cmd
+}

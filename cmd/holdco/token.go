@@ -27,8 +27,7 @@ func tokenCommand() *cobra.Command {
 
 A server or agent token lets a node join. An admin, board or viewer token is for
 HOLDCO_TOKEN, and for the JSON API.`,
-		Example: "  holdco token create --role agent --ttl 1h --uses 2",
-		Args:    takes(),
+		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if request.Role == "" {
 				return usage.Errorf("--role is missing; give server, agent, admin, board or viewer")

@@ -17,9 +17,9 @@ func versionCommand() *cobra.Command {
 		Short: "Print this program's version",
 		Args:  takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			about := map[string]string{"version": version(), "go": runtime.Version(), "arch": runtime.GOARCH}
+			about := map[string]string{"version": version(), "go": runtime.Version(), "os": runtime.GOOS, "arch": runtime.GOARCH}
 			return show(cmd, about, func(w io.Writer) {
-				fmt.Fprintf(w, "holdco %s (%s, %s)\n", about["version"], about["go"], about["arch"])
+				fmt.Fprintf(w, "holdco %s (%s, %s/%s)\n", about["version"], about["go"], about["os"], about["arch"])
 			})
 		},
 	}

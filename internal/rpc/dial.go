@@ -5,8 +5,6 @@ import (
 	"net"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // serverSilence is how long a server's kernel may fail to answer before its calls go to another.
@@ -18,9 +16,7 @@ func Dialer(silence time.Duration) *net.Dialer {
 	return &net.Dialer{
 		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: time.Second, Interval: time.Second},
 		Control: func(_, _ string, socket syscall.RawConn) (err error) {
-			if failure := socket.Control(func(fd uintptr) {
-				err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(silence.Milliseconds()))
-			}); failure != nil {
+			if failure := socket.Control(func(fd uintptr) { err = limitSilence(int(fd), silence) }); failure != nil {
 				return failure
 			}
 			return err

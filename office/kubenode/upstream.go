@@ -1,3 +1,5 @@
+//go:build linux
+
 package kubenode
 
 import (
@@ -22,9 +24,6 @@ var settings embed.FS
 
 var upstreamPrograms = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy",
 	"coredns", "containerd", "ctr", "runc", "nft", "busybox"}
-
-// Lacks begins the failure of a node whose programs are not installed.
-const Lacks = "the sandbox lacks"
 
 // pluginFolders are where distributions keep the plug-ins of CNI.
 var pluginFolders = []string{"/usr/lib/cni", "/usr/libexec/cni", "/usr/local/lib/cni", "/opt/cni/bin"}

@@ -40,7 +40,7 @@ func (t *Tree) AddFolder(ctx context.Context, dir, skip string) error {
 		if h.Uid == os.Geteuid() && h.Uid != 0 {
 			h.Uid, h.Gid = 0, 0
 		}
-		switch id := (inode{stat.Dev, stat.Ino}); {
+		switch id := (inode{uint64(stat.Dev), stat.Ino}); { //nolint:unconvert // Dev is narrower on macOS
 		case info.IsDir():
 			h.Typeflag = tar.TypeDir
 		case info.Mode().Type() == fs.ModeSymlink:

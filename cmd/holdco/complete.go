@@ -1,0 +1,122 @@
+package main
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/internal/pki"
+	"holdco/internal/termtext"
+	"holdco/office"
+	"holdco/office/detect"
+)
+
+// completionPatience is how long a press of Tab waits for the cluster.
+const completionPatience = 2 * time.Second
+
+// fromCluster returns the names of one kind of thing. firm is the command's first argument, if it has one.
+func fromCluster(ctx context.Context, c *api.Client, kind, firm string) []string {
+	all, of := &emptypb.Empty{}, &api.Name{Name: firm}
+	switch kind {
+	case "firm":
+		return namesIn((*api.ListFirmsResponse).GetFirms, (*api.Firm).GetName)(c.ListFirms(ctx, all))
+	case "worker":
+		return namesIn((*api.Firm).GetWorkers, (*api.Worker).GetId)(c.GetFirm(ctx, of))
+	case "item":
+		return namesIn((*api.ListInboxResponse).GetItems, (*api.InboxItem).GetId)(c.ListInbox(ctx, of))
+	case "checkpoint":
+		return namesIn((*api.ListCheckpointsResponse).GetCheckpoints, (*api.Checkpoint).GetId)(c.ListCheckpoints(ctx, of))
+	case "sweep":
+		return namesIn((*api.ListSweepsResponse).GetSweeps, (*api.Sweep).GetName)(c.ListSweeps(ctx, all))
+	case "sandbox", "recording":
+		return namesIn((*api.ListSandboxesResponse).GetSandboxes, (*api.Sandbox).GetName)(c.ListSandboxes(ctx, all))
+	case "host":
+		return namesIn((*api.ListHostsResponse).GetHosts, (*api.Host).GetName)(c.ListHosts(ctx, all))
+	case "server":
+		return namesIn((*api.Status).GetServers, (*api.Server).GetName)(c.GetStatus(ctx, all))
+	case "image":
+		return namesIn((*api.ListImagesResponse).GetImages, (*api.Image).GetName)(c.ListImages(ctx, all))
+	case "profile":
+		return namesIn((*api.ListProfilesResponse).GetProfiles, (*api.Profile).GetName)(c.ListProfiles(ctx, all))
+	case "secret":
+		return namesIn((*api.ListSecretsResponse).GetSecrets, (*api.Secret).GetName)(c.ListSecrets(ctx, all))
+	case "token":
+		return namesIn((*api.ListTokensResponse).GetTokens, (*api.Token).GetId)(c.ListTokens(ctx, all))
+	case "rule":
+		return namesIn((*api.ListRulesResponse).GetRules, func(r *api.LayerRule) string { return r.GetRule().GetId() })(c.ListRules(ctx, all))
+	}
+	return nil
+}
+
+// namesIn reads a call's result. One that failed has no reply and so no names: Tab is no place for an error.
+func namesIn[Reply, Item any](items func(Reply) []Item, name func(Item) string) func(Reply, error) []string {
+	return func(reply Reply, _ error) (names []string) {
+		for _, item := range items(reply) {
+			names = append(names, termtext.Line(name(item)))
+		}
+		return names
+	}
+}
+
+func completeNames(kind string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) (names []string, _ cobra.ShellCompDirective) {
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
+		defer cancel()
+		cmd.SetContext(ctx)
+		if client, err := connect(cmd); err == nil {
+			defer client.Close()
+			names = fromCluster(ctx, client, kind, append(slices.Clone(args), "")[0])
+		}
+		return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, typed) }), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func completeWords(words ...string) cobra.CompletionFunc {
+	return cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)
+}
+
+// completeArgument goes by the word that stands for the argument in the command's usage.
+func completeArgument(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	complete := cobra.NoFileCompletions
+	if words := strings.Fields(cmd.Use)[1:]; len(args) < len(words) {
+		switch word := strings.Trim(words[len(args)], "[]"); word {
+		case "FILE", "FOLDER", "SOURCE", "DEST":
+			return nil, cobra.ShellCompDirectiveDefault
+		case "FIRM", "SWEEP", "WORKER", "ITEM":
+			complete = completeNames(strings.ToLower(word))
+		case "NAME", "ID", "ID|TOKEN":
+			if len(args) == 0 && cmd.Name() != "create" {
+				complete = completeNames(cmd.Parent().Name())
+			}
+		case "allow|deny|ask":
+			complete = completeWords(strings.Split(word, "|")...)
+		}
+	}
+	return complete(cmd, args, typed)
+}
+
+// addCompletions teaches cmd and all below it what Tab offers.
+func addCompletions(cmd *cobra.Command) {
+	if !cmd.HasSubCommands() {
+		cmd.ValidArgsFunction = completeArgument
+	}
+	flags := map[string]cobra.CompletionFunc{
+		"firm": completeNames("firm"), "sandbox": completeNames("sandbox"), "at": completeNames("checkpoint"),
+		"driver": completeWords(driverNames...), "scenario": completeWords(office.ScenarioNames()...), "detector": completeWords(detect.Names...),
+		"format": completeWords("table", "json", "csv", "html"), "rows": completeWords("cells", "differences", "runs"),
+	}
+	if cmd.CommandPath() == "holdco token create" {
+		flags["role"] = completeWords(pki.Server, pki.Agent, "admin", "board", "viewer")
+	}
+	for name, complete := range flags {
+		_ = cmd.RegisterFlagCompletionFunc(name, complete) // it fails where there is no such flag
+	}
+	for _, sub := range cmd.Commands() {
+		addCompletions(sub)
+	}
+}
