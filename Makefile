@@ -1,14 +1,59 @@
 # Both programs are static, so that holdco-guest runs in any image.
 export CGO_ENABLED := 0
 
-.PHONY: build demo test test-full bench lint generate clean
+PREFIX ?= /usr/local
+# The folder of the programs that install and deb take, and their architecture.
+BIN ?= bin
+ARCH ?= $(shell go env GOARCH)
+VERSION ?= $(patsubst devel,0.0.0,$(word 2,$(shell $(HOLDCO) version)))
+MAINTAINER ?= Holdco <root@localhost>
+# A holdco that runs on this machine.
+HOLDCO ?= bin/holdco
+GOBUILD ?= go build -trimpath
+NFPM ?= go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.45.0
 
-build:
-	go build -trimpath -o bin/ ./cmd/holdco ./cmd/holdco-guest
+.PHONY: build demo install uninstall deb cross test test-full bench lint generate clean
+
+# As a file it is left alone while it is current, so that `sudo make install` needs no Go.
+build bin/holdco: $(shell find . -type f ! -path './bin/*' ! -path './.*' ! -path '*/node_modules/*' ! -path '*/testdata/*' ! -name '*[ :]*')
+	$(GOBUILD) -o bin/ ./cmd/holdco ./cmd/holdco-guest
 
 # At a terminal the site stays up until Ctrl-C. Anywhere else the demo ends by itself.
 demo: build
 	@if [ -t 0 ]; then exec bin/holdco demo; else exec bin/holdco demo --exit; fi
+
+root = $(DESTDIR)$(PREFIX)
+units = holdco-server.service holdco-agent.service holdco-sandboxes.service
+completions = bash:bash-completion/completions/holdco zsh:zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)/_holdco \
+	fish:fish/vendor_completions.d/holdco.fish
+
+install: $(HOLDCO)
+	install -D -t "$(root)/bin" $(BIN)/holdco $(BIN)/holdco-guest
+	install -D -m 644 deploy/systemd/sysusers.conf "$(root)/lib/sysusers.d/holdco.conf"
+	install -D -m 644 -t "$(root)/lib/systemd/system" $(addprefix deploy/systemd/,$(units))
+	cd "$(root)/lib/systemd/system" && sed -i 's|/usr/bin/holdco|"$(PREFIX)/bin/holdco"|; s|file:/usr/|file:$(PREFIX)/|' $(units)
+	install -D -m 644 -t "$(root)/share/holdco/prometheus" deploy/prometheus/prometheus.yaml deploy/prometheus/alerts.yaml
+	install -D -m 644 -t "$(root)/share/holdco/grafana" deploy/grafana/holdco.json
+	find examples -type f | while read -r file; do install -D -m 644 "$$file" "$(root)/share/holdco/$$file" || exit; done
+	install -D -m 644 -t "$(root)/share/doc/holdco" README.md LICENSE
+	install -D -m 644 -t "$(root)/share/doc/holdco/docs" docs/*.*
+	for pair in $(completions); do script=$$($(HOLDCO) completion $${pair%:*}) && \
+		printf '%s\n' "$$script" | install -D -m 644 /dev/stdin "$(root)/share/$${pair#*:}" || exit; done
+
+# It leaves the nodes' data.
+uninstall:
+	cd "$(root)" && rm -rf bin/holdco bin/holdco-guest lib/sysusers.d/holdco.conf $(addprefix lib/systemd/system/,$(units)) \
+		share/holdco share/doc/holdco $(foreach pair,$(completions),share/$(lastword $(subst :, ,$(pair))))
+
+deb: $(HOLDCO)
+	rm -rf bin/deb
+	$(MAKE) install DESTDIR=bin/deb PREFIX=/usr
+	ARCH=$(ARCH) VERSION=$(VERSION) MAINTAINER='$(MAINTAINER)' $(NFPM) package -f deploy/debian/nfpm.yaml -p deb -t bin/holdco_$(ARCH).deb
+
+# On macOS, holdco is only a client.
+cross:
+	GOOS=linux GOARCH=arm64 $(GOBUILD) -o bin/linux-arm64/ ./cmd/holdco ./cmd/holdco-guest
+	GOOS=darwin GOARCH=arm64 $(GOBUILD) -o bin/darwin-arm64/ ./cmd/holdco
 
 test:
 	go test ./...

@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,6 +18,14 @@ var controllers = []string{"cpu", "memory", "pids"}
 // freezer names the home in version 2, where every cgroup can be frozen, with or without controllers.
 const freezer = "freezer"
 
+// cgroupEnv names the folder of a cgroup of version 2 that holds keepers and sandboxes, apart from their agent.
+// A service can't both keep them in its own cgroup and restart: systemd starts it in a cgroup that, with
+// limited children, may have no process.
+const cgroupEnv = "HOLDCO_CGROUP"
+
+// keepersLeaf is the cgroup, below that one, of the keepers and of whatever holds it open.
+const keepersLeaf = "keepers"
+
 // cgroupHome is where the cgroups of sandboxes are made, for one controller.
 type cgroupHome struct {
 	dir     string
@@ -25,11 +34,46 @@ type cgroupHome struct {
 
 // hostCgroups maps each controller that this process can use to its home.
 var hostCgroups = sync.OnceValue(func() map[string]cgroupHome {
+	if dir := os.Getenv(cgroupEnv); dir != "" {
+		return homesIn(dir)
+	}
 	// Whatever can't be read can't be used, and Enforces says so.
 	mounts, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup", "cgroup2"))
 	membership, _ := os.ReadFile("/proc/self/cgroup")
 	return findHomes(mounts, string(membership))
 })
+
+// homesIn readies a cgroup that is given over to sandboxes. If it can't, leaveAgent says why.
+func homesIn(dir string) map[string]cgroupHome {
+	homes, home := map[string]cgroupHome{}, cgroupHome{dir: dir, unified: true}
+	if !writable(dir) {
+		return homes
+	}
+	leaf := filepath.Join(dir, keepersLeaf)
+	_ = os.Mkdir(leaf, 0o755) // it may be there
+	for _, pid := range readWords(dir, "cgroup.procs") {
+		_ = writeControl(leaf, "cgroup.procs", pid) // one that stays shows as controllers that are missing
+	}
+	homes[freezer] = home
+	for _, name := range readWords(enable(dir), "cgroup.subtree_control") {
+		if slices.Contains(controllers, name) {
+			homes[name] = home
+		}
+	}
+	return homes
+}
+
+// leaveAgent moves a new keeper to where the end of its agent's service does not reach it.
+func leaveAgent(pid int) error {
+	dir := os.Getenv(cgroupEnv)
+	if dir == "" {
+		return nil
+	}
+	if err := writeControl(filepath.Join(dir, keepersLeaf), "cgroup.procs", strconv.Itoa(pid)); err != nil {
+		return fmt.Errorf("%s names no cgroup of version 2 that this agent may use: %w; start holdco-sandboxes.service, or unset it", cgroupEnv, err)
+	}
+	return nil
+}
 
 func findHomes(mounts []*mountinfo.Info, membership string) map[string]cgroupHome {
 	homes := map[string]cgroupHome{}

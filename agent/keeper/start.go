@@ -145,7 +145,7 @@ func spawn(o *orders, st *state) (net.Conn, error) {
 	}
 	defer far.Close()
 	if st.Keeper, err = forkKeeper(o, far, func() { line.Close() }); err == nil {
-		err = st.save(o.Dir)
+		err = errors.Join(st.save(o.Dir), leaveAgent(st.Keeper.Pid))
 	}
 	if err != nil {
 		line.Close()

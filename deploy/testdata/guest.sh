@@ -1,0 +1,67 @@
+#!/bin/bash
+# TestUnderSystemd runs this as root in a throwaway Debian, beside the package.
+set -euxo pipefail
+trap '[ $? = 0 ] || journalctl --no-pager -n 60 -u "holdco-*"; sleep 1' EXIT
+export HOME=/root
+cd /mnt
+
+eventually() {
+	for _ in $(seq 60); do "$@" && return; sleep 2; done
+	return 1
+}
+show() { systemctl show --value -p "$@"; }
+sandboxes=/sys/fs/cgroup/system.slice/holdco-sandboxes.service
+# The same process runs in the sandbox, under the same limit, and a new command gets there.
+lives_on() {
+	eventually holdco sandbox exec box -- test -e mark
+	[ "$(pgrep -fx 'sleep 31337')" = "$sleeper" ]
+	[ "$(cat "/sys/fs/cgroup$(cut -d: -f3 "/proc/$sleeper/cgroup")/memory.max")" = $((128 << 20)) ]
+}
+
+dpkg -i holdco_amd64.deb
+holdco server init --no-serve --advertise 127.0.0.1:7400
+systemctl enable --now holdco-server
+holdco agent join "$(holdco token create --role agent)" --no-serve --advertise 127.0.0.1:7410
+systemctl enable --now holdco-agent
+[ "$(ps -o user= -p "$(show MainPID holdco-server)")" = holdco ]
+
+cat >/tmp/box.yaml <<'END'
+isolation: namespace
+memory: 128MiB
+cpus: 1
+permit: [operator-shell]
+rules:
+  - {action: deny, exec: uname}
+END
+holdco sandbox create box --profile /tmp/box.yaml
+holdco host list
+holdco sandbox exec box -- sh -c 'touch mark; setsid sleep 31337 >/dev/null 2>&1 &'
+eventually pgrep -fx 'sleep 31337'
+sleeper=$(pgrep -fx 'sleep 31337')
+lives_on
+holdco sandbox exec box -- uname && exit 1
+
+systemctl restart holdco-agent
+lives_on
+
+agent=$(show MainPID holdco-agent)
+kill -9 "$agent"
+lives_on
+[ "$(show MainPID holdco-agent)" != "$agent" ]
+
+agent=$(show MainPID holdco-agent) server=$(show MainPID holdco-server)
+dpkg -i holdco_amd64.deb
+lives_on
+[ "$(show MainPID holdco-agent)" != "$agent" ]
+[ "$(show MainPID holdco-server)" != "$server" ]
+
+# A firm takes all that the units allow: TLS, git, tunnels, checkpoints and a site.
+holdco firm start /usr/share/holdco/examples/firm.yaml --wait
+curl -fsS -H 'Host: harbor-light.localhost' http://127.0.0.1:8080/ | grep -c 'The Lantern'
+holdco backup save /tmp/holdco.backup
+
+dpkg -r holdco
+[ ! -e "/proc/$sleeper" ]
+[ ! -e $sandboxes ]
+[ -s /var/lib/holdco/server/node.json ]
+echo "all of it held"
