@@ -25,6 +25,7 @@ func newMetrics(registry prometheus.Registerer) (*metrics, error) {
 			Name: "holdco_netguard_connections", Help: "Open connections from guests.",
 		}),
 	}
+	m.dropped.WithLabelValues("connections") // so that the metric is there before anything is dropped
 	if registry == nil {
 		return m, nil
 	}

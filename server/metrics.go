@@ -21,7 +21,7 @@ func (m *metrics) all() []prometheus.Collector {
 }
 
 func newMetrics() *metrics {
-	return &metrics{
+	m := &metrics{
 		calls: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "holdco_server_calls_total", Help: "Calls that this server answered or passed on.",
 		}, []string{"method", "code"}),
@@ -38,6 +38,8 @@ func newMetrics() *metrics {
 			Name: "holdco_blobs_total", Help: "Blobs that this server found corrupt, fetched from elsewhere, or collected.",
 		}, []string{"event"}),
 	}
+	m.blobs.WithLabelValues("corrupt") // at zero, so that an alert sees the first
+	return m
 }
 
 var (

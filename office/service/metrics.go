@@ -19,7 +19,7 @@ func (s *service) Describe(descs chan<- *prometheus.Desc) {
 }
 
 func (s *service) Collect(out chan<- prometheus.Metric) {
-	states := map[string]float64{"queued": 0, "starting": 0, "running": 0}
+	states := map[string]float64{"queued": 0, "starting": 0, "running": 0, "infrastructure_error": 0}
 	var paid, scripted float64
 	for _, f := range firmsWith(s.engine.State().View(), &desk.Head{}) {
 		view := f.summary()
