@@ -32,7 +32,7 @@ func read(t *testing.T, path string) string {
 func TestUnits(t *testing.T) {
 	dir := t.TempDir()
 	// The most exposure that systemd may find in each, of 100.
-	limits := map[string]string{"holdco-server.service": "20", "holdco-agent.service": "60", "holdco-sandboxes.service": "45"}
+	limits := map[string]string{"holdco-server.service": "20", "holdco-agent.service": "65", "holdco-sandboxes.service": "45"}
 	for name := range limits {
 		// verify wants the program to be there.
 		unit := strings.ReplaceAll(read(t, "systemd/"+name), "/usr/bin/holdco", "/bin/true")

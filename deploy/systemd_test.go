@@ -4,6 +4,7 @@ package deploy
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -11,7 +12,9 @@ import (
 	"strings"
 	"testing"
 
+	"holdco/internal/kvmhost"
 	"holdco/internal/need"
+	"holdco/internal/tsc"
 )
 
 // TestUnderSystemd boots Debian in QEMU, with no network card, and runs testdata/guest.sh there.
@@ -34,12 +37,17 @@ func TestUnderSystemd(t *testing.T) {
 	}
 	check(t, os.CopyFS(filepath.Join(dir, "job"), os.DirFS("testdata")))
 	run(t, "cp", deb, filepath.Join(dir, "job", "holdco_amd64.deb"))
-	run(t, "mke2fs", "-q", "-t", "ext4", "-d", filepath.Join(dir, "job"), filepath.Join(dir, "job.disk"), "256M")
+	if firecracker, err := exec.LookPath("firecracker"); err == nil {
+		run(t, "cp", "-L", firecracker, filepath.Join(dir, "job"))
+		run(t, "cp", "-r", kvmhost.Image(t), filepath.Join(dir, "job", "image"))
+	}
+	run(t, "mke2fs", "-q", "-t", "ext4", "-d", filepath.Join(dir, "job"), filepath.Join(dir, "job.disk"), "1G")
 
 	qemu := exec.CommandContext(t.Context(), need.Tool(t, "qemu-system-x86_64"), "-nodefaults", "-no-reboot", "-display", "none", "-nic", "none",
 		"-machine", "q35", "-accel", "tcg", "-cpu", "EPYC,+svm,+npt,check=off", "-m", "3G", // which gives it a /dev/kvm
 		"-kernel", filepath.Join(root, "vmlinuz"), "-initrd", filepath.Join(root, "initrd.img"),
 		"-append", `root=/dev/vda rw console=ttyS0 quiet panic=-1 no_timer_check nosoftlockup mitigations=off systemd.hostname=host1 `+
+			fmt.Sprintf("tsc=reliable tsc_early_khz=%d ", tsc.KHz())+
 			`systemd.default_timeout_start_sec=infinity systemd.run_success_action=poweroff-immediate systemd.run_failure_action=poweroff-immediate `+
 			`systemd.run="/bin/sh -c 'mount /dev/vdb /mnt && bash /mnt/guest.sh >/dev/ttyS1 2>&1'"`,
 		"-drive", "if=virtio,format=raw,snapshot=on,file="+disk, "-drive", "if=virtio,format=raw,file=job.disk",

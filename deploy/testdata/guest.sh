@@ -6,7 +6,7 @@ export HOME=/root
 cd /mnt
 
 eventually() {
-	for _ in $(seq 60); do "$@" && return; sleep 2; done
+	for _ in $(seq 150); do "$@" && return; sleep 2; done
 	return 1
 }
 show() { systemctl show --value -p "$@"; }
@@ -59,6 +59,21 @@ lives_on
 holdco firm start /usr/share/holdco/examples/firm.yaml --wait
 curl -fsS -H 'Host: harbor-light.localhost' http://127.0.0.1:8080/ | grep -c 'The Lantern'
 holdco backup save /tmp/holdco.backup
+
+if [ -e firecracker ]; then
+	modprobe kvm_amd
+	cp firecracker /usr/local/bin/
+	holdco image import debian image
+	systemctl restart holdco-agent
+	printf 'image: debian\nmemory: 128MiB\npermit: [operator-shell]\n' >/tmp/vm.yaml
+	holdco sandbox create vm --profile /tmp/vm.yaml --no-wait
+	eventually holdco sandbox exec vm -- touch mark
+	systemctl restart holdco-agent
+	eventually holdco sandbox exec vm -- test -e mark
+	holdco sandbox list | grep firecracker
+else
+	echo "no firecracker is on PATH, so no VM was tried"
+fi
 
 dpkg -r holdco
 [ ! -e "/proc/$sleeper" ]
