@@ -47,7 +47,12 @@ func (d *daemon) log() string {
 // spawn starts holdco, and stops it at the end of the test.
 func (m *machine) spawn(args ...string) *daemon {
 	m.t.Helper()
-	d := &daemon{machine: m, cmd: m.command(context.Background(), testbin.Holdco(m.t), args...), exited: make(chan struct{})}
+	return m.spawnProgram(testbin.Holdco(m.t), args...)
+}
+
+func (m *machine) spawnProgram(program string, args ...string) *daemon {
+	m.t.Helper()
+	d := &daemon{machine: m, cmd: m.command(context.Background(), program, args...), exited: make(chan struct{})}
 	d.cmd.Stdout, d.cmd.Stderr = d, d
 	m.start(d.cmd)
 	go func() {
@@ -56,7 +61,7 @@ func (m *machine) spawn(args ...string) *daemon {
 	}()
 	m.t.Cleanup(func() {
 		if d.signal(syscall.SIGKILL); m.t.Failed() {
-			m.t.Logf("the output of holdco %s:\n%s", args[0], d.log())
+			m.t.Logf("the output of %s %s:\n%s", filepath.Base(program), args[0], d.log())
 		}
 	})
 	return d
@@ -97,15 +102,17 @@ func (d *daemon) stop() {
 // dataDir returns a folder for a node. Sandboxes outlive their agent, so those left in it are destroyed.
 func dataDir(t *testing.T) string {
 	dir := t.TempDir()
-	config := driver.Config{Guest: testbin.Guest(t)}
-	t.Cleanup(func() {
-		for _, d := range []driver.Driver{namespace.New(config), firecracker.New(config), qemu.New(config), gvisor.New(config)} {
-			for _, sandbox := range sandboxDirs(t, dir, d.Name()) {
-				check(t, d.Destroy(context.Background(), sandbox))
-			}
-		}
-	})
+	t.Cleanup(func() { destroySandboxes(t, dir) })
 	return dir
+}
+
+func destroySandboxes(t *testing.T, dir string) {
+	config := driver.Config{Guest: testbin.Guest(t)}
+	for _, d := range []driver.Driver{namespace.New(config), firecracker.New(config), qemu.New(config), gvisor.New(config)} {
+		for _, sandbox := range sandboxDirs(t, dir, d.Name()) {
+			check(t, d.Destroy(context.Background(), sandbox))
+		}
+	}
 }
 
 // sandboxDirs lists what an agent, or a dev, has on its disk.

@@ -155,6 +155,12 @@ func write(t *testing.T, name, content string) string {
 	return name
 }
 
+func absolute(t *testing.T, path string) string {
+	path, err := filepath.Abs(path)
+	check(t, err)
+	return path
+}
+
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
