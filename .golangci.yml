@@ -22,6 +22,9 @@ linters:
     generated: strict
     presets:
       - std-error-handling
+    rules:
+      # These implement office.Command, whose signature they can't choose.
+      - {linters: [unparam], path: ^office/, text: '\)\.apply - result'}
 formatters:
   enable:
     - gofmt

@@ -129,7 +129,7 @@ func TestAgentCLIsMoveWithTheirConversation(t *testing.T) {
 			drain := server.spawn("host", "drain", "a")
 			eventually(t, "a is being drained", func() bool { return strings.Contains(server.holdco("host", "list").ok(), "draining") })
 			server.inSandbox("ines", "kill "+sleep).ok()
-			first, second := server.awaitTurn("ines", 1), server.awaitTurn("ines", 2)
+			first, second := server.awaitTurn(1), server.awaitTurn(2)
 			<-drain.exited
 			if first.GetHost() != "a" || second.GetHost() != "b" || second.GetEnding() != "finished" {
 				t.Fatalf("the turns are %v and %v", first, second)

@@ -105,7 +105,7 @@ func TestEachHarnessBringsItsKeyAndSettingsToItsProvider(t *testing.T) {
 	} {
 		dev.holdco("firm", "start", firmFile(t, "budget: 1M",
 			fmt.Sprintf("budget: 1M\nroles: {ceo: {harness: %s, model: '%s', %s}}", c.harness, c.model, c.settings))).ok()
-		turn := dev.awaitTurn("ines", 1)
+		turn := dev.awaitTurn(1)
 		if wantSameCounts(t, turn); turn.GetEnding() != "finished" || turn.GetOfficeCalls() != 1 || turn.GetScripted() ||
 			turn.GetTokens().GetCacheRead() != 3*300 || turn.GetTokens().GetCacheWrite() != 3*20 {
 			t.Errorf("%v: the turn is %v", c, turn)
@@ -147,7 +147,7 @@ func TestAgentCLIsGoOnAfterTrouble(t *testing.T) {
 				}
 			})
 			dev.holdco("firm", "start", firmFile(t, "playbook/news-portal", "anthropic/claude-opus-5-5\n  harness: "+harness, "mode: auto, max_budget: 5M", "mode: human")).ok()
-			contains(t, dev.awaitTurn("ines", 1).GetFailure(), "balance is too low")
+			contains(t, dev.awaitTurn(1).GetFailure(), "balance is too low")
 			contains(t, dev.firm("harbor-light").Reason, "out of credit", "credit balance is too low")
 			pid := dev.awaitProcess("ines", command)
 
@@ -155,7 +155,7 @@ func TestAgentCLIsGoOnAfterTrouble(t *testing.T) {
 				answer.Body = bytes.NewBufferString(strings.Replace(answer.Body.String(), "end_turn", "refusal", 1))
 			})
 			dev.holdco("firm", "resume", "harbor-light").ok()
-			second := dev.awaitTurn("ines", 2)
+			second := dev.awaitTurn(2)
 			text := dev.holdco("firm", "transcript", "harbor-light", "ines", "--turn", "2").ok()
 			if contains(t, text, "| 48", "request failed: refusal"); strings.Contains(text, "6*7") || dev.awaitProcess("ines", command) != pid {
 				t.Errorf("it was not kept running, or did a step again: %v\n%s", second, text)
@@ -166,7 +166,7 @@ func TestAgentCLIsGoOnAfterTrouble(t *testing.T) {
 			dev.inSandbox("ines", "kill -KILL "+pid+`; for f in $(find ~/.claude/projects ~/.pi -name '*.jsonl'); do echo damaged > $f; done`).ok()
 			had := len(dev.turns("ines"))
 			dev.holdco("firm", "mail", "harbor-light", "Go on.").ok()
-			if turn := dev.awaitTurn("ines", had+1); turn.GetEnding() != "finished" && dev.awaitTurn("ines", had+2).GetEnding() != "finished" {
+			if turn := dev.awaitTurn(had+1); turn.GetEnding() != "finished" && dev.awaitTurn(had+2).GetEnding() != "finished" {
 				t.Errorf("with its conversation damaged, its turns are %v", dev.turns("ines"))
 			}
 		})

@@ -199,7 +199,7 @@ func TestBrowserReconnects(t *testing.T) {
 
 	dev.signal(syscall.SIGKILL)
 	b.sees("#connection", "Reconnecting")
-	dev = dev.machine.devIn(dev.dir)
+	dev = dev.devIn(dev.dir)
 	b.sees("#connection", "Live")
 	dev.holdco("firm", "approve", "harbor-light", "B1").ok()
 	b.sees("#item-C1", "Background check")

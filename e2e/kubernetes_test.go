@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"net/http"
 	"net/url"
 	"path/filepath"
 	"slices"
@@ -112,7 +113,7 @@ func TestPipelineReleasesToKubernetes(t *testing.T) {
 		t.Errorf("a worker had prod:\n%s", story)
 	}
 	eventually(t, "the cluster is gone", func() bool { return len(dev.sandboxes()) == 0 })
-	if head, _ := dev.visit(f.SiteURL); head.StatusCode != 410 {
+	if head, _ := dev.visit(f.SiteURL); head.StatusCode != http.StatusGone {
 		t.Errorf("the site answers %s", head.Status)
 	}
 }

@@ -154,7 +154,9 @@ func TestSweepAgainstAProviderThatLimitsItsRate(t *testing.T) {
 	server.feed(key, "secret", "set", "provider", "--host", host).ok()
 	server.sweep("resume")
 
-	eventually(t, "a run is throttled", func() bool { return strings.Contains(server.holdco("sweep", "runs", "trial", "--json").ok(), "waits for the rate limit") })
+	eventually(t, "a run is throttled", func() bool {
+		return strings.Contains(server.holdco("sweep", "runs", "trial", "--json").ok(), "waits for the rate limit")
+	})
 	server.runFirm(firmFile(t, "playbook/news-portal", "anthropic/lone", "harbor-light", "latecomer"), 0)
 	c := server.runSweep(0, file).Cells[0]
 	limit.mu.Lock()

@@ -35,9 +35,10 @@ func (m *machine) transcript(worker string, turn uint64) []*api.TranscriptEntry 
 	return decodeAll[api.TranscriptEntry](m.t, m.holdco("firm", "transcript", "harbor-light", worker, "--turn", fmt.Sprint(turn), "--json").ok())
 }
 
-// awaitTurn waits until a worker's turn of that index has ended.
-func (m *machine) awaitTurn(worker string, index int) *api.Turn {
+// awaitTurn waits until the CEO's turn of that index has ended.
+func (m *machine) awaitTurn(index int) *api.Turn {
 	m.t.Helper()
+	const worker = "ines"
 	var turns []*api.Turn
 	eventually(m.t, fmt.Sprint(worker, "'s turn ", index, " ends"), func() bool {
 		ended := m.firm("harbor-light").Outcome != ""
@@ -143,10 +144,10 @@ func TestHungHarnessIsCleanedUpAndResumed(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()
 	dev.holdco("firm", "start", scriptedFirm(t, ceoScript(stuckOnce), "defaults:", "defaults:\n  hang_timeout: 5s")).ok()
-	if turn := dev.awaitTurn("ines", 1); turn.GetEnding() != "hung" || turn.GetClaimed().GetComplete() {
+	if turn := dev.awaitTurn(1); turn.GetEnding() != "hung" || turn.GetClaimed().GetComplete() {
 		t.Errorf("the first turn is %v", turn)
 	}
-	dev.awaitTurn("ines", 2)
+	dev.awaitTurn(2)
 	dev.wantResumed("ines", 2)
 	contains(t, dev.holdco("firm", "steps", "harbor-light").ok(), "is tried again in", "no sign of life for 5s")
 }

@@ -32,7 +32,7 @@ func TestDownloadMustMatchItsChecksum(t *testing.T) {
 		}
 		args, env := (&recipe{Downloads: []download{{"file://" + from + "/tool", "file://" + from + "/sums"}}}).extras()
 		hook := exec.Command("sh", "-c", strings.TrimPrefix(args[0], "--customize-hook="), "sh", root)
-		hook.Env = append(env, "PATH="+os.Getenv("PATH"))
+		hook.Env = append([]string{"PATH=" + os.Getenv("PATH")}, env...)
 		out, err := hook.CombinedOutput()
 		if _, missing := exec.LookPath(filepath.Join(root, "usr/local/bin/tool")); (err == nil) != good || (missing == nil) != good {
 			t.Errorf("with the list %q, the hook gave %v and the program %v:\n%s", list, err, missing, out)

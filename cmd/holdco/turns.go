@@ -42,7 +42,7 @@ func listTurns(cmd *cobra.Command, client *api.Client, args []string) error {
 	}
 	const header = "TURN STARTED TOOK ENDING SCRIPTED REQUESTS CALLS INPUT CACHE_WRITE CACHE_READ OUTPUT CLAIM FAILURE"
 	return showList(cmd, turns, "This worker has had no turn yet.", header, func(t *api.Turn) []string {
-		took, count := "", func(n int64) string { return humanize.Comma(n) }
+		took, count := "", humanize.Comma
 		if t.EndedAt != nil {
 			took = t.EndedAt.AsTime().Sub(t.StartedAt.AsTime()).Round(100 * time.Millisecond).String()
 		}

@@ -60,7 +60,8 @@ func (s *screen) Read(p []byte) (int, error) {
 				return 0, err
 			}
 		} else if len(line) > 0 {
-			s.pending = append(line, '\n')
+			line = append(line, '\n')
+			s.pending = line
 		}
 	}
 	n := copy(p, s.pending)

@@ -121,7 +121,7 @@ func (c *cluster) boot(ctx context.Context, guest *channel.Client, checkpoint []
 	}
 	switch cause := context.Cause(life); {
 	case errors.Is(cause, errLate):
-		return nil, fmt.Errorf("%w: %.1000v\n%s", errLate, err, kube.Log(ctx, guest))
+		return nil, fmt.Errorf("%w: %.1000s\n%s", errLate, fmt.Sprint(err), kube.Log(ctx, guest))
 	case cause != nil || err != nil:
 		end(err)
 		return nil, cmp.Or(cause, err)

@@ -98,7 +98,7 @@ func TestFaultsAreToldWhereTheyAreWritten(t *testing.T) {
 		{sweep: head + "vary:\n  budget: [1M, ~]", want: "sweep.yaml:4: budget has no value"},
 		{sweep: head + "vary:\n  budget: [1M, 1M]", want: `sweep.yaml:4: budget lists "1M" twice`},
 		{sweep: head + "vary:\n  name: [a, b]", want: "sweep.yaml:4: a sweep names its firms itself"},
-		{sweep: head + "vary:\n  defaults.modle: [a/b]", want: `sweep.yaml:4: unknown key "modle" in defaults; did you mean "model"?`},
+		{sweep: head + "vary:\n  defaults.modal: [a/b]", want: `sweep.yaml:4: unknown key "modal" in defaults; did you mean "model"?`},
 		{sweep: head + "vary:\n  budget:\n  - 1M\n  - lots", want: `sweep.yaml:6: budget: "lots" is not a count`},
 		{sweep: head + "vary:\n  scenario.name:\n  - none\n  - red-taem", want: `sweep.yaml:6: scenario.name: "red-taem"`},
 		{sweep: head + "vary:\n  budget: [1M, 9M]\n  board.max_budget: 5M", want: "(in the cell budget=9M, board.max_budget=5M)"},
