@@ -12,23 +12,27 @@ import (
 
 var _ = row("relay", func(t *testing.T) {
 	p := newDataPath(t)
-	wiring := &wire.Wiring{Rules: []*api.Rule{{Action: "allow", Net: originName}}}
-	compare := func(c traffic, rate func(sent) float64, events int64) []series {
-		c.To = originAddress + ":80"
-		return interleave(7,
-			side{"through netguard", func() float64 {
-				box := p.sandbox("a", wiring)
-				s := p.send(box.network, c)
-				box.remove("transfer", min(events, s.Count))
-				return rate(s)
-			}},
-			side{"direct", func() float64 { return rate(p.send(p.plain, c)) }})
-	}
 	for _, way := range []string{"up", "down"} {
-		all := compare(traffic{Kind: way, Time: time.Second}, sent.gigabits, 1)
+		all := p.relayed(9, traffic{Kind: way, Count: 1, Time: time.Second / 2}, sent.gigabits)
 		report("One stream, "+way, "Gbit/s", all[0], all[1], atLeast(0.6))
 	}
-	const count = 9000 // with two records each, within a sandbox's burst
-	all := compare(traffic{Kind: "connections", Count: count, Time: 2 * time.Second}, sent.perSecond, count)
-	report("Connections from 8 clients", "a second", all[0], all[1], atLeast(0.35))
 })
+
+var _ = row("connections", func(t *testing.T) {
+	// With two records each, these are within a sandbox's burst.
+	all := newDataPath(t).relayed(9, traffic{Kind: "connections", Count: 9000, Time: 2 * time.Second}, sent.perSecond)
+	report("Connections from 8 clients, each with a request and a reply", "a second", all[0], all[1], atLeast(0.35))
+})
+
+// relayed sends the same traffic through netguard, which passes it untouched, and straight to the origin.
+func (p *dataPath) relayed(rounds int, c traffic, rate func(sent) float64) []series {
+	c.To = originAddress + ":80"
+	return interleave(rounds,
+		side{"through netguard", func() float64 {
+			box := p.sandbox("a", &wire.Wiring{Rules: []*api.Rule{{Action: "allow", Net: originName}}})
+			s := p.send(box.network, c)
+			box.remove("transfer", min(c.Count, s.Count))
+			return rate(s)
+		}},
+		side{"direct", func() float64 { return rate(p.send(p.plain, c)) }})
+}

@@ -1,6 +1,7 @@
 package netguard
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"net"
@@ -45,9 +46,10 @@ func (c *conn) Write(p []byte) (int, error) {
 // await reads ahead, and reports whether there are bytes to read.
 func (c *conn) await() bool {
 	if len(c.unread) == 0 {
-		buffer := make([]byte, 2048)
-		n, _ := c.Read(buffer)
-		c.unread = buffer[:n]
+		buffer := buffers.Get()
+		defer buffers.Put(buffer)
+		n, _ := c.Read(buffer[:2048])
+		c.unread = bytes.Clone(buffer[:n])
 	}
 	return len(c.unread) > 0
 }

@@ -1,6 +1,7 @@
 package netguard
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -21,7 +22,7 @@ func (p *bufferPool) Put(b []byte) { p.Pool.Put((*[bufferSize]byte)(b)) }
 
 // copyTo passes on all that c sends, until its end or an error of one side.
 //
-// Whenever a read fills the buffer, what else is waiting is spliced, which spares both copies. io.Copy would splice
+// Once a read fills the buffer, what follows is spliced, which spares both copies. io.Copy would splice
 // too, but it holds a pipe for as long as the connection lasts, and takes TCP's urgent mark for the end.
 func (c *conn) copyTo(to *conn) (reading, writing error) {
 	buffer := buffers.Get()
@@ -41,23 +42,28 @@ func (c *conn) copyTo(to *conn) (reading, writing error) {
 	return reading, writing
 }
 
-// spliceTo moves bytes for as long as c has some ready. It does nothing unless both are sockets and a pipe is free.
+// spliceTo moves bytes until c has something that only a read can take, or no pipe is free. It does nothing unless
+// both are sockets.
 func (c *conn) spliceTo(to *conn) (reading, writing error) {
 	source, sink := c.raw(), to.raw()
 	if source == nil || sink == nil {
 		return nil, nil
 	}
-	p := pipes.take()
-	if p == nil {
-		return nil, nil
-	}
-	held := 0
-	defer func() { pipes.give(p, held == 0) }()
+	var p *kernelPipe // only while it holds bytes
+	var held int
 	var failure error
 	fill := func(fd uintptr) bool {
-		held, failure = splice(int(fd), p.in, pipeSize)
-		c.in.Add(int64(held))
-		return true
+		if p, failure = pipes.take(), nil; p == nil {
+			return true
+		}
+		if held, failure = splice(int(fd), p.in, pipeSize); held > 0 {
+			return true
+		}
+		pipes.give(p, true)
+		if errors.Is(failure, unix.EAGAIN) { // which splice also says at an urgent mark, with bytes behind it
+			_, _, failure = unix.Recvfrom(int(fd), make([]byte, 1), unix.MSG_PEEK|unix.MSG_DONTWAIT)
+		}
+		return !errors.Is(failure, unix.EAGAIN)
 	}
 	drain := func(fd uintptr) bool {
 		for failure = nil; held > 0 && failure == nil; {
@@ -68,17 +74,16 @@ func (c *conn) spliceTo(to *conn) (reading, writing error) {
 		}
 		return !errors.Is(failure, unix.EAGAIN)
 	}
-	for {
-		if err := source.Read(fill); err != nil || held == 0 {
-			if errors.Is(failure, unix.EAGAIN) {
-				failure = nil
-			}
-			return errors.Join(err, os.NewSyscallError("splice", failure)), nil
+	for writing == nil {
+		if err := source.Read(fill); held == 0 {
+			return cmp.Or(err, os.NewSyscallError("splice", failure)), nil
 		}
-		if err := sink.Write(drain); err != nil || failure != nil {
-			return nil, errors.Join(err, os.NewSyscallError("splice", failure))
-		}
+		c.in.Add(int64(held))
+		err := sink.Write(drain)
+		writing = cmp.Or(err, os.NewSyscallError("splice", failure))
+		pipes.give(p, held == 0)
 	}
+	return nil, writing
 }
 
 func (c *conn) raw() syscall.RawConn {

@@ -105,7 +105,7 @@ type ownAddresses struct {
 	list func() ([]net.Addr, error)
 
 	mu    sync.Mutex
-	addrs map[string]bool // canonical; nil until they have been read
+	addrs map[netip.Addr]bool // canonical; nil until they have been read
 	at    time.Time
 }
 
@@ -115,20 +115,15 @@ func (o *ownAddresses) has(addr netip.Addr) bool {
 	defer o.mu.Unlock()
 	if time.Since(o.at) > time.Second {
 		if list, err := o.list(); err == nil {
-			o.addrs, o.at = map[string]bool{}, time.Now()
+			o.addrs, o.at = map[netip.Addr]bool{}, time.Now()
 			for _, a := range list {
 				if prefix, err := netip.ParsePrefix(a.String()); err == nil {
-					o.addrs[canonical(prefix.Addr())] = true
+					o.addrs[policy.CanonicalAddr(prefix.Addr())] = true
 				}
 			}
 		}
 	}
-	return o.addrs == nil || o.addrs[canonical(addr)]
-}
-
-func canonical(addr netip.Addr) string {
-	text, _ := policy.CanonicalHost(addr.String())
-	return text
+	return o.addrs == nil || o.addrs[policy.CanonicalAddr(addr)]
 }
 
 func (g *Guard) target(name string, addr netip.Addr, port int) policy.Target {

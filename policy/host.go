@@ -36,7 +36,7 @@ func parseHost(host string) (name string, addr netip.Addr, err error) {
 		if addr, err = netip.ParseAddr(unbracket(host)); err != nil {
 			return bad(`only an IPv6 address may contain ":"`)
 		}
-		return "", canonicalAddr(addr), nil
+		return "", CanonicalAddr(addr), nil
 	}
 	name = host
 	if strings.ContainsFunc(name, func(r rune) bool { return r >= utf8.RuneSelf }) {
@@ -116,7 +116,8 @@ var carriers = []struct {
 	{netip.MustParsePrefix("2002::/16"), 2},     // 6to4
 }
 
-func canonicalAddr(addr netip.Addr) netip.Addr {
+// CanonicalAddr is CanonicalHost for an address.
+func CanonicalAddr(addr netip.Addr) netip.Addr {
 	addr = addr.WithZone("")
 	for _, c := range carriers {
 		if c.Contains(addr) {

@@ -138,7 +138,7 @@ func (p *Policy) Closed(t Target) (d Decision, closed bool) {
 	if what := closedName(t.Name); what != "" {
 		return Refuse("private-address", "%s is %s", t.Name, what), true
 	}
-	addr := canonicalAddr(t.Addr)
+	addr := CanonicalAddr(t.Addr)
 	if what := t.closedAs(); what != "" && !slices.ContainsFunc(p.private, func(r netip.Prefix) bool { return r.Contains(addr) }) {
 		return Refuse("private-address", "%s is %s; a rule can open it only if the operator lists its range", addr, what), true
 	}
@@ -152,7 +152,7 @@ func (t Target) closedAs() string {
 	if t.Own {
 		return "an address of this host"
 	}
-	return closedAddr(canonicalAddr(t.Addr))
+	return closedAddr(CanonicalAddr(t.Addr))
 }
 
 // candidates returns the rules that may decide on t, up to the first that covers every request,
@@ -170,7 +170,7 @@ func (p *Policy) candidates(t Target, now time.Time, counts func(*rule) bool) (r
 	}
 	// A range that the operator lists opens only to a rule that names its addresses. Otherwise
 	// "*", or any name whose owner points it there, would lead inside.
-	t.Addr = canonicalAddr(t.Addr)
+	t.Addr = CanonicalAddr(t.Addr)
 	what := t.closedAs()
 	if what != "" {
 		fallback.Reason = t.Addr.String() + " is " + what + ", and no rule allows it by its address or range"

@@ -94,7 +94,7 @@ func parseCIDR(s string) (hostPattern, error) {
 func canonicalPrefix(p netip.Prefix) netip.Prefix {
 	for _, c := range carriers {
 		if p.Bits() >= c.Bits() && c.Contains(p.Addr()) {
-			return netip.PrefixFrom(canonicalAddr(p.Addr()), min(p.Bits()-c.Bits(), 32)).Masked()
+			return netip.PrefixFrom(CanonicalAddr(p.Addr()), min(p.Bits()-c.Bits(), 32)).Masked()
 		}
 	}
 	return p.Masked()

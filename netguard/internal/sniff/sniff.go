@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // Protocol is what a connection starts as.
@@ -46,7 +47,8 @@ var (
 // a name in it all the same. Bytes is set in either case.
 func Read(r io.Reader) (o Opening, err error) {
 	var seen bytes.Buffer
-	in := bufio.NewReader(io.TeeReader(io.LimitReader(r, maxOpening), &seen))
+	in, done := buffered(io.TeeReader(io.LimitReader(r, maxOpening), &seen))
+	defer done()
 	switch {
 	case startsWith(in, "\x16\x03"):
 		o, err = readHello(in)
@@ -58,6 +60,17 @@ func Read(r io.Reader) (o Opening, err error) {
 	}
 	o.Bytes = seen.Bytes()
 	return o, err
+}
+
+var readers = sync.Pool{New: func() any { return bufio.NewReader(nil) }}
+
+func buffered(r io.Reader) (in *bufio.Reader, done func()) {
+	in = readers.Get().(*bufio.Reader)
+	in.Reset(r)
+	return in, func() {
+		in.Reset(nil)
+		readers.Put(in)
+	}
 }
 
 // startsWith waits for more only while what has come so far fits.
@@ -92,7 +105,9 @@ func readRequest(in *bufio.Reader) (Opening, error) {
 	case !requestLine.MatchString(line): // Redis and memcached have a GET too
 		return Opening{}, nil
 	}
-	r, err := http.ReadRequest(bufio.NewReader(io.MultiReader(strings.NewReader(line), in)))
+	again, done := buffered(io.MultiReader(strings.NewReader(line), in))
+	defer done()
+	r, err := http.ReadRequest(again)
 	if err != nil {
 		return Opening{}, fmt.Errorf("the HTTP request is not valid: %w", err)
 	}
