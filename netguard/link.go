@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -111,10 +112,19 @@ func (l *Link) accept() {
 		default:
 			l.tasks.Go(func() {
 				defer l.connections.give(1)
+				growStack()
 				l.serve(conn)
 			})
 		}
 	}
+}
+
+// growStack gives a new goroutine the stack that a flow takes. That costs far less while it is empty.
+//
+//go:noinline
+func growStack() {
+	var frame [6 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 // survives pauses after a socket's error, such as the host running out of descriptors, and

@@ -50,6 +50,8 @@ func guestSpeaksFirst(guest, upstream *conn) bool {
 func (f *flow) relay(upstream *conn) {
 	var open atomic.Int32
 	open.Store(2)
+	eitherOpen, bothEnded := context.WithCancel(f.ctx)
+	defer bothEnded()
 	oneWay := func(to, from *conn) {
 		// If it is the writing that fails, what to has sent, such as the reason why, is still due.
 		if reading, writing := from.copyTo(to); reading != nil {
@@ -60,7 +62,9 @@ func (f *flow) relay(upstream *conn) {
 		}
 		_ = to.CloseWrite()
 		if open.Add(-1) == 1 {
-			go f.onceSilent(f.ctx, f.abort)
+			f.onceSilent(eitherOpen, f.abort)
+		} else {
+			bothEnded()
 		}
 	}
 	var sending sync.WaitGroup

@@ -63,8 +63,8 @@ func segmentKey(host string, first uint64) string { return fmt.Sprintf("%s/%020d
 func extend(host string, old *wire.RecordHead, encoded [][]byte) (segment *wire.Segment, events [][]byte, head *wire.RecordHead, err error) {
 	head, segment = &wire.RecordHead{Seq: old.GetSeq(), Hash: old.GetHash()}, &wire.Segment{Host: host}
 	for _, data := range encoded {
-		var event api.Event
-		if err := proto.Unmarshal(data, &event); err != nil {
+		event, err := wire.Envelope(data)
+		if err != nil {
 			return nil, nil, nil, fmt.Errorf("the event after %d can't be read: %w", head.GetSeq(), err)
 		}
 		hash := wire.EventHash(data)
@@ -78,7 +78,7 @@ func extend(host string, old *wire.RecordHead, encoded [][]byte) (segment *wire.
 		}
 		head.Seq, head.Hash, segment.AfterGap = event.GetSeq(), hash, segment.GetAfterGap() || jumps
 		events = append(events, data)
-		cover(segment, stretchOf(&event))
+		cover(segment, stretchOf(event))
 	}
 	return segment, events, head, nil
 }

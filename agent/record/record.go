@@ -89,7 +89,7 @@ func (l *Log) Append(firm, sandbox, kind string, detail map[string]any) {
 func (l *Log) write(event *api.Event, detail []byte) bool {
 	event.Time, event.Host, event.Seq, event.Previous = timestamppb.Now(), l.host, l.seq+1, l.hash
 	data, err := proto.Marshal(event)
-	data = appendField(data, eventDetail, detail)
+	data = wire.WithDetail(data, detail)
 	if err != nil || l.size > maxPending || l.file.append(data) != nil {
 		return false
 	}
