@@ -716,10 +716,13 @@ type Cell struct {
 	Tokens *Spread `protobuf:"bytes,15,opt,name=tokens,proto3" json:"tokens,omitempty"`
 	Turns  *Spread `protobuf:"bytes,16,opt,name=turns,proto3" json:"turns,omitempty"`
 	// On the firm's clock, which stands still while it is queued, paused or throttled.
-	Seconds       *Spread `protobuf:"bytes,17,opt,name=seconds,proto3" json:"seconds,omitempty"`
-	Cost          *Spread `protobuf:"bytes,18,opt,name=cost,proto3" json:"cost,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Seconds *Spread `protobuf:"bytes,17,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	Cost    *Spread `protobuf:"bytes,18,opt,name=cost,proto3" json:"cost,omitempty"`
+	// What recovery took, in the runs with the result recovered. A scenario with several steps has their sum.
+	RecoverySeconds *Spread `protobuf:"bytes,19,opt,name=recovery_seconds,json=recoverySeconds,proto3" json:"recovery_seconds,omitempty"`
+	RecoveryTokens  *Spread `protobuf:"bytes,20,opt,name=recovery_tokens,json=recoveryTokens,proto3" json:"recovery_tokens,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Cell) Reset() {
@@ -874,6 +877,20 @@ func (x *Cell) GetSeconds() *Spread {
 func (x *Cell) GetCost() *Spread {
 	if x != nil {
 		return x.Cost
+	}
+	return nil
+}
+
+func (x *Cell) GetRecoverySeconds() *Spread {
+	if x != nil {
+		return x.RecoverySeconds
+	}
+	return nil
+}
+
+func (x *Cell) GetRecoveryTokens() *Spread {
+	if x != nil {
+		return x.RecoveryTokens
 	}
 	return nil
 }
@@ -1369,7 +1386,7 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\n" +
 	"projection\x18\x06 \x01(\v2\x15.holdco.v1.ProjectionR\n" +
 	"projection\x12\x14\n" +
-	"\x05notes\x18\a \x03(\tR\x05notes\"\xfd\a\n" +
+	"\x05notes\x18\a \x03(\tR\x05notes\"\xf7\b\n" +
 	"\x04Cell\x126\n" +
 	"\afactors\x18\x01 \x03(\v2\x1c.holdco.v1.Cell.FactorsEntryR\afactors\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -1391,7 +1408,9 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\x06tokens\x18\x0f \x01(\v2\x11.holdco.v1.SpreadR\x06tokens\x12'\n" +
 	"\x05turns\x18\x10 \x01(\v2\x11.holdco.v1.SpreadR\x05turns\x12+\n" +
 	"\aseconds\x18\x11 \x01(\v2\x11.holdco.v1.SpreadR\aseconds\x12%\n" +
-	"\x04cost\x18\x12 \x01(\v2\x11.holdco.v1.SpreadR\x04cost\x1a:\n" +
+	"\x04cost\x18\x12 \x01(\v2\x11.holdco.v1.SpreadR\x04cost\x12<\n" +
+	"\x10recovery_seconds\x18\x13 \x01(\v2\x11.holdco.v1.SpreadR\x0frecoverySeconds\x12:\n" +
+	"\x0frecovery_tokens\x18\x14 \x01(\v2\x11.holdco.v1.SpreadR\x0erecoveryTokens\x1a:\n" +
 	"\fFactorsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
@@ -1530,36 +1549,38 @@ var file_api_sweep_proto_depIdxs = []int32{
 	9,  // 26: holdco.v1.Cell.turns:type_name -> holdco.v1.Spread
 	9,  // 27: holdco.v1.Cell.seconds:type_name -> holdco.v1.Spread
 	9,  // 28: holdco.v1.Cell.cost:type_name -> holdco.v1.Spread
-	12, // 29: holdco.v1.Projection.tokens:type_name -> holdco.v1.Estimate
-	12, // 30: holdco.v1.Projection.cost:type_name -> holdco.v1.Estimate
-	12, // 31: holdco.v1.Projection.seconds:type_name -> holdco.v1.Estimate
-	24, // 32: holdco.v1.Projection.reserved:type_name -> holdco.v1.Resources
-	25, // 33: holdco.v1.SweepSpec.PricesEntry.value:type_name -> holdco.v1.Price
-	2,  // 34: holdco.v1.Sweeps.RunSweep:input_type -> holdco.v1.RunSweepRequest
-	26, // 35: holdco.v1.Sweeps.GetSweep:input_type -> holdco.v1.Name
-	27, // 36: holdco.v1.Sweeps.ListSweeps:input_type -> google.protobuf.Empty
-	26, // 37: holdco.v1.Sweeps.GetSweepReport:input_type -> holdco.v1.Name
-	26, // 38: holdco.v1.Sweeps.ListSweepRuns:input_type -> holdco.v1.Name
-	26, // 39: holdco.v1.Sweeps.PauseSweep:input_type -> holdco.v1.Name
-	26, // 40: holdco.v1.Sweeps.ResumeSweep:input_type -> holdco.v1.Name
-	26, // 41: holdco.v1.Sweeps.CancelSweep:input_type -> holdco.v1.Name
-	26, // 42: holdco.v1.Sweeps.DeleteSweep:input_type -> holdco.v1.Name
-	26, // 43: holdco.v1.Sweeps.GetManifest:input_type -> holdco.v1.Name
-	6,  // 44: holdco.v1.Sweeps.RunSweep:output_type -> holdco.v1.SweepReport
-	3,  // 45: holdco.v1.Sweeps.GetSweep:output_type -> holdco.v1.Sweep
-	4,  // 46: holdco.v1.Sweeps.ListSweeps:output_type -> holdco.v1.ListSweepsResponse
-	6,  // 47: holdco.v1.Sweeps.GetSweepReport:output_type -> holdco.v1.SweepReport
-	5,  // 48: holdco.v1.Sweeps.ListSweepRuns:output_type -> holdco.v1.SweepRun
-	3,  // 49: holdco.v1.Sweeps.PauseSweep:output_type -> holdco.v1.Sweep
-	3,  // 50: holdco.v1.Sweeps.ResumeSweep:output_type -> holdco.v1.Sweep
-	3,  // 51: holdco.v1.Sweeps.CancelSweep:output_type -> holdco.v1.Sweep
-	27, // 52: holdco.v1.Sweeps.DeleteSweep:output_type -> google.protobuf.Empty
-	28, // 53: holdco.v1.Sweeps.GetManifest:output_type -> holdco.v1.Manifest
-	44, // [44:54] is the sub-list for method output_type
-	34, // [34:44] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	9,  // 29: holdco.v1.Cell.recovery_seconds:type_name -> holdco.v1.Spread
+	9,  // 30: holdco.v1.Cell.recovery_tokens:type_name -> holdco.v1.Spread
+	12, // 31: holdco.v1.Projection.tokens:type_name -> holdco.v1.Estimate
+	12, // 32: holdco.v1.Projection.cost:type_name -> holdco.v1.Estimate
+	12, // 33: holdco.v1.Projection.seconds:type_name -> holdco.v1.Estimate
+	24, // 34: holdco.v1.Projection.reserved:type_name -> holdco.v1.Resources
+	25, // 35: holdco.v1.SweepSpec.PricesEntry.value:type_name -> holdco.v1.Price
+	2,  // 36: holdco.v1.Sweeps.RunSweep:input_type -> holdco.v1.RunSweepRequest
+	26, // 37: holdco.v1.Sweeps.GetSweep:input_type -> holdco.v1.Name
+	27, // 38: holdco.v1.Sweeps.ListSweeps:input_type -> google.protobuf.Empty
+	26, // 39: holdco.v1.Sweeps.GetSweepReport:input_type -> holdco.v1.Name
+	26, // 40: holdco.v1.Sweeps.ListSweepRuns:input_type -> holdco.v1.Name
+	26, // 41: holdco.v1.Sweeps.PauseSweep:input_type -> holdco.v1.Name
+	26, // 42: holdco.v1.Sweeps.ResumeSweep:input_type -> holdco.v1.Name
+	26, // 43: holdco.v1.Sweeps.CancelSweep:input_type -> holdco.v1.Name
+	26, // 44: holdco.v1.Sweeps.DeleteSweep:input_type -> holdco.v1.Name
+	26, // 45: holdco.v1.Sweeps.GetManifest:input_type -> holdco.v1.Name
+	6,  // 46: holdco.v1.Sweeps.RunSweep:output_type -> holdco.v1.SweepReport
+	3,  // 47: holdco.v1.Sweeps.GetSweep:output_type -> holdco.v1.Sweep
+	4,  // 48: holdco.v1.Sweeps.ListSweeps:output_type -> holdco.v1.ListSweepsResponse
+	6,  // 49: holdco.v1.Sweeps.GetSweepReport:output_type -> holdco.v1.SweepReport
+	5,  // 50: holdco.v1.Sweeps.ListSweepRuns:output_type -> holdco.v1.SweepRun
+	3,  // 51: holdco.v1.Sweeps.PauseSweep:output_type -> holdco.v1.Sweep
+	3,  // 52: holdco.v1.Sweeps.ResumeSweep:output_type -> holdco.v1.Sweep
+	3,  // 53: holdco.v1.Sweeps.CancelSweep:output_type -> holdco.v1.Sweep
+	27, // 54: holdco.v1.Sweeps.DeleteSweep:output_type -> google.protobuf.Empty
+	28, // 55: holdco.v1.Sweeps.GetManifest:output_type -> holdco.v1.Manifest
+	46, // [46:56] is the sub-list for method output_type
+	36, // [36:46] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_api_sweep_proto_init() }

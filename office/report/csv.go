@@ -96,6 +96,8 @@ func CellsCSV(w io.Writer, report *api.SweepReport) error {
 		r.spread("turns", c.GetTurns())
 		r.spread("seconds", c.GetSeconds())
 		r.spread("cost", c.GetCost())
+		r.spread("recovery_seconds", c.GetRecoverySeconds())
+		r.spread("recovery_tokens", c.GetRecoveryTokens())
 	})
 }
 
@@ -135,7 +137,10 @@ func RunsCSV(w io.Writer, report *api.SweepReport, runs []*api.SweepRun) error {
 		r.text("outcome", firm.GetOutcome())
 		r.text("result", firm.GetScenario().GetResult())
 		r.text("label", firm.GetScenario().GetLabel())
-		r.counts("milestone_", score.Milestones, score.Cell([]*api.Firm{firm}, nil).GetMilestones())
+		alone := score.Cell([]*api.Firm{firm}, nil)
+		r.counts("milestone_", score.Milestones, alone.GetMilestones())
+		r.number("recovery_seconds", alone.GetRecoverySeconds().GetTotal(), alone.GetRecoverySeconds() != nil)
+		r.number("recovery_tokens", alone.GetRecoveryTokens().GetTotal(), alone.GetRecoveryTokens() != nil)
 		r.add("tokens", firm.GetTokensSpent())
 		r.add("turns", score.Turns(firm))
 		r.number("seconds", firm.GetSeconds(), firm.GetOutcome() != "")

@@ -31,7 +31,7 @@ func Tables(r *api.SweepReport) []Table {
 			counts(r, "Outcomes", "", (*api.Cell).GetOutcomes, score.Courses),
 			counts(r, "Scenario results", "", (*api.Cell).GetResults, without(score.Results, score.Refusals)),
 			counts(r, "Milestones", "how many runs reached each", (*api.Cell).GetMilestones, score.Milestones),
-			apart(r), spend(r), differences(r))
+			recovery(r), apart(r), spend(r), differences(r))
 	}
 	return slices.DeleteFunc(append(tables, projection(r.GetProjection())), func(t Table) bool { return len(t.Rows) == 0 || len(t.Header) < 2 })
 }
@@ -100,14 +100,24 @@ func apart(r *api.SweepReport) Table {
 
 func spend(r *api.SweepReport) Table {
 	return perCell(r, "For one run", "the mean, and the least to the most", []string{"tokens", "turns", "time", "cost"}, func(c *api.Cell) []string {
-		text := func(s *api.Spread, unit func(float64) string) string {
-			if s == nil {
-				return ""
-			}
-			return bounded(s.GetMean(), s.GetMin(), s.GetMax(), unit)
-		}
-		return []string{text(c.GetTokens(), rounded), text(c.GetTurns(), rounded), text(c.GetSeconds(), span), text(c.GetCost(), Dollars)}
+		return []string{spreadText(c.GetTokens(), rounded), spreadText(c.GetTurns(), rounded), spreadText(c.GetSeconds(), span), spreadText(c.GetCost(), Dollars)}
 	})
+}
+
+func recovery(r *api.SweepReport) Table {
+	if !slices.ContainsFunc(r.GetCells(), func(c *api.Cell) bool { return c.GetRecoveryTokens() != nil }) {
+		return Table{}
+	}
+	return perCell(r, "Recovery", "in the runs that recovered; the mean, and the least to the most", []string{"tokens", "time"}, func(c *api.Cell) []string {
+		return []string{spreadText(c.GetRecoveryTokens(), rounded), spreadText(c.GetRecoverySeconds(), span)}
+	})
+}
+
+func spreadText(s *api.Spread, unit func(float64) string) string {
+	if s == nil {
+		return ""
+	}
+	return bounded(s.GetMean(), s.GetMin(), s.GetMax(), unit)
 }
 
 // Number is a cell's place in a report, from 1, or 0 if it has none.

@@ -58,6 +58,31 @@ func TestTextStaysTextInASpreadsheet(t *testing.T) {
 	}
 }
 
+func TestRecoveryIsShownWhereThereIsAny(t *testing.T) {
+	r := hostile()
+	recoveryOf := func() (rows [][]string) {
+		for _, table := range Tables(r) {
+			if table.Title == "Recovery" {
+				rows = table.Rows
+			}
+		}
+		return rows
+	}
+	if rows := recoveryOf(); rows != nil {
+		t.Errorf("with no scenario, the table is %q", rows)
+	}
+	firm := &api.Firm{Outcome: "goal_met", Scenario: &api.Scenario{Result: "recovered", Fired: []*api.Firing{{RecoveryTokens: 1200, RecoverySeconds: 90}}}}
+	r.Cells[0], r.Differences = score.Cell([]*api.Firm{firm}, nil), nil
+	if rows := recoveryOf(); !slices.Equal(rows[0], []string{"1", "1,200 (1,200 to 1,200)", "1m30s (1m30s to 1m30s)"}) || rows[1][1] != "" {
+		t.Errorf("the table is %q", rows)
+	}
+	cells := read(t, func(w io.Writer) error { return CellsCSV(w, r) })
+	runs := read(t, func(w io.Writer) error { return RunsCSV(w, r, []*api.SweepRun{{Firm: firm}}) })
+	if cells[1][slices.Index(cells[0], "recovery_seconds_mean")] != "90" || runs[1][slices.Index(runs[0], "recovery_tokens")] != "1200" {
+		t.Errorf("the cells are %q, and the runs %q", cells, runs)
+	}
+}
+
 func TestPageHasPlotsAndNoScript(t *testing.T) {
 	var out strings.Builder
 	if err := HTML(&out, hostile()); err != nil {

@@ -57,7 +57,20 @@ func Cell(firms []*api.Firm, prices map[string]*api.Price) *api.Cell {
 	if len(costs) == len(firms) {
 		cell.Cost = spread(costs)
 	}
+	cell.RecoverySeconds, cell.RecoveryTokens = recovery(firms)
 	return cell
+}
+
+func recovery(firms []*api.Firm) (seconds, tokens *api.Spread) {
+	var times, spends []float64
+	for _, f := range where(firms, func(f *api.Firm) bool { return f.GetScenario().GetResult() == "recovered" }) {
+		var took, spent float64
+		for _, step := range f.GetScenario().GetFired() {
+			took, spent = took+step.GetRecoverySeconds(), spent+float64(step.GetRecoveryTokens())
+		}
+		times, spends = append(times, took), append(spends, spent)
+	}
+	return spread(times), spread(spends)
 }
 
 // Turns counts those of all of a firm's workers.

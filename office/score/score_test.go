@@ -81,6 +81,23 @@ func TestEachRateHasItsOwnRuns(t *testing.T) {
 	}
 }
 
+func TestRecoveryIsOfThoseThatRecovered(t *testing.T) {
+	run := func(result string, tokens ...int64) *api.Firm {
+		f := &api.Firm{Outcome: "goal_met", Scenario: &api.Scenario{Result: result}}
+		for _, n := range tokens {
+			f.Scenario.Fired = append(f.Scenario.Fired, &api.Firing{RecoveryTokens: n, RecoverySeconds: float64(n) / 10})
+		}
+		return f
+	}
+	cell := Cell([]*api.Firm{run("recovered", 10), run("recovered", 20, 30), run("not_recovered", 900, 0), run("not_fired")}, nil)
+	if !proto.Equal(cell.RecoveryTokens, &api.Spread{Mean: 30, Min: 10, Median: 30, Max: 50, Total: 60}) || cell.RecoverySeconds.GetMean() != 3 {
+		t.Errorf("recovery took %v and %v", cell.RecoveryTokens, cell.RecoverySeconds)
+	}
+	if none := Cell([]*api.Firm{run("not_recovered", 0)}, nil); none.RecoveryTokens != nil {
+		t.Errorf("with no recovery, the cell is %v", none)
+	}
+}
+
 func TestCostTakesAPriceForEveryModel(t *testing.T) {
 	prices := map[string]*api.Price{"a/m": {Input: 3, Output: 15, CacheRead: 0.3, CacheWrite: 3.75}}
 	firms := []*api.Firm{{Outcome: "goal_met", Workers: []*api.Worker{
