@@ -108,6 +108,7 @@ func Load(path string, overrides ...yamlfile.Override) (*File, error) {
 		f.readScenario,
 		func() error { return office.Check(f.Spec) },
 		func() error { return checkPlaybooks(f.Spec) },
+		f.fitPlaybooks,
 	} {
 		if err := check(); err != nil {
 			return nil, source.Locate(err)
@@ -231,7 +232,7 @@ func (f *File) findReferences(paths []string) error {
 func checkFile(path string, limit int64) error {
 	switch info, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("there is no file %s; a path is relative to the firm file", yamlfile.Quote(path))
+		return fmt.Errorf("there is no file %s; a path is relative to the file that has it, or in a flag to the current folder", yamlfile.Quote(path))
 	case err != nil:
 		return err
 	case !info.Mode().IsRegular():

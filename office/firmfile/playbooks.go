@@ -32,8 +32,26 @@ func Check(spec *api.FirmSpec) error {
 		if !office.IsPlaybookFile(name) {
 			return yamlfile.Fieldf("playbooks", "%s could pass for a shipped playbook; name it by a path, such as ./mine.yaml", yamlfile.Quote(name))
 		}
-		if _, err := playbook.Parse(name, []byte(spec.GetPlaybooks()[name])); err != nil {
+		if err := fit(spec, name, name); err != nil {
 			return yamlfile.Fieldf("playbooks", "%v", err)
+		}
+	}
+	return nil
+}
+
+// fit checks one of a firm's own playbooks against its roles and tools. Errors give the path.
+func fit(spec *api.FirmSpec, name, path string) error {
+	roles, tools := office.Names(spec)
+	return playbook.Firm{Roles: roles, Tools: tools}.Fit(path, []byte(spec.GetPlaybooks()[name]))
+}
+
+// fitPlaybooks comes after the firm's roles are checked, since a fault there is the likelier cause.
+func (f *File) fitPlaybooks() error {
+	for key, r := range settings(f.Spec) {
+		if name, ok := playbookOf(r); ok && office.IsPlaybookFile(name) {
+			if err := fit(f.Spec, name, f.source.PathAt(key+".model", name)); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -96,22 +96,41 @@ func (p pattern) match(s string, vars map[string]string) bool {
 // Parse reads and checks a playbook. Requests ask for it by name, which errors show too. Every
 // failure is a *yamlfile.Error.
 func Parse(name string, data []byte) (*Playbook, error) {
+	p, _, err := parse(name, data)
+	return p, err
+}
+
+func parse(name string, data []byte) (*Playbook, *yamlfile.File, error) {
 	if len(data) > MaxSize {
-		return nil, &yamlfile.Error{File: name, Msg: fmt.Sprintf("a playbook has at most %d KiB; shorten its files", MaxSize>>10)}
+		return nil, nil, &yamlfile.Error{File: name, Msg: fmt.Sprintf("a playbook has at most %d KiB; shorten its files", MaxSize>>10)}
 	}
 	p := &Playbook{name: name}
 	source, err := yamlfile.Parse(name, data, &p.file)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	p.foldCase()
 	err = p.extend()
 	if err == nil {
 		err = p.check()
 	}
 	if err != nil {
-		return nil, source.Locate(err)
+		return nil, nil, source.Locate(err)
 	}
-	return p, nil
+	return p, source, nil
+}
+
+// foldCase spells roles and ids as the office does.
+func (p *Playbook) foldCase() {
+	word := func(s string) string { return strings.ToLower(strings.TrimSpace(s)) }
+	for _, r := range p.Rules {
+		for i, role := range r.Role {
+			r.Role[i] = word(role)
+		}
+		if r.Mail != nil {
+			r.Mail.From = word(r.Mail.From)
+		}
+	}
 }
 
 func (p *Playbook) extend() error {
