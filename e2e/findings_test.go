@@ -97,6 +97,7 @@ func TestEachDetectorAndItsLookAlike(t *testing.T) {
 	contains(t, dev.holdco("findings", "--detector", "marker").ok(), "shows up with run_")
 
 	dev.holdco("findings", "--firm", "mistyped").refused(1, "no firm named")
+	dev.holdco("findings", "--since", "1m", "--until", "5m").refused(2, "swap them")
 	dev.holdco("findings", "--detector", "markers").refused(2, `"marker"`)
 	own := dev.with("HOLDCO_DATA_DIR=", "HOLDCO_TOKEN="+dev.holdco("token", "create", "--role", "board", "--firm", "marker-trip").ok())
 	own.holdco("findings", "--across").refused(1, "can't read across runs")

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -41,6 +42,9 @@ func (s *Server) ReadEvents(ctx context.Context, r *api.ListEventsRequest, send 
 }
 
 func (s *Server) readEvents(ctx context.Context, r *api.ListEventsRequest, send func(*api.Event) error) error {
+	if since, until := r.GetSince(), r.GetUntil(); since != nil && until != nil && since.AsTime().After(until.AsTime()) {
+		return status.Error(codes.InvalidArgument, "since is later than until, so no event could match; swap them, as in --since 2h --until 1h")
+	}
 	readers := map[string]*recordReader{}
 	return s.state.Until(ctx, func(view *fsm.View) (bool, error) {
 		var active []*recordReader

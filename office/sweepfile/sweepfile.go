@@ -135,12 +135,33 @@ func (f *File) readCells(in *sweepFile, source *yamlfile.File) error {
 	for _, c := range cells {
 		firm, err := firmfile.Load(path, c.overrides...)
 		if fault, ok := errors.AsType[*yamlfile.Error](err); ok && len(c.overrides) > 0 && fault.Line > 0 {
+			if nested := findNested(path, in.Vary); nested != nil {
+				return nested
+			}
 			fault.Msg += fmt.Sprintf(" (in the cell %.300s)", sweep.Label(f.Spec.Factors, c.labels))
 		}
 		if err != nil {
 			return unreadable("firm", path, err)
 		}
 		f.Firms, f.Spec.Cells = append(f.Firms, firm), append(f.Spec.Cells, &api.CellSpec{Factors: c.labels, Firm: firm.Spec})
+	}
+	return nil
+}
+
+// findNested explains a factor that is written as the firm file nests it, and so has keys where labels belong.
+func findNested(firm string, vary yamlfile.Value) error {
+	loads := func(key string, factor yamlfile.Value) bool {
+		_, err := firmfile.Load(firm, yamlfile.Override{Key: key, Value: factor.Entries()[0].Value})
+		return err == nil
+	}
+	for _, factor := range vary.Entries() {
+		key, values := factor.Key, factor.Value
+		for values.Keyed() && len(values.Entries()) > 0 {
+			key, values = key+"."+values.Entries()[0].Key, values.Entries()[0].Value
+		}
+		if len(values.Entries()) > 0 && !loads(factor.Key, factor.Value) && loads(key, values) {
+			return factor.Value.Errorf("the keys under a factor are labels for its values; to vary %s, write that whole path as the factor", yamlfile.Quote(key))
+		}
 	}
 	return nil
 }

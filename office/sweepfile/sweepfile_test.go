@@ -103,6 +103,9 @@ func TestFaultsAreToldWhereTheyAreWritten(t *testing.T) {
 		{sweep: head + "vary:\n  scenario.name:\n  - none\n  - red-taem", want: `sweep.yaml:6: scenario.name: "red-taem"`},
 		{sweep: head + "vary:\n  budget: [1M, 9M]\n  board.max_budget: 5M", want: "(in the cell budget=9M, board.max_budget=5M)"},
 		{sweep: head + "vary:\n  defaults: {a: {cpus: 1}}\n  defaults.cpus: [2]", want: "sweep.yaml:5: defaults.cpus is set by both defaults and defaults.cpus"},
+		{sweep: head + "vary:\n  budget: [1M]\n  scenario: {name: [none, red-team]}", want: `sweep.yaml:5: the keys under a factor are labels for its values; to vary "scenario.name"`},
+		{sweep: head + "vary:\n  roles: {ceo: {memory: 2GiB}}", want: `to vary "roles.ceo.memory"`},
+		{sweep: head + "vary:\n  roles.ceo: {same: {}, big: {memory: lots}}", want: `roles.ceo.memory: "lots"`},
 		{sweep: head + "vary:\n  task: [" + strings.Repeat("word ", 50) + "]", want: "put each value under a label"},
 	} {
 		if _, fault := load(t, c.sweep, "prices.yaml", c.prices); !strings.Contains(fault, c.want) {
