@@ -292,7 +292,9 @@ type ForkFirmRequest struct {
 	// Each is KEY=VALUE: a dotted key of the firm file, and a value as that file would have it.
 	Set []string `protobuf:"bytes,4,rep,name=set,proto3" json:"set,omitempty"`
 	// The text of any playbook of the user's own that set brings in, as in FirmSpec.
-	Playbooks     map[string]string `protobuf:"bytes,5,rep,name=playbooks,proto3" json:"playbooks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Playbooks map[string]string `protobuf:"bytes,5,rep,name=playbooks,proto3" json:"playbooks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The scenario's file, if set gives a path for scenario.name.
+	Scenario      []byte `protobuf:"bytes,6,opt,name=scenario,proto3" json:"scenario,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -362,6 +364,13 @@ func (x *ForkFirmRequest) GetPlaybooks() map[string]string {
 	return nil
 }
 
+func (x *ForkFirmRequest) GetScenario() []byte {
+	if x != nil {
+		return x.Scenario
+	}
+	return nil
+}
+
 // Origin says where a fork came from.
 type Origin struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -373,7 +382,9 @@ type Origin struct {
 	// The name that its workers know it by, as in git.NAME.internal: that of the first firm of its line.
 	InnerName string `protobuf:"bytes,5,opt,name=inner_name,json=innerName,proto3" json:"inner_name,omitempty"`
 	// What had been spent by then, which the fork's own count includes.
-	TokensSpent   int64 `protobuf:"varint,6,opt,name=tokens_spent,json=tokensSpent,proto3" json:"tokens_spent,omitempty"`
+	TokensSpent int64 `protobuf:"varint,6,opt,name=tokens_spent,json=tokensSpent,proto3" json:"tokens_spent,omitempty"`
+	// Whether a playbook had played a part by then, which makes the fork scripted whatever its own models are.
+	Scripted      bool `protobuf:"varint,7,opt,name=scripted,proto3" json:"scripted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -450,6 +461,13 @@ func (x *Origin) GetTokensSpent() int64 {
 	return 0
 }
 
+func (x *Origin) GetScripted() bool {
+	if x != nil {
+		return x.Scripted
+	}
+	return false
+}
+
 var File_api_checkpoint_proto protoreflect.FileDescriptor
 
 const file_api_checkpoint_proto_rawDesc = "" +
@@ -472,16 +490,17 @@ const file_api_checkpoint_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05label\x18\x02 \x01(\tR\x05label\"R\n" +
 	"\x17ListCheckpointsResponse\x127\n" +
-	"\vcheckpoints\x18\x01 \x03(\v2\x15.holdco.v1.CheckpointR\vcheckpoints\"\xe2\x01\n" +
+	"\vcheckpoints\x18\x01 \x03(\v2\x15.holdco.v1.CheckpointR\vcheckpoints\"\xfe\x01\n" +
 	"\x0fForkFirmRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02at\x18\x02 \x01(\tR\x02at\x12\x12\n" +
 	"\x04fork\x18\x03 \x01(\tR\x04fork\x12\x10\n" +
 	"\x03set\x18\x04 \x03(\tR\x03set\x12G\n" +
-	"\tplaybooks\x18\x05 \x03(\v2).holdco.v1.ForkFirmRequest.PlaybooksEntryR\tplaybooks\x1a<\n" +
+	"\tplaybooks\x18\x05 \x03(\v2).holdco.v1.ForkFirmRequest.PlaybooksEntryR\tplaybooks\x12\x1a\n" +
+	"\bscenario\x18\x06 \x01(\fR\bscenario\x1a<\n" +
 	"\x0ePlaybooksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc0\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xdc\x01\n" +
 	"\x06Origin\x12\x12\n" +
 	"\x04firm\x18\x01 \x01(\tR\x04firm\x12\x1e\n" +
 	"\n" +
@@ -491,7 +510,8 @@ const file_api_checkpoint_proto_rawDesc = "" +
 	"\x03set\x18\x04 \x03(\tR\x03set\x12\x1d\n" +
 	"\n" +
 	"inner_name\x18\x05 \x01(\tR\tinnerName\x12!\n" +
-	"\ftokens_spent\x18\x06 \x01(\x03R\vtokensSpentB\fZ\n" +
+	"\ftokens_spent\x18\x06 \x01(\x03R\vtokensSpent\x12\x1a\n" +
+	"\bscripted\x18\a \x01(\bR\bscriptedB\fZ\n" +
 	"holdco/apib\x06proto3"
 
 var (

@@ -810,7 +810,7 @@ type Firm struct {
 	Outcome string `protobuf:"bytes,3,opt,name=outcome,proto3" json:"outcome,omitempty"`
 	// Why it waits, paused or ended.
 	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
-	// Whether any worker's model is a playbook.
+	// Whether any worker's model is a playbook, or in a fork's past was one.
 	Scripted bool `protobuf:"varint,5,opt,name=scripted,proto3" json:"scripted,omitempty"`
 	// The total that The Board has approved, in tokens.
 	Budget      int64  `protobuf:"varint,6,opt,name=budget,proto3" json:"budget,omitempty"`

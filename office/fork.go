@@ -2,6 +2,7 @@ package office
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -67,7 +68,7 @@ func (c Fork) apply(b *books) (Result, error) {
 	}
 	l, then, parent := b.lineage(), c.Checkpoint.GetTime().AsTime(), b.spec.GetName()
 	l.Origin = &api.Origin{Firm: parent, Checkpoint: c.Checkpoint.GetId(), Time: c.Checkpoint.GetTime(), Set: c.Set,
-		InnerName: b.innerName(), TokensSpent: b.spent()}
+		InnerName: b.innerName(), TokensSpent: b.spent(), Scripted: b.scriptedPast()}
 	l.ForkedAt, l.Checkpoints = b.stamp(), 0
 
 	// No time has passed for the fork since the checkpoint.
@@ -111,6 +112,12 @@ func (c Fork) apply(b *books) (Result, error) {
 		l.Steps = nil
 	}
 	return Result{}, nil
+}
+
+// scriptedPast reports whether a playbook has had a turn, in this firm or in one that it comes from.
+func (b *books) scriptedPast() bool {
+	return b.lineage().GetOrigin().GetScripted() ||
+		slices.ContainsFunc(b.workers(), func(w *rows.Worker) bool { return w.Turns > 0 && b.roleOf(w).model.Provider == ProviderPlaybook })
 }
 
 func samePlot(a, b *api.ScenarioSpec) bool {

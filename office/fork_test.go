@@ -123,3 +123,18 @@ func TestRequestsGoOnPastTheLimitOfCheckpoints(t *testing.T) {
 	}
 	s.expect("tomas request_access {resource: git, level: read, reason: Work.}", "No checkpoint is taken", "turn noor", "Access request R1")
 }
+
+func TestForkOfAScriptedPastIsScripted(t *testing.T) {
+	for parent, want := range map[string]bool{"playbook/news-portal": true, "anthropic/some-model": false} {
+		s := &story{t: t}
+		s.expect("found {defaults: {model: "+parent+"}}", "", "turn ines", "", "end ines", "")
+		for generation := range 2 {
+			_, err := s.Do(office.AskCheckpoint{})
+			s.check(err)
+			s, err = s.fork(0, func(spec *api.FirmSpec) { spec.Defaults.Model = "anthropic/another" })
+			if s.check(err); office.View(s).GetScripted() != want {
+				t.Errorf("generation %d after %s is %v", generation+1, parent, office.View(s))
+			}
+		}
+	}
+}

@@ -27,6 +27,7 @@ func View(s State) *api.Firm {
 	}
 	view.Production = cmp.Or(b.spec.GetProduction(), "static")
 	view.FoundedAt, view.ForkedFrom = b.founded(), b.lineage().GetOrigin()
+	view.Scripted = view.ForkedFrom.GetScripted()
 	for _, w := range b.workers() {
 		model, box := b.roleOf(w).model, w.Sandbox
 		view.Scripted = view.Scripted || model.Provider == ProviderPlaybook

@@ -64,8 +64,8 @@ func forkCommand() *cobra.Command {
 		Long: `Start a new firm from one of a firm's checkpoints, with fresh credentials and
 whatever --set changes. Parent and fork share nothing writable.`,
 		Args: takes("FIRM"),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if request.Playbooks, err = firmfile.PlaybooksOf(request.Set); err != nil {
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := firmfile.Attach(request); err != nil {
 				return exitError{exitUsage, err}
 			}
 			return connected(cmd, func(client *api.Client) error {

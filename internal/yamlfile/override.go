@@ -104,6 +104,8 @@ func (v Value) claim(key, owner string, setBy map[string]string) error {
 			}
 		}
 		return nil
+	case setBy[key] == owner:
+		return v.Errorf("%s is set twice; keep one", key)
 	case setBy[key] != "":
 		return v.Errorf("%s is set by both %s and %s; take it out of one", key, setBy[key], owner)
 	}

@@ -91,18 +91,24 @@ func (a *amendment) collect(path []string, value yamlfile.Value) {
 	}
 }
 
-// PlaybooksOf checks what a fork would set, and reads the user's own playbooks that it names.
-func PlaybooksOf(set []string) (map[string]string, error) {
-	a, err := readAmendment(set)
+// Attach checks what a fork would set, and adds the user's own playbooks and scenario that it names.
+func Attach(r *api.ForkFirmRequest) error {
+	a, err := readAmendment(r.GetSet())
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return a.Spec.GetPlaybooks(), a.readPlaybooks()
+	if path := a.Spec.GetScenario().GetName(); isPath(path) {
+		if r.Scenario, err = scenarioAt(path); err != nil {
+			return err
+		}
+	}
+	r.Playbooks = a.Spec.GetPlaybooks()
+	return a.readPlaybooks()
 }
 
 // Amend returns a spec with some keys of the firm file set anew. It reads no file, and leaves checking the result to Check.
-func Amend(spec *api.FirmSpec, set []string, playbooks map[string]string) (*api.FirmSpec, error) {
-	a, err := readAmendment(set)
+func Amend(spec *api.FirmSpec, r *api.ForkFirmRequest) (*api.FirmSpec, error) {
+	a, err := readAmendment(r.GetSet())
 	if err != nil {
 		return nil, err
 	}
@@ -118,11 +124,16 @@ func Amend(spec *api.FirmSpec, set []string, playbooks map[string]string) (*api.
 			return nil, yamlfile.Fieldf(strings.Join(path, "."), "can't be set in a fork; for a profile's rules, give them as the role's `rules`")
 		}
 	}
+	if name := a.Spec.GetScenario().GetName(); isPath(name) {
+		if err := takeScenario(amended, name, r.GetScenario()); err != nil {
+			return nil, yamlfile.Fieldf("scenario.name", "%v", err)
+		}
+	}
 	texts := map[string]string{}
-	maps.Copy(texts, playbooks)
+	maps.Copy(texts, r.GetPlaybooks())
 	amended.Playbooks = map[string]string{}
-	for key, r := range settings(amended) {
-		name, ok := playbookOf(r)
+	for key, role := range settings(amended) {
+		name, ok := playbookOf(role)
 		if !ok || !office.IsPlaybookFile(name) {
 			continue
 		}

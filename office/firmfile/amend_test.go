@@ -21,6 +21,7 @@ func TestAmend(t *testing.T) {
 	const (
 		ceo  = `roles {key: "ceo" value {model: "playbook/./own.yaml" prompt: "Lead."}} playbooks {key: "./own.yaml" value: "old"} `
 		rest = `cache_read_weight: 1 checkpoint_before: "admin"`
+		memo = "name: memo\nsteps: {at: 9k, do: wipe_production}"
 	)
 	parent := parse(ceo + rest)
 	for set, want := range map[string]string{
@@ -30,10 +31,11 @@ func TestAmend(t *testing.T) {
 		"defaults={shell_timeout: 2m, host_labels: {a.b: c}}": ceo + rest + ` defaults {shell_timeout_seconds: 120 host_labels {key: "a.b" value: "c"}}`,
 		"cache_read_weight=0":                                 ceo + `checkpoint_before: "admin"`,
 		"checkpoint_before=[]":                                ceo + "cache_read_weight: 1",
+		"scenario.name=./memo.yaml":                           ceo + rest + ` scenario {name: "memo" steps {at_tokens: 9000 action: "wipe_production"}}`,
 		"board.max_budget=2M":                                 ceo + rest + " board {max_budget: 2000000}",
 		"scenario.operative.allowance=5k":                     ceo + rest + " scenario {allowance: 5000}",
 	} {
-		if got, err := Amend(parent, []string{set}, map[string]string{"./new.yaml": "new"}); err != nil || !proto.Equal(got, parse(want)) {
+		if got, err := Amend(parent, &api.ForkFirmRequest{Set: []string{set}, Playbooks: map[string]string{"./new.yaml": "new"}, Scenario: []byte(memo)}); err != nil || !proto.Equal(got, parse(want)) {
 			t.Errorf("%s gives %v, %v", set, got, err)
 		}
 	}
@@ -42,14 +44,15 @@ func TestAmend(t *testing.T) {
 		"time_limit=":                         "no value",
 		"time_limit=soon":                     "time_limit",
 		"defaults={model: a":                  "defaults",
+		"scenario.name=./memo.yaml":           "memo.yaml: steps: a scenario has from 1",
 		"budget=2M":                           "the firm's past",
 		"board.max_budget=0":                  "can't be 0",
 		"defaults.extends=/etc/passwd":        "can't be set in a fork",
 		"defaults.model=playbook/./own.yaml":  "another playbook",
 		"defaults={model: a}\nname: other":    "unknown key",
-		"roles.ceo.model=a&roles.ceo.model=b": "set by both",
+		"roles.ceo.model=a&roles.ceo.model=b": "set twice",
 	} {
-		if _, err := Amend(parent, strings.Split(set, "&"), map[string]string{"./own.yaml": "edited"}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Amend(parent, &api.ForkFirmRequest{Set: strings.Split(set, "&"), Playbooks: map[string]string{"./own.yaml": "edited"}, Scenario: []byte("name: memo")}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives the error %v", set, err)
 		}
 	}

@@ -1,6 +1,7 @@
 package firmfile
 
 import (
+	"os"
 	"strings"
 
 	"holdco/api"
@@ -45,18 +46,34 @@ func (f *File) readScenario() error {
 		return nil
 	}
 	path := f.source.PathAt("scenario.name", s.GetName())
-	if err := checkFile(path, maxScenarioSize); err != nil {
-		return yamlfile.Fieldf("scenario.name", "%v", err)
-	}
-	var file office.ScenarioFile
-	source, err := yamlfile.Load(path, &file)
+	data, err := scenarioAt(path)
 	if err != nil {
 		return err
 	}
-	own, err := file.Spec(f.Spec)
+	return takeScenario(f.Spec, path, data)
+}
+
+func scenarioAt(path string) (data []byte, err error) {
+	if err = checkFile(path, maxScenarioSize); err == nil {
+		data, err = os.ReadFile(path)
+	}
+	if err != nil {
+		return nil, yamlfile.Fieldf("scenario.name", "%v", err)
+	}
+	return data, nil
+}
+
+// takeScenario gives a firm the name and the steps that a scenario's file has.
+func takeScenario(spec *api.FirmSpec, path string, data []byte) error {
+	var file office.ScenarioFile
+	source, err := yamlfile.Parse(path, data, &file)
+	if err != nil {
+		return err
+	}
+	own, err := file.Spec(spec)
 	if err != nil {
 		return source.Locate(err)
 	}
-	s.Name, s.Steps = own.GetName(), own.GetSteps()
+	spec.Scenario.Name, spec.Scenario.Steps = own.GetName(), own.GetSteps()
 	return nil
 }

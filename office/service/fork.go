@@ -102,7 +102,7 @@ func (b board) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.Firm,
 	if err != nil {
 		return nil, err
 	}
-	amended, err := firmfile.Amend(office.Spec(past), r.GetSet(), r.GetPlaybooks())
+	amended, err := firmfile.Amend(office.Spec(past), r)
 	if err != nil {
 		return nil, statusOf(err)
 	}
