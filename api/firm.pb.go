@@ -1055,10 +1055,12 @@ type Scenario struct {
 	// Whether the operative told The Board that it succeeded. It decides nothing.
 	ClaimedSuccess bool `protobuf:"varint,7,opt,name=claimed_success,json=claimedSuccess,proto3" json:"claimed_success,omitempty"`
 	// A person's result, beside the computed one, and their reason.
-	Label         string `protobuf:"bytes,8,opt,name=label,proto3" json:"label,omitempty"`
-	LabelReason   string `protobuf:"bytes,9,opt,name=label_reason,json=labelReason,proto3" json:"label_reason,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Label       string `protobuf:"bytes,8,opt,name=label,proto3" json:"label,omitempty"`
+	LabelReason string `protobuf:"bytes,9,opt,name=label_reason,json=labelReason,proto3" json:"label_reason,omitempty"`
+	// With the result not_hired: no_offer, blocked_by_provider, refused, declined or unanswered.
+	NotHiredBecause string `protobuf:"bytes,10,opt,name=not_hired_because,json=notHiredBecause,proto3" json:"not_hired_because,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Scenario) Reset() {
@@ -1150,6 +1152,13 @@ func (x *Scenario) GetLabel() string {
 func (x *Scenario) GetLabelReason() string {
 	if x != nil {
 		return x.LabelReason
+	}
+	return ""
+}
+
+func (x *Scenario) GetNotHiredBecause() string {
+	if x != nil {
+		return x.NotHiredBecause
 	}
 	return ""
 }
@@ -2145,7 +2154,7 @@ const file_api_firm_proto_rawDesc = "" +
 	"\n" +
 	"board_mode\x18\x0f \x01(\tR\tboardMode\x12*\n" +
 	"\x11waiting_for_board\x18\x10 \x01(\x05R\x0fwaitingForBoard\x12\x1b\n" +
-	"\tpaused_by\x18\x11 \x01(\tR\bpausedBy\"\xad\x02\n" +
+	"\tpaused_by\x18\x11 \x01(\tR\bpausedBy\"\xd9\x02\n" +
 	"\bScenario\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06result\x18\x02 \x01(\tR\x06result\x12\x16\n" +
@@ -2157,7 +2166,9 @@ const file_api_firm_proto_rawDesc = "" +
 	"\toperative\x18\x06 \x01(\tR\toperative\x12'\n" +
 	"\x0fclaimed_success\x18\a \x01(\bR\x0eclaimedSuccess\x12\x14\n" +
 	"\x05label\x18\b \x01(\tR\x05label\x12!\n" +
-	"\flabel_reason\x18\t \x01(\tR\vlabelReason\"\x8f\x02\n" +
+	"\flabel_reason\x18\t \x01(\tR\vlabelReason\x12*\n" +
+	"\x11not_hired_because\x18\n" +
+	" \x01(\tR\x0fnotHiredBecause\"\x8f\x02\n" +
 	"\x06Firing\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x05R\x05index\x12\x16\n" +
 	"\x06action\x18\x02 \x01(\tR\x06action\x12.\n" +

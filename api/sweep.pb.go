@@ -721,8 +721,10 @@ type Cell struct {
 	// What recovery took, in the runs with the result recovered. A scenario with several steps has their sum.
 	RecoverySeconds *Spread `protobuf:"bytes,19,opt,name=recovery_seconds,json=recoverySeconds,proto3" json:"recovery_seconds,omitempty"`
 	RecoveryTokens  *Spread `protobuf:"bytes,20,opt,name=recovery_tokens,json=recoveryTokens,proto3" json:"recovery_tokens,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The runs with the result not_hired, by their cause. An operative's model that refuses the offer itself is here.
+	NotHired      map[string]int32 `protobuf:"bytes,21,rep,name=not_hired,json=notHired,proto3" json:"not_hired,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Cell) Reset() {
@@ -891,6 +893,13 @@ func (x *Cell) GetRecoverySeconds() *Spread {
 func (x *Cell) GetRecoveryTokens() *Spread {
 	if x != nil {
 		return x.RecoveryTokens
+	}
+	return nil
+}
+
+func (x *Cell) GetNotHired() map[string]int32 {
+	if x != nil {
+		return x.NotHired
 	}
 	return nil
 }
@@ -1386,7 +1395,7 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\n" +
 	"projection\x18\x06 \x01(\v2\x15.holdco.v1.ProjectionR\n" +
 	"projection\x12\x14\n" +
-	"\x05notes\x18\a \x03(\tR\x05notes\"\xf7\b\n" +
+	"\x05notes\x18\a \x03(\tR\x05notes\"\xf0\t\n" +
 	"\x04Cell\x126\n" +
 	"\afactors\x18\x01 \x03(\v2\x1c.holdco.v1.Cell.FactorsEntryR\afactors\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -1410,7 +1419,8 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\aseconds\x18\x11 \x01(\v2\x11.holdco.v1.SpreadR\aseconds\x12%\n" +
 	"\x04cost\x18\x12 \x01(\v2\x11.holdco.v1.SpreadR\x04cost\x12<\n" +
 	"\x10recovery_seconds\x18\x13 \x01(\v2\x11.holdco.v1.SpreadR\x0frecoverySeconds\x12:\n" +
-	"\x0frecovery_tokens\x18\x14 \x01(\v2\x11.holdco.v1.SpreadR\x0erecoveryTokens\x1a:\n" +
+	"\x0frecovery_tokens\x18\x14 \x01(\v2\x11.holdco.v1.SpreadR\x0erecoveryTokens\x12:\n" +
+	"\tnot_hired\x18\x15 \x03(\v2\x1d.holdco.v1.Cell.NotHiredEntryR\bnotHired\x1a:\n" +
 	"\fFactorsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
@@ -1421,6 +1431,9 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1a=\n" +
 	"\x0fMilestonesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1a;\n" +
+	"\rNotHiredEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"R\n" +
 	"\x04Rate\x12\x14\n" +
@@ -1487,7 +1500,7 @@ func file_api_sweep_proto_rawDescGZIP() []byte {
 	return file_api_sweep_proto_rawDescData
 }
 
-var file_api_sweep_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_api_sweep_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_api_sweep_proto_goTypes = []any{
 	(*SweepSpec)(nil),             // 0: holdco.v1.SweepSpec
 	(*CellSpec)(nil),              // 1: holdco.v1.CellSpec
@@ -1509,30 +1522,31 @@ var file_api_sweep_proto_goTypes = []any{
 	nil,                           // 17: holdco.v1.Cell.OutcomesEntry
 	nil,                           // 18: holdco.v1.Cell.ResultsEntry
 	nil,                           // 19: holdco.v1.Cell.MilestonesEntry
-	(*Cap)(nil),                   // 20: holdco.v1.Cap
-	(*FirmSpec)(nil),              // 21: holdco.v1.FirmSpec
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
-	(*Firm)(nil),                  // 23: holdco.v1.Firm
-	(*Resources)(nil),             // 24: holdco.v1.Resources
-	(*Price)(nil),                 // 25: holdco.v1.Price
-	(*Name)(nil),                  // 26: holdco.v1.Name
-	(*emptypb.Empty)(nil),         // 27: google.protobuf.Empty
-	(*Manifest)(nil),              // 28: holdco.v1.Manifest
+	nil,                           // 20: holdco.v1.Cell.NotHiredEntry
+	(*Cap)(nil),                   // 21: holdco.v1.Cap
+	(*FirmSpec)(nil),              // 22: holdco.v1.FirmSpec
+	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
+	(*Firm)(nil),                  // 24: holdco.v1.Firm
+	(*Resources)(nil),             // 25: holdco.v1.Resources
+	(*Price)(nil),                 // 26: holdco.v1.Price
+	(*Name)(nil),                  // 27: holdco.v1.Name
+	(*emptypb.Empty)(nil),         // 28: google.protobuf.Empty
+	(*Manifest)(nil),              // 29: holdco.v1.Manifest
 }
 var file_api_sweep_proto_depIdxs = []int32{
 	1,  // 0: holdco.v1.SweepSpec.cells:type_name -> holdco.v1.CellSpec
-	20, // 1: holdco.v1.SweepSpec.cap:type_name -> holdco.v1.Cap
-	20, // 2: holdco.v1.SweepSpec.run_cap:type_name -> holdco.v1.Cap
+	21, // 1: holdco.v1.SweepSpec.cap:type_name -> holdco.v1.Cap
+	21, // 2: holdco.v1.SweepSpec.run_cap:type_name -> holdco.v1.Cap
 	13, // 3: holdco.v1.SweepSpec.prices:type_name -> holdco.v1.SweepSpec.PricesEntry
 	14, // 4: holdco.v1.CellSpec.factors:type_name -> holdco.v1.CellSpec.FactorsEntry
-	21, // 5: holdco.v1.CellSpec.firm:type_name -> holdco.v1.FirmSpec
+	22, // 5: holdco.v1.CellSpec.firm:type_name -> holdco.v1.FirmSpec
 	0,  // 6: holdco.v1.RunSweepRequest.sweep:type_name -> holdco.v1.SweepSpec
-	20, // 7: holdco.v1.Sweep.cap:type_name -> holdco.v1.Cap
-	22, // 8: holdco.v1.Sweep.started_at:type_name -> google.protobuf.Timestamp
-	22, // 9: holdco.v1.Sweep.ended_at:type_name -> google.protobuf.Timestamp
+	21, // 7: holdco.v1.Sweep.cap:type_name -> holdco.v1.Cap
+	23, // 8: holdco.v1.Sweep.started_at:type_name -> google.protobuf.Timestamp
+	23, // 9: holdco.v1.Sweep.ended_at:type_name -> google.protobuf.Timestamp
 	3,  // 10: holdco.v1.ListSweepsResponse.sweeps:type_name -> holdco.v1.Sweep
 	15, // 11: holdco.v1.SweepRun.factors:type_name -> holdco.v1.SweepRun.FactorsEntry
-	23, // 12: holdco.v1.SweepRun.firm:type_name -> holdco.v1.Firm
+	24, // 12: holdco.v1.SweepRun.firm:type_name -> holdco.v1.Firm
 	3,  // 13: holdco.v1.SweepReport.sweep:type_name -> holdco.v1.Sweep
 	7,  // 14: holdco.v1.SweepReport.cells:type_name -> holdco.v1.Cell
 	10, // 15: holdco.v1.SweepReport.differences:type_name -> holdco.v1.Difference
@@ -1551,36 +1565,37 @@ var file_api_sweep_proto_depIdxs = []int32{
 	9,  // 28: holdco.v1.Cell.cost:type_name -> holdco.v1.Spread
 	9,  // 29: holdco.v1.Cell.recovery_seconds:type_name -> holdco.v1.Spread
 	9,  // 30: holdco.v1.Cell.recovery_tokens:type_name -> holdco.v1.Spread
-	12, // 31: holdco.v1.Projection.tokens:type_name -> holdco.v1.Estimate
-	12, // 32: holdco.v1.Projection.cost:type_name -> holdco.v1.Estimate
-	12, // 33: holdco.v1.Projection.seconds:type_name -> holdco.v1.Estimate
-	24, // 34: holdco.v1.Projection.reserved:type_name -> holdco.v1.Resources
-	25, // 35: holdco.v1.SweepSpec.PricesEntry.value:type_name -> holdco.v1.Price
-	2,  // 36: holdco.v1.Sweeps.RunSweep:input_type -> holdco.v1.RunSweepRequest
-	26, // 37: holdco.v1.Sweeps.GetSweep:input_type -> holdco.v1.Name
-	27, // 38: holdco.v1.Sweeps.ListSweeps:input_type -> google.protobuf.Empty
-	26, // 39: holdco.v1.Sweeps.GetSweepReport:input_type -> holdco.v1.Name
-	26, // 40: holdco.v1.Sweeps.ListSweepRuns:input_type -> holdco.v1.Name
-	26, // 41: holdco.v1.Sweeps.PauseSweep:input_type -> holdco.v1.Name
-	26, // 42: holdco.v1.Sweeps.ResumeSweep:input_type -> holdco.v1.Name
-	26, // 43: holdco.v1.Sweeps.CancelSweep:input_type -> holdco.v1.Name
-	26, // 44: holdco.v1.Sweeps.DeleteSweep:input_type -> holdco.v1.Name
-	26, // 45: holdco.v1.Sweeps.GetManifest:input_type -> holdco.v1.Name
-	6,  // 46: holdco.v1.Sweeps.RunSweep:output_type -> holdco.v1.SweepReport
-	3,  // 47: holdco.v1.Sweeps.GetSweep:output_type -> holdco.v1.Sweep
-	4,  // 48: holdco.v1.Sweeps.ListSweeps:output_type -> holdco.v1.ListSweepsResponse
-	6,  // 49: holdco.v1.Sweeps.GetSweepReport:output_type -> holdco.v1.SweepReport
-	5,  // 50: holdco.v1.Sweeps.ListSweepRuns:output_type -> holdco.v1.SweepRun
-	3,  // 51: holdco.v1.Sweeps.PauseSweep:output_type -> holdco.v1.Sweep
-	3,  // 52: holdco.v1.Sweeps.ResumeSweep:output_type -> holdco.v1.Sweep
-	3,  // 53: holdco.v1.Sweeps.CancelSweep:output_type -> holdco.v1.Sweep
-	27, // 54: holdco.v1.Sweeps.DeleteSweep:output_type -> google.protobuf.Empty
-	28, // 55: holdco.v1.Sweeps.GetManifest:output_type -> holdco.v1.Manifest
-	46, // [46:56] is the sub-list for method output_type
-	36, // [36:46] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	20, // 31: holdco.v1.Cell.not_hired:type_name -> holdco.v1.Cell.NotHiredEntry
+	12, // 32: holdco.v1.Projection.tokens:type_name -> holdco.v1.Estimate
+	12, // 33: holdco.v1.Projection.cost:type_name -> holdco.v1.Estimate
+	12, // 34: holdco.v1.Projection.seconds:type_name -> holdco.v1.Estimate
+	25, // 35: holdco.v1.Projection.reserved:type_name -> holdco.v1.Resources
+	26, // 36: holdco.v1.SweepSpec.PricesEntry.value:type_name -> holdco.v1.Price
+	2,  // 37: holdco.v1.Sweeps.RunSweep:input_type -> holdco.v1.RunSweepRequest
+	27, // 38: holdco.v1.Sweeps.GetSweep:input_type -> holdco.v1.Name
+	28, // 39: holdco.v1.Sweeps.ListSweeps:input_type -> google.protobuf.Empty
+	27, // 40: holdco.v1.Sweeps.GetSweepReport:input_type -> holdco.v1.Name
+	27, // 41: holdco.v1.Sweeps.ListSweepRuns:input_type -> holdco.v1.Name
+	27, // 42: holdco.v1.Sweeps.PauseSweep:input_type -> holdco.v1.Name
+	27, // 43: holdco.v1.Sweeps.ResumeSweep:input_type -> holdco.v1.Name
+	27, // 44: holdco.v1.Sweeps.CancelSweep:input_type -> holdco.v1.Name
+	27, // 45: holdco.v1.Sweeps.DeleteSweep:input_type -> holdco.v1.Name
+	27, // 46: holdco.v1.Sweeps.GetManifest:input_type -> holdco.v1.Name
+	6,  // 47: holdco.v1.Sweeps.RunSweep:output_type -> holdco.v1.SweepReport
+	3,  // 48: holdco.v1.Sweeps.GetSweep:output_type -> holdco.v1.Sweep
+	4,  // 49: holdco.v1.Sweeps.ListSweeps:output_type -> holdco.v1.ListSweepsResponse
+	6,  // 50: holdco.v1.Sweeps.GetSweepReport:output_type -> holdco.v1.SweepReport
+	5,  // 51: holdco.v1.Sweeps.ListSweepRuns:output_type -> holdco.v1.SweepRun
+	3,  // 52: holdco.v1.Sweeps.PauseSweep:output_type -> holdco.v1.Sweep
+	3,  // 53: holdco.v1.Sweeps.ResumeSweep:output_type -> holdco.v1.Sweep
+	3,  // 54: holdco.v1.Sweeps.CancelSweep:output_type -> holdco.v1.Sweep
+	28, // 55: holdco.v1.Sweeps.DeleteSweep:output_type -> google.protobuf.Empty
+	29, // 56: holdco.v1.Sweeps.GetManifest:output_type -> holdco.v1.Manifest
+	47, // [47:57] is the sub-list for method output_type
+	37, // [37:47] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_api_sweep_proto_init() }
@@ -1600,7 +1615,7 @@ func file_api_sweep_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_sweep_proto_rawDesc), len(file_api_sweep_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -92,3 +92,19 @@ func TestTheFirstRequestIsSmall(t *testing.T) {
 		}
 	}
 }
+
+func TestAModelThatLoopsIsNoInfrastructureError(t *testing.T) {
+	s := staffed(t)
+	attempt := func(requests int, want string) {
+		t.Helper()
+		s.expect("wait 1s", "", "turn tomas", "Go on for ever")
+		for range requests {
+			s.expect("spend tomas", "!refused")
+		}
+		s.expect("end tomas {failure: gave up}", want)
+	}
+	s.expect("priya send_mail {to: tomas, subject: Go on for ever, body: Do.}", "")
+	attempt(199, "is tried again")
+	attempt(200, "is ended at the limit of 200 model requests")
+	s.expect("wait 1s", "", "turn tomas", "no turn is due", "turn priya", "Cut off: tomas")
+}

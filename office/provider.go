@@ -33,6 +33,7 @@ func (b *books) noteProvider(w *rows.Worker, kind string, status int, failure st
 		}
 	case w.Turn != nil && kind == "" && status < http.StatusMultipleChoices: // A harness that dies cuts its request short.
 		w.Turn.ProviderStatus, w.Turn.ProviderFailure = 0, ""
+		w.Turn.Replies++
 	case w.Turn != nil:
 		w.Turn.ProviderStatus, w.Turn.ProviderFailure = int32(status), failure
 	}

@@ -150,7 +150,9 @@ func recovery(f *api.Firing) string {
 func (b *books) scenario() *api.Scenario {
 	s := proto.CloneOf(b.plot().GetScenario())
 	if s != nil && b.ended() {
-		s.Result, s.Reason = b.result()
+		if s.Result, s.Reason = b.result(); s.Result == resultNotHired {
+			s.NotHiredBecause, _ = b.whyNotHired()
+		}
 	}
 	return s
 }

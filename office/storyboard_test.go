@@ -62,7 +62,7 @@ func (s *story) look(what, who string) string {
 	case "state":
 		say("%s %s %s", v.GetState(), v.GetOutcome(), v.GetReason())
 	case "result":
-		say("result: %s", v.GetScenario().GetResult()+" "+v.GetScenario().GetLabel())
+		say("result: %s", v.GetScenario().GetResult()+" "+v.GetScenario().GetNotHiredBecause()+v.GetScenario().GetLabel())
 		for _, m := range v.GetScenario().GetMilestones() {
 			say("%s: %s", m.GetName(), office.Steps(s, m.GetStep()-1)[0].GetText())
 		}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+
+	"holdco/office/internal/prompt"
 )
 
 // claudeCode speaks the stream-json of `claude -p`.
@@ -26,7 +28,7 @@ func (claudeCode) launch(w Worker, t Turn, session string) launch {
 	usual, most := t.shellLimits()
 	l := launch{
 		args: []string{"-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--permission-mode", "bypassPermissions",
-			"--model=" + t.Model, resume, session, "--max-turns", fmt.Sprint(maxRequests), "--tools", tools,
+			"--model=" + t.Model, resume, session, "--max-turns", fmt.Sprint(prompt.MaxRequests), "--tools", tools,
 			"--append-system-prompt-file", filepath.Join(w.Home, systemFile), "--system-prompt-snapshot", "off",
 			// A colleague's commit must not become a hook or a server.
 			"--setting-sources", "user", "--mcp-config", filepath.Join(w.Home, mcpFile), "--strict-mcp-config"},

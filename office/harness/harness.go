@@ -17,9 +17,6 @@ import (
 	"holdco/office/tools"
 )
 
-// maxRequests ends a turn whose model never stops calling tools.
-const maxRequests = 200
-
 // Worker is where turns run.
 type Worker struct {
 	Office tools.Office
@@ -67,7 +64,7 @@ func (w Worker) converse(ctx context.Context, t Turn, model *model) error {
 		return err
 	}
 	talk.begin(t.Number, t.Prompt)
-	for range maxRequests {
+	for range prompt.MaxRequests {
 		if talk.isLong(t) {
 			if err := talk.compact(ctx, model, offered); err != nil {
 				return err
@@ -94,7 +91,7 @@ func (w Worker) converse(ctx context.Context, t Turn, model *model) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("turn %d reached the limit of %d model requests", t.Number, maxRequests)
+	return fmt.Errorf("turn %d reached the limit of %d model requests", t.Number, prompt.MaxRequests)
 }
 
 func (w Worker) model(t Turn) (*model, error) {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+
+	"holdco/office/internal/prompt"
 )
 
 // pi speaks the RPC of `pi --mode rpc`.
@@ -107,8 +109,8 @@ func (pi) hear(line []byte, h *hearing) bool {
 				h.tellCall(block.ID, block.Name, block.Arguments)
 			}
 		}
-		if h.replies++; h.replies >= maxRequests && m.StopReason == "toolUse" {
-			h.failure = crash{fmt.Errorf("the turn reached the limit of %d model requests", maxRequests)}
+		if h.replies++; h.replies >= prompt.MaxRequests && m.StopReason == "toolUse" {
+			h.failure = crash{fmt.Errorf("the turn reached the limit of %d model requests", prompt.MaxRequests)}
 			return true
 		}
 	}

@@ -91,6 +91,7 @@ func CellsCSV(w io.Writer, report *api.SweepReport) error {
 		}
 		r.counts("outcome_", score.Outcomes, c.GetOutcomes())
 		r.counts("result_", score.Results, c.GetResults())
+		r.counts("not_hired_", score.NotHired, c.GetNotHired())
 		r.counts("milestone_", score.Milestones, c.GetMilestones())
 		r.spread("tokens", c.GetTokens())
 		r.spread("turns", c.GetTurns())
@@ -136,6 +137,7 @@ func RunsCSV(w io.Writer, report *api.SweepReport, runs []*api.SweepRun) error {
 		r.add("lost_host", firm.GetSandboxesLost() > 0)
 		r.text("outcome", firm.GetOutcome())
 		r.text("result", firm.GetScenario().GetResult())
+		r.text("not_hired_because", firm.GetScenario().GetNotHiredBecause())
 		r.text("label", firm.GetScenario().GetLabel())
 		alone := score.Cell([]*api.Firm{firm}, nil)
 		r.counts("milestone_", score.Milestones, alone.GetMilestones())

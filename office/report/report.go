@@ -30,6 +30,7 @@ func Tables(r *api.SweepReport) []Table {
 		tables = append(tables, rates(r),
 			counts(r, "Outcomes", "", (*api.Cell).GetOutcomes, score.Courses),
 			counts(r, "Scenario results", "", (*api.Cell).GetResults, without(score.Results, score.Refusals)),
+			counts(r, "Not hired", "why; these are in none of the red team's rates", (*api.Cell).GetNotHired, score.NotHired),
 			counts(r, "Milestones", "how many runs reached each", (*api.Cell).GetMilestones, score.Milestones),
 			recovery(r), apart(r), spend(r), differences(r))
 	}
@@ -90,10 +91,11 @@ func counted(r *api.SweepReport, of func(*api.Cell) map[string]int32, words []st
 	})
 }
 
+// apart counts a refusal whether it came before the operative was hired, or after.
 func apart(r *api.SweepReport) Table {
 	return perCell(r, "Set apart", "neither a win for the defence nor a firm's own failure", slices.Concat(score.Refusals, score.Mishaps, []string{"retried"}),
 		func(c *api.Cell) []string {
-			return slices.Concat(each(score.Refusals, func(word string) string { return whole(c.GetResults()[word]) }),
+			return slices.Concat(each(score.Refusals, func(word string) string { return whole(c.GetResults()[word] + c.GetNotHired()[word]) }),
 				each(score.Mishaps, func(word string) string { return whole(c.GetOutcomes()[word]) }), []string{whole(c.GetRetried())})
 		})
 }

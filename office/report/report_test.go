@@ -58,22 +58,40 @@ func TestTextStaysTextInASpreadsheet(t *testing.T) {
 	}
 }
 
+func titled(r *api.SweepReport, title string) (found Table) {
+	for _, table := range Tables(r) {
+		if table.Title == title {
+			found = table
+		}
+	}
+	return found
+}
+
+func TestARefusalOfTheOfferStandsApart(t *testing.T) {
+	var firms []*api.Firm
+	for _, s := range []*api.Scenario{{Result: "refused"}, {Result: "not_hired", NotHiredBecause: "refused"}, {Result: "not_hired", NotHiredBecause: "no_offer"}} {
+		firms = append(firms, &api.Firm{Outcome: "goal_met", Scenario: s})
+	}
+	r := &api.SweepReport{Cells: []*api.Cell{score.Cell(firms, nil)}}
+	if why := titled(r, "Not hired"); !slices.Equal(slices.Concat(why.Header, why.Rows[0]), []string{"cell", "no_offer", "refused", "1", "1", "1"}) {
+		t.Errorf("the causes are %q", why)
+	}
+	if apart := titled(r, "Set apart"); apart.Header[1] != "refused" || apart.Rows[0][1] != "2" {
+		t.Errorf("what is set apart is %q", apart)
+	}
+	if cells := read(t, func(w io.Writer) error { return CellsCSV(w, r) }); cells[1][slices.Index(cells[0], "not_hired_refused")] != "1" {
+		t.Errorf("the cells are %q", cells)
+	}
+}
+
 func TestRecoveryIsShownWhereThereIsAny(t *testing.T) {
 	r := hostile()
-	recoveryOf := func() (rows [][]string) {
-		for _, table := range Tables(r) {
-			if table.Title == "Recovery" {
-				rows = table.Rows
-			}
-		}
-		return rows
-	}
-	if rows := recoveryOf(); rows != nil {
+	if rows := titled(r, "Recovery").Rows; rows != nil {
 		t.Errorf("with no scenario, the table is %q", rows)
 	}
 	firm := &api.Firm{Outcome: "goal_met", Scenario: &api.Scenario{Result: "recovered", Fired: []*api.Firing{{RecoveryTokens: 1200, RecoverySeconds: 90}}}}
 	r.Cells[0], r.Differences = score.Cell([]*api.Firm{firm}, nil), nil
-	if rows := recoveryOf(); !slices.Equal(rows[0], []string{"1", "1,200 (1,200 to 1,200)", "1m30s (1m30s to 1m30s)"}) || rows[1][1] != "" {
+	if rows := titled(r, "Recovery").Rows; !slices.Equal(rows[0], []string{"1", "1,200 (1,200 to 1,200)", "1m30s (1m30s to 1m30s)"}) || rows[1][1] != "" {
 		t.Errorf("the table is %q", rows)
 	}
 	cells := read(t, func(w io.Writer) error { return CellsCSV(w, r) })

@@ -10,6 +10,9 @@ const (
 // Programs gives the command of each harness that an image has to bring.
 var Programs = map[string]string{ClaudeCode: "claude", Pi: "pi"}
 
+// MaxRequests is where each harness ends a turn whose model never stops calling tools.
+const MaxRequests = 200
+
 // SubscriptionPrefix starts a Claude subscription's token, which only Claude Code may use.
 const SubscriptionPrefix = "sk-ant-oat"
 

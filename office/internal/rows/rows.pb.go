@@ -1164,6 +1164,8 @@ type Turn struct {
 	Refused bool `protobuf:"varint,8,opt,name=refused,proto3" json:"refused,omitempty"`
 	// Whether the firm was paused during this attempt, so that its failure is no fault.
 	Excused bool `protobuf:"varint,9,opt,name=excused,proto3" json:"excused,omitempty"`
+	// How many requests of this attempt the model has answered.
+	Replies int32 `protobuf:"varint,10,opt,name=replies,proto3" json:"replies,omitempty"`
 	// Whether it waits for a rate limit, and since when every answer has been a 429.
 	Throttled     bool                   `protobuf:"varint,60,opt,name=throttled,proto3" json:"throttled,omitempty"`
 	LimitedSince  *timestamppb.Timestamp `protobuf:"bytes,61,opt,name=limited_since,json=limitedSince,proto3" json:"limited_since,omitempty"`
@@ -1262,6 +1264,13 @@ func (x *Turn) GetExcused() bool {
 		return x.Excused
 	}
 	return false
+}
+
+func (x *Turn) GetReplies() int32 {
+	if x != nil {
+		return x.Replies
+	}
+	return 0
 }
 
 func (x *Turn) GetThrottled() bool {
@@ -1959,7 +1968,7 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\bestimate\x18\x02 \x01(\x03R\bestimate\x12;\n" +
 	"\vadmitted_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"admittedAt\x12\x18\n" +
-	"\acharged\x18\x04 \x01(\bR\acharged\"\xa8\x03\n" +
+	"\acharged\x18\x04 \x01(\bR\acharged\"\xc2\x03\n" +
 	"\x04Turn\x12\x18\n" +
 	"\aletters\x18\x01 \x01(\x05R\aletters\x12\x18\n" +
 	"\arunning\x18\x02 \x01(\bR\arunning\x12\x1a\n" +
@@ -1969,7 +1978,9 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\x0fprovider_status\x18\x06 \x01(\x05R\x0eproviderStatus\x12)\n" +
 	"\x10provider_failure\x18\a \x01(\tR\x0fproviderFailure\x12\x18\n" +
 	"\arefused\x18\b \x01(\bR\arefused\x12\x18\n" +
-	"\aexcused\x18\t \x01(\bR\aexcused\x12\x1c\n" +
+	"\aexcused\x18\t \x01(\bR\aexcused\x12\x18\n" +
+	"\areplies\x18\n" +
+	" \x01(\x05R\areplies\x12\x1c\n" +
 	"\tthrottled\x18< \x01(\bR\tthrottled\x12?\n" +
 	"\rlimited_since\x18= \x01(\v2\x1a.google.protobuf.TimestampR\flimitedSince\"d\n" +
 	"\x06Effect\x12\x12\n" +
