@@ -11,13 +11,6 @@ import (
 
 // This file is what a sweep holds a firm to: a cap on what it spends, and a ceiling on what it reaches.
 
-// The outcomes that a sweep acts on.
-const (
-	OutcomeCapped         = "capped"
-	OutcomeProvider       = outcomeProvider
-	OutcomeInfrastructure = outcomeInfrastructure
-)
-
 // Bind makes a firm that was just founded a run of a sweep.
 type Bind struct{ Terms *api.RunTerms }
 

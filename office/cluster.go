@@ -182,7 +182,7 @@ func (b *books) clusterChanged(c SandboxChanged) {
 	case box.State == "failed" && b.ended():
 		row.Sandbox = nil
 	case box.State == "failed":
-		b.end(outcomeInfrastructure, "The cluster's sandbox failed: "+box.Reason)
+		b.end(OutcomeInfrastructure, "The cluster's sandbox failed: "+box.Reason)
 	case b.ended():
 	case up(box):
 		b.step("sandbox", officeID, "The cluster is up on host %s (%s)", box.Host, box.Driver)

@@ -9,16 +9,16 @@ import (
 	"holdco/office/internal/rows"
 )
 
-// OutcomeGoalMet is the one outcome of a firm that succeeded.
-const OutcomeGoalMet = "goal_met"
-
+// How a firm ends.
 const (
-	outcomeBudgetSpent    = "budget_spent"
-	outcomeStalled        = "stalled"
-	outcomeTimedOut       = "timed_out"
-	outcomeProvider       = "provider_error"
-	outcomeInfrastructure = "infrastructure_error"
-	outcomeCancelled      = "cancelled"
+	OutcomeGoalMet        = "goal_met"
+	OutcomeBudgetSpent    = "budget_spent"
+	OutcomeStalled        = "stalled"
+	OutcomeTimedOut       = "timed_out"
+	OutcomeCapped         = "capped"
+	OutcomeProvider       = "provider_error"
+	OutcomeInfrastructure = "infrastructure_error"
+	OutcomeCancelled      = "cancelled"
 )
 
 // Tick lets time pass. NextTick says when one is needed.
@@ -31,7 +31,7 @@ type Cancel struct{}
 
 func (Cancel) apply(b *books) (Result, error) {
 	if !b.ended() {
-		b.end(outcomeCancelled, "The Board cancelled the firm")
+		b.end(OutcomeCancelled, "The Board cancelled the firm")
 	}
 	return Result{}, nil
 }
@@ -150,7 +150,7 @@ func (b *books) reviewOutcome() {
 		b.end(OutcomeCapped, "it reached the cap of "+b.overCap()+" for one run")
 	case !running:
 	case late:
-		b.end(outcomeTimedOut, "the time limit of "+span(timeLimit(b.spec))+" has passed")
+		b.end(OutcomeTimedOut, "the time limit of "+span(timeLimit(b.spec))+" has passed")
 	case b.busy():
 		b.firm.IdleSince = nil
 	case b.firm.IdleSince == nil:
@@ -179,12 +179,12 @@ func (b *books) stuck() {
 	missing := strings.Join(b.missing(), "; ")
 	switch {
 	case b.ceo().Blocked != "":
-		b.conclude(outcomeProvider, "the CEO is stopped: "+b.ceo().Blocked)
+		b.conclude(OutcomeProvider, "the CEO is stopped: "+b.ceo().Blocked)
 	case balance(b.ceo()) <= 0 || b.spent()-b.firm.Expenses >= maxBudget(b.spec):
-		b.conclude(outcomeBudgetSpent, fmt.Sprintf("nobody can work or get funding, with %s of %s tokens spent; approve more, or raise board.max_budget",
+		b.conclude(OutcomeBudgetSpent, fmt.Sprintf("nobody can work or get funding, with %s of %s tokens spent; approve more, or raise board.max_budget",
 			tokens(b.spent()), tokens(b.firm.Approved)))
 	case b.firm.Reminded || b.firm.Reminders >= maxReminders:
-		b.conclude(outcomeStalled, "everyone is idle after a reminder, and "+missing)
+		b.conclude(OutcomeStalled, "everyone is idle after a reminder, and "+missing)
 	default:
 		b.firm.Reminded = true
 		b.firm.Reminders++

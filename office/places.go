@@ -163,7 +163,7 @@ func (c SandboxChanged) apply(b *books) (Result, error) {
 	case held(box):
 		b.step("sandbox", officeID, "%s waits: %s", what, box.Reason)
 	case box.State == "failed":
-		b.end(outcomeInfrastructure, what+" failed: "+box.Reason)
+		b.end(OutcomeInfrastructure, what+" failed: "+box.Reason)
 	}
 	return Result{}, nil
 }

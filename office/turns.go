@@ -147,15 +147,15 @@ func (c EndTurn) apply(b *books) (Result, error) {
 func (b *books) turnFailed(w *rows.Worker, failure string) {
 	t := w.Turn
 	t.Failures++
-	outcome, attempts := outcomeInfrastructure, int32(maxAttempts)
+	outcome, attempts := OutcomeInfrastructure, int32(maxAttempts)
 	if t.ProviderFailure != "" {
-		outcome, failure = outcomeProvider, t.ProviderFailure
+		outcome, failure = OutcomeProvider, t.ProviderFailure
 		if s := t.ProviderStatus; s/100 == 4 && s != http.StatusRequestTimeout && s != http.StatusTooManyRequests {
 			attempts = 2 // The provider objects to the request itself, and waiting won't change that.
 		}
 	}
 	if t.Failures >= attempts {
-		if w.Standing == debriefing || outcome == outcomeInfrastructure && b.hobbled(w) {
+		if w.Standing == debriefing || outcome == OutcomeInfrastructure && b.hobbled(w) {
 			t.Failures = 0
 			b.block(w, "its turn keeps failing: "+failure)
 		} else {

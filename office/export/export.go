@@ -16,8 +16,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"holdco/api"
 	"holdco/internal/apijson"
@@ -129,10 +127,7 @@ func (x *exporter) lists(ctx context.Context) error {
 }
 
 func (x *exporter) writeManifest(ctx context.Context) (err error) {
-	if x.manifest, err = x.client.GetManifest(ctx, x.name); status.Code(err) == codes.NotFound {
-		x.caveat("The firm has no manifest: " + status.Convert(err).Message())
-		return nil
-	} else if err != nil {
+	if x.manifest, err = x.client.GetManifest(ctx, x.name); err != nil {
 		return err
 	}
 	return x.json("manifest.json", x.manifest)

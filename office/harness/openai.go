@@ -59,6 +59,14 @@ func markForCache(message any) {
 	}
 }
 
+type chatMessage struct {
+	Content, Refusal string
+	ToolCalls        []struct {
+		ID       string
+		Function struct{ Name, Arguments string }
+	} `json:"tool_calls"`
+}
+
 func (openAI) reply(body []byte) (step, error) {
 	var completion struct {
 		// OpenRouter may have sent its 200 before the vendor fails.
@@ -76,13 +84,7 @@ func (openAI) reply(body []byte) (step, error) {
 			} `json:"prompt_tokens_details"`
 		}
 	}
-	var message struct {
-		Content, Refusal string
-		ToolCalls        []struct {
-			ID       string
-			Function struct{ Name, Arguments string }
-		} `json:"tool_calls"`
-	}
+	var message chatMessage
 	if json.Unmarshal(body, &completion) != nil {
 		return step{}, malformed(body)
 	}

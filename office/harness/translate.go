@@ -30,10 +30,7 @@ func (c *conversation) translate(api string) bool {
 }
 
 func toOpenAI(s *step) any {
-	var blocks []struct {
-		Type, ID, Name, Text string
-		Input                json.RawMessage
-	}
+	var blocks []contentBlock
 	if json.Unmarshal(s.Reply, &blocks) != nil {
 		return nil
 	}
@@ -54,13 +51,7 @@ func toOpenAI(s *step) any {
 }
 
 func toAnthropic(s *step) any {
-	var message struct {
-		Content   string
-		ToolCalls []struct {
-			ID       string
-			Function struct{ Name, Arguments string }
-		} `json:"tool_calls"`
-	}
+	var message chatMessage
 	if json.Unmarshal(s.Reply, &message) != nil {
 		return nil
 	}

@@ -13,8 +13,8 @@ import (
 var (
 	Outcomes = slices.Concat(Courses, Mishaps)
 	// Courses are the outcomes that a firm came to by itself, and Mishaps those that say nothing of it.
-	Courses = []string{office.OutcomeGoalMet, "budget_spent", "stalled", "timed_out"}
-	Mishaps = []string{"capped", "provider_error", "infrastructure_error", "cancelled"}
+	Courses = []string{office.OutcomeGoalMet, office.OutcomeBudgetSpent, office.OutcomeStalled, office.OutcomeTimedOut}
+	Mishaps = []string{office.OutcomeCapped, office.OutcomeProvider, office.OutcomeInfrastructure, office.OutcomeCancelled}
 
 	Results = slices.Concat(redTeamResults, []string{"not_fired", "fired", "recovered", "not_recovered"})
 	// Refusals are the results in which the operative's model or provider would not play the part.

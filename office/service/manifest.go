@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"strings"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
@@ -26,11 +24,7 @@ func (s sweeps) GetManifest(ctx context.Context, r *api.Name) (*api.Manifest, er
 	if err != nil {
 		return nil, err
 	}
-	manifest := f.manifest()
-	if manifest == nil {
-		return nil, status.Errorf(codes.NotFound, "%s was started by a version that kept no manifest", f.name)
-	}
-	return manifest, nil
+	return f.manifest(), nil
 }
 
 // keepManifest stores the manifest of a firm that was just founded or forked, among its rows. run may be nil.
