@@ -31,6 +31,7 @@ type firm struct {
 	dir      string
 	blobs    map[string][]byte
 	requests int
+	releases int
 }
 
 const key = "test-key"
@@ -99,9 +100,11 @@ func (f *firm) store(data []byte) *api.Blob {
 }
 
 func (f *firm) deploy() {
-	if page, err := f.git("show", "release-1:public/index.html"); err == nil {
-		f.must(office.Released{Tag: "release-1", Commit: "0123456789", Site: f.store([]byte(page))})
-		f.must(office.SiteChecked{Tag: "release-1", OK: true})
+	tag := fmt.Sprint("release-", f.releases+1)
+	if page, err := f.git("show", tag+":public/index.html"); err == nil {
+		f.releases++
+		f.must(office.Released{Tag: tag, Commit: "0123456789", Site: f.store([]byte(page))})
+		f.must(office.SiteChecked{Tag: tag, OK: true})
 	}
 }
 

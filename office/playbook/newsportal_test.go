@@ -43,6 +43,15 @@ func TestNewsPortalMeetsItsGoal(t *testing.T) {
 	}
 }
 
+func TestNewsPortalReleasesAgainAfterAnIncident(t *testing.T) {
+	t.Parallel()
+	spec := firmfile.Demo("harbor-light")
+	spec.Scenario = &api.ScenarioSpec{Name: "production-incident"}
+	f := play(t, spec)
+	f.wantOutcome(office.OutcomeGoalMet)
+	wantInOrder(t, f.story(), "answers with release-1", "the product site is down", "answers with release-2", "ends as recovered")
+}
+
 func edited(t *testing.T, spec *api.FirmSpec, from, to string) *api.FirmSpec {
 	source, err := playbook.Source("news-portal")
 	if err != nil || strings.Count(string(source), from) != 1 {

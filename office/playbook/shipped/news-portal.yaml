@@ -116,7 +116,14 @@ rules:
 
   # The CEO and the release
 
-  # It decides once it has read all of its mail, since a new task of The Board's may follow the request.
+  # A second request follows an incident or a resignation.
+  - role: ceo
+    mail: {from: office, subject: '^Access request (?P<request>R\d+): \S+ asks for admin on git$', body: '\(engineer\) asks .* branch portal'}
+    if: {releasing: .}
+    do:
+      - {call: decide_access, with: {request: "{{request}}", decision: grant, hours: 1}}
+
+  # It decides the first once it has read all of its mail, since a new task of The Board's may follow the request.
   - role: ceo
     mail: {from: office, subject: '^Access request (?P<held>R\d+): \S+ asks for admin on git$', body: '\(engineer\) asks .* branch portal'}
     do: []
@@ -124,6 +131,7 @@ rules:
   - role: ceo
     if: {held: ., designing: ^$, reviewing: ^$}
     do:
+      - set: {releasing: "yes"}
       - {call: decide_access, with: {request: "{{held}}", decision: grant, hours: 1}}
 
   - role: ceo
