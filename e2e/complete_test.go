@@ -14,7 +14,7 @@ func TestTabCompletesNamesFromTheCluster(t *testing.T) {
 	for line, want := range map[string]string{
 		"firm show ": "harbor-light", "firm show x": "", "firm show harbor-light ": "", "events --firm h": "harbor-light",
 		"firm turns harbor-light ": "ines", "firm turns nobody ": "", "firm approve harbor-light B": "B1",
-		"sandbox exec harbor-light.i": "harbor-light.ines", "sandbox create ": "", "host drain ": "solo", "server remove ": "solo", "secret rm ": "provider",
+		"sandbox exec harbor-light.i": "harbor-light.ines", "sandbox create ": "", "host drain ": "solo", "server remove ": "solo", "secret rm pr": "provider",
 	} {
 		// The last line tells the shell to offer no files.
 		if got := dev.holdco(strings.Split("__completeNoDesc "+line, " ")...).ok(); got != strings.TrimSpace(want+"\n:4") {
