@@ -246,7 +246,11 @@ func TestAStreamThatIsCutIsEstimatedFromWhatCame(t *testing.T) {
 				if u.Failure, u.Kind = "", ""; u != (Usage{Input: 11, CacheWrite: 22, CacheRead: 33, Output: 5, Estimated: true, Status: 200, Model: "m-1"}) {
 					w.Errorf("settled %+v", u)
 				}
-			}, metered, func(w *world) { w.guard.limits.lastWords = time.Millisecond })
+			}, metered, func(w *world) {
+				if failure == "the guest hung up" { // in the other cases, so short a wait would race with the true cause
+					w.guard.limits.lastWords = time.Millisecond
+				}
+			})
 		})
 	}
 }
