@@ -3,10 +3,12 @@
 package bench
 
 import (
+	"net"
 	"testing"
 	"time"
 
 	"holdco/api"
+	"holdco/internal/pipe"
 	"holdco/internal/wire"
 )
 
@@ -19,20 +21,38 @@ var _ = row("relay", func(t *testing.T) {
 })
 
 var _ = row("connections", func(t *testing.T) {
-	// With two records each, these are within a sandbox's burst.
-	all := newDataPath(t).relayed(9, traffic{Kind: "connections", Count: 9000, Time: 2 * time.Second}, sent.perSecond)
+	p := newDataPath(t)
+	round := traffic{Kind: "connections", Count: 9000, Time: 2 * time.Second} // with two records each, within a sandbox's burst
+	viaBare := round
+	viaBare.To = bareRelay(t)
+	all := p.relayed(7, round, sent.perSecond, side{"bare Go relay", func() float64 { return p.send(p.plain, viaBare).perSecond() }})
 	report("Connections from 8 clients, each with a request and a reply", "a second", all[0], all[1], atLeast(0.35))
+	report("The same with no capture, policy or record", "a second", all[2], all[1], target{})
 })
 
+// bareRelay returns the address of one that joins each connection to the origin.
+func bareRelay(t *testing.T) string {
+	listener, err := net.Listen("tcp", plainGateway+":0")
+	check(t, err)
+	go acceptAll(listener, func(client net.Conn) {
+		defer client.Close()
+		if origin, err := net.Dial("tcp", originAddress+":80"); err == nil { // the client notices a failure
+			pipe.Join(client, origin)
+		}
+	})
+	return listener.Addr().String()
+}
+
 // relayed sends the same traffic through netguard, which passes it untouched, and straight to the origin.
-func (p *dataPath) relayed(rounds int, c traffic, rate func(sent) float64) []series {
+func (p *dataPath) relayed(rounds int, c traffic, rate func(sent) float64, others ...side) []series {
 	c.To = originAddress + ":80"
-	return interleave(rounds,
-		side{"through netguard", func() float64 {
+	return interleave(rounds, append([]side{
+		{"through netguard", func() float64 {
 			box := p.sandbox("a", &wire.Wiring{Rules: []*api.Rule{{Action: "allow", Net: originName}}})
 			s := p.send(box.network, c)
 			box.remove("transfer", min(c.Count, s.Count))
 			return rate(s)
 		}},
-		side{"direct", func() float64 { return rate(p.send(p.plain, c)) }})
+		{"direct", func() float64 { return rate(p.send(p.plain, c)) }},
+	}, others...)...)
 }
