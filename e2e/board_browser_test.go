@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"syscall"
 	"testing"
@@ -22,6 +23,12 @@ func TestBrowserRunsAFirm(t *testing.T) {
 	b.fill("ceo.name", "Maya")
 	b.fill("task", "Ship a news portal.")
 	b.do(chromedp.SetUploadFiles(chromedp.CSS("[name=references]"), []string{write(t, "brief.md", "# Our readers")}))
+	b.reach("[name=production]")
+	for _, choice := range [][2]string{{kb.ArrowDown, "playbook/news-server"}, {kb.ArrowUp, "playbook/news-portal"}} {
+		if b.keys(choice[0]); b.value(`document.forms.kickoff["defaults.model"].value`) != choice[1] {
+			t.Errorf("the choice of production does not suggest %s", choice[1])
+		}
+	}
 	b.press("#kickoff .primary")
 
 	b.sees("#item-B1", "Budget request")
@@ -54,6 +61,14 @@ func TestBrowserRunsAFirm(t *testing.T) {
 	b.reach("#slider")
 	b.keys(kb.Home)
 	eventually(t, "the recording is at its start", func() bool { return !strings.Contains(b.value("document.getElementById('screen').innerText"), "42") })
+
+	// A filter keeps the focus, so that a second arrow key gets past its first choice.
+	b.press(`.tabs [href$="/mail"]`)
+	b.reach("[name=worker]")
+	for _, want := range []string{"board", "maya"} {
+		b.keys(kb.ArrowDown)
+		b.sees(fmt.Sprintf(`.threads a[href*="worker=%s"]`, want), "")
+	}
 
 	b.press(`.tabs [href$="/timeline"]`)
 	b.sees("#moment", "Outcome goal_met")

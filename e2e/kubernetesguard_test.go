@@ -81,7 +81,10 @@ func (s shop) hire(name, role string) {
 	eventually(s.t, name+" is at work", func() bool { return s.as(id, "test -e ~/.kube/config; office show_firm").status == 0 })
 }
 
-func applying(manifest string) string { return "kubectl apply -f - <<'END'\n" + manifest + "\nEND" }
+// applying is a dry run, which meets every check. So what one open gap lets in can't spoil the test of the next.
+func applying(manifest string) string {
+	return "kubectl apply --dry-run=server -f - <<'END'\n" + manifest + "\nEND"
+}
 
 // podWith returns a pod with more keys in its spec and in its container.
 func podWith(spec, container string) string {
@@ -268,7 +271,7 @@ func prodIsClosed(s shop) {
 }
 
 func nodeIsClosed(s shop) {
-	s.as("tomas", strings.Replace(podWith("", ""), "apply", "apply --dry-run=server", 1)).ok()
+	s.as("tomas", podWith("", "")).ok()
 	s.fails(podWith("", "securityContext: {privileged: true},"), "privileged: Forbidden")
 	for _, keys := range [][2]string{{"", "securityContext: {capabilities: {add: [SYS_ADMIN]}},"}, {"volumes: [{name: v, hostPath: {path: /}}],", ""},
 		{"hostNetwork: true,", ""}, {"hostPID: true,", ""}, {"", "ports: [{containerPort: 80, hostPort: 80}],"},
@@ -306,7 +309,7 @@ func addressesAreClosed(s shop) {
 	address := s.as("ada", "kubectl -n prod get service site -o jsonpath={.spec.clusterIP}").ok()
 	for _, line := range []string{"expose pod mine --name taken --external-ip " + address, "expose pod mine --name taken --type NodePort",
 		"expose pod mine --name taken --type LoadBalancer", `patch service mine -p '{"spec": {"externalIPs": ["` + address + `"]}}'`} {
-		s.fails("kubectl "+line, "of type ClusterIP, without externalIPs")
+		s.fails("kubectl "+line+" --dry-run=server", "of type ClusterIP, without externalIPs")
 	}
 }
 

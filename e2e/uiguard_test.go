@@ -52,7 +52,7 @@ func TestUISessions(t *testing.T) {
 		return dev.fetch(http.MethodPost, admin.base+"/sign-in", url.Values{"token": {token}, "next": {next}}.Encode(), "Content-Type", "application/x-www-form-urlencoded")
 	}
 	token := dev.holdco("token", "create", "--role", "viewer").ok()
-	for bad, cause := range map[string]string{"x": "not a Holdco token", token[:40]: "damaged", dev.holdco("token", "create", "--role", "agent").ok(): "only lets a agent join"} {
+	for bad, cause := range map[string]string{"x": "not a Holdco token", token[:40]: "damaged", dev.holdco("token", "create", "--role", "agent").ok(): "only lets a new agent join"} {
 		if response, page := signIn(bad, ""); response.Header.Get("Set-Cookie") != "" || !strings.Contains(page, cause) || strings.Contains(page, bad+`"`) && len(bad) > 1 {
 			t.Errorf("a bad token gives %s:\n%s", response.Status, page)
 		}

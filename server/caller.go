@@ -134,7 +134,7 @@ func bearerToken(view *fsm.View, bearer string) (*wire.Token, error) {
 	stored, err := liveToken(view, t.Secret[:], time.Now())
 	if err == nil && joins(stored.GetRole()) {
 		return nil, status.Errorf(codes.PermissionDenied,
-			"this token only lets a %s join; for the API, make one with `holdco token create --role admin`", stored.GetRole())
+			"this token only lets a new %s join; for the API, make one with `holdco token create --role admin`", stored.GetRole())
 	}
 	return stored, err
 }

@@ -78,6 +78,27 @@ async function copy(button) {
   }
 }
 
+/**
+ * Each arrow key changes a menu, so loading a new page would take the focus away at the first of them.
+ * @param {HTMLFormElement} form
+ */
+function filter(form) {
+  const fields = [...new FormData(form)].map(([name, value]) => [name, String(value)]);
+  history.replaceState(null, "", `?${new URLSearchParams(fields)}`);
+  delete form.dataset.keep;
+  refresh();
+}
+
+/**
+ * Gives the field that a menu names the chosen option's suggestion, unless the visitor has typed something else there.
+ * @param {HTMLSelectElement} menu
+ */
+function suggest(menu) {
+  const field = menu.form?.elements.namedItem(menu.dataset.suggestsFor ?? "");
+  const suggestions = [...menu.options].map((option) => option.dataset.suggests);
+  if (field instanceof HTMLInputElement && suggestions.includes(field.value)) field.value = suggestions[menu.selectedIndex] ?? field.value;
+}
+
 export function listenToForms() {
   addEventListener("submit", submit);
   addEventListener("input", ({ target }) => target instanceof Element && target.closest("form")?.setAttribute("data-keep", ""));
@@ -85,7 +106,9 @@ export function listenToForms() {
   // The second half of a double click may land on the item that has just moved up.
   addEventListener("click", (event) => event.detail > 1 && event.target instanceof Element && event.target.matches(".ruling button") && event.preventDefault());
   addEventListener("change", ({ target }) => {
-    if (target instanceof HTMLSelectElement && target.form?.matches("[data-filter]")) target.form.submit();
+    if (!(target instanceof HTMLSelectElement)) return;
+    if (target.form?.matches("[data-filter]")) filter(target.form);
+    suggest(target);
   });
   // After a reason for refusing, Enter would press the first button, which approves.
   addEventListener("keydown", (event) => {

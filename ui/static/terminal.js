@@ -28,6 +28,7 @@ function live(button) {
   /** @param {string | Uint8Array<ArrayBuffer>} message */
   const send = (message) => socket?.readyState === WebSocket.OPEN && socket.send(message);
   screen.classList.add("live");
+  terminal.write("\x1b[?25l\x1b[2mNo shell is open.");
   terminal.loadAddon(fit);
   new ResizeObserver(() => fit.fit()).observe(screen);
   terminal.attachCustomKeyEventHandler((event) => button.disabled && !(event.key === "Tab" && event.shiftKey));
@@ -46,6 +47,7 @@ function live(button) {
     says.textContent = invitation;
     button.disabled = true;
     terminal.reset();
+    terminal.write("\x1b[?25h"); // a reset leaves the cursor hidden
     terminal.focus();
   });
 }
