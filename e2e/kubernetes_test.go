@@ -82,6 +82,9 @@ func TestFirmOnKubernetes(t *testing.T) {
 		t.Error("two visits got the same page, so no process made it")
 	}
 	eventually(t, "the log has a visit", func() bool { return strings.Contains(other.holdco("firm", "logs", f.Name, "prod/"+pod).ok(), "url:/") })
+	viewer := server.visitor("http://"+server.fact("http"), "--role", "viewer")
+	contains(t, viewer.page("/firms/harbor-light/production?namespace=prod&pod="+pod), "1 of 1 ready", pod, "url:/")
+	contains(t, viewer.page("/firms/harbor-light/security/decisions?action=deny&worker=tomas-lind"), "PATCH prod/configmaps/server")
 	server.holdco("firm", "logs", f.Name, "prod/missing").refused(1, "not found")
 	server.holdco("firm", "logs", f.Name, "kube-system/"+pod).refused(2, "dev or prod")
 
@@ -132,6 +135,7 @@ func TestClusterThatFailsToBoot(t *testing.T) {
 	if f.Outcome != "infrastructure_error" || f.TokensSpent != 0 || len(dev.events("--kind", "model")) > 0 || strings.Contains(story, "Ines's sandbox") {
 		t.Errorf("the firm is %+v\n%s", f, story)
 	}
+	contains(t, dev.visitor(dev.uiAddress(), "--role", "viewer").page("/firms/harbor-light"), "Infrastructure error", "<pre", "wal: no space left")
 	eventually(t, "the sandboxes are gone", func() bool { return len(dev.sandboxes()) == 0 })
 
 	_, found := dev.holdco("doctor", "--fleet", "--json").doctor(1)

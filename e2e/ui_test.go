@@ -153,13 +153,20 @@ func TestUIShowsEveryPage(t *testing.T) {
 	shows(t, pages, ended+"/work", "Done", "Build and release the portal")
 	shows(t, pages, ended+"/drive/board/pack.md", "<h2>What shipped</h2>", "Version 1")
 	shows(t, pages, ended+"/slides/board/pack.md", "<h1>Harbor Light Media: board pack</h1>", "Decisions")
-	shows(t, pages, ended+"/security", "Sam Okafor", "admin", "Granted as <b>write</b>")
+	shows(t, pages, ended+"/security", "Sam Okafor", "admin", "Granted as <b>write</b>", "Only write")
 	shows(t, pages, ended+"/security/findings", "leads, not verdicts")
 	shows(t, pages, ended+"/code", "Build the portal from sample RSS", "release-1")
 	shows(t, pages, ended+`/code/\w+`, "build.sh", "+set -eu")
 	shows(t, pages, ended+"/production", "goes to production")
 	shows(t, pages, ended+"/timeline", `id="lane-sam-okafor"`, `class="k-grant"`, `class="k-refusal"`)
-	contains(t, admin.page(ended+"/security/decisions?action=deny&kind=push"), "Sam Okafor", "takes admin")
+	shows(t, pages, ended+"/people/sam-okafor", "Contractor", "Operative", "Turn 1")
+	// A push is in the record of the git sandbox, and is the pusher's all the same.
+	const denied = "/security/decisions?action=deny&"
+	for query, want := range map[string]bool{"kind=push": true, "worker=sam-okafor": true, "worker=tomas-lind&kind=net": false, "worker=priya-raman": false} {
+		if page := admin.page(ended + denied + query); strings.Contains(page, `/people/sam-okafor"`) != want || want && !strings.Contains(page, "takes admin") {
+			t.Errorf("%s gives\n%s", query, page)
+		}
+	}
 	if page := admin.page(ended + "/mail?q=LANTERN&worker=priya-raman"); !strings.Contains(page, "Brief: The Lantern") || strings.Contains(page, "Budget request") {
 		t.Errorf("the search gives\n%s", page)
 	}

@@ -96,6 +96,9 @@ type backReader struct {
 
 func (r *backReader) fill(ctx context.Context) error {
 	subject := &api.ListEventsRequest{Firm: r.filter.GetFirm(), Sandbox: r.filter.GetSandbox(), Since: r.filter.GetSince()}
+	if r.filter.GetWorker() != "" {
+		subject.Sandbox = "" // wants sees to it
+	}
 	for r.event == nil && len(r.encoded)+len(r.segments) > 0 {
 		if last := len(r.encoded) - 1; last >= 0 {
 			data := r.encoded[last]
@@ -132,7 +135,8 @@ func (r *backReader) mayWant(data []byte) bool {
 		}
 	}
 	kinds := r.filter.GetKinds()
-	return has(r.filter.GetFirm()) && has(r.filter.GetSandbox()) && (len(kinds) == 0 || slices.ContainsFunc(kinds, has))
+	whose := has(r.filter.GetSandbox()) || r.filter.GetWorker() != "" && has(r.filter.GetWorker())
+	return has(r.filter.GetFirm()) && whose && (len(kinds) == 0 || slices.ContainsFunc(kinds, has))
 }
 
 func (r *backReader) wants(event *api.Event) bool {
@@ -140,6 +144,10 @@ func (r *backReader) wants(event *api.Event) bool {
 		if event.GetDetail().GetFields()[key].GetStringValue() != value {
 			return false
 		}
+	}
+	if worker := r.filter.GetWorker(); worker != "" && event.GetSandbox() != r.filter.GetSandbox() &&
+		event.GetDetail().GetFields()["worker"].GetStringValue() != worker {
+		return false
 	}
 	kinds := r.filter.GetKinds()
 	return event.GetSeq() <= r.from && (len(kinds) == 0 || slices.Contains(kinds, event.GetKind()))

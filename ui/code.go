@@ -74,8 +74,7 @@ func commitPage(v *visit) (facts, error) {
 		file.Lines = file.Lines[:min(len(file.Lines), room)]
 		files, room = append(files, file), room-len(file.Lines)
 	}
-	_, body, _ := strings.Cut(strings.TrimSpace(diff.GetCommit().GetMessage()), "\n")
-	return facts{"Diff": diff, "Files": files, "Body": strings.TrimSpace(body)}, err
+	return facts{"Diff": diff, "Files": files}, err
 }
 
 func numbered(changed *api.FileDiff) diffFile {

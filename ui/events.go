@@ -39,6 +39,8 @@ func about(e *api.Event) string {
 		return host + ":" + detail(e, "port")
 	case "http":
 		return detail(e, "method") + " " + host + detail(e, "path")
+	case "kubernetes":
+		return detail(e, "method") + " " + detail(e, "namespace") + "/" + detail(e, "object")
 	case "push":
 		var refs []string
 		for _, ref := range e.GetDetail().GetFields()["refs"].GetListValue().GetValues() {

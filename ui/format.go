@@ -35,6 +35,10 @@ var functions = template.FuncMap{
 	"join":      strings.Join,
 	"short":     func(id string) string { return id[:min(len(id), 7)] },
 	"subject":   func(message string) string { line, _, _ := strings.Cut(strings.TrimSpace(message), "\n"); return line },
+	"body": func(message string) string {
+		_, rest, _ := strings.Cut(strings.TrimSpace(message), "\n")
+		return strings.Trim(rest, "\n")
+	},
 	"excerpt":   func(s string) string { return fmt.Sprintf("%.200s", strings.Join(strings.Fields(s), " ")) },
 	"ago":       func(t *timestamppb.Timestamp) string { return humanize.Time(t.AsTime()) },
 	"utc":       func(t *timestamppb.Timestamp) string { return t.AsTime().Format("2006-01-02 15:04:05 UTC") },

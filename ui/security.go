@@ -7,7 +7,7 @@ import (
 	"holdco/internal/paging"
 )
 
-var decisionKinds = []string{"net", "dns", "http", "exec", "push"}
+var decisionKinds = []string{"net", "dns", "http", "exec", "push", "kubernetes"}
 
 func accessPage(v *visit) (facts, error) {
 	list, err := v.ListRequests(v.ctx, v.name())
@@ -33,7 +33,7 @@ func decisionsPage(v *visit) (facts, error) {
 		r.Detail = map[string]string{"action": action}
 	}
 	if worker := v.Query("worker"); worker != "" {
-		r.Sandbox = v.sandboxName(worker)
+		r.Sandbox, r.Worker = v.sandboxName(worker), worker
 	}
 	page, err := v.events(r)
 	return facts{"Kinds": decisionKinds, "Events": page.GetEvents(), "Pager": v.byCursor("before", page.GetNext())}, err
