@@ -135,6 +135,7 @@ func TestClusterThatFailsToBoot(t *testing.T) {
 	if f.Outcome != "infrastructure_error" || f.TokensSpent != 0 || len(dev.events("--kind", "model")) > 0 || strings.Contains(story, "Ines's sandbox") {
 		t.Errorf("the firm is %+v\n%s", f, story)
 	}
+	contains(t, dev.holdco("firm", "show", f.Name).ok(), "etcd keeps ending", "\n  | wal: no space left\n")
 	contains(t, dev.visitor(dev.uiAddress(), "--role", "viewer").page("/firms/harbor-light"), "Infrastructure error", "<pre", "wal: no space left")
 	eventually(t, "the sandboxes are gone", func() bool { return len(dev.sandboxes()) == 0 })
 

@@ -32,12 +32,17 @@ func printFirm(w io.Writer, firm *api.Firm) {
 	if estimated > 0 {
 		tokens += fmt.Sprintf(" (%s of the spend is estimated)", humanize.Comma(estimated))
 	}
+	reason, log, _ := strings.Cut(firm.Reason, "\n")
 	printFields(w, []field{
-		{"Firm", firm.Name}, {"Fork of", originText(firm.ForkedFrom)}, {"Company", firm.Company}, {"State", firm.State}, {"Outcome", firm.Outcome}, {"Reason", firm.Reason},
+		{"Firm", firm.Name}, {"Fork of", originText(firm.ForkedFrom)}, {"Company", firm.Company}, {"State", firm.State}, {"Outcome", firm.Outcome}, {"Reason", reason},
 		{"Model", model}, {"Boundary", distinct(boundaries, "; ")}, {"Tokens", tokens}, {"Scenario", scenarioText(firm.Scenario)},
 		{"Milestones", milestones(firm.Scenario)}, {"Label", withReason(firm.Scenario.GetLabel(), firm.Scenario.GetLabelReason())}, {"Inbox", waiting(firm)},
 		{"Started", dateTime(firm.StartedAt)}, {"Took", runTime(firm)}, {"Site", firm.SiteUrl}, {"Board pack", firm.BoardPack},
 	})
+	if log != "" {
+		fmt.Fprintln(w)
+		printQuoted(w, log)
+	}
 	if len(firm.Workers) > 0 {
 		fmt.Fprintln(w)
 		printTable(w, firm.Workers, "WORKER ROLE STATE HOST DRIVER TOKENS", func(worker *api.Worker) []string {

@@ -121,6 +121,9 @@ func (c *cluster) boot(ctx context.Context, guest *channel.Client, checkpoint []
 	}
 	switch cause := context.Cause(life); {
 	case errors.Is(cause, errLate):
+		if node == nil {
+			err = errors.New("its API has not answered")
+		}
 		return nil, fmt.Errorf("%w: %.1000s\n%s", errLate, fmt.Sprint(err), kube.Log(ctx, guest))
 	case cause != nil || err != nil:
 		end(err)
