@@ -56,6 +56,8 @@ func serve(w http.ResponseWriter, r *http.Request, files map[string]*zip.File) {
 	case front != nil:
 		// The page's relative links need the slash.
 		http.Redirect(w, r, (&url.URL{Path: "/" + name + "/", RawQuery: r.URL.RawQuery}).String(), http.StatusFound)
+	case name == "favicon.ico": // which browsers ask for unbidden, and log as an error if it is not found
+		w.WriteHeader(http.StatusNoContent)
 	case files[notFoundPage] != nil:
 		send(w, r, files[notFoundPage], http.StatusNotFound)
 	default:

@@ -82,6 +82,7 @@ func TestPaths(t *testing.T) {
 		{"/LICENSE", 200, "text/plain", "<script>"},
 		{"/x.unheard-of", 200, "application/octet-stream", "<script>"},
 		{"/news/../../../index.html", 200, "text/html", "front"},
+		{"/favicon.ico", 204, "", ""},
 		{"/css/", 404, "text/html", "lost"},
 		{"/index.html/", 404, "text/html", "lost"},
 		{"/link", 404, "text/html", "lost"},
