@@ -64,7 +64,15 @@ func Build(ctx context.Context, recipe, dir string, progress io.Writer) (*Built,
 const workFolder = ".building"
 
 // claim locks dir against other builds, and returns a folder to work in, cleared of any build that was killed.
+// release removes the folders that claim made, unless the build has left an image there.
 func claim(dir string) (work string, release func(), err error) {
+	var made []string
+	for path := filepath.Clean(dir); path != filepath.Dir(path); path = filepath.Dir(path) {
+		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		made = append(made, path)
+	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", nil, err
 	}
@@ -84,6 +92,9 @@ func claim(dir string) (work string, release func(), err error) {
 	}
 	return work, func() {
 		os.RemoveAll(work)
+		for _, path := range made {
+			_ = syscall.Rmdir(path) // which spares one that holds anything
+		}
 		lock.Close()
 	}, nil
 }

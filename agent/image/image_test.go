@@ -120,7 +120,7 @@ func TestBuildRefusesBeforeItWrites(t *testing.T) {
 	wantError(t, err, "new or empty folder")
 }
 
-func TestFailedBuildKeepsTheOldImage(t *testing.T) {
+func TestFailedBuildLeavesAllAsItWas(t *testing.T) {
 	tools := t.TempDir()
 	for _, name := range []string{"mmdebstrap", "tar2sqfs", "newuidmap"} {
 		check(t, os.WriteFile(filepath.Join(tools, name), []byte("#!/bin/sh\necho 'E: no mirror' >&2\nexit 1\n"), 0o755))
@@ -133,6 +133,14 @@ func TestFailedBuildKeepsTheOldImage(t *testing.T) {
 	check(t, err)
 	if entries, _ := os.ReadDir(dir); len(entries) != 4 {
 		t.Errorf("the folder holds %v", entries)
+	}
+	empty := t.TempDir()
+	for _, output := range []string{empty, filepath.Join(empty, "new", "image")} {
+		_, err = Build(t.Context(), "debian", output, nil)
+		wantError(t, err, "E: no mirror")
+		if entries, err := os.ReadDir(empty); err != nil || len(entries) > 0 {
+			t.Errorf("a failed build in %s left %v, %v", output, entries, err)
+		}
 	}
 }
 
