@@ -61,6 +61,23 @@ func enter(t *testing.T, more ...func(testing.TB) string) bool {
 	if Inside() {
 		return true
 	}
+	boot(t, t.Name(), more...)
+	return false
+}
+
+// Output runs another test of this package in the emulated host, and returns what it printed. The programs of the
+// given main packages are on PATH there.
+func Output(t *testing.T, test string, packages ...string) string {
+	t.Helper()
+	var more []func(testing.TB) string
+	for _, name := range packages {
+		more = append(more, func(t testing.TB) string { return build(t, name) })
+	}
+	return boot(t, test, more...)
+}
+
+func boot(t *testing.T, test string, more ...func(testing.TB) string) string {
+	t.Helper()
 	qemu := need.Tool(t, "qemu-system-x86_64")
 	programs := []string{need.Firecracker(t), testbin.Guest(t)}
 	for _, program := range more {
@@ -72,7 +89,7 @@ func enter(t *testing.T, more ...func(testing.TB) string) bool {
 
 	dir := t.TempDir()
 	writeInitrd(t, filepath.Join(dir, "initrd"), built.Modules)
-	ctx, args := t.Context(), []string{"-test.v", "-test.run=" + runPattern(t.Name(), flag.Lookup("test.run").Value.String())}
+	ctx, args := t.Context(), []string{"-test.v", "-test.run=" + runPattern(test, flag.Lookup("test.run").Value.String())}
 	if deadline, ok := t.Deadline(); ok {
 		// The inner test runs out of time first, and so gets to say where it was.
 		left := time.Until(deadline)
@@ -100,12 +117,12 @@ func enter(t *testing.T, more ...func(testing.TB) string) bool {
 		console, _ := os.ReadFile(filepath.Join(dir, "console"))
 		t.Fatalf("the test did not pass in the emulated host (wait status %q, QEMU's error %v)\n%s\nthe host's console:\n%s",
 			status, err, &complaints, console[max(0, len(console)-8<<10):])
-	case strings.Contains(output.String(), "--- SKIP: "+t.Name()+" ("):
+	case strings.Contains(output.String(), "--- SKIP: "+test+" ("):
 		t.Skip("skipped in the emulated host")
-	case !strings.Contains(output.String(), "--- PASS: "+t.Name()+" ("):
+	case !strings.Contains(output.String(), "--- PASS: "+test+" ("):
 		t.Fatal("the emulated host did not run the test")
 	}
-	return false
+	return output.String()
 }
 
 // runPattern selects the named test, and below it the subtests that the outer -run selects.

@@ -99,16 +99,22 @@ func copyFile(to, from string) error {
 	return out.Close()
 }
 
+// build returns the program of a main package.
+func build(t testing.TB, name string) string {
+	t.Helper()
+	program := filepath.Join(t.TempDir(), filepath.Base(name))
+	cmd := exec.CommandContext(t.Context(), "go", "build", "-tags=full", "-ldflags=-s -w", "-o", program, name)
+	cmd.Dir, cmd.Env = startDir, append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("building %s: %v\n%s", name, err, out)
+	}
+	return program
+}
+
 func writeInitrd(t testing.TB, path, modules string) {
 	t.Helper()
-	program := path + ".init"
-	build := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-s -w", "-o", program, "holdco/internal/kvmhost/init")
-	build.Dir, build.Env = startDir, append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("building the host's init: %v\n%s", err, out)
-	}
 	initrd, err := os.Create(path)
 	check(t, err)
 	defer initrd.Close()
-	check(t, vmboot.WriteInitrd(initrd, modules, program))
+	check(t, vmboot.WriteInitrd(initrd, modules, build(t, "holdco/internal/kvmhost/init")))
 }

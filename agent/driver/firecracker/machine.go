@@ -7,7 +7,8 @@ import (
 	"holdco/netguard/capture"
 )
 
-const kernelArgs = "console=ttyS0 8250.nr_uarts=1 quiet nosoftlockup" +
+// KernelArgs come before those that name init.
+const KernelArgs = "console=ttyS0 8250.nr_uarts=1 quiet nosoftlockup" +
 	" reboot=k panic=-1" + // a restart or a panic ends the VMM, and so is noticed
 	" i8042.noaux i8042.nomux i8042.dumbkbd swiotlb=noforce cryptomgr.notests" // probes that only slow the boot
 
@@ -31,7 +32,7 @@ func calls(m microvm.Machine) []call {
 		// Without Intel's VMX and AMD's SVM, a guest can't reach the host's code for nested virtualization.
 		{"/cpu-config", object{"cpuid_modifiers": []object{hideFeature("0x1", 5), hideFeature("0x80000001", 2)}}},
 		{"/boot-source", object{
-			"kernel_image_path": microvm.JailKernel, "initrd_path": microvm.JailInitrd, "boot_args": kernelArgs + " " + m.Init.KernelArgs(),
+			"kernel_image_path": microvm.JailKernel, "initrd_path": microvm.JailInitrd, "boot_args": KernelArgs + " " + m.Init.KernelArgs(),
 		}},
 		consoleLimit,
 		{"/drives/image", object{"drive_id": "image", "path_on_host": microvm.JailImage, "is_root_device": false, "is_read_only": true}},

@@ -1,0 +1,89 @@
+//go:build full
+
+package bench
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"holdco/agent"
+	"holdco/agent/driver"
+	"holdco/agent/driver/firecracker"
+	"holdco/agent/image"
+	"holdco/api"
+	"holdco/internal/channel"
+	"holdco/internal/kvmhost"
+	"holdco/internal/testbin"
+)
+
+const (
+	vmMemory = 256 << 20
+	vmDisk   = 1 << 30
+	// reportMark sets the emulated host's report apart from the rest of its output.
+	reportMark = "-- report --\n"
+)
+
+var _ = row("firecracker", func(t *testing.T) {
+	needPeer(t, "firecracker", "Install release 1.16 or later from its makers.")
+	needPeer(t, "qemu-system-x86_64", "Install qemu-system-x86.")
+	if os.Getenv(kvmhost.ImageEnv) == "" {
+		missing("an image", "Run `holdco image build debian --output DIR`, and set "+kvmhost.ImageEnv+" to DIR.")
+		t.SkipNow()
+	}
+	fmt.Println("EMULATED: both sides run in a KVM host that QEMU emulates. The times say nothing of real hardware.")
+	fmt.Print(strings.Split(kvmhost.Output(t, "TestEmulatedHost", "holdco/bench/bareinit"), reportMark)[1])
+})
+
+// TestEmulatedHost is the part of the row firecracker that runs in the emulated host.
+func TestEmulatedHost(t *testing.T) {
+	if !kvmhost.Inside() {
+		t.Skip("make bench runs this")
+	}
+	built, err := image.Open(kvmhost.Image(t))
+	check(t, err)
+	bare := newBareVM(t, built)
+	// A driver that has no folder for templates boots every VM.
+	cold, restored := holdcoVM(t, built, os.DevNull), holdcoVM(t, built, t.TempDir())
+	// These make the snapshots, and bring all files into the host's cache.
+	first := restored()
+	bare.save()
+	booted := interleave(3, side{"holdco", cold}, side{"bare Firecracker", bare.boot})
+	resumed := interleave(7, side{"holdco", restored}, side{"bare Firecracker", bare.restore})
+	fmt.Print(reportMark)
+	report("From the request to the first command's output, cold", "s", booted[0], booted[1], atMost(1.2))
+	report("The same, from a snapshot", "s", resumed[0], resumed[1], atMost(2))
+	fmt.Printf("Holdco's first VM, which also made the snapshot, took %s s\n%s", figure(first), reportMark)
+}
+
+// holdcoVM times what an agent does for a sandbox: its disk, jail, network and policy, its VM, and a command.
+func holdcoVM(t *testing.T, built *image.Built, cache string) func() float64 {
+	sandbox := agent.Throwaway{
+		Driver:  firecracker.New(driver.Config{Guest: testbin.Guest(t), Dir: cache, Tied: true}),
+		Profile: &api.Profile{Memory: vmMemory, Disk: vmDisk},
+		Image:   &driver.Image{Root: built.Root, Kernel: built.Kernel, Modules: built.Modules},
+		Record:  func(string, map[string]any) {},
+		Log:     slog.New(slog.DiscardHandler),
+	}
+	return func() float64 {
+		var heard firstWrite
+		began := time.Now()
+		status, err := sandbox.Run(t.Context(), channel.Command{Args: []string{"/bin/echo", "up"}, Stdout: &heard})
+		if err != nil || status != 0 || heard.at.IsZero() {
+			t.Fatalf("the command ended with %d, %v", status, err)
+		}
+		return heard.at.Sub(began).Seconds()
+	}
+}
+
+type firstWrite struct{ at time.Time }
+
+func (w *firstWrite) Write(p []byte) (int, error) {
+	if w.at.IsZero() {
+		w.at = time.Now()
+	}
+	return len(p), nil
+}
