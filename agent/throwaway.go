@@ -17,6 +17,7 @@ import (
 	"holdco/internal/channel"
 	"holdco/internal/wire"
 	"holdco/netguard"
+	"holdco/netguard/capture"
 )
 
 // ErrTimedOut means that a Throwaway's command reached its time limit.
@@ -49,7 +50,12 @@ func (t Throwaway) Run(ctx context.Context, command channel.Command) (status int
 	if err != nil {
 		return 0, fmt.Errorf("%w; set TMPDIR to a folder that you may write to", err)
 	}
-	defer func() { err = errors.Join(err, t.Driver.Destroy(context.WithoutCancel(ctx), dir)) }()
+	var rejects *capture.Rejects
+	defer func() {
+		if err = errors.Join(err, t.Driver.Destroy(context.WithoutCancel(ctx), dir)); rejects != nil {
+			rejects.Abandon()
+		}
+	}()
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	b, err := t.box(ctx, dir)
@@ -62,6 +68,8 @@ func (t Throwaway) Run(ctx context.Context, command channel.Command) (status int
 		return 0, err
 	}
 	defer instance.Close()
+	// This copy outlasts the keeper's, so that Destroy doesn't wait for the closing. If there is none, guard says why.
+	rejects, _ = instance.Rejects(ctx)
 	b.agent.loops.Go(func() { end(b.guard(ctx, instance)) })
 	defer func() { end(nil); b.agent.loops.Wait() }()
 	go func() {

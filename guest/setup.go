@@ -2,6 +2,7 @@ package guest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 
 	"holdco/internal/channel"
@@ -26,11 +26,13 @@ const (
 	javaPath   = "/etc/ssl/certs/java/cacerts"
 	// caHeading parts the system's authorities from netguard's, so that a later Setup can replace it.
 	caHeading = "\n# Holdco's netguard\n"
+
+	defaultHostname = "sandbox"
 )
 
 var validHostname = lazyre.New(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
-// furnish makes what programs expect of any machine, and gives the sandbox an identity to start with.
+// furnish makes what programs expect of any machine, and gives the sandbox a name to start with.
 func (in *Init) furnish() error {
 	unix.Umask(0o022)
 	err := errors.Join(worker.own(worker.home, 0o755), worker.own(channel.Workspace, 0o755))
@@ -52,7 +54,7 @@ func (in *Init) furnish() error {
 		in.addLines("/etc/group", root.groupLine(), worker.groupLine(), "nogroup:x:65534:"),
 		in.addLines("/etc/nsswitch.conf", "passwd: files", "group: files", "hosts: files dns"),
 		in.write("/etc/resolv.conf", fmt.Appendf(nil, "nameserver %s\n", guestnet.Gateway)),
-		in.identify(channel.Setup{}),
+		in.name(defaultHostname),
 	)
 }
 
@@ -64,13 +66,7 @@ func (in *Init) Setup(s channel.Setup, now time.Time) error {
 			return fmt.Errorf("setting the clock: %w", err)
 		}
 	}
-	return in.identify(s)
-}
-
-func (in *Init) identify(s channel.Setup) error {
-	if s.Hostname == "" {
-		s.Hostname = "sandbox"
-	}
+	s.Hostname = cmp.Or(s.Hostname, defaultHostname)
 	if !validHostname.MatchString(s.Hostname) {
 		return fmt.Errorf("%.80q is not a host name; use up to 64 letters, digits, dots, hyphens and underscores", s.Hostname)
 	}
@@ -79,16 +75,19 @@ func (in *Init) identify(s channel.Setup) error {
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if err := errors.Join(
-		os.NewSyscallError("sethostname", unix.Sethostname([]byte(s.Hostname))),
-		in.write("/etc/hostname", []byte(s.Hostname+"\n")),
-		in.write("/etc/hosts", []byte("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 "+s.Hostname+"\n")),
-		in.trust(s.CA),
-	); err != nil {
+	if err := errors.Join(in.name(s.Hostname), in.trust(s.CA)); err != nil {
 		return err
 	}
 	in.env = s.Env
 	return nil
+}
+
+func (in *Init) name(host string) error {
+	return errors.Join(
+		os.NewSyscallError("sethostname", unix.Sethostname([]byte(host))),
+		in.write("/etc/hostname", []byte(host+"\n")),
+		in.write("/etc/hosts", []byte("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 "+host+"\n")),
+	)
 }
 
 func (in *Init) trust(ca []byte) error {
@@ -130,11 +129,25 @@ func (in *Init) addLines(path string, lines ...string) error {
 func (in *Init) write(path string, data []byte) error {
 	path = in.writable(path)
 	// A new file would be without the cover of a file rule.
-	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, data) {
-		return nil
+	if info, err := os.Stat(path); err == nil && info.Size() == int64(len(data)) {
+		if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, data) {
+			return nil
+		}
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	return renameio.WriteFile(path, data, 0o644, renameio.WithTempDir(filepath.Dir(path)))
+	// Nothing is synced: no sandbox's disk is read again after it has stopped.
+	next, err := os.CreateTemp(filepath.Dir(path), ".new")
+	if err != nil {
+		return err
+	}
+	_, err = next.Write(data)
+	if err = errors.Join(err, next.Chmod(0o644), next.Close()); err == nil {
+		err = os.Rename(next.Name(), path)
+	}
+	if err != nil {
+		os.Remove(next.Name())
+	}
+	return err
 }

@@ -117,9 +117,15 @@ var shippedScenarios = sync.OnceValue(func() map[string]*api.ScenarioSpec {
 	return all
 })
 
-// ScenarioNames lists the shipped scenarios, and none.
+// ScenarioNames lists the shipped scenarios, and none. It goes by their files' names, since every command's start
+// asks for them, and parsing is slow.
 func ScenarioNames() []string {
-	return append(slices.Sorted(maps.Keys(shippedScenarios())), NoScenario)
+	files, _ := scenarioFiles.ReadDir("scenarios") // It is built in.
+	var all []string
+	for _, file := range files {
+		all = append(all, strings.TrimSuffix(file.Name(), ".yaml"))
+	}
+	return append(all, NoScenario)
 }
 
 // ResolveScenario returns a firm's scenario with its steps, also if it is a shipped one, or nil if it has none.

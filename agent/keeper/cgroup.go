@@ -114,15 +114,6 @@ func (p cgroupPlan) create() error {
 	return nil
 }
 
-func joinCgroups(dirs []string, pid int) error {
-	for _, dir := range dirs {
-		if err := writeControl(dir, "cgroup.procs", strconv.Itoa(pid)); err != nil {
-			return fmt.Errorf("putting the sandbox under its limits: %w", err)
-		}
-	}
-	return nil
-}
-
 // removeCgroups allows for the moment in which a cgroup still counts processes that have exited.
 func removeCgroups(ctx context.Context, dirs []string) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)

@@ -15,9 +15,9 @@ import (
 
 // jail is the keeper's one child: JailMain at first, and then the program.
 type jail struct {
-	process *os.Process
-	line    net.Conn
-	logged  chan struct{}
+	pid    int
+	line   net.Conn
+	logged chan struct{}
 }
 
 // forkJail starts JailMain in the stage, where it waits for release.
@@ -32,7 +32,7 @@ func (o *orders) forkJail(root *os.File) (*jail, error) {
 		return nil, err
 	}
 	defer sink.Close()
-	files := []*os.File{far, sink, sink}
+	files := []uintptr{far.Fd(), sink.Fd(), sink.Fd()}
 	if o.Init || o.Channel {
 		l, err := o.listen(ChannelSocket)
 		if err != nil {
@@ -44,14 +44,14 @@ func (o *orders) forkJail(root *os.File) (*jail, error) {
 			return nil, err
 		}
 		defer channel.Close()
-		files = append(files, channel)
+		files = append(files, channel.Fd())
 	}
 	if o.Init {
-		files = append(files, root)
+		files = append(files, root.Fd())
 	}
 	sys := &syscall.SysProcAttr{
 		Setsid:      true,
-		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS,
+		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS,
 		UidMappings: []syscall.SysProcIDMap{{ContainerID: o.User, HostID: o.Owner.UID, Size: 1}},
 		GidMappings: []syscall.SysProcIDMap{{ContainerID: o.User, HostID: o.Owner.GID, Size: 1}},
 		// Root's groups are dropped. The kernel lets no one else drop theirs.
@@ -73,12 +73,11 @@ func (o *orders) forkJail(root *os.File) (*jail, error) {
 	if !o.Tap {
 		sys.Cloneflags |= unix.CLONE_NEWNET
 	}
-	process, err := os.StartProcess("./"+stagedGuest, []string{"holdco-guest", JailCommand},
-		&os.ProcAttr{Env: os.Environ(), Files: files, Sys: sys})
+	pid, err := o.forkJoined("./"+stagedGuest, []string{"holdco-guest", JailCommand}, &syscall.ProcAttr{Env: []string{"GOMAXPROCS=1"}, Files: files, Sys: sys})
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", cannotUnshare, errors.Unwrap(err))
+		return nil, err
 	}
-	j := &jail{process: process, line: line, logged: make(chan struct{})}
+	j := &jail{pid: pid, line: line, logged: make(chan struct{})}
 	go func() {
 		keepLog(filepath.Join(o.Dir, logFile), output)
 		close(j.logged)
@@ -100,13 +99,20 @@ func (j *jail) release(o *orders) error {
 
 // wait returns how the program ended, once all its output is in the log.
 func (j *jail) wait() error {
-	how, err := j.process.Wait()
-	if err != nil {
-		return err
+	var how unix.WaitStatus
+	for {
+		if _, err := unix.Wait4(j.pid, &how, 0, nil); err == nil {
+			break
+		} else if !errors.Is(err, unix.EINTR) {
+			return os.NewSyscallError("wait4", err)
+		}
 	}
 	<-j.logged
-	if status := how.Sys().(syscall.WaitStatus); status.Signaled() && status.Signal() == unix.SIGKILL {
+	switch {
+	case !how.Signaled():
+		return fmt.Errorf("its first process ended with exit status %d", how.ExitStatus())
+	case how.Signal() == unix.SIGKILL:
 		return errors.New("its first process was killed, as happens when a sandbox or its host is out of memory")
 	}
-	return fmt.Errorf("its first process ended with %s", how)
+	return fmt.Errorf("its first process ended with signal: %s", how.Signal())
 }

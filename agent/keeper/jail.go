@@ -17,7 +17,7 @@ const maxOpenFiles = 16384
 
 // JailMain closes the jail from within, and becomes its program. It tells the keeper of a failure.
 func JailMain([]string) int {
-	// Capabilities, the filter and the cgroup namespace belong to a thread, and this one's survive the exec.
+	// Capabilities, the filter and the namespaces of cgroups and mounts belong to a thread, and this one's survive the exec.
 	runtime.LockOSThread()
 	var o orders
 	if os.Getpid() != 1 || json.NewDecoder(os.Stdin).Decode(&o) != nil {
@@ -38,8 +38,10 @@ func (o *orders) enter() error {
 		doing string
 		do    func() error
 	}{
+		{cannotJoin, o.join},
 		{"closing its input", closeInput},
 		{"hiding the host's cgroups", func() error { return unix.Unshare(unix.CLONE_NEWCGROUP) }},
+		{"copying its mounts", func() error { return unix.Unshare(unix.CLONE_NEWNS) }},
 		{"naming its host", func() error { return unix.Sethostname([]byte("sandbox")) }},
 		{"setting its kernel's limits", o.tune},
 		{"changing its root", o.pivot},
@@ -144,11 +146,20 @@ func mountProc(dir string, whole bool) error {
 	if err != nil {
 		return err
 	}
+	// The first cover of a file and of a folder serve the rest, since a bind keeps its source's flags.
+	covers := map[bool]string{}
 	for _, e := range entries {
-		if !slices.Contains(procShown, e.Name()) {
-			if err := cover(filepath.Join(dir, e.Name())); err != nil {
-				return fmt.Errorf("covering %s: %w", e.Name(), err)
-			}
+		if slices.Contains(procShown, e.Name()) {
+			continue
+		}
+		path := filepath.Join(dir, e.Name())
+		if first, ok := covers[e.IsDir()]; ok {
+			err = unix.Mount(first, path, "", unix.MS_BIND, "")
+		} else {
+			covers[e.IsDir()], err = path, cover(path)
+		}
+		if err != nil {
+			return fmt.Errorf("covering %s: %w", e.Name(), err)
 		}
 	}
 	settings := filepath.Join(dir, "sys")

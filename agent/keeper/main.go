@@ -19,6 +19,9 @@ import (
 	"holdco/netguard/capture"
 )
 
+// settled is when a keeper gives back the memory of its start. Any sooner, that would take the CPU from its jail's.
+const settled = 2 * time.Second
+
 // Main is the keeper's process. It exits when the jailed program has, and says why on standard error.
 func Main([]string) int {
 	var o orders
@@ -40,13 +43,13 @@ func Main([]string) int {
 		return 1
 	}
 	_, _ = os.Stdin.Write([]byte{1}) // an agent that has gone leaves us to the next one
-	debug.FreeOSMemory()
+	time.AfterFunc(settled, debug.FreeOSMemory)
 	ended := make(chan error, 1)
 	go func() { ended <- j.wait() }()
 	select {
 	case err = <-ended:
 	case <-untied:
-		_ = j.process.Kill() // it may have just ended
+		_ = unix.Kill(j.pid, unix.SIGKILL) // it may have just ended, and nothing here can take its id
 		<-ended
 		err = errors.Join(unix.Unmount(filepath.Join(o.Dir, stageDir), unix.MNT_DETACH),
 			removeCgroups(context.Background(), o.Cgroups), removeAll(o.Dir))
@@ -74,14 +77,15 @@ func (o *orders) raise() (*jail, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := joinCgroups(o.Joined, j.process.Pid); err != nil {
+	// The jail's runtime starts meanwhile. It takes its copy of the mounts only when it is released.
+	if err := o.furnish(); err != nil {
 		return nil, err
 	}
 	var sockets *capture.Sockets
 	if o.Tap {
 		sockets, err = capture.Tap(o.Owner.UID, o.Owner.GID)
 	} else {
-		sockets, err = capture.Veth(j.process.Pid)
+		sockets, err = capture.Veth(j.pid)
 	}
 	if err != nil {
 		return nil, err

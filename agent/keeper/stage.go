@@ -27,7 +27,7 @@ const (
 	rootSize = 16 << 20
 )
 
-// stage builds the jail's root folder, all but what belongs to the jail's own namespaces. It returns RootFD.
+// stage makes the stage, with an empty root folder. It returns RootFD.
 func (o *orders) stage() (*os.File, error) {
 	dir := filepath.Join(o.Dir, stageDir)
 	if err := os.Mkdir(dir, 0o700); err != nil {
@@ -54,13 +54,18 @@ func (o *orders) stage() (*os.File, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("open_tree", err)
 	}
+	return os.NewFile(uintptr(fd), "root"), nil
+}
+
+// furnish fills the jail's root folder, with all but what belongs to the jail's own namespaces.
+func (o *orders) furnish() error {
 	for i, e := range o.Root {
 		if err := o.place(e, strconv.Itoa(i)); err != nil {
-			return nil, fmt.Errorf("making the sandbox's %s: %w", e.Path, err)
+			return fmt.Errorf("making the sandbox's %s: %w", e.Path, err)
 		}
 	}
-	err = unix.MountSetattr(unix.AT_FDCWD, stagedRoot, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOEXEC})
-	return os.NewFile(uintptr(fd), "root"), os.NewSyscallError("mount_setattr", err)
+	err := unix.MountSetattr(unix.AT_FDCWD, stagedRoot, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOEXEC})
+	return os.NewSyscallError("mount_setattr", err)
 }
 
 func (o *orders) mountTmpfs(dir string, size int64) error {

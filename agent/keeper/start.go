@@ -37,6 +37,8 @@ type orders struct {
 	Freezer string
 	// Joined are the cgroups that the jail starts in, and Hierarchies those that one with Containers mounts.
 	Joined, Hierarchies []string
+	// TaskLists counts the jail's descriptors from tasksFD on.
+	TaskLists int
 	// Copied maps a Device's Source to its name in devicesFD.
 	Copied map[string]string
 }

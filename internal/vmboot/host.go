@@ -4,7 +4,9 @@
 package vmboot
 
 import (
+	"bytes"
 	"context"
+	"debug/elf"
 	"errors"
 	"fmt"
 	"io"
@@ -35,6 +37,7 @@ func WriteInitrd(w io.Writer, modules, program string) error {
 	if err != nil {
 		return err
 	}
+	body = loaded(body)
 	archive := cpio.NewWriter(w)
 	if err := archive.WriteHeader(&cpio.Header{Name: Init[1:], Mode: cpio.TypeReg | 0o755, Size: int64(len(body))}); err != nil {
 		return err
@@ -43,6 +46,20 @@ func WriteInitrd(w io.Writer, modules, program string) error {
 		return err
 	}
 	return archive.Close()
+}
+
+// loaded cuts a program off after the last part that a kernel loads. The rest, a third of it, is for debuggers, and
+// would only slow the boot and take the VM's memory.
+func loaded(program []byte) []byte {
+	f, err := elf.NewFile(bytes.NewReader(program))
+	if err != nil {
+		return program // the guest's kernel will say what is wrong with it
+	}
+	var end uint64
+	for _, p := range f.Progs {
+		end = max(end, p.Off+p.Filesz)
+	}
+	return program[:min(end, uint64(len(program)))]
 }
 
 // FindMke2fs returns the program that MakeDisk runs. It is often outside an ordinary user's PATH.

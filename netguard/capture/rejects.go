@@ -32,6 +32,18 @@ func (r *Rejects) SyscallConn() (syscall.RawConn, error) { return r.file.Syscall
 // Close closes the socket, which ends Serve.
 func (r *Rejects) Close() error { return r.file.Close() }
 
+// Abandon is Close without the wait, of several ticks, that the kernel puts on whoever closes the last copy of a packet
+// socket. It sends the socket to a Unix socket that nothing holds but the same message, which the kernel collects later.
+func (r *Rejects) Abandon() {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err == nil {
+		defer unix.Close(ends[0]) // last, since this is what starts the collection
+		defer unix.Close(ends[1])
+		_ = unix.Sendmsg(ends[0], []byte{0}, unix.UnixRights(int(r.file.Fd()), ends[1]), nil, 0) // or Close waits
+	}
+	r.Close()
+}
+
 // rejectedOnly is the complement of the chain "admit". Running in the kernel, it spares relayed
 // traffic a copy.
 var rejectedOnly = []bpf.Instruction{

@@ -51,13 +51,26 @@ func seccompProgram(first ...bpf.Instruction) []bpf.Instruction {
 	on(unix.SYS_SOCKETPAIR, slices.Concat(argument(0), when(unix.AF_UNIX, allow), only(fail(unix.EAFNOSUPPORT)))...)
 	// Asking is allowed, and so is the default.
 	on(unix.SYS_PERSONALITY, slices.Concat(argument(0), when(0xffffffff, allow), when(0, allow), only(deny))...)
-	for _, call := range slices.Concat(allowedCalls, archCalls, channel.InitCalls) {
-		on(call, allow)
+	return slices.Concat(program, among(slices.Concat(allowedCalls, archCalls, channel.InitCalls), allow), among(refusedCalls, deny), only(fail(unix.ENOSYS)))
+}
+
+// among returns verdict if the value last loaded is one of calls. It tests for runs of numbers, because the kernel
+// tries a new filter on every call that it has, and each sandbox's start waits for that.
+func among(calls []uint32, verdict bpf.Instruction) (tests []bpf.Instruction) {
+	for calls = slices.Sorted(slices.Values(calls)); len(calls) > 0; {
+		n := 1
+		for n < len(calls) && calls[n] == calls[n-1]+1 {
+			n++
+		}
+		if n == 1 {
+			tests = append(tests, when(calls[0], verdict)...)
+		} else {
+			tests = append(tests, bpf.JumpIf{Cond: bpf.JumpGreaterThan, Val: calls[n-1], SkipTrue: 2},
+				bpf.JumpIf{Cond: bpf.JumpGreaterOrEqual, Val: calls[0], SkipFalse: 1}, verdict)
+		}
+		calls = calls[n:]
 	}
-	for _, call := range refusedCalls {
-		on(call, deny)
-	}
-	return append(program, fail(unix.ENOSYS))
+	return tests
 }
 
 // socketRule keeps out the families and protocols whose code is seldom used and often flawed, and vsock,

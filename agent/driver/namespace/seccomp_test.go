@@ -78,7 +78,7 @@ func TestFilter(t *testing.T) {
 	}
 }
 
-func TestNoCallIsListedTwice(t *testing.T) {
+func TestEachCallIsAsListedAndListedOnce(t *testing.T) {
 	byArgument := []uint32{unix.SYS_IOCTL, unix.SYS_CLONE, unix.SYS_SOCKET, unix.SYS_SOCKETPAIR, unix.SYS_PERSONALITY}
 	seen := map[uint32]bool{}
 	for _, call := range slices.Concat(byArgument, allowedCalls, archCalls, refusedCalls, channel.InitCalls) {
@@ -86,6 +86,17 @@ func TestNoCallIsListedTwice(t *testing.T) {
 			t.Errorf("call %d is listed twice", call)
 		}
 		seen[call] = true
+	}
+	for call := range uint32(1024) {
+		want := uint32(unix.SECCOMP_RET_ALLOW)
+		if slices.Contains(refusedCalls, call) {
+			want = unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)
+		} else if !seen[call] {
+			want = unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)
+		}
+		if got := verdict(t, auditArch, call); got != want && !slices.Contains(byArgument, call) {
+			t.Errorf("call %d gave %#x, want %#x", call, got, want)
+		}
 	}
 }
 
