@@ -50,12 +50,12 @@ func (a *Agent) watch() error {
 	if err != nil {
 		return err
 	}
-	for {
+	for roll := (wire.Roll{}); ; {
 		assignments, err := stream.Recv()
 		if err != nil {
 			return err
 		}
-		a.apply(assignments)
+		a.apply(roll.Complete(assignments))
 	}
 }
 

@@ -7,9 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/go-memdb"
 	"github.com/hashicorp/raft"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -31,113 +31,135 @@ var (
 	ErrRepeated = errors.New("the request was already applied")
 )
 
-// Row is one stored value. Rows are shared between readers and must not be changed.
-type Row struct {
-	ID      string // kind, a space, key
-	Key     string
-	Group   string // optional; gathers rows of any kind, to be listed and watched together
-	Version uint64 // the index of the log entry that wrote it
-	Value   proto.Message
+const requestGroup = "request/"
+
+// FSM is a raft.BatchingFSM.
+type FSM struct {
+	state atomic.Pointer[state]
+
+	mu       sync.Mutex // makes a commit and the news of it one step
+	watchers watchers
 }
 
-const (
-	table        = "rows"
-	requestGroup = "request/"
-)
-
-func rowID(kind protoreflect.FullName, key string) string { return string(kind) + " " + key }
-
-// FSM is a raft.FSM.
-type FSM struct {
-	mu    sync.RWMutex // makes a commit and its index visible together
-	db    *memdb.MemDB
+// state is the rows as of a log entry.
+type state struct {
 	index uint64
+	table *table
 }
 
 // New returns an empty FSM.
 func New() *FSM {
-	db, err := memdb.NewMemDB(&memdb.DBSchema{Tables: map[string]*memdb.TableSchema{table: {
-		Name: table,
-		Indexes: map[string]*memdb.IndexSchema{
-			"id":    {Name: "id", Unique: true, Indexer: &memdb.StringFieldIndex{Field: "ID"}},
-			"group": {Name: "group", AllowMissing: true, Indexer: &memdb.StringFieldIndex{Field: "Group"}},
-		},
-	}}})
-	must(err)
-	return &FSM{db: db}
+	f := &FSM{watchers: watchers{of: map[query]map[*Watch]struct{}{}, prefixes: map[int]int{}}}
+	f.state.Store(&state{table: newTable()})
+	return f
 }
 
 // Apply applies one entry and returns nil, ErrConflict or ErrRepeated. It panics on an entry that
 // it can't read, since skipping one would leave this server with a state of its own.
-func (f *FSM) Apply(entry *raft.Log) any {
+func (f *FSM) Apply(entry *raft.Log) any { return f.ApplyBatch([]*raft.Log{entry})[0] }
+
+// ApplyBatch is Apply for each of entries. Readers see the state after the last, and none between.
+func (f *FSM) ApplyBatch(entries []*raft.Log) []any {
+	results, last := make([]any, len(entries)), f.state.Load()
+	next := &batch{state: state{last.index, last.table.clone()}}
+	for i, entry := range entries {
+		if entry.Type == raft.LogCommand {
+			results[i] = next.apply(entry)
+		}
+	}
+	f.commit(next)
+	return results
+}
+
+// batch is a state in the making.
+type batch struct {
+	state
+	// changed has rows both as they were and as they are, since their groups may differ.
+	changed []*Row
+}
+
+func (f *FSM) commit(b *batch) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.state.Store(&state{b.index, b.table})
+	if len(f.watchers.of) > 0 {
+		for _, row := range b.changed {
+			f.watchers.notify(row)
+		}
+	}
+}
+
+func (b *batch) put(row *Row) {
+	if old := b.table.put(row); old != nil && old.Group != row.Group {
+		b.changed = append(b.changed, old)
+	}
+	b.changed = append(b.changed, row)
+}
+
+func (b *batch) delete(row *Row) {
+	b.table.delete(row)
+	b.changed = append(b.changed, row)
+}
+
+func (b *batch) apply(entry *raft.Log) error {
 	var txn wire.Txn
 	must(proto.Unmarshal(entry.Data, &txn))
 	must(checkFormat(txn.GetFormat()))
-
-	w := f.db.Txn(true)
-	defer w.Abort()
-	if err := check(w, &txn); err != nil {
-		return err
-	}
-	for _, change := range txn.GetChanges() {
-		if change.GetDeleted() {
-			_, err := w.DeleteAll(table, "id", rowID(protoreflect.FullName(change.GetKind()), change.GetKey()))
-			must(err)
-			continue
-		}
-		row, err := decode(change, entry.Index)
-		must(err)
-		must(w.Insert(table, row))
-	}
-	remember(w, &txn, entry.Index)
-	f.commit(w, entry.Index)
-	return nil
-}
-
-func (f *FSM) commit(w *memdb.Txn, index uint64) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.index = index
-	w.Commit()
-}
-
-func check(w *memdb.Txn, txn *wire.Txn) error {
-	version := func(id string) uint64 {
-		found, err := w.First(table, "id", id)
-		must(err)
-		if found == nil {
-			return 0
-		}
-		return found.(*Row).Version
-	}
-	if id := txn.GetRequestId(); id != "" && version(rowID(kindOf[*wire.Request](), id)) != 0 {
+	if id := txn.GetRequestId(); id != "" && b.table.get(kindOf[*wire.Request](), id) != nil {
 		return ErrRepeated
 	}
-	for _, change := range txn.GetChanges() {
-		if version(rowID(protoreflect.FullName(change.GetKind()), change.GetKey())) != change.GetVersion() {
+	found := make([]*Row, len(txn.GetChanges()))
+	for i, change := range txn.GetChanges() {
+		if found[i] = b.table.get(protoreflect.FullName(change.GetKind()), change.GetKey()); found[i].version() != change.GetVersion() {
 			return ErrConflict
 		}
 	}
+	for i, change := range txn.GetChanges() {
+		switch {
+		case !change.GetDeleted() && !change.GetClaimed():
+			row, err := decode(change, entry.Index)
+			must(err)
+			b.put(row)
+		case found[i] == nil:
+		case change.GetDeleted():
+			b.delete(found[i])
+		default:
+			claimed := *found[i]
+			claimed.Version = entry.Index
+			b.table.put(&claimed)
+		}
+	}
+	b.index = entry.Index
+	b.remember(&txn)
 	return nil
 }
 
+func (r *Row) version() uint64 {
+	if r == nil {
+		return 0
+	}
+	return r.Version
+}
+
 // remember forgets old request ids, which their groups keep in order of age, and stores this one.
-func remember(w *memdb.Txn, txn *wire.Txn, index uint64) {
+func (b *batch) remember(txn *wire.Txn) {
 	horizon := txn.GetTime().AsTime().Add(-requestMemory)
-	for {
-		oldest, err := w.First(table, "group_prefix", requestGroup)
-		must(err)
-		if oldest == nil || oldest.(*Row).Value.(*wire.Request).GetTime().AsTime().After(horizon) {
-			break
+	var old []*Row
+	b.table.byGroup.AscendGreaterOrEqual(&Row{Group: requestGroup}, func(row *Row) bool {
+		request, ok := row.Value.(*wire.Request)
+		if ok = ok && !request.GetTime().AsTime().After(horizon); ok {
+			old = append(old, row)
 		}
-		must(w.Delete(table, oldest))
+		return ok
+	})
+	for _, row := range old {
+		b.delete(row)
 	}
 	if id := txn.GetRequestId(); id != "" {
-		must(w.Insert(table, &Row{
-			ID: rowID(kindOf[*wire.Request](), id), Key: id, Version: index,
-			Group: fmt.Sprintf("%s%020d", requestGroup, index),
+		b.put(&Row{
+			Kind: kindOf[*wire.Request](), Key: id, Version: b.index, Group: fmt.Sprintf("%s%020d", requestGroup, b.index),
 			Value: &wire.Request{Time: txn.GetTime(), Reply: txn.GetReply()},
-		}))
+		})
 	}
 }
 
@@ -151,14 +173,13 @@ func decode(stored *wire.Row, version uint64) (*Row, error) {
 	if err := proto.Unmarshal(stored.GetValue(), value); err != nil {
 		return nil, fmt.Errorf("reading %s %q: %w", kind, stored.GetKey(), err)
 	}
-	key := stored.GetKey()
-	return &Row{ID: rowID(kind, key), Key: key, Group: stored.GetGroup(), Version: version, Value: value}, nil
+	// The descriptor's copy of the kind is one that all rows share.
+	return &Row{Kind: messageType.Descriptor().FullName(), Key: stored.GetKey(), Group: stored.GetGroup(), Version: version, Value: value}, nil
 }
 
 func encode(row *Row) (*wire.Row, error) {
 	value, err := proto.MarshalOptions{Deterministic: true}.Marshal(row.Value)
-	kind := string(proto.MessageName(row.Value))
-	return &wire.Row{Kind: kind, Key: row.Key, Group: row.Group, Version: row.Version, Value: value}, err
+	return &wire.Row{Kind: string(row.Kind), Key: row.Key, Group: row.Group, Version: row.Version, Value: value}, err
 }
 
 func checkFormat(found uint32) error {

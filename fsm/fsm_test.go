@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -112,6 +114,7 @@ func TestOnlyADraftSeesItsOwnWrites(t *testing.T) {
 func TestAStaleDraftAppliesNothing(t *testing.T) {
 	put := func(key string) func(*Tx) { return func(tx *Tx) { tx.Put(key, "", name("same")) } }
 	remove := func(tx *Tx) { tx.Delete("old", name("")) }
+	claim := func(tx *Tx) { tx.Claim("old", name("")) }
 	for title, c := range map[string]struct {
 		first, second func(*Tx)
 		want          error
@@ -120,6 +123,8 @@ func TestAStaleDraftAppliesNothing(t *testing.T) {
 		"both update":       {put("old"), put("old"), ErrConflict},
 		"update of deleted": {remove, put("old"), ErrConflict},
 		"delete of updated": {put("old"), remove, ErrConflict},
+		"claim of updated":  {put("old"), claim, ErrConflict},
+		"update of claimed": {claim, put("old"), ErrConflict},
 		"other rows":        {put("old"), put("new"), nil},
 	} {
 		t.Run(title, func(t *testing.T) {
@@ -181,6 +186,62 @@ func TestAWatcherWakesForWhatItRead(t *testing.T) {
 			})
 		})
 	}
+}
+
+// The twin reads everything again. A watch must fire if and only if that finds other values, whether it began before
+// the change or after, and Follow must have named each row that differs.
+func TestWatchesAgreeWithReadingAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		random, l := rand.New(rand.NewPCG(1, 0)), newLog(t)
+		pick := func(from ...string) string { return from[random.IntN(len(from))] }
+		key := func() string { return pick("a", "b", "c") + pick("", "a", "b", "c") + pick("", "a", "b", "c") }
+		followed, fired := map[string]*api.Name{}, 0
+		go l.Follow(t.Context(), []proto.Message{name("")}, func(v *View, keys []Key) {
+			for _, k := range keys {
+				followed[k.Key] = Get[*api.Name](v, k.Key)
+			}
+		})
+		for range 2000 {
+			prefix, group, wanted := key(), pick("g", "gg", "h", "none"), make([]string, random.IntN(25))
+			for i := range wanted {
+				wanted[i] = key()
+			}
+			read := func(v *View) []*api.Name {
+				found := slices.Concat(List[*api.Name](v, prefix), Values[*api.Name](v.Group(group)))
+				for _, key := range wanted {
+					found = append(found, Get[*api.Name](v, key))
+				}
+				return found
+			}
+			v := l.View()
+			before, early := read(v), v.Watch()
+			l.write(func(tx *Tx) {
+				switch random.IntN(5) {
+				case 0:
+					tx.Delete(key(), name(""))
+				case 1:
+					tx.Claim(key(), name(""))
+				case 2:
+					tx.Put(key(), "", &api.Host{})
+				default:
+					tx.Put(key(), pick("", "g", "gg", "h"), name("x"))
+				}
+			})
+			same := slices.Equal(before, read(l.View()))
+			for _, w := range []*Watch{early, v.Watch()} {
+				index, holds := w.Holds()
+				equal(t, holds, same)
+				equal(t, index, l.View().Index)
+				w.Stop()
+			}
+			if synctest.Wait(); !same {
+				fired++
+			}
+			equal(t, followed[prefix], Get[*api.Name](l.View(), prefix))
+		}
+		equal(t, fired > 200 && fired < 1800, true)
+		equal(t, fmt.Sprint(len(l.watchers.of), l.watchers.prefixes), "1 map[0:1]") // Follow's
+	})
 }
 
 func TestUntil(t *testing.T) {

@@ -8,9 +8,6 @@ import (
 	"holdco/internal/wire"
 )
 
-// All returns every row.
-func (v *View) All() []*Row { return v.scan("id_prefix", "") }
-
 // WriteSnapshot writes the view in the form that FSM.Restore reads.
 func (v *View) WriteSnapshot(w io.Writer) error { return snapshot{v}.write(w) }
 
@@ -36,16 +33,14 @@ func Unpack(data []byte) (*View, error) {
 	if err := checkFormat(shelved.GetFormat()); err != nil {
 		return nil, err
 	}
-	f := New()
-	w := f.db.Txn(true)
-	defer w.Abort()
+	f, b := New(), &batch{state: state{table: newTable()}}
 	for _, stored := range shelved.GetRows() {
 		row, err := decode(stored, stored.GetVersion())
 		if err != nil {
 			return nil, err
 		}
-		must(w.Insert(table, row))
+		b.put(row)
 	}
-	f.commit(w, 0)
+	f.commit(b)
 	return f.View(), nil
 }

@@ -45,8 +45,7 @@ func (s snapshot) write(to io.Writer) error {
 	return w.Flush()
 }
 
-// Restore replaces the state with a snapshot's, or leaves it alone if that can't be read whole. It
-// rewrites the table in place so that those who watch it wake.
+// Restore replaces the state with a snapshot's, or leaves it alone if that can't be read whole.
 func (f *FSM) Restore(from io.ReadCloser) error {
 	r := bufio.NewReader(from)
 	var header wire.SnapshotHeader
@@ -56,10 +55,7 @@ func (f *FSM) Restore(from io.ReadCloser) error {
 	if err := checkFormat(header.GetFormat()); err != nil {
 		return err
 	}
-	w := f.db.Txn(true)
-	defer w.Abort()
-	_, err := w.DeleteAll(table, "id_prefix", "")
-	must(err)
+	b := &batch{state{header.GetIndex(), newTable()}, f.View().All()}
 	for n := range header.GetRows() {
 		var stored wire.Row
 		if err := (protodelim.UnmarshalOptions{MaxSize: -1}).UnmarshalFrom(r, &stored); err != nil {
@@ -69,8 +65,8 @@ func (f *FSM) Restore(from io.ReadCloser) error {
 		if err != nil {
 			return err
 		}
-		must(w.Insert(table, row))
+		b.put(row)
 	}
-	f.commit(w, header.GetIndex())
+	f.commit(b)
 	return nil
 }

@@ -53,7 +53,7 @@ func persist(t *testing.T, s raft.FSMSnapshot) string {
 
 func restore(f *FSM, data string) error { return f.Restore(io.NopCloser(strings.NewReader(data))) }
 
-// A server that restores any snapshot and replays the rest must hold the same bytes as one that saw
+// A server that restores any snapshot and replays the rest in one batch must hold the same bytes as one that saw
 // every entry, and both must agree with a plain map.
 func TestASnapshotAndTheRestOfTheLogGiveTheSameState(t *testing.T) {
 	for seed := range uint64(20) {
@@ -66,7 +66,7 @@ func TestASnapshotAndTheRestOfTheLogGiveTheSameState(t *testing.T) {
 			tx, next := l.Begin(epoch.Add(time.Duration(i)*time.Minute)), maps.Clone(model)
 			for range random.IntN(5) {
 				key, value := fmt.Sprint(random.IntN(12)), fmt.Sprint(i)
-				if random.IntN(3) == 0 {
+				if tx.Claim(fmt.Sprint(random.IntN(12)), &api.Host{}); random.IntN(3) == 0 {
 					tx.Delete(key, &api.Host{})
 					delete(next, key)
 				} else {
@@ -87,8 +87,8 @@ func TestASnapshotAndTheRestOfTheLogGiveTheSameState(t *testing.T) {
 		cut, follower := random.IntN(len(snapshots)), newLog(t)
 		follower.put("from before the restore", "g", "x")
 		equal(t, restore(follower.FSM, persist(t, snapshots[cut])), nil)
-		for i, entry := range l.entries[cut:] {
-			result, _ := follower.Apply(entry).(error)
+		for i, response := range follower.ApplyBatch(l.entries[cut:]) {
+			result, _ := response.(error)
 			equal(t, result, results[cut+i])
 		}
 		equal(t, keys(follower.View().Group("g")), keys(l.View().Group("g")))

@@ -1,11 +1,13 @@
 package fsm
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/internal/wire"
@@ -17,37 +19,41 @@ type Tx struct {
 	*View
 	// Now is the one time that everything in the entry happens at.
 	Now     time.Time
-	before  *View
-	written map[string]*Row // by ID; the row as last put, or as it was before it was deleted
+	before  *table
+	written map[Key]struct{}
 }
 
 // Begin starts a draft on the present state.
 func (f *FSM) Begin(now time.Time) *Tx {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	private := f.db.Snapshot()
-	return &Tx{
-		View:    &View{Index: f.index, txn: private.Txn(true), read: map[<-chan struct{}]struct{}{}},
-		Now:     now,
-		before:  &View{txn: private.Txn(false), read: map[<-chan struct{}]struct{}{}},
-		written: map[string]*Row{},
+	present := f.state.Load()
+	return &Tx{View: &View{Index: present.index, table: present.table}, Now: now, before: present.table}
+}
+
+// write notes a row for the entry, and returns the draft's own table.
+func (tx *Tx) write(kind protoreflect.FullName, key string) *table {
+	if tx.written == nil {
+		tx.table, tx.written = tx.before.clone(), map[Key]struct{}{}
 	}
+	tx.written[Key{kind, key}] = struct{}{}
+	return tx.table
 }
 
 // Put stores value, which must not be changed afterwards, under its type and key.
 func (tx *Tx) Put(key, group string, value proto.Message) {
-	row := &Row{ID: rowID(proto.MessageName(value), key), Key: key, Group: group, Value: value}
-	must(tx.txn.Insert(table, row))
-	tx.written[row.ID] = row
+	kind := proto.MessageName(value)
+	tx.write(kind, key).put(&Row{Kind: kind, Key: key, Group: group, Value: value})
 }
 
 // Delete removes the row that has the type of like and this key, if there is one.
 func (tx *Tx) Delete(key string, like proto.Message) {
 	if row := tx.Row(proto.MessageName(like), key); row != nil {
-		must(tx.txn.Delete(table, row))
-		tx.written[row.ID] = row
+		tx.write(row.Kind, key).delete(row)
 	}
 }
+
+// Claim makes the entry conflict with any other that writes or claims a row, as a Put of its present value
+// would. But the entry does not carry the value, and those who watch the row sleep on.
+func (tx *Tx) Claim(key string, like proto.Message) { tx.write(proto.MessageName(like), key) }
 
 // Empty reports whether nothing was written.
 func (tx *Tx) Empty() bool { return len(tx.written) == 0 }
@@ -56,19 +62,18 @@ func (tx *Tx) Empty() bool { return len(tx.written) == 0 }
 // whoever repeats the request.
 func (tx *Tx) Entry(requestID string, reply []byte) ([]byte, error) {
 	txn := &wire.Txn{Format: format, RequestId: requestID, Time: timestamppb.New(tx.Now), Reply: reply}
-	for _, id := range slices.Sorted(maps.Keys(tx.written)) {
-		row := tx.written[id]
-		kind := proto.MessageName(row.Value)
-		change := &wire.Row{Kind: string(kind), Key: row.Key, Deleted: true}
-		if tx.Row(kind, row.Key) != nil {
+	for _, id := range slices.SortedFunc(maps.Keys(tx.written), func(a, b Key) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Key, b.Key))
+	}) {
+		was, is := tx.before.get(id.Kind, id.Key), tx.table.get(id.Kind, id.Key)
+		change := &wire.Row{Kind: string(id.Kind), Key: id.Key, Deleted: is == nil, Claimed: is != nil}
+		if is != nil && is != was {
 			var err error
-			if change, err = encode(row); err != nil {
+			if change, err = encode(is); err != nil {
 				return nil, err
 			}
 		}
-		if found := tx.before.Row(kind, row.Key); found != nil {
-			change.Version = found.Version
-		}
+		change.Version = was.version()
 		txn.Changes = append(txn.Changes, change)
 	}
 	return proto.Marshal(txn)

@@ -1,9 +1,8 @@
 package fsm
 
 import (
-	"context"
+	"slices"
 
-	"github.com/hashicorp/go-memdb"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -15,62 +14,54 @@ import (
 type View struct {
 	// Index is that of the last log entry that changed the state.
 	Index uint64
-	txn   *memdb.Txn
-	read  memdb.WatchSet
+	table *table
+	fsm   *FSM // nil in a draft, which can't be watched
+	read  []query
+	seen  map[query]struct{} // indexes read, once that is long
 }
 
 // View returns the present state.
 func (f *FSM) View() *View {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return &View{Index: f.index, txn: f.db.Txn(false), read: memdb.NewWatchSet()}
+	now := f.state.Load()
+	return &View{Index: now.index, table: now.table, fsm: f}
 }
 
-// Copy returns a view of the same state, for another goroutine.
-func (v *View) Copy() *View { return &View{Index: v.Index, txn: v.txn, read: memdb.NewWatchSet()} }
+// Copy returns a view of the same state, through which nothing has been read.
+func (v *View) Copy() *View { return &View{Index: v.Index, table: v.table, fsm: v.fsm} }
 
-// Wait blocks until something read through v may have changed, or ctx ends.
-func (v *View) Wait(ctx context.Context) error { return v.read.WatchCtx(ctx) }
-
-// Until calls done on each new state until it returns true or an error.
-func (f *FSM) Until(ctx context.Context, done func(*View) (bool, error)) error {
-	for {
-		view := f.View()
-		if ok, err := done(view); ok || err != nil {
-			return err
+func (v *View) note(q query) {
+	const short = 16
+	if _, seen := v.seen[q]; seen || v.fsm == nil || slices.Contains(v.read[:min(len(v.read), short)], q) {
+		return
+	}
+	if v.read = append(v.read, q); len(v.read) > short {
+		if v.seen == nil {
+			v.seen = map[query]struct{}{}
 		}
-		if err := view.Wait(ctx); err != nil {
-			return err
-		}
+		v.seen[q] = struct{}{}
 	}
 }
 
 // Row returns one row, or nil.
 func (v *View) Row(kind protoreflect.FullName, key string) *Row {
-	changed, found, err := v.txn.FirstWatch(table, "id", rowID(kind, key))
-	must(err)
-	v.read.Add(changed)
-	row, _ := found.(*Row)
-	return row
+	v.note(query{byKey, kind, key})
+	return v.table.get(kind, key)
 }
 
 // Rows returns the rows of a kind whose keys start with prefix, in key order.
 func (v *View) Rows(kind protoreflect.FullName, prefix string) []*Row {
-	return v.scan("id_prefix", rowID(kind, prefix))
+	return v.find(query{byPrefix, kind, prefix})
 }
 
 // Group returns the rows of a group, by kind and then key.
-func (v *View) Group(name string) []*Row { return v.scan("group", name) }
+func (v *View) Group(name string) []*Row { return v.find(query{by: byGroup, text: name}) }
 
-func (v *View) scan(index, arg string) []*Row {
-	it, err := v.txn.Get(table, index, arg)
-	must(err)
-	v.read.Add(it.WatchCh())
-	var rows []*Row
-	for row := it.Next(); row != nil; row = it.Next() {
-		rows = append(rows, row.(*Row))
-	}
-	return rows
+// All returns every row.
+func (v *View) All() []*Row { return v.find(query{by: everything}) }
+
+func (v *View) find(q query) []*Row {
+	v.note(q)
+	return v.table.find(q)
 }
 
 // Reply returns what an applied request was answered with.

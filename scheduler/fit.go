@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"slices"
 
@@ -32,8 +33,8 @@ type option struct {
 	host       *load
 	driver     *api.Driver
 	obstacle   obstacle
-	mismatch   int // 0 for the boundary asked for, 1 for a stronger one, 2 for a weaker
 	unenforced []string
+	rank       [6]int
 }
 
 // boundaries are in order of strength.
@@ -41,37 +42,44 @@ var boundaries = []string{"namespace", "gvisor", "vm"}
 
 func isolationOf(p *api.Profile) string { return cmp.Or(p.GetIsolation(), "vm") }
 
-func options(host *load, sandbox *wire.Sandbox) []option {
+// options yields at least one.
+func options(host *load, w *want) iter.Seq[option] {
+	return func(yield func(option) bool) {
+		if obstacle := barred(host, w); obstacle != none {
+			yield(option{host: host, obstacle: obstacle})
+			return
+		}
+		for _, driver := range host.GetDrivers() {
+			if !yield(try(host, driver, w)) {
+				return
+			}
+		}
+	}
+}
+
+// barred finds an obstacle that holds whatever the driver.
+func barred(host *load, w *want) obstacle {
 	if host.GetState() == wire.Joining {
-		return []option{{host: host, obstacle: hostJoining}}
+		return hostJoining
 	}
 	if host.GetState() != wire.Ready {
-		return []option{{host: host, obstacle: hostDown}}
+		return hostDown
 	}
-	for key, value := range sandbox.GetInfo().GetProfile().GetHostLabels() {
+	for key, value := range w.GetInfo().GetProfile().GetHostLabels() {
 		if got, ok := host.GetLabels()[key]; !ok || got != value {
-			return []option{{host: host, obstacle: wrongLabels}}
+			return wrongLabels
 		}
 	}
 	if len(host.GetDrivers()) == 0 {
-		return []option{{host: host, obstacle: noBoundary}}
+		return noBoundary
 	}
-	all := make([]option, len(host.GetDrivers()))
-	for i, driver := range host.GetDrivers() {
-		all[i] = try(host, driver, sandbox)
-	}
-	return all
+	return none
 }
 
-func try(host *load, driver *api.Driver, sandbox *wire.Sandbox) option {
-	profile := sandbox.GetInfo().GetProfile()
-	o := option{host: host, driver: driver, unenforced: missing(driver, sandbox)}
+func try(host *load, driver *api.Driver, w *want) option {
+	sandbox, profile := w.Sandbox, w.GetInfo().GetProfile()
+	o := option{host: host, driver: driver, unenforced: missing(driver, w.demands)}
 	strength := slices.Index(boundaries, driver.GetIsolation()) - slices.Index(boundaries, isolationOf(profile))
-	if strength > 0 {
-		o.mismatch = 1
-	} else if strength < 0 {
-		o.mismatch = 2
-	}
 	need, capacity := reserve(profile, driver.GetIsolation()), amountOf(host.GetCapacity())
 	switch {
 	case strength < 0 && !driver.GetLenient():
@@ -90,6 +98,8 @@ func try(host *load, driver *api.Driver, sandbox *wire.Sandbox) option {
 		o.obstacle = lowDisk
 	case need.plus(host.reserved).exceeds(capacity) != "":
 		o.obstacle = full
+	default: // The boundary asked for comes first, then a stronger one, then a weaker.
+		o.rank = rankOf(&o, w, count(strength > 0)+2*count(strength < 0))
 	}
 	return o
 }
@@ -101,13 +111,23 @@ func imageKind(sandbox *wire.Sandbox) string {
 	return "built"
 }
 
-// missing lists the limits and kinds of rule that the sandbox has and the driver would ignore.
-func missing(driver *api.Driver, sandbox *wire.Sandbox) []string {
+// missing lists those of a sandbox's demands that the driver would ignore.
+func missing(driver *api.Driver, demands []string) (names []string) {
+	for _, name := range demands {
+		if !slices.Contains(driver.GetEnforces(), name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// demands lists the limits and kinds of rule that a sandbox has.
+func demands(sandbox *wire.Sandbox) []string {
 	profile, wiring := sandbox.GetInfo().GetProfile(), sandbox.GetWiring()
 	rules := slices.Concat(profile.GetRules(), wiring.GetRules(), wiring.GetRoleRules())
 	var names []string
 	need := func(name string, asked bool) {
-		if asked && !slices.Contains(driver.GetEnforces(), name) {
+		if asked {
 			names = append(names, name)
 		}
 	}
@@ -133,6 +153,8 @@ func amountOf(r *api.Resources) amount {
 func (a amount) resources() *api.Resources {
 	return &api.Resources{Cpus: float64(a.milliCPUs) / 1000, Memory: a.memory, Disk: a.disk}
 }
+
+func (a amount) times(n int64) amount { return amount{a.milliCPUs * n, a.memory * n, a.disk * n} }
 
 func (a amount) plus(b amount) amount {
 	return amount{a.milliCPUs + b.milliCPUs, a.memory + b.memory, a.disk + b.disk}

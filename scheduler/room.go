@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"maps"
 	"slices"
 
 	"holdco/api"
@@ -9,11 +8,11 @@ import (
 )
 
 // Room is what a fleet has left, for asking whether sandboxes that don't exist yet would fit.
-type Room struct{ fleet []*load }
+type Room struct{ fleet *Fleet }
 
 // NewRoom counts sandboxes where they are, and those that wait where they would go.
 func NewRoom(hosts []*api.Host, sandboxes []*wire.Sandbox) *Room {
-	r := &Room{loads(hosts, sandboxes)}
+	r := &Room{fleetOf(hosts, sandboxes)}
 	for _, sandbox := range sandboxes {
 		if sandbox.GetInfo().GetState() == wire.Waiting {
 			r.Hold(sandbox)
@@ -24,8 +23,8 @@ func NewRoom(hosts []*api.Host, sandboxes []*wire.Sandbox) *Room {
 
 // Empty returns the room of the same hosts with no sandbox on them.
 func (r *Room) Empty() *Room {
-	hosts := make([]*api.Host, len(r.fleet))
-	for i, host := range r.fleet {
+	hosts := make([]*api.Host, len(r.fleet.loads))
+	for i, host := range r.fleet.loads {
 		hosts[i] = host.Host
 	}
 	return NewRoom(hosts, nil)
@@ -33,7 +32,7 @@ func (r *Room) Empty() *Room {
 
 // Hosts counts those that take sandboxes.
 func (r *Room) Hosts() (ready int) {
-	for _, host := range r.fleet {
+	for _, host := range r.fleet.loads {
 		if host.GetState() == wire.Ready {
 			ready++
 		}
@@ -51,35 +50,37 @@ func Reserves(profiles []*api.Profile) *api.Resources {
 }
 
 // Hold sets room aside for a sandbox, if there is any.
-func (r *Room) Hold(sandbox *wire.Sandbox) { place(r.fleet, sandbox) }
+func (r *Room) Hold(sandbox *wire.Sandbox) { r.fleet.place(wantOf(sandbox)) }
 
 // Take sets room aside for all of group, or else for none. Then it says how many would have fitted,
 // and why the next would not.
 func (r *Room) Take(group []*wire.Sandbox) (fitted int, reason string) {
-	trial := make([]*load, len(r.fleet))
-	for i, host := range r.fleet {
-		trial[i] = &load{Host: host.Host, reserved: host.reserved, count: host.count, firms: maps.Clone(host.firms)}
-	}
+	var taken []charge
 	for i, sandbox := range group {
-		if decision := place(trial, sandbox); decision.Host == "" {
-			return i, decision.Reason
+		d := r.fleet.place(wantOf(sandbox))
+		if d.Host == "" {
+			for _, c := range taken {
+				r.fleet.charge(c, -1)
+			}
+			return i, d.Reason
 		}
+		taken = append(taken, chargeOf(sandbox.GetInfo(), d.Host, d.Driver.GetIsolation()))
 	}
-	r.fleet = trial
 	return len(group), ""
 }
 
 // Unfit says why no host has a driver for a sandbox. It returns "" where waiting may help: for room, or for a host
 // that is down, joining, probing or of the right labels.
 func (r *Room) Unfit(sandbox *wire.Sandbox) string {
-	for _, host := range r.fleet {
-		for _, o := range options(host, sandbox) {
+	w := wantOf(sandbox)
+	for _, host := range r.fleet.loads {
+		for o := range options(host, w) {
 			if o.obstacle < wrongLabels || o.obstacle > unenforced || host.GetProbing() && sandbox.GetImage() != nil {
 				return ""
 			}
 		}
 	}
-	if !slices.ContainsFunc(r.fleet, func(host *load) bool { return options(host, sandbox)[0].obstacle != wrongLabels }) {
+	if !slices.ContainsFunc(r.fleet.loads, func(host *load) bool { return barred(host, w) != wrongLabels }) {
 		return ""
 	}
 	_, reason := r.Take([]*wire.Sandbox{sandbox})

@@ -58,6 +58,14 @@ func on(host, state, isolation string, s *wire.Sandbox) *wire.Sandbox {
 	return s
 }
 
+func planFor(hosts []*api.Host, sandboxes []*wire.Sandbox) []Decision {
+	f := fleetOf(hosts, nil)
+	for _, s := range sandboxes {
+		f.SetSandbox(s.Info.Name, s)
+	}
+	return f.Plan(len(sandboxes))
+}
+
 func tell(d Decision) string {
 	name := d.Sandbox.GetInfo().GetName()
 	switch {
@@ -155,7 +163,7 @@ func TestStories(t *testing.T) {
 		},
 	} {
 		t.Run(story.title, func(t *testing.T) {
-			plan := Plan(story.hosts, story.sandboxes)
+			plan := planFor(story.hosts, story.sandboxes)
 			if len(plan) != len(story.want) {
 				t.Fatalf("%d decisions, want %d", len(plan), len(story.want))
 			}

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -114,7 +115,7 @@ func TestPlanAgreesWithANaiveTwin(t *testing.T) {
 	var placed, left int
 	for seed := range uint64(1000) {
 		hosts, sandboxes := randomFleet(rand.New(rand.NewPCG(seed, 0)))
-		plan := Plan(hosts, sandboxes)
+		plan := planFor(hosts, sandboxes)
 
 		sameHosts, same := randomFleet(rand.New(rand.NewPCG(seed, 0)))
 		if !slices.EqualFunc(hosts, sameHosts, equal) || !slices.EqualFunc(sandboxes, same, equal) {
@@ -140,6 +141,62 @@ func TestPlanAgreesWithANaiveTwin(t *testing.T) {
 	}
 	if placed < 1000 || left < 1000 {
 		t.Errorf("%d were placed and %d left waiting; the fleets no longer try both", placed, left)
+	}
+}
+
+// One fleet lives through many changes, and must place as a twin does that starts from nothing each time.
+func TestAFleetThatIsToldOfChangesAgreesWithTheTwin(t *testing.T) {
+	placed := 0
+	for seed := range uint64(60) {
+		r, f := rand.New(rand.NewPCG(seed, 1)), NewFleet()
+		hosts, sandboxes := map[string]*api.Host{}, map[string]*wire.Sandbox{}
+		_, shapes := randomFleet(r)
+		for round := range int64(30) {
+			newHosts, _ := randomFleet(r)
+			for _, h := range newHosts[:min(len(newHosts), r.IntN(3))] {
+				if hosts[h.Name] = h; r.IntN(8) == 0 {
+					delete(hosts, h.Name)
+				}
+				f.SetHost(h.Name, hosts[h.Name])
+			}
+			for i := range min(len(shapes), 4) {
+				s := proto.CloneOf(pick(r, shapes...))
+				name := fmt.Sprint(s.Info.Firm, r.IntN(8))
+				s.Info.Name, s.Info.CreatedAt = name, &timestamppb.Timestamp{Seconds: round, Nanos: int32(i)}
+				if sandboxes[name] = s; r.IntN(4) == 0 {
+					delete(sandboxes, name)
+				}
+				f.SetSandbox(name, sandboxes[name])
+			}
+			var plan []Decision
+			for more := f.Plan(2); len(more) > 0; more = f.Plan(2) {
+				for _, d := range more {
+					plan, d.Sandbox.Info.Reason = append(plan, d), d.Reason
+				}
+			}
+			plan = slices.DeleteFunc(plan, func(d Decision) bool { return d.Host == "" })
+			all := slices.SortedFunc(maps.Values(sandboxes), func(a, b *wire.Sandbox) int { return a.Info.CreatedAt.AsTime().Compare(b.Info.CreatedAt.AsTime()) })
+			for _, s := range all {
+				if s.Info.State != wire.Waiting {
+					continue
+				}
+				h, d := naivePlace(slices.Collect(maps.Values(hosts)), all, s)
+				if h == nil {
+					continue
+				}
+				if len(plan) == 0 || plan[0].Sandbox != s || plan[0].Host != h.Name || plan[0].Driver != d {
+					t.Fatalf("seed %d, round %d: the twin puts %s on %s with %s, and the plan is %v", seed, round, s.Info.Name, h.Name, d.Name, plan)
+				}
+				plan, placed = plan[1:], placed+1
+				f.SetSandbox(s.Info.Name, on(h.Name, wire.Starting, d.Isolation, s))
+			}
+			if len(plan) > 0 {
+				t.Fatalf("seed %d, round %d: the twin has no place for %s", seed, round, tell(plan[0]))
+			}
+		}
+	}
+	if placed < 500 {
+		t.Errorf("only %d were placed", placed)
 	}
 }
 

@@ -44,7 +44,7 @@ func (n nodes) Register(ctx context.Context, host *api.Host) (*emptypb.Empty, er
 
 func (n nodes) Renew(ctx context.Context, r *wire.RenewRequest) (*wire.Lease, error) {
 	c := callOf(ctx)
-	current, err := n.assignments(n.state.View(), c.peer.Name)
+	current, err := n.inBrief(c.term, c.peer.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +96,8 @@ func (e engine) DrainHost(ctx context.Context, r *api.DrainHostRequest) (*api.Ho
 }
 
 // watchHosts gives up on the hosts that have long had no lease.
-func (s *Server) watchHosts(ctx context.Context, leases *leases) {
+func (s *Server) watchHosts(t *term) {
+	ctx, leases := t.ctx, t.leases
 	firstSeen := map[string]time.Time{}
 	for rpc.Sleep(ctx, time.Second) {
 		seen := map[string]time.Time{}
@@ -114,6 +115,11 @@ func (s *Server) watchHosts(ctx context.Context, leases *leases) {
 				s.log.Warn("a host has had no lease for "+downAfter.String()+", so its sandboxes are replaced", "host", name)
 			}
 		}
+		for name := range firstSeen {
+			if seen[name].IsZero() {
+				t.rosters.forget(name)
+			}
+		}
 		firstSeen = seen
 	}
 }
@@ -121,14 +127,14 @@ func (s *Server) watchHosts(ctx context.Context, leases *leases) {
 // Enforced returns once each of hosts has put in force all that is committed now, or has no lease
 // and so lets nothing through. It is for the handler of a call.
 func (s *Server) Enforced(ctx context.Context, hosts []string) error {
-	view, leases := s.state.View(), callOf(ctx).term.leases
+	t := callOf(ctx).term
 	for _, host := range hosts {
-		want, err := s.assignments(view, host)
+		want, err := s.inBrief(t, host)
 		if err != nil {
 			return err
 		}
 		for {
-			left, changed := leases.pending(host, want, time.Now())
+			left, changed := t.leases.pending(host, want, time.Now())
 			if left == 0 {
 				break
 			}

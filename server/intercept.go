@@ -71,7 +71,7 @@ func (s *Server) route(ctx context.Context, method string, stream bool, here fun
 		return s.forward(ctx, c, there)
 	}
 	defer context.AfterFunc(c.term.ctx, func() { cancel(errNoLeader) })()
-	if await(ctx, s.raft.VerifyLeader()) != nil {
+	if c.term.verify(ctx) != nil {
 		return errNoLeader
 	}
 	if err := s.authorize(s.state.View(), &c, method); err != nil {

@@ -10,8 +10,11 @@ import (
 
 // term is one stretch of leading. What it holds is lost at each election, on purpose.
 type term struct {
-	ctx    context.Context
-	leases *leases
+	ctx     context.Context
+	leases  *leases
+	rosters rosters
+	// checks takes those who wait for the next proof that this server still leads.
+	checks chan chan<- error
 }
 
 // followReigns ends the context in s.reign whenever Raft's idea of the leader changes.
@@ -67,19 +70,60 @@ func (s *Server) lead(ctx context.Context) {
 	if await(ctx, s.raft.Barrier(0)) != nil {
 		return // only losing the lead fails a barrier
 	}
-	t := &term{ctx: ctx, leases: newLeases(time.Now(), s.state.View().Index)}
+	t := &term{ctx: ctx, leases: newLeases(time.Now(), s.state.View().Index), checks: make(chan chan<- error, maxChecks)}
 	s.term.Store(t)
 	defer s.term.Store(nil)
+	defer t.rosters.Range(func(host, _ any) bool { t.rosters.forget(host.(string)); return true })
 	s.log.Info("leading the cluster")
 	s.metrics.elections.Inc()
 	var loops sync.WaitGroup
 	loops.Go(func() { s.schedule(ctx) })
-	loops.Go(func() { s.watchHosts(ctx, t.leases) })
+	loops.Go(func() { s.watchHosts(t) })
+	loops.Go(func() { s.proveLead(t) })
 	loops.Go(func() { s.shelveRecord(ctx) })
 	if s.extension != nil {
 		loops.Go(func() { s.extension.Lead(ctx) })
 	}
 	loops.Wait()
+}
+
+// maxChecks bounds the calls that share one proof of the lead.
+const maxChecks = 4096
+
+// proveLead answers all who have asked with one round of heartbeats, which begins after the last of them asked.
+func (s *Server) proveLead(t *term) {
+	for {
+		var askers []chan<- error
+		select {
+		case asker := <-t.checks:
+			askers = append(askers, asker)
+		case <-t.ctx.Done():
+			return
+		}
+		for range len(t.checks) {
+			askers = append(askers, <-t.checks)
+		}
+		err := await(t.ctx, s.raft.VerifyLeader())
+		for _, asker := range askers {
+			asker <- err
+		}
+	}
+}
+
+// verify returns nil if a majority has followed this server since the call. ctx must end with the term.
+func (t *term) verify(ctx context.Context) error {
+	answer := make(chan error, 1)
+	select {
+	case t.checks <- answer:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	select {
+	case err := <-answer:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // await waits for a Raft future, or for ctx: some futures never resolve once Raft has shut down.

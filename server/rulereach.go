@@ -43,25 +43,22 @@ func checkReach(view *fsm.View, r *api.LayerRule) error {
 	return nil
 }
 
-// withAddedRules lists the sandboxes for the scheduler, which reads their rules. Each that waits for a host is
-// a copy with the exec and file rules that operators have added, and must not be stored.
-func withAddedRules(view *fsm.View) []*wire.Sandbox {
-	sandboxes := fsm.List[*wire.Sandbox](view, "")
-	added := slices.DeleteFunc(fsm.List[*api.LayerRule](view, ""), func(r *api.LayerRule) bool {
-		return r.GetRule().GetNet() != "" || expired(r, time.Now())
-	})
-	for i, sandbox := range sandboxes {
-		if len(added) == 0 || live(sandbox.GetInfo()) {
-			continue
+// guardrails returns the exec and file rules that operators have added, and that are in force.
+func guardrails(view *fsm.View) []*api.LayerRule {
+	return slices.DeleteFunc(fsm.List[*api.LayerRule](view, ""), func(r *api.LayerRule) bool { return r.GetRule().GetNet() != "" || expired(r, time.Now()) })
+}
+
+// withRules shows the scheduler those of added that cover a waiting sandbox. What it returns must not be stored.
+func withRules(sandbox *wire.Sandbox, added []*api.LayerRule) *wire.Sandbox {
+	var rules []*api.Rule
+	for _, r := range added {
+		if sandbox.GetInfo().GetState() == wire.Waiting && covers(r, sandbox) {
+			rules = append(rules, r.GetRule())
 		}
-		var rules []*api.Rule
-		for _, r := range added {
-			if covers(r, sandbox) {
-				rules = append(rules, r.GetRule())
-			}
-		}
-		sandboxes[i] = proto.CloneOf(sandbox)
-		proto.Merge(sandboxes[i], &wire.Sandbox{Wiring: &wire.Wiring{Rules: rules}})
 	}
-	return sandboxes
+	if rules != nil {
+		sandbox = proto.CloneOf(sandbox)
+		proto.Merge(sandbox, &wire.Sandbox{Wiring: &wire.Wiring{Rules: rules}})
+	}
+	return sandbox
 }

@@ -43,23 +43,40 @@ func newestFirst(rows []*fsm.Row) []*api.LayerRule {
 	return fsm.Values[*api.LayerRule](rows)
 }
 
-// layers gathers a sandbox's policy. Within a layer, the operator's rules come before its owner's.
-func layers(view *fsm.View, sandbox *wire.Sandbox) []*wire.Layer {
-	layer := func(name, target string, owners []*api.Rule) *wire.Layer {
-		l := &wire.Layer{Name: name}
-		for _, added := range newestFirst(view.Group(ruleGroup(name, target))) {
-			l.Rules = append(l.Rules, added.GetRule())
-		}
-		l.Rules = append(l.Rules, owners...)
-		return l
+func rulesIn(view *fsm.View, layer, target string) (rules []*api.Rule) {
+	for _, added := range newestFirst(view.Group(ruleGroup(layer, target))) {
+		rules = append(rules, added.GetRule())
 	}
-	info, wiring := sandbox.GetInfo(), sandbox.GetWiring()
+	return rules
+}
+
+// addedRules is the operator's rules on one sandbox, for each of ruleLayers.
+type addedRules [4][]*api.Rule
+
+// ruleFinder returns what finds the operator's rules on a sandbox. It reads those that sandboxes share once.
+func ruleFinder(view *fsm.View) func(*wire.Sandbox) addedRules {
+	final, global, roles := rulesIn(view, finalLayer, ""), rulesIn(view, globalLayer, ""), map[string][]*api.Rule{}
+	return func(sandbox *wire.Sandbox) addedRules {
+		role := sandbox.GetWiring().GetRole()
+		if _, read := roles[role]; !read {
+			roles[role] = rulesIn(view, roleLayer, role)
+		}
+		return addedRules{final, rulesIn(view, sandboxLayer, sandbox.GetInfo().GetName()), roles[role], global}
+	}
+}
+
+// layers gathers a sandbox's policy. Within a layer, the operator's rules come before its owner's.
+func layers(added addedRules, sandbox *wire.Sandbox) []*wire.Layer {
+	layer := func(name string, owners []*api.Rule) *wire.Layer {
+		return &wire.Layer{Name: name, Rules: slices.Concat(added[slices.Index(ruleLayers, name)], owners)}
+	}
+	wiring := sandbox.GetWiring()
 	return []*wire.Layer{
-		withExceptions(layer(finalLayer, "", wiring.GetFinalRules()), wiring.GetExceptions()),
-		layer(sandboxLayer, info.GetName(), wiring.GetRules()),
-		layer(roleLayer, wiring.GetRole(), wiring.GetRoleRules()),
-		{Name: profileLayer, Rules: info.GetProfile().GetRules()},
-		layer(globalLayer, "", nil),
+		withExceptions(layer(finalLayer, wiring.GetFinalRules()), wiring.GetExceptions()),
+		layer(sandboxLayer, wiring.GetRules()),
+		layer(roleLayer, wiring.GetRoleRules()),
+		{Name: profileLayer, Rules: sandbox.GetInfo().GetProfile().GetRules()},
+		layer(globalLayer, nil),
 	}
 }
 
@@ -73,7 +90,7 @@ func withExceptions(final *wire.Layer, exceptions []*wire.Exception) *wire.Layer
 }
 
 // FinalRules returns those that operators have added, in the order that they are tried.
-func FinalRules(view *fsm.View) []*api.Rule { return layers(view, nil)[0].GetRules() }
+func FinalRules(view *fsm.View) []*api.Rule { return rulesIn(view, finalLayer, "") }
 
 // expired says that hosts have stopped applying a rule. It stays until its layer is next added to.
 func expired(r *api.LayerRule, now time.Time) bool {

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -13,59 +14,87 @@ import (
 	"holdco/scheduler"
 )
 
+// maxPlan bounds the decisions in one log entry.
+const maxPlan = 512
+
 // schedule places waiting sandboxes whenever a host or a sandbox changes. It is the only writer of
 // placements, so a plan can't overfill a host by racing another.
 func (s *Server) schedule(ctx context.Context) {
-	for {
-		view := s.state.View()
-		if plan(view) != nil {
-			if err := s.place(ctx); err != nil && rpc.Sleep(ctx, time.Second) {
-				s.log.Warn("placing sandboxes failed", "error", err)
-				continue
+	fleet := scheduler.NewFleet()
+	var rules []*api.LayerRule
+	learn := func(view *fsm.View, name string) {
+		fleet.SetSandbox(name, withRules(fsm.Get[*wire.Sandbox](view, name), rules))
+	}
+	s.state.Follow(ctx, []proto.Message{&api.Host{}, &wire.Sandbox{}, &api.LayerRule{}}, func(view *fsm.View, changed []fsm.Key) {
+		if slices.ContainsFunc(changed, func(k fsm.Key) bool { return k.Kind == proto.MessageName(&api.LayerRule{}) }) ||
+			slices.ContainsFunc(rules, func(r *api.LayerRule) bool { return expired(r, time.Now()) }) {
+			rules = guardrails(view)
+			for _, name := range fleet.Waiting() {
+				learn(view, name)
 			}
 		}
-		if view.Wait(ctx) != nil {
-			return
+		for _, k := range changed {
+			switch k.Kind {
+			case proto.MessageName(&api.Host{}):
+				fleet.SetHost(k.Key, fsm.Get[*api.Host](view, k.Key))
+			case proto.MessageName(&wire.Sandbox{}):
+				learn(view, k.Key)
+			}
 		}
-	}
+		plan := fleet.Plan(maxPlan)
+		for {
+			// Whatever is committed, or has kept a decision from being so, is heard of next. So the loop goes on.
+			left, err := s.place(ctx, view, plan)
+			if err == nil || !rpc.Sleep(ctx, time.Second) {
+				for _, name := range left {
+					learn(view, name)
+				}
+				return
+			}
+			s.log.Warn("placing sandboxes failed", "error", err)
+		}
+	})
 }
 
-// plan returns the decisions that would change something.
-func plan(view *fsm.View) []scheduler.Decision {
-	var news []scheduler.Decision
-	for _, d := range scheduler.Plan(fsm.List[*api.Host](view, ""), withAddedRules(view)) {
-		if d.Host != "" || d.Reason != d.Sandbox.GetInfo().GetReason() {
-			news = append(news, d)
-		}
-	}
-	return news
-}
-
-func (s *Server) place(ctx context.Context) error {
-	var decisions []scheduler.Decision
-	err := s.Update(ctx, func(tx *fsm.Tx) error {
-		decisions = plan(tx.View)
-		for _, d := range decisions {
-			sandbox := proto.CloneOf(fsm.Get[*wire.Sandbox](tx.View, d.Sandbox.GetInfo().GetName()))
+// place commits a plan that was made from planned. It leaves out, and names, the sandboxes that have changed
+// since, or whose hosts have.
+func (s *Server) place(ctx context.Context, planned *fsm.View, plan []scheduler.Decision) (left []string, err error) {
+	var first []time.Time
+	err = s.Update(ctx, func(tx *fsm.Tx) error {
+		left, first = nil, nil
+		for _, d := range plan {
+			name := d.Sandbox.GetInfo().GetName()
+			sandbox := fsm.Get[*wire.Sandbox](tx.View, name)
+			if sandbox != fsm.Get[*wire.Sandbox](planned, name) || fsm.Get[*api.Host](tx.View, d.Host) != fsm.Get[*api.Host](planned, d.Host) {
+				left = append(left, name)
+				continue
+			}
+			sandbox = proto.CloneOf(sandbox)
 			info := sandbox.GetInfo()
-			info.Reason = d.Reason
-			if d.Host != "" {
+			if info.Reason = d.Reason; d.Host != "" {
 				info.State, info.Host, info.Unenforced = wire.Starting, d.Host, d.Unenforced
 				info.Driver, info.Isolation = d.Driver.GetName(), d.Driver.GetIsolation()
-				info.Epoch++
-				// Writing the host's row too makes this conflict with its going down, or being drained.
-				tx.Put(d.Host, "", fsm.Get[*api.Host](tx.View, d.Host))
+				if info.Epoch++; info.GetEpoch() == 1 {
+					first = append(first, info.GetCreatedAt().AsTime())
+				}
+				tx.Claim(d.Host, &api.Host{}) // so that this conflicts with its going down, or being drained
 			}
 			putSandbox(tx, sandbox)
 		}
 		return nil
 	})
-	for _, d := range decisions {
-		if info := d.Sandbox.GetInfo(); err == nil && d.Host != "" && info.GetEpoch() == 0 {
-			s.metrics.waits.Observe(time.Since(info.GetCreatedAt().AsTime()).Seconds())
-		}
+	if err != nil {
+		return nil, err
 	}
-	return err
+	for _, created := range first {
+		s.metrics.waits.Observe(time.Since(created).Seconds())
+	}
+	return left, nil
+}
+
+// EmptyRoom is what the fleet would have left with no sandbox on it.
+func EmptyRoom(view *fsm.View) *scheduler.Room {
+	return scheduler.NewRoom(fsm.List[*api.Host](view, ""), nil)
 }
 
 // Room is what the fleet has left.

@@ -66,16 +66,16 @@ func (s *Server) PutSecret(tx *fsm.Tx, name string, hosts []string, value string
 
 // openSecrets decrypts the secrets that a sandbox is wired to. One that has been removed keeps its
 // placeholder, which then stands for nothing until the secret is set again.
-func (s *Server) openSecrets(view *fsm.View, sandbox *wire.Sandbox) ([]*wire.OpenSecret, error) {
+func (s *Server) openSecrets(sandbox *wire.Sandbox, sealed []*wire.Secret) ([]*wire.OpenSecret, error) {
 	var secrets []*wire.OpenSecret
-	for _, use := range sandbox.GetWiring().GetSecrets() {
+	for i, use := range sandbox.GetWiring().GetSecrets() {
 		placeholder, err := s.derive("placeholder "+sandbox.GetInfo().GetId()+" "+use.GetName(), 16)
 		if err != nil {
 			return nil, err
 		}
 		open := &wire.OpenSecret{Name: use.GetName(), Env: use.GetEnv(), Placeholder: "holdco-placeholder-" + hex.EncodeToString(placeholder)}
 		secrets = append(secrets, open)
-		stored := fsm.Get[*wire.Secret](view, use.GetName())
+		stored := sealed[i]
 		if stored == nil {
 			continue
 		}

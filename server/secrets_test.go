@@ -27,7 +27,8 @@ func TestASecretOpensOnlyUnderItsKeyAndForItsHosts(t *testing.T) {
 		t.Fatalf("the log entry is %q, with %v", entry, err)
 	}
 	open := func(s *Server, id string) (*wire.OpenSecret, error) {
-		secrets, err := s.openSecrets(tx.View, &wire.Sandbox{Info: &api.Sandbox{Id: id}, Wiring: &wire.Wiring{Secrets: []*wire.SecretUse{{Name: "key"}}}})
+		secrets, err := s.openSecrets(&wire.Sandbox{Info: &api.Sandbox{Id: id}, Wiring: &wire.Wiring{Secrets: []*wire.SecretUse{{Name: "key"}}}},
+			[]*wire.Secret{fsm.Get[*wire.Secret](tx.View, "key")})
 		if err != nil {
 			return nil, err
 		}

@@ -106,12 +106,14 @@ func (x *Txn) GetReply() []byte {
 type Row struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The full name of the value's message type.
-	Kind          string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
-	Key           string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
-	Group         string `protobuf:"bytes,3,opt,name=group,proto3" json:"group,omitempty"`
-	Version       uint64 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
-	Value         []byte `protobuf:"bytes,5,opt,name=value,proto3" json:"value,omitempty"`
-	Deleted       bool   `protobuf:"varint,6,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	Kind    string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Key     string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Group   string `protobuf:"bytes,3,opt,name=group,proto3" json:"group,omitempty"`
+	Version uint64 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
+	Value   []byte `protobuf:"bytes,5,opt,name=value,proto3" json:"value,omitempty"`
+	Deleted bool   `protobuf:"varint,6,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	// The row keeps its value, and only its version moves.
+	Claimed       bool `protobuf:"varint,7,opt,name=claimed,proto3" json:"claimed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -184,6 +186,13 @@ func (x *Row) GetValue() []byte {
 func (x *Row) GetDeleted() bool {
 	if x != nil {
 		return x.Deleted
+	}
+	return false
+}
+
+func (x *Row) GetClaimed() bool {
+	if x != nil {
+		return x.Claimed
 	}
 	return false
 }
@@ -366,14 +375,15 @@ const file_internal_wire_log_proto_rawDesc = "" +
 	"request_id\x18\x02 \x01(\tR\trequestId\x12.\n" +
 	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12*\n" +
 	"\achanges\x18\x04 \x03(\v2\x10.holdco.wire.RowR\achanges\x12\x14\n" +
-	"\x05reply\x18\x05 \x01(\fR\x05reply\"\x8b\x01\n" +
+	"\x05reply\x18\x05 \x01(\fR\x05reply\"\xa5\x01\n" +
 	"\x03Row\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x14\n" +
 	"\x05group\x18\x03 \x01(\tR\x05group\x12\x18\n" +
 	"\aversion\x18\x04 \x01(\x04R\aversion\x12\x14\n" +
 	"\x05value\x18\x05 \x01(\fR\x05value\x12\x18\n" +
-	"\adeleted\x18\x06 \x01(\bR\adeleted\"R\n" +
+	"\adeleted\x18\x06 \x01(\bR\adeleted\x12\x18\n" +
+	"\aclaimed\x18\a \x01(\bR\aclaimed\"R\n" +
 	"\x0eSnapshotHeader\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x12\n" +

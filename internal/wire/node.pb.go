@@ -300,7 +300,7 @@ func (x *AnnounceResponse) GetVoter() bool {
 	return false
 }
 
-// Assignments is all that a host should be running.
+// Assignments is all that a host should be running. Each after the first on a stream leaves out the sandboxes that are as they were.
 type Assignments struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Index     uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
@@ -308,7 +308,9 @@ type Assignments struct {
 	// An image that VM drivers can prove themselves with.
 	ProbeImage *api.Image `protobuf:"bytes,3,opt,name=probe_image,json=probeImage,proto3" json:"probe_image,omitempty"`
 	// Of all but the index.
-	Digest        []byte `protobuf:"bytes,4,opt,name=digest,proto3" json:"digest,omitempty"`
+	Digest []byte `protobuf:"bytes,4,opt,name=digest,proto3" json:"digest,omitempty"`
+	// The names of those that were in the stream's earlier messages, and are no longer the host's.
+	Dropped       []string `protobuf:"bytes,5,rep,name=dropped,proto3" json:"dropped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -367,6 +369,13 @@ func (x *Assignments) GetProbeImage() *api.Image {
 func (x *Assignments) GetDigest() []byte {
 	if x != nil {
 		return x.Digest
+	}
+	return nil
+}
+
+func (x *Assignments) GetDropped() []string {
+	if x != nil {
+		return x.Dropped
 	}
 	return nil
 }
@@ -1101,13 +1110,14 @@ const file_internal_wire_node_proto_rawDesc = "" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x12\n" +
 	"\x04http\x18\x03 \x01(\tR\x04http\"(\n" +
 	"\x10AnnounceResponse\x12\x14\n" +
-	"\x05voter\x18\x01 \x01(\bR\x05voter\"\xa5\x01\n" +
+	"\x05voter\x18\x01 \x01(\bR\x05voter\"\xbf\x01\n" +
 	"\vAssignments\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x125\n" +
 	"\tsandboxes\x18\x02 \x03(\v2\x17.holdco.wire.AssignmentR\tsandboxes\x121\n" +
 	"\vprobe_image\x18\x03 \x01(\v2\x10.holdco.v1.ImageR\n" +
 	"probeImage\x12\x16\n" +
-	"\x06digest\x18\x04 \x01(\fR\x06digest\"\x9b\x01\n" +
+	"\x06digest\x18\x04 \x01(\fR\x06digest\x12\x18\n" +
+	"\adropped\x18\x05 \x03(\tR\adropped\"\x9b\x01\n" +
 	"\n" +
 	"Assignment\x12.\n" +
 	"\asandbox\x18\x01 \x01(\v2\x14.holdco.wire.SandboxR\asandbox\x121\n" +

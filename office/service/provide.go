@@ -61,7 +61,7 @@ func (f firm) checkPlace(key string, profile *api.Profile, program string, queue
 	if err != nil {
 		return status.Errorf(status.Code(err), "%s; or, with no VM, set `isolation: namespace` under defaults", message(err))
 	}
-	if reason := server.Room(f.view).Empty().Unfit(f.standIn(profile)); reason != "" {
+	if reason := server.EmptyRoom(f.view).Unfit(f.standIn(profile)); reason != "" {
 		return lacking("%s can't run: %s", key, reason)
 	}
 	lacks := func(known []string) bool { return program != "" && len(known) > 0 && !slices.Contains(known, program) }

@@ -164,7 +164,7 @@ func (s sweeps) ListSweepRuns(r *api.Name, stream grpc.ServerStreamingServer[api
 func (w series) fleet(spec *api.FirmSpec, workers int, most int32) (sandboxes int32, reserved *api.Resources, fit, hosts int32) {
 	spec = proto.CloneOf(spec)
 	spec.ExpectedWorkers = max(spec.ExpectedWorkers, int32(workers))
-	profiles, room := office.Expected(spec), server.Room(w.view).Empty()
+	profiles, room := office.Expected(spec), server.EmptyRoom(w.view)
 	var run []*wire.Sandbox
 	for _, profile := range profiles {
 		run = append(run, firm{w.view, spec.GetName()}.standIn(profile))

@@ -1,0 +1,178 @@
+package fsm
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+)
+
+// watchers finds those whom a changed row concerns, and no others: thousands of hosts each wait for rows
+// that are absent, and a watch on the nearest row that exists would wake them all at each commit.
+type watchers struct {
+	of map[query]map[*Watch]struct{}
+	// prefixes counts the watched prefixes of each length.
+	prefixes map[int]int
+}
+
+func (all *watchers) add(w *Watch) {
+	for _, q := range w.queries {
+		if all.of[q] == nil {
+			all.of[q] = map[*Watch]struct{}{}
+			if q.by == byPrefix {
+				all.prefixes[len(q.text)]++
+			}
+		}
+		all.of[q][w] = struct{}{}
+	}
+}
+
+func (all *watchers) remove(w *Watch) {
+	for _, q := range w.queries {
+		set := all.of[q]
+		if delete(set, w); set == nil || len(set) > 0 {
+			continue
+		}
+		if delete(all.of, q); q.by == byPrefix {
+			if all.prefixes[len(q.text)]--; all.prefixes[len(q.text)] == 0 {
+				delete(all.prefixes, len(q.text))
+			}
+		}
+	}
+	w.queries = nil
+}
+
+func (all *watchers) notify(row *Row) {
+	tell := func(q query) {
+		for w := range all.of[q] {
+			if w.rows != nil {
+				w.rows[Key{row.Kind, row.Key}] = struct{}{}
+			}
+			w.fire()
+		}
+	}
+	tell(query{byKey, row.Kind, row.Key})
+	tell(query{by: byGroup, text: row.Group})
+	tell(query{by: everything})
+	for length := range all.prefixes {
+		if length <= len(row.Key) {
+			tell(query{byPrefix, row.Kind, row.Key[:length]})
+		}
+	}
+}
+
+// Watch tells when what a view has read is out of date.
+type Watch struct {
+	fsm *FSM
+	// The FSM's mutex guards the rest.
+	queries []query
+	fired   bool
+	changed chan struct{}
+	rows    map[Key]struct{} // for Follow
+}
+
+func (w *Watch) fire() {
+	if !w.fired {
+		w.fired = true
+		close(w.changed)
+	}
+}
+
+// Watch watches what has been read through v so far, until Stop.
+func (v *View) Watch() *Watch {
+	f, w := v.fsm, &Watch{fsm: v.fsm, queries: v.read, changed: make(chan struct{})}
+	f.mu.Lock()
+	f.watchers.add(w)
+	now := f.state.Load()
+	f.mu.Unlock()
+	same := func(a, b *Row) bool { return a.Value == b.Value }
+	if now.table != v.table && slices.ContainsFunc(v.read, func(q query) bool { return !slices.EqualFunc(v.table.find(q), now.table.find(q), same) }) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		w.fire()
+	}
+	return w
+}
+
+// Changed is closed once a row that was read has been written, or one that would have been read has been added.
+func (w *Watch) Changed() <-chan struct{} { return w.changed }
+
+// Holds reports whether the same reads would still find the same values, and as of which index.
+func (w *Watch) Holds() (index uint64, holds bool) {
+	w.fsm.mu.Lock()
+	defer w.fsm.mu.Unlock()
+	return w.fsm.state.Load().index, !w.fired
+}
+
+// Stop ends the watch, which then counts as changed.
+func (w *Watch) Stop() {
+	w.fsm.mu.Lock()
+	defer w.fsm.mu.Unlock()
+	w.fsm.watchers.remove(w)
+	w.fire()
+}
+
+// Wait blocks until something read through v has changed, or ctx ends.
+func (v *View) Wait(ctx context.Context) error {
+	w := v.Watch()
+	defer w.Stop()
+	select {
+	case <-w.changed:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// Until calls done on each new state until it returns true or an error.
+func (f *FSM) Until(ctx context.Context, done func(*View) (bool, error)) error {
+	for {
+		view := f.View()
+		if ok, err := done(view); ok || err != nil {
+			return err
+		}
+		if err := view.Wait(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// Key names a row.
+type Key struct {
+	Kind protoreflect.FullName
+	Key  string
+}
+
+// Follow calls heard with the keys of all rows of some kinds, and from then on with the keys of those that have
+// been written or deleted since its last call, until ctx ends. It is for a loop that can't afford to read them all each time.
+func (f *FSM) Follow(ctx context.Context, kinds []proto.Message, heard func(*View, []Key)) {
+	w := &Watch{fsm: f, changed: make(chan struct{}), rows: map[Key]struct{}{}}
+	for _, kind := range kinds {
+		w.queries = append(w.queries, query{by: byPrefix, kind: proto.MessageName(kind)})
+	}
+	defer w.Stop()
+	f.mu.Lock()
+	f.watchers.add(w)
+	view := f.View()
+	f.mu.Unlock()
+	var keys []Key
+	for _, q := range w.queries {
+		for _, row := range view.table.find(q) {
+			keys = append(keys, Key{row.Kind, row.Key})
+		}
+	}
+	for {
+		heard(view, keys)
+		select {
+		case <-w.changed:
+		case <-ctx.Done():
+			return
+		}
+		f.mu.Lock()
+		rows := w.rows
+		view, w.rows, w.fired, w.changed = f.View(), map[Key]struct{}{}, false, make(chan struct{})
+		f.mu.Unlock()
+		keys = slices.Collect(maps.Keys(rows))
+	}
+}

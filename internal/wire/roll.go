@@ -1,0 +1,21 @@
+package wire
+
+import (
+	"maps"
+	"slices"
+)
+
+// Roll is what one stream of Assignments has said so far, by sandbox.
+type Roll map[string]*Assignment
+
+// Complete adds to the stream's next message the sandboxes that it leaves out, and returns it.
+func (r Roll) Complete(next *Assignments) *Assignments {
+	for _, name := range next.GetDropped() {
+		delete(r, name)
+	}
+	for _, a := range next.GetSandboxes() {
+		r[a.GetSandbox().GetInfo().GetName()] = a
+	}
+	next.Sandboxes, next.Dropped = slices.Collect(maps.Values(r)), nil
+	return next
+}
