@@ -179,7 +179,7 @@ func decode(stored *wire.Row, version uint64) (*Row, error) {
 
 func encode(row *Row) (*wire.Row, error) {
 	value, err := proto.MarshalOptions{Deterministic: true}.Marshal(row.Value)
-	return &wire.Row{Kind: string(row.Kind), Key: row.Key, Group: row.Group, Version: row.Version, Value: value}, err
+	return &wire.Row{Kind: string(proto.MessageName(row.Value)), Key: row.Key, Group: row.Group, Version: row.Version, Value: value}, err
 }
 
 func checkFormat(found uint32) error {
