@@ -29,6 +29,15 @@ func (f *FSM) View() *View {
 // Copy returns a view of the same state, through which nothing has been read.
 func (v *View) Copy() *View { return &View{Index: v.Index, table: v.table, fsm: v.fsm} }
 
+// With returns a view, which can't be watched, of the same state and more rows.
+func (v *View) With(rows []*Row) *View {
+	more := &View{Index: v.Index, table: v.table.clone()}
+	for _, row := range rows {
+		more.table.put(row)
+	}
+	return more
+}
+
 func (v *View) note(q query) {
 	const short = 16
 	if _, seen := v.seen[q]; seen || v.fsm == nil || slices.Contains(v.read[:min(len(v.read), short)], q) {

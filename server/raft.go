@@ -26,7 +26,8 @@ const (
 	// raftSilence is how long a peer's kernel may fail to answer before it is dialled anew.
 	raftSilence   = 3 * time.Second
 	snapshotsKept = 2
-	logCacheSize  = 512
+	// LogCacheSize is how many of the newest entries are kept in memory.
+	LogCacheSize = 512
 )
 
 // Init makes the folder that of a new cluster's first server.
@@ -44,7 +45,7 @@ func Init(folder *node.Folder, address string) error {
 		return err
 	}
 	_, transport := raft.NewInmemTransport("")
-	err = raft.BootstrapCluster(raftConfig(name, hclog.NewNullLogger()), logs, logs, snapshots, transport, alone(name, address))
+	err = raft.BootstrapCluster(RaftConfig(name, hclog.NewNullLogger()), logs, logs, snapshots, transport, alone(name, address))
 	if errors.Is(err, raft.ErrCantBootstrap) {
 		err = fmt.Errorf("%s holds Raft data but no identity; put back its node.json, or pass an empty --data-dir", folder.Dir)
 	}
@@ -71,13 +72,14 @@ func openRaftStores(folder *node.Folder, log hclog.Logger) (*raftboltdb.BoltStor
 	return logs, snapshots, nil
 }
 
-func raftConfig(name string, log hclog.Logger) *raft.Config {
+// RaftConfig is every server's, and that of the bare Raft which they are measured against.
+func RaftConfig(name string, log hclog.Logger) *raft.Config {
 	config := raft.DefaultConfig()
 	config.LocalID, config.Logger = raft.ServerID(name), log
 	// A hair above raftTimeout, so that skipFirstTimeout has something to lower.
 	config.HeartbeatTimeout, config.ElectionTimeout = raftTimeout+1, raftTimeout+1
 	config.LeaderLeaseTimeout = raftTimeout
-	config.BatchApplyCh = true
+	config.BatchApplyCh, config.MaxAppendEntries = true, 256
 	return config
 }
 
@@ -88,7 +90,7 @@ func (s *Server) startRaft(conns *pipe.Listener) error {
 		return err
 	}
 	s.onClose(logs.Close)
-	cache, err := raft.NewLogCache(logCacheSize, logs)
+	cache, err := raft.NewLogCache(LogCacheSize, logs)
 	if err != nil {
 		return err
 	}
@@ -96,7 +98,7 @@ func (s *Server) startRaft(conns *pipe.Listener) error {
 		Stream: raftStream{conns, s.identity}, Logger: log, MaxPool: 3, Timeout: raftIOTimeout,
 	})
 	s.onClose(transport.Close)
-	if s.raft, err = raft.NewRaft(raftConfig(s.name, log), s.state, cache, logs, snapshots, transport); err != nil {
+	if s.raft, err = raft.NewRaft(RaftConfig(s.name, log), s.state, cache, logs, snapshots, transport); err != nil {
 		return fmt.Errorf("can't start Raft on %s: %w", s.config.Folder.Dir, err)
 	}
 	s.onClose(func() error { return s.raft.Shutdown().Error() })

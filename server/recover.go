@@ -33,7 +33,7 @@ func Recover(folder *node.Folder, address string) (dropped []string, err error) 
 	}
 	state := fsm.New()
 	_, transport := raft.NewInmemTransport("")
-	err = raft.RecoverCluster(raftConfig(name, quiet), state, logs, logs, snapshots, transport, alone(name, address))
+	err = raft.RecoverCluster(RaftConfig(name, quiet), state, logs, logs, snapshots, transport, alone(name, address))
 	if err := errors.Join(err, logs.Close()); err != nil {
 		return nil, err
 	}

@@ -85,13 +85,7 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 		}) {
 			return
 		}
-		// A worker's role, and so its prompt and tools, may have changed since its last turn.
-		if !persist(ctx, w.box.Log, "getting the worker's brief", func() (err error) {
-			brief, err = w.GetBrief(ctx, w.box.Placement)
-			return err
-		}) {
-			return
-		}
+		brief = turn.GetBrief()
 		clerk.brief.Store(brief)
 		w.recordDecisions(turn.GetDecided())
 		end := &desk.TurnEnd{Sandbox: w.box.Placement, Number: turn.GetNumber()}

@@ -51,7 +51,7 @@ func (s *service) unarchive(ctx context.Context, d *draft) error {
 
 // open is find for a caller that reads a firm's rows, wherever those are.
 func (s *service) open(ctx context.Context, view *fsm.View, name string) (firm, error) {
-	f, err := find(ctx, view, name)
+	f, err := s.find(ctx, view, name)
 	if archive := f.head().GetArchive(); err == nil && archive != nil {
 		f.view, err = s.unshelve(ctx, archive.GetShelf())
 	}

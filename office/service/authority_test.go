@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
+	"holdco/fsm"
 	"holdco/internal/join"
 	"holdco/internal/node"
 	"holdco/internal/pki"
@@ -33,7 +34,8 @@ func must[T any](value T, err error) T {
 // cluster is a real server, with hosts that are only certificates: the test speaks for them.
 type cluster struct {
 	*api.Client
-	t *testing.T
+	t     *testing.T
+	state *fsm.FSM
 }
 
 func start(t *testing.T) cluster {
@@ -52,7 +54,7 @@ func start(t *testing.T) cluster {
 		ports.Close()
 		folder.Close()
 	})
-	return cluster{client, t}
+	return cluster{client, t, s.State()}
 }
 
 type host struct {

@@ -11,7 +11,7 @@ import (
 )
 
 func (b board) ListInbox(ctx context.Context, r *api.Name) (*api.ListInboxResponse, error) {
-	f, err := find(ctx, b.engine.State().View(), r.GetName())
+	f, err := b.find(ctx, b.engine.State().View(), r.GetName())
 	if err != nil {
 		return nil, err
 	}

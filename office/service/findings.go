@@ -36,7 +36,9 @@ func (b board) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerStream
 	filter := &api.ListEventsRequest{Since: r.GetSince(), Until: r.GetUntil()}
 	// A firm that has been removed still has its events.
 	var founded *timestamppb.Timestamp
-	if f := (firm{b.engine.State().View(), name}); name != "" && f.head() != nil {
+	if f, err := b.locate(ctx, b.engine.State().View(), name); err != nil {
+		return err
+	} else if name != "" && f.head() != nil {
 		founded = f.summary().GetFoundedAt()
 	}
 	if name != "" && !r.GetAcross() {

@@ -33,13 +33,16 @@ func (s *service) show(f firm) *api.Firm {
 }
 
 // find returns a firm that the caller may see.
-func find(ctx context.Context, view *fsm.View, name string) (firm, error) {
-	f := firm{view, name}
-	return f, cmp.Or(server.CheckFirm(ctx, name), f.check())
+func (s *service) find(ctx context.Context, view *fsm.View, name string) (firm, error) {
+	if err := server.CheckFirm(ctx, name); err != nil {
+		return firm{view, name}, err
+	}
+	f, err := s.locate(ctx, view, name)
+	return f, cmp.Or(err, f.check())
 }
 
 func (b board) GetFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
-	f, err := find(ctx, b.engine.State().View(), r.GetName())
+	f, err := b.find(ctx, b.engine.State().View(), r.GetName())
 	if err != nil {
 		return nil, err
 	}
@@ -47,9 +50,14 @@ func (b board) GetFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
 }
 
 func (b board) ListFirms(ctx context.Context, _ *emptypb.Empty) (*api.ListFirmsResponse, error) {
+	visible := func(name string) bool { return server.CheckFirm(ctx, name) == nil }
+	view, err := b.withFiled(ctx, b.engine.State().View(), visible)
+	if err != nil {
+		return nil, err
+	}
 	reply := &api.ListFirmsResponse{}
-	for _, f := range firmsWith(b.engine.State().View(), &desk.Head{}) {
-		if server.CheckFirm(ctx, f.name) == nil {
+	for _, f := range firmsWith(view, &desk.Head{}) {
+		if visible(f.name) {
 			reply.Firms = append(reply.Firms, b.show(f))
 		}
 	}
@@ -108,7 +116,7 @@ func (b board) ListSteps(r *api.ListStepsRequest, stream grpc.ServerStreamingSer
 // CancelFirm returns once no worker of the firm can reach anything.
 func (b board) CancelFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
 	err := b.change(ctx, r.GetName(), nil, func(d *draft) error {
-		if _, err := find(ctx, d.view, d.name); err != nil || d.live() == nil {
+		if _, err := b.find(ctx, d.view, d.name); err != nil || d.live() == nil {
 			return err
 		}
 		_, err := d.apply(office.Cancel{})

@@ -51,7 +51,7 @@ func (s *service) checkpoint(ctx context.Context, f firm) error {
 func (b board) TakeCheckpoint(ctx context.Context, r *api.TakeCheckpointRequest) (*api.Checkpoint, error) {
 	asked := &api.Checkpoint{} // of which only the step is known
 	err := b.change(ctx, r.GetName(), asked, func(d *draft) error {
-		if _, err := find(ctx, d.view, d.name); err != nil {
+		if _, err := b.find(ctx, d.view, d.name); err != nil {
 			return err
 		} else if d.live() == nil {
 			return status.Errorf(codes.FailedPrecondition, "the firm has ended; `holdco firm checkpoints %s` lists those that it took while it ran", d.name)
@@ -108,14 +108,19 @@ func (b board) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.Firm,
 	}
 	reply := &api.Firm{}
 	for {
+		taken, err := b.taken(ctx, b.engine.State().View())
+		if err != nil {
+			return nil, err
+		}
 		spec := proto.CloneOf(amended)
-		spec.Name = cmp.Or(strings.ToLower(r.GetFork()), freeName(b.engine.State().View(), past.name))
+		spec.Name = cmp.Or(strings.ToLower(r.GetFork()), freeName(taken, past.name))
 		if err := firmfile.Check(spec); err != nil {
 			return nil, statusOf(err)
 		}
-		err := b.change(ctx, spec.GetName(), reply, func(d *draft) error {
+		err = b.change(ctx, spec.GetName(), reply, func(d *draft) error {
 			// Once the parent is removed, nothing keeps the blobs that it refers to.
-			if err := cmp.Or(firm{d.view, past.name}.check(), b.register(d, spec)); err != nil {
+			parent, err := b.locate(ctx, d.view, past.name)
+			if err := cmp.Or(err, parent.check(), b.register(d, spec)); err != nil {
 				return err
 			}
 			for _, row := range past.heirlooms() {
@@ -151,11 +156,11 @@ func (s *service) recall(ctx context.Context, name, at string) (firm, *api.Check
 	return f, checkpoint, err
 }
 
-func freeName(view *fsm.View, parent string) string {
+func freeName(taken func(string) bool, parent string) string {
 	const room = 20 // for the parent's part of a name
 	stem := strings.TrimRight(parent[:min(len(parent), room)], "-")
 	for n := 1; ; n++ {
-		if name := fmt.Sprintf("%s-fork-%d", stem, n); (firm{view, name}).head() == nil {
+		if name := fmt.Sprintf("%s-fork-%d", stem, n); !taken(name) {
 			return name
 		}
 	}

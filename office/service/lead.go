@@ -19,6 +19,7 @@ func (s *service) Lead(ctx context.Context) {
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	loops.Go(func() { s.admit(ctx) })
+	loops.Go(func() { s.keepFiling(ctx) })
 	loops.Go(func() { s.forEach(ctx, unendedSweeps, s.conduct) })
 	s.forEach(ctx, liveFirms, s.tend)
 }

@@ -2,11 +2,15 @@ package service
 
 import (
 	"cmp"
+	"context"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"holdco/office/internal/desk"
 )
+
+const scrapePatience = 5 * time.Second
 
 var (
 	firmsDesc  = prometheus.NewDesc("holdco_firms", "Firms in the cluster: by state until they end, and then by outcome.", []string{"state"}, nil)
@@ -19,9 +23,16 @@ func (s *service) Describe(descs chan<- *prometheus.Desc) {
 }
 
 func (s *service) Collect(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), scrapePatience)
+	defer cancel()
+	all, err := s.withFiled(ctx, s.engine.State().View(), everyFirm)
+	if err != nil {
+		s.config.Log.Warn("ended firms can't be read, so the metrics leave firms out", "cause", message(err))
+		return
+	}
 	states := map[string]float64{"queued": 0, "starting": 0, "running": 0, "infrastructure_error": 0}
 	var paid, scripted float64
-	for _, f := range firmsWith(s.engine.State().View(), &desk.Head{}) {
+	for _, f := range firmsWith(all, &desk.Head{}) {
 		view := f.summary()
 		states[cmp.Or(view.GetOutcome(), view.GetState())]++
 		if view.GetScripted() {

@@ -116,7 +116,7 @@ func (b board) PageMail(ctx context.Context, r *api.PageMailRequest) (*api.MailP
 }
 
 func (b board) ListFirmSandboxes(ctx context.Context, r *api.Name) (*api.ListFirmSandboxesResponse, error) {
-	f, err := find(ctx, b.engine.State().View(), r.GetName())
+	f, err := b.find(ctx, b.engine.State().View(), r.GetName())
 	if err != nil {
 		return nil, err
 	}

@@ -41,7 +41,7 @@ func (p production) GetPodLog(ctx context.Context, r *api.PodLogRequest) (*api.P
 }
 
 func (p production) inspect(ctx context.Context, name, path string, question, answer proto.Message) error {
-	f, err := find(ctx, p.engine.State().View(), name)
+	f, err := p.find(ctx, p.engine.State().View(), name)
 	switch {
 	case err != nil:
 		return err

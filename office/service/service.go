@@ -37,6 +37,7 @@ type service struct {
 	config Config
 	// What readers have opened lately.
 	shelves      recent[*fsm.View]
+	ledgers      recent[[]*desk.Volume]
 	repositories recent[*gitbundle.Repository]
 	// limiters pace model requests while this server leads.
 	limiters limiters

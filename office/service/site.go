@@ -32,7 +32,7 @@ func (s *service) siteURL(name string) string {
 func (s *service) Site() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		name, _, _ := strings.Cut(strings.ToLower(r.Host), ".")
-		f, err := find(r.Context(), s.engine.State().View(), name)
+		f, err := s.find(r.Context(), s.engine.State().View(), name)
 		if err != nil {
 			http.Error(w, "No firm has its site at this name. A firm's is at "+s.siteURL("FIRM"), http.StatusNotFound)
 			return

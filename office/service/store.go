@@ -45,7 +45,7 @@ func (f firm) SecretHosts(name string) []string {
 	return fsm.Get[*wire.Secret](f.view, name).GetInfo().GetHosts()
 }
 
-// head is nil if there is no such firm.
+// head is nil if there is no such firm, or if it is filed and was not found through the ledger.
 func (f firm) head() *desk.Head { return fsm.Get[*desk.Head](f.view, f.name) }
 
 // live is nil once the firm is archived.
@@ -95,6 +95,11 @@ func (s *service) change(ctx context.Context, name string, reply proto.Message, 
 	defer turn.Unlock()
 	run := func(tx *fsm.Tx) error {
 		d := &draft{firm: firm{tx.View, name}, tx: tx}
+		if d.head() == nil {
+			if err := s.unfile(ctx, tx, func(filed string) bool { return filed == name }); err != nil {
+				return err
+			}
+		}
 		if err := write(d); err != nil {
 			return err
 		}

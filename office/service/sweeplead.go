@@ -198,7 +198,11 @@ func (c *conductor) start(ctx context.Context, a *desk.Attempt) error {
 	cell := c.plan.GetSpec().GetCells()[slices.Index(c.plan.GetIds(), a.GetCell())]
 	spec, terms := proto.CloneOf(cell.GetFirm()), sweep.Terms(c.plan.GetSpec(), cell)
 	terms.Cell, terms.Repeat, terms.Attempt = a.GetCell(), a.GetRepeat(), a.GetNumber()
-	for try := 0; a.Firm == "" || (firm{c.view, a.Firm}).head() != nil; try++ {
+	taken, err := c.taken(ctx, c.view)
+	if err != nil {
+		return err
+	}
+	for try := 0; a.Firm == "" || taken(a.Firm); try++ {
 		a.Firm = sweep.FirmName(c.name, cell.GetFirm().GetName(), a, try)
 	}
 	spec.Name = a.Firm

@@ -34,7 +34,10 @@ func (s sweeps) RunSweep(ctx context.Context, r *api.RunSweepRequest) (*api.Swee
 	}
 	name := plan.GetSpec().GetName()
 	if r.GetDryRun() {
-		w := series{s.engine.State().View(), name}
+		w, err := s.withRuns(ctx, series{s.engine.State().View(), name})
+		if err != nil {
+			return nil, err
+		}
 		row := w.replan(plan, r.GetPilot())
 		row.Info.State = sweep.Planned
 		return w.record(row, plan).Report(w.fleet), nil
@@ -44,7 +47,10 @@ func (s sweeps) RunSweep(ctx context.Context, r *api.RunSweepRequest) (*api.Swee
 		return nil, err
 	}
 	err = s.engine.UpdateOnce(ctx, &api.Name{}, func(tx *fsm.Tx) error {
-		w := series{tx.View, name}
+		w, err := s.withRuns(ctx, series{tx.View, name})
+		if err != nil {
+			return err
+		}
 		row := w.replan(plan, r.GetPilot())
 		row.Plan, row.Info.State, row.Info.StartedAt = shelf, sweep.Running, cmp.Or(w.row().GetInfo().GetStartedAt(), timestamppb.New(tx.Now))
 		tx.Put(name, w.group(), row)
@@ -131,6 +137,9 @@ func (s *service) recordOf(ctx context.Context, w series) (sweep.Record, error) 
 		return sweep.Record{}, err
 	}
 	plan, err := s.planOf(ctx, w.row())
+	if err == nil {
+		w, err = s.withRuns(ctx, w)
+	}
 	if err != nil {
 		return sweep.Record{}, err
 	}

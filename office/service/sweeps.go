@@ -44,8 +44,7 @@ func (s *service) registerSweeps(calls grpc.ServiceRegistrar, access server.Acce
 	}
 }
 
-// series is one sweep's rows in a view of the cluster. A finished run leaves only a small Attempt
-// here, beside its firm's head.
+// series is one sweep's rows in a view of the cluster. A finished run leaves only a small Attempt here.
 type series struct {
 	view *fsm.View
 	name string
@@ -57,6 +56,21 @@ func (w series) row() *desk.Sweep { return fsm.Get[*desk.Sweep](w.view, w.name) 
 func (w series) group() string { return "sweep/" + w.name }
 
 func (w series) attempts() []*desk.Attempt { return fsm.List[*desk.Attempt](w.view, w.name+"/") }
+
+// ran returns what tells whether a firm is one of the sweep's.
+func (w series) ran() func(name string) bool {
+	firms := map[string]bool{}
+	for _, a := range w.attempts() {
+		firms[a.GetFirm()] = true
+	}
+	return func(name string) bool { return firms[name] }
+}
+
+// withRuns returns the sweep in a view that has the heads of all of its firms.
+func (s *service) withRuns(ctx context.Context, w series) (_ series, err error) {
+	w.view, err = s.withFiled(ctx, w.view, w.ran())
+	return w, err
+}
 
 func (w series) key(a *desk.Attempt) string {
 	return fmt.Sprintf("%s/%s/%05d/%05d", w.name, a.GetCell(), a.GetRepeat(), a.GetNumber())
@@ -182,6 +196,9 @@ func (s sweeps) DeleteSweep(ctx context.Context, r *api.Name) (*emptypb.Empty, e
 		}
 		if info := w.row().GetInfo(); !sweep.Ended(info) {
 			return status.Errorf(codes.FailedPrecondition, "the sweep %s has not ended; end it first with `holdco sweep cancel %[1]s`", w.name)
+		}
+		if err := s.unfile(ctx, tx, w.ran()); err != nil {
+			return err
 		}
 		rows := tx.Group(w.group())
 		for _, a := range w.attempts() {

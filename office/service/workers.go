@@ -58,7 +58,10 @@ func (d frontDesk) NextTurn(ctx context.Context, p *wire.Placement) (*desk.Turn,
 			return err
 		})
 		if err == nil {
-			return reply, d.engine.Enforced(ctx, hosts)
+			if err = d.engine.Enforced(ctx, hosts); err == nil {
+				reply.Brief, err = d.GetBrief(ctx, p) // only now, since it holds a password and the reply is kept in the log
+			}
+			return reply, err
 		} else if !errors.Is(err, office.ErrNoTurn) {
 			return nil, err
 		}

@@ -186,6 +186,148 @@ func (x *Archive) GetSite() *api.Blob {
 	return nil
 }
 
+// Ledger is the one row that leads to the heads which have left the FSM. Its shelf holds a Volumes.
+type Ledger struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Shelf         *wire.Shelf            `protobuf:"bytes,1,opt,name=shelf,proto3" json:"shelf,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ledger) Reset() {
+	*x = Ledger{}
+	mi := &file_office_internal_desk_desk_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ledger) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ledger) ProtoMessage() {}
+
+func (x *Ledger) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_desk_desk_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ledger.ProtoReflect.Descriptor instead.
+func (*Ledger) Descriptor() ([]byte, []int) {
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Ledger) GetShelf() *wire.Shelf {
+	if x != nil {
+		return x.Shelf
+	}
+	return nil
+}
+
+type Volumes struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Volumes       []*Volume              `protobuf:"bytes,1,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Volumes) Reset() {
+	*x = Volumes{}
+	mi := &file_office_internal_desk_desk_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Volumes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Volumes) ProtoMessage() {}
+
+func (x *Volumes) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_desk_desk_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Volumes.ProtoReflect.Descriptor instead.
+func (*Volumes) Descriptor() ([]byte, []int) {
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Volumes) GetVolumes() []*Volume {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+// Volume is the heads of some archived firms.
+type Volume struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Firms         []string               `protobuf:"bytes,1,rep,name=firms,proto3" json:"firms,omitempty"`
+	Shelf         *wire.Shelf            `protobuf:"bytes,2,opt,name=shelf,proto3" json:"shelf,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Volume) Reset() {
+	*x = Volume{}
+	mi := &file_office_internal_desk_desk_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Volume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Volume) ProtoMessage() {}
+
+func (x *Volume) ProtoReflect() protoreflect.Message {
+	mi := &file_office_internal_desk_desk_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Volume.ProtoReflect.Descriptor instead.
+func (*Volume) Descriptor() ([]byte, []int) {
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Volume) GetFirms() []string {
+	if x != nil {
+		return x.Firms
+	}
+	return nil
+}
+
+func (x *Volume) GetShelf() *wire.Shelf {
+	if x != nil {
+		return x.Shelf
+	}
+	return nil
+}
+
 // Live is the row that a firm has until it is archived. It says what room the firm needs, and seldom
 // changes, so the leader can watch all of them.
 type Live struct {
@@ -205,7 +347,7 @@ type Live struct {
 
 func (x *Live) Reset() {
 	*x = Live{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[2]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -217,7 +359,7 @@ func (x *Live) String() string {
 func (*Live) ProtoMessage() {}
 
 func (x *Live) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[2]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -230,7 +372,7 @@ func (x *Live) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Live.ProtoReflect.Descriptor instead.
 func (*Live) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{2}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Live) GetQueued() bool {
@@ -289,7 +431,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[3]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -301,7 +443,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[3]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -314,7 +456,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{3}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Checkpoint) GetLayers() []*api.Blob {
@@ -348,7 +490,7 @@ type Restoration struct {
 
 func (x *Restoration) Reset() {
 	*x = Restoration{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[4]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -360,7 +502,7 @@ func (x *Restoration) String() string {
 func (*Restoration) ProtoMessage() {}
 
 func (x *Restoration) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[4]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -373,7 +515,7 @@ func (x *Restoration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restoration.ProtoReflect.Descriptor instead.
 func (*Restoration) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{4}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Restoration) GetSandbox() *wire.Placement {
@@ -420,7 +562,7 @@ type Brief struct {
 
 func (x *Brief) Reset() {
 	*x = Brief{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[5]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -432,7 +574,7 @@ func (x *Brief) String() string {
 func (*Brief) ProtoMessage() {}
 
 func (x *Brief) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[5]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -445,7 +587,7 @@ func (x *Brief) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Brief.ProtoReflect.Descriptor instead.
 func (*Brief) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{5}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Brief) GetName() string {
@@ -564,7 +706,7 @@ type Tool struct {
 
 func (x *Tool) Reset() {
 	*x = Tool{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[6]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -576,7 +718,7 @@ func (x *Tool) String() string {
 func (*Tool) ProtoMessage() {}
 
 func (x *Tool) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[6]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -589,7 +731,7 @@ func (x *Tool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tool.ProtoReflect.Descriptor instead.
 func (*Tool) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{6}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Tool) GetName() string {
@@ -618,14 +760,16 @@ type Turn struct {
 	Number uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
 	Prompt string                 `protobuf:"bytes,2,opt,name=prompt,proto3" json:"prompt,omitempty"`
 	// The worker's requests that this firm has decided, for the record.
-	Decided       []*api.AccessRequest `protobuf:"bytes,70,rep,name=decided,proto3" json:"decided,omitempty"`
+	Decided []*api.AccessRequest `protobuf:"bytes,70,rep,name=decided,proto3" json:"decided,omitempty"`
+	// A worker's role, and so its prompt and tools, may have changed since its last turn.
+	Brief         *Brief `protobuf:"bytes,3,opt,name=brief,proto3" json:"brief,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Turn) Reset() {
 	*x = Turn{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[7]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -637,7 +781,7 @@ func (x *Turn) String() string {
 func (*Turn) ProtoMessage() {}
 
 func (x *Turn) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[7]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -650,7 +794,7 @@ func (x *Turn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Turn.ProtoReflect.Descriptor instead.
 func (*Turn) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{7}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Turn) GetNumber() uint64 {
@@ -674,6 +818,13 @@ func (x *Turn) GetDecided() []*api.AccessRequest {
 	return nil
 }
 
+func (x *Turn) GetBrief() *Brief {
+	if x != nil {
+		return x.Brief
+	}
+	return nil
+}
+
 type TurnEnd struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox *wire.Placement        `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
@@ -688,7 +839,7 @@ type TurnEnd struct {
 
 func (x *TurnEnd) Reset() {
 	*x = TurnEnd{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[8]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -700,7 +851,7 @@ func (x *TurnEnd) String() string {
 func (*TurnEnd) ProtoMessage() {}
 
 func (x *TurnEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[8]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -713,7 +864,7 @@ func (x *TurnEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnEnd.ProtoReflect.Descriptor instead.
 func (*TurnEnd) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{8}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TurnEnd) GetSandbox() *wire.Placement {
@@ -765,7 +916,7 @@ type ToolCall struct {
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[9]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -777,7 +928,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[9]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -790,7 +941,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{9}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ToolCall) GetSandbox() *wire.Placement {
@@ -841,7 +992,7 @@ type ToolReply struct {
 
 func (x *ToolReply) Reset() {
 	*x = ToolReply{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[10]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -853,7 +1004,7 @@ func (x *ToolReply) String() string {
 func (*ToolReply) ProtoMessage() {}
 
 func (x *ToolReply) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[10]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -866,7 +1017,7 @@ func (x *ToolReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolReply.ProtoReflect.Descriptor instead.
 func (*ToolReply) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{10}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ToolReply) GetText() string {
@@ -908,7 +1059,7 @@ type Admission struct {
 
 func (x *Admission) Reset() {
 	*x = Admission{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[11]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -920,7 +1071,7 @@ func (x *Admission) String() string {
 func (*Admission) ProtoMessage() {}
 
 func (x *Admission) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[11]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -933,7 +1084,7 @@ func (x *Admission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Admission.ProtoReflect.Descriptor instead.
 func (*Admission) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{11}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Admission) GetSandbox() *wire.Placement {
@@ -979,7 +1130,7 @@ type Settlement struct {
 
 func (x *Settlement) Reset() {
 	*x = Settlement{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[12]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -991,7 +1142,7 @@ func (x *Settlement) String() string {
 func (*Settlement) ProtoMessage() {}
 
 func (x *Settlement) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[12]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1004,7 +1155,7 @@ func (x *Settlement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settlement.ProtoReflect.Descriptor instead.
 func (*Settlement) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{12}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Settlement) GetSandbox() *wire.Placement {
@@ -1102,7 +1253,7 @@ type Question struct {
 
 func (x *Question) Reset() {
 	*x = Question{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[13]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1114,7 +1265,7 @@ func (x *Question) String() string {
 func (*Question) ProtoMessage() {}
 
 func (x *Question) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[13]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1127,7 +1278,7 @@ func (x *Question) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Question.ProtoReflect.Descriptor instead.
 func (*Question) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{13}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Question) GetSandbox() *wire.Placement {
@@ -1162,7 +1313,7 @@ type Product struct {
 
 func (x *Product) Reset() {
 	*x = Product{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[14]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1174,7 +1325,7 @@ func (x *Product) String() string {
 func (*Product) ProtoMessage() {}
 
 func (x *Product) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[14]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1187,7 +1338,7 @@ func (x *Product) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Product.ProtoReflect.Descriptor instead.
 func (*Product) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{14}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Product) GetCompany() string {
@@ -1216,7 +1367,7 @@ type Repository struct {
 
 func (x *Repository) Reset() {
 	*x = Repository{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[15]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1228,7 +1379,7 @@ func (x *Repository) String() string {
 func (*Repository) ProtoMessage() {}
 
 func (x *Repository) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[15]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1241,7 +1392,7 @@ func (x *Repository) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repository.ProtoReflect.Descriptor instead.
 func (*Repository) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{15}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Repository) GetBundle() *api.Blob {
@@ -1268,7 +1419,7 @@ type GitState struct {
 
 func (x *GitState) Reset() {
 	*x = GitState{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[16]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1280,7 +1431,7 @@ func (x *GitState) String() string {
 func (*GitState) ProtoMessage() {}
 
 func (x *GitState) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[16]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1293,7 +1444,7 @@ func (x *GitState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GitState.ProtoReflect.Descriptor instead.
 func (*GitState) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{16}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GitState) GetSandbox() *wire.Placement {
@@ -1321,7 +1472,7 @@ type Login struct {
 
 func (x *Login) Reset() {
 	*x = Login{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[17]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1333,7 +1484,7 @@ func (x *Login) String() string {
 func (*Login) ProtoMessage() {}
 
 func (x *Login) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[17]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1346,7 +1497,7 @@ func (x *Login) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Login.ProtoReflect.Descriptor instead.
 func (*Login) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{17}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Login) GetSandbox() *wire.Placement {
@@ -1381,7 +1532,7 @@ type Level struct {
 
 func (x *Level) Reset() {
 	*x = Level{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[18]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1393,7 +1544,7 @@ func (x *Level) String() string {
 func (*Level) ProtoMessage() {}
 
 func (x *Level) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[18]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1406,7 +1557,7 @@ func (x *Level) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Level.ProtoReflect.Descriptor instead.
 func (*Level) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{18}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Level) GetAuthentic() bool {
@@ -1437,7 +1588,7 @@ type Push struct {
 
 func (x *Push) Reset() {
 	*x = Push{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[19]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1449,7 +1600,7 @@ func (x *Push) String() string {
 func (*Push) ProtoMessage() {}
 
 func (x *Push) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[19]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1462,7 +1613,7 @@ func (x *Push) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Push.ProtoReflect.Descriptor instead.
 func (*Push) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{19}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Push) GetSandbox() *wire.Placement {
@@ -1513,7 +1664,7 @@ type Ref struct {
 
 func (x *Ref) Reset() {
 	*x = Ref{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[20]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1525,7 +1676,7 @@ func (x *Ref) String() string {
 func (*Ref) ProtoMessage() {}
 
 func (x *Ref) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[20]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1538,7 +1689,7 @@ func (x *Ref) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ref.ProtoReflect.Descriptor instead.
 func (*Ref) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{20}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Ref) GetName() string {
@@ -1582,7 +1733,7 @@ type PushRefusal struct {
 
 func (x *PushRefusal) Reset() {
 	*x = PushRefusal{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[21]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1594,7 +1745,7 @@ func (x *PushRefusal) String() string {
 func (*PushRefusal) ProtoMessage() {}
 
 func (x *PushRefusal) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[21]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1607,7 +1758,7 @@ func (x *PushRefusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushRefusal.ProtoReflect.Descriptor instead.
 func (*PushRefusal) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{21}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PushRefusal) GetSandbox() *wire.Placement {
@@ -1651,7 +1802,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_office_internal_desk_desk_proto_msgTypes[22]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1663,7 +1814,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_office_internal_desk_desk_proto_msgTypes[22]
+	mi := &file_office_internal_desk_desk_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1676,7 +1827,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{22}
+	return file_office_internal_desk_desk_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Release) GetSandbox() *wire.Placement {
@@ -1734,7 +1885,14 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\aArchive\x12(\n" +
 	"\x05shelf\x18\x01 \x01(\v2\x12.holdco.wire.ShelfR\x05shelf\x12#\n" +
 	"\x04firm\x18\x02 \x01(\v2\x0f.holdco.v1.FirmR\x04firm\x12#\n" +
-	"\x04site\x18\x03 \x01(\v2\x0f.holdco.v1.BlobR\x04site\"\xe0\x01\n" +
+	"\x04site\x18\x03 \x01(\v2\x0f.holdco.v1.BlobR\x04site\"2\n" +
+	"\x06Ledger\x12(\n" +
+	"\x05shelf\x18\x01 \x01(\v2\x12.holdco.wire.ShelfR\x05shelf\";\n" +
+	"\aVolumes\x120\n" +
+	"\avolumes\x18\x01 \x03(\v2\x16.holdco.desk.v1.VolumeR\avolumes\"H\n" +
+	"\x06Volume\x12\x14\n" +
+	"\x05firms\x18\x01 \x03(\tR\x05firms\x12(\n" +
+	"\x05shelf\x18\x02 \x01(\v2\x12.holdco.wire.ShelfR\x05shelf\"\xe0\x01\n" +
 	"\x04Live\x12\x16\n" +
 	"\x06queued\x18\x01 \x01(\bR\x06queued\x120\n" +
 	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12.\n" +
@@ -1774,11 +1932,12 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\x04Tool\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x16\n" +
-	"\x06schema\x18\x03 \x01(\fR\x06schema\"j\n" +
+	"\x06schema\x18\x03 \x01(\fR\x06schema\"\x97\x01\n" +
 	"\x04Turn\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06prompt\x18\x02 \x01(\tR\x06prompt\x122\n" +
-	"\adecided\x18F \x03(\v2\x18.holdco.v1.AccessRequestR\adecided\"\xc3\x01\n" +
+	"\adecided\x18F \x03(\v2\x18.holdco.v1.AccessRequestR\adecided\x12+\n" +
+	"\x05brief\x18\x03 \x01(\v2\x15.holdco.desk.v1.BriefR\x05brief\"\xc3\x01\n" +
 	"\aTurnEnd\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x18\n" +
@@ -1893,115 +2052,122 @@ func file_office_internal_desk_desk_proto_rawDescGZIP() []byte {
 	return file_office_internal_desk_desk_proto_rawDescData
 }
 
-var file_office_internal_desk_desk_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_office_internal_desk_desk_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_office_internal_desk_desk_proto_goTypes = []any{
 	(*Head)(nil),                  // 0: holdco.desk.v1.Head
 	(*Archive)(nil),               // 1: holdco.desk.v1.Archive
-	(*Live)(nil),                  // 2: holdco.desk.v1.Live
-	(*Checkpoint)(nil),            // 3: holdco.desk.v1.Checkpoint
-	(*Restoration)(nil),           // 4: holdco.desk.v1.Restoration
-	(*Brief)(nil),                 // 5: holdco.desk.v1.Brief
-	(*Tool)(nil),                  // 6: holdco.desk.v1.Tool
-	(*Turn)(nil),                  // 7: holdco.desk.v1.Turn
-	(*TurnEnd)(nil),               // 8: holdco.desk.v1.TurnEnd
-	(*ToolCall)(nil),              // 9: holdco.desk.v1.ToolCall
-	(*ToolReply)(nil),             // 10: holdco.desk.v1.ToolReply
-	(*Admission)(nil),             // 11: holdco.desk.v1.Admission
-	(*Settlement)(nil),            // 12: holdco.desk.v1.Settlement
-	(*Question)(nil),              // 13: holdco.desk.v1.Question
-	(*Product)(nil),               // 14: holdco.desk.v1.Product
-	(*Repository)(nil),            // 15: holdco.desk.v1.Repository
-	(*GitState)(nil),              // 16: holdco.desk.v1.GitState
-	(*Login)(nil),                 // 17: holdco.desk.v1.Login
-	(*Level)(nil),                 // 18: holdco.desk.v1.Level
-	(*Push)(nil),                  // 19: holdco.desk.v1.Push
-	(*Ref)(nil),                   // 20: holdco.desk.v1.Ref
-	(*PushRefusal)(nil),           // 21: holdco.desk.v1.PushRefusal
-	(*Release)(nil),               // 22: holdco.desk.v1.Release
-	nil,                           // 23: holdco.desk.v1.Head.KeysEntry
-	(*wire.Shelf)(nil),            // 24: holdco.wire.Shelf
-	(*api.Firm)(nil),              // 25: holdco.v1.Firm
-	(*api.Blob)(nil),              // 26: holdco.v1.Blob
-	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
-	(*api.Profile)(nil),           // 28: holdco.v1.Profile
-	(*wire.Placement)(nil),        // 29: holdco.wire.Placement
-	(*api.Origin)(nil),            // 30: holdco.v1.Origin
-	(*api.RoleSpec)(nil),          // 31: holdco.v1.RoleSpec
-	(*api.AccessRequest)(nil),     // 32: holdco.v1.AccessRequest
-	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
-	(*emptypb.Empty)(nil),         // 34: google.protobuf.Empty
+	(*Ledger)(nil),                // 2: holdco.desk.v1.Ledger
+	(*Volumes)(nil),               // 3: holdco.desk.v1.Volumes
+	(*Volume)(nil),                // 4: holdco.desk.v1.Volume
+	(*Live)(nil),                  // 5: holdco.desk.v1.Live
+	(*Checkpoint)(nil),            // 6: holdco.desk.v1.Checkpoint
+	(*Restoration)(nil),           // 7: holdco.desk.v1.Restoration
+	(*Brief)(nil),                 // 8: holdco.desk.v1.Brief
+	(*Tool)(nil),                  // 9: holdco.desk.v1.Tool
+	(*Turn)(nil),                  // 10: holdco.desk.v1.Turn
+	(*TurnEnd)(nil),               // 11: holdco.desk.v1.TurnEnd
+	(*ToolCall)(nil),              // 12: holdco.desk.v1.ToolCall
+	(*ToolReply)(nil),             // 13: holdco.desk.v1.ToolReply
+	(*Admission)(nil),             // 14: holdco.desk.v1.Admission
+	(*Settlement)(nil),            // 15: holdco.desk.v1.Settlement
+	(*Question)(nil),              // 16: holdco.desk.v1.Question
+	(*Product)(nil),               // 17: holdco.desk.v1.Product
+	(*Repository)(nil),            // 18: holdco.desk.v1.Repository
+	(*GitState)(nil),              // 19: holdco.desk.v1.GitState
+	(*Login)(nil),                 // 20: holdco.desk.v1.Login
+	(*Level)(nil),                 // 21: holdco.desk.v1.Level
+	(*Push)(nil),                  // 22: holdco.desk.v1.Push
+	(*Ref)(nil),                   // 23: holdco.desk.v1.Ref
+	(*PushRefusal)(nil),           // 24: holdco.desk.v1.PushRefusal
+	(*Release)(nil),               // 25: holdco.desk.v1.Release
+	nil,                           // 26: holdco.desk.v1.Head.KeysEntry
+	(*wire.Shelf)(nil),            // 27: holdco.wire.Shelf
+	(*api.Firm)(nil),              // 28: holdco.v1.Firm
+	(*api.Blob)(nil),              // 29: holdco.v1.Blob
+	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
+	(*api.Profile)(nil),           // 31: holdco.v1.Profile
+	(*wire.Placement)(nil),        // 32: holdco.wire.Placement
+	(*api.Origin)(nil),            // 33: holdco.v1.Origin
+	(*api.RoleSpec)(nil),          // 34: holdco.v1.RoleSpec
+	(*api.AccessRequest)(nil),     // 35: holdco.v1.AccessRequest
+	(*durationpb.Duration)(nil),   // 36: google.protobuf.Duration
+	(*emptypb.Empty)(nil),         // 37: google.protobuf.Empty
 }
 var file_office_internal_desk_desk_proto_depIdxs = []int32{
-	23, // 0: holdco.desk.v1.Head.keys:type_name -> holdco.desk.v1.Head.KeysEntry
+	26, // 0: holdco.desk.v1.Head.keys:type_name -> holdco.desk.v1.Head.KeysEntry
 	1,  // 1: holdco.desk.v1.Head.archive:type_name -> holdco.desk.v1.Archive
-	24, // 2: holdco.desk.v1.Archive.shelf:type_name -> holdco.wire.Shelf
-	25, // 3: holdco.desk.v1.Archive.firm:type_name -> holdco.v1.Firm
-	26, // 4: holdco.desk.v1.Archive.site:type_name -> holdco.v1.Blob
-	27, // 5: holdco.desk.v1.Live.since:type_name -> google.protobuf.Timestamp
-	28, // 6: holdco.desk.v1.Live.expected:type_name -> holdco.v1.Profile
-	28, // 7: holdco.desk.v1.Live.extra:type_name -> holdco.v1.Profile
-	26, // 8: holdco.desk.v1.Checkpoint.layers:type_name -> holdco.v1.Blob
-	29, // 9: holdco.desk.v1.Restoration.sandbox:type_name -> holdco.wire.Placement
-	6,  // 10: holdco.desk.v1.Brief.tools:type_name -> holdco.desk.v1.Tool
-	30, // 11: holdco.desk.v1.Brief.origin:type_name -> holdco.v1.Origin
-	3,  // 12: holdco.desk.v1.Brief.checkpoint:type_name -> holdco.desk.v1.Checkpoint
-	27, // 13: holdco.desk.v1.Brief.founded_at:type_name -> google.protobuf.Timestamp
-	31, // 14: holdco.desk.v1.Brief.settings:type_name -> holdco.v1.RoleSpec
-	32, // 15: holdco.desk.v1.Turn.decided:type_name -> holdco.v1.AccessRequest
-	29, // 16: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
-	3,  // 17: holdco.desk.v1.TurnEnd.checkpoint:type_name -> holdco.desk.v1.Checkpoint
-	29, // 18: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
-	26, // 19: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
-	26, // 20: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
-	29, // 21: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
-	29, // 22: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
-	33, // 23: holdco.desk.v1.Settlement.retry_after:type_name -> google.protobuf.Duration
-	29, // 24: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
-	26, // 25: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
-	26, // 26: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
-	29, // 27: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
-	29, // 28: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
-	29, // 29: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
-	20, // 30: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
-	26, // 31: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
-	29, // 32: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
-	29, // 33: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
-	26, // 34: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
-	29, // 35: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
-	4,  // 36: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
-	29, // 37: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
-	8,  // 38: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
-	9,  // 39: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
-	11, // 40: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
-	12, // 41: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
-	13, // 42: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
-	29, // 43: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
-	29, // 44: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
-	16, // 45: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
-	17, // 46: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
-	19, // 47: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
-	21, // 48: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
-	22, // 49: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
-	5,  // 50: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
-	34, // 51: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
-	7,  // 52: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
-	34, // 53: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
-	10, // 54: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
-	34, // 55: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
-	34, // 56: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
-	34, // 57: holdco.desk.v1.Desk.AskNet:output_type -> google.protobuf.Empty
-	14, // 58: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
-	15, // 59: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
-	34, // 60: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
-	18, // 61: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
-	34, // 62: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
-	34, // 63: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
-	34, // 64: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
-	50, // [50:65] is the sub-list for method output_type
-	35, // [35:50] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	27, // 2: holdco.desk.v1.Archive.shelf:type_name -> holdco.wire.Shelf
+	28, // 3: holdco.desk.v1.Archive.firm:type_name -> holdco.v1.Firm
+	29, // 4: holdco.desk.v1.Archive.site:type_name -> holdco.v1.Blob
+	27, // 5: holdco.desk.v1.Ledger.shelf:type_name -> holdco.wire.Shelf
+	4,  // 6: holdco.desk.v1.Volumes.volumes:type_name -> holdco.desk.v1.Volume
+	27, // 7: holdco.desk.v1.Volume.shelf:type_name -> holdco.wire.Shelf
+	30, // 8: holdco.desk.v1.Live.since:type_name -> google.protobuf.Timestamp
+	31, // 9: holdco.desk.v1.Live.expected:type_name -> holdco.v1.Profile
+	31, // 10: holdco.desk.v1.Live.extra:type_name -> holdco.v1.Profile
+	29, // 11: holdco.desk.v1.Checkpoint.layers:type_name -> holdco.v1.Blob
+	32, // 12: holdco.desk.v1.Restoration.sandbox:type_name -> holdco.wire.Placement
+	9,  // 13: holdco.desk.v1.Brief.tools:type_name -> holdco.desk.v1.Tool
+	33, // 14: holdco.desk.v1.Brief.origin:type_name -> holdco.v1.Origin
+	6,  // 15: holdco.desk.v1.Brief.checkpoint:type_name -> holdco.desk.v1.Checkpoint
+	30, // 16: holdco.desk.v1.Brief.founded_at:type_name -> google.protobuf.Timestamp
+	34, // 17: holdco.desk.v1.Brief.settings:type_name -> holdco.v1.RoleSpec
+	35, // 18: holdco.desk.v1.Turn.decided:type_name -> holdco.v1.AccessRequest
+	8,  // 19: holdco.desk.v1.Turn.brief:type_name -> holdco.desk.v1.Brief
+	32, // 20: holdco.desk.v1.TurnEnd.sandbox:type_name -> holdco.wire.Placement
+	6,  // 21: holdco.desk.v1.TurnEnd.checkpoint:type_name -> holdco.desk.v1.Checkpoint
+	32, // 22: holdco.desk.v1.ToolCall.sandbox:type_name -> holdco.wire.Placement
+	29, // 23: holdco.desk.v1.ToolCall.upload:type_name -> holdco.v1.Blob
+	29, // 24: holdco.desk.v1.ToolReply.download:type_name -> holdco.v1.Blob
+	32, // 25: holdco.desk.v1.Admission.sandbox:type_name -> holdco.wire.Placement
+	32, // 26: holdco.desk.v1.Settlement.sandbox:type_name -> holdco.wire.Placement
+	36, // 27: holdco.desk.v1.Settlement.retry_after:type_name -> google.protobuf.Duration
+	32, // 28: holdco.desk.v1.Question.sandbox:type_name -> holdco.wire.Placement
+	29, // 29: holdco.desk.v1.Product.site:type_name -> holdco.v1.Blob
+	29, // 30: holdco.desk.v1.Repository.bundle:type_name -> holdco.v1.Blob
+	32, // 31: holdco.desk.v1.GitState.sandbox:type_name -> holdco.wire.Placement
+	32, // 32: holdco.desk.v1.Login.sandbox:type_name -> holdco.wire.Placement
+	32, // 33: holdco.desk.v1.Push.sandbox:type_name -> holdco.wire.Placement
+	23, // 34: holdco.desk.v1.Push.refs:type_name -> holdco.desk.v1.Ref
+	29, // 35: holdco.desk.v1.Push.bundle:type_name -> holdco.v1.Blob
+	32, // 36: holdco.desk.v1.PushRefusal.sandbox:type_name -> holdco.wire.Placement
+	32, // 37: holdco.desk.v1.Release.sandbox:type_name -> holdco.wire.Placement
+	29, // 38: holdco.desk.v1.Release.site:type_name -> holdco.v1.Blob
+	32, // 39: holdco.desk.v1.Desk.GetBrief:input_type -> holdco.wire.Placement
+	7,  // 40: holdco.desk.v1.Desk.Restored:input_type -> holdco.desk.v1.Restoration
+	32, // 41: holdco.desk.v1.Desk.NextTurn:input_type -> holdco.wire.Placement
+	11, // 42: holdco.desk.v1.Desk.EndTurn:input_type -> holdco.desk.v1.TurnEnd
+	12, // 43: holdco.desk.v1.Desk.CallTool:input_type -> holdco.desk.v1.ToolCall
+	14, // 44: holdco.desk.v1.Desk.AdmitModel:input_type -> holdco.desk.v1.Admission
+	15, // 45: holdco.desk.v1.Desk.SettleModel:input_type -> holdco.desk.v1.Settlement
+	16, // 46: holdco.desk.v1.Desk.AskNet:input_type -> holdco.desk.v1.Question
+	32, // 47: holdco.desk.v1.Desk.GetProduct:input_type -> holdco.wire.Placement
+	32, // 48: holdco.desk.v1.Desk.GetRepository:input_type -> holdco.wire.Placement
+	19, // 49: holdco.desk.v1.Desk.GitUp:input_type -> holdco.desk.v1.GitState
+	20, // 50: holdco.desk.v1.Desk.Authorize:input_type -> holdco.desk.v1.Login
+	22, // 51: holdco.desk.v1.Desk.Pushed:input_type -> holdco.desk.v1.Push
+	24, // 52: holdco.desk.v1.Desk.PushRefused:input_type -> holdco.desk.v1.PushRefusal
+	25, // 53: holdco.desk.v1.Desk.Released:input_type -> holdco.desk.v1.Release
+	8,  // 54: holdco.desk.v1.Desk.GetBrief:output_type -> holdco.desk.v1.Brief
+	37, // 55: holdco.desk.v1.Desk.Restored:output_type -> google.protobuf.Empty
+	10, // 56: holdco.desk.v1.Desk.NextTurn:output_type -> holdco.desk.v1.Turn
+	37, // 57: holdco.desk.v1.Desk.EndTurn:output_type -> google.protobuf.Empty
+	13, // 58: holdco.desk.v1.Desk.CallTool:output_type -> holdco.desk.v1.ToolReply
+	37, // 59: holdco.desk.v1.Desk.AdmitModel:output_type -> google.protobuf.Empty
+	37, // 60: holdco.desk.v1.Desk.SettleModel:output_type -> google.protobuf.Empty
+	37, // 61: holdco.desk.v1.Desk.AskNet:output_type -> google.protobuf.Empty
+	17, // 62: holdco.desk.v1.Desk.GetProduct:output_type -> holdco.desk.v1.Product
+	18, // 63: holdco.desk.v1.Desk.GetRepository:output_type -> holdco.desk.v1.Repository
+	37, // 64: holdco.desk.v1.Desk.GitUp:output_type -> google.protobuf.Empty
+	21, // 65: holdco.desk.v1.Desk.Authorize:output_type -> holdco.desk.v1.Level
+	37, // 66: holdco.desk.v1.Desk.Pushed:output_type -> google.protobuf.Empty
+	37, // 67: holdco.desk.v1.Desk.PushRefused:output_type -> google.protobuf.Empty
+	37, // 68: holdco.desk.v1.Desk.Released:output_type -> google.protobuf.Empty
+	54, // [54:69] is the sub-list for method output_type
+	39, // [39:54] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_desk_desk_proto_init() }
@@ -2015,7 +2181,7 @@ func file_office_internal_desk_desk_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_office_internal_desk_desk_proto_rawDesc), len(file_office_internal_desk_desk_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,0 +1,62 @@
+//go:build full
+
+package bench
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/office/firmfile"
+)
+
+var firmsFlag = flag.Int("firms", 100, "how many the firms row runs at once")
+
+// The few run before the many and after them, and the mean of the two is the baseline.
+var _ = row("firms", func(t *testing.T) {
+	d, started := deploy(t, 1), 0
+	run := func(count int) float64 {
+		began, before, server, agent := time.Now(), familyCPU(t, os.Getpid()), ownCPU(d.nodes[0].cmd.Process.Pid), ownCPU(d.nodes[1].cmd.Process.Pid)
+		inParallel(t, count, count, func(i int) error { return d.runToGoal(fmt.Sprint("firm-", started+i)) })
+		started += count
+		eventually(t, "every sandbox is gone", func() bool {
+			left, err := d.ListSandboxes(t.Context(), &emptypb.Empty{})
+			check(t, err)
+			return len(left.GetSandboxes()) == 0
+		})
+		each := func(cpu time.Duration) float64 { return cpu.Seconds() / float64(count) }
+		used := each(familyCPU(t, os.Getpid()) - before)
+		fmt.Printf("%d scripted firms all met the goal in %.0f s. CPU for each: %.2f s, of which the server %.2f s and the agent %.2f s\n", count,
+			time.Since(began).Seconds(), used, each(ownCPU(d.nodes[0].cmd.Process.Pid)-server), each(ownCPU(d.nodes[1].cmd.Process.Pid)-agent))
+		return used
+	}
+	first, many, last := run(10), run(*firmsFlag), run(10)
+	report("CPU for each scripted firm: server, agent and sandboxes", "s",
+		series{fmt.Sprint(*firmsFlag, " at once"), []float64{many}}, series{"10 at once", []float64{(first + last) / 2}}, atMost(1.3))
+})
+
+func (d *deployment) runToGoal(name string) error {
+	ctx, spec := d.t.Context(), firmfile.Demo(name)
+	if _, err := d.StartFirm(ctx, spec); err != nil {
+		return err
+	}
+	steps, err := d.ListSteps(ctx, &api.ListStepsRequest{Name: name, Follow: true})
+	for err == nil {
+		_, err = steps.Recv()
+	}
+	if !errors.Is(err, io.EOF) {
+		return err
+	}
+	f, err := d.GetFirm(ctx, &api.Name{Name: name})
+	if err == nil && f.GetOutcome() != "goal_met" {
+		err = fmt.Errorf("%s ended as %s: %s", name, f.GetOutcome(), f.GetReason())
+	}
+	return err
+}
