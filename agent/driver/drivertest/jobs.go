@@ -149,10 +149,10 @@ func jobEndsWithoutItsOwner(t *testing.T, b *Box) {
 }
 
 func terminal(t *testing.T, b *Box) {
-	// Debian 12's gVisor has no /dev/tty, and makes no signal of Ctrl-C.
-	device, interrupt := "/dev/tty", "\x03"
+	// Debian 12's gVisor has no /dev/tty and no erase key, and makes no signal of Ctrl-C.
+	device, keys, interrupt := "/dev/tty", "kex\x7fys\r", "\x03"
 	if b.subject.OwnKernel {
-		device, interrupt = "$(tty)", "\r"
+		device, keys, interrupt = "$(tty)", "keys\r", "\r"
 	}
 	start := script(`trap 'echo interrupted; seq 3000; exit 9' INT; stty size <` + device + `; find $(tty) -printf '%u %m\n'
 		until [ "$(stty size)" = "40 120" ]; do sleep 0.05; done; echo resized; read line; echo "read $line"; read line; kill -INT $$`)
@@ -161,9 +161,9 @@ func terminal(t *testing.T, b *Box) {
 	o.await("30 100\r\nworker 600\r\n")
 	o.send(channel.JobInput{Size: &channel.Size{Columns: 120, Rows: 40}})
 	o.await("resized")
-	o.send(channel.JobInput{Stdin: []byte("kex\x7fys\r")})
+	o.send(channel.JobInput{Stdin: []byte(keys)})
 	o.await("read keys\r\n")
-	o.send(channel.JobInput{Stdin: []byte(interrupt), Offset: 7})
+	o.send(channel.JobInput{Stdin: []byte(interrupt), Offset: uint64(len(keys))})
 	if status := o.finish(); status != 9 || !bytes.HasSuffix(o.output, []byte("\r\n2999\r\n3000\r\n")) {
 		t.Errorf("after Ctrl-C came status %d and %q", status, o.output)
 	}
