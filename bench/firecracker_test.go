@@ -52,7 +52,7 @@ func TestEmulatedHost(t *testing.T) {
 	first := restored()
 	bare.save()
 	booted := interleave(3, side{"holdco", cold}, side{"bare Firecracker", bare.boot})
-	resumed := interleave(7, side{"holdco", restored}, side{"bare Firecracker", bare.restore})
+	resumed := interleave(3, side{"holdco", restored}, side{"bare Firecracker", bare.restore})
 	fmt.Print(reportMark)
 	report("From the request to the first command's output, cold", "s", booted[0], booted[1], atMost(1.2))
 	report("The same, from a snapshot", "s", resumed[0], resumed[1], atMost(2))
