@@ -64,6 +64,7 @@ type dataPath struct {
 }
 
 func newDataPath(t *testing.T) *dataPath {
+	needRoot(t) // to find and enter a sandbox's network
 	p := &dataPath{t: t, originPEM: selfSigned(t, t.TempDir())}
 	p.wire()
 	t.Setenv("SSL_CERT_FILE", p.originPEM)

@@ -41,9 +41,7 @@ var _ = row("intercept", func(t *testing.T) {
 		c.To, c.Connect, c.CA = address, true, ca
 		sides, targets = append(sides, side{name, func() float64 { return p.send(p.plain, c).perSecond() }}), append(targets, want)
 	}
-	if squid := peer("squid", "Install Debian's squid-openssl, and put /usr/sbin on PATH."); squid != "" && !realRoot() {
-		missing("root, for squid to change its user", "Run make bench as root.")
-	} else if squid != "" {
+	if squid := peer("squid", "Install Debian's squid-openssl, and put /usr/sbin on PATH."); squid != "" {
 		version := strings.TrimPrefix(strings.SplitN(output(t, command(nil, squid, "-v")), "\n", 2)[0], "Squid Cache: Version ")
 		for i, workers := range []int{1, max(2, runtime.NumCPU())} {
 			address := fmt.Sprint(plainGateway, ":", 3128+i)
