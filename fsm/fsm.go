@@ -76,6 +76,8 @@ type batch struct {
 	state
 	// changed has rows both as they were and as they are, since their groups may differ.
 	changed []*Row
+	// oldest is the request that is next to be forgotten, once that has been looked up.
+	oldest *Row
 }
 
 func (f *FSM) commit(b *batch) {
@@ -144,16 +146,15 @@ func (r *Row) version() uint64 {
 // remember forgets old request ids, which their groups keep in order of age, and stores this one.
 func (b *batch) remember(txn *wire.Txn) {
 	horizon := txn.GetTime().AsTime().Add(-requestMemory)
-	var old []*Row
-	b.table.byGroup.AscendGreaterOrEqual(&Row{Group: requestGroup}, func(row *Row) bool {
-		request, ok := row.Value.(*wire.Request)
-		if ok = ok && !request.GetTime().AsTime().After(horizon); ok {
-			old = append(old, row)
+	for {
+		if b.oldest == nil {
+			b.oldest = b.table.firstIn(requestGroup)
 		}
-		return ok
-	})
-	for _, row := range old {
-		b.delete(row)
+		if b.oldest == nil || b.oldest.Value.(*wire.Request).GetTime().AsTime().After(horizon) {
+			break
+		}
+		b.delete(b.oldest)
+		b.oldest = nil
 	}
 	if id := txn.GetRequestId(); id != "" {
 		b.put(&Row{

@@ -55,7 +55,7 @@ func (f *FSM) Restore(from io.ReadCloser) error {
 	if err := checkFormat(header.GetFormat()); err != nil {
 		return err
 	}
-	b := &batch{state{header.GetIndex(), newTable()}, f.View().All()}
+	b := &batch{state: state{header.GetIndex(), newTable()}, changed: f.View().All()}
 	for n := range header.GetRows() {
 		var stored wire.Row
 		if err := (protodelim.UnmarshalOptions{MaxSize: -1}).UnmarshalFrom(r, &stored); err != nil {

@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -22,46 +23,73 @@ type Row struct {
 // degree trades the depth of a tree against the size of the nodes that each write copies.
 const degree = 16
 
+type tree = btree.BTreeG[*Row]
+
 // table is the rows in two orders. Once others can read it, only its clones are written to.
 type table struct {
-	cloning        sync.Mutex
-	byKey, byGroup *btree.BTreeG[*Row]
+	// byKey has a tree for each kind, in order of kind, so that a lookup pays nothing for rows of other kinds.
+	byKey   []kindTree
+	byGroup *tree
 }
 
-func compareKeys(a, b *Row) int {
-	if a.Kind != b.Kind {
-		return cmp.Compare(a.Kind, b.Kind)
-	}
-	return strings.Compare(a.Key, b.Key)
+type kindTree struct {
+	kind protoreflect.FullName
+	*tree
+	// shared is whether the tree is also another table's, and so has to be cloned before a write.
+	shared bool
+}
+
+// cloning guards a tree's Clone, which may run beside reads but not beside another Clone.
+var cloning sync.Mutex
+
+func cloneTree(t *tree) *tree {
+	cloning.Lock()
+	defer cloning.Unlock()
+	return t.Clone()
 }
 
 func newTable() *table {
-	return &table{
-		byKey: btree.NewG(degree, func(a, b *Row) bool { return compareKeys(a, b) < 0 }),
-		byGroup: btree.NewG(degree, func(a, b *Row) bool {
-			if order := strings.Compare(a.Group, b.Group); order != 0 {
-				return order < 0
-			}
-			return compareKeys(a, b) < 0
-		}),
-	}
+	return &table{byGroup: btree.NewG(degree, func(a, b *Row) bool {
+		if order := strings.Compare(a.Group, b.Group); order != 0 {
+			return order < 0
+		}
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), strings.Compare(a.Key, b.Key)) < 0
+	})}
 }
 
-// clone takes constant time: the two share each node until one of them writes to it.
+// clone copies no row: the two share each node until the clone writes to it.
 func (t *table) clone() *table {
-	t.cloning.Lock()
-	defer t.cloning.Unlock()
-	return &table{byKey: t.byKey.Clone(), byGroup: t.byGroup.Clone()}
+	c := &table{byKey: slices.Clone(t.byKey), byGroup: cloneTree(t.byGroup)}
+	for i := range c.byKey {
+		c.byKey[i].shared = true
+	}
+	return c
 }
 
-func (t *table) get(kind protoreflect.FullName, key string) *Row {
-	row, _ := t.byKey.Get(&Row{Kind: kind, Key: key})
+func (t *table) search(kind protoreflect.FullName) (at int, found bool) {
+	return slices.BinarySearchFunc(t.byKey, kind, func(k kindTree, kind protoreflect.FullName) int { return strings.Compare(string(k.kind), string(kind)) })
+}
+
+func (t *table) writable(kind protoreflect.FullName) *tree {
+	at, found := t.search(kind)
+	if !found {
+		t.byKey = slices.Insert(t.byKey, at, kindTree{kind: kind, tree: btree.NewG(degree, func(a, b *Row) bool { return a.Key < b.Key })})
+	} else if t.byKey[at].shared {
+		t.byKey[at] = kindTree{kind: kind, tree: cloneTree(t.byKey[at].tree)}
+	}
+	return t.byKey[at].tree
+}
+
+func (t *table) get(kind protoreflect.FullName, key string) (row *Row) {
+	if at, found := t.search(kind); found {
+		row, _ = t.byKey[at].Get(&Row{Key: key})
+	}
 	return row
 }
 
 // put returns the row that it replaced, or nil.
 func (t *table) put(row *Row) *Row {
-	old, _ := t.byKey.ReplaceOrInsert(row)
+	old, _ := t.writable(row.Kind).ReplaceOrInsert(row)
 	if old != nil && old.Group != "" && old.Group != row.Group {
 		t.byGroup.Delete(old)
 	}
@@ -72,9 +100,20 @@ func (t *table) put(row *Row) *Row {
 }
 
 func (t *table) delete(row *Row) {
-	if t.byKey.Delete(row); row.Group != "" {
+	if t.writable(row.Kind).Delete(row); row.Group != "" {
 		t.byGroup.Delete(row)
 	}
+}
+
+// firstIn returns the first row of the groups that start with prefix, or nil.
+func (t *table) firstIn(prefix string) (first *Row) {
+	t.byGroup.AscendGreaterOrEqual(&Row{Group: prefix}, func(row *Row) bool {
+		if strings.HasPrefix(row.Group, prefix) {
+			first = row
+		}
+		return false
+	})
+	return first
 }
 
 // query is one way to read rows, and so to watch them.
@@ -107,11 +146,15 @@ func (t *table) find(q query) (rows []*Row) {
 			return []*Row{row}
 		}
 	case byPrefix:
-		t.byKey.AscendGreaterOrEqual(&Row{Kind: q.kind, Key: q.text}, while(func(row *Row) bool { return row.Kind == q.kind && strings.HasPrefix(row.Key, q.text) }))
+		if at, found := t.search(q.kind); found {
+			t.byKey[at].AscendGreaterOrEqual(&Row{Key: q.text}, while(func(row *Row) bool { return strings.HasPrefix(row.Key, q.text) }))
+		}
 	case byGroup:
 		t.byGroup.AscendGreaterOrEqual(&Row{Group: q.text}, while(func(row *Row) bool { return row.Group == q.text }))
 	default:
-		t.byKey.Ascend(while(func(*Row) bool { return true }))
+		for _, kind := range t.byKey {
+			kind.Ascend(while(func(*Row) bool { return true }))
+		}
 	}
 	return rows
 }

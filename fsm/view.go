@@ -29,7 +29,7 @@ func (f *FSM) View() *View {
 // Copy returns a view of the same state, through which nothing has been read.
 func (v *View) Copy() *View { return &View{Index: v.Index, table: v.table, fsm: v.fsm} }
 
-// With returns a view, which can't be watched, of the same state and more rows.
+// With returns a view, which can't be watched, of the same state and more rows. In a draft, it lasts until the next write.
 func (v *View) With(rows []*Row) *View {
 	more := &View{Index: v.Index, table: v.table.clone()}
 	for _, row := range rows {

@@ -3,7 +3,6 @@ package server
 import (
 	"crypto/sha256"
 	"slices"
-	"strings"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -54,19 +53,27 @@ type roster struct {
 
 // entry is the rows that one sandbox's assignment is made from.
 type entry struct {
+	name    string
 	sandbox *wire.Sandbox
 	rules   addedRules
 	secrets []*wire.Secret // one for each that it is wired to; nil for one that was removed
 	digest  [sha256.Size]byte
 }
 
-func (e *entry) name() string { return e.sandbox.GetInfo().GetName() }
+// cursor finds entries by names that come in order.
+type cursor []*entry
 
-func (r *roster) find(name string) *entry {
-	if i, found := slices.BinarySearchFunc(r.entries, name, func(e *entry, name string) int { return strings.Compare(e.name(), name) }); found {
-		return r.entries[i]
+// absent stands for the entry of a sandbox that a roster lacks.
+var absent = &entry{}
+
+func (c *cursor) seek(name string) *entry {
+	for ; len(*c) > 0 && (*c)[0].name <= name; *c = (*c)[1:] {
+		if e := (*c)[0]; e.name == name {
+			*c = (*c)[1:]
+			return e
+		}
 	}
-	return &entry{}
+	return absent
 }
 
 // rosters holds each host's latest, for one term.
@@ -134,18 +141,22 @@ func (s *Server) revise(old *roster, view *fsm.View, host string) (*roster, erro
 	if err != nil {
 		return nil, err
 	}
-	whole, added := sha256.New(), ruleFinder(view)
+	whole, shared, earlier := sha256.New(), sharedRules(view), cursor(old.entries)
 	whole.Write(probe[:])
-	for _, sandbox := range sandboxesOn(view, host) {
-		e := entry{sandbox: sandbox}
-		if live(sandbox.GetInfo()) {
-			e.rules = added(sandbox)
-			for _, use := range sandbox.GetWiring().GetSecrets() {
-				e.secrets = append(e.secrets, fsm.Get[*wire.Secret](view, use.GetName()))
-			}
+	rows := view.Group(hostGroup(host))
+	next.entries = make([]*entry, 0, len(rows))
+	for _, row := range rows {
+		sandbox, kept := row.Value.(*wire.Sandbox), earlier.seek(row.Key)
+		own := kept.rules.own
+		if kept.sandbox != sandbox { // as it is whenever its own layer has changed, which therefore needs no watch
+			own = rulesIn(view.Copy(), sandboxLayer, row.Key)
 		}
-		kept := old.find(e.name())
-		if kept.sandbox != sandbox || !slices.Equal(kept.secrets, e.secrets) || !slices.EqualFunc(kept.rules[:], e.rules[:], slices.Equal) {
+		e := entry{name: row.Key, sandbox: sandbox, rules: shared(sandbox.GetWiring().GetRole())}
+		e.rules.own = own
+		for _, use := range sandbox.GetWiring().GetSecrets() {
+			e.secrets = append(e.secrets, fsm.Get[*wire.Secret](view, use.GetName()))
+		}
+		if kept.sandbox != sandbox || !slices.Equal(kept.secrets, e.secrets) || !kept.rules.equal(e.rules) {
 			kept = new(e)
 			assignment, err := s.assignment(kept)
 			if err != nil {
@@ -177,8 +188,9 @@ func (s *Server) assignment(e *entry) (*wire.Assignment, error) {
 
 // differences is what a host that has one roster needs to have another.
 func (s *Server) differences(from, to *roster) (changed []*wire.Assignment, dropped []string, err error) {
+	earlier, later := cursor(from.entries), cursor(to.entries)
 	for _, e := range to.entries {
-		if from.find(e.name()).digest != e.digest {
+		if earlier.seek(e.name).digest != e.digest {
 			assignment, err := s.assignment(e)
 			if err != nil {
 				return nil, nil, err
@@ -187,8 +199,8 @@ func (s *Server) differences(from, to *roster) (changed []*wire.Assignment, drop
 		}
 	}
 	for _, e := range from.entries {
-		if to.find(e.name()).sandbox == nil {
-			dropped = append(dropped, e.name())
+		if later.seek(e.name) == absent {
+			dropped = append(dropped, e.name)
 		}
 	}
 	return changed, dropped, nil

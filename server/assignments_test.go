@@ -38,10 +38,12 @@ func TestAKeptRosterAgreesWithOneMadeAnew(t *testing.T) {
 			case 2:
 				tx.Delete(pick("key", "other"), &wire.Secret{})
 			case 3:
-				group := pick(ruleGroup(finalLayer, ""), ruleGroup(globalLayer, ""), ruleGroup(roleLayer, "x"), ruleGroup(sandboxLayer, name))
-				tx.Put(name, group, &api.LayerRule{Rule: &api.Rule{Id: fmt.Sprint(step)}})
+				layer := pick(ruleLayers...)
+				putRule(tx, &api.LayerRule{Layer: layer, Target: map[string]string{roleLayer: "x", sandboxLayer: name}[layer], Rule: &api.Rule{Id: fmt.Sprint(step)}})
 			case 4:
-				tx.Delete(name, &api.LayerRule{})
+				if rules := fsm.List[*api.LayerRule](tx.View, ""); len(rules) > 0 {
+					deleteRule(tx, rules[random.IntN(len(rules))])
+				}
 			default:
 				putSandbox(tx, &wire.Sandbox{Info: &api.Sandbox{Name: name, Host: pick("ours", "ours", "theirs"), State: pick(wire.Running, wire.Running, wire.Deleting)},
 					Wiring: &wire.Wiring{Role: pick("x", "y"), Secrets: []*wire.SecretUse{{Name: pick("key", "other")}}}})

@@ -50,33 +50,53 @@ func rulesIn(view *fsm.View, layer, target string) (rules []*api.Rule) {
 	return rules
 }
 
-// addedRules is the operator's rules on one sandbox, for each of ruleLayers.
-type addedRules [4][]*api.Rule
+// addedRules is the operator's rules on one sandbox.
+type addedRules struct{ final, own, role, global []*api.Rule }
 
-// ruleFinder returns what finds the operator's rules on a sandbox. It reads those that sandboxes share once.
-func ruleFinder(view *fsm.View) func(*wire.Sandbox) addedRules {
+func (a addedRules) equal(b addedRules) bool {
+	return slices.Equal(a.final, b.final) && slices.Equal(a.own, b.own) && slices.Equal(a.role, b.role) && slices.Equal(a.global, b.global)
+}
+
+// sharedRules returns what finds the operator's rules on all sandboxes of a role. It reads each layer once.
+func sharedRules(view *fsm.View) func(role string) addedRules {
 	final, global, roles := rulesIn(view, finalLayer, ""), rulesIn(view, globalLayer, ""), map[string][]*api.Rule{}
-	return func(sandbox *wire.Sandbox) addedRules {
-		role := sandbox.GetWiring().GetRole()
-		if _, read := roles[role]; !read {
-			roles[role] = rulesIn(view, roleLayer, role)
+	return func(role string) addedRules {
+		rules, read := roles[role]
+		if !read && role != "" {
+			rules = rulesIn(view, roleLayer, role)
+			roles[role] = rules
 		}
-		return addedRules{final, rulesIn(view, sandboxLayer, sandbox.GetInfo().GetName()), roles[role], global}
+		return addedRules{final: final, role: rules, global: global}
 	}
+}
+
+// touchTarget must go with each change to a sandbox's own layer. Its host's roster learns of the change by
+// this, and a rule can't slip in behind the sandbox's deletion.
+func touchTarget(tx *fsm.Tx, r *api.LayerRule) {
+	if sandbox := fsm.Get[*wire.Sandbox](tx.View, r.GetTarget()); sandbox != nil && r.GetLayer() == sandboxLayer {
+		putSandbox(tx, sandbox)
+	}
+}
+
+func putRule(tx *fsm.Tx, r *api.LayerRule) {
+	touchTarget(tx, r)
+	tx.Put(r.GetRule().GetId(), ruleGroup(r.GetLayer(), r.GetTarget()), r)
+}
+
+func deleteRule(tx *fsm.Tx, r *api.LayerRule) {
+	touchTarget(tx, r)
+	tx.Delete(r.GetRule().GetId(), r)
 }
 
 // layers gathers a sandbox's policy. Within a layer, the operator's rules come before its owner's.
 func layers(added addedRules, sandbox *wire.Sandbox) []*wire.Layer {
-	layer := func(name string, owners []*api.Rule) *wire.Layer {
-		return &wire.Layer{Name: name, Rules: slices.Concat(added[slices.Index(ruleLayers, name)], owners)}
-	}
 	wiring := sandbox.GetWiring()
 	return []*wire.Layer{
-		withExceptions(layer(finalLayer, wiring.GetFinalRules()), wiring.GetExceptions()),
-		layer(sandboxLayer, wiring.GetRules()),
-		layer(roleLayer, wiring.GetRoleRules()),
+		withExceptions(&wire.Layer{Name: finalLayer, Rules: slices.Concat(added.final, wiring.GetFinalRules())}, wiring.GetExceptions()),
+		{Name: sandboxLayer, Rules: slices.Concat(added.own, wiring.GetRules())},
+		{Name: roleLayer, Rules: slices.Concat(added.role, wiring.GetRoleRules())},
 		{Name: profileLayer, Rules: sandbox.GetInfo().GetProfile().GetRules()},
-		layer(globalLayer, nil),
+		{Name: globalLayer, Rules: added.global},
 	}
 }
 
@@ -122,19 +142,17 @@ func (e engine) AddRule(ctx context.Context, r *api.LayerRule) (*api.LayerRule, 
 	reply := &api.LayerRule{}
 	err := e.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
 		if r.GetLayer() == sandboxLayer {
-			sandbox, err := findSandbox(tx.View, r.GetTarget())
-			if err != nil {
+			if _, err := findSandbox(tx.View, r.GetTarget()); err != nil {
 				return err
 			}
-			putSandbox(tx, sandbox) // so that the rule can't slip in behind the sandbox's deletion
 		}
 		if err := checkReach(tx.View, r); err != nil {
 			return err
 		}
 		group := ruleGroup(r.GetLayer(), r.GetTarget())
-		for _, row := range tx.Group(group) {
-			if expired(row.Value.(*api.LayerRule), tx.Now) {
-				tx.Delete(row.Key, row.Value)
+		for _, old := range fsm.Values[*api.LayerRule](tx.Group(group)) {
+			if expired(old, tx.Now) {
+				deleteRule(tx, old)
 			}
 		}
 		if len(tx.Group(group)) >= maxLayerRules {
@@ -142,7 +160,7 @@ func (e engine) AddRule(ctx context.Context, r *api.LayerRule) (*api.LayerRule, 
 		}
 		proto.Merge(reply, r)
 		reply.Rule.Id, reply.Rule.From = "r-"+strings.ToLower(rand.Text()[:10]), ""
-		tx.Put(reply.GetRule().GetId(), group, proto.CloneOf(reply))
+		putRule(tx, proto.CloneOf(reply))
 		return nil
 	})
 	if err != nil {
@@ -173,7 +191,7 @@ func (e engine) DeleteRule(ctx context.Context, r *api.Name) (*emptypb.Empty, er
 			return status.Errorf(codes.NotFound, "there is no rule with the id %.80q; `holdco rule list` shows those that can be removed", r.GetName())
 		}
 		proto.Merge(removed, rule)
-		tx.Delete(r.GetName(), rule)
+		deleteRule(tx, rule)
 		return nil
 	})
 	if err != nil {

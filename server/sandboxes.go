@@ -29,12 +29,14 @@ const (
 
 var variableName = lazyre.New(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
 
+func hostGroup(host string) string { return "host/" + host }
+
 func sandboxesOn(view *fsm.View, host string) []*wire.Sandbox {
-	return fsm.Values[*wire.Sandbox](view.Group("host/" + host))
+	return fsm.Values[*wire.Sandbox](view.Group(hostGroup(host)))
 }
 
 func putSandbox(tx *fsm.Tx, s *wire.Sandbox) {
-	tx.Put(s.GetInfo().GetName(), "host/"+s.GetInfo().GetHost(), s)
+	tx.Put(s.GetInfo().GetName(), hostGroup(s.GetInfo().GetHost()), s)
 }
 
 func live(s *api.Sandbox) bool { return s.GetState() == wire.Starting || wire.Started(s) }

@@ -72,7 +72,7 @@ func TestAFiledFirmIsLikeAnyOtherThatHasEnded(t *testing.T) {
 	if _, err := c.StartFirm(ctx, firmfile.Demo("read")); status.Code(err) != codes.AlreadyExists {
 		t.Errorf("a filed firm's name was given again: %v", err)
 	}
-	must(c.Assign(ctx, &api.AssignRequest{Name: "revived", Task: "Go on."}))
+	must(c.Assign(ctx, &api.AssignRequest{Name: "revived", Title: "Go on", Details: "Ship it."}))
 	if f := must(c.GetFirm(ctx, &api.Name{Name: "revived"})); f.GetOutcome() != "" {
 		t.Errorf("a filed firm did not come back: %v", f)
 	}
