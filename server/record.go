@@ -26,8 +26,10 @@ const (
 	serversChain = "(servers)"
 	// maxSubjects bounds the firms and sandboxes that a segment lists.
 	maxSubjects = 1000
-	shelfSize   = 64
-	shelveEvery = 10 * time.Second
+	// maxShelfSubjects is lower, since a shelf's row stays in the FSM for long, and one that is broad costs a reader one blob.
+	maxShelfSubjects = 200
+	shelfSize        = 64
+	shelveEvery      = 10 * time.Second
 )
 
 // AddEvents stores a segment only if it continues the host's chain, so a host can add to its own
@@ -99,7 +101,8 @@ func cover(segment, part *wire.Segment) {
 	}
 	segment.First, segment.Last = cmp.Or(segment.GetFirst(), part.GetFirst()), part.GetLast()
 	segment.Firms, segment.Sandboxes = include(segment.Firms, part.GetFirms()...), include(segment.Sandboxes, part.GetSandboxes()...)
-	if segment.GetBroad() || part.GetBroad() || len(segment.Firms)+len(segment.Sandboxes) > maxSubjects {
+	subjects := len(segment.Firms) + len(segment.Sandboxes)
+	if segment.GetBroad() || part.GetBroad() || subjects > maxSubjects || segment.GetLevel() > 0 && subjects > maxShelfSubjects {
 		segment.Broad, segment.Firms, segment.Sandboxes = true, nil, nil
 	}
 }
