@@ -3,19 +3,17 @@
 package bench
 
 import (
-	"bytes"
 	"context"
+	"encoding/binary"
+	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
+	"runtime"
 	"slices"
-	"strconv"
-	"strings"
 	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
-
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
@@ -31,7 +29,6 @@ type deployment struct {
 }
 
 func deploy(t *testing.T, servers int) *deployment {
-	check(t, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)) // so that no process leaves the tree that familyCPU reads
 	d := &deployment{t: t}
 	start := func(name string, args ...string) (dir string) {
 		dir = t.TempDir()
@@ -92,35 +89,28 @@ func (d *deployment) awaitIdle(name string, turns int) (ceo string) {
 	return ceo
 }
 
-// familyCPU is the CPU time of all that descend from this process, those that have ended included.
-func familyCPU(t *testing.T, pid int) (total time.Duration) {
-	lists, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
-	check(t, err)
-	if len(lists) == 0 && pid == os.Getpid() {
-		t.Fatal("this kernel lists no process's children; it needs CONFIG_PROC_CHILDREN")
+// countCPU returns a clock of the CPU time of every process that the calling goroutine starts from now on, and of
+// their descendants. It is the kernel's own counter: what wait reports leaves out those that die with a PID namespace.
+func countCPU(t *testing.T) func() time.Duration {
+	runtime.LockOSThread()
+	counter, err := unix.PerfEventOpen(&unix.PerfEventAttr{Type: unix.PERF_TYPE_SOFTWARE, Config: unix.PERF_COUNT_SW_TASK_CLOCK,
+		Size: unix.PERF_ATTR_SIZE_VER0, Bits: unix.PerfBitInherit | unix.PerfBitExcludeKernel}, 0, -1, -1, unix.PERF_FLAG_FD_CLOEXEC) // A clock counts the kernel's time all the same.
+	if err != nil {
+		missing("a task clock from perf_event_open ("+err.Error()+")", "Run make bench as root, or set kernel.perf_event_paranoid to 2.")
+		t.SkipNow()
 	}
-	for _, list := range lists {
-		children, _ := os.ReadFile(list) // it may just have ended
-		for child := range strings.FieldsSeq(string(children)) {
-			child, err := strconv.Atoi(child)
-			check(t, err)
-			total += ownCPU(child) + familyCPU(t, child)
-		}
+	return func() time.Duration {
+		var all [8]byte
+		var own unix.Timespec
+		_, err := unix.Read(counter, all[:])
+		check(t, errors.Join(err, unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &own)))
+		return time.Duration(int64(binary.NativeEndian.Uint64(all[:])) - own.Nano())
 	}
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)) // likewise
-	if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > 14 {
-		for _, reaped := range fields[13:15] {
-			ticks, err := strconv.Atoi(reaped)
-			check(t, err)
-			total += time.Duration(ticks) * 10 * time.Millisecond
-		}
-	}
-	return total
 }
 
-// ownCPU reads a process's CPU clock, which is finer than the ticks in /proc.
-func ownCPU(pid int) time.Duration {
+// cpu is the time that one of the nodes has used itself.
+func (d *deployment) cpu(node int) time.Duration {
 	var used unix.Timespec
-	_ = unix.ClockGettime(int32(^pid<<3|2), &used) // it may just have ended
+	check(d.t, unix.ClockGettime(int32(^d.nodes[node].cmd.Process.Pid<<3|2), &used)) // as clock_getcpuclockid has it
 	return time.Duration(used.Nano())
 }

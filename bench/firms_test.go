@@ -7,7 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"os"
 	"testing"
 	"time"
 
@@ -21,9 +20,10 @@ var firmsFlag = flag.Int("firms", 100, "how many the firms row runs at once")
 
 // The few run before the many and after them, and the mean of the two is the baseline.
 var _ = row("firms", func(t *testing.T) {
+	cpu := countCPU(t)
 	d, started := deploy(t, 1), 0
 	run := func(count int) float64 {
-		began, before, server, agent := time.Now(), familyCPU(t, os.Getpid()), ownCPU(d.nodes[0].cmd.Process.Pid), ownCPU(d.nodes[1].cmd.Process.Pid)
+		began, before, server, agent := time.Now(), cpu(), d.cpu(0), d.cpu(1)
 		inParallel(t, count, count, func(i int) error { return d.runToGoal(fmt.Sprint("firm-", started+i)) })
 		started += count
 		eventually(t, "every sandbox is gone", func() bool {
@@ -31,10 +31,10 @@ var _ = row("firms", func(t *testing.T) {
 			check(t, err)
 			return len(left.GetSandboxes()) == 0
 		})
-		each := func(cpu time.Duration) float64 { return cpu.Seconds() / float64(count) }
-		used := each(familyCPU(t, os.Getpid()) - before)
+		each := func(all time.Duration) float64 { return all.Seconds() / float64(count) }
+		used := each(cpu() - before)
 		fmt.Printf("%d scripted firms all met the goal in %.0f s. CPU for each: %.2f s, of which the server %.2f s and the agent %.2f s\n", count,
-			time.Since(began).Seconds(), used, each(ownCPU(d.nodes[0].cmd.Process.Pid)-server), each(ownCPU(d.nodes[1].cmd.Process.Pid)-agent))
+			time.Since(began).Seconds(), used, each(d.cpu(0)-server), each(d.cpu(1)-agent))
 		return used
 	}
 	first, many, last := run(10), run(*firmsFlag), run(10)

@@ -4,20 +4,20 @@ package bench
 
 import (
 	"fmt"
-	"os"
 	"testing"
 	"time"
 )
 
 var _ = row("idle", func(t *testing.T) {
 	const firms = 10
+	cpu := countCPU(t)
 	d := deploy(t, 1)
 	// The window is a whole number of the daemons' own periods, of 3 and 10 s.
 	use := func(name string) series {
 		time.Sleep(3 * time.Second)
-		began, before := time.Now(), familyCPU(t, os.Getpid())
+		began, before := time.Now(), cpu()
 		time.Sleep(30 * time.Second)
-		return series{name, []float64{100 * float64(familyCPU(t, os.Getpid())-before) / float64(time.Since(began))}}
+		return series{name, []float64{100 * float64(cpu()-before) / float64(time.Since(began))}}
 	}
 	empty := use("no firm")
 	for i := range firms {
