@@ -7,9 +7,9 @@ import (
 	"testing"
 )
 
-func (m *machine) awaitInbox(item string) {
+func (m *machine) awaitInbox(firm, item string) {
 	m.t.Helper()
-	eventually(m.t, item+" is in the inbox", func() bool { return strings.Contains(m.holdco("firm", "inbox", "harbor-light").ok(), item+" (") })
+	eventually(m.t, item+" is in the inbox", func() bool { return strings.Contains(m.holdco("firm", "inbox", firm).ok(), item+" (") })
 }
 
 func TestHumanBoard(t *testing.T) {
@@ -25,7 +25,7 @@ rules:
   - {call: publish_file, with: {file: pack.md, path: board/pack.md, note: Again.}}
   - {call: update_task, with: {task: "{{task}}", state: done, board_pack: board/pack.md}}
 `, "mode: auto", "mode: human")).ok()
-	dev.awaitInbox("B1")
+	dev.awaitInbox("harbor-light", "B1")
 	contains(t, dev.holdco("firm", "inbox", name).ok(), "Budget request: 500,000 tokens", "| Assumptions: A static site")
 	if response, text := dev.fetch(http.MethodPost, dev.await(`API: +(\S+)/v1/`)+"/v1/firms/"+name+"/inbox/B1", `{"decision": "approve"}`,
 		"Authorization", "Bearer "+dev.holdco("token", "create", "--role", "viewer").ok()); response.StatusCode != http.StatusForbidden {
@@ -41,7 +41,7 @@ rules:
 		t.Errorf("the paused firm is %+v", f)
 	}
 	dev.holdco("firm", "resume", name).ok()
-	dev.awaitInbox("C1")
+	dev.awaitInbox("harbor-light", "C1")
 	dev.holdco("firm", "approve", name, "C1").ok()
 	inOrder(t, dev.holdco("firm", "steps", name, "--follow").ok(), "The Board resumes", "hires Noor Haddad", "The Board clears Noor Haddad", "Outcome goal_met")
 	contains(t, dev.holdco("firm", "mail", name).ok(), "| Keep it calm.")
@@ -81,9 +81,9 @@ func TestSecretsAndOfficersRulesReachTheSandbox(t *testing.T) {
   - run: '{ echo "$SECRET_MAPS"; cat open.txt shut.txt; od open.txt; } > out.txt 2>&1; office publish_file --file out.txt --path board/out.txt'
   - {call: send_mail, with: {to: board, subject: Look, body: It is out.}}
 `), "mode: auto", "mode: human")).ok()
-	dev.awaitInbox("C1")
+	dev.awaitInbox("harbor-light", "C1")
 	dev.holdco("firm", "approve", name, "C1").ok()
-	dev.awaitInbox("R1")
+	dev.awaitInbox("harbor-light", "R1")
 	dev.holdco("firm", "approve", name, "R1", "--for", "1h").ok()
 	dev.awaitStep(name, "The Board: Look")
 	out := dev.holdco("firm", "drive", name, "board/out.txt").ok()
