@@ -53,6 +53,7 @@ func TestAlerts(t *testing.T) {
 	check(t, os.CopyFS(dir, os.DirFS("prometheus")))
 	check(t, os.WriteFile(filepath.Join(dir, "holdco.token"), []byte("made-up"), 0o600))
 	t.Chdir(dir)
+	check(t, os.WriteFile("prometheus.yaml", []byte(strings.ReplaceAll(read(t, "prometheus.yaml"), "/etc/prometheus", dir)), 0o644))
 	run(t, "promtool", "check", "config", "prometheus.yaml")
 	run(t, "promtool", "test", "rules", "alerts_test.yaml")
 	for line := range strings.Lines(read(t, "alerts.yaml")) {
