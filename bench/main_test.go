@@ -23,7 +23,7 @@ var (
 var rows = map[string]func(*testing.T){}
 
 // row adds one to the table. Its file has `var _ = row("name", measure)`.
-func row(name string, measure func(*testing.T)) bool {
+func row(name string, measure func(*testing.T)) bool { //nolint:unparam // A declaration can call only what has a result.
 	rows[name] = measure
 	return true
 }

@@ -115,8 +115,10 @@ func (c traffic) down() (s sent, err error) {
 	}
 	defer conn.Close()
 	began, chunk := time.Now(), make([]byte, bulkChunk)
-	for n := 0; err == nil && time.Since(began) < c.Time; s.Count += int64(n) {
+	for err == nil && time.Since(began) < c.Time {
+		var n int
 		n, err = conn.Read(chunk)
+		s.Count += int64(n)
 	}
 	return sent{s.Count, time.Since(began)}, err
 }
@@ -252,8 +254,10 @@ func answerTraffic(conn net.Conn) {
 	switch line, err := readHead(in); {
 	case strings.HasPrefix(line, "GET /up "):
 		total, chunk := 0, make([]byte, bulkChunk)
-		for n := 0; err == nil; total += n {
+		for err == nil {
+			var n int
 			n, err = in.Read(chunk)
+			total += n
 		}
 		fmt.Fprint(conn, total)
 	case strings.HasPrefix(line, "GET /down "):

@@ -166,7 +166,7 @@ func TestAgentCLIsGoOnAfterTrouble(t *testing.T) {
 			dev.inSandbox("ines", "kill -KILL "+pid+`; for f in $(find ~/.claude/projects ~/.pi -name '*.jsonl'); do echo damaged > $f; done`).ok()
 			had := len(dev.turns("ines"))
 			dev.holdco("firm", "mail", "harbor-light", "Go on.").ok()
-			if turn := dev.awaitTurn(had+1); turn.GetEnding() != "finished" && dev.awaitTurn(had+2).GetEnding() != "finished" {
+			if turn := dev.awaitTurn(had + 1); turn.GetEnding() != "finished" && dev.awaitTurn(had+2).GetEnding() != "finished" {
 				t.Errorf("with its conversation damaged, its turns are %v", dev.turns("ines"))
 			}
 		})
