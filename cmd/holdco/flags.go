@@ -3,8 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/internal/yamlfile"
@@ -70,4 +73,21 @@ func (m moment) Set(text string) error {
 		}
 	}
 	return errors.New("write a time like 2030-01-31T09:00:00Z or 2030-01-31, or how long ago, like 15m")
+}
+
+// plainFlagError says what a flag takes, where pflag would quote strconv.
+func plainFlagError(_ *cobra.Command, err error) error {
+	invalid, ok := errors.AsType[*pflag.InvalidValueError](err)
+	if !ok {
+		return err
+	}
+	number, ok := invalid.Unwrap().(*strconv.NumError) //nolint:errorlint // One that is wrapped has been explained.
+	if !ok {
+		return err
+	}
+	takes := map[string]string{"ParseInt": "a whole number", "ParseUint": "a whole number from 0", "ParseFloat": "a number", "ParseBool": "true or false"}[number.Func]
+	if errors.Is(number, strconv.ErrRange) {
+		takes = "a smaller number"
+	}
+	return fmt.Errorf("--%s takes %s, not %s", invalid.GetFlag().Name, takes, yamlfile.Quote(invalid.GetValue()))
 }

@@ -94,6 +94,7 @@ or "holdco login", or else a "holdco dev" or a server in its default folder.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetFlagErrorFunc(plainFlagError)
 	root.PersistentFlags().Bool("json", false, "print JSON")
 	root.PersistentFlags().String("data-dir", "", "the node's data `folder` (or HOLDCO_DATA_DIR)")
 	for _, command := range commands {

@@ -72,6 +72,9 @@ func TestWrongCallsAboutRulesAndSecretsAreToldWithoutACluster(t *testing.T) {
 	inFolderOfProfiles(t)
 	for _, c := range []struct{ line, input, want string }{
 		{"policy check p.yaml", "", "nothing to check"},
+		{"policy check p.yaml --json=maybe", "", `--json takes true or false, not "maybe"`},
+		{"token create --role viewer --uses x", "", `--uses takes a whole number, not "x"`},
+		{"token create --role viewer --uses 99999999999999999999", "", "--uses takes a smaller number"},
 		{"policy check --net a.com:443", "", "FILE is missing"},
 		{"policy check p.yaml --net a.com", "", "like example.com:443"},
 		{"policy check p.yaml --net a.com:65536", "", "from 1 to 65535"},
