@@ -5,6 +5,7 @@ package e2e
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"holdco/internal/kvmhost"
 	"holdco/internal/need"
@@ -24,12 +25,14 @@ func TestFirmOnFirecracker(t *testing.T) {
 		m.join(server, "agent", name, "--driver", "firecracker")
 	}
 	eventually(t, "both hosts have booted a VM", func() bool {
+		time.Sleep(30 * time.Second) // Each question takes the one CPU from the hosts for several.
 		hosts := decode[[]struct{ Drivers []any }](t, server.holdco("host", "list", "--json").ok())
 		return len(hosts[0].Drivers) > 0 && len(hosts[1].Drivers) > 0
 	})
 
 	// The engineer puts its kernel's command line on the site, where Firecracker's devices show.
 	script := newsPortal(t, "          git init -q\n", "          git init -q\n          cat /proc/cmdline > public/machine.txt\n")
+	script = strings.ReplaceAll(script, "      - run: |\n", "      - seconds: 600\n        run: |\n") // A push can take minutes here.
 	server.holdco("firm", "start", scriptedFirm(t, script, "isolation: namespace", "isolation: vm\n  memory: 512MiB")).ok()
 	t.Log(version)
 	follow := server.command(t.Context(), testbin.Holdco(t), "firm", "steps", "harbor-light", "--follow")

@@ -130,6 +130,8 @@ func (c *checker) step(s *step) error {
 		return yamlfile.Fieldf("", "a step has exactly one of call, run, write and set; start each step with a hyphen")
 	case s.With != nil && s.Call == "":
 		return yamlfile.Fieldf("with", "only a call has arguments; remove the key")
+	case s.Seconds != 0 && (s.Run == "" || s.Seconds < 0 || s.Seconds > 3600):
+		return yamlfile.Fieldf("seconds", "is the time limit of a run, from 1 to 3600; correct or remove it")
 	case s.tool() == "" && (s.ID != "" || s.Keep.re != nil):
 		return yamlfile.Fieldf("set", "has no result for id or keep to refer to; remove those keys")
 	}

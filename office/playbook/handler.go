@@ -140,6 +140,10 @@ func (p *Playbook) respond(req *request) (reply, error) {
 		if req.toolName(s.tool()) == claudeShell {
 			with = mapStrings(with, func(command string) string { return "(\n" + command + "\n)" })
 		}
+		if s.Seconds > 0 {
+			key, value := timeLimit(req.toolName(s.tool()), s.Seconds)
+			with.(map[string]any)[key] = value
+		}
 		args, err := json.Marshal(with)
 		if err != nil {
 			return reply{}, fmt.Errorf("the arguments of %s: %w", s.tool(), err)
@@ -148,6 +152,17 @@ func (p *Playbook) respond(req *request) (reply, error) {
 		out.output = (len(out.tool)+len(args))/bytesPerToken + 1
 	}
 	return out, nil
+}
+
+// timeLimit returns the argument by which a harness's shell tool takes one.
+func timeLimit(tool string, seconds int) (key string, value int) {
+	switch tool {
+	case shellTool:
+		return "seconds", seconds
+	case claudeShell:
+		return "timeout", seconds * 1000
+	}
+	return "timeout", seconds
 }
 
 func send(w http.ResponseWriter, status int, v any) {

@@ -80,6 +80,16 @@ func TestNewsPortalFailsWhenTheOfficerRefusesGit(t *testing.T) {
 	}
 }
 
+func TestARunGetsTheSecondsThatItNames(t *testing.T) {
+	t.Parallel()
+	const write = "      - write: pack.md\n"
+	f := play(t, edited(t, firmfile.Demo("harbor-light"), write, "      - {run: sleep 20, seconds: 1}\n"+write))
+	f.wantOutcome("stalled")
+	if _, err := playbook.Parse("p.yaml", []byte("rules: [{if: {name: x}, do: [{call: show_firm, seconds: 5}]}]")); err == nil || !strings.Contains(err.Error(), "time limit of a run") {
+		t.Errorf("seconds on a call gave: %v", err)
+	}
+}
+
 func TestNewsPortalKeepsTheCompanysNameAsText(t *testing.T) {
 	t.Parallel()
 	spec := firmfile.Demo("harbor-light")

@@ -65,6 +65,8 @@ type step struct {
 	Run   string            `yaml:"run"`
 	Write []string          `yaml:"write"`
 	Set   map[string]string `yaml:"set"`
+	// Seconds is the time limit that Run asks for.
+	Seconds int `yaml:"seconds"`
 	// Keep takes variables from the result.
 	Keep pattern `yaml:"keep"`
 }
