@@ -1,5 +1,7 @@
 # Both programs are static, so that holdco-guest runs in any image.
 export CGO_ENABLED := 0
+# For tests and the linter too, so that all share one build of each package.
+export GOFLAGS += -trimpath
 
 PREFIX ?= /usr/local
 # The folder of the programs that install and deb take, and their architecture.
@@ -9,7 +11,7 @@ VERSION ?= $(patsubst devel,0.0.0,$(word 2,$(shell $(HOLDCO) version)))
 MAINTAINER ?= Holdco <root@localhost>
 # A holdco that runs on this machine.
 HOLDCO ?= bin/holdco
-GOBUILD ?= go build -trimpath
+GOBUILD ?= go build
 NFPM ?= go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.45.0
 
 .PHONY: build demo install uninstall deb cross test test-full bench lint generate clean
@@ -56,15 +58,17 @@ cross:
 	GOOS=darwin GOARCH=arm64 $(GOBUILD) -o bin/darwin-arm64/ ./cmd/holdco
 
 test:
-	go test ./...
+	go test -timeout 20m ./...
 
 # Needs root and the programs that .ci/run installs. One package at a time, as some boot an emulated host.
+# AFTER_TEST=1 leaves out the end-to-end tests that `make test` runs too.
 test-full:
-	go test -tags full -p 1 -timeout 60m ./...
+	go test -tags full -p 1 -timeout 60m $$(go list -tags full ./... | grep -vx holdco/e2e)
+	go test -tags full -timeout 90m $(if $(AFTER_TEST),-skip "^($$(go test -list ^Test ./e2e | grep ^Test | paste -sd '|'))\$$") ./e2e
 
 # docs/performance.md has the rows. ROWS=a,b chooses among them.
 bench: build
-	go test -c -trimpath -tags full -o bin/bench.test ./bench
+	go test -c -tags full -o bin/bench.test ./bench
 	cd bench && HOLDCO_TEST_BIN=$(CURDIR)/bin ../bin/bench.test -rows $(or $(ROWS),all)
 
 # The linter's cache holds file paths, so each checkout has its own. The UI's scripts take Node to check, not to build.
