@@ -11,14 +11,13 @@ VERSION ?= $(patsubst devel,0.0.0,$(word 2,$(shell $(HOLDCO) version)))
 MAINTAINER ?= Holdco <root@localhost>
 # A holdco that runs on this machine.
 HOLDCO ?= bin/holdco
-GOBUILD ?= go build
 NFPM ?= go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.45.0
 
 .PHONY: build demo install uninstall deb cross test test-full bench lint generate clean
 
 # As a file it is left alone while it is current, so that `sudo make install` needs no Go.
 build bin/holdco: $(shell find . -type f ! -path './bin/*' ! -path './.*' ! -path '*/node_modules/*' ! -path '*/testdata/*' ! -name '*[ :]*')
-	$(GOBUILD) -o bin/ ./cmd/holdco ./cmd/holdco-guest
+	go build -o bin/ ./cmd/holdco ./cmd/holdco-guest
 
 # At a terminal the site stays up until Ctrl-C. Anywhere else the demo ends by itself.
 demo: build
@@ -54,16 +53,16 @@ deb: $(HOLDCO)
 
 # On macOS, holdco is only a client.
 cross:
-	GOOS=linux GOARCH=arm64 $(GOBUILD) -o bin/linux-arm64/ ./cmd/holdco ./cmd/holdco-guest
-	GOOS=darwin GOARCH=arm64 $(GOBUILD) -o bin/darwin-arm64/ ./cmd/holdco
+	GOOS=linux GOARCH=arm64 go build -o bin/linux-arm64/ ./cmd/holdco ./cmd/holdco-guest
+	GOOS=darwin GOARCH=arm64 go build -o bin/darwin-arm64/ ./cmd/holdco
 
 test:
 	go test -timeout 20m ./...
 
-# Needs root and the programs that .ci/run installs. One package at a time, as some boot an emulated host.
+# Needs root and the programs that .ci/run installs. Two packages at a time, as some boot an emulated host.
 # AFTER_TEST=1 leaves out the end-to-end tests that `make test` runs too.
 test-full:
-	go test -tags full -p 1 -timeout 60m $$(go list -tags full ./... | grep -vx holdco/e2e)
+	go test -tags full -p 2 -timeout 60m $$(go list -tags full ./... | grep -vx holdco/e2e)
 	go test -tags full -timeout 90m $(if $(AFTER_TEST),-skip "^($$(go test -list ^Test ./e2e | grep ^Test | paste -sd '|'))\$$") ./e2e
 
 # docs/performance.md has the rows. ROWS=a,b chooses among them.

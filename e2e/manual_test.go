@@ -112,7 +112,7 @@ func TestFromAClone(t *testing.T) {
 		need.Tool(t, tool)
 	}
 	// With this run's own flags and caches, only Holdco's code is compiled again.
-	env := []string{"GOBUILD=go build", "NFPM=nfpm", "GOPROXY=off", "SOURCE=" + absolute(t, "..")}
+	env := []string{"NFPM=nfpm", "GOPROXY=off", "SOURCE=" + absolute(t, "..")}
 	names := []string{"GOCACHE", "GOMODCACHE", "GOFLAGS"}
 	outer := local(t).with(os.Environ()...)
 	for _, name := range names {
