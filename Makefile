@@ -62,7 +62,7 @@ test:
 # Needs root and the programs that .ci/run installs. Two packages at a time, as some boot an emulated host.
 # AFTER_TEST=1 leaves out the end-to-end tests that `make test` runs too.
 test-full:
-	go test -tags full -p 2 -timeout 60m $$(go list -tags full ./... | grep -vx holdco/e2e)
+	go test -tags full -p 2 -timeout 90m $$(go list -tags full ./... | grep -vx holdco/e2e)
 	go test -tags full -timeout 90m $(if $(AFTER_TEST),-skip "^($$(go test -list ^Test ./e2e | grep ^Test | paste -sd '|'))\$$") ./e2e
 
 # docs/performance.md has the rows. ROWS=a,b chooses among them.
