@@ -58,7 +58,7 @@ var _ = row("history", func(t *testing.T) {
 		})
 		finished = total
 		eventually(t, "every firm is archived", func() bool { return len(s.leader.State().View().Rows("holdco.desk.v1.Live", "")) == 0 })
-		time.Sleep(2 * time.Second) // for the last of the record
+		time.Sleep(12 * time.Second) // for the last of the record, and the next shelving of its index
 		listed, err := client.ListFirms(t.Context(), &emptypb.Empty{})
 		if check(t, err); len(listed.GetFirms()) != total {
 			t.Fatalf("%d firms are listed, want %d", len(listed.GetFirms()), total)

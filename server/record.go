@@ -28,8 +28,10 @@ const (
 	maxSubjects = 1000
 	// maxShelfSubjects is lower, since a shelf's row stays in the FSM for long, and one that is broad costs a reader one blob.
 	maxShelfSubjects = 200
-	shelfSize        = 64
-	shelveEvery      = 10 * time.Second
+	// Segments of one level go to a shelf once they are so many, or so large together.
+	shelfSize   = 64
+	shelfBytes  = 8 << 10
+	shelveEvery = 10 * time.Second
 )
 
 // AddEvents stores a segment only if it continues the host's chain, so a host can add to its own
@@ -147,18 +149,29 @@ func (s *Server) shelveRecord(ctx context.Context) {
 	}
 }
 
-// shelveSegments replaces each run of shelfSize segments of one level by one of the next.
+// shelvable returns the first run of one level that is due for a shelf, or nil.
+func shelvable(rows []*fsm.Row) []*fsm.Row {
+	segments, start, size := fsm.Values[*wire.Segment](rows), 0, 0
+	for i, segment := range segments {
+		if segment.GetLevel() != segments[start].GetLevel() {
+			start, size = i, 0
+		}
+		// A shelf of one could be as large as what it replaces.
+		if size += proto.Size(segment); i-start+1 == shelfSize || i > start && size > shelfBytes {
+			return rows[start : i+1]
+		}
+	}
+	return nil
+}
+
+// shelveSegments replaces runs of segments of one level by one of the next.
 func (s *Server) shelveSegments(ctx context.Context, host string) error {
 	for {
-		rows := s.state.View().Rows(proto.MessageName(&wire.Segment{}), host+"/")
-		segments, start := fsm.Values[*wire.Segment](rows), 0
-		for start+shelfSize <= len(rows) && segments[start].GetLevel() != segments[start+shelfSize-1].GetLevel() {
-			start++
-		}
-		if start+shelfSize > len(rows) {
+		rows := shelvable(s.state.View().Rows(proto.MessageName(&wire.Segment{}), host+"/"))
+		if rows == nil {
 			return nil
 		}
-		rows, whole := rows[start:start+shelfSize], &wire.Segment{Host: host, Level: segments[start].GetLevel() + 1}
+		whole := &wire.Segment{Host: host, Level: rows[0].Value.(*wire.Segment).GetLevel() + 1}
 		for _, part := range fsm.Values[*wire.Segment](rows) {
 			cover(whole, part)
 		}

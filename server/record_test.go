@@ -1,11 +1,13 @@
 package server
 
 import (
+	"slices"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
 
 	"holdco/api"
+	"holdco/fsm"
 	"holdco/internal/wire"
 )
 
@@ -41,6 +43,27 @@ func TestRecordOnlyGrows(t *testing.T) {
 	} {
 		if _, _, _, err := extend("a", head, events); err == nil {
 			t.Errorf("%s was taken", name)
+		}
+	}
+}
+
+func TestSegmentsAreShelvedByCountOrSize(t *testing.T) {
+	run := func(count int, level int32, size int) []*fsm.Row {
+		return slices.Repeat([]*fsm.Row{{Value: &wire.Segment{Level: level, Event: make([]byte, size)}}}, count)
+	}
+	for name, c := range map[string]struct {
+		rows  []*fsm.Row
+		count int
+		level int32
+	}{
+		"few and small":           {run(shelfSize-1, 0, 1), 0, 0},
+		"many":                    {slices.Concat(run(3, 1, 1), run(shelfSize+5, 0, 1)), shelfSize, 0},
+		"large together":          {slices.Concat(run(4, 1, shelfBytes/3), run(1, 0, 1)), 3, 1},
+		"one large of each level": {slices.Concat(run(1, 1, 2*shelfBytes), run(1, 0, 2*shelfBytes)), 0, 0},
+	} {
+		got := fsm.Values[*wire.Segment](shelvable(c.rows))
+		if len(got) != c.count || slices.ContainsFunc(got, func(s *wire.Segment) bool { return s.GetLevel() != c.level }) {
+			t.Errorf("%s: %d are shelved, want %d, all of level %d", name, len(got), c.count, c.level)
 		}
 	}
 }
