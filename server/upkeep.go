@@ -75,7 +75,7 @@ func (s *Server) keepBlobs() {
 // If it is thorough, it reads each one too.
 func (s *Server) upkeep(ctx context.Context, thorough bool) *api.BlobReport {
 	report := &api.BlobReport{Server: s.name}
-	current := s.current()
+	began, current := time.Now(), s.current()
 	needed, unreadable := s.references(ctx, s.state.View())
 	fail := func(err error) {
 		if err != nil && report.Problem == "" {
@@ -97,7 +97,7 @@ func (s *Server) upkeep(ctx context.Context, thorough bool) *api.BlobReport {
 	// What an unreadable shelf refers to, or a state that lags, would be taken for garbage.
 	if unreadable == nil && current && s.collecting.TryLock() {
 		defer s.collecting.Unlock()
-		fail(s.collect(ctx, needed, report))
+		fail(s.collect(ctx, needed, began, report))
 	}
 	return report
 }
@@ -143,10 +143,12 @@ func (s *Server) mendBucket(ctx context.Context, blob *api.Blob, thorough bool) 
 	return err == nil, err
 }
 
-func (s *Server) collect(ctx context.Context, needed map[string]*api.Blob, report *api.BlobReport) error {
+// collect deletes the blobs that were old and not needed as of a time. Their age is not counted up to now, since
+// mending can take longer than the grace, and needed lacks all that has been committed meanwhile.
+func (s *Server) collect(ctx context.Context, needed map[string]*api.Blob, asOf time.Time, report *api.BlobReport) error {
 	fresh := func(digest string) bool {
 		stored, here := s.blobs.Stored(digest)
-		return here && time.Since(stored) < blobGrace
+		return here && asOf.Sub(stored) < blobGrace
 	}
 	removed := func() {
 		report.Removed++
@@ -163,11 +165,14 @@ func (s *Server) collect(ctx context.Context, needed map[string]*api.Blob, repor
 		return err
 	}
 	return s.bucket.Each(ctx, func(digest string, stored time.Time) error {
-		if needed[digest] != nil || time.Since(stored) < blobGrace || fresh(digest) {
+		if needed[digest] != nil || asOf.Sub(stored) < blobGrace || fresh(digest) {
 			return nil
 		}
+		if err := s.bucket.Remove(ctx, digest); err != nil {
+			return err
+		}
 		removed()
-		return s.bucket.Remove(ctx, digest)
+		return nil
 	})
 }
 
