@@ -22,9 +22,12 @@ func ban(tx *fsm.Tx, peer pki.Peer) {
 	}
 }
 
-// RemoveServer first makes sure that the servers which stay hold every blob, since the one that goes
-// may be part of the only majority that has one.
+// RemoveServer first has the servers that stay fetch the blobs that they lack, since the one that goes
+// may be part of the only majority that has one. It goes ahead even if some can't be had.
 func (e engine) RemoveServer(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
+	if _, applied := e.state.View().Reply(callOf(ctx).requestID); applied {
+		return &emptypb.Empty{}, nil // a repeat, which would find no such server
+	}
 	peer := pki.Peer{Role: pki.Server, Name: r.GetName()}
 	_, seated := e.seat(peer.Name)
 	if !seated && fsm.Get[*wire.Member](e.state.View(), peer.String()) == nil {

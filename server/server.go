@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
+	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -158,9 +159,7 @@ func (s *Server) newGRPC() *grpc.Server {
 	wire.RegisterReplicaServer(calls, replica{Server: s})
 	if s.config.Extend != nil {
 		s.extension = s.config.Extend(s)
-		for method, roles := range s.extension.Register(calls) {
-			s.access[method] = roles
-		}
+		maps.Copy(s.access, s.extension.Register(calls))
 	}
 	return calls
 }
