@@ -107,12 +107,16 @@ func (p *Policy) Lookup(name string, now time.Time) Decision {
 	// The answer changes only where a rule's ports begin or end. The web's ports come first, since
 	// a refusal should speak of the port that the guest most likely wanted.
 	ports := []int{443, 80}
+	edges := func(ranges ...portRange) {
+		for _, r := range ranges {
+			ports = append(ports, r.low, min(r.high+1, maxPort))
+		}
+	}
 	p.net.buckets(name, netip.Addr{}, func(b bucket) {
 		for _, entry := range b {
-			r := entry.rule
-			ports = append(ports, r.ports[0].low, min(r.ports[0].high+1, maxPort))
-			for _, e := range r.except {
-				ports = append(ports, e.ports[0].low, min(e.ports[0].high+1, maxPort))
+			edges(entry.portRange)
+			for _, e := range entry.rule.except {
+				edges(e.ports...)
 			}
 		}
 	})

@@ -1,5 +1,5 @@
 // Package policy decides what a sandbox may reach, run and touch. Layers of rules and a time go in;
-// an action comes out, with the rule and the reason. Apart from LoadProfile it does no I/O: it
+// an action comes out, with the rule and the reason. Apart from reading profiles it does no I/O: it
 // never reads a clock, resolves a name or enforces anything.
 package policy
 

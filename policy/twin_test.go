@@ -22,7 +22,7 @@ var (
 	twinNames   = []string{"a.com", "b.a.com", "c.b.a.com", "ba.com", "a.com.org", "org"}
 	twinAddrs   = []string{"203.0.113.1", "203.0.113.200", "198.51.100.1", "10.0.0.1", "10.1.0.1", "2001:db8::1"}
 	twinHosts   = slices.Concat(twinNames, twinAddrs[:5], strings.Fields("* * *.com *.a.com *.b.a.com *.org 203.0.113.0/24 203.0.113.128/25 10.0.0.0/8 0.0.0.0/0 2001:db8::/32"))
-	twinRanges  = []string{"", "", ":*", ":443", ":22", ":80-443", ":444-445", ":1-79"}
+	twinRanges  = []string{"", "", ":*", ":443", ":22", ":80-443", ":443-445", ":444-445", ":1-79"}
 	twinPorts   = []int{1, 22, 23, 79, 80, 81, 443, 444, 445, 446, 65535}
 	twinMethods = []string{"GET", "POST", "DELETE"}
 	twinGlobs   = []string{"/a", "/a/*", "/a/**", "/*/b", "/**/b", "/a/**/c", "/a*", "/**"}
