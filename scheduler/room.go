@@ -33,7 +33,7 @@ func (r *Room) Empty() *Room {
 // Hosts counts those that take sandboxes.
 func (r *Room) Hosts() (ready int) {
 	for _, host := range r.fleet.loads {
-		if host.GetState() == wire.Ready {
+		if host.GetState() == wire.Ready && !host.GetDraining() && !host.GetLowDisk() {
 			ready++
 		}
 	}
@@ -44,7 +44,7 @@ func (r *Room) Hosts() (ready int) {
 func Reserves(profiles []*api.Profile) *api.Resources {
 	var all amount
 	for _, p := range profiles {
-		all = all.plus(reserve(p, p.GetIsolation()))
+		all = all.plus(reserve(p, isolationOf(p)))
 	}
 	return all.resources()
 }

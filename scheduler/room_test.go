@@ -26,3 +26,17 @@ func TestASandboxIsUnfitOnlyWhereWaitingWouldNotHelp(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyHostsThatTakeSandboxesAreCounted(t *testing.T) {
+	room := NewRoom([]*api.Host{{Name: "a", State: wire.Ready}, {Name: "b", State: wire.Down},
+		{Name: "c", State: wire.Ready, Draining: true}, {Name: "d", State: wire.Ready, LowDisk: true}}, nil)
+	if got := room.Hosts(); got != 1 {
+		t.Errorf("%d are counted", got)
+	}
+}
+
+func TestAProfileThatNamesNoIsolationReservesAsAVM(t *testing.T) {
+	if got := Reserves([]*api.Profile{{}}).GetMemory(); got != vmMemory {
+		t.Errorf("it reserves %d bytes", got)
+	}
+}
