@@ -93,7 +93,7 @@ func (c Config) resolve() ([]string, rpc.Options, error) {
 	for address := range strings.SplitSeq(c.Addr, ",") {
 		address = strings.TrimSuffix(strings.TrimPrefix(strings.TrimSpace(address), "https://"), "/")
 		if _, _, err := net.SplitHostPort(address); err != nil {
-			address = net.JoinHostPort(address, "7400")
+			address = net.JoinHostPort(strings.Trim(address, "[]"), "7400")
 		}
 		servers = append(servers, address)
 	}

@@ -40,7 +40,7 @@ type Command struct {
 	// A nil Stdin is empty, and a nil Stdout or Stderr discards.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
-	// Resized yields the new sizes of a terminal.
+	// Resized yields the new sizes of a terminal. It may be nil, or be closed.
 	Resized <-chan *TerminalSize
 	// Away, if set, is told the cause when the command is lost, and nil when it is found again.
 	Away func(cause error)
@@ -226,7 +226,11 @@ func (r *run) take(out *ExecOutput) error {
 func (r *run) steer(ctx context.Context, send func(*ExecInput) error) {
 	for {
 		select {
-		case size := <-r.Resized:
+		case size, open := <-r.Resized:
+			if !open {
+				r.Resized = nil
+				continue
+			}
 			r.Attach.Terminal = size
 			_ = send(&ExecInput{Resize: size})
 		case <-r.leaving.Done():

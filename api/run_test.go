@@ -145,3 +145,25 @@ func TestRunStopsACommandThatIsAway(t *testing.T) {
 		t.Errorf("got %v, and stopped is %t", err, stopped)
 	}
 }
+
+func TestRunSendsNothingForAClosedResized(t *testing.T) {
+	resized := make(chan *api.TerminalSize, 1)
+	resized <- &api.TerminalSize{}
+	close(resized)
+	empty := 0
+	far := engine{recv: func(s *stream) (*api.ExecOutput, error) {
+		switch in := <-s.sent; {
+		case in.GetStop():
+			return nil, io.EOF
+		case in.GetEof():
+			return &api.ExecOutput{Status: new(int32(0))}, nil
+		case in.GetAttach() == nil && in.GetResize() == nil && in.GetStdin() == nil:
+			empty++
+		}
+		return &api.ExecOutput{}, nil
+	}}
+	input := bytes.NewReader(make([]byte, backlog.Input))
+	if _, err := api.Run(t.Context(), far, api.Command{Attach: patient(time.Hour), Stdin: input, Resized: resized}); err != nil || empty > 0 {
+		t.Errorf("%d empty messages were sent, with the error %v", empty, err)
+	}
+}

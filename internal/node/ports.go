@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"holdco/internal/usage"
@@ -157,7 +158,7 @@ func (p *Ports) Advertised(setting string, guess net.IP) (string, error) {
 	port := strconv.Itoa(Port(p.TLS))
 	if setting != "" {
 		if _, _, err := net.SplitHostPort(setting); err != nil {
-			setting = net.JoinHostPort(setting, port)
+			setting = net.JoinHostPort(strings.Trim(setting, "[]"), port)
 		}
 		host, _, err := split("--advertise", setting)
 		if err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
