@@ -12,8 +12,8 @@ import (
 const (
 	// Input and Output are how many bytes of a command's streams may be unconfirmed. Both ends must agree.
 	Input, Output = 256 << 10, 1 << 20
-	// MaxPiece is the most that Next returns.
-	MaxPiece = 32 << 10
+	// maxPiece is the most that Next returns.
+	maxPiece = 32 << 10
 	// maxPieces bounds the memory of a stream that keeps changing its tag.
 	maxPieces = 4096
 )
@@ -67,11 +67,11 @@ func (b *Backlog) wake() {
 
 // add takes as much of p as fits in one piece, and returns the rest.
 func (b *Backlog) add(tag Tag, p []byte) []byte {
-	if n := len(b.pieces); n == 0 || b.pieces[n-1].tag != tag || len(b.pieces[n-1].data) == MaxPiece {
+	if n := len(b.pieces); n == 0 || b.pieces[n-1].tag != tag || len(b.pieces[n-1].data) == maxPiece {
 		b.pieces = append(b.pieces, piece{tag: tag})
 	}
 	last := &b.pieces[len(b.pieces)-1]
-	n := min(len(p), MaxPiece-len(last.data), int(b.limit-(b.end-b.start)))
+	n := min(len(p), maxPiece-len(last.data), int(b.limit-(b.end-b.start)))
 	last.data = append(last.data, p[:n]...)
 	b.end += uint64(n)
 	b.wake()

@@ -11,7 +11,7 @@ import (
 
 // A sender's backlog feeds a receiver's over a link that keeps going back to what was last confirmed.
 func TestStreamSurvivesRepeats(t *testing.T) {
-	const limit = 3*MaxPiece + 1
+	const limit = 3*maxPiece + 1
 	random := rand.New(rand.NewPCG(1, 2))
 	var want, got [2][]byte
 	var writes []piece

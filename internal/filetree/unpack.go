@@ -16,7 +16,7 @@ import (
 
 // The limits of every copy.
 const (
-	MaxEntries = 200_000
+	maxEntries = 200_000
 	maxDepth   = 100
 	maxPath    = 2048
 	// maxHeader bounds what the stream may hold between two files, which tar alone does not.
@@ -122,7 +122,7 @@ type unpacker struct {
 func (u *unpacker) extract(r io.Reader) error {
 	budget := &io.LimitedReader{R: r}
 	in := tar.NewReader(budget)
-	for entries := 0; entries <= MaxEntries; entries++ {
+	for entries := 0; entries <= maxEntries; entries++ {
 		budget.N = maxHeader
 		header, err := in.Next()
 		switch {
@@ -144,7 +144,7 @@ func (u *unpacker) extract(r io.Reader) error {
 			return err
 		}
 	}
-	return fmt.Errorf("the copy has more than %d files and folders; copy it in parts, or as one archive", MaxEntries)
+	return fmt.Errorf("the copy has more than %d files and folders; copy it in parts, or as one archive", maxEntries)
 }
 
 func (u *unpacker) add(header *tar.Header, contents io.Reader) error {

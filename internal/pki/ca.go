@@ -34,8 +34,8 @@ type Peer struct{ Role, Name string }
 
 func (p Peer) String() string { return p.Role + "/" + p.Name }
 
-// PeerOf reads a certificate, which must already have been verified.
-func PeerOf(cert *x509.Certificate) Peer {
+// peerOf reads a certificate, which must already have been verified.
+func peerOf(cert *x509.Certificate) Peer {
 	if len(cert.Subject.OrganizationalUnit) != 1 {
 		return Peer{}
 	}

@@ -36,7 +36,7 @@ func Pinned(pin [sha256.Size]byte, want Peer, protocol string) *tls.Config {
 			if _, err := chain[0].Verify(x509.VerifyOptions{Roots: roots}); err != nil {
 				return err
 			}
-			if got := PeerOf(chain[0]); got.Role != want.Role || (want.Name != "" && got.Name != want.Name) {
+			if got := peerOf(chain[0]); got.Role != want.Role || (want.Name != "" && got.Name != want.Name) {
 				return fmt.Errorf("it is %s, not the %s %s that was called", got, want.Role, want.Name)
 			}
 			return nil
@@ -81,5 +81,5 @@ func Caller(state tls.ConnectionState) Peer {
 	if len(state.VerifiedChains) == 0 {
 		return Peer{}
 	}
-	return PeerOf(state.VerifiedChains[0][0])
+	return peerOf(state.VerifiedChains[0][0])
 }

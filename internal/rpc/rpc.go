@@ -36,8 +36,8 @@ const Version = "1"
 // MaxMessage bounds one message in either direction.
 const MaxMessage = 16 << 20
 
-// PingEvery is how long a quiet connection goes untested.
-const PingEvery = 10 * time.Second
+// pingEvery is how long a quiet connection goes untested.
+const pingEvery = 10 * time.Second
 
 // Options says how to connect.
 type Options struct {
@@ -72,7 +72,7 @@ func Dial(servers []string, o Options) (*Conn, error) {
 		grpc.WithPerRPCCredentials(headers{o.Token}),
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage)),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: PingEvery, Timeout: PingEvery}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingEvery, Timeout: pingEvery}),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
 			MinConnectTimeout: 10 * time.Second,

@@ -21,8 +21,8 @@ func NewServer(options ...grpc.ServerOption) *grpc.Server {
 		grpc.Creds(handshaken{}),
 		grpc.MaxRecvMsgSize(MaxMessage),
 		grpc.WaitForHandlers(true),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: PingEvery, Timeout: PingEvery}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: PingEvery / 2, PermitWithoutStream: true}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingEvery, Timeout: pingEvery}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingEvery / 2, PermitWithoutStream: true}),
 	)...)
 }
 

@@ -15,14 +15,14 @@ import (
 
 const prefix = "holdco1" // the digit is the format's version
 
-// SecretSize is the length of a token's secret.
-const SecretSize = 24
+// secretSize is the length of a token's secret.
+const secretSize = 24
 
 // Token is a parsed token.
 type Token struct {
 	Role    string
 	CA      [sha256.Size]byte // the hash of the CA's certificate
-	Secret  [SecretSize]byte
+	Secret  [secretSize]byte
 	Servers []string
 }
 
@@ -53,7 +53,7 @@ func Parse(text string) (Token, error) {
 	}
 	t := Token{Role: parts[1]}
 	raw, err := base64.RawURLEncoding.Strict().DecodeString(parts[2])
-	if err != nil || len(raw) < sha256.Size+SecretSize+crc32.Size {
+	if err != nil || len(raw) < sha256.Size+secretSize+crc32.Size {
 		return Token{}, errDamaged
 	}
 	body, sum := raw[:len(raw)-crc32.Size], raw[len(raw)-crc32.Size:]

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// MaxLine is the longest line, in bytes.
-	MaxLine = 1 << 20
+	// maxLine is the longest line, in bytes.
+	maxLine = 1 << 20
 	// maxDepth is how often a line may lie in another, as in sh -c.
 	maxDepth = 8
 	// maxWork bounds the bytes that expanding and repeating words may come to.
@@ -35,8 +35,8 @@ type Command struct {
 // Commands lists all that the line may start, on any branch. A variable is tried with each value that the
 // line gives it, and with the one from getenv.
 func Commands(line string, getenv func(string) string) ([]Command, error) {
-	if len(line) > MaxLine {
-		return nil, fmt.Errorf("it is longer than the limit of %d MiB", MaxLine>>20)
+	if len(line) > maxLine {
+		return nil, fmt.Errorf("it is longer than the limit of %d MiB", maxLine>>20)
 	}
 	r := &reader{getenv: getenv, values: map[string][]string{}}
 	if r.read(line); r.err != nil {
