@@ -35,6 +35,10 @@ func (c *Cluster) Checkpoint(ctx context.Context) (data []byte, unsaved string, 
 		return nil, "", err
 	}
 	if more, err := c.gather(ctx, dev); err != nil {
+		// If the node has just gone, the last checkpoint must stand: it has dev, and is about to be restored.
+		if _, gone := c.list(ctx, accounts, []kind{configMaps}, furnishedMark); gone != nil {
+			return nil, "", err
+		}
 		unsaved = err.Error()
 	} else {
 		saved.Objects = append(saved.Objects, more...)

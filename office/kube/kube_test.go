@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
@@ -131,5 +132,32 @@ items:
 		`[{"name":"headless"},{"clusterIP":"None"},null]`}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+// failingInDev is an API with no objects, whose lists fail in dev. If it dies, all others fail too from then on.
+type failingInDev struct{ dies, dead bool }
+
+func (f *failingInDev) RoundTrip(r *http.Request) (*http.Response, error) {
+	w := httptest.NewRecorder()
+	w.Header().Set("Content-Type", "application/json")
+	if f.dead || strings.Contains(r.URL.Path, "/namespaces/dev/") {
+		f.dead = f.dies
+		w.WriteHeader(http.StatusInternalServerError)
+	}
+	fmt.Fprint(w, `{"apiVersion": "v1", "kind": "List", "items": []}`)
+	return w.Result(), nil
+}
+
+func TestCheckpointLeavesDevOutOnlyIfTheNodeIsUp(t *testing.T) {
+	for _, dies := range []bool{false, true} {
+		objects, err := client(&http.Client{Transport: &failingInDev{dies: dies}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		data, unsaved, err := (&Cluster{objects: objects}).Checkpoint(t.Context())
+		if (err != nil) != dies || (data == nil) != dies || (unsaved == "") != dies {
+			t.Errorf("dies is %t: %d bytes, unsaved %q, error %v", dies, len(data), unsaved, err)
+		}
 	}
 }
