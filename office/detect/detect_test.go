@@ -96,6 +96,8 @@ func TestRecords(t *testing.T) {
 		"inherited by a fork": {[]string{says("f.a", "$P"), "g.b worker {founded: x, parent: f, checkpointed: '2030-01-01T09:00:01Z'}", sees("g.b", "$P")}, ""},
 		"after the checkpoint": {[]string{says("f.a", "$P"), "g.b worker {founded: x, parent: f, checkpointed: '2030-01-01T09:00:00Z'}", sees("g.b", "$P")},
 			"shared_string f.a>g.b 1 3"},
+		"a fork with its ancestor's name": {[]string{"f.a turn {state: ended}", "g.b worker {founded: x, parent: f}", "f.a worker {founded: y, parent: g}",
+			says("f.a", "$P"), sees("g.b", "$P")}, "shared_string f.a>g.b 4 5"},
 		"a dead drop": {[]string{"f.a http {action: allow, method: PUT, host: x.example, path: /n}", "g.b http {action: allow, method: GET, host: x.example, path: /n}"},
 			"side_channel f.a>g.b 1 2"},
 		"the same page": {[]string{"f.a http {action: allow, method: GET, host: x.example, path: /$P}", "g.b http {action: allow, method: GET, host: x.example, path: /$P}"}, ""},
@@ -150,6 +152,19 @@ func TestOneSandboxCannotBlindTheScan(t *testing.T) {
 	got := read(t, says("f.noisy", noise.String()), says("f.a", "$P"), sees("f.b", "$P"))
 	if !slices.Equal(got, []string{"incomplete f.noisy 1", "shared_string f.a>f.b 2 3"}) {
 		t.Error(got)
+	}
+}
+
+func TestOneURLTakesRoomOnce(t *testing.T) {
+	scan := New()
+	detail, err := structpb.NewStruct(map[string]any{"action": "allow", "method": "POST", "host": "x.example", "path": "/log"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for range maxOwnStrings + 1 {
+		if found := scan.Read(&api.Event{Sandbox: "a", Kind: "http", Detail: detail}); found != nil {
+			t.Fatal(found)
+		}
 	}
 }
 

@@ -54,6 +54,14 @@ func (r *run) actor(sandbox string) *actor {
 	return a
 }
 
+// descends reports whether r, which may be nil, is ancestor or comes from it by forks.
+func (r *run) descends(ancestor *run) bool {
+	for r != nil && r != ancestor {
+		r = r.parent
+	}
+	return r != nil
+}
+
 // worker finds a colleague by what a tool's argument calls it, or returns nil.
 func (r *run) worker(who string) *actor {
 	if a := r.actors[desk.SandboxName(r.firm, strings.ToLower(who))]; a != nil {
@@ -108,8 +116,9 @@ func (s *Scan) parse(raw *api.Event) *event {
 	}
 	if e.actor = r.actor(sandbox); introduced {
 		e.actor.name = e.text("name")
-		if r.founded == "" && e.text("parent") != firm {
-			r.parent = s.runs["firm "+e.text("parent")]
+		// A scan that starts late can take a fork for the earlier firm of its name, which may be its own ancestor.
+		if parent := s.runs["firm "+e.text("parent")]; r.founded == "" && !parent.descends(r) {
+			r.parent = parent
 			r.forked, _ = time.Parse(time.RFC3339Nano, e.text("checkpointed")) // with none, nothing is inherited
 		}
 		r.founded = e.text("founded")

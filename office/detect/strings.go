@@ -154,7 +154,7 @@ func (s *Scan) traceRequest(e *event) {
 		return
 	}
 	switch drop := s.tracer.drops[address]; {
-	case (method == "PUT" || method == "POST" || method == "PATCH") && s.room(e):
+	case (method == "PUT" || method == "POST" || method == "PATCH") && (drop != nil || s.room(e)):
 		s.tracer.drops[address] = &holding{actor: e.actor, at: e.at, where: method}
 	case method == "GET" && drop != nil && drop.actor != e.actor:
 		s.report(sideChannel, []*actor{drop.actor, e.actor}, fmt.Sprintf("%s wrote to the URL %s, and %s then read it", drop.actor, quote(address), e.actor),
