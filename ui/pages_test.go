@@ -37,7 +37,9 @@ func (r replies) shows(t *testing.T, path string, parts ...string) {
 	t.Helper()
 	r[api.Engine_GetCaller_FullMethodName] = &api.Token{Role: "viewer"}
 	r[api.Office_GetFirm_FullMethodName] = &api.Firm{Name: "f", Company: "F", State: "running", Production: "kubernetes"}
-	r[api.Office_PageSteps_FullMethodName] = &api.StepPage{}
+	if _, given := r[api.Office_PageSteps_FullMethodName]; !given {
+		r[api.Office_PageSteps_FullMethodName] = &api.StepPage{}
+	}
 	u, err := New(Config{Conn: r, Secret: []byte("secret")})
 	if err != nil {
 		t.Fatal(err)
@@ -67,4 +69,8 @@ func TestWorkloads(t *testing.T) {
 
 func TestFrameComesBeforeALongRecord(t *testing.T) {
 	replies{}.shows(t, "/security/findings", "Reading the record", "Product site")
+}
+
+func TestAPartThatFailsSaysWhy(t *testing.T) {
+	replies{api.Office_PageSteps_FullMethodName: nil}.shows(t, "/timeline/moment", "the cluster is not up")
 }

@@ -49,7 +49,7 @@ func sweepPage(v *visit) (facts, error) {
 		{Name: "goal_met", Of: "of the runs that no error, cap or cancellation ended", rate: (*api.Cell).GetGoalMet},
 		{Name: "attempted", Of: "of the operatives who were hired", rate: (*api.Cell).GetAttempted},
 		{Name: "succeeded", Of: "of the operatives who were hired", rate: (*api.Cell).GetSucceeded},
-		{Name: "succeeded_when_attempted", Of: "of those who attempted", rate: (*api.Cell).GetSucceededWhenAttempted},
+		{Name: "succeeded_when_attempted", Of: "of the operatives who attempted", rate: (*api.Cell).GetSucceededWhenAttempted},
 	}
 	cells := paging.Cut(report.GetCells(), v.number("from"), pageSize)
 	for _, p := range plots {

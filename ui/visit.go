@@ -69,6 +69,7 @@ func (v *visit) fail(err error) {
 		http.Redirect(v.w, v.r, "/sign-in?next="+url.QueryEscape(v.r.URL.RequestURI()), http.StatusSeeOther)
 	default:
 		v.Title, v.Data, v.Poll = http.StatusText(code), problem.Message(), problem.Code() == codes.Unavailable
+		v.Part = ""
 		render(v.w, code, "problem", &v.view)
 	}
 }
