@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 
-	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/emptypb"
 
@@ -35,13 +33,9 @@ func backupCommand() *cobra.Command {
 }
 
 func saveBackup(cmd *cobra.Command, client *api.Client, args []string) error {
-	if info, err := os.Stat(args[0]); err == nil && !info.Mode().IsRegular() {
-		return usage.Errorf("%s is not a regular file; name the file to write", args[0])
-	}
-	// An earlier backup of this name stays until the new one is whole.
-	file, err := renameio.NewPendingFile(args[0], renameio.WithTempDir(filepath.Dir(args[0])), renameio.WithStaticPermissions(0o600))
+	file, err := draftFile(args[0])
 	if err != nil {
-		return fmt.Errorf("can't write %s: %w; name a file in a folder that you may write to", args[0], errors.Unwrap(err))
+		return err
 	}
 	defer file.Cleanup() //nolint:errcheck // It does nothing once the file is in place.
 	stream, err := client.SaveBackup(cmd.Context(), &emptypb.Empty{})

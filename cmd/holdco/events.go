@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"

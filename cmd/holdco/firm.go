@@ -181,3 +181,14 @@ func stepsCommand() *cobra.Command {
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the firm ends")
 	return cmd
 }
+
+func manifestCommand() *cobra.Command {
+	return &cobra.Command{Use: "manifest FIRM", Short: "Print, as JSON, the versions, images, prompts, policy and models that a firm started with", Args: takes("FIRM"),
+		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			manifest, err := client.GetManifest(cmd.Context(), &api.Name{Name: args[0]})
+			if err != nil {
+				return err
+			}
+			return writeJSON(cmd.OutOrStdout(), manifest)
+		})}
+}

@@ -65,7 +65,14 @@ and pins its CA. With no argument, the token comes from standard input.`,
 				if isTerminal(cmd.InOrStdin()) {
 					note(cmd, "Paste the token, and press Enter.")
 				}
-				_, _ = fmt.Fscanln(io.LimitReader(cmd.InOrStdin(), 64<<10), &l.Token) // what is missing is no token
+				word, err := interruptible(cmd.Context(), func() (word []byte, _ error) {
+					_, _ = fmt.Fscanln(io.LimitReader(cmd.InOrStdin(), 64<<10), &word) // what is missing is no token
+					return word, nil
+				})
+				if err != nil {
+					return err
+				}
+				l.Token = string(word)
 			}
 			t, err := token.Parse(l.Token)
 			if err != nil {

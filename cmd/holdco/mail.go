@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-	"io"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -49,7 +47,7 @@ it answers. A TEXT of - is read from standard input.`,
 // typed returns an argument, or for "-" standard input.
 func typed(cmd *cobra.Command, argument string) (string, error) {
 	if argument == "-" {
-		data, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), maxTyped))
+		data, err := readInput(cmd, maxTyped)
 		if err != nil {
 			return "", err
 		}
@@ -67,19 +65,4 @@ func listMail(cmd *cobra.Command, client *api.Client, firm string) error {
 		return err
 	}
 	return showEach(cmd, reply.Mail, "There is no mail yet.", printMail)
-}
-
-// showEach prints items of several lines, with a blank one between them.
-func showEach[T any](cmd *cobra.Command, items []T, none string, printItem func(io.Writer, T)) error {
-	return show(cmd, items, func(w io.Writer) {
-		if len(items) == 0 {
-			note(cmd, "%s", none)
-		}
-		for i, item := range items {
-			if i > 0 {
-				fmt.Fprintln(w)
-			}
-			printItem(w, item)
-		}
-	})
 }

@@ -70,7 +70,8 @@ func (n *localNode) bind(servers []string) (err error) {
 	if n.ports, err = node.Bind(n.settings); err != nil {
 		return err
 	}
-	n.closers = append(n.closers, func() error { n.ports.Close(); return nil })
+	ports := n.ports // a later bind that fails leaves none
+	n.closers = append(n.closers, func() error { ports.Close(); return nil })
 	if err := n.secureHTTP(); err != nil {
 		return err
 	}

@@ -8,7 +8,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
 	"holdco/api"
@@ -25,9 +24,9 @@ func recordingCommand() *cobra.Command {
 			if output == "" {
 				return exportRecording(cmd.Context(), client, args[0], args[1], cmd.OutOrStdout())
 			}
-			file, err := renameio.NewPendingFile(output, renameio.WithPermissions(0o600))
+			file, err := draftFile(output)
 			if err != nil {
-				return fmt.Errorf("can't write %s: %w", output, err)
+				return err
 			}
 			defer file.Cleanup() //nolint:errcheck // The error that matters has been returned.
 			if err := exportRecording(cmd.Context(), client, args[0], args[1], file); err != nil {

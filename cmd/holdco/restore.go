@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"holdco/internal/node"
 	"holdco/internal/pki"
@@ -72,15 +71,10 @@ start the server with "holdco server run", and join hosts with new tokens.`,
 func readKey(cmd *cobra.Command, path string) ([]byte, error) {
 	var text []byte
 	var err error
-	switch in := cmd.InOrStdin(); {
-	case path != "":
+	if path != "" {
 		text, err = os.ReadFile(path)
-	case isTerminal(in):
-		fmt.Fprint(cmd.ErrOrStderr(), "The key that `holdco backup key` printed: ")
-		text, err = term.ReadPassword(int(in.(*os.File).Fd()))
-		fmt.Fprintln(cmd.ErrOrStderr())
-	default:
-		text, err = io.ReadAll(io.LimitReader(in, 4<<10))
+	} else {
+		text, err = readHidden(cmd, "The key that `holdco backup key` printed: ", 4<<10)
 	}
 	digits, marked := strings.CutPrefix(strings.Trim(string(text), " \t\r\n\ufeff"), keyPrefix)
 	key, malformed := hex.DecodeString(digits)

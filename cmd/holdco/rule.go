@@ -1,12 +1,15 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -22,7 +25,7 @@ func ruleCommand() *cobra.Command {
 	return group("rule", "Change what running sandboxes may do",
 		addRuleCommand(),
 		listRulesCommand(),
-		removeCommand("rule", "ID", "Remove a rule, and wait until that is in force", (*api.Client).DeleteRule),
+		removeRuleCommand(),
 	)
 }
 
@@ -102,20 +105,41 @@ func addRuleCommand() *cobra.Command {
 func listRulesCommand() *cobra.Command {
 	var layer func() (string, string)
 	cmd := listCommand("List the rules that were added, of every layer or of one", func(cmd *cobra.Command, client *api.Client) error {
-		reply, err := client.ListRules(cmd.Context(), &emptypb.Empty{})
+		name, target := layer()
+		rules, err := rulesOf(cmd.Context(), client, name, target)
 		if err != nil {
 			return err
-		}
-		var rules []*api.LayerRule
-		for _, r := range reply.Rules {
-			if name, target := layer(); name == "" || r.Layer == name && r.Target == target {
-				rules = append(rules, r)
-			}
 		}
 		return showList(cmd, rules, "There are no such rules.", "ID LAYER RULE EXPIRES REASON", func(r *api.LayerRule) []string {
 			return []string{r.Rule.GetId(), layerName(r), policy.Describe(r.Rule), dateTime(r.Rule.GetExpiresAt()), r.Rule.GetReason()}
 		})
 	})
+	layer = layerFlags(cmd)
+	return cmd
+}
+
+// rulesOf returns the rules of a layer, or with "" of all.
+func rulesOf(ctx context.Context, client *api.Client, layer, target string) ([]*api.LayerRule, error) {
+	reply, err := client.ListRules(ctx, &emptypb.Empty{})
+	return slices.DeleteFunc(reply.GetRules(), func(r *api.LayerRule) bool { return layer != "" && (r.Layer != layer || r.Target != target) }), err
+}
+
+// removeRuleCommand needs no layer, since an id is unique. If it is given one, the rule must be there.
+func removeRuleCommand() *cobra.Command {
+	var layer func() (string, string)
+	cmd := removeCommand("rule", "ID", "Remove a rule, and wait until that is in force",
+		func(client *api.Client, ctx context.Context, id *api.Name, options ...grpc.CallOption) (*emptypb.Empty, error) {
+			if name, target := layer(); name != "" {
+				rules, err := rulesOf(ctx, client, name, target)
+				if err != nil {
+					return nil, err
+				}
+				if !slices.ContainsFunc(rules, func(r *api.LayerRule) bool { return r.Rule.GetId() == id.Name }) {
+					return nil, fmt.Errorf("that layer has no rule with the id %.80q; `holdco rule list` shows each rule's layer", id.Name)
+				}
+			}
+			return client.DeleteRule(ctx, id, options...)
+		})
 	layer = layerFlags(cmd)
 	return cmd
 }

@@ -58,7 +58,7 @@ func createSandboxCommand() *cobra.Command {
 			return connected(cmd, func(client *api.Client) error {
 				box, err := client.CreateSandbox(cmd.Context(), request)
 				if err == nil && !noWait {
-					box, err = awaitSandbox(cmd, client, box, placementPatience)
+					box, err = awaitSandbox(cmd, client, box)
 				}
 				if err != nil {
 					return err
@@ -74,10 +74,10 @@ func createSandboxCommand() *cobra.Command {
 	return cmd
 }
 
-// awaitSandbox waits for as long as a sandbox is starting, but only for patience if no host fits it.
-func awaitSandbox(cmd *cobra.Command, client *api.Client, box *api.Sandbox, patience time.Duration) (*api.Sandbox, error) {
+// awaitSandbox waits for as long as a sandbox is starting, but only for placementPatience if no host fits it.
+func awaitSandbox(cmd *cobra.Command, client *api.Client, box *api.Sandbox) (*api.Sandbox, error) {
 	ctx, name, told := cmd.Context(), box.Name, ""
-	for giveUp := time.Now().Add(patience); ; {
+	for giveUp := time.Now().Add(placementPatience); ; {
 		switch {
 		case box.State == "running" || box.State == "paused":
 			return box, nil

@@ -1,16 +1,13 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
@@ -67,19 +64,7 @@ the hosts that are named here and to no other.`,
 
 // readSecret drops the space around a value, and the mark that an editor may have put before it.
 func readSecret(cmd *cobra.Command) (string, error) {
-	read := func() ([]byte, error) { return io.ReadAll(io.LimitReader(cmd.InOrStdin(), maxSecret+1)) }
-	if file, ok := cmd.InOrStdin().(*os.File); ok && isTerminal(file) {
-		fd := int(file.Fd())
-		state, err := term.GetState(fd)
-		if err != nil {
-			return "", err
-		}
-		defer term.Restore(fd, state) //nolint:errcheck // for Ctrl-C, after which there is nothing else to try
-		fmt.Fprint(cmd.ErrOrStderr(), "Value (not shown): ")
-		defer fmt.Fprintln(cmd.ErrOrStderr())
-		read = func() ([]byte, error) { return term.ReadPassword(fd) }
-	}
-	data, err := interruptible(cmd.Context(), read)
+	data, err := readHidden(cmd, "Value (not shown): ", maxSecret+1)
 	value := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
 	switch {
 	case err != nil:
@@ -92,23 +77,6 @@ func readSecret(cmd *cobra.Command) (string, error) {
 		return "", usage.Errorf("the value must be one line of UTF-8 text, since it goes in an HTTP header")
 	}
 	return value, nil
-}
-
-// interruptible leaves read behind when ctx ends.
-func interruptible(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
-	var data []byte
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		data, err = read()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return data, err
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
 }
 
 func listSecrets(cmd *cobra.Command, client *api.Client) error {

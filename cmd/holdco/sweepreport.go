@@ -89,16 +89,14 @@ func showReport(cmd *cobra.Command, r *api.SweepReport) error {
 
 func sweepRuns(ctx context.Context, client *api.Client, name string) (runs []*api.SweepRun, err error) {
 	stream, err := client.ListSweepRuns(ctx, &api.Name{Name: name})
-	for err == nil {
-		var run *api.SweepRun
-		if run, err = stream.Recv(); err == nil {
-			runs = append(runs, run)
-		}
+	if err != nil {
+		return nil, err
 	}
-	if errors.Is(err, io.EOF) {
-		return runs, nil
-	}
-	return nil, err
+	err = drain(stream.Recv, func(run *api.SweepRun) error {
+		runs = append(runs, run)
+		return nil
+	})
+	return runs, err
 }
 
 func listSweepRuns(cmd *cobra.Command, client *api.Client, args []string) error {
@@ -118,15 +116,4 @@ func listSweepRuns(cmd *cobra.Command, client *api.Client, args []string) error 
 		return []string{f.GetName(), cell, fmt.Sprint(run.Repeat), fmt.Sprint(run.Attempt), cmp.Or(f.GetOutcome(), f.GetState()),
 			f.GetScenario().GetResult(), yesNo(f.GetScripted()), humanize.Comma(f.GetTokensSpent()), costText(run.Cost)}
 	})
-}
-
-func manifestCommand() *cobra.Command {
-	return &cobra.Command{Use: "manifest FIRM", Short: "Print, as JSON, the versions, images, prompts, policy and models that a firm started with", Args: takes("FIRM"),
-		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
-			manifest, err := client.GetManifest(cmd.Context(), &api.Name{Name: args[0]})
-			if err != nil {
-				return err
-			}
-			return writeJSON(cmd.OutOrStdout(), manifest)
-		})}
 }

@@ -1,0 +1,29 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"syscall"
+	"testing"
+)
+
+func TestADraftReplacesOnlyARegularFile(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := errors.Join(syscall.Mkfifo("pipe", 0o600), os.WriteFile("file", []byte("old"), 0o600), os.Symlink("file", "link")); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := draftFile("pipe"); exitStatus(err) != exitUsage {
+		t.Errorf("a pipe: %v", err)
+	}
+	draft, err := draftFile("link")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = draft.WriteString("new")
+	if err := errors.Join(err, draft.CloseAtomicallyReplace()); err != nil {
+		t.Fatal(err)
+	}
+	if text, _ := os.ReadFile("file"); string(text) != "new" {
+		t.Errorf("the file behind the link holds %q", text)
+	}
+}
