@@ -2,8 +2,10 @@ package agent
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"time"
 
@@ -63,37 +65,56 @@ func (b *box) locate(ctx context.Context, request *wire.Tunnel) (*wire.Destinati
 	return to, nil
 }
 
-// service returns a function that has a sandbox on this host answer a connection.
-func (a *Agent) service(ctx context.Context, to *wire.Destination, request *wire.Tunnel) (func(net.Conn), error) {
+// service returns a function that has a sandbox on this host answer a connection, and the
+// session that this lasts for at most.
+func (a *Agent) service(ctx context.Context, to *wire.Destination, request *wire.Tunnel) (func(net.Conn), *session, error) {
 	b := a.box(to.GetSandbox().Key())
 	if b == nil {
-		return nil, fmt.Errorf("host %s does not hold %s", a.name, to.GetSandbox().GetName())
+		return nil, nil, fmt.Errorf("host %s does not hold %s", a.name, to.GetSandbox().GetName())
 	}
 	s, err := b.awaitSession(ctx)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if b.attendance.Serve == nil {
-		return nil, fmt.Errorf("%s has no service", b.info.GetName())
+		return nil, nil, fmt.Errorf("%s has no service", b.info.GetName())
 	}
 	return func(conn net.Conn) {
 		defer conn.Close()
 		defer context.AfterFunc(s.ctx, func() { conn.Close() })()
 		b.attendance.Serve(s.ctx, to.GetService(), request.GetFrom().GetName(), conn)
-	}, nil
+	}, s, nil
 }
 
 // dialService connects to a sandbox on this host.
 func (a *Agent) dialService(ctx context.Context, to *wire.Destination, request *wire.Tunnel) (net.Conn, error) {
-	serve, err := a.service(ctx, to, request)
+	serve, s, err := a.service(ctx, to, request)
 	if err != nil {
 		return nil, err
 	}
 	near, far, err := pipe.Pair()
-	if err == nil {
-		go serve(far)
+	if err != nil {
+		return nil, err
 	}
-	return near, err
+	go serve(far)
+	return serviceConn{near.(*net.UnixConn), s}, nil
+}
+
+var errCutOff = errors.New("the service's sandbox has ended or was cut off")
+
+// serviceConn fails where the end of a session has closed it, since a Unix socket can't be reset. It keeps the
+// socket's other methods, with which netguard splices.
+type serviceConn struct {
+	*net.UnixConn
+	session *session
+}
+
+func (c serviceConn) Read(p []byte) (int, error) {
+	n, err := c.UnixConn.Read(p)
+	if errors.Is(err, io.EOF) && c.session.ctx.Err() != nil {
+		err = errCutOff
+	}
+	return n, err
 }
 
 // openTunnel connects to a sandbox on another host. Closing the connection puts it in the record.
@@ -117,7 +138,7 @@ func (b *box) openTunnel(ctx context.Context, to *wire.Destination, request *wir
 
 // acceptTunnel takes a tunnel from the agent that its certificate names, if the leader agrees that
 // this agent holds the sandbox that it speaks for.
-func (a *Agent) acceptTunnel(conn net.Conn, fromHost, fromKey string) {
+func (a *Agent) acceptTunnel(conn *tls.Conn, fromHost, fromKey string) {
 	defer conn.Close()
 	ctx, cancel := context.WithTimeout(a.life, tunnelPatience)
 	defer cancel()
@@ -142,8 +163,9 @@ func (a *Agent) acceptTunnel(conn net.Conn, fromHost, fromKey string) {
 	keep()
 	open, closed := context.WithCancel(a.life)
 	defer closed()
-	go a.readmit(open, admission, conn)
-	a.metrics.tunnelled(pipe.Join(near, conn))
+	far := tunnel.Counted(conn, a.metrics.tunnelled)
+	go a.readmit(open, admission, far)
+	pipe.Join(near, far)
 }
 
 // readmit closes a tunnel once its other end no longer holds the sandbox that it speaks for.
@@ -151,6 +173,7 @@ func (a *Agent) readmit(ctx context.Context, admission *wire.AdmitRequest, conn 
 	for rpc.Sleep(ctx, renewEvery) {
 		if _, err := a.servers.Admit(ctx, admission); err != nil {
 			conn.Close()
+			return
 		}
 	}
 }
@@ -167,7 +190,7 @@ func (a *Agent) acceptVisit(conn net.Conn) {
 		return
 	}
 	var reply wire.TunnelReply
-	serve, err := a.service(ctx, &wire.Destination{Sandbox: request.GetFrom(), Service: request.GetRoute()}, nil)
+	serve, _, err := a.service(ctx, &wire.Destination{Sandbox: request.GetFrom(), Service: request.GetRoute()}, nil)
 	if err != nil {
 		reply.Refusal = err.Error()
 	}

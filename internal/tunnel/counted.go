@@ -40,7 +40,8 @@ func (c *counted) CloseWrite() error {
 	return err
 }
 
-// Close sends no last record, as a change of policy would have to wait for the other host to make room for it.
+// Close sends no last record, so a tunnel that is cut can't pass for one that finished. Nor does a change of
+// policy have to wait for the other host to make room for that record.
 func (c *counted) Close() error {
 	defer c.once.Do(func() { c.ended(c.sent.Load(), c.received.Load()) })
 	return c.NetConn().Close()

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protodelim"
@@ -26,10 +27,12 @@ const (
 // ErrUnreachable comes from Open when the agent could not be reached at all.
 var ErrUnreachable = errors.New("the host is unreachable")
 
-// Open returns a connection once the agent at address has taken the request.
+var errBroken = errors.New("the tunnel broke before its service had finished")
+
+// Open returns a connection once the agent at address has taken the request. Reading it gives io.EOF only
+// if that agent has said that nothing more will come.
 func Open(ctx context.Context, config *tls.Config, address string, request *wire.Tunnel) (*tls.Conn, error) {
-	dialer := tls.Dialer{NetDialer: rpc.Dialer(peerSilence), Config: config}
-	tunnel, err := dialer.DialContext(ctx, "tcp", address)
+	tunnel, err := dial(ctx, config, address)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
@@ -45,7 +48,32 @@ func Open(ctx context.Context, config *tls.Config, address string, request *wire
 		tunnel.Close()
 		return nil, errors.Join(err, ctx.Err())
 	}
-	return tunnel.(*tls.Conn), nil
+	return tunnel, nil
+}
+
+func dial(ctx context.Context, config *tls.Config, address string) (*tls.Conn, error) {
+	socket, err := rpc.Dialer(peerSilence).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	tunnel := tls.Client(endless{socket}, config)
+	if err := tunnel.HandshakeContext(ctx); err != nil {
+		socket.Close()
+		return nil, err
+	}
+	return tunnel, nil
+}
+
+// endless takes a socket's end for a failure. crypto/tls reads no further than a peer's last record, but
+// it also accepts a close between any two records, which is what the kernel sends for an agent that has died.
+type endless struct{ net.Conn }
+
+func (c endless) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if errors.Is(err, io.EOF) {
+		err = errBroken
+	}
+	return n, err
 }
 
 // ReadFrame reads one message of a tunnel and not a byte more, since what follows belongs to the service.
