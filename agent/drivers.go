@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -119,17 +120,23 @@ func (ds *Drivers) onDisk(folder *node.Folder) (map[string]driver.Driver, error)
 // errProbing stands in for a VM driver's answer while it boots its first VM.
 var errProbing = errors.New("it is booting a first VM, to prove that it can")
 
+// refetchAfter is how soon a trial's image is asked for again. A host that offers no driver may never be sent
+// new assignments, so it can't wait for those.
+const refetchAfter = time.Minute
+
 // probeVMs has the VM drivers prove themselves, once for each image that the cluster offers.
 func (a *Agent) probeVMs() {
 	ds := a.config.Drivers
-	var tried *api.Image
+	var image, tried *api.Image
+	var refetch <-chan time.Time
+	progress, warned := onChange(func(line string) { a.log.Info(line) }), map[string]string{}
 	for len(ds.awaitingImage()) > 0 {
-		var image *api.Image
 		select {
 		case <-a.life.Done():
 			return
 		case assignments := <-a.probeWith:
 			image = assignments.GetProbeImage()
+		case <-refetch:
 		}
 		if image == nil || proto.Equal(image, tried) {
 			continue
@@ -137,13 +144,15 @@ func (a *Agent) probeVMs() {
 		for _, name := range ds.awaitingImage() {
 			ds.note(name, nil, errProbing)
 			_ = a.register(a.life) // follow registers again whenever it reconnects
-			if files, err := a.images.fetch(a.life, image, func(progress string) { a.log.Info(progress) }); err != nil {
+			if files, err := a.images.fetch(a.life, image, progress); err != nil {
 				ds.note(name, nil, err)
+				refetch = time.After(refetchAfter)
 			} else {
 				tried = image
 				ds.probe(a.life, ds.all[name], files)
 			}
-			if _, problems := ds.Report(); problems[name] != "" && a.life.Err() == nil {
+			if _, problems := ds.Report(); problems[name] != "" && problems[name] != warned[name] && a.life.Err() == nil {
+				warned[name] = problems[name]
 				a.log.Warn("a driver does not work on this host", "driver", name, "cause", problems[name])
 			}
 		}

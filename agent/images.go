@@ -80,6 +80,7 @@ func (c *imageCache) fetch(ctx context.Context, image *api.Image, progress func(
 		total += blob.GetSize()
 	}
 	var told time.Time
+	progress = onChange(progress) // a download that keeps breaking off gets as far each time
 	arrived := func(size int64) {
 		if time.Since(told) >= progressEvery {
 			progress(fmt.Sprintf("fetching the image %s: %d%% of %s", image.GetName(), 100*(before+size)/max(total, 1), humanize.IBytes(uint64(total))))
@@ -95,6 +96,17 @@ func (c *imageCache) fetch(ctx context.Context, image *api.Image, progress func(
 		paths, before = append(paths, path), before+blob.GetSize()
 	}
 	return &driver.Image{Root: paths[0], Kernel: paths[1], Modules: paths[2]}, nil
+}
+
+// onChange returns tell, less each line that is the same as the one before it.
+func onChange(tell func(string)) func(string) {
+	var last string
+	return func(line string) {
+		if line != last {
+			last = line
+			tell(line)
+		}
+	}
 }
 
 func (c *imageCache) lock(digest string) *cachedFile {
