@@ -140,7 +140,10 @@ func (a *Agent) askForLease() error {
 		rewatch() // the stream of assignments may lead to a server that has been cut off
 	}
 	a.lease.extend(asked.Add(reply.GetTerm().AsDuration()))
-	return a.remember(reply)
+	if err := a.remember(reply); err != nil {
+		a.log.Error("the servers' addresses and this host's certificate could not be saved, so its next start will have the old ones", "error", err)
+	}
+	return nil
 }
 
 // remember keeps the servers' addresses, and a renewed certificate, for the next start.
