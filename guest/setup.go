@@ -61,9 +61,8 @@ func (in *Init) furnish() error {
 // Setup implements channel.Guest.
 func (in *Init) Setup(s channel.Setup, now time.Time) error {
 	if in.config.SetClock {
-		spec := unix.NsecToTimespec(now.UnixNano())
-		if err := unix.ClockSettime(unix.CLOCK_REALTIME, &spec); err != nil {
-			return fmt.Errorf("setting the clock: %w", err)
+		if err := setClock(now); err != nil {
+			return err
 		}
 	}
 	s.Hostname = cmp.Or(s.Hostname, defaultHostname)

@@ -19,14 +19,12 @@ func newStreams(user int) (*streams, error) {
 	s := &streams{}
 	for i := range s.ours {
 		r, w, err := userPipe(user)
-		if err == nil {
-			if s.ours[i], s.theirs[i] = r, w; i == 0 {
-				s.ours[i], s.theirs[i] = w, r
-			}
-		}
 		if err != nil {
 			s.close()
 			return nil, err
+		}
+		if s.ours[i], s.theirs[i] = r, w; i == 0 {
+			s.ours[i], s.theirs[i] = w, r
 		}
 	}
 	return s, nil

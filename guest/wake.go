@@ -13,9 +13,8 @@ func (in *Init) Wake(now time.Time, seed []byte) error {
 	if !in.config.SetClock {
 		return nil
 	}
-	spec := unix.NsecToTimespec(now.UnixNano())
-	if err := unix.ClockSettime(unix.CLOCK_REALTIME, &spec); err != nil {
-		return fmt.Errorf("setting the clock: %w", err)
+	if err := setClock(now); err != nil {
+		return err
 	}
 	random, err := os.OpenFile("/dev/urandom", os.O_WRONLY, 0)
 	if err != nil {
@@ -33,6 +32,14 @@ func (in *Init) Wake(now time.Time, seed []byte) error {
 	}
 	if err != nil {
 		return fmt.Errorf("reseeding: %w", err)
+	}
+	return nil
+}
+
+func setClock(now time.Time) error {
+	spec := unix.NsecToTimespec(now.UnixNano())
+	if err := unix.ClockSettime(unix.CLOCK_REALTIME, &spec); err != nil {
+		return fmt.Errorf("setting the clock: %w", err)
 	}
 	return nil
 }

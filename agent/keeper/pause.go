@@ -35,8 +35,7 @@ func (h *Hold) Pause(ctx context.Context) error {
 
 // Resume does nothing to a sandbox that is not paused.
 func (h *Hold) Resume(ctx context.Context) error {
-	// The keeper of an older release has no such socket, and has never paused.
-	if err := h.ask(ctx, askResume); err != nil && (!errors.Is(err, unix.ENOENT) || !h.keeper.running()) {
+	if err := h.ask(ctx, askResume); err != nil {
 		return fmt.Errorf("resuming the sandbox: %w", err)
 	}
 	return nil

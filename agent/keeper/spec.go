@@ -87,7 +87,7 @@ type Limits struct {
 type Entry struct {
 	Kind Kind
 	Path string
-	// Source is the host's path for a Bind or a Device, and the target of a Link.
+	// Source is the host's path for a Bind, a Device or a View, and the target of a Link.
 	Source string
 	// Writable applies to a Bind. If the caller is root, Source itself is given to the jail's user, who
 	// can otherwise read only what everyone can.

@@ -21,11 +21,11 @@ const (
 // Limits of a Start. The kernel's own on arguments are usually lower.
 const (
 	MaxStartBytes = 8 << 20
-	// MaxStartWords counts arguments and paths.
-	MaxStartWords = 1 << 19
+	// maxStartWords counts arguments and paths.
+	maxStartWords = 1 << 19
 	MaxPrograms   = 8
-	// MaxPaths is of one program.
-	MaxPaths = 48
+	// maxPaths is of one program.
+	maxPaths = 48
 )
 
 var (
@@ -62,7 +62,7 @@ func (s Start) encode() ([]byte, error) {
 			}
 			words += len(list)
 		}
-		if len(out) > MaxStartBytes || words > MaxStartWords || len(p.Paths) > MaxPaths || len(s.Programs) > MaxPrograms {
+		if len(out) > MaxStartBytes || words > maxStartWords || len(p.Paths) > maxPaths || len(s.Programs) > MaxPrograms {
 			return nil, ErrStartTooLarge
 		}
 	}
@@ -74,14 +74,14 @@ func decodeStart(data []byte) (Start, error) {
 	if len(data) <= 4 {
 		return Start{}, broken
 	}
-	s, rest, room := Start{User: binary.BigEndian.Uint32(data)}, string(data[4:]), uint64(MaxStartWords)
+	s, rest, room := Start{User: binary.BigEndian.Uint32(data)}, string(data[4:]), uint64(maxStartWords)
 	for rest != "" {
 		if len(rest) < 8 || len(s.Programs) == MaxPrograms {
 			return Start{}, broken
 		}
 		counts := []byte(rest[:8])
 		paths, args := uint64(binary.BigEndian.Uint32(counts)), uint64(binary.BigEndian.Uint32(counts[4:]))
-		if rest = rest[8:]; paths == 0 || paths > MaxPaths || paths+args > min(room, uint64(len(rest))) {
+		if rest = rest[8:]; paths == 0 || paths > maxPaths || paths+args > min(room, uint64(len(rest))) {
 			return Start{}, broken
 		}
 		room -= paths + args

@@ -70,7 +70,7 @@ func TestJobStartsOnce(t *testing.T) {
 func TestJobsAreBounded(t *testing.T) {
 	c, _ := idle(t)
 	var held []*Attachment
-	for i := range MaxJobs {
+	for i := range maxJobs {
 		a, err := attach(t, c, Job{ID: fmt.Sprint(i), Start: lasting})
 		check(t, err)
 		held = append(held, a)

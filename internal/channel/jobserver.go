@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// MaxJobs is how many jobs a sandbox holds at once.
-	MaxJobs = 64
+	// maxJobs is how many jobs a sandbox holds at once.
+	maxJobs = 64
 	// maxEndedJobs is how many ids are remembered after their jobs, so that a late request starts none twice.
 	maxEndedJobs = 1024
 )
@@ -107,8 +107,8 @@ func (t *jobs) attach(guest Guest, req *Job, detach context.CancelCauseFunc) (*j
 		return nil, errJobGone
 	case len(req.Start.Args) == 0:
 		return nil, ErrProtocol
-	case len(t.byID) >= MaxJobs:
-		return nil, fmt.Errorf("the sandbox has %d commands and shells already, which is the limit; end one", MaxJobs)
+	case len(t.byID) >= maxJobs:
+		return nil, fmt.Errorf("the sandbox has %d commands and shells already, which is the limit; end one", maxJobs)
 	default:
 		if j = startJob(guest, req.ID, req.Start); t.byID == nil {
 			t.byID = map[string]*job{}

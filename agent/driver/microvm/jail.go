@@ -19,7 +19,7 @@ import (
 const (
 	JailKernel = "/kernel"
 	JailImage  = "/image"
-	JailInitrd = "/" + InitrdFile
+	JailInitrd = "/" + initrdFile
 	JailDisk   = "/" + DiskFile
 )
 
@@ -63,7 +63,7 @@ func machineFiles(s driver.Spec) ([]keeper.Entry, error) {
 	root, err := readable(s.Image.Root)
 	return []keeper.Entry{
 		{Path: JailKernel, Source: kernel}, {Path: JailImage, Source: root},
-		{Path: JailInitrd, Source: filepath.Join(s.Dir, InitrdFile)},
+		{Path: JailInitrd, Source: filepath.Join(s.Dir, initrdFile)},
 		{Path: JailDisk, Source: filepath.Join(s.Dir, DiskFile), Writable: true},
 	}, err
 }

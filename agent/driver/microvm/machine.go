@@ -20,7 +20,7 @@ const (
 	defaultDisk   = 4 << 30
 
 	MinMemory = 128 << 20
-	MinDisk   = 8 << 20
+	minDisk   = 8 << 20
 	maxDisk   = 8 << 40
 	maxVCPUs  = 32 // Firecracker's limit
 )
@@ -47,8 +47,8 @@ func NewMachine(p *api.Profile, enforced []string) (Machine, error) {
 	switch {
 	case m.Memory < MinMemory:
 		return Machine{}, tooSmall("memory", p.GetMemory(), MinMemory)
-	case m.Disk < MinDisk:
-		return Machine{}, tooSmall("disk", p.GetDisk(), MinDisk)
+	case m.Disk < minDisk:
+		return Machine{}, tooSmall("disk", p.GetDisk(), minDisk)
 	}
 	// Beyond the guest's memory, the VMM needs its own, page tables, and a cache for the disks. Beyond a
 	// thread for each vCPU, it has a few of its own and KVM's.

@@ -21,7 +21,7 @@ import (
 
 // Files in a sandbox's folder.
 const (
-	InitrdFile = "initrd"
+	initrdFile = "initrd"
 	DiskFile   = "disk"
 	// bootedFile tells a running VM from one whose agent died while starting it.
 	bootedFile = "booted"
@@ -90,7 +90,7 @@ func (h Host) start(ctx context.Context, s driver.Spec, vmm VMM, use func(*chann
 		err = vm.explain(ctx, err)
 	} else {
 		// The guest has its own copy of the initramfs now. Removing the file would free nothing while it is mounted.
-		err = errors.Join(os.Truncate(filepath.Join(s.Dir, InitrdFile), 0), os.WriteFile(filepath.Join(s.Dir, bootedFile), nil, 0o600))
+		err = errors.Join(os.Truncate(filepath.Join(s.Dir, initrdFile), 0), os.WriteFile(filepath.Join(s.Dir, bootedFile), nil, 0o600))
 	}
 	if err != nil {
 		vm.Close()
@@ -115,9 +115,9 @@ func Claim(dir string) (string, error) {
 
 func (h Host) prepare(ctx context.Context, s driver.Spec, m Machine, vmm VMM) error {
 	if from, ok := vmm.(Restorer); ok {
-		return errors.Join(os.WriteFile(filepath.Join(s.Dir, InitrdFile), nil, 0o600), CopySparse(filepath.Join(s.Dir, DiskFile), from.Disk(), 0o600))
+		return errors.Join(os.WriteFile(filepath.Join(s.Dir, initrdFile), nil, 0o600), CopySparse(filepath.Join(s.Dir, DiskFile), from.Disk(), 0o600))
 	}
-	initrd, err := os.Create(filepath.Join(s.Dir, InitrdFile))
+	initrd, err := os.Create(filepath.Join(s.Dir, initrdFile))
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ type Restorer interface {
 // WithTemplate boots a VM that is given no identity and runs no command, lets use have it, and destroys it.
 func (h Host) WithTemplate(ctx context.Context, s driver.Spec, vmm VMM, use func(vm *keeper.Hold, dir string) error) error {
 	h.Config.Tied = true
-	return h.InTrialFolder(ctx, func(dir string) error {
+	return h.inTrialFolder(ctx, func(dir string) error {
 		s.Dir = dir
 		vm, err := h.start(ctx, s, vmm, func(*channel.Client) error { return nil })
 		if err != nil {

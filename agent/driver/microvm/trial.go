@@ -52,8 +52,8 @@ func checkDevice(path, ifMissing, ifDenied string) error {
 	return fmt.Errorf("%w; %s", err, ifMissing)
 }
 
-// InTrialFolder destroys whatever try starts.
-func (h Host) InTrialFolder(ctx context.Context, try func(dir string) error) error {
+// inTrialFolder destroys whatever try starts.
+func (h Host) inTrialFolder(ctx context.Context, try func(dir string) error) error {
 	if err := os.MkdirAll(h.Config.Dir, 0o700); err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func (h Host) InTrialFolder(ctx context.Context, try func(dir string) error) err
 
 // TryJail starts a jail with no VM, which takes all that the host must allow the keeper and needs no image.
 func (h Host) TryJail(ctx context.Context, describe func(dir string) (keeper.Spec, error)) error {
-	return h.InTrialFolder(ctx, func(dir string) error {
+	return h.inTrialFolder(ctx, func(dir string) error {
 		jail, err := describe(dir)
 		if err != nil {
 			return err
@@ -89,8 +89,8 @@ func (h Host) TryVM(ctx context.Context, img *driver.Image, vmm VMM, limit time.
 	ctx, cancel := within(ctx, limit)
 	defer cancel()
 	h.Config.Tied = true
-	return h.InTrialFolder(ctx, func(dir string) error {
-		spec := driver.Spec{ID: filepath.Base(dir), Dir: dir, Image: img, Profile: &api.Profile{Memory: MinMemory, Disk: MinDisk}}
+	return h.inTrialFolder(ctx, func(dir string) error {
+		spec := driver.Spec{ID: filepath.Base(dir), Dir: dir, Image: img, Profile: &api.Profile{Memory: MinMemory, Disk: minDisk}}
 		vm, err := h.start(ctx, spec, vmm, func(client *channel.Client) error {
 			status, err := client.Run(ctx, channel.Command{Args: []string{"sh", "-c", ":"}})
 			if notFound := 127; err == nil && status != 0 && status != notFound { // an image may have no shell
