@@ -154,6 +154,8 @@ func kindWords(kind reflect.Kind) string {
 		return "a string"
 	case reflect.Slice:
 		return "a list of strings"
+	case reflect.Bool:
+		return "true or false"
 	case reflect.Float64:
 		return "a number"
 	default:

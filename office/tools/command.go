@@ -125,6 +125,12 @@ func parseValue(name, kind, text string) (any, error) {
 			return nil, errors.New("write a number like 2 or 0.5")
 		}
 		return n, nil
+	case kind == "boolean":
+		yes, err := strconv.ParseBool(text)
+		if err != nil {
+			return nil, errors.New("write true or false")
+		}
+		return yes, nil
 	case name == fileArgument && text != "":
 		return filepath.Abs(text)
 	}
@@ -150,6 +156,9 @@ func printArguments(w io.Writer, t Tool, schema *jsonschema.Schema) {
 		}
 		if property.Type == "array" {
 			notes = append(notes, "may be repeated")
+		}
+		if property.Type == "boolean" {
+			notes = append(notes, "true or false")
 		}
 		if property.Enum != nil {
 			notes = append(notes, fmt.Sprint("one of ", property.Enum))

@@ -18,7 +18,7 @@ import (
 type echo struct{}
 
 func (echo) Tools(context.Context) ([]Tool, error) {
-	schema := json.RawMessage(`{"type": "object", "properties": {"to": {"type": "array"}, "body": {"type": "string"}, "amount": {"type": "integer"}}}`)
+	schema := json.RawMessage(`{"type": "object", "properties": {"to": {"type": "array"}, "body": {"type": "string"}, "amount": {"type": "integer"}, "lift": {"type": "boolean"}}}`)
 	return []Tool{{"send_mail", "Mail.", schema}, {"refuse", "Is refused.", schema}, {"fail", "Gets no answer.", schema}}, nil
 }
 
@@ -64,6 +64,8 @@ func TestCommand(t *testing.T) {
 		{"send_mail --body two words", 2, "put quotes around"},
 		{"send_mail --body a --body b", 2, "one value"},
 		{"send_mail --amount lots", 2, "lots"},
+		{"send_mail --lift true", 0, `{"lift":true}`},
+		{"send_mail --lift --body why", 2, "write true or false"},
 	} {
 		var out strings.Builder
 		status := RunCommand(t.Context(), office, strings.Fields(c.line), &out, &out)
