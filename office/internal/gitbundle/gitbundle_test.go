@@ -2,7 +2,9 @@ package gitbundle
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -135,6 +137,14 @@ func TestTreesThatHoldBillionsOfPaths(t *testing.T) {
 			git update-ref refs/heads/main $(git commit-tree -m Many $tree)`)
 		if diff := w.diff(w.read(), "main"); !diff.GetIncomplete() || len(diff.GetFiles()) > maxFiles {
 			t.Errorf("incomplete is %v, with %d files", diff.GetIncomplete(), len(diff.GetFiles()))
+		}
+	}
+}
+
+func TestADeltaOfAnySizeIsLeftOut(t *testing.T) {
+	for _, size := range []uint64{maxObject, math.MaxUint64} {
+		if o, err := patch(object{blobType, []byte("x")}, binary.AppendUvarint([]byte{1}, size), maxObject); o.kind != 0 || err != nil {
+			t.Errorf("a delta to %d bytes gives %v, with the error %v", size, o, err)
 		}
 	}
 }

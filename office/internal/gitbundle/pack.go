@@ -194,7 +194,7 @@ func patch(base object, delta []byte, limit uint64) (object, error) {
 	size, m := binary.Uvarint(delta[max(n, 0):])
 	if n <= 0 || m <= 0 {
 		return object{}, errDamaged
-	} else if size+overhead > limit {
+	} else if size > limit || size+overhead > limit { // the sum alone could wrap
 		return object{}, nil
 	}
 	out := make([]byte, 0, size)
