@@ -17,22 +17,31 @@ import (
 	"holdco/server"
 )
 
+// recountPause is the least time between two counts of the fleet's room while a firm waits for some. A count
+// reads every sandbox, so a change to any calls for another.
+const recountPause = 100 * time.Millisecond
+
 // admit hands out the fleet's room: to queued firms, and to hires beyond a firm's expected workers. It is
 // the only loop that does, so the same room is never promised twice.
 func (s *service) admit(ctx context.Context) {
 	for ctx.Err() == nil {
 		view := s.engine.State().View()
 		var err error
+		waiting := false
 		for _, v := range verdicts(view) {
+			waiting = waiting || v.obstacle != ""
 			if err == nil && (v.obstacle == "" || v.obstacle != v.live().GetObstacle()) {
 				err = s.change(ctx, v.name, nil, v.record)
 			}
 		}
 		if err != nil {
 			rpc.Sleep(ctx, time.Second)
-		} else if view.Wait(ctx) != nil {
-			return
+			continue
 		}
+		if waiting {
+			rpc.Sleep(ctx, recountPause)
+		}
+		_ = view.Wait(ctx) // which a change during the pause ends too
 	}
 }
 
