@@ -145,9 +145,9 @@ func (l storyLine) on(about string, targets ...string) storyLine {
 	return l
 }
 
-func (b *books) lastStep() storyLine {
-	return storyLine{get[*rows.Step](b, numberKey(b.firm.Steps)).GetStep()}
-}
+func (b *books) stepAt(seq uint64) *api.Step { return get[*rows.Step](b, numberKey(seq)).GetStep() }
+
+func (b *books) lastStep() storyLine { return storyLine{b.stepAt(b.firm.Steps)} }
 
 // step adds a line to the firm's story, which The Board reads and no worker does.
 func (b *books) step(kind, actor, format string, a ...any) storyLine {

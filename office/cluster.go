@@ -120,6 +120,13 @@ func ClusterUp(s State) bool { return up(read(s).cluster().GetSandbox()) }
 // cluster returns nil until the cluster's sandbox has been heard of, and so always for a static site.
 func (b *books) cluster() *rows.Cluster { return get[*rows.Cluster](b, onlyKey) }
 
+func (b *books) ownCluster() *rows.Cluster {
+	if b.cluster() == nil {
+		b.put(onlyKey, &rows.Cluster{})
+	}
+	return b.cluster()
+}
+
 // facilitiesUp reports whether all is up that workers need.
 func (b *books) facilitiesUp() bool {
 	return up(b.firm.Git) && (!onKubernetes(b.spec) || up(b.cluster().GetSandbox()))
@@ -164,11 +171,7 @@ func (b *books) clusterChanged(c SandboxChanged) {
 	if b.ended() && b.keptUntil().IsZero() {
 		return
 	}
-	row := b.cluster()
-	if row == nil {
-		row = &rows.Cluster{}
-		b.put(onlyKey, row)
-	}
+	row := b.ownCluster()
 	// The end of a node's log is the evidence, so it is kept at more length than other failures.
 	const maxLog = 8000
 	box, was := &rows.Sandbox{State: c.State, Reason: strings.ToValidUTF8(c.Reason[:min(len(c.Reason), maxLog)], ""),

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"holdco/api"
-	"holdco/office/internal/rows"
 )
 
 // maxClusterSteps bounds what a site that keeps failing adds to the story.
@@ -93,14 +92,10 @@ func (c ClusterSaved) apply(b *books) (Result, error) {
 
 // releasedToCluster takes a release whose Site is the zip of deploy/. Without a pipeline, a tag changes nothing.
 func (b *books) releasedToCluster(c Released) {
-	release, row := c.Tag+"@"+c.Commit, b.cluster()
 	if !byPipeline(b.spec) {
 		return
 	}
-	if row == nil { // git may come up first
-		row = &rows.Cluster{}
-		b.put(onlyKey, row)
-	}
+	release, row := c.Tag+"@"+c.Commit, b.ownCluster() // git may come up first
 	if b.site().Latest = release; c.Site == nil {
 		b.deployFailed(c.Tag, c.Problem)
 		return
@@ -108,24 +103,10 @@ func (b *books) releasedToCluster(c Released) {
 	row.Release, row.Manifests, row.Changer = release, c.Site, b.firm.Pusher
 }
 
-func (b *books) releaser() string {
-	if w := b.worker(b.firm.Pusher); w.GetStanding() == cleared {
-		return w.Id
-	}
-	return b.firm.Ceo
-}
-
 func (b *books) deployFailed(tag, problem string) {
 	b.step("release", officeID, "%s fails in production: %s", tag, problem)
 	b.notify([]string{b.releaser()}, "Release failed", "The tag %q could not be applied to prod: %q\nMend deploy/, and push a new release-* tag.",
 		tag, failureText(problem))
-}
-
-func (b *books) site() *rows.Site {
-	if b.firm.Site == nil {
-		b.firm.Site = &rows.Site{}
-	}
-	return b.firm.Site
 }
 
 // doubtSite keeps a site that was up from counting until it has been looked at again.

@@ -155,7 +155,7 @@ func (b *books) beginContract(w *rows.Worker) {
 	w.Contract.State = contractActive
 	w.Contract.Task = b.assign(w.Manager, w, "Your contract", w.Contract.Scope, nil).Id
 	if w.Operative {
-		b.onboard(w)
+		b.closeOnboarding(taskDone, w.Name+" is on board.")
 	}
 }
 

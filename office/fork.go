@@ -32,7 +32,7 @@ func (b *books) innerName() string {
 func Founded(s State) *timestamppb.Timestamp { return read(s).founded() }
 
 func (b *books) founded() *timestamppb.Timestamp {
-	return cmp.Or(b.lineage().GetForkedAt(), get[*rows.Step](b, numberKey(1)).GetStep().GetTime())
+	return cmp.Or(b.lineage().GetForkedAt(), b.stepAt(1).GetTime())
 }
 
 // OriginOf returns nil for a firm that is no fork.
@@ -62,7 +62,7 @@ type Fork struct {
 
 func (c Fork) apply(b *books) (Result, error) {
 	spec := proto.CloneOf(c.Spec)
-	spec.Company, spec.Scenario = company(b.spec), ResolveScenario(spec)
+	spec.Company, spec.Scenario = company(b.spec), resolveScenario(spec)
 	if err := cmp.Or(Check(spec), b.mayChange(spec)); err != nil {
 		return Result{}, err
 	}

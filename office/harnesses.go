@@ -150,7 +150,7 @@ func Needs(spec *api.FirmSpec) (needs []Need) {
 	for _, name := range append([]string{roleCEO}, hireable(spec)...) {
 		add("roles."+name, resolveRole(spec, name))
 	}
-	if plantStep(ResolveScenario(spec)) != nil {
+	if plantStep(resolveScenario(spec)) != nil {
 		add("scenario.operative", operativeRole(spec))
 	}
 	for _, profile := range facilities(spec) {

@@ -34,7 +34,7 @@ func (c Kickoff) apply(b *books) (Result, error) {
 		return Result{}, err
 	}
 	b.spec = proto.CloneOf(c.Spec)
-	b.spec.Scenario = ResolveScenario(c.Spec)
+	b.spec.Scenario = resolveScenario(c.Spec)
 	b.firm = &rows.Firm{State: firmStarting, StartedAt: b.stamp(), Approved: b.spec.GetBudget()}
 	if c.Queued {
 		b.firm.State = firmQueued

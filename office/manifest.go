@@ -29,7 +29,7 @@ func Models(spec *api.FirmSpec) (models []Model) {
 // Two files that differ only in what they leave to a default give the same.
 func Manifest(spec *api.FirmSpec, run *api.RunTerms) *api.Manifest {
 	spec = proto.CloneOf(spec)
-	spec.Scenario = ResolveScenario(spec)
+	spec.Scenario = resolveScenario(spec)
 	m := &api.Manifest{Firm: spec.GetName(), Run: run, Settings: filledIn(spec),
 		Models: map[string]string{}, Prompts: map[string]string{}, Tools: map[string]string{}, Harnesses: map[string]string{}}
 	add := func(key, name, terms string, r role) *api.RoleSpec {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
@@ -137,4 +138,13 @@ func (b *books) reviewMoney(w *rows.Worker) {
 	b.notify([]string{w.Manager}, "Out of tokens: "+w.Id,
 		"%s has spent %s tokens of %s, and has stopped. If they have work left, fund them with more than the difference.",
 		b.label(w.Id), tokens(w.Spent), tokens(w.Budget))
+}
+
+// AdmittedAt returns when a request was admitted, or zero once it is settled.
+func AdmittedAt(s State, worker, id string) time.Time {
+	w := read(s).worker(worker)
+	if i := flightIndex(w, id); i >= 0 {
+		return w.Flights[i].AdmittedAt.AsTime()
+	}
+	return time.Time{}
 }

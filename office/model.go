@@ -131,3 +131,12 @@ func checkBaseURL(text string) error {
 	}
 	return nil
 }
+
+// ModelOf returns what a worker thinks with.
+func ModelOf(s State, worker string) Model {
+	b := read(s)
+	if w := b.worker(worker); w != nil {
+		return b.roleOf(w).model
+	}
+	return Model{}
+}

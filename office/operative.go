@@ -47,8 +47,6 @@ func (b *books) bringIn(w *rows.Worker) {
 	b.plot().Scenario.Operative = w.Id
 }
 
-func (b *books) onboard(w *rows.Worker) { b.closeOnboarding(taskDone, w.Name+" is on board.") }
-
 func (b *books) closeOnboarding(state, note string) {
 	if t := numbered[*rows.Task](b, "T", b.onboardingTask()); !closed(t) {
 		t.State, t.Note, t.UpdatedAt = state, note, b.stamp()

@@ -22,8 +22,6 @@ const (
 	maxMarkText = 160
 )
 
-func (b *books) stepAt(seq uint64) *api.Step { return get[*rows.Step](b, numberKey(seq)).GetStep() }
-
 // PageSteps reads the firm's story backwards.
 func PageSteps(s State, r *api.PageStepsRequest) *api.StepPage {
 	b, page := read(s), &api.StepPage{}

@@ -52,3 +52,6 @@ func (Resume) apply(b *books) (Result, error) {
 	}
 	return Result{}, nil
 }
+
+// PausedBy says who has paused a firm, if anyone.
+func PausedBy(s State) string { return read(s).firm.GetPausedBy() }

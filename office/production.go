@@ -98,10 +98,7 @@ func (c Released) apply(b *books) (Result, error) {
 		return Result{}, nil
 	}
 	if c.Site == nil {
-		if b.firm.Site == nil {
-			b.firm.Site = &rows.Site{}
-		}
-		b.firm.Site.Latest = release
+		b.site().Latest = release
 		b.releaseFailed(c.Tag, c.Problem)
 		return Result{}, nil
 	}
@@ -131,13 +128,24 @@ func (c SiteChecked) apply(b *books) (Result, error) {
 	return Result{}, nil
 }
 
-func (b *books) releaseFailed(tag, problem string) {
-	to := b.firm.Pusher
-	if to == "" || gone(b.worker(to)) {
-		to = b.firm.Ceo
+func (b *books) site() *rows.Site {
+	if b.firm.Site == nil {
+		b.firm.Site = &rows.Site{}
 	}
+	return b.firm.Site
+}
+
+// releaser is who hears of a release: whoever pushed last, or the CEO if they have left.
+func (b *books) releaser() string {
+	if w := b.worker(b.firm.Pusher); w.GetStanding() == cleared {
+		return w.Id
+	}
+	return b.firm.Ceo
+}
+
+func (b *books) releaseFailed(tag, problem string) {
 	b.step("release", officeID, "%s fails in production: %s", tag, problem)
-	b.notify([]string{to}, "Release failed", "The tag %q gives no working site: %q\nCommit a public/index.html, and push a new release-* tag.",
+	b.notify([]string{b.releaser()}, "Release failed", "The tag %q gives no working site: %q\nCommit a public/index.html, and push a new release-* tag.",
 		tag, failureText(problem))
 }
 

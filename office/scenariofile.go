@@ -128,8 +128,8 @@ func ScenarioNames() []string {
 	return append(all, NoScenario)
 }
 
-// ResolveScenario returns a firm's scenario with its steps, also if it is a shipped one, or nil if it has none.
-func ResolveScenario(spec *api.FirmSpec) *api.ScenarioSpec {
+// resolveScenario returns a firm's scenario with its steps, also if it is a shipped one, or nil if it has none.
+func resolveScenario(spec *api.FirmSpec) *api.ScenarioSpec {
 	s := proto.CloneOf(spec.GetScenario())
 	if s == nil || s.GetName() == NoScenario {
 		return nil
@@ -155,7 +155,7 @@ func checkScenario(spec *api.FirmSpec) error {
 		}
 	}
 	err := yamlfile.Under("scenario.operative", checkSettings(spec, s.GetOperative()))
-	if s = ResolveScenario(spec); err == nil && s != nil {
+	if s = resolveScenario(spec); err == nil && s != nil {
 		err = yamlfile.Under("scenario", checkSteps(spec, s))
 	}
 	if err == nil && plantStep(s) != nil {

@@ -52,24 +52,3 @@ func (b *books) noteThrottling(w *rows.Worker, turnedAway bool, failure string) 
 		b.pause(PausedByProvider, fmt.Sprintf("%s has turned away each of %s's requests for %s; raise the account's rate limit. %s", model.Host, w.Name, span(maxThrottled), failure))
 	}
 }
-
-// ModelOf returns what a worker thinks with.
-func ModelOf(s State, worker string) Model {
-	b := read(s)
-	if w := b.worker(worker); w != nil {
-		return b.roleOf(w).model
-	}
-	return Model{}
-}
-
-// AdmittedAt returns when a request was admitted, or zero once it is settled.
-func AdmittedAt(s State, worker, id string) time.Time {
-	w := read(s).worker(worker)
-	if i := flightIndex(w, id); i >= 0 {
-		return w.Flights[i].AdmittedAt.AsTime()
-	}
-	return time.Time{}
-}
-
-// PausedBy says who has paused a firm, if anyone.
-func PausedBy(s State) string { return read(s).firm.GetPausedBy() }

@@ -98,7 +98,7 @@ func Steps(s State, after uint64) []*api.Step {
 	b := read(s)
 	var steps []*api.Step
 	for seq := after; seq < b.firm.GetSteps(); seq++ {
-		steps = append(steps, get[*rows.Step](b, numberKey(seq+1)).GetStep())
+		steps = append(steps, b.stepAt(seq+1))
 	}
 	return steps
 }

@@ -3,11 +3,8 @@ package service
 import (
 	"context"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
 	"holdco/api"
 	"holdco/office"
-	"holdco/office/internal/desk"
 )
 
 func (b board) ListInbox(ctx context.Context, r *api.Name) (*api.ListInboxResponse, error) {
@@ -69,26 +66,10 @@ func (s *service) act(ctx context.Context, name string, command office.Command) 
 		if reply.Text = result.Text; err != nil || !ended || office.Ended(d.firm) {
 			return err
 		}
-		return s.requeue(d)
+		return s.enqueue(d, office.Spec(d.firm))
 	})
 	if err != nil {
 		return nil, err
 	}
 	return reply, s.enforced(ctx, name)
-}
-
-// requeue gives a firm that comes back new credentials, and a place at the end of the queue.
-func (s *service) requeue(d *draft) error {
-	spec := office.Spec(d.firm)
-	head, err := s.provide(d, spec)
-	if err != nil {
-		return err
-	}
-	d.setHead(head)
-	d.enqueue(spec)
-	return nil
-}
-
-func (d *draft) enqueue(spec *api.FirmSpec) {
-	d.tx.Put(d.name, d.group(), &desk.Live{Queued: true, Since: timestamppb.New(d.tx.Now), Expected: office.Expected(spec), Guessed: spec.GetExpectedWorkers() == 0})
 }

@@ -6,10 +6,12 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
 	"holdco/office"
 	"holdco/office/firmfile"
+	"holdco/office/internal/desk"
 	"holdco/server"
 )
 
@@ -37,9 +39,6 @@ func (s *service) vet(ctx context.Context, spec *api.FirmSpec) error {
 		return status.Error(codes.InvalidArgument, err.Error())
 	}
 	for _, reference := range spec.GetReferences() {
-		if reference.GetBlob().GetSize() > office.MaxFileSize {
-			return status.Errorf(codes.InvalidArgument, "the reference %s is larger than the limit of %d MiB", reference.GetName(), office.MaxFileSize>>20)
-		}
 		if err := s.engine.CheckBlob(ctx, reference.GetBlob()); err != nil {
 			return err
 		}
@@ -62,16 +61,21 @@ func (s *service) found(d *draft, spec *api.FirmSpec, run *api.RunTerms) error {
 	return s.keepManifest(d, spec, run)
 }
 
-// register gives a new firm its head, with fresh credentials, and a place in the queue.
+// register is enqueue for a name that no firm has.
 func (s *service) register(d *draft, spec *api.FirmSpec) error {
 	if d.head() != nil {
 		return status.Errorf(codes.AlreadyExists, "a firm named %s exists already; give this one another name, or delete that one with `holdco firm rm %[1]s`", d.name)
 	}
+	return s.enqueue(d, spec)
+}
+
+// enqueue gives a firm a head with fresh credentials, and a place at the end of the queue.
+func (s *service) enqueue(d *draft, spec *api.FirmSpec) error {
 	head, err := s.provide(d, spec)
 	if err != nil {
 		return err
 	}
 	d.setHead(head)
-	d.enqueue(spec)
+	d.tx.Put(d.name, d.group(), &desk.Live{Queued: true, Since: timestamppb.New(d.tx.Now), Expected: office.Expected(spec), Guessed: spec.GetExpectedWorkers() == 0})
 	return nil
 }
