@@ -10,6 +10,7 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -22,6 +23,9 @@ import (
 	"holdco/office/tools"
 )
 
+// lastAnswer is how long the office's answer is waited for once a session is over.
+const lastAnswer = 2 * time.Second
+
 // clerk takes a worker's office calls to the servers, with the files that go either way.
 type clerk struct {
 	*worker
@@ -29,6 +33,8 @@ type clerk struct {
 	brief atomic.Pointer[desk.Brief]
 	// carrying allows one file at a time, since each is held in memory.
 	carrying sync.Mutex
+	// calling is shared by the calls under way.
+	calling sync.RWMutex
 }
 
 func (c *clerk) Tools(context.Context) ([]tools.Tool, error) {
@@ -40,6 +46,8 @@ func (c *clerk) Tools(context.Context) ([]tools.Tool, error) {
 }
 
 func (c *clerk) Call(ctx context.Context, name string, args json.RawMessage) (string, bool, error) {
+	c.calling.RLock()
+	defer c.calling.RUnlock()
 	c.pulse.wait()
 	defer c.pulse.done()
 	reply, err := c.send(ctx, &desk.ToolCall{Sandbox: c.box.Placement, Tool: text(name), Args: args})
@@ -59,6 +67,24 @@ func (c *clerk) Call(ctx context.Context, name string, args json.RawMessage) (st
 	return reply.GetText(), reply.GetRefused(), nil
 }
 
+// flush returns once the calls under way are in the record, or have been given up.
+func (c *clerk) flush() {
+	c.calling.Lock()
+	defer c.calling.Unlock()
+}
+
+// submit outlasts ctx a little. A call that ends the firm or its caller's contract ends the session before it is
+// answered, and belongs in the record all the same.
+func (c *clerk) submit(ctx context.Context, call *desk.ToolCall) (*desk.ToolReply, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastAnswer, cancel) })()
+	return c.CallTool(longer, call)
+}
+
 func refusal(format string, a ...any) *desk.ToolReply {
 	return &desk.ToolReply{Refused: true, Text: fmt.Sprintf(format, a...)}
 }
@@ -66,7 +92,7 @@ func refusal(format string, a ...any) *desk.ToolReply {
 func (c *clerk) send(ctx context.Context, call *desk.ToolCall) (*desk.ToolReply, error) {
 	path, carries := office.UploadPath(call.GetTool(), call.GetArgs())
 	if !carries {
-		return c.CallTool(ctx, call)
+		return c.submit(ctx, call)
 	}
 	c.carrying.Lock()
 	defer c.carrying.Unlock()
@@ -75,10 +101,10 @@ func (c *clerk) send(ctx context.Context, call *desk.ToolCall) (*desk.ToolReply,
 	case errors.Is(err, channel.ErrTooLarge):
 		return refusal("%.200q is larger than the drive's limit of %d MiB; split it, or keep it in git", path, office.MaxFileSize>>20), nil
 	case err != nil:
-		return c.CallTool(ctx, call) // which the office refuses in its own words
+		return c.submit(ctx, call) // which the office refuses in its own words
 	}
 	call.Trial, call.Upload = true, &api.Blob{Digest: fmt.Sprintf("sha256:%x", sha256.Sum256(content.Bytes())), Size: int64(content.Len())}
-	if reply, err := c.CallTool(ctx, call); err != nil || reply.GetRefused() {
+	if reply, err := c.submit(ctx, call); err != nil || reply.GetRefused() {
 		return reply, err
 	}
 	blob, err := c.upload(ctx, bytes.NewReader(content.Bytes()))
@@ -86,7 +112,7 @@ func (c *clerk) send(ctx context.Context, call *desk.ToolCall) (*desk.ToolReply,
 		return nil, err
 	}
 	call.Trial, call.Upload = false, blob
-	return c.CallTool(ctx, call)
+	return c.submit(ctx, call)
 }
 
 func (c *clerk) deliver(ctx context.Context, reply *desk.ToolReply) (*desk.ToolReply, error) {

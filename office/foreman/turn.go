@@ -31,6 +31,7 @@ const (
 type driver struct {
 	*worker
 	guest *channel.Client
+	clerk *clerk
 	// kept is Claude Code's or Pi's process, between turns, and keptFor what it was started with.
 	kept    *process
 	keptFor string
@@ -86,6 +87,7 @@ func (d *driver) play(ctx context.Context, brief *desk.Brief, turn *desk.Turn) (
 	ending, failure := d.listen(limit, once)
 	if err = over(ctx, d.guest); err != nil {
 		ending, failure = turns.Interrupted, ""
+		d.clerk.flush()
 	}
 	d.box.Record(turns.KindTurn, turns.Detail(turns.Boundary{State: turns.Ended, Number: turn.GetNumber(), Ending: ending, Failure: failure}))
 	if ending == turns.Crashed || ending == turns.Hung {

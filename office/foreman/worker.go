@@ -75,7 +75,7 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 			w.box.Log.Debug("the office's tools are no longer served", "error", err)
 		}
 	})
-	driver := &driver{worker: w, guest: guest}
+	driver := &driver{worker: w, guest: guest, clerk: clerk}
 	defer driver.stop()
 	for {
 		var turn *desk.Turn
