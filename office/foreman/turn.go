@@ -73,10 +73,8 @@ func (d *driver) play(ctx context.Context, brief *desk.Brief, turn *desk.Turn) (
 	if d.kept == nil {
 		d.kept, d.keptFor = startHarness(ctx, d.guest, d.gitEnv(brief)), now
 	}
-	began := turns.Boundary{State: turns.Began, Number: turn.GetNumber(), Harness: t.Harness, Model: brief.GetSettings().GetModel(), Prompt: turn.GetPrompt()}
-	if brief.GetFoundedAt() != nil {
-		began.Founded = brief.GetFoundedAt().AsTime()
-	}
+	began := turns.Boundary{State: turns.Began, Number: turn.GetNumber(), Harness: t.Harness, Model: brief.GetSettings().GetModel(), Prompt: turn.GetPrompt(),
+		Founded: brief.GetFoundedAt().AsTime()}
 	d.box.Record(turns.KindTurn, turns.Detail(began))
 	t.Number, t.Prompt = int(turn.GetNumber()), turn.GetPrompt()
 	once := t.Harness == prompt.Builtin // It starts at once, so an idle worker need not hold it in memory.
@@ -84,7 +82,7 @@ func (d *driver) play(ctx context.Context, brief *desk.Brief, turn *desk.Turn) (
 
 	limit := time.Duration(brief.GetSettings().GetHangTimeoutSeconds()) * time.Second
 	limit = cmp.Or(limit, time.Duration(cmp.Or(t.ShellSeconds, usualShellSeconds))*time.Second+hangMargin)
-	ending, failure := d.listen(limit, once)
+	ending, failure := d.listen(limit)
 	if err = over(ctx, d.guest); err != nil {
 		ending, failure = turns.Interrupted, ""
 		d.clerk.flush()
@@ -102,7 +100,7 @@ func (d *driver) play(ctx context.Context, brief *desk.Brief, turn *desk.Turn) (
 }
 
 // listen records what the harness claims, until its turn ends.
-func (d *driver) listen(limit time.Duration, once bool) (ending, failure string) {
+func (d *driver) listen(limit time.Duration) (ending, failure string) {
 	d.pulse.beat()
 	watch := time.NewTimer(limit)
 	defer watch.Stop()
@@ -117,8 +115,6 @@ func (d *driver) listen(limit time.Duration, once bool) (ending, failure string)
 		case report, open := <-d.kept.reports:
 			d.pulse.beat()
 			switch call, end := report.Call, report.End; {
-			case !open && once && d.kept.failure == "": // A sandbox from the first version reports nothing.
-				return turns.Finished, ""
 			case !open:
 				return turns.Crashed, cmp.Or(d.kept.failure, "the harness ended before its turn did")
 			case end != nil && end.Crashed:

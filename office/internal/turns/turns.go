@@ -61,18 +61,12 @@ func (r *Reader) boundary(event *api.Event) (past *api.Turn) {
 	convert(event.GetDetail().AsMap(), &b)
 	if b.State == Ended {
 		if t := r.turn; !r.foreign && t.GetNumber() == b.Number && t.GetHost() == event.GetHost() {
-			if b.Ending == "" && b.Failure != "" { // The first version recorded no ending.
-				b.Ending = Failed
-			}
-			t.EndedAt, t.Ending, t.Failure = event.GetTime(), cmp.Or(b.Ending, Finished), b.Failure
+			t.EndedAt, t.Ending, t.Failure = event.GetTime(), b.Ending, b.Failure
 		}
 		return nil
 	}
 	// The time alone won't do, as it is by the host's clock.
-	if r.foreign = !b.Founded.Equal(r.founded); b.Founded.IsZero() {
-		r.foreign = event.GetTime().AsTime().Before(r.founded)
-	}
-	if r.foreign {
+	if r.foreign = !b.Founded.Equal(r.founded); r.foreign {
 		return nil
 	}
 	if past = r.turn; past.GetEnding() == Running {

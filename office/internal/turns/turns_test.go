@@ -90,12 +90,3 @@ func TestAnEarlierFirmOfTheNameIsLeftOutWhateverTheHostsClock(t *testing.T) {
 		expect(t, "1 1 New", len(turns), len(entries), entries[0].Message.Text)
 	}
 }
-
-func TestTurnsOfTheFirstVersionAreRead(t *testing.T) {
-	turns, _ := read(t, founded, `
-		a turn {"state":"began","number":1}
-		a turn {"state":"ended","number":1,"failure":"status 1"}
-		a turn {"state":"began","number":2}
-		a turn {"state":"ended","number":2,"failure":""}`)
-	expect(t, "failed finished", turns[0].Ending, turns[1].Ending)
-}
