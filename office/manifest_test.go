@@ -66,3 +66,15 @@ func change(m protoreflect.Message, field protoreflect.FieldDescriptor) {
 		m.Set(field, other[field.Kind()])
 	}
 }
+
+func TestOnlyAVMDefaultsToAnImage(t *testing.T) {
+	for isolation, want := range map[string]string{"vm": "debian", "gvisor": "host", "namespace": "host"} {
+		spec := baseSpec()
+		spec.Defaults.Isolation = isolation
+		for _, need := range office.Needs(spec) {
+			if got := need.Profile.GetImage(); got != want {
+				t.Errorf("with the isolation %s, %s has the image %s, want %s", isolation, need.Key, got, want)
+			}
+		}
+	}
+}

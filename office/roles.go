@@ -131,7 +131,7 @@ func gitProfile(spec *api.FirmSpec) *api.Profile {
 // withDefaults sizes only a VM, since a limit keeps a sandbox off every host that can't enforce it.
 func withDefaults(p *api.Profile, vmMemory int64) *api.Profile {
 	p.Isolation = cmp.Or(p.Isolation, "vm")
-	if p.Isolation == "namespace" {
+	if p.Isolation != "vm" {
 		p.Image = cmp.Or(p.Image, "host")
 	}
 	p.Image = cmp.Or(p.Image, "debian")
