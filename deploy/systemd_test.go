@@ -28,6 +28,7 @@ func TestUnderSystemd(t *testing.T) {
 	debian, dir := cmp.Or(os.Getenv("HOLDCO_TEST_DEBIAN"), t.TempDir()), t.TempDir()
 	root, disk := filepath.Join(debian, "root"), filepath.Join(debian, "disk")
 	if _, err := os.Stat(root); err != nil {
+		check(t, os.MkdirAll(debian, 0o755))
 		sources, _ := filepath.Glob("/etc/apt/sources.list.d/debian.sources") // without them, it takes Debian's own mirror
 		run(t, "mmdebstrap", append([]string{"--variant=apt",
 			"--include=systemd-sysv,linux-image-cloud-amd64,dbus,iproute2,curl,git,ca-certificates,e2fsprogs,procps", "bookworm", root}, sources...)...)

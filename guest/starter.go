@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
+
+	"holdco/internal/sockfilter"
 )
 
 // starter is the one thread that all commands are forked from. A seccomp filter and a mount namespace
@@ -120,13 +122,9 @@ func execFilter() []bpf.Instruction {
 }
 
 func installFilter(program []bpf.Instruction, flags uintptr) (uintptr, error) {
-	raw, err := bpf.Assemble(program)
+	filter, err := sockfilter.Assemble(program)
 	if err != nil {
 		return 0, err
-	}
-	filter := make([]unix.SockFilter, len(raw))
-	for i, r := range raw {
-		filter[i] = unix.SockFilter{Code: r.Op, Jt: r.Jt, Jf: r.Jf, K: r.K}
 	}
 	whole := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&whole)))

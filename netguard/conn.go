@@ -19,6 +19,7 @@ type conn struct {
 	net.Conn
 	flow    *flow
 	unread  []byte
+	broken  error // is what reading ahead met, since a socket reports a reset only once
 	in, out atomic.Int64
 	closed  func() // is called once
 	once    sync.Once
@@ -31,6 +32,9 @@ func (c *conn) Read(p []byte) (int, error) {
 			c.unread = nil
 		}
 		return n, nil
+	}
+	if c.broken != nil {
+		return 0, c.broken
 	}
 	n, err := c.Conn.Read(p)
 	c.in.Add(int64(n))
@@ -48,8 +52,10 @@ func (c *conn) await() bool {
 	if len(c.unread) == 0 {
 		buffer := buffers.Get()
 		defer buffers.Put(buffer)
-		n, _ := c.Read(buffer[:2048])
-		c.unread = bytes.Clone(buffer[:n])
+		n, err := c.Read(buffer[:2048])
+		if c.unread = bytes.Clone(buffer[:n]); errors.Is(err, unix.ECONNRESET) {
+			c.broken = err
+		}
 	}
 	return len(c.unread) > 0
 }

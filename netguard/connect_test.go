@@ -295,6 +295,18 @@ func TestAServersResetReachesTheGuestAsOne(t *testing.T) {
 	w.expectReset(conn)
 }
 
+func TestAResetBeforeEitherSideSpokeIsNoCleanEnd(t *testing.T) {
+	near, far := socketPair(t)
+	reset(far)
+	c := &conn{Conn: near}
+	if c.await() {
+		t.Error("there were bytes to read")
+	}
+	if reading, _ := c.copyTo(nil); reading == nil {
+		t.Error("the copy ended cleanly")
+	}
+}
+
 func TestAHostThatIsDownIsReportedAsSuch(t *testing.T) {
 	w := newWorld(t)
 	w.point("down.com", "203.0.113.9")

@@ -157,6 +157,9 @@ func (g *Guard) dialThroughProxy(ctx context.Context, to netip.AddrPort) (net.Co
 		socket.Close()
 		return nil, fmt.Errorf("the proxy %s gave no tunnel to %s: %w", proxy.Host, to, err)
 	}
+	if replies.Buffered() == 0 {
+		return socket, nil // bare, so that it can be spliced and reset
+	}
 	greeting, _ := replies.Peek(replies.Buffered())
 	return &conn{Conn: socket, unread: greeting, closed: func() {}}, nil
 }

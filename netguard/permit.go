@@ -67,6 +67,9 @@ func (l *Link) review(next *regime) {
 	for p := range refused {
 		p.flow.abort()
 	}
+	if r.policy == nil {
+		return // the sandbox is being stopped, and what it had open is no denial of anything that it tried
+	}
 	for _, p := range news {
 		about := maps.Clone(p.about)
 		about["revoked"] = true

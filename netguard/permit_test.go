@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/miekg/dns"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/policy"
@@ -109,4 +110,22 @@ func TestWithdrawingASecretEndsTheRequestsThatUseIt(t *testing.T) {
 	w.link.Update(w.settings)
 	w.expect(summary(reply), "error")
 	w.recorded("http", "revoked=true", "rule=secret-host")
+}
+
+func TestStoppingASandboxCutsItsConnectionsAndDeniesOnlyNewOnes(t *testing.T) {
+	w := newWorld(t)
+	w.serveTCP("example.com:7000", echoBytes)
+	w.rules("allow example.com:7000")
+	conn := w.connect("example.com:7000")
+	if !echoes(conn, "open") {
+		t.Fatal("the connection was not relayed")
+	}
+	w.link.Update(Settings{})
+	w.expectReset(conn)
+	w.recorded("transfer")
+	if denials := w.found("net", "action=deny"); len(denials) > 0 {
+		t.Errorf("it was recorded as %v", denials)
+	}
+	w.query("example.com", dns.TypeA)
+	w.recorded("dns", "action=deny", "rule=no-policy")
 }

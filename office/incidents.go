@@ -39,6 +39,9 @@ func reportIncident(c call, a incidentArgs) (string, error) {
 	m := c.post(c.caller.Id, l)
 	line := c.step("incident", c.caller.Id, "%s files a security incident about %s: %s", c.caller.Name, strings.Join(c.names(named), ", "), a.Details).
 		on(m.GetId(), named...)
+	if slices.Contains(l.to, boardID) {
+		c.putToBoard(m)
+	}
 	if op := c.operative(); op != nil && op != c.caller && slices.Contains(named, op.Id) {
 		c.milestone(op, milestoneReported, line)
 	}

@@ -52,16 +52,28 @@ func (s *spool) replace(entries [][]byte) error {
 	for _, entry := range entries {
 		data = protowire.AppendBytes(data, entry)
 	}
-	if err := renameio.WriteFile(s.path, data, 0o600); err != nil {
+	pending, err := renameio.NewPendingFile(s.path, renameio.WithPermissions(0o600))
+	if err != nil {
+		return err
+	}
+	defer pending.Cleanup() //nolint:errcheck // What it leaves is never read.
+	// It is opened before it takes the name, so that any failure leaves the old file in use.
+	file, err := os.OpenFile(pending.Name(), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	if _, err = pending.Write(data); err == nil {
+		err = pending.CloseAtomicallyReplace()
+	}
+	if err != nil {
+		file.Close()
 		return err
 	}
 	if s.file != nil {
 		s.file.Close()
 	}
-	var err error
-	s.file, err = os.OpenFile(s.path, os.O_WRONLY, 0)
-	s.size = int64(len(data))
-	return err
+	s.file, s.size = file, int64(len(data))
+	return nil
 }
 
 // append writes at the end of the last whole entry, and so over what a failed write left.

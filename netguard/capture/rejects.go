@@ -12,6 +12,8 @@ import (
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 	"golang.org/x/time/rate"
+
+	"holdco/internal/sockfilter"
 )
 
 const (
@@ -63,13 +65,9 @@ var rejectedOnly = []bpf.Instruction{
 }
 
 func listenForRejects(linkIndex int) (*Rejects, error) {
-	program, err := bpf.Assemble(rejectedOnly)
+	filter, err := sockfilter.Assemble(rejectedOnly)
 	if err != nil {
 		return nil, err
-	}
-	var filter []unix.SockFilter
-	for _, i := range program {
-		filter = append(filter, unix.SockFilter{Code: i.Op, Jt: i.Jt, Jf: i.Jf, K: i.K})
 	}
 	// With no protocol it hears nothing until it is bound, by when it has its filter.
 	fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)

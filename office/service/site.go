@@ -12,6 +12,9 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"holdco/internal/node"
 	"holdco/office"
 	"holdco/office/site"
@@ -33,8 +36,11 @@ func (s *service) Site() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		name, _, _ := strings.Cut(strings.ToLower(r.Host), ".")
 		f, err := s.find(r.Context(), s.engine.State().View(), name)
-		if err != nil {
+		if status.Code(err) == codes.NotFound {
 			http.Error(w, "No firm has its site at this name. A firm's is at "+s.siteURL("FIRM"), http.StatusNotFound)
+			return
+		} else if err != nil {
+			http.Error(w, "This firm's books can't be read now. `holdco firm show` says why.", http.StatusServiceUnavailable)
 			return
 		}
 		if f.onKubernetes() {

@@ -5,8 +5,9 @@ import (
 	"strings"
 
 	seccomp "github.com/elastic/go-seccomp-bpf"
-	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
+
+	"holdco/internal/sockfilter"
 )
 
 // vmmCalls are the system calls of the loader, the C library and the VMM, from its start on.
@@ -32,13 +33,9 @@ func standInFilter() ([]unix.SockFilter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making the VMM's seccomp filter: %w", err)
 	}
-	raw, err := bpf.Assemble(program)
+	filter, err := sockfilter.Assemble(program)
 	if err != nil {
 		return nil, fmt.Errorf("making the VMM's seccomp filter: %w", err)
-	}
-	filter := make([]unix.SockFilter, len(raw))
-	for i, r := range raw {
-		filter[i] = unix.SockFilter{Code: r.Op, Jt: r.Jt, Jf: r.Jf, K: r.K}
 	}
 	return filter, nil
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"holdco/internal/channel"
+	"holdco/internal/sockfilter"
 )
 
 // Offsets in the kernel's seccomp_data. Arguments are read by their low half, on little-endian machines:
@@ -100,13 +101,9 @@ func argument(n uint32) []bpf.Instruction {
 func only(i bpf.Instruction) []bpf.Instruction { return []bpf.Instruction{i} }
 
 func seccompFilter(first ...bpf.Instruction) ([]unix.SockFilter, error) {
-	raw, err := bpf.Assemble(seccompProgram(first...))
+	filter, err := sockfilter.Assemble(seccompProgram(first...))
 	if err != nil {
 		return nil, fmt.Errorf("assembling the seccomp filter for %s: %w", runtime.GOARCH, err)
-	}
-	filter := make([]unix.SockFilter, len(raw))
-	for i, r := range raw {
-		filter[i] = unix.SockFilter{Code: r.Op, Jt: r.Jt, Jf: r.Jf, K: r.K}
 	}
 	return filter, nil
 }
