@@ -23,7 +23,10 @@ build bin/holdco: $(shell find . -type f ! -path './bin/*' ! -path './.*' ! -pat
 demo: build
 	@if [ -t 0 ]; then exec bin/holdco demo; else exec bin/holdco demo --exit; fi
 
-root = $(DESTDIR)$(PREFIX)
+# Shells other than bash pass on the ~ of PREFIX=~/.local as it is.
+home = $(if $(filter ~ ~/%,$(firstword $1)),$(subst :~,$(HOME),:$1),$1)
+prefix = $(call home,$(PREFIX))
+root = $(call home,$(DESTDIR))$(prefix)
 units = holdco-server.service holdco-agent.service holdco-sandboxes.service
 completions = bash:bash-completion/completions/holdco zsh:zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)/_holdco \
 	fish:fish/vendor_completions.d/holdco.fish
@@ -32,7 +35,7 @@ install: $(HOLDCO)
 	install -D -t "$(root)/bin" $(BIN)/holdco $(BIN)/holdco-guest
 	install -D -m 644 deploy/systemd/sysusers.conf "$(root)/lib/sysusers.d/holdco.conf"
 	install -D -m 644 -t "$(root)/lib/systemd/system" $(addprefix deploy/systemd/,$(units))
-	cd "$(root)/lib/systemd/system" && sed -i 's|/usr/bin/holdco|"$(PREFIX)/bin/holdco"|; s|file:/usr/|file:$(PREFIX)/|' $(units)
+	cd "$(root)/lib/systemd/system" && sed -i 's|/usr/bin/holdco|"$(prefix)/bin/holdco"|; s|file:/usr/|file:$(prefix)/|' $(units)
 	install -D -m 644 -t "$(root)/share/holdco/prometheus" deploy/prometheus/prometheus.yaml deploy/prometheus/alerts.yaml
 	install -D -m 644 -t "$(root)/share/holdco/grafana" deploy/grafana/holdco.json
 	find examples -type f | while read -r file; do install -D -m 644 "$$file" "$(root)/share/holdco/$$file" || exit; done

@@ -62,3 +62,12 @@ func TestAlerts(t *testing.T) {
 		}
 	}
 }
+
+func TestInstallExpandsATildeThatTheShellLeft(t *testing.T) {
+	t.Setenv("HOME", "/home/someone")
+	for setting, want := range map[string]string{"PREFIX=~/.local": `"/home/someone/.local/bin"`, "DESTDIR=~/staged": `"/home/someone/staged/usr/local/bin"`} {
+		if steps := run(t, "make", "-C", "..", "--dry-run", "--old-file=bin/holdco", "install", setting); !strings.Contains(steps, want) || strings.Contains(steps, "~") {
+			t.Errorf("with %s:\n%s", setting, steps)
+		}
+	}
+}
