@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"holdco/agent/image"
 	"holdco/api"
 	"holdco/internal/pki"
 	"holdco/internal/termtext"
@@ -72,8 +73,12 @@ func completeNames(kind string) cobra.CompletionFunc {
 			defer client.Close()
 			names = fromCluster(ctx, client, kind, append(slices.Clone(args), "")[0])
 		}
-		return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, typed) }), cobra.ShellCompDirectiveNoFileComp
+		return startingWith(typed, names), cobra.ShellCompDirectiveNoFileComp
 	}
+}
+
+func startingWith(typed string, names []string) []string {
+	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, typed) })
 }
 
 func completeWords(words ...string) cobra.CompletionFunc {
@@ -86,6 +91,10 @@ func completeArgument(cmd *cobra.Command, args []string, typed string) ([]string
 	if words := strings.Fields(cmd.Use)[1:]; len(args) < len(words) {
 		switch word := strings.Trim(words[len(args)], "[]"); word {
 		case "FILE", "FOLDER", "SOURCE", "DEST":
+			// Tab offers files where it has no word to offer.
+			if recipes := startingWith(typed, image.Recipes()); cmd.Name() == "build" && len(recipes) > 0 {
+				return recipes, cobra.ShellCompDirectiveDefault
+			}
 			return nil, cobra.ShellCompDirectiveDefault
 		case "FIRM", "SWEEP", "WORKER", "ITEM":
 			complete = completeNames(strings.ToLower(word))

@@ -58,7 +58,7 @@ func awaitDrained(cmd *cobra.Command, client *api.Client, host *api.Host) (*api.
 		here := slices.DeleteFunc(reply.Sandboxes, func(s *api.Sandbox) bool { return s.Host != host.Name })
 		if !slices.ContainsFunc(here, func(s *api.Sandbox) bool { return s.Firm != "" }) {
 			if len(here) > 0 {
-				note(cmd, "Sandboxes of no firm can't move, so %d stay, such as %s.", len(here), here[0].Name)
+				note(cmd, "Sandboxes of no firm, such as %s, can't move. That leaves %d on the host.", here[0].Name, len(here))
 			}
 			return client.DrainHost(cmd.Context(), &api.DrainHostRequest{Name: host.Name}) // for the host as it is now
 		}

@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/agnivade/levenshtein"
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -128,7 +129,15 @@ func noSuchCommand(cmd *cobra.Command, args []string) error {
 		return nil
 	}
 	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-		return fmt.Errorf("there is no command %.40q (did you mean %q?)", args[0], near[0])
+		// Cobra gives them in no order of likeness. Two letters that changed places are the likeliest slip.
+		distance := func(name string) int {
+			if slices.Equal(slices.Sorted(slices.Values([]byte(name))), slices.Sorted(slices.Values([]byte(args[0])))) {
+				return 0
+			}
+			return levenshtein.ComputeDistance(name, args[0])
+		}
+		nearest := slices.MinFunc(near, func(a, b string) int { return distance(a) - distance(b) })
+		return fmt.Errorf("there is no command %.40q (did you mean %q?)", args[0], nearest)
 	}
 	return fmt.Errorf("there is no command %.40q", args[0])
 }
