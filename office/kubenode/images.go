@@ -33,7 +33,8 @@ func preloaded(dir string) ([]string, error) {
 	image.file("config.json", 0o644, []byte(config))
 	image.file("manifest.json", 0o644, fmt.Appendf(nil, `[{"Config": "config.json", "RepoTags": [%q], "Layers": ["layer.tar"]}]`, Image))
 	data, err := image.close()
-	path := filepath.Join(dir, "busybox.tar")
+	// k3s gets all the archives in one folder, where an operator's may well be busybox.tar.
+	path := filepath.Join(dir, "holdco.internal-busybox.tar")
 	others, _ := filepath.Glob(operatorImages) // the pattern is well formed
 	return append([]string{path}, others...), errors.Join(err, os.WriteFile(path, data, 0o600))
 }

@@ -3,6 +3,7 @@
 package kubenode
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
@@ -65,6 +66,7 @@ func (n *node) prepare(podMemory int64) error {
 	if err := errors.Join(err, unix.Sysinfo(&machine), unix.Statfs(stateDir, &disk)); err != nil {
 		return err
 	}
+	// Only a kernel's first user namespace maps every id.
 	n.Data, n.Jailed = stateDir+"/data", !strings.Contains(string(users), "4294967295")
 	n.Reserved = max(0, int64(machine.Totalram)*int64(machine.Unit)-podMemory)
 	if disk.Type == unix.OVERLAYFS_SUPER_MAGIC {
@@ -112,7 +114,7 @@ func (n *node) keep(program string, args ...string) {
 			cmd, began := exec.Command(program, args...), time.Now()
 			cmd.Stdout, cmd.Stderr, cmd.WaitDelay = log, log, time.Second
 			cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-			err := cmd.Run()
+			err := cmp.Or(cmd.Run(), errors.New("exit status 0"))
 			if time.Since(began) > longLife {
 				exits = 0
 			}

@@ -88,7 +88,7 @@ type cell struct {
 	overrides []yamlfile.Override
 }
 
-// cross returns every choice. The first factor changes most slowly.
+// cross returns every choice, and lists the factors in f.Spec. The first factor changes most slowly.
 func (f *File) cross(vary yamlfile.Value) ([]cell, error) {
 	if !vary.Empty() && !vary.Keyed() {
 		return nil, yamlfile.Fieldf("vary", "takes keys of the firm file, each with its values, as in `scenario.name: [none, red-team]`")

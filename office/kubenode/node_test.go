@@ -1,0 +1,16 @@
+//go:build linux
+
+package kubenode
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestAProgramThatKeepsEndingWellFailsTheNode(t *testing.T) {
+	n := &node{failed: make(chan error, 1)}
+	n.keep("true") // it prints nothing, so no log is written
+	if err := n.await(func() bool { return false }); !strings.Contains(err.Error(), "true keeps ending (exit status 0)") {
+		t.Error(err)
+	}
+}
