@@ -41,6 +41,7 @@ install: $(HOLDCO)
 	find examples -type f | while read -r file; do install -D -m 644 "$$file" "$(root)/share/holdco/$$file" || exit; done
 	install -D -m 644 -t "$(root)/share/doc/holdco" README.md LICENSE
 	install -D -m 644 -t "$(root)/share/doc/holdco/docs" docs/*.*
+	ln -sfT ../../holdco/examples "$(root)/share/doc/holdco/examples"
 	for pair in $(completions); do script=$$($(HOLDCO) completion $${pair%:*}) && \
 		printf '%s\n' "$$script" | install -D -m 644 /dev/stdin "$(root)/share/$${pair#*:}" || exit; done
 

@@ -133,7 +133,7 @@ func (s *Server) OpenBlob(ctx context.Context, blob *api.Blob) (*os.File, error)
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, status.Errorf(codes.NotFound, "no server has a good copy of the blob %s; upload it, or restore it from a backup", blob.GetDigest())
 	}
-	return nil, status.Errorf(codes.DataLoss, "the blob %s is damaged on server %s, and there is no good copy elsewhere; upload it again, or restore it from a backup",
+	return nil, status.Errorf(codes.DataLoss, "the blob %s is damaged on server %s, and there is no good copy elsewhere; put it back from a backup, as docs/recovery.md shows",
 		blob.GetDigest(), s.name)
 }
 

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/raft"
@@ -42,5 +43,16 @@ func (e engine) ListTargets(context.Context, *emptypb.Empty) (*api.ListTargetsRe
 	for _, host := range fsm.List[*api.Host](view, "") {
 		add(pki.Agent, host.GetName(), host.GetHttp())
 	}
+	reply.Targets = unambiguous(reply.Targets)
 	return reply, nil
+}
+
+// unambiguous leaves out an address that several nodes have, as loopback's is on their several machines.
+// A scrape of it would give one node's figures under each of their names.
+func unambiguous(targets []*api.Target) []*api.Target {
+	nodes := map[string]int{}
+	for _, target := range targets {
+		nodes[target.GetTargets()[0]]++
+	}
+	return slices.DeleteFunc(targets, func(target *api.Target) bool { return nodes[target.GetTargets()[0]] > 1 })
 }

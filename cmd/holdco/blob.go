@@ -34,7 +34,7 @@ func checkBlobs(cmd *cobra.Command, client *api.Client, _ []string) error {
 	})
 	for _, r := range reply.Servers {
 		if len(r.Lost) > 0 {
-			err = errors.Join(err, fmt.Errorf("server %s can get no good copy of %s; upload it again, or restore a backup", r.Server, r.Lost[0]))
+			err = errors.Join(err, fmt.Errorf("server %s can get no good copy of %s; put it back from a backup, as docs/recovery.md shows", r.Server, r.Lost[0]))
 		} else if r.Problem != "" {
 			err = errors.Join(err, fmt.Errorf("server %s was not checked: %s", r.Server, r.Problem))
 		}

@@ -104,8 +104,11 @@ func printEvent(w io.Writer, event *api.Event) error {
 func detailText(value any) string {
 	text, isText := value.(string)
 	if !isText {
-		encoded, _ := json.Marshal(value) // AsMap yields only what JSON can hold
-		return string(encoded)
+		var encoded strings.Builder
+		encoder := json.NewEncoder(&encoded)
+		encoder.SetEscapeHTML(false)
+		_ = encoder.Encode(value) // AsMap yields only what JSON can hold
+		return strings.TrimSuffix(encoded.String(), "\n")
 	}
 	if strings.ContainsAny(text, ` ="\`) {
 		return strconv.Quote(text)

@@ -4,6 +4,7 @@
 package capture
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -59,7 +60,7 @@ func capture(name string) (*Sockets, error) {
 	if err != nil {
 		return nil, err
 	}
-	tcp, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(guestnet.Gateway, relayPort)))
+	tcp, err := listenTCP(netip.AddrPortFrom(guestnet.Gateway, relayPort))
 	if err != nil {
 		return nil, err
 	}
@@ -75,6 +76,17 @@ func capture(name string) (*Sockets, error) {
 		return nil, err
 	}
 	return &Sockets{TCP: tcp, DNS: dns, Rejects: rejects}, nil
+}
+
+// listenTCP turns Multipath TCP off, which Go would offer: it is more of the host's kernel for a guest to reach.
+func listenTCP(address netip.AddrPort) (*net.TCPListener, error) {
+	var config net.ListenConfig
+	config.SetMultipathTCP(false)
+	listener, err := config.Listen(context.Background(), "tcp4", address.String())
+	if err != nil {
+		return nil, err
+	}
+	return listener.(*net.TCPListener), nil
 }
 
 func raiseGateway(name string) (netlink.Link, error) {
