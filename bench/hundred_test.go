@@ -49,7 +49,7 @@ var _ = row("hundred", func(t *testing.T) {
 			seconds[i].values, memory[i].values = append(seconds[i].values, took), append(memory[i].values, size)
 		})
 	}
-	alternate(3, turns...)
+	alternate(5, turns...)
 	report("Submit 100, until all run", "s", seconds[0], seconds[1], atMost(1.0/4))
 	report("PSS of every process, with 100 running", "MiB", memory[0], memory[1], atMost(1.0/8))
 	report("Submit 100, against Nomad without its log processes", "s", seconds[0], seconds[2], target{})

@@ -99,6 +99,10 @@ func (d namespaces) layout(s driver.Spec) ([]keeper.Entry, error) {
 // hide covers each private folder that one of the shown entries would reveal.
 func hide(shown []keeper.Entry, private []string) ([]keeper.Entry, error) {
 	var hidden []keeper.Entry
+	sources := make([]string, len(shown))
+	for i, e := range shown {
+		sources[i] = resolve(e.Source) + "/"
+	}
 	for _, path := range private {
 		if path == "" {
 			continue
@@ -108,8 +112,8 @@ func hide(shown []keeper.Entry, private []string) ([]keeper.Entry, error) {
 			return nil, err
 		}
 		path = resolve(path)
-		for _, e := range shown {
-			below, inside := strings.CutPrefix(path+"/", resolve(e.Source)+"/")
+		for i, e := range shown {
+			below, inside := strings.CutPrefix(path+"/", sources[i])
 			switch {
 			case e.Kind != keeper.Bind && e.Kind != keeper.View || !inside:
 			case below == "" || slices.Contains(programFolders, "/"+strings.TrimSuffix(below, "/")):
