@@ -160,6 +160,7 @@ func (n *localNode) serve(cmd *cobra.Command) (err error) {
 	facts := []any{"listen", n.ports.TLS.Addr().String(), "advertise", n.address, "http", n.ports.HTTP.Addr().String(), "data_dir", n.folder.Dir}
 	if n.folder.Role == pki.Server {
 		facts = append(facts, "site", n.ports.Site.Addr().String())
+		server.PaceCollector()
 		err = n.runServer(ctx)
 	} else {
 		facts = append(facts, "drivers", n.driverList())
