@@ -51,8 +51,14 @@ func TestRecoveryFromLostQuorum(t *testing.T) {
 	before := servers[0].sandbox(engineerBox)
 	// The survivor misses the last of what happens.
 	survivor := servers[2]
-	survivor.holdco("blob", "check").ok()
 	survivor.stop()
+	// A blob is safe with a majority, so the survivor's log may name one that was still on its way there.
+	blobs, _ := filepath.Glob(filepath.Join(servers[0].dir, "blobs", strings.Repeat("[0-9a-f]", 64)))
+	for _, blob := range blobs {
+		if err := os.Link(blob, filepath.Join(survivor.dir, "blobs", filepath.Base(blob))); err != nil && !os.IsExist(err) {
+			t.Fatal(err)
+		}
+	}
 	servers[0].holdco("sandbox", "exec", engineerBox, "--", "true").ok()
 	servers[0].holdco("events").ok()
 	servers[0].signal(syscall.SIGKILL)
