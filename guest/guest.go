@@ -52,6 +52,7 @@ type Init struct {
 	mu           sync.Mutex
 	env          []string // of the last Setup
 	capabilities []uintptr
+	prepared     *stores // from Prepare until the first Setup
 }
 
 // New prepares the sandbox's files and opens the host socket. From then on it collects every child of

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,19 +15,10 @@ import (
 
 	"holdco/internal/channel"
 	"holdco/internal/guestnet"
-	"holdco/internal/javatrust"
 	"holdco/internal/lazyre"
 )
 
-const (
-	bundlePath = "/etc/ssl/certs/ca-certificates.crt"
-	caPath     = "/run/holdco/ca.pem"
-	javaPath   = "/etc/ssl/certs/java/cacerts"
-	// caHeading parts the system's authorities from netguard's, so that a later Setup can replace it.
-	caHeading = "\n# Holdco's netguard\n"
-
-	defaultHostname = "sandbox"
-)
+const defaultHostname = "sandbox"
 
 var validHostname = lazyre.New(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
@@ -87,23 +77,6 @@ func (in *Init) name(host string) error {
 		in.write("/etc/hostname", []byte(host+"\n")),
 		in.write("/etc/hosts", []byte("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 "+host+"\n")),
 	)
-}
-
-func (in *Init) trust(ca []byte) error {
-	roots, err := os.ReadFile(in.config.Roots)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	roots, _, _ = bytes.Cut(roots, []byte(caHeading))
-	bundle := slices.Concat(roots, []byte(caHeading), ca)
-	if err := errors.Join(in.write(caPath, ca), in.write(bundlePath, bundle)); err != nil || len(ca) == 0 {
-		return err
-	}
-	store, err := javatrust.Store(bundle)
-	if err != nil {
-		return err
-	}
-	return in.write(javaPath, store)
 }
 
 // addLines adds to a file each line whose name, the part before the first colon, it lacks.

@@ -116,11 +116,14 @@ func (s *Server) dispatch(stream net.Conn, frames *framer) (int, error) {
 	var req request
 	meter, meters := s.Guest.(Meter)
 	confiner, confines := s.Guest.(Confiner)
+	preparer, prepares := s.Guest.(Preparer)
 	switch {
 	case kind != frameRequest || gob.NewDecoder(bytes.NewReader(payload)).Decode(&req) != nil:
 		return 0, ErrProtocol
 	case req.Seed != nil:
 		return 0, s.wake(req)
+	case req.Prepare && prepares:
+		return 0, preparer.Prepare()
 	case req.Setup != nil:
 		return 0, s.Guest.Setup(*req.Setup, req.Now)
 	case req.Confine != nil && confines:

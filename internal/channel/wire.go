@@ -54,7 +54,8 @@ type request struct {
 	Usage   bool
 
 	// Seed asks the guest to wake.
-	Seed []byte
+	Seed    []byte
+	Prepare bool
 }
 
 type runRequest struct {

@@ -3,10 +3,13 @@
 package javatrust
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/asn1"
+	"encoding/binary"
 	"encoding/hex"
 	"encoding/pem"
+	"slices"
 
 	"golang.org/x/crypto/cryptobyte"
 	tags "golang.org/x/crypto/cryptobyte/asn1"
@@ -14,7 +17,6 @@ import (
 
 // The names of RFC 7292, and the attribute by which Java knows a trusted certificate.
 var (
-	oidData         = asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 7, 1}
 	oidCertBag      = asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 12, 10, 1, 3}
 	oidX509         = asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 9, 22, 1}
 	oidFriendlyName = asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 9, 20}
@@ -22,37 +24,59 @@ var (
 	oidAnyUsage     = asn1.ObjectIdentifier{2, 5, 29, 37, 0}
 )
 
-// bmpString is the tag of text in UTF-16.
-const bmpString = tags.Tag(30)
+// The name 1.2.840.113549.1.7.1, which is that of plain data, and the number 3.
+var (
+	encodedData    = []byte{0x06, 0x09, 0x2a, 0x86, 0x48, 0x86, 0xf7, 0x0d, 0x01, 0x07, 0x01}
+	encodedVersion = []byte{0x02, 0x01, 0x03}
+)
+
+const (
+	bmpString   = tags.Tag(30) // text in UTF-16
+	explicitTag = tags.Tag(0xa0)
+)
 
 type (
 	builder = cryptobyte.Builder
 	content = cryptobyte.BuilderContinuation
 )
 
-// Store returns a PKCS #12 trust store, with no password, of the certificates in a PEM bundle. It leaves out any
+// Entries returns the entries of a PKCS #12 trust store for the certificates in a PEM bundle. It leaves out any
 // that is cut short, as other users of a bundle do. It writes into one buffer, because every sandbox's start
 // waits for it, and an encoder that goes by reflection takes as long as all the rest of init.
-func Store(bundle []byte) ([]byte, error) {
-	bags := func(b *builder) {
-		for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {
-			if der := cryptobyte.String(block.Bytes); block.Type == "CERTIFICATE" && der.SkipASN1(tags.SEQUENCE) && der.Empty() {
-				addBag(b, block.Bytes)
-			}
+func Entries(bundle []byte) ([]byte, error) {
+	b := cryptobyte.NewBuilder(make([]byte, 0, len(bundle)))
+	for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {
+		if der := cryptobyte.String(block.Bytes); block.Type == "CERTIFICATE" && der.SkipASN1(tags.SEQUENCE) && der.Empty() {
+			addBag(b, block.Bytes)
 		}
 	}
-	b := cryptobyte.NewBuilder(make([]byte, 0, len(bundle)))
-	b.AddASN1(tags.SEQUENCE, func(b *builder) {
-		const version = 3
-		b.AddASN1Int64(version)
-		data(data(bags))(b)
-	})
 	return b.Bytes()
 }
 
-// data is a ContentInfo that holds a sequence of items.
-func data(items content) content {
-	return typed(oidData, explicit(within(tags.OCTET_STRING, within(tags.SEQUENCE, items))))
+// Head returns what goes before size bytes of entries, to make a store with no password. Nothing goes after them.
+func Head(size int) []byte {
+	var head []byte
+	enclose := func(tag tags.Tag, first ...byte) {
+		head = slices.Concat([]byte{byte(tag)}, length(len(first)+len(head)+size), first, head)
+	}
+	for range 2 { // the entries are in one ContentInfo, and that is in another
+		enclose(tags.SEQUENCE)
+		enclose(tags.OCTET_STRING)
+		enclose(explicitTag)
+		enclose(tags.SEQUENCE, encodedData...)
+	}
+	enclose(tags.SEQUENCE, encodedVersion...)
+	return head
+}
+
+// length gives a length in DER's shortest form.
+func length(n int) []byte {
+	const long = 0x80
+	if n < long {
+		return []byte{byte(n)}
+	}
+	digits := bytes.TrimLeft(binary.BigEndian.AppendUint64(nil, uint64(n)), "\x00")
+	return append([]byte{long | byte(len(digits))}, digits...)
 }
 
 func addBag(b *builder, cert []byte) {
@@ -80,8 +104,6 @@ func typed(name asn1.ObjectIdentifier, value content) content {
 	})
 }
 
-func explicit(inner content) content {
-	return within(tags.Tag(0).ContextSpecific().Constructed(), inner)
-}
+func explicit(inner content) content { return within(explicitTag, inner) }
 
 func within(tag tags.Tag, inner content) content { return func(b *builder) { b.AddASN1(tag, inner) } }

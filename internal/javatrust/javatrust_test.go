@@ -2,6 +2,7 @@ package javatrust_test
 
 import (
 	"crypto/sha256"
+	"crypto/x509"
 	"encoding/hex"
 	"encoding/pem"
 	"slices"
@@ -14,25 +15,25 @@ import (
 )
 
 func TestAStoreHoldsEachReadableCertificate(t *testing.T) {
-	ca, err := netguard.LoadOrCreateCA(t.TempDir())
-	if err != nil {
-		t.Fatal(err)
-	}
-	broken := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: []byte("cut short")})
-	store, err := javatrust.Store(slices.Concat(broken, []byte("# a comment\n"), ca.PEM()))
-	if err != nil {
-		t.Fatal(err)
-	}
-	certs, err := pkcs12.DecodeTrustStore(store, "")
-	if want, _ := pem.Decode(ca.PEM()); err != nil || len(certs) != 1 || !slices.Equal(certs[0].Raw, want.Bytes) {
-		t.Fatalf("got %d certificates and %v, want the one CA", len(certs), err)
-	}
-	digest := sha256.Sum256(certs[0].Raw)
-	want, err := pkcs12.Passwordless.EncodeTrustStoreEntries([]pkcs12.TrustStoreEntry{{Cert: certs[0], FriendlyName: hex.EncodeToString(digest[:16])}}, "")
-	if err != nil || !slices.Equal(store, want) {
-		t.Errorf("got\n%x\nand another encoder gives\n%x, %v", store, want, err)
-	}
-	if _, err := javatrust.Store(nil); err != nil {
-		t.Errorf("an empty bundle: %v", err)
+	bundle := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: []byte("cut short")}), "# a comment\n"...)
+	var held []pkcs12.TrustStoreEntry
+	// The last of these stores has lengths of three bytes.
+	for len(bundle) < 100<<10 {
+		entries, err := javatrust.Entries(bundle)
+		if err != nil {
+			t.Fatal(err)
+		}
+		store := append(javatrust.Head(len(entries)), entries...)
+		if want, err := pkcs12.Passwordless.EncodeTrustStoreEntries(held, ""); err != nil || !slices.Equal(store, want) {
+			t.Fatalf("%d certificates gave\n%x\nand another encoder gives\n%x, %v", len(held), store, want, err)
+		}
+		ca, err := netguard.NewCA()
+		if err != nil {
+			t.Fatal(err)
+		}
+		block, _ := pem.Decode(ca.PEM())
+		digest := sha256.Sum256(block.Bytes)
+		held = append(held, pkcs12.TrustStoreEntry{Cert: &x509.Certificate{Raw: block.Bytes}, FriendlyName: hex.EncodeToString(digest[:16])})
+		bundle = append(bundle, ca.PEM()...)
 	}
 }

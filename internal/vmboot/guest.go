@@ -96,8 +96,9 @@ func mountRoot() error {
 	err := mountAll(
 		mount{"dev", "/dev", "devtmpfs", unix.MS_NOSUID, ""},
 		mount{imageDevice, imageMount, "squashfs", unix.MS_RDONLY, ""},
-		// Zeroing the inode tables would only fill a file on the host that reads as zeros already.
-		mount{privateDevice, privateMount, "ext4", unix.MS_NOATIME, "noinit_itable"},
+		// Zeroing the inode tables would only fill a file on the host that reads as zeros already. No disk is
+		// mounted twice, so a file that replaces another need not be written out at once.
+		mount{privateDevice, privateMount, "ext4", unix.MS_NOATIME, "noinit_itable,noauto_da_alloc"},
 	)
 	if err != nil {
 		return err

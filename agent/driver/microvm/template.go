@@ -26,7 +26,7 @@ func (h Host) WithTemplate(ctx context.Context, s driver.Spec, vmm VMM, use func
 	h.Config.Tied = true
 	return h.inTrialFolder(ctx, func(dir string) error {
 		s.Dir = dir
-		vm, err := h.start(ctx, s, vmm, func(*channel.Client) error { return nil })
+		vm, err := h.start(ctx, s, vmm, func(client *channel.Client) error { return client.Prepare(ctx) })
 		if err != nil {
 			return err
 		}

@@ -1,0 +1,74 @@
+package guest
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+
+	"holdco/internal/javatrust"
+)
+
+const (
+	bundlePath = "/etc/ssl/certs/ca-certificates.crt"
+	caPath     = "/run/holdco/ca.pem"
+	javaPath   = "/etc/ssl/certs/java/cacerts"
+	// caHeading parts the system's authorities from netguard's, so that a later Setup can replace it.
+	caHeading = "\n# Holdco's netguard\n"
+)
+
+// stores has the sizes of the bundle and of the entries of Java's store.
+type stores struct{ bundle, entries int }
+
+// trust makes ca the one authority that is trusted besides the system's. The caller holds mu.
+func (in *Init) trust(ca []byte) error {
+	if err := in.write(caPath, ca); err != nil {
+		return err
+	}
+	prepared := in.prepared
+	if in.prepared = nil; prepared != nil && in.extendStores(*prepared, ca) {
+		return nil
+	}
+	_, err := in.writeStores(ca)
+	return err
+}
+
+func (in *Init) writeStores(ca []byte) (stores, error) {
+	roots, err := os.ReadFile(in.config.Roots)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return stores{}, err
+	}
+	roots, _, _ = bytes.Cut(roots, []byte(caHeading))
+	bundle := slices.Concat(roots, []byte(caHeading), ca)
+	entries, err := javatrust.Entries(bundle)
+	if err == nil {
+		err = errors.Join(in.write(bundlePath, bundle), in.write(javaPath, append(javatrust.Head(len(entries)), entries...)))
+	}
+	return stores{len(bundle), len(entries)}, err
+}
+
+// extendStores adds ca to stores that hold only the system's authorities, and reports whether it could.
+// That touches a few pages, where writing them whole touches hundreds.
+func (in *Init) extendStores(old stores, ca []byte) bool {
+	entries, err := javatrust.Entries(ca)
+	head := javatrust.Head(old.entries + len(entries))
+	return err == nil && extend(in.writable(bundlePath), old.bundle, nil, ca) &&
+		extend(in.writable(javaPath), len(head)+old.entries, head, entries)
+}
+
+// extend overwrites the start of a file and adds to its end, if it has the given size.
+func extend(path string, size int, start, end []byte) bool {
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err != nil || info.Size() != int64(size) {
+		return false
+	}
+	if _, err = f.Write(start); err == nil {
+		_, err = f.WriteAt(end, int64(size))
+	}
+	return err == nil
+}
