@@ -38,7 +38,6 @@ func newBareVM(t *testing.T, built *image.Built) bareVM {
 	check(t, err)
 	defer initrd.Close()
 	check(t, vmboot.WriteInitrd(initrd, built.Modules, program))
-	output(t, command(nil, "ip", "tuntap", "add", "bare0", "mode", "tap"))
 	return vm
 }
 
@@ -69,12 +68,12 @@ func (vm bareVM) boot() float64 {
 	return vm.run(vm.configure, true)
 }
 
-// save makes a snapshot which, like Holdco's, is of a VM that has run no command.
-func (vm bareVM) save() {
+// save makes a snapshot of a VM that has echoed a word. For none, it has run no command, like Holdco's.
+func (vm bareVM) save(word string) {
 	vm.newDisk()
 	vm.run(func(call func(method, path, body string)) {
 		vm.configure(call)
-		vm.ask("")
+		vm.ask(word)
 		call(http.MethodPatch, "vm", `{"state": "Paused"}`)
 		call(http.MethodPut, "snapshot/create", `{"snapshot_path": "state", "mem_file_path": "memory"}`)
 		check(vm.t, microvm.CopySparse(vm.path("saved"), vm.path("disk"), 0o600))

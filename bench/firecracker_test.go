@@ -45,17 +45,20 @@ func TestEmulatedHost(t *testing.T) {
 	}
 	built, err := image.Open(kvmhost.Image(t))
 	check(t, err)
-	bare := newBareVM(t, built)
+	output(t, command(nil, "ip", "tuntap", "add", "bare0", "mode", "tap"))
+	bare, warm := newBareVM(t, built), newBareVM(t, built)
 	// A driver that has no folder for templates boots every VM.
 	cold, restored := holdcoVM(t, built, os.DevNull), holdcoVM(t, built, t.TempDir())
 	// These make the snapshots, and bring all files into the host's cache.
 	first := restored()
-	bare.save()
-	booted := interleave(3, side{"holdco", cold}, side{"bare Firecracker", bare.boot})
-	resumed := interleave(3, side{"holdco", restored}, side{"bare Firecracker", bare.restore})
+	bare.save("")
+	warm.save("up")
+	booted := interleave(5, side{"holdco", cold}, side{"bare Firecracker", bare.boot})
+	resumed := interleave(9, side{"holdco", restored}, side{"bare Firecracker", bare.restore}, side{"bare Firecracker", warm.restore})
 	fmt.Print(reportMark)
 	report("From the request to the first command's output, cold", "s", booted[0], booted[1], atMost(1.2))
 	report("The same, from a snapshot", "s", resumed[0], resumed[1], atMost(2))
+	report("The same, where the baseline had run the command before its snapshot", "s", resumed[0], resumed[2], target{})
 	fmt.Printf("Holdco's first VM, which also made the snapshot, took %s s\n%s", figure(first), reportMark)
 }
 

@@ -4,7 +4,6 @@
 package vmboot
 
 import (
-	"bytes"
 	"context"
 	"debug/elf"
 	"errors"
@@ -33,33 +32,38 @@ func WriteInitrd(w io.Writer, modules, program string) error {
 	if _, err := io.Copy(w, first); err != nil {
 		return err
 	}
-	body, err := os.ReadFile(program)
+	body, err := os.Open(program)
 	if err != nil {
 		return err
 	}
-	body = loaded(body)
-	archive := cpio.NewWriter(w)
-	if err := archive.WriteHeader(&cpio.Header{Name: Init[1:], Mode: cpio.TypeReg | 0o755, Size: int64(len(body))}); err != nil {
+	defer body.Close()
+	info, err := body.Stat()
+	if err != nil {
 		return err
 	}
-	if _, err := archive.Write(body); err != nil {
+	size := loaded(body, info.Size())
+	archive := cpio.NewWriter(w)
+	if err := archive.WriteHeader(&cpio.Header{Name: Init[1:], Mode: cpio.TypeReg | 0o755, Size: size}); err != nil {
+		return err
+	}
+	if _, err := io.CopyBuffer(archive, io.LimitReader(body, size), make([]byte, 256<<10)); err != nil {
 		return err
 	}
 	return archive.Close()
 }
 
-// loaded cuts a program off after the last part that a kernel loads. The rest, a third of it, is for debuggers, and
+// loaded returns where the last part of a program ends that a kernel loads. The rest, a third of it, is for debuggers, and
 // would only slow the boot and take the VM's memory.
-func loaded(program []byte) []byte {
-	f, err := elf.NewFile(bytes.NewReader(program))
+func loaded(program io.ReaderAt, size int64) int64 {
+	f, err := elf.NewFile(program)
 	if err != nil {
-		return program // the guest's kernel will say what is wrong with it
+		return size // the guest's kernel will say what is wrong with it
 	}
 	var end uint64
 	for _, p := range f.Progs {
 		end = max(end, p.Off+p.Filesz)
 	}
-	return program[:min(end, uint64(len(program)))]
+	return int64(min(end, uint64(size)))
 }
 
 // FindMke2fs returns the program that MakeDisk runs. It is often outside an ordinary user's PATH.
