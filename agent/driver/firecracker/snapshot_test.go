@@ -31,7 +31,9 @@ func TestSnapshot(t *testing.T) {
 	}
 	d, profile := testDriver(t), &api.Profile{Memory: microvm.MinMemory, Disk: 32 << 20}
 	one := startVM(t, d, profile)
-	check(t, one.client.Setup(t.Context(), channel.Setup{Hostname: "one", Env: []string{"WHO=one"}}))
+	check(t, one.client.Setup(t.Context(), channel.Setup{Hostname: "one", Env: []string{"WHO=one"}, CA: []byte("# of one\n")}))
+	const trusted = "tail -n 1 $SSL_CERT_FILE"
+	one.expect(t, trusted, "# of one")
 	const draw = "od -An -N16 -tx8 /dev/urandom"
 	drawn := one.output(t, draw+"; echo mine > file; echo mine > /dev/shm/file; sync")
 
@@ -42,6 +44,7 @@ func TestSnapshot(t *testing.T) {
 	}
 	other.expect(t, fmt.Sprintf("[ $(date +%%s) -ge %d ] && echo on time", began.Unix()), "on time")
 	other.expect(t, "echo $(uname -n) ${WHO-nobody} $(ls -A . /dev/shm).", "sandbox nobody .: /dev/shm:.")
+	other.expect(t, trusted, "# Holdco's netguard") // the template was prepared, and has no authority of its own
 
 	templates, err := filepath.Glob(filepath.Join(d.Config.Dir, templatesFolder, "*"))
 	if err != nil || len(templates) != 1 {
