@@ -69,7 +69,9 @@ func TestWorkerOutlivesItsHost(t *testing.T) {
 func TestDrainMovesWorkersBetweenTurns(t *testing.T) {
 	t.Parallel()
 	server, _, _ := twoHosts(t)
-	release := server.gatedFirm()
+	// The gate is in the push's own command. One in the build may be a turn earlier, if the grant comes late.
+	const push = `sh again.sh git -C portal push --force "$GIT_URL" portal`
+	release := server.gatedBy(newsPortal(t, push, "|\n"+gate+"          "+push))
 	contains(t, server.holdco("host", "drain", "b").ok(), "draining")
 	eventually(t, "the idle CEO has moved", func() bool { return server.sandbox("harbor-light.ines").Host == "a" })
 	if engineer := server.sandbox(engineerBox); engineer.Host != "b" || engineer.State != "running" {
