@@ -29,8 +29,10 @@ type JoinRequest struct {
 	Role  string                 `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
 	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// Ed25519.
-	PublicKey     []byte `protobuf:"bytes,3,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
-	Secret        []byte `protobuf:"bytes,4,opt,name=secret,proto3" json:"secret,omitempty"`
+	PublicKey []byte `protobuf:"bytes,3,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
+	Secret    []byte `protobuf:"bytes,4,opt,name=secret,proto3" json:"secret,omitempty"`
+	// By that key, of the fields above. The first release sends none.
+	Signature     []byte `protobuf:"bytes,20,opt,name=signature,proto3" json:"signature,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -89,6 +91,13 @@ func (x *JoinRequest) GetPublicKey() []byte {
 func (x *JoinRequest) GetSecret() []byte {
 	if x != nil {
 		return x.Secret
+	}
+	return nil
+}
+
+func (x *JoinRequest) GetSignature() []byte {
+	if x != nil {
+		return x.Signature
 	}
 	return nil
 }
@@ -1088,13 +1097,14 @@ var File_internal_wire_node_proto protoreflect.FileDescriptor
 
 const file_internal_wire_node_proto_rawDesc = "" +
 	"\n" +
-	"\x18internal/wire/node.proto\x12\vholdco.wire\x1a\x10api/engine.proto\x1a\x0eapi/exec.proto\x1a\x10api/policy.proto\x1a\x0fapi/usage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x19internal/wire/state.proto\"l\n" +
+	"\x18internal/wire/node.proto\x12\vholdco.wire\x1a\x10api/engine.proto\x1a\x0eapi/exec.proto\x1a\x10api/policy.proto\x1a\x0fapi/usage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x19internal/wire/state.proto\"\x8a\x01\n" +
 	"\vJoinRequest\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
 	"public_key\x18\x03 \x01(\fR\tpublicKey\x12\x16\n" +
-	"\x06secret\x18\x04 \x01(\fR\x06secret\"\xf4\x01\n" +
+	"\x06secret\x18\x04 \x01(\fR\x06secret\x12\x1c\n" +
+	"\tsignature\x18\x14 \x01(\fR\tsignature\"\xf4\x01\n" +
 	"\fJoinResponse\x12 \n" +
 	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12\x0e\n" +
 	"\x02ca\x18\x02 \x01(\fR\x02ca\x12\x1d\n" +

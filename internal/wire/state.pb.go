@@ -28,7 +28,10 @@ type Member struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	PublicKey []byte                 `protobuf:"bytes,1,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
 	// Where a server serves /metrics.
-	Http          string `protobuf:"bytes,2,opt,name=http,proto3" json:"http,omitempty"`
+	Http string `protobuf:"bytes,2,opt,name=http,proto3" json:"http,omitempty"`
+	// The id of the token that it last joined with, and when. They tell a repeat of that join from a new one.
+	Token         string                 `protobuf:"bytes,20,opt,name=token,proto3" json:"token,omitempty"`
+	JoinedAt      *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=joined_at,json=joinedAt,proto3" json:"joined_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -75,6 +78,20 @@ func (x *Member) GetHttp() string {
 		return x.Http
 	}
 	return ""
+}
+
+func (x *Member) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *Member) GetJoinedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.JoinedAt
+	}
+	return nil
 }
 
 // Ban locks out a node that was removed. Its key in the FSM is the fingerprint of the node's key.
@@ -169,14 +186,16 @@ func (x *Shelf) GetBlob() *api.Blob {
 
 // Token is stored under the SHA-256 of its secret.
 type Token struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Role          string                 `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
-	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
-	Uses          int32                  `protobuf:"varint,3,opt,name=uses,proto3" json:"uses,omitempty"`
-	Used          int32                  `protobuf:"varint,4,opt,name=used,proto3" json:"used,omitempty"`
-	Firm          string                 `protobuf:"bytes,5,opt,name=firm,proto3" json:"firm,omitempty"`
-	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
-	Revoked       bool                   `protobuf:"varint,7,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Role      string                 `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	Uses      int32                  `protobuf:"varint,3,opt,name=uses,proto3" json:"uses,omitempty"`
+	Used      int32                  `protobuf:"varint,4,opt,name=used,proto3" json:"used,omitempty"`
+	Firm      string                 `protobuf:"bytes,5,opt,name=firm,proto3" json:"firm,omitempty"`
+	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	Revoked   bool                   `protobuf:"varint,7,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	// Whether it is sure to be revoked when its firm is deleted. A server of the first release leaves it be.
+	EndsWithFirm  bool `protobuf:"varint,20,opt,name=ends_with_firm,json=endsWithFirm,proto3" json:"ends_with_firm,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -256,6 +275,13 @@ func (x *Token) GetCreatedAt() *timestamppb.Timestamp {
 func (x *Token) GetRevoked() bool {
 	if x != nil {
 		return x.Revoked
+	}
+	return false
+}
+
+func (x *Token) GetEndsWithFirm() bool {
+	if x != nil {
+		return x.EndsWithFirm
 	}
 	return false
 }
@@ -1017,15 +1043,17 @@ var File_internal_wire_state_proto protoreflect.FileDescriptor
 
 const file_internal_wire_state_proto_rawDesc = "" +
 	"\n" +
-	"\x19internal/wire/state.proto\x12\vholdco.wire\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x1fgoogle/protobuf/timestamp.proto\";\n" +
+	"\x19internal/wire/state.proto\x12\vholdco.wire\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8a\x01\n" +
 	"\x06Member\x12\x1d\n" +
 	"\n" +
 	"public_key\x18\x01 \x01(\fR\tpublicKey\x12\x12\n" +
-	"\x04http\x18\x02 \x01(\tR\x04http\"\x19\n" +
+	"\x04http\x18\x02 \x01(\tR\x04http\x12\x14\n" +
+	"\x05token\x18\x14 \x01(\tR\x05token\x127\n" +
+	"\tjoined_at\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\bjoinedAt\"\x19\n" +
 	"\x03Ban\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\",\n" +
 	"\x05Shelf\x12#\n" +
-	"\x04blob\x18\x01 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\xe7\x01\n" +
+	"\x04blob\x18\x01 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\x8d\x02\n" +
 	"\x05Token\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x129\n" +
 	"\n" +
@@ -1035,7 +1063,8 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\x04firm\x18\x05 \x01(\tR\x04firm\x129\n" +
 	"\n" +
 	"created_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x18\n" +
-	"\arevoked\x18\a \x01(\bR\arevoked\"G\n" +
+	"\arevoked\x18\a \x01(\bR\arevoked\x12$\n" +
+	"\x0eends_with_firm\x18\x14 \x01(\bR\fendsWithFirm\"G\n" +
 	"\x06Secret\x12%\n" +
 	"\x04info\x18\x01 \x01(\v2\x11.holdco.v1.SecretR\x04info\x12\x16\n" +
 	"\x06sealed\x18\x02 \x01(\fR\x06sealed\"\xe9\x01\n" +
@@ -1131,39 +1160,40 @@ var file_internal_wire_state_proto_goTypes = []any{
 	(*SecretUse)(nil),             // 10: holdco.wire.SecretUse
 	(*Segment)(nil),               // 11: holdco.wire.Segment
 	(*RecordHead)(nil),            // 12: holdco.wire.RecordHead
-	(*api.Blob)(nil),              // 13: holdco.v1.Blob
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*api.Blob)(nil),              // 14: holdco.v1.Blob
 	(*api.Secret)(nil),            // 15: holdco.v1.Secret
 	(*api.Sandbox)(nil),           // 16: holdco.v1.Sandbox
 	(*api.Image)(nil),             // 17: holdco.v1.Image
 	(*api.Rule)(nil),              // 18: holdco.v1.Rule
 }
 var file_internal_wire_state_proto_depIdxs = []int32{
-	13, // 0: holdco.wire.Shelf.blob:type_name -> holdco.v1.Blob
-	14, // 1: holdco.wire.Token.expires_at:type_name -> google.protobuf.Timestamp
-	14, // 2: holdco.wire.Token.created_at:type_name -> google.protobuf.Timestamp
-	15, // 3: holdco.wire.Secret.info:type_name -> holdco.v1.Secret
-	16, // 4: holdco.wire.Sandbox.info:type_name -> holdco.v1.Sandbox
-	17, // 5: holdco.wire.Sandbox.image:type_name -> holdco.v1.Image
-	6,  // 6: holdco.wire.Sandbox.wiring:type_name -> holdco.wire.Wiring
-	14, // 7: holdco.wire.Sandbox.died_at:type_name -> google.protobuf.Timestamp
-	18, // 8: holdco.wire.Wiring.rules:type_name -> holdco.v1.Rule
-	18, // 9: holdco.wire.Wiring.role_rules:type_name -> holdco.v1.Rule
-	9,  // 10: holdco.wire.Wiring.routes:type_name -> holdco.wire.Route
-	10, // 11: holdco.wire.Wiring.secrets:type_name -> holdco.wire.SecretUse
-	8,  // 12: holdco.wire.Wiring.exceptions:type_name -> holdco.wire.Exception
-	18, // 13: holdco.wire.Wiring.final_rules:type_name -> holdco.v1.Rule
-	7,  // 14: holdco.wire.Wiring.own_model:type_name -> holdco.wire.OwnModel
-	18, // 15: holdco.wire.Exception.rule:type_name -> holdco.v1.Rule
-	13, // 16: holdco.wire.Segment.blob:type_name -> holdco.v1.Blob
-	14, // 17: holdco.wire.Segment.earliest:type_name -> google.protobuf.Timestamp
-	14, // 18: holdco.wire.Segment.latest:type_name -> google.protobuf.Timestamp
-	2,  // 19: holdco.wire.Segment.shelf:type_name -> holdco.wire.Shelf
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	13, // 0: holdco.wire.Member.joined_at:type_name -> google.protobuf.Timestamp
+	14, // 1: holdco.wire.Shelf.blob:type_name -> holdco.v1.Blob
+	13, // 2: holdco.wire.Token.expires_at:type_name -> google.protobuf.Timestamp
+	13, // 3: holdco.wire.Token.created_at:type_name -> google.protobuf.Timestamp
+	15, // 4: holdco.wire.Secret.info:type_name -> holdco.v1.Secret
+	16, // 5: holdco.wire.Sandbox.info:type_name -> holdco.v1.Sandbox
+	17, // 6: holdco.wire.Sandbox.image:type_name -> holdco.v1.Image
+	6,  // 7: holdco.wire.Sandbox.wiring:type_name -> holdco.wire.Wiring
+	13, // 8: holdco.wire.Sandbox.died_at:type_name -> google.protobuf.Timestamp
+	18, // 9: holdco.wire.Wiring.rules:type_name -> holdco.v1.Rule
+	18, // 10: holdco.wire.Wiring.role_rules:type_name -> holdco.v1.Rule
+	9,  // 11: holdco.wire.Wiring.routes:type_name -> holdco.wire.Route
+	10, // 12: holdco.wire.Wiring.secrets:type_name -> holdco.wire.SecretUse
+	8,  // 13: holdco.wire.Wiring.exceptions:type_name -> holdco.wire.Exception
+	18, // 14: holdco.wire.Wiring.final_rules:type_name -> holdco.v1.Rule
+	7,  // 15: holdco.wire.Wiring.own_model:type_name -> holdco.wire.OwnModel
+	18, // 16: holdco.wire.Exception.rule:type_name -> holdco.v1.Rule
+	14, // 17: holdco.wire.Segment.blob:type_name -> holdco.v1.Blob
+	13, // 18: holdco.wire.Segment.earliest:type_name -> google.protobuf.Timestamp
+	13, // 19: holdco.wire.Segment.latest:type_name -> google.protobuf.Timestamp
+	2,  // 20: holdco.wire.Segment.shelf:type_name -> holdco.wire.Shelf
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_internal_wire_state_proto_init() }
