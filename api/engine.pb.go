@@ -1362,10 +1362,12 @@ func (x *ListSandboxesResponse) GetSandboxes() []*Sandbox {
 
 // Secret describes a secret. No call returns its value.
 type Secret struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Hosts         []string               `protobuf:"bytes,2,rep,name=hosts,proto3" json:"hosts,omitempty"`
-	UpdatedAt     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Name      string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Hosts     []string               `protobuf:"bytes,2,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	UpdatedAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
+	// Set only in the reply of SetSecret.
+	Change        *SecretChange `protobuf:"bytes,4,opt,name=change,proto3" json:"change,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1421,6 +1423,85 @@ func (x *Secret) GetUpdatedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Secret) GetChange() *SecretChange {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+// SecretChange is what setting or deleting a secret did.
+type SecretChange struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The hosts that it was bound to before. Empty for a new secret.
+	FormerHosts []string `protobuf:"bytes,1,rep,name=former_hosts,json=formerHosts,proto3" json:"former_hosts,omitempty"`
+	// What now lacks a secret and is paused, and what no longer lacks one, each as "firm NAME" or "sweep NAME".
+	Paused  []string `protobuf:"bytes,2,rep,name=paused,proto3" json:"paused,omitempty"`
+	Resumed []string `protobuf:"bytes,3,rep,name=resumed,proto3" json:"resumed,omitempty"`
+	// The sandboxes of no firm that hold its placeholder.
+	Sandboxes     []string `protobuf:"bytes,4,rep,name=sandboxes,proto3" json:"sandboxes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SecretChange) Reset() {
+	*x = SecretChange{}
+	mi := &file_api_engine_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SecretChange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SecretChange) ProtoMessage() {}
+
+func (x *SecretChange) ProtoReflect() protoreflect.Message {
+	mi := &file_api_engine_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SecretChange.ProtoReflect.Descriptor instead.
+func (*SecretChange) Descriptor() ([]byte, []int) {
+	return file_api_engine_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *SecretChange) GetFormerHosts() []string {
+	if x != nil {
+		return x.FormerHosts
+	}
+	return nil
+}
+
+func (x *SecretChange) GetPaused() []string {
+	if x != nil {
+		return x.Paused
+	}
+	return nil
+}
+
+func (x *SecretChange) GetResumed() []string {
+	if x != nil {
+		return x.Resumed
+	}
+	return nil
+}
+
+func (x *SecretChange) GetSandboxes() []string {
+	if x != nil {
+		return x.Sandboxes
+	}
+	return nil
+}
+
 type SetSecretRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1432,7 +1513,7 @@ type SetSecretRequest struct {
 
 func (x *SetSecretRequest) Reset() {
 	*x = SetSecretRequest{}
-	mi := &file_api_engine_proto_msgTypes[20]
+	mi := &file_api_engine_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1444,7 +1525,7 @@ func (x *SetSecretRequest) String() string {
 func (*SetSecretRequest) ProtoMessage() {}
 
 func (x *SetSecretRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[20]
+	mi := &file_api_engine_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1457,7 +1538,7 @@ func (x *SetSecretRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSecretRequest.ProtoReflect.Descriptor instead.
 func (*SetSecretRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{20}
+	return file_api_engine_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SetSecretRequest) GetName() string {
@@ -1490,7 +1571,7 @@ type ListSecretsResponse struct {
 
 func (x *ListSecretsResponse) Reset() {
 	*x = ListSecretsResponse{}
-	mi := &file_api_engine_proto_msgTypes[21]
+	mi := &file_api_engine_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1502,7 +1583,7 @@ func (x *ListSecretsResponse) String() string {
 func (*ListSecretsResponse) ProtoMessage() {}
 
 func (x *ListSecretsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[21]
+	mi := &file_api_engine_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1515,7 +1596,7 @@ func (x *ListSecretsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSecretsResponse.ProtoReflect.Descriptor instead.
 func (*ListSecretsResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{21}
+	return file_api_engine_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListSecretsResponse) GetSecrets() []*Secret {
@@ -1536,7 +1617,7 @@ type Blob struct {
 
 func (x *Blob) Reset() {
 	*x = Blob{}
-	mi := &file_api_engine_proto_msgTypes[22]
+	mi := &file_api_engine_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1548,7 +1629,7 @@ func (x *Blob) String() string {
 func (*Blob) ProtoMessage() {}
 
 func (x *Blob) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[22]
+	mi := &file_api_engine_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1561,7 +1642,7 @@ func (x *Blob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blob.ProtoReflect.Descriptor instead.
 func (*Blob) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{22}
+	return file_api_engine_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Blob) GetDigest() string {
@@ -1597,7 +1678,7 @@ type BlobReport struct {
 
 func (x *BlobReport) Reset() {
 	*x = BlobReport{}
-	mi := &file_api_engine_proto_msgTypes[23]
+	mi := &file_api_engine_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1609,7 +1690,7 @@ func (x *BlobReport) String() string {
 func (*BlobReport) ProtoMessage() {}
 
 func (x *BlobReport) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[23]
+	mi := &file_api_engine_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1622,7 +1703,7 @@ func (x *BlobReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobReport.ProtoReflect.Descriptor instead.
 func (*BlobReport) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{23}
+	return file_api_engine_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *BlobReport) GetServer() string {
@@ -1683,7 +1764,7 @@ type CheckBlobsResponse struct {
 
 func (x *CheckBlobsResponse) Reset() {
 	*x = CheckBlobsResponse{}
-	mi := &file_api_engine_proto_msgTypes[24]
+	mi := &file_api_engine_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1695,7 +1776,7 @@ func (x *CheckBlobsResponse) String() string {
 func (*CheckBlobsResponse) ProtoMessage() {}
 
 func (x *CheckBlobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[24]
+	mi := &file_api_engine_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1708,7 +1789,7 @@ func (x *CheckBlobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckBlobsResponse.ProtoReflect.Descriptor instead.
 func (*CheckBlobsResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{24}
+	return file_api_engine_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *CheckBlobsResponse) GetServers() []*BlobReport {
@@ -1727,7 +1808,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_api_engine_proto_msgTypes[25]
+	mi := &file_api_engine_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1739,7 +1820,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[25]
+	mi := &file_api_engine_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1752,7 +1833,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{25}
+	return file_api_engine_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Chunk) GetData() []byte {
@@ -1784,7 +1865,7 @@ type Image struct {
 
 func (x *Image) Reset() {
 	*x = Image{}
-	mi := &file_api_engine_proto_msgTypes[26]
+	mi := &file_api_engine_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1796,7 +1877,7 @@ func (x *Image) String() string {
 func (*Image) ProtoMessage() {}
 
 func (x *Image) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[26]
+	mi := &file_api_engine_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1809,7 +1890,7 @@ func (x *Image) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Image.ProtoReflect.Descriptor instead.
 func (*Image) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{26}
+	return file_api_engine_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Image) GetName() string {
@@ -1877,7 +1958,7 @@ type ListProfilesResponse struct {
 
 func (x *ListProfilesResponse) Reset() {
 	*x = ListProfilesResponse{}
-	mi := &file_api_engine_proto_msgTypes[27]
+	mi := &file_api_engine_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1889,7 +1970,7 @@ func (x *ListProfilesResponse) String() string {
 func (*ListProfilesResponse) ProtoMessage() {}
 
 func (x *ListProfilesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[27]
+	mi := &file_api_engine_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1902,7 +1983,7 @@ func (x *ListProfilesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProfilesResponse.ProtoReflect.Descriptor instead.
 func (*ListProfilesResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{27}
+	return file_api_engine_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListProfilesResponse) GetProfiles() []*Profile {
@@ -1922,7 +2003,7 @@ type RecordRunRequest struct {
 
 func (x *RecordRunRequest) Reset() {
 	*x = RecordRunRequest{}
-	mi := &file_api_engine_proto_msgTypes[28]
+	mi := &file_api_engine_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1934,7 +2015,7 @@ func (x *RecordRunRequest) String() string {
 func (*RecordRunRequest) ProtoMessage() {}
 
 func (x *RecordRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[28]
+	mi := &file_api_engine_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1947,7 +2028,7 @@ func (x *RecordRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordRunRequest.ProtoReflect.Descriptor instead.
 func (*RecordRunRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{28}
+	return file_api_engine_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *RecordRunRequest) GetEvents() []*Event {
@@ -1966,7 +2047,7 @@ type ListImagesResponse struct {
 
 func (x *ListImagesResponse) Reset() {
 	*x = ListImagesResponse{}
-	mi := &file_api_engine_proto_msgTypes[29]
+	mi := &file_api_engine_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1978,7 +2059,7 @@ func (x *ListImagesResponse) String() string {
 func (*ListImagesResponse) ProtoMessage() {}
 
 func (x *ListImagesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[29]
+	mi := &file_api_engine_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1991,7 +2072,7 @@ func (x *ListImagesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListImagesResponse.ProtoReflect.Descriptor instead.
 func (*ListImagesResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{29}
+	return file_api_engine_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ListImagesResponse) GetImages() []*Image {
@@ -2020,7 +2101,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_api_engine_proto_msgTypes[30]
+	mi := &file_api_engine_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2032,7 +2113,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[30]
+	mi := &file_api_engine_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2045,7 +2126,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{30}
+	return file_api_engine_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Event) GetTime() *timestamppb.Timestamp {
@@ -2119,7 +2200,7 @@ type ListEventsRequest struct {
 
 func (x *ListEventsRequest) Reset() {
 	*x = ListEventsRequest{}
-	mi := &file_api_engine_proto_msgTypes[31]
+	mi := &file_api_engine_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2131,7 +2212,7 @@ func (x *ListEventsRequest) String() string {
 func (*ListEventsRequest) ProtoMessage() {}
 
 func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[31]
+	mi := &file_api_engine_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2144,7 +2225,7 @@ func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListEventsRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{31}
+	return file_api_engine_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ListEventsRequest) GetFirm() string {
@@ -2211,7 +2292,7 @@ type PageEventsRequest struct {
 
 func (x *PageEventsRequest) Reset() {
 	*x = PageEventsRequest{}
-	mi := &file_api_engine_proto_msgTypes[32]
+	mi := &file_api_engine_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2223,7 +2304,7 @@ func (x *PageEventsRequest) String() string {
 func (*PageEventsRequest) ProtoMessage() {}
 
 func (x *PageEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[32]
+	mi := &file_api_engine_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2236,7 +2317,7 @@ func (x *PageEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PageEventsRequest.ProtoReflect.Descriptor instead.
 func (*PageEventsRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{32}
+	return file_api_engine_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *PageEventsRequest) GetFirm() string {
@@ -2307,7 +2388,7 @@ type EventPage struct {
 
 func (x *EventPage) Reset() {
 	*x = EventPage{}
-	mi := &file_api_engine_proto_msgTypes[33]
+	mi := &file_api_engine_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2319,7 +2400,7 @@ func (x *EventPage) String() string {
 func (*EventPage) ProtoMessage() {}
 
 func (x *EventPage) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[33]
+	mi := &file_api_engine_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2332,7 +2413,7 @@ func (x *EventPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventPage.ProtoReflect.Descriptor instead.
 func (*EventPage) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{33}
+	return file_api_engine_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *EventPage) GetEvents() []*Event {
@@ -2366,7 +2447,7 @@ type Chain struct {
 
 func (x *Chain) Reset() {
 	*x = Chain{}
-	mi := &file_api_engine_proto_msgTypes[34]
+	mi := &file_api_engine_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2378,7 +2459,7 @@ func (x *Chain) String() string {
 func (*Chain) ProtoMessage() {}
 
 func (x *Chain) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[34]
+	mi := &file_api_engine_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2391,7 +2472,7 @@ func (x *Chain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chain.ProtoReflect.Descriptor instead.
 func (*Chain) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{34}
+	return file_api_engine_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Chain) GetHost() string {
@@ -2438,7 +2519,7 @@ type VerifyEventsResponse struct {
 
 func (x *VerifyEventsResponse) Reset() {
 	*x = VerifyEventsResponse{}
-	mi := &file_api_engine_proto_msgTypes[35]
+	mi := &file_api_engine_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2450,7 +2531,7 @@ func (x *VerifyEventsResponse) String() string {
 func (*VerifyEventsResponse) ProtoMessage() {}
 
 func (x *VerifyEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[35]
+	mi := &file_api_engine_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2463,7 +2544,7 @@ func (x *VerifyEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyEventsResponse.ProtoReflect.Descriptor instead.
 func (*VerifyEventsResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{35}
+	return file_api_engine_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *VerifyEventsResponse) GetChains() []*Chain {
@@ -2594,12 +2675,18 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x11ListRulesResponse\x12*\n" +
 	"\x05rules\x18\x01 \x03(\v2\x14.holdco.v1.LayerRuleR\x05rules\"I\n" +
 	"\x15ListSandboxesResponse\x120\n" +
-	"\tsandboxes\x18\x01 \x03(\v2\x12.holdco.v1.SandboxR\tsandboxes\"m\n" +
+	"\tsandboxes\x18\x01 \x03(\v2\x12.holdco.v1.SandboxR\tsandboxes\"\x9e\x01\n" +
 	"\x06Secret\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05hosts\x18\x02 \x03(\tR\x05hosts\x129\n" +
 	"\n" +
-	"updated_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAt\"R\n" +
+	"updated_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAt\x12/\n" +
+	"\x06change\x18\x04 \x01(\v2\x17.holdco.v1.SecretChangeR\x06change\"\x81\x01\n" +
+	"\fSecretChange\x12!\n" +
+	"\fformer_hosts\x18\x01 \x03(\tR\vformerHosts\x12\x16\n" +
+	"\x06paused\x18\x02 \x03(\tR\x06paused\x12\x18\n" +
+	"\aresumed\x18\x03 \x03(\tR\aresumed\x12\x1c\n" +
+	"\tsandboxes\x18\x04 \x03(\tR\tsandboxes\"R\n" +
 	"\x10SetSecretRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05hosts\x18\x02 \x03(\tR\x05hosts\x12\x14\n" +
@@ -2676,7 +2763,7 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x04gaps\x18\x04 \x03(\tR\x04gaps\x12\x18\n" +
 	"\aproblem\x18\x05 \x01(\tR\aproblem\"@\n" +
 	"\x14VerifyEventsResponse\x12(\n" +
-	"\x06chains\x18\x01 \x03(\v2\x10.holdco.v1.ChainR\x06chains2\xc3\x12\n" +
+	"\x06chains\x18\x01 \x03(\v2\x10.holdco.v1.ChainR\x06chains2\xc4\x12\n" +
 	"\x06Engine\x126\n" +
 	"\tGetStatus\x12\x16.google.protobuf.Empty\x1a\x11.holdco.v1.Status\x125\n" +
 	"\tGetCaller\x12\x16.google.protobuf.Empty\x1a\x10.holdco.v1.Token\x12L\n" +
@@ -2706,8 +2793,8 @@ const file_api_engine_proto_rawDesc = "" +
 	"\n" +
 	"DeleteRule\x12\x0f.holdco.v1.Name\x1a\x16.google.protobuf.Empty\x12;\n" +
 	"\tSetSecret\x12\x1b.holdco.v1.SetSecretRequest\x1a\x11.holdco.v1.Secret\x12E\n" +
-	"\vListSecrets\x12\x16.google.protobuf.Empty\x1a\x1e.holdco.v1.ListSecretsResponse\x127\n" +
-	"\fDeleteSecret\x12\x0f.holdco.v1.Name\x1a\x16.google.protobuf.Empty\x126\n" +
+	"\vListSecrets\x12\x16.google.protobuf.Empty\x1a\x1e.holdco.v1.ListSecretsResponse\x128\n" +
+	"\fDeleteSecret\x12\x0f.holdco.v1.Name\x1a\x17.holdco.v1.SecretChange\x126\n" +
 	"\fApplyProfile\x12\x12.holdco.v1.Profile\x1a\x12.holdco.v1.Profile\x121\n" +
 	"\n" +
 	"GetProfile\x12\x0f.holdco.v1.Name\x1a\x12.holdco.v1.Profile\x12G\n" +
@@ -2741,7 +2828,7 @@ func file_api_engine_proto_rawDescGZIP() []byte {
 	return file_api_engine_proto_rawDescData
 }
 
-var file_api_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
+var file_api_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
 var file_api_engine_proto_goTypes = []any{
 	(*Name)(nil),                  // 0: holdco.v1.Name
 	(*Status)(nil),                // 1: holdco.v1.Status
@@ -2763,162 +2850,164 @@ var file_api_engine_proto_goTypes = []any{
 	(*ListRulesResponse)(nil),     // 17: holdco.v1.ListRulesResponse
 	(*ListSandboxesResponse)(nil), // 18: holdco.v1.ListSandboxesResponse
 	(*Secret)(nil),                // 19: holdco.v1.Secret
-	(*SetSecretRequest)(nil),      // 20: holdco.v1.SetSecretRequest
-	(*ListSecretsResponse)(nil),   // 21: holdco.v1.ListSecretsResponse
-	(*Blob)(nil),                  // 22: holdco.v1.Blob
-	(*BlobReport)(nil),            // 23: holdco.v1.BlobReport
-	(*CheckBlobsResponse)(nil),    // 24: holdco.v1.CheckBlobsResponse
-	(*Chunk)(nil),                 // 25: holdco.v1.Chunk
-	(*Image)(nil),                 // 26: holdco.v1.Image
-	(*ListProfilesResponse)(nil),  // 27: holdco.v1.ListProfilesResponse
-	(*RecordRunRequest)(nil),      // 28: holdco.v1.RecordRunRequest
-	(*ListImagesResponse)(nil),    // 29: holdco.v1.ListImagesResponse
-	(*Event)(nil),                 // 30: holdco.v1.Event
-	(*ListEventsRequest)(nil),     // 31: holdco.v1.ListEventsRequest
-	(*PageEventsRequest)(nil),     // 32: holdco.v1.PageEventsRequest
-	(*EventPage)(nil),             // 33: holdco.v1.EventPage
-	(*Chain)(nil),                 // 34: holdco.v1.Chain
-	(*VerifyEventsResponse)(nil),  // 35: holdco.v1.VerifyEventsResponse
-	nil,                           // 36: holdco.v1.Host.LabelsEntry
-	nil,                           // 37: holdco.v1.Host.ProblemsEntry
-	nil,                           // 38: holdco.v1.Target.LabelsEntry
-	nil,                           // 39: holdco.v1.CreateSandboxRequest.SecretsEntry
-	nil,                           // 40: holdco.v1.PageEventsRequest.DetailEntry
-	(*Resources)(nil),             // 41: holdco.v1.Resources
-	(*durationpb.Duration)(nil),   // 42: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 43: google.protobuf.Timestamp
-	(*Profile)(nil),               // 44: holdco.v1.Profile
-	(*Rule)(nil),                  // 45: holdco.v1.Rule
-	(*structpb.Struct)(nil),       // 46: google.protobuf.Struct
-	(*emptypb.Empty)(nil),         // 47: google.protobuf.Empty
-	(*ExecInput)(nil),             // 48: holdco.v1.ExecInput
-	(*ExecOutput)(nil),            // 49: holdco.v1.ExecOutput
-	(*Usage)(nil),                 // 50: holdco.v1.Usage
+	(*SecretChange)(nil),          // 20: holdco.v1.SecretChange
+	(*SetSecretRequest)(nil),      // 21: holdco.v1.SetSecretRequest
+	(*ListSecretsResponse)(nil),   // 22: holdco.v1.ListSecretsResponse
+	(*Blob)(nil),                  // 23: holdco.v1.Blob
+	(*BlobReport)(nil),            // 24: holdco.v1.BlobReport
+	(*CheckBlobsResponse)(nil),    // 25: holdco.v1.CheckBlobsResponse
+	(*Chunk)(nil),                 // 26: holdco.v1.Chunk
+	(*Image)(nil),                 // 27: holdco.v1.Image
+	(*ListProfilesResponse)(nil),  // 28: holdco.v1.ListProfilesResponse
+	(*RecordRunRequest)(nil),      // 29: holdco.v1.RecordRunRequest
+	(*ListImagesResponse)(nil),    // 30: holdco.v1.ListImagesResponse
+	(*Event)(nil),                 // 31: holdco.v1.Event
+	(*ListEventsRequest)(nil),     // 32: holdco.v1.ListEventsRequest
+	(*PageEventsRequest)(nil),     // 33: holdco.v1.PageEventsRequest
+	(*EventPage)(nil),             // 34: holdco.v1.EventPage
+	(*Chain)(nil),                 // 35: holdco.v1.Chain
+	(*VerifyEventsResponse)(nil),  // 36: holdco.v1.VerifyEventsResponse
+	nil,                           // 37: holdco.v1.Host.LabelsEntry
+	nil,                           // 38: holdco.v1.Host.ProblemsEntry
+	nil,                           // 39: holdco.v1.Target.LabelsEntry
+	nil,                           // 40: holdco.v1.CreateSandboxRequest.SecretsEntry
+	nil,                           // 41: holdco.v1.PageEventsRequest.DetailEntry
+	(*Resources)(nil),             // 42: holdco.v1.Resources
+	(*durationpb.Duration)(nil),   // 43: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 44: google.protobuf.Timestamp
+	(*Profile)(nil),               // 45: holdco.v1.Profile
+	(*Rule)(nil),                  // 46: holdco.v1.Rule
+	(*structpb.Struct)(nil),       // 47: google.protobuf.Struct
+	(*emptypb.Empty)(nil),         // 48: google.protobuf.Empty
+	(*ExecInput)(nil),             // 49: holdco.v1.ExecInput
+	(*ExecOutput)(nil),            // 50: holdco.v1.ExecOutput
+	(*Usage)(nil),                 // 51: holdco.v1.Usage
 }
 var file_api_engine_proto_depIdxs = []int32{
 	2,  // 0: holdco.v1.Status.servers:type_name -> holdco.v1.Server
 	3,  // 1: holdco.v1.Status.hosts:type_name -> holdco.v1.Host
-	36, // 2: holdco.v1.Host.labels:type_name -> holdco.v1.Host.LabelsEntry
-	41, // 3: holdco.v1.Host.capacity:type_name -> holdco.v1.Resources
-	41, // 4: holdco.v1.Host.reserved:type_name -> holdco.v1.Resources
+	37, // 2: holdco.v1.Host.labels:type_name -> holdco.v1.Host.LabelsEntry
+	42, // 3: holdco.v1.Host.capacity:type_name -> holdco.v1.Resources
+	42, // 4: holdco.v1.Host.reserved:type_name -> holdco.v1.Resources
 	8,  // 5: holdco.v1.Host.drivers:type_name -> holdco.v1.Driver
-	37, // 6: holdco.v1.Host.problems:type_name -> holdco.v1.Host.ProblemsEntry
-	38, // 7: holdco.v1.Target.labels:type_name -> holdco.v1.Target.LabelsEntry
+	38, // 6: holdco.v1.Host.problems:type_name -> holdco.v1.Host.ProblemsEntry
+	39, // 7: holdco.v1.Target.labels:type_name -> holdco.v1.Target.LabelsEntry
 	6,  // 8: holdco.v1.ListTargetsResponse.targets:type_name -> holdco.v1.Target
 	3,  // 9: holdco.v1.ListHostsResponse.hosts:type_name -> holdco.v1.Host
-	42, // 10: holdco.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	43, // 11: holdco.v1.CreateTokenResponse.expires_at:type_name -> google.protobuf.Timestamp
-	43, // 12: holdco.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	43, // 13: holdco.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	43, // 10: holdco.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	44, // 11: holdco.v1.CreateTokenResponse.expires_at:type_name -> google.protobuf.Timestamp
+	44, // 12: holdco.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	44, // 13: holdco.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
 	12, // 14: holdco.v1.ListTokensResponse.tokens:type_name -> holdco.v1.Token
-	44, // 15: holdco.v1.Sandbox.profile:type_name -> holdco.v1.Profile
-	43, // 16: holdco.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
-	44, // 17: holdco.v1.CreateSandboxRequest.profile:type_name -> holdco.v1.Profile
-	39, // 18: holdco.v1.CreateSandboxRequest.secrets:type_name -> holdco.v1.CreateSandboxRequest.SecretsEntry
-	45, // 19: holdco.v1.LayerRule.rule:type_name -> holdco.v1.Rule
+	45, // 15: holdco.v1.Sandbox.profile:type_name -> holdco.v1.Profile
+	44, // 16: holdco.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
+	45, // 17: holdco.v1.CreateSandboxRequest.profile:type_name -> holdco.v1.Profile
+	40, // 18: holdco.v1.CreateSandboxRequest.secrets:type_name -> holdco.v1.CreateSandboxRequest.SecretsEntry
+	46, // 19: holdco.v1.LayerRule.rule:type_name -> holdco.v1.Rule
 	16, // 20: holdco.v1.ListRulesResponse.rules:type_name -> holdco.v1.LayerRule
 	14, // 21: holdco.v1.ListSandboxesResponse.sandboxes:type_name -> holdco.v1.Sandbox
-	43, // 22: holdco.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
-	19, // 23: holdco.v1.ListSecretsResponse.secrets:type_name -> holdco.v1.Secret
-	23, // 24: holdco.v1.CheckBlobsResponse.servers:type_name -> holdco.v1.BlobReport
-	22, // 25: holdco.v1.Image.root:type_name -> holdco.v1.Blob
-	22, // 26: holdco.v1.Image.kernel:type_name -> holdco.v1.Blob
-	22, // 27: holdco.v1.Image.modules:type_name -> holdco.v1.Blob
-	43, // 28: holdco.v1.Image.created_at:type_name -> google.protobuf.Timestamp
-	44, // 29: holdco.v1.ListProfilesResponse.profiles:type_name -> holdco.v1.Profile
-	30, // 30: holdco.v1.RecordRunRequest.events:type_name -> holdco.v1.Event
-	26, // 31: holdco.v1.ListImagesResponse.images:type_name -> holdco.v1.Image
-	43, // 32: holdco.v1.Event.time:type_name -> google.protobuf.Timestamp
-	46, // 33: holdco.v1.Event.detail:type_name -> google.protobuf.Struct
-	43, // 34: holdco.v1.ListEventsRequest.since:type_name -> google.protobuf.Timestamp
-	43, // 35: holdco.v1.ListEventsRequest.until:type_name -> google.protobuf.Timestamp
-	40, // 36: holdco.v1.PageEventsRequest.detail:type_name -> holdco.v1.PageEventsRequest.DetailEntry
-	43, // 37: holdco.v1.PageEventsRequest.since:type_name -> google.protobuf.Timestamp
-	30, // 38: holdco.v1.EventPage.events:type_name -> holdco.v1.Event
-	34, // 39: holdco.v1.VerifyEventsResponse.chains:type_name -> holdco.v1.Chain
-	47, // 40: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
-	47, // 41: holdco.v1.Engine.GetCaller:input_type -> google.protobuf.Empty
-	10, // 42: holdco.v1.Engine.CreateToken:input_type -> holdco.v1.CreateTokenRequest
-	47, // 43: holdco.v1.Engine.ListTokens:input_type -> google.protobuf.Empty
-	0,  // 44: holdco.v1.Engine.RevokeToken:input_type -> holdco.v1.Name
-	47, // 45: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
-	4,  // 46: holdco.v1.Engine.DrainHost:input_type -> holdco.v1.DrainHostRequest
-	5,  // 47: holdco.v1.Engine.RemoveHost:input_type -> holdco.v1.RemoveHostRequest
-	0,  // 48: holdco.v1.Engine.RemoveServer:input_type -> holdco.v1.Name
-	47, // 49: holdco.v1.Engine.ListTargets:input_type -> google.protobuf.Empty
-	47, // 50: holdco.v1.Engine.SaveBackup:input_type -> google.protobuf.Empty
-	15, // 51: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
-	0,  // 52: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
-	47, // 53: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
-	0,  // 54: holdco.v1.Engine.PauseSandbox:input_type -> holdco.v1.Name
-	0,  // 55: holdco.v1.Engine.ResumeSandbox:input_type -> holdco.v1.Name
-	0,  // 56: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
-	48, // 57: holdco.v1.Engine.Exec:input_type -> holdco.v1.ExecInput
-	0,  // 58: holdco.v1.Engine.GetUsage:input_type -> holdco.v1.Name
-	16, // 59: holdco.v1.Engine.AddRule:input_type -> holdco.v1.LayerRule
-	47, // 60: holdco.v1.Engine.ListRules:input_type -> google.protobuf.Empty
-	0,  // 61: holdco.v1.Engine.DeleteRule:input_type -> holdco.v1.Name
-	20, // 62: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
-	47, // 63: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
-	0,  // 64: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
-	44, // 65: holdco.v1.Engine.ApplyProfile:input_type -> holdco.v1.Profile
-	0,  // 66: holdco.v1.Engine.GetProfile:input_type -> holdco.v1.Name
-	47, // 67: holdco.v1.Engine.ListProfiles:input_type -> google.protobuf.Empty
-	0,  // 68: holdco.v1.Engine.DeleteProfile:input_type -> holdco.v1.Name
-	26, // 69: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
-	47, // 70: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
-	0,  // 71: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
-	25, // 72: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
-	22, // 73: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
-	47, // 74: holdco.v1.Engine.CheckBlobs:input_type -> google.protobuf.Empty
-	31, // 75: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
-	32, // 76: holdco.v1.Engine.PageEvents:input_type -> holdco.v1.PageEventsRequest
-	28, // 77: holdco.v1.Engine.RecordRun:input_type -> holdco.v1.RecordRunRequest
-	47, // 78: holdco.v1.Engine.VerifyEvents:input_type -> google.protobuf.Empty
-	1,  // 79: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
-	12, // 80: holdco.v1.Engine.GetCaller:output_type -> holdco.v1.Token
-	11, // 81: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
-	13, // 82: holdco.v1.Engine.ListTokens:output_type -> holdco.v1.ListTokensResponse
-	47, // 83: holdco.v1.Engine.RevokeToken:output_type -> google.protobuf.Empty
-	9,  // 84: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
-	3,  // 85: holdco.v1.Engine.DrainHost:output_type -> holdco.v1.Host
-	47, // 86: holdco.v1.Engine.RemoveHost:output_type -> google.protobuf.Empty
-	47, // 87: holdco.v1.Engine.RemoveServer:output_type -> google.protobuf.Empty
-	7,  // 88: holdco.v1.Engine.ListTargets:output_type -> holdco.v1.ListTargetsResponse
-	25, // 89: holdco.v1.Engine.SaveBackup:output_type -> holdco.v1.Chunk
-	14, // 90: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
-	14, // 91: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
-	18, // 92: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
-	14, // 93: holdco.v1.Engine.PauseSandbox:output_type -> holdco.v1.Sandbox
-	14, // 94: holdco.v1.Engine.ResumeSandbox:output_type -> holdco.v1.Sandbox
-	47, // 95: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
-	49, // 96: holdco.v1.Engine.Exec:output_type -> holdco.v1.ExecOutput
-	50, // 97: holdco.v1.Engine.GetUsage:output_type -> holdco.v1.Usage
-	16, // 98: holdco.v1.Engine.AddRule:output_type -> holdco.v1.LayerRule
-	17, // 99: holdco.v1.Engine.ListRules:output_type -> holdco.v1.ListRulesResponse
-	47, // 100: holdco.v1.Engine.DeleteRule:output_type -> google.protobuf.Empty
-	19, // 101: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
-	21, // 102: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
-	47, // 103: holdco.v1.Engine.DeleteSecret:output_type -> google.protobuf.Empty
-	44, // 104: holdco.v1.Engine.ApplyProfile:output_type -> holdco.v1.Profile
-	44, // 105: holdco.v1.Engine.GetProfile:output_type -> holdco.v1.Profile
-	27, // 106: holdco.v1.Engine.ListProfiles:output_type -> holdco.v1.ListProfilesResponse
-	47, // 107: holdco.v1.Engine.DeleteProfile:output_type -> google.protobuf.Empty
-	26, // 108: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
-	29, // 109: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
-	47, // 110: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
-	22, // 111: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
-	25, // 112: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
-	24, // 113: holdco.v1.Engine.CheckBlobs:output_type -> holdco.v1.CheckBlobsResponse
-	30, // 114: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
-	33, // 115: holdco.v1.Engine.PageEvents:output_type -> holdco.v1.EventPage
-	0,  // 116: holdco.v1.Engine.RecordRun:output_type -> holdco.v1.Name
-	35, // 117: holdco.v1.Engine.VerifyEvents:output_type -> holdco.v1.VerifyEventsResponse
-	79, // [79:118] is the sub-list for method output_type
-	40, // [40:79] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	44, // 22: holdco.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
+	20, // 23: holdco.v1.Secret.change:type_name -> holdco.v1.SecretChange
+	19, // 24: holdco.v1.ListSecretsResponse.secrets:type_name -> holdco.v1.Secret
+	24, // 25: holdco.v1.CheckBlobsResponse.servers:type_name -> holdco.v1.BlobReport
+	23, // 26: holdco.v1.Image.root:type_name -> holdco.v1.Blob
+	23, // 27: holdco.v1.Image.kernel:type_name -> holdco.v1.Blob
+	23, // 28: holdco.v1.Image.modules:type_name -> holdco.v1.Blob
+	44, // 29: holdco.v1.Image.created_at:type_name -> google.protobuf.Timestamp
+	45, // 30: holdco.v1.ListProfilesResponse.profiles:type_name -> holdco.v1.Profile
+	31, // 31: holdco.v1.RecordRunRequest.events:type_name -> holdco.v1.Event
+	27, // 32: holdco.v1.ListImagesResponse.images:type_name -> holdco.v1.Image
+	44, // 33: holdco.v1.Event.time:type_name -> google.protobuf.Timestamp
+	47, // 34: holdco.v1.Event.detail:type_name -> google.protobuf.Struct
+	44, // 35: holdco.v1.ListEventsRequest.since:type_name -> google.protobuf.Timestamp
+	44, // 36: holdco.v1.ListEventsRequest.until:type_name -> google.protobuf.Timestamp
+	41, // 37: holdco.v1.PageEventsRequest.detail:type_name -> holdco.v1.PageEventsRequest.DetailEntry
+	44, // 38: holdco.v1.PageEventsRequest.since:type_name -> google.protobuf.Timestamp
+	31, // 39: holdco.v1.EventPage.events:type_name -> holdco.v1.Event
+	35, // 40: holdco.v1.VerifyEventsResponse.chains:type_name -> holdco.v1.Chain
+	48, // 41: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
+	48, // 42: holdco.v1.Engine.GetCaller:input_type -> google.protobuf.Empty
+	10, // 43: holdco.v1.Engine.CreateToken:input_type -> holdco.v1.CreateTokenRequest
+	48, // 44: holdco.v1.Engine.ListTokens:input_type -> google.protobuf.Empty
+	0,  // 45: holdco.v1.Engine.RevokeToken:input_type -> holdco.v1.Name
+	48, // 46: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
+	4,  // 47: holdco.v1.Engine.DrainHost:input_type -> holdco.v1.DrainHostRequest
+	5,  // 48: holdco.v1.Engine.RemoveHost:input_type -> holdco.v1.RemoveHostRequest
+	0,  // 49: holdco.v1.Engine.RemoveServer:input_type -> holdco.v1.Name
+	48, // 50: holdco.v1.Engine.ListTargets:input_type -> google.protobuf.Empty
+	48, // 51: holdco.v1.Engine.SaveBackup:input_type -> google.protobuf.Empty
+	15, // 52: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
+	0,  // 53: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
+	48, // 54: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
+	0,  // 55: holdco.v1.Engine.PauseSandbox:input_type -> holdco.v1.Name
+	0,  // 56: holdco.v1.Engine.ResumeSandbox:input_type -> holdco.v1.Name
+	0,  // 57: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
+	49, // 58: holdco.v1.Engine.Exec:input_type -> holdco.v1.ExecInput
+	0,  // 59: holdco.v1.Engine.GetUsage:input_type -> holdco.v1.Name
+	16, // 60: holdco.v1.Engine.AddRule:input_type -> holdco.v1.LayerRule
+	48, // 61: holdco.v1.Engine.ListRules:input_type -> google.protobuf.Empty
+	0,  // 62: holdco.v1.Engine.DeleteRule:input_type -> holdco.v1.Name
+	21, // 63: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
+	48, // 64: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
+	0,  // 65: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
+	45, // 66: holdco.v1.Engine.ApplyProfile:input_type -> holdco.v1.Profile
+	0,  // 67: holdco.v1.Engine.GetProfile:input_type -> holdco.v1.Name
+	48, // 68: holdco.v1.Engine.ListProfiles:input_type -> google.protobuf.Empty
+	0,  // 69: holdco.v1.Engine.DeleteProfile:input_type -> holdco.v1.Name
+	27, // 70: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
+	48, // 71: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
+	0,  // 72: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
+	26, // 73: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
+	23, // 74: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
+	48, // 75: holdco.v1.Engine.CheckBlobs:input_type -> google.protobuf.Empty
+	32, // 76: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
+	33, // 77: holdco.v1.Engine.PageEvents:input_type -> holdco.v1.PageEventsRequest
+	29, // 78: holdco.v1.Engine.RecordRun:input_type -> holdco.v1.RecordRunRequest
+	48, // 79: holdco.v1.Engine.VerifyEvents:input_type -> google.protobuf.Empty
+	1,  // 80: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
+	12, // 81: holdco.v1.Engine.GetCaller:output_type -> holdco.v1.Token
+	11, // 82: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
+	13, // 83: holdco.v1.Engine.ListTokens:output_type -> holdco.v1.ListTokensResponse
+	48, // 84: holdco.v1.Engine.RevokeToken:output_type -> google.protobuf.Empty
+	9,  // 85: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
+	3,  // 86: holdco.v1.Engine.DrainHost:output_type -> holdco.v1.Host
+	48, // 87: holdco.v1.Engine.RemoveHost:output_type -> google.protobuf.Empty
+	48, // 88: holdco.v1.Engine.RemoveServer:output_type -> google.protobuf.Empty
+	7,  // 89: holdco.v1.Engine.ListTargets:output_type -> holdco.v1.ListTargetsResponse
+	26, // 90: holdco.v1.Engine.SaveBackup:output_type -> holdco.v1.Chunk
+	14, // 91: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
+	14, // 92: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
+	18, // 93: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
+	14, // 94: holdco.v1.Engine.PauseSandbox:output_type -> holdco.v1.Sandbox
+	14, // 95: holdco.v1.Engine.ResumeSandbox:output_type -> holdco.v1.Sandbox
+	48, // 96: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
+	50, // 97: holdco.v1.Engine.Exec:output_type -> holdco.v1.ExecOutput
+	51, // 98: holdco.v1.Engine.GetUsage:output_type -> holdco.v1.Usage
+	16, // 99: holdco.v1.Engine.AddRule:output_type -> holdco.v1.LayerRule
+	17, // 100: holdco.v1.Engine.ListRules:output_type -> holdco.v1.ListRulesResponse
+	48, // 101: holdco.v1.Engine.DeleteRule:output_type -> google.protobuf.Empty
+	19, // 102: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
+	22, // 103: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
+	20, // 104: holdco.v1.Engine.DeleteSecret:output_type -> holdco.v1.SecretChange
+	45, // 105: holdco.v1.Engine.ApplyProfile:output_type -> holdco.v1.Profile
+	45, // 106: holdco.v1.Engine.GetProfile:output_type -> holdco.v1.Profile
+	28, // 107: holdco.v1.Engine.ListProfiles:output_type -> holdco.v1.ListProfilesResponse
+	48, // 108: holdco.v1.Engine.DeleteProfile:output_type -> google.protobuf.Empty
+	27, // 109: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
+	30, // 110: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
+	48, // 111: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
+	23, // 112: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
+	26, // 113: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
+	25, // 114: holdco.v1.Engine.CheckBlobs:output_type -> holdco.v1.CheckBlobsResponse
+	31, // 115: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
+	34, // 116: holdco.v1.Engine.PageEvents:output_type -> holdco.v1.EventPage
+	0,  // 117: holdco.v1.Engine.RecordRun:output_type -> holdco.v1.Name
+	36, // 118: holdco.v1.Engine.VerifyEvents:output_type -> holdco.v1.VerifyEventsResponse
+	80, // [80:119] is the sub-list for method output_type
+	41, // [41:80] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_api_engine_proto_init() }
@@ -2935,7 +3024,7 @@ func file_api_engine_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_engine_proto_rawDesc), len(file_api_engine_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   41,
+			NumMessages:   42,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -100,7 +100,8 @@ type EngineClient interface {
 	DeleteRule(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	SetSecret(ctx context.Context, in *SetSecretRequest, opts ...grpc.CallOption) (*Secret, error)
 	ListSecrets(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListSecretsResponse, error)
-	DeleteSecret(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// DeleteSecret pauses the firms and sweeps that need the secret, until it is set again.
+	DeleteSecret(ctx context.Context, in *Name, opts ...grpc.CallOption) (*SecretChange, error)
 	// ApplyProfile stores a profile under its name. Sandboxes that were made from an older one keep that.
 	ApplyProfile(ctx context.Context, in *Profile, opts ...grpc.CallOption) (*Profile, error)
 	GetProfile(ctx context.Context, in *Name, opts ...grpc.CallOption) (*Profile, error)
@@ -384,9 +385,9 @@ func (c *engineClient) ListSecrets(ctx context.Context, in *emptypb.Empty, opts 
 	return out, nil
 }
 
-func (c *engineClient) DeleteSecret(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+func (c *engineClient) DeleteSecret(ctx context.Context, in *Name, opts ...grpc.CallOption) (*SecretChange, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(emptypb.Empty)
+	out := new(SecretChange)
 	err := c.cc.Invoke(ctx, Engine_DeleteSecret_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
@@ -594,7 +595,8 @@ type EngineServer interface {
 	DeleteRule(context.Context, *Name) (*emptypb.Empty, error)
 	SetSecret(context.Context, *SetSecretRequest) (*Secret, error)
 	ListSecrets(context.Context, *emptypb.Empty) (*ListSecretsResponse, error)
-	DeleteSecret(context.Context, *Name) (*emptypb.Empty, error)
+	// DeleteSecret pauses the firms and sweeps that need the secret, until it is set again.
+	DeleteSecret(context.Context, *Name) (*SecretChange, error)
 	// ApplyProfile stores a profile under its name. Sandboxes that were made from an older one keep that.
 	ApplyProfile(context.Context, *Profile) (*Profile, error)
 	GetProfile(context.Context, *Name) (*Profile, error)
@@ -698,7 +700,7 @@ func (UnimplementedEngineServer) SetSecret(context.Context, *SetSecretRequest) (
 func (UnimplementedEngineServer) ListSecrets(context.Context, *emptypb.Empty) (*ListSecretsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListSecrets not implemented")
 }
-func (UnimplementedEngineServer) DeleteSecret(context.Context, *Name) (*emptypb.Empty, error) {
+func (UnimplementedEngineServer) DeleteSecret(context.Context, *Name) (*SecretChange, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteSecret not implemented")
 }
 func (UnimplementedEngineServer) ApplyProfile(context.Context, *Profile) (*Profile, error) {

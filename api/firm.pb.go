@@ -264,11 +264,13 @@ func (x *FirmSpec) GetCluster() *Profile {
 
 // Price is in dollars for a million tokens.
 type Price struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Input         float64                `protobuf:"fixed64,1,opt,name=input,proto3" json:"input,omitempty"`
-	Output        float64                `protobuf:"fixed64,2,opt,name=output,proto3" json:"output,omitempty"`
-	CacheRead     float64                `protobuf:"fixed64,3,opt,name=cache_read,json=cacheRead,proto3" json:"cache_read,omitempty"`
-	CacheWrite    float64                `protobuf:"fixed64,4,opt,name=cache_write,json=cacheWrite,proto3" json:"cache_write,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Input      float64                `protobuf:"fixed64,1,opt,name=input,proto3" json:"input,omitempty"`
+	Output     float64                `protobuf:"fixed64,2,opt,name=output,proto3" json:"output,omitempty"`
+	CacheRead  float64                `protobuf:"fixed64,3,opt,name=cache_read,json=cacheRead,proto3" json:"cache_read,omitempty"`
+	CacheWrite float64                `protobuf:"fixed64,4,opt,name=cache_write,json=cacheWrite,proto3" json:"cache_write,omitempty"`
+	// Confirms a price that is low enough to pass for a slip, such as one for a thousand tokens, or a 0 that was left in.
+	Cheap         bool `protobuf:"varint,5,opt,name=cheap,proto3" json:"cheap,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -329,6 +331,13 @@ func (x *Price) GetCacheWrite() float64 {
 		return x.CacheWrite
 	}
 	return 0
+}
+
+func (x *Price) GetCheap() bool {
+	if x != nil {
+		return x.Cheap
+	}
+	return false
 }
 
 // ScenarioSpec says what happens to a firm as it works.
@@ -1737,6 +1746,9 @@ type Worker struct {
 	TokensOutput     int64 `protobuf:"varint,61,opt,name=tokens_output,json=tokensOutput,proto3" json:"tokens_output,omitempty"`
 	TokensCacheWrite int64 `protobuf:"varint,62,opt,name=tokens_cache_write,json=tokensCacheWrite,proto3" json:"tokens_cache_write,omitempty"`
 	TokensUnsettled  int64 `protobuf:"varint,63,opt,name=tokens_unsettled,json=tokensUnsettled,proto3" json:"tokens_unsettled,omitempty"`
+	// Output that no provider counted and that one may bill, for replies that broke off and requests that were lost.
+	// It counts toward caps, and is no part of tokens_spent.
+	TokensUnreported int64 `protobuf:"varint,150,opt,name=tokens_unreported,json=tokensUnreported,proto3" json:"tokens_unreported,omitempty"`
 	// Unset for an employee.
 	Contract *Contract `protobuf:"bytes,14,opt,name=contract,proto3" json:"contract,omitempty"`
 	// Those in force.
@@ -1895,6 +1907,13 @@ func (x *Worker) GetTokensCacheWrite() int64 {
 func (x *Worker) GetTokensUnsettled() int64 {
 	if x != nil {
 		return x.TokensUnsettled
+	}
+	return 0
+}
+
+func (x *Worker) GetTokensUnreported() int64 {
+	if x != nil {
+		return x.TokensUnreported
 	}
 	return 0
 }
@@ -2297,14 +2316,15 @@ const file_api_firm_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x10.holdco.v1.PriceR\x05value:\x028\x01\x1a<\n" +
 	"\x0ePlaybooksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"u\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8b\x01\n" +
 	"\x05Price\x12\x14\n" +
 	"\x05input\x18\x01 \x01(\x01R\x05input\x12\x16\n" +
 	"\x06output\x18\x02 \x01(\x01R\x06output\x12\x1d\n" +
 	"\n" +
 	"cache_read\x18\x03 \x01(\x01R\tcacheRead\x12\x1f\n" +
 	"\vcache_write\x18\x04 \x01(\x01R\n" +
-	"cacheWrite\"\xa2\x01\n" +
+	"cacheWrite\x12\x14\n" +
+	"\x05cheap\x18\x05 \x01(\bR\x05cheap\"\xa2\x01\n" +
 	"\fScenarioSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x121\n" +
 	"\toperative\x18\x02 \x01(\v2\x13.holdco.v1.RoleSpecR\toperative\x12\x1c\n" +
@@ -2444,7 +2464,7 @@ const file_api_firm_proto_rawDesc = "" +
 	"granted_by\x18\x03 \x01(\tR\tgrantedBy\x129\n" +
 	"\n" +
 	"expires_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x18\n" +
-	"\arequest\x18\x05 \x01(\tR\arequest\"\x9f\x05\n" +
+	"\arequest\x18\x05 \x01(\tR\arequest\"\xcd\x05\n" +
 	"\x06Worker\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x12\n" +
@@ -2463,7 +2483,8 @@ const file_api_firm_proto_rawDesc = "" +
 	"\ftokens_input\x18< \x01(\x03R\vtokensInput\x12#\n" +
 	"\rtokens_output\x18= \x01(\x03R\ftokensOutput\x12,\n" +
 	"\x12tokens_cache_write\x18> \x01(\x03R\x10tokensCacheWrite\x12)\n" +
-	"\x10tokens_unsettled\x18? \x01(\x03R\x0ftokensUnsettled\x12/\n" +
+	"\x10tokens_unsettled\x18? \x01(\x03R\x0ftokensUnsettled\x12,\n" +
+	"\x11tokens_unreported\x18\x96\x01 \x01(\x03R\x10tokensUnreported\x12/\n" +
 	"\bcontract\x18\x0e \x01(\v2\x13.holdco.v1.ContractR\bcontract\x12(\n" +
 	"\x06grants\x18\x0f \x03(\v2\x10.holdco.v1.GrantR\x06grants\x12\x16\n" +
 	"\x06reason\x18\x10 \x01(\tR\x06reason\x12\x18\n" +

@@ -177,8 +177,8 @@ func (e engine) ListSecrets(context.Context, *emptypb.Empty) (*api.ListSecretsRe
 	return reply, nil
 }
 
-func (e engine) DeleteSecret(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
-	reply := &emptypb.Empty{}
+func (e engine) DeleteSecret(ctx context.Context, r *api.Name) (*api.SecretChange, error) {
+	reply := &api.SecretChange{}
 	err := e.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
 		secret, err := findSecret(tx.View, r.GetName())
 		if err == nil {

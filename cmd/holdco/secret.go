@@ -23,8 +23,51 @@ func secretCommand() *cobra.Command {
 	return group("secret", "Keep keys that sandboxes can use but never read",
 		setSecretCommand(),
 		listCommand("List secrets, without their values", listSecrets),
-		removeCommand("secret", "NAME", "Delete a secret", (*api.Client).DeleteSecret),
+		removeSecretCommand(),
 	)
+}
+
+func removeSecretCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:        "rm NAME",
+		SuggestFor: []string{"delete", "remove"},
+		Short:      "Delete a secret, and pause the firms and sweeps that need it",
+		Args:       takes("NAME"),
+		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			change, err := client.DeleteSecret(cmd.Context(), &api.Name{Name: args[0]})
+			if err != nil {
+				return err
+			}
+			if err := showRemoved(cmd, "secret", args[0]); err != nil {
+				return err
+			}
+			noteDependents(cmd, args[0], change)
+			if len(change.GetSandboxes()) > 0 {
+				note(cmd, "These sandboxes' requests with it are refused until it is set again: %s.", someOf(change.GetSandboxes()))
+			}
+			return nil
+		}),
+	}
+}
+
+// noteDependents says which firms and sweeps a change to a secret has paused, and which it has let go on.
+func noteDependents(cmd *cobra.Command, name string, change *api.SecretChange) {
+	if paused := change.GetPaused(); len(paused) > 0 {
+		note(cmd, "Paused for want of it: %s. To let them go on, give the value to `holdco secret set %s --host %s`.",
+			someOf(paused), name, strings.Join(change.GetFormerHosts(), ","))
+	}
+	if resumed := change.GetResumed(); len(resumed) > 0 {
+		note(cmd, "No longer waiting for it: %s.", someOf(resumed))
+	}
+}
+
+// someOf lists the first few names, and counts the rest.
+func someOf(names []string) string {
+	const most = 10
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
 }
 
 func setSecretCommand() *cobra.Command {
@@ -51,6 +94,10 @@ the hosts that are named here and to no other.`,
 				secret, err := client.SetSecret(cmd.Context(), request)
 				if err != nil {
 					return err
+				}
+				defer noteDependents(cmd, secret.Name, secret.GetChange())
+				if former := secret.GetChange().GetFormerHosts(); len(former) > 0 {
+					note(cmd, "This replaces the secret of that name, which was for %s.", strings.Join(former, ", "))
 				}
 				return show(cmd, secret, func(w io.Writer) {
 					fmt.Fprintln(w, termtext.Line(fmt.Sprintf("Stored secret %s, for %s.", secret.Name, strings.Join(secret.Hosts, ", "))))

@@ -42,7 +42,12 @@ type Sweep struct {
 	// Whether any of its cells or firms has a model with no price.
 	Unpriced bool `protobuf:"varint,7,opt,name=unpriced,proto3" json:"unpriced,omitempty"`
 	// How many attempts in a row have ended in an error.
-	Errors        int32 `protobuf:"varint,8,opt,name=errors,proto3" json:"errors,omitempty"`
+	Errors int32 `protobuf:"varint,8,opt,name=errors,proto3" json:"errors,omitempty"`
+	// The tokens_unreported of the firms that are archived, and their cost.
+	UnreportedTokens int64   `protobuf:"varint,150,opt,name=unreported_tokens,json=unreportedTokens,proto3" json:"unreported_tokens,omitempty"`
+	UnreportedCost   float64 `protobuf:"fixed64,151,opt,name=unreported_cost,json=unreportedCost,proto3" json:"unreported_cost,omitempty"`
+	// Whether it is paused for want of a secret, and so goes on once that is set.
+	AwaitsSecret  bool `protobuf:"varint,152,opt,name=awaits_secret,json=awaitsSecret,proto3" json:"awaits_secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -131,6 +136,27 @@ func (x *Sweep) GetErrors() int32 {
 		return x.Errors
 	}
 	return 0
+}
+
+func (x *Sweep) GetUnreportedTokens() int64 {
+	if x != nil {
+		return x.UnreportedTokens
+	}
+	return 0
+}
+
+func (x *Sweep) GetUnreportedCost() float64 {
+	if x != nil {
+		return x.UnreportedCost
+	}
+	return 0
+}
+
+func (x *Sweep) GetAwaitsSecret() bool {
+	if x != nil {
+		return x.AwaitsSecret
+	}
+	return false
 }
 
 // Plan is a sweep's file as it was last run, with an id for each cell.
@@ -331,7 +357,7 @@ var File_office_internal_desk_sweep_proto protoreflect.FileDescriptor
 
 const file_office_internal_desk_sweep_proto_rawDesc = "" +
 	"\n" +
-	" office/internal/desk/sweep.proto\x12\x0eholdco.desk.v1\x1a\x0eapi/firm.proto\x1a\x0fapi/sweep.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19internal/wire/state.proto\"\xad\x03\n" +
+	" office/internal/desk/sweep.proto\x12\x0eholdco.desk.v1\x1a\x0eapi/firm.proto\x1a\x0fapi/sweep.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19internal/wire/state.proto\"\xab\x04\n" +
 	"\x05Sweep\x12$\n" +
 	"\x04info\x18\x01 \x01(\v2\x10.holdco.v1.SweepR\x04info\x12&\n" +
 	"\x04plan\x18\x02 \x01(\v2\x12.holdco.wire.ShelfR\x04plan\x12\x12\n" +
@@ -340,7 +366,10 @@ const file_office_internal_desk_sweep_proto_rawDesc = "" +
 	"\atelling\x18\x05 \x01(\bR\atelling\x129\n" +
 	"\x06prices\x18\x06 \x03(\v2!.holdco.desk.v1.Sweep.PricesEntryR\x06prices\x12\x1a\n" +
 	"\bunpriced\x18\a \x01(\bR\bunpriced\x12\x16\n" +
-	"\x06errors\x18\b \x01(\x05R\x06errors\x1a7\n" +
+	"\x06errors\x18\b \x01(\x05R\x06errors\x12,\n" +
+	"\x11unreported_tokens\x18\x96\x01 \x01(\x03R\x10unreportedTokens\x12(\n" +
+	"\x0funreported_cost\x18\x97\x01 \x01(\x01R\x0eunreportedCost\x12$\n" +
+	"\rawaits_secret\x18\x98\x01 \x01(\bR\fawaitsSecret\x1a7\n" +
 	"\tLiveEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aK\n" +

@@ -104,6 +104,8 @@ type Firm struct {
 	// board or provider.
 	PausedBy    string `protobuf:"bytes,24,opt,name=paused_by,json=pausedBy,proto3" json:"paused_by,omitempty"`
 	PauseReason string `protobuf:"bytes,32,opt,name=pause_reason,json=pauseReason,proto3" json:"pause_reason,omitempty"`
+	// Names a secret that the firm needs and the cluster lacks, with the fix. The firm stays paused while it is set.
+	MissingSecret string `protobuf:"bytes,150,opt,name=missing_secret,json=missingSecret,proto3" json:"missing_secret,omitempty"`
 	// The Board's task whose closing is part of the goal.
 	Goal string `protobuf:"bytes,25,opt,name=goal,proto3" json:"goal,omitempty"`
 	// The first budget that The Board approved, by which scenarios are paced. Zero until then.
@@ -322,6 +324,13 @@ func (x *Firm) GetPausedBy() string {
 func (x *Firm) GetPauseReason() string {
 	if x != nil {
 		return x.PauseReason
+	}
+	return ""
+}
+
+func (x *Firm) GetMissingSecret() string {
+	if x != nil {
+		return x.MissingSecret
 	}
 	return ""
 }
@@ -818,6 +827,8 @@ type Worker struct {
 	Refusal string `protobuf:"bytes,120,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	// The output that its provider may bill for replies that broke off before their counts came.
 	Unreported int64 `protobuf:"varint,121,opt,name=unreported,proto3" json:"unreported,omitempty"`
+	// The same for requests that were never settled, beyond the output that their estimates cover.
+	LostOutput int64 `protobuf:"varint,150,opt,name=lost_output,json=lostOutput,proto3" json:"lost_output,omitempty"`
 	// The letters of its inbox that don't wake it.
 	Quiet []uint64 `protobuf:"varint,80,rep,packed,name=quiet,proto3" json:"quiet,omitempty"`
 	// The end of what its model last wrote. Unset until the model has replied in the latest turn.
@@ -1145,6 +1156,13 @@ func (x *Worker) GetUnreported() int64 {
 	return 0
 }
 
+func (x *Worker) GetLostOutput() int64 {
+	if x != nil {
+		return x.LostOutput
+	}
+	return 0
+}
+
 func (x *Worker) GetQuiet() []uint64 {
 	if x != nil {
 		return x.Quiet
@@ -1204,6 +1222,7 @@ type Flight struct {
 	Charged bool `protobuf:"varint,4,opt,name=charged,proto3" json:"charged,omitempty"`
 	// When its host last said that it is still running.
 	RenewedAt *timestamppb.Timestamp `protobuf:"bytes,100,opt,name=renewed_at,json=renewedAt,proto3" json:"renewed_at,omitempty"`
+	// Set from the charge until its settlement is no longer expected.
 	ChargedAt *timestamppb.Timestamp `protobuf:"bytes,90,opt,name=charged_at,json=chargedAt,proto3" json:"charged_at,omitempty"`
 	// The most tokens that its reply can have.
 	OutputLimit   int64 `protobuf:"varint,120,opt,name=output_limit,json=outputLimit,proto3" json:"output_limit,omitempty"`
@@ -2041,7 +2060,7 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\n" +
 	"\x1foffice/internal/rows/rows.proto\x12\x10holdco.office.v1\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"3\n" +
 	"\bFounding\x12'\n" +
-	"\x04spec\x18\x01 \x01(\v2\x13.holdco.v1.FirmSpecR\x04spec\"\x9b\t\n" +
+	"\x04spec\x18\x01 \x01(\v2\x13.holdco.v1.FirmSpecR\x04spec\"\xc3\t\n" +
 	"\x04Firm\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x18\n" +
 	"\aoutcome\x18\x02 \x01(\tR\aoutcome\x12\x16\n" +
@@ -2073,7 +2092,8 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\vclock_since\x18\x17 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"clockSince\x12\x1b\n" +
 	"\tpaused_by\x18\x18 \x01(\tR\bpausedBy\x12!\n" +
-	"\fpause_reason\x18  \x01(\tR\vpauseReason\x12\x12\n" +
+	"\fpause_reason\x18  \x01(\tR\vpauseReason\x12&\n" +
+	"\x0emissing_secret\x18\x96\x01 \x01(\tR\rmissingSecret\x12\x12\n" +
 	"\x04goal\x18\x19 \x01(\tR\x04goal\x12!\n" +
 	"\ffirst_budget\x18\x1a \x01(\x03R\vfirstBudget\x12\x1a\n" +
 	"\bexpenses\x18\x1b \x01(\x03R\bexpenses\x12F\n" +
@@ -2111,7 +2131,7 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\x03tag\x18\x01 \x01(\tR\x03tag\x12#\n" +
 	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\x12\x14\n" +
 	"\x05state\x18\x03 \x01(\tR\x05state\x12\x16\n" +
-	"\x06latest\x18\x04 \x01(\tR\x06latest\"\xdf\v\n" +
+	"\x06latest\x18\x04 \x01(\tR\x06latest\"\x81\f\n" +
 	"\x06Worker\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2157,7 +2177,9 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\arefusal\x18x \x01(\tR\arefusal\x12\x1e\n" +
 	"\n" +
 	"unreported\x18y \x01(\x03R\n" +
-	"unreported\x12\x14\n" +
+	"unreported\x12 \n" +
+	"\vlost_output\x18\x96\x01 \x01(\x03R\n" +
+	"lostOutput\x12\x14\n" +
 	"\x05quiet\x18P \x03(\x04R\x05quiet\x12 \n" +
 	"\tlast_line\x18Q \x01(\tH\x00R\blastLine\x88\x01\x01\x12\x14\n" +
 	"\x05heard\x18R \x01(\bR\x05heard\x12\x16\n" +
