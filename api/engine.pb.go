@@ -71,11 +71,13 @@ func (x *Name) GetName() string {
 }
 
 type Status struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Leader        string                 `protobuf:"bytes,1,opt,name=leader,proto3" json:"leader,omitempty"`
-	Servers       []*Server              `protobuf:"bytes,2,rep,name=servers,proto3" json:"servers,omitempty"`
-	Hosts         []*Host                `protobuf:"bytes,3,rep,name=hosts,proto3" json:"hosts,omitempty"`
-	ClusterId     string                 `protobuf:"bytes,4,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Leader    string                 `protobuf:"bytes,1,opt,name=leader,proto3" json:"leader,omitempty"`
+	Servers   []*Server              `protobuf:"bytes,2,rep,name=servers,proto3" json:"servers,omitempty"`
+	Hosts     []*Host                `protobuf:"bytes,3,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	ClusterId string                 `protobuf:"bytes,4,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
+	// What waits for which nodes to be upgraded. Empty if all are at this server's level.
+	Upgrade       string `protobuf:"bytes,150,opt,name=upgrade,proto3" json:"upgrade,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -138,12 +140,26 @@ func (x *Status) GetClusterId() string {
 	return ""
 }
 
+func (x *Status) GetUpgrade() string {
+	if x != nil {
+		return x.Upgrade
+	}
+	return ""
+}
+
 type Server struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Voter         bool                   `protobuf:"varint,2,opt,name=voter,proto3" json:"voter,omitempty"`
-	Healthy       bool                   `protobuf:"varint,3,opt,name=healthy,proto3" json:"healthy,omitempty"`
-	Address       string                 `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Voter bool                   `protobuf:"varint,2,opt,name=voter,proto3" json:"voter,omitempty"`
+	// Whether it is alive, and not known to be behind.
+	Healthy bool `protobuf:"varint,3,opt,name=healthy,proto3" json:"healthy,omitempty"`
+	// As `holdco version` prints it; "first" for the first release, which tells none. Empty if it does not answer.
+	Release string `protobuf:"bytes,150,opt,name=release,proto3" json:"release,omitempty"`
+	// Which features its release has. The first release's is 0.
+	Level uint32 `protobuf:"varint,151,opt,name=level,proto3" json:"level,omitempty"`
+	// Whether it has applied all but the last moments of the log. Unset if it does not say.
+	CaughtUp      *bool  `protobuf:"varint,152,opt,name=caught_up,json=caughtUp,proto3,oneof" json:"caught_up,omitempty"`
+	Address       string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -199,6 +215,27 @@ func (x *Server) GetHealthy() bool {
 	return false
 }
 
+func (x *Server) GetRelease() string {
+	if x != nil {
+		return x.Release
+	}
+	return ""
+}
+
+func (x *Server) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
+func (x *Server) GetCaughtUp() bool {
+	if x != nil && x.CaughtUp != nil {
+		return *x.CaughtUp
+	}
+	return false
+}
+
 func (x *Server) GetAddress() string {
 	if x != nil {
 		return x.Address
@@ -234,7 +271,12 @@ type Host struct {
 	// Whether a driver for VMs has yet to boot its first, after which the host may offer it.
 	Probing bool `protobuf:"varint,41,opt,name=probing,proto3" json:"probing,omitempty"`
 	// Whether its agent found no holdco-builtin, and so can't run a worker whose harness is builtin.
-	LacksBuiltin  bool `protobuf:"varint,42,opt,name=lacks_builtin,json=lacksBuiltin,proto3" json:"lacks_builtin,omitempty"`
+	LacksBuiltin bool `protobuf:"varint,42,opt,name=lacks_builtin,json=lacksBuiltin,proto3" json:"lacks_builtin,omitempty"`
+	// As a Server's.
+	Release string `protobuf:"bytes,150,opt,name=release,proto3" json:"release,omitempty"`
+	Level   uint32 `protobuf:"varint,151,opt,name=level,proto3" json:"level,omitempty"`
+	// When its agent first ran at that level, by its own clock.
+	LevelSince    *timestamppb.Timestamp `protobuf:"bytes,152,opt,name=level_since,json=levelSince,proto3" json:"level_since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -386,6 +428,27 @@ func (x *Host) GetLacksBuiltin() bool {
 		return x.LacksBuiltin
 	}
 	return false
+}
+
+func (x *Host) GetRelease() string {
+	if x != nil {
+		return x.Release
+	}
+	return ""
+}
+
+func (x *Host) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
+func (x *Host) GetLevelSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LevelSince
+	}
+	return nil
 }
 
 type DrainHostRequest struct {
@@ -2560,18 +2623,24 @@ const file_api_engine_proto_rawDesc = "" +
 	"\n" +
 	"\x10api/engine.proto\x12\tholdco.v1\x1a\x0eapi/exec.proto\x1a\x10api/policy.proto\x1a\x0fapi/usage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x1a\n" +
 	"\x04Name\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\x93\x01\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\xae\x01\n" +
 	"\x06Status\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\x12+\n" +
 	"\aservers\x18\x02 \x03(\v2\x11.holdco.v1.ServerR\aservers\x12%\n" +
 	"\x05hosts\x18\x03 \x03(\v2\x0f.holdco.v1.HostR\x05hosts\x12\x1d\n" +
 	"\n" +
-	"cluster_id\x18\x04 \x01(\tR\tclusterId\"f\n" +
+	"cluster_id\x18\x04 \x01(\tR\tclusterId\x12\x19\n" +
+	"\aupgrade\x18\x96\x01 \x01(\tR\aupgrade\"\xc9\x01\n" +
 	"\x06Server\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05voter\x18\x02 \x01(\bR\x05voter\x12\x18\n" +
-	"\ahealthy\x18\x03 \x01(\bR\ahealthy\x12\x18\n" +
-	"\aaddress\x18\x04 \x01(\tR\aaddress\"\xb3\x05\n" +
+	"\ahealthy\x18\x03 \x01(\bR\ahealthy\x12\x19\n" +
+	"\arelease\x18\x96\x01 \x01(\tR\arelease\x12\x15\n" +
+	"\x05level\x18\x97\x01 \x01(\rR\x05level\x12!\n" +
+	"\tcaught_up\x18\x98\x01 \x01(\bH\x00R\bcaughtUp\x88\x01\x01\x12\x18\n" +
+	"\aaddress\x18\x04 \x01(\tR\aaddressB\f\n" +
+	"\n" +
+	"_caught_up\"\xa3\x06\n" +
 	"\x04Host\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -2590,7 +2659,11 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x04http\x18\x0e \x01(\tR\x04http\x12\x1a\n" +
 	"\bprograms\x18( \x03(\tR\bprograms\x12\x18\n" +
 	"\aprobing\x18) \x01(\bR\aprobing\x12#\n" +
-	"\rlacks_builtin\x18* \x01(\bR\flacksBuiltin\x1a9\n" +
+	"\rlacks_builtin\x18* \x01(\bR\flacksBuiltin\x12\x19\n" +
+	"\arelease\x18\x96\x01 \x01(\tR\arelease\x12\x15\n" +
+	"\x05level\x18\x97\x01 \x01(\rR\x05level\x12<\n" +
+	"\vlevel_since\x18\x98\x01 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"levelSince\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
@@ -2763,7 +2836,7 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x04gaps\x18\x04 \x03(\tR\x04gaps\x12\x18\n" +
 	"\aproblem\x18\x05 \x01(\tR\aproblem\"@\n" +
 	"\x14VerifyEventsResponse\x12(\n" +
-	"\x06chains\x18\x01 \x03(\v2\x10.holdco.v1.ChainR\x06chains2\xc4\x12\n" +
+	"\x06chains\x18\x01 \x03(\v2\x10.holdco.v1.ChainR\x06chains2\x82\x13\n" +
 	"\x06Engine\x126\n" +
 	"\tGetStatus\x12\x16.google.protobuf.Empty\x1a\x11.holdco.v1.Status\x125\n" +
 	"\tGetCaller\x12\x16.google.protobuf.Empty\x1a\x10.holdco.v1.Token\x12L\n" +
@@ -2775,7 +2848,8 @@ const file_api_engine_proto_rawDesc = "" +
 	"\tDrainHost\x12\x1b.holdco.v1.DrainHostRequest\x1a\x0f.holdco.v1.Host\x12B\n" +
 	"\n" +
 	"RemoveHost\x12\x1c.holdco.v1.RemoveHostRequest\x1a\x16.google.protobuf.Empty\x127\n" +
-	"\fRemoveServer\x12\x0f.holdco.v1.Name\x1a\x16.google.protobuf.Empty\x12E\n" +
+	"\fRemoveServer\x12\x0f.holdco.v1.Name\x1a\x16.google.protobuf.Empty\x12<\n" +
+	"\x11ForceRemoveServer\x12\x0f.holdco.v1.Name\x1a\x16.google.protobuf.Empty\x12E\n" +
 	"\vListTargets\x12\x16.google.protobuf.Empty\x1a\x1e.holdco.v1.ListTargetsResponse\x128\n" +
 	"\n" +
 	"SaveBackup\x12\x16.google.protobuf.Empty\x1a\x10.holdco.v1.Chunk0\x01\x12D\n" +
@@ -2873,8 +2947,8 @@ var file_api_engine_proto_goTypes = []any{
 	nil,                           // 40: holdco.v1.CreateSandboxRequest.SecretsEntry
 	nil,                           // 41: holdco.v1.PageEventsRequest.DetailEntry
 	(*Resources)(nil),             // 42: holdco.v1.Resources
-	(*durationpb.Duration)(nil),   // 43: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 44: google.protobuf.Timestamp
+	(*timestamppb.Timestamp)(nil), // 43: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 44: google.protobuf.Duration
 	(*Profile)(nil),               // 45: holdco.v1.Profile
 	(*Rule)(nil),                  // 46: holdco.v1.Rule
 	(*structpb.Struct)(nil),       // 47: google.protobuf.Struct
@@ -2891,123 +2965,126 @@ var file_api_engine_proto_depIdxs = []int32{
 	42, // 4: holdco.v1.Host.reserved:type_name -> holdco.v1.Resources
 	8,  // 5: holdco.v1.Host.drivers:type_name -> holdco.v1.Driver
 	38, // 6: holdco.v1.Host.problems:type_name -> holdco.v1.Host.ProblemsEntry
-	39, // 7: holdco.v1.Target.labels:type_name -> holdco.v1.Target.LabelsEntry
-	6,  // 8: holdco.v1.ListTargetsResponse.targets:type_name -> holdco.v1.Target
-	3,  // 9: holdco.v1.ListHostsResponse.hosts:type_name -> holdco.v1.Host
-	43, // 10: holdco.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	44, // 11: holdco.v1.CreateTokenResponse.expires_at:type_name -> google.protobuf.Timestamp
-	44, // 12: holdco.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	44, // 13: holdco.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	12, // 14: holdco.v1.ListTokensResponse.tokens:type_name -> holdco.v1.Token
-	45, // 15: holdco.v1.Sandbox.profile:type_name -> holdco.v1.Profile
-	44, // 16: holdco.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
-	45, // 17: holdco.v1.CreateSandboxRequest.profile:type_name -> holdco.v1.Profile
-	40, // 18: holdco.v1.CreateSandboxRequest.secrets:type_name -> holdco.v1.CreateSandboxRequest.SecretsEntry
-	46, // 19: holdco.v1.LayerRule.rule:type_name -> holdco.v1.Rule
-	16, // 20: holdco.v1.ListRulesResponse.rules:type_name -> holdco.v1.LayerRule
-	14, // 21: holdco.v1.ListSandboxesResponse.sandboxes:type_name -> holdco.v1.Sandbox
-	44, // 22: holdco.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
-	20, // 23: holdco.v1.Secret.change:type_name -> holdco.v1.SecretChange
-	19, // 24: holdco.v1.ListSecretsResponse.secrets:type_name -> holdco.v1.Secret
-	24, // 25: holdco.v1.CheckBlobsResponse.servers:type_name -> holdco.v1.BlobReport
-	23, // 26: holdco.v1.Image.root:type_name -> holdco.v1.Blob
-	23, // 27: holdco.v1.Image.kernel:type_name -> holdco.v1.Blob
-	23, // 28: holdco.v1.Image.modules:type_name -> holdco.v1.Blob
-	44, // 29: holdco.v1.Image.created_at:type_name -> google.protobuf.Timestamp
-	45, // 30: holdco.v1.ListProfilesResponse.profiles:type_name -> holdco.v1.Profile
-	31, // 31: holdco.v1.RecordRunRequest.events:type_name -> holdco.v1.Event
-	27, // 32: holdco.v1.ListImagesResponse.images:type_name -> holdco.v1.Image
-	44, // 33: holdco.v1.Event.time:type_name -> google.protobuf.Timestamp
-	47, // 34: holdco.v1.Event.detail:type_name -> google.protobuf.Struct
-	44, // 35: holdco.v1.ListEventsRequest.since:type_name -> google.protobuf.Timestamp
-	44, // 36: holdco.v1.ListEventsRequest.until:type_name -> google.protobuf.Timestamp
-	41, // 37: holdco.v1.PageEventsRequest.detail:type_name -> holdco.v1.PageEventsRequest.DetailEntry
-	44, // 38: holdco.v1.PageEventsRequest.since:type_name -> google.protobuf.Timestamp
-	31, // 39: holdco.v1.EventPage.events:type_name -> holdco.v1.Event
-	35, // 40: holdco.v1.VerifyEventsResponse.chains:type_name -> holdco.v1.Chain
-	48, // 41: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
-	48, // 42: holdco.v1.Engine.GetCaller:input_type -> google.protobuf.Empty
-	10, // 43: holdco.v1.Engine.CreateToken:input_type -> holdco.v1.CreateTokenRequest
-	48, // 44: holdco.v1.Engine.ListTokens:input_type -> google.protobuf.Empty
-	0,  // 45: holdco.v1.Engine.RevokeToken:input_type -> holdco.v1.Name
-	48, // 46: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
-	4,  // 47: holdco.v1.Engine.DrainHost:input_type -> holdco.v1.DrainHostRequest
-	5,  // 48: holdco.v1.Engine.RemoveHost:input_type -> holdco.v1.RemoveHostRequest
-	0,  // 49: holdco.v1.Engine.RemoveServer:input_type -> holdco.v1.Name
-	48, // 50: holdco.v1.Engine.ListTargets:input_type -> google.protobuf.Empty
-	48, // 51: holdco.v1.Engine.SaveBackup:input_type -> google.protobuf.Empty
-	15, // 52: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
-	0,  // 53: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
-	48, // 54: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
-	0,  // 55: holdco.v1.Engine.PauseSandbox:input_type -> holdco.v1.Name
-	0,  // 56: holdco.v1.Engine.ResumeSandbox:input_type -> holdco.v1.Name
-	0,  // 57: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
-	49, // 58: holdco.v1.Engine.Exec:input_type -> holdco.v1.ExecInput
-	0,  // 59: holdco.v1.Engine.GetUsage:input_type -> holdco.v1.Name
-	16, // 60: holdco.v1.Engine.AddRule:input_type -> holdco.v1.LayerRule
-	48, // 61: holdco.v1.Engine.ListRules:input_type -> google.protobuf.Empty
-	0,  // 62: holdco.v1.Engine.DeleteRule:input_type -> holdco.v1.Name
-	21, // 63: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
-	48, // 64: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
-	0,  // 65: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
-	45, // 66: holdco.v1.Engine.ApplyProfile:input_type -> holdco.v1.Profile
-	0,  // 67: holdco.v1.Engine.GetProfile:input_type -> holdco.v1.Name
-	48, // 68: holdco.v1.Engine.ListProfiles:input_type -> google.protobuf.Empty
-	0,  // 69: holdco.v1.Engine.DeleteProfile:input_type -> holdco.v1.Name
-	27, // 70: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
-	48, // 71: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
-	0,  // 72: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
-	26, // 73: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
-	23, // 74: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
-	48, // 75: holdco.v1.Engine.CheckBlobs:input_type -> google.protobuf.Empty
-	32, // 76: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
-	33, // 77: holdco.v1.Engine.PageEvents:input_type -> holdco.v1.PageEventsRequest
-	29, // 78: holdco.v1.Engine.RecordRun:input_type -> holdco.v1.RecordRunRequest
-	48, // 79: holdco.v1.Engine.VerifyEvents:input_type -> google.protobuf.Empty
-	1,  // 80: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
-	12, // 81: holdco.v1.Engine.GetCaller:output_type -> holdco.v1.Token
-	11, // 82: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
-	13, // 83: holdco.v1.Engine.ListTokens:output_type -> holdco.v1.ListTokensResponse
-	48, // 84: holdco.v1.Engine.RevokeToken:output_type -> google.protobuf.Empty
-	9,  // 85: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
-	3,  // 86: holdco.v1.Engine.DrainHost:output_type -> holdco.v1.Host
-	48, // 87: holdco.v1.Engine.RemoveHost:output_type -> google.protobuf.Empty
-	48, // 88: holdco.v1.Engine.RemoveServer:output_type -> google.protobuf.Empty
-	7,  // 89: holdco.v1.Engine.ListTargets:output_type -> holdco.v1.ListTargetsResponse
-	26, // 90: holdco.v1.Engine.SaveBackup:output_type -> holdco.v1.Chunk
-	14, // 91: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
-	14, // 92: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
-	18, // 93: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
-	14, // 94: holdco.v1.Engine.PauseSandbox:output_type -> holdco.v1.Sandbox
-	14, // 95: holdco.v1.Engine.ResumeSandbox:output_type -> holdco.v1.Sandbox
-	48, // 96: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
-	50, // 97: holdco.v1.Engine.Exec:output_type -> holdco.v1.ExecOutput
-	51, // 98: holdco.v1.Engine.GetUsage:output_type -> holdco.v1.Usage
-	16, // 99: holdco.v1.Engine.AddRule:output_type -> holdco.v1.LayerRule
-	17, // 100: holdco.v1.Engine.ListRules:output_type -> holdco.v1.ListRulesResponse
-	48, // 101: holdco.v1.Engine.DeleteRule:output_type -> google.protobuf.Empty
-	19, // 102: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
-	22, // 103: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
-	20, // 104: holdco.v1.Engine.DeleteSecret:output_type -> holdco.v1.SecretChange
-	45, // 105: holdco.v1.Engine.ApplyProfile:output_type -> holdco.v1.Profile
-	45, // 106: holdco.v1.Engine.GetProfile:output_type -> holdco.v1.Profile
-	28, // 107: holdco.v1.Engine.ListProfiles:output_type -> holdco.v1.ListProfilesResponse
-	48, // 108: holdco.v1.Engine.DeleteProfile:output_type -> google.protobuf.Empty
-	27, // 109: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
-	30, // 110: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
-	48, // 111: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
-	23, // 112: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
-	26, // 113: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
-	25, // 114: holdco.v1.Engine.CheckBlobs:output_type -> holdco.v1.CheckBlobsResponse
-	31, // 115: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
-	34, // 116: holdco.v1.Engine.PageEvents:output_type -> holdco.v1.EventPage
-	0,  // 117: holdco.v1.Engine.RecordRun:output_type -> holdco.v1.Name
-	36, // 118: holdco.v1.Engine.VerifyEvents:output_type -> holdco.v1.VerifyEventsResponse
-	80, // [80:119] is the sub-list for method output_type
-	41, // [41:80] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	43, // 7: holdco.v1.Host.level_since:type_name -> google.protobuf.Timestamp
+	39, // 8: holdco.v1.Target.labels:type_name -> holdco.v1.Target.LabelsEntry
+	6,  // 9: holdco.v1.ListTargetsResponse.targets:type_name -> holdco.v1.Target
+	3,  // 10: holdco.v1.ListHostsResponse.hosts:type_name -> holdco.v1.Host
+	44, // 11: holdco.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	43, // 12: holdco.v1.CreateTokenResponse.expires_at:type_name -> google.protobuf.Timestamp
+	43, // 13: holdco.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	43, // 14: holdco.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	12, // 15: holdco.v1.ListTokensResponse.tokens:type_name -> holdco.v1.Token
+	45, // 16: holdco.v1.Sandbox.profile:type_name -> holdco.v1.Profile
+	43, // 17: holdco.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
+	45, // 18: holdco.v1.CreateSandboxRequest.profile:type_name -> holdco.v1.Profile
+	40, // 19: holdco.v1.CreateSandboxRequest.secrets:type_name -> holdco.v1.CreateSandboxRequest.SecretsEntry
+	46, // 20: holdco.v1.LayerRule.rule:type_name -> holdco.v1.Rule
+	16, // 21: holdco.v1.ListRulesResponse.rules:type_name -> holdco.v1.LayerRule
+	14, // 22: holdco.v1.ListSandboxesResponse.sandboxes:type_name -> holdco.v1.Sandbox
+	43, // 23: holdco.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
+	20, // 24: holdco.v1.Secret.change:type_name -> holdco.v1.SecretChange
+	19, // 25: holdco.v1.ListSecretsResponse.secrets:type_name -> holdco.v1.Secret
+	24, // 26: holdco.v1.CheckBlobsResponse.servers:type_name -> holdco.v1.BlobReport
+	23, // 27: holdco.v1.Image.root:type_name -> holdco.v1.Blob
+	23, // 28: holdco.v1.Image.kernel:type_name -> holdco.v1.Blob
+	23, // 29: holdco.v1.Image.modules:type_name -> holdco.v1.Blob
+	43, // 30: holdco.v1.Image.created_at:type_name -> google.protobuf.Timestamp
+	45, // 31: holdco.v1.ListProfilesResponse.profiles:type_name -> holdco.v1.Profile
+	31, // 32: holdco.v1.RecordRunRequest.events:type_name -> holdco.v1.Event
+	27, // 33: holdco.v1.ListImagesResponse.images:type_name -> holdco.v1.Image
+	43, // 34: holdco.v1.Event.time:type_name -> google.protobuf.Timestamp
+	47, // 35: holdco.v1.Event.detail:type_name -> google.protobuf.Struct
+	43, // 36: holdco.v1.ListEventsRequest.since:type_name -> google.protobuf.Timestamp
+	43, // 37: holdco.v1.ListEventsRequest.until:type_name -> google.protobuf.Timestamp
+	41, // 38: holdco.v1.PageEventsRequest.detail:type_name -> holdco.v1.PageEventsRequest.DetailEntry
+	43, // 39: holdco.v1.PageEventsRequest.since:type_name -> google.protobuf.Timestamp
+	31, // 40: holdco.v1.EventPage.events:type_name -> holdco.v1.Event
+	35, // 41: holdco.v1.VerifyEventsResponse.chains:type_name -> holdco.v1.Chain
+	48, // 42: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
+	48, // 43: holdco.v1.Engine.GetCaller:input_type -> google.protobuf.Empty
+	10, // 44: holdco.v1.Engine.CreateToken:input_type -> holdco.v1.CreateTokenRequest
+	48, // 45: holdco.v1.Engine.ListTokens:input_type -> google.protobuf.Empty
+	0,  // 46: holdco.v1.Engine.RevokeToken:input_type -> holdco.v1.Name
+	48, // 47: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
+	4,  // 48: holdco.v1.Engine.DrainHost:input_type -> holdco.v1.DrainHostRequest
+	5,  // 49: holdco.v1.Engine.RemoveHost:input_type -> holdco.v1.RemoveHostRequest
+	0,  // 50: holdco.v1.Engine.RemoveServer:input_type -> holdco.v1.Name
+	0,  // 51: holdco.v1.Engine.ForceRemoveServer:input_type -> holdco.v1.Name
+	48, // 52: holdco.v1.Engine.ListTargets:input_type -> google.protobuf.Empty
+	48, // 53: holdco.v1.Engine.SaveBackup:input_type -> google.protobuf.Empty
+	15, // 54: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
+	0,  // 55: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
+	48, // 56: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
+	0,  // 57: holdco.v1.Engine.PauseSandbox:input_type -> holdco.v1.Name
+	0,  // 58: holdco.v1.Engine.ResumeSandbox:input_type -> holdco.v1.Name
+	0,  // 59: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
+	49, // 60: holdco.v1.Engine.Exec:input_type -> holdco.v1.ExecInput
+	0,  // 61: holdco.v1.Engine.GetUsage:input_type -> holdco.v1.Name
+	16, // 62: holdco.v1.Engine.AddRule:input_type -> holdco.v1.LayerRule
+	48, // 63: holdco.v1.Engine.ListRules:input_type -> google.protobuf.Empty
+	0,  // 64: holdco.v1.Engine.DeleteRule:input_type -> holdco.v1.Name
+	21, // 65: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
+	48, // 66: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
+	0,  // 67: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
+	45, // 68: holdco.v1.Engine.ApplyProfile:input_type -> holdco.v1.Profile
+	0,  // 69: holdco.v1.Engine.GetProfile:input_type -> holdco.v1.Name
+	48, // 70: holdco.v1.Engine.ListProfiles:input_type -> google.protobuf.Empty
+	0,  // 71: holdco.v1.Engine.DeleteProfile:input_type -> holdco.v1.Name
+	27, // 72: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
+	48, // 73: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
+	0,  // 74: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
+	26, // 75: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
+	23, // 76: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
+	48, // 77: holdco.v1.Engine.CheckBlobs:input_type -> google.protobuf.Empty
+	32, // 78: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
+	33, // 79: holdco.v1.Engine.PageEvents:input_type -> holdco.v1.PageEventsRequest
+	29, // 80: holdco.v1.Engine.RecordRun:input_type -> holdco.v1.RecordRunRequest
+	48, // 81: holdco.v1.Engine.VerifyEvents:input_type -> google.protobuf.Empty
+	1,  // 82: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
+	12, // 83: holdco.v1.Engine.GetCaller:output_type -> holdco.v1.Token
+	11, // 84: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
+	13, // 85: holdco.v1.Engine.ListTokens:output_type -> holdco.v1.ListTokensResponse
+	48, // 86: holdco.v1.Engine.RevokeToken:output_type -> google.protobuf.Empty
+	9,  // 87: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
+	3,  // 88: holdco.v1.Engine.DrainHost:output_type -> holdco.v1.Host
+	48, // 89: holdco.v1.Engine.RemoveHost:output_type -> google.protobuf.Empty
+	48, // 90: holdco.v1.Engine.RemoveServer:output_type -> google.protobuf.Empty
+	48, // 91: holdco.v1.Engine.ForceRemoveServer:output_type -> google.protobuf.Empty
+	7,  // 92: holdco.v1.Engine.ListTargets:output_type -> holdco.v1.ListTargetsResponse
+	26, // 93: holdco.v1.Engine.SaveBackup:output_type -> holdco.v1.Chunk
+	14, // 94: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
+	14, // 95: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
+	18, // 96: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
+	14, // 97: holdco.v1.Engine.PauseSandbox:output_type -> holdco.v1.Sandbox
+	14, // 98: holdco.v1.Engine.ResumeSandbox:output_type -> holdco.v1.Sandbox
+	48, // 99: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
+	50, // 100: holdco.v1.Engine.Exec:output_type -> holdco.v1.ExecOutput
+	51, // 101: holdco.v1.Engine.GetUsage:output_type -> holdco.v1.Usage
+	16, // 102: holdco.v1.Engine.AddRule:output_type -> holdco.v1.LayerRule
+	17, // 103: holdco.v1.Engine.ListRules:output_type -> holdco.v1.ListRulesResponse
+	48, // 104: holdco.v1.Engine.DeleteRule:output_type -> google.protobuf.Empty
+	19, // 105: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
+	22, // 106: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
+	20, // 107: holdco.v1.Engine.DeleteSecret:output_type -> holdco.v1.SecretChange
+	45, // 108: holdco.v1.Engine.ApplyProfile:output_type -> holdco.v1.Profile
+	45, // 109: holdco.v1.Engine.GetProfile:output_type -> holdco.v1.Profile
+	28, // 110: holdco.v1.Engine.ListProfiles:output_type -> holdco.v1.ListProfilesResponse
+	48, // 111: holdco.v1.Engine.DeleteProfile:output_type -> google.protobuf.Empty
+	27, // 112: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
+	30, // 113: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
+	48, // 114: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
+	23, // 115: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
+	26, // 116: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
+	25, // 117: holdco.v1.Engine.CheckBlobs:output_type -> holdco.v1.CheckBlobsResponse
+	31, // 118: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
+	34, // 119: holdco.v1.Engine.PageEvents:output_type -> holdco.v1.EventPage
+	0,  // 120: holdco.v1.Engine.RecordRun:output_type -> holdco.v1.Name
+	36, // 121: holdco.v1.Engine.VerifyEvents:output_type -> holdco.v1.VerifyEventsResponse
+	82, // [82:122] is the sub-list for method output_type
+	42, // [42:82] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_api_engine_proto_init() }
@@ -3018,6 +3095,7 @@ func file_api_engine_proto_init() {
 	file_api_exec_proto_init()
 	file_api_policy_proto_init()
 	file_api_usage_proto_init()
+	file_api_engine_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

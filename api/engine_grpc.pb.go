@@ -20,45 +20,46 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Engine_GetStatus_FullMethodName     = "/holdco.v1.Engine/GetStatus"
-	Engine_GetCaller_FullMethodName     = "/holdco.v1.Engine/GetCaller"
-	Engine_CreateToken_FullMethodName   = "/holdco.v1.Engine/CreateToken"
-	Engine_ListTokens_FullMethodName    = "/holdco.v1.Engine/ListTokens"
-	Engine_RevokeToken_FullMethodName   = "/holdco.v1.Engine/RevokeToken"
-	Engine_ListHosts_FullMethodName     = "/holdco.v1.Engine/ListHosts"
-	Engine_DrainHost_FullMethodName     = "/holdco.v1.Engine/DrainHost"
-	Engine_RemoveHost_FullMethodName    = "/holdco.v1.Engine/RemoveHost"
-	Engine_RemoveServer_FullMethodName  = "/holdco.v1.Engine/RemoveServer"
-	Engine_ListTargets_FullMethodName   = "/holdco.v1.Engine/ListTargets"
-	Engine_SaveBackup_FullMethodName    = "/holdco.v1.Engine/SaveBackup"
-	Engine_CreateSandbox_FullMethodName = "/holdco.v1.Engine/CreateSandbox"
-	Engine_GetSandbox_FullMethodName    = "/holdco.v1.Engine/GetSandbox"
-	Engine_ListSandboxes_FullMethodName = "/holdco.v1.Engine/ListSandboxes"
-	Engine_PauseSandbox_FullMethodName  = "/holdco.v1.Engine/PauseSandbox"
-	Engine_ResumeSandbox_FullMethodName = "/holdco.v1.Engine/ResumeSandbox"
-	Engine_DeleteSandbox_FullMethodName = "/holdco.v1.Engine/DeleteSandbox"
-	Engine_Exec_FullMethodName          = "/holdco.v1.Engine/Exec"
-	Engine_GetUsage_FullMethodName      = "/holdco.v1.Engine/GetUsage"
-	Engine_AddRule_FullMethodName       = "/holdco.v1.Engine/AddRule"
-	Engine_ListRules_FullMethodName     = "/holdco.v1.Engine/ListRules"
-	Engine_DeleteRule_FullMethodName    = "/holdco.v1.Engine/DeleteRule"
-	Engine_SetSecret_FullMethodName     = "/holdco.v1.Engine/SetSecret"
-	Engine_ListSecrets_FullMethodName   = "/holdco.v1.Engine/ListSecrets"
-	Engine_DeleteSecret_FullMethodName  = "/holdco.v1.Engine/DeleteSecret"
-	Engine_ApplyProfile_FullMethodName  = "/holdco.v1.Engine/ApplyProfile"
-	Engine_GetProfile_FullMethodName    = "/holdco.v1.Engine/GetProfile"
-	Engine_ListProfiles_FullMethodName  = "/holdco.v1.Engine/ListProfiles"
-	Engine_DeleteProfile_FullMethodName = "/holdco.v1.Engine/DeleteProfile"
-	Engine_PutImage_FullMethodName      = "/holdco.v1.Engine/PutImage"
-	Engine_ListImages_FullMethodName    = "/holdco.v1.Engine/ListImages"
-	Engine_DeleteImage_FullMethodName   = "/holdco.v1.Engine/DeleteImage"
-	Engine_PutBlob_FullMethodName       = "/holdco.v1.Engine/PutBlob"
-	Engine_GetBlob_FullMethodName       = "/holdco.v1.Engine/GetBlob"
-	Engine_CheckBlobs_FullMethodName    = "/holdco.v1.Engine/CheckBlobs"
-	Engine_ListEvents_FullMethodName    = "/holdco.v1.Engine/ListEvents"
-	Engine_PageEvents_FullMethodName    = "/holdco.v1.Engine/PageEvents"
-	Engine_RecordRun_FullMethodName     = "/holdco.v1.Engine/RecordRun"
-	Engine_VerifyEvents_FullMethodName  = "/holdco.v1.Engine/VerifyEvents"
+	Engine_GetStatus_FullMethodName         = "/holdco.v1.Engine/GetStatus"
+	Engine_GetCaller_FullMethodName         = "/holdco.v1.Engine/GetCaller"
+	Engine_CreateToken_FullMethodName       = "/holdco.v1.Engine/CreateToken"
+	Engine_ListTokens_FullMethodName        = "/holdco.v1.Engine/ListTokens"
+	Engine_RevokeToken_FullMethodName       = "/holdco.v1.Engine/RevokeToken"
+	Engine_ListHosts_FullMethodName         = "/holdco.v1.Engine/ListHosts"
+	Engine_DrainHost_FullMethodName         = "/holdco.v1.Engine/DrainHost"
+	Engine_RemoveHost_FullMethodName        = "/holdco.v1.Engine/RemoveHost"
+	Engine_RemoveServer_FullMethodName      = "/holdco.v1.Engine/RemoveServer"
+	Engine_ForceRemoveServer_FullMethodName = "/holdco.v1.Engine/ForceRemoveServer"
+	Engine_ListTargets_FullMethodName       = "/holdco.v1.Engine/ListTargets"
+	Engine_SaveBackup_FullMethodName        = "/holdco.v1.Engine/SaveBackup"
+	Engine_CreateSandbox_FullMethodName     = "/holdco.v1.Engine/CreateSandbox"
+	Engine_GetSandbox_FullMethodName        = "/holdco.v1.Engine/GetSandbox"
+	Engine_ListSandboxes_FullMethodName     = "/holdco.v1.Engine/ListSandboxes"
+	Engine_PauseSandbox_FullMethodName      = "/holdco.v1.Engine/PauseSandbox"
+	Engine_ResumeSandbox_FullMethodName     = "/holdco.v1.Engine/ResumeSandbox"
+	Engine_DeleteSandbox_FullMethodName     = "/holdco.v1.Engine/DeleteSandbox"
+	Engine_Exec_FullMethodName              = "/holdco.v1.Engine/Exec"
+	Engine_GetUsage_FullMethodName          = "/holdco.v1.Engine/GetUsage"
+	Engine_AddRule_FullMethodName           = "/holdco.v1.Engine/AddRule"
+	Engine_ListRules_FullMethodName         = "/holdco.v1.Engine/ListRules"
+	Engine_DeleteRule_FullMethodName        = "/holdco.v1.Engine/DeleteRule"
+	Engine_SetSecret_FullMethodName         = "/holdco.v1.Engine/SetSecret"
+	Engine_ListSecrets_FullMethodName       = "/holdco.v1.Engine/ListSecrets"
+	Engine_DeleteSecret_FullMethodName      = "/holdco.v1.Engine/DeleteSecret"
+	Engine_ApplyProfile_FullMethodName      = "/holdco.v1.Engine/ApplyProfile"
+	Engine_GetProfile_FullMethodName        = "/holdco.v1.Engine/GetProfile"
+	Engine_ListProfiles_FullMethodName      = "/holdco.v1.Engine/ListProfiles"
+	Engine_DeleteProfile_FullMethodName     = "/holdco.v1.Engine/DeleteProfile"
+	Engine_PutImage_FullMethodName          = "/holdco.v1.Engine/PutImage"
+	Engine_ListImages_FullMethodName        = "/holdco.v1.Engine/ListImages"
+	Engine_DeleteImage_FullMethodName       = "/holdco.v1.Engine/DeleteImage"
+	Engine_PutBlob_FullMethodName           = "/holdco.v1.Engine/PutBlob"
+	Engine_GetBlob_FullMethodName           = "/holdco.v1.Engine/GetBlob"
+	Engine_CheckBlobs_FullMethodName        = "/holdco.v1.Engine/CheckBlobs"
+	Engine_ListEvents_FullMethodName        = "/holdco.v1.Engine/ListEvents"
+	Engine_PageEvents_FullMethodName        = "/holdco.v1.Engine/PageEvents"
+	Engine_RecordRun_FullMethodName         = "/holdco.v1.Engine/RecordRun"
+	Engine_VerifyEvents_FullMethodName      = "/holdco.v1.Engine/VerifyEvents"
 )
 
 // EngineClient is the client API for Engine service.
@@ -78,7 +79,10 @@ type EngineClient interface {
 	DrainHost(ctx context.Context, in *DrainHostRequest, opts ...grpc.CallOption) (*Host, error)
 	// RemoveHost locks a host out at once, and returns when its sandboxes can no longer act.
 	RemoveHost(ctx context.Context, in *RemoveHostRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// RemoveServer first has the other servers copy the blobs that they lack, and is refused if they can't.
 	RemoveServer(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// ForceRemoveServer goes ahead without those blobs.
+	ForceRemoveServer(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// ListTargets is for Prometheus's HTTP service discovery.
 	ListTargets(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListTargetsResponse, error)
 	// SaveBackup sends the state as of the call, and every blob that it refers to.
@@ -217,6 +221,16 @@ func (c *engineClient) RemoveServer(ctx context.Context, in *Name, opts ...grpc.
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(emptypb.Empty)
 	err := c.cc.Invoke(ctx, Engine_RemoveServer_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *engineClient) ForceRemoveServer(ctx context.Context, in *Name, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Engine_ForceRemoveServer_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -573,7 +587,10 @@ type EngineServer interface {
 	DrainHost(context.Context, *DrainHostRequest) (*Host, error)
 	// RemoveHost locks a host out at once, and returns when its sandboxes can no longer act.
 	RemoveHost(context.Context, *RemoveHostRequest) (*emptypb.Empty, error)
+	// RemoveServer first has the other servers copy the blobs that they lack, and is refused if they can't.
 	RemoveServer(context.Context, *Name) (*emptypb.Empty, error)
+	// ForceRemoveServer goes ahead without those blobs.
+	ForceRemoveServer(context.Context, *Name) (*emptypb.Empty, error)
 	// ListTargets is for Prometheus's HTTP service discovery.
 	ListTargets(context.Context, *emptypb.Empty) (*ListTargetsResponse, error)
 	// SaveBackup sends the state as of the call, and every blob that it refers to.
@@ -654,6 +671,9 @@ func (UnimplementedEngineServer) RemoveHost(context.Context, *RemoveHostRequest)
 }
 func (UnimplementedEngineServer) RemoveServer(context.Context, *Name) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method RemoveServer not implemented")
+}
+func (UnimplementedEngineServer) ForceRemoveServer(context.Context, *Name) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method ForceRemoveServer not implemented")
 }
 func (UnimplementedEngineServer) ListTargets(context.Context, *emptypb.Empty) (*ListTargetsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListTargets not implemented")
@@ -924,6 +944,24 @@ func _Engine_RemoveServer_Handler(srv interface{}, ctx context.Context, dec func
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(EngineServer).RemoveServer(ctx, req.(*Name))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Engine_ForceRemoveServer_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Name)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EngineServer).ForceRemoveServer(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Engine_ForceRemoveServer_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EngineServer).ForceRemoveServer(ctx, req.(*Name))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1467,6 +1505,10 @@ var Engine_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RemoveServer",
 			Handler:    _Engine_RemoveServer_Handler,
+		},
+		{
+			MethodName: "ForceRemoveServer",
+			Handler:    _Engine_ForceRemoveServer_Handler,
 		},
 		{
 			MethodName: "ListTargets",

@@ -22,6 +22,7 @@ http:
     - {selector: holdco.v1.Engine.DrainHost, post: "/v1/hosts/{name}/drain", body: "*"}
     - {selector: holdco.v1.Engine.RemoveHost, delete: "/v1/hosts/{name}"}
     - {selector: holdco.v1.Engine.RemoveServer, delete: "/v1/servers/{name}"}
+    - {selector: holdco.v1.Engine.ForceRemoveServer, post: "/v1/servers/{name}/force-remove"}
     - {selector: holdco.v1.Engine.ListTargets, get: /v1/targets, response_body: targets}
     - {selector: holdco.v1.Engine.CheckBlobs, post: /v1/blobs/check, response_body: servers}
     - {selector: holdco.v1.Engine.VerifyEvents, post: /v1/events/verify, response_body: chains}

@@ -216,7 +216,9 @@ type RunSweepRequest struct {
 	// Only says what would run.
 	DryRun bool `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// Stops at this many runs in each cell. They count toward the repeats.
-	Pilot         int32 `protobuf:"varint,3,opt,name=pilot,proto3" json:"pilot,omitempty"`
+	Pilot int32 `protobuf:"varint,3,opt,name=pilot,proto3" json:"pilot,omitempty"`
+	// Goes ahead even if an unfinished sweep of this name has none of the file's cells.
+	Replace       bool `protobuf:"varint,150,opt,name=replace,proto3" json:"replace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -270,6 +272,13 @@ func (x *RunSweepRequest) GetPilot() int32 {
 		return x.Pilot
 	}
 	return 0
+}
+
+func (x *RunSweepRequest) GetReplace() bool {
+	if x != nil {
+		return x.Replace
+	}
+	return false
 }
 
 type Sweep struct {
@@ -505,9 +514,11 @@ type SweepRun struct {
 	Repeat  int32 `protobuf:"varint,3,opt,name=repeat,proto3" json:"repeat,omitempty"`
 	Attempt int32 `protobuf:"varint,4,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	// Whether this is the last attempt at its run, and so the one that a report scores.
-	Last          bool     `protobuf:"varint,5,opt,name=last,proto3" json:"last,omitempty"`
-	Cost          *float64 `protobuf:"fixed64,6,opt,name=cost,proto3,oneof" json:"cost,omitempty"`
-	Firm          *Firm    `protobuf:"bytes,7,opt,name=firm,proto3" json:"firm,omitempty"`
+	Last bool     `protobuf:"varint,5,opt,name=last,proto3" json:"last,omitempty"`
+	Cost *float64 `protobuf:"fixed64,6,opt,name=cost,proto3,oneof" json:"cost,omitempty"`
+	Firm *Firm    `protobuf:"bytes,7,opt,name=firm,proto3" json:"firm,omitempty"`
+	// Whether an upgrade may have changed its prompts or tools in its course. Such an attempt is not scored.
+	Upgraded      bool `protobuf:"varint,150,opt,name=upgraded,proto3" json:"upgraded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -589,6 +600,13 @@ func (x *SweepRun) GetFirm() *Firm {
 		return x.Firm
 	}
 	return nil
+}
+
+func (x *SweepRun) GetUpgraded() bool {
+	if x != nil {
+		return x.Upgraded
+	}
+	return false
 }
 
 type SweepReport struct {
@@ -1345,11 +1363,12 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\x04firm\x18\x02 \x01(\v2\x13.holdco.v1.FirmSpecR\x04firm\x1a:\n" +
 	"\fFactorsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"l\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x87\x01\n" +
 	"\x0fRunSweepRequest\x12*\n" +
 	"\x05sweep\x18\x01 \x01(\v2\x14.holdco.v1.SweepSpecR\x05sweep\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x14\n" +
-	"\x05pilot\x18\x03 \x01(\x05R\x05pilot\"\xa0\x04\n" +
+	"\x05pilot\x18\x03 \x01(\x05R\x05pilot\x12\x19\n" +
+	"\areplace\x18\x96\x01 \x01(\bR\areplace\"\xa0\x04\n" +
 	"\x05Sweep\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x16\n" +
@@ -1373,7 +1392,7 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\bended_at\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\aendedAtB\a\n" +
 	"\x05_cost\">\n" +
 	"\x12ListSweepsResponse\x12(\n" +
-	"\x06sweeps\x18\x01 \x03(\v2\x10.holdco.v1.SweepR\x06sweeps\"\xa3\x02\n" +
+	"\x06sweeps\x18\x01 \x03(\v2\x10.holdco.v1.SweepR\x06sweeps\"\xc0\x02\n" +
 	"\bSweepRun\x12\x12\n" +
 	"\x04cell\x18\x01 \x01(\tR\x04cell\x12:\n" +
 	"\afactors\x18\x02 \x03(\v2 .holdco.v1.SweepRun.FactorsEntryR\afactors\x12\x16\n" +
@@ -1381,7 +1400,8 @@ const file_api_sweep_proto_rawDesc = "" +
 	"\aattempt\x18\x04 \x01(\x05R\aattempt\x12\x12\n" +
 	"\x04last\x18\x05 \x01(\bR\x04last\x12\x17\n" +
 	"\x04cost\x18\x06 \x01(\x01H\x00R\x04cost\x88\x01\x01\x12#\n" +
-	"\x04firm\x18\a \x01(\v2\x0f.holdco.v1.FirmR\x04firm\x1a:\n" +
+	"\x04firm\x18\a \x01(\v2\x0f.holdco.v1.FirmR\x04firm\x12\x1b\n" +
+	"\bupgraded\x18\x96\x01 \x01(\bR\bupgraded\x1a:\n" +
 	"\fFactorsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +

@@ -350,6 +350,45 @@ func local_request_Engine_RemoveServer_0(ctx context.Context, marshaler runtime.
 	return msg, metadata, err
 }
 
+func request_Engine_ForceRemoveServer_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+	var (
+		protoReq extApi.Name
+		metadata runtime.ServerMetadata
+		err      error
+	)
+	val, ok := pathParams["name"]
+	if !ok {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "missing parameter %s", "name")
+	}
+	protoReq.Name, err = runtime.String(val)
+	if err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "type mismatch, parameter: %s, error: %v", "name", err)
+	}
+	if req.Body != nil {
+		_, _ = io.Copy(io.Discard, req.Body)
+	}
+	msg, err := client.ForceRemoveServer(ctx, &protoReq, grpc.Header(&metadata.HeaderMD), grpc.Trailer(&metadata.TrailerMD))
+	return msg, metadata, err
+}
+
+func local_request_Engine_ForceRemoveServer_0(ctx context.Context, marshaler runtime.Marshaler, server extApi.EngineServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+	var (
+		protoReq extApi.Name
+		metadata runtime.ServerMetadata
+		err      error
+	)
+	val, ok := pathParams["name"]
+	if !ok {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "missing parameter %s", "name")
+	}
+	protoReq.Name, err = runtime.String(val)
+	if err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "type mismatch, parameter: %s, error: %v", "name", err)
+	}
+	msg, err := server.ForceRemoveServer(ctx, &protoReq)
+	return msg, metadata, err
+}
+
 func request_Engine_ListTargets_0(ctx context.Context, marshaler runtime.Marshaler, client extApi.EngineClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
 	var (
 		protoReq extEmptypb.Empty
@@ -1349,6 +1388,26 @@ func RegisterEngineHandlerServer(ctx context.Context, mux *runtime.ServeMux, ser
 		}
 		forward_Engine_RemoveServer_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
 	})
+	mux.Handle(http.MethodPost, pattern_Engine_ForceRemoveServer_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
+		ctx, cancel := context.WithCancel(req.Context())
+		defer cancel()
+		var stream runtime.ServerTransportStream
+		ctx = grpc.NewContextWithServerTransportStream(ctx, &stream)
+		inboundMarshaler, outboundMarshaler := runtime.MarshalerForRequest(mux, req)
+		annotatedContext, err := runtime.AnnotateIncomingContext(ctx, mux, req, "/holdco.v1.Engine/ForceRemoveServer", runtime.WithHTTPPathPattern("/v1/servers/{name}/force-remove"))
+		if err != nil {
+			runtime.HTTPError(ctx, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		resp, md, err := local_request_Engine_ForceRemoveServer_0(annotatedContext, inboundMarshaler, server, req, pathParams)
+		md.HeaderMD, md.TrailerMD = metadata.Join(md.HeaderMD, stream.Header()), metadata.Join(md.TrailerMD, stream.Trailer())
+		annotatedContext = runtime.NewServerMetadataContext(annotatedContext, md)
+		if err != nil {
+			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		forward_Engine_ForceRemoveServer_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
+	})
 	mux.Handle(http.MethodGet, pattern_Engine_ListTargets_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
 		defer cancel()
@@ -2009,6 +2068,23 @@ func RegisterEngineHandlerClient(ctx context.Context, mux *runtime.ServeMux, cli
 		}
 		forward_Engine_RemoveServer_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
 	})
+	mux.Handle(http.MethodPost, pattern_Engine_ForceRemoveServer_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
+		ctx, cancel := context.WithCancel(req.Context())
+		defer cancel()
+		inboundMarshaler, outboundMarshaler := runtime.MarshalerForRequest(mux, req)
+		annotatedContext, err := runtime.AnnotateContext(ctx, mux, req, "/holdco.v1.Engine/ForceRemoveServer", runtime.WithHTTPPathPattern("/v1/servers/{name}/force-remove"))
+		if err != nil {
+			runtime.HTTPError(ctx, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		resp, md, err := request_Engine_ForceRemoveServer_0(annotatedContext, inboundMarshaler, client, req, pathParams)
+		annotatedContext = runtime.NewServerMetadataContext(annotatedContext, md)
+		if err != nil {
+			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		forward_Engine_ForceRemoveServer_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
+	})
 	mux.Handle(http.MethodGet, pattern_Engine_ListTargets_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
 		defer cancel()
@@ -2511,73 +2587,75 @@ func (m response_Engine_VerifyEvents_0) XXX_ResponseBody() interface{} {
 }
 
 var (
-	pattern_Engine_GetStatus_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "status"}, ""))
-	pattern_Engine_GetCaller_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "caller"}, ""))
-	pattern_Engine_CreateToken_0   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "tokens"}, ""))
-	pattern_Engine_ListTokens_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "tokens"}, ""))
-	pattern_Engine_RevokeToken_0   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "tokens", "name"}, ""))
-	pattern_Engine_ListHosts_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "hosts"}, ""))
-	pattern_Engine_DrainHost_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "hosts", "name", "drain"}, ""))
-	pattern_Engine_RemoveHost_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "hosts", "name"}, ""))
-	pattern_Engine_RemoveServer_0  = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "servers", "name"}, ""))
-	pattern_Engine_ListTargets_0   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "targets"}, ""))
-	pattern_Engine_CreateSandbox_0 = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "sandboxes"}, ""))
-	pattern_Engine_GetSandbox_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "sandboxes", "name"}, ""))
-	pattern_Engine_ListSandboxes_0 = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "sandboxes"}, ""))
-	pattern_Engine_PauseSandbox_0  = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "sandboxes", "name", "pause"}, ""))
-	pattern_Engine_ResumeSandbox_0 = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "sandboxes", "name", "resume"}, ""))
-	pattern_Engine_DeleteSandbox_0 = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "sandboxes", "name"}, ""))
-	pattern_Engine_GetUsage_0      = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "sandboxes", "name", "usage"}, ""))
-	pattern_Engine_AddRule_0       = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "rules"}, ""))
-	pattern_Engine_ListRules_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "rules"}, ""))
-	pattern_Engine_DeleteRule_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "rules", "name"}, ""))
-	pattern_Engine_SetSecret_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "secrets", "name"}, ""))
-	pattern_Engine_ListSecrets_0   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "secrets"}, ""))
-	pattern_Engine_DeleteSecret_0  = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "secrets", "name"}, ""))
-	pattern_Engine_ApplyProfile_0  = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "profiles", "name"}, ""))
-	pattern_Engine_GetProfile_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "profiles", "name"}, ""))
-	pattern_Engine_ListProfiles_0  = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "profiles"}, ""))
-	pattern_Engine_DeleteProfile_0 = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "profiles", "name"}, ""))
-	pattern_Engine_ListImages_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "images"}, ""))
-	pattern_Engine_DeleteImage_0   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "images", "name"}, ""))
-	pattern_Engine_CheckBlobs_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2}, []string{"v1", "blobs", "check"}, ""))
-	pattern_Engine_ListEvents_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "events"}, ""))
-	pattern_Engine_PageEvents_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2}, []string{"v1", "pages", "events"}, ""))
-	pattern_Engine_VerifyEvents_0  = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2}, []string{"v1", "events", "verify"}, ""))
+	pattern_Engine_GetStatus_0         = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "status"}, ""))
+	pattern_Engine_GetCaller_0         = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "caller"}, ""))
+	pattern_Engine_CreateToken_0       = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "tokens"}, ""))
+	pattern_Engine_ListTokens_0        = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "tokens"}, ""))
+	pattern_Engine_RevokeToken_0       = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "tokens", "name"}, ""))
+	pattern_Engine_ListHosts_0         = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "hosts"}, ""))
+	pattern_Engine_DrainHost_0         = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "hosts", "name", "drain"}, ""))
+	pattern_Engine_RemoveHost_0        = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "hosts", "name"}, ""))
+	pattern_Engine_RemoveServer_0      = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "servers", "name"}, ""))
+	pattern_Engine_ForceRemoveServer_0 = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "servers", "name", "force-remove"}, ""))
+	pattern_Engine_ListTargets_0       = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "targets"}, ""))
+	pattern_Engine_CreateSandbox_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "sandboxes"}, ""))
+	pattern_Engine_GetSandbox_0        = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "sandboxes", "name"}, ""))
+	pattern_Engine_ListSandboxes_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "sandboxes"}, ""))
+	pattern_Engine_PauseSandbox_0      = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "sandboxes", "name", "pause"}, ""))
+	pattern_Engine_ResumeSandbox_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "sandboxes", "name", "resume"}, ""))
+	pattern_Engine_DeleteSandbox_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "sandboxes", "name"}, ""))
+	pattern_Engine_GetUsage_0          = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "sandboxes", "name", "usage"}, ""))
+	pattern_Engine_AddRule_0           = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "rules"}, ""))
+	pattern_Engine_ListRules_0         = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "rules"}, ""))
+	pattern_Engine_DeleteRule_0        = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "rules", "name"}, ""))
+	pattern_Engine_SetSecret_0         = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "secrets", "name"}, ""))
+	pattern_Engine_ListSecrets_0       = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "secrets"}, ""))
+	pattern_Engine_DeleteSecret_0      = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "secrets", "name"}, ""))
+	pattern_Engine_ApplyProfile_0      = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "profiles", "name"}, ""))
+	pattern_Engine_GetProfile_0        = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "profiles", "name"}, ""))
+	pattern_Engine_ListProfiles_0      = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "profiles"}, ""))
+	pattern_Engine_DeleteProfile_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "profiles", "name"}, ""))
+	pattern_Engine_ListImages_0        = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "images"}, ""))
+	pattern_Engine_DeleteImage_0       = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "images", "name"}, ""))
+	pattern_Engine_CheckBlobs_0        = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2}, []string{"v1", "blobs", "check"}, ""))
+	pattern_Engine_ListEvents_0        = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "events"}, ""))
+	pattern_Engine_PageEvents_0        = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2}, []string{"v1", "pages", "events"}, ""))
+	pattern_Engine_VerifyEvents_0      = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 2, 2}, []string{"v1", "events", "verify"}, ""))
 )
 
 var (
-	forward_Engine_GetStatus_0     = runtime.ForwardResponseMessage
-	forward_Engine_GetCaller_0     = runtime.ForwardResponseMessage
-	forward_Engine_CreateToken_0   = runtime.ForwardResponseMessage
-	forward_Engine_ListTokens_0    = runtime.ForwardResponseMessage
-	forward_Engine_RevokeToken_0   = runtime.ForwardResponseMessage
-	forward_Engine_ListHosts_0     = runtime.ForwardResponseMessage
-	forward_Engine_DrainHost_0     = runtime.ForwardResponseMessage
-	forward_Engine_RemoveHost_0    = runtime.ForwardResponseMessage
-	forward_Engine_RemoveServer_0  = runtime.ForwardResponseMessage
-	forward_Engine_ListTargets_0   = runtime.ForwardResponseMessage
-	forward_Engine_CreateSandbox_0 = runtime.ForwardResponseMessage
-	forward_Engine_GetSandbox_0    = runtime.ForwardResponseMessage
-	forward_Engine_ListSandboxes_0 = runtime.ForwardResponseMessage
-	forward_Engine_PauseSandbox_0  = runtime.ForwardResponseMessage
-	forward_Engine_ResumeSandbox_0 = runtime.ForwardResponseMessage
-	forward_Engine_DeleteSandbox_0 = runtime.ForwardResponseMessage
-	forward_Engine_GetUsage_0      = runtime.ForwardResponseMessage
-	forward_Engine_AddRule_0       = runtime.ForwardResponseMessage
-	forward_Engine_ListRules_0     = runtime.ForwardResponseMessage
-	forward_Engine_DeleteRule_0    = runtime.ForwardResponseMessage
-	forward_Engine_SetSecret_0     = runtime.ForwardResponseMessage
-	forward_Engine_ListSecrets_0   = runtime.ForwardResponseMessage
-	forward_Engine_DeleteSecret_0  = runtime.ForwardResponseMessage
-	forward_Engine_ApplyProfile_0  = runtime.ForwardResponseMessage
-	forward_Engine_GetProfile_0    = runtime.ForwardResponseMessage
-	forward_Engine_ListProfiles_0  = runtime.ForwardResponseMessage
-	forward_Engine_DeleteProfile_0 = runtime.ForwardResponseMessage
-	forward_Engine_ListImages_0    = runtime.ForwardResponseMessage
-	forward_Engine_DeleteImage_0   = runtime.ForwardResponseMessage
-	forward_Engine_CheckBlobs_0    = runtime.ForwardResponseMessage
-	forward_Engine_ListEvents_0    = runtime.ForwardResponseStream
-	forward_Engine_PageEvents_0    = runtime.ForwardResponseMessage
-	forward_Engine_VerifyEvents_0  = runtime.ForwardResponseMessage
+	forward_Engine_GetStatus_0         = runtime.ForwardResponseMessage
+	forward_Engine_GetCaller_0         = runtime.ForwardResponseMessage
+	forward_Engine_CreateToken_0       = runtime.ForwardResponseMessage
+	forward_Engine_ListTokens_0        = runtime.ForwardResponseMessage
+	forward_Engine_RevokeToken_0       = runtime.ForwardResponseMessage
+	forward_Engine_ListHosts_0         = runtime.ForwardResponseMessage
+	forward_Engine_DrainHost_0         = runtime.ForwardResponseMessage
+	forward_Engine_RemoveHost_0        = runtime.ForwardResponseMessage
+	forward_Engine_RemoveServer_0      = runtime.ForwardResponseMessage
+	forward_Engine_ForceRemoveServer_0 = runtime.ForwardResponseMessage
+	forward_Engine_ListTargets_0       = runtime.ForwardResponseMessage
+	forward_Engine_CreateSandbox_0     = runtime.ForwardResponseMessage
+	forward_Engine_GetSandbox_0        = runtime.ForwardResponseMessage
+	forward_Engine_ListSandboxes_0     = runtime.ForwardResponseMessage
+	forward_Engine_PauseSandbox_0      = runtime.ForwardResponseMessage
+	forward_Engine_ResumeSandbox_0     = runtime.ForwardResponseMessage
+	forward_Engine_DeleteSandbox_0     = runtime.ForwardResponseMessage
+	forward_Engine_GetUsage_0          = runtime.ForwardResponseMessage
+	forward_Engine_AddRule_0           = runtime.ForwardResponseMessage
+	forward_Engine_ListRules_0         = runtime.ForwardResponseMessage
+	forward_Engine_DeleteRule_0        = runtime.ForwardResponseMessage
+	forward_Engine_SetSecret_0         = runtime.ForwardResponseMessage
+	forward_Engine_ListSecrets_0       = runtime.ForwardResponseMessage
+	forward_Engine_DeleteSecret_0      = runtime.ForwardResponseMessage
+	forward_Engine_ApplyProfile_0      = runtime.ForwardResponseMessage
+	forward_Engine_GetProfile_0        = runtime.ForwardResponseMessage
+	forward_Engine_ListProfiles_0      = runtime.ForwardResponseMessage
+	forward_Engine_DeleteProfile_0     = runtime.ForwardResponseMessage
+	forward_Engine_ListImages_0        = runtime.ForwardResponseMessage
+	forward_Engine_DeleteImage_0       = runtime.ForwardResponseMessage
+	forward_Engine_CheckBlobs_0        = runtime.ForwardResponseMessage
+	forward_Engine_ListEvents_0        = runtime.ForwardResponseStream
+	forward_Engine_PageEvents_0        = runtime.ForwardResponseMessage
+	forward_Engine_VerifyEvents_0      = runtime.ForwardResponseMessage
 )

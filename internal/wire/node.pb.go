@@ -31,6 +31,7 @@ type JoinRequest struct {
 	// Ed25519.
 	PublicKey []byte `protobuf:"bytes,3,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
 	Secret    []byte `protobuf:"bytes,4,opt,name=secret,proto3" json:"secret,omitempty"`
+	Level     uint32 `protobuf:"varint,150,opt,name=level,proto3" json:"level,omitempty"`
 	// By that key, of the fields above. The first release sends none.
 	Signature     []byte `protobuf:"bytes,20,opt,name=signature,proto3" json:"signature,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -93,6 +94,13 @@ func (x *JoinRequest) GetSecret() []byte {
 		return x.Secret
 	}
 	return nil
+}
+
+func (x *JoinRequest) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
 }
 
 func (x *JoinRequest) GetSignature() []byte {
@@ -210,6 +218,8 @@ type AnnounceRequest struct {
 	// The last log entry that the server holds.
 	Index         uint64 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
 	Http          string `protobuf:"bytes,3,opt,name=http,proto3" json:"http,omitempty"`
+	Level         uint32 `protobuf:"varint,4,opt,name=level,proto3" json:"level,omitempty"`
+	Instance      string `protobuf:"bytes,5,opt,name=instance,proto3" json:"instance,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -265,6 +275,153 @@ func (x *AnnounceRequest) GetHttp() string {
 	return ""
 }
 
+func (x *AnnounceRequest) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
+func (x *AnnounceRequest) GetInstance() string {
+	if x != nil {
+		return x.Instance
+	}
+	return ""
+}
+
+// ServerState is what a running server says of itself.
+type ServerState struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Release  string                 `protobuf:"bytes,1,opt,name=release,proto3" json:"release,omitempty"`
+	Level    uint32                 `protobuf:"varint,2,opt,name=level,proto3" json:"level,omitempty"`
+	CaughtUp bool                   `protobuf:"varint,3,opt,name=caught_up,json=caughtUp,proto3" json:"caught_up,omitempty"`
+	// Tells this copy of its data folder from any other.
+	Instance string `protobuf:"bytes,4,opt,name=instance,proto3" json:"instance,omitempty"`
+	// Each server's address, as this one has it.
+	Seats         map[string]string `protobuf:"bytes,5,rep,name=seats,proto3" json:"seats,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ServerState) Reset() {
+	*x = ServerState{}
+	mi := &file_internal_wire_node_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ServerState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ServerState) ProtoMessage() {}
+
+func (x *ServerState) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_wire_node_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ServerState.ProtoReflect.Descriptor instead.
+func (*ServerState) Descriptor() ([]byte, []int) {
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ServerState) GetRelease() string {
+	if x != nil {
+		return x.Release
+	}
+	return ""
+}
+
+func (x *ServerState) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
+func (x *ServerState) GetCaughtUp() bool {
+	if x != nil {
+		return x.CaughtUp
+	}
+	return false
+}
+
+func (x *ServerState) GetInstance() string {
+	if x != nil {
+		return x.Instance
+	}
+	return ""
+}
+
+func (x *ServerState) GetSeats() map[string]string {
+	if x != nil {
+		return x.Seats
+	}
+	return nil
+}
+
+// RecordFork says that a host's data folder is a copy whose record has parted from the servers'.
+type RecordFork struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The last event that both have.
+	Shared        uint64      `protobuf:"varint,1,opt,name=shared,proto3" json:"shared,omitempty"`
+	Head          *RecordHead `protobuf:"bytes,2,opt,name=head,proto3" json:"head,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordFork) Reset() {
+	*x = RecordFork{}
+	mi := &file_internal_wire_node_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordFork) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordFork) ProtoMessage() {}
+
+func (x *RecordFork) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_wire_node_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordFork.ProtoReflect.Descriptor instead.
+func (*RecordFork) Descriptor() ([]byte, []int) {
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *RecordFork) GetShared() uint64 {
+	if x != nil {
+		return x.Shared
+	}
+	return 0
+}
+
+func (x *RecordFork) GetHead() *RecordHead {
+	if x != nil {
+		return x.Head
+	}
+	return nil
+}
+
 type AnnounceResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Voter         bool                   `protobuf:"varint,1,opt,name=voter,proto3" json:"voter,omitempty"`
@@ -274,7 +431,7 @@ type AnnounceResponse struct {
 
 func (x *AnnounceResponse) Reset() {
 	*x = AnnounceResponse{}
-	mi := &file_internal_wire_node_proto_msgTypes[3]
+	mi := &file_internal_wire_node_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -286,7 +443,7 @@ func (x *AnnounceResponse) String() string {
 func (*AnnounceResponse) ProtoMessage() {}
 
 func (x *AnnounceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[3]
+	mi := &file_internal_wire_node_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -299,7 +456,7 @@ func (x *AnnounceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnnounceResponse.ProtoReflect.Descriptor instead.
 func (*AnnounceResponse) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{3}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *AnnounceResponse) GetVoter() bool {
@@ -326,7 +483,7 @@ type Assignments struct {
 
 func (x *Assignments) Reset() {
 	*x = Assignments{}
-	mi := &file_internal_wire_node_proto_msgTypes[4]
+	mi := &file_internal_wire_node_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -338,7 +495,7 @@ func (x *Assignments) String() string {
 func (*Assignments) ProtoMessage() {}
 
 func (x *Assignments) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[4]
+	mi := &file_internal_wire_node_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -351,7 +508,7 @@ func (x *Assignments) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignments.ProtoReflect.Descriptor instead.
 func (*Assignments) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{4}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Assignments) GetIndex() uint64 {
@@ -401,7 +558,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_internal_wire_node_proto_msgTypes[5]
+	mi := &file_internal_wire_node_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -413,7 +570,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[5]
+	mi := &file_internal_wire_node_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -426,7 +583,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{5}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Assignment) GetSandbox() *Sandbox {
@@ -460,7 +617,7 @@ type Layer struct {
 
 func (x *Layer) Reset() {
 	*x = Layer{}
-	mi := &file_internal_wire_node_proto_msgTypes[6]
+	mi := &file_internal_wire_node_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -472,7 +629,7 @@ func (x *Layer) String() string {
 func (*Layer) ProtoMessage() {}
 
 func (x *Layer) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[6]
+	mi := &file_internal_wire_node_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -485,7 +642,7 @@ func (x *Layer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Layer.ProtoReflect.Descriptor instead.
 func (*Layer) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{6}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Layer) GetName() string {
@@ -512,7 +669,7 @@ type Events struct {
 
 func (x *Events) Reset() {
 	*x = Events{}
-	mi := &file_internal_wire_node_proto_msgTypes[7]
+	mi := &file_internal_wire_node_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -524,7 +681,7 @@ func (x *Events) String() string {
 func (*Events) ProtoMessage() {}
 
 func (x *Events) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[7]
+	mi := &file_internal_wire_node_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -537,7 +694,7 @@ func (x *Events) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Events.ProtoReflect.Descriptor instead.
 func (*Events) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{7}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Events) GetEvents() [][]byte {
@@ -560,7 +717,7 @@ type OpenSecret struct {
 
 func (x *OpenSecret) Reset() {
 	*x = OpenSecret{}
-	mi := &file_internal_wire_node_proto_msgTypes[8]
+	mi := &file_internal_wire_node_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -572,7 +729,7 @@ func (x *OpenSecret) String() string {
 func (*OpenSecret) ProtoMessage() {}
 
 func (x *OpenSecret) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[8]
+	mi := &file_internal_wire_node_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -585,7 +742,7 @@ func (x *OpenSecret) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenSecret.ProtoReflect.Descriptor instead.
 func (*OpenSecret) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{8}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *OpenSecret) GetName() string {
@@ -635,7 +792,7 @@ type RenewRequest struct {
 
 func (x *RenewRequest) Reset() {
 	*x = RenewRequest{}
-	mi := &file_internal_wire_node_proto_msgTypes[9]
+	mi := &file_internal_wire_node_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -647,7 +804,7 @@ func (x *RenewRequest) String() string {
 func (*RenewRequest) ProtoMessage() {}
 
 func (x *RenewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[9]
+	mi := &file_internal_wire_node_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -660,7 +817,7 @@ func (x *RenewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewRequest.ProtoReflect.Descriptor instead.
 func (*RenewRequest) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{9}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RenewRequest) GetApplied() uint64 {
@@ -696,7 +853,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_internal_wire_node_proto_msgTypes[10]
+	mi := &file_internal_wire_node_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +865,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[10]
+	mi := &file_internal_wire_node_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -721,7 +878,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{10}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Lease) GetTerm() *durationpb.Duration {
@@ -757,7 +914,7 @@ type Placement struct {
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_internal_wire_node_proto_msgTypes[11]
+	mi := &file_internal_wire_node_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -769,7 +926,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[11]
+	mi := &file_internal_wire_node_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -782,7 +939,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{11}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Placement) GetName() string {
@@ -818,7 +975,7 @@ type ReportRequest struct {
 
 func (x *ReportRequest) Reset() {
 	*x = ReportRequest{}
-	mi := &file_internal_wire_node_proto_msgTypes[12]
+	mi := &file_internal_wire_node_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -830,7 +987,7 @@ func (x *ReportRequest) String() string {
 func (*ReportRequest) ProtoMessage() {}
 
 func (x *ReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[12]
+	mi := &file_internal_wire_node_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -843,7 +1000,7 @@ func (x *ReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportRequest.ProtoReflect.Descriptor instead.
 func (*ReportRequest) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{12}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ReportRequest) GetSandbox() *Placement {
@@ -878,7 +1035,7 @@ type Tunnel struct {
 
 func (x *Tunnel) Reset() {
 	*x = Tunnel{}
-	mi := &file_internal_wire_node_proto_msgTypes[13]
+	mi := &file_internal_wire_node_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -890,7 +1047,7 @@ func (x *Tunnel) String() string {
 func (*Tunnel) ProtoMessage() {}
 
 func (x *Tunnel) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[13]
+	mi := &file_internal_wire_node_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -903,7 +1060,7 @@ func (x *Tunnel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tunnel.ProtoReflect.Descriptor instead.
 func (*Tunnel) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{13}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Tunnel) GetFrom() *Placement {
@@ -929,7 +1086,7 @@ type TunnelReply struct {
 
 func (x *TunnelReply) Reset() {
 	*x = TunnelReply{}
-	mi := &file_internal_wire_node_proto_msgTypes[14]
+	mi := &file_internal_wire_node_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -941,7 +1098,7 @@ func (x *TunnelReply) String() string {
 func (*TunnelReply) ProtoMessage() {}
 
 func (x *TunnelReply) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[14]
+	mi := &file_internal_wire_node_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -954,7 +1111,7 @@ func (x *TunnelReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TunnelReply.ProtoReflect.Descriptor instead.
 func (*TunnelReply) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{14}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *TunnelReply) GetRefusal() string {
@@ -976,7 +1133,7 @@ type AdmitRequest struct {
 
 func (x *AdmitRequest) Reset() {
 	*x = AdmitRequest{}
-	mi := &file_internal_wire_node_proto_msgTypes[15]
+	mi := &file_internal_wire_node_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -988,7 +1145,7 @@ func (x *AdmitRequest) String() string {
 func (*AdmitRequest) ProtoMessage() {}
 
 func (x *AdmitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[15]
+	mi := &file_internal_wire_node_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1001,7 +1158,7 @@ func (x *AdmitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdmitRequest.ProtoReflect.Descriptor instead.
 func (*AdmitRequest) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{15}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *AdmitRequest) GetTunnel() *Tunnel {
@@ -1037,7 +1194,7 @@ type Destination struct {
 
 func (x *Destination) Reset() {
 	*x = Destination{}
-	mi := &file_internal_wire_node_proto_msgTypes[16]
+	mi := &file_internal_wire_node_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +1206,7 @@ func (x *Destination) String() string {
 func (*Destination) ProtoMessage() {}
 
 func (x *Destination) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[16]
+	mi := &file_internal_wire_node_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1062,7 +1219,7 @@ func (x *Destination) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Destination.ProtoReflect.Descriptor instead.
 func (*Destination) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{16}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Destination) GetHost() string {
@@ -1097,13 +1254,14 @@ var File_internal_wire_node_proto protoreflect.FileDescriptor
 
 const file_internal_wire_node_proto_rawDesc = "" +
 	"\n" +
-	"\x18internal/wire/node.proto\x12\vholdco.wire\x1a\x10api/engine.proto\x1a\x0eapi/exec.proto\x1a\x10api/policy.proto\x1a\x0fapi/usage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x19internal/wire/state.proto\"\x8a\x01\n" +
+	"\x18internal/wire/node.proto\x12\vholdco.wire\x1a\x10api/engine.proto\x1a\x0eapi/exec.proto\x1a\x10api/policy.proto\x1a\x0fapi/usage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x19internal/wire/state.proto\"\xa1\x01\n" +
 	"\vJoinRequest\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
 	"public_key\x18\x03 \x01(\fR\tpublicKey\x12\x16\n" +
-	"\x06secret\x18\x04 \x01(\fR\x06secret\x12\x1c\n" +
+	"\x06secret\x18\x04 \x01(\fR\x06secret\x12\x15\n" +
+	"\x05level\x18\x96\x01 \x01(\rR\x05level\x12\x1c\n" +
 	"\tsignature\x18\x14 \x01(\fR\tsignature\"\xf4\x01\n" +
 	"\fJoinResponse\x12 \n" +
 	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12\x0e\n" +
@@ -1114,11 +1272,27 @@ const file_internal_wire_node_proto_rawDesc = "" +
 	"\x06ca_key\x18\x05 \x01(\fR\x05caKey\x12\x19\n" +
 	"\bseal_key\x18\x06 \x01(\fR\asealKey\x12\x16\n" +
 	"\x06bucket\x18\a \x01(\tR\x06bucket\x12/\n" +
-	"\x06record\x18\b \x01(\v2\x17.holdco.wire.RecordHeadR\x06record\"U\n" +
+	"\x06record\x18\b \x01(\v2\x17.holdco.wire.RecordHeadR\x06record\"\x87\x01\n" +
 	"\x0fAnnounceRequest\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x12\n" +
-	"\x04http\x18\x03 \x01(\tR\x04http\"(\n" +
+	"\x04http\x18\x03 \x01(\tR\x04http\x12\x14\n" +
+	"\x05level\x18\x04 \x01(\rR\x05level\x12\x1a\n" +
+	"\binstance\x18\x05 \x01(\tR\binstance\"\xeb\x01\n" +
+	"\vServerState\x12\x18\n" +
+	"\arelease\x18\x01 \x01(\tR\arelease\x12\x14\n" +
+	"\x05level\x18\x02 \x01(\rR\x05level\x12\x1b\n" +
+	"\tcaught_up\x18\x03 \x01(\bR\bcaughtUp\x12\x1a\n" +
+	"\binstance\x18\x04 \x01(\tR\binstance\x129\n" +
+	"\x05seats\x18\x05 \x03(\v2#.holdco.wire.ServerState.SeatsEntryR\x05seats\x1a8\n" +
+	"\n" +
+	"SeatsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"Q\n" +
+	"\n" +
+	"RecordFork\x12\x16\n" +
+	"\x06shared\x18\x01 \x01(\x04R\x06shared\x12+\n" +
+	"\x04head\x18\x02 \x01(\v2\x17.holdco.wire.RecordHeadR\x04head\"(\n" +
 	"\x10AnnounceResponse\x12\x14\n" +
 	"\x05voter\x18\x01 \x01(\bR\x05voter\"\xbf\x01\n" +
 	"\vAssignments\x12\x14\n" +
@@ -1174,22 +1348,24 @@ const file_internal_wire_node_proto_rawDesc = "" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x120\n" +
 	"\asandbox\x18\x03 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x18\n" +
-	"\aservice\x18\x04 \x01(\tR\aservice2\xa6\x04\n" +
+	"\aservice\x18\x04 \x01(\tR\aservice2\xdf\x04\n" +
 	"\x05Nodes\x12;\n" +
 	"\x04Join\x12\x18.holdco.wire.JoinRequest\x1a\x19.holdco.wire.JoinResponse\x12G\n" +
 	"\bAnnounce\x12\x1c.holdco.wire.AnnounceRequest\x1a\x1d.holdco.wire.AnnounceResponse\x123\n" +
 	"\bRegister\x12\x0f.holdco.v1.Host\x1a\x16.google.protobuf.Empty\x12;\n" +
 	"\x05Watch\x12\x16.google.protobuf.Empty\x1a\x18.holdco.wire.Assignments0\x01\x126\n" +
-	"\x05Renew\x12\x19.holdco.wire.RenewRequest\x1a\x12.holdco.wire.Lease\x12<\n" +
+	"\x05Renew\x12\x19.holdco.wire.RenewRequest\x1a\x12.holdco.wire.Lease\x127\n" +
+	"\x05Leave\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x12<\n" +
 	"\x06Report\x12\x1a.holdco.wire.ReportRequest\x1a\x16.google.protobuf.Empty\x128\n" +
 	"\tAddEvents\x12\x13.holdco.wire.Events\x1a\x16.google.protobuf.Empty\x127\n" +
 	"\x06Locate\x12\x13.holdco.wire.Tunnel\x1a\x18.holdco.wire.Destination\x12<\n" +
-	"\x05Admit\x12\x19.holdco.wire.AdmitRequest\x1a\x18.holdco.wire.Destination2\xd0\x01\n" +
+	"\x05Admit\x12\x19.holdco.wire.AdmitRequest\x1a\x18.holdco.wire.Destination2\x8e\x02\n" +
 	"\aReplica\x12,\n" +
 	"\x05Store\x12\x10.holdco.v1.Chunk\x1a\x0f.holdco.v1.Blob(\x01\x12,\n" +
 	"\x05Fetch\x12\x0f.holdco.v1.Blob\x1a\x10.holdco.v1.Chunk0\x01\x121\n" +
 	"\x04List\x12\x16.google.protobuf.Empty\x1a\x0f.holdco.v1.Blob0\x01\x126\n" +
-	"\x05Check\x12\x16.google.protobuf.Empty\x1a\x15.holdco.v1.BlobReport2\xa8\x01\n" +
+	"\x05Check\x12\x16.google.protobuf.Empty\x1a\x15.holdco.v1.BlobReport\x12<\n" +
+	"\bDescribe\x12\x16.google.protobuf.Empty\x1a\x18.holdco.wire.ServerState2\xa8\x01\n" +
 	"\x05Hosts\x127\n" +
 	"\x05Flush\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x127\n" +
 	"\x04Exec\x12\x14.holdco.v1.ExecInput\x1a\x15.holdco.v1.ExecOutput(\x010\x01\x12-\n" +
@@ -1207,90 +1383,99 @@ func file_internal_wire_node_proto_rawDescGZIP() []byte {
 	return file_internal_wire_node_proto_rawDescData
 }
 
-var file_internal_wire_node_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_internal_wire_node_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_internal_wire_node_proto_goTypes = []any{
 	(*JoinRequest)(nil),         // 0: holdco.wire.JoinRequest
 	(*JoinResponse)(nil),        // 1: holdco.wire.JoinResponse
 	(*AnnounceRequest)(nil),     // 2: holdco.wire.AnnounceRequest
-	(*AnnounceResponse)(nil),    // 3: holdco.wire.AnnounceResponse
-	(*Assignments)(nil),         // 4: holdco.wire.Assignments
-	(*Assignment)(nil),          // 5: holdco.wire.Assignment
-	(*Layer)(nil),               // 6: holdco.wire.Layer
-	(*Events)(nil),              // 7: holdco.wire.Events
-	(*OpenSecret)(nil),          // 8: holdco.wire.OpenSecret
-	(*RenewRequest)(nil),        // 9: holdco.wire.RenewRequest
-	(*Lease)(nil),               // 10: holdco.wire.Lease
-	(*Placement)(nil),           // 11: holdco.wire.Placement
-	(*ReportRequest)(nil),       // 12: holdco.wire.ReportRequest
-	(*Tunnel)(nil),              // 13: holdco.wire.Tunnel
-	(*TunnelReply)(nil),         // 14: holdco.wire.TunnelReply
-	(*AdmitRequest)(nil),        // 15: holdco.wire.AdmitRequest
-	(*Destination)(nil),         // 16: holdco.wire.Destination
-	(*RecordHead)(nil),          // 17: holdco.wire.RecordHead
-	(*api.Image)(nil),           // 18: holdco.v1.Image
-	(*Sandbox)(nil),             // 19: holdco.wire.Sandbox
-	(*api.Rule)(nil),            // 20: holdco.v1.Rule
-	(*durationpb.Duration)(nil), // 21: google.protobuf.Duration
-	(*api.Host)(nil),            // 22: holdco.v1.Host
-	(*emptypb.Empty)(nil),       // 23: google.protobuf.Empty
-	(*api.Chunk)(nil),           // 24: holdco.v1.Chunk
-	(*api.Blob)(nil),            // 25: holdco.v1.Blob
-	(*api.ExecInput)(nil),       // 26: holdco.v1.ExecInput
-	(*api.Name)(nil),            // 27: holdco.v1.Name
-	(*api.BlobReport)(nil),      // 28: holdco.v1.BlobReport
-	(*api.ExecOutput)(nil),      // 29: holdco.v1.ExecOutput
-	(*api.Usage)(nil),           // 30: holdco.v1.Usage
+	(*ServerState)(nil),         // 3: holdco.wire.ServerState
+	(*RecordFork)(nil),          // 4: holdco.wire.RecordFork
+	(*AnnounceResponse)(nil),    // 5: holdco.wire.AnnounceResponse
+	(*Assignments)(nil),         // 6: holdco.wire.Assignments
+	(*Assignment)(nil),          // 7: holdco.wire.Assignment
+	(*Layer)(nil),               // 8: holdco.wire.Layer
+	(*Events)(nil),              // 9: holdco.wire.Events
+	(*OpenSecret)(nil),          // 10: holdco.wire.OpenSecret
+	(*RenewRequest)(nil),        // 11: holdco.wire.RenewRequest
+	(*Lease)(nil),               // 12: holdco.wire.Lease
+	(*Placement)(nil),           // 13: holdco.wire.Placement
+	(*ReportRequest)(nil),       // 14: holdco.wire.ReportRequest
+	(*Tunnel)(nil),              // 15: holdco.wire.Tunnel
+	(*TunnelReply)(nil),         // 16: holdco.wire.TunnelReply
+	(*AdmitRequest)(nil),        // 17: holdco.wire.AdmitRequest
+	(*Destination)(nil),         // 18: holdco.wire.Destination
+	nil,                         // 19: holdco.wire.ServerState.SeatsEntry
+	(*RecordHead)(nil),          // 20: holdco.wire.RecordHead
+	(*api.Image)(nil),           // 21: holdco.v1.Image
+	(*Sandbox)(nil),             // 22: holdco.wire.Sandbox
+	(*api.Rule)(nil),            // 23: holdco.v1.Rule
+	(*durationpb.Duration)(nil), // 24: google.protobuf.Duration
+	(*api.Host)(nil),            // 25: holdco.v1.Host
+	(*emptypb.Empty)(nil),       // 26: google.protobuf.Empty
+	(*api.Chunk)(nil),           // 27: holdco.v1.Chunk
+	(*api.Blob)(nil),            // 28: holdco.v1.Blob
+	(*api.ExecInput)(nil),       // 29: holdco.v1.ExecInput
+	(*api.Name)(nil),            // 30: holdco.v1.Name
+	(*api.BlobReport)(nil),      // 31: holdco.v1.BlobReport
+	(*api.ExecOutput)(nil),      // 32: holdco.v1.ExecOutput
+	(*api.Usage)(nil),           // 33: holdco.v1.Usage
 }
 var file_internal_wire_node_proto_depIdxs = []int32{
-	17, // 0: holdco.wire.JoinResponse.record:type_name -> holdco.wire.RecordHead
-	5,  // 1: holdco.wire.Assignments.sandboxes:type_name -> holdco.wire.Assignment
-	18, // 2: holdco.wire.Assignments.probe_image:type_name -> holdco.v1.Image
-	19, // 3: holdco.wire.Assignment.sandbox:type_name -> holdco.wire.Sandbox
-	8,  // 4: holdco.wire.Assignment.secrets:type_name -> holdco.wire.OpenSecret
-	6,  // 5: holdco.wire.Assignment.layers:type_name -> holdco.wire.Layer
-	20, // 6: holdco.wire.Layer.rules:type_name -> holdco.v1.Rule
-	21, // 7: holdco.wire.Lease.term:type_name -> google.protobuf.Duration
-	11, // 8: holdco.wire.ReportRequest.sandbox:type_name -> holdco.wire.Placement
-	11, // 9: holdco.wire.Tunnel.from:type_name -> holdco.wire.Placement
-	13, // 10: holdco.wire.AdmitRequest.tunnel:type_name -> holdco.wire.Tunnel
-	11, // 11: holdco.wire.Destination.sandbox:type_name -> holdco.wire.Placement
-	0,  // 12: holdco.wire.Nodes.Join:input_type -> holdco.wire.JoinRequest
-	2,  // 13: holdco.wire.Nodes.Announce:input_type -> holdco.wire.AnnounceRequest
-	22, // 14: holdco.wire.Nodes.Register:input_type -> holdco.v1.Host
-	23, // 15: holdco.wire.Nodes.Watch:input_type -> google.protobuf.Empty
-	9,  // 16: holdco.wire.Nodes.Renew:input_type -> holdco.wire.RenewRequest
-	12, // 17: holdco.wire.Nodes.Report:input_type -> holdco.wire.ReportRequest
-	7,  // 18: holdco.wire.Nodes.AddEvents:input_type -> holdco.wire.Events
-	13, // 19: holdco.wire.Nodes.Locate:input_type -> holdco.wire.Tunnel
-	15, // 20: holdco.wire.Nodes.Admit:input_type -> holdco.wire.AdmitRequest
-	24, // 21: holdco.wire.Replica.Store:input_type -> holdco.v1.Chunk
-	25, // 22: holdco.wire.Replica.Fetch:input_type -> holdco.v1.Blob
-	23, // 23: holdco.wire.Replica.List:input_type -> google.protobuf.Empty
-	23, // 24: holdco.wire.Replica.Check:input_type -> google.protobuf.Empty
-	23, // 25: holdco.wire.Hosts.Flush:input_type -> google.protobuf.Empty
-	26, // 26: holdco.wire.Hosts.Exec:input_type -> holdco.v1.ExecInput
-	27, // 27: holdco.wire.Hosts.GetUsage:input_type -> holdco.v1.Name
-	1,  // 28: holdco.wire.Nodes.Join:output_type -> holdco.wire.JoinResponse
-	3,  // 29: holdco.wire.Nodes.Announce:output_type -> holdco.wire.AnnounceResponse
-	23, // 30: holdco.wire.Nodes.Register:output_type -> google.protobuf.Empty
-	4,  // 31: holdco.wire.Nodes.Watch:output_type -> holdco.wire.Assignments
-	10, // 32: holdco.wire.Nodes.Renew:output_type -> holdco.wire.Lease
-	23, // 33: holdco.wire.Nodes.Report:output_type -> google.protobuf.Empty
-	23, // 34: holdco.wire.Nodes.AddEvents:output_type -> google.protobuf.Empty
-	16, // 35: holdco.wire.Nodes.Locate:output_type -> holdco.wire.Destination
-	16, // 36: holdco.wire.Nodes.Admit:output_type -> holdco.wire.Destination
-	25, // 37: holdco.wire.Replica.Store:output_type -> holdco.v1.Blob
-	24, // 38: holdco.wire.Replica.Fetch:output_type -> holdco.v1.Chunk
-	25, // 39: holdco.wire.Replica.List:output_type -> holdco.v1.Blob
-	28, // 40: holdco.wire.Replica.Check:output_type -> holdco.v1.BlobReport
-	23, // 41: holdco.wire.Hosts.Flush:output_type -> google.protobuf.Empty
-	29, // 42: holdco.wire.Hosts.Exec:output_type -> holdco.v1.ExecOutput
-	30, // 43: holdco.wire.Hosts.GetUsage:output_type -> holdco.v1.Usage
-	28, // [28:44] is the sub-list for method output_type
-	12, // [12:28] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	20, // 0: holdco.wire.JoinResponse.record:type_name -> holdco.wire.RecordHead
+	19, // 1: holdco.wire.ServerState.seats:type_name -> holdco.wire.ServerState.SeatsEntry
+	20, // 2: holdco.wire.RecordFork.head:type_name -> holdco.wire.RecordHead
+	7,  // 3: holdco.wire.Assignments.sandboxes:type_name -> holdco.wire.Assignment
+	21, // 4: holdco.wire.Assignments.probe_image:type_name -> holdco.v1.Image
+	22, // 5: holdco.wire.Assignment.sandbox:type_name -> holdco.wire.Sandbox
+	10, // 6: holdco.wire.Assignment.secrets:type_name -> holdco.wire.OpenSecret
+	8,  // 7: holdco.wire.Assignment.layers:type_name -> holdco.wire.Layer
+	23, // 8: holdco.wire.Layer.rules:type_name -> holdco.v1.Rule
+	24, // 9: holdco.wire.Lease.term:type_name -> google.protobuf.Duration
+	13, // 10: holdco.wire.ReportRequest.sandbox:type_name -> holdco.wire.Placement
+	13, // 11: holdco.wire.Tunnel.from:type_name -> holdco.wire.Placement
+	15, // 12: holdco.wire.AdmitRequest.tunnel:type_name -> holdco.wire.Tunnel
+	13, // 13: holdco.wire.Destination.sandbox:type_name -> holdco.wire.Placement
+	0,  // 14: holdco.wire.Nodes.Join:input_type -> holdco.wire.JoinRequest
+	2,  // 15: holdco.wire.Nodes.Announce:input_type -> holdco.wire.AnnounceRequest
+	25, // 16: holdco.wire.Nodes.Register:input_type -> holdco.v1.Host
+	26, // 17: holdco.wire.Nodes.Watch:input_type -> google.protobuf.Empty
+	11, // 18: holdco.wire.Nodes.Renew:input_type -> holdco.wire.RenewRequest
+	26, // 19: holdco.wire.Nodes.Leave:input_type -> google.protobuf.Empty
+	14, // 20: holdco.wire.Nodes.Report:input_type -> holdco.wire.ReportRequest
+	9,  // 21: holdco.wire.Nodes.AddEvents:input_type -> holdco.wire.Events
+	15, // 22: holdco.wire.Nodes.Locate:input_type -> holdco.wire.Tunnel
+	17, // 23: holdco.wire.Nodes.Admit:input_type -> holdco.wire.AdmitRequest
+	27, // 24: holdco.wire.Replica.Store:input_type -> holdco.v1.Chunk
+	28, // 25: holdco.wire.Replica.Fetch:input_type -> holdco.v1.Blob
+	26, // 26: holdco.wire.Replica.List:input_type -> google.protobuf.Empty
+	26, // 27: holdco.wire.Replica.Check:input_type -> google.protobuf.Empty
+	26, // 28: holdco.wire.Replica.Describe:input_type -> google.protobuf.Empty
+	26, // 29: holdco.wire.Hosts.Flush:input_type -> google.protobuf.Empty
+	29, // 30: holdco.wire.Hosts.Exec:input_type -> holdco.v1.ExecInput
+	30, // 31: holdco.wire.Hosts.GetUsage:input_type -> holdco.v1.Name
+	1,  // 32: holdco.wire.Nodes.Join:output_type -> holdco.wire.JoinResponse
+	5,  // 33: holdco.wire.Nodes.Announce:output_type -> holdco.wire.AnnounceResponse
+	26, // 34: holdco.wire.Nodes.Register:output_type -> google.protobuf.Empty
+	6,  // 35: holdco.wire.Nodes.Watch:output_type -> holdco.wire.Assignments
+	12, // 36: holdco.wire.Nodes.Renew:output_type -> holdco.wire.Lease
+	26, // 37: holdco.wire.Nodes.Leave:output_type -> google.protobuf.Empty
+	26, // 38: holdco.wire.Nodes.Report:output_type -> google.protobuf.Empty
+	26, // 39: holdco.wire.Nodes.AddEvents:output_type -> google.protobuf.Empty
+	18, // 40: holdco.wire.Nodes.Locate:output_type -> holdco.wire.Destination
+	18, // 41: holdco.wire.Nodes.Admit:output_type -> holdco.wire.Destination
+	28, // 42: holdco.wire.Replica.Store:output_type -> holdco.v1.Blob
+	27, // 43: holdco.wire.Replica.Fetch:output_type -> holdco.v1.Chunk
+	28, // 44: holdco.wire.Replica.List:output_type -> holdco.v1.Blob
+	31, // 45: holdco.wire.Replica.Check:output_type -> holdco.v1.BlobReport
+	3,  // 46: holdco.wire.Replica.Describe:output_type -> holdco.wire.ServerState
+	26, // 47: holdco.wire.Hosts.Flush:output_type -> google.protobuf.Empty
+	32, // 48: holdco.wire.Hosts.Exec:output_type -> holdco.v1.ExecOutput
+	33, // 49: holdco.wire.Hosts.GetUsage:output_type -> holdco.v1.Usage
+	32, // [32:50] is the sub-list for method output_type
+	14, // [14:32] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_internal_wire_node_proto_init() }
@@ -1305,7 +1490,7 @@ func file_internal_wire_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_wire_node_proto_rawDesc), len(file_internal_wire_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

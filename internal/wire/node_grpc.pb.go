@@ -26,6 +26,7 @@ const (
 	Nodes_Register_FullMethodName  = "/holdco.wire.Nodes/Register"
 	Nodes_Watch_FullMethodName     = "/holdco.wire.Nodes/Watch"
 	Nodes_Renew_FullMethodName     = "/holdco.wire.Nodes/Renew"
+	Nodes_Leave_FullMethodName     = "/holdco.wire.Nodes/Leave"
 	Nodes_Report_FullMethodName    = "/holdco.wire.Nodes/Report"
 	Nodes_AddEvents_FullMethodName = "/holdco.wire.Nodes/AddEvents"
 	Nodes_Locate_FullMethodName    = "/holdco.wire.Nodes/Locate"
@@ -44,8 +45,11 @@ type NodesClient interface {
 	Register(ctx context.Context, in *api.Host, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	Watch(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Assignments], error)
 	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*Lease, error)
+	// Leave says that the host has stopped using its lease, so that its folder may be started in another place at once.
+	Leave(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// AddEvents extends the calling host's record. Events that are there already are skipped.
+	// If the servers have other events under the same numbers, the error's details hold a RecordFork.
 	AddEvents(ctx context.Context, in *Events, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// Locate tells the host of a sandbox where one of its routes ends.
 	Locate(ctx context.Context, in *Tunnel, opts ...grpc.CallOption) (*Destination, error)
@@ -120,6 +124,16 @@ func (c *nodesClient) Renew(ctx context.Context, in *RenewRequest, opts ...grpc.
 	return out, nil
 }
 
+func (c *nodesClient) Leave(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Nodes_Leave_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *nodesClient) Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(emptypb.Empty)
@@ -172,8 +186,11 @@ type NodesServer interface {
 	Register(context.Context, *api.Host) (*emptypb.Empty, error)
 	Watch(*emptypb.Empty, grpc.ServerStreamingServer[Assignments]) error
 	Renew(context.Context, *RenewRequest) (*Lease, error)
+	// Leave says that the host has stopped using its lease, so that its folder may be started in another place at once.
+	Leave(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
 	Report(context.Context, *ReportRequest) (*emptypb.Empty, error)
 	// AddEvents extends the calling host's record. Events that are there already are skipped.
+	// If the servers have other events under the same numbers, the error's details hold a RecordFork.
 	AddEvents(context.Context, *Events) (*emptypb.Empty, error)
 	// Locate tells the host of a sandbox where one of its routes ends.
 	Locate(context.Context, *Tunnel) (*Destination, error)
@@ -203,6 +220,9 @@ func (UnimplementedNodesServer) Watch(*emptypb.Empty, grpc.ServerStreamingServer
 }
 func (UnimplementedNodesServer) Renew(context.Context, *RenewRequest) (*Lease, error) {
 	return nil, status.Error(codes.Unimplemented, "method Renew not implemented")
+}
+func (UnimplementedNodesServer) Leave(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Leave not implemented")
 }
 func (UnimplementedNodesServer) Report(context.Context, *ReportRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Report not implemented")
@@ -320,6 +340,24 @@ func _Nodes_Renew_Handler(srv interface{}, ctx context.Context, dec func(interfa
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Nodes_Leave_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodesServer).Leave(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Nodes_Leave_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodesServer).Leave(ctx, req.(*emptypb.Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Nodes_Report_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ReportRequest)
 	if err := dec(in); err != nil {
@@ -416,6 +454,10 @@ var Nodes_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Nodes_Renew_Handler,
 		},
 		{
+			MethodName: "Leave",
+			Handler:    _Nodes_Leave_Handler,
+		},
+		{
 			MethodName: "Report",
 			Handler:    _Nodes_Report_Handler,
 		},
@@ -443,10 +485,11 @@ var Nodes_ServiceDesc = grpc.ServiceDesc{
 }
 
 const (
-	Replica_Store_FullMethodName = "/holdco.wire.Replica/Store"
-	Replica_Fetch_FullMethodName = "/holdco.wire.Replica/Fetch"
-	Replica_List_FullMethodName  = "/holdco.wire.Replica/List"
-	Replica_Check_FullMethodName = "/holdco.wire.Replica/Check"
+	Replica_Store_FullMethodName    = "/holdco.wire.Replica/Store"
+	Replica_Fetch_FullMethodName    = "/holdco.wire.Replica/Fetch"
+	Replica_List_FullMethodName     = "/holdco.wire.Replica/List"
+	Replica_Check_FullMethodName    = "/holdco.wire.Replica/Check"
+	Replica_Describe_FullMethodName = "/holdco.wire.Replica/Describe"
 )
 
 // ReplicaClient is the client API for Replica service.
@@ -459,6 +502,7 @@ type ReplicaClient interface {
 	Fetch(ctx context.Context, in *api.Blob, opts ...grpc.CallOption) (grpc.ServerStreamingClient[api.Chunk], error)
 	List(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[api.Blob], error)
 	Check(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*api.BlobReport, error)
+	Describe(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ServerState, error)
 }
 
 type replicaClient struct {
@@ -530,6 +574,16 @@ func (c *replicaClient) Check(ctx context.Context, in *emptypb.Empty, opts ...gr
 	return out, nil
 }
 
+func (c *replicaClient) Describe(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ServerState, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ServerState)
+	err := c.cc.Invoke(ctx, Replica_Describe_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ReplicaServer is the server API for Replica service.
 // All implementations must embed UnimplementedReplicaServer
 // for forward compatibility.
@@ -540,6 +594,7 @@ type ReplicaServer interface {
 	Fetch(*api.Blob, grpc.ServerStreamingServer[api.Chunk]) error
 	List(*emptypb.Empty, grpc.ServerStreamingServer[api.Blob]) error
 	Check(context.Context, *emptypb.Empty) (*api.BlobReport, error)
+	Describe(context.Context, *emptypb.Empty) (*ServerState, error)
 	mustEmbedUnimplementedReplicaServer()
 }
 
@@ -561,6 +616,9 @@ func (UnimplementedReplicaServer) List(*emptypb.Empty, grpc.ServerStreamingServe
 }
 func (UnimplementedReplicaServer) Check(context.Context, *emptypb.Empty) (*api.BlobReport, error) {
 	return nil, status.Error(codes.Unimplemented, "method Check not implemented")
+}
+func (UnimplementedReplicaServer) Describe(context.Context, *emptypb.Empty) (*ServerState, error) {
+	return nil, status.Error(codes.Unimplemented, "method Describe not implemented")
 }
 func (UnimplementedReplicaServer) mustEmbedUnimplementedReplicaServer() {}
 func (UnimplementedReplicaServer) testEmbeddedByValue()                 {}
@@ -630,6 +688,24 @@ func _Replica_Check_Handler(srv interface{}, ctx context.Context, dec func(inter
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Replica_Describe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ReplicaServer).Describe(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Replica_Describe_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ReplicaServer).Describe(ctx, req.(*emptypb.Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Replica_ServiceDesc is the grpc.ServiceDesc for Replica service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -640,6 +716,10 @@ var Replica_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Check",
 			Handler:    _Replica_Check_Handler,
+		},
+		{
+			MethodName: "Describe",
+			Handler:    _Replica_Describe_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -29,6 +29,8 @@ type Member struct {
 	PublicKey []byte                 `protobuf:"bytes,1,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
 	// Where a server serves /metrics.
 	Http string `protobuf:"bytes,2,opt,name=http,proto3" json:"http,omitempty"`
+	// The copy of an agent's data folder that may hold its lease. Empty if none does.
+	Instance string `protobuf:"bytes,150,opt,name=instance,proto3" json:"instance,omitempty"`
 	// The id of the token that it last joined with, and when. They tell a repeat of that join from a new one.
 	Token         string                 `protobuf:"bytes,20,opt,name=token,proto3" json:"token,omitempty"`
 	JoinedAt      *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=joined_at,json=joinedAt,proto3" json:"joined_at,omitempty"`
@@ -80,6 +82,13 @@ func (x *Member) GetHttp() string {
 	return ""
 }
 
+func (x *Member) GetInstance() string {
+	if x != nil {
+		return x.Instance
+	}
+	return ""
+}
+
 func (x *Member) GetToken() string {
 	if x != nil {
 		return x.Token
@@ -94,6 +103,51 @@ func (x *Member) GetJoinedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+// ClusterLevel is the level that every server has reached. Without the row, that is 0.
+type ClusterLevel struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Level         uint32                 `protobuf:"varint,1,opt,name=level,proto3" json:"level,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClusterLevel) Reset() {
+	*x = ClusterLevel{}
+	mi := &file_internal_wire_state_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClusterLevel) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClusterLevel) ProtoMessage() {}
+
+func (x *ClusterLevel) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_wire_state_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClusterLevel.ProtoReflect.Descriptor instead.
+func (*ClusterLevel) Descriptor() ([]byte, []int) {
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ClusterLevel) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
 // Ban locks out a node that was removed. Its key in the FSM is the fingerprint of the node's key.
 type Ban struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -104,7 +158,7 @@ type Ban struct {
 
 func (x *Ban) Reset() {
 	*x = Ban{}
-	mi := &file_internal_wire_state_proto_msgTypes[1]
+	mi := &file_internal_wire_state_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -116,7 +170,7 @@ func (x *Ban) String() string {
 func (*Ban) ProtoMessage() {}
 
 func (x *Ban) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[1]
+	mi := &file_internal_wire_state_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -129,7 +183,7 @@ func (x *Ban) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ban.ProtoReflect.Descriptor instead.
 func (*Ban) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{1}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Ban) GetNode() string {
@@ -149,7 +203,7 @@ type Shelf struct {
 
 func (x *Shelf) Reset() {
 	*x = Shelf{}
-	mi := &file_internal_wire_state_proto_msgTypes[2]
+	mi := &file_internal_wire_state_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -161,7 +215,7 @@ func (x *Shelf) String() string {
 func (*Shelf) ProtoMessage() {}
 
 func (x *Shelf) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[2]
+	mi := &file_internal_wire_state_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -174,7 +228,7 @@ func (x *Shelf) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shelf.ProtoReflect.Descriptor instead.
 func (*Shelf) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{2}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Shelf) GetBlob() *api.Blob {
@@ -202,7 +256,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_internal_wire_state_proto_msgTypes[3]
+	mi := &file_internal_wire_state_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -214,7 +268,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[3]
+	mi := &file_internal_wire_state_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -227,7 +281,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{3}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Token) GetRole() string {
@@ -297,7 +351,7 @@ type Secret struct {
 
 func (x *Secret) Reset() {
 	*x = Secret{}
-	mi := &file_internal_wire_state_proto_msgTypes[4]
+	mi := &file_internal_wire_state_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -309,7 +363,7 @@ func (x *Secret) String() string {
 func (*Secret) ProtoMessage() {}
 
 func (x *Secret) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[4]
+	mi := &file_internal_wire_state_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -322,7 +376,7 @@ func (x *Secret) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Secret.ProtoReflect.Descriptor instead.
 func (*Secret) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{4}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Secret) GetInfo() *api.Secret {
@@ -356,7 +410,7 @@ type Sandbox struct {
 
 func (x *Sandbox) Reset() {
 	*x = Sandbox{}
-	mi := &file_internal_wire_state_proto_msgTypes[5]
+	mi := &file_internal_wire_state_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -368,7 +422,7 @@ func (x *Sandbox) String() string {
 func (*Sandbox) ProtoMessage() {}
 
 func (x *Sandbox) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[5]
+	mi := &file_internal_wire_state_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -381,7 +435,7 @@ func (x *Sandbox) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sandbox.ProtoReflect.Descriptor instead.
 func (*Sandbox) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{5}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Sandbox) GetInfo() *api.Sandbox {
@@ -451,14 +505,16 @@ type Wiring struct {
 	// They follow the operator's in the final layer.
 	FinalRules []*api.Rule `protobuf:"bytes,60,rep,name=final_rules,json=finalRules,proto3" json:"final_rules,omitempty"`
 	// The one model that the sandbox may run, if it is held to one. Its host is among models too.
-	OwnModel      *OwnModel `protobuf:"bytes,100,opt,name=own_model,json=ownModel,proto3" json:"own_model,omitempty"`
+	OwnModel *OwnModel `protobuf:"bytes,100,opt,name=own_model,json=ownModel,proto3" json:"own_model,omitempty"`
+	// The least level of a host that may run it.
+	Level         uint32 `protobuf:"varint,150,opt,name=level,proto3" json:"level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Wiring) Reset() {
 	*x = Wiring{}
-	mi := &file_internal_wire_state_proto_msgTypes[6]
+	mi := &file_internal_wire_state_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -470,7 +526,7 @@ func (x *Wiring) String() string {
 func (*Wiring) ProtoMessage() {}
 
 func (x *Wiring) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[6]
+	mi := &file_internal_wire_state_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -483,7 +539,7 @@ func (x *Wiring) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wiring.ProtoReflect.Descriptor instead.
 func (*Wiring) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{6}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Wiring) GetAttendant() string {
@@ -584,6 +640,13 @@ func (x *Wiring) GetOwnModel() *OwnModel {
 	return nil
 }
 
+func (x *Wiring) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
 // OwnModel is a worker's model, as its role sets it.
 type OwnModel struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -601,7 +664,7 @@ type OwnModel struct {
 
 func (x *OwnModel) Reset() {
 	*x = OwnModel{}
-	mi := &file_internal_wire_state_proto_msgTypes[7]
+	mi := &file_internal_wire_state_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -613,7 +676,7 @@ func (x *OwnModel) String() string {
 func (*OwnModel) ProtoMessage() {}
 
 func (x *OwnModel) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[7]
+	mi := &file_internal_wire_state_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -626,7 +689,7 @@ func (x *OwnModel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OwnModel.ProtoReflect.Descriptor instead.
 func (*OwnModel) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{7}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *OwnModel) GetRoot() string {
@@ -676,7 +739,7 @@ type Exception struct {
 
 func (x *Exception) Reset() {
 	*x = Exception{}
-	mi := &file_internal_wire_state_proto_msgTypes[8]
+	mi := &file_internal_wire_state_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -688,7 +751,7 @@ func (x *Exception) String() string {
 func (*Exception) ProtoMessage() {}
 
 func (x *Exception) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[8]
+	mi := &file_internal_wire_state_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -701,7 +764,7 @@ func (x *Exception) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exception.ProtoReflect.Descriptor instead.
 func (*Exception) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{8}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Exception) GetTo() string {
@@ -731,7 +794,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_internal_wire_state_proto_msgTypes[9]
+	mi := &file_internal_wire_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -743,7 +806,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[9]
+	mi := &file_internal_wire_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -756,7 +819,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{9}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Route) GetName() string {
@@ -798,7 +861,7 @@ type SecretUse struct {
 
 func (x *SecretUse) Reset() {
 	*x = SecretUse{}
-	mi := &file_internal_wire_state_proto_msgTypes[10]
+	mi := &file_internal_wire_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -810,7 +873,7 @@ func (x *SecretUse) String() string {
 func (*SecretUse) ProtoMessage() {}
 
 func (x *SecretUse) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[10]
+	mi := &file_internal_wire_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -823,7 +886,7 @@ func (x *SecretUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SecretUse.ProtoReflect.Descriptor instead.
 func (*SecretUse) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{10}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SecretUse) GetName() string {
@@ -867,7 +930,7 @@ type Segment struct {
 
 func (x *Segment) Reset() {
 	*x = Segment{}
-	mi := &file_internal_wire_state_proto_msgTypes[11]
+	mi := &file_internal_wire_state_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -879,7 +942,7 @@ func (x *Segment) String() string {
 func (*Segment) ProtoMessage() {}
 
 func (x *Segment) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[11]
+	mi := &file_internal_wire_state_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -892,7 +955,7 @@ func (x *Segment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Segment.ProtoReflect.Descriptor instead.
 func (*Segment) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{11}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Segment) GetHost() string {
@@ -997,7 +1060,7 @@ type RecordHead struct {
 
 func (x *RecordHead) Reset() {
 	*x = RecordHead{}
-	mi := &file_internal_wire_state_proto_msgTypes[12]
+	mi := &file_internal_wire_state_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1009,7 +1072,7 @@ func (x *RecordHead) String() string {
 func (*RecordHead) ProtoMessage() {}
 
 func (x *RecordHead) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_state_proto_msgTypes[12]
+	mi := &file_internal_wire_state_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1022,7 +1085,7 @@ func (x *RecordHead) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordHead.ProtoReflect.Descriptor instead.
 func (*RecordHead) Descriptor() ([]byte, []int) {
-	return file_internal_wire_state_proto_rawDescGZIP(), []int{12}
+	return file_internal_wire_state_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RecordHead) GetSeq() uint64 {
@@ -1043,13 +1106,16 @@ var File_internal_wire_state_proto protoreflect.FileDescriptor
 
 const file_internal_wire_state_proto_rawDesc = "" +
 	"\n" +
-	"\x19internal/wire/state.proto\x12\vholdco.wire\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8a\x01\n" +
+	"\x19internal/wire/state.proto\x12\vholdco.wire\x1a\x10api/engine.proto\x1a\x10api/policy.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa7\x01\n" +
 	"\x06Member\x12\x1d\n" +
 	"\n" +
 	"public_key\x18\x01 \x01(\fR\tpublicKey\x12\x12\n" +
-	"\x04http\x18\x02 \x01(\tR\x04http\x12\x14\n" +
+	"\x04http\x18\x02 \x01(\tR\x04http\x12\x1b\n" +
+	"\binstance\x18\x96\x01 \x01(\tR\binstance\x12\x14\n" +
 	"\x05token\x18\x14 \x01(\tR\x05token\x127\n" +
-	"\tjoined_at\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\bjoinedAt\"\x19\n" +
+	"\tjoined_at\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\bjoinedAt\"$\n" +
+	"\fClusterLevel\x12\x14\n" +
+	"\x05level\x18\x01 \x01(\rR\x05level\"\x19\n" +
 	"\x03Ban\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\",\n" +
 	"\x05Shelf\x12#\n" +
@@ -1074,7 +1140,7 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\x06wiring\x18\x03 \x01(\v2\x13.holdco.wire.WiringR\x06wiring\x12\x16\n" +
 	"\x06deaths\x18\x04 \x01(\x05R\x06deaths\x123\n" +
 	"\adied_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06diedAt\x12\x14\n" +
-	"\x05pause\x18\t \x01(\bR\x05pause\"\x87\x04\n" +
+	"\x05pause\x18\t \x01(\bR\x05pause\"\x9e\x04\n" +
 	"\x06Wiring\x12\x1c\n" +
 	"\tattendant\x18\x01 \x01(\tR\tattendant\x12%\n" +
 	"\x05rules\x18\x02 \x03(\v2\x0f.holdco.v1.RuleR\x05rules\x12.\n" +
@@ -1095,7 +1161,8 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\x06orders\x182 \x01(\fR\x06orders\x120\n" +
 	"\vfinal_rules\x18< \x03(\v2\x0f.holdco.v1.RuleR\n" +
 	"finalRules\x122\n" +
-	"\town_model\x18d \x01(\v2\x15.holdco.wire.OwnModelR\bownModel\"\x8d\x01\n" +
+	"\town_model\x18d \x01(\v2\x15.holdco.wire.OwnModelR\bownModel\x12\x15\n" +
+	"\x05level\x18\x96\x01 \x01(\rR\x05level\"\x8d\x01\n" +
 	"\bOwnModel\x12\x12\n" +
 	"\x04root\x18\x01 \x01(\tR\x04root\x12\x1a\n" +
 	"\bprotocol\x18\x02 \x01(\tR\bprotocol\x12\x12\n" +
@@ -1145,50 +1212,51 @@ func file_internal_wire_state_proto_rawDescGZIP() []byte {
 	return file_internal_wire_state_proto_rawDescData
 }
 
-var file_internal_wire_state_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_internal_wire_state_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_internal_wire_state_proto_goTypes = []any{
 	(*Member)(nil),                // 0: holdco.wire.Member
-	(*Ban)(nil),                   // 1: holdco.wire.Ban
-	(*Shelf)(nil),                 // 2: holdco.wire.Shelf
-	(*Token)(nil),                 // 3: holdco.wire.Token
-	(*Secret)(nil),                // 4: holdco.wire.Secret
-	(*Sandbox)(nil),               // 5: holdco.wire.Sandbox
-	(*Wiring)(nil),                // 6: holdco.wire.Wiring
-	(*OwnModel)(nil),              // 7: holdco.wire.OwnModel
-	(*Exception)(nil),             // 8: holdco.wire.Exception
-	(*Route)(nil),                 // 9: holdco.wire.Route
-	(*SecretUse)(nil),             // 10: holdco.wire.SecretUse
-	(*Segment)(nil),               // 11: holdco.wire.Segment
-	(*RecordHead)(nil),            // 12: holdco.wire.RecordHead
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
-	(*api.Blob)(nil),              // 14: holdco.v1.Blob
-	(*api.Secret)(nil),            // 15: holdco.v1.Secret
-	(*api.Sandbox)(nil),           // 16: holdco.v1.Sandbox
-	(*api.Image)(nil),             // 17: holdco.v1.Image
-	(*api.Rule)(nil),              // 18: holdco.v1.Rule
+	(*ClusterLevel)(nil),          // 1: holdco.wire.ClusterLevel
+	(*Ban)(nil),                   // 2: holdco.wire.Ban
+	(*Shelf)(nil),                 // 3: holdco.wire.Shelf
+	(*Token)(nil),                 // 4: holdco.wire.Token
+	(*Secret)(nil),                // 5: holdco.wire.Secret
+	(*Sandbox)(nil),               // 6: holdco.wire.Sandbox
+	(*Wiring)(nil),                // 7: holdco.wire.Wiring
+	(*OwnModel)(nil),              // 8: holdco.wire.OwnModel
+	(*Exception)(nil),             // 9: holdco.wire.Exception
+	(*Route)(nil),                 // 10: holdco.wire.Route
+	(*SecretUse)(nil),             // 11: holdco.wire.SecretUse
+	(*Segment)(nil),               // 12: holdco.wire.Segment
+	(*RecordHead)(nil),            // 13: holdco.wire.RecordHead
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*api.Blob)(nil),              // 15: holdco.v1.Blob
+	(*api.Secret)(nil),            // 16: holdco.v1.Secret
+	(*api.Sandbox)(nil),           // 17: holdco.v1.Sandbox
+	(*api.Image)(nil),             // 18: holdco.v1.Image
+	(*api.Rule)(nil),              // 19: holdco.v1.Rule
 }
 var file_internal_wire_state_proto_depIdxs = []int32{
-	13, // 0: holdco.wire.Member.joined_at:type_name -> google.protobuf.Timestamp
-	14, // 1: holdco.wire.Shelf.blob:type_name -> holdco.v1.Blob
-	13, // 2: holdco.wire.Token.expires_at:type_name -> google.protobuf.Timestamp
-	13, // 3: holdco.wire.Token.created_at:type_name -> google.protobuf.Timestamp
-	15, // 4: holdco.wire.Secret.info:type_name -> holdco.v1.Secret
-	16, // 5: holdco.wire.Sandbox.info:type_name -> holdco.v1.Sandbox
-	17, // 6: holdco.wire.Sandbox.image:type_name -> holdco.v1.Image
-	6,  // 7: holdco.wire.Sandbox.wiring:type_name -> holdco.wire.Wiring
-	13, // 8: holdco.wire.Sandbox.died_at:type_name -> google.protobuf.Timestamp
-	18, // 9: holdco.wire.Wiring.rules:type_name -> holdco.v1.Rule
-	18, // 10: holdco.wire.Wiring.role_rules:type_name -> holdco.v1.Rule
-	9,  // 11: holdco.wire.Wiring.routes:type_name -> holdco.wire.Route
-	10, // 12: holdco.wire.Wiring.secrets:type_name -> holdco.wire.SecretUse
-	8,  // 13: holdco.wire.Wiring.exceptions:type_name -> holdco.wire.Exception
-	18, // 14: holdco.wire.Wiring.final_rules:type_name -> holdco.v1.Rule
-	7,  // 15: holdco.wire.Wiring.own_model:type_name -> holdco.wire.OwnModel
-	18, // 16: holdco.wire.Exception.rule:type_name -> holdco.v1.Rule
-	14, // 17: holdco.wire.Segment.blob:type_name -> holdco.v1.Blob
-	13, // 18: holdco.wire.Segment.earliest:type_name -> google.protobuf.Timestamp
-	13, // 19: holdco.wire.Segment.latest:type_name -> google.protobuf.Timestamp
-	2,  // 20: holdco.wire.Segment.shelf:type_name -> holdco.wire.Shelf
+	14, // 0: holdco.wire.Member.joined_at:type_name -> google.protobuf.Timestamp
+	15, // 1: holdco.wire.Shelf.blob:type_name -> holdco.v1.Blob
+	14, // 2: holdco.wire.Token.expires_at:type_name -> google.protobuf.Timestamp
+	14, // 3: holdco.wire.Token.created_at:type_name -> google.protobuf.Timestamp
+	16, // 4: holdco.wire.Secret.info:type_name -> holdco.v1.Secret
+	17, // 5: holdco.wire.Sandbox.info:type_name -> holdco.v1.Sandbox
+	18, // 6: holdco.wire.Sandbox.image:type_name -> holdco.v1.Image
+	7,  // 7: holdco.wire.Sandbox.wiring:type_name -> holdco.wire.Wiring
+	14, // 8: holdco.wire.Sandbox.died_at:type_name -> google.protobuf.Timestamp
+	19, // 9: holdco.wire.Wiring.rules:type_name -> holdco.v1.Rule
+	19, // 10: holdco.wire.Wiring.role_rules:type_name -> holdco.v1.Rule
+	10, // 11: holdco.wire.Wiring.routes:type_name -> holdco.wire.Route
+	11, // 12: holdco.wire.Wiring.secrets:type_name -> holdco.wire.SecretUse
+	9,  // 13: holdco.wire.Wiring.exceptions:type_name -> holdco.wire.Exception
+	19, // 14: holdco.wire.Wiring.final_rules:type_name -> holdco.v1.Rule
+	8,  // 15: holdco.wire.Wiring.own_model:type_name -> holdco.wire.OwnModel
+	19, // 16: holdco.wire.Exception.rule:type_name -> holdco.v1.Rule
+	15, // 17: holdco.wire.Segment.blob:type_name -> holdco.v1.Blob
+	14, // 18: holdco.wire.Segment.earliest:type_name -> google.protobuf.Timestamp
+	14, // 19: holdco.wire.Segment.latest:type_name -> google.protobuf.Timestamp
+	3,  // 20: holdco.wire.Segment.shelf:type_name -> holdco.wire.Shelf
 	21, // [21:21] is the sub-list for method output_type
 	21, // [21:21] is the sub-list for method input_type
 	21, // [21:21] is the sub-list for extension type_name
@@ -1207,7 +1275,7 @@ func file_internal_wire_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_wire_state_proto_rawDesc), len(file_internal_wire_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

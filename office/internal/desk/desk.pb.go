@@ -339,8 +339,10 @@ type Live struct {
 	// Whether that number is only the default.
 	Guessed bool `protobuf:"varint,4,opt,name=guessed,proto3" json:"guessed,omitempty"`
 	// The next sandbox beyond those, which waits for room that no other firm is promised, and why it does.
-	Extra         *api.Profile `protobuf:"bytes,5,opt,name=extra,proto3" json:"extra,omitempty"`
-	Obstacle      string       `protobuf:"bytes,6,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
+	Extra    *api.Profile `protobuf:"bytes,5,opt,name=extra,proto3" json:"extra,omitempty"`
+	Obstacle string       `protobuf:"bytes,6,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
+	// The cluster's level when the firm joined the queue. Its sandboxes need hosts of that level.
+	Level         uint32 `protobuf:"varint,150,opt,name=level,proto3" json:"level,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -415,6 +417,13 @@ func (x *Live) GetObstacle() string {
 		return x.Obstacle
 	}
 	return ""
+}
+
+func (x *Live) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
 }
 
 // Checkpoint is a worker's files as of the end of its last turn.
@@ -1991,14 +2000,15 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\avolumes\x18\x01 \x03(\v2\x16.holdco.desk.v1.VolumeR\avolumes\"H\n" +
 	"\x06Volume\x12\x14\n" +
 	"\x05firms\x18\x01 \x03(\tR\x05firms\x12(\n" +
-	"\x05shelf\x18\x02 \x01(\v2\x12.holdco.wire.ShelfR\x05shelf\"\xe0\x01\n" +
+	"\x05shelf\x18\x02 \x01(\v2\x12.holdco.wire.ShelfR\x05shelf\"\xf7\x01\n" +
 	"\x04Live\x12\x16\n" +
 	"\x06queued\x18\x01 \x01(\bR\x06queued\x120\n" +
 	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12.\n" +
 	"\bexpected\x18\x03 \x03(\v2\x12.holdco.v1.ProfileR\bexpected\x12\x18\n" +
 	"\aguessed\x18\x04 \x01(\bR\aguessed\x12(\n" +
 	"\x05extra\x18\x05 \x01(\v2\x12.holdco.v1.ProfileR\x05extra\x12\x1a\n" +
-	"\bobstacle\x18\x06 \x01(\tR\bobstacle\"c\n" +
+	"\bobstacle\x18\x06 \x01(\tR\bobstacle\x12\x15\n" +
+	"\x05level\x18\x96\x01 \x01(\rR\x05level\"c\n" +
 	"\n" +
 	"Checkpoint\x12'\n" +
 	"\x06layers\x18\x01 \x03(\v2\x0f.holdco.v1.BlobR\x06layers\x12\x14\n" +

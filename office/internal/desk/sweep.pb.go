@@ -43,6 +43,8 @@ type Sweep struct {
 	Unpriced bool `protobuf:"varint,7,opt,name=unpriced,proto3" json:"unpriced,omitempty"`
 	// How many attempts in a row have ended in an error.
 	Errors int32 `protobuf:"varint,8,opt,name=errors,proto3" json:"errors,omitempty"`
+	// Its attempts have been checked for an upgrade to this level in their course.
+	Level uint32 `protobuf:"varint,9,opt,name=level,proto3" json:"level,omitempty"`
 	// The tokens_unreported of the firms that are archived, and their cost.
 	UnreportedTokens int64   `protobuf:"varint,150,opt,name=unreported_tokens,json=unreportedTokens,proto3" json:"unreported_tokens,omitempty"`
 	UnreportedCost   float64 `protobuf:"fixed64,151,opt,name=unreported_cost,json=unreportedCost,proto3" json:"unreported_cost,omitempty"`
@@ -138,6 +140,13 @@ func (x *Sweep) GetErrors() int32 {
 	return 0
 }
 
+func (x *Sweep) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
 func (x *Sweep) GetUnreportedTokens() int64 {
 	if x != nil {
 		return x.UnreportedTokens
@@ -224,7 +233,11 @@ type Attempt struct {
 	// Set once the firm is archived.
 	Outcome string `protobuf:"bytes,6,opt,name=outcome,proto3" json:"outcome,omitempty"`
 	// Whether it ended because the sweep did.
-	Interrupted   bool `protobuf:"varint,7,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
+	Interrupted bool `protobuf:"varint,7,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
+	// The cluster's level when it started.
+	Level uint32 `protobuf:"varint,8,opt,name=level,proto3" json:"level,omitempty"`
+	// Whether an upgrade may have changed its prompts or tools in its course.
+	Upgraded      bool `protobuf:"varint,9,opt,name=upgraded,proto3" json:"upgraded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -308,6 +321,20 @@ func (x *Attempt) GetInterrupted() bool {
 	return false
 }
 
+func (x *Attempt) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
+func (x *Attempt) GetUpgraded() bool {
+	if x != nil {
+		return x.Upgraded
+	}
+	return false
+}
+
 // Backoff is how long a model's provider is left alone, for the next leader. Its key is the model.
 type Backoff struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -357,7 +384,7 @@ var File_office_internal_desk_sweep_proto protoreflect.FileDescriptor
 
 const file_office_internal_desk_sweep_proto_rawDesc = "" +
 	"\n" +
-	" office/internal/desk/sweep.proto\x12\x0eholdco.desk.v1\x1a\x0eapi/firm.proto\x1a\x0fapi/sweep.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19internal/wire/state.proto\"\xab\x04\n" +
+	" office/internal/desk/sweep.proto\x12\x0eholdco.desk.v1\x1a\x0eapi/firm.proto\x1a\x0fapi/sweep.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19internal/wire/state.proto\"\xc1\x04\n" +
 	"\x05Sweep\x12$\n" +
 	"\x04info\x18\x01 \x01(\v2\x10.holdco.v1.SweepR\x04info\x12&\n" +
 	"\x04plan\x18\x02 \x01(\v2\x12.holdco.wire.ShelfR\x04plan\x12\x12\n" +
@@ -366,7 +393,8 @@ const file_office_internal_desk_sweep_proto_rawDesc = "" +
 	"\atelling\x18\x05 \x01(\bR\atelling\x129\n" +
 	"\x06prices\x18\x06 \x03(\v2!.holdco.desk.v1.Sweep.PricesEntryR\x06prices\x12\x1a\n" +
 	"\bunpriced\x18\a \x01(\bR\bunpriced\x12\x16\n" +
-	"\x06errors\x18\b \x01(\x05R\x06errors\x12,\n" +
+	"\x06errors\x18\b \x01(\x05R\x06errors\x12\x14\n" +
+	"\x05level\x18\t \x01(\rR\x05level\x12,\n" +
 	"\x11unreported_tokens\x18\x96\x01 \x01(\x03R\x10unreportedTokens\x12(\n" +
 	"\x0funreported_cost\x18\x97\x01 \x01(\x01R\x0eunreportedCost\x12$\n" +
 	"\rawaits_secret\x18\x98\x01 \x01(\bR\fawaitsSecret\x1a7\n" +
@@ -378,7 +406,7 @@ const file_office_internal_desk_sweep_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x10.holdco.v1.PriceR\x05value:\x028\x01\"B\n" +
 	"\x04Plan\x12(\n" +
 	"\x04spec\x18\x01 \x01(\v2\x14.holdco.v1.SweepSpecR\x04spec\x12\x10\n" +
-	"\x03ids\x18\x02 \x03(\tR\x03ids\"\xb1\x01\n" +
+	"\x03ids\x18\x02 \x03(\tR\x03ids\"\xe3\x01\n" +
 	"\aAttempt\x12\x12\n" +
 	"\x04cell\x18\x01 \x01(\tR\x04cell\x12\x16\n" +
 	"\x06repeat\x18\x02 \x01(\x05R\x06repeat\x12\x16\n" +
@@ -386,7 +414,9 @@ const file_office_internal_desk_sweep_proto_rawDesc = "" +
 	"\x04firm\x18\x04 \x01(\tR\x04firm\x12\x12\n" +
 	"\x04call\x18\x05 \x01(\x05R\x04call\x12\x18\n" +
 	"\aoutcome\x18\x06 \x01(\tR\aoutcome\x12 \n" +
-	"\vinterrupted\x18\a \x01(\bR\vinterrupted\";\n" +
+	"\vinterrupted\x18\a \x01(\bR\vinterrupted\x12\x14\n" +
+	"\x05level\x18\b \x01(\rR\x05level\x12\x1a\n" +
+	"\bupgraded\x18\t \x01(\bR\bupgraded\";\n" +
 	"\aBackoff\x120\n" +
 	"\x05until\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05untilB\x1dZ\x1bholdco/office/internal/deskb\x06proto3"
 
