@@ -56,28 +56,20 @@ func (b *books) cap() *api.Cap {
 }
 
 // overCap words the cap that the firm has reached, if any.
-func (b *books) overCap() string { return b.capReachedWith(0, 0) }
+func (b *books) overCap() string { return b.capReachedWith(amount{}) }
 
 // capReachedWith is overCap for a firm that has spent so much more.
-func (b *books) capReachedWith(moreTokens int64, moreDollars float64) string {
+func (b *books) capReachedWith(more amount) string {
 	limit := b.cap()
 	if limit.GetTokens() == 0 && limit.GetCost() == 0 {
 		return ""
 	}
-	spent := b.spent()
 	dollars, _ := b.cost()
+	total := amount{b.spent(), dollars}.plus(b.brokenOutput()).plus(b.lostOutput()).plus(more)
 	// An estimate is far above most requests' cost, and a cap can't be undone. So one that its settlement is likely
 	// to replace soon is still a request in flight.
-	for _, w := range b.workers() {
-		for _, f := range w.Flights {
-			if f.Charged && b.now.Sub(f.ChargedAt.AsTime()) < settleGrace {
-				spent -= f.Estimate
-				dollars -= float64(f.Estimate) * highest(b.prices()[b.roleOf(w).model.String()]) / 1e6
-			}
-		}
-	}
-	output, outputDollars := b.unreported()
-	return Reached(limit, spent+output+moreTokens, dollars+outputDollars+moreDollars)
+	total = total.minus(b.estimates(awaitedEstimates))
+	return Reached(limit, total.tokens, total.dollars)
 }
 
 func (b *books) capReason() string {

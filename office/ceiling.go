@@ -15,13 +15,16 @@ import (
 // last request, and its manager and colleagues keep their balances all the same. Fifty hires with a token each would
 // get fifty requests for nothing. So everyone stops once the firm as a whole has spent what it has.
 func (b *books) spendable(w *rows.Worker) int64 {
-	spent := b.spent()
-	unreported, _ := b.unreported()
-	most := min(balance(w), b.tokenCeiling()-spent-unreported)
+	most := min(balance(w), b.belowCeiling())
 	if w.Operative {
 		return most
 	}
-	return min(most, b.approvedForStaff()-(spent-b.operative().GetSpent()))
+	return min(most, b.approvedForStaff()-(b.spent()-b.operative().GetSpent()))
+}
+
+// belowCeiling is how many more tokens the firm may be billed for.
+func (b *books) belowCeiling() int64 {
+	return b.tokenCeiling() - b.spent() - b.brokenOutput().tokens - b.lostOutput().tokens
 }
 
 // approvedForStaff leaves out what The Board pays for its operative.

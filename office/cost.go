@@ -102,6 +102,25 @@ func Cost(workers []*api.Worker, prices map[string]*api.Price) (dollars float64,
 	return dollars / 1e6, priced
 }
 
+// Unreported is the output that a provider may bill for workers beyond what they have spent, and its cost.
+func Unreported(workers []*api.Worker, prices map[string]*api.Price) (output int64, dollars float64) {
+	for _, w := range workers {
+		output += w.GetTokensUnreported()
+		dollars += float64(w.GetTokensUnreported()) * prices[w.GetModel()].GetOutput() / 1e6
+	}
+	return output, dollars
+}
+
+// Usage returns a firm's workers with their models and their counts of tokens, and nothing else.
+func Usage(s State) []*api.Worker { return read(s).usage() }
+
+func (b *books) usage() (workers []*api.Worker) {
+	for _, w := range b.workers() {
+		workers = append(workers, withUsage(&api.Worker{Model: b.roleOf(w).model.String()}, w))
+	}
+	return workers
+}
+
 func highest(p *api.Price) float64 {
 	return max(p.GetInput(), p.GetOutput(), p.GetCacheWrite(), p.GetCacheRead())
 }
@@ -136,15 +155,12 @@ func (b *books) costAt(prices map[string]*api.Price) (dollars float64, priced bo
 	if len(prices) == 0 {
 		return 0, false
 	}
-	var workers []*api.Worker
-	for _, w := range b.workers() {
-		workers = append(workers, withUsage(&api.Worker{Model: b.roleOf(w).model.String()}, w))
-	}
-	return Cost(workers, prices)
+	return Cost(b.usage(), prices)
 }
 
 func withUsage(view *api.Worker, w *rows.Worker) *api.Worker {
 	view.TokensInput, view.TokensOutput, view.TokensCached, view.TokensCacheWrite, view.TokensUnsettled = w.Input, w.Output, w.Cached, w.CacheWrite, w.Unsettled
+	view.TokensUnreported = w.Unreported + lostOutputOf(w)
 	return view
 }
 

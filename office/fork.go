@@ -88,7 +88,7 @@ func (c Fork) apply(b *books) (Result, error) {
 	for _, w := range b.workers() {
 		w.Sandbox, w.Refit = nil, false
 		for _, flight := range inFlight(w) {
-			b.writeOff(w, flight)
+			chargeEstimate(w, flight) // Any more that it costs is on the parent's bill.
 		}
 		w.Flights = nil
 		for _, g := range w.Grants {

@@ -110,6 +110,7 @@ func (c SettleModel) apply(b *books) (Result, error) {
 	if f := w.Flights[i]; f.Charged {
 		charge(w, -f.Estimate, true)
 		w.Unsettled = max(w.Unsettled-f.Estimate, 0)
+		w.LostOutput = max(w.LostOutput-outputBeyondEstimate(f), 0)
 	}
 	b.noteUnreported(w, w.Flights[i], c)
 	w.Flights = slices.Delete(w.Flights, i, i+1)
@@ -150,10 +151,28 @@ func charge(w *rows.Worker, amount int64, estimated bool) {
 	}
 }
 
-// writeOff charges the estimate for a request that may never be settled.
+// writeOff charges the estimate for a request that may never be settled. The provider may bill up to the request's
+// limit on output, so the rest of that counts toward the ceiling. A late settlement undoes both.
 func (b *books) writeOff(w *rows.Worker, f *rows.Flight) {
-	f.Charged, f.ChargedAt, w.Unsettled = true, b.stamp(), w.Unsettled+f.Estimate
+	chargeEstimate(w, f)
+	f.Charged, f.ChargedAt = true, b.stamp()
+	w.LostOutput += outputBeyondEstimate(f)
+}
+
+func chargeEstimate(w *rows.Worker, f *rows.Flight) {
+	w.Unsettled += f.Estimate
 	charge(w, f.Estimate, true)
+}
+
+// flightDeadlines returns when a worker's requests are written off, and when those that have been count as lost.
+func flightDeadlines(w *rows.Worker) (times []time.Time) {
+	for _, f := range inFlight(w) {
+		times = append(times, writeOffAt(f))
+	}
+	for _, f := range awaitingSettlement(w) {
+		times = append(times, f.ChargedAt.AsTime().Add(settleGrace))
+	}
+	return times
 }
 
 // reviewMoney writes off a worker's old requests, and stops it if it has run out.
@@ -163,6 +182,7 @@ func (b *books) reviewMoney(w *rows.Worker) {
 			b.writeOff(w, f)
 		}
 	}
+	b.noteLostRequests(w)
 	b.credit(w, 0) // What stopped it may have been another worker's estimate, which has since been settled for less.
 	if w.Stopped || b.spendable(w) > 0 || w.Standing == left || w.Standing == debriefing && !w.DebriefPaid {
 		return
@@ -184,8 +204,10 @@ func (b *books) reviewMoney(w *rows.Worker) {
 	w.Stopped = true
 	if balance(w) > 0 {
 		cause := "some workers overspent"
-		if b.stoppedByUnreported() {
+		if b.stoppedByBrokenReplies() {
 			cause = "replies that broke off may be billed for the rest"
+		} else if b.stoppedByLostRequests() {
+			cause = "requests that were lost with their hosts may be billed for the rest"
 		}
 		b.step("budget", officeID, "The firm has run out of tokens, having spent %s, since %s", tokens(b.spent()), cause).on("", w.Id)
 		b.notify([]string{w.Manager}, "Out of tokens: the firm", "The firm has spent %s tokens of %s, and all its workers have stopped.",

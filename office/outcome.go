@@ -216,9 +216,7 @@ func NextTick(s State) time.Time {
 				times = append(times, g.ExpiresAt.AsTime())
 			}
 		}
-		for _, f := range inFlight(w) {
-			times = append(times, writeOffAt(f))
-		}
+		times = append(times, flightDeadlines(w)...)
 	}
 	if len(times) == 0 {
 		return time.Time{}

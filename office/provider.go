@@ -154,9 +154,13 @@ func unblock(w *rows.Worker) {
 // blameProvider returns the outcome of a firm that is about to end. One that misses its goal after a provider
 // has held a worker back might have met it otherwise, so the outcome says nothing of the workers.
 func (b *books) blameProvider(outcome, reason string) (string, string) {
-	if (outcome == OutcomeCapped || outcome == OutcomeBudgetSpent) && b.stoppedByUnreported() {
-		output, _ := b.unreported()
-		return OutcomeProvider, "replies broke off before their counts, and the provider may bill " + tokens(output) + " more tokens for them. With those, " + reason
+	if outcome == OutcomeCapped || outcome == OutcomeBudgetSpent {
+		switch {
+		case b.stoppedByBrokenReplies():
+			return OutcomeProvider, "replies broke off before their counts, and the provider may bill " + tokens(b.brokenOutput().tokens) + " more tokens for them. With those, " + reason
+		case b.stoppedByLostRequests():
+			return OutcomeInfrastructure, "model requests were lost with their hosts, and the provider may bill " + tokens(b.lostRequests().tokens) + " tokens for them. With those, " + reason
+		}
 	}
 	if outcome != OutcomeStalled && outcome != OutcomeTimedOut && outcome != OutcomeBudgetSpent {
 		return outcome, reason

@@ -1,23 +1,47 @@
 package office
 
-import "holdco/office/internal/rows"
+import (
+	"slices"
+
+	"holdco/internal/models"
+	"holdco/office/internal/rows"
+)
 
 // This file holds a firm's ceiling against output that a provider may bill and has not counted: that of replies
-// which are still in flight, and of those that broke off.
+// which are still in flight, of those that broke off, and of requests that were lost with their hosts.
 
-// outputCost is what so many tokens of a worker's output cost, or 0 without a price.
-func (b *books) outputCost(w *rows.Worker, output int64) float64 {
-	return float64(output) * b.prices()[b.roleOf(w).model.String()].GetOutput() / 1e6
+// amount is some tokens and what they cost, which is 0 without a price.
+type amount struct {
+	tokens  int64
+	dollars float64
+}
+
+func (a amount) plus(b amount) amount  { return amount{a.tokens + b.tokens, a.dollars + b.dollars} }
+func (a amount) minus(b amount) amount { return amount{a.tokens - b.tokens, a.dollars - b.dollars} }
+
+// outputOf prices so many tokens of a worker's output.
+func (b *books) outputOf(w *rows.Worker, output int64) amount {
+	if output == 0 {
+		return amount{}
+	}
+	return amount{output, float64(output) * b.prices()[b.roleOf(w).model.String()].GetOutput() / 1e6}
 }
 
 // flightsCouldExhaust reports whether the replies that a worker awaits could use up what it may spend. Another request
 // then waits for them, so that a worker passes a cap by one request, and not by as many as its shell can start.
 func (b *books) flightsCouldExhaust(w *rows.Worker) bool {
-	var output int64
+	var awaited int64
 	for _, f := range inFlight(w) {
-		output += f.OutputLimit
+		awaited += f.OutputLimit
 	}
-	return output > 0 && (output >= b.spendable(w) || b.capReachedWith(output, b.outputCost(w, output)) != "")
+	if awaited > 0 && awaited >= b.spendable(w) {
+		return true
+	}
+	// No worker's balance pays for the rest of a request that was written off, so only the firm's limits count for it.
+	for _, f := range awaitingSettlement(w) {
+		awaited += outputBeyondEstimate(f)
+	}
+	return awaited > 0 && (awaited >= b.belowCeiling() || b.capReachedWith(b.outputOf(w, awaited)) != "")
 }
 
 // noteUnreported follows a reply that ended before its count came, however it ended. Its hidden reasoning may have
@@ -34,18 +58,90 @@ func (b *books) noteUnreported(w *rows.Worker, f *rows.Flight, c SettleModel) {
 	}
 }
 
-func (b *books) unreported() (output int64, dollars float64) {
-	for _, w := range b.workers() {
-		if w.Unreported > 0 {
-			output, dollars = output+w.Unreported, dollars+b.outputCost(w, w.Unreported)
-		}
-	}
-	return output, dollars
+// outputBeyondEstimate is the part of a request's limit on output that its estimate leaves out.
+func outputBeyondEstimate(f *rows.Flight) int64 {
+	return f.OutputLimit - min(f.OutputLimit, f.Estimate, models.EstimatedOutput)
 }
 
-// stoppedByUnreported reports whether the firm is at its ceiling or its cap only because of replies that broke off.
-func (b *books) stoppedByUnreported() bool {
-	output, dollars := b.unreported()
-	left := b.tokenCeiling() - b.spent()
-	return left > 0 && left <= output || b.overCap() != "" && b.capReachedWith(-output, -dollars) == ""
+// awaitingSettlement returns the requests that were written off less than settleGrace ago. Most are settled in that
+// time, as when their worker has left, so they stop nobody yet.
+func awaitingSettlement(w *rows.Worker) []*rows.Flight {
+	return slices.DeleteFunc(slices.Clone(w.Flights), func(f *rows.Flight) bool { return f.ChargedAt == nil })
+}
+
+// noteLostRequests ends the wait for settlements that have not come within settleGrace.
+func (b *books) noteLostRequests(w *rows.Worker) {
+	for _, f := range awaitingSettlement(w) {
+		if b.now.Sub(f.ChargedAt.AsTime()) < settleGrace {
+			continue
+		}
+		f.ChargedAt = nil
+		if rest := outputBeyondEstimate(f); rest > 0 {
+			b.step("provider", officeID, "No host has reported how a request of %s's ended. The provider may bill up to %s tokens beyond its estimate, which count toward the firm's ceiling",
+				w.Name, tokens(rest)).on("", w.Id)
+		}
+	}
+}
+
+// lostOutputOf leaves out the requests whose settlement is still expected.
+func lostOutputOf(w *rows.Worker) int64 {
+	output := w.LostOutput
+	for _, f := range w.Flights {
+		if f.ChargedAt != nil {
+			output -= outputBeyondEstimate(f)
+		}
+	}
+	return max(output, 0)
+}
+
+func (b *books) lostOutput() (sum amount) {
+	for _, w := range b.workers() {
+		sum = sum.plus(b.outputOf(w, lostOutputOf(w)))
+	}
+	return sum
+}
+
+func (b *books) brokenOutput() (sum amount) {
+	for _, w := range b.workers() {
+		sum = sum.plus(b.outputOf(w, w.Unreported))
+	}
+	return sum
+}
+
+// estimates prices the estimates that count picks out of each worker's, as Cost does.
+func (b *books) estimates(count func(*rows.Worker) int64) (sum amount) {
+	for _, w := range b.workers() {
+		if n := count(w); n > 0 {
+			sum = sum.plus(amount{n, float64(n) * highest(b.prices()[b.roleOf(w).model.String()]) / 1e6})
+		}
+	}
+	return sum
+}
+
+func awaitedEstimates(w *rows.Worker) (sum int64) {
+	for _, f := range awaitingSettlement(w) {
+		sum += f.Estimate
+	}
+	return sum
+}
+
+// lostRequests is all that counts toward the ceiling for the requests that were lost: their estimates, and the rest.
+func (b *books) lostRequests() amount {
+	return b.estimates((*rows.Worker).GetUnsettled).minus(b.estimates(awaitedEstimates)).plus(b.lostOutput())
+}
+
+// stoppedOnlyBy reports whether the firm is at its ceiling or its cap, and would not be without part.
+func (b *books) stoppedOnlyBy(part amount) bool {
+	if b.overCap() != "" {
+		return b.capReachedWith(amount{}.minus(part)) == ""
+	}
+	left := b.belowCeiling()
+	return left <= 0 && left+part.tokens > 0
+}
+
+func (b *books) stoppedByBrokenReplies() bool { return b.stoppedOnlyBy(b.brokenOutput()) }
+
+// stoppedByLostRequests also holds where it takes both them and broken replies.
+func (b *books) stoppedByLostRequests() bool {
+	return b.stoppedOnlyBy(b.lostRequests().plus(b.brokenOutput()))
 }

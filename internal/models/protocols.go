@@ -18,6 +18,9 @@ const (
 	Responses = "responses"
 )
 
+// EstimatedOutput is the most output that the estimate for a request includes, in tokens.
+const EstimatedOutput = 4096
+
 // Protocol is one style of model API. Its paths follow a Root.
 type Protocol struct {
 	Name string

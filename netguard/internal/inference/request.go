@@ -55,9 +55,9 @@ func ParseRequest(api string, body []byte) (*Request, error) {
 		return nil, fmt.Errorf("stream must be true or false, not %.40s", compact(o["stream"]))
 	}
 	r := &Request{API: api, Model: text(o["model"]), Stream: stream, Body: body, Features: features(api, o), fields: o}
-	const usualOutput, longestOutput = 4096, 128_000
+	const longestOutput = 128_000
 	r.OutputLimit = cmp.Or(max(count(o["max_tokens"]), count(o["max_completion_tokens"]), count(o["max_output_tokens"])), longestOutput)
-	r.Estimate = roughBytes(o)/bytesPerToken + min(r.OutputLimit, usualOutput)
+	r.Estimate = roughBytes(o)/bytesPerToken + min(r.OutputLimit, models.EstimatedOutput)
 	if api == models.Chat && stream && at(o, "stream_options", "include_usage") != true {
 		options, ok := o["stream_options"].(object)
 		if !ok {
