@@ -24,7 +24,7 @@ import (
 )
 
 // Restore makes an empty folder that of a new cluster's first server, with all that a backup holds. The
-// cluster has a CA of its own, so nothing that is left of the old one can take part in it. askKey is
+// cluster has keys of its own, so nothing that is left of the old one can take part in it, or open its secrets. askKey is
 // called if the backup has secrets, and returns their key, or nil to go on without them.
 func Restore(ctx context.Context, folder *node.Folder, address string, backup io.Reader, askKey func() ([]byte, error)) (err error) {
 	if _, missing := os.Stat(folder.Path("raft")); folder.Member() || missing == nil {
@@ -47,8 +47,6 @@ func Restore(ctx context.Context, folder *node.Folder, address string, backup io
 	}
 	if check, err := keyCheck(key); key != nil && (err != nil || !bytes.Equal(check, m.KeyCheck)) {
 		return fmt.Errorf("this is not the key of the backup's cluster, %s; `holdco backup key` prints it on any of that cluster's servers", m.Cluster)
-	} else if key != nil {
-		identity.SealKey = key
 	}
 	defer func() {
 		if err != nil {
@@ -68,11 +66,10 @@ func Restore(ctx context.Context, folder *node.Folder, address string, backup io
 			switch row.Value.(type) {
 			case *wire.Member, *wire.Ban, *wire.Token:
 				tx.Delete(row.Key, row.Value)
-			case *wire.Secret:
-				if key == nil {
-					tx.Delete(row.Key, row.Value)
-				}
 			}
+		}
+		if err := reseal(tx, key, identity.SealKey); err != nil {
+			return err
 		}
 		return note(tx, nil, "backup_restored", map[string]any{"cluster": m.Cluster, "saved_at": m.Time.Format(time.RFC3339)})
 	})
@@ -84,6 +81,27 @@ func Restore(ctx context.Context, folder *node.Folder, address string, backup io
 	}
 	folder.Identity, folder.Servers = identity, []string{address}
 	return folder.Save()
+}
+
+// reseal drafts every secret's move from one key to another. With no old key, the secrets are deleted.
+func reseal(tx *fsm.Tx, oldKey, newKey []byte) error {
+	for _, stored := range fsm.List[*wire.Secret](tx.View, "") {
+		name := stored.GetInfo().GetName()
+		if oldKey == nil {
+			tx.Delete(name, stored)
+			continue
+		}
+		value, err := unseal(oldKey, stored)
+		if err != nil {
+			return fmt.Errorf("the backup's secret %s can't be decrypted; use another backup, or pass --without-secrets", name)
+		}
+		resealed, err := seal(newKey, stored.GetInfo(), value)
+		if err != nil {
+			return err
+		}
+		tx.Put(name, "", resealed)
+	}
+	return nil
 }
 
 func damaged(err error) error {

@@ -2,10 +2,6 @@ package server
 
 import (
 	"context"
-	"crypto/aes"
-	"crypto/cipher"
-	"crypto/hkdf"
-	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -31,36 +27,13 @@ const (
 	maxSecretHosts = 64
 )
 
-// derive makes a key for one purpose from the key that servers keep outside the log.
-func (s *Server) derive(purpose string, size int) ([]byte, error) {
-	return hkdf.Key(sha256.New, s.identity.SealKey, nil, purpose, size)
-}
-
-func (s *Server) sealer() (cipher.AEAD, error) {
-	key, err := s.derive("seal", 32)
-	if err != nil {
-		return nil, err
-	}
-	block, err := aes.NewCipher(key)
-	if err != nil {
-		return nil, err
-	}
-	return cipher.NewGCMWithRandomNonce(block)
-}
-
-// binding ties a sealed value to its name and hosts, so that editing the log can't send it elsewhere.
-func binding(info *api.Secret) []byte {
-	return []byte(info.GetName() + " " + strings.Join(info.GetHosts(), " "))
-}
-
 // PutSecret drafts a secret. hosts must be canonical.
 func (s *Server) PutSecret(tx *fsm.Tx, name string, hosts []string, value string) error {
-	sealer, err := s.sealer()
+	sealed, err := seal(s.identity.SealKey, &api.Secret{Name: name, Hosts: hosts, UpdatedAt: timestamppb.New(tx.Now)}, value)
 	if err != nil {
 		return err
 	}
-	info := &api.Secret{Name: name, Hosts: hosts, UpdatedAt: timestamppb.New(tx.Now)}
-	tx.Put(name, "", &wire.Secret{Info: info, Sealed: sealer.Seal(nil, nil, []byte(value), binding(info))})
+	tx.Put(name, "", sealed)
 	return nil
 }
 
@@ -69,7 +42,7 @@ func (s *Server) PutSecret(tx *fsm.Tx, name string, hosts []string, value string
 func (s *Server) openSecrets(sandbox *wire.Sandbox, sealed []*wire.Secret) ([]*wire.OpenSecret, error) {
 	var secrets []*wire.OpenSecret
 	for i, use := range sandbox.GetWiring().GetSecrets() {
-		placeholder, err := s.derive("placeholder "+sandbox.GetInfo().GetId()+" "+use.GetName(), 16)
+		placeholder, err := derive(s.identity.SealKey, "placeholder "+sandbox.GetInfo().GetId()+" "+use.GetName(), 16)
 		if err != nil {
 			return nil, err
 		}
@@ -79,24 +52,12 @@ func (s *Server) openSecrets(sandbox *wire.Sandbox, sealed []*wire.Secret) ([]*w
 		if stored == nil {
 			continue
 		}
-		if open.Value, err = s.unseal(stored); err != nil {
+		if open.Value, err = unseal(s.identity.SealKey, stored); err != nil {
 			return nil, err
 		}
 		open.Hosts = stored.GetInfo().GetHosts()
 	}
 	return secrets, nil
-}
-
-func (s *Server) unseal(stored *wire.Secret) (string, error) {
-	sealer, err := s.sealer()
-	if err != nil {
-		return "", err
-	}
-	value, err := sealer.Open(nil, nil, stored.GetSealed(), binding(stored.GetInfo()))
-	if err != nil {
-		return "", fmt.Errorf("the secret %s can't be decrypted; set it again with `holdco secret set`", stored.GetInfo().GetName())
-	}
-	return string(value), nil
 }
 
 // SecretHasPrefix tells what kind of key a secret is, and keeps its value here.
@@ -105,7 +66,7 @@ func (s *Server) SecretHasPrefix(view *fsm.View, name, prefix string) (bool, err
 	if err != nil {
 		return false, err
 	}
-	value, err := s.unseal(stored)
+	value, err := unseal(s.identity.SealKey, stored)
 	return strings.HasPrefix(strings.TrimSpace(value), prefix), err
 }
 

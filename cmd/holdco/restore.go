@@ -62,6 +62,7 @@ start the server with "holdco server run", and join hosts with new tokens.`,
 			}
 			return show(cmd, map[string]string{"data_dir": n.folder.Dir, "cluster_id": n.folder.Identity.ClusterID()}, func(w io.Writer) {
 				fmt.Fprintf(w, "Restored. Start it with `holdco server run --data-dir %s`, and join hosts with new tokens.\n", termtext.Line(n.folder.Dir))
+				fmt.Fprintln(w, "It has a key of its own, so keep what `holdco backup key` prints for its backups.")
 			})
 		})
 	}

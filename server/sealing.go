@@ -1,0 +1,55 @@
+package server
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hkdf"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+
+	"holdco/api"
+	"holdco/internal/wire"
+)
+
+// derive makes a key for one purpose from the key that servers keep outside the log.
+func derive(sealKey []byte, purpose string, size int) ([]byte, error) {
+	return hkdf.Key(sha256.New, sealKey, nil, purpose, size)
+}
+
+func sealer(sealKey []byte) (cipher.AEAD, error) {
+	key, err := derive(sealKey, "seal", 32)
+	if err != nil {
+		return nil, err
+	}
+	block, err := aes.NewCipher(key)
+	if err != nil {
+		return nil, err
+	}
+	return cipher.NewGCMWithRandomNonce(block)
+}
+
+// binding ties a sealed value to its name and hosts, so that editing the log can't send it elsewhere.
+func binding(info *api.Secret) []byte {
+	return []byte(info.GetName() + " " + strings.Join(info.GetHosts(), " "))
+}
+
+func seal(sealKey []byte, info *api.Secret, value string) (*wire.Secret, error) {
+	aead, err := sealer(sealKey)
+	if err != nil {
+		return nil, err
+	}
+	return &wire.Secret{Info: info, Sealed: aead.Seal(nil, nil, []byte(value), binding(info))}, nil
+}
+
+func unseal(sealKey []byte, stored *wire.Secret) (string, error) {
+	aead, err := sealer(sealKey)
+	if err != nil {
+		return "", err
+	}
+	value, err := aead.Open(nil, nil, stored.GetSealed(), binding(stored.GetInfo()))
+	if err != nil {
+		return "", fmt.Errorf("the secret %s can't be decrypted; set it again with `holdco secret set`", stored.GetInfo().GetName())
+	}
+	return string(value), nil
+}
