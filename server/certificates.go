@@ -10,8 +10,12 @@ import (
 	"holdco/internal/wire"
 )
 
+func (s *Server) certificateLife() time.Duration {
+	return cmp.Or(s.config.CertificateLife, pki.Lifetime)
+}
+
 func (s *Server) issue(peer pki.Peer, publicKey []byte) ([]byte, error) {
-	return s.identity.Issue(peer, publicKey, cmp.Or(s.config.CertificateLife, pki.Lifetime))
+	return s.identity.Issue(peer, publicKey, s.certificateLife())
 }
 
 // reissue renews a member's certificate, for the key that it joined with.

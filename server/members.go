@@ -1,7 +1,6 @@
 package server
 
 import (
-	"bytes"
 	"context"
 	"slices"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"holdco/fsm"
-	"holdco/internal/names"
 	"holdco/internal/pki"
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
@@ -19,50 +17,6 @@ import (
 
 // caughtUp is how many entries a new server may lag by when it gets its vote.
 const caughtUp = 64
-
-func (n nodes) Join(ctx context.Context, r *wire.JoinRequest) (*wire.JoinResponse, error) {
-	if err := names.Check("node", r.GetName()); err != nil {
-		return nil, invalid(err)
-	}
-	peer := pki.Peer{Role: r.GetRole(), Name: r.GetName()}
-	var certificate []byte
-	err := n.Update(ctx, func(tx *fsm.Tx) error {
-		stored, err := liveToken(tx.View, r.GetSecret(), tx.Now)
-		if err != nil {
-			return err
-		}
-		if stored.GetRole() != peer.Role || !joins(peer.Role) {
-			return status.Errorf(codes.PermissionDenied, "the token is for the role %s; make one with `holdco token create --role server` or `--role agent`", stored.GetRole())
-		}
-		if certificate, err = n.issue(peer, r.GetPublicKey()); err != nil {
-			return invalid(err)
-		}
-		if err := checkBan(tx.View, pki.Fingerprint(r.GetPublicKey())); err != nil {
-			return err
-		}
-		member := fsm.Get[*wire.Member](tx.View, peer.String())
-		if member != nil && bytes.Equal(member.GetPublicKey(), r.GetPublicKey()) {
-			return nil // it missed the reply, or its certificate has expired
-		}
-		if _, seated := n.seat(peer.Name); member != nil || seated && peer.Role == pki.Server {
-			kind := map[string]string{pki.Server: "server", pki.Agent: "host"}[peer.Role]
-			return status.Errorf(codes.AlreadyExists, "the cluster has a %s named %s already; choose another with --name, "+
-				"start that one from its own --data-dir, or first run `holdco %[1]s remove %[2]s`", kind, peer.Name)
-		}
-		tx.Put(peer.String(), "", &wire.Member{PublicKey: r.GetPublicKey()})
-		return spendToken(tx, r.GetSecret(), stored)
-	})
-	if err != nil {
-		return nil, err
-	}
-	reply := &wire.JoinResponse{Certificate: certificate, Ca: n.identity.CA, GossipKey: n.identity.GossipKey, Servers: n.serverAddresses()}
-	if peer.Role == pki.Server {
-		reply.CaKey, reply.SealKey, reply.Bucket = n.identity.CAKey, n.identity.SealKey, n.config.Folder.Bucket
-	} else {
-		reply.Record = fsm.Get[*wire.RecordHead](n.state.View(), peer.Name)
-	}
-	return reply, nil
-}
 
 // Announce seats a server without a vote first. Were it a voter at once, one that the leader can't
 // reach could cost the cluster its majority.

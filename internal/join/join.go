@@ -60,9 +60,9 @@ func Cluster(ctx context.Context, folder *node.Folder, t token.Token) error {
 	}
 	defer conn.Close()
 	id := folder.Identity
-	reply, err := wire.NewNodesClient(conn).Join(ctx, &wire.JoinRequest{
-		Role: folder.Role, Name: folder.Settings.Name, PublicKey: id.PublicKey(), Secret: t.Secret[:],
-	})
+	request := &wire.JoinRequest{Role: folder.Role, Name: folder.Settings.Name, Secret: t.Secret[:]}
+	request.Sign(id.Key)
+	reply, err := wire.NewNodesClient(conn).Join(ctx, request)
 	if err != nil {
 		return err
 	}

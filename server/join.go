@@ -1,0 +1,102 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/fsm"
+	"holdco/internal/names"
+	"holdco/internal/pki"
+	"holdco/internal/token"
+	"holdco/internal/wire"
+)
+
+// Join trades one use of a token for a certificate and the cluster's keys.
+func (n nodes) Join(ctx context.Context, r *wire.JoinRequest) (*wire.JoinResponse, error) {
+	if err := names.Check("node", r.GetName()); err != nil {
+		return nil, invalid(err)
+	}
+	peer := pki.Peer{Role: r.GetRole(), Name: r.GetName()}
+	var certificate []byte
+	err := n.Update(ctx, func(tx *fsm.Tx) (err error) {
+		if err := n.admitNode(tx, peer, r); err != nil {
+			return err
+		}
+		if certificate, err = n.issue(peer, r.GetPublicKey()); err != nil {
+			return invalid(err)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	reply := &wire.JoinResponse{Certificate: certificate, Ca: n.identity.CA, GossipKey: n.identity.GossipKey, Servers: n.serverAddresses()}
+	if peer.Role == pki.Server {
+		reply.CaKey, reply.SealKey, reply.Bucket = n.identity.CAKey, n.identity.SealKey, n.config.Folder.Bucket
+	} else {
+		reply.Record = fsm.Get[*wire.RecordHead](n.state.View(), peer.Name)
+	}
+	return reply, nil
+}
+
+// admitNode drafts a node's membership. A request with no signature, as the first release sends, proves nothing, since
+// anyone can learn a member's public key. So it always costs a use of the token, with which a stranger would get as much.
+func (s *Server) admitNode(tx *fsm.Tx, peer pki.Peer, r *wire.JoinRequest) error {
+	stored, err := liveToken(tx.View, r.GetSecret(), tx.Now)
+	if err != nil {
+		return err
+	}
+	if stored.GetRole() != peer.Role || !joins(peer.Role) {
+		return status.Errorf(codes.PermissionDenied, "the token is for the role %s; make one with `holdco token create --role server` or `--role agent`", stored.GetRole())
+	}
+	if len(r.GetSignature()) > 0 && !r.Signed() {
+		return status.Error(codes.Unauthenticated, "the node does not hold the private half of the key that it names; join with an empty --data-dir")
+	}
+	if err := checkBan(tx.View, pki.Fingerprint(r.GetPublicKey())); err != nil {
+		return err
+	}
+	member := fsm.Get[*wire.Member](tx.View, peer.String())
+	if s.repeatsJoin(tx, member, r) {
+		return nil
+	}
+	if err := s.checkVacant(tx.View, peer, r); err != nil {
+		return err
+	}
+	member = proto.CloneOf(cmp.Or(member, &wire.Member{}))
+	member.PublicKey, member.Token, member.JoinedAt = r.GetPublicKey(), token.ID(r.GetSecret()), timestamppb.New(tx.Now)
+	tx.Put(peer.String(), "", member)
+	return spendToken(tx, r.GetSecret(), stored)
+}
+
+// repeatsJoin reports whether r comes from a member that has paid for it, and missed the reply. Once the
+// certificate in that reply has expired, the member needs a new use of a token.
+func (s *Server) repeatsJoin(tx *fsm.Tx, member *wire.Member, r *wire.JoinRequest) bool {
+	return r.Signed() && bytes.Equal(member.GetPublicKey(), r.GetPublicKey()) && member.GetToken() == token.ID(r.GetSecret()) &&
+		tx.Now.Sub(member.GetJoinedAt().AsTime()) < s.certificateLife()
+}
+
+// checkVacant refuses a name or a key that is another member's. An agent whose certificate has expired joins again with its own.
+func (s *Server) checkVacant(view *fsm.View, peer pki.Peer, r *wire.JoinRequest) error {
+	for _, row := range view.Rows(proto.MessageName(&wire.Member{}), "") {
+		switch {
+		case !bytes.Equal(row.Value.(*wire.Member).GetPublicKey(), r.GetPublicKey()):
+		case row.Key != peer.String(): // Removing either would lock out both.
+			return status.Errorf(codes.AlreadyExists, "this node's key is that of %s; join with an empty --data-dir", row.Key)
+		case peer.Role == pki.Agent || r.Signed():
+			return nil
+		}
+	}
+	_, seated := s.seat(peer.Name)
+	if fsm.Get[*wire.Member](view, peer.String()) != nil || seated && peer.Role == pki.Server {
+		kind := map[string]string{pki.Server: "server", pki.Agent: "host"}[peer.Role]
+		return status.Errorf(codes.AlreadyExists, "the cluster has a %s named %s already; choose another with --name, "+
+			"start that one from its own --data-dir, or first run `holdco %[1]s remove %[2]s`", kind, peer.Name)
+	}
+	return nil
+}
