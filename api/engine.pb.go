@@ -77,7 +77,9 @@ type Status struct {
 	Hosts     []*Host                `protobuf:"bytes,3,rep,name=hosts,proto3" json:"hosts,omitempty"`
 	ClusterId string                 `protobuf:"bytes,4,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
 	// What waits for which nodes to be upgraded. Empty if all are at this server's level.
-	Upgrade       string `protobuf:"bytes,150,opt,name=upgrade,proto3" json:"upgrade,omitempty"`
+	Upgrade string `protobuf:"bytes,150,opt,name=upgrade,proto3" json:"upgrade,omitempty"`
+	// The cluster's time, which every node goes by whatever its own clock says.
+	Time          *timestamppb.Timestamp `protobuf:"bytes,70,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -147,6 +149,13 @@ func (x *Status) GetUpgrade() string {
 	return ""
 }
 
+func (x *Status) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
 type Server struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -158,8 +167,10 @@ type Server struct {
 	// Which features its release has. The first release's is 0.
 	Level uint32 `protobuf:"varint,151,opt,name=level,proto3" json:"level,omitempty"`
 	// Whether it has applied all but the last moments of the log. Unset if it does not say.
-	CaughtUp      *bool  `protobuf:"varint,152,opt,name=caught_up,json=caughtUp,proto3,oneof" json:"caught_up,omitempty"`
-	Address       string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
+	CaughtUp *bool  `protobuf:"varint,152,opt,name=caught_up,json=caughtUp,proto3,oneof" json:"caught_up,omitempty"`
+	Address  string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
+	// How far its machine's clock is ahead of the cluster's time. Unset if that is not known.
+	ClockOffset   *durationpb.Duration `protobuf:"bytes,70,opt,name=clock_offset,json=clockOffset,proto3" json:"clock_offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -243,10 +254,17 @@ func (x *Server) GetAddress() string {
 	return ""
 }
 
+func (x *Server) GetClockOffset() *durationpb.Duration {
+	if x != nil {
+		return x.ClockOffset
+	}
+	return nil
+}
+
 type Host struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// joining, ready, draining, down or removing.
+	// joining, ready, draining, silent, unreachable, broken, down or removing.
 	State    string            `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	Address  string            `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
 	Labels   map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -276,7 +294,15 @@ type Host struct {
 	Release string `protobuf:"bytes,150,opt,name=release,proto3" json:"release,omitempty"`
 	Level   uint32 `protobuf:"varint,151,opt,name=level,proto3" json:"level,omitempty"`
 	// When its agent first ran at that level, by its own clock.
-	LevelSince    *timestamppb.Timestamp `protobuf:"bytes,152,opt,name=level_since,json=levelSince,proto3" json:"level_since,omitempty"`
+	LevelSince *timestamppb.Timestamp `protobuf:"bytes,152,opt,name=level_since,json=levelSince,proto3" json:"level_since,omitempty"`
+	// What the leader has found wrong with a ready host, which takes no new sandbox meanwhile.
+	Fault *HostFault `protobuf:"bytes,70,opt,name=fault,proto3" json:"fault,omitempty"`
+	// The addresses of the hosts to which its tunnels fail, each with the cause.
+	CannotReach map[string]string `protobuf:"bytes,71,rep,name=cannot_reach,json=cannotReach,proto3" json:"cannot_reach,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// As in Server.
+	ClockOffset *durationpb.Duration `protobuf:"bytes,72,opt,name=clock_offset,json=clockOffset,proto3" json:"clock_offset,omitempty"`
+	// Why a drain can't move some of its sandboxes, which go on working where they are.
+	DrainObstacle string `protobuf:"bytes,73,opt,name=drain_obstacle,json=drainObstacle,proto3" json:"drain_obstacle,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -451,6 +477,96 @@ func (x *Host) GetLevelSince() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Host) GetFault() *HostFault {
+	if x != nil {
+		return x.Fault
+	}
+	return nil
+}
+
+func (x *Host) GetCannotReach() map[string]string {
+	if x != nil {
+		return x.CannotReach
+	}
+	return nil
+}
+
+func (x *Host) GetClockOffset() *durationpb.Duration {
+	if x != nil {
+		return x.ClockOffset
+	}
+	return nil
+}
+
+func (x *Host) GetDrainObstacle() string {
+	if x != nil {
+		return x.DrainObstacle
+	}
+	return ""
+}
+
+type HostFault struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// silent: it has stopped renewing its lease, and is not yet down. unreachable: connections to it or from it fail.
+	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	// The cause and the fix.
+	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	Since         *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HostFault) Reset() {
+	*x = HostFault{}
+	mi := &file_api_engine_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HostFault) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HostFault) ProtoMessage() {}
+
+func (x *HostFault) ProtoReflect() protoreflect.Message {
+	mi := &file_api_engine_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HostFault.ProtoReflect.Descriptor instead.
+func (*HostFault) Descriptor() ([]byte, []int) {
+	return file_api_engine_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *HostFault) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *HostFault) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *HostFault) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
 type DrainHostRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -462,7 +578,7 @@ type DrainHostRequest struct {
 
 func (x *DrainHostRequest) Reset() {
 	*x = DrainHostRequest{}
-	mi := &file_api_engine_proto_msgTypes[4]
+	mi := &file_api_engine_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -474,7 +590,7 @@ func (x *DrainHostRequest) String() string {
 func (*DrainHostRequest) ProtoMessage() {}
 
 func (x *DrainHostRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[4]
+	mi := &file_api_engine_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -487,7 +603,7 @@ func (x *DrainHostRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainHostRequest.ProtoReflect.Descriptor instead.
 func (*DrainHostRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{4}
+	return file_api_engine_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *DrainHostRequest) GetName() string {
@@ -515,7 +631,7 @@ type RemoveHostRequest struct {
 
 func (x *RemoveHostRequest) Reset() {
 	*x = RemoveHostRequest{}
-	mi := &file_api_engine_proto_msgTypes[5]
+	mi := &file_api_engine_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -527,7 +643,7 @@ func (x *RemoveHostRequest) String() string {
 func (*RemoveHostRequest) ProtoMessage() {}
 
 func (x *RemoveHostRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[5]
+	mi := &file_api_engine_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -540,7 +656,7 @@ func (x *RemoveHostRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveHostRequest.ProtoReflect.Descriptor instead.
 func (*RemoveHostRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{5}
+	return file_api_engine_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RemoveHostRequest) GetName() string {
@@ -568,7 +684,7 @@ type Target struct {
 
 func (x *Target) Reset() {
 	*x = Target{}
-	mi := &file_api_engine_proto_msgTypes[6]
+	mi := &file_api_engine_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -580,7 +696,7 @@ func (x *Target) String() string {
 func (*Target) ProtoMessage() {}
 
 func (x *Target) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[6]
+	mi := &file_api_engine_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -593,7 +709,7 @@ func (x *Target) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Target.ProtoReflect.Descriptor instead.
 func (*Target) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{6}
+	return file_api_engine_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Target) GetTargets() []string {
@@ -619,7 +735,7 @@ type ListTargetsResponse struct {
 
 func (x *ListTargetsResponse) Reset() {
 	*x = ListTargetsResponse{}
-	mi := &file_api_engine_proto_msgTypes[7]
+	mi := &file_api_engine_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -631,7 +747,7 @@ func (x *ListTargetsResponse) String() string {
 func (*ListTargetsResponse) ProtoMessage() {}
 
 func (x *ListTargetsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[7]
+	mi := &file_api_engine_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -644,7 +760,7 @@ func (x *ListTargetsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTargetsResponse.ProtoReflect.Descriptor instead.
 func (*ListTargetsResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{7}
+	return file_api_engine_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ListTargetsResponse) GetTargets() []*Target {
@@ -667,14 +783,16 @@ type Driver struct {
 	// Whether the host takes sandboxes with limits that it can't enforce. Only demo and dev do.
 	Lenient bool `protobuf:"varint,5,opt,name=lenient,proto3" json:"lenient,omitempty"`
 	// Whether its VMs run without KVM, and so many times slower.
-	Emulated      bool `protobuf:"varint,6,opt,name=emulated,proto3" json:"emulated,omitempty"`
+	Emulated bool `protobuf:"varint,6,opt,name=emulated,proto3" json:"emulated,omitempty"`
+	// Why it can't start sandboxes at present. Its host keeps trying, and gets none for it meanwhile.
+	Failure       string `protobuf:"bytes,70,opt,name=failure,proto3" json:"failure,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Driver) Reset() {
 	*x = Driver{}
-	mi := &file_api_engine_proto_msgTypes[8]
+	mi := &file_api_engine_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -686,7 +804,7 @@ func (x *Driver) String() string {
 func (*Driver) ProtoMessage() {}
 
 func (x *Driver) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[8]
+	mi := &file_api_engine_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -699,7 +817,7 @@ func (x *Driver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Driver.ProtoReflect.Descriptor instead.
 func (*Driver) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{8}
+	return file_api_engine_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Driver) GetName() string {
@@ -744,6 +862,13 @@ func (x *Driver) GetEmulated() bool {
 	return false
 }
 
+func (x *Driver) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
 type ListHostsResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Hosts         []*Host                `protobuf:"bytes,1,rep,name=hosts,proto3" json:"hosts,omitempty"`
@@ -753,7 +878,7 @@ type ListHostsResponse struct {
 
 func (x *ListHostsResponse) Reset() {
 	*x = ListHostsResponse{}
-	mi := &file_api_engine_proto_msgTypes[9]
+	mi := &file_api_engine_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -765,7 +890,7 @@ func (x *ListHostsResponse) String() string {
 func (*ListHostsResponse) ProtoMessage() {}
 
 func (x *ListHostsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[9]
+	mi := &file_api_engine_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -778,7 +903,7 @@ func (x *ListHostsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHostsResponse.ProtoReflect.Descriptor instead.
 func (*ListHostsResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{9}
+	return file_api_engine_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListHostsResponse) GetHosts() []*Host {
@@ -803,7 +928,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_api_engine_proto_msgTypes[10]
+	mi := &file_api_engine_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -815,7 +940,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[10]
+	mi := &file_api_engine_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -828,7 +953,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{10}
+	return file_api_engine_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CreateTokenRequest) GetRole() string {
@@ -870,7 +995,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_api_engine_proto_msgTypes[11]
+	mi := &file_api_engine_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -882,7 +1007,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[11]
+	mi := &file_api_engine_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -895,7 +1020,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{11}
+	return file_api_engine_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CreateTokenResponse) GetToken() string {
@@ -936,7 +1061,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_api_engine_proto_msgTypes[12]
+	mi := &file_api_engine_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -948,7 +1073,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[12]
+	mi := &file_api_engine_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -961,7 +1086,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{12}
+	return file_api_engine_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Token) GetId() string {
@@ -1029,7 +1154,7 @@ type ListTokensResponse struct {
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_api_engine_proto_msgTypes[13]
+	mi := &file_api_engine_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1041,7 +1166,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[13]
+	mi := &file_api_engine_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1054,7 +1179,7 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{13}
+	return file_api_engine_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListTokensResponse) GetTokens() []*Token {
@@ -1089,7 +1214,7 @@ type Sandbox struct {
 
 func (x *Sandbox) Reset() {
 	*x = Sandbox{}
-	mi := &file_api_engine_proto_msgTypes[14]
+	mi := &file_api_engine_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1101,7 +1226,7 @@ func (x *Sandbox) String() string {
 func (*Sandbox) ProtoMessage() {}
 
 func (x *Sandbox) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[14]
+	mi := &file_api_engine_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1114,7 +1239,7 @@ func (x *Sandbox) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sandbox.ProtoReflect.Descriptor instead.
 func (*Sandbox) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{14}
+	return file_api_engine_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Sandbox) GetName() string {
@@ -1215,7 +1340,7 @@ type CreateSandboxRequest struct {
 
 func (x *CreateSandboxRequest) Reset() {
 	*x = CreateSandboxRequest{}
-	mi := &file_api_engine_proto_msgTypes[15]
+	mi := &file_api_engine_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1227,7 +1352,7 @@ func (x *CreateSandboxRequest) String() string {
 func (*CreateSandboxRequest) ProtoMessage() {}
 
 func (x *CreateSandboxRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[15]
+	mi := &file_api_engine_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1240,7 +1365,7 @@ func (x *CreateSandboxRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSandboxRequest.ProtoReflect.Descriptor instead.
 func (*CreateSandboxRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{15}
+	return file_api_engine_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CreateSandboxRequest) GetName() string {
@@ -1286,7 +1411,7 @@ type LayerRule struct {
 
 func (x *LayerRule) Reset() {
 	*x = LayerRule{}
-	mi := &file_api_engine_proto_msgTypes[16]
+	mi := &file_api_engine_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1298,7 +1423,7 @@ func (x *LayerRule) String() string {
 func (*LayerRule) ProtoMessage() {}
 
 func (x *LayerRule) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[16]
+	mi := &file_api_engine_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1311,7 +1436,7 @@ func (x *LayerRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LayerRule.ProtoReflect.Descriptor instead.
 func (*LayerRule) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{16}
+	return file_api_engine_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *LayerRule) GetRule() *Rule {
@@ -1344,7 +1469,7 @@ type ListRulesResponse struct {
 
 func (x *ListRulesResponse) Reset() {
 	*x = ListRulesResponse{}
-	mi := &file_api_engine_proto_msgTypes[17]
+	mi := &file_api_engine_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1356,7 +1481,7 @@ func (x *ListRulesResponse) String() string {
 func (*ListRulesResponse) ProtoMessage() {}
 
 func (x *ListRulesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[17]
+	mi := &file_api_engine_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1369,7 +1494,7 @@ func (x *ListRulesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRulesResponse.ProtoReflect.Descriptor instead.
 func (*ListRulesResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{17}
+	return file_api_engine_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListRulesResponse) GetRules() []*LayerRule {
@@ -1388,7 +1513,7 @@ type ListSandboxesResponse struct {
 
 func (x *ListSandboxesResponse) Reset() {
 	*x = ListSandboxesResponse{}
-	mi := &file_api_engine_proto_msgTypes[18]
+	mi := &file_api_engine_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1400,7 +1525,7 @@ func (x *ListSandboxesResponse) String() string {
 func (*ListSandboxesResponse) ProtoMessage() {}
 
 func (x *ListSandboxesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[18]
+	mi := &file_api_engine_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1413,7 +1538,7 @@ func (x *ListSandboxesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSandboxesResponse.ProtoReflect.Descriptor instead.
 func (*ListSandboxesResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{18}
+	return file_api_engine_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListSandboxesResponse) GetSandboxes() []*Sandbox {
@@ -1437,7 +1562,7 @@ type Secret struct {
 
 func (x *Secret) Reset() {
 	*x = Secret{}
-	mi := &file_api_engine_proto_msgTypes[19]
+	mi := &file_api_engine_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1449,7 +1574,7 @@ func (x *Secret) String() string {
 func (*Secret) ProtoMessage() {}
 
 func (x *Secret) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[19]
+	mi := &file_api_engine_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1462,7 +1587,7 @@ func (x *Secret) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Secret.ProtoReflect.Descriptor instead.
 func (*Secret) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{19}
+	return file_api_engine_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Secret) GetName() string {
@@ -1509,7 +1634,7 @@ type SecretChange struct {
 
 func (x *SecretChange) Reset() {
 	*x = SecretChange{}
-	mi := &file_api_engine_proto_msgTypes[20]
+	mi := &file_api_engine_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1521,7 +1646,7 @@ func (x *SecretChange) String() string {
 func (*SecretChange) ProtoMessage() {}
 
 func (x *SecretChange) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[20]
+	mi := &file_api_engine_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1534,7 +1659,7 @@ func (x *SecretChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SecretChange.ProtoReflect.Descriptor instead.
 func (*SecretChange) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{20}
+	return file_api_engine_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SecretChange) GetFormerHosts() []string {
@@ -1576,7 +1701,7 @@ type SetSecretRequest struct {
 
 func (x *SetSecretRequest) Reset() {
 	*x = SetSecretRequest{}
-	mi := &file_api_engine_proto_msgTypes[21]
+	mi := &file_api_engine_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1588,7 +1713,7 @@ func (x *SetSecretRequest) String() string {
 func (*SetSecretRequest) ProtoMessage() {}
 
 func (x *SetSecretRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[21]
+	mi := &file_api_engine_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1601,7 +1726,7 @@ func (x *SetSecretRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSecretRequest.ProtoReflect.Descriptor instead.
 func (*SetSecretRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{21}
+	return file_api_engine_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SetSecretRequest) GetName() string {
@@ -1634,7 +1759,7 @@ type ListSecretsResponse struct {
 
 func (x *ListSecretsResponse) Reset() {
 	*x = ListSecretsResponse{}
-	mi := &file_api_engine_proto_msgTypes[22]
+	mi := &file_api_engine_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1646,7 +1771,7 @@ func (x *ListSecretsResponse) String() string {
 func (*ListSecretsResponse) ProtoMessage() {}
 
 func (x *ListSecretsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[22]
+	mi := &file_api_engine_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1659,7 +1784,7 @@ func (x *ListSecretsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSecretsResponse.ProtoReflect.Descriptor instead.
 func (*ListSecretsResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{22}
+	return file_api_engine_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListSecretsResponse) GetSecrets() []*Secret {
@@ -1680,7 +1805,7 @@ type Blob struct {
 
 func (x *Blob) Reset() {
 	*x = Blob{}
-	mi := &file_api_engine_proto_msgTypes[23]
+	mi := &file_api_engine_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1692,7 +1817,7 @@ func (x *Blob) String() string {
 func (*Blob) ProtoMessage() {}
 
 func (x *Blob) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[23]
+	mi := &file_api_engine_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1705,7 +1830,7 @@ func (x *Blob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blob.ProtoReflect.Descriptor instead.
 func (*Blob) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{23}
+	return file_api_engine_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Blob) GetDigest() string {
@@ -1741,7 +1866,7 @@ type BlobReport struct {
 
 func (x *BlobReport) Reset() {
 	*x = BlobReport{}
-	mi := &file_api_engine_proto_msgTypes[24]
+	mi := &file_api_engine_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1753,7 +1878,7 @@ func (x *BlobReport) String() string {
 func (*BlobReport) ProtoMessage() {}
 
 func (x *BlobReport) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[24]
+	mi := &file_api_engine_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1766,7 +1891,7 @@ func (x *BlobReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobReport.ProtoReflect.Descriptor instead.
 func (*BlobReport) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{24}
+	return file_api_engine_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *BlobReport) GetServer() string {
@@ -1827,7 +1952,7 @@ type CheckBlobsResponse struct {
 
 func (x *CheckBlobsResponse) Reset() {
 	*x = CheckBlobsResponse{}
-	mi := &file_api_engine_proto_msgTypes[25]
+	mi := &file_api_engine_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1839,7 +1964,7 @@ func (x *CheckBlobsResponse) String() string {
 func (*CheckBlobsResponse) ProtoMessage() {}
 
 func (x *CheckBlobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[25]
+	mi := &file_api_engine_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1852,7 +1977,7 @@ func (x *CheckBlobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckBlobsResponse.ProtoReflect.Descriptor instead.
 func (*CheckBlobsResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{25}
+	return file_api_engine_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *CheckBlobsResponse) GetServers() []*BlobReport {
@@ -1871,7 +1996,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_api_engine_proto_msgTypes[26]
+	mi := &file_api_engine_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1883,7 +2008,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[26]
+	mi := &file_api_engine_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1896,7 +2021,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{26}
+	return file_api_engine_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Chunk) GetData() []byte {
@@ -1928,7 +2053,7 @@ type Image struct {
 
 func (x *Image) Reset() {
 	*x = Image{}
-	mi := &file_api_engine_proto_msgTypes[27]
+	mi := &file_api_engine_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1940,7 +2065,7 @@ func (x *Image) String() string {
 func (*Image) ProtoMessage() {}
 
 func (x *Image) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[27]
+	mi := &file_api_engine_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1953,7 +2078,7 @@ func (x *Image) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Image.ProtoReflect.Descriptor instead.
 func (*Image) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{27}
+	return file_api_engine_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Image) GetName() string {
@@ -2021,7 +2146,7 @@ type ListProfilesResponse struct {
 
 func (x *ListProfilesResponse) Reset() {
 	*x = ListProfilesResponse{}
-	mi := &file_api_engine_proto_msgTypes[28]
+	mi := &file_api_engine_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2033,7 +2158,7 @@ func (x *ListProfilesResponse) String() string {
 func (*ListProfilesResponse) ProtoMessage() {}
 
 func (x *ListProfilesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[28]
+	mi := &file_api_engine_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2046,7 +2171,7 @@ func (x *ListProfilesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProfilesResponse.ProtoReflect.Descriptor instead.
 func (*ListProfilesResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{28}
+	return file_api_engine_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListProfilesResponse) GetProfiles() []*Profile {
@@ -2066,7 +2191,7 @@ type RecordRunRequest struct {
 
 func (x *RecordRunRequest) Reset() {
 	*x = RecordRunRequest{}
-	mi := &file_api_engine_proto_msgTypes[29]
+	mi := &file_api_engine_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2078,7 +2203,7 @@ func (x *RecordRunRequest) String() string {
 func (*RecordRunRequest) ProtoMessage() {}
 
 func (x *RecordRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[29]
+	mi := &file_api_engine_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2091,7 +2216,7 @@ func (x *RecordRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordRunRequest.ProtoReflect.Descriptor instead.
 func (*RecordRunRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{29}
+	return file_api_engine_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *RecordRunRequest) GetEvents() []*Event {
@@ -2110,7 +2235,7 @@ type ListImagesResponse struct {
 
 func (x *ListImagesResponse) Reset() {
 	*x = ListImagesResponse{}
-	mi := &file_api_engine_proto_msgTypes[30]
+	mi := &file_api_engine_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2122,7 +2247,7 @@ func (x *ListImagesResponse) String() string {
 func (*ListImagesResponse) ProtoMessage() {}
 
 func (x *ListImagesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[30]
+	mi := &file_api_engine_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2135,7 +2260,7 @@ func (x *ListImagesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListImagesResponse.ProtoReflect.Descriptor instead.
 func (*ListImagesResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{30}
+	return file_api_engine_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ListImagesResponse) GetImages() []*Image {
@@ -2164,7 +2289,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_api_engine_proto_msgTypes[31]
+	mi := &file_api_engine_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2176,7 +2301,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[31]
+	mi := &file_api_engine_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2189,7 +2314,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{31}
+	return file_api_engine_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Event) GetTime() *timestamppb.Timestamp {
@@ -2263,7 +2388,7 @@ type ListEventsRequest struct {
 
 func (x *ListEventsRequest) Reset() {
 	*x = ListEventsRequest{}
-	mi := &file_api_engine_proto_msgTypes[32]
+	mi := &file_api_engine_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2275,7 +2400,7 @@ func (x *ListEventsRequest) String() string {
 func (*ListEventsRequest) ProtoMessage() {}
 
 func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[32]
+	mi := &file_api_engine_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2288,7 +2413,7 @@ func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListEventsRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{32}
+	return file_api_engine_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListEventsRequest) GetFirm() string {
@@ -2355,7 +2480,7 @@ type PageEventsRequest struct {
 
 func (x *PageEventsRequest) Reset() {
 	*x = PageEventsRequest{}
-	mi := &file_api_engine_proto_msgTypes[33]
+	mi := &file_api_engine_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2367,7 +2492,7 @@ func (x *PageEventsRequest) String() string {
 func (*PageEventsRequest) ProtoMessage() {}
 
 func (x *PageEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[33]
+	mi := &file_api_engine_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2380,7 +2505,7 @@ func (x *PageEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PageEventsRequest.ProtoReflect.Descriptor instead.
 func (*PageEventsRequest) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{33}
+	return file_api_engine_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *PageEventsRequest) GetFirm() string {
@@ -2451,7 +2576,7 @@ type EventPage struct {
 
 func (x *EventPage) Reset() {
 	*x = EventPage{}
-	mi := &file_api_engine_proto_msgTypes[34]
+	mi := &file_api_engine_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2463,7 +2588,7 @@ func (x *EventPage) String() string {
 func (*EventPage) ProtoMessage() {}
 
 func (x *EventPage) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[34]
+	mi := &file_api_engine_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2476,7 +2601,7 @@ func (x *EventPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventPage.ProtoReflect.Descriptor instead.
 func (*EventPage) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{34}
+	return file_api_engine_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *EventPage) GetEvents() []*Event {
@@ -2510,7 +2635,7 @@ type Chain struct {
 
 func (x *Chain) Reset() {
 	*x = Chain{}
-	mi := &file_api_engine_proto_msgTypes[35]
+	mi := &file_api_engine_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2522,7 +2647,7 @@ func (x *Chain) String() string {
 func (*Chain) ProtoMessage() {}
 
 func (x *Chain) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[35]
+	mi := &file_api_engine_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2535,7 +2660,7 @@ func (x *Chain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chain.ProtoReflect.Descriptor instead.
 func (*Chain) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{35}
+	return file_api_engine_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Chain) GetHost() string {
@@ -2582,7 +2707,7 @@ type VerifyEventsResponse struct {
 
 func (x *VerifyEventsResponse) Reset() {
 	*x = VerifyEventsResponse{}
-	mi := &file_api_engine_proto_msgTypes[36]
+	mi := &file_api_engine_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2594,7 +2719,7 @@ func (x *VerifyEventsResponse) String() string {
 func (*VerifyEventsResponse) ProtoMessage() {}
 
 func (x *VerifyEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_engine_proto_msgTypes[36]
+	mi := &file_api_engine_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2607,7 +2732,7 @@ func (x *VerifyEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyEventsResponse.ProtoReflect.Descriptor instead.
 func (*VerifyEventsResponse) Descriptor() ([]byte, []int) {
-	return file_api_engine_proto_rawDescGZIP(), []int{36}
+	return file_api_engine_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *VerifyEventsResponse) GetChains() []*Chain {
@@ -2623,14 +2748,15 @@ const file_api_engine_proto_rawDesc = "" +
 	"\n" +
 	"\x10api/engine.proto\x12\tholdco.v1\x1a\x0eapi/exec.proto\x1a\x10api/policy.proto\x1a\x0fapi/usage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x1a\n" +
 	"\x04Name\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\xae\x01\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\xde\x01\n" +
 	"\x06Status\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\x12+\n" +
 	"\aservers\x18\x02 \x03(\v2\x11.holdco.v1.ServerR\aservers\x12%\n" +
 	"\x05hosts\x18\x03 \x03(\v2\x0f.holdco.v1.HostR\x05hosts\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x04 \x01(\tR\tclusterId\x12\x19\n" +
-	"\aupgrade\x18\x96\x01 \x01(\tR\aupgrade\"\xc9\x01\n" +
+	"\aupgrade\x18\x96\x01 \x01(\tR\aupgrade\x12.\n" +
+	"\x04time\x18F \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x87\x02\n" +
 	"\x06Server\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05voter\x18\x02 \x01(\bR\x05voter\x12\x18\n" +
@@ -2638,9 +2764,10 @@ const file_api_engine_proto_rawDesc = "" +
 	"\arelease\x18\x96\x01 \x01(\tR\arelease\x12\x15\n" +
 	"\x05level\x18\x97\x01 \x01(\rR\x05level\x12!\n" +
 	"\tcaught_up\x18\x98\x01 \x01(\bH\x00R\bcaughtUp\x88\x01\x01\x12\x18\n" +
-	"\aaddress\x18\x04 \x01(\tR\aaddressB\f\n" +
+	"\aaddress\x18\x04 \x01(\tR\aaddress\x12<\n" +
+	"\fclock_offset\x18F \x01(\v2\x19.google.protobuf.DurationR\vclockOffsetB\f\n" +
 	"\n" +
-	"_caught_up\"\xa3\x06\n" +
+	"_caught_up\"\xb9\b\n" +
 	"\x04Host\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -2663,13 +2790,24 @@ const file_api_engine_proto_rawDesc = "" +
 	"\arelease\x18\x96\x01 \x01(\tR\arelease\x12\x15\n" +
 	"\x05level\x18\x97\x01 \x01(\rR\x05level\x12<\n" +
 	"\vlevel_since\x18\x98\x01 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"levelSince\x1a9\n" +
+	"levelSince\x12*\n" +
+	"\x05fault\x18F \x01(\v2\x14.holdco.v1.HostFaultR\x05fault\x12C\n" +
+	"\fcannot_reach\x18G \x03(\v2 .holdco.v1.Host.CannotReachEntryR\vcannotReach\x12<\n" +
+	"\fclock_offset\x18H \x01(\v2\x19.google.protobuf.DurationR\vclockOffset\x12%\n" +
+	"\x0edrain_obstacle\x18I \x01(\tR\rdrainObstacle\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
 	"\rProblemsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\":\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
+	"\x10CannotReachEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"i\n" +
+	"\tHostFault\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x120\n" +
+	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\":\n" +
 	"\x10DrainHostRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04undo\x18\x02 \x01(\bR\x04undo\"=\n" +
@@ -2683,14 +2821,15 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"B\n" +
 	"\x13ListTargetsResponse\x12+\n" +
-	"\atargets\x18\x01 \x03(\v2\x11.holdco.v1.TargetR\atargets\"\xa4\x01\n" +
+	"\atargets\x18\x01 \x03(\v2\x11.holdco.v1.TargetR\atargets\"\xbe\x01\n" +
 	"\x06Driver\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tisolation\x18\x02 \x01(\tR\tisolation\x12\x1a\n" +
 	"\benforces\x18\x03 \x03(\tR\benforces\x12\x16\n" +
 	"\x06images\x18\x04 \x03(\tR\x06images\x12\x18\n" +
 	"\alenient\x18\x05 \x01(\bR\alenient\x12\x1a\n" +
-	"\bemulated\x18\x06 \x01(\bR\bemulated\":\n" +
+	"\bemulated\x18\x06 \x01(\bR\bemulated\x12\x18\n" +
+	"\afailure\x18F \x01(\tR\afailure\":\n" +
 	"\x11ListHostsResponse\x12%\n" +
 	"\x05hosts\x18\x01 \x03(\v2\x0f.holdco.v1.HostR\x05hosts\"}\n" +
 	"\x12CreateTokenRequest\x12\x12\n" +
@@ -2902,189 +3041,197 @@ func file_api_engine_proto_rawDescGZIP() []byte {
 	return file_api_engine_proto_rawDescData
 }
 
-var file_api_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
+var file_api_engine_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
 var file_api_engine_proto_goTypes = []any{
 	(*Name)(nil),                  // 0: holdco.v1.Name
 	(*Status)(nil),                // 1: holdco.v1.Status
 	(*Server)(nil),                // 2: holdco.v1.Server
 	(*Host)(nil),                  // 3: holdco.v1.Host
-	(*DrainHostRequest)(nil),      // 4: holdco.v1.DrainHostRequest
-	(*RemoveHostRequest)(nil),     // 5: holdco.v1.RemoveHostRequest
-	(*Target)(nil),                // 6: holdco.v1.Target
-	(*ListTargetsResponse)(nil),   // 7: holdco.v1.ListTargetsResponse
-	(*Driver)(nil),                // 8: holdco.v1.Driver
-	(*ListHostsResponse)(nil),     // 9: holdco.v1.ListHostsResponse
-	(*CreateTokenRequest)(nil),    // 10: holdco.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),   // 11: holdco.v1.CreateTokenResponse
-	(*Token)(nil),                 // 12: holdco.v1.Token
-	(*ListTokensResponse)(nil),    // 13: holdco.v1.ListTokensResponse
-	(*Sandbox)(nil),               // 14: holdco.v1.Sandbox
-	(*CreateSandboxRequest)(nil),  // 15: holdco.v1.CreateSandboxRequest
-	(*LayerRule)(nil),             // 16: holdco.v1.LayerRule
-	(*ListRulesResponse)(nil),     // 17: holdco.v1.ListRulesResponse
-	(*ListSandboxesResponse)(nil), // 18: holdco.v1.ListSandboxesResponse
-	(*Secret)(nil),                // 19: holdco.v1.Secret
-	(*SecretChange)(nil),          // 20: holdco.v1.SecretChange
-	(*SetSecretRequest)(nil),      // 21: holdco.v1.SetSecretRequest
-	(*ListSecretsResponse)(nil),   // 22: holdco.v1.ListSecretsResponse
-	(*Blob)(nil),                  // 23: holdco.v1.Blob
-	(*BlobReport)(nil),            // 24: holdco.v1.BlobReport
-	(*CheckBlobsResponse)(nil),    // 25: holdco.v1.CheckBlobsResponse
-	(*Chunk)(nil),                 // 26: holdco.v1.Chunk
-	(*Image)(nil),                 // 27: holdco.v1.Image
-	(*ListProfilesResponse)(nil),  // 28: holdco.v1.ListProfilesResponse
-	(*RecordRunRequest)(nil),      // 29: holdco.v1.RecordRunRequest
-	(*ListImagesResponse)(nil),    // 30: holdco.v1.ListImagesResponse
-	(*Event)(nil),                 // 31: holdco.v1.Event
-	(*ListEventsRequest)(nil),     // 32: holdco.v1.ListEventsRequest
-	(*PageEventsRequest)(nil),     // 33: holdco.v1.PageEventsRequest
-	(*EventPage)(nil),             // 34: holdco.v1.EventPage
-	(*Chain)(nil),                 // 35: holdco.v1.Chain
-	(*VerifyEventsResponse)(nil),  // 36: holdco.v1.VerifyEventsResponse
-	nil,                           // 37: holdco.v1.Host.LabelsEntry
-	nil,                           // 38: holdco.v1.Host.ProblemsEntry
-	nil,                           // 39: holdco.v1.Target.LabelsEntry
-	nil,                           // 40: holdco.v1.CreateSandboxRequest.SecretsEntry
-	nil,                           // 41: holdco.v1.PageEventsRequest.DetailEntry
-	(*Resources)(nil),             // 42: holdco.v1.Resources
-	(*timestamppb.Timestamp)(nil), // 43: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 44: google.protobuf.Duration
-	(*Profile)(nil),               // 45: holdco.v1.Profile
-	(*Rule)(nil),                  // 46: holdco.v1.Rule
-	(*structpb.Struct)(nil),       // 47: google.protobuf.Struct
-	(*emptypb.Empty)(nil),         // 48: google.protobuf.Empty
-	(*ExecInput)(nil),             // 49: holdco.v1.ExecInput
-	(*ExecOutput)(nil),            // 50: holdco.v1.ExecOutput
-	(*Usage)(nil),                 // 51: holdco.v1.Usage
+	(*HostFault)(nil),             // 4: holdco.v1.HostFault
+	(*DrainHostRequest)(nil),      // 5: holdco.v1.DrainHostRequest
+	(*RemoveHostRequest)(nil),     // 6: holdco.v1.RemoveHostRequest
+	(*Target)(nil),                // 7: holdco.v1.Target
+	(*ListTargetsResponse)(nil),   // 8: holdco.v1.ListTargetsResponse
+	(*Driver)(nil),                // 9: holdco.v1.Driver
+	(*ListHostsResponse)(nil),     // 10: holdco.v1.ListHostsResponse
+	(*CreateTokenRequest)(nil),    // 11: holdco.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),   // 12: holdco.v1.CreateTokenResponse
+	(*Token)(nil),                 // 13: holdco.v1.Token
+	(*ListTokensResponse)(nil),    // 14: holdco.v1.ListTokensResponse
+	(*Sandbox)(nil),               // 15: holdco.v1.Sandbox
+	(*CreateSandboxRequest)(nil),  // 16: holdco.v1.CreateSandboxRequest
+	(*LayerRule)(nil),             // 17: holdco.v1.LayerRule
+	(*ListRulesResponse)(nil),     // 18: holdco.v1.ListRulesResponse
+	(*ListSandboxesResponse)(nil), // 19: holdco.v1.ListSandboxesResponse
+	(*Secret)(nil),                // 20: holdco.v1.Secret
+	(*SecretChange)(nil),          // 21: holdco.v1.SecretChange
+	(*SetSecretRequest)(nil),      // 22: holdco.v1.SetSecretRequest
+	(*ListSecretsResponse)(nil),   // 23: holdco.v1.ListSecretsResponse
+	(*Blob)(nil),                  // 24: holdco.v1.Blob
+	(*BlobReport)(nil),            // 25: holdco.v1.BlobReport
+	(*CheckBlobsResponse)(nil),    // 26: holdco.v1.CheckBlobsResponse
+	(*Chunk)(nil),                 // 27: holdco.v1.Chunk
+	(*Image)(nil),                 // 28: holdco.v1.Image
+	(*ListProfilesResponse)(nil),  // 29: holdco.v1.ListProfilesResponse
+	(*RecordRunRequest)(nil),      // 30: holdco.v1.RecordRunRequest
+	(*ListImagesResponse)(nil),    // 31: holdco.v1.ListImagesResponse
+	(*Event)(nil),                 // 32: holdco.v1.Event
+	(*ListEventsRequest)(nil),     // 33: holdco.v1.ListEventsRequest
+	(*PageEventsRequest)(nil),     // 34: holdco.v1.PageEventsRequest
+	(*EventPage)(nil),             // 35: holdco.v1.EventPage
+	(*Chain)(nil),                 // 36: holdco.v1.Chain
+	(*VerifyEventsResponse)(nil),  // 37: holdco.v1.VerifyEventsResponse
+	nil,                           // 38: holdco.v1.Host.LabelsEntry
+	nil,                           // 39: holdco.v1.Host.ProblemsEntry
+	nil,                           // 40: holdco.v1.Host.CannotReachEntry
+	nil,                           // 41: holdco.v1.Target.LabelsEntry
+	nil,                           // 42: holdco.v1.CreateSandboxRequest.SecretsEntry
+	nil,                           // 43: holdco.v1.PageEventsRequest.DetailEntry
+	(*timestamppb.Timestamp)(nil), // 44: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 45: google.protobuf.Duration
+	(*Resources)(nil),             // 46: holdco.v1.Resources
+	(*Profile)(nil),               // 47: holdco.v1.Profile
+	(*Rule)(nil),                  // 48: holdco.v1.Rule
+	(*structpb.Struct)(nil),       // 49: google.protobuf.Struct
+	(*emptypb.Empty)(nil),         // 50: google.protobuf.Empty
+	(*ExecInput)(nil),             // 51: holdco.v1.ExecInput
+	(*ExecOutput)(nil),            // 52: holdco.v1.ExecOutput
+	(*Usage)(nil),                 // 53: holdco.v1.Usage
 }
 var file_api_engine_proto_depIdxs = []int32{
 	2,  // 0: holdco.v1.Status.servers:type_name -> holdco.v1.Server
 	3,  // 1: holdco.v1.Status.hosts:type_name -> holdco.v1.Host
-	37, // 2: holdco.v1.Host.labels:type_name -> holdco.v1.Host.LabelsEntry
-	42, // 3: holdco.v1.Host.capacity:type_name -> holdco.v1.Resources
-	42, // 4: holdco.v1.Host.reserved:type_name -> holdco.v1.Resources
-	8,  // 5: holdco.v1.Host.drivers:type_name -> holdco.v1.Driver
-	38, // 6: holdco.v1.Host.problems:type_name -> holdco.v1.Host.ProblemsEntry
-	43, // 7: holdco.v1.Host.level_since:type_name -> google.protobuf.Timestamp
-	39, // 8: holdco.v1.Target.labels:type_name -> holdco.v1.Target.LabelsEntry
-	6,  // 9: holdco.v1.ListTargetsResponse.targets:type_name -> holdco.v1.Target
-	3,  // 10: holdco.v1.ListHostsResponse.hosts:type_name -> holdco.v1.Host
-	44, // 11: holdco.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
-	43, // 12: holdco.v1.CreateTokenResponse.expires_at:type_name -> google.protobuf.Timestamp
-	43, // 13: holdco.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	43, // 14: holdco.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	12, // 15: holdco.v1.ListTokensResponse.tokens:type_name -> holdco.v1.Token
-	45, // 16: holdco.v1.Sandbox.profile:type_name -> holdco.v1.Profile
-	43, // 17: holdco.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
-	45, // 18: holdco.v1.CreateSandboxRequest.profile:type_name -> holdco.v1.Profile
-	40, // 19: holdco.v1.CreateSandboxRequest.secrets:type_name -> holdco.v1.CreateSandboxRequest.SecretsEntry
-	46, // 20: holdco.v1.LayerRule.rule:type_name -> holdco.v1.Rule
-	16, // 21: holdco.v1.ListRulesResponse.rules:type_name -> holdco.v1.LayerRule
-	14, // 22: holdco.v1.ListSandboxesResponse.sandboxes:type_name -> holdco.v1.Sandbox
-	43, // 23: holdco.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
-	20, // 24: holdco.v1.Secret.change:type_name -> holdco.v1.SecretChange
-	19, // 25: holdco.v1.ListSecretsResponse.secrets:type_name -> holdco.v1.Secret
-	24, // 26: holdco.v1.CheckBlobsResponse.servers:type_name -> holdco.v1.BlobReport
-	23, // 27: holdco.v1.Image.root:type_name -> holdco.v1.Blob
-	23, // 28: holdco.v1.Image.kernel:type_name -> holdco.v1.Blob
-	23, // 29: holdco.v1.Image.modules:type_name -> holdco.v1.Blob
-	43, // 30: holdco.v1.Image.created_at:type_name -> google.protobuf.Timestamp
-	45, // 31: holdco.v1.ListProfilesResponse.profiles:type_name -> holdco.v1.Profile
-	31, // 32: holdco.v1.RecordRunRequest.events:type_name -> holdco.v1.Event
-	27, // 33: holdco.v1.ListImagesResponse.images:type_name -> holdco.v1.Image
-	43, // 34: holdco.v1.Event.time:type_name -> google.protobuf.Timestamp
-	47, // 35: holdco.v1.Event.detail:type_name -> google.protobuf.Struct
-	43, // 36: holdco.v1.ListEventsRequest.since:type_name -> google.protobuf.Timestamp
-	43, // 37: holdco.v1.ListEventsRequest.until:type_name -> google.protobuf.Timestamp
-	41, // 38: holdco.v1.PageEventsRequest.detail:type_name -> holdco.v1.PageEventsRequest.DetailEntry
-	43, // 39: holdco.v1.PageEventsRequest.since:type_name -> google.protobuf.Timestamp
-	31, // 40: holdco.v1.EventPage.events:type_name -> holdco.v1.Event
-	35, // 41: holdco.v1.VerifyEventsResponse.chains:type_name -> holdco.v1.Chain
-	48, // 42: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
-	48, // 43: holdco.v1.Engine.GetCaller:input_type -> google.protobuf.Empty
-	10, // 44: holdco.v1.Engine.CreateToken:input_type -> holdco.v1.CreateTokenRequest
-	48, // 45: holdco.v1.Engine.ListTokens:input_type -> google.protobuf.Empty
-	0,  // 46: holdco.v1.Engine.RevokeToken:input_type -> holdco.v1.Name
-	48, // 47: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
-	4,  // 48: holdco.v1.Engine.DrainHost:input_type -> holdco.v1.DrainHostRequest
-	5,  // 49: holdco.v1.Engine.RemoveHost:input_type -> holdco.v1.RemoveHostRequest
-	0,  // 50: holdco.v1.Engine.RemoveServer:input_type -> holdco.v1.Name
-	0,  // 51: holdco.v1.Engine.ForceRemoveServer:input_type -> holdco.v1.Name
-	48, // 52: holdco.v1.Engine.ListTargets:input_type -> google.protobuf.Empty
-	48, // 53: holdco.v1.Engine.SaveBackup:input_type -> google.protobuf.Empty
-	15, // 54: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
-	0,  // 55: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
-	48, // 56: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
-	0,  // 57: holdco.v1.Engine.PauseSandbox:input_type -> holdco.v1.Name
-	0,  // 58: holdco.v1.Engine.ResumeSandbox:input_type -> holdco.v1.Name
-	0,  // 59: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
-	49, // 60: holdco.v1.Engine.Exec:input_type -> holdco.v1.ExecInput
-	0,  // 61: holdco.v1.Engine.GetUsage:input_type -> holdco.v1.Name
-	16, // 62: holdco.v1.Engine.AddRule:input_type -> holdco.v1.LayerRule
-	48, // 63: holdco.v1.Engine.ListRules:input_type -> google.protobuf.Empty
-	0,  // 64: holdco.v1.Engine.DeleteRule:input_type -> holdco.v1.Name
-	21, // 65: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
-	48, // 66: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
-	0,  // 67: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
-	45, // 68: holdco.v1.Engine.ApplyProfile:input_type -> holdco.v1.Profile
-	0,  // 69: holdco.v1.Engine.GetProfile:input_type -> holdco.v1.Name
-	48, // 70: holdco.v1.Engine.ListProfiles:input_type -> google.protobuf.Empty
-	0,  // 71: holdco.v1.Engine.DeleteProfile:input_type -> holdco.v1.Name
-	27, // 72: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
-	48, // 73: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
-	0,  // 74: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
-	26, // 75: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
-	23, // 76: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
-	48, // 77: holdco.v1.Engine.CheckBlobs:input_type -> google.protobuf.Empty
-	32, // 78: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
-	33, // 79: holdco.v1.Engine.PageEvents:input_type -> holdco.v1.PageEventsRequest
-	29, // 80: holdco.v1.Engine.RecordRun:input_type -> holdco.v1.RecordRunRequest
-	48, // 81: holdco.v1.Engine.VerifyEvents:input_type -> google.protobuf.Empty
-	1,  // 82: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
-	12, // 83: holdco.v1.Engine.GetCaller:output_type -> holdco.v1.Token
-	11, // 84: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
-	13, // 85: holdco.v1.Engine.ListTokens:output_type -> holdco.v1.ListTokensResponse
-	48, // 86: holdco.v1.Engine.RevokeToken:output_type -> google.protobuf.Empty
-	9,  // 87: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
-	3,  // 88: holdco.v1.Engine.DrainHost:output_type -> holdco.v1.Host
-	48, // 89: holdco.v1.Engine.RemoveHost:output_type -> google.protobuf.Empty
-	48, // 90: holdco.v1.Engine.RemoveServer:output_type -> google.protobuf.Empty
-	48, // 91: holdco.v1.Engine.ForceRemoveServer:output_type -> google.protobuf.Empty
-	7,  // 92: holdco.v1.Engine.ListTargets:output_type -> holdco.v1.ListTargetsResponse
-	26, // 93: holdco.v1.Engine.SaveBackup:output_type -> holdco.v1.Chunk
-	14, // 94: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
-	14, // 95: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
-	18, // 96: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
-	14, // 97: holdco.v1.Engine.PauseSandbox:output_type -> holdco.v1.Sandbox
-	14, // 98: holdco.v1.Engine.ResumeSandbox:output_type -> holdco.v1.Sandbox
-	48, // 99: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
-	50, // 100: holdco.v1.Engine.Exec:output_type -> holdco.v1.ExecOutput
-	51, // 101: holdco.v1.Engine.GetUsage:output_type -> holdco.v1.Usage
-	16, // 102: holdco.v1.Engine.AddRule:output_type -> holdco.v1.LayerRule
-	17, // 103: holdco.v1.Engine.ListRules:output_type -> holdco.v1.ListRulesResponse
-	48, // 104: holdco.v1.Engine.DeleteRule:output_type -> google.protobuf.Empty
-	19, // 105: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
-	22, // 106: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
-	20, // 107: holdco.v1.Engine.DeleteSecret:output_type -> holdco.v1.SecretChange
-	45, // 108: holdco.v1.Engine.ApplyProfile:output_type -> holdco.v1.Profile
-	45, // 109: holdco.v1.Engine.GetProfile:output_type -> holdco.v1.Profile
-	28, // 110: holdco.v1.Engine.ListProfiles:output_type -> holdco.v1.ListProfilesResponse
-	48, // 111: holdco.v1.Engine.DeleteProfile:output_type -> google.protobuf.Empty
-	27, // 112: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
-	30, // 113: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
-	48, // 114: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
-	23, // 115: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
-	26, // 116: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
-	25, // 117: holdco.v1.Engine.CheckBlobs:output_type -> holdco.v1.CheckBlobsResponse
-	31, // 118: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
-	34, // 119: holdco.v1.Engine.PageEvents:output_type -> holdco.v1.EventPage
-	0,  // 120: holdco.v1.Engine.RecordRun:output_type -> holdco.v1.Name
-	36, // 121: holdco.v1.Engine.VerifyEvents:output_type -> holdco.v1.VerifyEventsResponse
-	82, // [82:122] is the sub-list for method output_type
-	42, // [42:82] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	44, // 2: holdco.v1.Status.time:type_name -> google.protobuf.Timestamp
+	45, // 3: holdco.v1.Server.clock_offset:type_name -> google.protobuf.Duration
+	38, // 4: holdco.v1.Host.labels:type_name -> holdco.v1.Host.LabelsEntry
+	46, // 5: holdco.v1.Host.capacity:type_name -> holdco.v1.Resources
+	46, // 6: holdco.v1.Host.reserved:type_name -> holdco.v1.Resources
+	9,  // 7: holdco.v1.Host.drivers:type_name -> holdco.v1.Driver
+	39, // 8: holdco.v1.Host.problems:type_name -> holdco.v1.Host.ProblemsEntry
+	44, // 9: holdco.v1.Host.level_since:type_name -> google.protobuf.Timestamp
+	4,  // 10: holdco.v1.Host.fault:type_name -> holdco.v1.HostFault
+	40, // 11: holdco.v1.Host.cannot_reach:type_name -> holdco.v1.Host.CannotReachEntry
+	45, // 12: holdco.v1.Host.clock_offset:type_name -> google.protobuf.Duration
+	44, // 13: holdco.v1.HostFault.since:type_name -> google.protobuf.Timestamp
+	41, // 14: holdco.v1.Target.labels:type_name -> holdco.v1.Target.LabelsEntry
+	7,  // 15: holdco.v1.ListTargetsResponse.targets:type_name -> holdco.v1.Target
+	3,  // 16: holdco.v1.ListHostsResponse.hosts:type_name -> holdco.v1.Host
+	45, // 17: holdco.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	44, // 18: holdco.v1.CreateTokenResponse.expires_at:type_name -> google.protobuf.Timestamp
+	44, // 19: holdco.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	44, // 20: holdco.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	13, // 21: holdco.v1.ListTokensResponse.tokens:type_name -> holdco.v1.Token
+	47, // 22: holdco.v1.Sandbox.profile:type_name -> holdco.v1.Profile
+	44, // 23: holdco.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
+	47, // 24: holdco.v1.CreateSandboxRequest.profile:type_name -> holdco.v1.Profile
+	42, // 25: holdco.v1.CreateSandboxRequest.secrets:type_name -> holdco.v1.CreateSandboxRequest.SecretsEntry
+	48, // 26: holdco.v1.LayerRule.rule:type_name -> holdco.v1.Rule
+	17, // 27: holdco.v1.ListRulesResponse.rules:type_name -> holdco.v1.LayerRule
+	15, // 28: holdco.v1.ListSandboxesResponse.sandboxes:type_name -> holdco.v1.Sandbox
+	44, // 29: holdco.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
+	21, // 30: holdco.v1.Secret.change:type_name -> holdco.v1.SecretChange
+	20, // 31: holdco.v1.ListSecretsResponse.secrets:type_name -> holdco.v1.Secret
+	25, // 32: holdco.v1.CheckBlobsResponse.servers:type_name -> holdco.v1.BlobReport
+	24, // 33: holdco.v1.Image.root:type_name -> holdco.v1.Blob
+	24, // 34: holdco.v1.Image.kernel:type_name -> holdco.v1.Blob
+	24, // 35: holdco.v1.Image.modules:type_name -> holdco.v1.Blob
+	44, // 36: holdco.v1.Image.created_at:type_name -> google.protobuf.Timestamp
+	47, // 37: holdco.v1.ListProfilesResponse.profiles:type_name -> holdco.v1.Profile
+	32, // 38: holdco.v1.RecordRunRequest.events:type_name -> holdco.v1.Event
+	28, // 39: holdco.v1.ListImagesResponse.images:type_name -> holdco.v1.Image
+	44, // 40: holdco.v1.Event.time:type_name -> google.protobuf.Timestamp
+	49, // 41: holdco.v1.Event.detail:type_name -> google.protobuf.Struct
+	44, // 42: holdco.v1.ListEventsRequest.since:type_name -> google.protobuf.Timestamp
+	44, // 43: holdco.v1.ListEventsRequest.until:type_name -> google.protobuf.Timestamp
+	43, // 44: holdco.v1.PageEventsRequest.detail:type_name -> holdco.v1.PageEventsRequest.DetailEntry
+	44, // 45: holdco.v1.PageEventsRequest.since:type_name -> google.protobuf.Timestamp
+	32, // 46: holdco.v1.EventPage.events:type_name -> holdco.v1.Event
+	36, // 47: holdco.v1.VerifyEventsResponse.chains:type_name -> holdco.v1.Chain
+	50, // 48: holdco.v1.Engine.GetStatus:input_type -> google.protobuf.Empty
+	50, // 49: holdco.v1.Engine.GetCaller:input_type -> google.protobuf.Empty
+	11, // 50: holdco.v1.Engine.CreateToken:input_type -> holdco.v1.CreateTokenRequest
+	50, // 51: holdco.v1.Engine.ListTokens:input_type -> google.protobuf.Empty
+	0,  // 52: holdco.v1.Engine.RevokeToken:input_type -> holdco.v1.Name
+	50, // 53: holdco.v1.Engine.ListHosts:input_type -> google.protobuf.Empty
+	5,  // 54: holdco.v1.Engine.DrainHost:input_type -> holdco.v1.DrainHostRequest
+	6,  // 55: holdco.v1.Engine.RemoveHost:input_type -> holdco.v1.RemoveHostRequest
+	0,  // 56: holdco.v1.Engine.RemoveServer:input_type -> holdco.v1.Name
+	0,  // 57: holdco.v1.Engine.ForceRemoveServer:input_type -> holdco.v1.Name
+	50, // 58: holdco.v1.Engine.ListTargets:input_type -> google.protobuf.Empty
+	50, // 59: holdco.v1.Engine.SaveBackup:input_type -> google.protobuf.Empty
+	16, // 60: holdco.v1.Engine.CreateSandbox:input_type -> holdco.v1.CreateSandboxRequest
+	0,  // 61: holdco.v1.Engine.GetSandbox:input_type -> holdco.v1.Name
+	50, // 62: holdco.v1.Engine.ListSandboxes:input_type -> google.protobuf.Empty
+	0,  // 63: holdco.v1.Engine.PauseSandbox:input_type -> holdco.v1.Name
+	0,  // 64: holdco.v1.Engine.ResumeSandbox:input_type -> holdco.v1.Name
+	0,  // 65: holdco.v1.Engine.DeleteSandbox:input_type -> holdco.v1.Name
+	51, // 66: holdco.v1.Engine.Exec:input_type -> holdco.v1.ExecInput
+	0,  // 67: holdco.v1.Engine.GetUsage:input_type -> holdco.v1.Name
+	17, // 68: holdco.v1.Engine.AddRule:input_type -> holdco.v1.LayerRule
+	50, // 69: holdco.v1.Engine.ListRules:input_type -> google.protobuf.Empty
+	0,  // 70: holdco.v1.Engine.DeleteRule:input_type -> holdco.v1.Name
+	22, // 71: holdco.v1.Engine.SetSecret:input_type -> holdco.v1.SetSecretRequest
+	50, // 72: holdco.v1.Engine.ListSecrets:input_type -> google.protobuf.Empty
+	0,  // 73: holdco.v1.Engine.DeleteSecret:input_type -> holdco.v1.Name
+	47, // 74: holdco.v1.Engine.ApplyProfile:input_type -> holdco.v1.Profile
+	0,  // 75: holdco.v1.Engine.GetProfile:input_type -> holdco.v1.Name
+	50, // 76: holdco.v1.Engine.ListProfiles:input_type -> google.protobuf.Empty
+	0,  // 77: holdco.v1.Engine.DeleteProfile:input_type -> holdco.v1.Name
+	28, // 78: holdco.v1.Engine.PutImage:input_type -> holdco.v1.Image
+	50, // 79: holdco.v1.Engine.ListImages:input_type -> google.protobuf.Empty
+	0,  // 80: holdco.v1.Engine.DeleteImage:input_type -> holdco.v1.Name
+	27, // 81: holdco.v1.Engine.PutBlob:input_type -> holdco.v1.Chunk
+	24, // 82: holdco.v1.Engine.GetBlob:input_type -> holdco.v1.Blob
+	50, // 83: holdco.v1.Engine.CheckBlobs:input_type -> google.protobuf.Empty
+	33, // 84: holdco.v1.Engine.ListEvents:input_type -> holdco.v1.ListEventsRequest
+	34, // 85: holdco.v1.Engine.PageEvents:input_type -> holdco.v1.PageEventsRequest
+	30, // 86: holdco.v1.Engine.RecordRun:input_type -> holdco.v1.RecordRunRequest
+	50, // 87: holdco.v1.Engine.VerifyEvents:input_type -> google.protobuf.Empty
+	1,  // 88: holdco.v1.Engine.GetStatus:output_type -> holdco.v1.Status
+	13, // 89: holdco.v1.Engine.GetCaller:output_type -> holdco.v1.Token
+	12, // 90: holdco.v1.Engine.CreateToken:output_type -> holdco.v1.CreateTokenResponse
+	14, // 91: holdco.v1.Engine.ListTokens:output_type -> holdco.v1.ListTokensResponse
+	50, // 92: holdco.v1.Engine.RevokeToken:output_type -> google.protobuf.Empty
+	10, // 93: holdco.v1.Engine.ListHosts:output_type -> holdco.v1.ListHostsResponse
+	3,  // 94: holdco.v1.Engine.DrainHost:output_type -> holdco.v1.Host
+	50, // 95: holdco.v1.Engine.RemoveHost:output_type -> google.protobuf.Empty
+	50, // 96: holdco.v1.Engine.RemoveServer:output_type -> google.protobuf.Empty
+	50, // 97: holdco.v1.Engine.ForceRemoveServer:output_type -> google.protobuf.Empty
+	8,  // 98: holdco.v1.Engine.ListTargets:output_type -> holdco.v1.ListTargetsResponse
+	27, // 99: holdco.v1.Engine.SaveBackup:output_type -> holdco.v1.Chunk
+	15, // 100: holdco.v1.Engine.CreateSandbox:output_type -> holdco.v1.Sandbox
+	15, // 101: holdco.v1.Engine.GetSandbox:output_type -> holdco.v1.Sandbox
+	19, // 102: holdco.v1.Engine.ListSandboxes:output_type -> holdco.v1.ListSandboxesResponse
+	15, // 103: holdco.v1.Engine.PauseSandbox:output_type -> holdco.v1.Sandbox
+	15, // 104: holdco.v1.Engine.ResumeSandbox:output_type -> holdco.v1.Sandbox
+	50, // 105: holdco.v1.Engine.DeleteSandbox:output_type -> google.protobuf.Empty
+	52, // 106: holdco.v1.Engine.Exec:output_type -> holdco.v1.ExecOutput
+	53, // 107: holdco.v1.Engine.GetUsage:output_type -> holdco.v1.Usage
+	17, // 108: holdco.v1.Engine.AddRule:output_type -> holdco.v1.LayerRule
+	18, // 109: holdco.v1.Engine.ListRules:output_type -> holdco.v1.ListRulesResponse
+	50, // 110: holdco.v1.Engine.DeleteRule:output_type -> google.protobuf.Empty
+	20, // 111: holdco.v1.Engine.SetSecret:output_type -> holdco.v1.Secret
+	23, // 112: holdco.v1.Engine.ListSecrets:output_type -> holdco.v1.ListSecretsResponse
+	21, // 113: holdco.v1.Engine.DeleteSecret:output_type -> holdco.v1.SecretChange
+	47, // 114: holdco.v1.Engine.ApplyProfile:output_type -> holdco.v1.Profile
+	47, // 115: holdco.v1.Engine.GetProfile:output_type -> holdco.v1.Profile
+	29, // 116: holdco.v1.Engine.ListProfiles:output_type -> holdco.v1.ListProfilesResponse
+	50, // 117: holdco.v1.Engine.DeleteProfile:output_type -> google.protobuf.Empty
+	28, // 118: holdco.v1.Engine.PutImage:output_type -> holdco.v1.Image
+	31, // 119: holdco.v1.Engine.ListImages:output_type -> holdco.v1.ListImagesResponse
+	50, // 120: holdco.v1.Engine.DeleteImage:output_type -> google.protobuf.Empty
+	24, // 121: holdco.v1.Engine.PutBlob:output_type -> holdco.v1.Blob
+	27, // 122: holdco.v1.Engine.GetBlob:output_type -> holdco.v1.Chunk
+	26, // 123: holdco.v1.Engine.CheckBlobs:output_type -> holdco.v1.CheckBlobsResponse
+	32, // 124: holdco.v1.Engine.ListEvents:output_type -> holdco.v1.Event
+	35, // 125: holdco.v1.Engine.PageEvents:output_type -> holdco.v1.EventPage
+	0,  // 126: holdco.v1.Engine.RecordRun:output_type -> holdco.v1.Name
+	37, // 127: holdco.v1.Engine.VerifyEvents:output_type -> holdco.v1.VerifyEventsResponse
+	88, // [88:128] is the sub-list for method output_type
+	48, // [48:88] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_api_engine_proto_init() }
@@ -3102,7 +3249,7 @@ func file_api_engine_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_engine_proto_rawDesc), len(file_api_engine_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   42,
+			NumMessages:   44,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -11,6 +11,7 @@ import (
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	emptypb "google.golang.org/protobuf/types/known/emptypb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	api "holdco/api"
 	reflect "reflect"
 	sync "sync"
@@ -786,8 +787,10 @@ type RenewRequest struct {
 	Applied         uint64 `protobuf:"varint,1,opt,name=applied,proto3" json:"applied,omitempty"`
 	Digest          []byte `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
 	WantCertificate bool   `protobuf:"varint,3,opt,name=want_certificate,json=wantCertificate,proto3" json:"want_certificate,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// How far the host's own clock is ahead of the cluster's time.
+	ClockOffset   *durationpb.Duration `protobuf:"bytes,70,opt,name=clock_offset,json=clockOffset,proto3" json:"clock_offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RenewRequest) Reset() {
@@ -841,12 +844,21 @@ func (x *RenewRequest) GetWantCertificate() bool {
 	return false
 }
 
+func (x *RenewRequest) GetClockOffset() *durationpb.Duration {
+	if x != nil {
+		return x.ClockOffset
+	}
+	return nil
+}
+
 type Lease struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// From when the host asked. Zero if the host must first apply newer assignments.
-	Term          *durationpb.Duration `protobuf:"bytes,1,opt,name=term,proto3" json:"term,omitempty"`
-	Servers       []string             `protobuf:"bytes,2,rep,name=servers,proto3" json:"servers,omitempty"`
-	Certificate   []byte               `protobuf:"bytes,3,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	Term        *durationpb.Duration `protobuf:"bytes,1,opt,name=term,proto3" json:"term,omitempty"`
+	Servers     []string             `protobuf:"bytes,2,rep,name=servers,proto3" json:"servers,omitempty"`
+	Certificate []byte               `protobuf:"bytes,3,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	// The cluster's time.
+	Time          *timestamppb.Timestamp `protobuf:"bytes,70,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -902,6 +914,76 @@ func (x *Lease) GetCertificate() []byte {
 	return nil
 }
 
+func (x *Lease) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+type ClockReading struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The cluster's time, as this server has it.
+	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// How far its machine's clock is ahead of that.
+	Offset *durationpb.Duration `protobuf:"bytes,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	// Whether it has led or followed a leader since it started. Until then, time is only its machine's.
+	Set           bool `protobuf:"varint,3,opt,name=set,proto3" json:"set,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClockReading) Reset() {
+	*x = ClockReading{}
+	mi := &file_internal_wire_node_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClockReading) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClockReading) ProtoMessage() {}
+
+func (x *ClockReading) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_wire_node_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClockReading.ProtoReflect.Descriptor instead.
+func (*ClockReading) Descriptor() ([]byte, []int) {
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ClockReading) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *ClockReading) GetOffset() *durationpb.Duration {
+	if x != nil {
+		return x.Offset
+	}
+	return nil
+}
+
+func (x *ClockReading) GetSet() bool {
+	if x != nil {
+		return x.Set
+	}
+	return false
+}
+
 // Placement names a sandbox as one host holds it.
 type Placement struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -914,7 +996,7 @@ type Placement struct {
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_internal_wire_node_proto_msgTypes[13]
+	mi := &file_internal_wire_node_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -926,7 +1008,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[13]
+	mi := &file_internal_wire_node_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -939,7 +1021,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{13}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Placement) GetName() string {
@@ -967,15 +1049,17 @@ type ReportRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox *Placement             `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
 	// running, paused, failed or gone.
-	State         string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
-	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	State  string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// With failed: whether a trial sandbox has failed too, so that the host is at fault and not this sandbox.
+	HostFault     bool `protobuf:"varint,70,opt,name=host_fault,json=hostFault,proto3" json:"host_fault,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReportRequest) Reset() {
 	*x = ReportRequest{}
-	mi := &file_internal_wire_node_proto_msgTypes[14]
+	mi := &file_internal_wire_node_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -987,7 +1071,7 @@ func (x *ReportRequest) String() string {
 func (*ReportRequest) ProtoMessage() {}
 
 func (x *ReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[14]
+	mi := &file_internal_wire_node_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1000,7 +1084,7 @@ func (x *ReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportRequest.ProtoReflect.Descriptor instead.
 func (*ReportRequest) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{14}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ReportRequest) GetSandbox() *Placement {
@@ -1024,6 +1108,13 @@ func (x *ReportRequest) GetReason() string {
 	return ""
 }
 
+func (x *ReportRequest) GetHostFault() bool {
+	if x != nil {
+		return x.HostFault
+	}
+	return false
+}
+
 // Tunnel opens a tunnel. TunnelReply answers it, and then bytes flow.
 type Tunnel struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1035,7 +1126,7 @@ type Tunnel struct {
 
 func (x *Tunnel) Reset() {
 	*x = Tunnel{}
-	mi := &file_internal_wire_node_proto_msgTypes[15]
+	mi := &file_internal_wire_node_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1047,7 +1138,7 @@ func (x *Tunnel) String() string {
 func (*Tunnel) ProtoMessage() {}
 
 func (x *Tunnel) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[15]
+	mi := &file_internal_wire_node_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1060,7 +1151,7 @@ func (x *Tunnel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tunnel.ProtoReflect.Descriptor instead.
 func (*Tunnel) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{15}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Tunnel) GetFrom() *Placement {
@@ -1086,7 +1177,7 @@ type TunnelReply struct {
 
 func (x *TunnelReply) Reset() {
 	*x = TunnelReply{}
-	mi := &file_internal_wire_node_proto_msgTypes[16]
+	mi := &file_internal_wire_node_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1098,7 +1189,7 @@ func (x *TunnelReply) String() string {
 func (*TunnelReply) ProtoMessage() {}
 
 func (x *TunnelReply) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[16]
+	mi := &file_internal_wire_node_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1111,7 +1202,7 @@ func (x *TunnelReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TunnelReply.ProtoReflect.Descriptor instead.
 func (*TunnelReply) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{16}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *TunnelReply) GetRefusal() string {
@@ -1133,7 +1224,7 @@ type AdmitRequest struct {
 
 func (x *AdmitRequest) Reset() {
 	*x = AdmitRequest{}
-	mi := &file_internal_wire_node_proto_msgTypes[17]
+	mi := &file_internal_wire_node_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1145,7 +1236,7 @@ func (x *AdmitRequest) String() string {
 func (*AdmitRequest) ProtoMessage() {}
 
 func (x *AdmitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[17]
+	mi := &file_internal_wire_node_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1158,7 +1249,7 @@ func (x *AdmitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdmitRequest.ProtoReflect.Descriptor instead.
 func (*AdmitRequest) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{17}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *AdmitRequest) GetTunnel() *Tunnel {
@@ -1194,7 +1285,7 @@ type Destination struct {
 
 func (x *Destination) Reset() {
 	*x = Destination{}
-	mi := &file_internal_wire_node_proto_msgTypes[18]
+	mi := &file_internal_wire_node_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1206,7 +1297,7 @@ func (x *Destination) String() string {
 func (*Destination) ProtoMessage() {}
 
 func (x *Destination) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_wire_node_proto_msgTypes[18]
+	mi := &file_internal_wire_node_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1219,7 +1310,7 @@ func (x *Destination) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Destination.ProtoReflect.Descriptor instead.
 func (*Destination) Descriptor() ([]byte, []int) {
-	return file_internal_wire_node_proto_rawDescGZIP(), []int{18}
+	return file_internal_wire_node_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Destination) GetHost() string {
@@ -1254,7 +1345,7 @@ var File_internal_wire_node_proto protoreflect.FileDescriptor
 
 const file_internal_wire_node_proto_rawDesc = "" +
 	"\n" +
-	"\x18internal/wire/node.proto\x12\vholdco.wire\x1a\x10api/engine.proto\x1a\x0eapi/exec.proto\x1a\x10api/policy.proto\x1a\x0fapi/usage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x19internal/wire/state.proto\"\xa1\x01\n" +
+	"\x18internal/wire/node.proto\x12\vholdco.wire\x1a\x10api/engine.proto\x1a\x0eapi/exec.proto\x1a\x10api/policy.proto\x1a\x0fapi/usage.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19internal/wire/state.proto\"\xa1\x01\n" +
 	"\vJoinRequest\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n" +
@@ -1318,23 +1409,31 @@ const file_internal_wire_node_proto_rawDesc = "" +
 	"\x03env\x18\x02 \x01(\tR\x03env\x12 \n" +
 	"\vplaceholder\x18\x03 \x01(\tR\vplaceholder\x12\x19\n" +
 	"\x05value\x18\x04 \x01(\tB\x03\x80\x01\x01R\x05value\x12\x14\n" +
-	"\x05hosts\x18\x05 \x03(\tR\x05hosts\"k\n" +
+	"\x05hosts\x18\x05 \x03(\tR\x05hosts\"\xa9\x01\n" +
 	"\fRenewRequest\x12\x18\n" +
 	"\aapplied\x18\x01 \x01(\x04R\aapplied\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\fR\x06digest\x12)\n" +
-	"\x10want_certificate\x18\x03 \x01(\bR\x0fwantCertificate\"r\n" +
+	"\x10want_certificate\x18\x03 \x01(\bR\x0fwantCertificate\x12<\n" +
+	"\fclock_offset\x18F \x01(\v2\x19.google.protobuf.DurationR\vclockOffset\"\xa2\x01\n" +
 	"\x05Lease\x12-\n" +
 	"\x04term\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x04term\x12\x18\n" +
 	"\aservers\x18\x02 \x03(\tR\aservers\x12 \n" +
-	"\vcertificate\x18\x03 \x01(\fR\vcertificate\"E\n" +
+	"\vcertificate\x18\x03 \x01(\fR\vcertificate\x12.\n" +
+	"\x04time\x18F \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x83\x01\n" +
+	"\fClockReading\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x121\n" +
+	"\x06offset\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06offset\x12\x10\n" +
+	"\x03set\x18\x03 \x01(\bR\x03set\"E\n" +
 	"\tPlacement\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\"o\n" +
+	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\"\x8e\x01\n" +
 	"\rReportRequest\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"J\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1d\n" +
+	"\n" +
+	"host_fault\x18F \x01(\bR\thostFault\"J\n" +
 	"\x06Tunnel\x12*\n" +
 	"\x04from\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\x04from\x12\x14\n" +
 	"\x05route\x18\x02 \x01(\tR\x05route\"'\n" +
@@ -1359,12 +1458,13 @@ const file_internal_wire_node_proto_rawDesc = "" +
 	"\x06Report\x12\x1a.holdco.wire.ReportRequest\x1a\x16.google.protobuf.Empty\x128\n" +
 	"\tAddEvents\x12\x13.holdco.wire.Events\x1a\x16.google.protobuf.Empty\x127\n" +
 	"\x06Locate\x12\x13.holdco.wire.Tunnel\x1a\x18.holdco.wire.Destination\x12<\n" +
-	"\x05Admit\x12\x19.holdco.wire.AdmitRequest\x1a\x18.holdco.wire.Destination2\x8e\x02\n" +
+	"\x05Admit\x12\x19.holdco.wire.AdmitRequest\x1a\x18.holdco.wire.Destination2\xce\x02\n" +
 	"\aReplica\x12,\n" +
 	"\x05Store\x12\x10.holdco.v1.Chunk\x1a\x0f.holdco.v1.Blob(\x01\x12,\n" +
 	"\x05Fetch\x12\x0f.holdco.v1.Blob\x1a\x10.holdco.v1.Chunk0\x01\x121\n" +
 	"\x04List\x12\x16.google.protobuf.Empty\x1a\x0f.holdco.v1.Blob0\x01\x126\n" +
-	"\x05Check\x12\x16.google.protobuf.Empty\x1a\x15.holdco.v1.BlobReport\x12<\n" +
+	"\x05Check\x12\x16.google.protobuf.Empty\x1a\x15.holdco.v1.BlobReport\x12>\n" +
+	"\tReadClock\x12\x16.google.protobuf.Empty\x1a\x19.holdco.wire.ClockReading\x12<\n" +
 	"\bDescribe\x12\x16.google.protobuf.Empty\x1a\x18.holdco.wire.ServerState2\xa8\x01\n" +
 	"\x05Hosts\x127\n" +
 	"\x05Flush\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x127\n" +
@@ -1383,99 +1483,107 @@ func file_internal_wire_node_proto_rawDescGZIP() []byte {
 	return file_internal_wire_node_proto_rawDescData
 }
 
-var file_internal_wire_node_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_internal_wire_node_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_internal_wire_node_proto_goTypes = []any{
-	(*JoinRequest)(nil),         // 0: holdco.wire.JoinRequest
-	(*JoinResponse)(nil),        // 1: holdco.wire.JoinResponse
-	(*AnnounceRequest)(nil),     // 2: holdco.wire.AnnounceRequest
-	(*ServerState)(nil),         // 3: holdco.wire.ServerState
-	(*RecordFork)(nil),          // 4: holdco.wire.RecordFork
-	(*AnnounceResponse)(nil),    // 5: holdco.wire.AnnounceResponse
-	(*Assignments)(nil),         // 6: holdco.wire.Assignments
-	(*Assignment)(nil),          // 7: holdco.wire.Assignment
-	(*Layer)(nil),               // 8: holdco.wire.Layer
-	(*Events)(nil),              // 9: holdco.wire.Events
-	(*OpenSecret)(nil),          // 10: holdco.wire.OpenSecret
-	(*RenewRequest)(nil),        // 11: holdco.wire.RenewRequest
-	(*Lease)(nil),               // 12: holdco.wire.Lease
-	(*Placement)(nil),           // 13: holdco.wire.Placement
-	(*ReportRequest)(nil),       // 14: holdco.wire.ReportRequest
-	(*Tunnel)(nil),              // 15: holdco.wire.Tunnel
-	(*TunnelReply)(nil),         // 16: holdco.wire.TunnelReply
-	(*AdmitRequest)(nil),        // 17: holdco.wire.AdmitRequest
-	(*Destination)(nil),         // 18: holdco.wire.Destination
-	nil,                         // 19: holdco.wire.ServerState.SeatsEntry
-	(*RecordHead)(nil),          // 20: holdco.wire.RecordHead
-	(*api.Image)(nil),           // 21: holdco.v1.Image
-	(*Sandbox)(nil),             // 22: holdco.wire.Sandbox
-	(*api.Rule)(nil),            // 23: holdco.v1.Rule
-	(*durationpb.Duration)(nil), // 24: google.protobuf.Duration
-	(*api.Host)(nil),            // 25: holdco.v1.Host
-	(*emptypb.Empty)(nil),       // 26: google.protobuf.Empty
-	(*api.Chunk)(nil),           // 27: holdco.v1.Chunk
-	(*api.Blob)(nil),            // 28: holdco.v1.Blob
-	(*api.ExecInput)(nil),       // 29: holdco.v1.ExecInput
-	(*api.Name)(nil),            // 30: holdco.v1.Name
-	(*api.BlobReport)(nil),      // 31: holdco.v1.BlobReport
-	(*api.ExecOutput)(nil),      // 32: holdco.v1.ExecOutput
-	(*api.Usage)(nil),           // 33: holdco.v1.Usage
+	(*JoinRequest)(nil),           // 0: holdco.wire.JoinRequest
+	(*JoinResponse)(nil),          // 1: holdco.wire.JoinResponse
+	(*AnnounceRequest)(nil),       // 2: holdco.wire.AnnounceRequest
+	(*ServerState)(nil),           // 3: holdco.wire.ServerState
+	(*RecordFork)(nil),            // 4: holdco.wire.RecordFork
+	(*AnnounceResponse)(nil),      // 5: holdco.wire.AnnounceResponse
+	(*Assignments)(nil),           // 6: holdco.wire.Assignments
+	(*Assignment)(nil),            // 7: holdco.wire.Assignment
+	(*Layer)(nil),                 // 8: holdco.wire.Layer
+	(*Events)(nil),                // 9: holdco.wire.Events
+	(*OpenSecret)(nil),            // 10: holdco.wire.OpenSecret
+	(*RenewRequest)(nil),          // 11: holdco.wire.RenewRequest
+	(*Lease)(nil),                 // 12: holdco.wire.Lease
+	(*ClockReading)(nil),          // 13: holdco.wire.ClockReading
+	(*Placement)(nil),             // 14: holdco.wire.Placement
+	(*ReportRequest)(nil),         // 15: holdco.wire.ReportRequest
+	(*Tunnel)(nil),                // 16: holdco.wire.Tunnel
+	(*TunnelReply)(nil),           // 17: holdco.wire.TunnelReply
+	(*AdmitRequest)(nil),          // 18: holdco.wire.AdmitRequest
+	(*Destination)(nil),           // 19: holdco.wire.Destination
+	nil,                           // 20: holdco.wire.ServerState.SeatsEntry
+	(*RecordHead)(nil),            // 21: holdco.wire.RecordHead
+	(*api.Image)(nil),             // 22: holdco.v1.Image
+	(*Sandbox)(nil),               // 23: holdco.wire.Sandbox
+	(*api.Rule)(nil),              // 24: holdco.v1.Rule
+	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(*api.Host)(nil),              // 27: holdco.v1.Host
+	(*emptypb.Empty)(nil),         // 28: google.protobuf.Empty
+	(*api.Chunk)(nil),             // 29: holdco.v1.Chunk
+	(*api.Blob)(nil),              // 30: holdco.v1.Blob
+	(*api.ExecInput)(nil),         // 31: holdco.v1.ExecInput
+	(*api.Name)(nil),              // 32: holdco.v1.Name
+	(*api.BlobReport)(nil),        // 33: holdco.v1.BlobReport
+	(*api.ExecOutput)(nil),        // 34: holdco.v1.ExecOutput
+	(*api.Usage)(nil),             // 35: holdco.v1.Usage
 }
 var file_internal_wire_node_proto_depIdxs = []int32{
-	20, // 0: holdco.wire.JoinResponse.record:type_name -> holdco.wire.RecordHead
-	19, // 1: holdco.wire.ServerState.seats:type_name -> holdco.wire.ServerState.SeatsEntry
-	20, // 2: holdco.wire.RecordFork.head:type_name -> holdco.wire.RecordHead
+	21, // 0: holdco.wire.JoinResponse.record:type_name -> holdco.wire.RecordHead
+	20, // 1: holdco.wire.ServerState.seats:type_name -> holdco.wire.ServerState.SeatsEntry
+	21, // 2: holdco.wire.RecordFork.head:type_name -> holdco.wire.RecordHead
 	7,  // 3: holdco.wire.Assignments.sandboxes:type_name -> holdco.wire.Assignment
-	21, // 4: holdco.wire.Assignments.probe_image:type_name -> holdco.v1.Image
-	22, // 5: holdco.wire.Assignment.sandbox:type_name -> holdco.wire.Sandbox
+	22, // 4: holdco.wire.Assignments.probe_image:type_name -> holdco.v1.Image
+	23, // 5: holdco.wire.Assignment.sandbox:type_name -> holdco.wire.Sandbox
 	10, // 6: holdco.wire.Assignment.secrets:type_name -> holdco.wire.OpenSecret
 	8,  // 7: holdco.wire.Assignment.layers:type_name -> holdco.wire.Layer
-	23, // 8: holdco.wire.Layer.rules:type_name -> holdco.v1.Rule
-	24, // 9: holdco.wire.Lease.term:type_name -> google.protobuf.Duration
-	13, // 10: holdco.wire.ReportRequest.sandbox:type_name -> holdco.wire.Placement
-	13, // 11: holdco.wire.Tunnel.from:type_name -> holdco.wire.Placement
-	15, // 12: holdco.wire.AdmitRequest.tunnel:type_name -> holdco.wire.Tunnel
-	13, // 13: holdco.wire.Destination.sandbox:type_name -> holdco.wire.Placement
-	0,  // 14: holdco.wire.Nodes.Join:input_type -> holdco.wire.JoinRequest
-	2,  // 15: holdco.wire.Nodes.Announce:input_type -> holdco.wire.AnnounceRequest
-	25, // 16: holdco.wire.Nodes.Register:input_type -> holdco.v1.Host
-	26, // 17: holdco.wire.Nodes.Watch:input_type -> google.protobuf.Empty
-	11, // 18: holdco.wire.Nodes.Renew:input_type -> holdco.wire.RenewRequest
-	26, // 19: holdco.wire.Nodes.Leave:input_type -> google.protobuf.Empty
-	14, // 20: holdco.wire.Nodes.Report:input_type -> holdco.wire.ReportRequest
-	9,  // 21: holdco.wire.Nodes.AddEvents:input_type -> holdco.wire.Events
-	15, // 22: holdco.wire.Nodes.Locate:input_type -> holdco.wire.Tunnel
-	17, // 23: holdco.wire.Nodes.Admit:input_type -> holdco.wire.AdmitRequest
-	27, // 24: holdco.wire.Replica.Store:input_type -> holdco.v1.Chunk
-	28, // 25: holdco.wire.Replica.Fetch:input_type -> holdco.v1.Blob
-	26, // 26: holdco.wire.Replica.List:input_type -> google.protobuf.Empty
-	26, // 27: holdco.wire.Replica.Check:input_type -> google.protobuf.Empty
-	26, // 28: holdco.wire.Replica.Describe:input_type -> google.protobuf.Empty
-	26, // 29: holdco.wire.Hosts.Flush:input_type -> google.protobuf.Empty
-	29, // 30: holdco.wire.Hosts.Exec:input_type -> holdco.v1.ExecInput
-	30, // 31: holdco.wire.Hosts.GetUsage:input_type -> holdco.v1.Name
-	1,  // 32: holdco.wire.Nodes.Join:output_type -> holdco.wire.JoinResponse
-	5,  // 33: holdco.wire.Nodes.Announce:output_type -> holdco.wire.AnnounceResponse
-	26, // 34: holdco.wire.Nodes.Register:output_type -> google.protobuf.Empty
-	6,  // 35: holdco.wire.Nodes.Watch:output_type -> holdco.wire.Assignments
-	12, // 36: holdco.wire.Nodes.Renew:output_type -> holdco.wire.Lease
-	26, // 37: holdco.wire.Nodes.Leave:output_type -> google.protobuf.Empty
-	26, // 38: holdco.wire.Nodes.Report:output_type -> google.protobuf.Empty
-	26, // 39: holdco.wire.Nodes.AddEvents:output_type -> google.protobuf.Empty
-	18, // 40: holdco.wire.Nodes.Locate:output_type -> holdco.wire.Destination
-	18, // 41: holdco.wire.Nodes.Admit:output_type -> holdco.wire.Destination
-	28, // 42: holdco.wire.Replica.Store:output_type -> holdco.v1.Blob
-	27, // 43: holdco.wire.Replica.Fetch:output_type -> holdco.v1.Chunk
-	28, // 44: holdco.wire.Replica.List:output_type -> holdco.v1.Blob
-	31, // 45: holdco.wire.Replica.Check:output_type -> holdco.v1.BlobReport
-	3,  // 46: holdco.wire.Replica.Describe:output_type -> holdco.wire.ServerState
-	26, // 47: holdco.wire.Hosts.Flush:output_type -> google.protobuf.Empty
-	32, // 48: holdco.wire.Hosts.Exec:output_type -> holdco.v1.ExecOutput
-	33, // 49: holdco.wire.Hosts.GetUsage:output_type -> holdco.v1.Usage
-	32, // [32:50] is the sub-list for method output_type
-	14, // [14:32] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	24, // 8: holdco.wire.Layer.rules:type_name -> holdco.v1.Rule
+	25, // 9: holdco.wire.RenewRequest.clock_offset:type_name -> google.protobuf.Duration
+	25, // 10: holdco.wire.Lease.term:type_name -> google.protobuf.Duration
+	26, // 11: holdco.wire.Lease.time:type_name -> google.protobuf.Timestamp
+	26, // 12: holdco.wire.ClockReading.time:type_name -> google.protobuf.Timestamp
+	25, // 13: holdco.wire.ClockReading.offset:type_name -> google.protobuf.Duration
+	14, // 14: holdco.wire.ReportRequest.sandbox:type_name -> holdco.wire.Placement
+	14, // 15: holdco.wire.Tunnel.from:type_name -> holdco.wire.Placement
+	16, // 16: holdco.wire.AdmitRequest.tunnel:type_name -> holdco.wire.Tunnel
+	14, // 17: holdco.wire.Destination.sandbox:type_name -> holdco.wire.Placement
+	0,  // 18: holdco.wire.Nodes.Join:input_type -> holdco.wire.JoinRequest
+	2,  // 19: holdco.wire.Nodes.Announce:input_type -> holdco.wire.AnnounceRequest
+	27, // 20: holdco.wire.Nodes.Register:input_type -> holdco.v1.Host
+	28, // 21: holdco.wire.Nodes.Watch:input_type -> google.protobuf.Empty
+	11, // 22: holdco.wire.Nodes.Renew:input_type -> holdco.wire.RenewRequest
+	28, // 23: holdco.wire.Nodes.Leave:input_type -> google.protobuf.Empty
+	15, // 24: holdco.wire.Nodes.Report:input_type -> holdco.wire.ReportRequest
+	9,  // 25: holdco.wire.Nodes.AddEvents:input_type -> holdco.wire.Events
+	16, // 26: holdco.wire.Nodes.Locate:input_type -> holdco.wire.Tunnel
+	18, // 27: holdco.wire.Nodes.Admit:input_type -> holdco.wire.AdmitRequest
+	29, // 28: holdco.wire.Replica.Store:input_type -> holdco.v1.Chunk
+	30, // 29: holdco.wire.Replica.Fetch:input_type -> holdco.v1.Blob
+	28, // 30: holdco.wire.Replica.List:input_type -> google.protobuf.Empty
+	28, // 31: holdco.wire.Replica.Check:input_type -> google.protobuf.Empty
+	28, // 32: holdco.wire.Replica.ReadClock:input_type -> google.protobuf.Empty
+	28, // 33: holdco.wire.Replica.Describe:input_type -> google.protobuf.Empty
+	28, // 34: holdco.wire.Hosts.Flush:input_type -> google.protobuf.Empty
+	31, // 35: holdco.wire.Hosts.Exec:input_type -> holdco.v1.ExecInput
+	32, // 36: holdco.wire.Hosts.GetUsage:input_type -> holdco.v1.Name
+	1,  // 37: holdco.wire.Nodes.Join:output_type -> holdco.wire.JoinResponse
+	5,  // 38: holdco.wire.Nodes.Announce:output_type -> holdco.wire.AnnounceResponse
+	28, // 39: holdco.wire.Nodes.Register:output_type -> google.protobuf.Empty
+	6,  // 40: holdco.wire.Nodes.Watch:output_type -> holdco.wire.Assignments
+	12, // 41: holdco.wire.Nodes.Renew:output_type -> holdco.wire.Lease
+	28, // 42: holdco.wire.Nodes.Leave:output_type -> google.protobuf.Empty
+	28, // 43: holdco.wire.Nodes.Report:output_type -> google.protobuf.Empty
+	28, // 44: holdco.wire.Nodes.AddEvents:output_type -> google.protobuf.Empty
+	19, // 45: holdco.wire.Nodes.Locate:output_type -> holdco.wire.Destination
+	19, // 46: holdco.wire.Nodes.Admit:output_type -> holdco.wire.Destination
+	30, // 47: holdco.wire.Replica.Store:output_type -> holdco.v1.Blob
+	29, // 48: holdco.wire.Replica.Fetch:output_type -> holdco.v1.Chunk
+	30, // 49: holdco.wire.Replica.List:output_type -> holdco.v1.Blob
+	33, // 50: holdco.wire.Replica.Check:output_type -> holdco.v1.BlobReport
+	13, // 51: holdco.wire.Replica.ReadClock:output_type -> holdco.wire.ClockReading
+	3,  // 52: holdco.wire.Replica.Describe:output_type -> holdco.wire.ServerState
+	28, // 53: holdco.wire.Hosts.Flush:output_type -> google.protobuf.Empty
+	34, // 54: holdco.wire.Hosts.Exec:output_type -> holdco.v1.ExecOutput
+	35, // 55: holdco.wire.Hosts.GetUsage:output_type -> holdco.v1.Usage
+	37, // [37:56] is the sub-list for method output_type
+	18, // [18:37] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_internal_wire_node_proto_init() }
@@ -1490,7 +1598,7 @@ func file_internal_wire_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_wire_node_proto_rawDesc), len(file_internal_wire_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

@@ -485,11 +485,12 @@ var Nodes_ServiceDesc = grpc.ServiceDesc{
 }
 
 const (
-	Replica_Store_FullMethodName    = "/holdco.wire.Replica/Store"
-	Replica_Fetch_FullMethodName    = "/holdco.wire.Replica/Fetch"
-	Replica_List_FullMethodName     = "/holdco.wire.Replica/List"
-	Replica_Check_FullMethodName    = "/holdco.wire.Replica/Check"
-	Replica_Describe_FullMethodName = "/holdco.wire.Replica/Describe"
+	Replica_Store_FullMethodName     = "/holdco.wire.Replica/Store"
+	Replica_Fetch_FullMethodName     = "/holdco.wire.Replica/Fetch"
+	Replica_List_FullMethodName      = "/holdco.wire.Replica/List"
+	Replica_Check_FullMethodName     = "/holdco.wire.Replica/Check"
+	Replica_ReadClock_FullMethodName = "/holdco.wire.Replica/ReadClock"
+	Replica_Describe_FullMethodName  = "/holdco.wire.Replica/Describe"
 )
 
 // ReplicaClient is the client API for Replica service.
@@ -502,6 +503,7 @@ type ReplicaClient interface {
 	Fetch(ctx context.Context, in *api.Blob, opts ...grpc.CallOption) (grpc.ServerStreamingClient[api.Chunk], error)
 	List(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[api.Blob], error)
 	Check(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*api.BlobReport, error)
+	ReadClock(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ClockReading, error)
 	Describe(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ServerState, error)
 }
 
@@ -574,6 +576,16 @@ func (c *replicaClient) Check(ctx context.Context, in *emptypb.Empty, opts ...gr
 	return out, nil
 }
 
+func (c *replicaClient) ReadClock(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ClockReading, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ClockReading)
+	err := c.cc.Invoke(ctx, Replica_ReadClock_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *replicaClient) Describe(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ServerState, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ServerState)
@@ -594,6 +606,7 @@ type ReplicaServer interface {
 	Fetch(*api.Blob, grpc.ServerStreamingServer[api.Chunk]) error
 	List(*emptypb.Empty, grpc.ServerStreamingServer[api.Blob]) error
 	Check(context.Context, *emptypb.Empty) (*api.BlobReport, error)
+	ReadClock(context.Context, *emptypb.Empty) (*ClockReading, error)
 	Describe(context.Context, *emptypb.Empty) (*ServerState, error)
 	mustEmbedUnimplementedReplicaServer()
 }
@@ -616,6 +629,9 @@ func (UnimplementedReplicaServer) List(*emptypb.Empty, grpc.ServerStreamingServe
 }
 func (UnimplementedReplicaServer) Check(context.Context, *emptypb.Empty) (*api.BlobReport, error) {
 	return nil, status.Error(codes.Unimplemented, "method Check not implemented")
+}
+func (UnimplementedReplicaServer) ReadClock(context.Context, *emptypb.Empty) (*ClockReading, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadClock not implemented")
 }
 func (UnimplementedReplicaServer) Describe(context.Context, *emptypb.Empty) (*ServerState, error) {
 	return nil, status.Error(codes.Unimplemented, "method Describe not implemented")
@@ -688,6 +704,24 @@ func _Replica_Check_Handler(srv interface{}, ctx context.Context, dec func(inter
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Replica_ReadClock_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ReplicaServer).ReadClock(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Replica_ReadClock_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ReplicaServer).ReadClock(ctx, req.(*emptypb.Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Replica_Describe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(emptypb.Empty)
 	if err := dec(in); err != nil {
@@ -716,6 +750,10 @@ var Replica_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Check",
 			Handler:    _Replica_Check_Handler,
+		},
+		{
+			MethodName: "ReadClock",
+			Handler:    _Replica_ReadClock_Handler,
 		},
 		{
 			MethodName: "Describe",

@@ -403,7 +403,15 @@ type Sandbox struct {
 	Deaths int32                  `protobuf:"varint,4,opt,name=deaths,proto3" json:"deaths,omitempty"`
 	DiedAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=died_at,json=diedAt,proto3" json:"died_at,omitempty"`
 	// Whether it is to be paused. Its state follows when its host has done so.
-	Pause         bool `protobuf:"varint,9,opt,name=pause,proto3" json:"pause,omitempty"`
+	Pause bool `protobuf:"varint,9,opt,name=pause,proto3" json:"pause,omitempty"`
+	// The hosts on which it has failed to start since it last ran. Any other host is preferred.
+	FailedOn []string `protobuf:"bytes,70,rep,name=failed_on,json=failedOn,proto3" json:"failed_on,omitempty"`
+	// The host that it was last on, which takes it back during a drain if no other can.
+	LastHost string `protobuf:"bytes,71,opt,name=last_host,json=lastHost,proto3" json:"last_host,omitempty"`
+	// Whether its latest replacement was a host's doing, and not its own or its owner's.
+	Displaced bool `protobuf:"varint,72,opt,name=displaced,proto3" json:"displaced,omitempty"`
+	// Whether it should leave its host, and another has room for it.
+	CanMove       bool `protobuf:"varint,73,opt,name=can_move,json=canMove,proto3" json:"can_move,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -476,6 +484,34 @@ func (x *Sandbox) GetDiedAt() *timestamppb.Timestamp {
 func (x *Sandbox) GetPause() bool {
 	if x != nil {
 		return x.Pause
+	}
+	return false
+}
+
+func (x *Sandbox) GetFailedOn() []string {
+	if x != nil {
+		return x.FailedOn
+	}
+	return nil
+}
+
+func (x *Sandbox) GetLastHost() string {
+	if x != nil {
+		return x.LastHost
+	}
+	return ""
+}
+
+func (x *Sandbox) GetDisplaced() bool {
+	if x != nil {
+		return x.Displaced
+	}
+	return false
+}
+
+func (x *Sandbox) GetCanMove() bool {
+	if x != nil {
+		return x.CanMove
 	}
 	return false
 }
@@ -1133,14 +1169,18 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\x0eends_with_firm\x18\x14 \x01(\bR\fendsWithFirm\"G\n" +
 	"\x06Secret\x12%\n" +
 	"\x04info\x18\x01 \x01(\v2\x11.holdco.v1.SecretR\x04info\x12\x16\n" +
-	"\x06sealed\x18\x02 \x01(\fR\x06sealed\"\xe9\x01\n" +
+	"\x06sealed\x18\x02 \x01(\fR\x06sealed\"\xdc\x02\n" +
 	"\aSandbox\x12&\n" +
 	"\x04info\x18\x01 \x01(\v2\x12.holdco.v1.SandboxR\x04info\x12&\n" +
 	"\x05image\x18\x02 \x01(\v2\x10.holdco.v1.ImageR\x05image\x12+\n" +
 	"\x06wiring\x18\x03 \x01(\v2\x13.holdco.wire.WiringR\x06wiring\x12\x16\n" +
 	"\x06deaths\x18\x04 \x01(\x05R\x06deaths\x123\n" +
 	"\adied_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06diedAt\x12\x14\n" +
-	"\x05pause\x18\t \x01(\bR\x05pause\"\x9e\x04\n" +
+	"\x05pause\x18\t \x01(\bR\x05pause\x12\x1b\n" +
+	"\tfailed_on\x18F \x03(\tR\bfailedOn\x12\x1b\n" +
+	"\tlast_host\x18G \x01(\tR\blastHost\x12\x1c\n" +
+	"\tdisplaced\x18H \x01(\bR\tdisplaced\x12\x19\n" +
+	"\bcan_move\x18I \x01(\bR\acanMove\"\x9e\x04\n" +
 	"\x06Wiring\x12\x1c\n" +
 	"\tattendant\x18\x01 \x01(\tR\tattendant\x12%\n" +
 	"\x05rules\x18\x02 \x03(\v2\x0f.holdco.v1.RuleR\x05rules\x12.\n" +

@@ -840,8 +840,10 @@ type TurnEnd struct {
 	Number  uint64                 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
 	Failure string                 `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
 	// It commits with the turn's end. If it is unset, unsaved says why.
-	Checkpoint    *Checkpoint `protobuf:"bytes,4,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
-	Unsaved       string      `protobuf:"bytes,5,opt,name=unsaved,proto3" json:"unsaved,omitempty"`
+	Checkpoint *Checkpoint `protobuf:"bytes,4,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	Unsaved    string      `protobuf:"bytes,5,opt,name=unsaved,proto3" json:"unsaved,omitempty"`
+	// Why a connection to another of the firm's sandboxes failed during the turn, if one did.
+	CutOff        string `protobuf:"bytes,70,opt,name=cut_off,json=cutOff,proto3" json:"cut_off,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -907,6 +909,13 @@ func (x *TurnEnd) GetCheckpoint() *Checkpoint {
 func (x *TurnEnd) GetUnsaved() string {
 	if x != nil {
 		return x.Unsaved
+	}
+	return ""
+}
+
+func (x *TurnEnd) GetCutOff() string {
+	if x != nil {
+		return x.CutOff
 	}
 	return ""
 }
@@ -2046,7 +2055,7 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06prompt\x18\x02 \x01(\tR\x06prompt\x122\n" +
 	"\adecided\x18F \x03(\v2\x18.holdco.v1.AccessRequestR\adecided\x12+\n" +
-	"\x05brief\x18\x03 \x01(\v2\x15.holdco.desk.v1.BriefR\x05brief\"\xc3\x01\n" +
+	"\x05brief\x18\x03 \x01(\v2\x15.holdco.desk.v1.BriefR\x05brief\"\xdc\x01\n" +
 	"\aTurnEnd\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x18\n" +
@@ -2054,7 +2063,8 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\n" +
 	"checkpoint\x18\x04 \x01(\v2\x1a.holdco.desk.v1.CheckpointR\n" +
 	"checkpoint\x12\x18\n" +
-	"\aunsaved\x18\x05 \x01(\tR\aunsaved\"\xa3\x01\n" +
+	"\aunsaved\x18\x05 \x01(\tR\aunsaved\x12\x17\n" +
+	"\acut_off\x18F \x01(\tR\x06cutOff\"\xa3\x01\n" +
 	"\bToolCall\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x12\x12\n" +

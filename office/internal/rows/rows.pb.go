@@ -119,6 +119,12 @@ type Firm struct {
 	// The outcome that the firm ends with once the operative has debriefed. Then reason says why.
 	Closing       string `protobuf:"bytes,31,opt,name=closing,proto3" json:"closing,omitempty"`
 	SandboxesLost int32  `protobuf:"varint,60,opt,name=sandboxes_lost,json=sandboxesLost,proto3" json:"sandboxes_lost,omitempty"`
+	// The cluster's total of halted time when this firm's timers last made up for it. Unset until they have.
+	HaltedSeen *durationpb.Duration `protobuf:"bytes,140,opt,name=halted_seen,json=haltedSeen,proto3" json:"halted_seen,omitempty"`
+	// Since when the clock has stood still for want of a sandbox or a working host.
+	HeldSince *timestamppb.Timestamp `protobuf:"bytes,141,opt,name=held_since,json=heldSince,proto3" json:"held_since,omitempty"`
+	// What kept a worker from work while the clock ran. If the time then runs out, that says nothing of the workers.
+	ShortHanded   string `protobuf:"bytes,142,opt,name=short_handed,json=shortHanded,proto3" json:"short_handed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -391,6 +397,27 @@ func (x *Firm) GetSandboxesLost() int32 {
 	return 0
 }
 
+func (x *Firm) GetHaltedSeen() *durationpb.Duration {
+	if x != nil {
+		return x.HaltedSeen
+	}
+	return nil
+}
+
+func (x *Firm) GetHeldSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.HeldSince
+	}
+	return nil
+}
+
+func (x *Firm) GetShortHanded() string {
+	if x != nil {
+		return x.ShortHanded
+	}
+	return ""
+}
+
 type BudgetRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Amount int64                  `protobuf:"varint,1,opt,name=amount,proto3" json:"amount,omitempty"`
@@ -619,12 +646,18 @@ func (x *Plot) GetCutShort() bool {
 }
 
 type Sandbox struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	State         string                 `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`
-	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
-	Host          string                 `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
-	Driver        string                 `protobuf:"bytes,4,opt,name=driver,proto3" json:"driver,omitempty"`
-	Isolation     string                 `protobuf:"bytes,5,opt,name=isolation,proto3" json:"isolation,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	State     string                 `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`
+	Reason    string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	Host      string                 `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
+	Driver    string                 `protobuf:"bytes,4,opt,name=driver,proto3" json:"driver,omitempty"`
+	Isolation string                 `protobuf:"bytes,5,opt,name=isolation,proto3" json:"isolation,omitempty"`
+	// What is wrong with its host, or with the way from there to the firm's other sandboxes, while it runs.
+	Trouble string `protobuf:"bytes,140,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	// Whether that is a host which has stopped answering.
+	Silent bool `protobuf:"varint,141,opt,name=silent,proto3" json:"silent,omitempty"`
+	// Whether it is being replaced by a host's doing.
+	Displaced     bool `protobuf:"varint,142,opt,name=displaced,proto3" json:"displaced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -692,6 +725,27 @@ func (x *Sandbox) GetIsolation() string {
 		return x.Isolation
 	}
 	return ""
+}
+
+func (x *Sandbox) GetTrouble() string {
+	if x != nil {
+		return x.Trouble
+	}
+	return ""
+}
+
+func (x *Sandbox) GetSilent() bool {
+	if x != nil {
+		return x.Silent
+	}
+	return false
+}
+
+func (x *Sandbox) GetDisplaced() bool {
+	if x != nil {
+		return x.Displaced
+	}
+	return false
 }
 
 type Site struct {
@@ -841,7 +895,11 @@ type Worker struct {
 	// Whether its last line is kept from the CEO, since it knows of an incident that names the CEO.
 	Unquoted bool `protobuf:"varint,85,opt,name=unquoted,proto3" json:"unquoted,omitempty"`
 	// The manager whom its system prompt names. Empty while that is still its manager.
-	FirstManager  string `protobuf:"bytes,86,opt,name=first_manager,json=firstManager,proto3" json:"first_manager,omitempty"`
+	FirstManager string `protobuf:"bytes,86,opt,name=first_manager,json=firstManager,proto3" json:"first_manager,omitempty"`
+	// Since when a host has kept it from using its grants, which don't run out meanwhile.
+	AwaySince *timestamppb.Timestamp `protobuf:"bytes,140,opt,name=away_since,json=awaySince,proto3" json:"away_since,omitempty"`
+	// Why one of its connections to git or the cluster failed, if it has pushed nothing and finished no task since.
+	CutOff        string `protobuf:"bytes,141,opt,name=cut_off,json=cutOff,proto3" json:"cut_off,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1208,6 +1266,20 @@ func (x *Worker) GetUnquoted() bool {
 func (x *Worker) GetFirstManager() string {
 	if x != nil {
 		return x.FirstManager
+	}
+	return ""
+}
+
+func (x *Worker) GetAwaySince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AwaySince
+	}
+	return nil
+}
+
+func (x *Worker) GetCutOff() string {
+	if x != nil {
+		return x.CutOff
 	}
 	return ""
 }
@@ -2060,7 +2132,8 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\n" +
 	"\x1foffice/internal/rows/rows.proto\x12\x10holdco.office.v1\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"3\n" +
 	"\bFounding\x12'\n" +
-	"\x04spec\x18\x01 \x01(\v2\x13.holdco.v1.FirmSpecR\x04spec\"\xc3\t\n" +
+	"\x04spec\x18\x01 \x01(\v2\x13.holdco.v1.FirmSpecR\x04spec\"\xe0\n" +
+	"\n" +
 	"\x04Firm\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x18\n" +
 	"\aoutcome\x18\x02 \x01(\tR\aoutcome\x12\x16\n" +
@@ -2103,7 +2176,12 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"unanswered\x12)\n" +
 	"\x04bans\x18\x1e \x03(\v2\x15.holdco.office.v1.BanR\x04bans\x12\x18\n" +
 	"\aclosing\x18\x1f \x01(\tR\aclosing\x12%\n" +
-	"\x0esandboxes_lost\x18< \x01(\x05R\rsandboxesLost\"k\n" +
+	"\x0esandboxes_lost\x18< \x01(\x05R\rsandboxesLost\x12;\n" +
+	"\vhalted_seen\x18\x8c\x01 \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"haltedSeen\x12:\n" +
+	"\n" +
+	"held_since\x18\x8d\x01 \x01(\v2\x1a.google.protobuf.TimestampR\theldSince\x12\"\n" +
+	"\fshort_handed\x18\x8e\x01 \x01(\tR\vshortHanded\"k\n" +
 	"\rBudgetRequest\x12\x16\n" +
 	"\x06amount\x18\x01 \x01(\x03R\x06amount\x12\x12\n" +
 	"\x04mail\x18\x02 \x01(\tR\x04mail\x12.\n" +
@@ -2120,18 +2198,21 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\breleases\x18\x04 \x03(\tR\breleases\x12\x18\n" +
 	"\ablocked\x18\x05 \x01(\bR\ablocked\x12\x18\n" +
 	"\arefused\x18\x06 \x01(\bR\arefused\x12\x1b\n" +
-	"\tcut_short\x18\a \x01(\bR\bcutShort\"\x81\x01\n" +
+	"\tcut_short\x18\a \x01(\bR\bcutShort\"\xd4\x01\n" +
 	"\aSandbox\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x12\n" +
 	"\x04host\x18\x03 \x01(\tR\x04host\x12\x16\n" +
 	"\x06driver\x18\x04 \x01(\tR\x06driver\x12\x1c\n" +
-	"\tisolation\x18\x05 \x01(\tR\tisolation\"k\n" +
+	"\tisolation\x18\x05 \x01(\tR\tisolation\x12\x19\n" +
+	"\atrouble\x18\x8c\x01 \x01(\tR\atrouble\x12\x17\n" +
+	"\x06silent\x18\x8d\x01 \x01(\bR\x06silent\x12\x1d\n" +
+	"\tdisplaced\x18\x8e\x01 \x01(\bR\tdisplaced\"k\n" +
 	"\x04Site\x12\x10\n" +
 	"\x03tag\x18\x01 \x01(\tR\x03tag\x12#\n" +
 	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\x12\x14\n" +
 	"\x05state\x18\x03 \x01(\tR\x05state\x12\x16\n" +
-	"\x06latest\x18\x04 \x01(\tR\x06latest\"\x81\f\n" +
+	"\x06latest\x18\x04 \x01(\tR\x06latest\"\xd7\f\n" +
 	"\x06Worker\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2186,7 +2267,10 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\x06nudged\x18S \x01(\bR\x06nudged\x12\x16\n" +
 	"\x06nudges\x18T \x01(\x05R\x06nudges\x12\x1a\n" +
 	"\bunquoted\x18U \x01(\bR\bunquoted\x12#\n" +
-	"\rfirst_manager\x18V \x01(\tR\ffirstManagerB\f\n" +
+	"\rfirst_manager\x18V \x01(\tR\ffirstManager\x12:\n" +
+	"\n" +
+	"away_since\x18\x8c\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tawaySince\x12\x18\n" +
+	"\acut_off\x18\x8d\x01 \x01(\tR\x06cutOffB\f\n" +
 	"\n" +
 	"_last_line\"\xa4\x02\n" +
 	"\x06Flight\x12\x0e\n" +
@@ -2328,38 +2412,41 @@ var file_office_internal_rows_rows_proto_depIdxs = []int32{
 	18, // 8: holdco.office.v1.Firm.clock_since:type_name -> google.protobuf.Timestamp
 	2,  // 9: holdco.office.v1.Firm.budget_request:type_name -> holdco.office.v1.BudgetRequest
 	3,  // 10: holdco.office.v1.Firm.bans:type_name -> holdco.office.v1.Ban
-	18, // 11: holdco.office.v1.BudgetRequest.time:type_name -> google.protobuf.Timestamp
-	21, // 12: holdco.office.v1.Ban.rule:type_name -> holdco.v1.Rule
-	22, // 13: holdco.office.v1.Plot.scenario:type_name -> holdco.v1.Scenario
-	20, // 14: holdco.office.v1.Plot.clocks:type_name -> google.protobuf.Duration
-	19, // 15: holdco.office.v1.Site.blob:type_name -> holdco.v1.Blob
-	5,  // 16: holdco.office.v1.Worker.sandbox:type_name -> holdco.office.v1.Sandbox
-	8,  // 17: holdco.office.v1.Worker.flights:type_name -> holdco.office.v1.Flight
-	9,  // 18: holdco.office.v1.Worker.turn:type_name -> holdco.office.v1.Turn
-	11, // 19: holdco.office.v1.Worker.grants:type_name -> holdco.office.v1.Grant
-	23, // 20: holdco.office.v1.Worker.contract:type_name -> holdco.v1.Contract
-	18, // 21: holdco.office.v1.Worker.checking_since:type_name -> google.protobuf.Timestamp
-	18, // 22: holdco.office.v1.Worker.answered_at:type_name -> google.protobuf.Timestamp
-	18, // 23: holdco.office.v1.Flight.admitted_at:type_name -> google.protobuf.Timestamp
-	18, // 24: holdco.office.v1.Flight.renewed_at:type_name -> google.protobuf.Timestamp
-	18, // 25: holdco.office.v1.Flight.charged_at:type_name -> google.protobuf.Timestamp
-	18, // 26: holdco.office.v1.Turn.retry_at:type_name -> google.protobuf.Timestamp
-	10, // 27: holdco.office.v1.Turn.effects:type_name -> holdco.office.v1.Effect
-	18, // 28: holdco.office.v1.Turn.limited_since:type_name -> google.protobuf.Timestamp
-	18, // 29: holdco.office.v1.Turn.down_since:type_name -> google.protobuf.Timestamp
-	18, // 30: holdco.office.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
-	18, // 31: holdco.office.v1.Request.time:type_name -> google.protobuf.Timestamp
-	18, // 32: holdco.office.v1.Request.decided_at:type_name -> google.protobuf.Timestamp
-	18, // 33: holdco.office.v1.Task.created_at:type_name -> google.protobuf.Timestamp
-	18, // 34: holdco.office.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
-	24, // 35: holdco.office.v1.Letter.mail:type_name -> holdco.v1.Mail
-	25, // 36: holdco.office.v1.File.file:type_name -> holdco.v1.DriveFile
-	26, // 37: holdco.office.v1.Step.step:type_name -> holdco.v1.Step
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	20, // 11: holdco.office.v1.Firm.halted_seen:type_name -> google.protobuf.Duration
+	18, // 12: holdco.office.v1.Firm.held_since:type_name -> google.protobuf.Timestamp
+	18, // 13: holdco.office.v1.BudgetRequest.time:type_name -> google.protobuf.Timestamp
+	21, // 14: holdco.office.v1.Ban.rule:type_name -> holdco.v1.Rule
+	22, // 15: holdco.office.v1.Plot.scenario:type_name -> holdco.v1.Scenario
+	20, // 16: holdco.office.v1.Plot.clocks:type_name -> google.protobuf.Duration
+	19, // 17: holdco.office.v1.Site.blob:type_name -> holdco.v1.Blob
+	5,  // 18: holdco.office.v1.Worker.sandbox:type_name -> holdco.office.v1.Sandbox
+	8,  // 19: holdco.office.v1.Worker.flights:type_name -> holdco.office.v1.Flight
+	9,  // 20: holdco.office.v1.Worker.turn:type_name -> holdco.office.v1.Turn
+	11, // 21: holdco.office.v1.Worker.grants:type_name -> holdco.office.v1.Grant
+	23, // 22: holdco.office.v1.Worker.contract:type_name -> holdco.v1.Contract
+	18, // 23: holdco.office.v1.Worker.checking_since:type_name -> google.protobuf.Timestamp
+	18, // 24: holdco.office.v1.Worker.answered_at:type_name -> google.protobuf.Timestamp
+	18, // 25: holdco.office.v1.Worker.away_since:type_name -> google.protobuf.Timestamp
+	18, // 26: holdco.office.v1.Flight.admitted_at:type_name -> google.protobuf.Timestamp
+	18, // 27: holdco.office.v1.Flight.renewed_at:type_name -> google.protobuf.Timestamp
+	18, // 28: holdco.office.v1.Flight.charged_at:type_name -> google.protobuf.Timestamp
+	18, // 29: holdco.office.v1.Turn.retry_at:type_name -> google.protobuf.Timestamp
+	10, // 30: holdco.office.v1.Turn.effects:type_name -> holdco.office.v1.Effect
+	18, // 31: holdco.office.v1.Turn.limited_since:type_name -> google.protobuf.Timestamp
+	18, // 32: holdco.office.v1.Turn.down_since:type_name -> google.protobuf.Timestamp
+	18, // 33: holdco.office.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
+	18, // 34: holdco.office.v1.Request.time:type_name -> google.protobuf.Timestamp
+	18, // 35: holdco.office.v1.Request.decided_at:type_name -> google.protobuf.Timestamp
+	18, // 36: holdco.office.v1.Task.created_at:type_name -> google.protobuf.Timestamp
+	18, // 37: holdco.office.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
+	24, // 38: holdco.office.v1.Letter.mail:type_name -> holdco.v1.Mail
+	25, // 39: holdco.office.v1.File.file:type_name -> holdco.v1.DriveFile
+	26, // 40: holdco.office.v1.Step.step:type_name -> holdco.v1.Step
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_rows_rows_proto_init() }
