@@ -1208,6 +1208,7 @@ type Sandbox struct {
 	Firm          string                 `protobuf:"bytes,10,opt,name=firm,proto3" json:"firm,omitempty"`
 	Profile       *Profile               `protobuf:"bytes,11,opt,name=profile,proto3" json:"profile,omitempty"`
 	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	FirmId        string                 `protobuf:"bytes,20,opt,name=firm_id,json=firmId,proto3" json:"firm_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1324,6 +1325,13 @@ func (x *Sandbox) GetCreatedAt() *timestamppb.Timestamp {
 		return x.CreatedAt
 	}
 	return nil
+}
+
+func (x *Sandbox) GetFirmId() string {
+	if x != nil {
+		return x.FirmId
+	}
+	return ""
 }
 
 type CreateSandboxRequest struct {
@@ -2282,7 +2290,9 @@ type Event struct {
 	Kind    string           `protobuf:"bytes,6,opt,name=kind,proto3" json:"kind,omitempty"`
 	Detail  *structpb.Struct `protobuf:"bytes,7,opt,name=detail,proto3" json:"detail,omitempty"`
 	// The SHA-256 of the host's previous event as stored, in hex.
-	Previous      string `protobuf:"bytes,8,opt,name=previous,proto3" json:"previous,omitempty"`
+	Previous string `protobuf:"bytes,8,opt,name=previous,proto3" json:"previous,omitempty"`
+	// The id of the firm. As stored, and so as hashed, it follows the firm's name after an @.
+	FirmId        string `protobuf:"bytes,20,opt,name=firm_id,json=firmId,proto3" json:"firm_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2373,6 +2383,13 @@ func (x *Event) GetPrevious() string {
 	return ""
 }
 
+func (x *Event) GetFirmId() string {
+	if x != nil {
+		return x.FirmId
+	}
+	return ""
+}
+
 type ListEventsRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Firm    string                 `protobuf:"bytes,1,opt,name=firm,proto3" json:"firm,omitempty"`
@@ -2380,8 +2397,11 @@ type ListEventsRequest struct {
 	Kind    string                 `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
 	Follow  bool                   `protobuf:"varint,4,opt,name=follow,proto3" json:"follow,omitempty"`
 	// From this time on, and before that one.
-	Since         *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
-	Until         *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=until,proto3" json:"until,omitempty"`
+	Since *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
+	Until *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=until,proto3" json:"until,omitempty"`
+	// With firm: also the events of deleted firms that had its name. While no firm has the name, those are listed anyway.
+	// A token for one firm never gets them.
+	WithDeleted   bool `protobuf:"varint,20,opt,name=with_deleted,json=withDeleted,proto3" json:"with_deleted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2456,6 +2476,13 @@ func (x *ListEventsRequest) GetUntil() *timestamppb.Timestamp {
 		return x.Until
 	}
 	return nil
+}
+
+func (x *ListEventsRequest) GetWithDeleted() bool {
+	if x != nil {
+		return x.WithDeleted
+	}
+	return false
 }
 
 type PageEventsRequest struct {
@@ -2854,7 +2881,7 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x04used\x18\a \x01(\x05R\x04used\x12\x18\n" +
 	"\arevoked\x18\b \x01(\bR\arevoked\">\n" +
 	"\x12ListTokensResponse\x12(\n" +
-	"\x06tokens\x18\x01 \x03(\v2\x10.holdco.v1.TokenR\x06tokens\"\xd8\x02\n" +
+	"\x06tokens\x18\x01 \x03(\v2\x10.holdco.v1.TokenR\x06tokens\"\xf1\x02\n" +
 	"\aSandbox\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x14\n" +
@@ -2871,7 +2898,8 @@ const file_api_engine_proto_rawDesc = "" +
 	" \x01(\tR\x04firm\x12,\n" +
 	"\aprofile\x18\v \x01(\v2\x12.holdco.v1.ProfileR\aprofile\x129\n" +
 	"\n" +
-	"created_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\"\xf0\x01\n" +
+	"created_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x17\n" +
+	"\afirm_id\x18\x14 \x01(\tR\x06firmId\"\xf0\x01\n" +
 	"\x14CreateSandboxRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
 	"\aprofile\x18\x02 \x01(\v2\x12.holdco.v1.ProfileR\aprofile\x12F\n" +
@@ -2936,7 +2964,7 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x10RecordRunRequest\x12(\n" +
 	"\x06events\x18\x01 \x03(\v2\x10.holdco.v1.EventR\x06events\">\n" +
 	"\x12ListImagesResponse\x12(\n" +
-	"\x06images\x18\x01 \x03(\v2\x10.holdco.v1.ImageR\x06images\"\xec\x01\n" +
+	"\x06images\x18\x01 \x03(\v2\x10.holdco.v1.ImageR\x06images\"\x85\x02\n" +
 	"\x05Event\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x10\n" +
@@ -2945,14 +2973,16 @@ const file_api_engine_proto_rawDesc = "" +
 	"\asandbox\x18\x05 \x01(\tR\asandbox\x12\x12\n" +
 	"\x04kind\x18\x06 \x01(\tR\x04kind\x12/\n" +
 	"\x06detail\x18\a \x01(\v2\x17.google.protobuf.StructR\x06detail\x12\x1a\n" +
-	"\bprevious\x18\b \x01(\tR\bprevious\"\xd1\x01\n" +
+	"\bprevious\x18\b \x01(\tR\bprevious\x12\x17\n" +
+	"\afirm_id\x18\x14 \x01(\tR\x06firmId\"\xf4\x01\n" +
 	"\x11ListEventsRequest\x12\x12\n" +
 	"\x04firm\x18\x01 \x01(\tR\x04firm\x12\x18\n" +
 	"\asandbox\x18\x02 \x01(\tR\asandbox\x12\x12\n" +
 	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x16\n" +
 	"\x06follow\x18\x04 \x01(\bR\x06follow\x120\n" +
 	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
-	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\xcc\x02\n" +
+	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12!\n" +
+	"\fwith_deleted\x18\x14 \x01(\bR\vwithDeleted\"\xcc\x02\n" +
 	"\x11PageEventsRequest\x12\x12\n" +
 	"\x04firm\x18\x01 \x01(\tR\x04firm\x12\x18\n" +
 	"\asandbox\x18\x02 \x01(\tR\asandbox\x12\x14\n" +

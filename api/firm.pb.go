@@ -939,6 +939,8 @@ type Firm struct {
 	ForkedFrom *Origin `protobuf:"bytes,70,opt,name=forked_from,json=forkedFrom,proto3" json:"forked_from,omitempty"`
 	// When it was started or forked, which tells it from any other firm of its name.
 	FoundedAt *timestamppb.Timestamp `protobuf:"bytes,71,opt,name=founded_at,json=foundedAt,proto3" json:"founded_at,omitempty"`
+	// Unique for all time, where a name can be used again. Empty if it was founded while a server ran the first release.
+	Id        string                 `protobuf:"bytes,120,opt,name=id,proto3" json:"id,omitempty"`
 	StartedAt *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
 	EndedAt   *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
 	// Unset if the firm file names none.
@@ -1086,6 +1088,13 @@ func (x *Firm) GetFoundedAt() *timestamppb.Timestamp {
 		return x.FoundedAt
 	}
 	return nil
+}
+
+func (x *Firm) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
 }
 
 func (x *Firm) GetStartedAt() *timestamppb.Timestamp {
@@ -2379,7 +2388,7 @@ const file_api_firm_proto_rawDesc = "" +
 	"max_budget\x18\x02 \x01(\x03R\tmaxBudget\"D\n" +
 	"\tReference\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
-	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\xa0\a\n" +
+	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\xb0\a\n" +
 	"\x04Firm\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -2397,7 +2406,8 @@ const file_api_firm_proto_rawDesc = "" +
 	"\vforked_from\x18F \x01(\v2\x11.holdco.v1.OriginR\n" +
 	"forkedFrom\x129\n" +
 	"\n" +
-	"founded_at\x18G \x01(\v2\x1a.google.protobuf.TimestampR\tfoundedAt\x129\n" +
+	"founded_at\x18G \x01(\v2\x1a.google.protobuf.TimestampR\tfoundedAt\x12\x0e\n" +
+	"\x02id\x18x \x01(\tR\x02id\x129\n" +
 	"\n" +
 	"started_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x125\n" +
 	"\bended_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12/\n" +

@@ -42,8 +42,10 @@ type Head struct {
 	// As git_ready and git_failure, for the cluster.
 	ClusterReady   string `protobuf:"bytes,50,opt,name=cluster_ready,json=clusterReady,proto3" json:"cluster_ready,omitempty"`
 	ClusterFailure string `protobuf:"bytes,51,opt,name=cluster_failure,json=clusterFailure,proto3" json:"cluster_failure,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The firm's id. A leader of the first release would drop it, so it is set only once there can be none.
+	Id            string `protobuf:"bytes,120,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Head) Reset() {
@@ -121,6 +123,13 @@ func (x *Head) GetClusterReady() string {
 func (x *Head) GetClusterFailure() string {
 	if x != nil {
 		return x.ClusterFailure
+	}
+	return ""
+}
+
+func (x *Head) GetId() string {
+	if x != nil {
+		return x.Id
 	}
 	return ""
 }
@@ -1986,7 +1995,7 @@ var File_office_internal_desk_desk_proto protoreflect.FileDescriptor
 
 const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\n" +
-	"\x1foffice/internal/desk/desk.proto\x12\x0eholdco.desk.v1\x1a\x0fapi/board.proto\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18internal/wire/node.proto\x1a\x19internal/wire/state.proto\"\xc6\x02\n" +
+	"\x1foffice/internal/desk/desk.proto\x12\x0eholdco.desk.v1\x1a\x0fapi/board.proto\x1a\x14api/checkpoint.proto\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18internal/wire/node.proto\x1a\x19internal/wire/state.proto\"\xd6\x02\n" +
 	"\x04Head\x12\x12\n" +
 	"\x04seed\x18\x01 \x01(\fR\x04seed\x12\x1b\n" +
 	"\tgit_ready\x18\x02 \x01(\tR\bgitReady\x12\x1f\n" +
@@ -1995,7 +2004,8 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\x04keys\x18\x04 \x03(\v2\x1e.holdco.desk.v1.Head.KeysEntryR\x04keys\x121\n" +
 	"\aarchive\x18\x05 \x01(\v2\x17.holdco.desk.v1.ArchiveR\aarchive\x12#\n" +
 	"\rcluster_ready\x182 \x01(\tR\fclusterReady\x12'\n" +
-	"\x0fcluster_failure\x183 \x01(\tR\x0eclusterFailure\x1a7\n" +
+	"\x0fcluster_failure\x183 \x01(\tR\x0eclusterFailure\x12\x0e\n" +
+	"\x02id\x18x \x01(\tR\x02id\x1a7\n" +
 	"\tKeysEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"}\n" +
