@@ -12,6 +12,9 @@ func (Pause) apply(b *books) (Result, error) {
 	if b.ended() {
 		return Result{}, b.endedForBoard()
 	}
+	if b.waitsForSecret() { // Setting the secret is not to end this pause.
+		b.firm.PausedBy = ""
+	}
 	b.pause(boardID, "The Board paused it")
 	return Result{}, nil
 }
@@ -30,19 +33,26 @@ func (b *books) pause(by, reason string) {
 	if by == boardID {
 		actor = boardID
 	}
-	b.step("pause", actor, "The firm is paused until `holdco firm resume %s`: %s", b.spec.GetName(), reason)
+	until := "`holdco firm resume " + b.spec.GetName() + "`"
+	if b.waitsForSecret() {
+		until = "it has its secrets"
+	}
+	b.step("pause", actor, "The firm is paused until %s: %s", until, reason)
 }
 
-// Resume ends a pause, and gives each blocked worker another try.
+// Resume ends a pause, unless a secret is missing, and gives each blocked worker another try.
 type Resume struct{}
 
 func (Resume) apply(b *books) (Result, error) {
 	if b.ended() {
 		return Result{}, b.endedForBoard()
 	}
-	if b.paused() {
+	if b.paused() && !b.waitsForSecret() {
 		b.firm.PausedBy, b.firm.PauseReason = "", ""
 		b.step("pause", boardID, "The Board resumes the firm")
+	}
+	if b.firm.MissingSecret != "" {
+		b.pause(PausedByProvider, b.firm.MissingSecret)
 	}
 	for _, w := range b.present() {
 		if w.Blocked != "" {

@@ -130,6 +130,8 @@ func (s *story) run(verb, who string, args []byte) (string, error) {
 		return "", s.plant(who)
 	case "board":
 		return s.board(who, args)
+	case "secrets":
+		return report(s, args, office.SecretsChanged{})
 	case "operator":
 		return "", json.Unmarshal(args, s.Firm)
 	case "inbox", "result", "state", "mail", "brief", "awake":

@@ -28,6 +28,19 @@ func ImageOf(view *fsm.View, profile *api.Profile) (*api.Image, error) {
 	return image, nil
 }
 
+// imageFor is ImageOf for a new sandbox. One of a firm gets the image that the firm's others have under that name,
+// so that building an image again changes nothing in a firm that is under way.
+func imageFor(view *fsm.View, firm string, profile *api.Profile) (*api.Image, error) {
+	if firm != "" {
+		for _, other := range fsm.List[*wire.Sandbox](view, firm+".") {
+			if image := other.GetImage(); image != nil && image.GetName() == profile.GetImage() && other.GetInfo().GetState() != wire.Deleting {
+				return image, nil
+			}
+		}
+	}
+	return ImageOf(view, profile)
+}
+
 // probeImage is the newest image that a host's CPU can run, or nil.
 func probeImage(view *fsm.View, arch string) (newest *api.Image) {
 	for _, image := range fsm.List[*api.Image](view, "") {
@@ -74,6 +87,13 @@ func (e engine) DeleteImage(ctx context.Context, r *api.Name) (*emptypb.Empty, e
 			if sandbox.GetImage().GetName() == r.GetName() {
 				return status.Errorf(codes.FailedPrecondition, "the sandbox %s runs on %s; remove it, or end its firm, first", sandbox.GetInfo().GetName(), r.GetName())
 			}
+		}
+		users, err := e.dependents().NeedImage(ctx, tx.View, r.GetName())
+		if err != nil {
+			return err
+		}
+		if len(users) > 0 {
+			return status.Errorf(codes.FailedPrecondition, "the %s needs %s for the sandboxes that it has yet to start; let it end, or cancel it, first", users[0], r.GetName())
 		}
 		tx.Delete(r.GetName(), image)
 		return nil

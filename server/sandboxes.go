@@ -47,7 +47,7 @@ func AddSandbox(tx *fsm.Tx, name, firm string, profile *api.Profile, wiring *wir
 	if fsm.Get[*wire.Sandbox](tx.View, name) != nil {
 		return status.Errorf(codes.AlreadyExists, "a sandbox named %s exists already; choose another name, or remove it with `holdco sandbox rm %s`", name, name)
 	}
-	image, err := ImageOf(tx.View, profile)
+	image, err := imageFor(tx.View, firm, profile)
 	if err != nil {
 		return err
 	}

@@ -120,14 +120,15 @@ func (e engine) SetSecret(ctx context.Context, r *api.SetSecretRequest) (*api.Se
 	}
 	reply := &api.Secret{}
 	err = e.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
-		err := e.PutSecret(tx, r.GetName(), hosts, r.GetValue())
+		change, err := e.changeSecret(ctx, tx, r.GetName(), func() error { return e.PutSecret(tx, r.GetName(), hosts, r.GetValue()) })
 		proto.Merge(reply, fsm.Get[*wire.Secret](tx.View, r.GetName()).GetInfo())
+		reply.Change = change
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return reply, e.enforcedEverywhere(ctx)
+	return reply, e.secretsEnforced(ctx)
 }
 
 func (e engine) ListSecrets(context.Context, *emptypb.Empty) (*api.ListSecretsResponse, error) {
@@ -142,13 +143,18 @@ func (e engine) DeleteSecret(ctx context.Context, r *api.Name) (*api.SecretChang
 	reply := &api.SecretChange{}
 	err := e.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
 		secret, err := findSecret(tx.View, r.GetName())
-		if err == nil {
-			tx.Delete(r.GetName(), secret)
+		if err != nil {
+			return err
 		}
+		change, err := e.changeSecret(ctx, tx, r.GetName(), func() error {
+			tx.Delete(r.GetName(), secret)
+			return nil
+		})
+		proto.Merge(reply, change)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return reply, e.enforcedEverywhere(ctx)
+	return reply, e.secretsEnforced(ctx)
 }

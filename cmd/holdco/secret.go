@@ -41,7 +41,10 @@ func removeSecretCommand() *cobra.Command {
 			if err := showRemoved(cmd, "secret", args[0]); err != nil {
 				return err
 			}
-			noteDependents(cmd, args[0], change)
+			if paused := change.GetPaused(); len(paused) > 0 {
+				note(cmd, "Paused for want of it: %s. To let them go on, give the value to `holdco secret set %s --host %s`.",
+					someOf(paused), args[0], strings.Join(change.GetFormerHosts(), ","))
+			}
 			if len(change.GetSandboxes()) > 0 {
 				note(cmd, "These sandboxes' requests with it are refused until it is set again: %s.", someOf(change.GetSandboxes()))
 			}
@@ -50,14 +53,16 @@ func removeSecretCommand() *cobra.Command {
 	}
 }
 
-// noteDependents says which firms and sweeps a change to a secret has paused, and which it has let go on.
-func noteDependents(cmd *cobra.Command, name string, change *api.SecretChange) {
+// noteSecretChange says what storing a secret has replaced, paused or let go on.
+func noteSecretChange(cmd *cobra.Command, change *api.SecretChange) {
+	if former := change.GetFormerHosts(); len(former) > 0 {
+		note(cmd, "It replaces the secret of that name, which was for %s.", strings.Join(former, ", "))
+	}
 	if paused := change.GetPaused(); len(paused) > 0 {
-		note(cmd, "Paused for want of it: %s. To let them go on, give the value to `holdco secret set %s --host %s`.",
-			someOf(paused), name, strings.Join(change.GetFormerHosts(), ","))
+		note(cmd, "Paused, since this leaves them without a key: %s. `holdco firm show` or `sweep show` gives the fix.", someOf(paused))
 	}
 	if resumed := change.GetResumed(); len(resumed) > 0 {
-		note(cmd, "No longer waiting for it: %s.", someOf(resumed))
+		note(cmd, "No longer waiting for a secret: %s.", someOf(resumed))
 	}
 }
 
@@ -95,10 +100,7 @@ the hosts that are named here and to no other.`,
 				if err != nil {
 					return err
 				}
-				defer noteDependents(cmd, secret.Name, secret.GetChange())
-				if former := secret.GetChange().GetFormerHosts(); len(former) > 0 {
-					note(cmd, "This replaces the secret of that name, which was for %s.", strings.Join(former, ", "))
-				}
+				defer noteSecretChange(cmd, secret.GetChange())
 				return show(cmd, secret, func(w io.Writer) {
 					fmt.Fprintln(w, termtext.Line(fmt.Sprintf("Stored secret %s, for %s.", secret.Name, strings.Join(secret.Hosts, ", "))))
 				})

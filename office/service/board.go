@@ -47,6 +47,13 @@ func (b board) PauseFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
 }
 
 func (b board) ResumeFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
+	f, err := b.find(ctx, b.engine.State().View(), r.GetName())
+	if err != nil {
+		return nil, err
+	}
+	if missing := f.missingSecret(); missing != "" {
+		return nil, lacking("%s can't go on: %s", f.name, missing)
+	}
 	if _, err := b.act(ctx, r.GetName(), office.Resume{}); err != nil {
 		return nil, err
 	}

@@ -58,7 +58,7 @@ func (s *service) forEach(ctx context.Context, list func(*fsm.View) []string, lo
 	}
 }
 
-// tend tells a firm's rules of what happens outside them: its sandboxes' states, its site's answer,
+// tend tells a firm's rules of what happens outside them: its secrets, its sandboxes' states, its site's answer,
 // and the time. It keeps nothing, so any leader can take over.
 func (s *service) tend(ctx context.Context, name string) {
 	for ctx.Err() == nil {
@@ -67,7 +67,7 @@ func (s *service) tend(ctx context.Context, name string) {
 		for _, sandbox := range f.sandboxes() {
 			server.ShouldMove(f.view, sandbox)
 		}
-		if err := cmp.Or(s.review(ctx, f), s.checkpoint(ctx, f), s.archive(ctx, f)); err != nil {
+		if err := cmp.Or(s.followSecrets(ctx, f), s.review(ctx, f), s.checkpoint(ctx, f), s.archive(ctx, f)); err != nil {
 			if rpc.Sleep(ctx, time.Second) {
 				s.config.Log.Warn("a firm could not be reviewed; trying again", "firm", name, "cause", message(err))
 			}

@@ -107,12 +107,22 @@ func hasLabels(host *api.Host, profile *api.Profile) bool {
 // keyFor names the secret that is the key to a model's host. A playbook has one too, so that a scripted
 // run takes the path of a paid one.
 func (s *service) keyFor(d *draft, model office.Model) (string, error) {
-	bound := server.SecretsFor(d.view, model.Host)
+	if model.Provider == models.Playbook && len(server.SecretsFor(d.view, model.Host)) == 0 {
+		return model.Host, s.engine.PutSecret(d.tx, model.Host, []string{model.Host}, rand.Text())
+	}
+	return boundKey(d.view, model)
+}
+
+// boundKey names the secret that a firm which starts now gets for a model.
+func boundKey(view *fsm.View, model office.Model) (string, error) {
+	bound := server.SecretsFor(view, model.Host)
 	switch {
+	case slices.Contains(bound, model.Secret):
+		return model.Secret, nil
+	case model.Secret != "":
+		return "", lacking("%s needs the secret %s for %s; give the key on standard input to `holdco secret set %[2]s --host %[3]s`", model, model.Secret, model.Host)
 	case len(bound) == 1:
 		return bound[0], nil
-	case len(bound) == 0 && model.Provider == models.Playbook:
-		return model.Host, s.engine.PutSecret(d.tx, model.Host, []string{model.Host}, rand.Text())
 	case len(bound) == 0:
 		return "", lacking("%s needs a key, and no secret is bound to %s; give the key on standard input to `holdco secret set %s --host %[2]s`",
 			model, model.Host, model.Provider)

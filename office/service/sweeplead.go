@@ -39,6 +39,7 @@ type conductor struct {
 	// plan is the one that shelved holds.
 	plan    *desk.Plan
 	shelved string
+	secrets secretsCheck
 }
 
 func (s *service) conduct(ctx context.Context, name string) {
@@ -66,6 +67,8 @@ func (c *conductor) advance(ctx context.Context) (err error) {
 	live := slices.Sorted(maps.Keys(row.GetLive()))
 	archived := slices.DeleteFunc(slices.Clone(live), func(name string) bool { return firm{c.view, name}.live() != nil })
 	switch state := row.GetInfo().GetState(); {
+	case mustFollow(row, c.secrets.of(c.series, c.plan)):
+		return c.followSweepSecrets(ctx, c.name, c.plan)
 	case row.GetTelling():
 		return c.tell(ctx, state, live)
 	case len(archived) > 0:
@@ -191,6 +194,11 @@ func (w series) reached() string {
 		return ""
 	}
 	tokens, dollars := w.spent(row)
+	tokens, dollars = tokens+row.GetUnreportedTokens(), dollars+row.GetUnreportedCost()
+	for name := range row.GetLive() {
+		output, cost := firm{w.view, name}.unreported(row.GetPrices())
+		tokens, dollars = tokens+output, dollars+cost
+	}
 	return office.Reached(limit, tokens, dollars)
 }
 

@@ -117,6 +117,8 @@ func (w series) replan(plan *desk.Plan, pilot int32) *desk.Sweep {
 func charge(row *desk.Sweep, f firm) {
 	tokens, dollars := f.spent(row.GetPrices())
 	row.Info.TokensSpent, row.Info.Cost = row.Info.TokensSpent+tokens, proto.Float64(row.Info.GetCost()+dollars)
+	tokens, dollars = f.unreported(row.GetPrices())
+	row.UnreportedTokens, row.UnreportedCost = row.UnreportedTokens+tokens, row.UnreportedCost+dollars
 }
 
 func (s *service) planOf(ctx context.Context, row *desk.Sweep) (*desk.Plan, error) {

@@ -111,6 +111,14 @@ func (f firm) spent(prices map[string]*api.Price) (tokens int64, dollars float64
 	return archive.GetFirm().GetTokensSpent(), dollars
 }
 
+// unreported is what a provider may bill for a firm beyond what it has spent.
+func (f firm) unreported(prices map[string]*api.Price) (tokens int64, dollars float64) {
+	if archive := f.head().GetArchive(); archive != nil {
+		return office.Unreported(archive.GetFirm().GetWorkers(), prices)
+	}
+	return office.Unreported(office.Usage(f), prices)
+}
+
 // editSweep drafts a change to a sweep's row, if there is one. Every change to a sweep goes through it,
 // so that two which were drafted from the same state can't both apply.
 func editSweep(tx *fsm.Tx, name string, edit func(series, *desk.Sweep) error) error {
@@ -130,8 +138,8 @@ func editSweep(tx *fsm.Tx, name string, edit func(series, *desk.Sweep) error) er
 
 // turn gives a sweep a state, which the leader then passes on to its firms.
 func turn(row *desk.Sweep, state, reason string) {
-	if row.Info.State != state {
-		row.Info.State, row.Info.Reason, row.Telling, row.Errors = state, reason, true, 0
+	if row.Info.State != state || row.AwaitsSecret {
+		row.Info.State, row.Info.Reason, row.Telling, row.Errors, row.AwaitsSecret = state, reason, true, 0, false
 	}
 }
 

@@ -1,0 +1,186 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/models"
+	"holdco/internal/wire"
+	"holdco/office"
+	"holdco/office/internal/desk"
+	"holdco/office/sweep"
+	"holdco/server"
+)
+
+// This file is what firms and sweeps need of the cluster's secrets and images, and what they do when a secret goes.
+
+var _ server.Dependents = (*service)(nil)
+
+// missingSecret names a key or a granted secret that the firm lacks, with the fix. It is empty if there is none.
+func (f firm) missingSecret() string {
+	if f.live() == nil || office.Ended(f) {
+		return ""
+	}
+	for _, model := range office.Models(office.Spec(f)) {
+		name := cmp.Or(model.Secret, f.head().GetKeys()[model.Host])
+		if model.KeyEnv != "" && !slices.Contains(f.SecretHosts(name), model.Host) {
+			return fmt.Sprintf("the secret %s, which is the key to %s, was removed or is no longer for %s; give the key on standard input to `holdco secret set %[1]s --host %[3]s`",
+				name, model, model.Host)
+		}
+	}
+	for _, place := range office.Places(f, time.Now()) {
+		for _, name := range place.Secrets {
+			if f.SecretHosts(name) == nil {
+				return fmt.Sprintf("the secret %s, which is granted to %s, was removed; set it again with `holdco secret set`, or run `holdco firm revoke %s %[2]s secret:%[1]s`",
+					name, place.Worker, f.name)
+			}
+		}
+	}
+	return ""
+}
+
+// followSecrets pauses a firm that has come to lack a secret, and lets it go on once it has them all.
+func (s *service) followSecrets(ctx context.Context, f firm) error {
+	if f.missingSecret() == office.MissingSecret(f) {
+		return nil
+	}
+	return s.change(ctx, f.name, nil, func(d *draft) error {
+		if d.live() == nil {
+			return nil
+		}
+		itsSweep := series{d.view, office.Terms(d.firm).GetSweep()}
+		_, err := d.apply(office.SecretsChanged{Missing: d.missingSecret(), StayPaused: itsSweep.row().GetInfo().GetState() == sweep.Paused})
+		return err
+	})
+}
+
+// missingSecret is the same for a sweep: for its runs under way, and for those that it has yet to start.
+func (w series) missingSecret(plan *desk.Plan) string {
+	for name := range w.row().GetLive() {
+		// This is a view of its own, or each change to a run would wake whoever waits on w's.
+		if missing := (firm{w.view.Copy(), name}).missingSecret(); missing != "" {
+			return missing
+		}
+	}
+	for _, cell := range plan.GetSpec().GetCells() {
+		for _, model := range office.Models(cell.GetFirm()) {
+			if model.KeyEnv == "" || model.Provider == models.Playbook { // A playbook's key is made when a run starts.
+				continue
+			}
+			if _, err := boundKey(w.view, model); err != nil {
+				return message(err)
+			}
+		}
+	}
+	return ""
+}
+
+// mustFollow reports whether a sweep has to pause, or may go on, given what it lacks.
+func mustFollow(row *desk.Sweep, missing string) bool {
+	if missing == "" {
+		return row.GetAwaitsSecret() && row.GetInfo().GetState() == sweep.Paused
+	}
+	return row.GetInfo().GetState() == sweep.Running
+}
+
+// followSweepSecrets is followSecrets for a sweep, whose firms then follow its state.
+func (s *service) followSweepSecrets(ctx context.Context, name string, plan *desk.Plan) error {
+	return s.engine.Update(ctx, func(tx *fsm.Tx) error {
+		return editSweep(tx, name, func(w series, row *desk.Sweep) error {
+			switch missing := w.missingSecret(plan); {
+			case !mustFollow(row, missing):
+			case missing == "":
+				turn(row, sweep.Running, "")
+			default:
+				turn(row, sweep.Paused, missing+" (it then goes on by itself)")
+				row.AwaitsSecret = true
+			}
+			return nil
+		})
+	})
+}
+
+// secretsCheck remembers what a sweep lacks. Finding that out reads every cell and every run under way.
+type secretsCheck struct {
+	plan    *desk.Plan
+	secrets []*wire.Secret
+	missing string
+}
+
+// of looks again only if the plan or a secret has changed, or while something is missing.
+func (c *secretsCheck) of(w series, plan *desk.Plan) string {
+	secrets := fsm.List[*wire.Secret](w.view, "")
+	if c.missing != "" || plan != c.plan || !slices.Equal(secrets, c.secrets) {
+		*c = secretsCheck{plan, secrets, w.missingSecret(plan)}
+	}
+	return c.missing
+}
+
+// eachSweep calls visit for each sweep that has not ended.
+func (s *service) eachSweep(ctx context.Context, view *fsm.View, visit func(series, *desk.Plan) error) error {
+	for _, name := range unendedSweeps(view) {
+		w := series{view, name}
+		plan, err := s.planOf(ctx, w.row())
+		if err != nil {
+			return err
+		}
+		if err := visit(w, plan); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// dependents names the firms and the sweeps that pass their tests. A sweep stands for its runs.
+func (s *service) dependents(ctx context.Context, view *fsm.View, firmTest func(firm) bool, sweepTest func(series, *desk.Plan) bool) ([]string, error) {
+	var names []string
+	for _, f := range firmsWith(view, &desk.Live{}) {
+		if office.Terms(f) == nil && !office.Ended(f) && firmTest(f) {
+			names = append(names, "firm "+f.name)
+		}
+	}
+	err := s.eachSweep(ctx, view, func(w series, plan *desk.Plan) error {
+		if sweepTest(w, plan) {
+			names = append(names, "sweep "+w.name)
+		}
+		return nil
+	})
+	return names, err
+}
+
+func (s *service) LackSecrets(ctx context.Context, view *fsm.View) ([]string, error) {
+	return s.dependents(ctx, view,
+		func(f firm) bool { return f.missingSecret() != "" },
+		func(w series, plan *desk.Plan) bool { return w.missingSecret(plan) != "" })
+}
+
+func (s *service) NeedImage(ctx context.Context, view *fsm.View, image string) ([]string, error) {
+	needs := func(spec *api.FirmSpec) bool {
+		return slices.ContainsFunc(office.Needs(spec), func(need office.Need) bool { return need.Profile.GetImage() == image })
+	}
+	return s.dependents(ctx, view,
+		func(f firm) bool { return needs(office.Spec(f)) },
+		func(_ series, plan *desk.Plan) bool {
+			return slices.ContainsFunc(plan.GetSpec().GetCells(), func(cell *api.CellSpec) bool { return needs(cell.GetFirm()) })
+		})
+}
+
+// FollowSecrets does at once what the loops of firms and sweeps would do in a moment.
+func (s *service) FollowSecrets(ctx context.Context) error {
+	view := s.engine.State().View()
+	err := s.eachSweep(ctx, view, func(w series, plan *desk.Plan) error { return s.followSweepSecrets(ctx, w.name, plan) })
+	if err != nil {
+		return err
+	}
+	for _, f := range firmsWith(view, &desk.Live{}) {
+		if err := s.followSecrets(ctx, f); err != nil {
+			return err
+		}
+	}
+	return nil
+}

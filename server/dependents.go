@@ -1,0 +1,73 @@
+package server
+
+import (
+	"context"
+	"slices"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/wire"
+)
+
+// Dependents is an Extension whose work needs the cluster's secrets and images, also where it has no sandbox yet.
+// It names each piece of work as users know it, such as "firm harbor-light".
+type Dependents interface {
+	// LackSecrets names the work that lacks a secret in view.
+	LackSecrets(ctx context.Context, view *fsm.View) ([]string, error)
+	// FollowSecrets returns once such work is paused, and the work that has its secrets again goes on.
+	FollowSecrets(ctx context.Context) error
+	// NeedImage names the work that may yet start a sandbox on an image.
+	NeedImage(ctx context.Context, view *fsm.View, image string) ([]string, error)
+}
+
+// noDependents stands in on a server with no extension.
+type noDependents struct{}
+
+func (noDependents) LackSecrets(context.Context, *fsm.View) ([]string, error) { return nil, nil }
+func (noDependents) FollowSecrets(context.Context) error                      { return nil }
+func (noDependents) NeedImage(context.Context, *fsm.View, string) ([]string, error) {
+	return nil, nil
+}
+
+func (s *Server) dependents() Dependents {
+	if d, ok := s.extension.(Dependents); ok {
+		return d
+	}
+	return noDependents{}
+}
+
+// changeSecret calls edit, which drafts a change to one secret, and says what that does to those who use it.
+func (s *Server) changeSecret(ctx context.Context, tx *fsm.Tx, name string, edit func() error) (*api.SecretChange, error) {
+	change := &api.SecretChange{FormerHosts: fsm.Get[*wire.Secret](tx.View, name).GetInfo().GetHosts()}
+	before, err := s.dependents().LackSecrets(ctx, tx.View)
+	if err != nil {
+		return nil, err
+	}
+	if err := edit(); err != nil {
+		return nil, err
+	}
+	after, err := s.dependents().LackSecrets(ctx, tx.View)
+	if err != nil {
+		return nil, err
+	}
+	change.Paused, change.Resumed = without(after, before), without(before, after)
+	for _, sandbox := range fsm.List[*wire.Sandbox](tx.View, "") {
+		holds := slices.ContainsFunc(sandbox.GetWiring().GetSecrets(), func(use *wire.SecretUse) bool { return use.GetName() == name })
+		if holds && sandbox.GetInfo().GetFirm() == "" {
+			change.Sandboxes = append(change.Sandboxes, sandbox.GetInfo().GetName())
+		}
+	}
+	return change, nil
+}
+
+func without(names, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(others, name) })
+}
+
+// secretsEnforced returns once hosts, firms and sweeps have all followed a change to a secret.
+func (s *Server) secretsEnforced(ctx context.Context) error {
+	if err := s.dependents().FollowSecrets(ctx); err != nil {
+		return err
+	}
+	return s.enforcedEverywhere(ctx)
+}
