@@ -4,9 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"holdco/api"
 	"holdco/internal/pki"
 	"holdco/internal/wire"
@@ -37,19 +34,12 @@ var (
 	servers = []string{pki.Server}
 )
 
-// PerFirm adds the tokens that are limited to one firm. The method must then call CheckFirm or OwnFirm.
+// PerFirm adds the tokens that are limited to one firm. The request's field `firm`, or else its `name`, is then held
+// to that firm before the method runs. A method whose request has neither must keep to OwnFirm by itself.
 func PerFirm(roles []string) []string { return append(slices.Clone(roles), firmBoard) }
 
 // OwnFirm is the firm to which the caller's token is limited, or "".
 func OwnFirm(ctx context.Context) string { return callOf(ctx).firm }
-
-// CheckFirm refuses a caller whose token is for another firm.
-func CheckFirm(ctx context.Context, firm string) error {
-	if own := OwnFirm(ctx); own != "" && own != firm {
-		return status.Errorf(codes.PermissionDenied, "this token is for the firm %s alone; use one from `holdco token create --role board`", own)
-	}
-	return nil
-}
 
 func engineAccess() Access {
 	return Access{

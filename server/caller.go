@@ -9,6 +9,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"holdco/fsm"
 	"holdco/internal/pki"
@@ -102,6 +104,34 @@ func (s *Server) authorize(view *fsm.View, c *call, method string) error {
 		return status.Errorf(codes.PermissionDenied, "%s is for the cluster's own nodes", method)
 	}
 	return status.Errorf(codes.PermissionDenied, "the role %s may not do this; use a token from `holdco token create --role %s`", role, allowed[0])
+}
+
+// authorizeRequest decides on a request that has been read. That may be long after its call began, so the caller is checked again.
+func (s *Server) authorizeRequest(ctx context.Context, method string, request proto.Message) error {
+	c := callOf(ctx)
+	if err := s.authorize(s.state.View(), &c, method); err != nil {
+		return err
+	}
+	if c.firm == "" {
+		return nil
+	}
+	return confine(request.ProtoReflect(), c.firm)
+}
+
+// confine refuses a request that names another firm than own, and makes one that names none name own.
+func confine(request protoreflect.Message, own string) error {
+	field := request.Descriptor().Fields().ByName("firm")
+	if field == nil {
+		field = request.Descriptor().Fields().ByName("name")
+	}
+	if field == nil {
+		return nil
+	}
+	if named := request.Get(field).String(); named != "" && named != own {
+		return status.Errorf(codes.PermissionDenied, "this token is for the firm %s alone; use one from `holdco token create --role board`", own)
+	}
+	request.Set(field, protoreflect.ValueOfString(own))
+	return nil
 }
 
 // holdTo ends a stream once its caller could no longer open it.

@@ -21,10 +21,6 @@ import (
 // PageEvents has a cursor that holds, for each host, the seq to go on from. A time would not do: hosts'
 // clocks differ, and may step back.
 func (e engine) PageEvents(ctx context.Context, r *api.PageEventsRequest) (*api.EventPage, error) {
-	r.Firm = cmp.Or(r.GetFirm(), OwnFirm(ctx))
-	if err := CheckFirm(ctx, r.GetFirm()); err != nil {
-		return nil, err
-	}
 	readers, err := e.backReaders(r)
 	if err != nil {
 		return nil, err

@@ -2,7 +2,6 @@ package server
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -26,10 +25,6 @@ const flushPatience = 3 * time.Second
 
 func (e engine) ListEvents(r *api.ListEventsRequest, stream grpc.ServerStreamingServer[api.Event]) error {
 	ctx := stream.Context()
-	r.Firm = cmp.Or(r.GetFirm(), OwnFirm(ctx))
-	if err := CheckFirm(ctx, r.GetFirm()); err != nil {
-		return err
-	}
 	stream.SetTrailer(metadata.MD{rpc.BehindKey: e.flushHosts(ctx)})
 	return e.readEvents(ctx, r, stream.Send)
 }

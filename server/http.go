@@ -11,10 +11,10 @@ import (
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/genproto/googleapis/rpc/code"
 	spb "google.golang.org/genproto/googleapis/rpc/status"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
 	"holdco/internal/apijson"
@@ -29,7 +29,7 @@ import (
 const jsonPatience = 10 * raftTimeout
 
 // serveHTTP serves the --http and --site ports.
-func (s *Server) serveHTTP(calls *grpc.Server) error {
+func (s *Server) serveHTTP() error {
 	mux, registry := monitor.New(func() error {
 		if _, leader := s.raft.LeaderWithID(); leader == "" {
 			return errors.New(status.Convert(errNoLeader).Message())
@@ -60,6 +60,7 @@ func (s *Server) serveHTTP(calls *grpc.Server) error {
 		mux.Handle("/", pages)
 	}
 	mux.Handle("/v1/", http.MaxBytesHandler(routes, rpc.MaxMessage))
+	calls := s.grpcProxy()
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.ProtoMajor == 2 && strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc") {
 			calls.ServeHTTP(w, r)
@@ -96,10 +97,34 @@ func (s *Server) jsonAPI(conn *rpc.Conn) (http.Handler, error) {
 		runtime.WithOutgoingHeaderMatcher(func(string) (string, bool) { return "", false }),
 		runtime.WithRoutingErrorHandler(noRoute),
 	)
-	if err := gateway.RegisterEngineHandlerClient(s.life, mux, api.NewEngineClient(conn)); err != nil || s.extension == nil {
-		return mux, err
+	engine := api.NewEngineClient(conn)
+	if err := gateway.RegisterEngineHandlerClient(s.life, mux, engine); err != nil {
+		return nil, err
 	}
-	return mux, s.extension.Routes(s.life, mux, conn)
+	if s.extension != nil {
+		if err := s.extension.Routes(s.life, mux, conn); err != nil {
+			return nil, err
+		}
+	}
+	return tokenBeforeBody(mux, engine), nil
+}
+
+// tokenBeforeBody checks a request's token before the gateway reads its body. The call itself checks the token's role.
+func tokenBeforeBody(mux *runtime.ServeMux, engine api.EngineClient) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength != 0 {
+			ctx, err := runtime.AnnotateContext(r.Context(), mux, r, api.Engine_GetCaller_FullMethodName)
+			if err == nil {
+				_, err = engine.GetCaller(ctx, &emptypb.Empty{})
+			}
+			if err != nil {
+				_, marshaler := runtime.MarshalerForRequest(mux, r)
+				runtime.HTTPError(r.Context(), mux, marshaler, w, r, err)
+				return
+			}
+		}
+		mux.ServeHTTP(w, r)
+	})
 }
 
 func noRoute(ctx context.Context, mux *runtime.ServeMux, m runtime.Marshaler, w http.ResponseWriter, r *http.Request, httpStatus int) {

@@ -3,55 +3,108 @@ package server
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/known/emptypb"
 
+	"holdco/api"
 	"holdco/internal/pki"
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
 )
 
-func (s *Server) interceptUnary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (reply any, err error) {
-	err = s.route(ctx, info.FullMethod, false,
-		func(ctx context.Context) (err error) {
-			reply, err = handle(ctx, request)
-			return err
-		},
-		func(ctx context.Context, leader *rpc.Conn) error {
-			_, newOutput := messagesOf(info.FullMethod)
-			reply = newOutput()
-			return leader.Invoke(ctx, info.FullMethod, request, reply)
-		})
-	return reply, err
+// gate registers services so that each call is routed, and its caller checked, before its request is read. gRPC's
+// interceptors won't do, since it decodes a unary call's request before it runs them.
+type gate struct {
+	*Server
+	calls *grpc.Server
 }
 
-func (s *Server) interceptStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-	return s.route(stream.Context(), info.FullMethod, true,
-		func(ctx context.Context) error { return handle(service, streamIn{stream, ctx}) },
-		func(ctx context.Context, leader *rpc.Conn) error {
-			far, err := leader.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, info.FullMethod)
+func (g gate) RegisterService(service *grpc.ServiceDesc, implementation any) {
+	guarded := *service
+	guarded.Methods, guarded.Streams = slices.Clone(service.Methods), slices.Clone(service.Streams)
+	for i, method := range service.Methods {
+		guarded.Methods[i].Handler = g.guardUnary("/"+service.ServiceName+"/"+method.MethodName, method.Handler)
+	}
+	for i, stream := range service.Streams {
+		guarded.Streams[i].Handler = g.guardStream("/"+service.ServiceName+"/"+stream.StreamName, stream.Handler)
+	}
+	g.calls.RegisterService(&guarded, implementation)
+}
+
+func (s *Server) guardUnary(method string, handle grpc.MethodHandler) grpc.MethodHandler {
+	newInput, newOutput := messagesOf(method)
+	return func(service any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (reply any, err error) {
+		read := func(request any) error {
+			if slices.Contains(s.access[method], anyone) {
+				return readAnonymous(ctx, request.(proto.Message))
+			}
+			return readRequest(receive, request.(proto.Message))
+		}
+		here := func(ctx context.Context) (err error) {
+			reply, err = handle(service, ctx, func(request any) error {
+				if err := read(request); err != nil {
+					return err
+				}
+				return s.authorizeRequest(ctx, method, request.(proto.Message))
+			}, nil)
+			return err
+		}
+		there := func(ctx context.Context, leader *rpc.Conn) error {
+			request := newInput()
+			if err := read(request); err != nil {
+				return err
+			}
+			reply = newOutput()
+			return leader.Invoke(ctx, method, request, reply)
+		}
+		err = s.route(ctx, method, false, here, there)
+		return reply, err
+	}
+}
+
+func (s *Server) guardStream(method string, handle grpc.StreamHandler) grpc.StreamHandler {
+	_, newOutput := messagesOf(method)
+	return func(service any, stream grpc.ServerStream) error {
+		here := func(ctx context.Context) error { return handle(service, guardedStream{stream, s, ctx, method}) }
+		there := func(ctx context.Context, leader *rpc.Conn) error {
+			far, err := leader.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, method)
 			if err != nil {
 				return err
 			}
-			newInput, newOutput := messagesOf(info.FullMethod)
-			return rpc.Relay(stream, far, newInput, newOutput)
-		})
+			// An Empty keeps a message as unknown bytes, so only the leader decodes it.
+			return rpc.Relay(stream, far, func() any { return &emptypb.Empty{} }, newOutput)
+		}
+		return s.route(stream.Context(), method, true, here, there)
+	}
 }
 
-type streamIn struct {
+// guardedStream checks each request as it comes in.
+type guardedStream struct {
 	grpc.ServerStream
-	ctx context.Context
+	server *Server
+	ctx    context.Context
+	method string
 }
 
-func (s streamIn) Context() context.Context { return s.ctx }
+func (g guardedStream) Context() context.Context { return g.ctx }
 
-// route answers a call here or passes it to the leader. Only the leader checks tokens, since only
+func (g guardedStream) RecvMsg(request any) error {
+	if err := readRequest(g.ServerStream.RecvMsg, request.(proto.Message)); err != nil {
+		return err
+	}
+	return g.server.authorizeRequest(g.ctx, g.method, request.(proto.Message))
+}
+
+// route answers a call here or passes it to the leader. The leader has the last word on a caller, since only
 // its state is sure to be current.
 func (s *Server) route(ctx context.Context, method string, stream bool, here func(context.Context) error, there func(context.Context, *rpc.Conn) error) (err error) {
 	defer func() { s.metrics.calls.WithLabelValues(method, status.Code(err).String()).Inc() }()
@@ -66,9 +119,9 @@ func (s *Server) route(ctx context.Context, method string, stream bool, here fun
 		if err := s.authorize(s.state.View(), &c, method); err != nil {
 			return err
 		}
-		return here(ctx)
+		return here(context.WithValue(ctx, callKey{}, c))
 	case c.term == nil:
-		return s.forward(ctx, c, there)
+		return s.forward(ctx, c, method, there)
 	}
 	defer context.AfterFunc(c.term.ctx, func() { cancel(errNoLeader) })()
 	if c.term.verify(ctx) != nil {
@@ -88,7 +141,7 @@ func (s *Server) route(ctx context.Context, method string, stream bool, here fun
 }
 
 // forward gives up on a leader as soon as Raft does, since one that is cut off answers nothing.
-func (s *Server) forward(outer context.Context, c call, there func(context.Context, *rpc.Conn) error) error {
+func (s *Server) forward(outer context.Context, c call, method string, there func(context.Context, *rpc.Conn) error) error {
 	ctx, cancel := context.WithCancel(outer)
 	defer cancel()
 	defer context.AfterFunc(*s.reign.Load(), cancel)()
@@ -104,14 +157,21 @@ func (s *Server) forward(outer context.Context, c call, there func(context.Conte
 	for _, key := range []string{"authorization", rpc.RequestIDKey} {
 		md.Append(key, metadata.ValueFromIncomingContext(ctx, key)...)
 	}
-	err = there(metadata.NewOutgoingContext(ctx, md), leader)
+	ctx = metadata.NewOutgoingContext(ctx, md)
+	err = s.authorize(s.state.View(), &c, method)
+	if status.Code(err) == codes.Unauthenticated { // The token may be too new for this server to know.
+		_, err = api.NewEngineClient(leader).GetCaller(ctx, &emptypb.Empty{})
+	}
+	if err == nil {
+		err = there(ctx, leader)
+	}
 	if status.Code(err) == codes.Canceled && outer.Err() == nil { // the leader changed, or this server is stopping
 		return errNoLeader
 	}
 	return err
 }
 
-// messagesOf finds the message types of a method that gRPC has routed here, and that therefore exists.
+// messagesOf finds the message types of a method of a generated service.
 func messagesOf(method string) (newInput, newOutput func() any) {
 	name := protoreflect.FullName(strings.ReplaceAll(strings.TrimPrefix(method, "/"), "/", "."))
 	found, _ := protoregistry.GlobalFiles.FindDescriptorByName(name)

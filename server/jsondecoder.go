@@ -2,8 +2,10 @@ package server
 
 import (
 	"encoding/json"
+	"errors"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"google.golang.org/grpc/status"
 
 	"holdco/api"
 )
@@ -19,6 +21,9 @@ func (d jsonDecoder) Decode(into any) error {
 	var body json.RawMessage
 	if err := d.Decoder.Decode(&body); err != nil {
 		return err
+	}
+	if tooManyJSONItems(body) {
+		return errors.New(status.Convert(errTooManyItems).Message())
 	}
 	if err := d.messages.Unmarshal(body, into); err != nil {
 		return err
@@ -44,6 +49,26 @@ func (d jsonDecoder) Decode(into any) error {
 		}
 	}
 	return nil
+}
+
+// tooManyJSONItems applies maxItems to valid JSON. It can't tell a map's entries from a message's fields, so it allows
+// several values for each item. The exact count follows when the call is made.
+func tooManyJSONItems(body []byte) bool {
+	const valuesPerItem = 4
+	objects, values, quoted := 0, 0, false
+	for i := 0; i < len(body); i++ {
+		switch c := body[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case !quoted && (c == '{' || c == '['):
+			objects++
+		case !quoted && c == ',':
+			values++
+		}
+	}
+	return objects > maxItems || values > valuesPerItem*maxItems
 }
 
 // writtenWeight has both of the spellings that protojson takes.

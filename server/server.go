@@ -142,7 +142,7 @@ func Start(config Config) (_ *Server, err error) {
 	if err := s.serveTLS(calls, raftConns); err != nil {
 		return nil, err
 	}
-	if err := s.serveHTTP(calls); err != nil {
+	if err := s.serveHTTP(); err != nil {
 		return nil, err
 	}
 	s.loops.Go(s.followLeadership)
@@ -153,13 +153,14 @@ func Start(config Config) (_ *Server, err error) {
 }
 
 func (s *Server) newGRPC() *grpc.Server {
-	calls := rpc.NewServer(grpc.UnaryInterceptor(s.interceptUnary), grpc.StreamInterceptor(s.interceptStream))
-	api.RegisterEngineServer(calls, engine{Server: s})
-	wire.RegisterNodesServer(calls, nodes{Server: s})
-	wire.RegisterReplicaServer(calls, replica{Server: s})
+	calls := rpc.NewServer()
+	guarded := gate{s, calls}
+	api.RegisterEngineServer(guarded, engine{Server: s})
+	wire.RegisterNodesServer(guarded, nodes{Server: s})
+	wire.RegisterReplicaServer(guarded, replica{Server: s})
 	if s.config.Extend != nil {
 		s.extension = s.config.Extend(s)
-		maps.Copy(s.access, s.extension.Register(calls))
+		maps.Copy(s.access, s.extension.Register(guarded))
 	}
 	return calls
 }

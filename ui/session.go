@@ -86,7 +86,6 @@ func askForToken(w http.ResponseWriter, r *http.Request, code int, problem strin
 }
 
 func (u *UI) signIn(w http.ResponseWriter, r *http.Request) {
-	r.Body = http.MaxBytesReader(w, r.Body, maxSignInForm)
 	t, err := token.Parse(r.PostFormValue("token"))
 	if err == nil {
 		_, err = u.GetCaller(withToken(r.Context(), t.Encode()), nil)

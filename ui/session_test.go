@@ -35,3 +35,20 @@ func TestPagesSpellOutWhatWouldHideText(t *testing.T) {
 		t.Error(w.Body)
 	}
 }
+
+func TestSignInReadsLittleOfAStrangersBody(t *testing.T) {
+	u, err := New(Config{Secret: []byte("ours")})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, route := range []string{"GET /sign-in", "POST /sign-in", "GET /sign-in/code", "POST /sign-out", "POST /kickoff"} {
+		method, path, _ := strings.Cut(route, " ")
+		body := strings.NewReader("--b\r\nContent-Disposition: form-data; name=f; filename=f\r\n\r\n" + strings.Repeat("x", 1<<20))
+		r := httptest.NewRequest(method, "http://localhost"+path, body)
+		r.Header.Set("Content-Type", "multipart/form-data; boundary=b")
+		u.ServeHTTP(httptest.NewRecorder(), r)
+		if read := body.Size() - int64(body.Len()); read > 2*maxSignInForm {
+			t.Errorf("%s read %d bytes", route, read)
+		}
+	}
+}

@@ -52,10 +52,14 @@ func (u *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) { u.handler.Serve
 func (u *UI) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /static/{version}/", assets())
-	mux.HandleFunc("GET /sign-in", func(w http.ResponseWriter, r *http.Request) { askForToken(w, r, http.StatusOK, "") })
-	mux.HandleFunc("POST /sign-in", u.signIn)
-	mux.HandleFunc("GET /sign-in/{code}", u.acceptInvitation)
-	mux.HandleFunc("POST /sign-out", signOut)
+	for pattern, serve := range map[string]http.HandlerFunc{
+		"GET /sign-in":        func(w http.ResponseWriter, r *http.Request) { askForToken(w, r, http.StatusOK, "") },
+		"POST /sign-in":       u.signIn,
+		"GET /sign-in/{code}": u.acceptInvitation,
+		"POST /sign-out":      signOut,
+	} {
+		mux.Handle(pattern, http.MaxBytesHandler(serve, maxSignInForm)) // Asking for a form's value reads the body of a GET too.
+	}
 
 	const firm = "/firms/{firm}"
 	for path, p := range map[string]page{

@@ -2,6 +2,7 @@ package gossip
 
 import (
 	"errors"
+	"io"
 	"net"
 	"time"
 
@@ -10,7 +11,12 @@ import (
 	"holdco/internal/node"
 )
 
-const maxPacket = 65536
+const (
+	maxPacket = 65536
+	// maxStream bounds what memberlist reads from a stream before it can tell whether the sender has the key. The
+	// state of a node takes about 150 bytes.
+	maxStream = 2 << 20
+)
 
 // transport runs memberlist on sockets that are already bound. Its own transport binds them itself,
 // and reports a taken port as bare text.
@@ -29,9 +35,19 @@ func newTransport(ports *node.Ports, advertise *net.TCPAddr) *transport {
 		n, from, err := ports.GossipUDP.ReadFrom(buffer)
 		return &memberlist.Packet{Buf: append([]byte(nil), buffer[:n]...), From: from, Timestamp: time.Now()}, err
 	})
-	go pump(t.streams, t.stopped, ports.GossipTCP.Accept)
+	go pump(t.streams, t.stopped, func() (net.Conn, error) {
+		conn, err := ports.GossipTCP.Accept()
+		return limitedConn{conn, io.LimitReader(conn, maxStream)}, err
+	})
 	return t
 }
+
+type limitedConn struct {
+	net.Conn
+	limited io.Reader
+}
+
+func (c limitedConn) Read(p []byte) (int, error) { return c.limited.Read(p) }
 
 func pump[T any](to chan<- T, stopped <-chan struct{}, next func() (T, error)) {
 	for {

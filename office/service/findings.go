@@ -29,8 +29,8 @@ const (
 
 func (b board) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerStreamingServer[api.Finding]) error {
 	ctx := stream.Context()
-	name := cmp.Or(r.GetFirm(), server.OwnFirm(ctx))
-	if err := cmp.Or(server.CheckFirm(ctx, name), checkFindings(r, server.OwnFirm(ctx))); err != nil {
+	name := r.GetFirm()
+	if err := checkFindings(r, server.OwnFirm(ctx)); err != nil {
 		return err
 	}
 	filter := &api.ListEventsRequest{Since: r.GetSince(), Until: r.GetUntil()}

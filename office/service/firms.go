@@ -37,11 +37,8 @@ func (s *service) show(f firm) *api.Firm {
 	return view
 }
 
-// find returns a firm that the caller may see.
+// find returns a firm, or NotFound.
 func (s *service) find(ctx context.Context, view *fsm.View, name string) (firm, error) {
-	if err := server.CheckFirm(ctx, name); err != nil {
-		return firm{view, name}, err
-	}
 	f, err := s.locate(ctx, view, name)
 	return f, cmp.Or(err, f.check())
 }
@@ -55,7 +52,8 @@ func (b board) GetFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
 }
 
 func (b board) ListFirms(ctx context.Context, _ *emptypb.Empty) (*api.ListFirmsResponse, error) {
-	visible := func(name string) bool { return server.CheckFirm(ctx, name) == nil }
+	own := server.OwnFirm(ctx)
+	visible := func(name string) bool { return own == "" || name == own }
 	view, err := b.withFiled(ctx, b.engine.State().View(), visible)
 	if err != nil {
 		return nil, err

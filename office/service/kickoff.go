@@ -12,14 +12,10 @@ import (
 	"holdco/office"
 	"holdco/office/firmfile"
 	"holdco/office/internal/desk"
-	"holdco/server"
 )
 
 // StartFirm checks all that it can before anything is stored, so a firm that is refused leaves nothing.
 func (b board) StartFirm(ctx context.Context, spec *api.FirmSpec) (*api.Firm, error) {
-	if err := server.CheckFirm(ctx, spec.GetName()); err != nil {
-		return nil, err
-	}
 	if err := b.vet(ctx, spec); err != nil {
 		return nil, err
 	}

@@ -17,7 +17,6 @@ import (
 	"holdco/internal/wire"
 	"holdco/office"
 	"holdco/office/internal/desk"
-	"holdco/server"
 )
 
 // changePause is the least time between two changes that a watcher hears of.
@@ -71,11 +70,7 @@ func urgency(f *api.Firm) int {
 
 // WatchFirms reads the rows that it is to be woken by. Every change to a firm rewrites its head.
 func (b board) WatchFirms(r *api.WatchFirmsRequest, stream grpc.ServerStreamingServer[api.Change]) error {
-	ctx := stream.Context()
-	name := cmp.Or(r.GetName(), server.OwnFirm(ctx))
-	if err := server.CheckFirm(ctx, name); err != nil {
-		return err
-	}
+	ctx, name := stream.Context(), r.GetName()
 	return b.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
 		if f := (firm{view, name}); name != "" {
 			f.head()

@@ -1,0 +1,113 @@
+package service_test
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/internal/node"
+	"holdco/internal/rpc"
+	"holdco/internal/token"
+	"holdco/internal/wire"
+)
+
+// ways returns a connection to each port that takes gRPC.
+func (c cluster) ways(token string) map[string]grpc.ClientConnInterface {
+	return map[string]grpc.ClientConnInterface{"--listen": c.connect(token), "--http": c.dial(node.Local(c.ports.HTTP), rpc.Options{Token: token})}
+}
+
+// begin starts a call and sends no request.
+func begin(ctx context.Context, conn grpc.ClientConnInterface, method string) grpc.ClientStream {
+	return must(conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, method))
+}
+
+func TestAStrangerIsRefusedBeforeItsRequestIsRead(t *testing.T) {
+	t.Parallel()
+	leader := start(t)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	for _, c := range []cluster{leader, leader.addServer("follower")} {
+		for _, bearer := range []string{"", token.Token{Role: "admin"}.Encode()} {
+			for port, conn := range c.ways(bearer) {
+				for _, method := range []string{api.Engine_CreateSandbox_FullMethodName, api.Engine_PutBlob_FullMethodName} {
+					if err := begin(ctx, conn, method).RecvMsg(&emptypb.Empty{}); status.Code(err) != codes.Unauthenticated {
+						t.Errorf("%s on %s of %s gets %v", method, port, c.folder.Settings.Name, err)
+					}
+				}
+				_, err := wire.NewNodesClient(conn).Join(ctx, &wire.JoinRequest{Name: "a", Secret: make([]byte, 8<<10)})
+				if status.Code(err) != codes.ResourceExhausted {
+					t.Errorf("a large join on %s of %s gets %v", port, c.folder.Settings.Name, err)
+				}
+			}
+			neverSent, sender := io.Pipe()
+			request := must(http.NewRequestWithContext(ctx, http.MethodPost, c.ports.HTTPURL()+"/v1/sandboxes", neverSent))
+			request.ContentLength = 15 << 20
+			request.Header.Set("Authorization", "Bearer "+bearer)
+			context.AfterFunc(ctx, func() { sender.Close() })
+			answer := must(http.DefaultClient.Do(request))
+			answer.Body.Close()
+			if answer.StatusCode != http.StatusUnauthorized {
+				t.Errorf("a JSON call to %s gets %s", c.folder.Settings.Name, answer.Status)
+			}
+		}
+	}
+}
+
+func TestARequestThatComesAfterItsTokenIsRevokedIsRefused(t *testing.T) {
+	t.Parallel()
+	c, ctx := start(t), t.Context()
+	made := must(c.CreateToken(ctx, &api.CreateTokenRequest{Role: "admin"}))
+	conn := c.connect(made.GetToken())
+	late := begin(ctx, conn, api.Engine_CreateToken_FullMethodName)
+	must(api.NewEngineClient(conn).RevokeToken(ctx, &api.Name{Name: made.GetId()}))
+	_ = late.SendMsg(&api.CreateTokenRequest{Role: "admin"}) // a failure shows in the reply
+	must(0, late.CloseSend())
+	if err := late.RecvMsg(&emptypb.Empty{}); status.Code(err) != codes.Unauthenticated {
+		t.Errorf("it gets %v", err)
+	}
+}
+
+func TestARequestOfCountlessEmptyPartsIsRefused(t *testing.T) {
+	t.Parallel()
+	const parts = 300_000
+	leader, ctx := start(t), t.Context()
+	follower, admin := leader.addServer("follower"), leader.token("admin", "")
+	for _, c := range []cluster{leader, follower} {
+		for port, conn := range c.ways(admin) {
+			engine := api.NewEngineClient(conn)
+			for name, rules := range map[string][]*api.Rule{"rules": slices.Repeat([]*api.Rule{{}}, parts), "paths": {{Paths: make([]string, parts)}}} {
+				if _, err := engine.ApplyProfile(ctx, &api.Profile{Name: "p", Rules: rules}); !strings.Contains(status.Convert(err).Message(), "too many parts") {
+					t.Errorf("many %s on %s get %v", name, port, err)
+				}
+			}
+			content := strings.Repeat("large and simple ", parts)
+			blob := must(api.Upload(ctx, engine, strings.NewReader(content)))
+			if got := must(io.ReadAll(must(api.Download(ctx, engine, blob)))); string(got) != content {
+				t.Errorf("a blob comes back changed on %s", port)
+			}
+		}
+	}
+	for body, refused := range map[string]bool{
+		`{"profile": {"rules": [` + strings.Repeat(`{},`, parts) + `0]}}`: true, // The 0 would be the complaint, were the list built.
+		`{"name": "\"` + strings.Repeat(`{},`, parts) + `"}`:              false,
+	} {
+		request := must(http.NewRequestWithContext(ctx, http.MethodPost, leader.ports.HTTPURL()+"/v1/sandboxes", strings.NewReader(body)))
+		request.Header.Set("Authorization", "Bearer "+admin)
+		answer := must(http.DefaultClient.Do(request))
+		text := string(must(io.ReadAll(answer.Body)))
+		answer.Body.Close()
+		if strings.Contains(text, "too many parts") != refused {
+			t.Errorf("%.30s gets %.200s", body, text)
+		}
+	}
+}

@@ -1,0 +1,120 @@
+package server
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/emptypb"
+)
+
+// This file reads requests, and bounds what one can cost.
+
+const (
+	// maxItems bounds the messages and the entries of lists in a request. Its size doesn't bound its cost, since an
+	// empty message takes two bytes to send and hundreds to hold.
+	maxItems = 250_000
+	// An anonymous request is one whose caller is known only from the request itself.
+	maxAnonymousSize     = 4 << 10
+	anonymousReadTimeout = 10 * time.Second
+)
+
+var errTooManyItems = status.Error(codes.InvalidArgument, "the request has too many parts: the limit is 250,000 objects and entries of lists; split it, or use fewer rules")
+
+// readRequest decodes the message that receive gets, unless it has too many items.
+func readRequest(receive func(any) error, into proto.Message) error {
+	var raw emptypb.Empty // It has no fields, so it keeps the whole message as unknown bytes.
+	if err := receive(&raw); err != nil {
+		return err
+	}
+	data := raw.ProtoReflect().GetUnknown()
+	if len(data) > maxItems && countItems(data, into.ProtoReflect().Descriptor(), 0) > maxItems {
+		return errTooManyItems
+	}
+	return unmarshalRequest(data, into)
+}
+
+func unmarshalRequest(data []byte, into proto.Message) error {
+	if err := proto.Unmarshal(data, into); err != nil {
+		return status.Errorf(codes.InvalidArgument, "the request is no %s: %v", proto.MessageName(into), err)
+	}
+	return nil
+}
+
+// countItems counts the items of an encoded message. It stops where proto.Unmarshal would fail.
+func countItems(data []byte, message protoreflect.MessageDescriptor, depth int) (items int) {
+	for len(data) > 0 && items <= maxItems && depth <= protowire.DefaultRecursionLimit {
+		number, wireType, tagSize := protowire.ConsumeTag(data)
+		if tagSize < 0 {
+			break
+		}
+		size := protowire.ConsumeFieldValue(number, wireType, data[tagSize:])
+		if size < 0 {
+			break
+		}
+		switch field := message.Fields().ByNumber(number); {
+		case field == nil:
+		case field.Message() != nil && wireType == protowire.BytesType:
+			content, _ := protowire.ConsumeBytes(data[tagSize:])
+			items += 1 + countItems(content, field.Message(), depth+1)
+		case field.IsPacked():
+			items += size // A number may take a single byte.
+		case field.IsList():
+			items++
+		}
+		data = data[tagSize+size:]
+	}
+	return items
+}
+
+// frameReader is the side of gRPC's transport stream from which gRPC itself reads messages.
+type frameReader interface {
+	ReadMessageHeader(header []byte) error
+	Read(size int) (mem.BufferSlice, error)
+}
+
+// readAnonymous reads a small request. It goes below gRPC's own reading, which has one limit for all methods.
+func readAnonymous(ctx context.Context, into proto.Message) error {
+	frames, ok := grpc.ServerTransportStreamFromContext(ctx).(frameReader)
+	if !ok {
+		return errors.New("this build's gRPC can't limit the size of a request")
+	}
+	var data []byte
+	done := make(chan error, 1)
+	go func() { // It ends with the call at the latest.
+		var err error
+		data, err = readSmallFrame(frames)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		if err != nil {
+			return err
+		}
+		return unmarshalRequest(data, into)
+	case <-time.After(anonymousReadTimeout):
+		return status.Errorf(codes.Unavailable, "the request did not arrive within %s", anonymousReadTimeout)
+	}
+}
+
+func readSmallFrame(frames frameReader) ([]byte, error) {
+	var header [5]byte // whether the message is compressed, and its size
+	if err := frames.ReadMessageHeader(header[:]); err != nil {
+		return nil, err
+	}
+	size := binary.BigEndian.Uint32(header[1:])
+	if header[0] != 0 || size > maxAnonymousSize {
+		return nil, status.Errorf(codes.ResourceExhausted, "a request to join has at most %d bytes, and is not compressed", maxAnonymousSize)
+	}
+	content, err := frames.Read(int(size))
+	defer content.Free()
+	return content.Materialize(), err
+}
