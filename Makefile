@@ -30,6 +30,8 @@ home = $(if $(filter ~ ~/%,$(firstword $1)),$(subst :~,$(HOME),:$1),$1)
 prefix = $(call home,$(PREFIX))
 root = $(call home,$(DESTDIR))$(prefix)
 units = holdco-server.service holdco-agent.service holdco-sandboxes.service
+# needrestart reads only /etc. It is left alone for a prefix where systemd finds no units, and by a user who can't write there.
+needrestart = $(if $(and $(filter /usr /usr/local,$(PREFIX:/=)),$(or $(DESTDIR),$(shell test -w /etc && echo yes))),$(call home,$(DESTDIR))/etc/needrestart/conf.d/holdco.conf)
 completions = bash:bash-completion/completions/holdco zsh:zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)/_holdco \
 	fish:fish/vendor_completions.d/holdco.fish
 
@@ -38,6 +40,7 @@ install: $(HOLDCO)
 	install -D -m 644 deploy/systemd/sysusers.conf "$(root)/lib/sysusers.d/holdco.conf"
 	install -D -m 644 -t "$(root)/lib/systemd/system" $(addprefix deploy/systemd/,$(units))
 	cd "$(root)/lib/systemd/system" && sed -i 's|/usr/bin/holdco|"$(prefix)/bin/holdco"|; s|file:/usr/|file:$(prefix)/|' $(units)
+	$(if $(needrestart),install -D -m 644 deploy/systemd/needrestart.conf "$(needrestart)")
 	install -D -m 644 -t "$(root)/share/holdco/prometheus" deploy/prometheus/prometheus.yaml deploy/prometheus/alerts.yaml
 	install -D -m 644 -t "$(root)/share/holdco/grafana" deploy/grafana/holdco.json
 	find examples -type f | while read -r file; do install -D -m 644 "$$file" "$(root)/share/holdco/$$file" || exit; done
@@ -49,6 +52,7 @@ install: $(HOLDCO)
 
 # It leaves the nodes' data.
 uninstall:
+	$(if $(needrestart),rm -f "$(needrestart)")
 	cd "$(root)" && rm -rf $(addprefix bin/,$(programs)) lib/sysusers.d/holdco.conf $(addprefix lib/systemd/system/,$(units)) \
 		share/holdco share/doc/holdco $(foreach pair,$(completions),share/$(lastword $(subst :, ,$(pair))))
 

@@ -3,13 +3,18 @@
 package deploy
 
 import (
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"holdco/internal/need"
+	"holdco/internal/testbin"
 )
 
 // run requires success, and returns all that the program printed.
@@ -68,6 +73,58 @@ func TestInstallExpandsATildeThatTheShellLeft(t *testing.T) {
 	for setting, want := range map[string]string{"PREFIX=~/.local": `"/home/someone/.local/bin"`, "DESTDIR=~/staged": `"/home/someone/staged/usr/local/bin"`} {
 		if steps := run(t, "make", "-C", "..", "--dry-run", "--old-file=bin/holdco", "install", setting); !strings.Contains(steps, want) || strings.Contains(steps, "~") {
 			t.Errorf("with %s:\n%s", setting, steps)
+		}
+	}
+}
+
+// unitValues returns what a unit's lines give a key.
+func unitValues(t *testing.T, unit, key string) (values []string) {
+	for line := range strings.Lines(read(t, "systemd/"+unit)) {
+		if value, ok := strings.CutPrefix(line, key+"="); ok {
+			values = append(values, strings.Fields(value)...)
+		}
+	}
+	return values
+}
+
+func TestUnitsRestartACrashAndNotAWrongFlag(t *testing.T) {
+	for _, unit := range []string{"holdco-server.service", "holdco-agent.service"} {
+		command := func(args ...string) *exec.Cmd {
+			cmd := exec.CommandContext(t.Context(), need.Tool(t, "prlimit"), append([]string{"--core=1", testbin.Holdco(t), "server", "init"}, args...)...)
+			cmd.Env = unitValues(t, unit, "Environment")
+			return cmd
+		}
+		staysDown := func(cmd *exec.Cmd) bool {
+			return slices.Contains(unitValues(t, unit, "RestartPreventExitStatus"), strconv.Itoa(cmd.ProcessState.ExitCode()))
+		}
+		wrong := command("--no-such-flag")
+		if err := wrong.Run(); !staysDown(wrong) {
+			t.Errorf("%s would loop on a wrong flag, which gives %v", unit, err)
+		}
+		node := command("--data-dir", t.TempDir(), "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--site", "127.0.0.1:0")
+		output, err := node.StderrPipe()
+		check(t, err)
+		check(t, node.Start())
+		_, err = output.Read(make([]byte, 1))
+		check(t, err)
+		go io.Copy(io.Discard, output) //nolint:errcheck // It ends with the node.
+		check(t, node.Process.Signal(syscall.SIGQUIT)) // which the runtime answers as it does a panic
+		if err := node.Wait(); err == nil || staysDown(node) {
+			t.Errorf("%s would not restart a crash, which gives %v", unit, err)
+		}
+	}
+}
+
+func TestNeedrestartSkipsOnlyTheSandboxes(t *testing.T) {
+	const list = `our %nrconf; do "./systemd/needrestart.conf"; die $@ if $@; my $rules = $nrconf{override_rc};
+		for my $unit (@ARGV) { print $unit if grep { $unit =~ /$_/ && !$rules->{$_} } keys %$rules }`
+	if skipped := run(t, "perl", "-e", list, "holdco-agent.service", "holdco-sandboxes.service", "holdco-server.service"); skipped != "holdco-sandboxes.service" {
+		t.Errorf("it skips %q", skipped)
+	}
+	for prefix, want := range map[string]bool{"/usr": true, "/usr/local": true, "/home/someone/.local": false} {
+		steps := run(t, "make", "-C", "..", "--dry-run", "--old-file=bin/holdco", "install", "DESTDIR=/staged", "PREFIX="+prefix)
+		if strings.Contains(steps, `"/staged/etc/needrestart/conf.d/holdco.conf"`) != want {
+			t.Errorf("with the prefix %s:\n%s", prefix, steps)
 		}
 	}
 }

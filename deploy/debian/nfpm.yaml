@@ -15,6 +15,7 @@ recommends: [e2fsprogs]
 suggests: [mmdebstrap, squashfs-tools-ng, debian-archive-keyring, qemu-system-x86, runsc]
 contents:
   - {src: bin/deb/usr, dst: /usr, type: tree}
+  - {src: bin/deb/etc/needrestart/conf.d/holdco.conf, dst: /etc/needrestart/conf.d/holdco.conf, type: config}
   - {src: LICENSE, dst: /usr/share/doc/holdco/copyright, file_info: {mode: 0644}}
 scripts:
   postinstall: deploy/debian/postinst

@@ -49,6 +49,12 @@ kill -9 "$agent"
 lives_on
 [ "$(show MainPID holdco-agent)" != "$agent" ]
 
+# The runtime answers SIGQUIT as it does a panic.
+agent=$(show MainPID holdco-agent)
+kill -QUIT "$agent"
+eventually test ! -d "/proc/$agent"
+lives_on
+
 agent=$(show MainPID holdco-agent) server=$(show MainPID holdco-server)
 dpkg -i holdco_amd64.deb
 lives_on

@@ -43,6 +43,7 @@ func TestCheckVersion(t *testing.T) {
 		check(t, checkVersion(good))
 	}
 	wantError(t, checkVersion("Firecracker v1.9.1\n"), "version 1.9", installAdvice)
+	wantError(t, checkVersion("Firecracker v1.16.0\n"), "version 1.16.0", "1.16.1 or later")
 	wantError(t, checkVersion("hello"), `"hello"`, installAdvice)
 }
 

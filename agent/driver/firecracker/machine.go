@@ -23,6 +23,11 @@ type object = map[string]any
 // consoleLimit is no part of a snapshot.
 var consoleLimit = call{"/serial", object{"rate_limiter": object{"size": 16 << 10, "refill_time": 1000, "one_time_burst": 256 << 10}}}
 
+var diskLimit = object{
+	"bandwidth": object{"size": microvm.DiskBytesPerSecond, "refill_time": 1000},
+	"ops":       object{"size": microvm.DiskRequestsPerSecond, "refill_time": 1000},
+}
+
 // calls configures the VM. Each device is code that a guest can attack, so there are no more than a
 // sandbox needs: no balloon, no metadata service, no PCI bus.
 func calls(m microvm.Machine) []call {
@@ -36,7 +41,8 @@ func calls(m microvm.Machine) []call {
 		}},
 		consoleLimit,
 		{"/drives/image", object{"drive_id": "image", "path_on_host": microvm.JailImage, "is_root_device": false, "is_read_only": true}},
-		{"/drives/private", object{"drive_id": "private", "path_on_host": microvm.JailDisk, "is_root_device": false, "is_read_only": false}},
+		{"/drives/private", object{"drive_id": "private", "path_on_host": microvm.JailDisk, "is_root_device": false, "is_read_only": false,
+			"rate_limiter": diskLimit}},
 		{"/network-interfaces/eth0", object{"iface_id": "eth0", "host_dev_name": capture.TapName, "guest_mac": microvm.GuestMAC}},
 		{"/vsock", object{"guest_cid": guestCID, "uds_path": "/" + vsockSocket}},
 	}

@@ -10,10 +10,10 @@ import (
 	"holdco/agent/driver/microvm"
 )
 
-// The oldest release with all that the driver asks for.
-const oldestMajor, oldestMinor = 1, 16
+// oldestRelease has all that the driver asks for. In 1.16.0, vsock can hang in a VM that starts from a snapshot.
+var oldestRelease = []int{1, 16, 1}
 
-const installAdvice = "install release 1.16 or later from Firecracker's makers"
+const installAdvice = "install release 1.16.1 or later from Firecracker's makers"
 
 // vmm is the firecracker program of this host.
 type vmm struct {
@@ -43,12 +43,12 @@ func (v vmm) checkVersion(ctx context.Context) error {
 }
 
 func checkVersion(banner string) error {
-	var major, minor int
-	if _, err := fmt.Sscanf(banner, "Firecracker v%d.%d", &major, &minor); err != nil {
+	var major, minor, patch int
+	if _, err := fmt.Sscanf(banner, "Firecracker v%d.%d.%d", &major, &minor, &patch); err != nil {
 		return fmt.Errorf("the firecracker on PATH gives its version as %.60q; %s", banner, installAdvice)
 	}
-	if slices.Compare([]int{major, minor}, []int{oldestMajor, oldestMinor}) < 0 {
-		return fmt.Errorf("the firecracker on PATH is version %d.%d; %s", major, minor, installAdvice)
+	if slices.Compare([]int{major, minor, patch}, oldestRelease) < 0 {
+		return fmt.Errorf("the firecracker on PATH is version %d.%d.%d; %s", major, minor, patch, installAdvice)
 	}
 	return nil
 }

@@ -26,6 +26,12 @@ const (
 	maxVCPUs  = 32 // Firecracker's limit
 )
 
+// What a VM's private disk may take of the host's in a second, so that one VM can't hold up the others, or a server's log.
+const (
+	DiskBytesPerSecond    = 256 << 20
+	DiskRequestsPerSecond = 10_000
+)
+
 // Machine is the virtual hardware that a profile asks for.
 type Machine struct {
 	VCPUs        int

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"syscall"
 	"time"
 
 	"holdco/agent/driver"
@@ -38,7 +39,7 @@ func CheckTun() error {
 
 // CheckKVM only opens the device. There are hosts on which that works, and no kernel runs.
 func CheckKVM() error {
-	return checkDevice(KVM.Source, "turn on virtualization in the firmware and load kvm_intel or kvm_amd", "add this user to the group kvm")
+	return checkDevice(KVM.Source, "turn on virtualization in the firmware and load kvm_intel or kvm_amd, before the agent starts", "add this user to the group kvm")
 }
 
 func checkDevice(path, ifMissing, ifDenied string) error {
@@ -46,6 +47,8 @@ func checkDevice(path, ifMissing, ifDenied string) error {
 	switch {
 	case err == nil:
 		return f.Close()
+	case errors.Is(err, syscall.EPERM): // A file's mode gives EACCES.
+		return fmt.Errorf("this process's cgroup may not open %s; allow it with the unit's DeviceAllow, or pass the device to the container", path)
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("this user may not open %s; %s", path, ifDenied)
 	}

@@ -89,6 +89,8 @@ func (v vmm) bareJail(dir string, args ...string) (keeper.Spec, error) {
 	return spec, err
 }
 
+var diskLimit = fmt.Sprintf("throttling.bps-total=%d,throttling.iops-total=%d", microvm.DiskBytesPerSecond, microvm.DiskRequestsPerSecond)
+
 var tscKHz = sync.OnceValue(tsc.KHz)
 
 // Jail implements microvm.VMM. Each device is code that a guest can attack, so there are no more than a
@@ -110,7 +112,7 @@ func (v vmm) Jail(dir string, m microvm.Machine) (keeper.Spec, error) {
 		"-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console",
 		"-global", "virtio-mmio.force-legacy=false",
 		"-drive", "id=image,if=none,format=raw,readonly=on,file.locking=off,file="+microvm.JailImage, "-device", "virtio-blk-device,drive=image",
-		"-drive", "id=private,if=none,format=raw,cache=unsafe,werror=report,file="+microvm.JailDisk, "-device", "virtio-blk-device,drive=private",
+		"-drive", "id=private,if=none,format=raw,cache=unsafe,werror=report,"+diskLimit+",file="+microvm.JailDisk, "-device", "virtio-blk-device,drive=private",
 		"-netdev", "tap,id=card,script=no,downscript=no,ifname="+capture.TapName, "-device", "virtio-net-device,netdev=card,mac="+microvm.GuestMAC,
 		"-chardev", "socket,id=trunk,fd="+trunkFD, "-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=trunk",
 	)
