@@ -14,11 +14,11 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 
 	"holdco/agent/record"
 	"holdco/api"
+	"holdco/internal/clock"
 	"holdco/internal/gossip"
 	"holdco/internal/monitor"
 	"holdco/internal/node"
@@ -64,6 +64,7 @@ type Agent struct {
 	config     Config
 	name       string
 	log        *slog.Logger
+	clock      *clock.Clock
 	conn       *rpc.Conn
 	servers    wire.NodesClient
 	gossip     *gossip.Pool
@@ -81,7 +82,11 @@ type Agent struct {
 	probeWith chan *wire.Assignments
 
 	registering sync.Mutex
-	noTunnel    rate.Sometimes
+	unreached   brokenTunnels
+
+	// trying guards tried, which holds when each driver's last trial began.
+	trying sync.Mutex
+	tried  map[string]time.Time
 
 	mu      sync.Mutex
 	boxes   map[string]*box // by the Key of their placement
@@ -99,8 +104,8 @@ type Agent struct {
 func Start(config Config) (_ *Agent, err error) {
 	folder := config.Folder
 	a := &Agent{
-		config: config, name: folder.Settings.Name, log: config.Log, lease: newLease(), known: folder.Servers,
-		applied: make(chan struct{}, 1), changed: make(chan struct{}, 1), rewatch: func() {}, noTunnel: rate.Sometimes{Interval: time.Minute},
+		config: config, name: folder.Settings.Name, log: config.Log, clock: clock.New(), lease: newLease(), known: folder.Servers,
+		applied: make(chan struct{}, 1), changed: make(chan struct{}, 1), rewatch: func() {}, tried: map[string]time.Time{},
 		probeWith: make(chan *wire.Assignments, 1), boxes: map[string]*box{},
 	}
 	a.life, a.end = context.WithCancel(context.Background())
@@ -109,7 +114,7 @@ func Start(config Config) (_ *Agent, err error) {
 			err = errors.Join(err, a.Close())
 		}
 	}()
-	for _, step := range []func() error{a.connect, a.openStores, a.serveHTTP, a.serveTLS} {
+	for _, step := range []func() error{a.connect, a.learnTimeAtStart, a.openStores, a.serveHTTP, a.serveTLS} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -167,7 +172,7 @@ func (a *Agent) serveHTTP() (err error) {
 	})
 	a.metrics = newMetrics(registry, a)
 	if a.guard, err = netguard.New(netguard.Config{CA: a.ca, Log: a.log, Metrics: registry, Private: a.config.Private, Proxy: a.config.Proxy,
-		ProxyByName: a.config.ProxyByName}); err != nil {
+		ProxyByName: a.config.ProxyByName, Now: a.clock.Now}); err != nil {
 		return err
 	}
 	a.onClose(node.ServeHTTP(a.config.Ports.HTTP, mux, a.log).Close)

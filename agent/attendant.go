@@ -40,6 +40,8 @@ type Attendance struct {
 	// Obey is given the orders in the sandbox's wiring, perhaps unchanged, before the host says that it
 	// has them in force. It must not wait for anything.
 	Obey func(orders []byte)
+	// RouteFailed is told of a route that could not be followed, or not in good time.
+	RouteFailed func(cause string)
 	// Roots verifies the sandbox's own services that speak TLS.
 	Roots *x509.CertPool
 	Ask   func(host string, port int)

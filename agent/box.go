@@ -40,6 +40,8 @@ type box struct {
 	reassigned chan struct{}
 	// began is when the driver was asked to start it. It is zero for one that was adopted.
 	began time.Time
+	// greeted is whether its guest has answered this agent.
+	greeted bool
 	// witness takes the place of the host's record for a Throwaway.
 	witness func(kind string, detail map[string]any)
 	meter   meter
@@ -109,7 +111,7 @@ func (b *box) run() {
 	if b.info.GetState() != wire.Failed && b.wanted.Err() == nil {
 		if err := b.live(); b.wanted.Err() == nil {
 			b.log.Warn("the sandbox failed", "cause", err)
-			b.report(wire.Failed, strings.ToValidUTF8(err.Error(), "?"))
+			b.report(&wire.ReportRequest{State: wire.Failed, Reason: strings.ToValidUTF8(err.Error(), "?"), HostFault: b.hostAtFault(err)})
 		}
 	}
 	for life.Err() == nil {
@@ -122,9 +124,17 @@ func (b *box) run() {
 	}
 	<-b.wanted.Done()
 	if life.Err() == nil {
-		b.report(wire.Gone, "")
+		b.report(&wire.ReportRequest{State: wire.Gone})
 		<-b.listed.Done()
 	}
+}
+
+// errEndedUnseen is the end of a sandbox that no agent saw, as when its host was restarted.
+var errEndedUnseen = errors.New("it ended while its agent was away")
+
+// hostAtFault reports whether the sandbox's failure is the host's doing.
+func (b *box) hostAtFault(failure error) bool {
+	return errors.Is(failure, errEndedUnseen) || !b.greeted && b.agent.driverBroken(b.wanted, b.info.GetDriver())
 }
 
 func (b *box) destroy(ctx context.Context) error {
@@ -166,7 +176,7 @@ func (b *box) obtain(ctx context.Context) (driver.Instance, error) {
 	if _, err := os.Stat(b.dir); err == nil {
 		instance, err := d.Adopt(ctx, b.dir)
 		if wire.Started(b.info) && err != nil {
-			return nil, fmt.Errorf("it ended while its agent was away: %w", err)
+			return nil, fmt.Errorf("%w: %w", errEndedUnseen, err)
 		} else if err == nil {
 			return instance, nil
 		}
@@ -174,7 +184,7 @@ func (b *box) obtain(ctx context.Context) (driver.Instance, error) {
 			return nil, err
 		}
 	} else if wire.Started(b.info) {
-		return nil, errors.New("it ended while its agent was away, and its folder is gone")
+		return nil, fmt.Errorf("%w, and its folder is gone", errEndedUnseen)
 	}
 	image, err := b.agent.images.fetch(ctx, b.assignment.Load().GetSandbox().GetImage(), b.progress)
 	if err == nil {
@@ -203,11 +213,12 @@ func (b *box) progress(reason string) {
 
 // report tells the record and the servers of a new state. It returns once the servers have it, or
 // have no use for it.
-func (b *box) report(state, reason string) {
-	b.record("sandbox", map[string]any{"state": state, "reason": reason, "id": b.info.GetId(), "epoch": b.info.GetEpoch(),
+func (b *box) report(r *wire.ReportRequest) {
+	r.Sandbox = wire.PlacementOf(b.info)
+	b.record("sandbox", map[string]any{"state": r.GetState(), "reason": r.GetReason(), "id": b.info.GetId(), "epoch": b.info.GetEpoch(),
 		"driver": b.info.GetDriver(), "isolation": b.info.GetIsolation(), "unenforced": append([]string{}, b.info.GetUnenforced()...)})
 	for {
-		_, err := b.agent.servers.Report(b.listed, &wire.ReportRequest{Sandbox: wire.PlacementOf(b.info), State: state, Reason: reason})
+		_, err := b.agent.servers.Report(b.listed, r)
 		if err == nil || status.Code(err) == codes.NotFound || !rpc.Sleep(b.listed, retryAfter) {
 			return
 		}

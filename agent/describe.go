@@ -41,6 +41,7 @@ func (a *Agent) describe() (*api.Host, error) {
 		},
 		LowDisk: int64(disk.Bavail)*disk.Bsize < a.config.MinFreeDisk, Cached: cached[:min(len(cached), maxCached)],
 	}
+	host.CannotReach = a.unreached.causes()
 	host.Probing = a.config.Drivers.probing() // before the report, so that a driver is never in neither
 	host.Drivers, host.Problems = a.config.Drivers.Report()
 	// gVisor has no exec or file rules, so it stands in for a VM only where the namespace driver is not on offer.

@@ -25,12 +25,15 @@ type Drivers struct {
 	problems map[string]error
 	// unproved holds the VM drivers that are sound as far as can be told without an image.
 	unproved map[string]bool
+	// proven holds the image with which each driver last started a sandbox.
+	proven map[string]*api.Image
 }
 
 // Probe tries the driver named only, or all of them if that is empty. It fails, with the cause and
 // the fix, if none could ever run a sandbox here.
 func Probe(ctx context.Context, all []driver.Driver, only string) (*Drivers, error) {
-	ds := &Drivers{all: map[string]driver.Driver{}, offered: map[string]*api.Driver{}, problems: map[string]error{}, unproved: map[string]bool{}}
+	ds := &Drivers{all: map[string]driver.Driver{}, offered: map[string]*api.Driver{}, problems: map[string]error{}, unproved: map[string]bool{},
+		proven: map[string]*api.Image{}}
 	var probes sync.WaitGroup
 	for _, d := range all {
 		ds.all[d.Name()] = d
@@ -84,6 +87,32 @@ func (ds *Drivers) Report() (offered []*api.Driver, problems map[string]string) 
 		problems[name] = strings.ToValidUTF8(err.Error(), "")
 	}
 	return offered, problems
+}
+
+// report returns nil for a driver that is not on offer.
+func (ds *Drivers) report(name string) *api.Driver {
+	ds.mu.Lock()
+	defer ds.mu.Unlock()
+	return proto.CloneOf(ds.offered[name])
+}
+
+// setFailure says why a driver on offer can't start sandboxes, or with "" that it can.
+func (ds *Drivers) setFailure(name, failure string) {
+	ds.mu.Lock()
+	defer ds.mu.Unlock()
+	ds.offered[name].Failure = failure
+}
+
+func (ds *Drivers) prove(name string, image *api.Image) {
+	ds.mu.Lock()
+	defer ds.mu.Unlock()
+	ds.proven[name] = image
+}
+
+func (ds *Drivers) provenImage(name string) *api.Image {
+	ds.mu.Lock()
+	defer ds.mu.Unlock()
+	return ds.proven[name]
 }
 
 // awaitingImage has firecracker before qemu, so that a host with both never offers qemu alone.
@@ -149,6 +178,7 @@ func (a *Agent) probeVMs() {
 				refetch = time.After(refetchAfter)
 			} else {
 				tried = image
+				ds.prove(name, image) // It is read only if the driver comes to be offered.
 				ds.probe(a.life, ds.all[name], files)
 			}
 			if _, problems := ds.Report(); problems[name] != "" && problems[name] != warned[name] && a.life.Err() == nil {

@@ -94,11 +94,11 @@ func (f *freezer) report(assignment *wire.Assignment) {
 	f.answered = assignment
 	switch state := sandbox.GetInfo().GetState(); {
 	case state == wire.Running && sandbox.GetPause():
-		b.agent.loops.Go(func() { b.report(wire.Paused, "") })
+		b.agent.loops.Go(func() { b.report(&wire.ReportRequest{State: wire.Paused}) })
 	case state == wire.Paused && !sandbox.GetPause():
 		b.agent.loops.Go(func() {
 			b.setClock()
-			b.report(wire.Running, "")
+			b.report(&wire.ReportRequest{State: wire.Running})
 		})
 	}
 }

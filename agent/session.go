@@ -60,7 +60,7 @@ func (b *box) guard(ctx context.Context, instance driver.Instance) (err error) {
 	defer link.Close()
 	go rejects.Serve(link)
 	b.policing.Lock()
-	b.link, b.gate = link, gate.New(b.record)
+	b.link, b.gate = link, gate.New(b.agent.clock.Now, b.record)
 	b.police()
 	b.policing.Unlock()
 
@@ -94,15 +94,17 @@ func (b *box) serve(ctx, lease context.Context, instance driver.Instance, report
 	if err != nil {
 		return err
 	}
+	b.greeted = true
 	b.setSession(&session{ctx, guest})
 	var work sync.WaitGroup
 	if !*reported {
 		*reported = true
 		if !b.began.IsZero() {
+			b.agent.config.Drivers.prove(b.info.GetDriver(), b.assignment.Load().GetSandbox().GetImage())
 			b.agent.metrics.starts.WithLabelValues(b.info.GetDriver()).Observe(time.Since(b.began).Seconds())
 		}
 		// Beside the session, since the cut-off below must not wait for the servers.
-		work.Go(func() { b.report(wire.Running, "") })
+		work.Go(func() { b.report(&wire.ReportRequest{State: wire.Running}) })
 	}
 	if b.attendance.Run != nil {
 		work.Go(func() { b.attendance.Run(ctx, guest) })

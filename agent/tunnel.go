@@ -25,12 +25,17 @@ const (
 	routePatience = 90 * time.Second
 	// tunnelPatience bounds one try at opening a tunnel, which may wait for a sandbox's session.
 	tunnelPatience = 10 * time.Second
+	// slowRoute is a wait for a route after which the guest's program may have given up.
+	slowRoute = 3 * time.Second
 )
 
 // route connects the sandbox to one of the services that it is wired to. No address of the guest's
 // choosing has any part in it.
 func (b *box) route(ctx context.Context, r netguard.Route) (netguard.Upstream, error) {
 	request := &wire.Tunnel{From: wire.PlacementOf(b.info), Route: r.Name}
+	if failed := b.attendance.RouteFailed; failed != nil {
+		defer time.AfterFunc(slowRoute, func() { failed(r.Name + " could not be reached") }).Stop()
+	}
 	conn, err := b.reach(ctx, request)
 	for start := time.Now(); err != nil && time.Since(start) < routePatience && rpc.Sleep(ctx, retryAfter/2); {
 		conn, err = b.reach(ctx, request)
@@ -122,9 +127,7 @@ func (b *box) openTunnel(ctx context.Context, to *wire.Destination, request *wir
 	peer := pki.Peer{Role: pki.Agent, Name: to.GetHost()}
 	far, err := tunnel.Open(ctx, b.agent.config.Folder.Identity.ClientTLS(peer, pki.Tunnel), to.GetAddress(), request)
 	if errors.Is(err, tunnel.ErrUnreachable) {
-		b.agent.noTunnel.Do(func() {
-			b.log.Warn("no tunnel; check that the hosts can reach each other's --listen ports", "to", to.GetHost(), "error", err)
-		})
+		go b.agent.probeUntilReached(to)
 		return nil, fmt.Errorf("the host of %s does not answer", request.GetRoute())
 	} else if err != nil {
 		return nil, err

@@ -62,7 +62,7 @@ func (l *Link) aim(ctx context.Context, to netip.AddrPort, claim string) (dest d
 	if l.isService(to.Addr()) {
 		dest = destination{host: cmp.Or(r.names[to.Addr()], to.Addr().String()), port: port, routed: true}
 		dest.targets = []policy.Target{{Name: dest.host, Port: port}}
-		d, _ = r.connect(dest, time.Now())
+		d, _ = r.connect(dest, l.guard.config.Now())
 		return dest, d, nil
 	}
 	bare := l.guard.target("", to.Addr(), port)
@@ -79,7 +79,7 @@ func (l *Link) aim(ctx context.Context, to netip.AddrPort, claim string) (dest d
 	}
 	if len(names) == 0 || isAddress(claim) {
 		dest = destination{host: to.Addr().String(), port: port, targets: []policy.Target{bare}}
-		d, _ = r.connect(dest, time.Now())
+		d, _ = r.connect(dest, l.guard.config.Now())
 	} else {
 		dest, d, err = l.aimAtName(ctx, r, names[0], bare)
 		for i := 1; i < len(names) && d.Action != policy.Allow; i++ {
@@ -99,7 +99,7 @@ func (l *Link) aim(ctx context.Context, to netip.AddrPort, claim string) (dest d
 // aimAtName never pairs a rule for a name with the address that the guest chose, which is bare.
 // Either the host resolves the name, or that address is allowed by itself.
 func (l *Link) aimAtName(ctx context.Context, r *regime, name string, bare policy.Target) (destination, policy.Decision, error) {
-	dest, now := destination{host: name, port: bare.Port}, time.Now()
+	dest, now := destination{host: name, port: bare.Port}, l.guard.config.Now()
 	if r.services[name].IsValid() {
 		return dest, policy.Refuse("route", "%s is a routed service; use the address that DNS gives for it", name), nil
 	}

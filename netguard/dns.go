@@ -95,7 +95,7 @@ func (l *Link) answerPacket(packet []byte, udp bool) []byte {
 
 func (l *Link) answer(q dns.Question, reply *dns.Msg) {
 	r := l.regime.Load()
-	name, d := r.lookup(q.Name, time.Now())
+	name, d := r.lookup(q.Name, l.guard.config.Now())
 	about := detail{"host": name, "type": dns.Type(q.Qtype).String()}
 	// Clients ask for these beside A. Guests have no IPv6, and an HTTPS record would invite QUIC and a
 	// hidden server name.

@@ -81,7 +81,7 @@ func (f *flow) run() {
 	if len(f.guest.unread) == 0 {
 		dest, d, err := f.link.aim(f.ctx, f.to, "")
 		r := f.link.regime.Load()
-		_, perRequest := r.connect(dest, time.Now())
+		_, perRequest := r.connect(dest, f.link.guard.config.Now())
 		switch {
 		case d.Action != policy.Allow || err != nil:
 			f.guest.awaitFor(lim.refusing)
@@ -109,7 +109,7 @@ func (f *flow) runOpened(early *conn) {
 		return
 	}
 	dest, d, err := f.link.aim(f.ctx, f.to, claim)
-	intercept := f.link.regime.Load().intercepts(dest, f.opening, time.Now())
+	intercept := f.link.regime.Load().intercepts(dest, f.opening, f.link.guard.config.Now())
 	if early != nil {
 		if dest.host == f.dest.host && d.Action == policy.Allow && !intercept {
 			if f.admit(f.dest, false, false) {

@@ -15,6 +15,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 )
@@ -24,6 +25,8 @@ type Config struct {
 	CA      *CA
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
+	// Now tells the time by which rules expire. It defaults to the machine's.
+	Now func() time.Time
 
 	// Resolve, Dial and Roots default to the host's resolver, a plain dialler and the system's roots.
 	Resolve func(ctx context.Context, name string) ([]netip.Addr, error)
@@ -73,6 +76,9 @@ func New(c Config) (*Guard, error) {
 	}
 	if c.Resolve == nil {
 		c.Resolve = systemResolve
+	}
+	if c.Now == nil {
+		c.Now = time.Now
 	}
 	if c.Dial == nil {
 		c.Dial = systemDial

@@ -23,7 +23,7 @@ func (l *Link) issue(p *permit) (policy.Decision, *regime) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	r := l.regime.Load()
-	d := p.judge(r, time.Now())
+	d := p.judge(r, l.guard.config.Now())
 	if d.Action == policy.Allow {
 		l.permits[p] = struct{}{}
 	}
@@ -45,7 +45,7 @@ func (l *Link) review(next *regime) {
 	if next != nil {
 		l.regime.Store(next)
 	}
-	r, now := l.regime.Load(), time.Now()
+	r, now := l.regime.Load(), l.guard.config.Now()
 	for p := range l.permits {
 		if d := p.judge(r, now); d.Action != policy.Allow {
 			refused[p] = d
@@ -59,7 +59,7 @@ func (l *Link) review(next *regime) {
 		l.expiry.Stop()
 	}
 	if at := r.policy.NextExpiry(now); !at.IsZero() && l.ctx.Err() == nil {
-		// Rules expire by the wall clock, which a timer doesn't follow when it is set forward.
+		// A timer doesn't follow the clock when that is set forward.
 		l.expiry = time.AfterFunc(min(at.Sub(now), 10*time.Second), func() { l.review(nil) })
 	}
 	l.mu.Unlock()

@@ -31,6 +31,10 @@ func explain(nearest *option, sandbox *wire.Sandbox) string {
 		return fmt.Sprintf("no ready host has the labels %s; start an agent with --label, or change `host_labels`", strings.Join(labels, ", "))
 	case hostDraining:
 		return fmt.Sprintf("the hosts that could take it are being drained; add one, or run `holdco host drain %s --undo`", host.GetName())
+	case hostFaulty:
+		return host.GetFault().GetReason()
+	case driverFailing:
+		return fmt.Sprintf("host %s could take it, but can't start sandboxes: %s", host.GetName(), nearest.driver.GetFailure())
 	case lowDisk:
 		return fmt.Sprintf("host %s could take it, but is short of disk; free some there, or lower its --min-free-disk", host.GetName())
 	case noBoundary:

@@ -24,6 +24,8 @@ const (
 	unenforced
 	tooLarge
 	hostDraining
+	hostFaulty
+	driverFailing
 	lowDisk
 	full
 )
@@ -34,7 +36,7 @@ type option struct {
 	driver     *api.Driver
 	obstacle   obstacle
 	unenforced []string
-	rank       [6]int
+	rank       [8]int
 }
 
 // boundaries are in order of strength.
@@ -92,8 +94,12 @@ func try(host *load, driver *api.Driver, w *want) option {
 		o.obstacle = unenforced
 	case need.exceeds(capacity) != "":
 		o.obstacle = tooLarge
-	case host.GetDraining():
+	case host.GetDraining() && host.GetName() != sandbox.GetLastHost():
 		o.obstacle = hostDraining
+	case host.GetFault() != nil:
+		o.obstacle = hostFaulty
+	case driver.GetFailure() != "":
+		o.obstacle = driverFailing
 	case host.GetLowDisk():
 		o.obstacle = lowDisk
 	case need.plus(host.reserved).exceeds(capacity) != "":

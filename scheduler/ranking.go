@@ -24,6 +24,7 @@ type want struct {
 // shape is all of a sandbox that its options depend on, but for the labels that it asks of a host.
 type shape struct {
 	firm, isolation, placement, demands, image, arch, root string
+	lastHost, failedOn                                     string
 	asVM, otherwise                                        amount
 }
 
@@ -31,7 +32,8 @@ func wantOf(sandbox *wire.Sandbox) *want {
 	info, image := sandbox.GetInfo(), sandbox.GetImage()
 	w, p := &want{Sandbox: sandbox, demands: demands(sandbox), created: info.GetCreatedAt().AsTime()}, info.GetProfile()
 	w.shape = shape{info.GetFirm(), isolationOf(p), p.GetPlacement(), strings.Join(w.demands, " "),
-		imageKind(sandbox), image.GetArch(), image.GetRoot().GetDigest(), reserve(p, "vm"), reserve(p, "")}
+		imageKind(sandbox), image.GetArch(), image.GetRoot().GetDigest(), sandbox.GetLastHost(), strings.Join(sandbox.GetFailedOn(), " "),
+		reserve(p, "vm"), reserve(p, "")}
 	return w
 }
 

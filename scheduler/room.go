@@ -33,7 +33,8 @@ func (r *Room) Empty() *Room {
 // Hosts counts those that take sandboxes.
 func (r *Room) Hosts() (ready int) {
 	for _, host := range r.fleet.loads {
-		if host.GetState() == wire.Ready && !host.GetDraining() && !host.GetLowDisk() {
+		broken := slices.ContainsFunc(host.GetDrivers(), func(d *api.Driver) bool { return d.GetFailure() != "" })
+		if host.GetState() == wire.Ready && !host.GetDraining() && !host.GetLowDisk() && host.GetFault() == nil && !broken {
 			ready++
 		}
 	}

@@ -93,9 +93,10 @@ func engineAccess() Access {
 		wire.Nodes_Locate_FullMethodName:    Agents,
 		wire.Nodes_Admit_FullMethodName:     Agents,
 
-		wire.Replica_Store_FullMethodName: servers,
-		wire.Replica_Fetch_FullMethodName: servers,
-		wire.Replica_Check_FullMethodName: servers,
-		wire.Replica_List_FullMethodName:  servers,
+		wire.Replica_Store_FullMethodName:     servers,
+		wire.Replica_Fetch_FullMethodName:     servers,
+		wire.Replica_Check_FullMethodName:     servers,
+		wire.Replica_List_FullMethodName:      servers,
+		wire.Replica_ReadClock_FullMethodName: servers,
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"slices"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
@@ -18,6 +19,8 @@ import (
 func (n nodes) Watch(_ *emptypb.Empty, stream grpc.ServerStreamingServer[wire.Assignments]) error {
 	ctx := stream.Context()
 	c, sent := callOf(ctx), &roster{}
+	c.term.contacts.streamOpened(c.peer.Name)
+	defer func() { c.term.contacts.streamEnded(c.peer.Name, time.Now()) }()
 	for {
 		current, index, err := n.roster(c.term, c.peer.Name)
 		if err != nil {

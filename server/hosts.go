@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/emptypb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
 	"holdco/fsm"
@@ -32,6 +33,7 @@ func (n nodes) Register(ctx context.Context, host *api.Host) (*emptypb.Empty, er
 		if old != nil {
 			host.State = old.GetState()
 		}
+		host.Fault, host.ClockOffset, host.DrainObstacle = old.GetFault(), nil, ""
 		if host.Draining = old.GetDraining(); host.GetState() == wire.Removing {
 			return nil
 		}
@@ -48,7 +50,7 @@ func (n nodes) Renew(ctx context.Context, r *wire.RenewRequest) (*wire.Lease, er
 	if err != nil {
 		return nil, err
 	}
-	reply := &wire.Lease{Servers: n.serverAddresses()}
+	reply := &wire.Lease{Servers: n.serverAddresses(), Time: timestamppb.New(n.Now())}
 	if r.GetWantCertificate() {
 		if reply.Certificate, err = n.reissue(c.peer); err != nil {
 			return nil, err
@@ -57,6 +59,7 @@ func (n nodes) Renew(ctx context.Context, r *wire.RenewRequest) (*wire.Lease, er
 	if !c.term.leases.renew(c.peer.Name, r, current, time.Now()) {
 		return reply, nil
 	}
+	c.term.contacts.granted(c.peer.Name, r.GetClockOffset(), time.Now())
 	reply.Term = durationpb.New(leaseTerm)
 	return reply, n.Update(ctx, func(tx *fsm.Tx) error {
 		if host := fsm.Get[*api.Host](tx.View, c.peer.Name); host.GetState() == wire.Joining || host.GetState() == wire.Down {
@@ -87,7 +90,7 @@ func (e engine) DrainHost(ctx context.Context, r *api.DrainHostRequest) (*api.Ho
 		}
 		return err
 	})
-	for _, host := range talliedHosts(e.state.View()) {
+	for _, host := range e.shownHosts(ctx) {
 		if host.GetName() == r.GetName() {
 			return host, err
 		}
@@ -164,16 +167,25 @@ func talliedHosts(view *fsm.View) []*api.Host {
 	hosts := fsm.List[*api.Host](view, "")
 	for i, host := range hosts {
 		hosts[i] = proto.CloneOf(host)
-		if host.GetDraining() && host.GetState() == wire.Ready {
-			hosts[i].State = wire.Draining
-		}
+		hosts[i].State = shownState(host)
 	}
 	scheduler.Tally(hosts, fsm.List[*wire.Sandbox](view, ""))
 	return hosts
 }
 
-func (e engine) ListHosts(context.Context, *emptypb.Empty) (*api.ListHostsResponse, error) {
-	return &api.ListHostsResponse{Hosts: talliedHosts(e.state.View())}, nil
+// shownHosts is talliedHosts with what the leader works out only for those who ask.
+func (s *Server) shownHosts(ctx context.Context) []*api.Host {
+	view := s.state.View()
+	hosts := talliedHosts(view)
+	_, obstacles := planDrains(view, s.Now())
+	for _, host := range hosts {
+		host.DrainObstacle, host.ClockOffset = obstacles[host.GetName()], callOf(ctx).term.contacts.clockOffset(host.GetName())
+	}
+	return hosts
+}
+
+func (e engine) ListHosts(ctx context.Context, _ *emptypb.Empty) (*api.ListHostsResponse, error) {
+	return &api.ListHostsResponse{Hosts: e.shownHosts(ctx)}, nil
 }
 
 // agentOf calls a host's agent.

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -10,9 +11,12 @@ import (
 
 // term is one stretch of leading. What it holds is lost at each election, on purpose.
 type term struct {
-	ctx     context.Context
-	leases  *leases
-	rosters rosters
+	ctx      context.Context
+	leases   *leases
+	rosters  rosters
+	contacts contacts
+	// pulsed is whether this leader has committed a pulse.
+	pulsed atomic.Bool
 	// checks takes those who wait for the next proof that this server still leads.
 	checks chan chan<- error
 }
@@ -70,6 +74,7 @@ func (s *Server) lead(ctx context.Context) {
 	if await(ctx, s.raft.Barrier(0)) != nil {
 		return // only losing the lead fails a barrier
 	}
+	s.leadTime(ctx)
 	t := &term{ctx: ctx, leases: newLeases(time.Now(), s.state.View().Index), checks: make(chan chan<- error, maxChecks)}
 	s.term.Store(t)
 	defer s.term.Store(nil)
@@ -79,6 +84,8 @@ func (s *Server) lead(ctx context.Context) {
 	var loops sync.WaitGroup
 	loops.Go(func() { s.schedule(ctx) })
 	loops.Go(func() { s.watchHosts(t) })
+	loops.Go(func() { s.reviewHosts(t) })
+	loops.Go(func() { s.markMovers(ctx) })
 	loops.Go(func() { s.proveLead(t) })
 	loops.Go(func() { s.shelveRecord(ctx) })
 	if s.extension != nil {

@@ -2,6 +2,7 @@ package server
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -17,31 +18,54 @@ const (
 	// maxDeaths is how often a movable sandbox is started again, unless it lives for longLife between.
 	maxDeaths = 3
 	longLife  = 10 * time.Minute
+	// maxFailedOn is on how many hosts a sandbox may fail to start once before that counts as a death.
+	maxFailedOn = 8
 )
-
-// ShouldMove reports whether a sandbox's host is being drained. Its owner calls Move at a good moment.
-func ShouldMove(view *fsm.View, sandbox *wire.Sandbox) bool {
-	return live(sandbox.GetInfo()) && fsm.Get[*api.Host](view, sandbox.GetInfo().GetHost()).GetDraining()
-}
 
 // Move drafts the move of a movable sandbox. It is placed again only once its host has destroyed it,
 // or has lost its lease.
 func Move(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) {
-	setSandboxState(tx, sandbox, wire.Moving, reason)
+	setSandboxState(tx, displaced(sandbox, false), wire.Moving, reason)
+}
+
+// displaced returns a copy of a sandbox that says whether its next start is a host's doing.
+func displaced(sandbox *wire.Sandbox, byHost bool) *wire.Sandbox {
+	sandbox = proto.CloneOf(sandbox)
+	sandbox.Displaced = byHost
+	return sandbox
 }
 
 // requeue drafts a new start, on an empty disk, of a sandbox that can no longer act where it was.
 func requeue(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) error {
 	old := sandbox.GetInfo()
 	sandbox = proto.CloneOf(sandbox)
+	sandbox.LastHost, sandbox.CanMove = old.GetHost(), false
 	info := sandbox.GetInfo()
 	info.State, info.Reason, info.Host, info.Driver, info.Isolation, info.Unenforced = wire.Waiting, "", "", "", "", nil
 	putSandbox(tx, sandbox)
 	return note(tx, old, "sandbox_replaced", map[string]any{"from_host": old.GetHost(), "id": old.GetId(), "epoch": old.GetEpoch(), "reason": reason})
 }
 
+// failed drafts what follows a host's report that a sandbox has failed. It is no death if the host has found itself at
+// fault, or if the sandbox has not tried to start there before, since a host can be broken in ways that it can't see.
+func failed(tx *fsm.Tx, sandbox *wire.Sandbox, reason string, hostFault bool) error {
+	host, movable := sandbox.GetInfo().GetHost(), sandbox.GetWiring().GetMovable()
+	starting := sandbox.GetInfo().GetState() == wire.Starting
+	firstTry := starting && !slices.Contains(sandbox.GetFailedOn(), host) && len(sandbox.GetFailedOn()) < maxFailedOn
+	// One that never ran has nothing on its disk, and so can go elsewhere even if it is not movable.
+	excused := hostFault && (movable || starting) || firstTry && movable
+	if !excused {
+		return died(tx, sandbox, reason)
+	}
+	sandbox = displaced(sandbox, true)
+	if firstTry {
+		sandbox.FailedOn = append(sandbox.FailedOn, host)
+	}
+	return requeue(tx, sandbox, reason)
+}
+
 func died(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) error {
-	sandbox = proto.CloneOf(sandbox)
+	sandbox = displaced(sandbox, false)
 	if tx.Now.Sub(sandbox.GetDiedAt().AsTime()) > longLife {
 		sandbox.Deaths = 0
 	}
@@ -72,7 +96,7 @@ func abandon(tx *fsm.Tx, name string, forGood bool) error {
 		case info.GetState() == wire.Deleting:
 			forgetSandbox(tx, info.GetName())
 		case sandbox.GetWiring().GetMovable() && info.GetState() != wire.Failed:
-			err = requeue(tx, sandbox, reason)
+			err = requeue(tx, displaced(sandbox, true), reason)
 		case forGood:
 			// With no host, its deletion waits for none, not even a new one of this name.
 			sandbox = proto.CloneOf(sandbox)

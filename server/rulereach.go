@@ -44,8 +44,8 @@ func checkReach(view *fsm.View, r *api.LayerRule) error {
 }
 
 // guardrails returns the exec and file rules that operators have added, and that are in force.
-func guardrails(view *fsm.View) []*api.LayerRule {
-	return slices.DeleteFunc(fsm.List[*api.LayerRule](view, ""), func(r *api.LayerRule) bool { return r.GetRule().GetNet() != "" || expired(r, time.Now()) })
+func guardrails(view *fsm.View, now time.Time) []*api.LayerRule {
+	return slices.DeleteFunc(fsm.List[*api.LayerRule](view, ""), func(r *api.LayerRule) bool { return r.GetRule().GetNet() != "" || expired(r, now) })
 }
 
 // withRules shows the scheduler those of added that cover a waiting sandbox. What it returns must not be stored.

@@ -170,7 +170,7 @@ func (e engine) AddRule(ctx context.Context, r *api.LayerRule) (*api.LayerRule, 
 }
 
 func (e engine) ListRules(context.Context, *emptypb.Empty) (*api.ListRulesResponse, error) {
-	return &api.ListRulesResponse{Rules: Rules(e.state.View(), time.Now())}, nil
+	return &api.ListRulesResponse{Rules: Rules(e.state.View(), e.Now())}, nil
 }
 
 // Rules returns those that operators have added and that are in force, in the order that they are tried.

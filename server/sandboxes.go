@@ -81,6 +81,9 @@ func RemoveSandbox(tx *fsm.Tx, sandbox *wire.Sandbox) {
 func setSandboxState(tx *fsm.Tx, sandbox *wire.Sandbox, state, reason string) {
 	sandbox = proto.CloneOf(sandbox)
 	sandbox.Info.State, sandbox.Info.Reason = state, reason
+	if state == wire.Running {
+		sandbox.FailedOn = nil
+	}
 	putSandbox(tx, sandbox)
 }
 
@@ -192,7 +195,7 @@ func (n nodes) Report(ctx context.Context, r *wire.ReportRequest) (*emptypb.Empt
 			wire.Started(sandbox.GetInfo()) && from != to && to == pauseState(sandbox.GetPause()):
 			setSandboxState(tx, sandbox, to, reason)
 		case live(sandbox.GetInfo()) && to == wire.Failed:
-			return died(tx, sandbox, reason)
+			return failed(tx, sandbox, reason, r.GetHostFault())
 		}
 		return nil
 	})

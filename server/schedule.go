@@ -27,8 +27,8 @@ func (s *Server) schedule(ctx context.Context) {
 	}
 	s.state.Follow(ctx, []proto.Message{&api.Host{}, &wire.Sandbox{}, &api.LayerRule{}}, func(view *fsm.View, changed []fsm.Key) {
 		if slices.ContainsFunc(changed, func(k fsm.Key) bool { return k.Kind == proto.MessageName(&api.LayerRule{}) }) ||
-			slices.ContainsFunc(rules, func(r *api.LayerRule) bool { return expired(r, time.Now()) }) {
-			rules = guardrails(view)
+			slices.ContainsFunc(rules, func(r *api.LayerRule) bool { return expired(r, s.Now()) }) {
+			rules = guardrails(view, s.Now())
 			for _, name := range fleet.Waiting() {
 				learn(view, name)
 			}
@@ -87,7 +87,7 @@ func (s *Server) place(ctx context.Context, planned *fsm.View, plan []scheduler.
 		return nil, err
 	}
 	for _, created := range first {
-		s.metrics.waits.Observe(time.Since(created).Seconds())
+		s.metrics.waits.Observe(s.Now().Sub(created).Seconds())
 	}
 	return left, nil
 }

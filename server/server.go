@@ -25,6 +25,7 @@ import (
 	"holdco/fsm"
 	"holdco/internal/blobdir"
 	"holdco/internal/bucket"
+	"holdco/internal/clock"
 	"holdco/internal/gossip"
 	"holdco/internal/node"
 	"holdco/internal/pipe"
@@ -75,6 +76,7 @@ type Server struct {
 	name      string
 	identity  *pki.Identity
 	log       *slog.Logger
+	clock     *clock.Clock
 	state     *fsm.FSM
 	raft      *raft.Raft
 	blobs     *blobdir.Dir
@@ -105,7 +107,7 @@ func Start(config Config) (_ *Server, err error) {
 	folder := config.Folder
 	s := &Server{
 		config: config, name: folder.Settings.Name, identity: folder.Identity, log: config.Log,
-		state: fsm.New(), peers: rpc.NewPool(folder.Identity), access: engineAccess(), metrics: newMetrics(),
+		clock: clock.New(), state: fsm.New(), peers: rpc.NewPool(folder.Identity), access: engineAccess(), metrics: newMetrics(),
 		handingOver: rate.Sometimes{Interval: 10 * time.Second},
 	}
 	s.life, s.end = context.WithCancel(context.Background())
@@ -147,6 +149,7 @@ func Start(config Config) (_ *Server, err error) {
 	}
 	s.loops.Go(s.followLeadership)
 	s.loops.Go(func() { s.gossip.Stay(s.life, s.knownServers) })
+	s.loops.Go(s.keepTime)
 	s.loops.Go(s.keepBlobs)
 	s.loops.Go(s.keepCertified)
 	return s, nil

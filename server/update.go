@@ -34,7 +34,7 @@ func (s *Server) UpdateOnce(ctx context.Context, reply proto.Message, draft func
 
 func (s *Server) commit(ctx context.Context, requestID string, reply proto.Message, draft func(*fsm.Tx) error) error {
 	for try := range conflictTries {
-		tx := s.state.Begin(time.Now())
+		tx := s.state.Begin(s.Now())
 		if stored, applied := tx.Reply(requestID); applied {
 			return proto.Unmarshal(stored, reply)
 		}

@@ -32,11 +32,12 @@ type Gate struct {
 	started atomic.Int64
 	pace    *rate.Limiter
 	log     *recorder
+	now     func() time.Time
 }
 
-// New returns a gate that denies everything until Update.
-func New(record func(kind string, detail map[string]any)) *Gate {
-	return &Gate{pace: rate.NewLimiter(bytesPerSecond, burstBytes), log: newRecorder(record)}
+// New returns a gate that denies everything until Update. Rules expire by the time that now tells.
+func New(now func() time.Time, record func(kind string, detail map[string]any)) *Gate {
+	return &Gate{pace: rate.NewLimiter(bytesPerSecond, burstBytes), now: now, log: newRecorder(record)}
 }
 
 // Update puts a policy in force for every later start. A nil one denies them all.
@@ -55,7 +56,7 @@ func (g *Gate) Attach(ctx context.Context, guest *channel.Client, sandbox *api.S
 	enforced := func(what string) bool { return !slices.Contains(sandbox.GetUnenforced(), what) }
 	var how channel.Confinement
 	if enforced("fs") {
-		how.Paths = paths(p, time.Now())
+		how.Paths = paths(p, g.now())
 	}
 	if enforced("capabilities") {
 		how.Capabilities = policy.Capabilities(sandbox.GetProfile())
@@ -64,7 +65,7 @@ func (g *Gate) Attach(ctx context.Context, guest *channel.Client, sandbox *api.S
 		return err
 	}
 	err := guest.Gate(ctx, func(s channel.Start) string { return g.decide(s, guest.Done()) })
-	if errors.Is(err, channel.ErrNoGate) && (!enforced("exec") || !p.HasExecRules(time.Now())) {
+	if errors.Is(err, channel.ErrNoGate) && (!enforced("exec") || !p.HasExecRules(g.now())) {
 		return nil
 	}
 	return err
@@ -94,7 +95,7 @@ func (g *Gate) decide(s channel.Start, lost <-chan struct{}) (denial string) {
 	case <-lost:
 		return "the sandbox's channel is lost"
 	}
-	d, by := judge(g.policy.Load(), s, time.Now())
+	d, by := judge(g.policy.Load(), s, g.now())
 	g.log.start(s, d, by)
 	if d.Action == policy.Allow {
 		g.started.Add(1)

@@ -25,7 +25,7 @@ func compile(t *testing.T, rules ...*api.Rule) *policy.Policy {
 }
 
 func TestEveryNameMustBeAllowed(t *testing.T) {
-	g := New(func(string, map[string]any) {})
+	g := New(time.Now, func(string, map[string]any) {})
 	if g.decide(start("/usr/bin/ls"), nil) == "" {
 		t.Error("a program started with no policy")
 	}
@@ -44,7 +44,7 @@ func TestAFloodIsPacedAndCannotHideADenial(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const flood = 3 * recordBurst
 		events := make(chan map[string]any, flood+10)
-		g := New(func(_ string, detail map[string]any) { events <- detail })
+		g := New(time.Now, func(_ string, detail map[string]any) { events <- detail })
 		g.Update(compile(t, &api.Rule{Action: "deny", Exec: "rm"}))
 		began, long := time.Now(), strings.Repeat("\xff", 16<<10)
 		for range flood {

@@ -64,6 +64,7 @@ func connected(cmd *cobra.Command, run func(*api.Client) error) error {
 		return err
 	}
 	defer client.Close()
+	countFromClusterTime(cmd, client)
 	return run(client)
 }
 

@@ -70,7 +70,8 @@ of --image, or else the cluster's newest. The status is 0 if any driver works.
 
 With --fleet it reports what the cluster's hosts found of themselves, and runs
 a scripted firm on Kubernetes, which takes a minute or more. The status is 0 if
-every server is healthy, every host can run sandboxes, and no such firm failed.`,
+every server is healthy, every host can be reached and can run sandboxes, the
+clocks agree, and no such firm failed.`,
 		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			d := &diagnosis{Drivers: []string{}}
@@ -111,7 +112,7 @@ func (d *diagnosis) print(w io.Writer) {
 }
 
 func (d *diagnosis) examineFleet(cmd *cobra.Command, client *api.Client, quick bool) error {
-	cluster, err := client.GetStatus(cmd.Context(), &emptypb.Empty{})
+	cluster, offset, err := getStatus(cmd.Context(), client)
 	if err != nil {
 		return err
 	}
@@ -133,6 +134,10 @@ func (d *diagnosis) examineFleet(cmd *cobra.Command, client *api.Client, quick b
 	for _, host := range cluster.Hosts {
 		d.examineMember(host)
 	}
+	for _, clock := range wrongClocks(cluster, offset) {
+		d.OK = false
+		d.add("clock of "+clock.machine, stateFailed, "it is "+clock.String(), skewFix)
+	}
 	if len(images.Images) == 0 {
 		d.add("images", stateFailed, "the cluster has none, so no VM can boot", "run `holdco image build debian`")
 	} else {
@@ -152,6 +157,10 @@ func (d *diagnosis) examineMember(host *api.Host) {
 	switch {
 	case host.State == wire.Down:
 		problem = fmt.Errorf("it is down; run `holdco agent run` there, or `holdco host remove %s` if it is lost", host.Name)
+	case host.Fault != nil:
+		problem = errors.New(host.Fault.Reason)
+	case host.State == wire.Broken:
+		problem = errors.New("it can't start sandboxes; mend what its driver reports, and it comes back by itself")
 	case host.LowDisk:
 		problem = errors.New("its free disk is below its floor, so it takes no new sandbox; free some, or lower its --min-free-disk")
 	case len(host.Drivers) == 0:
@@ -165,7 +174,11 @@ func (d *diagnosis) examineMember(host *api.Host) {
 		d.add(name+" holdco-builtin", stateFailed, "it is missing, and workers whose harness is builtin need it", "put it beside holdco there, and restart the agent")
 	}
 	for _, report := range host.Drivers {
-		d.works(name+" "+report.Name, report)
+		if report.Failure == "" {
+			d.works(name+" "+report.Name, report)
+		} else {
+			d.judge(name+" "+report.Name, "", errors.New(report.Failure))
+		}
 	}
 	for _, driver := range driverNames {
 		if problem, ok := host.Problems[driver]; ok {

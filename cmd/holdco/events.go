@@ -52,8 +52,8 @@ func eventsCommand() *cobra.Command {
 	cmd.Flags().StringVar(&request.Sandbox, "sandbox", "", "only those of the sandbox of this `name`")
 	cmd.Flags().StringVar(&request.Kind, "kind", "", "only those of this `kind`, such as dns, net, http or model")
 	cmd.Flags().BoolVarP(&request.Follow, "follow", "f", false, "go on printing new ones, until Ctrl-C")
-	cmd.Flags().Var(moment{&request.Since}, "since", "only those from this `time` on: 2030-01-31T09:00:00Z, 2030-01-31, or 15m for so long ago")
-	cmd.Flags().Var(moment{&request.Until}, "until", "only those before this `time`")
+	cmd.Flags().Var(&moment{into: &request.Since}, "since", "only those from this `time` on: 2030-01-31T09:00:00Z, 2030-01-31, or 15m for so long ago")
+	cmd.Flags().Var(&moment{into: &request.Until}, "until", "only those before this `time`")
 	cmd.MarkFlagsMutuallyExclusive("until", "follow")
 	cmd.AddCommand(&cobra.Command{Use: "verify", Short: "Check each host's hash chain, and list where events are missing", Args: takes(), RunE: withClient(verifyEvents)})
 	return cmd

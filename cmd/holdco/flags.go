@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"holdco/api"
 	"holdco/internal/yamlfile"
 )
 
@@ -55,14 +56,28 @@ func (c *count) Set(text string) error {
 }
 
 // moment is a flag that reads a time, or how long ago that was. A time with no zone is local, as those printed are.
-type moment struct{ into **timestamppb.Timestamp }
+type moment struct {
+	into **timestamppb.Timestamp
+	// relative is whether it counts back from this machine's clock.
+	relative bool
+}
 
-func (moment) Type() string   { return "time" }
-func (moment) String() string { return "" }
+func (*moment) Type() string   { return "time" }
+func (*moment) String() string { return "" }
 
-func (m moment) Set(text string) error {
+// countFromClusterTime mends the moments that were given as so long ago.
+func countFromClusterTime(cmd *cobra.Command, client *api.Client) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if m, ok := flag.Value.(*moment); ok && m.relative {
+			*m.into, m.relative = timestamppb.New((*m.into).AsTime().Add(-ownOffset(cmd.Context(), client))), false
+		}
+	})
+}
+
+func (m *moment) Set(text string) error {
 	var ago duration
-	if ago.Set(text) == nil {
+	m.relative = ago.Set(text) == nil
+	if m.relative {
 		*m.into = timestamppb.New(time.Now().Add(-time.Duration(ago)))
 		return nil
 	}

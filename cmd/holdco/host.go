@@ -40,6 +40,9 @@ func drainCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if host.DrainObstacle != "" {
+				note(cmd, "%s", stranded(host))
+			}
 			return show(cmd, host, func(w io.Writer) { printHosts(w, []*api.Host{host}) })
 		}),
 	}
@@ -49,8 +52,23 @@ func drainCommand() *cobra.Command {
 	return cmd
 }
 
+// stranded says why a host is not being emptied.
+func stranded(host *api.Host) string {
+	return termtext.Line(fmt.Sprintf("Sandboxes on %s have nowhere to go, and work on there until they have: %s", host.Name, host.DrainObstacle))
+}
+
 func awaitDrained(cmd *cobra.Command, client *api.Client, host *api.Host) (*api.Host, error) {
-	for {
+	for told := ""; ; {
+		hosts, err := client.ListHosts(cmd.Context(), &emptypb.Empty{})
+		if err != nil {
+			return nil, err
+		}
+		for _, now := range hosts.Hosts {
+			if now.Name == host.Name && now.DrainObstacle != "" && now.DrainObstacle != told {
+				told = now.DrainObstacle
+				note(cmd, "%s", stranded(now))
+			}
+		}
 		reply, err := client.ListSandboxes(cmd.Context(), &emptypb.Empty{})
 		if err != nil {
 			return nil, err
@@ -98,12 +116,30 @@ func listHosts(cmd *cobra.Command, client *api.Client) error {
 	}
 	return show(cmd, reply.Hosts, func(w io.Writer) {
 		printHosts(w, reply.Hosts)
+		printFaults(w, reply.Hosts)
 		for _, host := range reply.Hosts {
 			for _, driver := range slices.Sorted(maps.Keys(host.Problems)) {
 				fmt.Fprintf(w, "\n%s\n", termtext.Line(fmt.Sprintf("%s has no %s driver: %s", host.Name, driver, host.Problems[driver])))
 			}
 		}
 	})
+}
+
+// printFaults says why each host that is up takes no sandboxes, or is not being emptied.
+func printFaults(w io.Writer, hosts []*api.Host) {
+	for _, host := range hosts {
+		if host.Fault != nil {
+			fmt.Fprintf(w, "\n%s\n", termtext.Line(host.Name+" takes no sandboxes: "+host.Fault.Reason))
+		}
+		for _, driver := range host.Drivers {
+			if driver.Failure != "" {
+				fmt.Fprintf(w, "\n%s\n", termtext.Line(fmt.Sprintf("%s can't start sandboxes with its %s driver: %s", host.Name, driver.Name, driver.Failure)))
+			}
+		}
+		if host.DrainObstacle != "" {
+			fmt.Fprintf(w, "\n%s\n", stranded(host))
+		}
+	}
 }
 
 func printHosts(w io.Writer, hosts []*api.Host) {

@@ -35,6 +35,11 @@ const (
 	Removing = "removing"
 	// Draining is how a ready host is shown while it is being emptied. It is never stored.
 	Draining = "draining"
+	// Silent and Unreachable are kinds of a ready host's fault, and Broken is for a driver's failure. They too are
+	// only shown as states.
+	Silent      = "silent"
+	Unreachable = "unreachable"
+	Broken      = "broken"
 )
 
 // The kinds of event by which a host says whether its record may lack some.

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"holdco/agent/gate"
 	"holdco/api"
@@ -38,7 +39,7 @@ type ruled struct {
 func (b *Bench) startRuled(t *testing.T, p *api.Profile) *ruled {
 	t.Helper()
 	r := &ruled{Box: b.Start(t, p), profile: p}
-	r.gate = gate.New(func(_ string, detail map[string]any) {
+	r.gate = gate.New(time.Now, func(_ string, detail map[string]any) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.events = append(r.events, detail)

@@ -1,0 +1,100 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"holdco/agent/driver"
+	"holdco/api"
+	"holdco/internal/clip"
+	"holdco/internal/rpc"
+	"holdco/internal/wire"
+)
+
+// This file tells whether a failed start was the host's doing or the sandbox's. The host tries a sandbox that has
+// worked before. If that fails too, its driver takes no more sandboxes until a trial passes.
+
+const (
+	retrialEvery = 5 * time.Second
+	maxFailure   = 2000
+)
+
+// driverBroken follows a start that has just failed. If it reports true, the servers have been told.
+func (a *Agent) driverBroken(ctx context.Context, name string) bool {
+	ds, failedAt := a.config.Drivers, time.Now()
+	// One trial at a time, which then answers for all the starts that failed before it began.
+	a.trying.Lock()
+	defer a.trying.Unlock()
+	report := ds.report(name)
+	if report == nil || a.tried[name].After(failedAt) {
+		return report.GetFailure() != ""
+	}
+	if report.GetFailure() != "" {
+		return true
+	}
+	a.tried[name] = time.Now()
+	err := a.trial(ctx, report)
+	if err == nil || ctx.Err() != nil {
+		return false
+	}
+	a.log.Error("this host can't start sandboxes, and takes none until it can", "driver", name, "cause", err)
+	cause := clip.New(maxFailure)
+	fmt.Fprint(cause, err)
+	ds.setFailure(name, cause.String())
+	_ = a.register(ctx) // keepDescribed tries again
+	a.loops.Go(func() { a.awaitRepair(report) })
+	return true
+}
+
+func (a *Agent) awaitRepair(report *api.Driver) {
+	for rpc.Sleep(a.life, retrialEvery) {
+		if a.trial(a.life, report) == nil {
+			a.log.Info("this host can start sandboxes again", "driver", report.GetName())
+			a.config.Drivers.setFailure(report.GetName(), "")
+			nudge(a.changed)
+			return
+		}
+	}
+}
+
+// trial returns what is wrong with the host, or nil if it finds nothing.
+func (a *Agent) trial(ctx context.Context, report *api.Driver) error {
+	name := report.GetName()
+	for _, dir := range []string{a.config.Folder.Path(sandboxesDir, name), a.config.Folder.Path("images")} {
+		if err := checkWritable(dir); err != nil {
+			return fmt.Errorf("%w; give the agent room and the right to write in %s", err, dir)
+		}
+	}
+	if a.config.Builtin != "" {
+		if _, err := os.Stat(a.config.Builtin); err != nil {
+			return fmt.Errorf("%w; install holdco again", err)
+		}
+	}
+	var files *driver.Image
+	if !slices.Contains(report.GetImages(), wire.HostImage) {
+		var err error
+		if files, err = a.images.fetch(ctx, a.config.Drivers.provenImage(name), func(string) {}); err != nil {
+			return nil //nolint:nilerr // The image may have been removed, and then there is nothing to try.
+		}
+	}
+	if _, err := a.config.Drivers.all[name].Probe(ctx, files); !errors.Is(err, driver.ErrNeedsImage) {
+		return err
+	}
+	return nil
+}
+
+func checkWritable(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(dir, ".trial-")
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString("trial")
+	return errors.Join(err, file.Close(), os.Remove(file.Name()))
+}

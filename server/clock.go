@@ -1,0 +1,109 @@
+package server
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/emptypb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/internal/pki"
+	"holdco/internal/rpc"
+	"holdco/internal/wire"
+)
+
+// This file keeps the servers on one time, so that it goes on across an election whatever their machines' clocks say.
+
+const (
+	readClocksEvery = 2 * time.Second
+	readClockLimit  = 500 * time.Millisecond
+)
+
+// Now returns the cluster's time. Whatever is stored, or compared with what is stored, goes by it.
+func (s *Server) Now() time.Time { return s.clock.Now() }
+
+func (r replica) ReadClock(context.Context, *emptypb.Empty) (*wire.ClockReading, error) {
+	return &wire.ClockReading{Set: r.clock.IsSet(), Offset: durationpb.New(r.clock.Offset()), Time: timestamppb.New(r.Now())}, nil
+}
+
+// keepTime follows the leader's time, or on the leader steers it toward the servers' machines.
+func (s *Server) keepTime() {
+	for {
+		offsets := s.readClocks(s.life)
+		if s.term.Load() != nil {
+			s.clock.Steer(majorityOffset(slices.Collect(maps.Values(offsets)), len(s.seats())), readClocksEvery)
+		}
+		pause := readClocksEvery
+		if !s.clock.IsSet() {
+			pause = readClockLimit
+		}
+		if !rpc.Sleep(s.life, pause) {
+			return
+		}
+	}
+}
+
+// leadTime comes before a term's first change. A server that has only just started asks the others for the time.
+func (s *Server) leadTime(ctx context.Context) {
+	if !s.clock.IsSet() {
+		s.readClocks(ctx)
+	}
+	s.clock.Lead(lastPulse(s.state.View()).AsTime())
+}
+
+// readClocks returns how far ahead each server's machine is, of those that answer.
+func (s *Server) readClocks(ctx context.Context) map[string]time.Duration {
+	ctx, cancel := context.WithTimeout(ctx, readClockLimit)
+	defer cancel()
+	offsets := map[string]time.Duration{}
+	var mu sync.Mutex
+	var calls sync.WaitGroup
+	for _, seat := range s.seats() {
+		if string(seat.ID) == s.name {
+			continue
+		}
+		calls.Go(func() {
+			if reading := s.readClock(ctx, seat); reading.GetSet() {
+				mu.Lock()
+				defer mu.Unlock()
+				offsets[string(seat.ID)] = reading.GetOffset().AsDuration()
+			}
+		})
+	}
+	calls.Wait()
+	offsets[s.name] = s.clock.Offset()
+	return offsets
+}
+
+// readClock returns nil if the server does not answer.
+func (s *Server) readClock(ctx context.Context, seat raft.Server) *wire.ClockReading {
+	conn, err := s.peers.Get(pki.Peer{Role: pki.Server, Name: string(seat.ID)}, string(seat.Address))
+	if err != nil {
+		return nil
+	}
+	asked := time.Now()
+	reading, _ := wire.NewReplicaClient(conn).ReadClock(ctx, &emptypb.Empty{})
+	if _, leader := s.raft.LeaderWithID(); reading.GetSet() && (leader == seat.ID || !s.clock.IsSet()) {
+		s.clock.Follow(reading.GetTime().AsTime(), asked)
+	}
+	return reading
+}
+
+// majorityOffset returns how far a majority of the seats are ahead, or behind, at the least. One wrong clock
+// among three so moves nothing.
+func majorityOffset(offsets []time.Duration, seats int) time.Duration {
+	majority := seats/2 + 1
+	if len(offsets) < majority {
+		return 0
+	}
+	slices.Sort(offsets)
+	if ahead := offsets[len(offsets)-majority]; ahead > 0 {
+		return ahead
+	}
+	return min(offsets[majority-1], 0)
+}

@@ -1,0 +1,101 @@
+package server
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/rpc"
+	"holdco/internal/wire"
+)
+
+// This file empties the hosts that are drained or unreachable, as far as the other hosts have room. A sandbox
+// with nowhere to go stays where it is.
+
+// replanPause is the least time between two plans, each of which reads every sandbox.
+const replanPause = 200 * time.Millisecond
+
+func beingEmptied(host *api.Host) bool {
+	return host.GetDraining() || host.GetFault().GetKind() == wire.Unreachable
+}
+
+// ShouldMove reports whether a sandbox should leave its host, and has somewhere to go. Its owner calls Evacuate
+// at a good moment.
+func ShouldMove(view *fsm.View, sandbox *wire.Sandbox) bool {
+	return sandbox.GetCanMove() && live(sandbox.GetInfo()) && beingEmptied(fsm.Get[*api.Host](view, sandbox.GetInfo().GetHost()))
+}
+
+// Evacuate drafts the move that ShouldMove asks for.
+func Evacuate(tx *fsm.Tx, sandbox *wire.Sandbox) {
+	reason := "its host is being drained"
+	if fault := fsm.Get[*api.Host](tx.View, sandbox.GetInfo().GetHost()).GetFault(); fault.GetKind() == wire.Unreachable {
+		reason = fault.GetReason()
+	}
+	setSandboxState(tx, displaced(sandbox, true), wire.Moving, reason)
+}
+
+// planDrains names the sandboxes that other hosts have room for, and says for each host why any of its others must stay.
+func planDrains(view *fsm.View, now time.Time) (movers map[string]bool, obstacles map[string]string) {
+	hosts := slices.DeleteFunc(fsm.List[*api.Host](view, ""), func(host *api.Host) bool { return !beingEmptied(host) })
+	if len(hosts) == 0 {
+		return nil, nil
+	}
+	movers, obstacles = map[string]bool{}, map[string]string{}
+	room, rules := Room(view), guardrails(view, now)
+	elsewhere := func(sandbox *wire.Sandbox) *wire.Sandbox {
+		sandbox = proto.CloneOf(sandbox)
+		sandbox.Info.State, sandbox.LastHost = wire.Waiting, ""
+		return withRules(sandbox, rules)
+	}
+	var staying []*wire.Sandbox
+	for _, host := range hosts {
+		for _, sandbox := range sandboxesOn(view, host.GetName()) {
+			if sandbox.GetInfo().GetState() == wire.Moving {
+				room.Hold(elsewhere(sandbox))
+			} else if live(sandbox.GetInfo()) && sandbox.GetWiring().GetMovable() {
+				staying = append(staying, sandbox)
+			}
+		}
+	}
+	for _, sandbox := range staying {
+		if _, obstacle := room.Take([]*wire.Sandbox{elsewhere(sandbox)}); obstacle == "" {
+			movers[sandbox.GetInfo().GetName()] = true
+		} else {
+			obstacles[sandbox.GetInfo().GetHost()] = obstacle
+		}
+	}
+	return movers, obstacles
+}
+
+// markMovers keeps each sandbox's can_move as planDrains has it, for one term.
+func (s *Server) markMovers(ctx context.Context) {
+	// An earlier leader may have left marks, so the first plan is always stored.
+	for marked := true; ctx.Err() == nil; {
+		view := s.state.View()
+		movers, _ := planDrains(view, s.Now())
+		if marked || len(movers) > 0 {
+			if err := s.Update(ctx, func(tx *fsm.Tx) error { return mark(tx, movers) }); err != nil {
+				rpc.Sleep(ctx, time.Second)
+				continue
+			}
+		}
+		marked = len(movers) > 0
+		rpc.Sleep(ctx, replanPause)
+		_ = view.Wait(ctx) // which a change during the pause ends too
+	}
+}
+
+func mark(tx *fsm.Tx, movers map[string]bool) error {
+	for _, sandbox := range fsm.List[*wire.Sandbox](tx.View, "") {
+		if can := movers[sandbox.GetInfo().GetName()]; can != sandbox.GetCanMove() {
+			sandbox = proto.CloneOf(sandbox)
+			sandbox.CanMove = can
+			putSandbox(tx, sandbox)
+		}
+	}
+	return nil
+}

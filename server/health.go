@@ -1,0 +1,152 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/pki"
+	"holdco/internal/rpc"
+	"holdco/internal/tunnel"
+	"holdco/internal/wire"
+)
+
+// This file finds the faults of hosts that are not down: one that has gone silent, and one that other nodes can't
+// reach. A fault is kept in the host's row, where the scheduler and the owners of sandboxes read it.
+
+const reviewHostsEvery = 250 * time.Millisecond
+
+// reviewHosts keeps each host's fault up to date, for one term.
+func (s *Server) reviewHosts(t *term) {
+	for rpc.Sleep(t.ctx, reviewHostsEvery) {
+		hosts := fsm.List[*api.Host](s.state.View(), "")
+		faults, due := t.contacts.review(hosts, time.Now())
+		for _, host := range due {
+			go s.probeHost(t, host)
+		}
+		hosts = slices.DeleteFunc(hosts, func(host *api.Host) bool { return faults[host.GetName()].reason == host.GetFault().GetReason() })
+		if len(hosts) == 0 {
+			continue
+		}
+		if err := s.storeFaults(t.ctx, hosts, faults); err != nil {
+			s.log.Debug("the hosts' faults were not stored", "error", err) // The next review tries again.
+		}
+	}
+}
+
+func (s *Server) probeHost(t *term, host *api.Host) {
+	config := s.identity.ClientTLS(pki.Peer{Role: pki.Agent, Name: host.GetName()}, pki.Tunnel)
+	t.contacts.probed(host, tunnel.Probe(t.ctx, config, host.GetAddress()), time.Now())
+}
+
+func (s *Server) storeFaults(ctx context.Context, hosts []*api.Host, faults map[string]hostFault) error {
+	err := s.Update(ctx, func(tx *fsm.Tx) error {
+		for _, seen := range hosts {
+			var stored *api.HostFault
+			if f, ok := faults[seen.GetName()]; ok {
+				stored = &api.HostFault{Kind: f.kind, Reason: f.reason, Since: timestamppb.New(tx.Now.Add(-f.age))}
+			}
+			if host := fsm.Get[*api.Host](tx.View, seen.GetName()); host != nil {
+				editHost(tx, host, func(host *api.Host) { host.Fault = stored })
+			}
+		}
+		return nil
+	})
+	for _, host := range hosts {
+		if f := faults[host.GetName()]; err == nil && f.kind == wire.Unreachable {
+			s.log.Warn("a host is unreachable, so it takes no sandboxes", "host", host.GetName(), "cause", f.reason)
+		}
+	}
+	return err
+}
+
+type hostFault struct {
+	kind, reason string
+	// age is how long ago it began.
+	age time.Duration
+}
+
+func silence(host string, age time.Duration) hostFault {
+	return hostFault{wire.Silent, fmt.Sprintf("host %s has stopped renewing its lease; check that its agent runs, and can reach the servers", host), age}
+}
+
+func unreachable(host *api.Host, from, cause string) hostFault {
+	return hostFault{kind: wire.Unreachable, reason: fmt.Sprintf("%s can't reach host %s at %s (%s); open that port to the other nodes, or correct its --advertise",
+		from, host.GetName(), host.GetAddress(), cause)}
+}
+
+// blameForTunnels picks, among hosts that the leader can reach, those to avoid so that no failing tunnel is left. It
+// takes first the host that has a part in the most. So one that can reach nobody does not condemn all the others.
+func blameForTunnels(hosts []*api.Host) map[string]hostFault {
+	type failure struct{ from, to *api.Host }
+	var failures []failure
+	for _, from := range hosts {
+		for _, address := range slices.Sorted(maps.Keys(from.GetCannotReach())) {
+			if i := slices.IndexFunc(hosts, func(to *api.Host) bool { return to != from && to.GetAddress() == address }); i >= 0 {
+				failures = append(failures, failure{from, hosts[i]})
+			}
+		}
+	}
+	faults := map[string]hostFault{}
+	for len(failures) > 0 {
+		parts := map[*api.Host]int{}
+		for _, f := range failures {
+			parts[f.from]++
+			parts[f.to]++
+		}
+		worst, example := failures[0].to, failures[0]
+		for _, f := range failures {
+			for _, host := range []*api.Host{f.to, f.from} {
+				if parts[host] > parts[worst] {
+					worst, example = host, f
+				}
+			}
+		}
+		faults[worst.GetName()] = unreachable(example.to, "host "+example.from.GetName(), example.from.GetCannotReach()[example.to.GetAddress()])
+		failures = slices.DeleteFunc(failures, func(f failure) bool { return f.from == worst || f.to == worst })
+	}
+	return faults
+}
+
+// shownState is a host's state as users see it, which tells apart the ready hosts that take no sandbox.
+func shownState(host *api.Host) string {
+	switch {
+	case host.GetState() != wire.Ready:
+		return host.GetState()
+	case host.GetFault() != nil:
+		return host.GetFault().GetKind()
+	case slices.ContainsFunc(host.GetDrivers(), func(d *api.Driver) bool { return d.GetFailure() != "" }):
+		return wire.Broken
+	case host.GetDraining():
+		return wire.Draining
+	}
+	return wire.Ready
+}
+
+// Trouble says what keeps a running sandbox from working, or from reaching the sandboxes on its routes, for which
+// a host is to blame. The fault is nil if nothing does.
+func Trouble(view *fsm.View, sandbox *wire.Sandbox) *api.HostFault {
+	host := fsm.Get[*api.Host](view, sandbox.GetInfo().GetHost())
+	if host.GetFault().GetKind() == wire.Silent {
+		return host.GetFault()
+	}
+	for _, route := range sandbox.GetWiring().GetRoutes() {
+		far := fsm.Get[*api.Host](view, fsm.Get[*wire.Sandbox](view, route.GetSandbox()).GetInfo().GetHost())
+		if far == nil || far == host {
+			continue
+		}
+		if far.GetFault().GetKind() == wire.Unreachable {
+			return far.GetFault()
+		}
+		if cause, fails := host.GetCannotReach()[far.GetAddress()]; fails {
+			return &api.HostFault{Kind: wire.Unreachable, Reason: unreachable(far, "host "+host.GetName(), cause).reason}
+		}
+	}
+	return nil
+}
