@@ -129,7 +129,7 @@ func (b *books) bringBack() {
 		goal.State, goal.Note, goal.UpdatedAt = taskCancelled, "The Board has given a new task.", b.stamp()
 	}
 	f.State, f.Outcome, f.Reason, f.EndedAt, f.BoardPack, f.Git = firmQueued, "", "", nil, "", nil
-	f.ClockUsed, f.Reminded, f.Reminders = nil, false, 0
+	f.ClockUsed, f.Reminded, f.Reminders, f.ShortHanded = nil, false, 0, ""
 	if cluster := b.cluster(); cluster != nil {
 		cluster.Sandbox = nil
 		b.doubtSite()
@@ -137,7 +137,7 @@ func (b *books) bringBack() {
 	b.step("kickoff", boardID, "The Board brings %s back", company(b.spec))
 	for _, w := range b.workers() {
 		unblock(w)
-		w.Sandbox, w.ShortContext, w.EmptyReplies = nil, "", 0
+		w.Sandbox, w.ShortContext, w.EmptyReplies, w.CutOff, w.AwaySince = nil, "", 0, "", nil
 		if w.Turn != nil {
 			w.Turn.Failures, w.Turn.RetryAt = 0, nil
 		}

@@ -166,7 +166,7 @@ func (b *books) midTurn() []*rows.Worker {
 
 // checkpointBy returns when a checkpoint stops waiting for turns, if one does wait.
 func (b *books) checkpointBy() []time.Time {
-	if !b.awaitsCheckpoint() || b.lineage().Overdue {
+	if !b.awaitsCheckpoint() || b.lineage().Overdue || b.firm.HeldSince != nil {
 		return nil
 	}
 	return []time.Time{b.lineage().AwaitedSince.AsTime().Add(checkpointPatience)}

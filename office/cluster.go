@@ -177,19 +177,21 @@ func (b *books) clusterChanged(c SandboxChanged) {
 	row := b.ownCluster()
 	// The end of a node's log is the evidence, so it is kept at more length than other failures.
 	const maxLog = 8000
-	box, was := &rows.Sandbox{State: c.State, Reason: strings.ToValidUTF8(c.Reason[:min(len(c.Reason), maxLog)], ""),
-		Host: c.Host, Driver: c.Driver, Isolation: c.Isolation}, row.Sandbox
+	box, was := c.row(strings.ToValidUTF8(c.Reason[:min(len(c.Reason), maxLog)], "")), row.Sandbox
 	if proto.Equal(box, was) {
 		return
 	}
 	b.noteLoss(was, box)
+	if !b.ended() {
+		b.noteTrouble("The cluster's sandbox", was, box, c.SilentSince)
+	}
 	row.Sandbox = box
 	switch {
 	case box.State == "failed" && b.ended():
 		row.Sandbox = nil
 	case box.State == "failed":
 		b.end(OutcomeInfrastructure, "The cluster's sandbox failed: "+box.Reason)
-	case b.ended():
+	case b.ended(), stillUp(was, box):
 	case up(box):
 		b.step("sandbox", officeID, "The cluster is up on host %s (%s)", box.Host, box.Driver)
 		b.doubtSite()

@@ -91,10 +91,10 @@ func (c Fork) apply(b *books) (Result, error) {
 			chargeEstimate(w, flight) // Any more that it costs is on the parent's bill.
 		}
 		w.Flights = nil
-		for _, g := range w.Grants {
-			if g.ExpiresAt != nil {
-				g.ExpiresAt = timestamppb.New(g.ExpiresAt.AsTime().Add(b.now.Sub(then)))
-			}
+		postponeWorker(w, b.now.Sub(then))
+		shift(&w.AwaySince, b.now.Sub(then))
+		if w.AwaySince == nil && len(w.Grants) > 0 { // They stand still until it has a sandbox.
+			w.AwaySince = b.stamp()
 		}
 		if b.roleOf(w).model.String() != after.roleOf(w).model.String() {
 			unblock(w)

@@ -122,6 +122,9 @@ func (b *books) revoke(by string, w *rows.Worker, a revokeArgs) (string, error) 
 
 // expireGrants sends no mail, which would spend tokens on a worker that may need nothing.
 func (b *books) expireGrants(w *rows.Worker) {
+	if w.AwaySince != nil { // It gets that time back.
+		return
+	}
 	for _, g := range w.Grants {
 		if b.due(g.ExpiresAt) {
 			b.step("revoke", officeID, "%s's %s has expired", w.Name, describe(g.Resource, g.Level)).on(g.Request, w.Id)

@@ -55,6 +55,9 @@ func (c AdmitModel) apply(b *books) (Result, error) {
 	if b.flightsCouldExhaust(w) {
 		return Result{}, ErrMustWait
 	}
+	if b.firm.State == firmRunning && b.facilityWait() != "" || w.Sandbox.GetTrouble() != "" {
+		return Result{}, ErrNoHost
+	}
 	if len(w.Flights) >= 2*maxFlights {
 		oldest := slices.IndexFunc(w.Flights, (*rows.Flight).GetCharged)
 		w.Flights = slices.Delete(w.Flights, oldest, oldest+1)
@@ -178,7 +181,7 @@ func flightDeadlines(w *rows.Worker) (times []time.Time) {
 // reviewMoney writes off a worker's old requests, and stops it if it has run out.
 func (b *books) reviewMoney(w *rows.Worker) {
 	for _, f := range inFlight(w) {
-		if !b.now.Before(writeOffAt(f)) {
+		if w.AwaySince == nil && !b.now.Before(writeOffAt(f)) {
 			b.writeOff(w, f)
 		}
 	}

@@ -58,6 +58,8 @@ var (
 	ErrBudgetSpent = errors.New("budget spent")
 	// ErrHeld turns away a model request while the firm is paused, or the worker is stopped.
 	ErrHeld = errors.New("on hold")
+	// ErrNoHost makes a model request wait while its worker can't reach git or the cluster.
+	ErrNoHost = errors.New("the firm waits for a host")
 	// ErrNoTurn answers BeginTurn for a worker that has nothing to do, or may not work.
 	ErrNoTurn = errors.New("no turn is due")
 	// ErrNoFirm answers any command but Kickoff where there are no rows.

@@ -65,11 +65,12 @@ func (b *books) conclude(outcome, reason string) {
 }
 
 func (b *books) end(outcome, reason string) {
-	outcome, reason = b.blameProvider(outcome, reason)
+	outcome, reason = b.blameHosts(b.blameProvider(outcome, reason))
 	if op := b.operative(); op != nil && underContract(op) {
 		b.noteCutShort(op)
 	}
 	b.stopClock()
+	b.firm.HeldSince = nil
 	b.dropCheckpoint()
 	b.firm.State, b.firm.Outcome, b.firm.Reason, b.firm.EndedAt = firmEnded, outcome, reason, b.stamp()
 	b.firm.Closing, b.firm.PausedBy, b.firm.PauseReason, b.firm.BudgetRequest, b.firm.Unanswered = "", "", "", nil, nil
@@ -122,6 +123,7 @@ func (b *books) review() {
 	if b.ended() || b.firm.State == firmQueued {
 		return
 	}
+	b.reviewHosts()
 	for _, w := range b.workers() {
 		b.expireGrants(w)
 		b.reviewMoney(w)
@@ -138,6 +140,7 @@ func (b *books) review() {
 func (b *books) reviewOutcome() {
 	running := b.setClock()
 	late := running && !b.now.Before(b.deadline())
+	giveUp, hire := b.roomPatience()
 	switch {
 	case b.firm.Closing != "" && (late || b.operative().Standing == left || b.overCap() != ""):
 		if b.firm.Closing == OutcomeGoalMet {
@@ -150,6 +153,8 @@ func (b *books) reviewOutcome() {
 		b.conclude(OutcomeGoalMet, b.goalReason())
 	case b.overCap() != "":
 		b.end(OutcomeCapped, b.capReason())
+	case hire != nil && !b.now.Before(giveUp):
+		b.end(OutcomeInfrastructure, hire.Name+"'s sandbox has found no host: "+hire.Sandbox.Reason)
 	case !running:
 	case late:
 		b.end(OutcomeTimedOut, "the time limit of "+span(timeLimit(b.spec))+" has passed")
@@ -204,12 +209,18 @@ func NextTick(s State) time.Time {
 	if b.firm.ClockSince != nil {
 		times = append(times, b.deadline())
 	}
+	if giveUp, hire := b.roomPatience(); hire != nil {
+		times = append(times, giveUp)
+	}
 	if since := b.firm.IdleSince; since != nil {
 		times = append(times, since.AsTime().Add(idleGrace))
 	}
 	for _, w := range b.workers() {
 		if at := w.Turn.GetRetryAt(); at != nil {
 			times = append(times, at.AsTime())
+		}
+		if w.AwaySince != nil {
+			continue
 		}
 		for _, g := range w.Grants {
 			if g.ExpiresAt != nil {

@@ -145,6 +145,16 @@ func (b *books) roleRules(w *rows.Worker, r role) []*api.Rule {
 type SandboxChanged struct {
 	Sandbox                                string
 	State, Reason, Host, Driver, Isolation string
+	// Trouble is what a host does wrong to it while it runs. SilentSince is set if that host has stopped answering.
+	Trouble     string
+	SilentSince time.Time
+	// Displaced says that it is being replaced by a host's doing.
+	Displaced bool
+}
+
+func (c SandboxChanged) row(reason string) *rows.Sandbox {
+	return &rows.Sandbox{State: c.State, Reason: reason, Host: c.Host, Driver: c.Driver, Isolation: c.Isolation,
+		Trouble: failureText(c.Trouble), Silent: !c.SilentSince.IsZero(), Displaced: c.Displaced}
 }
 
 func (c SandboxChanged) apply(b *books) (Result, error) {
@@ -163,16 +173,18 @@ func (c SandboxChanged) apply(b *books) (Result, error) {
 		}
 		slot, what = &w.Sandbox, w.Name+"'s sandbox"
 	}
-	box := &rows.Sandbox{State: c.State, Reason: failureText(c.Reason), Host: c.Host, Driver: c.Driver, Isolation: c.Isolation}
-	if proto.Equal(box, *slot) {
+	box, was := c.row(failureText(c.Reason)), *slot
+	if proto.Equal(box, was) {
 		return Result{}, nil
 	}
-	if was := *slot; up(was) && !up(box) && box.State != "failed" {
+	if up(was) && !up(box) && box.State != "failed" {
 		b.step("sandbox", officeID, "%s is no longer on host %s, and is being replaced", what, was.Host)
 	}
-	b.noteLoss(*slot, box)
+	b.noteLoss(was, box)
+	b.noteTrouble(what, was, box, c.SilentSince)
 	*slot = box
 	switch {
+	case stillUp(was, box):
 	case up(box):
 		b.step("sandbox", officeID, "%s is up on host %s (%s)", what, box.Host, box.Driver)
 		if c.Sandbox == GitPlace {
@@ -206,6 +218,9 @@ func (b *books) noteLoss(was, now *rows.Sandbox) {
 }
 
 func up(box *rows.Sandbox) bool { return box.GetState() == "running" }
+
+// stillUp reports whether a sandbox runs where it did, so that only its trouble can have changed.
+func stillUp(was, now *rows.Sandbox) bool { return up(was) && up(now) && was.Host == now.Host }
 
 // held reports whether a sandbox waits for a known reason, and not just for its turn.
 func held(box *rows.Sandbox) bool { return box.GetState() == "waiting" && box.GetReason() != "" }

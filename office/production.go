@@ -54,6 +54,7 @@ func (c Pushed) apply(b *books) (Result, error) {
 		}
 	}
 	b.progress()
+	w.CutOff = ""
 	b.notePush(w, c, b.step("push", w.Id, "%s pushes %s", w.Name, strings.Join(refs, ", ")))
 	return Result{}, nil
 }

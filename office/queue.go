@@ -33,7 +33,7 @@ func (c Admit) apply(b *books) (Result, error) {
 		if b.firm.Reason != "" {
 			b.step("queue", officeID, "The fleet has room, and the firm starts")
 		}
-		b.firm.State, b.firm.Reason = firmStarting, ""
+		b.firm.State, b.firm.Reason, b.firm.HaltedSeen, b.firm.HeldSince = firmStarting, "", nil, nil
 		if b.ceo().Turns == 0 { // and not a firm that is brought back
 			b.firm.StartedAt = b.stamp()
 		}

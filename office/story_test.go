@@ -64,9 +64,10 @@ func TestStories(t *testing.T) {
 
 type story struct {
 	*officetest.Firm
-	t     *testing.T
-	told  uint64
-	turns map[string]uint64
+	t      *testing.T
+	told   uint64
+	turns  map[string]uint64
+	halted time.Duration
 }
 
 func baseSpec() *api.FirmSpec {
@@ -195,6 +196,10 @@ func (s *story) run(verb, who string, args []byte) (string, error) {
 		return report(s, args, office.ClusterSiteSeen{})
 	case "orders":
 		return s.orders(), nil
+	case "halt":
+		return s.halt(who)
+	case "silent":
+		return s.do(office.SandboxChanged{Sandbox: who, State: "running", Host: "a", Trouble: "host a is silent", SilentSince: s.Now.Add(-5 * time.Second)})
 	case "cancel":
 		return s.do(office.Cancel{})
 	case "wait":
@@ -214,6 +219,16 @@ func (s *story) run(verb, who string, args []byte) (string, error) {
 		call.Upload = blobOf(path)
 	}
 	return s.do(call)
+}
+
+// halt lets time pass with no command, as when the cluster has no leader.
+func (s *story) halt(length string) (string, error) {
+	d, err := time.ParseDuration(length)
+	s.check(err)
+	_, err = s.Do(office.Halted{Total: s.halted})
+	s.check(err)
+	s.Now, s.halted = s.Now.Add(d), s.halted+d
+	return s.do(office.Halted{Total: s.halted})
 }
 
 func (s *story) found(changes []byte, staffed bool) error {

@@ -99,6 +99,7 @@ func updateTask(c call, a updateArgs) (string, error) {
 	}
 	if t.State == taskDone {
 		c.progress()
+		c.caller.CutOff = ""
 	}
 	others := slices.DeleteFunc([]string{t.Assigner, t.Assignee}, func(id string) bool { return id == c.caller.Id })
 	l := letter{to: slices.Compact(others), subject: fmt.Sprintf("Task %s is %s: %s", t.Id, t.State, t.Title), body: cmp.Or(a.Note, "No note.")}

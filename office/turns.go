@@ -17,7 +17,7 @@ func (b *books) hasTurn(w *rows.Worker) bool {
 	if b.firm.GetState() != firmRunning || b.paused() || b.wiping() || !b.hasWork(w) || b.firm.Closing != "" && w.Standing != debriefing {
 		return false
 	}
-	return up(w.Sandbox) && w.Turn.GetRetryAt() == nil && (!w.Refit && !b.awaitsCheckpoint() || w.Turn.GetRunning())
+	return usable(w.Sandbox) && b.facilityWait() == "" && w.Turn.GetRetryAt() == nil && (!w.Refit && !b.awaitsCheckpoint() || w.Turn.GetRunning())
 }
 
 // hasWork reports whether a worker will take a turn without anyone's help.
@@ -75,6 +75,8 @@ type EndTurn struct {
 	Failure string
 	// Unsaved says why the worker's files were not checkpointed, if they weren't.
 	Unsaved string
+	// CutOff says why a connection to git or the cluster failed during the turn, if one did.
+	CutOff string
 }
 
 func (c EndTurn) apply(b *books) (Result, error) {
@@ -84,6 +86,10 @@ func (c EndTurn) apply(b *books) (Result, error) {
 	}
 	if b.noteSaved(w, c.Unsaved == ""); c.Unsaved != "" {
 		b.step("turn", officeID, "%s's files were not saved, so a move would lose this turn's: %s", w.Name, failureText(c.Unsaved))
+	}
+	if c.CutOff != "" {
+		w.CutOff, w.Turn.Excused = failureText(c.CutOff), true
+		b.step("turn", officeID, "%s was cut off during the turn: %s", w.Name, w.CutOff).on("", w.Id)
 	}
 	if c.Failure != "" && w.Turn.AccountFault != "" && !w.Turn.Excused {
 		b.pause(PausedByProvider, w.Turn.AccountFault)

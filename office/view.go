@@ -61,18 +61,14 @@ func (b *books) reason() string {
 		return "it ends once the operative has debriefed"
 	case b.waitsForBoard():
 		return "it waits for The Board"
+	case b.firm.HeldSince != nil:
+		return b.hostWait()
 	case b.throttled() != nil:
 		return b.waitsFor(b.throttled())
 	}
-	if box := b.cluster().GetSandbox(); held(box) {
-		return "the cluster's sandbox waits: " + box.Reason
-	}
-	if held(b.firm.Git) {
-		return "the git sandbox waits: " + b.firm.Git.Reason
-	}
 	for _, w := range b.workers() {
 		if w.Standing != left && held(w.Sandbox) {
-			return w.Name + "'s sandbox waits: " + w.Sandbox.Reason
+			return sandboxWait(w.Name+"'s sandbox", w.Sandbox)
 		}
 	}
 	return ""

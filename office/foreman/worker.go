@@ -41,11 +41,14 @@ type worker struct {
 	pulse   pulse
 	reply   replyCalls
 	blocked blockedSites
+	// cutOff says why a route has failed since the present turn began, if one has.
+	cutOff atomic.Pointer[string]
 }
 
 func (s servers) attendWorker(box agent.Sandbox) agent.Attendance {
 	w := &worker{servers: s, box: box}
-	return agent.Attendance{Run: w.run, Serve: w.serve, Roots: playbookIdentity().roots, Ask: w.ask, Meter: watchedMeter{meter{w}, &w.pulse}}
+	return agent.Attendance{Run: w.run, Serve: w.serve, Roots: playbookIdentity().roots, Ask: w.ask, Meter: watchedMeter{meter{w}, &w.pulse},
+		RouteFailed: func(cause string) { w.cutOff.Store(&cause) }}
 }
 
 // run gives the worker its turns. One that is cut short by the end of ctx is not ended, so the office
@@ -97,9 +100,13 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 		w.blocked.take() // The turn's prompt says where those requests stand by now.
 		w.recordDecisions(turn.GetDecided())
 		end := &desk.TurnEnd{Sandbox: w.box.Placement, Number: turn.GetNumber()}
+		w.cutOff.Store(nil)
 		var err error
 		if end.Failure, err = driver.play(ctx, brief, turn); err != nil {
 			return
+		}
+		if cause := w.cutOff.Load(); cause != nil {
+			end.CutOff = text(*cause)
 		}
 		if end.Checkpoint, end.Unsaved, err = w.save(ctx, guest, saved); err != nil {
 			return

@@ -63,7 +63,7 @@ func (b board) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerStream
 	}
 	for scan := detect.New(); ; filter.Since = filter.GetUntil() {
 		if r.GetFollow() {
-			filter.Until = timestamppb.New(slices.MaxFunc([]time.Time{time.Now().Add(-followLag), filter.GetSince().AsTime()}, time.Time.Compare))
+			filter.Until = timestamppb.New(slices.MaxFunc([]time.Time{b.engine.Now().Add(-followLag), filter.GetSince().AsTime()}, time.Time.Compare))
 		}
 		behind, err := b.engine.ReadEvents(ctx, filter, func(event *api.Event) error {
 			known = known || event.GetFirm() == name

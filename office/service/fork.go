@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -31,7 +30,7 @@ func (f firm) heirlooms() []*fsm.Row {
 
 // checkpoint stores the firm as it is in f's view, if a checkpoint is due.
 func (s *service) checkpoint(ctx context.Context, f firm) error {
-	due := office.DueCheckpoint(f, time.Now())
+	due := office.DueCheckpoint(f, s.engine.Now())
 	if due == nil {
 		return nil
 	}

@@ -5,7 +5,6 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -44,7 +43,7 @@ func (d frontDesk) Authorize(ctx context.Context, r *desk.Login) (*desk.Level, e
 	if err != nil || !hmac.Equal([]byte(r.GetPassword()), []byte(v.gitPassword(r.GetWorker()))) {
 		return &desk.Level{}, err
 	}
-	return &desk.Level{Authentic: true, Level: office.GitLevel(v, r.GetWorker(), time.Now())}, nil
+	return &desk.Level{Authentic: true, Level: office.GitLevel(v, r.GetWorker(), d.engine.Now())}, nil
 }
 
 // gitReport applies, once, what the host of a firm's git reports. The command may refer to blob.

@@ -16,9 +16,11 @@ import (
 // Lead tends each firm until it is archived, and conducts each sweep until it has ended.
 func (s *service) Lead(ctx context.Context) {
 	defer s.limiters.Clear() // They would be out of date by the next term.
+	defer s.slowCommits.Clear()
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	loops.Go(func() { s.admit(ctx) })
+	loops.Go(func() { s.forEach(ctx, whileFirmsRun, func(ctx context.Context, _ string) { s.engine.KeepPulse(ctx) }) })
 	loops.Go(func() { s.keepFiling(ctx) })
 	loops.Go(func() { s.forEach(ctx, unendedSweeps, s.conduct) })
 	s.forEach(ctx, liveFirms, s.tend)
@@ -61,11 +63,13 @@ func (s *service) forEach(ctx context.Context, list func(*fsm.View) []string, lo
 // tend tells a firm's rules of what happens outside them: its secrets, its sandboxes' states, its site's answer,
 // and the time. It keeps nothing, so any leader can take over.
 func (s *service) tend(ctx context.Context, name string) {
+	defer s.slowCommits.Delete(name)
 	for ctx.Err() == nil {
 		f := firm{s.engine.State().View(), name}
 		f.head() // reading a row is what makes Wait watch it
+		server.RecordedHalts(f.view)
 		for _, sandbox := range f.sandboxes() {
-			server.ShouldMove(f.view, sandbox)
+			server.Trouble(f.view, sandbox)
 		}
 		if err := cmp.Or(s.followSecrets(ctx, f), s.review(ctx, f), s.checkpoint(ctx, f), s.archive(ctx, f)); err != nil {
 			if rpc.Sleep(ctx, time.Second) {
@@ -75,7 +79,7 @@ func (s *service) tend(ctx context.Context, name string) {
 		}
 		waiting, cancel := ctx, func() {}
 		if next := office.NextTick(f); !next.IsZero() {
-			waiting, cancel = context.WithDeadline(ctx, next)
+			waiting, cancel = context.WithTimeout(ctx, next.Sub(s.engine.Now()))
 		}
 		_ = f.view.Wait(waiting) // a change and the time call for the same
 		cancel()

@@ -27,12 +27,23 @@ type limiters struct{ sync.Map }
 
 func limiterKey(m office.Model) string { return m.Host + "/" + m.Name }
 
-func (all *limiters) of(view *fsm.View, m office.Model) *limiter.Limiter {
-	l, ok := all.Load(limiterKey(m))
+func (s *service) limiterOf(view *fsm.View, m office.Model) *limiter.Limiter {
+	l, ok := s.limiters.Load(limiterKey(m))
 	if !ok {
-		l, _ = all.LoadOrStore(limiterKey(m), limiter.New(fsm.Get[*desk.Backoff](view, limiterKey(m)).GetUntil().AsTime()))
+		until := fsm.Get[*desk.Backoff](view, limiterKey(m)).GetUntil().AsTime()
+		l, _ = s.limiters.LoadOrStore(limiterKey(m), limiter.New(s.byOwnClock(until)))
 	}
 	return l.(*limiter.Limiter)
+}
+
+// byOwnClock turns a time of the cluster's into one for a limiter, which goes by time.Now.
+func (s *service) byOwnClock(t time.Time) time.Time {
+	left := t.Sub(s.engine.Now())
+	return time.Now().Add(left)
+}
+
+func (s *service) backoffUntil(own time.Time) *desk.Backoff {
+	return &desk.Backoff{Until: timestamppb.New(s.engine.Now().Add(time.Until(own)))}
 }
 
 func (d frontDesk) AdmitModel(ctx context.Context, r *desk.Admission) (*emptypb.Empty, error) {
@@ -81,7 +92,7 @@ func (d frontDesk) pace(ctx context.Context, p *wire.Placement) error {
 	if err != nil {
 		return err
 	}
-	l := d.limiters.of(v.view, office.ModelOf(v, v.place))
+	l := d.limiterOf(v.view, office.ModelOf(v, v.place))
 	if l.Try() {
 		return nil
 	}
@@ -105,13 +116,14 @@ func (d frontDesk) hear(ctx context.Context, r *desk.Settlement) *desk.Backoff {
 	if err != nil {
 		return nil
 	}
-	went := office.AdmittedAt(v, v.place, r.GetId())
-	switch l := d.limiters.of(v.view, office.ModelOf(v, v.place)); {
-	case went.IsZero():
+	admitted := office.AdmittedAt(v, v.place, r.GetId())
+	went := d.byOwnClock(admitted)
+	switch l := d.limiterOf(v.view, office.ModelOf(v, v.place)); {
+	case admitted.IsZero():
 	case r.GetThrottled() && r.GetStatus() != http.StatusTooManyRequests && r.GetStatus() != http.StatusPaymentRequired:
-		return &desk.Backoff{Until: timestamppb.New(l.MetOutage(went, r.GetRetryAfter().AsDuration()))}
+		return d.backoffUntil(l.MetOutage(went, r.GetRetryAfter().AsDuration()))
 	case r.GetThrottled():
-		return &desk.Backoff{Until: timestamppb.New(l.TurnedAway(went, r.GetRetryAfter().AsDuration()))}
+		return d.backoffUntil(l.TurnedAway(went, r.GetRetryAfter().AsDuration()))
 	case r.GetFailure() == "" || r.GetOutput() > 0:
 		l.Served(went)
 	}

@@ -58,9 +58,9 @@ func (d *draft) furnish() error {
 			if err := server.AddSandbox(d.tx, name, d.name, place.Profile, d.wiring(place)); err != nil {
 				return d.failPlace(place, err)
 			}
-		case !place.InTurn && server.ShouldMove(d.view, sandbox):
+		case server.ShouldMove(d.view, sandbox) && (!place.InTurn || d.strandedInTurn(sandbox)):
 			server.Rewire(d.tx, sandbox, d.wiring(place))
-			server.Move(d.tx, d.sandbox(place.Name), "its host is being drained")
+			server.Evacuate(d.tx, d.sandbox(place.Name))
 		case sandbox.GetInfo().GetState() != wire.Deleting: // as that of an earlier firm of this name may be
 			server.Rewire(d.tx, sandbox, d.wiring(place))
 		}
@@ -78,6 +78,12 @@ func (d *draft) furnish() error {
 		}
 	}
 	return nil
+}
+
+// strandedInTurn reports whether a worker's turn can't end where it is, because its host's tunnels fail.
+func (f firm) strandedInTurn(sandbox *wire.Sandbox) bool {
+	host := fsm.Get[*api.Host](f.view, sandbox.GetInfo().GetHost())
+	return host.GetFault().GetKind() == wire.Unreachable && server.Trouble(f.view, sandbox) != nil
 }
 
 // refit replaces a worker's sandbox between turns, for what a sandbox gets only at its start.
@@ -143,7 +149,8 @@ func (d *draft) wiringOf(place office.Place) *wire.Wiring {
 // observe tells the rules how the firm's sandboxes are.
 func (d *draft) observe() error {
 	for _, place := range office.Places(d.firm, d.tx.Now) {
-		info := d.sandbox(place.Name).GetInfo()
+		sandbox := d.sandbox(place.Name)
+		info := sandbox.GetInfo()
 		if obstacle := d.live().GetObstacle(); info == nil && obstacle != "" {
 			info = &api.Sandbox{State: wire.Waiting, Reason: obstacle}
 		}
@@ -151,7 +158,7 @@ func (d *draft) observe() error {
 			continue
 		}
 		seen := office.SandboxChanged{Sandbox: place.Name, State: info.GetState(), Reason: info.GetReason(),
-			Host: info.GetHost(), Driver: info.GetDriver(), Isolation: info.GetIsolation()}
+			Host: info.GetHost(), Driver: info.GetDriver(), Isolation: info.GetIsolation(), Displaced: sandbox.GetDisplaced()}
 		ready, failure := d.head().GetGitReady(), d.head().GetGitFailure()
 		if place.Name == office.ClusterPlace {
 			ready, failure = d.head().GetClusterReady(), d.head().GetClusterFailure()
@@ -160,10 +167,24 @@ func (d *draft) observe() error {
 			seen.State, seen.Reason = wire.Failed, failure
 		} else if place.Worker == "" && seen.State == wire.Running && ready != wire.PlacementOf(info).Key() {
 			seen.State = wire.Starting
+		} else if seen.State == wire.Running && d.awaitsFiles(place, info) {
+			seen.State = wire.Starting
+		}
+		if trouble := server.Trouble(d.view, sandbox); trouble != nil {
+			seen.Trouble = trouble.GetReason()
+			if trouble.GetKind() == wire.Silent {
+				seen.SilentSince = trouble.GetSince().AsTime()
+			}
 		}
 		if _, err := d.apply(seen); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// awaitsFiles reports whether a worker's saved files have yet to be restored to its sandbox.
+func (f firm) awaitsFiles(place office.Place, info *api.Sandbox) bool {
+	saved := fsm.Get[*desk.Checkpoint](f.view, f.name+"/"+place.Name)
+	return saved != nil && saved.GetHolder() != wire.PlacementOf(info).Key()
 }

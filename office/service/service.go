@@ -43,6 +43,8 @@ type service struct {
 	limiters limiters
 	// writing has the changes to a firm take turns, which saves them from being drafted again.
 	writing [256]sync.Mutex
+	// slowCommits holds, by firm, how long its last commit took, if that was slow.
+	slowCommits sync.Map
 	// wideScans counts the calls that look for findings in the whole record.
 	wideScans atomic.Int32
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"hash/crc32"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -93,6 +94,7 @@ func (s *service) change(ctx context.Context, name string, reply proto.Message, 
 	turn := &s.writing[crc32.ChecksumIEEE([]byte(name))%uint32(len(s.writing))]
 	turn.Lock()
 	defer turn.Unlock()
+	var drafted time.Time
 	run := func(tx *fsm.Tx) error {
 		d := &draft{firm: firm{tx.View, name}, tx: tx}
 		if d.head() == nil {
@@ -100,7 +102,13 @@ func (s *service) change(ctx context.Context, name string, reply proto.Message, 
 				return err
 			}
 		}
+		if err := s.makeUpForHalts(d); err != nil {
+			return err
+		}
 		if err := write(d); err != nil {
+			return err
+		}
+		if err := s.makeUpForSlowCommits(d); err != nil {
 			return err
 		}
 		if err := d.furnish(); err != nil {
@@ -108,13 +116,20 @@ func (s *service) change(ctx context.Context, name string, reply proto.Message, 
 		}
 		if head := d.head(); head != nil && !tx.Empty() {
 			d.setHead(head)
+			drafted = time.Now()
 		}
 		return nil
 	}
+	var err error
 	if reply == nil {
-		return statusOf(s.engine.Update(ctx, run))
+		err = s.engine.Update(ctx, run)
+	} else {
+		err = s.engine.UpdateOnce(ctx, reply, run)
 	}
-	return statusOf(s.engine.UpdateOnce(ctx, reply, run))
+	if err == nil && !drafted.IsZero() {
+		s.noteCommit(name, time.Since(drafted))
+	}
+	return statusOf(err)
 }
 
 // statusOf gives an error of the rules its gRPC code.
@@ -126,7 +141,7 @@ func statusOf(err error) error {
 		return status.Error(codes.InvalidArgument, err.Error())
 	case errors.Is(err, office.ErrBudgetSpent), errors.Is(err, office.ErrHeld):
 		return status.Error(codes.ResourceExhausted, err.Error())
-	case errors.Is(err, office.ErrMustWait):
+	case errors.Is(err, office.ErrMustWait), errors.Is(err, office.ErrNoHost):
 		return status.Error(codes.Aborted, err.Error())
 	case refused, errors.Is(err, office.ErrNoFirm):
 		return status.Error(codes.FailedPrecondition, err.Error())

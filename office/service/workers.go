@@ -3,7 +3,6 @@ package service
 import (
 	"context"
 	"errors"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -101,7 +100,8 @@ func (d frontDesk) EndTurn(ctx context.Context, r *desk.TurnEnd) (*emptypb.Empty
 		if r.GetCheckpoint() != nil {
 			draft.setCheckpoint(v.place, r.GetCheckpoint())
 		}
-		return draft.applyAndPauseSweep(office.EndTurn{Worker: v.place, Turn: r.GetNumber(), Failure: r.GetFailure(), Unsaved: r.GetUnsaved()})
+		return draft.applyAndPauseSweep(office.EndTurn{Worker: v.place, Turn: r.GetNumber(), Failure: r.GetFailure(), Unsaved: r.GetUnsaved(),
+			CutOff: r.GetCutOff()})
 	})
 }
 
@@ -136,7 +136,7 @@ func (d frontDesk) CallTool(ctx context.Context, r *desk.ToolCall) (*desk.ToolRe
 		}
 		var result office.Result
 		err = call(v, func(c office.Command) (_ office.Result, err error) {
-			result, err = office.Apply(v, c, time.Now())
+			result, err = office.Apply(v, c, d.engine.Now())
 			return result, err
 		})
 		if err != nil || !reply.GetRefused() || len(result.Changes) == 0 {

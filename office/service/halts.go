@@ -1,0 +1,55 @@
+package service
+
+import (
+	"time"
+
+	"holdco/fsm"
+	"holdco/office"
+	"holdco/office/internal/desk"
+)
+
+// This file tells a firm's rules of the time that the servers have cost it.
+
+const (
+	// slowCommit is many times what a commit takes on a sound disk.
+	slowCommit = 100 * time.Millisecond
+	// maxSlowCommit keeps a longer wait, which is a halt of the whole cluster, from being made up for twice.
+	maxSlowCommit = 3 * time.Second
+)
+
+// whileFirmsRun is a list for forEach. It has one name while any firm has timers that a halt would upset.
+func whileFirmsRun(view *fsm.View) []string {
+	for _, f := range firmsWith(view, &desk.Live{}) {
+		if !f.live().GetQueued() && len(f.live().GetExpected()) > 0 {
+			return []string{"pulse"}
+		}
+	}
+	return nil
+}
+
+func (s *service) makeUpForHalts(d *draft) error {
+	total := s.engine.Halted(d.tx)
+	if !office.MissesHalt(d.firm, total) {
+		return nil
+	}
+	_, err := d.apply(office.Halted{Total: total})
+	return err
+}
+
+func (s *service) noteCommit(name string, took time.Duration) {
+	if took >= slowCommit {
+		s.slowCommits.Store(name, min(took, maxSlowCommit))
+	} else {
+		s.slowCommits.Delete(name)
+	}
+}
+
+// makeUpForSlowCommits adds to a change that is committed anyway. One of its own would be slow too, and call for another.
+func (s *service) makeUpForSlowCommits(d *draft) error {
+	took, slow := s.slowCommits.Load(d.name)
+	if !slow || d.tx.Empty() || d.live() == nil {
+		return nil
+	}
+	_, err := d.apply(office.SlowCommits{Waited: took.(time.Duration)})
+	return err
+}
