@@ -290,6 +290,8 @@ type Host struct {
 	Probing bool `protobuf:"varint,41,opt,name=probing,proto3" json:"probing,omitempty"`
 	// Whether its agent found no holdco-builtin, and so can't run a worker whose harness is builtin.
 	LacksBuiltin bool `protobuf:"varint,42,opt,name=lacks_builtin,json=lacksBuiltin,proto3" json:"lacks_builtin,omitempty"`
+	// Why work waits on it, if it does: its disk is full, or its record can't be stored. The work goes on by itself afterwards.
+	Holding string `protobuf:"bytes,110,opt,name=holding,proto3" json:"holding,omitempty"`
 	// As a Server's.
 	Release string `protobuf:"bytes,150,opt,name=release,proto3" json:"release,omitempty"`
 	Level   uint32 `protobuf:"varint,151,opt,name=level,proto3" json:"level,omitempty"`
@@ -454,6 +456,13 @@ func (x *Host) GetLacksBuiltin() bool {
 		return x.LacksBuiltin
 	}
 	return false
+}
+
+func (x *Host) GetHolding() string {
+	if x != nil {
+		return x.Holding
+	}
+	return ""
 }
 
 func (x *Host) GetRelease() string {
@@ -2794,7 +2803,7 @@ const file_api_engine_proto_rawDesc = "" +
 	"\aaddress\x18\x04 \x01(\tR\aaddress\x12<\n" +
 	"\fclock_offset\x18F \x01(\v2\x19.google.protobuf.DurationR\vclockOffsetB\f\n" +
 	"\n" +
-	"_caught_up\"\xb9\b\n" +
+	"_caught_up\"\xd3\b\n" +
 	"\x04Host\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -2813,7 +2822,8 @@ const file_api_engine_proto_rawDesc = "" +
 	"\x04http\x18\x0e \x01(\tR\x04http\x12\x1a\n" +
 	"\bprograms\x18( \x03(\tR\bprograms\x12\x18\n" +
 	"\aprobing\x18) \x01(\bR\aprobing\x12#\n" +
-	"\rlacks_builtin\x18* \x01(\bR\flacksBuiltin\x12\x19\n" +
+	"\rlacks_builtin\x18* \x01(\bR\flacksBuiltin\x12\x18\n" +
+	"\aholding\x18n \x01(\tR\aholding\x12\x19\n" +
 	"\arelease\x18\x96\x01 \x01(\tR\arelease\x12\x15\n" +
 	"\x05level\x18\x97\x01 \x01(\rR\x05level\x12<\n" +
 	"\vlevel_since\x18\x98\x01 \x01(\v2\x1a.google.protobuf.TimestampR\n" +

@@ -851,6 +851,8 @@ type TurnEnd struct {
 	// It commits with the turn's end. If it is unset, unsaved says why.
 	Checkpoint *Checkpoint `protobuf:"bytes,4,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	Unsaved    string      `protobuf:"bytes,5,opt,name=unsaved,proto3" json:"unsaved,omitempty"`
+	// Whether the failure came from inside the sandbox: the harness was killed or stopped there, or had no disk or processes left.
+	SelfInflicted bool `protobuf:"varint,110,opt,name=self_inflicted,json=selfInflicted,proto3" json:"self_inflicted,omitempty"`
 	// Why a connection to another of the firm's sandboxes failed during the turn, if one did.
 	CutOff        string `protobuf:"bytes,70,opt,name=cut_off,json=cutOff,proto3" json:"cut_off,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -920,6 +922,13 @@ func (x *TurnEnd) GetUnsaved() string {
 		return x.Unsaved
 	}
 	return ""
+}
+
+func (x *TurnEnd) GetSelfInflicted() bool {
+	if x != nil {
+		return x.SelfInflicted
+	}
+	return false
 }
 
 func (x *TurnEnd) GetCutOff() string {
@@ -2065,7 +2074,7 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06prompt\x18\x02 \x01(\tR\x06prompt\x122\n" +
 	"\adecided\x18F \x03(\v2\x18.holdco.v1.AccessRequestR\adecided\x12+\n" +
-	"\x05brief\x18\x03 \x01(\v2\x15.holdco.desk.v1.BriefR\x05brief\"\xdc\x01\n" +
+	"\x05brief\x18\x03 \x01(\v2\x15.holdco.desk.v1.BriefR\x05brief\"\x83\x02\n" +
 	"\aTurnEnd\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x18\n" +
@@ -2073,7 +2082,8 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\n" +
 	"checkpoint\x18\x04 \x01(\v2\x1a.holdco.desk.v1.CheckpointR\n" +
 	"checkpoint\x12\x18\n" +
-	"\aunsaved\x18\x05 \x01(\tR\aunsaved\x12\x17\n" +
+	"\aunsaved\x18\x05 \x01(\tR\aunsaved\x12%\n" +
+	"\x0eself_inflicted\x18n \x01(\bR\rselfInflicted\x12\x17\n" +
 	"\acut_off\x18F \x01(\tR\x06cutOff\"\xa3\x01\n" +
 	"\bToolCall\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x12\n" +

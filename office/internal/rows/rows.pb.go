@@ -873,6 +873,10 @@ type Worker struct {
 	AnsweredAt *timestamppb.Timestamp `protobuf:"bytes,100,opt,name=answered_at,json=answeredAt,proto3" json:"answered_at,omitempty"`
 	// Whether it is blocked for what its provider did.
 	BlockedByProvider bool `protobuf:"varint,101,opt,name=blocked_by_provider,json=blockedByProvider,proto3" json:"blocked_by_provider,omitempty"`
+	// Whether it is blocked because it keeps ending its own harness or sandbox.
+	BlockedByItself bool `protobuf:"varint,170,opt,name=blocked_by_itself,json=blockedByItself,proto3" json:"blocked_by_itself,omitempty"`
+	// Whether its model has replied since its sandbox last came up, so that it may have run commands there.
+	UsedSandbox bool `protobuf:"varint,171,opt,name=used_sandbox,json=usedSandbox,proto3" json:"used_sandbox,omitempty"`
 	// How many of its latest replies reached the limit on output with no text and no complete call.
 	EmptyReplies int32 `protobuf:"varint,102,opt,name=empty_replies,json=emptyReplies,proto3" json:"empty_replies,omitempty"`
 	// What showed that its server cuts prompts short, if anything has.
@@ -1182,6 +1186,20 @@ func (x *Worker) GetAnsweredAt() *timestamppb.Timestamp {
 func (x *Worker) GetBlockedByProvider() bool {
 	if x != nil {
 		return x.BlockedByProvider
+	}
+	return false
+}
+
+func (x *Worker) GetBlockedByItself() bool {
+	if x != nil {
+		return x.BlockedByItself
+	}
+	return false
+}
+
+func (x *Worker) GetUsedSandbox() bool {
+	if x != nil {
+		return x.UsedSandbox
 	}
 	return false
 }
@@ -2212,7 +2230,7 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\x03tag\x18\x01 \x01(\tR\x03tag\x12#\n" +
 	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\x12\x14\n" +
 	"\x05state\x18\x03 \x01(\tR\x05state\x12\x16\n" +
-	"\x06latest\x18\x04 \x01(\tR\x06latest\"\xd7\f\n" +
+	"\x06latest\x18\x04 \x01(\tR\x06latest\"\xa8\r\n" +
 	"\x06Worker\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2252,7 +2270,9 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\x0eever_throttled\x18@ \x01(\bR\reverThrottled\x12;\n" +
 	"\vanswered_at\x18d \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"answeredAt\x12.\n" +
-	"\x13blocked_by_provider\x18e \x01(\bR\x11blockedByProvider\x12#\n" +
+	"\x13blocked_by_provider\x18e \x01(\bR\x11blockedByProvider\x12+\n" +
+	"\x11blocked_by_itself\x18\xaa\x01 \x01(\bR\x0fblockedByItself\x12\"\n" +
+	"\fused_sandbox\x18\xab\x01 \x01(\bR\vusedSandbox\x12#\n" +
 	"\rempty_replies\x18f \x01(\x05R\femptyReplies\x12#\n" +
 	"\rshort_context\x18g \x01(\tR\fshortContext\x12\x18\n" +
 	"\arefusal\x18x \x01(\tR\arefusal\x12\x1e\n" +
