@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"path/filepath"
 	"testing"
 )
 
@@ -42,4 +43,28 @@ func TestFirmsAndSweepsWaitForTheirKey(t *testing.T) {
 	if own, run := dev.firm("harbor-light").Outcome, dev.sweepRuns()[0].Firm.Outcome; own != "goal_met" || run != "goal_met" {
 		t.Errorf("the firm ended as %s, and the sweep's run as %s", own, run)
 	}
+}
+
+func TestCommandsSayWhatTheyReplace(t *testing.T) {
+	t.Parallel()
+	dev, other := local(t).dev(), local(t).dev()
+	backup, notes := filepath.Join(t.TempDir(), "backup"), write(t, "notes.txt", "Keep me.")
+	dev.holdco("backup", "save", backup).ok()
+	contains(t, dev.holdco("backup", "save", backup).exits(0).stderr, "Replaced")
+	other.holdco("backup", "save", backup).refused(2, "is a backup of the cluster")
+	dev.holdco("backup", "save", notes).refused(2, "is no backup")
+	dev.holdco("sandbox", "recording", "export", "scratch", "1", "-o", notes).refused(2, "is no recording")
+	contains(t, dev.run("", "cat", notes).ok(), "Keep me.")
+
+	dev.holdco("profile", "apply", write(t, "p.yaml", "rules: [{action: deny, exec: npm}]")).ok()
+	contains(t, dev.holdco("profile", "apply", write(t, "p.yaml", "pids: 9")).exits(0).stderr, "replaces another profile", "1 rules")
+	id := decode[struct{ Rule struct{ ID string } }](t, dev.holdco("rule", "add", "deny", "--final", "--net", "example.com", "--json").ok()).Rule.ID
+	contains(t, dev.holdco("rule", "rm", id).exits(0).stderr, "deny net example.com")
+
+	user := local(t)
+	user.holdco("login", dev.holdco("token", "create", "--role", "viewer").ok()).ok()
+	contains(t, user.holdco("login", other.holdco("token", "create", "--role", "admin").ok()).exits(0).stderr, "replaces your login as viewer")
+
+	dev.holdco("firm", "start", firmFile(t, "isolation: namespace", "isolation: namespace\n  host_labels: {rack: none}")).ok()
+	contains(t, dev.holdco("firm", "rm", "harbor-light").exits(0).stderr, "was still queued")
 }

@@ -131,6 +131,9 @@ func TestCopy(t *testing.T) {
 	contains(t, r.stderr, `"out" is left out`, `In scratch, "\x1b[2J" is left out`)
 	dev.run("", "sh", "-ec", `cd "$0"; diff -r -x in -x renamed src back; [ $(readlink back/deep/in) = ../tool ]; [ -x back/tool ]`, dir).ok()
 
+	contains(t, cp("scratch:src/tool", dir+"/back").exits(0).stderr, `back/tool" is replaced`)
+	contains(t, cp(dir+"/src/tool", "scratch:src").exits(0).stderr, `In scratch,`, `tool" is replaced`)
+
 	cp("scratch:src", dir+"/small", "--max-size", "1MiB").refused(1, "larger than its limit of 1.0 MiB", "--max-size")
 	cp("scratch:src/out", dir).refused(1, "in scratch:", "links are not followed")
 	cp("scratch:missing", dir).refused(1, "in scratch:", "no such file")

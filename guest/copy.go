@@ -29,5 +29,6 @@ func UnpackMain(args []string) int {
 	if len(args) != 2 {
 		return fileStatus(errors.New("usage: " + channel.UnpackCommand + " PATH NAME"))
 	}
-	return fileStatus(filetree.Unpack(bufio.NewReaderSize(os.Stdin, 32<<10), args[0], args[1], filetree.Options{MaxBytes: math.MaxInt64, AnyLinks: true}))
+	options := filetree.Options{MaxBytes: math.MaxInt64, AnyLinks: true, Replaced: func(path string) { fmt.Fprintf(os.Stderr, "%.200q is replaced\n", path) }}
+	return fileStatus(filetree.Unpack(bufio.NewReaderSize(os.Stdin, 32<<10), args[0], args[1], options))
 }

@@ -33,7 +33,11 @@ func backupCommand() *cobra.Command {
 }
 
 func saveBackup(cmd *cobra.Command, client *api.Client, args []string) error {
-	file, err := draftFile(args[0])
+	cluster, err := client.GetStatus(cmd.Context(), &emptypb.Empty{})
+	if err != nil {
+		return err
+	}
+	file, err := draftFile(args[0], unlessBackupOf(cluster.GetClusterId()))
 	if err != nil {
 		return err
 	}
@@ -44,7 +48,7 @@ func saveBackup(cmd *cobra.Command, client *api.Client, args []string) error {
 	}
 	size, err := io.Copy(file, chunks.Reader(stream.Recv))
 	if err == nil {
-		err = file.CloseAtomicallyReplace()
+		err = finishFile(cmd, file, args[0])
 	}
 	if err != nil {
 		return fmt.Errorf("no backup was written: %w", err)

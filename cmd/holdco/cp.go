@@ -86,7 +86,7 @@ type copier struct {
 	client       *api.Client
 	attach       *api.ExecAttach
 	source, dest string
-	// ours is what this end has left out, and theirs what the sandbox has said.
+	// ours is what this end has left out or replaced, and theirs what the sandbox has said.
 	ours, theirs remarks
 }
 
@@ -99,6 +99,8 @@ func (c *copier) name() string {
 }
 
 func (c *copier) skip(name, why string) { fmt.Fprintf(&c.ours, "%.200q is left out: %s\n", name, why) }
+
+func (c *copier) replaced(path string) { fmt.Fprintf(&c.ours, "%.200q is replaced\n", path) }
 
 func (c *copier) run(ctx context.Context, stdin io.Reader, stdout io.Writer) error {
 	exit, err := api.Run(ctx, c.client, api.Command{Attach: c.attach, Stdin: stdin, Stdout: stdout, Stderr: &c.theirs})
@@ -149,7 +151,7 @@ func (c *copier) outward(ctx context.Context, limit int64) error {
 		defer close(ended)
 		w.CloseWithError(c.run(ctx, nil, w))
 	}()
-	err := filetree.Unpack(r, c.dest, c.name(), filetree.Options{MaxBytes: limit, Skip: c.skip})
+	err := filetree.Unpack(r, c.dest, c.name(), filetree.Options{MaxBytes: limit, Skip: c.skip, Replaced: c.replaced})
 	cancel()
 	<-ended
 	if errors.Is(err, filetree.ErrTooLarge) {

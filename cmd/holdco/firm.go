@@ -36,8 +36,22 @@ func firmCommand() *cobra.Command {
 		turnsCommand(),
 		transcriptCommand(),
 		firmVerb("cancel", "End a firm, and keep what it made", (*api.Client).CancelFirm),
-		removeCommand("firm", "FIRM", "Delete a firm, with its sandboxes, mail, drive and site", (*api.Client).DeleteFirm),
+		removeFirmCommand(),
 	)
+}
+
+func removeFirmCommand() *cobra.Command {
+	var cmd *cobra.Command
+	cmd = removeCommand("firm", "FIRM", "Delete a firm, with its sandboxes, mail, drive and site",
+		func(client *api.Client, ctx context.Context, name *api.Name, options ...grpc.CallOption) (*emptypb.Empty, error) {
+			firm, unread := client.GetFirm(ctx, name) // One that can't be read can still be deleted.
+			reply, err := client.DeleteFirm(ctx, name, options...)
+			if err == nil && unread == nil && firm.GetOutcome() == "" {
+				note(cmd, "%s was still %s, and its work under way is gone with it. `holdco firm cancel` ends a firm and keeps what it made.", firm.GetName(), firm.GetState())
+			}
+			return reply, err
+		})
+	return cmd
 }
 
 func startFirmCommand() *cobra.Command {

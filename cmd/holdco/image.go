@@ -59,9 +59,18 @@ func importImage(cmd *cobra.Command, args []string) error {
 }
 
 func storeImage(cmd *cobra.Command, client *api.Client, name string, built *image.Built) error {
+	earlier, err := client.ListImages(cmd.Context(), &emptypb.Empty{})
+	if err != nil {
+		return err
+	}
 	img, err := uploadImage(cmd, client, name, built)
 	if err != nil {
 		return err
+	}
+	for _, old := range earlier.GetImages() {
+		if old.GetName() == name && old.GetRoot().GetDigest() != img.GetRoot().GetDigest() {
+			note(cmd, "This replaces the image %s of %s. Sandboxes and firms that run on it keep it, and a sweep that does pauses.", name, dateTime(old.GetCreatedAt()))
+		}
 	}
 	return show(cmd, img, func(w io.Writer) {
 		fmt.Fprintf(w, "Stored image %s (%s, Linux %s).\n", name, imageSize(img), termtext.Line(img.KernelVersion))

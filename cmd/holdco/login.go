@@ -78,8 +78,12 @@ and pins its CA. With no argument, the token comes from standard input.`,
 			if err != nil {
 				return usage.Errorf("%w", err)
 			}
+			earlier, _ := savedLogin() // One that can't be read is what this command mends.
 			if err := l.save(cmd); err != nil {
 				return err
+			}
+			if was, err := token.Parse(earlier.Token); err == nil && earlier.Token != l.Token {
+				note(cmd, "This replaces your login as %s at %s. That token works until `holdco token revoke`.", was.Role, strings.Join(was.Servers, ", "))
 			}
 			return show(cmd, map[string]any{"role": t.Role, "servers": t.Servers}, func(w io.Writer) {
 				fmt.Fprintf(w, "Logged in as %s.\n", termtext.Line(t.Role))
@@ -105,7 +109,13 @@ func (l login) save(cmd *cobra.Command) error {
 		return err
 	}
 	data, err := json.Marshal(l)
-	return errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700), renameio.WriteFile(path, data, 0o600))
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return renameio.WriteFile(path, data, 0o600)
 }
 
 func logoutCommand() *cobra.Command {

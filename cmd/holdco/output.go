@@ -4,24 +4,20 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/internal/apijson"
 	"holdco/internal/termtext"
-	"holdco/internal/usage"
 )
 
 func wantJSON(cmd *cobra.Command) bool {
@@ -160,19 +156,4 @@ func untrusted(w io.Writer) (_ io.Writer, flush func() error) {
 	}
 	text := termtext.NewWriter(w)
 	return text, text.Flush
-}
-
-// draftFile starts a private file that takes path's place only once it is whole. Replacing a device or a link, such
-// as /dev/null or /dev/stdout, would destroy it, so the first is refused and the second followed.
-func draftFile(path string) (*renameio.PendingFile, error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, usage.Errorf("%s is not a regular file; name the file to write", path)
-	}
-	target, _ := filepath.EvalSymlinks(path) // a new file has none
-	target = cmp.Or(target, path)
-	file, err := renameio.NewPendingFile(target, renameio.WithTempDir(filepath.Dir(target)), renameio.WithStaticPermissions(0o600))
-	if err != nil {
-		return nil, fmt.Errorf("can't write %s: %w; name a file in a folder that you may write to", path, cmp.Or(errors.Unwrap(err), err))
-	}
-	return file, nil
 }

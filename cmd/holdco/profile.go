@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
@@ -49,9 +50,13 @@ func applyProfile(cmd *cobra.Command, args []string) error {
 		return usage.Errorf("%s: %w", args[0], err)
 	}
 	return connected(cmd, func(client *api.Client) error {
+		earlier, absent := client.GetProfile(cmd.Context(), &api.Name{Name: profile.Name})
 		stored, err := client.ApplyProfile(cmd.Context(), profile)
 		if err != nil {
 			return err
+		}
+		if absent == nil && !proto.Equal(earlier, stored) {
+			note(cmd, "This replaces another profile of that name, which had %d rules. Sandboxes that were made from it keep it.", len(earlier.GetRules()))
 		}
 		return show(cmd, stored, func(w io.Writer) { fmt.Fprintf(w, "Stored profile %s.\n", profile.Name) })
 	})

@@ -24,7 +24,7 @@ func recordingCommand() *cobra.Command {
 			if output == "" {
 				return exportRecording(cmd.Context(), client, args[0], args[1], cmd.OutOrStdout())
 			}
-			file, err := draftFile(output)
+			file, err := draftFile(output, unlessRecording)
 			if err != nil {
 				return err
 			}
@@ -32,7 +32,7 @@ func recordingCommand() *cobra.Command {
 			if err := exportRecording(cmd.Context(), client, args[0], args[1], file); err != nil {
 				return err
 			}
-			return file.CloseAtomicallyReplace()
+			return finishFile(cmd, file, output)
 		}),
 	}
 	export.Flags().StringVarP(&output, "output", "o", "", "the .cast `file` to write (default standard output)")

@@ -127,18 +127,23 @@ func rulesOf(ctx context.Context, client *api.Client, layer, target string) ([]*
 // removeRuleCommand needs no layer, since an id is unique. If it is given one, the rule must be there.
 func removeRuleCommand() *cobra.Command {
 	var layer func() (string, string)
-	cmd := removeCommand("rule", "ID", "Remove a rule, and wait until that is in force",
+	var cmd *cobra.Command
+	cmd = removeCommand("rule", "ID", "Remove a rule, and wait until that is in force",
 		func(client *api.Client, ctx context.Context, id *api.Name, options ...grpc.CallOption) (*emptypb.Empty, error) {
-			if name, target := layer(); name != "" {
-				rules, err := rulesOf(ctx, client, name, target)
-				if err != nil {
-					return nil, err
-				}
-				if !slices.ContainsFunc(rules, func(r *api.LayerRule) bool { return r.Rule.GetId() == id.Name }) {
-					return nil, fmt.Errorf("that layer has no rule with the id %.80q; `holdco rule list` shows each rule's layer", id.Name)
-				}
+			name, target := layer()
+			rules, err := rulesOf(ctx, client, name, target)
+			if err != nil {
+				return nil, err
 			}
-			return client.DeleteRule(ctx, id, options...)
+			i := slices.IndexFunc(rules, func(r *api.LayerRule) bool { return r.Rule.GetId() == id.Name })
+			if i < 0 && name != "" {
+				return nil, fmt.Errorf("that layer has no rule with the id %.80q; `holdco rule list` shows each rule's layer", id.Name)
+			}
+			reply, err := client.DeleteRule(ctx, id, options...)
+			if err == nil && i >= 0 {
+				note(cmd, "The rule was `%s`, in the layer %s.", policy.Describe(rules[i].Rule), layerName(rules[i]))
+			}
+			return reply, err
 		})
 	layer = layerFlags(cmd)
 	return cmd

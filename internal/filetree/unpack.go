@@ -35,6 +35,8 @@ type Options struct {
 	// AnyLinks keeps links that lead out of the copy. Otherwise Skip is called for each.
 	AnyLinks bool
 	Skip     func(name, why string)
+	// Replaced, if set, is told of each file or link that the copy has taken the place of.
+	Replaced func(path string)
 }
 
 // Unpack puts what Pack wrote at dest, or at dest/name if dest is a folder. It replaces files and links, and
@@ -68,7 +70,14 @@ func Unpack(r io.Reader, dest, name string, o Options) (err error) {
 	if err := merge(staged, target, func(_, _ string) error { return nil }); err != nil {
 		return err
 	}
-	return merge(staged, target, os.Rename)
+	return merge(staged, target, func(from, to string) error {
+		_, absent := os.Lstat(to)
+		err := os.Rename(from, to)
+		if err == nil && absent == nil && o.Replaced != nil {
+			o.Replaced(to)
+		}
+		return err
+	})
 }
 
 // resolve follows links in dest alone, which the user named.

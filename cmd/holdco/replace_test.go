@@ -7,15 +7,17 @@ import (
 	"testing"
 )
 
+const recordingHeader = `{"version": 2, "width": 80, "height": 24}`
+
 func TestADraftReplacesOnlyARegularFile(t *testing.T) {
 	t.Chdir(t.TempDir())
-	if err := errors.Join(syscall.Mkfifo("pipe", 0o600), os.WriteFile("file", []byte("old"), 0o600), os.Symlink("file", "link")); err != nil {
+	if err := errors.Join(syscall.Mkfifo("pipe", 0o600), os.WriteFile("file", []byte(recordingHeader), 0o600), os.Symlink("file", "link")); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := draftFile("pipe"); exitStatus(err) != exitUsage {
+	if _, err := draftFile("pipe", unlessRecording); exitStatus(err) != exitUsage {
 		t.Errorf("a pipe: %v", err)
 	}
-	draft, err := draftFile("link")
+	draft, err := draftFile("link", unlessRecording)
 	if err != nil {
 		t.Fatal(err)
 	}
