@@ -3,6 +3,7 @@ package ui
 import (
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -49,6 +50,27 @@ func TestSignInReadsLittleOfAStrangersBody(t *testing.T) {
 		u.ServeHTTP(httptest.NewRecorder(), r)
 		if read := body.Size() - int64(body.Len()); read > 2*maxSignInForm {
 			t.Errorf("%s read %d bytes", route, read)
+		}
+	}
+}
+
+// The UI has no connection here, so a route that called the API for a stranger would panic.
+func TestEveryRouteButTheseNeedsASession(t *testing.T) {
+	open := []string{"GET /static/{version}/", "GET /sign-in", "POST /sign-in", "GET /sign-in/{code}", "POST /sign-out"}
+	u, err := New(Config{Secret: []byte("ours")})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for pattern, handler := range u.routes() {
+		method := http.MethodGet
+		if strings.HasPrefix(pattern, http.MethodPost) {
+			method = http.MethodPost
+		}
+		w := httptest.NewRecorder()
+		handler.ServeHTTP(w, httptest.NewRequest(method, "/", nil))
+		turnedAway := strings.HasPrefix(w.Header().Get("Location"), "/sign-in?next=") || strings.Contains(w.Body.String(), "You are signed out")
+		if turnedAway == slices.Contains(open, pattern) {
+			t.Errorf("%s answers a stranger with %d", pattern, w.Code)
 		}
 	}
 }

@@ -43,22 +43,26 @@ func New(config Config) (*UI, error) {
 	}
 	u := &UI{EngineClient: api.NewEngineClient(config.Conn), OfficeClient: api.NewOfficeClient(config.Conn),
 		ProductionClient: api.NewProductionClient(config.Conn), SweepsClient: api.NewSweepsClient(config.Conn), names: config.Names, sealer: sealer}
-	u.handler = u.guard(u.routes())
+	mux := http.NewServeMux()
+	for pattern, handler := range u.routes() {
+		mux.Handle(pattern, handler)
+	}
+	u.handler = u.guard(mux)
 	return u, nil
 }
 
 func (u *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) { u.handler.ServeHTTP(w, r) }
 
-func (u *UI) routes() http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("GET /static/{version}/", assets())
+// routes returns the handlers by their patterns.
+func (u *UI) routes() map[string]http.Handler {
+	routes := map[string]http.Handler{"GET /static/{version}/": assets()}
 	for pattern, serve := range map[string]http.HandlerFunc{
 		"GET /sign-in":        func(w http.ResponseWriter, r *http.Request) { askForToken(w, r, http.StatusOK, "") },
 		"POST /sign-in":       u.signIn,
 		"GET /sign-in/{code}": u.acceptInvitation,
 		"POST /sign-out":      signOut,
 	} {
-		mux.Handle(pattern, http.MaxBytesHandler(serve, maxSignInForm)) // Asking for a form's value reads the body of a GET too.
+		routes[pattern] = http.MaxBytesHandler(serve, maxSignInForm) // Asking for a form's value reads the body of a GET too.
 	}
 
 	const firm = "/firms/{firm}"
@@ -93,7 +97,7 @@ func (u *UI) routes() http.Handler {
 		firm + "/timeline":                    {"Timeline", "timeline", timelinePage},
 		firm + "/timeline/moment":             {"Timeline", "timeline", momentPage},
 	} {
-		mux.Handle("GET "+path, u.signedIn(p.serve))
+		routes["GET "+path] = u.signedIn(p.serve)
 	}
 	for path, act := range map[string]action{
 		"/kickoff":        kickOff,
@@ -108,12 +112,12 @@ func (u *UI) routes() http.Handler {
 		firm + "/resume":  resume,
 		firm + "/cancel":  cancel,
 	} {
-		mux.Handle("POST "+path, u.signedIn(act.serve))
+		routes["POST "+path] = u.signedIn(act.serve)
 	}
-	mux.Handle("GET /live", u.signedIn(live))
-	mux.Handle("GET "+firm+"/download/{path...}", u.signedIn(download))
-	mux.Handle("GET "+firm+"/vms/{place}/shell", u.signedIn(shell))
-	mux.Handle("GET "+firm+"/vms/{place}/recordings/{id}/cast", u.signedIn(cast))
-	mux.Handle("/", u.signedIn(func(*visit) error { return notFound("There is no page at this address.") }))
-	return mux
+	routes["GET /live"] = u.signedIn(live)
+	routes["GET "+firm+"/download/{path...}"] = u.signedIn(download)
+	routes["GET "+firm+"/vms/{place}/shell"] = u.signedIn(shell)
+	routes["GET "+firm+"/vms/{place}/recordings/{id}/cast"] = u.signedIn(cast)
+	routes["/"] = u.signedIn(func(*visit) error { return notFound("There is no page at this address.") })
+	return routes
 }

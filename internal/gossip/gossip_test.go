@@ -2,6 +2,7 @@ package gossip
 
 import (
 	"bytes"
+	"io"
 	"log/slog"
 	"net"
 	"slices"
@@ -52,5 +53,28 @@ func TestGossipIsEncrypted(t *testing.T) {
 	heard := make([]byte, 4096)
 	if n, err := conn.Read(heard); err != nil || heard[0] != encryptedMessage || bytes.Contains(heard[:n], []byte("telling")) {
 		t.Errorf("it sent %q, with the error %v", heard[:n], err)
+	}
+}
+
+func TestLittleIsReadOfAStrangersStream(t *testing.T) {
+	ports, err := node.Bind(node.Settings{Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer ports.Close()
+	transport := newTransport(ports, nil)
+	defer transport.Shutdown() //nolint:errcheck // The test is over.
+	stranger, err := net.Dial("tcp", ports.GossipTCP.Addr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	go func() {
+		defer stranger.Close()
+		_, _ = stranger.Write(make([]byte, 2*maxStream)) // It fails once the other end stops reading.
+	}()
+	conn := <-transport.StreamCh()
+	defer conn.Close()
+	if read, err := io.Copy(io.Discard, conn); read != maxStream {
+		t.Errorf("%d bytes were read: %v", read, err)
 	}
 }
