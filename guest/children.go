@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"holdco/internal/channel"
 )
 
 // children starts and collects the processes of a sandbox. Process 1 inherits every orphan and must wait
@@ -58,13 +61,20 @@ func newChildren(s *starter) (*children, error) {
 func (c *children) start(path string, args []string, attr *syscall.ProcAttr, helper bool) (int, <-chan int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// A child inherits the score, so a shortage of memory ends commands before init. It is a preference:
-	// the command runs without it too.
-	_, _ = c.oomScore.WriteString("1000")
+	// A child inherits the score, so a shortage of memory ends commands first, then helpers, and init last. That and
+	// the nice value are preferences: the command runs without them too.
+	score := channel.CommandOOMScore
+	if helper {
+		score = channel.HelperOOMScore
+	}
+	_, _ = c.oomScore.WriteString(strconv.Itoa(score))
 	pid, err := c.starter.forkExec(path, args, attr)
 	_, _ = c.oomScore.WriteString(c.ownScore)
 	if err != nil {
 		return 0, nil, err
+	}
+	if !helper {
+		_ = unix.Setpriority(unix.PRIO_PGRP, pid, channel.CommandNice)
 	}
 	status := make(chan int, 1)
 	c.waiting[pid] = child{status, helper}

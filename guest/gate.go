@@ -78,7 +78,11 @@ func (g *gate) decide(n *notice) unix.Errno {
 	}
 	if err != nil {
 		return errnoOf(err)
-	} else if denial == "" {
+	}
+	if denial == "" {
+		if isShell(start) && g.pending(n) {
+			p.yieldToHarness()
+		}
 		return 0
 	}
 	// A shell that searches its PATH meets one program in both /bin and /usr/bin.

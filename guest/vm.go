@@ -34,6 +34,12 @@ func ServeVM(o vmboot.Options) error {
 	if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: maxOpenFiles, Max: maxOpenFiles}); err != nil {
 		return os.NewSyscallError("setrlimit", err)
 	}
+	// The cgroup is the limit. This one is what a model's commands get a part of, so that they leave their harness some.
+	if pids := uint64(o.Pids); pids > 0 {
+		if err := unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: pids, Max: pids}); err != nil {
+			return os.NewSyscallError("setrlimit", err)
+		}
+	}
 	cgroup, err := commandCgroup(o)
 	if err != nil {
 		return fmt.Errorf("limiting commands: %w", err)
@@ -95,8 +101,10 @@ func commandCgroup(o vmboot.Options) (*os.File, error) {
 	if o.Pids > 0 {
 		err = errors.Join(err, set("../cgroup.subtree_control", "+pids"), set("pids.max", o.Pids))
 	}
+	// With the controller, all commands together weigh as much as init. A kernel that lacks it only can't limit the CPU.
+	noController := set("../cgroup.subtree_control", "+cpu")
 	if o.CPUs > 0 {
-		err = errors.Join(err, set("../cgroup.subtree_control", "+cpu"), set("cpu.max", fmt.Sprintf("%.0f %d", o.CPUs*period, period)))
+		err = errors.Join(err, noController, set("cpu.max", fmt.Sprintf("%.0f %d", o.CPUs*period, period)))
 	}
 	if err != nil {
 		return nil, err

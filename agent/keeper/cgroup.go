@@ -61,6 +61,8 @@ func planCgroups(homes map[string]cgroupHome, l Limits) cgroupPlan {
 		dir := filepath.Join(home.dir, name)
 		plan[dir] = append(plan[dir], v1...)
 	}
+	// Even with no limit, a cgroup gives all of a sandbox's processes together the weight of one.
+	add("cpu", nil, nil)
 	if l.CPUs > 0 {
 		quota := strconv.Itoa(max(minCPUQuota, int(l.CPUs*cpuPeriod)))
 		// Version 1 refuses a quota above the parent's, which then holds.

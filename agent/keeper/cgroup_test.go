@@ -63,7 +63,7 @@ func TestPlanFollowsEachHomesVersion(t *testing.T) {
 	if !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
-	if plan := planCgroups(homes, Limits{}); len(plan) > 0 {
-		t.Errorf("no limits gave %v", plan)
+	if dirs := planCgroups(homes, Limits{}).dirs(); len(dirs) != 1 || filepath.Dir(dirs[0]) != "/one" {
+		t.Errorf("no limits gave %v, and not just a share of the CPU", dirs)
 	}
 }

@@ -44,6 +44,7 @@ func (o *orders) enter() error {
 		{"copying its mounts", func() error { return unix.Unshare(unix.CLONE_NEWNS) }},
 		{"naming its host", func() error { return unix.Sethostname([]byte("sandbox")) }},
 		{"setting its kernel's limits", o.tune},
+		{"lowering its priority", o.yield},
 		{"changing its root", o.pivot},
 		{"setting its resource limits", o.limit},
 		{"dropping its capabilities", o.dropCapabilities},

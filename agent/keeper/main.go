@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"syscall"
 	"time"
 
@@ -44,6 +45,9 @@ func Main([]string) int {
 	}
 	_, _ = os.Stdin.Write([]byte{1}) // an agent that has gone leaves us to the next one
 	time.AfterFunc(settled, debug.FreeOSMemory)
+	if (o.Init || o.Nice) && (!slices.Contains(o.Enforced, "cpus") || !slices.Contains(o.Enforced, "memory")) {
+		go o.watchHogs()
+	}
 	ended := make(chan error, 1)
 	go func() { ended <- j.wait() }()
 	select {

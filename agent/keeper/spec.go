@@ -61,6 +61,8 @@ type Spec struct {
 	// Containers gives a Nested jail 65,536 users, a read-only /sys, which Root must have as a Folder, and
 	// cgroups below its limits. It can make no user namespace. CheckContainers says whether the host can.
 	Containers bool
+	// Nice runs the whole jail at the priority of a command, for a program whose commands the host can't tell apart.
+	Nice bool
 	// Seccomp is a filter for the program. A VMM installs its own.
 	Seccomp []unix.SockFilter
 

@@ -33,6 +33,8 @@ type orders struct {
 	Spec
 	Owner   owner
 	Cgroups []string
+	// Enforced is what Enforces returns.
+	Enforced []string
 	// Freezer is the one of them that can pause the jail, if any can.
 	Freezer string
 	// Joined are the cgroups that the jail starts in, and Hierarchies those that one with Containers mounts.
@@ -71,7 +73,7 @@ func start(ctx context.Context, s Spec) (*Hold, error) {
 	if err := errors.Join(ctx.Err(), checkKernel()); err != nil {
 		return nil, err
 	}
-	o := orders{Spec: s}
+	o := orders{Spec: s, Enforced: Enforces()}
 	var err error
 	if err = o.resolvePaths(); err != nil {
 		return nil, err

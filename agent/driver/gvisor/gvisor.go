@@ -95,8 +95,11 @@ func (d gvisor) Start(ctx context.Context, s driver.Spec) (driver.Instance, erro
 	}
 	// gVisor holds the sandbox to its limit, and spends several of the host's threads on each process.
 	limits := keeper.Limits{CPUs: s.Profile.GetCpus(), Memory: s.Profile.GetMemory(), Pids: 8*options.Pids + 512, Scratch: 1 << 20}
+	if limits.Memory == 0 {
+		limits.Memory = keeper.DefaultMemory(options.Disk)
+	}
 	hold, err := keeper.Start(ctx, keeper.Spec{
-		Guest: d.config.Guest, Dir: s.Dir, Tied: d.config.Tied, Channel: true, Nested: true, Limits: limits,
+		Guest: d.config.Guest, Dir: s.Dir, Tied: d.config.Tied, Channel: true, Nested: true, Nice: true, Limits: limits,
 		// To runsc, "host" is the jail's network, which ends at netguard.
 		Args: []string{"/holdco-guest", keeper.RelayCommand, "0", "/runsc", "--root=/state", "--network=host", "--ignore-cgroups", "run", "--bundle=/", "sandbox"},
 		Root: slices.Concat(root, []keeper.Entry{

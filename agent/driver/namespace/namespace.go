@@ -88,9 +88,11 @@ func limits(p *api.Profile) keeper.Limits {
 	l.Pids = cmp.Or(p.GetPids(), defaultPids) + channel.InitThreads
 	if l.Memory == 0 {
 		l.Scratch = cmp.Or(l.Scratch, defaultDisk)
+		l.Memory = keeper.DefaultMemory(l.Scratch)
+		return l
 	}
 	// Files are kept in memory. Were they to fill it, ending processes would free none, and init would go too.
-	if room := l.Memory - max(l.Memory/4, minMemory*3/4); l.Memory > 0 && (l.Scratch == 0 || l.Scratch > room) {
+	if room := l.Memory - max(l.Memory/4, minMemory*3/4); l.Scratch == 0 || l.Scratch > room {
 		l.Scratch = room
 	}
 	return l

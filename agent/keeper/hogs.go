@@ -1,0 +1,144 @@
+package keeper
+
+import (
+	"bytes"
+	"io/fs"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"holdco/internal/channel"
+)
+
+// This file stands in for the cgroups that a host lacks. It looks at the sandbox only while the host is short.
+
+const (
+	hogCheckEvery = time.Second
+	// busyPerCPU is how many threads that want to run, for each CPU, make a hog.
+	busyPerCPU = 4
+	// shortOfMemory is the fraction of the host's memory, as its inverse, that is the least to be left available.
+	shortOfMemory = 10
+)
+
+// watchHogs never returns. The keeper's /proc lists only itself and its sandbox.
+func (o *orders) watchHogs() {
+	proc, busy := os.DirFS("/proc"), busyPerCPU*runtime.NumCPU()
+	for range time.Tick(hogCheckEvery) {
+		if !slices.Contains(o.Enforced, "cpus") {
+			slowBusyCommands(proc, busy, makeIdle)
+		}
+		if slices.Contains(o.Enforced, "memory") {
+			continue
+		}
+		if pid := memoryHog(proc, o.Limits.Memory); pid != 0 {
+			_ = unix.Kill(pid, unix.SIGKILL) // It may have ended.
+		}
+	}
+}
+
+// makeIdle gives a thread, and those that it starts, the least weight that the kernel has. They still get any CPU
+// that nothing else wants. The second call works only on a thread of the keeper's own user.
+func makeIdle(thread int) {
+	const leastPriority = 19
+	_ = unix.Setpriority(unix.PRIO_PROCESS, thread, leastPriority)
+	_ = unix.SchedSetAttr(thread, &unix.SchedAttr{Policy: unix.SCHED_IDLE, Nice: leastPriority}, 0)
+}
+
+// slowBusyCommands passes every thread of a command to slow, if more than busy of them want to run. It starts as soon
+// as it has counted that many, since until then it competes with all of them.
+func slowBusyCommands(proc fs.FS, busy int, slow func(thread int)) {
+	load, _ := fs.ReadFile(proc, "loadavg")
+	if running, _, _ := strings.Cut(field(load, 3), "/"); number(running) <= int64(busy) {
+		return
+	}
+	var found []int
+	running := 0
+	for _, pid := range numbered(proc, ".") {
+		for _, thread := range numbered(proc, pid+"/task") {
+			stat := statOf(proc, pid+"/task/"+thread)
+			if number(field(stat, statNice)) < channel.CommandNice {
+				continue
+			}
+			found = append(found, int(number(thread)))
+			if field(stat, statState) == "R" {
+				running++
+			}
+		}
+		if running > busy {
+			for _, thread := range found {
+				slow(thread)
+			}
+			found = found[:0]
+		}
+	}
+}
+
+// memoryHog returns the largest command, if the host is short of memory and commands hold more than limit. Otherwise it returns 0.
+func memoryHog(proc fs.FS, limit int64) (hog int) {
+	host, _ := fs.ReadFile(proc, "meminfo")
+	if kilobytes(host, "MemAvailable:") >= kilobytes(host, "MemTotal:")/shortOfMemory {
+		return 0
+	}
+	var all, largest int64
+	for _, pid := range numbered(proc, ".") {
+		if number(field(statOf(proc, pid), statNice)) < channel.CommandNice {
+			continue
+		}
+		status, _ := fs.ReadFile(proc, pid+"/status") // It may have ended.
+		size := kilobytes(status, "RssAnon:") + kilobytes(status, "RssShmem:") + kilobytes(status, "VmSwap:")
+		all += size
+		if size > largest {
+			hog, largest = int(number(pid)), size
+		}
+	}
+	if all<<10 <= limit {
+		return 0
+	}
+	return hog
+}
+
+// Fields of what statOf returns.
+const statState, statNice = 0, 16
+
+// statOf returns what follows the program's name, which may itself hold spaces and brackets.
+func statOf(proc fs.FS, dir string) []byte {
+	stat, _ := fs.ReadFile(proc, dir+"/stat") // It may have ended.
+	return stat[bytes.LastIndexByte(stat, ')')+1:]
+}
+
+// numbered lists the processes or threads in a folder, but for the keeper.
+func numbered(proc fs.FS, dir string) (names []string) {
+	entries, _ := fs.ReadDir(proc, dir) // It may have ended.
+	for _, entry := range entries {
+		if number(entry.Name()) > 1 {
+			names = append(names, entry.Name())
+		}
+	}
+	return names
+}
+
+func kilobytes(table []byte, key string) int64 {
+	_, rest, _ := bytes.Cut(table, []byte(key))
+	return number(field(rest, 0))
+}
+
+func field(text []byte, index int) string {
+	for word := range bytes.FieldsSeq(text) {
+		if index == 0 {
+			return string(word)
+		}
+		index--
+	}
+	return ""
+}
+
+// number is 0 for anything but a number.
+func number(text string) int64 {
+	n, _ := strconv.ParseInt(text, 10, 64)
+	return n
+}
