@@ -132,18 +132,7 @@ func TestARogueChannelHurtsOnlyItsOwnSandbox(t *testing.T) {
 	}
 	s.goesOn()
 	flood.Wait()
-	eventually(t, "every start is recorded or counted", func() bool {
-		var recorded, dropped float64
-		for _, e := range s.server.events("--sandbox", "rogue") {
-			switch e.Kind {
-			case "exec":
-				recorded++
-			case "dropped":
-				dropped += e.number("count")
-			}
-		}
-		return recorded+dropped == starts
-	})
+	eventually(t, "every start is recorded", func() bool { return len(s.server.events("--sandbox", "rogue", "--kind", "exec")) == starts })
 
 	noise := make([]byte, 1<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)

@@ -31,7 +31,7 @@ func (l *Link) serveUDP() {
 		}
 		packet := slices.Clone(buffer[:n])
 		l.tasks.Go(func() {
-			defer l.lookups.give(1)
+			defer l.endLookup()
 			if reply := l.answerPacket(packet, true); reply != nil {
 				_, _ = l.dns.WriteTo(reply, from) // a guest that misses it asks again
 			}
@@ -48,7 +48,7 @@ func (l *Link) serveDNSStream(conn net.Conn) {
 			return
 		}
 		reply := l.answerPacket(packet, false)
-		l.lookups.give(1)
+		l.endLookup()
 		if reply == nil {
 			return
 		}
@@ -58,13 +58,20 @@ func (l *Link) serveDNSStream(conn net.Conn) {
 	}
 }
 
+// startLookup waits until the sandbox may make another lookup. It reports false if the link has closed.
 func (l *Link) startLookup() bool {
-	ok := l.lookupRate.Allow() && l.lookups.take(1)
-	if !ok {
-		l.record.drop("lookups")
+	if l.lookupRate.Wait(l.ctx) != nil || !l.record.keepPace(l.ctx) {
+		return false
 	}
-	return ok
+	select {
+	case l.lookups <- struct{}{}:
+		return true
+	case <-l.ctx.Done():
+		return false
+	}
 }
+
+func (l *Link) endLookup() { <-l.lookups }
 
 // answerPacket returns nil for what is not a query. Nothing of the packet but its name goes further.
 func (l *Link) answerPacket(packet []byte, udp bool) []byte {

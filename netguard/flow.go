@@ -269,5 +269,5 @@ func (f *flow) end(began time.Time) {
 	if f.failure != nil {
 		about["error"] = clip(f.failure.Error(), maxRecordedText)
 	}
-	l.record.within(l.record.allowed, "transfer", about)
+	l.record.paced("transfer", about)
 }

@@ -38,7 +38,7 @@ func (x *exchange) serveModel() {
 		x.kind = "model"
 	}
 	if !l.modelRate.Allow() || !l.modelRequests.take(1) {
-		l.record.drop("model_requests")
+		l.record.drop("model_requests", x.authority())
 		tooMany.write(x.w, x.r)
 		return
 	}
@@ -51,7 +51,7 @@ func (x *exchange) serveModel() {
 	}
 	switch {
 	case errors.Is(err, errHeldTooMuch):
-		l.record.drop("model_requests")
+		l.record.drop("model_requests", x.authority())
 		tooMany.write(x.w, x.r)
 	case errors.Is(err, errTooLarge):
 		d := policy.Refuse("size", "%v", err)

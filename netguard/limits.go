@@ -13,7 +13,7 @@ type limits struct {
 	modelBytes                                    int64 // of model requests, held at once
 
 	connectRate, lookupRate, modelRate, askRate pace
-	recordRate                                  pace // records a second, for allowances and for refusals apart
+	recordRate                                  pace // bytes a second, of decisions and transfers
 	packetRate                                  pace // records a second of packets that capture rejected
 	transcriptRate                              pace // bytes a second
 
@@ -37,7 +37,7 @@ func (p pace) limiter() *rate.Limiter { return rate.NewLimiter(p.perSecond, p.bu
 var defaultLimits = limits{
 	connections: 1024, requests: 1024, lookups: 256, modelRequests: 32, modelBytes: 96 << 20,
 	connectRate: pace{1000, 10_000}, lookupRate: pace{500, 5000}, modelRate: pace{50, 1000}, askRate: pace{1, 60},
-	recordRate: pace{200, 20_000}, packetRate: pace{10, 1000}, transcriptRate: pace{256 << 10, 64 << 20},
+	recordRate: pace{512 << 10, 64 << 20}, packetRate: pace{10, 1000}, transcriptRate: pace{256 << 10, 64 << 20},
 	opening: 30 * time.Second, refusing: time.Second, halfOpen: 2 * time.Minute,
 	abandoned: 2 * time.Hour, unread: 30 * time.Second, held: 4 * time.Minute, retryStep: 500 * time.Millisecond, renewal: 4 * time.Minute,
 }

@@ -2,9 +2,10 @@ package netguard
 
 import (
 	"fmt"
-	"net"
+	"net/http"
 	"net/netip"
 	"testing"
+	"time"
 
 	"github.com/miekg/dns"
 	"github.com/prometheus/client_golang/prometheus/testutil"
@@ -35,32 +36,45 @@ func TestRequestsOverTheLimitAreToldToWait(t *testing.T) {
 	w.recorded("dropped", "limit=requests", "count=1")
 }
 
-func TestLookupsOverTheLimitAreCounted(t *testing.T) {
-	w := newWorld(t, func(w *world) { w.guard.limits.lookupRate = pace{0, 1} })
-	w.rules("allow *")
-	w.query("first.com", dns.TypeA)
-	conn := &dns.Conn{Conn: must(net.Dial("udp", w.resolver.String()))}
-	defer conn.Close()
-	_ = conn.WriteMsg(new(dns.Msg).SetQuestion("second.com.", dns.TypeA))
-	w.recorded("dropped", "limit=lookups", "count=1")
-	w.expect(fmt.Sprint(seen(w, &w.lookups)), "[first.com]")
+func TestAFloodIsSlowedAndRecordedWhole(t *testing.T) {
+	const each, bytesPerSecond = 30, 100 << 10
+	w := newWorld(t, func(w *world) {
+		l := &w.guard.limits
+		l.recordRate, l.connectRate, l.lookupRate, l.lookups = pace{bytesPerSecond, 1 << 10}, pace{1000, 1}, pace{1000, 1}, 1
+	})
+	w.site("api.com", http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	w.serveTCP("example.com:7000", echoBytes)
+	w.rules("allow example.com:7000", "allow api.com GET")
+	began, client := time.Now(), w.client(true)
+	for i := range each {
+		w.query(fmt.Sprintf("forbidden%d.com", i), dns.TypeA)
+		w.expect(fetch(client, request(fmt.Sprintf("GET https://api.com/%d", i), "")), "200")
+		if !echoes(w.connect("example.com:7000"), "hello") {
+			t.Fatal("a connection failed")
+		}
+	}
+	if took, least := time.Since(began), time.Second*(3*each*recordOverhead-2<<10)/bytesPerSecond; took < least {
+		t.Errorf("it took %s, and its records allow no less than %s", took, least)
+	}
+	w.link.Close()
+	got := []int{len(w.found("dns", "action=deny")), len(w.found("http")), len(w.found("net", "port=7000")), len(w.found("dropped"))}
+	w.expect(fmt.Sprint(got), fmt.Sprint([]int{each, each, each, 0}))
 }
 
-func TestAFloodOfOneKindOfRecordHidesNoOther(t *testing.T) {
-	w := newWorld(t, func(w *world) { w.guard.limits.recordRate, w.guard.limits.packetRate = pace{0, 3}, pace{0, 3} })
-	w.point("example.com", "203.0.113.9")
-	w.rules("allow example.com")
+func TestAFloodOfPacketsIsCountedByDestination(t *testing.T) {
+	w := newWorld(t, func(w *world) { w.guard.limits.packetRate = pace{0, 3} })
 	for range 10 {
-		w.query("example.com", dns.TypeA)
 		w.link.Rejected("udp", netip.MustParseAddrPort("203.0.113.9:443"))
 	}
+	w.link.Rejected("udp", netip.MustParseAddrPort("203.0.113.10:123"))
 	w.link.Missed(100)
-	w.query("forbidden.com", dns.TypeA)
 	w.link.Close()
-	w.recorded("dns", "host=forbidden.com", "action=deny")
-	dropped := map[any]int64{}
-	for _, d := range w.found("dropped") {
-		dropped[d["limit"]] += d["count"].(int64)
+	counts := map[string]int64{}
+	for _, d := range w.found("dropped", "limit=packets") {
+		counts["all"] += d["count"].(int64)
+		for to, count := range d["to"].(detail) {
+			counts[to] += count.(int64)
+		}
 	}
-	w.expect(fmt.Sprint(dropped), "map[packets:107 records:7]")
+	w.expect(fmt.Sprint(counts), "map[all:108 udp 203.0.113.10:123:1 udp 203.0.113.9:443:7]")
 }

@@ -35,8 +35,9 @@ type Link struct {
 	names       *nameTable
 	transcript  *transcript
 
-	connections, requests, lookups, modelRequests, modelBytes quota
-	connectRate, lookupRate, modelRate, packetRate            *rate.Limiter
+	lookups                                          chan struct{} // holds a token for each that is under way
+	connections, requests, modelRequests, modelBytes quota
+	connectRate, lookupRate, modelRate, packetRate   *rate.Limiter
 
 	// mu makes one step of judging something and listing it, so that no Update can come between.
 	mu      sync.Mutex
@@ -51,14 +52,14 @@ func (g *Guard) Attach(tcp net.Listener, dns net.PacketConn, h Hooks) *Link {
 	l := &Link{
 		guard: g, hooks: h, tcp: tcp, dns: dns,
 		intercepted: pipe.NewListener(tcp.Addr()), record: newRecorder(g, h),
-		connections: quota{limit: lim.connections}, requests: quota{limit: lim.requests}, lookups: quota{limit: lim.lookups},
+		connections: quota{limit: lim.connections}, requests: quota{limit: lim.requests}, lookups: make(chan struct{}, lim.lookups),
 		modelRequests: quota{limit: lim.modelRequests}, modelBytes: quota{limit: lim.modelBytes},
 		connectRate: lim.connectRate.limiter(), lookupRate: lim.lookupRate.limiter(), modelRate: lim.modelRate.limiter(),
 		packetRate: lim.packetRate.limiter(), permits: map[*permit]struct{}{},
 	}
 	l.names = newNameTable(l.lookUp)
 	l.ctx, l.cancel = context.WithCancel(context.Background())
-	l.close, l.web, l.transcript = sync.OnceValue(l.shutDown), l.newWebServer(), newTranscript(l.record, lim.transcriptRate)
+	l.close, l.web, l.transcript = sync.OnceValue(l.shutDown), l.newWebServer(), newTranscript(l.ctx, l.record, lim.transcriptRate)
 	l.Update(Settings{})
 	l.tasks.Go(l.accept)
 	l.tasks.Go(l.serveUDP)
@@ -72,19 +73,19 @@ func (l *Link) Update(s Settings) {
 }
 
 // Rejected records a packet that capture turned back, because netguard relays nothing of its kind.
-// Packets have a budget of their own, so that a flood of them can't push out other refusals.
+// A sender of packets can't be made to wait, so a flood of them is counted by destination.
 func (l *Link) Rejected(protocol string, to netip.AddrPort) {
 	about := detail{"protocol": protocol, "host": to.Addr().String(), "address": to.Addr().String(), "port": int(to.Port())}
 	about = l.record.count("net", policy.Refuse("protocol", "only TCP over IPv4, and DNS, leave a sandbox"), about)
 	if l.packetRate.Allow() {
 		l.record.write("net", about)
 	} else {
-		l.Missed(1)
+		l.record.drop("packets", protocol+" "+to.String())
 	}
 }
 
 // Missed counts packets that capture turned back, and that go without a record.
-func (l *Link) Missed(packets int) { l.record.dropMany("packets", int64(packets)) }
+func (l *Link) Missed(packets int) { l.record.dropMany("packets", "", int64(packets)) }
 
 // Close closes the link's sockets and connections, and waits for the hooks that are running, so
 // a hook must not call it. Each model request is settled by the time it returns.
@@ -102,13 +103,18 @@ func (l *Link) shutDown() error {
 func (l *Link) accept() {
 	for {
 		conn, err := l.tcp.Accept()
+		if err == nil {
+			// The next connections wait in the kernel meanwhile. Both waits end with the link.
+			_ = l.connectRate.Wait(l.ctx)
+			l.record.keepPace(l.ctx)
+		}
 		switch {
 		case err != nil:
 			if !l.survives(err) {
 				return
 			}
-		case !l.connectRate.Allow() || !l.connections.take(1):
-			l.record.drop("connections")
+		case !l.connections.take(1):
+			l.record.drop("connections", destinationOf(conn))
 			reset(conn)
 		default:
 			l.tasks.Go(func() {
@@ -118,6 +124,15 @@ func (l *Link) accept() {
 			})
 		}
 	}
+}
+
+// destinationOf returns "" if it is not known.
+func destinationOf(conn net.Conn) string {
+	to, err := originalDestination(conn)
+	if err != nil {
+		return ""
+	}
+	return to.String()
 }
 
 // growStack gives a new goroutine the stack that a flow takes. That costs far less while it is empty.

@@ -1,6 +1,7 @@
 package netguard
 
 import (
+	"context"
 	"maps"
 	"strings"
 	"sync"
@@ -16,41 +17,59 @@ type detail = map[string]any
 
 const (
 	maxRecordedText = 2048
+	maxDestinations = 64
 	dropInterval    = time.Second
 	// One attempt makes several lookups and connections, which should file one question.
 	askAgain = 2 * time.Second
 )
 
-// recorder passes a link's decisions and questions to its hooks, at a bounded rate. Allowances and
-// refusals have a budget each, so that a flood of one can't hide the other.
+// recorder passes a link's decisions and questions to its hooks. It leaves no decision out. A sandbox that has
+// run ahead of its pace waits before its next connection, lookup or request instead.
 type recorder struct {
-	hooks                  Hooks
-	metrics                *metrics
-	allowed, refused, asks *rate.Limiter
-	closed                 atomic.Bool
+	hooks      Hooks
+	metrics    *metrics
+	pace, asks *rate.Limiter
+	closed     atomic.Bool
 
 	mu      sync.Mutex
-	dropped map[string]int64
-	report  *time.Timer // set while dropped has entries
+	dropped map[string]*drops // by limit
+	report  *time.Timer       // set while dropped has entries
 	asked   recent[endpoint, time.Time]
+}
+
+// drops is what one limit has turned away since the last report.
+type drops struct {
+	count int64
+	// to counts those whose destination is known, for the first maxDestinations.
+	to map[string]int64
 }
 
 func newRecorder(g *Guard, h Hooks) *recorder {
 	return &recorder{
-		hooks: h, metrics: g.metrics,
-		allowed: g.limits.recordRate.limiter(), refused: g.limits.recordRate.limiter(), asks: g.limits.askRate.limiter(),
-		dropped: map[string]int64{}, asked: recent[endpoint, time.Time]{size: maxRemembered},
+		hooks: h, metrics: g.metrics, pace: g.limits.recordRate.limiter(), asks: g.limits.askRate.limiter(),
+		dropped: map[string]*drops{}, asked: recent[endpoint, time.Time]{size: maxRemembered},
 	}
 }
 
-// decision records d, with what it was about.
+// decision records d, with what it was about. It never waits, since a revocation records what it cuts.
 func (r *recorder) decision(kind string, d policy.Decision, about detail) {
-	budget := r.refused
-	if d.Action == policy.Allow {
-		budget = r.allowed
-	}
-	r.within(budget, kind, r.count(kind, d, about))
+	r.paced(kind, r.count(kind, d, about))
 }
+
+// paced writes a record, and counts it against the sandbox's pace.
+func (r *recorder) paced(kind string, d detail) {
+	size := recordOverhead
+	for _, value := range d {
+		if text, ok := value.(string); ok {
+			size += len(text)
+		}
+	}
+	r.pace.ReserveN(time.Now(), min(size, r.pace.Burst()))
+	r.write(kind, d)
+}
+
+// keepPace waits until the sandbox's records so far are within its pace. It reports false if ctx ended first.
+func (r *recorder) keepPace(ctx context.Context) bool { return r.pace.Wait(ctx) == nil }
 
 // count counts d, and returns the detail of its record.
 func (r *recorder) count(kind string, d policy.Decision, about detail) detail {
@@ -65,14 +84,6 @@ func (r *recorder) count(kind string, d policy.Decision, about detail) detail {
 		}
 	}
 	return all
-}
-
-func (r *recorder) within(budget *rate.Limiter, kind string, d detail) {
-	if !budget.Allow() {
-		r.drop("records")
-		return
-	}
-	r.write(kind, d)
 }
 
 func (r *recorder) write(kind string, d detail) {
@@ -99,18 +110,27 @@ func (r *recorder) ask(d policy.Decision, host string, port int) {
 	case r.asks.Allow():
 		r.hooks.Ask(host, port)
 	default:
-		r.drop("asks")
+		r.drop("asks", host)
 	}
 }
 
-// drop counts something that a limit turned away. The counts are recorded once a second.
-func (r *recorder) drop(limit string) { r.dropMany(limit, 1) }
+// drop counts something that a limit turned away, and where it was going. The counts are recorded once a second.
+func (r *recorder) drop(limit, destination string) { r.dropMany(limit, destination, 1) }
 
-func (r *recorder) dropMany(limit string, n int64) {
+// dropMany takes "" for a destination that is not known.
+func (r *recorder) dropMany(limit, destination string, n int64) {
 	r.metrics.dropped.WithLabelValues(limit).Add(float64(n))
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.dropped[limit] += n
+	d := r.dropped[limit]
+	if d == nil {
+		d = &drops{to: map[string]int64{}}
+		r.dropped[limit] = d
+	}
+	d.count += n
+	if destination != "" && (d.to[destination] > 0 || len(d.to) < maxDestinations) {
+		d.to[destination] += n
+	}
 	if r.report == nil {
 		r.report = time.AfterFunc(dropInterval, r.reportDrops)
 	}
@@ -118,14 +138,18 @@ func (r *recorder) dropMany(limit string, n int64) {
 
 func (r *recorder) reportDrops() {
 	r.mu.Lock()
-	counts := r.dropped
+	all := r.dropped
 	if r.report != nil {
 		r.report.Stop()
 	}
-	r.dropped, r.report = map[string]int64{}, nil
+	r.dropped, r.report = map[string]*drops{}, nil
 	r.mu.Unlock()
-	for limit, count := range counts {
-		r.write("dropped", detail{"limit": limit, "count": count})
+	for limit, d := range all {
+		to := detail{}
+		for destination, count := range d.to {
+			to[clip(destination, maxRecordedText)] = count
+		}
+		r.write("dropped", detail{"limit": limit, "count": d.count, "to": to})
 	}
 }
 

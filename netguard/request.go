@@ -56,11 +56,13 @@ func (f *flow) handle(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if !l.requests.take(1) {
-		l.record.drop("requests")
+		l.record.drop("requests", x.authority())
 		tooMany.write(w, r)
 		return
 	}
 	defer l.requests.give(1)
+	// A guest that hangs up meanwhile is judged and recorded all the same.
+	l.record.keepPace(l.ctx)
 	defer func() { l.withdraw(x.permit) }()
 	if d, bad := x.readTarget(); bad {
 		x.refuse(d)

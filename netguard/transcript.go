@@ -1,6 +1,7 @@
 package netguard
 
 import (
+	"context"
 	"crypto/sha256"
 	"sync"
 	"time"
@@ -21,6 +22,7 @@ const (
 // transcript records a sandbox's conversations. Every request repeats all that went before, so each
 // message is recorded once, with a number, and a request's record lists the numbers of its context.
 type transcript struct {
+	life   context.Context // the link's
 	record *recorder
 	budget *rate.Limiter
 
@@ -36,8 +38,8 @@ type utterance struct {
 	nth    int
 }
 
-func newTranscript(r *recorder, p pace) *transcript {
-	return &transcript{record: r, budget: p.limiter(), numbers: recent[utterance, int]{size: maxMessages}}
+func newTranscript(life context.Context, r *recorder, p pace) *transcript {
+	return &transcript{life: life, record: r, budget: p.limiter(), numbers: recent[utterance, int]{size: maxMessages}}
 }
 
 // context records the messages of a request that are new, and returns the numbers of all.
@@ -72,7 +74,8 @@ func (t *transcript) reply(request string, context, messages []inference.Message
 	return spans.Format(numbers)
 }
 
-// note returns a message's number, or 0 if it is dropped. It is then recorded with a later request.
+// note returns a message's number. Over the sandbox's pace it waits, and returns 0 for a message that is dropped since
+// the link has closed meanwhile.
 func (t *transcript) note(request, source string, m inference.Message, forms ...utterance) int {
 	t.mu.Lock()
 	if n, known := t.numbers.get(forms[0]); known && source == "guest" {
@@ -80,9 +83,10 @@ func (t *transcript) note(request, source string, m inference.Message, forms ...
 		return n
 	}
 	parts := min(len(m.Calls)+len(m.Results)+len(m.Attachments), 3*maxMessageParts)
-	if !t.budget.AllowN(time.Now(), min(m.Size(), maxMessageText)+(1+parts)*recordOverhead) {
+	size := min(m.Size(), maxMessageText) + (1+parts)*recordOverhead
+	if !t.budget.AllowN(time.Now(), size) && t.budget.WaitN(t.life, size) != nil {
 		t.mu.Unlock()
-		t.record.drop("messages")
+		t.record.drop("messages", "")
 		return 0
 	}
 	t.last++

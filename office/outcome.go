@@ -187,6 +187,8 @@ func (b *books) busy() bool {
 func (b *books) stuck() {
 	missing := strings.Join(b.missing(), "; ")
 	switch {
+	case b.ceo().BlockedByItself:
+		b.conclude(OutcomeStalled, "the CEO is stopped: "+b.ceo().Blocked)
 	case b.ceo().Blocked != "":
 		b.conclude(OutcomeProvider, "the CEO is stopped: "+b.ceo().Blocked)
 	case b.spendable(b.ceo()) <= 0:

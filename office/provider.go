@@ -72,7 +72,7 @@ func (b *books) noteRefusal(w *rows.Worker, failure string) {
 }
 
 func (b *books) noteReply(w *rows.Worker, c SettleModel) {
-	w.AnsweredAt, w.Refusal = b.stamp(), ""
+	w.AnsweredAt, w.Refusal, w.UsedSandbox = b.stamp(), "", true
 	if c.Empty {
 		w.EmptyReplies++
 	} else {
@@ -145,7 +145,7 @@ func (b *books) block(w *rows.Worker, why string) {
 
 // unblock lets a worker try again, with none of its provider's failures held against it.
 func unblock(w *rows.Worker) {
-	w.Blocked, w.BlockedByProvider = "", false
+	w.Blocked, w.BlockedByProvider, w.BlockedByItself = "", false, false
 	if t := w.Turn; t != nil {
 		t.DownSince, t.LimitedSince, t.Outages = nil, nil, 0
 	}

@@ -77,6 +77,8 @@ type EndTurn struct {
 	Unsaved string
 	// CutOff says why a connection to git or the cluster failed during the turn, if one did.
 	CutOff string
+	// SelfInflicted says that the harness was killed or stopped from inside the sandbox, or had no disk or processes left.
+	SelfInflicted bool
 }
 
 func (c EndTurn) apply(b *books) (Result, error) {
@@ -91,6 +93,7 @@ func (c EndTurn) apply(b *books) (Result, error) {
 		w.CutOff, w.Turn.Excused = failureText(c.CutOff), true
 		b.step("turn", officeID, "%s was cut off during the turn: %s", w.Name, w.CutOff).on("", w.Id)
 	}
+	ownDoing := noteSelfInflicted(w, c)
 	if c.Failure != "" && w.Turn.AccountFault != "" && !w.Turn.Excused {
 		b.pause(PausedByProvider, w.Turn.AccountFault)
 	}
@@ -125,7 +128,11 @@ func (c EndTurn) apply(b *books) (Result, error) {
 		return Result{}, nil
 	}
 	w.Turn.Running = false
-	if b.spendable(w) > 0 && !w.Turn.Excused && !w.Turn.Throttled && w.Blocked == "" { // Otherwise it was stopped, which is no fault, and goes on when it may.
+	switch {
+	case b.spendable(w) <= 0 || w.Turn.Excused || w.Turn.Throttled || w.Blocked != "": // It was stopped, which is no fault, and goes on when it may.
+	case ownDoing:
+		b.harnessEnded(w, failureText(c.Failure))
+	default:
 		b.turnFailed(w, failureText(c.Failure))
 	}
 	return Result{}, nil

@@ -91,7 +91,7 @@ func (g *Gate) decide(s channel.Start, lost <-chan struct{}) (denial string) {
 		delay = g.pace.ReserveN(time.Now(), min(size, burstBytes)).Delay()
 	}
 	select {
-	case <-time.After(delay):
+	case <-time.After(max(delay, g.log.delay(s))):
 	case <-lost:
 		return "the sandbox's channel is lost"
 	}

@@ -40,36 +40,38 @@ func TestEveryNameMustBeAllowed(t *testing.T) {
 	}
 }
 
-func TestAFloodIsPacedAndCannotHideADenial(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const flood = 3 * recordBurst
-		events := make(chan map[string]any, flood+10)
-		g := New(time.Now, func(_ string, detail map[string]any) { events <- detail })
-		g.Update(compile(t, &api.Rule{Action: "deny", Exec: "rm"}))
-		began, long := time.Now(), strings.Repeat("\xff", 16<<10)
-		for range flood {
-			g.decide(start("/"+long, long, long), nil)
-		}
-		took := time.Since(began).Seconds()
-		g.decide(start("/bin/rm"), nil)
-		time.Sleep(2 * dropInterval)
-		close(events)
-		seen := map[any]int64{}
-		for detail := range events {
-			if count, ok := detail["count"].(int64); ok {
-				seen["dropped"] += count
-			} else {
+func TestEveryStartIsRecordedAndOnlyAFloodWaits(t *testing.T) {
+	long := strings.Repeat("\xff", 16<<10)
+	for _, c := range []struct {
+		name        string
+		start       channel.Start
+		count       int
+		least, most float64 // seconds on the test's clock
+	}{
+		{"a build", start("/usr/bin/cc", "-O2", "-c", "src/main.c"), 15_000, 0, 0},
+		{"long arguments", start("/"+long, long, long), 1000, float64(1000*3*len(long)-burstBytes) / bytesPerSecond, 60},
+		{"large records", start("/bin/x", strings.Repeat("x", 4000)), 30_000, float64(30_000*4000-recordBurst) / recordBytesPerSecond, 120},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			seen := map[any]int{}
+			g := New(time.Now, func(_ string, detail map[string]any) {
+				if seen[detail["action"]] == 0 {
+					if text, _ := json.Marshal(detail); len(text) > 8<<10 {
+						t.Errorf("an event of %s has %d bytes", c.name, len(text))
+					}
+				}
 				seen[detail["action"]]++
+			})
+			g.Update(compile(t, &api.Rule{Action: "deny", Exec: "rm"}))
+			began := time.Now()
+			for range c.count {
+				g.decide(c.start, nil)
 			}
-			if text, _ := json.Marshal(detail); len(text) > 8<<10 {
-				t.Fatalf("an event has %d bytes", len(text))
+			took := time.Since(began).Seconds()
+			g.decide(start("/bin/rm"), nil)
+			if seen["allow"] != c.count || seen["deny"] != 1 || took < c.least || took > c.most {
+				t.Errorf("%s took %.1f s, and the record got %v", c.name, took, seen)
 			}
-		}
-		if least := float64(flood*3*len(long)-burstBytes) / bytesPerSecond; took < least {
-			t.Errorf("the flood took %.1f s of the test's clock, and its size allows %.1f s", took, least)
-		}
-		if seen["deny"] != 1 || seen["allow"]+seen["dropped"] != flood || float64(seen["allow"]) > recordBurst+took*recordsPerSecond {
-			t.Errorf("in %.1f s the record got %v", took, seen)
-		}
-	})
+		})
+	}
 }

@@ -3,7 +3,6 @@ package gate
 import (
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -13,37 +12,36 @@ import (
 )
 
 const (
-	// A sandbox may record this many allowed starts, and as many denied ones, so that a flood of one kind
-	// can't hide the other.
-	recordsPerSecond = 20
-	recordBurst      = 1000
-	maxRecordedPath  = 1024
-	maxRecordedArgs  = 4096 // bytes, with some for each argument
-	dropInterval     = time.Second
+	// Every start is recorded. A sandbox whose records take more than this waits before its next start. That is about
+	// 200,000 ordinary starts at once, and then 1,000 a second.
+	recordBytesPerSecond = 512 << 10
+	recordBurst          = 96 << 20
+	recordOverhead       = 384 // bytes that an event takes besides its paths and arguments
+	maxRecordedPath      = 1024
+	maxRecordedArgs      = 4096 // bytes, with some for each argument
 )
 
 type recorder struct {
-	record          func(kind string, detail map[string]any)
-	allowed, denied *rate.Limiter
-	dropped         atomic.Int64
+	record func(kind string, detail map[string]any)
+	pace   *rate.Limiter
 }
 
 func newRecorder(record func(string, map[string]any)) *recorder {
-	return &recorder{record: record, allowed: rate.NewLimiter(recordsPerSecond, recordBurst), denied: rate.NewLimiter(recordsPerSecond, recordBurst)}
+	return &recorder{record: record, pace: rate.NewLimiter(recordBytesPerSecond, recordBurst)}
 }
 
-// start records a decision, or counts it among those that are reported as dropped once a second.
+// delay counts a start against the sandbox's pace, and returns how long it must wait.
+func (r *recorder) delay(s channel.Start) time.Duration {
+	first := s.Programs[0]
+	size := recordOverhead + min(len(first.Paths[0]), maxRecordedPath)
+	args, _ := clipArgs(first.Args)
+	for _, arg := range args {
+		size += len(arg)
+	}
+	return r.pace.ReserveN(time.Now(), size).Delay()
+}
+
 func (r *recorder) start(s channel.Start, d policy.Decision, by string) {
-	budget := r.denied
-	if d.Action == policy.Allow {
-		budget = r.allowed
-	}
-	if !budget.Allow() {
-		if r.dropped.Add(1) == 1 {
-			time.AfterFunc(dropInterval, func() { r.record("dropped", map[string]any{"limit": "exec records", "count": r.dropped.Swap(0)}) })
-		}
-		return
-	}
 	first := s.Programs[0]
 	args, whole := clipArgs(first.Args)
 	detail := map[string]any{

@@ -1,12 +1,26 @@
 // Package spool holds bytes that are too many for memory, in a file with no name. Nothing of it outlives
-// the process.
+// the process. While the temporary folder is short of room, memory has to do after all.
 package spool
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"os"
+	"sync/atomic"
+
+	"holdco/internal/diskroom"
 )
+
+const (
+	// diskFloor is left free for whatever shares the temporary folder's disk, such as a node's data.
+	diskFloor = 128 << 20
+	// maxInMemory is for all of a process's spools together.
+	maxInMemory = 512 << 20
+)
+
+var inMemory atomic.Int64
 
 // ErrTooLarge means that more was written than the limit.
 var ErrTooLarge = errors.New("the limit on its size is passed")
@@ -19,19 +33,80 @@ type File struct {
 
 // Fill returns what write wrote, or ErrTooLarge.
 func Fill(limit int64, write func(io.Writer) error) (*File, error) {
-	file, err := os.CreateTemp("", "holdco-spool-")
+	return fill(&diskroom.Guard{Dir: os.TempDir(), Floor: diskFloor}, limit, write)
+}
+
+func fill(guard io.Writer, limit int64, write func(io.Writer) error) (*File, error) {
+	s := &store{guard: guard}
+	var err error
+	if s.file, err = os.CreateTemp("", "holdco-spool-"); err == nil {
+		err = os.Remove(s.file.Name())
+	}
+	if err == nil || diskroom.Full(err) {
+		err = write(&Limited{W: s, Left: limit})
+	}
 	if err != nil {
+		s.Close()
 		return nil, err
 	}
-	out := &Limited{W: file, Left: limit}
-	if err = os.Remove(file.Name()); err == nil {
-		err = write(out)
+	if s.file == nil {
+		return &File{io.NewSectionReader(bytes.NewReader(s.memory), 0, s.size), s}, nil
+	}
+	return &File{io.NewSectionReader(s.file, 0, s.size), s}, nil
+}
+
+// store has all of its bytes in file or, if that is nil, in memory.
+type store struct {
+	guard  io.Writer
+	file   *os.File
+	memory []byte
+	size   int64
+}
+
+func (s *store) Write(p []byte) (int, error) {
+	var err error
+	if s.file != nil {
+		if _, err = io.MultiWriter(s.guard, s.file).Write(p); diskroom.Full(err) {
+			err = s.leaveDisk()
+		}
+	}
+	if s.file == nil && err == nil {
+		err = s.grow(int64(len(p)))
+		copy(s.memory[s.size:], p)
 	}
 	if err != nil {
-		file.Close()
-		return nil, err
+		return 0, err
 	}
-	return &File{io.NewSectionReader(file, 0, limit-out.Left), file}, nil
+	s.size += int64(len(p))
+	return len(p), nil
+}
+
+func (s *store) leaveDisk() error {
+	if err := s.grow(s.size); err != nil {
+		return err
+	}
+	_, err := s.file.ReadAt(s.memory, 0)
+	s.file.Close()
+	s.file = nil
+	return err
+}
+
+func (s *store) grow(by int64) error {
+	if inMemory.Add(by) > maxInMemory {
+		inMemory.Add(-by)
+		return fmt.Errorf("the host's temporary folder is full, and so is the memory that stands in for it; free some room in %s", os.TempDir())
+	}
+	s.memory = append(s.memory, make([]byte, by)...)
+	return nil
+}
+
+func (s *store) Close() error {
+	inMemory.Add(-int64(len(s.memory)))
+	s.memory = nil
+	if s.file == nil {
+		return nil
+	}
+	return s.file.Close()
 }
 
 // Copy is Fill from a reader.

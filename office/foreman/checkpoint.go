@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc/status"
+
 	"holdco/api"
 	"holdco/internal/channel"
 	"holdco/internal/spool"
@@ -24,10 +26,15 @@ const (
 	// layerSlack is how much a checkpoint's changes may weigh before they are compared with its first layer.
 	layerSlack = 16 << 20
 	saveLimit  = 10 * time.Minute
+	// A layer is given up once its upload has broken off maxBreaks times, each after more than largeLayer bytes.
+	largeLayer = 32 << 20
+	maxBreaks  = 3
 )
 
 // errUnknownBase means that the guest can only save all of its files.
 var errUnknownBase = errors.New("the guest has forgotten its last checkpoint")
+
+var errSaveFailed = errors.New("the guest did not finish the layer")
 
 // restore gives a new disk the worker's files. It does nothing to the disk that they were saved from.
 func (w *worker) restore(ctx context.Context, guest *channel.Client, saved *desk.Checkpoint) error {
@@ -48,49 +55,83 @@ func (w *worker) restore(ctx context.Context, guest *channel.Client, saved *desk
 	return nil
 }
 
-// save stores the worker's files. If it can't for a reason of the guest's, unsaved gives that. An error
+// save stores the worker's files. If it can't, unsaved says why. An error
 // means that the session is over.
 func (w *worker) save(ctx context.Context, guest *channel.Client, last *desk.Checkpoint) (next *desk.Checkpoint, unsaved string, err error) {
 	next = &desk.Checkpoint{Token: rand.Text(), Holder: w.box.Placement.Key()}
-	var content *spool.File
+	var layer *api.Blob
 	err = errUnknownBase
 	if layers := last.GetLayers(); len(layers) > 0 && len(layers) < maxLayers && weigh(layers[1:]) < max(layers[0].GetSize(), layerSlack) {
-		content, err = takeLayer(ctx, guest, next.GetToken(), last.GetToken())
+		layer, err = w.storeLayer(ctx, guest, next.GetToken(), last.GetToken())
 		next.Layers = slices.Clone(layers)
 	}
 	if errors.Is(err, errUnknownBase) {
-		content, err = takeLayer(ctx, guest, next.GetToken(), "")
+		layer, err = w.storeLayer(ctx, guest, next.GetToken(), "")
 		next.Layers = nil
 	}
 	switch {
 	case over(ctx, guest) != nil:
-		if err == nil {
-			content.Close()
-		}
 		return nil, "", over(ctx, guest)
 	case errors.Is(err, spool.ErrTooLarge):
 		return nil, fmt.Sprintf("they take more than %d GiB, compressed", maxLayer>>30), nil
 	case err != nil:
 		return nil, text(err.Error()), nil
 	}
-	defer content.Close()
-	var layer *api.Blob
-	if !persist(ctx, w.box.Log, "storing a checkpoint", func() (err error) {
-		layer, err = w.upload(ctx, content)
-		return err
-	}) {
-		return nil, "", ctx.Err()
-	}
 	next.Layers = append(next.Layers, layer)
 	return next, "", nil
 }
 
-func takeLayer(ctx context.Context, guest *channel.Client, token, since string) (*spool.File, error) {
-	ctx, cancel := context.WithTimeout(ctx, saveLimit)
-	defer cancel()
-	return spool.Fill(maxLayer, func(w io.Writer) error {
-		return runCheckpoint(ctx, guest, channel.Command{Args: []string{"save", token, since}, Stdout: w})
+// storeLayer waits for the servers for as long as the session lasts, unless they keep turning down a large layer
+// part of the way through. They then have room for other work, and none for this.
+func (w *worker) storeLayer(ctx context.Context, guest *channel.Client, token, since string) (layer *api.Blob, failure error) {
+	breaks := 0
+	persist(ctx, w.box.Log, "storing a checkpoint", func() error {
+		attempt := w.streamLayer(ctx, guest, token, since)
+		layer, failure = attempt.layer, attempt.guestErr
+		if attempt.uploadErr == nil || over(ctx, guest) != nil {
+			return nil
+		}
+		if attempt.sent > largeLayer {
+			breaks++
+		}
+		if breaks < maxBreaks {
+			return attempt.uploadErr
+		}
+		failure = fmt.Errorf("the servers could not store them: %s", status.Convert(attempt.uploadErr).Message())
+		return nil
 	})
+	return layer, failure
+}
+
+// layerAttempt has a layer or one of its errors.
+type layerAttempt struct {
+	layer               *api.Blob
+	guestErr, uploadErr error
+	sent                int64
+}
+
+// streamLayer passes a layer from the guest to the servers, so that it takes none of the host's disk.
+func (w *worker) streamLayer(ctx context.Context, guest *channel.Client, token, since string) layerAttempt {
+	saving, stop := context.WithTimeout(ctx, saveLimit)
+	defer stop()
+	content, sink := io.Pipe()
+	limited, saved := &spool.Limited{W: sink, Left: maxLayer}, make(chan error, 1)
+	go func() {
+		err := runCheckpoint(saving, guest, channel.Command{Args: []string{"save", token, since}, Stdout: limited})
+		saved <- err
+		if err != nil {
+			err = errSaveFailed
+		}
+		sink.CloseWithError(err)
+	}()
+	layer, err := api.Upload(ctx, w.engine, content)
+	content.Close()
+	stop()
+	guestErr := <-saved
+	if errors.Is(err, errSaveFailed) {
+		return layerAttempt{guestErr: guestErr}
+	}
+	return layerAttempt{layer: layer, uploadErr: err, sent: maxLayer - limited.Left}
 }
 
 func runCheckpoint(ctx context.Context, guest *channel.Client, command channel.Command) error {

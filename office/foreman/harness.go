@@ -18,13 +18,18 @@ import (
 // farewell is how long a harness has to exit once it has no more input.
 const farewell = 15 * time.Second
 
+// A command's status is the first if its sandbox has no process left for it, and the second plus a signal that ends it.
+const statusCannotStart, statusSignal = 126, 128
+
 // process is a harness.Command that runs in the sandbox.
 type process struct {
 	turns *io.PipeWriter
 	// reports is closed once the process has ended, and failure then says how, unless that was with status 0.
 	reports chan harness.Report
 	failure string
-	kill    context.CancelFunc
+	// signalled is set with failure, if a signal ended it or it could not be started.
+	signalled bool
+	kill      context.CancelFunc
 }
 
 func startHarness(ctx context.Context, guest *channel.Client, env []string) *process {
@@ -41,6 +46,7 @@ func startHarness(ctx context.Context, guest *channel.Client, env []string) *pro
 		case err != nil:
 			ended <- err.Error()
 		case exit != 0:
+			p.signalled = exit == statusCannotStart || exit > statusSignal
 			ended <- fmt.Sprintf("the harness ended with status %d: %s", exit, strings.TrimSpace(string(complaint)))
 		default:
 			ended <- ""

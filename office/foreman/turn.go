@@ -36,6 +36,8 @@ type driver struct {
 	// kept is the process that holds an agent program, between turns, and keptFor what it was started with.
 	kept    *process
 	keptFor string
+	// selfInflicted is as in desk.TurnEnd, for the last turn.
+	selfInflicted bool
 }
 
 func (d *driver) stop() {
@@ -102,6 +104,7 @@ func (d *driver) play(ctx context.Context, brief *desk.Brief, turn *desk.Turn) (
 
 // listen records what the harness claims, until its turn ends.
 func (d *driver) listen(limit time.Duration) (ending, failure string) {
+	d.selfInflicted = false
 	d.pulse.beat()
 	watch := time.NewTimer(limit)
 	defer watch.Stop()
@@ -110,13 +113,16 @@ func (d *driver) listen(limit time.Duration) (ending, failure string) {
 		case <-watch.C:
 			silence := d.pulse.silence()
 			if silence >= limit {
+				d.selfInflicted = true
 				return turns.Hung, fmt.Sprintf("the harness showed no sign of life for %s, and was killed", limit)
 			}
 			watch.Reset(limit - silence)
 		case report, open := <-d.kept.reports:
 			d.pulse.beat()
+			d.selfInflicted = report.End != nil && report.End.SelfInflicted
 			switch call, end := report.Call, report.End; {
 			case !open:
+				d.selfInflicted = d.kept.signalled
 				return turns.Crashed, cmp.Or(d.kept.failure, "the harness ended before its turn did")
 			case end != nil && end.Crashed:
 				return turns.Crashed, prompt.Clip(cmp.Or(end.Failure, "the harness crashed"), maxComplaint)

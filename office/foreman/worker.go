@@ -108,6 +108,7 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 		if cause := w.cutOff.Load(); cause != nil {
 			end.CutOff = text(*cause)
 		}
+		end.SelfInflicted = driver.selfInflicted
 		if end.Checkpoint, end.Unsaved, err = w.save(ctx, guest, saved); err != nil {
 			return
 		}

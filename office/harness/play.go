@@ -103,10 +103,14 @@ func (p *program) explainEnd(h *hearing) error {
 		p.worker.forgetConversation()
 	}
 	words := strings.TrimSpace(p.complaint.String())
+	status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
 	if h.failure != nil {
 		words = h.failure.Error() + "\n" + words
-	} else if status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signal() == syscall.SIGKILL {
+	} else if status.Signal() == syscall.SIGKILL {
 		words = "if nobody killed it, the sandbox may need more `memory`"
+	}
+	if status.Signaled() && h.failure == nil {
+		return crash{fmt.Errorf("%s ended (%w: %s): %s", p.name, errSignalled, status.Signal(), cmp.Or(words, "it said nothing"))}
 	}
 	return crash{fmt.Errorf("%s ended (%s): %s", p.name, p.cmd.ProcessState, cmp.Or(words, "it said nothing"))}
 }

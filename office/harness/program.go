@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"syscall"
 	"time"
 
@@ -203,25 +202,6 @@ func (p *program) send(message any) {
 	case p.input <- message:
 	case <-p.exited:
 	}
-}
-
-// WriteFile replaces a file in the worker's home. Content that is not a string is written as JSON.
-func (w Worker) WriteFile(name string, content any) (err error) {
-	text, isText := content.(string)
-	data := []byte(text)
-	if !isText {
-		if data, err = json.Marshal(content); err != nil {
-			return err
-		}
-	}
-	path := filepath.Join(w.Home, name)
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
 }
 
 // officeServer is the office's entry in a program's list of MCP servers.

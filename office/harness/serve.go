@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os/signal"
 	"sync"
 
 	"holdco/internal/channel"
@@ -45,8 +46,10 @@ type End struct {
 	// Failure is empty if the turn is finished.
 	Failure string `json:"failure,omitempty"`
 	// Crashed says that the harness is gone, and its count with it.
-	Crashed bool   `json:"crashed,omitempty"`
-	Tokens  Tokens `json:"tokens"`
+	Crashed bool `json:"crashed,omitempty"`
+	// SelfInflicted says that the failure is of a kind that the model's own commands bring about.
+	SelfInflicted bool   `json:"self_inflicted,omitempty"`
+	Tokens        Tokens `json:"tokens"`
 }
 
 // Tokens is a harness's own count, by class.
@@ -76,6 +79,8 @@ func (w Worker) TellCall(id, name string, input json.RawMessage) {
 
 // Serve is Command. It returns when in ends, and keeps an agent program running until then.
 func (w Worker) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
+	ctx, stop := signal.NotifyContext(ctx, fatalSignals...)
+	defer stop()
 	reports := json.NewEncoder(out)
 	var reporting sync.Mutex
 	w.report = func(r Report) {
@@ -93,6 +98,7 @@ func (w Worker) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 		if err := json.Unmarshal(lines.Bytes(), &t); err != nil {
 			return fmt.Errorf("the input is not a turn in JSON: %w", err)
 		}
+		w.adjustSpare()
 		run.begin()
 		var end End
 		var err error
@@ -111,7 +117,7 @@ func (w Worker) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 			run.sweep()
 		}
 		if run.end(); err != nil {
-			end.Failure = prompt.Clip(err.Error(), maxFailure)
+			end.Failure, end.SelfInflicted = prompt.Clip(err.Error(), maxFailure), w.selfInflicted(ctx, err)
 		}
 		w.Tell(Report{End: &end})
 	}

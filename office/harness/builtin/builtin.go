@@ -57,8 +57,12 @@ func (w Worker) play(ctx context.Context, t harness.Turn) (harness.Tokens, error
 	}
 	talk.begin(t.Number, t.Prompt)
 	err = w.converse(ctx, m, talk)
-	if errors.Is(err, errRefused) {
+	w.ReleaseSpare()
+	refused := errors.Is(err, errRefused)
+	if refused {
 		talk.rollBack()
+	}
+	if refused || talk.unsaved {
 		err = errors.Join(err, talk.save(w))
 	}
 	return m.spent, err

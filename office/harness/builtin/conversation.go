@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"holdco/internal/diskroom"
 	"holdco/office/harness"
 )
 
@@ -38,6 +39,8 @@ type conversation struct {
 
 	// current is the index of this turn's prompt.
 	current int
+	// unsaved says that the last save met a full disk.
+	unsaved bool
 }
 
 // loadConversation returns the worker's conversation in a form that m takes. It starts afresh where the file is of
@@ -96,9 +99,12 @@ func (c *conversation) rewrite(from, to protocol) (changed bool, err error) {
 	return changed, nil
 }
 
-// save doesn't sync: what outlives a host is the checkpoint, not this disk.
+// save doesn't sync: what outlives a host is the checkpoint, not this disk. On a full disk the turn goes on from
+// memory, since only the model can make room.
 func (c *conversation) save(w Worker) error {
-	if err := w.WriteFile(conversationFile, c); err != nil {
+	err := w.WriteFile(conversationFile, c)
+	c.unsaved = diskroom.Full(err)
+	if err != nil && !c.unsaved {
 		return fmt.Errorf("save the conversation: %w", err)
 	}
 	return nil

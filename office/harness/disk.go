@@ -1,0 +1,89 @@
+package harness
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+
+	"holdco/internal/diskroom"
+)
+
+// A harness shares its disk with the model's commands, which may fill it. So it keeps some room for itself, in several
+// files, since a disk can run out of those too.
+const (
+	spareFolder   = ".holdco-spare"
+	spareFiles    = 16
+	spareFileSize = 64 << 10
+)
+
+// hasRoom reports whether the disk would take the spare files so many times over.
+func (w Worker) hasRoom(times uint64) bool {
+	var disk syscall.Statfs_t
+	if syscall.Statfs(w.Home, &disk) != nil || disk.Blocks == 0 {
+		return true
+	}
+	return disk.Bavail*uint64(disk.Bsize) >= times*spareFiles*spareFileSize && (disk.Files == 0 || disk.Ffree >= times*spareFiles)
+}
+
+// adjustSpare sets room aside while there is plenty, and gives it up once there is none.
+func (w Worker) adjustSpare() {
+	folder := filepath.Join(w.Scratch, spareFolder)
+	if !w.hasRoom(1) {
+		w.ReleaseSpare()
+	} else if w.hasRoom(4) && os.Mkdir(folder, 0o700) == nil {
+		filling := make([]byte, spareFileSize)
+		for i := range spareFiles {
+			_ = os.WriteFile(filepath.Join(folder, strconv.Itoa(i)), filling, 0o600) // Less will do.
+		}
+	}
+}
+
+// ReleaseSpare frees the room that was set aside, if any was.
+func (w Worker) ReleaseSpare() { _ = os.RemoveAll(filepath.Join(w.Scratch, spareFolder)) }
+
+// WriteFile replaces a file in the worker's home. Content that is not a string is written as JSON.
+func (w Worker) WriteFile(name string, content any) (err error) {
+	text, isText := content.(string)
+	data := []byte(text)
+	if !isText {
+		if data, err = json.Marshal(content); err != nil {
+			return err
+		}
+	}
+	path := filepath.Join(w.Home, name)
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	if err = os.WriteFile(path+".new", data, 0o600); err == nil {
+		return os.Rename(path+".new", path)
+	}
+	_ = os.Remove(path + ".new") // It may not have been made.
+	if diskroom.Full(err) {
+		return overwrite(path, data)
+	}
+	return err
+}
+
+// overwrite needs room only for what a file grows by. That part is written first, so the file stays as it was if it doesn't fit.
+func overwrite(path string, data []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	shared := min(info.Size(), int64(len(data)))
+	if _, err := file.WriteAt(data[shared:], shared); err != nil {
+		return errors.Join(err, file.Truncate(info.Size()))
+	}
+	if _, err := file.WriteAt(data[:shared], 0); err != nil {
+		return err
+	}
+	return file.Truncate(int64(len(data)))
+}
