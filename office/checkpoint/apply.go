@@ -82,12 +82,26 @@ func (a applier) put(path string, header *tar.Header, content io.Reader) error {
 	case tar.TypeSymlink:
 		return os.Symlink(header.Linkname, path)
 	}
+	if first := header.PAXRecords[sameAsKey]; first != "" && os.Link(first, path) == nil {
+		return nil
+	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Chmod(mode), file.Close(), os.Chtimes(path, time.Time{}, header.ModTime))
+	_, err = io.Copy(sparse{file}, content)
+	return errors.Join(err, file.Truncate(header.Size), file.Chmod(mode), file.Close(), os.Chtimes(path, time.Time{}, header.ModTime))
+}
+
+// sparse leaves holes for blocks of zeros, since a file with holes may be larger than its disk.
+type sparse struct{ file *os.File }
+
+func (s sparse) Write(p []byte) (int, error) {
+	if slices.ContainsFunc(p, func(b byte) bool { return b != 0 }) {
+		return s.file.Write(p)
+	}
+	_, err := s.file.Seek(int64(len(p)), io.SeekCurrent)
+	return len(p), err
 }
 
 func (a applier) remove(path string) error {

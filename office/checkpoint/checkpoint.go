@@ -24,6 +24,9 @@ const StatusUnknownBase = 3
 // removedKey marks an entry, in its PAX records, as one that has been deleted.
 const removedKey = "HOLDCO.removed"
 
+// sameAsKey names, in an entry's PAX records, an earlier entry to which it is a hard link. It has its content all the same.
+const sameAsKey = "HOLDCO.same_as"
+
 var errUnknownBase = errors.New("this disk does not remember that checkpoint")
 
 // Disk is the folders to save, and where to remember how they were.

@@ -1,7 +1,9 @@
 package checkpoint
 
 import (
+	"archive/tar"
 	"bytes"
+	"compress/gzip"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -135,5 +138,43 @@ func TestApplyStaysInItsRoots(t *testing.T) {
 	}
 	if disk.Apply(strings.NewReader("no layer at all")) == nil {
 		t.Error("what is no layer was applied")
+	}
+}
+
+func TestRestoringTakesNoMoreRoomThanTheFilesDid(t *testing.T) {
+	disk, root := newDisk(t)
+	in := func(name string) string { return filepath.Join(root, name) }
+	for _, name := range []string{"y-emptied", "z-removed"} {
+		must(t, os.WriteFile(in(name), []byte("large"), 0o644))
+	}
+	var first, second bytes.Buffer
+	must(t, disk.Save(&first, "one", ""))
+	must(t, errors.Join(os.Remove(in("z-removed")), os.Truncate(in("y-emptied"), 0), os.WriteFile(in("a"), []byte("new"), 0o644),
+		os.Link(in("a"), in("b-link")), os.WriteFile(in("c-holes"), nil, 0o644), os.Truncate(in("c-holes"), 8<<20)))
+	must(t, disk.Save(&second, "two", "one"))
+
+	zipped, err := gzip.NewReader(bytes.NewReader(second.Bytes()))
+	must(t, err)
+	var beforeA []string
+	for archive := tar.NewReader(zipped); ; {
+		header, err := archive.Next()
+		must(t, err)
+		if header.Name == in("a") {
+			break
+		}
+		if header.PAXRecords[removedKey] != "" {
+			beforeA = append(beforeA, filepath.Base(header.Name))
+		}
+	}
+	if fmt.Sprint(beforeA) != "[z-removed y-emptied]" {
+		t.Errorf("only %v are removed before the new file is written", beforeA)
+	}
+
+	want := survey(t, root)
+	must(t, errors.Join(applier{}.remove(root), os.Mkdir(root, 0o700), disk.Apply(&first), disk.Apply(&second)))
+	var link, holes syscall.Stat_t
+	must(t, errors.Join(syscall.Stat(in("b-link"), &link), syscall.Stat(in("c-holes"), &holes)))
+	if !maps.Equal(survey(t, root), want) || link.Nlink != 2 || holes.Blocks > 64 {
+		t.Errorf("the files differ, or the link has %d names, or the holes take %d blocks", link.Nlink, holes.Blocks)
 	}
 }

@@ -29,7 +29,7 @@ type stamp struct {
 // Save writes a layer, and remembers the files under token. If since is not empty, the layer holds only
 // what has changed since the save under that token.
 func (d Disk) Save(w io.Writer, token, since string) error {
-	s := &saver{before: map[string]stamp{}, now: map[string]stamp{}, folders: map[string]bool{}, began: time.Now()}
+	s := &saver{before: map[string]stamp{}, now: map[string]stamp{}, folders: map[string]bool{}, linked: map[uint64]string{}, began: time.Now()}
 	if since != "" && d.recall(since, &s.before) != nil {
 		return errUnknownBase
 	}
@@ -41,12 +41,29 @@ func (d Disk) Save(w io.Writer, token, since string) error {
 			return err
 		}
 	}
+	// What has gone or changed comes first, so that restoring a layer takes no more room than the files did.
 	for _, path := range slices.Sorted(maps.Keys(s.before)) {
 		// Removing a folder removes what it held.
 		if _, kept := s.now[path]; !kept && s.folders[filepath.Dir(path)] {
-			if err := s.archive.WriteHeader(&tar.Header{Name: path, PAXRecords: map[string]string{removedKey: "1"}}); err != nil {
+			if err := s.writeRemoval(path); err != nil {
 				return err
 			}
+		}
+	}
+	for _, file := range s.changed {
+		if _, existed := s.before[file.path]; existed && !file.info.IsDir() {
+			if err := s.writeRemoval(file.path); err != nil {
+				return err
+			}
+		}
+	}
+	for _, file := range s.changed {
+		saved, err := s.write(file.path, file.info)
+		if err != nil {
+			return err
+		}
+		if !saved {
+			delete(s.now, file.path)
 		}
 	}
 	d.remember(token, since, s.now)
@@ -57,7 +74,19 @@ type saver struct {
 	archive     *tar.Writer
 	before, now map[string]stamp
 	folders     map[string]bool
-	began       time.Time
+	changed     []changedFile
+	// linked has the first path in this layer of each file that has several.
+	linked map[uint64]string
+	began  time.Time
+}
+
+type changedFile struct {
+	path string
+	info fs.FileInfo
+}
+
+func (s *saver) writeRemoval(path string) error {
+	return s.archive.WriteHeader(&tar.Header{Name: path, PAXRecords: map[string]string{removedKey: "1"}})
 }
 
 // visit leaves out what the worker can't read, and sockets, pipes and devices.
@@ -75,9 +104,7 @@ func (s *saver) visit(path string, entry fs.DirEntry, err error) error {
 		s.folders[path] = true
 	}
 	if s.before[path] != mark {
-		if saved, err := s.write(path, info); !saved {
-			return err
-		}
+		s.changed = append(s.changed, changedFile{path, info})
 	}
 	// A change within the same step of the clock would leave the stamp as it is.
 	if s.began.UnixNano()-mark.Changed < int64(clockStep) {
@@ -98,7 +125,15 @@ func (s *saver) write(path string, info fs.FileInfo) (saved bool, err error) {
 		}
 		defer file.Close()
 		// A file that a background job shortens meanwhile is filled up; the next layer has it right.
+		if info, err = file.Stat(); err != nil || !info.Mode().IsRegular() { // It may have been replaced since the walk.
+			return false, nil //nolint:nilerr // as in visit
+		}
 		header.Typeflag, header.Size, content = tar.TypeReg, info.Size(), io.MultiReader(file, content)
+		if stat := info.Sys().(*syscall.Stat_t); stat.Nlink > 1 && s.linked[stat.Ino] != "" {
+			header.PAXRecords = map[string]string{sameAsKey: s.linked[stat.Ino]}
+		} else if stat.Nlink > 1 {
+			s.linked[stat.Ino] = path
+		}
 	case !info.IsDir():
 		header.Typeflag = tar.TypeSymlink
 		if header.Linkname, err = os.Readlink(path); err != nil {
