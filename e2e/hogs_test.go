@@ -28,12 +28,14 @@ func TestAWorkerThatFillsItsDiskGetsToCleanUp(t *testing.T) {
 
 func TestAWorkersCommandsYieldToItsHarness(t *testing.T) {
 	t.Parallel()
-	notes := local(t).dev("--driver", "namespace").hogFirm("  extends: "+write(t, "few.yaml", "pids: 200\n"), `  - run: |
-      for p in 1 $PPID $$; do echo "score $(cat /proc/$p/oom_score_adj)"; done > scores
-      echo "nicer by $(( $(nice) - $(cut -d' ' -f19 /proc/$PPID/stat) > 0 ))" >> scores
-      sh -c 'i=0; while [ $i -lt 400 ]; do sleep 600 & echo $! >> sleepers; i=$((i+1)); done' >/dev/null 2>errors; true
-  - run: 'while read pid; do kill $pid; done < sleepers'
-  - run: 'until cat scores errors > notes; do :; done'
+	notes := local(t).dev("--driver", "namespace").hogFirm("", `  - run: |
+      processes() { grep processes /proc/$1/limits | tr -s ' ' | cut -d' ' -f4; }
+      niceness() { cut -d' ' -f19 /proc/$1/stat; }
+      {
+        echo "scores" $(cat /proc/$PPID/oom_score_adj /proc/self/oom_score_adj)
+        echo "nicer $(( $(niceness self) > $(niceness $PPID) ))"
+        echo "processes left to the harness $(( $(processes $PPID) - $(processes self) ))"
+      } > notes
 `)
-	contains(t, notes, "score 300\nscore 1000\nnicer by 1", "fork")
+	contains(t, notes, "scores 300 1000", "nicer 1", "processes left to the harness 128")
 }
