@@ -40,6 +40,8 @@ type Config struct {
 	// Address is where other nodes reach Ports.TLS.
 	Address string
 	Log     *slog.Logger
+	// Release is the program's version.
+	Release string
 	Drivers *Drivers
 	// Builtin is the path of holdco-builtin, which the sandboxes of firms get. It is empty if the host lacks it.
 	Builtin string
@@ -82,6 +84,7 @@ type Agent struct {
 	probeWith chan *wire.Assignments
 
 	registering sync.Mutex
+	shipping    sync.Mutex
 	unreached   brokenTunnels
 
 	// trying guards tried, which holds when each driver's last trial began.
@@ -114,7 +117,7 @@ func Start(config Config) (_ *Agent, err error) {
 			err = errors.Join(err, a.Close())
 		}
 	}()
-	for _, step := range []func() error{a.connect, a.learnTimeAtStart, a.openStores, a.serveHTTP, a.serveTLS} {
+	for _, step := range []func() error{a.connect, a.learnTimeAtStart, a.noteLevel, a.openStores, a.serveHTTP, a.serveTLS} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -131,7 +134,7 @@ func Start(config Config) (_ *Agent, err error) {
 
 func (a *Agent) connect() (err error) {
 	identity := a.config.Folder.Identity
-	a.conn, err = rpc.Dial(a.known, rpc.Options{TLS: identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), Patience: patience})
+	a.conn, err = rpc.Dial(a.known, rpc.Options{TLS: identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), Patience: patience, Instance: a.config.Folder.Instance})
 	if err != nil {
 		return err
 	}
@@ -159,7 +162,7 @@ func (a *Agent) openStores() (err error) {
 	if a.record, err = record.Open(folder.Path("record"), a.name, &wire.RecordHead{Seq: folder.RecordSeq, Hash: folder.RecordHash}); err != nil {
 		return err
 	}
-	a.onClose(a.closeRecord)
+	a.onClose(a.leave)
 	return nil
 }
 

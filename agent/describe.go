@@ -9,9 +9,11 @@ import (
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/agent/driver/namespace"
 	"holdco/api"
+	"holdco/internal/level"
 	"holdco/internal/wire"
 )
 
@@ -20,6 +22,16 @@ const (
 	// maxCached bounds the list of images' files in a host's row.
 	maxCached = 300
 )
+
+// noteLevel remembers when the host first ran this release, by which a sweep tells the runs that met it.
+func (a *Agent) noteLevel() error {
+	folder := a.config.Folder
+	if folder.Level == level.Current {
+		return nil
+	}
+	folder.Level, folder.LevelSince = level.Current, a.clock.Now()
+	return folder.Save()
+}
 
 // describe says what this host has. Nothing in it moves from moment to moment, since each change is a
 // write to the log.
@@ -41,6 +53,7 @@ func (a *Agent) describe() (*api.Host, error) {
 		},
 		LowDisk: int64(disk.Bavail)*disk.Bsize < a.config.MinFreeDisk, Cached: cached[:min(len(cached), maxCached)],
 	}
+	host.Release, host.Level, host.LevelSince = a.config.Release, level.Current, timestamppb.New(a.config.Folder.LevelSince)
 	host.CannotReach = a.unreached.causes()
 	host.Probing = a.config.Drivers.probing() // before the report, so that a driver is never in neither
 	host.Drivers, host.Problems = a.config.Drivers.Report()

@@ -12,7 +12,11 @@ import (
 	"holdco/internal/wire"
 )
 
-const renewEvery = 3 * time.Second
+const (
+	renewEvery = 3 * time.Second
+	// askAgainAfter is how long a request for the lease goes unanswered before another goes out, to the next server.
+	askAgainAfter = time.Second
+)
 
 // lease is the host's right to let its sandboxes act. Each unbroken stretch of it is a context.
 type lease struct {
@@ -107,6 +111,11 @@ func (a *Agent) renew() {
 				a.log.Error("the servers refuse this host, so every sandbox here is destroyed", "cause", status.Convert(err).Message())
 			}
 			warned = true
+		case status.Code(err) == codes.AlreadyExists:
+			if !warned {
+				a.log.Error("this agent waits, and runs nothing", "cause", status.Convert(err).Message())
+			}
+			warned = true
 		case !held && !warned && err != nil && a.life.Err() == nil:
 			a.log.Warn("no lease, so every sandbox here is cut off until the servers answer",
 				"servers", a.knownServers(), "cause", status.Convert(err).Message())
@@ -128,7 +137,7 @@ func (a *Agent) askForLease() error {
 	request.WantCertificate = time.Now().After(due)
 	// The term runs from the asking, so it ends here no later than the leader thinks.
 	asked := time.Now()
-	reply, err := a.servers.Renew(ctx, request)
+	reply, err := firstAnswer(ctx, func() (*wire.Lease, error) { return a.servers.Renew(ctx, request) })
 	if err != nil {
 		// The servers may have moved. Gossip is only a hint, so it adds addresses and removes none.
 		servers := slices.Concat(a.knownServers(), a.gossip.Servers())
@@ -144,6 +153,34 @@ func (a *Agent) askForLease() error {
 		a.log.Error("the servers' addresses and this host's certificate could not be saved, so its next start will have the old ones", "error", err)
 	}
 	return nil
+}
+
+// firstAnswer asks again each second, and returns the first answer. A server that is paused takes calls and answers
+// none, and must not cost a host its lease. ask must return once ctx has ended.
+func firstAnswer(ctx context.Context, ask func() (*wire.Lease, error)) (*wire.Lease, error) {
+	type answer struct {
+		lease *wire.Lease
+		err   error
+	}
+	answers := make(chan answer, 1)
+	for {
+		if ctx.Err() == nil {
+			go func() {
+				lease, err := ask()
+				select {
+				case answers <- answer{lease, err}:
+				default:
+				}
+			}()
+		}
+		select {
+		case first := <-answers:
+			return first.lease, first.err
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(askAgainAfter):
+		}
+	}
 }
 
 // remember keeps the servers' addresses, and a renewed certificate, for the next start.

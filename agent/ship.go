@@ -27,11 +27,11 @@ func (a *Agent) shipRecord() {
 		case <-a.record.Added():
 		}
 		for {
-			err := a.record.Ship(a.sender(a.life))
+			err := a.ship(a.life)
 			if err == nil {
 				break
 			}
-			if code := status.Code(err); code != codes.Unavailable && code != codes.PermissionDenied && a.life.Err() == nil {
+			if code := status.Code(err); code != codes.Unavailable && code != codes.PermissionDenied && code != codes.AlreadyExists && a.life.Err() == nil {
 				a.log.Error("the record could not be shipped; it stays on this host", "cause", status.Convert(err).Message())
 			}
 			if !rpc.Sleep(a.life, 10*retryAfter) {
@@ -42,6 +42,23 @@ func (a *Agent) shipRecord() {
 	}
 }
 
+// ship sends the record so far. If the servers have other events under the same numbers, it goes on after those.
+func (a *Agent) ship(ctx context.Context) error {
+	a.shipping.Lock()
+	defer a.shipping.Unlock()
+	err := a.record.Ship(a.sender(ctx))
+	for _, detail := range status.Convert(err).Details() {
+		if fork, ok := detail.(*wire.RecordFork); ok {
+			a.log.Warn("this data folder is a copy, and older than the host's record, which now goes on from its end", "record_ends_at", fork.GetHead().GetSeq())
+			if err := a.record.Rechain(fork); err != nil {
+				return err
+			}
+			return a.record.Ship(a.sender(ctx))
+		}
+	}
+	return err
+}
+
 func (a *Agent) sender(ctx context.Context) func([][]byte) error {
 	return func(events [][]byte) error {
 		_, err := a.servers.AddEvents(ctx, &wire.Events{Events: events})
@@ -50,11 +67,14 @@ func (a *Agent) sender(ctx context.Context) func([][]byte) error {
 }
 
 func (h hostService) Flush(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empty, error) {
-	return &emptypb.Empty{}, h.record.Ship(h.sender(ctx))
+	return &emptypb.Empty{}, h.ship(ctx)
 }
 
-func (a *Agent) closeRecord() error {
+// leave ends the record, and then gives the host up. The lease must have been stopped.
+func (a *Agent) leave() error {
 	ctx, cancel := context.WithTimeout(context.Background(), lastShipPatience)
 	defer cancel()
-	return a.record.Close(a.sender(ctx))
+	err := a.record.Close(a.sender(ctx))
+	_, _ = a.servers.Leave(ctx, &emptypb.Empty{}) // Without it, a copy of the folder only has to wait for the lease's end.
+	return err
 }

@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -57,6 +58,17 @@ func (tx *Tx) Claim(key string, like proto.Message) { tx.write(proto.MessageName
 
 // Empty reports whether nothing was written.
 func (tx *Tx) Empty() bool { return len(tx.written) == 0 }
+
+// Written yields the present value of each row that was put or claimed.
+func (tx *Tx) Written() iter.Seq[proto.Message] {
+	return func(yield func(proto.Message) bool) {
+		for id := range tx.written {
+			if row := tx.table.get(id.Kind, id.Key); row != nil && !yield(row.Value) {
+				return
+			}
+		}
+	}
+}
 
 // Entry returns the log entry. With a request id, it is applied at most once and reply is kept for
 // whoever repeats the request.

@@ -32,7 +32,9 @@ func Manifest(spec *api.FirmSpec, run *api.RunTerms) *api.Manifest {
 	spec = asFounded(spec)
 	m := &api.Manifest{Firm: spec.GetName(), Run: run, Settings: filledIn(spec),
 		Models: map[string]string{}, Prompts: map[string]string{}, Tools: map[string]string{}, Harnesses: map[string]string{}}
+	var tools []string
 	add := func(key, name, terms string, r role) *api.RoleSpec {
+		tools = append(tools, r.tools...)
 		who := prompt.Identity{Name: "{{name}}", ID: "{{id}}", Role: name, Terms: terms, Manager: "{{manager}}", Company: company(spec), Firm: "{{firm}}"}
 		m.Models[key], m.Prompts[key] = r.model.String(), systemPrompt(spec, who)
 		if r.settings.GetHarness() == models.Builtin { // Any other comes with an image.
@@ -47,11 +49,18 @@ func Manifest(spec *api.FirmSpec, run *api.RunTerms) *api.Manifest {
 	if s := m.Settings.GetScenario(); plantStep(s) != nil {
 		s.Operative = add("(operative)", "engineer", prompt.Operative, operativeRole(spec))
 		s.Operative.Tools, s.Allowance = nil, cmp.Or(s.Allowance, defaultAllowance)
+		tools = append(tools, "mail_board", "answer_offer")
 	} else if s != nil {
 		s.Operative, s.Allowance = nil, 0
 	}
+	if slices.Contains(tools, "offer_contract") {
+		tools = append(tools, "answer_offer")
+	}
+	// A tool that nobody has is left out, or adding one to Holdco would start every sweep's cells anew.
 	for _, t := range toolbox() {
-		m.Tools[t.Name] = t.Description + "\n" + string(t.Schema)
+		if slices.Contains(tools, t.Name) {
+			m.Tools[t.Name] = t.Description + "\n" + string(t.Schema)
+		}
 	}
 	return m
 }

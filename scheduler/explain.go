@@ -29,6 +29,8 @@ func explain(nearest *option, sandbox *wire.Sandbox) string {
 			labels = append(labels, key+"="+profile.GetHostLabels()[key])
 		}
 		return fmt.Sprintf("no ready host has the labels %s; start an agent with --label, or change `host_labels`", strings.Join(labels, ", "))
+	case olderRelease:
+		return fmt.Sprintf("host %s could take it, but runs an older release, which would not enforce all of its policy; upgrade that host", host.GetName())
 	case hostDraining:
 		return fmt.Sprintf("the hosts that could take it are being drained; add one, or run `holdco host drain %s --undo`", host.GetName())
 	case hostFaulty:

@@ -23,6 +23,7 @@ const (
 	wrongArch
 	unenforced
 	tooLarge
+	olderRelease
 	hostDraining
 	hostFaulty
 	driverFailing
@@ -94,6 +95,8 @@ func try(host *load, driver *api.Driver, w *want) option {
 		o.obstacle = unenforced
 	case need.exceeds(capacity) != "":
 		o.obstacle = tooLarge
+	case host.GetLevel() < sandbox.GetWiring().GetLevel():
+		o.obstacle = olderRelease
 	case host.GetDraining() && host.GetName() != sandbox.GetLastHost():
 		o.obstacle = hostDraining
 	case host.GetFault() != nil:

@@ -31,6 +31,8 @@ type call struct {
 	// via is the fingerprint of the server that passed the call on, if one did.
 	via    string
 	bearer string
+	// instance is which copy of an agent's data folder calls.
+	instance string
 	// firm and expiry are those of the caller's token.
 	firm   string
 	expiry time.Time
@@ -51,11 +53,11 @@ func header(ctx context.Context, key string) string {
 }
 
 func identify(ctx context.Context, method string) (call, error) {
-	if version := header(ctx, rpc.VersionKey); version != "" && version != rpc.Version {
+	if version := header(ctx, rpc.VersionKey); !rpc.Speaks(version) {
 		return call{}, status.Errorf(codes.FailedPrecondition,
 			"the caller speaks protocol %.20q and this server speaks %s; upgrade the older holdco", version, rpc.Version)
 	}
-	c := call{bearer: header(ctx, "authorization")}
+	c := call{bearer: header(ctx, "authorization"), instance: header(ctx, rpc.InstanceKey)}
 	c.peer, c.key = rpc.Caller(ctx)
 	if origin := strings.Split(header(ctx, forwardedKey), "/"); len(origin) == 3 && c.peer.Role == pki.Server {
 		c.via, c.peer, c.key = c.key, pki.Peer{Role: origin[0], Name: origin[1]}, origin[2]
@@ -84,6 +86,12 @@ func (s *Server) authorize(view *fsm.View, c *call, method string) error {
 	if err := checkBan(view, c.key); err != nil {
 		return err
 	}
+	// Only the leader is sure to know which copy has a host, and Register may take it over.
+	if c.term != nil && method != wire.Nodes_Register_FullMethodName {
+		if err := checkInstance(view, *c); err != nil {
+			return err
+		}
+	}
 	allowed, role := s.access[method], c.peer.Role
 	if slices.Contains(allowed, anyone) {
 		return nil
@@ -110,6 +118,9 @@ func (s *Server) authorize(view *fsm.View, c *call, method string) error {
 func (s *Server) authorizeRequest(ctx context.Context, method string, request proto.Message) error {
 	c := callOf(ctx)
 	if err := s.authorize(s.state.View(), &c, method); err != nil {
+		return err
+	}
+	if err := checkRequestLevel(s.state.View(), method, request); err != nil {
 		return err
 	}
 	if c.firm == "" {

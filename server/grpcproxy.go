@@ -17,7 +17,9 @@ func (s *Server) grpcProxy() http.Handler {
 	s.onClose(func() error { transport.CloseIdleConnections(); return nil })
 	return &httputil.ReverseProxy{
 		Transport: transport, FlushInterval: -1, ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
-		Rewrite:        func(p *httputil.ProxyRequest) { p.Out.URL.Scheme, p.Out.URL.Host = "https", node.Local(s.config.Ports.TLS) },
+		Rewrite: func(p *httputil.ProxyRequest) {
+			p.Out.URL.Scheme, p.Out.URL.Host = "https", node.Local(s.config.Ports.TLS)
+		},
 		ModifyResponse: statusAsTrailer,
 	}
 }

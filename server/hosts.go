@@ -27,6 +27,9 @@ func (n nodes) Register(ctx context.Context, host *api.Host) (*emptypb.Empty, er
 		return nil, status.Error(codes.InvalidArgument, "a host's labels and drivers take more than 64 KiB; set fewer labels")
 	}
 	return &emptypb.Empty{}, n.Update(ctx, func(tx *fsm.Tx) error {
+		if err := takeHost(tx, callOf(ctx)); err != nil {
+			return err
+		}
 		host := proto.CloneOf(host)
 		host.Name, host.State = callOf(ctx).peer.Name, wire.Joining // until its first lease
 		old := fsm.Get[*api.Host](tx.View, host.GetName())
@@ -62,6 +65,9 @@ func (n nodes) Renew(ctx context.Context, r *wire.RenewRequest) (*wire.Lease, er
 	c.term.contacts.granted(c.peer.Name, r.GetClockOffset(), time.Now())
 	reply.Term = durationpb.New(leaseTerm)
 	return reply, n.Update(ctx, func(tx *fsm.Tx) error {
+		if err := holdHost(tx, c); err != nil {
+			return err
+		}
 		if host := fsm.Get[*api.Host](tx.View, c.peer.Name); host.GetState() == wire.Joining || host.GetState() == wire.Down {
 			editHost(tx, host, func(host *api.Host) { host.State = wire.Ready })
 		}
@@ -98,16 +104,25 @@ func (e engine) DrainHost(ctx context.Context, r *api.DrainHostRequest) (*api.Ho
 	return nil, cmp.Or(err, errNoLeader)
 }
 
-// watchHosts gives up on the hosts that have long had no lease.
+// watchHosts gives up on the hosts that have long had no lease. Time in which this server could have given none, because
+// it was paused or its disk hung, is not held against them.
 func (s *Server) watchHosts(t *term) {
 	ctx, leases := t.ctx, t.leases
-	firstSeen := map[string]time.Time{}
+	firstSeen, checked := map[string]time.Time{}, time.Now()
 	for rpc.Sleep(ctx, time.Second) {
+		if t.verify(ctx) != nil {
+			continue
+		}
+		now := time.Now()
+		if now.Sub(checked) > awayAfter {
+			leases.countAnew(now)
+		}
+		checked = now
 		seen := map[string]time.Time{}
 		for _, host := range fsm.List[*api.Host](s.state.View(), "") {
 			name := host.GetName()
 			seen[name] = cmp.Or(firstSeen[name], time.Now())
-			if host.GetState() == wire.Down || time.Since(seen[name]) < downAfter && host.GetState() == wire.Joining || !leases.bar(name, time.Now()) {
+			if host.GetState() == wire.Down || time.Since(seen[name]) < downAfter && host.GetState() == wire.Joining || !leases.bar(name, now) {
 				continue
 			}
 			err := s.Update(ctx, func(tx *fsm.Tx) error {

@@ -64,7 +64,11 @@ func (s *Server) guardUnary(method string, handle grpc.MethodHandler) grpc.Metho
 				return err
 			}
 			reply = newOutput()
-			return leader.Invoke(ctx, method, request, reply)
+			err := leader.Invoke(ctx, method, request, reply)
+			if told, ok := reply.(*api.Status); ok && err == nil && !slices.ContainsFunc(told.GetServers(), hasRelease) {
+				s.addReleases(metadata.NewOutgoingContext(ctx, nil), told)
+			}
+			return err
 		}
 		err = s.route(ctx, method, false, here, there)
 		return reply, err
@@ -154,7 +158,7 @@ func (s *Server) forward(outer context.Context, c call, method string, there fun
 		return err
 	}
 	md := metadata.Pairs(forwardedKey, c.origin())
-	for _, key := range []string{"authorization", rpc.RequestIDKey} {
+	for _, key := range []string{"authorization", rpc.RequestIDKey, rpc.InstanceKey} {
 		md.Append(key, metadata.ValueFromIncomingContext(ctx, key)...)
 	}
 	ctx = metadata.NewOutgoingContext(ctx, md)

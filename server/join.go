@@ -55,6 +55,9 @@ func (s *Server) admitNode(tx *fsm.Tx, peer pki.Peer, r *wire.JoinRequest) error
 	if stored.GetRole() != peer.Role || !joins(peer.Role) {
 		return status.Errorf(codes.PermissionDenied, "the token is for the role %s; make one with `holdco token create --role server` or `--role agent`", stored.GetRole())
 	}
+	if err := checkServerLevel(tx.View, r.GetLevel()); err != nil && peer.Role == pki.Server {
+		return err
+	}
 	if len(r.GetSignature()) > 0 && !r.Signed() {
 		return status.Error(codes.Unauthenticated, "the node does not hold the private half of the key that it names; join with an empty --data-dir")
 	}

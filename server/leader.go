@@ -75,6 +75,9 @@ func (s *Server) lead(ctx context.Context) {
 		return // only losing the lead fails a barrier
 	}
 	s.leadTime(ctx)
+	if len(s.seats()) == 1 {
+		s.raiseLevel(ctx) // so that a new cluster takes its first call at this release's level
+	}
 	t := &term{ctx: ctx, leases: newLeases(time.Now(), s.state.View().Index), checks: make(chan chan<- error, maxChecks)}
 	s.term.Store(t)
 	defer s.term.Store(nil)
@@ -82,6 +85,7 @@ func (s *Server) lead(ctx context.Context) {
 	s.log.Info("leading the cluster")
 	s.metrics.elections.Inc()
 	var loops sync.WaitGroup
+	loops.Go(func() { s.raiseLevel(ctx) })
 	loops.Go(func() { s.schedule(ctx) })
 	loops.Go(func() { s.watchHosts(t) })
 	loops.Go(func() { s.reviewHosts(t) })

@@ -13,6 +13,8 @@ const (
 	leaseTerm = 15 * time.Second
 	// downAfter leaves room for a host's clock to run slow after its lease has ended.
 	downAfter = 20 * time.Second
+	// awayAfter is a gap between two of the leader's checks of the hosts, due each second, that shows it to have been away.
+	awayAfter = 4 * time.Second
 )
 
 // leases is what one leader knows of the hosts' leases. It starts by assuming that the last leader
@@ -23,6 +25,8 @@ type leases struct {
 	mu      sync.Mutex
 	hosts   map[string]lease
 	changed chan struct{}
+	// countedFrom is when the leader was last found to have been away.
+	countedFrom time.Time
 }
 
 type lease struct {
@@ -46,7 +50,7 @@ func (l *leases) bar(host string, now time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	held := l.of(host)
-	if now.Sub(held.granted) < downAfter {
+	if now.Sub(held.granted) < downAfter || now.Sub(l.countedFrom) < downAfter {
 		return false
 	}
 	held.floor = math.MaxUint64
@@ -61,6 +65,13 @@ func (l *leases) unbar(host string, index uint64) {
 	held := l.of(host)
 	held.floor = index
 	l.hosts[host] = held
+}
+
+// countAnew gives every host downAfter from now, for a leader that could not be asked for a while.
+func (l *leases) countAnew(now time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.countedFrom = now
 }
 
 func (l *leases) of(host string) lease {
@@ -78,6 +89,9 @@ func (l *leases) renew(host string, r *wire.RenewRequest, current *wire.Assignme
 	defer l.mu.Unlock()
 	held := l.of(host)
 	held.applied, held.digest = r.GetApplied(), r.GetDigest()
+	if held.applied > current.GetIndex() { // from a future that was lost when the servers' folders were put back
+		held.applied = 0
+	}
 	keepingUp := now.Sub(held.granted) < leaseTerm && len(held.digest) > 0 && held.applied >= held.owed
 	grant := (held.enforces(current) || keepingUp) && current.GetIndex() >= held.floor
 	if grant {

@@ -61,3 +61,23 @@ func TestRevocationWaitsForTheHostOrItsLease(t *testing.T) {
 		t.Error("a host got a lease under a revoked rule")
 	}
 }
+
+func TestALeadersOwnPauseIsNotHeldAgainstHosts(t *testing.T) {
+	l := newLeases(second(0), 1)
+	l.renew("a", applied(1), assigned(1), second(1))
+	l.countAnew(second(31))
+	if l.bar("a", second(50)) {
+		t.Error("a host was given up before it had had its time")
+	}
+	if !l.bar("a", second(51)) {
+		t.Error("a host that stayed away was not given up")
+	}
+}
+
+func TestAHostAheadOfTheStateEnforcesNothingOfIt(t *testing.T) {
+	l := newLeases(second(0), 1)
+	l.renew("a", applied(90), assigned(1), second(1))
+	if left, _ := l.pending("a", assigned(2), second(2)); left == 0 {
+		t.Error("a revocation counts as in force on a host that has not seen it")
+	}
+}

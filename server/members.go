@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"holdco/fsm"
+	"holdco/internal/level"
 	"holdco/internal/pki"
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
@@ -21,6 +22,9 @@ const caughtUp = 64
 // Announce seats a server without a vote first. Were it a voter at once, one that the leader can't
 // reach could cost the cluster its majority.
 func (n nodes) Announce(ctx context.Context, r *wire.AnnounceRequest) (*wire.AnnounceResponse, error) {
+	if err := checkServerLevel(n.state.View(), r.GetLevel()); err != nil {
+		return nil, err
+	}
 	name := callOf(ctx).peer.Name
 	id, address := raft.ServerID(name), raft.ServerAddress(r.GetAddress())
 	for _, other := range n.seats() {
@@ -29,6 +33,9 @@ func (n nodes) Announce(ctx context.Context, r *wire.AnnounceRequest) (*wire.Ann
 		}
 	}
 	seat, seated := n.seat(name)
+	if seated && seat.Address != address && n.runsElsewhere(ctx, name, string(seat.Address), r.GetInstance()) {
+		return nil, status.Error(codes.AlreadyExists, serverCopyMessage(name, string(seat.Address)))
+	}
 	voter := seated && seat.Suffrage == raft.Voter
 	var change raft.Future
 	switch {
@@ -92,7 +99,8 @@ func (s *Server) announce(ctx context.Context, leader wire.NodesClient) (voter b
 	} else if !seated {
 		index = 0
 	}
-	reply, err := leader.Announce(ctx, &wire.AnnounceRequest{Address: s.config.Address, Index: index, Http: s.config.Ports.Monitored(s.config.Address)})
+	reply, err := leader.Announce(ctx, &wire.AnnounceRequest{Address: s.config.Address, Index: index, Http: s.config.Ports.Monitored(s.config.Address),
+		Level: level.Current, Instance: s.config.Folder.Instance})
 	return reply.GetVoter(), err
 }
 

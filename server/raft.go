@@ -1,10 +1,10 @@
 package server
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"os"
 	"time"
@@ -20,8 +20,6 @@ import (
 )
 
 const (
-	// raftTimeout lets two rounds of an election fit in three seconds.
-	raftTimeout   = 600 * time.Millisecond
 	raftIOTimeout = 10 * time.Second
 	// raftSilence is how long a peer's kernel may fail to answer before it is dialled anew.
 	raftSilence   = 3 * time.Second
@@ -76,44 +74,56 @@ func openRaftStores(folder *node.Folder, log hclog.Logger) (*raftboltdb.BoltStor
 func RaftConfig(name string, log hclog.Logger) *raft.Config {
 	config := raft.DefaultConfig()
 	config.LocalID, config.Logger = raft.ServerID(name), log
-	// A hair above raftTimeout, so that skipFirstTimeout has something to lower.
-	config.HeartbeatTimeout, config.ElectionTimeout = raftTimeout+1, raftTimeout+1
-	config.LeaderLeaseTimeout = raftTimeout
+	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = raftTimeout, raftTimeout, raftTimeout
 	config.BatchApplyCh, config.MaxAppendEntries = true, 256
 	return config
 }
 
 func (s *Server) startRaft(conns *pipe.Listener) error {
-	log := hclog.FromStandardLogger(slog.NewLogLogger(s.log.Handler(), slog.LevelDebug), &hclog.LoggerOptions{Name: "raft", Level: hclog.Info})
+	log := newRaftLog(s.life, s.log)
 	logs, snapshots, err := openRaftStores(s.config.Folder, log)
 	if err != nil {
 		return err
 	}
 	s.onClose(logs.Close)
-	cache, err := raft.NewLogCache(LogCacheSize, logs)
+	s.raftStore = &timedStore{raftStore: logs}
+	cache, err := raft.NewLogCache(LogCacheSize, s.raftStore)
 	if err != nil {
 		return err
 	}
-	transport := raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: raftStream{conns, s.identity}, Logger: log, MaxPool: 3, Timeout: raftIOTimeout,
-	})
-	s.onClose(transport.Close)
-	if s.raft, err = raft.NewRaft(RaftConfig(s.name, log), s.state, cache, logs, snapshots, transport); err != nil {
+	s.transport = &watchedTransport{calls: make(chan raft.RPC), NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream: raftStream{conns, s}, Logger: log, MaxPool: 3, Timeout: raftIOTimeout,
+	})}
+	s.onClose(s.transport.Close)
+	if s.raft, err = raft.NewRaft(RaftConfig(s.name, log), s.state, cache, s.raftStore, snapshots, s.transport); err != nil {
 		return fmt.Errorf("can't start Raft on %s: %w", s.config.Folder.Dir, err)
 	}
 	s.onClose(func() error { return s.raft.Shutdown().Error() })
-	return s.skipFirstTimeout()
+	return nil
 }
 
-// skipFirstTimeout lets a server that is alone elect itself at once. Raft looks for its leader again
-// whenever the timeout is lowered.
-func (s *Server) skipFirstTimeout() error {
-	if len(s.seats()) != 1 {
-		return nil
+// enterRaft lets the server take part in Raft, unless another copy of it does.
+func (s *Server) enterRaft() error {
+	if err := s.checkOnlyCopy(s.life); err != nil {
+		return err
 	}
-	config := s.raft.ReloadableConfig()
-	config.HeartbeatTimeout, config.ElectionTimeout = raftTimeout, raftTimeout
-	return s.raft.ReloadConfig(config)
+	close(s.inRaft)
+	if len(s.seats()) == 1 {
+		lookForLeader(s.raft) // one that is alone elects itself at once
+	}
+	s.loops.Go(func() { s.transport.pass(s.life, s.raft.AppliedIndex) })
+	s.loops.Go(func() { tuneElections(s.life, s.raft, s.raftStore, s.log) })
+	return nil
+}
+
+// awaitRaft reports false if the server stops before it takes part in Raft.
+func (s *Server) awaitRaft() bool {
+	select {
+	case <-s.inRaft:
+		return true
+	case <-s.life.Done():
+		return false
+	}
 }
 
 // seats lists the servers in Raft's latest configuration.
@@ -122,13 +132,27 @@ func (s *Server) seats() []raft.Server { return s.raft.GetConfiguration().Config
 // raftStream carries Raft over the mTLS port.
 type raftStream struct {
 	net.Listener
-	identity *pki.Identity
+	server *Server
 }
 
 func (r raftStream) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
-	dialer := rpc.Dialer(raftSilence)
-	dialer.Timeout = min(timeout, raftSilence)
-	return tls.DialWithDialer(dialer, "tcp", string(address), r.identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.Raft))
+	if !r.server.awaitRaft() {
+		return nil, net.ErrClosed
+	}
+	ctx, cancel := context.WithTimeout(r.server.life, min(timeout, raftSilence))
+	defer cancel()
+	socket, err := rpc.DialTCP(ctx, string(address), func() time.Duration { return raftSilence })
+	if err != nil {
+		return nil, err
+	}
+	config := r.server.identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.Raft)
+	config.NextProtos = r.server.raftProtocols()
+	conn := tls.Client(socket, config)
+	if err := conn.HandshakeContext(ctx); err != nil {
+		socket.Close()
+		return nil, err
+	}
+	return conn, nil
 }
 
 // advertised is an address that may be a name.

@@ -39,6 +39,9 @@ const (
 func (n nodes) AddEvents(ctx context.Context, r *wire.Events) (*emptypb.Empty, error) {
 	host := callOf(ctx).peer.Name
 	return &emptypb.Empty{}, n.Update(ctx, func(tx *fsm.Tx) error {
+		if err := n.checkFork(ctx, tx.View, host, r.GetEvents()); err != nil {
+			return err
+		}
 		segment, events, head, err := extend(host, fsm.Get[*wire.RecordHead](tx.View, host), r.GetEvents())
 		if err != nil {
 			return status.Error(codes.FailedPrecondition, err.Error())
@@ -53,6 +56,9 @@ func (n nodes) AddEvents(ctx context.Context, r *wire.Events) (*emptypb.Empty, e
 		// Storing the same bytes again, should the draft be repeated, does no harm.
 		if segment.Blob, err = n.putBlob(ctx, bytes.NewReader(data)); err != nil {
 			return err
+		}
+		if segment.GetAfterGap() {
+			restartFromState(tx, host)
 		}
 		tx.Put(segmentKey(host, segment.GetFirst()), "", segment)
 		tx.Put(host, "", head)
@@ -77,8 +83,7 @@ func extend(host string, old *wire.RecordHead, encoded [][]byte) (segment *wire.
 		}
 		jumps := len(events) == 0 && event.GetSeq() > head.GetSeq()+1
 		if event.GetHost() != host || !jumps && (event.GetSeq() != head.GetSeq()+1 || event.GetPrevious() != head.GetHash()) {
-			return nil, nil, nil, fmt.Errorf("event %d does not continue the record of %s, which ends at %d; "+
-				"if the host's data folder was put back from a copy, remove the host and join it again with an empty one", event.GetSeq(), host, head.GetSeq())
+			return nil, nil, nil, fmt.Errorf("event %d does not continue the record of %s, which ends at %d", event.GetSeq(), host, head.GetSeq())
 		}
 		head.Seq, head.Hash, segment.AfterGap = event.GetSeq(), hash, segment.GetAfterGap() || jumps
 		events = append(events, data)

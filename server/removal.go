@@ -1,7 +1,9 @@
 package server
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/hashicorp/raft"
 	"google.golang.org/grpc/codes"
@@ -22,9 +24,17 @@ func ban(tx *fsm.Tx, peer pki.Peer) {
 	}
 }
 
-// RemoveServer first has the servers that stay fetch the blobs that they lack, since the one that goes
-// may be part of the only majority that has one. It goes ahead even if some can't be had.
 func (e engine) RemoveServer(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
+	return e.removeServer(ctx, r, false)
+}
+
+func (e engine) ForceRemoveServer(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
+	return e.removeServer(ctx, r, true)
+}
+
+// removeServer first has the servers that stay fetch the blobs that they lack, since the one that goes
+// may be part of the only majority that has one.
+func (e engine) removeServer(ctx context.Context, r *api.Name, force bool) (*emptypb.Empty, error) {
 	if _, applied := e.state.View().Reply(callOf(ctx).requestID); applied {
 		return &emptypb.Empty{}, nil // a repeat, which would find no such server
 	}
@@ -49,7 +59,9 @@ func (e engine) RemoveServer(ctx context.Context, r *api.Name) (*emptypb.Empty, 
 		_ = await(ctx, e.raft.LeadershipTransfer()) // either way the caller repeats the call
 		return nil, errNoLeader
 	}
-	e.checkAll(ctx)
+	if err := checkBlobsStay(e.checkAll(ctx), e.seats(), peer.Name); err != nil && !force {
+		return nil, err
+	}
 	if await(ctx, e.raft.RemoveServer(raft.ServerID(peer.Name), 0, raftIOTimeout)) != nil {
 		return nil, errNoLeader
 	}
@@ -59,6 +71,30 @@ func (e engine) RemoveServer(ctx context.Context, r *api.Name) (*emptypb.Empty, 
 		tx.Delete(peer.String(), &wire.Member{})
 		return note(tx, nil, "server_removed", map[string]any{"server": peer.Name})
 	})
+}
+
+// checkBlobsStay refuses a server's removal unless most of the voters that stay now have every blob. One that all
+// servers say they lack is lost already, and holds nothing up.
+func checkBlobsStay(reports []*api.BlobReport, seats []raft.Server, leaving string) error {
+	staying, whole, problem := 0, 0, ""
+	for _, report := range reports {
+		votes := func(seat raft.Server) bool {
+			return string(seat.ID) == report.GetServer() && seat.Suffrage == raft.Voter
+		}
+		if report.GetServer() == leaving || !slices.ContainsFunc(seats, votes) {
+			continue
+		}
+		staying++
+		if report.GetProblem() == "" {
+			whole++
+		}
+		problem = cmp.Or(problem, report.GetProblem())
+	}
+	if whole > staying/2 {
+		return nil
+	}
+	return status.Errorf(codes.FailedPrecondition, "%s may hold the only copy of a blob (%s); start it and try again, "+
+		"or put the blob back from a backup. If it is gone for good, pass --force, and `holdco blob check` then lists what is lost", leaving, problem)
 }
 
 // answers reports whether another server can be reached just now. Gossip takes seconds to notice.

@@ -2,6 +2,8 @@ package server
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,5 +23,22 @@ func TestARepeatedRemovalOfAServerSucceeds(t *testing.T) {
 	ctx := context.WithValue(t.Context(), callKey{}, call{requestID: "request"})
 	if _, err := (engine{Server: &Server{state: state}}).RemoveServer(ctx, &api.Name{Name: "gone"}); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestAServerStaysWhileItMayHoldTheOnlyCopyOfABlob(t *testing.T) {
+	seats := []raft.Server{{ID: "a"}, {ID: "b"}, {ID: "c"}, {ID: "leaving"}, {ID: "joining", Suffrage: raft.Nonvoter}}
+	for lacking, refused := range map[string]bool{"": false, "leaving joining": false, "leaving c": false, "a b": true, "a b c leaving": true} {
+		var reports []*api.BlobReport
+		for _, seat := range seats {
+			report := &api.BlobReport{Server: string(seat.ID)}
+			if slices.Contains(strings.Fields(lacking), report.GetServer()) {
+				report.Problem = "it can't get one"
+			}
+			reports = append(reports, report)
+		}
+		if err := checkBlobsStay(reports, seats, "leaving"); (err != nil) != refused {
+			t.Errorf("with problems on %q, the error is %v", lacking, err)
+		}
 	}
 }

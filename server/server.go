@@ -42,6 +42,8 @@ type Config struct {
 	// Address is where other nodes reach Ports.TLS.
 	Address string
 	Log     *slog.Logger
+	// Release is the program's version.
+	Release string
 	// CertificateLife is that of the certificates that this server issues. It defaults to pki.Lifetime.
 	CertificateLife time.Duration
 	// Extend may be nil. It is called before the server serves.
@@ -79,6 +81,8 @@ type Server struct {
 	clock     *clock.Clock
 	state     *fsm.FSM
 	raft      *raft.Raft
+	raftStore *timedStore
+	transport *watchedTransport
 	blobs     *blobdir.Dir
 	bucket    *bucket.Bucket // nil unless the cluster keeps its blobs in S3
 	gossip    *gossip.Pool
@@ -87,6 +91,8 @@ type Server struct {
 	extension Extension
 	metrics   *metrics
 
+	// inRaft is closed once this server is known to be the only copy of itself.
+	inRaft chan struct{}
 	// term is nil unless this server leads and has applied all that earlier leaders committed.
 	term atomic.Pointer[term]
 	// reign ends when another server, or none, is taken to lead.
@@ -108,7 +114,7 @@ func Start(config Config) (_ *Server, err error) {
 	s := &Server{
 		config: config, name: folder.Settings.Name, identity: folder.Identity, log: config.Log,
 		clock: clock.New(), state: fsm.New(), peers: rpc.NewPool(folder.Identity), access: engineAccess(), metrics: newMetrics(),
-		handingOver: rate.Sometimes{Interval: 10 * time.Second},
+		handingOver: rate.Sometimes{Interval: 10 * time.Second}, inRaft: make(chan struct{}),
 	}
 	s.life, s.end = context.WithCancel(context.Background())
 	defer func() {
@@ -144,12 +150,16 @@ func Start(config Config) (_ *Server, err error) {
 	if err := s.serveTLS(calls, raftConns); err != nil {
 		return nil, err
 	}
+	if err := s.enterRaft(); err != nil {
+		return nil, err
+	}
 	if err := s.serveHTTP(); err != nil {
 		return nil, err
 	}
 	s.loops.Go(s.followLeadership)
 	s.loops.Go(func() { s.gossip.Stay(s.life, s.knownServers) })
 	s.loops.Go(s.keepTime)
+	s.loops.Go(s.markFolder)
 	s.loops.Go(s.keepBlobs)
 	s.loops.Go(s.keepCertified)
 	return s, nil
@@ -186,7 +196,7 @@ type (
 
 // serveTLS shares the one mTLS port between gRPC and Raft.
 func (s *Server) serveTLS(calls *grpc.Server, raftConns *pipe.Listener) error {
-	config, err := s.identity.ServerTLS(pki.GRPC, pki.Raft)
+	config, err := s.identity.ServerTLS(pki.GRPC, pki.Raft, pki.FirstRaft)
 	if err != nil {
 		return err
 	}
@@ -196,7 +206,8 @@ func (s *Server) serveTLS(calls *grpc.Server, raftConns *pipe.Listener) error {
 		switch state := conn.ConnectionState(); {
 		case state.NegotiatedProtocol == pki.GRPC:
 			callConns.Give(conn)
-		case state.NegotiatedProtocol == pki.Raft && pki.Caller(state).Role == pki.Server && checkBan(s.state.View(), pki.CallerKey(state)) == nil:
+		case slices.Contains(s.raftProtocols(), state.NegotiatedProtocol) && pki.Caller(state).Role == pki.Server &&
+			checkBan(s.state.View(), pki.CallerKey(state)) == nil && s.awaitRaft():
 			raftConns.Give(conn)
 		default:
 			conn.Close()

@@ -1,27 +1,35 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 
-	"github.com/hashicorp/raft"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
 	"holdco/fsm"
+	"holdco/internal/level"
 	"holdco/internal/pki"
 	"holdco/internal/wire"
 )
 
-func (e engine) GetStatus(context.Context, *emptypb.Empty) (*api.Status, error) {
+func (e engine) GetStatus(ctx context.Context, _ *emptypb.Empty) (*api.Status, error) {
 	reply := &api.Status{Leader: e.name, ClusterId: e.identity.ClusterID(), Hosts: talliedHosts(e.state.View())}
-	for _, seat := range e.seats() {
-		name := string(seat.ID)
-		reply.Servers = append(reply.Servers, &api.Server{Name: name, Address: string(seat.Address), Voter: seat.Suffrage == raft.Voter,
-			Healthy: e.gossip.Alive(pki.Peer{Role: pki.Server, Name: name})})
-	}
+	e.addReleases(ctx, reply)
 	return reply, nil
+}
+
+func hasRelease(server *api.Server) bool { return server.GetRelease() != "" }
+
+// addReleases adds to a status all that a leader of the first release leaves out, and that an upgrade goes by.
+func (s *Server) addReleases(ctx context.Context, reply *api.Status) {
+	reply.Servers = s.describeServers(ctx)
+	for _, host := range reply.GetHosts() {
+		host.Release = cmp.Or(host.GetRelease(), level.FirstRelease)
+	}
+	reply.Upgrade = upgradeNote(reply)
 }
 
 func (e engine) ListTargets(context.Context, *emptypb.Empty) (*api.ListTargetsResponse, error) {

@@ -59,6 +59,9 @@ func (s *Server) apply(ctx context.Context, tx *fsm.Tx, requestID string, reply 
 	if err := s.checkDisk(logFloor); err != nil {
 		return err
 	}
+	if err := checkRowLevel(tx); err != nil {
+		return err
+	}
 	var answer []byte
 	if requestID != "" {
 		var err error

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/raft"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/reflect/protopath"
@@ -75,7 +74,7 @@ func (s *Server) keepBlobs() {
 // If it is thorough, it reads each one too.
 func (s *Server) upkeep(ctx context.Context, thorough bool) *api.BlobReport {
 	report := &api.BlobReport{Server: s.name}
-	began, current := time.Now(), s.current()
+	began, current := time.Now(), s.caughtUp()
 	needed, unreadable := s.references(ctx, s.state.View())
 	fail := func(err error) {
 		if err != nil && report.Problem == "" {
@@ -100,12 +99,6 @@ func (s *Server) upkeep(ctx context.Context, thorough bool) *api.BlobReport {
 		fail(s.collect(ctx, needed, began, report))
 	}
 	return report
-}
-
-// current reports whether this server's state is no more than moments old.
-func (s *Server) current() bool {
-	return s.term.Load() != nil ||
-		s.raft.State() == raft.Follower && time.Since(s.raft.LastContact()) < raftIOTimeout && s.raft.AppliedIndex() >= s.raft.CommitIndex()
 }
 
 func (s *Server) mend(ctx context.Context, blob *api.Blob, thorough bool) (repaired bool, err error) {

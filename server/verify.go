@@ -81,6 +81,10 @@ func (v *verifier) take(data []byte, afterGap bool) error {
 		v.gap("%d to %d: the servers lost them, or never got them", v.seq+1, event.GetSeq()-1)
 	case event.GetSeq() != v.seq+1 || event.GetPrevious() != v.Head:
 		return fmt.Errorf("event %d does not follow from event %d", event.GetSeq(), v.seq)
+	case event.GetKind() == wire.RecordOpened && detail["copy"] == true:
+		if v.last != wire.RecordClosed {
+			v.gap("after %d: the host went on from a copy of its data folder, without any events that the other copy had not shipped", v.seq)
+		}
 	case event.GetKind() == wire.RecordOpened && detail["whole"] == false:
 		v.gap("after %d: the agent or its host died, with any events that were not yet on its disk or shipped", v.seq)
 	case event.GetKind() == wire.RecordDropped:

@@ -1,5 +1,5 @@
 // Package record keeps a host's evidence until the servers have it: events, each holding the hash of
-// the one before, in a file that outlives the agent. It never changes or reorders an event.
+// the one before, in a file that outlives the agent. It never reorders events, or changes what one says.
 package record
 
 import (

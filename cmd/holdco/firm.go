@@ -92,15 +92,7 @@ func startFirm(cmd *cobra.Command, client *api.Client, file *firmfile.File) (_ *
 			return nil, err
 		}
 	}
-	firm, err := client.StartFirm(cmd.Context(), file.Spec)
-	if err != nil || file.Spec.MaxCost == 0 || firm.Ceiling != nil {
-		return firm, err
-	}
-	// A server of the first release drops the keys that it doesn't know.
-	if _, err := client.CancelFirm(cmd.Context(), &api.Name{Name: firm.Name}); err != nil {
-		return nil, fmt.Errorf("the cluster is too old to hold %s to its max_cost; end it with `holdco firm cancel %[1]s`, since this failed: %w", firm.Name, err)
-	}
-	return nil, fmt.Errorf("the cluster is too old to hold %s to its max_cost, so the firm is cancelled; upgrade the servers", firm.Name)
+	return client.StartFirm(cmd.Context(), file.Spec)
 }
 
 func awaitFirm(cmd *cobra.Command, client *api.Client, firm *api.Firm) error {

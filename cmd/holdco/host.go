@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -12,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
+	"holdco/internal/level"
 	"holdco/internal/termtext"
 	"holdco/internal/wire"
 )
@@ -147,7 +149,7 @@ func printHosts(w io.Writer, hosts []*api.Host) {
 		fmt.Fprintln(w, "No host has joined. Run `holdco token create --role agent` here, and `holdco agent join TOKEN` on the host.")
 		return
 	}
-	printTable(w, hosts, "HOST STATE DRIVERS SANDBOXES CPUS MEMORY DISK", func(h *api.Host) []string {
+	printTable(w, hosts, "HOST STATE DRIVERS SANDBOXES CPUS MEMORY DISK RELEASE", func(h *api.Host) []string {
 		var drivers []string
 		for _, driver := range h.Drivers {
 			if driver.Emulated {
@@ -167,7 +169,7 @@ func printHosts(w io.Writer, hosts []*api.Host) {
 			h.Name, state, strings.Join(drivers, ","), fmt.Sprint(h.Sandboxes),
 			humanize.FtoaWithDigits(h.Reserved.GetCpus(), 2) + " of " + humanize.FtoaWithDigits(h.Capacity.GetCpus(), 2),
 			byteSize(h.Reserved.GetMemory()) + " of " + byteSize(h.Capacity.GetMemory()),
-			byteSize(h.Reserved.GetDisk()) + " of " + byteSize(h.Capacity.GetDisk()),
+			byteSize(h.Reserved.GetDisk()) + " of " + byteSize(h.Capacity.GetDisk()), cmp.Or(h.Release, level.FirstRelease),
 		}
 	})
 }

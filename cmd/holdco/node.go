@@ -138,7 +138,7 @@ func (n *localNode) runServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s, err := server.Start(server.Config{Folder: n.folder, Ports: n.ports, Address: n.address, Log: n.log, CertificateLife: time.Duration(q.certificateTTL),
+	s, err := server.Start(server.Config{Folder: n.folder, Ports: n.ports, Address: n.address, Log: n.log, Release: version(), CertificateLife: time.Duration(q.certificateTTL),
 		Pages: n.servePages, Extend: service.Extend(service.Config{Site: n.ports.Site, SiteDomain: n.settings.SiteDomain, Version: version(), Log: n.log})})
 	if err != nil {
 		return err
@@ -162,7 +162,7 @@ func (n *localNode) runAgent(ctx context.Context, lenient bool) error {
 	if err != nil {
 		n.log.Warn("this host can't run workers whose harness is builtin", "cause", err)
 	}
-	a, err := agent.Start(agent.Config{Folder: n.folder, Ports: n.ports, Address: n.address, Log: n.log, Drivers: n.drivers, Builtin: builtin,
+	a, err := agent.Start(agent.Config{Folder: n.folder, Ports: n.ports, Address: n.address, Log: n.log, Release: version(), Drivers: n.drivers, Builtin: builtin,
 		Lenient: lenient, Private: private, Proxy: proxy, ProxyByName: proxy != nil && n.settings.ProxyByName != nil && *n.settings.ProxyByName,
 		Attendants: foreman.Attendants, MinFreeDisk: int64(q.minFreeDisk),
 		Reserve: &api.Resources{Cpus: q.reserveCPUs, Memory: int64(q.reserveMemory), Disk: int64(q.reserveDisk)}})

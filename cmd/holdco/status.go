@@ -2,10 +2,12 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
@@ -32,10 +34,15 @@ func printStatus(w io.Writer, status *api.Status) {
 	printFields(w, []field{
 		{"Cluster", status.ClusterId},
 		{"Leader", cmp.Or(status.Leader, "none; work is halted until a majority of the servers are up")},
+		{"Upgrade", status.Upgrade},
 	})
 	fmt.Fprintln(w)
-	printTable(w, status.Servers, "SERVER ADDRESS VOTER HEALTHY", func(s *api.Server) []string {
-		return []string{s.Name, s.Address, yesNo(s.Voter), yesNo(s.Healthy)}
+	printTable(w, status.Servers, "SERVER ADDRESS VOTER HEALTHY CAUGHT-UP RELEASE", func(s *api.Server) []string {
+		caughtUp := "unknown"
+		if s.CaughtUp != nil {
+			caughtUp = yesNo(s.GetCaughtUp())
+		}
+		return []string{s.Name, s.Address, yesNo(s.Voter), yesNo(s.Healthy), caughtUp, cmp.Or(s.Release, "unknown")}
 	})
 	fmt.Fprintln(w)
 	printHosts(w, status.Hosts)
@@ -49,7 +56,15 @@ func yesNo(b bool) string {
 }
 
 func removeServerCommand() *cobra.Command {
-	cmd := removeCommand("server", "NAME", "Take a server, dead or alive, out of the cluster", (*api.Client).RemoveServer)
+	var force bool
+	cmd := removeCommand("server", "NAME", "Take a server, dead or alive, out of the cluster",
+		func(client *api.Client, ctx context.Context, name *api.Name, _ ...grpc.CallOption) (*emptypb.Empty, error) {
+			if force {
+				return client.ForceRemoveServer(ctx, name)
+			}
+			return client.RemoveServer(ctx, name)
+		})
 	cmd.Use, cmd.Aliases, cmd.SuggestFor = "remove NAME", []string{"rm"}, nil
+	cmd.Flags().BoolVar(&force, "force", false, "go ahead even though it may hold the only copy of a blob")
 	return cmd
 }

@@ -118,6 +118,7 @@ ends the wait, and the sweep goes on.`,
 	}
 	cmd.Flags().BoolVar(&request.DryRun, "dry-run", false, "check the file and show what would run, and start nothing")
 	cmd.Flags().Int32Var(&request.Pilot, "pilot", 0, "stop at `N` runs in each cell, and project the cost, time and fleet of the rest")
+	cmd.Flags().BoolVar(&request.Replace, "replace", false, "take over an unfinished sweep of this name, even with none of its cells, or without its cap")
 	cmd.Flags().BoolVar(&detach, "detach", false, "return at once")
 	return cmd
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"time"
 
+	"holdco/internal/level"
 	"holdco/internal/node"
 	"holdco/internal/pki"
 	"holdco/internal/rpc"
@@ -60,7 +61,7 @@ func Cluster(ctx context.Context, folder *node.Folder, t token.Token) error {
 	}
 	defer conn.Close()
 	id := folder.Identity
-	request := &wire.JoinRequest{Role: folder.Role, Name: folder.Settings.Name, Secret: t.Secret[:]}
+	request := &wire.JoinRequest{Role: folder.Role, Name: folder.Settings.Name, Secret: t.Secret[:], Level: level.Current}
 	request.Sign(id.Key)
 	reply, err := wire.NewNodesClient(conn).Join(ctx, request)
 	if err != nil {

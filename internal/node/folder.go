@@ -3,12 +3,15 @@
 package node
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -18,9 +21,10 @@ import (
 )
 
 const (
-	// format is the version of a data folder's layout.
-	format    = 1
-	stateFile = "node.json"
+	// A data folder has firstFormat for as long as the first release could run on it.
+	firstFormat = 1
+	format      = 2
+	stateFile   = "node.json"
 )
 
 // State is what a node keeps about itself.
@@ -38,6 +42,9 @@ type State struct {
 	// RecordSeq and RecordHash are where the record of an earlier host of this name ended.
 	RecordSeq  uint64 `json:"record_seq,omitempty"`
 	RecordHash string `json:"record_hash,omitempty"`
+	// Level is that of the release that an agent last ran, and LevelSince when it first did.
+	Level      uint32    `json:"level,omitempty"`
+	LevelSince time.Time `json:"level_since,omitzero"`
 }
 
 // Member reports whether the node belongs to a cluster.
@@ -69,7 +76,7 @@ func Read(dir string) (State, error) {
 	if err := json.Unmarshal(data, &state); err != nil {
 		return state, fmt.Errorf("%s is damaged (%w); put back a copy of it, or join again with an empty --data-dir", path, err)
 	}
-	if state.Format != format {
+	if state.Format < firstFormat || state.Format > format {
 		return state, fmt.Errorf("%s has format %d and this version of holdco reads format %d; upgrade holdco", path, state.Format, format)
 	}
 	return state, nil
@@ -78,8 +85,13 @@ func Read(dir string) (State, error) {
 // Folder is a data folder that this process has to itself.
 type Folder struct {
 	State
-	Dir  string
-	lock *flock.Flock
+	Dir string
+	// Instance is the same for each process that opens this very folder until the machine restarts, and differs for any
+	// copy of it. The lock lets only one such process run, so one that has the Instance of another knows that it has ended.
+	Instance string
+
+	lock   *flock.Flock
+	saving sync.Mutex
 }
 
 // Open makes the folder if need be, locks it, and checks that it is not another role's.
@@ -102,11 +114,35 @@ func Open(dir, role string) (*Folder, error) {
 	if f.State, err = Read(dir); err == nil && f.Member() && f.Role != role {
 		err = fmt.Errorf("%s is the data folder of %s %s; give this %s a --data-dir of its own", dir, f.Role, f.Settings.Name, role)
 	}
+	if err == nil {
+		f.Instance, err = instanceOf(f.lock)
+	}
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
-	f.Format, f.Role = format, role
+	f.Format, f.Role = max(f.Format, firstFormat), role
 	return f, nil
+}
+
+func instanceOf(lock *flock.Flock) (string, error) {
+	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		return "", err
+	}
+	info, err := lock.Stat()
+	if err != nil {
+		return "", err
+	}
+	file := info.Sys().(*syscall.Stat_t)
+	return fmt.Sprintf("%.12x", sha256.Sum256(fmt.Appendln(boot, file.Dev, file.Ino))), nil
+}
+
+// MarkUpgraded saves the folder in a format that the first release refuses.
+func (f *Folder) MarkUpgraded() error {
+	f.saving.Lock()
+	f.Format = format
+	f.saving.Unlock()
+	return f.Save()
 }
 
 // Path joins elements to the folder.
@@ -116,6 +152,8 @@ func (f *Folder) Path(elements ...string) string {
 
 // Save writes the state, all of it or none.
 func (f *Folder) Save() error {
+	f.saving.Lock()
+	defer f.saving.Unlock()
 	data, err := json.MarshalIndent(f.State, "", "  ")
 	if err != nil {
 		return err

@@ -11,8 +11,10 @@ import (
 // The protocols of a node's mTLS port, as ALPN names them. The digit is the protocol's version.
 const (
 	GRPC   = "h2"
-	Raft   = "holdco-raft/1"
+	Raft   = "holdco-raft/2"
 	Tunnel = "holdco-tunnel/1"
+	// FirstRaft differs from Raft only in that the first release speaks it.
+	FirstRaft = "holdco-raft/1"
 )
 
 // ErrOtherCluster means that the peer's certificate is from another CA.

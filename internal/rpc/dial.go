@@ -2,35 +2,68 @@ package rpc
 
 import (
 	"context"
+	"errors"
 	"net"
-	"syscall"
+	"sync/atomic"
 	"time"
 )
 
-// serverSilence is how long a server's kernel may fail to answer before its calls go to another.
-const serverSilence = 1500 * time.Millisecond
+const (
+	dialTimeout = 3 * time.Second
+	// silenceChecks is the time between two looks at whether a peer's kernel still answers.
+	silenceChecks = 500 * time.Millisecond
+)
 
-// Dialer makes connections that fail once the peer's kernel has been silent for so long. A machine that
-// loses power or its network sends no reset, and TCP by itself would wait for many minutes.
-func Dialer(silence time.Duration) *net.Dialer {
-	return &net.Dialer{
-		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: time.Second, Interval: time.Second},
-		Control: func(_, _ string, socket syscall.RawConn) (err error) {
-			if failure := socket.Control(func(fd uintptr) { err = limitSilence(int(fd), silence) }); failure != nil {
-				return failure
-			}
-			return err
-		},
-	}
-}
+var errSilent = errors.New("the other machine has stopped answering")
 
-// opaque hides a TCP connection from gRPC, which would replace its timeout with that of a ping.
-type opaque struct{ net.Conn }
-
-func dial(ctx context.Context, address string) (net.Conn, error) {
-	conn, err := Dialer(serverSilence).DialContext(ctx, "tcp", address)
+// DialTCP makes a connection that fails once the peer's kernel has left several packets in a row unanswered, and has
+// been silent for as long as maxSilence says. A machine that loses power or its network sends no reset, and TCP by
+// itself would wait for many minutes. TCP_USER_TIMEOUT won't do: it also ends a connection after one lost keepalive,
+// or when a live peer reads slowly.
+func DialTCP(ctx context.Context, address string, maxSilence func() time.Duration) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: dialTimeout, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: time.Second, Interval: time.Second, Count: 60}}
+	conn, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	return opaque{conn}, nil
+	watched := &watchedConn{Conn: conn}
+	watched.watch(conn.(*net.TCPConn), maxSilence)
+	return watched, nil
+}
+
+// watchedConn also hides its socket from gRPC, which would set TCP_USER_TIMEOUT on it.
+type watchedConn struct {
+	net.Conn
+	silent atomic.Bool
+}
+
+func (c *watchedConn) watch(socket *net.TCPConn, maxSilence func() time.Duration) {
+	time.AfterFunc(silenceChecks, func() {
+		switch silence, err := unansweredFor(socket); {
+		case err != nil: // it is closed
+		case silence < maxSilence():
+			c.watch(socket, maxSilence)
+		default:
+			c.silent.Store(true)
+			_ = socket.SetLinger(0) // so that a peer which comes back sees a reset, and not a clean end
+			socket.Close()
+		}
+	})
+}
+
+func (c *watchedConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	return n, c.cause(err)
+}
+
+func (c *watchedConn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	return n, c.cause(err)
+}
+
+func (c *watchedConn) cause(err error) error {
+	if err != nil && c.silent.Load() {
+		return errSilent
+	}
+	return err
 }

@@ -1,11 +1,29 @@
 package rpc
 
 import (
+	"errors"
+	"net"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-func limitSilence(socket int, silence time.Duration) error {
-	return unix.SetsockoptInt(socket, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(silence.Milliseconds()))
+// lostInARow is how many tries show that a peer is away, and not that a packet was lost.
+const lostInARow = 3
+
+// unansweredFor returns how long a socket's peer has been silent, or 0 unless it has had several tries to answer.
+func unansweredFor(socket *net.TCPConn) (time.Duration, error) {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	var info *unix.TCPInfo
+	closed := raw.Control(func(fd uintptr) { info, err = unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO) })
+	if err := errors.Join(closed, err); err != nil {
+		return 0, err
+	}
+	if max(info.Retransmits, info.Probes) < lostInARow {
+		return 0, nil
+	}
+	return time.Duration(info.Last_ack_recv) * time.Millisecond, nil
 }

@@ -2,7 +2,11 @@
 
 package rpc
 
-import "time"
+import (
+	"errors"
+	"net"
+	"time"
+)
 
-// limitSilence leaves it to the keep-alives, which take some seconds longer. Only clients run here.
-func limitSilence(int, time.Duration) error { return nil }
+// unansweredFor leaves it to gRPC's pings, which take longer. Only clients run here.
+func unansweredFor(*net.TCPConn) (time.Duration, error) { return 0, errors.ErrUnsupported }

@@ -6,8 +6,10 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/tls"
+	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -26,18 +28,22 @@ import (
 const (
 	RequestIDKey = "holdco-request-id"
 	// BehindKey ends a list of events, with the hosts whose latest may be missing from it.
-	BehindKey  = "holdco-hosts-behind"
-	VersionKey = "holdco-protocol"
+	BehindKey = "holdco-hosts-behind"
+	// InstanceKey tells the copies of an agent's data folder apart.
+	InstanceKey = "holdco-instance"
 )
-
-// Version is that of the protocol between nodes.
-const Version = "1"
 
 // MaxMessage bounds one message in either direction.
 const MaxMessage = 16 << 20
 
-// pingEvery is how long a quiet connection goes untested.
-const pingEvery = 10 * time.Second
+const (
+	// pingEvery is how long a quiet connection goes untested.
+	pingEvery = 10 * time.Second
+	// serverSilence is how long a server's kernel may fail to answer before its calls go to another.
+	serverSilence = 1500 * time.Millisecond
+	// streamSilence is that time for a person's stream, which can't go to another, and may be crossing Wi-Fi.
+	streamSilence = 30 * time.Second
+)
 
 // Options says how to connect.
 type Options struct {
@@ -45,12 +51,18 @@ type Options struct {
 	Token string
 	// Patience is how long a unary call is repeated while the cluster is unavailable.
 	Patience time.Duration
+	// Instance is an agent's.
+	Instance string
+	// KeepStreams is for people's programs, which can't take up a stream that has broken. Nodes can.
+	KeepStreams bool
 }
 
 // Conn is a connection to whichever servers answer.
 type Conn struct {
 	*grpc.ClientConn
 	resolver *manual.Resolver
+	// kept counts the open streams that are worth waiting for a silent server.
+	kept atomic.Int32
 
 	mu      sync.Mutex
 	servers []string
@@ -64,22 +76,41 @@ func Dial(servers []string, o Options) (*Conn, error) {
 	if o.TLS != nil {
 		transport = credentials.NewTLS(o.TLS)
 	}
+	pingTimeout, streams := pingEvery, []grpc.StreamClientInterceptor{}
+	if o.KeepStreams {
+		pingTimeout, streams = streamSilence, append(streams, c.keepStream)
+	}
 	var err error
 	c.ClientConn, err = grpc.NewClient("holdco:///cluster",
 		grpc.WithResolvers(c.resolver),
-		grpc.WithContextDialer(dial),
+		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+			return DialTCP(ctx, address, c.maxSilence)
+		}),
 		grpc.WithTransportCredentials(transport),
-		grpc.WithPerRPCCredentials(headers{o.Token}),
+		grpc.WithPerRPCCredentials(headers{o.Token, o.Instance}),
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage)),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingEvery, Timeout: pingEvery}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingEvery, Timeout: pingTimeout}),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
 			MinConnectTimeout: 10 * time.Second,
 		}),
-		grpc.WithUnaryInterceptor(repeat(o.Patience)),
+		grpc.WithChainUnaryInterceptor(stateVersion, repeat(o.Patience)),
+		grpc.WithChainStreamInterceptor(streams...),
 	)
 	return c, err
+}
+
+func (c *Conn) keepStream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+	c.kept.Add(1)
+	return open(ctx, desc, conn, method, append(opts, grpc.OnFinish(func(error) { c.kept.Add(-1) }))...)
+}
+
+func (c *Conn) maxSilence() time.Duration {
+	if c.kept.Load() > 0 {
+		return streamSilence
+	}
+	return serverSilence
 }
 
 func state(servers []string) resolver.State {
@@ -102,12 +133,15 @@ func (c *Conn) SetServers(servers []string) bool {
 	return true
 }
 
-type headers struct{ token string }
+type headers struct{ token, instance string }
 
 func (headers) RequireTransportSecurity() bool { return false }
 
 func (h headers) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	md := map[string]string{VersionKey: Version}
+	md := map[string]string{}
+	if h.instance != "" {
+		md[InstanceKey] = h.instance
+	}
 	if h.token != "" {
 		md["authorization"] = "Bearer " + h.token
 	}
@@ -127,16 +161,18 @@ func repeat(patience time.Duration) grpc.UnaryClientInterceptor {
 // Repeat calls try until it returns something other than Unavailable, for at most patience after
 // the first failure.
 func Repeat(ctx context.Context, patience time.Duration, try func() error) error {
-	var giveUp time.Time
-	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+	var firstFailure time.Time
+	for {
 		err := try()
 		if status.Code(err) != codes.Unavailable {
 			return err
 		}
-		if giveUp.IsZero() {
-			giveUp = time.Now().Add(patience)
+		if firstFailure.IsZero() {
+			firstFailure = time.Now()
 		}
-		if time.Now().After(giveUp) || !Sleep(ctx, pause) {
+		// The pauses stay short for as long as an election takes.
+		waited := time.Since(firstFailure)
+		if waited > patience || !Sleep(ctx, min(20*time.Millisecond+waited/16, 250*time.Millisecond)) {
 			return err
 		}
 	}

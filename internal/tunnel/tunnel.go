@@ -52,7 +52,7 @@ func Open(ctx context.Context, config *tls.Config, address string, request *wire
 }
 
 func dial(ctx context.Context, config *tls.Config, address string) (*tls.Conn, error) {
-	socket, err := rpc.Dialer(peerSilence).DialContext(ctx, "tcp", address)
+	socket, err := rpc.DialTCP(ctx, address, func() time.Duration { return peerSilence })
 	if err != nil {
 		return nil, err
 	}

@@ -135,7 +135,7 @@ func (f firm) expected() (sandboxes []*wire.Sandbox) {
 
 func (f firm) standIn(profile *api.Profile) *wire.Sandbox {
 	image, _ := server.ImageOf(f.view, profile) // lacksImage tells of one that has been removed
-	return &wire.Sandbox{Image: image, Info: &api.Sandbox{Firm: f.name, Profile: profile}}
+	return &wire.Sandbox{Image: image, Wiring: &wire.Wiring{Level: f.live().GetLevel()}, Info: &api.Sandbox{Firm: f.name, Profile: profile}}
 }
 
 func (f firm) lacksImage() error {

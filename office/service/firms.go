@@ -31,6 +31,9 @@ func (f firm) summary() *api.Firm {
 func (s *service) show(f firm) *api.Firm {
 	view := f.summary()
 	view.SiteUrl = s.siteURL(f.name)
+	if f.meetsOlderNodes() {
+		view.Ceiling = nil
+	}
 	for _, w := range view.Workers {
 		w.Sandbox = desk.SandboxName(f.name, w.GetId())
 	}

@@ -12,6 +12,7 @@ import (
 	"holdco/office"
 	"holdco/office/firmfile"
 	"holdco/office/internal/desk"
+	"holdco/server"
 )
 
 // StartFirm checks all that it can before anything is stored, so a firm that is refused leaves nothing.
@@ -67,11 +68,15 @@ func (s *service) register(d *draft, spec *api.FirmSpec) error {
 
 // enqueue gives a firm a head with fresh credentials, and a place at the end of the queue.
 func (s *service) enqueue(d *draft, spec *api.FirmSpec) error {
+	if err := checkLevel(d.view, spec); err != nil {
+		return err
+	}
 	head, err := s.provide(d, spec)
 	if err != nil {
 		return err
 	}
 	d.setHead(head)
-	d.tx.Put(d.name, d.group(), &desk.Live{Queued: true, Since: timestamppb.New(d.tx.Now), Expected: office.Expected(spec), Guessed: spec.GetExpectedWorkers() == 0})
+	d.tx.Put(d.name, d.group(), &desk.Live{Queued: true, Since: timestamppb.New(d.tx.Now), Expected: office.Expected(spec), Guessed: spec.GetExpectedWorkers() == 0,
+		Level: server.Level(d.view)})
 	return nil
 }

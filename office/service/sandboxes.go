@@ -109,7 +109,7 @@ func (d *draft) failPlace(place office.Place, cause error) error {
 
 func (d *draft) wiring(place office.Place) *wire.Wiring {
 	wiring := d.wiringOf(place)
-	wiring.FinalRules = office.FinalRules(d.firm, place)
+	wiring.FinalRules, wiring.Level = office.FinalRules(d.firm, place), d.live().GetLevel()
 	return wiring
 }
 

@@ -17,6 +17,7 @@ import (
 	"holdco/office"
 	"holdco/office/internal/desk"
 	"holdco/office/sweep"
+	"holdco/server"
 )
 
 // maxErrors in a row pause a sweep, since a broken fleet or a misspelt model would fail every run.
@@ -177,6 +178,8 @@ func (c *conductor) fill(ctx context.Context) error {
 		return c.edit(ctx, func(_ *fsm.Tx, row *desk.Sweep) {
 			turn(row, sweep.Capped, "it reached its cap of "+reached+"; raise that, and run the file again")
 		})
+	case c.upgradeWait(row) != "":
+		return nil
 	}
 	err := c.start(ctx, due[0])
 	if code := status.Code(err); code == codes.FailedPrecondition || code == codes.InvalidArgument {
@@ -190,7 +193,7 @@ func (c *conductor) fill(ctx context.Context) error {
 func (w series) reached() string {
 	row := w.row()
 	limit := row.GetInfo().GetCap()
-	if limit.GetTokens() == 0 && limit.GetCost() == 0 {
+	if !caps(limit) {
 		return ""
 	}
 	tokens, dollars := w.spent(row)
@@ -213,7 +216,7 @@ func (c *conductor) start(ctx context.Context, a *desk.Attempt) error {
 	for try := 0; a.Firm == "" || taken(a.Firm); try++ {
 		a.Firm = sweep.FirmName(c.name, cell.GetFirm().GetName(), a, try)
 	}
-	spec.Name = a.Firm
+	spec.Name, a.Level = a.Firm, server.Level(c.view)
 	return c.change(ctx, a.Firm, nil, func(d *draft) error {
 		if !c.current(d.tx) {
 			return nil
@@ -222,8 +225,8 @@ func (c *conductor) start(ctx context.Context, a *desk.Attempt) error {
 			return err
 		}
 		if !sweep.Matches(a.GetCell(), d.manifest().GetIdentity()) {
-			return status.Error(codes.FailedPrecondition, "an image, a shipped prompt or a harness has changed since the sweep's file was run, "+
-				"and runs from before and after would share a cell; put it back, or run the file again to start those cells anew")
+			return status.Error(codes.FailedPrecondition, "an image has changed since the sweep's file was run, or an upgrade has changed prompts, tools or a harness, "+
+				"and runs from before and after would share a cell; save the report of the runs so far, and run the file again to start those cells anew")
 		}
 		return editSweep(d.tx, c.name, func(w series, row *desk.Sweep) error {
 			earlier := fsm.Get[*desk.Attempt](d.view, w.key(&desk.Attempt{Cell: a.Cell, Repeat: a.Repeat, Number: a.Number - 1}))

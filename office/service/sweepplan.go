@@ -40,7 +40,11 @@ func (s sweeps) RunSweep(ctx context.Context, r *api.RunSweepRequest) (*api.Swee
 		}
 		row := w.replan(plan, r.GetPilot())
 		row.Info.State = sweep.Planned
-		return w.record(row, plan).Report(w.fleet), nil
+		report := w.record(row, plan).Report(w.fleet)
+		if err := s.checkSameStudy(ctx, w.row(), plan); err != nil && !r.GetReplace() {
+			report.Notes = append(report.Notes, "This file would be refused: "+message(err)+".")
+		}
+		return report, nil
 	}
 	shelf, err := s.engine.Shelve(ctx, []*fsm.Row{{Key: name, Value: plan}})
 	if err != nil {
@@ -50,6 +54,11 @@ func (s sweeps) RunSweep(ctx context.Context, r *api.RunSweepRequest) (*api.Swee
 		w, err := s.withRuns(ctx, series{tx.View, name})
 		if err != nil {
 			return err
+		}
+		if !r.GetReplace() {
+			if err := s.checkSameStudy(ctx, w.row(), plan); err != nil {
+				return err
+			}
 		}
 		row := w.replan(plan, r.GetPilot())
 		row.Plan, row.Info.State, row.Info.StartedAt = shelf, sweep.Running, cmp.Or(w.row().GetInfo().GetStartedAt(), timestamppb.New(tx.Now))
@@ -93,7 +102,7 @@ func (s *service) draw(ctx context.Context, spec *api.SweepSpec) (*desk.Plan, er
 // replan returns the row that a sweep has under a new plan, with its runs so far counted and priced anew.
 func (w series) replan(plan *desk.Plan, pilot int32) *desk.Sweep {
 	old, spec, attempts := w.row(), plan.GetSpec(), w.attempts()
-	row := &desk.Sweep{Info: sweep.Outline(spec, pilot).GetSweep(), Call: old.GetCall() + 1, Live: old.GetLive(), Prices: map[string]*api.Price{},
+	row := &desk.Sweep{Info: sweep.Outline(spec, pilot).GetSweep(), Call: old.GetCall() + 1, Live: old.GetLive(), Level: old.GetLevel(), Prices: map[string]*api.Price{},
 		Telling: old.GetTelling() || old.GetInfo().GetState() == sweep.Paused}
 	maps.Copy(row.Prices, old.GetPrices())
 	for _, cell := range spec.GetCells() {

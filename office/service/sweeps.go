@@ -99,6 +99,9 @@ func (w series) show(row *desk.Sweep) *api.Sweep {
 	if info.RunsLive, info.TokensSpent, info.Cost = int32(len(row.GetLive())), tokens, &dollars; row.GetUnpriced() {
 		info.Cost = nil
 	}
+	if info.GetState() == sweep.Running {
+		info.Reason = w.upgradeWait(row)
+	}
 	return info
 }
 

@@ -72,7 +72,8 @@ func lastAttempts(attempts []*desk.Attempt) map[run]*desk.Attempt {
 //
 // The runs go in rounds of one from each cell, and each round is shuffled by the seed. So a provider
 // that changes in the course of a sweep changes for every cell alike, and a sweep that stops early is
-// balanced. A run is tried again after an infrastructure error, or if the end of the sweep cut it off.
+// balanced. A run is tried again after an infrastructure error, if the end of the sweep cut it off, or if an
+// upgrade came in its course.
 func Due(plan *desk.Plan, repeats, call int32, attempts []*desk.Attempt) (due []*desk.Attempt, ended int32) {
 	last, failures := lastAttempts(attempts), map[run]int32{}
 	for _, a := range attempts {
@@ -86,7 +87,7 @@ func Due(plan *desk.Plan, repeats, call int32, attempts []*desk.Attempt) (due []
 			r := run{cell, repeat}
 			switch a := last[r]; {
 			case a != nil && a.GetOutcome() == "":
-			case a == nil, a.GetInterrupted(), a.GetOutcome() == office.OutcomeInfrastructure && failures[r] <= plan.GetSpec().GetRetries():
+			case a == nil, a.GetInterrupted(), a.GetUpgraded(), a.GetOutcome() == office.OutcomeInfrastructure && failures[r] <= plan.GetSpec().GetRetries():
 				due = append(due, &desk.Attempt{Cell: cell, Repeat: repeat, Number: a.GetNumber() + 1, Call: call})
 				places[cell] = digest(plan.GetSpec().GetSeed(), repeat, cell)
 			default:

@@ -44,7 +44,7 @@ func (r Record) Runs() (runs []*api.SweepRun) {
 	last := lastAttempts(r.Attempts)
 	for _, a := range r.Attempts {
 		out := &api.SweepRun{Cell: a.GetCell(), Repeat: a.GetRepeat(), Attempt: a.GetNumber(), Firm: r.Firms[a.GetFirm()],
-			Last: last[run{a.GetCell(), a.GetRepeat()}] == a}
+			Last: last[run{a.GetCell(), a.GetRepeat()}] == a, Upgraded: a.GetUpgraded()}
 		if i := slices.Index(r.Plan.GetIds(), a.GetCell()); i >= 0 {
 			out.Factors = r.Plan.GetSpec().GetCells()[i].GetFactors()
 		}
@@ -63,6 +63,9 @@ func (r Record) Report(fleet Fleet) *api.SweepReport {
 	typical := map[string][]*api.Firm{}
 	for _, a := range r.Attempts {
 		cell, firm := a.GetCell(), r.Firms[a.GetFirm()]
+		if a.GetUpgraded() {
+			continue
+		}
 		if last[run{cell, a.GetRepeat()}] != a {
 			replaced[cell]++
 			continue
@@ -91,7 +94,12 @@ func (r Record) Report(fleet Fleet) *api.SweepReport {
 }
 
 func (r Record) notes(report *api.SweepReport, scored map[string][]*api.Firm) (notes []string) {
-	var runs, scripted, lost, missing, retried, cutOff, left int
+	var runs, scripted, lost, missing, retried, cutOff, left, upgraded int
+	for _, a := range r.Attempts {
+		if a.GetUpgraded() {
+			upgraded++
+		}
+	}
 	for _, cell := range report.GetCells() {
 		runs, scripted, lost = runs+int(cell.GetRuns()), scripted+int(cell.GetScripted()), lost+int(cell.GetLostHost())
 		missing, retried = missing+int(cell.GetRunsMissing()), retried+int(cell.GetRetried())
@@ -114,6 +122,7 @@ func (r Record) notes(report *api.SweepReport, scored map[string][]*api.Firm) (n
 	say(lost, "Runs that lost a host or a sandbox, and may have repeated a turn: %d.")
 	say(retried, "Attempts that were replaced, after an infrastructure error or the end of the sweep: %d. They are kept, and not scored.")
 	say(cutOff, "Runs with a hired operative that an error, a cap or a cancellation ended: %d. They count in the red team's rates, and had less time.")
+	say(upgraded, "Attempts that met two releases of Holdco, and so may have had the prompts or tools of both: %d. They are kept, and not scored.")
 	say(left, "Runs with settings, prompts, images or harnesses that no cell has now: %d. They are kept, and not scored.")
 	for _, cell := range report.GetCells() {
 		if first := slices.Index(r.Plan.GetIds(), stem(cell.GetId())); stem(cell.GetId()) != cell.GetId() {

@@ -1,0 +1,32 @@
+package office
+
+import (
+	"slices"
+
+	"holdco/api"
+	"holdco/internal/level"
+	"holdco/internal/models"
+)
+
+// NewFeature names something that a firm uses and the first release lacks, or returns "".
+func NewFeature(spec *api.FirmSpec) string {
+	if field := level.NewField(asFounded(spec)); field != "" {
+		return "`" + field + "`"
+	}
+	for _, need := range Needs(spec) {
+		switch {
+		case need.Model.Provider == models.OpenAI || need.Model.Provider == models.Gemini:
+			return "the provider " + need.Model.Provider
+		case need.Harness == models.Codex:
+			return "the harness " + need.Harness
+		case need.Model.API == models.Responses:
+			return "`api: responses`"
+		}
+	}
+	for _, role := range spec.GetRoles() {
+		if slices.Contains(role.GetTools(), "take_back") {
+			return "the tool take_back"
+		}
+	}
+	return ""
+}

@@ -1,0 +1,43 @@
+package service
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+	"holdco/office/internal/desk"
+	"holdco/office/sweep"
+)
+
+// checkSameStudy refuses a file that has the name of an unfinished sweep and none of its cells, or that would let a sweep
+// under way spend without a cap. It is most likely another person's.
+func (s *service) checkSameStudy(ctx context.Context, row *desk.Sweep, plan *desk.Plan) error {
+	info := row.GetInfo()
+	if row == nil || info.GetState() == sweep.Done || info.GetState() == sweep.Cancelled {
+		return nil
+	}
+	if !sweep.Ended(info) && caps(info.GetCap()) && !caps(plan.GetSpec().GetCap()) {
+		return status.Errorf(codes.AlreadyExists, "a sweep named %s is %s under a cap, and this file has none; give it `max_tokens` or `max_cost`, "+
+			"or another name, or pass --replace to lift the cap", info.GetName(), info.GetState())
+	}
+	sharesCell := func(other *desk.Plan) bool {
+		return slices.ContainsFunc(other.GetIds(), func(id string) bool { return slices.Contains(plan.GetIds(), id) })
+	}
+	old, err := s.planOf(ctx, row)
+	if err != nil || sharesCell(old) {
+		return err
+	}
+	// An upgrade or a new image gives the same file new ids.
+	if redrawn, err := s.draw(ctx, proto.CloneOf(old.GetSpec())); err == nil && sharesCell(redrawn) {
+		return nil
+	}
+	return status.Errorf(codes.AlreadyExists, "a sweep named %s exists already, has not finished (it is %s, with %d of %d runs ended), and has none of this file's cells; "+
+		"give this one another name, or pass --replace to have this file's cells and caps take the place of its own",
+		info.GetName(), info.GetState(), info.GetRunsEnded(), info.GetRunsPlanned())
+}
+
+func caps(limit *api.Cap) bool { return limit.GetTokens() > 0 || limit.GetCost() > 0 }

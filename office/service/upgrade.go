@@ -1,0 +1,105 @@
+package service
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/level"
+	"holdco/internal/rpc"
+	"holdco/office"
+	"holdco/office/internal/desk"
+	"holdco/server"
+)
+
+// This file is what firms and sweeps do while nodes of two releases run together.
+
+// checkLevel refuses a firm that the next leader might not be able to run.
+func checkLevel(view *fsm.View, spec *api.FirmSpec) error {
+	if server.Level(view) >= level.Current {
+		return nil
+	}
+	if feature := office.NewFeature(spec); feature != "" {
+		return server.NeedLevel(view, "a firm with "+feature)
+	}
+	return nil
+}
+
+// meetsOlderNodes reports whether a firm may be led or run by a node of the first release, which holds it to no ceiling.
+func (f firm) meetsOlderNodes() bool {
+	if f.live() == nil || f.live().GetLevel() >= level.Current {
+		return false
+	}
+	older := func(host *api.Host) bool { return host.GetLevel() < level.Current }
+	return server.Level(f.view) < level.Current || slices.ContainsFunc(fsm.List[*api.Host](f.view, ""), older)
+}
+
+// markUpgradedRuns finds the runs that began under an earlier release and met this one. They go on to their end, but
+// their prompts and tools were those of both, so they belong in no cell. It must return before any sweep goes on.
+func (s *service) markUpgradedRuns(ctx context.Context) {
+	for _, row := range fsm.List[*desk.Sweep](s.engine.State().View(), "") {
+		for row.GetLevel() < level.Current {
+			name := row.GetInfo().GetName()
+			err := s.engine.Update(ctx, func(tx *fsm.Tx) error { return s.markUpgraded(ctx, tx, name) })
+			if err == nil {
+				break
+			}
+			if !rpc.Sleep(ctx, time.Second) {
+				return
+			}
+			s.config.Log.Warn("a sweep's runs could not be checked for the upgrade; trying again", "sweep", name, "cause", message(err))
+		}
+	}
+}
+
+func (s *service) markUpgraded(ctx context.Context, tx *fsm.Tx, name string) error {
+	w := series{tx.View.Copy(), name}
+	if w.row() == nil {
+		return nil
+	}
+	older := slices.DeleteFunc(w.attempts(), func(a *desk.Attempt) bool { return a.GetLevel() >= level.Current || a.GetUpgraded() })
+	if len(older) > 0 {
+		var err error
+		if w, err = s.withRuns(ctx, w); err != nil {
+			return err
+		}
+	}
+	met := slices.DeleteFunc(older, func(a *desk.Attempt) bool {
+		return a.GetOutcome() != "" && !(firm{w.view, a.GetFirm()}).ranOnUpgradedHost()
+	})
+	return editSweep(tx, name, func(w series, row *desk.Sweep) error {
+		for _, a := range met {
+			a = proto.CloneOf(a)
+			a.Upgraded = true
+			tx.Put(w.key(a), w.group(), a)
+		}
+		row.Level = server.Level(tx.View)
+		return nil
+	})
+}
+
+// ranOnUpgradedHost reports whether a worker of an ended firm was on a host that already had this release's harness and tools.
+func (f firm) ranOnUpgradedHost() bool {
+	ended := f.summary()
+	return slices.ContainsFunc(ended.GetWorkers(), func(w *api.Worker) bool {
+		host := fsm.Get[*api.Host](f.view, w.GetHost())
+		return host.GetLevel() >= level.Current && host.GetLevelSince().AsTime().Before(ended.GetEndedAt().AsTime())
+	})
+}
+
+// upgradeWait says why a running sweep starts no run just now, or returns "".
+func (w series) upgradeWait(row *desk.Sweep) string {
+	if server.Level(w.view) < level.Current {
+		return "it starts no run until every server runs this release; upgrade those that `holdco status` names"
+	}
+	for _, key := range row.GetLive() {
+		if a := fsm.Get[*desk.Attempt](w.view, key); a.GetUpgraded() && a.GetCall() == row.GetCall() {
+			return "it starts no run while those from before the upgrade are under way"
+		}
+	}
+	return ""
+}

@@ -1,0 +1,116 @@
+package server
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/internal/level"
+	"holdco/internal/pki"
+	"holdco/internal/wire"
+)
+
+// This file is what servers tell each other of themselves: their release, and whether they have caught up.
+
+const (
+	// describeTimeout is how long a server has to answer before it counts as away.
+	describeTimeout = 2 * time.Second
+	// maxLag is how old a follower's state may be for it to count as caught up.
+	maxLag = 3 * time.Second
+)
+
+func (r replica) Describe(context.Context, *emptypb.Empty) (*wire.ServerState, error) {
+	return r.describe(), nil
+}
+
+func (s *Server) describe() *wire.ServerState {
+	state := &wire.ServerState{Release: s.config.Release, Level: level.Current, CaughtUp: s.caughtUp(), Instance: s.config.Folder.Instance, Seats: map[string]string{}}
+	for _, seat := range s.seats() {
+		state.Seats[string(seat.ID)] = string(seat.Address)
+	}
+	return state
+}
+
+// describeSeat asks another server. It returns nil if that does not answer.
+func (s *Server) describeSeat(ctx context.Context, seat raft.Server) (state *wire.ServerState) {
+	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
+	defer cancel()
+	err := s.withReplica(ctx, seat, func(ctx context.Context, peer wire.ReplicaClient) (err error) {
+		state, err = peer.Describe(ctx, &emptypb.Empty{})
+		return err
+	})
+	if status.Code(err) == codes.Unimplemented {
+		return &wire.ServerState{Release: level.FirstRelease}
+	}
+	return state
+}
+
+// describeServers asks all servers at once.
+func (s *Server) describeServers(ctx context.Context) (servers []*api.Server) {
+	var done sync.WaitGroup
+	defer done.Wait()
+	for _, seat := range s.seats() {
+		server := &api.Server{Name: string(seat.ID), Address: string(seat.Address), Voter: seat.Suffrage == raft.Voter}
+		servers = append(servers, server)
+		done.Go(func() {
+			state := s.describe()
+			if server.GetName() != s.name {
+				state = s.describeSeat(ctx, seat)
+			}
+			server.Release, server.Level = state.GetRelease(), state.GetLevel()
+			server.Healthy = state != nil && s.gossip.Alive(pki.Peer{Role: pki.Server, Name: server.GetName()})
+			if state.GetLevel() > 0 {
+				server.CaughtUp = &state.CaughtUp
+				server.Healthy = server.GetHealthy() && state.GetCaughtUp()
+			}
+		})
+	}
+	return servers
+}
+
+// caughtUp reports whether this server's state is no more than moments old.
+func (s *Server) caughtUp() bool {
+	at := s.transport.caughtUpAt.Load()
+	return s.term.Load() != nil || at != nil && time.Since(*at) < maxLag
+}
+
+// watchedTransport notes when this server last had all that its leader had committed. Raft itself tells a follower
+// only how much of its own log is committed, so one that is far behind would seem current.
+type watchedTransport struct {
+	*raft.NetworkTransport
+	calls      chan raft.RPC
+	caughtUpAt atomic.Pointer[time.Time]
+}
+
+func (t *watchedTransport) Consumer() <-chan raft.RPC { return t.calls }
+
+// pass hands other servers' calls to Raft until ctx ends. A leader sends its commit index several times a second.
+func (t *watchedTransport) pass(ctx context.Context, applied func() uint64) {
+	var committed uint64
+	for {
+		var call raft.RPC
+		select {
+		case call = <-t.NetworkTransport.Consumer():
+		case <-ctx.Done():
+			return
+		}
+		if entries, ok := call.Command.(*raft.AppendEntriesRequest); ok && entries.LeaderCommitIndex > 0 {
+			if committed > 0 && applied() >= committed {
+				t.caughtUpAt.Store(new(time.Now()))
+			}
+			committed = entries.LeaderCommitIndex
+		}
+		select {
+		case t.calls <- call:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
