@@ -117,6 +117,9 @@ func (w Worker) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 			run.sweep()
 		}
 		if run.end(); err != nil {
+			if ctx.Err() != nil {
+				err = fmt.Errorf("the harness was stopped: %w", context.Cause(ctx))
+			}
 			end.Failure, end.SelfInflicted = prompt.Clip(err.Error(), maxFailure), w.selfInflicted(ctx, err)
 		}
 		w.Tell(Report{End: &end})
