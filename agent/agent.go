@@ -159,7 +159,7 @@ func (a *Agent) openStores() (err error) {
 	if a.ca, err = netguard.LoadOrCreateCA(folder.Path("netguard")); err != nil {
 		return err
 	}
-	if a.record, err = record.Open(folder.Path("record"), a.name, &wire.RecordHead{Seq: folder.RecordSeq, Hash: folder.RecordHash}); err != nil {
+	if a.record, err = record.Open(folder.Path("record"), a.name, &wire.RecordHead{Seq: folder.RecordSeq, Hash: folder.RecordHash}, a.clock.Now); err != nil {
 		return err
 	}
 	a.onClose(a.leave)

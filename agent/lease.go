@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"holdco/internal/wire"
 )
@@ -134,7 +135,7 @@ func (a *Agent) askForLease() error {
 	request, rewatch := &wire.RenewRequest{Applied: a.inForce.GetApplied(), Digest: a.inForce.GetDigest()}, a.rewatch
 	a.mu.Unlock()
 	due, _ := a.config.Folder.Identity.Term()
-	request.WantCertificate = time.Now().After(due)
+	request.WantCertificate, request.ClockOffset = a.clock.Now().After(due), durationpb.New(a.clock.Offset())
 	// The term runs from the asking, so it ends here no later than the leader thinks.
 	asked := time.Now()
 	reply, err := firstAnswer(ctx, func() (*wire.Lease, error) { return a.servers.Renew(ctx, request) })
@@ -145,6 +146,7 @@ func (a *Agent) askForLease() error {
 		a.conn.SetServers(slices.Compact(servers))
 		return err
 	}
+	a.followTime(reply, asked)
 	if reply.GetTerm() == nil && request.GetDigest() != nil {
 		rewatch() // the stream of assignments may lead to a server that has been cut off
 	}

@@ -46,6 +46,7 @@ func (a *Agent) watch() error {
 	if err := a.register(ctx); err != nil {
 		return err
 	}
+	a.learnTime(ctx)
 	stream, err := a.servers.Watch(ctx, &emptypb.Empty{})
 	if err != nil {
 		return err

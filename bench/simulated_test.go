@@ -104,7 +104,7 @@ func (s *simulation) addHosts(count int, heard func(*simulatedHost, *wire.Assign
 }
 
 func (s *simulation) runHost(h *simulatedHost, heard func(*simulatedHost, *wire.Assignment)) error {
-	if _, err := h.Register(h.ctx, &api.Host{Address: "127.0.0.1:1", Arch: "amd64", Capacity: &api.Resources{Cpus: 64, Memory: 256 << 30, Disk: 2 << 40},
+	if _, err := h.Register(h.ctx, &api.Host{Arch: "amd64", Capacity: &api.Resources{Cpus: 64, Memory: 256 << 30, Disk: 2 << 40},
 		Drivers: []*api.Driver{{Name: "namespace", Isolation: "namespace", Images: []string{wire.HostImage}, Enforces: []string{"cpus", "memory", "disk", "pids", "exec", "fs"}}}}); err != nil {
 		return err
 	}

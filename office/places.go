@@ -1,6 +1,7 @@
 package office
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -33,6 +34,8 @@ type Place struct {
 	Rules, RoleRules []*api.Rule
 	Model            Model
 	Routing          *api.Routing
+	// Harness is empty for a facility.
+	Harness string
 	// OtherServers are those of the firm's other roles that take no key, as HOST:PORT. A grant must not open them unmetered.
 	OtherServers []string
 	// InTurn is whether its worker is in the middle of a turn, which a move would cut short.
@@ -69,7 +72,7 @@ func Places(s State, now time.Time) []Place {
 			continue
 		}
 		r := b.roleOf(w)
-		place := Place{Name: w.Id, Worker: w.Id, Role: w.Role, Profile: r.profile,
+		place := Place{Name: w.Id, Worker: w.Id, Role: w.Role, Profile: r.profile, Harness: cmp.Or(r.settings.GetHarness(), models.Builtin),
 			InTurn: w.Turn.GetRunning(), Refit: w.Refit, Model: r.model, Routing: r.settings.GetRouting(), RoleRules: b.roleRules(w, r)}
 		place.OtherServers = slices.DeleteFunc(slices.Clone(keyless), func(server string) bool { return server == r.model.Endpoint })
 		b.equip(&place, w)

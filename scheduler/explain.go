@@ -33,6 +33,8 @@ func explain(nearest *option, sandbox *wire.Sandbox) string {
 		return fmt.Sprintf("host %s could take it, but runs an older release, which would not enforce all of its policy; upgrade that host", host.GetName())
 	case hostDraining:
 		return fmt.Sprintf("the hosts that could take it are being drained; add one, or run `holdco host drain %s --undo`", host.GetName())
+	case lacksProgram:
+		return fmt.Sprintf("host %s could take it, but lacks %s; install that there, and restart its agent", host.GetName(), missingProgram(host.Host, sandbox))
 	case hostFaulty:
 		return host.GetFault().GetReason()
 	case driverFailing:

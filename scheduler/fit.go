@@ -22,6 +22,7 @@ const (
 	wrongImage
 	wrongArch
 	unenforced
+	lacksProgram
 	tooLarge
 	olderRelease
 	hostDraining
@@ -93,6 +94,8 @@ func try(host *load, driver *api.Driver, w *want) option {
 		o.obstacle = wrongArch
 	case len(o.unenforced) > 0 && !driver.GetLenient():
 		o.obstacle = unenforced
+	case missingProgram(host.Host, sandbox) != "":
+		o.obstacle = lacksProgram
 	case need.exceeds(capacity) != "":
 		o.obstacle = tooLarge
 	case host.GetLevel() < sandbox.GetWiring().GetLevel():
@@ -111,6 +114,20 @@ func try(host *load, driver *api.Driver, w *want) option {
 		o.rank = rankOf(&o, w, count(strength > 0)+2*count(strength < 0))
 	}
 	return o
+}
+
+// missingProgram names a program that a sandbox needs and a host is known to lack, or returns "".
+func missingProgram(host *api.Host, sandbox *wire.Sandbox) string {
+	for _, program := range sandbox.GetWiring().GetPrograms() {
+		lacks := host.GetLacksBuiltin()
+		if program != wire.Builtin {
+			lacks = sandbox.GetImage() == nil && len(host.GetPrograms()) > 0 && !slices.Contains(host.GetPrograms(), program)
+		}
+		if lacks {
+			return program
+		}
+	}
+	return ""
 }
 
 func imageKind(sandbox *wire.Sandbox) string {

@@ -24,7 +24,7 @@ type want struct {
 // shape is all of a sandbox that its options depend on, but for the labels that it asks of a host.
 type shape struct {
 	firm, isolation, placement, demands, image, arch, root string
-	lastHost, failedOn                                     string
+	lastHost, failedOn, programs                           string
 	asVM, otherwise                                        amount
 }
 
@@ -33,7 +33,7 @@ func wantOf(sandbox *wire.Sandbox) *want {
 	w, p := &want{Sandbox: sandbox, demands: demands(sandbox), created: info.GetCreatedAt().AsTime()}, info.GetProfile()
 	w.shape = shape{info.GetFirm(), isolationOf(p), p.GetPlacement(), strings.Join(w.demands, " "),
 		imageKind(sandbox), image.GetArch(), image.GetRoot().GetDigest(), sandbox.GetLastHost(), strings.Join(sandbox.GetFailedOn(), " "),
-		reserve(p, "vm"), reserve(p, "")}
+		strings.Join(sandbox.GetWiring().GetPrograms(), " "), reserve(p, "vm"), reserve(p, "")}
 	return w
 }
 

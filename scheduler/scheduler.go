@@ -73,7 +73,7 @@ func (f *Fleet) place(w *want) Decision {
 }
 
 // better puts first an option that fits, or else the one that came nearest. Of those that fit it prefers a host that
-// is not being drained, one where the sandbox is not likely to fail, and what the profile asked for. To spread, it then
+// is not being drained, one where the sandbox has not failed to start, and what the profile asked for. To spread, it then
 // evens out the firm, so that a lost host takes few of its workers; to pack, it keeps the firm together. Next comes a
 // host that has the image, and last the emptiest host, or to pack, the fullest.
 func better(a, b *option) bool {
@@ -94,15 +94,10 @@ func rankOf(o *option, w *want, mismatch int) [8]int {
 	if w.GetInfo().GetProfile().GetPlacement() == "pack" {
 		sign = -1
 	}
+	failedHere := slices.Contains(w.GetFailedOn(), o.host.GetName())
 	lacksImage := !slices.Contains(o.host.GetCached(), w.GetImage().GetRoot().GetDigest())
-	return [...]int{count(o.host.GetDraining()), count(likelyToFail(o.host.Host, w)), mismatch, len(o.unenforced), count(o.driver.GetEmulated()),
+	return [...]int{count(o.host.GetDraining()), count(failedHere), mismatch, len(o.unenforced), count(o.driver.GetEmulated()),
 		sign * o.host.firms[w.GetInfo().GetFirm()], count(lacksImage), sign * o.host.count}
-}
-
-// likelyToFail reports whether a sandbox has failed to start on a host, or is a firm's and would miss a program there.
-func likelyToFail(host *api.Host, w *want) bool {
-	lacksGit := w.GetImage() == nil && len(host.GetPrograms()) > 0 && !slices.Contains(host.GetPrograms(), "git")
-	return slices.Contains(w.GetFailedOn(), host.GetName()) || w.GetInfo().GetFirm() != "" && (host.GetLacksBuiltin() || lacksGit)
 }
 
 func count(fault bool) int {

@@ -90,6 +90,25 @@ func TestStories(t *testing.T) {
 		want      []string // how each line of the plan starts
 	}{
 		{
+			"a host that is unreachable, broken or lacks a program is passed over",
+			hosts{
+				with(host("a", namespace), func(h *api.Host) { h.Fault = &api.HostFault{Kind: wire.Unreachable, Reason: "nobody can reach a"} }),
+				host("b", with(proto.CloneOf(namespace), func(d *api.Driver) { d.Failure = "no holdco-guest" })),
+				with(host("c", namespace), func(h *api.Host) { h.LacksBuiltin = true }),
+			},
+			sandboxes{light("1"), with(light("2"), func(s *wire.Sandbox) { s.Wiring = &wire.Wiring{Programs: []string{wire.Builtin}} })},
+			[]string{"1 on c", "2 waits: host b could take it, but can't start sandboxes: no holdco-guest"},
+		}, {
+			"a sandbox goes back to where it failed to start, or to its drained host, only if nothing else fits",
+			hosts{host("a", firecracker), host("b", firecracker), with(host("c", firecracker), func(h *api.Host) { h.Draining = true })},
+			func() (all sandboxes) {
+				for _, name := range []string{"1", "2", "3"} {
+					all = append(all, with(vm(name, 2*gib), func(s *wire.Sandbox) { s.FailedOn, s.LastHost = []string{"a"}, "c" }))
+				}
+				return all
+			}(),
+			[]string{"1 on b", "2 on a", "3 on c"},
+		}, {
 			"a firm is spread before the fleet is",
 			hosts{host("a", namespace), host("b", namespace)},
 			sandboxes{on("b", wire.Running, "namespace", light("x.1")), on("b", wire.Running, "namespace", light("x.2")), light("f.1"), light("f.2"), light("f.3")},

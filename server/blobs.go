@@ -55,7 +55,8 @@ func (s *Server) store(r io.Reader, want string) (*api.Blob, error) {
 }
 
 // putBlob returns once the bucket, or else a majority of the voters, holds the bytes.
-func (s *Server) putBlob(ctx context.Context, r io.Reader) (*api.Blob, error) {
+func (s *Server) putBlob(ctx context.Context, r io.Reader) (_ *api.Blob, err error) {
+	defer func() { noteUpload(ctx, err) }()
 	blob, err := s.store(r, "")
 	if err != nil {
 		return nil, err

@@ -35,6 +35,7 @@ func (r replica) ReadClock(context.Context, *emptypb.Empty) (*wire.ClockReading,
 func (s *Server) keepTime() {
 	for {
 		offsets := s.readClocks(s.life)
+		s.clockOffsets.Store(&offsets)
 		if s.term.Load() != nil {
 			s.clock.Steer(majorityOffset(slices.Collect(maps.Values(offsets)), len(s.seats())), readClocksEvery)
 		}
@@ -46,6 +47,16 @@ func (s *Server) keepTime() {
 			return
 		}
 	}
+}
+
+// clockOffset is nil for a server that did not answer when last asked.
+func (s *Server) clockOffset(server string) *durationpb.Duration {
+	if offsets := s.clockOffsets.Load(); offsets != nil {
+		if offset, known := (*offsets)[server]; known {
+			return durationpb.New(offset)
+		}
+	}
+	return nil
 }
 
 // leadTime comes before a term's first change. A server that has only just started asks the others for the time.

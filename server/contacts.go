@@ -19,6 +19,8 @@ const (
 	hangUpGrace = time.Second
 	// ownStall is a gap between two reviews which shows that the leader itself was not listening.
 	ownStall = 2 * time.Second
+	// refusalLasts is how long a host's work is taken to wait after an upload was refused. It tries again sooner.
+	refusalLasts = 12 * time.Second
 	// complaintGrace lets other hosts notice that one which was silent is back.
 	complaintGrace = 10 * time.Second
 
@@ -48,14 +50,18 @@ type contact struct {
 	streams     int
 	hungUp      time.Time
 	clockOffset *durationpb.Duration
+	// refusal says why the servers could not store its latest upload, if they could not.
+	refusal   string
+	refusedAt time.Time
 
 	// The rest is about the probes of address. failures counts those that failed in a row.
-	address  string
-	probing  bool
-	probedAt time.Time
-	reached  bool
-	failures int
-	cause    string
+	address      string
+	probing      bool
+	probedAt     time.Time
+	reached      bool
+	failures     int
+	cause        string
+	failingSince time.Time
 }
 
 func (all *contacts) of(host string) *contact {
@@ -84,6 +90,10 @@ func (all *contacts) streamEnded(host string, now time.Time) {
 	all.edit(host, func(c *contact) { c.streams, c.hungUp = c.streams-1, now })
 }
 
+func (all *contacts) uploaded(host, refusal string, now time.Time) {
+	all.edit(host, func(c *contact) { c.refusal, c.refusedAt = refusal, now })
+}
+
 // clockOffset is nil for a host that has not told this leader.
 func (all *contacts) clockOffset(host string) (offset *durationpb.Duration) {
 	all.edit(host, func(c *contact) { offset = c.clockOffset })
@@ -100,7 +110,8 @@ func (all *contacts) probed(host *api.Host, err error, now time.Time) {
 		case err == nil:
 			c.probedAt, c.reached, c.failures = now, true, 0
 		case c.failures == 0:
-			c.probedAt, c.failures, c.cause = now, 1, tunnel.Cause(err) // The first cause stays, since each new one would be a write.
+			c.probedAt, c.failures, c.failingSince = now, 1, now
+			c.cause = tunnel.Cause(err) // The first cause stays, since each new one would be a write.
 		default:
 			c.probedAt, c.failures = now, c.failures+1
 		}
@@ -129,16 +140,19 @@ func (all *contacts) review(hosts []*api.Host, now time.Time) (faults map[string
 			c.lastSilent, c.address, c.failures = now, "", 0 // What probes find of an agent that is away says nothing of its port.
 			continue
 		}
-		// An agent of the first release is not probed, so that an upgrade moves nothing.
-		if host.GetLevel() > 0 && all.probes < maxProbes && c.startProbe(host.GetAddress(), interval, now) {
+		if host.GetAddress() != "" && all.probes < maxProbes && c.startProbe(host.GetAddress(), interval, now) {
 			all.probes++
 			due = append(due, host)
 		}
 		switch old := host.GetFault(); {
-		case c.failures >= probeFailures:
+		case c.failures >= probeFailures && c.renewed.After(c.failingSince): // Otherwise it may have ended, and is soon silent.
 			faults[name] = unreachable(host, "the leader", c.cause)
-		case old.GetKind() == wire.Unreachable && !c.reached && host.GetLevel() > 0: // as an earlier leader found
+		case old.GetKind() == wire.Unreachable && !c.reached: // as an earlier leader found
 			faults[name] = hostFault{kind: old.GetKind(), reason: old.GetReason()}
+		case host.GetHolding() != "":
+			faults[name] = holding(name, host.GetHolding())
+		case c.refusal != "" && now.Sub(c.refusedAt) < refusalLasts:
+			faults[name] = holding(name, c.refusal)
 		case now.Sub(c.lastSilent) >= complaintGrace:
 			sound = append(sound, host)
 		}

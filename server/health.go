@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
@@ -17,8 +19,9 @@ import (
 	"holdco/internal/wire"
 )
 
-// This file finds the faults of hosts that are not down: one that has gone silent, and one that other nodes can't
-// reach. A fault is kept in the host's row, where the scheduler and the owners of sandboxes read it.
+// This file finds the faults of hosts that are not down: one that has gone silent, one that other nodes can't
+// reach, and one whose work waits for a disk. A fault is kept in the host's row, where the scheduler and the owners
+// of sandboxes read it.
 
 const reviewHostsEvery = 250 * time.Millisecond
 
@@ -43,6 +46,19 @@ func (s *Server) reviewHosts(t *term) {
 func (s *Server) probeHost(t *term, host *api.Host) {
 	config := s.identity.ClientTLS(pki.Peer{Role: pki.Agent, Name: host.GetName()}, pki.Tunnel)
 	t.contacts.probed(host, tunnel.Probe(t.ctx, config, host.GetAddress()), time.Now())
+}
+
+// noteUpload follows the storing of a blob. If that is an agent's and the servers have no room for it, its work waits.
+func noteUpload(ctx context.Context, err error) {
+	c := callOf(ctx)
+	if c.peer.Role != pki.Agent || c.term == nil {
+		return
+	}
+	if err == nil {
+		c.term.contacts.uploaded(c.peer.Name, "", time.Now())
+	} else if status.Code(err) == codes.Unavailable {
+		c.term.contacts.uploaded(c.peer.Name, status.Convert(err).Message(), time.Now())
+	}
 }
 
 func (s *Server) storeFaults(ctx context.Context, hosts []*api.Host, faults map[string]hostFault) error {
@@ -74,6 +90,10 @@ type hostFault struct {
 
 func silence(host string, age time.Duration) hostFault {
 	return hostFault{wire.Silent, fmt.Sprintf("host %s has stopped renewing its lease; check that its agent runs, and can reach the servers", host), age}
+}
+
+func holding(host, cause string) hostFault {
+	return hostFault{kind: wire.Holding, reason: fmt.Sprintf("work waits on host %s: %s", host, cause)}
 }
 
 func unreachable(host *api.Host, from, cause string) hostFault {
@@ -133,7 +153,7 @@ func shownState(host *api.Host) string {
 // a host is to blame. The fault is nil if nothing does.
 func Trouble(view *fsm.View, sandbox *wire.Sandbox) *api.HostFault {
 	host := fsm.Get[*api.Host](view, sandbox.GetInfo().GetHost())
-	if host.GetFault().GetKind() == wire.Silent {
+	if kind := host.GetFault().GetKind(); kind == wire.Silent || kind == wire.Holding {
 		return host.GetFault()
 	}
 	for _, route := range sandbox.GetWiring().GetRoutes() {

@@ -97,6 +97,8 @@ type Server struct {
 	term atomic.Pointer[term]
 	// reign ends when another server, or none, is taken to lead.
 	reign atomic.Pointer[context.Context]
+	// clockOffsets holds how far ahead of the cluster's time each server's machine was when last asked.
+	clockOffsets atomic.Pointer[map[string]time.Duration]
 	// collecting keeps blobs from being deleted while a backup reads them.
 	collecting sync.RWMutex
 	// handingOver spaces out the tries to give the lead to a server with more disk.

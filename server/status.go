@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/types/known/emptypb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
 	"holdco/fsm"
@@ -16,8 +17,11 @@ import (
 )
 
 func (e engine) GetStatus(ctx context.Context, _ *emptypb.Empty) (*api.Status, error) {
-	reply := &api.Status{Leader: e.name, ClusterId: e.identity.ClusterID(), Hosts: talliedHosts(e.state.View())}
+	reply := &api.Status{Leader: e.name, ClusterId: e.identity.ClusterID(), Hosts: e.shownHosts(ctx), Time: timestamppb.New(e.Now())}
 	e.addReleases(ctx, reply)
+	for _, server := range reply.GetServers() {
+		server.ClockOffset = e.clockOffset(server.GetName())
+	}
 	return reply, nil
 }
 

@@ -57,7 +57,7 @@ func (e engine) CreateToken(ctx context.Context, r *api.CreateTokenRequest) (*ap
 	}
 	t := token.Token{Role: r.GetRole(), CA: e.identity.Pin(), Servers: e.serverAddresses()}
 	rand.Read(t.Secret[:])
-	stored := &wire.Token{Role: t.Role, Uses: r.GetUses(), Firm: r.GetFirm(), CreatedAt: timestamppb.Now(), ExpiresAt: timestamppb.New(time.Now().Add(ttl))}
+	stored := &wire.Token{Role: t.Role, Uses: r.GetUses(), Firm: r.GetFirm(), CreatedAt: timestamppb.New(e.Now()), ExpiresAt: timestamppb.New(e.Now().Add(ttl))}
 	// Not UpdateOnce, which would keep the reply, and so the secret, in the log.
 	err := e.Update(ctx, func(tx *fsm.Tx) error {
 		for _, row := range tx.Rows(proto.MessageName(stored), "") {

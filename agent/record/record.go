@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -27,6 +28,7 @@ const (
 // Log is one host's record.
 type Log struct {
 	host     string
+	now      func() time.Time
 	added    chan struct{}
 	shipping sync.Mutex
 
@@ -42,8 +44,8 @@ type Log struct {
 // Open continues the record in the file at path. Its first event says whether the last agent closed
 // the record; if not, events just before it may be missing. An empty file goes on from start, where
 // the record of an earlier host of this name ended.
-func Open(path, host string, start *wire.RecordHead) (*Log, error) {
-	l := &Log{host: host, added: make(chan struct{}, 1)}
+func Open(path, host string, start *wire.RecordHead, now func() time.Time) (*Log, error) {
+	l := &Log{host: host, now: now, added: make(chan struct{}, 1)}
 	whole := true
 	var err error
 	l.file, err = openSpool(path, func(data []byte) bool {
@@ -87,7 +89,7 @@ func (l *Log) Append(firm, sandbox, kind string, detail map[string]any) {
 }
 
 func (l *Log) write(event *api.Event, detail []byte) bool {
-	event.Time, event.Host, event.Seq, event.Previous = timestamppb.Now(), l.host, l.seq+1, l.hash
+	event.Time, event.Host, event.Seq, event.Previous = timestamppb.New(l.now()), l.host, l.seq+1, l.hash
 	data, err := proto.Marshal(event)
 	data = wire.WithDetail(data, detail)
 	if err != nil || l.size > maxPending || l.file.append(data) != nil {

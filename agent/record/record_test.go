@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -56,7 +57,7 @@ func (s *servers) want(kinds string) {
 }
 
 func open(t *testing.T, path string) *Log {
-	l, err := Open(path, "a", nil)
+	l, err := Open(path, "a", nil, time.Now)
 	must(t, err)
 	return l
 }
@@ -117,7 +118,7 @@ func TestFileShrinksAndTheChainGoesOn(t *testing.T) {
 func TestUnknownFormatIsLeftAlone(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "record")
 	must(t, os.WriteFile(path, []byte("holdco-record 2\nnewer"), 0o600))
-	_, err := Open(path, "a", nil)
+	_, err := Open(path, "a", nil, time.Now)
 	if content, _ := os.ReadFile(path); err == nil || !strings.Contains(err.Error(), "upgrade holdco") || !strings.HasSuffix(string(content), "newer") {
 		t.Errorf("the error is %v, and the file holds %q", err, content)
 	}

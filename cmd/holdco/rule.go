@@ -70,13 +70,14 @@ func addRuleCommand() *cobra.Command {
 		if spelled.Net+spelled.Exec+spelled.FS == "" {
 			return usage.Errorf("the rule matches nothing; pass --net HOST[:PORT], --exec PROGRAM or --fs PATH")
 		}
-		if ttl > 0 {
-			request.Rule.ExpiresAt = timestamppb.New(time.Now().Add(time.Duration(ttl)))
-		}
 		if err := policy.CheckRule(request.Rule); err != nil {
 			return usage.Errorf("%w", err)
 		}
 		return connected(cmd, func(client *api.Client) error {
+			if ttl > 0 { // It counts from the cluster's time.
+				offset := ownOffset(cmd.Context(), client)
+				request.Rule.ExpiresAt = timestamppb.New(time.Now().Add(time.Duration(ttl) - offset))
+			}
 			added, err := client.AddRule(cmd.Context(), request)
 			if err != nil {
 				return err

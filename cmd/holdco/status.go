@@ -21,11 +21,16 @@ func statusCommand() *cobra.Command {
 		Short: "Show the cluster's leader, servers and hosts",
 		Args:  takes(),
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, _ []string) error {
-			status, err := client.GetStatus(cmd.Context(), &emptypb.Empty{})
+			status, offset, err := getStatus(cmd.Context(), client)
 			if err != nil {
 				return err
 			}
-			return show(cmd, status, func(w io.Writer) { printStatus(w, status) })
+			return show(cmd, status, func(w io.Writer) {
+				printStatus(w, status)
+				for _, clock := range wrongClocks(status, offset) {
+					fmt.Fprintf(w, "\nThe clock of %s is %s; %s.\n", clock.machine, clock, skewFix)
+				}
+			})
 		}),
 	}
 }
@@ -46,6 +51,7 @@ func printStatus(w io.Writer, status *api.Status) {
 	})
 	fmt.Fprintln(w)
 	printHosts(w, status.Hosts)
+	printFaults(w, status.Hosts)
 }
 
 func yesNo(b bool) string {

@@ -42,6 +42,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Hosts down: {{ $value }}. `holdco host list` names them."
+      - alert: HoldcoHostTakesNothing
+        expr: sum(holdco_hosts{state=~"unreachable|broken|holding"} and on (instance) holdco_raft_leader == 1) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Hosts that are up and take no sandboxes: {{ $value }}. `holdco host list` says why."
       - alert: HoldcoAgentWithoutLease
         expr: holdco_agent_lease == 0
         for: 1m

@@ -71,7 +71,14 @@ tests:
       - {series: 'holdco_raft_leader{instance="a"}', values: 1x20}
       - {series: 'holdco_hosts{instance="a",state="down"}', values: 0x5 2x10}
       - {series: 'holdco_hosts{instance="b",state="down"}', values: 3x20}
+      - {series: 'holdco_hosts{instance="a",state="broken"}', values: 0x5 1x10}
     alert_rule_test:
+      - {alertname: HoldcoHostTakesNothing, eval_time: 5m}
+      - alertname: HoldcoHostTakesNothing
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Hosts that are up and take no sandboxes: 1. `holdco host list` says why."}
       - {alertname: HoldcoHostDown, eval_time: 5m}
       - alertname: HoldcoHostDown
         eval_time: 9m

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -22,6 +23,10 @@ var (
 	guest   = sync.OnceValues(func() (string, error) { return build("holdco-guest") })
 	builtin = sync.OnceValues(func() (string, error) { return build("holdco-builtin") })
 	holdco  = sync.OnceValues(func() (string, error) { return build("holdco") })
+	// The linker must let package wrongclock reach into the runtime.
+	wrongClock = sync.OnceValues(func() (string, error) {
+		return buildAs("holdco-wrongclock", "holdco", "-tags=wrongclock", "-ldflags=-s -w -checklinkname=0")
+	})
 	// Taken early, because a test may change its folder or its environment.
 	startDir, _ = os.Getwd()
 	startEnv    = os.Environ()
@@ -48,6 +53,14 @@ func Holdco(t testing.TB) string {
 	return must(t, holdco)
 }
 
+// WrongClock is Holdco with a wall clock that is ahead by the seconds in the file that HOLDCO_TEST_CLOCK_SHIFT names,
+// as 8 bytes, the lowest first. It is for amd64.
+func WrongClock(t testing.TB) string {
+	t.Helper()
+	Holdco(t)
+	return must(t, wrongClock)
+}
+
 func must(t testing.TB, get func() (string, error)) string {
 	t.Helper()
 	path, err := get()
@@ -57,9 +70,11 @@ func must(t testing.TB, get func() (string, error)) string {
 	return path
 }
 
-// build uses one folder per user and checkout. A test process has no moment at which to remove a folder
+func build(name string) (string, error) { return buildAs(name, name, "-ldflags=-s -w") }
+
+// buildAs uses one folder per user and checkout. A test process has no moment at which to remove a folder
 // of its own, and go build links nothing if what it finds there is current.
-func build(name string) (string, error) {
+func buildAs(name, command string, flags ...string) (string, error) {
 	if prebuilt != "" {
 		path := filepath.Join(prebuilt, name)
 		_, err := os.Stat(path)
@@ -80,7 +95,7 @@ func build(name string) (string, error) {
 		return "", err
 	}
 	defer lock.Close()
-	if _, err := goTool("build", "-ldflags=-s -w", "-o", path+".next", "holdco/cmd/"+name); err != nil {
+	if _, err := goTool(slices.Concat([]string{"build"}, flags, []string{"-o", path + ".next", "holdco/cmd/" + command})...); err != nil {
 		return "", err
 	}
 	return path, publish(path+".next", path)

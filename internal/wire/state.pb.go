@@ -543,7 +543,9 @@ type Wiring struct {
 	// The one model that the sandbox may run, if it is held to one. Its host is among models too.
 	OwnModel *OwnModel `protobuf:"bytes,100,opt,name=own_model,json=ownModel,proto3" json:"own_model,omitempty"`
 	// The least level of a host that may run it.
-	Level         uint32 `protobuf:"varint,150,opt,name=level,proto3" json:"level,omitempty"`
+	Level uint32 `protobuf:"varint,150,opt,name=level,proto3" json:"level,omitempty"`
+	// What its host must have: holdco-builtin, and with `image: host` any of the noted programs.
+	Programs      []string `protobuf:"bytes,70,rep,name=programs,proto3" json:"programs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -681,6 +683,13 @@ func (x *Wiring) GetLevel() uint32 {
 		return x.Level
 	}
 	return 0
+}
+
+func (x *Wiring) GetPrograms() []string {
+	if x != nil {
+		return x.Programs
+	}
+	return nil
 }
 
 // OwnModel is a worker's model, as its role sets it.
@@ -1180,7 +1189,7 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\tfailed_on\x18F \x03(\tR\bfailedOn\x12\x1b\n" +
 	"\tlast_host\x18G \x01(\tR\blastHost\x12\x1c\n" +
 	"\tdisplaced\x18H \x01(\bR\tdisplaced\x12\x19\n" +
-	"\bcan_move\x18I \x01(\bR\acanMove\"\x9e\x04\n" +
+	"\bcan_move\x18I \x01(\bR\acanMove\"\xba\x04\n" +
 	"\x06Wiring\x12\x1c\n" +
 	"\tattendant\x18\x01 \x01(\tR\tattendant\x12%\n" +
 	"\x05rules\x18\x02 \x03(\v2\x0f.holdco.v1.RuleR\x05rules\x12.\n" +
@@ -1202,7 +1211,8 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\vfinal_rules\x18< \x03(\v2\x0f.holdco.v1.RuleR\n" +
 	"finalRules\x122\n" +
 	"\town_model\x18d \x01(\v2\x15.holdco.wire.OwnModelR\bownModel\x12\x15\n" +
-	"\x05level\x18\x96\x01 \x01(\rR\x05level\"\x8d\x01\n" +
+	"\x05level\x18\x96\x01 \x01(\rR\x05level\x12\x1a\n" +
+	"\bprograms\x18F \x03(\tR\bprograms\"\x8d\x01\n" +
 	"\bOwnModel\x12\x12\n" +
 	"\x04root\x18\x01 \x01(\tR\x04root\x12\x1a\n" +
 	"\bprotocol\x18\x02 \x01(\tR\bprotocol\x12\x12\n" +

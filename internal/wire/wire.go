@@ -35,10 +35,11 @@ const (
 	Removing = "removing"
 	// Draining is how a ready host is shown while it is being emptied. It is never stored.
 	Draining = "draining"
-	// Silent and Unreachable are kinds of a ready host's fault, and Broken is for a driver's failure. They too are
+	// Silent, Unreachable and Holding are kinds of a ready host's fault, and Broken is for a driver's failure. They too are
 	// only shown as states.
 	Silent      = "silent"
 	Unreachable = "unreachable"
+	Holding     = "holding"
 	Broken      = "broken"
 )
 
@@ -71,6 +72,9 @@ func EventHash(encoded []byte) string {
 
 // Started reports whether a sandbox has come up on its host, and is meant to be there still.
 func Started(s *api.Sandbox) bool { return s.GetState() == Running || s.GetState() == Paused }
+
+// Builtin is the program that a host gives to a firm's sandboxes, whatever their image.
+const Builtin = "holdco-builtin"
 
 // NotedPrograms are those of which images and hosts say whether they have them. With sh among them, a list
 // is empty only where nobody looked.

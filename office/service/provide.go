@@ -71,7 +71,9 @@ func (f firm) checkPlace(need office.Need, queues bool) error {
 	if lacks(image.GetPrograms()) {
 		return lacking("%s needs the program %s, which the image %s lacks; run `holdco image build office`, and set `image: office`", key, program, image.GetName())
 	}
-	labelled := false
+	// The scheduler keeps a sandbox off the hosts that lack its program, so one host that has it is enough.
+	labelled, equipped := false, false
+	var lack error
 	for _, host := range fsm.List[*api.Host](f.view, "") {
 		if !hasLabels(host, profile) || host.GetState() == wire.Removing {
 			continue
@@ -80,14 +82,20 @@ func (f firm) checkPlace(need office.Need, queues bool) error {
 		if host.GetDraining() || host.GetState() == wire.Down {
 			continue
 		}
-		if builtin && host.GetLacksBuiltin() {
-			return lacking("%s needs holdco-builtin, which host %s lacks; put it beside holdco there (`make build` writes it), and restart the agent", key, host.GetName())
-		}
 		runsOwn := slices.ContainsFunc(host.GetDrivers(), func(d *api.Driver) bool { return slices.Contains(d.GetImages(), wire.HostImage) })
-		if image == nil && runsOwn && lacks(host.GetPrograms()) {
-			return lacking("%s needs the program %s, which host %s lacks under /usr, where a sandbox with `image: host` looks; "+
-				"install it there, keep off that host with `host_labels`, or use a VM with `image: office`", key, program, host.GetName())
+		switch {
+		case image == nil && !runsOwn:
+		case builtin && host.GetLacksBuiltin():
+			lack = lacking("%s needs holdco-builtin, which host %s lacks; put it beside holdco there (`make build` writes it), and restart the agent", key, host.GetName())
+		case image == nil && lacks(host.GetPrograms()):
+			lack = lacking("%s needs the program %s, which host %s lacks under /usr, where a sandbox with `image: host` looks; "+
+				"install it there, or use a VM with `image: office`", key, program, host.GetName())
+		default:
+			equipped = true
 		}
+	}
+	if lack != nil && !equipped {
+		return lack
 	}
 	if !labelled && !queues && len(profile.GetHostLabels()) > 0 {
 		return lacking("%s can't run: no host has its `host_labels`; start an agent with --label, or change them", key)

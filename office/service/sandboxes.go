@@ -119,12 +119,13 @@ func (d *draft) wiringOf(place office.Place) *wire.Wiring {
 	}
 	f := d.firm
 	if place.Worker == "" {
-		return &wire.Wiring{Attendant: desk.GitAttendant, Movable: true}
+		return &wire.Wiring{Attendant: desk.GitAttendant, Movable: true, Programs: []string{"git"}}
 	}
 	own, model := desk.SandboxName(f.name, place.Name), place.Model
 	wiring := &wire.Wiring{
 		Attendant: desk.WorkerAttendant, Role: place.Role, Rules: place.Rules, RoleRules: place.RoleRules,
 		Movable: true, Ask: true, HowToAsk: howToAsk, Models: []string{model.Endpoint}, OwnModel: ownModel(place),
+		Programs: []string{cmp.Or(models.FindHarness(place.Harness).Program, wire.Builtin)},
 		Routes: []*wire.Route{
 			{Name: office.GitHost(office.InnerName(f)), Port: 80, Sandbox: desk.SandboxName(f.name, office.GitPlace), Service: desk.GitService},
 			{Name: office.AppsHost(office.InnerName(f)), Port: 80, Sandbox: own, Service: desk.AppsService},
