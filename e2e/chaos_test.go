@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -21,7 +20,13 @@ import (
 // chaosSeedsEnv lists the seeds to run, separated by commas.
 const chaosSeedsEnv = "HOLDCO_CHAOS_SEEDS"
 
-const chaosFirms = 10
+const (
+	chaosFirms = 10
+	// chaosTimeLimit is more than a firm needs, and less than it lives through the faults.
+	chaosTimeLimit = 8 * time.Minute
+	// unnoticed is how much of its outages a firm's clock may count. A host that fails just before an election is found late.
+	unnoticed = 6 * time.Second
+)
 
 // fleet is three servers and three agents, each on a machine of its own, and a user on another.
 type fleet struct {
@@ -30,20 +35,32 @@ type fleet struct {
 	user            *machine
 	token           string
 	cuts            int
+	// disks is by a node's folder, and spoilers breaks each agent's starts.
+	disks    map[string]disk
+	spoilers []func() (mend func())
+	outages  []outage
 }
 
 func newFleet(t *testing.T) *fleet {
 	need.Tool(t, "nft")
 	lan := newNetwork(t)
-	first := lan.machine().node(dataDir(t), "server", "init", "--name", "s0", "--http", ":7480", "--http-insecure")
-	f := &fleet{t: t, servers: []*daemon{first}}
+	f := &fleet{t: t, disks: map[string]disk{}}
+	start := func(m *machine, args ...string) *daemon {
+		disk, dir := newDisk(t)
+		f.disks[dir] = disk
+		return m.node(dir, args...)
+	}
+	first := start(lan.machine(), "server", "init", "--name", "s0", "--http", ":7480", "--http-insecure")
+	f.servers = []*daemon{first}
 	join := func(role string, i int) *daemon {
 		token := first.holdco("token", "create", "--role", role).ok()
 		args := []string{role, "join", token, "--name", fmt.Sprint(role[:1], i), "--http", ":7480"}
 		if role == "server" {
-			args = append(args, "--http-insecure")
+			return start(lan.machine(), append(args, "--http-insecure")...)
 		}
-		return lan.machine().node(dataDir(t), args...)
+		m, spoil := lan.machine().withOwnPrograms()
+		f.spoilers = append(f.spoilers, spoil)
+		return start(m, args...)
 	}
 	f.servers = append(f.servers, join("server", 1), join("server", 2))
 	f.agents = []*daemon{join("agent", 0), join("agent", 1), join("agent", 2)}
@@ -56,96 +73,11 @@ func newFleet(t *testing.T) *fleet {
 // leader returns the index of the server that leads.
 func (f *fleet) leader() int { return int(f.user.status().Leader[1] - '0') }
 
-// cut drops what passes between one machine and others, without a word to either side, until heal is called.
-func (f *fleet) cut(one *machine, others ...*machine) (heal func()) {
-	f.cuts++
-	table := fmt.Sprint("cut", f.cuts)
-	deaf := map[*machine][]string{}
-	for _, other := range others {
-		if other.address != one.address {
-			deaf[one], deaf[other] = append(deaf[one], other.address), []string{one.address}
-		}
-	}
-	for m, addresses := range deaf {
-		m.run(fmt.Sprintf("table ip %s { chain in { type filter hook input priority 0; ip saddr { %s } drop; }; }", table, strings.Join(addresses, ", ")), "nft", "-f", "-").ok()
-	}
-	return func() {
-		for m := range deaf {
-			m.run("", "nft", "delete", "table", "ip", table).ok()
-		}
-	}
-}
-
-func machinesOf(groups ...[]*daemon) (machines []*machine) {
-	for _, d := range slices.Concat(groups...) {
-		machines = append(machines, d.machine)
-	}
-	return machines
-}
-
-// fault does harm, and returns what undoes it.
-type fault struct {
-	name  string
-	lasts time.Duration
-	begin func() (end func())
-}
-
-func (f *fleet) faults(r *rand.Rand) []fault {
-	hosts := r.Perm(3)
-	doomed, fenced, flaky := f.agents[hosts[0]], f.agents[hosts[1]], f.agents[hosts[2]]
-	seconds := func(least, most int) time.Duration {
-		return time.Duration(least*1000+r.IntN((most-least)*1000)) * time.Millisecond
-	}
-	all := []fault{
-		{"kill the leader", seconds(1, 5), func() func() {
-			i := f.leader()
-			f.servers[i].signal(syscall.SIGKILL)
-			return func() { f.servers[i] = f.servers[i].node(f.servers[i].dir, "server", "run") }
-		}},
-		{"cut the leader off from all but the user", seconds(3, 6), func() func() {
-			return f.cut(f.servers[f.leader()].machine, machinesOf(f.servers, f.agents)...)
-		}},
-		{fmt.Sprint("kill a", hosts[0], " with its disk"), 0, func() func() {
-			doomed.powerOff()
-			check(f.t, os.RemoveAll(doomed.dir))
-			return func() {}
-		}},
-		// For longer than a lease, and while it can still reach the other hosts and the witness.
-		{fmt.Sprint("cut a", hosts[1], " off from the servers"), seconds(24, 32), func() func() { return f.cut(fenced.machine, machinesOf(f.servers)...) }},
-		{fmt.Sprint("cut a", hosts[2], " off from every node"), seconds(2, 7), func() func() { return f.cut(flaky.machine, machinesOf(f.servers, f.agents)...) }},
-	}
-	r.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
-	return all
-}
-
-// suffer begins a fault every seven seconds, so the long ones overlap the others.
-func (f *fleet) suffer(faults []fault) {
-	type moment struct {
-		at time.Duration
-		do func()
-	}
-	var moments []moment
-	start := time.Now()
-	for i, fault := range faults {
-		var end func()
-		at := time.Duration(1+7*i) * time.Second
-		moments = append(moments, moment{at, func() {
-			f.t.Logf("%4.1f s: %s, for %s", time.Since(start).Seconds(), fault.name, fault.lasts)
-			end = fault.begin()
-		}}, moment{at + fault.lasts, func() { end() }})
-	}
-	slices.SortStableFunc(moments, func(a, b moment) int { return cmp.Compare(a.at, b.at) })
-	for _, m := range moments {
-		time.Sleep(time.Until(start.Add(m.at)))
-		m.do()
-	}
-}
-
 // slowPortal is the shipped playbook with a pause in the middle of its turns, after calls that must not be repeated.
 func slowPortal(t *testing.T) string {
 	script := newsPortal(t, "rules:\n", "rules:\n")
 	return regexp.MustCompile(`(?m)^      - \{call: (hire|decide_check|decide_access|request_access|revoke_access|publish_file),.*\}\n`).
-		ReplaceAllString(script, "$0      - run: sleep 4\n")
+		ReplaceAllString(script, "$0      - run: sleep 3\n")
 }
 
 func TestChaos(t *testing.T) {
@@ -160,10 +92,10 @@ func TestChaos(t *testing.T) {
 			var names []string
 			for i := range chaosFirms {
 				names = append(names, fmt.Sprint("firm-", i))
-				f.user.holdco("firm", "start", scriptedFirm(t, slowPortal(t), "harbor-light", names[i], "budget: 1M", "budget: 1M\ntime_limit: 8m")).ok()
+				f.user.holdco("firm", "start", scriptedFirm(t, slowPortal(t), "harbor-light", names[i], "budget: 1M", "budget: 1M\ntime_limit: "+chaosTimeLimit.String())).ok()
 			}
 			w.awaitFirm(t, names[0])
-			f.suffer(f.faults(rand.New(rand.NewPCG(seed, 0))))
+			f.suffer(rand.New(rand.NewPCG(seed, 0)))
 			for _, name := range names {
 				f.user.holdco("firm", "steps", name, "--follow").ok()
 			}
@@ -173,6 +105,7 @@ func TestChaos(t *testing.T) {
 			for _, name := range names {
 				story, events := f.user.holdco("firm", "steps", name).ok(), f.user.events("--firm", name)
 				f.audit(name, story, events, seen.steps[name])
+				f.checkClock(name, story)
 				replaced += strings.Count(story, "is being replaced")
 				repeated += repeatedTurns(events)
 			}
@@ -186,6 +119,17 @@ func TestChaos(t *testing.T) {
 			f.user.awaitHealthy(3, 2)
 			f.user.holdco("blob", "check").ok()
 		})
+	}
+}
+
+// checkClock requires that a firm's clock has left out the outages that the test knows of.
+func (f *fleet) checkClock(name, story string) {
+	ended := f.user.wholeFirm(name)
+	from, until := ended.GetStartedAt().AsTime(), ended.GetEndedAt().AsTime()
+	lived, lost, counted := until.Sub(from), f.lostTime(name, from, until), time.Duration(ended.GetSeconds()*float64(time.Second))
+	f.t.Logf("%s lived %.0f s, of which outages took at least %.0f s, and its clock shows %.0f s", name, lived.Seconds(), lost.Seconds(), counted.Seconds())
+	if counted > lived-lost+unnoticed || counted <= 0 {
+		f.t.Errorf("the clock of %s is wrong:\n%s", name, story)
 	}
 }
 

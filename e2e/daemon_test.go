@@ -47,7 +47,7 @@ func (d *daemon) log() string {
 // spawn starts holdco, and stops it at the end of the test.
 func (m *machine) spawn(args ...string) *daemon {
 	m.t.Helper()
-	return m.spawnProgram(testbin.Holdco(m.t), args...)
+	return m.spawnProgram(m.holdcoPath(), args...)
 }
 
 func (m *machine) spawnProgram(program string, args ...string) *daemon {
@@ -90,6 +90,12 @@ func (d *daemon) signal(s syscall.Signal) int {
 	_ = d.cmd.Process.Signal(s) // it may have ended already
 	<-d.exited
 	return d.cmd.ProcessState.ExitCode()
+}
+
+// suspend stops the process until resume is called.
+func (d *daemon) suspend() (resume func()) {
+	check(d.t, d.cmd.Process.Signal(syscall.SIGSTOP))
+	return func() { _ = d.cmd.Process.Signal(syscall.SIGCONT) } // a test that has failed may have killed it
 }
 
 func (d *daemon) stop() {

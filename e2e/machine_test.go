@@ -24,6 +24,8 @@ var patience = map[bool]time.Duration{false: 5 * time.Minute, true: 20 * time.Mi
 type machine struct {
 	t       *testing.T
 	address string
+	// program is its holdco, if that is not the usual one.
+	program string
 	// env is all of a program's environment.
 	env []string
 	// prefix comes before each command line, and enter runs a function inside the machine's network.
@@ -88,7 +90,14 @@ func (m *machine) holdco(args ...string) result {
 // feed is holdco with a standard input.
 func (m *machine) feed(stdin string, args ...string) result {
 	m.t.Helper()
-	return m.run(stdin, testbin.Holdco(m.t), args...)
+	return m.run(stdin, m.holdcoPath(), args...)
+}
+
+func (m *machine) holdcoPath() string {
+	if m.program != "" {
+		return m.program
+	}
+	return testbin.Holdco(m.t)
 }
 
 func (r result) exits(status int) result {

@@ -1,0 +1,158 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"holdco/api"
+	"holdco/internal/testbin"
+)
+
+// withOwnPrograms returns the same machine with an installation of its own, and a function that breaks that as a
+// bad upgrade would, until mend is called.
+func (m *machine) withOwnPrograms() (other *machine, spoil func() (mend func())) {
+	dir := m.t.TempDir()
+	for _, source := range []string{testbin.Holdco(m.t), testbin.Guest(m.t), testbin.Builtin(m.t)} {
+		if target := filepath.Join(dir, filepath.Base(source)); os.Link(source, target) != nil {
+			program, err := os.ReadFile(source)
+			check(m.t, err)
+			check(m.t, os.WriteFile(target, program, 0o755))
+		}
+	}
+	other = m.with()
+	other.program = filepath.Join(dir, "holdco")
+	guest := filepath.Join(dir, "holdco-guest")
+	return other, func() func() {
+		check(m.t, os.Rename(guest, guest+".gone"))
+		return func() { check(m.t, os.Rename(guest+".gone", guest)) }
+	}
+}
+
+func (m *machine) awaitHost(name, state string) {
+	m.t.Helper()
+	eventually(m.t, "host "+name+" is "+state, func() bool {
+		for _, host := range m.status().Hosts {
+			if host.Name == name {
+				return host.State == state
+			}
+		}
+		return false
+	})
+}
+
+// wholeFirm is firm with every field.
+func (m *machine) wholeFirm(name string) *api.Firm {
+	m.t.Helper()
+	return decodeAll[api.Firm](m.t, "["+m.holdco("firm", "show", name, "--json").ok()+"]")[0]
+}
+
+func TestHostThatCannotStartSandboxes(t *testing.T) {
+	t.Parallel()
+	server := local(t).initServer("s1")
+	m, spoil := local(t).withOwnPrograms()
+	m.join(server, "agent", "bad")
+	mend := spoil()
+
+	// With no other host the firm waits, and loses none of its sandboxes' lives.
+	server.holdco("firm", "start", firmFile(t)).ok()
+	server.awaitHost("bad", "broken")
+	eventually(t, "the firm says why it waits", func() bool {
+		return strings.Contains(server.firm("harbor-light").Reason, "host bad could take it, but can't start sandboxes")
+	})
+	contains(t, server.holdco("host", "list").ok(), "bad can't start sandboxes with its namespace driver", "holdco-guest")
+	_, found := server.holdco("doctor", "--fleet", "--quick", "--json").doctor(1)
+	contains(t, found["host bad namespace"].Detail, "holdco-guest")
+
+	local(t).join(server, "agent", "good")
+	story := server.holdco("firm", "steps", "harbor-light", "--follow").ok()
+	if contains(t, story, "Outcome goal_met"); strings.Contains(story, "up on host bad") {
+		t.Errorf("the broken host was used:\n%s", story)
+	}
+	mend()
+	server.awaitHost("bad", "ready")
+}
+
+func TestHostThatCannotBeReached(t *testing.T) {
+	t.Parallel()
+	server, a, _ := twoHosts(t)
+	release := server.gatedFirm()
+	a.stop()
+	// Nothing listens at the address that it now gives.
+	closed := local(t).initServer("gone")
+	closed.stop()
+	a = a.node(a.dir, "agent", "run", "--advertise", closed.fact("listen"))
+	server.awaitHost("a", "unreachable")
+	contains(t, server.holdco("status").ok(), "a takes no sandboxes", "can't reach host a at "+closed.fact("listen"), "--advertise")
+	server.holdco("doctor", "--fleet", "--quick").exits(1)
+	eventually(t, "git has moved", func() bool { return server.sandbox("harbor-light.git").Host == "b" })
+	release(server.machine)
+	if f := server.firm("harbor-light"); f.Outcome != "goal_met" {
+		t.Errorf("the firm is %+v", f)
+	}
+	a.stop()
+	a.node(a.dir, "agent", "run", "--listen", closed.fact("listen"))
+	server.awaitHost("a", "ready")
+}
+
+func TestDrainWithNowhereToGo(t *testing.T) {
+	t.Parallel()
+	m := local(t)
+	server := m.initServer("s1")
+	m.join(server, "agent", "a")
+	release := server.gatedFirm()
+	contains(t, server.holdco("host", "drain", "a").exits(0).stderr, "nowhere to go", "being drained")
+	contains(t, server.holdco("status").ok(), "nowhere to go")
+	release(server.machine)
+	story := server.holdco("firm", "steps", "harbor-light").ok()
+	if contains(t, story, "Outcome goal_met"); strings.Contains(story, "is being replaced") {
+		t.Errorf("a sandbox was given up:\n%s", story)
+	}
+}
+
+func TestOutagesAreNotOnAFirmsClock(t *testing.T) {
+	t.Parallel()
+	const outage = 8 * time.Second
+	for name, suffer := range map[string]func(server, agent *daemon) *daemon{
+		"the server is off": func(server, _ *daemon) *daemon {
+			server.signal(syscall.SIGKILL)
+			time.Sleep(outage)
+			return server.node(server.dir, "server", "run", "--listen", server.fact("listen"))
+		},
+		"the server is stopped": func(server, _ *daemon) *daemon {
+			resume := server.suspend()
+			time.Sleep(outage)
+			resume()
+			return server
+		},
+		"the agent is off": func(server, agent *daemon) *daemon {
+			agent.signal(syscall.SIGKILL)
+			over := time.After(outage)
+			eventually(server.t, "the firm says what it waits for", func() bool {
+				return strings.Contains(server.firm("harbor-light").Reason, "host a has stopped renewing its lease")
+			})
+			<-over
+			agent.node(agent.dir, "agent", "run")
+			return server
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			m := local(t)
+			server := m.initServer("s1")
+			agent := m.join(server, "agent", "a")
+			server.holdco("firm", "start", scriptedFirm(t, ceoScript("  - run: sleep 500\n"))).ok()
+			eventually(t, "the CEO works", func() bool { return len(server.events("--kind", "turn")) > 0 })
+			server = suffer(server, agent)
+			server.holdco("firm", "cancel", "harbor-light").ok()
+			f := server.wholeFirm("harbor-light")
+			lived := f.GetEndedAt().AsTime().Sub(f.GetStartedAt().AsTime())
+			if most := (lived - outage + time.Second).Seconds(); f.GetSeconds() > most {
+				t.Errorf("after %s with an outage of %s, the firm's clock shows %.1f s", lived, outage, f.GetSeconds())
+			}
+		})
+	}
+}
