@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"net"
 	"net/http"
@@ -155,4 +156,22 @@ func TestLeasesCostNoWrites(t *testing.T) {
 	if now := metric("holdco_raft_applied_index"); now != index {
 		t.Errorf("the log went from %d to %d", index, now)
 	}
+}
+
+func TestRemovingAServerLosesNoBlobInSilence(t *testing.T) {
+	t.Parallel()
+	_, servers := threeServers(t)
+	const text = "Only one server is left with this."
+	file := firmFile(t, "budget: 1M", "budget: 1M\nreferences: [brief.md]")
+	write(t, filepath.Join(filepath.Dir(file), "brief.md"), text)
+	servers[0].holdco("firm", "start", file).ok()
+	servers[0].holdco("blob", "check").ok()
+	servers[2].stop()
+	digest := fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
+	for _, server := range servers[:2] {
+		check(t, os.Remove(filepath.Join(server.dir, "blobs", digest)))
+	}
+	servers[0].holdco("server", "remove", "s3").refused(1, "only copy of a blob", digest, "--force")
+	servers[0].holdco("server", "remove", "s3", "--force").ok()
+	contains(t, servers[0].holdco("blob", "check").exits(1).stderr, digest)
 }

@@ -51,9 +51,11 @@ type sweepState struct {
 }
 
 type sweepRun struct {
-	Attempt int
-	Last    bool
-	Firm    firm
+	Cell           string
+	Factors        map[string]string
+	Attempt        int
+	Last, Upgraded bool
+	Firm           firm
 }
 
 // shipAlone are the steps by which a CEO with admin on git meets the goal.
@@ -228,4 +230,19 @@ func TestSweepRetriesAnInfrastructureError(t *testing.T) {
 	if c.Runs != 1 || c.GoalMet.Count != 1 || c.Retried != 1 || c.LostHost != 1 || len(runs) != 2 || runs[0].Firm.Outcome != "infrastructure_error" || runs[0].Last {
 		t.Errorf("the cell is %+v, and its attempts %+v", c, runs)
 	}
+}
+
+func TestASweepFileTakesOverNoOtherSweep(t *testing.T) {
+	t.Parallel()
+	server := local(t).initServer("s1") // With no host, its runs stay queued.
+	own, other := firmFile(t), firmFile(t, "news portal fed", "recipe site fed")
+	server.runSweep(0, sweepFile(t, own, "repeats: 20\nmax_tokens: 5M"), "--detach")
+	server.sweep("pause")
+	server.holdco("sweep", "run", sweepFile(t, other, "max_tokens: 9M"), "--detach").refused(1, "trial exists already", "0 of 20", "--replace")
+	server.holdco("sweep", "run", sweepFile(t, own, "repeats: 20"), "--detach").refused(1, "under a cap", "--replace")
+	if state := server.sweep("show").State; state != "paused" {
+		t.Errorf("the first sweep is %s", state)
+	}
+	server.runSweep(0, sweepFile(t, own, "repeats: 30\nmax_tokens: 9M"), "--detach")
+	server.runSweep(0, sweepFile(t, other, ""), "--detach", "--replace")
 }
