@@ -101,7 +101,7 @@ func (c *mixedCluster) checkCells() (scored int) {
 		if earlier, ok := cells[r.Cell]; ok && earlier != sent {
 			c.t.Errorf("the cell %s has runs with different prompts or tools, such as %s", r.Cell, r.Firm.Name)
 		}
-		if cells[r.Cell] = sent; r.Factors != nil {
+		if cells[r.Cell] = sent; len(r.Factors) > 0 {
 			scored++
 		}
 	}
