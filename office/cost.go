@@ -2,9 +2,7 @@ package office
 
 import (
 	"fmt"
-	"maps"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -14,39 +12,7 @@ import (
 	"holdco/office/internal/rows"
 )
 
-// This file is prices, and what tokens come to in dollars. Firms and sweeps share it.
-
-const (
-	// leastPrice is below any list price for a million tokens, and above any for a single token.
-	leastPrice = 0.001
-	mostPrice  = 1e6
-)
-
-// CheckPrices returns a *yamlfile.FieldError whose key starts with prices.
-func CheckPrices(prices map[string]*api.Price) error {
-	if len(prices) > maxPrices {
-		return yamlfile.Fieldf("prices", "has more than the limit of %d models; keep those that you use", maxPrices)
-	}
-	for _, model := range slices.Sorted(maps.Keys(prices)) {
-		if err := yamlfile.Under("prices", CheckPrice(model, prices[model])); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// CheckPrice returns a *yamlfile.FieldError whose key is the model.
-func CheckPrice(model string, p *api.Price) error {
-	for _, dollars := range []float64{p.GetInput(), p.GetOutput(), p.GetCacheRead(), p.GetCacheWrite()} {
-		switch {
-		case !(dollars >= 0 && dollars <= mostPrice):
-			return yamlfile.Fieldf(model, "a price is in dollars for a million tokens, from 0 to 1,000,000")
-		case dollars > 0 && dollars < leastPrice:
-			return yamlfile.Fieldf(model, "%v looks like a price for one token or a thousand; give dollars for a million, at least %v, or 0 for what is free", dollars, leastPrice)
-		}
-	}
-	return nil
-}
+// This file is what tokens come to in dollars. Firms and sweeps share it.
 
 // CheckCostCap checks the cap in dollars that a key sets. unpriced is a model under it that has no price, or "",
 // and tokensKey is the key that caps tokens instead.
@@ -61,7 +27,7 @@ func CheckCostCap(key string, dollars float64, unpriced, tokensKey string) error
 }
 
 func checkCost(spec *api.FirmSpec) error {
-	if err := CheckPrices(spec.GetPrices()); err != nil {
+	if err := checkEachPrice(spec.GetPrices(), checkPriceRange); err != nil {
 		return err
 	}
 	return CheckCostCap("max_cost", spec.GetMaxCost(), Unpriced(spec, spec.GetPrices()), "board.max_budget")

@@ -18,18 +18,41 @@ import (
 	"holdco/policy"
 )
 
+// maxSpecSize leaves a firm room in one message.
+const maxSpecSize = 15 << 20
+
 // labelPattern is what fits in a host name.
 var labelPattern = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]*[a-z0-9])?$`)
 
 // Check returns the first reason why a firm can't start, as a *yamlfile.FieldError whose key is the
 // firm file's. It does not read playbooks.
 func Check(spec *api.FirmSpec) error {
-	for _, check := range []func(*api.FirmSpec) error{checkNames, checkMoney, checkRun, checkCluster, checkReferences, checkRoles, checkScenario, checkCheckpoints, checkCost} {
+	for _, check := range []func(*api.FirmSpec) error{CheckSize, checkNames, checkMoney, checkRun, checkCluster, checkReferences, checkRoles, checkScenario, checkCheckpoints, checkCost} {
 		if err := check(spec); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// CheckSize is the first part of Check. It holds a spec to the limits that keep any other work on it cheap.
+func CheckSize(spec *api.FirmSpec) error {
+	if len(spec.GetRoles()) > maxRoles || len(roleNames(spec)) > maxRoles {
+		return yamlfile.Fieldf("roles", "a firm has at most %d roles, the shipped ones included; remove some", maxRoles)
+	}
+	if proto.Size(spec)+ParseCost(spec) > maxSpecSize {
+		return yamlfile.Fieldf("roles", "with all that it extends, the firm is over the limit of %d MiB; give its roles fewer rules, or put those that they share under defaults", maxSpecSize>>20)
+	}
+	return nil
+}
+
+// ParseCost is policy.ParseCost for all of a firm's rules.
+func ParseCost(spec *api.FirmSpec) int {
+	cost := policy.ParseCost(spec.GetDefaults().GetRules()) + policy.ParseCost(spec.GetScenario().GetOperative().GetRules()) + policy.ParseCost(spec.GetCluster().GetRules())
+	for _, r := range spec.GetRoles() {
+		cost += policy.ParseCost(r.GetRules())
+	}
+	return cost
 }
 
 func checkNames(spec *api.FirmSpec) error {
@@ -105,9 +128,6 @@ func checkReferences(spec *api.FirmSpec) error {
 }
 
 func checkRoles(spec *api.FirmSpec) error {
-	if len(roleNames(spec)) > maxRoles {
-		return yamlfile.Fieldf("roles", "a firm has at most %d roles, the shipped ones included; remove some", maxRoles)
-	}
 	if err := yamlfile.Under("defaults", checkSettings(spec, spec.GetDefaults())); err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ type RuleFile struct {
 	ExpiresAt *time.Time `yaml:"expires_at"`
 }
 
-// Rule returns the rule, unchecked, with its words in their usual letter case.
+// Rule returns the rule, tidy but unchecked, with its words in their usual letter case.
 func (f RuleFile) Rule() *api.Rule {
 	r := &api.Rule{
 		Id: f.ID, Action: strings.ToLower(f.Action), Reason: strings.TrimSpace(f.Reason),
@@ -50,7 +50,7 @@ func (f RuleFile) Rule() *api.Rule {
 	if f.ExpiresAt != nil {
 		r.ExpiresAt = timestamppb.New(*f.ExpiresAt)
 	}
-	return r
+	return Tidy(r)
 }
 
 type resourcesFile struct {

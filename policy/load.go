@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,16 +14,20 @@ import (
 	"holdco/internal/yamlfile"
 )
 
-const maxProfileFiles = 64
+const (
+	maxProfileFiles = 64
+	// maxFilesWeight is for all the profiles that one command reads. It has room for maxRules.
+	maxFilesWeight = 16 << 20
+)
 
 // LoadProfile reads and checks a profile, with those that it extends. Their rules follow its own,
 // and they fill in the settings that it omits; what all omit stays zero. Its errors are *yamlfile.Error.
 func LoadProfile(path string) (*api.Profile, error) {
-	top, err := read(path)
+	l := loader{files: &Files{}}
+	top, err := l.files.read(path)
 	if err != nil {
 		return nil, err
 	}
-	var l loader
 	if err := l.add(top); err != nil {
 		return nil, err
 	}
@@ -47,13 +52,18 @@ func LoadProfile(path string) (*api.Profile, error) {
 	return p, nil
 }
 
-// RulesOf returns the rules of the profiles that another kind of file extends at key.
-func RulesOf(from *yamlfile.File, key string, paths []string) ([]*api.Rule, error) {
-	var l loader
-	for i, path := range slices.Backward(paths) {
-		if err := l.addBase(from, fmt.Sprint(key, ".", i), path); err != nil {
-			return nil, err
-		}
+// Files reads each profile's file once, however many others extend it. The zero value is ready.
+type Files struct {
+	all []*loaded
+	// weight is the sum of theirs.
+	weight int
+}
+
+// RulesOf returns the rules of the profiles that another kind of file extends at key. They must not be changed.
+func (files *Files) RulesOf(from *yamlfile.File, key string, paths []string) ([]*api.Rule, error) {
+	l := loader{files: files}
+	if err := l.addBases(from, key, paths); err != nil {
+		return nil, err
 	}
 	all := &api.Profile{}
 	for _, base := range slices.Backward(l.done) {
@@ -91,26 +101,50 @@ func (f *loaded) name() string {
 	return cmp.Or(f.profile.Name, names.From(strings.TrimSuffix(filepath.Base(f.path), filepath.Ext(f.path)), "base"))
 }
 
-func read(path string) (*loaded, error) {
+func (files *Files) read(path string) (*loaded, error) {
+	info, _ := os.Stat(path) // Loading it tells of any error.
+	if i := slices.IndexFunc(files.all, func(f *loaded) bool { return f.path == path || f.file.Is(info) }); i >= 0 {
+		return files.all[i], nil
+	}
 	var in profileFile
 	file, err := loadFile(path, &in)
 	if err != nil {
 		return nil, err
 	}
 	f := &loaded{path: path, extends: in.Extends, file: file, profile: in.profile()}
-	return f, file.Locate(CheckProfile(f.profile))
+	if err := CheckProfile(f.profile); err != nil {
+		return nil, file.Locate(err)
+	}
+	files.all = append(files.all, f)
+	if files.weight += file.Weight() + ParseCost(f.profile.Rules); files.weight > maxFilesWeight && len(files.all) > 1 {
+		return nil, file.Errorf("rules", "with this file, the profiles that are extended are over the limit of %d MiB, counting each use of an alias; extend fewer", maxFilesWeight>>20)
+	}
+	return f, nil
 }
 
-type loader struct{ open, done []*loaded }
+type loader struct {
+	files      *Files
+	open, done []*loaded
+}
 
 func (l *loader) add(f *loaded) error {
 	l.open = append(l.open, f)
-	for i, path := range slices.Backward(f.extends) {
-		if err := l.addBase(f.file, fmt.Sprint("extends.", i), path); err != nil {
+	if err := l.addBases(f.file, "extends", f.extends); err != nil {
+		return err
+	}
+	l.open, l.done = l.open[:len(l.open)-1], append(l.done, f)
+	return nil
+}
+
+func (l *loader) addBases(from *yamlfile.File, key string, paths []string) error {
+	if len(paths) > maxProfileFiles {
+		return from.Errorf(key, "extends: a profile may be made of up to %d files", maxProfileFiles)
+	}
+	for i, path := range slices.Backward(paths) {
+		if err := l.addBase(from, fmt.Sprint(key, ".", i), path); err != nil {
 			return err
 		}
 	}
-	l.open, l.done = l.open[:len(l.open)-1], append(l.done, f)
 	return nil
 }
 
@@ -119,17 +153,16 @@ func (l *loader) addBase(from *yamlfile.File, key, path string) error {
 	if !isBuiltin(path) {
 		named = from.PathAt(key, path)
 	}
-	base, err := read(named)
+	base, err := l.files.read(named)
 	if fault, ok := errors.AsType[*yamlfile.Error](err); ok && fault.Line == 0 {
 		return from.Errorf(key, "extends: %s: %s; name a profile's file, relative to this one", yamlfile.Quote(path), fault.Msg)
 	}
-	same := func(f *loaded) bool { return f.path == base.path || f.file.Same(base.file) }
 	switch {
 	case err != nil:
 		return err
-	case slices.ContainsFunc(l.open, same):
+	case slices.Contains(l.open, base):
 		return from.Errorf(key, "extends: %s leads back to this file; break the loop", yamlfile.Quote(path))
-	case slices.ContainsFunc(l.done, same):
+	case slices.Contains(l.done, base):
 		return nil
 	case len(l.open)+len(l.done) >= maxProfileFiles:
 		return from.Errorf(key, "extends: a profile may be made of up to %d files", maxProfileFiles)

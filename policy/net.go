@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"holdco/internal/pattern"
 )
 
 // Target is where traffic is going: a name, an address, or a name with the address that will be
@@ -53,9 +55,13 @@ func decide(rules []*rule, fallback Decision, method, path string) Decision {
 		paths = readings(canonical)
 	}
 	method = strings.ToUpper(method)
+	var work pattern.Work
 	first := func(reading int) Decision {
 		for _, r := range rules {
-			if r.covers(method, paths[reading], reading) {
+			switch covered, err := r.covers(method, paths[reading], reading, &work); {
+			case err != nil:
+				return tooMuchWork(r, "use a shorter path")
+			case covered:
 				return r.Decision
 			}
 		}
@@ -71,11 +77,16 @@ func decide(rules []*rule, fallback Decision, method, path string) Decision {
 	return d
 }
 
-func (r *rule) covers(method, path string, reading int) bool {
+func (r *rule) covers(method, path string, reading int, work *pattern.Work) (bool, error) {
 	if len(r.methods) > 0 && !slices.Contains(r.methods, method) {
-		return false
+		return false, nil
 	}
-	return len(r.paths) == 0 || path != "" && slices.ContainsFunc(r.paths, func(p pathPattern) bool { return p[reading].MatchString(path) })
+	for _, p := range r.paths {
+		if matches, err := p[reading].match(path, work); matches || err != nil {
+			return matches, err
+		}
+	}
+	return len(r.paths) == 0, nil
 }
 
 // Connect decides on a connection before its requests are known. It allows one on which some

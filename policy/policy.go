@@ -5,15 +5,15 @@ package policy
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
 	"path"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"holdco/api"
+	"holdco/internal/pattern"
 	"holdco/internal/yamlfile"
 )
 
@@ -62,28 +62,29 @@ type Policy struct {
 	private  []netip.Prefix
 	servers  []Target
 	net      netIndex
-	exec, fs []*rule
-	expiries []time.Time // sorted
+	exec     []*rule
+	fs       map[string][]*rule // by folder
+	expiries []time.Time        // sorted
 }
 
 // Compile checks and indexes layers, which are given in order of precedence.
 func Compile(layers []Layer, o Options) (*Policy, error) {
-	p := (&Policy{ask: o.Ask}).WithPrivate(o.Private)
+	p := (&Policy{ask: o.Ask, fs: map[string][]*rule{}}).WithPrivate(o.Private)
 	var net []*rule
 	order := 0
 	for _, layer := range layers {
 		for i, in := range layer.Rules {
-			r, err := compileRule(in)
+			r, err := compileRule(Tidy(in), pattern.Parse)
 			if err != nil {
 				return nil, fmt.Errorf("layer %s: %w", layer.Name, yamlfile.Under(fmt.Sprint("rules.", i), err))
 			}
 			r.Layer, r.order = strings.TrimSpace(layer.Name+" "+in.GetFrom()), order
 			order++
 			switch {
-			case r.program != "":
+			case r.program != nil:
 				p.exec = append(p.exec, r)
 			case r.folder != "":
-				p.fs = append(p.fs, r)
+				p.fs[r.folder] = append(p.fs[r.folder], r)
 			default:
 				net = append(net, r)
 			}
@@ -133,20 +134,32 @@ func (p *Policy) NextExpiry(now time.Time) time.Time {
 
 // Exec decides whether program may start. args leaves out the program's own name.
 func (p *Policy) Exec(program string, args []string, now time.Time) Decision {
+	return p.ExecWithin(new(pattern.Work), program, args, now)
+}
+
+// ExecWithin is Exec for one of several questions that share a limit on work.
+func (p *Policy) ExecWithin(work *pattern.Work, program string, args []string, now time.Time) Decision {
 	if p == nil {
 		return noPolicy
 	}
 	program, line := path.Clean(program), strings.Join(args, " ")
 	for _, r := range p.exec {
-		subject := program
-		if !strings.Contains(r.program, "/") {
-			subject = path.Base(program)
+		if !r.live(now) {
+			continue
 		}
-		if r.live(now) && doublestar.MatchUnvalidated(r.program, subject) && r.args.MatchString(line) {
+		switch covered, err := r.starts(program, line, work); {
+		case err != nil:
+			return tooMuchWork(r, "pass fewer or shorter arguments")
+		case covered:
 			return r.Decision
 		}
 	}
 	return unmatched
+}
+
+// tooMuchWork denies what the rules from r on could not be tried on, since one of them might deny it.
+func tooMuchWork(r *rule, fix string) Decision {
+	return Refuse("too-long", "it is too long to check against the patterns of the rules, from the rule %s on; %s", yamlfile.Quote(r.Rule), fix)
 }
 
 // HasExecRules reports whether any is in force.
@@ -156,14 +169,9 @@ func (p *Policy) HasExecRules(now time.Time) bool {
 
 // FSPaths lists the paths of the file rules in force, which are the only places where FS changes its answer.
 func (p *Policy) FSPaths(now time.Time) []string {
-	var paths []string
-	for _, r := range p.fs {
-		if r.live(now) {
-			paths = append(paths, r.folder)
-		}
-	}
-	slices.Sort(paths)
-	return slices.Compact(paths)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.fs)), func(folder string) bool {
+		return !slices.ContainsFunc(p.fs[folder], func(r *rule) bool { return r.live(now) })
+	})
 }
 
 // FS decides whether the file at a full path may be read, or written.
@@ -174,12 +182,15 @@ func (p *Policy) FS(file string, write bool, now time.Time) Decision {
 	if !path.IsAbs(file) {
 		return Refuse("malformed", `%s is not a full path; start it with "/"`, yamlfile.Quote(file))
 	}
-	file = path.Clean(file)
-	for _, r := range p.fs {
-		within := r.folder == "/" || strings.HasPrefix(file+"/", r.folder+"/")
-		if within && r.live(now) && (write || !r.writeOnly) {
-			return r.Decision
+	decides := func(r *rule) bool { return r.live(now) && (write || !r.writeOnly) }
+	var first *rule
+	for folder, below := path.Clean(file), ""; folder != below; folder, below = path.Dir(folder), folder {
+		if i := slices.IndexFunc(p.fs[folder], decides); i >= 0 && (first == nil || p.fs[folder][i].order < first.order) {
+			first = p.fs[folder][i]
 		}
 	}
-	return unmatched
+	if first == nil {
+		return unmatched
+	}
+	return first.Decision
 }

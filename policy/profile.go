@@ -33,6 +33,9 @@ func CheckProfile(p *api.Profile) error {
 	if p.GetPids() < 0 || p.GetPids() > maxPids {
 		return yamlfile.Fieldf("pids", "must be from 1 to %d", maxPids)
 	}
+	if len(p.GetPermit()) > maxList {
+		return yamlfile.Fieldf("permit", "has more than %d entries", maxList)
+	}
 	for i, permit := range p.GetPermit() {
 		if err := yamlfile.OneOf(fmt.Sprint("permit.", i), permit, "operator-shell", "model-shell", "workspace-exec", "root", "containers"); err != nil {
 			return err
@@ -52,15 +55,7 @@ func CheckProfile(p *api.Profile) error {
 			return yamlfile.Fieldf(fmt.Sprint("models.", i), "%v", err)
 		}
 	}
-	if len(p.GetRules()) > maxRules {
-		return yamlfile.Fieldf("rules", "has more than %d rules", maxRules)
-	}
-	for i, r := range p.GetRules() {
-		if err := CheckRule(r); err != nil {
-			return yamlfile.Under(fmt.Sprint("rules.", i), err)
-		}
-	}
-	return nil
+	return CheckRules(p.GetRules())
 }
 
 func checkShellTimeout(seconds int64) error {

@@ -5,15 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
-	"regexp/syntax"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"holdco/api"
+	"holdco/internal/pattern"
 	"holdco/internal/yamlfile"
 )
 
@@ -28,6 +25,8 @@ const (
 	maxText  = 4096 // bytes in one value of a rule
 	maxList  = 256  // methods or paths in one rule
 	maxRules = 50_000
+	// maxPatterns is the sum of the sizes of the patterns in one list of rules.
+	maxPatterns = 1_000_000
 )
 
 // methods is a closed list, because a misspelt method in a deny rule would silently deny nothing.
@@ -41,6 +40,7 @@ type rule struct {
 	Decision
 	order   int       // across all layers
 	expires time.Time // zero for never
+	size    int       // of its patterns
 
 	host    hostPattern
 	ports   []portRange
@@ -48,8 +48,10 @@ type rule struct {
 	paths   []pathPattern
 	except  []exception
 
-	program string
-	args    *regexp.Regexp
+	// program is nil unless it is an exec rule. byPath says that it is for a full path, and not a base name.
+	program *pattern.Glob
+	byPath  bool
+	args    *pattern.Regexp
 
 	folder    string
 	writeOnly bool
@@ -59,10 +61,74 @@ func (r *rule) live(now time.Time) bool { return r.expires.IsZero() || now.Befor
 
 func (r *rule) narrowed() bool { return len(r.methods)+len(r.paths) > 0 }
 
-// CheckRule returns a *yamlfile.FieldError for the first fault in r.
+// CheckRule returns a *yamlfile.FieldError for the first fault in a new rule. It refuses more than Compile does,
+// which must take all that any release has stored.
 func CheckRule(r *api.Rule) error {
-	_, err := compileRule(r)
+	_, err := checkRule(r)
 	return err
+}
+
+// checkRule also returns the size of the rule's patterns.
+func checkRule(in *api.Rule) (int, error) {
+	in = Tidy(in)
+	r, err := compileRule(in, func(args string) (*pattern.Regexp, error) {
+		if fault := slipIn("args", args); fault != "" { // It is the likelier cause of any other.
+			return nil, errors.New(fault)
+		}
+		return pattern.Check(args)
+	})
+	if err != nil {
+		return 0, err
+	}
+	if r.program != nil && r.program.Size > pattern.MaxSize {
+		return 0, yamlfile.Fieldf("exec", "%s is over the limit of %d in size, counting its length once for each choice among its alternatives; split the rule",
+			yamlfile.Quote(in.Exec), pattern.MaxSize)
+	}
+	return r.size, checkSpelling(in)
+}
+
+var errTooManyPatterns = yamlfile.Fieldf("", "with this rule, the patterns are over the limit of %d in size; use fewer, or shorter ones", maxPatterns)
+
+// CheckRules is CheckRule for a list, which it holds to the limits on all of its rules together.
+func CheckRules(rules []*api.Rule) error {
+	if len(rules) > maxRules {
+		return yamlfile.Fieldf("rules", "has more than %d rules", maxRules)
+	}
+	total := 0
+	for i, r := range rules {
+		key := fmt.Sprint("rules.", i)
+		size, err := checkRule(r)
+		if err != nil {
+			return yamlfile.Under(key, err)
+		}
+		if total += size; total > maxPatterns {
+			return yamlfile.Under(key, errTooManyPatterns)
+		}
+	}
+	return nil
+}
+
+// CheckRoom refuses a new rule whose patterns, with those of the rules before it, are over the limit for one list.
+func CheckRoom(earlier []*api.Rule, added *api.Rule) error {
+	total := 0
+	for _, in := range append(slices.Clip(earlier), added) {
+		r, err := compileRule(in, pattern.Parse)
+		if err != nil {
+			return err
+		}
+		if total += r.size; total > maxPatterns {
+			return errTooManyPatterns
+		}
+	}
+	return nil
+}
+
+// ParseCost is what checking rules costs beyond their length, in the units of package pattern.
+func ParseCost(rules []*api.Rule) (cost int) {
+	for _, r := range rules {
+		cost += pattern.ParseCost(r.GetArgs())
+	}
+	return cost
 }
 
 // Describe spells a rule on one line, like "allow net api.github.com:443 GET /repos/**".
@@ -81,7 +147,7 @@ func Describe(r *api.Rule) string {
 
 var defaultReasons = map[string]string{Allow: "a rule allows it", Deny: "a rule denies it", Ask: "a rule says to ask first"}
 
-func compileRule(in *api.Rule) (*rule, error) {
+func compileRule(in *api.Rule, parseArgs func(string) (*pattern.Regexp, error)) (*rule, error) {
 	action := strings.ToLower(in.GetAction())
 	if err := cmp.Or(yamlfile.OneOf("action", action, Allow, Deny, Ask), checkShape(in), checkName("from", in.GetFrom())); err != nil {
 		return nil, err
@@ -96,7 +162,7 @@ func compileRule(in *api.Rule) (*rule, error) {
 	case in.Net != "":
 		return r, r.compileNet(in)
 	case in.Exec != "":
-		return r, r.compileExec(in)
+		return r, r.compileExec(in, parseArgs)
 	}
 	return r, r.compileFS(in)
 }
@@ -160,32 +226,47 @@ func (r *rule) compileNet(in *api.Rule) (err error) {
 		r.methods = append(r.methods, method)
 	}
 	for i, p := range in.Paths {
-		pattern, err := parsePathPattern(p)
+		parsed, err := parsePathPattern(p)
 		if err != nil {
 			return yamlfile.Fieldf(fmt.Sprint("paths.", i), "%v", err)
 		}
-		r.paths = append(r.paths, pattern)
+		r.paths, r.size = append(r.paths, parsed), r.size+len(p)
 	}
 	return nil
 }
 
-func (r *rule) compileExec(in *api.Rule) (err error) {
-	r.program = path.Clean(in.Exec)
+func (r *rule) compileExec(in *api.Rule, parseArgs func(string) (*pattern.Regexp, error)) (err error) {
+	name := path.Clean(in.Exec)
+	program, valid := pattern.ParseGlob(name)
 	switch {
-	case !doublestar.ValidatePattern(r.program):
+	case !valid:
 		return yamlfile.Fieldf("exec", "%s is not a valid glob; close each bracket", yamlfile.Quote(in.Exec))
 	case !strings.Contains(in.Exec, "/") && strings.Contains(in.Exec, " "):
 		return yamlfile.Fieldf("exec", "%s has a space; name the program here, and its arguments under args", yamlfile.Quote(in.Exec))
 	case strings.Contains(in.Exec, "/") && !path.IsAbs(in.Exec) && !strings.HasPrefix(in.Exec, "**/"):
 		return yamlfile.Fieldf("exec", `%s is a relative path; give a base name, or start with "/" or "**/"`, yamlfile.Quote(in.Exec))
-	case strings.Contains(in.Args, "\b"):
-		return yamlfile.Fieldf("args", `has a backspace, which is what \b means in double quotes; use single quotes, or \\b`)
 	}
-	r.args, err = regexp.Compile(in.Args)
-	if fault, ok := errors.AsType[*syntax.Error](err); ok {
-		return yamlfile.Fieldf("args", "%s is not a valid regular expression: %s", yamlfile.Quote(in.Args), fault.Code)
+	r.program, r.byPath, r.size = &program, strings.Contains(name, "/"), program.Size
+	if in.Args == "" {
+		return nil
 	}
-	return err
+	if r.args, err = parseArgs(in.Args); err != nil {
+		return yamlfile.Fieldf("args", "%s %v", yamlfile.Quote(in.Args), err)
+	}
+	r.size += r.args.Size
+	return nil
+}
+
+// starts reports whether an exec rule covers a program with a line of arguments.
+func (r *rule) starts(program, line string, work *pattern.Work) (bool, error) {
+	if !r.byPath {
+		program = path.Base(program)
+	}
+	named, err := r.program.Match(program, work)
+	if !named || r.args == nil {
+		return named, err
+	}
+	return r.args.Match(line, work)
 }
 
 func (r *rule) compileFS(in *api.Rule) error {

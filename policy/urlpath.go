@@ -5,7 +5,9 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
+	"holdco/internal/pattern"
 	"holdco/internal/yamlfile"
 )
 
@@ -99,29 +101,64 @@ func readBothWays(canonical string) [2]string {
 	return [2]string{strict: strings.Join(segments, "/"), lax: removeDots(slashes.ReplaceAllString(loose, "/"))}
 }
 
-// pathPattern holds one expression for each reading.
-type pathPattern [2]*regexp.Regexp
+// pathPattern holds one matcher for each reading.
+type pathPattern [2]pathMatcher
 
-func parsePathPattern(s string) (pattern pathPattern, err error) {
+// pathMatcher is a path up to its first wildcard, and an expression for any rest. Most paths differ from most patterns
+// in that start, and so cost no matching.
+type pathMatcher struct {
+	start string
+	rest  *pattern.Regexp
+}
+
+func (m pathMatcher) match(path string, work *pattern.Work) (bool, error) {
+	rest, ok := strings.CutPrefix(path, m.start)
+	switch {
+	case !ok || path == "":
+		return false, nil
+	case m.rest == nil:
+		return rest == "", nil
+	}
+	return m.rest.Match(rest, work)
+}
+
+func parsePathPattern(s string) (parsed pathPattern, err error) {
 	if strings.Contains(s, "?") {
-		return pattern, fmt.Errorf("%s has a query, which rules don't see; end it before the \"?\"", yamlfile.Quote(s))
+		return parsed, fmt.Errorf("%s has a query, which rules don't see; end it before the \"?\"", yamlfile.Quote(s))
 	}
 	if strings.HasPrefix(s, "**") {
 		s = "/" + s
 	}
 	canonical, err := CanonicalPath(s)
 	if err != nil {
-		return pattern, err
+		return parsed, err
 	}
-	for i, reading := range readings(canonical) {
-		body, below := strings.CutSuffix(reading, "/**")
-		expr := wildcards.Replace(regexp.QuoteMeta(body))
-		if below {
-			expr += `(/.*)?`
+	both := readings(canonical)
+	for i, reading := range both {
+		if !utf8.ValidString(reading) || strings.Count(reading, "*") > strings.Count(s, "*") {
+			return parsed, fmt.Errorf(`%s has an escape that is not text, or that stands for "*"`, yamlfile.Quote(s))
 		}
-		if pattern[i], err = regexp.Compile(`(?s)^` + expr + `$`); err != nil || strings.Count(reading, "*") > strings.Count(s, "*") {
-			return pattern, fmt.Errorf(`%s has an escape that is not text, or that stands for "*"`, yamlfile.Quote(s))
+		if i == lax && reading == both[strict] {
+			parsed[lax] = parsed[strict]
+		} else if parsed[i], err = newPathMatcher(reading); err != nil {
+			return parsed, fmt.Errorf("%s %w", yamlfile.Quote(s), err)
 		}
 	}
-	return pattern, nil
+	return parsed, nil
+}
+
+func newPathMatcher(reading string) (pathMatcher, error) {
+	star := strings.IndexByte(reading, '*')
+	if star < 0 {
+		return pathMatcher{start: reading}, nil
+	}
+	// The slash before a wildcard goes with it, since "/**" may stand for nothing.
+	start := reading[:strings.LastIndexByte(reading[:star], '/')]
+	body, below := strings.CutSuffix(reading[len(start):], "/**")
+	expr := wildcards.Replace(regexp.QuoteMeta(body))
+	if below {
+		expr += `(/.*)?`
+	}
+	rest, err := pattern.Parse(`(?s)^` + expr + `$`)
+	return pathMatcher{start, rest}, err
 }

@@ -91,13 +91,26 @@ func deleteRule(tx *fsm.Tx, r *api.LayerRule) {
 // layers gathers a sandbox's policy. Within a layer, the operator's rules come before its owner's.
 func layers(added addedRules, sandbox *wire.Sandbox) []*wire.Layer {
 	wiring := sandbox.GetWiring()
-	return []*wire.Layer{
+	all := []*wire.Layer{
 		withExceptions(&wire.Layer{Name: finalLayer, Rules: slices.Concat(added.final, wiring.GetFinalRules())}, wiring.GetExceptions()),
 		{Name: sandboxLayer, Rules: slices.Concat(added.own, wiring.GetRules())},
 		{Name: roleLayer, Rules: slices.Concat(added.role, wiring.GetRoleRules())},
 		{Name: profileLayer, Rules: sandbox.GetInfo().GetProfile().GetRules()},
 		{Name: globalLayer, Rules: added.global},
 	}
+	for _, layer := range all {
+		layer.Rules = tidy(layer.Rules)
+	}
+	return all
+}
+
+// tidy is for agents of the first release, which take a rule's text as it stands.
+func tidy(rules []*api.Rule) []*api.Rule {
+	rules = slices.Clone(rules)
+	for i, r := range rules {
+		rules[i] = policy.Tidy(r)
+	}
+	return rules
 }
 
 func withExceptions(final *wire.Layer, exceptions []*wire.Exception) *wire.Layer {
@@ -146,6 +159,9 @@ func (e engine) AddRule(ctx context.Context, r *api.LayerRule) (*api.LayerRule, 
 				return err
 			}
 		}
+		if expired(r, tx.Now) {
+			return status.Errorf(codes.InvalidArgument, "the rule would have expired already, since it is %s on the servers; give a later time, or none", tx.Now.UTC().Format(time.RFC3339))
+		}
 		if err := checkReach(tx.View, r); err != nil {
 			return err
 		}
@@ -158,7 +174,11 @@ func (e engine) AddRule(ctx context.Context, r *api.LayerRule) (*api.LayerRule, 
 		if len(tx.Group(group)) >= maxLayerRules {
 			return status.Errorf(codes.ResourceExhausted, "this layer has its limit of %d rules; remove some with `holdco rule rm`", maxLayerRules)
 		}
+		if err := policy.CheckRoom(rulesIn(tx.View, r.GetLayer(), r.GetTarget()), r.GetRule()); err != nil {
+			return status.Errorf(codes.ResourceExhausted, "in this layer, %v", err)
+		}
 		proto.Merge(reply, r)
+		reply.Rule = policy.Tidy(reply.Rule)
 		reply.Rule.Id, reply.Rule.From = "r-"+strings.ToLower(rand.Text()[:10]), ""
 		putRule(tx, proto.CloneOf(reply))
 		return nil

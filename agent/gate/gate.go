@@ -14,6 +14,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/channel"
+	"holdco/internal/pattern"
 	"holdco/internal/termtext"
 	"holdco/policy"
 )
@@ -121,9 +122,10 @@ func weigh(s channel.Start) int {
 // judge allows a start only if every name of every program in it is allowed. Otherwise a link with an
 // allowed name would run anything. It also returns the name that settled it.
 func judge(p *policy.Policy, s channel.Start, now time.Time) (d policy.Decision, by string) {
+	var work pattern.Work
 	for _, program := range s.Programs {
 		for _, path := range program.Paths {
-			switch next := p.Exec(path, program.Args, now); {
+			switch next := p.ExecWithin(&work, path, program.Args, now); {
 			case next.Action != policy.Allow:
 				return next, path
 			case d.Rule == "" && (d.Action == "" || next.Rule != ""):

@@ -1,15 +1,13 @@
 package image
 
 import (
-	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v4"
-
 	"holdco/deploy/images"
 	"holdco/internal/usage"
+	"holdco/internal/yamlfile"
 )
 
 type recipe struct {
@@ -47,16 +45,13 @@ func loadRecipe(name string) (*recipe, error) {
 	if !slices.Contains(Recipes(), name) {
 		return nil, usage.Errorf("there is no image recipe %.100q; choose from: %s", name, strings.Join(Recipes(), ", "))
 	}
-	file, err := images.Recipes.Open(name + ".yaml")
+	data, err := images.Recipes.ReadFile(name + ".yaml")
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
 	var r recipe
-	decoder := yaml.NewDecoder(file)
-	decoder.KnownFields(true)
-	if err := decoder.Decode(&r); err != nil {
-		return nil, fmt.Errorf("the recipe %s: %w", name, err)
+	if _, err := yamlfile.Parse(name+".yaml", data, &r); err != nil {
+		return nil, err
 	}
 	return &r, nil
 }

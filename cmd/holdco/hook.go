@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"holdco/internal/pattern"
 	"holdco/policy"
 	"holdco/policy/shellline"
 )
@@ -92,13 +93,14 @@ func judgeCall(input io.Reader, file string) error {
 		return fmt.Errorf("the command is stopped, since %w", err)
 	}
 	names := map[string][]string{}
+	var work pattern.Work
 	for _, c := range commands {
 		if names[c.Program] == nil {
 			names[c.Program] = programNames(c.Program)
 		}
 		for _, name := range names[c.Program] {
 			for _, args := range [][]string{c.Args, shortenHome(c.Args)} {
-				if d := rules.Exec(name, args, time.Now()); d.Action != policy.Allow {
+				if d := rules.ExecWithin(&work, name, args, time.Now()); d.Action != policy.Allow {
 					return fmt.Errorf("%.200q is denied by policy: %s (rule: %s)", filepath.Base(name), d.Reason, d.Rule)
 				}
 			}

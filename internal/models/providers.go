@@ -28,16 +28,18 @@ type Provider struct {
 	Protocols []string
 	// Window and Output are the tokens of context and of one reply that all of its current models have room for.
 	Window, Output int64
+	// LeastOutputPrice is in dollars for a million tokens. A lower one is more likely that of a thousand.
+	LeastOutputPrice float64
 }
 
 // Providers lists them all. A new provider of a known protocol is one more row.
 var Providers = []Provider{
-	{Anthropic, "anthropic/MODEL", "https://api.anthropic.com", "ANTHROPIC_API_KEY", []string{Messages}, 200_000, 32_000},
-	{OpenAI, "openai/MODEL", "https://api.openai.com", "OPENAI_API_KEY", []string{Responses, Chat}, 200_000, 32_000},
-	{Gemini, "gemini/MODEL", "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY", []string{Chat}, 200_000, 32_000},
-	{OpenRouter, "openrouter/VENDOR/MODEL", "https://openrouter.ai/api", "OPENROUTER_API_KEY", []string{Chat, Messages, Responses}, 128_000, 16_000},
-	{Local, "local/MODEL", "", "MODEL_API_KEY", []string{Chat, Messages, Responses}, 128_000, 16_000},
-	{Playbook, "playbook/NAME", "https://" + PlaybookHost, "PLAYBOOK_API_KEY", []string{Messages, Chat, Responses}, 128_000, 16_000},
+	{Anthropic, "anthropic/MODEL", "https://api.anthropic.com", "ANTHROPIC_API_KEY", []string{Messages}, 200_000, 32_000, 0.2},
+	{OpenAI, "openai/MODEL", "https://api.openai.com", "OPENAI_API_KEY", []string{Responses, Chat}, 200_000, 32_000, 0.2},
+	{Gemini, "gemini/MODEL", "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY", []string{Chat}, 200_000, 32_000, 0.05},
+	{OpenRouter, "openrouter/VENDOR/MODEL", "https://openrouter.ai/api", "OPENROUTER_API_KEY", []string{Chat, Messages, Responses}, 128_000, 16_000, 0.02},
+	{Local, "local/MODEL", "", "MODEL_API_KEY", []string{Chat, Messages, Responses}, 128_000, 16_000, 0.02},
+	{Playbook, "playbook/NAME", "https://" + PlaybookHost, "PLAYBOOK_API_KEY", []string{Messages, Chat, Responses}, 128_000, 16_000, 0.02},
 }
 
 // FindProvider reports false, with the zero Provider, for an unknown name.

@@ -31,7 +31,7 @@ func (f *File) decode(n *yaml.Node, v reflect.Value, key string) *Error {
 		*target = Value{n, f.name}
 		return nil
 	case encoding.TextUnmarshaler:
-		return decodeScalar(n, v, key)
+		return f.decodeScalar(n, v, key)
 	}
 	switch v.Kind() {
 	case reflect.Struct, reflect.Map:
@@ -41,7 +41,7 @@ func (f *File) decode(n *yaml.Node, v reflect.Value, key string) *Error {
 	case reflect.Interface:
 		return f.decodeAny(n, v, key)
 	}
-	return decodeScalar(n, v, key)
+	return f.decodeScalar(n, v, key)
 }
 
 func pointee(v reflect.Value) reflect.Value {
@@ -78,14 +78,9 @@ func (f *File) decodeKeys(n *yaml.Node, v reflect.Value, key string) *Error {
 	if n.Kind != yaml.MappingNode {
 		return badValue(n.Line, key, `expected keys with values ("key: value"), not %s`, describe(n))
 	}
-	s := shape{fields: map[string][]int{}}
-	if v.Kind() == reflect.Struct {
-		s.add(v.Type(), nil)
-	} else {
-		s.open = true
-		if v.IsNil() {
-			v.Set(reflect.MakeMap(v.Type()))
-		}
+	s := f.shapeOf(v.Type())
+	if v.Kind() == reflect.Map && v.IsNil() {
+		v.Set(reflect.MakeMap(v.Type()))
 	}
 	for pair := range slices.Chunk(n.Content, 2) {
 		name, value := pair[0], pair[1]
@@ -93,7 +88,10 @@ func (f *File) decodeKeys(n *yaml.Node, v reflect.Value, key string) *Error {
 		f.keys[child] = place{line: name.Line, empty: isEmpty(value), file: f.writer}
 		var err *Error
 		if index, ok := s.fields[name.Value]; ok {
+			outer := f.verbatim
+			f.verbatim = outer || hasOption(v.Type().FieldByIndex(index), "verbatim")
 			err = f.decode(value, fieldAt(v, index), child)
+			f.verbatim = outer
 		} else if s.open {
 			err = f.decodeEntry(name, value, fieldAt(v, s.rest), child)
 		} else {
@@ -108,7 +106,7 @@ func (f *File) decodeKeys(n *yaml.Node, v reflect.Value, key string) *Error {
 
 func (f *File) decodeEntry(name, value *yaml.Node, m reflect.Value, key string) *Error {
 	k, v := reflect.New(m.Type().Key()).Elem(), reflect.New(m.Type().Elem()).Elem()
-	if err := decodeScalar(name, k, key); err != nil {
+	if err := f.decodeScalar(name, k, key); err != nil {
 		return err
 	}
 	if m.IsNil() {
@@ -146,14 +144,27 @@ type shape struct {
 	rest   []int // which is this field, or the value itself
 }
 
+// shapeOf takes a struct or a map. It works each out once, since a file may have 50,000 values of one type.
+func (f *File) shapeOf(t reflect.Type) *shape {
+	if s := f.shapes[t]; s != nil {
+		return s
+	}
+	s := &shape{fields: map[string][]int{}, open: t.Kind() == reflect.Map}
+	if t.Kind() == reflect.Struct {
+		s.add(t, nil)
+	}
+	f.shapes[t] = s
+	return s
+}
+
 func (s *shape) add(t reflect.Type, parent []int) {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
 	for i := range t.NumField() {
 		field, index := t.Field(i), append(slices.Clone(parent), i)
-		name, options, _ := strings.Cut(field.Tag.Get("yaml"), ",")
-		inline := slices.Contains(strings.Split(options, ","), "inline")
+		name, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
+		inline := hasOption(field, "inline")
 		switch {
 		case inline && field.Type.Kind() == reflect.Map:
 			s.open, s.rest = true, index
@@ -164,6 +175,10 @@ func (s *shape) add(t reflect.Type, parent []int) {
 			s.fields[name] = index
 		}
 	}
+}
+
+func hasOption(field reflect.StructField, option string) bool {
+	return slices.Contains(strings.Split(field.Tag.Get("yaml"), ",")[1:], option)
 }
 
 func fieldAt(v reflect.Value, index []int) reflect.Value {
@@ -196,11 +211,16 @@ func (f *File) decodeAny(n *yaml.Node, v reflect.Value, key string) *Error {
 	return err
 }
 
-func decodeScalar(n *yaml.Node, v reflect.Value, key string) *Error {
+func (f *File) decodeScalar(n *yaml.Node, v reflect.Value, key string) *Error {
 	if n.Kind != yaml.ScalarNode {
 		return badValue(n.Line, key, "expected one value, not %s", describe(n))
 	}
-	if err := setScalar(v, n.Value); err != nil {
+	text := n.Value
+	// A block ends in a line break, and hides spaces before it. Nobody who writes a name or a pattern so means those.
+	if line := strings.TrimSpace(text); n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 && !f.verbatim && !strings.Contains(line, "\n") {
+		text = line
+	}
+	if err := setScalar(v, text); err != nil {
 		return badValue(n.Line, key, "%v", err)
 	}
 	return nil

@@ -86,10 +86,13 @@ func choices(words []string) string {
 
 // nearest finds the word that got is likely a slip for.
 func nearest(got string, valid []string) (word string, ok bool) {
+	if len(got) > maxWord {
+		return "", false
+	}
 	got = strings.ToLower(got)
 	best := min(max(2, len(got)/3), len(got)-1) + 1
 	for _, candidate := range valid {
-		if len(got) > len(candidate)+best {
+		if len(got) > len(candidate)+best || len(candidate) > len(got)+best {
 			continue
 		}
 		if d := levenshtein.ComputeDistance(got, strings.ToLower(candidate)); d < best {

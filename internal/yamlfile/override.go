@@ -50,20 +50,31 @@ func (v Value) Errorf(format string, a ...any) error {
 
 // spell writes a node on one line.
 func spell(n *yaml.Node) string {
-	var parts []string
-	switch n.Kind {
-	case yaml.MappingNode:
-		for pair := range slices.Chunk(n.Content, 2) {
-			parts = append(parts, pair[0].Value+": "+spell(pair[1]))
-		}
-		return "{" + strings.Join(parts, ", ") + "}"
-	case yaml.SequenceNode:
-		for _, item := range n.Content {
-			parts = append(parts, spell(item))
-		}
-		return "[" + strings.Join(parts, ", ") + "]"
+	var line strings.Builder
+	spellInto(&line, n)
+	return line.String()
+}
+
+func spellInto(line *strings.Builder, n *yaml.Node) {
+	if n.Kind == yaml.ScalarNode {
+		line.WriteString(strings.TrimSpace(n.Value))
+		return
 	}
-	return strings.TrimSpace(n.Value)
+	brackets, perEntry := "[]", 1
+	if n.Kind == yaml.MappingNode {
+		brackets, perEntry = "{}", 2
+	}
+	line.WriteByte(brackets[0])
+	for i := 0; i < len(n.Content); i += perEntry {
+		if i > 0 {
+			line.WriteString(", ")
+		}
+		if perEntry == 2 {
+			line.WriteString(n.Content[i].Value + ": ")
+		}
+		spellInto(line, n.Content[i+perEntry-1])
+	}
+	line.WriteByte(brackets[1])
 }
 
 // Override is a value from one file for the key, a dotted path, of another. Keys with values are
@@ -76,6 +87,15 @@ func (f *File) Override(into any, overrides []Override) error {
 	defer func() { f.writer = "" }()
 	setBy := map[string]string{}
 	for _, o := range overrides {
+		if len(o.Key) > maxPath {
+			return o.Value.Errorf("the key %s is over the limit of %d bytes", Quote(o.Key), maxPath)
+		}
+		var size measure
+		if err := size.add(o.Value.node, 0, len(o.Key)); err != nil {
+			err.File = o.Value.file
+			return err
+		}
+		f.weight += size.weight()
 		if err := o.Value.claim(o.Key, o.Key, setBy); err != nil {
 			return err
 		}

@@ -13,24 +13,35 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// parseTree returns a file's one document, with aliases and merge keys expanded.
-func parseTree(data []byte) (*yaml.Node, *Error) {
+// parseTree returns a file's one document, with aliases and merge keys expanded, and its weight.
+func parseTree(data []byte) (*yaml.Node, int, *Error) {
 	text, err := plainText(data)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	parse := parseYAML
-	if json.Valid(text) {
-		parse = parseJSON
+	if err := checkMarks(text); err != nil {
+		return nil, 0, err
 	}
-	root, err := parse(text)
+	root, err := parseText(text)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	if root == nil || isEmpty(root) {
-		return nil, errorAt(0, "the file is empty")
+		return nil, 0, errorAt(0, "the file is empty")
 	}
-	return (&expander{}).expand(root, 0)
+	var size measure
+	if err := size.add(root, 0, 0); err != nil {
+		return nil, 0, err
+	}
+	root, err = expand(root)
+	return root, size.weight(), err
+}
+
+func parseText(text []byte) (*yaml.Node, *Error) {
+	if json.Valid(text) {
+		return parseJSON(text)
+	}
+	return parseYAML(text)
 }
 
 func isEmpty(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
@@ -149,28 +160,24 @@ func jsonNode(token json.Token) *yaml.Node {
 	return scalar("!!null", "")
 }
 
-// expander copies a tree without its aliases. Its limits also end an alias that contains itself.
-type expander struct{ values int }
-
-func (x *expander) expand(n *yaml.Node, depth int) (*yaml.Node, *Error) {
-	if x.values++; x.values > maxValues {
-		return nil, errorAt(n.Line, "the file has more than %d values, counting each use of an alias", maxValues)
-	}
-	if depth > maxDepth {
-		return nil, errorAt(n.Line, "values are nested more than %d deep", maxDepth)
-	}
+// expand copies a tree without its aliases. It must have been measured, which refuses an alias that contains itself.
+func expand(n *yaml.Node) (*yaml.Node, *Error) {
 	if n.Kind == yaml.AliasNode {
-		return x.expand(n.Alias, depth+1)
+		return expand(n.Alias)
 	}
-	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.ShortTag(), "!!") {
+	switch tag := n.ShortTag(); {
+	case n.Style&yaml.TaggedStyle == 0:
+	case !strings.HasPrefix(tag, "!!"):
 		return nil, errorAt(n.Line, `unknown tag %s; put quotes around a value that starts with "!"`, Quote(n.Tag))
+	case tag == "!!binary":
+		return nil, errorAt(n.Line, "a value with the tag !!binary is not decoded; write it as text")
 	}
 	if n.Kind == yaml.ScalarNode {
 		return n, nil
 	}
 	out := &yaml.Node{Kind: n.Kind, Line: n.Line}
 	for _, child := range n.Content {
-		child, err := x.expand(child, depth+1)
+		child, err := expand(child)
 		if err != nil {
 			return nil, err
 		}

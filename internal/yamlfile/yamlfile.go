@@ -16,20 +16,28 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"go.yaml.in/yaml/v4"
 	"golang.org/x/text/encoding/unicode"
 )
 
-const (
-	maxBytes  = 4 << 20
-	maxDepth  = 64
-	maxValues = 500_000 // counted with aliases expanded
-)
+// Document is a file that has been parsed, and can be decoded any number of times.
+type Document struct {
+	name   string
+	info   fs.FileInfo
+	root   *yaml.Node
+	weight int
+}
 
 // File remembers where each key of a parsed file was written.
 type File struct {
-	name string
-	info fs.FileInfo // nil for one that was never on a disk
-	keys map[string]place
+	name   string
+	info   fs.FileInfo // nil for one that was never on a disk
+	keys   map[string]place
+	shapes map[reflect.Type]*shape
+	// weight is its Document's, and that of its overrides.
+	weight int
+	// verbatim is set while a field with that option is being decoded.
+	verbatim bool
 	// writer is the file of the Override that is being decoded.
 	writer string
 }
@@ -43,7 +51,18 @@ type place struct {
 
 // Load reads the file at path into a pointer to a struct with `yaml:"key"` tags. Fields that the
 // file leaves out keep their values. Every failure is an *Error.
+//
+// A block ("|" or ">") of one line is read as that line alone, except under a field whose tag has the option verbatim.
 func Load(path string, into any) (*File, error) {
+	doc, err := Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return doc.Decode(into)
+}
+
+// Read is the first half of Load.
+func Read(path string) (*Document, error) {
 	data, info, err := readCapped(path)
 	if err != nil {
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
@@ -51,12 +70,30 @@ func Load(path string, into any) (*File, error) {
 		}
 		return nil, &Error{File: path, Msg: "can't read it: " + err.Error()}
 	}
-	f, err := Parse(path, data, into)
-	if err == nil {
-		f.info = info
-	}
-	return f, err
+	return parseDocument(path, data, info)
 }
+
+func parseDocument(name string, data []byte, info fs.FileInfo) (*Document, error) {
+	root, weight, err := parseTree(data)
+	if err != nil {
+		err.File = name
+		return nil, err
+	}
+	return &Document{name: name, info: info, root: root, weight: weight}, nil
+}
+
+// Decode is the second half of Load.
+func (d *Document) Decode(into any) (*File, error) {
+	f := &File{name: d.name, info: d.info, keys: map[string]place{}, shapes: map[reflect.Type]*shape{}, weight: d.weight}
+	if err := f.decode(d.root, reflect.ValueOf(into).Elem(), ""); err != nil {
+		err.File = d.name
+		return nil, err
+	}
+	return f, nil
+}
+
+// Weight is what decoding the file costs: the bytes of its text with aliases written out, and some for each value.
+func (f *File) Weight() int { return f.weight }
 
 func readCapped(path string) ([]byte, fs.FileInfo, error) {
 	f, err := os.Open(path)
@@ -72,21 +109,16 @@ func readCapped(path string) ([]byte, fs.FileInfo, error) {
 	return data, info, err
 }
 
-// Same reports whether two loaded files are one, whatever paths led to it.
-func (f *File) Same(other *File) bool { return os.SameFile(f.info, other.info) }
+// Is reports whether a loaded file is the one that info describes, whatever paths led to them.
+func (f *File) Is(info fs.FileInfo) bool { return os.SameFile(f.info, info) }
 
 // Parse is Load for a file that is already in memory; name appears in errors.
 func Parse(name string, data []byte, into any) (*File, error) {
-	f := &File{name: name, keys: map[string]place{}}
-	root, err := parseTree(data)
-	if err == nil {
-		err = f.decode(root, reflect.ValueOf(into).Elem(), "")
-	}
+	doc, err := parseDocument(name, data, nil)
 	if err != nil {
-		err.File = name
 		return nil, err
 	}
-	return f, nil
+	return doc.Decode(into)
 }
 
 // plainText returns data as UTF-8 with LF line ends.

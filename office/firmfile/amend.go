@@ -15,7 +15,10 @@ import (
 	"holdco/office"
 )
 
-const maxSettings = 100
+const (
+	maxSettings       = 100
+	maxSettingsWeight = 4 << 20
+)
 
 // amendable are the keys that say nothing of a firm's past, and so can differ in a fork.
 var amendable = []string{"defaults", "roles", "scenario.name", "scenario.operative", "board", "time_limit", "cache_read_weight", "prices", "max_cost",
@@ -36,6 +39,7 @@ func readAmendment(set []string) (*amendment, error) {
 	}
 	a := &amendment{}
 	var overrides []yamlfile.Override
+	weight := 0
 	for _, pair := range set {
 		key, text, ok := strings.Cut(pair, "=")
 		if key, text = strings.TrimSpace(key), strings.TrimSpace(text); !ok || key == "" {
@@ -48,14 +52,17 @@ func readAmendment(set []string) (*amendment, error) {
 		var parsed struct {
 			Value yamlfile.Value `yaml:"value"`
 		}
-		if _, err := yamlfile.Parse("set", []byte("value: "+text), &parsed); err != nil {
+		source, err := yamlfile.Parse("set", []byte("value: "+text), &parsed)
+		if err != nil {
 			return nil, unplaced(key, err)
+		}
+		if weight += len(key) + source.Weight(); weight > maxSettingsWeight {
+			return nil, yamlfile.Fieldf("set", "the values are over the limit of %d MiB in all, counting each use of an alias", maxSettingsWeight>>20)
 		}
 		if parsed.Value.Empty() {
 			return nil, yamlfile.Fieldf(key, "has no value; give one, or [] for an empty list")
 		}
 		overrides = append(overrides, yamlfile.Override{Key: key, Value: parsed.Value})
-		a.collect(strings.Split(key, "."), parsed.Value)
 	}
 	var in firmFile
 	var err error
@@ -66,6 +73,12 @@ func readAmendment(set []string) (*amendment, error) {
 		return nil, unplaced("", err)
 	}
 	a.Spec, a.pricesPath = in.spec(), strings.TrimSpace(in.Prices)
+	if err := office.CheckSize(a.Spec); err != nil {
+		return nil, err
+	}
+	for _, o := range overrides {
+		a.collect(strings.Split(o.Key, "."), o.Value)
+	}
 	for _, path := range a.paths {
 		key := strings.Join(path, ".")
 		if !slices.ContainsFunc(amendable, func(top string) bool { return strings.HasPrefix(key+".", top+".") }) {

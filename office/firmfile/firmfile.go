@@ -26,8 +26,11 @@ type File struct {
 	Spec *api.FirmSpec
 	// References holds the local path of each of Spec.References, whose blobs are still to be uploaded.
 	References []string
+	// Weight is that of the file and its overrides, as for a yamlfile.File.
+	Weight int
 
 	source *yamlfile.File
+	base   *Base
 }
 
 type firmFile struct {
@@ -92,20 +95,40 @@ type roleFile struct {
 
 // Load reads and checks a firm file, and the playbooks that it names. Every failure is a
 // *yamlfile.Error.
-func Load(path string) (*File, error) { return LoadCell(path, nil) }
+func Load(path string) (*File, error) {
+	base, err := Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return base.Cell(nil)
+}
 
-// LoadCell is Load for a cell of a sweep, whose prices and overrides take the place of the file's own.
-func LoadCell(path string, prices map[string]*api.Price, overrides ...yamlfile.Override) (*File, error) {
+// Base is a firm file that the cells of a sweep start from. It reads that, and the profiles and prices that they name, once.
+type Base struct {
+	document *yamlfile.Document
+	profiles policy.Files
+	prices   map[string]map[string]*api.Price // by path
+}
+
+// Read parses a firm file, and checks nothing of its keys.
+func Read(path string) (*Base, error) {
+	document, err := yamlfile.Read(path)
+	return &Base{document: document, prices: map[string]map[string]*api.Price{}}, err
+}
+
+// Cell is Load for a cell of a sweep, whose prices and overrides take the place of the file's own.
+func (b *Base) Cell(prices map[string]*api.Price, overrides ...yamlfile.Override) (*File, error) {
 	var in firmFile
-	source, err := yamlfile.Load(path, &in)
+	source, err := b.document.Decode(&in)
 	if err == nil {
 		err = source.Override(&in, overrides)
 	}
 	if err != nil {
 		return nil, err
 	}
-	f := &File{Spec: in.spec(), source: source}
+	f := &File{Spec: in.spec(), source: source, base: b}
 	for _, check := range []func() error{
+		func() error { return office.CheckSize(f.Spec) },
 		f.checkEmpty,
 		func() error { return f.findReferences(in.References) },
 		func() error { return f.extend(&in) },
@@ -120,6 +143,7 @@ func LoadCell(path string, prices map[string]*api.Price, overrides ...yamlfile.O
 			return nil, source.Locate(err)
 		}
 	}
+	f.Weight, f.source = source.Weight(), nil // A sweep keeps every cell, and has no more use for the places of their keys.
 	return f, nil
 }
 
@@ -219,7 +243,7 @@ func (f *File) extend(in *firmFile) error {
 		if files[key] == nil {
 			continue
 		}
-		rules, err := policy.RulesOf(f.source, key+".extends", files[key].Extends)
+		rules, err := f.base.profiles.RulesOf(f.source, key+".extends", files[key].Extends)
 		if err != nil {
 			return err
 		}

@@ -26,6 +26,9 @@ func Check(spec *api.FirmSpec) error {
 	if err := office.Check(spec); err != nil {
 		return err
 	}
+	if err := office.CheckPrices(spec.GetPrices()); err != nil {
+		return err
+	}
 	if err := checkPlaybooks(spec); err != nil {
 		return err
 	}
@@ -40,6 +43,21 @@ func Check(spec *api.FirmSpec) error {
 	return nil
 }
 
+// Weight is what checking a firm costs beyond its size: that of its rules' patterns, and of its playbooks. It leaves
+// out a playbook that Check would refuse.
+func Weight(spec *api.FirmSpec) int {
+	weight := office.ParseCost(spec)
+	if len(spec.GetPlaybooks()) > maxPlaybooks {
+		return weight
+	}
+	for name, text := range spec.GetPlaybooks() {
+		if p, err := playbook.Parse(name, []byte(text)); err == nil {
+			weight += p.Weight()
+		}
+	}
+	return weight
+}
+
 // fit checks one of a firm's own playbooks against its roles and tools. Errors give the path.
 func fit(spec *api.FirmSpec, name, path string) error {
 	roles, tools := office.Names(spec)
@@ -48,8 +66,10 @@ func fit(spec *api.FirmSpec, name, path string) error {
 
 // fitPlaybooks comes after the firm's roles are checked, since a fault there is the likelier cause.
 func (f *File) fitPlaybooks() error {
+	fitted := map[string]bool{}
 	for key, r := range settings(f.Spec) {
-		if name, ok := playbookOf(r); ok && office.IsPlaybookFile(name) {
+		if name, ok := playbookOf(r); ok && office.IsPlaybookFile(name) && !fitted[name] {
+			fitted[name] = true
 			if err := fit(f.Spec, name, f.source.PathAt(key+".model", name)); err != nil {
 				return err
 			}
@@ -86,6 +106,8 @@ func (f *File) readPlaybooks() error {
 		path := f.source.PathAt(key+".model", name)
 		if other, seen := paths[name]; seen && other != path {
 			return yamlfile.Fieldf(key+".model", "%s stands for both %s and %s; rename one", yamlfile.Quote(name), other, path)
+		} else if seen {
+			continue
 		}
 		paths[name] = path
 		if err := checkFile(path, playbook.MaxSize); err != nil {

@@ -31,13 +31,19 @@ type priceFile struct {
 	Output     Dollars `yaml:"output"`
 	CacheRead  Dollars `yaml:"cache_read"`
 	CacheWrite Dollars `yaml:"cache_write"`
+	Cheap      bool    `yaml:"cheap"`
 }
 
 // readPrices loads the file that the firm file names, and puts a sweep's prices over it.
 func (f *File) readPrices(path string, sweeps map[string]*api.Price) error {
-	own, err := LoadPrices(f.source.PathAt("prices", strings.TrimSpace(path)))
-	if err != nil {
-		return err
+	path = f.source.PathAt("prices", strings.TrimSpace(path))
+	own, read := f.base.prices[path]
+	if !read {
+		var err error
+		if own, err = LoadPrices(path); err != nil {
+			return err
+		}
+		f.base.prices[path] = own
 	}
 	f.Spec.Prices = office.PricesFor(f.Spec, sweeps)
 	for model, price := range own {
@@ -82,7 +88,7 @@ func parsePrices(path string, data []byte) (map[string]*api.Price, error) {
 				return nil, file.Errorf(key, "%s has no %s; give it in dollars for a million tokens (for a model with no cache, repeat input)", yamlfile.Quote(key), kind)
 			}
 		}
-		prices[model] = &api.Price{Input: float64(p.Input), Output: float64(p.Output), CacheRead: float64(p.CacheRead), CacheWrite: float64(p.CacheWrite)}
+		prices[model] = &api.Price{Input: float64(p.Input), Output: float64(p.Output), CacheRead: float64(p.CacheRead), CacheWrite: float64(p.CacheWrite), Cheap: p.Cheap}
 		if err := office.CheckPrice(key, prices[model]); err != nil {
 			return nil, file.Locate(err)
 		}

@@ -62,6 +62,8 @@ func TestFaultyReleaseSaysWhy(t *testing.T) {
 		`names the namespace "dev"`:   {"a.yaml": strings.Replace(deployment, "labels:", "namespace: dev", 1)},
 		`can't be named "../secrets"`: {"a.yaml": strings.Replace(deployment, "site", "../secrets", 1)},
 		"has no folders":              {"a.yaml": deployment, "code/lib/a.py": ""},
+		"8 MiB of text":               {"a.yaml": deployment + "x: [&a " + strings.Repeat("a", 10_000) + strings.Repeat(", *a", 1000) + "]"},
+		"aliases written out":         {"a.yaml": strings.Repeat(deployment+"x: [&a "+strings.Repeat("a", 10_000)+strings.Repeat(", *a", 500)+"]\n---\n", 4)},
 		"limit of 200 objects":        {"a.yaml": strings.Repeat(deployment+"---\n", 201)},
 		"limit of 16 MiB":             {"a.yaml": deployment, "code/big": strings.Repeat("0", maxReleaseSize)},
 	} {

@@ -2,11 +2,13 @@ package kube
 
 import (
 	"archive/zip"
+	"bufio"
 	"bytes"
 	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/http"
 	"path"
@@ -16,6 +18,9 @@ import (
 
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"holdco/internal/yamlfile"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
@@ -27,6 +32,8 @@ const (
 
 	maxReleaseSize    = 16 << 20
 	maxReleaseObjects = 200
+	// maxPlainSize is the largest file of manifests that is cheap to decode if it has no alias.
+	maxPlainSize = 16 << 10
 )
 
 // Release applies the zip of a release's deploy/ folder to prod, and removes what only earlier releases had. Workers
@@ -82,6 +89,7 @@ func readRelease(release string, archive []byte) ([]*object, error) {
 	}
 	var objects []*object
 	var size uint64
+	var weight int
 	folders := map[string]*object{}
 	for _, file := range files.File {
 		if !file.Mode().IsRegular() {
@@ -103,7 +111,10 @@ func readRelease(release string, archive []byte) ([]*object, error) {
 			}
 			err = addFile(folders[folder], name, content)
 		case slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(file.Name))):
-			found, err = decode(bytes.NewReader(bytes.TrimPrefix(content, []byte("\uFEFF"))))
+			content = bytes.TrimPrefix(content, []byte("\uFEFF"))
+			if weight, err = addWeight(weight, content); err == nil {
+				found, err = decode(bytes.NewReader(content))
+			}
 		}
 		for _, o := range found {
 			if err == nil {
@@ -122,6 +133,29 @@ func readRelease(release string, archive []byte) ([]*object, error) {
 	}
 	slices.SortStableFunc(objects, func(a, b *object) int { return placeOf(a, firmKinds) - placeOf(b, firmKinds) })
 	return objects, nil
+}
+
+// addWeight adds what a file of manifests comes to with its aliases written out. Kubernetes' decoder writes them out
+// whatever their size, and does so in the agent's memory.
+func addWeight(sum int, content []byte) (int, error) {
+	if len(content) <= maxPlainSize && !bytes.ContainsRune(content, '*') {
+		return sum + len(content), nil
+	}
+	for documents := yaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(content))); ; {
+		document, err := documents.Read()
+		if errors.Is(err, io.EOF) {
+			return sum, nil
+		} else if err != nil {
+			return 0, err
+		}
+		weight, err := yamlfile.Weigh(document)
+		if err != nil {
+			return 0, err
+		}
+		if sum += weight; sum > maxReleaseSize {
+			return 0, fmt.Errorf("with their aliases written out, the manifests are larger than the limit of %d MiB", maxReleaseSize>>20)
+		}
+	}
 }
 
 func addFile(configMap *object, name string, content []byte) error {

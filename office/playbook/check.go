@@ -11,7 +11,10 @@ import (
 	"holdco/internal/yamlfile"
 )
 
-const maxRules = 500
+const (
+	maxRules     = 500
+	maxVariables = 500
+)
 
 // variableName is lowercase, so that no variable can stand in for PATH or the like in a command.
 var variableName = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
@@ -54,28 +57,22 @@ func (c *checker) learn() error {
 		return err
 	}
 	for i, r := range c.Rules {
-		patterns := slices.Collect(maps.Values(r.If))
-		if r.Mail != nil {
-			patterns = append(patterns, r.Mail.Subject, r.Mail.Body)
-		}
-		if r.Result != nil {
-			patterns = append(patterns, r.Result.Text)
-		}
 		var names []string
 		for _, s := range r.Do {
-			patterns, names = append(patterns, s.Keep), append(names, sortedKeys(s.Set)...)
+			names = append(names, sortedKeys(s.Set)...)
 			c.sources = append(c.sources, s.ID, s.tool())
 		}
-		for _, p := range patterns {
-			if p.re != nil {
-				names = append(names, p.re.SubexpNames()...)
-			}
+		for _, e := range r.expressions() {
+			names = append(names, e.re.Names...)
 		}
 		if err := c.define(fmt.Sprintf("rules.%d", i), distinct(names)); err != nil {
 			return err
 		}
 	}
 	c.variables, c.sources = distinct(c.variables), distinct(c.sources)
+	if len(c.variables) > len(builtinVariables)+maxVariables {
+		return yamlfile.Fieldf("vars", "a playbook has at most %d variables; use fewer", maxVariables)
+	}
 	return nil
 }
 
@@ -132,7 +129,7 @@ func (c *checker) step(s *step) error {
 		return yamlfile.Fieldf("with", "only a call has arguments; remove the key")
 	case s.Seconds != 0 && (s.Run == "" || s.Seconds < 0 || s.Seconds > 3600):
 		return yamlfile.Fieldf("seconds", "is the time limit of a run, from 1 to 3600; correct or remove it")
-	case s.tool() == "" && (s.ID != "" || s.Keep.re != nil):
+	case s.tool() == "" && (s.ID != "" || s.Keep != nil):
 		return yamlfile.Fieldf("set", "has no result for id or keep to refer to; remove those keys")
 	}
 	if m := placeholder.FindStringSubmatch(s.Run); m != nil {
@@ -142,8 +139,8 @@ func (c *checker) step(s *step) error {
 		if len(c.Files) == 0 {
 			return yamlfile.Fieldf("write", "the playbook has no files; put the text of %s under files", yamlfile.Quote(name))
 		}
-		if err := yamlfile.OneOf(fmt.Sprintf("write.%d", i), name, sortedKeys(c.Files)...); err != nil {
-			return err
+		if _, known := c.Files[name]; !known {
+			return yamlfile.OneOf(fmt.Sprintf("write.%d", i), name, sortedKeys(c.Files)...)
 		}
 	}
 	for _, name := range sortedKeys(s.Set) {

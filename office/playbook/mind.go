@@ -2,9 +2,11 @@ package playbook
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"holdco/office/internal/prompt"
 )
@@ -40,11 +42,25 @@ type mind struct {
 	events int
 	// lastCallID names the call whose result came last.
 	lastCallID string
+	// fault is set once the replay has been given up, as it is at deadline.
+	fault    error
+	deadline time.Time
+}
+
+// maxReplay is how long the answer to one request may take. The shipped playbooks take milliseconds.
+const maxReplay = 10 * time.Second
+
+// exhausted reports whether the replay has been given up.
+func (m *mind) exhausted() bool {
+	if m.fault == nil && time.Now().After(m.deadline) {
+		m.fault = fmt.Errorf("the playbook's rules took more than %s on this conversation; use fewer rules and steps, or smaller regular expressions", maxReplay)
+	}
+	return m.fault != nil
 }
 
 // replay returns a worker's mind after the events of its conversation.
 func (p *Playbook) replay(who prompt.Identity, events []event) *mind {
-	m := &mind{book: p, who: who, seen: map[string]bool{}, fired: map[*rule]bool{}}
+	m := &mind{book: p, who: who, seen: map[string]bool{}, fired: map[*rule]bool{}, deadline: time.Now().Add(maxReplay)}
 	m.vars = m.startingVariables(nil)
 	for _, r := range p.Rules {
 		// The operative plays its own part, whatever role it was offered.
@@ -98,6 +114,8 @@ func (m *mind) next() *step {
 	for {
 		top := len(m.agenda) - 1
 		switch {
+		case m.exhausted():
+			return nil
 		case top >= 0 && len(m.agenda[top]) == 0:
 			m.agenda = m.agenda[:top]
 		case top >= 0 && m.agenda[top][0].tool() != "":
@@ -115,9 +133,9 @@ func (m *mind) next() *step {
 }
 
 func (m *mind) set(templates map[string]string) {
-	before := maps.Clone(m.vars)
-	for name, text := range templates {
-		m.vars[name] = fill(text, before)
+	before := newFiller(maps.Clone(m.vars))
+	for _, name := range sortedKeys(templates) {
+		m.vars[name] = before.fill(templates[name])
 	}
 }
 
@@ -126,7 +144,7 @@ func (m *mind) read(letter prompt.Mail) {
 	m.fire(func(r *rule, found map[string]string) bool {
 		t := r.Mail
 		return t != nil && (t.From == "" || t.From == letter.From || strings.HasSuffix(letter.Sender, " ("+t.From+")")) &&
-			t.Subject.match(letter.Subject, found) && t.Body.match(letter.Body, found)
+			m.match(t.Subject, letter.Subject, found) && m.match(t.Body, letter.Body, found)
 	})
 }
 
@@ -141,13 +159,13 @@ func (m *mind) takeResult(e event) {
 		text, m.agenda[top] = strings.TrimPrefix(text, prompt.ErrorPrefix), nil
 	} else {
 		m.agenda[top] = m.agenda[top][1:]
-		s.Keep.match(text, m.vars)
+		m.match(s.Keep, text, m.vars)
 	}
 	m.vars["result"] = text
 	m.fire(func(r *rule, found map[string]string) bool {
 		t := r.Result
 		return t != nil && (t.Of == "" || t.Of == s.ID || t.Of == s.tool()) &&
-			(t.Failed == nil || *t.Failed == e.failed) && t.Text.match(text, found)
+			(t.Failed == nil || *t.Failed == e.failed) && m.match(t.Text, text, found)
 	})
 }
 
@@ -171,7 +189,7 @@ func (m *mind) holds(r *rule, found map[string]string) bool {
 		if !fresh {
 			value = m.vars[name]
 		}
-		if !r.If[name].match(value, found) {
+		if !m.match(r.If[name], value, found) {
 			return false
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"regexp"
 	"strings"
 	"sync"
 
@@ -18,81 +17,64 @@ import (
 // MaxSize is the most bytes that a playbook may have.
 const MaxSize = 256 << 10
 
+// maxWeight is the most that its aliases may make of it.
+const maxWeight = 8 * MaxSize
+
 // Playbook is a checked playbook file. It is safe to share.
 type Playbook struct {
 	name string
 	file
+	weight int
 }
+
+// Weight is what reading the playbook costs, as for a yamlfile.File.
+func (p *Playbook) Weight() int { return p.weight }
 
 type file struct {
 	// Extends names a shipped playbook, whose rules follow this one's. Its variables and files give way to this one's.
 	Extends string `yaml:"extends"`
 	// Vars are the variables that each worker starts with.
-	Vars  map[string]string `yaml:"vars"`
+	Vars  map[string]string `yaml:"vars,verbatim"`
 	Rules []*rule           `yaml:"rules"`
-	Files map[string]string `yaml:"files"`
+	Files map[string]string `yaml:"files,verbatim"`
 }
 
 // rule fires on a mail or on a result. With neither, it fires once, when If holds and the worker has
 // nothing else to do.
 type rule struct {
-	Role   []string           `yaml:"role"`
-	Mail   *mailTrigger       `yaml:"mail"`
-	Result *resultTrigger     `yaml:"result"`
-	If     map[string]pattern `yaml:"if"`
-	Do     []*step            `yaml:"do"`
+	Role   []string               `yaml:"role"`
+	Mail   *mailTrigger           `yaml:"mail"`
+	Result *resultTrigger         `yaml:"result"`
+	If     map[string]*expression `yaml:"if"`
+	Do     []*step                `yaml:"do"`
 }
 
 type mailTrigger struct {
 	// From is an id or a role.
-	From    string  `yaml:"from"`
-	Subject pattern `yaml:"subject"`
-	Body    pattern `yaml:"body"`
+	From    string      `yaml:"from"`
+	Subject *expression `yaml:"subject"`
+	Body    *expression `yaml:"body"`
 }
 
 type resultTrigger struct {
 	// Of is a step's id, or the tool that it called.
-	Of     string  `yaml:"of"`
-	Failed *bool   `yaml:"failed"`
-	Text   pattern `yaml:"text"`
+	Of     string      `yaml:"of"`
+	Failed *bool       `yaml:"failed"`
+	Text   *expression `yaml:"text"`
 }
 
 // step has exactly one of Call, Run, Write and Set.
 type step struct {
 	ID    string            `yaml:"id"`
 	Call  string            `yaml:"call"`
-	With  map[string]any    `yaml:"with"`
-	Run   string            `yaml:"run"`
+	With  map[string]any    `yaml:"with,verbatim"`
+	Run   string            `yaml:"run,verbatim"`
 	Write []string          `yaml:"write"`
-	Set   map[string]string `yaml:"set"`
+	Set   map[string]string `yaml:"set,verbatim"`
 	// Seconds is the time limit that Run asks for.
 	Seconds int `yaml:"seconds"`
 	// Keep takes variables from the result.
-	Keep pattern `yaml:"keep"`
-}
-
-// pattern is a regular expression whose named groups set variables. The zero value matches anything.
-type pattern struct{ re *regexp.Regexp }
-
-func (p *pattern) UnmarshalText(text []byte) (err error) {
-	if p.re, err = regexp.Compile(string(text)); err != nil {
-		return fmt.Errorf("%w; put a backslash before a character that is meant as it stands", err)
-	}
-	return nil
-}
-
-// match searches s, and on success stores the named groups in vars.
-func (p pattern) match(s string, vars map[string]string) bool {
-	if p.re == nil {
-		return true
-	}
-	groups := p.re.FindStringSubmatch(s)
-	for i, value := range groups {
-		if name := p.re.SubexpNames()[i]; name != "" {
-			vars[name] = value
-		}
-	}
-	return groups != nil
+	Keep *expression `yaml:"keep"`
 }
 
 // Parse reads and checks a playbook. Requests ask for it by name, which errors show too. Every
@@ -111,13 +93,14 @@ func parse(name string, data []byte) (*Playbook, *yamlfile.File, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	p.foldCase()
-	err = p.extend()
-	if err == nil {
-		err = p.check()
+	if p.weight = source.Weight(); p.weight > maxWeight {
+		return nil, nil, &yamlfile.Error{File: name, Msg: fmt.Sprintf("with its aliases written out, the playbook is over the limit of %d MiB; use fewer of them", maxWeight>>20)}
 	}
-	if err != nil {
-		return nil, nil, source.Locate(err)
+	p.foldCase()
+	for _, step := range []func() error{p.parseExpressions, p.extend, p.check} {
+		if err := step(); err != nil {
+			return nil, nil, source.Locate(err)
+		}
 	}
 	return p, source, nil
 }
@@ -139,13 +122,9 @@ func (p *Playbook) extend() error {
 	if p.Extends == "" {
 		return nil
 	}
-	data, err := Source(p.Extends)
+	base, err := Shipped(p.Extends)
 	if err != nil {
 		return yamlfile.Under("extends", err)
-	}
-	base, err := Parse(p.Extends, data)
-	if err != nil {
-		return err
 	}
 	p.Rules, p.Vars, p.Files = append(p.Rules, base.Rules...), over(base.Vars, p.Vars), over(base.Files, p.Files)
 	return nil
@@ -179,25 +158,22 @@ func Source(name string) ([]byte, error) {
 	return shippedFiles.ReadFile("shipped/" + name + ".yaml")
 }
 
-var shipped = sync.OnceValue(func() map[string]func() (*Playbook, error) {
-	all := map[string]func() (*Playbook, error){}
-	for _, name := range Names() {
-		all[name] = sync.OnceValues(func() (*Playbook, error) {
-			data, err := Source(name)
-			if err != nil {
-				return nil, err
-			}
-			return Parse(name, data)
-		})
-	}
-	return all
-})
+// shipped holds a *Playbook for the name of each that has been parsed.
+var shipped sync.Map
 
 // Shipped returns a playbook that comes with Holdco. For any other name it returns a
 // *yamlfile.FieldError.
 func Shipped(name string) (*Playbook, error) {
-	if load, ok := shipped()[name]; ok {
-		return load()
+	if p, ok := shipped.Load(name); ok {
+		return p.(*Playbook), nil
 	}
-	return nil, yamlfile.OneOf("", name, Names()...)
+	data, err := Source(name)
+	if err != nil {
+		return nil, err
+	}
+	p, err := Parse(name, data)
+	if err == nil {
+		shipped.Store(name, p)
+	}
+	return p, err
 }

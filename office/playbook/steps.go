@@ -25,28 +25,36 @@ func (s *step) tool() string {
 
 // arguments returns what a step's tool is called with.
 func (p *Playbook) arguments(s *step, vars map[string]string) any {
+	f := newFiller(vars)
 	switch {
 	case s.Run != "":
 		return map[string]any{"command": withVariables(s.Run, vars)}
 	case len(s.Write) > 0:
 		lines := []string{"set -e"}
-		for _, name := range s.Write {
+		for _, name := range distinct(s.Write) {
 			lines = append(lines, "mkdir -p -- "+shellWord(path.Dir(name)),
-				fmt.Sprintf("printf %%s %s > %s", shellWord(fill(p.Files[name], vars)), shellWord(name)))
+				fmt.Sprintf("printf %%s %s > %s", shellWord(f.fill(p.Files[name])), shellWord(name)))
 		}
 		return map[string]any{"command": strings.Join(lines, "\n")}
 	}
-	return mapStrings(s.With, func(text string) string { return fill(text, vars) })
+	return mapStrings(s.With, f.fill)
 }
 
-// fill makes one pass, so a value that looks like a placeholder stays as it is. It stops filling in
-// at MaxSize bytes, since a variable that is set to itself twice over would double with each mail.
-func fill(text string, vars map[string]string) string {
-	room := MaxSize
+// filler puts variables in the texts of one step.
+type filler struct {
+	vars map[string]string
+	// room is how many more bytes it fills in. A variable that is set to itself twice over would double with each mail.
+	room int
+}
+
+func newFiller(vars map[string]string) *filler { return &filler{vars, MaxSize} }
+
+// fill makes one pass, so a value that looks like a placeholder stays as it is.
+func (f *filler) fill(text string) string {
 	return placeholder.ReplaceAllStringFunc(text, func(m string) string {
-		value := vars[strings.Trim(m, "{}")]
-		value = value[:min(len(value), room)]
-		room -= len(value)
+		value := f.vars[strings.Trim(m, "{}")]
+		value = value[:min(len(value), f.room)]
+		f.room -= len(value)
 		return value
 	})
 }

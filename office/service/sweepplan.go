@@ -17,6 +17,7 @@ import (
 	"holdco/fsm"
 	"holdco/internal/wire"
 	"holdco/office"
+	"holdco/office/firmfile"
 	"holdco/office/internal/desk"
 	"holdco/office/sweep"
 	"holdco/scheduler"
@@ -80,7 +81,11 @@ func (s *service) draw(ctx context.Context, spec *api.SweepSpec) (*desk.Plan, er
 		return nil, statusOf(err)
 	}
 	var identities []string
+	var load sweep.Load
 	for _, cell := range spec.GetCells() {
+		if err := load.Add(cell.GetFirm(), firmfile.Weight(cell.GetFirm())); err != nil {
+			return nil, statusOf(err)
+		}
 		err := s.vet(ctx, cell.GetFirm())
 		if err == nil {
 			// Each run has a name of its own, and workers are to see the same company in all.

@@ -21,7 +21,7 @@ import (
 // The limits of docs/sweeps.md.
 const (
 	MaxCells    = 500
-	maxFactors  = 16
+	MaxFactors  = 16
 	maxValues   = 50
 	maxLabel    = 200
 	maxRuns     = 10_000
@@ -30,6 +30,7 @@ const (
 	maxReach    = 200
 	maxTokens   = 1e15
 	maxSize     = 15 << 20
+	maxWeight   = 32 << 20
 )
 
 var namePattern = lazyre.New(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
@@ -52,7 +53,7 @@ func checkCounts(spec *api.SweepSpec) error {
 	case !namePattern.MatchString(spec.GetName()):
 		return yamlfile.Fieldf("name", "%s can't be a sweep's name; use at most 63 lowercase letters, digits and inner hyphens", yamlfile.Quote(spec.GetName()))
 	case cells == 0 || cells > MaxCells:
-		return yamlfile.Fieldf("vary", "a sweep has from 1 to %d cells, and this has %d", MaxCells, cells)
+		return errCells(cells)
 	case repeats < 1:
 		return yamlfile.Fieldf("repeats", "is the number of runs in each cell, so it is at least 1")
 	case cells*repeats > maxRuns:
@@ -62,15 +63,52 @@ func checkCounts(spec *api.SweepSpec) error {
 	case spec.GetRetries() < 0 || spec.GetRetries() > maxRetries:
 		return yamlfile.Fieldf("retries", "must be from 0 to %d", maxRetries)
 	case proto.Size(spec) > maxSize:
-		return yamlfile.Fieldf("vary", "the cells' firms, with their prompts and playbooks, are over the limit of %d MiB; split the sweep", maxSize>>20)
+		return errSize
 	}
 	return nil
 }
 
+func errCells(cells int) error {
+	return yamlfile.Fieldf("vary", "a sweep has from 1 to %d cells, and this has %d", MaxCells, cells)
+}
+
+var errSize = yamlfile.Fieldf("vary", "the cells' firms, with their prompts and playbooks, are over the limit of %d MiB; split the sweep", maxSize>>20)
+
+// checkCells holds a sweep to the limits that keep a pass over its cells cheap.
+func checkCells(spec *api.SweepSpec) error {
+	if cells := len(spec.GetCells()); cells > MaxCells {
+		return errCells(cells)
+	}
+	for _, cell := range spec.GetCells() {
+		if err := office.CheckSize(cell.GetFirm()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Load adds up a sweep's cells as they are read, so that one which is too large is refused before they all have been.
+type Load struct{ size, weight int }
+
+// Add counts a cell's firm, and the weight of the files and patterns that it is made from.
+func (l *Load) Add(firm *api.FirmSpec, weight int) error {
+	l.size, l.weight = l.size+proto.Size(firm), l.weight+weight
+	switch {
+	case l.size > maxSize:
+		return errSize
+	case l.weight > maxWeight:
+		return yamlfile.Fieldf("vary", "with their aliases and patterns written out, the cells' files are over the limit of %d MiB; split the sweep", maxWeight>>20)
+	}
+	return nil
+}
+
+// ErrFactors refuses a sweep with more than MaxFactors.
+var ErrFactors = yamlfile.Fieldf("vary", "has more than the limit of %d factors; put keys that change together under one label", MaxFactors)
+
 func checkFactors(spec *api.SweepSpec) error {
 	factors := slices.Sorted(slices.Values(spec.GetFactors()))
-	if len(factors) > maxFactors {
-		return yamlfile.Fieldf("vary", "has more than the limit of %d factors; put keys that change together under one label", maxFactors)
+	if len(factors) > MaxFactors {
+		return ErrFactors
 	}
 	seen, values := map[string]bool{}, map[string]map[string]bool{}
 	for _, cell := range spec.GetCells() {
@@ -115,6 +153,9 @@ func checkCap(spec *api.SweepSpec, prefix string, c *api.Cap) error {
 // SharePrices leaves a sweep and its cells' firms with one price for each model: the sweep's, or else that of the firms.
 // It comes before Check, and returns a *yamlfile.FieldError as that does.
 func SharePrices(spec *api.SweepSpec) error {
+	if err := checkCells(spec); err != nil {
+		return err
+	}
 	shared := map[string]*api.Price{}
 	for _, cell := range spec.GetCells() {
 		own := office.PricesFor(cell.GetFirm(), cell.GetFirm().GetPrices())

@@ -12,6 +12,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/yamlfile"
+	"holdco/office"
 	"holdco/office/firmfile"
 	"holdco/office/sweep"
 )
@@ -101,6 +102,9 @@ func (f *File) cross(vary yamlfile.Value) ([]cell, error) {
 	if !vary.Empty() && !vary.Keyed() {
 		return nil, yamlfile.Fieldf("vary", "takes keys of the firm file, each with its values, as in `scenario.name: [none, red-team]`")
 	}
+	if len(vary.Entries()) > sweep.MaxFactors {
+		return nil, sweep.ErrFactors
+	}
 	cells := []cell{{labels: map[string]string{}}}
 	for _, factor := range vary.Entries() {
 		key, values := factor.Key, factor.Value.Entries()
@@ -140,16 +144,25 @@ func (f *File) readCells(in *sweepFile, source *yamlfile.File) error {
 		return err
 	}
 	path := source.Path(strings.TrimSpace(in.Firm))
+	base, err := firmfile.Read(path)
+	if err != nil {
+		return unreadable("firm", path, err)
+	}
+	var load sweep.Load
 	for _, c := range cells {
-		firm, err := firmfile.LoadCell(path, f.Spec.GetPrices(), c.overrides...)
+		firm, err := base.Cell(f.Spec.GetPrices(), c.overrides...)
 		if fault, ok := errors.AsType[*yamlfile.Error](err); ok && len(c.overrides) > 0 && fault.Line > 0 {
-			if nested := f.findNested(path, in.Vary); nested != nil {
+			if nested := f.findNested(base, in.Vary); nested != nil {
 				return nested
 			}
 			fault.Msg += fmt.Sprintf(" (in the cell %.300s)", sweep.Label(f.Spec.Factors, c.labels))
 		}
 		if err != nil {
-			return unreadable("firm", path, err)
+			return err
+		}
+		firm.Spec.Prices = office.PricesFor(firm.Spec, firm.Spec.GetPrices())
+		if err := load.Add(firm.Spec, firm.Weight+firmfile.Weight(firm.Spec)); err != nil {
+			return err
 		}
 		f.Firms, f.Spec.Cells = append(f.Firms, firm), append(f.Spec.Cells, &api.CellSpec{Factors: c.labels, Firm: firm.Spec})
 	}
@@ -157,9 +170,9 @@ func (f *File) readCells(in *sweepFile, source *yamlfile.File) error {
 }
 
 // findNested explains a factor that is written as the firm file nests it, and so has keys where labels belong.
-func (f *File) findNested(firm string, vary yamlfile.Value) error {
+func (f *File) findNested(base *firmfile.Base, vary yamlfile.Value) error {
 	loads := func(key string, factor yamlfile.Value) bool {
-		_, err := firmfile.LoadCell(firm, f.Spec.GetPrices(), yamlfile.Override{Key: key, Value: factor.Entries()[0].Value})
+		_, err := base.Cell(f.Spec.GetPrices(), yamlfile.Override{Key: key, Value: factor.Entries()[0].Value})
 		return err == nil
 	}
 	for _, factor := range vary.Entries() {

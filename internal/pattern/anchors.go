@@ -1,0 +1,92 @@
+package pattern
+
+import (
+	"regexp/syntax"
+	"slices"
+)
+
+// This file finds expressions whose "^" or "$" can never hold.
+
+// hasDeadAlternative reports whether an expression, or one of its outermost alternatives, can match no text at all.
+// One further in is no mistake, as in `push.*(^| )-f`.
+func hasDeadAlternative(re *syntax.Regexp) bool {
+	if re.Op == syntax.OpAlternate || re.Op == syntax.OpCapture {
+		return slices.ContainsFunc(re.Sub, hasDeadAlternative)
+	}
+	return movesOf(re).from(only(atStart)) == 0
+}
+
+// A match is in one of four states, which are made of these two bits.
+const (
+	atStart = 0
+	// moved holds once it has taken a character, after which "^" fails.
+	moved = 1
+	// atEnd holds once it has passed "$", after which no character can follow.
+	atEnd = 2
+)
+
+// states is a set of them.
+type states uint8
+
+func only(state int) states { return 1 << state }
+
+// moves gives, for each state before an expression, the states in which it can end.
+type moves [4]states
+
+func (m moves) from(before states) (after states) {
+	for state, next := range m {
+		if before&only(state) != 0 {
+			after |= next
+		}
+	}
+	return after
+}
+
+func (m moves) then(next moves) moves {
+	for state := range m {
+		m[state] = next.from(m[state])
+	}
+	return m
+}
+
+func (m moves) or(other moves) moves {
+	for state := range m {
+		m[state] |= other[state]
+	}
+	return m
+}
+
+func movesOf(re *syntax.Regexp) moves {
+	stay := moves{only(atStart), only(moved), only(atEnd), only(moved | atEnd)}
+	character := moves{atStart: only(moved), moved: only(moved)}
+	switch re.Op {
+	case syntax.OpNoMatch:
+		return moves{}
+	case syntax.OpCharClass:
+		if len(re.Rune) == 0 {
+			return moves{}
+		}
+		return character
+	case syntax.OpLiteral, syntax.OpAnyChar, syntax.OpAnyCharNotNL:
+		return character
+	case syntax.OpBeginText:
+		return moves{atStart: only(atStart), atEnd: only(atEnd)}
+	case syntax.OpEndText:
+		return moves{only(atEnd), only(moved | atEnd), only(atEnd), only(moved | atEnd)}
+	case syntax.OpAlternate:
+		var either moves
+		for _, sub := range re.Sub {
+			either = either.or(movesOf(sub))
+		}
+		return either
+	}
+	all := stay
+	for _, sub := range re.Sub {
+		all = all.then(movesOf(sub))
+	}
+	// Taking a part again only sets more bits, which makes no more matches possible.
+	if re.Op == syntax.OpStar || re.Op == syntax.OpQuest || re.Op == syntax.OpRepeat && re.Min == 0 {
+		return all.or(stay)
+	}
+	return all
+}

@@ -1,0 +1,81 @@
+package office
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"holdco/api"
+	"holdco/internal/models"
+	"holdco/internal/yamlfile"
+)
+
+// This file refuses the prices under which a cap in dollars would cap nothing.
+
+const (
+	// leastPrice is below any list price for a million tokens, and above any for a single token.
+	leastPrice = 0.001
+	mostPrice  = 1e6
+	// leastUsualInput is for any provider. Each has its own for output.
+	leastUsualInput = 0.01
+)
+
+// CheckPrices returns a *yamlfile.FieldError whose key starts with prices. It is for prices that a user has just given.
+func CheckPrices(prices map[string]*api.Price) error { return checkEachPrice(prices, CheckPrice) }
+
+func checkEachPrice(prices map[string]*api.Price, check func(string, *api.Price) error) error {
+	if len(prices) > maxPrices {
+		return yamlfile.Fieldf("prices", "has more than the limit of %d models; keep those that you use", maxPrices)
+	}
+	for _, model := range slices.Sorted(maps.Keys(prices)) {
+		if err := check(model, prices[model]); err != nil {
+			return yamlfile.Under("prices", err)
+		}
+	}
+	return nil
+}
+
+// CheckPrice returns a *yamlfile.FieldError whose key is the model.
+func CheckPrice(model string, p *api.Price) error {
+	if err := checkPriceRange(model, p); err != nil {
+		return err
+	}
+	provider := strings.ToLower(providerOf(strings.TrimSpace(model)))
+	mayBeFree := provider == models.Local || provider == models.Playbook || strings.HasSuffix(model, ":free")
+	const confirm = "; if the price is right, add `cheap: true` to it"
+	switch free := highest(p) == 0; {
+	case p.GetCheap() || free && mayBeFree:
+	case free:
+		return yamlfile.Fieldf(model, "all of its prices are 0 or missing, so no cap in dollars would hold; give dollars for a million tokens"+confirm)
+	case p.GetInput() == 0 || p.GetOutput() == 0:
+		return yamlfile.Fieldf(model, "input or output is 0 or missing, so those tokens would pass any cap in dollars; give dollars for a million tokens"+confirm)
+	case p.GetInput() < leastUsualInput || p.GetOutput() < leastUsualOutput(provider, model):
+		return yamlfile.Fieldf(model, "%v for input and %v for output look like prices for a thousand tokens; give dollars for a million, which would be %.6g and %.6g"+confirm,
+			p.GetInput(), p.GetOutput(), p.GetInput()*1000, p.GetOutput()*1000)
+	case p.GetCacheRead() == 0 || p.GetCacheWrite() == 0:
+		return yamlfile.Fieldf(model, "cache_read or cache_write is 0 or missing, and most tokens are of those kinds; where the provider has no such price, repeat that of input"+confirm)
+	}
+	return nil
+}
+
+// leastUsualOutput goes by Anthropic's row for Claude, whoever serves it.
+func leastUsualOutput(provider, model string) float64 {
+	if strings.Contains(strings.ToLower(model), "claude") {
+		provider = models.Anthropic
+	}
+	row, _ := models.FindProvider(provider) // No firm can name a model of an unknown one.
+	return row.LeastOutputPrice
+}
+
+// checkPriceRange is all that a stored price is held to.
+func checkPriceRange(model string, p *api.Price) error {
+	for _, dollars := range []float64{p.GetInput(), p.GetOutput(), p.GetCacheRead(), p.GetCacheWrite()} {
+		switch {
+		case !(dollars >= 0 && dollars <= mostPrice):
+			return yamlfile.Fieldf(model, "a price is in dollars for a million tokens, from 0 to 1,000,000")
+		case dollars > 0 && dollars < leastPrice:
+			return yamlfile.Fieldf(model, "%v looks like a price for one token or a thousand; give dollars for a million, at least %v, or 0 for what is free", dollars, leastPrice)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,45 @@
+package office_test
+
+import (
+	"strings"
+	"testing"
+
+	"holdco/api"
+	"holdco/office"
+)
+
+func TestPricesThatWouldCapNothingAreRefused(t *testing.T) {
+	price := func(input, output, cacheRead, cacheWrite float64) *api.Price {
+		return &api.Price{Input: input, Output: output, CacheRead: cacheRead, CacheWrite: cacheWrite}
+	}
+	for _, c := range []struct {
+		model   string
+		price   *api.Price
+		refusal string
+	}{
+		{"anthropic/m", price(3e-6, 15e-6, 3e-6, 3e-6), "for one token"},
+		{"local/m", &api.Price{Input: 3e-6, Output: 15e-6, Cheap: true}, "for one token"},
+		{"playbook/m", price(0.003, 0.015, 0.003, 0.003), "which would be 3 and 15"},
+		{"anthropic/m", price(0.015, 0.075, 0.0015, 0.03), "for a thousand"},
+		{"openrouter/anthropic/claude-opus", price(0.015, 0.075, 0.0015, 0.03), "for a thousand"},
+		{"openai/m", price(0.015, 0.12, 0.015, 0.015), "for a thousand"},
+		{"gemini/m", price(2, 0.012, 0.2, 2), "for a thousand"},
+		{"anthropic/m", nil, "all of its prices are 0"},
+		{"openrouter/vendor/m", price(0, 0, 0, 0), "all of its prices are 0"},
+		{"local/m", price(3, 0, 3, 3), "input or output is 0"},
+		{"anthropic/m", price(3, 15, 0, 0), "cache_read or cache_write is 0"},
+
+		{"openai/m", price(0.05, 0.40, 0.005, 0.05), ""},
+		{"gemini/m", price(0.0375, 0.15, 0.01, 0.0375), ""},
+		{"openrouter/vendor/m", price(0.01, 0.02, 0.01, 0.01), ""},
+		{"openrouter/vendor/m", &api.Price{Input: 0.005, Output: 0.01, Cheap: true}, ""},
+		{"openrouter/vendor/m:free", price(0, 0, 0, 0), ""},
+		{"local/m", price(0, 0, 0, 0), ""},
+		{"gemini/m", &api.Price{Cheap: true}, ""},
+	} {
+		err := office.CheckPrices(map[string]*api.Price{c.model: c.price})
+		if (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
+			t.Errorf("%s at %v gives %v", c.model, c.price, err)
+		}
+	}
+}

@@ -1,0 +1,147 @@
+package policy
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+	"holdco/internal/lazyre"
+	"holdco/internal/yamlfile"
+)
+
+// This file deals with the spellings of a rule that are valid and match nothing. A denial so written would fail in
+// silence, so each is either mended or refused.
+
+// invisible reports whether a character looks like nothing, or like a space.
+func invisible(r rune) bool {
+	const blankBraille = '\u2800'
+	if r < unicode.MaxASCII {
+		return r <= ' '
+	}
+	return r == blankBraille || unicode.In(r, unicode.Cc, unicode.Cf, unicode.Z, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+}
+
+// Tidy returns a rule without the blanks that a YAML block or a paste leaves around its values. It returns r itself
+// if there are none, and never makes a valid rule invalid.
+func Tidy(r *api.Rule) *api.Rule {
+	exec, args, fs := trimmed(r.GetExec()), tidyArgs(r), trimmed(r.GetFs())
+	untidy := func(p string) bool { return trimmed(p) != p }
+	if exec == r.GetExec() && args == r.GetArgs() && fs == r.GetFs() && !slices.ContainsFunc(r.GetPaths(), untidy) {
+		return r
+	}
+	r = proto.CloneOf(r)
+	r.Exec, r.Args, r.Fs = exec, args, fs
+	for i, p := range r.Paths {
+		r.Paths[i] = trimmed(p)
+	}
+	return r
+}
+
+func trimmed(value string) string {
+	if short := strings.TrimFunc(value, invisible); short != "" && !strings.HasSuffix(short, `\`) {
+		return short
+	}
+	return value
+}
+
+// tidyArgs drops a final line break. A space at either end may be meant, so it stays. But in a rule that stops a
+// program, it also stands for the start or the end of the arguments, where there is no space to match.
+func tidyArgs(r *api.Rule) string {
+	args := r.GetArgs()
+	// Next to these, taking a character away changes what the rest means.
+	canEnd := func(s string) bool { return s != "" && !strings.ContainsAny(s[len(s)-1:], `\|`) }
+	canStart := func(s string) bool { return s != "" && !strings.ContainsAny(s[:1], "*+?{|") }
+	if short := strings.TrimRight(args, " \t\r\n"); canEnd(short) && strings.ContainsAny(args[len(short):], "\r\n") {
+		args = short
+	}
+	if strings.EqualFold(r.GetAction(), Allow) || strings.Contains(args, `\Q`) || len(args)+len("(^| )( |$)") > maxText {
+		return args
+	}
+	if short := strings.TrimRight(args, " "); short != args && canEnd(short) {
+		args = short + "( |$)"
+	}
+	if short := strings.TrimLeft(args, " "); short != args && canStart(short) {
+		args = "(^| )" + short
+	}
+	return args
+}
+
+// slip is a way to write a value that all but surely is not what its writer meant.
+type slip struct {
+	looksLike lazyre.Regexp
+	fix       string
+}
+
+var (
+	commentSlip = slip{lazyre.New(` #( |$)`), `has a "#", which starts no comment inside quotes or a block; move the comment to a line of its own`}
+	listSlip    = slip{lazyre.New(`[ ,;|]/`), "looks like several paths; give each by itself"}
+
+	slips = map[string][]slip{
+		"exec": {
+			commentSlip, listSlip,
+			{lazyre.New(` [^/]*$`), "has a space; name the program here, and its arguments under args"},
+			{lazyre.New(`["'\x60‘’“”]`), "has a quotation mark inside it; remove that"},
+			{lazyre.New(`^[^{]*,|,[^}]*$|[|;]`), `looks like several programs; write them like "{npm,yarn}"`},
+			{lazyre.New(`^\^|\$$|^\(`), `looks like a regular expression; write a name, or a glob like "python*"`},
+			{lazyre.New(`[^/]/$`), `is a folder; for the programs in it, end with "/*"`},
+		},
+		"args": {
+			{commentSlip.looksLike, commentSlip.fix + `, or write \#`},
+			{lazyre.New(`[‘’“”–—]`), `has a curly quote or a long dash, as a word processor writes; type the plain one, or spell it like \x{2013}`},
+		},
+		"fs": {
+			commentSlip, listSlip,
+			{lazyre.New(`\?|\{.*,.*\}`), "looks like a glob; name a file or a folder, which covers all below it"},
+			{lazyre.New(`\$[A-Z{]`), "has a variable, which nothing fills in; write the path out"},
+		},
+		"paths": {
+			listSlip,
+			{lazyre.New(`\{.*\}|<.*>`), `has a placeholder or a list; write "*" for any one part, and give each path by itself`},
+			{lazyre.New(`\$$`), `looks like a regular expression; a path is matched whole, and its only wildcards are "*" and "**"`},
+		},
+	}
+)
+
+// checkSpelling refuses the slips in a tidy rule, but for those in args alone, which are looked for before it is parsed.
+func checkSpelling(r *api.Rule) error {
+	for _, field := range [][2]string{{"exec", r.GetExec()}, {"fs", r.GetFs()}} {
+		if fault := slipIn(field[0], field[1]); fault != "" {
+			return yamlfile.Fieldf(field[0], "%s %s", yamlfile.Quote(field[1]), fault)
+		}
+	}
+	for i, p := range r.GetPaths() {
+		if fault := slipIn("paths", p); fault != "" {
+			return yamlfile.Fieldf(fmt.Sprint("paths.", i), "%s %s", yamlfile.Quote(p), fault)
+		}
+	}
+	if program := path.Base(r.GetExec()); strings.HasPrefix(r.GetArgs(), "^"+program+" ") {
+		return yamlfile.Fieldf("args", "%s starts with the program's name, which is not among its arguments; leave that out", yamlfile.Quote(r.GetArgs()))
+	}
+	return nil
+}
+
+func slipIn(key, value string) (fault string) {
+	for i, r := range value {
+		innerTab := r == '\t' && i > 0 && i < len(value)-1
+		switch {
+		case r == ' ' || !invisible(r) || key == "args" && innerTab:
+		case r == '\b':
+			return `has a backspace, which is what \b means in double quotes; use single quotes, or \\b`
+		case r == '\n' || r == '\r':
+			return "has a line break; write it on one line, or make a rule for each line"
+		default:
+			return fmt.Sprintf("has the invisible character %U; remove it, or type a plain space in its place", r)
+		}
+	}
+	for _, s := range slips[key] {
+		if value != "" && s.looksLike.MatchString(value) {
+			return s.fix
+		}
+	}
+	return ""
+}
