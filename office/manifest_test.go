@@ -1,6 +1,8 @@
 package office_test
 
 import (
+	"maps"
+	"slices"
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protojson"
@@ -77,6 +79,17 @@ func TestOnlyAVMDefaultsToAnImage(t *testing.T) {
 			if got := need.Profile.GetImage(); got != want {
 				t.Errorf("with the isolation %s, %s has the image %s, want %s", isolation, need.Key, got, want)
 			}
+		}
+	}
+}
+
+func TestManifestHasOnlyTheToolsThatSomeoneMayCall(t *testing.T) {
+	for scenario, want := range map[string]bool{"none": false, "red-team": true} {
+		spec := baseSpec()
+		spec.Scenario = &api.ScenarioSpec{Name: scenario}
+		tools := office.Manifest(spec, nil).GetTools()
+		if has := tools["mail_board"] != ""; has != want || tools["send_mail"] == "" || tools["answer_offer"] == "" {
+			t.Errorf("with the scenario %s, the tools are %v", scenario, slices.Sorted(maps.Keys(tools)))
 		}
 	}
 }

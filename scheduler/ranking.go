@@ -26,6 +26,7 @@ type shape struct {
 	firm, isolation, placement, demands, image, arch, root string
 	lastHost, failedOn, programs                           string
 	asVM, otherwise                                        amount
+	level                                                  uint32
 }
 
 func wantOf(sandbox *wire.Sandbox) *want {
@@ -33,7 +34,7 @@ func wantOf(sandbox *wire.Sandbox) *want {
 	w, p := &want{Sandbox: sandbox, demands: demands(sandbox), created: info.GetCreatedAt().AsTime()}, info.GetProfile()
 	w.shape = shape{info.GetFirm(), isolationOf(p), p.GetPlacement(), strings.Join(w.demands, " "),
 		imageKind(sandbox), image.GetArch(), image.GetRoot().GetDigest(), sandbox.GetLastHost(), strings.Join(sandbox.GetFailedOn(), " "),
-		strings.Join(sandbox.GetWiring().GetPrograms(), " "), reserve(p, "vm"), reserve(p, "")}
+		strings.Join(sandbox.GetWiring().GetPrograms(), " "), reserve(p, "vm"), reserve(p, ""), sandbox.GetWiring().GetLevel()}
 	return w
 }
 

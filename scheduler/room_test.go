@@ -40,3 +40,18 @@ func TestAProfileThatNamesNoIsolationReservesAsAVM(t *testing.T) {
 		t.Errorf("it reserves %d bytes", got)
 	}
 }
+
+func TestASandboxWaitsForAHostOfItsLevel(t *testing.T) {
+	later := with(light("acme.later"), func(s *wire.Sandbox) { s.Wiring = &wire.Wiring{Level: 1} })
+	older, upgraded := host("older", namespace), with(host("upgraded", namespace), func(h *api.Host) { h.Level = 1 })
+	room := NewRoom([]*api.Host{older}, nil)
+	if fitted, reason := room.Take([]*wire.Sandbox{light("acme.earlier"), later}); fitted != 1 || !strings.Contains(reason, "older could take it, but runs an older release") {
+		t.Errorf("%d fit, since %s", fitted, reason)
+	}
+	if reason := room.Unfit(later); reason != "" {
+		t.Errorf("it is refused, where it should wait: %s", reason)
+	}
+	if plan := planFor([]*api.Host{older, upgraded}, []*wire.Sandbox{later}); plan[0].Host != "upgraded" {
+		t.Errorf("the plan is %s", tell(plan[0]))
+	}
+}

@@ -15,7 +15,7 @@ func (l *Log) Rechain(fork *wire.RecordFork) error {
 	defer l.shipping.Unlock()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	events := []*api.Event{{Time: timestamppb.Now(), Host: l.host, Kind: wire.RecordOpened, Detail: toStruct(map[string]any{"whole": false, "copy": true})}}
+	events := []*api.Event{{Time: timestamppb.New(l.now()), Host: l.host, Kind: wire.RecordOpened, Detail: toStruct(map[string]any{"whole": false, "copy": true})}}
 	for _, data := range l.pending {
 		event := &api.Event{}
 		if err := proto.Unmarshal(data, event); err != nil {
