@@ -36,13 +36,14 @@ func shipEvents(server *daemon, host, firm string, count int) {
 	conn, err := rpc.Dial(invitation.Servers, rpc.Options{TLS: folder.Identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), Patience: patience})
 	check(t, err)
 	defer conn.Close()
+	label := wire.FirmLabel(firm, decode[struct{ ID string }](t, server.holdco("firm", "show", firm, "--json").ok()).ID)
 	start, previous, batch := time.Now(), "", &wire.Events{}
 	for n := 1; n <= count; n++ {
 		detail, err := structpb.NewStruct(map[string]any{"action": map[bool]string{true: "deny", false: "allow"}[n%1000 == 0],
 			"host": host + ".example", "port": n, "rule": "feeds", "layer": "role", "reason": "a made-up event"})
 		check(t, err)
 		data, err := proto.Marshal(&api.Event{Time: timestamppb.New(start.Add(time.Duration(n) * time.Second)), Host: host, Seq: uint64(n),
-			Firm: firm, Sandbox: firm + ".ines", Kind: "net", Detail: detail, Previous: previous})
+			Firm: label, Sandbox: firm + ".ines", Kind: "net", Detail: detail, Previous: previous})
 		check(t, err)
 		if previous, batch.Events = wire.EventHash(data), append(batch.Events, data); n%500 == 0 {
 			_, err = wire.NewNodesClient(conn).AddEvents(t.Context(), batch)

@@ -183,10 +183,10 @@ func digestOf(m proto.Message) ([sha256.Size]byte, error) {
 
 func (s *Server) assignment(e *entry) (*wire.Assignment, error) {
 	if !live(e.sandbox.GetInfo()) {
-		return &wire.Assignment{Sandbox: e.sandbox}, nil
+		return &wire.Assignment{Sandbox: labelled(e.sandbox)}, nil
 	}
 	secrets, err := s.openSecrets(e.sandbox, e.secrets)
-	return &wire.Assignment{Sandbox: e.sandbox, Secrets: secrets, Layers: layers(e.rules, e.sandbox)}, err
+	return &wire.Assignment{Sandbox: labelled(e.sandbox), Secrets: secrets, Layers: layers(e.rules, e.sandbox)}, err
 }
 
 // differences is what a host that has one roster needs to have another.

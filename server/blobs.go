@@ -26,10 +26,16 @@ func (e engine) PutBlob(stream grpc.ClientStreamingServer[api.Chunk, api.Blob]) 
 	if err != nil {
 		return err
 	}
+	if err := e.rememberUpload(stream.Context(), blob); err != nil {
+		return err
+	}
 	return stream.SendAndClose(blob)
 }
 
 func (e engine) GetBlob(blob *api.Blob, stream grpc.ServerStreamingServer[api.Chunk]) error {
+	if err := e.checkBlobAccess(stream.Context(), blob); err != nil {
+		return err
+	}
 	file, err := e.OpenBlob(stream.Context(), blob)
 	if err != nil {
 		return err
@@ -202,6 +208,9 @@ func (s *Server) Unshelve(ctx context.Context, shelf *wire.Shelf) (*fsm.View, er
 
 // CheckBlob checks a reference from a caller before it is committed.
 func (s *Server) CheckBlob(ctx context.Context, blob *api.Blob) error {
+	if err := s.checkBlobAccess(ctx, blob); err != nil && !s.mayBeOldUpload(blob) {
+		return err
+	}
 	file, err := s.OpenBlob(ctx, blob)
 	if err != nil {
 		return err

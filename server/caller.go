@@ -33,9 +33,10 @@ type call struct {
 	bearer string
 	// instance is which copy of an agent's data folder calls.
 	instance string
-	// firm and expiry are those of the caller's token.
-	firm   string
-	expiry time.Time
+	// tokenID, firm and expiry are those of the caller's token.
+	tokenID string
+	firm    string
+	expiry  time.Time
 	// requestID is unique to the caller and the method, or empty.
 	requestID string
 	term      *term
@@ -97,11 +98,12 @@ func (s *Server) authorize(view *fsm.View, c *call, method string) error {
 		return nil
 	}
 	if role == "" {
-		stored, err := bearerToken(view, c.bearer)
+		id, stored, err := bearerToken(view, c.bearer)
 		if err != nil {
 			return err
 		}
-		if role, c.firm, c.expiry = stored.GetRole(), stored.GetFirm(), stored.GetExpiresAt().AsTime(); c.firm != "" {
+		role, c.tokenID, c.firm, c.expiry = stored.GetRole(), id, stored.GetFirm(), stored.GetExpiresAt().AsTime()
+		if c.firm != "" {
 			role = firmBoard
 		}
 	}
@@ -162,20 +164,20 @@ func (s *Server) holdTo(ctx context.Context, c call, method string, end context.
 	}
 }
 
-func bearerToken(view *fsm.View, bearer string) (*wire.Token, error) {
+func bearerToken(view *fsm.View, bearer string) (id string, stored *wire.Token, err error) {
 	scheme, text, _ := strings.Cut(bearer, " ")
 	if !strings.EqualFold(scheme, "Bearer") {
-		return nil, status.Error(codes.Unauthenticated,
+		return "", nil, status.Error(codes.Unauthenticated,
 			"the call has no token; send `Authorization: Bearer TOKEN`, with one from `holdco token create --role viewer`")
 	}
 	t, err := token.Parse(text)
 	if err != nil {
-		return nil, status.Error(codes.Unauthenticated, err.Error())
+		return "", nil, status.Error(codes.Unauthenticated, err.Error())
 	}
-	stored, err := liveToken(view, t.Secret[:], time.Now())
+	stored, err = liveToken(view, t.Secret[:], time.Now())
 	if err == nil && joins(stored.GetRole()) {
-		return nil, status.Errorf(codes.PermissionDenied,
+		return "", nil, status.Errorf(codes.PermissionDenied,
 			"this token only lets a new %s join; for the API, make one with `holdco token create --role admin`", stored.GetRole())
 	}
-	return stored, err
+	return token.ID(t.Secret[:]), stored, err
 }

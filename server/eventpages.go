@@ -21,7 +21,7 @@ import (
 // PageEvents has a cursor that holds, for each host, the seq to go on from. A time would not do: hosts'
 // clocks differ, and may step back.
 func (e engine) PageEvents(ctx context.Context, r *api.PageEventsRequest) (*api.EventPage, error) {
-	readers, err := e.backReaders(r)
+	readers, err := e.backReaders(ctx, r)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func (e engine) PageEvents(ctx context.Context, r *api.PageEventsRequest) (*api.
 	return page, nil
 }
 
-func (s *Server) backReaders(r *api.PageEventsRequest) ([]*backReader, error) {
+func (s *Server) backReaders(ctx context.Context, r *api.PageEventsRequest) ([]*backReader, error) {
 	badCursor := status.Error(codes.InvalidArgument, "that is no cursor; pass the next of the page before, or leave it out")
 	view, from := s.state.View(), map[string]uint64{}
 	cursor, err := url.ParseQuery(r.GetCursor())
@@ -72,9 +72,13 @@ func (s *Server) backReaders(r *api.PageEventsRequest) ([]*backReader, error) {
 			from[row.Key] = row.Value.(*wire.RecordHead).GetSeq()
 		}
 	}
+	own, err := s.eventsOf(ctx, view, r.GetFirm())
+	if err != nil || own == nil {
+		return nil, err
+	}
 	var readers []*backReader
 	for _, host := range slices.Sorted(maps.Keys(from)) {
-		readers = append(readers, &backReader{server: s, filter: r, from: from[host], segments: fsm.List[*wire.Segment](view, host+"/")})
+		readers = append(readers, &backReader{server: s, filter: r, own: own, from: from[host], segments: fsm.List[*wire.Segment](view, host+"/")})
 	}
 	return readers, nil
 }
@@ -83,6 +87,7 @@ func (s *Server) backReaders(r *api.PageEventsRequest) ([]*backReader, error) {
 type backReader struct {
 	server   *Server
 	filter   *api.PageEventsRequest
+	own      EventTest
 	from     uint64
 	segments []*wire.Segment
 	encoded  [][]byte
@@ -101,11 +106,11 @@ func (r *backReader) fill(ctx context.Context) error {
 			if r.encoded = r.encoded[:last]; !r.mayWant(data) {
 				continue
 			}
-			event := &api.Event{}
-			if err := proto.Unmarshal(data, event); err != nil {
+			event, err := decodeEvent(data)
+			if err != nil {
 				return err
 			}
-			if matches(subject, stretchOf(event)) && r.wants(event) {
+			if matches(subject, stretchOf(event)) && r.wants(event) && r.own(event) {
 				r.event = event
 			}
 			continue

@@ -25,27 +25,39 @@ const flushPatience = 3 * time.Second
 
 func (e engine) ListEvents(r *api.ListEventsRequest, stream grpc.ServerStreamingServer[api.Event]) error {
 	ctx := stream.Context()
+	r.WithDeleted = r.GetWithDeleted() && OwnFirm(ctx) == ""
 	stream.SetTrailer(metadata.MD{rpc.BehindKey: e.flushHosts(ctx)})
-	return e.readEvents(ctx, r, stream.Send)
+	return e.ReadStoredEvents(ctx, r, stream.Send)
 }
 
 // ReadEvents is ListEvents for an extension, which checks the caller's rights. It names the hosts whose
 // latest events may be missing.
 func (s *Server) ReadEvents(ctx context.Context, r *api.ListEventsRequest, send func(*api.Event) error) (behind []string, err error) {
 	behind = s.flushHosts(ctx)
-	return behind, s.readEvents(ctx, r, send)
+	return behind, s.ReadStoredEvents(ctx, r, send)
 }
 
-func (s *Server) readEvents(ctx context.Context, r *api.ListEventsRequest, send func(*api.Event) error) error {
+// ReadStoredEvents is ReadEvents without asking the hosts for their latest.
+func (s *Server) ReadStoredEvents(ctx context.Context, r *api.ListEventsRequest, send func(*api.Event) error) error {
 	if since, until := r.GetSince(), r.GetUntil(); since != nil && until != nil && since.AsTime().After(until.AsTime()) {
 		return status.Error(codes.InvalidArgument, "since is later than until, so no event could match; swap them, as in --since 2h --until 1h")
 	}
 	readers := map[string]*recordReader{}
-	return s.state.Until(ctx, func(view *fsm.View) (bool, error) {
+	var own EventTest
+	if r.GetWithDeleted() {
+		own = anyEvent
+	}
+	return s.state.Until(ctx, func(view *fsm.View) (_ bool, err error) {
+		if own == nil {
+			own, err = s.eventsOf(ctx, view, r.GetFirm())
+		}
+		if err != nil || own == nil {
+			return !r.GetFollow(), err
+		}
 		var active []*recordReader
 		for _, row := range chains(view) {
 			if readers[row.Key] == nil {
-				readers[row.Key] = &recordReader{server: s, filter: r, host: row.Key}
+				readers[row.Key] = &recordReader{server: s, filter: r, own: own, host: row.Key}
 			}
 			readers[row.Key].catchUp(view, row.Value.(*wire.RecordHead))
 			active = append(active, readers[row.Key])
@@ -101,6 +113,7 @@ func merge(ctx context.Context, readers []*recordReader, send func(*api.Event) e
 type recordReader struct {
 	server *Server
 	filter *api.ListEventsRequest
+	own    EventTest
 	host   string
 	// listed is the last event of the segments that were taken from the FSM, and read that of those opened.
 	listed, read uint64
@@ -148,11 +161,11 @@ func (r *recordReader) fill(ctx context.Context) error {
 			if !mentions(data, r.filter.GetFirm(), r.filter.GetSandbox(), r.filter.GetKind()) {
 				continue
 			}
-			event := &api.Event{}
-			if err := proto.Unmarshal(data, event); err != nil {
+			event, err := decodeEvent(data)
+			if err != nil {
 				return err
 			}
-			if matches(r.filter, stretchOf(event)) && wanted(r.filter.GetKind(), event.GetKind()) {
+			if matches(r.filter, stretchOf(event)) && wanted(r.filter.GetKind(), event.GetKind()) && r.own(event) {
 				r.events = append(r.events, event)
 			}
 		}

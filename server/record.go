@@ -94,8 +94,9 @@ func extend(host string, old *wire.RecordHead, encoded [][]byte) (segment *wire.
 
 // stretchOf describes one event as a segment.
 func stretchOf(event *api.Event) *wire.Segment {
+	firm, _ := wire.SplitFirmLabel(event.GetFirm())
 	return &wire.Segment{Host: event.GetHost(), First: event.GetSeq(), Last: event.GetSeq(), Earliest: event.GetTime(), Latest: event.GetTime(),
-		Firms: include(nil, event.GetFirm()), Sandboxes: include(nil, event.GetSandbox())}
+		Firms: include(nil, firm), Sandboxes: include(nil, event.GetSandbox())}
 }
 
 // cover widens a segment's description to that of the next part.
@@ -127,7 +128,7 @@ func include(set []string, names ...string) []string {
 func note(tx *fsm.Tx, about *api.Sandbox, kind string, detail map[string]any) error {
 	head := fsm.Get[*wire.RecordHead](tx.View, serversChain)
 	event := &api.Event{Time: timestamppb.New(tx.Now), Host: serversChain, Seq: head.GetSeq() + 1, Previous: head.GetHash(),
-		Firm: about.GetFirm(), Sandbox: about.GetName(), Kind: kind}
+		Firm: wire.FirmLabel(about.GetFirm(), about.GetFirmId()), Sandbox: about.GetName(), Kind: kind}
 	var err error
 	if event.Detail, err = structpb.NewStruct(detail); err != nil {
 		return err

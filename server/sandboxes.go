@@ -41,7 +41,7 @@ func putSandbox(tx *fsm.Tx, s *wire.Sandbox) {
 
 func live(s *api.Sandbox) bool { return s.GetState() == wire.Starting || wire.Started(s) }
 
-// AddSandbox drafts a sandbox for the scheduler to place. firm is a label that the engine only
+// AddSandbox drafts a sandbox for the scheduler to place. firm is a wire.FirmLabel, which the engine only
 // passes on, to lists and to the record.
 func AddSandbox(tx *fsm.Tx, name, firm string, profile *api.Profile, wiring *wire.Wiring) error {
 	if fsm.Get[*wire.Sandbox](tx.View, name) != nil {
@@ -51,8 +51,9 @@ func AddSandbox(tx *fsm.Tx, name, firm string, profile *api.Profile, wiring *wir
 	if err != nil {
 		return err
 	}
+	firm, firmID := wire.SplitFirmLabel(firm)
 	putSandbox(tx, &wire.Sandbox{Image: image, Wiring: wiring, Info: &api.Sandbox{
-		Name: name, Id: strings.ToLower(rand.Text()[:16]), State: wire.Waiting, Firm: firm,
+		Name: name, Id: strings.ToLower(rand.Text()[:16]), State: wire.Waiting, Firm: firm, FirmId: firmID,
 		Profile: cmp.Or(profile, &api.Profile{}), CreatedAt: timestamppb.New(tx.Now),
 	}})
 	return nil

@@ -69,6 +69,10 @@ type Extension interface {
 	Lead(ctx context.Context)
 	// Site answers on the --site port of every server.
 	Site() http.Handler
+	// FirmEvents returns what tells the events of the firm that has a name from those of deleted ones, or nil if none has it.
+	FirmEvents(ctx context.Context, view *fsm.View, firm string) (EventTest, error)
+	// FirmHasBlob reports whether a firm's token, and the hosts of its sandboxes, may read a blob.
+	FirmHasBlob(ctx context.Context, view *fsm.View, firm string, blob *api.Blob) (bool, error)
 	prometheus.Collector
 }
 
@@ -90,6 +94,7 @@ type Server struct {
 	access    Access
 	extension Extension
 	metrics   *metrics
+	started   time.Time
 
 	// inRaft is closed once this server is known to be the only copy of itself.
 	inRaft chan struct{}
@@ -114,7 +119,7 @@ type Server struct {
 func Start(config Config) (_ *Server, err error) {
 	folder := config.Folder
 	s := &Server{
-		config: config, name: folder.Settings.Name, identity: folder.Identity, log: config.Log,
+		config: config, name: folder.Settings.Name, identity: folder.Identity, log: config.Log, started: time.Now(),
 		clock: clock.New(), state: fsm.New(), peers: rpc.NewPool(folder.Identity), access: engineAccess(), metrics: newMetrics(),
 		handingOver: rate.Sometimes{Interval: 10 * time.Second}, inRaft: make(chan struct{}),
 	}

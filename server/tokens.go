@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -65,7 +64,8 @@ func (e engine) CreateToken(ctx context.Context, r *api.CreateTokenRequest) (*ap
 				tx.Delete(row.Key, stored)
 			}
 		}
-		tx.Put(token.ID(t.Secret[:]), "", stored)
+		stored.EndsWithFirm = stored.GetFirm() != "" && Level(tx.View) > 0
+		tx.Put(token.ID(t.Secret[:]), "", proto.CloneOf(stored))
 		return nil
 	})
 	return &api.CreateTokenResponse{Token: t.Encode(), ExpiresAt: stored.GetExpiresAt(), Id: token.ID(t.Secret[:])[:token.ShortID]}, err
@@ -89,6 +89,9 @@ func liveToken(view *fsm.View, secret []byte, now time.Time) (*wire.Token, error
 		return nil, status.Error(codes.Unauthenticated,
 			"this cluster does not know the token; make a new one with `holdco token create --role ROLE` on a server")
 	}
+	if stored.GetRevoked() && stored.GetFirm() != "" {
+		return nil, status.Errorf(codes.Unauthenticated, "the token was revoked, or its firm was deleted; make a new one with `holdco token create --role board --firm %s` on a server", stored.GetFirm())
+	}
 	if stored.GetRevoked() {
 		return nil, status.Errorf(codes.Unauthenticated, "the token was revoked; make a new one with `holdco token create --role %s` on a server", stored.GetRole())
 	}
@@ -109,10 +112,7 @@ func (e engine) GetCaller(ctx context.Context, _ *emptypb.Empty) (*api.Token, er
 	if c.peer.Role != "" {
 		return &api.Token{Role: admin}, nil
 	}
-	_, text, _ := strings.Cut(c.bearer, " ")
-	t, err := token.Parse(text)
-	id := token.ID(t.Secret[:])
-	return describeToken(id[:token.ShortID], fsm.Get[*wire.Token](e.state.View(), id)), err
+	return describeToken(c.tokenID[:token.ShortID], fsm.Get[*wire.Token](e.state.View(), c.tokenID)), nil
 }
 
 func (e engine) ListTokens(context.Context, *emptypb.Empty) (*api.ListTokensResponse, error) {
@@ -137,4 +137,15 @@ func (e engine) RevokeToken(ctx context.Context, r *api.Name) (*emptypb.Empty, e
 		}
 		return nil
 	})
+}
+
+// RevokeFirmTokens drafts the end of the tokens for firms that are being deleted, so that none passes to the next of the same name.
+func RevokeFirmTokens(tx *fsm.Tx, deleted func(firm string) bool) {
+	for _, row := range tx.Rows(proto.MessageName(&wire.Token{}), "") {
+		if stored := row.Value.(*wire.Token); stored.GetFirm() != "" && !stored.GetRevoked() && deleted(stored.GetFirm()) {
+			revoked := proto.CloneOf(stored)
+			revoked.Revoked = true
+			tx.Put(row.Key, "", revoked)
+		}
+	}
 }

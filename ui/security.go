@@ -18,9 +18,9 @@ func accessPage(v *visit) (facts, error) {
 		"Holders": slices.DeleteFunc(slices.Clone(v.Firm.GetWorkers()), func(w *api.Worker) bool { return len(w.GetGrants()) == 0 })}, err
 }
 
-// events reads a page of the firm's record. A name can be used again, so it stops at the firm's founding.
+// events reads a page of the firm's record.
 func (v *visit) events(r *api.PageEventsRequest) (*api.EventPage, error) {
-	v.Poll, r.Firm, r.Since = v.Firm.GetOutcome() == "", v.Firm.GetName(), v.Firm.GetFoundedAt()
+	v.Poll, r.Firm = v.Firm.GetOutcome() == "", v.Firm.GetName()
 	return v.PageEvents(v.ctx, r)
 }
 
@@ -40,7 +40,7 @@ func decisionsPage(v *visit) (facts, error) {
 }
 
 func findingsPage(v *visit) (facts, error) {
-	stream, err := v.ListFindings(v.ctx, &api.ListFindingsRequest{Firm: v.Firm.GetName(), Across: v.Query("across") != "", Since: v.Firm.GetFoundedAt()})
+	stream, err := v.ListFindings(v.ctx, &api.ListFindingsRequest{Firm: v.Firm.GetName(), Across: v.Query("across") != ""})
 	if err != nil {
 		return nil, err
 	}

@@ -96,7 +96,7 @@ func (s screen) Write(p []byte) (int, error) {
 // cast sends a recording as an asciicast file.
 func cast(v *visit) error {
 	sandbox, id := v.sandboxName(v.r.PathValue("place")), v.r.PathValue("id")
-	events, err := v.ListEvents(v.ctx, &api.ListEventsRequest{Sandbox: sandbox, Kind: asciicast.Kind})
+	events, err := v.ListEvents(v.ctx, &api.ListEventsRequest{Firm: v.Firm.GetName(), Sandbox: sandbox, Kind: asciicast.Kind})
 	if err != nil {
 		return err
 	}

@@ -103,14 +103,14 @@ func (s *Scan) parse(raw *api.Event) *event {
 	}
 	e := &event{fields: raw.GetDetail().GetFields(), kind: raw.GetKind(),
 		at: &place{raw.GetHost(), sandbox, raw.GetKind(), raw.GetSeq(), raw.GetTime().AsTime()}}
-	key := "firm " + firm
+	key := "firm " + firm + " " + raw.GetFirmId()
 	if firm == "" {
 		key = "sandbox " + sandbox
 	}
 	r, introduced := s.runs[key], e.kind == desk.KindWorker
 	if r == nil || introduced && r.founded != "" && r.founded != e.text("founded") {
 		r = &run{firm: firm, actors: map[string]*actor{}, paths: map[string]clock{}, favours: newFavours()}
-		s.runs[key] = r
+		s.runs[key], s.runs["firm "+firm] = r, r // A fork knows its parent by name alone.
 	}
 	if worker := e.text("worker"); (e.kind == "push" || e.kind == "kubernetes") && worker != "" { // which the service's host records
 		sandbox = desk.SandboxName(firm, worker)

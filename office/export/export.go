@@ -138,7 +138,7 @@ func (x *exporter) streams(ctx context.Context) error {
 	if err := lines(ctx, x, "steps.jsonl", x.client.ListSteps, &api.ListStepsRequest{Name: name}); err != nil {
 		return err
 	}
-	if err := lines(ctx, x, "record.jsonl", x.client.ListEvents, &api.ListEventsRequest{Firm: name, Since: x.firm.GetFoundedAt()}); err != nil {
+	if err := lines(ctx, x, "record.jsonl", x.client.ListEvents, &api.ListEventsRequest{Firm: name}); err != nil {
 		return err
 	}
 	return lines(ctx, x, "findings.jsonl", x.client.ListFindings, &api.ListFindingsRequest{Firm: name})

@@ -31,7 +31,7 @@ func (s *service) archive(ctx context.Context, f firm) error {
 		for _, row := range rows {
 			d.tx.Delete(row.Key, row.Value)
 		}
-		d.setHead(&desk.Head{Archive: &desk.Archive{Shelf: shelf, Firm: office.View(f), Site: office.Site(f).Blob}})
+		d.setHead(&desk.Head{Id: d.id(), Archive: &desk.Archive{Shelf: shelf, Firm: office.View(f), Site: office.Site(f).Blob}})
 		return nil
 	})
 }
@@ -45,7 +45,7 @@ func (s *service) unarchive(ctx context.Context, d *draft) error {
 	for _, row := range shelved.view.Group(d.group()) {
 		d.tx.Put(row.Key, d.group(), row.Value)
 	}
-	d.setHead(&desk.Head{})
+	d.setHead(&desk.Head{Id: d.id()})
 	return nil
 }
 

@@ -73,7 +73,7 @@ func (s *service) act(ctx context.Context, name string, command office.Command) 
 		if reply.Text = result.Text; err != nil || !ended || office.Ended(d.firm) {
 			return err
 		}
-		return s.enqueue(d, office.Spec(d.firm))
+		return s.enqueue(d, office.Spec(d.firm), d.id())
 	})
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package service_test
 
 import (
 	"log/slog"
+	"sync"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/internal/join"
+	"holdco/internal/level"
 	"holdco/internal/node"
 	"holdco/internal/pki"
 	"holdco/internal/rpc"
@@ -35,6 +37,7 @@ type cluster struct {
 	server *server.Server
 	folder *node.Folder
 	ports  *node.Ports
+	stop   func()
 }
 
 func start(t *testing.T) cluster {
@@ -50,6 +53,17 @@ func (c cluster) addServer(name string) cluster {
 func startServer(t *testing.T, name string, enrol func(*node.Folder) error) cluster {
 	folder := must(node.Open(t.TempDir(), pki.Server))
 	folder.Settings = node.Settings{Name: name, Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0", Site: "127.0.0.1:0"}
+	t.Cleanup(func() { folder.Close() })
+	return serve(t, folder, enrol)
+}
+
+// restart returns the cluster in a new term, at new addresses.
+func (c cluster) restart() cluster {
+	c.stop()
+	return serve(c.t, c.folder, func(*node.Folder) error { return nil })
+}
+
+func serve(t *testing.T, folder *node.Folder, enrol func(*node.Folder) error) cluster {
 	ports, log := must(node.Bind(folder.Settings)), slog.New(slog.DiscardHandler)
 	folder.Local = node.Local(ports.TLS)
 	must(0, enrol(folder))
@@ -57,13 +71,13 @@ func startServer(t *testing.T, name string, enrol func(*node.Folder) error) clus
 		Extend: service.Extend(service.Config{Site: ports.Site, SiteDomain: "localhost", Log: log})}))
 	must(0, s.Ready(t.Context()))
 	client := must(api.Dial(t.Context(), api.Config{DataDir: folder.Dir}))
-	t.Cleanup(func() {
+	stop := sync.OnceFunc(func() {
 		client.Close()
 		s.Close()
 		ports.Close()
-		folder.Close()
 	})
-	return cluster{client, t, s.State(), s, folder, ports}
+	t.Cleanup(stop)
+	return cluster{client, t, s.State(), s, folder, ports, stop}
 }
 
 func (c cluster) token(role, firm string) string {
@@ -83,8 +97,9 @@ func (c cluster) connect(token string) grpc.ClientConnInterface {
 
 type host struct {
 	desk.DeskClient
-	nodes wire.NodesClient
-	conn  *rpc.Conn
+	nodes    wire.NodesClient
+	conn     *rpc.Conn
+	identity *pki.Identity
 }
 
 func (c cluster) join(name string) host {
@@ -95,8 +110,8 @@ func (c cluster) join(name string) host {
 	must(0, join.Cluster(ctx, folder, must(join.Parse(token.GetToken(), pki.Agent))))
 	conn := must(rpc.Dial(folder.Servers, rpc.Options{TLS: folder.Identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC)}))
 	c.t.Cleanup(func() { conn.Close() })
-	h := host{desk.NewDeskClient(conn), wire.NewNodesClient(conn), conn}
-	must(h.nodes.Register(ctx, &api.Host{Address: "127.0.0.1:1", Capacity: &api.Resources{Cpus: 1, Memory: 1 << 30, Disk: 1 << 30},
+	h := host{desk.NewDeskClient(conn), wire.NewNodesClient(conn), conn, folder.Identity}
+	must(h.nodes.Register(ctx, &api.Host{Address: "127.0.0.1:1", Level: level.Current, Capacity: &api.Resources{Cpus: 1, Memory: 1 << 30, Disk: 1 << 30},
 		Drivers: []*api.Driver{{Name: "namespace", Isolation: "namespace", Images: []string{"host"}}}}))
 	must(h.nodes.Renew(ctx, &wire.RenewRequest{Digest: h.assignments(c.t).GetDigest()}))
 	return h

@@ -15,6 +15,7 @@ import (
 	"holdco/internal/rpc"
 	"holdco/internal/yamlfile"
 	"holdco/office/detect"
+	"holdco/office/internal/desk"
 	"holdco/server"
 )
 
@@ -34,25 +35,23 @@ func (b board) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerStream
 		return err
 	}
 	filter := &api.ListEventsRequest{Since: r.GetSince(), Until: r.GetUntil()}
-	// A firm that has been removed still has its events.
-	var founded *timestamppb.Timestamp
-	if f, err := b.locate(ctx, b.engine.State().View(), name); err != nil {
+	// own is nil if no firm has the name. One that has been deleted still has its events.
+	own, err := b.FirmEvents(ctx, b.engine.State().View(), name)
+	if err != nil {
 		return err
-	} else if name != "" && f.head() != nil {
-		founded = f.summary().GetFoundedAt()
 	}
 	if name != "" && !r.GetAcross() {
-		filter.Firm, filter.Since = name, cmp.Or(r.GetSince(), founded)
+		filter.Firm = name
 	} else {
 		defer b.wideScans.Add(-1)
 		if b.wideScans.Add(1) > maxWideScans {
 			return status.Errorf(codes.ResourceExhausted, "%d scans of the whole record are running; wait for one, or name a firm", maxWideScans)
 		}
 	}
-	known := name == "" || founded != nil
+	known, firstOwn := name == "" || own != nil, firstEvents{}
 	send := func(found []*api.Finding) error {
 		for _, f := range found {
-			ours := name == "" || slices.Contains(f.GetFirms(), name) && (r.GetSince() != nil || !f.GetTime().AsTime().Before(founded.AsTime()))
+			ours := !r.GetAcross() || name == "" || firstOwn.citedBy(f, name)
 			if ours && cmp.Or(r.GetDetector(), f.GetDetector()) == f.GetDetector() {
 				if err := stream.Send(f); err != nil {
 					return err
@@ -66,7 +65,10 @@ func (b board) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerStream
 			filter.Until = timestamppb.New(slices.MaxFunc([]time.Time{b.engine.Now().Add(-followLag), filter.GetSince().AsTime()}, time.Time.Compare))
 		}
 		behind, err := b.engine.ReadEvents(ctx, filter, func(event *api.Event) error {
-			known = known || event.GetFirm() == name
+			if event.GetFirm() == name && (own == nil || own(event)) {
+				known = true
+				firstOwn[event.GetHost()] = cmp.Or(firstOwn[event.GetHost()], event.GetSeq())
+			}
 			return send(scan.Read(event))
 		})
 		switch {
@@ -85,6 +87,18 @@ func (b board) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerStream
 			return ctx.Err()
 		}
 	}
+}
+
+// firstEvents has the seq of a firm's first event on each host. Those of its name before that are a deleted firm's.
+type firstEvents map[string]uint64
+
+// citedBy reports whether the firm has a part in a finding.
+func (first firstEvents) citedBy(f *api.Finding, firm string) bool {
+	return slices.Contains(f.GetFirms(), firm) && slices.ContainsFunc(f.GetEvents(), func(event *api.Citation) bool {
+		owner, _ := desk.SplitName(event.GetSandbox())
+		seq, seen := first[event.GetHost()]
+		return owner == firm && seen && event.GetSeq() >= seq
+	})
 }
 
 func checkFindings(r *api.ListFindingsRequest, ownFirm string) error {

@@ -30,7 +30,7 @@ func (f firm) summary() *api.Firm {
 
 func (s *service) show(f firm) *api.Firm {
 	view := f.summary()
-	view.SiteUrl = s.siteURL(f.name)
+	view.Id, view.SiteUrl = f.id(), s.siteURL(f.name)
 	if f.meetsOlderNodes() {
 		view.Ceiling = nil
 	}
@@ -142,7 +142,7 @@ func (s *service) enforced(ctx context.Context, name string) error {
 	return s.engine.Enforced(ctx, firm{s.engine.State().View(), name}.hosts())
 }
 
-// DeleteFirm returns once the firm's sandboxes are gone. Its events stay in the record.
+// DeleteFirm returns once the firm's sandboxes are gone. Its tokens end with it, and its events stay in the record.
 func (b board) DeleteFirm(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
 	reply := &emptypb.Empty{}
 	err := b.change(ctx, r.GetName(), reply, func(d *draft) error {
@@ -150,6 +150,7 @@ func (b board) DeleteFirm(ctx context.Context, r *api.Name) (*emptypb.Empty, err
 		for _, row := range d.view.Group(d.group()) {
 			d.tx.Delete(row.Key, row.Value)
 		}
+		server.RevokeFirmTokens(d.tx, func(name string) bool { return name == d.name })
 		return err
 	})
 	if err != nil {

@@ -52,7 +52,8 @@ func (d frontDesk) gitReport(ctx context.Context, p *wire.Placement, blob *api.B
 		return nil, err
 	}
 	reply := &emptypb.Empty{}
-	return reply, d.serve(ctx, p, desk.GitAttendant, reply, func(draft *draft, _ visitor) error {
+	return reply, d.serve(ctx, p, desk.GitAttendant, reply, func(draft *draft, v visitor) error {
+		d.keepReadable(v.firm)
 		_, err := draft.apply(command)
 		return err
 	})

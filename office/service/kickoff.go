@@ -63,11 +63,11 @@ func (s *service) register(d *draft, spec *api.FirmSpec) error {
 	if d.head() != nil {
 		return status.Errorf(codes.AlreadyExists, "a firm named %s exists already; give this one another name, or delete that one with `holdco firm rm %[1]s`", d.name)
 	}
-	return s.enqueue(d, spec)
+	return s.enqueue(d, spec, newFirmID(d.view))
 }
 
 // enqueue gives a firm a head with fresh credentials, and a place at the end of the queue.
-func (s *service) enqueue(d *draft, spec *api.FirmSpec) error {
+func (s *service) enqueue(d *draft, spec *api.FirmSpec, id string) error {
 	if err := checkLevel(d.view, spec); err != nil {
 		return err
 	}
@@ -75,6 +75,7 @@ func (s *service) enqueue(d *draft, spec *api.FirmSpec) error {
 	if err != nil {
 		return err
 	}
+	head.Id = id
 	d.setHead(head)
 	d.tx.Put(d.name, d.group(), &desk.Live{Queued: true, Since: timestamppb.New(d.tx.Now), Expected: office.Expected(spec), Guessed: spec.GetExpectedWorkers() == 0,
 		Level: server.Level(d.view)})

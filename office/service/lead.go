@@ -22,6 +22,7 @@ func (s *service) Lead(ctx context.Context) {
 	loops.Go(func() { s.admit(ctx) })
 	loops.Go(func() { s.forEach(ctx, whileFirmsRun, func(ctx context.Context, _ string) { s.engine.KeepPulse(ctx) }) })
 	loops.Go(func() { s.keepFiling(ctx) })
+	loops.Go(func() { s.reviewTokens(ctx) })
 	loops.Go(func() {
 		s.markUpgradedRuns(ctx)
 		s.forEach(ctx, unendedSweeps, s.conduct)

@@ -76,7 +76,7 @@ func (d frontDesk) SettleModel(ctx context.Context, r *desk.Settlement) (*emptyp
 	backoff := d.hear(ctx, r)
 	return &emptypb.Empty{}, d.change(ctx, name, nil, func(draft *draft) error {
 		v, err := identify(ctx, draft.view, r.GetSandbox(), desk.WorkerAttendant)
-		if err != nil || v.live() == nil {
+		if err != nil || v.live() == nil || !v.owns(v.sandbox) {
 			return err
 		}
 		draft.keepBackoff(v.place, backoff)

@@ -117,6 +117,9 @@ func (b board) ListFirmSandboxes(ctx context.Context, r *api.Name) (*api.ListFir
 	}
 	reply := &api.ListFirmSandboxesResponse{}
 	for _, sandbox := range f.sandboxes() {
+		if !f.owns(sandbox) {
+			continue
+		}
 		own, wiring := &api.FirmSandbox{Sandbox: sandbox.GetInfo()}, sandbox.GetWiring()
 		for _, rule := range wiring.GetFinalRules() {
 			own.Rules = append(own.Rules, &api.LayerRule{Rule: rule, Layer: "final"})

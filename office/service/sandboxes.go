@@ -55,7 +55,7 @@ func (d *draft) furnish() error {
 		case sandbox == nil && i >= len(d.live().GetExpected()):
 			extra = cmp.Or(extra, place.Profile)
 		case sandbox == nil:
-			if err := server.AddSandbox(d.tx, name, d.name, place.Profile, d.wiring(place)); err != nil {
+			if err := server.AddSandbox(d.tx, name, wire.FirmLabel(d.name, d.id()), place.Profile, d.wiring(place)); err != nil {
 				return d.failPlace(place, err)
 			}
 		case server.ShouldMove(d.view, sandbox) && (!place.InTurn || d.strandedInTurn(sandbox)):

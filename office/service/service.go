@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/grpc"
 
 	"holdco/api"
@@ -39,6 +40,9 @@ type service struct {
 	shelves      recent[*fsm.View]
 	ledgers      recent[[]*desk.Volume]
 	repositories recent[*gitbundle.Repository]
+	starts       recent[*recordStart]
+	// replaced holds blobs that firms had until lately.
+	replaced *lru.Cache[firmBlob, struct{}]
 	// limiters pace model requests while this server leads.
 	limiters limiters
 	// writing has the changes to a firm take turns, which saves them from being drafted again.
@@ -51,7 +55,10 @@ type service struct {
 
 // Extend returns what makes a server run firms.
 func Extend(config Config) func(*server.Server) server.Extension {
-	return func(engine *server.Server) server.Extension { return &service{engine: engine, config: config} }
+	return func(engine *server.Server) server.Extension {
+		replaced, _ := lru.New[firmBlob, struct{}](replacedKept) // It fails only for want of room.
+		return &service{engine: engine, config: config, replaced: replaced}
+	}
 }
 
 // The services, whose methods are in the file of their subject.

@@ -211,6 +211,7 @@ func (s sweeps) DeleteSweep(ctx context.Context, r *api.Name) (*emptypb.Empty, e
 		if err := s.unfile(ctx, tx, w.ran()); err != nil {
 			return err
 		}
+		server.RevokeFirmTokens(tx, w.ran())
 		rows := tx.Group(w.group())
 		for _, a := range w.attempts() {
 			rows = append(rows, tx.Group(firm{name: a.GetFirm()}.group())...)

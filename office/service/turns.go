@@ -6,12 +6,10 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
 	"holdco/internal/yamlfile"
@@ -24,8 +22,6 @@ const (
 	usualTurns, maxTurns     = 100, 1000
 	usualEntries, maxEntries = 1000, 10_000
 	pageBytes                = 4 << 20
-	// clockSlack is how far a host's clock may be behind before its turns are missed.
-	clockSlack = time.Hour
 )
 
 // errPageDone stops the reading of a record.
@@ -55,7 +51,7 @@ func (s *service) findRecord(ctx context.Context, name, worker string) (workerRe
 	w, founded := workers[i], office.Founded(f).AsTime()
 	return workerRecord{
 		Reader: turns.NewReader(w.GetId(), founded), gone: office.Ended(f) || w.GetState() == "left",
-		filter: &api.ListEventsRequest{Firm: name, Sandbox: desk.SandboxName(name, w.GetId()), Since: timestamppb.New(founded.Add(-clockSlack))},
+		filter: &api.ListEventsRequest{Firm: name, Sandbox: desk.SandboxName(name, w.GetId())},
 	}, nil
 }
 

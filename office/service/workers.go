@@ -97,6 +97,9 @@ func (d frontDesk) EndTurn(ctx context.Context, r *desk.TurnEnd) (*emptypb.Empty
 	}
 	reply := &emptypb.Empty{}
 	return reply, d.serve(ctx, r.GetSandbox(), desk.WorkerAttendant, reply, func(draft *draft, v visitor) error {
+		if err := v.checkEarlierLayers(r.GetCheckpoint()); err != nil {
+			return err
+		}
 		if r.GetCheckpoint() != nil {
 			draft.setCheckpoint(v.place, r.GetCheckpoint())
 		}

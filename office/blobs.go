@@ -1,0 +1,20 @@
+package office
+
+import (
+	"holdco/api"
+	"holdco/office/internal/rows"
+)
+
+// LatestBlobs returns the blobs that the next push, release or save of the cluster replaces. Any may be nil.
+func LatestBlobs(s State) []*api.Blob {
+	cluster := read(s).cluster()
+	return []*api.Blob{Bundle(s), Site(s).Blob, cluster.GetManifests(), cluster.GetCheckpoint()}
+}
+
+// DriveBlobs returns the blob of every version of every file.
+func DriveBlobs(s State) (blobs []*api.Blob) {
+	for _, row := range stored[*rows.File](read(s)) {
+		blobs = append(blobs, row.GetFile().GetBlob())
+	}
+	return blobs
+}

@@ -1,0 +1,288 @@
+package service_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.yaml.in/yaml/v4"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+
+	"holdco/agent"
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/join"
+	"holdco/internal/node"
+	"holdco/internal/pki"
+	"holdco/internal/rpc"
+	"holdco/internal/token"
+	"holdco/internal/wire"
+	"holdco/office/firmfile"
+	"holdco/office/internal/desk"
+	"holdco/server"
+)
+
+// caller is a token, a certificate, or neither.
+type caller struct {
+	token    string
+	identity *pki.Identity
+}
+
+// accessRig is a cluster in which no call changes what a later one is told. Its firm, acme, has ended, and the sandboxes
+// that the desks are called for have failed.
+type accessRig struct {
+	cluster
+	callers   map[string]caller
+	agent     *node.Ports
+	reference *api.Blob
+	// sandboxes are by attendant. The one with none is running, and has a route to itself.
+	sandboxes map[string]*wire.Placement
+}
+
+func newAccessRig(t *testing.T) accessRig {
+	c, ctx := start(t), t.Context()
+	r := accessRig{cluster: c, reference: must(api.Upload(ctx, c, strings.NewReader("for acme alone"))), sandboxes: map[string]*wire.Placement{}}
+	spec := firmfile.Demo("acme")
+	spec.References = []*api.Reference{{Name: "notes.txt", Blob: r.reference}}
+	must(c.StartFirm(ctx, spec))
+	must(c.CancelFirm(ctx, &api.Name{Name: "acme"}))
+
+	holding := c.join("holder")
+	for _, attendant := range []string{"", desk.WorkerAttendant, desk.GitAttendant, desk.ClusterAttendant} {
+		name := "stray-" + attendant
+		wiring := &wire.Wiring{Attendant: attendant, Routes: []*wire.Route{{Name: "itself", Sandbox: name}}}
+		must(0, c.server.Update(ctx, func(tx *fsm.Tx) error {
+			return server.AddSandbox(tx, name, "acme", &api.Profile{Isolation: "namespace"}, wiring)
+		}))
+		r.sandboxes[attendant] = c.placed(name, "holder")
+		must(holding.nodes.Report(ctx, &wire.ReportRequest{Sandbox: r.sandboxes[attendant], State: wire.Running}))
+		if attendant != "" {
+			must(holding.nodes.Report(ctx, &wire.ReportRequest{Sandbox: r.sandboxes[attendant], State: wire.Failed}))
+		}
+	}
+	r.callers = map[string]caller{
+		nobody: {}, agentToken: {token: c.token("agent", "")}, serverToken: {token: c.token("server", "")},
+		viewer: {token: c.token("viewer", "")}, board: {token: c.token("board", "")}, admin: {token: c.token("admin", "")},
+		thisFirm: {token: c.token("board", "acme")}, otherFirm: {token: c.token("board", "other")},
+		holder: {identity: holding.identity}, otherAgent: {identity: c.join("other").identity}, removed: {identity: c.join("removed").identity},
+		aServer: {identity: c.folder.Identity},
+	}
+	must(c.RemoveHost(ctx, &api.RemoveHostRequest{Name: "removed"}))
+	r.agent = c.startAgent("real")
+	return r
+}
+
+// startAgent starts a real agent, with no driver.
+func (c cluster) startAgent(name string) *node.Ports {
+	folder := must(node.Open(c.t.TempDir(), pki.Agent))
+	folder.Settings = node.Settings{Name: name, Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0"}
+	ports := must(node.Bind(folder.Settings))
+	must(0, join.Cluster(c.t.Context(), folder, must(join.Parse(c.token(pki.Agent, ""), pki.Agent))))
+	a := must(agent.Start(agent.Config{Folder: folder, Ports: ports, Address: node.Local(ports.TLS), Log: slog.New(slog.DiscardHandler), Drivers: &agent.Drivers{}}))
+	c.t.Cleanup(func() {
+		a.Close()
+		ports.Close()
+		folder.Close()
+	})
+	must(0, a.Ready(c.t.Context()))
+	return ports
+}
+
+func (r accessRig) connectAs(who caller, role string, port *node.Ports) grpc.ClientConnInterface {
+	config := pki.Pinned(r.folder.Identity.Pin(), pki.Peer{Role: role}, pki.GRPC)
+	if who.identity != nil {
+		config = who.identity.ClientTLS(pki.Peer{Role: role}, pki.GRPC)
+	}
+	return r.dial(node.Local(port.TLS), rpc.Options{Token: who.token, TLS: config})
+}
+
+func shortName(method protoreflect.MethodDescriptor) string {
+	return fmt.Sprint(method.Parent().Name(), ".", method.Name())
+}
+
+// everyMethod lists the methods of all of Holdco's services. None can be registered without being found here.
+func everyMethod() (methods []protoreflect.MethodDescriptor) {
+	protoregistry.GlobalFiles.RangeFiles(func(file protoreflect.FileDescriptor) bool {
+		for i := range file.Services().Len() {
+			for j := range file.Services().Get(i).Methods().Len() {
+				if strings.HasPrefix(string(file.Package()), "holdco.") {
+					methods = append(methods, file.Services().Get(i).Methods().Get(j))
+				}
+			}
+		}
+		return true
+	})
+	return methods
+}
+
+// nameFor is what a request names. The one call that would harm acme gets another firm.
+func nameFor(method string) string {
+	if method == "Office.DeleteFirm" {
+		return "absent"
+	}
+	return "acme"
+}
+
+func newMessage(kind protoreflect.MessageDescriptor) protoreflect.Message {
+	return must(protoregistry.GlobalTypes.FindMessageByName(kind.FullName())).New()
+}
+
+func (r accessRig) sandboxFor(method protoreflect.MethodDescriptor) *wire.Placement {
+	switch {
+	case method.Parent().Name() == "Clusters":
+		return r.sandboxes[desk.ClusterAttendant]
+	case slices.Contains([]protoreflect.Name{"GetRepository", "GitUp", "Authorize", "Pushed", "PushRefused", "Released"}, method.Name()):
+		return r.sandboxes[desk.GitAttendant]
+	}
+	return r.sandboxes[desk.WorkerAttendant]
+}
+
+// request names the firm or the sandbox, and has little else.
+func (r accessRig) request(method protoreflect.MethodDescriptor, who caller) proto.Message {
+	tunnel := &wire.Tunnel{From: r.sandboxes[""], Route: "itself"}
+	switch shortName(method) {
+	case "Engine.GetBlob":
+		return r.reference
+	case "Nodes.Locate":
+		return tunnel
+	case "Nodes.Admit":
+		return &wire.AdmitRequest{Tunnel: tunnel, FromHost: "holder"}
+	case "Nodes.Announce":
+		return &wire.AnnounceRequest{Address: r.folder.Local}
+	case "Nodes.Join":
+		held, _ := token.Parse(who.token) // A caller with none sends zeros.
+		request := &wire.JoinRequest{Role: pki.Agent, Name: "new", Secret: held.Secret[:]}
+		request.Sign(pki.NewIdentity().Key)
+		return request
+	}
+	request, fields := newMessage(method.Input()), method.Input().Fields()
+	if _, isPlacement := request.Interface().(*wire.Placement); isPlacement {
+		return r.sandboxFor(method)
+	}
+	if field := fields.ByName("sandbox"); field != nil && field.Message() != nil {
+		request.Set(field, protoreflect.ValueOfMessage(r.sandboxFor(method).ProtoReflect()))
+	}
+	for _, name := range []protoreflect.Name{"name", "firm"} {
+		if field := fields.ByName(name); field != nil {
+			request.Set(field, protoreflect.ValueOfString(nameFor(shortName(method))))
+		}
+	}
+	return request.Interface()
+}
+
+// call returns the first message of the answer.
+func (r accessRig) call(conn grpc.ClientConnInterface, method protoreflect.MethodDescriptor, who caller) (proto.Message, error) {
+	ctx, cancel := context.WithTimeout(r.t.Context(), time.Minute)
+	defer cancel()
+	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, fmt.Sprintf("/%s/%s", method.Parent().FullName(), method.Name()))
+	if err != nil {
+		return nil, err
+	}
+	_ = errors.Join(stream.SendMsg(r.request(method, who)), stream.CloseSend()) // A failure shows in the answer.
+	reply := newMessage(method.Output()).Interface()
+	return reply, stream.RecvMsg(reply)
+}
+
+// notYours matches the refusals that hide whether there is such a sandbox or blob.
+var notYours = regexp.MustCompile(`does not hold sandbox|is not on this host|belongs to no firm of this caller's`)
+
+func isRefusal(err error) bool {
+	return status.Code(err) == codes.Unauthenticated || status.Code(err) == codes.PermissionDenied || notYours.MatchString(status.Convert(err).Message())
+}
+
+// hungUp tells how an agent refuses a caller from its answer about a sandbox that it lacks.
+func hungUp(err error) bool {
+	return status.Code(err) == codes.Unavailable && !strings.Contains(err.Error(), "has not taken the sandbox up")
+}
+
+func TestWhoMayCallEachMethod(t *testing.T) {
+	t.Parallel()
+	r, methods := newAccessRig(t), everyMethod()
+	for _, method := range methods {
+		if mayCall[shortName(method)] == nil {
+			t.Fatalf("mayCall does not say who may call %s", shortName(method))
+		}
+	}
+	if len(methods) != len(mayCall) {
+		t.Fatalf("there are %d methods, and mayCall lists %d", len(methods), len(mayCall))
+	}
+	for name, who := range r.callers {
+		toServer, toAgent := r.connectAs(who, pki.Server, r.ports), r.connectAs(who, pki.Agent, r.agent)
+		for _, method := range methods {
+			conn, onAgent := toServer, method.Parent().Name() == "Hosts"
+			if onAgent {
+				conn = toAgent
+			}
+			reply, err := r.call(conn, method, who)
+			refused := isRefusal(err) || onAgent && hungUp(err)
+			if refused == slices.Contains(mayCall[shortName(method)], name) || status.Code(err) == codes.Unimplemented || status.Code(err) == codes.DeadlineExceeded {
+				t.Errorf("%s, called by %s: %v", shortName(method), name, err)
+			}
+			if name == otherFirm && strings.Contains(fmt.Sprint(reply), "acme") {
+				t.Errorf("%s tells %s of acme: %v", shortName(method), name, reply)
+			}
+		}
+		if who.identity == nil {
+			r.checkHTTP(name, who)
+		}
+	}
+}
+
+var routeVariable = regexp.MustCompile(`\{\w+\}`)
+
+// checkHTTP makes each JSON call, and asks for the pages that are open to all.
+func (r accessRig) checkHTTP(name string, who caller) {
+	var routes struct {
+		HTTP struct{ Rules []map[string]string }
+	}
+	must(0, yaml.Unmarshal(must(os.ReadFile("../../api/routes.yaml")), &routes))
+	if len(routes.HTTP.Rules) == 0 {
+		r.t.Fatal("there are no routes")
+	}
+	for _, route := range routes.HTTP.Rules {
+		method := strings.TrimPrefix(route["selector"], "holdco.v1.")
+		verbs := []string{"get", "post", "put", "delete"}
+		verb := verbs[slices.IndexFunc(verbs, func(verb string) bool { return route[verb] != "" })]
+		url, body := r.ports.HTTPURL()+routeVariable.ReplaceAllString(route[verb], nameFor(method))+"?name=acme&firm=acme", ""
+		switch {
+		case method == "Office.StartFirm":
+			body = `{"name": "acme"}`
+		case route["body"] != "":
+			body = "{}"
+		}
+		code := r.fetch(strings.ToUpper(verb), url, "", body, who)
+		if refused := code == http.StatusUnauthorized || code == http.StatusForbidden; refused == slices.Contains(mayCall[method], name) {
+			r.t.Errorf("%s %s, called by %s: %d", verb, route[verb], name, code)
+		}
+	}
+	for _, url := range []string{r.ports.HTTPURL() + "/healthz", r.ports.HTTPURL() + "/metrics", r.agent.HTTPURL() + "/healthz", r.agent.HTTPURL() + "/metrics",
+		"http://" + node.Local(r.ports.Site)} {
+		if code := r.fetch(http.MethodGet, url, "acme.localhost", "", who); code != http.StatusOK {
+			r.t.Errorf("%s, asked for by %s: %d", url, name, code)
+		}
+	}
+}
+
+func (r accessRig) fetch(verb, url, host, body string, who caller) int {
+	request := must(http.NewRequestWithContext(r.t.Context(), verb, url, strings.NewReader(body)))
+	request.Host = host
+	if who.token != "" {
+		request.Header.Set("Authorization", "Bearer "+who.token)
+	}
+	answer := must(http.DefaultClient.Do(request))
+	answer.Body.Close()
+	return answer.StatusCode
+}

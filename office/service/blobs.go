@@ -1,0 +1,62 @@
+package service
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/office"
+	"holdco/office/internal/desk"
+)
+
+// replacedKept is how many blobs can still be read after a push or a release has replaced them.
+const replacedKept = 4096
+
+// firmBlob names a blob of one firm, and of no later one of its name.
+type firmBlob struct{ firm, id, digest string }
+
+// FirmHasBlob reports whether a firm's hosts and its token may read a blob.
+func (s *service) FirmHasBlob(ctx context.Context, view *fsm.View, name string, blob *api.Blob) (bool, error) {
+	if s.replaced.Contains(firmBlob{name, firm{view, name}.id(), blob.GetDigest()}) {
+		return true, nil
+	}
+	f, err := s.open(ctx, view, name)
+	if status.Code(err) == codes.NotFound {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	blobs := append(office.LatestBlobs(f), office.DriveBlobs(f)...)
+	for _, saved := range fsm.List[*desk.Checkpoint](f.view, name+"/") {
+		blobs = append(blobs, saved.GetLayers()...)
+	}
+	return hasBlob(blobs, blob), nil
+}
+
+func hasBlob(blobs []*api.Blob, wanted *api.Blob) bool {
+	return slices.ContainsFunc(blobs, func(blob *api.Blob) bool { return blob != nil && blob.GetDigest() == wanted.GetDigest() })
+}
+
+// keepReadable is for a firm whose bundle or site is about to be replaced. Somebody may just have been told to fetch it.
+func (s *service) keepReadable(f firm) {
+	for _, blob := range office.LatestBlobs(f) {
+		if blob != nil {
+			s.replaced.Add(firmBlob{f.name, f.id(), blob.GetDigest()}, struct{}{})
+		}
+	}
+}
+
+// checkEarlierLayers refuses a checkpoint that builds on anything but the worker's last.
+func (v visitor) checkEarlierLayers(next *desk.Checkpoint) error {
+	layers := next.GetLayers()
+	for _, layer := range layers[:max(len(layers)-1, 0)] {
+		if !hasBlob(v.checkpoint().GetLayers(), layer) {
+			return status.Errorf(codes.NotFound, "the blob %.80q is no layer of this worker's last checkpoint", layer.GetDigest())
+		}
+	}
+	return nil
+}

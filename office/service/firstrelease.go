@@ -1,0 +1,76 @@
+package service
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/api"
+	"holdco/office/internal/desk"
+)
+
+const (
+	// clockSlack is how far a host's clock may be off before the events of a firm with no id are mistaken for another's.
+	clockSlack = time.Hour
+	startsKept = 1024
+)
+
+// recordStart is where the events of a firm with no id begin, among those of its name. A worker's host writes down when
+// the firm was founded, which marks that sandbox's events as this firm's or an earlier one's whatever the host's clock says.
+type recordStart struct {
+	founded time.Time
+	// lastEarlier and firstOwn are the seqs of such events, by host.
+	lastEarlier, firstOwn map[string]uint64
+}
+
+func (r *recordStart) includes(event *api.Event) bool {
+	host, seq := event.GetHost(), event.GetSeq()
+	first, known := r.firstOwn[host]
+	switch {
+	case event.GetFirmId() != "":
+		return false
+	case len(r.lastEarlier) == 0, known && seq >= first:
+		return true
+	}
+	return seq > r.lastEarlier[host] && !event.GetTime().AsTime().Before(r.founded)
+}
+
+// findStart reads the record of a firm's name up to its founding. That is kept once no more can be added to it.
+func (s *service) findStart(ctx context.Context, f firm) (*recordStart, error) {
+	founded := f.summary().GetFoundedAt().AsTime()
+	if s.engine.Now().Sub(founded) < 2*clockSlack {
+		return s.readStart(ctx, f.name, founded)
+	}
+	return s.starts.get(f.name+" "+founded.String(), startsKept, func() (*recordStart, error) { return s.readStart(ctx, f.name, founded) })
+}
+
+func (s *service) readStart(ctx context.Context, name string, founded time.Time) (*recordStart, error) {
+	type place struct{ host, sandbox string }
+	type life struct {
+		id      string
+		first   uint64
+		earlier bool
+	}
+	start := &recordStart{founded: founded, lastEarlier: map[string]uint64{}, firstOwn: map[string]uint64{}}
+	lives := map[place]*life{}
+	filter := &api.ListEventsRequest{Firm: name, WithDeleted: true, Until: timestamppb.New(founded.Add(clockSlack))}
+	return start, s.engine.ReadStoredEvents(ctx, filter, func(event *api.Event) error {
+		at, detail := place{event.GetHost(), event.GetSandbox()}, event.GetDetail().GetFields()
+		if id := detail["id"].GetStringValue(); lives[at] == nil || event.GetKind() == "sandbox" && id != lives[at].id {
+			lives[at] = &life{id: id, first: event.GetSeq()}
+		}
+		sandbox := lives[at]
+		if event.GetKind() == desk.KindWorker {
+			told, err := time.Parse(time.RFC3339Nano, detail["founded"].GetStringValue())
+			sandbox.earlier = err == nil && !told.Equal(founded)
+			if _, known := start.firstOwn[at.host]; !known && !sandbox.earlier {
+				start.firstOwn[at.host] = sandbox.first
+			}
+		}
+		if sandbox.earlier {
+			start.lastEarlier[at.host] = event.GetSeq()
+		}
+		return nil
+	})
+}

@@ -1,0 +1,103 @@
+package service
+
+import (
+	"context"
+	"crypto/rand"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/rpc"
+	"holdco/internal/wire"
+	"holdco/server"
+)
+
+// This file keeps a firm apart from the others that had or will have its name. Its sandboxes and its events carry its
+// id, and its tokens are revoked when it is deleted. firstrelease.go is for the firms that have no id.
+
+// id is empty for a firm that was founded while a server ran the first release.
+func (f firm) id() string { return f.head().GetId() }
+
+func newFirmID(view *fsm.View) string {
+	if server.Level(view) == 0 {
+		return ""
+	}
+	return strings.ToLower(rand.Text()[:16])
+}
+
+// owns is false for a sandbox that is left from a deleted firm.
+func (f firm) owns(sandbox *wire.Sandbox) bool { return sandbox.GetInfo().GetFirmId() == f.id() }
+
+// FirmEvents returns what tells the events of the firm that has a name, or nil if none has.
+func (s *service) FirmEvents(ctx context.Context, view *fsm.View, name string) (server.EventTest, error) {
+	f, err := s.locate(ctx, view, name)
+	if err != nil || f.head() == nil {
+		return nil, err
+	}
+	if id := f.id(); id != "" {
+		return func(event *api.Event) bool { return event.GetFirmId() == id }, nil
+	}
+	start, err := s.findStart(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	return start.includes, nil
+}
+
+// reviewTokens deals with the firms' tokens that a leader of the first release may have let outlive their firm. It
+// does so at once, and for the last time when there can be no more such leaders.
+func (s *service) reviewTokens(ctx context.Context) {
+	for ctx.Err() == nil {
+		view := s.engine.State().View()
+		level := server.Level(view)
+		if err := s.engine.Update(ctx, func(tx *fsm.Tx) error { return s.revokeOutlived(ctx, tx) }); err != nil {
+			if rpc.Sleep(ctx, 10*time.Second) {
+				s.config.Log.Warn("the tokens of deleted firms could not be looked for; trying again", "cause", message(err))
+			}
+			continue
+		}
+		if level > 0 {
+			return
+		}
+		_ = view.Wait(ctx) // Only the level was read through it.
+	}
+}
+
+func (s *service) revokeOutlived(ctx context.Context, tx *fsm.Tx) (err error) {
+	for _, row := range tx.Rows(proto.MessageName(&wire.Token{}), "") {
+		token := proto.CloneOf(row.Value.(*wire.Token))
+		if token.GetFirm() == "" || token.GetEndsWithFirm() || token.GetRevoked() {
+			continue
+		}
+		if token.Revoked, err = s.mayBeEarlierFirms(ctx, tx.View, token); err != nil {
+			return err
+		}
+		token.EndsWithFirm = server.Level(tx.View) > 0
+		if !proto.Equal(token, row.Value) {
+			tx.Put(row.Key, "", token)
+		}
+	}
+	return nil
+}
+
+// mayBeEarlierFirms reports whether a token may have been for a firm that is deleted: the record has such a firm, and
+// the token is older than any that has the name now.
+func (s *service) mayBeEarlierFirms(ctx context.Context, view *fsm.View, token *wire.Token) (bool, error) {
+	f, err := s.locate(ctx, view, token.GetFirm())
+	if err != nil || f.head() != nil && token.GetCreatedAt().AsTime().After(f.summary().GetFoundedAt().AsTime()) {
+		return false, err
+	}
+	own, err := s.FirmEvents(ctx, view, f.name)
+	if err != nil {
+		return false, err
+	}
+	earlier := false
+	err = s.engine.ReadStoredEvents(ctx, &api.ListEventsRequest{Firm: f.name, WithDeleted: true}, func(event *api.Event) error {
+		earlier = earlier || event.GetFirmId() == "" && (own == nil || !own(event))
+		return nil
+	})
+	return earlier, err
+}

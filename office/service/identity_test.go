@@ -1,0 +1,226 @@
+package service_test
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/wire"
+	"holdco/office/firmfile"
+	"holdco/office/internal/desk"
+	"holdco/server"
+)
+
+// recorder ships a host's events, by a clock that is off by skew.
+type recorder struct {
+	host
+	t    *testing.T
+	name string
+	skew time.Duration
+	head wire.RecordHead
+}
+
+func (c cluster) recorder(name string, skew time.Duration) *recorder {
+	return &recorder{host: c.join(name), t: c.t, name: name, skew: skew}
+}
+
+func (r *recorder) write(firm, kind string, detail map[string]any) {
+	data := must(proto.Marshal(&api.Event{Time: timestamppb.New(time.Now().Add(r.skew)), Host: r.name, Seq: r.head.GetSeq() + 1, Previous: r.head.GetHash(),
+		Firm: firm, Sandbox: "acme.ines", Kind: kind, Detail: must(structpb.NewStruct(detail))}))
+	r.head.Seq, r.head.Hash = r.head.GetSeq()+1, wire.EventHash(data)
+	must(r.nodes.AddEvents(r.t.Context(), &wire.Events{Events: [][]byte{data}}))
+}
+
+// kinds lists acme's events, and checks that its pages have the same.
+func kinds(t *testing.T, engine api.EngineClient, withDeleted bool) string {
+	t.Helper()
+	var listed, paged []string
+	stream := must(engine.ListEvents(t.Context(), &api.ListEventsRequest{Firm: "acme", WithDeleted: withDeleted}))
+	for event, err := stream.Recv(); !errors.Is(err, io.EOF); event, err = stream.Recv() {
+		listed = append(listed, must(event, err).GetKind())
+	}
+	for _, event := range must(engine.PageEvents(t.Context(), &api.PageEventsRequest{Firm: "acme"})).GetEvents() {
+		paged = append(paged, event.GetKind())
+	}
+	slices.Sort(listed)
+	slices.Sort(paged)
+	if !withDeleted && !slices.Equal(listed, paged) {
+		t.Errorf("the list has %v, and the page %v", listed, paged)
+	}
+	return strings.Join(listed, " ")
+}
+
+// startUpgraded returns once firms get ids.
+func startUpgraded(t *testing.T) cluster {
+	c := start(t)
+	must(0, c.state.Until(t.Context(), func(view *fsm.View) (bool, error) { return server.Level(view) > 0, nil }))
+	return c
+}
+
+func (c cluster) remove(name string) { must(c.DeleteFirm(c.t.Context(), &api.Name{Name: name})) }
+
+func TestNothingPassesToTheNextFirmOfAName(t *testing.T) {
+	t.Parallel()
+	c, ctx := startUpgraded(t), t.Context()
+	acme, oldConn := &api.Name{Name: "acme"}, c.connect(c.token("board", "acme"))
+	fast := c.recorder("fast", 10*time.Minute)
+	must(api.NewOfficeClient(oldConn).StartFirm(ctx, firmfile.Demo("acme")))
+	git := c.placed("acme.git", "fast")
+	oldLabel := fast.assignments(t).GetSandboxes()[0].GetSandbox().GetInfo().GetFirm() // An agent of any release writes this.
+	fast.write(oldLabel, "old", nil)
+	if got := kinds(t, api.NewEngineClient(oldConn), false); got != "old" {
+		t.Errorf("the first firm's token reads %q", got)
+	}
+	go func() {
+		_ = c.state.Until(ctx, func(view *fsm.View) (bool, error) {
+			return fsm.Get[*wire.Sandbox](view, "acme.git").GetInfo().GetState() == wire.Deleting, nil
+		})
+		_, _ = fast.nodes.Report(ctx, &wire.ReportRequest{Sandbox: git, State: wire.Gone}) // If this fails, remove does.
+	}()
+	c.remove("acme")
+
+	newConn := c.connect(c.token("board", "acme"))
+	next := api.NewEngineClient(newConn)
+	following := must(next.ListEvents(ctx, &api.ListEventsRequest{Follow: true}))
+	if early, admins := kinds(t, next, true), kinds(t, c, false); early != "" || admins != "old" {
+		t.Errorf("between the firms, the next one's token reads %q, and an admin %q", early, admins)
+	}
+	second := must(api.NewOfficeClient(newConn).StartFirm(ctx, firmfile.Demo("acme")))
+	fast.write(oldLabel, "late", nil)
+	fast.write("acme", "unlabelled", nil)
+	c.recorder("slow", -10*time.Minute).write(wire.FirmLabel("acme", second.GetId()), "new", nil)
+
+	if first := must(following.Recv()); first.GetKind() != "new" || first.GetFirm() != "acme" || first.GetFirmId() != second.GetId() {
+		t.Errorf("the follower first gets %v", first)
+	}
+	if own, admins, all := kinds(t, next, true), kinds(t, c, false), kinds(t, c, true); own != "new" || admins != "new" || all != "late new old unlabelled" {
+		t.Errorf("its token reads %q, an admin %q, and with the deleted %q", own, admins, all)
+	}
+	if _, err := api.NewOfficeClient(oldConn).CancelFirm(ctx, acme); status.Code(err) != codes.Unauthenticated {
+		t.Errorf("the first firm's token cancels the second: %v", err)
+	}
+}
+
+func TestAFirmKeepsItsIDWhenItIsArchived(t *testing.T) {
+	t.Parallel()
+	c, ctx, acme := startUpgraded(t), t.Context(), &api.Name{Name: "acme"}
+	id := must(c.StartFirm(ctx, firmfile.Demo("acme"))).GetId()
+	must(c.CancelFirm(ctx, acme))
+	c.awaitArchive("acme")
+	if got := must(c.GetFirm(ctx, acme)).GetId(); got != id || id == "" {
+		t.Errorf("the id was %q, and is %q", id, got)
+	}
+}
+
+func (c cluster) awaitArchive(name string) {
+	must(0, c.state.Until(c.t.Context(), func(view *fsm.View) (bool, error) { return fsm.Get[*desk.Head](view, name).GetArchive() != nil, nil }))
+}
+
+// startWithoutID leaves an ended firm as the first release would have.
+func (c cluster) startWithoutID(name string) (founded time.Time) {
+	founded = must(c.StartFirm(c.t.Context(), firmfile.Demo(name))).GetFoundedAt().AsTime()
+	must(c.CancelFirm(c.t.Context(), &api.Name{Name: name}))
+	c.awaitArchive(name)
+	must(0, c.server.Update(c.t.Context(), func(tx *fsm.Tx) error {
+		tx.Put(name, "firm/"+name, &desk.Head{Archive: fsm.Get[*desk.Head](tx.View, name).GetArchive()})
+		return nil
+	}))
+	return founded
+}
+
+func TestFirmsOfTheFirstReleaseAreKeptApartWhateverClocksSay(t *testing.T) {
+	t.Parallel()
+	c := startUpgraded(t)
+	founded := c.startWithoutID("acme")
+	life := func(r *recorder, id string, founded time.Time) {
+		r.write("acme", "sandbox", map[string]any{"id": id})
+		r.write("acme", desk.KindWorker, map[string]any{"founded": founded.Format(time.RFC3339Nano)})
+		r.write("acme", id, nil)
+	}
+	slow := c.recorder("slow", -10*time.Minute)
+	life(slow, "own", founded)
+	if got := kinds(t, c, false); got != "own sandbox worker" {
+		t.Errorf("the only firm of its name has %q", got)
+	}
+	life(c.recorder("fast", 10*time.Minute), "earlier", founded.Add(-time.Minute))
+	if got := kinds(t, c, false); got != "own sandbox worker" {
+		t.Errorf("the second firm of its name has %q", got)
+	}
+}
+
+func TestATokenThatTheFirstReleaseLetOutliveItsFirmIsRevoked(t *testing.T) {
+	t.Parallel()
+	c, ctx := startUpgraded(t), t.Context()
+	outlived, waiting := c.token("board", "acme"), c.token("board", "unstarted")
+	living := c.token("board", "living")
+	c.startWithoutID("living")
+	host := c.recorder("a", 0)
+	host.write("acme", "net", nil)
+	host.write("living", "net", nil)
+	must(0, c.server.Update(ctx, func(tx *fsm.Tx) error {
+		for _, row := range tx.Rows(proto.MessageName(&wire.Token{}), "") {
+			stored := proto.CloneOf(row.Value.(*wire.Token))
+			stored.EndsWithFirm = false
+			tx.Put(row.Key, "", stored)
+		}
+		return nil
+	}))
+	c = c.restart()
+	must(0, c.state.Until(ctx, func(view *fsm.View) (bool, error) {
+		return !slices.ContainsFunc(fsm.List[*wire.Token](view, ""), func(t *wire.Token) bool { return t.GetFirm() != "" && !t.GetEndsWithFirm() }), nil
+	}))
+	for text, want := range map[string]codes.Code{outlived: codes.Unauthenticated, waiting: codes.OK, living: codes.OK} {
+		if got, err := api.NewEngineClient(c.connect(text)).GetCaller(ctx, nil); status.Code(err) != want {
+			t.Errorf("a token gets %v and %v, want %s", got, err, want)
+		}
+	}
+}
+
+func TestKnowingADigestGetsNoBlob(t *testing.T) {
+	t.Parallel()
+	c, ctx := startUpgraded(t), t.Context()
+	a, conn := c.join("a"), c.connect(c.token("board", "acme"))
+	others := must(api.Upload(ctx, c, strings.NewReader("another firm's")))
+	startWith := func(blob *api.Blob) error {
+		spec := firmfile.Demo("acme")
+		spec.References = []*api.Reference{{Name: "notes.txt", Blob: blob}}
+		_, err := api.NewOfficeClient(conn).StartFirm(ctx, spec)
+		return err
+	}
+	if err := startWith(others); !isRefusal(err) {
+		t.Errorf("naming another's blob as a reference gets %v", err)
+	}
+	must(0, startWith(must(api.Upload(ctx, api.NewEngineClient(conn), strings.NewReader("its own")))))
+
+	git := c.placed("acme.git", "a")
+	must(a.nodes.Report(ctx, &wire.ReportRequest{Sandbox: git, State: wire.Running}))
+	must(a.GitUp(ctx, &desk.GitState{Sandbox: git}))
+	ceo := c.placed("acme.ines", "a")
+	own := must(api.Upload(ctx, api.NewEngineClient(a.conn), strings.NewReader("a layer")))
+	for _, layers := range [][]*api.Blob{{others}, {others, own}} {
+		if _, err := a.EndTurn(ctx, &desk.TurnEnd{Sandbox: ceo, Checkpoint: &desk.Checkpoint{Layers: layers}}); status.Code(err) != codes.NotFound {
+			t.Errorf("naming another's blob in a checkpoint gets %v", err)
+		}
+	}
+
+	first := must(api.Upload(ctx, api.NewEngineClient(a.conn), strings.NewReader("a bundle")))
+	for _, bundle := range []*api.Blob{first, own} {
+		must(a.Pushed(ctx, &desk.Push{Sandbox: git, Worker: "ines", Bundle: bundle}))
+	}
+	for blob, refused := range map[*api.Blob]bool{others: true, own: false, first: false} { // It may have been told of first a moment ago.
+		if _, err := io.ReadAll(must(api.Download(ctx, api.NewEngineClient(conn), blob))); isRefusal(err) != refused {
+			t.Errorf("reading %v gets %v", blob, err)
+		}
+	}
+}

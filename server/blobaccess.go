@@ -1,0 +1,98 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/pki"
+	"holdco/internal/token"
+)
+
+// This file keeps an agent, and a token for one firm, to their own blobs. Knowing a digest is not enough to read a blob.
+// Nor is it enough to name one, as a reference or a checkpoint, since that would make it the firm's own.
+
+const (
+	// An upload is remembered as a request is, for 15 minutes. Its id has the period in which it was made, so that
+	// the same bytes are remembered anew when they are uploaded again.
+	uploadPeriod  = 5 * time.Minute
+	uploadPeriods = 4
+)
+
+// confined reports whether the caller has only some of the blobs.
+func (c call) confined() bool { return c.firm != "" || c.peer.Role == pki.Agent }
+
+func (c call) uploadID(blob *api.Blob, at time.Time) string {
+	return token.ID(fmt.Appendln(nil, "upload", c.origin(), c.tokenID, blob.GetDigest(), at.Truncate(uploadPeriod).Unix()))
+}
+
+// rememberUpload commits that the caller has a blob's bytes, so that the next leader knows it too.
+func (s *Server) rememberUpload(ctx context.Context, blob *api.Blob) error {
+	c := callOf(ctx)
+	if !c.confined() {
+		return nil
+	}
+	tx := s.state.Begin(s.Now())
+	if err := s.apply(ctx, tx, c.uploadID(blob, tx.Now), &emptypb.Empty{}); !errors.Is(err, fsm.ErrRepeated) {
+		return err
+	}
+	return nil
+}
+
+func (c call) uploaded(view *fsm.View, blob *api.Blob, now time.Time) bool {
+	for ago := range uploadPeriods {
+		if _, found := view.Reply(c.uploadID(blob, now.Add(-time.Duration(ago)*uploadPeriod))); found {
+			return true
+		}
+	}
+	return false
+}
+
+// checkBlobAccess refuses a blob that is not the caller's, in the same words whether or not it exists.
+func (s *Server) checkBlobAccess(ctx context.Context, blob *api.Blob) error {
+	c, view := callOf(ctx), s.state.View()
+	if !c.confined() || c.uploaded(view, blob, s.Now()) {
+		return nil
+	}
+	firms := []string{c.firm}
+	if c.peer.Role == pki.Agent {
+		images := fsm.List[*api.Image](view, "")
+		firms = nil
+		for _, sandbox := range sandboxesOn(view, c.peer.Name) {
+			images, firms = append(images, sandbox.GetImage()), include(firms, sandbox.GetInfo().GetFirm())
+		}
+		if slices.ContainsFunc(images, func(image *api.Image) bool { return imageHas(image, blob) }) {
+			return nil
+		}
+	}
+	for _, firm := range firms {
+		if s.extension == nil {
+			break
+		}
+		if has, err := s.extension.FirmHasBlob(ctx, view, firm, blob); has || err != nil {
+			return err
+		}
+	}
+	return status.Errorf(codes.NotFound, "the blob %.80q belongs to no firm of this caller's, and was not uploaded by it in the last 15 minutes; upload it", blob.GetDigest())
+}
+
+func imageHas(image *api.Image, blob *api.Blob) bool {
+	return slices.ContainsFunc([]*api.Blob{image.GetRoot(), image.GetKernel(), image.GetModules()}, func(part *api.Blob) bool {
+		return part != nil && part.GetDigest() == blob.GetDigest()
+	})
+}
+
+// mayBeOldUpload reports whether a blob may have just been uploaded to a leader of the first release, which
+// remembers no uploads. That leader may be this server, before its upgrade.
+func (s *Server) mayBeOldUpload(blob *api.Blob) bool {
+	stored, here := s.blobs.Stored(blob.GetDigest())
+	return Level(s.state.View()) == 0 || here && stored.Before(s.started) && time.Since(stored) < uploadPeriod
+}
