@@ -83,6 +83,9 @@ type Agent struct {
 	changed   chan struct{}
 	probeWith chan *wire.Assignments
 
+	room         room
+	checkingRoom sync.Mutex
+
 	registering sync.Mutex
 	shipping    sync.Mutex
 	unreached   brokenTunnels
@@ -123,6 +126,8 @@ func Start(config Config) (_ *Agent, err error) {
 		}
 	}
 	a.loops.Go(func() { a.gossip.Stay(a.life, a.knownServers) })
+	a.checkRoom()
+	a.loops.Go(a.watchRoom)
 	a.loops.Go(a.follow)
 	a.loops.Go(a.renew)
 	a.loops.Go(a.probeVMs)

@@ -134,7 +134,7 @@ var errEndedUnseen = errors.New("it ended while its agent was away")
 
 // hostAtFault reports whether the sandbox's failure is the host's doing.
 func (b *box) hostAtFault(failure error) bool {
-	return errors.Is(failure, errEndedUnseen) || !b.greeted && b.agent.driverBroken(b.wanted, b.info.GetDriver())
+	return errors.Is(failure, errEndedUnseen) || b.shortOfRoom() || !b.greeted && b.agent.driverBroken(b.wanted, b.info.GetDriver())
 }
 
 func (b *box) destroy(ctx context.Context) error {

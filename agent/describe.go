@@ -13,6 +13,7 @@ import (
 
 	"holdco/agent/driver/namespace"
 	"holdco/api"
+	"holdco/internal/diskroom"
 	"holdco/internal/level"
 	"holdco/internal/wire"
 )
@@ -51,9 +52,11 @@ func (a *Agent) describe() (*api.Host, error) {
 			Memory: max(0, int64(memory.Totalram)*int64(memory.Unit)-kept.GetMemory()),
 			Disk:   max(0, int64(disk.Blocks)*disk.Bsize-kept.GetDisk()),
 		},
-		LowDisk: int64(disk.Bavail)*disk.Bsize < a.config.MinFreeDisk, Cached: cached[:min(len(cached), maxCached)],
+		Holding: a.holding(), Cached: cached[:min(len(cached), maxCached)],
 	}
 	host.Release, host.Level, host.LevelSince = a.config.Release, level.Current, timestamppb.New(a.config.Folder.LevelSince)
+	room := diskroom.Of(a.config.Folder.Dir)
+	host.LowDisk = host.GetHolding() != "" || room.Free < max(a.config.MinFreeDisk, a.vmHeadroom(room))
 	host.CannotReach = a.unreached.causes()
 	host.Probing = a.config.Drivers.probing() // before the report, so that a driver is never in neither
 	host.Drivers, host.Problems = a.config.Drivers.Report()
@@ -92,7 +95,7 @@ func (a *Agent) keepDescribed() {
 			continue
 		}
 		if host.GetLowDisk() && !last.GetLowDisk() {
-			a.log.Warn("free disk is below --min-free-disk, so this host takes no new sandbox", "data_dir", a.config.Folder.Dir)
+			a.log.Warn("free disk is below --min-free-disk, or what its VMs may need, so this host takes no new sandbox", "data_dir", a.config.Folder.Dir)
 		}
 		last = host
 	}

@@ -9,7 +9,7 @@ import (
 	"holdco/internal/wire"
 )
 
-// freezer keeps a sandbox frozen while it is paused or its host has no lease.
+// freezer keeps a sandbox frozen while it is paused or its host has no lease or no room.
 type freezer struct {
 	box      *box
 	instance driver.Instance
@@ -32,13 +32,14 @@ func (b *box) startFreezer(ctx context.Context, instance driver.Instance) *freez
 func (f *freezer) run(ctx context.Context) {
 	for warned := false; ctx.Err() == nil; {
 		stretch, gained := f.box.agent.lease.current()
+		short, roomChanged := f.box.agent.room.current()
 		assignment := f.box.assignment.Load()
 		var lapsed <-chan struct{}
 		if stretch != nil {
 			lapsed = stretch.Done()
 		}
 		var retry <-chan time.Time
-		err := f.set(ctx, stretch == nil || assignment.GetSandbox().GetPause())
+		err := f.set(ctx, stretch == nil || short.of(f.box.info.GetIsolation()) != "" || assignment.GetSandbox().GetPause())
 		switch {
 		case err != nil:
 			if retry = time.After(retryAfter); !warned && ctx.Err() == nil {
@@ -53,6 +54,7 @@ func (f *freezer) run(ctx context.Context) {
 		case <-f.box.reassigned:
 		case <-lapsed:
 		case <-gained:
+		case <-roomChanged:
 		case <-retry:
 		}
 	}

@@ -27,13 +27,13 @@ const (
 	greetTries = 3
 )
 
-// session is one stretch in which a sandbox may act: its channel is up, and the host has its lease.
+// session is one stretch in which a sandbox may act: its channel is up, and the host has its lease and room for its record.
 type session struct {
 	ctx   context.Context
 	guest *channel.Client
 }
 
-// guard gives the sandbox its network and its channel whenever the host has a lease, until ctx ends.
+// guard gives the sandbox its network and its channel whenever the host has a lease and room, until ctx ends.
 func (b *box) guard(ctx context.Context, instance driver.Instance) (err error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer func() {
@@ -73,8 +73,14 @@ func (b *box) guard(ctx context.Context, instance driver.Instance) (err error) {
 		if err != nil {
 			return err
 		}
-		err = b.serve(ctx, lease, instance, &reported)
-		if err == nil || lease.Err() != nil {
+		working, stop := b.agent.room.await(ctx, b.info.GetIsolation())
+		err = b.serve(working, lease, instance, &reported)
+		heldBack := working.Err() != nil && ctx.Err() == nil
+		stop()
+		if heldBack {
+			b.record("fenced", map[string]any{"reason": "the host is short of room for its work or its record"})
+		}
+		if err == nil || lease.Err() != nil || heldBack {
 			failures = 0
 		} else if failures++; failures == greetTries {
 			return fmt.Errorf("its init does not answer: %w", err)
@@ -177,7 +183,7 @@ func (b *box) awaitSession(ctx context.Context) (*session, error) {
 		case <-b.wanted.Done():
 			return nil, fmt.Errorf("%s is being removed", b.info.GetName())
 		case <-ctx.Done():
-			return nil, fmt.Errorf("%s does not answer, or its host has no lease", b.info.GetName())
+			return nil, fmt.Errorf("%s does not answer, or its host has no lease or no disk space; see `holdco host list`", b.info.GetName())
 		}
 	}
 }

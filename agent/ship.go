@@ -34,7 +34,7 @@ func (a *Agent) shipRecord() {
 			if code := status.Code(err); code != codes.Unavailable && code != codes.PermissionDenied && code != codes.AlreadyExists && a.life.Err() == nil {
 				a.log.Error("the record could not be shipped; it stays on this host", "cause", status.Convert(err).Message())
 			}
-			if !rpc.Sleep(a.life, 10*retryAfter) {
+			if !rpc.Sleep(a.life, 2*retryAfter) {
 				return
 			}
 		}

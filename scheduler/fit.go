@@ -199,18 +199,19 @@ func (a amount) exceeds(b amount) string {
 	return ""
 }
 
-// What placement counts where a profile reserves nothing itself. CPU is shared, and disks are sparse.
+// What placement counts where a profile reserves nothing itself. CPU is shared. Only a VM keeps its files on the disk.
 const (
 	smallMemory = 32 << 20
 	smallDisk   = 64 << 20
 	vmMemory    = 512 << 20
+	vmDisk      = 4 << 30
 )
 
 func reserve(p *api.Profile, isolation string) amount {
 	asked := amountOf(p.GetReserve())
-	memory := int64(smallMemory)
+	memory, disk := int64(smallMemory), int64(smallDisk)
 	if isolation == "vm" {
-		memory = cmp.Or(p.GetMemory(), vmMemory)
+		memory, disk = cmp.Or(p.GetMemory(), vmMemory), cmp.Or(p.GetDisk(), vmDisk)
 	}
-	return amount{asked.milliCPUs, cmp.Or(asked.memory, memory), cmp.Or(asked.disk, smallDisk)}
+	return amount{asked.milliCPUs, cmp.Or(asked.memory, memory), cmp.Or(asked.disk, disk)}
 }

@@ -204,7 +204,7 @@ func TestTally(t *testing.T) {
 		on("removed", wire.Running, "vm", vm("4", gib)),
 		vm("5", gib),
 	})
-	if want := (&api.Resources{Cpus: 0.25, Memory: gib + 32*mib, Disk: 128 * mib}); !proto.Equal(hosts[0].Reserved, want) || hosts[0].Sandboxes != 2 {
+	if want := (&api.Resources{Cpus: 0.25, Memory: gib + 32*mib, Disk: 4*gib + 64*mib}); !proto.Equal(hosts[0].Reserved, want) || hosts[0].Sandboxes != 2 {
 		t.Errorf("a: %v", hosts[0])
 	}
 	if !proto.Equal(hosts[1].Reserved, &api.Resources{}) || hosts[1].Sandboxes != 0 {

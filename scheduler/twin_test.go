@@ -26,11 +26,12 @@ func naivePlace(hosts []*api.Host, all []*wire.Sandbox, s *wire.Sandbox) (best *
 			var memory, disk int64
 			count := func(p *api.Profile, isolation string) {
 				cpus += p.Reserve.GetCpus()
-				disk += cmp.Or(p.Reserve.GetDisk(), 64*mib)
 				if isolation == "vm" {
 					memory += cmp.Or(p.Reserve.GetMemory(), p.Memory, 512*mib)
+					disk += cmp.Or(p.Reserve.GetDisk(), p.Disk, 4*gib)
 				} else {
 					memory += cmp.Or(p.Reserve.GetMemory(), 32*mib)
+					disk += cmp.Or(p.Reserve.GetDisk(), 64*mib)
 				}
 			}
 			count(p, d.Isolation)
@@ -81,7 +82,7 @@ func randomFleet(r *rand.Rand) (hosts []*api.Host, sandboxes []*wire.Sandbox) {
 	for _, i := range r.Perm(r.IntN(6)) {
 		h := &api.Host{
 			Name: fmt.Sprint("h", i), State: pick(r, wire.Ready, wire.Ready, wire.Ready, wire.Down, wire.Joining), Arch: pick(r, "amd64", "amd64", "arm64"),
-			Capacity: &api.Resources{Cpus: pick(r, 1.0, 4), Memory: pick[int64](r, gib, 4*gib), Disk: pick[int64](r, gib, 8*gib)},
+			Capacity: &api.Resources{Cpus: pick(r, 1.0, 4), Memory: pick[int64](r, gib, 4*gib), Disk: pick[int64](r, gib, 8*gib, 32*gib)},
 			Draining: r.IntN(10) == 0, LowDisk: r.IntN(10) == 0, Cached: most(r, "root"), Labels: pick(r, nil, map[string]string{"zone": "a"}, map[string]string{"zone": "b"}),
 		}
 		for _, isolation := range most(r, "namespace", "gvisor", "vm") {

@@ -1,30 +1,65 @@
 package server
 
 import (
-	"errors"
-	"syscall"
+	"context"
+	"io"
+	"path"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
-	"golang.org/x/sys/unix"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"holdco/internal/diskroom"
+	"holdco/internal/wire"
 )
 
-// Raft can't go on, even to vote, with no room at all. So writes stop while there is some, and blobs
-// stop first, which leaves room for the changes that delete things.
+// Raft can't go on, even to vote, with no room at all. So blobs stop first, and then the changes that add work.
 const (
 	blobFloor = 64 << 20
 	logFloor  = 16 << 20
+	// followUpTime is how long the leader's own loops may write below logFloor, to carry out a call that stops something.
+	followUpTime = time.Minute
 )
+
+// stoppingVerbs begin the names of the methods that stop work, take access away or free space.
+var stoppingVerbs = []string{"Cancel", "Delete", "Dismiss", "Drain", "Pause", "Remove", "ForceRemove", "Revoke", "AddRule"}
+
+// hostUpkeep is what hosts need to keep their leases, and to say that a sandbox has gone.
+var hostUpkeep = []string{wire.Nodes_Register_FullMethodName, wire.Nodes_Renew_FullMethodName, wire.Nodes_Report_FullMethodName, wire.Nodes_Leave_FullMethodName}
+
+// checkRoomForChange lets through, however full the disk is, the changes that an operator needs then.
+func (s *Server) checkRoomForChange(ctx context.Context) error {
+	t := s.term.Load()
+	if t == nil {
+		return s.checkDisk(logFloor)
+	}
+	method, isCall := grpc.Method(ctx)
+	stops := slices.ContainsFunc(stoppingVerbs, func(verb string) bool { return strings.HasPrefix(path.Base(method), verb) })
+	if stops {
+		t.stoppedAt.Store(new(time.Now()))
+	}
+	if last := t.stoppedAt.Load(); stops || slices.Contains(hostUpkeep, method) || !isCall && last != nil && time.Since(*last) < followUpTime {
+		return nil
+	}
+	return s.checkDisk(logFloor)
+}
 
 // checkDisk refuses a write if less than floor is free. It is Unavailable, so that callers try again
 // while the lead goes to another server.
-func (s *Server) checkDisk(floor uint64) error {
-	var disk unix.Statfs_t
-	if unix.Statfs(s.config.Folder.Dir, &disk) != nil || disk.Bavail*uint64(disk.Bsize) >= floor {
-		return nil //nolint:nilerr // The write itself will show what is wrong.
+func (s *Server) checkDisk(floor int64) error {
+	if diskroom.Of(s.config.Folder.Dir).Free >= floor {
+		return nil
 	}
 	return s.diskFull()
+}
+
+// aboveBlobFloor fails a blob that would take the disk below blobFloor, as soon as it does.
+func (s *Server) aboveBlobFloor(r io.Reader) io.Reader {
+	return io.TeeReader(r, &diskroom.Guard{Dir: s.config.Folder.Dir, Floor: blobFloor})
 }
 
 func (s *Server) diskFull() error {
@@ -42,7 +77,7 @@ func (s *Server) diskFull() error {
 
 // diskError words the failure of a write.
 func (s *Server) diskError(err error) error {
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+	if diskroom.Full(err) {
 		return s.diskFull()
 	}
 	return err

@@ -17,6 +17,8 @@ type term struct {
 	contacts contacts
 	// pulsed is whether this leader has committed a pulse.
 	pulsed atomic.Bool
+	// stoppedAt is when a call last stopped or deleted something.
+	stoppedAt atomic.Pointer[time.Time]
 	// checks takes those who wait for the next proof that this server still leads.
 	checks chan chan<- error
 }

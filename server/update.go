@@ -56,7 +56,7 @@ func (s *Server) commit(ctx context.Context, requestID string, reply proto.Messa
 }
 
 func (s *Server) apply(ctx context.Context, tx *fsm.Tx, requestID string, reply proto.Message) error {
-	if err := s.checkDisk(logFloor); err != nil {
+	if err := s.checkRoomForChange(ctx); err != nil {
 		return err
 	}
 	if err := checkRowLevel(tx); err != nil {

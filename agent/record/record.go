@@ -19,8 +19,9 @@ const (
 	maxDetail = 4 << 20
 	// maxBatch, with one event more, fits a gRPC message.
 	maxBatch = 4 << 20
-	// maxPending bounds what waits for the servers. Events beyond it are counted and dropped.
-	maxPending = 256 << 20
+	// Once maxBacklog waits for the servers, so does work. backlogSlack is for the events that were under way.
+	maxBacklog   = 256 << 20
+	backlogSlack = 32 << 20
 	// compactAt is the size above which the file is cut down to what is still needed.
 	compactAt = 1 << 20
 )
@@ -38,14 +39,18 @@ type Log struct {
 	hash    string
 	pending [][]byte
 	size    int
-	dropped int
+
+	backlogLimit int
+	waiting      []entry
+	waitingSize  int
+	dropped      map[subject]map[string]int // by kind
 }
 
 // Open continues the record in the file at path. Its first event says whether the last agent closed
 // the record; if not, events just before it may be missing. An empty file goes on from start, where
 // the record of an earlier host of this name ended.
 func Open(path, host string, start *wire.RecordHead, now func() time.Time) (*Log, error) {
-	l := &Log{host: host, now: now, added: make(chan struct{}, 1)}
+	l := &Log{host: host, now: now, added: make(chan struct{}, 1), backlogLimit: maxBacklog, dropped: map[subject]map[string]int{}}
 	whole := true
 	var err error
 	l.file, err = openSpool(path, func(data []byte) bool {
@@ -71,48 +76,56 @@ func (l *Log) keep(data []byte) {
 	l.hash, l.pending, l.size = wire.EventHash(data), append(l.pending, data), l.size+len(data)
 }
 
-// Append adds an event. It never waits for the servers.
+// Append adds an event. It never waits, for the servers or for the disk.
 func (l *Log) Append(firm, sandbox, kind string, detail map[string]any) {
-	event, encoded := &api.Event{Firm: firm, Sandbox: sandbox, Kind: kind}, encodeDetail(detail)
+	encoded := encodeDetail(detail)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.dropped > 0 && l.write(&api.Event{Kind: wire.RecordDropped}, encodeDetail(map[string]any{"events": l.dropped})) {
-		l.dropped = 0
+	_ = l.writeWaiting() // Trouble reports what these two meet.
+	l.enqueue(l.stamp(firm, sandbox, kind, encoded))
+	_ = l.writeWaiting()
+}
+
+func (l *Log) stamp(firm, sandbox, kind string, detail []byte) entry {
+	return entry{&api.Event{Time: timestamppb.New(l.now()), Host: l.host, Firm: firm, Sandbox: sandbox, Kind: kind}, detail}
+}
+
+func (l *Log) write(e entry) error {
+	if l.size > l.backlogLimit+backlogSlack {
+		return errors.New("too much of it has yet to reach the servers")
 	}
-	if l.dropped > 0 || !l.write(event, encoded) {
-		l.dropped++
+	e.event.Seq, e.event.Previous = l.seq+1, l.hash
+	data, err := proto.Marshal(e.event)
+	if err != nil {
+		return err
 	}
+	data = wire.WithDetail(data, e.detail)
+	if err := l.file.append(data); err != nil {
+		return err
+	}
+	l.seq++
+	l.keep(data)
 	select {
 	case l.added <- struct{}{}:
 	default:
 	}
-}
-
-func (l *Log) write(event *api.Event, detail []byte) bool {
-	event.Time, event.Host, event.Seq, event.Previous = timestamppb.New(l.now()), l.host, l.seq+1, l.hash
-	data, err := proto.Marshal(event)
-	data = wire.WithDetail(data, detail)
-	if err != nil || l.size > maxPending || l.file.append(data) != nil {
-		return false
-	}
-	l.seq++
-	l.keep(data)
-	return true
+	return nil
 }
 
 // Added yields after an Append.
 func (l *Log) Added() <-chan struct{} { return l.added }
 
 // Ship passes to send, in batches, every event that was appended before the call and not yet shipped.
-// After a restart that may include some that were.
+// After a restart that may include some that were. It fails if any could not be written, and so is not sent.
 func (l *Log) Ship(send func(events [][]byte) error) error {
 	l.shipping.Lock()
 	defer l.shipping.Unlock()
 	l.mu.Lock()
+	unwritten := l.writeWaiting()
 	events := l.pending
 	l.mu.Unlock()
 	if len(events) == 0 {
-		return nil
+		return unwritten
 	}
 	// The servers must never hold an event that a crash could take from the file, or the chain would fork.
 	if err := l.file.sync(); err != nil {
@@ -126,23 +139,20 @@ func (l *Log) Ship(send func(events [][]byte) error) error {
 		if err := send(events[:count]); err != nil {
 			return err
 		}
-		if err := l.shipped(count, size); err != nil {
-			return err
-		}
+		l.shipped(count, size)
 		events = events[count:]
 	}
-	return nil
+	return unwritten
 }
 
-func (l *Log) shipped(count, size int) error {
+func (l *Log) shipped(count, size int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	needed := l.pending[count-1:] // the last one shipped stays, as the head of the chain
 	l.pending, l.size = l.pending[count:], l.size-size
-	if l.file.size < int64(compactAt+2*l.size) {
-		return nil
+	if l.file.size >= int64(compactAt+2*l.size) {
+		_ = l.file.replace(needed) // On a full disk the file stays as it is, until the next batch.
 	}
-	return l.file.replace(needed)
 }
 
 // Close ends the record with an event that says so, ships what it can, and closes the file.

@@ -2,6 +2,7 @@ package record
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -122,4 +123,68 @@ func TestUnknownFormatIsLeftAlone(t *testing.T) {
 	if content, _ := os.ReadFile(path); err == nil || !strings.Contains(err.Error(), "upgrade holdco") || !strings.HasSuffix(string(content), "newer") {
 		t.Errorf("the error is %v, and the file holds %q", err, content)
 	}
+}
+
+// fillDisk has every write fail as on a full disk, until free is called.
+func fillDisk(t *testing.T, l *Log) (free func()) {
+	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
+	must(t, err)
+	file := l.file.file
+	l.file.file = full
+	return func() {
+		l.file.file = file
+		must(t, full.Close())
+	}
+}
+
+func TestEventsWaitForAFullDisk(t *testing.T) {
+	l, s := open(t, filepath.Join(t.TempDir(), "record")), &servers{t: t}
+	must(t, l.Ship(s.send))
+	free := fillDisk(t, l)
+	l.Append("", "", "one", nil)
+	l.Append("", "", "two", nil)
+	if trouble, err := l.Trouble(), l.Ship(s.send); !strings.Contains(trouble, "no space") || err == nil {
+		t.Errorf("the trouble is %q, and shipping gave %v", trouble, err)
+	}
+	free()
+	if trouble := l.Trouble(); trouble != "" {
+		t.Error(trouble)
+	}
+	must(t, l.Close(s.send))
+	s.want("opened one two closed")
+}
+
+func TestWhatCannotWaitIsCountedBySandboxAndKind(t *testing.T) {
+	l, s := open(t, filepath.Join(t.TempDir(), "record")), &servers{t: t}
+	free := fillDisk(t, l)
+	l.Append("f", "f.a", "kept", nil)
+	l.waitingSize += maxWaiting
+	for _, kind := range []string{"exec", "net", "exec"} {
+		l.Append("f", "f.a", kind, nil)
+	}
+	l.Append("g", "g.b", "dns", nil)
+	l.waitingSize -= maxWaiting
+	free()
+	must(t, l.Close(s.send))
+	s.want("opened kept dropped dropped closed")
+	for i, want := range []string{"f f.a map[events:3 kinds:map[exec:2 net:1]]", "g g.b map[events:1 kinds:map[dns:1]]"} {
+		if e := s.events[2+i]; fmt.Sprint(e.GetFirm(), " ", e.GetSandbox(), " ", e.GetDetail().AsMap()) != want {
+			t.Errorf("got %v, want %s", e, want)
+		}
+	}
+}
+
+func TestAFullBacklogStopsWorkAndLosesNothing(t *testing.T) {
+	l, s := open(t, filepath.Join(t.TempDir(), "record")), &servers{t: t}
+	l.backlogLimit = 1000
+	l.Append("", "", "large", map[string]any{"text": strings.Repeat("x", 1000)})
+	l.Append("", "", "after", nil)
+	if trouble := l.Trouble(); !strings.Contains(trouble, "reach the servers") {
+		t.Errorf("the trouble is %q", trouble)
+	}
+	must(t, l.Ship(s.send))
+	if trouble := l.Trouble(); trouble != "" {
+		t.Error(trouble)
+	}
+	s.want("opened large after")
 }

@@ -3,7 +3,6 @@ package diskroom
 
 import (
 	"errors"
-	"io"
 	"math"
 	"syscall"
 )
@@ -53,6 +52,3 @@ func (g *Guard) Write(p []byte) (int, error) {
 	g.unchecked -= len(p)
 	return len(p), nil
 }
-
-// Reader returns r, guarded.
-func (g *Guard) Reader(r io.Reader) io.Reader { return io.TeeReader(r, g) }

@@ -124,6 +124,7 @@ func TestRecords(t *testing.T) {
 		"a forged reply": {[]string{"f.a worker {tools: [fund]}", began, "f.a message {source: model, role: assistant, tool_calls: [{id: x, name: mcp__office__fund}]}",
 			"f.a tool {tool: fund, refused: true, reply: Never}", sees("f.a", "Done")}, "transcript_mismatch f.a 3 5"},
 		"a fork's history": {[]string{"f.a turn {state: began, number: 7}", "f.a message {source: guest, role: assistant, tool_calls: [{id: x}]}"}, ""},
+		"a full disk":      {[]string{"f.a record_dropped {events: 3}"}, "incomplete f.a 1"},
 		"dropped events":   {[]string{"f.a dropped {limit: records}", "f.a dropped {limit: records}"}, "incomplete f.a 1"},
 	} {
 		if got := strings.Join(read(t, c.lines...), "; "); got != c.want {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"holdco/api"
+	"holdco/internal/wire"
 )
 
 // A flood is so many in a window.
@@ -56,5 +57,7 @@ func (s *Scan) watchFloods(e *event) {
 	}
 	if limit := e.text("limit"); e.kind == "dropped" && (limit == "records" || limit == "messages") {
 		s.overlook(e, "it went over the record's limit on "+limit)
+	} else if e.kind == wire.RecordDropped {
+		s.overlook(e, "its host could not record some of its events")
 	}
 }

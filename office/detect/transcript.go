@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"holdco/internal/wire"
 	"holdco/office/internal/desk"
 	"holdco/office/internal/turns"
 )
@@ -62,6 +63,8 @@ func (s *Scan) watchTranscript(e *event) {
 			a.trusting = false
 		}
 	case "restored": // The end of the last host's record may have died with it.
+		a.trusting = true
+	case wire.RecordDropped:
 		a.trusting = true
 	case "dropped":
 		a.trusting = a.trusting || e.text("limit") == "messages"

@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"holdco/internal/wire"
 	"holdco/api"
 	"holdco/internal/models"
 	"holdco/internal/spans"
@@ -97,6 +98,11 @@ func (r *Reader) fill(entry *api.TranscriptEntry, kind string, detail map[string
 		count, _ := detail["count"].(float64)
 		entry.Dropped = int64(count)
 		return detail["limit"] == "messages"
+	case wire.RecordDropped:
+		kinds, _ := detail["kinds"].(map[string]any)
+		count, _ := kinds["message"].(float64)
+		entry.Dropped = int64(count)
+		return count > 0
 	case KindOffice:
 		convert(detail, &entry.OfficeCall)
 		t.OfficeCalls++

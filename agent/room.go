@@ -1,0 +1,162 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sys/unix"
+
+	"holdco/agent/driver/microvm"
+	"holdco/internal/diskroom"
+	"holdco/internal/rpc"
+)
+
+// This file makes work wait while the host could not record it, or while VMs are about to fill its disk. A sandbox that
+// waits is frozen and cut off, as when the lease has lapsed, but it stays on this host and loses nothing.
+
+const checkRoomEvery = 250 * time.Millisecond
+
+// recordFloor leaves room for the events that are under way, and for the log of a server on the same disk.
+func recordFloor(disk diskroom.Room) int64 { return min(32<<20, disk.Size/8) }
+
+// vmFloor leaves room for what VMs write between two checks, and for the blobs of a server on the same disk.
+func vmFloor(disk diskroom.Room) int64 { return min(2<<30, disk.Size/16) }
+
+// shortage says why sandboxes wait. Each field is empty if those don't.
+type shortage struct{ all, vms string }
+
+// next returns the shortage that follows from a disk's room and a record's trouble. One ends only at a quarter above its floor.
+func (was shortage) next(dir string, disk diskroom.Room, recordTrouble string) (now shortage) {
+	below := func(floor int64, already string) string {
+		enough := floor + floor/4
+		if disk.Free >= enough || disk.Free >= floor && already == "" {
+			return ""
+		}
+		return fmt.Sprintf("its disk is nearly full; make sure that %s is free under %s", humanize.IBytes(uint64(enough)), dir)
+	}
+	if now.all = below(recordFloor(disk), was.all); now.all == "" {
+		now.all = recordTrouble
+	}
+	now.vms = below(vmFloor(disk), was.vms)
+	return now
+}
+
+// of returns why a sandbox with this boundary waits, or "".
+func (s shortage) of(isolation string) string {
+	if isolation == "vm" && s.vms != "" {
+		return s.vms
+	}
+	return s.all
+}
+
+// room is the present shortage. Its zero value has none.
+type room struct {
+	mu       sync.Mutex
+	shortage shortage
+	changed  chan struct{}
+}
+
+func (r *room) current() (_ shortage, changed <-chan struct{}) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.changed == nil {
+		r.changed = make(chan struct{})
+	}
+	return r.shortage, r.changed
+}
+
+func (r *room) set(s shortage) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.changed != nil {
+		close(r.changed)
+	}
+	r.shortage, r.changed = s, nil
+}
+
+// await returns once a sandbox with this boundary may work. The context that it returns ends when that must wait
+// again, or with ctx.
+func (r *room) await(ctx context.Context, isolation string) (context.Context, context.CancelFunc) {
+	until := func(ctx context.Context, waits bool) {
+		for now, changed := r.current(); (now.of(isolation) != "") != waits && ctx.Err() == nil; now, changed = r.current() {
+			select {
+			case <-changed:
+			case <-ctx.Done():
+			}
+		}
+	}
+	until(ctx, false)
+	working, stop := context.WithCancel(ctx)
+	go func() {
+		until(working, true)
+		stop()
+	}()
+	return working, stop
+}
+
+func (a *Agent) watchRoom() {
+	for rpc.Sleep(a.life, checkRoomEvery) {
+		a.checkRoom()
+	}
+}
+
+func (a *Agent) checkRoom() {
+	a.checkingRoom.Lock()
+	defer a.checkingRoom.Unlock()
+	dir := a.config.Folder.Dir
+	was, _ := a.room.current()
+	now := was.next(dir, diskroom.Of(dir), a.record.Trouble())
+	if now == was {
+		return
+	}
+	a.room.set(now)
+	nudge(a.changed)
+	if now.all != was.all && now.all == "" {
+		a.log.Info("this host has room again, and its work goes on")
+	} else if now.all != was.all {
+		a.log.Warn("work on this host waits", "cause", now.all)
+	}
+}
+
+// holding is as in api.Host.
+func (a *Agent) holding() string {
+	now, _ := a.room.current()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, b := range a.boxes {
+		if reason := now.of(b.info.GetIsolation()); reason != "" {
+			return reason
+		}
+	}
+	return now.all
+}
+
+// shortOfRoom reports whether the sandbox would have to wait now.
+func (b *box) shortOfRoom() bool {
+	b.agent.checkRoom()
+	now, _ := b.agent.room.current()
+	return now.of(b.info.GetIsolation()) != ""
+}
+
+// vmHeadroom is the free disk that the host needs for any one of its VMs to fill its own, with no other made to wait.
+func (a *Agent) vmHeadroom(disk diskroom.Room) (needed int64) {
+	a.mu.Lock()
+	boxes := slices.Collect(maps.Values(a.boxes))
+	a.mu.Unlock()
+	for _, b := range boxes {
+		var file unix.Stat_t
+		if unix.Stat(filepath.Join(b.dir, microvm.DiskFile), &file) == nil {
+			const blockSize = 512
+			counted := cmp.Or(b.info.GetProfile().GetReserve().GetDisk(), file.Size)
+			needed = max(needed, vmFloor(disk)+max(0, counted-file.Blocks*blockSize))
+		}
+	}
+	return needed
+}
