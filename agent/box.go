@@ -111,7 +111,8 @@ func (b *box) run() {
 	if b.info.GetState() != wire.Failed && b.wanted.Err() == nil {
 		if err := b.live(); b.wanted.Err() == nil {
 			b.log.Warn("the sandbox failed", "cause", err)
-			b.report(&wire.ReportRequest{State: wire.Failed, Reason: strings.ToValidUTF8(err.Error(), "?"), HostFault: b.hostAtFault(err)})
+			b.report(&wire.ReportRequest{State: wire.Failed, Reason: strings.ToValidUTF8(err.Error(), "?"), HostFault: b.hostAtFault(err),
+				FromInside: errors.Is(err, driver.ErrEndedInside)})
 		}
 	}
 	for life.Err() == nil {

@@ -15,3 +15,16 @@ func TestRunOnGVisorGoesAheadWithoutWhatItLacks(t *testing.T) {
 	contains(t, r.ok(), "gVisor")
 	contains(t, r.stderr, "not enforced", "exec, fs")
 }
+
+// On gVisor, a command that takes all of the memory ends the sandbox.
+func TestAWorkerThatKeepsEndingItsSandboxIsStopped(t *testing.T) {
+	t.Parallel()
+	need.Root(t)
+	need.Tool(t, "runsc")
+	script := ceoScript("  - run: dd if=/dev/zero of=/dev/null count=1 iflag=fullblock bs=600M\n")
+	f, story := local(t).dev("--driver", "gvisor").runFirm(scriptedFirm(t, script, "isolation: namespace", "isolation: gvisor\n  memory: 200MiB"), 1)
+	if f.Outcome != "stalled" {
+		t.Errorf("the firm is %+v", f)
+	}
+	contains(t, story, "Ines is stopped: its sandbox keeps ending", "Ines's sandbox is up")
+}

@@ -153,6 +153,8 @@ type SandboxChanged struct {
 	SilentSince time.Time
 	// Displaced says that it is being replaced by a host's doing.
 	Displaced bool
+	// FromInside says that a failed sandbox was not ended by anything on its host.
+	FromInside bool
 }
 
 func (c SandboxChanged) row(reason string) *rows.Sandbox {
@@ -169,8 +171,9 @@ func (c SandboxChanged) apply(b *books) (Result, error) {
 		return Result{}, nil
 	}
 	slot, what := &b.firm.Git, "The git sandbox"
+	var w *rows.Worker
 	if c.Sandbox != GitPlace {
-		w := b.worker(c.Sandbox)
+		w = b.worker(c.Sandbox)
 		if w == nil || w.Standing == left {
 			return Result{}, nil
 		}
@@ -192,9 +195,13 @@ func (c SandboxChanged) apply(b *books) (Result, error) {
 		b.step("sandbox", officeID, "%s is up on host %s (%s)", what, box.Host, box.Driver)
 		if c.Sandbox == GitPlace {
 			b.startIfReady()
+		} else {
+			w.UsedSandbox = false
 		}
 	case held(box):
 		b.step("sandbox", officeID, "%s waits: %s", what, box.Reason)
+	case box.State == "failed" && c.FromInside && w.GetUsedSandbox():
+		b.sandboxEnded(w, box.Reason)
 	case box.State == "failed":
 		b.end(OutcomeInfrastructure, what+" failed: "+box.Reason)
 	}

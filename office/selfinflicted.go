@@ -34,8 +34,8 @@ func (b *books) harnessEnded(w *rows.Worker, failure string) {
 	b.stopForOwnDoing(w, "its harness keeps being ended from inside its sandbox: "+failure)
 }
 
-// sandboxEnded deals with a sandbox that has died too often, the last time after its worker had used it. The worker
-// gets a new one, in which nothing of its own runs until it is resumed.
+// sandboxEnded deals with a sandbox that has died too often, the last time from inside and after its worker had used it.
+// The worker gets a new one, in which nothing of its own runs until it is resumed.
 func (b *books) sandboxEnded(w *rows.Worker, reason string) {
 	w.Refit, w.UsedSandbox = true, false
 	b.stopForOwnDoing(w, "its sandbox keeps ending once it is used: "+reason)

@@ -53,7 +53,7 @@ func (s *Server) store(r io.Reader, want string) (*api.Blob, error) {
 	if err := s.checkDisk(blobFloor); err != nil {
 		return nil, err
 	}
-	blob, err := s.blobs.Put(r, want)
+	blob, err := s.blobs.Put(s.aboveBlobFloor(r), want)
 	if errors.Is(err, blobdir.ErrTooLarge) {
 		return nil, invalid(err)
 	}

@@ -196,6 +196,8 @@ func (n nodes) Report(ctx context.Context, r *wire.ReportRequest) (*emptypb.Empt
 			wire.Started(sandbox.GetInfo()) && from != to && to == pauseState(sandbox.GetPause()):
 			setSandboxState(tx, sandbox, to, reason)
 		case live(sandbox.GetInfo()) && to == wire.Failed:
+			sandbox = proto.CloneOf(sandbox)
+			sandbox.EndedFromInside = r.GetFromInside()
 			return failed(tx, sandbox, reason, r.GetHostFault())
 		}
 		return nil

@@ -18,6 +18,9 @@ var ErrNeedsImage = errors.New("a VM needs an image to boot; make one with `hold
 // ErrGone comes from Adopt when the folder holds no running sandbox. Destroy clears what is left.
 var ErrGone = errors.New("the sandbox is no longer running")
 
+// ErrEndedInside is part of the Err of a sandbox that ended itself, or ran out of its own memory.
+var ErrEndedInside = errors.New("the sandbox has ended")
+
 // Config is what every driver is made from.
 type Config struct {
 	// Guest is the path of holdco-guest, which is also the keeper.

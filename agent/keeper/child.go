@@ -18,6 +18,8 @@ type jail struct {
 	pid    int
 	line   net.Conn
 	logged chan struct{}
+	// exited is set by wait, if no signal ended the program.
+	exited bool
 }
 
 // forkJail starts JailMain in the stage, where it waits for release.
@@ -108,6 +110,7 @@ func (j *jail) wait() error {
 		}
 	}
 	<-j.logged
+	j.exited = !how.Signaled()
 	switch {
 	case !how.Signaled():
 		return fmt.Errorf("its first process ended with exit status %d", how.ExitStatus())

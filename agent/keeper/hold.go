@@ -68,6 +68,9 @@ func hold(dir string, keeper identity) (*Hold, error) {
 		if p.await() {
 			p.close()
 			h.err = report(dir, "the sandbox has ended")
+			if _, err := os.Stat(filepath.Join(dir, insideFile)); err == nil {
+				h.err = fmt.Errorf("%w%s", driver.ErrEndedInside, lastWords(dir))
+			}
 			close(h.done)
 		}
 	}()

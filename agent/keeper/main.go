@@ -52,6 +52,9 @@ func Main([]string) int {
 	go func() { ended <- j.wait() }()
 	select {
 	case err = <-ended:
+		if j.exited || ranOutOfMemory(o.Cgroups) {
+			_ = os.WriteFile(filepath.Join(o.Dir, insideFile), nil, 0o600) // Without it the cause is unknown.
+		}
 	case <-untied:
 		_ = unix.Kill(j.pid, unix.SIGKILL) // it may have just ended, and nothing here can take its id
 		<-ended

@@ -18,7 +18,8 @@ import (
 const (
 	ownDir        = "keeper"
 	stateFile     = "keeper/state.json"
-	outcomeFile   = "keeper/outcome" // the keeper's own standard error
+	outcomeFile   = "keeper/outcome"      // the keeper's own standard error
+	insideFile    = "keeper/ended-inside" // is there if nothing on the host ended the jail
 	logFile       = "keeper/log"
 	socketsSocket = "keeper/sockets.sock"
 	pauseSocket   = "keeper/pause.sock"

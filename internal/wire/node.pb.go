@@ -1052,7 +1052,9 @@ type ReportRequest struct {
 	State  string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// With failed: whether a trial sandbox has failed too, so that the host is at fault and not this sandbox.
-	HostFault     bool `protobuf:"varint,70,opt,name=host_fault,json=hostFault,proto3" json:"host_fault,omitempty"`
+	HostFault bool `protobuf:"varint,70,opt,name=host_fault,json=hostFault,proto3" json:"host_fault,omitempty"`
+	// With failed: whether it ended itself, or ran out of its own memory, and so was not ended by anything on its host.
+	FromInside    bool `protobuf:"varint,110,opt,name=from_inside,json=fromInside,proto3" json:"from_inside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1111,6 +1113,13 @@ func (x *ReportRequest) GetReason() string {
 func (x *ReportRequest) GetHostFault() bool {
 	if x != nil {
 		return x.HostFault
+	}
+	return false
+}
+
+func (x *ReportRequest) GetFromInside() bool {
+	if x != nil {
+		return x.FromInside
 	}
 	return false
 }
@@ -1427,13 +1436,15 @@ const file_internal_wire_node_proto_rawDesc = "" +
 	"\tPlacement\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\"\x8e\x01\n" +
+	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\"\xaf\x01\n" +
 	"\rReportRequest\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1d\n" +
 	"\n" +
-	"host_fault\x18F \x01(\bR\thostFault\"J\n" +
+	"host_fault\x18F \x01(\bR\thostFault\x12\x1f\n" +
+	"\vfrom_inside\x18n \x01(\bR\n" +
+	"fromInside\"J\n" +
 	"\x06Tunnel\x12*\n" +
 	"\x04from\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\x04from\x12\x14\n" +
 	"\x05route\x18\x02 \x01(\tR\x05route\"'\n" +

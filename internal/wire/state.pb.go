@@ -410,6 +410,8 @@ type Sandbox struct {
 	LastHost string `protobuf:"bytes,71,opt,name=last_host,json=lastHost,proto3" json:"last_host,omitempty"`
 	// Whether its latest replacement was a host's doing, and not its own or its owner's.
 	Displaced bool `protobuf:"varint,72,opt,name=displaced,proto3" json:"displaced,omitempty"`
+	// As in the ReportRequest of its latest failure.
+	EndedFromInside bool `protobuf:"varint,110,opt,name=ended_from_inside,json=endedFromInside,proto3" json:"ended_from_inside,omitempty"`
 	// Whether it should leave its host, and another has room for it.
 	CanMove       bool `protobuf:"varint,73,opt,name=can_move,json=canMove,proto3" json:"can_move,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -505,6 +507,13 @@ func (x *Sandbox) GetLastHost() string {
 func (x *Sandbox) GetDisplaced() bool {
 	if x != nil {
 		return x.Displaced
+	}
+	return false
+}
+
+func (x *Sandbox) GetEndedFromInside() bool {
+	if x != nil {
+		return x.EndedFromInside
 	}
 	return false
 }
@@ -1178,7 +1187,7 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\x0eends_with_firm\x18\x14 \x01(\bR\fendsWithFirm\"G\n" +
 	"\x06Secret\x12%\n" +
 	"\x04info\x18\x01 \x01(\v2\x11.holdco.v1.SecretR\x04info\x12\x16\n" +
-	"\x06sealed\x18\x02 \x01(\fR\x06sealed\"\xdc\x02\n" +
+	"\x06sealed\x18\x02 \x01(\fR\x06sealed\"\x88\x03\n" +
 	"\aSandbox\x12&\n" +
 	"\x04info\x18\x01 \x01(\v2\x12.holdco.v1.SandboxR\x04info\x12&\n" +
 	"\x05image\x18\x02 \x01(\v2\x10.holdco.v1.ImageR\x05image\x12+\n" +
@@ -1188,7 +1197,8 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	"\x05pause\x18\t \x01(\bR\x05pause\x12\x1b\n" +
 	"\tfailed_on\x18F \x03(\tR\bfailedOn\x12\x1b\n" +
 	"\tlast_host\x18G \x01(\tR\blastHost\x12\x1c\n" +
-	"\tdisplaced\x18H \x01(\bR\tdisplaced\x12\x19\n" +
+	"\tdisplaced\x18H \x01(\bR\tdisplaced\x12*\n" +
+	"\x11ended_from_inside\x18n \x01(\bR\x0fendedFromInside\x12\x19\n" +
 	"\bcan_move\x18I \x01(\bR\acanMove\"\xba\x04\n" +
 	"\x06Wiring\x12\x1c\n" +
 	"\tattendant\x18\x01 \x01(\tR\tattendant\x12%\n" +

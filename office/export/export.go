@@ -17,6 +17,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"holdco/internal/wire"
 	"holdco/api"
 	"holdco/internal/apijson"
 	"holdco/internal/rpc"
@@ -75,6 +76,12 @@ func (x *exporter) caveat(text string) {
 func (x *exporter) noteBehind(hosts []string) {
 	for _, host := range hosts {
 		x.caveat("The host " + host + " did not answer, so its latest events may be missing")
+	}
+}
+
+func (x *exporter) noteLoss(event *api.Event) {
+	if event.GetKind() == wire.RecordDropped {
+		x.caveat("The host " + event.GetHost() + " could not record some events of " + event.GetSandbox() + "; its record_dropped events count them")
 	}
 }
 
@@ -161,6 +168,9 @@ func lines[R, T any](ctx context.Context, x *exporter, name string,
 				return nil
 			} else if err != nil {
 				return err
+			}
+			if event, ok := any(item).(*api.Event); ok {
+				x.noteLoss(event)
 			}
 			if err := line(w, item); err != nil {
 				return err

@@ -93,6 +93,8 @@ func (d *draft) refit(place office.Place) error {
 	}
 	if sandbox := d.sandbox(place.Name); slices.Contains([]string{wire.Starting, wire.Running}, sandbox.GetInfo().GetState()) {
 		server.Move(d.tx, sandbox, "it needs a new start to take its new rules or secrets")
+	} else if sandbox.GetInfo().GetState() == wire.Failed {
+		server.Move(d.tx, sandbox, "its worker ended it")
 	}
 	_, err := d.apply(office.Refitting{Worker: place.Worker})
 	return err
@@ -159,7 +161,8 @@ func (d *draft) observe() error {
 			continue
 		}
 		seen := office.SandboxChanged{Sandbox: place.Name, State: info.GetState(), Reason: info.GetReason(),
-			Host: info.GetHost(), Driver: info.GetDriver(), Isolation: info.GetIsolation(), Displaced: sandbox.GetDisplaced()}
+			Host: info.GetHost(), Driver: info.GetDriver(), Isolation: info.GetIsolation(), Displaced: sandbox.GetDisplaced(),
+			FromInside: sandbox.GetEndedFromInside()}
 		ready, failure := d.head().GetGitReady(), d.head().GetGitFailure()
 		if place.Name == office.ClusterPlace {
 			ready, failure = d.head().GetClusterReady(), d.head().GetClusterFailure()
