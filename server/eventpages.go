@@ -72,7 +72,7 @@ func (s *Server) backReaders(ctx context.Context, r *api.PageEventsRequest) ([]*
 			from[row.Key] = row.Value.(*wire.RecordHead).GetSeq()
 		}
 	}
-	own, err := s.eventsOf(ctx, view, r.GetFirm())
+	own, err := s.eventsOf(ctx, view, r.GetFirm(), r.GetSandbox())
 	if err != nil || own == nil {
 		return nil, err
 	}

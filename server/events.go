@@ -49,7 +49,7 @@ func (s *Server) ReadStoredEvents(ctx context.Context, r *api.ListEventsRequest,
 	}
 	return s.state.Until(ctx, func(view *fsm.View) (_ bool, err error) {
 		if own == nil {
-			own, err = s.eventsOf(ctx, view, r.GetFirm())
+			own, err = s.eventsOf(ctx, view, r.GetFirm(), r.GetSandbox())
 		}
 		if err != nil || own == nil {
 			return !r.GetFollow(), err

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -36,7 +37,10 @@ func decodeEvent(data []byte) (*api.Event, error) {
 
 // eventsOf says which events a caller means by a firm's name: those of the firm that has it. If none has, it means those
 // of the deleted ones, but for a token that waits for its firm. That gets nil.
-func (s *Server) eventsOf(ctx context.Context, view *fsm.View, firm string) (EventTest, error) {
+func (s *Server) eventsOf(ctx context.Context, view *fsm.View, firm, sandbox string) (EventTest, error) {
+	if owner, _, owned := strings.Cut(sandbox, "."); firm == "" && owned { // Only a firm's sandboxes have a dot, after its name.
+		firm = owner
+	}
 	if firm == "" || s.extension == nil {
 		return anyEvent, nil
 	}

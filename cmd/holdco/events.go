@@ -49,7 +49,7 @@ func eventsCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVar(&request.Firm, "firm", "", "only those of the firm of this `name`")
-	cmd.Flags().BoolVar(&request.WithDeleted, "with-deleted", false, "with --firm, also those of deleted firms that had its name")
+	cmd.Flags().BoolVar(&request.WithDeleted, "with-deleted", false, "also those of deleted firms that had the same name")
 	cmd.Flags().StringVar(&request.Sandbox, "sandbox", "", "only those of the sandbox of this `name`")
 	cmd.Flags().StringVar(&request.Kind, "kind", "", "only those of this `kind`, such as dns, net, http or model")
 	cmd.Flags().BoolVarP(&request.Follow, "follow", "f", false, "go on printing new ones, until Ctrl-C")

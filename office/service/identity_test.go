@@ -107,6 +107,9 @@ func TestNothingPassesToTheNextFirmOfAName(t *testing.T) {
 	if own, admins, all := kinds(t, next, true), kinds(t, c, false), kinds(t, c, true); own != "new" || admins != "new" || all != "late new old unlabelled" {
 		t.Errorf("its token reads %q, an admin %q, and with the deleted %q", own, admins, all)
 	}
+	if events := must(c.PageEvents(ctx, &api.PageEventsRequest{Sandbox: "acme.ines"})).GetEvents(); len(events) != 1 {
+		t.Errorf("its sandbox has the events %v", events)
+	}
 	if _, err := api.NewOfficeClient(oldConn).CancelFirm(ctx, acme); status.Code(err) != codes.Unauthenticated {
 		t.Errorf("the first firm's token cancels the second: %v", err)
 	}
