@@ -155,7 +155,7 @@ func (f *fleet) audit(name, story string, events []event, followed []string) {
 		budget, spent = budget+w.Budget, spent+w.TokensSpent
 	}
 	if ended.Outcome != "goal_met" || len(ended.Workers) != 4 || budget != 1_500_000 || ended.Budget != budget || ended.TokensSpent != spent {
-		t.Fatalf("%s is %+v\n%s", name, ended, story)
+		t.Fatalf("%s is %+v\n%s\n%s", name, ended, story, f.user.holdco("firm", "mail", name).ok())
 	}
 	contains(t, story, followed...)
 	for _, once := range []string{"Budget request", "The Board approves", "hires Noor", "hires Tomas", "hires Priya", "Task T2: ", "Task T3: ", "Brief: The Lantern",

@@ -174,7 +174,7 @@ func bearerToken(view *fsm.View, bearer string) (id string, stored *wire.Token, 
 	if err != nil {
 		return "", nil, status.Error(codes.Unauthenticated, err.Error())
 	}
-	stored, err = liveToken(view, t.Secret[:], time.Now())
+	stored, err = liveToken(view, t.Secret[:], s.Now())
 	if err == nil && joins(stored.GetRole()) {
 		return "", nil, status.Errorf(codes.PermissionDenied,
 			"this token only lets a new %s join; for the API, make one with `holdco token create --role admin`", stored.GetRole())

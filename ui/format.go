@@ -105,7 +105,7 @@ var milestones = map[string]string{
 var tones = map[string]string{
 	"good": "goal_met ready healthy done granted allow finished delivered caught recovered completed grant release",
 	"busy": "running working starting in_progress active joining moving debriefing",
-	"warn": "paused waiting pending ask blocked draining silent checking candidate offered countered stalled capped timed_out budget_spent " +
+	"warn": "paused waiting pending ask blocked draining silent holding checking candidate offered countered stalled capped timed_out budget_spent " +
 		"out_of_tokens out_of_budget interrupted scenario",
 	"bad": "failed failing down deny refused refusal revoke provider_error infrastructure_error crashed hung succeeded not_recovered unreachable broken",
 }

@@ -111,9 +111,14 @@ func (c cluster) join(name string) host {
 	conn := must(rpc.Dial(folder.Servers, rpc.Options{TLS: folder.Identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC)}))
 	c.t.Cleanup(func() { conn.Close() })
 	h := host{desk.NewDeskClient(conn), wire.NewNodesClient(conn), conn, folder.Identity}
-	must(h.nodes.Register(ctx, &api.Host{Address: "127.0.0.1:1", Level: level.Current, Capacity: &api.Resources{Cpus: 1, Memory: 1 << 30, Disk: 1 << 30},
+	must(h.nodes.Register(ctx, &api.Host{Level: level.Current, Capacity: &api.Resources{Cpus: 1, Memory: 1 << 30, Disk: 1 << 30},
 		Drivers: []*api.Driver{{Name: "namespace", Isolation: "namespace", Images: []string{"host"}}}}))
 	must(h.nodes.Renew(ctx, &wire.RenewRequest{Digest: h.assignments(c.t).GetDigest()}))
+	go func() { // A host that stops renewing is soon given no sandboxes.
+		for rpc.Sleep(ctx, time.Second) {
+			_, _ = h.nodes.Renew(ctx, &wire.RenewRequest{Applied: c.state.View().Index})
+		}
+	}()
 	return h
 }
 
