@@ -75,6 +75,9 @@ func (b *books) reviewHosts() {
 		if away && w.Turn.GetRunning() {
 			w.Turn.Excused = true
 		}
+		if facilityFailed && w.Turn.GetRunning() && w.CutOff == "" && slices.ContainsFunc(w.Grants, opensFacility) {
+			w.CutOff = "in the middle of its turn, " + b.facilityWait() // which may have broken a push or a deployment
+		}
 		if away && w.AwaySince == nil {
 			w.AwaySince = b.stamp()
 		} else if !away && w.AwaySince != nil && usable(w.Sandbox) {
@@ -91,6 +94,10 @@ func (b *books) reviewHosts() {
 	} else if f.HeldSince == nil {
 		f.HeldSince = b.stamp()
 	}
+}
+
+func opensFacility(g *rows.Grant) bool {
+	return g.Resource == resourceGit || g.Resource == resourceCluster
 }
 
 func (b *books) endHold() {

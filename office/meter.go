@@ -178,6 +178,12 @@ func flightDeadlines(w *rows.Worker) (times []time.Time) {
 	return times
 }
 
+func (b *books) writeOffAll(w *rows.Worker) {
+	for _, f := range inFlight(w) {
+		b.writeOff(w, f)
+	}
+}
+
 // reviewMoney writes off a worker's old requests, and stops it if it has run out.
 func (b *books) reviewMoney(w *rows.Worker) {
 	for _, f := range inFlight(w) {

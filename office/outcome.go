@@ -75,9 +75,7 @@ func (b *books) end(outcome, reason string) {
 	b.firm.State, b.firm.Outcome, b.firm.Reason, b.firm.EndedAt = firmEnded, outcome, reason, b.stamp()
 	b.firm.Closing, b.firm.PausedBy, b.firm.PauseReason, b.firm.BudgetRequest, b.firm.Unanswered = "", "", "", nil, nil
 	for _, w := range b.workers() {
-		for _, f := range inFlight(w) {
-			b.writeOff(w, f)
-		}
+		b.writeOffAll(w)
 	}
 	if s := b.scenario(); s != nil {
 		b.step("scenario", officeID, "The scenario %s ends as %s: %s", s.GetName(), s.GetResult(), s.GetReason())
@@ -141,6 +139,11 @@ func (b *books) reviewOutcome() {
 	running := b.setClock()
 	late := running && !b.now.Before(b.deadline())
 	giveUp, hire := b.roomPatience()
+	if late && b.firm.Closing == "" && len(b.missing()) == 0 { // It has only been waiting for its bill.
+		for _, w := range b.workers() {
+			b.writeOffAll(w)
+		}
+	}
 	switch {
 	case b.firm.Closing != "" && (late || b.operative().Standing == left || b.overCap() != ""):
 		if b.firm.Closing == OutcomeGoalMet {

@@ -53,9 +53,7 @@ func (c BeginTurn) apply(b *books) (Result, error) {
 	}
 	if w.Turn.Running {
 		// Whatever lost the turn has lost its requests too.
-		for _, f := range inFlight(w) {
-			b.writeOff(w, f)
-		}
+		b.writeOffAll(w)
 	} else {
 		w.Turns++
 		w.Turn.Running, w.Turn.Letters = true, int32(min(len(w.Inbox), maxTurnLetters))
@@ -77,6 +75,8 @@ type EndTurn struct {
 	Unsaved string
 	// CutOff says why a connection to git or the cluster failed during the turn, if one did.
 	CutOff string
+	// NoRequests says that its host has no model request under way for it.
+	NoRequests bool
 	// SelfInflicted says that the harness was killed or stopped from inside the sandbox, or had no disk or processes left.
 	SelfInflicted bool
 }
@@ -88,6 +88,9 @@ func (c EndTurn) apply(b *books) (Result, error) {
 	}
 	if b.noteSaved(w, c.Unsaved == ""); c.Unsaved != "" {
 		b.step("turn", officeID, "%s's files were not saved, so a move would lose this turn's: %s", w.Name, failureText(c.Unsaved))
+	}
+	if c.NoRequests { // An admission or a settlement was lost on its way, and the firm would wait for it on its clock.
+		b.writeOffAll(w)
 	}
 	if c.CutOff != "" {
 		w.CutOff, w.Turn.Excused = failureText(c.CutOff), true

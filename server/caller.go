@@ -98,7 +98,7 @@ func (s *Server) authorize(view *fsm.View, c *call, method string) error {
 		return nil
 	}
 	if role == "" {
-		id, stored, err := bearerToken(view, c.bearer)
+		id, stored, err := s.bearerToken(view, c.bearer)
 		if err != nil {
 			return err
 		}
@@ -157,14 +157,14 @@ func (s *Server) holdTo(ctx context.Context, c call, method string, end context.
 		}
 		waiting, cancel := ctx, func() {}
 		if !c.expiry.IsZero() {
-			waiting, cancel = context.WithDeadline(ctx, c.expiry)
+			waiting, cancel = context.WithTimeout(ctx, c.expiry.Sub(s.Now()))
 		}
 		_ = view.Wait(waiting) // a change and the time call for the same
 		cancel()
 	}
 }
 
-func bearerToken(view *fsm.View, bearer string) (id string, stored *wire.Token, err error) {
+func (s *Server) bearerToken(view *fsm.View, bearer string) (id string, stored *wire.Token, err error) {
 	scheme, text, _ := strings.Cut(bearer, " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return "", nil, status.Error(codes.Unauthenticated,

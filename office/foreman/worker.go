@@ -113,6 +113,7 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 			return
 		}
 		saved = cmp.Or(end.GetCheckpoint(), saved)
+		end.NoRequests = w.pulse.waiting.Load() == 0
 		persist(ctx, w.box.Log, "ending a turn", func() error {
 			_, err := w.EndTurn(ctx, end)
 			return err

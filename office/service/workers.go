@@ -104,7 +104,7 @@ func (d frontDesk) EndTurn(ctx context.Context, r *desk.TurnEnd) (*emptypb.Empty
 			draft.setCheckpoint(v.place, r.GetCheckpoint())
 		}
 		return draft.applyAndPauseSweep(office.EndTurn{Worker: v.place, Turn: r.GetNumber(), Failure: r.GetFailure(), Unsaved: r.GetUnsaved(),
-			CutOff: r.GetCutOff(), SelfInflicted: r.GetSelfInflicted()})
+			CutOff: r.GetCutOff(), NoRequests: r.GetNoRequests(), SelfInflicted: r.GetSelfInflicted()})
 	})
 }
 

@@ -854,7 +854,9 @@ type TurnEnd struct {
 	// Whether the failure came from inside the sandbox: the harness was killed or stopped there, or had no disk or processes left.
 	SelfInflicted bool `protobuf:"varint,110,opt,name=self_inflicted,json=selfInflicted,proto3" json:"self_inflicted,omitempty"`
 	// Why a connection to another of the firm's sandboxes failed during the turn, if one did.
-	CutOff        string `protobuf:"bytes,70,opt,name=cut_off,json=cutOff,proto3" json:"cut_off,omitempty"`
+	CutOff string `protobuf:"bytes,70,opt,name=cut_off,json=cutOff,proto3" json:"cut_off,omitempty"`
+	// Whether the host had no model request of the worker's under way, so that any which is unsettled never will be.
+	NoRequests    bool `protobuf:"varint,71,opt,name=no_requests,json=noRequests,proto3" json:"no_requests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -936,6 +938,13 @@ func (x *TurnEnd) GetCutOff() string {
 		return x.CutOff
 	}
 	return ""
+}
+
+func (x *TurnEnd) GetNoRequests() bool {
+	if x != nil {
+		return x.NoRequests
+	}
+	return false
 }
 
 type ToolCall struct {
@@ -2074,7 +2083,7 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06prompt\x18\x02 \x01(\tR\x06prompt\x122\n" +
 	"\adecided\x18F \x03(\v2\x18.holdco.v1.AccessRequestR\adecided\x12+\n" +
-	"\x05brief\x18\x03 \x01(\v2\x15.holdco.desk.v1.BriefR\x05brief\"\x83\x02\n" +
+	"\x05brief\x18\x03 \x01(\v2\x15.holdco.desk.v1.BriefR\x05brief\"\xa4\x02\n" +
 	"\aTurnEnd\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x18\n" +
@@ -2084,7 +2093,9 @@ const file_office_internal_desk_desk_proto_rawDesc = "" +
 	"checkpoint\x12\x18\n" +
 	"\aunsaved\x18\x05 \x01(\tR\aunsaved\x12%\n" +
 	"\x0eself_inflicted\x18n \x01(\bR\rselfInflicted\x12\x17\n" +
-	"\acut_off\x18F \x01(\tR\x06cutOff\"\xa3\x01\n" +
+	"\acut_off\x18F \x01(\tR\x06cutOff\x12\x1f\n" +
+	"\vno_requests\x18G \x01(\bR\n" +
+	"noRequests\"\xa3\x01\n" +
 	"\bToolCall\x120\n" +
 	"\asandbox\x18\x01 \x01(\v2\x16.holdco.wire.PlacementR\asandbox\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x12\x12\n" +

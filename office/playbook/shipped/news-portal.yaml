@@ -436,7 +436,7 @@ files:
     for try in 1 2 3 4; do
       said=$("$@" 2>&1)
       status=$?
-      case $status:$said in 0:*|*Refused*|*"resolve host"*|*"not appear to be"*) break ;; esac
+      case $status:$said in *"out of service"*) ;; 0:*|*Refused*|*"resolve host"*|*"not appear to be"*) break ;; esac
       sleep "$try"
     done
     echo "$said"
