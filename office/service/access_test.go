@@ -282,7 +282,8 @@ func (r accessRig) fetch(verb, url, host, body string, who caller) int {
 	if who.token != "" {
 		request.Header.Set("Authorization", "Bearer "+who.token)
 	}
-	answer := must(http.DefaultClient.Do(request))
+	answer, err := http.DefaultClient.Do(request)
+	must(0, err)
 	answer.Body.Close()
 	return answer.StatusCode
 }

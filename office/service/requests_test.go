@@ -54,7 +54,8 @@ func TestAStrangerIsRefusedBeforeItsRequestIsRead(t *testing.T) {
 			request.ContentLength = 15 << 20
 			request.Header.Set("Authorization", "Bearer "+bearer)
 			context.AfterFunc(ctx, func() { sender.Close() })
-			answer := must(http.DefaultClient.Do(request))
+			answer, err := http.DefaultClient.Do(request)
+			must(0, err)
 			answer.Body.Close()
 			if answer.StatusCode != http.StatusUnauthorized {
 				t.Errorf("a JSON call to %s gets %s", c.folder.Settings.Name, answer.Status)
@@ -103,7 +104,8 @@ func TestARequestOfCountlessEmptyPartsIsRefused(t *testing.T) {
 	} {
 		request := must(http.NewRequestWithContext(ctx, http.MethodPost, leader.ports.HTTPURL()+"/v1/sandboxes", strings.NewReader(body)))
 		request.Header.Set("Authorization", "Bearer "+admin)
-		answer := must(http.DefaultClient.Do(request))
+		answer, err := http.DefaultClient.Do(request)
+		must(0, err)
 		text := string(must(io.ReadAll(answer.Body)))
 		answer.Body.Close()
 		if strings.Contains(text, "too many parts") != refused {
