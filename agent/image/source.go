@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"holdco/agent/image/rootfs"
+	"holdco/internal/unblock"
 )
 
 // reader turns a source into a root file system.
@@ -58,7 +59,7 @@ func (r reader) read(source string) (*rootfs.Tree, error) {
 }
 
 func (r reader) addArchive(tree *rootfs.Tree, path string) error {
-	file, err := os.Open(path)
+	file, err := unblock.Open(r.ctx, path)
 	if err != nil {
 		return err
 	}

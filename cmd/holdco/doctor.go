@@ -74,6 +74,7 @@ every server is healthy, every host can be reached and can run sandboxes, the
 clocks agree, and no such firm failed.`,
 		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			hasCleanUp.Store(true)
 			d := &diagnosis{Drivers: []string{}}
 			if fleet {
 				err = connected(cmd, func(client *api.Client) error { return d.examineFleet(cmd, client, quick) })

@@ -43,6 +43,7 @@ func (f *jobFlags) attach(sandbox string, args []string) (*api.ExecAttach, error
 	if time.Duration(f.reconnect) > api.MaxReconnect {
 		return nil, usage.Errorf("--reconnect is %s; give 1h or less", &f.reconnect)
 	}
+	hasCleanUp.Store(true) // The sandbox must be told to stop the command.
 	return &api.ExecAttach{Sandbox: sandbox, Id: api.NewExecID(), Args: args, Root: f.root, Reconnect: durationpb.New(time.Duration(f.reconnect))}, nil
 }
 

@@ -53,6 +53,7 @@ func exportFirm(cmd *cobra.Command, client *api.Client, name, folder string) (*e
 			return nil, fmt.Errorf("%s is in the way; name a new folder, or remove that", folder)
 		}
 	}
+	hasCleanUp.Store(true)
 	draft, err := os.MkdirTemp(filepath.Dir(folder), ".holdco-export-")
 	if err != nil {
 		return nil, fmt.Errorf("%s can't be made: %w; name one in a folder that you may write to", folder, errors.Unwrap(err))

@@ -41,6 +41,7 @@ stops it: a bad profile, bad input, or a line that can't be worked out.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, cancel := context.WithTimeoutCause(cmd.Context(), hookPatience, fmt.Errorf("the call could not be checked within %s", hookPatience))
 			defer cancel()
+			hasCleanUp.Store(true) // It must end with its own status, since any other lets the call through.
 			verdict := make(chan error, 1)
 			go func() { verdict <- judgeCall(cmd.InOrStdin(), append(args, policy.Guard)[0]) }()
 			select {

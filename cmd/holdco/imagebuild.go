@@ -47,6 +47,7 @@ an OCI archive, or an OCI reference with its tag or digest.`,
 			if b.isRecipe() && b.kernel != "" {
 				return usage.Errorf("a recipe brings its own kernel; leave out --kernel")
 			}
+			hasCleanUp.Store(true)
 			if output != "" {
 				return b.toFolder(output)
 			}

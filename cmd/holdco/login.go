@@ -17,6 +17,7 @@ import (
 	"holdco/api"
 	"holdco/internal/termtext"
 	"holdco/internal/token"
+	"holdco/internal/unblock"
 	"holdco/internal/usage"
 )
 
@@ -65,7 +66,7 @@ and pins its CA. With no argument, the token comes from standard input.`,
 				if isTerminal(cmd.InOrStdin()) {
 					note(cmd, "Paste the token, and press Enter.")
 				}
-				word, err := interruptible(cmd.Context(), func() (word []byte, _ error) {
+				word, err := unblock.Call(cmd.Context(), func() (word []byte, _ error) {
 					_, _ = fmt.Fscanln(io.LimitReader(cmd.InOrStdin(), 64<<10), &word) // what is missing is no token
 					return word, nil
 				})

@@ -8,11 +8,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/agnivade/levenshtein"
 	"github.com/spf13/cobra"
@@ -34,20 +31,10 @@ const (
 var commands []func() *cobra.Command
 
 func main() {
-	os.Exit(execute(untilSignal(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
-}
-
-// untilSignal returns a context that ends when the user or the system asks the process to stop.
-func untilSignal() context.Context {
-	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
-		signals = append(signals, syscall.SIGHUP)
-	}
-	ctx, stop := signal.NotifyContext(context.Background(), signals...)
-	// A later signal kills. Not one that follows at once: make and timeout pass on what the
-	// process group got already, and that must not cut the cleanup short.
-	context.AfterFunc(ctx, func() { time.AfterFunc(3*time.Second, stop) })
-	return ctx
+	ctx := untilSignal()
+	stdout, stderr := newStream(ctx, os.Stdout), newStream(ctx, os.Stderr)
+	go exitIfStuck(ctx, stderr)
+	os.Exit(execute(ctx, os.Args[1:], os.Stdin, stdout, stderr))
 }
 
 // execute runs one command line and returns its exit status.

@@ -50,6 +50,7 @@ The exit status is 0 only if every verdict is ok.`,
 }
 
 func checkModels(cmd *cobra.Command, client *api.Client, probes []modelcheck.Probe, timeout time.Duration) error {
+	hasCleanUp.Store(true)
 	results := make([]modelcheck.Result, len(probes))
 	running, ctx := errgroup.WithContext(cmd.Context())
 	running.SetLimit(probesAtOnce)

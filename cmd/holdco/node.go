@@ -53,6 +53,7 @@ type localNode struct {
 
 // openNode locks a node's folder, and settles its settings.
 func openNode(dir, role string, given, defaults node.Settings, log *slog.Logger) (*localNode, error) {
+	hasCleanUp.Store(true)
 	folder, err := node.Open(dir, role)
 	if err != nil {
 		return nil, err

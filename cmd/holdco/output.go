@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -127,8 +126,11 @@ func printQuoted(w io.Writer, text string) {
 }
 
 // isTerminal reports whether a command's input or output is a person's.
+// descriptor is a standard stream of this process.
+type descriptor interface{ Fd() uintptr }
+
 func isTerminal(stream any) bool {
-	file, ok := stream.(*os.File)
+	file, ok := stream.(descriptor)
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 

@@ -41,6 +41,7 @@ func draftFile(path string, obstacle func(io.Reader) string) (*renameio.PendingF
 			return nil, usage.Errorf("%s exists already, and %s; name another file, or remove that one", path, why)
 		}
 	}
+	hasCleanUp.Store(true)
 	target, _ := filepath.EvalSymlinks(path) // a new file has none
 	target = cmp.Or(target, path)
 	file, err := renameio.NewPendingFile(target, renameio.WithTempDir(filepath.Dir(target)), renameio.WithStaticPermissions(0o600))

@@ -4,6 +4,8 @@ package main
 
 import (
 	"bufio"
+	"cmp"
+	"context"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -16,6 +18,7 @@ import (
 	"holdco/internal/node"
 	"holdco/internal/pki"
 	"holdco/internal/termtext"
+	"holdco/internal/unblock"
 	"holdco/internal/usage"
 	"holdco/server"
 )
@@ -42,8 +45,10 @@ start the server with "holdco server run", and join hosts with new tokens.`,
 		if err != nil {
 			return err
 		}
-		file, err := os.Open(args[0])
-		if err != nil {
+		file, err := unblock.Open(cmd.Context(), args[0])
+		if errors.Is(err, context.Canceled) {
+			return err
+		} else if err != nil {
 			return usage.Errorf("%w; give a file that `holdco backup save` wrote", err)
 		}
 		defer file.Close()
@@ -58,7 +63,7 @@ start the server with "holdco server run", and join hosts with new tokens.`,
 				return err
 			}
 			if err := server.Restore(cmd.Context(), n.folder, n.address, bufio.NewReaderSize(file, 1<<20), ask); err != nil {
-				return err
+				return cmp.Or(cmd.Context().Err(), err) // After a signal, the file seems to be cut short.
 			}
 			return show(cmd, map[string]string{"data_dir": n.folder.Dir, "cluster_id": n.folder.Identity.ClusterID()}, func(w io.Writer) {
 				fmt.Fprintf(w, "Restored. Start it with `holdco server run --data-dir %s`, and join hosts with new tokens.\n", termtext.Line(n.folder.Dir))
@@ -73,7 +78,7 @@ func readKey(cmd *cobra.Command, path string) ([]byte, error) {
 	var text []byte
 	var err error
 	if path != "" {
-		text, err = os.ReadFile(path)
+		text, err = unblock.Call(cmd.Context(), func() ([]byte, error) { return os.ReadFile(path) })
 	} else {
 		text, err = readHidden(cmd, "The key that `holdco backup key` printed: ", 4<<10)
 	}

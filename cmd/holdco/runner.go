@@ -21,6 +21,7 @@ import (
 	"holdco/internal/channel"
 	"holdco/internal/clip"
 	"holdco/internal/node"
+	"holdco/internal/unblock"
 	"holdco/internal/usage"
 	"holdco/internal/wire"
 )
@@ -58,10 +59,12 @@ func (f *runFlags) runner(cmd *cobra.Command) (_ *runner, err error) {
 	}
 	s.Profile = &api.Profile{Memory: 1 << 30, Disk: 512 << 20, Pids: 512}
 	if cmd.Flags().Changed("profile") {
-		if s.Profile, err = findProfile(cmd, f.profile); err != nil {
+		s.Profile, err = unblock.Call(cmd.Context(), func() (*api.Profile, error) { return findProfile(cmd, f.profile) })
+		if err != nil {
 			return nil, err
 		}
 	}
+	hasCleanUp.Store(true)
 	if !f.local {
 		r.cluster = optionalCluster(cmd)
 	}

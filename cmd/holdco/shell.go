@@ -99,7 +99,7 @@ func runShell(cmd *cobra.Command, client *api.Client, attach *api.ExecAttach) (i
 
 func windowSize(cmd *cobra.Command) *api.TerminalSize {
 	for _, stream := range []any{cmd.OutOrStdout(), cmd.InOrStdin()} {
-		if file, ok := stream.(*os.File); ok {
+		if file, ok := stream.(descriptor); ok {
 			if columns, rows, err := term.GetSize(int(file.Fd())); err == nil && columns > 0 && rows > 0 {
 				return &api.TerminalSize{Columns: uint32(columns), Rows: uint32(rows)}
 			}
