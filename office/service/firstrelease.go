@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -57,10 +58,15 @@ func (s *service) readStart(ctx context.Context, name string, founded time.Time)
 	filter := &api.ListEventsRequest{Firm: name, WithDeleted: true, Until: timestamppb.New(founded.Add(clockSlack))}
 	return start, s.engine.ReadStoredEvents(ctx, filter, func(event *api.Event) error {
 		at, detail := place{event.GetHost(), event.GetSandbox()}, event.GetDetail().GetFields()
-		if id := detail["id"].GetStringValue(); lives[at] == nil || event.GetKind() == "sandbox" && id != lives[at].id {
-			lives[at] = &life{id: id, first: event.GetSeq()}
-		}
 		sandbox := lives[at]
+		id := ""
+		if event.GetKind() == "sandbox" {
+			id = detail["id"].GetStringValue()
+		}
+		if sandbox == nil || id != "" && sandbox.id != "" && id != sandbox.id {
+			sandbox = &life{first: event.GetSeq()}
+		}
+		lives[at], sandbox.id = sandbox, cmp.Or(id, sandbox.id)
 		if event.GetKind() == desk.KindWorker {
 			told, err := time.Parse(time.RFC3339Nano, detail["founded"].GetStringValue())
 			sandbox.earlier = err == nil && !told.Equal(founded)
@@ -68,7 +74,7 @@ func (s *service) readStart(ctx context.Context, name string, founded time.Time)
 				start.firstOwn[at.host] = sandbox.first
 			}
 		}
-		if sandbox.earlier {
+		if sandbox.earlier && event.GetKind() != "credential" { // The next sandbox's come before the event that has its id.
 			start.lastEarlier[at.host] = event.GetSeq()
 		}
 		return nil

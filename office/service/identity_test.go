@@ -2,6 +2,7 @@ package service_test
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -147,18 +148,26 @@ func TestFirmsOfTheFirstReleaseAreKeptApartWhateverClocksSay(t *testing.T) {
 	c := startUpgraded(t)
 	founded := c.startWithoutID("acme")
 	life := func(r *recorder, id string, founded time.Time) {
+		r.write("acme", "credential", nil)
 		r.write("acme", "sandbox", map[string]any{"id": id})
 		r.write("acme", desk.KindWorker, map[string]any{"founded": founded.Format(time.RFC3339Nano)})
 		r.write("acme", id, nil)
 	}
 	slow := c.recorder("slow", -10*time.Minute)
 	life(slow, "own", founded)
-	if got := kinds(t, c, false); got != "own sandbox worker" {
+	if got := kinds(t, c, false); got != "credential own sandbox worker" {
 		t.Errorf("the only firm of its name has %q", got)
 	}
 	life(c.recorder("fast", 10*time.Minute), "earlier", founded.Add(-time.Minute))
-	if got := kinds(t, c, false); got != "own sandbox worker" {
+	if got := kinds(t, c, false); got != "credential own sandbox worker" {
 		t.Errorf("the second firm of its name has %q", got)
+	}
+	both := c.recorder("both", -time.Minute)
+	life(both, "earlier", founded.Add(-time.Minute))
+	both.skew = 0
+	life(both, "own", founded)
+	if got := kinds(t, c, false); got != "credential credential own own sandbox sandbox worker worker" {
+		t.Errorf("with a host that ran both firms, the second has %q", got)
 	}
 }
 
@@ -225,5 +234,43 @@ func TestKnowingADigestGetsNoBlob(t *testing.T) {
 		if _, err := io.ReadAll(must(api.Download(ctx, api.NewEngineClient(conn), blob))); isRefusal(err) != refused {
 			t.Errorf("reading %v gets %v", blob, err)
 		}
+	}
+}
+
+func TestADeletedFirmsFindingsAreNotTheNextOnes(t *testing.T) {
+	t.Parallel()
+	c, ctx := startUpgraded(t), t.Context()
+	label := wire.FirmLabel("acme", must(c.StartFirm(ctx, firmfile.Demo("acme"))).GetId())
+	must(c.CancelFirm(ctx, &api.Name{Name: "acme"}))
+	flood := func(r *recorder, label string) {
+		for n := range 60 {
+			r.write(label, "dns", map[string]any{"host": fmt.Sprintf("%s-%d.example", r.name, n), "action": "allow"})
+		}
+	}
+	flood(c.recorder("fast", 10*time.Minute), wire.FirmLabel("acme", "deleted"))
+	flood(c.recorder("slow", -10*time.Minute), label)
+	for _, across := range []bool{false, true} {
+		var hosts []string
+		stream := must(c.ListFindings(ctx, &api.ListFindingsRequest{Firm: "acme", Across: across, Detector: "dns_flood"}))
+		for finding, err := stream.Recv(); !errors.Is(err, io.EOF); finding, err = stream.Recv() {
+			hosts = append(hosts, must(finding, err).GetEvents()[0].GetHost())
+		}
+		if !slices.Equal(hosts, []string{"slow"}) {
+			t.Errorf("with across %v, there are findings on %v", across, hosts)
+		}
+	}
+}
+
+func TestARunsTokenEndsWithItsSweep(t *testing.T) {
+	t.Parallel()
+	c, ctx, trial := startUpgraded(t), t.Context(), &api.Name{Name: "trial"}
+	must(c.RunSweep(ctx, &api.RunSweepRequest{Sweep: &api.SweepSpec{Name: "trial", Repeats: 1, Parallel: 1, Cells: []*api.CellSpec{{Firm: firmfile.Demo("acme")}}}}))
+	must(0, c.state.Until(ctx, func(view *fsm.View) (bool, error) { return len(fsm.List[*desk.Head](view, "")) > 0, nil }))
+	engine := api.NewEngineClient(c.connect(c.token("board", must(c.ListFirms(ctx, nil)).GetFirms()[0].GetName())))
+	must(c.CancelSweep(ctx, trial))
+	must(engine.GetCaller(ctx, nil))
+	must(c.DeleteSweep(ctx, trial))
+	if _, err := engine.GetCaller(ctx, nil); status.Code(err) != codes.Unauthenticated {
+		t.Errorf("it gets %v", err)
 	}
 }
