@@ -23,7 +23,7 @@ const chaosSeedsEnv = "HOLDCO_CHAOS_SEEDS"
 const (
 	chaosFirms = 10
 	// chaosTimeLimit is more than a firm needs, and less than it lives through the faults.
-	chaosTimeLimit = 8 * time.Minute
+	chaosTimeLimit = 75 * time.Second
 	// unnoticed is how much of its outages a firm's clock may count. A host that fails just before an election is found late.
 	unnoticed = 6 * time.Second
 )
@@ -187,6 +187,28 @@ func (f *fleet) audit(name, story string, events []event, followed []string) {
 	_, page := f.servers[0].visit(ended.SiteURL)
 	contains(t, page, "<title>The Lantern")
 	contains(t, f.user.holdco("firm", "drive", name, ended.BoardPack).ok(), "The Lantern")
+}
+
+func TestHostsWithNoTunnelBetweenThem(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	release := f.user.gatedFirm()
+	git := f.user.sandbox("harbor-light.git").Host
+	if f.user.sandbox(engineerBox).Host == git { // Then it would need no tunnel.
+		f.user.holdco("host", "drain", git).ok()
+		eventually(t, "git has moved", func() bool {
+			moved := f.user.sandbox("harbor-light.git")
+			return moved.State == "running" && moved.Host != git
+		})
+		f.user.holdco("host", "drain", git, "--undo").ok()
+		git = f.user.sandbox("harbor-light.git").Host
+	}
+	heal := f.cut(f.agents[git[1]-'0'].machine, machinesOf(f.agents)...)
+	release(f.user)
+	contains(t, f.user.holdco("firm", "steps", "harbor-light").ok(), "off the firm's clock", "can't reach host "+git, "Outcome goal_met")
+	contains(t, f.user.holdco("host", "list").ok(), git+" takes no sandboxes")
+	heal()
+	f.user.awaitHealthy(3, 3)
 }
 
 // The time is logged, and not asserted.

@@ -47,7 +47,9 @@ func TestClocksThatDifferByTenMinutes(t *testing.T) {
 	stepped.join(first, "agent", "b")
 	first.awaitHealthy(3, 2)
 	user := at(-skew).with("HOLDCO_TOKEN=" + first.holdco("token", "create", "--role", "admin", "--ttl", "9m").ok())
-	user.holdco("rule", "add", "deny", "--global", "--net", "example.com", "--ttl", "9m").ok()
+	const product = "apps.harbor-light.internal"
+	user.holdco("rule", "add", "deny", "--final", "--net", product, "--ttl", "9m").ok()
+	user.holdco("rule", "add", "deny", "--final", "--exec", "whoami", "--ttl", "9m").ok()
 
 	script := newsPortal(t, `      - run: sh again.sh git -C portal push`, "      - run: |\n"+gate+`      - run: sh again.sh git -C portal push`)
 	user.holdco("firm", "start", scriptedFirm(t, script, "budget: 1M", "budget: 1M\ntime_limit: 9m")).ok()
@@ -62,7 +64,13 @@ func TestClocksThatDifferByTenMinutes(t *testing.T) {
 
 	first.signal(syscall.SIGKILL)
 	eventually(t, "another server leads", func() bool { return user.status().Leader != "s1" })
-	contains(t, user.holdco("rule", "list").ok(), "example.com")
+	// Those rules have run out by the clock of the engineer's host, and hold all the same.
+	if host := user.sandbox(engineerBox).Host; host != "b" {
+		t.Fatalf("the engineer is on host %s", host)
+	}
+	contains(t, user.holdco("sandbox", "exec", engineerBox, "--", "sh", "-c", "whoami 2>&1").stdout, "denied by policy")
+	user.holdco("sandbox", "exec", engineerBox, "--", "git", "ls-remote", "http://"+product+"/")
+	contains(t, user.holdco("events", "--sandbox", engineerBox).ok(), "action=deny host="+product)
 	user.holdco("sandbox", "exec", engineerBox, "--", "touch", "go").ok()
 	contains(t, user.holdco("firm", "steps", "harbor-light", "--follow").ok(), "Outcome goal_met")
 

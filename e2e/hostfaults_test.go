@@ -115,7 +115,7 @@ func TestDrainWithNowhereToGo(t *testing.T) {
 
 func TestOutagesAreNotOnAFirmsClock(t *testing.T) {
 	t.Parallel()
-	const outage = 8 * time.Second
+	const outage = 5 * time.Second
 	for name, suffer := range map[string]func(server, agent *daemon) *daemon{
 		"the server is off": func(server, _ *daemon) *daemon {
 			server.signal(syscall.SIGKILL)

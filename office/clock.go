@@ -22,8 +22,11 @@ const (
 
 // onHold reports whether the firm is kept from working through no fault of its own.
 func (b *books) onHold() bool {
-	return b.paused() || b.waitsForBoard() || b.throttled() != nil || b.firm.HeldSince != nil
+	return b.paused() || b.waitsForBoard() || b.throttled() != nil || b.firm.HeldSince != nil || b.storesCheckpoint()
 }
+
+// storesCheckpoint reports whether everyone waits for the servers to store a checkpoint, which a full disk can hold up.
+func (b *books) storesCheckpoint() bool { return b.awaitsCheckpoint() && len(b.midTurn()) == 0 }
 
 // clock returns how long the firm has been able to work.
 func (b *books) clock() time.Duration {

@@ -142,6 +142,9 @@ func (b *books) blameHosts(outcome, reason string) (string, string) {
 	if outcome == OutcomeTimedOut && b.firm.ShortHanded != "" {
 		return OutcomeInfrastructure, b.firm.ShortHanded + ". In the end, " + reason
 	}
+	if outcome == OutcomeTimedOut && !onKubernetes(b.spec) && b.firm.BoardPack != "" && b.firm.Site.GetState() == siteUnchecked {
+		return OutcomeInfrastructure, "the servers have not checked the newest release. In the end, " + reason
+	}
 	if outcome != OutcomeStalled && outcome != OutcomeTimedOut && outcome != OutcomeBudgetSpent {
 		return outcome, reason
 	}

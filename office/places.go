@@ -178,6 +178,9 @@ func (c SandboxChanged) apply(b *books) (Result, error) {
 			return Result{}, nil
 		}
 		slot, what = &w.Sandbox, w.Name+"'s sandbox"
+		if up(w.Sandbox) && c.State == "moving" && w.Turn.GetRunning() {
+			b.firm.SandboxesLost++ // This is no move between turns.
+		}
 	}
 	box, was := c.row(failureText(c.Reason)), *slot
 	if proto.Equal(box, was) {

@@ -63,6 +63,8 @@ func (b *books) reason() string {
 		return "it waits for The Board"
 	case b.firm.HeldSince != nil:
 		return b.hostWait()
+	case b.storesCheckpoint():
+		return "it waits for a checkpoint to be stored"
 	case b.throttled() != nil:
 		return b.waitsFor(b.throttled())
 	}
