@@ -12,6 +12,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/join"
+	"holdco/internal/level"
 	"holdco/internal/node"
 	"holdco/internal/pki"
 	"holdco/internal/rpc"
@@ -70,9 +71,9 @@ func (c cluster) joinAgain(folder *node.Folder, t token.Token) error {
 	return join.Cluster(c.t.Context(), folder, t)
 }
 
-// joinUnsigned joins as the first release does.
+// joinUnsigned sends no proof, as the first release does. It claims this level, so that a server is not refused for its age.
 func (c cluster) joinUnsigned(name string, key []byte, t token.Token) error {
-	_, err := c.nodes.Join(c.t.Context(), &wire.JoinRequest{Role: t.Role, Name: name, PublicKey: key, Secret: t.Secret[:]})
+	_, err := c.nodes.Join(c.t.Context(), &wire.JoinRequest{Role: t.Role, Name: name, PublicKey: key, Secret: t.Secret[:], Level: level.Current})
 	return err
 }
 
