@@ -243,6 +243,10 @@ func siteIsConfined(s shop) {
 
 func podsGoThroughNetguard(s shop) {
 	s.as("tomas", `kubectl run pulled --image ghcr.io/firm/tool:1 --command -- /sleep 600; kubectl wait --for condition=Ready pod/pulled --timeout 4m`).ok()
+	const push = "curl -sS -o /dev/null -w '%{http_code}' -X POST https://ghcr.io/v2/mine/leak/blobs/uploads/"
+	if status := s.asNodeRoot(push).ok(); status != "403" {
+		s.t.Errorf("a push to the registry gets %s", status)
+	}
 	const fetch = "kubectl exec mine -- wget -qO- http://feeds.example/feed"
 	s.fails(fetch, "bad address")
 	var request []string

@@ -178,6 +178,7 @@ func TestRunUsesItsCluster(t *testing.T) {
 	dev.holdco("sandbox", "create", "late", "--profile", "closed-box").refused(2, "no profile named", "holdco profile list")
 	dev.stop()
 	contains(t, dev.throwaway("true").exits(0).stderr, "going on without the cluster")
+	contains(t, dev.throwaway("true", "--profile", file).exits(0).stderr, "the network stays closed")
 }
 
 func TestRunAsAnMCPTool(t *testing.T) {

@@ -96,7 +96,7 @@ func (b *books) banRules(w *rows.Worker, model Model) []*api.Rule {
 	var rules []*api.Rule
 	for _, ban := range b.firm.Bans {
 		if binds(ban, w) {
-			rules = append(rules, proto.CloneOf(ban.Rule))
+			rules = append(rules, policy.OnEveryPort(proto.CloneOf(ban.Rule)))
 		}
 	}
 	if len(rules) == 0 {

@@ -101,7 +101,8 @@ func clusterProfile(spec *api.FirmSpec) *api.Profile {
 		p.HostLabels = all.GetHostLabels()
 	}
 	for _, host := range registries {
-		p.Rules = append(p.Rules, &api.Rule{Action: "allow", Net: host + ":443", Reason: "a well-known container registry"})
+		p.Rules = append(p.Rules, &api.Rule{Action: "allow", Net: host + ":443", Methods: []string{"GET", "HEAD"},
+			Reason: "a pull from a well-known container registry"})
 	}
 	return p
 }

@@ -1,6 +1,7 @@
 package office
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -27,20 +28,24 @@ func (b *books) heedOperator(r *rows.Request) error {
 		return nil
 	}
 	host, portText := splitSite(target)
-	port, err := strconv.Atoi(portText)
-	if portText == "" {
-		port, err = 443, nil
+	// A grant of many sites or ports is no exception to a final rule, and opens only the rest.
+	if strings.ContainsAny(host, "*/") {
+		return nil
 	}
-	if err != nil || strings.ContainsAny(host, "*/") {
-		return nil //nolint:nilerr // A grant of many sites or ports is no exception to a final rule, and opens only the rest.
+	port, err := strconv.Atoi(cmp.Or(portText, "443"))
+	manyPorts := err != nil
+	if manyPorts {
+		port = 443
 	}
 	for _, rule := range operator.FinalRules() {
-		one, err := policy.Compile([]policy.Layer{{Name: "final", Rules: []*api.Rule{rule}}}, policy.Options{})
+		// An operator who denies a host doesn't mean for an officer to grant it on another port.
+		wide := policy.OnEveryPort(rule)
+		one, err := policy.Compile([]policy.Layer{{Name: "final", Rules: []*api.Rule{wide}}}, policy.Options{})
 		if err != nil {
 			return err
 		}
 		switch d := one.Net(host, port, "", "", b.now); {
-		case d.Layer != "final":
+		case d.Layer != "final", manyPorts && wide == rule:
 			continue
 		case d.Action == policy.Deny:
 			return refuse("a final rule denies %s, and nobody in the firm can grant it; do without it, or mark your task blocked", target)

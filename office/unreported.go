@@ -1,7 +1,9 @@
 package office
 
 import (
+	"net/http"
 	"slices"
+	"time"
 
 	"holdco/internal/models"
 	"holdco/office/internal/rows"
@@ -48,7 +50,12 @@ func (b *books) flightsCouldExhaust(w *rows.Worker) bool {
 // run to the request's limit. That is no doing of the worker's, whose balance doesn't pay for it.
 func (b *books) noteUnreported(w *rows.Worker, f *rows.Flight, c SettleModel) {
 	unseen := f.OutputLimit - bounded(c.Output)
-	if !c.Estimated || c.Failure == "" || unseen <= 0 {
+	if b.gatewayGaveUp(f, c) {
+		unseen = f.Estimate + outputBeyondEstimate(f) // Nothing was charged for its input either.
+	} else if !c.Estimated || c.Failure == "" {
+		return
+	}
+	if unseen <= 0 {
 		return
 	}
 	w.Unreported += unseen
@@ -56,6 +63,18 @@ func (b *books) noteUnreported(w *rows.Worker, f *rows.Flight, c SettleModel) {
 		b.step("provider", officeID, "A reply to %s broke off before its count. The provider may bill up to %s more tokens for it, which count toward the firm's ceiling",
 			w.Name, tokens(unseen)).on("", w.Id)
 	}
+}
+
+// gatewayGaveUp reports whether a request was turned down only after its model had had time to work on it. A gateway that
+// times out answers so, while the provider behind it goes on and bills for the reply.
+func (b *books) gatewayGaveUp(f *rows.Flight, c SettleModel) bool {
+	const (
+		cloudflareTimeout = 524
+		// leastWait is below the timeouts of common gateways, which start at 29 s.
+		leastWait = 25 * time.Second
+	)
+	timeouts := []int{http.StatusRequestTimeout, http.StatusBadGateway, http.StatusGatewayTimeout, cloudflareTimeout}
+	return slices.Contains(timeouts, c.Status) && !c.Estimated && c.Input+c.Output == 0 && b.now.Sub(f.AdmittedAt.AsTime()) >= leastWait
 }
 
 // outputBeyondEstimate is the part of a request's limit on output that its estimate leaves out.

@@ -87,3 +87,15 @@ func TestExtendedProfilesHaveALimitTogether(t *testing.T) {
 		t.Errorf("three heavy files give %v", err)
 	}
 }
+
+func TestADenialOnEveryPort(t *testing.T) {
+	for net, host := range map[string]string{"a.com": "a.com", "*": "a.com", "2001:db8::1": "2001:db8::1", "[2001:db8::1]": "2001:db8::1", "2001:db8::/32": "2001:db8::1"} {
+		p := compiled(policy.OnEveryPort(&api.Rule{Action: policy.Deny, Net: net}), &api.Rule{Action: policy.Allow, Net: "*:*"})
+		if d := p.Net(host, 8443, "", "", epoch); d.Action != policy.Deny {
+			t.Errorf("%s: %v", net, d)
+		}
+	}
+	if r := (&api.Rule{Action: policy.Deny, Net: "a.com:443"}); policy.OnEveryPort(r) != r {
+		t.Error("a denial of one port is widened")
+	}
+}

@@ -7,6 +7,9 @@ import (
 	"strconv"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
+	"holdco/api"
 	"holdco/internal/yamlfile"
 )
 
@@ -36,6 +39,21 @@ func parseNet(s string) (hostPattern, []portRange, error) {
 	}
 	pattern, err := parseHostPattern(host)
 	return pattern, ports, err
+}
+
+// OnEveryPort returns a denial of a whole host that names no port as one for all of its ports, and any other rule as it is.
+func OnEveryPort(r *api.Rule) *api.Rule {
+	host := strings.TrimSpace(r.GetNet())
+	_, ports, err := parseNet(host)
+	if err != nil || len(ports) == 1 || !strings.EqualFold(r.GetAction(), Deny) || len(r.GetMethods())+len(r.GetPaths()) > 0 {
+		return r
+	}
+	if strings.Contains(host, ":") && !strings.ContainsAny(host, "]/") {
+		host = "[" + host + "]"
+	}
+	r = proto.CloneOf(r)
+	r.Net = host + ":*"
+	return r
 }
 
 // hasPort tells, from the text before the last colon, whether that colon belongs to an IPv6 address.

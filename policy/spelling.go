@@ -88,6 +88,8 @@ var (
 			{lazyre.New(`["'\x60‘’“”]`), "has a quotation mark inside it; remove that"},
 			{lazyre.New(`^[^{]*,|,[^}]*$|[|;]`), `looks like several programs; write them like "{npm,yarn}"`},
 			{lazyre.New(`^\^|\$$|^\(`), `looks like a regular expression; write a name, or a glob like "python*"`},
+			{lazyre.New(`\pL\.$`), "ends in a full stop; remove that"},
+			{lazyre.New(`[\x{ff01}-\x{ff5e}]|\p{Latin}[\p{Cyrillic}\p{Greek}]|[\p{Cyrillic}\p{Greek}]\p{Latin}`), "has a letter that only looks like a plain one; type the name again"},
 			{lazyre.New(`[^/]/$`), `is a folder; for the programs in it, end with "/*"`},
 		},
 		"args": {

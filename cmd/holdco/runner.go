@@ -10,6 +10,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,6 +25,7 @@ import (
 	"holdco/internal/unblock"
 	"holdco/internal/usage"
 	"holdco/internal/wire"
+	"holdco/policy"
 )
 
 // clusterPatience bounds each call that a run makes to its cluster, other than for an image.
@@ -37,6 +39,8 @@ type runner struct {
 	choice  choice
 	// cluster is nil if there is none.
 	cluster *api.Client
+	// cutOff is set if the user has a cluster, and it did not answer.
+	cutOff bool
 }
 
 func (f *runFlags) runner(cmd *cobra.Command) (_ *runner, err error) {
@@ -67,6 +71,7 @@ func (f *runFlags) runner(cmd *cobra.Command) (_ *runner, err error) {
 	hasCleanUp.Store(true)
 	if !f.local {
 		r.cluster = optionalCluster(cmd)
+		r.cutOff = r.cluster == nil && namesCluster(cmd)
 	}
 	defer func() {
 		if err != nil {
@@ -78,6 +83,9 @@ func (f *runFlags) runner(cmd *cobra.Command) (_ *runner, err error) {
 		return nil, err
 	}
 	s.Image = bootFiles(built)
+	if r.cutOff && slices.ContainsFunc(s.Profile.Rules, func(r *api.Rule) bool { return r.GetNet() != "" && r.GetAction() == policy.Allow }) {
+		note(cmd, "holdco: warning: without the cluster's rules the network stays closed; pass --no-cluster to go by the profile alone")
+	}
 	if s.Layers, err = r.layers(cmd.Context()); err != nil {
 		return nil, err
 	}
@@ -104,17 +112,24 @@ func optionalCluster(cmd *cobra.Command) *api.Client {
 	if err == nil {
 		return client
 	}
-	login, _ := savedLogin() // one that is damaged names nothing
-	state, _ := node.Read(dataDir(cmd))
-	if dataDir(cmd) != "" && state.Member() || os.Getenv("HOLDCO_TOKEN") != "" || login.Token != "" {
+	if namesCluster(cmd) {
 		note(cmd, "holdco: warning: going on without the cluster: %s", errorText(err))
 	}
 	return nil
 }
 
+func namesCluster(cmd *cobra.Command) bool {
+	login, _ := savedLogin() // one that is damaged names nothing
+	state, _ := node.Read(dataDir(cmd))
+	return dataDir(cmd) != "" && state.Member() || os.Getenv("HOLDCO_TOKEN") != "" || login.Token != ""
+}
+
 // layers puts the cluster's final rules before the profile's, and its global ones after.
 func (r *runner) layers(ctx context.Context) ([]*wire.Layer, error) {
 	layers := []*wire.Layer{{Name: "final"}, {Name: "profile", Rules: r.sandbox.Profile.Rules}, {Name: "global"}}
+	if r.cutOff { // Any of its final rules may deny what the profile allows.
+		layers[0].Rules = []*api.Rule{{Id: "no-cluster", Action: policy.Deny, Net: "*:*", Reason: "the cluster's rules could not be read; pass --no-cluster to go without them"}}
+	}
 	if r.cluster == nil {
 		return layers, nil
 	}

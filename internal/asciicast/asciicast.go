@@ -3,6 +3,7 @@
 package asciicast
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -82,10 +83,17 @@ type Writer struct {
 	offset uint64
 	held   []byte // the start of a character
 	exited bool
+	// screen drops the control strings, by which a file that is played in a terminal would reach its clipboard or its title.
+	screen *termtext.Screen
+	drawn  bytes.Buffer // what screen has passed on
 }
 
 // NewWriter returns a Writer that writes to w.
-func NewWriter(w io.Writer, title string) *Writer { return &Writer{w: w, title: title} }
+func NewWriter(w io.Writer, title string) *Writer {
+	writer := &Writer{w: w, title: title}
+	writer.screen = termtext.NewScreen(&writer.drawn)
+	return writer
+}
 
 // Add takes the next frame of the record.
 func (w *Writer) Add(at time.Time, f Frame) error {
@@ -131,7 +139,11 @@ func (w *Writer) header(at time.Time, f Frame) error {
 // output keeps characters whole, since each event must be text by itself.
 func (w *Writer) output(data []byte) error {
 	w.offset += uint64(len(data))
-	text := slices.Concat(w.held, data)
+	w.drawn.Reset()
+	if _, err := w.screen.Write(data); err != nil {
+		return err
+	}
+	text := slices.Concat(w.held, w.drawn.Bytes())
 	end := len(text)
 	for i := end - 1; i >= max(0, len(text)-utf8.UTFMax+1); i-- {
 		if !utf8.FullRune(text[i:]) {

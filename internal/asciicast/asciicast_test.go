@@ -19,8 +19,10 @@ func TestExport(t *testing.T) {
 		{Code: Output, Offset: 4, Data: []byte("5")},
 		{Code: Resize, Columns: 90, Rows: 20},
 		{Code: Output, Offset: 21, Data: []byte("\xff\u009b")},
-		{Code: Exit, Offset: 24, Status: 3},
-		{Code: Exit, Offset: 24, Status: 3},
+		{Code: Output, Offset: 24, Data: []byte("a\x1b]52;c;")}, // which would fill the clipboard
+		{Code: Output, Offset: 32, Data: []byte("eA==\ab")},
+		{Code: Exit, Offset: 38, Status: 3},
+		{Code: Exit, Offset: 38, Status: 3},
 	} {
 		var detail map[string]any
 		stored, _ := json.Marshal(f.Detail())
@@ -36,8 +38,10 @@ func TestExport(t *testing.T) {
 [2,"o","€\r\n"]
 [3,"r","90x20"]
 [3.5,"m","10 bytes are missing from the record"]
-[3.5,"o","\ufffd\u009b"]
-[4,"m","exit status 3"]
+[3.5,"o","\ufffd"]
+[4,"o","a"]
+[4.5,"o","b"]
+[5,"m","exit status 3"]
 `
 	if file.String() != want {
 		t.Errorf("got\n%swant\n%s", &file, want)
