@@ -66,14 +66,20 @@ cross:
 	GOOS=linux GOARCH=arm64 go build -o bin/linux-arm64/ $(addprefix ./cmd/,$(programs))
 	GOOS=darwin GOARCH=arm64 go build -o bin/darwin-arm64/ ./cmd/holdco
 
+# The end-to-end tests mostly wait, for leases and the like, so more of them run at once than there are cores.
+# `make lint` does the vetting.
+go_test = go test -vet=off -parallel $(PARALLEL)
+PARALLEL ?= 4
+
 test:
-	go test -timeout 20m ./...
+	$(go_test) -timeout 20m ./...
 
 # Needs root and the programs that .ci/run installs. Two packages at a time, as some boot an emulated host.
-# AFTER_TEST=1 leaves out the end-to-end tests that `make test` runs too.
+# AFTER_TEST=1 leaves out the packages and the end-to-end tests that `make test` runs just the same.
+full_packages = $(sort $(dir $(shell grep -rl --include='*_test.go' '^//go:build.*full' .)))
 test-full:
-	go test -tags full -p 2 -timeout 90m $$(go list -tags full ./... | grep -vx holdco/e2e)
-	go test -tags full -timeout 90m $(if $(AFTER_TEST),-skip "^($$(go test -list ^Test ./e2e | grep ^Test | paste -sd '|'))\$$") ./e2e
+	go test -vet=off -tags full -p 2 -timeout 90m $$(go list -tags full $(if $(AFTER_TEST),$(full_packages),./...) | grep -vx holdco/e2e)
+	$(go_test) -tags full -timeout 90m $(if $(AFTER_TEST),-skip "^($$(go test -vet=off -list ^Test ./e2e | grep ^Test | paste -sd '|'))\$$") ./e2e
 
 # docs/performance.md has the rows. ROWS=a,b chooses among them.
 bench: build
@@ -83,7 +89,6 @@ bench: build
 # The linter's cache holds file paths, so each checkout has its own. The UI's scripts take Node to check, not to build.
 lint:
 	cd ui && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error && npx tsc && npx tsc -p tsconfig.pi.json && ./third_party.sh check
-	go vet -tags full ./...
 	GOLANGCI_LINT_CACHE=$(CURDIR)/.cache/lint golangci-lint run --build-tags full
 
 # Needs buf.

@@ -30,7 +30,9 @@ func startFirstRelease(t *testing.T) *mixedCluster {
 	need.Namespaces(t)
 	c := &mixedCluster{machine: local(t), first: testbin.FirstRelease(t), nodes: map[string]*daemon{}, upgraded: map[string]bool{}}
 	c.start("s1", dataDir(t), slices.Concat([]string{"server", "init", "--name", "s1"}, c.ports("server"))...)
-	token := func(role string) string { return c.nodes["s1"].run("", c.first, "token", "create", "--role", role).ok() }
+	token := func(role string) string {
+		return c.nodes["s1"].run("", c.first, "token", "create", "--role", role).ok()
+	}
 	for _, name := range []string{"s2", "s3", "a1", "a2"} {
 		role := roleOf(name)
 		c.start(name, dataDir(t), slices.Concat([]string{role, "join", token(role), "--name", name}, c.ports(role))...)

@@ -57,7 +57,7 @@ func (s *service) markUpgradedRuns(ctx context.Context) {
 }
 
 func (s *service) markUpgraded(ctx context.Context, tx *fsm.Tx, name string) error {
-	w := series{tx.View.Copy(), name}
+	w := series{tx.Copy(), name}
 	if w.row() == nil {
 		return nil
 	}
