@@ -2,12 +2,14 @@ package agent
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"holdco/internal/diskroom"
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
 )
@@ -31,7 +33,8 @@ func (a *Agent) shipRecord() {
 			if err == nil {
 				break
 			}
-			if code := status.Code(err); code != codes.Unavailable && code != codes.PermissionDenied && code != codes.AlreadyExists && a.life.Err() == nil {
+			toldElsewhere := diskroom.Full(err) || slices.Contains([]codes.Code{codes.Unavailable, codes.PermissionDenied, codes.AlreadyExists}, status.Code(err))
+			if !toldElsewhere && a.life.Err() == nil {
 				a.log.Error("the record could not be shipped; it stays on this host", "cause", status.Convert(err).Message())
 			}
 			if !rpc.Sleep(a.life, 2*retryAfter) {

@@ -70,6 +70,8 @@ func TestAServerWithAFullDiskTakesACancel(t *testing.T) {
 	server.holdco("firm", "start", scriptedFirm(t, ceoScript("  - run: sleep 9871\n"))).ok()
 	server.awaitProcess("ines", "sleep 9871")
 	disk.fill()
+	server.stop()
+	server = m.node(dir, "server", "run", "--listen", server.fact("listen"))
 	server.holdco("firm", "cancel", "harbor-light").ok()
 	eventually(t, "the firm's sandboxes are gone", func() bool { return len(server.sandboxes()) == 0 })
 	server.holdco("firm", "rm", "harbor-light").ok()

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 )
 
@@ -38,4 +39,22 @@ func TestAWorkersCommandsYieldToItsHarness(t *testing.T) {
       } > notes
 `)
 	contains(t, notes, "scores 300 1000", "nicer 1", "processes left to the harness 128")
+}
+
+func TestATurnThatEndsOnAFullDiskIsRemembered(t *testing.T) {
+	t.Parallel()
+	dev := local(t).dev("--driver", "namespace")
+	script := ceoScript(`  - run: head -c 64M /dev/zero > big; seq 2000; echo "mark $((6*7))"
+`) + `- role: ceo
+  mail: {body: Clean up}
+  do:
+  - run: rm big; echo "remembered $(grep -c 'mark 4[2]' ~/.holdco/conversation.json)"
+`
+	dev.holdco("firm", "start", scriptedFirm(t, script, "isolation: namespace", "isolation: namespace\n  disk: 16MiB")).ok()
+	dev.awaitTurn(1)
+	dev.holdco("firm", "mail", "harbor-light", "Clean up").ok()
+	eventually(t, "the CEO has cleaned up", func() bool {
+		return strings.Contains(dev.holdco("firm", "transcript", "harbor-light", "ines").ok(), "| remembered ")
+	})
+	contains(t, dev.holdco("firm", "transcript", "harbor-light", "ines").ok(), "| remembered 1")
 }

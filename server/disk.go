@@ -28,8 +28,11 @@ const (
 // stoppingVerbs begin the names of the methods that stop work, take access away or free space.
 var stoppingVerbs = []string{"Cancel", "Delete", "Dismiss", "Drain", "Pause", "Remove", "ForceRemove", "Revoke", "AddRule"}
 
-// hostUpkeep is what hosts need to keep their leases, and to say that a sandbox has gone.
-var hostUpkeep = []string{wire.Nodes_Register_FullMethodName, wire.Nodes_Renew_FullMethodName, wire.Nodes_Report_FullMethodName, wire.Nodes_Leave_FullMethodName}
+// nodeUpkeep is what nodes need to start, to keep their leases, and to say that a sandbox has gone.
+var nodeUpkeep = []string{
+	wire.Nodes_Announce_FullMethodName, wire.Nodes_Register_FullMethodName, wire.Nodes_Renew_FullMethodName,
+	wire.Nodes_Report_FullMethodName, wire.Nodes_Leave_FullMethodName,
+}
 
 // checkRoomForChange lets through, however full the disk is, the changes that an operator needs then.
 func (s *Server) checkRoomForChange(ctx context.Context) error {
@@ -42,7 +45,7 @@ func (s *Server) checkRoomForChange(ctx context.Context) error {
 	if stops {
 		t.stoppedAt.Store(new(time.Now()))
 	}
-	if last := t.stoppedAt.Load(); stops || slices.Contains(hostUpkeep, method) || !isCall && last != nil && time.Since(*last) < followUpTime {
+	if last := t.stoppedAt.Load(); stops || slices.Contains(nodeUpkeep, method) || !isCall && last != nil && time.Since(*last) < followUpTime {
 		return nil
 	}
 	return s.checkDisk(logFloor)

@@ -86,7 +86,7 @@ func (s *Server) startRaft(conns *pipe.Listener) error {
 		return err
 	}
 	s.onClose(logs.Close)
-	s.raftStore = &timedStore{raftStore: newSparingStore(logs, s.config.Folder.Dir, s.config.Folder.Path("raft", "spare"))}
+	s.raftStore = &timedStore{raftStore: newSparingStore(logs, s.config.Folder.Dir, sparePath(s.config.Folder))}
 	cache, err := raft.NewLogCache(LogCacheSize, s.raftStore)
 	if err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"holdco/internal/diskroom"
+	"holdco/internal/node"
 )
 
 const (
@@ -15,6 +16,15 @@ const (
 	// spareStep is how much of it is given up at a time, since whatever filled the disk may take the rest.
 	spareStep = 256 << 10
 )
+
+func sparePath(folder *node.Folder) string { return folder.Path("raft", "spare") }
+
+// MakeRoomToStart gives up some of a server's spare room if its disk is full, since a start writes a few small files.
+func MakeRoomToStart(folder *node.Folder) {
+	if diskroom.Of(folder.Dir).Free < spareStep {
+		(&sparingStore{path: sparePath(folder)}).giveUp()
+	}
+}
 
 // sparingStore keeps a file of spare room, and gives some of it up whenever Raft's own writes find the disk full. So a
 // server whose disk something else has filled can still vote, and take the changes that stop work and free space.

@@ -79,7 +79,9 @@ func (s *spool) replace(entries [][]byte) error {
 // append writes at the end of the last whole entry, and so over what a failed write left.
 func (s *spool) append(entry []byte) error {
 	n, err := s.file.WriteAt(protowire.AppendBytes(nil, entry), s.size)
-	if err == nil {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		failure.Path = s.path // The file was opened under another name.
+	} else if err == nil {
 		s.size += int64(n)
 	}
 	return err

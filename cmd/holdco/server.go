@@ -150,6 +150,9 @@ func tellSystemd() error {
 }
 
 func (n *localNode) serve(cmd *cobra.Command) (err error) {
+	if n.folder.Role == pki.Server {
+		server.MakeRoomToStart(n.folder)
+	}
 	if err := n.folder.Save(); err != nil { // commands find the ports there
 		return err
 	}

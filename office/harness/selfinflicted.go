@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -18,10 +19,12 @@ var errSignalled = errors.New("signal")
 // no disk or no process left, or damage to the harness's files.
 func (w Worker) selfInflicted(ctx context.Context, failure error) bool {
 	causes := []error{errSignalled, syscall.ENOSPC, syscall.EAGAIN, syscall.EACCES, syscall.EISDIR, syscall.ENOTDIR, syscall.EEXIST}
-	if crashed, ok := errors.AsType[crash](failure); ok {
-		if !w.hasRoom(1) {
-			return true
-		}
+	crashed, isCrash := errors.AsType[crash](failure)
+	// An agent program's words are all that it gives of a failed write.
+	if !w.hasRoom(1) && (isCrash || strings.Contains(strings.ToLower(failure.Error()), syscall.ENOSPC.Error())) {
+		return true
+	}
+	if isCrash {
 		failure = crashed.error
 	}
 	return ctx.Err() != nil || slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(failure, cause) })
