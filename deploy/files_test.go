@@ -107,7 +107,7 @@ func TestUnitsRestartACrashAndNotAWrongFlag(t *testing.T) {
 		check(t, node.Start())
 		_, err = output.Read(make([]byte, 1))
 		check(t, err)
-		go io.Copy(io.Discard, output) //nolint:errcheck // It ends with the node.
+		go io.Copy(io.Discard, output)                 //nolint:errcheck // It ends with the node.
 		check(t, node.Process.Signal(syscall.SIGQUIT)) // which the runtime answers as it does a panic
 		if err := node.Wait(); err == nil || staysDown(node) {
 			t.Errorf("%s would not restart a crash, which gives %v", unit, err)

@@ -126,7 +126,7 @@ func (s *saver) write(path string, info fs.FileInfo) (saved bool, err error) {
 		defer file.Close()
 		// A file that a background job shortens meanwhile is filled up; the next layer has it right.
 		if info, err = file.Stat(); err != nil || !info.Mode().IsRegular() { // It may have been replaced since the walk.
-			return false, nil //nolint:nilerr // as in visit
+			return false, nil // as in visit
 		}
 		header.Typeflag, header.Size, content = tar.TypeReg, info.Size(), io.MultiReader(file, content)
 		if stat := info.Sys().(*syscall.Stat_t); stat.Nlink > 1 && s.linked[stat.Ino] != "" {

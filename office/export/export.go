@@ -17,10 +17,10 @@ import (
 
 	"google.golang.org/grpc"
 
-	"holdco/internal/wire"
 	"holdco/api"
 	"holdco/internal/apijson"
 	"holdco/internal/rpc"
+	"holdco/internal/wire"
 )
 
 const format = 1

@@ -89,7 +89,7 @@ func (w *worker) storeLayer(ctx context.Context, guest *channel.Client, token, s
 		attempt := w.streamLayer(ctx, guest, token, since)
 		layer, failure = attempt.layer, attempt.guestErr
 		if attempt.uploadErr == nil || over(ctx, guest) != nil {
-			return nil
+			return nil //nolint:nilerr // The caller sees that the session is over.
 		}
 		if attempt.sent > largeLayer {
 			breaks++

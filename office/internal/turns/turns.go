@@ -10,10 +10,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"holdco/internal/wire"
 	"holdco/api"
 	"holdco/internal/models"
 	"holdco/internal/spans"
+	"holdco/internal/wire"
 )
 
 // Reader takes a sandbox's events in order.
