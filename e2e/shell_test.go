@@ -120,7 +120,7 @@ func TestShell(t *testing.T) {
 		event := decode[[3]any](t, line)
 		byCode[event[1]] += event[2].(string)
 	}
-	contains(t, byCode["o"], "vt220 30 100\r\n\x1b]52;c;aGk=\a\x1b[1m€", "now 42", "now 43")
+	contains(t, byCode["o"], "vt220 30 100\r\n\x1b[1m€", "now 42", "now 43")
 	if byCode["r"] != "120x4090x20" || byCode["m"] != "exit status 3" || strings.Count(byCode["o"], "now 42") != 1 || strings.Contains(string(cast), "hunter2") {
 		t.Errorf("the recording is\n%s", cast)
 	}

@@ -36,7 +36,12 @@ func TestStoredRulesStillCompile(t *testing.T) {
 
 func TestWhatIsTooLongToCheckIsDenied(t *testing.T) {
 	long := strings.Repeat("a", 1<<20)
+	var ranges []*api.Rule
+	for port := range 20_000 {
+		ranges = append(ranges, &api.Rule{Action: policy.Deny, Net: fmt.Sprintf("a.com:%d-%d", 1+3*port, 2+3*port)})
+	}
 	for name, d := range map[string]policy.Decision{
+		"name": compiled(ranges...).Lookup("a.com", epoch),
 		"args": compiled(&api.Rule{Action: policy.Allow, Exec: "npm", Args: "(a|aa){900}b"}).Exec("npm", []string{long}, epoch),
 		"glob": compiled(&api.Rule{Action: policy.Allow, Exec: strings.Repeat("{,}", 60) + "x"}).Exec("npm", nil, epoch),
 		"path": compiled(&api.Rule{Action: policy.Allow, Net: "a.com", Paths: []string{"/" + strings.Repeat("*a", 2000)}}).Net("a.com", 443, "GET", "/"+long, epoch),

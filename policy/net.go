@@ -110,6 +110,9 @@ func (p *Policy) Connect(t Target, now time.Time) (d Decision, perRequest bool) 
 	return d, false
 }
 
+// maxLookupVisits lets a name have some 1,500 rules for different ranges of ports.
+const maxLookupVisits = 5_000_000
+
 // Lookup decides whether a canonical name may be resolved: only if Connect allows it on some port.
 func (p *Policy) Lookup(name string, now time.Time) Decision {
 	if p == nil {
@@ -118,6 +121,8 @@ func (p *Policy) Lookup(name string, now time.Time) Decision {
 	// The answer changes only where a rule's ports begin or end. The web's ports come first, since
 	// a refusal should speak of the port that the guest most likely wanted.
 	ports := []int{443, 80}
+	// Trying a port visits each rule for a range of them, and each exception.
+	visits := 0
 	edges := func(ranges ...portRange) {
 		for _, r := range ranges {
 			ports = append(ports, r.low, min(r.high+1, maxPort))
@@ -126,6 +131,9 @@ func (p *Policy) Lookup(name string, now time.Time) Decision {
 	p.net.buckets(name, netip.Addr{}, func(b bucket) {
 		for _, entry := range b {
 			edges(entry.portRange)
+			if visits += len(entry.rule.except); entry.single() == 0 {
+				visits++
+			}
 			for _, e := range entry.rule.except {
 				edges(e.ports...)
 			}
@@ -134,6 +142,9 @@ func (p *Policy) Lookup(name string, now time.Time) Decision {
 	slices.Sort(ports[2:])
 	var refusal Decision
 	for i, port := range slices.Compact(ports) {
+		if i*visits > maxLookupVisits {
+			return Refuse("too-long", "%s has too many rules for ranges of ports to try them all; use fewer", name)
+		}
 		d, _ := p.Connect(Target{Name: name, Port: port}, now)
 		switch {
 		case d.Action == Allow:

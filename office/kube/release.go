@@ -18,10 +18,10 @@ import (
 
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"holdco/internal/yamlfile"
-	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 const (
