@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -102,8 +101,8 @@ func (f *loaded) name() string {
 }
 
 func (files *Files) read(path string) (*loaded, error) {
-	info, _ := os.Stat(path) // Loading it tells of any error.
-	if i := slices.IndexFunc(files.all, func(f *loaded) bool { return f.path == path || f.file.Is(info) }); i >= 0 {
+	same := yamlfile.SameAs(path)
+	if i := slices.IndexFunc(files.all, func(f *loaded) bool { return f.path == path || same(f.file) }); i >= 0 {
 		return files.all[i], nil
 	}
 	var in profileFile

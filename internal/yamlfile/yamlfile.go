@@ -109,8 +109,11 @@ func readCapped(path string) ([]byte, fs.FileInfo, error) {
 	return data, info, err
 }
 
-// Is reports whether a loaded file is the one that info describes, whatever paths led to them.
-func (f *File) Is(info fs.FileInfo) bool { return os.SameFile(f.info, info) }
+// SameAs returns what tells whether a loaded file is the one at path, whatever paths led to it.
+func SameAs(path string) func(*File) bool {
+	info, _ := os.Stat(path) // A path with no file is the same as none.
+	return func(f *File) bool { return os.SameFile(f.info, info) }
+}
 
 // Parse is Load for a file that is already in memory; name appears in errors.
 func Parse(name string, data []byte, into any) (*File, error) {
