@@ -55,6 +55,12 @@ func TestHostThatCannotStartSandboxes(t *testing.T) {
 	server := local(t).initServer("s1")
 	m, spoil := local(t).withOwnPrograms()
 	m.join(server, "agent", "bad")
+	// A start that fails for its own profile is not held against the host.
+	tiny := write(t, "p.yaml", "isolation: namespace\nmemory: 1MiB")
+	server.holdco("sandbox", "create", "tiny", "--profile", tiny).exits(1)
+	if state := server.status().Hosts[0].State; state != "ready" {
+		t.Fatalf("after a bad profile the host is %s", state)
+	}
 	mend := spoil()
 
 	// With no other host the firm waits, and loses none of its sandboxes' lives.

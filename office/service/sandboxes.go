@@ -167,11 +167,11 @@ func (d *draft) observe() error {
 		if place.Name == office.ClusterPlace {
 			ready, failure = d.head().GetClusterReady(), d.head().GetClusterFailure()
 		}
-		if place.Worker == "" && failure != "" {
+		switch {
+		case place.Worker == "" && failure != "":
 			seen.State, seen.Reason = wire.Failed, failure
-		} else if place.Worker == "" && seen.State == wire.Running && ready != wire.PlacementOf(info).Key() {
-			seen.State = wire.Starting
-		} else if seen.State == wire.Running && d.awaitsFiles(place, info) {
+		case seen.State != wire.Running:
+		case place.Worker == "" && ready != wire.PlacementOf(info).Key(), d.awaitsFiles(place, info):
 			seen.State = wire.Starting
 		}
 		if trouble := server.Trouble(d.view, sandbox); trouble != nil {

@@ -9,11 +9,12 @@ import (
 	"unsafe"
 )
 
+//nolint:unused // The assembly reads these.
 var (
 	// shift points at the number of seconds to add, in a file that a test may write to at any time.
 	shift *int64
 	// kernelClock is the vDSO's clock_gettime.
-	kernelClock uintptr //nolint:unused // The assembly uses it.
+	kernelClock uintptr
 )
 
 // install has the runtime call a function of ours in place of the vDSO's.
