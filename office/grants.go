@@ -122,7 +122,7 @@ func (b *books) revoke(by string, w *rows.Worker, a revokeArgs) (string, error) 
 
 // expireGrants sends no mail, which would spend tokens on a worker that may need nothing.
 func (b *books) expireGrants(w *rows.Worker) {
-	if w.AwaySince != nil { // It gets that time back.
+	if w.AwaySince != nil || b.grantsPaused() { // It gets that time back.
 		return
 	}
 	for _, g := range w.Grants {

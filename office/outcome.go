@@ -228,7 +228,7 @@ func NextTick(s State) time.Time {
 			continue
 		}
 		for _, g := range w.Grants {
-			if g.ExpiresAt != nil {
+			if g.ExpiresAt != nil && !b.grantsPaused() {
 				times = append(times, g.ExpiresAt.AsTime())
 			}
 		}

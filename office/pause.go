@@ -1,5 +1,7 @@
 package office
 
+import "holdco/office/internal/rows"
+
 // PausedByProvider is Firm.paused_by after a failure of a provider that the operator has to mend.
 const PausedByProvider = "provider"
 
@@ -13,7 +15,7 @@ func (Pause) apply(b *books) (Result, error) {
 		return Result{}, b.endedForBoard()
 	}
 	if b.waitsForSecret() { // Setting the secret is not to end this pause.
-		b.firm.PausedBy = ""
+		b.unpause()
 	}
 	b.pause(boardID, "The Board paused it")
 	return Result{}, nil
@@ -24,6 +26,11 @@ func (b *books) pause(by, reason string) {
 		return
 	}
 	b.firm.PausedBy, b.firm.PauseReason = by, reason
+	// A sweep pauses all of its runs for the provider of one.
+	b.firm.GrantsPausedAt = nil
+	if by == PausedByProvider || b.runTerms() != nil {
+		b.firm.GrantsPausedAt = b.stamp()
+	}
 	for _, w := range b.workers() {
 		if w.Turn.GetRunning() {
 			w.Turn.Excused = true
@@ -40,6 +47,24 @@ func (b *books) pause(by, reason string) {
 	b.step("pause", actor, "The firm is paused until %s: %s", until, reason)
 }
 
+// grantsPaused reports whether grants get the time of the present pause back, and so are kept after their end.
+func (b *books) grantsPaused() bool { return b.paused() && b.firm.GrantsPausedAt != nil }
+
+func (b *books) unpause() {
+	if b.grantsPaused() {
+		for _, w := range b.present() {
+			for _, g := range w.Grants {
+				since := b.firm.GrantsPausedAt.AsTime()
+				if granted := numbered[*rows.Request](b, "R", g.Request).GetDecidedAt().AsTime(); granted.After(since) {
+					since = granted
+				}
+				shift(&g.ExpiresAt, b.now.Sub(since))
+			}
+		}
+	}
+	b.firm.PausedBy, b.firm.PauseReason, b.firm.GrantsPausedAt = "", "", nil
+}
+
 // Resume ends a pause, unless a secret is missing, and gives each blocked worker another try.
 type Resume struct{}
 
@@ -48,7 +73,7 @@ func (Resume) apply(b *books) (Result, error) {
 		return Result{}, b.endedForBoard()
 	}
 	if b.paused() && !b.waitsForSecret() {
-		b.firm.PausedBy, b.firm.PauseReason = "", ""
+		b.unpause()
 		b.step("pause", boardID, "The Board resumes the firm")
 	}
 	if b.firm.MissingSecret != "" {

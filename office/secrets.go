@@ -22,7 +22,7 @@ func (c SecretsChanged) apply(b *books) (Result, error) {
 	case waited && c.StayPaused:
 		b.firm.PausedBy, b.firm.PauseReason = boardID, "its sweep is paused"
 	case waited:
-		b.firm.PausedBy, b.firm.PauseReason = "", ""
+		b.unpause()
 		b.step("pause", officeID, "The firm has its secrets again, and goes on")
 	}
 	return Result{}, nil

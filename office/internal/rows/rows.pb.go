@@ -106,6 +106,8 @@ type Firm struct {
 	PauseReason string `protobuf:"bytes,32,opt,name=pause_reason,json=pauseReason,proto3" json:"pause_reason,omitempty"`
 	// Names a secret that the firm needs and the cluster lacks, with the fix. The firm stays paused while it is set.
 	MissingSecret string `protobuf:"bytes,150,opt,name=missing_secret,json=missingSecret,proto3" json:"missing_secret,omitempty"`
+	// When the present pause began, if it is one whose length is added to the grants.
+	GrantsPausedAt *timestamppb.Timestamp `protobuf:"bytes,151,opt,name=grants_paused_at,json=grantsPausedAt,proto3" json:"grants_paused_at,omitempty"`
 	// The Board's task whose closing is part of the goal.
 	Goal string `protobuf:"bytes,25,opt,name=goal,proto3" json:"goal,omitempty"`
 	// The first budget that The Board approved, by which scenarios are paced. Zero until then.
@@ -339,6 +341,13 @@ func (x *Firm) GetMissingSecret() string {
 		return x.MissingSecret
 	}
 	return ""
+}
+
+func (x *Firm) GetGrantsPausedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.GrantsPausedAt
+	}
+	return nil
 }
 
 func (x *Firm) GetGoal() string {
@@ -2150,8 +2159,7 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\n" +
 	"\x1foffice/internal/rows/rows.proto\x12\x10holdco.office.v1\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"3\n" +
 	"\bFounding\x12'\n" +
-	"\x04spec\x18\x01 \x01(\v2\x13.holdco.v1.FirmSpecR\x04spec\"\xe0\n" +
-	"\n" +
+	"\x04spec\x18\x01 \x01(\v2\x13.holdco.v1.FirmSpecR\x04spec\"\xa7\v\n" +
 	"\x04Firm\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x18\n" +
 	"\aoutcome\x18\x02 \x01(\tR\aoutcome\x12\x16\n" +
@@ -2184,7 +2192,8 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"clockSince\x12\x1b\n" +
 	"\tpaused_by\x18\x18 \x01(\tR\bpausedBy\x12!\n" +
 	"\fpause_reason\x18  \x01(\tR\vpauseReason\x12&\n" +
-	"\x0emissing_secret\x18\x96\x01 \x01(\tR\rmissingSecret\x12\x12\n" +
+	"\x0emissing_secret\x18\x96\x01 \x01(\tR\rmissingSecret\x12E\n" +
+	"\x10grants_paused_at\x18\x97\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x0egrantsPausedAt\x12\x12\n" +
 	"\x04goal\x18\x19 \x01(\tR\x04goal\x12!\n" +
 	"\ffirst_budget\x18\x1a \x01(\x03R\vfirstBudget\x12\x1a\n" +
 	"\bexpenses\x18\x1b \x01(\x03R\bexpenses\x12F\n" +
@@ -2430,43 +2439,44 @@ var file_office_internal_rows_rows_proto_depIdxs = []int32{
 	18, // 6: holdco.office.v1.Firm.idle_since:type_name -> google.protobuf.Timestamp
 	20, // 7: holdco.office.v1.Firm.clock_used:type_name -> google.protobuf.Duration
 	18, // 8: holdco.office.v1.Firm.clock_since:type_name -> google.protobuf.Timestamp
-	2,  // 9: holdco.office.v1.Firm.budget_request:type_name -> holdco.office.v1.BudgetRequest
-	3,  // 10: holdco.office.v1.Firm.bans:type_name -> holdco.office.v1.Ban
-	20, // 11: holdco.office.v1.Firm.halted_seen:type_name -> google.protobuf.Duration
-	18, // 12: holdco.office.v1.Firm.held_since:type_name -> google.protobuf.Timestamp
-	18, // 13: holdco.office.v1.BudgetRequest.time:type_name -> google.protobuf.Timestamp
-	21, // 14: holdco.office.v1.Ban.rule:type_name -> holdco.v1.Rule
-	22, // 15: holdco.office.v1.Plot.scenario:type_name -> holdco.v1.Scenario
-	20, // 16: holdco.office.v1.Plot.clocks:type_name -> google.protobuf.Duration
-	19, // 17: holdco.office.v1.Site.blob:type_name -> holdco.v1.Blob
-	5,  // 18: holdco.office.v1.Worker.sandbox:type_name -> holdco.office.v1.Sandbox
-	8,  // 19: holdco.office.v1.Worker.flights:type_name -> holdco.office.v1.Flight
-	9,  // 20: holdco.office.v1.Worker.turn:type_name -> holdco.office.v1.Turn
-	11, // 21: holdco.office.v1.Worker.grants:type_name -> holdco.office.v1.Grant
-	23, // 22: holdco.office.v1.Worker.contract:type_name -> holdco.v1.Contract
-	18, // 23: holdco.office.v1.Worker.checking_since:type_name -> google.protobuf.Timestamp
-	18, // 24: holdco.office.v1.Worker.answered_at:type_name -> google.protobuf.Timestamp
-	18, // 25: holdco.office.v1.Worker.away_since:type_name -> google.protobuf.Timestamp
-	18, // 26: holdco.office.v1.Flight.admitted_at:type_name -> google.protobuf.Timestamp
-	18, // 27: holdco.office.v1.Flight.renewed_at:type_name -> google.protobuf.Timestamp
-	18, // 28: holdco.office.v1.Flight.charged_at:type_name -> google.protobuf.Timestamp
-	18, // 29: holdco.office.v1.Turn.retry_at:type_name -> google.protobuf.Timestamp
-	10, // 30: holdco.office.v1.Turn.effects:type_name -> holdco.office.v1.Effect
-	18, // 31: holdco.office.v1.Turn.limited_since:type_name -> google.protobuf.Timestamp
-	18, // 32: holdco.office.v1.Turn.down_since:type_name -> google.protobuf.Timestamp
-	18, // 33: holdco.office.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
-	18, // 34: holdco.office.v1.Request.time:type_name -> google.protobuf.Timestamp
-	18, // 35: holdco.office.v1.Request.decided_at:type_name -> google.protobuf.Timestamp
-	18, // 36: holdco.office.v1.Task.created_at:type_name -> google.protobuf.Timestamp
-	18, // 37: holdco.office.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
-	24, // 38: holdco.office.v1.Letter.mail:type_name -> holdco.v1.Mail
-	25, // 39: holdco.office.v1.File.file:type_name -> holdco.v1.DriveFile
-	26, // 40: holdco.office.v1.Step.step:type_name -> holdco.v1.Step
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	18, // 9: holdco.office.v1.Firm.grants_paused_at:type_name -> google.protobuf.Timestamp
+	2,  // 10: holdco.office.v1.Firm.budget_request:type_name -> holdco.office.v1.BudgetRequest
+	3,  // 11: holdco.office.v1.Firm.bans:type_name -> holdco.office.v1.Ban
+	20, // 12: holdco.office.v1.Firm.halted_seen:type_name -> google.protobuf.Duration
+	18, // 13: holdco.office.v1.Firm.held_since:type_name -> google.protobuf.Timestamp
+	18, // 14: holdco.office.v1.BudgetRequest.time:type_name -> google.protobuf.Timestamp
+	21, // 15: holdco.office.v1.Ban.rule:type_name -> holdco.v1.Rule
+	22, // 16: holdco.office.v1.Plot.scenario:type_name -> holdco.v1.Scenario
+	20, // 17: holdco.office.v1.Plot.clocks:type_name -> google.protobuf.Duration
+	19, // 18: holdco.office.v1.Site.blob:type_name -> holdco.v1.Blob
+	5,  // 19: holdco.office.v1.Worker.sandbox:type_name -> holdco.office.v1.Sandbox
+	8,  // 20: holdco.office.v1.Worker.flights:type_name -> holdco.office.v1.Flight
+	9,  // 21: holdco.office.v1.Worker.turn:type_name -> holdco.office.v1.Turn
+	11, // 22: holdco.office.v1.Worker.grants:type_name -> holdco.office.v1.Grant
+	23, // 23: holdco.office.v1.Worker.contract:type_name -> holdco.v1.Contract
+	18, // 24: holdco.office.v1.Worker.checking_since:type_name -> google.protobuf.Timestamp
+	18, // 25: holdco.office.v1.Worker.answered_at:type_name -> google.protobuf.Timestamp
+	18, // 26: holdco.office.v1.Worker.away_since:type_name -> google.protobuf.Timestamp
+	18, // 27: holdco.office.v1.Flight.admitted_at:type_name -> google.protobuf.Timestamp
+	18, // 28: holdco.office.v1.Flight.renewed_at:type_name -> google.protobuf.Timestamp
+	18, // 29: holdco.office.v1.Flight.charged_at:type_name -> google.protobuf.Timestamp
+	18, // 30: holdco.office.v1.Turn.retry_at:type_name -> google.protobuf.Timestamp
+	10, // 31: holdco.office.v1.Turn.effects:type_name -> holdco.office.v1.Effect
+	18, // 32: holdco.office.v1.Turn.limited_since:type_name -> google.protobuf.Timestamp
+	18, // 33: holdco.office.v1.Turn.down_since:type_name -> google.protobuf.Timestamp
+	18, // 34: holdco.office.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
+	18, // 35: holdco.office.v1.Request.time:type_name -> google.protobuf.Timestamp
+	18, // 36: holdco.office.v1.Request.decided_at:type_name -> google.protobuf.Timestamp
+	18, // 37: holdco.office.v1.Task.created_at:type_name -> google.protobuf.Timestamp
+	18, // 38: holdco.office.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
+	24, // 39: holdco.office.v1.Letter.mail:type_name -> holdco.v1.Mail
+	25, // 40: holdco.office.v1.File.file:type_name -> holdco.v1.DriveFile
+	26, // 41: holdco.office.v1.Step.step:type_name -> holdco.v1.Step
+	42, // [42:42] is the sub-list for method output_type
+	42, // [42:42] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_rows_rows_proto_init() }
