@@ -159,7 +159,7 @@ func (f *fleet) audit(name, story string, events []event, followed []string) {
 	}
 	contains(t, story, followed...)
 	for _, once := range []string{"Budget request", "The Board approves", "hires Noor", "hires Tomas", "hires Priya", "Task T2: ", "Task T3: ", "Brief: The Lantern",
-		"grants Tomas Lind write", "grants Tomas Lind admin", "grants Priya", "publishes product/brief.md", "publishes board/pack.md", "tag release-1"} {
+		"grants Tomas Lind write", "grants Tomas Lind admin", "grants Priya", "publishes product/brief.md", "publishes board/pack.md (version 1,", "tag release-1"} {
 		if n := strings.Count(story, once); n != 1 {
 			t.Errorf("%q happened %d times in %s:\n%s", once, n, name, story)
 		}

@@ -130,7 +130,11 @@ func publishFile(c call, a publishArgs) (string, error) {
 	if err := c.mayUse(a.Path, levelWrite); err != nil {
 		return "", err
 	}
-	switch old := c.file(a.Path, 0); {
+	old := c.file(a.Path, 0)
+	if a.Note == "" && old.GetAuthor() == c.caller.Id && publishedInLostAttempt(c.caller) {
+		a.Note = "Published again, after the turn was cut short."
+	}
+	switch {
 	case c.upload == nil:
 		return "", refuse("%s could not be read; give the path of a regular file in your sandbox", a.File)
 	case c.upload.GetSize() > MaxFileSize:
@@ -144,6 +148,12 @@ func publishFile(c call, a publishArgs) (string, error) {
 	}
 	c.progress()
 	return fmt.Sprintf("Published %s, version %d.", a.Path, c.shelve(c.caller.Id, a.Path, c.upload, a.Note).GetVersion()), nil
+}
+
+// publishedInLostAttempt reports whether a worker repeats a turn in which it has published. A file that it makes again
+// may come out differently, and it would be refused only because it lost the first attempt.
+func publishedInLostAttempt(w *rows.Worker) bool {
+	return slices.ContainsFunc(w.Turn.GetEffects(), func(e *rows.Effect) bool { return e.Earlier && e.Tool == "publish_file" })
 }
 
 type fetchArgs struct {

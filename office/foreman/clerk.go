@@ -56,6 +56,9 @@ func (c *clerk) Call(ctx context.Context, name string, args json.RawMessage) (st
 		if ctx.Err() == nil {
 			c.box.Log.Warn("an office call got no answer", "cause", status.Convert(err).Message())
 		}
+		if ctx.Err() == nil && status.Code(err) == codes.Unavailable {
+			c.cutOff.Store(new("the office did not answer a call: " + status.Convert(err).Message()))
+		}
 		return "", false, err
 	}
 	detail := map[string]any{"tool": name, "args": string(args), "reply": reply.GetText(), "refused": reply.GetRefused()}
