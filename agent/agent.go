@@ -5,12 +5,14 @@ package agent
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net/netip"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -65,6 +67,7 @@ type Config struct {
 type Agent struct {
 	config     Config
 	name       string
+	run        string // a random id
 	log        *slog.Logger
 	clock      *clock.Clock
 	conn       *rpc.Conn
@@ -110,7 +113,7 @@ type Agent struct {
 func Start(config Config) (_ *Agent, err error) {
 	folder := config.Folder
 	a := &Agent{
-		config: config, name: folder.Settings.Name, log: config.Log, clock: clock.New(), lease: newLease(), known: folder.Servers,
+		config: config, name: folder.Settings.Name, run: rand.Text(), log: config.Log, clock: clock.New(), lease: newLease(), known: folder.Servers,
 		applied: make(chan struct{}, 1), changed: make(chan struct{}, 1), rewatch: func() {}, tried: map[string]time.Time{},
 		probeWith: make(chan *wire.Assignments, 1), boxes: map[string]*box{},
 	}
@@ -139,7 +142,8 @@ func Start(config Config) (_ *Agent, err error) {
 
 func (a *Agent) connect() (err error) {
 	identity := a.config.Folder.Identity
-	a.conn, err = rpc.Dial(a.known, rpc.Options{TLS: identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), Patience: patience, Instance: a.config.Folder.Instance})
+	a.conn, err = rpc.Dial(a.known, rpc.Options{TLS: identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), Patience: patience,
+		Instance: strings.Join([]string{a.config.Folder.Instance, a.run, a.config.Folder.LastRun}, ",")})
 	if err != nil {
 		return err
 	}

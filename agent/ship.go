@@ -73,11 +73,15 @@ func (h hostService) Flush(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empt
 	return &emptypb.Empty{}, h.ship(ctx)
 }
 
-// leave ends the record, and then gives the host up. The lease must have been stopped.
+// leave ends the record, and then hands the host on to whoever next runs from this folder, also after a reboot or a move.
+// Should that fail, such an agent only has to wait for the lease's end. The lease must have been stopped.
 func (a *Agent) leave() error {
 	ctx, cancel := context.WithTimeout(context.Background(), lastShipPatience)
 	defer cancel()
 	err := a.record.Close(a.sender(ctx))
-	_, _ = a.servers.Leave(ctx, &emptypb.Empty{}) // Without it, a copy of the folder only has to wait for the lease's end.
+	a.config.Folder.LastRun = a.run
+	if a.config.Folder.Save() == nil {
+		_, _ = a.servers.Leave(ctx, &emptypb.Empty{})
+	}
 	return err
 }

@@ -297,6 +297,8 @@ type Host struct {
 	Level   uint32 `protobuf:"varint,151,opt,name=level,proto3" json:"level,omitempty"`
 	// When its agent first ran at that level, by its own clock.
 	LevelSince *timestamppb.Timestamp `protobuf:"bytes,152,opt,name=level_since,json=levelSince,proto3" json:"level_since,omitempty"`
+	// The address of another copy of its data folder, which is running and is being refused.
+	RefusedCopy string `protobuf:"bytes,153,opt,name=refused_copy,json=refusedCopy,proto3" json:"refused_copy,omitempty"`
 	// What the leader has found wrong with a ready host, which takes no new sandbox meanwhile.
 	Fault *HostFault `protobuf:"bytes,70,opt,name=fault,proto3" json:"fault,omitempty"`
 	// The addresses of the hosts to which its tunnels fail, each with the cause.
@@ -484,6 +486,13 @@ func (x *Host) GetLevelSince() *timestamppb.Timestamp {
 		return x.LevelSince
 	}
 	return nil
+}
+
+func (x *Host) GetRefusedCopy() string {
+	if x != nil {
+		return x.RefusedCopy
+	}
+	return ""
 }
 
 func (x *Host) GetFault() *HostFault {
@@ -2803,7 +2812,7 @@ const file_api_engine_proto_rawDesc = "" +
 	"\aaddress\x18\x04 \x01(\tR\aaddress\x12<\n" +
 	"\fclock_offset\x18F \x01(\v2\x19.google.protobuf.DurationR\vclockOffsetB\f\n" +
 	"\n" +
-	"_caught_up\"\xd3\b\n" +
+	"_caught_up\"\xf7\b\n" +
 	"\x04Host\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -2827,7 +2836,8 @@ const file_api_engine_proto_rawDesc = "" +
 	"\arelease\x18\x96\x01 \x01(\tR\arelease\x12\x15\n" +
 	"\x05level\x18\x97\x01 \x01(\rR\x05level\x12<\n" +
 	"\vlevel_since\x18\x98\x01 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"levelSince\x12*\n" +
+	"levelSince\x12\"\n" +
+	"\frefused_copy\x18\x99\x01 \x01(\tR\vrefusedCopy\x12*\n" +
 	"\x05fault\x18F \x01(\v2\x14.holdco.v1.HostFaultR\x05fault\x12C\n" +
 	"\fcannot_reach\x18G \x03(\v2 .holdco.v1.Host.CannotReachEntryR\vcannotReach\x12<\n" +
 	"\fclock_offset\x18H \x01(\v2\x19.google.protobuf.DurationR\vclockOffset\x12%\n" +

@@ -27,7 +27,10 @@ func TestOnlyOneCopyOfAnAgentActs(t *testing.T) {
 	clone := m.with("HOLDCO_DATA_DIR="+m.copyOf(original.dir)).spawn("agent", "run")
 	clone.await("held by another copy of this data folder, at " + original.fact("advertise"))
 
+	contains(t, server.holdco("status").ok(), "a: another copy of its data folder runs at")
 	release := server.gatedFirm()
+	original.stop() // A restart is no chance for the copy.
+	original = m.node(original.dir, "agent", "run")
 	if strings.Contains(clone.log(), "msg=ready") {
 		t.Fatal("the copy got a lease")
 	}
@@ -95,6 +98,16 @@ func TestOnlyOneCopyOfAServerActs(t *testing.T) {
 	m.node(copied, "server", "run")
 	servers[0].awaitHealthy(3, 0)
 	m.holdco("server", "run", "--data-dir", original.dir).refused(1, "another copy")
+}
+
+func TestTheLaterOfTwoCopiesOfALoneServerStops(t *testing.T) {
+	t.Parallel()
+	m := local(t)
+	original := m.initServer("s1")
+	original.stop()
+	moved := m.node(m.copyOf(original.dir), "server", "run")
+	contains(t, m.holdco("server", "run", "--data-dir", original.dir, "--listen", original.fact("listen")).exits(1).stderr, "another copy of this data folder")
+	moved.holdco("status").ok()
 }
 
 func TestALoneServersFolderIsPutBack(t *testing.T) {

@@ -238,11 +238,14 @@ func TestASweepFileTakesOverNoOtherSweep(t *testing.T) {
 	own, other := firmFile(t), firmFile(t, "news portal fed", "recipe site fed")
 	server.runSweep(0, sweepFile(t, own, "repeats: 20\nmax_tokens: 5M"), "--detach")
 	server.sweep("pause")
-	server.holdco("sweep", "run", sweepFile(t, other, "max_tokens: 9M"), "--detach").refused(1, "trial exists already", "0 of 20", "--replace")
+	server.holdco("sweep", "run", sweepFile(t, other, "max_tokens: 9M"), "--detach").refused(1, "trial exists already", "0 of all its 20", "--replace")
 	server.holdco("sweep", "run", sweepFile(t, own, "repeats: 20"), "--detach").refused(1, "under a cap", "--replace")
 	if state := server.sweep("show").State; state != "paused" {
 		t.Errorf("the first sweep is %s", state)
 	}
 	server.runSweep(0, sweepFile(t, own, "repeats: 30\nmax_tokens: 9M"), "--detach")
 	server.runSweep(0, sweepFile(t, other, ""), "--detach", "--replace")
+	server.sweep("cancel")
+	server.holdco("sweep", "run", sweepFile(t, own, ""), "--detach").refused(1, "it is cancelled", "--replace")
+	server.runSweep(0, sweepFile(t, other, "vary: {budget: [2M]}"), "--detach")
 }

@@ -10,8 +10,11 @@ import (
 
 // NewFeature names something that a firm uses and the first release lacks, or returns "".
 func NewFeature(spec *api.FirmSpec) string {
-	if field := level.NewField(asFounded(spec)); field != "" {
+	if field := level.NewField(spec); field != "" {
 		return "`" + field + "`"
+	}
+	if level.NewField(asFounded(spec)) != "" {
+		return "the scenario " + spec.GetScenario().GetName() + ", whose timing has changed,"
 	}
 	for _, need := range Needs(spec) {
 		switch {

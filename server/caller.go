@@ -31,8 +31,8 @@ type call struct {
 	// via is the fingerprint of the server that passed the call on, if one did.
 	via    string
 	bearer string
-	// instance is which copy of an agent's data folder calls.
-	instance string
+	// instance is which copy of a node's data folder calls. run is an agent's process, and lastRun the one before it in that folder.
+	instance, run, lastRun string
 	// tokenID, firm and expiry are those of the caller's token.
 	tokenID string
 	firm    string
@@ -58,7 +58,9 @@ func identify(ctx context.Context, method string) (call, error) {
 		return call{}, status.Errorf(codes.FailedPrecondition,
 			"the caller speaks protocol %.20q and this server speaks %s; upgrade the older holdco", version, rpc.Version)
 	}
-	c := call{bearer: header(ctx, "authorization"), instance: header(ctx, rpc.InstanceKey)}
+	c := call{bearer: header(ctx, "authorization")}
+	c.instance, c.run, _ = strings.Cut(header(ctx, rpc.InstanceKey), ",")
+	c.run, c.lastRun, _ = strings.Cut(c.run, ",")
 	c.peer, c.key = rpc.Caller(ctx)
 	if origin := strings.Split(header(ctx, forwardedKey), "/"); len(origin) == 3 && c.peer.Role == pki.Server {
 		c.via, c.peer, c.key = c.key, pki.Peer{Role: origin[0], Name: origin[1]}, origin[2]

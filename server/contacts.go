@@ -53,6 +53,9 @@ type contact struct {
 	// refusal says why the servers could not store its latest upload, if they could not.
 	refusal   string
 	refusedAt time.Time
+	// copyAt is where another copy of its data folder last asked from, and copySeen when.
+	copyAt   string
+	copySeen time.Time
 
 	// The rest is about the probes of address. failures counts those that failed in a row.
 	address      string
@@ -92,6 +95,20 @@ func (all *contacts) streamEnded(host string, now time.Time) {
 
 func (all *contacts) uploaded(host, refusal string, now time.Time) {
 	all.edit(host, func(c *contact) { c.refusal, c.refusedAt = refusal, now })
+}
+
+func (all *contacts) copyRefused(host, address string, now time.Time) {
+	all.edit(host, func(c *contact) { c.copyAt, c.copySeen = address, now })
+}
+
+// refusedCopy is empty unless a copy is still asking, which it does several times a second.
+func (all *contacts) refusedCopy(host string, now time.Time) (address string) {
+	all.edit(host, func(c *contact) {
+		if now.Sub(c.copySeen) < silentAfter {
+			address = c.copyAt
+		}
+	})
+	return address
 }
 
 // clockOffset is nil for a host that has not told this leader.

@@ -26,7 +26,8 @@ const (
 	maxLag = 3 * time.Second
 )
 
-func (r replica) Describe(context.Context, *emptypb.Empty) (*wire.ServerState, error) {
+func (r replica) Describe(ctx context.Context, _ *emptypb.Empty) (*wire.ServerState, error) {
+	r.yieldToCopy(callOf(ctx))
 	return r.describe(), nil
 }
 

@@ -26,17 +26,20 @@ func (n nodes) Register(ctx context.Context, host *api.Host) (*emptypb.Empty, er
 	if proto.Size(host) > maxHostSize {
 		return nil, status.Error(codes.InvalidArgument, "a host's labels and drivers take more than 64 KiB; set fewer labels")
 	}
+	c := callOf(ctx)
 	return &emptypb.Empty{}, n.Update(ctx, func(tx *fsm.Tx) error {
-		if err := takeHost(tx, callOf(ctx)); err != nil {
+		if err := takeHost(tx, c, host.GetAddress()); err != nil {
+			c.term.contacts.copyRefused(c.peer.Name, host.GetAddress(), time.Now())
 			return err
 		}
+		moveOffOlderHost(tx, c.peer.Name, host.GetLevel())
 		host := proto.CloneOf(host)
-		host.Name, host.State = callOf(ctx).peer.Name, wire.Joining // until its first lease
+		host.Name, host.State = c.peer.Name, wire.Joining // until its first lease
 		old := fsm.Get[*api.Host](tx.View, host.GetName())
 		if old != nil {
 			host.State = old.GetState()
 		}
-		host.Fault, host.ClockOffset, host.DrainObstacle = old.GetFault(), nil, ""
+		host.Fault, host.ClockOffset, host.DrainObstacle, host.RefusedCopy = old.GetFault(), nil, "", ""
 		if host.Draining = old.GetDraining(); host.GetState() == wire.Removing {
 			return nil
 		}
@@ -195,6 +198,7 @@ func (s *Server) shownHosts(ctx context.Context) []*api.Host {
 	_, obstacles := planDrains(view, s.Now())
 	for _, host := range hosts {
 		host.DrainObstacle, host.ClockOffset = obstacles[host.GetName()], callOf(ctx).term.contacts.clockOffset(host.GetName())
+		host.RefusedCopy = callOf(ctx).term.contacts.refusedCopy(host.GetName(), time.Now())
 	}
 	return hosts
 }

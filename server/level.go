@@ -67,6 +67,18 @@ func checkServerLevel(view *fsm.View, its uint32) error {
 	return nil
 }
 
+// moveOffOlderHost drafts the move of the sandboxes that a host can't enforce, because its agent was downgraded.
+func moveOffOlderHost(tx *fsm.Tx, host string, its uint32) {
+	if its >= level.Current {
+		return
+	}
+	for _, sandbox := range sandboxesOn(tx.View, host) {
+		if live(sandbox.GetInfo()) && sandbox.GetWiring().GetLevel() > its {
+			Move(tx, sandbox, "its host went back to an older release, which would not enforce all of its policy")
+		}
+	}
+}
+
 // raftProtocols lists those that this server speaks with others. The first release knows only pki.FirstRaft,
 // so once the level has risen, it can neither be sent the log nor vote.
 func (s *Server) raftProtocols() []string {
@@ -122,7 +134,7 @@ func upgradeNote(reply *api.Status) string {
 		notes = append(notes, fmt.Sprintf("new features wait for these servers: %s", strings.Join(servers, ", ")))
 	}
 	if len(hosts) > 0 {
-		notes = append(notes, fmt.Sprintf("once all servers are upgraded, new firms keep off these hosts until they are too: %s", strings.Join(hosts, ", ")))
+		notes = append(notes, fmt.Sprintf("firms that start after the servers' upgrade wait for other hosts than these: %s", strings.Join(hosts, ", ")))
 	}
 	return strings.Join(notes, "; ")
 }

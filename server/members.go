@@ -33,7 +33,7 @@ func (n nodes) Announce(ctx context.Context, r *wire.AnnounceRequest) (*wire.Ann
 		}
 	}
 	seat, seated := n.seat(name)
-	if seated && seat.Address != address && n.runsElsewhere(ctx, name, string(seat.Address), r.GetInstance()) {
+	if seated && seat.Address != address && n.runsElsewhere(ctx, name, string(seat.Address), r.GetInstance(), rpc.Options{}) {
 		return nil, status.Error(codes.AlreadyExists, serverCopyMessage(name, string(seat.Address)))
 	}
 	voter := seated && seat.Suffrage == raft.Voter

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -108,6 +109,10 @@ func (s *Server) enterRaft() error {
 		return err
 	}
 	close(s.inRaft)
+	if seats := s.seats(); len(seats) == 1 {
+		former := append(slices.Clone(s.config.Folder.Servers), string(seats[0].Address))
+		s.loops.Go(func() { s.watchFormerAddresses(former) })
+	}
 	if len(s.seats()) == 1 {
 		lookForLeader(s.raft) // one that is alone elects itself at once
 	}

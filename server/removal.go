@@ -52,6 +52,8 @@ func (e engine) removeServer(ctx context.Context, r *api.Name, force bool) (*emp
 		}
 	}
 	switch {
+	case staying == 0:
+		return nil, status.Errorf(codes.FailedPrecondition, "%s is the cluster's only server; first add another", peer.Name)
 	case alive <= staying/2:
 		return nil, status.Errorf(codes.FailedPrecondition, "without %s, %d of %d servers would be running, which is no majority; first add a server, or remove a dead one",
 			peer.Name, alive, staying)

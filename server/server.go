@@ -109,6 +109,9 @@ type Server struct {
 	// handingOver spaces out the tries to give the lead to a server with more disk.
 	handingOver rate.Sometimes
 
+	// failed takes the reason for which the server must stop.
+	failed chan error
+
 	life    context.Context
 	end     context.CancelFunc
 	loops   sync.WaitGroup
@@ -121,7 +124,7 @@ func Start(config Config) (_ *Server, err error) {
 	s := &Server{
 		config: config, name: folder.Settings.Name, identity: folder.Identity, log: config.Log, started: time.Now(),
 		clock: clock.New(), state: fsm.New(), peers: rpc.NewPool(folder.Identity), access: engineAccess(), metrics: newMetrics(),
-		handingOver: rate.Sometimes{Interval: 10 * time.Second}, inRaft: make(chan struct{}),
+		handingOver: rate.Sometimes{Interval: 10 * time.Second}, inRaft: make(chan struct{}), failed: make(chan error, 1),
 	}
 	s.life, s.end = context.WithCancel(context.Background())
 	defer func() {
@@ -235,6 +238,9 @@ func (s *Server) Close() error {
 	s.loops.Wait()
 	return errors.Join(errs...)
 }
+
+// Failed yields if the server finds that it must stop. The caller then closes it.
+func (s *Server) Failed() <-chan error { return s.failed }
 
 // State is the cluster's state as this server has it, which may lag unless it leads.
 func (s *Server) State() *fsm.FSM { return s.state }

@@ -19,10 +19,13 @@ type state struct {
 	Version int      `json:"version"`
 	Keeper  identity `json:"keeper"`
 	Cgroups []string `json:"cgroups"`
+	// Dir is the folder in which it was saved.
+	Dir string `json:"dir,omitempty"`
 }
 
 // save does not sync: nothing that it names outlasts the machine's running.
 func (s state) save(dir string) error {
+	s.Dir = dir
 	data, err := json.Marshal(s)
 	if err != nil {
 		return err
@@ -35,6 +38,7 @@ func (s state) save(dir string) error {
 }
 
 // loadState returns an empty state for a file that is missing, or that a crash of the machine has cut short.
+// So it does in a copy of a sandbox's folder, since the processes that it names are the original's.
 func loadState(dir string) (state, error) {
 	data, err := os.ReadFile(filepath.Join(dir, stateFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -43,6 +47,10 @@ func loadState(dir string) (state, error) {
 	var s state
 	if json.Unmarshal(data, &s) == nil && s.Version > stateVersion {
 		return state{}, fmt.Errorf("a newer release of Holdco started the sandbox in %s; use that release", dir)
+	}
+	original, lost := os.Stat(s.Dir)
+	if here, err := os.Stat(dir); lost == nil && err == nil && !os.SameFile(original, here) {
+		return state{}, nil
 	}
 	return s, nil
 }

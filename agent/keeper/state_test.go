@@ -72,3 +72,20 @@ func TestLogKeepsItsEndAsPlainText(t *testing.T) {
 		}
 	}
 }
+
+func TestACopyOfASandboxsFolderHasNoneOfItsProcesses(t *testing.T) {
+	original, copied, moved := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "moved")
+	saved := state{Version: stateVersion, Keeper: identity{Pid: 7}}
+	if err := errors.Join(saved.save(original), os.CopyFS(copied, os.DirFS(original))); err != nil {
+		t.Fatal(err)
+	}
+	if s, err := loadState(copied); err != nil || s.Keeper.Pid != 0 {
+		t.Errorf("the copy has %+v, with the error %v", s, err)
+	}
+	if err := os.Rename(original, moved); err != nil {
+		t.Fatal(err)
+	}
+	if s, err := loadState(moved); err != nil || s.Keeper.Pid != 7 {
+		t.Errorf("the moved folder has %+v, with the error %v", s, err)
+	}
+}

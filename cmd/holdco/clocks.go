@@ -3,12 +3,14 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
+	"holdco/internal/rpc"
 )
 
 // maxSkew is how far a machine's clock may be from the cluster's time without a word.
@@ -20,6 +22,12 @@ const skewFix = "have NTP set it. Holdco goes by the cluster's time meanwhile, w
 func getStatus(ctx context.Context, client *api.Client) (*api.Status, time.Duration, error) {
 	asked := time.Now()
 	status, err := client.GetStatus(ctx, &emptypb.Empty{})
+	// A server of the first release tells no release, so the others are asked too.
+	tells := func(s *api.Server) bool { return s.GetRelease() != "" }
+	for tries := 1; err == nil && tries < rpc.EveryServer && !slices.ContainsFunc(status.GetServers(), tells) && rpc.Sleep(ctx, 20*time.Millisecond); tries++ {
+		asked = time.Now()
+		status, err = client.GetStatus(ctx, &emptypb.Empty{})
+	}
 	if status.GetTime() == nil {
 		return status, 0, err
 	}

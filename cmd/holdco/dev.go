@@ -47,7 +47,11 @@ limit that the profile asks for; "holdco sandbox list" shows what is in force.`,
 			return err
 		}
 		cluster.describe(cmd)
-		<-cmd.Context().Done()
+		select {
+		case err := <-cluster.server.failed:
+			return err
+		case <-cmd.Context().Done():
+		}
 		if left := cluster.settle(); left > 0 {
 			note(cmd, "%d sandboxes live on, cut off, until `holdco dev` runs again. `holdco firm cancel` and `holdco sandbox rm` end them.", left)
 		}

@@ -158,6 +158,8 @@ func (d *diagnosis) examineMember(host *api.Host) {
 	switch {
 	case host.State == wire.Down:
 		problem = fmt.Errorf("it is down; run `holdco agent run` there, or `holdco host remove %s` if it is lost", host.Name)
+	case host.RefusedCopy != "":
+		problem = errors.New(copyWaits(host))
 	case host.Fault != nil:
 		problem = errors.New(host.Fault.Reason)
 	case host.State == wire.Broken:

@@ -141,7 +141,14 @@ func printFaults(w io.Writer, hosts []*api.Host) {
 		if host.DrainObstacle != "" {
 			fmt.Fprintf(w, "\n%s\n", stranded(host))
 		}
+		if host.RefusedCopy != "" {
+			fmt.Fprintf(w, "\n%s\n", termtext.Line(host.Name+": "+copyWaits(host)))
+		}
 	}
+}
+
+func copyWaits(host *api.Host) string {
+	return "another copy of its data folder runs at " + host.RefusedCopy + ", and is refused; if that machine is a clone, join it with a --name and an empty --data-dir of its own"
 }
 
 func printHosts(w io.Writer, hosts []*api.Host) {

@@ -49,6 +49,7 @@ type localNode struct {
 	// For a server.
 	httpNames []string
 	pages     *ui.UI
+	failed    <-chan error
 }
 
 // openNode locks a node's folder, and settles its settings.
@@ -144,7 +145,7 @@ func (n *localNode) runServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	n.closers = append(n.closers, s.Close)
+	n.closers, n.failed = append(n.closers, s.Close), s.Failed()
 	return s.Ready(ctx)
 }
 

@@ -175,7 +175,11 @@ func (n *localNode) serve(cmd *cobra.Command) (err error) {
 		}
 		n.log.Info("ready", facts...)
 	}
-	<-ctx.Done()
+	select {
+	case err := <-n.failed:
+		return err
+	case <-ctx.Done():
+	}
 	n.log.Info("stopping; if no leader answers, this takes some seconds")
 	return nil
 }

@@ -42,6 +42,8 @@ type State struct {
 	// RecordSeq and RecordHash are where the record of an earlier host of this name ended.
 	RecordSeq  uint64 `json:"record_seq,omitempty"`
 	RecordHash string `json:"record_hash,omitempty"`
+	// LastRun is the random id of the last agent that stopped in good order here. It lets the next go on in any place.
+	LastRun string `json:"last_run,omitempty"`
 	// Level is that of the release that an agent last ran, and LevelSince when it first did.
 	Level      uint32    `json:"level,omitempty"`
 	LevelSince time.Time `json:"level_since,omitzero"`

@@ -29,9 +29,12 @@ const (
 	RequestIDKey = "holdco-request-id"
 	// BehindKey ends a list of events, with the hosts whose latest may be missing from it.
 	BehindKey = "holdco-hosts-behind"
-	// InstanceKey tells the copies of an agent's data folder apart.
+	// InstanceKey tells the copies of a node's data folder apart. An agent adds the ids of its run and of the last, after commas.
 	InstanceKey = "holdco-instance"
 )
+
+// EveryServer is how many calls in a row reach all of five servers, if some take a moment to be connected.
+const EveryServer = 8
 
 // MaxMessage bounds one message in either direction.
 const MaxMessage = 16 << 20
@@ -51,7 +54,7 @@ type Options struct {
 	Token string
 	// Patience is how long a unary call is repeated while the cluster is unavailable.
 	Patience time.Duration
-	// Instance is an agent's.
+	// Instance is a node's value for InstanceKey.
 	Instance string
 	// KeepStreams is for people's programs, which can't take up a stream that has broken. Nodes can.
 	KeepStreams bool
@@ -154,7 +157,13 @@ func repeat(patience time.Duration) grpc.UnaryClientInterceptor {
 			return invoke(ctx, method, request, reply, conn, opts...)
 		}
 		ctx = metadata.AppendToOutgoingContext(ctx, RequestIDKey, rand.Text())
-		return Repeat(ctx, patience, func() error { return invoke(ctx, method, request, reply, conn, opts...) })
+		for tries := 1; ; tries++ {
+			err := Repeat(ctx, patience, func() error { return invoke(ctx, method, request, reply, conn, opts...) })
+			// During an upgrade, the next server may know a method that this one doesn't.
+			if status.Code(err) != codes.Unimplemented || tries == EveryServer || !Sleep(ctx, 20*time.Millisecond) {
+				return err
+			}
+		}
 	}
 }
 

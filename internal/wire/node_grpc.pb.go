@@ -45,7 +45,7 @@ type NodesClient interface {
 	Register(ctx context.Context, in *api.Host, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	Watch(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Assignments], error)
 	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*Lease, error)
-	// Leave says that the host has stopped using its lease, so that its folder may be started in another place at once.
+	// Leave says that the host has stopped using its lease, so that its folder may go on at once in another place.
 	Leave(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// AddEvents extends the calling host's record. Events that are there already are skipped.
@@ -186,7 +186,7 @@ type NodesServer interface {
 	Register(context.Context, *api.Host) (*emptypb.Empty, error)
 	Watch(*emptypb.Empty, grpc.ServerStreamingServer[Assignments]) error
 	Renew(context.Context, *RenewRequest) (*Lease, error)
-	// Leave says that the host has stopped using its lease, so that its folder may be started in another place at once.
+	// Leave says that the host has stopped using its lease, so that its folder may go on at once in another place.
 	Leave(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
 	Report(context.Context, *ReportRequest) (*emptypb.Empty, error)
 	// AddEvents extends the calling host's record. Events that are there already are skipped.

@@ -29,7 +29,7 @@ type Member struct {
 	PublicKey []byte                 `protobuf:"bytes,1,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
 	// Where a server serves /metrics.
 	Http string `protobuf:"bytes,2,opt,name=http,proto3" json:"http,omitempty"`
-	// The copy of an agent's data folder that may hold its lease. Empty if none does.
+	// The copy of an agent's data folder that may hold its lease, or the run that handed it on. Empty if none has asked.
 	Instance string `protobuf:"bytes,150,opt,name=instance,proto3" json:"instance,omitempty"`
 	// The id of the token that it last joined with, and when. They tell a repeat of that join from a new one.
 	Token         string                 `protobuf:"bytes,20,opt,name=token,proto3" json:"token,omitempty"`

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,6 +23,9 @@ import (
 
 // maxErrors in a row pause a sweep, since a broken fleet or a misspelt model would fail every run.
 const maxErrors = 10
+
+var errCellChanged = errors.New("an image has changed since the sweep's file was run, or an upgrade has changed prompts, tools or a harness, and runs from " +
+	"before and after would share a cell; save the report of the runs so far and run the file again, which starts those cells anew, or put the image back and resume")
 
 func unendedSweeps(view *fsm.View) (names []string) {
 	for _, row := range fsm.List[*desk.Sweep](view, "") {
@@ -182,6 +186,9 @@ func (c *conductor) fill(ctx context.Context) error {
 		return nil
 	}
 	err := c.start(ctx, due[0])
+	if errors.Is(err, errCellChanged) {
+		return c.edit(ctx, func(_ *fsm.Tx, row *desk.Sweep) { turn(row, sweep.Paused, errCellChanged.Error()) })
+	}
 	if code := status.Code(err); code == codes.FailedPrecondition || code == codes.InvalidArgument {
 		return c.edit(ctx, func(_ *fsm.Tx, row *desk.Sweep) { halt(row, "a run could not start: "+message(err)) })
 	}
@@ -225,8 +232,7 @@ func (c *conductor) start(ctx context.Context, a *desk.Attempt) error {
 			return err
 		}
 		if !sweep.Matches(a.GetCell(), d.manifest().GetIdentity()) {
-			return status.Error(codes.FailedPrecondition, "an image has changed since the sweep's file was run, or an upgrade has changed prompts, tools or a harness, "+
-				"and runs from before and after would share a cell; save the report of the runs so far, and run the file again to start those cells anew")
+			return errCellChanged
 		}
 		return editSweep(d.tx, c.name, func(w series, row *desk.Sweep) error {
 			earlier := fsm.Get[*desk.Attempt](d.view, w.key(&desk.Attempt{Cell: a.Cell, Repeat: a.Repeat, Number: a.Number - 1}))

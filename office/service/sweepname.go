@@ -17,7 +17,7 @@ import (
 // under way spend without a cap. It is most likely another person's.
 func (s *service) checkSameStudy(ctx context.Context, row *desk.Sweep, plan *desk.Plan) error {
 	info := row.GetInfo()
-	if row == nil || info.GetState() == sweep.Done || info.GetState() == sweep.Cancelled {
+	if row == nil || info.GetState() == sweep.Done && sweep.Repeats(info) == info.GetRepeats() {
 		return nil
 	}
 	if !sweep.Ended(info) && caps(info.GetCap()) && !caps(plan.GetSpec().GetCap()) {
@@ -31,13 +31,25 @@ func (s *service) checkSameStudy(ctx context.Context, row *desk.Sweep, plan *des
 	if err != nil || sharesCell(old) {
 		return err
 	}
+	// After a pilot or a cancellation, it is usual to change every cell and try again.
+	if stopped := info.GetState() == sweep.Done || info.GetState() == sweep.Cancelled; stopped && shareTask(old.GetSpec(), plan.GetSpec()) {
+		return nil
+	}
 	// An upgrade or a new image gives the same file new ids.
 	if redrawn, err := s.draw(ctx, proto.CloneOf(old.GetSpec())); err == nil && sharesCell(redrawn) {
 		return nil
 	}
-	return status.Errorf(codes.AlreadyExists, "a sweep named %s exists already, has not finished (it is %s, with %d of %d runs ended), and has none of this file's cells; "+
+	return status.Errorf(codes.AlreadyExists, "a sweep named %s exists already, has not finished (it is %s, with %d of all its %d runs ended), and has none of this file's cells; "+
 		"give this one another name, or pass --replace to have this file's cells and caps take the place of its own",
-		info.GetName(), info.GetState(), info.GetRunsEnded(), info.GetRunsPlanned())
+		info.GetName(), info.GetState(), info.GetRunsEnded(), int(info.GetRepeats())*len(old.GetIds()))
+}
+
+func shareTask(a, b *api.SweepSpec) bool {
+	tasks := map[string]bool{}
+	for _, cell := range a.GetCells() {
+		tasks[cell.GetFirm().GetTask()] = true
+	}
+	return slices.ContainsFunc(b.GetCells(), func(cell *api.CellSpec) bool { return tasks[cell.GetFirm().GetTask()] })
 }
 
 func caps(limit *api.Cap) bool { return limit.GetTokens() > 0 || limit.GetCost() > 0 }

@@ -1,0 +1,81 @@
+package server
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/pki"
+	"holdco/internal/wire"
+)
+
+// This file lets only one copy of an agent's data folder act. Two copies have the same key, so they are told apart by
+// node.Folder's Instance. A restart keeps that; a copy, a move and a new boot don't.
+
+// checkInstance refuses an agent while another copy of its folder has the host. A server of the first release
+// passes no instance on, so nothing is checked while there is one.
+func checkInstance(view *fsm.View, c call) error {
+	if c.peer.Role != pki.Agent || Level(view) == 0 {
+		return nil
+	}
+	if holder := fsm.Get[*wire.Member](view, c.peer.String()).GetInstance(); holder == "" || slices.Contains([]string{c.instance, c.run, c.lastRun}, holder) {
+		return nil
+	}
+	return status.Errorf(codes.AlreadyExists, "host %s is held by another copy of this data folder, at %s. If that has stopped, as in a reboot, this one takes over within %s. "+
+		"If this machine is a clone, join it with a --name and an empty --data-dir of its own", c.peer.Name, fsm.Get[*api.Host](view, c.peer.Name).GetAddress(), downAfter)
+}
+
+// setInstance drafts which copy of an agent's folder has its host.
+func setInstance(tx *fsm.Tx, peer pki.Peer, instance string) {
+	member := fsm.Get[*wire.Member](tx.View, peer.String())
+	if member != nil && member.GetInstance() != instance && Level(tx.View) > 0 {
+		member = proto.CloneOf(member)
+		member.Instance = instance
+		tx.Put(peer.String(), "", member)
+	}
+}
+
+// holdHost drafts that the caller has its host, unless another copy does.
+func holdHost(tx *fsm.Tx, c call) error {
+	if err := checkInstance(tx.View, c); err != nil {
+		return err
+	}
+	setInstance(tx, c.peer, c.instance)
+	return nil
+}
+
+// takeHost is holdHost for an agent that registers from an address. It takes over a host that is down, since the other
+// copy's lease has then ended, and each sandbox that it could go on with has a new epoch.
+func takeHost(tx *fsm.Tx, c call, address string) error {
+	host := fsm.Get[*api.Host](tx.View, c.peer.Name)
+	if checkInstance(tx.View, c) == nil || host != nil && host.GetState() != wire.Down {
+		return holdHost(tx, c)
+	}
+	for _, sandbox := range sandboxesOn(tx.View, c.peer.Name) {
+		if live(sandbox.GetInfo()) && address != host.GetAddress() {
+			return status.Errorf(codes.AlreadyExists, "host %s was last held by another copy of this data folder, at %s, and only that has the sandbox %s. "+
+				"Start that copy, or give the sandbox up with `holdco sandbox rm`", c.peer.Name, host.GetAddress(), sandbox.GetInfo().GetName())
+		}
+	}
+	tx.Claim(c.peer.Name, &api.Host{}) // so that this conflicts with a lease for the other copy
+	setInstance(tx, c.peer, c.instance)
+	return nil
+}
+
+// Leave passes the host to whichever agent finds the caller's run in its folder. An earlier copy does not.
+func (n nodes) Leave(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empty, error) {
+	c := callOf(ctx)
+	return &emptypb.Empty{}, n.Update(ctx, func(tx *fsm.Tx) error {
+		if err := checkInstance(tx.View, c); err != nil {
+			return err
+		}
+		setInstance(tx, c.peer, c.run)
+		return nil
+	})
+}

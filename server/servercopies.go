@@ -1,0 +1,102 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+	"golang.org/x/time/rate"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/internal/pki"
+	"holdco/internal/rpc"
+	"holdco/internal/wire"
+)
+
+// This file lets only one copy of a server's data folder act. The one that starts later stops.
+
+const (
+	watchFormerEvery = 2 * time.Second
+	// yieldWithin is how long after its start a server stops for a copy that was running already. After that it may
+	// be the one that the hosts follow.
+	yieldWithin = 10 * time.Second
+)
+
+// runsElsewhere reports whether a server of this name, but not this instance, answers at an address.
+func (s *Server) runsElsewhere(ctx context.Context, name, address, instance string, options rpc.Options) bool {
+	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
+	defer cancel()
+	options.TLS = s.identity.ClientTLS(pki.Peer{Role: pki.Server, Name: name}, pki.GRPC)
+	conn, err := rpc.Dial([]string{address}, options)
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	state, err := wire.NewReplicaClient(conn).Describe(ctx, &emptypb.Empty{})
+	return (err == nil || status.Code(err) == codes.Unimplemented) && state.GetInstance() != instance
+}
+
+func serverCopyMessage(name, address string) string {
+	return fmt.Sprintf("server %s is running at %s, from another copy of this data folder. To move it here, stop that one and delete its folder. "+
+		"If this machine is a clone, join it with a --name and an empty --data-dir of its own", name, address)
+}
+
+// checkOnlyCopy fails if another copy of this server runs at an address that it, or any other server, has for it.
+// That must be known before it takes part in Raft, where two copies could each give its vote.
+func (s *Server) checkOnlyCopy(ctx context.Context) error {
+	var mu sync.Mutex
+	var done sync.WaitGroup
+	addresses := map[string]bool{}
+	for _, seat := range s.seats() {
+		done.Go(func() {
+			address := string(seat.Address)
+			if seat.ID != raft.ServerID(s.name) {
+				address = s.describeSeat(ctx, seat).GetSeats()[s.name]
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			addresses[address] = true
+		})
+	}
+	done.Wait()
+	for address := range addresses {
+		if address != "" && address != s.config.Address && s.runsElsewhere(ctx, s.name, address, s.config.Folder.Instance, rpc.Options{}) {
+			return errors.New(serverCopyMessage(s.name, address))
+		}
+	}
+	return nil
+}
+
+// watchFormerAddresses is for a lone server that has moved. A copy that starts at its former address has no other
+// server to learn of this one from. Only these calls carry this server's instance, and so make the copy stop.
+func (s *Server) watchFormerAddresses(former []string) {
+	slices.Sort(former)
+	former = slices.DeleteFunc(slices.Compact(former), func(address string) bool { return address == s.config.Address })
+	instance, warnings := s.config.Folder.Instance, rate.Sometimes{Interval: time.Minute}
+	for len(former) > 0 && len(s.seats()) == 1 && rpc.Sleep(s.life, watchFormerEvery) {
+		for _, address := range former {
+			if s.runsElsewhere(s.life, s.name, address, instance, rpc.Options{Instance: instance}) {
+				warnings.Do(func() {
+					s.log.Error("another copy of this server's data folder is running; stop one of them", "address", address)
+				})
+			}
+		}
+	}
+}
+
+// yieldToCopy stops this server if it has only just started, and the caller is a copy of it that was running before.
+func (s *Server) yieldToCopy(c call) {
+	if c.peer.Name != s.name || c.instance == "" || c.instance == s.config.Folder.Instance || time.Since(s.started) > yieldWithin {
+		return
+	}
+	select {
+	case s.failed <- errors.New(serverCopyMessage(s.name, "another address")):
+	default:
+	}
+}
