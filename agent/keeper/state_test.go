@@ -76,7 +76,7 @@ func TestLogKeepsItsEndAsPlainText(t *testing.T) {
 func TestACopyOfASandboxsFolderHasNoneOfItsProcesses(t *testing.T) {
 	original, copied, moved := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "moved")
 	saved := state{Version: stateVersion, Keeper: identity{Pid: 7}}
-	if err := errors.Join(saved.save(original), os.CopyFS(copied, os.DirFS(original))); err != nil {
+	if err := errors.Join(os.Mkdir(filepath.Dir(filepath.Join(original, stateFile)), 0o700), saved.save(original), os.CopyFS(copied, os.DirFS(original))); err != nil {
 		t.Fatal(err)
 	}
 	if s, err := loadState(copied); err != nil || s.Keeper.Pid != 0 {
