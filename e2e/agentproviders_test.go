@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -187,7 +188,7 @@ func TestAgentCLIsGoOnAfterTrouble(t *testing.T) {
 			dev.inSandbox("ines", "kill -KILL "+pid+`; for f in $(find ~/.claude/projects ~/.codex/sessions ~/.pi -name '*.jsonl'); do echo damaged > $f; done`).ok()
 			had := len(dev.turns("ines"))
 			dev.holdco("firm", "mail", "harbor-light", "Go on.").ok()
-			if turn := dev.awaitTurn(had + 1); turn.GetEnding() != "finished" && dev.awaitTurn(had+2).GetEnding() != "finished" {
+			if !slices.ContainsFunc([]int{1, 2, 3, 4}, func(n int) bool { return dev.awaitTurn(had+n).GetEnding() == "finished" }) {
 				t.Errorf("with its conversation damaged, its turns are %v", dev.turns("ines"))
 			}
 		})

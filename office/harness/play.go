@@ -85,7 +85,11 @@ func (p *program) exchange(text string, h *hearing) bool {
 	var told time.Time
 	for line := range p.lines {
 		ended := p.hear(line, h)
-		if p.hasBegun = p.hasBegun || h.began; ended {
+		if h.began && !p.hasBegun {
+			p.hasBegun = true
+			p.worker.clearFailedStarts()
+		}
+		if ended {
 			return p.hasBegun
 		}
 		if time.Since(told) > time.Second {
@@ -98,10 +102,7 @@ func (p *program) exchange(text string, h *hearing) bool {
 
 func (p *program) explainEnd(h *hearing) error {
 	p.stop()
-	if h.unreadable || p.cmd.ProcessState.ExitCode() > 0 && !p.hasBegun {
-		// The worker's shell can damage a conversation, and failing every later turn would be worse than forgetting.
-		p.worker.forgetConversation()
-	}
+	p.forgetIfDamaged(h)
 	words := strings.TrimSpace(p.complaint.String())
 	status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
 	if h.failure != nil {
@@ -113,4 +114,13 @@ func (p *program) explainEnd(h *hearing) error {
 		return crash{fmt.Errorf("%s ended (%w: %s): %s", p.name, errSignalled, status.Signal(), cmp.Or(words, "it said nothing"))}
 	}
 	return crash{fmt.Errorf("%s ended (%s): %s", p.name, p.cmd.ProcessState, cmp.Or(words, "it said nothing"))}
+}
+
+// forgetIfDamaged is for a program that has ended. The worker's shell can damage a conversation, and failing every
+// later turn would be worse than forgetting.
+func (p *program) forgetIfDamaged(h *hearing) {
+	failedStart := p.cmd.ProcessState.ExitCode() > 0 && !p.hasBegun
+	if h.unreadable || failedStart && p.worker.countFailedStart() >= maxFailedStarts {
+		p.worker.forgetConversation()
+	}
 }

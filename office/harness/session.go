@@ -15,6 +15,10 @@ const (
 	// turnStartFile holds the size of the conversation's file before the turn that is under way. It outlasts a
 	// failed attempt, which has put the turn's mail in the conversation too.
 	turnStartFile = ".holdco/turn-start"
+	// failedStartsFile counts the starts in a row in which the program ended before it had taken its prompt.
+	failedStartsFile = ".holdco/failed-starts"
+	// maxFailedStarts is how many of those are put down to its conversation. Fewer may be a passing lack of memory or processes.
+	maxFailedStarts = 3
 )
 
 // session returns "" if no conversation has been started.
@@ -39,7 +43,20 @@ func (w Worker) find(pattern string) string {
 func (w Worker) forgetConversation() {
 	_ = os.Remove(filepath.Join(w.Home, sessionFile)) // There may be none.
 	w.unmarkTurn()
+	w.clearFailedStarts()
 }
+
+// countFailedStart returns the count with this one, or 0 on a full disk, which is then the likelier cause.
+func (w Worker) countFailedStart() int {
+	stored, _ := os.ReadFile(filepath.Join(w.Home, failedStartsFile))
+	count, _ := strconv.Atoi(string(stored)) // Without the file, it is 0.
+	if w.WriteFile(failedStartsFile, strconv.Itoa(count+1)) != nil {
+		return 0
+	}
+	return count + 1
+}
+
+func (w Worker) clearFailedStarts() { _ = os.Remove(filepath.Join(w.Home, failedStartsFile)) }
 
 // markTurn may fail, as on a full disk. A refusal then costs the whole conversation.
 func (p *program) markTurn() {

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"os"
+	"os/exec"
 	"testing"
 
 	"github.com/google/uuid"
@@ -34,5 +35,20 @@ func TestRollBackReturnsToBeforeTheTurnsFirstAttempt(t *testing.T) {
 	write(file, "a first turn, which was refused\n")
 	if err := p.rollBack(); err != nil || w.session() != "" {
 		t.Errorf("with nothing to keep, the conversation is %q (%v)", w.session(), err)
+	}
+}
+
+func TestOneFailedStartCostsNoConversation(t *testing.T) {
+	const id = "0b0e5d6e-7c1f-4a52-9d38-2f4b8a6c1e77"
+	w := Worker{Home: t.TempDir()}
+	if err := w.WriteFile(sessionFile, id); err != nil {
+		t.Fatal(err)
+	}
+	for i, want := range []string{id, id, ""} {
+		p := &program{worker: w, cmd: exec.Command("false")}
+		_ = p.cmd.Run() // It fails, as a program does that can't start.
+		if p.forgetIfDamaged(&hearing{}); w.session() != want {
+			t.Fatalf("after %d failed starts, the conversation is %q", i+1, w.session())
+		}
 	}
 }
