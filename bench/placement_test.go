@@ -5,6 +5,7 @@ package bench
 import (
 	"flag"
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -47,8 +48,13 @@ var _ = row("placement", func(t *testing.T) {
 	}
 	bare := side{"bare Raft applies", func() float64 {
 		s.still.Lock()
-		defer s.still.Unlock()
-		return bareRaft(t, clients).PerSecond
+		rate := bareRaft(t, clients).PerSecond
+		s.still.Unlock()
+		// The hosts have renewed no lease meanwhile, and a silent one takes no sandbox.
+		check(t, s.leader.State().Until(t.Context(), func(view *fsm.View) (bool, error) {
+			return !slices.ContainsFunc(fsm.List[*api.Host](view, ""), func(h *api.Host) bool { return h.GetFault() != nil }), nil
+		}))
+		return rate
 	}}
 	all := interleave(rounds, side{"placements", func() float64 { return place(*sandboxesFlag / rounds) }}, bare)
 	report(fmt.Sprintf("%d sandboxes, each until its host has it; %d simulated hosts, 3 servers, %d clients", submitted, hosts, clients),

@@ -71,7 +71,9 @@ func newFleet(t *testing.T) *fleet {
 }
 
 // leader returns the index of the server that leads.
-func (f *fleet) leader() int { return int(f.user.status().Leader[1] - '0') }
+func (f *fleet) leader() int {
+	return int(decode[clusterStatus](f.t, f.insist("status", "--json")).Leader[1] - '0')
+}
 
 // slowPortal is the shipped playbook with a pause in the middle of its turns, after calls that must not be repeated.
 func slowPortal(t *testing.T) string {

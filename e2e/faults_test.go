@@ -87,9 +87,19 @@ func (f *fleet) slowCommits(server *daemon) (mend func()) {
 		"--trace=fdatasync", "--signal=none", "--inject=fdatasync:delay_enter=150ms")
 	tracer.await("attached")
 	return func() {
+		tracer.await("DELAYED")
 		tracer.signal(syscall.SIGINT)
-		contains(f.t, tracer.log(), "(DELAYED)")
 	}
+}
+
+// insist runs a command until it succeeds, since a fault may leave the cluster without a leader for longer than a command waits.
+func (f *fleet) insist(args ...string) string {
+	var r result
+	eventually(f.t, "the cluster answers "+args[0], func() bool {
+		r = f.user.holdco(args...)
+		return !strings.Contains(r.stderr, "no leader")
+	})
+	return r.ok()
 }
 
 // fault does harm, and returns what undoes it.
@@ -112,15 +122,22 @@ func (f *fleet) loseCluster(lasts time.Duration) {
 }
 
 // loseHost notes that a host has just stopped answering. Its firms can't work until it is back, or their sandboxes are replaced.
-func (f *fleet) loseHost(host int, lasts time.Duration) {
+// If it is back sooner than planned, call back.
+func (f *fleet) loseHost(host int, lasts time.Duration) (back func()) {
 	const replacedAfter = 17 * time.Second // at the earliest
 	lost := outage{from: time.Now(), until: time.Now().Add(min(lasts, replacedAfter)), firms: map[string]bool{}}
-	for _, s := range f.user.sandboxes() {
+	for _, s := range decode[[]sandbox](f.t, f.insist("sandbox", "list", "--json")) {
 		if firm, _, ok := strings.Cut(s.Name, "."); ok && s.Host == fmt.Sprint("a", host) {
 			lost.firms[firm] = true
 		}
 	}
+	i := len(f.outages)
 	f.outages = append(f.outages, lost)
+	return func() {
+		if now := time.Now(); now.Before(lost.until) {
+			f.outages[i].until = now
+		}
+	}
 }
 
 // lostTime adds up the outages of a firm between two times, and counts once where they overlap.
@@ -177,8 +194,8 @@ func (f *fleet) hostFaults(r *rand.Rand) []fault {
 	doomed, fenced, flaky := hosts[0], hosts[1], hosts[2]
 	fence, pause := seconds(r, 24, 32), seconds(r, 7, 13)
 	drain := func(host int) (undo func()) {
-		f.user.holdco("host", "drain", fmt.Sprint("a", host)).ok()
-		return func() { f.user.holdco("host", "drain", fmt.Sprint("a", host), "--undo").ok() }
+		f.insist("host", "drain", fmt.Sprint("a", host))
+		return func() { f.insist("host", "drain", fmt.Sprint("a", host), "--undo") }
 	}
 	return []fault{
 		{fmt.Sprint("kill a", doomed, " with its disk"), 0, func() func() {
@@ -190,8 +207,8 @@ func (f *fleet) hostFaults(r *rand.Rand) []fault {
 		// For longer than a lease, and while it can still reach the other hosts and the witness.
 		{fmt.Sprint("cut a", fenced, " off from the servers"), fence, func() func() {
 			heal := f.cut(f.agents[fenced].machine, machinesOf(f.servers)...)
-			f.loseHost(fenced, fence)
-			return heal
+			back := f.loseHost(fenced, fence)
+			return func() { back(); heal() }
 		}},
 		{fmt.Sprint("cut a", flaky, " off from every node"), seconds(r, 2, 7), func() func() {
 			return f.cut(f.agents[flaky].machine, machinesOf(f.servers, f.agents)...)
