@@ -21,7 +21,7 @@ var noon = timestamppb.New(time.Date(2030, 1, 2, 12, 0, 0, 5e8, time.UTC))
 func TestForm(t *testing.T) {
 	for want, value := range map[string]any{
 		`{"digest":"<a&b>","size":9007199254740993}`:                 &api.Blob{Digest: "<a&b>", Size: 1<<53 + 1},
-		`{"name":"","hosts":[],"updated_at":null}`:                   &api.Secret{},
+		`{"name":"","hosts":[],"updated_at":null,"change":null}`:     &api.Secret{},
 		`{"token":"","expires_at":"2030-01-02T12:00:00.5Z","id":""}`: &api.CreateTokenResponse{ExpiresAt: noon},
 		`{"role":"","ttl":"90s","uses":0,"firm":""}`:                 &api.CreateTokenRequest{Ttl: durationpb.New(90 * time.Second)},
 		`{"stdout":"aGk=","stderr":"","status":null,"taken":0}`:      &api.ExecOutput{Stdout: []byte("hi")},
