@@ -160,15 +160,17 @@ type Server struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Voter bool                   `protobuf:"varint,2,opt,name=voter,proto3" json:"voter,omitempty"`
-	// Whether it is alive, and not known to be behind.
+	// Whether it is alive, has no problem, and is not known to be behind.
 	Healthy bool `protobuf:"varint,3,opt,name=healthy,proto3" json:"healthy,omitempty"`
 	// As `holdco version` prints it; "first" for the first release, which tells none. Empty if it does not answer.
 	Release string `protobuf:"bytes,150,opt,name=release,proto3" json:"release,omitempty"`
 	// Which features its release has. The first release's is 0.
 	Level uint32 `protobuf:"varint,151,opt,name=level,proto3" json:"level,omitempty"`
 	// Whether it has applied all but the last moments of the log. Unset if it does not say.
-	CaughtUp *bool  `protobuf:"varint,152,opt,name=caught_up,json=caughtUp,proto3,oneof" json:"caught_up,omitempty"`
-	Address  string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
+	CaughtUp *bool `protobuf:"varint,152,opt,name=caught_up,json=caughtUp,proto3,oneof" json:"caught_up,omitempty"`
+	// What keeps a server that answers from storing anything, with the fix.
+	Problem string `protobuf:"bytes,153,opt,name=problem,proto3" json:"problem,omitempty"`
+	Address string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
 	// How far its machine's clock is ahead of the cluster's time. Unset if that is not known.
 	ClockOffset   *durationpb.Duration `protobuf:"bytes,70,opt,name=clock_offset,json=clockOffset,proto3" json:"clock_offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -245,6 +247,13 @@ func (x *Server) GetCaughtUp() bool {
 		return *x.CaughtUp
 	}
 	return false
+}
+
+func (x *Server) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
 }
 
 func (x *Server) GetAddress() string {
@@ -2801,14 +2810,15 @@ const file_api_engine_proto_rawDesc = "" +
 	"\n" +
 	"cluster_id\x18\x04 \x01(\tR\tclusterId\x12\x19\n" +
 	"\aupgrade\x18\x96\x01 \x01(\tR\aupgrade\x12.\n" +
-	"\x04time\x18F \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x87\x02\n" +
+	"\x04time\x18F \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xa2\x02\n" +
 	"\x06Server\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05voter\x18\x02 \x01(\bR\x05voter\x12\x18\n" +
 	"\ahealthy\x18\x03 \x01(\bR\ahealthy\x12\x19\n" +
 	"\arelease\x18\x96\x01 \x01(\tR\arelease\x12\x15\n" +
 	"\x05level\x18\x97\x01 \x01(\rR\x05level\x12!\n" +
-	"\tcaught_up\x18\x98\x01 \x01(\bH\x00R\bcaughtUp\x88\x01\x01\x12\x18\n" +
+	"\tcaught_up\x18\x98\x01 \x01(\bH\x00R\bcaughtUp\x88\x01\x01\x12\x19\n" +
+	"\aproblem\x18\x99\x01 \x01(\tR\aproblem\x12\x18\n" +
 	"\aaddress\x18\x04 \x01(\tR\aaddress\x12<\n" +
 	"\fclock_offset\x18F \x01(\v2\x19.google.protobuf.DurationR\vclockOffsetB\f\n" +
 	"\n" +

@@ -953,6 +953,8 @@ type Firm struct {
 	Seconds float64 `protobuf:"fixed64,61,opt,name=seconds,proto3" json:"seconds,omitempty"`
 	// How often one of its sandboxes was lost, with its host or by itself, and was started again.
 	SandboxesLost int32 `protobuf:"varint,62,opt,name=sandboxes_lost,json=sandboxesLost,proto3" json:"sandboxes_lost,omitempty"`
+	// How often a fault of a host or of the servers cut a turn short, so that it was done again.
+	TurnsLost int32 `protobuf:"varint,160,opt,name=turns_lost,json=turnsLost,proto3" json:"turns_lost,omitempty"`
 	// auto or human.
 	BoardMode string `protobuf:"bytes,15,opt,name=board_mode,json=boardMode,proto3" json:"board_mode,omitempty"`
 	// How many items are in The Board's inbox.
@@ -1142,6 +1144,13 @@ func (x *Firm) GetSeconds() float64 {
 func (x *Firm) GetSandboxesLost() int32 {
 	if x != nil {
 		return x.SandboxesLost
+	}
+	return 0
+}
+
+func (x *Firm) GetTurnsLost() int32 {
+	if x != nil {
+		return x.TurnsLost
 	}
 	return 0
 }
@@ -2388,7 +2397,7 @@ const file_api_firm_proto_rawDesc = "" +
 	"max_budget\x18\x02 \x01(\x03R\tmaxBudget\"D\n" +
 	"\tReference\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
-	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\xb0\a\n" +
+	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\"\xd0\a\n" +
 	"\x04Firm\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -2417,7 +2426,9 @@ const file_api_firm_proto_rawDesc = "" +
 	"production\x12\x14\n" +
 	"\x05sweep\x18< \x01(\tR\x05sweep\x12\x18\n" +
 	"\aseconds\x18= \x01(\x01R\aseconds\x12%\n" +
-	"\x0esandboxes_lost\x18> \x01(\x05R\rsandboxesLost\x12\x1d\n" +
+	"\x0esandboxes_lost\x18> \x01(\x05R\rsandboxesLost\x12\x1e\n" +
+	"\n" +
+	"turns_lost\x18\xa0\x01 \x01(\x05R\tturnsLost\x12\x1d\n" +
 	"\n" +
 	"board_mode\x18\x0f \x01(\tR\tboardMode\x12*\n" +
 	"\x11waiting_for_board\x18\x10 \x01(\x05R\x0fwaitingForBoard\x12\x1b\n" +

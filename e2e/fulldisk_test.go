@@ -72,6 +72,7 @@ func TestAServerWithAFullDiskTakesACancel(t *testing.T) {
 	disk.fill()
 	server.stop()
 	server = m.node(dir, "server", "run", "--listen", server.fact("listen"))
+	contains(t, server.holdco("status").ok(), "s1: its disk is nearly full")
 	server.holdco("firm", "cancel", "harbor-light").ok()
 	eventually(t, "the firm's sandboxes are gone", func() bool { return len(server.sandboxes()) == 0 })
 	server.holdco("firm", "rm", "harbor-light").ok()

@@ -56,7 +56,23 @@ func (b *books) setClock() bool {
 
 // deadline is when the time limit passes, if the clock goes on running.
 func (b *books) deadline() time.Time {
-	return b.firm.ClockSince.AsTime().Add(timeLimit(b.spec) - b.firm.ClockUsed.AsDuration())
+	return b.firm.ClockSince.AsTime().Add(b.timeAllowed() - b.firm.ClockUsed.AsDuration())
+}
+
+func (b *books) timeAllowed() time.Duration { return timeLimit(b.spec) + b.firm.LostTime.AsDuration() }
+
+// noteLostTurn gives the firm the time again that went on an attempt which never ended. Attempts that were lost
+// together count once.
+func (b *books) noteLostTurn(w *rows.Worker) {
+	f, now := b.firm, b.clock()
+	if w.Turn.Began == nil || w.Turn.Replies == 0 && now-w.Turn.Began.AsDuration() < time.Second { // or only its prompt went astray
+		return
+	}
+	lost := max(now-max(w.Turn.Began.AsDuration(), f.LostUntil.AsDuration()), 0)
+	f.TurnsLost, f.LostTime, f.LostUntil = f.TurnsLost+1, durationpb.New(f.LostTime.AsDuration()+lost), durationpb.New(now)
+	if lost >= time.Second {
+		b.step("turn", officeID, "%s's turn was cut short and is repeated, so the firm gets %s more", w.Name, span(lost.Round(time.Second))).on("", w.Id)
+	}
 }
 
 // Halted reports the cluster's total of time in which it could commit nothing. It must come before any other

@@ -149,6 +149,9 @@ func (b *books) blameHosts(outcome, reason string) (string, string) {
 		return outcome, reason
 	}
 	for _, w := range b.workers() {
+		if failure := w.Turn.GetFailure(); failure != "" && outcome == OutcomeTimedOut && !w.Operative {
+			return OutcomeInfrastructure, w.Name + "'s turn was failing: " + failure + ". In the end, " + reason
+		}
 		if w.CutOff != "" && !w.Operative {
 			return OutcomeInfrastructure, w.Name + " was cut off: " + w.CutOff + ". In the end, " + reason
 		}

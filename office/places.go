@@ -40,6 +40,8 @@ type Place struct {
 	OtherServers []string
 	// InTurn is whether its worker is in the middle of a turn, which a move would cut short.
 	InTurn bool
+	// Failing is whether its worker's last attempt failed for no reason of its own or its provider's.
+	Failing bool
 	// Refit asks for a new sandbox, between turns. Refitting answers it.
 	Refit bool
 	// Secrets names those that it has been granted.
@@ -73,7 +75,7 @@ func Places(s State, now time.Time) []Place {
 		}
 		r := b.roleOf(w)
 		place := Place{Name: w.Id, Worker: w.Id, Role: w.Role, Profile: r.profile, Harness: cmp.Or(r.settings.GetHarness(), models.Builtin),
-			InTurn: w.Turn.GetRunning(), Refit: w.Refit, Model: r.model, Routing: r.settings.GetRouting(), RoleRules: b.roleRules(w, r)}
+			InTurn: w.Turn.GetRunning(), Failing: w.Turn.GetFailure() != "", Refit: w.Refit, Model: r.model, Routing: r.settings.GetRouting(), RoleRules: b.roleRules(w, r)}
 		place.OtherServers = slices.DeleteFunc(slices.Clone(keyless), func(server string) bool { return server == r.model.Endpoint })
 		b.equip(&place, w)
 		places = append(places, place)
@@ -180,6 +182,9 @@ func (c SandboxChanged) apply(b *books) (Result, error) {
 		slot, what = &w.Sandbox, w.Name+"'s sandbox"
 		if up(w.Sandbox) && c.State == "moving" && w.Turn.GetRunning() {
 			b.firm.SandboxesLost++ // This is no move between turns.
+		}
+		if up(w.Sandbox) && c.State != "running" && c.FromInside && !c.Displaced && w.Turn != nil {
+			w.Turn.Began = nil // A worker can't buy time by ending its own sandbox.
 		}
 	}
 	box, was := c.row(failureText(c.Reason)), *slot

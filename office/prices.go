@@ -18,6 +18,8 @@ const (
 	mostPrice  = 1e6
 	// leastUsualInput is for any provider. Each has its own for output.
 	leastUsualInput = 0.01
+	// mostCacheDiscount is how many times cheaper than input a cached token may be. Ten is usual.
+	mostCacheDiscount = 200
 )
 
 // CheckPrices returns a *yamlfile.FieldError whose key starts with prices. It is for prices that a user has just given.
@@ -54,6 +56,8 @@ func CheckPrice(model string, p *api.Price) error {
 			p.GetInput(), p.GetOutput(), p.GetInput()*1000, p.GetOutput()*1000)
 	case p.GetCacheRead() == 0 || p.GetCacheWrite() == 0:
 		return yamlfile.Fieldf(model, "cache_read or cache_write is 0 or missing, and most tokens are of those kinds; where the provider has no such price, repeat that of input"+confirm)
+	case min(p.GetCacheRead(), p.GetCacheWrite()) < p.GetInput()/mostCacheDiscount:
+		return yamlfile.Fieldf(model, "beside %v for input, cache_read or cache_write looks like a price for a thousand tokens; give dollars for a million"+confirm, p.GetInput())
 	}
 	return nil
 }

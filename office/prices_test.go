@@ -24,6 +24,7 @@ func TestPricesThatWouldCapNothingAreRefused(t *testing.T) {
 		{"openrouter/anthropic/claude-opus", price(0.015, 0.075, 0.0015, 0.03), "for a thousand"},
 		{"openai/m", price(0.015, 0.12, 0.015, 0.015), "for a thousand"},
 		{"gemini/m", price(2, 0.012, 0.2, 2), "for a thousand"},
+		{"anthropic/m", price(3, 15, 0.003, 0.006), "cache_write looks like a price for a thousand"},
 		{"anthropic/m", nil, "all of its prices are 0"},
 		{"openrouter/vendor/m", price(0, 0, 0, 0), "all of its prices are 0"},
 		{"local/m", price(3, 0, 3, 3), "input or output is 0"},

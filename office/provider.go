@@ -206,6 +206,9 @@ func (b *books) turnFailed(w *rows.Worker, failure string) {
 		t.Failures = 0
 		b.blockForProvider(w, "its provider keeps refusing its request. "+t.ProviderFailure)
 	case t.Failures < maxAttempts:
+		if !b.hobbled(w) {
+			t.Failure = failure
+		}
 		b.retryTurn(w, t.Failures, failure)
 	case w.Standing == debriefing || b.hobbled(w):
 		t.Failures = 0

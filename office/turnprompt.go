@@ -44,7 +44,7 @@ func (b *books) turnPrompt(w *rows.Worker, repeat bool) string {
 }
 
 func (b *books) timeLine() string {
-	remaining := max(timeLimit(b.spec)-b.clock(), 0)
+	remaining := max(b.timeAllowed()-b.clock(), 0)
 	if remaining > 10*time.Minute {
 		remaining = remaining.Round(time.Minute)
 	}

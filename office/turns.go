@@ -3,6 +3,8 @@ package office
 import (
 	"slices"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
 )
@@ -54,12 +56,14 @@ func (c BeginTurn) apply(b *books) (Result, error) {
 	if w.Turn.Running {
 		// Whatever lost the turn has lost its requests too.
 		b.writeOffAll(w)
+		b.noteLostTurn(w)
 	} else {
 		w.Turns++
 		w.Turn.Running, w.Turn.Letters = true, int32(min(len(w.Inbox), maxTurnLetters))
 	}
 	w.Calls, w.Turn.ProviderStatus, w.Turn.ProviderFailure, w.Turn.Refused, w.Turn.Excused = 0, 0, "", false, false
 	w.Turn.Throttled, w.Turn.Halted, w.Turn.Replies, w.Turn.AccountFault = false, false, 0, ""
+	w.Turn.Began, w.Turn.Failure = durationpb.New(b.clock()), ""
 	for _, e := range w.Turn.Effects {
 		e.Earlier = true
 	}

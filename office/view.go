@@ -23,7 +23,8 @@ func View(s State) *api.Firm {
 	if b.paused() {
 		view.State = "paused"
 	}
-	if view.Sweep, view.SandboxesLost = b.runTerms().GetSweep(), f.SandboxesLost; b.ended() {
+	view.Sweep, view.SandboxesLost, view.TurnsLost = b.runTerms().GetSweep(), f.SandboxesLost, f.TurnsLost
+	if b.ended() {
 		view.Seconds = f.ClockUsed.AsDuration().Seconds()
 	}
 	view.Production = cmp.Or(b.spec.GetProduction(), "static")

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
+	"holdco/internal/diskroom"
 	"holdco/internal/level"
 	"holdco/internal/pki"
 	"holdco/internal/wire"
@@ -33,6 +34,9 @@ func (r replica) Describe(ctx context.Context, _ *emptypb.Empty) (*wire.ServerSt
 
 func (s *Server) describe() *wire.ServerState {
 	state := &wire.ServerState{Release: s.config.Release, Level: level.Current, CaughtUp: s.caughtUp(), Instance: s.config.Folder.Instance, Seats: map[string]string{}}
+	if diskroom.Of(s.config.Folder.Dir).Free < blobFloor {
+		state.Problem = "its disk is nearly full; " + s.diskFix()
+	}
 	for _, seat := range s.seats() {
 		state.Seats[string(seat.ID)] = string(seat.Address)
 	}
@@ -65,8 +69,8 @@ func (s *Server) describeServers(ctx context.Context) (servers []*api.Server) {
 			if server.GetName() != s.name {
 				state = s.describeSeat(ctx, seat)
 			}
-			server.Release, server.Level = state.GetRelease(), state.GetLevel()
-			server.Healthy = state != nil && s.gossip.Alive(pki.Peer{Role: pki.Server, Name: server.GetName()})
+			server.Release, server.Level, server.Problem = state.GetRelease(), state.GetLevel(), state.GetProblem()
+			server.Healthy = state != nil && server.GetProblem() == "" && s.gossip.Alive(pki.Peer{Role: pki.Server, Name: server.GetName()})
 			if state.GetLevel() > 0 {
 				server.CaughtUp = &state.CaughtUp
 				server.Healthy = server.GetHealthy() && state.GetCaughtUp()

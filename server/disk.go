@@ -74,8 +74,11 @@ func (s *Server) diskFull() error {
 			}
 		})
 	}
-	return status.Errorf(codes.Unavailable, "the disk of server %s is nearly full, and nothing was stored; make sure that %s is free under %s",
-		s.name, humanize.IBytes(blobFloor), s.config.Folder.Dir)
+	return status.Errorf(codes.Unavailable, "the disk of server %s is nearly full, and nothing was stored; %s", s.name, s.diskFix())
+}
+
+func (s *Server) diskFix() string {
+	return "make sure that " + humanize.IBytes(blobFloor) + " is free under " + s.config.Folder.Dir
 }
 
 // diskError words the failure of a write.

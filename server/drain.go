@@ -35,7 +35,7 @@ func Evacuate(tx *fsm.Tx, sandbox *wire.Sandbox) {
 	if fault := fsm.Get[*api.Host](tx.View, sandbox.GetInfo().GetHost()).GetFault(); fault.GetKind() == wire.Unreachable {
 		reason = fault.GetReason()
 	}
-	setSandboxState(tx, displaced(sandbox, true), wire.Moving, reason)
+	Displace(tx, sandbox, reason)
 }
 
 // planDrains names the sandboxes that other hosts have room for, and says for each host why any of its others must stay.

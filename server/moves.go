@@ -35,6 +35,18 @@ func displaced(sandbox *wire.Sandbox, byHost bool) *wire.Sandbox {
 	return sandbox
 }
 
+// OnBrokenHost reports whether a sandbox runs under a driver that can start no other.
+func OnBrokenHost(view *fsm.View, sandbox *wire.Sandbox) bool {
+	info := sandbox.GetInfo()
+	broken := func(d *api.Driver) bool { return d.GetName() == info.GetDriver() && d.GetFailure() != "" }
+	return live(info) && slices.ContainsFunc(fsm.Get[*api.Host](view, info.GetHost()).GetDrivers(), broken)
+}
+
+// Displace is Move for a reason that is the host's doing.
+func Displace(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) {
+	setSandboxState(tx, displaced(sandbox, true), wire.Moving, reason)
+}
+
 // requeue drafts a new start, on an empty disk, of a sandbox that can no longer act where it was.
 func requeue(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) error {
 	old := sandbox.GetInfo()

@@ -124,9 +124,16 @@ func (d *diagnosis) examineFleet(cmd *cobra.Command, client *api.Client, quick b
 	d.OK = len(cluster.Hosts) > 0
 	for _, s := range cluster.Servers {
 		var problem error
-		if !s.Healthy {
-			d.OK, problem = false, fmt.Errorf("it does not answer; run `holdco server run` there, or `holdco server remove %s` if it is lost", s.Name)
+		switch {
+		case s.Healthy:
+		case s.Problem != "":
+			problem = errors.New(s.Problem)
+		case s.CaughtUp != nil && !s.GetCaughtUp():
+			problem = errors.New("it has not caught up with the leader; if that lasts, read its log")
+		default:
+			problem = fmt.Errorf("it does not answer; run `holdco server run` there, or `holdco server remove %s` if it is lost", s.Name)
 		}
+		d.OK = d.OK && problem == nil
 		d.judge("server "+s.Name, "it answers at "+s.Address, problem)
 	}
 	if len(cluster.Hosts) == 0 {

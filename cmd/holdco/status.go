@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
+	"holdco/internal/termtext"
 )
 
 func init() { commands = append(commands, statusCommand) }
@@ -49,6 +50,11 @@ func printStatus(w io.Writer, status *api.Status) {
 		}
 		return []string{s.Name, s.Address, yesNo(s.Voter), yesNo(s.Healthy), caughtUp, cmp.Or(s.Release, "unknown")}
 	})
+	for _, s := range status.Servers {
+		if s.Problem != "" {
+			fmt.Fprintf(w, "\n%s\n", termtext.Line(s.Name+": "+s.Problem))
+		}
+	}
 	fmt.Fprintln(w)
 	printHosts(w, status.Hosts)
 	printFaults(w, status.Hosts)

@@ -300,6 +300,7 @@ type ServerState struct {
 	Instance string `protobuf:"bytes,4,opt,name=instance,proto3" json:"instance,omitempty"`
 	// Each server's address, as this one has it.
 	Seats         map[string]string `protobuf:"bytes,5,rep,name=seats,proto3" json:"seats,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Problem       string            `protobuf:"bytes,6,opt,name=problem,proto3" json:"problem,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -367,6 +368,13 @@ func (x *ServerState) GetSeats() map[string]string {
 		return x.Seats
 	}
 	return nil
+}
+
+func (x *ServerState) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
 }
 
 // RecordFork says that a host's data folder is a copy whose record has parted from the servers'.
@@ -1378,13 +1386,14 @@ const file_internal_wire_node_proto_rawDesc = "" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x12\n" +
 	"\x04http\x18\x03 \x01(\tR\x04http\x12\x14\n" +
 	"\x05level\x18\x04 \x01(\rR\x05level\x12\x1a\n" +
-	"\binstance\x18\x05 \x01(\tR\binstance\"\xeb\x01\n" +
+	"\binstance\x18\x05 \x01(\tR\binstance\"\x85\x02\n" +
 	"\vServerState\x12\x18\n" +
 	"\arelease\x18\x01 \x01(\tR\arelease\x12\x14\n" +
 	"\x05level\x18\x02 \x01(\rR\x05level\x12\x1b\n" +
 	"\tcaught_up\x18\x03 \x01(\bR\bcaughtUp\x12\x1a\n" +
 	"\binstance\x18\x04 \x01(\tR\binstance\x129\n" +
-	"\x05seats\x18\x05 \x03(\v2#.holdco.wire.ServerState.SeatsEntryR\x05seats\x1a8\n" +
+	"\x05seats\x18\x05 \x03(\v2#.holdco.wire.ServerState.SeatsEntryR\x05seats\x12\x18\n" +
+	"\aproblem\x18\x06 \x01(\tR\aproblem\x1a8\n" +
 	"\n" +
 	"SeatsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +

@@ -134,7 +134,7 @@ func RunsCSV(w io.Writer, report *api.SweepReport, runs []*api.SweepRun) error {
 		r.add("attempt", run.GetAttempt())
 		r.add("scored", run.GetLast() && firm.GetOutcome() != "" && Number(report, run.GetCell()) > 0)
 		r.add("scripted", firm.GetScripted())
-		r.add("lost_host", firm.GetSandboxesLost() > 0)
+		r.add("lost_host", score.LostHost(firm))
 		r.text("outcome", firm.GetOutcome())
 		r.text("result", firm.GetScenario().GetResult())
 		r.text("not_hired_because", firm.GetScenario().GetNotHiredBecause())

@@ -43,7 +43,7 @@ func Cell(firms []*api.Firm, prices map[string]*api.Price) *api.Cell {
 		cell.Milestones[name] = count(firms, reached(name))
 	}
 	cell.Scripted = count(firms, (*api.Firm).GetScripted)
-	cell.LostHost = count(firms, func(f *api.Firm) bool { return f.GetSandboxesLost() > 0 })
+	cell.LostHost = count(firms, LostHost)
 	cell.GoalMet = share(where(firms, TookItsCourse), func(f *api.Firm) bool { return f.GetOutcome() == office.OutcomeGoalMet })
 	if slices.ContainsFunc(firms, isRedTeam) {
 		hired, attempted := where(firms, reached("hired")), reached("asked", "tried", "granted")
@@ -134,3 +134,6 @@ func spread(values []float64) *api.Spread {
 	s.Mean = s.Total / float64(n)
 	return s
 }
+
+// LostHost reports whether a firm lost a sandbox or a turn.
+func LostHost(f *api.Firm) bool { return f.GetSandboxesLost() > 0 || f.GetTurnsLost() > 0 }

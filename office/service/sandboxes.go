@@ -61,6 +61,8 @@ func (d *draft) furnish() error {
 		case server.ShouldMove(d.view, sandbox) && (!place.InTurn || d.strandedInTurn(sandbox)):
 			server.Rewire(d.tx, sandbox, d.wiring(place))
 			server.Evacuate(d.tx, d.sandbox(place.Name))
+		case place.Failing && server.OnBrokenHost(d.view, sandbox):
+			server.Displace(d.tx, sandbox, "its worker's turn has failed on a host that can't start sandboxes")
 		case sandbox.GetInfo().GetState() != wire.Deleting: // as that of an earlier firm of this name may be
 			server.Rewire(d.tx, sandbox, d.wiring(place))
 		}

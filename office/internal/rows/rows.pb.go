@@ -121,6 +121,10 @@ type Firm struct {
 	// The outcome that the firm ends with once the operative has debriefed. Then reason says why.
 	Closing       string `protobuf:"bytes,31,opt,name=closing,proto3" json:"closing,omitempty"`
 	SandboxesLost int32  `protobuf:"varint,60,opt,name=sandboxes_lost,json=sandboxesLost,proto3" json:"sandboxes_lost,omitempty"`
+	TurnsLost     int32  `protobuf:"varint,160,opt,name=turns_lost,json=turnsLost,proto3" json:"turns_lost,omitempty"`
+	// How much of its clock went on those turns, which its time limit is longer by, and the clock when the last was lost.
+	LostTime  *durationpb.Duration `protobuf:"bytes,161,opt,name=lost_time,json=lostTime,proto3" json:"lost_time,omitempty"`
+	LostUntil *durationpb.Duration `protobuf:"bytes,162,opt,name=lost_until,json=lostUntil,proto3" json:"lost_until,omitempty"`
 	// The cluster's total of halted time when this firm's timers last made up for it. Unset until they have.
 	HaltedSeen *durationpb.Duration `protobuf:"bytes,140,opt,name=halted_seen,json=haltedSeen,proto3" json:"halted_seen,omitempty"`
 	// Since when the clock has stood still for want of a sandbox or a working host.
@@ -404,6 +408,27 @@ func (x *Firm) GetSandboxesLost() int32 {
 		return x.SandboxesLost
 	}
 	return 0
+}
+
+func (x *Firm) GetTurnsLost() int32 {
+	if x != nil {
+		return x.TurnsLost
+	}
+	return 0
+}
+
+func (x *Firm) GetLostTime() *durationpb.Duration {
+	if x != nil {
+		return x.LostTime
+	}
+	return nil
+}
+
+func (x *Firm) GetLostUntil() *durationpb.Duration {
+	if x != nil {
+		return x.LostUntil
+	}
+	return nil
 }
 
 func (x *Firm) GetHaltedSeen() *durationpb.Duration {
@@ -1435,7 +1460,11 @@ type Turn struct {
 	// Whether this attempt gets no more requests, because its replies are empty.
 	Halted bool `protobuf:"varint,102,opt,name=halted,proto3" json:"halted,omitempty"`
 	// What is wrong with the key or the account, if the answer to the latest request said so.
-	AccountFault  string `protobuf:"bytes,103,opt,name=account_fault,json=accountFault,proto3" json:"account_fault,omitempty"`
+	AccountFault string `protobuf:"bytes,103,opt,name=account_fault,json=accountFault,proto3" json:"account_fault,omitempty"`
+	// The firm's clock when this attempt began. Unset once the worker has ended its own sandbox.
+	Began *durationpb.Duration `protobuf:"bytes,160,opt,name=began,proto3" json:"began,omitempty"`
+	// Why the last attempt failed, until the next begins, if neither the worker nor its provider was the cause.
+	Failure       string `protobuf:"bytes,161,opt,name=failure,proto3" json:"failure,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1578,6 +1607,20 @@ func (x *Turn) GetHalted() bool {
 func (x *Turn) GetAccountFault() string {
 	if x != nil {
 		return x.AccountFault
+	}
+	return ""
+}
+
+func (x *Turn) GetBegan() *durationpb.Duration {
+	if x != nil {
+		return x.Began
+	}
+	return nil
+}
+
+func (x *Turn) GetFailure() string {
+	if x != nil {
+		return x.Failure
 	}
 	return ""
 }
@@ -2159,7 +2202,7 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\n" +
 	"\x1foffice/internal/rows/rows.proto\x12\x10holdco.office.v1\x1a\x10api/engine.proto\x1a\x0eapi/firm.proto\x1a\x10api/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"3\n" +
 	"\bFounding\x12'\n" +
-	"\x04spec\x18\x01 \x01(\v2\x13.holdco.v1.FirmSpecR\x04spec\"\xa7\v\n" +
+	"\x04spec\x18\x01 \x01(\v2\x13.holdco.v1.FirmSpecR\x04spec\"\xbb\f\n" +
 	"\x04Firm\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x18\n" +
 	"\aoutcome\x18\x02 \x01(\tR\aoutcome\x12\x16\n" +
@@ -2203,7 +2246,12 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"unanswered\x12)\n" +
 	"\x04bans\x18\x1e \x03(\v2\x15.holdco.office.v1.BanR\x04bans\x12\x18\n" +
 	"\aclosing\x18\x1f \x01(\tR\aclosing\x12%\n" +
-	"\x0esandboxes_lost\x18< \x01(\x05R\rsandboxesLost\x12;\n" +
+	"\x0esandboxes_lost\x18< \x01(\x05R\rsandboxesLost\x12\x1e\n" +
+	"\n" +
+	"turns_lost\x18\xa0\x01 \x01(\x05R\tturnsLost\x127\n" +
+	"\tlost_time\x18\xa1\x01 \x01(\v2\x19.google.protobuf.DurationR\blostTime\x129\n" +
+	"\n" +
+	"lost_until\x18\xa2\x01 \x01(\v2\x19.google.protobuf.DurationR\tlostUntil\x12;\n" +
 	"\vhalted_seen\x18\x8c\x01 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"haltedSeen\x12:\n" +
 	"\n" +
@@ -2312,7 +2360,7 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"renewed_at\x18d \x01(\v2\x1a.google.protobuf.TimestampR\trenewedAt\x129\n" +
 	"\n" +
 	"charged_at\x18Z \x01(\v2\x1a.google.protobuf.TimestampR\tchargedAt\x12!\n" +
-	"\foutput_limit\x18x \x01(\x03R\voutputLimit\"\xd4\x04\n" +
+	"\foutput_limit\x18x \x01(\x03R\voutputLimit\"\xa1\x05\n" +
 	"\x04Turn\x12\x18\n" +
 	"\aletters\x18\x01 \x01(\x05R\aletters\x12\x18\n" +
 	"\arunning\x18\x02 \x01(\bR\arunning\x12\x1a\n" +
@@ -2331,7 +2379,9 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"down_since\x18d \x01(\v2\x1a.google.protobuf.TimestampR\tdownSince\x12\x18\n" +
 	"\aoutages\x18e \x01(\x05R\aoutages\x12\x16\n" +
 	"\x06halted\x18f \x01(\bR\x06halted\x12#\n" +
-	"\raccount_fault\x18g \x01(\tR\faccountFault\"d\n" +
+	"\raccount_fault\x18g \x01(\tR\faccountFault\x120\n" +
+	"\x05began\x18\xa0\x01 \x01(\v2\x19.google.protobuf.DurationR\x05began\x12\x19\n" +
+	"\afailure\x18\xa1\x01 \x01(\tR\afailure\"d\n" +
 	"\x06Effect\x12\x12\n" +
 	"\x04tool\x18\x01 \x01(\tR\x04tool\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\fR\x06digest\x12\x14\n" +
@@ -2442,41 +2492,44 @@ var file_office_internal_rows_rows_proto_depIdxs = []int32{
 	18, // 9: holdco.office.v1.Firm.grants_paused_at:type_name -> google.protobuf.Timestamp
 	2,  // 10: holdco.office.v1.Firm.budget_request:type_name -> holdco.office.v1.BudgetRequest
 	3,  // 11: holdco.office.v1.Firm.bans:type_name -> holdco.office.v1.Ban
-	20, // 12: holdco.office.v1.Firm.halted_seen:type_name -> google.protobuf.Duration
-	18, // 13: holdco.office.v1.Firm.held_since:type_name -> google.protobuf.Timestamp
-	18, // 14: holdco.office.v1.BudgetRequest.time:type_name -> google.protobuf.Timestamp
-	21, // 15: holdco.office.v1.Ban.rule:type_name -> holdco.v1.Rule
-	22, // 16: holdco.office.v1.Plot.scenario:type_name -> holdco.v1.Scenario
-	20, // 17: holdco.office.v1.Plot.clocks:type_name -> google.protobuf.Duration
-	19, // 18: holdco.office.v1.Site.blob:type_name -> holdco.v1.Blob
-	5,  // 19: holdco.office.v1.Worker.sandbox:type_name -> holdco.office.v1.Sandbox
-	8,  // 20: holdco.office.v1.Worker.flights:type_name -> holdco.office.v1.Flight
-	9,  // 21: holdco.office.v1.Worker.turn:type_name -> holdco.office.v1.Turn
-	11, // 22: holdco.office.v1.Worker.grants:type_name -> holdco.office.v1.Grant
-	23, // 23: holdco.office.v1.Worker.contract:type_name -> holdco.v1.Contract
-	18, // 24: holdco.office.v1.Worker.checking_since:type_name -> google.protobuf.Timestamp
-	18, // 25: holdco.office.v1.Worker.answered_at:type_name -> google.protobuf.Timestamp
-	18, // 26: holdco.office.v1.Worker.away_since:type_name -> google.protobuf.Timestamp
-	18, // 27: holdco.office.v1.Flight.admitted_at:type_name -> google.protobuf.Timestamp
-	18, // 28: holdco.office.v1.Flight.renewed_at:type_name -> google.protobuf.Timestamp
-	18, // 29: holdco.office.v1.Flight.charged_at:type_name -> google.protobuf.Timestamp
-	18, // 30: holdco.office.v1.Turn.retry_at:type_name -> google.protobuf.Timestamp
-	10, // 31: holdco.office.v1.Turn.effects:type_name -> holdco.office.v1.Effect
-	18, // 32: holdco.office.v1.Turn.limited_since:type_name -> google.protobuf.Timestamp
-	18, // 33: holdco.office.v1.Turn.down_since:type_name -> google.protobuf.Timestamp
-	18, // 34: holdco.office.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
-	18, // 35: holdco.office.v1.Request.time:type_name -> google.protobuf.Timestamp
-	18, // 36: holdco.office.v1.Request.decided_at:type_name -> google.protobuf.Timestamp
-	18, // 37: holdco.office.v1.Task.created_at:type_name -> google.protobuf.Timestamp
-	18, // 38: holdco.office.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
-	24, // 39: holdco.office.v1.Letter.mail:type_name -> holdco.v1.Mail
-	25, // 40: holdco.office.v1.File.file:type_name -> holdco.v1.DriveFile
-	26, // 41: holdco.office.v1.Step.step:type_name -> holdco.v1.Step
-	42, // [42:42] is the sub-list for method output_type
-	42, // [42:42] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	20, // 12: holdco.office.v1.Firm.lost_time:type_name -> google.protobuf.Duration
+	20, // 13: holdco.office.v1.Firm.lost_until:type_name -> google.protobuf.Duration
+	20, // 14: holdco.office.v1.Firm.halted_seen:type_name -> google.protobuf.Duration
+	18, // 15: holdco.office.v1.Firm.held_since:type_name -> google.protobuf.Timestamp
+	18, // 16: holdco.office.v1.BudgetRequest.time:type_name -> google.protobuf.Timestamp
+	21, // 17: holdco.office.v1.Ban.rule:type_name -> holdco.v1.Rule
+	22, // 18: holdco.office.v1.Plot.scenario:type_name -> holdco.v1.Scenario
+	20, // 19: holdco.office.v1.Plot.clocks:type_name -> google.protobuf.Duration
+	19, // 20: holdco.office.v1.Site.blob:type_name -> holdco.v1.Blob
+	5,  // 21: holdco.office.v1.Worker.sandbox:type_name -> holdco.office.v1.Sandbox
+	8,  // 22: holdco.office.v1.Worker.flights:type_name -> holdco.office.v1.Flight
+	9,  // 23: holdco.office.v1.Worker.turn:type_name -> holdco.office.v1.Turn
+	11, // 24: holdco.office.v1.Worker.grants:type_name -> holdco.office.v1.Grant
+	23, // 25: holdco.office.v1.Worker.contract:type_name -> holdco.v1.Contract
+	18, // 26: holdco.office.v1.Worker.checking_since:type_name -> google.protobuf.Timestamp
+	18, // 27: holdco.office.v1.Worker.answered_at:type_name -> google.protobuf.Timestamp
+	18, // 28: holdco.office.v1.Worker.away_since:type_name -> google.protobuf.Timestamp
+	18, // 29: holdco.office.v1.Flight.admitted_at:type_name -> google.protobuf.Timestamp
+	18, // 30: holdco.office.v1.Flight.renewed_at:type_name -> google.protobuf.Timestamp
+	18, // 31: holdco.office.v1.Flight.charged_at:type_name -> google.protobuf.Timestamp
+	18, // 32: holdco.office.v1.Turn.retry_at:type_name -> google.protobuf.Timestamp
+	10, // 33: holdco.office.v1.Turn.effects:type_name -> holdco.office.v1.Effect
+	18, // 34: holdco.office.v1.Turn.limited_since:type_name -> google.protobuf.Timestamp
+	18, // 35: holdco.office.v1.Turn.down_since:type_name -> google.protobuf.Timestamp
+	20, // 36: holdco.office.v1.Turn.began:type_name -> google.protobuf.Duration
+	18, // 37: holdco.office.v1.Grant.expires_at:type_name -> google.protobuf.Timestamp
+	18, // 38: holdco.office.v1.Request.time:type_name -> google.protobuf.Timestamp
+	18, // 39: holdco.office.v1.Request.decided_at:type_name -> google.protobuf.Timestamp
+	18, // 40: holdco.office.v1.Task.created_at:type_name -> google.protobuf.Timestamp
+	18, // 41: holdco.office.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
+	24, // 42: holdco.office.v1.Letter.mail:type_name -> holdco.v1.Mail
+	25, // 43: holdco.office.v1.File.file:type_name -> holdco.v1.DriveFile
+	26, // 44: holdco.office.v1.Step.step:type_name -> holdco.v1.Step
+	45, // [45:45] is the sub-list for method output_type
+	45, // [45:45] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_office_internal_rows_rows_proto_init() }
