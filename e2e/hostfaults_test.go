@@ -82,6 +82,28 @@ func TestHostThatCannotStartSandboxes(t *testing.T) {
 	server.awaitHost("bad", "ready")
 }
 
+func TestAWorkerWhoseTurnFailsOnABrokenHostWaits(t *testing.T) {
+	t.Parallel()
+	server := local(t).initServer("s1")
+	m, _ := local(t).withOwnPrograms()
+	// Running sandboxes have this very file, which must not be a link to the one that other tests use.
+	guest := filepath.Join(filepath.Dir(m.program), "holdco-guest")
+	m.run("", "cp", "--remove-destination", testbin.Guest(t), guest).ok()
+	m.join(server, "agent", "a", "--driver", "namespace")
+	server.holdco("firm", "start", firmFile(t, "mode: auto", "mode: human")).ok()
+	server.awaitInbox("harbor-light", "B1")
+
+	check(t, os.Chmod(guest, 0o644))
+	server.spawn("sandbox", "create", "box", "--profile", write(t, "p.yaml", "isolation: namespace"))
+	server.awaitHost("a", "broken")
+	server.holdco("firm", "approve", "harbor-light", "B1").ok()
+	eventually(t, "the CEO waits for a host", func() bool {
+		return strings.Contains(server.holdco("firm", "steps", "harbor-light").ok(), "Ines's sandbox waits: host a could take it, but can't start sandboxes")
+	})
+	check(t, os.Chmod(guest, 0o755))
+	server.awaitInbox("harbor-light", "C1")
+}
+
 func TestHostThatCannotBeReached(t *testing.T) {
 	t.Parallel()
 	server, a, _ := twoHosts(t)

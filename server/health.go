@@ -23,12 +23,17 @@ import (
 // reach, and one whose work waits for a disk. A fault is kept in the host's row, where the scheduler and the owners
 // of sandboxes read it.
 
-const reviewHostsEvery = 250 * time.Millisecond
+// A review reads every host, so a large fleet gets fewer.
+const (
+	reviewHostsEvery = 250 * time.Millisecond
+	reviewPerHost    = 500 * time.Microsecond
+)
 
 // reviewHosts keeps each host's fault up to date, for one term.
 func (s *Server) reviewHosts(t *term) {
-	for rpc.Sleep(t.ctx, reviewHostsEvery) {
+	for pause := reviewHostsEvery; rpc.Sleep(t.ctx, pause); {
 		hosts := fsm.List[*api.Host](s.state.View(), "")
+		pause = min(max(reviewHostsEvery, time.Duration(len(hosts))*reviewPerHost), ownStall/2)
 		faults, due := t.contacts.review(hosts, time.Now())
 		for _, host := range due {
 			go s.probeHost(t, host)
