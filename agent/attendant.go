@@ -27,6 +27,8 @@ type Sandbox struct {
 	Secret func(host string) string
 	// Fail ends the sandbox as one that has died.
 	Fail func(error)
+	// CheckHost has the host try a sandbox of its own. If that fails, the servers know by the time that it returns.
+	CheckHost func(context.Context)
 }
 
 // Attendance is the care of one sandbox. Any field may be nil.

@@ -94,14 +94,15 @@ func TestAWorkerWhoseTurnFailsOnABrokenHostWaits(t *testing.T) {
 	server.awaitInbox("harbor-light", "B1")
 
 	check(t, os.Chmod(guest, 0o644))
-	server.spawn("sandbox", "create", "box", "--profile", write(t, "p.yaml", "isolation: namespace"))
-	server.awaitHost("a", "broken")
 	server.holdco("firm", "approve", "harbor-light", "B1").ok()
 	eventually(t, "the CEO waits for a host", func() bool {
 		return strings.Contains(server.holdco("firm", "steps", "harbor-light").ok(), "Ines's sandbox waits: host a could take it, but can't start sandboxes")
 	})
 	check(t, os.Chmod(guest, 0o755))
 	server.awaitInbox("harbor-light", "C1")
+	if story := server.holdco("firm", "steps", "harbor-light").ok(); strings.Contains(story, "is stopped") {
+		t.Errorf("the worker was blamed:\n%s", story)
+	}
 }
 
 func TestHostThatCannotBeReached(t *testing.T) {

@@ -40,7 +40,7 @@ type Place struct {
 	OtherServers []string
 	// InTurn is whether its worker is in the middle of a turn, which a move would cut short.
 	InTurn bool
-	// Failing is whether its worker's last attempt failed for no reason of its own or its provider's.
+	// Failing is whether its worker's last attempt failed, and not for what its provider said.
 	Failing bool
 	// Refit asks for a new sandbox, between turns. Refitting answers it.
 	Refit bool
@@ -75,7 +75,7 @@ func Places(s State, now time.Time) []Place {
 		}
 		r := b.roleOf(w)
 		place := Place{Name: w.Id, Worker: w.Id, Role: w.Role, Profile: r.profile, Harness: cmp.Or(r.settings.GetHarness(), models.Builtin),
-			InTurn: w.Turn.GetRunning(), Failing: w.Turn.GetFailure() != "", Refit: w.Refit, Model: r.model, Routing: r.settings.GetRouting(), RoleRules: b.roleRules(w, r)}
+			InTurn: w.Turn.GetRunning(), Failing: failing(w.Turn), Refit: w.Refit, Model: r.model, Routing: r.settings.GetRouting(), RoleRules: b.roleRules(w, r)}
 		place.OtherServers = slices.DeleteFunc(slices.Clone(keyless), func(server string) bool { return server == r.model.Endpoint })
 		b.equip(&place, w)
 		places = append(places, place)
@@ -234,6 +234,8 @@ func (b *books) noteLoss(was, now *rows.Sandbox) {
 		b.firm.SandboxesLost++
 	}
 }
+
+func failing(t *rows.Turn) bool { return t.GetRetryAt() != nil && t.GetProviderFailure() == "" }
 
 func up(box *rows.Sandbox) bool { return box.GetState() == "running" }
 

@@ -27,9 +27,9 @@ type process struct {
 	// reports is closed once the process has ended, and failure then says how, unless that was with status 0.
 	reports chan harness.Report
 	failure string
-	// signalled is set with failure, if a signal ended it or it could not be started.
-	signalled bool
-	kill      context.CancelFunc
+	// One of these is set with failure, if a signal ended it or it could not be started.
+	signalled, neverRan bool
+	kill                context.CancelFunc
 }
 
 func startHarness(ctx context.Context, guest *channel.Client, env []string) *process {
@@ -46,7 +46,7 @@ func startHarness(ctx context.Context, guest *channel.Client, env []string) *pro
 		case err != nil:
 			ended <- err.Error()
 		case exit != 0:
-			p.signalled = exit == statusCannotStart || exit > statusSignal
+			p.signalled, p.neverRan = exit > statusSignal, exit == statusCannotStart
 			ended <- fmt.Sprintf("the harness ended with status %d: %s", exit, strings.TrimSpace(string(complaint)))
 		default:
 			ended <- ""

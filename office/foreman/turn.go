@@ -38,6 +38,8 @@ type driver struct {
 	keptFor string
 	// selfInflicted is as in desk.TurnEnd, for the last turn.
 	selfInflicted bool
+	// neverRan is whether the last turn's harness could not be started, which the worker or the host may have brought about.
+	neverRan bool
 }
 
 func (d *driver) stop() {
@@ -91,6 +93,9 @@ func (d *driver) play(ctx context.Context, brief *desk.Brief, turn *desk.Turn) (
 		d.clerk.flush()
 	}
 	d.box.Record(turns.KindTurn, turns.Detail(turns.Boundary{State: turns.Ended, Number: turn.GetNumber(), Ending: ending, Failure: failure}))
+	if ending == turns.Crashed && d.neverRan {
+		d.box.CheckHost(ctx)
+	}
 	if ending == turns.Crashed || ending == turns.Hung {
 		d.kept.kill()
 		d.stop()
@@ -104,7 +109,7 @@ func (d *driver) play(ctx context.Context, brief *desk.Brief, turn *desk.Turn) (
 
 // listen records what the harness claims, until its turn ends.
 func (d *driver) listen(limit time.Duration) (ending, failure string) {
-	d.selfInflicted = false
+	d.selfInflicted, d.neverRan = false, false
 	d.pulse.beat()
 	watch := time.NewTimer(limit)
 	defer watch.Stop()
@@ -122,7 +127,7 @@ func (d *driver) listen(limit time.Duration) (ending, failure string) {
 			d.selfInflicted = report.End != nil && report.End.SelfInflicted
 			switch call, end := report.Call, report.End; {
 			case !open:
-				d.selfInflicted = d.kept.signalled
+				d.selfInflicted, d.neverRan = d.kept.signalled || d.kept.neverRan, d.kept.neverRan
 				return turns.Crashed, cmp.Or(d.kept.failure, "the harness ended before its turn did")
 			case end != nil && end.Crashed:
 				return turns.Crashed, prompt.Clip(cmp.Or(end.Failure, "the harness crashed"), maxComplaint)
