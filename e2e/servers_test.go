@@ -72,7 +72,7 @@ func TestRecoveryFromLostQuorum(t *testing.T) {
 	release(survivor.machine)
 	m.join(survivor, "server", "s1")
 	if f := survivor.firm("harbor-light"); f.Outcome != "goal_met" {
-		t.Errorf("the firm is %+v", f)
+		t.Errorf("the firm is %+v\n%s", f, survivor.holdco("firm", "steps", "harbor-light").ok())
 	}
 	contains(t, survivor.holdco("events", "verify").ok(), "A gap on a", "the servers lost them")
 }
