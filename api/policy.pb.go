@@ -44,7 +44,9 @@ type Rule struct {
 	// In a profile, the name of the extended profile that the rule came from.
 	From string `protobuf:"bytes,12,opt,name=from,proto3" json:"from,omitempty"`
 	// What a net rule does not match, each as HOST[:PORT].
-	Except        []string `protobuf:"bytes,60,rep,name=except,proto3" json:"except,omitempty"`
+	Except []string `protobuf:"bytes,60,rep,name=except,proto3" json:"except,omitempty"`
+	// Set on the rule that carries a worker's grant. It opens no port of a host that an earlier rule denies without naming one.
+	Grant         bool `protobuf:"varint,170,opt,name=grant,proto3" json:"grant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -168,6 +170,13 @@ func (x *Rule) GetExcept() []string {
 		return x.Except
 	}
 	return nil
+}
+
+func (x *Rule) GetGrant() bool {
+	if x != nil {
+		return x.Grant
+	}
+	return false
 }
 
 // Resources is an amount of a host. Memory and disk are bytes.
@@ -401,7 +410,7 @@ var File_api_policy_proto protoreflect.FileDescriptor
 
 const file_api_policy_proto_rawDesc = "" +
 	"\n" +
-	"\x10api/policy.proto\x12\tholdco.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbf\x02\n" +
+	"\x10api/policy.proto\x12\tholdco.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd6\x02\n" +
 	"\x04Rule\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06action\x18\x02 \x01(\tR\x06action\x12\x16\n" +
@@ -417,7 +426,8 @@ const file_api_policy_proto_rawDesc = "" +
 	"\n" +
 	"expires_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x12\n" +
 	"\x04from\x18\f \x01(\tR\x04from\x12\x16\n" +
-	"\x06except\x18< \x03(\tR\x06except\"K\n" +
+	"\x06except\x18< \x03(\tR\x06except\x12\x15\n" +
+	"\x05grant\x18\xaa\x01 \x01(\bR\x05grant\"K\n" +
 	"\tResources\x12\x12\n" +
 	"\x04cpus\x18\x01 \x01(\x01R\x04cpus\x12\x16\n" +
 	"\x06memory\x18\x02 \x01(\x03R\x06memory\x12\x12\n" +

@@ -28,7 +28,7 @@ func (b *books) heedOperator(r *rows.Request) error {
 		return nil
 	}
 	host, portText := splitSite(target)
-	// A grant of many sites or ports is no exception to a final rule, and opens only the rest.
+	// A grant of many sites is no exception to a final rule. The policy lets it open only the rest.
 	if strings.ContainsAny(host, "*/") {
 		return nil
 	}
@@ -38,8 +38,7 @@ func (b *books) heedOperator(r *rows.Request) error {
 		port = 443
 	}
 	for _, rule := range operator.FinalRules() {
-		// An operator who denies a host doesn't mean for an officer to grant it on another port.
-		wide := policy.OnEveryPort(rule)
+		wide := policy.OnEveryPort(rule) // as the policy reads it for a grant
 		one, err := policy.Compile([]policy.Layer{{Name: "final", Rules: []*api.Rule{wide}}}, policy.Options{})
 		if err != nil {
 			return err

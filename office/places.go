@@ -117,7 +117,7 @@ func (b *books) equip(p *Place, w *rows.Worker) {
 }
 
 func (b *books) grantRule(g *rows.Grant, target string) *api.Rule {
-	return &api.Rule{Id: "grant-" + strings.ToLower(g.Request), Action: "allow", Net: target,
+	return &api.Rule{Id: "grant-" + strings.ToLower(g.Request), Action: "allow", Net: target, Grant: true,
 		Reason: describe(g.Resource, g.Level) + ", granted by " + b.name(g.GrantedBy), ExpiresAt: g.ExpiresAt}
 }
 

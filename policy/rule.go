@@ -47,6 +47,7 @@ type rule struct {
 	methods []string
 	paths   []pathPattern
 	except  []exception
+	grant   bool
 
 	// program is nil unless it is an exec rule. byPath says that it is for a full path, and not a base name.
 	program *pattern.Glob
@@ -60,6 +61,9 @@ type rule struct {
 func (r *rule) live(now time.Time) bool { return r.expires.IsZero() || now.Before(r.expires) }
 
 func (r *rule) narrowed() bool { return len(r.methods)+len(r.paths) > 0 }
+
+// deniesHost reports whether a rule denies all requests to a host and names no port, which gives it the web's two.
+func (r *rule) deniesHost() bool { return r.Action == Deny && len(r.ports) > 1 && !r.narrowed() }
 
 // CheckRule returns a *yamlfile.FieldError for the first fault in a new rule. It refuses more than Compile does,
 // which must take all that any release has stored.
@@ -208,6 +212,7 @@ func (r *rule) compileNet(in *api.Rule) (err error) {
 	if r.host, r.ports, err = parseNet(strings.TrimSpace(in.Net)); err != nil {
 		return yamlfile.Fieldf("net", "%v", err)
 	}
+	r.grant = in.Grant && r.Action == Allow
 	for i, text := range in.Except {
 		host, ports, err := parseNet(strings.TrimSpace(text))
 		if err != nil {
