@@ -37,9 +37,10 @@ var ruleLayers = []string{finalLayer, sandboxLayer, roleLayer, globalLayer}
 
 func ruleGroup(layer, target string) string { return "rules/" + layer + "/" + target }
 
-// newestFirst puts rules, which are never changed once written, in the order that they are tried.
+// newestFirst puts rules, which are never changed once written, in the order that they are tried. Those that were
+// written together go by their ids.
 func newestFirst(rows []*fsm.Row) []*api.LayerRule {
-	slices.SortFunc(rows, func(a, b *fsm.Row) int { return cmp.Compare(b.Version, a.Version) })
+	slices.SortFunc(rows, func(a, b *fsm.Row) int { return cmp.Or(cmp.Compare(b.Version, a.Version), cmp.Compare(a.Key, b.Key)) })
 	return fsm.Values[*api.LayerRule](rows)
 }
 
@@ -77,6 +78,8 @@ func touchTarget(tx *fsm.Tx, r *api.LayerRule) {
 		putSandbox(tx, sandbox)
 	}
 }
+
+func newRuleID() string { return "r-" + strings.ToLower(rand.Text()[:10]) }
 
 func putRule(tx *fsm.Tx, r *api.LayerRule) {
 	touchTarget(tx, r)
@@ -179,7 +182,7 @@ func (e engine) AddRule(ctx context.Context, r *api.LayerRule) (*api.LayerRule, 
 		}
 		proto.Merge(reply, r)
 		reply.Rule = policy.Tidy(reply.Rule)
-		reply.Rule.Id, reply.Rule.From = "r-"+strings.ToLower(rand.Text()[:10]), ""
+		reply.Rule.Id, reply.Rule.From = newRuleID(), ""
 		putRule(tx, proto.CloneOf(reply))
 		return nil
 	})

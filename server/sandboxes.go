@@ -88,8 +88,13 @@ func setSandboxState(tx *fsm.Tx, sandbox *wire.Sandbox, state, reason string) {
 	putSandbox(tx, sandbox)
 }
 
+// forgetSandbox leaves the rules of a firm's sandbox, since the firm may be brought back or forked.
 func forgetSandbox(tx *fsm.Tx, name string) {
+	ofFirm := fsm.Get[*wire.Sandbox](tx.View, name).GetInfo().GetFirm() != ""
 	tx.Delete(name, &wire.Sandbox{})
+	if ofFirm {
+		return
+	}
 	for _, row := range tx.Group(ruleGroup(sandboxLayer, name)) {
 		tx.Delete(row.Key, row.Value)
 	}

@@ -142,6 +142,8 @@ func (s *service) enforced(ctx context.Context, name string) error {
 	return s.engine.Enforced(ctx, firm{s.engine.State().View(), name}.hosts())
 }
 
+func (f firm) isNamed(name string) bool { return name == f.name }
+
 // DeleteFirm returns once the firm's sandboxes are gone. Its tokens end with it, and its events stay in the record.
 func (b board) DeleteFirm(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
 	reply := &emptypb.Empty{}
@@ -150,7 +152,8 @@ func (b board) DeleteFirm(ctx context.Context, r *api.Name) (*emptypb.Empty, err
 		for _, row := range d.view.Group(d.group()) {
 			d.tx.Delete(row.Key, row.Value)
 		}
-		server.RevokeFirmTokens(d.tx, func(name string) bool { return name == d.name })
+		server.RevokeFirmTokens(d.tx, d.isNamed)
+		deleteOperatorRules(d.tx, d.isNamed)
 		return err
 	})
 	if err != nil {

@@ -17,6 +17,7 @@ import (
 	"holdco/office"
 	"holdco/office/firmfile"
 	"holdco/office/internal/desk"
+	"holdco/server"
 )
 
 // heirlooms returns the rows that a fork inherits. It lists what is kept, and not what is left out, so that
@@ -34,7 +35,9 @@ func (s *service) checkpoint(ctx context.Context, f firm) error {
 	if due == nil {
 		return nil
 	}
-	shelf, err := s.engine.Shelve(ctx, f.heirlooms())
+	// A copy of the view, so that the firm's loop doesn't wake for every rule in the cluster.
+	rules := server.SandboxRuleRows(f.view.Copy(), desk.SandboxName(f.name, ""))
+	shelf, err := s.engine.Shelve(ctx, append(f.heirlooms(), rules...))
 	if err != nil {
 		return err
 	}
@@ -125,6 +128,7 @@ func (b board) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.Firm,
 			for _, row := range past.heirlooms() {
 				d.tx.Put(d.name+strings.TrimPrefix(row.Key, past.name), d.group(), row.Value)
 			}
+			d.inheritRules(past, checkpoint.GetTime().AsTime())
 			if _, err := d.apply(office.Fork{Spec: spec, Checkpoint: checkpoint, Set: r.GetSet()}); err != nil {
 				return err
 			}

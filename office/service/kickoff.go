@@ -63,6 +63,7 @@ func (s *service) register(d *draft, spec *api.FirmSpec) error {
 	if d.head() != nil {
 		return status.Errorf(codes.AlreadyExists, "a firm named %s exists already; give this one another name, or delete that one with `holdco firm rm %[1]s`", d.name)
 	}
+	deleteOperatorRules(d.tx, d.isNamed) // A leader of the first release leaves some when it deletes a firm.
 	return s.enqueue(d, spec, newFirmID(d.view))
 }
 

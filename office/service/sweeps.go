@@ -211,7 +211,9 @@ func (s sweeps) DeleteSweep(ctx context.Context, r *api.Name) (*emptypb.Empty, e
 		if err := s.unfile(ctx, tx, w.ran()); err != nil {
 			return err
 		}
-		server.RevokeFirmTokens(tx, w.ran())
+		ran := w.ran()
+		server.RevokeFirmTokens(tx, ran)
+		deleteOperatorRules(tx, ran)
 		rows := tx.Group(w.group())
 		for _, a := range w.attempts() {
 			rows = append(rows, tx.Group(firm{name: a.GetFirm()}.group())...)
