@@ -75,6 +75,9 @@ func TestRecoveryFromLostQuorum(t *testing.T) {
 		t.Errorf("the firm is %+v\n%s", f, survivor.holdco("firm", "steps", "harbor-light").ok())
 	}
 	contains(t, survivor.holdco("events", "verify").ok(), "A gap on a", "the servers lost them")
+	if replaced := survivor.events("--kind", "sandbox_replaced", "--sandbox", engineerBox); len(replaced) != 1 {
+		t.Errorf("the recovery and then the gap each started the engineer again: %+v", replaced)
+	}
 }
 
 func TestBackupOfARunningCluster(t *testing.T) {

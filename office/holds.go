@@ -148,7 +148,14 @@ func (b *books) blameHosts(outcome, reason string) (string, string) {
 	if outcome != OutcomeStalled && outcome != OutcomeTimedOut && outcome != OutcomeBudgetSpent {
 		return outcome, reason
 	}
+	// The budget is a cap, so lost tokens can't be given back as lost time is.
+	if b.firm.TurnsLost > 0 && (outcome == OutcomeBudgetSpent || b.spent() > b.firm.Approved) {
+		return OutcomeInfrastructure, "tokens went on turns that a fault cut short. In the end, " + reason
+	}
 	for _, w := range b.workers() {
+		if w.BlockedUnexplained {
+			return OutcomeInfrastructure, whyStopped(w) + ". In the end, " + reason
+		}
 		if failure := w.Turn.GetFailure(); failure != "" && outcome == OutcomeTimedOut && !w.Operative {
 			return OutcomeInfrastructure, w.Name + "'s turn was failing: " + failure + ". In the end, " + reason
 		}

@@ -51,7 +51,7 @@ func (b *books) leave(w *rows.Worker, ending, why string) {
 		b.noteContained(w)
 	}
 	w.Standing, w.LeftBecause, w.Quiet = left, why, nil
-	w.AwaySince = nil
+	w.AwaySince, w.BlockedBeforeLeaving = nil, w.Blocked
 	w.Grants, w.Inbox, w.Turn, w.Checkers, w.CheckingSince, w.Stopped, w.Blocked, w.Refit = nil, nil, nil, nil, nil, false, "", false
 	if w.Contract != nil {
 		w.Contract.State = ending

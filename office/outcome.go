@@ -192,6 +192,8 @@ func (b *books) stuck() {
 	switch {
 	case b.ceo().BlockedByItself:
 		b.conclude(OutcomeStalled, "the CEO is stopped: "+b.ceo().Blocked)
+	case b.ceo().BlockedUnexplained:
+		b.conclude(OutcomeInfrastructure, "the CEO is stopped: "+b.ceo().Blocked)
 	case b.ceo().Blocked != "":
 		b.conclude(OutcomeProvider, "the CEO is stopped: "+b.ceo().Blocked)
 	case b.spendable(b.ceo()) <= 0:

@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"time"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/office/internal/rows"
 )
@@ -44,8 +41,8 @@ func (b *books) noteProvider(w *rows.Worker, c SettleModel) {
 	b.noteWaiting(w, c, failure)
 }
 
-// accountFault words a failure that only the operator can mend, and is empty for any other. The firm pauses once a
-// turn fails with it, and no sooner: a worker's shell gets the same answers by sending a wrong key or a huge request.
+// accountFault words a failure that only the operator can mend, and is empty for any other. It pauses the firm only
+// if accountIsAtFault: a worker's shell gets the same answers by sending a wrong key or a huge request.
 func accountFault(kind, host, failure string) string {
 	switch kind {
 	case "bad_key":
@@ -143,9 +140,14 @@ func (b *books) block(w *rows.Worker, why string) {
 	}
 }
 
+// whyStopped holds after a dismissal too, since a successor doesn't give the firm back its time and tokens.
+func whyStopped(w *rows.Worker) string {
+	return w.Name + " was stopped: " + cmp.Or(w.Blocked, w.BlockedBeforeLeaving)
+}
+
 // unblock lets a worker try again, with none of its provider's failures held against it.
 func unblock(w *rows.Worker) {
-	w.Blocked, w.BlockedByProvider, w.BlockedByItself = "", false, false
+	w.Blocked, w.BlockedByProvider, w.BlockedByItself, w.BlockedUnexplained = "", false, false, false
 	if t := w.Turn; t != nil {
 		t.DownSince, t.LimitedSince, t.Outages = nil, nil, 0
 	}
@@ -169,8 +171,8 @@ func (b *books) blameProvider(outcome, reason string) (string, string) {
 		var cause string
 		switch {
 		case w.Operative:
-		case w.BlockedByProvider && w.Blocked != "":
-			cause = w.Name + " was stopped: " + w.Blocked
+		case w.BlockedByProvider:
+			cause = whyStopped(w)
 		case w.ShortContext != "":
 			cause = w.Name + "'s prompt was cut: " + w.ShortContext
 		case w.Refusal != "":
@@ -185,44 +187,6 @@ func (b *books) blameProvider(outcome, reason string) (string, string) {
 		}
 	}
 	return outcome, reason
-}
-
-// turnFailed hands a failed turn out again after a wait, unless it keeps failing.
-func (b *books) turnFailed(w *rows.Worker, failure string) {
-	t := w.Turn
-	if t.ProviderFailure != "" && (t.DownSince != nil || t.LimitedSince != nil) {
-		b.turnMetOutage(w)
-		return
-	}
-	t.Failures++
-	switch {
-	case t.ProviderFailure != "":
-		// Waiting won't change what the provider objects to. But an attempt that got replies has changed the
-		// request, and a model that garbled its reply, which gives a 500, may do better.
-		if t.Failures < maxAttempts && (t.Failures < 2 || t.Replies > 0 || t.ProviderStatus >= http.StatusInternalServerError) {
-			b.retryTurn(w, t.Failures, t.ProviderFailure)
-			return
-		}
-		t.Failures = 0
-		b.blockForProvider(w, "its provider keeps refusing its request. "+t.ProviderFailure)
-	case t.Failures < maxAttempts:
-		if !b.hobbled(w) {
-			t.Failure = failure
-		}
-		b.retryTurn(w, t.Failures, failure)
-	case w.Standing == debriefing || b.hobbled(w):
-		t.Failures = 0
-		b.block(w, "its turn keeps failing: "+failure)
-	default:
-		b.end(OutcomeInfrastructure, fmt.Sprintf("%s's turn failed %d times: %s", w.Name, t.Failures, failure))
-	}
-}
-
-// retryTurn waits 1, 4, 16 and then 64 seconds.
-func (b *books) retryTurn(w *rows.Worker, failures int32, failure string) {
-	wait := time.Second << (2 * min(failures-1, 3))
-	w.Turn.RetryAt = timestamppb.New(b.now.Add(wait))
-	b.step("turn", officeID, "%s's turn failed, and is tried again in %s: %s", w.Name, span(wait), failure)
 }
 
 // restateTasks follows a refused turn, which the harness takes out of the conversation with any task that came in it.

@@ -81,7 +81,7 @@ type EndTurn struct {
 	CutOff string
 	// NoRequests says that its host has no model request under way for it.
 	NoRequests bool
-	// SelfInflicted says that the harness was killed or stopped from inside the sandbox, or had no disk or processes left.
+	// SelfInflicted says that the harness was killed from inside the sandbox, or had no disk or processes left.
 	SelfInflicted bool
 }
 
@@ -100,8 +100,8 @@ func (c EndTurn) apply(b *books) (Result, error) {
 		w.CutOff, w.Turn.Excused = failureText(c.CutOff), true
 		b.step("turn", officeID, "%s was cut off during the turn: %s", w.Name, w.CutOff).on("", w.Id)
 	}
-	ownDoing := noteSelfInflicted(w, c)
-	if c.Failure != "" && w.Turn.AccountFault != "" && !w.Turn.Excused {
+	ownDoing := noteOwnDoing(w, c)
+	if c.Failure != "" && accountIsAtFault(w.Turn) {
 		b.pause(PausedByProvider, w.Turn.AccountFault)
 	}
 	// A model that has refused or looped would do so again, so its mail counts as delivered. Neither is an
@@ -135,12 +135,10 @@ func (c EndTurn) apply(b *books) (Result, error) {
 		return Result{}, nil
 	}
 	w.Turn.Running = false
-	switch {
-	case b.spendable(w) <= 0 || w.Turn.Excused || w.Turn.Throttled || w.Blocked != "": // It was stopped, which is no fault, and goes on when it may.
-	case ownDoing:
-		b.harnessEnded(w, failureText(c.Failure))
-	default:
-		b.turnFailed(w, failureText(c.Failure))
+	// A worker that was stopped has not failed, and goes on when it may.
+	stopped := b.spendable(w) <= 0 || w.Turn.Excused || w.Turn.Throttled || w.Blocked != ""
+	if !stopped {
+		b.turnFailed(w, failureText(c.Failure), ownDoing)
 	}
 	return Result{}, nil
 }

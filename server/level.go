@@ -74,7 +74,7 @@ func moveOffOlderHost(tx *fsm.Tx, host string, its uint32) {
 	}
 	for _, sandbox := range sandboxesOn(tx.View, host) {
 		if live(sandbox.GetInfo()) && sandbox.GetWiring().GetLevel() > its {
-			Move(tx, sandbox, "its host went back to an older release, which would not enforce all of its policy")
+			Displace(tx, sandbox, "its host went back to an older release, which would not enforce all of its policy")
 		}
 	}
 }

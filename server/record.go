@@ -42,7 +42,8 @@ func (n nodes) AddEvents(ctx context.Context, r *wire.Events) (*emptypb.Empty, e
 		if err := n.checkFork(ctx, tx.View, host, r.GetEvents()); err != nil {
 			return err
 		}
-		segment, events, head, err := extend(host, fsm.Get[*wire.RecordHead](tx.View, host), r.GetEvents())
+		oldHead := fsm.Get[*wire.RecordHead](tx.View, host)
+		segment, events, head, err := extend(host, oldHead, r.GetEvents())
 		if err != nil {
 			return status.Error(codes.FailedPrecondition, err.Error())
 		}
@@ -57,8 +58,8 @@ func (n nodes) AddEvents(ctx context.Context, r *wire.Events) (*emptypb.Empty, e
 		if segment.Blob, err = n.putBlob(ctx, bytes.NewReader(data)); err != nil {
 			return err
 		}
-		if segment.GetAfterGap() {
-			restartFromState(tx, host)
+		if segment.GetAfterGap() && !oldHead.GetRecovered() {
+			restartFromState(tx, host, "the servers' state is older than its host's, as when their data folders are put back from a copy")
 		}
 		tx.Put(segmentKey(host, segment.GetFirst()), "", segment)
 		tx.Put(host, "", head)

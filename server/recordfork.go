@@ -74,12 +74,12 @@ func (s *Server) collectHashes(ctx context.Context, segments []*wire.Segment, fi
 	return nil
 }
 
-// restartFromState drafts a new start for a host's workers, after its record has shown that the servers have lost
-// changes which they had acknowledged. A sandbox's disk may be ahead of the state, so it starts from what the state knows.
-func restartFromState(tx *fsm.Tx, host string) {
+// restartFromState drafts a new start for a host's workers, after the servers have lost changes which they had
+// acknowledged. A sandbox's disk may be ahead of the state, so it starts from what the state knows.
+func restartFromState(tx *fsm.Tx, host, reason string) {
 	for _, sandbox := range sandboxesOn(tx.View, host) {
 		if live(sandbox.GetInfo()) && sandbox.GetWiring().GetMovable() {
-			Move(tx, sandbox, "the servers' state is older than its host's, as when their data folders are put back from a copy")
+			Displace(tx, sandbox, reason)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 	"google.golang.org/protobuf/proto"
 
+	"holdco/api"
 	"holdco/fsm"
 	"holdco/internal/node"
 	"holdco/internal/pki"
@@ -46,10 +47,10 @@ func Recover(folder *node.Folder, address string) (dropped []string, err error) 
 				tx.Delete(row.Key, row.Value)
 			}
 		}
-		// A sandbox's disk may be ahead of the state, so each starts again from what the state knows of it.
-		for _, sandbox := range fsm.List[*wire.Sandbox](tx.View, "") {
-			if live(sandbox.GetInfo()) && sandbox.GetWiring().GetMovable() {
-				Move(tx, sandbox, "the cluster was recovered from one server")
+		for _, host := range fsm.List[*api.Host](tx.View, "") {
+			restartFromState(tx, host.GetName(), "the cluster was recovered from one server")
+			if head := fsm.Get[*wire.RecordHead](tx.View, host.GetName()); head != nil {
+				tx.Put(host.GetName(), "", &wire.RecordHead{Seq: head.GetSeq(), Hash: head.GetHash(), Recovered: true})
 			}
 		}
 		return note(tx, nil, "cluster_recovered", map[string]any{"server": name})

@@ -1105,9 +1105,11 @@ func (x *Segment) GetAfterGap() bool {
 
 // RecordHead is where a host's record ends.
 type RecordHead struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Seq           uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
-	Hash          string                 `protobuf:"bytes,2,opt,name=hash,proto3" json:"hash,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Seq   uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	Hash  string                 `protobuf:"bytes,2,opt,name=hash,proto3" json:"hash,omitempty"`
+	// Set by a recovery, which has started the host's workers again, until the host's next events. A gap before those is expected.
+	Recovered     bool `protobuf:"varint,3,opt,name=recovered,proto3" json:"recovered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1154,6 +1156,13 @@ func (x *RecordHead) GetHash() string {
 		return x.Hash
 	}
 	return ""
+}
+
+func (x *RecordHead) GetRecovered() bool {
+	if x != nil {
+		return x.Recovered
+	}
+	return false
 }
 
 var File_internal_wire_state_proto protoreflect.FileDescriptor
@@ -1254,11 +1263,12 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	" \x01(\fR\x05event\x12(\n" +
 	"\x05shelf\x18\v \x01(\v2\x12.holdco.wire.ShelfR\x05shelf\x12\x14\n" +
 	"\x05level\x18\f \x01(\x05R\x05level\x12\x1b\n" +
-	"\tafter_gap\x18\r \x01(\bR\bafterGap\"2\n" +
+	"\tafter_gap\x18\r \x01(\bR\bafterGap\"P\n" +
 	"\n" +
 	"RecordHead\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
-	"\x04hash\x18\x02 \x01(\tR\x04hashB\x16Z\x14holdco/internal/wireb\x06proto3"
+	"\x04hash\x18\x02 \x01(\tR\x04hash\x12\x1c\n" +
+	"\trecovered\x18\x03 \x01(\bR\trecoveredB\x16Z\x14holdco/internal/wireb\x06proto3"
 
 var (
 	file_internal_wire_state_proto_rawDescOnce sync.Once

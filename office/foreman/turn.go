@@ -87,7 +87,7 @@ func (d *driver) play(ctx context.Context, brief *desk.Brief, turn *desk.Turn) (
 
 	limit := time.Duration(brief.GetSettings().GetHangTimeoutSeconds()) * time.Second
 	limit = cmp.Or(limit, time.Duration(cmp.Or(t.ShellSeconds, usualShellSeconds))*time.Second+hangMargin)
-	ending, failure := d.listen(limit)
+	ending, failure := d.listen(limit, hostMemoryKills)
 	if err = over(ctx, d.guest); err != nil {
 		ending, failure = turns.Interrupted, ""
 		d.clerk.flush()
@@ -108,8 +108,10 @@ func (d *driver) play(ctx context.Context, brief *desk.Brief, turn *desk.Turn) (
 }
 
 // listen records what the harness claims, until its turn ends.
-func (d *driver) listen(limit time.Duration) (ending, failure string) {
+func (d *driver) listen(limit time.Duration, memoryKills func() string) (ending, failure string) {
 	d.selfInflicted, d.neverRan = false, false
+	killsBefore := memoryKills()
+	defer func() { d.selfInflicted = d.selfInflicted && memoryKills() == killsBefore }()
 	d.pulse.beat()
 	watch := time.NewTimer(limit)
 	defer watch.Stop()
@@ -118,7 +120,7 @@ func (d *driver) listen(limit time.Duration) (ending, failure string) {
 		case <-watch.C:
 			silence := d.pulse.silence()
 			if silence >= limit {
-				d.selfInflicted = true
+				d.selfInflicted = false // The worker may have stopped it, or it may have a bug.
 				return turns.Hung, fmt.Sprintf("the harness showed no sign of life for %s, and was killed", limit)
 			}
 			watch.Reset(limit - silence)

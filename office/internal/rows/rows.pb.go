@@ -909,6 +909,10 @@ type Worker struct {
 	BlockedByProvider bool `protobuf:"varint,101,opt,name=blocked_by_provider,json=blockedByProvider,proto3" json:"blocked_by_provider,omitempty"`
 	// Whether it is blocked because it keeps ending its own harness or sandbox.
 	BlockedByItself bool `protobuf:"varint,170,opt,name=blocked_by_itself,json=blockedByItself,proto3" json:"blocked_by_itself,omitempty"`
+	// Whether it is blocked because its turn keeps failing, which may be its own doing or Holdco's.
+	BlockedUnexplained bool `protobuf:"varint,172,opt,name=blocked_unexplained,json=blockedUnexplained,proto3" json:"blocked_unexplained,omitempty"`
+	// What blocked said when it left the firm.
+	BlockedBeforeLeaving string `protobuf:"bytes,173,opt,name=blocked_before_leaving,json=blockedBeforeLeaving,proto3" json:"blocked_before_leaving,omitempty"`
 	// Whether its model has replied since its sandbox last came up, so that it may have run commands there.
 	UsedSandbox bool `protobuf:"varint,171,opt,name=used_sandbox,json=usedSandbox,proto3" json:"used_sandbox,omitempty"`
 	// How many of its latest replies reached the limit on output with no text and no complete call.
@@ -1231,6 +1235,20 @@ func (x *Worker) GetBlockedByItself() bool {
 	return false
 }
 
+func (x *Worker) GetBlockedUnexplained() bool {
+	if x != nil {
+		return x.BlockedUnexplained
+	}
+	return false
+}
+
+func (x *Worker) GetBlockedBeforeLeaving() string {
+	if x != nil {
+		return x.BlockedBeforeLeaving
+	}
+	return ""
+}
+
 func (x *Worker) GetUsedSandbox() bool {
 	if x != nil {
 		return x.UsedSandbox
@@ -1464,7 +1482,9 @@ type Turn struct {
 	// The firm's clock when this attempt began. Unset once the worker has ended its own sandbox.
 	Began *durationpb.Duration `protobuf:"bytes,160,opt,name=began,proto3" json:"began,omitempty"`
 	// Why the last attempt failed, until the next begins, if neither the worker nor its provider was the cause.
-	Failure       string `protobuf:"bytes,161,opt,name=failure,proto3" json:"failure,omitempty"`
+	Failure string `protobuf:"bytes,161,opt,name=failure,proto3" json:"failure,omitempty"`
+	// How many of its failures were the worker's own doing.
+	OwnFailures   int32 `protobuf:"varint,162,opt,name=own_failures,json=ownFailures,proto3" json:"own_failures,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1623,6 +1643,13 @@ func (x *Turn) GetFailure() string {
 		return x.Failure
 	}
 	return ""
+}
+
+func (x *Turn) GetOwnFailures() int32 {
+	if x != nil {
+		return x.OwnFailures
+	}
+	return 0
 }
 
 // Effect is an office call that changed something.
@@ -2287,7 +2314,7 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\x03tag\x18\x01 \x01(\tR\x03tag\x12#\n" +
 	"\x04blob\x18\x02 \x01(\v2\x0f.holdco.v1.BlobR\x04blob\x12\x14\n" +
 	"\x05state\x18\x03 \x01(\tR\x05state\x12\x16\n" +
-	"\x06latest\x18\x04 \x01(\tR\x06latest\"\xa8\r\n" +
+	"\x06latest\x18\x04 \x01(\tR\x06latest\"\x91\x0e\n" +
 	"\x06Worker\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2328,7 +2355,9 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\vanswered_at\x18d \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"answeredAt\x12.\n" +
 	"\x13blocked_by_provider\x18e \x01(\bR\x11blockedByProvider\x12+\n" +
-	"\x11blocked_by_itself\x18\xaa\x01 \x01(\bR\x0fblockedByItself\x12\"\n" +
+	"\x11blocked_by_itself\x18\xaa\x01 \x01(\bR\x0fblockedByItself\x120\n" +
+	"\x13blocked_unexplained\x18\xac\x01 \x01(\bR\x12blockedUnexplained\x125\n" +
+	"\x16blocked_before_leaving\x18\xad\x01 \x01(\tR\x14blockedBeforeLeaving\x12\"\n" +
 	"\fused_sandbox\x18\xab\x01 \x01(\bR\vusedSandbox\x12#\n" +
 	"\rempty_replies\x18f \x01(\x05R\femptyReplies\x12#\n" +
 	"\rshort_context\x18g \x01(\tR\fshortContext\x12\x18\n" +
@@ -2360,7 +2389,7 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"renewed_at\x18d \x01(\v2\x1a.google.protobuf.TimestampR\trenewedAt\x129\n" +
 	"\n" +
 	"charged_at\x18Z \x01(\v2\x1a.google.protobuf.TimestampR\tchargedAt\x12!\n" +
-	"\foutput_limit\x18x \x01(\x03R\voutputLimit\"\xa1\x05\n" +
+	"\foutput_limit\x18x \x01(\x03R\voutputLimit\"\xc5\x05\n" +
 	"\x04Turn\x12\x18\n" +
 	"\aletters\x18\x01 \x01(\x05R\aletters\x12\x18\n" +
 	"\arunning\x18\x02 \x01(\bR\arunning\x12\x1a\n" +
@@ -2381,7 +2410,8 @@ const file_office_internal_rows_rows_proto_rawDesc = "" +
 	"\x06halted\x18f \x01(\bR\x06halted\x12#\n" +
 	"\raccount_fault\x18g \x01(\tR\faccountFault\x120\n" +
 	"\x05began\x18\xa0\x01 \x01(\v2\x19.google.protobuf.DurationR\x05began\x12\x19\n" +
-	"\afailure\x18\xa1\x01 \x01(\tR\afailure\"d\n" +
+	"\afailure\x18\xa1\x01 \x01(\tR\afailure\x12\"\n" +
+	"\fown_failures\x18\xa2\x01 \x01(\x05R\vownFailures\"d\n" +
 	"\x06Effect\x12\x12\n" +
 	"\x04tool\x18\x01 \x01(\tR\x04tool\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\fR\x06digest\x12\x14\n" +
