@@ -31,7 +31,7 @@ func TestUnderSystemd(t *testing.T) {
 		check(t, os.MkdirAll(debian, 0o755))
 		sources, _ := filepath.Glob("/etc/apt/sources.list.d/debian.sources") // without them, it takes Debian's own mirror
 		run(t, "mmdebstrap", append([]string{"--variant=apt",
-			"--include=systemd-sysv,linux-image-cloud-amd64,dbus,iproute2,curl,git,ca-certificates,e2fsprogs,procps", "bookworm", root}, sources...)...)
+			"--include=systemd-sysv,linux-image-cloud-amd64,dbus,iproute2,curl,git,ca-certificates,e2fsprogs,procps,needrestart", "bookworm", root}, sources...)...)
 	}
 	if _, err := os.Stat(disk); err != nil {
 		run(t, "mke2fs", "-q", "-t", "ext4", "-d", root, disk, "4G")

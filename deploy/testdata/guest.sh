@@ -2,7 +2,7 @@
 # TestUnderSystemd runs this as root in a throwaway Debian, beside the package.
 set -euxo pipefail
 trap '[ $? = 0 ] || journalctl --no-pager -n 60 -u "holdco-*"; sleep 1' EXIT
-export HOME=/root
+export HOME=/root PS4='+ ${SECONDS}s '
 cd /mnt
 
 eventually() {
@@ -17,6 +17,9 @@ lives_on() {
 	[ "$(pgrep -fx 'sleep 31337')" = "$sleeper" ]
 	[ "$(cat "/sys/fs/cgroup$(cut -d: -f3 "/proc/$sleeper/cgroup")/memory.max")" = $((128 << 20)) ]
 }
+runs_again() { [ "$(show MainPID "$1")" != "$2" ] && systemctl is-active "$1"; }
+# opens CGROUP DEVICE
+opens() { sh -c 'echo $$ >"$1/cgroup.procs" && : <"$2"' sh "$@"; }
 
 dpkg -i holdco_amd64.deb
 holdco server init --no-serve --advertise 127.0.0.1:7400
@@ -24,6 +27,14 @@ systemctl enable --now holdco-server
 holdco agent join "$(holdco token create --role agent)" --no-serve --advertise 127.0.0.1:7410
 systemctl enable --now holdco-agent
 [ "$(ps -o user= -p "$(show MainPID holdco-server)")" = holdco ]
+
+# The agent's unit has loaded KVM. Both units may open what VMs need, and no other device.
+modprobe tun
+for cgroup in /sys/fs/cgroup/system.slice/holdco-agent.service $sandboxes/keepers; do
+	opens $cgroup /dev/kvm
+	opens $cgroup /dev/net/tun
+	opens $cgroup /dev/vda && exit 1
+done
 
 cat >/tmp/box.yaml <<'END'
 isolation: namespace
@@ -44,15 +55,39 @@ holdco sandbox exec box -- uname && exit 1
 systemctl restart holdco-agent
 lives_on
 
-agent=$(show MainPID holdco-agent)
-kill -9 "$agent"
-lives_on
-[ "$(show MainPID holdco-agent)" != "$agent" ]
-
 # The runtime answers SIGQUIT as it does a panic.
-agent=$(show MainPID holdco-agent)
-kill -QUIT "$agent"
-eventually test ! -d "/proc/$agent"
+echo '/var/lib/holdco/server/core' >/proc/sys/kernel/core_pattern
+for unit in holdco-agent holdco-server; do
+	for signal in KILL QUIT; do
+		crashed=$(show MainPID $unit)
+		kill -$signal "$crashed"
+		eventually runs_again $unit "$crashed"
+		lives_on
+	done
+	journalctl -u $unit | grep -c 'goroutine 1 '
+done
+[ -z "$(find /var/lib/holdco -name 'core*')" ]
+
+# After a wrong flag, a unit that was to start again would be "activating".
+mkdir -p /etc/holdco
+for role in agent server; do
+	echo FLAGS=--no-such-flag >/etc/holdco/$role.env
+	systemctl restart holdco-$role && exit 1
+	[ "$(show ExecMainStatus holdco-$role) $(show ActiveState holdco-$role)" = "2 failed" ]
+	rm /etc/holdco/$role.env
+	systemctl start holdco-$role
+	lives_on
+done
+
+# An update has replaced the program that holds the sandboxes' unit open, and the one that keepers run.
+holder=$(show MainPID holdco-sandboxes)
+for program in /bin/sleep /usr/bin/holdco-guest; do
+	cp $program $program.new
+	mv $program.new $program
+done
+needrestart -l -r a 2>&1 | tee /tmp/needrestart
+grep -A9 'being deferred' /tmp/needrestart | grep holdco-sandboxes
+[ "$(show MainPID holdco-sandboxes)" = "$holder" ]
 lives_on
 
 agent=$(show MainPID holdco-agent) server=$(show MainPID holdco-server)
@@ -67,7 +102,6 @@ curl -fsS -H 'Host: harbor-light.localhost' http://127.0.0.1:8080/ | grep -c 'Th
 holdco backup save /tmp/holdco.backup
 
 if [ -e firecracker ]; then
-	modprobe kvm_amd
 	cp firecracker /usr/local/bin/
 	holdco image import debian image
 	systemctl restart holdco-agent
