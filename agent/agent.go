@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -88,6 +89,8 @@ type Agent struct {
 
 	room         room
 	checkingRoom sync.Mutex
+	// driversUntried is set until the drivers that a full disk kept from their probes at the start have had them.
+	driversUntried atomic.Bool
 
 	registering sync.Mutex
 	shipping    sync.Mutex
@@ -102,6 +105,7 @@ type Agent struct {
 	inForce *wire.RenewRequest
 	known   []string // the servers' addresses
 	rewatch context.CancelFunc
+	unsaved bool // the folder's state has changes that a full disk kept from its file
 
 	life    context.Context
 	end     context.CancelFunc
@@ -123,17 +127,18 @@ func Start(config Config) (_ *Agent, err error) {
 			err = errors.Join(err, a.Close())
 		}
 	}()
-	for _, step := range []func() error{a.connect, a.learnTimeAtStart, a.noteLevel, a.openStores, a.serveHTTP, a.serveTLS} {
+	for _, step := range []func() error{a.connect, a.learnTimeAtStart, a.saveAtStart, a.openStores, a.serveHTTP, a.serveTLS} {
 		if err := step(); err != nil {
 			return nil, err
 		}
 	}
 	a.loops.Go(func() { a.gossip.Stay(a.life, a.knownServers) })
+	a.driversUntried.Store(len(config.Drivers.awaitingRoom()) > 0)
 	a.checkRoom()
 	a.loops.Go(a.watchRoom)
 	a.loops.Go(a.follow)
 	a.loops.Go(a.renew)
-	a.loops.Go(a.probeVMs)
+	a.loops.Go(a.finishProbing)
 	a.loops.Go(a.keepDescribed)
 	a.loops.Go(a.collectImages)
 	a.loops.Go(a.shipRecord)

@@ -24,14 +24,14 @@ const (
 	maxCached = 300
 )
 
-// noteLevel remembers when the host first ran this release, by which a sweep tells the runs that met it.
-func (a *Agent) noteLevel() error {
-	folder := a.config.Folder
-	if folder.Level == level.Current {
-		return nil
+// saveAtStart remembers the agent's settings, and when the host first ran this release, by which a sweep tells the runs that met it.
+func (a *Agent) saveAtStart() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if folder := a.config.Folder; folder.Level != level.Current {
+		folder.Level, folder.LevelSince = level.Current, a.clock.Now()
 	}
-	folder.Level, folder.LevelSince = level.Current, a.clock.Now()
-	return folder.Save()
+	return a.saveFolder()
 }
 
 // describe says what this host has. Nothing in it moves from moment to moment, since each change is a

@@ -3,22 +3,25 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"holdco/agent/driver"
 	"holdco/api"
+	"holdco/internal/diskroom"
 	"holdco/internal/node"
 )
 
 // Drivers is a host's drivers, with what probing them has shown.
 type Drivers struct {
 	all map[string]driver.Driver
+	// disk measures the disk on which they keep their files.
+	disk func() diskroom.Room
 
 	mu       sync.Mutex
 	offered  map[string]*api.Driver
@@ -30,10 +33,10 @@ type Drivers struct {
 }
 
 // Probe tries the driver named only, or all of them if that is empty. It fails, with the cause and
-// the fix, if none could ever run a sandbox here.
-func Probe(ctx context.Context, all []driver.Driver, only string) (*Drivers, error) {
+// the fix, if none could ever run a sandbox here. One that fails while the disk of dir is full is left for the agent to try again.
+func Probe(ctx context.Context, all []driver.Driver, only, dir string) (*Drivers, error) {
 	ds := &Drivers{all: map[string]driver.Driver{}, offered: map[string]*api.Driver{}, problems: map[string]error{}, unproved: map[string]bool{},
-		proven: map[string]*api.Image{}}
+		proven: map[string]*api.Image{}, disk: func() diskroom.Room { return diskroom.Of(dir) }}
 	var probes sync.WaitGroup
 	for _, d := range all {
 		ds.all[d.Name()] = d
@@ -42,7 +45,7 @@ func Probe(ctx context.Context, all []driver.Driver, only string) (*Drivers, err
 		}
 	}
 	probes.Wait()
-	if len(ds.offered)+len(ds.unproved) > 0 || ctx.Err() != nil {
+	if len(ds.offered)+len(ds.unproved)+len(ds.awaitingRoom()) > 0 || ctx.Err() != nil {
 		return ds, ctx.Err()
 	}
 	var causes []string
@@ -56,8 +59,32 @@ func Probe(ctx context.Context, all []driver.Driver, only string) (*Drivers, err
 }
 
 func (ds *Drivers) probe(ctx context.Context, d driver.Driver, image *driver.Image) {
+	hadRoom := ds.roomToProbe(image != nil)
 	report, err := d.Probe(ctx, image)
+	if err != nil && !errors.Is(err, driver.ErrNeedsImage) && (!hadRoom || !ds.roomToProbe(image != nil)) {
+		err = fmt.Errorf("%w (%w)", errAwaitsRoom, err)
+	}
 	ds.note(d.Name(), report, err)
+}
+
+// errAwaitsRoom marks a failure for which a full disk may be the only cause.
+var errAwaitsRoom = errors.New("the disk is nearly full, so it is tried again once there is room")
+
+func (ds *Drivers) roomToProbe(bootsVM bool) bool {
+	disk := ds.disk()
+	return disk.Free >= recordFloor(disk) && (!bootsVM || disk.Free >= vmFloor(disk))
+}
+
+// awaitingRoom lists the drivers whose last probe failed on a full disk.
+func (ds *Drivers) awaitingRoom() (names []string) {
+	ds.mu.Lock()
+	defer ds.mu.Unlock()
+	for name, err := range ds.problems {
+		if errors.Is(err, errAwaitsRoom) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func (ds *Drivers) note(name string, report *api.Driver, err error) {
@@ -122,12 +149,12 @@ func (ds *Drivers) awaitingImage() []string {
 	return slices.Sorted(maps.Keys(ds.unproved))
 }
 
-// probing reports whether a driver waits for an image, or is booting its first VM.
+// probing reports whether a driver waits for an image or for room, or is booting its first VM.
 func (ds *Drivers) probing() bool {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
 	return slices.ContainsFunc(slices.Collect(maps.Values(ds.problems)), func(err error) bool {
-		return errors.Is(err, driver.ErrNeedsImage) || errors.Is(err, errProbing)
+		return errors.Is(err, driver.ErrNeedsImage) || errors.Is(err, errProbing) || errors.Is(err, errAwaitsRoom)
 	})
 }
 
@@ -144,48 +171,4 @@ func (ds *Drivers) onDisk(folder *node.Folder) (map[string]driver.Driver, error)
 		}
 	}
 	return found, nil
-}
-
-// errProbing stands in for a VM driver's answer while it boots its first VM.
-var errProbing = errors.New("it is booting a first VM, to prove that it can")
-
-// refetchAfter is how soon a trial's image is asked for again. A host that offers no driver may never be sent
-// new assignments, so it can't wait for those.
-const refetchAfter = time.Minute
-
-// probeVMs has the VM drivers prove themselves, once for each image that the cluster offers.
-func (a *Agent) probeVMs() {
-	ds := a.config.Drivers
-	var image, tried *api.Image
-	var refetch <-chan time.Time
-	progress, warned := onChange(func(line string) { a.log.Info(line) }), map[string]string{}
-	for len(ds.awaitingImage()) > 0 {
-		select {
-		case <-a.life.Done():
-			return
-		case assignments := <-a.probeWith:
-			image = assignments.GetProbeImage()
-		case <-refetch:
-		}
-		if image == nil || proto.Equal(image, tried) {
-			continue
-		}
-		for _, name := range ds.awaitingImage() {
-			ds.note(name, nil, errProbing)
-			_ = a.register(a.life) // follow registers again whenever it reconnects
-			if files, err := a.images.fetch(a.life, image, progress); err != nil {
-				ds.note(name, nil, err)
-				refetch = time.After(refetchAfter)
-			} else {
-				tried = image
-				ds.prove(name, image) // It is read only if the driver comes to be offered.
-				ds.probe(a.life, ds.all[name], files)
-			}
-			if _, problems := ds.Report(); problems[name] != "" && problems[name] != warned[name] && a.life.Err() == nil {
-				warned[name] = problems[name]
-				a.log.Warn("a driver does not work on this host", "driver", name, "cause", problems[name])
-			}
-		}
-		_ = a.register(a.life)
-	}
 }

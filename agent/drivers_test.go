@@ -7,6 +7,7 @@ import (
 	"net"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,6 +19,7 @@ import (
 
 	"holdco/agent/driver"
 	"holdco/api"
+	"holdco/internal/diskroom"
 	"holdco/internal/node"
 	"holdco/internal/wire"
 )
@@ -67,7 +69,7 @@ func TestAFailingFetchIsLoggedOnceAndTriedAgain(t *testing.T) {
 	defer ports.HTTP.Close()
 	synctest.Test(t, func(t *testing.T) {
 		server, log := &ailingServer{blobServer: &blobServer{content: map[string]string{}}}, &bytes.Buffer{}
-		drivers := must(Probe(t.Context(), []driver.Driver{vmDriver{}}, ""))
+		drivers := must(Probe(t.Context(), []driver.Driver{vmDriver{}}, "", t.TempDir()))
 		a := &Agent{
 			config: Config{Drivers: drivers, Folder: &node.Folder{Dir: t.TempDir()}, Ports: ports},
 			life:   t.Context(), log: slog.New(slog.NewTextHandler(log, nil)), servers: registrar{},
@@ -87,6 +89,58 @@ func TestAFailingFetchIsLoggedOnceAndTriedAgain(t *testing.T) {
 			if n := strings.Count(log.String(), line); n != 1 {
 				t.Errorf("%q was logged %d times", line, n)
 			}
+		}
+	})
+}
+
+// hungryDriver needs room on the disk to boot a VM.
+type hungryDriver struct {
+	vmDriver
+	full  atomic.Bool
+	boots atomic.Int32
+}
+
+func (d *hungryDriver) Probe(ctx context.Context, image *driver.Image) (*api.Driver, error) {
+	if image != nil {
+		d.boots.Add(1)
+		if d.full.Load() {
+			return nil, syscall.ENOSPC
+		}
+	}
+	return d.vmDriver.Probe(ctx, image)
+}
+
+func (d *hungryDriver) disk() diskroom.Room {
+	if d.full.Load() {
+		return diskroom.Room{Free: 40 << 20, Size: 1 << 40}
+	}
+	return diskroom.Room{Free: 1 << 39, Size: 1 << 40}
+}
+
+func TestATrialVMThatFailsOnAFullDiskIsTriedOnceThereIsRoom(t *testing.T) {
+	ports := &node.Ports{HTTP: must(net.Listen("tcp", "127.0.0.1:0"))}
+	defer ports.HTTP.Close()
+	synctest.Test(t, func(t *testing.T) {
+		server, vms := &blobServer{content: map[string]string{}}, &hungryDriver{}
+		drivers := must(Probe(t.Context(), []driver.Driver{vms}, "", t.TempDir()))
+		drivers.disk = vms.disk
+		vms.full.Store(true)
+		a := &Agent{
+			config: Config{Drivers: drivers, Folder: &node.Folder{Dir: t.TempDir()}, Ports: ports},
+			life:   t.Context(), log: slog.New(slog.DiscardHandler), servers: registrar{},
+			images: must(openImageCache(t.TempDir(), server)), probeWith: make(chan *wire.Assignments, 1),
+		}
+		a.probeWith <- &wire.Assignments{ProbeImage: &api.Image{Name: "small", Root: server.add("root"), Kernel: server.add("kernel"), Modules: server.add("modules")}}
+		go a.probeVMs()
+
+		time.Sleep(time.Hour)
+		if _, problems := drivers.Report(); !drivers.probing() || vms.boots.Load() != 1 || !strings.Contains(problems["vm"], "once there is room") {
+			t.Errorf("after %d boots on a full disk, the driver's problem is %q", vms.boots.Load(), problems["vm"])
+		}
+		vms.full.Store(false)
+		time.Sleep(time.Second)
+		if offered, problems := drivers.Report(); len(offered) != 1 {
+			t.Errorf("with room again, the driver's problem is %q", problems["vm"])
 		}
 	})
 }

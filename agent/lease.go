@@ -196,7 +196,7 @@ func (a *Agent) remember(lease *wire.Lease) error {
 	}
 	a.known, a.config.Folder.Servers = lease.GetServers(), lease.GetServers()
 	a.conn.SetServers(a.known)
-	return a.config.Folder.Save()
+	return a.saveFolder()
 }
 
 func (a *Agent) knownServers() []string {

@@ -104,7 +104,24 @@ func (r *room) await(ctx context.Context, isolation string) (context.Context, co
 func (a *Agent) watchRoom() {
 	for rpc.Sleep(a.life, checkRoomEvery) {
 		a.checkRoom()
+		a.mu.Lock()
+		if now, _ := a.room.current(); a.unsaved && now.all == "" {
+			if err := a.saveFolder(); err != nil {
+				a.log.Error("this host's settings could not be saved, so its next start will have the old ones", "error", err)
+			}
+		}
+		a.mu.Unlock()
 	}
+}
+
+// saveFolder writes the folder's state. On a full disk it leaves that to watchRoom. The caller holds mu.
+func (a *Agent) saveFolder() error {
+	err := a.config.Folder.Save()
+	a.unsaved = diskroom.Full(err)
+	if a.unsaved {
+		return nil
+	}
+	return err
 }
 
 func (a *Agent) checkRoom() {
@@ -134,6 +151,9 @@ func (a *Agent) holding() string {
 		if reason := now.of(b.info.GetIsolation()); reason != "" {
 			return reason
 		}
+	}
+	if now.all == "" && a.driversUntried.Load() {
+		return "its disk was full at its start, and it is now trying its drivers"
 	}
 	return now.all
 }

@@ -65,6 +65,9 @@ func (b *box) guard(ctx context.Context, instance driver.Instance) (err error) {
 	b.police()
 	b.policing.Unlock()
 
+	if b.shortOfRoom() {
+		b.recordWait()
+	}
 	reported, freezer := wire.Started(b.info), b.startFreezer(ctx, instance)
 	for failures := 0; ; {
 		if err := freezer.await(ctx); err != nil {
@@ -79,7 +82,7 @@ func (b *box) guard(ctx context.Context, instance driver.Instance) (err error) {
 		heldBack := working.Err() != nil && ctx.Err() == nil
 		stop()
 		if heldBack {
-			b.record("fenced", map[string]any{"reason": "the host is short of room for its work or its record"})
+			b.recordWait()
 		}
 		if err == nil || lease.Err() != nil || heldBack {
 			failures = 0
@@ -90,6 +93,10 @@ func (b *box) guard(ctx context.Context, instance driver.Instance) (err error) {
 			return ctx.Err()
 		}
 	}
+}
+
+func (b *box) recordWait() {
+	b.record("fenced", map[string]any{"reason": "the host is short of room for its work or its record"})
 }
 
 // serve runs one session. It fails only if that never began.

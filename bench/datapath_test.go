@@ -157,7 +157,7 @@ func (p *dataPath) addAgent(name string, log *slog.Logger) {
 	invitation, err := join.Parse(token.GetToken(), pki.Agent)
 	check(t, err)
 	check(t, join.Cluster(t.Context(), folder, invitation))
-	drivers, err := agent.Probe(t.Context(), []driver.Driver{namespace.New(driver.Config{Guest: testbin.Guest(t), Dir: folder.Path("driver"), Tied: true, Log: log})}, "")
+	drivers, err := agent.Probe(t.Context(), []driver.Driver{namespace.New(driver.Config{Guest: testbin.Guest(t), Dir: folder.Path("driver"), Tied: true, Log: log})}, "", folder.Dir)
 	check(t, err)
 	attend := func(agent.Sandbox) agent.Attendance {
 		return agent.Attendance{Serve: func(_ context.Context, _, _ string, conn net.Conn) { answerTraffic(conn) }}

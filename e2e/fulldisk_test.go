@@ -9,9 +9,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"holdco/internal/need"
+	"holdco/internal/node"
 )
 
 func TestWorkWaitsForAnAgentsFullDisk(t *testing.T) {
@@ -57,6 +59,67 @@ func TestWorkWaitsForAnAgentsFullDisk(t *testing.T) {
 	}
 	if left, err := os.ReadDir(tmp); err != nil || len(left) > 0 {
 		t.Errorf("the commands that failed left %v (%v)", left, err)
+	}
+}
+
+// exhaust leaves the disk no inode, or else no byte, also of what an earlier call or a node has given up since.
+func (d disk) exhaust(inodes bool) (free func()) {
+	var stat syscall.Statfs_t
+	check(d.t, syscall.Statfs(d.mount, &stat))
+	limit := fmt.Sprint("size=", int64(stat.Blocks-stat.Bfree)*stat.Bsize)
+	if inodes {
+		limit = fmt.Sprint("nr_inodes=", stat.Files-stat.Ffree)
+	}
+	check(d.t, syscall.Mount("", d.mount, "", syscall.MS_REMOUNT, limit))
+	return func() { check(d.t, syscall.Mount("", d.mount, "", syscall.MS_REMOUNT, diskSize+",nr_inodes=1m")) }
+}
+
+func TestAnAgentThatStartsOnAFullDiskKeepsItsSandboxes(t *testing.T) {
+	t.Parallel()
+	need.Root(t)
+	m := local(t)
+	disk, dir := newDisk(t)
+	server := m.initServer("s1")
+	token := server.holdco("token", "create", "--role", "agent").ok()
+	agent := m.node(dir, append([]string{"agent", "join", token, "--name", "a", "--driver", "namespace", "--min-free-disk", "1MiB"}, m.ports("agent")...)...)
+	box := server.ruledBox("box", "")
+	box(": > mark").ok()
+
+	for i, inodes := range []bool{false, true} {
+		agent.signal(syscall.SIGKILL)
+		free := disk.exhaust(inodes)
+		label := fmt.Sprint("start=full", i)
+		agent = m.node(dir, "agent", "run", "--label", label)
+		server.awaitHost("a", "holding")
+		contains(t, server.holdco("host", "list").ok(), "its disk is nearly full", dir)
+		free()
+		server.awaitHost("a", "ready")
+		box("test -e mark").ok()
+		server.ruledBox(fmt.Sprint("new", i), "")("true").ok()
+		eventually(t, "the agent's flags are saved", func() bool {
+			state, err := node.Read(dir)
+			return err == nil && "start="+state.Settings.Labels["start"] == label
+		})
+	}
+	if fenced := server.events("--sandbox", "box", "--kind", "fenced"); len(fenced) < 2 {
+		t.Errorf("of two waits, the record has %v", fenced)
+	}
+}
+
+func TestDevStartsOnAFullDisk(t *testing.T) {
+	t.Parallel()
+	need.Root(t)
+	m := local(t)
+	disk, dir := newDisk(t)
+	dev := m.devIn(dir, append(m.ports("server"), "--driver", "namespace", "--min-free-disk", "1MiB")...)
+	dev.ruledBox("box", "")(": > mark").ok()
+	for _, inodes := range []bool{false, true} {
+		dev.stop()
+		free := disk.exhaust(inodes)
+		dev = m.devIn(dir)
+		dev.await("work on this host waits")
+		free()
+		dev.holdco("sandbox", "exec", "box", "--", "test", "-e", "mark").ok()
 	}
 }
 

@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/google/renameio/v2"
+
+	"holdco/internal/diskroom"
 )
 
 const (
@@ -57,13 +59,17 @@ func loadCA(dir string, now time.Time) (ca *CA, err error) {
 	}
 	if age(ca.root) >= caRenewal {
 		next, err := loadRoot(nextPath, now)
-		if err != nil {
+		switch {
+		case diskroom.Full(err): // The old one has years left, so a later start can make its successor.
+		case err != nil:
 			return nil, err
-		}
-		if age(next) < caOverlap {
+		case age(next) < caOverlap:
 			ca.next = next.Leaf
-		} else if ca.root, err = next, os.Rename(nextPath, path); err != nil {
-			return nil, fmt.Errorf("renewing netguard's CA: %w", err)
+		default:
+			if err := os.Rename(nextPath, path); err != nil {
+				return nil, fmt.Errorf("renewing netguard's CA: %w", err)
+			}
+			ca.root = next
 		}
 	}
 	if ca.leafKey, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {

@@ -75,8 +75,10 @@ func (r *Room) Take(group []*wire.Sandbox) (fitted int, reason string) {
 func (r *Room) Unfit(sandbox *wire.Sandbox) string {
 	w := wantOf(sandbox)
 	for _, host := range r.fleet.loads {
+		// Any driver may wait for room on the disk, but only one for VMs waits for an image.
+		mayGainDriver := host.GetProbing() && (sandbox.GetImage() != nil || host.GetHolding() != "")
 		for o := range options(host, w) {
-			if o.obstacle < wrongLabels || o.obstacle > unenforced || host.GetProbing() && sandbox.GetImage() != nil {
+			if o.obstacle < wrongLabels || o.obstacle > unenforced || mayGainDriver {
 				return ""
 			}
 		}

@@ -27,6 +27,16 @@ func TestASandboxIsUnfitOnlyWhereWaitingWouldNotHelp(t *testing.T) {
 	}
 }
 
+func TestAHostThatHasNoRoomToTryItsDriversIsWaitedFor(t *testing.T) {
+	plain := &wire.Sandbox{Info: &api.Sandbox{Profile: &api.Profile{Isolation: "namespace"}}}
+	for holding, unfit := range map[string]bool{"": true, "its disk is nearly full": false} {
+		host := &api.Host{Name: "a", State: wire.Ready, Probing: true, Holding: holding}
+		if reason := NewRoom([]*api.Host{host}, nil).Unfit(plain); (reason != "") != unfit {
+			t.Errorf("with holding %q, the reason is %q", holding, reason)
+		}
+	}
+}
+
 func TestOnlyHostsThatTakeSandboxesAreCounted(t *testing.T) {
 	room := NewRoom([]*api.Host{{Name: "a", State: wire.Ready}, {Name: "b", State: wire.Down},
 		{Name: "c", State: wire.Ready, Draining: true}, {Name: "d", State: wire.Ready, LowDisk: true}}, nil)

@@ -21,7 +21,10 @@ func sparePath(folder *node.Folder) string { return folder.Path("raft", "spare")
 
 // MakeRoomToStart gives up some of a server's spare room if its disk is full, since a start writes a few small files.
 func MakeRoomToStart(folder *node.Folder) {
-	if diskroom.Of(folder.Dir).Free < spareStep {
+	switch disk := diskroom.Of(folder.Dir); {
+	case disk.NoInodes:
+		_ = os.Remove(sparePath(folder)) // If it is gone already, the start says what it can't write.
+	case disk.Free < spareStep:
 		(&sparingStore{path: sparePath(folder)}).giveUp()
 	}
 }

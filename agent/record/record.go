@@ -52,8 +52,7 @@ type Log struct {
 func Open(path, host string, start *wire.RecordHead, now func() time.Time) (*Log, error) {
 	l := &Log{host: host, now: now, added: make(chan struct{}, 1), backlogLimit: maxBacklog, dropped: map[subject]map[string]int{}}
 	whole := true
-	var err error
-	l.file, err = openSpool(path, func(data []byte) bool {
+	file, cut, err := openSpool(path, func(data []byte) bool {
 		var event api.Event
 		if proto.Unmarshal(data, &event) != nil || event.GetSeq() == 0 || l.seq > 0 && event.GetPrevious() != l.hash {
 			return false
@@ -65,10 +64,11 @@ func Open(path, host string, start *wire.RecordHead, now func() time.Time) (*Log
 	if err != nil {
 		return nil, fmt.Errorf("can't open the host's record: %w", err)
 	}
+	l.file = file
 	if l.seq == 0 {
 		l.seq, l.hash, whole = start.GetSeq(), start.GetHash(), start.GetSeq() == 0
 	}
-	l.Append("", "", wire.RecordOpened, map[string]any{"whole": whole})
+	l.Append("", "", wire.RecordOpened, map[string]any{"whole": whole && !cut})
 	return l, nil
 }
 

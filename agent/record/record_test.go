@@ -97,6 +97,16 @@ func TestTornTailIsMarked(t *testing.T) {
 	s.want("opened kept torn opened closed")
 }
 
+func TestAnAgentThatCouldNotWriteItsFirstEventLeavesAMark(t *testing.T) {
+	path, s := filepath.Join(t.TempDir(), "record"), &servers{t: t}
+	must(t, open(t, path).Close(s.send))
+	l := open(t, path)
+	must(t, l.file.close())
+	must(t, os.Truncate(path, l.file.size-3))
+	must(t, open(t, path).Close(s.send))
+	s.want("opened closed torn opened closed")
+}
+
 func TestFileShrinksAndTheChainGoesOn(t *testing.T) {
 	path, s := filepath.Join(t.TempDir(), "record"), &servers{t: t}
 	l := open(t, path)

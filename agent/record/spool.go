@@ -21,29 +21,34 @@ type spool struct {
 	size int64
 }
 
-// openSpool passes each entry to accept, and cuts the file at the first that is torn or refused.
-func openSpool(path string, accept func([]byte) bool) (*spool, error) {
+// openSpool passes each entry to accept, and cuts the file at the first that is torn or refused. It reports whether
+// there was one. A file that exists is opened without taking any room on the disk.
+func openSpool(path string, accept func([]byte) bool) (_ *spool, cut bool, err error) {
+	s := &spool{path: path}
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		data, err = []byte(magic), nil
+		return s, false, s.replace(nil)
 	}
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	rest, ok := bytes.CutPrefix(data, []byte(magic))
 	if !ok {
-		return nil, fmt.Errorf("%s is not in a format that this version of holdco reads; upgrade holdco", path)
+		return nil, false, fmt.Errorf("%s is not in a format that this version of holdco reads; upgrade holdco", path)
 	}
-	var entries [][]byte
 	for {
 		entry, n := protowire.ConsumeBytes(rest)
 		if n < 0 || !accept(entry) {
 			break
 		}
-		entries, rest = append(entries, entry), rest[n:]
+		rest = rest[n:]
 	}
-	s := &spool{path: path}
-	return s, s.replace(entries)
+	s.size = int64(len(data) - len(rest))
+	if err := os.Truncate(path, s.size); err != nil {
+		return nil, false, err
+	}
+	s.file, err = os.OpenFile(path, os.O_WRONLY, 0)
+	return s, len(rest) > 0, err
 }
 
 // replace makes entries the file's whole content, all at once.

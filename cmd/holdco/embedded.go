@@ -69,6 +69,9 @@ func (e *embedded) start(ctx context.Context, c embeddedConfig) (err error) {
 			return err
 		}
 	}
+	if err := e.server.saveServer(); err != nil {
+		return err
+	}
 	if err := e.server.runServer(ctx); err != nil {
 		return err
 	}

@@ -106,7 +106,7 @@ func (n *localNode) probe(ctx context.Context, tied bool, hide ...string) error 
 	config := func(name string) driver.Config {
 		return driver.Config{Guest: guest, Dir: n.folder.Path("drivers", name), Hide: append(hide, n.folder.Dir), Tied: tied, Log: n.log}
 	}
-	n.drivers, err = agent.Probe(ctx, allDrivers(config), n.settings.Driver)
+	n.drivers, err = agent.Probe(ctx, allDrivers(config), n.settings.Driver, n.folder.Dir)
 	return err
 }
 
@@ -131,11 +131,14 @@ func findProgram(name string) (string, error) {
 	return "", fmt.Errorf("%s is neither beside %s nor on PATH; `make build` writes all three programs, and they go in one folder", name, self)
 }
 
+// saveServer writes a server's settings and ports to its folder, also on a full disk. It comes before runServer.
+func (n *localNode) saveServer() error {
+	server.MakeRoomToStart(n.folder)
+	return n.folder.Save()
+}
+
 // runServer returns once the server has its vote.
 func (n *localNode) runServer(ctx context.Context) error {
-	if err := n.folder.Save(); err != nil {
-		return err
-	}
 	q, err := quantitiesOf(n.settings)
 	if err != nil {
 		return err
@@ -151,9 +154,6 @@ func (n *localNode) runServer(ctx context.Context) error {
 
 // runAgent returns once the host has a lease.
 func (n *localNode) runAgent(ctx context.Context, lenient bool) error {
-	if err := n.folder.Save(); err != nil {
-		return err
-	}
 	q, err := quantitiesOf(n.settings)
 	if err != nil {
 		return err

@@ -151,10 +151,9 @@ func tellSystemd() error {
 
 func (n *localNode) serve(cmd *cobra.Command) (err error) {
 	if n.folder.Role == pki.Server {
-		server.MakeRoomToStart(n.folder)
-	}
-	if err := n.folder.Save(); err != nil { // commands find the ports there
-		return err
+		if err := n.saveServer(); err != nil { // commands find the ports there
+			return err
+		}
 	}
 	if err := tellSystemd(); err != nil {
 		n.log.Warn("systemd was not told of the start", "cause", err)

@@ -36,10 +36,15 @@ type Dir struct{ path string }
 // Open makes the folder if need be, and clears what a crash left half written.
 func Open(path string) (*Dir, error) {
 	d := &Dir{path}
-	if err := os.RemoveAll(d.incoming()); err != nil {
+	// The folder itself stays, since on a full disk it could not be made again.
+	if err := os.MkdirAll(d.incoming(), 0o700); err != nil {
 		return nil, err
 	}
-	return d, os.MkdirAll(d.incoming(), 0o700)
+	halves, err := os.ReadDir(d.incoming())
+	for _, half := range halves {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(d.incoming(), half.Name())))
+	}
+	return d, err
 }
 
 func (d *Dir) incoming() string { return filepath.Join(d.path, "incoming") }

@@ -14,19 +14,24 @@ const (
 	checkEvery = 1 << 20
 )
 
-// Room is in bytes.
-type Room struct{ Free, Size int64 }
+// Room is what a disk has left.
+type Room struct {
+	// Free and Size are in bytes.
+	Free, Size int64
+	// NoInodes says that not even an empty file can be made.
+	NoInodes bool
+}
 
 // Of returns the room of the disk that holds dir. A disk that can't be measured counts as endless, since a write will show what is wrong.
 func Of(dir string) Room {
 	var disk syscall.Statfs_t
 	if syscall.Statfs(dir, &disk) != nil || disk.Blocks == 0 {
-		return Room{math.MaxInt64, math.MaxInt64}
+		return Room{Free: math.MaxInt64, Size: math.MaxInt64}
 	}
 	block := int64(disk.Bsize) //nolint:unconvert // It has 32 bits on macOS.
 	room := Room{Free: int64(disk.Bavail) * block, Size: int64(disk.Blocks) * block}
 	if disk.Files > 0 && disk.Ffree < fewInodes {
-		room.Free = 0
+		room.Free, room.NoInodes = 0, disk.Ffree == 0
 	}
 	return room
 }
