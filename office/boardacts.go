@@ -129,7 +129,8 @@ func (b *books) bringBack() {
 		goal.State, goal.Note, goal.UpdatedAt = taskCancelled, "The Board has given a new task.", b.stamp()
 	}
 	f.State, f.Outcome, f.Reason, f.EndedAt, f.BoardPack, f.Git = firmQueued, "", "", nil, "", nil
-	f.ClockUsed, f.Reminded, f.Reminders, f.ShortHanded = nil, false, 0, ""
+	f.ClockUsed, f.LostTime, f.LostUntil = nil, nil, nil
+	f.Reminded, f.Reminders, f.ShortHanded = false, 0, ""
 	if cluster := b.cluster(); cluster != nil {
 		cluster.Sandbox = nil
 		b.doubtSite()
@@ -139,7 +140,8 @@ func (b *books) bringBack() {
 		unblock(w)
 		w.Sandbox, w.ShortContext, w.EmptyReplies, w.CutOff, w.AwaySince = nil, "", 0, "", nil
 		if w.Turn != nil {
-			w.Turn.Failures, w.Turn.RetryAt = 0, nil
+			w.Turn.Failures, w.Turn.OwnFailures, w.Turn.Failure, w.Turn.RetryAt = 0, 0, "", nil
+			w.Turn.Began = nil // The firm's end cut this turn short, and no fault did.
 		}
 	}
 	b.reroute() // what was held for a checkpoint when it ended

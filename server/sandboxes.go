@@ -47,11 +47,11 @@ func AddSandbox(tx *fsm.Tx, name, firm string, profile *api.Profile, wiring *wir
 	if fsm.Get[*wire.Sandbox](tx.View, name) != nil {
 		return status.Errorf(codes.AlreadyExists, "a sandbox named %s exists already; choose another name, or remove it with `holdco sandbox rm %s`", name, name)
 	}
+	firm, firmID := wire.SplitFirmLabel(firm)
 	image, err := imageFor(tx.View, firm, profile)
 	if err != nil {
 		return err
 	}
-	firm, firmID := wire.SplitFirmLabel(firm)
 	putSandbox(tx, &wire.Sandbox{Image: image, Wiring: wiring, Info: &api.Sandbox{
 		Name: name, Id: strings.ToLower(rand.Text()[:16]), State: wire.Waiting, Firm: firm, FirmId: firmID,
 		Profile: cmp.Or(profile, &api.Profile{}), CreatedAt: timestamppb.New(tx.Now),

@@ -42,7 +42,7 @@ func TestAFirmsNewSandboxesKeepItsImage(t *testing.T) {
 	first := c.putImage("tools", "first")
 	tx := c.state.Begin(first.GetCreatedAt().AsTime()) // never committed
 	add := func(name, firm string) string {
-		must(0, server.AddSandbox(tx, name, firm, &api.Profile{Image: "tools"}, nil))
+		must(0, server.AddSandbox(tx, name, wire.FirmLabel(firm, "its-id"), &api.Profile{Image: "tools"}, nil))
 		return fsm.Get[*wire.Sandbox](tx.View, name).GetImage().GetRoot().GetDigest()
 	}
 	add("acme.git", "acme")
