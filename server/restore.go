@@ -25,8 +25,9 @@ import (
 
 // Restore makes an empty folder that of a new cluster's first server, with all that a backup holds. The
 // cluster has keys of its own, so nothing that is left of the old one can take part in it, or open its secrets. askKey is
-// called if the backup has secrets, and returns their key, or nil to go on without them.
-func Restore(ctx context.Context, folder *node.Folder, address string, backup io.Reader, askKey func() ([]byte, error)) (err error) {
+// called if the backup has secrets, and returns their key, or nil to go on without them. renew drafts new credentials
+// in an extension's rows.
+func Restore(ctx context.Context, folder *node.Folder, address string, backup io.Reader, askKey func() ([]byte, error), renew func(*fsm.Tx)) (err error) {
 	if _, missing := os.Stat(folder.Path("raft")); folder.Member() || missing == nil {
 		return fmt.Errorf("%s holds a cluster already; restore into an empty --data-dir", folder.Dir)
 	}
@@ -68,6 +69,7 @@ func Restore(ctx context.Context, folder *node.Folder, address string, backup io
 				tx.Delete(row.Key, row.Value)
 			}
 		}
+		renew(tx)
 		if err := reseal(tx, key, identity.SealKey); err != nil {
 			return err
 		}

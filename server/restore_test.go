@@ -37,7 +37,7 @@ func TestARestoredClusterHasKeysOfItsOwn(t *testing.T) {
 	ports, err := node.Bind(folder.Settings)
 	check(err)
 	defer ports.Close()
-	check(Restore(t.Context(), folder, node.Local(ports.TLS), &backup, func() ([]byte, error) { return old.SealKey, nil }))
+	check(Restore(t.Context(), folder, node.Local(ports.TLS), &backup, func() ([]byte, error) { return old.SealKey, nil }, func(*fsm.Tx) {}))
 	restored, err := Start(Config{Folder: folder, Ports: ports, Address: node.Local(ports.TLS), Log: slog.New(slog.DiscardHandler)})
 	check(err)
 	defer restored.Close()

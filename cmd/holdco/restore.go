@@ -20,6 +20,7 @@ import (
 	"holdco/internal/termtext"
 	"holdco/internal/unblock"
 	"holdco/internal/usage"
+	"holdco/office/service"
 	"holdco/server"
 )
 
@@ -62,7 +63,7 @@ start the server with "holdco server run", and join hosts with new tokens.`,
 			if err := n.useBucket(cmd, s3); err != nil {
 				return err
 			}
-			if err := server.Restore(cmd.Context(), n.folder, n.address, bufio.NewReaderSize(file, 1<<20), ask); err != nil {
+			if err := server.Restore(cmd.Context(), n.folder, n.address, bufio.NewReaderSize(file, 1<<20), ask, service.RenewPasswords); err != nil {
 				return cmp.Or(cmd.Context().Err(), err) // After a signal, the file seems to be cut short.
 			}
 			return show(cmd, map[string]string{"data_dir": n.folder.Dir, "cluster_id": n.folder.Identity.ClusterID()}, func(w io.Writer) {

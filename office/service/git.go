@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"crypto/hmac"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 
@@ -10,10 +11,20 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
+	"holdco/fsm"
 	"holdco/internal/wire"
 	"holdco/office"
 	"holdco/office/internal/desk"
 )
+
+// RenewPasswords drafts new git passwords for all workers. It is for a restored cluster, where none has a sandbox yet.
+func RenewPasswords(tx *fsm.Tx) {
+	for _, f := range firmsWith(tx.View, &desk.Live{}) {
+		head := proto.CloneOf(f.head())
+		head.Seed = []byte(rand.Text())
+		tx.Put(f.name, f.group(), head)
+	}
+}
 
 func (f firm) gitPassword(worker string) string {
 	mac := hmac.New(sha256.New, f.head().GetSeed())

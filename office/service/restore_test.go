@@ -1,0 +1,36 @@
+package service_test
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"testing"
+
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/fsm"
+	"holdco/internal/node"
+	"holdco/office/firmfile"
+	"holdco/office/internal/desk"
+	"holdco/office/service"
+	"holdco/server"
+)
+
+func TestARestoreRenewsGitPasswords(t *testing.T) {
+	t.Parallel()
+	old := start(t)
+	old.join("a")
+	must(old.StartFirm(t.Context(), firmfile.Demo("acme")))
+	var backup bytes.Buffer
+	stream := must(old.SaveBackup(t.Context(), &emptypb.Empty{}))
+	for chunk, err := stream.Recv(); !errors.Is(err, io.EOF); chunk, err = stream.Recv() {
+		backup.Write(must(chunk, err).GetData())
+	}
+	restored := startServer(t, "new", func(folder *node.Folder) error {
+		return server.Restore(t.Context(), folder, folder.Local, &backup, func() ([]byte, error) { return nil, nil }, service.RenewPasswords)
+	})
+	was, is := fsm.Get[*desk.Head](old.state.View(), "acme"), fsm.Get[*desk.Head](restored.state.View(), "acme")
+	if len(is.GetSeed()) == 0 || bytes.Equal(is.GetSeed(), was.GetSeed()) || is.GetId() != was.GetId() {
+		t.Errorf("the firm's head was %v, and is %v", was, is)
+	}
+}
