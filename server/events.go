@@ -95,17 +95,17 @@ func merge(ctx context.Context, readers []*recordReader, send func(*api.Event) e
 			if err := r.fill(ctx); err != nil {
 				return err
 			}
-			if len(r.events) > 0 && (earliest == nil || r.events[0].GetTime().AsTime().Before(earliest.events[0].GetTime().AsTime())) {
+			if r.event != nil && (earliest == nil || r.event.GetTime().AsTime().Before(earliest.event.GetTime().AsTime())) {
 				earliest = r
 			}
 		}
 		if earliest == nil {
 			return nil
 		}
-		if err := send(earliest.events[0]); err != nil {
+		if err := send(earliest.event); err != nil {
 			return err
 		}
-		earliest.events = earliest.events[1:]
+		earliest.event = nil
 	}
 }
 
@@ -118,7 +118,9 @@ type recordReader struct {
 	// listed is the last event of the segments that were taken from the FSM, and read that of those opened.
 	listed, read uint64
 	segments     []*wire.Segment
-	events       []*api.Event
+	encoded      [][]byte
+	// event is the next that the filter asks for, or nil. Only it is decoded, since that takes many times its size.
+	event *api.Event
 }
 
 func (r *recordReader) catchUp(view *fsm.View, head *wire.RecordHead) {
@@ -145,7 +147,13 @@ func mentions(encoded []byte, texts ...string) bool {
 
 // fill reads on until there is an event to send, or no segment is left.
 func (r *recordReader) fill(ctx context.Context) error {
-	for len(r.events) == 0 && len(r.segments) > 0 {
+	for r.event == nil && len(r.encoded)+len(r.segments) > 0 {
+		if len(r.encoded) > 0 {
+			if err := r.decodeNext(); err != nil {
+				return err
+			}
+			continue
+		}
 		segment := r.segments[0]
 		if r.segments = r.segments[1:]; segment.GetLast() <= r.read || !matches(r.filter, segment) {
 			continue
@@ -157,20 +165,24 @@ func (r *recordReader) fill(ctx context.Context) error {
 		if parts != nil {
 			r.segments = slices.Concat(parts, r.segments)
 		}
-		for _, data := range encoded {
-			if !mentions(data, r.filter.GetFirm(), r.filter.GetSandbox(), r.filter.GetKind()) {
-				continue
-			}
-			event, err := decodeEvent(data)
-			if err != nil {
-				return err
-			}
-			if matches(r.filter, stretchOf(event)) && wanted(r.filter.GetKind(), event.GetKind()) && r.own(event) {
-				r.events = append(r.events, event)
-			}
-		}
+		r.encoded = encoded
 	}
 	return nil
+}
+
+// decodeNext takes the first of the encoded events, and keeps it if the filter asks for it.
+func (r *recordReader) decodeNext() error {
+	data := r.encoded[0]
+	r.encoded[0] = nil // A follower may wait long for the next segment.
+	r.encoded = r.encoded[1:]
+	if !mentions(data, r.filter.GetFirm(), r.filter.GetSandbox(), r.filter.GetKind()) {
+		return nil
+	}
+	event, err := decodeEvent(data)
+	if err == nil && matches(r.filter, stretchOf(event)) && wanted(r.filter.GetKind(), event.GetKind()) && r.own(event) {
+		r.event = event
+	}
+	return err
 }
 
 // openSegment returns the segments below one, or else its events.

@@ -29,8 +29,7 @@ func labelled(sandbox *wire.Sandbox) *wire.Sandbox {
 
 // decodeEvent returns a stored event as callers see it.
 func decodeEvent(data []byte) (*api.Event, error) {
-	event := &api.Event{}
-	err := proto.Unmarshal(data, event)
+	event, err := wire.DecodeEvent(data)
 	event.Firm, event.FirmId = wire.SplitFirmLabel(event.GetFirm())
 	return event, err
 }

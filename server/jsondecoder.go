@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"holdco/api"
+	"holdco/internal/wire"
 )
 
 // jsonDecoder reads a request as the gateway does, and keeps one thing that protojson loses: whether a firm's
@@ -51,7 +52,7 @@ func (d jsonDecoder) Decode(into any) error {
 	return nil
 }
 
-// tooManyJSONItems applies maxItems to valid JSON. It can't tell a map's entries from a message's fields, so it allows
+// tooManyJSONItems applies wire.MaxItems to valid JSON. It can't tell a map's entries from a message's fields, so it allows
 // several values for each item. The exact count follows when the call is made.
 func tooManyJSONItems(body []byte) bool {
 	const valuesPerItem = 4
@@ -68,7 +69,7 @@ func tooManyJSONItems(body []byte) bool {
 			values++
 		}
 	}
-	return objects > maxItems || values > valuesPerItem*maxItems
+	return objects > wire.MaxItems || values > valuesPerItem*wire.MaxItems
 }
 
 // writtenWeight has both of the spellings that protojson takes.

@@ -10,18 +10,15 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/internal/wire"
 )
 
 // This file reads requests, and bounds what one can cost.
 
 const (
-	// maxItems bounds the messages and the entries of lists in a request. Its size doesn't bound its cost, since an
-	// empty message takes two bytes to send and hundreds to hold.
-	maxItems = 250_000
 	// An anonymous request is one whose caller is known only from the request itself.
 	maxAnonymousSize     = 4 << 10
 	anonymousReadTimeout = 10 * time.Second
@@ -36,7 +33,7 @@ func readRequest(receive func(any) error, into proto.Message) error {
 		return err
 	}
 	data := raw.ProtoReflect().GetUnknown()
-	if len(data) > maxItems && countItems(data, into.ProtoReflect().Descriptor(), 0) > maxItems {
+	if wire.TooManyItems(data, into) {
 		return errTooManyItems
 	}
 	return unmarshalRequest(data, into)
@@ -47,32 +44,6 @@ func unmarshalRequest(data []byte, into proto.Message) error {
 		return status.Errorf(codes.InvalidArgument, "the request is no %s: %v", proto.MessageName(into), err)
 	}
 	return nil
-}
-
-// countItems counts the items of an encoded message. It stops where proto.Unmarshal would fail.
-func countItems(data []byte, message protoreflect.MessageDescriptor, depth int) (items int) {
-	for len(data) > 0 && items <= maxItems && depth <= protowire.DefaultRecursionLimit {
-		number, wireType, tagSize := protowire.ConsumeTag(data)
-		if tagSize < 0 {
-			break
-		}
-		size := protowire.ConsumeFieldValue(number, wireType, data[tagSize:])
-		if size < 0 {
-			break
-		}
-		switch field := message.Fields().ByNumber(number); {
-		case field == nil:
-		case field.Message() != nil && wireType == protowire.BytesType:
-			content, _ := protowire.ConsumeBytes(data[tagSize:])
-			items += 1 + countItems(content, field.Message(), depth+1)
-		case field.IsPacked():
-			items += size // A number may take a single byte.
-		case field.IsList():
-			items++
-		}
-		data = data[tagSize+size:]
-	}
-	return items
 }
 
 // frameReader is the side of gRPC's transport stream from which gRPC itself reads messages.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
@@ -72,8 +71,8 @@ func (v *verifier) follow(ctx context.Context, segments []*wire.Segment) error {
 }
 
 func (v *verifier) take(data []byte, afterGap bool) error {
-	var event api.Event
-	if err := proto.Unmarshal(data, &event); err != nil {
+	event, err := wire.DecodeEvent(data)
+	if err != nil {
 		return fmt.Errorf("the event after %d can't be read: %w", v.seq, err)
 	}
 	switch detail := event.GetDetail().AsMap(); {

@@ -6,7 +6,6 @@ import (
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
 
 	"holdco/api"
 )
@@ -63,7 +62,7 @@ func appendField[T string | []byte](data []byte, number protowire.Number, conten
 // WithDetail adds an encoded Struct to an encoded event.
 func WithDetail(event, detail []byte) []byte { return appendField(event, eventDetail, detail) }
 
-// Envelope fails for just those events that proto.Unmarshal fails for, but may leave out the detail.
+// Envelope fails for just those events that DecodeEvent fails for, but may leave out the detail.
 func Envelope(encoded []byte) (*api.Event, error) {
 	for rest := encoded; len(rest) > 0; {
 		if detail, after, ok := cutField(rest, eventDetail); ok && len(after) == 0 && isFlat(detail) {
@@ -76,8 +75,7 @@ func Envelope(encoded []byte) (*api.Event, error) {
 		}
 		rest = rest[n:]
 	}
-	event := &api.Event{}
-	return event, proto.Unmarshal(encoded, event)
+	return DecodeEvent(encoded)
 }
 
 // isFlat holds only for what FlatDetail could have written.

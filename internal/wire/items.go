@@ -1,0 +1,71 @@
+package wire
+
+import (
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"holdco/api"
+)
+
+// This file bounds the memory that decoding takes.
+
+// MaxItems bounds the messages and the entries of lists in a request or an event. Its size doesn't bound its cost, since an
+// empty message takes two bytes to send and hundreds to hold.
+const MaxItems = 250_000
+
+// TooManyItems reports whether data, which encodes a message of like's type, has more than MaxItems.
+func TooManyItems(data []byte, like proto.Message) bool {
+	return len(data) > MaxItems && countItems(data, like.ProtoReflect().Descriptor(), 0) > MaxItems
+}
+
+// countItems counts the items of an encoded message. It stops where proto.Unmarshal would fail.
+func countItems(data []byte, message protoreflect.MessageDescriptor, depth int) (items int) {
+	for len(data) > 0 && items <= MaxItems && depth <= protowire.DefaultRecursionLimit {
+		number, wireType, tagSize := protowire.ConsumeTag(data)
+		if tagSize < 0 {
+			break
+		}
+		size := protowire.ConsumeFieldValue(number, wireType, data[tagSize:])
+		if size < 0 {
+			break
+		}
+		switch field := message.Fields().ByNumber(number); {
+		case field == nil:
+		case field.Message() != nil && wireType == protowire.BytesType:
+			content, _ := protowire.ConsumeBytes(data[tagSize:])
+			items += 1 + countItems(content, field.Message(), depth+1)
+		case field.IsPacked():
+			items += size // A number may take a single byte.
+		case field.IsList():
+			items++
+		}
+		data = data[tagSize+size:]
+	}
+	return items
+}
+
+// DecodeEvent replaces a detail that has too many items with a note. To refuse the event would stop its host's record
+// for good, since the events after it are chained to it.
+func DecodeEvent(encoded []byte) (*api.Event, error) {
+	event := &api.Event{}
+	if !TooManyItems(encoded, event) {
+		return event, proto.Unmarshal(encoded, event)
+	}
+	var others []byte
+	for len(encoded) > 0 {
+		number, _, size := protowire.ConsumeField(encoded)
+		if size < 0 {
+			return event, protowire.ParseError(size)
+		}
+		if number != eventDetail {
+			others = append(others, encoded[:size]...)
+		}
+		encoded = encoded[size:]
+	}
+	err := proto.Unmarshal(others, event)
+	note := structpb.NewStringValue("the detail is above the limit of 250,000 objects and entries of lists")
+	event.Detail = &structpb.Struct{Fields: map[string]*structpb.Value{"omitted": note}}
+	return event, err
+}
