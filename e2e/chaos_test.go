@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"holdco/api"
 	"holdco/internal/need"
 )
 
@@ -24,8 +25,6 @@ const (
 	chaosFirms = 10
 	// chaosTimeLimit is more than a firm needs, and less than it lives through the faults.
 	chaosTimeLimit = 75 * time.Second
-	// unnoticed is how much of its outages a firm's clock may count. A host that fails just before an election is found late.
-	unnoticed = 6 * time.Second
 )
 
 // fleet is three servers and three agents, each on a machine of its own, and a user on another.
@@ -39,6 +38,9 @@ type fleet struct {
 	disks    map[string]disk
 	spoilers []func() (mend func())
 	outages  []outage
+	// slowTimes are those in which every commit was slow.
+	slowTimes []outage
+	samples   *sampler
 }
 
 func newFleet(t *testing.T) *fleet {
@@ -60,7 +62,7 @@ func newFleet(t *testing.T) *fleet {
 		}
 		m, spoil := lan.machine().withOwnPrograms()
 		f.spoilers = append(f.spoilers, spoil)
-		return start(m, args...)
+		return start(m, append(args, "--label", fmt.Sprint("name=a", i))...)
 	}
 	f.servers = append(f.servers, join("server", 1), join("server", 2))
 	f.agents = []*daemon{join("agent", 0), join("agent", 1), join("agent", 2)}
@@ -103,16 +105,18 @@ func TestChaos(t *testing.T) {
 			}
 			seen := stop()
 
-			replaced, repeated := 0, 0
+			replaced, repeated, holds := 0, 0, 0
 			for _, name := range names {
 				story, events := f.user.holdco("firm", "steps", name).ok(), f.user.events("--firm", name)
 				f.audit(name, story, events, seen.steps[name])
+				holds += f.checkHolds(name)
+				f.noteSlowCommits(name, seen.steps[name])
 				f.checkClock(name, story)
 				replaced += strings.Count(story, "is being replaced")
 				repeated += repeatedTurns(events)
 			}
 			moves := w.checkOnePlaceEach(t)
-			t.Logf("%d sandboxes replaced, %d turns repeated, %d moves seen by the witness", replaced, repeated, moves)
+			t.Logf("%d sandboxes replaced, %d turns repeated, %d moves seen by the witness, %d holds checked", replaced, repeated, moves, holds)
 			if replaced == 0 || moves == 0 {
 				t.Error("the faults hit nothing")
 			}
@@ -121,17 +125,6 @@ func TestChaos(t *testing.T) {
 			f.user.awaitHealthy(3, 2)
 			f.user.holdco("blob", "check").ok()
 		})
-	}
-}
-
-// checkClock requires that a firm's clock has left out the outages that the test knows of.
-func (f *fleet) checkClock(name, story string) {
-	ended := f.user.wholeFirm(name)
-	from, until := ended.GetStartedAt().AsTime(), ended.GetEndedAt().AsTime()
-	lived, lost, counted := until.Sub(from), f.lostTime(name, from, until), time.Duration(ended.GetSeconds()*float64(time.Second))
-	f.t.Logf("%s lived %.0f s, of which outages took at least %.0f s, and its clock shows %.0f s", name, lived.Seconds(), lost.Seconds(), counted.Seconds())
-	if counted > lived-lost+unnoticed || counted <= 0 {
-		f.t.Errorf("the clock of %s is wrong:\n%s", name, story)
 	}
 }
 
@@ -150,7 +143,7 @@ func repeatedTurns(events []event) (n int) {
 
 // audit checks a firm's end against what was acknowledged on the way: to its workers, as their hosts
 // recorded it, and to a user who followed its steps.
-func (f *fleet) audit(name, story string, events []event, followed []string) {
+func (f *fleet) audit(name, story string, events []event, followed []*api.Step) {
 	t, ended := f.t, f.user.firm(name)
 	var budget, spent int64
 	for _, w := range ended.Workers {
@@ -159,7 +152,9 @@ func (f *fleet) audit(name, story string, events []event, followed []string) {
 	if ended.Outcome != "goal_met" || len(ended.Workers) != 4 || budget != 1_500_000 || ended.Budget != budget || ended.TokensSpent != spent {
 		t.Fatalf("%s is %+v\n%s\n%s", name, ended, story, f.user.holdco("firm", "mail", name).ok())
 	}
-	contains(t, story, followed...)
+	for _, step := range followed {
+		contains(t, story, step.GetText())
+	}
 	for _, once := range []string{"Budget request", "The Board approves", "hires Noor", "hires Tomas", "hires Priya", "Task T2: ", "Task T3: ", "Brief: The Lantern",
 		"grants Tomas Lind write", "grants Tomas Lind admin", "grants Priya", "publishes product/brief.md", "publishes board/pack.md (version 1,", "tag release-1"} {
 		if n := strings.Count(story, once); n != 1 {
@@ -225,7 +220,8 @@ func TestWritesResumeAfterTheLeaderIsLost(t *testing.T) {
 			f.servers[i].signal(syscall.SIGKILL)
 			undo = func() { f.servers[i] = f.servers[i].node(f.servers[i].dir, "server", "run") }
 		} else {
-			how, undo = "silence", f.cut(f.servers[i].machine, append(machinesOf(f.servers, f.agents), f.user)...)
+			heal := f.cut(f.servers[i].machine, append(machinesOf(f.servers, f.agents), f.user)...)
+			how, undo = "silence", func() { heal() }
 		}
 		start := time.Now()
 		write()

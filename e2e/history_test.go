@@ -66,7 +66,7 @@ type history struct {
 
 	mu    sync.Mutex
 	ops   []porcupine.Operation
-	steps map[string][]string // by firm
+	steps map[string][]*api.Step // by firm
 }
 
 func (h *history) anyServer() *grpc.ClientConn { return h.conns[rand.IntN(len(h.conns))] }
@@ -74,7 +74,7 @@ func (h *history) engine() api.EngineClient    { return api.NewEngineClient(h.an
 
 // observe grants, revokes and reads, through every server, until stop is called.
 func (f *fleet) observe(w *witness, seed uint64) (stop func() *history) {
-	t, h := f.t, &history{start: time.Now(), witness: w, steps: map[string][]string{}}
+	t, h := f.t, &history{start: time.Now(), witness: w, steps: map[string][]*api.Step{}}
 	parsed, err := token.Parse(f.token)
 	check(t, err)
 	for _, server := range f.servers {
@@ -91,6 +91,8 @@ func (f *fleet) observe(w *witness, seed uint64) (stop func() *history) {
 	}
 	ctx, cancel := context.WithCancel(metadata.AppendToOutgoingContext(t.Context(), "authorization", "Bearer "+f.token))
 	var clients sync.WaitGroup
+	f.samples = &sampler{ctx: ctx, server: h.anyServer}
+	clients.Go(f.samples.run)
 	clients.Go(func() { w.plant(ctx, h.engine) })
 	clients.Go(func() { h.write(ctx, rand.New(rand.NewPCG(seed, 1))) })
 	clients.Go(func() { h.follow(ctx) })
@@ -189,7 +191,7 @@ func (h *history) follow(ctx context.Context) {
 		for err == nil {
 			var step *api.Step
 			if step, err = stream.Recv(); err == nil {
-				h.steps[name] = append(h.steps[name], step.GetText())
+				h.steps[name] = append(h.steps[name], step)
 			}
 		}
 		cancel()
