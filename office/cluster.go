@@ -116,7 +116,7 @@ func facilities(spec *api.FirmSpec) []*api.Profile {
 }
 
 // Facilities counts those sandboxes.
-func Facilities(s State) int { return len(facilities(read(s).spec)) }
+func Facilities(spec *api.FirmSpec) int { return len(facilities(spec)) }
 
 // ClusterUp reports whether a firm has a cluster that is ready.
 func ClusterUp(s State) bool { return up(read(s).cluster().GetSandbox()) }

@@ -2,6 +2,7 @@ package office
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"holdco/api"
@@ -13,13 +14,46 @@ const defaultExpected = 5
 // Expected returns a profile for each sandbox that the fleet should have room for before a firm starts:
 // git's, any cluster's, the CEO's, and for each other worker that of the role with the most memory.
 func Expected(spec *api.FirmSpec) []*api.Profile {
-	var others []*api.Profile
+	return slices.Concat(facilities(spec), []*api.Profile{resolveRole(spec, roleCEO).profile}, slices.Repeat([]*api.Profile{largestHire(spec)}, expectedHires(spec)))
+}
+
+func expectedHires(spec *api.FirmSpec) int {
+	return int(cmp.Or(spec.GetExpectedWorkers(), defaultExpected)) - 1
+}
+
+func largestHire(spec *api.FirmSpec) *api.Profile {
+	var profiles []*api.Profile
 	for _, name := range hireable(spec) {
-		others = append(others, resolveRole(spec, name).profile)
+		profiles = append(profiles, resolveRole(spec, name).profile)
 	}
-	largest := slices.MaxFunc(others, func(a, b *api.Profile) int { return cmp.Compare(a.GetMemory(), b.GetMemory()) })
-	hires := int(cmp.Or(spec.GetExpectedWorkers(), defaultExpected)) - 1
-	return slices.Concat(facilities(spec), []*api.Profile{resolveRole(spec, roleCEO).profile}, slices.Repeat([]*api.Profile{largest}, hires))
+	return slices.MaxFunc(profiles, func(a, b *api.Profile) int { return cmp.Compare(a.GetMemory(), b.GetMemory()) })
+}
+
+// ExpectedHarnesses returns a harness for each worker that Expected counts, the CEO first. Nobody knows yet which roles
+// will be hired, so the hires take turns at the harnesses of the roles that could use their room.
+func ExpectedHarnesses(spec *api.FirmSpec) []string {
+	harnessOf := func(role string) string { return modelSettings(spec.GetRoles()[role], spec.GetDefaults()).GetHarness() }
+	distinct := func(roles []string) (harnesses []string) {
+		for _, role := range roles {
+			if !slices.Contains(harnesses, harnessOf(role)) {
+				harnesses = append(harnesses, harnessOf(role))
+			}
+		}
+		return harnesses
+	}
+	theirs := distinct(hireable(spec))
+	if len(theirs) > 1 {
+		room := largestHire(spec)
+		theirs = distinct(slices.DeleteFunc(hireable(spec), func(role string) bool {
+			own := resolveRole(spec, role).profile
+			return own.GetImage() != room.GetImage() || !maps.Equal(own.GetHostLabels(), room.GetHostLabels())
+		}))
+	}
+	harnesses := []string{harnessOf(roleCEO)}
+	for i := range expectedHires(spec) {
+		harnesses = append(harnesses, theirs[i%len(theirs)])
+	}
+	return harnesses
 }
 
 // Admit starts a queued firm and its clock, or with Obstacle says why it stays in the queue.

@@ -28,7 +28,7 @@ func (s *service) admit(ctx context.Context) {
 		view := s.engine.State().View()
 		var err error
 		waiting := false
-		for _, v := range verdicts(view) {
+		for _, v := range verdicts(view, s.engine.Now()) {
 			waiting = waiting || v.obstacle != ""
 			if err == nil && (v.obstacle == "" || v.obstacle != v.live().GetObstacle()) {
 				err = s.change(ctx, v.name, nil, v.record)
@@ -68,7 +68,7 @@ func (v verdict) record(d *draft) error {
 
 // verdicts decides on the queue, oldest first. A firm that waits for room holds up those behind it, or
 // small firms could starve a large one. One that would not fit even an empty fleet holds up nobody.
-func verdicts(view *fsm.View) (all []verdict) {
+func verdicts(view *fsm.View, now time.Time) (all []verdict) {
 	var queue, running []firm
 	for _, f := range firmsWith(view, &desk.Live{}) {
 		if f.live().GetQueued() {
@@ -91,7 +91,7 @@ func verdicts(view *fsm.View) (all []verdict) {
 	// These come before the queue, since a firm that finishes gives all of its room back.
 	for _, f := range running {
 		if extra := f.live().GetExtra(); extra != nil {
-			_, obstacle := room.Take([]*wire.Sandbox{f.standIn(extra)})
+			_, obstacle := room.Take([]*wire.Sandbox{f.standIn(extra, f.extraPrograms(now))})
 			if obstacle != "" {
 				obstacle = "it is beyond the firm's `expected_workers`, and apart from what other firms are promised, " + obstacle
 			}
@@ -102,7 +102,7 @@ func verdicts(view *fsm.View) (all []verdict) {
 	for _, f := range queue {
 		expected := f.expected()
 		most, obstacle := room.Empty().Take(expected)
-		facilities := office.Facilities(f)
+		facilities := office.Facilities(office.Spec(f))
 		switch workers := len(expected) - facilities; {
 		case f.lacksImage() != nil:
 			obstacle = message(f.lacksImage())
@@ -126,16 +126,37 @@ func verdicts(view *fsm.View) (all []verdict) {
 }
 
 // expected returns stand-ins for the sandboxes that a firm is expected to have.
-func (f firm) expected() (sandboxes []*wire.Sandbox) {
-	for _, profile := range f.live().GetExpected() {
-		sandboxes = append(sandboxes, f.standIn(profile))
+func (f firm) expected() []*wire.Sandbox { return f.standIns(office.Spec(f), f.live().GetExpected()) }
+
+// standIns takes the profiles of office.Expected. Any after those are of hires that have their sandboxes.
+func (f firm) standIns(spec *api.FirmSpec, profiles []*api.Profile) (sandboxes []*wire.Sandbox) {
+	harnesses := office.ExpectedHarnesses(spec)
+	for i, profile := range profiles {
+		var programs []string
+		switch worker := i - office.Facilities(spec); {
+		case i == 0:
+			programs = gitPrograms()
+		case worker >= 0 && worker < len(harnesses):
+			programs = workerPrograms(harnesses[worker])
+		}
+		sandboxes = append(sandboxes, f.standIn(profile, programs))
 	}
 	return sandboxes
 }
 
-func (f firm) standIn(profile *api.Profile) *wire.Sandbox {
+// extraPrograms returns what the first hire beyond the expected workers needs of its host.
+func (f firm) extraPrograms(now time.Time) []string {
+	for i, place := range office.Places(f, now) {
+		if i >= len(f.live().GetExpected()) && f.sandbox(place.Name) == nil {
+			return workerPrograms(place.Harness)
+		}
+	}
+	return nil
+}
+
+func (f firm) standIn(profile *api.Profile, programs []string) *wire.Sandbox {
 	image, _ := server.ImageOf(f.view, profile) // lacksImage tells of one that has been removed
-	return &wire.Sandbox{Image: image, Wiring: &wire.Wiring{Level: f.live().GetLevel()}, Info: &api.Sandbox{Firm: f.name, Profile: profile}}
+	return &wire.Sandbox{Image: image, Wiring: &wire.Wiring{Level: f.live().GetLevel(), Programs: programs}, Info: &api.Sandbox{Firm: f.name, Profile: profile}}
 }
 
 func (f firm) lacksImage() error {

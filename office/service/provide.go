@@ -64,7 +64,7 @@ func (f firm) checkPlace(need office.Need, queues bool) error {
 	if err != nil {
 		return status.Errorf(status.Code(err), "%s; or, with no VM, set `isolation: namespace` under defaults", message(err))
 	}
-	if reason := server.EmptyRoom(f.view).Unfit(f.standIn(profile)); reason != "" {
+	if reason := server.EmptyRoom(f.view).Unfit(f.standIn(profile, nil)); reason != "" {
 		return lacking("%s can't run: %s", key, reason)
 	}
 	lacks := func(known []string) bool { return program != "" && len(known) > 0 && !slices.Contains(known, program) }

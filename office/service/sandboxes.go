@@ -117,19 +117,25 @@ func (d *draft) wiring(place office.Place) *wire.Wiring {
 	return wiring
 }
 
+func gitPrograms() []string { return []string{"git"} }
+
+func workerPrograms(harness string) []string {
+	return []string{cmp.Or(models.FindHarness(harness).Program, wire.Builtin)}
+}
+
 func (d *draft) wiringOf(place office.Place) *wire.Wiring {
 	if place.Name == office.ClusterPlace {
 		return d.clusterWiring(place)
 	}
 	f := d.firm
 	if place.Worker == "" {
-		return &wire.Wiring{Attendant: desk.GitAttendant, Movable: true, Programs: []string{"git"}}
+		return &wire.Wiring{Attendant: desk.GitAttendant, Movable: true, Programs: gitPrograms()}
 	}
 	own, model := desk.SandboxName(f.name, place.Name), place.Model
 	wiring := &wire.Wiring{
 		Attendant: desk.WorkerAttendant, Role: place.Role, Rules: place.Rules, RoleRules: place.RoleRules,
 		Movable: true, Ask: true, HowToAsk: howToAsk, Models: []string{model.Endpoint}, OwnModel: ownModel(place),
-		Programs: []string{cmp.Or(models.FindHarness(place.Harness).Program, wire.Builtin)},
+		Programs: workerPrograms(place.Harness),
 		Routes: []*wire.Route{
 			{Name: office.GitHost(office.InnerName(f)), Port: 80, Sandbox: desk.SandboxName(f.name, office.GitPlace), Service: desk.GitService},
 			{Name: office.AppsHost(office.InnerName(f)), Port: 80, Sandbox: own, Service: desk.AppsService},

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -15,7 +14,6 @@ import (
 
 	"holdco/api"
 	"holdco/fsm"
-	"holdco/internal/wire"
 	"holdco/office"
 	"holdco/office/firmfile"
 	"holdco/office/internal/desk"
@@ -90,7 +88,7 @@ func (s *service) draw(ctx context.Context, spec *api.SweepSpec) (*desk.Plan, er
 		if err == nil {
 			// Each run has a name of its own, and workers are to see the same company in all.
 			cell.Firm.Company, cell.Firm.KeepProduction = cmp.Or(cell.Firm.Company, cell.Firm.Name), &durationpb.Duration{}
-			tx := s.engine.State().Begin(time.Now()) // never committed
+			tx := s.engine.State().Begin(s.engine.Now()) // never committed
 			d := &draft{firm: firm{tx.View, cell.Firm.Name}, tx: tx}
 			if _, err = s.provide(d, cell.Firm); err == nil {
 				err = s.keepManifest(d, cell.Firm, sweep.Terms(spec, cell))
@@ -193,10 +191,7 @@ func (w series) fleet(spec *api.FirmSpec, workers int, most int32) (sandboxes in
 	spec = proto.CloneOf(spec)
 	spec.ExpectedWorkers = max(spec.ExpectedWorkers, int32(workers))
 	profiles, room := office.Expected(spec), server.EmptyRoom(w.view)
-	var run []*wire.Sandbox
-	for _, profile := range profiles {
-		run = append(run, firm{w.view, spec.GetName()}.standIn(profile))
-	}
+	run := firm{w.view, spec.GetName()}.standIns(spec, profiles)
 	for ; fit < most; fit++ {
 		if fitted, _ := room.Take(run); fitted < len(run) {
 			break

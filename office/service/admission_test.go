@@ -1,0 +1,76 @@
+package service_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"holdco/api"
+	"holdco/internal/level"
+	"holdco/office"
+	"holdco/office/firmfile"
+)
+
+// joinWith adds a host that has room for so many sandboxes, and only these programs.
+func (c cluster) joinWith(name string, sandboxes int64, programs ...string) {
+	must(c.join(name).nodes.Register(c.t.Context(), &api.Host{
+		Level: level.Current, Capacity: &api.Resources{Cpus: 1, Memory: sandboxes * 32 << 20, Disk: 1 << 40},
+		Programs: append(programs, "sh"), LacksBuiltin: !slices.Contains(programs, "builtin"),
+		Drivers: []*api.Driver{{Name: "namespace", Isolation: "namespace", Images: []string{"host"}}},
+	}))
+}
+
+// awaitVerdict returns a firm once it has left the queue, or has been told why not.
+func (c cluster) awaitVerdict(name string) *api.Firm {
+	for range 6000 {
+		if firm := must(c.GetFirm(c.t.Context(), &api.Name{Name: name})); firm.GetState() != "queued" || firm.GetReason() != "" {
+			return firm
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	c.t.Fatalf("nothing was decided on %s", name)
+	return nil
+}
+
+func TestRoomOnAHostThatLacksAProgramAdmitsNoFirm(t *testing.T) {
+	for _, test := range []struct {
+		scarce, plentiful, harness, gitHost string
+		// needed is how many of one firm's sandboxes need the scarce program.
+		needed int64
+	}{{"git", "builtin", "builtin", "added", 1}, {"builtin", "git", "builtin", "large", 2}, {"pi", "git", "pi", "large", 2}} {
+		t.Run(test.scarce, func(t *testing.T) {
+			t.Parallel()
+			c := startUpgraded(t)
+			c.joinWith("large", 100, test.plentiful)
+			c.joinWith("small", test.needed, test.scarce)
+			start := func(name string) *api.Firm {
+				spec := firmfile.Demo(name)
+				spec.ExpectedWorkers, spec.Defaults.Harness = 2, test.harness
+				must(c.StartFirm(t.Context(), spec))
+				return c.awaitVerdict(name)
+			}
+			if first := start("first"); first.GetState() == "queued" {
+				t.Fatalf("the first firm waits: %s", first.GetReason())
+			}
+			if second := start("second"); second.GetState() != "queued" || !strings.Contains(second.GetReason(), "no room") {
+				t.Fatalf("the second firm is %s: %s", second.GetState(), second.GetReason())
+			}
+			c.joinWith("added", test.needed, test.scarce)
+			c.placed("second.git", test.gitHost)
+		})
+	}
+}
+
+func TestExpectedHiresHaveTheHarnessesOfTheRolesThatCouldUseTheirRoom(t *testing.T) {
+	spec := firmfile.Demo("acme")
+	spec.Roles = map[string]*api.RoleSpec{
+		"ceo": {Harness: "codex"}, "engineer": {Harness: "pi"},
+		"qa": {Harness: "claude-code", HostLabels: map[string]string{"lab": "yes"}},
+	}
+	got := office.ExpectedHarnesses(spec)
+	slices.Sort(got[1:])
+	if want := []string{"codex", "builtin", "builtin", "pi", "pi"}; !slices.Equal(got, want) {
+		t.Errorf("the harnesses are %v, want %v", got, want)
+	}
+}
