@@ -142,6 +142,9 @@ func upgradeUnderASweep(c *mixedCluster, order []string) {
 		for servers == 2 && !c.upgraded[c.status().Leader] { // so that this release leads an older follower
 			c.restart(c.status().Leader)
 		}
+		if leader := c.status().Leader; !c.upgraded[leader] {
+			c.holdco("sweep", "report", "trial").refused(1, "would score runs that met both releases")
+		}
 		switch {
 		case servers < 3:
 			c.holdco("firm", "start", capped).refused(1, "upgrade")

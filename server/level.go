@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hashicorp/raft"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"holdco/api"
@@ -137,4 +139,19 @@ func upgradeNote(reply *api.Status) string {
 		notes = append(notes, fmt.Sprintf("firms that start after the servers' upgrade wait for other hosts than these: %s", strings.Join(hosts, ", ")))
 	}
 	return strings.Join(notes, "; ")
+}
+
+// leaderMissesUpgradedRuns reports whether the leader is of the first release, and a run may have met this one: on a
+// host, or under an earlier leader. Only a leader of this release commits pulses.
+func (s *Server) leaderMissesUpgradedRuns(ctx context.Context) bool {
+	view := s.state.View()
+	if Level(view) > 0 {
+		return false
+	}
+	upgraded := func(host *api.Host) bool { return host.GetLevel() > 0 }
+	if lastPulse(view) == nil && !slices.ContainsFunc(fsm.List[*api.Host](view, ""), upgraded) {
+		return false
+	}
+	address, name := s.raft.LeaderWithID()
+	return s.describeSeat(metadata.NewOutgoingContext(ctx, nil), raft.Server{ID: name, Address: address}).GetLevel() == 0
 }

@@ -140,11 +140,10 @@ func submitSweep(ctx context.Context, client *api.Client, file *sweepfile.File, 
 }
 
 func awaitSweep(cmd *cobra.Command, client *api.Client, s *api.Sweep) error {
-	name := &api.Name{Name: s.Name}
 	var result *api.SweepReport
 	err := followSweep(cmd, client, s)
 	if err == nil {
-		result, err = client.GetSweepReport(cmd.Context(), name)
+		result, err = getReport(cmd.Context(), client, s.Name)
 	}
 	if err != nil {
 		note(cmd, "The sweep does not need this command. See it with `holdco sweep show %s`, or end it with `holdco sweep cancel %[1]s`.", s.Name)

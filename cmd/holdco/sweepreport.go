@@ -6,12 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"holdco/api"
+	"holdco/internal/level"
 	"holdco/internal/termtext"
 	"holdco/internal/usage"
 	"holdco/internal/yamlfile"
@@ -43,8 +47,24 @@ func sweepReportCommand() *cobra.Command {
 	return cmd
 }
 
+// getReport refuses what a leader of the first release reports once any node is upgraded. An upgraded server
+// refuses it too, but the call may not pass through one.
+func getReport(ctx context.Context, client *api.Client, name string) (*api.SweepReport, error) {
+	cluster, _, err := getStatus(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	upgradedLeader := slices.ContainsFunc(cluster.Servers, func(s *api.Server) bool { return s.Level > 0 && s.Name == cluster.Leader })
+	upgradedServer := slices.ContainsFunc(cluster.Servers, func(s *api.Server) bool { return s.Level > 0 })
+	upgradedHost := slices.ContainsFunc(cluster.Hosts, func(host *api.Host) bool { return host.Level > 0 })
+	if !upgradedLeader && (upgradedServer || upgradedHost) {
+		return nil, errors.New(level.NoReport)
+	}
+	return client.GetSweepReport(ctx, &api.Name{Name: name})
+}
+
 func writeReport(cmd *cobra.Command, client *api.Client, name, format, rows string) error {
-	r, err := client.GetSweepReport(cmd.Context(), &api.Name{Name: name})
+	r, err := getReport(cmd.Context(), client, name)
 	switch w := cmd.OutOrStdout(); {
 	case err != nil:
 		return err
@@ -100,8 +120,9 @@ func sweepRuns(ctx context.Context, client *api.Client, name string) (runs []*ap
 }
 
 func listSweepRuns(cmd *cobra.Command, client *api.Client, args []string) error {
+	// The report only names the cells, so the runs are listed where an upgrade has it refused.
 	r, err := client.GetSweepReport(cmd.Context(), &api.Name{Name: args[0]})
-	if err != nil {
+	if err != nil && status.Code(err) != codes.FailedPrecondition {
 		return err
 	}
 	runs, err := sweepRuns(cmd.Context(), client, args[0])
