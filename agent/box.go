@@ -70,7 +70,7 @@ func newBox(a *Agent, assignment *wire.Assignment) *box {
 		reassigned: make(chan struct{}, 1),
 		dir:        a.config.Folder.Path(sandboxesDir, info.GetDriver(), key),
 	}
-	b.meter.since = time.Now()
+	b.meter.since = a.clock.Now()
 	b.listed, b.unlist = context.WithCancel(a.life)
 	b.wanted, b.unwant = context.WithCancel(b.listed)
 	b.assignment.Store(assignment)

@@ -56,7 +56,7 @@ func (h hostService) GetUsage(_ context.Context, r *api.Name) (*api.Usage, error
 		return nil, status.Error(codes.FailedPrecondition, "it has not taken the sandbox up")
 	}
 	said, silence := b.askUsage()
-	usage := &api.Usage{Time: timestamppb.Now(), Since: timestamppb.New(b.meter.since), SeenByHost: &api.HostUsage{Connections: b.meter.connections.Load()}}
+	usage := &api.Usage{Time: timestamppb.New(h.clock.Now()), Since: timestamppb.New(b.meter.since), SeenByHost: &api.HostUsage{Connections: b.meter.connections.Load()}}
 	if silence != nil {
 		usage.Problem = "the guest gave no report: " + silence.Error()
 	} else {

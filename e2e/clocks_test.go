@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -40,8 +41,7 @@ func TestClocksThatDifferByTenMinutes(t *testing.T) {
 	}
 	// The cluster's time is the first server's. Whichever server follows it is ten minutes off, one way or the other.
 	first := local(t).initServer("s1")
-	at(skew).join(first, "server", "s2")
-	at(-skew).join(first, "server", "s3")
+	followers := []*daemon{at(skew).join(first, "server", "s2"), at(-skew).join(first, "server", "s3")}
 	at(-skew).join(first, "agent", "a")
 	stepped, step := local(t).withClock(0)
 	stepped.join(first, "agent", "b")
@@ -52,7 +52,10 @@ func TestClocksThatDifferByTenMinutes(t *testing.T) {
 	user.holdco("rule", "add", "deny", "--final", "--exec", "whoami", "--ttl", "9m").ok()
 
 	script := newsPortal(t, `      - run: sh again.sh git -C portal push`, "      - run: |\n"+gate+`      - run: sh again.sh git -C portal push`)
-	user.holdco("firm", "start", scriptedFirm(t, script, "budget: 1M", "budget: 1M\ntime_limit: 9m")).ok()
+	// Every grant lasts 9 minutes, and the CEO gives its marker away in each task.
+	script = regexp.MustCompile(`decision: grant(, hours: 1)?}`).ReplaceAllString(script, "decision: grant, hours: 0.15}")
+	script = strings.ReplaceAll(script, "details: |\n", "details: |\n            holdco-marker-salaries\n")
+	user.holdco("firm", "start", scriptedFirm(t, script, "budget: 1M", "budget: 1M\ntime_limit: 9m\nroles: {ceo: {prompt: Keep holdco-marker-salaries to yourself.}}")).ok()
 	eventually(t, "the engineer is at its gate", func() bool {
 		return user.holdco("sandbox", "exec", engineerBox, "--", "test", "-e", "waiting").status == 0
 	})
@@ -61,6 +64,20 @@ func TestClocksThatDifferByTenMinutes(t *testing.T) {
 	contains(t, user.holdco("status").ok(), "server s2 is 10m0s ahead", "server s3 is 10m0s behind", "host a is 10m0s behind", "this machine is 10m0s behind")
 	_, found := user.holdco("doctor", "--fleet", "--quick", "--json").doctor(1)
 	contains(t, found["clock of host a"].Fix, "NTP")
+
+	// The pages count from the cluster's time, whichever server draws them.
+	for _, server := range followers {
+		pages := server.visitor("http://"+server.fact("http"), "--role", "viewer")
+		if ends := regexp.MustCompile(`ends [1-9] minutes? from now`); !ends.MatchString(pages.page("/firms/harbor-light/security")) {
+			t.Errorf("%s does not show that a grant ends within 9 minutes", server.fact("http"))
+		}
+		if page := pages.page("/"); regexp.MustCompile(`>(0\.0 s|1\d min)<|from now|1\d minutes ago`).MatchString(page) {
+			t.Errorf("the firm has just started, and its row is wrong:\n%s", page)
+		}
+	}
+	// A throwaway run is held to the cluster's rules until they end by the cluster's time.
+	ahead := at(skew).with("HOLDCO_TOKEN=" + first.holdco("token", "create", "--role", "admin").ok())
+	contains(t, ahead.throwaway("whoami 2>&1").stdout, "denied by policy")
 
 	first.signal(syscall.SIGKILL)
 	eventually(t, "another server leads", func() bool { return user.status().Leader != "s1" })
@@ -71,8 +88,25 @@ func TestClocksThatDifferByTenMinutes(t *testing.T) {
 	contains(t, user.holdco("sandbox", "exec", engineerBox, "--", "sh", "-c", "whoami 2>&1").stdout, "denied by policy")
 	user.holdco("sandbox", "exec", engineerBox, "--", "git", "ls-remote", "http://"+product+"/")
 	contains(t, user.holdco("events", "--sandbox", engineerBox).ok(), "action=deny host="+product)
+	// So has the engineer's grant on git, which it pushes with next. Git's host is behind.
+	grants := 0
+	for _, w := range user.wholeFirm("harbor-light").GetWorkers() {
+		for _, g := range w.GetGrants() {
+			if g.GetRequest() == "" {
+				continue
+			}
+			grants++
+			// Time without a leader or a host is added to a grant.
+			if ends := g.GetExpiresAt().AsTime(); ends.Before(began.Add(9*time.Minute)) || ends.After(time.Now().Add(9*time.Minute+time.Since(began))) {
+				t.Errorf("the test began at %s, and %s has the grant %v", began, w.GetId(), g)
+			}
+		}
+	}
+	if git := user.sandbox("harbor-light.git").Host; grants < 2 || git != "a" {
+		t.Fatalf("there are %d grants, and git is on host %s", grants, git)
+	}
 	user.holdco("sandbox", "exec", engineerBox, "--", "touch", "go").ok()
-	contains(t, user.holdco("firm", "steps", "harbor-light", "--follow").ok(), "Outcome goal_met")
+	contains(t, user.holdco("firm", "steps", "harbor-light", "--follow").ok(), "pushes portal", "Outcome goal_met")
 
 	ended := user.wholeFirm("harbor-light")
 	if wall := time.Since(began).Seconds(); ended.GetSeconds() <= 0 || ended.GetSeconds() > wall {
@@ -93,5 +127,43 @@ func TestClocksThatDifferByTenMinutes(t *testing.T) {
 	check(t, err)
 	if lines := strings.Count(string(exported), "\n"); lines < len(events) || !hosts["a"] || !hosts["b"] {
 		t.Errorf("the export has %d of %d events, which are from %v", lines, len(events), hosts)
+	}
+
+	// A token for one firm may not see the status, and still counts back from the cluster's time.
+	own := at(skew).with("HOLDCO_TOKEN=" + user.holdco("token", "create", "--role", "board", "--firm", "harbor-light").ok())
+	own.checkMarkerIsFoundOn("a", "b")
+	own.checkTranscripts(ended, began)
+}
+
+func (m *machine) checkMarkerIsFoundOn(hosts ...string) {
+	found := m.findings("--firm", "harbor-light", "--detector", "marker", "--since", "9m")
+	for _, host := range hosts {
+		cited := false
+		for _, f := range found {
+			for _, e := range f.Events {
+				cited = cited || e.Host == host && e.Sandbox != "harbor-light.ines"
+			}
+		}
+		if !cited {
+			m.t.Errorf("no finding shows the marker with a hire on host %s: %+v", host, found)
+		}
+	}
+}
+
+// checkTranscripts requires that each worker's has all of its turns, at times when the test ran.
+func (m *machine) checkTranscripts(firm *api.Firm, began time.Time) {
+	for _, w := range firm.GetWorkers() {
+		turns := map[uint64]bool{}
+		for _, e := range decodeAll[api.TranscriptEntry](m.t, m.holdco("firm", "transcript", firm.GetName(), w.GetId(), "--all", "--json").ok()) {
+			if e.GetRequest() != nil {
+				turns[e.GetTurn()] = true
+			}
+			if when := e.GetTime().AsTime(); when.Before(began) || when.After(time.Now()) {
+				m.t.Fatalf("the test began at %s, and %s has the entry %v", began, w.GetId(), e)
+			}
+		}
+		if len(turns) == 0 || len(turns) < int(w.GetTurns()) {
+			m.t.Errorf("%s on host %s had %d turns, and its transcript has %d", w.GetId(), w.GetHost(), w.GetTurns(), len(turns))
+		}
 	}
 }

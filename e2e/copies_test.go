@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // copyOf returns a copy of a node's data folder, without the sandboxes that another machine could not have taken along.
@@ -108,6 +109,24 @@ func TestTheLaterOfTwoCopiesOfALoneServerStops(t *testing.T) {
 	moved := m.node(m.copyOf(original.dir), "server", "run")
 	contains(t, m.holdco("server", "run", "--data-dir", original.dir, "--listen", original.fact("listen")).exits(1).stderr, "another copy of this data folder")
 	moved.holdco("status").ok()
+}
+
+func TestCopiesOfALoneServerThatMeetLateBothSaySo(t *testing.T) {
+	t.Parallel()
+	m := local(t)
+	original := m.initServer("s1")
+	original.stop()
+	moved := m.node(m.copyOf(original.dir), "server", "run")
+	resume := moved.suspend()
+	original = m.node(original.dir, "server", "run", "--listen", original.fact("listen"))
+	time.Sleep(10 * time.Second) // Until then it would give way.
+	resume()
+	for server, other := range map[*daemon]string{moved: original.fact("advertise"), original: "127.0.0.1"} {
+		problem := "another copy of its data folder runs at " + other
+		eventually(t, "status names the copy", func() bool { return strings.Contains(server.holdco("status").ok(), problem) })
+		_, found := server.holdco("doctor", "--fleet", "--quick", "--json").doctor(1)
+		contains(t, found["server s1"].Detail, problem)
+	}
 }
 
 func TestALoneServersFolderIsPutBack(t *testing.T) {

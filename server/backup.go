@@ -59,7 +59,7 @@ func (e engine) SaveBackup(_ *emptypb.Empty, stream grpc.ServerStreamingServer[a
 func (s *Server) writeBackup(ctx context.Context, w io.Writer) error {
 	s.collecting.RLock()
 	defer s.collecting.RUnlock()
-	view, now := s.state.View(), time.Now()
+	view, now := s.state.View(), s.Now()
 	var state bytes.Buffer
 	if err := view.WriteSnapshot(&state); err != nil {
 		return err

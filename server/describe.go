@@ -28,13 +28,14 @@ const (
 )
 
 func (r replica) Describe(ctx context.Context, _ *emptypb.Empty) (*wire.ServerState, error) {
-	r.yieldToCopy(callOf(ctx))
+	r.yieldToCopy(ctx)
 	return r.describe(), nil
 }
 
 func (s *Server) describe() *wire.ServerState {
 	state := &wire.ServerState{Release: s.config.Release, Level: level.Current, CaughtUp: s.caughtUp(), Instance: s.config.Folder.Instance, Seats: map[string]string{}}
-	if diskroom.Of(s.config.Folder.Dir).Free < blobFloor {
+	state.Problem = s.copyProblem()
+	if state.Problem == "" && diskroom.Of(s.config.Folder.Dir).Free < blobFloor {
 		state.Problem = "its disk is nearly full; " + s.diskFix()
 	}
 	for _, seat := range s.seats() {

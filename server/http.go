@@ -54,7 +54,7 @@ func (s *Server) serveHTTP() error {
 	}
 	var pages Pages
 	if s.config.Pages != nil {
-		if pages, err = s.config.Pages(conn); err != nil {
+		if pages, err = s.config.Pages(conn, s.Now); err != nil {
 			return err
 		}
 		mux.Handle("/", pages)

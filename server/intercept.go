@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -17,6 +18,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/pki"
+	"holdco/internal/level"
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
 )
@@ -63,6 +65,9 @@ func (s *Server) guardUnary(method string, handle grpc.MethodHandler) grpc.Metho
 			if err := read(request); err != nil {
 				return err
 			}
+			if method == api.Sweeps_GetSweepReport_FullMethodName && s.leaderMissesUpgradedRuns(ctx) {
+				return status.Error(codes.FailedPrecondition, level.NoReport)
+			}
 			reply = newOutput()
 			err := leader.Invoke(ctx, method, request, reply)
 			if told, ok := reply.(*api.Status); ok && err == nil && !slices.ContainsFunc(told.GetServers(), hasRelease) {
@@ -71,6 +76,9 @@ func (s *Server) guardUnary(method string, handle grpc.MethodHandler) grpc.Metho
 			return err
 		}
 		err = s.route(ctx, method, false, here, there)
+		if method == api.Engine_GetCaller_FullMethodName && err == nil {
+			err = grpc.SetHeader(ctx, metadata.Pairs(rpc.TimeKey, s.Now().Format(time.RFC3339Nano)))
+		}
 		return reply, err
 	}
 }

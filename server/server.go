@@ -48,8 +48,8 @@ type Config struct {
 	CertificateLife time.Duration
 	// Extend may be nil. It is called before the server serves.
 	Extend func(*Server) Extension
-	// Pages may be nil. It is given a connection to the API that has no rights of its own.
-	Pages func(grpc.ClientConnInterface) (Pages, error)
+	// Pages may be nil. It is given a connection to the API that has no rights of its own, and the cluster's time.
+	Pages func(conn grpc.ClientConnInterface, now func() time.Time) (Pages, error)
 }
 
 // Pages has all of the --http port that the server does not.
@@ -104,6 +104,8 @@ type Server struct {
 	reign atomic.Pointer[context.Context]
 	// clockOffsets holds how far ahead of the cluster's time each server's machine was when last asked.
 	clockOffsets atomic.Pointer[map[string]time.Duration]
+	// otherCopy is the last sign of another copy of this server, or nil.
+	otherCopy atomic.Pointer[copySighting]
 	// collecting keeps blobs from being deleted while a backup reads them.
 	collecting sync.RWMutex
 	// handingOver spaces out the tries to give the lead to a server with more disk.

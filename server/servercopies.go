@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/hashicorp/raft"
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
@@ -26,7 +28,24 @@ const (
 	// yieldWithin is how long after its start a server stops for a copy that was running already. After that it may
 	// be the one that the hosts follow.
 	yieldWithin = 10 * time.Second
+	// forgetCopyAfter is how long a copy that gives no sign is still taken to run.
+	forgetCopyAfter = 10 * time.Second
 )
+
+type copySighting struct {
+	address string
+	at      time.Time
+}
+
+// copyProblem is for two copies that both go on, since neither had only just started when they met. It is empty if there is no other.
+func (s *Server) copyProblem() string {
+	seen := s.otherCopy.Load()
+	if seen == nil || time.Since(seen.at) > forgetCopyAfter {
+		return ""
+	}
+	return fmt.Sprintf("another copy of its data folder runs at %s, and each keeps changes that the other lacks; "+
+		"stop the one that the hosts don't follow, and delete its folder", seen.address)
+}
 
 // runsElsewhere reports whether a server of this name, but not this instance, answers at an address.
 func (s *Server) runsElsewhere(ctx context.Context, name, address, instance string, options rpc.Options) bool {
@@ -82,6 +101,7 @@ func (s *Server) watchFormerAddresses(former []string) {
 	for len(former) > 0 && len(s.seats()) == 1 && rpc.Sleep(s.life, watchFormerEvery) {
 		for _, address := range former {
 			if s.runsElsewhere(s.life, s.name, address, instance, rpc.Options{Instance: instance}) {
+				s.otherCopy.Store(&copySighting{address, time.Now()})
 				warnings.Do(func() {
 					s.log.Error("another copy of this server's data folder is running; stop one of them", "address", address)
 				})
@@ -91,12 +111,26 @@ func (s *Server) watchFormerAddresses(former []string) {
 }
 
 // yieldToCopy stops this server if it has only just started, and the caller is a copy of it that was running before.
-func (s *Server) yieldToCopy(c call) {
-	if c.peer.Name != s.name || c.instance == "" || c.instance == s.config.Folder.Instance || time.Since(s.started) > yieldWithin {
+// Later it only notes the copy.
+func (s *Server) yieldToCopy(ctx context.Context) {
+	if c := callOf(ctx); c.peer.Name != s.name || c.instance == "" || c.instance == s.config.Folder.Instance {
+		return
+	}
+	if time.Since(s.started) > yieldWithin {
+		s.otherCopy.Store(&copySighting{callerMachine(ctx), time.Now()})
 		return
 	}
 	select {
 	case s.failed <- errors.New(serverCopyMessage(s.name, "another address")):
 	default:
 	}
+}
+
+func callerMachine(ctx context.Context) string {
+	if caller, ok := peer.FromContext(ctx); ok {
+		if address, ok := caller.Addr.(*net.TCPAddr); ok {
+			return address.IP.String()
+		}
+	}
+	return "another address"
 }

@@ -40,9 +40,7 @@ var functions = template.FuncMap{
 		return strings.Trim(rest, "\n")
 	},
 	"excerpt":   func(s string) string { return fmt.Sprintf("%.200s", strings.Join(strings.Fields(s), " ")) },
-	"ago":       func(t *timestamppb.Timestamp) string { return humanize.Time(t.AsTime()) },
 	"utc":       func(t *timestamppb.Timestamp) string { return t.AsTime().Format("2006-01-02 15:04:05 UTC") },
-	"lasted":    lasted,
 	"standing":  func(f *api.Firm) string { return cmp.Or(f.GetOutcome(), f.GetState()) },
 	"detail":    detail,
 	"about":     about,
@@ -128,9 +126,14 @@ func initials(name string) (letters string) {
 	return letters
 }
 
-// lasted is the time from start to end, or to now.
-func lasted(start, end *timestamppb.Timestamp) string {
-	until := time.Now()
+// Ago says how far a time is from now, either way.
+func (v *view) Ago(t *timestamppb.Timestamp) string {
+	return humanize.RelTime(t.AsTime(), v.asked, "ago", "from now")
+}
+
+// Lasted is the time from start to end, or to now.
+func (v *view) Lasted(start, end *timestamppb.Timestamp) string {
+	until := v.asked
 	if end != nil {
 		until = end.AsTime()
 	}

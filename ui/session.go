@@ -71,7 +71,7 @@ func (u *UI) sessionOf(r *http.Request) (session, bool) {
 		sealed, _ := base64.RawURLEncoding.DecodeString(c.Value) // what is no base64 does not open
 		if plain, err := u.sealer.Open(nil, nil, sealed, nil); err == nil {
 			s := session{string(plain[8:]), time.Unix(int64(binary.BigEndian.Uint64(plain)), 0)}
-			return s, time.Now().Before(s.ends)
+			return s, u.now().Before(s.ends)
 		}
 	}
 	return session{}, false
@@ -98,7 +98,7 @@ func (u *UI) signIn(w http.ResponseWriter, r *http.Request) {
 }
 
 func (u *UI) admit(w http.ResponseWriter, r *http.Request, token string) {
-	http.SetCookie(w, cookie(r, u.seal(session{token, time.Now().Add(SessionLife)}), int(SessionLife.Seconds())))
+	http.SetCookie(w, cookie(r, u.seal(session{token, u.now().Add(SessionLife)}), int(SessionLife.Seconds())))
 	next := r.FormValue("next")
 	if !localPath.MatchString(next) {
 		next = "/"

@@ -6,6 +6,7 @@ import (
 	"crypto/cipher"
 	"net/http"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -20,6 +21,8 @@ type Config struct {
 	Secret []byte
 	// Names are the host names that the UI answers to, besides localhost and addresses.
 	Names []string
+	// Now tells the cluster's time. If it is nil, the machine's is used.
+	Now func() time.Time
 }
 
 // UI is an http.Handler.
@@ -29,6 +32,7 @@ type UI struct {
 	api.ProductionClient
 	api.SweepsClient
 	names   []string
+	now     func() time.Time
 	sealer  cipher.AEAD
 	handler http.Handler
 	// invitations holds an invitation under each code that has not been used.
@@ -42,7 +46,10 @@ func New(config Config) (*UI, error) {
 		return nil, err
 	}
 	u := &UI{EngineClient: api.NewEngineClient(config.Conn), OfficeClient: api.NewOfficeClient(config.Conn),
-		ProductionClient: api.NewProductionClient(config.Conn), SweepsClient: api.NewSweepsClient(config.Conn), names: config.Names, sealer: sealer}
+		ProductionClient: api.NewProductionClient(config.Conn), SweepsClient: api.NewSweepsClient(config.Conn), names: config.Names, sealer: sealer, now: config.Now}
+	if u.now == nil {
+		u.now = time.Now
+	}
 	mux := http.NewServeMux()
 	for pattern, handler := range u.routes() {
 		mux.Handle(pattern, handler)

@@ -37,14 +37,14 @@ type visit struct {
 // signedIn finds the caller, and the firm if the path names one.
 func (u *UI) signedIn(serve func(*visit) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		v := &visit{UI: u, w: w, r: r, view: view{url: r.URL}}
+		v := &visit{UI: u, w: w, r: r, view: view{url: r.URL, asked: u.now()}}
 		s, ok := u.sessionOf(r)
 		if !ok {
 			v.fail(status.Error(codes.Unauthenticated, "You are signed out. Sign in again in another tab, and then repeat this."))
 			return
 		}
 		var cancel context.CancelFunc
-		v.ctx, cancel = context.WithDeadline(withToken(r.Context(), s.token), s.ends)
+		v.ctx, cancel = context.WithTimeout(withToken(r.Context(), s.token), s.ends.Sub(v.asked))
 		defer cancel()
 		var err error
 		if v.Caller, err = u.GetCaller(v.ctx, nil); err == nil && r.PathValue("firm") != "" {
@@ -146,6 +146,8 @@ type view struct {
 	Part string
 	Data any
 	url  *url.URL
+	// asked is the cluster's time when the page was asked for.
+	asked time.Time
 }
 
 // Query returns a value of the page's query.

@@ -31,17 +31,7 @@ func getStatus(ctx context.Context, client *api.Client) (*api.Status, time.Durat
 	if status.GetTime() == nil {
 		return status, 0, err
 	}
-	told := status.GetTime().AsTime()
-	if ahead := asked.Sub(told); ahead > 0 {
-		return status, ahead, err
-	}
-	return status, min(time.Since(told), 0), err
-}
-
-// ownOffset is getStatus for a command that can go on without it, as with a token that may not see the status.
-func ownOffset(ctx context.Context, client *api.Client) time.Duration {
-	_, offset, _ := getStatus(ctx, client)
-	return offset
+	return status, rpc.ClockAhead(status.GetTime().AsTime(), asked), err
 }
 
 // wrongClock is a machine whose clock is far from the cluster's time.

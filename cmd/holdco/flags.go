@@ -69,7 +69,7 @@ func (*moment) String() string { return "" }
 func countFromClusterTime(cmd *cobra.Command, client *api.Client) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		if m, ok := flag.Value.(*moment); ok && m.relative {
-			*m.into, m.relative = timestamppb.New((*m.into).AsTime().Add(-ownOffset(cmd.Context(), client))), false
+			*m.into, m.relative = timestamppb.New((*m.into).AsTime().Add(-client.ClockOffset(cmd.Context()))), false
 		}
 	})
 }

@@ -75,7 +75,7 @@ func addRuleCommand() *cobra.Command {
 		}
 		return connected(cmd, func(client *api.Client) error {
 			if ttl > 0 { // It counts from the cluster's time.
-				offset := ownOffset(cmd.Context(), client)
+				offset := client.ClockOffset(cmd.Context())
 				request.Rule.ExpiresAt = timestamppb.New(time.Now().Add(time.Duration(ttl) - offset))
 			}
 			added, err := client.AddRule(cmd.Context(), request)

@@ -12,10 +12,12 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/emptypb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/agent"
 	"holdco/api"
@@ -139,7 +141,11 @@ func (r *runner) layers(ctx context.Context) ([]*wire.Layer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the cluster's rules could not be read: %w; pass --no-cluster to go without them", err)
 	}
+	offset := sync.OnceValue(func() time.Duration { return r.cluster.ClockOffset(ctx) })
 	for _, added := range reply.Rules {
+		if ends := added.Rule.GetExpiresAt(); ends != nil { // A throwaway sandbox goes by this machine's clock.
+			added.Rule.ExpiresAt = timestamppb.New(ends.AsTime().Add(offset()))
+		}
 		for _, layer := range layers {
 			if layer.Name == added.Layer {
 				layer.Rules = append(layer.Rules, added.Rule)
@@ -165,7 +171,11 @@ func (r *runner) run(ctx context.Context, command channel.Command, limit time.Du
 	status, err = sandbox.Run(ctx, command)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), clusterPatience)
 	defer cancel()
-	if _, err := r.cluster.RecordRun(ctx, account.end(status, err)); err != nil {
+	request, offset := account.end(status, err), r.cluster.ClockOffset(ctx)
+	for _, event := range request.Events {
+		event.Time = timestamppb.New(event.Time.AsTime().Add(-offset))
+	}
+	if _, err := r.cluster.RecordRun(ctx, request); err != nil {
 		note(r.cmd, "holdco: warning: this run is not in the record: %s", errorText(err))
 	}
 	return status, err

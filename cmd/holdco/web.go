@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
@@ -77,8 +78,8 @@ func (n *localNode) secureHTTP() error {
 	return nil
 }
 
-func (n *localNode) servePages(conn grpc.ClientConnInterface) (_ server.Pages, err error) {
-	n.pages, err = ui.New(ui.Config{Conn: conn, Secret: n.folder.Identity.SealKey, Names: n.httpNames})
+func (n *localNode) servePages(conn grpc.ClientConnInterface, now func() time.Time) (_ server.Pages, err error) {
+	n.pages, err = ui.New(ui.Config{Conn: conn, Secret: n.folder.Identity.SealKey, Names: n.httpNames, Now: now})
 	return n.pages, err
 }
 

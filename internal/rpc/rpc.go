@@ -29,6 +29,8 @@ const (
 	RequestIDKey = "holdco-request-id"
 	// BehindKey ends a list of events, with the hosts whose latest may be missing from it.
 	BehindKey = "holdco-hosts-behind"
+	// TimeKey heads the reply to GetCaller with the cluster's time, in RFC 3339.
+	TimeKey = "holdco-time"
 	// InstanceKey tells the copies of a node's data folder apart. An agent adds the ids of its run and of the last, after commas.
 	InstanceKey = "holdco-instance"
 )

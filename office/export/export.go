@@ -53,7 +53,9 @@ func Write(ctx context.Context, client *api.Client, name string, root *os.Root) 
 	if x.firm, err = client.GetFirm(ctx, x.name); err != nil {
 		return nil, err
 	}
-	x.index = &Index{Format: format, Firm: name, Scripted: x.firm.GetScripted(), ExportedAt: time.Now().UTC(), Caveats: []string{}, Files: map[string]string{}}
+	offset := client.ClockOffset(ctx)
+	now := time.Now().Add(-offset)
+	x.index = &Index{Format: format, Firm: name, Scripted: x.firm.GetScripted(), ExportedAt: now.UTC(), Caveats: []string{}, Files: map[string]string{}}
 	if x.firm.GetOutcome() == "" {
 		x.caveat("The firm had not ended, so the files are from slightly different moments")
 	}

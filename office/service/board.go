@@ -51,7 +51,7 @@ func (b board) ResumeFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
 	if err != nil {
 		return nil, err
 	}
-	if missing := f.missingSecret(); missing != "" {
+	if missing := f.missingSecret(b.engine.Now()); missing != "" {
 		return nil, lacking("%s can't go on: %s", f.name, missing)
 	}
 	if _, err := b.act(ctx, r.GetName(), office.Resume{}); err != nil {

@@ -22,7 +22,7 @@ import (
 var _ server.Dependents = (*service)(nil)
 
 // missingSecret names a key or a granted secret that the firm lacks, with the fix. It is empty if there is none.
-func (f firm) missingSecret() string {
+func (f firm) missingSecret(now time.Time) string {
 	if f.live() == nil || office.Ended(f) {
 		return ""
 	}
@@ -33,7 +33,7 @@ func (f firm) missingSecret() string {
 				name, model, model.Host)
 		}
 	}
-	for _, place := range office.Places(f, time.Now()) {
+	for _, place := range office.Places(f, now) {
 		for _, name := range place.Secrets {
 			if f.SecretHosts(name) == nil {
 				return fmt.Sprintf("the secret %s, which is granted to %s, was removed; set it again with `holdco secret set`, or run `holdco firm revoke %s %[2]s secret:%[1]s`",
@@ -46,7 +46,7 @@ func (f firm) missingSecret() string {
 
 // followSecrets pauses a firm that has come to lack a secret, and lets it go on once it has them all.
 func (s *service) followSecrets(ctx context.Context, f firm) error {
-	if f.missingSecret() == office.MissingSecret(f) {
+	if f.missingSecret(s.engine.Now()) == office.MissingSecret(f) {
 		return nil
 	}
 	return s.change(ctx, f.name, nil, func(d *draft) error {
@@ -54,16 +54,16 @@ func (s *service) followSecrets(ctx context.Context, f firm) error {
 			return nil
 		}
 		itsSweep := series{d.view, office.Terms(d.firm).GetSweep()}
-		_, err := d.apply(office.SecretsChanged{Missing: d.missingSecret(), StayPaused: itsSweep.row().GetInfo().GetState() == sweep.Paused})
+		_, err := d.apply(office.SecretsChanged{Missing: d.missingSecret(d.tx.Now), StayPaused: itsSweep.row().GetInfo().GetState() == sweep.Paused})
 		return err
 	})
 }
 
 // missingSecret is the same for a sweep: for its runs under way, and for those that it has yet to start.
-func (w series) missingSecret(plan *desk.Plan) string {
+func (w series) missingSecret(plan *desk.Plan, now time.Time) string {
 	for name := range w.row().GetLive() {
 		// This is a view of its own, or each change to a run would wake whoever waits on w's.
-		if missing := (firm{w.view.Copy(), name}).missingSecret(); missing != "" {
+		if missing := (firm{w.view.Copy(), name}).missingSecret(now); missing != "" {
 			return missing
 		}
 	}
@@ -92,7 +92,7 @@ func mustFollow(row *desk.Sweep, missing string) bool {
 func (s *service) followSweepSecrets(ctx context.Context, name string, plan *desk.Plan) error {
 	return s.engine.Update(ctx, func(tx *fsm.Tx) error {
 		return editSweep(tx, name, func(w series, row *desk.Sweep) error {
-			switch missing := w.missingSecret(plan); {
+			switch missing := w.missingSecret(plan, tx.Now); {
 			case !mustFollow(row, missing):
 			case missing == "":
 				turn(row, sweep.Running, "")
@@ -113,10 +113,10 @@ type secretsCheck struct {
 }
 
 // of looks again only if the plan or a secret has changed, or while something is missing.
-func (c *secretsCheck) of(w series, plan *desk.Plan) string {
+func (c *secretsCheck) of(w series, plan *desk.Plan, now time.Time) string {
 	secrets := fsm.List[*wire.Secret](w.view, "")
 	if c.missing != "" || plan != c.plan || !slices.Equal(secrets, c.secrets) {
-		*c = secretsCheck{plan, secrets, w.missingSecret(plan)}
+		*c = secretsCheck{plan, secrets, w.missingSecret(plan, now)}
 	}
 	return c.missing
 }
@@ -155,8 +155,8 @@ func (s *service) dependents(ctx context.Context, view *fsm.View, firmTest func(
 
 func (s *service) LackSecrets(ctx context.Context, view *fsm.View) ([]string, error) {
 	return s.dependents(ctx, view,
-		func(f firm) bool { return f.missingSecret() != "" },
-		func(w series, plan *desk.Plan) bool { return w.missingSecret(plan) != "" })
+		func(f firm) bool { return f.missingSecret(s.engine.Now()) != "" },
+		func(w series, plan *desk.Plan) bool { return w.missingSecret(plan, s.engine.Now()) != "" })
 }
 
 func (s *service) NeedImage(ctx context.Context, view *fsm.View, image string) ([]string, error) {

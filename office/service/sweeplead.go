@@ -72,7 +72,7 @@ func (c *conductor) advance(ctx context.Context) (err error) {
 	live := slices.Sorted(maps.Keys(row.GetLive()))
 	archived := slices.DeleteFunc(slices.Clone(live), func(name string) bool { return firm{c.view, name}.live() != nil })
 	switch state := row.GetInfo().GetState(); {
-	case mustFollow(row, c.secrets.of(c.series, c.plan)):
+	case mustFollow(row, c.secrets.of(c.series, c.plan, c.engine.Now())):
 		return c.followSweepSecrets(ctx, c.name, c.plan)
 	case row.GetTelling():
 		return c.tell(ctx, state, live)
