@@ -87,7 +87,6 @@ func (f *fleet) hostFaults(r *rand.Rand) []fault {
 	hosts, names := r.Perm(3), []string{"a0", "a1", "a2"}
 	doomed, fenced, flaky := hosts[0], hosts[1], hosts[2]
 	fence, pause := seconds(r, 24, 32), seconds(r, 7, 13)
-	brokenBefore := false
 	return []fault{
 		{"kill " + names[doomed] + " with its disk", 0, func() func() bool {
 			f.agents[doomed].powerOff()
@@ -120,15 +119,11 @@ func (f *fleet) hostFaults(r *rand.Rand) []fault {
 				return f.hostShown(from, names[flaky], func(host *api.Host) bool { return host.GetState() == wire.Holding })
 			}
 		}},
-		// The drain sends it sandboxes to start, unless the other hosts are lost by then.
+		// The drain is likely to send it sandboxes to start. One of the test's own follows, in case it has not.
 		{"break the starts of " + names[flaky] + ", and drain another host", seconds(r, 8, 14), func() func() bool {
 			from, mend := time.Now(), f.spoilers[flaky]()
-			other := f.samples.busiestHost(names[fenced], names[doomed])
-			undo := f.drain(other)
-			if brokenBefore || f.samples.last().hosts[other].GetState() != wire.Ready {
-				f.startOn(names[flaky])
-			}
-			brokenBefore = true
+			undo := f.drain(f.samples.busiestHost(names[fenced], names[doomed]))
+			go f.startOn(names[flaky], 3*time.Second)
 			return func() bool {
 				mend()
 				undo()

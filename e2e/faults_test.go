@@ -17,8 +17,12 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"holdco/api"
 	"holdco/internal/need"
+	"holdco/internal/rpc"
 	"holdco/internal/wire"
 )
 
@@ -148,9 +152,9 @@ func (f *fleet) insist(args ...string) string {
 func (d *daemon) suspendFor(lasts time.Duration) (await func() bool) {
 	resume, stopped := d.suspend(), make(chan bool, 1)
 	time.AfterFunc(lasts, func() {
-		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", d.cmd.Process.Pid)) // empty if it has ended
+		state, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", d.cmd.Process.Pid)) // empty if it has ended
 		resume()
-		stopped <- strings.Contains(string(status), "(stopped)")
+		stopped <- strings.Contains(string(state), "(stopped)")
 	})
 	return func() bool { return <-stopped }
 }
@@ -175,12 +179,16 @@ func (f *fleet) drain(host string) (undo func() bool) {
 	}
 }
 
-// startOn asks for a sandbox that only one host can take.
-func (f *fleet) startOn(host string) {
-	ctx, cancel := context.WithTimeout(f.samples.ctx, 3*time.Second)
-	defer cancel()
-	profile := &api.Profile{Isolation: "namespace", HostLabels: map[string]string{"name": host}}
-	if _, err := api.NewEngineClient(f.samples.server()).CreateSandbox(ctx, &api.CreateSandboxRequest{Name: "only-on-" + host, Profile: profile}); err != nil {
-		f.t.Logf("no sandbox was made for %s: %v", host, err)
+// startOn asks, after a while, for a sandbox that only one host can take.
+func (f *fleet) startOn(host string, after time.Duration) {
+	request := &api.CreateSandboxRequest{Name: fmt.Sprint("only-on-", host, "-", time.Now().Unix()),
+		Profile: &api.Profile{Isolation: "namespace", HostLabels: map[string]string{"name": host}}}
+	for pause := after; rpc.Sleep(f.samples.ctx, pause); pause = 200 * time.Millisecond {
+		ctx, cancel := context.WithTimeout(f.samples.ctx, 2*time.Second)
+		_, err := api.NewEngineClient(f.samples.server()).CreateSandbox(ctx, request)
+		cancel()
+		if code := status.Code(err); code != codes.Unavailable && code != codes.DeadlineExceeded {
+			return
+		}
 	}
 }
