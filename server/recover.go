@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
@@ -12,6 +11,7 @@ import (
 
 	"holdco/api"
 	"holdco/fsm"
+	"holdco/internal/clock"
 	"holdco/internal/node"
 	"holdco/internal/pki"
 	"holdco/internal/wire"
@@ -71,7 +71,9 @@ func alone(name, address string) raft.Configuration {
 
 // amend changes a state that no Raft is running on.
 func amend(state *fsm.FSM, draft func(*fsm.Tx) error) error {
-	tx := state.Begin(time.Now())
+	now := clock.New()
+	now.Lead(lastPulse(state.View()).AsTime()) // as the first leader after this will
+	tx := state.Begin(now.Now())
 	if err := draft(tx); err != nil {
 		return err
 	}
