@@ -112,6 +112,9 @@ func blameForTunnels(hosts []*api.Host) map[string]hostFault {
 	type failure struct{ from, to *api.Host }
 	var failures []failure
 	for _, from := range hosts {
+		if len(from.GetCannotReach()) == 0 { // as for nearly every host, several times a second
+			continue
+		}
 		for _, address := range slices.Sorted(maps.Keys(from.GetCannotReach())) {
 			if i := slices.IndexFunc(hosts, func(to *api.Host) bool { return to != from && to.GetAddress() == address }); i >= 0 {
 				failures = append(failures, failure{from, hosts[i]})
