@@ -133,7 +133,7 @@ func Start(config Config) (_ *Agent, err error) {
 		}
 	}
 	a.loops.Go(func() { a.gossip.Stay(a.life, a.knownServers) })
-	a.driversUntried.Store(len(config.Drivers.awaitingRoom()) > 0)
+	a.driversUntried.Store(config.Drivers.anyAwaitsRoom())
 	a.checkRoom()
 	a.loops.Go(a.watchRoom)
 	a.loops.Go(a.follow)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -22,6 +24,8 @@ type Drivers struct {
 	all map[string]driver.Driver
 	// disk measures the disk on which they keep their files.
 	disk func() diskroom.Room
+	// used holds the drivers that had had sandboxes in the agent's folder before it started.
+	used map[string]bool
 
 	mu       sync.Mutex
 	offered  map[string]*api.Driver
@@ -33,19 +37,25 @@ type Drivers struct {
 }
 
 // Probe tries the driver named only, or all of them if that is empty. It fails, with the cause and
-// the fix, if none could ever run a sandbox here. One that fails while the disk of dir is full is left for the agent to try again.
+// the fix, if none could ever run a sandbox here. It does not fail while the disk of the agent's folder, dir, is full,
+// nor for a driver that has sandboxes there. The agent then has those to adopt, and tries again.
 func Probe(ctx context.Context, all []driver.Driver, only, dir string) (*Drivers, error) {
 	ds := &Drivers{all: map[string]driver.Driver{}, offered: map[string]*api.Driver{}, problems: map[string]error{}, unproved: map[string]bool{},
 		proven: map[string]*api.Image{}, disk: func() diskroom.Room { return diskroom.Of(dir) }}
+	ds.used = map[string]bool{}
+	hasSandboxes := false
 	var probes sync.WaitGroup
 	for _, d := range all {
 		ds.all[d.Name()] = d
 		if only == "" || only == d.Name() {
+			sandboxes, err := os.ReadDir(filepath.Join(dir, sandboxesDir, d.Name()))
+			ds.used[d.Name()] = err == nil
+			hasSandboxes = hasSandboxes || len(sandboxes) > 0
 			probes.Go(func() { ds.probe(ctx, d, nil) })
 		}
 	}
 	probes.Wait()
-	if len(ds.offered)+len(ds.unproved)+len(ds.awaitingRoom()) > 0 || ctx.Err() != nil {
+	if len(ds.offered)+len(ds.unproved) > 0 || hasSandboxes || ds.anyAwaitsRoom() || ctx.Err() != nil {
 		return ds, ctx.Err()
 	}
 	var causes []string
@@ -75,16 +85,16 @@ func (ds *Drivers) roomToProbe(bootsVM bool) bool {
 	return disk.Free >= recordFloor(disk) && (!bootsVM || disk.Free >= vmFloor(disk))
 }
 
-// awaitingRoom lists the drivers whose last probe failed on a full disk.
-func (ds *Drivers) awaitingRoom() (names []string) {
+func (ds *Drivers) problem(name string) error {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
-	for name, err := range ds.problems {
-		if errors.Is(err, errAwaitsRoom) {
-			names = append(names, name)
-		}
-	}
-	return names
+	return ds.problems[name]
+}
+
+func (ds *Drivers) awaitsRoom(name string) bool { return errors.Is(ds.problem(name), errAwaitsRoom) }
+
+func (ds *Drivers) anyAwaitsRoom() bool {
+	return slices.ContainsFunc(ds.unsettled(), ds.awaitsRoom)
 }
 
 func (ds *Drivers) note(name string, report *api.Driver, err error) {
@@ -142,11 +152,23 @@ func (ds *Drivers) provenImage(name string) *api.Image {
 	return ds.proven[name]
 }
 
-// awaitingImage has firecracker before qemu, so that a host with both never offers qemu alone.
-func (ds *Drivers) awaitingImage() []string {
+func (ds *Drivers) needsImage(name string) bool {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
-	return slices.Sorted(maps.Keys(ds.unproved))
+	return ds.unproved[name]
+}
+
+// unsettled lists the drivers that are not on offer, and may yet be. It has firecracker before qemu, so that a host
+// with both never offers qemu alone.
+func (ds *Drivers) unsettled() (names []string) {
+	ds.mu.Lock()
+	defer ds.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(ds.problems)) {
+		if ds.unproved[name] || ds.used[name] || errors.Is(ds.problems[name], errAwaitsRoom) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // probing reports whether a driver waits for an image or for room, or is booting its first VM.

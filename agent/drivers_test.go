@@ -76,7 +76,7 @@ func TestAFailingFetchIsLoggedOnceAndTriedAgain(t *testing.T) {
 			images: must(openImageCache(t.TempDir(), server)), probeWith: make(chan *wire.Assignments, 1),
 		}
 		a.probeWith <- &wire.Assignments{ProbeImage: &api.Image{Name: "small", Root: server.add("root"), Kernel: server.add("kernel"), Modules: server.add("modules")}}
-		go a.probeVMs()
+		go a.finishProbing()
 
 		time.Sleep(4 * patience)
 		server.well.Store(true)
@@ -131,7 +131,7 @@ func TestATrialVMThatFailsOnAFullDiskIsTriedOnceThereIsRoom(t *testing.T) {
 			images: must(openImageCache(t.TempDir(), server)), probeWith: make(chan *wire.Assignments, 1),
 		}
 		a.probeWith <- &wire.Assignments{ProbeImage: &api.Image{Name: "small", Root: server.add("root"), Kernel: server.add("kernel"), Modules: server.add("modules")}}
-		go a.probeVMs()
+		go a.finishProbing()
 
 		time.Sleep(time.Hour)
 		if _, problems := drivers.Report(); !drivers.probing() || vms.boots.Load() != 1 || !strings.Contains(problems["vm"], "once there is room") {

@@ -2,99 +2,109 @@ package agent
 
 import (
 	"errors"
-	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"holdco/agent/driver"
 	"holdco/api"
-	"holdco/internal/rpc"
+	"holdco/internal/wire"
 )
 
-// This file runs the probes that could not be run before the agent started: those that need room on the disk, or an image.
+// This file runs the probes that did not settle a driver before the agent started. One may need an image or room on
+// the disk, or it may have run sandboxes here before, and so is worth waiting for. Adopting a sandbox needs no probe.
 
-func (a *Agent) finishProbing() {
-	a.probeOnceThereIsRoom()
-	a.probeVMs()
-}
-
-// probeOnceThereIsRoom repeats the probes that a full disk failed at the start. Adopting a sandbox needs none.
-func (a *Agent) probeOnceThereIsRoom() {
-	ds := a.config.Drivers
-	for len(ds.awaitingRoom()) > 0 {
-		// Until the first lease, destroyOrphans may take a trial sandbox for one that an earlier agent left.
-		if a.Ready(a.life) != nil || !a.awaitRoomToProbe(false) {
-			return
-		}
-		var probes sync.WaitGroup
-		for _, name := range ds.awaitingRoom() {
-			probes.Go(func() {
-				ds.probe(a.life, ds.all[name], nil)
-				if _, problems := ds.Report(); problems[name] != "" && a.life.Err() == nil {
-					a.log.Info("a driver is not on offer", "driver", name, "cause", problems[name])
-				}
-			})
-		}
-		probes.Wait()
-	}
-	if a.driversUntried.Swap(false) {
-		nudge(a.changed)
-	}
-}
-
-// awaitRoomToProbe reports false if the agent stops first.
-func (a *Agent) awaitRoomToProbe(bootsVM bool) bool {
-	for rpc.Sleep(a.life, checkRoomEvery) {
-		if a.config.Drivers.roomToProbe(bootsVM) {
-			return true
-		}
-	}
-	return false
-}
+const (
+	reviewDriversEvery = 500 * time.Millisecond
+	// rebootAfter is how soon a trial VM that could not be fetched or booted is tried again with the same image.
+	rebootAfter = time.Minute
+)
 
 // errProbing stands in for a VM driver's answer while it boots its first VM.
 var errProbing = errors.New("it is booting a first VM, to prove that it can")
 
-// refetchAfter is how soon a trial's image is asked for again. A host that offers no driver may never be sent
-// new assignments, so it can't wait for those.
-const refetchAfter = time.Minute
+// lastProbe is what finishProbing remembers of a driver.
+type lastProbe struct {
+	ended time.Time
+	// image is the one that it was given, and fetched says whether that arrived.
+	image   *api.Image
+	fetched bool
+	// warned is whether its failure with that image has been logged.
+	warned bool
+}
 
-// probeVMs has the VM drivers prove themselves, once for each image that the cluster offers.
-func (a *Agent) probeVMs() {
-	ds := a.config.Drivers
-	var image, tried *api.Image
-	var refetch <-chan time.Time
-	progress, warned := onChange(func(line string) { a.log.Info(line) }), map[string]string{}
-	for len(ds.awaitingImage()) > 0 {
+// finishProbing returns once every driver is on offer or given up.
+func (a *Agent) finishProbing() {
+	ds, last := a.config.Drivers, map[string]*lastProbe{}
+	for name := range ds.all {
+		last[name] = &lastProbe{}
+	}
+	progress := onChange(func(line string) { a.log.Info(line) })
+	var assignments *wire.Assignments
+	for len(ds.unsettled()) > 0 {
 		select {
 		case <-a.life.Done():
 			return
-		case assignments := <-a.probeWith:
-			image = assignments.GetProbeImage()
-		case <-refetch:
+		case assignments = <-a.probeWith:
+		case <-time.After(reviewDriversEvery):
 		}
-		if image == nil || proto.Equal(image, tried) {
+		// Until the first assignments, destroyOrphans may take a trial sandbox for one that an earlier agent left.
+		if assignments == nil || !ds.roomToProbe(false) {
 			continue
 		}
-		for _, name := range ds.awaitingImage() {
-			ds.note(name, nil, errProbing)
-			_ = a.register(a.life) // follow registers again whenever it reconnects
-			if files, err := a.images.fetch(a.life, image, progress); err != nil {
-				ds.note(name, nil, err)
-				refetch = time.After(refetchAfter)
-			} else {
-				tried = image
-				ds.prove(name, image) // It is read only if the driver comes to be offered.
-				ds.probe(a.life, ds.all[name], files)
-			}
-			if _, problems := ds.Report(); problems[name] != "" && problems[name] != warned[name] && a.life.Err() == nil {
-				warned[name] = problems[name]
-				a.log.Warn("a driver does not work on this host", "driver", name, "cause", problems[name])
+		for _, name := range ds.unsettled() {
+			if !ds.needsImage(name) && (ds.awaitsRoom(name) || time.Since(last[name].ended) >= retrialEvery) {
+				ds.probe(a.life, ds.all[name], nil)
+				a.afterProbe(name, last[name])
 			}
 		}
-		_ = a.register(a.life)
-		if len(ds.awaitingRoom()) > 0 && a.awaitRoomToProbe(true) {
-			tried, refetch = nil, time.After(0)
+		if ds.roomToProbe(false) && a.driversUntried.Swap(false) {
+			nudge(a.changed)
 		}
+		for _, name := range ds.unsettled() {
+			if image := assignments.GetProbeImage(); image != nil && ds.needsImage(name) && ds.bootDue(name, image, last[name]) {
+				if !proto.Equal(image, last[name].image) {
+					last[name] = &lastProbe{image: image}
+				}
+				last[name].fetched = a.bootFirstVM(name, image, progress)
+				a.afterProbe(name, last[name])
+			}
+		}
+	}
+}
+
+// bootDue reports whether a VM driver should now try an image.
+func (ds *Drivers) bootDue(name string, image *api.Image, last *lastProbe) bool {
+	switch {
+	case !proto.Equal(image, last.image):
+		return true
+	case ds.awaitsRoom(name):
+		return ds.roomToProbe(true)
+	}
+	return (!last.fetched || ds.used[name]) && time.Since(last.ended) >= rebootAfter
+}
+
+func (a *Agent) bootFirstVM(name string, image *api.Image, progress func(string)) (fetched bool) {
+	ds := a.config.Drivers
+	ds.note(name, nil, errProbing)
+	_ = a.register(a.life) // keepDescribed tries again
+	files, err := a.images.fetch(a.life, image, progress)
+	if err != nil {
+		ds.note(name, nil, err)
+		return false
+	}
+	ds.prove(name, image) // It is read only if the driver comes to be offered.
+	ds.probe(a.life, ds.all[name], files)
+	return true
+}
+
+// afterProbe tells the servers, and logs the first problem.
+func (a *Agent) afterProbe(name string, last *lastProbe) {
+	last.ended = time.Now()
+	_ = a.register(a.life) // keepDescribed tries again
+	problem := a.config.Drivers.problem(name)
+	if problem != nil && !errors.Is(problem, driver.ErrNeedsImage) && !last.warned && a.life.Err() == nil {
+		last.warned = true
+		a.log.Warn("a driver does not work on this host", "driver", name, "cause", problem)
 	}
 }

@@ -50,6 +50,29 @@ func (m *machine) wholeFirm(name string) *api.Firm {
 	return decodeAll[api.Firm](m.t, "["+m.holdco("firm", "show", name, "--json").ok()+"]")[0]
 }
 
+func TestAnAgentThatRestartsWithABrokenDriverKeepsItsSandboxes(t *testing.T) {
+	t.Parallel()
+	server := local(t).initServer("s1")
+	m, _ := local(t).withOwnPrograms()
+	agent := m.join(server, "agent", "a", "--driver", "namespace")
+	box := server.ruledBox("box", "")
+	box(": > mark").ok()
+	agent.stop()
+
+	guest := filepath.Join(filepath.Dir(m.program), "holdco-guest")
+	check(t, os.Rename(guest, guest+".sound"))
+	check(t, os.WriteFile(guest, []byte("damaged"), 0o755))
+	m.node(agent.dir, "agent", "run")
+	box("test -e mark").ok()
+	contains(t, server.holdco("host", "list").ok(), "a has no namespace driver", "holdco-guest")
+
+	check(t, os.Rename(guest+".sound", guest))
+	eventually(t, "the host offers its driver again", func() bool {
+		return !strings.Contains(server.holdco("host", "list").ok(), "has no namespace driver")
+	})
+	server.ruledBox("new", "")("true").ok()
+}
+
 func TestHostThatCannotStartSandboxes(t *testing.T) {
 	t.Parallel()
 	server := local(t).initServer("s1")
