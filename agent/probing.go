@@ -49,7 +49,15 @@ func (a *Agent) finishProbing() {
 		case <-time.After(reviewDriversEvery):
 		}
 		// Until the first assignments, destroyOrphans may take a trial sandbox for one that an earlier agent left.
-		if assignments == nil || !ds.roomToProbe(false) {
+		if assignments == nil {
+			continue
+		}
+		if !ds.roomToProbe(false) {
+			for _, name := range ds.unsettled() {
+				if assignments.GetProbeImage() != nil && errors.Is(ds.problem(name), driver.ErrNeedsImage) {
+					ds.note(name, nil, errAwaitsRoom)
+				}
+			}
 			continue
 		}
 		for _, name := range ds.unsettled() {
