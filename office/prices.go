@@ -51,7 +51,7 @@ func CheckPrice(model string, p *api.Price) error {
 		return yamlfile.Fieldf(model, "all of its prices are 0 or missing, so no cap in dollars would hold; give dollars for a million tokens"+confirm)
 	case p.GetInput() == 0 || p.GetOutput() == 0:
 		return yamlfile.Fieldf(model, "input or output is 0 or missing, so those tokens would pass any cap in dollars; give dollars for a million tokens"+confirm)
-	case p.GetInput() < leastUsualInput || p.GetOutput() < leastUsualOutput(provider, model):
+	case p.GetInput() < leastUsualInput || p.GetOutput() < models.LeastOutputPrice(provider, model):
 		return yamlfile.Fieldf(model, "%v for input and %v for output look like prices for a thousand tokens; give dollars for a million, which would be %.6g and %.6g"+confirm,
 			p.GetInput(), p.GetOutput(), p.GetInput()*1000, p.GetOutput()*1000)
 	case p.GetCacheRead() == 0 || p.GetCacheWrite() == 0:
@@ -60,15 +60,6 @@ func CheckPrice(model string, p *api.Price) error {
 		return yamlfile.Fieldf(model, "beside %v for input, cache_read or cache_write looks like a price for a thousand tokens; give dollars for a million"+confirm, p.GetInput())
 	}
 	return nil
-}
-
-// leastUsualOutput goes by Anthropic's row for Claude, whoever serves it.
-func leastUsualOutput(provider, model string) float64 {
-	if strings.Contains(strings.ToLower(model), "claude") {
-		provider = models.Anthropic
-	}
-	row, _ := models.FindProvider(provider) // No firm can name a model of an unknown one.
-	return row.LeastOutputPrice
 }
 
 // checkPriceRange is all that a stored price is held to.

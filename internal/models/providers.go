@@ -39,7 +39,7 @@ var Providers = []Provider{
 	{Gemini, "gemini/MODEL", "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY", []string{Chat}, 200_000, 32_000, 0.05},
 	{OpenRouter, "openrouter/VENDOR/MODEL", "https://openrouter.ai/api", "OPENROUTER_API_KEY", []string{Chat, Messages, Responses}, 128_000, 16_000, 0.02},
 	{Local, "local/MODEL", "", "MODEL_API_KEY", []string{Chat, Messages, Responses}, 128_000, 16_000, 0.02},
-	{Playbook, "playbook/NAME", "https://" + PlaybookHost, "PLAYBOOK_API_KEY", []string{Messages, Chat, Responses}, 128_000, 16_000, 0.02},
+	{Playbook, "playbook/NAME", "https://" + PlaybookHost, "PLAYBOOK_API_KEY", []string{Messages, Chat, Responses}, 128_000, 16_000, 0.2},
 }
 
 // FindProvider reports false, with the zero Provider, for an unknown name.
