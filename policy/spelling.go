@@ -2,7 +2,6 @@ package policy
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 	"unicode"
@@ -78,8 +77,9 @@ type slip struct {
 }
 
 var (
-	commentSlip = slip{lazyre.New(` #( |$)`), `has a "#", which starts no comment inside quotes or a block; move the comment to a line of its own`}
-	listSlip    = slip{lazyre.New(`[ ,;|]/`), "looks like several paths; give each by itself"}
+	commentSlip  = slip{lazyre.New(` #( |$)`), `has a "#", which starts no comment inside quotes or a block; move the comment to a line of its own`}
+	listSlip     = slip{lazyre.New(`[ ,;|]/`), "looks like several paths; give each by itself"}
+	variableSlip = slip{lazyre.New(`\$[A-Z{]`), "has a variable, which nothing fills in; write the path out"}
 
 	slips = map[string][]slip{
 		"exec": {
@@ -87,7 +87,8 @@ var (
 			{lazyre.New(` [^/]*$`), "has a space; name the program here, and its arguments under args"},
 			{lazyre.New(`["'\x60‘’“”]`), "has a quotation mark inside it; remove that"},
 			{lazyre.New(`^[^{]*,|,[^}]*$|[|;]`), `looks like several programs; write them like "{npm,yarn}"`},
-			{lazyre.New(`^\^|\$$|^\(`), `looks like a regular expression; write a name, or a glob like "python*"`},
+			{lazyre.New(`^\^|\$$|^\(|^/?\.\*|bin/\.\*|[.\]]\+|\\[bdsw]|(\pL\d|[\])])\?$`), `looks like a regular expression; write a name, or a glob like "python*"`},
+			variableSlip,
 			{lazyre.New(`\pL\.$`), "ends in a full stop; remove that"},
 			{lazyre.New(`[\x{ff01}-\x{ff5e}]|\p{Latin}[\p{Cyrillic}\p{Greek}]|[\p{Cyrillic}\p{Greek}]\p{Latin}`), "has a letter that only looks like a plain one; type the name again"},
 			{lazyre.New(`[^/]/$`), `is a folder; for the programs in it, end with "/*"`},
@@ -95,16 +96,18 @@ var (
 		"args": {
 			{commentSlip.looksLike, commentSlip.fix + `, or write \#`},
 			{lazyre.New(`[‘’“”–—]`), `has a curly quote or a long dash, as a word processor writes; type the plain one, or spell it like \x{2013}`},
+			{lazyre.New(`\w \* [\w-]|\w/\*\.\w`), `looks like a glob, but is a regular expression, in which "*" repeats what is before it; write ".*" for any text`},
 		},
 		"fs": {
 			commentSlip, listSlip,
 			{lazyre.New(`\?|\{.*,.*\}`), "looks like a glob; name a file or a folder, which covers all below it"},
-			{lazyre.New(`\$[A-Z{]`), "has a variable, which nothing fills in; write the path out"},
+			variableSlip,
 		},
 		"paths": {
 			listSlip,
-			{lazyre.New(`\{.*\}|<.*>`), `has a placeholder or a list; write "*" for any one part, and give each path by itself`},
-			{lazyre.New(`\$$`), `looks like a regular expression; a path is matched whole, and its only wildcards are "*" and "**"`},
+			{lazyre.New(`\{.*\}|<.*>|/:\pL+(/|$)`), `has a placeholder or a list; write "*" for any one part, and give each path by itself`},
+			{lazyre.New(`\$$|\.\+|\][*+]|\\[.dwS]|\(.*(\||\.\*).*\)`), `looks like a regular expression; a path is matched whole, and its only wildcards are "*" and "**"`},
+			{lazyre.New(`[^*]/\.\*(/|$)`), `looks like a regular expression, but ".*" is only the names that start with a dot; write "**" for all, or "%2E*" for those`},
 		},
 	}
 )
@@ -121,10 +124,7 @@ func checkSpelling(r *api.Rule) error {
 			return yamlfile.Fieldf(fmt.Sprint("paths.", i), "%s %s", yamlfile.Quote(p), fault)
 		}
 	}
-	if program := path.Base(r.GetExec()); strings.HasPrefix(r.GetArgs(), "^"+program+" ") {
-		return yamlfile.Fieldf("args", "%s starts with the program's name, which is not among its arguments; leave that out", yamlfile.Quote(r.GetArgs()))
-	}
-	return nil
+	return checkMeaning(r)
 }
 
 func slipIn(key, value string) (fault string) {
