@@ -128,7 +128,6 @@ func (c *codex) hearAnswer(m codexMessage, h *hearing) (ended bool) {
 	case method == "thread/backgroundTerminals/terminate": // The command may have ended meanwhile.
 	case m.Error != nil:
 		h.failure = crash{fmt.Errorf("codex refused %s: %s", method, m.Error.Message)}
-		h.unreadable = method == "thread/resume" && !strings.Contains(m.Error.Message, "MCP")
 		return true
 	case method == "initialize":
 		h.send(object{"method": "initialized"})

@@ -41,8 +41,6 @@ type hearing struct {
 	failure error
 	// began is set once the program has its conversation, and has taken the prompt.
 	began bool
-	// unreadable is set if the program says that it can't read its conversation.
-	unreadable bool
 }
 
 func (h *hearing) requestsLeft() int { return prompt.MaxRequests - h.replies }
@@ -51,6 +49,9 @@ func (p *program) play(ctx context.Context, t Turn) (Tokens, error) {
 	defer context.AfterFunc(ctx, func() { _ = p.cmd.Process.Kill() })()
 	p.markTurn()
 	h := &hearing{Worker: p.worker, ctx: ctx, send: p.send}
+	if p.worker.find(lostFile) != "" {
+		t.Prompt = lostNote + t.Prompt
+	}
 	for text, cuts, compacted := t.Prompt, 0, false; ; {
 		repliesBefore := h.replies
 		if !p.exchange(text, h) {
@@ -87,7 +88,7 @@ func (p *program) exchange(text string, h *hearing) bool {
 		ended := p.hear(line, h)
 		if h.began && !p.hasBegun {
 			p.hasBegun = true
-			p.worker.clearFailedStarts()
+			p.worker.noteBegun()
 		}
 		if ended {
 			return p.hasBegun
@@ -102,7 +103,6 @@ func (p *program) exchange(text string, h *hearing) bool {
 
 func (p *program) explainEnd(h *hearing) error {
 	p.stop()
-	p.forgetIfDamaged(h)
 	words := strings.TrimSpace(p.complaint.String())
 	status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
 	if h.failure != nil {
@@ -110,17 +110,11 @@ func (p *program) explainEnd(h *hearing) error {
 	} else if status.Signal() == syscall.SIGKILL {
 		words = "if nobody killed it, the sandbox may need more `memory`"
 	}
+	if !p.hasBegun && !status.Signaled() && p.noteFailedStart() {
+		words = "the next start is without its conversation, which may be damaged\n" + words
+	}
 	if status.Signaled() && h.failure == nil {
 		return crash{fmt.Errorf("%s ended (%w: %s): %s", p.name, errSignalled, status.Signal(), cmp.Or(words, "it said nothing"))}
 	}
 	return crash{fmt.Errorf("%s ended (%s): %s", p.name, p.cmd.ProcessState, cmp.Or(words, "it said nothing"))}
-}
-
-// forgetIfDamaged is for a program that has ended. The worker's shell can damage a conversation, and failing every
-// later turn would be worse than forgetting.
-func (p *program) forgetIfDamaged(h *hearing) {
-	failedStart := p.cmd.ProcessState.ExitCode() > 0 && !p.hasBegun
-	if h.unreadable || failedStart && p.worker.countFailedStart() >= maxFailedStarts {
-		p.worker.forgetConversation()
-	}
 }

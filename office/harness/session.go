@@ -17,13 +17,19 @@ const (
 	turnStartFile = ".holdco/turn-start"
 	// failedStartsFile counts the starts in a row in which the program ended before it had taken its prompt.
 	failedStartsFile = ".holdco/failed-starts"
-	// maxFailedStarts is how many of those are put down to its conversation. Fewer may be a passing lack of memory or processes.
+	// maxFailedStarts is after how many of those it is tried without its conversation. Fewer may be a passing lack of memory or processes.
 	maxFailedStarts = 3
+	// lostFile is there from the loss of a conversation until the next has begun. It holds the id of one that may be taken up again.
+	lostFile = ".holdco/lost-session"
+
+	lostNote = "Your earlier conversation could not be loaded, so this is a new one. Your files and show_firm say where things stand.\n\n"
 )
 
 // session returns "" if no conversation has been started.
-func (w Worker) session() string {
-	stored, _ := os.ReadFile(filepath.Join(w.Home, sessionFile))
+func (w Worker) session() string { return w.sessionIn(sessionFile) }
+
+func (w Worker) sessionIn(file string) string {
+	stored, _ := os.ReadFile(filepath.Join(w.Home, file))
 	id, err := uuid.ParseBytes(stored)
 	if err != nil {
 		return ""
@@ -44,6 +50,36 @@ func (w Worker) forgetConversation() {
 	_ = os.Remove(filepath.Join(w.Home, sessionFile)) // There may be none.
 	w.unmarkTurn()
 	w.clearFailedStarts()
+}
+
+// noteFailedStart finds out whether the conversation is the cause, as when the worker's shell has damaged it. After a few
+// failures, the next start is without it. If that fails too, the cause lies elsewhere, and the conversation is put back.
+// It reports whether it has set the conversation aside.
+func (p *program) noteFailedStart() bool {
+	w := p.worker
+	current, lost := filepath.Join(w.Home, sessionFile), filepath.Join(w.Home, lostFile)
+	if w.sessionIn(lostFile) != "" {
+		_ = os.Rename(lost, current) // If this fails, the worker is told of the loss.
+		w.unmarkTurn()
+		return false
+	}
+	if w.countFailedStart() < maxFailedStarts {
+		return false
+	}
+	w.clearFailedStarts()
+	w.unmarkTurn()
+	return p.hasConversation() && os.Rename(current, lost) == nil
+}
+
+func (p *program) hasConversation() bool {
+	session := p.worker.session()
+	return session != "" && p.worker.find(p.conversation(session)) != ""
+}
+
+// noteBegun is for a program that has taken its first prompt, and with that any word of a lost conversation.
+func (w Worker) noteBegun() {
+	w.clearFailedStarts()
+	_ = os.Remove(filepath.Join(w.Home, lostFile)) // There is seldom one.
 }
 
 // countFailedStart returns the count with this one, or 0 on a full disk, which is then the likelier cause.
@@ -81,6 +117,9 @@ func (p *program) rollBack() error {
 	path := p.worker.find(p.conversation(p.worker.session()))
 	if info, err := os.Stat(path); err != nil || size <= 0 || size > info.Size() {
 		p.worker.forgetConversation()
+		if string(mark) != "0" { // More than this turn is lost.
+			_ = p.worker.WriteFile(lostFile, "") // The disk may be full.
+		}
 		return nil
 	}
 	if err := os.Truncate(path, size); err != nil {

@@ -2,10 +2,13 @@ package harness
 
 import (
 	"os"
-	"os/exec"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/google/uuid"
+
+	"holdco/internal/models"
 )
 
 func TestRollBackReturnsToBeforeTheTurnsFirstAttempt(t *testing.T) {
@@ -38,17 +41,68 @@ func TestRollBackReturnsToBeforeTheTurnsFirstAttempt(t *testing.T) {
 	}
 }
 
-func TestOneFailedStartCostsNoConversation(t *testing.T) {
-	const id = "0b0e5d6e-7c1f-4a52-9d38-2f4b8a6c1e77"
-	w := Worker{Home: t.TempDir()}
-	if err := w.WriteFile(sessionFile, id); err != nil {
-		t.Fatal(err)
-	}
-	for i, want := range []string{id, id, ""} {
-		p := &program{worker: w, cmd: exec.Command("false")}
-		_ = p.cmd.Run() // It fails, as a program does that can't start.
-		if p.forgetIfDamaged(&hearing{}); w.session() != want {
-			t.Fatalf("after %d failed starts, the conversation is %q", i+1, w.session())
+// fakeClaude fails to start while the file "broken" is there, or if the conversation that it resumes is damaged.
+// It appends each prompt to its conversation.
+const fakeClaude = `#!/bin/sh
+while [ "$1" != --resume ] && [ "$1" != --session-id ]; do shift; done
+file=.claude/projects/workspace/$2.jsonl
+if [ -e broken ] || grep -qs damaged "$file"; then exit 1; fi
+mkdir -p .claude/projects/workspace
+grep -m 1 '"user"' >> "$file"
+echo '{"type":"system","subtype":"init"}'
+echo '{"type":"result","subtype":"success"}'
+`
+
+func TestAConversationIsGivenUpOnlyIfItStopsTheProgram(t *testing.T) {
+	home := t.TempDir()
+	w := Worker{Home: home, Workspace: home, Scratch: home}
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
 		}
+	}
+	check(os.WriteFile(filepath.Join(home, "claude"), []byte(fakeClaude), 0o755))
+	t.Setenv("PATH", home+":"+os.Getenv("PATH"))
+	try := func(prompt string) error {
+		turn := Turn{Harness: models.ClaudeCode, Prompt: prompt}
+		p, err := w.start(turn)
+		check(err)
+		defer p.stop()
+		_, err = p.play(t.Context(), turn)
+		return err
+	}
+	file := func() string { return w.find((&claudeCode{}).conversation(w.session())) }
+	conversation := func() string {
+		text, err := os.ReadFile(file())
+		check(err)
+		return string(text)
+	}
+	check(try("first"))
+
+	for _, failures := range []int{1, maxFailedStarts - 1, maxFailedStarts + 1, maxFailedStarts + 2} {
+		check(w.WriteFile("broken", ""))
+		for range failures {
+			if try("unheard") == nil {
+				t.Fatal("a broken program played its turn")
+			}
+		}
+		check(os.Remove(filepath.Join(home, "broken")))
+		check(try("next"))
+		if text := conversation(); !strings.Contains(text, "first") || strings.Contains(text, "could not be loaded") {
+			t.Fatalf("after %d failed starts, the conversation is %s", failures, text)
+		}
+	}
+
+	check(os.WriteFile(file(), []byte("damaged"), 0o644))
+	for i := 1; i <= maxFailedStarts; i++ {
+		if err := try("unheard"); err == nil || strings.Contains(err.Error(), "without its conversation") != (i == maxFailedStarts) {
+			t.Fatalf("start %d gives %v", i, err)
+		}
+	}
+	check(try("afresh"))
+	check(try("later"))
+	if text := conversation(); strings.Count(text, "could not be loaded") != 1 || !strings.Contains(text, "afresh") || !strings.Contains(text, "later") {
+		t.Errorf("the new conversation is %s", text)
 	}
 }
