@@ -125,6 +125,9 @@ func (a *Agent) saveFolder() error {
 }
 
 func (a *Agent) checkRoom() {
+	if a.config.Folder == nil { // A throwaway sandbox has no folder, and no record on this disk.
+		return
+	}
 	a.checkingRoom.Lock()
 	defer a.checkingRoom.Unlock()
 	dir := a.config.Folder.Dir
