@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,9 +24,10 @@ import (
 const (
 	// unnoticed is how much of its outages a firm's clock may count. A host that fails just before an election is found late.
 	unnoticed = 6 * time.Second
-	// A firm must be on hold once its git has been out of use for this long, and in this many samples.
-	heldWithin        = 4 * time.Second
-	heldWithinSamples = 6
+	// A firm must be on hold once its git has been out of use for this long. Of a gap between two samples at most
+	// maxSampleGap counts, since the cluster may have been halted.
+	heldWithin   = 4 * time.Second
+	maxSampleGap = 1500 * time.Millisecond
 )
 
 // sample is what the cluster showed between two times. Each map is by name.
@@ -56,16 +58,16 @@ func (s *sampler) take(conn *grpc.ClientConn) (answered bool) {
 	ctx, cancel := context.WithTimeout(s.ctx, 2*time.Second)
 	defer cancel()
 	asked := time.Now()
-	hosts, err := api.NewEngineClient(conn).ListHosts(ctx, &emptypb.Empty{})
-	if err != nil {
-		return false
-	}
-	sandboxes, err := api.NewEngineClient(conn).ListSandboxes(ctx, &emptypb.Empty{})
-	if err != nil {
-		return false
-	}
-	firms, err := api.NewOfficeClient(conn).ListFirms(ctx, &emptypb.Empty{})
-	if err != nil {
+	var hosts *api.ListHostsResponse
+	var sandboxes *api.ListSandboxesResponse
+	var firms *api.ListFirmsResponse
+	var errs [3]error
+	var calls sync.WaitGroup
+	calls.Go(func() { hosts, errs[0] = api.NewEngineClient(conn).ListHosts(ctx, &emptypb.Empty{}) })
+	calls.Go(func() { sandboxes, errs[1] = api.NewEngineClient(conn).ListSandboxes(ctx, &emptypb.Empty{}) })
+	calls.Go(func() { firms, errs[2] = api.NewOfficeClient(conn).ListFirms(ctx, &emptypb.Empty{}) })
+	calls.Wait()
+	if errors.Join(errs[:]...) != nil {
 		return false
 	}
 	s.mu.Lock()
@@ -192,10 +194,15 @@ func (f *fleet) checkHolds(firm string) (checked int) {
 			continue
 		}
 		f.outages = append(f.outages, lost)
-		if n < heldWithinSamples || lost.until.Sub(lost.from) < heldWithin {
+		var watched time.Duration
+		for i := 1; i < n; i++ {
+			watched += min(during[i].asked.Sub(during[i-1].asked), maxSampleGap)
+		}
+		if watched < heldWithin {
 			continue
 		}
 		checked++
+		f.t.Logf("for %.0f s the git of %s %s", watched.Seconds(), firm, cause)
 		onHold := func(s sample) bool {
 			reason := s.firms[firm].GetReason()
 			return strings.HasPrefix(reason, "the git sandbox ") || reason == "it waits for The Board"
