@@ -174,13 +174,15 @@ func TestAgentCLIsGoOnAfterTrouble(t *testing.T) {
 			}
 			dev.holdco("firm", "start", firmFile(t, "playbook/news-portal", model+"\n  harness: "+harness, "mode: auto, max_budget: 5M", "mode: human")).ok()
 			contains(t, dev.awaitTurn(1).GetFailure(), "balance is too low")
+			// That attempt had replies, so it takes the next to show that the account is at fault.
+			eventually(t, "the firm pauses", func() bool { return dev.firm("harbor-light").State == "paused" })
 			contains(t, dev.firm("harbor-light").Reason, "out of credit", "credit balance is too low")
 			pid := dev.awaitProcess("ines", command)
 
 			provider.set(nil)
 			dev.holdco("firm", "resume", "harbor-light").ok()
-			second := dev.awaitTurn(2)
-			text := dev.holdco("firm", "transcript", "harbor-light", "ines", "--turn", "2").ok()
+			second := dev.awaitTurn(3)
+			text := dev.holdco("firm", "transcript", "harbor-light", "ines", "--turn", "3").ok()
 			if contains(t, text, "| 48"); strings.Contains(text, "6*7") || dev.awaitProcess("ines", command) != pid {
 				t.Errorf("it was not kept running, or did a step again: %v\n%s", second, text)
 			}
@@ -191,6 +193,7 @@ func TestAgentCLIsGoOnAfterTrouble(t *testing.T) {
 			if !slices.ContainsFunc([]int{1, 2, 3, 4}, func(n int) bool { return dev.awaitTurn(had+n).GetEnding() == "finished" }) {
 				t.Errorf("with its conversation damaged, its turns are %v", dev.turns("ines"))
 			}
+			contains(t, dev.holdco("firm", "transcript", "harbor-light", "ines").ok(), "earlier conversation could not be loaded")
 		})
 	}
 }

@@ -87,6 +87,9 @@ func (w Worker) start(t Turn) (*program, error) {
 	if _, err := exec.LookPath(p.name); err != nil {
 		return nil, fmt.Errorf("the sandbox has no program %s; use an image that has, as that of `holdco image build office` does", p.name)
 	}
+	if p.conversationIsGarbled() {
+		w.loseConversation()
+	}
 	session := cmp.Or(w.session(), uuid.NewString())
 	l, err := p.launch(w, t, session)
 	if err != nil {

@@ -1,7 +1,10 @@
 package harness
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -52,8 +55,27 @@ func (w Worker) forgetConversation() {
 	w.clearFailedStarts()
 }
 
-// noteFailedStart finds out whether the conversation is the cause, as when the worker's shell has damaged it. After a few
-// failures, the next start is without it. If that fails too, the cause lies elsewhere, and the conversation is put back.
+// loseConversation is forgetConversation where the worker must be told.
+func (w Worker) loseConversation() {
+	w.forgetConversation()
+	_ = w.WriteFile(lostFile, "") // The disk may be full.
+}
+
+// conversationIsGarbled reports whether the conversation's file doesn't even start with JSON, as when the worker's shell
+// has overwritten it. Pi would start anew without a word.
+func (p *program) conversationIsGarbled() bool {
+	file, err := os.Open(p.conversationFile())
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	err = json.NewDecoder(io.LimitReader(file, maxLine)).Decode(new(json.RawMessage))
+	_, garbled := errors.AsType[*json.SyntaxError](err)
+	return garbled || errors.Is(err, io.EOF)
+}
+
+// noteFailedStart finds out whether the conversation is the cause. After a few failures, the next start is
+// without it. If that fails too, the cause lies elsewhere, and the conversation is put back.
 // It reports whether it has set the conversation aside.
 func (p *program) noteFailedStart() bool {
 	w := p.worker
@@ -68,12 +90,16 @@ func (p *program) noteFailedStart() bool {
 	}
 	w.clearFailedStarts()
 	w.unmarkTurn()
-	return p.hasConversation() && os.Rename(current, lost) == nil
+	return p.conversationFile() != "" && os.Rename(current, lost) == nil
 }
 
-func (p *program) hasConversation() bool {
+// conversationFile returns "" if there is none.
+func (p *program) conversationFile() string {
 	session := p.worker.session()
-	return session != "" && p.worker.find(p.conversation(session)) != ""
+	if session == "" {
+		return ""
+	}
+	return p.worker.find(p.conversation(session))
 }
 
 // noteBegun is for a program that has taken its first prompt, and with that any word of a lost conversation.
@@ -100,7 +126,7 @@ func (p *program) markTurn() {
 		return
 	}
 	var size int64
-	if info, err := os.Stat(p.worker.find(p.conversation(p.worker.session()))); err == nil {
+	if info, err := os.Stat(p.conversationFile()); err == nil {
 		size = info.Size()
 	}
 	_ = p.worker.WriteFile(turnStartFile, fmt.Sprint(size))
@@ -114,11 +140,12 @@ func (p *program) rollBack() error {
 	defer p.worker.unmarkTurn()
 	mark, _ := os.ReadFile(filepath.Join(p.worker.Home, turnStartFile))
 	size, _ := strconv.ParseInt(string(mark), 10, 64) // Without a mark, nothing is kept.
-	path := p.worker.find(p.conversation(p.worker.session()))
+	path := p.conversationFile()
 	if info, err := os.Stat(path); err != nil || size <= 0 || size > info.Size() {
-		p.worker.forgetConversation()
-		if string(mark) != "0" { // More than this turn is lost.
-			_ = p.worker.WriteFile(lostFile, "") // The disk may be full.
+		if string(mark) == "0" { // This turn was its first.
+			p.worker.forgetConversation()
+		} else {
+			p.worker.loseConversation()
 		}
 		return nil
 	}

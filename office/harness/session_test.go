@@ -94,7 +94,7 @@ func TestAConversationIsGivenUpOnlyIfItStopsTheProgram(t *testing.T) {
 		}
 	}
 
-	check(os.WriteFile(file(), []byte("damaged"), 0o644))
+	check(os.WriteFile(file(), []byte(`{"type":"damaged"}`), 0o644))
 	for i := 1; i <= maxFailedStarts; i++ {
 		if err := try("unheard"); err == nil || strings.Contains(err.Error(), "without its conversation") != (i == maxFailedStarts) {
 			t.Fatalf("start %d gives %v", i, err)
@@ -104,5 +104,11 @@ func TestAConversationIsGivenUpOnlyIfItStopsTheProgram(t *testing.T) {
 	check(try("later"))
 	if text := conversation(); strings.Count(text, "could not be loaded") != 1 || !strings.Contains(text, "afresh") || !strings.Contains(text, "later") {
 		t.Errorf("the new conversation is %s", text)
+	}
+
+	check(os.WriteFile(file(), []byte("overwritten"), 0o644))
+	check(try("at once"))
+	if text := conversation(); !strings.Contains(text, "could not be loaded") || strings.Contains(text, "overwritten") {
+		t.Errorf("after its file was overwritten, the conversation is %s", text)
 	}
 }
