@@ -143,7 +143,11 @@ func upgradeUnderASweep(c *mixedCluster, order []string) {
 			c.restart(c.status().Leader)
 		}
 		if leader := c.status().Leader; !c.upgraded[leader] {
-			c.holdco("sweep", "report", "trial").refused(1, "would score runs that met both releases")
+			const refusal = "would score runs that met both releases"
+			c.holdco("sweep", "report", "trial").refused(1, refusal)
+			if roleOf(name) == "server" && c.upgraded["a1"] { // An older command asks the upgraded follower.
+				c.nodes[name].run("", c.first, "sweep", "report", "trial").refused(1, refusal)
+			}
 		}
 		switch {
 		case servers < 3:

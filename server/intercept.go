@@ -17,8 +17,8 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
-	"holdco/internal/pki"
 	"holdco/internal/level"
+	"holdco/internal/pki"
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
 )
