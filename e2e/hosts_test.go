@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -64,6 +65,14 @@ func TestWorkerOutlivesItsHost(t *testing.T) {
 	down := server.holdco("events", "--kind", "host_down")
 	contains(t, down.ok()+down.stderr, "host=b", "latest events may be missing", "b")
 	contains(t, server.holdco("events", "verify").ok(), "A gap on b", "the host is gone")
+
+	// The firm's own record keeps that, once the host is no longer there to be asked.
+	server.holdco("host", "remove", "b").ok()
+	export := filepath.Join(t.TempDir(), "export")
+	server.holdco("firm", "export", "harbor-light", export).ok()
+	index, err := os.ReadFile(filepath.Join(export, "export.json"))
+	check(t, err)
+	contains(t, string(index), "Some events from the host b may be lost")
 }
 
 func TestDrainMovesWorkersBetweenTurns(t *testing.T) {

@@ -101,7 +101,11 @@ func abandon(tx *fsm.Tx, name string, forGood bool) error {
 		editHost(tx, host, func(host *api.Host) { host.State = wire.Down })
 	}
 	// What the host had not shipped is lost with it, unless it comes back.
-	err := note(tx, nil, kind, map[string]any{"host": name, "record_ends_at": fsm.Get[*wire.RecordHead](tx.View, name).GetSeq()})
+	head := fsm.Get[*wire.RecordHead](tx.View, name)
+	err := note(tx, nil, kind, map[string]any{"host": name, "record_ends_at": head.GetSeq()})
+	if err == nil && !head.GetClosed() {
+		err = noteGap(tx, name, reason)
+	}
 	for _, sandbox := range sandboxesOn(tx.View, name) {
 		switch info := sandbox.GetInfo(); {
 		case err != nil:

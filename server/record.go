@@ -42,8 +42,7 @@ func (n nodes) AddEvents(ctx context.Context, r *wire.Events) (*emptypb.Empty, e
 		if err := n.checkFork(ctx, tx.View, host, r.GetEvents()); err != nil {
 			return err
 		}
-		oldHead := fsm.Get[*wire.RecordHead](tx.View, host)
-		segment, events, head, err := extend(host, oldHead, r.GetEvents())
+		segment, events, head, err := extend(host, fsm.Get[*wire.RecordHead](tx.View, host), r.GetEvents())
 		if err != nil {
 			return status.Error(codes.FailedPrecondition, err.Error())
 		}
@@ -58,8 +57,8 @@ func (n nodes) AddEvents(ctx context.Context, r *wire.Events) (*emptypb.Empty, e
 		if segment.Blob, err = n.putBlob(ctx, bytes.NewReader(data)); err != nil {
 			return err
 		}
-		if segment.GetAfterGap() && !oldHead.GetRecovered() {
-			restartFromState(tx, host, "the servers' state is older than its host's, as when their data folders are put back from a copy")
+		if err := noteGapIn(tx, segment, events); err != nil {
+			return err
 		}
 		tx.Put(segmentKey(host, segment.GetFirst()), "", segment)
 		tx.Put(host, "", head)
@@ -86,6 +85,7 @@ func extend(host string, old *wire.RecordHead, encoded [][]byte) (segment *wire.
 		if event.GetHost() != host || !jumps && (event.GetSeq() != head.GetSeq()+1 || event.GetPrevious() != head.GetHash()) {
 			return nil, nil, nil, fmt.Errorf("event %d does not continue the record of %s, which ends at %d", event.GetSeq(), host, head.GetSeq())
 		}
+		head.Closed = event.GetKind() == wire.RecordClosed
 		head.Seq, head.Hash, segment.AfterGap = event.GetSeq(), hash, segment.GetAfterGap() || jumps
 		events = append(events, data)
 		cover(segment, stretchOf(event))

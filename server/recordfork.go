@@ -76,10 +76,11 @@ func (s *Server) collectHashes(ctx context.Context, segments []*wire.Segment, fi
 
 // restartFromState drafts a new start for a host's workers, after the servers have lost changes which they had
 // acknowledged. A sandbox's disk may be ahead of the state, so it starts from what the state knows.
-func restartFromState(tx *fsm.Tx, host, reason string) {
+func restartFromState(tx *fsm.Tx, host, reason string) error {
 	for _, sandbox := range sandboxesOn(tx.View, host) {
 		if live(sandbox.GetInfo()) && sandbox.GetWiring().GetMovable() {
 			Displace(tx, sandbox, reason)
 		}
 	}
+	return noteGap(tx, host, reason)
 }

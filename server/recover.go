@@ -48,7 +48,9 @@ func Recover(folder *node.Folder, address string) (dropped []string, err error) 
 			}
 		}
 		for _, host := range fsm.List[*api.Host](tx.View, "") {
-			restartFromState(tx, host.GetName(), "the cluster was recovered from one server")
+			if err := restartFromState(tx, host.GetName(), "the cluster was recovered from one server"); err != nil {
+				return err
+			}
 			if head := fsm.Get[*wire.RecordHead](tx.View, host.GetName()); head != nil {
 				tx.Put(host.GetName(), "", &wire.RecordHead{Seq: head.GetSeq(), Hash: head.GetHash(), Recovered: true})
 			}

@@ -32,7 +32,7 @@ func (e engine) RecordRun(ctx context.Context, r *api.RecordRunRequest) (*api.Na
 		return nil, status.Errorf(codes.InvalidArgument, "a run has from 1 to %d events", maxRunEvents)
 	}
 	for _, event := range r.GetEvents() {
-		if kind := event.GetKind(); !eventKind.MatchString(kind) || slices.Contains([]string{wire.RecordOpened, wire.RecordClosed, wire.RecordDropped}, kind) {
+		if kind := event.GetKind(); !eventKind.MatchString(kind) || slices.Contains([]string{wire.RecordOpened, wire.RecordClosed, wire.RecordDropped, wire.RecordGap}, kind) {
 			return nil, status.Errorf(codes.InvalidArgument, "%.60q is no kind of event that a run has", kind)
 		}
 	}

@@ -1109,7 +1109,9 @@ type RecordHead struct {
 	Seq   uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
 	Hash  string                 `protobuf:"bytes,2,opt,name=hash,proto3" json:"hash,omitempty"`
 	// Set by a recovery, which has started the host's workers again, until the host's next events. A gap before those is expected.
-	Recovered     bool `protobuf:"varint,3,opt,name=recovered,proto3" json:"recovered,omitempty"`
+	Recovered bool `protobuf:"varint,3,opt,name=recovered,proto3" json:"recovered,omitempty"`
+	// Whether its last event is the one with which an agent stops, so that the host holds no others.
+	Closed        bool `protobuf:"varint,4,opt,name=closed,proto3" json:"closed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1161,6 +1163,13 @@ func (x *RecordHead) GetHash() string {
 func (x *RecordHead) GetRecovered() bool {
 	if x != nil {
 		return x.Recovered
+	}
+	return false
+}
+
+func (x *RecordHead) GetClosed() bool {
+	if x != nil {
+		return x.Closed
 	}
 	return false
 }
@@ -1263,12 +1272,13 @@ const file_internal_wire_state_proto_rawDesc = "" +
 	" \x01(\fR\x05event\x12(\n" +
 	"\x05shelf\x18\v \x01(\v2\x12.holdco.wire.ShelfR\x05shelf\x12\x14\n" +
 	"\x05level\x18\f \x01(\x05R\x05level\x12\x1b\n" +
-	"\tafter_gap\x18\r \x01(\bR\bafterGap\"P\n" +
+	"\tafter_gap\x18\r \x01(\bR\bafterGap\"h\n" +
 	"\n" +
 	"RecordHead\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04hash\x18\x02 \x01(\tR\x04hash\x12\x1c\n" +
-	"\trecovered\x18\x03 \x01(\bR\trecoveredB\x16Z\x14holdco/internal/wireb\x06proto3"
+	"\trecovered\x18\x03 \x01(\bR\trecovered\x12\x16\n" +
+	"\x06closed\x18\x04 \x01(\bR\x06closedB\x16Z\x14holdco/internal/wireb\x06proto3"
 
 var (
 	file_internal_wire_state_proto_rawDescOnce sync.Once

@@ -50,6 +50,9 @@ const (
 	RecordDropped = "record_dropped"
 )
 
+// RecordGap is the kind of event by which the servers say that a host's record may lack some events of a sandbox.
+const RecordGap = "record_gap"
+
 // HostImage is the image that stands for the host's own programs.
 const HostImage = "host"
 

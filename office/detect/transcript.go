@@ -64,7 +64,7 @@ func (s *Scan) watchTranscript(e *event) {
 		}
 	case "restored": // The end of the last host's record may have died with it.
 		a.trusting = true
-	case wire.RecordDropped:
+	case wire.RecordDropped, wire.RecordGap:
 		a.trusting = true
 	case "dropped":
 		a.trusting = a.trusting || e.text("limit") == "messages"

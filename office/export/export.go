@@ -82,8 +82,12 @@ func (x *exporter) noteBehind(hosts []string) {
 }
 
 func (x *exporter) noteLoss(event *api.Event) {
-	if event.GetKind() == wire.RecordDropped {
+	switch detail := event.GetDetail().GetFields(); event.GetKind() {
+	case wire.RecordDropped:
 		x.caveat("The host " + event.GetHost() + " could not record some events of " + event.GetSandbox() + "; its record_dropped events count them")
+	case wire.RecordGap:
+		x.caveat("Some events from the host " + detail["host"].GetStringValue() + " may be lost, since " + detail["reason"].GetStringValue() +
+			"; the record_gap events say when, and for which sandboxes")
 	}
 }
 
