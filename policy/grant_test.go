@@ -44,6 +44,12 @@ func TestAGrantOpensNoPortOfADeniedHost(t *testing.T) {
 			t.Errorf("%v gives %v", c.rules, d)
 		}
 	}
+	admin := &api.Rule{Action: policy.Deny, Net: "a.x", Paths: []string{"/admin/**"}}
+	for path, want := range map[string]string{"/admin/users": policy.Deny, "/news": policy.Allow} {
+		if d := compiled(admin, grant("*.x:8443")).Net("a.x", 8443, "GET", path, epoch); d.Action != want {
+			t.Errorf("with /admin denied, %s gives %v", path, d)
+		}
+	}
 	if d := compiled(deny("a.x"), grant("*.x:8443")).Lookup("a.x", epoch); d.Action != policy.Deny {
 		t.Errorf("its name can be looked up: %v", d)
 	}

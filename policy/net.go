@@ -202,20 +202,19 @@ func (p *Policy) candidates(t Target, now time.Time, counts func(*rule) bool) (r
 		fallback.Reason = t.Addr.String() + " is " + what + ", and no rule allows it by its address or range"
 	}
 	isServer := slices.ContainsFunc(p.servers, func(s Target) bool { return s.Name == t.Name && (s.Port == 0 || s.Port == t.Port) })
-	found := p.net.find(t)
-	var denial *rule
-	if slices.ContainsFunc(found, func(r *rule) bool { return r.grant }) {
-		denial = p.denialOfHost(t, now)
-	}
-	for _, r := range found {
+	for _, r := range p.net.find(t) {
 		opensInside := r.host.prefix.Bits() > 0 || isServer && r.host.name == t.Name && !r.host.below
 		if !r.live(now) || !counts(r) || r.spares(t) || what != "" && r.Action == Allow && !opensInside {
 			continue
 		}
-		// An operator who denies a host doesn't mean for a grant to open it on another port.
-		if r.grant && denial != nil && denial.order < r.order {
-			fallback = denial.Decision
-			continue
+		// An operator who denies a host, or some of its paths, doesn't mean for a grant to open that on another port.
+		if r.grant {
+			denials := p.portlessDenials(r, t, now)
+			if whole := slices.IndexFunc(denials, func(d *rule) bool { return !d.narrowed() }); whole >= 0 {
+				fallback = denials[whole].Decision
+				continue
+			}
+			rules = append(rules, slices.DeleteFunc(denials, func(d *rule) bool { return !counts(d) || slices.Contains(rules, d) })...)
 		}
 		if rules = append(rules, r); !r.narrowed() {
 			break
@@ -224,12 +223,12 @@ func (p *Policy) candidates(t Target, now time.Time, counts func(*rule) bool) (r
 	return rules, fallback
 }
 
-// denialOfHost returns the first rule that would deny t if it named every port instead of none, or nil.
-func (p *Policy) denialOfHost(t Target, now time.Time) *rule {
+// portlessDenials returns the rules before a grant that would deny t, or some requests to it, if they named every port instead of none.
+func (p *Policy) portlessDenials(grant *rule, t Target, now time.Time) (denials []*rule) {
 	for _, r := range p.net.find(Target{Name: t.Name, Addr: t.Addr, Port: 443}) {
-		if r.deniesHost() && r.live(now) && !r.spares(t) {
-			return r
+		if r.order < grant.order && r.isPortlessDenial() && r.live(now) && !r.spares(t) {
+			denials = append(denials, r)
 		}
 	}
-	return nil
+	return denials
 }

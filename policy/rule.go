@@ -62,8 +62,8 @@ func (r *rule) live(now time.Time) bool { return r.expires.IsZero() || now.Befor
 
 func (r *rule) narrowed() bool { return len(r.methods)+len(r.paths) > 0 }
 
-// deniesHost reports whether a rule denies all requests to a host and names no port, which gives it the web's two.
-func (r *rule) deniesHost() bool { return r.Action == Deny && len(r.ports) > 1 && !r.narrowed() }
+// isPortlessDenial reports whether a rule denies and names no port, which gives it the web's two.
+func (r *rule) isPortlessDenial() bool { return r.Action == Deny && len(r.ports) > 1 }
 
 // CheckRule returns a *yamlfile.FieldError for the first fault in a new rule. It refuses more than Compile does,
 // which must take all that any release has stored.
@@ -268,6 +268,11 @@ func (r *rule) starts(program, line string, work *pattern.Work) (bool, error) {
 		program = path.Base(program)
 	}
 	named, err := r.program.Match(program, work)
+	// On most systems /bin and /sbin are links into /usr, and a program is started by its path there.
+	inUsr := strings.HasPrefix(program, "/usr/bin/") || strings.HasPrefix(program, "/usr/sbin/")
+	if err == nil && !named && inUsr && r.Action != Allow {
+		named, err = r.program.Match(strings.TrimPrefix(program, "/usr"), work)
+	}
 	if !named || r.args == nil {
 		return named, err
 	}

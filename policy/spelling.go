@@ -82,6 +82,9 @@ var (
 	variableSlip = slip{lazyre.New(`\$[A-Z{]`), "has a variable, which nothing fills in; write the path out"}
 
 	slips = map[string][]slip{
+		"net": {
+			{lazyre.New(`(?i)^(all|any|everything|internet)(:|$)`), `is the name of one host; write "*" for all`},
+		},
 		"exec": {
 			commentSlip, listSlip,
 			{lazyre.New(` [^/]*$`), "has a space; name the program here, and its arguments under args"},
@@ -91,12 +94,13 @@ var (
 			variableSlip,
 			{lazyre.New(`\pL\.$`), "ends in a full stop; remove that"},
 			{lazyre.New(`[\x{ff01}-\x{ff5e}]|\p{Latin}[\p{Cyrillic}\p{Greek}]|[\p{Cyrillic}\p{Greek}]\p{Latin}`), "has a letter that only looks like a plain one; type the name again"},
-			{lazyre.New(`[^/]/$`), `is a folder; for the programs in it, end with "/*"`},
+			{lazyre.New(`[^/]/$|^(/usr|/usr/local)?/s?bin$`), `is a folder; for the programs in it, end with "/*"`},
 		},
 		"args": {
 			{commentSlip.looksLike, commentSlip.fix + `, or write \#`},
 			{lazyre.New(`[‘’“”–—]`), `has a curly quote or a long dash, as a word processor writes; type the plain one, or spell it like \x{2013}`},
-			{lazyre.New(`\w \* [\w-]|\w/\*\.\w`), `looks like a glob, but is a regular expression, in which "*" repeats what is before it; write ".*" for any text`},
+			{lazyre.New(`\w \| \w`), `has spaces around a "|", which must then be in the arguments too; leave them out, or write "\|" for a pipe`},
+			{lazyre.New(`\w \* [\w-]|\w[/ ]\*\.\w`), `looks like a glob, but is a regular expression, in which "*" repeats what is before it; write ".*" for any text`},
 		},
 		"fs": {
 			commentSlip, listSlip,
@@ -114,7 +118,7 @@ var (
 
 // checkSpelling refuses the slips in a tidy rule, but for those in args alone, which are looked for before it is parsed.
 func checkSpelling(r *api.Rule) error {
-	for _, field := range [][2]string{{"exec", r.GetExec()}, {"fs", r.GetFs()}} {
+	for _, field := range [][2]string{{"net", r.GetNet()}, {"exec", r.GetExec()}, {"fs", r.GetFs()}} {
 		if fault := slipIn(field[0], field[1]); fault != "" {
 			return yamlfile.Fieldf(field[0], "%s %s", yamlfile.Quote(field[1]), fault)
 		}
