@@ -25,6 +25,8 @@ type Sandbox struct {
 	Record func(kind string, detail map[string]any)
 	// Secret returns the present value of the sandbox's secret for a host, or "".
 	Secret func(host string) string
+	// MemoryKills is that of its driver.Instance.
+	MemoryKills func() int64
 	// Fail ends the sandbox as one that has died.
 	Fail func(error)
 	// CheckHost has the host try a sandbox of its own. If that fails, the servers know by the time that it returns.

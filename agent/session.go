@@ -46,7 +46,7 @@ func (b *box) guard(ctx context.Context, instance driver.Instance) (err error) {
 			return fmt.Errorf("this host's holdco can't look after a %q sandbox; upgrade it", name)
 		}
 		b.attendance = attend(Sandbox{Placement: wire.PlacementOf(b.info), Profile: b.info.GetProfile(), Log: b.log, Record: b.record, Secret: b.secretFor, Fail: fail,
-			CheckHost: func(ctx context.Context) { b.agent.driverBroken(ctx, b.info.GetDriver()) }})
+			MemoryKills: instance.MemoryKills, CheckHost: func(ctx context.Context) { b.agent.driverBroken(ctx, b.info.GetDriver()) }})
 	}
 	rejects, err := instance.Rejects(ctx)
 	if err != nil {

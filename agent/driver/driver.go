@@ -84,6 +84,8 @@ type Instance interface {
 	// are. Both may be repeated. After a long pause a VM's clock must be set.
 	Pause(ctx context.Context) error
 	Resume(ctx context.Context) error
+	// MemoryKills is a count that rises whenever the host's kernel kills a process of the sandbox for want of memory.
+	MemoryKills() int64
 	// Done is closed when the sandbox has died or been destroyed, unless Close came first.
 	Done() <-chan struct{}
 	// Err is nil until Done is closed, and then carries the end of the console's output.

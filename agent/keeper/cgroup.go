@@ -116,17 +116,6 @@ func (p cgroupPlan) create() error {
 	return nil
 }
 
-// ranOutOfMemory reports whether the kernel has killed a process in one of these cgroups for want of memory.
-func ranOutOfMemory(dirs []string) bool {
-	for _, dir := range dirs {
-		words := slices.Concat(readWords(dir, "memory.events"), readWords(dir, "memory.oom_control"))
-		if i := slices.Index(words, "oom_kill"); i >= 0 && i+1 < len(words) && words[i+1] != "0" {
-			return true
-		}
-	}
-	return false
-}
-
 // removeCgroups allows for the moment in which a cgroup still counts processes that have exited.
 func removeCgroups(ctx context.Context, dirs []string) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)

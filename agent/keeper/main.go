@@ -52,7 +52,7 @@ func Main([]string) int {
 	go func() { ended <- j.wait() }()
 	select {
 	case err = <-ended:
-		if j.exited || ranOutOfMemory(o.Cgroups) {
+		if kills, _ := cgroupMemoryKills(o.Cgroups); j.exited || kills > 0 {
 			_ = os.WriteFile(filepath.Join(o.Dir, insideFile), nil, 0o600) // Without it the cause is unknown.
 		}
 	case <-untied:

@@ -87,7 +87,7 @@ func (d *driver) play(ctx context.Context, brief *desk.Brief, turn *desk.Turn) (
 
 	limit := time.Duration(brief.GetSettings().GetHangTimeoutSeconds()) * time.Second
 	limit = cmp.Or(limit, time.Duration(cmp.Or(t.ShellSeconds, usualShellSeconds))*time.Second+hangMargin)
-	ending, failure := d.listen(limit, hostMemoryKills)
+	ending, failure := d.listen(limit)
 	if err = over(ctx, d.guest); err != nil {
 		ending, failure = turns.Interrupted, ""
 		d.clerk.flush()
@@ -108,10 +108,11 @@ func (d *driver) play(ctx context.Context, brief *desk.Brief, turn *desk.Turn) (
 }
 
 // listen records what the harness claims, until its turn ends.
-func (d *driver) listen(limit time.Duration, memoryKills func() string) (ending, failure string) {
+func (d *driver) listen(limit time.Duration) (ending, failure string) {
 	d.selfInflicted, d.neverRan = false, false
-	killsBefore := memoryKills()
-	defer func() { d.selfInflicted = d.selfInflicted && memoryKills() == killsBefore }()
+	// A kill by the host's kernel looks the same as one by the worker's command.
+	killsBefore := d.box.MemoryKills()
+	defer func() { d.selfInflicted = d.selfInflicted && d.box.MemoryKills() == killsBefore }()
 	d.pulse.beat()
 	watch := time.NewTimer(limit)
 	defer watch.Stop()

@@ -1,10 +1,10 @@
 package foreman
 
 import (
-	"strconv"
 	"testing"
 	"time"
 
+	"holdco/agent"
 	"holdco/office/harness"
 	"holdco/office/internal/turns"
 )
@@ -15,13 +15,13 @@ func TestWhichEndsOfAHarnessAreItsWorkersDoing(t *testing.T) {
 		close(p.reports)
 		return p
 	}
-	kills := 0
-	rising := func() string { kills++; return strconv.Itoa(kills) }
-	steady := func() string { return "7" }
+	var kills int64
+	rising := func() int64 { kills++; return kills }
+	steady := func() int64 { return 7 }
 	for _, c := range []struct {
 		name        string
 		harness     *process
-		memoryKills func() string
+		memoryKills func() int64
 		limit       time.Duration
 		ending      string
 		own         bool
@@ -30,8 +30,8 @@ func TestWhichEndsOfAHarnessAreItsWorkersDoing(t *testing.T) {
 		{"a signal while the host runs out of memory", killed(), rising, time.Hour, turns.Crashed, false},
 		{"a hang", &process{}, steady, time.Millisecond, turns.Hung, false},
 	} {
-		d := &driver{worker: &worker{}, kept: c.harness}
-		if ending, _ := d.listen(c.limit, c.memoryKills); ending != c.ending || d.selfInflicted != c.own {
+		d := &driver{worker: &worker{box: agent.Sandbox{MemoryKills: c.memoryKills}}, kept: c.harness}
+		if ending, _ := d.listen(c.limit); ending != c.ending || d.selfInflicted != c.own {
 			t.Errorf("%s: the ending is %q, and the worker's doing: %v", c.name, ending, d.selfInflicted)
 		}
 	}

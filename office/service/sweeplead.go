@@ -106,6 +106,7 @@ func (c *conductor) tell(ctx context.Context, state string, firms []string) erro
 			case d.live() == nil || office.Ended(d.firm):
 			case state == sweep.Running:
 				_, err = d.apply(office.Resume{})
+			case state == sweep.Paused && d.missingSecret(d.tx.Now) != "": // followSecrets pauses it, and gives that cause.
 			case state == sweep.Paused:
 				_, err = d.apply(office.Pause{})
 			case state == sweep.Capped:
