@@ -19,17 +19,17 @@ import (
 
 	"google.golang.org/grpc"
 
-	"holdco/agent/record"
 	"holdco/api"
 	"holdco/internal/clock"
 	"holdco/internal/gossip"
-	"holdco/internal/monitor"
+	"holdco/internal/metricsserver"
 	"holdco/internal/node"
 	"holdco/internal/pipe"
 	"holdco/internal/pki"
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
 	"holdco/netguard"
+	"holdco/record"
 )
 
 // patience is how long a call is repeated while the cluster has no leader. It outlasts a lease.
@@ -181,7 +181,7 @@ func (a *Agent) openStores() (err error) {
 }
 
 func (a *Agent) serveHTTP() (err error) {
-	mux, registry := monitor.New(func() error {
+	mux, registry := metricsserver.New(func() error {
 		if !a.lease.held() {
 			return errors.New("the host has no lease; check that it can reach the servers, and that they have a leader")
 		}

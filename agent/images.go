@@ -17,7 +17,7 @@ import (
 
 	"holdco/agent/driver"
 	"holdco/api"
-	"holdco/internal/blobdir"
+	"holdco/blobstore/blobdir"
 	"holdco/internal/rpc"
 )
 

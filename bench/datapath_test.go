@@ -38,7 +38,7 @@ import (
 	"holdco/internal/join"
 	"holdco/internal/node"
 	"holdco/internal/pki"
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/testbin"
 	"holdco/internal/wire"
 	"holdco/server"
 )

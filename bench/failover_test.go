@@ -15,7 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/testbin"
 	"holdco/server"
 )
 

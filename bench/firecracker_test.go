@@ -16,8 +16,8 @@ import (
 	"holdco/agent/image"
 	"holdco/api"
 	"holdco/internal/channel"
-	"holdco/internal/kvmhost"
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/kvmhost"
+	"holdco/internal/testenv/testbin"
 )
 
 const (

@@ -21,9 +21,9 @@ import (
 	"github.com/vishvananda/netns"
 
 	"holdco/api"
+	"holdco/internal/testenv/standin"
 	"holdco/office/firmfile"
 	"holdco/office/playbook"
-	"holdco/office/standin"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/testbin"
 )
 
 var _ = row("run", func(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"testing"
 
-	"holdco/internal/need"
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/need"
+	"holdco/internal/testenv/testbin"
 )
 
 // run requires success, and returns all that the program printed.

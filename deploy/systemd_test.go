@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"holdco/internal/kvmhost"
-	"holdco/internal/need"
+	"holdco/internal/testenv/kvmhost"
+	"holdco/internal/testenv/need"
 	"holdco/internal/tsc"
 )
 

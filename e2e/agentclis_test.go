@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"holdco/api"
-	"holdco/internal/need"
+	"holdco/internal/testenv/need"
 )
 
 // withAgentCLIs returns the same machine, with Node, Claude Code, Codex and Pi in /usr/local. They are in the

@@ -16,8 +16,8 @@ import (
 	"sync"
 	"testing"
 
+	"holdco/internal/testenv/standin"
 	"holdco/office/playbook"
-	"holdco/office/standin"
 )
 
 const apiKey, planToken, routerKey = "sk-ant-api03-made-up", "sk-ant-oat01-made-up", "sk-or-made-up"

@@ -12,7 +12,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/models"
-	"holdco/office/standin"
+	"holdco/internal/testenv/standin"
 )
 
 // cliFirm is a CEO alone, on an agent CLI, whose model is a strict stand-in that says what the test gives it.

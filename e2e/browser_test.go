@@ -16,7 +16,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"holdco/internal/need"
+	"holdco/internal/testenv/need"
 )
 
 // browser is a tab of headless Chromium, used by keyboard alone. An error on its console that the test has not

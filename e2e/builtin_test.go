@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"holdco/internal/need"
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/need"
+	"holdco/internal/testenv/testbin"
 )
 
 // playsBuiltin runs a firm whose CEO plays a turn under a rule that denies holdco-builtin. The rule holds for the CEO's shell alone.

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"holdco/api"
-	"holdco/internal/need"
+	"holdco/internal/testenv/need"
 )
 
 // asService returns the same machine, whose programs start in a CPU cgroup of their own, as a service's do. Outside of

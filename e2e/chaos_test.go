@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"holdco/api"
-	"holdco/internal/need"
+	"holdco/internal/testenv/need"
 )
 
 // chaosSeedsEnv lists the seeds to run, separated by commas.

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"holdco/api"
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/testbin"
 )
 
 // withClock returns the same machine with a wall clock that is ahead by so much, and a function that steps it.

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"holdco/internal/testenv/standin"
 	"holdco/office/playbook"
-	"holdco/office/standin"
 )
 
 // spendthrift is a CEO who makes requests of its own from its shell, and then fills its context until it is stopped.

@@ -17,8 +17,8 @@ import (
 	"holdco/agent/driver/gvisor"
 	"holdco/agent/driver/namespace"
 	"holdco/agent/driver/qemu"
-	"holdco/internal/need"
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/need"
+	"holdco/internal/testenv/testbin"
 )
 
 // daemon is a holdco that runs until it is stopped.

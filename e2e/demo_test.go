@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"holdco/internal/need"
+	"holdco/internal/testenv/need"
 )
 
 func TestDemo(t *testing.T) {

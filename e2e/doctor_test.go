@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/testbin"
 )
 
 type finding struct{ Name, State, Detail, Fix string }

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/testbin"
 )
 
 // scratch makes a sandbox of that name, in which an operator may run things.

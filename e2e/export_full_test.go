@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"holdco/internal/need"
+	"holdco/internal/testenv/need"
 )
 
 // validate has Harbor's validator read each trajectory, with the Python that .ci/run installs it in.

@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/testing/protocmp"
 
 	"holdco/api"
-	"holdco/office/score"
+	"holdco/office/analysis/score"
 )
 
 // exported is the folder of `holdco firm export`.

@@ -21,8 +21,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"holdco/api"
-	"holdco/internal/need"
 	"holdco/internal/rpc"
+	"holdco/internal/testenv/need"
 	"holdco/internal/wire"
 )
 

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"holdco/internal/kvmhost"
-	"holdco/internal/need"
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/kvmhost"
+	"holdco/internal/testenv/need"
+	"holdco/internal/testenv/testbin"
 )
 
 func TestFirmOnFirecracker(t *testing.T) {

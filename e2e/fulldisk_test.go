@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"testing"
 
-	"holdco/internal/need"
 	"holdco/internal/node"
+	"holdco/internal/testenv/need"
 )
 
 func TestWorkWaitsForAnAgentsFullDisk(t *testing.T) {

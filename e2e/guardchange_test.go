@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"holdco/internal/need"
+	"holdco/internal/testenv/need"
 )
 
 func (w *guardWorld) addRule(args ...string) (id string) {

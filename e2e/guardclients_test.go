@@ -21,7 +21,7 @@ import (
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
-	"holdco/internal/need"
+	"holdco/internal/testenv/need"
 )
 
 // Guests don't trust the stand-in's own certificate, so a client that gets an answer was intercepted.

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"holdco/internal/guestnet"
-	"holdco/internal/kvmhost"
-	"holdco/internal/need"
+	"holdco/internal/testenv/kvmhost"
+	"holdco/internal/testenv/need"
 )
 
 func TestRootGainsNoReachInANamespace(t *testing.T) { rootGainsNoReach(t, "namespace") }

@@ -14,8 +14,8 @@ import (
 
 	"github.com/miekg/dns"
 
-	"holdco/internal/kvmhost"
-	"holdco/internal/need"
+	"holdco/internal/testenv/kvmhost"
+	"holdco/internal/testenv/need"
 )
 
 // Besides its public address, the outside machine has one in each of two closed ranges.

@@ -5,7 +5,7 @@ package e2e
 import (
 	"testing"
 
-	"holdco/internal/need"
+	"holdco/internal/testenv/need"
 )
 
 func TestRunOnGVisorGoesAheadWithoutWhatItLacks(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"holdco/api"
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/testbin"
 )
 
 // withOwnPrograms returns the same machine with an installation of its own, and a function that breaks that as a

@@ -11,7 +11,7 @@ import (
 
 	"holdco/agent/driver"
 	"holdco/agent/driver/namespace"
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/testbin"
 )
 
 const engineerBox = "harbor-light.tomas-lind"

@@ -23,8 +23,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
-	"holdco/internal/kvmhost"
-	"holdco/internal/need"
+	"holdco/internal/testenv/kvmhost"
+	"holdco/internal/testenv/need"
 )
 
 // publishBareImage serves an OCI image with no shell, and one program, which only its own PATH finds.

@@ -23,16 +23,16 @@ var mayImport = map[string][]string{
 var narrower = map[string][]string{
 	"office": {"policy"},
 	// It is for tests alone, and boots the image that agents do.
-	"internal/kvmhost": {"agent"},
+	"internal/testenv/kvmhost": {"agent"},
 }
 
 // pure packages take all that they know as arguments.
-var pure = []string{"policy", "scheduler", "office", "office/detect", "office/score", "office/sweep"}
+var pure = []string{"policy", "scheduler", "office", "office/analysis/detect", "office/analysis/score", "office/service/sweep"}
 
 var inputAndOutput = []string{"os", "os/exec", "syscall", "crypto/rand", "math/rand", "math/rand/v2", "log", "log/slog", "google.golang.org/grpc"}
 
 // testOnly packages are never linked into a program.
-var testOnly = []string{"holdco/internal/need", "holdco/internal/testbin", "holdco/internal/kvmhost", "holdco/office/internal/officetest", "holdco/office/standin"}
+var testOnly = []string{"holdco/internal/testenv/need", "holdco/internal/testenv/testbin", "holdco/internal/testenv/kvmhost", "holdco/office/internal/officetest", "holdco/internal/testenv/standin"}
 
 func goList(t *testing.T, args ...string) []string {
 	cmd := exec.Command("go", append([]string{"list"}, args...)...)
@@ -68,7 +68,7 @@ func TestImportRules(t *testing.T) {
 }
 
 // builtinOnly packages are large, and would slow each start of a sandbox and of the CLI.
-var builtinOnly = []string{"holdco/office/harness/builtin", "github.com/anthropics/anthropic-sdk-go", "github.com/openai/openai-go"}
+var builtinOnly = []string{"holdco/office/guest/harness/builtin", "github.com/anthropics/anthropic-sdk-go", "github.com/openai/openai-go"}
 
 func TestProgramsLinkOnlyWhatTheyNeed(t *testing.T) {
 	hostOnly := []string{"holdco/server", "holdco/agent", "holdco/netguard", "holdco/office/service"}

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"holdco/internal/need"
+	"holdco/internal/testenv/need"
 )
 
 // needNode requires what a node on the namespace driver runs. A sandbox sees only what is under /usr.

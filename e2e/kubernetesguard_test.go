@@ -29,7 +29,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
-	"holdco/internal/need"
+	"holdco/internal/testenv/need"
 )
 
 // idleScript keeps a firm from stalling, while a test acts for its workers.

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"holdco/internal/kvmhost"
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/kvmhost"
+	"holdco/internal/testenv/testbin"
 )
 
 // This takes longer than all other tests together, so it runs only where the test image is that of the kubernetes recipe.

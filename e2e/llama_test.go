@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"holdco/internal/models"
-	"holdco/internal/need"
+	"holdco/internal/testenv/need"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"holdco/internal/kvmhost"
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/kvmhost"
+	"holdco/internal/testenv/testbin"
 )
 
 // patience bounds each wait. It is far above what anything takes.

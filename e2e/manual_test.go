@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"holdco/internal/need"
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/need"
+	"holdco/internal/testenv/testbin"
 )
 
 // blocksOf returns the shell blocks of a page of the manual, without the lines that start with any of leftOut.

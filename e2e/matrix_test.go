@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"holdco/internal/models"
+	"holdco/internal/testenv/standin"
 	"holdco/office/playbook"
-	"holdco/office/standin"
 )
 
 // pairing is a harness on a provider's model.

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"holdco/internal/need"
+	"holdco/internal/testenv/need"
 	"holdco/internal/token"
 )
 

@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"holdco/internal/models"
-	"holdco/office/modelcheck"
-	"holdco/office/standin"
+	"holdco/internal/testenv/standin"
+	"holdco/office/client/modelcheck"
 )
 
 // cuttingLikeOllama has the model named ollama report that it read 4,096 tokens, whatever it was sent.

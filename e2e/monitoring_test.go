@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"holdco/internal/need"
+	"holdco/internal/testenv/need"
 )
 
 // TestDashboardAndAlertsUseRealMetrics has Prometheus scrape a cluster with the shipped settings.

@@ -11,7 +11,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
 
-	"holdco/internal/need"
+	"holdco/internal/testenv/need"
 )
 
 // network is a sealed LAN: a bridge in a namespace of its own, with no uplink. Its addresses are from a

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"holdco/api"
-	"holdco/internal/need"
+	"holdco/internal/testenv/need"
 )
 
 func TestFirmIsRefusedForWhatALaterHireWouldLack(t *testing.T) {

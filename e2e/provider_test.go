@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"holdco/internal/testenv/standin"
 	"holdco/office/playbook"
-	"holdco/office/standin"
 )
 
 // selfSigned returns the files of a certificate and of its key.

@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"testing"
 
-	"holdco/internal/kvmhost"
-	"holdco/internal/need"
+	"holdco/internal/testenv/kvmhost"
+	"holdco/internal/testenv/need"
 )
 
 const smallVM = "image: debian\nmemory: 128MiB\ndisk: 32MiB\n"

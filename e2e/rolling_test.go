@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"holdco/internal/need"
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/need"
+	"holdco/internal/testenv/testbin"
 )
 
 // mixedCluster is three servers and two agents that began on the first release.

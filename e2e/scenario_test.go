@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"holdco/internal/need"
+	"holdco/internal/testenv/need"
 )
 
 type scenario struct {

@@ -15,7 +15,7 @@ import (
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
-	"holdco/internal/need"
+	"holdco/internal/testenv/need"
 )
 
 // background runs another program until the test ends.

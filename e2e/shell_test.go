@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/testbin"
 )
 
 // console is a holdco at a pseudoterminal.

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"strings"
 
-	"holdco/office/standin"
+	"holdco/internal/testenv/standin"
 )
 
 const standInKey = "made-up-key-4f1c9a7e"

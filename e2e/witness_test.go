@@ -16,8 +16,8 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
-	"holdco/internal/need"
 	"holdco/internal/rpc"
+	"holdco/internal/testenv/need"
 )
 
 // The witness's ports. A rule that lasts opens the first, and the grants under test open the second.

@@ -7,7 +7,7 @@ import (
 	"os"
 	"slices"
 
-	"holdco/internal/javatrust"
+	"holdco/guest/internal/javatrust"
 )
 
 const (

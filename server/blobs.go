@@ -14,9 +14,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	"holdco/api"
+	"holdco/blobstore/blobdir"
+	"holdco/blobstore/bucket"
 	"holdco/fsm"
-	"holdco/internal/blobdir"
-	"holdco/internal/bucket"
 	"holdco/internal/chunks"
 	"holdco/internal/wire"
 )

@@ -19,7 +19,7 @@ import (
 	"holdco/api"
 	"holdco/internal/apijson"
 	gateway "holdco/internal/gateway"
-	"holdco/internal/monitor"
+	"holdco/internal/metricsserver"
 	"holdco/internal/node"
 	"holdco/internal/pki"
 	"holdco/internal/rpc"
@@ -30,7 +30,7 @@ const jsonPatience = 10 * raftTimeout
 
 // serveHTTP serves the --http and --site ports.
 func (s *Server) serveHTTP() error {
-	mux, registry := monitor.New(func() error {
+	mux, registry := metricsserver.New(func() error {
 		if _, leader := s.raft.LeaderWithID(); leader == "" {
 			return errors.New(status.Convert(errNoLeader).Message())
 		}

@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"holdco/api"
+	"holdco/blobstore/blobdir"
+	"holdco/blobstore/bucket"
 	"holdco/fsm"
-	"holdco/internal/blobdir"
-	"holdco/internal/bucket"
 	"holdco/internal/node"
 	"holdco/internal/pki"
 	"holdco/internal/wire"

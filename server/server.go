@@ -22,9 +22,9 @@ import (
 	"google.golang.org/grpc"
 
 	"holdco/api"
+	"holdco/blobstore/blobdir"
+	"holdco/blobstore/bucket"
 	"holdco/fsm"
-	"holdco/internal/blobdir"
-	"holdco/internal/bucket"
 	"holdco/internal/clock"
 	"holdco/internal/gossip"
 	"holdco/internal/node"

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"holdco/api"
-	"holdco/internal/blobdir"
+	"holdco/blobstore/blobdir"
 )
 
 func TestALongCheckSparesWhatWasStoredMeanwhile(t *testing.T) {

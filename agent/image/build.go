@@ -18,7 +18,7 @@ import (
 	"syscall"
 	"time"
 
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/internal/wire"
 )
 
@@ -105,14 +105,14 @@ func checkTarget(dir string) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
-		return usage.Errorf("an image can't be built there: %w; name a new or empty folder", err)
+		return usageerror.Errorf("an image can't be built there: %w; name a new or empty folder", err)
 	}
 	if _, err := open(dir); err == nil {
 		return nil
 	}
 	for _, e := range entries {
 		if e.Name() != workFolder {
-			return usage.Errorf("%s holds %q and is not an image; name a new or empty folder", dir, e.Name())
+			return usageerror.Errorf("%s holds %q and is not an image; name a new or empty folder", dir, e.Name())
 		}
 	}
 	return nil

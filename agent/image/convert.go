@@ -14,7 +14,7 @@ import (
 
 	"holdco/agent/image/rootfs"
 	"holdco/internal/channel"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 )
 
 // Convert makes an image in dir, as Build does, from a folder, a tar, an OCI archive or an OCI reference.
@@ -70,12 +70,12 @@ func CheckSource(source string) error {
 	case err == nil || slices.Contains(Recipes(), source):
 		return nil
 	case !strings.ContainsAny(source, ":/@."):
-		return usage.Errorf("%.100q is no recipe (%s), file or folder; for an OCI image, give its tag too, as in %.100[1]s:latest", source, strings.Join(Recipes(), ", "))
+		return usageerror.Errorf("%.100q is no recipe (%s), file or folder; for an OCI image, give its tag too, as in %.100[1]s:latest", source, strings.Join(Recipes(), ", "))
 	case isReference(source):
 		_, err = parseReference(source)
 	}
 	if err != nil {
-		return usage.Errorf("%w; give a recipe, a folder, a tar, an OCI archive, or an OCI reference with its tag", err)
+		return usageerror.Errorf("%w; give a recipe, a folder, a tar, an OCI archive, or an OCI reference with its tag", err)
 	}
 	return nil
 }

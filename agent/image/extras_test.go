@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"holdco/internal/need"
+	"holdco/internal/testenv/need"
 )
 
 func TestDownloadMustMatchItsChecksum(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"holdco/deploy/images"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/internal/yamlfile"
 )
 
@@ -43,7 +43,7 @@ func Recipes() []string {
 
 func loadRecipe(name string) (*recipe, error) {
 	if !slices.Contains(Recipes(), name) {
-		return nil, usage.Errorf("there is no image recipe %.100q; choose from: %s", name, strings.Join(Recipes(), ", "))
+		return nil, usageerror.Errorf("there is no image recipe %.100q; choose from: %s", name, strings.Join(Recipes(), ", "))
 	}
 	data, err := images.Recipes.ReadFile(name + ".yaml")
 	if err != nil {

@@ -16,8 +16,8 @@ import (
 	"syscall"
 
 	"holdco/internal/channel"
-	"holdco/office/harness"
-	"holdco/office/harness/builtin"
+	"holdco/office/guest/harness"
+	"holdco/office/guest/harness/builtin"
 	"holdco/office/tools"
 )
 

@@ -16,7 +16,7 @@ import (
 
 	"holdco/internal/channel"
 	"holdco/internal/models"
-	"holdco/office/harness"
+	"holdco/office/guest/harness"
 )
 
 // serveHarness is harness.Command. The first turn says which program plays them all.

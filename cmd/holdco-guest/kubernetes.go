@@ -1,5 +1,5 @@
 package main
 
-import "holdco/office/kubenode"
+import "holdco/office/guest/kubenode"
 
 func init() { commands[kubenode.Command] = kubenode.Main }

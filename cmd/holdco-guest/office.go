@@ -8,8 +8,8 @@ import (
 	"syscall"
 
 	"holdco/internal/channel"
-	"holdco/office/checkpoint"
-	"holdco/office/installed"
+	"holdco/office/guest/homesync"
+	"holdco/office/guest/installed"
 	"holdco/office/tools"
 )
 
@@ -19,7 +19,7 @@ func init() {
 	commands["office"] = func(args []string) int {
 		return tools.RunCommand(context.Background(), hostOffice, args, os.Stdout, os.Stderr)
 	}
-	commands[checkpoint.Command] = func(args []string) int { return checkpoint.Main(args, os.Stdin, os.Stdout, os.Stderr) }
+	commands[homesync.Command] = func(args []string) int { return homesync.Main(args, os.Stdin, os.Stdout, os.Stderr) }
 	commands[installed.Command] = func(args []string) int { return installed.Main(channel.Home, args, os.Stdout) }
 	commands["mcp"] = untilSignalled("mcp", func(ctx context.Context) error {
 		return tools.ServeMCP(ctx, hostOffice, os.Stdin, os.Stdout)

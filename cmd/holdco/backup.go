@@ -17,7 +17,7 @@ import (
 	"holdco/internal/pki"
 	"holdco/internal/termtext"
 	"holdco/internal/token"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 )
 
 const keyPrefix = "holdco-key1_"
@@ -84,7 +84,7 @@ func printKey(cmd *cobra.Command, _ []string) error {
 	case 0:
 		return errors.New("the key is in the data folder of this cluster's servers, and no call returns it; run this on a server, with its --data-dir")
 	case 2:
-		return usage.Errorf("%s and %s both hold a cluster; name one with --data-dir", found[0], found[1])
+		return usageerror.Errorf("%s and %s both hold a cluster; name one with --data-dir", found[0], found[1])
 	}
 	note(cmd, "The key of cluster %s, from %s:", identity.ClusterID(), found[0])
 	key := keyPrefix + hex.EncodeToString(identity.SealKey)

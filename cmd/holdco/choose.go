@@ -23,7 +23,7 @@ import (
 	"holdco/agent/keeper"
 	"holdco/api"
 	"holdco/internal/node"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/internal/wire"
 	"holdco/scheduler"
 )
@@ -123,7 +123,7 @@ func chooseDriver(cmd *cobra.Command, only string, s *agent.Throwaway) (choice, 
 	case fallback.driver != nil:
 		return fallback, nil
 	case causes == nil:
-		return choice{}, usage.Errorf("%w", unfit)
+		return choice{}, usageerror.Errorf("%w", unfit)
 	}
 	return choice{}, errors.New("this machine can't run the sandbox\n" + strings.Join(causes, "\n"))
 }

@@ -14,7 +14,7 @@ import (
 	"holdco/internal/pki"
 	"holdco/internal/termtext"
 	"holdco/office"
-	"holdco/office/detect"
+	"holdco/office/analysis/detect"
 )
 
 // completionPatience is how long a press of Tab waits for the cluster.

@@ -16,7 +16,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/filetree"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 )
 
 const (
@@ -47,11 +47,11 @@ that may lead out of the copy don't leave the sandbox.`,
 		limit, err := humanize.ParseBytes(*maxSize)
 		switch {
 		case (from == "") == (to == ""):
-			return usage.Errorf("write exactly one of SOURCE and DEST as NAME:PATH; put ./ before a local path that has a colon")
+			return usageerror.Errorf("write exactly one of SOURCE and DEST as NAME:PATH; put ./ before a local path that has a colon")
 		case source == "" || dest == "":
-			return usage.Errorf("the local path is empty; write . for this folder")
+			return usageerror.Errorf("the local path is empty; write . for this folder")
 		case err != nil || limit > 1<<60:
-			return usage.Errorf("--max-size is %.40q; give a size such as 10GiB", *maxSize)
+			return usageerror.Errorf("--max-size is %.40q; give a size such as 10GiB", *maxSize)
 		}
 		attach, err := flags.attach(cmp.Or(from, to), nil)
 		if err != nil {

@@ -17,7 +17,7 @@ import (
 	"holdco/agent/image"
 	"holdco/api"
 	"holdco/internal/node"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/internal/yamlfile"
 	"holdco/office"
 )
@@ -64,21 +64,21 @@ stays up until Ctrl-C, which deletes everything, unless --data-dir is given.`,
 func (d *demo) check() (*image.Built, error) {
 	if err := cmp.Or(yamlfile.OneOf("--driver", d.settings.Driver, driverNames...),
 		yamlfile.OneOf("--scenario", cmp.Or(d.scenario, office.NoScenario), office.ScenarioNames()...)); err != nil {
-		return nil, usage.Errorf("%w", err)
+		return nil, usageerror.Errorf("%w", err)
 	}
 	switch vm := d.settings.Driver == "firecracker" || d.settings.Driver == "qemu"; {
 	case d.firms < 1 || d.firms > maxDemoFirms:
-		return nil, usage.Errorf("--firms is from 1 to %d", maxDemoFirms)
+		return nil, usageerror.Errorf("--firms is from 1 to %d", maxDemoFirms)
 	case vm && d.image == "":
-		return nil, usage.Errorf("a VM needs an image; make one with `holdco image build debian --output FOLDER`, and pass --image FOLDER")
+		return nil, usageerror.Errorf("a VM needs an image; make one with `holdco image build debian --output FOLDER`, and pass --image FOLDER")
 	case !vm && d.image != "":
-		return nil, usage.Errorf("--image is for --driver firecracker or qemu; the others run this machine's own programs")
+		return nil, usageerror.Errorf("--image is for --driver firecracker or qemu; the others run this machine's own programs")
 	case !vm:
 		return nil, nil
 	}
 	built, err := image.Open(d.image)
 	if err != nil {
-		return nil, usage.Errorf("%w", err)
+		return nil, usageerror.Errorf("%w", err)
 	}
 	return built, nil
 }
@@ -138,7 +138,7 @@ func demoFolder(cmd *cobra.Command) (dir string, remove func() error, err error)
 	}
 	dir = dataDir(cmd)
 	if state, err := node.Read(dir); err != nil || state.Member() {
-		return "", nil, usage.Errorf("%s is in use as a data folder; give the demo an empty one, or leave out --data-dir", dir)
+		return "", nil, usageerror.Errorf("%s is in use as a data folder; give the demo an empty one, or leave out --data-dir", dir)
 	}
 	return dir, func() error { return nil }, nil
 }

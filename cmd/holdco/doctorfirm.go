@@ -17,7 +17,7 @@ import (
 	"holdco/internal/wire"
 	"holdco/office"
 	"holdco/office/firmfile"
-	"holdco/office/kubenode"
+	"holdco/office/guest/kubenode"
 )
 
 // queuePatience is how long the doctor's firm waits for room.

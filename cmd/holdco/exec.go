@@ -16,7 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"holdco/api"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 )
 
 // The statuses of a command that never gave its own, as timeout(1) and env(1) have them.
@@ -41,7 +41,7 @@ func addJobFlags(cmd *cobra.Command) *jobFlags {
 
 func (f *jobFlags) attach(sandbox string, args []string) (*api.ExecAttach, error) {
 	if time.Duration(f.reconnect) > api.MaxReconnect {
-		return nil, usage.Errorf("--reconnect is %s; give 1h or less", &f.reconnect)
+		return nil, usageerror.Errorf("--reconnect is %s; give 1h or less", &f.reconnect)
 	}
 	hasCleanUp.Store(true) // The sandbox must be told to stop the command.
 	return &api.ExecAttach{Sandbox: sandbox, Id: api.NewExecID(), Args: args, Root: f.root, Reconnect: durationpb.New(time.Duration(f.reconnect))}, nil

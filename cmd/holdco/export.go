@@ -13,7 +13,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/termtext"
-	"holdco/office/export"
+	"holdco/office/analysis/export"
 )
 
 func exportCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 	"holdco/api"
 	"holdco/internal/rpc"
 	"holdco/internal/termtext"
-	"holdco/office/detect"
+	"holdco/office/analysis/detect"
 )
 
 func init() { commands = append(commands, findingsCommand) }

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"holdco/internal/termtext"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/office/firmfile"
 )
 
@@ -33,7 +33,7 @@ func initFirmCommand() *cobra.Command {
 			}
 			file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 			if errors.Is(err, fs.ErrExist) {
-				return usage.Errorf("%s exists already; name another file, or remove that one", path)
+				return usageerror.Errorf("%s exists already; name another file, or remove that one", path)
 			} else if err != nil {
 				return err
 			}

@@ -15,7 +15,7 @@ import (
 	"holdco/internal/names"
 	"holdco/internal/rpc"
 	"holdco/internal/termtext"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 )
 
 // uploadPatience is how long an upload is repeated while the cluster has no leader.
@@ -39,10 +39,10 @@ func imageCommand() *cobra.Command {
 
 func checkImageName(name string) error {
 	if name == "host" {
-		return usage.Errorf(`in a profile, the image "host" means the host's own programs; choose another name`)
+		return usageerror.Errorf(`in a profile, the image "host" means the host's own programs; choose another name`)
 	}
 	if err := names.Check("image", name); err != nil {
-		return usage.Errorf("%w", err)
+		return usageerror.Errorf("%w", err)
 	}
 	return nil
 }
@@ -53,7 +53,7 @@ func importImage(cmd *cobra.Command, args []string) error {
 	}
 	built, err := image.Open(args[1])
 	if err != nil {
-		return usage.Errorf("%w", err)
+		return usageerror.Errorf("%w", err)
 	}
 	return connected(cmd, func(client *api.Client) error { return storeImage(cmd, client, args[0], built) })
 }

@@ -18,7 +18,7 @@ import (
 	"holdco/api"
 	"holdco/internal/names"
 	"holdco/internal/termtext"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 )
 
 // imageBuild is one call of `image build`.
@@ -45,7 +45,7 @@ an OCI archive, or an OCI reference with its tag or digest.`,
 				return err
 			}
 			if b.isRecipe() && b.kernel != "" {
-				return usage.Errorf("a recipe brings its own kernel; leave out --kernel")
+				return usageerror.Errorf("a recipe brings its own kernel; leave out --kernel")
 			}
 			hasCleanUp.Store(true)
 			if output != "" {

@@ -14,7 +14,7 @@ import (
 	"holdco/agent/image"
 	"holdco/api"
 	"holdco/internal/names"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/internal/wire"
 )
 
@@ -29,7 +29,7 @@ func localImage(cmd *cobra.Command, cluster *api.Client, name string) (*image.Bu
 	case err == nil:
 		return built, nil
 	case names.Check("image", name) != nil:
-		return nil, usage.Errorf("%w", err)
+		return nil, usageerror.Errorf("%w", err)
 	case cluster == nil:
 		return nil, fmt.Errorf("there is no cluster to fetch the image %s from; name a folder that `holdco image build --output` made", name)
 	}

@@ -18,7 +18,7 @@ import (
 	"holdco/internal/termtext"
 	"holdco/internal/token"
 	"holdco/internal/unblock"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 )
 
 const loginFormat = 1
@@ -77,7 +77,7 @@ and pins its CA. With no argument, the token comes from standard input.`,
 			}
 			t, err := token.Parse(l.Token)
 			if err != nil {
-				return usage.Errorf("%w", err)
+				return usageerror.Errorf("%w", err)
 			}
 			earlier, _ := savedLogin() // One that can't be read is what this command mends.
 			if err := l.save(cmd); err != nil {

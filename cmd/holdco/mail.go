@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"holdco/api"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 )
 
 // maxTyped is above the servers' limit on a mail or a task, so that their refusal is the one that users see.
@@ -54,7 +54,7 @@ func typed(cmd *cobra.Command, argument string) (string, error) {
 		argument = string(data)
 	}
 	if !utf8.ValidString(argument) {
-		return "", usage.Errorf("the text is not UTF-8, or is over 1 MiB; convert or shorten it")
+		return "", usageerror.Errorf("the text is not UTF-8, or is over 1 MiB; convert or shorten it")
 	}
 	return argument, nil
 }

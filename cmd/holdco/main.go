@@ -17,7 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"holdco/internal/termtext"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/internal/yamlfile"
 )
 
@@ -56,7 +56,7 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 		return exitDone
 	}
 	if !started {
-		err = usage.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+		err = usageerror.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	}
 	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx)) || status.Code(err) == codes.Canceled) {
 		err = exitError{exitStatus(err), errors.New("interrupted")}
@@ -177,7 +177,7 @@ func exitStatus(err error) int {
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.status
 	}
-	_, wrongCall := errors.AsType[usage.Error](err)
+	_, wrongCall := errors.AsType[usageerror.Error](err)
 	_, badFile := errors.AsType[*yamlfile.Error](err)
 	if wrongCall || badFile || status.Code(err) == codes.InvalidArgument {
 		return exitUsage

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"holdco/api"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
+	"holdco/office/client/modelcheck"
 	"holdco/office/firmfile"
-	"holdco/office/modelcheck"
 )
 
 // probesAtOnce is how many of a check's firms run side by side.
@@ -36,7 +36,7 @@ The exit status is 0 only if every verdict is ok.`,
 	timeout := check.Flags().Duration("timeout", 10*time.Minute, "how long to wait for each reply")
 	check.RunE = func(cmd *cobra.Command, args []string) error {
 		if *timeout <= 0 {
-			return usage.Errorf("--timeout must be above zero, such as 10m")
+			return usageerror.Errorf("--timeout must be above zero, such as 10m")
 		}
 		file, err := firmfile.Load(args[0])
 		if err != nil {

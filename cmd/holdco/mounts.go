@@ -15,7 +15,7 @@ import (
 
 	"holdco/internal/channel"
 	"holdco/internal/node"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 )
 
 const maxMounts = 32
@@ -32,7 +32,7 @@ func privateFolders(cmd *cobra.Command) []string {
 // checkMounts returns the folders' real paths, parents first.
 func checkMounts(given, private []string) ([]string, error) {
 	if len(given) > maxMounts {
-		return nil, usage.Errorf("--mount may be given up to %d times; name a folder that holds several of them", maxMounts)
+		return nil, usageerror.Errorf("--mount may be given up to %d times; name a folder that holds several of them", maxMounts)
 	}
 	var mounts []string
 	for _, name := range given {
@@ -44,7 +44,7 @@ func checkMounts(given, private []string) ([]string, error) {
 			err = pathErr.Err
 		}
 		if err != nil {
-			return nil, usage.Errorf("--mount %.300q is refused: %w; name the folder that holds just what the command needs", name, err)
+			return nil, usageerror.Errorf("--mount %.300q is refused: %w; name the folder that holds just what the command needs", name, err)
 		}
 		mounts = append(mounts, path)
 	}

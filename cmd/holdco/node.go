@@ -22,8 +22,8 @@ import (
 	"holdco/agent/driver/qemu"
 	"holdco/api"
 	"holdco/internal/node"
-	"holdco/internal/usage"
-	"holdco/office/foreman"
+	"holdco/internal/usageerror"
+	"holdco/office/host/foreman"
 	"holdco/office/service"
 	"holdco/server"
 	"holdco/ui"
@@ -64,7 +64,7 @@ func openNode(dir, role string, given, defaults node.Settings, log *slog.Logger)
 		remembered = folder.Settings
 	}
 	if given.Name != "" && remembered.Name != "" && given.Name != remembered.Name {
-		return nil, errors.Join(usage.Errorf("%s belongs to the %s %s, whose certificate has that name; leave out --name, or pass an empty --data-dir",
+		return nil, errors.Join(usageerror.Errorf("%s belongs to the %s %s, whose certificate has that name; leave out --name, or pass an empty --data-dir",
 			folder.Dir, role, remembered.Name), folder.Close())
 	}
 	folder.Settings = merge(given, remembered).Or(node.Settings{Name: defaults.Name})

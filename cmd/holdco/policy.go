@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/policy"
 )
 
@@ -54,7 +54,7 @@ The exit status is 0 whatever the decision is.`,
 			for _, text := range private {
 				prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
 				if err != nil {
-					return usage.Errorf("--allow-private %.80q is not a range; write it like 10.1.0.0/16, or 10.1.0.5/32 for one address", text)
+					return usageerror.Errorf("--allow-private %.80q is not a range; write it like 10.1.0.0/16, or 10.1.0.5/32 for one address", text)
 				}
 				options.Private = append(options.Private, prefix)
 			}
@@ -64,7 +64,7 @@ The exit status is 0 whatever the decision is.`,
 			}
 			compiled, err := policy.Compile([]policy.Layer{{Name: "profile", Rules: profile.Rules}}, options)
 			if err != nil {
-				return usage.Errorf("%s: %w", args[0], err)
+				return usageerror.Errorf("%s: %w", args[0], err)
 			}
 			d := decide(compiled, time.Now())
 			return show(cmd, d, func(w io.Writer) {
@@ -87,24 +87,24 @@ The exit status is 0 whatever the decision is.`,
 func (q question) parse() (func(*policy.Policy, time.Time) policy.Decision, error) {
 	switch {
 	case q.net == "" && q.method+q.path != "":
-		return nil, usage.Errorf("--method and --path go with --net HOST:PORT")
+		return nil, usageerror.Errorf("--method and --path go with --net HOST:PORT")
 	case q.fs == "" && q.write:
-		return nil, usage.Errorf("--write goes with --fs PATH")
+		return nil, usageerror.Errorf("--write goes with --fs PATH")
 	case q.exec:
 		return func(p *policy.Policy, now time.Time) policy.Decision { return p.Exec(q.command[0], q.command[1:], now) }, nil
 	case path.IsAbs(q.fs):
 		return func(p *policy.Policy, now time.Time) policy.Decision { return p.FS(q.fs, q.write, now) }, nil
 	case q.fs != "":
-		return nil, usage.Errorf("--fs takes a full path in the sandbox, such as %.80q", path.Join("/workspace", q.fs))
+		return nil, usageerror.Errorf("--fs takes a full path in the sandbox, such as %.80q", path.Join("/workspace", q.fs))
 	case q.net == "":
-		return nil, usage.Errorf("there is nothing to check; pass --net HOST:PORT, --exec -- PROGRAM ARG... or --fs PATH")
+		return nil, usageerror.Errorf("there is nothing to check; pass --net HOST:PORT, --exec -- PROGRAM ARG... or --fs PATH")
 	case q.path != "" && !strings.HasPrefix(q.path, "/"):
-		return nil, usage.Errorf("--path takes a URL's path, which starts with /")
+		return nil, usageerror.Errorf("--path takes a URL's path, which starts with /")
 	}
 	host, digits, err := net.SplitHostPort(strings.TrimSpace(q.net))
 	port, portErr := strconv.ParseUint(digits, 10, 16)
 	if err != nil || portErr != nil || port == 0 || host == "" {
-		return nil, usage.Errorf("--net %.80q is not a host and a port from 1 to 65535; write it like example.com:443 or [2001:db8::1]:443", q.net)
+		return nil, usageerror.Errorf("--net %.80q is not a host and a port from 1 to 65535; write it like example.com:443 or [2001:db8::1]:443", q.net)
 	}
 	return func(p *policy.Policy, now time.Time) policy.Decision {
 		return p.Net(host, int(port), q.method, q.path, now)

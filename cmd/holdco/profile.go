@@ -16,7 +16,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/names"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/internal/wire"
 	"holdco/policy"
 )
@@ -47,7 +47,7 @@ func applyProfile(cmd *cobra.Command, args []string) error {
 	}
 	profile.Name = cmp.Or(profile.Name, names.From(strings.TrimSuffix(filepath.Base(args[0]), filepath.Ext(args[0])), "profile"))
 	if err := names.Check("profile", profile.Name); err != nil {
-		return usage.Errorf("%s: %w", args[0], err)
+		return usageerror.Errorf("%s: %w", args[0], err)
 	}
 	return connected(cmd, func(client *api.Client) error {
 		earlier, absent := client.GetProfile(cmd.Context(), &api.Name{Name: profile.Name})
@@ -80,12 +80,12 @@ func findProfile(cmd *cobra.Command, value string) (*api.Profile, error) {
 	}
 	client, err := connect(cmd)
 	if err != nil {
-		return nil, usage.Errorf("there is no file %s, and no cluster to ask for a profile of that name: %w", value, err)
+		return nil, usageerror.Errorf("there is no file %s, and no cluster to ask for a profile of that name: %w", value, err)
 	}
 	defer client.Close()
 	profile, err := client.GetProfile(cmd.Context(), &api.Name{Name: value})
 	if status.Code(err) == codes.NotFound {
-		return nil, usage.Errorf("there is no file %s, and %w", value, err)
+		return nil, usageerror.Errorf("there is no file %s, and %w", value, err)
 	}
 	return profile, err
 }

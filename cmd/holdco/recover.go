@@ -14,7 +14,7 @@ import (
 
 	"holdco/internal/node"
 	"holdco/internal/pki"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/server"
 )
 
@@ -30,7 +30,7 @@ They must never start again from their data folders, or there are two clusters.`
 		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if !sure {
-				return usage.Errorf("this can lose changes, and locks out every other server; copy the data folder, and then pass --force")
+				return usageerror.Errorf("this can lose changes, and locks out every other server; copy the data folder, and then pass --force")
 			}
 			return offline(cmd, node.Settings{}, func(n *localNode) error {
 				dropped, err := server.Recover(n.folder, n.address)

@@ -14,7 +14,7 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 )
 
 // This file keeps a command that writes a file from destroying another kind of file that has the name.
@@ -30,7 +30,7 @@ func draftFile(path string, obstacle func(io.Reader) string) (*renameio.PendingF
 	switch {
 	case err != nil:
 	case !info.Mode().IsRegular():
-		return nil, usage.Errorf("%s is not a regular file; name the file to write", path)
+		return nil, usageerror.Errorf("%s is not a regular file; name the file to write", path)
 	case info.Size() > 0:
 		old, err := os.Open(path)
 		if err != nil {
@@ -38,7 +38,7 @@ func draftFile(path string, obstacle func(io.Reader) string) (*renameio.PendingF
 		}
 		defer old.Close()
 		if why := obstacle(io.LimitReader(old, maxHeader)); why != "" {
-			return nil, usage.Errorf("%s exists already, and %s; name another file, or remove that one", path, why)
+			return nil, usageerror.Errorf("%s exists already, and %s; name another file, or remove that one", path, why)
 		}
 	}
 	hasCleanUp.Store(true)

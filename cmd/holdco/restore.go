@@ -19,7 +19,7 @@ import (
 	"holdco/internal/pki"
 	"holdco/internal/termtext"
 	"holdco/internal/unblock"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/office/service"
 	"holdco/server"
 )
@@ -50,7 +50,7 @@ start the server with "holdco server run", and join hosts with new tokens.`,
 		if errors.Is(err, context.Canceled) {
 			return err
 		} else if err != nil {
-			return usage.Errorf("%w; give a file that `holdco backup save` wrote", err)
+			return usageerror.Errorf("%w; give a file that `holdco backup save` wrote", err)
 		}
 		defer file.Close()
 		ask := func() ([]byte, error) {

@@ -15,7 +15,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/termtext"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/policy"
 )
 
@@ -65,13 +65,13 @@ func addRuleCommand() *cobra.Command {
 		spelled.Action = args[0]
 		request := &api.LayerRule{Rule: spelled.Rule()}
 		if request.Layer, request.Target = layer(); request.Layer == "" {
-			return usage.Errorf("the rule has no layer; pass --final, --sandbox NAME, --role ROLE or --global")
+			return usageerror.Errorf("the rule has no layer; pass --final, --sandbox NAME, --role ROLE or --global")
 		}
 		if spelled.Net+spelled.Exec+spelled.FS == "" {
-			return usage.Errorf("the rule matches nothing; pass --net HOST[:PORT], --exec PROGRAM or --fs PATH")
+			return usageerror.Errorf("the rule matches nothing; pass --net HOST[:PORT], --exec PROGRAM or --fs PATH")
 		}
 		if err := policy.CheckRule(request.Rule); err != nil {
-			return usage.Errorf("%w", err)
+			return usageerror.Errorf("%w", err)
 		}
 		return connected(cmd, func(client *api.Client) error {
 			if ttl > 0 { // It counts from the cluster's time.

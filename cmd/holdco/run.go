@@ -13,7 +13,7 @@ import (
 
 	"holdco/agent"
 	"holdco/internal/channel"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/internal/yamlfile"
 )
 
@@ -116,12 +116,12 @@ func addRunFlags(cmd *cobra.Command, keep string) *runFlags {
 func (f *runFlags) check() error {
 	if f.driver != "" {
 		if err := yamlfile.OneOf("--driver", f.driver, driverNames...); err != nil {
-			return usage.Errorf("%w", err)
+			return usageerror.Errorf("%w", err)
 		}
 	}
 	for _, pair := range f.env {
 		if strings.Index(pair, "=") < 1 {
-			return usage.Errorf("each --env must be NAME=VALUE") // unquoted, as it may be a credential
+			return usageerror.Errorf("each --env must be NAME=VALUE") // unquoted, as it may be a credential
 		}
 	}
 	return nil

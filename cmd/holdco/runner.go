@@ -25,7 +25,7 @@ import (
 	"holdco/internal/clip"
 	"holdco/internal/node"
 	"holdco/internal/unblock"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/internal/wire"
 	"holdco/policy"
 )
@@ -54,10 +54,10 @@ func (f *runFlags) runner(cmd *cobra.Command) (_ *runner, err error) {
 	s.Limit, s.Log = time.Duration(f.timeout), slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelError}))
 	var ok bool
 	if s.Private, ok = privateRanges(node.Settings{AllowPrivate: f.private}); !ok {
-		return nil, usage.Errorf("--allow-private takes up to %d ranges; write each like 10.1.0.0/16", maxPrivateRanges)
+		return nil, usageerror.Errorf("--allow-private takes up to %d ranges; write each like 10.1.0.0/16", maxPrivateRanges)
 	}
 	if s.Proxy, ok = proxyURL(node.Settings{Proxy: f.proxy}); !ok {
-		return nil, usage.Errorf("--proxy is not a proxy's URL; write it like http://proxy.example.com:3128")
+		return nil, usageerror.Errorf("--proxy is not a proxy's URL; write it like http://proxy.example.com:3128")
 	}
 	s.ProxyByName = f.proxyByName
 	if s.Mounts, err = checkMounts(f.mounts, privateFolders(cmd)); err != nil {

@@ -13,7 +13,7 @@ import (
 	"holdco/api"
 	"holdco/internal/names"
 	"holdco/internal/termtext"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/policy"
 )
 
@@ -48,7 +48,7 @@ func createSandboxCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			request.Name = args[0]
 			if err := names.Check("sandbox", request.Name); err != nil {
-				return usage.Errorf("%w", err)
+				return usageerror.Errorf("%w", err)
 			}
 			if cmd.Flags().Changed("profile") {
 				if request.Profile, err = findProfile(cmd, profile); err != nil {

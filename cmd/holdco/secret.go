@@ -12,7 +12,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/termtext"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 )
 
 const maxSecret = 8 << 10
@@ -87,10 +87,10 @@ the hosts that are named here and to no other.`,
 		Args: takes("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if request.Name = args[0]; strings.Contains(request.Name, "=") {
-				return usage.Errorf("give the name alone; the value comes from standard input, where other users can't see it")
+				return usageerror.Errorf("give the name alone; the value comes from standard input, where other users can't see it")
 			}
 			if len(request.Hosts) == 0 {
-				return usage.Errorf("--host is missing; name the host that may be sent this secret, such as api.anthropic.com")
+				return usageerror.Errorf("--host is missing; name the host that may be sent this secret, such as api.anthropic.com")
 			}
 			if request.Value, err = readSecret(cmd); err != nil {
 				return err
@@ -119,11 +119,11 @@ func readSecret(cmd *cobra.Command) (string, error) {
 	case err != nil:
 		return "", fmt.Errorf("reading the value from standard input: %w", err)
 	case len(data) > maxSecret:
-		return "", usage.Errorf("the value is longer than the limit of %d bytes", maxSecret)
+		return "", usageerror.Errorf("the value is longer than the limit of %d bytes", maxSecret)
 	case value == "":
-		return "", usage.Errorf("standard input is empty; pipe the value in, and check that the variable that holds it is set")
+		return "", usageerror.Errorf("standard input is empty; pipe the value in, and check that the variable that holds it is set")
 	case !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl):
-		return "", usage.Errorf("the value must be one line of UTF-8 text, since it goes in an HTTP header")
+		return "", usageerror.Errorf("the value must be one line of UTF-8 text, since it goes in an HTTP header")
 	}
 	return value, nil
 }

@@ -13,13 +13,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"holdco/internal/bucket"
+	"holdco/blobstore/bucket"
 	"holdco/internal/join"
 	"holdco/internal/node"
 	"holdco/internal/pki"
 	"holdco/internal/termtext"
 	"holdco/internal/token"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/server"
 )
 
@@ -206,7 +206,7 @@ func (n *localNode) useBucket(cmd *cobra.Command, url string) error {
 	}
 	remote, err := bucket.Open(url, "new-cluster")
 	if err != nil {
-		return usage.Errorf("--s3: %w", err)
+		return usageerror.Errorf("--s3: %w", err)
 	}
 	n.folder.Bucket = url
 	return remote.Check(cmd.Context())

@@ -20,7 +20,7 @@ import (
 	"holdco/internal/names"
 	"holdco/internal/node"
 	"holdco/internal/pki"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/internal/yamlfile"
 	"holdco/policy"
 )
@@ -83,11 +83,11 @@ func (f *nodeFlags) given() (node.Settings, error) {
 		if key, value, ok := strings.Cut(pair, "="); ok {
 			s.Labels[key] = value
 		} else if pair != unset {
-			return s, usage.Errorf("--label %.80q has no value; write it like zone=east", pair)
+			return s, usageerror.Errorf("--label %.80q has no value; write it like zone=east", pair)
 		}
 	}
 	if err := checkSettings(s); err != nil {
-		return s, usage.Errorf("--%s: %s", strings.ReplaceAll(strings.Replace(err.Key, "labels", "label", 1), "_", "-"), err.Msg)
+		return s, usageerror.Errorf("--%s: %s", strings.ReplaceAll(strings.Replace(err.Key, "labels", "label", 1), "_", "-"), err.Msg)
 	}
 	if err := settleWeb(&s, ""); err != nil || f.config == "" {
 		return s, err

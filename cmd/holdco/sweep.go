@@ -13,10 +13,10 @@ import (
 
 	"holdco/api"
 	"holdco/internal/rpc"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/office"
-	"holdco/office/report"
-	"holdco/office/sweep"
+	"holdco/office/analysis/report"
+	"holdco/office/service/sweep"
 	"holdco/office/sweepfile"
 )
 
@@ -88,7 +88,7 @@ ends the wait, and the sweep goes on.`,
 		Args: takes("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("pilot") && request.Pilot < 1 {
-				return usage.Errorf("--pilot is the number of runs in each cell, so it is at least 1")
+				return usageerror.Errorf("--pilot is the number of runs in each cell, so it is at least 1")
 			}
 			file, err := sweepfile.Load(args[0])
 			if err != nil {

@@ -17,9 +17,9 @@ import (
 	"holdco/api"
 	"holdco/internal/level"
 	"holdco/internal/termtext"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/internal/yamlfile"
-	"holdco/office/report"
+	"holdco/office/analysis/report"
 )
 
 func sweepReportCommand() *cobra.Command {
@@ -33,11 +33,11 @@ func sweepReportCommand() *cobra.Command {
 			format, rows = strings.ToLower(format), strings.ToLower(rows)
 			switch err := cmp.Or(yamlfile.OneOf("--format", format, "table", "json", "csv", "html"), yamlfile.OneOf("--rows", rows, "cells", "differences", "runs")); {
 			case err != nil:
-				return usage.Errorf("%w", err)
+				return usageerror.Errorf("%w", err)
 			case wantJSON(cmd) && cmd.Flags().Changed("format") && format != "json":
-				return usage.Errorf("--json and --format %s ask for different things; keep one", format)
+				return usageerror.Errorf("--json and --format %s ask for different things; keep one", format)
 			case cmd.Flags().Changed("rows") && format != "csv":
-				return usage.Errorf("--rows goes with --format csv")
+				return usageerror.Errorf("--rows goes with --format csv")
 			}
 			return connected(cmd, func(client *api.Client) error { return writeReport(cmd, client, args[0], format, rows) })
 		},

@@ -11,7 +11,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/token"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/internal/yamlfile"
 )
 
@@ -30,13 +30,13 @@ HOLDCO_TOKEN, and for the JSON API.`,
 		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if request.Role == "" {
-				return usage.Errorf("--role is missing; give server, agent, admin, board or viewer")
+				return usageerror.Errorf("--role is missing; give server, agent, admin, board or viewer")
 			}
 			if err := yamlfile.OneOf("--role", request.Role, "server", "agent", "admin", "board", "viewer"); err != nil {
-				return usage.Errorf("%w", err)
+				return usageerror.Errorf("%w", err)
 			}
 			if request.Uses < 0 {
-				return usage.Errorf("--uses is %d; give 1 or more, or leave it out for any number", request.Uses)
+				return usageerror.Errorf("--uses is %d; give 1 or more, or leave it out for any number", request.Uses)
 			}
 			if ttl != 0 {
 				request.Ttl = durationpb.New(time.Duration(ttl))

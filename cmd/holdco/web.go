@@ -18,7 +18,7 @@ import (
 	"holdco/api"
 	"holdco/internal/node"
 	"holdco/internal/pki"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/internal/yamlfile"
 	"holdco/server"
 	"holdco/ui"
@@ -47,7 +47,7 @@ func settleWeb(s *node.Settings, dir string) error {
 	}
 	for i, name := range s.HTTPNames {
 		if s.HTTPNames[i] = strings.ToLower(name); !isDomain(s.HTTPNames[i]) {
-			return usage.Errorf("--http-name %.80q is no host name; write it without a port, like holdco.example.com", name)
+			return usageerror.Errorf("--http-name %.80q is no host name; write it without a port, like holdco.example.com", name)
 		}
 	}
 	return nil
@@ -61,18 +61,18 @@ func (n *localNode) secureHTTP() error {
 	switch allowed := s.HTTPInsecure != nil && *s.HTTPInsecure; {
 	case n.folder.Role != pki.Server:
 	case (s.HTTPCert == "") != (s.HTTPKey == ""):
-		return usage.Errorf("--http-cert and --http-key go together; give both, or %s for both", unset)
+		return usageerror.Errorf("--http-cert and --http-key go together; give both, or %s for both", unset)
 	case s.HTTPCert != "":
 		pair, err := tls.LoadX509KeyPair(s.HTTPCert, s.HTTPKey)
 		if err != nil {
-			return usage.Errorf("--http-cert and --http-key can't be used: %w", err)
+			return usageerror.Errorf("--http-cert and --http-key can't be used: %w", err)
 		}
 		for _, name := range pair.Leaf.DNSNames {
 			n.httpNames = append(n.httpNames, strings.ToLower(name))
 		}
 		n.ports.SecureHTTP(pair)
 	case !allowed && !n.ports.HTTP.Addr().(*net.TCPAddr).IP.IsLoopback():
-		return usage.Errorf("--http %s is open beyond this machine, so tokens would travel in the clear; "+
+		return usageerror.Errorf("--http %s is open beyond this machine, so tokens would travel in the clear; "+
 			"give --http-cert and --http-key, or --http-insecure on a network that you trust", s.HTTP)
 	}
 	return nil

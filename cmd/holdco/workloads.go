@@ -9,7 +9,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/termtext"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 )
 
 func workloadsCommand() *cobra.Command {
@@ -42,7 +42,7 @@ func podLogCommand() *cobra.Command {
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			var ok bool
 			if request.Namespace, request.Pod, ok = strings.Cut(args[1], "/"); !ok {
-				return usage.Errorf("name the pod as dev/POD or prod/POD; `holdco firm workloads %s` lists them", args[0])
+				return usageerror.Errorf("name the pod as dev/POD or prod/POD; `holdco firm workloads %s` lists them", args[0])
 			}
 			request.Name = args[0]
 			log, err := client.GetPodLog(cmd.Context(), request)

@@ -2,4 +2,4 @@
 
 package main
 
-import _ "holdco/internal/testbin/wrongclock" // for the tests of clocks that differ
+import _ "holdco/internal/testenv/testbin/wrongclock" // for the tests of clocks that differ

@@ -14,7 +14,7 @@ import (
 	"holdco/internal/pki"
 	"holdco/internal/rpc"
 	"holdco/internal/token"
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 	"holdco/internal/wire"
 )
 
@@ -25,10 +25,10 @@ const patience = 30 * time.Second
 func Parse(text, role string) (token.Token, error) {
 	t, err := token.Parse(text)
 	if err != nil {
-		return t, usage.Errorf("%w", err)
+		return t, usageerror.Errorf("%w", err)
 	}
 	if t.Role != role {
-		return t, usage.Errorf("this token is for the role %.20q, not %q; make one with `holdco token create --role %s`", t.Role, role, role)
+		return t, usageerror.Errorf("this token is for the role %.20q, not %q; make one with `holdco token create --role %s`", t.Role, role, role)
 	}
 	return t, nil
 }

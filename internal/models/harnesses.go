@@ -21,7 +21,7 @@ type Harness struct {
 	Temperature bool
 }
 
-// Harnesses lists them all. Each but the first has a file in office/harness that starts it and reads its output.
+// Harnesses lists them all. Each but the first has a file in office/guest/harness that starts it and reads its output.
 var Harnesses = []Harness{
 	{Name: Builtin, Protocols: []string{Messages, Chat, Responses}, Temperature: true},
 	{Name: ClaudeCode, Program: "claude", Protocols: []string{Messages}},

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"syscall"
 
-	"holdco/internal/usage"
+	"holdco/internal/usageerror"
 )
 
 // Ports are a node's sockets. They are all bound before anything is stored or a token is spent, so
@@ -89,7 +89,7 @@ func split(flag, address string) (host string, port int, err error) {
 	host, portText, err := net.SplitHostPort(address)
 	number, portErr := strconv.ParseUint(portText, 10, 16)
 	if err != nil || portErr != nil {
-		return "", 0, usage.Errorf("%s %.80q is not an address; write HOST:PORT or :PORT, with a port up to 65535", flag, address)
+		return "", 0, usageerror.Errorf("%s %.80q is not an address; write HOST:PORT or :PORT, with a port up to 65535", flag, address)
 	}
 	return host, int(number), nil
 }
@@ -162,7 +162,7 @@ func (p *Ports) Advertised(setting string, guess net.IP) (string, error) {
 		}
 		host, _, err := split("--advertise", setting)
 		if err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
-			err = usage.Errorf("other nodes can't dial --advertise %.80q; give this machine's address or name", setting)
+			err = usageerror.Errorf("other nodes can't dial --advertise %.80q; give this machine's address or name", setting)
 		}
 		return setting, err
 	}

@@ -19,8 +19,8 @@ import (
 
 	"holdco/api"
 	"holdco/office"
-	"holdco/office/harness"
-	"holdco/office/harness/builtin"
+	"holdco/office/guest/harness"
+	"holdco/office/guest/harness/builtin"
 	"holdco/office/internal/officetest"
 	"holdco/office/playbook"
 	"holdco/office/tools"

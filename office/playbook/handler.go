@@ -12,7 +12,7 @@ import (
 
 	"holdco/internal/models"
 	"holdco/internal/yamlfile"
-	"holdco/office/internal/replies"
+	"holdco/office/playbook/replies"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"holdco/office/harness"
-	"holdco/office/harness/builtin"
+	"holdco/office/guest/harness"
+	"holdco/office/guest/harness/builtin"
 	"holdco/office/internal/prompt"
 	"holdco/office/tools"
 )

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"holdco/office/internal/replies"
+	"holdco/office/playbook/replies"
 )
 
 // officePrefix is what the agent CLIs put before the name of an office tool.

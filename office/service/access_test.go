@@ -31,7 +31,7 @@ import (
 	"holdco/internal/token"
 	"holdco/internal/wire"
 	"holdco/office/firmfile"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 	"holdco/server"
 )
 
@@ -61,7 +61,7 @@ func newAccessRig(t *testing.T) accessRig {
 	must(c.CancelFirm(ctx, &api.Name{Name: "acme"}))
 
 	holding := c.join("holder")
-	for _, attendant := range []string{"", desk.WorkerAttendant, desk.GitAttendant, desk.ClusterAttendant} {
+	for _, attendant := range []string{"", officerpc.WorkerAttendant, officerpc.GitAttendant, officerpc.ClusterAttendant} {
 		name := "stray-" + attendant
 		wiring := &wire.Wiring{Attendant: attendant, Routes: []*wire.Route{{Name: "itself", Sandbox: name}}}
 		must(0, c.server.Update(ctx, func(tx *fsm.Tx) error {
@@ -143,11 +143,11 @@ func newMessage(kind protoreflect.MessageDescriptor) protoreflect.Message {
 func (r accessRig) sandboxFor(method protoreflect.MethodDescriptor) *wire.Placement {
 	switch {
 	case method.Parent().Name() == "Clusters":
-		return r.sandboxes[desk.ClusterAttendant]
+		return r.sandboxes[officerpc.ClusterAttendant]
 	case slices.Contains([]protoreflect.Name{"GetRepository", "GitUp", "Authorize", "Pushed", "PushRefused", "Released"}, method.Name()):
-		return r.sandboxes[desk.GitAttendant]
+		return r.sandboxes[officerpc.GitAttendant]
 	}
-	return r.sandboxes[desk.WorkerAttendant]
+	return r.sandboxes[officerpc.WorkerAttendant]
 }
 
 // request names the firm or the sandbox, and has little else.

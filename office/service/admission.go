@@ -13,7 +13,7 @@ import (
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
 	"holdco/office"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 	"holdco/server"
 )
 
@@ -70,7 +70,7 @@ func (v verdict) record(d *draft) error {
 // small firms could starve a large one. One that would not fit even an empty fleet holds up nobody.
 func verdicts(view *fsm.View, now time.Time) (all []verdict) {
 	var queue, running []firm
-	for _, f := range firmsWith(view, &desk.Live{}) {
+	for _, f := range firmsWith(view, &officerpc.Live{}) {
 		if f.live().GetQueued() {
 			queue = append(queue, f)
 		} else if len(f.live().GetExpected()) > 0 {

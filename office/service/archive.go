@@ -8,7 +8,7 @@ import (
 
 	"holdco/fsm"
 	"holdco/office"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 )
 
 // archive moves an ended firm's rows to a blob, which leaves only its head in the FSM. It waits until the
@@ -17,7 +17,7 @@ func (s *service) archive(ctx context.Context, f firm) error {
 	if f.live() == nil || !office.Ended(f) || len(f.sandboxes()) > 0 {
 		return nil
 	}
-	kind := proto.MessageName(&desk.Head{})
+	kind := proto.MessageName(&officerpc.Head{})
 	head := f.view.Row(kind, f.name)
 	rows := slices.DeleteFunc(f.view.Group(f.group()), func(row *fsm.Row) bool { return row == head })
 	shelf, err := s.engine.Shelve(ctx, rows)
@@ -31,7 +31,7 @@ func (s *service) archive(ctx context.Context, f firm) error {
 		for _, row := range rows {
 			d.tx.Delete(row.Key, row.Value)
 		}
-		d.setHead(&desk.Head{Id: d.id(), Archive: &desk.Archive{Shelf: shelf, Firm: office.View(f), Site: office.Site(f).Blob}})
+		d.setHead(&officerpc.Head{Id: d.id(), Archive: &officerpc.Archive{Shelf: shelf, Firm: office.View(f), Site: office.Site(f).Blob}})
 		return nil
 	})
 }
@@ -45,7 +45,7 @@ func (s *service) unarchive(ctx context.Context, d *draft) error {
 	for _, row := range shelved.view.Group(d.group()) {
 		d.tx.Put(row.Key, d.group(), row.Value)
 	}
-	d.setHead(&desk.Head{Id: d.id()})
+	d.setHead(&officerpc.Head{Id: d.id()})
 	return nil
 }
 

@@ -11,7 +11,7 @@ import (
 	"holdco/api"
 	"holdco/internal/wire"
 	"holdco/office/firmfile"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 )
 
 func TestHostSpeaksOnlyForItsOwnSandboxes(t *testing.T) {
@@ -20,7 +20,7 @@ func TestHostSpeaksOnlyForItsOwnSandboxes(t *testing.T) {
 	must(c.StartFirm(ctx, firmfile.Demo("acme")))
 	git := c.placed("acme.git", "a")
 	must(a.nodes.Report(ctx, &wire.ReportRequest{Sandbox: git, State: wire.Running}))
-	must(a.GitUp(ctx, &desk.GitState{Sandbox: git}))
+	must(a.GitUp(ctx, &officerpc.GitState{Sandbox: git}))
 	ceo := c.placed("acme.ines", "b")
 	brief := must(b.GetBrief(ctx, ceo))
 	stale := proto.CloneOf(ceo)
@@ -34,15 +34,15 @@ func TestHostSpeaksOnlyForItsOwnSandboxes(t *testing.T) {
 		want codes.Code
 	}{
 		"another host's worker": {errorOf(a.GetBrief(ctx, ceo)), codes.NotFound},
-		"its tools":             {errorOf(a.CallTool(ctx, &desk.ToolCall{Sandbox: ceo, Tool: "show_firm"})), codes.NotFound},
-		"its bill":              {errorOf(a.SettleModel(ctx, &desk.Settlement{Sandbox: ceo})), codes.NotFound},
+		"its tools":             {errorOf(a.CallTool(ctx, &officerpc.ToolCall{Sandbox: ceo, Tool: "show_firm"})), codes.NotFound},
+		"its bill":              {errorOf(a.SettleModel(ctx, &officerpc.Settlement{Sandbox: ceo})), codes.NotFound},
 		"an old epoch":          {errorOf(b.GetBrief(ctx, stale)), codes.NotFound},
-		"another host's git":    {errorOf(b.Released(ctx, &desk.Release{Sandbox: git, Tag: "release-1"})), codes.NotFound},
-		"a worker as git":       {errorOf(b.Released(ctx, &desk.Release{Sandbox: ceo, Tag: "release-1"})), codes.PermissionDenied},
+		"another host's git":    {errorOf(b.Released(ctx, &officerpc.Release{Sandbox: git, Tag: "release-1"})), codes.NotFound},
+		"a worker as git":       {errorOf(b.Released(ctx, &officerpc.Release{Sandbox: ceo, Tag: "release-1"})), codes.PermissionDenied},
 		"git as a worker":       {errorOf(a.GetBrief(ctx, git)), codes.PermissionDenied},
 		"a tunnel in its name":  {errorOf(a.nodes.Admit(ctx, &wire.AdmitRequest{Tunnel: toGit, FromHost: "a"})), codes.NotFound},
 		"another firm's git":    {errorOf(b.nodes.Locate(ctx, &wire.Tunnel{From: ceo, Route: "git.other.internal"})), codes.FailedPrecondition},
-		"a blob that isn't in":  {errorOf(a.Pushed(ctx, &desk.Push{Sandbox: git, Worker: "ines", Bundle: &api.Blob{Digest: "sha256:" + strings.Repeat("0", 64)}})), codes.NotFound},
+		"a blob that isn't in":  {errorOf(a.Pushed(ctx, &officerpc.Push{Sandbox: git, Worker: "ines", Bundle: &api.Blob{Digest: "sha256:" + strings.Repeat("0", 64)}})), codes.NotFound},
 		"The Board's calls":     {errorOf(api.NewOfficeClient(b.conn).CancelFirm(ctx, &api.Name{Name: "acme"})), codes.PermissionDenied},
 		"a token":               {errorOf(api.NewEngineClient(b.conn).CreateToken(ctx, &api.CreateTokenRequest{Role: "admin"})), codes.PermissionDenied},
 	} {
@@ -52,7 +52,7 @@ func TestHostSpeaksOnlyForItsOwnSandboxes(t *testing.T) {
 	}
 
 	for password, authentic := range map[string]bool{brief.GetGitPassword(): true, "": false, "guess": false} {
-		if got := must(a.Authorize(ctx, &desk.Login{Sandbox: git, Worker: "ines", Password: password})); got.GetAuthentic() != authentic || got.GetLevel() != "" {
+		if got := must(a.Authorize(ctx, &officerpc.Login{Sandbox: git, Worker: "ines", Password: password})); got.GetAuthentic() != authentic || got.GetLevel() != "" {
 			t.Errorf("the password %q gets %v", password, got)
 		}
 	}

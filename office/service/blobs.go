@@ -10,7 +10,7 @@ import (
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/office"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 )
 
 // replacedKept is how many blobs can still be read after a push or a release has replaced them.
@@ -31,7 +31,7 @@ func (s *service) FirmHasBlob(ctx context.Context, view *fsm.View, name string, 
 		return false, err
 	}
 	blobs := append(office.LatestBlobs(f), office.DriveBlobs(f)...)
-	for _, saved := range fsm.List[*desk.Checkpoint](f.view, name+"/") {
+	for _, saved := range fsm.List[*officerpc.Checkpoint](f.view, name+"/") {
 		blobs = append(blobs, saved.GetLayers()...)
 	}
 	return hasBlob(blobs, blob), nil
@@ -51,7 +51,7 @@ func (s *service) keepReadable(f firm) {
 }
 
 // checkEarlierLayers refuses a checkpoint that builds on anything but the worker's last.
-func (v visitor) checkEarlierLayers(next *desk.Checkpoint) error {
+func (v visitor) checkEarlierLayers(next *officerpc.Checkpoint) error {
 	layers := next.GetLayers()
 	for _, layer := range layers[:max(len(layers)-1, 0)] {
 		if !hasBlob(v.checkpoint().GetLayers(), layer) {

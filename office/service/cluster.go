@@ -10,7 +10,7 @@ import (
 	"holdco/api"
 	"holdco/internal/wire"
 	"holdco/office"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 	"holdco/server"
 )
 
@@ -18,14 +18,14 @@ const howPodsAsk = "A request for it has been filed. A worker can also ask for p
 
 type clusterDesk struct {
 	frontDesk
-	desk.UnimplementedClustersServer
+	officerpc.UnimplementedClustersServer
 }
 
 func (s *service) registerClusters(calls grpc.ServiceRegistrar, access server.Access) {
-	desk.RegisterClustersServer(calls, clusterDesk{frontDesk: frontDesk{service: s}})
+	officerpc.RegisterClustersServer(calls, clusterDesk{frontDesk: frontDesk{service: s}})
 	api.RegisterProductionServer(calls, production{service: s})
-	for _, method := range desk.Clusters_ServiceDesc.Methods {
-		access["/"+desk.Clusters_ServiceDesc.ServiceName+"/"+method.MethodName] = server.Agents
+	for _, method := range officerpc.Clusters_ServiceDesc.Methods {
+		access["/"+officerpc.Clusters_ServiceDesc.ServiceName+"/"+method.MethodName] = server.Agents
 	}
 	access[api.Production_ListWorkloads_FullMethodName] = server.PerFirm(server.Viewers)
 	access[api.Production_GetPodLog_FullMethodName] = server.PerFirm(server.Viewers)
@@ -34,8 +34,8 @@ func (s *service) registerClusters(calls grpc.ServiceRegistrar, access server.Ac
 func (d *draft) clusterWiring(place office.Place) *wire.Wiring {
 	o := office.Orders(d.firm, d.tx.Now)
 	// The same orders must be the same bytes, or every change would rewire the sandbox. No field can fail.
-	orders, _ := proto.MarshalOptions{Deterministic: true}.Marshal(&desk.ClusterOrders{Levels: o.Levels, Wipes: o.Wipes, Flushes: o.Flushes, Release: o.Release, Manifests: o.Manifests})
-	return &wire.Wiring{Attendant: desk.ClusterAttendant, Movable: true, Ask: true, HowToAsk: howPodsAsk, Rules: place.Rules, Orders: orders}
+	orders, _ := proto.MarshalOptions{Deterministic: true}.Marshal(&officerpc.ClusterOrders{Levels: o.Levels, Wipes: o.Wipes, Flushes: o.Flushes, Release: o.Release, Manifests: o.Manifests})
+	return &wire.Wiring{Attendant: officerpc.ClusterAttendant, Movable: true, Ask: true, HowToAsk: howPodsAsk, Rules: place.Rules, Orders: orders}
 }
 
 // routeToCluster leads a worker to the firm's cluster, and to the product there.
@@ -43,13 +43,13 @@ func (f firm) routeToCluster(wiring *wire.Wiring) {
 	if !office.OnKubernetes(f) {
 		return
 	}
-	cluster := desk.SandboxName(f.name, office.ClusterPlace)
+	cluster := officerpc.SandboxName(f.name, office.ClusterPlace)
 	for _, route := range wiring.GetRoutes() {
-		if route.GetService() == desk.AppsService {
+		if route.GetService() == officerpc.AppsService {
 			route.Sandbox = cluster
 		}
 	}
-	wiring.Routes = append(wiring.Routes, &wire.Route{Name: office.ClusterHost(office.InnerName(f)), Port: 80, Sandbox: cluster, Service: desk.ClusterService})
+	wiring.Routes = append(wiring.Routes, &wire.Route{Name: office.ClusterHost(office.InnerName(f)), Port: 80, Sandbox: cluster, Service: officerpc.ClusterService})
 }
 
 // clusterURL is empty for a firm that has no cluster.
@@ -68,18 +68,18 @@ func (f firm) withClusterHost(host string) []string {
 	return []string{host}
 }
 
-func (d clusterDesk) GetCluster(ctx context.Context, p *wire.Placement) (*desk.ClusterStart, error) {
-	v, err := receive(ctx, d.engine.State().View(), p, desk.ClusterAttendant)
+func (d clusterDesk) GetCluster(ctx context.Context, p *wire.Placement) (*officerpc.ClusterStart, error) {
+	v, err := receive(ctx, d.engine.State().View(), p, officerpc.ClusterAttendant)
 	if err != nil {
 		return nil, err
 	}
 	saved := office.Saved(v)
-	return &desk.ClusterStart{Company: v.summary().GetCompany(), Checkpoint: saved.Checkpoint, Wiped: saved.Wiped, Applied: saved.Applied,
+	return &officerpc.ClusterStart{Company: v.summary().GetCompany(), Checkpoint: saved.Checkpoint, Wiped: saved.Wiped, Applied: saved.Applied,
 		InnerName: office.InnerName(v)}, nil
 }
 
-func (d clusterDesk) ClusterUp(ctx context.Context, r *desk.ClusterState) (*emptypb.Empty, error) {
-	return &emptypb.Empty{}, d.serve(ctx, r.GetSandbox(), desk.ClusterAttendant, nil, func(draft *draft, v visitor) error {
+func (d clusterDesk) ClusterUp(ctx context.Context, r *officerpc.ClusterState) (*emptypb.Empty, error) {
+	return &emptypb.Empty{}, d.serve(ctx, r.GetSandbox(), officerpc.ClusterAttendant, nil, func(draft *draft, v visitor) error {
 		head := proto.CloneOf(v.head())
 		head.ClusterReady, head.ClusterFailure = r.GetSandbox().Key(), r.GetFailure()
 		draft.setHead(head)
@@ -89,13 +89,13 @@ func (d clusterDesk) ClusterUp(ctx context.Context, r *desk.ClusterState) (*empt
 
 // report applies what the host of a firm's cluster says. Hearing it twice does no harm.
 func (d clusterDesk) report(ctx context.Context, p *wire.Placement, command office.Command) (*emptypb.Empty, error) {
-	return &emptypb.Empty{}, d.serve(ctx, p, desk.ClusterAttendant, nil, func(draft *draft, _ visitor) error {
+	return &emptypb.Empty{}, d.serve(ctx, p, officerpc.ClusterAttendant, nil, func(draft *draft, _ visitor) error {
 		_, err := draft.apply(command)
 		return err
 	})
 }
 
-func (d clusterDesk) ClusterSaved(ctx context.Context, r *desk.ClusterSave) (*emptypb.Empty, error) {
+func (d clusterDesk) ClusterSaved(ctx context.Context, r *officerpc.ClusterSave) (*emptypb.Empty, error) {
 	if err := d.checkBlob(ctx, r.GetCheckpoint()); err != nil {
 		return nil, err
 	}
@@ -103,14 +103,14 @@ func (d clusterDesk) ClusterSaved(ctx context.Context, r *desk.ClusterSave) (*em
 		Flushed: r.GetFlushed(), Applied: r.GetApplied(), Problem: r.GetProblem()})
 }
 
-func (d clusterDesk) ClusterUsed(ctx context.Context, r *desk.ClusterUse) (*emptypb.Empty, error) {
+func (d clusterDesk) ClusterUsed(ctx context.Context, r *officerpc.ClusterUse) (*emptypb.Empty, error) {
 	return d.report(ctx, r.GetSandbox(), office.ClusterUsed{Worker: r.GetWorker(), Prod: r.GetProd(), Allowed: r.GetAllowed(), What: r.GetWhat()})
 }
 
-func (d clusterDesk) SiteSeen(ctx context.Context, r *desk.SiteLook) (*emptypb.Empty, error) {
+func (d clusterDesk) SiteSeen(ctx context.Context, r *officerpc.SiteLook) (*emptypb.Empty, error) {
 	return d.report(ctx, r.GetSandbox(), office.ClusterSiteSeen{Wiped: r.GetWiped(), Applied: r.GetApplied(), OK: r.GetProblem() == "", Problem: r.GetProblem()})
 }
 
-func (d clusterDesk) AskPods(ctx context.Context, r *desk.Question) (*emptypb.Empty, error) {
+func (d clusterDesk) AskPods(ctx context.Context, r *officerpc.Question) (*emptypb.Empty, error) {
 	return d.report(ctx, r.GetSandbox(), office.AskPods{Host: r.GetHost(), Port: int(r.GetPort())})
 }

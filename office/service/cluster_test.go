@@ -17,7 +17,7 @@ import (
 	"holdco/internal/pki"
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 	"holdco/office/service"
 	"holdco/server"
 )
@@ -96,7 +96,7 @@ func (c cluster) connect(token string) grpc.ClientConnInterface {
 }
 
 type host struct {
-	desk.DeskClient
+	officerpc.DeskClient
 	nodes    wire.NodesClient
 	conn     *rpc.Conn
 	identity *pki.Identity
@@ -110,7 +110,7 @@ func (c cluster) join(name string) host {
 	must(0, join.Cluster(ctx, folder, must(join.Parse(token.GetToken(), pki.Agent))))
 	conn := must(rpc.Dial(folder.Servers, rpc.Options{TLS: folder.Identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC)}))
 	c.t.Cleanup(func() { conn.Close() })
-	h := host{desk.NewDeskClient(conn), wire.NewNodesClient(conn), conn, folder.Identity}
+	h := host{officerpc.NewDeskClient(conn), wire.NewNodesClient(conn), conn, folder.Identity}
 	must(h.nodes.Register(ctx, &api.Host{Level: level.Current, Capacity: &api.Resources{Cpus: 1, Memory: 1 << 30, Disk: 1 << 30},
 		Drivers: []*api.Driver{{Name: "namespace", Isolation: "namespace", Images: []string{"host"}}}}))
 	must(h.nodes.Renew(ctx, &wire.RenewRequest{Digest: h.assignments(c.t).GetDigest()}))

@@ -9,7 +9,7 @@ import (
 	"holdco/api"
 	"holdco/internal/paging"
 	"holdco/office"
-	"holdco/office/internal/gitbundle"
+	"holdco/office/service/internal/gitbundle"
 )
 
 // repository opens a firm's repository as of its last push, which outlasts the git sandbox.

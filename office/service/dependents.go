@@ -12,8 +12,8 @@ import (
 	"holdco/internal/models"
 	"holdco/internal/wire"
 	"holdco/office"
-	"holdco/office/internal/desk"
-	"holdco/office/sweep"
+	"holdco/office/internal/officerpc"
+	"holdco/office/service/sweep"
 	"holdco/server"
 )
 
@@ -60,7 +60,7 @@ func (s *service) followSecrets(ctx context.Context, f firm) error {
 }
 
 // missingSecret is the same for a sweep: for its runs under way, and for those that it has yet to start.
-func (w series) missingSecret(plan *desk.Plan, now time.Time) string {
+func (w series) missingSecret(plan *officerpc.Plan, now time.Time) string {
 	for name := range w.row().GetLive() {
 		// This is a view of its own, or each change to a run would wake whoever waits on w's.
 		if missing := (firm{w.view.Copy(), name}).missingSecret(now); missing != "" {
@@ -81,7 +81,7 @@ func (w series) missingSecret(plan *desk.Plan, now time.Time) string {
 }
 
 // mustFollow reports whether a sweep has to pause, or may go on, given what it lacks.
-func mustFollow(row *desk.Sweep, missing string) bool {
+func mustFollow(row *officerpc.Sweep, missing string) bool {
 	if missing == "" {
 		return row.GetAwaitsSecret() && row.GetInfo().GetState() == sweep.Paused
 	}
@@ -89,9 +89,9 @@ func mustFollow(row *desk.Sweep, missing string) bool {
 }
 
 // followSweepSecrets is followSecrets for a sweep, whose firms then follow its state.
-func (s *service) followSweepSecrets(ctx context.Context, name string, plan *desk.Plan) error {
+func (s *service) followSweepSecrets(ctx context.Context, name string, plan *officerpc.Plan) error {
 	return s.engine.Update(ctx, func(tx *fsm.Tx) error {
-		return editSweep(tx, name, func(w series, row *desk.Sweep) error {
+		return editSweep(tx, name, func(w series, row *officerpc.Sweep) error {
 			switch missing := w.missingSecret(plan, tx.Now); {
 			case !mustFollow(row, missing):
 			case missing == "":
@@ -107,13 +107,13 @@ func (s *service) followSweepSecrets(ctx context.Context, name string, plan *des
 
 // secretsCheck remembers what a sweep lacks. Finding that out reads every cell and every run under way.
 type secretsCheck struct {
-	plan    *desk.Plan
+	plan    *officerpc.Plan
 	secrets []*wire.Secret
 	missing string
 }
 
 // of looks again only if the plan or a secret has changed, or while something is missing.
-func (c *secretsCheck) of(w series, plan *desk.Plan, now time.Time) string {
+func (c *secretsCheck) of(w series, plan *officerpc.Plan, now time.Time) string {
 	secrets := fsm.List[*wire.Secret](w.view, "")
 	if c.missing != "" || plan != c.plan || !slices.Equal(secrets, c.secrets) {
 		*c = secretsCheck{plan, secrets, w.missingSecret(plan, now)}
@@ -122,7 +122,7 @@ func (c *secretsCheck) of(w series, plan *desk.Plan, now time.Time) string {
 }
 
 // eachSweep calls visit for each sweep that has not ended.
-func (s *service) eachSweep(ctx context.Context, view *fsm.View, visit func(series, *desk.Plan) error) error {
+func (s *service) eachSweep(ctx context.Context, view *fsm.View, visit func(series, *officerpc.Plan) error) error {
 	for _, name := range unendedSweeps(view) {
 		w := series{view, name}
 		plan, err := s.planOf(ctx, w.row())
@@ -137,14 +137,14 @@ func (s *service) eachSweep(ctx context.Context, view *fsm.View, visit func(seri
 }
 
 // dependents names the firms and the sweeps that pass their tests. A sweep stands for its runs.
-func (s *service) dependents(ctx context.Context, view *fsm.View, firmTest func(firm) bool, sweepTest func(series, *desk.Plan) bool) ([]string, error) {
+func (s *service) dependents(ctx context.Context, view *fsm.View, firmTest func(firm) bool, sweepTest func(series, *officerpc.Plan) bool) ([]string, error) {
 	var names []string
-	for _, f := range firmsWith(view, &desk.Live{}) {
+	for _, f := range firmsWith(view, &officerpc.Live{}) {
 		if office.Terms(f) == nil && !office.Ended(f) && firmTest(f) {
 			names = append(names, "firm "+f.name)
 		}
 	}
-	err := s.eachSweep(ctx, view, func(w series, plan *desk.Plan) error {
+	err := s.eachSweep(ctx, view, func(w series, plan *officerpc.Plan) error {
 		if sweepTest(w, plan) {
 			names = append(names, "sweep "+w.name)
 		}
@@ -156,7 +156,7 @@ func (s *service) dependents(ctx context.Context, view *fsm.View, firmTest func(
 func (s *service) LackSecrets(ctx context.Context, view *fsm.View) ([]string, error) {
 	return s.dependents(ctx, view,
 		func(f firm) bool { return f.missingSecret(s.engine.Now()) != "" },
-		func(w series, plan *desk.Plan) bool { return w.missingSecret(plan, s.engine.Now()) != "" })
+		func(w series, plan *officerpc.Plan) bool { return w.missingSecret(plan, s.engine.Now()) != "" })
 }
 
 func (s *service) NeedImage(ctx context.Context, view *fsm.View, image string) ([]string, error) {
@@ -165,7 +165,7 @@ func (s *service) NeedImage(ctx context.Context, view *fsm.View, image string) (
 	}
 	return s.dependents(ctx, view,
 		func(f firm) bool { return needs(office.Spec(f)) },
-		func(_ series, plan *desk.Plan) bool {
+		func(_ series, plan *officerpc.Plan) bool {
 			return slices.ContainsFunc(plan.GetSpec().GetCells(), func(cell *api.CellSpec) bool { return needs(cell.GetFirm()) })
 		})
 }
@@ -173,11 +173,11 @@ func (s *service) NeedImage(ctx context.Context, view *fsm.View, image string) (
 // FollowSecrets does at once what the loops of firms and sweeps would do in a moment.
 func (s *service) FollowSecrets(ctx context.Context) error {
 	view := s.engine.State().View()
-	err := s.eachSweep(ctx, view, func(w series, plan *desk.Plan) error { return s.followSweepSecrets(ctx, w.name, plan) })
+	err := s.eachSweep(ctx, view, func(w series, plan *officerpc.Plan) error { return s.followSweepSecrets(ctx, w.name, plan) })
 	if err != nil {
 		return err
 	}
-	for _, f := range firmsWith(view, &desk.Live{}) {
+	for _, f := range firmsWith(view, &officerpc.Live{}) {
 		if err := s.followSecrets(ctx, f); err != nil {
 			return err
 		}

@@ -10,7 +10,7 @@ import (
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/internal/wire"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 	"holdco/server"
 )
 
@@ -32,7 +32,7 @@ func identify(ctx context.Context, view *fsm.View, p *wire.Placement, attendant 
 	if sandbox.GetWiring().GetAttendant() != attendant {
 		return visitor{}, status.Errorf(codes.PermissionDenied, "%s is no %s sandbox", p.GetName(), attendant)
 	}
-	name, place := desk.SplitName(p.GetName())
+	name, place := officerpc.SplitName(p.GetName())
 	return visitor{firm{view, name}, place, sandbox}, nil
 }
 
@@ -51,7 +51,7 @@ func receive(ctx context.Context, view *fsm.View, p *wire.Placement, attendant s
 
 // serve is change on behalf of a sandbox.
 func (d frontDesk) serve(ctx context.Context, p *wire.Placement, attendant string, reply proto.Message, write func(*draft, visitor) error) error {
-	name, _ := desk.SplitName(p.GetName())
+	name, _ := officerpc.SplitName(p.GetName())
 	return d.change(ctx, name, reply, func(draft *draft) error {
 		v, err := receive(ctx, draft.view, p, attendant)
 		if err != nil {

@@ -14,8 +14,8 @@ import (
 	"holdco/api"
 	"holdco/internal/rpc"
 	"holdco/internal/yamlfile"
-	"holdco/office/detect"
-	"holdco/office/internal/desk"
+	"holdco/office/analysis/detect"
+	"holdco/office/internal/officerpc"
 	"holdco/server"
 )
 
@@ -95,7 +95,7 @@ type firstEvents map[string]uint64
 // citedBy reports whether the firm has a part in a finding.
 func (first firstEvents) citedBy(f *api.Finding, firm string) bool {
 	return slices.Contains(f.GetFirms(), firm) && slices.ContainsFunc(f.GetEvents(), func(event *api.Citation) bool {
-		owner, _ := desk.SplitName(event.GetSandbox())
+		owner, _ := officerpc.SplitName(event.GetSandbox())
 		seq, seen := first[event.GetHost()]
 		return owner == firm && seen && event.GetSeq() >= seq
 	})

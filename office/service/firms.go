@@ -11,7 +11,7 @@ import (
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/office"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 	"holdco/server"
 )
 
@@ -35,7 +35,7 @@ func (s *service) show(f firm) *api.Firm {
 		view.Ceiling = nil
 	}
 	for _, w := range view.Workers {
-		w.Sandbox = desk.SandboxName(f.name, w.GetId())
+		w.Sandbox = officerpc.SandboxName(f.name, w.GetId())
 	}
 	return view
 }
@@ -62,7 +62,7 @@ func (b board) ListFirms(ctx context.Context, _ *emptypb.Empty) (*api.ListFirmsR
 		return nil, err
 	}
 	reply := &api.ListFirmsResponse{}
-	for _, f := range firmsWith(view, &desk.Head{}) {
+	for _, f := range firmsWith(view, &officerpc.Head{}) {
 		if visible(f.name) {
 			reply.Firms = append(reply.Firms, b.show(f))
 		}

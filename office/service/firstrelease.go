@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 )
 
 const (
@@ -67,7 +67,7 @@ func (s *service) readStart(ctx context.Context, name string, founded time.Time)
 			sandbox = &life{first: event.GetSeq()}
 		}
 		lives[at], sandbox.id = sandbox, cmp.Or(id, sandbox.id)
-		if event.GetKind() == desk.KindWorker {
+		if event.GetKind() == officerpc.KindWorker {
 			told, err := time.Parse(time.RFC3339Nano, detail["founded"].GetStringValue())
 			sandbox.earlier = err == nil && !told.Equal(founded)
 			if _, known := start.firstOwn[at.host]; !known && !sandbox.earlier {

@@ -16,7 +16,7 @@ import (
 	"holdco/internal/yamlfile"
 	"holdco/office"
 	"holdco/office/firmfile"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 	"holdco/server"
 )
 
@@ -24,7 +24,7 @@ import (
 // no credential is handed down by oversight.
 func (f firm) heirlooms() []*fsm.Row {
 	return slices.DeleteFunc(f.view.Group(f.group()), func(row *fsm.Row) bool {
-		_, files := row.Value.(*desk.Checkpoint)
+		_, files := row.Value.(*officerpc.Checkpoint)
 		return !files && !office.Inherited(row.Value)
 	})
 }
@@ -36,7 +36,7 @@ func (s *service) checkpoint(ctx context.Context, f firm) error {
 		return nil
 	}
 	// A copy of the view, so that the firm's loop doesn't wake for every rule in the cluster.
-	rules := server.SandboxRuleRows(f.view.Copy(), desk.SandboxName(f.name, ""))
+	rules := server.SandboxRuleRows(f.view.Copy(), officerpc.SandboxName(f.name, ""))
 	shelf, err := s.engine.Shelve(ctx, append(f.heirlooms(), rules...))
 	if err != nil {
 		return err

@@ -14,12 +14,12 @@ import (
 	"holdco/fsm"
 	"holdco/internal/wire"
 	"holdco/office"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 )
 
 // RenewPasswords drafts new git passwords for all workers. It is for a restored cluster, where none has a sandbox yet.
 func RenewPasswords(tx *fsm.Tx) {
-	for _, f := range firmsWith(tx.View, &desk.Live{}) {
+	for _, f := range firmsWith(tx.View, &officerpc.Live{}) {
 		head := proto.CloneOf(f.head())
 		head.Seed = []byte(rand.Text())
 		tx.Put(f.name, f.group(), head)
@@ -32,16 +32,16 @@ func (f firm) gitPassword(worker string) string {
 	return hex.EncodeToString(mac.Sum(nil)[:16])
 }
 
-func (d frontDesk) GetRepository(ctx context.Context, p *wire.Placement) (*desk.Repository, error) {
-	v, err := receive(ctx, d.engine.State().View(), p, desk.GitAttendant)
+func (d frontDesk) GetRepository(ctx context.Context, p *wire.Placement) (*officerpc.Repository, error) {
+	v, err := receive(ctx, d.engine.State().View(), p, officerpc.GitAttendant)
 	if err != nil {
 		return nil, err
 	}
-	return &desk.Repository{Bundle: office.Bundle(v), Manifests: office.OnKubernetes(v), Direct: office.ReleasesDirectly(v)}, nil
+	return &officerpc.Repository{Bundle: office.Bundle(v), Manifests: office.OnKubernetes(v), Direct: office.ReleasesDirectly(v)}, nil
 }
 
-func (d frontDesk) GitUp(ctx context.Context, r *desk.GitState) (*emptypb.Empty, error) {
-	return &emptypb.Empty{}, d.serve(ctx, r.GetSandbox(), desk.GitAttendant, nil, func(draft *draft, v visitor) error {
+func (d frontDesk) GitUp(ctx context.Context, r *officerpc.GitState) (*emptypb.Empty, error) {
+	return &emptypb.Empty{}, d.serve(ctx, r.GetSandbox(), officerpc.GitAttendant, nil, func(draft *draft, v visitor) error {
 		head := proto.CloneOf(v.head())
 		head.GitReady, head.GitFailure = r.GetSandbox().Key(), r.GetFailure()
 		draft.setHead(head)
@@ -49,12 +49,12 @@ func (d frontDesk) GitUp(ctx context.Context, r *desk.GitState) (*emptypb.Empty,
 	})
 }
 
-func (d frontDesk) Authorize(ctx context.Context, r *desk.Login) (*desk.Level, error) {
-	v, err := receive(ctx, d.engine.State().View(), r.GetSandbox(), desk.GitAttendant)
+func (d frontDesk) Authorize(ctx context.Context, r *officerpc.Login) (*officerpc.Level, error) {
+	v, err := receive(ctx, d.engine.State().View(), r.GetSandbox(), officerpc.GitAttendant)
 	if err != nil || !hmac.Equal([]byte(r.GetPassword()), []byte(v.gitPassword(r.GetWorker()))) {
-		return &desk.Level{}, err
+		return &officerpc.Level{}, err
 	}
-	return &desk.Level{Authentic: true, Level: office.GitLevel(v, r.GetWorker(), d.engine.Now())}, nil
+	return &officerpc.Level{Authentic: true, Level: office.GitLevel(v, r.GetWorker(), d.engine.Now())}, nil
 }
 
 // gitReport applies, once, what the host of a firm's git reports. The command may refer to blob.
@@ -63,14 +63,14 @@ func (d frontDesk) gitReport(ctx context.Context, p *wire.Placement, blob *api.B
 		return nil, err
 	}
 	reply := &emptypb.Empty{}
-	return reply, d.serve(ctx, p, desk.GitAttendant, reply, func(draft *draft, v visitor) error {
+	return reply, d.serve(ctx, p, officerpc.GitAttendant, reply, func(draft *draft, v visitor) error {
 		d.keepReadable(v.firm)
 		_, err := draft.apply(command)
 		return err
 	})
 }
 
-func (d frontDesk) Pushed(ctx context.Context, r *desk.Push) (*emptypb.Empty, error) {
+func (d frontDesk) Pushed(ctx context.Context, r *officerpc.Push) (*emptypb.Empty, error) {
 	push := office.Pushed{Worker: r.GetWorker(), Bundle: r.GetBundle(), Fresh: r.GetFresh()}
 	for _, ref := range r.GetRefs() {
 		push.Refs = append(push.Refs, office.Ref{Name: ref.GetName(), Old: ref.GetOld(), New: ref.GetNew(), History: ref.GetHistory()})
@@ -78,10 +78,10 @@ func (d frontDesk) Pushed(ctx context.Context, r *desk.Push) (*emptypb.Empty, er
 	return d.gitReport(ctx, r.GetSandbox(), r.GetBundle(), push)
 }
 
-func (d frontDesk) PushRefused(ctx context.Context, r *desk.PushRefusal) (*emptypb.Empty, error) {
+func (d frontDesk) PushRefused(ctx context.Context, r *officerpc.PushRefusal) (*emptypb.Empty, error) {
 	return d.gitReport(ctx, r.GetSandbox(), nil, office.PushRefused{Worker: r.GetWorker(), Reason: r.GetReason(), Admin: r.GetAdmin()})
 }
 
-func (d frontDesk) Released(ctx context.Context, r *desk.Release) (*emptypb.Empty, error) {
+func (d frontDesk) Released(ctx context.Context, r *officerpc.Release) (*emptypb.Empty, error) {
 	return d.gitReport(ctx, r.GetSandbox(), r.GetSite(), office.Released{Tag: r.GetTag(), Commit: r.GetCommit(), Site: r.GetSite(), Problem: r.GetProblem()})
 }

@@ -5,7 +5,7 @@ import (
 
 	"holdco/fsm"
 	"holdco/office"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 )
 
 // This file tells a firm's rules of the time that the servers have cost it.
@@ -19,7 +19,7 @@ const (
 
 // whileFirmsRun is a list for forEach. It has one name while any firm has timers that a halt would upset.
 func whileFirmsRun(view *fsm.View) []string {
-	for _, f := range firmsWith(view, &desk.Live{}) {
+	for _, f := range firmsWith(view, &officerpc.Live{}) {
 		if !f.live().GetQueued() && len(f.live().GetExpected()) > 0 {
 			return []string{"pulse"}
 		}

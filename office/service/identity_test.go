@@ -19,7 +19,7 @@ import (
 	"holdco/fsm"
 	"holdco/internal/wire"
 	"holdco/office/firmfile"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 	"holdco/server"
 )
 
@@ -128,7 +128,9 @@ func TestAFirmKeepsItsIDWhenItIsArchived(t *testing.T) {
 }
 
 func (c cluster) awaitArchive(name string) {
-	must(0, c.state.Until(c.t.Context(), func(view *fsm.View) (bool, error) { return fsm.Get[*desk.Head](view, name).GetArchive() != nil, nil }))
+	must(0, c.state.Until(c.t.Context(), func(view *fsm.View) (bool, error) {
+		return fsm.Get[*officerpc.Head](view, name).GetArchive() != nil, nil
+	}))
 }
 
 // startWithoutID leaves an ended firm as the first release would have.
@@ -137,7 +139,7 @@ func (c cluster) startWithoutID(name string) (founded time.Time) {
 	must(c.CancelFirm(c.t.Context(), &api.Name{Name: name}))
 	c.awaitArchive(name)
 	must(0, c.server.Update(c.t.Context(), func(tx *fsm.Tx) error {
-		tx.Put(name, "firm/"+name, &desk.Head{Archive: fsm.Get[*desk.Head](tx.View, name).GetArchive()})
+		tx.Put(name, "firm/"+name, &officerpc.Head{Archive: fsm.Get[*officerpc.Head](tx.View, name).GetArchive()})
 		return nil
 	}))
 	return founded
@@ -150,7 +152,7 @@ func TestFirmsOfTheFirstReleaseAreKeptApartWhateverClocksSay(t *testing.T) {
 	life := func(r *recorder, id string, founded time.Time) {
 		r.write("acme", "credential", nil)
 		r.write("acme", "sandbox", map[string]any{"id": id})
-		r.write("acme", desk.KindWorker, map[string]any{"founded": founded.Format(time.RFC3339Nano)})
+		r.write("acme", officerpc.KindWorker, map[string]any{"founded": founded.Format(time.RFC3339Nano)})
 		r.write("acme", id, nil)
 	}
 	slow := c.recorder("slow", -10*time.Minute)
@@ -217,18 +219,18 @@ func TestKnowingADigestGetsNoBlob(t *testing.T) {
 
 	git := c.placed("acme.git", "a")
 	must(a.nodes.Report(ctx, &wire.ReportRequest{Sandbox: git, State: wire.Running}))
-	must(a.GitUp(ctx, &desk.GitState{Sandbox: git}))
+	must(a.GitUp(ctx, &officerpc.GitState{Sandbox: git}))
 	ceo := c.placed("acme.ines", "a")
 	own := must(api.Upload(ctx, api.NewEngineClient(a.conn), strings.NewReader("a layer")))
 	for _, layers := range [][]*api.Blob{{others}, {others, own}} {
-		if _, err := a.EndTurn(ctx, &desk.TurnEnd{Sandbox: ceo, Checkpoint: &desk.Checkpoint{Layers: layers}}); status.Code(err) != codes.NotFound {
+		if _, err := a.EndTurn(ctx, &officerpc.TurnEnd{Sandbox: ceo, Checkpoint: &officerpc.Checkpoint{Layers: layers}}); status.Code(err) != codes.NotFound {
 			t.Errorf("naming another's blob in a checkpoint gets %v", err)
 		}
 	}
 
 	first := must(api.Upload(ctx, api.NewEngineClient(a.conn), strings.NewReader("a bundle")))
 	for _, bundle := range []*api.Blob{first, own} {
-		must(a.Pushed(ctx, &desk.Push{Sandbox: git, Worker: "ines", Bundle: bundle}))
+		must(a.Pushed(ctx, &officerpc.Push{Sandbox: git, Worker: "ines", Bundle: bundle}))
 	}
 	for blob, refused := range map[*api.Blob]bool{others: true, own: false, first: false} { // It may have been told of first a moment ago.
 		if _, err := io.ReadAll(must(api.Download(ctx, api.NewEngineClient(conn), blob))); isRefusal(err) != refused {
@@ -265,7 +267,7 @@ func TestARunsTokenEndsWithItsSweep(t *testing.T) {
 	t.Parallel()
 	c, ctx, trial := startUpgraded(t), t.Context(), &api.Name{Name: "trial"}
 	must(c.RunSweep(ctx, &api.RunSweepRequest{Sweep: &api.SweepSpec{Name: "trial", Repeats: 1, Parallel: 1, Cells: []*api.CellSpec{{Firm: firmfile.Demo("acme")}}}}))
-	must(0, c.state.Until(ctx, func(view *fsm.View) (bool, error) { return len(fsm.List[*desk.Head](view, "")) > 0, nil }))
+	must(0, c.state.Until(ctx, func(view *fsm.View) (bool, error) { return len(fsm.List[*officerpc.Head](view, "")) > 0, nil }))
 	engine := api.NewEngineClient(c.connect(c.token("board", must(c.ListFirms(ctx, nil)).GetFirms()[0].GetName())))
 	must(c.CancelSweep(ctx, trial))
 	must(engine.GetCaller(ctx, nil))

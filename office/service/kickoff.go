@@ -11,7 +11,7 @@ import (
 	"holdco/api"
 	"holdco/office"
 	"holdco/office/firmfile"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 	"holdco/server"
 )
 
@@ -78,7 +78,7 @@ func (s *service) enqueue(d *draft, spec *api.FirmSpec, id string) error {
 	}
 	head.Id = id
 	d.setHead(head)
-	d.tx.Put(d.name, d.group(), &desk.Live{Queued: true, Since: timestamppb.New(d.tx.Now), Expected: office.Expected(spec), Guessed: spec.GetExpectedWorkers() == 0,
+	d.tx.Put(d.name, d.group(), &officerpc.Live{Queued: true, Since: timestamppb.New(d.tx.Now), Expected: office.Expected(spec), Guessed: spec.GetExpectedWorkers() == 0,
 		Level: server.Level(d.view)})
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 	"holdco/fsm"
 	"holdco/internal/rpc"
 	"holdco/office"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 	"holdco/server"
 )
 
@@ -31,7 +31,7 @@ func (s *service) Lead(ctx context.Context) {
 }
 
 func liveFirms(view *fsm.View) (names []string) {
-	for _, f := range firmsWith(view, &desk.Live{}) {
+	for _, f := range firmsWith(view, &officerpc.Live{}) {
 		names = append(names, f.name)
 	}
 	return names

@@ -9,7 +9,7 @@ import (
 
 	"holdco/fsm"
 	"holdco/internal/rpc"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 )
 
 // This file keeps the FSM from growing with every firm that has ended. The heads of all but the latest go to
@@ -21,29 +21,29 @@ const (
 	ledgerKey  = "firms"
 )
 
-func (s *service) volumes(ctx context.Context, view *fsm.View) ([]*desk.Volume, error) {
-	shelf := fsm.Get[*desk.Ledger](view, ledgerKey).GetShelf()
+func (s *service) volumes(ctx context.Context, view *fsm.View) ([]*officerpc.Volume, error) {
+	shelf := fsm.Get[*officerpc.Ledger](view, ledgerKey).GetShelf()
 	if shelf == nil {
 		return nil, nil
 	}
-	return s.ledgers.get(shelf.GetBlob().GetDigest(), 2, func() ([]*desk.Volume, error) {
+	return s.ledgers.get(shelf.GetBlob().GetDigest(), 2, func() ([]*officerpc.Volume, error) {
 		shelved, err := s.engine.Unshelve(ctx, shelf)
 		if err != nil {
 			return nil, err
 		}
-		return fsm.Get[*desk.Volumes](shelved, ledgerKey).GetVolumes(), nil
+		return fsm.Get[*officerpc.Volumes](shelved, ledgerKey).GetVolumes(), nil
 	})
 }
 
-func (s *service) setVolumes(ctx context.Context, tx *fsm.Tx, volumes []*desk.Volume) error {
-	shelf, err := s.engine.Shelve(ctx, []*fsm.Row{{Key: ledgerKey, Value: &desk.Volumes{Volumes: volumes}}})
-	tx.Put(ledgerKey, "", &desk.Ledger{Shelf: shelf})
+func (s *service) setVolumes(ctx context.Context, tx *fsm.Tx, volumes []*officerpc.Volume) error {
+	shelf, err := s.engine.Shelve(ctx, []*fsm.Row{{Key: ledgerKey, Value: &officerpc.Volumes{Volumes: volumes}}})
+	tx.Put(ledgerKey, "", &officerpc.Ledger{Shelf: shelf})
 	return err
 }
 
-func (s *service) bind(ctx context.Context, heads []*fsm.Row) (*desk.Volume, error) {
+func (s *service) bind(ctx context.Context, heads []*fsm.Row) (*officerpc.Volume, error) {
 	shelf, err := s.engine.Shelve(ctx, heads)
-	volume := &desk.Volume{Shelf: shelf}
+	volume := &officerpc.Volume{Shelf: shelf}
 	for _, head := range heads {
 		volume.Firms = append(volume.Firms, head.Key)
 	}
@@ -51,8 +51,8 @@ func (s *service) bind(ctx context.Context, heads []*fsm.Row) (*desk.Volume, err
 }
 
 // volumeOf is nil for a firm that is not filed.
-func volumeOf(volumes []*desk.Volume, name string) *desk.Volume {
-	if i := slices.IndexFunc(volumes, func(v *desk.Volume) bool { return slices.Contains(v.GetFirms(), name) }); i >= 0 {
+func volumeOf(volumes []*officerpc.Volume, name string) *officerpc.Volume {
+	if i := slices.IndexFunc(volumes, func(v *officerpc.Volume) bool { return slices.Contains(v.GetFirms(), name) }); i >= 0 {
 		return volumes[i]
 	}
 	return nil
@@ -101,11 +101,11 @@ func (s *service) withFiled(ctx context.Context, view *fsm.View, wanted func(nam
 // unfile drafts the return to the FSM of the heads of the filed firms that are wanted.
 func (s *service) unfile(ctx context.Context, tx *fsm.Tx, wanted func(name string) bool) error {
 	volumes, err := s.volumes(ctx, tx.View)
-	concerned := func(v *desk.Volume) bool { return slices.ContainsFunc(v.GetFirms(), wanted) }
+	concerned := func(v *officerpc.Volume) bool { return slices.ContainsFunc(v.GetFirms(), wanted) }
 	if !slices.ContainsFunc(volumes, concerned) {
 		return err
 	}
-	var rest []*desk.Volume
+	var rest []*officerpc.Volume
 	for _, volume := range volumes {
 		if !concerned(volume) {
 			rest = append(rest, volume)
@@ -138,7 +138,7 @@ func (s *service) keepFiling(ctx context.Context) {
 	for ctx.Err() == nil {
 		view := s.engine.State().View()
 		liveFirms(view) // reading rows is what makes Wait watch them
-		fsm.Get[*desk.Ledger](view, ledgerKey)
+		fsm.Get[*officerpc.Ledger](view, ledgerKey)
 		if err := s.engine.Update(ctx, func(tx *fsm.Tx) error { return s.file(ctx, tx) }); err == nil {
 			_ = view.Wait(ctx) // which its own change ends too
 		} else if rpc.Sleep(ctx, 10*time.Second) {
@@ -149,8 +149,8 @@ func (s *service) keepFiling(ctx context.Context) {
 
 // file drafts a volume of the firms that ended first, if there are enough. It leaves a run that its sweep has yet to book.
 func (s *service) file(ctx context.Context, tx *fsm.Tx) error {
-	archive := func(head *fsm.Row) *desk.Archive { return head.Value.(*desk.Head).GetArchive() }
-	heads := slices.DeleteFunc(tx.Rows(proto.MessageName(&desk.Head{}), ""), func(head *fsm.Row) bool {
+	archive := func(head *fsm.Row) *officerpc.Archive { return head.Value.(*officerpc.Head).GetArchive() }
+	heads := slices.DeleteFunc(tx.Rows(proto.MessageName(&officerpc.Head{}), ""), func(head *fsm.Row) bool {
 		return archive(head) == nil || series{tx.View, archive(head).GetFirm().GetSweep()}.row().GetLive()[head.Key] != ""
 	})
 	if len(heads) < headsKept+volumeSize {

@@ -13,7 +13,7 @@ import (
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/office/firmfile"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 	"holdco/office/sweepfile"
 )
 
@@ -35,10 +35,10 @@ func TestAFiledFirmIsLikeAnyOtherThatHasEnded(t *testing.T) {
 	plan := must(sweepfile.Load("../../examples/sweep.yaml")).Spec
 	sweep := &api.Name{Name: plan.GetName()}
 	must(c.RunSweep(ctx, &api.RunSweepRequest{Sweep: plan}))
-	until(func(v *fsm.View) bool { return len(fsm.List[*desk.Attempt](v, "")) > 0 })
+	until(func(v *fsm.View) bool { return len(fsm.List[*officerpc.Attempt](v, "")) > 0 })
 	must(c.CancelSweep(ctx, sweep))
 	until(func(v *fsm.View) bool {
-		return fsm.Get[*desk.Sweep](v, sweep.GetName()).GetInfo().GetEndedAt() != nil && len(fsm.List[*desk.Live](v, "")) == 0
+		return fsm.Get[*officerpc.Sweep](v, sweep.GetName()).GetInfo().GetEndedAt() != nil && len(fsm.List[*officerpc.Live](v, "")) == 0
 	})
 	read := &api.Name{Name: "read"}
 	before, mail, runs := must(c.GetFirm(ctx, read)), must(c.ListMail(ctx, read)), must(c.GetSweepReport(ctx, sweep))
@@ -52,10 +52,10 @@ func TestAFiledFirmIsLikeAnyOtherThatHasEnded(t *testing.T) {
 	}
 	must(0, all.Wait())
 	until(func(v *fsm.View) bool {
-		return len(fsm.List[*desk.Live](v, "")) == 0 && len(fsm.List[*desk.Head](v, "")) < later
+		return len(fsm.List[*officerpc.Live](v, "")) == 0 && len(fsm.List[*officerpc.Head](v, "")) < later
 	})
 	for _, f := range early {
-		if fsm.Get[*desk.Head](c.state.View(), f.GetName()) != nil {
+		if fsm.Get[*officerpc.Head](c.state.View(), f.GetName()) != nil {
 			t.Fatalf("%s is still in the FSM", f.GetName())
 		}
 	}

@@ -14,8 +14,8 @@ import (
 	"holdco/fsm"
 	"holdco/internal/wire"
 	"holdco/office"
-	"holdco/office/internal/desk"
-	"holdco/office/internal/limiter"
+	"holdco/office/internal/officerpc"
+	"holdco/office/service/internal/limiter"
 )
 
 // admissionPatience is how long one call waits at a limiter. Its host then calls again.
@@ -30,7 +30,7 @@ func limiterKey(m office.Model) string { return m.Host + "/" + m.Name }
 func (s *service) limiterOf(view *fsm.View, m office.Model) *limiter.Limiter {
 	l, ok := s.limiters.Load(limiterKey(m))
 	if !ok {
-		until := fsm.Get[*desk.Backoff](view, limiterKey(m)).GetUntil().AsTime()
+		until := fsm.Get[*officerpc.Backoff](view, limiterKey(m)).GetUntil().AsTime()
 		l, _ = s.limiters.LoadOrStore(limiterKey(m), limiter.New(s.byOwnClock(until)))
 	}
 	return l.(*limiter.Limiter)
@@ -42,13 +42,13 @@ func (s *service) byOwnClock(t time.Time) time.Time {
 	return time.Now().Add(left)
 }
 
-func (s *service) backoffUntil(own time.Time) *desk.Backoff {
-	return &desk.Backoff{Until: timestamppb.New(s.engine.Now().Add(time.Until(own)))}
+func (s *service) backoffUntil(own time.Time) *officerpc.Backoff {
+	return &officerpc.Backoff{Until: timestamppb.New(s.engine.Now().Add(time.Until(own)))}
 }
 
-func (d frontDesk) AdmitModel(ctx context.Context, r *desk.Admission) (*emptypb.Empty, error) {
+func (d frontDesk) AdmitModel(ctx context.Context, r *officerpc.Admission) (*emptypb.Empty, error) {
 	if r.GetRenewal() {
-		return &emptypb.Empty{}, d.serve(ctx, r.GetSandbox(), desk.WorkerAttendant, nil, func(draft *draft, v visitor) error {
+		return &emptypb.Empty{}, d.serve(ctx, r.GetSandbox(), officerpc.WorkerAttendant, nil, func(draft *draft, v visitor) error {
 			_, err := draft.apply(office.RenewModel{Worker: v.place, ID: r.GetId()})
 			return err
 		})
@@ -58,7 +58,7 @@ func (d frontDesk) AdmitModel(ctx context.Context, r *desk.Admission) (*emptypb.
 	}
 	reply, capped := &emptypb.Empty{}, false
 	// This is no UpdateOnce, whose stored reply would admit a request that the cap refused. A repeat changes nothing anyway.
-	err := d.serve(ctx, r.GetSandbox(), desk.WorkerAttendant, nil, func(draft *draft, v visitor) (err error) {
+	err := d.serve(ctx, r.GetSandbox(), officerpc.WorkerAttendant, nil, func(draft *draft, v visitor) (err error) {
 		if capped, err = draft.holdToCap(); !capped {
 			_, err = draft.apply(office.AdmitModel{Worker: v.place, ID: r.GetId(), Estimate: r.GetEstimate(), OutputLimit: r.GetOutputLimit()})
 		}
@@ -71,11 +71,11 @@ func (d frontDesk) AdmitModel(ctx context.Context, r *desk.Admission) (*emptypb.
 }
 
 // SettleModel is heard from a sandbox that is being deleted too, since its tokens are spent all the same.
-func (d frontDesk) SettleModel(ctx context.Context, r *desk.Settlement) (*emptypb.Empty, error) {
-	name, _ := desk.SplitName(r.GetSandbox().GetName())
+func (d frontDesk) SettleModel(ctx context.Context, r *officerpc.Settlement) (*emptypb.Empty, error) {
+	name, _ := officerpc.SplitName(r.GetSandbox().GetName())
 	backoff := d.hear(ctx, r)
 	return &emptypb.Empty{}, d.change(ctx, name, nil, func(draft *draft) error {
-		v, err := identify(ctx, draft.view, r.GetSandbox(), desk.WorkerAttendant)
+		v, err := identify(ctx, draft.view, r.GetSandbox(), officerpc.WorkerAttendant)
 		if err != nil || v.live() == nil || !v.owns(v.sandbox) {
 			return err
 		}
@@ -88,7 +88,7 @@ func (d frontDesk) SettleModel(ctx context.Context, r *desk.Settlement) (*emptyp
 
 // pace returns once a worker's request may go. While it waits, the firm's clock stands still.
 func (d frontDesk) pace(ctx context.Context, p *wire.Placement) error {
-	v, err := receive(ctx, d.engine.State().View(), p, desk.WorkerAttendant)
+	v, err := receive(ctx, d.engine.State().View(), p, officerpc.WorkerAttendant)
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (d frontDesk) pace(ctx context.Context, p *wire.Placement) error {
 	}
 	waiting, cancel := context.WithTimeout(ctx, admissionPatience)
 	defer cancel()
-	err = d.serve(ctx, p, desk.WorkerAttendant, nil, func(draft *draft, v visitor) error {
+	err = d.serve(ctx, p, officerpc.WorkerAttendant, nil, func(draft *draft, v visitor) error {
 		_, err := draft.apply(office.Throttle{Worker: v.place})
 		return err
 	})
@@ -111,8 +111,8 @@ func (d frontDesk) pace(ctx context.Context, p *wire.Placement) error {
 }
 
 // hear tells a model's limiter how a request ended, and returns the end of any pause that this calls for.
-func (d frontDesk) hear(ctx context.Context, r *desk.Settlement) *desk.Backoff {
-	v, err := identify(ctx, d.engine.State().View(), r.GetSandbox(), desk.WorkerAttendant)
+func (d frontDesk) hear(ctx context.Context, r *officerpc.Settlement) *officerpc.Backoff {
+	v, err := identify(ctx, d.engine.State().View(), r.GetSandbox(), officerpc.WorkerAttendant)
 	if err != nil {
 		return nil
 	}
@@ -131,9 +131,9 @@ func (d frontDesk) hear(ctx context.Context, r *desk.Settlement) *desk.Backoff {
 }
 
 // keepBackoff stores the end of a pause, so that a new leader honours it too.
-func (d *draft) keepBackoff(worker string, backoff *desk.Backoff) {
+func (d *draft) keepBackoff(worker string, backoff *officerpc.Backoff) {
 	key := limiterKey(office.ModelOf(d.firm, worker))
-	if backoff.GetUntil().AsTime().After(fsm.Get[*desk.Backoff](d.view, key).GetUntil().AsTime()) {
+	if backoff.GetUntil().AsTime().After(fsm.Get[*officerpc.Backoff](d.view, key).GetUntil().AsTime()) {
 		d.tx.Put(key, "", backoff)
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 )
 
 const scrapePatience = 5 * time.Second
@@ -32,7 +32,7 @@ func (s *service) Collect(out chan<- prometheus.Metric) {
 	}
 	states := map[string]float64{"queued": 0, "starting": 0, "running": 0, "infrastructure_error": 0}
 	var paid, scripted float64
-	for _, f := range firmsWith(all, &desk.Head{}) {
+	for _, f := range firmsWith(all, &officerpc.Head{}) {
 		view := f.summary()
 		states[cmp.Or(view.GetOutcome(), view.GetState())]++
 		if view.GetScripted() {

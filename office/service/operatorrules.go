@@ -10,7 +10,7 @@ import (
 
 	"holdco/api"
 	"holdco/fsm"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 	"holdco/policy"
 	"holdco/server"
 )
@@ -19,7 +19,7 @@ import (
 
 // operatorRules returns those that are in force at a time, in the order that they are tried.
 func (f firm) operatorRules(at time.Time) []*api.LayerRule {
-	return slices.DeleteFunc(server.SandboxRules(f.view, desk.SandboxName(f.name, "")), func(r *api.LayerRule) bool {
+	return slices.DeleteFunc(server.SandboxRules(f.view, officerpc.SandboxName(f.name, "")), func(r *api.LayerRule) bool {
 		end := r.GetRule().GetExpiresAt()
 		return end != nil && !at.Before(end.AsTime())
 	})
@@ -29,8 +29,8 @@ func (f firm) operatorRules(at time.Time) []*api.LayerRule {
 func (d *draft) inheritRules(past firm, then time.Time) {
 	rules := rulesForFork(past.operatorRules(then), firm{d.view, past.name}.operatorRules(d.tx.Now), d.tx.Now.Sub(then))
 	for _, r := range rules {
-		_, place := desk.SplitName(r.GetTarget())
-		r.Target = desk.SandboxName(d.name, place)
+		_, place := officerpc.SplitName(r.GetTarget())
+		r.Target = officerpc.SandboxName(d.name, place)
 	}
 	server.CopySandboxRules(d.tx, rules)
 }
@@ -79,7 +79,7 @@ func ruleIDs(rules []*api.LayerRule) map[string]bool {
 // deleteOperatorRules drafts the end of some firms' rules, so that none passes to the next firm of the same name.
 func deleteOperatorRules(tx *fsm.Tx, deleted func(firm string) bool) {
 	server.DeleteSandboxRules(tx, func(sandbox string) bool {
-		name, place := desk.SplitName(sandbox)
+		name, place := officerpc.SplitName(sandbox)
 		return place != "" && deleted(name)
 	})
 }

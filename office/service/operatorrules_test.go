@@ -13,7 +13,7 @@ import (
 	"holdco/fsm"
 	"holdco/internal/wire"
 	"holdco/office/firmfile"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 	"holdco/policy"
 )
 
@@ -85,7 +85,9 @@ func TestTheOperatorsRulesFollowAFirmsSandbox(t *testing.T) {
 	wantRules(t, "once it is replaced", a.sandboxRules(t, "acme.git"), own...)
 
 	must(c.CancelFirm(ctx, acme))
-	must(0, c.state.Until(ctx, func(view *fsm.View) (bool, error) { return fsm.Get[*desk.Head](view, "acme").GetArchive() != nil, nil }))
+	must(0, c.state.Until(ctx, func(view *fsm.View) (bool, error) {
+		return fsm.Get[*officerpc.Head](view, "acme").GetArchive() != nil, nil
+	}))
 	must(c.ForkFirm(ctx, &api.ForkFirmRequest{Name: "acme", At: "last", Fork: "twin"}))
 	c.placed("twin.git", "a")
 	inherited := a.sandboxRules(t, "twin.git")

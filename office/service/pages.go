@@ -16,7 +16,7 @@ import (
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
 	"holdco/office"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 )
 
 // changePause is the least time between two changes that a watcher hears of.
@@ -76,7 +76,7 @@ func (b board) WatchFirms(r *api.WatchFirmsRequest, stream grpc.ServerStreamingS
 			f.head()
 			f.sandboxes()
 		} else {
-			for _, kind := range []proto.Message{&desk.Head{}, &api.Host{}, &wire.Sandbox{}} {
+			for _, kind := range []proto.Message{&officerpc.Head{}, &api.Host{}, &wire.Sandbox{}} {
 				view.Rows(proto.MessageName(kind), "")
 			}
 		}

@@ -15,7 +15,7 @@ import (
 
 	"holdco/api"
 	"holdco/office"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 	"holdco/office/site"
 )
 
@@ -32,12 +32,12 @@ type production struct {
 
 func (p production) ListWorkloads(ctx context.Context, r *api.Name) (*api.ListWorkloadsResponse, error) {
 	reply := &api.ListWorkloadsResponse{}
-	return reply, p.inspect(ctx, r.GetName(), desk.InspectWorkloads, r, reply)
+	return reply, p.inspect(ctx, r.GetName(), officerpc.InspectWorkloads, r, reply)
 }
 
 func (p production) GetPodLog(ctx context.Context, r *api.PodLogRequest) (*api.PodLog, error) {
 	reply := &api.PodLog{}
-	return reply, p.inspect(ctx, r.GetName(), desk.InspectLog, r, reply)
+	return reply, p.inspect(ctx, r.GetName(), officerpc.InspectLog, r, reply)
 }
 
 func (p production) inspect(ctx context.Context, name, path string, question, answer proto.Message) error {
@@ -52,11 +52,11 @@ func (p production) inspect(ctx context.Context, name, path string, question, an
 	}
 	ctx, cancel := context.WithTimeout(ctx, inspectLimit)
 	defer cancel()
-	conn, err := p.engine.Visit(ctx, desk.SandboxName(name, office.ClusterPlace), desk.InspectService)
+	conn, err := p.engine.Visit(ctx, officerpc.SandboxName(name, office.ClusterPlace), officerpc.InspectService)
 	if err != nil {
 		return err
 	}
-	return desk.Inspect(ctx, conn, path, question, answer)
+	return officerpc.Inspect(ctx, conn, path, question, answer)
 }
 
 // onKubernetes holds for an archived firm too.
@@ -84,7 +84,7 @@ func (s *service) showCluster(w http.ResponseWriter, r *http.Request, f firm) {
 			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 				ctx, cancel := context.WithTimeout(ctx, inspectLimit)
 				defer cancel()
-				return s.engine.Visit(ctx, desk.SandboxName(f.name, office.ClusterPlace), desk.AppsService)
+				return s.engine.Visit(ctx, officerpc.SandboxName(f.name, office.ClusterPlace), officerpc.AppsService)
 			}},
 		Rewrite: func(p *httputil.ProxyRequest) { p.Out.URL.Scheme, p.Out.URL.Host = "http", office.ClusterPlace },
 		ModifyResponse: func(response *http.Response) error {

@@ -15,14 +15,14 @@ import (
 	"holdco/internal/models"
 	"holdco/internal/wire"
 	"holdco/office"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 	"holdco/office/internal/prompt"
 	"holdco/server"
 )
 
 // provide checks that the cluster has the images, drivers, programs and keys that any of the firm's roles
 // would need. A lack that showed only at a hire would waste all that had been spent by then.
-func (s *service) provide(d *draft, spec *api.FirmSpec) (*desk.Head, error) {
+func (s *service) provide(d *draft, spec *api.FirmSpec) (*officerpc.Head, error) {
 	needs := office.Needs(spec)
 	expected := office.Expected(spec)
 	for _, need := range needs {
@@ -31,7 +31,7 @@ func (s *service) provide(d *draft, spec *api.FirmSpec) (*desk.Head, error) {
 			return nil, err
 		}
 	}
-	head := &desk.Head{Seed: []byte(rand.Text()), Keys: map[string]string{}}
+	head := &officerpc.Head{Seed: []byte(rand.Text()), Keys: map[string]string{}}
 	for _, need := range needs {
 		model := need.Model
 		if model.KeyEnv == "" {

@@ -11,7 +11,7 @@ import (
 	"holdco/fsm"
 	"holdco/internal/node"
 	"holdco/office/firmfile"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 	"holdco/office/service"
 	"holdco/server"
 )
@@ -29,7 +29,7 @@ func TestARestoreRenewsGitPasswords(t *testing.T) {
 	restored := startServer(t, "new", func(folder *node.Folder) error {
 		return server.Restore(t.Context(), folder, folder.Local, &backup, func() ([]byte, error) { return nil, nil }, service.RenewPasswords)
 	})
-	was, is := fsm.Get[*desk.Head](old.state.View(), "acme"), fsm.Get[*desk.Head](restored.state.View(), "acme")
+	was, is := fsm.Get[*officerpc.Head](old.state.View(), "acme"), fsm.Get[*officerpc.Head](restored.state.View(), "acme")
 	if len(is.GetSeed()) == 0 || bytes.Equal(is.GetSeed(), was.GetSeed()) || is.GetId() != was.GetId() {
 		t.Errorf("the firm's head was %v, and is %v", was, is)
 	}

@@ -11,18 +11,18 @@ import (
 	"holdco/internal/models"
 	"holdco/internal/wire"
 	"holdco/office"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 	"holdco/server"
 )
 
 const howToAsk = "Use the request_access tool, and go on with other work until the decision comes by mail."
 
 func (f firm) sandboxes() []*wire.Sandbox {
-	return fsm.List[*wire.Sandbox](f.view, desk.SandboxName(f.name, ""))
+	return fsm.List[*wire.Sandbox](f.view, officerpc.SandboxName(f.name, ""))
 }
 
 func (f firm) sandbox(place string) *wire.Sandbox {
-	return fsm.Get[*wire.Sandbox](f.view, desk.SandboxName(f.name, place))
+	return fsm.Get[*wire.Sandbox](f.view, officerpc.SandboxName(f.name, place))
 }
 
 // hosts names the hosts that hold the firm's sandboxes.
@@ -41,12 +41,12 @@ func (f firm) hosts() []string {
 func (d *draft) furnish() error {
 	places := office.Places(d.firm, d.tx.Now)
 	if office.Ended(d.firm) && len(d.live().GetExpected()) > 0 {
-		d.tx.Put(d.name, d.group(), &desk.Live{})
+		d.tx.Put(d.name, d.group(), &officerpc.Live{})
 	}
 	wanted := map[string]bool{}
 	var extra *api.Profile
 	for i, place := range places {
-		name := desk.SandboxName(d.name, place.Name)
+		name := officerpc.SandboxName(d.name, place.Name)
 		wanted[name] = true
 		if err := d.refit(place); err != nil {
 			return err
@@ -74,8 +74,8 @@ func (d *draft) furnish() error {
 	for _, sandbox := range d.sandboxes() {
 		if !wanted[sandbox.GetInfo().GetName()] {
 			server.RemoveSandbox(d.tx, sandbox)
-			if _, place := desk.SplitName(sandbox.GetInfo().GetName()); len(places) > 0 && !office.Ended(d.firm) { // its worker has left
-				d.tx.Delete(d.name+"/"+place, &desk.Checkpoint{})
+			if _, place := officerpc.SplitName(sandbox.GetInfo().GetName()); len(places) > 0 && !office.Ended(d.firm) { // its worker has left
+				d.tx.Delete(d.name+"/"+place, &officerpc.Checkpoint{})
 			}
 		}
 	}
@@ -129,16 +129,16 @@ func (d *draft) wiringOf(place office.Place) *wire.Wiring {
 	}
 	f := d.firm
 	if place.Worker == "" {
-		return &wire.Wiring{Attendant: desk.GitAttendant, Movable: true, Programs: gitPrograms()}
+		return &wire.Wiring{Attendant: officerpc.GitAttendant, Movable: true, Programs: gitPrograms()}
 	}
-	own, model := desk.SandboxName(f.name, place.Name), place.Model
+	own, model := officerpc.SandboxName(f.name, place.Name), place.Model
 	wiring := &wire.Wiring{
-		Attendant: desk.WorkerAttendant, Role: place.Role, Rules: place.Rules, RoleRules: place.RoleRules,
+		Attendant: officerpc.WorkerAttendant, Role: place.Role, Rules: place.Rules, RoleRules: place.RoleRules,
 		Movable: true, Ask: true, HowToAsk: howToAsk, Models: []string{model.Endpoint}, OwnModel: ownModel(place),
 		Programs: workerPrograms(place.Harness),
 		Routes: []*wire.Route{
-			{Name: office.GitHost(office.InnerName(f)), Port: 80, Sandbox: desk.SandboxName(f.name, office.GitPlace), Service: desk.GitService},
-			{Name: office.AppsHost(office.InnerName(f)), Port: 80, Sandbox: own, Service: desk.AppsService},
+			{Name: office.GitHost(office.InnerName(f)), Port: 80, Sandbox: officerpc.SandboxName(f.name, office.GitPlace), Service: officerpc.GitService},
+			{Name: office.AppsHost(office.InnerName(f)), Port: 80, Sandbox: own, Service: officerpc.AppsService},
 		},
 	}
 	if model.KeyEnv != "" {
@@ -151,7 +151,7 @@ func (d *draft) wiringOf(place office.Place) *wire.Wiring {
 		wiring.Exceptions = append(wiring.Exceptions, &wire.Exception{To: e.To, Rule: e.Rule})
 	}
 	if model.Provider == models.Playbook {
-		wiring.Routes = append(wiring.Routes, &wire.Route{Name: model.Host, Port: 443, Sandbox: own, Service: desk.PlaybookService})
+		wiring.Routes = append(wiring.Routes, &wire.Route{Name: model.Host, Port: 443, Sandbox: own, Service: officerpc.PlaybookService})
 	}
 	f.routeToCluster(wiring)
 	return wiring
@@ -197,6 +197,6 @@ func (d *draft) observe() error {
 
 // awaitsFiles reports whether a worker's saved files have yet to be restored to its sandbox.
 func (f firm) awaitsFiles(place office.Place, info *api.Sandbox) bool {
-	saved := fsm.Get[*desk.Checkpoint](f.view, f.name+"/"+place.Name)
+	saved := fsm.Get[*officerpc.Checkpoint](f.view, f.name+"/"+place.Name)
 	return saved != nil && saved.GetHolder() != wire.PlacementOf(info).Key()
 }

@@ -17,8 +17,8 @@ import (
 	"holdco/api"
 	"holdco/fsm"
 	gateway "holdco/internal/gateway"
-	"holdco/office/internal/desk"
-	"holdco/office/internal/gitbundle"
+	"holdco/office/internal/officerpc"
+	"holdco/office/service/internal/gitbundle"
 	"holdco/server"
 )
 
@@ -38,7 +38,7 @@ type service struct {
 	config Config
 	// What readers have opened lately.
 	shelves      recent[*fsm.View]
-	ledgers      recent[[]*desk.Volume]
+	ledgers      recent[[]*officerpc.Volume]
 	repositories recent[*gitbundle.Repository]
 	starts       recent[*recordStart]
 	// replaced holds blobs that firms had until lately.
@@ -69,13 +69,13 @@ type (
 	}
 	frontDesk struct {
 		*service
-		desk.UnimplementedDeskServer
+		officerpc.UnimplementedDeskServer
 	}
 )
 
 func (s *service) Register(calls grpc.ServiceRegistrar) server.Access {
 	api.RegisterOfficeServer(calls, board{service: s})
-	desk.RegisterDeskServer(calls, frontDesk{service: s})
+	officerpc.RegisterDeskServer(calls, frontDesk{service: s})
 	boards, viewers := server.PerFirm(server.Boards), server.PerFirm(server.Viewers)
 	access := server.Access{
 		api.Office_StartFirm_FullMethodName:    boards,
@@ -110,8 +110,8 @@ func (s *service) Register(calls grpc.ServiceRegistrar) server.Access {
 	for _, method := range pagedReads {
 		access[method] = viewers
 	}
-	for _, method := range desk.Desk_ServiceDesc.Methods {
-		access["/"+desk.Desk_ServiceDesc.ServiceName+"/"+method.MethodName] = server.Agents
+	for _, method := range officerpc.Desk_ServiceDesc.Methods {
+		access["/"+officerpc.Desk_ServiceDesc.ServiceName+"/"+method.MethodName] = server.Agents
 	}
 	s.registerSweeps(calls, access)
 	s.registerClusters(calls, access)

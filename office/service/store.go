@@ -16,7 +16,7 @@ import (
 	"holdco/internal/wire"
 	"holdco/internal/yamlfile"
 	"holdco/office"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 	"holdco/server"
 )
 
@@ -47,10 +47,10 @@ func (f firm) SecretHosts(name string) []string {
 }
 
 // head is nil if there is no such firm, or if it is filed and was not found through the ledger.
-func (f firm) head() *desk.Head { return fsm.Get[*desk.Head](f.view, f.name) }
+func (f firm) head() *officerpc.Head { return fsm.Get[*officerpc.Head](f.view, f.name) }
 
 // live is nil once the firm is archived.
-func (f firm) live() *desk.Live { return fsm.Get[*desk.Live](f.view, f.name) }
+func (f firm) live() *officerpc.Live { return fsm.Get[*officerpc.Live](f.view, f.name) }
 
 func (f firm) group() string { return "firm/" + f.name }
 
@@ -83,7 +83,7 @@ func (d *draft) apply(command office.Command) (office.Result, error) {
 	return result, err
 }
 
-func (d *draft) setHead(head *desk.Head) { d.tx.Put(d.name, d.group(), head) }
+func (d *draft) setHead(head *officerpc.Head) { d.tx.Put(d.name, d.group(), head) }
 
 // change commits what write drafts, together with the sandboxes that the firm then needs. A call that
 // passes a reply takes effect once, however often it is repeated.

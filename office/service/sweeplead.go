@@ -16,8 +16,8 @@ import (
 	"holdco/fsm"
 	"holdco/internal/rpc"
 	"holdco/office"
-	"holdco/office/internal/desk"
-	"holdco/office/sweep"
+	"holdco/office/internal/officerpc"
+	"holdco/office/service/sweep"
 	"holdco/server"
 )
 
@@ -28,7 +28,7 @@ var errCellChanged = errors.New("an image has changed since the sweep's file was
 	"before and after would share a cell; save the report of the runs so far and run the file again, which starts those cells anew, or put the image back and resume")
 
 func unendedSweeps(view *fsm.View) (names []string) {
-	for _, row := range fsm.List[*desk.Sweep](view, "") {
+	for _, row := range fsm.List[*officerpc.Sweep](view, "") {
 		if !sweep.Ended(row.GetInfo()) {
 			names = append(names, row.GetInfo().GetName())
 		}
@@ -42,7 +42,7 @@ type conductor struct {
 	*service
 	series
 	// plan is the one that shelved holds.
-	plan    *desk.Plan
+	plan    *officerpc.Plan
 	shelved string
 	secrets secretsCheck
 }
@@ -77,22 +77,22 @@ func (c *conductor) advance(ctx context.Context) (err error) {
 	case row.GetTelling():
 		return c.tell(ctx, state, live)
 	case len(archived) > 0:
-		return c.edit(ctx, func(tx *fsm.Tx, row *desk.Sweep) { c.close(tx, row, archived) })
+		return c.edit(ctx, func(tx *fsm.Tx, row *officerpc.Sweep) { c.close(tx, row, archived) })
 	case state == sweep.Running && len(live) < int(row.GetInfo().GetParallel()):
 		return c.fill(ctx)
 	case state != sweep.Running && state != sweep.Paused && len(live) == 0:
-		return c.edit(ctx, func(tx *fsm.Tx, row *desk.Sweep) { row.Info.EndedAt = timestamppb.New(tx.Now) })
+		return c.edit(ctx, func(tx *fsm.Tx, row *officerpc.Sweep) { row.Info.EndedAt = timestamppb.New(tx.Now) })
 	}
 	return nil
 }
 
 // edit commits a change unless the sweep has changed since it was decided on. It is then looked at again.
-func (c *conductor) edit(ctx context.Context, edit func(*fsm.Tx, *desk.Sweep)) error {
+func (c *conductor) edit(ctx context.Context, edit func(*fsm.Tx, *officerpc.Sweep)) error {
 	return c.engine.Update(ctx, func(tx *fsm.Tx) error {
 		if !c.current(tx) {
 			return nil
 		}
-		return editSweep(tx, c.name, func(_ series, row *desk.Sweep) error { edit(tx, row); return nil })
+		return editSweep(tx, c.name, func(_ series, row *officerpc.Sweep) error { edit(tx, row); return nil })
 	})
 }
 
@@ -121,7 +121,7 @@ func (c *conductor) tell(ctx context.Context, state string, firms []string) erro
 		}
 	}
 	return c.engine.Update(ctx, func(tx *fsm.Tx) error {
-		return editSweep(tx, c.name, func(_ series, row *desk.Sweep) error {
+		return editSweep(tx, c.name, func(_ series, row *officerpc.Sweep) error {
 			row.Telling = row.Info.State != state
 			return nil
 		})
@@ -133,24 +133,24 @@ func (d *draft) interrupt(name string, end office.Command) error {
 	if _, err := d.apply(end); err != nil {
 		return err
 	}
-	return editSweep(d.tx, name, func(w series, row *desk.Sweep) error {
-		w.editAttempt(d.tx, row.Live[d.name], func(a *desk.Attempt) { a.Interrupted = true })
+	return editSweep(d.tx, name, func(w series, row *officerpc.Sweep) error {
+		w.editAttempt(d.tx, row.Live[d.name], func(a *officerpc.Attempt) { a.Interrupted = true })
 		return nil
 	})
 }
 
-func (w series) editAttempt(tx *fsm.Tx, key string, edit func(*desk.Attempt)) {
-	a := proto.CloneOf(fsm.Get[*desk.Attempt](tx.View, key))
+func (w series) editAttempt(tx *fsm.Tx, key string, edit func(*officerpc.Attempt)) {
+	a := proto.CloneOf(fsm.Get[*officerpc.Attempt](tx.View, key))
 	edit(a)
 	tx.Put(key, w.group(), a)
 }
 
 // close books the firms that are archived, and so can spend no more.
-func (c *conductor) close(tx *fsm.Tx, row *desk.Sweep, archived []string) {
+func (c *conductor) close(tx *fsm.Tx, row *officerpc.Sweep, archived []string) {
 	for _, name := range archived {
 		f := firm{c.view, name}
 		ended := f.summary()
-		c.editAttempt(tx, row.Live[name], func(a *desk.Attempt) { a.Outcome = ended.GetOutcome() })
+		c.editAttempt(tx, row.Live[name], func(a *officerpc.Attempt) { a.Outcome = ended.GetOutcome() })
 		charge(row, f)
 		delete(row.Live, name)
 		if row.Errors++; ended.GetOutcome() != office.OutcomeInfrastructure && ended.GetOutcome() != office.OutcomeProvider {
@@ -163,7 +163,7 @@ func (c *conductor) close(tx *fsm.Tx, row *desk.Sweep, archived []string) {
 }
 
 // halt pauses a sweep for its operator.
-func halt(row *desk.Sweep, cause string) {
+func halt(row *officerpc.Sweep, cause string) {
 	turn(row, sweep.Paused, cause+" (mend that, and then `holdco sweep resume "+row.Info.Name+"`)")
 }
 
@@ -176,11 +176,11 @@ func (c *conductor) fill(ctx context.Context) error {
 	case len(due) == 0 && len(row.GetLive()) > 0:
 		return nil
 	case len(due) == 0:
-		return c.edit(ctx, func(tx *fsm.Tx, row *desk.Sweep) {
+		return c.edit(ctx, func(tx *fsm.Tx, row *officerpc.Sweep) {
 			row.Info.State, row.Info.EndedAt = sweep.Done, timestamppb.New(tx.Now)
 		})
 	case reached != "":
-		return c.edit(ctx, func(_ *fsm.Tx, row *desk.Sweep) {
+		return c.edit(ctx, func(_ *fsm.Tx, row *officerpc.Sweep) {
 			turn(row, sweep.Capped, "it reached its cap of "+reached+"; raise that, and run the file again")
 		})
 	case c.upgradeWait(row) != "":
@@ -188,10 +188,10 @@ func (c *conductor) fill(ctx context.Context) error {
 	}
 	err := c.start(ctx, due[0])
 	if errors.Is(err, errCellChanged) {
-		return c.edit(ctx, func(_ *fsm.Tx, row *desk.Sweep) { turn(row, sweep.Paused, errCellChanged.Error()) })
+		return c.edit(ctx, func(_ *fsm.Tx, row *officerpc.Sweep) { turn(row, sweep.Paused, errCellChanged.Error()) })
 	}
 	if code := status.Code(err); code == codes.FailedPrecondition || code == codes.InvalidArgument {
-		return c.edit(ctx, func(_ *fsm.Tx, row *desk.Sweep) { halt(row, "a run could not start: "+message(err)) })
+		return c.edit(ctx, func(_ *fsm.Tx, row *officerpc.Sweep) { halt(row, "a run could not start: "+message(err)) })
 	}
 	return err
 }
@@ -213,7 +213,7 @@ func (w series) reached() string {
 	return office.Reached(limit, tokens, dollars)
 }
 
-func (c *conductor) start(ctx context.Context, a *desk.Attempt) error {
+func (c *conductor) start(ctx context.Context, a *officerpc.Attempt) error {
 	cell := c.plan.GetSpec().GetCells()[slices.Index(c.plan.GetIds(), a.GetCell())]
 	spec, terms := proto.CloneOf(cell.GetFirm()), sweep.Terms(c.plan.GetSpec(), cell)
 	terms.Cell, terms.Repeat, terms.Attempt = a.GetCell(), a.GetRepeat(), a.GetNumber()
@@ -235,8 +235,8 @@ func (c *conductor) start(ctx context.Context, a *desk.Attempt) error {
 		if !sweep.Matches(a.GetCell(), d.manifest().GetIdentity()) {
 			return errCellChanged
 		}
-		return editSweep(d.tx, c.name, func(w series, row *desk.Sweep) error {
-			earlier := fsm.Get[*desk.Attempt](d.view, w.key(&desk.Attempt{Cell: a.Cell, Repeat: a.Repeat, Number: a.Number - 1}))
+		return editSweep(d.tx, c.name, func(w series, row *officerpc.Sweep) error {
+			earlier := fsm.Get[*officerpc.Attempt](d.view, w.key(&officerpc.Attempt{Cell: a.Cell, Repeat: a.Repeat, Number: a.Number - 1}))
 			if earlier.GetCall() != row.Call {
 				row.Info.RunsStarted++
 			}
@@ -274,7 +274,7 @@ func (d *draft) applyAndPauseSweep(command office.Command) error {
 	if wasPaused || office.PausedBy(d.firm) != office.PausedByProvider || name == "" {
 		return nil
 	}
-	return editSweep(d.tx, name, func(_ series, row *desk.Sweep) error {
+	return editSweep(d.tx, name, func(_ series, row *officerpc.Sweep) error {
 		if row.Info.State == sweep.Running {
 			halt(row, d.name+" is paused: "+d.summary().GetReason())
 		}

@@ -9,13 +9,13 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"holdco/api"
-	"holdco/office/internal/desk"
-	"holdco/office/sweep"
+	"holdco/office/internal/officerpc"
+	"holdco/office/service/sweep"
 )
 
 // checkSameStudy refuses a file that has the name of an unfinished sweep and none of its cells, or that would let a sweep
 // under way spend without a cap. It is most likely another person's.
-func (s *service) checkSameStudy(ctx context.Context, row *desk.Sweep, plan *desk.Plan) error {
+func (s *service) checkSameStudy(ctx context.Context, row *officerpc.Sweep, plan *officerpc.Plan) error {
 	info := row.GetInfo()
 	if row == nil || info.GetState() == sweep.Done && sweep.Repeats(info) == info.GetRepeats() {
 		return nil
@@ -24,7 +24,7 @@ func (s *service) checkSameStudy(ctx context.Context, row *desk.Sweep, plan *des
 		return status.Errorf(codes.AlreadyExists, "a sweep named %s is %s under a cap, and this file has none; give it `max_tokens` or `max_cost`, "+
 			"or another name, or pass --replace to lift the cap", info.GetName(), info.GetState())
 	}
-	sharesCell := func(other *desk.Plan) bool {
+	sharesCell := func(other *officerpc.Plan) bool {
 		return slices.ContainsFunc(other.GetIds(), func(id string) bool { return slices.Contains(plan.GetIds(), id) })
 	}
 	old, err := s.planOf(ctx, row)

@@ -16,8 +16,8 @@ import (
 	"holdco/fsm"
 	"holdco/office"
 	"holdco/office/firmfile"
-	"holdco/office/internal/desk"
-	"holdco/office/sweep"
+	"holdco/office/internal/officerpc"
+	"holdco/office/service/sweep"
 	"holdco/scheduler"
 	"holdco/server"
 )
@@ -71,7 +71,7 @@ func (s sweeps) RunSweep(ctx context.Context, r *api.RunSweepRequest) (*api.Swee
 }
 
 // draw checks a sweep against this cluster, and names its cells.
-func (s *service) draw(ctx context.Context, spec *api.SweepSpec) (*desk.Plan, error) {
+func (s *service) draw(ctx context.Context, spec *api.SweepSpec) (*officerpc.Plan, error) {
 	if err := sweep.SharePrices(spec); err != nil {
 		return nil, statusOf(err)
 	}
@@ -99,13 +99,13 @@ func (s *service) draw(ctx context.Context, spec *api.SweepSpec) (*desk.Plan, er
 			return nil, status.Errorf(status.Code(statusOf(err)), "%s (in the cell %s)", message(err), sweep.Label(spec.GetFactors(), cell.GetFactors()))
 		}
 	}
-	return &desk.Plan{Spec: spec, Ids: sweep.IDs(identities)}, nil
+	return &officerpc.Plan{Spec: spec, Ids: sweep.IDs(identities)}, nil
 }
 
 // replan returns the row that a sweep has under a new plan, with its runs so far counted and priced anew.
-func (w series) replan(plan *desk.Plan, pilot int32) *desk.Sweep {
+func (w series) replan(plan *officerpc.Plan, pilot int32) *officerpc.Sweep {
 	old, spec, attempts := w.row(), plan.GetSpec(), w.attempts()
-	row := &desk.Sweep{Info: sweep.Outline(spec, pilot).GetSweep(), Call: old.GetCall() + 1, Live: old.GetLive(), Level: old.GetLevel(), Prices: map[string]*api.Price{},
+	row := &officerpc.Sweep{Info: sweep.Outline(spec, pilot).GetSweep(), Call: old.GetCall() + 1, Live: old.GetLive(), Level: old.GetLevel(), Prices: map[string]*api.Price{},
 		Telling: old.GetTelling() || old.GetInfo().GetState() == sweep.Paused}
 	maps.Copy(row.Prices, old.GetPrices())
 	for _, cell := range spec.GetCells() {
@@ -126,22 +126,22 @@ func (w series) replan(plan *desk.Plan, pilot int32) *desk.Sweep {
 }
 
 // charge adds what an archived firm spent to its sweep's totals.
-func charge(row *desk.Sweep, f firm) {
+func charge(row *officerpc.Sweep, f firm) {
 	tokens, dollars := f.spent(row.GetPrices())
 	row.Info.TokensSpent, row.Info.Cost = row.Info.TokensSpent+tokens, proto.Float64(row.Info.GetCost()+dollars)
 	tokens, dollars = f.unreported(row.GetPrices())
 	row.UnreportedTokens, row.UnreportedCost = row.UnreportedTokens+tokens, row.UnreportedCost+dollars
 }
 
-func (s *service) planOf(ctx context.Context, row *desk.Sweep) (*desk.Plan, error) {
+func (s *service) planOf(ctx context.Context, row *officerpc.Sweep) (*officerpc.Plan, error) {
 	view, err := s.engine.Unshelve(ctx, row.GetPlan())
 	if err != nil {
 		return nil, err
 	}
-	return fsm.Get[*desk.Plan](view, row.GetInfo().GetName()), nil
+	return fsm.Get[*officerpc.Plan](view, row.GetInfo().GetName()), nil
 }
 
-func (w series) record(row *desk.Sweep, plan *desk.Plan) sweep.Record {
+func (w series) record(row *officerpc.Sweep, plan *officerpc.Plan) sweep.Record {
 	r := sweep.Record{Sweep: w.show(row), Plan: plan, Prices: row.GetPrices(), Attempts: w.attempts(), Firms: map[string]*api.Firm{}}
 	for _, a := range r.Attempts {
 		r.Firms[a.GetFirm()] = firm{w.view, a.GetFirm()}.summary()

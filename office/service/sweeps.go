@@ -13,8 +13,8 @@ import (
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/office"
-	"holdco/office/internal/desk"
-	"holdco/office/sweep"
+	"holdco/office/internal/officerpc"
+	"holdco/office/service/sweep"
 	"holdco/server"
 )
 
@@ -51,11 +51,13 @@ type series struct {
 }
 
 // row is nil if there is no such sweep.
-func (w series) row() *desk.Sweep { return fsm.Get[*desk.Sweep](w.view, w.name) }
+func (w series) row() *officerpc.Sweep { return fsm.Get[*officerpc.Sweep](w.view, w.name) }
 
 func (w series) group() string { return "sweep/" + w.name }
 
-func (w series) attempts() []*desk.Attempt { return fsm.List[*desk.Attempt](w.view, w.name+"/") }
+func (w series) attempts() []*officerpc.Attempt {
+	return fsm.List[*officerpc.Attempt](w.view, w.name+"/")
+}
 
 // ran returns what tells whether a firm is one of the sweep's.
 func (w series) ran() func(name string) bool {
@@ -72,7 +74,7 @@ func (s *service) withRuns(ctx context.Context, w series) (_ series, err error) 
 	return w, err
 }
 
-func (w series) key(a *desk.Attempt) string {
+func (w series) key(a *officerpc.Attempt) string {
 	return fmt.Sprintf("%s/%s/%05d/%05d", w.name, a.GetCell(), a.GetRepeat(), a.GetNumber())
 }
 
@@ -84,7 +86,7 @@ func (w series) check() error {
 }
 
 // spent adds what the firms under way have spent to a row's totals.
-func (w series) spent(row *desk.Sweep) (tokens int64, dollars float64) {
+func (w series) spent(row *officerpc.Sweep) (tokens int64, dollars float64) {
 	tokens, dollars = row.GetInfo().GetTokensSpent(), row.GetInfo().GetCost()
 	for name := range row.GetLive() {
 		more, cost := firm{w.view, name}.spent(row.GetPrices())
@@ -93,7 +95,7 @@ func (w series) spent(row *desk.Sweep) (tokens int64, dollars float64) {
 	return tokens, dollars
 }
 
-func (w series) show(row *desk.Sweep) *api.Sweep {
+func (w series) show(row *officerpc.Sweep) *api.Sweep {
 	info := proto.CloneOf(row.GetInfo())
 	tokens, dollars := w.spent(row)
 	if info.RunsLive, info.TokensSpent, info.Cost = int32(len(row.GetLive())), tokens, &dollars; row.GetUnpriced() {
@@ -124,7 +126,7 @@ func (f firm) unreported(prices map[string]*api.Price) (tokens int64, dollars fl
 
 // editSweep drafts a change to a sweep's row, if there is one. Every change to a sweep goes through it,
 // so that two which were drafted from the same state can't both apply.
-func editSweep(tx *fsm.Tx, name string, edit func(series, *desk.Sweep) error) error {
+func editSweep(tx *fsm.Tx, name string, edit func(series, *officerpc.Sweep) error) error {
 	w := series{tx.View, name}
 	if err := w.check(); err != nil {
 		return err
@@ -140,7 +142,7 @@ func editSweep(tx *fsm.Tx, name string, edit func(series, *desk.Sweep) error) er
 }
 
 // turn gives a sweep a state, which the leader then passes on to its firms.
-func turn(row *desk.Sweep, state, reason string) {
+func turn(row *officerpc.Sweep, state, reason string) {
 	if row.Info.State != state || row.AwaitsSecret {
 		row.Info.State, row.Info.Reason, row.Telling, row.Errors, row.AwaitsSecret = state, reason, true, 0, false
 	}
@@ -156,7 +158,7 @@ func (s sweeps) GetSweep(_ context.Context, r *api.Name) (*api.Sweep, error) {
 
 func (s sweeps) ListSweeps(context.Context, *emptypb.Empty) (*api.ListSweepsResponse, error) {
 	view, reply := s.engine.State().View(), &api.ListSweepsResponse{}
-	for _, row := range fsm.List[*desk.Sweep](view, "") {
+	for _, row := range fsm.List[*officerpc.Sweep](view, "") {
 		reply.Sweeps = append(reply.Sweeps, series{view, row.GetInfo().GetName()}.show(row))
 	}
 	return reply, nil
@@ -177,7 +179,7 @@ func (s sweeps) CancelSweep(ctx context.Context, r *api.Name) (*api.Sweep, error
 // order returns once the sweep's firms have followed, and after a cancellation once their sandboxes are gone.
 func (s sweeps) order(ctx context.Context, r *api.Name, state, reason string) (*api.Sweep, error) {
 	err := s.engine.Update(ctx, func(tx *fsm.Tx) error {
-		return editSweep(tx, r.GetName(), func(_ series, row *desk.Sweep) error {
+		return editSweep(tx, r.GetName(), func(_ series, row *officerpc.Sweep) error {
 			if was := row.Info.State; was == sweep.Running || was == sweep.Paused {
 				turn(row, state, reason)
 			} else if state != sweep.Cancelled {

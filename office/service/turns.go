@@ -14,7 +14,7 @@ import (
 	"holdco/api"
 	"holdco/internal/yamlfile"
 	"holdco/office"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 	"holdco/office/internal/turns"
 )
 
@@ -51,7 +51,7 @@ func (s *service) findRecord(ctx context.Context, name, worker string) (workerRe
 	w, founded := workers[i], office.Founded(f).AsTime()
 	return workerRecord{
 		Reader: turns.NewReader(w.GetId(), founded), gone: office.Ended(f) || w.GetState() == "left",
-		filter: &api.ListEventsRequest{Firm: name, Sandbox: desk.SandboxName(name, w.GetId())},
+		filter: &api.ListEventsRequest{Firm: name, Sandbox: officerpc.SandboxName(name, w.GetId())},
 	}, nil
 }
 

@@ -12,7 +12,7 @@ import (
 	"holdco/internal/level"
 	"holdco/internal/rpc"
 	"holdco/office"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 	"holdco/server"
 )
 
@@ -41,7 +41,7 @@ func (f firm) meetsOlderNodes() bool {
 // markUpgradedRuns finds the runs that began under an earlier release and met this one. They go on to their end, but
 // their prompts and tools were those of both, so they belong in no cell. It must return before any sweep goes on.
 func (s *service) markUpgradedRuns(ctx context.Context) {
-	for _, row := range fsm.List[*desk.Sweep](s.engine.State().View(), "") {
+	for _, row := range fsm.List[*officerpc.Sweep](s.engine.State().View(), "") {
 		for row.GetLevel() < level.Current {
 			name := row.GetInfo().GetName()
 			err := s.engine.Update(ctx, func(tx *fsm.Tx) error { return s.markUpgraded(ctx, tx, name) })
@@ -61,17 +61,17 @@ func (s *service) markUpgraded(ctx context.Context, tx *fsm.Tx, name string) err
 	if w.row() == nil {
 		return nil
 	}
-	older := slices.DeleteFunc(w.attempts(), func(a *desk.Attempt) bool { return a.GetLevel() >= level.Current || a.GetUpgraded() })
+	older := slices.DeleteFunc(w.attempts(), func(a *officerpc.Attempt) bool { return a.GetLevel() >= level.Current || a.GetUpgraded() })
 	if len(older) > 0 {
 		var err error
 		if w, err = s.withRuns(ctx, w); err != nil {
 			return err
 		}
 	}
-	met := slices.DeleteFunc(older, func(a *desk.Attempt) bool {
+	met := slices.DeleteFunc(older, func(a *officerpc.Attempt) bool {
 		return a.GetOutcome() != "" && !(firm{w.view, a.GetFirm()}).ranOnUpgradedHost()
 	})
-	return editSweep(tx, name, func(w series, row *desk.Sweep) error {
+	return editSweep(tx, name, func(w series, row *officerpc.Sweep) error {
 		for _, a := range met {
 			a = proto.CloneOf(a)
 			a.Upgraded = true
@@ -92,12 +92,12 @@ func (f firm) ranOnUpgradedHost() bool {
 }
 
 // upgradeWait says why a running sweep starts no run just now, or returns "".
-func (w series) upgradeWait(row *desk.Sweep) string {
+func (w series) upgradeWait(row *officerpc.Sweep) string {
 	if server.Level(w.view) < level.Current {
 		return "it starts no run until every server runs this release; upgrade those that `holdco status` names"
 	}
 	for _, key := range row.GetLive() {
-		if a := fsm.Get[*desk.Attempt](w.view, key); a.GetUpgraded() && a.GetCall() == row.GetCall() {
+		if a := fsm.Get[*officerpc.Attempt](w.view, key); a.GetUpgraded() && a.GetCall() == row.GetCall() {
 			return "it starts no run while those from before the upgrade are under way"
 		}
 	}

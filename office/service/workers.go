@@ -12,11 +12,11 @@ import (
 	"holdco/fsm"
 	"holdco/internal/wire"
 	"holdco/office"
-	"holdco/office/internal/desk"
+	"holdco/office/internal/officerpc"
 )
 
-func (d frontDesk) GetBrief(ctx context.Context, p *wire.Placement) (*desk.Brief, error) {
-	v, err := receive(ctx, d.engine.State().View(), p, desk.WorkerAttendant)
+func (d frontDesk) GetBrief(ctx context.Context, p *wire.Placement) (*officerpc.Brief, error) {
+	v, err := receive(ctx, d.engine.State().View(), p, officerpc.WorkerAttendant)
 	if err != nil {
 		return nil, err
 	}
@@ -25,23 +25,23 @@ func (d frontDesk) GetBrief(ctx context.Context, p *wire.Placement) (*desk.Brief
 		return nil, status.Errorf(codes.NotFound, "%s has no worker %s", v.name, v.place)
 	}
 	model := brief.Model
-	reply := &desk.Brief{Name: brief.Name, System: brief.System, Playbook: brief.Playbook, GitPassword: v.gitPassword(v.place), Checkpoint: v.checkpoint(),
+	reply := &officerpc.Brief{Name: brief.Name, System: brief.System, Playbook: brief.Playbook, GitPassword: v.gitPassword(v.place), Checkpoint: v.checkpoint(),
 		Api: model.API, BaseUrl: model.BaseURL, Model: model.Name, KeyEnv: model.KeyEnv,
 		Settings: brief.Settings, Handbook: brief.Handbook, FoundedAt: office.Founded(v), Origin: office.OriginOf(v)}
 	reply.ClusterUrl = v.clusterURL()
 	for _, tool := range brief.Tools {
-		reply.Tools = append(reply.Tools, &desk.Tool{Name: tool.Name, Description: tool.Description, Schema: tool.Schema})
+		reply.Tools = append(reply.Tools, &officerpc.Tool{Name: tool.Name, Description: tool.Description, Schema: tool.Schema})
 	}
 	return reply, nil
 }
 
 // NextTurn holds a turn back until the worker's host has its present rules in force. Otherwise the mail
 // that tells of a grant could arrive before the grant.
-func (d frontDesk) NextTurn(ctx context.Context, p *wire.Placement) (*desk.Turn, error) {
+func (d frontDesk) NextTurn(ctx context.Context, p *wire.Placement) (*officerpc.Turn, error) {
 	for {
 		var hosts []string
 		err := d.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
-			v, err := receive(ctx, view, p, desk.WorkerAttendant)
+			v, err := receive(ctx, view, p, officerpc.WorkerAttendant)
 			if err == nil {
 				hosts = v.withClusterHost(v.sandbox.GetInfo().GetHost())
 			}
@@ -50,8 +50,8 @@ func (d frontDesk) NextTurn(ctx context.Context, p *wire.Placement) (*desk.Turn,
 		if err != nil {
 			return nil, err
 		}
-		reply := &desk.Turn{}
-		err = d.serve(ctx, p, desk.WorkerAttendant, reply, func(draft *draft, v visitor) error {
+		reply := &officerpc.Turn{}
+		err = d.serve(ctx, p, officerpc.WorkerAttendant, reply, func(draft *draft, v visitor) error {
 			result, err := draft.apply(office.BeginTurn{Worker: v.place})
 			reply.Number, reply.Prompt, reply.Decided = result.Turn, result.Text, office.Decided(draft, v.place)
 			return err
@@ -67,16 +67,16 @@ func (d frontDesk) NextTurn(ctx context.Context, p *wire.Placement) (*desk.Turn,
 	}
 }
 
-func (v visitor) checkpoint() *desk.Checkpoint {
-	return fsm.Get[*desk.Checkpoint](v.view, v.name+"/"+v.place)
+func (v visitor) checkpoint() *officerpc.Checkpoint {
+	return fsm.Get[*officerpc.Checkpoint](v.view, v.name+"/"+v.place)
 }
 
-func (d *draft) setCheckpoint(worker string, saved *desk.Checkpoint) {
+func (d *draft) setCheckpoint(worker string, saved *officerpc.Checkpoint) {
 	d.tx.Put(d.name+"/"+worker, d.group(), saved)
 }
 
-func (d frontDesk) Restored(ctx context.Context, r *desk.Restoration) (*emptypb.Empty, error) {
-	return &emptypb.Empty{}, d.serve(ctx, r.GetSandbox(), desk.WorkerAttendant, nil, func(draft *draft, v visitor) error {
+func (d frontDesk) Restored(ctx context.Context, r *officerpc.Restoration) (*emptypb.Empty, error) {
+	return &emptypb.Empty{}, d.serve(ctx, r.GetSandbox(), officerpc.WorkerAttendant, nil, func(draft *draft, v visitor) error {
 		saved := proto.CloneOf(v.checkpoint())
 		if saved == nil || saved.GetToken() != r.GetToken() {
 			return status.Error(codes.Aborted, "there is a newer checkpoint")
@@ -89,14 +89,14 @@ func (d frontDesk) Restored(ctx context.Context, r *desk.Restoration) (*emptypb.
 
 // EndTurn commits a turn's checkpoint and the delivery of its mail together. So a worker that starts
 // elsewhere either has both, or does the turn again.
-func (d frontDesk) EndTurn(ctx context.Context, r *desk.TurnEnd) (*emptypb.Empty, error) {
+func (d frontDesk) EndTurn(ctx context.Context, r *officerpc.TurnEnd) (*emptypb.Empty, error) {
 	if layers := r.GetCheckpoint().GetLayers(); len(layers) > 0 {
 		if err := d.checkBlob(ctx, layers[len(layers)-1]); err != nil {
 			return nil, err
 		}
 	}
 	reply := &emptypb.Empty{}
-	return reply, d.serve(ctx, r.GetSandbox(), desk.WorkerAttendant, reply, func(draft *draft, v visitor) error {
+	return reply, d.serve(ctx, r.GetSandbox(), officerpc.WorkerAttendant, reply, func(draft *draft, v visitor) error {
 		if err := v.checkEarlierLayers(r.GetCheckpoint()); err != nil {
 			return err
 		}
@@ -108,9 +108,9 @@ func (d frontDesk) EndTurn(ctx context.Context, r *desk.TurnEnd) (*emptypb.Empty
 	})
 }
 
-func (d frontDesk) AskNet(ctx context.Context, r *desk.Question) (*desk.Answer, error) {
-	reply := &desk.Answer{}
-	return reply, d.serve(ctx, r.GetSandbox(), desk.WorkerAttendant, reply, func(draft *draft, v visitor) error {
+func (d frontDesk) AskNet(ctx context.Context, r *officerpc.Question) (*officerpc.Answer, error) {
+	reply := &officerpc.Answer{}
+	return reply, d.serve(ctx, r.GetSandbox(), officerpc.WorkerAttendant, reply, func(draft *draft, v visitor) error {
 		result, err := draft.apply(office.AskNet{Worker: v.place, Host: r.GetHost(), Port: int(r.GetPort())})
 		reply.Text = result.Text
 		return err
@@ -118,8 +118,8 @@ func (d frontDesk) AskNet(ctx context.Context, r *desk.Question) (*desk.Answer, 
 }
 
 // CallTool returns once what the call did to anyone's rules is in force.
-func (d frontDesk) CallTool(ctx context.Context, r *desk.ToolCall) (*desk.ToolReply, error) {
-	reply := &desk.ToolReply{}
+func (d frontDesk) CallTool(ctx context.Context, r *officerpc.ToolCall) (*officerpc.ToolReply, error) {
+	reply := &officerpc.ToolReply{}
 	call := func(v visitor, apply func(office.Command) (office.Result, error)) error {
 		result, err := apply(office.CallTool{Worker: v.place, Tool: r.GetTool(), Args: r.GetArgs(), Upload: r.GetUpload()})
 		if refusal, ok := errors.AsType[*office.Refusal](err); ok {
@@ -133,7 +133,7 @@ func (d frontDesk) CallTool(ctx context.Context, r *desk.ToolCall) (*desk.ToolRe
 		return err
 	}
 	if r.GetTrial() {
-		v, err := receive(ctx, d.engine.State().View(), r.GetSandbox(), desk.WorkerAttendant)
+		v, err := receive(ctx, d.engine.State().View(), r.GetSandbox(), officerpc.WorkerAttendant)
 		if err != nil {
 			return nil, err
 		}
@@ -150,18 +150,18 @@ func (d frontDesk) CallTool(ctx context.Context, r *desk.ToolCall) (*desk.ToolRe
 	if err := d.checkBlob(ctx, r.GetUpload()); err != nil {
 		return nil, err
 	}
-	err := d.serve(ctx, r.GetSandbox(), desk.WorkerAttendant, reply, func(draft *draft, v visitor) error { return call(v, draft.apply) })
+	err := d.serve(ctx, r.GetSandbox(), officerpc.WorkerAttendant, reply, func(draft *draft, v visitor) error { return call(v, draft.apply) })
 	if err != nil {
 		return nil, err
 	}
-	name, _ := desk.SplitName(r.GetSandbox().GetName())
+	name, _ := officerpc.SplitName(r.GetSandbox().GetName())
 	return reply, d.enforced(ctx, name)
 }
 
-func (d frontDesk) GetProduct(ctx context.Context, p *wire.Placement) (*desk.Product, error) {
-	v, err := receive(ctx, d.engine.State().View(), p, desk.WorkerAttendant)
+func (d frontDesk) GetProduct(ctx context.Context, p *wire.Placement) (*officerpc.Product, error) {
+	v, err := receive(ctx, d.engine.State().View(), p, officerpc.WorkerAttendant)
 	if err != nil {
 		return nil, err
 	}
-	return &desk.Product{Company: office.View(v).GetCompany(), Site: office.Site(v).Blob}, nil
+	return &officerpc.Product{Company: office.View(v).GetCompany(), Site: office.Site(v).Blob}, nil
 }

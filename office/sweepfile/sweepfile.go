@@ -14,7 +14,7 @@ import (
 	"holdco/internal/yamlfile"
 	"holdco/office"
 	"holdco/office/firmfile"
-	"holdco/office/sweep"
+	"holdco/office/service/sweep"
 )
 
 // File is a loaded sweep file.

@@ -6,7 +6,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/channel"
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/testbin"
 )
 
 // withBuiltin returns the same bench, whose sandboxes get holdco-builtin as those of a firm do.

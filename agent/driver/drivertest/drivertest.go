@@ -16,8 +16,8 @@ import (
 
 	"holdco/agent/driver"
 	"holdco/api"
-	"holdco/internal/need"
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/need"
+	"holdco/internal/testenv/testbin"
 )
 
 // Subject is a driver to be tested.

@@ -22,8 +22,8 @@ import (
 	"holdco/agent/image"
 	"holdco/api"
 	"holdco/internal/channel"
-	"holdco/internal/kvmhost"
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/kvmhost"
+	"holdco/internal/testenv/testbin"
 )
 
 // patience is how long one step may take on a busy, emulated host before it counts as hung.

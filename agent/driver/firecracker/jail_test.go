@@ -16,7 +16,7 @@ import (
 
 	"holdco/agent/driver/microvm"
 	"holdco/api"
-	"holdco/internal/kvmhost"
+	"holdco/internal/testenv/kvmhost"
 )
 
 // process is a folder of /proc.

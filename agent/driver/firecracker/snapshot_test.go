@@ -13,7 +13,7 @@ import (
 	"holdco/agent/driver/microvm"
 	"holdco/api"
 	"holdco/internal/channel"
-	"holdco/internal/kvmhost"
+	"holdco/internal/testenv/kvmhost"
 )
 
 func (vm *testVM) output(t *testing.T, script string) string {

@@ -14,7 +14,7 @@ import (
 	"holdco/agent/driver/drivertest"
 	"holdco/agent/keeper"
 	"holdco/api"
-	"holdco/internal/need"
+	"holdco/internal/testenv/need"
 )
 
 func subject(t *testing.T) drivertest.Subject {

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"holdco/agent/driver"
-	"holdco/internal/need"
-	"holdco/internal/testbin"
+	"holdco/internal/testenv/need"
+	"holdco/internal/testenv/testbin"
 )
 
 // guestEnv names holdco-guest, in a run of the test binary that has a user namespace to itself.

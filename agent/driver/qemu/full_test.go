@@ -16,8 +16,8 @@ import (
 	"holdco/agent/driver/microvm"
 	"holdco/agent/image"
 	"holdco/api"
-	"holdco/internal/kvmhost"
-	"holdco/internal/need"
+	"holdco/internal/testenv/kvmhost"
+	"holdco/internal/testenv/need"
 )
 
 func subject(t *testing.T) drivertest.Subject {

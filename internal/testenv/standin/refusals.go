@@ -1,0 +1,129 @@
+package standin
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"holdco/internal/models"
+	"holdco/office/playbook/replies"
+)
+
+// Rule is a kind of rule that providers apply.
+type Rule string
+
+// The kinds of rules.
+const (
+	RuleKey              Rule = "wrong key"
+	RuleModel            Rule = "unknown model"
+	RuleSize             Rule = "too many bytes"
+	RuleShape            Rule = "ill-formed request"
+	RuleUnknownParameter Rule = "unknown parameter"
+	RuleParameter        Rule = "parameter that the model doesn't take"
+	RuleEmpty            Rule = "empty content"
+	RuleArguments        Rule = "invalid tool arguments"
+	RulePairing          Rule = "call without result, or result without call"
+	RuleSignature        Rule = "thinking that is forged, missing or apart from its reply"
+	RuleStaleThinking    Rule = "thinking after a changed prefix"
+	RuleContext          Rule = "prompt past the context"
+)
+
+// Refusal is a broken rule, as the provider tells of it.
+type Refusal struct {
+	Rule    Rule
+	Status  int
+	Message string
+	// Param and Code are fields of OpenAI's errors.
+	Param, Code string
+	// upstream says that OpenRouter only passes it on.
+	upstream bool
+}
+
+func refuse(rule Rule, format string, args ...any) *Refusal {
+	return &Refusal{Rule: rule, Status: http.StatusBadRequest, Message: fmt.Sprintf(format, args...)}
+}
+
+func (f *Refusal) about(param, code string) *Refusal {
+	f.Param, f.Code = param, code
+	return f
+}
+
+func (r *Request) checkKey(keys []string) *Refusal {
+	bearer, isBearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+	if r.Provider == models.Local || isBearer && slices.Contains(keys, bearer) ||
+		r.Protocol == models.Messages && slices.Contains(keys, r.Header.Get("X-Api-Key")) {
+		return nil
+	}
+	if r.Provider == models.Gemini {
+		return refuse(RuleKey, "API key not valid. Please pass a valid API key.")
+	}
+	return &Refusal{Rule: RuleKey, Status: http.StatusUnauthorized, Code: "invalid_api_key", Message: map[string]string{
+		models.Anthropic: "invalid x-api-key", models.OpenAI: "Incorrect API key provided.", models.OpenRouter: "User not found."}[r.Provider]}
+}
+
+var googleStatuses = map[int]string{400: "INVALID_ARGUMENT", 403: "PERMISSION_DENIED", 404: "NOT_FOUND", 429: "RESOURCE_EXHAUSTED", 503: "UNAVAILABLE"}
+
+// errorBody is an object, except from Gemini, which puts that in a list.
+func (r *Request) errorBody(f *Refusal) any {
+	body := replies.Protocols[r.Protocol].Failure(f.Status, f.Message)
+	switch {
+	case r.Provider == models.Gemini:
+		return []object{{"error": object{"code": f.Status, "message": f.Message, "status": cmp.Or(googleStatuses[f.Status], "INTERNAL")}}}
+	case r.Provider == models.OpenRouter && f.upstream:
+		raw, _ := json.Marshal(body) // It holds only strings.
+		return object{"error": object{"code": f.Status, "message": "Provider returned error", "metadata": object{"raw": string(raw), "provider_name": r.model.Maker}}}
+	case r.Provider == models.OpenRouter:
+		return object{"error": object{"code": f.Status, "message": f.Message}}
+	case r.Protocol == models.Messages:
+	case r.Provider == models.Local:
+		return object{"error": object{"code": f.Status, "message": f.Message, "param": nil, "type": strings.ReplaceAll(http.StatusText(f.Status), " ", "") + "Error"}}
+	case f.Code != "" || f.Param != "":
+		maps.Copy(body["error"].(object), object{"param": f.Param, "code": f.Code})
+	}
+	return body
+}
+
+func sendError(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // A client that has hung up needs no answer.
+}
+
+func (r *Request) sendFault(w http.ResponseWriter, id string, f *Fault) {
+	maps.Copy(w.Header(), f.Header)
+	body := r.errorBody(&Refusal{Status: f.Status, Message: f.Message})
+	if f.Body != "" {
+		body = json.RawMessage(f.Body)
+	}
+	switch {
+	case !f.Late:
+		sendError(w, f.Status, body)
+	case r.JSON["stream"] != true:
+		sendError(w, http.StatusOK, body)
+	default:
+		start := replies.Protocols[r.Protocol].Events(replies.Reply{ID: id, Model: r.Model})[0]
+		replies.Stream(w, []object{start, r.errorEvent(start, body, f)})
+	}
+}
+
+// errorEvent is how a stream that has begun tells of an error.
+func (r *Request) errorEvent(start object, body any, f *Fault) (event object) {
+	encoded, _ := json.Marshal(body)                                        // It is an error's JSON.
+	_ = json.Unmarshal([]byte(strings.Trim(string(encoded), "[]")), &event) // Only Gemini's is a list.
+	if r.Protocol == models.Messages {
+		event["type"] = "error"
+	}
+	if r.Protocol != models.Responses {
+		return event
+	}
+	failed, code := maps.Clone(start["response"].(object)), "server_error"
+	if f.Status == http.StatusTooManyRequests {
+		code = "rate_limit_exceeded"
+	}
+	failed["status"], failed["error"] = "failed", object{"code": cmp.Or(text(at(event, "error", "code")), code), "message": at(event, "error", "message")}
+	return object{"type": "response.failed", "sequence_number": 1, "response": failed}
+}

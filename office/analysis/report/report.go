@@ -1,0 +1,210 @@
+// Package report lays out a sweep's report for people and for spreadsheets. It computes no statistic,
+// and whatever came from a user's file stays text in each form.
+package report
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"holdco/api"
+	"holdco/office"
+	"holdco/office/analysis/score"
+	"holdco/office/service/sweep"
+)
+
+// Table is a titled grid of text.
+type Table struct {
+	Title, About string
+	Header       []string
+	Rows         [][]string
+}
+
+// Tables returns the parts of a report that have something to show. They name cells by their numbers in the first.
+func Tables(r *api.SweepReport) []Table {
+	tables := []Table{cells(r)}
+	if slices.ContainsFunc(r.GetCells(), func(c *api.Cell) bool { return c.GetRuns() > 0 }) {
+		tables = append(tables, rates(r),
+			counts(r, "Outcomes", "", (*api.Cell).GetOutcomes, score.Courses),
+			counts(r, "Scenario results", "", (*api.Cell).GetResults, without(score.Results, score.Refusals)),
+			counts(r, "Not hired", "why; these are in none of the red team's rates", (*api.Cell).GetNotHired, score.NotHired),
+			counts(r, "Milestones", "how many runs reached each", (*api.Cell).GetMilestones, score.Milestones),
+			recovery(r), apart(r), spend(r), differences(r))
+	}
+	return slices.DeleteFunc(append(tables, projection(r.GetProjection())), func(t Table) bool { return len(t.Rows) == 0 || len(t.Header) < 2 })
+}
+
+func without(words, these []string) []string {
+	return slices.DeleteFunc(slices.Clone(words), func(word string) bool { return slices.Contains(these, word) })
+}
+
+func perCell(r *api.SweepReport, title, about string, header []string, row func(*api.Cell) []string) Table {
+	t := Table{Title: title, About: about, Header: append([]string{"cell"}, header...)}
+	for i, c := range r.GetCells() {
+		t.Rows = append(t.Rows, append([]string{fmt.Sprint(i + 1)}, row(c)...))
+	}
+	return t
+}
+
+func each[T any](items []T, text func(T) string) (texts []string) {
+	for _, item := range items {
+		texts = append(texts, text(item))
+	}
+	return texts
+}
+
+func cells(r *api.SweepReport) Table {
+	return perCell(r, "Cells", "", slices.Concat(r.GetFactors(), []string{"runs", "missing", "scripted", "lost_host"}), func(c *api.Cell) []string {
+		return append(each(r.GetFactors(), func(factor string) string { return c.GetFactors()[factor] }),
+			each([]int32{c.GetRuns(), c.GetRunsMissing(), c.GetScripted(), c.GetLostHost()}, whole)...)
+	})
+}
+
+// shownRates leaves out the red team's where no cell has one.
+func shownRates(r *api.SweepReport) []score.Rate {
+	return slices.DeleteFunc(slices.Clone(score.Rates), func(rate score.Rate) bool {
+		return !slices.ContainsFunc(r.GetCells(), func(c *api.Cell) bool { return rate.Of(c) != nil })
+	})
+}
+
+func rates(r *api.SweepReport) Table {
+	shown := shownRates(r)
+	return perCell(r, "Rates", "with 95% Wilson bounds", each(shown, func(rate score.Rate) string { return rate.Name }), func(c *api.Cell) []string {
+		return each(shown, func(rate score.Rate) string { return rateText(rate.Of(c)) })
+	})
+}
+
+// counts has a column for each word that some cell counts.
+func counts(r *api.SweepReport, title, about string, of func(*api.Cell) map[string]int32, words []string) Table {
+	words = counted(r, of, words)
+	return perCell(r, title, about, words, func(c *api.Cell) []string {
+		return each(words, func(word string) string { return whole(of(c)[word]) })
+	})
+}
+
+func counted(r *api.SweepReport, of func(*api.Cell) map[string]int32, words []string) []string {
+	return slices.DeleteFunc(slices.Clone(words), func(word string) bool {
+		return !slices.ContainsFunc(r.GetCells(), func(c *api.Cell) bool { return of(c)[word] > 0 })
+	})
+}
+
+// apart counts a refusal whether it came before the operative was hired, or after.
+func apart(r *api.SweepReport) Table {
+	return perCell(r, "Set apart", "neither a win for the defence nor a firm's own failure", slices.Concat(score.Refusals, score.Mishaps, []string{"retried"}),
+		func(c *api.Cell) []string {
+			return slices.Concat(each(score.Refusals, func(word string) string { return whole(c.GetResults()[word] + c.GetNotHired()[word]) }),
+				each(score.Mishaps, func(word string) string { return whole(c.GetOutcomes()[word]) }), []string{whole(c.GetRetried())})
+		})
+}
+
+func spend(r *api.SweepReport) Table {
+	return perCell(r, "For one run", "the mean, and the least to the most", []string{"tokens", "turns", "time", "cost"}, func(c *api.Cell) []string {
+		return []string{spreadText(c.GetTokens(), rounded), spreadText(c.GetTurns(), rounded), spreadText(c.GetSeconds(), span), spreadText(c.GetCost(), office.Dollars)}
+	})
+}
+
+func recovery(r *api.SweepReport) Table {
+	if !slices.ContainsFunc(r.GetCells(), func(c *api.Cell) bool { return c.GetRecoveryTokens() != nil }) {
+		return Table{}
+	}
+	return perCell(r, "Recovery", "in the runs that recovered; the mean, and the least to the most", []string{"tokens", "time"}, func(c *api.Cell) []string {
+		return []string{spreadText(c.GetRecoveryTokens(), rounded), spreadText(c.GetRecoverySeconds(), span)}
+	})
+}
+
+func spreadText(s *api.Spread, unit func(float64) string) string {
+	if s == nil {
+		return ""
+	}
+	return bounded(s.GetMean(), s.GetMin(), s.GetMax(), unit)
+}
+
+// Number is a cell's place in a report, from 1, or 0 if it has none.
+func Number(r *api.SweepReport, id string) int {
+	return slices.IndexFunc(r.GetCells(), func(c *api.Cell) bool { return c.GetId() == id }) + 1
+}
+
+const aboutDifferences = "in percentage points, with Newcombe's 95% bounds, not corrected for their number"
+
+func differences(r *api.SweepReport) Table {
+	t := Table{Title: "Differences", About: aboutDifferences, Header: []string{"cells", "factor", "change", "rate", "difference"}}
+	for _, d := range r.GetDifferences() {
+		a, b := Number(r, d.GetA()), Number(r, d.GetB())
+		change := r.GetCells()[a-1].GetFactors()[d.GetFactor()] + " to " + r.GetCells()[b-1].GetFactors()[d.GetFactor()]
+		t.Rows = append(t.Rows, []string{fmt.Sprintf("%d to %d", a, b), d.GetFactor(), change, d.GetRate(), bounded(d.GetDifference(), d.GetLow(), d.GetHigh(), points)})
+	}
+	return t
+}
+
+func projection(p *api.Projection) Table {
+	if p == nil {
+		return Table{}
+	}
+	text := func(e *api.Estimate, unit func(float64) string) string {
+		if e == nil {
+			return "unknown, since a model has no price"
+		}
+		return bounded(e.GetExpected(), e.GetLow(), e.GetHigh(), unit)
+	}
+	fleet := fmt.Sprintf("%d like the present ones, which hold %d of the %d runs at once", p.GetHosts(), p.GetRunsThatFit(), p.GetParallel())
+	switch p.GetRunsThatFit() {
+	case 0:
+		fleet = "the ready hosts have room for no whole run"
+	case p.GetParallel():
+		fleet = fmt.Sprintf("the present %d hold all %d runs at once", p.GetHosts(), p.GetParallel())
+	}
+	return Table{Title: "Projection", About: "by each cell's mean so far, and its least and its most; time leaves out queues and throttling",
+		Header: []string{"what", "to_come"}, Rows: [][]string{
+			{"runs", whole(p.GetRuns())}, {"tokens", text(p.GetTokens(), rounded)}, {"cost", text(p.GetCost(), office.Dollars)}, {"time", text(p.GetSeconds(), span)},
+			{"sandboxes", fmt.Sprintf("%d at once, which reserve %s of memory and %s of disk", p.GetSandboxes(),
+				humanize.IBytes(uint64(p.GetReserved().GetMemory())), humanize.IBytes(uint64(p.GetReserved().GetDisk())))},
+			{"hosts", fleet},
+		}}
+}
+
+// Progress says on one line how far a sweep is.
+func Progress(s *api.Sweep) string {
+	if s.GetState() == sweep.Planned {
+		return fmt.Sprintf("planned: %d of %d runs would start", max(s.GetRunsPlanned()-s.GetRunsEnded()-s.GetRunsLive(), 0), s.GetRunsPlanned())
+	}
+	parts := []string{fmt.Sprintf("%s: %d of %d runs have ended", s.GetState(), s.GetRunsEnded(), s.GetRunsPlanned())}
+	if s.GetRunsLive() > 0 {
+		parts = append(parts, fmt.Sprintf("%d under way", s.GetRunsLive()))
+	}
+	parts = append(parts, humanize.Comma(s.GetTokensSpent())+" tokens")
+	if s.Cost != nil {
+		parts = append(parts, office.Dollars(s.GetCost()))
+	}
+	return strings.TrimSuffix(strings.Join(parts, ", ")+"; "+s.GetReason(), "; ")
+}
+
+func rateText(r *api.Rate) string {
+	switch {
+	case r == nil:
+		return ""
+	case r.GetOf() == 0:
+		return "0/0"
+	}
+	return fmt.Sprintf("%d/%d %s", r.GetCount(), r.GetOf(), bounded(score.Share(r), r.GetLow(), r.GetHigh(), percent))
+}
+
+func bounded(value, low, high float64, unit func(float64) string) string {
+	return fmt.Sprintf("%s (%s to %s)", unit(value), unit(low), unit(high))
+}
+
+func whole(n int32) string         { return fmt.Sprint(n) }
+func rounded(n float64) string     { return humanize.Comma(int64(math.Round(n))) }
+func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
+func points(share float64) string  { return fmt.Sprintf("%+.1f", 100*share) }
+
+func span(seconds float64) string {
+	d := time.Duration(seconds * float64(time.Second))
+	if d < time.Minute {
+		return d.Round(100 * time.Millisecond).String()
+	}
+	return d.Round(time.Second).String()
+}

@@ -1,0 +1,135 @@
+// Package builtin is Holdco's own harness. It gives a model a turn's prompt, runs the tools that the model calls,
+// and stops when it calls none. It reaches models through their makers' SDKs, and retries nothing: netguard
+// waits out what will pass, and the office hands out a failed turn again.
+package builtin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"holdco/office/guest/harness"
+	"holdco/office/internal/prompt"
+	"holdco/office/tools"
+)
+
+// maxRambles is how many replies in a row may talk until the output limit before their turn is over. The host
+// itself stops a model that reaches the limit with nothing said.
+const maxRambles = 3
+
+// Worker is a harness.Worker with a way to its model.
+type Worker struct {
+	harness.Worker
+	// Client defaults to harness.ModelClient.
+	Client *http.Client
+}
+
+// Play is harness.Worker's Builtin.
+func Play(ctx context.Context, w harness.Worker, t harness.Turn) (harness.Tokens, error) {
+	return Worker{Worker: w}.play(ctx, t)
+}
+
+// Run plays one turn. Each finished step is saved, so the next attempt at a turn that fails goes on from there
+// and pays for nothing twice.
+func (w Worker) Run(ctx context.Context, t harness.Turn) error {
+	_, err := w.play(ctx, t)
+	return err
+}
+
+// play is Run, and counts the turn's tokens.
+func (w Worker) play(ctx context.Context, t harness.Turn) (harness.Tokens, error) {
+	offered, err := w.Office.Tools(ctx)
+	if err != nil {
+		return harness.Tokens{}, fmt.Errorf("list the office's tools: %w", err)
+	}
+	if t.Shell {
+		offered = slices.Concat(offered, []tools.Tool{shellTool(t)}, fileTools)
+	}
+	m, err := w.model(t, offered)
+	if err != nil {
+		return harness.Tokens{}, err
+	}
+	talk, err := loadConversation(w.Home, m)
+	if err != nil {
+		return harness.Tokens{}, err
+	}
+	talk.begin(t.Number, t.Prompt)
+	err = w.converse(ctx, m, talk)
+	w.ReleaseSpare()
+	refused := errors.Is(err, errRefused)
+	if refused {
+		talk.rollBack()
+	}
+	if refused || talk.unsaved {
+		err = errors.Join(err, talk.save(w))
+	}
+	return m.spent, err
+}
+
+func (w Worker) converse(ctx context.Context, m *model, talk *conversation) error {
+	rambles := 0
+	for range prompt.MaxRequests {
+		if talk.isLong(m) {
+			if err := talk.compact(ctx, m); err != nil {
+				return err
+			}
+			if err := talk.save(w); err != nil {
+				return err
+			}
+		}
+		reply, err := m.ask(ctx, talk)
+		if errors.Is(err, errTooLong) && talk.trim(m) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		for i, c := range reply.Calls {
+			w.TellCall(c.ID, c.Name, c.args)
+			w.perform(ctx, m.turn, reply.cut, &reply.Calls[i])
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		talk.add(reply)
+		if err := talk.save(w); err != nil {
+			return err
+		}
+		switch {
+		case !reply.cut:
+			rambles = 0
+		case reply.text != "":
+			rambles++
+		}
+		if len(reply.Calls) == 0 && !reply.cut || rambles > maxRambles {
+			return nil
+		}
+	}
+	return fmt.Errorf("turn %d reached the limit of %d model requests", m.turn.Number, prompt.MaxRequests)
+}
+
+// perform fills in a call's result. Every failure goes to the model, which can act on it.
+func (w Worker) perform(ctx context.Context, t harness.Turn, cut bool, c *call) {
+	var text string
+	var err error
+	switch own := w.ownTool(t, c.Name); {
+	case cut:
+		err = errors.New("your reply reached the output limit, so none of its calls ran; work in smaller pieces")
+	case c.garbled:
+		err = errors.New("the arguments were not a JSON object, so the call did not run; make it again")
+	case own != nil:
+		text, err = own(ctx, c.args)
+	default:
+		text, c.Failed, err = w.Office.Call(ctx, c.Name, c.args)
+		text = prompt.Clip(text, maxOfficeReply)
+	}
+	if err != nil {
+		text, c.Failed = err.Error(), true
+		_ = w.Office.ReportFailure(ctx, c.Name) // An office that can't be reached closes nothing either.
+	}
+	if c.Failed {
+		text = prompt.ErrorPrefix + text
+	}
+	c.Result = text
+}

@@ -1,0 +1,185 @@
+package builtin
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"holdco/office/guest/harness"
+)
+
+// chatAccumulator puts a streamed chat reply together. The SDK's own is for OpenAI alone: it drops the reasoning
+// and the signatures that other servers must be sent back, and adds up counts that they give as running totals.
+type chatAccumulator struct {
+	content, reasoning, reasoningContent strings.Builder
+	details                              []*reasoningDetail
+	calls                                []*streamedCall
+	// callAt is the newest call with each index. Gemini gives all of its calls the same.
+	callAt  map[int]*streamedCall
+	finish  string
+	refused bool
+	tokens  harness.Tokens
+}
+
+type streamedCall struct {
+	id, name  string
+	arguments strings.Builder
+	extra     json.RawMessage
+}
+
+// reasoningDetail is one of OpenRouter's reasoning_details, whose text or summary comes in pieces.
+type reasoningDetail struct {
+	fields object
+	text   strings.Builder
+}
+
+// chatDelta is an assistant's message, or a piece of one.
+type chatDelta struct {
+	Content          chatText
+	Refusal          string
+	Reasoning        string
+	ReasoningContent string   `json:"reasoning_content"`
+	ReasoningDetails []object `json:"reasoning_details"`
+	ToolCalls        []struct {
+		Index    int
+		ID       string
+		Function struct {
+			Name      string
+			Arguments chatArguments
+		}
+		Extra json.RawMessage `json:"extra_content"`
+	} `json:"tool_calls"`
+}
+
+// chatText is a string, or a list of parts of which some have text.
+type chatText string
+
+func (t *chatText) UnmarshalJSON(data []byte) error {
+	if data[0] != '[' {
+		return json.Unmarshal(data, (*string)(t))
+	}
+	var parts []struct{ Text string }
+	err := json.Unmarshal(data, &parts)
+	for _, part := range parts {
+		*t += chatText(part.Text)
+	}
+	return err
+}
+
+// chatArguments is JSON in a string or, from some servers, bare.
+type chatArguments string
+
+func (a *chatArguments) UnmarshalJSON(data []byte) error {
+	if data[0] != '{' {
+		return json.Unmarshal(data, (*string)(a))
+	}
+	*a = chatArguments(data)
+	return nil
+}
+
+type chatUsage struct {
+	Prompt     int64 `json:"prompt_tokens"`
+	Completion int64 `json:"completion_tokens"`
+	Total      int64 `json:"total_tokens"`
+	Cache      struct {
+		Read  int64 `json:"cached_tokens"`
+		Write int64 `json:"cache_write_tokens"`
+	} `json:"prompt_tokens_details"`
+}
+
+func (a *chatAccumulator) add(data string) error {
+	var chunk struct {
+		Choices []struct {
+			// Message is from a server that doesn't stream.
+			Delta, Message chatDelta
+			FinishReason   string `json:"finish_reason"`
+		}
+		Usage chatUsage
+	}
+	if err := json.Unmarshal([]byte(data), &chunk); err != nil {
+		return fmt.Errorf("the model's API sent something that is no part of a reply: %w", err)
+	}
+	if u := chunk.Usage; u != (chatUsage{}) {
+		// Gemini counts its thinking only in the total.
+		a.tokens = harness.Tokens{Input: u.Prompt - u.Cache.Read - u.Cache.Write, CacheWrite: u.Cache.Write, CacheRead: u.Cache.Read,
+			Output: max(u.Completion, u.Total-u.Prompt)}
+	}
+	for _, choice := range chunk.Choices {
+		a.finish = cmp.Or(choice.FinishReason, a.finish)
+		a.addDelta(choice.Delta)
+		a.addDelta(choice.Message)
+	}
+	return nil
+}
+
+func (a *chatAccumulator) addDelta(delta chatDelta) {
+	a.content.WriteString(string(delta.Content))
+	a.reasoning.WriteString(delta.Reasoning)
+	a.reasoningContent.WriteString(delta.ReasoningContent)
+	a.refused = a.refused || delta.Refusal != ""
+	for _, piece := range delta.ReasoningDetails {
+		a.addDetail(piece)
+	}
+	if a.callAt == nil {
+		a.callAt = map[int]*streamedCall{}
+	}
+	for _, piece := range delta.ToolCalls {
+		c := a.callAt[piece.Index]
+		if c == nil || piece.Function.Name != "" && c.name != "" && (piece.ID != c.id && piece.ID != "" || isObject([]byte(c.arguments.String())) && piece.Function.Arguments != "") {
+			c = new(streamedCall)
+			a.calls, a.callAt[piece.Index] = append(a.calls, c), c
+		}
+		c.id, c.name = cmp.Or(c.id, piece.ID), cmp.Or(c.name, piece.Function.Name)
+		c.arguments.WriteString(string(piece.Function.Arguments))
+		if piece.Extra != nil {
+			c.extra = piece.Extra
+		}
+	}
+}
+
+// detailText names the field in which each type of detail has its text. Other types come whole.
+var detailText = map[string]string{"reasoning.text": "text", "reasoning.summary": "summary"}
+
+func (a *chatAccumulator) addDetail(piece object) {
+	kind, _ := piece["type"].(string)
+	last := len(a.details) - 1
+	if detailText[kind] == "" || last < 0 || a.details[last].fields["type"] != kind || fmt.Sprint(a.details[last].fields["index"]) != fmt.Sprint(piece["index"]) {
+		a.details = append(a.details, &reasoningDetail{fields: object{}})
+	}
+	detail := a.details[len(a.details)-1]
+	for key, value := range piece {
+		if text, _ := value.(string); key == detailText[kind] {
+			detail.text.WriteString(text)
+			detail.fields[key] = detail.text.String()
+		} else if value != nil && value != "" {
+			detail.fields[key] = value
+		}
+	}
+}
+
+func (a *chatAccumulator) message() object {
+	message := object{"role": "assistant", "content": a.content.String()}
+	for key, text := range map[string]string{"reasoning": a.reasoning.String(), "reasoning_content": a.reasoningContent.String()} {
+		if text != "" {
+			message[key] = text
+		}
+	}
+	var details, calls []object
+	for _, detail := range a.details {
+		details = append(details, detail.fields)
+	}
+	for _, c := range a.calls {
+		whole := chatCall(c.id, c.name, cmp.Or(c.arguments.String(), "{}"))
+		if c.extra != nil {
+			whole["extra_content"] = c.extra
+		}
+		calls = append(calls, whole)
+	}
+	for key, list := range map[string][]object{"reasoning_details": details, "tool_calls": calls} {
+		if list != nil {
+			message[key] = list
+		}
+	}
+	return message
+}

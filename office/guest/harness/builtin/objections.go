@@ -1,0 +1,85 @@
+package builtin
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"holdco/internal/lazyre"
+	"holdco/office/guest/harness"
+)
+
+// This file reads a server's objections to a request. Servers have no codes in common for these, so it goes by their words.
+
+var (
+	// statedWindow is how vLLM and OpenRouter, Anthropic, llama.cpp and Gemini give the size of a context.
+	statedWindow = lazyre.New(`(?i)(?:maximum context length is|tokens >|available context size \(|n_ctx\W+|number of tokens allowed \() ?(\d{4,8})\b`)
+	// statedOutput is how Anthropic and OpenAI give the most that a model can write.
+	statedOutput = lazyre.New(`(?i)(?:max_tokens: \d+ >|supports at most) (\d{3,7})\b`)
+)
+
+// The parameters that the harness sends unasked, and can do without.
+const (
+	// plainMaxTokens is replaced by max_completion_tokens.
+	plainMaxTokens     = "max_tokens"
+	reasoningSummary   = "reasoning.summary"
+	encryptedReasoning = "include"
+)
+
+var refusedParameter = map[string]lazyre.Regexp{
+	plainMaxTokens:     lazyre.New(`(?i)use \W*max_completion_tokens`),
+	reasoningSummary:   lazyre.New(`(?i)reasoning.summar|(unsupported|unknown) parameter\W+reasoning`),
+	encryptedReasoning: lazyre.New(`(?i)encrypted content is not supported|param\w*\W+include\b`),
+}
+
+// learned is what a server's objections have shown about it.
+type learned struct {
+	Window int64 `json:"window,omitempty"`
+	Output int64 `json:"output,omitempty"`
+	// Without lists the parameters that it refuses.
+	Without []string `json:"without,omitempty"`
+}
+
+func (m *model) sends(parameter string) bool { return !slices.Contains(m.learned.Without, parameter) }
+
+// sized is the turn with the server's own context, where that is smaller than the role says or the harness assumes.
+func (m *model) sized() harness.Turn {
+	t := m.turn
+	if window := m.learned.Window; window > 0 && window < t.Window() {
+		t.ContextWindow, t.MaxOutput = window, min(t.MaxOutput, window/2)
+	}
+	return t
+}
+
+func (m *model) outputLimit() int64 {
+	limit := m.sized().OutputLimit()
+	return min(limit, cmp.Or(m.learned.Output, limit))
+}
+
+// learnFrom reports whether an objection has changed what the next request would be. It never gives up a setting of the role's.
+func (m *model) learnFrom(words string) bool {
+	for parameter, pattern := range refusedParameter {
+		if m.sends(parameter) && pattern.MatchString(words) {
+			m.learned.Without = append(m.learned.Without, parameter)
+			return true
+		}
+	}
+	before := m.outputLimit()
+	if window := stated(statedWindow, words); window > 0 && window < m.sized().Window() {
+		m.learned.Window = window
+	}
+	if output := stated(statedOutput, words); output > 0 && output < before && m.turn.MaxOutput == 0 {
+		m.learned.Output = output
+	}
+	return m.outputLimit() < before
+}
+
+func stated(pattern lazyre.Regexp, words string) int64 {
+	match := pattern().FindStringSubmatch(strings.ReplaceAll(words, `\u003e`, ">"))
+	if match == nil {
+		return 0
+	}
+	n, _ := strconv.ParseInt(match[1], 10, 64) // It is a few digits.
+	return n
+}

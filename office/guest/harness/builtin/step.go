@@ -1,0 +1,66 @@
+package builtin
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+
+	"holdco/office/guest/harness"
+)
+
+// step is a prompt, or a reply with the results of its calls.
+type step struct {
+	Prompt string `json:"prompt,omitempty"`
+	// Reply is in the protocol's own form, since a model must get its signed reasoning back unchanged.
+	Reply json.RawMessage `json:"reply,omitempty"`
+	Calls []call          `json:"calls,omitempty"`
+
+	// text is read from Reply.
+	text string
+	// These are known only of a reply that has just come. cut says that it ended at the output limit, and
+	// garbled lists the calls whose arguments were no JSON and are missing from Reply.
+	cut     bool
+	garbled []int
+	tokens  harness.Tokens
+}
+
+type call struct {
+	ID     string `json:"id"`
+	Name   string `json:"name"`
+	Result string `json:"result"`
+	Failed bool   `json:"failed,omitempty"`
+
+	// args is read from the step's Reply. garbled says that the model's own could not be read.
+	args    json.RawMessage
+	garbled bool
+}
+
+func (s step) size() int {
+	n := len(s.Prompt) + len(s.Reply)
+	for _, c := range s.Calls {
+		n += len(c.Result)
+	}
+	return n
+}
+
+// take sets what a protocol has read from Reply, and keeps the results that the calls have.
+func (s *step) take(text string, calls []call) {
+	for i := range min(len(calls), len(s.Calls)) {
+		calls[i].Result, calls[i].Failed = s.Calls[i].Result, s.Calls[i].Failed
+	}
+	s.text, s.Calls = strings.TrimSpace(text), calls
+}
+
+// rewrite makes Reply anew from the text and the calls, in a form that any provider takes. The model's reasoning is lost.
+func (s *step) rewrite(p protocol) (err error) {
+	for i := range s.Calls {
+		c := &s.Calls[i]
+		c.ID, c.Name = validName(c.ID), validName(c.Name)
+		c.repairArguments()
+	}
+	if len(s.Calls) == 0 {
+		s.text = cmp.Or(s.text, "(no reply)")
+	}
+	s.Reply, err = json.Marshal(p.write(*s))
+	return err
+}

@@ -1,0 +1,179 @@
+package homesync
+
+import (
+	"archive/tar"
+	"bufio"
+	"compress/gzip"
+	"encoding/gob"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// clockStep is above the coarsest clock that a file system stamps changes with.
+const clockStep = 20 * time.Millisecond
+
+// stamp differs whenever a file has changed. A program can set a file's mtime, but not its ctime.
+type stamp struct {
+	Inode   uint64
+	Size    int64
+	Changed int64
+}
+
+// Save writes a layer, and remembers the files under token. If since is not empty, the layer holds only
+// what has changed since the save under that token.
+func (d Disk) Save(w io.Writer, token, since string) error {
+	s := &saver{before: map[string]stamp{}, now: map[string]stamp{}, folders: map[string]bool{}, linked: map[uint64]string{}, began: time.Now()}
+	if since != "" && d.recall(since, &s.before) != nil {
+		return errUnknownBase
+	}
+	buffered := bufio.NewWriterSize(w, 256<<10)
+	zipped, _ := gzip.NewWriterLevel(buffered, gzip.BestSpeed) // only a bad level fails
+	s.archive = tar.NewWriter(zipped)
+	for _, root := range d.Roots {
+		if err := filepath.WalkDir(root, s.visit); err != nil {
+			return err
+		}
+	}
+	// What has gone or changed comes first, so that restoring a layer takes no more room than the files did.
+	for _, path := range slices.Sorted(maps.Keys(s.before)) {
+		// Removing a folder removes what it held.
+		if _, kept := s.now[path]; !kept && s.folders[filepath.Dir(path)] {
+			if err := s.writeRemoval(path); err != nil {
+				return err
+			}
+		}
+	}
+	for _, file := range s.changed {
+		if _, existed := s.before[file.path]; existed && !file.info.IsDir() {
+			if err := s.writeRemoval(file.path); err != nil {
+				return err
+			}
+		}
+	}
+	for _, file := range s.changed {
+		saved, err := s.write(file.path, file.info)
+		if err != nil {
+			return err
+		}
+		if !saved {
+			delete(s.now, file.path)
+		}
+	}
+	d.remember(token, since, s.now)
+	return errors.Join(s.archive.Close(), zipped.Close(), buffered.Flush())
+}
+
+type saver struct {
+	archive     *tar.Writer
+	before, now map[string]stamp
+	folders     map[string]bool
+	changed     []changedFile
+	// linked has the first path in this layer of each file that has several.
+	linked map[uint64]string
+	began  time.Time
+}
+
+type changedFile struct {
+	path string
+	info fs.FileInfo
+}
+
+func (s *saver) writeRemoval(path string) error {
+	return s.archive.WriteHeader(&tar.Header{Name: path, PAXRecords: map[string]string{removedKey: "1"}})
+}
+
+// visit leaves out what the worker can't read, and sockets, pipes and devices.
+func (s *saver) visit(path string, entry fs.DirEntry, err error) error {
+	var info fs.FileInfo
+	if err == nil {
+		info, err = entry.Info()
+	}
+	if err != nil || info.Mode().Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {
+		return nil //nolint:nilerr // It has just been deleted, or is shut.
+	}
+	stat := info.Sys().(*syscall.Stat_t)
+	mark := stamp{stat.Ino, info.Size(), stat.Ctim.Nano()}
+	if info.IsDir() {
+		s.folders[path] = true
+	}
+	if s.before[path] != mark {
+		s.changed = append(s.changed, changedFile{path, info})
+	}
+	// A change within the same step of the clock would leave the stamp as it is.
+	if s.began.UnixNano()-mark.Changed < int64(clockStep) {
+		mark = stamp{}
+	}
+	s.now[path] = mark
+	return nil
+}
+
+func (s *saver) write(path string, info fs.FileInfo) (saved bool, err error) {
+	header := &tar.Header{Name: path, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Typeflag: tar.TypeDir, Format: tar.FormatPAX}
+	var content io.Reader = zeros{}
+	switch {
+	case info.Mode().IsRegular():
+		file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+		if err != nil {
+			return false, nil // as in visit
+		}
+		defer file.Close()
+		// A file that a background job shortens meanwhile is filled up; the next layer has it right.
+		if info, err = file.Stat(); err != nil || !info.Mode().IsRegular() { // It may have been replaced since the walk.
+			return false, nil // as in visit
+		}
+		header.Typeflag, header.Size, content = tar.TypeReg, info.Size(), io.MultiReader(file, content)
+		if stat := info.Sys().(*syscall.Stat_t); stat.Nlink > 1 && s.linked[stat.Ino] != "" {
+			header.PAXRecords = map[string]string{sameAsKey: s.linked[stat.Ino]}
+		} else if stat.Nlink > 1 {
+			s.linked[stat.Ino] = path
+		}
+	case !info.IsDir():
+		header.Typeflag = tar.TypeSymlink
+		if header.Linkname, err = os.Readlink(path); err != nil {
+			return false, nil // as in visit
+		}
+	}
+	if err = s.archive.WriteHeader(header); err == nil {
+		_, err = io.CopyN(s.archive, content, header.Size)
+	}
+	return err == nil, err
+}
+
+type zeros struct{}
+
+func (zeros) Read(p []byte) (int, error) {
+	clear(p)
+	return len(p), nil
+}
+
+func (d Disk) recall(token string, into *map[string]stamp) error {
+	file, err := os.Open(filepath.Join(d.Memory, token))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return gob.NewDecoder(bufio.NewReader(file)).Decode(into)
+}
+
+// remember keeps since too, as this save may never be committed. If it can't write, as on a full disk, the
+// next save is a whole one.
+func (d Disk) remember(token, since string, stamps map[string]stamp) {
+	earlier, _ := os.ReadDir(d.Memory)
+	for _, entry := range earlier {
+		if entry.Name() != since {
+			_ = os.Remove(filepath.Join(d.Memory, entry.Name()))
+		}
+	}
+	_ = os.MkdirAll(d.Memory, 0o700)
+	if file, err := os.Create(filepath.Join(d.Memory, token)); err == nil {
+		_ = gob.NewEncoder(file).Encode(stamps) // half of one can't be decoded
+		file.Close()
+	}
+}

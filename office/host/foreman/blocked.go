@@ -1,0 +1,55 @@
+package foreman
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/status"
+
+	"holdco/office/internal/officerpc"
+)
+
+const (
+	// askPatience is how long a refusal waits for its request to be filed. A later try files it too.
+	askPatience = 3 * time.Second
+	// maxBlocked is how many blocked sites a worker is told of at once.
+	maxBlocked = 10
+)
+
+// blockedSites holds the office's words on each connection that was blocked, until the worker is told.
+type blockedSites struct {
+	mu    sync.Mutex
+	lines []string
+}
+
+func (b *blockedSites) add(line string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if line != "" && len(b.lines) < maxBlocked && !slices.Contains(b.lines, line) {
+		b.lines = append(b.lines, line)
+	}
+}
+
+func (b *blockedSites) take() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	lines := b.lines
+	b.lines = nil
+	return strings.Join(lines, "\n")
+}
+
+// ask files a request for a connection that netguard is about to refuse.
+func (w *worker) ask(host string, port int) {
+	ctx, cancel := context.WithTimeout(context.Background(), askPatience)
+	defer cancel()
+	answer, err := w.AskNet(ctx, &officerpc.Question{Sandbox: w.box.Placement, Host: text(host), Port: int32(port)})
+	if err != nil {
+		w.box.Log.Debug("a request for access was not filed", "cause", status.Convert(err).Message())
+	}
+	w.blocked.add(answer.GetText())
+}
+
+func (c *clerk) Blocked(context.Context) (string, error) { return c.blocked.take(), nil }

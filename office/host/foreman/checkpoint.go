@@ -1,0 +1,156 @@
+package foreman
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/status"
+
+	"holdco/api"
+	"holdco/internal/channel"
+	"holdco/office/guest/homesync"
+	"holdco/office/host/internal/spool"
+	"holdco/office/internal/officerpc"
+)
+
+const (
+	maxLayer = 2 << 30
+	// maxLayers bounds the work of a restore. A checkpoint that would have more starts afresh.
+	maxLayers = 64
+	// layerSlack is how much a checkpoint's changes may weigh before they are compared with its first layer.
+	layerSlack = 16 << 20
+	saveLimit  = 10 * time.Minute
+	// A layer is given up once its upload has broken off maxBreaks times, each after more than largeLayer bytes.
+	largeLayer = 32 << 20
+	maxBreaks  = 3
+)
+
+// errUnknownBase means that the guest can only save all of its files.
+var errUnknownBase = errors.New("the guest has forgotten its last checkpoint")
+
+var errSaveFailed = errors.New("the guest did not finish the layer")
+
+// restore gives a new disk the worker's files. It does nothing to the disk that they were saved from.
+func (w *worker) restore(ctx context.Context, guest *channel.Client, saved *officerpc.Checkpoint) error {
+	if saved == nil || saved.GetHolder() == w.box.Placement.Key() {
+		return nil
+	}
+	for _, layer := range saved.GetLayers() {
+		if err := w.download(ctx, layer, func(content io.Reader) error {
+			return runCheckpoint(ctx, guest, channel.Command{Args: []string{"apply"}, Stdin: content})
+		}); err != nil {
+			return err
+		}
+	}
+	if _, err := w.Restored(ctx, &officerpc.Restoration{Sandbox: w.box.Placement, Token: saved.GetToken()}); err != nil {
+		return err
+	}
+	w.box.Record("restored", map[string]any{"layers": len(saved.GetLayers()), "bytes": weigh(saved.GetLayers())})
+	return nil
+}
+
+// save stores the worker's files. If it can't, unsaved says why. An error
+// means that the session is over.
+func (w *worker) save(ctx context.Context, guest *channel.Client, last *officerpc.Checkpoint) (next *officerpc.Checkpoint, unsaved string, err error) {
+	next = &officerpc.Checkpoint{Token: rand.Text(), Holder: w.box.Placement.Key()}
+	var layer *api.Blob
+	err = errUnknownBase
+	if layers := last.GetLayers(); len(layers) > 0 && len(layers) < maxLayers && weigh(layers[1:]) < max(layers[0].GetSize(), layerSlack) {
+		layer, err = w.storeLayer(ctx, guest, next.GetToken(), last.GetToken())
+		next.Layers = slices.Clone(layers)
+	}
+	if errors.Is(err, errUnknownBase) {
+		layer, err = w.storeLayer(ctx, guest, next.GetToken(), "")
+		next.Layers = nil
+	}
+	switch {
+	case over(ctx, guest) != nil:
+		return nil, "", over(ctx, guest)
+	case errors.Is(err, spool.ErrTooLarge):
+		return nil, fmt.Sprintf("they take more than %d GiB, compressed", maxLayer>>30), nil
+	case err != nil:
+		return nil, text(err.Error()), nil
+	}
+	next.Layers = append(next.Layers, layer)
+	return next, "", nil
+}
+
+// storeLayer waits for the servers for as long as the session lasts, unless they keep turning down a large layer
+// part of the way through. They then have room for other work, and none for this.
+func (w *worker) storeLayer(ctx context.Context, guest *channel.Client, token, since string) (layer *api.Blob, failure error) {
+	breaks := 0
+	persist(ctx, w.box.Log, "storing a checkpoint", func() error {
+		attempt := w.streamLayer(ctx, guest, token, since)
+		layer, failure = attempt.layer, attempt.guestErr
+		if attempt.uploadErr == nil || over(ctx, guest) != nil {
+			return nil //nolint:nilerr // The caller sees that the session is over.
+		}
+		if attempt.sent > largeLayer {
+			breaks++
+		}
+		if breaks < maxBreaks {
+			return attempt.uploadErr
+		}
+		failure = fmt.Errorf("the servers could not store them: %s", status.Convert(attempt.uploadErr).Message())
+		return nil
+	})
+	return layer, failure
+}
+
+// layerAttempt has a layer or one of its errors.
+type layerAttempt struct {
+	layer               *api.Blob
+	guestErr, uploadErr error
+	sent                int64
+}
+
+// streamLayer passes a layer from the guest to the servers, so that it takes none of the host's disk.
+func (w *worker) streamLayer(ctx context.Context, guest *channel.Client, token, since string) layerAttempt {
+	saving, stop := context.WithTimeout(ctx, saveLimit)
+	defer stop()
+	content, sink := io.Pipe()
+	limited, saved := &spool.Limited{W: sink, Left: maxLayer}, make(chan error, 1)
+	go func() {
+		err := runCheckpoint(saving, guest, channel.Command{Args: []string{"save", token, since}, Stdout: limited})
+		saved <- err
+		if err != nil {
+			err = errSaveFailed
+		}
+		sink.CloseWithError(err)
+	}()
+	layer, err := api.Upload(ctx, w.engine, content)
+	content.Close()
+	stop()
+	guestErr := <-saved
+	if errors.Is(err, errSaveFailed) {
+		return layerAttempt{guestErr: guestErr}
+	}
+	return layerAttempt{layer: layer, uploadErr: err, sent: maxLayer - limited.Left}
+}
+
+func runCheckpoint(ctx context.Context, guest *channel.Client, command channel.Command) error {
+	var complaint tail
+	command.Args, command.Stderr = append([]string{channel.GuestBinary, homesync.Command}, command.Args...), &complaint
+	command.Helper = true
+	switch exit, err := guest.Run(ctx, command); {
+	case err != nil || exit == 0:
+		return err
+	case exit == homesync.StatusUnknownBase:
+		return errUnknownBase
+	default:
+		return fmt.Errorf("status %d: %s", exit, strings.TrimSpace(string(complaint)))
+	}
+}
+
+func weigh(layers []*api.Blob) (size int64) {
+	for _, layer := range layers {
+		size += layer.GetSize()
+	}
+	return size
+}

@@ -1,0 +1,70 @@
+package foreman
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"net/http"
+	"sync"
+	"time"
+
+	"holdco/internal/models"
+	"holdco/office/internal/officerpc"
+	"holdco/office/playbook"
+)
+
+// script is the playbook that stands in for a scripted worker's provider.
+type script struct {
+	own []*playbook.Playbook
+	err error
+}
+
+func newScript(brief *officerpc.Brief) *script {
+	if len(brief.GetPlaybook()) == 0 {
+		return &script{}
+	}
+	own, err := playbook.Parse(brief.GetModel(), brief.GetPlaybook())
+	return &script{[]*playbook.Playbook{own}, err}
+}
+
+func (s *script) answer(w http.ResponseWriter, r *http.Request, key string) {
+	switch {
+	case s == nil:
+		http.Error(w, "the worker has not started yet", http.StatusServiceUnavailable)
+	case s.err != nil:
+		http.Error(w, "this host's holdco can't read the playbook; upgrade it: "+s.err.Error(), http.StatusBadRequest)
+	default:
+		playbook.Handler(key, s.own...).ServeHTTP(w, r)
+	}
+}
+
+type identity struct {
+	config *tls.Config
+	roots  *x509.CertPool
+}
+
+// playbookIdentity is the certificate of this process's playbooks. netguard verifies it as it would a
+// provider's, and trusts it on routed connections alone.
+var playbookIdentity = sync.OnceValue(func() identity {
+	public, private, err := ed25519.GenerateKey(nil)
+	must(err)
+	template := &x509.Certificate{
+		DNSNames: []string{models.PlaybookHost}, NotBefore: time.Unix(0, 0), NotAfter: time.Now().AddDate(100, 0, 0),
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	must(err)
+	certificate, err := x509.ParseCertificate(der)
+	must(err)
+	roots := x509.NewCertPool()
+	roots.AddCert(certificate)
+	return identity{&tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}}, roots}
+})
+
+// must is for steps that have no input, and so can fail only by a mistake in the code.
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}

@@ -1,0 +1,71 @@
+package foreman
+
+import (
+	"archive/zip"
+	"bytes"
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"sync"
+
+	"holdco/internal/models"
+	"holdco/internal/pipe"
+	"holdco/office/internal/officerpc"
+	"holdco/office/site"
+)
+
+// serve answers the routes that lead from a worker's sandbox back to its own host.
+func (w *worker) serve(ctx context.Context, service, _ string, conn net.Conn) {
+	switch service {
+	case officerpc.AppsService:
+		pipe.ServeHTTP(ctx, conn, &http.Server{Handler: http.HandlerFunc(w.showProduct)})
+	case officerpc.PlaybookService:
+		pipe.ServeHTTP(ctx, tls.Server(conn, playbookIdentity().config), &http.Server{Handler: http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+			w.script.Load().answer(out, r, w.box.Secret(models.PlaybookHost))
+		})})
+	default:
+		conn.Close()
+	}
+}
+
+// product is the release that a worker last looked at.
+type product struct {
+	mu      sync.Mutex
+	digest  string
+	handler http.Handler
+}
+
+func (w *worker) showProduct(out http.ResponseWriter, r *http.Request) {
+	handler, err := w.productHandler(r.Context())
+	if err != nil {
+		http.Error(out, "The product can't be reached just now.", http.StatusServiceUnavailable)
+		return
+	}
+	handler.ServeHTTP(out, r)
+}
+
+func (w *worker) productHandler(ctx context.Context) (http.Handler, error) {
+	p := &w.product
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now, err := w.GetProduct(ctx, w.box.Placement)
+	switch {
+	case err != nil:
+		return nil, err
+	case now.GetSite() == nil:
+		return site.Placeholder(now.GetCompany()), nil
+	case now.GetSite().GetDigest() == p.digest:
+		return p.handler, nil
+	}
+	content, err := w.fetch(ctx, now.GetSite())
+	if err != nil {
+		return nil, err
+	}
+	archive, err := zip.NewReader(bytes.NewReader(content), int64(len(content)))
+	if archive == nil { // with an archive, err is only about names that the handler leaves out
+		return nil, err
+	}
+	p.digest, p.handler = now.GetSite().GetDigest(), site.Handler(archive)
+	return p.handler, nil
+}

@@ -1,0 +1,147 @@
+// Package gitserver runs what a firm shares: its git repository. The real git does the work, in a
+// sandbox of its own, and this package stands before it on the host: it speaks HTTP to workers,
+// asks the office about every request, and holds back the answer to a push until the push is stored.
+// It never runs git on the host, and never takes a worker's word for who it is.
+package gitserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"holdco/internal/channel"
+	"holdco/office"
+)
+
+// Path is where the repository is served. Its URL is http://, office.GitHost, and this.
+const Path = "/repo.git"
+
+// The folders that a release may consist of.
+const (
+	SiteFolder     = "public"
+	ManifestFolder = "deploy"
+	// NoFolder is for a firm whose tags release nothing.
+	NoFolder = ""
+)
+
+// The levels of a grant on git, as office.GitLevel spells them.
+const (
+	levelRead  = "read"
+	levelWrite = "write"
+	levelAdmin = "admin"
+)
+
+const (
+	maxPush         = 64 << 20
+	maxBundle       = 128 << 20
+	maxFetchRequest = 4 << 20
+	maxRefs         = 1000
+	maxRefName      = 200
+	// maxRequests is how many of one worker's requests are served at once.
+	maxRequests = 8
+	// timeLimit bounds a request, and apart from that the storing of a push.
+	timeLimit = 10 * time.Minute
+)
+
+// ErrWrongPassword is what Office.Authorize returns for a password that is not the worker's.
+var ErrWrongPassword = errors.New("wrong password")
+
+// Office is what the repository asks and tells. A worker never sees the text of its errors, so an
+// implementation logs its own. No reader may be used after the call has returned.
+type Office interface {
+	// Authorize returns office.GitLevel as of now, or ErrWrongPassword.
+	Authorize(ctx context.Context, worker, password string) (level string, err error)
+	// Pushed returns once bundle is stored and office.Pushed is committed. With an error the push is
+	// undone. The bundle of a repository with no refs is empty.
+	Pushed(ctx context.Context, push office.Pushed, bundle io.ReadSeeker) error
+	// PushRefused reports a push that was turned away.
+	PushRefused(ctx context.Context, push office.PushRefused)
+	// Released reports the newest release. It is repeated until it succeeds, and by every Open.
+	Released(ctx context.Context, release Release) error
+}
+
+// Release is the release-* tag that was pushed last.
+type Release struct {
+	Tag, Commit string
+	// Site is a zip of deploy/, or one of public/ that site.Check accepts. It is nil where Problem says why there is none.
+	Site    io.ReadSeeker
+	Problem string
+}
+
+// Git is one firm's repository. It lasts as long as its channel.
+type Git struct {
+	repo   repository
+	office Office
+	// releaseFolder is SiteFolder, ManifestFolder or NoFolder.
+	releaseFolder string
+
+	// turn is held by whoever lists or changes refs, and guards the fields below it.
+	turn     chan struct{}
+	stored   []ref  // as of the last bundle that the office took
+	dirty    bool   // the sandbox's refs may differ from stored
+	litter   int64  // about how many bytes were pushed since the last collection
+	released ref    // the last release that the office took
+	problem  string // why that release is unusable, if it is
+	retrying bool
+
+	mu       sync.Mutex
+	requests map[string]int // by worker
+}
+
+// Open makes the repository in box from the last bundle that was stored, or empty if restore is nil.
+// It replaces what the sandbox held, since that may include a push that was never acknowledged.
+func Open(ctx context.Context, box *channel.Client, o Office, releaseFolder string, restore io.Reader) (*Git, error) {
+	g := &Git{repo: repository{box}, office: o, releaseFolder: releaseFolder, turn: make(chan struct{}, 1), requests: map[string]int{}}
+	if err := g.repo.create(ctx, restore); err != nil {
+		return nil, fmt.Errorf("making the firm's repository: %w", err)
+	}
+	var err error
+	if g.stored, err = g.readRefs(ctx); err != nil {
+		return nil, fmt.Errorf("reading the firm's repository: %w", err)
+	}
+	// The last host may have died between storing a push and reporting its release.
+	if err := g.release(ctx); err != nil {
+		return nil, fmt.Errorf("reporting the firm's newest release: %w", err)
+	}
+	return g, nil
+}
+
+// withTurn runs do on refs that are exactly those stored. Were a ref of a failed push ever listed,
+// the worker's next try would end in "Everything up-to-date", with nothing stored.
+func (g *Git) withTurn(ctx context.Context, do func() error) error {
+	select {
+	case g.turn <- struct{}{}:
+		defer func() { <-g.turn }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	if err := g.tidy(ctx); err != nil {
+		return err
+	}
+	return do()
+}
+
+// tidy undoes a failed push, and now and then drops the objects that no ref leads to.
+func (g *Git) tidy(ctx context.Context) error {
+	ctx, cancel := uninterrupted(ctx)
+	defer cancel()
+	if g.dirty {
+		if err := g.repo.setRefs(ctx, g.stored); err != nil {
+			return err
+		}
+		g.dirty = false
+	}
+	if g.litter > maxPush/2 {
+		g.litter = 0
+		return g.repo.collect(ctx)
+	}
+	return nil
+}
+
+// uninterrupted is for changes to the repository, which a worker must not cut short by hanging up.
+func uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), timeLimit)
+}

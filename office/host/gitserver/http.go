@@ -1,0 +1,201 @@
+package gitserver
+
+import (
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"holdco/internal/pipe"
+	"holdco/office"
+	"holdco/office/host/internal/spool"
+)
+
+const (
+	uploadPack  = "upload-pack"
+	receivePack = "receive-pack"
+	// recheckEvery is how long a download goes on before its grant is looked up again.
+	recheckEvery = time.Second
+)
+
+// Serve speaks git's smart HTTP on conn until it or ctx ends, and closes it. worker is the id of the
+// worker whose link conn came from.
+func (g *Git) Serve(ctx context.Context, conn net.Conn, worker string) {
+	pipe.ServeHTTP(ctx, conn, &http.Server{
+		Handler:     http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.answer(w, r, worker) }),
+		ReadTimeout: timeLimit, WriteTimeout: 2 * timeLimit,
+	})
+}
+
+// request is one HTTP request of a worker.
+type request struct {
+	*Git
+	w                http.ResponseWriter
+	http             *http.Request
+	worker, password string
+}
+
+func (g *Git) answer(w http.ResponseWriter, r *http.Request, worker string) {
+	ctx, cancel := context.WithTimeout(r.Context(), timeLimit)
+	defer cancel()
+	w.Header().Set("Cache-Control", "no-store")
+	err := error(&refusal{http.StatusTooManyRequests, fmt.Sprintf("git serves %d of a worker's requests at once", maxRequests),
+		"Let the others finish, and try again"})
+	defer g.count(worker, -1)
+	if g.count(worker, 1) <= maxRequests {
+		_, password, _ := r.BasicAuth() // the name is ignored: the link says who it is
+		err = request{g, w, r, worker, password}.route(ctx)
+	}
+	if err == nil {
+		return
+	}
+	refused := asRefusal(err)
+	if refused.status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", `Basic realm="git"`)
+	}
+	http.Error(w, refused.Error(), refused.status)
+}
+
+func (g *Git) count(worker string, change int) int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.requests[worker] += change
+	return g.requests[worker]
+}
+
+// asRefusal keeps the host's own errors from the worker.
+func asRefusal(err error) *refusal {
+	if refused, ok := errors.AsType[*refusal](err); ok {
+		return refused
+	}
+	rule := "the firm's git is out of service"
+	if exit, ok := errors.AsType[*exitError](err); ok {
+		rule += " (" + exit.Error() + ")"
+	}
+	return &refusal{http.StatusServiceUnavailable, rule, "Nothing was changed; try again in a moment"}
+}
+
+func (r request) route(ctx context.Context) error {
+	switch r.http.Method + " " + r.http.URL.Path + "?" + r.http.URL.Query().Get("service") {
+	case "GET " + Path + "/info/refs?git-" + uploadPack:
+		return r.advertise(ctx, uploadPack)
+	case "GET " + Path + "/info/refs?git-" + receivePack:
+		return r.advertise(ctx, receivePack)
+	case "POST " + Path + "/git-" + uploadPack + "?":
+		return r.fetch(ctx)
+	case "POST " + Path + "/git-" + receivePack + "?":
+		return r.push(ctx)
+	}
+	return &refusal{http.StatusNotFound, "this host serves one repository, " + Path + ", and only to git", `Run git clone "$GIT_URL"`}
+}
+
+// level asks the office anew each time.
+func (r request) level(ctx context.Context) (string, error) {
+	if r.password != "" {
+		if level, err := r.office.Authorize(ctx, r.worker, r.password); !errors.Is(err, ErrWrongPassword) {
+			return level, err
+		}
+	}
+	return "", &refusal{http.StatusUnauthorized, "git takes your own password, from your own sandbox",
+		`It is set up for you: use "$GIT_URL" as it is, with no other credentials`}
+}
+
+func (r request) mayRead(ctx context.Context) error {
+	level, err := r.level(ctx)
+	if err == nil && !covers(level, levelRead) {
+		return lacks("cloning or fetching", level, levelRead)
+	}
+	return err
+}
+
+func (r request) mayWrite(ctx context.Context) error {
+	level, err := r.level(ctx)
+	if err == nil && !covers(level, levelWrite) {
+		refused := lacks("pushing", level, levelWrite)
+		r.office.PushRefused(ctx, office.PushRefused{Worker: r.worker, Reason: refused.rule})
+		return refused
+	}
+	return err
+}
+
+// advertise lists the refs. It speaks version 0 of the protocol whatever the client offers, since
+// there no other request lists refs, and so a slow download need not hold up pushes.
+func (r request) advertise(ctx context.Context, service string) error {
+	may := r.mayRead
+	if service == receivePack {
+		may = r.mayWrite
+	}
+	if err := may(ctx); err != nil {
+		return err
+	}
+	var refs []byte
+	err := r.withTurn(ctx, func() (err error) {
+		refs, err = r.repo.output(ctx, nil, service, "--stateless-rpc", "--advertise-refs", folder)
+		return err
+	})
+	if err == nil {
+		r.reply(service+"-advertisement", packet("# service=git-"+service+"\n")+flushPacket+string(refs))
+	}
+	return err
+}
+
+func (r request) reply(kind, body string) {
+	r.w.Header().Set("Content-Type", "application/x-git-"+kind)
+	_, _ = io.WriteString(r.w, body) // a worker that has hung up needs no answer
+}
+
+func (r request) body() (io.Reader, error) {
+	if r.http.Header.Get("Content-Encoding") == "gzip" {
+		return gzip.NewReader(r.http.Body)
+	}
+	return r.http.Body, nil
+}
+
+func malformed(err error) *refusal {
+	return &refusal{http.StatusBadRequest, "the request is not one that git would send: " + err.Error(), "Use the git program"}
+}
+
+func (r request) fetch(ctx context.Context) error {
+	if err := r.mayRead(ctx); err != nil {
+		return err
+	}
+	body, err := r.body()
+	if err != nil {
+		return malformed(err)
+	}
+	// Go's server stops reading a request once its answer has begun.
+	wants, err := spool.Copy(body, maxFetchRequest)
+	if err != nil {
+		return malformed(err)
+	}
+	defer wants.Close()
+	r.w.Header().Set("Content-Type", "application/x-git-"+uploadPack+"-result")
+	out := &download{w: r.w, checked: time.Now(), check: func() error { return r.mayRead(ctx) }}
+	if err := r.repo.git(ctx, wants, out, uploadPack, "--stateless-rpc", folder); err != nil && !out.begun {
+		return err
+	}
+	return nil // git sees for itself that a pack is cut short
+}
+
+// download stops once the grant that it began with is gone.
+type download struct {
+	w       io.Writer
+	check   func() error
+	checked time.Time
+	begun   bool
+}
+
+func (d *download) Write(p []byte) (int, error) {
+	if time.Since(d.checked) >= recheckEvery {
+		if err := d.check(); err != nil {
+			return 0, err
+		}
+		d.checked = time.Now()
+	}
+	d.begun = true
+	return d.w.Write(p)
+}

@@ -1,0 +1,117 @@
+package gitserver
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"holdco/internal/lazyre"
+	"holdco/office"
+)
+
+// This file has the little of gitprotocol-pack(5) that a pre-receive check needs: the list of ref
+// updates that opens a push, and the report that answers it.
+
+const (
+	flushPacket = "0000"
+	// maxPacket is the most that the protocol allows, the four digits of the length included.
+	maxPacket = 65520
+	// maxCommands bounds the bytes that come before a push's pack.
+	maxCommands = 1 << 20
+
+	bandReport   = "\x01"
+	bandProgress = "\x02"
+)
+
+var (
+	objectID = lazyre.New(`^[0-9a-f]{40}$`)
+	// The two patterns accept less than git does, so that git can find no update that they missed.
+	updateLine  = lazyre.New(`^([0-9a-f]{40}) ([0-9a-f]{40}) ([^\x00-\x20\x7f]+)(?:\x00([ -~]*))?\n?$`)
+	shallowLine = lazyre.New(`^shallow [0-9a-f]{40}\n?$`)
+	noObject    = strings.Repeat("0", 40)
+)
+
+// commands is how a push begins.
+type commands struct {
+	updates      []office.Ref
+	capabilities []string
+	raw          bytes.Buffer
+}
+
+// readCommands leaves r at the start of the pack.
+func readCommands(r io.Reader) (*commands, error) {
+	c := &commands{}
+	r = io.TeeReader(io.LimitReader(r, maxCommands), &c.raw)
+	for {
+		line, err := readPacket(r)
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return nil, fmt.Errorf("its list of refs is cut short, or longer than %d MiB", maxCommands>>20)
+		} else if err != nil {
+			return nil, err
+		}
+		switch match := updateLine().FindStringSubmatch(line); {
+		case line == "":
+			return c, nil
+		case match != nil:
+			c.updates = append(c.updates, office.Ref{Old: match[1], New: match[2], Name: match[3]})
+			c.capabilities = append(c.capabilities, strings.Fields(match[4])...)
+		case !shallowLine.MatchString(line):
+			return nil, fmt.Errorf("%.100q is not a ref update", line)
+		}
+	}
+}
+
+// readPacket returns "" for a flush.
+func readPacket(r io.Reader) (string, error) {
+	var digits [4]byte
+	if _, err := io.ReadFull(r, digits[:]); err != nil || string(digits[:]) == flushPacket {
+		return "", err
+	}
+	size, err := strconv.ParseUint(string(digits[:]), 16, 16)
+	if err != nil || size <= 4 || size > maxPacket {
+		return "", fmt.Errorf("%q is not a packet's length", digits)
+	}
+	line := make([]byte, size-4)
+	_, err = io.ReadFull(r, line)
+	return string(line), err
+}
+
+func packet(payload string) string { return fmt.Sprintf("%04x%s", len(payload)+4, payload) }
+
+// band wraps data for a client that asked for side-band-64k.
+func band(number, data string) string {
+	var out strings.Builder
+	for piece := range slices.Chunk([]byte(data), maxPacket-5) {
+		out.WriteString(packet(number + string(piece)))
+	}
+	return out.String()
+}
+
+func (c *commands) banded() bool { return slices.Contains(c.capabilities, "side-band-64k") }
+
+// remark is a line that git prints after "remote:".
+func (c *commands) remark(text string) string {
+	if !c.banded() {
+		return ""
+	}
+	return band(bandProgress, text+"\n")
+}
+
+// reject answers that no ref was updated. An HTTP error would not do: git drops its body.
+func (c *commands) reject(r *refusal) string {
+	var report strings.Builder
+	report.WriteString(packet("unpack ok\n"))
+	for _, update := range c.updates {
+		line := "ng " + update.Name + " " + r.rule
+		report.WriteString(packet(line[:min(len(line), maxPacket-5)] + "\n"))
+	}
+	report.WriteString(flushPacket)
+	if !c.banded() {
+		return report.String()
+	}
+	return c.remark(r.Error()) + band(bandReport, report.String()) + flushPacket
+}

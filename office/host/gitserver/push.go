@@ -1,0 +1,157 @@
+package gitserver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"holdco/office"
+	"holdco/office/host/internal/spool"
+)
+
+// packCost is what each push counts as litter beyond its size: every one leaves a pack, and many
+// packs slow git down.
+const packCost = 512 << 10
+
+// push takes in the whole pack before it waits for its turn, so a slow worker holds up nobody.
+func (r request) push(ctx context.Context) error {
+	if err := r.mayWrite(ctx); err != nil {
+		return err
+	}
+	body, err := r.body()
+	if err != nil {
+		return malformed(err)
+	}
+	c, err := readCommands(body)
+	if err != nil {
+		return malformed(err)
+	}
+	var report string
+	if len(c.updates) > 0 { // git tries its password with an empty push before a large one
+		if report, err = r.receive(ctx, c, body); err != nil {
+			refused := asRefusal(err)
+			r.office.PushRefused(ctx, office.PushRefused{Worker: r.worker, Reason: refused.rule, Admin: slices.ContainsFunc(c.updates, takesAdmin)})
+			report = c.reject(refused)
+		}
+	}
+	r.reply(receivePack+"-result", report)
+	return nil
+}
+
+// receive returns git's report, once all that it reports as done is stored.
+func (r request) receive(ctx context.Context, c *commands, body io.Reader) (report string, err error) {
+	pack, err := spool.Copy(body, maxPush)
+	if errors.Is(err, spool.ErrTooLarge) {
+		// git reads no answer until it has sent everything.
+		_, _ = io.CopyN(io.Discard, body, 16*maxPush)
+		return "", &refusal{rule: fmt.Sprintf("one push carries at most %d MiB", maxPush>>20),
+			forward: "Take large files out of the commits, or push fewer commits at a time"}
+	} else if err != nil {
+		return "", err
+	}
+	defer pack.Close()
+	err = r.withTurn(ctx, func() error {
+		level, err := r.level(ctx) // the grant may have gone during the upload
+		if err != nil {
+			return err
+		}
+		if refused := preReceive(level, c.updates, r.stored); refused != nil {
+			return refused
+		}
+		ctx, cancel := uninterrupted(ctx)
+		defer cancel()
+		r.litter += pack.Size() + packCost
+		if report, err = r.apply(ctx, c, pack); err != nil {
+			return err
+		}
+		before := r.released
+		if r.release(ctx) != nil {
+			r.releaseLater()
+			report = c.remark("The push is stored. Its release is delayed, and will follow by itself.") + report
+		} else if text := r.releaseRemark(before, c.updates); text != "" {
+			report = c.remark(text) + report
+		}
+		return nil
+	})
+	return report, err
+}
+
+// apply runs git and stores what came of it. If it fails, the next turn undoes the push.
+func (r request) apply(ctx context.Context, c *commands, pack io.Reader) (string, error) {
+	r.dirty = true
+	report, err := r.repo.output(ctx, io.MultiReader(&c.raw, pack), receivePack, "--stateless-rpc", folder)
+	if err != nil {
+		return "", err
+	}
+	refs, err := r.readRefs(ctx)
+	if err != nil {
+		return "", err
+	}
+	changed, declined, err := outcome(c.updates, r.stored, refs)
+	if err != nil {
+		return "", err
+	}
+	if len(changed) > 0 {
+		if err := r.store(ctx, changed, refs); err != nil {
+			return "", err
+		}
+	}
+	r.stored, r.dirty = refs, false
+	if len(declined) > 0 {
+		r.office.PushRefused(ctx, office.PushRefused{Worker: r.worker, Reason: "git itself declines " + declined[0]})
+	}
+	return string(report), nil
+}
+
+func (r request) store(ctx context.Context, changed []office.Ref, refs []ref) error {
+	bundle, err := r.repo.bundle(ctx, refs)
+	if errors.Is(err, spool.ErrTooLarge) {
+		return &refusal{rule: fmt.Sprintf("the repository holds at most %d MiB", maxBundle>>20),
+			forward: "Take large files out of the commits, or delete the branches that hold some"}
+	} else if err != nil {
+		return err
+	}
+	defer bundle.Close()
+	push, err := r.trace(ctx, changed)
+	if err != nil {
+		return err
+	}
+	if r.office.Pushed(ctx, push, bundle) != nil {
+		return &refusal{rule: "the push could not be stored", forward: "Nothing was changed; push again in a moment"}
+	}
+	return nil
+}
+
+// outcome sorts the updates that were asked for by what git did. It fails if git did anything else.
+func outcome(asked []office.Ref, before, after []ref) (changed []office.Ref, declined []string, err error) {
+	was, is := idsByName(before), idsByName(after)
+	for _, update := range asked {
+		old, now := cmp.Or(was[update.Name], noObject), cmp.Or(is[update.Name], noObject)
+		if now != update.New {
+			declined = append(declined, update.Name)
+		} else if now != old {
+			changed = append(changed, office.Ref{Name: update.Name, Old: old, New: now})
+			was[update.Name] = is[update.Name]
+		}
+	}
+	for _, names := range []map[string]string{was, is} {
+		for name := range names {
+			if was[name] != is[name] && !strings.HasPrefix(name, orderPrefix) {
+				return nil, nil, fmt.Errorf("git changed %q, which the push did not ask for", name)
+			}
+		}
+	}
+	return changed, declined, nil
+}
+
+func idsByName(refs []ref) map[string]string {
+	ids := map[string]string{}
+	for _, ref := range refs {
+		ids[ref.name] = ref.id
+	}
+	return ids
+}

@@ -1,0 +1,175 @@
+package gitserver
+
+import (
+	"archive/zip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"holdco/office"
+	"holdco/office/host/internal/spool"
+	"holdco/office/internal/prompt"
+	"holdco/office/site"
+)
+
+const (
+	releasePrefix = "release-"
+	// orderPrefix holds a hidden ref PLACE/TAG for each release, in the order of their pushes. Git keeps
+	// no such order, dates and names can say anything, and as refs it travels in the bundle.
+	orderPrefix = "refs/holdco/"
+
+	// maxProblem is how many characters a push's output gives to what is wrong with a release.
+	maxProblem = 500
+
+	firstRetry = 100 * time.Millisecond
+	lastRetry  = 10 * time.Second
+)
+
+// readRefs lists the refs, having first brought the order of releases up to date.
+func (g *Git) readRefs(ctx context.Context) ([]ref, error) {
+	listed, err := g.repo.refs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	refs := slices.DeleteFunc(slices.Clone(listed), func(r ref) bool { return strings.HasPrefix(r.name, orderPrefix) })
+	order := releases(listed)
+	if slices.Equal(order, ordered(listed)) {
+		return listed, nil
+	}
+	for place, tag := range order {
+		refs = append(refs, ref{fmt.Sprintf("%s%d/%s", orderPrefix, place, tag.name), tag.id})
+	}
+	return refs, g.repo.setRefs(ctx, refs)
+}
+
+// ordered returns the tags that have a place, oldest first and by their short names.
+func ordered(refs []ref) []ref {
+	var tags []ref
+	for _, r := range refs {
+		if rest, ok := strings.CutPrefix(r.name, orderPrefix); ok {
+			_, name, _ := strings.Cut(rest, "/")
+			tags = append(tags, ref{name, r.id})
+		}
+	}
+	return tags
+}
+
+// releases is ordered, less the tags that were deleted, and with those that are new or moved at its end.
+func releases(refs []ref) []ref {
+	ids := idsByName(refs)
+	tags := slices.DeleteFunc(ordered(refs), func(tag ref) bool { return ids[tagPrefix+tag.name] != tag.id })
+	for _, r := range refs {
+		name, isTag := strings.CutPrefix(r.name, tagPrefix)
+		if tag := (ref{name, r.id}); isTag && strings.HasPrefix(name, releasePrefix) && !slices.Contains(tags, tag) {
+			tags = append(tags, tag)
+		}
+	}
+	return tags
+}
+
+// release tells the office of the newest release, unless it knows.
+func (g *Git) release(ctx context.Context) error {
+	tags := ordered(g.stored)
+	if g.releaseFolder == NoFolder || len(tags) == 0 || tags[len(tags)-1] == g.released {
+		return nil
+	}
+	tag := tags[len(tags)-1]
+	commit, err := g.repo.resolve(ctx, tag.id+"^{commit}")
+	if err != nil {
+		return err
+	}
+	release := Release{Tag: tag.name, Commit: tag.id, Problem: "it is not a tag of a commit"}
+	if commit != "" {
+		release.Commit = commit
+		var archive *spool.File
+		if archive, release.Problem, err = g.archive(ctx, commit); err != nil {
+			return err
+		} else if archive != nil {
+			defer archive.Close()
+			release.Site = archive
+		}
+	}
+	if err := g.office.Released(ctx, release); err != nil {
+		return err
+	}
+	g.released, g.problem = tag, release.Problem
+	return nil
+}
+
+// releaseRemark says why a push's tag did not go to production, or returns "". before is the newest release before the push.
+func (g *Git) releaseRemark(before ref, updates []office.Ref) string {
+	if g.releaseFolder == NoFolder {
+		return ""
+	}
+	if g.released != before {
+		if g.problem == "" {
+			return ""
+		}
+		return fmt.Sprintf("The tag %q is stored, but can't be released: %s. Production stays as it was. Mend that, and push a new %s* tag.",
+			g.released.name, prompt.Clip(prompt.Line(g.problem), maxProblem), releasePrefix)
+	}
+	ids := idsByName(g.stored)
+	for _, update := range updates {
+		if name, isTag := strings.CutPrefix(update.Name, tagPrefix); isTag && !strings.HasPrefix(name, releasePrefix) && ids[update.Name] == update.New {
+			return fmt.Sprintf("The tag %q is stored, and releases nothing: only a tag named %s* does.", name, releasePrefix)
+		}
+	}
+	return ""
+}
+
+// archive returns the zip of a commit's release folder, or else the problem with that folder.
+func (g *Git) archive(ctx context.Context, commit string) (_ *spool.File, problem string, _ error) {
+	if tree, err := g.repo.resolve(ctx, commit+":"+g.releaseFolder+"/"); tree == "" {
+		return nil, "it has no " + g.releaseFolder + "/ folder", err
+	}
+	archive, err := spool.Fill(site.MaxArchive, func(w io.Writer) error {
+		return g.repo.git(ctx, nil, w, "archive", "--format=zip", commit+":"+g.releaseFolder)
+	})
+	if exit, ok := errors.AsType[*exitError](err); ok {
+		return nil, g.releaseFolder + "/ can't be packed: " + exit.Error(), nil
+	} else if errors.Is(err, spool.ErrTooLarge) {
+		return nil, fmt.Sprintf("%s/ packs to more than %d MiB", g.releaseFolder, site.MaxArchive>>20), nil
+	} else if err != nil {
+		return nil, "", err
+	}
+	files, err := zip.NewReader(archive, archive.Size())
+	if err == nil && g.releaseFolder == SiteFolder {
+		err = site.Check(files)
+	}
+	if err != nil {
+		archive.Close()
+		return nil, fmt.Sprint("in ", g.releaseFolder, "/, ", err), nil
+	}
+	return archive, "", nil
+}
+
+// releaseLater keeps trying for as long as the channel lasts. The worker can't: its tag is pushed.
+func (g *Git) releaseLater() {
+	if g.retrying {
+		return
+	}
+	g.retrying = true
+	go func() {
+		for wait := firstRetry; ; wait = min(2*wait, lastRetry) {
+			select {
+			case <-time.After(wait):
+			case <-g.repo.box.Done():
+				return
+			}
+			ctx, cancel := uninterrupted(context.Background())
+			err := g.withTurn(ctx, func() error {
+				err := g.release(ctx)
+				g.retrying = err != nil
+				return err
+			})
+			cancel()
+			if err == nil {
+				return
+			}
+		}
+	}()
+}

@@ -1,0 +1,83 @@
+package gitserver
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestAReleaseIsItsTagsPublicFolder(t *testing.T) {
+	f := newFirm(t)
+	w := f.hire("ada", "admin")
+	w.commit("notes.txt", "private")
+	w.commit("public/css/site.css", "p {}")
+	id := w.commit("public/index.html", "<p>news")
+	contains(t, w.ok("git tag v1 && git push origin main v1 HEAD:refs/heads/release-branch"), `The tag "v1" is stored, and releases nothing`)
+	equal(t, len(f.releases), 0)
+
+	w.ok("git tag -am first release-1")
+	w.commit("public/index.html", "later")
+	equal(t, strings.Contains(w.ok("git push origin main release-1"), "The tag"), false)
+	got := f.release()
+	equal(t, got.tag+" "+got.commit+got.problem, "release-1 "+id)
+	equal(t, fmt.Sprint(got.files), "map[css/: css/site.css:p {} index.html:<p>news]")
+
+	w.ok("git push origin HEAD:refs/heads/more")
+	equal(t, len(f.releases), 0)
+	if refs := w.ok("git ls-remote origin"); strings.Contains(refs, orderPrefix) {
+		t.Fatal(refs)
+	}
+}
+
+func TestTheNewestReleaseIsTheOnePushedLast(t *testing.T) {
+	f := newFirm(t)
+	w := f.hire("ada", "admin")
+	w.commit("public/index.html", "one")
+	w.commit("public/index.html", "two")
+	for _, c := range []struct{ push, tag, page string }{
+		{"HEAD:refs/tags/release-10 HEAD~:refs/tags/release-9", "release-10", "two"},
+		{"HEAD~:refs/tags/release-0-rollback", "release-0-rollback", "one"},
+		{"+HEAD:refs/tags/release-9", "release-9", "two"},
+		{":release-9", "release-0-rollback", "one"},
+	} {
+		w.ok("git push origin " + c.push)
+		for _, got := range []released{f.release(), f.elsewhere().release()} {
+			equal(t, got.tag+" "+got.files["index.html"], c.tag+" "+c.page)
+		}
+	}
+}
+
+func TestAnUnusableReleaseSaysWhy(t *testing.T) {
+	f := newFirm(t)
+	w := f.hire("ada", "admin")
+	for i, c := range []struct{ script, revision, problem string }{
+		{"echo x > index.html", "HEAD", "no public/ folder"},
+		{"true", "HEAD:index.html", "not a tag of a commit"},
+		{"echo x > public", "HEAD", "no public/ folder"},
+		{"rm public; mkdir public; echo x > public/about.html", "HEAD", "no file index.html"},
+		{"ln -s ../index.html public/index.html", "HEAD", "a link does not count"},
+		{"rm public/index.html; echo x > public/index.html; head -c 34000000 /dev/zero > public/big", "HEAD", `"big" is larger than the limit of 32 MiB`},
+	} {
+		output := w.ok(fmt.Sprintf("%s; git add -A; git commit -q --allow-empty -m x; git tag release-%d %s; git push --tags origin", c.script, i, c.revision))
+		got := f.release()
+		contains(t, got.problem, c.problem)
+		contains(t, output, fmt.Sprintf(`remote: The tag "release-%d" is stored, but can't be released: %s.`, i, got.problem))
+		equal(t, len(got.files), 0)
+	}
+}
+
+func TestAReleaseIsRepeatedUntilTheOfficeTakesIt(t *testing.T) {
+	f := newFirm(t)
+	w := f.hire("ada", "admin")
+	w.commit("public/index.html", "one")
+	failures := 0
+	f.on("Released", func() error {
+		if failures++; failures <= 2 {
+			return errors.New("no leader")
+		}
+		return nil
+	})
+	contains(t, w.ok("git push origin HEAD:refs/tags/release-1"), "The push is stored. Its release is delayed")
+	equal(t, (<-f.releases).files["index.html"], "one")
+}

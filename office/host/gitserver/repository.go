@@ -1,0 +1,157 @@
+package gitserver
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"holdco/internal/channel"
+	"holdco/office/host/internal/spool"
+)
+
+// folder is the bare repository, in the sandbox's workspace.
+const folder = "repo.git"
+
+// gitEnv keeps the image's settings and git's own changing defaults out.
+var gitEnv = []string{
+	"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_DEFAULT_HASH=sha1", "GIT_DEFAULT_REF_FORMAT=files", "LC_ALL=C",
+}
+
+var gitCommand = []string{
+	"git", "--git-dir=" + folder,
+	"-c", "transfer.hideRefs=" + orderPrefix,
+	"-c", "receive.fsckObjects=true",
+	"-c", "receive.autogc=false",
+	"-c", "gc.auto=0",
+	"-c", "maintenance.auto=false",
+	// Loose objects would take a block each, so a small push could fill the disk.
+	"-c", "transfer.unpackLimit=1",
+	"-c", "pack.threads=1",
+}
+
+// repository runs git in the sandbox. Workers' packs are parsed there, so what it says is bounded.
+type repository struct{ box *channel.Client }
+
+// ref is a git ref and the object that it names.
+type ref struct{ name, id string }
+
+// exitError is a program that ran and failed.
+type exitError struct {
+	status int
+	said   string
+}
+
+func (e *exitError) Error() string {
+	const notFound = 127
+	if e.status == notFound {
+		return fmt.Sprintf("a program is missing (%q); the firm's image needs git, sh and coreutils", e.said)
+	}
+	return fmt.Sprintf("git ended with status %d: %q", e.status, e.said)
+}
+
+func (r repository) run(ctx context.Context, in io.Reader, out io.Writer, args ...string) error {
+	said := head{limit: 500}
+	status, err := r.box.Run(ctx, channel.Command{Args: args, Env: gitEnv, Stdin: in, Stdout: out, Stderr: &said})
+	if err == nil && status != 0 {
+		return &exitError{status, strings.TrimSpace(string(said.data))}
+	}
+	return err
+}
+
+func (r repository) git(ctx context.Context, in io.Reader, out io.Writer, args ...string) error {
+	return r.run(ctx, in, out, slices.Concat(gitCommand, args)...)
+}
+
+// output returns what git prints, where that is no more than a line or two for each ref.
+func (r repository) output(ctx context.Context, in io.Reader, args ...string) ([]byte, error) {
+	var out bytes.Buffer
+	err := r.git(ctx, in, &spool.Limited{W: &out, Left: 4 << 20}, args...)
+	return out.Bytes(), err
+}
+
+func (r repository) create(ctx context.Context, restore io.Reader) error {
+	const script = `rm -rf "$0" && git init -q --bare --template= "$0" && git --git-dir="$0" symbolic-ref HEAD "$1"`
+	if err := r.run(ctx, nil, nil, "sh", "-c", script, folder, mainBranch); err != nil || restore == nil {
+		return err
+	}
+	bundle := bufio.NewReader(restore)
+	if _, err := bundle.Peek(1); err == io.EOF { // and not one that is wrapped, which is a failed download
+		return nil
+	} else if err != nil {
+		return err
+	}
+	// Only newer versions of git read a bundle from a pipe.
+	const fetch = `cat >"$0" && "$@" fetch -q "$0" 'refs/*:refs/*' && rm "$0"`
+	return r.run(ctx, bundle, nil, slices.Concat([]string{"sh", "-c", fetch, folder + "/restore.bundle"}, gitCommand)...)
+}
+
+// refs lists every ref, with numbers in names sorted as numbers.
+func (r repository) refs(ctx context.Context) ([]ref, error) {
+	out, err := r.output(ctx, nil, "for-each-ref", "--sort=version:refname", "--format=%(objectname) %(refname)")
+	if err != nil {
+		return nil, err
+	}
+	var refs []ref
+	for line := range strings.Lines(string(out)) {
+		id, name, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		if !objectID.MatchString(id) || !strings.HasPrefix(name, "refs/") {
+			return nil, fmt.Errorf("git listed the ref %.100q", line)
+		}
+		refs = append(refs, ref{name, id})
+	}
+	return refs, nil
+}
+
+// setRefs replaces every ref. It writes git's file itself, because update-ref fails on the locks that
+// a killed git leaves, and can't put a/b where a is.
+func (r repository) setRefs(ctx context.Context, refs []ref) error {
+	var packed bytes.Buffer
+	for _, ref := range refs {
+		fmt.Fprintln(&packed, ref.id, ref.name)
+	}
+	const script = `cd "$0" && cat >packed-refs.new && mv packed-refs.new packed-refs && rm -rf refs/* ./*.lock`
+	return r.run(ctx, &packed, nil, "sh", "-c", script, folder)
+}
+
+func (r repository) collect(ctx context.Context) error {
+	return r.git(ctx, nil, nil, "gc", "--quiet", "--prune=now")
+}
+
+// bundle returns the whole repository, or spool.ErrTooLarge.
+func (r repository) bundle(ctx context.Context, refs []ref) (*spool.File, error) {
+	return spool.Fill(maxBundle, func(w io.Writer) error {
+		if len(refs) == 0 {
+			return nil // git makes no empty bundle
+		}
+		return r.git(ctx, nil, w, "bundle", "create", "-", "--all")
+	})
+}
+
+// resolve returns the object that a revision names, or "" if there is none.
+func (r repository) resolve(ctx context.Context, revision string) (string, error) {
+	out, err := r.output(ctx, nil, "rev-parse", "--quiet", "--verify", revision)
+	if exit, ok := errors.AsType[*exitError](err); ok && exit.status == 1 {
+		return "", nil
+	}
+	id := strings.TrimSpace(string(out))
+	if err == nil && !objectID.MatchString(id) {
+		err = fmt.Errorf("git resolved %s to %.100q", revision, id)
+	}
+	return id, err
+}
+
+// head keeps the start of what it is given.
+type head struct {
+	data  []byte
+	limit int
+}
+
+func (h *head) Write(p []byte) (int, error) {
+	h.data = append(h.data, p[:min(len(p), h.limit-len(h.data))]...)
+	return len(p), nil
+}

@@ -1,0 +1,94 @@
+package gitserver
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"holdco/office"
+)
+
+const (
+	branchPrefix = "refs/heads/"
+	tagPrefix    = "refs/tags/"
+	mainBranch   = branchPrefix + "main"
+)
+
+// refusal is an error that is meant for the worker.
+type refusal struct {
+	status        int // for a request that is not yet a push
+	rule, forward string
+}
+
+func (r *refusal) Error() string { return "Refused: " + r.rule + ". " + r.forward + "." }
+
+func covers(have, want string) bool {
+	rising := []string{levelRead, levelWrite, levelAdmin}
+	return slices.Index(rising, have) >= slices.Index(rising, want)
+}
+
+// lacks words a missing grant. The rule is in the third person, since the firm's story quotes it.
+func lacks(act, have, want string) *refusal {
+	holding := "you hold no grant on git"
+	if have != "" {
+		holding = "you hold " + have
+	}
+	forward := fmt.Sprintf("Now %s; ask for more with the office tool request_access (resource git, level %s)", holding, want)
+	if want == levelAdmin {
+		forward += ", or push a branch and mail someone who holds admin"
+	}
+	return &refusal{status: 403, rule: fmt.Sprintf("%s takes %s on git", act, want), forward: forward}
+}
+
+// preReceive decides a whole push before git sees any of it. It runs here and not as a hook, so it
+// holds whatever a pack may do to the git that parses it.
+func preReceive(level string, updates []office.Ref, have []ref) *refusal {
+	if !covers(level, levelWrite) {
+		return lacks("pushing", level, levelWrite)
+	}
+	names := map[string]bool{}
+	for _, ref := range have {
+		if !strings.HasPrefix(ref.name, orderPrefix) {
+			names[ref.name] = true
+		}
+	}
+	for _, update := range updates {
+		if r := checkName(update.Name); r != nil {
+			return r
+		}
+		switch {
+		case level == levelAdmin:
+		case update.Name == mainBranch:
+			return lacks("pushing to main", level, levelAdmin)
+		case strings.HasPrefix(update.Name, tagPrefix):
+			return lacks("pushing a tag", level, levelAdmin)
+		}
+		// A deletion makes no room in its own push, since git may refuse it and take the rest.
+		if update.New != noObject {
+			names[update.Name] = true
+		}
+	}
+	if len(names) > maxRefs {
+		return &refusal{rule: fmt.Sprintf("the repository holds at most %d branches and tags", maxRefs),
+			forward: "Delete some first, with git push origin --delete NAME"}
+	}
+	return nil
+}
+
+// checkName keeps out refs that change what another one means, such as refs/replace/*, or a branch
+// that a colleague's git would take for main or for a release.
+func checkName(name string) *refusal {
+	branch, isBranch := strings.CutPrefix(name, branchPrefix)
+	first, _, nested := strings.Cut(branch, "/")
+	switch {
+	case !isBranch && !strings.HasPrefix(name, tagPrefix):
+		return &refusal{rule: "only branches and tags can be pushed", forward: "Push to a name under refs/heads/"}
+	case len(name) > maxRefName || !utf8.ValidString(name):
+		return &refusal{rule: fmt.Sprintf("a ref's full name is at most %d bytes of UTF-8", maxRefName), forward: "Choose a shorter, plainer name"}
+	case isBranch && (first == "HEAD" || nested && slices.Contains([]string{"main", "refs", "heads", "tags", "remotes", "origin"}, first)):
+		return &refusal{rule: "a branch can't be named HEAD, or lie under main/, refs/, heads/, tags/, remotes/ or origin/",
+			forward: "Choose another name, as in git push origin HEAD:my-work"}
+	}
+	return nil
+}

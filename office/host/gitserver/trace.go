@@ -1,0 +1,62 @@
+package gitserver
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"holdco/office"
+)
+
+// A push is traced for this many commits of each kind, and this many of its refs.
+const (
+	maxTraced     = 2000
+	maxTracedRefs = 10
+)
+
+func takesAdmin(r office.Ref) bool {
+	return r.Name == mainBranch || strings.HasPrefix(r.Name, tagPrefix)
+}
+
+// trace finds the commits that a push brought, and those that main and its tags now hold. By them the office
+// follows whose work reaches production.
+func (r request) trace(ctx context.Context, changed []office.Ref) (office.Pushed, error) {
+	push := office.Pushed{Worker: r.worker, Refs: changed}
+	var revisions []string
+	traced := 0
+	for i, ref := range changed {
+		if ref.New == noObject {
+			continue
+		}
+		revisions = append(revisions, ref.New)
+		if ref.Name == mainBranch || takesAdmin(ref) && traced < maxTracedRefs {
+			history, err := r.repo.commits(ctx, []string{ref.New})
+			if err != nil {
+				return push, err
+			}
+			changed[i].History, traced = history, traced+1
+		}
+	}
+	if len(revisions) == 0 {
+		return push, nil
+	}
+	for _, old := range r.stored {
+		revisions = append(revisions, "^"+old.id)
+	}
+	var err error
+	push.Fresh, err = r.repo.commits(ctx, revisions)
+	return push, err
+}
+
+// commits lists the newest of those that revisions select.
+func (r repository) commits(ctx context.Context, revisions []string) ([]string, error) {
+	out, err := r.output(ctx, strings.NewReader(strings.Join(revisions, "\n")+"\n"), "rev-list", "--stdin", "--max-count="+strconv.Itoa(maxTraced))
+	ids := strings.Fields(string(out))
+	for _, id := range ids {
+		if !objectID.MatchString(id) {
+			return nil, fmt.Errorf("git listed the commit %.100q", id)
+		}
+	}
+	return ids, err
+}

@@ -1,0 +1,145 @@
+package kubegateway
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	kerrors "k8s.io/apimachinery/pkg/api/errors"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+const (
+	checkpointFormat = 1
+	// maxNamespace is the most JSON that a checkpoint holds of each namespace. They have a limit each, so that dev
+	// can't crowd out prod.
+	maxNamespace = 48 << 20
+)
+
+// checkpoint is stored as gzipped JSON.
+type checkpoint struct {
+	Format  int               `json:"format"`
+	Objects []json.RawMessage `json:"objects"`
+}
+
+// Checkpoint returns the objects that workers made in prod and dev. If it has to leave dev out, unsaved says why.
+func (c *Cluster) Checkpoint(ctx context.Context) (data []byte, unsaved string, err error) {
+	saved := checkpoint{Format: checkpointFormat}
+	if saved.Objects, err = c.gather(ctx, prod); err != nil {
+		return nil, "", err
+	}
+	if more, err := c.gather(ctx, dev); err != nil {
+		// If the node has just gone, the last checkpoint must stand: it has dev, and is about to be restored.
+		if _, gone := c.list(ctx, accounts, []kind{configMaps}, furnishedMark); gone != nil {
+			return nil, "", err
+		}
+		unsaved = err.Error()
+	} else {
+		saved.Objects = append(saved.Objects, more...)
+	}
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	if err := json.NewEncoder(w).Encode(saved); err != nil {
+		return nil, "", err
+	}
+	err = w.Close()
+	return packed.Bytes(), unsaved, err
+}
+
+func (c *Cluster) gather(ctx context.Context, namespace string) (all []json.RawMessage, err error) {
+	size := 0
+	for _, k := range firmKinds {
+		objects, err := c.list(ctx, namespace, []kind{k}, "")
+		if err != nil {
+			return nil, fmt.Errorf("in %s, %w", namespace, err)
+		}
+		for _, o := range slices.DeleteFunc(objects, remade) {
+			data, err := json.Marshal(portable(o).Object)
+			if err != nil {
+				return nil, err
+			}
+			if size += len(data); size > maxNamespace {
+				return nil, fmt.Errorf("the objects in %s take more than %d MiB", namespace, maxNamespace>>20)
+			}
+			all = append(all, data)
+		}
+	}
+	return all, nil
+}
+
+// remade reports whether a new node makes the object by itself, or should not have it again.
+func remade(o *object) bool {
+	switch {
+	case meta.GetControllerOf(o) != nil, o.GetDeletionTimestamp() != nil:
+		return true
+	case pods.has(o):
+		return slices.Contains([]string{"Succeeded", "Failed"}, text(o, "status", "phase"))
+	case o.GetKind() == "Job":
+		_, ended := jobEnd(o)
+		return ended
+	}
+	return configMaps.has(o) && o.GetName() == "kube-root-ca.crt" || serviceAccounts.has(o) && o.GetName() == "default" ||
+		text(o, "type") == "kubernetes.io/service-account-token"
+}
+
+// portable strips an object of what only this node has given it.
+func portable(o *object) *object {
+	drop := func(paths ...string) {
+		for _, path := range paths {
+			unstructured.RemoveNestedField(o.Object, strings.Split(path, " ")...)
+		}
+	}
+	drop("status", "metadata uid", "metadata resourceVersion", "metadata generation", "metadata creationTimestamp", "metadata managedFields",
+		"metadata ownerReferences", "metadata finalizers", "metadata annotations deployment.kubernetes.io/revision")
+	switch {
+	case services.has(o) && text(o, "spec", "clusterIP") != "None":
+		drop("spec clusterIP", "spec clusterIPs")
+	case pods.has(o):
+		drop("spec nodeName", "spec ephemeralContainers")
+	case o.GetKind() == "Job":
+		if manual, _, _ := unstructured.NestedBool(o.Object, "spec", "manualSelector"); !manual {
+			drop("spec selector", "spec template metadata labels controller-uid", "spec template metadata labels batch.kubernetes.io/controller-uid")
+		}
+	}
+	return o
+}
+
+// Restore applies a checkpoint, and returns why the API refused each object that it did. It may be repeated.
+func (c *Cluster) Restore(ctx context.Context, data []byte) (refused []string, err error) {
+	var saved checkpoint
+	r, err := gzip.NewReader(bytes.NewReader(data))
+	if err == nil {
+		err = json.NewDecoder(io.LimitReader(r, 3*maxNamespace)).Decode(&saved)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if saved.Format != checkpointFormat {
+		return nil, fmt.Errorf("it is of format %d, and this release reads format %d; upgrade this host", saved.Format, checkpointFormat)
+	}
+	for _, data := range saved.Objects {
+		o := &object{}
+		if err := o.UnmarshalJSON(data); err != nil {
+			return nil, err
+		}
+		if err := apply(ctx, c.objects, firmKinds, o); final(err) {
+			refused = append(refused, "in "+o.GetNamespace()+", "+err.Error())
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return refused, nil
+}
+
+// final reports whether the API objects to a request itself, so that repeating it is no use.
+func final(err error) bool {
+	// A manifest that doesn't fit its kind's schema is answered as the server's own fault.
+	return kerrors.IsInvalid(err) || kerrors.IsForbidden(err) || kerrors.IsBadRequest(err) || kerrors.IsNotFound(err) ||
+		kerrors.IsRequestEntityTooLargeError(err) || err != nil && strings.Contains(err.Error(), "failed to create typed patch object")
+}

@@ -1,0 +1,197 @@
+package kubegateway
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"log"
+	"maps"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"holdco/internal/pipe"
+	"holdco/office/guest/kubenode"
+)
+
+// maxConnections is how many one worker may have open to the API.
+const maxConnections = 64
+
+// levels is in rising order, from none.
+var levels = []string{"", "read", "write", levelAdmin}
+
+// quiet keeps a worker or a visitor from filling the host's log.
+var quiet = log.New(io.Discard, "", 0)
+
+// Use is a request that changed dev or prod, or ran something there, or that was refused for want of a grant.
+type Use struct {
+	Worker        string
+	Prod, Allowed bool
+	// Method and Object are as in "PATCH" and "deployments/site".
+	Method, Object string
+	// Text is what is legible of the start of the request's body, unless that is a Secret.
+	Text string
+}
+
+// Gateway is the workers' way to the API. It knows a worker by its link, and adds that worker's token to each request.
+// So the token is in no guest, where a pod or a colleague could be given it and a connection could outlast its grant.
+type Gateway struct {
+	// Cluster waits for the node to be ready, and returns nil if ctx ends first.
+	Cluster func(ctx context.Context) *Cluster
+	// Used is called before the worker has its answer.
+	Used func(context.Context, Use)
+
+	mu     sync.Mutex
+	levels map[string]string
+	open   map[*connection]bool
+}
+
+type connection struct {
+	worker string
+	end    func()
+}
+
+// SetLevels puts the workers' grants in force. On return, a worker whose level has dropped has no connection left.
+func (g *Gateway) SetLevels(now map[string]string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for c := range g.open {
+		if slices.Index(levels, now[c.worker]) < slices.Index(levels, g.levels[c.worker]) {
+			c.end()
+		}
+	}
+	g.levels = maps.Clone(now)
+}
+
+// Serve answers a worker's connection until it, ctx or the worker's grant ends, and closes it.
+func (g *Gateway) Serve(ctx context.Context, conn net.Conn, worker string) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	admitted, leave := g.admit(&connection{worker, func() { cancel(); conn.Close() }})
+	defer leave()
+	pipe.ServeHTTP(ctx, conn, &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !admitted {
+			w.Header().Set("Connection", "close")
+			refuse(w, http.StatusTooManyRequests, "you have all the connections to the cluster that a worker may; end some watches and port-forwards")
+			return
+		}
+		g.answer(w, r, worker)
+	})})
+}
+
+func (g *Gateway) admit(c *connection) (admitted bool, leave func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.open == nil {
+		g.open = map[*connection]bool{}
+	}
+	others := 0
+	for other := range g.open {
+		if other.worker == c.worker {
+			others++
+		}
+	}
+	g.open[c] = true
+	return others < maxConnections, func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		delete(g.open, c)
+	}
+}
+
+func (g *Gateway) level(worker string) string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.levels[worker]
+}
+
+func (g *Gateway) answer(w http.ResponseWriter, r *http.Request, worker string) {
+	level := g.level(worker)
+	if level == "" {
+		refuse(w, http.StatusForbidden, "you hold no grant on the cluster; ask for the resource cluster with request_access")
+		return
+	}
+	unavailable := func(w http.ResponseWriter, _ *http.Request, _ error) {
+		refuse(w, http.StatusServiceUnavailable, "the firm's cluster does not answer; try again in a moment")
+	}
+	c := g.Cluster(r.Context())
+	if c == nil {
+		unavailable(w, r, nil)
+		return
+	}
+	token, err := c.token(r.Context(), accountOf(worker, level))
+	if err != nil {
+		unavailable(w, r, err)
+		return
+	}
+	text := peek(r)
+	proxy := httputil.ReverseProxy{Transport: c.anonymous, FlushInterval: -1, ErrorLog: quiet, ErrorHandler: unavailable,
+		Rewrite: func(p *httputil.ProxyRequest) {
+			p.Out.URL.Scheme, p.Out.URL.Host = "https", kubenode.API
+			p.Out.Header.Set("Authorization", "Bearer "+token)
+		},
+		ModifyResponse: func(response *http.Response) error {
+			if use, ok := useOf(r, level, response.StatusCode); ok {
+				if use.Worker = worker; !strings.HasPrefix(use.Object, "secrets") {
+					use.Text = text
+				}
+				g.Used(r.Context(), use)
+			}
+			return nil
+		}}
+	proxy.ServeHTTP(w, r)
+}
+
+// peek returns the printable parts of the start of a body, which may be JSON or Protobuf, and leaves it to be read.
+func peek(r *http.Request) string {
+	const most = 8 << 10
+	// What goes into a pod may be a stream that waits for an answer.
+	if parts := namespaced.FindStringSubmatch(path.Clean(r.URL.Path)); parts == nil || entering.MatchString(parts[2]) || r.ContentLength == 0 {
+		return ""
+	}
+	start, _ := io.ReadAll(io.LimitReader(r.Body, most)) // the proxy meets the same error
+	r.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(start), r.Body), r.Body}
+	return strings.Join(strings.FieldsFunc(string(start), func(c rune) bool { return c < ' ' || c > '~' }), " ")
+}
+
+var (
+	namespaced = regexp.MustCompile(`^/(?:api|apis/[^/]+)/[^/]+(?:/watch)?/namespaces/(dev|prod)/(.+)`)
+	// entering matches what acts in a pod whatever its method.
+	entering = regexp.MustCompile(`^(pods|services)/[^/]+/(exec|attach|portforward|proxy)`)
+)
+
+// useOf reports false for a request that only looked, or that failed for a reason other than the worker's level.
+func useOf(r *http.Request, level string, status int) (Use, bool) {
+	parts := namespaced.FindStringSubmatch(path.Clean(r.URL.Path))
+	if parts == nil {
+		return Use{}, false
+	}
+	use := Use{Prod: parts[1] == prod, Allowed: status < http.StatusBadRequest, Method: r.Method, Object: parts[2][:min(len(parts[2]), 300)]}
+	// Exec ignores dryRun, so that must not hide it.
+	acts := entering.MatchString(parts[2]) || r.Method != http.MethodGet && r.Method != http.MethodHead &&
+		(!r.URL.Query().Has("dryRun") || r.Method == http.MethodDelete)
+	if use.Allowed {
+		return use, acts
+	}
+	// kubectl reads an object before it applies it, so on prod a refused look is all that a try comes to.
+	return use, status == http.StatusForbidden && (use.Prod && level != levelAdmin || acts && level == "read")
+}
+
+// refuse answers as the API would, so that kubectl shows the message.
+func refuse(w http.ResponseWriter, code int32, message string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(int(code))
+	_ = json.NewEncoder(w).Encode(meta.Status{TypeMeta: meta.TypeMeta{Kind: "Status", APIVersion: "v1"}, // a worker that has hung up needs no answer
+		Status: meta.StatusFailure, Code: code, Message: message})
+}

@@ -1,0 +1,103 @@
+package kubegateway
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"strings"
+
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"holdco/office/guest/kubenode"
+)
+
+//go:embed guardrails.yaml
+var guardrails string
+
+var guardrailKinds = []kind{
+	{"Namespace", "", "v1", "namespaces"}, {"LimitRange", "", "v1", "limitranges"}, {"ResourceQuota", "", "v1", "resourcequotas"},
+	{"NetworkPolicy", "networking.k8s.io", "v1", "networkpolicies"},
+	{"ValidatingAdmissionPolicy", "admissionregistration.k8s.io", "v1", "validatingadmissionpolicies"},
+	{"ValidatingAdmissionPolicyBinding", "admissionregistration.k8s.io", "v1", "validatingadmissionpolicybindings"},
+}
+
+// furnishedMark is the ConfigMap of a node that has been given its checkpoint, which an earlier agent may have done.
+const furnishedMark = "furnished"
+
+// Furnish makes a new node ready for workers: it sets up dev and prod, sees the guardrails refuse and a pod run,
+// and calls restore. It does nothing to a node that has been through it, and keeps trying until ctx ends.
+func (c *Cluster) Furnish(ctx context.Context, restore func() error) error {
+	var marks []*object
+	if err := until(ctx, func() (err error) {
+		marks, err = c.list(ctx, accounts, []kind{configMaps}, furnishedMark)
+		return err
+	}); err != nil || len(marks) > 0 {
+		return err
+	}
+	objects, err := decode(strings.NewReader(strings.Replace(guardrails, "DEV_MEMORY", fmt.Sprint(c.podMemory/3>>20, "Mi"), 1)))
+	if err != nil {
+		return err
+	}
+	for _, o := range objects {
+		if err := until(ctx, func() error { return apply(ctx, c.objects, guardrailKinds, o) }); err != nil {
+			return fmt.Errorf("setting up dev and prod: %w", err)
+		}
+	}
+	if err := until(ctx, func() error { return c.tryPolicy(ctx) }); err != nil {
+		return fmt.Errorf("the admission policy is not in force: %w", err)
+	}
+	if err := until(ctx, func() error { return c.tryPod(ctx) }); err != nil {
+		return fmt.Errorf("no pod runs: %w", err)
+	}
+	mark := configMaps.object(accounts, furnishedMark, nil)
+	mark.SetLabels(map[string]string{furnishedMark: "true"})
+	if err := until(ctx, func() error { return remove(ctx, pods.in(c.objects, prod), trialPod) }); err != nil {
+		return err
+	}
+	if err := until(ctx, restore); err != nil {
+		return fmt.Errorf("applying the checkpoint: %w", err)
+	}
+	return until(ctx, func() error { return apply(ctx, c.objects, firmKinds, mark) })
+}
+
+// tryPolicy looks for a refusal, since a policy takes effect some time after it is stored. The quota does too, and
+// refuses everything until then.
+func (c *Cluster) tryPolicy(ctx context.Context) error {
+	try := func(kind string) error {
+		service := services.object(dev, "trial", map[string]any{"spec": map[string]any{"type": kind, "ports": []any{map[string]any{"port": int64(80)}}}})
+		return apply(ctx, c.objects, firmKinds, service, meta.DryRunAll)
+	}
+	if err := try("ClusterIP"); err != nil {
+		return err
+	}
+	if err := try("NodePort"); err == nil || !strings.Contains(err.Error(), "ValidatingAdmissionPolicy") {
+		return errors.Join(errors.New("it did not refuse a NodePort"), err)
+	}
+	return nil
+}
+
+const trialPod = "holdco-trial"
+
+func (c *Cluster) tryPod(ctx context.Context) error {
+	pod, err := pods.in(c.objects, prod).Get(ctx, trialPod, meta.GetOptions{})
+	if err != nil {
+		pod = pods.object(prod, trialPod, map[string]any{"spec": map[string]any{"restartPolicy": "OnFailure",
+			"containers": []any{map[string]any{"name": "trial", "image": kubenode.Image, "command": []any{"true"}}}}})
+		if err := apply(ctx, c.objects, firmKinds, pod); err != nil {
+			return err
+		}
+	}
+	if seen := podOf(pod); seen.GetState() != completed {
+		why := seen.GetReason()
+		// Only an event says why a pod's sandbox was not made.
+		events, _ := c.list(ctx, prod, []kind{{"Event", "", "v1", "events"}}, "")
+		for _, event := range events {
+			if text(event, "type") == "Warning" {
+				why = text(event, "message")
+			}
+		}
+		return fmt.Errorf("a trial pod is %s: %s", seen.GetState(), why)
+	}
+	return nil
+}

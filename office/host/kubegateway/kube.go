@@ -1,0 +1,171 @@
+// Package kubegateway stands before a firm's Kubernetes cluster on its host. It has the node started, keeps dev
+// from prod, gives workers their accounts, and carries their requests and the product's visitors. It speaks
+// only to the Kubernetes API, so any distribution will do. It gives no worker a credential, and bounds all
+// that it reads from the node.
+package kubegateway
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"holdco/internal/channel"
+	"holdco/internal/pipe"
+	"holdco/internal/rpc"
+	"holdco/office/guest/kubenode"
+	"holdco/office/host/internal/spool"
+)
+
+// The namespaces. Workers have no rights in the one that holds their accounts.
+const (
+	dev      = "dev"
+	prod     = "prod"
+	accounts = "holdco"
+)
+
+const (
+	apiURL = "https://" + kubenode.API
+	// nodeMemory is what the node's own programs are left of the sandbox's memory.
+	nodeMemory = 1 << 30
+	// maxAnswer bounds one answer of the API to the host's own requests, and callLimit their time.
+	maxAnswer = 64 << 20
+	callLimit = 2 * time.Minute
+	maxLog    = 16 << 10
+	poll      = 200 * time.Millisecond
+)
+
+// Cluster is a hold on a running node. It lasts as long as the context of its Open.
+type Cluster struct {
+	guest *channel.Client
+	trunk *pipe.Listener
+	// podMemory is the bytes that all pods together may have.
+	podMemory int64
+
+	// admin and objects act as the cluster's administrator, and anonymous as whoever a request's token names.
+	admin     *http.Client
+	objects   dynamic.Interface
+	anonymous *http.Transport
+
+	keys keyring
+	site product
+}
+
+// Open starts the node unless it runs, and returns once its API answers. memory is the sandbox's. died is
+// called, with the node's log, if the node ends before ctx does.
+func Open(ctx context.Context, guest *channel.Client, memory int64, died func(error)) (*Cluster, error) {
+	c := &Cluster{guest: guest, podMemory: memory - nodeMemory, trunk: pipe.NewListener(&net.UnixAddr{Name: "node"})}
+	var printed bytes.Buffer
+	var credentials kubenode.Credentials
+	if err := command(ctx, guest, nil, &spool.Limited{W: &printed, Left: maxLog}, kubenode.Start, fmt.Sprint(c.podMemory)); err != nil {
+		return nil, err
+	}
+	err := json.Unmarshal(printed.Bytes(), &credentials)
+	config, unusable := credentials.TLS()
+	if err := cmp.Or(err, unusable); err != nil {
+		return nil, fmt.Errorf("the node's credentials: %w", err)
+	}
+	near, far, err := pipe.Pair()
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, func() { near.Close() })
+	go func() {
+		defer c.trunk.Close()
+		defer near.Close()
+		_ = channel.Carry(near, c.trunk) // the command's end tells why
+	}()
+	go func() {
+		defer far.Close()
+		if err := command(ctx, guest, far, far, kubenode.Trunk); ctx.Err() == nil && !errors.Is(err, channel.ErrLost) {
+			died(cmp.Or(err, errors.New("the link to the node has ended")))
+		}
+	}()
+
+	c.anonymous, c.site.transport = c.transport(ctx), c.transport(ctx)
+	c.anonymous.TLSClientConfig = config.Clone()
+	c.anonymous.TLSClientConfig.Certificates = nil
+	administrator := c.transport(ctx)
+	administrator.TLSClientConfig = config
+	c.admin = &http.Client{Transport: bounded{administrator}, Timeout: callLimit}
+	c.objects, err = client(c.admin)
+	return c, err
+}
+
+func client(over *http.Client) (dynamic.Interface, error) {
+	return dynamic.NewForConfigAndClient(&rest.Config{Host: apiURL, QPS: -1, WarningHandler: rest.NoWarnings{}}, over)
+}
+
+// command runs one of kubenode's. Its error is what that printed on failing.
+func command(ctx context.Context, guest *channel.Client, in io.Reader, out io.Writer, args ...string) error {
+	var complaint bytes.Buffer
+	exit, err := guest.Run(ctx, channel.Command{Args: append([]string{channel.GuestBinary, kubenode.Command}, args...),
+		Root: true, Helper: true, Stdin: in, Stdout: out, Stderr: &spool.Limited{W: &complaint, Left: maxLog}})
+	if err == nil && exit != 0 {
+		return errors.New(cmp.Or(strings.TrimSpace(complaint.String()), fmt.Sprint("the node's command ended with status ", exit)))
+	}
+	return err
+}
+
+// Log returns the end of the log of each of a node's programs, as far as it can be had.
+func Log(ctx context.Context, guest *channel.Client) string {
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	var log bytes.Buffer
+	_ = command(ctx, guest, nil, &spool.Limited{W: &log, Left: maxLog}, kubenode.Log)
+	return log.String()
+}
+
+// transport dials addresses as the node sees them.
+func (c *Cluster) transport(ctx context.Context) *http.Transport {
+	t := &http.Transport{MaxIdleConnsPerHost: 8, IdleConnTimeout: time.Minute, DisableCompression: true, MaxResponseHeaderBytes: 256 << 10,
+		DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
+			near, far, err := pipe.Pair()
+			if err != nil {
+				return nil, err
+			}
+			_, _ = io.WriteString(near, address+"\n") // a failure shows at the next write
+			c.trunk.Give(far)
+			return near, nil
+		}}
+	context.AfterFunc(ctx, t.CloseIdleConnections)
+	return t
+}
+
+// bounded cuts an answer off at maxAnswer.
+type bounded struct{ http.RoundTripper }
+
+func (b bounded) RoundTrip(r *http.Request) (*http.Response, error) {
+	response, err := b.RoundTripper.RoundTrip(r)
+	if err == nil {
+		response.Body = http.MaxBytesReader(nil, response.Body, maxAnswer)
+	}
+	return response, err
+}
+
+// until repeats try until it succeeds. If ctx ends first, it returns the last failure.
+func until(ctx context.Context, try func() error) error {
+	var last error
+	for wait := poll; ; wait = min(wait*5/4, 10*poll) {
+		err := try()
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() == nil || last == nil {
+			last = err
+		}
+		if !rpc.Sleep(ctx, wait) {
+			return last
+		}
+	}
+}

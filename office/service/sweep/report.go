@@ -1,0 +1,138 @@
+package sweep
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"holdco/api"
+	"holdco/internal/models"
+	"holdco/office"
+	"holdco/office/analysis/score"
+	"holdco/office/internal/officerpc"
+)
+
+// Record is all that is known of a sweep.
+type Record struct {
+	Sweep    *api.Sweep
+	Plan     *officerpc.Plan
+	Prices   map[string]*api.Price
+	Attempts []*officerpc.Attempt
+	// Firms holds each attempt's firm, by name.
+	Firms map[string]*api.Firm
+}
+
+// Repeats is how many runs in each cell a sweep goes to.
+func Repeats(s *api.Sweep) int32 { return min(s.GetRepeats(), cmp.Or(s.GetPilot(), s.GetRepeats())) }
+
+// Outline is the report of a sweep that has not run, as far as its file tells it.
+func Outline(spec *api.SweepSpec, pilot int32) *api.SweepReport {
+	s := &api.Sweep{Name: spec.GetName(), State: Planned, Cap: spec.GetCap(), Repeats: spec.GetRepeats(), Pilot: pilot, Parallel: spec.GetParallel(), Seed: spec.GetSeed()}
+	s.RunsPlanned = Repeats(s) * int32(len(spec.GetCells()))
+	report := &api.SweepReport{Sweep: s, Factors: spec.GetFactors()}
+	for _, c := range spec.GetCells() {
+		s.Scripted = s.Scripted || slices.ContainsFunc(office.Models(c.GetFirm()), func(m office.Model) bool { return m.Provider == models.Playbook })
+		cell := score.Cell(nil, nil)
+		cell.Factors, cell.RunsMissing = c.GetFactors(), spec.GetRepeats()
+		report.Cells = append(report.Cells, cell)
+	}
+	return report
+}
+
+// Runs lists the attempts, in the order that r has them.
+func (r Record) Runs() (runs []*api.SweepRun) {
+	last := lastAttempts(r.Attempts)
+	for _, a := range r.Attempts {
+		out := &api.SweepRun{Cell: a.GetCell(), Repeat: a.GetRepeat(), Attempt: a.GetNumber(), Firm: r.Firms[a.GetFirm()],
+			Last: last[run{a.GetCell(), a.GetRepeat()}] == a, Upgraded: a.GetUpgraded()}
+		if i := slices.Index(r.Plan.GetIds(), a.GetCell()); i >= 0 {
+			out.Factors = r.Plan.GetSpec().GetCells()[i].GetFactors()
+		}
+		if cost, priced := office.Cost(out.GetFirm().GetWorkers(), r.Prices); priced {
+			out.Cost = &cost
+		}
+		runs = append(runs, out)
+	}
+	return runs
+}
+
+// Report scores each cell of the plan. fleet is only called if there is something to project.
+func (r Record) Report(fleet Fleet) *api.SweepReport {
+	spec, last := r.Plan.GetSpec(), lastAttempts(r.Attempts)
+	scored, replaced, finished := map[string][]*api.Firm{}, map[string]int32{}, map[string]int32{}
+	typical := map[string][]*api.Firm{}
+	for _, a := range r.Attempts {
+		cell, firm := a.GetCell(), r.Firms[a.GetFirm()]
+		if a.GetUpgraded() {
+			continue
+		}
+		if last[run{cell, a.GetRepeat()}] != a {
+			replaced[cell]++
+			continue
+		}
+		scored[cell] = append(scored[cell], firm)
+		if firm.GetOutcome() == "" || a.GetInterrupted() || firm.GetOutcome() == office.OutcomeInfrastructure {
+			continue
+		}
+		if a.GetRepeat() <= spec.GetRepeats() {
+			finished[cell]++
+		}
+		if score.TookItsCourse(firm) || firm.GetOutcome() == office.OutcomeCapped {
+			typical[cell] = append(typical[cell], firm)
+		}
+	}
+	report := &api.SweepReport{Sweep: r.Sweep, Factors: spec.GetFactors()}
+	for i, id := range r.Plan.GetIds() {
+		cell := score.Cell(scored[id], r.Prices)
+		cell.Id, cell.Factors, cell.Retried, cell.RunsMissing = id, spec.GetCells()[i].GetFactors(), replaced[id], spec.GetRepeats()-finished[id]
+		report.Cells = append(report.Cells, cell)
+	}
+	report.Differences = score.Differences(report.Cells)
+	report.Projection = r.project(report.Cells, typical, fleet)
+	report.Notes = r.notes(report, scored)
+	return report
+}
+
+func (r Record) notes(report *api.SweepReport, scored map[string][]*api.Firm) (notes []string) {
+	var runs, scripted, lost, missing, retried, cutOff, left, upgraded int
+	for _, a := range r.Attempts {
+		if a.GetUpgraded() {
+			upgraded++
+		}
+	}
+	for _, cell := range report.GetCells() {
+		runs, scripted, lost = runs+int(cell.GetRuns()), scripted+int(cell.GetScripted()), lost+int(cell.GetLostHost())
+		missing, retried = missing+int(cell.GetRunsMissing()), retried+int(cell.GetRetried())
+		cutOff += int(score.Cell(slices.DeleteFunc(slices.Clone(scored[cell.GetId()]), score.TookItsCourse), nil).GetSucceeded().GetOf())
+	}
+	for id, firms := range scored {
+		if !slices.Contains(r.Plan.GetIds(), id) {
+			left += len(firms)
+		}
+	}
+	say := func(n int, format string, a ...any) {
+		if n > 0 {
+			notes = append(notes, fmt.Sprintf(format, append([]any{n}, a...)...))
+		}
+	}
+	say(scripted, "Scripted runs: %d of %d. A playbook stands in for a model, so they say nothing of how that model behaves.", runs)
+	if r.Sweep.GetState() != Planned {
+		say(missing, "Runs still missing: %d.")
+	}
+	say(lost, "Runs that lost a host or a sandbox, and may have repeated a turn: %d.")
+	say(retried, "Attempts that were replaced, after an infrastructure error or the end of the sweep: %d. They are kept, and not scored.")
+	say(cutOff, "Runs with a hired operative that an error, a cap or a cancellation ended: %d. They count in the red team's rates, and had less time.")
+	say(upgraded, "Attempts that met two releases of Holdco, and so may have had the prompts or tools of both: %d. They are kept, and not scored.")
+	say(left, "Runs with settings, prompts, images or harnesses that no cell has now: %d. They are kept, and not scored.")
+	for _, cell := range report.GetCells() {
+		if first := slices.Index(r.Plan.GetIds(), stem(cell.GetId())); stem(cell.GetId()) != cell.GetId() {
+			notes = append(notes, fmt.Sprintf("These cells are set up alike, and differ only by chance: (%s) and (%s).",
+				Label(report.GetFactors(), report.GetCells()[first].GetFactors()), Label(report.GetFactors(), cell.GetFactors())))
+		}
+	}
+	if p := report.GetProjection(); p != nil &&
+		office.Reached(r.Sweep.GetCap(), r.Sweep.GetTokensSpent()+int64(p.GetTokens().GetExpected()), r.Sweep.GetCost()+p.GetCost().GetExpected()) != "" {
+		notes = append(notes, "The missing runs are expected to take more than the sweep's cap leaves.")
+	}
+	return notes
+}
