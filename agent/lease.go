@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -26,21 +27,30 @@ type lease struct {
 	lapse   context.CancelFunc
 	timer   *time.Timer
 	ends    time.Time
+	length  time.Duration // of the last lease that the servers granted
 	gained  chan struct{}
 }
 
 func newLease() *lease { return &lease{gained: make(chan struct{})} }
 
-// extend makes the lease last until ends.
-func (l *lease) extend(ends time.Time) {
+// renewInterval is a fifth of the lease's length, so that several renewals in a row can fail before the lease lapses.
+func (l *lease) renewInterval() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return cmp.Or(l.length/5, renewEvery)
+}
+
+// extend makes the lease last for length from the time at which it was asked for.
+func (l *lease) extend(asked time.Time, length time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	ends := asked.Add(length)
 	// The timer may be late, as after the process was stopped. The lease has lapsed all the same.
 	l.endIfDue()
 	if !ends.After(time.Now()) || !ends.After(l.ends) {
 		return
 	}
-	l.ends = ends
+	l.ends, l.length = ends, length
 	if l.stretch != nil {
 		l.timer.Reset(time.Until(ends))
 		return
@@ -102,7 +112,7 @@ func (a *Agent) renew() {
 		case <-a.life.Done():
 			return
 		case <-a.applied:
-		case <-time.After(renewEvery):
+		case <-time.After(a.lease.renewInterval()):
 		}
 		err := a.askForLease()
 		switch held := a.lease.held(); {
@@ -150,7 +160,7 @@ func (a *Agent) askForLease() error {
 	if reply.GetTerm() == nil && request.GetDigest() != nil {
 		rewatch() // the stream of assignments may lead to a server that has been cut off
 	}
-	a.lease.extend(asked.Add(reply.GetTerm().AsDuration()))
+	a.lease.extend(asked, reply.GetTerm().AsDuration())
 	if err := a.remember(reply); err != nil {
 		a.log.Error("the servers' addresses and this host's certificate could not be saved, so its next start will have the old ones", "error", err)
 	}

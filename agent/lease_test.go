@@ -9,23 +9,23 @@ import (
 func TestLeaseLapsesUnlessExtended(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLease()
-		if l.extend(time.Now().Add(-time.Second)); l.held() {
+		if l.extend(time.Now(), -time.Second); l.held() {
 			t.Fatal("a reply that came after its term gave a lease")
 		}
-		l.extend(time.Now().Add(15 * time.Second))
+		l.extend(time.Now(), 15*time.Second)
 		first, err := l.wait(t.Context())
 		if err != nil {
 			t.Fatal(err)
 		}
 		start := time.Now()
 		time.Sleep(10 * time.Second)
-		l.extend(start.Add(25 * time.Second))
-		l.extend(start.Add(20 * time.Second)) // an older reply, overtaken
+		l.extend(start, 25 * time.Second)
+		l.extend(start, 20 * time.Second) // an older reply, overtaken
 		if <-first.Done(); time.Since(start) != 25*time.Second || l.held() {
 			t.Fatalf("the lease lapsed after %s", time.Since(start))
 		}
 
-		time.AfterFunc(time.Minute, func() { l.extend(time.Now().Add(15 * time.Second)) })
+		time.AfterFunc(time.Minute, func() { l.extend(time.Now(), 15*time.Second) })
 		second, err := l.wait(t.Context())
 		if err != nil || second.Err() != nil {
 			t.Fatalf("no new stretch: %v", err)

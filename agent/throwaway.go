@@ -126,7 +126,7 @@ func (t Throwaway) box(ctx context.Context, dir string) (*box, error) {
 	if a.guard, err = netguard.New(netguard.Config{CA: a.ca, Log: t.Log, Private: t.Private, Proxy: t.Proxy, ProxyByName: t.ProxyByName}); err != nil {
 		return nil, err
 	}
-	a.lease.extend(time.Now().Add(century))
+	a.lease.extend(time.Now(), century)
 	// One that is running already has nothing to report.
 	info := &api.Sandbox{Name: "sandbox", State: wire.Running, Driver: t.Driver.Name(), Profile: t.Profile, Unenforced: t.Unenforced}
 	b := &box{agent: a, info: info, dir: dir, log: t.Log, witness: t.Record, opened: make(chan struct{}), wanted: ctx, listed: ctx}

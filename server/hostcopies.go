@@ -28,7 +28,7 @@ func checkInstance(view *fsm.View, c call) error {
 		return nil
 	}
 	return status.Errorf(codes.AlreadyExists, "host %s is held by another copy of this data folder, at %s. If that has stopped, as in a reboot, this one takes over within %s. "+
-		"If this machine is a clone, join it with a --name and an empty --data-dir of its own", c.peer.Name, fsm.Get[*api.Host](view, c.peer.Name).GetAddress(), downAfter)
+		"If this machine is a clone, join it with a --name and an empty --data-dir of its own", c.peer.Name, fsm.Get[*api.Host](view, c.peer.Name).GetAddress(), c.term.leases.downAfter())
 }
 
 // setInstance drafts which copy of an agent's folder has its host.

@@ -66,7 +66,7 @@ func (n nodes) Renew(ctx context.Context, r *wire.RenewRequest) (*wire.Lease, er
 		return reply, nil
 	}
 	c.term.contacts.granted(c.peer.Name, r.GetClockOffset(), time.Now())
-	reply.Term = durationpb.New(leaseTerm)
+	reply.Term = durationpb.New(c.term.leases.length)
 	return reply, n.Update(ctx, func(tx *fsm.Tx) error {
 		if err := holdHost(tx, c); err != nil {
 			return err
@@ -110,7 +110,7 @@ func (e engine) DrainHost(ctx context.Context, r *api.DrainHostRequest) (*api.Ho
 // watchHosts gives up on the hosts that have long had no lease. Time in which this server could have given none, because
 // it was paused or its disk hung, is not held against them.
 func (s *Server) watchHosts(t *term) {
-	ctx, leases := t.ctx, t.leases
+	ctx, leases, downAfter := t.ctx, t.leases, t.leases.downAfter()
 	firstSeen, checked := map[string]time.Time{}, time.Now()
 	for rpc.Sleep(ctx, time.Second) {
 		if t.verify(ctx) != nil {
@@ -129,7 +129,10 @@ func (s *Server) watchHosts(t *term) {
 				continue
 			}
 			err := s.Update(ctx, func(tx *fsm.Tx) error {
-				return abandon(tx, name, fsm.Get[*api.Host](tx.View, name).GetState() == wire.Removing)
+				if fsm.Get[*api.Host](tx.View, name).GetState() == wire.Removing {
+					return deleteHost(tx, name)
+				}
+				return markHostDown(tx, name, downAfter)
 			})
 			if err == nil {
 				leases.unbar(name, s.state.View().Index)

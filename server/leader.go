@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -80,7 +81,7 @@ func (s *Server) lead(ctx context.Context) {
 	if len(s.seats()) == 1 {
 		s.raiseLevel(ctx) // so that a new cluster takes its first call at this release's level
 	}
-	t := &term{ctx: ctx, leases: newLeases(time.Now(), s.state.View().Index), checks: make(chan chan<- error, maxChecks)}
+	t := &term{ctx: ctx, leases: newLeases(cmp.Or(s.config.LeaseLength, defaultLeaseLength), time.Now(), s.state.View().Index), checks: make(chan chan<- error, maxChecks)}
 	s.term.Store(t)
 	defer s.term.Store(nil)
 	defer t.rosters.Range(func(host, _ any) bool { t.rosters.forget(host.(string)); return true })

@@ -10,9 +10,7 @@ import (
 )
 
 const (
-	leaseTerm = 15 * time.Second
-	// downAfter leaves room for a host's clock to run slow after its lease has ended.
-	downAfter = 20 * time.Second
+	defaultLeaseLength = 15 * time.Second
 	// awayAfter is a gap between two of the leader's checks of the hosts, due each second, that shows it to have been away.
 	awayAfter = 4 * time.Second
 )
@@ -20,7 +18,8 @@ const (
 // leases is what one leader knows of the hosts' leases. It starts by assuming that the last leader
 // gave every host a lease just before the election.
 type leases struct {
-	start lease
+	length time.Duration
+	start  lease
 
 	mu      sync.Mutex
 	hosts   map[string]lease
@@ -40,9 +39,12 @@ type lease struct {
 	floor uint64
 }
 
-func newLeases(now time.Time, index uint64) *leases {
-	return &leases{start: lease{granted: now, owed: index}, hosts: map[string]lease{}, changed: make(chan struct{})}
+func newLeases(length time.Duration, now time.Time, index uint64) *leases {
+	return &leases{length: length, start: lease{granted: now, owed: index}, hosts: map[string]lease{}, changed: make(chan struct{})}
 }
+
+// downAfter is how long after its last lease a host is marked down. The extra third allows for a host whose clock runs slow.
+func (l *leases) downAfter() time.Duration { return l.length * 4 / 3 }
 
 // bar reports whether a host has had no lease for downAfter, and if so gives it none until unbar. Were
 // those two steps, a renewal between them would let a sandbox act while it is being replaced.
@@ -50,7 +52,7 @@ func (l *leases) bar(host string, now time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	held := l.of(host)
-	if now.Sub(held.granted) < downAfter || now.Sub(l.countedFrom) < downAfter {
+	if now.Sub(held.granted) < l.downAfter() || now.Sub(l.countedFrom) < l.downAfter() {
 		return false
 	}
 	held.floor = math.MaxUint64
@@ -92,7 +94,7 @@ func (l *leases) renew(host string, r *wire.RenewRequest, current *wire.Assignme
 	if held.applied > current.GetIndex() { // from a future that was lost when the servers' folders were put back
 		held.applied = 0
 	}
-	keepingUp := now.Sub(held.granted) < leaseTerm && len(held.digest) > 0 && held.applied >= held.owed
+	keepingUp := now.Sub(held.granted) < l.length && len(held.digest) > 0 && held.applied >= held.owed
 	grant := (held.enforces(current) || keepingUp) && current.GetIndex() >= held.floor
 	if grant {
 		held.granted, held.owed = now, current.GetIndex()
@@ -109,7 +111,7 @@ func (l *leases) pending(host string, want *wire.Assignments, now time.Time) (ti
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	held := l.of(host)
-	left := leaseTerm - now.Sub(held.granted)
+	left := l.length - now.Sub(held.granted)
 	if held.enforces(want) {
 		return 0, nil
 	} else if left > 0 {

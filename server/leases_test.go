@@ -18,7 +18,7 @@ func applied(index uint64) *wire.RenewRequest {
 func second(n int) time.Time { return time.Unix(int64(n), 0) }
 
 func TestHostThatFallsBehindLosesItsLease(t *testing.T) {
-	l := newLeases(second(0), 1)
+	l := newLeases(defaultLeaseLength, second(0), 1)
 	for _, step := range []struct {
 		at               int
 		applied, current uint64
@@ -41,7 +41,7 @@ func TestHostThatFallsBehindLosesItsLease(t *testing.T) {
 }
 
 func TestRevocationWaitsForTheHostOrItsLease(t *testing.T) {
-	l := newLeases(second(0), 1)
+	l := newLeases(defaultLeaseLength, second(0), 1)
 	if left, _ := l.pending("a", assigned(2), second(5)); left != 10*time.Second {
 		t.Errorf("a new leader waits %s for a host that the old one may have given a lease", left)
 	}
@@ -63,7 +63,7 @@ func TestRevocationWaitsForTheHostOrItsLease(t *testing.T) {
 }
 
 func TestALeadersOwnPauseIsNotHeldAgainstHosts(t *testing.T) {
-	l := newLeases(second(0), 1)
+	l := newLeases(defaultLeaseLength, second(0), 1)
 	l.renew("a", applied(1), assigned(1), second(1))
 	l.countAnew(second(31))
 	if l.bar("a", second(50)) {
@@ -75,7 +75,7 @@ func TestALeadersOwnPauseIsNotHeldAgainstHosts(t *testing.T) {
 }
 
 func TestAHostAheadOfTheStateEnforcesNothingOfIt(t *testing.T) {
-	l := newLeases(second(0), 1)
+	l := newLeases(defaultLeaseLength, second(0), 1)
 	l.renew("a", applied(90), assigned(1), second(1))
 	if left, _ := l.pending("a", assigned(2), second(2)); left == 0 {
 		t.Error("a revocation counts as in force on a host that has not seen it")

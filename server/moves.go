@@ -89,17 +89,23 @@ func died(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) error {
 	return nil
 }
 
-// abandon drafts what follows once none of a host's sandboxes can act. Those that can't move wait for
-// it to return, unless that is for good.
-func abandon(tx *fsm.Tx, name string, forGood bool) error {
-	kind, reason := "host_down", fmt.Sprintf("host %s had no lease for %s", name, downAfter)
-	if host := fsm.Get[*api.Host](tx.View, name); forGood {
-		kind, reason = "host_removed", fmt.Sprintf("host %s was removed", name)
-		tx.Delete(name, &api.Host{})
-		tx.Delete(pki.Peer{Role: pki.Agent, Name: name}.String(), &wire.Member{})
-	} else if host != nil {
+// markHostDown gives up on a host that has had no lease for downAfter. Its sandboxes that can't move wait for it to return.
+func markHostDown(tx *fsm.Tx, name string, downAfter time.Duration) error {
+	if host := fsm.Get[*api.Host](tx.View, name); host != nil {
 		editHost(tx, host, func(host *api.Host) { host.State = wire.Down })
 	}
+	return abandonSandboxes(tx, name, "host_down", fmt.Sprintf("host %s had no lease for %s", name, downAfter), false)
+}
+
+// deleteHost removes a host for good. Its sandboxes that can't move fail.
+func deleteHost(tx *fsm.Tx, name string) error {
+	tx.Delete(name, &api.Host{})
+	tx.Delete(pki.Peer{Role: pki.Agent, Name: name}.String(), &wire.Member{})
+	return abandonSandboxes(tx, name, "host_removed", fmt.Sprintf("host %s was removed", name), true)
+}
+
+// abandonSandboxes records an event of the given kind, and replaces the host's sandboxes. None of them may still be able to act.
+func abandonSandboxes(tx *fsm.Tx, name, kind, reason string, forGood bool) error {
 	// What the host had not shipped is lost with it, unless it comes back.
 	head := fsm.Get[*wire.RecordHead](tx.View, name)
 	err := note(tx, nil, kind, map[string]any{"host": name, "record_ends_at": head.GetSeq()})

@@ -22,7 +22,7 @@ func TestAGapIsMarkedForEachSandboxOfItsHost(t *testing.T) {
 		return func(tx *fsm.Tx) error { return noteGapIn(tx, &wire.Segment{Host: "a"}, [][]byte{data}) }
 	}
 	jumped := func(tx *fsm.Tx) error { return noteGapIn(tx, &wire.Segment{Host: "a", AfterGap: true}, nil) }
-	down := func(tx *fsm.Tx) error { return abandon(tx, "a", false) }
+	down := func(tx *fsm.Tx) error { return markHostDown(tx, "a", time.Minute) }
 	for _, c := range []struct {
 		name   string
 		head   *wire.RecordHead

@@ -125,7 +125,7 @@ func (e engine) RemoveHost(ctx context.Context, r *api.RemoveHostRequest) (*empt
 		}
 		ban(tx, peer)
 		if len(held) == 0 || host.GetState() == wire.Down {
-			return abandon(tx, peer.Name, true)
+			return deleteHost(tx, peer.Name)
 		}
 		editHost(tx, host, func(host *api.Host) { host.State = wire.Removing })
 		return nil

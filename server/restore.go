@@ -59,7 +59,7 @@ func Restore(ctx context.Context, folder *node.Folder, address string, backup io
 	}
 	err = amend(state, func(tx *fsm.Tx) error {
 		for _, host := range fsm.List[*api.Host](tx.View, "") {
-			if err := abandon(tx, host.GetName(), true); err != nil {
+			if err := deleteHost(tx, host.GetName()); err != nil {
 				return err
 			}
 		}

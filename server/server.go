@@ -46,6 +46,9 @@ type Config struct {
 	Release string
 	// CertificateLife is that of the certificates that this server issues. It defaults to pki.Lifetime.
 	CertificateLife time.Duration
+	// LeaseLength is how long a host's lease lasts. It defaults to 15 seconds, and only tests shorten it. All servers must agree
+	// on it, because a new leader waits this long for the leases that the last leader granted.
+	LeaseLength time.Duration
 	// Extend may be nil. It is called before the server serves.
 	Extend func(*Server) Extension
 	// Pages may be nil. It is given a connection to the API that has no rights of its own, and the cluster's time.
