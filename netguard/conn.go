@@ -17,12 +17,12 @@ import (
 // conn is either side of a flow. It can be read ahead of, and it counts what passes.
 type conn struct {
 	net.Conn
-	flow    *flow
-	unread  []byte
-	broken  error // is what reading ahead met, since a socket reports a reset only once
-	in, out atomic.Int64
-	closed  func() // is called once
-	once    sync.Once
+	flow         *flow
+	unread       []byte
+	readAheadErr error // is what reading ahead met, since a socket reports a reset only once
+	in, out      atomic.Int64
+	onClose      func() // is called once
+	once         sync.Once
 }
 
 func (c *conn) Read(p []byte) (int, error) {
@@ -33,8 +33,8 @@ func (c *conn) Read(p []byte) (int, error) {
 		}
 		return n, nil
 	}
-	if c.broken != nil {
-		return 0, c.broken
+	if c.readAheadErr != nil {
+		return 0, c.readAheadErr
 	}
 	n, err := c.Conn.Read(p)
 	c.in.Add(int64(n))
@@ -47,14 +47,14 @@ func (c *conn) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// await reads ahead, and reports whether there are bytes to read.
-func (c *conn) await() bool {
+// readAhead reads ahead, and reports whether there are bytes to read.
+func (c *conn) readAhead() bool {
 	if len(c.unread) == 0 {
 		buffer := buffers.Get()
 		defer buffers.Put(buffer)
 		n, err := c.Read(buffer[:2048])
 		if c.unread = bytes.Clone(buffer[:n]); errors.Is(err, unix.ECONNRESET) {
-			c.broken = err
+			c.readAheadErr = err
 		}
 	}
 	return len(c.unread) > 0
@@ -66,9 +66,9 @@ func (c *conn) readWithin(d time.Duration) (lift func()) {
 	return func() { _ = c.SetReadDeadline(time.Time{}) }
 }
 
-func (c *conn) awaitFor(d time.Duration) {
+func (c *conn) readAheadWithin(d time.Duration) {
 	defer c.readWithin(d)()
-	c.await()
+	c.readAhead()
 }
 
 func (c *conn) CloseWrite() error {
@@ -79,7 +79,7 @@ func (c *conn) CloseWrite() error {
 }
 
 func (c *conn) Close() error {
-	defer c.once.Do(c.closed)
+	defer c.once.Do(c.onClose)
 	return c.Conn.Close()
 }
 

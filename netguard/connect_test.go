@@ -45,9 +45,9 @@ func (w *world) expectReset(conn net.Conn) {
 func TestNoPolicyAndAnEmptyOneDenyEverything(t *testing.T) {
 	w := newWorld(t)
 	addr := w.site("example.com", echoRequest)
-	for _, update := range []func(){func() {}, func() { w.rules() }, func() { w.link.Update(Settings{}) }} {
+	for _, update := range []func(){func() {}, func() { w.setRules() }, func() { w.link.Update(Settings{}) }} {
 		update()
-		w.expect(answered(w.query("example.com", dns.TypeA)), "NXDOMAIN")
+		w.expect(describeAnswer(w.query("example.com", dns.TypeA)), "NXDOMAIN")
 		w.expect(exchangeRaw(w.connect(addr.String()+":80"), get("example.com")), "403")
 	}
 	w.expectNoDials()
@@ -57,7 +57,7 @@ func TestAllowedTrafficPassesUntouched(t *testing.T) {
 	w := newWorld(t)
 	w.site("example.com", echoRequest)
 	w.serveTCP("mirror.com:80", echoBytes)
-	w.rules("allow example.com", "allow mirror.com")
+	w.setRules("allow example.com", "allow mirror.com")
 	config := w.guestTLS("example.com")
 	config.RootCAs = pool(w.internet) // so only the server's own certificate will do
 	conn := tls.Client(w.connect("example.com:443"), config)
@@ -66,8 +66,8 @@ func TestAllowedTrafficPassesUntouched(t *testing.T) {
 		t.Error("plain HTTP was changed on its way")
 	}
 	conn.Close()
-	w.recorded("net", "host=example.com", "port=443", "action=allow", "intercepted=false", "rule=allow example.com")
-	if d := w.recorded("transfer", "host=example.com"); d["sent"].(int64) == 0 || d["received"].(int64) == 0 {
+	w.awaitRecord("net", "host=example.com", "port=443", "action=allow", "intercepted=false", "rule=allow example.com")
+	if d := w.awaitRecord("transfer", "host=example.com"); d["sent"].(int64) == 0 || d["received"].(int64) == 0 {
 		t.Errorf("the bytes weren't counted: %v", d)
 	}
 }
@@ -75,10 +75,10 @@ func TestAllowedTrafficPassesUntouched(t *testing.T) {
 func TestAllowingAHostAllowsOnlyItsPorts(t *testing.T) {
 	w := newWorld(t)
 	w.serveTCP("example.com:22", echoBytes)
-	w.rules("allow example.com", "ask example.com:25")
+	w.setRules("allow example.com", "ask example.com:25")
 	w.expectReset(w.connect("example.com:22"))
 	w.expectReset(w.connect("example.com:25"))
-	w.recorded("net", "host=example.com", "port=22", "action=deny", "layer=default")
+	w.awaitRecord("net", "host=example.com", "port=22", "action=deny", "layer=default")
 	if asks := seen(w, &w.asks); !slices.Equal(asks, []string{"example.com:25"}) {
 		t.Errorf("asked %q", asks)
 	}
@@ -88,7 +88,7 @@ func TestAllowingAHostAllowsOnlyItsPorts(t *testing.T) {
 func TestNoSpellingOfANameEscapesItsDenial(t *testing.T) {
 	w := newWorld(t)
 	addr := w.site("gist.github.com", echoRequest).String()
-	w.rules("deny gist.github.com", "allow *.github.com")
+	w.setRules("deny gist.github.com", "allow *.github.com")
 	for _, host := range []string{"gist.github.com", "GIST.GitHub.com", "gist.github.com.", "gist.github.com:80"} {
 		w.expect(exchangeRaw(w.connect(addr+":80"), get(host)), "403", "deny gist.github.com", "ask the operator")
 	}
@@ -103,17 +103,17 @@ func TestNoSpellingOfANameEscapesItsDenial(t *testing.T) {
 
 func TestClosedAddressesStayClosedBehindAnyName(t *testing.T) {
 	w := newWorld(t)
-	w.rules("allow *:*", "allow 0.0.0.0/0:*", "allow 10.0.0.0/8:*", "allow 169.254.169.254")
+	w.setRules("allow *:*", "allow 0.0.0.0/0:*", "allow 10.0.0.0/8:*", "allow 169.254.169.254")
 	closed := []string{
 		"127.0.0.1", "0.0.0.0", "10.1.2.3", "192.168.0.1", "169.254.169.254", "100.100.100.200", hostAddress, guestnet.Gateway.String(),
 		"::1", "::ffff:127.0.0.1", "64:ff9b::a9fe:a9fe", "2002:a00:1::", "fd00:ec2::254", "64:ff9b::" + hostAddress,
 	}
 	for i, addr := range closed {
 		name := fmt.Sprintf("n%d.example.com", i)
-		w.point(name, addr)
-		w.expect(answered(w.query(name, dns.TypeA)), "NXDOMAIN")
+		w.setAddresses(name, addr)
+		w.expect(describeAnswer(w.query(name, dns.TypeA)), "NXDOMAIN")
 		w.expect(exchangeRaw(w.connect("203.0.113.1:80"), get(name)), "403", "private-address")
-		w.recorded("net", "host="+name, "rule=private-address", "layer=builtin")
+		w.awaitRecord("net", "host="+name, "rule=private-address", "layer=builtin")
 		if netip.MustParseAddr(addr).Is4() {
 			w.expect(exchangeRaw(w.connect(addr+":80"), get(addr)), "403", "private-address")
 		}
@@ -135,7 +135,7 @@ func TestOnlyTheAddressesThatWereCheckedAreDialled(t *testing.T) {
 	})
 	addr := w.site("example.com", echoRequest)
 	answers <- []netip.Addr{netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("198.51.100.1"), netip.MustParseAddr("198.51.100.200"), addr}
-	w.rules("deny 198.51.100.0/25", "allow example.com")
+	w.setRules("deny 198.51.100.0/25", "allow example.com")
 	// The guest pairs the allowed name with an address of its own choosing.
 	w.expect(exchangeRaw(w.connect("192.0.2.66:80"), get("example.com")), "200")
 	if got := fmt.Sprint(seen(w, &w.dials)); got != fmt.Sprintf("[198.51.100.200:80 %s:80]", addr) {
@@ -146,12 +146,12 @@ func TestOnlyTheAddressesThatWereCheckedAreDialled(t *testing.T) {
 func TestABareAddressNeedsARuleForIt(t *testing.T) {
 	w := newWorld(t)
 	addr := w.site("example.com", echoRequest).String()
-	w.rules("allow example.com")
-	w.expect(answered(w.query("example.com", dns.TypeA)), "NOERROR "+addr)
+	w.setRules("allow example.com")
+	w.expect(describeAnswer(w.query("example.com", dns.TypeA)), "NOERROR "+addr)
 	w.expect(exchangeRaw(w.connect(addr+":80"), get(addr)), "403")
-	w.recorded("net", "host="+addr, "action=deny")
+	w.awaitRecord("net", "host="+addr, "action=deny")
 
-	w.rules("deny bad.com", "allow 203.0.113.0/24")
+	w.setRules("deny bad.com", "allow 203.0.113.0/24")
 	w.expect(exchangeRaw(w.connect(addr+":80"), get(addr)), "200")
 	w.expect(exchangeRaw(w.connect(addr+":80"), get("unlisted.com")), "200")
 	w.expect(exchangeRaw(w.connect(addr+":80"), get("bad.com")), "403")
@@ -162,23 +162,23 @@ func TestABareAddressNeedsARuleForIt(t *testing.T) {
 
 func TestTheOperatorsRangesOpenOnlyToRulesThatNameThem(t *testing.T) {
 	w := newWorld(t, func(w *world) { w.guard.config.Private = []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")} })
-	w.point("wiki.corp", "10.1.0.5")
+	w.setAddresses("wiki.corp", "10.1.0.5")
 	w.site("wiki.corp", echoRequest)
-	w.rules("allow *")
+	w.setRules("allow *")
 	w.expect(fetch(w.client(false), request("GET http://wiki.corp/", "")), "403", "by its address or range")
-	w.rules("allow wiki.corp", "allow 10.0.0.0/8")
+	w.setRules("allow wiki.corp", "allow 10.0.0.0/8")
 	w.expect(fetch(w.client(false), request("GET https://wiki.corp/", "")), "200")
 	w.expect(exchangeRaw(w.connect("10.2.0.5:80"), get("10.2.0.5")), "403", "private-address")
 }
 
 func TestAServerThatSpeaksFirstIsHeard(t *testing.T) {
-	w := newWorld(t, func(w *world) { w.guard.limits.opening, w.guard.limits.refusing = time.Hour, time.Hour })
+	w := newWorld(t, func(w *world) { w.guard.limits.openingTimeout, w.guard.limits.refusalTimeout = time.Hour, time.Hour })
 	w.serveTCP("github.com:22", func(conn *net.TCPConn) {
 		_, _ = io.WriteString(conn, "SSH-2.0-server\r\n")
 		echoBytes(conn)
 	})
 	w.settings.Secrets = []Secret{secretFor("github.com")}
-	w.rules("allow github.com:22")
+	w.setRules("allow github.com:22")
 	conn := w.connect("github.com:22")
 	w.expect(must(bufio.NewReader(conn).ReadString('\n')), "SSH-2.0-server")
 	if !echoes(conn, "SSH-2.0-client\r\n") {
@@ -194,7 +194,7 @@ func TestAnEarlyDialDoesNotCarryAnotherName(t *testing.T) {
 		line, _ := bufio.NewReader(conn).ReadString('\n')
 		heard <- line
 	})
-	w.rules("allow good.com:8080")
+	w.setRules("allow good.com:8080")
 	for _, c := range [][2]string{{"bad.com", ""}, {"good.com", "GET / HTTP/1.1\r\n"}} {
 		conn := w.connect("good.com:8080")
 		await(w, dialled)
@@ -203,17 +203,17 @@ func TestAnEarlyDialDoesNotCarryAnotherName(t *testing.T) {
 			t.Errorf("for %s the server heard %q", c[0], got)
 		}
 	}
-	w.recorded("net", "host=bad.com", "action=deny")
+	w.awaitRecord("net", "host=bad.com", "action=deny")
 }
 
 func TestOnlyHTTPPassesWhereRequestsAreJudged(t *testing.T) {
 	w := newWorld(t)
 	w.serveTCP("example.com:443", echoBytes)
-	w.rules("allow example.com GET")
+	w.setRules("allow example.com GET")
 	if echoes(w.connect("example.com:443"), "\x00raw bytes") {
 		t.Error("bytes that nobody judged went through")
 	}
-	w.recorded("net", "rule=not-http")
+	w.awaitRecord("net", "rule=not-http")
 	w.expectNoDials()
 }
 
@@ -238,7 +238,7 @@ func (s *splitter) Write(p []byte) (int, error) {
 func TestALargeSplitHelloKeepsItsName(t *testing.T) {
 	w := newWorld(t)
 	addr := w.site("good.com", echoRequest).String()
-	w.rules("allow good.com")
+	w.setRules("allow good.com")
 	w.query("good.com", dns.TypeA)
 	for name, want := range map[string]string{"good.com": "200", "bad.com": "403"} {
 		config := w.guestTLS(name)
@@ -250,12 +250,12 @@ func TestALargeSplitHelloKeepsItsName(t *testing.T) {
 func TestAHelloThatNeverEndsIsRefused(t *testing.T) {
 	w := newWorld(t)
 	w.serveTCP("good.com:443", echoBytes)
-	w.rules("allow good.com")
+	w.setRules("allow good.com")
 	conn := w.connect("good.com:443")
 	_, _ = conn.Write([]byte("\x16\x03\x01\x10\x00\x01"))
 	_ = conn.CloseWrite()
 	w.expectReset(conn)
-	w.recorded("net", "rule=malformed")
+	w.awaitRecord("net", "rule=malformed")
 	w.expectNoDials()
 }
 
@@ -265,22 +265,22 @@ func TestAHalfCloseIsPassedOnAndFreesItsSlot(t *testing.T) {
 		question, _ := io.ReadAll(conn)
 		_, _ = conn.Write(bytes.Repeat(question, 100_000))
 	})
-	w.rules("allow example.com:7000")
+	w.setRules("allow example.com:7000")
 	conn := w.connect("example.com:7000")
 	_, _ = io.WriteString(conn, "hello")
 	_ = conn.CloseWrite()
 	if reply, err := io.ReadAll(conn); err != nil || len(reply) != 500_000 {
 		t.Errorf("got %d bytes and %v", len(reply), err)
 	}
-	w.recorded("transfer", "sent=5", "received=500000")
+	w.awaitRecord("transfer", "sent=5", "received=500000")
 }
 
 func TestAHalfOpenConnectionDoesNotLastForEver(t *testing.T) {
-	w := newWorld(t, func(w *world) { w.guard.limits.halfOpen = time.Millisecond })
+	w := newWorld(t, func(w *world) { w.guard.limits.halfOpenTimeout = time.Millisecond })
 	w.serveTCP("example.com:7000", func(*net.TCPConn) { <-t.Context().Done() })
-	w.rules("allow example.com:7000")
+	w.setRules("allow example.com:7000")
 	w.connect("example.com:7000").Close()
-	w.recorded("transfer", "host=example.com")
+	w.awaitRecord("transfer", "host=example.com")
 }
 
 func TestAServersResetReachesTheGuestAsOne(t *testing.T) {
@@ -289,7 +289,7 @@ func TestAServersResetReachesTheGuestAsOne(t *testing.T) {
 		_, _ = conn.Read(make([]byte, 1))
 		_ = conn.SetLinger(0)
 	})
-	w.rules("allow example.com:7000")
+	w.setRules("allow example.com:7000")
 	conn := w.connect("example.com:7000")
 	_, _ = conn.Write([]byte{0})
 	w.expectReset(conn)
@@ -299,7 +299,7 @@ func TestAResetBeforeEitherSideSpokeIsNoCleanEnd(t *testing.T) {
 	near, far := socketPair(t)
 	reset(far)
 	c := &conn{Conn: near}
-	if c.await() {
+	if c.readAhead() {
 		t.Error("there were bytes to read")
 	}
 	if reading, _ := c.copyTo(nil); reading == nil {
@@ -309,8 +309,8 @@ func TestAResetBeforeEitherSideSpokeIsNoCleanEnd(t *testing.T) {
 
 func TestAHostThatIsDownIsReportedAsSuch(t *testing.T) {
 	w := newWorld(t)
-	w.point("down.com", "203.0.113.9")
-	w.rules("allow down.com", "allow missing.com")
+	w.setAddresses("down.com", "203.0.113.9")
+	w.setRules("allow down.com", "allow missing.com")
 	w.expect(fetch(w.client(true), request("GET https://down.com/", "")), "502", "refused the connection")
 	w.expect(exchangeRaw(w.connect("203.0.113.9:80"), get("missing.com")), "502", "doesn't resolve")
 }
@@ -329,16 +329,16 @@ func TestRoutedServicesAreReachedByTheHookAlone(t *testing.T) {
 	})
 	w.serveHTTP(service, echoRequest)
 	w.settings.Routes = []Route{{"Git.Acme.internal", 80}, {"app.acme.internal", 80}}
-	w.rules("allow git.acme.internal:*", "ask app.acme.internal")
-	addr := strings.TrimPrefix(answered(w.query("git.acme.internal", dns.TypeA)), "NOERROR ")
-	if again := newRegime(Settings{Routes: w.settings.Routes[:1]}, nil, nil).services["git.acme.internal"]; addr != again.String() || !guestnet.Services.Contains(again) {
+	w.setRules("allow git.acme.internal:*", "ask app.acme.internal")
+	addr := strings.TrimPrefix(describeAnswer(w.query("git.acme.internal", dns.TypeA)), "NOERROR ")
+	if again := newRuleset(Settings{Routes: w.settings.Routes[:1]}, nil, nil).services["git.acme.internal"]; addr != again.String() || !guestnet.Services.Contains(again) {
 		t.Errorf("the address is %s, and after a restart %s", addr, again)
 	}
 	open := w.connect(addr + ":80")
 	w.expect(exchangeRaw(open, get("git.acme.internal")), "200 GET git.acme.internal/")
 	w.expect(exchangeRaw(w.connect(addr+":81"), get("git.acme.internal")), "403", "no service")
 	w.expect(exchangeRaw(w.connect("203.0.113.1:80"), get("git.acme.internal")), "403", "routed service")
-	w.expect(answered(w.query("app.acme.internal", dns.TypeA)), "NXDOMAIN")
+	w.expect(describeAnswer(w.query("app.acme.internal", dns.TypeA)), "NXDOMAIN")
 
 	w.settings.Routes = nil
 	w.link.Update(w.settings)
@@ -351,7 +351,7 @@ func TestRoutedServicesAreReachedByTheHookAlone(t *testing.T) {
 func TestSecretsAreSwappedThroughAnUpstreamProxy(t *testing.T) {
 	w := newWorld(t, func(w *world) { w.guard.config.Proxy = must(url.Parse("http://me:p%40ss@proxy.corp:3128")) })
 	tunnels, keys := make(chan string, 2), make(chan string, 1)
-	w.point("proxy.corp", "10.0.0.1")
+	w.setAddresses("proxy.corp", "10.0.0.1")
 	w.serveTCP("proxy.corp:3128", func(conn *net.TCPConn) {
 		r := must(http.ReadRequest(bufio.NewReader(conn)))
 		tunnels <- r.Method + " " + r.Host + " " + r.Header.Get("Proxy-Authorization")
@@ -364,9 +364,9 @@ func TestSecretsAreSwappedThroughAnUpstreamProxy(t *testing.T) {
 		pipe.Join(conn, must(net.Dial("tcp", server)))
 	})
 	addr := w.site("api.com", func(_ http.ResponseWriter, r *http.Request) { keys <- r.Header.Get("X-Api-Key") })
-	w.point("blocked.com", "198.51.100.1")
+	w.setAddresses("blocked.com", "198.51.100.1")
 	w.settings.Secrets = []Secret{secretFor("api.com")}
-	w.rules("allow api.com", "allow blocked.com")
+	w.setRules("allow api.com", "allow blocked.com")
 	w.expect(fetch(w.client(true), request("GET https://api.com/", "", "X-Api-Key: "+placeholder)), "200")
 	w.expect(await(w, tunnels), fmt.Sprintf("CONNECT %s:443 Basic %s", addr, base64.StdEncoding.EncodeToString([]byte("me:p@ss"))))
 	w.expect(await(w, keys), realKey)
@@ -383,15 +383,15 @@ func TestAProxyIsAskedForNamesWhereTheOperatorSaysSo(t *testing.T) {
 	})
 	tunnels, site := make(chan string, 10), must(net.Listen("tcp", "127.0.0.1:0"))
 	w.serveHTTP(site, echoRequest)
-	w.point("squid.corp", "10.0.0.1")
+	w.setAddresses("squid.corp", "10.0.0.1")
 	w.serveTCP("squid.corp:3128", func(conn *net.TCPConn) {
 		tunnels <- must(http.ReadRequest(bufio.NewReader(conn))).Host
 		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n\r\n")
 		pipe.Join(conn, must(net.Dial("tcp", site.Addr().String())))
 	})
-	w.point("known.com", "198.51.100.1")
-	w.point("inside.com", "10.0.0.2")
-	w.rules("allow judged.com GET", "deny denied.com:*", "allow 198.51.100.9", "allow *.com:*", "allow wiki", "allow wiki.internal")
+	w.setAddresses("known.com", "198.51.100.1")
+	w.setAddresses("inside.com", "10.0.0.2")
+	w.setRules("allow judged.com GET", "deny denied.com:*", "allow 198.51.100.9", "allow *.com:*", "allow wiki", "allow wiki.internal")
 	for _, to := range []string{"known.com:80", "unknown.com:80", "judged.com:80", "unknown.com:8080"} {
 		w.expect(fetch(w.client(false), request("GET http://"+to+"/", "")), "200 GET")
 		w.expect(await(w, tunnels), to)
@@ -408,5 +408,5 @@ func TestAProxyIsAskedForNamesWhereTheOperatorSaysSo(t *testing.T) {
 func TestWhatCaptureRejectsIsRecorded(t *testing.T) {
 	w := newWorld(t)
 	w.link.Rejected("udp", netip.MustParseAddrPort("203.0.113.1:443"))
-	w.recorded("net", "protocol=udp", "address=203.0.113.1", "port=443", "action=deny", "rule=protocol")
+	w.awaitRecord("net", "protocol=udp", "address=203.0.113.1", "port=443", "action=deny", "rule=protocol")
 }

@@ -17,7 +17,7 @@ func socketPair(t *testing.T) (near, far *net.TCPConn) {
 	defer listener.Close()
 	near, far = must(net.Dial("tcp", listener.Addr().String())).(*net.TCPConn), must(listener.Accept()).(*net.TCPConn)
 	for _, c := range []*net.TCPConn{near, far} {
-		_ = c.SetDeadline(time.Now().Add(3 * patience))
+		_ = c.SetDeadline(time.Now().Add(3 * testTimeout))
 		t.Cleanup(func() { c.Close() })
 	}
 	return near, far
@@ -43,8 +43,8 @@ func startCopying(t *testing.T, unread []byte) *copying {
 	return c
 }
 
-// passes sends seeded bytes in pieces, with an urgent byte among them, which a plain copy leaves out.
-func passes(t *testing.T, seed byte) {
+// checkCopy sends seeded bytes in pieces, with an urgent byte among them, which a plain copy leaves out.
+func checkCopy(t *testing.T, seed byte) {
 	source := rand.NewChaCha8([32]byte{seed})
 	random, data := rand.New(source), make([]byte, 4<<20)
 	_, _ = source.Read(data)
@@ -77,7 +77,7 @@ func passes(t *testing.T, seed byte) {
 func TestSplicingPassesWhatCopyingWould(t *testing.T) {
 	var streams sync.WaitGroup
 	for seed := range byte(maxPipes + 4) {
-		streams.Go(func() { passes(t, seed) })
+		streams.Go(func() { checkCopy(t, seed) })
 	}
 	streams.Wait()
 	if pipes.open.used.Load() == 0 {
@@ -103,7 +103,7 @@ func TestACutStreamLeavesNothingForTheNext(t *testing.T) {
 			}
 			pipes.free <- p
 		}
-		passes(t, seed)
+		checkCopy(t, seed)
 	}
 }
 

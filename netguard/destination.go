@@ -24,7 +24,7 @@ type destination struct {
 
 // connect decides on a connection to dest. perRequest says that it is allowed only if each of
 // its requests is judged.
-func (r *regime) connect(dest destination, now time.Time) (d policy.Decision, perRequest bool) {
+func (r *ruleset) connect(dest destination, now time.Time) (d policy.Decision, perRequest bool) {
 	perRequest = r.isModel(dest)
 	d = r.decide(dest, func(t policy.Target) policy.Decision {
 		d, narrowed := r.policy.Connect(t, now)
@@ -35,7 +35,7 @@ func (r *regime) connect(dest destination, now time.Time) (d policy.Decision, pe
 }
 
 // decide returns the first refusal among dest's targets, or else the decision on the first.
-func (r *regime) decide(dest destination, on func(policy.Target) policy.Decision) policy.Decision {
+func (r *ruleset) decide(dest destination, on func(policy.Target) policy.Decision) policy.Decision {
 	if len(dest.targets) == 0 || dest.routed && !r.routes[Route{dest.host, dest.port}] {
 		return policy.Refuse("route", "no service at %s, port %d, is routed to this sandbox", dest.host, dest.port)
 	}
@@ -48,19 +48,19 @@ func (r *regime) decide(dest destination, on func(policy.Target) policy.Decision
 	return first
 }
 
-func (r *regime) isModel(dest destination) bool { return covers(r.models, dest.host, dest.port) }
+func (r *ruleset) isModel(dest destination) bool { return covers(r.models, dest.host, dest.port) }
 
 // isService tells the address of a routed service from one that was invented for another name.
 func (l *Link) isService(addr netip.Addr) bool {
-	return guestnet.Services.Contains(addr) && (l.regime.Load().names[addr] != "" || len(l.names.namesOf(addr)) == 0)
+	return guestnet.Services.Contains(addr) && (l.rules.Load().serviceNames[addr] != "" || len(l.resolver.namesOf(addr)) == 0)
 }
 
-// aim finds the destination of a connection that was sent to an address, and that claims to be for
+// findDestination finds the destination of a connection that was sent to an address, and that claims to be for
 // a host, or makes no claim. The error is that of resolving a name which is allowed.
-func (l *Link) aim(ctx context.Context, to netip.AddrPort, claim string) (dest destination, d policy.Decision, err error) {
-	r, port := l.regime.Load(), int(to.Port())
+func (l *Link) findDestination(ctx context.Context, to netip.AddrPort, claim string) (dest destination, d policy.Decision, err error) {
+	r, port := l.rules.Load(), int(to.Port())
 	if l.isService(to.Addr()) {
-		dest = destination{host: cmp.Or(r.names[to.Addr()], to.Addr().String()), port: port, routed: true}
+		dest = destination{host: cmp.Or(r.serviceNames[to.Addr()], to.Addr().String()), port: port, routed: true}
 		dest.targets = []policy.Target{{Name: dest.host, Port: port}}
 		d, _ = r.connect(dest, l.guard.config.Now())
 		return dest, d, nil
@@ -75,30 +75,30 @@ func (l *Link) aim(ctx context.Context, to netip.AddrPort, claim string) (dest d
 	}
 	names := []string{claim}
 	if claim == "" {
-		names = l.names.namesOf(to.Addr())
+		names = l.resolver.namesOf(to.Addr())
 	}
 	if len(names) == 0 || isAddress(claim) {
 		dest = destination{host: to.Addr().String(), port: port, targets: []policy.Target{bare}}
 		d, _ = r.connect(dest, l.guard.config.Now())
 	} else {
-		dest, d, err = l.aimAtName(ctx, r, names[0], bare)
+		dest, d, err = l.destinationByName(ctx, r, names[0], bare)
 		for i := 1; i < len(names) && d.Action != policy.Allow; i++ {
-			if other, allowed, err := l.aimAtName(ctx, r, names[i], bare); allowed.Action == policy.Allow && err == nil {
+			if other, allowed, err := l.destinationByName(ctx, r, names[i], bare); allowed.Action == policy.Allow && err == nil {
 				dest, d = other, allowed
 			}
 		}
 	}
 	if d.Action == policy.Allow && err == nil {
-		if model := l.modelBehind(ctx, r, dest); model != "" {
+		if model := l.modelServerAt(ctx, r, dest); model != "" {
 			d = policy.Refuse("model-name", "this is the model server %s; reach it by that name, so that its tokens are counted", model)
 		}
 	}
 	return dest, d, err
 }
 
-// aimAtName never pairs a rule for a name with the address that the guest chose, which is bare.
+// destinationByName never pairs a rule for a name with the address that the guest chose, which is bare.
 // Either the host resolves the name, or that address is allowed by itself.
-func (l *Link) aimAtName(ctx context.Context, r *regime, name string, bare policy.Target) (destination, policy.Decision, error) {
+func (l *Link) destinationByName(ctx context.Context, r *ruleset, name string, bare policy.Target) (destination, policy.Decision, error) {
 	dest, now := destination{host: name, port: bare.Port}, l.guard.config.Now()
 	if r.services[name].IsValid() {
 		return dest, policy.Refuse("route", "%s is a routed service; use the address that DNS gives for it", name), nil
@@ -113,7 +113,7 @@ func (l *Link) aimAtName(ctx context.Context, r *regime, name string, bare polic
 		}
 		return dest, d, nil
 	}
-	addrs, err := l.names.resolve(ctx, name)
+	addrs, err := l.resolver.resolve(ctx, name)
 	if err != nil {
 		return dest, d, err
 	}
@@ -134,23 +134,23 @@ func (l *Link) aimAtName(ctx context.Context, r *regime, name string, bare polic
 	return dest, d, nil
 }
 
-// modelBehind returns the model server that dest is another spelling of. If that server needs no key, nothing
+// modelServerAt returns the model server that dest is another spelling of. If that server needs no key, nothing
 // else keeps a guest from using it unmetered. One that has a key may share a public address with other sites.
-func (l *Link) modelBehind(ctx context.Context, r *regime, dest destination) string {
+func (l *Link) modelServerAt(ctx context.Context, r *ruleset, dest destination) string {
 	if r.isModel(dest) {
 		return ""
 	}
 	public := !slices.ContainsFunc(dest.targets, func(t policy.Target) bool { return !t.Public() })
 	for _, model := range r.models {
 		hasKey := len(r.secretsFor(destination{host: model.host, port: dest.port})) > 0
-		if model.below || model.port != 0 && model.port != dest.port || r.services[model.host].IsValid() || public && hasKey {
+		if model.wildcard || model.port != 0 && model.port != dest.port || r.services[model.host].IsValid() || public && hasKey {
 			continue
 		}
 		var addrs []netip.Addr
 		if addr, err := netip.ParseAddr(model.host); err == nil {
 			addrs = append(addrs, addr)
 		} else {
-			addrs, _ = l.names.resolve(ctx, model.host)
+			addrs, _ = l.resolver.resolve(ctx, model.host)
 		}
 		if slices.ContainsFunc(dest.targets, func(t policy.Target) bool { return t.Addr.IsValid() && slices.Contains(addrs, t.Addr) }) {
 			return model.host

@@ -20,18 +20,18 @@ import (
 	"holdco/policy"
 )
 
-// stagger is how long one address is tried alone before the next is tried beside it.
-const stagger = 300 * time.Millisecond
+// dialStagger is how long one address is tried alone before the next is tried beside it.
+const dialStagger = 300 * time.Millisecond
 
-// dialled is a connection to a flow's destination.
-type dialled struct {
+// upstreamConn is a connection to a flow's destination.
+type upstreamConn struct {
 	*conn
 	addr  netip.Addr
 	roots *x509.CertPool
 }
 
 // dial connects to the flow's destination. The connection is closed with the flow at the latest.
-func (f *flow) dial(ctx context.Context) (d dialled, err error) {
+func (f *flow) dial(ctx context.Context) (d upstreamConn, err error) {
 	var socket net.Conn
 	if f.dest.routed {
 		if f.link.hooks.Route == nil {
@@ -49,7 +49,7 @@ func (f *flow) dial(ctx context.Context) (d dialled, err error) {
 		}
 	}
 	c := &conn{Conn: socket}
-	c.closed = func() {
+	c.onClose = func() {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		delete(f.upstreams, c)
@@ -99,7 +99,7 @@ func dialFirst(ctx context.Context, targets []policy.Target, dial func(context.C
 		var next <-chan time.Time
 		if len(targets) > 0 {
 			t := targets[0]
-			targets, trying, next = targets[1:], trying+1, time.After(stagger)
+			targets, trying, next = targets[1:], trying+1, time.After(dialStagger)
 			go func() {
 				conn, err := dial(ctx, t)
 				select {
@@ -171,7 +171,7 @@ func (g *Guard) dialThroughProxy(ctx context.Context, to string) (net.Conn, erro
 		return socket, nil // bare, so that it can be spliced and reset
 	}
 	greeting, _ := replies.Peek(replies.Buffered())
-	return &conn{Conn: socket, unread: greeting, closed: func() {}}, nil
+	return &conn{Conn: socket, unread: greeting, onClose: func() {}}, nil
 }
 
 func (g *Guard) dialProxy(ctx context.Context) (net.Conn, error) {

@@ -21,7 +21,7 @@ func (l *Link) serveUDP() {
 	for {
 		n, from, err := l.dns.ReadFrom(buffer)
 		if err != nil {
-			if !l.survives(err) {
+			if !l.retryAfterError(err) {
 				return
 			}
 			continue
@@ -42,7 +42,7 @@ func (l *Link) serveUDP() {
 func (l *Link) serveDNSStream(conn net.Conn) {
 	stream := &dns.Conn{Conn: conn}
 	for {
-		_ = conn.SetDeadline(time.Now().Add(l.guard.limits.opening))
+		_ = conn.SetDeadline(time.Now().Add(l.guard.limits.openingTimeout))
 		packet, err := stream.ReadMsgHeader(nil)
 		if err != nil || !l.startLookup() {
 			return
@@ -60,7 +60,7 @@ func (l *Link) serveDNSStream(conn net.Conn) {
 
 // startLookup waits until the sandbox may make another lookup. It reports false if the link has closed.
 func (l *Link) startLookup() bool {
-	if l.lookupRate.Wait(l.ctx) != nil || !l.record.keepPace(l.ctx) {
+	if l.lookupRate.Wait(l.ctx) != nil || !l.recorder.waitForRateLimit(l.ctx) {
 		return false
 	}
 	select {
@@ -77,7 +77,7 @@ func (l *Link) endLookup() { <-l.lookups }
 func (l *Link) answerPacket(packet []byte, udp bool) []byte {
 	var query, reply dns.Msg
 	if err := query.Unpack(packet); err != nil || query.Response {
-		l.record.decision("dns", policy.Refuse("malformed", "what came to port 53 is not a DNS query"), nil)
+		l.recorder.decision("dns", policy.Refuse("malformed", "what came to port 53 is not a DNS query"), nil)
 		return nil
 	}
 	reply.SetReply(&query)
@@ -91,7 +91,7 @@ func (l *Link) answerPacket(packet []byte, udp bool) []byte {
 		l.answer(query.Question[0], &reply)
 	} else {
 		reply.Rcode = dns.RcodeNotImplemented
-		l.record.decision("dns", policy.Refuse("malformed", "only plain queries with one question are answered"), nil)
+		l.recorder.decision("dns", policy.Refuse("malformed", "only plain queries with one question are answered"), nil)
 	}
 	if udp {
 		reply.Truncate(size)
@@ -101,7 +101,7 @@ func (l *Link) answerPacket(packet []byte, udp bool) []byte {
 }
 
 func (l *Link) answer(q dns.Question, reply *dns.Msg) {
-	r := l.regime.Load()
+	r := l.rules.Load()
 	name, d := r.lookup(q.Name, l.guard.config.Now())
 	about := detail{"host": name, "type": dns.Type(q.Qtype).String()}
 	// Clients ask for these beside A. Guests have no IPv6, and an HTTPS record would invite QUIC and a
@@ -110,7 +110,7 @@ func (l *Link) answer(q dns.Question, reply *dns.Msg) {
 	switch {
 	case d.Action != policy.Deny && q.Qtype != dns.TypeA && !besideA: // no grant would help, so none is asked for
 		reply.Rcode = dns.RcodeNotImplemented
-		l.record.decision("dns", policy.Refuse("record-type", "only addresses are looked up"), about)
+		l.recorder.decision("dns", policy.Refuse("record-type", "only addresses are looked up"), about)
 		return
 	case d.Action != policy.Allow:
 	case besideA:
@@ -125,12 +125,12 @@ func (l *Link) answer(q dns.Question, reply *dns.Msg) {
 			opt.Option = append(opt.Option, &dns.EDNS0_EDE{InfoCode: dns.ExtendedErrorCodeBlocked, ExtraText: clip(d.Reason, 160)})
 		}
 	}
-	l.record.decision("dns", d, about)
-	l.record.ask(d, name, 0)
+	l.recorder.decision("dns", d, about)
+	l.recorder.ask(d, name, 0)
 }
 
 // lookup decides whether a name, as a query spells it, may be resolved.
-func (r *regime) lookup(spelling string, now time.Time) (name string, d policy.Decision) {
+func (r *ruleset) lookup(spelling string, now time.Time) (name string, d policy.Decision) {
 	name, err := policy.CanonicalHost(spelling)
 	switch {
 	case err != nil:
@@ -147,7 +147,7 @@ func isAddress(host string) bool {
 }
 
 // answerAddresses fills in the addresses of an allowed name, and returns d unless all are closed.
-func (l *Link) answerAddresses(r *regime, name string, d policy.Decision, reply *dns.Msg, about detail) policy.Decision {
+func (l *Link) answerAddresses(r *ruleset, name string, d policy.Decision, reply *dns.Msg, about detail) policy.Decision {
 	var given []any
 	give := func(addr netip.Addr) {
 		header := dns.RR_Header{Name: reply.Question[0].Name, Rrtype: dns.TypeA, Class: dns.ClassINET, Ttl: uint32(answerTTL.Seconds())}
@@ -159,7 +159,7 @@ func (l *Link) answerAddresses(r *regime, name string, d policy.Decision, reply 
 		give(addr)
 		return d
 	}
-	addrs, err := l.names.resolve(l.ctx, name)
+	addrs, err := l.resolver.resolve(l.ctx, name)
 	if err != nil {
 		about["error"], reply.Rcode = err.Error(), dns.RcodeServerFailure
 		if notFound(err) {
@@ -171,16 +171,16 @@ func (l *Link) answerAddresses(r *regime, name string, d policy.Decision, reply 
 		if why, closed := r.policy.Closed(l.guard.target(name, addr, 0)); closed {
 			refusal = why
 		} else if addr.Is4() {
-			l.names.remember(name, addr)
+			l.resolver.remember(name, addr)
 			give(addr)
 		}
 	}
 	// A guest needs some address for a name that the proxy resolves. It gets one for its own model too, so that its
 	// request arrives and can be told why it goes no further.
 	forProxy := slices.Equal(addrs, leftToProxy) && refusal.Action == policy.Allow
-	if addr := r.invent(name); len(given) == 0 && addr.IsValid() && (forProxy || r.own != nil && r.own.at.host == name) {
+	if addr := r.virtualAddress(name); len(given) == 0 && addr.IsValid() && (forProxy || r.own != nil && r.own.at.host == name) {
 		reply.Rcode = dns.RcodeSuccess
-		l.names.remember(name, addr)
+		l.resolver.remember(name, addr)
 		give(addr)
 	}
 	if len(given) == 0 {

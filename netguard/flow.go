@@ -15,40 +15,40 @@ import (
 
 // flow is one connection from the guest, with those that the host makes on its behalf.
 type flow struct {
-	link   *Link
-	guest  *conn
-	to     netip.AddrPort // where the guest sent it
-	hungUp chan struct{}  // is closed with guest
-	ctx    context.Context
-	cancel context.CancelFunc
-	abort  func() // resets both sides, and returns once they are closed
+	link        *Link
+	guest       *conn
+	to          netip.AddrPort // where the guest sent it
+	guestClosed chan struct{}  // is closed with guest
+	ctx         context.Context
+	cancel      context.CancelFunc
+	abort       func() // resets both sides, and returns once they are closed
 
-	opening sniff.Opening
-	dest    destination
-	permit  *permit
-	web     *interception
-	noWay   *noWay // set if the flow is for the sandbox's own model, which is out of reach
+	opening      sniff.Opening
+	dest         destination
+	permit       *permit
+	interception *interception
+	modelFailure *dialFailure // set if the flow is for the sandbox's own model, which is out of reach
 
 	mu        sync.Mutex
 	upstreams map[*conn]struct{}
 	failure   error
 }
 
-// noWay says why a destination can't be dialled at all.
-type noWay struct {
+// dialFailure says why a destination can't be dialled at all.
+type dialFailure struct {
 	decision policy.Decision
 	cause    error
 }
 
-// promptClient is how long a client is given to speak before its server is dialled to see if that
+// clientFirstWait is how long a client is given to speak before its server is dialled to see if that
 // speaks first. Either order works; the wait only spares most clients a needless connection.
-const promptClient = 20 * time.Millisecond
+const clientFirstWait = 20 * time.Millisecond
 
 func (l *Link) serve(socket net.Conn) {
 	l.guard.metrics.connections.Inc()
 	defer l.guard.metrics.connections.Dec()
-	f := &flow{link: l, hungUp: make(chan struct{}), upstreams: map[*conn]struct{}{}}
-	f.guest = &conn{Conn: socket, flow: f, closed: func() { close(f.hungUp) }}
+	f := &flow{link: l, guestClosed: make(chan struct{}), upstreams: map[*conn]struct{}{}}
+	f.guest = &conn{Conn: socket, flow: f, onClose: func() { close(f.guestClosed) }}
 	f.ctx, f.cancel = context.WithCancel(l.ctx)
 	f.abort = sync.OnceFunc(func() { f.closeAll(reset) })
 	defer f.end(time.Now())
@@ -57,7 +57,7 @@ func (l *Link) serve(socket net.Conn) {
 	var err error
 	switch f.to, err = originalDestination(socket); {
 	case err != nil:
-		l.record.decision("net", policy.Refuse("malformed", "the connection has no known destination: %v", err), nil)
+		l.recorder.decision("net", policy.Refuse("malformed", "the connection has no known destination: %v", err), nil)
 		f.abort()
 	case f.to.Port() == dnsPort:
 		l.serveDNSStream(f.guest)
@@ -73,20 +73,20 @@ func (f *flow) run() {
 	switch port := f.to.Port(); {
 	case f.link.isService(f.to.Addr()): // the address says which service
 	case port == 80 || port == 443:
-		f.guest.awaitFor(lim.opening)
+		f.guest.readAheadWithin(lim.openingTimeout)
 	default:
-		f.guest.awaitFor(promptClient)
+		f.guest.readAheadWithin(clientFirstWait)
 	}
 	var early *conn
 	if len(f.guest.unread) == 0 {
-		dest, d, err := f.link.aim(f.ctx, f.to, "")
-		r := f.link.regime.Load()
+		dest, d, err := f.link.findDestination(f.ctx, f.to, "")
+		r := f.link.rules.Load()
 		_, perRequest := r.connect(dest, f.link.guard.config.Now())
 		switch {
 		case d.Action != policy.Allow || err != nil:
-			f.guest.awaitFor(lim.refusing)
+			f.guest.readAheadWithin(lim.refusalTimeout)
 		case perRequest || dest.routed && len(r.secretsFor(dest)) > 0:
-			f.guest.awaitFor(lim.opening)
+			f.guest.readAheadWithin(lim.openingTimeout)
 		default:
 			if early = f.dialToRelay(dest); early == nil {
 				return
@@ -97,19 +97,19 @@ func (f *flow) run() {
 			}
 		}
 	}
-	f.runOpened(early)
+	f.runWithOpening(early)
 }
 
-// runOpened goes on once the guest has spoken, or has had its time. early may be a connection that
+// runWithOpening goes on once the guest has spoken, or has had its time. early may be a connection that
 // was made for the guest's address, before it said which host it meant.
-func (f *flow) runOpened(early *conn) {
+func (f *flow) runWithOpening(early *conn) {
 	claim, err := f.readOpening()
 	if err != nil {
 		f.refuse(destination{host: f.to.Addr().String(), port: int(f.to.Port())}, policy.Refuse("malformed", "%v", err))
 		return
 	}
-	dest, d, err := f.link.aim(f.ctx, f.to, claim)
-	intercept := f.link.regime.Load().intercepts(dest, f.opening, f.link.guard.config.Now())
+	dest, d, err := f.link.findDestination(f.ctx, f.to, claim)
+	intercept := f.link.rules.Load().intercepts(dest, f.opening, f.link.guard.config.Now())
 	if early != nil {
 		if dest.host == f.dest.host && d.Action == policy.Allow && !intercept {
 			if f.admit(f.dest, false, false) {
@@ -119,11 +119,11 @@ func (f *flow) runOpened(early *conn) {
 		}
 		early.Close()
 	}
-	if f.link.regime.Load().own.isAt(dest) {
+	if f.link.rules.Load().own.isAt(dest) {
 		if d.Layer == policy.BuiltinLayer && d.Rule == "private-address" {
-			f.noWay = &noWay{d, errors.New(d.Reason)}
+			f.modelFailure = &dialFailure{d, errors.New(d.Reason)}
 		} else if d.Action == policy.Allow && err != nil {
-			f.noWay = &noWay{d, err}
+			f.modelFailure = &dialFailure{d, err}
 		}
 	}
 	switch {
@@ -132,8 +132,8 @@ func (f *flow) runOpened(early *conn) {
 	case err != nil:
 		about := f.about(dest)
 		about["error"] = err.Error()
-		f.link.record.decision("net", d, about)
-		f.tell(dest, unreachable(dest, err))
+		f.link.recorder.decision("net", d, about)
+		f.sendError(dest, unreachableReply(dest, err))
 	case intercept && f.opening.Protocol == sniff.Other:
 		f.refuse(dest, policy.Refuse("not-http", "each request to %s is judged, so only HTTP can be sent there", dest.host))
 	case intercept:
@@ -153,7 +153,7 @@ func (f *flow) readOpening() (claim string, err error) {
 	if len(f.guest.unread) == 0 {
 		return "", nil
 	}
-	defer f.guest.readWithin(f.link.guard.limits.opening)()
+	defer f.guest.readWithin(f.link.guard.limits.openingTimeout)()
 	opening, err := sniff.Read(f.guest)
 	f.guest.unread = slices.Concat(opening.Bytes, f.guest.unread)
 	if err != nil {
@@ -169,7 +169,7 @@ func (f *flow) readOpening() (claim string, err error) {
 
 // intercepts reports whether a connection that opens like this must have its requests read. Plain
 // HTTP shows a placeholder going astray even where nothing else calls for a look.
-func (r *regime) intercepts(dest destination, o sniff.Opening, now time.Time) bool {
+func (r *ruleset) intercepts(dest destination, o sniff.Opening, now time.Time) bool {
 	_, perRequest := r.connect(dest, now)
 	return perRequest || speaksHTTP(o, dest.port) && len(r.secretsFor(dest)) > 0 || !dest.routed && len(r.placeholdersIn(o.Header)) > 0
 }
@@ -191,22 +191,22 @@ func speaksHTTP(o sniff.Opening, port int) bool {
 func (f *flow) admit(dest destination, intercepted, record bool) bool {
 	opening, about, previous := f.opening, f.about(dest), f.permit
 	about["intercepted"] = intercepted
-	p := &permit{flow: f, kind: "net", about: about, judge: func(r *regime, now time.Time) policy.Decision {
+	p := &permit{flow: f, kind: "net", about: about, decide: func(r *ruleset, now time.Time) policy.Decision {
 		d, _ := r.connect(dest, now)
 		if d.Action == policy.Allow && !intercepted && r.intercepts(dest, opening, now) {
 			return policy.Refuse("intercept", "each request to %s is now judged; connect again", dest.host)
 		}
 		return d
 	}}
-	d, _ := f.link.issue(p)
-	f.link.withdraw(previous)
+	d, _ := f.link.issuePermit(p)
+	f.link.releasePermit(previous)
 	if d.Action != policy.Allow {
 		f.refuse(dest, d)
 		return false
 	}
 	f.dest, f.permit = dest, p
 	if record {
-		f.link.record.decision("net", d, about)
+		f.link.recorder.decision("net", d, about)
 	}
 	return true
 }
@@ -216,25 +216,25 @@ func (f *flow) about(dest destination) detail {
 }
 
 func (f *flow) refuse(dest destination, d policy.Decision) {
-	f.link.record.decision("net", d, f.about(dest))
-	f.link.record.ask(d, dest.host, dest.port)
-	f.tell(dest, f.link.refusal(dest, d))
+	f.link.recorder.decision("net", d, f.about(dest))
+	f.link.recorder.ask(d, dest.host, dest.port)
+	f.sendError(dest, f.link.refusal(dest, d))
 }
 
-// tell gives bad news as an HTTP reply if the guest can read one, and otherwise as a reset.
-func (f *flow) tell(dest destination, n *notice) {
-	unsure := f.opening.Protocol == sniff.TLS && len(f.opening.ALPN) == 0 && dest.port != 443 && f.noWay == nil
+// sendError gives bad news as an HTTP reply if the guest can read one, and otherwise as a reset.
+func (f *flow) sendError(dest destination, n *errorReply) {
+	unsure := f.opening.Protocol == sniff.TLS && len(f.opening.ALPN) == 0 && dest.port != 443 && f.modelFailure == nil
 	if !speaksHTTP(f.opening, dest.port) || unsure {
 		f.abort()
 		return
 	}
-	defer time.AfterFunc(f.link.guard.limits.opening, f.abort).Stop()
+	defer time.AfterFunc(f.link.guard.limits.openingTimeout, f.abort).Stop()
 	f.dest = dest
 	f.intercept(n)
 }
 
-// fail keeps the first fault, for the record of the flow's end.
-func (f *flow) fail(err error) {
+// noteFailure keeps the first fault, for the record of the flow's end.
+func (f *flow) noteFailure(err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.failure == nil && f.ctx.Err() == nil {
@@ -261,7 +261,7 @@ func (f *flow) end(began time.Time) {
 	if f.permit == nil {
 		return
 	}
-	l.withdraw(f.permit)
+	l.releasePermit(f.permit)
 	l.guard.metrics.bytes.WithLabelValues("sent").Add(float64(sent))
 	l.guard.metrics.bytes.WithLabelValues("received").Add(float64(received))
 	about := f.about(f.dest)
@@ -269,5 +269,5 @@ func (f *flow) end(began time.Time) {
 	if f.failure != nil {
 		about["error"] = clip(f.failure.Error(), maxRecordedText)
 	}
-	l.record.paced("transfer", about)
+	l.recorder.writeLimited("transfer", about)
 }

@@ -15,7 +15,7 @@ import (
 // interception is the state of a flow whose requests are read. Its upstream connections serve
 // that flow alone, so that closing it closes all that was done in its name.
 type interception struct {
-	notice *notice // if set, the answer to every request
+	errorReply *errorReply // if set, the answer to every request
 	// An upgrade needs HTTP/1.1, whatever the server would rather speak.
 	transport, upgrades *http.Transport
 	// Each request holds inUse for reading, and the flow's end takes it for good.
@@ -40,7 +40,7 @@ func (l *Link) newWebServer() *http.Server {
 			MaxConcurrentStreams: maxStreams, MaxReadFrameSize: 64 << 10,
 			MaxReceiveBufferPerStream: uploadWindow, MaxReceiveBufferPerConnection: 1 << 20,
 		},
-		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: l.guard.limits.opening, IdleTimeout: idleTimeout,
+		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: l.guard.limits.openingTimeout, IdleTimeout: idleTimeout,
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     slog.NewLogLogger(l.guard.config.Log.Handler(), slog.LevelDebug),
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
@@ -50,8 +50,8 @@ func (l *Link) newWebServer() *http.Server {
 			return context.WithValue(ctx, flowKey{}, c.(*conn).flow)
 		},
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if f := r.Context().Value(flowKey{}).(*flow); f.web.inUse.TryRLock() {
-				defer f.web.inUse.RUnlock()
+			if f := r.Context().Value(flowKey{}).(*flow); f.interception.inUse.TryRLock() {
+				defer f.interception.inUse.RUnlock()
 				f.handle(w, r)
 			}
 		}),
@@ -59,28 +59,28 @@ func (l *Link) newWebServer() *http.Server {
 }
 
 // intercept serves the guest's requests until it hangs up; with a notice, it answers with that.
-func (f *flow) intercept(n *notice) {
-	f.web = &interception{notice: n, transport: f.newTransport(true), upgrades: f.newTransport(false)}
+func (f *flow) intercept(n *errorReply) {
+	f.interception = &interception{errorReply: n, transport: f.newTransport(true), upgrades: f.newTransport(false)}
 	var guest net.Conn = f.guest
-	if f.secure() {
-		secure, err := f.endTLS()
+	if f.isTLS() {
+		secure, err := f.terminateTLS()
 		if err != nil {
-			f.fail(fmt.Errorf("TLS with the guest failed, as it does if a client doesn't trust Holdco's CA: %w", err))
+			f.noteFailure(fmt.Errorf("TLS with the guest failed, as it does if a client doesn't trust Holdco's CA: %w", err))
 			return
 		}
 		guest = secure
 	}
 	f.link.intercepted.Give(guest)
-	<-f.hungUp
-	f.web.inUse.Lock()
-	f.web.transport.CloseIdleConnections()
+	<-f.guestClosed
+	f.interception.inUse.Lock()
+	f.interception.transport.CloseIdleConnections()
 }
 
-func (f *flow) secure() bool { return f.opening.Protocol == sniff.TLS }
+func (f *flow) isTLS() bool { return f.opening.Protocol == sniff.TLS }
 
-func (f *flow) endTLS() (*tls.Conn, error) {
+func (f *flow) terminateTLS() (*tls.Conn, error) {
 	host := f.dest.host
-	if f.opening.Host == "" && f.web.notice != nil {
+	if f.opening.Host == "" && f.interception.errorReply != nil {
 		host = f.to.Addr().String() // which is what a client that sends no name checks
 	}
 	leaf, err := f.link.guard.config.CA.leaf(host)
@@ -90,7 +90,7 @@ func (f *flow) endTLS() (*tls.Conn, error) {
 	secure := tls.Server(f.guest, &tls.Config{
 		Certificates: []tls.Certificate{*leaf}, NextProtos: []string{"h2", "http/1.1"}, SessionTicketsDisabled: true,
 	})
-	ctx, cancel := context.WithTimeout(f.ctx, f.link.guard.limits.opening)
+	ctx, cancel := context.WithTimeout(f.ctx, f.link.guard.limits.openingTimeout)
 	defer cancel()
 	return secure, secure.HandshakeContext(ctx)
 }
@@ -101,7 +101,7 @@ func (f *flow) newTransport(http2 bool) *http.Transport {
 	offer := []string{"http/1.1"}
 	protocols.SetHTTP1(f.opening.Protocol != sniff.H2C)
 	protocols.SetUnencryptedHTTP2(f.opening.Protocol == sniff.H2C)
-	if http2 && f.secure() {
+	if http2 && f.isTLS() {
 		protocols.SetHTTP2(true)
 		offer = []string{"h2", "http/1.1"}
 	}

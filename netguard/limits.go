@@ -12,34 +12,34 @@ type limits struct {
 	connections, requests, lookups, modelRequests int64 // at once
 	modelBytes                                    int64 // of model requests, held at once
 
-	connectRate, lookupRate, modelRate, askRate pace
-	recordRate                                  pace // bytes a second, of decisions and transfers
-	packetRate                                  pace // records a second of packets that capture rejected
-	transcriptRate                              pace // bytes a second
+	connectRate, lookupRate, modelRate, askRate rateLimit
+	recordRate                                  rateLimit // bytes a second, of decisions and transfers
+	packetRate                                  rateLimit // records a second of packets that capture rejected
+	transcriptRate                              rateLimit // bytes a second
 
-	opening   time.Duration // for a client's first message, and for its TLS handshake
-	refusing  time.Duration // for the first bytes of a client that, without them, is refused
-	halfOpen  time.Duration // of silence, once one side has finished
-	abandoned time.Duration // for which a reply is read on, for its usage, once the guest has hung up
-	unread    time.Duration // for a guest to take an event of a model's stream
-	held      time.Duration // that a model request is sent again and again; less than any harness waits for a reply
-	retryStep time.Duration // more before each try that the meter doesn't pace
-	renewal   time.Duration // between the words to the meter that a model request still runs
+	openingTimeout    time.Duration // for a client's first message, and for its TLS handshake
+	refusalTimeout    time.Duration // for the first bytes of a client that, without them, is refused
+	halfOpenTimeout   time.Duration // of silence, once one side has finished
+	abandonedTimeout  time.Duration // for which a reply is read on, for its usage, once the guest has hung up
+	eventWriteTimeout time.Duration // for a guest to take an event of a model's stream
+	holdTimeout       time.Duration // that a model request is sent again and again; less than any harness waits for a reply
+	retryStep         time.Duration // more before each try that the meter doesn't pace
+	renewInterval     time.Duration // between the words to the meter that a model request still runs
 }
 
-type pace struct {
+type rateLimit struct {
 	perSecond rate.Limit
 	burst     int
 }
 
-func (p pace) limiter() *rate.Limiter { return rate.NewLimiter(p.perSecond, p.burst) }
+func (p rateLimit) limiter() *rate.Limiter { return rate.NewLimiter(p.perSecond, p.burst) }
 
 var defaultLimits = limits{
 	connections: 1024, requests: 1024, lookups: 256, modelRequests: 32, modelBytes: 96 << 20,
-	connectRate: pace{1000, 10_000}, lookupRate: pace{500, 5000}, modelRate: pace{50, 1000}, askRate: pace{1, 60},
-	recordRate: pace{512 << 10, 64 << 20}, packetRate: pace{10, 1000}, transcriptRate: pace{256 << 10, 64 << 20},
-	opening: 30 * time.Second, refusing: time.Second, halfOpen: 2 * time.Minute,
-	abandoned: 2 * time.Hour, unread: 30 * time.Second, held: 4 * time.Minute, retryStep: 500 * time.Millisecond, renewal: 4 * time.Minute,
+	connectRate: rateLimit{1000, 10_000}, lookupRate: rateLimit{500, 5000}, modelRate: rateLimit{50, 1000}, askRate: rateLimit{1, 60},
+	recordRate: rateLimit{512 << 10, 64 << 20}, packetRate: rateLimit{10, 1000}, transcriptRate: rateLimit{256 << 10, 64 << 20},
+	openingTimeout: 30 * time.Second, refusalTimeout: time.Second, halfOpenTimeout: 2 * time.Minute,
+	abandonedTimeout: 2 * time.Hour, eventWriteTimeout: 30 * time.Second, holdTimeout: 4 * time.Minute, retryStep: 500 * time.Millisecond, renewInterval: 4 * time.Minute,
 }
 
 const (
@@ -48,11 +48,11 @@ const (
 	maxModelBody   = 32 << 20
 	maxRemembered  = 4096 // names, addresses or questions in one of a link's tables
 
-	resolveTimeout = 10 * time.Second
-	dialTimeout    = 30 * time.Second
-	idleTimeout    = 5 * time.Minute  // between requests
-	modelSilence   = 15 * time.Minute // from a provider, before its reply is given up
-	settleTimeout  = 30 * time.Second
+	resolveTimeout   = 10 * time.Second
+	dialTimeout      = 30 * time.Second
+	idleTimeout      = 5 * time.Minute  // between requests
+	modelIdleTimeout = 15 * time.Minute // from a provider, before its reply is given up
+	settleTimeout    = 30 * time.Second
 	// proxiedResolveTimeout is for a name that a proxy can be asked for instead.
 	proxiedResolveTimeout = 2 * time.Second
 )

@@ -14,13 +14,13 @@ import (
 func TestConnectionsOverTheLimitAreResetAndCounted(t *testing.T) {
 	w := newWorld(t, func(w *world) { w.guard.limits.connections = 2 })
 	w.serveTCP("example.com:7000", echoBytes)
-	w.rules("allow example.com:7000")
+	w.setRules("allow example.com:7000")
 	first, second := w.connect("example.com:7000"), w.connect("example.com:7000")
 	if !echoes(first, "one") || !echoes(second, "two") {
 		t.Fatal("a connection within the limit failed")
 	}
 	w.expectReset(w.connect("example.com:7000"))
-	w.recorded("dropped", "limit=connections", "count=1")
+	w.awaitRecord("dropped", "limit=connections", "count=1")
 	if n := testutil.ToFloat64(w.guard.metrics.dropped.WithLabelValues("connections")); n != 1 || !echoes(first, "still") {
 		t.Errorf("the metric is %v, or an open connection suffered", n)
 	}
@@ -28,23 +28,23 @@ func TestConnectionsOverTheLimitAreResetAndCounted(t *testing.T) {
 
 func TestRequestsOverTheLimitAreToldToWait(t *testing.T) {
 	w := newWorld(t, func(w *world) { w.guard.limits.requests = 1 })
-	w.site("api.com", endless(nil))
-	w.rules("allow api.com GET")
+	w.site("api.com", endlessStream(nil))
+	w.setRules("allow api.com GET")
 	c := w.client(true)
 	w.download(c, "https://api.com/")
 	w.expect(fetch(c, request("GET https://api.com/", "")), "429")
-	w.recorded("dropped", "limit=requests", "count=1")
+	w.awaitRecord("dropped", "limit=requests", "count=1")
 }
 
 func TestAFloodIsSlowedAndRecordedWhole(t *testing.T) {
 	const each, bytesPerSecond = 30, 100 << 10
 	w := newWorld(t, func(w *world) {
 		l := &w.guard.limits
-		l.recordRate, l.connectRate, l.lookupRate, l.lookups = pace{bytesPerSecond, 1 << 10}, pace{1000, 1}, pace{1000, 1}, 1
+		l.recordRate, l.connectRate, l.lookupRate, l.lookups = rateLimit{bytesPerSecond, 1 << 10}, rateLimit{1000, 1}, rateLimit{1000, 1}, 1
 	})
 	w.site("api.com", http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	w.serveTCP("example.com:7000", echoBytes)
-	w.rules("allow example.com:7000", "allow api.com GET")
+	w.setRules("allow example.com:7000", "allow api.com GET")
 	began, client := time.Now(), w.client(true)
 	for i := range each {
 		w.query(fmt.Sprintf("forbidden%d.com", i), dns.TypeA)
@@ -57,12 +57,12 @@ func TestAFloodIsSlowedAndRecordedWhole(t *testing.T) {
 		t.Errorf("it took %s, and its records allow no less than %s", took, least)
 	}
 	w.link.Close()
-	got := []int{len(w.found("dns", "action=deny")), len(w.found("http")), len(w.found("net", "port=7000")), len(w.found("dropped"))}
+	got := []int{len(w.findRecords("dns", "action=deny")), len(w.findRecords("http")), len(w.findRecords("net", "port=7000")), len(w.findRecords("dropped"))}
 	w.expect(fmt.Sprint(got), fmt.Sprint([]int{each, each, each, 0}))
 }
 
 func TestAFloodOfPacketsIsCountedByDestination(t *testing.T) {
-	w := newWorld(t, func(w *world) { w.guard.limits.packetRate = pace{0, 3} })
+	w := newWorld(t, func(w *world) { w.guard.limits.packetRate = rateLimit{0, 3} })
 	for range 10 {
 		w.link.Rejected("udp", netip.MustParseAddrPort("203.0.113.9:443"))
 	}
@@ -70,7 +70,7 @@ func TestAFloodOfPacketsIsCountedByDestination(t *testing.T) {
 	w.link.Missed(100)
 	w.link.Close()
 	counts := map[string]int64{}
-	for _, d := range w.found("dropped", "limit=packets") {
+	for _, d := range w.findRecords("dropped", "limit=packets") {
 		counts["all"] += d["count"].(int64)
 		for to, count := range d["to"].(detail) {
 			counts[to] += count.(int64)

@@ -29,10 +29,10 @@ type Link struct {
 	tasks  sync.WaitGroup
 	close  func() error
 
-	web         *http.Server
+	httpServer  *http.Server
 	intercepted *pipe.Listener
-	record      *recorder
-	names       *nameTable
+	recorder    *recorder
+	resolver    *resolver
 	transcript  *transcript
 
 	lookups                                          chan struct{} // holds a token for each that is under way
@@ -41,7 +41,7 @@ type Link struct {
 
 	// mu makes one step of judging something and listing it, so that no Update can come between.
 	mu      sync.Mutex
-	regime  atomic.Pointer[regime] // stored under mu
+	rules   atomic.Pointer[ruleset] // stored under mu
 	permits map[*permit]struct{}
 	expiry  *time.Timer
 }
@@ -51,41 +51,41 @@ func (g *Guard) Attach(tcp net.Listener, dns net.PacketConn, h Hooks) *Link {
 	lim := g.limits
 	l := &Link{
 		guard: g, hooks: h, tcp: tcp, dns: dns,
-		intercepted: pipe.NewListener(tcp.Addr()), record: newRecorder(g, h),
+		intercepted: pipe.NewListener(tcp.Addr()), recorder: newRecorder(g, h),
 		connections: quota{limit: lim.connections}, requests: quota{limit: lim.requests}, lookups: make(chan struct{}, lim.lookups),
 		modelRequests: quota{limit: lim.modelRequests}, modelBytes: quota{limit: lim.modelBytes},
 		connectRate: lim.connectRate.limiter(), lookupRate: lim.lookupRate.limiter(), modelRate: lim.modelRate.limiter(),
 		packetRate: lim.packetRate.limiter(), permits: map[*permit]struct{}{},
 	}
-	l.names = newNameTable(l.lookUp)
+	l.resolver = newResolver(l.resolveOnHost)
 	l.ctx, l.cancel = context.WithCancel(context.Background())
-	l.close, l.web, l.transcript = sync.OnceValue(l.shutDown), l.newWebServer(), newTranscript(l.ctx, l.record, lim.transcriptRate)
+	l.close, l.httpServer, l.transcript = sync.OnceValue(l.shutDown), l.newWebServer(), newTranscript(l.ctx, l.recorder, lim.transcriptRate)
 	l.Update(Settings{})
 	l.tasks.Go(l.accept)
 	l.tasks.Go(l.serveUDP)
-	l.tasks.Go(func() { _ = l.web.Serve(l.intercepted) })
+	l.tasks.Go(func() { _ = l.httpServer.Serve(l.intercepted) })
 	return l
 }
 
 // Update puts settings in force. When it returns, the connections that they forbid are closed.
 func (l *Link) Update(s Settings) {
-	l.review(newRegime(s, l.guard.config.Private, l.guard.config.Log))
+	l.reviewPermits(newRuleset(s, l.guard.config.Private, l.guard.config.Log))
 }
 
 // Rejected records a packet that capture turned back, because netguard relays nothing of its kind.
 // A sender of packets can't be made to wait, so a flood of them is counted by destination.
 func (l *Link) Rejected(protocol string, to netip.AddrPort) {
 	about := detail{"protocol": protocol, "host": to.Addr().String(), "address": to.Addr().String(), "port": int(to.Port())}
-	about = l.record.count("net", policy.Refuse("protocol", "only TCP over IPv4, and DNS, leave a sandbox"), about)
+	about = l.recorder.count("net", policy.Refuse("protocol", "only TCP over IPv4, and DNS, leave a sandbox"), about)
 	if l.packetRate.Allow() {
-		l.record.write("net", about)
+		l.recorder.write("net", about)
 	} else {
-		l.record.drop("packets", protocol+" "+to.String())
+		l.recorder.drop("packets", protocol+" "+to.String())
 	}
 }
 
 // Missed counts packets that capture turned back, and that go without a record.
-func (l *Link) Missed(packets int) { l.record.dropMany("packets", "", int64(packets)) }
+func (l *Link) Missed(packets int) { l.recorder.dropMany("packets", "", int64(packets)) }
 
 // Close closes the link's sockets and connections, and waits for the hooks that are running, so
 // a hook must not call it. Each model request is settled by the time it returns.
@@ -96,7 +96,7 @@ func (l *Link) shutDown() error {
 	err := errors.Join(l.tcp.Close(), l.dns.Close(), l.intercepted.Close())
 	l.tasks.Wait()
 	l.Update(Settings{}) // forgets the secrets and stops the timer
-	l.record.close()
+	l.recorder.close()
 	return err
 }
 
@@ -106,15 +106,15 @@ func (l *Link) accept() {
 		if err == nil {
 			// The next connections wait in the kernel meanwhile. Both waits end with the link.
 			_ = l.connectRate.Wait(l.ctx)
-			l.record.keepPace(l.ctx)
+			l.recorder.waitForRateLimit(l.ctx)
 		}
 		switch {
 		case err != nil:
-			if !l.survives(err) {
+			if !l.retryAfterError(err) {
 				return
 			}
 		case !l.connections.take(1):
-			l.record.drop("connections", destinationOf(conn))
+			l.recorder.drop("connections", destinationOf(conn))
 			reset(conn)
 		default:
 			l.tasks.Go(func() {
@@ -143,9 +143,9 @@ func growStack() {
 	runtime.KeepAlive(&frame)
 }
 
-// survives pauses after a socket's error, such as the host running out of descriptors, and
+// retryAfterError pauses after a socket's error, such as the host running out of descriptors, and
 // reports whether to go on.
-func (l *Link) survives(err error) bool {
+func (l *Link) retryAfterError(err error) bool {
 	if errors.Is(err, net.ErrClosed) || l.ctx.Err() != nil {
 		return false
 	}

@@ -13,41 +13,41 @@ type permit struct {
 	flow    *flow
 	kind    string
 	about   detail
-	judge   func(*regime, time.Time) policy.Decision // pure and quick: it runs under the link's lock
+	decide  func(*ruleset, time.Time) policy.Decision // pure and quick: it runs under the link's lock
 	revoked bool
 }
 
-// issue judges p by the settings in force and, if they allow it, keeps it under review until
+// issuePermit judges p by the settings in force and, if they allow it, keeps it under review until
 // withdraw. It returns those settings.
-func (l *Link) issue(p *permit) (policy.Decision, *regime) {
+func (l *Link) issuePermit(p *permit) (policy.Decision, *ruleset) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	r := l.regime.Load()
-	d := p.judge(r, l.guard.config.Now())
+	r := l.rules.Load()
+	d := p.decide(r, l.guard.config.Now())
 	if d.Action == policy.Allow {
 		l.permits[p] = struct{}{}
 	}
 	return d, r
 }
 
-func (l *Link) withdraw(p *permit) {
+func (l *Link) releasePermit(p *permit) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.permits, p)
 }
 
-// review puts next in force, unless it is nil, and closes what is no longer allowed. A request
+// reviewPermits puts next in force, unless it is nil, and closes what is no longer allowed. A request
 // takes its whole connection with it: that is the one way to be sure that nothing more of its
 // reply is on the way.
-func (l *Link) review(next *regime) {
+func (l *Link) reviewPermits(next *ruleset) {
 	refused, news := map[*permit]policy.Decision{}, map[*flow]*permit{}
 	l.mu.Lock()
 	if next != nil {
-		l.regime.Store(next)
+		l.rules.Store(next)
 	}
-	r, now := l.regime.Load(), l.guard.config.Now()
+	r, now := l.rules.Load(), l.guard.config.Now()
 	for p := range l.permits {
-		if d := p.judge(r, now); d.Action != policy.Allow {
+		if d := p.decide(r, now); d.Action != policy.Allow {
 			refused[p] = d
 			if !p.revoked && (news[p.flow] == nil || p.kind == "net") {
 				news[p.flow] = p
@@ -60,7 +60,7 @@ func (l *Link) review(next *regime) {
 	}
 	if at := r.policy.NextExpiry(now); !at.IsZero() && l.ctx.Err() == nil {
 		// A timer doesn't follow the clock when that is set forward.
-		l.expiry = time.AfterFunc(min(at.Sub(now), 10*time.Second), func() { l.review(nil) })
+		l.expiry = time.AfterFunc(min(at.Sub(now), 10*time.Second), func() { l.reviewPermits(nil) })
 	}
 	l.mu.Unlock()
 
@@ -73,6 +73,6 @@ func (l *Link) review(next *regime) {
 	for _, p := range news {
 		about := maps.Clone(p.about)
 		about["revoked"] = true
-		l.record.decision(p.kind, refused[p], about)
+		l.recorder.decision(p.kind, refused[p], about)
 	}
 }

@@ -22,8 +22,8 @@ func (w *world) download(c *http.Client, url string) io.Reader {
 	return body
 }
 
-// endless sends a line, and then one for each that it is given.
-func endless(lines <-chan string) http.HandlerFunc {
+// endlessStream sends a line, and then one for each that it is given.
+func endlessStream(lines <-chan string) http.HandlerFunc {
 	return func(out http.ResponseWriter, r *http.Request) {
 		for line := "flowing"; ; {
 			stream(out, line+"\n")
@@ -47,18 +47,18 @@ func TestAChangeOfPolicyClosesWhatItForbidsAndNothingElse(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			bothVersions(t, func(w *world, client *http.Client) {
 				late, more := make(chan string, 1), make(chan string, 1)
-				w.site("cut.com", endless(late))
-				w.site("kept.com", endless(more))
-				w.rules(c.before, "allow kept.com")
+				w.site("cut.com", endlessStream(late))
+				w.site("kept.com", endlessStream(more))
+				w.setRules(c.before, "allow kept.com")
 				cut, kept := w.download(client, "https://cut.com/big"), w.download(client, "https://kept.com/")
-				w.rules(c.after, "allow kept.com")
+				w.setRules(c.after, "allow kept.com")
 				late <- "sent after the change"
 				if rest, err := io.ReadAll(cut); err == nil || len(rest) > 0 {
 					w.Errorf("the download went on with %q, and ended with %v", rest, err)
 				}
 				more <- "still open"
 				w.readUntil(bufio.NewReader(kept), "still open")
-				if len(w.found("net", "revoked=true", "rule="+c.rule))+len(w.found("http", "revoked=true", "rule="+c.rule)) != 1 {
+				if len(w.findRecords("net", "revoked=true", "rule="+c.rule))+len(w.findRecords("http", "revoked=true", "rule="+c.rule)) != 1 {
 					w.Errorf("the records are %v", seen(w, &w.records))
 				}
 			})
@@ -69,7 +69,7 @@ func TestAChangeOfPolicyClosesWhatItForbidsAndNothingElse(t *testing.T) {
 func TestARulesExpiryClosesItsConnections(t *testing.T) {
 	w := newWorld(t)
 	w.serveTCP("example.com:7000", echoBytes)
-	w.rules("allow example.com:7000")
+	w.setRules("allow example.com:7000")
 	conn := w.connect("example.com:7000")
 	if !echoes(conn, "hello") {
 		t.Fatal("no echo")
@@ -78,23 +78,23 @@ func TestARulesExpiryClosesItsConnections(t *testing.T) {
 	rules[0].ExpiresAt = timestamppb.New(time.Now().Add(50 * time.Millisecond))
 	w.link.Update(Settings{Policy: must(policy.Compile([]policy.Layer{{Name: "test", Rules: rules}}, policy.Options{}))})
 	w.expectReset(conn)
-	w.recorded("net", "revoked=true", "layer=default")
+	w.awaitRecord("net", "revoked=true", "layer=default")
 }
 
 func TestAnAnswersExpiryCutsNothing(t *testing.T) {
 	w := newWorld(t)
 	old := w.serveTCP("example.com:7000", echoBytes)
-	w.rules("allow example.com:7000")
+	w.setRules("allow example.com:7000")
 	conn := w.connect("example.com:7000")
 	if !echoes(conn, "hello") {
 		t.Fatal("no echo")
 	}
-	w.point("example.com", "198.51.100.9")
+	w.setAddresses("example.com", "198.51.100.9")
 	w.serveTCP("example.com:7000", echoBytes)
-	w.link.names.mu.Lock()
-	w.link.names.answers.put("example.com", answer{})
-	w.link.names.mu.Unlock()
-	w.rules("allow example.com:7000", "allow unrelated.com")
+	w.link.resolver.mu.Lock()
+	w.link.resolver.answers.put("example.com", answer{})
+	w.link.resolver.mu.Unlock()
+	w.setRules("allow example.com:7000", "allow unrelated.com")
 	if !echoes(conn, "again") || !echoes(w.connect(old.String()), "a client that kept the old address") {
 		t.Error("a name's new address cut its traffic")
 	}
@@ -102,30 +102,30 @@ func TestAnAnswersExpiryCutsNothing(t *testing.T) {
 
 func TestWithdrawingASecretEndsTheRequestsThatUseIt(t *testing.T) {
 	w := newWorld(t)
-	w.site("api.com", endless(nil))
+	w.site("api.com", endlessStream(nil))
 	w.settings.Secrets = []Secret{secretFor("api.com")}
-	w.rules("allow api.com")
+	w.setRules("allow api.com")
 	reply := w.send(w.client(true), request("GET https://api.com/", "", "X-Api-Key: "+placeholder))
 	w.settings.Secrets = nil
 	w.link.Update(w.settings)
 	w.expect(summary(reply), "error")
-	w.recorded("http", "revoked=true", "rule=secret-host")
+	w.awaitRecord("http", "revoked=true", "rule=secret-host")
 }
 
 func TestStoppingASandboxCutsItsConnectionsAndDeniesOnlyNewOnes(t *testing.T) {
 	w := newWorld(t)
 	w.serveTCP("example.com:7000", echoBytes)
-	w.rules("allow example.com:7000")
+	w.setRules("allow example.com:7000")
 	conn := w.connect("example.com:7000")
 	if !echoes(conn, "open") {
 		t.Fatal("the connection was not relayed")
 	}
 	w.link.Update(Settings{})
 	w.expectReset(conn)
-	w.recorded("transfer")
-	if denials := w.found("net", "action=deny"); len(denials) > 0 {
+	w.awaitRecord("transfer")
+	if denials := w.findRecords("net", "action=deny"); len(denials) > 0 {
 		t.Errorf("it was recorded as %v", denials)
 	}
 	w.query("example.com", dns.TypeA)
-	w.recorded("dns", "action=deny", "rule=no-policy")
+	w.awaitRecord("dns", "action=deny", "rule=no-policy")
 }

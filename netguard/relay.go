@@ -17,8 +17,8 @@ func (f *flow) dialToRelay(dest destination) *conn {
 	}
 	upstream, err := f.dial(f.ctx)
 	if err != nil {
-		f.fail(err)
-		f.tell(dest, unreachable(dest, err))
+		f.noteFailure(err)
+		f.sendError(dest, unreachableReply(dest, err))
 		return nil
 	}
 	// From here on, a rule about the host's other addresses is nothing to this connection.
@@ -36,10 +36,10 @@ func (f *flow) dialToRelay(dest destination) *conn {
 func guestSpeaksFirst(guest, upstream *conn) bool {
 	var server sync.WaitGroup
 	server.Go(func() {
-		upstream.await()
+		upstream.readAhead()
 		_ = guest.SetReadDeadline(time.Now())
 	})
-	spoke := guest.await()
+	spoke := guest.readAhead()
 	_ = upstream.SetReadDeadline(time.Now())
 	server.Wait()
 	_, _ = guest.SetReadDeadline(time.Time{}), upstream.SetReadDeadline(time.Time{})
@@ -56,14 +56,14 @@ func (f *flow) relay(upstream *conn) {
 	oneWay := func(to, from *conn) {
 		// If it is the writing that fails, what to has sent, such as the reason why, is still due.
 		if reading, writing := from.copyTo(to); reading != nil {
-			f.fail(reading)
+			f.noteFailure(reading)
 			f.abort()
 		} else if writing != nil {
-			f.fail(writing)
+			f.noteFailure(writing)
 		}
 		_ = to.CloseWrite()
 		if open.Add(-1) == 1 {
-			f.onceSilent(eitherOpen, f.abort)
+			f.whenIdle(eitherOpen, f.abort)
 		} else {
 			bothEnded()
 		}
@@ -74,16 +74,16 @@ func (f *flow) relay(upstream *conn) {
 	sending.Wait()
 }
 
-// onceSilent calls giveUp when nothing has passed for a while, unless ctx ends first. A peer that
+// whenIdle calls giveUp when nothing has passed for a while, unless ctx ends first. A peer that
 // has finished sending looks the same as one that is gone, so only silence tells them apart.
-func (f *flow) onceSilent(ctx context.Context, giveUp func()) {
+func (f *flow) whenIdle(ctx context.Context, giveUp func()) {
 	passed := func() int64 { return f.guest.in.Load() + f.guest.out.Load() }
 	for {
 		before := passed()
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(f.link.guard.limits.halfOpen):
+		case <-time.After(f.link.guard.limits.halfOpenTimeout):
 		}
 		if passed() == before {
 			giveUp()

@@ -30,10 +30,10 @@ type exchange struct {
 	unmetered bool
 
 	// These are set once the request is allowed.
-	permit   *permit
-	decision policy.Decision
-	header   http.Header // to send, with the secrets in it
-	hidden   []string    // what the reply must not show
+	permit          *permit
+	decision        policy.Decision
+	header          http.Header // to send, with the secrets in it
+	secretSpellings []string    // what the reply must not show
 }
 
 // methodOverrides make many servers take a request for one with another method.
@@ -46,34 +46,34 @@ func (f *flow) handle(w http.ResponseWriter, r *http.Request) {
 	l := f.link
 	x := &exchange{flow: f, w: w, r: r, query: r.URL.RawQuery, kind: "http"}
 	x.about = detail{"host": f.dest.host, "port": f.dest.port, "method": r.Method, "path": r.URL.EscapedPath()}
-	if n := f.web.notice; n != nil {
+	if n := f.interception.errorReply; n != nil {
 		w.Header().Set("Connection", "close")
-		if f.noWay != nil {
-			x.reportUnreachable(f.noWay.decision, f.noWay.cause, n)
+		if f.modelFailure != nil {
+			x.reportUnreachable(f.modelFailure.decision, f.modelFailure.cause, n)
 		} else {
 			n.write(w, r)
 		}
 		return
 	}
 	if !l.requests.take(1) {
-		l.record.drop("requests", x.authority())
-		tooMany.write(w, r)
+		l.recorder.drop("requests", x.authority())
+		tooManyRequests.write(w, r)
 		return
 	}
 	defer l.requests.give(1)
 	// A guest that hangs up meanwhile is judged and recorded all the same.
-	l.record.keepPace(l.ctx)
-	defer func() { l.withdraw(x.permit) }()
+	l.recorder.waitForRateLimit(l.ctx)
+	defer func() { l.releasePermit(x.permit) }()
 	if d, bad := x.readTarget(); bad {
 		x.refuse(d)
-	} else if l.regime.Load().isModel(f.dest) {
+	} else if l.rules.Load().isModel(f.dest) {
 		x.serveModel()
-	} else if x.allow(x.notModel) {
+	} else if x.allow(x.refuseIfModelAPI) {
 		x.forward()
 	}
 }
 
-var tooMany = &notice{http.StatusTooManyRequests, "Holdco: this sandbox is making too many requests; try again shortly."}
+var tooManyRequests = &errorReply{http.StatusTooManyRequests, "Holdco: this sandbox is making too many requests; try again shortly."}
 
 // readTarget finds the canonical path, and refuses a request that isn't plainly for the flow's host.
 func (x *exchange) readTarget() (d policy.Decision, bad bool) {
@@ -112,29 +112,29 @@ func escapedPath(u *url.URL) string {
 	return b.String()
 }
 
-// notModel ends a request that is passing unmetered when its host becomes a model API.
-func (x *exchange) notModel(r *regime, _ time.Time) (policy.Decision, bool) {
+// refuseIfModelAPI ends a request that is passing unmetered when its host becomes a model API.
+func (x *exchange) refuseIfModelAPI(r *ruleset, _ time.Time) (policy.Decision, bool) {
 	return policy.Refuse("intercept", "%s is now a model API; send the request again", x.dest.host), r.isModel(x.dest)
 }
 
 // allow takes out the request's permit and puts its secrets in, or refuses it. also is a further
 // check, which says whether it refuses.
-func (x *exchange) allow(also func(*regime, time.Time) (policy.Decision, bool)) bool {
+func (x *exchange) allow(also func(*ruleset, time.Time) (policy.Decision, bool)) bool {
 	methods := []string{x.r.Method}
 	for _, name := range methodOverrides {
 		methods = append(methods, x.r.Header.Values(name)...)
 	}
 	methods = append(methods, x.r.URL.Query()["_method"]...)
-	header, used := x.r.Header.Clone(), x.link.regime.Load().placeholdersIn(x.r.Header)
+	header, used := x.r.Header.Clone(), x.link.rules.Load().placeholdersIn(x.r.Header)
 	x.permit = &permit{flow: x.flow, kind: x.kind, about: maps.Clone(x.about)}
-	x.permit.judge = func(r *regime, now time.Time) (d policy.Decision) {
+	x.permit.decide = func(r *ruleset, now time.Time) (d policy.Decision) {
 		for i := len(methods) - 1; i >= 0; i-- {
 			d = r.decide(x.dest, func(t policy.Target) policy.Decision { return r.policy.Request(t, methods[i], x.path, now) })
 			if d.Action != policy.Allow {
 				return d
 			}
 		}
-		if refusal, refused := r.checkSecrets(used, x.dest, x.secure(), methods); refused {
+		if refusal, refused := r.checkSecrets(used, x.dest, x.isTLS(), methods); refused {
 			return refusal
 		}
 		if refusal, refused := also(r, now); refused {
@@ -146,7 +146,7 @@ func (x *exchange) allow(also func(*regime, time.Time) (policy.Decision, bool)) 
 		x.refuse(policy.Refuse("malformed", "the request names too many methods"))
 		return false
 	}
-	d, r := x.link.issue(x.permit)
+	d, r := x.link.issuePermit(x.permit)
 	if d.Action != policy.Allow {
 		x.refuse(d)
 		return false
@@ -156,10 +156,10 @@ func (x *exchange) allow(also func(*regime, time.Time) (policy.Decision, bool)) 
 	}
 	var swapped []any
 	x.decision, x.header = d, header
-	if swapped, x.hidden = r.swap(header, used, x.dest); len(swapped) > 0 {
+	if swapped, x.secretSpellings = r.insertSecrets(header, used, x.dest); len(swapped) > 0 {
 		x.about["secrets"] = swapped
 	}
-	if len(x.hidden) > 0 {
+	if len(x.secretSpellings) > 0 {
 		// The reply is searched for secrets, which compression would hide.
 		header.Set("Accept-Encoding", "identity")
 		header.Del("Sec-Websocket-Extensions")
@@ -170,15 +170,15 @@ func (x *exchange) allow(also func(*regime, time.Time) (policy.Decision, bool)) 
 
 func (x *exchange) refuse(d policy.Decision) { x.refuseWith(d, x.link.refusal(x.dest, d)) }
 
-func (x *exchange) refuseWith(d policy.Decision, n *notice) {
-	x.link.record.decision(x.kind, d, x.about)
-	x.link.record.ask(d, x.dest.host, x.dest.port)
+func (x *exchange) refuseWith(d policy.Decision, n *errorReply) {
+	x.link.recorder.decision(x.kind, d, x.about)
+	x.link.recorder.ask(d, x.dest.host, x.dest.port)
 	n.write(x.w, x.r)
 }
 
 // authority is the destination as a Host header spells it.
 func (x *exchange) authority() string {
-	if x.secure() && x.dest.port == 443 || !x.secure() && x.dest.port == 80 {
+	if x.isTLS() && x.dest.port == 443 || !x.isTLS() && x.dest.port == 80 {
 		return x.dest.host
 	}
 	return net.JoinHostPort(x.dest.host, strconv.Itoa(x.dest.port))
@@ -188,85 +188,85 @@ func (x *exchange) authority() string {
 func (x *exchange) url() *url.URL {
 	u := &url.URL{Scheme: "http", Host: x.authority(), RawPath: x.path, RawQuery: x.query, ForceQuery: x.r.URL.ForceQuery}
 	u.Path, _ = url.PathUnescape(x.path)
-	if x.secure() {
+	if x.isTLS() {
 		u.Scheme = "https"
 	}
 	return u
 }
 
-// flushWithin lets the head and the body of a short reply leave in one write. A reply of unknown
+// flushInterval lets the head and the body of a short reply leave in one write. A reply of unknown
 // length, such as a stream of events, is not held at all.
-const flushWithin = time.Millisecond
+const flushInterval = time.Millisecond
 
 // forward records an allowed request, sends it on, and streams both bodies.
 func (x *exchange) forward() {
-	x.link.record.decision(x.kind, x.decision, x.about)
+	x.link.recorder.decision(x.kind, x.decision, x.about)
 	ctx, cancel := context.WithCancel(context.WithoutCancel(x.r.Context()))
 	defer cancel()
 	defer context.AfterFunc(x.ctx, cancel)()
 	defer context.AfterFunc(x.r.Context(), func() {
 		if x.r.ProtoMajor == 1 { // the guest may only have finished sending
-			x.onceSilent(ctx, cancel)
+			x.whenIdle(ctx, cancel)
 		}
 		cancel()
 	})()
-	in, transport := x.r.WithContext(ctx), x.web.transport
+	in, transport := x.r.WithContext(ctx), x.interception.transport
 	in.Header = x.header
 	// Any upgrade but WebSocket's could carry requests that nobody judges.
 	if strings.EqualFold(in.Header.Get("Upgrade"), "websocket") {
-		transport = x.web.upgrades
+		transport = x.interception.upgrades
 		defer transport.CloseIdleConnections()
 	} else {
 		in.Header.Del("Upgrade")
 	}
 	_ = http.NewResponseController(x.w).EnableFullDuplex() // HTTP/2 always is
 	proxy := httputil.ReverseProxy{
-		Transport: transport, FlushInterval: flushWithin, BufferPool: buffers, ErrorLog: x.link.web.ErrorLog,
+		Transport: transport, FlushInterval: flushInterval, BufferPool: buffers, ErrorLog: x.link.httpServer.ErrorLog,
 		Rewrite:        func(p *httputil.ProxyRequest) { p.Out.URL, p.Out.Host = x.url(), "" },
-		ModifyResponse: x.screen,
+		ModifyResponse: x.scrubReply,
 		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
-			x.fail(x.hideIn(err))
-			unreachable(x.dest, err).write(w, r)
+			x.noteFailure(x.scrubError(err))
+			unreachableReply(x.dest, err).write(w, r)
 		},
 	}
-	proxy.ServeHTTP(&screenedWriter{x.w, x.hidden}, in)
-	hideInHeader(x.w.Header(), x.hidden) // the trailers
+	proxy.ServeHTTP(&scrubbingWriter{x.w, x.secretSpellings}, in)
+	scrubHeader(x.w.Header(), x.secretSpellings) // the trailers
 }
 
-// screen takes the secrets out of a reply's body.
-func (x *exchange) screen(reply *http.Response) error {
+// scrubReply takes the secrets out of a reply's body.
+func (x *exchange) scrubReply(reply *http.Response) error {
 	reply.Header.Del("Alt-Svc") // which would send the guest to try QUIC
-	if len(x.hidden) == 0 {
+	if len(x.secretSpellings) == 0 {
 		return nil
 	}
-	hideInHeader(reply.Header, x.hidden)
+	scrubHeader(reply.Header, x.secretSpellings)
 	if tunnel, ok := reply.Body.(io.ReadWriteCloser); ok && reply.StatusCode == http.StatusSwitchingProtocols {
 		reply.Body = struct {
 			io.Reader
 			io.WriteCloser
-		}{scrub.Reader(tunnel, x.hidden), tunnel}
+		}{scrub.Reader(tunnel, x.secretSpellings), tunnel}
 		return nil
 	}
 	if err := decodeReply(reply); err != nil {
 		return err
 	}
-	reply.Body = readCloser{scrub.Reader(reply.Body, x.hidden), reply.Body.Close}
+	reply.Body = readCloser{scrub.Reader(reply.Body, x.secretSpellings), reply.Body.Close}
 	return nil
 }
 
-// screenedWriter hides secrets in each head that is written, which includes those of 1xx replies.
-type screenedWriter struct {
+// scrubbingWriter hides secrets in each head that is written, which includes those of 1xx replies.
+type scrubbingWriter struct {
 	http.ResponseWriter
-	hidden []string
+	secretSpellings []string
 }
 
-func (w *screenedWriter) WriteHeader(status int) {
+func (w *scrubbingWriter) WriteHeader(status int) {
 	h := w.Header()
-	hideInHeader(h, w.hidden)
+	scrubHeader(h, w.secretSpellings)
 	if _, ok := h["Content-Type"]; !ok {
 		h["Content-Type"] = nil // or net/http guesses one
 	}
 	w.ResponseWriter.WriteHeader(status)
 }
 
-func (w *screenedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w *scrubbingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -16,7 +16,7 @@ func TestMethodAndPathRulesHoldAtEveryEntrance(t *testing.T) {
 	plain2 := w.client(false)
 	plain2.Transport.(*http.Transport).Protocols = new(http.Protocols)
 	plain2.Transport.(*http.Transport).Protocols.SetUnencryptedHTTP2(true)
-	w.rules("deny api.com /repos/secret/**", "allow api.com GET /repos/**")
+	w.setRules("deny api.com /repos/secret/**", "allow api.com GET /repos/**")
 	for _, entrance := range []struct {
 		scheme string
 		client *http.Client
@@ -31,7 +31,7 @@ func TestMethodAndPathRulesHoldAtEveryEntrance(t *testing.T) {
 		w.expect(call("GET", "/repos/a?_method=delete"), "403")
 		w.expect(call("get", "/repos/a"), "400", "capitals")
 	}
-	if n := len(w.found("http", "method=DELETE", "action=deny", "path=/repos/a")); n != 4 {
+	if n := len(w.findRecords("http", "method=DELETE", "action=deny", "path=/repos/a")); n != 4 {
 		t.Errorf("%d of 4 refusals are recorded", n)
 	}
 }
@@ -39,11 +39,11 @@ func TestMethodAndPathRulesHoldAtEveryEntrance(t *testing.T) {
 func TestEachRequestMustBeForItsConnectionsHost(t *testing.T) {
 	bothVersions(t, func(w *world, c *http.Client) {
 		w.site("front.com", echoRequest)
-		w.rules("allow front.com GET", "allow other.com")
+		w.setRules("allow front.com GET", "allow other.com")
 		for _, step := range [][2]string{{"front.com", "200"}, {"other.com", "403"}, {"front.com:8443", "403"}, {"FRONT.com.:443", "200 GET front.com/"}} {
 			w.expect(fetch(c, request("GET https://front.com/", "", "Host: "+step[0])), step[1])
 		}
-		if refused, connections := len(w.found("http", "rule=host-mismatch")), len(w.found("net")); refused != 2 || connections != 1 {
+		if refused, connections := len(w.findRecords("http", "rule=host-mismatch")), len(w.findRecords("net")); refused != 2 || connections != 1 {
 			w.Errorf("%d refusals on %d connections", refused, connections)
 		}
 	})
@@ -55,7 +55,7 @@ func TestWhatIsForwardedIsWhatWasJudged(t *testing.T) {
 		body, _ := io.ReadAll(r.Body)
 		fmt.Fprintf(out, "%s %q %s", r.RequestURI, body, r.Header.Get("X-Original-Url"))
 	})
-	w.rules("allow api.com /open/**")
+	w.setRules("allow api.com /open/**")
 	const host = " HTTP/1.1\r\nHost: api.com\r\n"
 	for text, want := range map[string]string{
 		"GET /shut/../open/./%61" + host + "\r\n":                                          `200 /open/a "" `,
@@ -84,7 +84,7 @@ func TestWhatIsForwardedIsWhatWasJudged(t *testing.T) {
 func TestAPipelinedRequestIsJudgedToo(t *testing.T) {
 	w := newWorld(t)
 	w.site("api.com", echoRequest)
-	w.rules("allow api.com GET")
+	w.setRules("allow api.com GET")
 	conn := w.connect("api.com:80")
 	_, _ = io.WriteString(conn, get("api.com")+strings.Replace(get("api.com"), "GET", "DELETE", 1))
 	replies := bufio.NewReader(conn)
@@ -93,7 +93,7 @@ func TestAPipelinedRequestIsJudgedToo(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		w.expect(summary(opened{reply}), want)
+		w.expect(summary(openReply{reply}), want)
 		reply.Body.Close()
 	}
 }
@@ -102,7 +102,7 @@ func TestARefusalComesInAFormThatItsClientShows(t *testing.T) {
 	w := newWorld(t)
 	w.site("api.com", echoRequest)
 	w.settings.HowToAsk = "Mail the security officer."
-	w.rules("ask api.com PUT", "allow api.com GET")
+	w.setRules("ask api.com PUT", "allow api.com GET")
 	c := w.client(true)
 	w.expect(fetch(c, request("POST https://api.com/", "{}", "Content-Type: application/json")), `403 {"error":{"message":"Holdco refused`, "Mail the security officer.")
 	w.expect(fetch(c, request("PUT https://api.com/", "")), "403", "has been asked for")

@@ -17,7 +17,7 @@ type boundSecret struct {
 	hosts []endpoint
 }
 
-func (r *regime) secretsFor(dest destination) (bound []boundSecret) {
+func (r *ruleset) secretsFor(dest destination) (bound []boundSecret) {
 	for _, s := range r.secrets {
 		if covers(s.hosts, dest.host, dest.port) {
 			bound = append(bound, s)
@@ -26,18 +26,18 @@ func (r *regime) secretsFor(dest destination) (bound []boundSecret) {
 	return bound
 }
 
-// echoed are the beginnings of headers that servers reflect, store or show to others. No API takes
+// echoedHeaders are the beginnings of headers that servers reflect, store or show to others. No API takes
 // a key in one, so a placeholder there stays as it is.
-var echoed = []string{
+var echoedHeaders = []string{
 	"Accept", "Access-Control-", "Baggage", "Connection", "Content-", "From", "Idempotency-", "If-", "Origin", "Range", "Referer",
 	"Sec-Websocket-Key", "Trace", "User-Agent", "Via", "X-Amz-Meta-", "X-Correlation-", "X-Forwarded-", "X-Goog-Meta-", "X-Request-", "X-Title",
 }
 
-// rewrite applies change to each header value that could be a credential. In Basic authentication
+// rewriteCredentials applies change to each header value that could be a credential. In Basic authentication
 // it applies it to the decoded text. It returns the encoded texts that it made.
-func rewrite(h http.Header, change func(string) string) (encoded []string) {
+func rewriteCredentials(h http.Header, change func(string) string) (encoded []string) {
 	for name, values := range h {
-		if slices.ContainsFunc(echoed, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
+		if slices.ContainsFunc(echoedHeaders, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
 			continue
 		}
 		for i, value := range values {
@@ -58,11 +58,11 @@ func rewrite(h http.Header, change func(string) string) (encoded []string) {
 }
 
 // placeholdersIn returns the placeholders that h carries as credentials.
-func (r *regime) placeholdersIn(h http.Header) (found []string) {
+func (r *ruleset) placeholdersIn(h http.Header) (found []string) {
 	if len(r.secrets) == 0 {
 		return nil
 	}
-	rewrite(h, func(text string) string {
+	rewriteCredentials(h, func(text string) string {
 		rest := text
 		for _, s := range r.secrets {
 			if strings.Contains(rest, s.Placeholder) && !slices.Contains(found, s.Placeholder) {
@@ -76,7 +76,7 @@ func (r *regime) placeholdersIn(h http.Header) (found []string) {
 }
 
 // checkSecrets refuses a request that uses placeholders where their secrets may not go.
-func (r *regime) checkSecrets(used []string, dest destination, secure bool, methods []string) (d policy.Decision, refused bool) {
+func (r *ruleset) checkSecrets(used []string, dest destination, secure bool, methods []string) (d policy.Decision, refused bool) {
 	for _, placeholder := range used {
 		is := func(s boundSecret) bool { return s.Placeholder == placeholder }
 		i := slices.IndexFunc(r.secrets, is)
@@ -94,9 +94,9 @@ func (r *regime) checkSecrets(used []string, dest destination, secure bool, meth
 	return d, false
 }
 
-// swap puts in h the values for used, which checkSecrets has passed. It returns the names of those
+// insertSecrets puts in h the values for used, which checkSecrets has passed. It returns the names of those
 // secrets, and the spellings of all of dest's secrets that a reply must not show.
-func (r *regime) swap(h http.Header, used []string, dest destination) (names []any, hidden []string) {
+func (r *ruleset) insertSecrets(h http.Header, used []string, dest destination) (names []any, hidden []string) {
 	var pairs []string
 	for _, s := range r.secretsFor(dest) {
 		if slices.Contains(used, s.Placeholder) {
@@ -106,13 +106,13 @@ func (r *regime) swap(h http.Header, used []string, dest destination) (names []a
 			base64.RawStdEncoding.EncodeToString([]byte(s.Value)))
 	}
 	if len(pairs) > 0 {
-		hidden = append(hidden, rewrite(h, strings.NewReplacer(pairs...).Replace)...)
+		hidden = append(hidden, rewriteCredentials(h, strings.NewReplacer(pairs...).Replace)...)
 	}
 	slices.Sort(hidden)
 	return names, slices.Compact(hidden)
 }
 
-func hideInHeader(h http.Header, hidden []string) {
+func scrubHeader(h http.Header, hidden []string) {
 	for _, values := range h {
 		for i, value := range values {
 			values[i] = scrub.String(value, hidden)
@@ -120,5 +120,7 @@ func hideInHeader(h http.Header, hidden []string) {
 	}
 }
 
-// hideIn is for errors that may quote what a server sent.
-func (x *exchange) hideIn(err error) error { return errors.New(scrub.String(err.Error(), x.hidden)) }
+// scrubError is for errors that may quote what a server sent.
+func (x *exchange) scrubError(err error) error {
+	return errors.New(scrub.String(err.Error(), x.secretSpellings))
+}

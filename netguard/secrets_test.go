@@ -23,8 +23,8 @@ func secretFor(hosts ...string) Secret {
 
 func basic(text string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte(text)) }
 
-// witness serves a site that passes on each request that it gets, as text.
-func (w *world) witness(name string) <-chan string {
+// serveRequestLog serves a site that passes on each request that it gets, as text.
+func (w *world) serveRequestLog(name string) <-chan string {
 	requests := make(chan string, 100)
 	w.site(name, func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -35,10 +35,10 @@ func (w *world) witness(name string) <-chan string {
 
 func TestThePlaceholderIsSwappedInCredentialHeadersOnly(t *testing.T) {
 	bothVersions(t, func(w *world, c *http.Client) {
-		requests := w.witness("api.com")
+		requests := w.serveRequestLog("api.com")
 		w.settings.Secrets = []Secret{secretFor("API.com.")}
 		w.settings.Secrets[0].Value += "\n"
-		w.rules("allow api.com")
+		w.setRules("allow api.com")
 		for sent, want := range map[string]string{
 			"X-Api-Key: " + placeholder:                     "X-Api-Key:[" + realKey + "]",
 			"Authorization: Bearer " + placeholder:          "Authorization:[Bearer " + realKey + "]",
@@ -49,13 +49,13 @@ func TestThePlaceholderIsSwappedInCredentialHeadersOnly(t *testing.T) {
 			w.expect(fetch(c, request("POST https://api.com/"+placeholder+"?k="+placeholder, placeholder, sent)), "200")
 			w.expect(await(w, requests), "/"+placeholder+"?k="+placeholder, want, "] "+placeholder)
 		}
-		w.recorded("http", "action=allow", "secrets=[key]")
+		w.awaitRecord("http", "action=allow", "secrets=[key]")
 
 		w.settings.Secrets[0].Value = "rotated-without-a-restart"
 		w.link.Update(w.settings)
 		w.expect(fetch(c, request("GET https://api.com/", "", "X-Api-Key: "+placeholder)), "200")
 		w.expect(await(w, requests), "/", "rotated-without-a-restart")
-		if n := len(w.found("net")); n != 1 {
+		if n := len(w.findRecords("net")); n != 1 {
 			w.Errorf("that took %d connections", n)
 		}
 	})
@@ -63,11 +63,11 @@ func TestThePlaceholderIsSwappedInCredentialHeadersOnly(t *testing.T) {
 
 func TestASecretGoesOnlyToItsHostOverVerifiedTLS(t *testing.T) {
 	bothVersions(t, func(w *world, c *http.Client) {
-		api, other, key := w.witness("api.com"), w.witness("other.com"), "X-Api-Key: "+placeholder
+		api, other, key := w.serveRequestLog("api.com"), w.serveRequestLog("other.com"), "X-Api-Key: "+placeholder
 		listener, _ := w.listen("impostor.com:443")
 		w.serveHTTP(tls.NewListener(listener, w.serverTLS("other.com")), func(http.ResponseWriter, *http.Request) { w.Error("the impostor got a request") })
 		w.settings.Secrets = []Secret{secretFor("api.com", "impostor.com")}
-		w.rules("allow other.com:443 GET", "allow other.com:80", "allow api.com", "allow impostor.com")
+		w.setRules("allow other.com:443 GET", "allow other.com:80", "allow api.com", "allow impostor.com")
 
 		w.expect(fetch(c, request("GET https://other.com/", "", key)), "403", "the secret key is not for other.com")
 		w.expect(fetch(c, request("GET http://other.com/", "", "Authorization: "+basic("x:"+placeholder))), "403", "secret-host")
@@ -79,7 +79,7 @@ func TestASecretGoesOnlyToItsHostOverVerifiedTLS(t *testing.T) {
 		if len(api)+len(other) > 0 {
 			w.Error("a refused request went out")
 		}
-		w.recorded("http", "host=other.com", "rule=secret-host", "action=deny")
+		w.awaitRecord("http", "host=other.com", "rule=secret-host", "action=deny")
 	})
 }
 
@@ -108,7 +108,7 @@ func TestASecretDoesNotComeBackInAReply(t *testing.T) {
 			}
 		})
 		w.settings.Secrets = []Secret{secretFor("api.com")}
-		w.rules("allow api.com")
+		w.setRules("allow api.com")
 		for _, path := range []string{"/whole", "/dribbled", "/compressed"} {
 			for _, credential := range []string{"Bearer " + placeholder, basic("git:" + placeholder)} {
 				reply := w.send(c, request("GET https://api.com"+path, "", "Authorization: "+credential, "Accept-Encoding: gzip"))

@@ -46,30 +46,30 @@ type Route struct {
 	Port int
 }
 
-// regime is Settings in canonical form. It never changes; Update makes another.
-type regime struct {
+// ruleset is Settings in canonical form. It never changes; Update makes another.
+type ruleset struct {
 	policy  *policy.Policy
 	secrets []boundSecret
 	models  []endpoint
 	own     *ownModel // nil for a sandbox that may run any model
-	// named holds the names of the model APIs that are meant for this sandbox.
-	named    []string
-	routes   map[Route]bool
-	services map[string]netip.Addr
-	names    map[netip.Addr]string // the inverse of services
-	howToAsk string
+	// modelNames holds the names of the model APIs that are meant for this sandbox.
+	modelNames   []string
+	routes       map[Route]bool
+	services     map[string]netip.Addr
+	serviceNames map[netip.Addr]string // the inverse of services
+	howToAsk     string
 }
 
-func newRegime(s Settings, private []netip.Prefix, log *slog.Logger) *regime {
-	r := &regime{
+func newRuleset(s Settings, private []netip.Prefix, log *slog.Logger) *ruleset {
+	r := &ruleset{
 		models: parseEndpoints(s.Models, log), own: newOwnModel(s.OwnModel, log),
-		routes: map[Route]bool{}, services: map[string]netip.Addr{}, names: map[netip.Addr]string{},
+		routes: map[Route]bool{}, services: map[string]netip.Addr{}, serviceNames: map[netip.Addr]string{},
 		howToAsk: cmp.Or(s.HowToAsk, "To get access, ask the operator for a rule that allows it."),
 	}
 	var servers []policy.Target
 	for _, model := range r.models {
-		if !model.below && !isAddress(model.host) {
-			r.named, servers = append(r.named, model.host), append(servers, policy.Target{Name: model.host, Port: model.port})
+		if !model.wildcard && !isAddress(model.host) {
+			r.modelNames, servers = append(r.modelNames, model.host), append(servers, policy.Target{Name: model.host, Port: model.port})
 		}
 	}
 	r.policy = s.Policy.WithPrivate(private).WithServers(servers)
@@ -87,7 +87,7 @@ func newRegime(s Settings, private []netip.Prefix, log *slog.Logger) *regime {
 	slices.SortStableFunc(r.secrets, func(a, b boundSecret) int { return len(b.Placeholder) - len(a.Placeholder) })
 	for _, route := range slices.SortedFunc(slices.Values(s.Routes), func(a, b Route) int { return cmp.Compare(a.Name, b.Name) }) {
 		name, err := policy.CanonicalHost(route.Name)
-		if err == nil && r.place(name) {
+		if err == nil && r.assignAddress(name) {
 			r.routes[Route{name, route.Port}] = true
 		} else {
 			log.Warn("leaving out a route", "name", route.Name, "error", err)
@@ -96,24 +96,24 @@ func newRegime(s Settings, private []netip.Prefix, log *slog.Logger) *regime {
 	return r
 }
 
-// place gives a routed name an address.
-func (r *regime) place(name string) bool {
-	addr := r.invent(name)
+// assignAddress gives a routed name an address.
+func (r *ruleset) assignAddress(name string) bool {
+	addr := r.virtualAddress(name)
 	if addr.IsValid() {
-		r.names[addr], r.services[name] = name, addr
+		r.serviceNames[addr], r.services[name] = name, addr
 	}
 	return addr.IsValid()
 }
 
-// invent returns an address for a name that no other routed name has, if one is left. It comes from a
+// virtualAddress returns an address for a name that no other routed name has, if one is left. It comes from a
 // hash of the name, so that what a guest has cached stays true when the agent restarts.
-func (r *regime) invent(name string) netip.Addr {
+func (r *ruleset) virtualAddress(name string) netip.Addr {
 	size := uint32(1)<<(32-guestnet.Services.Bits()) - 2
 	hash := crc32.ChecksumIEEE([]byte(name)) % size
 	for i := range size {
 		b, n := guestnet.Services.Addr().As4(), (hash+i)%size+1
 		addr := netip.AddrFrom4([4]byte{b[0], b[1], b[2] | byte(n>>8), byte(n)})
-		if holder, taken := r.names[addr]; !taken || holder == name {
+		if holder, taken := r.serviceNames[addr]; !taken || holder == name {
 			return addr
 		}
 	}
@@ -122,9 +122,9 @@ func (r *regime) invent(name string) netip.Addr {
 
 // endpoint is a host, or all the names below it, on one port or, with port 0, on any.
 type endpoint struct {
-	host  string
-	below bool
-	port  int
+	host     string
+	wildcard bool
+	port     int
 }
 
 func parseEndpoints(list []string, log *slog.Logger) (endpoints []endpoint) {
@@ -140,7 +140,7 @@ func parseEndpoints(list []string, log *slog.Logger) (endpoints []endpoint) {
 }
 
 func parseEndpoint(text string) (e endpoint, err error) {
-	text, e.below = strings.CutPrefix(text, "*.")
+	text, e.wildcard = strings.CutPrefix(text, "*.")
 	e.host, e.port, err = splitHost(text)
 	return e, err
 }
@@ -160,6 +160,6 @@ func splitHost(text string) (host string, port int, err error) {
 
 func covers(endpoints []endpoint, host string, port int) bool {
 	return slices.ContainsFunc(endpoints, func(e endpoint) bool {
-		return (e.port == 0 || e.port == port) && (!e.below && host == e.host || e.below && strings.HasSuffix(host, "."+e.host))
+		return (e.port == 0 || e.port == port) && (!e.wildcard && host == e.host || e.wildcard && strings.HasSuffix(host, "."+e.host))
 	})
 }

@@ -24,7 +24,7 @@ func TestAStreamIsPassedOnAsItComesEvenWhileScrubbed(t *testing.T) {
 			stream(out, realKey[10:]+"\n\n")
 		})
 		w.settings.Secrets = []Secret{secretFor("api.com")}
-		w.rules("allow api.com")
+		w.setRules("allow api.com")
 		reply := w.send(c, request("GET https://api.com/", ""))
 		body := bufio.NewReader(reply.Body)
 		w.readUntil(body, "first")
@@ -46,7 +46,7 @@ func TestALargeCompressedBodyIsStreamedUntouched(t *testing.T) {
 			out.Header().Set("Content-Encoding", r.Header.Get("Content-Encoding"))
 			_, _ = out.Write(append(head, rest...))
 		})
-		w.rules("allow git.com POST")
+		w.setRules("allow git.com POST")
 		body, sending := io.Pipe()
 		go func() {
 			_, _ = sending.Write(pack[:1<<16])
@@ -67,7 +67,7 @@ func TestALargeCompressedBodyIsStreamedUntouched(t *testing.T) {
 func TestAnUploadsWindowFitsAGuestsSocket(t *testing.T) {
 	w := newWorld(t)
 	w.site("git.com", echoRequest)
-	w.rules("allow git.com POST")
+	w.setRules("allow git.com POST")
 	conn := w.connect("git.com:80")
 	_, _ = io.WriteString(conn, http2.ClientPreface)
 	settings := must(http2.NewFramer(nil, conn).ReadFrame()).(*http2.SettingsFrame)
@@ -78,7 +78,7 @@ func TestAnUploadsWindowFitsAGuestsSocket(t *testing.T) {
 
 func TestEachSideNegotiatesItsOwnVersionAndKeepsTrailers(t *testing.T) {
 	bothVersions(t, func(w *world, c *http.Client) {
-		w.rules("allow *.com POST")
+		w.setRules("allow *.com POST")
 		for name, want := range map[string]string{"h2": "HTTP/2.0", "http/1.1": "HTTP/1.1"} {
 			host := name[:2] + ".com"
 			listener, _ := w.listen(host + ":443")
@@ -98,8 +98,8 @@ func upgradeRequest(path, protocol string) string {
 	return "GET " + path + " HTTP/1.1\r\nHost: api.com\r\nConnection: Upgrade\r\nUpgrade: " + protocol + "\r\n\r\n"
 }
 
-// upgrading serves api.com, which at /socket takes any upgrade and then echoes.
-func (w *world) upgrading() {
+// serveUpgrades serves api.com, which at /socket takes any upgrade and then echoes.
+func (w *world) serveUpgrades() {
 	w.site("api.com", func(out http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/socket" || r.Header.Get("Upgrade") == "" {
 			_, _ = io.WriteString(out, "no upgrade")
@@ -118,9 +118,9 @@ func (w *world) upgrading() {
 
 func TestBytesAreRelayedOnlyAfterARealWebSocketUpgrade(t *testing.T) {
 	w := newWorld(t)
-	w.upgrading()
+	w.serveUpgrades()
 	w.settings.Secrets = []Secret{secretFor("api.com")}
-	w.rules("allow api.com GET")
+	w.setRules("allow api.com GET")
 	open := func() *tls.Conn { return tls.Client(w.connect("api.com:443"), w.guestTLS("api.com")) }
 	forbidden := strings.Replace(get("api.com"), "GET", "DELETE", 1)
 	for _, declined := range []string{upgradeRequest("/other", "websocket"), upgradeRequest("/socket", "h2c")} {
@@ -132,6 +132,6 @@ func TestBytesAreRelayedOnlyAfterARealWebSocketUpgrade(t *testing.T) {
 	if w.expect(exchangeRaw(conn, upgradeRequest("/socket", "websocket")), "101"); !echoes(conn, "\x81\x02hi") {
 		t.Error("frames don't pass")
 	}
-	w.rules("allow api.com POST")
+	w.setRules("allow api.com POST")
 	w.expectReset(conn)
 }

@@ -22,46 +22,46 @@ const (
 // transcript records a sandbox's conversations. Every request repeats all that went before, so each
 // message is recorded once, with a number, and a request's record lists the numbers of its context.
 type transcript struct {
-	life   context.Context // the link's
-	record *recorder
-	budget *rate.Limiter
+	linkCtx  context.Context // the link's
+	recorder *recorder
+	budget   *rate.Limiter
 
 	mu      sync.Mutex
-	numbers recent[utterance, int]
+	numbers recent[messageKey, int]
 	last    int
 }
 
-// utterance is the nth message of a context to say the same. Going by position instead would
+// messageKey is the nth message of a context to say the same. Going by position instead would
 // record everything again each time a harness trims the history.
-type utterance struct {
+type messageKey struct {
 	digest [sha256.Size]byte
 	nth    int
 }
 
-func newTranscript(life context.Context, r *recorder, p pace) *transcript {
-	return &transcript{life: life, record: r, budget: p.limiter(), numbers: recent[utterance, int]{size: maxMessages}}
+func newTranscript(life context.Context, r *recorder, p rateLimit) *transcript {
+	return &transcript{linkCtx: life, recorder: r, budget: p.limiter(), numbers: recent[messageKey, int]{size: maxMessages}}
 }
 
-// context records the messages of a request that are new, and returns the numbers of all.
-func (t *transcript) context(request string, messages []inference.Message) string {
+// recordContext records the messages of a request that are new, and returns the numbers of all.
+func (t *transcript) recordContext(request string, messages []inference.Message) string {
 	var numbers []int
 	said := map[[sha256.Size]byte]int{}
 	for _, m := range messages {
 		digest := m.Digest()
 		said[digest]++
-		numbers = append(numbers, t.note(request, "guest", m, utterance{digest, said[digest]}))
+		numbers = append(numbers, t.recordMessage(request, "guest", m, messageKey{digest, said[digest]}))
 	}
 	return spans.Format(numbers)
 }
 
-// reply records what a model said, so that it isn't recorded again when the guest repeats it, with
+// recordReply records what a model said, so that it isn't recorded again when the guest repeats it, with
 // or without its thinking.
-func (t *transcript) reply(request string, context, messages []inference.Message) string {
+func (t *transcript) recordReply(request string, context, messages []inference.Message) string {
 	var numbers []int
 	for _, m := range messages {
 		plain := m
 		plain.Thinking = ""
-		forms := []utterance{{m.Digest(), 1}, {plain.Digest(), 1}}
+		forms := []messageKey{{m.Digest(), 1}, {plain.Digest(), 1}}
 		for _, earlier := range context {
 			for i := range forms {
 				if earlier.Role == m.Role && earlier.Text == m.Text && earlier.Digest() == forms[i].digest {
@@ -69,14 +69,14 @@ func (t *transcript) reply(request string, context, messages []inference.Message
 				}
 			}
 		}
-		numbers = append(numbers, t.note(request, "model", m, forms...))
+		numbers = append(numbers, t.recordMessage(request, "model", m, forms...))
 	}
 	return spans.Format(numbers)
 }
 
-// note returns a message's number. Over the sandbox's pace it waits, and returns 0 for a message that is dropped since
+// recordMessage returns a message's number. Over the sandbox's pace it waits, and returns 0 for a message that is dropped since
 // the link has closed meanwhile.
-func (t *transcript) note(request, source string, m inference.Message, forms ...utterance) int {
+func (t *transcript) recordMessage(request, source string, m inference.Message, forms ...messageKey) int {
 	t.mu.Lock()
 	if n, known := t.numbers.get(forms[0]); known && source == "guest" {
 		t.mu.Unlock()
@@ -84,9 +84,9 @@ func (t *transcript) note(request, source string, m inference.Message, forms ...
 	}
 	parts := min(len(m.Calls)+len(m.Results)+len(m.Attachments), 3*maxMessageParts)
 	size := min(m.Size(), maxMessageText) + (1+parts)*recordOverhead
-	if !t.budget.AllowN(time.Now(), size) && t.budget.WaitN(t.life, size) != nil {
+	if !t.budget.AllowN(time.Now(), size) && t.budget.WaitN(t.linkCtx, size) != nil {
 		t.mu.Unlock()
-		t.record.drop("messages", "")
+		t.recorder.drop("messages", "")
 		return 0
 	}
 	t.last++
@@ -97,7 +97,7 @@ func (t *transcript) note(request, source string, m inference.Message, forms ...
 	t.mu.Unlock()
 	d := describe(m)
 	d["number"], d["request"], d["source"] = n, request, source
-	t.record.write("message", d)
+	t.recorder.write("message", d)
 	return n
 }
 

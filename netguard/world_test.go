@@ -26,8 +26,8 @@ import (
 	"holdco/policy"
 )
 
-// patience bounds every wait. No test that passes waits it out.
-const patience = 20 * time.Second
+// testTimeout bounds every wait. No test that passes waits it out.
+const testTimeout = 20 * time.Second
 
 // world is a link between a pretend guest and a pretend internet. Every socket in it is on
 // loopback: the link's resolver and dialler know only the stand-ins that a test has set up.
@@ -62,7 +62,7 @@ func newWorld(t *testing.T, options ...func(*world)) *world {
 	w.guard.own.list = func() ([]net.Addr, error) {
 		return []net.Addr{&net.IPNet{IP: net.ParseIP(hostAddress), Mask: net.CIDRMask(24, 32)}}, nil
 	}
-	w.hooks = Hooks{Record: w.keep, Ask: func(host string, port int) {
+	w.hooks = Hooks{Record: w.addRecord, Ask: func(host string, port int) {
 		w.locked(func() { w.asks = append(w.asks, fmt.Sprint(host, ":", port)) })
 	}}
 	for _, option := range options {
@@ -114,7 +114,7 @@ func (w *world) dialOut(_ context.Context, to netip.AddrPort) (net.Conn, error) 
 	return net.Dial("tcp", server)
 }
 
-func (w *world) keep(kind string, d map[string]any) {
+func (w *world) addRecord(kind string, d map[string]any) {
 	if _, err := structpb.NewStruct(d); err != nil {
 		w.Errorf("a %s record doesn't fit structpb: %v", kind, err)
 	}
@@ -126,8 +126,8 @@ func (w *world) keep(kind string, d map[string]any) {
 	w.locked(func() { w.records = append(w.records, d) })
 }
 
-// rules puts w.settings in force with rules spelled like "allow example.com:443 GET,PUT /a/**".
-func (w *world) rules(lines ...string) {
+// setRules puts w.settings in force with rules spelled like "allow example.com:443 GET,PUT /a/**".
+func (w *world) setRules(lines ...string) {
 	w.settings.Policy = must(policy.Compile([]policy.Layer{{Name: "test", Rules: parseRules(lines...)}}, policy.Options{}))
 	w.link.Update(w.settings)
 }
@@ -148,8 +148,8 @@ func parseRules(lines ...string) (rules []*api.Rule) {
 	return rules
 }
 
-// point makes a name resolve to addresses.
-func (w *world) point(name string, addrs ...string) {
+// setAddresses makes a name resolve to addresses.
+func (w *world) setAddresses(name string, addrs ...string) {
 	w.locked(func() {
 		w.hosts[name] = nil
 		for _, addr := range addrs {
@@ -223,8 +223,8 @@ func echoRequest(w http.ResponseWriter, r *http.Request) {
 // capture stands in for the redirect: it knows where the guest meant each connection to go.
 type capture struct {
 	net.Listener
-	mu    sync.Mutex
-	meant sync.Map
+	mu           sync.Mutex
+	destinations sync.Map
 }
 
 type captured struct {
@@ -241,14 +241,14 @@ func (c *capture) Accept() (net.Conn, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	to, _ := c.meant.LoadAndDelete(conn.RemoteAddr().String())
+	to, _ := c.destinations.LoadAndDelete(conn.RemoteAddr().String())
 	meant, _ := to.(netip.AddrPort)
 	return captured{conn.(*net.TCPConn), meant}, nil
 }
 
 func (w *world) query(name string, kind uint16) *dns.Msg {
 	w.Helper()
-	client := dns.Client{Timeout: patience}
+	client := dns.Client{Timeout: testTimeout}
 	reply, _, err := client.Exchange(new(dns.Msg).SetQuestion(dns.Fqdn(name), kind).SetEdns0(1232, false), w.resolver.String())
 	if err != nil {
 		w.Errorf("looking up %s: %v", name, err)
@@ -275,9 +275,9 @@ func (w *world) dial(_ context.Context, _, hostPort string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	w.capture.meant.Store(conn.LocalAddr().String(), to)
+	w.capture.destinations.Store(conn.LocalAddr().String(), to)
 	w.Cleanup(func() { conn.Close() })
-	return conn, conn.SetDeadline(time.Now().Add(patience))
+	return conn, conn.SetDeadline(time.Now().Add(testTimeout))
 }
 
 func (w *world) connect(hostPort string) *net.TCPConn {
@@ -325,17 +325,17 @@ func request(call, body string, headers ...string) *http.Request {
 	return r
 }
 
-// opened is a reply whose body is closed with the test at the latest.
-type opened struct{ *http.Response }
+// openReply is a reply whose body is closed with the test at the latest.
+type openReply struct{ *http.Response }
 
-func (w *world) send(c *http.Client, r *http.Request) opened {
+func (w *world) send(c *http.Client, r *http.Request) openReply {
 	w.Helper()
 	reply, err := c.Do(r)
 	if err != nil {
 		w.Fatal(err)
 	}
 	w.Cleanup(func() { reply.Body.Close() })
-	return opened{reply}
+	return openReply{reply}
 }
 
 // fetch returns the status and the body on one line, or "error: " and the failure.
@@ -345,10 +345,10 @@ func fetch(c *http.Client, r *http.Request) string {
 		return "error: " + err.Error()
 	}
 	defer reply.Body.Close()
-	return summary(opened{reply})
+	return summary(openReply{reply})
 }
 
-func summary(reply opened) string {
+func summary(reply openReply) string {
 	body, err := io.ReadAll(reply.Body)
 	if err != nil {
 		return fmt.Sprintf("error: %v, after %s", err, body)
@@ -366,7 +366,7 @@ func exchangeRaw(conn net.Conn, text string) string {
 		return "error: " + err.Error()
 	}
 	defer reply.Body.Close()
-	return summary(opened{reply})
+	return summary(openReply{reply})
 }
 
 func get(host string) string { return "GET / HTTP/1.1\r\nHost: " + host + "\r\n\r\n" }
@@ -379,8 +379,8 @@ func (w *world) expect(got, prefix string, parts ...string) {
 	}
 }
 
-// found returns the records of a kind that have all the fields, given like "action=deny".
-func (w *world) found(kind string, fields ...string) (found []detail) {
+// findRecords returns the records of a kind that have all the fields, given like "action=deny".
+func (w *world) findRecords(kind string, fields ...string) (found []detail) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, d := range w.records {
@@ -394,12 +394,12 @@ func (w *world) found(kind string, fields ...string) (found []detail) {
 	return found
 }
 
-// recorded waits for a record that found returns.
-func (w *world) recorded(kind string, fields ...string) detail {
+// awaitRecord waits for a record that found returns.
+func (w *world) awaitRecord(kind string, fields ...string) detail {
 	w.Helper()
-	for timeout := time.After(patience); ; {
+	for timeout := time.After(testTimeout); ; {
 		changed := seen(w, &w.changed)
-		if found := w.found(kind, fields...); len(found) > 0 {
+		if found := w.findRecords(kind, fields...); len(found) > 0 {
 			return found[0]
 		}
 		select {
@@ -429,7 +429,7 @@ func await[T any](w *world, c <-chan T) (value T) {
 	w.Helper()
 	select {
 	case value = <-c:
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		w.Fatal("waited in vain")
 	}
 	return value

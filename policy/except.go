@@ -11,7 +11,7 @@ type exception struct {
 	ports []portRange
 }
 
-func (r *rule) spares(t Target) bool {
+func (r *rule) hasException(t Target) bool {
 	return slices.ContainsFunc(r.except, func(e exception) bool {
 		return e.host.covers(t) && slices.ContainsFunc(e.ports, func(p portRange) bool { return p.low <= t.Port && t.Port <= p.high })
 	})
@@ -21,7 +21,7 @@ func (h hostPattern) covers(t Target) bool {
 	switch {
 	case h.prefix.IsValid():
 		return h.prefix.Contains(t.Addr)
-	case h.below:
+	case h.wildcard:
 		return strings.HasSuffix(t.Name, "."+h.name)
 	}
 	return h.name == "" || h.name == t.Name

@@ -59,7 +59,7 @@ func parseHost(host string) (name string, addr netip.Addr, err error) {
 
 func isName(text string) bool {
 	for label := range strings.SplitSeq(text, ".") {
-		if label == "" || len(label) > 63 || !only(label, "abcdefghijklmnopqrstuvwxyz0123456789_-") {
+		if label == "" || len(label) > 63 || !consistsOf(label, "abcdefghijklmnopqrstuvwxyz0123456789_-") {
 			return false
 		}
 	}
@@ -70,12 +70,12 @@ func isName(text string) bool {
 func endsInNumber(name string) bool {
 	last := name[strings.LastIndexByte(name, '.')+1:]
 	if digits, hex := strings.CutPrefix(last, "0x"); hex {
-		return only(digits, "0123456789abcdef")
+		return consistsOf(digits, "0123456789abcdef")
 	}
-	return last != "" && only(last, "0123456789")
+	return last != "" && consistsOf(last, "0123456789")
 }
 
-func only(text, letters string) bool { return strings.TrimLeft(text, letters) == "" }
+func consistsOf(text, letters string) bool { return strings.TrimLeft(text, letters) == "" }
 
 func unbracket(s string) string {
 	if strings.HasPrefix(s, "[") && strings.HasSuffix(s, "]") {
@@ -106,8 +106,8 @@ func parseLooseIPv4(s string) (netip.Addr, error) {
 	return netip.AddrFrom4([4]byte{byte(value >> 24), byte(value >> 16), byte(value >> 8), byte(value)}), nil
 }
 
-// carriers are the IPv6 ranges that hold an IPv4 address, with the byte at which it starts.
-var carriers = []struct {
+// ipv4InIPv6 are the IPv6 ranges that hold an IPv4 address, with the byte at which it starts.
+var ipv4InIPv6 = []struct {
 	netip.Prefix
 	at int
 }{
@@ -119,7 +119,7 @@ var carriers = []struct {
 // CanonicalAddr is CanonicalHost for an address.
 func CanonicalAddr(addr netip.Addr) netip.Addr {
 	addr = addr.WithZone("")
-	for _, c := range carriers {
+	for _, c := range ipv4InIPv6 {
 		if c.Contains(addr) {
 			return netip.AddrFrom4([4]byte(addr.AsSlice()[c.at:]))
 		}

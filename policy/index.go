@@ -11,9 +11,9 @@ import (
 // netIndex finds the rules for a destination by its labels, its address and its port, so that the
 // cost of a decision hardly grows with the rules for other destinations.
 type netIndex struct {
-	everywhere   bucket
-	names, below map[string]bucket
-	blocks       []block // by their first address, and then the wider first
+	everywhere       bucket
+	names, wildcards map[string]bucket
+	blocks           []block // by their first address, and then the wider first
 }
 
 // bucket holds the rules of one host pattern: those for a range of ports, and then the others by their port.
@@ -24,8 +24,8 @@ type entry struct {
 	rule *rule
 }
 
-// single is the entry's one port, or 0.
-func (e entry) single() int {
+// singlePort is the entry's one port, or 0.
+func (e entry) singlePort() int {
 	if e.low == e.high {
 		return e.low
 	}
@@ -35,7 +35,7 @@ func (e entry) single() int {
 // block is a range of addresses. Two are apart, or one is within the other.
 type block struct {
 	netip.Prefix
-	within int // the narrowest block around this one, or -1
+	parent int // the narrowest block around this one, or -1
 	bucket bucket
 }
 
@@ -46,14 +46,14 @@ func newNetIndex(rules []*rule) netIndex {
 			buckets[r.host] = append(buckets[r.host], entry{ports, r})
 		}
 	}
-	x := netIndex{names: map[string]bucket{}, below: map[string]bucket{}}
+	x := netIndex{names: map[string]bucket{}, wildcards: map[string]bucket{}}
 	for host, b := range buckets {
-		slices.SortFunc(b, func(a, b entry) int { return a.single() - b.single() })
+		slices.SortFunc(b, func(a, b entry) int { return a.singlePort() - b.singlePort() })
 		switch {
 		case host.prefix.IsValid():
 			x.blocks = append(x.blocks, block{Prefix: host.prefix, bucket: b})
-		case host.below:
-			x.below[host.name] = b
+		case host.wildcard:
+			x.wildcards[host.name] = b
 		case host.name != "":
 			x.names[host.name] = b
 		default:
@@ -62,15 +62,15 @@ func newNetIndex(rules []*rule) netIndex {
 	}
 	slices.SortFunc(x.blocks, func(a, b block) int { return cmp.Or(a.Addr().Compare(b.Addr()), a.Bits()-b.Bits()) })
 	for i := range x.blocks {
-		x.blocks[i].within = x.around(x.blocks[i].Addr(), i-1)
+		x.blocks[i].parent = x.enclosingBlock(x.blocks[i].Addr(), i-1)
 	}
 	return x
 }
 
-// around returns the narrowest block that holds addr, of block i and those around it, or -1.
-func (x *netIndex) around(addr netip.Addr, i int) int {
+// enclosingBlock returns the narrowest block that holds addr, of block i and those around it, or -1.
+func (x *netIndex) enclosingBlock(addr netip.Addr, i int) int {
 	for i >= 0 && !x.blocks[i].Contains(addr) {
-		i = x.blocks[i].within
+		i = x.blocks[i].parent
 	}
 	return i
 }
@@ -80,10 +80,10 @@ func (x *netIndex) buckets(name string, addr netip.Addr, yield func(bucket)) {
 	yield(x.everywhere)
 	yield(x.names[name])
 	for _, name, more := strings.Cut(name, "."); more; _, name, more = strings.Cut(name, ".") {
-		yield(x.below[name])
+		yield(x.wildcards[name])
 	}
 	after := sort.Search(len(x.blocks), func(i int) bool { return addr.Less(x.blocks[i].Addr()) })
-	for i := x.around(addr, after-1); i >= 0; i = x.blocks[i].within {
+	for i := x.enclosingBlock(addr, after-1); i >= 0; i = x.blocks[i].parent {
 		yield(x.blocks[i].bucket)
 	}
 }
@@ -91,7 +91,7 @@ func (x *netIndex) buckets(name string, addr netip.Addr, yield func(bucket)) {
 // find returns the rules whose host and port cover t, in order of precedence.
 func (x *netIndex) find(t Target) (found []*rule) {
 	x.buckets(t.Name, t.Addr, func(b bucket) {
-		for ; len(b) > 0 && b[0].single() == 0; b = b[1:] {
+		for ; len(b) > 0 && b[0].singlePort() == 0; b = b[1:] {
 			if b[0].low <= t.Port && t.Port <= b[0].high {
 				found = append(found, b[0].rule)
 			}

@@ -38,7 +38,7 @@ func (p *Policy) Request(t Target, method, path string, now time.Time) Decision 
 // those count that name both the host, with no wildcard, and paths.
 func (p *Policy) Grant(t Target, method, path string, now time.Time) Decision {
 	rules, fallback := p.candidates(t, now, func(r *rule) bool {
-		return r.Action != Allow || len(r.paths) > 0 && (r.host.name != "" && !r.host.below || r.host.prefix.IsSingleIP())
+		return r.Action != Allow || len(r.paths) > 0 && (r.host.name != "" && !r.host.wildcard || r.host.prefix.IsSingleIP())
 	})
 	return decide(rules, fallback, method, path)
 }
@@ -131,7 +131,7 @@ func (p *Policy) Lookup(name string, now time.Time) Decision {
 	p.net.buckets(name, netip.Addr{}, func(b bucket) {
 		for _, entry := range b {
 			edges(entry.portRange)
-			if visits += len(entry.rule.except); entry.single() == 0 {
+			if visits += len(entry.rule.except); entry.singlePort() == 0 {
 				visits++
 			}
 			for _, e := range entry.rule.except {
@@ -165,16 +165,16 @@ func (p *Policy) Closed(t Target) (d Decision, closed bool) {
 		return Refuse("private-address", "%s is %s", t.Name, what), true
 	}
 	addr := CanonicalAddr(t.Addr)
-	if what := t.closedAs(); what != "" && !slices.ContainsFunc(p.private, func(r netip.Prefix) bool { return r.Contains(addr) }) {
+	if what := t.closedKind(); what != "" && !slices.ContainsFunc(p.private, func(r netip.Prefix) bool { return r.Contains(addr) }) {
 		return Refuse("private-address", "%s is %s; a rule can open it only if the operator lists its range with --allow-private", addr, what), true
 	}
 	return Decision{}, false
 }
 
 // Public reports whether t's address is open to rules without the operator listing it.
-func (t Target) Public() bool { return t.closedAs() == "" }
+func (t Target) Public() bool { return t.closedKind() == "" }
 
-func (t Target) closedAs() string {
+func (t Target) closedKind() string {
 	if t.Own {
 		return "an address of this host"
 	}
@@ -197,14 +197,14 @@ func (p *Policy) candidates(t Target, now time.Time, counts func(*rule) bool) (r
 	// A range that the operator lists opens only to a rule that names its addresses, or a known server. Otherwise
 	// "*", or any name whose owner points it there, would lead inside.
 	t.Addr = CanonicalAddr(t.Addr)
-	what := t.closedAs()
+	what := t.closedKind()
 	if what != "" {
 		fallback.Reason = t.Addr.String() + " is " + what + ", and no rule allows it by its address or range"
 	}
 	isServer := slices.ContainsFunc(p.servers, func(s Target) bool { return s.Name == t.Name && (s.Port == 0 || s.Port == t.Port) })
 	for _, r := range p.net.find(t) {
-		opensInside := r.host.prefix.Bits() > 0 || isServer && r.host.name == t.Name && !r.host.below
-		if !r.live(now) || !counts(r) || r.spares(t) || what != "" && r.Action == Allow && !opensInside {
+		opensInside := r.host.prefix.Bits() > 0 || isServer && r.host.name == t.Name && !r.host.wildcard
+		if !r.inForce(now) || !counts(r) || r.hasException(t) || what != "" && r.Action == Allow && !opensInside {
 			continue
 		}
 		// An operator who denies a host, or some of its paths, doesn't mean for a grant to open that on another port.
@@ -226,7 +226,7 @@ func (p *Policy) candidates(t Target, now time.Time, counts func(*rule) bool) (r
 // portlessDenials returns the rules before a grant that would deny t, or some requests to it, if they named every port instead of none.
 func (p *Policy) portlessDenials(grant *rule, t Target, now time.Time) (denials []*rule) {
 	for _, r := range p.net.find(Target{Name: t.Name, Addr: t.Addr, Port: 443}) {
-		if r.order < grant.order && r.isPortlessDenial() && r.live(now) && !r.spares(t) {
+		if r.order < grant.order && r.isPortlessDenial() && r.inForce(now) && !r.hasException(t) {
 			denials = append(denials, r)
 		}
 	}

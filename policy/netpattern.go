@@ -17,9 +17,9 @@ const maxPort = 65535
 
 // hostPattern is the HOST of a net rule. Its zero value is "*".
 type hostPattern struct {
-	name   string
-	below  bool // *.name
-	prefix netip.Prefix
+	name     string
+	wildcard bool // *.name
+	prefix   netip.Prefix
 }
 
 type portRange struct{ low, high int }
@@ -91,7 +91,7 @@ func parseHostPattern(s string) (hostPattern, error) {
 	name, addr, err := parseHost(host)
 	switch {
 	case err != nil || name != "":
-		return hostPattern{name: name, below: below}, err
+		return hostPattern{name: name, wildcard: below}, err
 	case below:
 		return hostPattern{}, errors.New(`"*." goes before a name; write a range of addresses like 203.0.113.0/24`)
 	case !strings.Contains(host, ":") && host != addr.String():
@@ -110,7 +110,7 @@ func parseCIDR(s string) (hostPattern, error) {
 }
 
 func canonicalPrefix(p netip.Prefix) netip.Prefix {
-	for _, c := range carriers {
+	for _, c := range ipv4InIPv6 {
 		if p.Bits() >= c.Bits() && c.Contains(p.Addr()) {
 			return netip.PrefixFrom(CanonicalAddr(p.Addr()), min(p.Bits()-c.Bits(), 32)).Masked()
 		}

@@ -144,10 +144,10 @@ func (p *Policy) ExecWithin(work *pattern.Work, program string, args []string, n
 	}
 	program, line := path.Clean(program), strings.Join(args, " ")
 	for _, r := range p.exec {
-		if !r.live(now) {
+		if !r.inForce(now) {
 			continue
 		}
-		switch covered, err := r.starts(program, line, work); {
+		switch covered, err := r.matchesCommand(program, line, work); {
 		case err != nil:
 			return tooMuchWork(r, "pass fewer or shorter arguments")
 		case covered:
@@ -164,13 +164,13 @@ func tooMuchWork(r *rule, fix string) Decision {
 
 // HasExecRules reports whether any is in force.
 func (p *Policy) HasExecRules(now time.Time) bool {
-	return slices.ContainsFunc(p.exec, func(r *rule) bool { return r.live(now) })
+	return slices.ContainsFunc(p.exec, func(r *rule) bool { return r.inForce(now) })
 }
 
 // FSPaths lists the paths of the file rules in force, which are the only places where FS changes its answer.
 func (p *Policy) FSPaths(now time.Time) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.fs)), func(folder string) bool {
-		return !slices.ContainsFunc(p.fs[folder], func(r *rule) bool { return r.live(now) })
+		return !slices.ContainsFunc(p.fs[folder], func(r *rule) bool { return r.inForce(now) })
 	})
 }
 
@@ -182,7 +182,7 @@ func (p *Policy) FS(file string, write bool, now time.Time) Decision {
 	if !path.IsAbs(file) {
 		return Refuse("malformed", `%s is not a full path; start it with "/"`, yamlfile.Quote(file))
 	}
-	decides := func(r *rule) bool { return r.live(now) && (write || !r.writeOnly) }
+	decides := func(r *rule) bool { return r.inForce(now) && (write || !r.writeOnly) }
 	var first *rule
 	for folder, below := path.Clean(file), ""; folder != below; folder, below = path.Dir(folder), folder {
 		if i := slices.IndexFunc(p.fs[folder], decides); i >= 0 && (first == nil || p.fs[folder][i].order < first.order) {

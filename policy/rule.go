@@ -58,7 +58,7 @@ type rule struct {
 	writeOnly bool
 }
 
-func (r *rule) live(now time.Time) bool { return r.expires.IsZero() || now.Before(r.expires) }
+func (r *rule) inForce(now time.Time) bool { return r.expires.IsZero() || now.Before(r.expires) }
 
 func (r *rule) narrowed() bool { return len(r.methods)+len(r.paths) > 0 }
 
@@ -76,7 +76,7 @@ func CheckRule(r *api.Rule) error {
 func checkRule(in *api.Rule) (int, error) {
 	in = Tidy(in)
 	r, err := compileRule(in, func(args string) (*pattern.Regexp, error) {
-		if fault := slipIn("args", args); fault != "" { // It is the likelier cause of any other.
+		if fault := findMistake("args", args); fault != "" { // It is the likelier cause of any other.
 			return nil, errors.New(fault)
 		}
 		return pattern.Check(args)
@@ -262,8 +262,8 @@ func (r *rule) compileExec(in *api.Rule, parseArgs func(string) (*pattern.Regexp
 	return nil
 }
 
-// starts reports whether an exec rule covers a program with a line of arguments.
-func (r *rule) starts(program, line string, work *pattern.Work) (bool, error) {
+// matchesCommand reports whether an exec rule covers a program with a line of arguments.
+func (r *rule) matchesCommand(program, line string, work *pattern.Work) (bool, error) {
 	if !r.byPath {
 		program = path.Base(program)
 	}

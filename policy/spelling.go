@@ -70,45 +70,45 @@ func tidyArgs(r *api.Rule) string {
 	return args
 }
 
-// slip is a way to write a value that all but surely is not what its writer meant.
-type slip struct {
+// mistake is a way to write a value that all but surely is not what its writer meant.
+type mistake struct {
 	looksLike lazyre.Regexp
 	fix       string
 }
 
 var (
-	commentSlip  = slip{lazyre.New(` #( |$)`), `has a "#", which starts no comment inside quotes or a block; move the comment to a line of its own`}
-	listSlip     = slip{lazyre.New(`[ ,;|]/`), "looks like several paths; give each by itself"}
-	variableSlip = slip{lazyre.New(`\$[A-Z{]`), "has a variable, which nothing fills in; write the path out"}
+	commentMistake  = mistake{lazyre.New(` #( |$)`), `has a "#", which starts no comment inside quotes or a block; move the comment to a line of its own`}
+	listMistake     = mistake{lazyre.New(`[ ,;|]/`), "looks like several paths; give each by itself"}
+	variableMistake = mistake{lazyre.New(`\$[A-Z{]`), "has a variable, which nothing fills in; write the path out"}
 
-	slips = map[string][]slip{
+	mistakes = map[string][]mistake{
 		"net": {
 			{lazyre.New(`(?i)^(all|any|everything|internet)(:|$)`), `is the name of one host; write "*" for all`},
 		},
 		"exec": {
-			commentSlip, listSlip,
+			commentMistake, listMistake,
 			{lazyre.New(` [^/]*$`), "has a space; name the program here, and its arguments under args"},
 			{lazyre.New(`["'\x60‘’“”]`), "has a quotation mark inside it; remove that"},
 			{lazyre.New(`^[^{]*,|,[^}]*$|[|;]`), `looks like several programs; write them like "{npm,yarn}"`},
 			{lazyre.New(`^\^|\$$|^\(|^/?\.\*|bin/\.\*|[.\]]\+|\\[bdsw]|(\pL\d|[\])])\?$`), `looks like a regular expression; write a name, or a glob like "python*"`},
-			variableSlip,
+			variableMistake,
 			{lazyre.New(`\pL\.$`), "ends in a full stop; remove that"},
 			{lazyre.New(`[\x{ff01}-\x{ff5e}]|\p{Latin}[\p{Cyrillic}\p{Greek}]|[\p{Cyrillic}\p{Greek}]\p{Latin}`), "has a letter that only looks like a plain one; type the name again"},
 			{lazyre.New(`[^/]/$|^(/usr|/usr/local)?/s?bin$`), `is a folder; for the programs in it, end with "/*"`},
 		},
 		"args": {
-			{commentSlip.looksLike, commentSlip.fix + `, or write \#`},
+			{commentMistake.looksLike, commentMistake.fix + `, or write \#`},
 			{lazyre.New(`[‘’“”–—]`), `has a curly quote or a long dash, as a word processor writes; type the plain one, or spell it like \x{2013}`},
 			{lazyre.New(`\w \| \w`), `has spaces around a "|", which must then be in the arguments too; leave them out, or write "\|" for a pipe`},
 			{lazyre.New(`\w \* [\w-]|\w[/ ]\*\.\w`), `looks like a glob, but is a regular expression, in which "*" repeats what is before it; write ".*" for any text`},
 		},
 		"fs": {
-			commentSlip, listSlip,
+			commentMistake, listMistake,
 			{lazyre.New(`\?|\{.*,.*\}`), "looks like a glob; name a file or a folder, which covers all below it"},
-			variableSlip,
+			variableMistake,
 		},
 		"paths": {
-			listSlip,
+			listMistake,
 			{lazyre.New(`\{.*\}|<.*>|/:\pL+(/|$)`), `has a placeholder or a list; write "*" for any one part, and give each path by itself`},
 			{lazyre.New(`\$$|\.\+|\][*+]|\\[.dwS]|\(.*(\||\.\*).*\)`), `looks like a regular expression; a path is matched whole, and its only wildcards are "*" and "**"`},
 			{lazyre.New(`[^*]/\.\*(/|$)`), `looks like a regular expression, but ".*" is only the names that start with a dot; write "**" for all, or "%2E*" for those`},
@@ -119,19 +119,19 @@ var (
 // checkSpelling refuses the slips in a tidy rule, but for those in args alone, which are looked for before it is parsed.
 func checkSpelling(r *api.Rule) error {
 	for _, field := range [][2]string{{"net", r.GetNet()}, {"exec", r.GetExec()}, {"fs", r.GetFs()}} {
-		if fault := slipIn(field[0], field[1]); fault != "" {
+		if fault := findMistake(field[0], field[1]); fault != "" {
 			return yamlfile.Fieldf(field[0], "%s %s", yamlfile.Quote(field[1]), fault)
 		}
 	}
 	for i, p := range r.GetPaths() {
-		if fault := slipIn("paths", p); fault != "" {
+		if fault := findMistake("paths", p); fault != "" {
 			return yamlfile.Fieldf(fmt.Sprint("paths.", i), "%s %s", yamlfile.Quote(p), fault)
 		}
 	}
 	return checkMeaning(r)
 }
 
-func slipIn(key, value string) (fault string) {
+func findMistake(key, value string) (fault string) {
 	for i, r := range value {
 		innerTab := r == '\t' && i > 0 && i < len(value)-1
 		switch {
@@ -144,7 +144,7 @@ func slipIn(key, value string) (fault string) {
 			return fmt.Sprintf("has the invisible character %U; remove it, or type a plain space in its place", r)
 		}
 	}
-	for _, s := range slips[key] {
+	for _, s := range mistakes[key] {
 		if value != "" && s.looksLike.MatchString(value) {
 			return s.fix
 		}

@@ -13,7 +13,7 @@ func hasDeadAlternative(re *syntax.Regexp) bool {
 	if re.Op == syntax.OpAlternate || re.Op == syntax.OpCapture {
 		return slices.ContainsFunc(re.Sub, hasDeadAlternative)
 	}
-	return movesOf(re).from(only(atStart)) == 0
+	return transitionsOf(re).from(only(atStart)) == 0
 }
 
 // A match is in one of four states, which are made of these two bits.
@@ -30,10 +30,10 @@ type states uint8
 
 func only(state int) states { return 1 << state }
 
-// moves gives, for each state before an expression, the states in which it can end.
-type moves [4]states
+// transitions gives, for each state before an expression, the states in which it can end.
+type transitions [4]states
 
-func (m moves) from(before states) (after states) {
+func (m transitions) from(before states) (after states) {
 	for state, next := range m {
 		if before&only(state) != 0 {
 			after |= next
@@ -42,47 +42,47 @@ func (m moves) from(before states) (after states) {
 	return after
 }
 
-func (m moves) then(next moves) moves {
+func (m transitions) then(next transitions) transitions {
 	for state := range m {
 		m[state] = next.from(m[state])
 	}
 	return m
 }
 
-func (m moves) or(other moves) moves {
+func (m transitions) or(other transitions) transitions {
 	for state := range m {
 		m[state] |= other[state]
 	}
 	return m
 }
 
-func movesOf(re *syntax.Regexp) moves {
-	stay := moves{only(atStart), only(moved), only(atEnd), only(moved | atEnd)}
-	character := moves{atStart: only(moved), moved: only(moved)}
+func transitionsOf(re *syntax.Regexp) transitions {
+	stay := transitions{only(atStart), only(moved), only(atEnd), only(moved | atEnd)}
+	character := transitions{atStart: only(moved), moved: only(moved)}
 	switch re.Op {
 	case syntax.OpNoMatch:
-		return moves{}
+		return transitions{}
 	case syntax.OpCharClass:
 		if len(re.Rune) == 0 {
-			return moves{}
+			return transitions{}
 		}
 		return character
 	case syntax.OpLiteral, syntax.OpAnyChar, syntax.OpAnyCharNotNL:
 		return character
 	case syntax.OpBeginText:
-		return moves{atStart: only(atStart), atEnd: only(atEnd)}
+		return transitions{atStart: only(atStart), atEnd: only(atEnd)}
 	case syntax.OpEndText:
-		return moves{only(atEnd), only(moved | atEnd), only(atEnd), only(moved | atEnd)}
+		return transitions{only(atEnd), only(moved | atEnd), only(atEnd), only(moved | atEnd)}
 	case syntax.OpAlternate:
-		var either moves
+		var either transitions
 		for _, sub := range re.Sub {
-			either = either.or(movesOf(sub))
+			either = either.or(transitionsOf(sub))
 		}
 		return either
 	}
 	all := stay
 	for _, sub := range re.Sub {
-		all = all.then(movesOf(sub))
+		all = all.then(transitionsOf(sub))
 	}
 	// Taking a part again only sets more bits, which makes no more matches possible.
 	if re.Op == syntax.OpStar || re.Op == syntax.OpQuest || re.Op == syntax.OpRepeat && re.Min == 0 {

@@ -31,7 +31,7 @@ func TestWhatIsCalledDeadMatchesNothing(t *testing.T) {
 	}
 	dead := 0
 	for text, tree := range expressions {
-		if movesOf(tree).from(only(atStart)) != 0 {
+		if transitionsOf(tree).from(only(atStart)) != 0 {
 			continue
 		}
 		dead++

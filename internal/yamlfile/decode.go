@@ -66,7 +66,7 @@ func (f *File) decodeList(n *yaml.Node, v reflect.Value, key string) *Error {
 			return badValue(item.Line, key, "an entry of the list is empty; fill it in or remove it")
 		}
 		itemKey := join(key, strconv.Itoa(i))
-		f.keys[itemKey] = place{line: item.Line, file: f.writer}
+		f.keys[itemKey] = location{line: item.Line, file: f.overrideFile}
 		if err := f.decode(item, v.Index(i), itemKey); err != nil {
 			return err
 		}
@@ -85,7 +85,7 @@ func (f *File) decodeKeys(n *yaml.Node, v reflect.Value, key string) *Error {
 	for pair := range slices.Chunk(n.Content, 2) {
 		name, value := pair[0], pair[1]
 		child := join(key, name.Value)
-		f.keys[child] = place{line: name.Line, empty: isEmpty(value), file: f.writer}
+		f.keys[child] = location{line: name.Line, empty: isEmpty(value), file: f.overrideFile}
 		var err *Error
 		if index, ok := s.fields[name.Value]; ok {
 			outer := f.verbatim
@@ -112,7 +112,7 @@ func (f *File) decodeEntry(name, value *yaml.Node, m reflect.Value, key string) 
 	if m.IsNil() {
 		m.Set(reflect.MakeMap(m.Type()))
 	}
-	if earlier := m.MapIndex(k); earlier.IsValid() && f.writer != "" {
+	if earlier := m.MapIndex(k); earlier.IsValid() && f.overrideFile != "" {
 		v.Set(earlier)
 	}
 	if v.Kind() == reflect.Pointer {

@@ -17,34 +17,34 @@ const (
 	maxText   = 8 << 20
 	// maxPath is the longest key, with the keys above it. Each value's path is kept, for errors.
 	maxPath = 1024
-	// maxMarks is what checkMarks allows. A file of maxValues has fewer.
-	maxMarks = 600_000
+	// maxPunctuation is what checkMarks allows. A file of maxValues has fewer.
+	maxPunctuation = 600_000
 	// maxWord is the longest text that may be a slip for a valid word.
 	maxWord = 100
 
 	weightOfValue = 16
 )
 
-// checkMarks bounds the values that the parser would make, each of which takes some hundred bytes. No value can
+// checkPunctuation bounds the values that the parser would make, each of which takes some hundred bytes. No value can
 // start without one of a few marks.
-func checkMarks(text []byte) *Error {
+func checkPunctuation(text []byte) *Error {
 	marks := 0
 	for _, mark := range []string{",", ":", "?", "[", "{", "- ", "-\t", "-\n", "-\r", "-\u0085", "-\u2028", "-\u2029"} {
 		marks += bytes.Count(text, []byte(mark))
 	}
-	if marks > maxMarks {
-		return errorAt(0, "the file has more than %d values, or more than %d commas, colons, brackets and hyphens that could start one; split it", maxValues, maxMarks)
+	if marks > maxPunctuation {
+		return errorAt(0, "the file has more than %d values, or more than %d commas, colons, brackets and hyphens that could start one; split it", maxValues, maxPunctuation)
 	}
 	return nil
 }
 
-// measure is the size of a tree with its aliases written out.
-type measure struct{ values, text int }
+// treeSize is the size of a tree with its aliases written out.
+type treeSize struct{ values, text int }
 
-func (m *measure) weight() int { return m.text + weightOfValue*m.values }
+func (m *treeSize) weight() int { return m.text + weightOfValue*m.values }
 
 // add counts n, whose key has path bytes with those above it. Its limits also end an alias that contains itself.
-func (m *measure) add(n *yaml.Node, depth, path int) *Error {
+func (m *treeSize) add(n *yaml.Node, depth, path int) *Error {
 	m.values++
 	m.text += len(n.Value)
 	switch {
@@ -91,14 +91,14 @@ func weigh(text []byte) (int, *Error) {
 	if len(text) > maxBytes {
 		return 0, errorAt(0, "a document is larger than the limit of %d MiB", maxBytes>>20)
 	}
-	if err := checkMarks(text); err != nil {
+	if err := checkPunctuation(text); err != nil {
 		return 0, err
 	}
 	root, err := parseText(text)
 	if root == nil {
 		return 0, err
 	}
-	var size measure
+	var size treeSize
 	if err := size.add(root, 0, 0); err != nil {
 		return 0, err
 	}

@@ -12,8 +12,8 @@ func TestWhatCostsFarMoreThanItsSizeIsRefused(t *testing.T) {
 		"v: [&a {k: " + long + "}" + strings.Repeat(", {<<: *a}", 100) + "]": "8 MiB of text",
 		"v: {? " + long + " : [1, 2]}":                                       "limit of 1024 bytes",
 		"v: [&k " + long + ", {*k : 1}]":                                     "limit of 1024 bytes",
-		"v: [" + strings.Repeat("a,", maxMarks) + "]":                        "could start one",
-		"v:\n" + strings.Repeat("-\n", maxMarks):                             "could start one",
+		"v: [" + strings.Repeat("a,", maxPunctuation) + "]":                  "could start one",
+		"v:\n" + strings.Repeat("-\n", maxPunctuation):                       "could start one",
 	} {
 		var into struct {
 			V any `yaml:"v"`

@@ -35,7 +35,7 @@ func (v Value) Entries() (entries []Entry) {
 		}
 	case !v.Empty():
 		for _, item := range items(v.node) {
-			entries = append(entries, Entry{spell(item), Value{item, v.file}})
+			entries = append(entries, Entry{oneLine(item), Value{item, v.file}})
 		}
 	}
 	return entries
@@ -48,14 +48,14 @@ func (v Value) Errorf(format string, a ...any) error {
 	return err
 }
 
-// spell writes a node on one line.
-func spell(n *yaml.Node) string {
+// oneLine writes a node on one line.
+func oneLine(n *yaml.Node) string {
 	var line strings.Builder
-	spellInto(&line, n)
+	writeOneLine(&line, n)
 	return line.String()
 }
 
-func spellInto(line *strings.Builder, n *yaml.Node) {
+func writeOneLine(line *strings.Builder, n *yaml.Node) {
 	if n.Kind == yaml.ScalarNode {
 		line.WriteString(strings.TrimSpace(n.Value))
 		return
@@ -72,7 +72,7 @@ func spellInto(line *strings.Builder, n *yaml.Node) {
 		if perEntry == 2 {
 			line.WriteString(n.Content[i].Value + ": ")
 		}
-		spellInto(line, n.Content[i+perEntry-1])
+		writeOneLine(line, n.Content[i+perEntry-1])
 	}
 	line.WriteByte(brackets[1])
 }
@@ -84,13 +84,13 @@ type Override = Entry
 // Override reads overrides into what f was loaded into. A fault in one is told at its own file and
 // line, now and by Errorf. Two may not set the same value.
 func (f *File) Override(into any, overrides []Override) error {
-	defer func() { f.writer = "" }()
+	defer func() { f.overrideFile = "" }()
 	setBy := map[string]string{}
 	for _, o := range overrides {
 		if len(o.Key) > maxPath {
 			return o.Value.Errorf("the key %s is over the limit of %d bytes", Quote(o.Key), maxPath)
 		}
-		var size measure
+		var size treeSize
 		if err := size.add(o.Value.node, 0, len(o.Key)); err != nil {
 			err.File = o.Value.file
 			return err
@@ -103,9 +103,9 @@ func (f *File) Override(into any, overrides []Override) error {
 		for _, name := range slices.Backward(strings.Split(o.Key, ".")) {
 			n = &yaml.Node{Kind: yaml.MappingNode, Line: n.Line, Content: []*yaml.Node{{Kind: yaml.ScalarNode, Value: name, Line: n.Line}, n}}
 		}
-		f.writer = o.Value.file
+		f.overrideFile = o.Value.file
 		if err := f.decode(n, reflect.ValueOf(into).Elem(), ""); err != nil {
-			err.File = f.writer
+			err.File = f.overrideFile
 			return err
 		}
 	}

@@ -19,7 +19,7 @@ func parseTree(data []byte) (*yaml.Node, int, *Error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	if err := checkMarks(text); err != nil {
+	if err := checkPunctuation(text); err != nil {
 		return nil, 0, err
 	}
 	root, err := parseText(text)
@@ -29,7 +29,7 @@ func parseTree(data []byte) (*yaml.Node, int, *Error) {
 	if root == nil || isEmpty(root) {
 		return nil, 0, errorAt(0, "the file is empty")
 	}
-	var size measure
+	var size treeSize
 	if err := size.add(root, 0, 0); err != nil {
 		return nil, 0, err
 	}
@@ -184,13 +184,13 @@ func expand(n *yaml.Node) (*yaml.Node, *Error) {
 		out.Content = append(out.Content, child)
 	}
 	if out.Kind == yaml.MappingNode {
-		return out, settleKeys(out)
+		return out, resolveKeys(out)
 	}
 	return out, nil
 }
 
-// settleKeys refuses a repeated key, and fills in the keys that "<<" brings.
-func settleKeys(m *yaml.Node) *Error {
+// resolveKeys refuses a repeated key, and fills in the keys that "<<" brings.
+func resolveKeys(m *yaml.Node) *Error {
 	var own, sources []*yaml.Node
 	seen := map[string]int{}
 	for pair := range slices.Chunk(m.Content, 2) {

@@ -32,17 +32,17 @@ type Document struct {
 type File struct {
 	name   string
 	info   fs.FileInfo // nil for one that was never on a disk
-	keys   map[string]place
+	keys   map[string]location
 	shapes map[reflect.Type]*shape
 	// weight is its Document's, and that of its overrides.
 	weight int
 	// verbatim is set while a field with that option is being decoded.
 	verbatim bool
-	// writer is the file of the Override that is being decoded.
-	writer string
+	// overrideFile is the file of the Override that is being decoded.
+	overrideFile string
 }
 
-type place struct {
+type location struct {
 	line  int
 	empty bool
 	// file is set for a key that an Override wrote.
@@ -84,7 +84,7 @@ func parseDocument(name string, data []byte, info fs.FileInfo) (*Document, error
 
 // Decode is the second half of Load.
 func (d *Document) Decode(into any) (*File, error) {
-	f := &File{name: d.name, info: d.info, keys: map[string]place{}, shapes: map[reflect.Type]*shape{}, weight: d.weight}
+	f := &File{name: d.name, info: d.info, keys: map[string]location{}, shapes: map[reflect.Type]*shape{}, weight: d.weight}
 	if err := f.decode(d.root, reflect.ValueOf(into).Elem(), ""); err != nil {
 		err.File = d.name
 		return nil, err
@@ -184,11 +184,11 @@ func (f *File) PathAt(key, p string) string {
 	if p == "" || filepath.IsAbs(p) {
 		return p
 	}
-	return filepath.Join(filepath.Dir(f.nearest(key).file), p)
+	return filepath.Join(filepath.Dir(f.locationOf(key).file), p)
 }
 
-// nearest finds where key was written, or else the nearest of its parents.
-func (f *File) nearest(key string) place {
+// locationOf finds where key was written, or else the nearest of its parents.
+func (f *File) locationOf(key string) location {
 	at, ok := f.keys[key]
 	for !ok && key != "" {
 		key = key[:max(0, strings.LastIndexByte(key, '.'))]
@@ -200,7 +200,7 @@ func (f *File) nearest(key string) place {
 
 // Errorf returns an *Error at the line of key, or of its nearest parent that the file has.
 func (f *File) Errorf(key string, format string, a ...any) error {
-	at := f.nearest(key)
+	at := f.locationOf(key)
 	return &Error{File: at.file, Line: at.line, Msg: fmt.Sprintf(format, a...)}
 }
 

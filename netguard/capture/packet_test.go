@@ -24,8 +24,8 @@ func build(protocol byte, to string, words ...uint16) (b []byte) {
 	return b
 }
 
-// heard runs the kernel's filter, and then reads what it lets through.
-func heard(t *testing.T, b []byte) string {
+// classify runs the kernel's filter, and then reads what it lets through.
+func classify(t *testing.T, b []byte) string {
 	program := slices.Clone(rejectedOnly)
 	program[0] = bpf.LoadConstant{Val: map[byte]uint32{4: unix.ETH_P_IP, 6: unix.ETH_P_IPV6, 0: unix.ETH_P_ARP}[b[0]>>4]}
 	vm, err := bpf.NewVM(program)
@@ -62,7 +62,7 @@ func TestOnlyAttemptsThatNetguardMissesAreHeard(t *testing.T) {
 		{build(unix.IPPROTO_ICMPV6, "2001:db8::1", 1<<8), "icmp [2001:db8::1]:0 false"},
 		{build(unix.IPPROTO_ICMPV6, "ff02::2", 133<<8), "ignored"},
 	} {
-		if got := heard(t, c.packet); got != c.want {
+		if got := classify(t, c.packet); got != c.want {
 			t.Errorf("%x: got %s, want %s", c.packet, got, c.want)
 		}
 	}

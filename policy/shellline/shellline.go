@@ -60,8 +60,8 @@ func (r *reader) fail(err error) {
 	}
 }
 
-// spend reports whether there is room for more work.
-func (r *reader) spend(words ...string) bool {
+// countWork reports whether there is room for more work.
+func (r *reader) countWork(words ...string) bool {
 	for _, word := range words {
 		r.work += len(word) + 16
 	}
@@ -77,7 +77,7 @@ func (r *reader) read(line string) {
 	if r.depth > maxDepth {
 		r.fail(errTooComplex)
 	}
-	if !r.spend(line) {
+	if !r.countWork(line) {
 		return
 	}
 	file, err := syntax.NewParser(syntax.Variant(syntax.LangBash)).Parse(strings.NewReader(line), "")
@@ -92,7 +92,7 @@ func (r *reader) read(line string) {
 			r.assign(n)
 		case *syntax.WordIter:
 			for _, fields := range r.expansions(n.Items) {
-				r.give(n.Name.Value, fields...)
+				r.addValues(n.Name.Value, fields...)
 			}
 		case *syntax.BinaryCmd:
 			piped[n.Y] = n.Op == syntax.Pipe || n.Op == syntax.PipeAll
@@ -134,7 +134,7 @@ func (r *reader) call(words []string, input string) {
 		r.fail(errors.New("it runs a program whose name is known only when it runs; write that program's name out"))
 		return
 	}
-	r.start(words, input)
+	r.addCommand(words, input)
 	if slices.Contains(wrappers, path.Base(words[0])) {
 		r.unwrap(words, input)
 	}
@@ -145,9 +145,9 @@ func known(program string) bool {
 	return name == "[" || !strings.Contains(name, Unknown) && !strings.ContainsAny(name, "*?[")
 }
 
-// start notes one command, and reads the lines that it is given to run.
-func (r *reader) start(words []string, input string) {
-	if !r.spend(words...) {
+// addCommand notes one command, and reads the lines that it is given to run.
+func (r *reader) addCommand(words []string, input string) {
+	if !r.countWork(words...) {
 		return
 	}
 	name, args := path.Base(words[0]), words[1:]
@@ -170,7 +170,7 @@ func (r *reader) start(words []string, input string) {
 		}
 	case name == "read" || name == "mapfile":
 		for _, arg := range args {
-			r.give(arg, Unknown)
+			r.addValues(arg, Unknown)
 		}
 	case name == "find":
 		for i, arg := range args {

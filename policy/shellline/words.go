@@ -17,12 +17,12 @@ const (
 	maxValue = 4096
 )
 
-func (r *reader) give(name string, values ...string) {
+func (r *reader) addValues(name string, values ...string) {
 	for _, value := range values {
 		if len(value) > maxValue {
 			value = Unknown
 		}
-		if !slices.Contains(r.values[name], value) && r.spend(value) {
+		if !slices.Contains(r.values[name], value) && r.countWork(value) {
 			r.values[name] = append(r.values[name], value)
 		}
 		if len(r.values[name]) > maxValues {
@@ -40,18 +40,18 @@ func (r *reader) assign(a *syntax.Assign) {
 		for _, element := range a.Array.Elems {
 			words = append(words, r.text(element.Value, false))
 		}
-		r.give(a.Name.Value, strings.Join(words, " "))
+		r.addValues(a.Name.Value, strings.Join(words, " "))
 	case a.Append:
-		r.give(a.Name.Value, (&scope{reader: r}).Get(a.Name.Value).Str+r.text(a.Value, false))
+		r.addValues(a.Name.Value, (&scope{reader: r}).Get(a.Name.Value).Str+r.text(a.Value, false))
 	default:
-		r.give(a.Name.Value, r.text(a.Value, false))
+		r.addValues(a.Name.Value, r.text(a.Value, false))
 	}
 }
 
 // scope is the variables in one try: each has its value of that number, counted from the newest, or its oldest.
 type scope struct {
 	reader *reader
-	try    int
+	round  int
 	// more says that some variable has a value that a later try would use.
 	more bool
 	// unset is what a variable holds that has no value.
@@ -70,9 +70,9 @@ func (s *scope) Get(name string) expand.Variable {
 	if len(values) == 0 {
 		return expand.Variable{}
 	}
-	s.more = s.more || s.try < len(values)-1
-	value := values[max(0, len(values)-1-s.try)]
-	if !s.reader.spend(value) {
+	s.more = s.more || s.round < len(values)-1
+	value := values[max(0, len(values)-1-s.round)]
+	if !s.reader.countWork(value) {
 		value = ""
 	}
 	return expand.Variable{Set: true, Kind: expand.String, Str: value}
@@ -81,7 +81,7 @@ func (s *scope) Get(name string) expand.Variable {
 func (s *scope) Each(func(string, expand.Variable) bool) {}
 
 func (s *scope) Set(name string, v expand.Variable) error {
-	s.reader.give(name, v.String())
+	s.reader.addValues(name, v.String())
 	return nil
 }
 
@@ -106,12 +106,12 @@ func (s *scope) expand(run func(*expand.Config) error) {
 // expansions returns the fields that words may come to. Patterns stay as they are written.
 func (r *reader) expansions(words []*syntax.Word) (all [][]string) {
 	for try := 0; r.err == nil; try++ {
-		s := &scope{reader: r, try: try}
+		s := &scope{reader: r, round: try}
 		var fields []string
 		s.expand(func(config *expand.Config) error {
 			fields = nil
 			for field, err := range expand.FieldsSeq(config, words...) {
-				if err != nil || !r.spend(field) {
+				if err != nil || !r.countWork(field) {
 					return err
 				}
 				fields = append(fields, field)

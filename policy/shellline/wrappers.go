@@ -38,7 +38,7 @@ func (r *reader) unwrap(words []string, input string) {
 			return
 		case word == "" || word[0] == '-' || notNumber == nil || strings.Contains(word, "="):
 		case known(word):
-			r.start(words[i:], input)
+			r.addCommand(words[i:], input)
 			first = first && slices.Contains(wrappers, path.Base(word))
 		case first && wrapper != "ssh":
 			r.call(words[i:], input)
@@ -57,7 +57,7 @@ func (r *reader) shell(args []string, input string) {
 		case strings.HasPrefix(arg, "--") || strings.HasPrefix(arg, "+") || i > 0 && takesValue(args[i-1]):
 		case byOption:
 			for n, value := range args[i+1:] {
-				r.give(strconv.Itoa(n), value)
+				r.addValues(strconv.Itoa(n), value)
 			}
 			r.read(arg)
 			return

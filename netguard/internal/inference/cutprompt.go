@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// leastContext is below any context that a server runs with. A smaller count is that of a server that doesn't count.
-const leastContext = 1024
+// minContext is below any context that a server runs with. A smaller count is that of a server that doesn't count.
+const minContext = 1024
 
 // CutPrompt says what shows that the server read only a part of the prompt, or returns "". Ollama cuts a prompt
 // that is longer than its context, and the count in its usage is the only sign.
@@ -18,7 +18,7 @@ const leastContext = 1024
 // left out of the words, because a chat template may drop them.
 func (r *Reply) CutPrompt() string {
 	counted := r.tokens.Input + r.tokens.CacheWrite + r.tokens.CacheRead
-	if counted < leastContext || r.request.asksToDropContext() {
+	if counted < minContext || r.request.asksToDropContext() {
 		return ""
 	}
 	var spoken, guess int64

@@ -51,9 +51,9 @@ var errorStatuses = map[string]int{
 	"server_is_overloaded": http.StatusServiceUnavailable, "slow_down": http.StatusServiceUnavailable,
 }
 
-// faultIn returns the error that a body or an event holds, if any. Most put it under `error`; vLLM, llama.cpp and
+// errorIn returns the error that a body or an event holds, if any. Most put it under `error`; vLLM, llama.cpp and
 // a Responses stream may send it bare.
-func faultIn(o any) any {
+func errorIn(o any) any {
 	if fault := at(o, "error"); fault != nil {
 		return fault
 	}
@@ -109,11 +109,11 @@ func (r *Reply) Kind(status int, cut, wait bool) string {
 		return Outage
 	case kind != "":
 		return kind
-	case status == http.StatusPaymentRequired || r.says(creditWords):
+	case status == http.StatusPaymentRequired || r.failureMatches(creditWords):
 		return NoCredit
-	case status == http.StatusUnauthorized || r.says(keyWords):
+	case status == http.StatusUnauthorized || r.failureMatches(keyWords):
 		return BadKey
-	case status == http.StatusForbidden || status == http.StatusUnavailableForLegalReasons || r.says(blockWords):
+	case status == http.StatusForbidden || status == http.StatusUnavailableForLegalReasons || r.failureMatches(blockWords):
 		return Blocked
 	case r.IllFormed(status) || status == http.StatusInternalServerError && models.SaysTooLong(r.Failure):
 		return ""
@@ -129,9 +129,9 @@ func (r *Reply) IllFormed(status int) bool {
 	return (status == http.StatusInternalServerError || status == http.StatusOK) && illFormedWords.MatchString(r.Failure)
 }
 
-// says reports whether an error has such words, and they are the provider's own. A message may quote the
+// failureMatches reports whether an error has such words, and they are the provider's own. A message may quote the
 // request, with which a guest could make its firm seem to be out of credit.
-func (r *Reply) says(pattern lazyre.Regexp) bool {
+func (r *Reply) failureMatches(pattern lazyre.Regexp) bool {
 	words := strings.ToLower(pattern().FindString(r.Failure))
 	if words == "" {
 		return false

@@ -48,7 +48,7 @@ func FuzzEvents(f *testing.F) {
 					data = append(data, string(e.Data))
 				}
 				raw = append(raw, e.Raw...)
-				reply.Event(e.Data)
+				reply.ReadEvent(e.Data)
 			}
 			if want := naiveData(stream); string(raw) != stream || !slices.Equal(data, want) {
 				t.Errorf("passed on %q as %q, want %q", raw, data, want)

@@ -70,7 +70,7 @@ func (p *parser) value(depth int) (any, error) {
 // looking into them, so it doesn't wait for their escapes to be undone.
 type quoted []byte
 
-const shortestQuoted = 256
+const minQuotedLength = 256
 
 func (q quoted) String() string {
 	plain, _ := jsontext.AppendUnquote(make([]byte, 0, len(q)), q) // It is a string, in which only invalid UTF-8 is replaced.
@@ -81,7 +81,7 @@ func (q quoted) MarshalText() ([]byte, error) { return []byte(q.String()), nil }
 
 func (p *parser) text() (any, error) {
 	raw, err := p.ReadValue()
-	if err != nil || len(raw) < shortestQuoted {
+	if err != nil || len(raw) < minQuotedLength {
 		return quoted(raw).String(), err
 	}
 	end := int(p.InputOffset())

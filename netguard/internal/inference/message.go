@@ -69,8 +69,8 @@ func (m Message) tokens() int64 {
 	return int64((m.Size()+bytesPerToken-1)/bytesPerToken + tokensPerAttachment*len(m.Attachments))
 }
 
-// context keeps each block of the system prompt apart, as harnesses change some with every request.
-func context(request object) (messages []Message) {
+// readContext keeps each block of the system prompt apart, as harnesses change some with every request.
+func readContext(request object) (messages []Message) {
 	if tools := list(request["tools"]); len(tools) > 0 {
 		for _, tool := range tools {
 			if o, ok := tool.(object); ok {

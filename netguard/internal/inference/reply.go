@@ -36,32 +36,32 @@ type Reply struct {
 	refused            bool // OpenAI's way of saying so
 	tokens             Tokens
 	hasInput, hasFinal bool
-	whole              []any           // messages that came in one piece
-	parts              map[place]*part // of those that are streamed
-	streamed           int             // bytes of content
-	calls              map[place]place // from where a chat stream says that a call is, to its part
-	items              []any           // of a Responses reply, that are whole
+	whole              []any               // messages that came in one piece
+	parts              map[partKey]*part   // of those that are streamed
+	streamed           int                 // bytes of content
+	calls              map[partKey]partKey // from where a chat stream says that a call is, to its part
+	items              []any               // of a Responses reply, that are whole
 	itemBytes          int64
 }
 
-// Relay is what an event of a stream means to the client.
-type Relay int
+// EventKind is what an event of a stream means to the client.
+type EventKind int
 
 // The kinds of event.
 const (
 	// Content is a part of the reply. Once a client has any, no other reply can take its place.
-	Content Relay = iota
+	Content EventKind = iota
 	// Opening only announces a reply, and Idle only keeps the connection alive.
 	Opening
 	Idle
 	// Failure is an error.
 	Failure
-	// Unasked is the usage that was asked for behind the client's back.
-	Unasked
+	// AddedUsage is the usage that was asked for behind the client's back.
+	AddedUsage
 )
 
-// place is that of a block or a tool call, in one of a reply's alternatives. OpenAI's text is at -1.
-type place struct{ choice, index int64 }
+// partKey is that of a block or a tool call, in one of a reply's alternatives. OpenAI's text is at -1.
+type partKey struct{ choice, index int64 }
 
 type part struct {
 	start                 object
@@ -70,11 +70,11 @@ type part struct {
 
 // NewReply returns the reply to r, before any of it has come.
 func (r *Request) NewReply() *Reply {
-	return &Reply{request: r, parts: map[place]*part{}, calls: map[place]place{}}
+	return &Reply{request: r, parts: map[partKey]*part{}, calls: map[partKey]partKey{}}
 }
 
-// Body reads a reply that did not come as a stream.
-func (r *Reply) Body(body []byte) {
+// ReadBody reads a reply that did not come as a stream.
+func (r *Reply) ReadBody(body []byte) {
 	switch body = bytes.TrimSpace(body); {
 	case bytes.HasPrefix(body, []byte("[")): // Gemini puts an error in a list.
 		o, _ := parseObject(slices.Concat([]byte(`{"list":`), body, []byte("}")))
@@ -92,7 +92,7 @@ func (r *Reply) Body(body []byte) {
 		for events, err := NewEvents(bytes.NewReader(body)), error(nil); err == nil; {
 			var event Event
 			event, err = events.Next()
-			r.Event(event.Data)
+			r.ReadEvent(event.Data)
 		}
 	}
 }
@@ -117,8 +117,8 @@ func (r *Reply) readWhole(o object) {
 	}
 }
 
-// Event reads one event's data.
-func (r *Reply) Event(data []byte) Relay {
+// ReadEvent reads one event's data.
+func (r *Reply) ReadEvent(data []byte) EventKind {
 	switch string(bytes.TrimSpace(data)) {
 	case "":
 		return Idle
@@ -130,7 +130,7 @@ func (r *Reply) Event(data []byte) Relay {
 	if o, err := parseObject(data); err == nil {
 		relay = r.readEvent(o)
 	} else if bytes.HasPrefix(data, []byte("[")) {
-		r.Body(data)
+		r.ReadBody(data)
 	}
 	if r.fault != nil {
 		return Failure
@@ -138,7 +138,7 @@ func (r *Reply) Event(data []byte) Relay {
 	return relay
 }
 
-func (r *Reply) readEvent(o object) Relay {
+func (r *Reply) readEvent(o object) EventKind {
 	r.readCommon(o)
 	switch r.request.API {
 	case models.Messages:
@@ -152,7 +152,7 @@ func (r *Reply) readEvent(o object) Relay {
 func (r *Reply) readCommon(o any) {
 	r.ID, r.Model = cmp.Or(r.ID, text(o, "id")), cmp.Or(text(o, "model"), r.Model)
 	r.Provider = cmp.Or(text(o, "provider"), r.Provider)
-	if fault := faultIn(o); fault != nil {
+	if fault := errorIn(o); fault != nil {
 		r.noteFault(fault)
 	}
 }
@@ -161,8 +161,8 @@ func (r *Reply) readStop(o any) {
 	r.Stop, r.Category = cmp.Or(text(o, "stop_reason"), r.Stop), cmp.Or(text(o, "stop_details", "category"), r.Category)
 }
 
-func (r *Reply) messagesEvent(o object) Relay {
-	where, delta := place{0, count(o["index"])}, o["delta"]
+func (r *Reply) messagesEvent(o object) EventKind {
+	where, delta := partKey{0, count(o["index"])}, o["delta"]
 	switch text(o["type"]) {
 	case "ping":
 		return Idle
@@ -185,21 +185,21 @@ func (r *Reply) messagesEvent(o object) Relay {
 	return Content
 }
 
-func (r *Reply) chatEvent(o object) Relay {
+func (r *Reply) chatEvent(o object) EventKind {
 	choices := list(o["choices"])
 	for _, choice := range choices {
 		n, delta := count(choice, "index"), at(choice, "delta")
 		r.readChoice(choice, delta)
 		said := text(delta, "content") + text(delta, "refusal") + text(choice, "text")
-		r.add(place{n, -1}, nil, said, cmp.Or(text(delta, "reasoning_content"), text(delta, "reasoning")), "")
+		r.add(partKey{n, -1}, nil, said, cmp.Or(text(delta, "reasoning_content"), text(delta, "reasoning")), "")
 		for _, call := range list(delta, "tool_calls") {
-			r.addCall(place{n, count(call, "index")}, call)
+			r.addCall(partKey{n, count(call, "index")}, call)
 		}
 	}
 	// Some servers give a running count with every chunk, which is final only once the model has stopped.
 	r.readUsage(o["usage"], r.Stop != "" || len(choices) == 0)
 	if r.request.addedUsage && len(choices) == 0 && o["usage"] != nil {
-		return Unasked
+		return AddedUsage
 	}
 	return Content
 }
@@ -214,7 +214,7 @@ func (r *Reply) readChoice(choice, message any) {
 
 // addCall takes a piece of a call in a chat stream. Gemini gives its calls no index, and at times no id, so a piece
 // that names a tool starts another call, unless it only repeats the name of the one under way.
-func (r *Reply) addCall(said place, call any) {
+func (r *Reply) addCall(said partKey, call any) {
 	id, name, input := text(call, "id"), text(call, "function", "name"), text(call, "function", "arguments")
 	where, begun := r.calls[said]
 	if p := r.parts[where]; begun && p != nil && name != "" {
@@ -222,14 +222,14 @@ func (r *Reply) addCall(said place, call any) {
 		begun = !otherID && (!strings.HasSuffix(p.input.String(), "}") || !strings.HasPrefix(input, "{"))
 	}
 	if !begun {
-		if where = (place{said.choice, int64(len(r.parts))}); len(r.parts) < maxParts {
+		if where = (partKey{said.choice, int64(len(r.parts))}); len(r.parts) < maxParts {
 			r.calls[said] = where
 		}
 	}
 	r.add(where, object{"type": "tool_use", "id": id, "name": name}, "", "", input)
 }
 
-func (r *Reply) add(where place, start object, text, thinking, input string) {
+func (r *Reply) add(where partKey, start object, text, thinking, input string) {
 	r.streamed += len(text) + len(thinking) + len(input)
 	if r.parts[where] == nil && len(r.parts) < maxParts {
 		r.parts[where] = &part{start: start}
@@ -244,7 +244,7 @@ func (r *Reply) add(where place, start object, text, thinking, input string) {
 // Messages returns what the model said, as far as it got: one message, unless several were asked for.
 func (r *Reply) Messages() (messages []Message) {
 	blocks := map[int64][]any{}
-	for _, where := range slices.SortedFunc(maps.Keys(r.parts), func(a, b place) int { return cmp.Compare(a.index, b.index) }) {
+	for _, where := range slices.SortedFunc(maps.Keys(r.parts), func(a, b partKey) int { return cmp.Compare(a.index, b.index) }) {
 		blocks[where.choice] = append(blocks[where.choice], r.parts[where].blocks()...)
 	}
 	all := slices.Clone(r.whole)

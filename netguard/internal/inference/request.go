@@ -34,8 +34,8 @@ type Request struct {
 	messages   []Message
 }
 
-// watched are the keys that decide how a request is treated, besides those of featureKeys.
-var watched = strings.Fields(`model models messages system input instructions stream stream_options tools background prompt thread`)
+// decisiveKeys are the keys that decide how a request is treated, besides those of featureKeys.
+var decisiveKeys = strings.Fields(`model models messages system input instructions stream stream_options tools background prompt thread`)
 
 // ParseRequest refuses a body that a provider might read otherwise than it does.
 func ParseRequest(api string, body []byte) (*Request, error) {
@@ -46,7 +46,7 @@ func ParseRequest(api string, body []byte) (*Request, error) {
 	for key := range o {
 		// Upper case first, since a parser that ignores case may take the long s for an s.
 		plain := strings.ToLower(strings.ToUpper(key))
-		if plain != key && (slices.Contains(watched, plain) || featureKeys[plain] != "") {
+		if plain != key && (slices.Contains(decisiveKeys, plain) || featureKeys[plain] != "") {
 			return nil, fmt.Errorf("the key %q must be spelled %q", key, plain)
 		}
 	}
@@ -72,7 +72,7 @@ func ParseRequest(api string, body []byte) (*Request, error) {
 // Messages returns the whole context, starting with the tools and the system prompt. It is read at the first
 // call, which need not hold the request up.
 func (r *Request) Messages() []Message {
-	r.read.Do(func() { r.messages = context(r.fields) })
+	r.read.Do(func() { r.messages = readContext(r.fields) })
 	return r.messages
 }
 

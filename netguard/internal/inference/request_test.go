@@ -17,14 +17,14 @@ func BenchmarkJudging(b *testing.B) {
 	b.SetBytes(int64(len(body)))
 	for b.Loop() {
 		r, err := ParseRequest(models.Messages, body)
-		if err != nil || r.HoldTo("m", "", http.Header{}) != nil || len(r.Features) > 0 {
+		if err != nil || r.RestrictTo("m", "", http.Header{}) != nil || len(r.Features) > 0 {
 			b.Fatal(r, err)
 		}
 	}
 }
 
 func TestALongStringIsReadAsAShortOneIs(t *testing.T) {
-	for _, padding := range []string{"", strings.Repeat("x", shortestQuoted)} {
+	for _, padding := range []string{"", strings.Repeat("x", minQuotedLength)} {
 		r, err := ParseRequest(models.Chat, []byte(`{"model":"m","messages":[{"role":"user","content":"a\n\u00e9<`+padding+`"},`+
 			`{"role":"user","content":[{"type":"image_url","image_url":"https:\/\/a.example/`+padding+`"}]},`+
 			`{"role":"assistant","tool_calls":[{"id":"c","function":{"name":"f","arguments":"{\"b\": \"\\t`+padding+`\"}"}}]}]}`))

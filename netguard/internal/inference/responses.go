@@ -12,12 +12,12 @@ import (
 // made one reply.
 func readItems(items []any) (messages []Message) {
 	for i := 0; i < len(items); i++ {
-		if !isModels(items[i]) {
+		if !isModelItem(items[i]) {
 			messages = append(messages, readGuestItem(items[i]))
 			continue
 		}
 		first := i
-		for i+1 < len(items) && isModels(items[i+1]) {
+		for i+1 < len(items) && isModelItem(items[i+1]) {
 			i++
 		}
 		messages = append(messages, readMessage(joinItems(items[first:i+1])))
@@ -25,7 +25,7 @@ func readItems(items []any) (messages []Message) {
 	return messages
 }
 
-func isModels(item any) bool {
+func isModelItem(item any) bool {
 	kind := text(item, "type")
 	return text(item, "role") == "assistant" || kind == "reasoning" || strings.HasSuffix(kind, "_call")
 }
@@ -93,8 +93,8 @@ func callInput(item any) any {
 	return nil
 }
 
-func (r *Reply) responsesEvent(o object) Relay {
-	where, delta := place{0, count(o["output_index"])}, text(o["delta"])
+func (r *Reply) responsesEvent(o object) EventKind {
+	where, delta := partKey{0, count(o["output_index"])}, text(o["delta"])
 	switch kind := text(o["type"]); kind {
 	case "keepalive":
 		return Idle

@@ -15,7 +15,7 @@ const (
 	minLength = 8
 	// A read that ends in the first few bytes of a secret is passed on whole. Holding them back
 	// would stall any conversation in which a message happens to end that way.
-	freeBytes = 3
+	maxExposedBytes = 3
 )
 
 // String returns text with its secrets overwritten.
@@ -72,7 +72,7 @@ type reader struct {
 
 	raw, out    []byte // the same stretch of the stream, as read and as masked
 	sent, ready int    // how much of out has been passed on, and may be
-	open        int    // how much of its end could begin a secret
+	partial     int    // how much of its end could begin a secret
 }
 
 func (r *reader) Read(p []byte) (int, error) {
@@ -88,22 +88,22 @@ func (r *reader) Read(p []byte) (int, error) {
 }
 
 func (r *reader) fill(scratch []byte) {
-	done := len(r.raw) - r.open
+	done := len(r.raw) - r.partial
 	r.raw, r.out, r.sent = slices.Delete(r.raw, 0, done), slices.Delete(r.out, 0, done), r.sent-done
 	var n int
 	n, r.err = r.source.Read(scratch)
 	r.raw, r.out = append(r.raw, scratch[:n]...), append(r.out, scratch[:n]...)
 	clear(scratch[:n])
 	mask(r.out, r.raw, r.secrets)
-	r.open, r.ready = 0, len(r.raw)
+	r.partial, r.ready = 0, len(r.raw)
 	for _, secret := range r.secrets {
-		for length := min(len(secret)-1, len(r.raw)); length > r.open; length-- {
+		for length := min(len(secret)-1, len(r.raw)); length > r.partial; length-- {
 			if tail := r.raw[len(r.raw)-length:]; tail[0] == secret[0] && bytes.HasPrefix(secret, tail) {
-				r.open = length
+				r.partial = length
 			}
 		}
 	}
-	if r.open > freeBytes && r.err == nil {
-		r.ready = max(r.sent, len(r.raw)-r.open)
+	if r.partial > maxExposedBytes && r.err == nil {
+		r.ready = max(r.sent, len(r.raw)-r.partial)
 	}
 }

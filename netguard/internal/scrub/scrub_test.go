@@ -21,7 +21,7 @@ func TestASecretIsHiddenWhereverAStreamIsDivided(t *testing.T) {
 			}
 			for at := range got {
 				// What may show of a secret is its first few bytes.
-				early := want[at] == '*' && strings.Contains(text[max(0, at-freeBytes+1):min(len(text), at+len(secret))], secret)
+				early := want[at] == '*' && strings.Contains(text[max(0, at-maxExposedBytes+1):min(len(text), at+len(secret))], secret)
 				if got[at] != want[at] && (!early || got[at] != text[at]) {
 					t.Fatalf("divided at %d and %d: got %s", i, j, got)
 				}

@@ -24,9 +24,9 @@ var keyHeaders = []string{"Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-K
 // serveModel is the way to a model API. Allowing that host allows running its models under the
 // sandbox's own key, and nothing else that the provider offers.
 func (x *exchange) serveModel() {
-	l, r := x.link, x.link.regime.Load()
+	l, r := x.link, x.link.rules.Load()
 	endpoint, known := inference.EndpointOf(x.r.Method, x.path)
-	otherPath := !known || !r.opens(x.dest, endpoint)
+	otherPath := !known || !r.isOpenEndpoint(x.dest, endpoint)
 	if endpoint.API == "" {
 		x.unmetered = r.own != nil && !inference.RunsNoModel(x.r.Method, x.path)
 		if x.allowModel(otherPath, nil) {
@@ -38,24 +38,24 @@ func (x *exchange) serveModel() {
 		x.kind = "model"
 	}
 	if !l.modelRate.Allow() || !l.modelRequests.take(1) {
-		l.record.drop("model_requests", x.authority())
-		tooMany.write(x.w, x.r)
+		l.recorder.drop("model_requests", x.authority())
+		tooManyRequests.write(x.w, x.r)
 		return
 	}
 	defer l.modelRequests.give(1)
-	body := &heldBody{quota: &l.modelBytes}
+	body := &bufferedBody{quota: &l.modelBytes}
 	defer body.release()
 	request, err := x.readModelRequest(endpoint.API, body)
 	if err == nil {
-		err = x.holdToOwnModel(r.own, request)
+		err = x.restrictToOwnModel(r.own, request)
 	}
 	switch {
-	case errors.Is(err, errHeldTooMuch):
-		l.record.drop("model_requests", x.authority())
-		tooMany.write(x.w, x.r)
+	case errors.Is(err, errBufferQuota):
+		l.recorder.drop("model_requests", x.authority())
+		tooManyRequests.write(x.w, x.r)
 	case errors.Is(err, errTooLarge):
 		d := policy.Refuse("size", "%v", err)
-		x.refuseWith(d, &notice{http.StatusRequestEntityTooLarge, l.refusal(x.dest, d).text})
+		x.refuseWith(d, &errorReply{http.StatusRequestEntityTooLarge, l.refusal(x.dest, d).text})
 	case err != nil:
 		x.refuse(policy.Refuse("malformed", "%v", err))
 	case !x.allowModel(otherPath, request.Features):
@@ -65,11 +65,11 @@ func (x *exchange) serveModel() {
 		x.r.Body, x.r.ContentLength, x.r.TransferEncoding = io.NopCloser(bytes.NewReader(request.Body)), int64(len(request.Body)), nil
 		x.forward()
 	default:
-		x.meter(request)
+		x.sendWithRetries(request)
 	}
 }
 
-func (x *exchange) readModelRequest(api string, into *heldBody) (*inference.Request, error) {
+func (x *exchange) readModelRequest(api string, into *bufferedBody) (*inference.Request, error) {
 	control := http.NewResponseController(x.w)
 	_ = control.SetReadDeadline(time.Now().Add(idleTimeout))
 	defer func() { _ = control.SetReadDeadline(time.Time{}) }()
@@ -107,7 +107,7 @@ func (x *exchange) allowModel(otherPath bool, features []string) bool {
 	if len(features) > 0 {
 		x.about["features"] = strings.Join(features, ",")
 	}
-	allowed := x.allow(func(r *regime, now time.Time) (policy.Decision, bool) {
+	allowed := x.allow(func(r *ruleset, now time.Time) (policy.Decision, bool) {
 		if otherPath && !r.grants(x.dest, x.r.Method, x.path, now) {
 			return policy.Refuse("model-path", "only %s is open on a model API; this needs a rule for %s with the path %s", r.openPaths(x.dest), x.dest.host, x.path), true
 		}
@@ -119,7 +119,7 @@ func (x *exchange) allowModel(otherPath bool, features []string) bool {
 				return r.refuseFeature(x.dest, name), true
 			}
 		}
-		return policy.Refuse("model-key", "%s takes only this sandbox's own key, which is in its environment", x.dest.host), !r.ownKeys(keys, x.dest)
+		return policy.Refuse("model-key", "%s takes only this sandbox's own key, which is in its environment", x.dest.host), !r.hasOnlyOwnKeys(keys, x.dest)
 	})
 	if allowed {
 		x.dropOtherCredentials(otherPath && x.kind != "model")
@@ -127,14 +127,14 @@ func (x *exchange) allowModel(otherPath bool, features []string) bool {
 	return allowed
 }
 
-func (r *regime) openPaths(dest destination) string {
+func (r *ruleset) openPaths(dest destination) string {
 	if r.own.isAt(dest) {
 		return "the protocol " + r.own.Protocol + " under " + r.own.root
 	}
 	return "inference"
 }
 
-func (r *regime) refuseFeature(dest destination, name string) policy.Decision {
+func (r *ruleset) refuseFeature(dest destination, name string) policy.Decision {
 	what := "the provider's " + name + " would go round the policy or the budget; leave it out"
 	if name == inference.OtherModel && r.own != nil {
 		what = "this sandbox may run only the model " + r.own.Name + " at " + r.own.at.host + "; use that"
@@ -142,12 +142,12 @@ func (r *regime) refuseFeature(dest destination, name string) policy.Decision {
 	return policy.Refuse("model-feature", "%s, or get a rule for %s with the path %s", what, dest.host, featurePath+name)
 }
 
-func (r *regime) grants(dest destination, method, path string, now time.Time) bool {
+func (r *ruleset) grants(dest destination, method, path string, now time.Time) bool {
 	return r.decide(dest, func(t policy.Target) policy.Decision { return r.policy.Grant(t, method, path, now) }).Action == policy.Allow
 }
 
-// ownKeys reports whether keys are the sandbox's placeholders for dest, if it has any.
-func (r *regime) ownKeys(keys []string, dest destination) bool {
+// hasOnlyOwnKeys reports whether keys are the sandbox's placeholders for dest, if it has any.
+func (r *ruleset) hasOnlyOwnKeys(keys []string, dest destination) bool {
 	secrets := r.secretsFor(dest)
 	foreign := func(key string) bool {
 		return !slices.ContainsFunc(secrets, func(s boundSecret) bool { return s.Placeholder == key })
@@ -177,24 +177,24 @@ func (x *exchange) dropOtherCredentials(otherPath bool) {
 
 var (
 	errTooLarge    = fmt.Errorf("a model request may be up to %d MiB", maxModelBody>>20)
-	errHeldTooMuch = errors.New("the sandbox's model requests are too large together")
+	errBufferQuota = errors.New("the sandbox's model requests are too large together")
 )
 
-// heldBody is a request's body in memory, counted against its sandbox's quota.
-type heldBody struct {
+// bufferedBody is a request's body in memory, counted against its sandbox's quota.
+type bufferedBody struct {
 	quota *quota
 	data  []byte
 }
 
-func (b *heldBody) Write(p []byte) (int, error) {
+func (b *bufferedBody) Write(p []byte) (int, error) {
 	if len(b.data)+len(p) > maxModelBody {
 		return 0, errTooLarge
 	}
 	if !b.quota.take(int64(len(p))) {
-		return 0, errHeldTooMuch
+		return 0, errBufferQuota
 	}
 	b.data = append(b.data, p...)
 	return len(p), nil
 }
 
-func (b *heldBody) release() { b.quota.give(int64(len(b.data))) }
+func (b *bufferedBody) release() { b.quota.give(int64(len(b.data))) }

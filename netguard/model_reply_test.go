@@ -18,21 +18,21 @@ func TestAGuestThatStopsReadingIsStillChargedInFull(t *testing.T) {
 			}
 			stream(out, anthropicEnd)
 		})
-		w.send(c, ask("/v1/messages", helloStream))
-		w.expectUsage(exact)
-	}, metered, func(w *world) { w.guard.limits.unread = 500 * time.Millisecond })
+		w.send(c, modelPost("/v1/messages", helloStream))
+		w.expectUsage(exactUsage)
+	}, metered, func(w *world) { w.guard.limits.eventWriteTimeout = 500 * time.Millisecond })
 }
 
 func TestALongReplyIsRenewedUntilItEnds(t *testing.T) {
-	w := newWorld(t, metered, func(w *world) { w.guard.limits.renewal = time.Millisecond })
+	w := newWorld(t, metered, func(w *world) { w.guard.limits.renewInterval = time.Millisecond })
 	w.provider(func(out http.ResponseWriter, r *http.Request) {
-		for stream(out, anthropicStart); w.account().renewals.Load() < 3 && r.Context().Err() == nil; time.Sleep(time.Millisecond) {
+		for stream(out, anthropicStart); w.meter().renewals.Load() < 3 && r.Context().Err() == nil; time.Sleep(time.Millisecond) {
 			stream(out, ": ping\n\n")
 		}
 		stream(out, anthropicEnd)
 	})
-	w.expect(fetch(w.client(true), ask("/v1/messages", helloStream)), "200", "message_stop")
-	w.expectUsage(exact)
+	w.expect(fetch(w.client(true), modelPost("/v1/messages", helloStream)), "200", "message_stop")
+	w.expectUsage(exactUsage)
 }
 
 func TestAReplyThatIsAllThinkingIsMarkedEmpty(t *testing.T) {
@@ -50,8 +50,8 @@ func TestAReplyThatIsAllThinkingIsMarkedEmpty(t *testing.T) {
 		chat(`{\"run\":\"l`): true, chat(`{\"run\":\"ls\"}`): false,
 		{"/v1/responses", `{"status":"incomplete","incomplete_details":{"reason":"max_output_tokens"},"output":[` + thoughtItem + `]}`}: true,
 	} {
-		w.expect(fetch(w.client(true), ask(c[0], hello, "Reply: "+c[1])), "200")
-		if u := await(w, w.account().settled); u.Empty != want || u.Failure != "" {
+		w.expect(fetch(w.client(true), modelPost(c[0], hello, "Reply: "+c[1])), "200")
+		if u := await(w, w.meter().settled); u.Empty != want || u.Failure != "" {
 			t.Errorf("%s is settled as %+v", c[1], u)
 		}
 	}
@@ -83,10 +83,10 @@ func TestAPromptThatTheServerCutIsNoticed(t *testing.T) {
 		{"a request that asks for it", `"truncation":"auto",` + prose(1000), 4096, false},
 		{"a server that doesn't count", prose(1000), 100, false},
 	} {
-		w.expect(fetch(w.client(true), ask("/v1/chat/completions", "{"+c.fields+"}", fmt.Sprint("Count: ", c.count))), "200", "Hi")
-		if u := await(w, w.account().settled); (u.Kind == "short_context") != c.cut || u.Input != int64(c.count) {
+		w.expect(fetch(w.client(true), modelPost("/v1/chat/completions", "{"+c.fields+"}", fmt.Sprint("Count: ", c.count))), "200", "Hi")
+		if u := await(w, w.meter().settled); (u.Kind == "short_context") != c.cut || u.Input != int64(c.count) {
 			t.Errorf("%s: settled %+v", c.what, u)
 		}
 	}
-	w.expect(fmt.Sprint(w.recorded("model", "failure_kind=short_context")["error"]), "the server read 2050 tokens of a prompt of about 5700")
+	w.expect(fmt.Sprint(w.awaitRecord("model", "failure_kind=short_context")["error"]), "the server read 2050 tokens of a prompt of about 5700")
 }

@@ -49,16 +49,16 @@ func TestResponsesIsMeteredAndRecordedLikeTheOthers(t *testing.T) {
 				results = `{"type":"function_call_output","call_id":"c1","output":"Hired"},{"type":"custom_tool_call_output","call_id":"c2","output":[{"type":"input_text","text":"Patched"}]}`
 			)
 			for _, body := range []string{start + "]}", start + "," + outputItems + "," + results + "]}"} {
-				if got := fetch(w.client(true), ask("/v1/responses", compress("zstd", body), "Content-Encoding: zstd")); got != "200 "+reply {
+				if got := fetch(w.client(true), modelPost("/v1/responses", compress("zstd", body), "Content-Encoding: zstd")); got != "200 "+reply {
 					t.Errorf("the guest got %q", got)
 				}
-				w.expectUsage(exact)
+				w.expectUsage(exactUsage)
 			}
-			w.recorded("model", "api=responses", "context=1-3", "reply=4", "stop=completed")
-			w.recorded("model", "context=1-6", "reply=7")
-			w.recorded("message", "number=4", "source=model", "text=On it", "thinking=Hire first.",
+			w.awaitRecord("model", "api=responses", "context=1-3", "reply=4", "stop=completed")
+			w.awaitRecord("model", "context=1-6", "reply=7")
+			w.awaitRecord("message", "number=4", "source=model", "text=On it", "thinking=Hire first.",
 				`tool_calls=[map[id:c1 input:{"name":"Mia"} name:mcp__office__hire] map[id:c2 input:{"input":"*** Begin Patch"} name:apply_patch]]`)
-			w.recorded("message", "number=6", "role=tool", "tool_results=[map[failed:false id:c2 text:Patched]]")
+			w.awaitRecord("message", "number=6", "role=tool", "tool_results=[map[failed:false id:c2 text:Patched]]")
 		})
 	}
 }
@@ -70,11 +70,11 @@ func TestACutResponsesStreamKeepsWhatCame(t *testing.T) {
 			`{"type":"response.output_item.added","output_index":1,"item":{"type":"function_call","call_id":"c1","name":"sh"}}`,
 			`{"type":"response.function_call_arguments.delta","output_index":1,"delta":"{\"run\":"}`))
 	})
-	fetch(w.client(true), ask("/v1/responses", responsesHello))
-	if u := await(w, w.account().settled); u.Kind != "outage" || !u.Estimated || u.Input != 10 || u.Output != 5 {
+	fetch(w.client(true), modelPost("/v1/responses", responsesHello))
+	if u := await(w, w.meter().settled); u.Kind != "outage" || !u.Estimated || u.Input != 10 || u.Output != 5 {
 		t.Errorf("settled %+v", u)
 	}
-	w.recorded("message", "thinking=Hire first.", `tool_calls=[map[id:c1 input:{"run": name:sh]]`)
+	w.awaitRecord("message", "thinking=Hire first.", `tool_calls=[map[id:c1 input:{"run": name:sh]]`)
 }
 
 func TestGeminisCallsAndThinkingAreCounted(t *testing.T) {
@@ -89,9 +89,9 @@ func TestGeminisCallsAndThinkingAreCounted(t *testing.T) {
 				stream(out, events(call(ids[0], "one"), call(ids[1], "two"),
 					`{"choices":[{"delta":{},"finish_reason":"stop"}],"usage":{"prompt_tokens":10,"completion_tokens":20,"total_tokens":530}}`, "[DONE]"))
 			})
-			w.expect(fetch(w.client(true), ask("/v1beta/openai/chat/completions", helloStream)), "200")
+			w.expect(fetch(w.client(true), modelPost("/v1beta/openai/chat/completions", helloStream)), "200")
 			w.expectUsage(Usage{Input: 10, Output: 520, Status: 200})
-			w.recorded("message", fmt.Sprintf(`tool_calls=[map[id:%s input:{"n":1} name:one] map[id:%s input:{"n":1} name:two]]`, ids[0], ids[1]))
+			w.awaitRecord("message", fmt.Sprintf(`tool_calls=[map[id:%s input:{"n":1} name:one] map[id:%s input:{"n":1} name:two]]`, ids[0], ids[1]))
 		})
 	}
 }

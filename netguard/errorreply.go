@@ -14,13 +14,13 @@ import (
 	"holdco/policy"
 )
 
-// notice is a reply of netguard's own. It holds only what the guest may read; causes go to the record.
-type notice struct {
+// errorReply is a reply of netguard's own. It holds only what the guest may read; causes go to the record.
+type errorReply struct {
 	status int
 	text   string
 }
 
-func (l *Link) refusal(dest destination, d policy.Decision) *notice {
+func (l *Link) refusal(dest destination, d policy.Decision) *errorReply {
 	text := fmt.Sprintf("Holdco refused this request to %s, port %d: %s", dest.host, dest.port, d.Reason)
 	if d.Rule != "" {
 		text += fmt.Sprintf(" (rule: %s; layer: %s)", d.Rule, d.Layer)
@@ -29,15 +29,15 @@ func (l *Link) refusal(dest destination, d policy.Decision) *notice {
 	case d.Action == policy.Ask && l.hooks.Ask != nil:
 		text += " Access has been asked for; try again once it is granted."
 	case d.Layer != policy.BuiltinLayer:
-		text += " " + l.regime.Load().howToAsk
+		text += " " + l.rules.Load().howToAsk
 	}
 	if d.Rule == "malformed" && d.Layer == policy.BuiltinLayer {
-		return &notice{http.StatusBadRequest, text}
+		return &errorReply{http.StatusBadRequest, text}
 	}
-	return &notice{http.StatusForbidden, text}
+	return &errorReply{http.StatusForbidden, text}
 }
 
-func unreachable(dest destination, err error) *notice {
+func unreachableReply(dest destination, err error) *errorReply {
 	why := "the connection failed"
 	switch _, unverified := errors.AsType[*tls.CertificateVerificationError](err); {
 	case unverified:
@@ -51,11 +51,11 @@ func unreachable(dest destination, err error) *notice {
 	case errors.Is(err, errEncoding):
 		why = "its reply is in an encoding that can't be read"
 	}
-	return &notice{http.StatusBadGateway, fmt.Sprintf("Holdco allows %s, port %d, but got no reply: %s.", dest.host, dest.port, why)}
+	return &errorReply{http.StatusBadGateway, fmt.Sprintf("Holdco allows %s, port %d, but got no reply: %s.", dest.host, dest.port, why)}
 }
 
 // write answers in a form that r's client will show: a gRPC status, a model API's error, or text.
-func (n *notice) write(w http.ResponseWriter, r *http.Request) {
+func (n *errorReply) write(w http.ResponseWriter, r *http.Request) {
 	h, kind := w.Header(), r.Header.Get("Content-Type")
 	h.Set("Proxy-Status", "holdco")
 	h.Set("Cache-Control", "no-store")

@@ -20,16 +20,16 @@ const (
 	maxDestinations = 64
 	dropInterval    = time.Second
 	// One attempt makes several lookups and connections, which should file one question.
-	askAgain = 2 * time.Second
+	askInterval = 2 * time.Second
 )
 
 // recorder passes a link's decisions and questions to its hooks. It leaves no decision out. A sandbox that has
 // run ahead of its pace waits before its next connection, lookup or request instead.
 type recorder struct {
-	hooks      Hooks
-	metrics    *metrics
-	pace, asks *rate.Limiter
-	closed     atomic.Bool
+	hooks               Hooks
+	metrics             *metrics
+	recordRate, askRate *rate.Limiter
+	closed              atomic.Bool
 
 	mu      sync.Mutex
 	dropped map[string]*drops // by limit
@@ -46,30 +46,30 @@ type drops struct {
 
 func newRecorder(g *Guard, h Hooks) *recorder {
 	return &recorder{
-		hooks: h, metrics: g.metrics, pace: g.limits.recordRate.limiter(), asks: g.limits.askRate.limiter(),
+		hooks: h, metrics: g.metrics, recordRate: g.limits.recordRate.limiter(), askRate: g.limits.askRate.limiter(),
 		dropped: map[string]*drops{}, asked: recent[endpoint, time.Time]{size: maxRemembered},
 	}
 }
 
 // decision records d, with what it was about. It never waits, since a revocation records what it cuts.
 func (r *recorder) decision(kind string, d policy.Decision, about detail) {
-	r.paced(kind, r.count(kind, d, about))
+	r.writeLimited(kind, r.count(kind, d, about))
 }
 
-// paced writes a record, and counts it against the sandbox's pace.
-func (r *recorder) paced(kind string, d detail) {
+// writeLimited writes a record, and counts it against the sandbox's pace.
+func (r *recorder) writeLimited(kind string, d detail) {
 	size := recordOverhead
 	for _, value := range d {
 		if text, ok := value.(string); ok {
 			size += len(text)
 		}
 	}
-	r.pace.ReserveN(time.Now(), min(size, r.pace.Burst()))
+	r.recordRate.ReserveN(time.Now(), min(size, r.recordRate.Burst()))
 	r.write(kind, d)
 }
 
-// keepPace waits until the sandbox's records so far are within its pace. It reports false if ctx ended first.
-func (r *recorder) keepPace(ctx context.Context) bool { return r.pace.Wait(ctx) == nil }
+// waitForRateLimit waits until the sandbox's records so far are within its pace. It reports false if ctx ended first.
+func (r *recorder) waitForRateLimit(ctx context.Context) bool { return r.recordRate.Wait(ctx) == nil }
 
 // count counts d, and returns the detail of its record.
 func (r *recorder) count(kind string, d policy.Decision, about detail) detail {
@@ -100,14 +100,14 @@ func (r *recorder) ask(d policy.Decision, host string, port int) {
 	key, now := endpoint{host: host, port: port}, time.Now()
 	r.mu.Lock()
 	last, _ := r.asked.get(key)
-	fresh := now.Sub(last) >= askAgain
+	fresh := now.Sub(last) >= askInterval
 	if fresh {
 		r.asked.put(key, now)
 	}
 	r.mu.Unlock()
 	switch {
 	case !fresh:
-	case r.asks.Allow():
+	case r.askRate.Allow():
 		r.hooks.Ask(host, port)
 	default:
 		r.drop("asks", host)

@@ -18,21 +18,21 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// account is a Meter that passes on each settlement.
-type account struct {
+// fakeMeter is a Meter that passes on each settlement.
+type fakeMeter struct {
 	refuse   error
 	settled  chan Usage
 	renewals atomic.Int32
 }
 
-func (a *account) Admit(context.Context, string, int64, int64) error { return a.refuse }
+func (a *fakeMeter) Admit(context.Context, string, int64, int64) error { return a.refuse }
 
-func (a *account) Renew(context.Context, string) error {
+func (a *fakeMeter) Renew(context.Context, string) error {
 	a.renewals.Add(1)
 	return nil
 }
 
-func (a *account) Settle(ctx context.Context, _ string, u Usage) error {
+func (a *fakeMeter) Settle(ctx context.Context, _ string, u Usage) error {
 	if ctx.Err() == nil {
 		a.settled <- u
 	}
@@ -40,22 +40,22 @@ func (a *account) Settle(ctx context.Context, _ string, u Usage) error {
 }
 
 func metered(w *world) {
-	w.hooks.Meter, w.guard.limits.retryStep = &account{settled: make(chan Usage, 100)}, time.Millisecond
+	w.hooks.Meter, w.guard.limits.retryStep = &fakeMeter{settled: make(chan Usage, 100)}, time.Millisecond
 }
 
-// oneTry gives each request back after its first try.
-func oneTry(w *world) { w.guard.limits.held, w.guard.limits.retryStep = 0, time.Hour }
+// noRetries gives each request back after its first try.
+func noRetries(w *world) { w.guard.limits.holdTimeout, w.guard.limits.retryStep = 0, time.Hour }
 
-func (w *world) account() *account { return w.hooks.Meter.(*account) }
+func (w *world) meter() *fakeMeter { return w.hooks.Meter.(*fakeMeter) }
 
 // provider serves llm.com as a model API with a key.
 func (w *world) provider(h http.HandlerFunc) {
 	w.site("llm.com", h)
 	w.settings.Secrets, w.settings.Models = []Secret{secretFor("llm.com")}, []string{"llm.com"}
-	w.rules("allow llm.com")
+	w.setRules("allow llm.com")
 }
 
-func ask(path, body string, headers ...string) *http.Request {
+func modelPost(path, body string, headers ...string) *http.Request {
 	return request("POST https://llm.com"+path, body, append(headers, "X-Api-Key: "+placeholder, "Content-Type: application/json")...)
 }
 
@@ -78,7 +78,7 @@ const (
 	openAIEnd   = "data: [DONE]\r\n\r\n"
 )
 
-var exact = Usage{Input: 11, CacheWrite: 22, CacheRead: 33, Output: 44, Status: 200, Model: "m-1"}
+var exactUsage = Usage{Input: 11, CacheWrite: 22, CacheRead: 33, Output: 44, Status: 200, Model: "m-1"}
 
 func stream(out http.ResponseWriter, events string) {
 	out.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
@@ -88,7 +88,7 @@ func stream(out http.ResponseWriter, events string) {
 
 func (w *world) expectUsage(want Usage) {
 	w.Helper()
-	got := await(w, w.account().settled)
+	got := await(w, w.meter().settled)
 	got.LastLine = ""
 	if got != want {
 		w.Errorf("settled %+v, want %+v", got, want)
@@ -133,16 +133,16 @@ func TestUsageIsReadFromEveryKindOfReply(t *testing.T) {
 		})
 		for name, test := range cases {
 			for _, encoding := range []string{"identity", "gzip", "deflate", "br", "zstd"} {
-				r := ask(test.path, compress(encoding, test.request), "Case: "+name, "Encoding: "+encoding, "Content-Encoding: "+encoding)
+				r := modelPost(test.path, compress(encoding, test.request), "Case: "+name, "Encoding: "+encoding, "Content-Encoding: "+encoding)
 				if got := fetch(c, r); got != "200 "+test.reply {
 					w.Errorf("%s, %s: the guest got %q", name, encoding, got)
 				}
-				want := exact
+				want := exactUsage
 				want.Provider = test.provider
 				w.expectUsage(want)
 			}
 		}
-		if n := len(w.found("model", "action=allow", "input=11", "cache_write=22", "cache_read=33", "output=44", "estimated=false", "model=m-1")); n != 20 {
+		if n := len(w.findRecords("model", "action=allow", "input=11", "cache_write=22", "cache_read=33", "output=44", "estimated=false", "model=m-1")); n != 20 {
 			w.Errorf("%d of 20 requests are recorded", n)
 		}
 	}, metered)
@@ -158,10 +158,10 @@ func TestAStreamCannotOptOutOfItsCount(t *testing.T) {
 			stream(out, openAIEnd)
 		})
 		for _, body := range []string{helloStream, `{"stream":true,"stream_options":{"include_usage":false}}`} {
-			if got := fetch(c, ask("/v1/chat/completions", body)); got != "200 "+openAIStart+openAIEnd {
+			if got := fetch(c, modelPost("/v1/chat/completions", body)); got != "200 "+openAIStart+openAIEnd {
 				w.Errorf("the guest got %q", got)
 			}
-			if u := await(w, w.account().settled); u.Output != 44 || u.Estimated {
+			if u := await(w, w.meter().settled); u.Output != 44 || u.Estimated {
 				w.Errorf("settled %+v", u)
 			}
 		}
@@ -188,14 +188,14 @@ func TestEventsArriveAsTheyComeAndTheLastAfterSettling(t *testing.T) {
 			stream(out, anthropicEnd)
 			<-r.Context().Done()
 		})
-		reply := w.send(c, ask("/v1/messages", helloStream))
+		reply := w.send(c, modelPost("/v1/messages", helloStream))
 		body := bufio.NewReader(reply.Body)
 		w.readUntil(body, "Twenty bytes")
 		close(goOn)
-		if w.readUntil(body, "message_stop"); len(w.account().settled) != 1 {
+		if w.readUntil(body, "message_stop"); len(w.meter().settled) != 1 {
 			w.Error("the guest saw the end before the request was settled")
 		}
-		w.expectUsage(exact)
+		w.expectUsage(exactUsage)
 	}, metered)
 }
 
@@ -214,26 +214,26 @@ func TestHangingUpBeforeTheCountSavesNothing(t *testing.T) {
 			<-left
 			stream(out, anthropicEnd)
 		})
-		reply := w.send(c, ask("/v1/messages", helloStream))
+		reply := w.send(c, modelPost("/v1/messages", helloStream))
 		w.readUntil(bufio.NewReader(reply.Body), "Twenty bytes")
 		reply.Body.Close()
 		left <- true
-		w.expectUsage(exact)
+		w.expectUsage(exactUsage)
 
 		ctx, hangUp := context.WithCancel(w.Context())
 		go func() { <-asked; hangUp() }()
-		w.expect(fetch(c, ask("/v1/messages", hello).WithContext(ctx)), "error")
+		w.expect(fetch(c, modelPost("/v1/messages", hello).WithContext(ctx)), "error")
 		left <- true
-		w.expectUsage(exact)
+		w.expectUsage(exactUsage)
 	}, metered)
 }
 
 func TestAStreamThatIsCutIsEstimatedFromWhatCame(t *testing.T) {
-	for failure, cut := range map[string]func(w *world, reply opened, provider chan<- bool){
-		"the guest hung up":                   func(_ *world, reply opened, _ chan<- bool) { reply.Body.Close() },
-		"the connection was closed by Holdco": func(w *world, _ opened, _ chan<- bool) { w.rules() },
-		"the connection was closed":           func(w *world, _ opened, _ chan<- bool) { w.link.Close() },
-		"stream error": func(w *world, reply opened, provider chan<- bool) {
+	for failure, cut := range map[string]func(w *world, reply openReply, provider chan<- bool){
+		"the guest hung up":                   func(_ *world, reply openReply, _ chan<- bool) { reply.Body.Close() },
+		"the connection was closed by Holdco": func(w *world, _ openReply, _ chan<- bool) { w.setRules() },
+		"the connection was closed":           func(w *world, _ openReply, _ chan<- bool) { w.link.Close() },
+		"stream error": func(w *world, reply openReply, provider chan<- bool) {
 			provider <- true
 			w.expect(summary(reply), "error")
 		},
@@ -249,10 +249,10 @@ func TestAStreamThatIsCutIsEstimatedFromWhatCame(t *testing.T) {
 					case <-r.Context().Done():
 					}
 				})
-				reply := w.send(c, ask("/v1/messages", helloStream))
+				reply := w.send(c, modelPost("/v1/messages", helloStream))
 				w.readUntil(bufio.NewReader(reply.Body), "Twenty bytes")
 				cut(w, reply, provider)
-				u := await(w, w.account().settled)
+				u := await(w, w.meter().settled)
 				w.expect(u.Failure, failure)
 				if outage := failure == "stream error"; outage != (u.Kind == "outage") {
 					w.Errorf("the kind is %q", u.Kind)
@@ -262,7 +262,7 @@ func TestAStreamThatIsCutIsEstimatedFromWhatCame(t *testing.T) {
 				}
 			}, metered, func(w *world) {
 				if failure == "the guest hung up" { // in the other cases, so short a wait would race with the true cause
-					w.guard.limits.abandoned = time.Millisecond
+					w.guard.limits.abandonedTimeout = time.Millisecond
 				}
 			})
 		})
@@ -292,30 +292,30 @@ func TestFailuresCostWhatTheProviderMayHaveCharged(t *testing.T) {
 				panic(http.ErrAbortHandler)
 			}
 		})
-		w.expect(fetch(c, ask("/v1/messages", hello, "Case: refuses")), "401", "bad key ***")
+		w.expect(fetch(c, modelPost("/v1/messages", hello, "Case: refuses")), "401", "bad key ***")
 		w.expectUsage(Usage{Status: 401, Kind: "bad_key", Failure: "bad key " + strings.Repeat("*", len(realKey))})
-		w.expect(fetch(c, ask("/v1/messages", helloStream, "Case: overloaded")), "503", "Overloaded")
+		w.expect(fetch(c, modelPost("/v1/messages", helloStream, "Case: overloaded")), "503", "Overloaded")
 		w.expectUsage(Usage{Status: 200, Kind: "outage", Failure: "Overloaded", Throttled: true})
 		for name, want := range map[string]Usage{
 			"overloaded once opened":       {Input: 11, Output: 1},
 			"overloaded midway":            {Input: 11, Output: 5, Estimated: true},
 			"overloaded in hidden thought": {Input: 10, Estimated: true},
 		} {
-			w.expect(fetch(c, ask("/v1/messages", helloStream, "Case: "+name)), "200", "Overloaded")
-			if u := await(w, w.account().settled); u.Input != want.Input || u.Output != want.Output || u.Estimated != want.Estimated {
+			w.expect(fetch(c, modelPost("/v1/messages", helloStream, "Case: "+name)), "200", "Overloaded")
+			if u := await(w, w.meter().settled); u.Input != want.Input || u.Output != want.Output || u.Estimated != want.Estimated {
 				w.Errorf("%s settled as %+v, want %+v", name, u, want)
 			}
 		}
-		w.expect(fetch(c, ask("/v1/messages", hello, "Case: no count")), "200")
+		w.expect(fetch(c, modelPost("/v1/messages", hello, "Case: no count")), "200")
 		w.expectUsage(Usage{Input: 10, Output: 2, Estimated: true, Status: 200})
-		w.expect(fetch(c, ask("/v1/messages", hello)), "503")
-		if u := await(w, w.account().settled); u.Input != 10 || !u.Estimated || u.Status != 0 {
+		w.expect(fetch(c, modelPost("/v1/messages", hello)), "503")
+		if u := await(w, w.meter().settled); u.Input != 10 || !u.Estimated || u.Status != 0 {
 			w.Errorf("a request that was sent and not answered settled as %+v", u)
 		}
 		w.locked(func() { clear(w.servers) })
-		w.expect(fetch(w.client(false), ask("/v1/messages", hello)), "503")
+		w.expect(fetch(w.client(false), modelPost("/v1/messages", hello)), "503")
 		w.expectUsage(Usage{Kind: "outage", Failure: "connection refused", Throttled: true})
-	}, metered, oneTry)
+	}, metered, noRetries)
 }
 
 func TestARequestThatIsNotAdmittedNeverLeaves(t *testing.T) {
@@ -324,11 +324,11 @@ func TestARequestThatIsNotAdmittedNeverLeaves(t *testing.T) {
 		`503 {"error":{"message":"Holdco can't account`:                                   errors.New("no leader at 10.0.0.1"),
 	} {
 		t.Run(want[:3], func(t *testing.T) {
-			w := newWorld(t, metered, func(w *world) { w.account().refuse = refusal })
+			w := newWorld(t, metered, func(w *world) { w.meter().refuse = refusal })
 			w.provider(echoRequest)
-			w.expect(fetch(w.client(false), ask("/v1/messages", hello)), want)
-			w.recorded("model", "action=deny", "reason="+refusal.Error())
-			if w.expectNoDials(); len(w.account().settled) > 0 {
+			w.expect(fetch(w.client(false), modelPost("/v1/messages", hello)), want)
+			w.awaitRecord("model", "action=deny", "reason="+refusal.Error())
+			if w.expectNoDials(); len(w.meter().settled) > 0 {
 				t.Error("it was settled")
 			}
 		})
@@ -340,8 +340,8 @@ func TestASettlementCarriesTheEndOfTheReply(t *testing.T) {
 	w.provider(func(out http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(out, strings.Replace(anthropicWhole, "Hi", strings.Repeat("é", 5000)+`.\nWhich one,\n then?\n`, 1))
 	})
-	w.expect(fetch(w.client(false), ask("/v1/messages", hello)), "200")
-	if got := await(w, w.account().settled).LastLine; len(got) > 250 || !strings.HasSuffix(got, "é. Which one, then?") {
+	w.expect(fetch(w.client(false), modelPost("/v1/messages", hello)), "200")
+	if got := await(w, w.meter().settled).LastLine; len(got) > 250 || !strings.HasSuffix(got, "é. Which one, then?") {
 		t.Errorf("the last line is %q", got)
 	}
 }

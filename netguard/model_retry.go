@@ -19,54 +19,54 @@ import (
 // guest sees no failure that passes: its request is held, and sent again.
 
 const (
-	// leastRetry keeps a request from spinning, whatever its meter does.
-	leastRetry    = 100 * time.Millisecond
+	// minRetryDelay keeps a request from spinning, whatever its meter does.
+	minRetryDelay = 100 * time.Millisecond
 	maxRetryAfter = 24 * time.Hour
-	// maxDoubtfulTries bounds the tries that cost tokens, or whose failure may be the request's own.
-	maxDoubtfulTries = 3
+	// maxLimitedAttempts bounds the tries that cost tokens, or whose failure may be the request's own.
+	maxLimitedAttempts = 3
 )
 
-// modelCall is a guest's model request, through all of its tries.
-type modelCall struct {
+// modelRequest is a guest's model request, through all of its tries.
+type modelRequest struct {
 	*exchange
 	request *inference.Request
-	// patience ends when the request is to be held no longer.
-	patience context.Context
-	doubtful int  // tries so far, of those that maxDoubtfulTries bounds
-	final    bool // no other try can follow
+	// holdCtx ends when the request is to be held no longer.
+	holdCtx         context.Context
+	limitedAttempts int  // tries so far, of those that maxDoubtfulTries bounds
+	noRetry         bool // no other try can follow
 	// What the guest has had of a stream. A try can follow another as long as it has had no content.
-	hasHead, hasOpening, hasContent bool
-	gone                            bool // the guest reads no more
+	sentHeader, sentOpening, sentContent bool
+	guestGone                            bool // the guest reads no more
 }
 
-// meter sees a model request through. Each try is admitted, settled and recorded by itself.
-func (x *exchange) meter(request *inference.Request) {
-	patience, cancel := context.WithTimeout(x.r.Context(), x.link.guard.limits.held)
+// sendWithRetries sees a model request through. Each try is admitted, settled and recorded by itself.
+func (x *exchange) sendWithRetries(request *inference.Request) {
+	patience, cancel := context.WithTimeout(x.r.Context(), x.link.guard.limits.holdTimeout)
 	defer cancel()
 	defer context.AfterFunc(x.ctx, cancel)()
-	call := &modelCall{exchange: x, request: request, patience: patience}
+	call := &modelRequest{exchange: x, request: request, holdCtx: patience}
 	for about := x.about; ; {
 		x.about = maps.Clone(about)
-		try := call.newTry()
+		try := call.newAttempt()
 		if try.run(); try.retryIn == 0 {
 			return
 		}
 		select {
 		case <-time.After(try.retryIn):
 		case <-patience.Done():
-			call.notify(stillHeld(try.reply.Status(try.status), try.reply.Failure))
+			call.sendError(throttledReply(try.reply.Status(try.status), try.reply.Failure))
 			return
 		}
 	}
 }
 
-func (c *modelCall) newTry() *completion {
-	return &completion{modelCall: c, id: rand.Text(), reply: c.request.NewReply(), settling: make(chan struct{})}
+func (c *modelRequest) newAttempt() *attempt {
+	return &attempt{modelRequest: c, id: rand.Text(), reply: c.request.NewReply(), settling: make(chan struct{})}
 }
 
-// stillHeld gives a request back. status and words are the provider's latest, if it gave any.
-func stillHeld(status int, words string) *notice {
-	n := &notice{http.StatusServiceUnavailable, "Holdco is holding this model's requests back while its provider fails or limits them; try again."}
+// throttledReply gives a request back. status and words are the provider's latest, if it gave any.
+func throttledReply(status int, words string) *errorReply {
+	n := &errorReply{http.StatusServiceUnavailable, "Holdco is holding this model's requests back while its provider fails or limits them; try again."}
 	if status == http.StatusTooManyRequests {
 		n.status = status
 	}
@@ -76,9 +76,9 @@ func stillHeld(status int, words string) *notice {
 	return n
 }
 
-// notify gives the guest a notice, as an event if its stream has begun. All three protocols' clients read that shape.
-func (c *modelCall) notify(n *notice) {
-	if !c.hasHead {
+// sendError gives the guest a notice, as an event if its stream has begun. All three protocols' clients read that shape.
+func (c *modelRequest) sendError(n *errorReply) {
+	if !c.sentHeader {
 		n.write(c.w, c.r)
 		return
 	}
@@ -86,29 +86,29 @@ func (c *modelCall) notify(n *notice) {
 	c.writeEvent(fmt.Appendf(nil, "event: error\ndata: %s\n\n", data))
 }
 
-func (c *completion) awaitAdmission(meter Meter) error {
+func (c *attempt) awaitAdmission(meter Meter) error {
 	for {
 		// The guest hanging up mustn't cut an admission short, which might then be charged unsettled.
 		ctx, cancel := context.WithTimeout(c.link.ctx, settleTimeout)
 		err := meter.Admit(ctx, c.id, c.request.Estimate, c.request.OutputLimit)
-		if cancel(); !errors.Is(err, ErrThrottled) || c.patience.Err() != nil {
+		if cancel(); !errors.Is(err, ErrThrottled) || c.holdCtx.Err() != nil {
 			return err
 		}
-		time.Sleep(leastRetry)
+		time.Sleep(minRetryDelay)
 	}
 }
 
 // planRetry decides whether a try that ended so is followed by another, and marks u if the meter is to pace that.
-func (c *completion) planRetry(u *Usage) {
-	if c.link.hooks.Meter == nil || c.final || c.hasContent || u.Kind != inference.Outage && (u.Kind != "" || !c.reply.IllFormed(u.Status)) {
+func (c *attempt) planRetry(u *Usage) {
+	if c.link.hooks.Meter == nil || c.noRetry || c.sentContent || u.Kind != inference.Outage && (u.Kind != "" || !c.reply.IllFormed(u.Status)) {
 		return
 	}
 	// A 500 may be one that only this request gets, which must not hold back the model's other requests.
 	ownFault := u.Kind == "" || u.Status == http.StatusInternalServerError && c.retryAfter == 0
 	if !ownFault && u.Input+u.CacheWrite+u.CacheRead+u.Output == 0 {
-		u.Throttled, u.RetryAfter, c.retryIn = true, c.retryAfter, leastRetry
-	} else if c.doubtful++; c.doubtful < maxDoubtfulTries {
-		c.retryIn = max(c.retryAfter, time.Duration(c.doubtful)*c.link.guard.limits.retryStep)
+		u.Throttled, u.RetryAfter, c.retryIn = true, c.retryAfter, minRetryDelay
+	} else if c.limitedAttempts++; c.limitedAttempts < maxLimitedAttempts {
+		c.retryIn = max(c.retryAfter, time.Duration(c.limitedAttempts)*c.link.guard.limits.retryStep)
 	}
 }
 

@@ -56,7 +56,7 @@ func TestAProvidersFailureIsToldByKindAndKeepsItsWords(t *testing.T) {
 		// The provider only quotes the guest.
 		{chat, `{"model":"\u006bey limit exceeded"}`, 400, `{"error":{"code":400,"message":"key limit exceeded is not a valid model"}}`, "", "not a valid model"},
 	}
-	w := newWorld(t, metered, oneTry)
+	w := newWorld(t, metered, noRetries)
 	w.provider(func(out http.ResponseWriter, r *http.Request) {
 		c := cases[must(strconv.Atoi(r.Header.Get("Case")))]
 		if c.request == helloStream {
@@ -68,12 +68,12 @@ func TestAProvidersFailureIsToldByKindAndKeepsItsWords(t *testing.T) {
 	})
 	client := w.client(false)
 	for i, c := range cases {
-		fetch(client, ask(c.path, c.request, "Case: "+strconv.Itoa(i)))
-		u := await(w, w.account().settled)
+		fetch(client, modelPost(c.path, c.request, "Case: "+strconv.Itoa(i)))
+		u := await(w, w.meter().settled)
 		if u.Kind != c.kind || !strings.Contains(u.Failure, c.says) || c.says == "" && u.Failure != "" || c.kind == "refusal" && u.Output != 44 {
 			t.Errorf("HTTP %d %s\nsettled as %+v, want the kind %q and the words %q", c.status, c.reply, u, c.kind, c.says)
 		}
 	}
-	w.recorded("model", "failure_kind=no_credit")
-	w.recorded("model", "failure_kind=refusal", "refusal_category=cyber")
+	w.awaitRecord("model", "failure_kind=no_credit")
+	w.awaitRecord("model", "failure_kind=refusal", "refusal_category=cyber")
 }

@@ -40,20 +40,20 @@ func TestAWorkerGetsOnlyItsModelAtItsOrdinaryPrice(t *testing.T) {
 		with(hour): "long_cache", with(`"tools":[{"name":"sh",` + hour + `}]`): "long_cache", with(`"prompt_cache_options":{"ttl":"12h"}`): "long_cache",
 		with(`"messages":[{"content":[{"type":"tool_result","content":[{"type":"text",` + hour + `}]}]}]`): "long_cache",
 	} {
-		w.rules("allow llm.com")
-		w.expect(fetch(c, ask("/v1/messages", body)), "403", "/provider/"+feature+" ")
-		w.rules("allow llm.com", "allow llm.com /provider/"+feature)
-		w.expect(fetch(c, ask("/v1/messages", body)), "200")
-		await(w, w.account().settled)
+		w.setRules("allow llm.com")
+		w.expect(fetch(c, modelPost("/v1/messages", body)), "403", "/provider/"+feature+" ")
+		w.setRules("allow llm.com", "allow llm.com /provider/"+feature)
+		w.expect(fetch(c, modelPost("/v1/messages", body)), "200")
+		await(w, w.meter().settled)
 	}
-	w.rules("allow llm.com")
-	w.expect(fetch(c, ask("/v1/messages", hello, "X-Litellm-Tags: dear")), "403", "/provider/gateway_headers")
+	w.setRules("allow llm.com")
+	w.expect(fetch(c, modelPost("/v1/messages", hello, "X-Litellm-Tags: dear")), "403", "/provider/gateway_headers")
 	for _, fields := range []string{
 		`"speed":"standard","service_tier":"auto","n":1,"inference_geo":"global","fallbacks":null,"cache_control":{"ttl":"5m"}`,
 		`"metadata":{"user_id":"u"},"thinking":{"type":"adaptive"},"output_config":{"effort":"max"},"context_management":{"edits":[]}`,
 		`"extra_body":{"google":{"thinking_config":{"include_thoughts":true}}},"store":false,"prompt_cache_key":"k","client_metadata":{}`,
 	} {
-		w.expect(fetch(c, ask("/v1/messages", with(fields))), "200")
+		w.expect(fetch(c, modelPost("/v1/messages", with(fields))), "200")
 	}
 }
 
@@ -62,13 +62,13 @@ func TestTheRolesRoutingHoldsAndUnknownHeadersAreDropped(t *testing.T) {
 	w := newWorld(t, metered)
 	requests := w.ownProvider(OwnModel{Root: "https://llm.com/api/v1", Protocol: models.Chat, Routing: routing})
 	c := w.client(true)
-	w.expect(fetch(c, ask("/api/v1/chat/completions", `{"model":"m","provider":{"order":["dear"],"allow_fallbacks":false}}`)), "403", "/provider/provider")
-	w.expect(fetch(c, ask("/api/v1/chat/completions", hello, "X-Route-To: dear", "Anthropic-Beta: b")), "200")
+	w.expect(fetch(c, modelPost("/api/v1/chat/completions", `{"model":"m","provider":{"order":["dear"],"allow_fallbacks":false}}`)), "403", "/provider/provider")
+	w.expect(fetch(c, modelPost("/api/v1/chat/completions", hello, "X-Route-To: dear", "Anthropic-Beta: b")), "200")
 	got := await(w, requests)
 	if w.expect(got, "", `,"provider":`+routing+"}", "Anthropic-Beta: b", realKey); strings.Contains(got, "dear") {
 		t.Errorf("the provider got %s", got)
 	}
-	w.expect(fetch(c, ask("/api/v1/chat/completions", `{"model":"m","provider":{"order":["cheap"],"allow_fallbacks":false}}`)), "200")
+	w.expect(fetch(c, modelPost("/api/v1/chat/completions", `{"model":"m","provider":{"order":["cheap"],"allow_fallbacks":false}}`)), "200")
 }
 
 func TestNoPathRunsAWorkersModelUnmetered(t *testing.T) {
@@ -78,32 +78,32 @@ func TestNoPathRunsAWorkersModelUnmetered(t *testing.T) {
 	c := w.client(true)
 	others := []string{"/v1/chat/completions", root + "/responses", root + "/chat/completions/", root + "/Chat/Completions", root + "/completions", root + "/embeddings"}
 	for _, path := range others {
-		w.expect(fetch(c, ask(path, hello)), "403", "model-path")
+		w.expect(fetch(c, modelPost(path, hello)), "403", "model-path")
 	}
 	w.expectNoDials()
 
-	w.rules("allow llm.com /team/** /v1/** /api/**", "allow llm.com")
+	w.setRules("allow llm.com /team/** /v1/** /api/**", "allow llm.com")
 	for _, path := range append(others, root+"/chat/completions") {
-		w.expect(fetch(c, ask(path, hello)), "200")
-		if u := await(w, w.account().settled); u.Output != 44 {
+		w.expect(fetch(c, modelPost(path, hello)), "200")
+		if u := await(w, w.meter().settled); u.Output != 44 {
 			t.Errorf("%s is settled as %+v", path, u)
 		}
-		w.expect(fetch(c, ask(path, `{"model":"dearer"}`)), "403", "other_model")
+		w.expect(fetch(c, modelPost(path, `{"model":"dearer"}`)), "403", "other_model")
 	}
 	for _, path := range []string{"/api/generate", "/v1/messages/batches", "/v1/models/m:generateContent"} {
-		w.expect(fetch(c, ask(path, hello)), "403", "model-unmetered")
+		w.expect(fetch(c, modelPost(path, hello)), "403", "model-unmetered")
 	}
-	w.expect(fetch(c, ask("/v1/files", "a file")), "200")
+	w.expect(fetch(c, modelPost("/v1/files", "a file")), "200")
 }
 
 func TestAGrantOpensNoOtherModelToAWorker(t *testing.T) {
 	w := newWorld(t, metered)
 	address := w.site("gpu.example", echoRequest)
 	w.site("api.openai.com", echoRequest)
-	w.point("alias.example", address.String())
+	w.setAddresses("alias.example", address.String())
 	w.ownProvider(OwnModel{Root: "https://llm.com/v1", Protocol: models.Chat, OtherServers: []string{"gpu.example:80"}})
 	w.settings.Secrets = append(w.settings.Secrets, Secret{Name: "granted", Placeholder: "another-placeholder", Value: "another-value", Hosts: []string{"api.openai.com"}})
-	w.rules("allow *", "allow "+address.String())
+	w.setRules("allow *", "allow "+address.String())
 	c := w.client(false)
 	for host, rule := range map[string]string{
 		"http://gpu.example": "other_model", "http://alias.example": "model-name", "http://" + address.String(): "model-name", "https://api.openai.com": "other_model",
@@ -116,12 +116,12 @@ func TestAGrantOpensNoOtherModelToAWorker(t *testing.T) {
 func TestAModelServerMayHaveAPrivateName(t *testing.T) {
 	call := func(w *world, name string) string {
 		w.settings.Models, w.settings.OwnModel = []string{name + ":4000"}, &OwnModel{Root: "http://" + name + ":4000/v1", Protocol: models.Chat, Name: "m"}
-		w.rules("allow "+name+":4000", "allow *:*")
+		w.setRules("allow "+name+":4000", "allow *:*")
 		return fetch(w.client(false), request("POST http://"+name+":4000/v1/chat/completions", hello))
 	}
 	serve := func(w *world) {
-		w.point("gateway.corp.example", "10.1.0.5")
-		w.point("wiki.corp.example", "10.1.0.5")
+		w.setAddresses("gateway.corp.example", "10.1.0.5")
+		w.setAddresses("wiki.corp.example", "10.1.0.5")
 		listener, _ := w.listen("gateway.corp.example:4000")
 		w.serveHTTP(listener, func(out http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(out, openAIWhole) })
 		w.guard.config.Search = func(ctx context.Context, name string) ([]netip.Addr, error) {
@@ -141,7 +141,7 @@ func TestAModelServerMayHaveAPrivateName(t *testing.T) {
 		t.Run("unreachable "+name, func(t *testing.T) {
 			w := newWorld(t, metered, serve)
 			w.expect(call(w, name), "", "Holdco")
-			if u := await(w, w.account().settled); u.Kind != "outage" || !strings.Contains(u.Failure, cause) || u.Input != 0 {
+			if u := await(w, w.meter().settled); u.Kind != "outage" || !strings.Contains(u.Failure, cause) || u.Input != 0 {
 				t.Errorf("settled %+v", u)
 			}
 			w.expectNoDials()

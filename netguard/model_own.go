@@ -58,7 +58,7 @@ func (m *ownModel) isAt(dest destination) bool {
 
 // otherModels returns the model APIs that a sandbox with its own model could otherwise use unmetered: the
 // keyless servers, and each provider whose key it has been granted.
-func (r *regime) otherModels(log *slog.Logger) []endpoint {
+func (r *ruleset) otherModels(log *slog.Logger) []endpoint {
 	others := parseEndpoints(r.own.OtherServers, log)
 	for _, p := range models.Providers {
 		if u, err := url.Parse(p.BaseURL); err == nil && len(r.secretsFor(destination{host: u.Host, port: 443})) > 0 {
@@ -68,17 +68,17 @@ func (r *regime) otherModels(log *slog.Logger) []endpoint {
 	return others
 }
 
-// opens reports whether an endpoint of a model API needs no rule of its own. A sandbox with its own model gets
+// isOpenEndpoint reports whether an endpoint of a model API needs no rule of its own. A sandbox with its own model gets
 // only that model's protocol: what a provider answers on a path that it doesn't serve could pass for a bad key.
-func (r *regime) opens(dest destination, e inference.Endpoint) bool {
+func (r *ruleset) isOpenEndpoint(dest destination, e inference.Endpoint) bool {
 	if !r.own.isAt(dest) {
 		return e.Usual()
 	}
 	return !e.Extra && e.Root == r.own.root && (e.API == "" || e.API == r.own.Protocol)
 }
 
-// holdToOwnModel adds to a request's features whatever it asks for beyond the sandbox's own model.
-func (x *exchange) holdToOwnModel(own *ownModel, request *inference.Request) error {
+// restrictToOwnModel adds to a request's features whatever it asks for beyond the sandbox's own model.
+func (x *exchange) restrictToOwnModel(own *ownModel, request *inference.Request) error {
 	switch {
 	case own == nil:
 		return nil
@@ -87,20 +87,20 @@ func (x *exchange) holdToOwnModel(own *ownModel, request *inference.Request) err
 		return nil
 	}
 	inference.DropUnknownHeaders(x.r.Header)
-	return request.HoldTo(own.Name, own.Routing, x.r.Header)
+	return request.RestrictTo(own.Name, own.Routing, x.r.Header)
 }
 
 // reportUnreachable tells the meter of a request to the sandbox's own model that had nowhere to go, as when its
 // name doesn't resolve. The harness fails either way, but this way the cause is known, and is not taken for its own.
-func (x *exchange) reportUnreachable(d policy.Decision, cause error, n *notice) {
+func (x *exchange) reportUnreachable(d policy.Decision, cause error, n *errorReply) {
 	e, _ := inference.EndpointOf(x.r.Method, x.r.URL.EscapedPath())
 	if e.API == "" || e.Free || !x.link.modelRate.Allow() {
 		n.write(x.w, x.r)
 		return
 	}
 	x.kind, x.decision, x.about["api"] = "model", d, e.API
-	call := &modelCall{exchange: x, request: &inference.Request{API: e.API}, patience: x.r.Context(), final: true}
-	if try := call.newTry(); try.admit() {
+	call := &modelRequest{exchange: x, request: &inference.Request{API: e.API}, holdCtx: x.r.Context(), noRetry: true}
+	if try := call.newAttempt(); try.admit() {
 		try.settle(cause)
 		n.write(x.w, x.r)
 	}

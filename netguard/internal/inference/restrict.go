@@ -37,9 +37,9 @@ var (
 		`X-App$|X-Claude-|X-Codex-|Originator$|(X-)?Session[-_]|Thread-Id$|X-Client-Request-Id$|Http-Referer$|X-(Openrouter-)?Title$)`)
 )
 
-// HoldTo adds to the request's features each way in which it asks for more than one model at its ordinary
+// RestrictTo adds to the request's features each way in which it asks for more than one model at its ordinary
 // price. routing is the JSON of OpenRouter's `provider` for that model, or empty. A request without any gets it.
-func (r *Request) HoldTo(model, routing string, header http.Header) error {
+func (r *Request) RestrictTo(model, routing string, header http.Header) error {
 	found := featureSet{}
 	for _, name := range r.Features {
 		found.add(name)
@@ -60,7 +60,7 @@ func (r *Request) HoldTo(model, routing string, header http.Header) error {
 			found.add(key)
 		}
 	}
-	found.addDearerSettings(r.fields)
+	found.addCostlySettings(r.fields)
 	for name := range header {
 		if gatewayHeader.MatchString(name) {
 			found.add("gateway_headers")
@@ -96,8 +96,8 @@ func hasOnly(v any, keys ...string) bool {
 	return ok
 }
 
-// addDearerSettings looks inside the ordinary keys.
-func (s featureSet) addDearerSettings(request object) {
+// addCostlySettings looks inside the ordinary keys.
+func (s featureSet) addCostlySettings(request object) {
 	check := func(block object) {
 		if ttl := at(block, "cache_control", "ttl"); ttl != nil && text(ttl) != "5m" {
 			s.add("long_cache")

@@ -22,14 +22,14 @@ func TestGuestSeesNoRateLimit(t *testing.T) {
 			rw.Header().Set("Retry-After", "0.15")
 			http.Error(rw, slowDown, http.StatusTooManyRequests)
 		})
-		w.expect(fetch(c, ask("/v1/messages", hello)), "200", "msg_1")
+		w.expect(fetch(c, modelPost("/v1/messages", hello)), "200", "msg_1")
 		for try := range 3 {
-			u := await(w, w.account().settled)
+			u := await(w, w.meter().settled)
 			if limited := try < 2; u.Throttled != limited || (u.RetryAfter == 150*time.Millisecond) != limited || (u.Input == 0) != limited {
 				w.Errorf("try %d is settled as %+v", try, u)
 			}
 		}
-		if d := w.recorded("model", "status=200"); d["error"] != nil {
+		if d := w.awaitRecord("model", "status=200"); d["error"] != nil {
 			w.Errorf("the last try's record is %v", d)
 		}
 	}, metered)
@@ -38,12 +38,12 @@ func TestGuestSeesNoRateLimit(t *testing.T) {
 func TestThrottledRequestIsNotHeldForEver(t *testing.T) {
 	for name, refuse := range map[string]error{"by the provider": nil, "by the meter": ErrThrottled} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, metered, func(w *world) { w.guard.limits.held, w.account().refuse = 50*time.Millisecond, refuse })
+			w := newWorld(t, metered, func(w *world) { w.guard.limits.holdTimeout, w.meter().refuse = 50*time.Millisecond, refuse })
 			w.provider(func(rw http.ResponseWriter, _ *http.Request) {
 				rw.Header().Set("Retry-After", "3600")
 				http.Error(rw, slowDown, http.StatusTooManyRequests)
 			})
-			w.expect(fetch(w.client(true), ask("/v1/messages", hello)), "429", "rate_limit_error", "Holdco is holding")
+			w.expect(fetch(w.client(true), modelPost("/v1/messages", hello)), "429", "rate_limit_error", "Holdco is holding")
 		})
 	}
 }
@@ -54,8 +54,8 @@ type canned struct {
 	body, retryAfter string
 }
 
-// answering serves these answers in turn, and then the last again. It returns the count of requests.
-func (w *world) answering(answers ...canned) *atomic.Int32 {
+// serveInOrder serves these answers in turn, and then the last again. It returns the count of requests.
+func (w *world) serveInOrder(answers ...canned) *atomic.Int32 {
 	var tries atomic.Int32
 	w.provider(func(out http.ResponseWriter, _ *http.Request) {
 		a := answers[min(int(tries.Add(1)), len(answers))-1]
@@ -89,11 +89,11 @@ func TestGuestSeesNoFailureThatPasses(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, metered)
-			w.answering(c.failure, canned{0, openAIStart + openAICount + openAIEnd, ""})
-			if got := fetch(w.client(true), ask("/v1/chat/completions", helloStream)); got != "200 "+openAIStart+openAIEnd {
+			w.serveInOrder(c.failure, canned{0, openAIStart + openAICount + openAIEnd, ""})
+			if got := fetch(w.client(true), modelPost("/v1/chat/completions", helloStream)); got != "200 "+openAIStart+openAIEnd {
 				t.Errorf("the guest got %q", got)
 			}
-			if u := await(w, w.account().settled); u.Status != c.status || u.Throttled != c.paced || !strings.Contains(u.Failure, c.words) {
+			if u := await(w, w.meter().settled); u.Status != c.status || u.Throttled != c.paced || !strings.Contains(u.Failure, c.words) {
 				t.Errorf("the first try is settled as %+v", u)
 			}
 		})
@@ -104,13 +104,13 @@ func TestAStreamThatFailsBeforeItsContentGoesOnWithTheNextTry(t *testing.T) {
 	failed := canned{0, events(responsesCreated, `{"type":"response.failed","response":{"error":{"code":"rate_limit_exceeded","message":"Wait"}}}`), ""}
 	good := events(responsesCreated, `{"type":"response.completed","response":`+responsesWhole+`}`)
 	bothVersions(t, func(w *world, c *http.Client) {
-		w.answering(failed, canned{0, good, ""}, failed, canned{400, `{"error":{"message":"No such tool"}}`, ""})
-		if got := fetch(c, ask("/v1/responses", responsesHello)); got != "200 "+good {
+		w.serveInOrder(failed, canned{0, good, ""}, failed, canned{400, `{"error":{"message":"No such tool"}}`, ""})
+		if got := fetch(c, modelPost("/v1/responses", responsesHello)); got != "200 "+good {
 			w.Errorf("the guest got %q", got)
 		}
 		w.expectUsage(Usage{Status: 429, Kind: "outage", Failure: "Wait", Throttled: true, Model: "m-1"})
-		w.expectUsage(exact)
-		w.expect(fetch(c, ask("/v1/responses", responsesHello)), "200 "+events(responsesCreated)+"event: error\n", "No such tool")
+		w.expectUsage(exactUsage)
+		w.expect(fetch(c, modelPost("/v1/responses", responsesHello)), "200 "+events(responsesCreated)+"event: error\n", "No such tool")
 	}, metered)
 }
 
@@ -120,7 +120,7 @@ func TestWhatWillNotPassIsGivenBack(t *testing.T) {
 		tries   int32
 		got     string
 	}{
-		"always 500":    {canned{500, "Oops", ""}, maxDoubtfulTries, "500 Oops"},
+		"always 500":    {canned{500, "Oops", ""}, maxLimitedAttempts, "500 Oops"},
 		"400":           {canned{400, "No", ""}, 1, "400 No"},
 		"402":           {canned{402, "Pay", ""}, 1, "402 Pay"},
 		"too long":      {canned{500, "Context size has been exceeded.", ""}, 1, "500 Context"},
@@ -128,8 +128,8 @@ func TestWhatWillNotPassIsGivenBack(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, metered)
-			tries := w.answering(c.failure)
-			if w.expect(fetch(w.client(true), ask("/v1/messages", helloStream)), c.got); tries.Load() != c.tries {
+			tries := w.serveInOrder(c.failure)
+			if w.expect(fetch(w.client(true), modelPost("/v1/messages", helloStream)), c.got); tries.Load() != c.tries {
 				t.Errorf("it was sent %d times", tries.Load())
 			}
 		})
@@ -141,8 +141,8 @@ func TestEmptyAccountIsNoRateLimit(t *testing.T) {
 	w.provider(func(rw http.ResponseWriter, _ *http.Request) {
 		http.Error(rw, `{"error":{"code":"insufficient_quota","message":"pay up"}}`, http.StatusTooManyRequests)
 	})
-	w.expect(fetch(w.client(true), ask("/v1/messages", hello)), "429", "pay up")
-	if u := await(w, w.account().settled); u.Throttled {
+	w.expect(fetch(w.client(true), modelPost("/v1/messages", hello)), "429", "pay up")
+	if u := await(w, w.meter().settled); u.Throttled {
 		t.Errorf("it is settled as %+v", u)
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 // This file passes a model's reply to the guest. A reply is settled before the guest sees how it ended.
 
-func (c *modelCall) writeHead(reply *http.Response) {
+func (c *modelRequest) writeHeader(reply *http.Response) {
 	for name, values := range reply.Header {
 		c.w.Header()[name] = values
 	}
@@ -25,16 +25,16 @@ func (c *modelCall) writeHead(reply *http.Response) {
 }
 
 // writeEvent gives up on a guest that has stopped reading, so that the rest of the reply is still read and counted.
-func (c *modelCall) writeEvent(raw []byte) {
-	if c.gone {
+func (c *modelRequest) writeEvent(raw []byte) {
+	if c.guestGone {
 		return
 	}
-	defer time.AfterFunc(c.link.guard.limits.unread, func() { reset(c.guest.Conn) }).Stop()
+	defer time.AfterFunc(c.link.guard.limits.eventWriteTimeout, func() { reset(c.guest.Conn) }).Stop()
 	_, err := c.w.Write(raw)
-	c.gone = err != nil || http.NewResponseController(c.w).Flush() != nil
+	c.guestGone = err != nil || http.NewResponseController(c.w).Flush() != nil
 }
 
-func (c *completion) relayWhole(reply *http.Response) error {
+func (c *attempt) relayWhole(reply *http.Response) error {
 	body, err := io.ReadAll(io.LimitReader(reply.Body, maxModelBody+1))
 	if len(body) > maxModelBody {
 		err = fmt.Errorf("the reply is larger than %d MiB", maxModelBody>>20)
@@ -42,15 +42,15 @@ func (c *completion) relayWhole(reply *http.Response) error {
 	if err != nil {
 		return err
 	}
-	if c.reply.Body(body); c.status >= http.StatusMultipleChoices {
+	if c.reply.ReadBody(body); c.status >= http.StatusMultipleChoices {
 		c.reply.Failure = cmp.Or(c.reply.Failure, strings.TrimSpace(string(body)), http.StatusText(c.status))
 	}
 	switch c.settle(nil); {
 	case c.retryIn != 0:
-	case c.hasHead: // An earlier try began a stream.
-		c.notify(&notice{c.reply.Status(c.status), cmp.Or(c.reply.Failure, "The provider answered a request for a stream without one.")})
+	case c.sentHeader: // An earlier try began a stream.
+		c.sendError(&errorReply{c.reply.Status(c.status), cmp.Or(c.reply.Failure, "The provider answered a request for a stream without one.")})
 	default:
-		c.writeHead(reply)
+		c.writeHeader(reply)
 		_, _ = c.w.Write(body)
 	}
 	return nil
@@ -61,27 +61,27 @@ func (c *completion) relayWhole(reply *http.Response) error {
 //
 // The events that open a reply are not held back until it has content, which would delay each reply's first byte.
 // If the try then fails, the next one goes on in the same stream, without its own opening.
-func (c *completion) relayStream(reply *http.Response, heard func()) error {
-	opened := c.hasOpening
+func (c *attempt) relayStream(reply *http.Response, heard func()) error {
+	opened := c.sentOpening
 	for events := inference.NewEvents(reply.Body); ; {
 		event, err := events.Next()
 		heard()
 		if err != nil && !errors.Is(err, io.EOF) && !c.settled {
 			return err
 		}
-		relay := c.reply.Event(event.Data)
-		c.hasContent = c.hasContent || relay == inference.Content
-		c.hasOpening = c.hasOpening || relay == inference.Opening
+		relay := c.reply.ReadEvent(event.Data)
+		c.sentContent = c.sentContent || relay == inference.Content
+		c.sentOpening = c.sentOpening || relay == inference.Opening
 		if c.reply.Ended || relay == inference.Failure || err != nil {
 			if c.settle(nil); c.retryIn != 0 {
 				return nil
 			}
 		}
-		if !c.hasHead {
-			c.writeHead(reply)
-			c.hasHead = true
+		if !c.sentHeader {
+			c.writeHeader(reply)
+			c.sentHeader = true
 		}
-		if relay != inference.Unasked && (relay != inference.Opening || !opened) {
+		if relay != inference.AddedUsage && (relay != inference.Opening || !opened) {
 			c.writeEvent(event.Raw)
 		}
 		if err != nil {

@@ -21,20 +21,20 @@ import (
 	"holdco/policy"
 )
 
-// completion is one try of a model request, from its admission to its settlement.
-type completion struct {
-	*modelCall
+// attempt is one try of a model request, from its admission to its settlement.
+type attempt struct {
+	*modelRequest
 	id         string
 	began      time.Time
 	reply      *inference.Reply
 	sent       atomic.Bool // the provider may have the request
 	status     int
 	retryAfter time.Duration
-	// beside is the work that goes on while the provider answers. It is told to end by closing settling.
-	beside   sync.WaitGroup
-	settling chan struct{}
-	context  string // the numbers of the request's messages
-	settled  bool
+	// background is the work that goes on while the provider answers. It is told to end by closing settling.
+	background     sync.WaitGroup
+	settling       chan struct{}
+	contextNumbers string // the numbers of the request's messages
+	settled        bool
 	// retryIn is how long to wait before the next try, or 0 if none follows.
 	retryIn time.Duration
 }
@@ -52,7 +52,7 @@ var hopHeaders = []string{
 }
 
 // run sends an allowed model request, and settles it exactly once however it ends.
-func (c *completion) run() {
+func (c *attempt) run() {
 	if !c.admit() {
 		return
 	}
@@ -63,22 +63,22 @@ func (c *completion) run() {
 	defer context.AfterFunc(c.ctx, func() { cancel(errClosed) })()
 	abandoned := time.AfterFunc(math.MaxInt64, func() { cancel(errHungUp) })
 	defer abandoned.Stop()
-	defer context.AfterFunc(c.r.Context(), func() { abandoned.Reset(c.link.guard.limits.abandoned) })()
-	silence := time.AfterFunc(modelSilence, func() { cancel(errSilent) })
+	defer context.AfterFunc(c.r.Context(), func() { abandoned.Reset(c.link.guard.limits.abandonedTimeout) })()
+	silence := time.AfterFunc(modelIdleTimeout, func() { cancel(errSilent) })
 	defer silence.Stop()
 
-	c.beside.Go(c.recordContext)
-	c.beside.Go(c.renew)
+	c.background.Go(c.recordContext)
+	c.background.Go(c.renew)
 	reply, err := c.send(ctx)
 	if err == nil {
 		defer reply.Body.Close()
 		c.status, c.retryAfter = reply.StatusCode, retryAfter(reply.Header, time.Now())
-		err = errors.Join(decodeReply(reply), c.screen(reply))
+		err = errors.Join(decodeReply(reply), c.scrubReply(reply))
 	}
 	switch {
 	case err != nil:
 	case strings.HasPrefix(strings.ToLower(reply.Header.Get("Content-Type")), "text/event-stream") && c.status < http.StatusMultipleChoices:
-		err = c.relayStream(reply, func() { silence.Reset(modelSilence) })
+		err = c.relayStream(reply, func() { silence.Reset(modelIdleTimeout) })
 	default:
 		err = c.relayWhole(reply)
 	}
@@ -87,52 +87,52 @@ func (c *completion) run() {
 	}
 	switch c.settle(cmp.Or(context.Cause(ctx), err)); {
 	case c.retryIn != 0:
-	case c.hasHead:
+	case c.sentHeader:
 		panic(http.ErrAbortHandler) // the guest must see the cut, and not a clean end
 	default:
-		unreachable(c.dest, err).write(c.w, c.r)
+		unreachableReply(c.dest, err).write(c.w, c.r)
 	}
 }
 
 // admit reports whether the try may go. If not, it has told the guest why.
-func (c *completion) admit() bool {
+func (c *attempt) admit() bool {
 	var err error
 	if meter := c.link.hooks.Meter; meter != nil {
 		err = c.awaitAdmission(meter)
 	}
-	rule, n := "meter", &notice{http.StatusServiceUnavailable, "Holdco can't account for this request now; try again shortly."}
+	rule, n := "meter", &errorReply{http.StatusServiceUnavailable, "Holdco can't account for this request now; try again shortly."}
 	switch {
 	case err == nil:
 		c.began, c.about["id"] = time.Now(), c.id
 		return true
 	case errors.Is(err, ErrThrottled):
-		rule, n = "throttled", stillHeld(http.StatusTooManyRequests, "")
+		rule, n = "throttled", throttledReply(http.StatusTooManyRequests, "")
 	case errors.Is(err, ErrBudgetSpent):
-		rule, n = "budget", &notice{http.StatusPaymentRequired, err.Error()}
+		rule, n = "budget", &errorReply{http.StatusPaymentRequired, err.Error()}
 	}
-	c.link.record.decision(c.kind, policy.Refuse(rule, "%v", err), c.about)
-	c.notify(n)
+	c.link.recorder.decision(c.kind, policy.Refuse(rule, "%v", err), c.about)
+	c.sendError(n)
 	return false
 }
 
 // recordContext takes milliseconds for a long conversation. It lets the request be sent first, so that its work
 // falls in the provider's wait and takes no CPU from the sending.
-func (c *completion) recordContext() {
+func (c *attempt) recordContext() {
 	const sending = 25 * time.Millisecond
 	select {
 	case <-c.settling:
 	case <-time.After(sending):
 	}
-	c.context = c.link.transcript.context(c.id, c.request.Messages())
+	c.contextNumbers = c.link.transcript.recordContext(c.id, c.request.Messages())
 }
 
 // renew tells the meter that the try still runs, until it is settled.
-func (c *completion) renew() {
+func (c *attempt) renew() {
 	for meter := c.link.hooks.Meter; meter != nil; {
 		select {
 		case <-c.settling:
 			return
-		case <-time.After(c.link.guard.limits.renewal):
+		case <-time.After(c.link.guard.limits.renewInterval):
 		}
 		ctx, cancel := context.WithTimeout(c.link.ctx, settleTimeout)
 		if err := meter.Renew(ctx, c.id); err != nil {
@@ -142,7 +142,7 @@ func (c *completion) renew() {
 	}
 }
 
-func (c *completion) send(ctx context.Context) (*http.Response, error) {
+func (c *attempt) send(ctx context.Context) (*http.Response, error) {
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { c.sent.Store(true) }})
 	out, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url().String(), bytes.NewReader(c.request.Body))
 	if err != nil {
@@ -158,13 +158,13 @@ func (c *completion) send(ctx context.Context) (*http.Response, error) {
 	c.header.Set("Accept-Encoding", "identity")
 	c.header.Set("Content-Type", "application/json") // which is what it was read as
 	out.Header = c.header
-	return c.web.transport.RoundTrip(out)
+	return c.interception.transport.RoundTrip(out)
 }
 
 // usage says what the request cost, given why it was cut short, if it was.
-func (c *completion) usage(cut error) Usage {
+func (c *attempt) usage(cut error) Usage {
 	u := Usage{Status: c.reply.Status(c.status), Model: clip(c.reply.Model, 256), Provider: clip(c.reply.Provider, 256), Empty: c.reply.Empty()}
-	u.Kind, u.Failure = c.explain(u.Status, cut)
+	u.Kind, u.Failure = c.describeFailure(u.Status, cut)
 	u.Failure = clip(u.Failure, maxRecordedText)
 	messages := c.reply.Messages()
 	if len(messages) > 0 {
@@ -173,7 +173,7 @@ func (c *completion) usage(cut error) Usage {
 	// A request that the provider never got, or turned down before its model began, costs only what the provider counted.
 	t := c.reply.Counted()
 	said := slices.ContainsFunc(messages, func(m inference.Message) bool { return m.Size() > 0 })
-	turnedDown := c.status >= http.StatusMultipleChoices || c.reply.Failure != "" && !c.hasContent && !said
+	turnedDown := c.status >= http.StatusMultipleChoices || c.reply.Failure != "" && !c.sentContent && !said
 	if (c.status != 0 || c.sent.Load()) && !turnedDown {
 		t, u.Estimated = c.reply.Tokens()
 	}
@@ -181,8 +181,8 @@ func (c *completion) usage(cut error) Usage {
 	return u
 }
 
-// explain returns the kind of the try's failure and its words, which are empty if all went well.
-func (c *completion) explain(status int, cut error) (kind, words string) {
+// describeFailure returns the kind of the try's failure and its words, which are empty if all went well.
+func (c *attempt) describeFailure(status int, cut error) (kind, words string) {
 	words = c.reply.Failure
 	switch {
 	case errors.Is(cut, io.ErrUnexpectedEOF):
@@ -190,7 +190,7 @@ func (c *completion) explain(status int, cut error) (kind, words string) {
 	case errors.Is(cut, io.EOF):
 		words = cmp.Or(words, c.dest.host+" closed the connection without a reply")
 	case cut != nil:
-		words = cmp.Or(words, c.hideIn(cut).Error())
+		words = cmp.Or(words, c.scrubError(cut).Error())
 	case !c.reply.Ended && c.reply.Stop == "":
 		words = cmp.Or(words, "the reply is incomplete")
 	}
@@ -222,13 +222,13 @@ func mayCutPrompts(host string) bool {
 	return !slices.ContainsFunc(models.Providers, func(p models.Provider) bool { return strings.HasPrefix(p.BaseURL+"/", "https://"+host+"/") })
 }
 
-func (c *completion) settle(cut error) {
+func (c *attempt) settle(cut error) {
 	if c.settled {
 		return
 	}
 	c.settled = true
 	close(c.settling)
-	c.beside.Wait()
+	c.background.Wait()
 	u := c.usage(cut)
 	c.planRetry(&u)
 	c.record(u)
@@ -244,9 +244,9 @@ func (c *completion) settle(cut error) {
 	}
 }
 
-func (c *completion) record(u Usage) {
+func (c *attempt) record(u Usage) {
 	l, about := c.link, c.about
-	about["context"], about["reply"] = c.context, l.transcript.reply(c.id, c.request.Messages(), c.reply.Messages())
+	about["context"], about["reply"] = c.contextNumbers, l.transcript.recordReply(c.id, c.request.Messages(), c.reply.Messages())
 	for class, n := range map[string]int64{"input": u.Input, "cache_write": u.CacheWrite, "cache_read": u.CacheRead, "output": u.Output} {
 		about[class] = n
 		l.guard.metrics.tokens.WithLabelValues(class, strconv.FormatBool(u.Estimated)).Add(float64(n))
@@ -261,7 +261,7 @@ func (c *completion) record(u Usage) {
 		}
 	}
 	// No limit drops this record, as published counts rest on it. The rate of requests bounds it.
-	l.record.write("model", l.record.count("model", c.decision, about))
+	l.recorder.write("model", l.recorder.count("model", c.decision, about))
 }
 
 // lastLine returns the end of a text, with its lines joined.

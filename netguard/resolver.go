@@ -21,14 +21,14 @@ const (
 	maxNamesPerAddr = 16
 )
 
-// nameTable holds what one sandbox has resolved. Sandboxes share none, so one can't learn from an
+// resolver holds what one sandbox has resolved. Sandboxes share none, so one can't learn from an
 // answer's speed what another has looked up.
-type nameTable struct {
+type resolver struct {
 	upstream func(context.Context, string) ([]netip.Addr, error)
 
-	mu      sync.Mutex
-	answers recent[string, answer]
-	told    recent[netip.Addr, []string] // the names for which the guest got an address, newest first
+	mu         sync.Mutex
+	answers    recent[string, answer]
+	givenNames recent[netip.Addr, []string] // the names for which the guest got an address, newest first
 }
 
 type answer struct {
@@ -36,15 +36,15 @@ type answer struct {
 	at    time.Time
 }
 
-func newNameTable(upstream func(context.Context, string) ([]netip.Addr, error)) *nameTable {
-	return &nameTable{
+func newResolver(upstream func(context.Context, string) ([]netip.Addr, error)) *resolver {
+	return &resolver{
 		upstream: upstream,
-		answers:  recent[string, answer]{size: maxRemembered}, told: recent[netip.Addr, []string]{size: maxRemembered},
+		answers:  recent[string, answer]{size: maxRemembered}, givenNames: recent[netip.Addr, []string]{size: maxRemembered},
 	}
 }
 
 // resolve returns at least one address or an error. The caller has checked that name may be looked up.
-func (t *nameTable) resolve(ctx context.Context, name string) ([]netip.Addr, error) {
+func (t *resolver) resolve(ctx context.Context, name string) ([]netip.Addr, error) {
 	t.mu.Lock()
 	a, _ := t.answers.get(name)
 	t.mu.Unlock()
@@ -72,33 +72,33 @@ func (t *nameTable) resolve(ctx context.Context, name string) ([]netip.Addr, err
 	return a.addrs, nil
 }
 
-func (t *nameTable) remember(name string, addr netip.Addr) {
+func (t *resolver) remember(name string, addr netip.Addr) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	before, _ := t.told.get(addr)
+	before, _ := t.givenNames.get(addr)
 	names := []string{name}
 	for _, other := range before {
 		if other != name && len(names) < maxNamesPerAddr {
 			names = append(names, other)
 		}
 	}
-	t.told.put(addr, names)
+	t.givenNames.put(addr, names)
 }
 
-func (t *nameTable) namesOf(addr netip.Addr) []string {
+func (t *resolver) namesOf(addr netip.Addr) []string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	names, _ := t.told.get(addr)
+	names, _ := t.givenNames.get(addr)
 	return names
 }
 
 // leftToProxy is the answer for a name that the host can't resolve, and that a proxy is asked for.
 var leftToProxy = []netip.Addr{{}}
 
-// lookUp asks the host's resolver. Only a model API's name, which no guest chose, may be short for another.
-func (l *Link) lookUp(ctx context.Context, name string) ([]netip.Addr, error) {
+// resolveOnHost asks the host's resolver. Only a model API's name, which no guest chose, may be short for another.
+func (l *Link) resolveOnHost(ctx context.Context, name string) ([]netip.Addr, error) {
 	c, short := l.guard.config, !strings.Contains(name, ".")
-	isModel := slices.Contains(l.regime.Load().named, name)
+	isModel := slices.Contains(l.rules.Load().modelNames, name)
 	if isModel && short {
 		return c.Search(ctx, name)
 	}
