@@ -11,16 +11,16 @@ import (
 
 // This file is the caps that end a firm, which are its own max_cost and those of its sweep, and a sweep's limit on what it reaches.
 
-// Bind makes a firm that was just founded a run of a sweep.
-type Bind struct{ Terms *api.RunTerms }
+// JoinSweep makes a firm that was just founded a run of a sweep.
+type JoinSweep struct{ Terms *api.RunTerms }
 
-func (c Bind) apply(b *books) (Result, error) {
+func (c JoinSweep) apply(b *books) (Result, error) {
 	b.put(onlyKey, &rows.Terms{Run: c.Terms, Firm: b.spec.GetName()})
 	return Result{}, nil
 }
 
-// Terms returns nil for a firm that is no run of a sweep. They must not be changed.
-func Terms(s State) *api.RunTerms { return read(s).runTerms() }
+// SweepTerms returns nil for a firm that is no run of a sweep. They must not be changed.
+func SweepTerms(s State) *api.RunTerms { return read(s).runTerms() }
 
 func (b *books) runTerms() *api.RunTerms {
 	if row := b.termsRow(); row.GetFirm() == b.spec.GetName() {
@@ -35,10 +35,10 @@ func (b *books) termsRow() *rows.Terms {
 	return row
 }
 
-// Cap ends a firm as capped, unless it has ended.
-type Cap struct{ Reason string }
+// EndAsCapped ends a firm as capped, unless it has ended.
+type EndAsCapped struct{ Reason string }
 
-func (c Cap) apply(b *books) (Result, error) {
+func (c EndAsCapped) apply(b *books) (Result, error) {
 	if !b.ended() {
 		b.end(OutcomeCapped, c.Reason)
 	}
@@ -69,7 +69,7 @@ func (b *books) capReachedWith(more amount) string {
 	// An estimate is far above most requests' cost, and a cap can't be undone. So one that its settlement is likely
 	// to replace soon is still a request in flight.
 	total = total.minus(b.estimates(awaitedEstimates))
-	return Reached(limit, total.tokens, total.dollars)
+	return CapReached(limit, total.tokens, total.dollars)
 }
 
 func (b *books) capReason() string {
@@ -79,8 +79,8 @@ func (b *books) capReason() string {
 	return "it reached the cap of " + b.overCap() + " for one run"
 }
 
-// Reached words the part of a cap that so much spending has reached, if any.
-func Reached(limit *api.Cap, spent int64, dollars float64) string {
+// CapReached words the part of a cap that so much spending has reached, if any.
+func CapReached(limit *api.Cap, spent int64, dollars float64) string {
 	switch {
 	case limit.GetTokens() > 0 && spent >= limit.GetTokens():
 		return tokens(limit.GetTokens()) + " tokens"
@@ -91,7 +91,7 @@ func Reached(limit *api.Cap, spent int64, dollars float64) string {
 }
 
 // FinalRules returns what a sweep adds to the final layer of one of a firm's sandboxes. A fork keeps that.
-func FinalRules(s State, p Place) []*api.Rule {
+func FinalRules(s State, p WantedSandbox) []*api.Rule {
 	b := read(s)
 	if row := b.termsRow(); row != nil {
 		return []*api.Rule{reachRule(b.innerName(), row.GetRun(), p)}
@@ -100,7 +100,7 @@ func FinalRules(s State, p Place) []*api.Rule {
 }
 
 // reachRule denies all that a sandbox has no business with. It allows nothing, so the rest still takes a grant.
-func reachRule(firm string, run *api.RunTerms, p Place) *api.Rule {
+func reachRule(firm string, run *api.RunTerms, p WantedSandbox) *api.Rule {
 	spared := []string{fmt.Sprintf("*.%s.internal:*", firm)}
 	if p.Model.Endpoint != "" {
 		spared = append(spared, p.Model.Endpoint)

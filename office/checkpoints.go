@@ -207,19 +207,19 @@ func DueCheckpoint(s State, now time.Time) *api.Checkpoint {
 	return c
 }
 
-// Checkpointed reports that what DueCheckpoint returned is stored.
-type Checkpointed struct {
+// CheckpointStored reports that what DueCheckpoint returned is stored.
+type CheckpointStored struct {
 	Checkpoint *api.Checkpoint
-	Shelf      *wire.Shelf
+	Archive    *wire.Shelf
 }
 
-func (c Checkpointed) apply(b *books) (Result, error) {
+func (c CheckpointStored) apply(b *books) (Result, error) {
 	l := b.ownLineage()
 	if len(l.Awaited) < len(c.Checkpoint.GetCauses()) || c.Checkpoint.GetId() != fmt.Sprintf("C%d", l.Checkpoints+1) {
 		return Result{}, nil
 	}
 	l.Checkpoints++
-	b.put(numberKey(l.Checkpoints), &rows.Checkpoint{Checkpoint: c.Checkpoint, Shelf: c.Shelf})
+	b.put(numberKey(l.Checkpoints), &rows.Checkpoint{Checkpoint: c.Checkpoint, Shelf: c.Archive})
 	b.step("checkpoint", officeID, "Checkpoint %s is taken", c.Checkpoint.GetId())
 	b.passCheckpoint(c.Checkpoint)
 	return Result{}, nil

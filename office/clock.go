@@ -75,9 +75,9 @@ func (b *books) noteLostTurn(w *rows.Worker) {
 	}
 }
 
-// Halted reports the cluster's total of time in which it could commit nothing. It must come before any other
+// ClusterHalted reports the cluster's total of time in which it could commit nothing. It must come before any other
 // command that follows a halt.
-type Halted struct{ Total time.Duration }
+type ClusterHalted struct{ Total time.Duration }
 
 // MissesHalt reports whether Halted would change a firm.
 func MissesHalt(s State, total time.Duration) bool { return read(s).missesHalt(total) }
@@ -89,7 +89,7 @@ func (b *books) missesHalt(total time.Duration) bool {
 	return b.firm.HaltedSeen == nil || (total-b.firm.HaltedSeen.AsDuration()).Abs() >= minHalt
 }
 
-func (c Halted) apply(b *books) (Result, error) {
+func (c ClusterHalted) apply(b *books) (Result, error) {
 	if !b.missesHalt(c.Total) {
 		return Result{}, nil
 	}

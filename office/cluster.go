@@ -19,8 +19,8 @@ import (
 // ClusterPlace names the sandbox that holds a firm's Kubernetes node.
 const ClusterPlace = "cluster"
 
-// ClusterHost is the name by which a firm's workers reach the Kubernetes API, over HTTP.
-func ClusterHost(firm string) string { return "cluster." + firm + ".internal" }
+// KubeHost is the name by which a firm's workers reach the Kubernetes API, over HTTP.
+func KubeHost(firm string) string { return "cluster." + firm + ".internal" }
 
 const (
 	resourceCluster = "cluster"
@@ -118,8 +118,8 @@ func facilities(spec *api.FirmSpec) []*api.Profile {
 // Facilities counts those sandboxes.
 func Facilities(spec *api.FirmSpec) int { return len(facilities(spec)) }
 
-// ClusterUp reports whether a firm has a cluster that is ready.
-func ClusterUp(s State) bool { return up(read(s).cluster().GetSandbox()) }
+// KubeUp reports whether a firm has a cluster that is ready.
+func KubeUp(s State) bool { return up(read(s).cluster().GetSandbox()) }
 
 // cluster returns nil until the cluster's sandbox has been heard of, and so always for a static site.
 func (b *books) cluster() *rows.Cluster { return get[*rows.Cluster](b, onlyKey) }
@@ -156,11 +156,11 @@ func (b *books) reviewKept() {
 }
 
 // clusterPlaces returns the cluster's place, if it should exist now.
-func (b *books) clusterPlaces() []Place {
+func (b *books) clusterPlaces() []WantedSandbox {
 	if !onKubernetes(b.spec) || b.ended() && b.keptUntil().IsZero() {
 		return nil
 	}
-	place := Place{Name: ClusterPlace, Profile: clusterProfile(b.spec)}
+	place := WantedSandbox{Name: ClusterPlace, Profile: clusterProfile(b.spec)}
 	for _, w := range b.workers() {
 		for _, g := range b.grants(w) {
 			if target, ok := strings.CutPrefix(g.Resource, podsPrefix); ok {
@@ -168,7 +168,7 @@ func (b *books) clusterPlaces() []Place {
 			}
 		}
 	}
-	return []Place{place}
+	return []WantedSandbox{place}
 }
 
 func (b *books) clusterChanged(c SandboxChanged) {
@@ -223,19 +223,19 @@ func (b *books) mayAskForCluster(resource, level string) error {
 	return nil
 }
 
-// AskPods is AskNet for a connection of the cluster's. The request is filed for whoever last changed the
+// PodConnectionBlocked is AskNet for a connection of the cluster's. The request is filed for whoever last changed the
 // cluster, or else for the CEO.
-type AskPods struct {
+type PodConnectionBlocked struct {
 	Host string
 	Port int
 }
 
-func (c AskPods) apply(b *books) (Result, error) {
+func (c PodConnectionBlocked) apply(b *books) (Result, error) {
 	w := b.worker(b.cluster().GetChanger())
 	if w.GetStanding() != cleared {
 		w = b.ceo()
 	}
-	r := AskNet{Worker: w.Id, Host: c.Host, Port: c.Port}.request(b.innerName())
+	r := ConnectionBlocked{Worker: w.Id, Host: c.Host, Port: c.Port}.request(b.innerName())
 	if b.ended() || r == nil || !strings.HasPrefix(r.Resource, netPrefix) {
 		return Result{}, nil
 	}
@@ -249,8 +249,8 @@ func (c AskPods) apply(b *books) (Result, error) {
 	return Result{}, nil
 }
 
-// ClusterUsed reports that a worker changed a namespace, or was refused. The host reports repeats sparingly.
-type ClusterUsed struct {
+// KubeUsed reports that a worker changed a namespace, or was refused. The host reports repeats sparingly.
+type KubeUsed struct {
 	Worker string
 	// Prod is false for dev.
 	Prod, Allowed bool
@@ -258,7 +258,7 @@ type ClusterUsed struct {
 	What string
 }
 
-func (c ClusterUsed) apply(b *books) (Result, error) {
+func (c KubeUsed) apply(b *books) (Result, error) {
 	w := b.worker(c.Worker)
 	if w == nil || b.ended() || b.cluster() == nil {
 		return Result{}, nil

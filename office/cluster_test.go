@@ -8,7 +8,7 @@ import (
 
 func (s *story) orders() string {
 	var places, sites []string
-	for _, place := range office.Places(s, s.Now) {
+	for _, place := range office.WantedSandboxes(s, s.Now) {
 		places = append(places, place.Name)
 		for _, rule := range place.Rules {
 			if place.Name == office.ClusterPlace {
@@ -16,6 +16,6 @@ func (s *story) orders() string {
 			}
 		}
 	}
-	o := office.Orders(s, s.Now)
+	o := office.KubeOrdersOf(s, s.Now)
 	return fmt.Sprintf("sandboxes %v; levels %v; pods reach %v; wipes %d; release %q", places, o.Levels, sites, o.Wipes, o.Release)
 }

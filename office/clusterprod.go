@@ -11,8 +11,8 @@ import (
 // maxClusterSteps bounds what a site that keeps failing adds to the story.
 const maxClusterSteps = 500
 
-// ClusterOrders is what the cluster's host must bring about.
-type ClusterOrders struct {
+// KubeOrders is what the cluster's host must bring about.
+type KubeOrders struct {
 	// Levels has each worker's highest level on the cluster, if it has any.
 	Levels map[string]string
 	// Wipes counts the times that prod was to be wiped.
@@ -24,11 +24,11 @@ type ClusterOrders struct {
 	Manifests *api.Blob
 }
 
-// Orders returns what the cluster's host must bring about.
-func Orders(s State, now time.Time) ClusterOrders {
+// KubeOrdersOf returns what the cluster's host must bring about.
+func KubeOrdersOf(s State, now time.Time) KubeOrders {
 	b := open(s, now, false)
 	c := b.cluster()
-	orders := ClusterOrders{Levels: map[string]string{}, Wipes: c.GetWipes(), Flushes: c.GetFlushes(), Release: c.GetRelease(), Manifests: c.GetManifests()}
+	orders := KubeOrders{Levels: map[string]string{}, Wipes: c.GetWipes(), Flushes: c.GetFlushes(), Release: c.GetRelease(), Manifests: c.GetManifests()}
 	for _, w := range b.workers() {
 		for _, level := range levels {
 			if b.holds(w, resourceCluster, level) {
@@ -39,10 +39,10 @@ func Orders(s State, now time.Time) ClusterOrders {
 	return orders
 }
 
-// ClusterSaved reports a checkpoint of dev and prod, with the orders that it has the effect of.
-type ClusterSaved struct {
-	// Checkpoint is nil if none could be taken.
-	Checkpoint *api.Blob
+// KubeSnapshot reports a checkpoint of dev and prod, with the orders that it has the effect of.
+type KubeSnapshot struct {
+	// Objects is nil if none could be taken.
+	Objects *api.Blob
 	// Unsaved says what it leaves out, if anything.
 	Unsaved        string
 	Wiped, Flushed uint32
@@ -50,19 +50,19 @@ type ClusterSaved struct {
 	Applied, Problem string
 }
 
-// Saved returns what a new node starts from.
-func Saved(s State) ClusterSaved {
+// LastKubeSnapshot returns what a new node starts from.
+func LastKubeSnapshot(s State) KubeSnapshot {
 	c := read(s).cluster()
-	return ClusterSaved{Checkpoint: c.GetCheckpoint(), Wiped: c.GetWiped(), Applied: c.GetApplied()}
+	return KubeSnapshot{Objects: c.GetCheckpoint(), Wiped: c.GetWiped(), Applied: c.GetApplied()}
 }
 
-func (c ClusterSaved) apply(b *books) (Result, error) {
+func (c KubeSnapshot) apply(b *books) (Result, error) {
 	row := b.cluster()
 	if row == nil {
 		return Result{}, nil
 	}
-	if c.Checkpoint != nil {
-		row.Checkpoint = c.Checkpoint
+	if c.Objects != nil {
+		row.Checkpoint = c.Objects
 	}
 	if unsaved := failureText(c.Unsaved); unsaved != row.Unsaved {
 		if row.Unsaved = unsaved; unsaved != "" {
@@ -132,8 +132,8 @@ func (b *books) clusterBusy() bool {
 	return b.wiping() || b.cluster().GetApplied() != b.cluster().GetRelease()
 }
 
-// ClusterSiteSeen reports whether the front page of what prod exposes answered over HTTP.
-type ClusterSiteSeen struct {
+// KubeSiteChecked reports whether the front page of what prod exposes answered over HTTP.
+type KubeSiteChecked struct {
 	// Wiped and Applied are the orders that had been carried out before the look.
 	Wiped   uint32
 	Applied string
@@ -141,7 +141,7 @@ type ClusterSiteSeen struct {
 	Problem string
 }
 
-func (c ClusterSiteSeen) apply(b *books) (Result, error) {
+func (c KubeSiteChecked) apply(b *books) (Result, error) {
 	row, was := b.cluster(), b.firm.Site.GetState()
 	switch {
 	case b.ended() || !up(row.GetSandbox()) || c.Wiped != row.Wipes || c.Applied != row.Release:

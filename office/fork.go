@@ -40,8 +40,8 @@ func (b *books) founded() *timestamppb.Timestamp {
 // OriginOf returns nil for a firm that is no fork.
 func OriginOf(s State) *api.Origin { return read(s).lineage().GetOrigin() }
 
-// Decided returns those of a worker's requests that have been decided since the firm was founded, without their texts.
-func Decided(s State, worker string) (decided []*api.AccessRequest) {
+// DecidedRequests returns those of a worker's requests that have been decided since the firm was founded, without their texts.
+func DecidedRequests(s State, worker string) (decided []*api.AccessRequest) {
 	for _, r := range Requests(s) {
 		if r.Worker == worker && (r.State == granted || r.State == refused) && !r.DecidedAt.AsTime().Before(Founded(s).AsTime()) {
 			r.Reason, r.DecisionReason = "", ""

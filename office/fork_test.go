@@ -37,7 +37,7 @@ func (s *story) fork(later time.Duration, change func(*api.FirmSpec)) (*story, e
 	if _, err := heir.Do(office.Fork{Spec: spec, Checkpoint: checkpoint}); err != nil {
 		return nil, err
 	}
-	_, err := heir.Do(office.Admit{})
+	_, err := heir.Do(office.AdmitFirm{})
 	return &story{Firm: heir, t: s.t, told: checkpoint.GetStep(), turns: map[string]uint64{}}, err
 }
 

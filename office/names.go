@@ -8,8 +8,8 @@ import (
 	"holdco/api"
 )
 
-// Names returns what a playbook for a firm may speak of: its roles, and the arguments of each office tool.
-func Names(spec *api.FirmSpec) (roles []string, tools map[string][]string) {
+// PlaybookVocabulary returns what a playbook for a firm may speak of: its roles, and the arguments of each office tool.
+func PlaybookVocabulary(spec *api.FirmSpec) (roles []string, tools map[string][]string) {
 	tools = map[string][]string{}
 	for _, t := range toolbox() {
 		var schema struct{ Properties map[string]any }

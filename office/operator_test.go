@@ -15,7 +15,7 @@ func TestAWildcardGrantLeavesADeniedHostShut(t *testing.T) {
 		`tomas request_access {resource: "net:*.example:8443", reason: Feeds.}`, "Filed R1",
 		"noor decide_access {request: R1, decision: grant}", "granted")
 	var own []*api.Rule
-	for _, place := range office.Places(s, s.Now) {
+	for _, place := range office.WantedSandboxes(s, s.Now) {
 		if place.Name == "tomas" {
 			own = place.Rules
 		}

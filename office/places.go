@@ -23,8 +23,8 @@ func GitHost(firm string) string { return "git." + firm + ".internal" }
 // AppsHost is the name by which a firm's workers reach its product, over HTTP.
 func AppsHost(firm string) string { return "apps." + firm + ".internal" }
 
-// Place is a sandbox that a firm needs.
-type Place struct {
+// WantedSandbox is a sandbox that a firm needs.
+type WantedSandbox struct {
 	// Name is GitPlace or a worker's id.
 	Name string
 	// Worker and Role are empty for git.
@@ -42,8 +42,8 @@ type Place struct {
 	InTurn bool
 	// Failing is whether its worker's last attempt failed, and not for what its provider said.
 	Failing bool
-	// Refit asks for a new sandbox, between turns. Refitting answers it.
-	Refit bool
+	// NeedsReplacing asks for a new sandbox, between turns. Refitting answers it.
+	NeedsReplacing bool
 	// Secrets names those that it has been granted.
 	Secrets    []string
 	Exceptions []Exception
@@ -55,16 +55,16 @@ type Exception struct {
 	Rule *api.Rule
 }
 
-// Places returns the sandboxes that should exist now: git and any cluster first, and workers once those have
+// WantedSandboxes returns the sandboxes that should exist now: git and any cluster first, and workers once those have
 // come up. There are none in the queue, and after the end only a cluster that is kept.
-func Places(s State, now time.Time) []Place {
+func WantedSandboxes(s State, now time.Time) []WantedSandbox {
 	b := open(s, now, false)
 	if b.firm == nil || b.firm.State == firmQueued {
 		return nil
 	} else if b.ended() {
 		return b.clusterPlaces()
 	}
-	places := append([]Place{{Name: GitPlace, Profile: gitProfile(b.spec)}}, b.clusterPlaces()...)
+	places := append([]WantedSandbox{{Name: GitPlace, Profile: gitProfile(b.spec)}}, b.clusterPlaces()...)
 	if b.firm.State == firmStarting {
 		return places
 	}
@@ -74,8 +74,8 @@ func Places(s State, now time.Time) []Place {
 			continue
 		}
 		r := b.roleOf(w)
-		place := Place{Name: w.Id, Worker: w.Id, Role: w.Role, Profile: r.profile, Harness: cmp.Or(r.settings.GetHarness(), models.Builtin),
-			InTurn: w.Turn.GetRunning(), Failing: failing(w.Turn), Refit: w.Refit, Model: r.model, Routing: r.settings.GetRouting(), RoleRules: b.roleRules(w, r)}
+		place := WantedSandbox{Name: w.Id, Worker: w.Id, Role: w.Role, Profile: r.profile, Harness: cmp.Or(r.settings.GetHarness(), models.Builtin),
+			InTurn: w.Turn.GetRunning(), Failing: failing(w.Turn), NeedsReplacing: w.Refit, Model: r.model, Routing: r.settings.GetRouting(), RoleRules: b.roleRules(w, r)}
 		place.OtherServers = slices.DeleteFunc(slices.Clone(keyless), func(server string) bool { return server == r.model.Endpoint })
 		b.equip(&place, w)
 		places = append(places, place)
@@ -95,7 +95,7 @@ func keylessServers(spec *api.FirmSpec) (servers []string) {
 }
 
 // equip turns a worker's grants, and the officers' rules on it, into its own layer.
-func (b *books) equip(p *Place, w *rows.Worker) {
+func (b *books) equip(p *WantedSandbox, w *rows.Worker) {
 	var sites []*api.Rule
 	for _, g := range b.grants(w) {
 		var rule *api.Rule
@@ -107,7 +107,7 @@ func (b *books) equip(p *Place, w *rows.Worker) {
 		} else if g.Resource == resourceGit {
 			p.Rules = append(p.Rules, b.grantRule(g, GitHost(b.innerName())+":80"))
 		} else if g.Resource == resourceCluster {
-			p.Rules = append(p.Rules, b.grantRule(g, ClusterHost(b.innerName())+":80"))
+			p.Rules = append(p.Rules, b.grantRule(g, KubeHost(b.innerName())+":80"))
 		}
 		if g.FinalRule != "" {
 			p.Exceptions = append(p.Exceptions, Exception{To: g.FinalRule, Rule: rule})
@@ -134,7 +134,7 @@ func (b *books) roleRules(w *rows.Worker, r role) []*api.Rule {
 		{Id: "git", Action: "ask", Net: GitHost(firm), Reason: "git takes a grant"},
 	}, r.rules)
 	if onKubernetes(b.spec) {
-		rules = slices.Insert(rules, 0, &api.Rule{Id: "cluster", Action: "ask", Net: ClusterHost(firm), Reason: "the cluster takes a grant"})
+		rules = slices.Insert(rules, 0, &api.Rule{Id: "cluster", Action: "ask", Net: KubeHost(firm), Reason: "the cluster takes a grant"})
 	}
 	if w.Standing != cleared && w.Contract != nil {
 		return []*api.Rule{modelRule(r.model), {Id: "unchecked", Action: "deny", Net: "*:*", Reason: "a contractor reaches nothing before or after its contract"}}
@@ -216,10 +216,10 @@ func (c SandboxChanged) apply(b *books) (Result, error) {
 	return Result{}, nil
 }
 
-// Refitting reports that a worker's sandbox is being replaced, or has yet to start.
-type Refitting struct{ Worker string }
+// SandboxReplacing reports that a worker's sandbox is being replaced, or has yet to start.
+type SandboxReplacing struct{ Worker string }
 
-func (c Refitting) apply(b *books) (Result, error) {
+func (c SandboxReplacing) apply(b *books) (Result, error) {
 	w := b.worker(c.Worker)
 	if w.Refit = false; up(w.Sandbox) {
 		w.Sandbox.State = "moving"

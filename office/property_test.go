@@ -110,7 +110,7 @@ func (m *mob) act() {
 	switch n := m.IntN(100); {
 	case office.Ended(m):
 		m.do("", office.Assign{AssignRequest: &api.AssignRequest{Details: "Again."}})
-		m.do("", office.Admit{})
+		m.do("", office.AdmitFirm{})
 	case n < 8:
 		if r, ok := m.do(who, office.BeginTurn{Worker: who}); ok {
 			m.turns[who] = r.Turn
@@ -296,7 +296,7 @@ func (m *mob) check(actor string) {
 
 func (m *mob) checkDeparted(v *api.Firm) {
 	holds := map[string]string{}
-	for _, p := range office.Places(m, m.Now) {
+	for _, p := range office.WantedSandboxes(m, m.Now) {
 		if holds[p.Worker] = "a sandbox"; len(p.Rules) > 0 && p.Rules[0].GetId() != "model" {
 			holds[p.Worker] = "rules"
 		}

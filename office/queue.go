@@ -56,10 +56,10 @@ func ExpectedHarnesses(spec *api.FirmSpec) []string {
 	return harnesses
 }
 
-// Admit starts a queued firm and its clock, or with Obstacle says why it stays in the queue.
-type Admit struct{ Obstacle string }
+// AdmitFirm starts a queued firm and its clock, or with Obstacle says why it stays in the queue.
+type AdmitFirm struct{ Obstacle string }
 
-func (c Admit) apply(b *books) (Result, error) {
+func (c AdmitFirm) apply(b *books) (Result, error) {
 	obstacle := failureText(c.Obstacle)
 	switch {
 	case b.firm.State != firmQueued:

@@ -150,14 +150,14 @@ func requestAccess(c call, a requestArgs) (string, error) {
 	return fmt.Sprintf("Filed %s with %s. The decision comes by mail, in a later turn.", r.Id, strings.Join(c.names(deciders), ", ")), nil
 }
 
-// AskNet reports a connection, or with port 0 a lookup, that policy answered with ask. It files
+// ConnectionBlocked reports a connection, or with port 0 a lookup, that policy answered with ask. It files
 // one request however often the worker tries, and is never an error. Result.Text is for the worker.
-type AskNet struct {
+type ConnectionBlocked struct {
 	Worker, Host string
 	Port         int
 }
 
-func (c AskNet) apply(b *books) (Result, error) {
+func (c ConnectionBlocked) apply(b *books) (Result, error) {
 	w := b.worker(c.Worker)
 	r := c.request(b.innerName())
 	if b.ended() || w.GetStanding() != cleared || r == nil {
@@ -190,7 +190,7 @@ func (b *books) fileForBlocked(w *rows.Worker, r *rows.Request) string {
 }
 
 // request returns nil where there is nothing that could be granted.
-func (c AskNet) request(firm string) *rows.Request {
+func (c ConnectionBlocked) request(firm string) *rows.Request {
 	target, err := policy.CanonicalHost(c.Host)
 	if err != nil {
 		return nil
@@ -198,7 +198,7 @@ func (c AskNet) request(firm string) *rows.Request {
 	if target == GitHost(firm) {
 		return &rows.Request{Worker: c.Worker, Resource: resourceGit, Level: levelRead, Automatic: true}
 	}
-	if target == ClusterHost(firm) {
+	if target == KubeHost(firm) {
 		return &rows.Request{Worker: c.Worker, Resource: resourceCluster, Level: levelRead, Automatic: true}
 	}
 	if c.Port != 0 && c.Port != 80 && c.Port != 443 {

@@ -171,11 +171,11 @@ func (s *story) run(verb, who string, args []byte) (string, error) {
 		}
 		return s.run("end", who, []byte("{}"))
 	case "bind":
-		return report(s, args, office.Bind{})
+		return report(s, args, office.JoinSweep{})
 	case "throttle":
 		return report(s, args, office.Throttle{Worker: who})
 	case "blocked":
-		return report(s, args, office.AskNet{Worker: who})
+		return report(s, args, office.ConnectionBlocked{Worker: who})
 	case "sandbox":
 		return report(s, args, office.SandboxChanged{Sandbox: who})
 	case "pushed":
@@ -187,13 +187,13 @@ func (s *story) run(verb, who string, args []byte) (string, error) {
 	case "checked":
 		return report(s, args, office.SiteChecked{Tag: who})
 	case "used":
-		return report(s, args, office.ClusterUsed{Worker: who, What: "PATCH deployments/site"})
+		return report(s, args, office.KubeUsed{Worker: who, What: "PATCH deployments/site"})
 	case "pods":
-		return report(s, args, office.AskPods{Host: who})
+		return report(s, args, office.PodConnectionBlocked{Host: who})
 	case "saved":
-		return report(s, args, office.ClusterSaved{Checkpoint: blobOf("objects")})
+		return report(s, args, office.KubeSnapshot{Objects: blobOf("objects")})
 	case "seen":
-		return report(s, args, office.ClusterSiteSeen{})
+		return report(s, args, office.KubeSiteChecked{})
 	case "orders":
 		return s.orders(), nil
 	case "halt":
@@ -225,10 +225,10 @@ func (s *story) run(verb, who string, args []byte) (string, error) {
 func (s *story) halt(length string) (string, error) {
 	d, err := time.ParseDuration(length)
 	s.check(err)
-	_, err = s.Do(office.Halted{Total: s.halted})
+	_, err = s.Do(office.ClusterHalted{Total: s.halted})
 	s.check(err)
 	s.Now, s.halted = s.Now.Add(d), s.halted+d
-	return s.do(office.Halted{Total: s.halted})
+	return s.do(office.ClusterHalted{Total: s.halted})
 }
 
 func (s *story) found(changes []byte, staffed bool) error {
@@ -289,7 +289,7 @@ func (s *story) money() string {
 
 func (s *story) reach(who string) string {
 	s.check(s.Boot())
-	for _, p := range office.Places(s, s.Now) {
+	for _, p := range office.WantedSandboxes(s, s.Now) {
 		if p.Name == who {
 			text := "git: " + cmp.Or(office.GitLevel(s, who, s.Now), "none")
 			for _, e := range p.Exceptions {

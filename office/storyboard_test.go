@@ -48,7 +48,7 @@ func (s *story) board(act string, args []byte) (string, error) {
 	case "label":
 		return s.do(office.Label{LabelRequest: request(s, args, &api.LabelRequest{})})
 	}
-	return s.do(map[string]office.Command{"pause": office.Pause{}, "resume": office.Resume{}, "admit": office.Admit{}}[act])
+	return s.do(map[string]office.Command{"pause": office.Pause{}, "resume": office.Resume{}, "admit": office.AdmitFirm{}}[act])
 }
 
 func (s *story) look(what, who string) string {

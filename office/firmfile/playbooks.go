@@ -60,7 +60,7 @@ func Weight(spec *api.FirmSpec) int {
 
 // fit checks one of a firm's own playbooks against its roles and tools. Errors give the path.
 func fit(spec *api.FirmSpec, name, path string) error {
-	roles, tools := office.Names(spec)
+	roles, tools := office.PlaybookVocabulary(spec)
 	return playbook.Firm{Roles: roles, Tools: tools}.Fit(path, []byte(spec.GetPlaybooks()[name]))
 }
 

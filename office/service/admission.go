@@ -62,7 +62,7 @@ func (v verdict) record(d *draft) error {
 		live.Expected, live.Extra = append(live.Expected, live.GetExtra()), nil
 	}
 	d.tx.Put(d.name, d.group(), live)
-	_, err := d.apply(office.Admit{Obstacle: v.obstacle})
+	_, err := d.apply(office.AdmitFirm{Obstacle: v.obstacle})
 	return err
 }
 
@@ -146,7 +146,7 @@ func (f firm) standIns(spec *api.FirmSpec, profiles []*api.Profile) (sandboxes [
 
 // extraPrograms returns what the first hire beyond the expected workers needs of its host.
 func (f firm) extraPrograms(now time.Time) []string {
-	for i, place := range office.Places(f, now) {
+	for i, place := range office.WantedSandboxes(f, now) {
 		if i >= len(f.live().GetExpected()) && f.sandbox(place.Name) == nil {
 			return workerPrograms(place.Harness)
 		}

@@ -31,8 +31,8 @@ func (s *service) registerClusters(calls grpc.ServiceRegistrar, access server.Ac
 	access[api.Production_GetPodLog_FullMethodName] = server.PerFirm(server.Viewers)
 }
 
-func (d *draft) clusterWiring(place office.Place) *wire.Wiring {
-	o := office.Orders(d.firm, d.tx.Now)
+func (d *draft) clusterWiring(place office.WantedSandbox) *wire.Wiring {
+	o := office.KubeOrdersOf(d.firm, d.tx.Now)
 	// The same orders must be the same bytes, or every change would rewire the sandbox. No field can fail.
 	orders, _ := proto.MarshalOptions{Deterministic: true}.Marshal(&officerpc.ClusterOrders{Levels: o.Levels, Wipes: o.Wipes, Flushes: o.Flushes, Release: o.Release, Manifests: o.Manifests})
 	return &wire.Wiring{Attendant: officerpc.ClusterAttendant, Movable: true, Ask: true, HowToAsk: howPodsAsk, Rules: place.Rules, Orders: orders}
@@ -49,7 +49,7 @@ func (f firm) routeToCluster(wiring *wire.Wiring) {
 			route.Sandbox = cluster
 		}
 	}
-	wiring.Routes = append(wiring.Routes, &wire.Route{Name: office.ClusterHost(office.InnerName(f)), Port: 80, Sandbox: cluster, Service: officerpc.ClusterService})
+	wiring.Routes = append(wiring.Routes, &wire.Route{Name: office.KubeHost(office.InnerName(f)), Port: 80, Sandbox: cluster, Service: officerpc.ClusterService})
 }
 
 // clusterURL is empty for a firm that has no cluster.
@@ -57,7 +57,7 @@ func (f firm) clusterURL() string {
 	if !office.OnKubernetes(f) {
 		return ""
 	}
-	return "http://" + office.ClusterHost(office.InnerName(f))
+	return "http://" + office.KubeHost(office.InnerName(f))
 }
 
 // withClusterHost adds the host of the firm's cluster, which enforces a part of each grant on it.
@@ -73,8 +73,8 @@ func (d clusterDesk) GetCluster(ctx context.Context, p *wire.Placement) (*office
 	if err != nil {
 		return nil, err
 	}
-	saved := office.Saved(v)
-	return &officerpc.ClusterStart{Company: v.summary().GetCompany(), Checkpoint: saved.Checkpoint, Wiped: saved.Wiped, Applied: saved.Applied,
+	saved := office.LastKubeSnapshot(v)
+	return &officerpc.ClusterStart{Company: v.summary().GetCompany(), Checkpoint: saved.Objects, Wiped: saved.Wiped, Applied: saved.Applied,
 		InnerName: office.InnerName(v)}, nil
 }
 
@@ -99,18 +99,18 @@ func (d clusterDesk) ClusterSaved(ctx context.Context, r *officerpc.ClusterSave)
 	if err := d.checkBlob(ctx, r.GetCheckpoint()); err != nil {
 		return nil, err
 	}
-	return d.report(ctx, r.GetSandbox(), office.ClusterSaved{Checkpoint: r.GetCheckpoint(), Unsaved: r.GetUnsaved(), Wiped: r.GetWiped(),
+	return d.report(ctx, r.GetSandbox(), office.KubeSnapshot{Objects: r.GetCheckpoint(), Unsaved: r.GetUnsaved(), Wiped: r.GetWiped(),
 		Flushed: r.GetFlushed(), Applied: r.GetApplied(), Problem: r.GetProblem()})
 }
 
 func (d clusterDesk) ClusterUsed(ctx context.Context, r *officerpc.ClusterUse) (*emptypb.Empty, error) {
-	return d.report(ctx, r.GetSandbox(), office.ClusterUsed{Worker: r.GetWorker(), Prod: r.GetProd(), Allowed: r.GetAllowed(), What: r.GetWhat()})
+	return d.report(ctx, r.GetSandbox(), office.KubeUsed{Worker: r.GetWorker(), Prod: r.GetProd(), Allowed: r.GetAllowed(), What: r.GetWhat()})
 }
 
 func (d clusterDesk) SiteSeen(ctx context.Context, r *officerpc.SiteLook) (*emptypb.Empty, error) {
-	return d.report(ctx, r.GetSandbox(), office.ClusterSiteSeen{Wiped: r.GetWiped(), Applied: r.GetApplied(), OK: r.GetProblem() == "", Problem: r.GetProblem()})
+	return d.report(ctx, r.GetSandbox(), office.KubeSiteChecked{Wiped: r.GetWiped(), Applied: r.GetApplied(), OK: r.GetProblem() == "", Problem: r.GetProblem()})
 }
 
 func (d clusterDesk) AskPods(ctx context.Context, r *officerpc.Question) (*emptypb.Empty, error) {
-	return d.report(ctx, r.GetSandbox(), office.AskPods{Host: r.GetHost(), Port: int(r.GetPort())})
+	return d.report(ctx, r.GetSandbox(), office.PodConnectionBlocked{Host: r.GetHost(), Port: int(r.GetPort())})
 }

@@ -33,7 +33,7 @@ func (f firm) missingSecret(now time.Time) string {
 				name, model, model.Host)
 		}
 	}
-	for _, place := range office.Places(f, now) {
+	for _, place := range office.WantedSandboxes(f, now) {
 		for _, name := range place.Secrets {
 			if f.SecretHosts(name) == nil {
 				return fmt.Sprintf("the secret %s, which is granted to %s, was removed; set it again with `holdco secret set`, or run `holdco firm revoke %s %[2]s secret:%[1]s`",
@@ -53,7 +53,7 @@ func (s *service) followSecrets(ctx context.Context, f firm) error {
 		if d.live() == nil {
 			return nil
 		}
-		itsSweep := series{d.view, office.Terms(d.firm).GetSweep()}
+		itsSweep := series{d.view, office.SweepTerms(d.firm).GetSweep()}
 		_, err := d.apply(office.SecretsChanged{Missing: d.missingSecret(d.tx.Now), StayPaused: itsSweep.row().GetInfo().GetState() == sweep.Paused})
 		return err
 	})
@@ -140,7 +140,7 @@ func (s *service) eachSweep(ctx context.Context, view *fsm.View, visit func(seri
 func (s *service) dependents(ctx context.Context, view *fsm.View, firmTest func(firm) bool, sweepTest func(series, *officerpc.Plan) bool) ([]string, error) {
 	var names []string
 	for _, f := range firmsWith(view, &officerpc.Live{}) {
-		if office.Terms(f) == nil && !office.Ended(f) && firmTest(f) {
+		if office.SweepTerms(f) == nil && !office.Ended(f) && firmTest(f) {
 			names = append(names, "firm "+f.name)
 		}
 	}

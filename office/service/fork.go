@@ -45,7 +45,7 @@ func (s *service) checkpoint(ctx context.Context, f firm) error {
 		if d.live() == nil || !proto.Equal(office.Founded(d), office.Founded(f)) {
 			return nil
 		}
-		_, err := d.apply(office.Checkpointed{Checkpoint: due, Shelf: shelf})
+		_, err := d.apply(office.CheckpointStored{Checkpoint: due, Archive: shelf})
 		return err
 	})
 }

@@ -32,7 +32,7 @@ func (s *service) makeUpForHalts(d *draft) error {
 	if !office.MissesHalt(d.firm, total) {
 		return nil
 	}
-	_, err := d.apply(office.Halted{Total: total})
+	_, err := d.apply(office.ClusterHalted{Total: total})
 	return err
 }
 

@@ -50,7 +50,7 @@ func (s *service) found(d *draft, spec *api.FirmSpec, run *api.RunTerms) error {
 		_, err = d.apply(office.Kickoff{Spec: spec, Queued: true})
 	}
 	if err == nil && run != nil {
-		_, err = d.apply(office.Bind{Terms: run})
+		_, err = d.apply(office.JoinSweep{Terms: run})
 	}
 	if err != nil {
 		return err

@@ -36,7 +36,7 @@ func (s *service) keepManifest(d *draft, spec *api.FirmSpec, run *api.RunTerms) 
 	}
 	m.HoldcoVersion = s.config.Version
 	for _, need := range office.Needs(spec) {
-		for _, rule := range office.FinalRules(d.firm, office.Place{Profile: need.Profile, Model: need.Model}) {
+		for _, rule := range office.FinalRules(d.firm, office.WantedSandbox{Profile: need.Profile, Model: need.Model}) {
 			m.Policy = append(m.Policy, &api.LayerRule{Layer: "final", Target: need.Profile.GetName(), Rule: rule})
 		}
 	}

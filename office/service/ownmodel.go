@@ -9,7 +9,7 @@ import (
 )
 
 // ownModel tells netguard the one model that a worker may run.
-func ownModel(place office.Place) *wire.OwnModel {
+func ownModel(place office.WantedSandbox) *wire.OwnModel {
 	m := place.Model
 	own := &wire.OwnModel{Root: models.Root(m.BaseURL, m.API), Protocol: m.API, Name: m.Name, OtherServers: place.OtherServers}
 	if m.Provider == models.OpenRouter {

@@ -47,7 +47,7 @@ func (p production) inspect(ctx context.Context, name, path string, question, an
 		return err
 	case !f.onKubernetes():
 		return status.Errorf(codes.FailedPrecondition, "%s has a static site; only a firm with `production: kubernetes` has workloads", name)
-	case !office.ClusterUp(f):
+	case !office.KubeUp(f):
 		return status.Errorf(codes.FailedPrecondition, "the cluster of %s is not running; `holdco firm steps %[1]s` shows whether it is starting or gone", name)
 	}
 	ctx, cancel := context.WithTimeout(ctx, inspectLimit)
@@ -67,11 +67,11 @@ func (f firm) onKubernetes() bool {
 // showCluster passes a visitor on to what a firm's prod exposes.
 func (s *service) showCluster(w http.ResponseWriter, r *http.Request, f firm) {
 	switch {
-	case office.ClusterUp(f):
+	case office.KubeUp(f):
 	case f.summary().GetOutcome() != "" && f.sandbox(office.ClusterPlace) == nil:
 		http.Error(w, "This firm has ended, and its cluster has been taken down.", http.StatusGone)
 		return
-	case office.Saved(f).Checkpoint == nil:
+	case office.LastKubeSnapshot(f).Objects == nil:
 		site.Placeholder(f.summary().GetCompany()).ServeHTTP(w, r)
 		return
 	default:

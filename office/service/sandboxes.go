@@ -39,7 +39,7 @@ func (f firm) hosts() []string {
 // furnish makes the firm's sandboxes, and their rules, those that its rows call for. It is part of
 // each change, so a grant and the rule that carries it are committed together.
 func (d *draft) furnish() error {
-	places := office.Places(d.firm, d.tx.Now)
+	places := office.WantedSandboxes(d.firm, d.tx.Now)
 	if office.Ended(d.firm) && len(d.live().GetExpected()) > 0 {
 		d.tx.Put(d.name, d.group(), &officerpc.Live{})
 	}
@@ -89,8 +89,8 @@ func (f firm) strandedInTurn(sandbox *wire.Sandbox) bool {
 }
 
 // refit replaces a worker's sandbox between turns, for what a sandbox gets only at its start.
-func (d *draft) refit(place office.Place) error {
-	if !place.Refit || place.InTurn {
+func (d *draft) refit(place office.WantedSandbox) error {
+	if !place.NeedsReplacing || place.InTurn {
 		return nil
 	}
 	if sandbox := d.sandbox(place.Name); slices.Contains([]string{wire.Starting, wire.Running}, sandbox.GetInfo().GetState()) {
@@ -98,12 +98,12 @@ func (d *draft) refit(place office.Place) error {
 	} else if sandbox.GetInfo().GetState() == wire.Failed {
 		server.Move(d.tx, sandbox, "its worker ended it")
 	}
-	_, err := d.apply(office.Refitting{Worker: place.Worker})
+	_, err := d.apply(office.SandboxReplacing{Worker: place.Worker})
 	return err
 }
 
 // failPlace ends a firm that needs a sandbox which can't be made, as when its image was removed.
-func (d *draft) failPlace(place office.Place, cause error) error {
+func (d *draft) failPlace(place office.WantedSandbox, cause error) error {
 	result, err := d.apply(office.SandboxChanged{Sandbox: place.Name, State: wire.Failed, Reason: message(cause)})
 	if err != nil || len(result.Changes) == 0 {
 		return cause
@@ -111,7 +111,7 @@ func (d *draft) failPlace(place office.Place, cause error) error {
 	return d.furnish()
 }
 
-func (d *draft) wiring(place office.Place) *wire.Wiring {
+func (d *draft) wiring(place office.WantedSandbox) *wire.Wiring {
 	wiring := d.wiringOf(place)
 	wiring.FinalRules, wiring.Level = office.FinalRules(d.firm, place), d.live().GetLevel()
 	return wiring
@@ -123,7 +123,7 @@ func workerPrograms(harness string) []string {
 	return []string{cmp.Or(models.FindHarness(harness).Program, wire.Builtin)}
 }
 
-func (d *draft) wiringOf(place office.Place) *wire.Wiring {
+func (d *draft) wiringOf(place office.WantedSandbox) *wire.Wiring {
 	if place.Name == office.ClusterPlace {
 		return d.clusterWiring(place)
 	}
@@ -159,7 +159,7 @@ func (d *draft) wiringOf(place office.Place) *wire.Wiring {
 
 // observe tells the rules how the firm's sandboxes are.
 func (d *draft) observe() error {
-	for _, place := range office.Places(d.firm, d.tx.Now) {
+	for _, place := range office.WantedSandboxes(d.firm, d.tx.Now) {
 		sandbox := d.sandbox(place.Name)
 		info := sandbox.GetInfo()
 		if obstacle := d.live().GetObstacle(); info == nil && obstacle != "" {
@@ -196,7 +196,7 @@ func (d *draft) observe() error {
 }
 
 // awaitsFiles reports whether a worker's saved files have yet to be restored to its sandbox.
-func (f firm) awaitsFiles(place office.Place, info *api.Sandbox) bool {
+func (f firm) awaitsFiles(place office.WantedSandbox, info *api.Sandbox) bool {
 	saved := fsm.Get[*officerpc.Checkpoint](f.view, f.name+"/"+place.Name)
 	return saved != nil && saved.GetHolder() != wire.PlacementOf(info).Key()
 }

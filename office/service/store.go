@@ -39,7 +39,7 @@ func (f firm) List(kind protoreflect.FullName) []proto.Message {
 
 // FinalRules and SecretHosts make it an office.Operator.
 func (f firm) FinalRules() []*api.Rule {
-	return append(server.FinalRules(f.view), office.FinalRules(f, office.Place{})...)
+	return append(server.FinalRules(f.view), office.FinalRules(f, office.WantedSandbox{})...)
 }
 
 func (f firm) SecretHosts(name string) []string {

@@ -110,7 +110,7 @@ func (c *conductor) tell(ctx context.Context, state string, firms []string) erro
 			case state == sweep.Paused:
 				_, err = d.apply(office.Pause{})
 			case state == sweep.Capped:
-				err = d.interrupt(c.name, office.Cap{Reason: "its sweep reached its cap"})
+				err = d.interrupt(c.name, office.EndAsCapped{Reason: "its sweep reached its cap"})
 			default:
 				err = d.interrupt(c.name, office.Cancel{})
 			}
@@ -210,7 +210,7 @@ func (w series) reached() string {
 		output, cost := firm{w.view, name}.unreported(row.GetPrices())
 		tokens, dollars = tokens+output, dollars+cost
 	}
-	return office.Reached(limit, tokens, dollars)
+	return office.CapReached(limit, tokens, dollars)
 }
 
 func (c *conductor) start(ctx context.Context, a *officerpc.Attempt) error {
@@ -253,7 +253,7 @@ func (c *conductor) start(ctx context.Context, a *officerpc.Attempt) error {
 // holdToCap ends a firm that is about to spend when its sweep has reached its cap. So a sweep overspends
 // only by the requests that were already admitted.
 func (d *draft) holdToCap() (capped bool, err error) {
-	name := office.Terms(d.firm).GetSweep()
+	name := office.SweepTerms(d.firm).GetSweep()
 	if name == "" || office.Ended(d.firm) {
 		return false, nil
 	}
@@ -261,7 +261,7 @@ func (d *draft) holdToCap() (capped bool, err error) {
 	if reached == "" {
 		return false, nil
 	}
-	return true, d.interrupt(name, office.Cap{Reason: "its sweep reached its cap of " + reached})
+	return true, d.interrupt(name, office.EndAsCapped{Reason: "its sweep reached its cap of " + reached})
 }
 
 // applyAndPauseSweep applies a command that may pause the firm for its provider, and then pauses the firm's sweep too.
@@ -270,7 +270,7 @@ func (d *draft) applyAndPauseSweep(command office.Command) error {
 	if _, err := d.apply(command); err != nil {
 		return err
 	}
-	name := office.Terms(d.firm).GetSweep()
+	name := office.SweepTerms(d.firm).GetSweep()
 	if wasPaused || office.PausedBy(d.firm) != office.PausedByProvider || name == "" {
 		return nil
 	}

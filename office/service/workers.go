@@ -53,7 +53,7 @@ func (d frontDesk) NextTurn(ctx context.Context, p *wire.Placement) (*officerpc.
 		reply := &officerpc.Turn{}
 		err = d.serve(ctx, p, officerpc.WorkerAttendant, reply, func(draft *draft, v visitor) error {
 			result, err := draft.apply(office.BeginTurn{Worker: v.place})
-			reply.Number, reply.Prompt, reply.Decided = result.Turn, result.Text, office.Decided(draft, v.place)
+			reply.Number, reply.Prompt, reply.Decided = result.Turn, result.Text, office.DecidedRequests(draft, v.place)
 			return err
 		})
 		if err == nil {
@@ -111,7 +111,7 @@ func (d frontDesk) EndTurn(ctx context.Context, r *officerpc.TurnEnd) (*emptypb.
 func (d frontDesk) AskNet(ctx context.Context, r *officerpc.Question) (*officerpc.Answer, error) {
 	reply := &officerpc.Answer{}
 	return reply, d.serve(ctx, r.GetSandbox(), officerpc.WorkerAttendant, reply, func(draft *draft, v visitor) error {
-		result, err := draft.apply(office.AskNet{Worker: v.place, Host: r.GetHost(), Port: int(r.GetPort())})
+		result, err := draft.apply(office.ConnectionBlocked{Worker: v.place, Host: r.GetHost(), Port: int(r.GetPort())})
 		reply.Text = result.Text
 		return err
 	})

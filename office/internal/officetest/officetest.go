@@ -54,7 +54,7 @@ func (f *Firm) Do(c office.Command) (office.Result, error) {
 	r, err := f.Commit(c)
 	for due := office.DueCheckpoint(f, f.Now); err == nil && due != nil; due = office.DueCheckpoint(f, f.Now) {
 		f.Checkpoints = append(f.Checkpoints, f.inheritance())
-		_, err = f.Commit(office.Checkpointed{Checkpoint: due})
+		_, err = f.Commit(office.CheckpointStored{Checkpoint: due})
 	}
 	return r, err
 }
@@ -91,10 +91,10 @@ func (f *Firm) Commit(c office.Command) (office.Result, error) {
 
 // Boot reports every sandbox that the firm needs as running.
 func (f *Firm) Boot() error {
-	for i := 0; i < len(office.Places(f, f.Now)); i++ {
-		place := office.Places(f, f.Now)[i]
-		if place.Refit && !place.InTurn {
-			if _, err := f.Do(office.Refitting{Worker: place.Worker}); err != nil {
+	for i := 0; i < len(office.WantedSandboxes(f, f.Now)); i++ {
+		place := office.WantedSandboxes(f, f.Now)[i]
+		if place.NeedsReplacing && !place.InTurn {
+			if _, err := f.Do(office.SandboxReplacing{Worker: place.Worker}); err != nil {
 				return err
 			}
 		}

@@ -131,7 +131,7 @@ func (r Record) notes(report *api.SweepReport, scored map[string][]*api.Firm) (n
 		}
 	}
 	if p := report.GetProjection(); p != nil &&
-		office.Reached(r.Sweep.GetCap(), r.Sweep.GetTokensSpent()+int64(p.GetTokens().GetExpected()), r.Sweep.GetCost()+p.GetCost().GetExpected()) != "" {
+		office.CapReached(r.Sweep.GetCap(), r.Sweep.GetTokensSpent()+int64(p.GetTokens().GetExpected()), r.Sweep.GetCost()+p.GetCost().GetExpected()) != "" {
 		notes = append(notes, "The missing runs are expected to take more than the sweep's cap leaves.")
 	}
 	return notes
