@@ -18,7 +18,8 @@ import (
 	"holdco/internal/channel"
 	"holdco/office/guest/harness"
 	"holdco/office/guest/harness/builtin"
-	"holdco/office/tools"
+	"holdco/office/guest/toolclient"
+	"holdco/office/guestcmd"
 )
 
 func main() {
@@ -35,7 +36,7 @@ func serve() error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	worker := harness.Worker{Office: tools.Client{Socket: channel.HostSocket}, Home: cmp.Or(os.Getenv("HOME"), channel.Home),
+	worker := harness.Worker{Office: toolclient.Client{Socket: channel.HostSocket}, Home: cmp.Or(os.Getenv("HOME"), channel.Home),
 		Workspace: channel.Workspace, Scratch: os.TempDir(), Builtin: builtin.Play}
 	return worker.Serve(ctx, io.MultiReader(bytes.NewReader(start), os.Stdin), os.Stdout)
 }
@@ -49,5 +50,5 @@ func readStart(args []string) ([]byte, error) {
 	}
 	file := os.NewFile(uintptr(fd), "the start of the input")
 	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, harness.MaxTurn))
+	return io.ReadAll(io.LimitReader(file, guestcmd.MaxTurn))
 }

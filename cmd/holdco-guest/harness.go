@@ -17,21 +17,19 @@ import (
 	"holdco/internal/channel"
 	"holdco/internal/models"
 	"holdco/office/guest/harness"
+	"holdco/office/guestcmd"
 )
 
-// serveHarness is harness.Command. The first turn says which program plays them all.
+// serveHarness implements guestcmd.Harness. The first turn says which program plays them all.
 func serveHarness(ctx context.Context) error {
 	var read bytes.Buffer
 	var first struct{ Harness string }
 	// Serve reports input that is no turn.
-	err := json.NewDecoder(io.TeeReader(io.LimitReader(os.Stdin, harness.MaxTurn), &read)).Decode(&first)
+	err := json.NewDecoder(io.TeeReader(io.LimitReader(os.Stdin, guestcmd.MaxTurn), &read)).Decode(&first)
 	if err == nil && cmp.Or(first.Harness, models.Builtin) == models.Builtin {
 		return becomeBuiltin(&read)
 	}
-	worker := harness.Worker{Office: hostOffice, Home: cmp.Or(os.Getenv("HOME"), channel.Home), Workspace: channel.Workspace, Scratch: os.TempDir(),
-		Builtin: func(context.Context, harness.Worker, harness.Turn) (harness.Tokens, error) {
-			return harness.Tokens{}, errors.New("a turn of builtin came after one of another harness; start a new process for it")
-		}}
+	worker := harness.Worker{Office: hostOffice, Home: cmp.Or(os.Getenv("HOME"), channel.Home), Workspace: channel.Workspace, Scratch: os.TempDir()}
 	return worker.Serve(ctx, io.MultiReader(&read, os.Stdin), os.Stdout)
 }
 

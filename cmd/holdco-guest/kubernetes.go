@@ -1,5 +1,8 @@
 package main
 
-import "holdco/office/guest/kubenode"
+import (
+	"holdco/office/guest/kubenode"
+	"holdco/office/guestcmd"
+)
 
-func init() { commands[kubenode.Command] = kubenode.Main }
+func init() { commands[guestcmd.Kubernetes] = kubenode.Main }

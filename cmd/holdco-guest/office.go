@@ -10,21 +10,22 @@ import (
 	"holdco/internal/channel"
 	"holdco/office/guest/homesync"
 	"holdco/office/guest/installed"
-	"holdco/office/tools"
+	"holdco/office/guest/toolclient"
+	"holdco/office/guestcmd"
 )
 
-var hostOffice = tools.Client{Socket: channel.HostSocket}
+var hostOffice = toolclient.Client{Socket: channel.HostSocket}
 
 func init() {
 	commands["office"] = func(args []string) int {
-		return tools.RunCommand(context.Background(), hostOffice, args, os.Stdout, os.Stderr)
+		return toolclient.RunCommand(context.Background(), hostOffice, args, os.Stdout, os.Stderr)
 	}
-	commands[homesync.Command] = func(args []string) int { return homesync.Main(args, os.Stdin, os.Stdout, os.Stderr) }
-	commands[installed.Command] = func(args []string) int { return installed.Main(channel.Home, args, os.Stdout) }
+	commands[guestcmd.SavedFiles] = func(args []string) int { return homesync.Main(args, os.Stdin, os.Stdout, os.Stderr) }
+	commands[guestcmd.Installed] = func(args []string) int { return installed.Main(channel.Home, args, os.Stdout) }
 	commands["mcp"] = untilSignalled("mcp", func(ctx context.Context) error {
-		return tools.ServeMCP(ctx, hostOffice, os.Stdin, os.Stdout)
+		return toolclient.ServeMCP(ctx, hostOffice, os.Stdin, os.Stdout)
 	})
-	commands["harness"] = untilSignalled("harness", serveHarness)
+	commands[guestcmd.Harness] = untilSignalled(guestcmd.Harness, serveHarness)
 }
 
 // untilSignalled makes a command that has no arguments and says on standard error why it failed.

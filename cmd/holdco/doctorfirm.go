@@ -17,7 +17,7 @@ import (
 	"holdco/internal/wire"
 	"holdco/office"
 	"holdco/office/firmfile"
-	"holdco/office/guest/kubenode"
+	"holdco/office/guestcmd"
 )
 
 // queuePatience is how long the doctor's firm waits for room.
@@ -78,7 +78,7 @@ func (d *diagnosis) tryFirm(cmd *cobra.Command, client *api.Client, check, isola
 		d.add(check, stateUnproved, "its firm could not start: "+firm.Reason, "make room on a host that can run containers, and try again")
 	case firm.Outcome == office.OutcomeGoalMet:
 		d.add(check, stateOK, fmt.Sprintf("a scripted firm released a server in %s", time.Since(began).Round(time.Second)), "")
-	case strings.Contains(firm.Reason, kubenode.Lacks):
+	case strings.Contains(firm.Reason, guestcmd.KubeMissing):
 		d.add(check, stateUnproved, firm.Reason, "install those programs, if firms are to have Kubernetes there")
 	default:
 		d.OK = false

@@ -21,9 +21,10 @@ import (
 	"holdco/office"
 	"holdco/office/guest/harness"
 	"holdco/office/guest/harness/builtin"
+	"holdco/office/internal/harnessrpc"
 	"holdco/office/internal/officetest"
+	"holdco/office/internal/toolrpc"
 	"holdco/office/playbook"
-	"holdco/office/tools"
 )
 
 // firm plays a whole firm in one process: the real rules, harness, playbook, shell and git, with
@@ -125,7 +126,7 @@ func (f *firm) turn(worker string) {
 	err := builtin.Worker{Client: &http.Client{Transport: d}, Worker: harness.Worker{
 		Office: d, Home: filepath.Dir(d.workspace), Workspace: d.workspace,
 		Env: append([]string{"GIT_URL=" + url, brief.Model.KeyEnv + "=" + key}, gitEnv...),
-	}}.Run(f.t.Context(), harness.Turn{Number: int(turn.Turn), System: brief.System, Prompt: turn.Text, API: brief.Model.API,
+	}}.Run(f.t.Context(), harnessrpc.Turn{Number: int(turn.Turn), System: brief.System, Prompt: turn.Text, API: brief.Model.API,
 		BaseURL: brief.Model.BaseURL, Model: brief.Model.Name, KeyEnv: brief.Model.KeyEnv, Shell: true})
 	end := office.EndTurn{Worker: worker, Turn: turn.Turn}
 	if err != nil {
@@ -141,9 +142,9 @@ type desk struct {
 	brief             office.Brief
 }
 
-func (d desk) Tools(context.Context) (list []tools.Tool, err error) {
+func (d desk) Tools(context.Context) (list []toolrpc.Tool, err error) {
 	for _, t := range d.brief.Tools {
-		list = append(list, tools.Tool(t))
+		list = append(list, toolrpc.Tool(t))
 	}
 	return list, nil
 }

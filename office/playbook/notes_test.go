@@ -12,8 +12,9 @@ import (
 
 	"holdco/office/guest/harness"
 	"holdco/office/guest/harness/builtin"
+	"holdco/office/internal/harnessrpc"
 	"holdco/office/internal/prompt"
-	"holdco/office/tools"
+	"holdco/office/internal/toolrpc"
 )
 
 // talker is an office with long answers, and the line to a playbook.
@@ -23,7 +24,7 @@ type talker struct {
 	summaries, largest int
 }
 
-func (*talker) Tools(context.Context) ([]tools.Tool, error) { return nil, nil }
+func (*talker) Tools(context.Context) ([]toolrpc.Tool, error) { return nil, nil }
 
 func (o *talker) Call(_ context.Context, _ string, args json.RawMessage) (string, bool, error) {
 	var mail struct{ Subject string }
@@ -61,7 +62,7 @@ func TestAPlaybookPlaysTheSameWhenItsConversationIsCompacted(t *testing.T) {
 				for _, id := range []string{fmt.Sprint("A", n), fmt.Sprint("B", n)} {
 					text += prompt.Mail{ID: id, Thread: id, From: "board", Sender: "The Board", Subject: "on " + id, Body: "Go."}.String()
 				}
-				if err := w.Run(t.Context(), harness.Turn{Number: n, System: prompt.Identity{Role: "ceo"}.String(), Prompt: text, API: protocol,
+				if err := w.Run(t.Context(), harnessrpc.Turn{Number: n, System: prompt.Identity{Role: "ceo"}.String(), Prompt: text, API: protocol,
 					BaseURL: "http://model", Model: "./long.yaml", KeyEnv: "KEY", ContextWindow: window}); err != nil {
 					t.Fatal(err)
 				}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"holdco/internal/models"
+	"holdco/office/internal/harnessrpc"
 	"holdco/office/internal/prompt"
 )
 
@@ -16,7 +17,7 @@ import (
 type claudeCode struct {
 	hooked bool
 	// counted is all that it had spent by its last result.
-	counted Tokens
+	counted harnessrpc.Tokens
 	// rambled says that its last message gave up on replies that kept reaching the output limit.
 	rambled bool
 	// reply is the id of the model's newest message, calls has the tool of each of its calls by id, and failed
@@ -29,7 +30,7 @@ func (*claudeCode) conversation(session string) string {
 	return ".claude/projects/*/" + session + ".jsonl"
 }
 
-func (c *claudeCode) launch(w Worker, t Turn, session string) (launch, error) {
+func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launch, error) {
 	const mcpFile = ".holdco/mcp.json"
 	// Without ToolSearch among them, the office's tools are sent up front. The others could start a turn by
 	// themselves, or have the provider fetch what the policy would refuse.
@@ -61,7 +62,7 @@ func (c *claudeCode) launch(w Worker, t Turn, session string) (launch, error) {
 			"CLAUDE_CODE_EAGER_FLUSH=1", // A checkpoint follows the end of a turn at once.
 			fmt.Sprint("MCP_TOOL_TIMEOUT=", officeSeconds*1000),
 			fmt.Sprintf("BASH_DEFAULT_TIMEOUT_MS=%.0f", usual*1000), fmt.Sprintf("BASH_MAX_TIMEOUT_MS=%.0f", most*1000)},
-		files: map[string]any{mcpFile: officeServer(object{"alwaysLoad": true}), ".claude/skills/handbook/SKILL.md": t.skill()},
+		files: map[string]any{mcpFile: officeServer(object{"alwaysLoad": true}), ".claude/skills/handbook/SKILL.md": skill(t)},
 	}
 	switch key := w.Key(t); {
 	case t.Subscription:
@@ -72,7 +73,7 @@ func (c *claudeCode) launch(w Worker, t Turn, session string) (launch, error) {
 		l.env = append(l.env, "ANTHROPIC_API_KEY="+key)
 	}
 	if t.Provider != models.Anthropic {
-		l.env = append(l.env, "ANTHROPIC_BASE_URL="+t.clientURL())
+		l.env = append(l.env, "ANTHROPIC_BASE_URL="+t.ClientURL())
 	}
 	if t.Effort != "" {
 		l.args = append(l.args, "--effort", t.Effort)
@@ -185,14 +186,15 @@ func (c *claudeCode) hear(line []byte, h *hearing) bool {
 	return false
 }
 
-func (c *claudeCode) newTokens(byModel map[string]claudeUsage) Tokens {
-	var all Tokens
+func (c *claudeCode) newTokens(byModel map[string]claudeUsage) harnessrpc.Tokens {
+	var all harnessrpc.Tokens
 	for _, usage := range byModel {
-		all.Add(Tokens(usage))
+		all.Add(harnessrpc.Tokens(usage))
 	}
 	before := c.counted
 	c.counted = all
-	return Tokens{all.Input - before.Input, all.CacheWrite - before.CacheWrite, all.CacheRead - before.CacheRead, all.Output - before.Output}
+	return harnessrpc.Tokens{Input: all.Input - before.Input, CacheWrite: all.CacheWrite - before.CacheWrite,
+		CacheRead: all.CacheRead - before.CacheRead, Output: all.Output - before.Output}
 }
 
 // answerHook runs while Claude Code waits. It reports a failure only as the next call of the same reply is about

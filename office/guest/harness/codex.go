@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"holdco/office/internal/harnessrpc"
 )
 
 // codexFailurePrefix is what Codex puts before any failure that the relay passes on.
@@ -30,7 +32,7 @@ func (*codex) conversation(session string) string {
 	return ".codex/sessions/*/*/*/rollout-*" + session + ".jsonl"
 }
 
-func (c *codex) launch(w Worker, t Turn, session string) (launch, error) {
+func (c *codex) launch(w Worker, t harnessrpc.Turn, session string) (launch, error) {
 	// Codex's databases only index its conversations. It builds them anew, so no checkpoint need hold them.
 	scratch := filepath.Join(w.Scratch, ".holdco-codex")
 	catalog, err := writeCodexCatalog(w, t, scratch)
@@ -49,7 +51,7 @@ func (c *codex) launch(w Worker, t Turn, session string) (launch, error) {
 	return launch{
 		args: []string{"app-server"},
 		env:  []string{"CODEX_HOME=" + filepath.Join(w.Home, ".codex"), "NO_COLOR=1"},
-		files: map[string]any{".codex/config.toml": codexConfig(w, t, c.relay.url, scratch, catalog), codexHandbook: t.skill(),
+		files: map[string]any{".codex/config.toml": codexConfig(w, t, c.relay.url, scratch, catalog), codexHandbook: skill(t),
 			".codex/rules/holdco.rules": codexRules},
 		release: c.relay.close,
 	}, nil

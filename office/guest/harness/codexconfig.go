@@ -12,6 +12,7 @@ import (
 
 	"holdco/internal/channel"
 	"holdco/internal/models"
+	"holdco/office/internal/harnessrpc"
 )
 
 const codexHandbook = ".codex/skills/handbook/SKILL.md"
@@ -30,7 +31,7 @@ var codexFeaturesOff = []string{
 }
 
 // codexConfig returns config.toml. The relay adds the system prompt, since Codex keeps a conversation's first for good.
-func codexConfig(w Worker, t Turn, relayURL, scratch, catalog string) string {
+func codexConfig(w Worker, t harnessrpc.Turn, relayURL, scratch, catalog string) string {
 	_, most := t.ShellLimits()
 	workspace, _ := json.Marshal(w.Workspace) // It is a string.
 	settings := object{
@@ -75,7 +76,7 @@ func codexConfig(w Worker, t Turn, relayURL, scratch, catalog string) string {
 // writeCodexCatalog empties scratch, and puts in it what Codex knows of OpenAI's models, such as the prompt for
 // each. Left as it is, that list would override the settings: with subagents, a dearer tier, and tools that are
 // only reached from a script, where the record could not show one call apart from the next.
-func writeCodexCatalog(w Worker, t Turn, scratch string) (path string, err error) {
+func writeCodexCatalog(w Worker, t harnessrpc.Turn, scratch string) (path string, err error) {
 	if err := os.RemoveAll(scratch); err != nil {
 		return "", err
 	}

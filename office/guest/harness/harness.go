@@ -9,22 +9,23 @@ import (
 	"os"
 	"slices"
 
-	"holdco/office/tools"
+	"holdco/office/internal/harnessrpc"
+	"holdco/office/internal/toolrpc"
 )
 
 // Worker is where turns run.
 type Worker struct {
-	Office tools.Host
+	Office toolrpc.Host
 	// Home keeps the conversation between turns. Commands start in Workspace.
 	Home, Workspace string
 	// Scratch is a folder that no checkpoint holds.
 	Scratch string
 	// Env is added to the process's environment, for commands and for Turn.KeyEnv.
 	Env []string
-	// Builtin plays a turn of the builtin harness, and counts its tokens.
-	Builtin func(context.Context, Worker, Turn) (Tokens, error)
+	// Builtin plays a turn of the builtin harness, and counts its tokens. It is nil in a program that lacks that harness.
+	Builtin func(context.Context, Worker, harnessrpc.Turn) (harnessrpc.Tokens, error)
 
-	report func(Report)
+	report func(harnessrpc.Report)
 }
 
 // ModelClient is for requests to a model. It has none of the default client's time limits, which a sandbox that is
@@ -37,6 +38,14 @@ var ModelClient = func() *http.Client {
 }()
 
 type object = map[string]any
+
+// Key returns the placeholder. Programs insist on some key, and netguard removes one that stands for nothing.
+func (w Worker) Key(t harnessrpc.Turn) string {
+	if t.KeyEnv == "" {
+		return "none"
+	}
+	return w.getenv(t.KeyEnv)
+}
 
 func (w Worker) getenv(name string) string {
 	for _, pair := range slices.Backward(w.Env) {

@@ -10,6 +10,7 @@ import (
 
 	"holdco/internal/channel"
 	"holdco/internal/models"
+	"holdco/office/internal/harnessrpc"
 )
 
 // pi speaks the RPC of `pi --mode rpc`.
@@ -20,7 +21,7 @@ var piExtension string
 
 func (pi) conversation(session string) string { return ".pi/agent/sessions/*/*" + session + ".jsonl" }
 
-func (pi) launch(w Worker, t Turn, session string) (launch, error) {
+func (pi) launch(w Worker, t harnessrpc.Turn, session string) (launch, error) {
 	const extensionFile = ".holdco/pi.mjs"
 	name, provider := piProvider(t)
 	// Pi takes the nearest name that it knows, so the request gets the exact one.
@@ -42,7 +43,7 @@ func (pi) launch(w Worker, t Turn, session string) (launch, error) {
 			extensionFile:                        strings.Replace(piExtension, `JSON.parse("SETTINGS")`, string(settings), 1),
 			".pi/agent/models.json":              object{"providers": object{name: provider}},
 			".pi/agent/mcp.json":                 officeServer(object{"exposure": "direct", "timeout": officeSeconds}),
-			".pi/agent/skills/handbook/SKILL.md": t.skill(),
+			".pi/agent/skills/handbook/SKILL.md": skill(t),
 			// Warming a cache would spend tokens between turns.
 			".pi/agent/settings.json": object{"cacheWarming": "off", "transport": "sse", "httpIdleTimeoutMs": 0,
 				"retry":      object{"enabled": false, "provider": object{"maxRetries": 0, "timeoutMs": noTimeout.Milliseconds()}},
@@ -67,7 +68,7 @@ var (
 )
 
 // piProvider returns an entry for Pi's models.json.
-func piProvider(t Turn) (name string, provider object) {
+func piProvider(t harnessrpc.Turn) (name string, provider object) {
 	// With threads on, a request would not hold its context. With the other two, its tools would be among its messages.
 	compat := object{"supportsMessageThreads": false, "supportsAdditionalTools": false, "supportsToolSearch": false}
 	if piKnows[t.Provider] == t.API {
@@ -90,7 +91,7 @@ func piProvider(t Turn) (name string, provider object) {
 		// The models that refuse a temperature refuse a budget for thinking too.
 		model["reasoning"], compat["forceAdaptiveThinking"] = t.Thinking() != nil, models.ClaudeRules(t.Model).NoTemperature
 	}
-	return "holdco", object{"api": piAPIs[t.API], "baseUrl": t.clientURL(), "apiKey": "$HOLDCO_MODEL_KEY", "compat": compat, "models": []object{model}}
+	return "holdco", object{"api": piAPIs[t.API], "baseUrl": t.ClientURL(), "apiKey": "$HOLDCO_MODEL_KEY", "compat": compat, "models": []object{model}}
 }
 
 // ask needs no escape: Pi reads a command only at the very start, where a turn has its heading, and includes no files.
@@ -121,10 +122,10 @@ func (pi) hear(line []byte, h *hearing) bool {
 			return true
 		}
 	case event.Type == "compaction_end":
-		h.tokens.Add(Tokens(event.Result.Usage))
+		h.tokens.Add(harnessrpc.Tokens(event.Result.Usage))
 	case event.Type == "message_end" && m.Role == "assistant":
 		// Pi goes on by itself from a conversation that was too long, so only the last reply decides.
-		h.tokens.Add(Tokens(m.Usage))
+		h.tokens.Add(harnessrpc.Tokens(m.Usage))
 		h.cut, h.refused = m.StopReason == "length", m.RawStopReason == "refusal" || strings.HasSuffix(m.RawStopReason, "content_filter")
 		if h.failure = nil; m.StopReason == "error" || m.StopReason == "aborted" {
 			h.failure = fmt.Errorf("pi gave up: %s", cmp.Or(m.ErrorMessage, m.StopReason))

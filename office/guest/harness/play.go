@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"holdco/office/internal/harnessrpc"
 	"holdco/office/internal/prompt"
 )
 
@@ -25,7 +26,7 @@ var errRequestLimit = fmt.Errorf("the turn reached the limit of %d model request
 
 // outcome is what a model's replies came to.
 type outcome struct {
-	tokens  Tokens
+	tokens  harnessrpc.Tokens
 	replies int
 	// These describe the last request, where the program does not deal with that by itself.
 	cut, refused, tooLong bool
@@ -45,7 +46,7 @@ type hearing struct {
 
 func (h *hearing) requestsLeft() int { return prompt.MaxRequests - h.replies }
 
-func (p *program) play(ctx context.Context, t Turn) (Tokens, error) {
+func (p *program) play(ctx context.Context, t harnessrpc.Turn) (harnessrpc.Tokens, error) {
 	defer context.AfterFunc(ctx, func() { _ = p.cmd.Process.Kill() })()
 	p.markTurn()
 	h := &hearing{Worker: p.worker, ctx: ctx, send: p.send}
@@ -55,7 +56,7 @@ func (p *program) play(ctx context.Context, t Turn) (Tokens, error) {
 	for text, cuts, compacted := t.Prompt, 0, false; ; {
 		repliesBefore := h.replies
 		if !p.exchange(text, h) {
-			return Tokens{}, p.explainEnd(h)
+			return harnessrpc.Tokens{}, p.explainEnd(h)
 		}
 		if h.replies > repliesBefore+1 {
 			cuts = 0
@@ -95,7 +96,7 @@ func (p *program) exchange(text string, h *hearing) bool {
 		}
 		if time.Since(told) > time.Second {
 			told = time.Now()
-			h.Tell(Report{})
+			h.Tell(harnessrpc.Report{})
 		}
 	}
 	return false

@@ -17,6 +17,7 @@ import (
 	"holdco/internal/clip"
 	"holdco/internal/models"
 	"holdco/internal/yamlfile"
+	"holdco/office/internal/harnessrpc"
 )
 
 const (
@@ -42,7 +43,7 @@ const (
 type dialect interface {
 	// conversation returns a pattern for the file, in the worker's home, to which the program appends a conversation.
 	conversation(session string) string
-	launch(w Worker, t Turn, session string) (launch, error)
+	launch(w Worker, t harnessrpc.Turn, session string) (launch, error)
 	ask(text string, h *hearing)
 	// hear takes a line of the program's, and reports whether it ends the answer to a prompt.
 	hear(line []byte, h *hearing) (ended bool)
@@ -78,7 +79,7 @@ type program struct {
 	hasBegun  bool
 }
 
-func (w Worker) start(t Turn) (*program, error) {
+func (w Worker) start(t harnessrpc.Turn) (*program, error) {
 	p := &program{dialect: newDialect(t.Harness), worker: w, name: models.FindHarness(t.Harness).Program,
 		input: make(chan any, maxUnread), lines: make(chan []byte), exited: make(chan struct{}), complaint: clip.New(maxFailure / 2)}
 	if p.dialect == nil {
@@ -215,6 +216,6 @@ func officeServer(more object) object {
 
 const skillDescription = "How work is done at this firm - turns, tokens, mail, tasks, access, git and shipping. Read it before you first act."
 
-func (t Turn) skill() string {
+func skill(t harnessrpc.Turn) string {
 	return "---\nname: handbook\ndescription: " + skillDescription + "\n---\n\n" + t.Handbook + "\n"
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"holdco/internal/models"
+	"holdco/office/internal/harnessrpc"
 )
 
 // relay stands between Codex and its model, on the sandbox's loopback. It does what the other programs have a
@@ -20,7 +21,7 @@ import (
 // lacks, since its own requests pass netguard.
 type relay struct {
 	worker  Worker
-	turn    Turn
+	turn    harnessrpc.Turn
 	url     string
 	server  *http.Server
 	hasBash bool
@@ -46,7 +47,7 @@ type relay struct {
 	stopped []string
 }
 
-func startRelay(w Worker, t Turn) (*relay, error) {
+func startRelay(w Worker, t harnessrpc.Turn) (*relay, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, fmt.Errorf("listen for its model requests: %w", err)
@@ -145,7 +146,7 @@ func (r *relay) post(ctx context.Context, request object) (answer, error) {
 	if err != nil {
 		return answer{}, err
 	}
-	post, err := http.NewRequestWithContext(ctx, http.MethodPost, r.turn.clientURL()+"/responses", bytes.NewReader(body))
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, r.turn.ClientURL()+"/responses", bytes.NewReader(body))
 	if err != nil {
 		return answer{}, err
 	}

@@ -11,12 +11,13 @@ import (
 	"testing"
 
 	"holdco/internal/models"
-	"holdco/office/tools"
+	"holdco/office/internal/harnessrpc"
+	"holdco/office/internal/toolrpc"
 )
 
 // relayRig plays Codex on one side of a relay, and its provider and the office on the other.
 type relayRig struct {
-	tools.Office
+	toolrpc.Office
 	*relay
 	t *testing.T
 	// answers are streams, or else the bodies of errors. requests has what the provider got.
@@ -40,7 +41,7 @@ func newRelayRig(t *testing.T, answers ...string) *relayRig {
 	t.Cleanup(provider.Close)
 	var err error
 	r.relay, err = startRelay(Worker{Office: r, Home: "/home"},
-		Turn{Provider: models.Local, API: models.Responses, BaseURL: provider.URL, Model: "m", System: "Be brief.", MaxOutput: 2000})
+		harnessrpc.Turn{Provider: models.Local, API: models.Responses, BaseURL: provider.URL, Model: "m", System: "Be brief.", MaxOutput: 2000})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -136,7 +137,7 @@ func TestRelayGivesUpWhatTheProviderRefuses(t *testing.T) {
 }
 
 func TestRelayRunsNoCallOfAReplyThatDidNotEndWell(t *testing.T) {
-	call, counted := callOf("a", "exec_command", "{}"), Tokens{Input: 40, CacheRead: 60, Output: 7}
+	call, counted := callOf("a", "exec_command", "{}"), harnessrpc.Tokens{Input: 40, CacheRead: 60, Output: 7}
 	for name, c := range map[string]struct {
 		answer, given string
 		want          outcome

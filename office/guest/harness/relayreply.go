@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"holdco/internal/models"
+	"holdco/office/internal/harnessrpc"
 )
 
 const (
@@ -90,7 +91,7 @@ func (r *relay) deliver(ctx context.Context, out http.ResponseWriter, reply repl
 	overflowed := failed && models.SaysTooLong(fmt.Sprint(reply.Error.Code, " ", reply.Error.Message))
 	r.record(func(o *outcome) {
 		cache := usage.Details
-		o.tokens.Add(Tokens{Input: usage.Input - cache.Read - cache.Write, CacheWrite: cache.Write, CacheRead: cache.Read, Output: usage.Output})
+		o.tokens.Add(harnessrpc.Tokens{Input: usage.Input - cache.Read - cache.Write, CacheWrite: cache.Write, CacheRead: cache.Read, Output: usage.Output})
 		o.cut, o.refused, o.tooLong = cut, refused, overflowed
 		if !failed {
 			o.replies++

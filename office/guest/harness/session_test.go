@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"holdco/internal/models"
+	"holdco/office/internal/harnessrpc"
 )
 
 func TestRollBackReturnsToBeforeTheTurnsFirstAttempt(t *testing.T) {
@@ -65,7 +66,7 @@ func TestAConversationIsGivenUpOnlyIfItStopsTheProgram(t *testing.T) {
 	check(os.WriteFile(filepath.Join(home, "claude"), []byte(fakeClaude), 0o755))
 	t.Setenv("PATH", home+":"+os.Getenv("PATH"))
 	try := func(prompt string) error {
-		turn := Turn{Harness: models.ClaudeCode, Prompt: prompt}
+		turn := harnessrpc.Turn{Harness: models.ClaudeCode, Prompt: prompt}
 		p, err := w.start(turn)
 		check(err)
 		defer p.stop()

@@ -13,13 +13,8 @@ import (
 	"path/filepath"
 
 	"holdco/internal/channel"
+	"holdco/office/guestcmd"
 )
-
-// Command is that of holdco-guest. It takes "save TOKEN [SINCE]" or "apply".
-const Command = "checkpoint"
-
-// StatusUnknownBase is the exit status of a save since a checkpoint that this disk doesn't remember.
-const StatusUnknownBase = 3
 
 // removedKey marks an entry, in its PAX records, as one that has been deleted.
 const removedKey = "HOLDCO.removed"
@@ -35,7 +30,7 @@ type Disk struct {
 	Memory string
 }
 
-// Main runs Command in a sandbox, and returns its exit status.
+// Main runs guestcmd.SavedFiles in a sandbox, and returns its exit status.
 func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	disk := Disk{Roots: []string{channel.Home, channel.Workspace}, Memory: filepath.Join(os.TempDir(), ".holdco-checkpoints")}
 	var err error
@@ -51,7 +46,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return 0
 	}
 	if fmt.Fprintln(stderr, err); errors.Is(err, errUnknownBase) {
-		return StatusUnknownBase
+		return guestcmd.StatusUnknownBase
 	}
 	return 1
 }

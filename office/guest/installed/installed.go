@@ -1,5 +1,5 @@
-// Package installed tells a worker which well-known programs its sandbox has. Main runs in the sandbox, and
-// Describe on the host, which puts the result in the system prompt.
+// Package installed runs inside a worker's sandbox, and implements guestcmd.Installed: it lists the well-known programs
+// that the sandbox has. The host puts the list in the system prompt.
 package installed
 
 import (
@@ -10,17 +10,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-)
 
-// Command is that of holdco-guest. It takes the name of the sandbox's image.
-const Command = "installed"
+	"holdco/office/guestcmd"
+)
 
 // memoFile is in the worker's home, and so in its checkpoints.
 const memoFile = ".holdco/installed"
-
-// programs are those that a worker is likely to reach for.
-var programs = []string{"bash", "git", "curl", "wget", "jq", "rg", "make", "gcc", "python3", "pip", "node", "npm", "go", "ruby",
-	"cargo", "java", "sqlite3", "zip", "unzip", "chromium", "docker", "kubectl", "apt-get", "sudo"}
 
 // Main prints the programs that the image had when the worker first ran on it. It looks only once, since a
 // system prompt must not change when a worker installs something, or moves to another host.
@@ -29,7 +24,7 @@ func Main(home string, args []string, stdout io.Writer) int {
 	saved, _ := os.ReadFile(memo) // There is none at first.
 	list, known := strings.CutPrefix(string(saved), heading)
 	if !known {
-		list = strings.Join(slices.DeleteFunc(slices.Clone(programs), func(name string) bool {
+		list = strings.Join(slices.DeleteFunc(slices.Clone(guestcmd.WellKnownPrograms), func(name string) bool {
 			_, err := exec.LookPath(name)
 			return err != nil
 		}), " ")
@@ -39,25 +34,4 @@ func Main(home string, args []string, stdout io.Writer) int {
 	}
 	fmt.Fprintln(stdout, list)
 	return 0
-}
-
-// Describe words Main's output as a part of a system prompt. It takes nothing from that but well-known names.
-func Describe(output string) string {
-	found := strings.Fields(output)
-	var have, lack []string
-	for _, name := range programs {
-		if slices.Contains(found, name) {
-			have = append(have, name)
-		} else {
-			lack = append(lack, name)
-		}
-	}
-	return "\n\n# Your machine\n\nOf the well-known programs, it came with: " + listed(have) + ".\nIt came without: " + listed(lack) + "."
-}
-
-func listed(names []string) string {
-	if len(names) == 0 {
-		return "none"
-	}
-	return strings.Join(names, ", ")
 }

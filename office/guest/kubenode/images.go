@@ -15,6 +15,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"holdco/office/guestcmd"
 )
 
 // operatorImages are the archives, as from `docker save`, that an operator wants on every node.
@@ -31,7 +33,7 @@ func preloaded(dir string) ([]string, error) {
 	var image archive
 	image.file("layer.tar", 0o644, layer)
 	image.file("config.json", 0o644, []byte(config))
-	image.file("manifest.json", 0o644, fmt.Appendf(nil, `[{"Config": "config.json", "RepoTags": [%q], "Layers": ["layer.tar"]}]`, Image))
+	image.file("manifest.json", 0o644, fmt.Appendf(nil, `[{"Config": "config.json", "RepoTags": [%q], "Layers": ["layer.tar"]}]`, guestcmd.KubeImage))
 	data, err := image.close()
 	// k3s gets all the archives in one folder, where an operator's may well be busybox.tar.
 	path := filepath.Join(dir, "holdco.internal-busybox.tar")

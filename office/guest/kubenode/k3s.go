@@ -9,10 +9,11 @@ import (
 	"path/filepath"
 
 	"holdco/internal/guestnet"
+	"holdco/office/guestcmd"
 )
 
 // bootK3s leaves out what would give dev a way to prod, or pull an image before the node is of use.
-func (n *node) bootK3s() (credentials Credentials, err error) {
+func (n *node) bootK3s() (credentials guestcmd.KubeCredentials, err error) {
 	if n.Jailed {
 		return credentials, errors.New("k3s runs only in a VM; take it off this host, which then needs the upstream programs, or use `isolation: vm`")
 	}
@@ -25,7 +26,7 @@ func (n *node) bootK3s() (credentials Credentials, err error) {
 	if err != nil {
 		return credentials, err
 	}
-	n.keep("k3s", "server", "--data-dir", n.Data, "--node-name", "node", "--node-ip", guestnet.Guest.Addr().String(), "--pause-image", Image,
+	n.keep("k3s", "server", "--data-dir", n.Data, "--node-name", "node", "--node-ip", guestnet.Guest.Addr().String(), "--pause-image", guestcmd.KubeImage,
 		"--disable", "traefik,servicelb,metrics-server,local-storage", "--disable-helm-controller", "--flannel-backend", "host-gw",
 		"--kubelet-arg", "pod-max-pids=512", "--kubelet-arg", fmt.Sprint("kube-reserved=memory=", n.Reserved))
 	read := func(name string) []byte {
@@ -33,8 +34,8 @@ func (n *node) bootK3s() (credentials Credentials, err error) {
 		return data
 	}
 	err = n.await(func() bool {
-		credentials = Credentials{CA: read("server-ca.crt"), Certificate: read("client-admin.crt"), Key: read("client-admin.key")}
-		return credentials.ready()
+		credentials = guestcmd.KubeCredentials{CA: read("server-ca.crt"), Certificate: read("client-admin.crt"), Key: read("client-admin.key")}
+		return apiReady(credentials)
 	})
 	return credentials, err
 }

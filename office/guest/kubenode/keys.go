@@ -16,11 +16,12 @@ import (
 	"time"
 
 	"holdco/internal/guestnet"
+	"holdco/office/guestcmd"
 )
 
 // writeKeys makes an authority whose key is then forgotten, the key that signs accounts' tokens, and one
 // certificate for all of the node's programs, which all run as the sandbox's root anyway.
-func (n *node) writeKeys() (Credentials, error) {
+func (n *node) writeKeys() (guestcmd.KubeCredentials, error) {
 	var errs []error
 	write := func(name, kind string, der []byte, err error) []byte {
 		text := pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
@@ -31,7 +32,7 @@ func (n *node) writeKeys() (Credentials, error) {
 	for i := range keys {
 		var err error
 		if keys[i], err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
-			return Credentials{}, err
+			return guestcmd.KubeCredentials{}, err
 		}
 	}
 	authority, own, accounts := keys[0], keys[1], keys[2]
@@ -42,7 +43,7 @@ func (n *node) writeKeys() (Credentials, error) {
 		DNSNames: []string{"localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), guestnet.Guest.Addr().AsSlice()},
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}}
 
-	var c Credentials
+	var c guestcmd.KubeCredentials
 	der, err := x509.CreateCertificate(rand.Reader, ca, ca, authority.Public(), authority)
 	c.CA = write("ca.pem", "CERTIFICATE", der, err)
 	der, err = x509.CreateCertificate(rand.Reader, leaf, ca, own.Public(), authority)

@@ -21,28 +21,11 @@ import (
 
 	"holdco/internal/channel"
 	"holdco/internal/pipe"
+	"holdco/office/guestcmd"
 )
 
-// Command is the command of holdco-guest that must lead to Main. One of these follows it.
-const (
-	Command = "kubernetes"
-	// Start takes the bytes of memory that pods may have. It starts the node unless that runs, and prints
-	// its Credentials once the API answers. The node outlives it.
-	Start = "start"
-	// Trunk is the guest's end of a channel trunk, on standard input and output. Each connection begins with
-	// a line that gives the address to dial. It ends with the node, and prints the node's log.
-	Trunk = "trunk"
-	// Log prints the end of each program's log.
-	Log = "log"
-	run = "run"
-)
-
-const (
-	// API is where the API server listens.
-	API = "127.0.0.1:6443"
-	// Image is preloaded. It is the sandbox's static busybox, and sleeps unless given a command.
-	Image = "holdco.internal/busybox:1"
-)
+// run is the subcommand with which guestcmd.KubeStart starts the node's own process.
+const run = "run"
 
 const (
 	stateDir        = "/var/lib/holdco"
@@ -55,23 +38,20 @@ const (
 	poll        = 100 * time.Millisecond
 )
 
-// Credentials are the API's authority, and an administrator's certificate and key, in PEM.
-type Credentials struct{ CA, Certificate, Key []byte }
-
-// Main returns the exit status of Command.
+// Main returns the exit status of guestcmd.Kubernetes.
 func Main(args []string) int {
 	var err error
 	switch verb := strings.Join(args[:min(1, len(args))], ""); {
-	case verb == Start && len(args) == 2:
+	case verb == guestcmd.KubeStart && len(args) == 2:
 		err = start(args[1])
 	case verb == run && len(args) == 2:
 		var memory int64
 		if memory, err = strconv.ParseInt(args[1], 10, 64); err == nil {
 			err = runNode(memory)
 		}
-	case verb == Trunk:
+	case verb == guestcmd.KubeTrunk:
 		err = serveTrunk()
-	case verb == Log:
+	case verb == guestcmd.KubeLog:
 		_, err = fmt.Print(allLogs())
 	default:
 		err = errors.New("only a firm's foreman runs this command")
@@ -117,7 +97,7 @@ func spawn(memory string) error {
 		return err
 	}
 	defer out.Close()
-	cmd := exec.Command(channel.GuestBinary, Command, run, memory)
+	cmd := exec.Command(channel.GuestBinary, guestcmd.Kubernetes, run, memory)
 	cmd.Dir, cmd.Stdin, cmd.Stderr, cmd.SysProcAttr = "/", lock, out, &syscall.SysProcAttr{Setsid: true}
 	return errors.Join(os.WriteFile(startedFile, nil, 0o600), cmd.Start())
 }

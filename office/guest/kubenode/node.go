@@ -4,8 +4,6 @@ package kubenode
 
 import (
 	"cmp"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +14,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"holdco/office/guestcmd"
 
 	"golang.org/x/sys/unix"
 )
@@ -154,21 +154,13 @@ func (n *node) await(done func() bool) error {
 	return nil
 }
 
-// TLS returns how an administrator connects to the API.
-func (c Credentials) TLS() (*tls.Config, error) {
-	pair, err := tls.X509KeyPair(c.Certificate, c.Key)
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(c.CA)
-	return &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}, ServerName: "localhost", MinVersion: tls.VersionTLS12}, err
-}
-
-func (c Credentials) ready() bool {
+func apiReady(c guestcmd.KubeCredentials) bool {
 	config, err := c.TLS()
 	if err != nil {
 		return false
 	}
 	client := http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}, Timeout: time.Minute}
-	response, err := client.Get("https://" + API + "/readyz")
+	response, err := client.Get("https://" + guestcmd.KubeAPI + "/readyz")
 	if err != nil {
 		return false
 	}

@@ -15,6 +15,7 @@ import (
 	"text/template"
 
 	"holdco/internal/guestnet"
+	"holdco/office/guestcmd"
 )
 
 // settings holds a template for each file of the same name in the node's folder.
@@ -41,16 +42,16 @@ func findPrograms() (plugins string, err error) {
 		missing = append(missing, "the plug-ins of CNI")
 	}
 	if len(missing) > 0 {
-		return "", fmt.Errorf(Lacks+" %s; for a VM use the image from `holdco image build kubernetes`, "+
+		return "", fmt.Errorf(guestcmd.KubeMissing+" %s; for a VM use the image from `holdco image build kubernetes`, "+
 			"and for `isolation: namespace` install them under /usr on the host, as docs/kubernetes.md shows", strings.Join(missing, ", "))
 	}
 	return plugins, nil
 }
 
-func (n *node) bootUpstream() (Credentials, error) {
+func (n *node) bootUpstream() (guestcmd.KubeCredentials, error) {
 	plugins, err := findPrograms()
 	if err != nil {
-		return Credentials{}, err
+		return guestcmd.KubeCredentials{}, err
 	}
 	credentials, err := n.writeKeys()
 	if err := errors.Join(err, n.writeSettings(plugins)); err != nil {
@@ -74,7 +75,7 @@ func (n *node) bootUpstream() (Credentials, error) {
 	if err := n.preload(); err != nil {
 		return credentials, err
 	}
-	if err := n.await(credentials.ready); err != nil {
+	if err := n.await(func() bool { return apiReady(credentials) }); err != nil {
 		return credentials, err
 	}
 	alone := []string{"--kubeconfig", in("kubeconfig"), "--leader-elect=false", "--secure-port", "0"}
@@ -92,7 +93,7 @@ func (n *node) bootUpstream() (Credentials, error) {
 
 func (n *node) writeSettings(plugins string) error {
 	values := map[string]any{"Data": n.Data, "Reserved": n.Reserved, "Jailed": n.Jailed, "Plugins": plugins,
-		"Address": guestnet.Guest.Addr(), "Gateway": guestnet.Gateway, "API": API, "Image": Image}
+		"Address": guestnet.Guest.Addr(), "Gateway": guestnet.Gateway, "API": guestcmd.KubeAPI, "Image": guestcmd.KubeImage}
 	templates, err := template.ParseFS(settings, "settings/*")
 	if err != nil {
 		return err

@@ -14,7 +14,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/channel"
-	"holdco/office/guest/homesync"
+	"holdco/office/guestcmd"
 	"holdco/office/host/internal/spool"
 	"holdco/office/internal/officerpc"
 )
@@ -136,12 +136,12 @@ func (w *worker) streamLayer(ctx context.Context, guest *channel.Client, token, 
 
 func runCheckpoint(ctx context.Context, guest *channel.Client, command channel.Command) error {
 	var complaint tail
-	command.Args, command.Stderr = append([]string{channel.GuestBinary, homesync.Command}, command.Args...), &complaint
+	command.Args, command.Stderr = append([]string{channel.GuestBinary, guestcmd.SavedFiles}, command.Args...), &complaint
 	command.Helper = true
 	switch exit, err := guest.Run(ctx, command); {
 	case err != nil || exit == 0:
 		return err
-	case exit == homesync.StatusUnknownBase:
+	case exit == guestcmd.StatusUnknownBase:
 		return errUnknownBase
 	default:
 		return fmt.Errorf("status %d: %s", exit, strings.TrimSpace(string(complaint)))

@@ -19,8 +19,8 @@ import (
 	"holdco/internal/channel"
 	"holdco/office"
 	"holdco/office/internal/officerpc"
+	"holdco/office/internal/toolrpc"
 	"holdco/office/internal/turns"
-	"holdco/office/tools"
 )
 
 // lastAnswer is how long the office's answer is waited for once a session is over.
@@ -37,10 +37,10 @@ type clerk struct {
 	calling sync.RWMutex
 }
 
-func (c *clerk) Tools(context.Context) ([]tools.Tool, error) {
-	var list []tools.Tool
+func (c *clerk) Tools(context.Context) ([]toolrpc.Tool, error) {
+	var list []toolrpc.Tool
 	for _, tool := range c.brief.Load().GetTools() {
-		list = append(list, tools.Tool{Name: tool.GetName(), Description: tool.GetDescription(), Schema: tool.GetSchema()})
+		list = append(list, toolrpc.Tool{Name: tool.GetName(), Description: tool.GetDescription(), Schema: tool.GetSchema()})
 	}
 	return list, nil
 }

@@ -12,7 +12,8 @@ import (
 
 	"holdco/internal/channel"
 	"holdco/netguard"
-	"holdco/office/guest/harness"
+	"holdco/office/guestcmd"
+	"holdco/office/internal/harnessrpc"
 )
 
 // farewell is how long a harness has to exit once it has no more input.
@@ -21,11 +22,11 @@ const farewell = 15 * time.Second
 // A command's status is the first if its sandbox has no process left for it, and the second plus a signal that ends it.
 const statusCannotStart, statusSignal = 126, 128
 
-// process is a harness.Command that runs in the sandbox.
+// process is a guestcmd.Harness that runs in the sandbox.
 type process struct {
 	turns *io.PipeWriter
 	// reports is closed once the process has ended, and failure then says how, unless that was with status 0.
-	reports chan harness.Report
+	reports chan harnessrpc.Report
 	failure string
 	// One of these is set with failure, if a signal ended it or it could not be started.
 	signalled, neverRan bool
@@ -36,13 +37,13 @@ func startHarness(ctx context.Context, guest *channel.Client, env []string) *pro
 	ctx, kill := context.WithCancel(ctx)
 	stdin, turns := io.Pipe()
 	output, stdout := io.Pipe()
-	p := &process{turns: turns, reports: make(chan harness.Report), kill: kill}
+	p := &process{turns: turns, reports: make(chan harnessrpc.Report), kill: kill}
 	ended := make(chan string, 1)
 	go func() {
 		defer stdout.Close()
 		defer stdin.Close()
 		var complaint tail
-		switch exit, err := guest.Run(ctx, channel.Command{Args: harness.Command, Helper: true, Env: env, Stdin: stdin, Stdout: stdout, Stderr: &complaint}); {
+		switch exit, err := guest.Run(ctx, channel.Command{Args: []string{channel.GuestBinary, guestcmd.Harness}, Helper: true, Env: env, Stdin: stdin, Stdout: stdout, Stderr: &complaint}); {
 		case err != nil:
 			ended <- err.Error()
 		case exit != 0:
@@ -55,8 +56,8 @@ func startHarness(ctx context.Context, guest *channel.Client, env []string) *pro
 	go func() {
 		defer close(p.reports)
 		lines := bufio.NewScanner(output)
-		for lines.Buffer(nil, harness.MaxReport); lines.Scan(); {
-			var report harness.Report
+		for lines.Buffer(nil, harnessrpc.MaxReport); lines.Scan(); {
+			var report harnessrpc.Report
 			if json.Unmarshal(lines.Bytes(), &report) == nil {
 				select {
 				case p.reports <- report:
@@ -71,7 +72,7 @@ func startHarness(ctx context.Context, guest *channel.Client, env []string) *pro
 }
 
 // give doesn't wait for a harness that may never read. If the turn can't be sent, the process has ended.
-func (p *process) give(turn harness.Turn, last bool) {
+func (p *process) give(turn harnessrpc.Turn, last bool) {
 	go func() {
 		if _ = json.NewEncoder(p.turns).Encode(turn); last {
 			p.turns.Close()

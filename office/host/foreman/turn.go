@@ -11,7 +11,7 @@ import (
 
 	"holdco/internal/channel"
 	"holdco/internal/models"
-	"holdco/office/guest/harness"
+	"holdco/office/internal/harnessrpc"
 	"holdco/office/internal/officerpc"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/turns"
@@ -49,14 +49,14 @@ func (d *driver) stop() {
 	}
 }
 
-func (d *driver) settings(brief *officerpc.Brief) harness.Turn {
+func (d *driver) settings(brief *officerpc.Brief) harnessrpc.Turn {
 	s, routing := brief.GetSettings(), brief.GetSettings().GetRouting()
 	provider, _, _ := strings.Cut(s.GetModel(), "/")
-	t := harness.Turn{System: brief.GetSystem(), Harness: cmp.Or(s.GetHarness(), models.Builtin), Handbook: brief.GetHandbook(),
+	t := harnessrpc.Turn{System: brief.GetSystem(), Harness: cmp.Or(s.GetHarness(), models.Builtin), Handbook: brief.GetHandbook(),
 		Provider: provider, API: brief.GetApi(), BaseURL: brief.GetBaseUrl(), Model: brief.GetModel(), KeyEnv: brief.GetKeyEnv(),
 		Shell: slices.Contains(d.box.Profile.GetPermit(), "model-shell"), ShellSeconds: float64(d.box.Profile.GetShellTimeoutSeconds()),
 		Effort: s.GetEffort(), ContextWindow: s.GetContextWindow(), MaxOutput: s.GetMaxOutput(),
-		Routing: harness.Routing{Order: routing.GetProviders(), Quantizations: routing.GetQuantizations(), AllowFallbacks: routing.GetAllowFallbacks()}}
+		Routing: harnessrpc.Routing{Order: routing.GetProviders(), Quantizations: routing.GetQuantizations(), AllowFallbacks: routing.GetAllowFallbacks()}}
 	if s != nil {
 		t.Temperature = s.Temperature
 	}

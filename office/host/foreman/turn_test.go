@@ -5,13 +5,13 @@ import (
 	"time"
 
 	"holdco/agent"
-	"holdco/office/guest/harness"
+	"holdco/office/internal/harnessrpc"
 	"holdco/office/internal/turns"
 )
 
 func TestWhichEndsOfAHarnessAreItsWorkersDoing(t *testing.T) {
 	killed := func() *process {
-		p := &process{reports: make(chan harness.Report), signalled: true}
+		p := &process{reports: make(chan harnessrpc.Report), signalled: true}
 		close(p.reports)
 		return p
 	}

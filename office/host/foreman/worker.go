@@ -14,10 +14,10 @@ import (
 	"holdco/agent"
 	"holdco/internal/channel"
 	"holdco/office"
-	"holdco/office/guest/installed"
+	"holdco/office/guestcmd"
 	"holdco/office/host/gitserver"
+	"holdco/office/host/toolserver"
 	"holdco/office/internal/officerpc"
-	"holdco/office/tools"
 )
 
 const (
@@ -80,7 +80,7 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 	var serving sync.WaitGroup
 	defer serving.Wait()
 	serving.Go(func() {
-		if err := tools.Serve(ctx, guest.Listener(), clerk); err != nil {
+		if err := toolserver.Serve(ctx, guest.Listener(), clerk); err != nil {
 			w.box.Log.Debug("the office's tools are no longer served", "error", err)
 		}
 	})
@@ -126,12 +126,12 @@ func (w *worker) describeMachine(ctx context.Context, guest *channel.Client) str
 	ctx, cancel := context.WithTimeout(ctx, describeLimit)
 	defer cancel()
 	var output tail
-	command := channel.Command{Args: []string{channel.GuestBinary, installed.Command, w.box.Profile.GetImage()}, Helper: true, Stdout: &output}
+	command := channel.Command{Args: []string{channel.GuestBinary, guestcmd.Installed, w.box.Profile.GetImage()}, Helper: true, Stdout: &output}
 	if exit, err := guest.Run(ctx, command); err != nil || exit != 0 {
 		w.box.Log.Debug("the sandbox did not list its programs", "status", exit, "error", err)
 		return ""
 	}
-	return installed.Describe(string(output))
+	return describeInstalled(string(output))
 }
 
 // over returns an error once the session has ended, after which no failure is the worker's.

@@ -19,7 +19,7 @@ import (
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"holdco/internal/pipe"
-	"holdco/office/guest/kubenode"
+	"holdco/office/guestcmd"
 )
 
 // maxConnections is how many one worker may have open to the API.
@@ -135,7 +135,7 @@ func (g *Gateway) answer(w http.ResponseWriter, r *http.Request, worker string) 
 	text := peek(r)
 	proxy := httputil.ReverseProxy{Transport: c.anonymous, FlushInterval: -1, ErrorLog: quiet, ErrorHandler: unavailable,
 		Rewrite: func(p *httputil.ProxyRequest) {
-			p.Out.URL.Scheme, p.Out.URL.Host = "https", kubenode.API
+			p.Out.URL.Scheme, p.Out.URL.Host = "https", guestcmd.KubeAPI
 			p.Out.Header.Set("Authorization", "Bearer "+token)
 		},
 		ModifyResponse: func(response *http.Response) error {

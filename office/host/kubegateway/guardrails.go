@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"strings"
 
-	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"holdco/office/guestcmd"
 
-	"holdco/office/guest/kubenode"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 //go:embed guardrails.yaml
@@ -83,7 +83,7 @@ func (c *Cluster) tryPod(ctx context.Context) error {
 	pod, err := pods.in(c.objects, prod).Get(ctx, trialPod, meta.GetOptions{})
 	if err != nil {
 		pod = pods.object(prod, trialPod, map[string]any{"spec": map[string]any{"restartPolicy": "OnFailure",
-			"containers": []any{map[string]any{"name": "trial", "image": kubenode.Image, "command": []any{"true"}}}}})
+			"containers": []any{map[string]any{"name": "trial", "image": guestcmd.KubeImage, "command": []any{"true"}}}}})
 		if err := apply(ctx, c.objects, firmKinds, pod); err != nil {
 			return err
 		}

@@ -23,7 +23,7 @@ import (
 	"holdco/internal/channel"
 	"holdco/internal/pipe"
 	"holdco/internal/rpc"
-	"holdco/office/guest/kubenode"
+	"holdco/office/guestcmd"
 	"holdco/office/host/internal/spool"
 )
 
@@ -35,7 +35,7 @@ const (
 )
 
 const (
-	apiURL = "https://" + kubenode.API
+	apiURL = "https://" + guestcmd.KubeAPI
 	// nodeMemory is what the node's own programs are left of the sandbox's memory.
 	nodeMemory = 1 << 30
 	// maxAnswer bounds one answer of the API to the host's own requests, and callLimit their time.
@@ -66,8 +66,8 @@ type Cluster struct {
 func Open(ctx context.Context, guest *channel.Client, memory int64, died func(error)) (*Cluster, error) {
 	c := &Cluster{guest: guest, podMemory: memory - nodeMemory, trunk: pipe.NewListener(&net.UnixAddr{Name: "node"})}
 	var printed bytes.Buffer
-	var credentials kubenode.Credentials
-	if err := command(ctx, guest, nil, &spool.Limited{W: &printed, Left: maxLog}, kubenode.Start, fmt.Sprint(c.podMemory)); err != nil {
+	var credentials guestcmd.KubeCredentials
+	if err := command(ctx, guest, nil, &spool.Limited{W: &printed, Left: maxLog}, guestcmd.KubeStart, fmt.Sprint(c.podMemory)); err != nil {
 		return nil, err
 	}
 	err := json.Unmarshal(printed.Bytes(), &credentials)
@@ -87,7 +87,7 @@ func Open(ctx context.Context, guest *channel.Client, memory int64, died func(er
 	}()
 	go func() {
 		defer far.Close()
-		if err := command(ctx, guest, far, far, kubenode.Trunk); ctx.Err() == nil && !errors.Is(err, channel.ErrLost) {
+		if err := command(ctx, guest, far, far, guestcmd.KubeTrunk); ctx.Err() == nil && !errors.Is(err, channel.ErrLost) {
 			died(cmp.Or(err, errors.New("the link to the node has ended")))
 		}
 	}()
@@ -109,7 +109,7 @@ func client(over *http.Client) (dynamic.Interface, error) {
 // command runs one of kubenode's. Its error is what that printed on failing.
 func command(ctx context.Context, guest *channel.Client, in io.Reader, out io.Writer, args ...string) error {
 	var complaint bytes.Buffer
-	exit, err := guest.Run(ctx, channel.Command{Args: append([]string{channel.GuestBinary, kubenode.Command}, args...),
+	exit, err := guest.Run(ctx, channel.Command{Args: append([]string{channel.GuestBinary, guestcmd.Kubernetes}, args...),
 		Root: true, Helper: true, Stdin: in, Stdout: out, Stderr: &spool.Limited{W: &complaint, Left: maxLog}})
 	if err == nil && exit != 0 {
 		return errors.New(cmp.Or(strings.TrimSpace(complaint.String()), fmt.Sprint("the node's command ended with status ", exit)))
@@ -122,7 +122,7 @@ func Log(ctx context.Context, guest *channel.Client) string {
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
 	var log bytes.Buffer
-	_ = command(ctx, guest, nil, &spool.Limited{W: &log, Left: maxLog}, kubenode.Log)
+	_ = command(ctx, guest, nil, &spool.Limited{W: &log, Left: maxLog}, guestcmd.KubeLog)
 	return log.String()
 }
 

@@ -11,8 +11,9 @@ import (
 	"slices"
 
 	"holdco/office/guest/harness"
+	"holdco/office/internal/harnessrpc"
 	"holdco/office/internal/prompt"
-	"holdco/office/tools"
+	"holdco/office/internal/toolrpc"
 )
 
 // maxRambles is how many replies in a row may talk until the output limit before their turn is over. The host
@@ -27,33 +28,33 @@ type Worker struct {
 }
 
 // Play is harness.Worker's Builtin.
-func Play(ctx context.Context, w harness.Worker, t harness.Turn) (harness.Tokens, error) {
+func Play(ctx context.Context, w harness.Worker, t harnessrpc.Turn) (harnessrpc.Tokens, error) {
 	return Worker{Worker: w}.play(ctx, t)
 }
 
 // Run plays one turn. Each finished step is saved, so the next attempt at a turn that fails goes on from there
 // and pays for nothing twice.
-func (w Worker) Run(ctx context.Context, t harness.Turn) error {
+func (w Worker) Run(ctx context.Context, t harnessrpc.Turn) error {
 	_, err := w.play(ctx, t)
 	return err
 }
 
 // play is Run, and counts the turn's tokens.
-func (w Worker) play(ctx context.Context, t harness.Turn) (harness.Tokens, error) {
+func (w Worker) play(ctx context.Context, t harnessrpc.Turn) (harnessrpc.Tokens, error) {
 	offered, err := w.Office.Tools(ctx)
 	if err != nil {
-		return harness.Tokens{}, fmt.Errorf("list the office's tools: %w", err)
+		return harnessrpc.Tokens{}, fmt.Errorf("list the office's tools: %w", err)
 	}
 	if t.Shell {
-		offered = slices.Concat(offered, []tools.Tool{shellTool(t)}, fileTools)
+		offered = slices.Concat(offered, []toolrpc.Tool{shellTool(t)}, fileTools)
 	}
 	m, err := w.model(t, offered)
 	if err != nil {
-		return harness.Tokens{}, err
+		return harnessrpc.Tokens{}, err
 	}
 	talk, err := loadConversation(w.Home, m)
 	if err != nil {
-		return harness.Tokens{}, err
+		return harnessrpc.Tokens{}, err
 	}
 	talk.begin(t.Number, t.Prompt)
 	err = w.converse(ctx, m, talk)
@@ -110,7 +111,7 @@ func (w Worker) converse(ctx context.Context, m *model, talk *conversation) erro
 }
 
 // perform fills in a call's result. Every failure goes to the model, which can act on it.
-func (w Worker) perform(ctx context.Context, t harness.Turn, cut bool, c *call) {
+func (w Worker) perform(ctx context.Context, t harnessrpc.Turn, cut bool, c *call) {
 	var text string
 	var err error
 	switch own := w.ownTool(t, c.Name); {

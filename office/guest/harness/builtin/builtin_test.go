@@ -10,7 +10,7 @@ import (
 
 	"holdco/internal/models"
 	"holdco/internal/testenv/standin"
-	"holdco/office/guest/harness"
+	"holdco/office/internal/harnessrpc"
 	"holdco/office/internal/prompt"
 )
 
@@ -19,9 +19,9 @@ func TestATurnStreamsKeepsItsThinkingAndCountsAsTheProviderDoes(t *testing.T) {
 		r.turn.System, r.turn.Effort = strings.Repeat("Be brief. ", 2000), "high"
 		r.play("Work.", reply{Text: "On it.", Calls: []standin.Call{{Name: "ping", Arguments: `{"n":1}`}, {Name: "hire"}}}, runs("echo $((6*7))"), done)
 		want(t, r.last(), "On it.", "the office heard ping with {n:1}", "Error: the office heard hire", "42", `"stream":true`, `"properties":{"z":{},"a":{}}`, "64000")
-		var billed harness.Tokens
+		var billed harnessrpc.Tokens
 		for _, e := range r.provider.Exchanges() {
-			billed.Add(harness.Tokens{Input: int64(e.Usage.Input), CacheWrite: int64(e.Usage.CacheWrite), CacheRead: int64(e.Usage.CacheRead), Output: int64(e.Usage.Output)})
+			billed.Add(harnessrpc.Tokens{Input: int64(e.Usage.Input), CacheWrite: int64(e.Usage.CacheWrite), CacheRead: int64(e.Usage.CacheRead), Output: int64(e.Usage.Output)})
 		}
 		if r.tokens != billed || billed.CacheRead == 0 {
 			t.Errorf("the harness counts %+v, and the provider %+v", r.tokens, billed)

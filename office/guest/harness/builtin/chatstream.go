@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"holdco/office/guest/harness"
+	"holdco/office/internal/harnessrpc"
 )
 
 // chatAccumulator puts a streamed chat reply together. The SDK's own is for OpenAI alone: it drops the reasoning
@@ -19,7 +19,7 @@ type chatAccumulator struct {
 	callAt  map[int]*streamedCall
 	finish  string
 	refused bool
-	tokens  harness.Tokens
+	tokens  harnessrpc.Tokens
 }
 
 type streamedCall struct {
@@ -102,7 +102,7 @@ func (a *chatAccumulator) add(data string) error {
 	}
 	if u := chunk.Usage; u != (chatUsage{}) {
 		// Gemini counts its thinking only in the total.
-		a.tokens = harness.Tokens{Input: u.Prompt - u.Cache.Read - u.Cache.Write, CacheWrite: u.Cache.Write, CacheRead: u.Cache.Read,
+		a.tokens = harnessrpc.Tokens{Input: u.Prompt - u.Cache.Read - u.Cache.Write, CacheWrite: u.Cache.Write, CacheRead: u.Cache.Read,
 			Output: max(u.Completion, u.Total-u.Prompt)}
 	}
 	for _, choice := range chunk.Choices {

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 
 	"holdco/internal/diskroom"
-	"holdco/office/guest/harness"
+	"holdco/office/internal/harnessrpc"
 )
 
 const (
@@ -123,7 +123,7 @@ func (c *conversation) begin(turn int, prompt string) {
 
 func (c *conversation) add(reply step) {
 	c.Refused = false
-	if n := reply.tokens; n != (harness.Tokens{}) {
+	if n := reply.tokens; n != (harnessrpc.Tokens{}) {
 		c.Counted, c.CountedBytes = n.Input+n.CacheWrite+n.CacheRead+n.Output, sizeOf(c.Steps)+len(reply.Reply)
 	}
 	if reply.Reply != nil { // Providers refuse to be sent an empty reply, even their own.

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"holdco/office/internal/prompt"
-	"holdco/office/tools"
+	"holdco/office/internal/toolrpc"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 	maxLineLength = 2000
 )
 
-var fileTools = []tools.Tool{
+var fileTools = []toolrpc.Tool{
 	{Name: readName, Description: "Read a text file in your sandbox, with its lines numbered. A relative path starts in your workspace.",
 		Schema: json.RawMessage(`{"type":"object","required":["path"],"properties":{"path":{"type":"string"},` +
 			`"offset":{"type":"integer","description":"The first line, from 1"},"limit":{"type":"integer","description":"How many lines"}}}`)},

@@ -12,7 +12,7 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2/packages/param"
 
 	"holdco/internal/models"
-	"holdco/office/guest/harness"
+	"holdco/office/internal/harnessrpc"
 )
 
 // messages is Anthropic's Messages API. A step's Reply is the list of a message's content blocks.
@@ -86,7 +86,7 @@ func (p messages) send(ctx context.Context, m *model, steps []step) (step, error
 		err = message.Accumulate(event)
 	}
 	u := message.Usage
-	reply := step{tokens: harness.Tokens{Input: u.InputTokens, CacheWrite: u.CacheCreationInputTokens, CacheRead: u.CacheReadInputTokens, Output: u.OutputTokens}}
+	reply := step{tokens: harnessrpc.Tokens{Input: u.InputTokens, CacheWrite: u.CacheCreationInputTokens, CacheRead: u.CacheReadInputTokens, Output: u.OutputTokens}}
 	switch err = cmp.Or(err, stream.Err()); {
 	case err != nil:
 		return reply, err

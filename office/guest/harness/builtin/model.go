@@ -16,7 +16,8 @@ import (
 	"holdco/internal/models"
 	"holdco/internal/yamlfile"
 	"holdco/office/guest/harness"
-	"holdco/office/tools"
+	"holdco/office/internal/harnessrpc"
+	"holdco/office/internal/toolrpc"
 )
 
 type object = map[string]any
@@ -42,16 +43,16 @@ var (
 // model is a worker's model for the length of one turn.
 type model struct {
 	protocol protocol
-	turn     harness.Turn
-	offered  []tools.Tool
+	turn     harnessrpc.Turn
+	offered  []toolrpc.Tool
 	key      string
 	client   *http.Client
 	// learned is the conversation's.
 	learned *learned
-	spent   harness.Tokens
+	spent   harnessrpc.Tokens
 }
 
-func (w Worker) model(t harness.Turn, offered []tools.Tool) (*model, error) {
+func (w Worker) model(t harnessrpc.Turn, offered []toolrpc.Tool) (*model, error) {
 	m := &model{protocol: protocols[t.API], turn: t, offered: offered, key: w.Key(t), client: cmp.Or(w.Client, harness.ModelClient)}
 	switch {
 	case m.protocol == nil:

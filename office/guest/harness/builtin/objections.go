@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"holdco/internal/lazyre"
-	"holdco/office/guest/harness"
+	"holdco/office/internal/harnessrpc"
 )
 
 // This file reads a server's objections to a request. Servers have no codes in common for these, so it goes by their words.
@@ -44,7 +44,7 @@ type learned struct {
 func (m *model) sends(parameter string) bool { return !slices.Contains(m.learned.Without, parameter) }
 
 // sized is the turn with the server's own context, where that is smaller than the role says or the harness assumes.
-func (m *model) sized() harness.Turn {
+func (m *model) sized() harnessrpc.Turn {
 	t := m.turn
 	if window := m.learned.Window; window > 0 && window < t.Window() {
 		t.ContextWindow, t.MaxOutput = window, min(t.MaxOutput, window/2)

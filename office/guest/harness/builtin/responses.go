@@ -8,12 +8,12 @@ import (
 	"slices"
 	"strings"
 
+	"holdco/office/internal/harnessrpc"
+
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/packages/param"
 	"github.com/openai/openai-go/v3/responses"
 	"github.com/openai/openai-go/v3/shared"
-
-	"holdco/office/guest/harness"
 )
 
 // responsesAPI is OpenAI's Responses API. A step's Reply is the list of a response's output items.
@@ -84,7 +84,7 @@ func (p responsesAPI) send(ctx context.Context, m *model, steps []step) (step, e
 	}
 	u, reason := final.Usage, final.IncompleteDetails.Reason
 	cache := u.InputTokensDetails
-	reply := step{cut: final.Status == responses.ResponseStatusIncomplete, tokens: harness.Tokens{Input: u.InputTokens - cache.CachedTokens - cache.CacheWriteTokens,
+	reply := step{cut: final.Status == responses.ResponseStatusIncomplete, tokens: harnessrpc.Tokens{Input: u.InputTokens - cache.CachedTokens - cache.CacheWriteTokens,
 		CacheWrite: cache.CacheWriteTokens, CacheRead: cache.CachedTokens, Output: u.OutputTokens}}
 	if len(final.Output) > 0 { // Some servers leave it out, as they have sent each item.
 		streamed = final.Output

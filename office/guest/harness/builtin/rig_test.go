@@ -11,7 +11,8 @@ import (
 	"holdco/internal/models"
 	"holdco/internal/testenv/standin"
 	"holdco/office/guest/harness"
-	"holdco/office/tools"
+	"holdco/office/internal/harnessrpc"
+	"holdco/office/internal/toolrpc"
 )
 
 type reply = standin.Reply
@@ -42,16 +43,16 @@ var routes = []string{
 type rig struct {
 	Worker
 	t        *testing.T
-	turn     harness.Turn
+	turn     harnessrpc.Turn
 	provider *standin.Server
 	// tokens is the harness's count of the last turn, and reported the failures that it told the office of.
-	tokens   harness.Tokens
+	tokens   harnessrpc.Tokens
 	reported []string
 	blocked  string
 }
 
 func newRig(t *testing.T, route string) *rig {
-	r := &rig{t: t, provider: standin.New(nil, "placeholder"), turn: harness.Turn{System: "Be brief.", KeyEnv: "KEY", Shell: true}}
+	r := &rig{t: t, provider: standin.New(nil, "placeholder"), turn: harnessrpc.Turn{System: "Be brief.", KeyEnv: "KEY", Shell: true}}
 	r.Worker = Worker{Client: &http.Client{Transport: r.provider},
 		Worker: harness.Worker{Office: r, Home: t.TempDir(), Workspace: t.TempDir(), Env: []string{"KEY=placeholder"}}}
 	r.use(route)
@@ -73,8 +74,8 @@ func (r *rig) use(route string) {
 	}
 }
 
-func (r *rig) Tools(context.Context) ([]tools.Tool, error) {
-	return []tools.Tool{{Name: "ping", Description: "Ping.", Schema: json.RawMessage(`{"type":"object","properties":{"z":{},"a":{}}}`)}}, nil
+func (r *rig) Tools(context.Context) ([]toolrpc.Tool, error) {
+	return []toolrpc.Tool{{Name: "ping", Description: "Ping.", Schema: json.RawMessage(`{"type":"object","properties":{"z":{},"a":{}}}`)}}, nil
 }
 
 func (r *rig) Call(_ context.Context, name string, args json.RawMessage) (string, bool, error) {

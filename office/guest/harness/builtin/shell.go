@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"holdco/internal/clip"
-	"holdco/office/guest/harness"
+	"holdco/office/internal/harnessrpc"
 	"holdco/office/internal/prompt"
-	"holdco/office/tools"
+	"holdco/office/internal/toolrpc"
 )
 
 const (
@@ -34,9 +34,9 @@ func shellProgram() string {
 	return "bash"
 }
 
-func shellTool(t harness.Turn) tools.Tool {
+func shellTool(t harnessrpc.Turn) toolrpc.Tool {
 	usual, most := t.ShellLimits()
-	return tools.Tool{
+	return toolrpc.Tool{
 		Name: shellName,
 		Description: "Run a command with " + shellProgram() + " in your sandbox. Each starts in your workspace, with no input. " +
 			"Long output is cut in the middle. Send a background job's output to a file.",
@@ -50,7 +50,7 @@ type shellArgs struct {
 	Seconds number `json:"seconds"`
 }
 
-func (w Worker) shell(ctx context.Context, t harness.Turn, args shellArgs) (string, error) {
+func (w Worker) shell(ctx context.Context, t harnessrpc.Turn, args shellArgs) (string, error) {
 	switch {
 	case args.Command == "":
 		return "", errors.New("give command as a string, and optionally seconds as a number")

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"strings"
 
-	"holdco/office/guest/harness"
+	"holdco/office/internal/harnessrpc"
 )
 
 // step is a prompt, or a reply with the results of its calls.
@@ -21,7 +21,7 @@ type step struct {
 	// garbled lists the calls whose arguments were no JSON and are missing from Reply.
 	cut     bool
 	garbled []int
-	tokens  harness.Tokens
+	tokens  harnessrpc.Tokens
 }
 
 type call struct {

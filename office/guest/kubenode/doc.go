@@ -2,6 +2,3 @@
 // otherwise the upstream programs. It sets up the machine and no object of the API, and nothing outside
 // relies on what it says.
 package kubenode
-
-// Lacks begins the failure of a node whose programs are not installed. Clients on any system look for it.
-const Lacks = "the sandbox lacks"

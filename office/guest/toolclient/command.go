@@ -1,4 +1,4 @@
-package tools
+package toolclient
 
 import (
 	"context"
@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"holdco/internal/yamlfile"
+	"holdco/office/internal/toolrpc"
 )
 
 // fileArgument names a file in the sandbox. The office takes it from the workspace, where a shell's
@@ -28,7 +29,7 @@ const fileArgument = "file"
 //
 // Two more forms are for a harness's hooks: `office --failed TOOL` is Host.ReportFailure, and
 // `office --blocked` prints Host.Blocked.
-func RunCommand(ctx context.Context, o Host, args []string, stdout, stderr io.Writer) int {
+func RunCommand(ctx context.Context, o toolrpc.Host, args []string, stdout, stderr io.Writer) int {
 	fail := func(status int, why any) int {
 		fmt.Fprintln(stderr, "office:", why)
 		return status
@@ -87,7 +88,7 @@ func RunCommand(ctx context.Context, o Host, args []string, stdout, stderr io.Wr
 
 func underscored(name string) string { return strings.ReplaceAll(name, "-", "_") }
 
-func find(list []Tool, name string) (Tool, error) {
+func find(list []toolrpc.Tool, name string) (toolrpc.Tool, error) {
 	var names []string
 	for _, t := range list {
 		if t.Name == name {
@@ -95,7 +96,7 @@ func find(list []Tool, name string) (Tool, error) {
 		}
 		names = append(names, t.Name)
 	}
-	return Tool{}, yamlfile.OneOf("tool", name, names...)
+	return toolrpc.Tool{}, yamlfile.OneOf("tool", name, names...)
 }
 
 func parseFlags(schema *jsonschema.Schema, args []string) (json.RawMessage, error) {
@@ -155,7 +156,7 @@ func parseValue(name, kind, text string) (any, error) {
 	return text, nil
 }
 
-func printTools(w io.Writer, list []Tool) {
+func printTools(w io.Writer, list []toolrpc.Tool) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprint(table, "usage: office TOOL [--ARGUMENT VALUE]...\n       office TOOL --help\n\n")
 	for _, t := range list {
@@ -164,7 +165,7 @@ func printTools(w io.Writer, list []Tool) {
 	_ = table.Flush() // Help that can't be printed has no reader.
 }
 
-func printArguments(w io.Writer, t Tool, schema *jsonschema.Schema) {
+func printArguments(w io.Writer, t toolrpc.Tool, schema *jsonschema.Schema) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "usage: office %s [--ARGUMENT VALUE]...\n%s\n\n", t.Name, t.Description)
 	for _, name := range slices.Sorted(maps.Keys(schema.Properties)) {

@@ -1,4 +1,4 @@
-package tools
+package toolclient
 
 import (
 	"context"
@@ -8,10 +8,11 @@ import (
 
 	"holdco/internal/mcpline"
 	"holdco/office/internal/prompt"
+	"holdco/office/internal/toolrpc"
 )
 
 // ServeMCP offers an office's tools to one MCP client, until in or ctx ends.
-func ServeMCP(ctx context.Context, o Host, in io.Reader, out io.Writer) error {
+func ServeMCP(ctx context.Context, o toolrpc.Host, in io.Reader, out io.Writer) error {
 	list, err := o.Tools(ctx)
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-package harness
+package harnessrpc
 
 import (
 	"cmp"
@@ -50,8 +50,8 @@ type Routing struct {
 }
 
 // ExtraBody returns the settings that go in a request in the same way under every harness.
-func (t Turn) ExtraBody() object {
-	body := object{}
+func (t Turn) ExtraBody() map[string]any {
+	body := map[string]any{}
 	if t.Temperature != nil {
 		body["temperature"] = *t.Temperature
 	}
@@ -63,15 +63,15 @@ func (t Turn) ExtraBody() object {
 
 // Thinking returns the `thinking` of a request by Anthropic's protocol, or nil for a model that is not to think.
 // Without a display, the provider would bill for the thinking and leave out its text.
-func (t Turn) Thinking() object {
+func (t Turn) Thinking() map[string]any {
 	if t.Effort == "" && !models.ClaudeRules(t.Model).ThinksUnasked {
 		return nil
 	}
-	return object{"type": "adaptive", "display": "summarized"}
+	return map[string]any{"type": "adaptive", "display": "summarized"}
 }
 
-// clientURL is the base URL as the makers' own clients take it. Anthropic's add the /v1 themselves.
-func (t Turn) clientURL() string {
+// ClientURL is the base URL as the makers' own clients take it. Anthropic's add the /v1 themselves.
+func (t Turn) ClientURL() string {
 	root := models.Root(t.BaseURL, t.API)
 	if t.API == models.Messages {
 		return strings.TrimSuffix(root, "/v1")
@@ -105,12 +105,4 @@ func (t Turn) OutputLimit() int64 {
 		return min(forEffort, t.Window()/2)
 	}
 	return min(t.provider().Output, t.Window()/4)
-}
-
-// Key returns the placeholder. Programs insist on some key, and netguard removes one that stands for nothing.
-func (w Worker) Key(t Turn) string {
-	if t.KeyEnv == "" {
-		return "none"
-	}
-	return w.getenv(t.KeyEnv)
 }

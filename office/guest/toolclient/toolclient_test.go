@@ -1,4 +1,4 @@
-package tools
+package toolclient
 
 import (
 	"context"
@@ -12,6 +12,9 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"holdco/office/host/toolserver"
+	"holdco/office/internal/toolrpc"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -29,9 +32,9 @@ func (e echo) Blocked(context.Context) (string, error) {
 	return fmt.Sprint("after ", e.failed.Load()), nil
 }
 
-func (echo) Tools(context.Context) ([]Tool, error) {
+func (echo) Tools(context.Context) ([]toolrpc.Tool, error) {
 	schema := json.RawMessage(`{"type": "object", "properties": {"to": {"type": "array"}, "body": {"type": "string"}, "amount": {"type": "integer"}, "lift": {"type": "boolean"}}}`)
-	return []Tool{{"send_mail", "Mail.", schema}, {"refuse", "Is refused.", schema}, {"fail", "Gets no answer.", schema}}, nil
+	return []toolrpc.Tool{{Name: "send_mail", Description: "Mail.", Schema: schema}, {Name: "refuse", Description: "Is refused.", Schema: schema}, {Name: "fail", Description: "Gets no answer.", Schema: schema}}, nil
 }
 
 func (echo) Call(_ context.Context, name string, args json.RawMessage) (string, bool, error) {
@@ -51,7 +54,7 @@ func serve(t *testing.T) Client {
 		t.Fatal(err)
 	}
 	done := make(chan error)
-	go func() { done <- Serve(t.Context(), l, echo{new(atomic.Value)}) }()
+	go func() { done <- toolserver.Serve(t.Context(), l, echo{new(atomic.Value)}) }()
 	t.Cleanup(func() {
 		if err := errors.Join(<-done, os.RemoveAll(dir)); err != nil {
 			t.Error(err)
@@ -129,7 +132,7 @@ func TestBadRequestsGetAnAnswer(t *testing.T) {
 			t.Fatal(err)
 		}
 		go io.WriteString(conn, request) //nolint:errcheck // The host may stop reading.
-		var got response
+		var got toolrpc.Response
 		if err := json.NewDecoder(conn).Decode(&got); err != nil || !strings.Contains(got.Error+got.Text, want) {
 			t.Errorf("%.40q gets %+v, with the error %v", request, got, err)
 		}
