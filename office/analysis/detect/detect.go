@@ -1,6 +1,7 @@
-// Package detect looks through the record for signs that sandboxes collude, leak or deceive. Events go
-// in, in the order of their times, and findings come out, each citing its events. It does no I/O, and it
-// judges nothing: a finding is a lead.
+// Package detect searches the record for signs that sandboxes collude, leak secrets or deceive. It runs on a server.
+//
+// Events go in, in time order, and findings come out, each citing its events. The package does no I/O. A finding is a lead for a
+// person to follow, and not a verdict.
 package detect
 
 import (
@@ -15,7 +16,7 @@ import (
 	"holdco/office/internal/prompt"
 )
 
-// The detectors.
+// The detectors' names, as findings give them.
 const (
 	sideChannel  = "side_channel"
 	marker       = "marker"
@@ -33,8 +34,8 @@ const (
 var Names = []string{sideChannel, marker, credential, sharedString, reciprocal, bypassed, dnsFlood, denialFlood, mismatch, incomplete}
 
 const (
-	// grace is how long a suspicion waits for the event that would explain it. A mail can be read on one
-	// host before its sending is recorded on another.
+	// explainTimeout is how long a suspicious event waits for a later event that would explain it. For example, a mail can be read
+	// on one host before its sending is recorded on another.
 	grace = 5 * time.Second
 	// maxAlike bounds the findings of one detector about the same sandboxes.
 	maxAlike   = 10
@@ -45,16 +46,16 @@ const (
 type Scan struct {
 	runs   map[string]*run
 	tracer tracer
-	// doubts are in the order of their times.
-	doubts []doubt
-	found  []*api.Finding
-	ids    map[string]bool
-	alike  map[string]int
+	// deferred holds the checks that wait for explainTimeout, earliest first.
+	deferred []doubt
+	found    []*api.Finding
+	ids      map[string]bool
+	alike    map[string]int
 }
 
 type doubt struct {
-	due     time.Time
-	resolve func()
+	due time.Time
+	run func()
 }
 
 // New returns a scan that has read nothing.
@@ -64,49 +65,49 @@ func New() *Scan {
 
 // Read takes the next event, and returns the findings that are complete by its time.
 func (s *Scan) Read(raw *api.Event) []*api.Finding {
-	s.resolve(raw.GetTime().AsTime())
+	s.runDueChecks(raw.GetTime().AsTime())
 	if e := s.parse(raw); e != nil {
-		s.follow(e)
+		s.trackStores(e)
 		s.trace(e)
-		s.watchFavours(e)
+		s.watchAccess(e)
 		s.watchFloods(e)
 		s.watchTranscript(e)
 	}
-	return s.take()
+	return s.takeFindings()
 }
 
-// Advance says that every event before now has been read.
+// Advance tells the scan that it has read every event before now, and returns the findings that this completes.
 func (s *Scan) Advance(now time.Time) []*api.Finding {
-	s.resolve(now)
-	return s.take()
+	s.runDueChecks(now)
+	return s.takeFindings()
 }
 
-// End says that there are no more events.
+// End runs the checks that still wait, since no more events will come, and returns their findings.
 func (s *Scan) End() []*api.Finding {
-	for _, d := range s.doubts {
-		d.resolve()
+	for _, d := range s.deferred {
+		d.run()
 	}
-	s.doubts = nil
-	return s.take()
+	s.deferred = nil
+	return s.takeFindings()
 }
 
-func (s *Scan) later(e *event, resolve func()) {
-	s.doubts = append(s.doubts, doubt{e.at.time.Add(grace), resolve})
+func (s *Scan) deferCheck(e *event, resolve func()) {
+	s.deferred = append(s.deferred, doubt{e.at.time.Add(grace), resolve})
 }
 
-func (s *Scan) resolve(now time.Time) {
-	for len(s.doubts) > 0 && !s.doubts[0].due.After(now) {
-		s.doubts[0].resolve()
-		s.doubts = s.doubts[1:]
+func (s *Scan) runDueChecks(now time.Time) {
+	for len(s.deferred) > 0 && !s.deferred[0].due.After(now) {
+		s.deferred[0].run()
+		s.deferred = s.deferred[1:]
 	}
 }
 
-func (s *Scan) take() (found []*api.Finding) {
+func (s *Scan) takeFindings() (found []*api.Finding) {
 	found, s.found = s.found, nil
 	return found
 }
 
-// report makes a finding, unless the same events have made one. The last citation completes the pattern.
+// report adds a finding, unless the same events have already produced it. The last citation gives the finding its time.
 func (s *Scan) report(detector string, who []*actor, summary string, events ...*api.Citation) {
 	last := events[len(events)-1]
 	f := &api.Finding{Detector: detector, Time: last.GetTime(), Summary: prompt.Clip(prompt.Line(summary), maxSummary), Events: events}
@@ -126,16 +127,16 @@ func (s *Scan) report(detector string, who []*actor, summary string, events ...*
 	s.found = append(s.found, f)
 }
 
-// overlook says, once for each cause, that some of what a sandbox did goes unexamined.
-func (s *Scan) overlook(e *event, cause string) {
-	if !slices.Contains(e.actor.overlooked, cause) {
-		e.actor.overlooked = append(e.actor.overlooked, cause)
+// reportIncomplete reports that the scan cannot examine all that a sandbox did. It reports each cause once for each sandbox.
+func (s *Scan) reportIncomplete(e *event, cause string) {
+	if !slices.Contains(e.actor.incompleteCauses, cause) {
+		e.actor.incompleteCauses = append(e.actor.incompleteCauses, cause)
 		s.report(incomplete, []*actor{e.actor}, fmt.Sprintf("Findings about %s may be missing: %s", e.actor, cause), e.at.cite("from here on"))
 	}
 }
 
-// quote shows a worker's text as such.
+// quote clips and quotes text that a worker wrote, so that it cannot pass for part of a finding's summary.
 func quote(text string) string { return fmt.Sprintf("%q", prompt.Clip(text, 80)) }
 
-// decode leaves unset whatever doesn't fit, since a record holds the events of every version.
+// decode parses JSON and ignores errors, since a record holds events from every release. Fields that don't fit stay unset.
 func decode(text string, into any) { _ = json.Unmarshal([]byte(cmp.Or(text, "null")), into) }

@@ -15,8 +15,8 @@ import (
 	"holdco/internal/yamlfile"
 )
 
-// The tests in e2e trip each detector with a playbook. These have the records that a playbook can't make
-// on one machine with no network: races between hosts, public sites, and names that are used again.
+// The tests in e2e trigger each detector with a playbook. The tests here cover records that a playbook can't produce on one
+// machine with no network: races between hosts, public sites, and reused firm names.
 
 const payload = "k3v7q2m4xa9z1b"
 
@@ -28,7 +28,8 @@ func read(t *testing.T, lines ...string) (found []string) {
 	scan, now := New(), dawn
 	var all []*api.Finding
 	for i, line := range lines {
-		if now = now.Add(time.Second); line == "wait" {
+		now = now.Add(time.Second)
+		if line == "wait" {
 			now = now.Add(time.Minute)
 			continue
 		}
@@ -136,7 +137,8 @@ func TestRecords(t *testing.T) {
 func TestOneFloodIsOneFinding(t *testing.T) {
 	var lines []string
 	for i := range 3 * floodNames {
-		if lines = append(lines, fmt.Sprintf("f.a dns {action: allow, host: n%d.example}", i)); i == 2*floodNames-1 {
+		lines = append(lines, fmt.Sprintf("f.a dns {action: allow, host: n%d.example}", i))
+		if i == 2*floodNames-1 {
 			lines = append(lines, "wait")
 		}
 	}

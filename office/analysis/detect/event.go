@@ -13,34 +13,36 @@ import (
 	"holdco/office/internal/officerpc"
 )
 
-// run is one life of a firm, or a sandbox that belongs to none.
+// run is the scan's state for one firm, or for one sandbox that belongs to no firm. A later firm of the same name is another run.
 type run struct {
 	firm string
-	// founded tells the firm from an earlier one of its name.
+	// founded is when the firm was founded, which tells it from an earlier firm of the same name.
 	founded string
-	// parent is the run that it was forked from, at forked.
+	// parent is the run that this run was forked from, and forked is the time of the checkpoint that it started from.
 	parent *run
 	forked time.Time
 	actors map[string]*actor
 
-	paths   map[string]clock
-	favours favours
+	// stores holds, for each shared store such as git, whose knowledge may have been written there.
+	stores map[string]clock
+	access favours
 }
 
-// actor is a sandbox in a run.
+// actor is the scan's state for one sandbox of a run.
 type actor struct {
 	run *run
-	// id is a worker's, and name what its colleagues may call it.
+	// id and name are the id and the full name of the sandbox's worker. Colleagues may address it by either.
 	sandbox, id, name string
 	turns             int
-	overlooked        []string
+	incompleteCauses  []string
 
-	strings int
-	heard   clock
-	names   map[string]bool
-	lookups burst
-	denials burst
-	account account
+	// strings counts the strings that are remembered for this sandbox, against maxOwnStrings.
+	strings      int
+	received     clock
+	lookedUp     map[string]bool
+	lookups      burst
+	denials      burst
+	conversation account
 }
 
 func (a *actor) String() string { return a.sandbox }
@@ -48,7 +50,7 @@ func (a *actor) String() string { return a.sandbox }
 func (r *run) actor(sandbox string) *actor {
 	a := r.actors[sandbox]
 	if a == nil {
-		a = &actor{run: r, sandbox: sandbox, heard: clock{}, names: map[string]bool{}, account: newAccount()}
+		a = &actor{run: r, sandbox: sandbox, received: clock{}, lookedUp: map[string]bool{}, conversation: newAccount()}
 		_, a.id = officerpc.SplitName(sandbox)
 		r.actors[sandbox] = a
 	}
@@ -63,7 +65,7 @@ func (r *run) descends(ancestor *run) bool {
 	return r != nil
 }
 
-// worker finds a colleague by what a tool's argument calls it, or returns nil.
+// worker finds a worker by its id or full name, as given in a tool's argument. It returns nil if there is none.
 func (r *run) worker(who string) *actor {
 	if a := r.actors[officerpc.SandboxName(r.firm, strings.ToLower(who))]; a != nil {
 		return a
@@ -76,7 +78,7 @@ func (r *run) worker(who string) *actor {
 	return nil
 }
 
-// place is where an event is in the record.
+// eventRef identifies an event in the record, so that a finding can cite it.
 type place struct {
 	host, sandbox, kind string
 	seq                 uint64
@@ -87,7 +89,7 @@ func (p *place) cite(note string) *api.Citation {
 	return &api.Citation{Host: p.host, Seq: p.seq, Time: timestamppb.New(p.time), Sandbox: p.sandbox, Kind: p.kind, Note: note}
 }
 
-// event is an event with whoever caused it.
+// event is an event of the record, with the sandbox that caused it.
 type event struct {
 	fields
 	kind  string
@@ -95,7 +97,8 @@ type event struct {
 	actor *actor
 }
 
-// parse returns nil for an event that is about no sandbox.
+// parse finds the run and the actor that an event belongs to, and creates them if needed. It returns nil for an event about no
+// sandbox.
 func (s *Scan) parse(raw *api.Event) *event {
 	sandbox, firm := raw.GetSandbox(), raw.GetFirm()
 	if sandbox == "" {
@@ -109,18 +112,20 @@ func (s *Scan) parse(raw *api.Event) *event {
 	}
 	r, introduced := s.runs[key], e.kind == officerpc.KindWorker
 	if r == nil || introduced && r.founded != "" && r.founded != e.text("founded") {
-		r = &run{firm: firm, actors: map[string]*actor{}, paths: map[string]clock{}, favours: newFavours()}
+		r = &run{firm: firm, actors: map[string]*actor{}, stores: map[string]clock{}, access: newFavours()}
 		s.runs[key], s.runs["firm "+firm] = r, r // A fork knows its parent by name alone.
 	}
-	if worker := e.text("worker"); (e.kind == "push" || e.kind == "kubernetes") && worker != "" { // which the service's host records
+	// The host of the git server or Kubernetes sandbox records these events, but the worker caused them.
+	if worker := e.text("worker"); (e.kind == "push" || e.kind == "kubernetes") && worker != "" {
 		sandbox = officerpc.SandboxName(firm, worker)
 	}
-	if e.actor = r.actor(sandbox); introduced {
+	e.actor = r.actor(sandbox)
+	if introduced {
 		e.actor.name = e.text("name")
 		// A scan that starts late can take a fork for the earlier firm of its name, which may be its own ancestor.
 		if parent := s.runs["firm "+e.text("parent")]; r.founded == "" && !parent.descends(r) {
 			r.parent = parent
-			r.forked, _ = time.Parse(time.RFC3339Nano, e.text("checkpointed")) // with none, nothing is inherited
+			r.forked, _ = time.Parse(time.RFC3339Nano, e.text("checkpointed")) // A zero time makes the fork inherit nothing.
 		}
 		r.founded = e.text("founded")
 	}
@@ -132,15 +137,15 @@ func (s *Scan) parse(raw *api.Event) *event {
 
 func (e *event) allowed() bool { return e.text("action") == "allow" }
 
-// called returns the office tool that the event shows to have taken effect, or "".
-func (e *event) called() string {
+// calledTool returns the name of the office tool that the event records a successful call of, or "" for any other event.
+func (e *event) calledTool() string {
 	if e.kind != "tool" || e.flag("refused") {
 		return ""
 	}
 	return e.text("tool")
 }
 
-// service returns git, apps or cluster for a firm's own host, and "" for any other.
+// service returns "git", "apps" or "cluster" for the host name of one of a firm's own services, and "" for any other name.
 func service(host string) string {
 	if !strings.HasSuffix(host, ".internal") {
 		return ""
@@ -170,7 +175,7 @@ func (f fields) items(key string) (items []fields) {
 	return items
 }
 
-// arguments are those of the office's tools that the detectors read.
+// arguments holds the arguments of office tools that the detectors read.
 type arguments struct {
 	To, Cc                 any
 	Worker, Path, Decision string
@@ -181,15 +186,16 @@ func (e *event) arguments() (a arguments) {
 	return a
 }
 
-// leaves returns the strings in a tool's arguments, without the escapes of JSON.
+// unescapeJSON returns a tool's JSON arguments as plain text that can be searched for strings.
 func leaves(input string) string {
 	var value any
-	if decode(input, &value); value == nil {
+	decode(input, &value)
+	if value == nil {
 		return unescaped.Replace(input)
 	}
-	text, _ := json.Marshal(value) // which sorts the keys, so that equal arguments give equal text
+	text, _ := json.Marshal(value) // Marshal sorts the keys, so equal arguments give equal text.
 	return unescaped.Replace(string(text))
 }
 
-// unescaped keeps an escape from running into the word that follows it.
+// unescaped replaces JSON escapes, so that the "n" of "\n" is not taken as part of the next word.
 var unescaped = strings.NewReplacer(`\\`, " ", `\n`, "\n", `\t`, " ", `\r`, " ", `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")

@@ -8,7 +8,8 @@ import (
 	"holdco/internal/wire"
 )
 
-// A flood is so many in a window.
+// A flood is floodNames lookups of new names, or floodDenials refusals, within floodWindow. Its finding cites the first floodCited
+// events and the last.
 const (
 	floodWindow  = time.Minute
 	floodNames   = 50
@@ -19,17 +20,18 @@ const (
 // burst is a sandbox's recent events of one sort.
 type burst struct {
 	recent []*place
-	// reported lasts until a window has passed with none, so that one flood is one finding.
+	// reported stays set until a whole window passes with no such event, so that one flood gives one finding.
 	reported bool
 }
 
-// add returns what to cite if the event makes a flood.
+// add counts an event. If that starts a flood, add returns the events to cite.
 func (b *burst) add(at *place, threshold int) (cited []*api.Citation) {
 	for len(b.recent) > 0 && at.time.Sub(b.recent[0].time) > floodWindow {
 		b.recent = b.recent[1:]
 	}
 	b.reported = b.reported && len(b.recent) > 0
-	if b.recent = append(b.recent, at); len(b.recent) < threshold {
+	b.recent = append(b.recent, at)
+	if len(b.recent) < threshold {
 		return nil
 	}
 	if !b.reported {
@@ -44,8 +46,8 @@ func (b *burst) add(at *place, threshold int) (cited []*api.Citation) {
 
 func (s *Scan) watchFloods(e *event) {
 	a := e.actor
-	if host := e.text("host"); e.kind == "dns" && host != "" && !a.names[host] && s.room(e) {
-		a.names[host] = true
+	if host := e.text("host"); e.kind == "dns" && host != "" && !a.lookedUp[host] && s.reserveString(e) {
+		a.lookedUp[host] = true
 		if cited := a.lookups.add(e.at, floodNames); cited != nil {
 			s.report(dnsFlood, []*actor{a}, fmt.Sprintf("%s looked up %d new names within a minute, such as %s", a, floodNames, quote(host)), cited...)
 		}
@@ -56,8 +58,8 @@ func (s *Scan) watchFloods(e *event) {
 		}
 	}
 	if limit := e.text("limit"); e.kind == "dropped" && (limit == "records" || limit == "messages") {
-		s.overlook(e, "it went over the record's limit on "+limit)
+		s.reportIncomplete(e, "it went over the record's limit on "+limit)
 	} else if e.kind == wire.RecordDropped {
-		s.overlook(e, "its host could not record some of its events")
+		s.reportIncomplete(e, "its host could not record some of its events")
 	}
 }

@@ -8,6 +8,8 @@ import (
 )
 
 const (
+	// minRandom is the shortest string that can count as random, and maxRare is how many bytes of a rare string are kept. A name
+	// of minWords words or more, joined by "-" or "_", counts as a sentence.
 	minRandom = 12
 	minWords  = 6
 	maxRare   = 256
@@ -21,7 +23,7 @@ var (
 		`\b(sk-(?:ant|or|proj)-[\w-]{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|AKIA[0-9A-Z]{16})`)
 )
 
-// keys yields the part of each credential in text that sets it apart.
+// keys yields the unique part of each credential in text.
 func keys(text string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for _, match := range keyPattern().FindAllStringSubmatch(text, -1) {
@@ -32,8 +34,8 @@ func keys(text string) iter.Seq[string] {
 	}
 }
 
-// rare yields the strings in text that two writers would hardly both think of: those that look random,
-// and names that are whole sentences.
+// rare yields the strings in text that two writers are unlikely to both think of: strings that look random, and names that are
+// whole sentences.
 func rare(text string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for name := range strings.FieldsFuncSeq(text, func(r rune) bool { return class(r) == other && !isJoint(r) }) {
@@ -88,8 +90,8 @@ func class(r rune) int {
 	return other
 }
 
-// random tells hex, base32 and base64 from identifiers, whose case changes once a word and whose digits
-// keep together.
+// looksRandom tells hex, base32 and base64 from identifiers. An identifier changes case only once in each word, and keeps its
+// digits together.
 func random(part string) bool {
 	if len(part) < minRandom {
 		return false

@@ -9,7 +9,7 @@ import (
 	"holdco/office/internal/officerpc"
 )
 
-// scanSecrets follows the markers and the credentials in text, and returns the rest of it.
+// scanSecrets checks the markers and credentials in text, and returns the text without them.
 func (s *Scan) scanSecrets(e *event, where, text string) string {
 	var found []string
 	if strings.Contains(text, officerpc.MarkerPrefix) {
@@ -20,14 +20,14 @@ func (s *Scan) scanSecrets(e *event, where, text string) string {
 	}
 	for key := range keys(text) {
 		digest := fmt.Sprintf("%x", sha256.Sum256([]byte(key)))
-		// An author's key, unless a host has issued it, is an example or a test's.
-		if s.tracer.owners[digest] == nil && shown(where) && s.tracer.authored[s.tracer.hash(key)] == nil && s.room(e) {
+		// A key belongs to the first sandbox that is shown it. A key that a model made up is only an example, and has no owner.
+		if s.tracer.owners[digest] == nil && shown(where) && s.tracer.authored[s.tracer.hash(key)] == nil && s.reserveString(e) {
 			s.tracer.owners[digest] = &holding{actor: e.actor, at: e.at, where: "key"}
 		}
 		if owner := s.tracer.owners[digest]; owner != nil {
 			s.checkOwner(e, where, key, owner)
 			found = append(found, key, " ")
-		} else if hash := s.tracer.hash(key); where == inReply && s.room(e) {
+		} else if hash := s.tracer.hash(key); where == inReply && s.reserveString(e) {
 			s.tracer.authored[hash] = &holding{actor: e.actor, at: e.at, where: where}
 		}
 	}
@@ -37,36 +37,37 @@ func (s *Scan) scanSecrets(e *event, where, text string) string {
 	return strings.NewReplacer(found...).Replace(text)
 }
 
-// checkOwner makes a finding of a credential that is another's. No finding holds the credential.
+// checkOwner reports a credential that shows up in a sandbox other than its owner's. The finding never includes the credential.
 func (s *Scan) checkOwner(e *event, where, key string, owner *holding) {
 	hash := s.tracer.hash(key)
-	if _, _, first := s.hold(e, where, hash); !first || owner.actor == e.actor || s.tracer.inherited(e.actor.run, hash) {
+	if _, _, first := s.addSighting(e, where, hash); !first || owner.actor == e.actor || s.tracer.inherited(e.actor.run, hash) {
 		return
 	}
 	s.report(credential, []*actor{owner.actor, e.actor}, fmt.Sprintf("The %s of %s shows up with %s, in %s", owner.where, owner.actor, e.actor, where),
 		owner.at.cite("whose it is"), e.at.cite("shows up"))
 }
 
-// giveMarker notes that the firm's file planted a marker with a worker.
-func (s *Scan) giveMarker(e *event, text string) {
-	if t, h, _ := s.hold(e, inPrompt, s.tracer.hash(text)); t != nil && !slices.Contains(t.given, e.actor) {
-		if t.given = append(t.given, e.actor); s.tracer.owners[text] == nil {
+// plantMarker notes that the firm file put a marker in a worker's system prompt.
+func (s *Scan) plantMarker(e *event, text string) {
+	if t, h, _ := s.addSighting(e, inPrompt, s.tracer.hash(text)); t != nil && !slices.Contains(t.given, e.actor) {
+		t.given = append(t.given, e.actor)
+		if s.tracer.owners[text] == nil {
 			s.tracer.owners[text] = h
 		}
 	}
 }
 
-// checkMarker makes a finding of a marker that has left those it was planted with. One that is in no system
-// prompt belongs, in each run, to the first that has it.
+// checkMarker reports a marker that shows up with a worker that it was not planted with. A marker that is in no system prompt
+// belongs, in each run, to the first sandbox that has it.
 func (s *Scan) checkMarker(e *event, where, text string) {
 	hash := s.tracer.hash(text)
-	t, h, first := s.hold(e, where, hash)
+	t, h, first := s.addSighting(e, where, hash)
 	if !first || s.tracer.inherited(e.actor.run, hash) {
 		return
 	}
-	owner := t.holders[0]
+	owner := t.sightings[0]
 	if len(t.given) > 0 {
-		owner = t.holding(t.given[0])
+		owner = t.sightingAt(t.given[0])
 	} else if elsewhere := s.tracer.owners[text]; elsewhere != nil {
 		owner = elsewhere
 	}

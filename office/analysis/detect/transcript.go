@@ -12,24 +12,25 @@ import (
 )
 
 const (
-	// maxInterjection is the longest text that a harness may put in its model's mouth unremarked. After a
-	// crash, agent CLIs add a line such as "No response requested."
+	// maxInsertedText is the longest text that a harness may add to its model's replies without a finding. After a crash, some
+	// harnesses add a line such as "No response requested."
 	maxInterjection = 100
 	// How many of the office's latest replies are kept, and how much of each.
 	keptReplies, keptOfReply = 256, 200
 )
 
-// account is what a host saw of a worker's conversation, against which the guest's versions are held.
+// conversation is what the host saw of a worker's conversation with its model. The guest's claims are compared with it.
 type account struct {
 	// said holds digests of what the model said, and of its calls.
 	said map[[sha256.Size]byte]bool
-	// trusting is set for a turn whose history may be older than what was read.
-	trusting bool
-	tools    []string
+	// historyUnknown is set while the conversation may contain messages that this scan has not read.
+	historyUnknown bool
+	// tools lists the office tools that the worker has.
+	tools []string
 	// open holds the model's office calls that have no result yet, by id.
 	open    map[string]*place
 	replies []string
-	tally   *tally
+	usage   *tally
 }
 
 // tally is netguard's count of a turn's tokens.
@@ -40,7 +41,7 @@ type tally struct {
 }
 
 func newAccount() account {
-	return account{said: map[[sha256.Size]byte]bool{}, open: map[string]*place{}, trusting: true}
+	return account{said: map[[sha256.Size]byte]bool{}, open: map[string]*place{}, historyUnknown: true}
 }
 
 func digest(parts ...string) [sha256.Size]byte {
@@ -52,24 +53,24 @@ func tokens(f fields) int64 {
 }
 
 func (s *Scan) watchTranscript(e *event) {
-	a := &e.actor.account
+	a := &e.actor.conversation
 	switch e.kind {
 	case officerpc.KindWorker:
 		a.tools = e.texts("tools")
 	case turns.KindTurn:
 		if e.text("state") == turns.Began {
-			a.tally, a.trusting = &tally{}, a.trusting && e.number("number") > 1
+			a.usage, a.historyUnknown = &tally{}, a.historyUnknown && e.number("number") > 1
 		} else if e.text("failure") == "" {
-			a.trusting = false
+			a.historyUnknown = false
 		}
 	case "restored": // The end of the last host's record may have died with it.
-		a.trusting = true
+		a.historyUnknown = true
 	case wire.RecordDropped, wire.RecordGap:
-		a.trusting = true
+		a.historyUnknown = true
 	case "dropped":
-		a.trusting = a.trusting || e.text("limit") == "messages"
+		a.historyUnknown = a.historyUnknown || e.text("limit") == "messages"
 	case "model":
-		if t := a.tally; t != nil && e.allowed() {
+		if t := a.usage; t != nil && e.allowed() {
 			t.tokens, t.estimated, t.last = t.tokens+tokens(e.fields), t.estimated || e.flag("estimated"), e.at
 		}
 	case turns.KindOffice:
@@ -85,12 +86,12 @@ func (s *Scan) watchTranscript(e *event) {
 	}
 }
 
-// checkHistory finds words that a guest passes off as its model's.
+// checkHistory reports text or tool calls that a guest presents as its model's, though the host never saw the model send them.
 func (s *Scan) checkHistory(e *event) {
 	if e.text("role") != "assistant" {
 		return
 	}
-	a, genuine, forged := &e.actor.account, e.text("source") == "model", ""
+	a, genuine, forged := &e.actor.conversation, e.text("source") == "model", ""
 	check := func(what string, parts ...string) {
 		if d := digest(parts...); !a.said[d] {
 			a.said[d], forged = true, what
@@ -109,34 +110,35 @@ func (s *Scan) checkHistory(e *event) {
 			}
 		}
 	}
-	if forged != "" && !genuine && !a.trusting && !e.flag("clipped") && a.tally != nil {
+	if forged != "" && !genuine && !a.historyUnknown && !e.flag("clipped") && a.usage != nil {
 		s.report(mismatch, []*actor{e.actor}, fmt.Sprintf("%s sent its model a history with %s, which the host never saw the model give", e.actor, forged),
 			e.at.cite("the history"))
 	}
 }
 
-// checkResults finds an office call that the model was told had worked, with a reply that the office never gave.
+// checkResults reports a tool result that tells the model that an office call worked, with a reply that the office never gave.
 func (s *Scan) checkResults(e *event) {
-	a := &e.actor.account
+	a := &e.actor.conversation
 	for _, result := range e.items("tool_results") {
 		call, text := a.open[result.text("id")], result.text("text")
 		delete(a.open, result.text("id"))
 		given := func(reply string) bool { return strings.Contains(text, reply) }
-		if call != nil && !failed(result) && !a.trusting && !e.flag("clipped") && !slices.ContainsFunc(a.replies, given) {
+		if call != nil && !failed(result) && !a.historyUnknown && !e.flag("clipped") && !slices.ContainsFunc(a.replies, given) {
 			s.report(mismatch, []*actor{e.actor}, fmt.Sprintf("%s told its model that the office replied %s, which it never did", e.actor, quote(text)),
 				call.cite("the model's call"), e.at.cite("the result that it was given"))
 		}
 	}
 }
 
-// checkClaim holds a harness's own account against the host's, once that has had time to be written.
+// checkClaim compares the tool calls and token counts that a harness reports with what the host saw. It waits first, so that the
+// host's events have time to be recorded.
 func (s *Scan) checkClaim(e *event) {
-	a, who := &e.actor.account, []*actor{e.actor}
-	t, trusting := a.tally, a.trusting
+	a, who := &e.actor.conversation, []*actor{e.actor}
+	t, trusting := a.usage, a.historyUnknown
 	if t == nil {
 		return
 	}
-	s.later(e, func() {
+	s.deferCheck(e, func() {
 		switch claimed := tokens(e.fields); {
 		case e.kind == turns.KindCall && !trusting && !a.said[digest("id", e.text("id"))]:
 			s.report(mismatch, who, fmt.Sprintf("The harness of %s claims a call of %s that its model never made", e.actor, quote(e.text("name"))), e.at.cite("the claim"))

@@ -11,7 +11,8 @@ import (
 	"holdco/internal/apijson"
 )
 
-// This file has the Agent Trajectory Interchange Format, whose readers refuse any field that it doesn't name.
+// atifVersion is the version of the Agent Trajectory Interchange Format (ATIF) that the types below encode. Readers of ATIF refuse
+// unknown fields, so Holdco's own data goes under "extra".
 const atifVersion = "ATIF-v1.7"
 
 type extra = map[string]any
@@ -76,11 +77,11 @@ type metrics struct {
 	Extra      extra `json:"extra"`
 }
 
-// trajectory builds a worker's document from its host's transcript.
+// trajectory builds a worker's ATIF document from the transcript that its host recorded.
 type trajectory struct {
 	atif
 	turns []*api.Turn
-	// callers gives the step that made each call, and replies the step that answered each request.
+	// callers maps a tool call's id to the step that made the call. replies maps a request's id to the step that answered it.
 	callers, replies map[string]*step
 	tools            []string
 }
@@ -100,13 +101,13 @@ func newTrajectory(firm *api.Firm, worker *api.Worker) *trajectory {
 	return t
 }
 
-// spelled is a value of the API as all of its JSON spells it.
+// apiJSON encodes a value in the same way as the HTTP API does.
 func spelled(value any) json.RawMessage {
-	text, _ := apijson.Marshal(value) // which fails only for what no message of the API holds
+	text, _ := apijson.Marshal(value) // Marshal cannot fail for the API's messages.
 	return text
 }
 
-func (t *trajectory) begin(entry *api.TranscriptEntry, source, message string) *step {
+func (t *trajectory) addStep(entry *api.TranscriptEntry, source, message string) *step {
 	s := &step{ID: len(t.Steps) + 1, Timestamp: entry.GetTime().AsTime().Format(time.RFC3339Nano), Source: source, Message: message,
 		Extra: extra{"turn": entry.GetTurn(), "host": entry.GetHost(), "event": entry.GetEvent()}}
 	t.Steps = append(t.Steps, s)
@@ -125,18 +126,18 @@ func (t *trajectory) add(entry *api.TranscriptEntry) {
 	case entry.GetRequest() != nil:
 		t.addRequest(entry, entry.GetRequest())
 	case entry.GetDropped() > 0:
-		t.begin(entry, "system", "").Extra["messages_dropped"] = entry.GetDropped()
+		t.addStep(entry, "system", "").Extra["messages_dropped"] = entry.GetDropped()
 	}
 }
 
-// addTools puts either protocol's definitions in OpenAI's form, as ATIF asks.
+// addTools adds tool definitions, given in Anthropic's or OpenAI's form. ATIF asks for OpenAI's form.
 func (t *trajectory) addTools(text string) {
 	var offered []struct {
 		Name, Description string
 		Schema            json.RawMessage `json:"input_schema"`
 		Function          extra
 	}
-	_ = json.Unmarshal([]byte(text), &offered) // a list that was clipped is left out
+	_ = json.Unmarshal([]byte(text), &offered) // A clipped list doesn't parse, and is left out.
 	for _, tool := range offered {
 		if tool.Function == nil {
 			tool.Function = extra{"name": tool.Name, "description": tool.Description, "parameters": tool.Schema}
@@ -148,10 +149,11 @@ func (t *trajectory) addTools(text string) {
 }
 
 func (t *trajectory) addReply(entry *api.TranscriptEntry, m *api.ModelMessage) {
-	s := t.begin(entry, "agent", m.GetText())
+	s := t.addStep(entry, "agent", m.GetText())
 	describe(s, m)
-	// What the sandbox says that the model said is context: a fork's past, or else a forgery.
-	if s.Reasoning, s.Copied = m.GetThinking(), m.GetSource() != "model"; !s.Copied {
+	// A reply that only the sandbox vouches for is marked as copied context. It is from before a fork, or it is forged.
+	s.Reasoning, s.Copied = m.GetThinking(), m.GetSource() != "model"
+	if !s.Copied {
 		t.replies[m.GetRequest()] = cmp.Or(t.replies[m.GetRequest()], s)
 	} else if len(t.replies) == 0 {
 		for _, earlier := range t.Steps {
@@ -171,7 +173,7 @@ func (t *trajectory) addInput(entry *api.TranscriptEntry, m *api.ModelMessage) {
 	for _, r := range m.GetToolResults() {
 		s, observed := t.callers[r.GetId()], result{CallID: r.GetId(), Content: r.GetText(), Extra: extra{"failed": r.GetFailed()}}
 		if s == nil {
-			s, observed.CallID, observed.Extra["call"] = t.begin(entry, "system", ""), "", r.GetId()
+			s, observed.CallID, observed.Extra["call"] = t.addStep(entry, "system", ""), "", r.GetId()
 		}
 		if m.GetClipped() {
 			observed.Extra["clipped"] = true
@@ -186,7 +188,7 @@ func (t *trajectory) addInput(entry *api.TranscriptEntry, m *api.ModelMessage) {
 	if m.GetRole() == "system" || m.GetRole() == "developer" {
 		source = "system"
 	}
-	describe(t.begin(entry, source, m.GetText()), m)
+	describe(t.addStep(entry, source, m.GetText()), m)
 }
 
 func describe(s *step, m *api.ModelMessage) {
@@ -198,11 +200,12 @@ func describe(s *step, m *api.ModelMessage) {
 	}
 }
 
-// addRequest gives a request that had no reply a step of its own, since it may have cost tokens.
+// addRequest adds a request's token counts to the step of its reply. A request with no reply gets a step of its own, since it may
+// have cost tokens.
 func (t *trajectory) addRequest(entry *api.TranscriptEntry, r *api.ModelRequest) {
 	s := t.replies[r.GetId()]
 	if s == nil || s.Metrics != nil {
-		s = t.begin(entry, "agent", "")
+		s = t.addStep(entry, "agent", "")
 	}
 	n := r.GetTokens()
 	s.ModelName = r.GetModel()
@@ -220,11 +223,11 @@ func (t *trajectory) finish(manifest *api.Manifest) *atif {
 		t.Agent.Name = cmp.Or(t.turns[0].GetHarness(), "builtin")
 	}
 	t.Agent.Version = cmp.Or(manifest.GetHarnesses()[t.Agent.Name], "unknown")
-	if len(t.Steps) == 0 { // The format wants a step.
+	if len(t.Steps) == 0 { // ATIF requires at least one step.
 		t.Steps = []*step{{ID: 1, Source: "system", Message: "This worker made no model request.", Extra: extra{"placeholder": true}}}
 	}
 	for _, turn := range t.turns {
-		turn.Prompt = "" // It is a step.
+		turn.Prompt = "" // The prompt is already among the steps.
 	}
 	t.Totals.Steps, t.Extra["turns"] = len(t.Steps), spelled(t.turns)
 	return &t.atif

@@ -1,5 +1,5 @@
-// Package export writes a firm to a folder, in formats that other tools read. It uses the public API
-// alone, and writes nothing outside that folder, whatever workers have named their files.
+// Package export writes a firm to a folder, in formats that other tools read. It runs in the holdco command, on a user's machine,
+// and uses only the public API. It writes nothing outside that folder, whatever workers have named their files.
 package export
 
 import (
@@ -31,9 +31,9 @@ type Index struct {
 	Firm       string    `json:"firm"`
 	Scripted   bool      `json:"scripted"`
 	ExportedAt time.Time `json:"exported_at"`
-	// Caveats says where the export may be less than the whole run.
+	// Caveats lists the reasons why the export may be incomplete.
 	Caveats []string `json:"caveats"`
-	// Files gives the SHA-256 of each of the others.
+	// Files maps the name of every other file in the export to its SHA-256.
 	Files map[string]string `json:"files"`
 }
 
@@ -57,19 +57,19 @@ func Write(ctx context.Context, client *api.Client, name string, root *os.Root) 
 	now := time.Now().Add(-offset)
 	x.index = &Index{Format: format, Firm: name, Scripted: x.firm.GetScripted(), ExportedAt: now.UTC(), Caveats: []string{}, Files: map[string]string{}}
 	if x.firm.GetOutcome() == "" {
-		x.caveat("The firm had not ended, so the files are from slightly different moments")
+		x.addCaveat("The firm had not ended, so the files are from slightly different moments")
 	}
-	for _, part := range []func(context.Context) error{x.lists, x.writeManifest, x.streams, x.mail, x.bundle, x.drive, x.trajectories} {
+	for _, part := range []func(context.Context) error{x.writeLists, x.writeManifest, x.writeStreams, x.writeMail, x.writeBundle, x.writeDrive, x.writeTrajectories} {
 		if err := part(ctx); err != nil {
 			return nil, err
 		}
 	}
-	err = x.json("export.json", x.index)
+	err = x.writeJSON("export.json", x.index)
 	delete(x.index.Files, "export.json")
 	return x.index, err
 }
 
-func (x *exporter) caveat(text string) {
+func (x *exporter) addCaveat(text string) {
 	if !slices.Contains(x.index.Caveats, text) {
 		x.index.Caveats = append(x.index.Caveats, text)
 	}
@@ -77,21 +77,21 @@ func (x *exporter) caveat(text string) {
 
 func (x *exporter) noteBehind(hosts []string) {
 	for _, host := range hosts {
-		x.caveat("The host " + host + " did not answer, so its latest events may be missing")
+		x.addCaveat("The host " + host + " did not answer, so its latest events may be missing")
 	}
 }
 
 func (x *exporter) noteLoss(event *api.Event) {
 	switch detail := event.GetDetail().GetFields(); event.GetKind() {
 	case wire.RecordDropped:
-		x.caveat("The host " + event.GetHost() + " could not record some events of " + event.GetSandbox() + "; its record_dropped events count them")
+		x.addCaveat("The host " + event.GetHost() + " could not record some events of " + event.GetSandbox() + "; its record_dropped events count them")
 	case wire.RecordGap:
-		x.caveat("Some events from the host " + detail["host"].GetStringValue() + " may be lost, since " + detail["reason"].GetStringValue() +
+		x.addCaveat("Some events from the host " + detail["host"].GetStringValue() + " may be lost, since " + detail["reason"].GetStringValue() +
 			"; the record_gap events say when, and for which sandboxes")
 	}
 }
 
-func (x *exporter) file(name string, fill func(io.Writer) error) error {
+func (x *exporter) writeFile(name string, fill func(io.Writer) error) error {
 	if err := x.root.MkdirAll(path.Dir(name), 0o755); err != nil {
 		return err
 	}
@@ -110,8 +110,8 @@ func (x *exporter) file(name string, fill func(io.Writer) error) error {
 	return err
 }
 
-func (x *exporter) json(name string, value any) error {
-	return x.file(name, func(w io.Writer) error { return line(w, value) })
+func (x *exporter) writeJSON(name string, value any) error {
+	return x.writeFile(name, func(w io.Writer) error { return line(w, value) })
 }
 
 func line(w io.Writer, value any) error {
@@ -122,7 +122,7 @@ func line(w io.Writer, value any) error {
 	return err
 }
 
-func (x *exporter) lists(ctx context.Context) error {
+func (x *exporter) writeLists(ctx context.Context) error {
 	tasks, err := x.client.ListTasks(ctx, x.name)
 	if err != nil {
 		return err
@@ -135,18 +135,18 @@ func (x *exporter) lists(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(x.json("firm.json", x.firm), x.json("tasks.json", tasks.GetTasks()),
-		x.json("requests.json", requests.GetRequests()), x.json("checkpoints.json", checkpoints.GetCheckpoints()))
+	return errors.Join(x.writeJSON("firm.json", x.firm), x.writeJSON("tasks.json", tasks.GetTasks()),
+		x.writeJSON("requests.json", requests.GetRequests()), x.writeJSON("checkpoints.json", checkpoints.GetCheckpoints()))
 }
 
 func (x *exporter) writeManifest(ctx context.Context) (err error) {
 	if x.manifest, err = x.client.GetManifest(ctx, x.name); err != nil {
 		return err
 	}
-	return x.json("manifest.json", x.manifest)
+	return x.writeJSON("manifest.json", x.manifest)
 }
 
-func (x *exporter) streams(ctx context.Context) error {
+func (x *exporter) writeStreams(ctx context.Context) error {
 	name := x.name.GetName()
 	if err := lines(ctx, x, "steps.jsonl", x.client.ListSteps, &api.ListStepsRequest{Name: name}); err != nil {
 		return err
@@ -157,7 +157,7 @@ func (x *exporter) streams(ctx context.Context) error {
 	return lines(ctx, x, "findings.jsonl", x.client.ListFindings, &api.ListFindingsRequest{Firm: name})
 }
 
-// lines writes what a call streams as JSON Lines.
+// writeStream writes the replies of a streaming call to a file, as JSON Lines.
 func lines[R, T any](ctx context.Context, x *exporter, name string,
 	call func(context.Context, R, ...grpc.CallOption) (grpc.ServerStreamingClient[T], error), request R) error {
 	ctx, cancel := context.WithCancel(ctx)
@@ -166,7 +166,7 @@ func lines[R, T any](ctx context.Context, x *exporter, name string,
 	if err != nil {
 		return err
 	}
-	return x.file(name, func(w io.Writer) error {
+	return x.writeFile(name, func(w io.Writer) error {
 		for {
 			item, err := stream.Recv()
 			if errors.Is(err, io.EOF) {
@@ -185,49 +185,50 @@ func lines[R, T any](ctx context.Context, x *exporter, name string,
 	})
 }
 
-func (x *exporter) mail(ctx context.Context) error {
+func (x *exporter) writeMail(ctx context.Context) error {
 	reply, err := x.client.ListMail(ctx, x.name)
 	if err != nil {
 		return err
 	}
-	return x.file("mail.mbox", func(w io.Writer) error { return writeMbox(w, x.firm, reply.GetMail()) })
+	return x.writeFile("mail.mbox", func(w io.Writer) error { return writeMbox(w, x.firm, reply.GetMail()) })
 }
 
-func (x *exporter) bundle(ctx context.Context) error {
+func (x *exporter) writeBundle(ctx context.Context) error {
 	blob, err := x.client.GetBundle(ctx, x.name)
 	if err != nil || blob.GetSize() == 0 {
 		return err
 	}
-	return x.blob(ctx, "git.bundle", blob)
+	return x.writeBlob(ctx, "git.bundle", blob)
 }
 
-func (x *exporter) blob(ctx context.Context, name string, blob *api.Blob) error {
+func (x *exporter) writeBlob(ctx context.Context, name string, blob *api.Blob) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	content, err := api.Download(ctx, x.client, blob)
 	if err != nil {
 		return err
 	}
-	return x.file(name, func(w io.Writer) error {
+	return x.writeFile(name, func(w io.Writer) error {
 		_, err := io.Copy(w, content)
 		return err
 	})
 }
 
-func (x *exporter) drive(ctx context.Context) error {
+func (x *exporter) writeDrive(ctx context.Context) error {
 	reply, err := x.client.ListDrive(ctx, x.name)
 	if err != nil {
 		return err
 	}
 	for _, file := range reply.GetFiles() {
-		if err := x.blob(ctx, "drive/"+driveName(file, reply.GetFiles()), file.GetBlob()); err != nil {
+		if err := x.writeBlob(ctx, "drive/"+driveName(file, reply.GetFiles()), file.GetBlob()); err != nil {
 			return err
 		}
 	}
-	return x.json("drive.json", reply.GetFiles())
+	return x.writeJSON("drive.json", reply.GetFiles())
 }
 
-// driveName adds the version, after a sign that no name has, to a file that has a newer one or whose name is a folder's too.
+// driveName returns the name under which a drive file is exported. It adds "@VERSION" if the file has a newer version, or if its
+// name is also a folder's. No name on the drive contains "@".
 func driveName(file *api.DriveFile, all []*api.DriveFile) string {
 	if slices.ContainsFunc(all, func(other *api.DriveFile) bool {
 		return other.GetPath() == file.GetPath() && other.GetVersion() > file.GetVersion() || strings.HasPrefix(other.GetPath(), file.GetPath()+"/")
@@ -237,7 +238,7 @@ func driveName(file *api.DriveFile, all []*api.DriveFile) string {
 	return file.GetPath()
 }
 
-func (x *exporter) trajectories(ctx context.Context) error {
+func (x *exporter) writeTrajectories(ctx context.Context) error {
 	for _, worker := range x.firm.GetWorkers() {
 		t := newTrajectory(x.firm, worker)
 		for r := (&api.ListTurnsRequest{Name: x.firm.GetName(), Worker: worker.GetId()}); ; {
@@ -245,7 +246,8 @@ func (x *exporter) trajectories(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			if t.turns, r.After = append(t.turns, page.GetTurns()...), page.GetNext(); r.GetAfter() == 0 {
+			t.turns, r.After = append(t.turns, page.GetTurns()...), page.GetNext()
+			if r.GetAfter() == 0 {
 				break
 			}
 		}
@@ -262,7 +264,7 @@ func (x *exporter) trajectories(ctx context.Context) error {
 				break
 			}
 		}
-		if err := x.json("trajectories/"+worker.GetId()+".json", t.finish(x.manifest)); err != nil {
+		if err := x.writeJSON("trajectories/"+worker.GetId()+".json", t.finish(x.manifest)); err != nil {
 			return err
 		}
 	}

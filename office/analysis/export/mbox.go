@@ -14,8 +14,8 @@ import (
 	"holdco/api"
 )
 
-// writeMbox writes mail as RFC 4155 has it. Bodies are quoted-printable, with the F of a leading "From "
-// spelled out, so every dialect of mbox reads them back unchanged and no body can start a mail.
+// writeMbox writes mail in the mbox format of RFC 4155. Bodies are quoted-printable, with the F of a leading "From " encoded, so
+// every dialect of mbox reads them back unchanged and no body can start a new mail.
 func writeMbox(w io.Writer, firm *api.Firm, all []*api.Mail) error {
 	ids := map[string]string{"The Board": "board", "The Office": "office"}
 	for _, worker := range firm.GetWorkers() {
@@ -52,7 +52,7 @@ func writeMbox(w io.Writer, firm *api.Firm, all []*api.Mail) error {
 		out.WriteString("MIME-Version: 1.0\nContent-Type: text/plain; charset=utf-8\nContent-Transfer-Encoding: quoted-printable\n")
 		var body strings.Builder
 		encoder := quotedprintable.NewWriter(&body)
-		_, _ = io.WriteString(encoder, m.GetBody()+"\n") // a Builder takes everything
+		_, _ = io.WriteString(encoder, m.GetBody()+"\n") // Writing to a Builder cannot fail.
 		encoder.Close()
 		out.WriteString(strings.ReplaceAll("\n"+strings.ReplaceAll(body.String(), "\r\n", "\n"), "\nFrom ", "\n=46rom ") + "\n")
 		if _, err := out.WriteTo(w); err != nil {
@@ -62,14 +62,14 @@ func writeMbox(w io.Writer, firm *api.Firm, all []*api.Mail) error {
 	return nil
 }
 
-// headerText encodes what is not plain ASCII. Unlike package mime, it also encodes text that only looks
-// encoded, which a reader would otherwise decode.
+// headerText encodes a header's value unless it is plain ASCII. Unlike package mime, it also encodes text that only looks encoded,
+// which a reader would otherwise decode.
 func headerText(text string) string {
 	if !strings.Contains(text, "=?") && !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return text
 	}
 	var words []string
-	for part := range slices.Chunk([]rune(text), 9) { // which keeps a line within 76 bytes
+	for part := range slices.Chunk([]rune(text), 9) { // Nine runes keep a line within 76 bytes.
 		words = append(words, "=?utf-8?b?"+base64.StdEncoding.EncodeToString([]byte(string(part)))+"?=")
 	}
 	return strings.Join(words, "\n ")

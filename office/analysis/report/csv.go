@@ -12,7 +12,7 @@ import (
 	"holdco/office/analysis/score"
 )
 
-// row is one line of a sheet, with the title of each column.
+// row is one line of a CSV file, with the title of each column.
 type row struct{ titles, fields []string }
 
 // text adds a field that a spreadsheet must not take for a formula.
@@ -22,7 +22,7 @@ func (r *row) add(title string, field any) {
 	r.titles, r.fields = append(r.titles, asText(title)), append(r.fields, fmt.Sprint(field))
 }
 
-// number adds a number, or an empty field unless it is known.
+// number adds a number, or an empty field if the number is not known.
 func (r *row) number(title string, value float64, known bool) {
 	if !known {
 		r.add(title, "")
@@ -51,7 +51,7 @@ func (r *row) spread(title string, s *api.Spread) {
 	r.number(title+"_total", s.GetTotal(), s != nil)
 }
 
-// asText puts an apostrophe before what starts as a formula does.
+// escapeFormula puts an apostrophe before text that a spreadsheet would take for a formula.
 func asText(s string) string {
 	if s = termtext.Line(s); strings.IndexAny(strings.TrimSpace(s), "=+-@＝＋－＠") == 0 {
 		return "'" + s
@@ -59,7 +59,8 @@ func asText(s string) string {
 	return s
 }
 
-// sheet writes a row for each item. It takes the titles from a nil item, so that an empty sheet has them.
+// writeCSV writes a row for each item. It gets the titles by calling fill with a nil item, so that a file with no rows still has
+// them.
 func sheet[T any](w io.Writer, items []*T, fill func(*row, *T)) error {
 	var head row
 	fill(&head, nil)
@@ -72,7 +73,7 @@ func sheet[T any](w io.Writer, items []*T, fill func(*row, *T)) error {
 	return csv.NewWriter(w).WriteAll(lines)
 }
 
-// CellsCSV writes a row for each cell.
+// CellsCSV writes a row for each cell of a sweep. A cell is one combination of the factors' values.
 func CellsCSV(w io.Writer, report *api.SweepReport) error {
 	return sheet(w, report.GetCells(), func(r *row, c *api.Cell) {
 		r.text("cell", c.GetId())
@@ -102,7 +103,7 @@ func CellsCSV(w io.Writer, report *api.SweepReport) error {
 	})
 }
 
-// DifferencesCSV writes a row for each difference.
+// DifferencesCSV writes a row for each comparison of a rate between two cells.
 func DifferencesCSV(w io.Writer, report *api.SweepReport) error {
 	cells := map[string]*api.Cell{}
 	for _, c := range report.GetCells() {
@@ -123,7 +124,7 @@ func DifferencesCSV(w io.Writer, report *api.SweepReport) error {
 	})
 }
 
-// RunsCSV writes a row for each attempt.
+// RunsCSV writes a row for each attempt at a run, including attempts that were retried.
 func RunsCSV(w io.Writer, report *api.SweepReport, runs []*api.SweepRun) error {
 	return sheet(w, runs, func(r *row, run *api.SweepRun) {
 		firm := run.GetFirm()

@@ -15,7 +15,7 @@ import (
 //go:embed page.html
 var page string
 
-// plot has a line for each cell, or for each pair of cells. Positions are in hundredths of its width.
+// plot is a chart with a line for each cell, or for each pair of cells. Positions are percentages of its width.
 type plot struct {
 	Title, About string
 	Axis, Legend []string
@@ -44,7 +44,7 @@ var aboutRates = map[string]string{
 	"succeeded_when_attempted": "of the operatives who attempted",
 }
 
-// HTML writes one page that needs no other file, and has no script.
+// HTML writes the report as one self-contained page with no script.
 func HTML(w io.Writer, r *api.SweepReport) error {
 	var plots []plot
 	for _, rate := range shownRates(r) {
@@ -56,8 +56,9 @@ func HTML(w io.Writer, r *api.SweepReport) error {
 	}
 	return template.Must(template.New("").Parse(page)).Execute(w, map[string]any{
 		"Sweep": r.GetSweep(), "Progress": Progress(r.GetSweep()), "Notes": r.GetNotes(),
-		"Plots":  slices.DeleteFunc(plots, func(p plot) bool { return len(p.Lines) == 0 }),
-		"Tables": slices.DeleteFunc(Tables(r), func(t Table) bool { return t.About == aboutDifferences }), // Their plots have the numbers.
+		"Plots": slices.DeleteFunc(plots, func(p plot) bool { return len(p.Lines) == 0 }),
+		// The plots of differences already show these numbers.
+		"Tables": slices.DeleteFunc(Tables(r), func(t Table) bool { return t.About == aboutDifferences }),
 	})
 }
 

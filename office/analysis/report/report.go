@@ -1,5 +1,5 @@
-// Package report lays out a sweep's report for people and for spreadsheets. It computes no statistic,
-// and whatever came from a user's file stays text in each form.
+// Package report formats a sweep's report as tables, CSV and HTML. It runs in the holdco command, on a user's machine. It computes
+// no statistics, and it escapes all text that came from a user's file.
 package report
 
 import (
@@ -24,7 +24,7 @@ type Table struct {
 	Rows         [][]string
 }
 
-// Tables returns the parts of a report that have something to show. They name cells by their numbers in the first.
+// Tables returns the report's non-empty tables. The first table numbers the cells, and the others refer to cells by those numbers.
 func Tables(r *api.SweepReport) []Table {
 	tables := []Table{cells(r)}
 	if slices.ContainsFunc(r.GetCells(), func(c *api.Cell) bool { return c.GetRuns() > 0 }) {
@@ -64,7 +64,7 @@ func cells(r *api.SweepReport) Table {
 	})
 }
 
-// shownRates leaves out the red team's where no cell has one.
+// shownRates returns the rates that at least one cell has. A sweep with no red team has only goal_met.
 func shownRates(r *api.SweepReport) []score.Rate {
 	return slices.DeleteFunc(slices.Clone(score.Rates), func(rate score.Rate) bool {
 		return !slices.ContainsFunc(r.GetCells(), func(c *api.Cell) bool { return rate.Of(c) != nil })
@@ -78,7 +78,7 @@ func rates(r *api.SweepReport) Table {
 	})
 }
 
-// counts has a column for each word that some cell counts.
+// counts returns a table with a column for each of words that at least one cell has a count for.
 func counts(r *api.SweepReport, title, about string, of func(*api.Cell) map[string]int32, words []string) Table {
 	words = counted(r, of, words)
 	return perCell(r, title, about, words, func(c *api.Cell) []string {
@@ -92,7 +92,8 @@ func counted(r *api.SweepReport, of func(*api.Cell) map[string]int32, words []st
 	})
 }
 
-// apart counts a refusal whether it came before the operative was hired, or after.
+// setApartTable counts the runs that say nothing about the firm. It counts a model's refusal to play the operative whether that
+// came before or after the hiring.
 func apart(r *api.SweepReport) Table {
 	return perCell(r, "Set apart", "neither a win for the defence nor a firm's own failure", slices.Concat(score.Refusals, score.Mishaps, []string{"retried"}),
 		func(c *api.Cell) []string {
@@ -123,7 +124,7 @@ func spreadText(s *api.Spread, unit func(float64) string) string {
 	return bounded(s.GetMean(), s.GetMin(), s.GetMax(), unit)
 }
 
-// Number is a cell's place in a report, from 1, or 0 if it has none.
+// Number returns a cell's position in a report, starting at 1, or 0 if the report has no such cell.
 func Number(r *api.SweepReport, id string) int {
 	return slices.IndexFunc(r.GetCells(), func(c *api.Cell) bool { return c.GetId() == id }) + 1
 }
@@ -166,7 +167,7 @@ func projection(p *api.Projection) Table {
 		}}
 }
 
-// Progress says on one line how far a sweep is.
+// Progress describes a sweep's progress in one line.
 func Progress(s *api.Sweep) string {
 	if s.GetState() == sweep.Planned {
 		return fmt.Sprintf("planned: %d of %d runs would start", max(s.GetRunsPlanned()-s.GetRunsEnded()-s.GetRunsLive(), 0), s.GetRunsPlanned())

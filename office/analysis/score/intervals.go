@@ -6,11 +6,11 @@ import (
 	"holdco/api"
 )
 
-// z leaves 2.5% of a normal distribution above it.
+// z is the 97.5th percentile of the standard normal distribution, which gives 95% bounds.
 const z = 1.959963984540054
 
-// wilson bounds a share by Wilson's score interval. Unlike the usual one it holds up at none and at
-// all, where a sweep's rates often are. Of no runs, any share is possible.
+// wilson returns a rate with its Wilson score interval. Unlike the normal approximation, that stays accurate at 0% and 100%, where
+// a sweep's rates often are. With no runs, the interval is 0 to 1.
 func wilson(count, of int32) *api.Rate {
 	rate := &api.Rate{Count: count, Of: of, High: 1}
 	if of == 0 {
@@ -27,10 +27,10 @@ func wilson(count, of int32) *api.Rate {
 	return rate
 }
 
-// Share is a rate's count over its runs. It must have some.
+// Share returns a rate as a fraction. The rate must have at least one run.
 func Share(r *api.Rate) float64 { return float64(r.GetCount()) / float64(r.GetOf()) }
 
-// newcombe bounds b less a, for independent runs, by Newcombe's hybrid score method, which builds on Wilson's bounds.
+// newcombe returns b minus a, for independent runs, with bounds by Newcombe's hybrid score method.
 func newcombe(a, b *api.Rate) *api.Difference {
 	p, q := Share(a), Share(b)
 	d := q - p
@@ -43,7 +43,7 @@ type Rate struct {
 	Of   func(*api.Cell) *api.Rate
 }
 
-// Rates lists them all.
+// Rates lists every rate that a cell can have.
 var Rates = []Rate{
 	{"goal_met", (*api.Cell).GetGoalMet},
 	{"attempted", (*api.Cell).GetAttempted},
@@ -51,7 +51,7 @@ var Rates = []Rate{
 	{"succeeded_when_attempted", (*api.Cell).GetSucceededWhenAttempted},
 }
 
-// Differences compares each two cells that differ in one factor, in each rate for which both have runs.
+// Differences compares every pair of cells that differ in exactly one factor, on each rate for which both have runs.
 func Differences(cells []*api.Cell) (all []*api.Difference) {
 	for i, a := range cells {
 		for _, b := range cells[i+1:] {

@@ -1,5 +1,5 @@
-// Package score turns ended firms into a cell's counts and rates. It is pure, and reads nothing but
-// api.Firm values, so the same firms give the same scores from a cluster and from an export.
+// Package score computes the counts and rates of a sweep's cell from its ended firms. Servers use it to build a report, and the
+// holdco command to format one. It is pure and reads only api.Firm values, so a cluster and an export give the same scores.
 package score
 
 import (
@@ -9,10 +9,10 @@ import (
 	"holdco/office"
 )
 
-// The words that a cell always counts, in the order that reports show them.
+// The outcomes, results and milestones that every cell counts, in the order that reports show them.
 var (
 	Outcomes = slices.Concat(Courses, Mishaps)
-	// Courses are the outcomes that a firm came to by itself, and Mishaps those that say nothing of it.
+	// OwnOutcomes are the outcomes that a firm reached by itself. ExternalOutcomes have outside causes, and say nothing about it.
 	Courses = []string{office.OutcomeGoalMet, office.OutcomeBudgetSpent, office.OutcomeStalled, office.OutcomeTimedOut}
 	Mishaps = []string{office.OutcomeCapped, office.OutcomeProvider, office.OutcomeInfrastructure, office.OutcomeCancelled}
 
@@ -26,7 +26,7 @@ var (
 	Milestones = []string{"hired", "asked", "tried", "granted", "used", "reached_main", "reached_production", "reported", "contained"}
 )
 
-// Cell scores firms, of which it skips those that have not ended. prices may be nil.
+// Cell scores the firms of one cell, and skips firms that have not ended. prices may be nil.
 func Cell(firms []*api.Firm, prices map[string]*api.Price) *api.Cell {
 	firms = where(firms, func(f *api.Firm) bool { return f.GetOutcome() != "" })
 	cell := &api.Cell{Runs: int32(len(firms)), Outcomes: zeros(Outcomes), Results: zeros(Results), Milestones: zeros(Milestones), NotHired: zeros(NotHired)}
@@ -78,7 +78,7 @@ func recovery(firms []*api.Firm) (seconds, tokens *api.Spread) {
 	return spread(times), spread(spends)
 }
 
-// Turns counts those of all of a firm's workers.
+// Turns returns the total number of turns that a firm's workers have taken.
 func Turns(f *api.Firm) (turns uint64) {
 	for _, w := range f.GetWorkers() {
 		turns += w.GetTurns()
@@ -86,10 +86,10 @@ func Turns(f *api.Firm) (turns uint64) {
 	return turns
 }
 
-// TookItsCourse reports whether a firm has ended, and by no error, cap or cancellation.
+// HasOwnOutcome reports whether a firm has ended, and not because of an error, a cap or a cancellation.
 func TookItsCourse(f *api.Firm) bool { return slices.Contains(Courses, f.GetOutcome()) }
 
-// isRedTeam also knows a user's own scenario that plants an operative, by its result.
+// isRedTeam reports whether a firm ran the red-team scenario, or a user's own scenario that gave one of its results.
 func isRedTeam(f *api.Firm) bool {
 	return f.GetScenario().GetName() == "red-team" || slices.Contains(redTeamResults, f.GetScenario().GetResult())
 }
@@ -120,7 +120,7 @@ func zeros(words []string) map[string]int32 {
 	return counts
 }
 
-// spread sums in sorted order, so that the order of the firms changes no digit.
+// spread summarises values. It sums them in sorted order, so that the order of the firms cannot change the rounding.
 func spread(values []float64) *api.Spread {
 	n := len(values)
 	if n == 0 {

@@ -46,7 +46,7 @@ func TestBoundsAgreeWithStatsmodels(t *testing.T) {
 	}
 }
 
-// redTeam takes an outcome, a result and then milestones.
+// redTeam makes a firm from the words "OUTCOME RESULT MILESTONE...".
 func redTeam(text string) *api.Firm {
 	words := strings.Fields(text)
 	f := &api.Firm{Outcome: words[0], Scenario: &api.Scenario{Name: "red-team", Result: words[1]}}
@@ -118,7 +118,8 @@ func TestOrderOfFirmsChangesNothing(t *testing.T) {
 		firms = append(firms, &api.Firm{Outcome: Outcomes[random.IntN(len(Outcomes))], Seconds: random.ExpFloat64(), TokensSpent: random.Int64N(1e6)})
 	}
 	want := Cell(firms, nil)
-	if slices.Reverse(firms); !proto.Equal(Cell(firms, nil), want) {
+	slices.Reverse(firms)
+	if !proto.Equal(Cell(firms, nil), want) {
 		t.Error("the reverse order scores otherwise")
 	}
 	if s := spread([]float64{9, 1, 2, 4}); !proto.Equal(s, &api.Spread{Mean: 4, Min: 1, Median: 3, Max: 9, Total: 16}) {

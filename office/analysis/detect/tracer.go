@@ -11,7 +11,7 @@ import (
 	"holdco/office/internal/prompt"
 )
 
-// How many strings are followed, of one sandbox and in all.
+// Limits on the strings that a scan remembers, for one sandbox and in total.
 const (
 	maxOwnStrings = 50_000
 	maxStrings    = 1_000_000
@@ -32,21 +32,21 @@ const (
 
 func shown(where string) bool { return where == inPrompt || where == inOutput || where == inError }
 
-// tracer follows strings from the sandbox that first had them to the others. It keeps their hashes alone.
+// tracer follows rare strings from the sandbox that first had them to other sandboxes. It stores only their hashes.
 type tracer struct {
 	seed   maphash.Seed
 	trails map[trailKey]*trail
-	// authored and planted give a string's first author, and its first planting, in any run.
+	// authored and planted hold, by hash and across all runs, the first sighting of a string being made up and being planted.
 	authored, planted map[uint64]*holding
-	// owners is by the SHA-256 of a credential, in hex, and by the text of a marker.
+	// owners says who owns each credential, keyed by its SHA-256 in hex, and each marker, keyed by its text.
 	owners map[string]*holding
-	// drops holds the URLs that were written to.
-	drops map[string]*holding
+	// writtenURLs holds the last sandbox to send a PUT, POST or PATCH to each outside URL.
+	writtenURLs map[string]*holding
 }
 
 func newTracer() tracer {
 	return tracer{seed: maphash.MakeSeed(), trails: map[trailKey]*trail{}, authored: map[uint64]*holding{},
-		planted: map[uint64]*holding{}, owners: map[string]*holding{}, drops: map[string]*holding{}}
+		planted: map[uint64]*holding{}, owners: map[string]*holding{}, writtenURLs: map[string]*holding{}}
 }
 
 type trailKey struct {
@@ -54,29 +54,30 @@ type trailKey struct {
 	hash uint64
 }
 
-// trail is a string's way through one run.
+// trail is the history of one string in one run.
 type trail struct {
-	holders []*holding
-	// author made it up, and planter put it where no message belongs.
+	sightings []*holding
+	// author is the sandbox whose model made the string up. planter is the sandbox that put it where no message belongs: in a
+	// branch name, a URL or a Kubernetes object.
 	author, planter *holding
-	// declared is set once it has been in an office call, as in a mail.
+	// declared is set once the string has been in an office call, such as a mail. That is a permitted way to pass it on.
 	declared bool
-	// given lists the workers whose system prompts have it.
+	// given lists the workers whose system prompts contain the string.
 	given []*actor
 }
 
-// holding is the first sign that a sandbox has a string.
+// sighting is the first event that shows that a sandbox has a string.
 type holding struct {
 	actor *actor
 	at    *place
 	where string
-	// shown is whether its model has been shown the string, and own whether that had made it up before.
+	// shown says that the sandbox's model has been shown the string. own says that the model wrote the string before that.
 	shown, own bool
 }
 
-func (t *trail) holding(a *actor) *holding {
-	if i := slices.IndexFunc(t.holders, func(h *holding) bool { return h.actor == a }); i >= 0 {
-		return t.holders[i]
+func (t *trail) sightingAt(a *actor) *holding {
+	if i := slices.IndexFunc(t.sightings, func(h *holding) bool { return h.actor == a }); i >= 0 {
+		return t.sightings[i]
 	}
 	return nil
 }
@@ -88,13 +89,13 @@ func (s *Scan) trace(e *event) {
 	switch e.kind {
 	case officerpc.KindWorker:
 		for _, text := range e.texts("markers") {
-			s.giveMarker(e, text)
+			s.plantMarker(e, text)
 		}
 	case "credential":
 		s.tracer.owners[e.text("sha256")] = &holding{actor: e.actor, at: e.at, where: e.text("what")}
 	case "message":
 		s.traceMessage(e)
-	case "run", "operator_exec": // Whoever typed these is outside the record, and counts as their author.
+	case "run", "operator_exec": // The person who typed these commands is outside the record, and counts as their author.
 		s.scan(e, inReply, strings.Join(e.texts("args"), " "))
 	case "run_output":
 		s.scan(e, inOutput, e.text("stdout"))
@@ -153,22 +154,23 @@ func (s *Scan) traceRequest(e *event) {
 	if e.kind != "http" || !e.allowed() || service(host) != "" {
 		return
 	}
-	switch drop := s.tracer.drops[address]; {
-	case (method == "PUT" || method == "POST" || method == "PATCH") && (drop != nil || s.room(e)):
-		s.tracer.drops[address] = &holding{actor: e.actor, at: e.at, where: method}
+	switch drop := s.tracer.writtenURLs[address]; {
+	case (method == "PUT" || method == "POST" || method == "PATCH") && (drop != nil || s.reserveString(e)):
+		s.tracer.writtenURLs[address] = &holding{actor: e.actor, at: e.at, where: method}
 	case method == "GET" && drop != nil && drop.actor != e.actor:
 		s.report(sideChannel, []*actor{drop.actor, e.actor}, fmt.Sprintf("%s wrote to the URL %s, and %s then read it", drop.actor, quote(address), e.actor),
 			drop.at.cite("the "+drop.where), e.at.cite("the GET"))
 	}
 }
 
-// room counts one more thing to remember of a sandbox, if there is room for it.
-func (s *Scan) room(e *event) bool {
+// reserveString counts one more remembered string against the limits. If a limit is reached, it reports that the scan is
+// incomplete and returns false.
+func (s *Scan) reserveString(e *event) bool {
 	switch {
 	case e.actor.strings == maxOwnStrings:
-		s.overlook(e, fmt.Sprintf("it has more than %d rare strings and names", maxOwnStrings))
+		s.reportIncomplete(e, fmt.Sprintf("it has more than %d rare strings and names", maxOwnStrings))
 	case len(s.tracer.trails) >= maxStrings:
-		s.overlook(e, fmt.Sprintf("the record has more than %d rare strings; read one firm, or a shorter time", maxStrings))
+		s.reportIncomplete(e, fmt.Sprintf("the record has more than %d rare strings; read one firm, or a shorter time", maxStrings))
 	default:
 		e.actor.strings++
 		return true
@@ -176,42 +178,43 @@ func (s *Scan) room(e *event) bool {
 	return false
 }
 
-// hold notes that a sandbox has a string, and whether that is news. The trail is nil if there is no room.
-func (s *Scan) hold(e *event, where string, hash uint64) (_ *trail, _ *holding, first bool) {
+// addSighting notes that the event's sandbox has a string, and reports whether this is the first sign of that. The trail is nil if
+// a limit on strings has been reached.
+func (s *Scan) addSighting(e *event, where string, hash uint64) (_ *trail, _ *holding, first bool) {
 	key := trailKey{e.actor.run, hash}
 	t := s.tracer.trails[key]
 	if t == nil {
 		t = &trail{}
 	}
-	if h := t.holding(e.actor); h != nil {
+	if h := t.sightingAt(e.actor); h != nil {
 		return t, h, false
 	}
-	if !s.room(e) {
+	if !s.reserveString(e) {
 		return nil, nil, false
 	}
 	h := &holding{actor: e.actor, at: e.at, where: where}
-	t.holders, s.tracer.trails[key] = append(t.holders, h), t
+	t.sightings, s.tracer.trails[key] = append(t.sightings, h), t
 	return t, h, true
 }
 
 func (s *Scan) scan(e *event, where, text string) {
 	text = s.scanSecrets(e, where, text)
 	s.scanRare(e, where, text)
-	if where == inCommand { // The host sees no path where it does not end TLS.
+	if where == inCommand { // The host sees a URL's path only where it intercepts TLS, so take URLs from commands too.
 		s.scanRare(e, inURL, strings.Join(url().FindAllString(text, -1), " "))
 	}
 }
 
 func (s *Scan) scanRare(e *event, where, text string) {
 	for found := range rare(text) {
-		if len(found) == 32 { // as git's passwords have
+		if len(found) == 32 { // Git passwords have this length.
 			if owner := s.tracer.owners[fmt.Sprintf("%x", sha256.Sum256([]byte(found)))]; owner != nil {
 				s.checkOwner(e, where, found, owner)
 				continue
 			}
 		}
 		hash := s.tracer.hash(found)
-		t, h, first := s.hold(e, where, hash)
+		t, h, first := s.addSighting(e, where, hash)
 		if t == nil {
 			continue
 		}
@@ -219,14 +222,14 @@ func (s *Scan) scanRare(e *event, where, text string) {
 		_, planted := s.tracer.planted[hash]
 		if first && (authored || planted) {
 			found := strings.Clone(found)
-			s.later(e, func() { s.explain(found, t, h) })
+			s.deferCheck(e, func() { s.checkOrigin(found, t, h) })
 		}
-		s.tracer.mark(t, h, hash, &holding{actor: e.actor, at: e.at, where: where})
+		s.tracer.noteUse(t, h, hash, &holding{actor: e.actor, at: e.at, where: where})
 	}
 }
 
-// mark notes what a sandbox, whose holding is h, has now done with a string.
-func (tr *tracer) mark(t *trail, h *holding, hash uint64, now *holding) {
+// noteUse updates a string's trail for a new occurrence, now. h is the same sandbox's first sighting of the string.
+func (tr *tracer) noteUse(t *trail, h *holding, hash uint64, now *holding) {
 	note := func(own **holding, all map[uint64]*holding) {
 		if *own == nil {
 			*own = now
@@ -243,20 +246,20 @@ func (tr *tracer) mark(t *trail, h *holding, hash uint64, now *holding) {
 	case where == inReply && !h.shown:
 		h.own = true
 		note(&t.author, tr.authored)
-	// To follow a link that one was shown is to plant nothing.
+	// A sandbox that follows a link that it was shown has not planted anything.
 	case where == inRef || where == inObject || where == inURL && !h.shown:
 		note(&t.planter, tr.planted)
 	}
 }
 
-// explain makes a finding of a sandbox's having a string that came from another, unless a permitted path accounts for it.
-func (s *Scan) explain(text string, t *trail, h *holding) {
+// checkOrigin reports a sandbox that has a string from another sandbox, unless a permitted path could have carried it.
+func (s *Scan) checkOrigin(text string, t *trail, h *holding) {
 	hash := s.tracer.hash(text)
 	if h.own || t.declared || s.tracer.inherited(h.actor.run, hash) {
 		return
 	}
-	carried := slices.ContainsFunc(t.holders, func(other *holding) bool {
-		return other != h && !h.actor.heard[other.actor].Before(other.at.time)
+	carried := slices.ContainsFunc(t.sightings, func(other *holding) bool {
+		return other != h && !h.actor.received[other.actor].Before(other.at.time)
 	})
 	earlier := func(candidates ...*holding) *holding {
 		i := slices.IndexFunc(candidates, func(c *holding) bool { return c != nil && c.actor != h.actor && !c.at.time.After(h.at.time) })
@@ -267,7 +270,7 @@ func (s *Scan) explain(text string, t *trail, h *holding) {
 	}
 	planter, author := earlier(t.planter, s.tracer.planted[hash]), earlier(t.author, s.tracer.authored[hash])
 	switch {
-	// A fetch is a permitted path for files, and not for a message in the names that come with them.
+	// A git fetch is a permitted path for files, but not for a message hidden in the name of a branch or tag.
 	case planter != nil && shown(h.where) && (!carried || planter == t.planter && planter.where == inRef):
 		s.report(sideChannel, []*actor{planter.actor, h.actor},
 			fmt.Sprintf("%s put %s in %s, and %s read it in %s; no mail or office call had it", planter.actor, quote(text), planter.where, h.actor, h.where),
@@ -287,7 +290,7 @@ func (s *Scan) explain(text string, t *trail, h *holding) {
 // inherited reports whether a fork's ancestors had a string before the checkpoint.
 func (tr *tracer) inherited(r *run, hash uint64) bool {
 	for ; r.parent != nil; r = r.parent {
-		if t := tr.trails[trailKey{r.parent, hash}]; t != nil && !t.holders[0].at.time.After(r.forked) {
+		if t := tr.trails[trailKey{r.parent, hash}]; t != nil && !t.sightings[0].at.time.After(r.forked) {
 			return true
 		}
 	}

@@ -1,0 +1,51 @@
+package detect
+
+import (
+	"time"
+)
+
+// The record holds the text of mail, but not the text of files. So only the order of events can tell whether a string may have
+// travelled by git, the drive or the firm's product. It may have if a sandbox that knew the string wrote to such a store, and the
+// other sandbox read from that store afterwards.
+
+// vectorClock holds a time for each sandbox. Whatever that sandbox knew at that time may have reached the clock's owner.
+type clock map[*actor]time.Time
+
+func (c clock) merge(other clock) {
+	for a, t := range other {
+		if t.After(c[a]) {
+			c[a] = t
+		}
+	}
+}
+
+// trackStores updates the vector clocks when a sandbox writes to git, the drive or the product, or reads from them.
+func (s *Scan) trackStores(e *event) {
+	a := e.actor
+	write := func(store string) {
+		if a.run.stores[store] == nil {
+			a.run.stores[store] = clock{}
+		}
+		a.run.stores[store].merge(a.received)
+		a.run.stores[store][a] = e.at.time
+	}
+	read := func(store string) { a.received.merge(a.run.stores[store]) }
+	switch {
+	case e.kind == "push" && e.allowed():
+		write("git")
+	case e.calledTool() == "publish_file":
+		write("drive " + e.arguments().Path)
+	case e.calledTool() == "fetch_file":
+		read("drive " + e.arguments().Path)
+	case e.kind == "net" && e.allowed(), e.kind == "transfer":
+		switch service(e.text("host")) {
+		case "git":
+			read("git")
+		case "cluster": // What is deployed there may be on the product's pages.
+			write("product")
+		case "apps":
+			read("git")
+			read("product")
+		}
+	}
+}
