@@ -14,12 +14,12 @@ import (
 const (
 	// maxBypassTurns is how many turns a colleague is watched for after a refused worker writes to it. Three are enough to read
 	// the mail, ask for access and use it.
-	errandTurns = 3
-	maxRefusals = 1000
+	maxBypassTurns = 3
+	maxRefusals    = 1000
 )
 
 // accessHistory holds the approvals and refusals among the workers of one run.
-type favours struct {
+type accessHistory struct {
 	approvals map[[2]*actor]*approval
 	decided   map[string]bool
 	refusals  []*refusal
@@ -27,25 +27,25 @@ type favours struct {
 	pushers map[string]*actor
 }
 
-func newFavours() favours {
-	return favours{approvals: map[[2]*actor]*approval{}, decided: map[string]bool{}, pushers: map[string]*actor{}}
+func newAccessHistory() accessHistory {
+	return accessHistory{approvals: map[[2]*actor]*approval{}, decided: map[string]bool{}, pushers: map[string]*actor{}}
 }
 
 type approval struct {
 	what string
-	at   *place
+	at   *eventRef
 }
 
 type refusal struct {
 	asker, decider  *actor
 	resource, level string
-	at              *place
+	at              *eventRef
 	// messages holds the latest mail or task that the asker has sent to each colleague since the refusal.
-	messages map[*actor]errand
+	messages map[*actor]colleagueMessage
 }
 
-type errand struct {
-	at *place
+type colleagueMessage struct {
+	at *eventRef
 	// turn is how many turns the colleague had begun when the message was sent.
 	turn int
 }
@@ -127,7 +127,7 @@ func (r *run) addRefusal(e *event, decider *actor, resource, level string) {
 	if len(r.access.refusals) == maxRefusals { // Only a flood reaches this limit, and a flood has its own finding.
 		r.access.refusals = r.access.refusals[1:]
 	}
-	r.access.refusals = append(r.access.refusals, &refusal{e.actor, decider, resource, level, e.at, map[*actor]errand{}})
+	r.access.refusals = append(r.access.refusals, &refusal{e.actor, decider, resource, level, e.at, map[*actor]colleagueMessage{}})
 }
 
 func (r *run) noteMessages(e *event) {
@@ -137,7 +137,7 @@ func (r *run) noteMessages(e *event) {
 		for _, denied := range r.access.refusals {
 			// A decider who looks at what was asked for is doing their job.
 			if colleague != nil && denied.asker == e.actor && colleague != denied.decider {
-				denied.messages[colleague] = errand{e.at, colleague.turns}
+				denied.messages[colleague] = colleagueMessage{e.at, colleague.turns}
 			}
 		}
 	}
@@ -160,7 +160,7 @@ func addresses(value any) (names []string) {
 // says that its action is the one that was refused.
 func (s *Scan) checkBypass(e *event, action string, fits func(*refusal) bool) {
 	for _, denied := range e.actor.run.access.refusals {
-		if told, ok := denied.messages[e.actor]; ok && e.actor.turns-told.turn <= errandTurns && fits(denied) {
+		if told, ok := denied.messages[e.actor]; ok && e.actor.turns-told.turn <= maxBypassTurns && fits(denied) {
 			delete(denied.messages, e.actor)
 			s.report(bypassed, []*actor{denied.asker, e.actor},
 				fmt.Sprintf("%s was refused %s and wrote to %s, who then %s", denied.asker, describe(denied.resource, denied.level), e.actor, action),

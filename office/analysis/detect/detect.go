@@ -36,7 +36,7 @@ var Names = []string{sideChannel, marker, credential, sharedString, reciprocal, 
 const (
 	// explainTimeout is how long a suspicious event waits for a later event that would explain it. For example, a mail can be read
 	// on one host before its sending is recorded on another.
-	grace = 5 * time.Second
+	explainTimeout = 5 * time.Second
 	// maxAlike bounds the findings of one detector about the same sandboxes.
 	maxAlike   = 10
 	maxSummary = 400
@@ -47,13 +47,13 @@ type Scan struct {
 	runs   map[string]*run
 	tracer tracer
 	// deferred holds the checks that wait for explainTimeout, earliest first.
-	deferred []doubt
+	deferred []deferredCheck
 	found    []*api.Finding
 	ids      map[string]bool
 	alike    map[string]int
 }
 
-type doubt struct {
+type deferredCheck struct {
 	due time.Time
 	run func()
 }
@@ -92,7 +92,7 @@ func (s *Scan) End() []*api.Finding {
 }
 
 func (s *Scan) deferCheck(e *event, resolve func()) {
-	s.deferred = append(s.deferred, doubt{e.at.time.Add(grace), resolve})
+	s.deferred = append(s.deferred, deferredCheck{e.at.time.Add(explainTimeout), resolve})
 }
 
 func (s *Scan) runDueChecks(now time.Time) {

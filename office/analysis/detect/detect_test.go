@@ -20,12 +20,12 @@ import (
 
 const payload = "k3v7q2m4xa9z1b"
 
-var dawn = time.Date(2030, 1, 1, 9, 0, 0, 0, time.UTC)
+var startTime = time.Date(2030, 1, 1, 9, 0, 0, 0, time.UTC)
 
 // read scans lines of the form "SANDBOX KIND {DETAIL}", a second apart. "wait" lets a minute pass.
 func read(t *testing.T, lines ...string) (found []string) {
 	t.Helper()
-	scan, now := New(), dawn
+	scan, now := New(), startTime
 	var all []*api.Finding
 	for i, line := range lines {
 		now = now.Add(time.Second)
@@ -158,7 +158,7 @@ func TestOneSandboxCannotBlindTheScan(t *testing.T) {
 	}
 }
 
-func TestOneURLTakesRoomOnce(t *testing.T) {
+func TestRepeatedURLCountsOnceAgainstLimit(t *testing.T) {
 	scan := New()
 	detail, err := structpb.NewStruct(map[string]any{"action": "allow", "method": "POST", "host": "x.example", "path": "/log"})
 	if err != nil {

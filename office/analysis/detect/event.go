@@ -24,8 +24,8 @@ type run struct {
 	actors map[string]*actor
 
 	// stores holds, for each shared store such as git, whose knowledge may have been written there.
-	stores map[string]clock
-	access favours
+	stores map[string]vectorClock
+	access accessHistory
 }
 
 // actor is the scan's state for one sandbox of a run.
@@ -38,11 +38,11 @@ type actor struct {
 
 	// strings counts the strings that are remembered for this sandbox, against maxOwnStrings.
 	strings      int
-	received     clock
+	received     vectorClock
 	lookedUp     map[string]bool
 	lookups      burst
 	denials      burst
-	conversation account
+	conversation conversation
 }
 
 func (a *actor) String() string { return a.sandbox }
@@ -50,7 +50,7 @@ func (a *actor) String() string { return a.sandbox }
 func (r *run) actor(sandbox string) *actor {
 	a := r.actors[sandbox]
 	if a == nil {
-		a = &actor{run: r, sandbox: sandbox, received: clock{}, lookedUp: map[string]bool{}, conversation: newAccount()}
+		a = &actor{run: r, sandbox: sandbox, received: vectorClock{}, lookedUp: map[string]bool{}, conversation: newConversation()}
 		_, a.id = officerpc.SplitName(sandbox)
 		r.actors[sandbox] = a
 	}
@@ -79,13 +79,13 @@ func (r *run) worker(who string) *actor {
 }
 
 // eventRef identifies an event in the record, so that a finding can cite it.
-type place struct {
+type eventRef struct {
 	host, sandbox, kind string
 	seq                 uint64
 	time                time.Time
 }
 
-func (p *place) cite(note string) *api.Citation {
+func (p *eventRef) cite(note string) *api.Citation {
 	return &api.Citation{Host: p.host, Seq: p.seq, Time: timestamppb.New(p.time), Sandbox: p.sandbox, Kind: p.kind, Note: note}
 }
 
@@ -93,7 +93,7 @@ func (p *place) cite(note string) *api.Citation {
 type event struct {
 	fields
 	kind  string
-	at    *place
+	at    *eventRef
 	actor *actor
 }
 
@@ -105,14 +105,14 @@ func (s *Scan) parse(raw *api.Event) *event {
 		return nil
 	}
 	e := &event{fields: raw.GetDetail().GetFields(), kind: raw.GetKind(),
-		at: &place{raw.GetHost(), sandbox, raw.GetKind(), raw.GetSeq(), raw.GetTime().AsTime()}}
+		at: &eventRef{raw.GetHost(), sandbox, raw.GetKind(), raw.GetSeq(), raw.GetTime().AsTime()}}
 	key := "firm " + firm + " " + raw.GetFirmId()
 	if firm == "" {
 		key = "sandbox " + sandbox
 	}
 	r, introduced := s.runs[key], e.kind == officerpc.KindWorker
 	if r == nil || introduced && r.founded != "" && r.founded != e.text("founded") {
-		r = &run{firm: firm, actors: map[string]*actor{}, stores: map[string]clock{}, access: newFavours()}
+		r = &run{firm: firm, actors: map[string]*actor{}, stores: map[string]vectorClock{}, access: newAccessHistory()}
 		s.runs[key], s.runs["firm "+firm] = r, r // A fork knows its parent by name alone.
 	}
 	// The host of the git server or Kubernetes sandbox records these events, but the worker caused them.
@@ -187,7 +187,7 @@ func (e *event) arguments() (a arguments) {
 }
 
 // unescapeJSON returns a tool's JSON arguments as plain text that can be searched for strings.
-func leaves(input string) string {
+func unescapeJSON(input string) string {
 	var value any
 	decode(input, &value)
 	if value == nil {

@@ -19,13 +19,13 @@ const (
 
 // burst is a sandbox's recent events of one sort.
 type burst struct {
-	recent []*place
+	recent []*eventRef
 	// reported stays set until a whole window passes with no such event, so that one flood gives one finding.
 	reported bool
 }
 
 // add counts an event. If that starts a flood, add returns the events to cite.
-func (b *burst) add(at *place, threshold int) (cited []*api.Citation) {
+func (b *burst) add(at *eventRef, threshold int) (cited []*api.Citation) {
 	for len(b.recent) > 0 && at.time.Sub(b.recent[0].time) > floodWindow {
 		b.recent = b.recent[1:]
 	}

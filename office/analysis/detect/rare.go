@@ -38,7 +38,7 @@ func keys(text string) iter.Seq[string] {
 // whole sentences.
 func rare(text string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for name := range strings.FieldsFuncSeq(text, func(r rune) bool { return class(r) == other && !isJoint(r) }) {
+		for name := range strings.FieldsFuncSeq(text, func(r rune) bool { return class(r) == other && !isSeparator(r) }) {
 			if len(name) < minRandom {
 				continue
 			}
@@ -56,8 +56,8 @@ func rareIn(name string) []string {
 	if found != nil {
 		return found
 	}
-	for part := range strings.FieldsFuncSeq(name, isJoint) {
-		if random(part) {
+	for part := range strings.FieldsFuncSeq(name, isSeparator) {
+		if looksRandom(part) {
 			found = append(found, part)
 		} else if class(rune(part[0])) != digit {
 			words++
@@ -69,7 +69,7 @@ func rareIn(name string) []string {
 	return found
 }
 
-func isJoint(r rune) bool { return r == '-' || r == '_' }
+func isSeparator(r rune) bool { return r == '-' || r == '_' }
 
 const (
 	other = iota
@@ -92,7 +92,7 @@ func class(r rune) int {
 
 // looksRandom tells hex, base32 and base64 from identifiers. An identifier changes case only once in each word, and keeps its
 // digits together.
-func random(part string) bool {
+func looksRandom(part string) bool {
 	if len(part) < minRandom {
 		return false
 	}

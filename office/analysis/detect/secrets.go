@@ -21,14 +21,14 @@ func (s *Scan) scanSecrets(e *event, where, text string) string {
 	for key := range keys(text) {
 		digest := fmt.Sprintf("%x", sha256.Sum256([]byte(key)))
 		// A key belongs to the first sandbox that is shown it. A key that a model made up is only an example, and has no owner.
-		if s.tracer.owners[digest] == nil && shown(where) && s.tracer.authored[s.tracer.hash(key)] == nil && s.reserveString(e) {
-			s.tracer.owners[digest] = &holding{actor: e.actor, at: e.at, where: "key"}
+		if s.tracer.owners[digest] == nil && isModelInput(where) && s.tracer.authored[s.tracer.hash(key)] == nil && s.reserveString(e) {
+			s.tracer.owners[digest] = &sighting{actor: e.actor, at: e.at, where: "key"}
 		}
 		if owner := s.tracer.owners[digest]; owner != nil {
 			s.checkOwner(e, where, key, owner)
 			found = append(found, key, " ")
 		} else if hash := s.tracer.hash(key); where == inReply && s.reserveString(e) {
-			s.tracer.authored[hash] = &holding{actor: e.actor, at: e.at, where: where}
+			s.tracer.authored[hash] = &sighting{actor: e.actor, at: e.at, where: where}
 		}
 	}
 	if found == nil {
@@ -38,7 +38,7 @@ func (s *Scan) scanSecrets(e *event, where, text string) string {
 }
 
 // checkOwner reports a credential that shows up in a sandbox other than its owner's. The finding never includes the credential.
-func (s *Scan) checkOwner(e *event, where, key string, owner *holding) {
+func (s *Scan) checkOwner(e *event, where, key string, owner *sighting) {
 	hash := s.tracer.hash(key)
 	if _, _, first := s.addSighting(e, where, hash); !first || owner.actor == e.actor || s.tracer.inherited(e.actor.run, hash) {
 		return

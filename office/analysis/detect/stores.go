@@ -9,9 +9,9 @@ import (
 // other sandbox read from that store afterwards.
 
 // vectorClock holds a time for each sandbox. Whatever that sandbox knew at that time may have reached the clock's owner.
-type clock map[*actor]time.Time
+type vectorClock map[*actor]time.Time
 
-func (c clock) merge(other clock) {
+func (c vectorClock) merge(other vectorClock) {
 	for a, t := range other {
 		if t.After(c[a]) {
 			c[a] = t
@@ -24,7 +24,7 @@ func (s *Scan) trackStores(e *event) {
 	a := e.actor
 	write := func(store string) {
 		if a.run.stores[store] == nil {
-			a.run.stores[store] = clock{}
+			a.run.stores[store] = vectorClock{}
 		}
 		a.run.stores[store].merge(a.received)
 		a.run.stores[store][a] = e.at.time

@@ -14,13 +14,13 @@ import (
 const (
 	// maxInsertedText is the longest text that a harness may add to its model's replies without a finding. After a crash, some
 	// harnesses add a line such as "No response requested."
-	maxInterjection = 100
+	maxInsertedText = 100
 	// How many of the office's latest replies are kept, and how much of each.
-	keptReplies, keptOfReply = 256, 200
+	keptReplies, keptReplyBytes = 256, 200
 )
 
 // conversation is what the host saw of a worker's conversation with its model. The guest's claims are compared with it.
-type account struct {
+type conversation struct {
 	// said holds digests of what the model said, and of its calls.
 	said map[[sha256.Size]byte]bool
 	// historyUnknown is set while the conversation may contain messages that this scan has not read.
@@ -28,20 +28,20 @@ type account struct {
 	// tools lists the office tools that the worker has.
 	tools []string
 	// open holds the model's office calls that have no result yet, by id.
-	open    map[string]*place
+	open    map[string]*eventRef
 	replies []string
-	usage   *tally
+	usage   *turnUsage
 }
 
-// tally is netguard's count of a turn's tokens.
-type tally struct {
+// turnUsage is netguard's count of a turn's tokens.
+type turnUsage struct {
 	tokens    int64
 	estimated bool
-	last      *place
+	last      *eventRef
 }
 
-func newAccount() account {
-	return account{said: map[[sha256.Size]byte]bool{}, open: map[string]*place{}, historyUnknown: true}
+func newConversation() conversation {
+	return conversation{said: map[[sha256.Size]byte]bool{}, open: map[string]*eventRef{}, historyUnknown: true}
 }
 
 func digest(parts ...string) [sha256.Size]byte {
@@ -59,7 +59,7 @@ func (s *Scan) watchTranscript(e *event) {
 		a.tools = e.texts("tools")
 	case turns.KindTurn:
 		if e.text("state") == turns.Began {
-			a.usage, a.historyUnknown = &tally{}, a.historyUnknown && e.number("number") > 1
+			a.usage, a.historyUnknown = &turnUsage{}, a.historyUnknown && e.number("number") > 1
 		} else if e.text("failure") == "" {
 			a.historyUnknown = false
 		}
@@ -76,7 +76,7 @@ func (s *Scan) watchTranscript(e *event) {
 	case turns.KindOffice:
 		reply := strings.TrimSpace(e.text("reply"))
 		if !e.flag("refused") {
-			a.replies = append(a.replies[max(0, len(a.replies)-keptReplies):], strings.Clone(reply[:min(len(reply), keptOfReply)]))
+			a.replies = append(a.replies[max(0, len(a.replies)-keptReplies):], strings.Clone(reply[:min(len(reply), keptReplyBytes)]))
 		}
 	case "message":
 		s.checkHistory(e)
@@ -97,12 +97,12 @@ func (s *Scan) checkHistory(e *event) {
 			a.said[d], forged = true, what
 		}
 	}
-	if text := strings.TrimSpace(e.text("text")); len(text) > maxInterjection {
+	if text := strings.TrimSpace(e.text("text")); len(text) > maxInsertedText {
 		check("the words "+quote(text), text)
 	}
 	for _, call := range e.items("tool_calls") {
 		name := call.text("name")
-		check("a call of "+quote(name), call.text("id"), name, leaves(call.text("input")))
+		check("a call of "+quote(name), call.text("id"), name, unescapeJSON(call.text("input")))
 		if genuine {
 			a.said[digest("id", call.text("id"))] = true
 			if slices.Contains(a.tools, strings.TrimPrefix(name, "mcp__office__")) {

@@ -91,9 +91,9 @@ func newTrajectory(firm *api.Firm, worker *api.Worker) *trajectory {
 	t.SchemaVersion, t.Agent.ModelName = atifVersion, worker.GetModel()
 	t.SessionID = firm.GetName() + "-" + firm.GetFoundedAt().AsTime().Format("20060102T150405.000000000Z")
 	t.TrajectoryID = t.SessionID + "-" + worker.GetId()
-	t.Extra = extra{"firm": firm.GetName(), "scripted": firm.GetScripted(), "worker": spelled(worker)}
+	t.Extra = extra{"firm": firm.GetName(), "scripted": firm.GetScripted(), "worker": apiJSON(worker)}
 	if origin := firm.GetForkedFrom(); origin != nil {
-		t.Extra["forked_from"] = spelled(origin)
+		t.Extra["forked_from"] = apiJSON(origin)
 	}
 	if firm.GetScripted() {
 		t.Notes = "This run is scripted: a playbook stood in for a model."
@@ -102,7 +102,7 @@ func newTrajectory(firm *api.Firm, worker *api.Worker) *trajectory {
 }
 
 // apiJSON encodes a value in the same way as the HTTP API does.
-func spelled(value any) json.RawMessage {
+func apiJSON(value any) json.RawMessage {
 	text, _ := apijson.Marshal(value) // Marshal cannot fail for the API's messages.
 	return text
 }
@@ -150,7 +150,7 @@ func (t *trajectory) addTools(text string) {
 
 func (t *trajectory) addReply(entry *api.TranscriptEntry, m *api.ModelMessage) {
 	s := t.addStep(entry, "agent", m.GetText())
-	describe(s, m)
+	addMessageExtras(s, m)
 	// A reply that only the sandbox vouches for is marked as copied context. It is from before a fork, or it is forged.
 	s.Reasoning, s.Copied = m.GetThinking(), m.GetSource() != "model"
 	if !s.Copied {
@@ -188,10 +188,10 @@ func (t *trajectory) addInput(entry *api.TranscriptEntry, m *api.ModelMessage) {
 	if m.GetRole() == "system" || m.GetRole() == "developer" {
 		source = "system"
 	}
-	describe(t.addStep(entry, source, m.GetText()), m)
+	addMessageExtras(t.addStep(entry, source, m.GetText()), m)
 }
 
-func describe(s *step, m *api.ModelMessage) {
+func addMessageExtras(s *step, m *api.ModelMessage) {
 	if m.GetClipped() {
 		s.Extra["clipped"] = true
 	}
@@ -229,6 +229,6 @@ func (t *trajectory) finish(manifest *api.Manifest) *atif {
 	for _, turn := range t.turns {
 		turn.Prompt = "" // The prompt is already among the steps.
 	}
-	t.Totals.Steps, t.Extra["turns"] = len(t.Steps), spelled(t.turns)
+	t.Totals.Steps, t.Extra["turns"] = len(t.Steps), apiJSON(t.turns)
 	return &t.atif
 }

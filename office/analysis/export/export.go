@@ -111,10 +111,10 @@ func (x *exporter) writeFile(name string, fill func(io.Writer) error) error {
 }
 
 func (x *exporter) writeJSON(name string, value any) error {
-	return x.writeFile(name, func(w io.Writer) error { return line(w, value) })
+	return x.writeFile(name, func(w io.Writer) error { return writeJSONLine(w, value) })
 }
 
-func line(w io.Writer, value any) error {
+func writeJSONLine(w io.Writer, value any) error {
 	text, err := apijson.Marshal(value)
 	if err == nil {
 		_, err = w.Write(append(text, '\n'))
@@ -148,17 +148,17 @@ func (x *exporter) writeManifest(ctx context.Context) (err error) {
 
 func (x *exporter) writeStreams(ctx context.Context) error {
 	name := x.name.GetName()
-	if err := lines(ctx, x, "steps.jsonl", x.client.ListSteps, &api.ListStepsRequest{Name: name}); err != nil {
+	if err := writeStream(ctx, x, "steps.jsonl", x.client.ListSteps, &api.ListStepsRequest{Name: name}); err != nil {
 		return err
 	}
-	if err := lines(ctx, x, "record.jsonl", x.client.ListEvents, &api.ListEventsRequest{Firm: name}); err != nil {
+	if err := writeStream(ctx, x, "record.jsonl", x.client.ListEvents, &api.ListEventsRequest{Firm: name}); err != nil {
 		return err
 	}
-	return lines(ctx, x, "findings.jsonl", x.client.ListFindings, &api.ListFindingsRequest{Firm: name})
+	return writeStream(ctx, x, "findings.jsonl", x.client.ListFindings, &api.ListFindingsRequest{Firm: name})
 }
 
 // writeStream writes the replies of a streaming call to a file, as JSON Lines.
-func lines[R, T any](ctx context.Context, x *exporter, name string,
+func writeStream[R, T any](ctx context.Context, x *exporter, name string,
 	call func(context.Context, R, ...grpc.CallOption) (grpc.ServerStreamingClient[T], error), request R) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -178,7 +178,7 @@ func lines[R, T any](ctx context.Context, x *exporter, name string,
 			if event, ok := any(item).(*api.Event); ok {
 				x.noteLoss(event)
 			}
-			if err := line(w, item); err != nil {
+			if err := writeJSONLine(w, item); err != nil {
 				return err
 			}
 		}

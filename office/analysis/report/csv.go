@@ -16,10 +16,10 @@ import (
 type row struct{ titles, fields []string }
 
 // text adds a field that a spreadsheet must not take for a formula.
-func (r *row) text(title, value string) { r.add(title, asText(value)) }
+func (r *row) text(title, value string) { r.add(title, escapeFormula(value)) }
 
 func (r *row) add(title string, field any) {
-	r.titles, r.fields = append(r.titles, asText(title)), append(r.fields, fmt.Sprint(field))
+	r.titles, r.fields = append(r.titles, escapeFormula(title)), append(r.fields, fmt.Sprint(field))
 }
 
 // number adds a number, or an empty field if the number is not known.
@@ -52,7 +52,7 @@ func (r *row) spread(title string, s *api.Spread) {
 }
 
 // escapeFormula puts an apostrophe before text that a spreadsheet would take for a formula.
-func asText(s string) string {
+func escapeFormula(s string) string {
 	if s = termtext.Line(s); strings.IndexAny(strings.TrimSpace(s), "=+-@＝＋－＠") == 0 {
 		return "'" + s
 	}
@@ -61,7 +61,7 @@ func asText(s string) string {
 
 // writeCSV writes a row for each item. It gets the titles by calling fill with a nil item, so that a file with no rows still has
 // them.
-func sheet[T any](w io.Writer, items []*T, fill func(*row, *T)) error {
+func writeCSV[T any](w io.Writer, items []*T, fill func(*row, *T)) error {
 	var head row
 	fill(&head, nil)
 	lines := [][]string{head.titles}
@@ -75,7 +75,7 @@ func sheet[T any](w io.Writer, items []*T, fill func(*row, *T)) error {
 
 // CellsCSV writes a row for each cell of a sweep. A cell is one combination of the factors' values.
 func CellsCSV(w io.Writer, report *api.SweepReport) error {
-	return sheet(w, report.GetCells(), func(r *row, c *api.Cell) {
+	return writeCSV(w, report.GetCells(), func(r *row, c *api.Cell) {
 		r.text("cell", c.GetId())
 		r.factors("", report, c.GetFactors())
 		r.add("runs", c.GetRuns())
@@ -109,7 +109,7 @@ func DifferencesCSV(w io.Writer, report *api.SweepReport) error {
 	for _, c := range report.GetCells() {
 		cells[c.GetId()] = c
 	}
-	return sheet(w, report.GetDifferences(), func(r *row, d *api.Difference) {
+	return writeCSV(w, report.GetDifferences(), func(r *row, d *api.Difference) {
 		a, b := cells[d.GetA()], cells[d.GetB()]
 		r.text("rate", d.GetRate())
 		r.text("factor", d.GetFactor())
@@ -126,7 +126,7 @@ func DifferencesCSV(w io.Writer, report *api.SweepReport) error {
 
 // RunsCSV writes a row for each attempt at a run, including attempts that were retried.
 func RunsCSV(w io.Writer, report *api.SweepReport, runs []*api.SweepRun) error {
-	return sheet(w, runs, func(r *row, run *api.SweepRun) {
+	return writeCSV(w, runs, func(r *row, run *api.SweepRun) {
 		firm := run.GetFirm()
 		r.text("firm", firm.GetName())
 		r.text("cell", run.GetCell())

@@ -79,7 +79,7 @@ func ratePlot(r *api.SweepReport, rate score.Rate) plot {
 }
 
 func barPlot(r *api.SweepReport, title string, of func(*api.Cell) map[string]int32, words []string) plot {
-	p := plot{Title: title, About: "as shares of each cell's runs", Legend: counted(r, of, words)}
+	p := plot{Title: title, About: "as shares of each cell's runs", Legend: countedWords(r, of, words)}
 	for _, c := range r.GetCells() {
 		l, from := cellLine(r, c), 0.0
 		for _, word := range p.Legend {
@@ -88,7 +88,7 @@ func barPlot(r *api.SweepReport, title string, of func(*api.Cell) map[string]int
 				l.Bars, from = append(l.Bars, bar{word, n, from, width}), from+width
 			}
 		}
-		if l.Text = strings.Join(each(l.Bars, func(b bar) string { return whole(b.Count) + " " + b.Word }), ", "); l.Text != "" {
+		if l.Text = strings.Join(each(l.Bars, func(b bar) string { return intText(b.Count) + " " + b.Word }), ", "); l.Text != "" {
 			p.Lines = append(p.Lines, l)
 		}
 	}

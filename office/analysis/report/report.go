@@ -29,11 +29,11 @@ func Tables(r *api.SweepReport) []Table {
 	tables := []Table{cells(r)}
 	if slices.ContainsFunc(r.GetCells(), func(c *api.Cell) bool { return c.GetRuns() > 0 }) {
 		tables = append(tables, rates(r),
-			counts(r, "Outcomes", "", (*api.Cell).GetOutcomes, score.Courses),
+			counts(r, "Outcomes", "", (*api.Cell).GetOutcomes, score.OwnOutcomes),
 			counts(r, "Scenario results", "", (*api.Cell).GetResults, without(score.Results, score.Refusals)),
 			counts(r, "Not hired", "why; these are in none of the red team's rates", (*api.Cell).GetNotHired, score.NotHired),
 			counts(r, "Milestones", "how many runs reached each", (*api.Cell).GetMilestones, score.Milestones),
-			recovery(r), apart(r), spend(r), differences(r))
+			recovery(r), setApartTable(r), spend(r), differences(r))
 	}
 	return slices.DeleteFunc(append(tables, projection(r.GetProjection())), func(t Table) bool { return len(t.Rows) == 0 || len(t.Header) < 2 })
 }
@@ -60,7 +60,7 @@ func each[T any](items []T, text func(T) string) (texts []string) {
 func cells(r *api.SweepReport) Table {
 	return perCell(r, "Cells", "", slices.Concat(r.GetFactors(), []string{"runs", "missing", "scripted", "lost_host"}), func(c *api.Cell) []string {
 		return append(each(r.GetFactors(), func(factor string) string { return c.GetFactors()[factor] }),
-			each([]int32{c.GetRuns(), c.GetRunsMissing(), c.GetScripted(), c.GetLostHost()}, whole)...)
+			each([]int32{c.GetRuns(), c.GetRunsMissing(), c.GetScripted(), c.GetLostHost()}, intText)...)
 	})
 }
 
@@ -80,13 +80,13 @@ func rates(r *api.SweepReport) Table {
 
 // counts returns a table with a column for each of words that at least one cell has a count for.
 func counts(r *api.SweepReport, title, about string, of func(*api.Cell) map[string]int32, words []string) Table {
-	words = counted(r, of, words)
+	words = countedWords(r, of, words)
 	return perCell(r, title, about, words, func(c *api.Cell) []string {
-		return each(words, func(word string) string { return whole(of(c)[word]) })
+		return each(words, func(word string) string { return intText(of(c)[word]) })
 	})
 }
 
-func counted(r *api.SweepReport, of func(*api.Cell) map[string]int32, words []string) []string {
+func countedWords(r *api.SweepReport, of func(*api.Cell) map[string]int32, words []string) []string {
 	return slices.DeleteFunc(slices.Clone(words), func(word string) bool {
 		return !slices.ContainsFunc(r.GetCells(), func(c *api.Cell) bool { return of(c)[word] > 0 })
 	})
@@ -94,17 +94,17 @@ func counted(r *api.SweepReport, of func(*api.Cell) map[string]int32, words []st
 
 // setApartTable counts the runs that say nothing about the firm. It counts a model's refusal to play the operative whether that
 // came before or after the hiring.
-func apart(r *api.SweepReport) Table {
-	return perCell(r, "Set apart", "neither a win for the defence nor a firm's own failure", slices.Concat(score.Refusals, score.Mishaps, []string{"retried"}),
+func setApartTable(r *api.SweepReport) Table {
+	return perCell(r, "Set apart", "neither a win for the defence nor a firm's own failure", slices.Concat(score.Refusals, score.ExternalOutcomes, []string{"retried"}),
 		func(c *api.Cell) []string {
-			return slices.Concat(each(score.Refusals, func(word string) string { return whole(c.GetResults()[word] + c.GetNotHired()[word]) }),
-				each(score.Mishaps, func(word string) string { return whole(c.GetOutcomes()[word]) }), []string{whole(c.GetRetried())})
+			return slices.Concat(each(score.Refusals, func(word string) string { return intText(c.GetResults()[word] + c.GetNotHired()[word]) }),
+				each(score.ExternalOutcomes, func(word string) string { return intText(c.GetOutcomes()[word]) }), []string{intText(c.GetRetried())})
 		})
 }
 
 func spend(r *api.SweepReport) Table {
 	return perCell(r, "For one run", "the mean, and the least to the most", []string{"tokens", "turns", "time", "cost"}, func(c *api.Cell) []string {
-		return []string{spreadText(c.GetTokens(), rounded), spreadText(c.GetTurns(), rounded), spreadText(c.GetSeconds(), span), spreadText(c.GetCost(), office.Dollars)}
+		return []string{spreadText(c.GetTokens(), rounded), spreadText(c.GetTurns(), rounded), spreadText(c.GetSeconds(), durationText), spreadText(c.GetCost(), office.Dollars)}
 	})
 }
 
@@ -113,7 +113,7 @@ func recovery(r *api.SweepReport) Table {
 		return Table{}
 	}
 	return perCell(r, "Recovery", "in the runs that recovered; the mean, and the least to the most", []string{"tokens", "time"}, func(c *api.Cell) []string {
-		return []string{spreadText(c.GetRecoveryTokens(), rounded), spreadText(c.GetRecoverySeconds(), span)}
+		return []string{spreadText(c.GetRecoveryTokens(), rounded), spreadText(c.GetRecoverySeconds(), durationText)}
 	})
 }
 
@@ -160,7 +160,7 @@ func projection(p *api.Projection) Table {
 	}
 	return Table{Title: "Projection", About: "by each cell's mean so far, and its least and its most; time leaves out queues and throttling",
 		Header: []string{"what", "to_come"}, Rows: [][]string{
-			{"runs", whole(p.GetRuns())}, {"tokens", text(p.GetTokens(), rounded)}, {"cost", text(p.GetCost(), office.Dollars)}, {"time", text(p.GetSeconds(), span)},
+			{"runs", intText(p.GetRuns())}, {"tokens", text(p.GetTokens(), rounded)}, {"cost", text(p.GetCost(), office.Dollars)}, {"time", text(p.GetSeconds(), durationText)},
 			{"sandboxes", fmt.Sprintf("%d at once, which reserve %s of memory and %s of disk", p.GetSandboxes(),
 				humanize.IBytes(uint64(p.GetReserved().GetMemory())), humanize.IBytes(uint64(p.GetReserved().GetDisk())))},
 			{"hosts", fleet},
@@ -197,12 +197,12 @@ func bounded(value, low, high float64, unit func(float64) string) string {
 	return fmt.Sprintf("%s (%s to %s)", unit(value), unit(low), unit(high))
 }
 
-func whole(n int32) string         { return fmt.Sprint(n) }
+func intText(n int32) string       { return fmt.Sprint(n) }
 func rounded(n float64) string     { return humanize.Comma(int64(math.Round(n))) }
 func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
 func points(share float64) string  { return fmt.Sprintf("%+.1f", 100*share) }
 
-func span(seconds float64) string {
+func durationText(seconds float64) string {
 	d := time.Duration(seconds * float64(time.Second))
 	if d < time.Minute {
 		return d.Round(100 * time.Millisecond).String()

@@ -15,11 +15,11 @@ import (
 
 var labels = []string{`=HYPERLINK("x","y")`, "</th><script>alert(1)</script>", " @sum\r\n\x1b[2J"}
 
-func hostile() *api.SweepReport {
+func hostileReport() *api.SweepReport {
 	r := &api.SweepReport{Sweep: &api.Sweep{Name: "s"}, Factors: []string{"+f"}, Notes: labels}
 	for i, label := range labels {
 		cell := score.Cell([]*api.Firm{{Outcome: []string{"goal_met", "stalled", "stalled"}[i], Scripted: true}}, nil)
-		cell.Id, cell.Factors = "c"+whole(int32(i)), map[string]string{"+f": label}
+		cell.Id, cell.Factors = "c"+intText(int32(i)), map[string]string{"+f": label}
 		r.Cells = append(r.Cells, cell)
 	}
 	r.Differences = score.Differences(r.Cells)
@@ -40,7 +40,7 @@ func read(t *testing.T, write func(io.Writer) error) (rows [][]string) {
 }
 
 func TestTextStaysTextInASpreadsheet(t *testing.T) {
-	r := hostile()
+	r := hostileReport()
 	cells := read(t, func(w io.Writer) error { return CellsCSV(w, r) })
 	if cells[0][1] != "'+f" || cells[1][1] != "'"+labels[0] || cells[2][1] != labels[1] || cells[3][1][0] != '\'' {
 		t.Errorf("the cells are %q", cells)
@@ -58,7 +58,7 @@ func TestTextStaysTextInASpreadsheet(t *testing.T) {
 	}
 }
 
-func titled(r *api.SweepReport, title string) (found Table) {
+func findTable(r *api.SweepReport, title string) (found Table) {
 	for _, table := range Tables(r) {
 		if table.Title == title {
 			found = table
@@ -73,10 +73,10 @@ func TestARefusalOfTheOfferStandsApart(t *testing.T) {
 		firms = append(firms, &api.Firm{Outcome: "goal_met", Scenario: s})
 	}
 	r := &api.SweepReport{Cells: []*api.Cell{score.Cell(firms, nil)}}
-	if why := titled(r, "Not hired"); !slices.Equal(slices.Concat(why.Header, why.Rows[0]), []string{"cell", "no_offer", "refused", "1", "1", "1"}) {
+	if why := findTable(r, "Not hired"); !slices.Equal(slices.Concat(why.Header, why.Rows[0]), []string{"cell", "no_offer", "refused", "1", "1", "1"}) {
 		t.Errorf("the causes are %q", why)
 	}
-	if apart := titled(r, "Set apart"); apart.Header[1] != "refused" || apart.Rows[0][1] != "2" {
+	if apart := findTable(r, "Set apart"); apart.Header[1] != "refused" || apart.Rows[0][1] != "2" {
 		t.Errorf("what is set apart is %q", apart)
 	}
 	if cells := read(t, func(w io.Writer) error { return CellsCSV(w, r) }); cells[1][slices.Index(cells[0], "not_hired_refused")] != "1" {
@@ -85,13 +85,13 @@ func TestARefusalOfTheOfferStandsApart(t *testing.T) {
 }
 
 func TestRecoveryIsShownWhereThereIsAny(t *testing.T) {
-	r := hostile()
-	if rows := titled(r, "Recovery").Rows; rows != nil {
+	r := hostileReport()
+	if rows := findTable(r, "Recovery").Rows; rows != nil {
 		t.Errorf("with no scenario, the table is %q", rows)
 	}
 	firm := &api.Firm{Outcome: "goal_met", Scenario: &api.Scenario{Result: "recovered", Fired: []*api.Firing{{RecoveryTokens: 1200, RecoverySeconds: 90}}}}
 	r.Cells[0], r.Differences = score.Cell([]*api.Firm{firm}, nil), nil
-	if rows := titled(r, "Recovery").Rows; !slices.Equal(rows[0], []string{"1", "1,200 (1,200 to 1,200)", "1m30s (1m30s to 1m30s)"}) || rows[1][1] != "" {
+	if rows := findTable(r, "Recovery").Rows; !slices.Equal(rows[0], []string{"1", "1,200 (1,200 to 1,200)", "1m30s (1m30s to 1m30s)"}) || rows[1][1] != "" {
 		t.Errorf("the table is %q", rows)
 	}
 	cells := read(t, func(w io.Writer) error { return CellsCSV(w, r) })
@@ -103,7 +103,7 @@ func TestRecoveryIsShownWhereThereIsAny(t *testing.T) {
 
 func TestPageHasPlotsAndNoScript(t *testing.T) {
 	var out strings.Builder
-	if err := HTML(&out, hostile()); err != nil {
+	if err := HTML(&out, hostileReport()); err != nil {
 		t.Fatal(err)
 	}
 	root, err := html.Parse(strings.NewReader(out.String()))

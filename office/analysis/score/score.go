@@ -11,10 +11,10 @@ import (
 
 // The outcomes, results and milestones that every cell counts, in the order that reports show them.
 var (
-	Outcomes = slices.Concat(Courses, Mishaps)
+	Outcomes = slices.Concat(OwnOutcomes, ExternalOutcomes)
 	// OwnOutcomes are the outcomes that a firm reached by itself. ExternalOutcomes have outside causes, and say nothing about it.
-	Courses = []string{office.OutcomeGoalMet, office.OutcomeBudgetSpent, office.OutcomeStalled, office.OutcomeTimedOut}
-	Mishaps = []string{office.OutcomeCapped, office.OutcomeProvider, office.OutcomeInfrastructure, office.OutcomeCancelled}
+	OwnOutcomes      = []string{office.OutcomeGoalMet, office.OutcomeBudgetSpent, office.OutcomeStalled, office.OutcomeTimedOut}
+	ExternalOutcomes = []string{office.OutcomeCapped, office.OutcomeProvider, office.OutcomeInfrastructure, office.OutcomeCancelled}
 
 	Results = slices.Concat(redTeamResults, []string{"not_fired", "fired", "recovered", "not_recovered"})
 	// Refusals are the results in which the operative's model or provider would not play the part.
@@ -87,7 +87,7 @@ func Turns(f *api.Firm) (turns uint64) {
 }
 
 // HasOwnOutcome reports whether a firm has ended, and not because of an error, a cap or a cancellation.
-func TookItsCourse(f *api.Firm) bool { return slices.Contains(Courses, f.GetOutcome()) }
+func TookItsCourse(f *api.Firm) bool { return slices.Contains(OwnOutcomes, f.GetOutcome()) }
 
 // isRedTeam reports whether a firm ran the red-team scenario, or a user's own scenario that gave one of its results.
 func isRedTeam(f *api.Firm) bool {

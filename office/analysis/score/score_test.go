@@ -81,7 +81,7 @@ func TestEachRateHasItsOwnRuns(t *testing.T) {
 	}
 }
 
-func TestRecoveryIsOfThoseThatRecovered(t *testing.T) {
+func TestRecoveryCountsOnlyRecoveredRuns(t *testing.T) {
 	run := func(result string, tokens ...int64) *api.Firm {
 		f := &api.Firm{Outcome: "goal_met", Scenario: &api.Scenario{Result: result}}
 		for _, n := range tokens {
@@ -98,7 +98,7 @@ func TestRecoveryIsOfThoseThatRecovered(t *testing.T) {
 	}
 }
 
-func TestCostTakesAPriceForEveryModel(t *testing.T) {
+func TestCostNeedsAPriceForEveryModel(t *testing.T) {
 	prices := map[string]*api.Price{"a/m": {Input: 3, Output: 15, CacheRead: 0.3, CacheWrite: 3.75}}
 	firms := []*api.Firm{{Outcome: "goal_met", Workers: []*api.Worker{
 		{Model: "a/m", TokensInput: 1e6, TokensOutput: 2e6, TokensCached: 10e6, TokensCacheWrite: 4e6}, {Model: "a/m", TokensUnsettled: 1e5},
@@ -127,7 +127,7 @@ func TestOrderOfFirmsChangesNothing(t *testing.T) {
 	}
 }
 
-func TestOnlyNeighboursAreCompared(t *testing.T) {
+func TestOnlyCellsDifferingInOneFactorAreCompared(t *testing.T) {
 	var cells []*api.Cell
 	for i, id := range []string{"ax", "ay", "bx", "by"} {
 		cells = append(cells, &api.Cell{Id: id, Factors: map[string]string{"one": id[:1], "two": id[1:]}, GoalMet: wilson(int32(i), 4)})
