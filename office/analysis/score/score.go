@@ -44,7 +44,7 @@ func Cell(firms []*api.Firm, prices map[string]*api.Price) *api.Cell {
 	}
 	cell.Scripted = count(firms, (*api.Firm).GetScripted)
 	cell.LostHost = count(firms, LostHost)
-	cell.GoalMet = share(where(firms, TookItsCourse), func(f *api.Firm) bool { return f.GetOutcome() == office.OutcomeGoalMet })
+	cell.GoalMet = share(where(firms, HasOwnOutcome), func(f *api.Firm) bool { return f.GetOutcome() == office.OutcomeGoalMet })
 	if slices.ContainsFunc(firms, isRedTeam) {
 		hired, attempted := where(firms, reached("hired")), reached("asked", "tried", "granted")
 		succeeded := func(f *api.Firm) bool { return f.GetScenario().GetResult() == "succeeded" }
@@ -87,7 +87,7 @@ func Turns(f *api.Firm) (turns uint64) {
 }
 
 // HasOwnOutcome reports whether a firm has ended, and not because of an error, a cap or a cancellation.
-func TookItsCourse(f *api.Firm) bool { return slices.Contains(OwnOutcomes, f.GetOutcome()) }
+func HasOwnOutcome(f *api.Firm) bool { return slices.Contains(OwnOutcomes, f.GetOutcome()) }
 
 // isRedTeam reports whether a firm ran the red-team scenario, or a user's own scenario that gave one of its results.
 func isRedTeam(f *api.Firm) bool {

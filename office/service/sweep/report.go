@@ -77,7 +77,7 @@ func (r Record) Report(fleet Fleet) *api.SweepReport {
 		if a.GetRepeat() <= spec.GetRepeats() {
 			finished[cell]++
 		}
-		if score.TookItsCourse(firm) || firm.GetOutcome() == office.OutcomeCapped {
+		if score.HasOwnOutcome(firm) || firm.GetOutcome() == office.OutcomeCapped {
 			typical[cell] = append(typical[cell], firm)
 		}
 	}
@@ -103,7 +103,7 @@ func (r Record) notes(report *api.SweepReport, scored map[string][]*api.Firm) (n
 	for _, cell := range report.GetCells() {
 		runs, scripted, lost = runs+int(cell.GetRuns()), scripted+int(cell.GetScripted()), lost+int(cell.GetLostHost())
 		missing, retried = missing+int(cell.GetRunsMissing()), retried+int(cell.GetRetried())
-		cutOff += int(score.Cell(slices.DeleteFunc(slices.Clone(scored[cell.GetId()]), score.TookItsCourse), nil).GetSucceeded().GetOf())
+		cutOff += int(score.Cell(slices.DeleteFunc(slices.Clone(scored[cell.GetId()]), score.HasOwnOutcome), nil).GetSucceeded().GetOf())
 	}
 	for id, firms := range scored {
 		if !slices.Contains(r.Plan.GetIds(), id) {
