@@ -60,27 +60,27 @@ type Config struct {
 	Reserve *api.Resources
 	// MinFreeDisk is the free space below which the host takes no new sandbox.
 	MinFreeDisk int64
-	// Attendants may be nil. It gets the agent's connection to the servers.
-	Attendants func(grpc.ClientConnInterface) map[string]Attendant
+	// Plugins may be nil. It gets the agent's connection to the servers.
+	Plugins func(grpc.ClientConnInterface) map[string]Plugin
 }
 
 // Agent is a running agent.
 type Agent struct {
-	config     Config
-	name       string
-	run        string // a random id
-	log        *slog.Logger
-	clock      *clock.Clock
-	conn       *rpc.Conn
-	servers    wire.NodesClient
-	gossip     *gossip.Pool
-	ca         *netguard.CA
-	guard      *netguard.Guard
-	record     *record.Log
-	images     *imageCache
-	attendants map[string]Attendant
-	metrics    *metrics
-	lease      *lease
+	config  Config
+	name    string
+	run     string // a random id
+	log     *slog.Logger
+	clock   *clock.Clock
+	conn    *rpc.Conn
+	servers wire.NodesClient
+	gossip  *gossip.Pool
+	ca      *netguard.CA
+	guard   *netguard.Guard
+	record  *record.Log
+	images  *imageCache
+	plugins map[string]Plugin
+	metrics *metrics
+	lease   *lease
 	// applied wakes the lease's loop, and probeWith the drivers'.
 	applied chan struct{}
 	// changed wakes the loop that describes the host.
@@ -154,8 +154,8 @@ func (a *Agent) connect() (err error) {
 	}
 	a.onClose(a.conn.Close)
 	a.servers = wire.NewNodesClient(a.conn)
-	if a.config.Attendants != nil {
-		a.attendants = a.config.Attendants(a.conn)
+	if a.config.Plugins != nil {
+		a.plugins = a.config.Plugins(a.conn)
 	}
 	self := pki.Peer{Role: pki.Agent, Name: a.name}
 	if a.gossip, err = gossip.Start(self, a.config.Address, identity.GossipKey, a.config.Ports, a.log); err != nil {

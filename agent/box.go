@@ -34,7 +34,7 @@ type box struct {
 	key        string // of its placement
 	dir        string
 	log        *slog.Logger
-	attendance Attendance
+	hooks      Hooks
 	assignment atomic.Pointer[wire.Assignment]
 	// reassigned wakes the freezer.
 	reassigned chan struct{}

@@ -41,11 +41,11 @@ func (b *box) guard(ctx context.Context, instance driver.Instance) (err error) {
 		fail(nil)
 	}()
 	if name := b.assignment.Load().GetSandbox().GetWiring().GetAttendant(); name != "" {
-		attend := b.agent.attendants[name]
+		attend := b.agent.plugins[name]
 		if attend == nil {
 			return fmt.Errorf("this host's holdco can't look after a %q sandbox; upgrade it", name)
 		}
-		b.attendance = attend(Sandbox{Placement: wire.PlacementOf(b.info), Profile: b.info.GetProfile(), Log: b.log, Record: b.record, Secret: b.secretFor, Fail: fail,
+		b.hooks = attend(Sandbox{Placement: wire.PlacementOf(b.info), Profile: b.info.GetProfile(), Log: b.log, Record: b.record, Secret: b.secretFor, Fail: fail,
 			MemoryKills: instance.MemoryKills, CheckHost: func(ctx context.Context) { b.agent.driverBroken(ctx, b.info.GetDriver()) }})
 	}
 	rejects, err := instance.Rejects(ctx)
@@ -57,7 +57,7 @@ func (b *box) guard(ctx context.Context, instance driver.Instance) (err error) {
 	if err != nil {
 		return fmt.Errorf("its network could not be reached: %w", err)
 	}
-	link := b.agent.guard.Attach(b.meter.count(tcp), dns, netguard.Hooks{Record: b.record, Route: b.route, Ask: b.attendance.Ask, Meter: b.attendance.Meter})
+	link := b.agent.guard.Attach(b.meter.count(tcp), dns, netguard.Hooks{Record: b.record, Route: b.route, Ask: b.hooks.Ask, Meter: b.hooks.Meter})
 	defer link.Close()
 	go rejects.Serve(link)
 	b.policing.Lock()
@@ -120,8 +120,8 @@ func (b *box) serve(ctx, lease context.Context, instance driver.Instance, report
 		// Beside the session, since the cut-off below must not wait for the servers.
 		work.Go(func() { b.report(&wire.ReportRequest{State: wire.Running}) })
 	}
-	if b.attendance.Run != nil {
-		work.Go(func() { b.attendance.Run(ctx, guest) })
+	if b.hooks.Run != nil {
+		work.Go(func() { b.hooks.Run(ctx, guest) })
 	}
 	select {
 	case <-ctx.Done():
@@ -210,7 +210,7 @@ func (b *box) police() {
 			b.record("fenced", map[string]any{"reason": "the policy is broken: " + err.Error()})
 		}
 	}
-	if obey := b.attendance.Obey; obey != nil {
+	if obey := b.hooks.Configure; obey != nil {
 		obey(b.assignment.Load().GetSandbox().GetWiring().GetOrders())
 	}
 	b.gate.Update(settings.Policy) // without a channel, it is asked nothing

@@ -33,14 +33,14 @@ const (
 // choosing has any part in it.
 func (b *box) route(ctx context.Context, r netguard.Route) (netguard.Upstream, error) {
 	request := &wire.Tunnel{From: wire.PlacementOf(b.info), Route: r.Name}
-	if failed := b.attendance.RouteFailed; failed != nil {
+	if failed := b.hooks.RouteFailed; failed != nil {
 		defer time.AfterFunc(slowRoute, func() { failed(r.Name + " could not be reached") }).Stop()
 	}
 	conn, err := b.reach(ctx, request)
 	for start := time.Now(); err != nil && time.Since(start) < routePatience && rpc.Sleep(ctx, retryAfter/2); {
 		conn, err = b.reach(ctx, request)
 	}
-	return netguard.Upstream{Conn: conn, Roots: b.attendance.Roots}, err
+	return netguard.Upstream{Conn: conn, Roots: b.hooks.Roots}, err
 }
 
 // reach connects to where a route ends just now.
@@ -81,13 +81,13 @@ func (a *Agent) service(ctx context.Context, to *wire.Destination, request *wire
 	if err != nil {
 		return nil, nil, err
 	}
-	if b.attendance.Serve == nil {
+	if b.hooks.Serve == nil {
 		return nil, nil, fmt.Errorf("%s has no service", b.info.GetName())
 	}
 	return func(conn net.Conn) {
 		defer conn.Close()
 		defer context.AfterFunc(s.ctx, func() { conn.Close() })()
-		b.attendance.Serve(s.ctx, to.GetService(), request.GetFrom().GetName(), conn)
+		b.hooks.Serve(s.ctx, to.GetService(), request.GetFrom().GetName(), conn)
 	}, s, nil
 }
 

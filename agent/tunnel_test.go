@@ -61,7 +61,7 @@ func newServiceHost(t *testing.T) *serviceHost {
 	h := &serviceHost{leader: &admitter{to: &wire.Destination{Sandbox: &wire.Placement{Id: "git"}}}, finish: make(chan struct{}), sockets: make(chan net.Conn, 1)}
 	s := &session{}
 	s.ctx, h.endSession = context.WithCancel(t.Context())
-	b := &box{session: s, attendance: Attendance{Serve: func(ctx context.Context, _, _ string, conn net.Conn) {
+	b := &box{session: s, hooks: Hooks{Serve: func(ctx context.Context, _, _ string, conn net.Conn) {
 		_, _ = io.WriteString(conn, "begun") // the guest misses it if this fails
 		select {
 		case <-h.finish:

@@ -159,12 +159,12 @@ func (p *dataPath) addAgent(name string, log *slog.Logger) {
 	check(t, join.Cluster(t.Context(), folder, invitation))
 	drivers, err := agent.Probe(t.Context(), []driver.Driver{namespace.New(driver.Config{Guest: testbin.Guest(t), Dir: folder.Path("driver"), Tied: true, Log: log})}, "", folder.Dir)
 	check(t, err)
-	attend := func(agent.Sandbox) agent.Attendance {
-		return agent.Attendance{Serve: func(_ context.Context, _, _ string, conn net.Conn) { answerTraffic(conn) }}
+	attend := func(agent.Sandbox) agent.Hooks {
+		return agent.Hooks{Serve: func(_ context.Context, _, _ string, conn net.Conn) { answerTraffic(conn) }}
 	}
 	a, err := agent.Start(agent.Config{Folder: folder, Ports: ports, Address: folder.Local, Log: log, Drivers: drivers, Lenient: true,
-		Attendants: func(grpc.ClientConnInterface) map[string]agent.Attendant {
-			return map[string]agent.Attendant{originAttendant: attend}
+		Plugins: func(grpc.ClientConnInterface) map[string]agent.Plugin {
+			return map[string]agent.Plugin{originAttendant: attend}
 		}})
 	check(t, err)
 	t.Cleanup(func() { a.Close() })

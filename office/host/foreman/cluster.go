@@ -51,7 +51,7 @@ type readyNode struct {
 	company string
 }
 
-func (s servers) attendCluster(box agent.Sandbox) agent.Attendance {
+func (s servers) attendCluster(box agent.Sandbox) agent.Hooks {
 	c := &cluster{servers: s, box: box, reported: map[kubegateway.Use]time.Time{}}
 	c.gateway.Used = c.used
 	c.gateway.Cluster = func(ctx context.Context) *kubegateway.Cluster {
@@ -60,7 +60,7 @@ func (s servers) attendCluster(box agent.Sandbox) agent.Attendance {
 		}
 		return nil
 	}
-	return agent.Attendance{Run: c.run, Serve: c.serve, Obey: c.obey, Ask: c.ask}
+	return agent.Hooks{Run: c.run, Serve: c.serve, Configure: c.obey, Ask: c.ask}
 }
 
 func (c *cluster) obey(encoded []byte) {

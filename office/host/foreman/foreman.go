@@ -35,9 +35,9 @@ type servers struct {
 }
 
 // Attendants returns what makes an agent take firms' sandboxes.
-func Attendants(conn grpc.ClientConnInterface) map[string]agent.Attendant {
+func Attendants(conn grpc.ClientConnInterface) map[string]agent.Plugin {
 	s := servers{officerpc.NewDeskClient(conn), api.NewEngineClient(conn), officerpc.NewClustersClient(conn)}
-	return map[string]agent.Attendant{officerpc.WorkerAttendant: s.attendWorker, officerpc.GitAttendant: s.attendGit, officerpc.ClusterAttendant: s.attendCluster}
+	return map[string]agent.Plugin{officerpc.WorkerAttendant: s.attendWorker, officerpc.GitAttendant: s.attendGit, officerpc.ClusterAttendant: s.attendCluster}
 }
 
 func (s servers) upload(ctx context.Context, content io.ReadSeeker) (blob *api.Blob, err error) {

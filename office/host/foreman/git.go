@@ -27,9 +27,9 @@ type repository struct {
 	git     latch[*gitserver.Git]
 }
 
-func (s servers) attendGit(box agent.Sandbox) agent.Attendance {
+func (s servers) attendGit(box agent.Sandbox) agent.Hooks {
 	r := &repository{servers: s, box: box}
-	return agent.Attendance{Run: r.run, Serve: r.serve}
+	return agent.Hooks{Run: r.run, Serve: r.serve}
 }
 
 func (r *repository) run(ctx context.Context, guest *channel.Client) {

@@ -45,9 +45,9 @@ type worker struct {
 	cutOff atomic.Pointer[string]
 }
 
-func (s servers) attendWorker(box agent.Sandbox) agent.Attendance {
+func (s servers) attendWorker(box agent.Sandbox) agent.Hooks {
 	w := &worker{servers: s, box: box}
-	return agent.Attendance{Run: w.run, Serve: w.serve, Roots: playbookIdentity().roots, Ask: w.ask, Meter: watchedMeter{meter{w}, &w.pulse},
+	return agent.Hooks{Run: w.run, Serve: w.serve, Roots: playbookIdentity().roots, Ask: w.ask, Meter: watchedMeter{meter{w}, &w.pulse},
 		RouteFailed: func(cause string) { w.cutOff.Store(&cause) }}
 }
 

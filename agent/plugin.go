@@ -12,9 +12,9 @@ import (
 	"holdco/netguard"
 )
 
-// Attendant is a plug-in that looks after the sandboxes whose wiring names it. It is called once for
+// Plugin is a plug-in that looks after the sandboxes whose wiring names it. It is called once for
 // each, before the sandbox has a network.
-type Attendant func(Sandbox) Attendance
+type Plugin func(Sandbox) Hooks
 
 // Sandbox is what an attendant gets to know of a sandbox.
 type Sandbox struct {
@@ -33,17 +33,17 @@ type Sandbox struct {
 	CheckHost func(context.Context)
 }
 
-// Attendance is the care of one sandbox. Any field may be nil.
-type Attendance struct {
+// Hooks is the care of one sandbox. Any field may be nil.
+type Hooks struct {
 	// Run is called each time that the sandbox's channel opens. It must return once ctx ends, which
 	// it does when the channel or the host's lease is lost.
 	Run func(ctx context.Context, guest *channel.Client)
 	// Serve answers a connection that a route has brought from the sandbox named from, or with no
 	// from a server, and closes it.
 	Serve func(ctx context.Context, service, from string, conn net.Conn)
-	// Obey is given the orders in the sandbox's wiring, perhaps unchanged, before the host says that it
+	// Configure is given the orders in the sandbox's wiring, perhaps unchanged, before the host says that it
 	// has them in force. It must not wait for anything.
-	Obey func(orders []byte)
+	Configure func(orders []byte)
 	// RouteFailed is told of a route that could not be followed, or not in good time.
 	RouteFailed func(cause string)
 	// Roots verifies the sandbox's own services that speak TLS.
