@@ -32,8 +32,8 @@ import (
 	"holdco/record"
 )
 
-// patience is how long a call is repeated while the cluster has no leader. It outlasts a lease.
-const patience = time.Minute
+// callTimeout is how long a call is repeated while the cluster has no leader. It outlasts a lease.
+const callTimeout = time.Minute
 
 // Config is what an agent starts from. The folder and the ports stay the caller's to close.
 type Config struct {
@@ -68,7 +68,7 @@ type Config struct {
 type Agent struct {
 	config  Config
 	name    string
-	run     string // a random id
+	runID   string // a random id
 	log     *slog.Logger
 	clock   *clock.Clock
 	conn    *rpc.Conn
@@ -81,34 +81,34 @@ type Agent struct {
 	plugins map[string]Plugin
 	metrics *metrics
 	lease   *lease
-	// applied wakes the lease's loop, and probeWith the drivers'.
-	applied chan struct{}
-	// changed wakes the loop that describes the host.
-	changed   chan struct{}
-	probeWith chan *wire.Assignments
+	// renewNow wakes the lease's loop, and probeWith the drivers'.
+	renewNow chan struct{}
+	// describeNow wakes the loop that describes the host.
+	describeNow chan struct{}
+	probeWith   chan *wire.Assignments
 
 	room         room
-	checkingRoom sync.Mutex
+	checkingDisk sync.Mutex
 	// driversUntried is set until the drivers that a full disk kept from their probes at the start have had them.
 	driversUntried atomic.Bool
 
 	registering sync.Mutex
 	shipping    sync.Mutex
-	unreached   brokenTunnels
+	unreachable unreachableHosts
 
-	// trying guards tried, which holds when each driver's last trial began.
-	trying sync.Mutex
-	tried  map[string]time.Time
+	// checkingHealth guards tried, which holds when each driver's last trial began.
+	checkingHealth sync.Mutex
+	healthChecked  map[string]time.Time
 
-	mu      sync.Mutex
-	boxes   map[string]*box // by the Key of their placement
-	inForce *wire.RenewRequest
-	known   []string // the servers' addresses
-	rewatch context.CancelFunc
-	unsaved bool // the folder's state has changes that a full disk kept from its file
+	mu              sync.Mutex
+	sandboxes       map[string]*sandbox // by the Key of their placement
+	inForce         *wire.RenewRequest
+	serverAddresses []string // the servers' addresses
+	restartWatch    context.CancelFunc
+	unsaved         bool // the folder's state has changes that a full disk kept from its file
 
-	life    context.Context
-	end     context.CancelFunc
+	ctx     context.Context
+	cancel  context.CancelFunc
 	loops   sync.WaitGroup
 	closers []func() error
 }
@@ -117,11 +117,11 @@ type Agent struct {
 func Start(config Config) (_ *Agent, err error) {
 	folder := config.Folder
 	a := &Agent{
-		config: config, name: folder.Settings.Name, run: rand.Text(), log: config.Log, clock: clock.New(), lease: newLease(), known: folder.Servers,
-		applied: make(chan struct{}, 1), changed: make(chan struct{}, 1), rewatch: func() {}, tried: map[string]time.Time{},
-		probeWith: make(chan *wire.Assignments, 1), boxes: map[string]*box{},
+		config: config, name: folder.Settings.Name, runID: rand.Text(), log: config.Log, clock: clock.New(), lease: newLease(), serverAddresses: folder.Servers,
+		renewNow: make(chan struct{}, 1), describeNow: make(chan struct{}, 1), restartWatch: func() {}, healthChecked: map[string]time.Time{},
+		probeWith: make(chan *wire.Assignments, 1), sandboxes: map[string]*sandbox{},
 	}
-	a.life, a.end = context.WithCancel(context.Background())
+	a.ctx, a.cancel = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, a.Close())
@@ -132,14 +132,14 @@ func Start(config Config) (_ *Agent, err error) {
 			return nil, err
 		}
 	}
-	a.loops.Go(func() { a.gossip.Stay(a.life, a.knownServers) })
-	a.driversUntried.Store(config.Drivers.anyAwaitsRoom())
-	a.checkRoom()
-	a.loops.Go(a.watchRoom)
-	a.loops.Go(a.follow)
-	a.loops.Go(a.renew)
+	a.loops.Go(func() { a.gossip.Stay(a.ctx, a.knownServers) })
+	a.driversUntried.Store(config.Drivers.anyWaitsForDisk())
+	a.checkDisk()
+	a.loops.Go(a.watchDisk)
+	a.loops.Go(a.followAssignments)
+	a.loops.Go(a.renewLease)
 	a.loops.Go(a.finishProbing)
-	a.loops.Go(a.keepDescribed)
+	a.loops.Go(a.syncDescription)
 	a.loops.Go(a.collectImages)
 	a.loops.Go(a.shipRecord)
 	return a, nil
@@ -147,8 +147,8 @@ func Start(config Config) (_ *Agent, err error) {
 
 func (a *Agent) connect() (err error) {
 	identity := a.config.Folder.Identity
-	a.conn, err = rpc.Dial(a.known, rpc.Options{TLS: identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), Patience: patience,
-		Instance: strings.Join([]string{a.config.Folder.Instance, a.run, a.config.Folder.LastRun}, ",")})
+	a.conn, err = rpc.Dial(a.serverAddresses, rpc.Options{TLS: identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), Patience: callTimeout,
+		Instance: strings.Join([]string{a.config.Folder.Instance, a.runID, a.config.Folder.LastRun}, ",")})
 	if err != nil {
 		return err
 	}
@@ -214,7 +214,7 @@ func (a *Agent) serveTLS() error {
 		case state.NegotiatedProtocol == pki.Tunnel && caller.Role == pki.Agent:
 			a.acceptTunnel(conn, caller.Name, pki.CallerKey(state))
 		case state.NegotiatedProtocol == pki.Tunnel && caller.Role == pki.Server:
-			a.acceptVisit(conn)
+			a.acceptServerTunnel(conn)
 		default:
 			conn.Close()
 		}
@@ -237,7 +237,7 @@ func (a *Agent) onClose(f func() error) { a.closers = append(a.closers, f) }
 
 // Close stops the agent. Its sandboxes live on, cut off, for the next agent to adopt.
 func (a *Agent) Close() error {
-	a.end()
+	a.cancel()
 	a.loops.Wait()
 	a.lease.stop()
 	var errs []error
@@ -247,8 +247,8 @@ func (a *Agent) Close() error {
 	return errors.Join(errs...)
 }
 
-// nudge wakes whoever reads c, unless it is about to wake anyway.
-func nudge(c chan struct{}) {
+// wake wakes whoever reads c, unless it is about to wake anyway.
+func wake(c chan struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:

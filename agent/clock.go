@@ -7,9 +7,9 @@ import (
 	"holdco/internal/wire"
 )
 
-// firstTimeLimit is how long an agent that starts waits for the cluster's time. Without it, the record's first event
+// firstTimeTimeout is how long an agent that starts waits for the cluster's time. Without it, the record's first event
 // has the machine's.
-const firstTimeLimit = 500 * time.Millisecond
+const firstTimeTimeout = 500 * time.Millisecond
 
 // learnTime asks for the cluster's time, unless the agent has it. From then on each renewal of the lease brings it.
 func (a *Agent) learnTime(ctx context.Context) {
@@ -21,7 +21,7 @@ func (a *Agent) learnTime(ctx context.Context) {
 }
 
 func (a *Agent) learnTimeAtStart() error {
-	ctx, cancel := context.WithTimeout(a.life, firstTimeLimit)
+	ctx, cancel := context.WithTimeout(a.ctx, firstTimeTimeout)
 	defer cancel()
 	a.learnTime(ctx)
 	return nil

@@ -8,17 +8,17 @@ import (
 	"holdco/internal/rpc"
 )
 
-const collectEvery = 30 * time.Second
+const collectInterval = 30 * time.Second
 
 // collectImages keeps in the cache what sandboxes here run on and, while the disk has room, the cluster's other images.
 func (a *Agent) collectImages() {
-	for rpc.Sleep(a.life, collectEvery) {
+	for rpc.Sleep(a.ctx, collectInterval) {
 		// Without a lease, the host may not know yet which sandboxes it has.
 		host, err := a.describe()
 		if err != nil || len(host.GetCached()) == 0 || !a.lease.held() {
 			continue
 		}
-		stored, err := a.images.engine.ListImages(a.life, &emptypb.Empty{})
+		stored, err := a.images.engine.ListImages(a.ctx, &emptypb.Empty{})
 		if err != nil {
 			continue
 		}
@@ -38,8 +38,8 @@ func (a *Agent) imagesInUse() map[string]bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	digests := map[string]bool{}
-	for _, b := range a.boxes {
-		for _, blob := range filesOf(b.assignment.Load().GetSandbox().GetImage()) {
+	for _, sb := range a.sandboxes {
+		for _, blob := range filesOf(sb.assignment.Load().GetSandbox().GetImage()) {
 			digests[blob.GetDigest()] = true
 		}
 	}

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	describeEvery = 3 * time.Second
+	describeInterval = 3 * time.Second
 	// maxCached bounds the list of images' files in a host's row.
 	maxCached = 300
 )
@@ -52,12 +52,12 @@ func (a *Agent) describe() (*api.Host, error) {
 			Memory: max(0, int64(memory.Totalram)*int64(memory.Unit)-kept.GetMemory()),
 			Disk:   max(0, int64(disk.Blocks)*disk.Bsize-kept.GetDisk()),
 		},
-		Holding: a.holding(), Cached: cached[:min(len(cached), maxCached)],
+		Holding: a.holdReason(), Cached: cached[:min(len(cached), maxCached)],
 	}
 	host.Release, host.Level, host.LevelSince = a.config.Release, level.Current, timestamppb.New(a.config.Folder.LevelSince)
 	room := diskroom.Of(a.config.Folder.Dir)
 	host.LowDisk = host.GetHolding() != "" || room.Free < max(a.config.MinFreeDisk, a.vmHeadroom(room))
-	host.CannotReach = a.unreached.causes()
+	host.CannotReach = a.unreachable.causes()
 	host.Probing = a.config.Drivers.probing() // before the report, so that a driver is never in neither
 	host.Drivers, host.Problems = a.config.Drivers.Report()
 	// gVisor has no exec or file rules, so it stands in for a VM only where the namespace driver is not on offer.
@@ -80,18 +80,18 @@ func (a *Agent) register(ctx context.Context) error {
 	return err
 }
 
-// keepDescribed registers again when the host's disk or its images have changed.
-func (a *Agent) keepDescribed() {
+// syncDescription registers again when the host's disk or its images have changed.
+func (a *Agent) syncDescription() {
 	var last *api.Host
 	for {
 		select {
-		case <-a.life.Done():
+		case <-a.ctx.Done():
 			return
-		case <-a.changed:
-		case <-time.After(describeEvery):
+		case <-a.describeNow:
+		case <-time.After(describeInterval):
 		}
 		host, err := a.describe()
-		if err != nil || proto.Equal(host, last) || a.register(a.life) != nil {
+		if err != nil || proto.Equal(host, last) || a.register(a.ctx) != nil {
 			continue
 		}
 		if host.GetLowDisk() && !last.GetLowDisk() {

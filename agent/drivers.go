@@ -55,7 +55,7 @@ func Probe(ctx context.Context, all []driver.Driver, only, dir string) (*Drivers
 		}
 	}
 	probes.Wait()
-	if len(ds.offered)+len(ds.unproved) > 0 || hasSandboxes || ds.anyAwaitsRoom() || ctx.Err() != nil {
+	if len(ds.offered)+len(ds.unproved) > 0 || hasSandboxes || ds.anyWaitsForDisk() || ctx.Err() != nil {
 		return ds, ctx.Err()
 	}
 	var causes []string
@@ -69,18 +69,18 @@ func Probe(ctx context.Context, all []driver.Driver, only, dir string) (*Drivers
 }
 
 func (ds *Drivers) probe(ctx context.Context, d driver.Driver, image *driver.Image) {
-	hadRoom := ds.roomToProbe(image != nil)
+	hadRoom := ds.hasDiskSpace(image != nil)
 	report, err := d.Probe(ctx, image)
-	if err != nil && !errors.Is(err, driver.ErrNeedsImage) && (!hadRoom || !ds.roomToProbe(image != nil)) {
-		err = fmt.Errorf("%w (%w)", errAwaitsRoom, err)
+	if err != nil && !errors.Is(err, driver.ErrNeedsImage) && (!hadRoom || !ds.hasDiskSpace(image != nil)) {
+		err = fmt.Errorf("%w (%w)", errDiskFull, err)
 	}
 	ds.note(d.Name(), report, err)
 }
 
-// errAwaitsRoom marks a failure for which a full disk may be the only cause.
-var errAwaitsRoom = errors.New("the disk is nearly full, so it is tried again once there is room")
+// errDiskFull marks a failure for which a full disk may be the only cause.
+var errDiskFull = errors.New("the disk is nearly full, so it is tried again once there is room")
 
-func (ds *Drivers) roomToProbe(bootsVM bool) bool {
+func (ds *Drivers) hasDiskSpace(bootsVM bool) bool {
 	disk := ds.disk()
 	return disk.Free >= recordFloor(disk) && (!bootsVM || disk.Free >= vmFloor(disk))
 }
@@ -91,10 +91,10 @@ func (ds *Drivers) problem(name string) error {
 	return ds.problems[name]
 }
 
-func (ds *Drivers) awaitsRoom(name string) bool { return errors.Is(ds.problem(name), errAwaitsRoom) }
+func (ds *Drivers) waitsForDisk(name string) bool { return errors.Is(ds.problem(name), errDiskFull) }
 
-func (ds *Drivers) anyAwaitsRoom() bool {
-	return slices.ContainsFunc(ds.unsettled(), ds.awaitsRoom)
+func (ds *Drivers) anyWaitsForDisk() bool {
+	return slices.ContainsFunc(ds.unsettled(), ds.waitsForDisk)
 }
 
 func (ds *Drivers) note(name string, report *api.Driver, err error) {
@@ -164,7 +164,7 @@ func (ds *Drivers) unsettled() (names []string) {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
 	for _, name := range slices.Sorted(maps.Keys(ds.problems)) {
-		if ds.unproved[name] || ds.used[name] || errors.Is(ds.problems[name], errAwaitsRoom) {
+		if ds.unproved[name] || ds.used[name] || errors.Is(ds.problems[name], errDiskFull) {
 			names = append(names, name)
 		}
 	}
@@ -176,7 +176,7 @@ func (ds *Drivers) probing() bool {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
 	return slices.ContainsFunc(slices.Collect(maps.Values(ds.problems)), func(err error) bool {
-		return errors.Is(err, driver.ErrNeedsImage) || errors.Is(err, errProbing) || errors.Is(err, errAwaitsRoom)
+		return errors.Is(err, driver.ErrNeedsImage) || errors.Is(err, errProbing) || errors.Is(err, errDiskFull)
 	})
 }
 

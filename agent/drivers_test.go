@@ -36,14 +36,14 @@ func (vmDriver) Probe(_ context.Context, image *driver.Image) (*api.Driver, erro
 	return &api.Driver{Name: "vm"}, nil
 }
 
-// ailingServer breaks off each download after its first byte, until it is well.
-type ailingServer struct {
+// flakyServer breaks off each download after its first byte, until it is well.
+type flakyServer struct {
 	*blobServer
-	well atomic.Bool
+	healthy atomic.Bool
 }
 
-func (s *ailingServer) GetBlob(ctx context.Context, blob *api.Blob, _ ...grpc.CallOption) (grpc.ServerStreamingClient[api.Chunk], error) {
-	if s.well.Load() {
+func (s *flakyServer) GetBlob(ctx context.Context, blob *api.Blob, _ ...grpc.CallOption) (grpc.ServerStreamingClient[api.Chunk], error) {
+	if s.healthy.Load() {
 		return s.blobServer.GetBlob(ctx, blob)
 	}
 	return &brokenOff{oneChunk{data: []byte("r")}}, nil
@@ -58,9 +58,9 @@ func (c *brokenOff) Recv() (*api.Chunk, error) {
 	return c.oneChunk.Recv()
 }
 
-type registrar struct{ wire.NodesClient }
+type fakeServers struct{ wire.NodesClient }
 
-func (registrar) Register(context.Context, *api.Host, ...grpc.CallOption) (*emptypb.Empty, error) {
+func (fakeServers) Register(context.Context, *api.Host, ...grpc.CallOption) (*emptypb.Empty, error) {
 	return nil, nil
 }
 
@@ -68,19 +68,19 @@ func TestAFailingFetchIsLoggedOnceAndTriedAgain(t *testing.T) {
 	ports := &node.Ports{HTTP: must(net.Listen("tcp", "127.0.0.1:0"))}
 	defer ports.HTTP.Close()
 	synctest.Test(t, func(t *testing.T) {
-		server, log := &ailingServer{blobServer: &blobServer{content: map[string]string{}}}, &bytes.Buffer{}
+		server, log := &flakyServer{blobServer: &blobServer{content: map[string]string{}}}, &bytes.Buffer{}
 		drivers := must(Probe(t.Context(), []driver.Driver{vmDriver{}}, "", t.TempDir()))
 		a := &Agent{
 			config: Config{Drivers: drivers, Folder: &node.Folder{Dir: t.TempDir()}, Ports: ports},
-			life:   t.Context(), log: slog.New(slog.NewTextHandler(log, nil)), servers: registrar{},
+			ctx:    t.Context(), log: slog.New(slog.NewTextHandler(log, nil)), servers: fakeServers{},
 			images: must(openImageCache(t.TempDir(), server)), probeWith: make(chan *wire.Assignments, 1),
 		}
 		a.probeWith <- &wire.Assignments{ProbeImage: &api.Image{Name: "small", Root: server.add("root"), Kernel: server.add("kernel"), Modules: server.add("modules")}}
 		go a.finishProbing()
 
-		time.Sleep(4 * patience)
-		server.well.Store(true)
-		time.Sleep(2 * patience)
+		time.Sleep(4 * callTimeout)
+		server.healthy.Store(true)
+		time.Sleep(2 * callTimeout)
 		synctest.Wait()
 		if offered, problems := drivers.Report(); len(offered) != 1 {
 			t.Errorf("once the image could be fetched, the driver's problem was still %q", problems["vm"])
@@ -93,14 +93,14 @@ func TestAFailingFetchIsLoggedOnceAndTriedAgain(t *testing.T) {
 	})
 }
 
-// hungryDriver needs room on the disk to boot a VM.
-type hungryDriver struct {
+// diskHungryDriver needs room on the disk to boot a VM.
+type diskHungryDriver struct {
 	vmDriver
 	full  atomic.Bool
 	boots atomic.Int32
 }
 
-func (d *hungryDriver) Probe(ctx context.Context, image *driver.Image) (*api.Driver, error) {
+func (d *diskHungryDriver) Probe(ctx context.Context, image *driver.Image) (*api.Driver, error) {
 	if image != nil {
 		d.boots.Add(1)
 		if d.full.Load() {
@@ -110,7 +110,7 @@ func (d *hungryDriver) Probe(ctx context.Context, image *driver.Image) (*api.Dri
 	return d.vmDriver.Probe(ctx, image)
 }
 
-func (d *hungryDriver) disk() diskroom.Room {
+func (d *diskHungryDriver) disk() diskroom.Room {
 	if d.full.Load() {
 		return diskroom.Room{Free: 40 << 20, Size: 1 << 40}
 	}
@@ -121,13 +121,13 @@ func TestATrialVMThatFailsOnAFullDiskIsTriedOnceThereIsRoom(t *testing.T) {
 	ports := &node.Ports{HTTP: must(net.Listen("tcp", "127.0.0.1:0"))}
 	defer ports.HTTP.Close()
 	synctest.Test(t, func(t *testing.T) {
-		server, vms := &blobServer{content: map[string]string{}}, &hungryDriver{}
+		server, vms := &blobServer{content: map[string]string{}}, &diskHungryDriver{}
 		drivers := must(Probe(t.Context(), []driver.Driver{vms}, "", t.TempDir()))
 		drivers.disk = vms.disk
 		vms.full.Store(true)
 		a := &Agent{
 			config: Config{Drivers: drivers, Folder: &node.Folder{Dir: t.TempDir()}, Ports: ports},
-			life:   t.Context(), log: slog.New(slog.DiscardHandler), servers: registrar{},
+			ctx:    t.Context(), log: slog.New(slog.DiscardHandler), servers: fakeServers{},
 			images: must(openImageCache(t.TempDir(), server)), probeWith: make(chan *wire.Assignments, 1),
 		}
 		a.probeWith <- &wire.Assignments{ProbeImage: &api.Image{Name: "small", Root: server.add("root"), Kernel: server.add("kernel"), Modules: server.add("modules")}}

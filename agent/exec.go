@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// execPatience is how long one call waits for a sandbox that is cut off.
-	execPatience = 15 * time.Second
+	// sessionTimeout is how long one call waits for a sandbox that is cut off.
+	sessionTimeout = 15 * time.Second
 	// maxTerminalSide is the most columns, and the most rows.
 	maxTerminalSide = 10_000
 )
@@ -31,17 +31,17 @@ func (h hostService) Exec(stream execStream) error {
 		return err
 	}
 	attach := first.GetAttach()
-	b := h.box(attach.GetSandbox())
-	if b == nil {
+	sb := h.findSandbox(attach.GetSandbox())
+	if sb == nil {
 		return status.Errorf(codes.Unavailable, "host %s has not taken the sandbox up; see `holdco sandbox list`", h.name)
 	}
-	waiting, cancel := context.WithTimeout(stream.Context(), execPatience)
+	waiting, cancel := context.WithTimeout(stream.Context(), sessionTimeout)
 	defer cancel()
-	s, err := b.awaitSession(waiting)
+	s, err := sb.awaitSession(waiting)
 	if err != nil {
 		return status.Error(codes.Unavailable, err.Error())
 	}
-	switch err := b.relayJob(stream, s.guest, attach); {
+	switch err := sb.relayJob(stream, s.guest, attach); {
 	case errors.Is(err, io.EOF):
 		return nil
 	case errors.Is(err, channel.ErrLost), stream.Context().Err() != nil:
@@ -51,12 +51,12 @@ func (h hostService) Exec(stream execStream) error {
 	}
 }
 
-func (b *box) relayJob(stream execStream, guest *channel.Client, attach *api.ExecAttach) error {
+func (sb *sandbox) relayJob(stream execStream, guest *channel.Client, attach *api.ExecAttach) error {
 	request := channel.Job{ID: attach.GetId(), Attempt: attach.GetAttempt(), From: attach.GetFrom()}
 	if !attach.GetResume() {
-		request.Start = b.jobStart(attach)
+		request.Start = sb.jobStart(attach)
 	}
-	film := b.film(attach)
+	rec := sb.startRecording(attach)
 	job, err := guest.Attach(stream.Context(), request)
 	if err != nil {
 		return err
@@ -66,7 +66,7 @@ func (b *box) relayJob(stream execStream, guest *channel.Client, attach *api.Exe
 		in := &api.ExecInput{Resize: attach.GetTerminal()}
 		for err := error(nil); err == nil; in, err = stream.Recv() {
 			size := terminalSize(in.GetResize())
-			film.resize(size)
+			rec.resize(size)
 			_ = job.Send(channel.JobInput{Stdin: in.GetStdin(), Offset: in.GetOffset(), EOF: in.GetEof(), Heard: in.GetHeard(), Size: size, Stop: in.GetStop()})
 		}
 	}()
@@ -75,7 +75,7 @@ func (b *box) relayJob(stream execStream, guest *channel.Client, attach *api.Exe
 		if err != nil {
 			return err
 		}
-		if err := film.show(stream.Context(), out); errors.Is(err, errFilmFull) {
+		if err := rec.addOutput(stream.Context(), out); errors.Is(err, errRecordingFull) {
 			_ = job.Send(channel.JobInput{Stop: true}) // if it is lost, the job ends when no one returns
 			return err
 		} else if err != nil {
@@ -92,7 +92,7 @@ func (b *box) relayJob(stream execStream, guest *channel.Client, attach *api.Exe
 }
 
 // jobStart records what the operator asks for, and returns the command that does it.
-func (b *box) jobStart(attach *api.ExecAttach) *channel.JobStart {
+func (sb *sandbox) jobStart(attach *api.ExecAttach) *channel.JobStart {
 	start := &channel.JobStart{
 		Args: attach.GetArgs(), Root: attach.GetRoot(), Terminal: terminalSize(attach.GetTerminal()),
 		Linger: attach.GetReconnect().AsDuration(), Limit: attach.GetTimeout().AsDuration(),
@@ -102,10 +102,10 @@ func (b *box) jobStart(attach *api.ExecAttach) *channel.JobStart {
 	}
 	c := attach.GetCopy()
 	if c == nil {
-		b.record("operator_exec", map[string]any{"id": attach.GetId(), "args": start.Args, "root": start.Root})
+		sb.record("operator_exec", map[string]any{"id": attach.GetId(), "args": start.Args, "root": start.Root})
 		return start
 	}
-	b.record("operator_copy", map[string]any{"id": attach.GetId(), "path": c.GetPath(), "inward": c.GetInward(), "name": c.GetName(), "root": start.Root})
+	sb.record("operator_copy", map[string]any{"id": attach.GetId(), "path": c.GetPath(), "inward": c.GetInward(), "name": c.GetName(), "root": start.Root})
 	start.Helper, start.Args = true, []string{channel.GuestBinary, channel.PackCommand, c.GetPath()}
 	if c.GetInward() {
 		start.Args = []string{channel.GuestBinary, channel.UnpackCommand, c.GetPath(), c.GetName()}

@@ -11,47 +11,47 @@ import (
 
 // freezer keeps a sandbox frozen while it is paused or its host has no lease or no room.
 type freezer struct {
-	box      *box
+	sandbox  *sandbox
 	instance driver.Instance
 	// frozen is nil until the driver has been told, since an adopted sandbox may be either.
 	frozen *bool
-	// answered is the last assignment that led to a report.
-	answered *wire.Assignment
+	// reported is the last assignment that led to a report.
+	reported *wire.Assignment
 
 	mu     sync.Mutex
 	thawed chan struct{} // closed while the sandbox can run
 }
 
 // startFreezer works until ctx ends, and leaves the sandbox as it then is.
-func (b *box) startFreezer(ctx context.Context, instance driver.Instance) *freezer {
-	f := &freezer{box: b, instance: instance, thawed: make(chan struct{})}
-	b.agent.loops.Go(func() { f.run(ctx) })
+func (sb *sandbox) startFreezer(ctx context.Context, instance driver.Instance) *freezer {
+	f := &freezer{sandbox: sb, instance: instance, thawed: make(chan struct{})}
+	sb.agent.loops.Go(func() { f.run(ctx) })
 	return f
 }
 
 func (f *freezer) run(ctx context.Context) {
 	for warned := false; ctx.Err() == nil; {
-		stretch, gained := f.box.agent.lease.current()
-		short, roomChanged := f.box.agent.room.current()
-		assignment := f.box.assignment.Load()
+		leaseCtx, gained := f.sandbox.agent.lease.current()
+		short, roomChanged := f.sandbox.agent.room.current()
+		assignment := f.sandbox.assignment.Load()
 		var lapsed <-chan struct{}
-		if stretch != nil {
-			lapsed = stretch.Done()
+		if leaseCtx != nil {
+			lapsed = leaseCtx.Done()
 		}
 		var retry <-chan time.Time
-		err := f.set(ctx, stretch == nil || short.of(f.box.info.GetIsolation()) != "" || assignment.GetSandbox().GetPause())
+		err := f.set(ctx, leaseCtx == nil || short.reason(f.sandbox.info.GetIsolation()) != "" || assignment.GetSandbox().GetPause())
 		switch {
 		case err != nil:
-			if retry = time.After(retryAfter); !warned && ctx.Err() == nil {
-				f.box.log.Warn("the sandbox could not be paused or resumed; trying again", "error", err)
+			if retry = time.After(retryInterval); !warned && ctx.Err() == nil {
+				f.sandbox.log.Warn("the sandbox could not be paused or resumed; trying again", "error", err)
 			}
-		case stretch != nil:
+		case leaseCtx != nil:
 			f.report(assignment)
 		}
 		warned = err != nil
 		select {
 		case <-ctx.Done():
-		case <-f.box.reassigned:
+		case <-f.sandbox.reassigned:
 		case <-lapsed:
 		case <-gained:
 		case <-roomChanged:
@@ -89,34 +89,34 @@ func (f *freezer) set(ctx context.Context, frozen bool) error {
 // report tells the servers if the sandbox has been paused or resumed. It doesn't wait for them, or for the
 // guest, since the lease may lapse meanwhile.
 func (f *freezer) report(assignment *wire.Assignment) {
-	b, sandbox := f.box, assignment.GetSandbox()
-	if f.answered == assignment {
+	sb, sandbox := f.sandbox, assignment.GetSandbox()
+	if f.reported == assignment {
 		return
 	}
-	f.answered = assignment
+	f.reported = assignment
 	switch state := sandbox.GetInfo().GetState(); {
 	case state == wire.Running && sandbox.GetPause():
-		b.agent.loops.Go(func() { b.report(&wire.ReportRequest{State: wire.Paused}) })
+		sb.agent.loops.Go(func() { sb.report(&wire.ReportRequest{State: wire.Paused}) })
 	case state == wire.Paused && !sandbox.GetPause():
-		b.agent.loops.Go(func() {
-			b.setClock()
-			b.report(&wire.ReportRequest{State: wire.Running})
+		sb.agent.loops.Go(func() {
+			sb.setClock()
+			sb.report(&wire.ReportRequest{State: wire.Running})
 		})
 	}
 }
 
 // setClock is for a session that has lasted through a pause. A new one sets the clock as it begins.
-func (b *box) setClock() {
-	b.mu.Lock()
-	s := b.session
-	b.mu.Unlock()
+func (sb *sandbox) setClock() {
+	sb.mu.Lock()
+	s := sb.session
+	sb.mu.Unlock()
 	if s == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(s.ctx, execPatience)
+	ctx, cancel := context.WithTimeout(s.ctx, sessionTimeout)
 	defer cancel()
 	if err := s.guest.Wake(ctx); err != nil && s.ctx.Err() == nil {
-		b.log.Warn("the sandbox's clock could not be set", "error", err)
+		sb.log.Warn("the sandbox's clock could not be set", "error", err)
 	}
 }
 

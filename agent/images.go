@@ -21,15 +21,15 @@ import (
 	"holdco/internal/rpc"
 )
 
-// progressEvery is the least time between two reports of a download, each of which may be a write to the log.
-const progressEvery = 2 * time.Second
+// progressInterval is the least time between two reports of a download, each of which may be a write to the log.
+const progressInterval = 2 * time.Second
 
 // imageCache holds the files of the images that this host has run, by digest.
 type imageCache struct {
 	engine api.EngineClient
 	blobs  *blobdir.Dir
-	// trusting takes a cached file of the right size to be whole, where otherwise it is read once to see.
-	trusting bool
+	// skipVerify takes a cached file of the right size to be whole, where otherwise it is read once to see.
+	skipVerify bool
 	// files has a *cachedFile for each digest, so that sandboxes which start together share a download.
 	files sync.Map
 }
@@ -58,7 +58,7 @@ func FetchImage(ctx context.Context, engine api.EngineClient, dir string, image 
 	if err != nil {
 		return nil, err
 	}
-	c.trusting = true
+	c.skipVerify = true
 	files, err := c.fetch(ctx, image, progress)
 	if err != nil {
 		return nil, err
@@ -80,9 +80,9 @@ func (c *imageCache) fetch(ctx context.Context, image *api.Image, progress func(
 		total += blob.GetSize()
 	}
 	var told time.Time
-	progress = onChange(progress) // a download that keeps breaking off gets as far each time
+	progress = skipRepeats(progress) // a download that keeps breaking off gets as far each time
 	arrived := func(size int64) {
-		if time.Since(told) >= progressEvery {
+		if time.Since(told) >= progressInterval {
 			progress(fmt.Sprintf("fetching the image %s: %d%% of %s", image.GetName(), 100*(before+size)/max(total, 1), humanize.IBytes(uint64(total))))
 			told = time.Now()
 		}
@@ -98,8 +98,8 @@ func (c *imageCache) fetch(ctx context.Context, image *api.Image, progress func(
 	return &driver.Image{Root: paths[0], Kernel: paths[1], Modules: paths[2]}, nil
 }
 
-// onChange returns tell, less each line that is the same as the one before it.
-func onChange(tell func(string)) func(string) {
+// skipRepeats returns tell, less each line that is the same as the one before it.
+func skipRepeats(tell func(string)) func(string) {
 	var last string
 	return func(line string) {
 		if line != last {
@@ -123,11 +123,11 @@ func (c *imageCache) file(ctx context.Context, blob *api.Blob, arrived func(size
 	}
 	file := c.lock(blob.GetDigest())
 	defer file.Unlock()
-	if info, err := os.Stat(path); err == nil && info.Size() == blob.GetSize() && (file.verified || c.trusting || c.whole(blob)) {
+	if info, err := os.Stat(path); err == nil && info.Size() == blob.GetSize() && (file.verified || c.skipVerify || c.matchesDigest(blob)) {
 		file.verified = true
 		return path, markUsed(path)
 	}
-	err = rpc.Repeat(ctx, patience, func() error {
+	err = rpc.Repeat(ctx, callTimeout, func() error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		content, err := api.Download(ctx, c.engine, blob)
@@ -148,7 +148,7 @@ func (c *imageCache) file(ctx context.Context, blob *api.Blob, arrived func(size
 	return path, markUsed(path)
 }
 
-func (c *imageCache) whole(blob *api.Blob) bool {
+func (c *imageCache) matchesDigest(blob *api.Blob) bool {
 	file, err := c.blobs.Open(blob.GetDigest())
 	return err == nil && file.Close() == nil
 }
@@ -156,8 +156,8 @@ func (c *imageCache) whole(blob *api.Blob) bool {
 const (
 	// imageGrace covers the time from a fetch until its sandbox has the files open.
 	imageGrace = time.Minute
-	// imageIdle is how long a file that is worth keeping may go unused.
-	imageIdle = 7 * 24 * time.Hour
+	// maxImageIdle is how long a file that is worth keeping may go unused.
+	maxImageIdle = 7 * 24 * time.Hour
 )
 
 // collect removes each file that is not in use, unless it is worth keeping and was used lately.
@@ -169,7 +169,7 @@ func (c *imageCache) collect(now time.Time, inUse map[string]bool, worthKeeping 
 		switch idle := now.Sub(lastUsed(path)); {
 		case inUse[digest]:
 			err = errors.Join(err, markUsed(path))
-		case idle > imageIdle, idle > imageGrace && !worthKeeping(digest):
+		case idle > maxImageIdle, idle > imageGrace && !worthKeeping(digest):
 			err = errors.Join(err, c.blobs.Remove(digest))
 		}
 		file.Unlock()

@@ -94,7 +94,7 @@ func TestImageCache(t *testing.T) {
 	for _, step := range []struct {
 		after time.Duration
 		left  []*api.Blob
-	}{{0, filesOf(image)}, {time.Hour, []*api.Blob{image.Root, image.Kernel}}, {2 * imageIdle, []*api.Blob{image.Root}}} {
+	}{{0, filesOf(image)}, {time.Hour, []*api.Blob{image.Root, image.Kernel}}, {2 * maxImageIdle, []*api.Blob{image.Root}}} {
 		check(cache.collect(time.Now().Add(step.after), map[string]bool{image.Root.Digest: true}, func(digest string) bool { return digest == image.Kernel.Digest }))
 		for _, blob := range filesOf(image) {
 			if _, here := cache.blobs.Stored(blob.Digest); here != slices.Contains(step.left, blob) {

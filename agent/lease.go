@@ -15,20 +15,20 @@ import (
 )
 
 const (
-	renewEvery = 3 * time.Second
-	// askAgainAfter is how long a request for the lease goes unanswered before another goes out, to the next server.
-	askAgainAfter = time.Second
+	defaultRenewInterval = 3 * time.Second
+	// hedgeInterval is how long a request for the lease goes unanswered before another goes out, to the next server.
+	hedgeInterval = time.Second
 )
 
 // lease is the host's right to let its sandboxes act. Each unbroken stretch of it is a context.
 type lease struct {
-	mu      sync.Mutex
-	stretch context.Context // nil between stretches
-	lapse   context.CancelFunc
-	timer   *time.Timer
-	ends    time.Time
-	length  time.Duration // of the last lease that the servers granted
-	gained  chan struct{}
+	mu     sync.Mutex
+	ctx    context.Context // nil between stretches
+	cancel context.CancelFunc
+	timer  *time.Timer
+	ends   time.Time
+	length time.Duration // of the last lease that the servers granted
+	gained chan struct{}
 }
 
 func newLease() *lease { return &lease{gained: make(chan struct{})} }
@@ -37,7 +37,7 @@ func newLease() *lease { return &lease{gained: make(chan struct{})} }
 func (l *lease) renewInterval() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return cmp.Or(l.length/5, renewEvery)
+	return cmp.Or(l.length/5, defaultRenewInterval)
 }
 
 // extend makes the lease last for length from the time at which it was asked for.
@@ -51,42 +51,42 @@ func (l *lease) extend(asked time.Time, length time.Duration) {
 		return
 	}
 	l.ends, l.length = ends, length
-	if l.stretch != nil {
+	if l.ctx != nil {
 		l.timer.Reset(time.Until(ends))
 		return
 	}
-	l.stretch, l.lapse = context.WithCancel(context.Background())
+	l.ctx, l.cancel = context.WithCancel(context.Background())
 	l.timer = time.AfterFunc(time.Until(ends), func() { l.held() })
 	close(l.gained)
 	l.gained = make(chan struct{})
 }
 
 func (l *lease) endIfDue() {
-	if l.stretch != nil && !time.Now().Before(l.ends) {
+	if l.ctx != nil && !time.Now().Before(l.ends) {
 		l.timer.Stop()
-		l.lapse()
-		l.stretch = nil
+		l.cancel()
+		l.ctx = nil
 	}
 }
 
-func (l *lease) current() (stretch context.Context, gained <-chan struct{}) {
+func (l *lease) current() (leaseCtx context.Context, gained <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.endIfDue()
-	return l.stretch, l.gained
+	return l.ctx, l.gained
 }
 
 func (l *lease) held() bool {
-	stretch, _ := l.current()
-	return stretch != nil
+	leaseCtx, _ := l.current()
+	return leaseCtx != nil
 }
 
 // wait returns, once the lease is held, a context that ends when it lapses.
 func (l *lease) wait(ctx context.Context) (context.Context, error) {
 	for {
-		stretch, gained := l.current()
-		if stretch != nil {
-			return stretch, nil
+		leaseCtx, gained := l.current()
+		if leaseCtx != nil {
+			return leaseCtx, nil
 		}
 		select {
 		case <-gained:
@@ -103,15 +103,15 @@ func (l *lease) stop() {
 	l.endIfDue()
 }
 
-// renew asks for the lease at intervals, and whenever new assignments are in force, since a
+// renewLease asks for the lease at intervals, and whenever new assignments are in force, since a
 // revocation waits to hear that.
-func (a *Agent) renew() {
+func (a *Agent) renewLease() {
 	warned := false
 	for {
 		select {
-		case <-a.life.Done():
+		case <-a.ctx.Done():
 			return
-		case <-a.applied:
+		case <-a.renewNow:
 		case <-time.After(a.lease.renewInterval()):
 		}
 		err := a.askForLease()
@@ -127,7 +127,7 @@ func (a *Agent) renew() {
 				a.log.Error("this agent waits, and runs nothing", "cause", status.Convert(err).Message())
 			}
 			warned = true
-		case !held && !warned && err != nil && a.life.Err() == nil:
+		case !held && !warned && err != nil && a.ctx.Err() == nil:
 			a.log.Warn("no lease, so every sandbox here is cut off until the servers answer",
 				"servers", a.knownServers(), "cause", status.Convert(err).Message())
 			warned = true
@@ -139,10 +139,10 @@ func (a *Agent) renew() {
 }
 
 func (a *Agent) askForLease() error {
-	ctx, cancel := context.WithTimeout(a.life, renewEvery)
+	ctx, cancel := context.WithTimeout(a.ctx, defaultRenewInterval)
 	defer cancel()
 	a.mu.Lock()
-	request, rewatch := &wire.RenewRequest{Applied: a.inForce.GetApplied(), Digest: a.inForce.GetDigest()}, a.rewatch
+	request, rewatch := &wire.RenewRequest{Applied: a.inForce.GetApplied(), Digest: a.inForce.GetDigest()}, a.restartWatch
 	a.mu.Unlock()
 	due, _ := a.config.Folder.Identity.Term()
 	request.WantCertificate, request.ClockOffset = a.clock.Now().After(due), durationpb.New(a.clock.Offset())
@@ -161,7 +161,7 @@ func (a *Agent) askForLease() error {
 		rewatch() // the stream of assignments may lead to a server that has been cut off
 	}
 	a.lease.extend(asked, reply.GetTerm().AsDuration())
-	if err := a.remember(reply); err != nil {
+	if err := a.saveLeaseDetails(reply); err != nil {
 		a.log.Error("the servers' addresses and this host's certificate could not be saved, so its next start will have the old ones", "error", err)
 	}
 	return nil
@@ -190,27 +190,27 @@ func firstAnswer(ctx context.Context, ask func() (*wire.Lease, error)) (*wire.Le
 			return first.lease, first.err
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		case <-time.After(askAgainAfter):
+		case <-time.After(hedgeInterval):
 		}
 	}
 }
 
-// remember keeps the servers' addresses, and a renewed certificate, for the next start.
-func (a *Agent) remember(lease *wire.Lease) error {
+// saveLeaseDetails keeps the servers' addresses, and a renewed certificate, for the next start.
+func (a *Agent) saveLeaseDetails(lease *wire.Lease) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if renewed := lease.GetCertificate(); renewed != nil {
 		a.config.Folder.Identity.Renew(renewed)
-	} else if slices.Equal(a.known, lease.GetServers()) {
+	} else if slices.Equal(a.serverAddresses, lease.GetServers()) {
 		return nil
 	}
-	a.known, a.config.Folder.Servers = lease.GetServers(), lease.GetServers()
-	a.conn.SetServers(a.known)
+	a.serverAddresses, a.config.Folder.Servers = lease.GetServers(), lease.GetServers()
+	a.conn.SetServers(a.serverAddresses)
 	return a.saveFolder()
 }
 
 func (a *Agent) knownServers() []string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.known
+	return a.serverAddresses
 }

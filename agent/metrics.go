@@ -21,7 +21,7 @@ func newMetrics(registry prometheus.Registerer, a *Agent) *metrics {
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "holdco_agent_sandboxes", Help: "Sandboxes assigned to this host."}, func() float64 {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		return float64(len(a.boxes))
+		return float64(len(a.sandboxes))
 	})
 	m := &metrics{
 		starts: with.NewHistogramVec(prometheus.HistogramOpts{

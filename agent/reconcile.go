@@ -19,29 +19,29 @@ import (
 )
 
 const (
-	sandboxesDir = "sandboxes"
-	rewatchAfter = 200 * time.Millisecond
+	sandboxesDir    = "sandboxes"
+	rewatchInterval = 200 * time.Millisecond
 )
 
-// follow keeps the host's sandboxes in line with what the leader assigns.
-func (a *Agent) follow() {
+// followAssignments keeps the host's sandboxes in line with what the leader assigns.
+func (a *Agent) followAssignments() {
 	for {
-		err := a.watch()
+		err := a.watchAssignments()
 		if status.Code(err) == codes.PermissionDenied { // the host was removed, so nothing here is wanted again
 			a.apply(&wire.Assignments{})
 		}
-		if !rpc.Sleep(a.life, rewatchAfter) {
+		if !rpc.Sleep(a.ctx, rewatchInterval) {
 			return
 		}
 		a.log.Debug("the assignments' stream ended", "error", err)
 	}
 }
 
-func (a *Agent) watch() error {
-	ctx, cancel := context.WithCancel(a.life)
+func (a *Agent) watchAssignments() error {
+	ctx, cancel := context.WithCancel(a.ctx)
 	defer cancel()
 	a.mu.Lock()
-	a.rewatch = cancel
+	a.restartWatch = cancel
 	a.mu.Unlock()
 	if err := a.register(ctx); err != nil {
 		return err
@@ -71,18 +71,18 @@ func (a *Agent) apply(assignments *wire.Assignments) {
 		a.destroyOrphans(assigned)
 	}
 	var changes []func()
-	for key, b := range a.boxes {
-		changes = append(changes, func() { b.assign(assigned[key]) })
+	for key, sb := range a.sandboxes {
+		changes = append(changes, func() { sb.assign(assigned[key]) })
 	}
 	for key, assignment := range assigned {
-		if a.boxes[key] == nil {
-			b := newBox(a, assignment)
-			a.boxes[key] = b
+		if a.sandboxes[key] == nil {
+			sb := newSandbox(a, assignment)
+			a.sandboxes[key] = sb
 			a.loops.Go(func() {
-				b.run()
+				sb.run()
 				a.mu.Lock()
 				defer a.mu.Unlock()
-				delete(a.boxes, key)
+				delete(a.sandboxes, key)
 			})
 		}
 	}
@@ -95,7 +95,7 @@ func (a *Agent) apply(assignments *wire.Assignments) {
 	a.mu.Lock()
 	a.inForce = &wire.RenewRequest{Applied: assignments.GetIndex(), Digest: assignments.GetDigest()}
 	a.mu.Unlock()
-	nudge(a.applied)
+	wake(a.renewNow)
 	select {
 	case <-a.probeWith:
 	default:
@@ -103,11 +103,11 @@ func (a *Agent) apply(assignments *wire.Assignments) {
 	a.probeWith <- assignments
 }
 
-// box returns the sandbox of a placement's Key, or nil.
-func (a *Agent) box(key string) *box {
+// findSandbox returns the sandbox of a placement's Key, or nil.
+func (a *Agent) findSandbox(key string) *sandbox {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.boxes[key]
+	return a.sandboxes[key]
 }
 
 // destroyOrphans clears away the sandboxes that were deleted while no agent ran.
@@ -128,7 +128,7 @@ func (a *Agent) destroyOrphans(assigned map[string]*wire.Assignment) {
 	for dir, d := range found {
 		if assigned[filepath.Base(dir)] == nil {
 			a.loops.Go(func() {
-				if err := d.Destroy(a.life, dir); err != nil {
+				if err := d.Destroy(a.ctx, dir); err != nil {
 					a.log.Error("a leftover sandbox could not be destroyed", "dir", dir, "error", err)
 				}
 			})

@@ -21,10 +21,10 @@ import (
 )
 
 const (
-	// greetPatience bounds a guest's boot and greeting. It is long since a host may be emulated.
-	greetPatience = 5 * time.Minute
-	// greetTries is how many greetings may fail in a row before the sandbox does.
-	greetTries = 3
+	// connectTimeout bounds a guest's boot and greeting. It is long since a host may be emulated.
+	connectTimeout = 5 * time.Minute
+	// maxConnectFailures is how many greetings may fail in a row before the sandbox does.
+	maxConnectFailures = 3
 )
 
 // session is one stretch in which a sandbox may act: its channel is up, and the host has its lease and room for its record.
@@ -33,20 +33,20 @@ type session struct {
 	guest *channel.Client
 }
 
-// guard gives the sandbox its network and its channel whenever the host has a lease and room, until ctx ends.
-func (b *box) guard(ctx context.Context, instance driver.Instance) (err error) {
+// runSessions gives the sandbox its network and its channel whenever the host has a lease and room, until ctx ends.
+func (sb *sandbox) runSessions(ctx context.Context, instance driver.Instance) (err error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer func() {
 		err = cmp.Or(context.Cause(ctx), err)
 		fail(nil)
 	}()
-	if name := b.assignment.Load().GetSandbox().GetWiring().GetAttendant(); name != "" {
-		attend := b.agent.plugins[name]
+	if name := sb.assignment.Load().GetSandbox().GetWiring().GetAttendant(); name != "" {
+		attend := sb.agent.plugins[name]
 		if attend == nil {
 			return fmt.Errorf("this host's holdco can't look after a %q sandbox; upgrade it", name)
 		}
-		b.hooks = attend(Sandbox{Placement: wire.PlacementOf(b.info), Profile: b.info.GetProfile(), Log: b.log, Record: b.record, Secret: b.secretFor, Fail: fail,
-			MemoryKills: instance.MemoryKills, CheckHost: func(ctx context.Context) { b.agent.driverBroken(ctx, b.info.GetDriver()) }})
+		sb.hooks = attend(Sandbox{Placement: wire.PlacementOf(sb.info), Profile: sb.info.GetProfile(), Log: sb.log, Record: sb.record, Secret: sb.secretFor, Fail: fail,
+			MemoryKills: instance.MemoryKills, CheckHost: func(ctx context.Context) { sb.agent.driverBroken(ctx, sb.info.GetDriver()) }})
 	}
 	rejects, err := instance.Rejects(ctx)
 	if err != nil {
@@ -57,88 +57,88 @@ func (b *box) guard(ctx context.Context, instance driver.Instance) (err error) {
 	if err != nil {
 		return fmt.Errorf("its network could not be reached: %w", err)
 	}
-	link := b.agent.guard.Attach(b.meter.count(tcp), dns, netguard.Hooks{Record: b.record, Route: b.route, Ask: b.hooks.Ask, Meter: b.hooks.Meter})
+	link := sb.agent.guard.Attach(sb.meter.count(tcp), dns, netguard.Hooks{Record: sb.record, Route: sb.route, Ask: sb.hooks.Ask, Meter: sb.hooks.Meter})
 	defer link.Close()
 	go rejects.Serve(link)
-	b.policing.Lock()
-	b.link, b.gate = link, gate.New(b.agent.clock.Now, b.record)
-	b.police()
-	b.policing.Unlock()
+	sb.policyMu.Lock()
+	sb.link, sb.gate = link, gate.New(sb.agent.clock.Now, sb.record)
+	sb.applyPolicy()
+	sb.policyMu.Unlock()
 
-	if b.shortOfRoom() {
-		b.recordWait()
+	if sb.shortOfDisk() {
+		sb.recordWait()
 	}
-	reported, freezer := wire.Started(b.info), b.startFreezer(ctx, instance)
+	reported, freezer := wire.Started(sb.info), sb.startFreezer(ctx, instance)
 	for failures := 0; ; {
 		if err := freezer.await(ctx); err != nil {
 			return err
 		}
-		lease, err := b.agent.lease.wait(ctx)
+		lease, err := sb.agent.lease.wait(ctx)
 		if err != nil {
 			return err
 		}
-		working, stop := b.agent.room.await(ctx, b.info.GetIsolation())
-		err = b.serve(working, lease, instance, &reported)
+		working, stop := sb.agent.room.await(ctx, sb.info.GetIsolation())
+		err = sb.runSession(working, lease, instance, &reported)
 		heldBack := working.Err() != nil && ctx.Err() == nil
 		stop()
 		if heldBack {
-			b.recordWait()
+			sb.recordWait()
 		}
 		if err == nil || lease.Err() != nil || heldBack {
 			failures = 0
-		} else if failures++; failures == greetTries {
+		} else if failures++; failures == maxConnectFailures {
 			return fmt.Errorf("its init does not answer: %w", err)
 		}
-		if !rpc.Sleep(ctx, retryAfter) {
+		if !rpc.Sleep(ctx, retryInterval) {
 			return ctx.Err()
 		}
 	}
 }
 
-func (b *box) recordWait() {
-	b.record("fenced", map[string]any{"reason": "the host is short of room for its work or its record"})
+func (sb *sandbox) recordWait() {
+	sb.record("fenced", map[string]any{"reason": "the host is short of room for its work or its record"})
 }
 
-// serve runs one session. It fails only if that never began.
-func (b *box) serve(ctx, lease context.Context, instance driver.Instance, reported *bool) error {
+// runSession runs one session. It fails only if that never began.
+func (sb *sandbox) runSession(ctx, lease context.Context, instance driver.Instance, reported *bool) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(lease, cancel)()
-	guest, err := b.greet(ctx, instance)
+	guest, err := sb.connect(ctx, instance)
 	if err != nil {
 		return err
 	}
-	b.greeted = true
-	b.setSession(&session{ctx, guest})
+	sb.connected = true
+	sb.setSession(&session{ctx, guest})
 	var work sync.WaitGroup
 	if !*reported {
 		*reported = true
-		if !b.began.IsZero() {
-			b.agent.config.Drivers.prove(b.info.GetDriver(), b.assignment.Load().GetSandbox().GetImage())
-			b.agent.metrics.starts.WithLabelValues(b.info.GetDriver()).Observe(time.Since(b.began).Seconds())
+		if !sb.startedAt.IsZero() {
+			sb.agent.config.Drivers.prove(sb.info.GetDriver(), sb.assignment.Load().GetSandbox().GetImage())
+			sb.agent.metrics.starts.WithLabelValues(sb.info.GetDriver()).Observe(time.Since(sb.startedAt).Seconds())
 		}
 		// Beside the session, since the cut-off below must not wait for the servers.
-		work.Go(func() { b.report(&wire.ReportRequest{State: wire.Running}) })
+		work.Go(func() { sb.report(&wire.ReportRequest{State: wire.Running}) })
 	}
-	if b.hooks.Run != nil {
-		work.Go(func() { b.hooks.Run(ctx, guest) })
+	if sb.hooks.Run != nil {
+		work.Go(func() { sb.hooks.Run(ctx, guest) })
 	}
 	select {
 	case <-ctx.Done():
 	case <-guest.Done():
 	}
 	cancel()
-	b.setSession(nil)
+	sb.setSession(nil)
 	guest.Close()
 	if lease.Err() != nil {
-		b.record("fenced", map[string]any{"reason": "the host's lease has lapsed"})
+		sb.record("fenced", map[string]any{"reason": "the host's lease has lapsed"})
 	}
 	work.Wait()
 	return nil
 }
 
-func (b *box) greet(ctx context.Context, instance driver.Instance) (*channel.Client, error) {
-	ctx, cancel := context.WithTimeout(ctx, greetPatience)
+func (sb *sandbox) connect(ctx context.Context, instance driver.Instance) (*channel.Client, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	conn, err := instance.Channel(ctx)
 	if err != nil {
@@ -148,14 +148,14 @@ func (b *box) greet(ctx context.Context, instance driver.Instance) (*channel.Cli
 	if err != nil {
 		return nil, err
 	}
-	setup := channel.Setup{Hostname: names.From(b.info.GetName(), "sandbox"), CA: b.agent.ca.PEM()}
-	for _, secret := range b.assignment.Load().GetSecrets() {
+	setup := channel.Setup{Hostname: names.From(sb.info.GetName(), "sandbox"), CA: sb.agent.ca.PEM()}
+	for _, secret := range sb.assignment.Load().GetSecrets() {
 		setup.Env = append(setup.Env, secret.GetEnv()+"="+secret.GetPlaceholder())
 		digest := sha256.Sum256([]byte(secret.GetPlaceholder()))
-		b.record("credential", map[string]any{"what": "placeholder for " + secret.GetName(), "sha256": hex.EncodeToString(digest[:])})
+		sb.record("credential", map[string]any{"what": "placeholder for " + secret.GetName(), "sha256": hex.EncodeToString(digest[:])})
 	}
 	if err = guest.Setup(ctx, setup); err == nil {
-		err = b.gate.Attach(ctx, guest, b.info)
+		err = sb.gate.Attach(ctx, guest, sb.info)
 	}
 	if err != nil {
 		guest.Close()
@@ -164,64 +164,64 @@ func (b *box) greet(ctx context.Context, instance driver.Instance) (*channel.Cli
 	return guest, nil
 }
 
-func (b *box) setSession(s *session) {
-	b.policing.Lock()
-	b.open = s != nil
-	b.police()
-	b.policing.Unlock()
+func (sb *sandbox) setSession(s *session) {
+	sb.policyMu.Lock()
+	sb.inSession = s != nil
+	sb.applyPolicy()
+	sb.policyMu.Unlock()
 
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.session = s
-	close(b.opened)
-	b.opened = make(chan struct{})
+	sb.mu.Lock()
+	defer sb.mu.Unlock()
+	sb.session = s
+	close(sb.opened)
+	sb.opened = make(chan struct{})
 }
 
 // awaitSession waits for the sandbox to be able to act.
-func (b *box) awaitSession(ctx context.Context) (*session, error) {
+func (sb *sandbox) awaitSession(ctx context.Context) (*session, error) {
 	for {
-		b.mu.Lock()
-		s, changed := b.session, b.opened
-		b.mu.Unlock()
+		sb.mu.Lock()
+		s, changed := sb.session, sb.opened
+		sb.mu.Unlock()
 		if s != nil {
 			return s, nil
 		}
 		select {
 		case <-changed:
-		case <-b.wanted.Done():
-			return nil, fmt.Errorf("%s is being removed", b.info.GetName())
+		case <-sb.wanted.Done():
+			return nil, fmt.Errorf("%s is being removed", sb.info.GetName())
 		case <-ctx.Done():
-			return nil, fmt.Errorf("%s does not answer, or its host has no lease or no disk space; see `holdco host list`", b.info.GetName())
+			return nil, fmt.Errorf("%s does not answer, or its host has no lease or no disk space; see `holdco host list`", sb.info.GetName())
 		}
 	}
 }
 
-// police gives netguard and the gate the sandbox's present settings, which deny everything unless all is well.
+// applyPolicy gives netguard and the gate the sandbox's present settings, which deny everything unless all is well.
 // The caller holds policing.
-func (b *box) police() {
-	if b.link == nil {
+func (sb *sandbox) applyPolicy() {
+	if sb.link == nil {
 		return
 	}
 	var settings netguard.Settings
-	if b.wanted.Err() == nil {
+	if sb.wanted.Err() == nil {
 		var err error
-		if settings, err = b.settings(); err != nil {
-			b.log.Error("the policy is broken, so everything is denied", "error", err)
-			b.record("fenced", map[string]any{"reason": "the policy is broken: " + err.Error()})
+		if settings, err = sb.settings(); err != nil {
+			sb.log.Error("the policy is broken, so everything is denied", "error", err)
+			sb.record("fenced", map[string]any{"reason": "the policy is broken: " + err.Error()})
 		}
 	}
-	if obey := b.hooks.Configure; obey != nil {
-		obey(b.assignment.Load().GetSandbox().GetWiring().GetOrders())
+	if obey := sb.hooks.Configure; obey != nil {
+		obey(sb.assignment.Load().GetSandbox().GetWiring().GetOrders())
 	}
-	b.gate.Update(settings.Policy) // without a channel, it is asked nothing
-	if !b.open {
+	sb.gate.Update(settings.Policy) // without a channel, it is asked nothing
+	if !sb.inSession {
 		settings = netguard.Settings{}
 	}
-	b.link.Update(settings)
+	sb.link.Update(settings)
 }
 
-func (b *box) settings() (netguard.Settings, error) {
-	assignment := b.assignment.Load()
+func (sb *sandbox) settings() (netguard.Settings, error) {
+	assignment := sb.assignment.Load()
 	wiring := assignment.GetSandbox().GetWiring()
 	var layers []policy.Layer
 	for _, layer := range assignment.GetLayers() {
@@ -244,8 +244,8 @@ func (b *box) settings() (netguard.Settings, error) {
 	return settings, nil
 }
 
-func (b *box) secretFor(host string) string {
-	for _, secret := range b.assignment.Load().GetSecrets() {
+func (sb *sandbox) secretFor(host string) string {
+	for _, secret := range sb.assignment.Load().GetSecrets() {
 		if slices.Contains(secret.GetHosts(), host) {
 			return secret.GetValue()
 		}

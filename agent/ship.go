@@ -15,33 +15,33 @@ import (
 )
 
 const (
-	// shipEvery is the least time between two segments of the record, each of which is a row in Raft.
-	shipEvery = time.Second
-	// lastShipPatience is how long a stopping agent tries to send the end of its record.
-	lastShipPatience = 2 * time.Second
+	// shipInterval is the least time between two segments of the record, each of which is a row in Raft.
+	shipInterval = time.Second
+	// finalShipTimeout is how long a stopping agent tries to send the end of its record.
+	finalShipTimeout = 2 * time.Second
 )
 
 func (a *Agent) shipRecord() {
 	for {
 		select {
-		case <-a.life.Done():
+		case <-a.ctx.Done():
 			return
 		case <-a.record.Added():
 		}
 		for {
-			err := a.ship(a.life)
+			err := a.ship(a.ctx)
 			if err == nil {
 				break
 			}
 			toldElsewhere := diskroom.Full(err) || slices.Contains([]codes.Code{codes.Unavailable, codes.PermissionDenied, codes.AlreadyExists}, status.Code(err))
-			if !toldElsewhere && a.life.Err() == nil {
+			if !toldElsewhere && a.ctx.Err() == nil {
 				a.log.Error("the record could not be shipped; it stays on this host", "cause", status.Convert(err).Message())
 			}
-			if !rpc.Sleep(a.life, 2*retryAfter) {
+			if !rpc.Sleep(a.ctx, 2*retryInterval) {
 				return
 			}
 		}
-		rpc.Sleep(a.life, shipEvery)
+		rpc.Sleep(a.ctx, shipInterval)
 	}
 }
 
@@ -76,10 +76,10 @@ func (h hostService) Flush(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empt
 // leave ends the record, and then hands the host on to whoever next runs from this folder, also after a reboot or a move.
 // Should that fail, such an agent only has to wait for the lease's end. The lease must have been stopped.
 func (a *Agent) leave() error {
-	ctx, cancel := context.WithTimeout(context.Background(), lastShipPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), finalShipTimeout)
 	defer cancel()
 	err := a.record.Close(a.sender(ctx))
-	a.config.Folder.LastRun = a.run
+	a.config.Folder.LastRun = a.runID
 	if a.config.Folder.Save() == nil {
 		_, _ = a.servers.Leave(ctx, &emptypb.Empty{})
 	}

@@ -59,11 +59,11 @@ func (t Throwaway) Run(ctx context.Context, command channel.Command) (status int
 	}()
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	b, err := t.box(ctx, dir)
+	sb, err := t.newSandbox(ctx, dir)
 	if err != nil {
 		return 0, err
 	}
-	defer b.agent.lease.stop()
+	defer sb.agent.lease.stop()
 	instance, err := t.Driver.Start(ctx, driver.Spec{ID: filepath.Base(dir), Dir: dir, Profile: t.Profile, Image: t.Image, Mounts: t.Mounts})
 	if err != nil {
 		return 0, err
@@ -71,8 +71,8 @@ func (t Throwaway) Run(ctx context.Context, command channel.Command) (status int
 	defer instance.Close()
 	// This copy outlasts the keeper's, so that Destroy doesn't wait for the closing. If there is none, guard says why.
 	rejects, _ = instance.Rejects(ctx)
-	b.agent.loops.Go(func() { end(b.guard(ctx, instance)) })
-	defer func() { end(nil); b.agent.loops.Wait() }()
+	sb.agent.loops.Go(func() { end(sb.runSessions(ctx, instance)) })
+	defer func() { end(nil); sb.agent.loops.Wait() }()
 	go func() {
 		select {
 		case <-instance.Done():
@@ -81,7 +81,7 @@ func (t Throwaway) Run(ctx context.Context, command channel.Command) (status int
 		}
 	}()
 
-	s, err := b.awaitSession(ctx)
+	s, err := sb.awaitSession(ctx)
 	if err == nil {
 		if t.Limit > 0 {
 			defer time.AfterFunc(t.Limit, func() { end(ErrTimedOut) }).Stop()
@@ -115,10 +115,10 @@ func runUnblocked(ctx context.Context, guest *channel.Client, command channel.Co
 	}
 }
 
-// box is on an agent that has only what policing takes. With no servers to lose, its lease never lapses.
-func (t Throwaway) box(ctx context.Context, dir string) (*box, error) {
+// newSandbox is on an agent that has only what policing takes. With no servers to lose, its lease never lapses.
+func (t Throwaway) newSandbox(ctx context.Context, dir string) (*sandbox, error) {
 	const century = 100 * 365 * 24 * time.Hour
-	a := &Agent{log: t.Log, lease: newLease(), life: ctx}
+	a := &Agent{log: t.Log, lease: newLease(), ctx: ctx}
 	var err error
 	if a.ca, err = netguard.NewCA(); err != nil {
 		return nil, err
@@ -129,7 +129,7 @@ func (t Throwaway) box(ctx context.Context, dir string) (*box, error) {
 	a.lease.extend(time.Now(), century)
 	// One that is running already has nothing to report.
 	info := &api.Sandbox{Name: "sandbox", State: wire.Running, Driver: t.Driver.Name(), Profile: t.Profile, Unenforced: t.Unenforced}
-	b := &box{agent: a, info: info, dir: dir, log: t.Log, witness: t.Record, opened: make(chan struct{}), wanted: ctx, listed: ctx}
-	b.assignment.Store(&wire.Assignment{Sandbox: &wire.Sandbox{Info: info}, Layers: t.Layers})
-	return b, nil
+	sb := &sandbox{agent: a, info: info, dir: dir, log: t.Log, recordOverride: t.Record, opened: make(chan struct{}), wanted: ctx, listed: ctx}
+	sb.assignment.Store(&wire.Assignment{Sandbox: &wire.Sandbox{Info: info}, Layers: t.Layers})
+	return sb, nil
 }

@@ -21,49 +21,49 @@ import (
 )
 
 const (
-	// routePatience is long enough for a service whose host has died to start on another.
-	routePatience = 90 * time.Second
-	// tunnelPatience bounds one try at opening a tunnel, which may wait for a sandbox's session.
-	tunnelPatience = 10 * time.Second
+	// routeTimeout is long enough for a service whose host has died to start on another.
+	routeTimeout = 90 * time.Second
+	// tunnelTimeout bounds one try at opening a tunnel, which may wait for a sandbox's session.
+	tunnelTimeout = 10 * time.Second
 	// slowRoute is a wait for a route after which the guest's program may have given up.
 	slowRoute = 3 * time.Second
 )
 
 // route connects the sandbox to one of the services that it is wired to. No address of the guest's
 // choosing has any part in it.
-func (b *box) route(ctx context.Context, r netguard.Route) (netguard.Upstream, error) {
-	request := &wire.Tunnel{From: wire.PlacementOf(b.info), Route: r.Name}
-	if failed := b.hooks.RouteFailed; failed != nil {
+func (sb *sandbox) route(ctx context.Context, r netguard.Route) (netguard.Upstream, error) {
+	request := &wire.Tunnel{From: wire.PlacementOf(sb.info), Route: r.Name}
+	if failed := sb.hooks.RouteFailed; failed != nil {
 		defer time.AfterFunc(slowRoute, func() { failed(r.Name + " could not be reached") }).Stop()
 	}
-	conn, err := b.reach(ctx, request)
-	for start := time.Now(); err != nil && time.Since(start) < routePatience && rpc.Sleep(ctx, retryAfter/2); {
-		conn, err = b.reach(ctx, request)
+	conn, err := sb.dialRoute(ctx, request)
+	for start := time.Now(); err != nil && time.Since(start) < routeTimeout && rpc.Sleep(ctx, retryInterval/2); {
+		conn, err = sb.dialRoute(ctx, request)
 	}
-	return netguard.Upstream{Conn: conn, Roots: b.hooks.Roots}, err
+	return netguard.Upstream{Conn: conn, Roots: sb.hooks.Roots}, err
 }
 
-// reach connects to where a route ends just now.
-func (b *box) reach(ctx context.Context, request *wire.Tunnel) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, tunnelPatience)
+// dialRoute connects to where a route ends just now.
+func (sb *sandbox) dialRoute(ctx context.Context, request *wire.Tunnel) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, tunnelTimeout)
 	defer cancel()
-	to, err := b.locate(ctx, request)
+	to, err := sb.locate(ctx, request)
 	switch {
 	case err != nil:
 		return nil, err
-	case to.GetHost() == b.agent.name:
-		return b.agent.dialService(ctx, to, request)
+	case to.GetHost() == sb.agent.name:
+		return sb.agent.dialService(ctx, to, request)
 	}
-	return b.openTunnel(ctx, to, request)
+	return sb.openTunnel(ctx, to, request)
 }
 
-func (b *box) locate(ctx context.Context, request *wire.Tunnel) (*wire.Destination, error) {
-	for _, route := range b.assignment.Load().GetSandbox().GetWiring().GetRoutes() {
-		if route.GetName() == request.GetRoute() && route.GetSandbox() == b.info.GetName() {
-			return &wire.Destination{Host: b.agent.name, Sandbox: request.GetFrom(), Service: route.GetService()}, nil
+func (sb *sandbox) locate(ctx context.Context, request *wire.Tunnel) (*wire.Destination, error) {
+	for _, route := range sb.assignment.Load().GetSandbox().GetWiring().GetRoutes() {
+		if route.GetName() == request.GetRoute() && route.GetSandbox() == sb.info.GetName() {
+			return &wire.Destination{Host: sb.agent.name, Sandbox: request.GetFrom(), Service: route.GetService()}, nil
 		}
 	}
-	to, err := b.agent.servers.Locate(ctx, request)
+	to, err := sb.agent.servers.Locate(ctx, request)
 	if err != nil {
 		return nil, errors.New(status.Convert(err).Message())
 	}
@@ -73,21 +73,21 @@ func (b *box) locate(ctx context.Context, request *wire.Tunnel) (*wire.Destinati
 // service returns a function that has a sandbox on this host answer a connection, and the
 // session that this lasts for at most.
 func (a *Agent) service(ctx context.Context, to *wire.Destination, request *wire.Tunnel) (func(net.Conn), *session, error) {
-	b := a.box(to.GetSandbox().Key())
-	if b == nil {
+	sb := a.findSandbox(to.GetSandbox().Key())
+	if sb == nil {
 		return nil, nil, fmt.Errorf("host %s does not hold %s", a.name, to.GetSandbox().GetName())
 	}
-	s, err := b.awaitSession(ctx)
+	s, err := sb.awaitSession(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	if b.hooks.Serve == nil {
-		return nil, nil, fmt.Errorf("%s has no service", b.info.GetName())
+	if sb.hooks.Serve == nil {
+		return nil, nil, fmt.Errorf("%s has no service", sb.info.GetName())
 	}
 	return func(conn net.Conn) {
 		defer conn.Close()
 		defer context.AfterFunc(s.ctx, func() { conn.Close() })()
-		b.hooks.Serve(s.ctx, to.GetService(), request.GetFrom().GetName(), conn)
+		sb.hooks.Serve(s.ctx, to.GetService(), request.GetFrom().GetName(), conn)
 	}, s, nil
 }
 
@@ -123,18 +123,18 @@ func (c serviceConn) Read(p []byte) (int, error) {
 }
 
 // openTunnel connects to a sandbox on another host. Closing the connection puts it in the record.
-func (b *box) openTunnel(ctx context.Context, to *wire.Destination, request *wire.Tunnel) (net.Conn, error) {
+func (sb *sandbox) openTunnel(ctx context.Context, to *wire.Destination, request *wire.Tunnel) (net.Conn, error) {
 	peer := pki.Peer{Role: pki.Agent, Name: to.GetHost()}
-	far, err := tunnel.Open(ctx, b.agent.config.Folder.Identity.ClientTLS(peer, pki.Tunnel), to.GetAddress(), request)
+	far, err := tunnel.Open(ctx, sb.agent.config.Folder.Identity.ClientTLS(peer, pki.Tunnel), to.GetAddress(), request)
 	if errors.Is(err, tunnel.ErrUnreachable) {
-		go b.agent.probeUntilReached(to)
+		go sb.agent.probeUntilReached(to)
 		return nil, fmt.Errorf("the host of %s does not answer", request.GetRoute())
 	} else if err != nil {
 		return nil, err
 	}
 	return tunnel.Counted(far, func(sent, received int64) {
-		b.agent.metrics.tunnelled(sent, received)
-		b.record("tunnel", map[string]any{"route": request.GetRoute(), "to_host": to.GetHost(), "to_sandbox": to.GetSandbox().GetName(),
+		sb.agent.metrics.tunnelled(sent, received)
+		sb.record("tunnel", map[string]any{"route": request.GetRoute(), "to_host": to.GetHost(), "to_sandbox": to.GetSandbox().GetName(),
 			"sent": sent, "received": received})
 	}), nil
 }
@@ -143,7 +143,7 @@ func (b *box) openTunnel(ctx context.Context, to *wire.Destination, request *wir
 // this agent holds the sandbox that it speaks for.
 func (a *Agent) acceptTunnel(conn *tls.Conn, fromHost, fromKey string) {
 	defer conn.Close()
-	ctx, cancel := context.WithTimeout(a.life, tunnelPatience)
+	ctx, cancel := context.WithTimeout(a.ctx, tunnelTimeout)
 	defer cancel()
 	keep := context.AfterFunc(ctx, func() { conn.Close() })
 	var request wire.Tunnel
@@ -164,16 +164,16 @@ func (a *Agent) acceptTunnel(conn *tls.Conn, fromHost, fromKey string) {
 	}
 	_, _ = protodelim.MarshalTo(conn, &wire.TunnelReply{}) // a failure ends the Join below
 	keep()
-	open, closed := context.WithCancel(a.life)
+	open, closed := context.WithCancel(a.ctx)
 	defer closed()
 	far := tunnel.Counted(conn, a.metrics.tunnelled)
-	go a.readmit(open, admission, far)
+	go a.recheckTunnel(open, admission, far)
 	pipe.Join(near, far)
 }
 
-// readmit closes a tunnel once its other end no longer holds the sandbox that it speaks for.
-func (a *Agent) readmit(ctx context.Context, admission *wire.AdmitRequest, conn net.Conn) {
-	for rpc.Sleep(ctx, renewEvery) {
+// recheckTunnel closes a tunnel once its other end no longer holds the sandbox that it speaks for.
+func (a *Agent) recheckTunnel(ctx context.Context, admission *wire.AdmitRequest, conn net.Conn) {
+	for rpc.Sleep(ctx, defaultRenewInterval) {
 		if _, err := a.servers.Admit(ctx, admission); err != nil {
 			conn.Close()
 			return
@@ -181,11 +181,11 @@ func (a *Agent) readmit(ctx context.Context, admission *wire.AdmitRequest, conn 
 	}
 }
 
-// acceptVisit takes a tunnel from a server, whose request names a sandbox on this host and one of its
+// acceptServerTunnel takes a tunnel from a server, whose request names a sandbox on this host and one of its
 // services. The service sees it as coming from no sandbox.
-func (a *Agent) acceptVisit(conn net.Conn) {
+func (a *Agent) acceptServerTunnel(conn net.Conn) {
 	defer conn.Close()
-	ctx, cancel := context.WithTimeout(a.life, tunnelPatience)
+	ctx, cancel := context.WithTimeout(a.ctx, tunnelTimeout)
 	defer cancel()
 	keep := context.AfterFunc(ctx, func() { conn.Close() })
 	var request wire.Tunnel

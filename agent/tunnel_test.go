@@ -33,14 +33,14 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// admitter stands in for the leader, and leads every tunnel to one sandbox until it is told to refuse.
-type admitter struct {
+// fakeLeader stands in for the leader, and leads every tunnel to one sandbox until it is told to refuse.
+type fakeLeader struct {
 	wire.NodesClient
 	to      *wire.Destination
 	refuses atomic.Bool
 }
 
-func (l *admitter) Admit(context.Context, *wire.AdmitRequest, ...grpc.CallOption) (*wire.Destination, error) {
+func (l *fakeLeader) Admit(context.Context, *wire.AdmitRequest, ...grpc.CallOption) (*wire.Destination, error) {
 	if l.refuses.Load() {
 		return nil, errors.New("the caller has moved")
 	}
@@ -50,7 +50,7 @@ func (l *admitter) Admit(context.Context, *wire.AdmitRequest, ...grpc.CallOption
 // serviceHost is an agent with one sandbox, whose service says "begun" and then waits for finish.
 type serviceHost struct {
 	*Agent
-	leader     *admitter
+	leader     *fakeLeader
 	finish     chan struct{}
 	endSession context.CancelFunc
 	// sockets gets what lies under each tunnel that it takes.
@@ -58,17 +58,17 @@ type serviceHost struct {
 }
 
 func newServiceHost(t *testing.T) *serviceHost {
-	h := &serviceHost{leader: &admitter{to: &wire.Destination{Sandbox: &wire.Placement{Id: "git"}}}, finish: make(chan struct{}), sockets: make(chan net.Conn, 1)}
+	h := &serviceHost{leader: &fakeLeader{to: &wire.Destination{Sandbox: &wire.Placement{Id: "git"}}}, finish: make(chan struct{}), sockets: make(chan net.Conn, 1)}
 	s := &session{}
 	s.ctx, h.endSession = context.WithCancel(t.Context())
-	b := &box{session: s, hooks: Hooks{Serve: func(ctx context.Context, _, _ string, conn net.Conn) {
+	sb := &sandbox{session: s, hooks: Hooks{Serve: func(ctx context.Context, _, _ string, conn net.Conn) {
 		_, _ = io.WriteString(conn, "begun") // the guest misses it if this fails
 		select {
 		case <-h.finish:
 		case <-ctx.Done():
 		}
 	}}}
-	h.Agent = &Agent{life: t.Context(), servers: h.leader, boxes: map[string]*box{h.leader.to.GetSandbox().Key(): b}}
+	h.Agent = &Agent{ctx: t.Context(), servers: h.leader, sandboxes: map[string]*sandbox{h.leader.to.GetSandbox().Key(): sb}}
 	h.metrics = newMetrics(prometheus.NewRegistry(), h.Agent)
 	return h
 }
@@ -137,7 +137,7 @@ func routedGuest(t *testing.T, reach func(context.Context) (net.Conn, error)) ne
 	rules := []policy.Layer{{Name: "test", Rules: []*api.Rule{{Action: "allow", Net: name + ":80"}}}}
 	link.Update(netguard.Settings{Policy: must(policy.Compile(rules, policy.Options{})), Routes: []netguard.Route{{Name: name, Port: 80}}})
 
-	resolver := dns.Client{Timeout: patience}
+	resolver := dns.Client{Timeout: callTimeout}
 	reply, _, err := resolver.Exchange(new(dns.Msg).SetQuestion(name+".", dns.TypeA), udp.LocalAddr().String())
 	if err != nil || len(reply.Answer) != 1 {
 		t.Fatalf("looking up the service gave %v, %v", reply, err)
@@ -145,7 +145,7 @@ func routedGuest(t *testing.T, reach func(context.Context) (net.Conn, error)) ne
 	tcp.to.Store(new(netip.MustParseAddrPort(reply.Answer[0].(*dns.A).A.String() + ":80")))
 	guest := must(net.Dial("tcp", tcp.Addr().String()))
 	t.Cleanup(func() { guest.Close() })
-	_ = guest.SetDeadline(time.Now().Add(patience)) // never fails on an open socket
+	_ = guest.SetDeadline(time.Now().Add(callTimeout)) // never fails on an open socket
 	return guest
 }
 

@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	// usagePatience is how long a guest has to report.
-	usagePatience = 3 * time.Second
-	// usageFresh is how long its answer is used again, so that viewers can't keep it busy.
-	usageFresh = 500 * time.Millisecond
+	// usageTimeout is how long a guest has to report.
+	usageTimeout = 3 * time.Second
+	// usageCacheTime is how long its answer is used again, so that viewers can't keep it busy.
+	usageCacheTime = 500 * time.Millisecond
 )
 
 // meter is what the host knows of one sandbox's activity.
@@ -28,10 +28,10 @@ type meter struct {
 	since       time.Time
 	connections atomic.Uint64
 
-	mu      sync.Mutex
-	asked   time.Time
-	said    channel.Usage
-	silence error
+	mu     sync.Mutex
+	asked  time.Time
+	report channel.Usage
+	err    error
 }
 
 // count returns l, counting the connections that it accepts.
@@ -51,54 +51,54 @@ func (l countingListener) Accept() (net.Conn, error) {
 }
 
 func (h hostService) GetUsage(_ context.Context, r *api.Name) (*api.Usage, error) {
-	b := h.box(r.GetName())
-	if b == nil {
+	sb := h.findSandbox(r.GetName())
+	if sb == nil {
 		return nil, status.Error(codes.FailedPrecondition, "it has not taken the sandbox up")
 	}
-	said, silence := b.askUsage()
-	usage := &api.Usage{Time: timestamppb.New(h.clock.Now()), Since: timestamppb.New(b.meter.since), SeenByHost: &api.HostUsage{Connections: b.meter.connections.Load()}}
-	if silence != nil {
-		usage.Problem = "the guest gave no report: " + silence.Error()
+	report, err := sb.askUsage()
+	usage := &api.Usage{Time: timestamppb.New(h.clock.Now()), Since: timestamppb.New(sb.meter.since), SeenByHost: &api.HostUsage{Connections: sb.meter.connections.Load()}}
+	if err != nil {
+		usage.Problem = "the guest gave no report: " + err.Error()
 	} else {
-		usage.ReportedByGuest = guestUsage(said)
-		usage.ReportedByGuest.Programs = b.programsStarted()
+		usage.ReportedByGuest = guestUsage(report)
+		usage.ReportedByGuest.Programs = sb.programsStarted()
 	}
 	return usage, nil
 }
 
-func (b *box) askUsage() (channel.Usage, error) {
-	m := &b.meter
+func (sb *sandbox) askUsage() (channel.Usage, error) {
+	m := &sb.meter
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if time.Since(m.asked) > usageFresh {
-		ctx, cancel := context.WithTimeout(b.wanted, usagePatience)
+	if time.Since(m.asked) > usageCacheTime {
+		ctx, cancel := context.WithTimeout(sb.wanted, usageTimeout)
 		defer cancel()
 		var s *session
-		if s, m.silence = b.awaitSession(ctx); m.silence == nil {
-			m.said, m.silence = s.guest.Usage(ctx)
+		if s, m.err = sb.awaitSession(ctx); m.err == nil {
+			m.report, m.err = s.guest.Usage(ctx)
 		}
 		m.asked = time.Now()
 	}
-	return m.said, m.silence
+	return m.report, m.err
 }
 
 // programsStarted returns nil where starts don't pass the gate.
-func (b *box) programsStarted() *uint64 {
-	offered, _ := b.agent.config.Drivers.Report()
+func (sb *sandbox) programsStarted() *uint64 {
+	offered, _ := sb.agent.config.Drivers.Report()
 	gated := slices.ContainsFunc(offered, func(d *api.Driver) bool {
-		return d.GetName() == b.info.GetDriver() && slices.Contains(d.GetEnforces(), "exec")
+		return d.GetName() == sb.info.GetDriver() && slices.Contains(d.GetEnforces(), "exec")
 	})
-	b.policing.Lock()
-	defer b.policing.Unlock()
-	if !gated || b.gate == nil {
+	sb.policyMu.Lock()
+	defer sb.policyMu.Unlock()
+	if !gated || sb.gate == nil {
 		return nil
 	}
-	return new(uint64(b.gate.Started()))
+	return new(uint64(sb.gate.Started()))
 }
 
-func guestUsage(said channel.Usage) *api.GuestUsage {
-	usage := &api.GuestUsage{Load: float64(said.MilliCPUs) / 1000, Memory: said.Memory, Processes: said.Processes}
-	for _, p := range said.Busiest {
+func guestUsage(report channel.Usage) *api.GuestUsage {
+	usage := &api.GuestUsage{Load: float64(report.MilliCPUs) / 1000, Memory: report.Memory, Processes: report.Processes}
+	for _, p := range report.Busiest {
 		usage.Busiest = append(usage.Busiest, &api.Process{Pid: p.Pid, Uid: p.User, Load: float64(p.MilliCPUs) / 1000, Memory: p.Memory, Command: p.Command})
 	}
 	return usage

@@ -110,7 +110,7 @@ func TestARogueChannelHurtsOnlyItsOwnSandbox(t *testing.T) {
 		check(t, l.(*net.UnixListener).SetDeadline(time.Now().Add(time.Minute)))
 		conn, err := l.Accept()
 		check(t, err)
-		guest := &channel.Server{Guest: rogue{}, Gate: channel.Gatekeeper{Holds: true}}
+		guest := &channel.Server{Guest: rogue{}, Gate: channel.GateServer{Supported: true}}
 		go guest.Serve(conn) //nolint:errcheck // the gate never opens if it fails
 		eventually(t, "the agent opens its gate", guest.Gate.Armed)
 		return guest, conn

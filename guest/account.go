@@ -27,8 +27,8 @@ func (a account) passwdLine() string {
 
 func (a account) groupLine() string { return fmt.Sprintf("%s:x:%d:", a.name, a.id) }
 
-// own makes a folder the account's. It is for the boot, before any command could have planted a link.
-func (a account) own(dir string, mode fs.FileMode) error {
+// makeOwnedDir makes a folder the account's. It is for the boot, before any command could have planted a link.
+func (a account) makeOwnedDir(dir string, mode fs.FileMode) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}

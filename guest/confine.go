@@ -21,24 +21,24 @@ const ownFolder = "/run/holdco"
 // Confine implements channel.Confiner. Later mounts would race with the links that commands can plant, and
 // would miss the files that they hold open, so only the first call counts.
 func (in *Init) Confine(c channel.Confinement) error {
-	in.confining.Do(func() {
+	in.confineOnce.Do(func() {
 		in.mu.Lock()
 		in.capabilities = c.Capabilities
 		in.mu.Unlock()
 		if len(c.Paths) > 0 {
 			s := in.children.starter
 			s.do(func() {
-				if in.unconfined = errors.New("file rules came after a command had started"); !s.forked {
-					in.unconfined = restrictPaths(c.Paths)
+				if in.confineErr = errors.New("file rules came after a command had started"); !s.forked {
+					in.confineErr = restrictPaths(c.Paths)
 				}
 			})
 		}
 	})
-	return in.unconfined
+	return in.confineErr
 }
 
-// cover is one mount that a rule needs.
-type cover struct {
+// ruleMount is one mount that a rule needs.
+type ruleMount struct {
 	channel.PathAccess
 	folder bool
 	// original is the path as it was before any cover. It is what an exception shows again.
@@ -50,7 +50,7 @@ func restrictPaths(paths []channel.PathAccess) error {
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 		return fmt.Errorf("making mounts for file rules: %w", err)
 	}
-	covers, err := planCovers(paths)
+	covers, err := planMounts(paths)
 	if err != nil {
 		return err
 	}
@@ -74,9 +74,9 @@ func restrictPaths(paths []channel.PathAccess) error {
 	return nil
 }
 
-// planCovers follows links, and keeps the paths that differ from the folder around them, outermost first.
-func planCovers(paths []channel.PathAccess) ([]cover, error) {
-	all := []cover{{PathAccess: channel.PathAccess{Path: ownFolder}, folder: true}}
+// planMounts follows links, and keeps the paths that differ from the folder around them, outermost first.
+func planMounts(paths []channel.PathAccess) ([]ruleMount, error) {
+	all := []ruleMount{{PathAccess: channel.PathAccess{Path: ownFolder}, folder: true}}
 	for _, p := range paths {
 		if p.Path == "/" && p.Access == channel.Hidden {
 			return nil, errors.New("a file rule hides /, which leaves nothing to run; hide the folders in it that must not be seen")
@@ -93,15 +93,15 @@ func planCovers(paths []channel.PathAccess) ([]cover, error) {
 		}
 		switch {
 		case err == nil:
-			all = append(all, cover{PathAccess: p, folder: info.IsDir()})
+			all = append(all, ruleMount{PathAccess: p, folder: info.IsDir()})
 		case !errors.Is(err, unix.EROFS) && !errors.Is(err, unix.ENOTDIR) && !errors.Is(err, fs.ErrNotExist):
 			return nil, fmt.Errorf("the file rule for %q: %w", p.Path, err)
 		}
 	}
 	// Of two names for one path, the stricter counts.
-	slices.SortFunc(all, func(a, b cover) int { return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(b.Access, a.Access)) })
-	var covers []cover
-	for _, c := range slices.CompactFunc(all, func(a, b cover) bool { return a.Path == b.Path }) {
+	slices.SortFunc(all, func(a, b ruleMount) int { return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(b.Access, a.Access)) })
+	var covers []ruleMount
+	for _, c := range slices.CompactFunc(all, func(a, b ruleMount) bool { return a.Path == b.Path }) {
 		around := channel.Unchanged
 		for _, outer := range covers {
 			if inside(c.Path, outer.Path) {
@@ -143,13 +143,13 @@ func makeFolder(path string) error {
 		return err
 	}
 	if parent.Mode&0o002 != 0 {
-		return worker.own(path, 0o755)
+		return worker.makeOwnedDir(path, 0o755)
 	}
 	return os.Lchown(path, int(parent.Uid), int(parent.Gid))
 }
 
 // mount covers the path. later holds the covers that may lie in it.
-func (c cover) mount(later []cover) error {
+func (c ruleMount) mount(later []ruleMount) error {
 	attr := &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}
 	var err error
 	switch {
@@ -169,7 +169,7 @@ func (c cover) mount(later []cover) error {
 }
 
 // mountEmpty leaves nothing in the folder but places for the exceptions.
-func (c cover) mountEmpty(later []cover) error {
+func (c ruleMount) mountEmpty(later []ruleMount) error {
 	err := unix.Mount("hidden", c.Path, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "mode=755,size=4k")
 	for _, inner := range later {
 		switch {

@@ -19,25 +19,25 @@ import (
 // gate holds each program start of a command until the host has decided it.
 type gate struct {
 	listener int
-	host     *channel.Gatekeeper
+	host     *channel.GateServer
 	children *children
 	waiting  sync.Map // from a thread to its latest notice
 
 	// mu lets one start at a time take memory for its arguments, and guards told.
-	mu   sync.Mutex
-	told string
+	mu         sync.Mutex
+	lastDenial string
 }
 
-func serveGate(listener int, host *channel.Gatekeeper, c *children) error {
+func serveGate(listener int, host *channel.GateServer, c *children) error {
 	notices, err := startPump(listener)
 	if err != nil {
 		return err
 	}
 	g := &gate{listener: listener, host: host, children: c}
-	host.Holds = true
+	host.Supported = true
 	go func() {
 		for {
-			n := new(notice)
+			n := new(notification)
 			if _, err := io.ReadFull(notices, unsafe.Slice((*byte)(unsafe.Pointer(n)), unsafe.Sizeof(*n))); err != nil {
 				return // nothing closes the pipe
 			}
@@ -52,7 +52,7 @@ func serveGate(listener int, host *channel.Gatekeeper, c *children) error {
 }
 
 // enqueue keeps one notice for each thread, so that what waits for an absent host is bounded by the threads.
-func (g *gate) enqueue(n *notice) {
+func (g *gate) enqueue(n *notification) {
 	if _, queued := g.waiting.Swap(n.thread, n); queued {
 		return
 	}
@@ -60,14 +60,14 @@ func (g *gate) enqueue(n *notice) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		latest, _ := g.waiting.LoadAndDelete(n.thread)
-		g.answer(latest.(*notice), g.decide(latest.(*notice)))
+		g.answer(latest.(*notification), g.decide(latest.(*notification)))
 	}()
 }
 
 // decide returns the error that the exec is to fail with, if any.
-func (g *gate) decide(n *notice) unix.Errno {
+func (g *gate) decide(n *notification) unix.Errno {
 	p := process(n.thread)
-	start, err := p.start(n)
+	start, err := p.readStart(n)
 	exempt := err == nil && g.helperBecomesBuiltin(p, start)
 	if err == nil && !g.pending(n) {
 		err = unix.ESRCH // what was read may be of another process
@@ -81,14 +81,14 @@ func (g *gate) decide(n *notice) unix.Errno {
 	}
 	if denial == "" {
 		if isShell(start) && g.pending(n) {
-			p.yieldToHarness()
+			p.lowerPriority()
 		}
 		return 0
 	}
 	// A shell that searches its PATH meets one program in both /bin and /usr/bin.
-	if told := strconv.Itoa(int(p)) + denial; told != g.told && g.pending(n) {
-		g.told = told
-		p.tell(fmt.Sprintf("holdco: %.200q: %s\n", start.Programs[0].Paths[0], denial))
+	if told := strconv.Itoa(int(p)) + denial; told != g.lastDenial && g.pending(n) {
+		g.lastDenial = told
+		p.writeStderr(fmt.Sprintf("holdco: %.200q: %s\n", start.Programs[0].Paths[0], denial))
 	}
 	return unix.EPERM
 }
@@ -112,11 +112,11 @@ func errnoOf(err error) unix.Errno {
 	return unix.EPERM
 }
 
-func (g *gate) pending(n *notice) bool {
+func (g *gate) pending(n *notification) bool {
 	return g.control(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&n.id)) == nil
 }
 
-func (g *gate) answer(n *notice, errno unix.Errno) {
+func (g *gate) answer(n *notification, errno unix.Errno) {
 	r := &reply{id: n.id, errno: -int32(errno)}
 	if errno == 0 {
 		r.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
@@ -136,16 +136,16 @@ func (g *gate) control(request uintptr, argument unsafe.Pointer) error {
 	}
 }
 
-// admit asks the host about a command of its own, before init forks it. Asking from the child would hold
+// askGate asks the host about a command of its own, before init forks it. Asking from the child would hold
 // up every other start.
-func (in *Init) admit(ctx context.Context, cmd channel.Command, as account, dir, path string) (denial string, err error) {
+func (in *Init) askGate(ctx context.Context, cmd channel.Command, as account, dir, path string) (denial string, err error) {
 	if isHelper(cmd, path) || !in.server.Gate.Armed() {
 		return "", nil
 	}
 	if slices.ContainsFunc(cmd.Args, func(arg string) bool { return strings.Contains(arg, "\x00") }) {
 		return "", unix.EINVAL
 	}
-	programs, err := viewpoint{root: in.children.starter.view, dir: dir}.programs(path, cmd.Args[1:])
+	programs, err := pathResolver{root: in.children.starter.view, dir: dir}.programs(path, cmd.Args[1:])
 	if err != nil {
 		return "", err
 	}

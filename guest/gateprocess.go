@@ -21,8 +21,8 @@ const page = 4096
 
 func (p process) file(name string) string { return fmt.Sprintf("/proc/%d/%s", p, name) }
 
-// start works out what the thread's call would run. Its error is the one that the call should get.
-func (p process) start(n *notice) (channel.Start, error) {
+// readStart works out what the thread's call would run. Its error is the one that the call should get.
+func (p process) readStart(n *notification) (channel.Start, error) {
 	from, at, argv, flags := int32(unix.AT_FDCWD), n.args[0], n.args[1], uint64(0)
 	if n.call == unix.SYS_EXECVEAT {
 		from, at, argv, flags = int32(n.args[0]), n.args[1], n.args[2], n.args[4]
@@ -41,7 +41,7 @@ func (p process) start(n *notice) (channel.Start, error) {
 	if err != nil {
 		return channel.Start{}, err
 	}
-	programs, err := viewpoint{root: p.file("root"), process: p}.programs(path, args[min(1, len(args)):])
+	programs, err := pathResolver{root: p.file("root"), process: p}.programs(path, args[min(1, len(args)):])
 	if err != nil {
 		return channel.Start{}, err
 	}
@@ -64,9 +64,9 @@ func (p process) status(key string, column int) (uint32, error) {
 	return uint32(number), err
 }
 
-// tell writes to the thread's standard error, if that is a pipe or a terminal with room. Opening anything
+// writeStderr writes to the thread's standard error, if that is a pipe or a terminal with room. Opening anything
 // else anew could have effects of its own.
-func (p process) tell(line string) {
+func (p process) writeStderr(line string) {
 	const firstTerminalMajor, lastTerminalMajor = 136, 143
 	place, err := unix.Open(p.file("fd/2"), unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {

@@ -20,9 +20,9 @@ const (
 	scriptHead = 256
 )
 
-// viewpoint finds files as a process would. Init can't leave that to the kernel: it has other mounts, and
+// pathResolver finds files as a process would. Init can't leave that to the kernel: it has other mounts, and
 // /proc/self would lead to init.
-type viewpoint struct {
+type pathResolver struct {
 	// root leads init to the process's root folder.
 	root string
 	// process is zero for one that is not forked yet, and that will start in dir.
@@ -37,7 +37,7 @@ var loader = lazyre.New(`^ld(-linux.*|-musl.*|-[0-9.]+|64)?\.so(\.[0-9]+)?$`)
 var loaderValues = []string{"--library-path", "--inhibit-rpath", "--audit", "--preload", "--argv0", "--glibc-hwcaps-prepend", "--glibc-hwcaps-mask"}
 
 // programs returns what an exec of name would run.
-func (v viewpoint) programs(name string, args []string) ([]channel.Program, error) {
+func (v pathResolver) programs(name string, args []string) ([]channel.Program, error) {
 	var all []channel.Program
 	for loaded := false; len(all) < channel.MaxPrograms; {
 		paths, head, err := v.inspect(name, loaded)
@@ -87,8 +87,8 @@ func interpreter(head []byte) []string {
 }
 
 // inspect returns a program's names and its first bytes. One that init can't read can't be checked, and is refused.
-func (v viewpoint) inspect(name string, anyMode bool) (paths []string, head []byte, err error) {
-	w := &walk{viewpoint: v, at: -1}
+func (v pathResolver) inspect(name string, anyMode bool) (paths []string, head []byte, err error) {
+	w := &walk{pathResolver: v, at: -1}
 	defer w.enter(-1, "")
 	if err := w.resolve(name); err != nil {
 		return nil, nil, err
@@ -109,13 +109,13 @@ func (v viewpoint) inspect(name string, anyMode bool) (paths []string, head []by
 	if err != nil {
 		return nil, nil, err
 	}
-	w.note(w.path)
+	w.addName(w.path)
 	return w.names, head[:size], nil
 }
 
 // walk follows a path one step at a time, to learn each name that its last part goes by.
 type walk struct {
-	viewpoint
+	pathResolver
 	at    int // an O_PATH descriptor
 	path  string
 	names []string
@@ -128,7 +128,7 @@ func (w *walk) enter(fd int, path string) {
 	w.at, w.path = fd, path
 }
 
-func (w *walk) note(name string) {
+func (w *walk) addName(name string) {
 	w.names = append(slices.DeleteFunc(w.names, func(other string) bool { return other == name }), name)
 }
 
@@ -159,7 +159,7 @@ func (w *walk) resolve(name string) error {
 	}
 	if !slices.Contains(strings.Split(name, "/"), "..") {
 		// As it was spelled, so that a rule on /bin/rm holds where /bin is a link.
-		w.note(path.Join(w.path, name))
+		w.addName(path.Join(w.path, name))
 	}
 	for links, steps := 0, strings.Split(name, "/"); len(steps) > 0; {
 		step := steps[0]
@@ -180,7 +180,7 @@ func (w *walk) resolve(name string) error {
 			return unix.ELOOP
 		}
 		if len(steps) == 0 {
-			w.note(path.Join(w.path, step))
+			w.addName(path.Join(w.path, step))
 		}
 		target, err := w.follow(step)
 		if err != nil {

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// notice is the kernel's seccomp_notif: a thread that waits in execve or execveat.
-type notice struct {
+// notification is the kernel's seccomp_notif: a thread that waits in execve or execveat.
+type notification struct {
 	id     uint64
 	thread uint32
 	_      uint32
@@ -40,7 +40,7 @@ type pump struct {
 	mark, theirs uint64
 	local        unix.Iovec
 	remote       unix.RemoteIovec
-	notice       notice
+	notification notification
 	reply        reply
 }
 
@@ -68,18 +68,18 @@ func entersyscall()
 func (p *pump) run() {
 	entersyscall()
 	for {
-		p.notice = notice{}
-		if _, _, errno := syscall.RawSyscall(unix.SYS_IOCTL, p.listener, unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&p.notice))); errno != 0 {
+		p.notification = notification{}
+		if _, _, errno := syscall.RawSyscall(unix.SYS_IOCTL, p.listener, unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&p.notification))); errno != 0 {
 			continue // this thread or the waiting one was interrupted
 		}
-		p.reply = reply{id: p.notice.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
-		size, _, _ := syscall.RawSyscall6(unix.SYS_PROCESS_VM_READV, uintptr(p.notice.thread),
+		p.reply = reply{id: p.notification.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
+		size, _, _ := syscall.RawSyscall6(unix.SYS_PROCESS_VM_READV, uintptr(p.notification.thread),
 			uintptr(unsafe.Pointer(&p.local)), 1, uintptr(unsafe.Pointer(&p.remote)), 1, 0)
 		if size != 8 || p.theirs != p.mark {
-			if _, _, errno := syscall.RawSyscall(unix.SYS_WRITE, p.pipe, uintptr(unsafe.Pointer(&p.notice)), unsafe.Sizeof(p.notice)); errno == 0 {
+			if _, _, errno := syscall.RawSyscall(unix.SYS_WRITE, p.pipe, uintptr(unsafe.Pointer(&p.notification)), unsafe.Sizeof(p.notification)); errno == 0 {
 				continue
 			}
-			p.reply = reply{id: p.notice.id, errno: -int32(unix.EAGAIN)}
+			p.reply = reply{id: p.notification.id, errno: -int32(unix.EAGAIN)}
 		}
 		for errno := unix.EINTR; errno == unix.EINTR; {
 			_, _, errno = syscall.RawSyscall(unix.SYS_IOCTL, p.listener, unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&p.reply)))

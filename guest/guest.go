@@ -46,13 +46,13 @@ type Init struct {
 	server   channel.Server
 	children *children
 
-	confining  sync.Once
-	unconfined error // why confining failed
+	confineOnce sync.Once
+	confineErr  error // why confining failed
 
 	mu           sync.Mutex
 	env          []string // of the last Setup
 	capabilities []uintptr
-	prepared     *stores // from Prepare until the first Setup
+	prepared     *storeSizes // from Prepare until the first Setup
 }
 
 // New prepares the sandbox's files and opens the host socket. From then on it collects every child of
@@ -64,7 +64,7 @@ func New(c Config) (*Init, error) {
 	signal.Notify(make(chan os.Signal, 1))
 	in := &Init{config: c}
 	in.server.Guest = in
-	if err := in.furnish(); err != nil {
+	if err := in.createSystemFiles(); err != nil {
 		return nil, fmt.Errorf("preparing the sandbox's files: %w", err)
 	}
 	socket, err := in.listenForHost()

@@ -31,10 +31,10 @@ func ServeJailed(listenerFD, rootFD int, rootCaps []uintptr, containers bool) er
 		return fmt.Errorf("this command runs only as the init of a sandbox: %w", err)
 	}
 	file.Close()
-	if err := bequeathNothing(); err != nil {
+	if err := clearInheritableCaps(); err != nil {
 		return err
 	}
-	stockThreads()
+	prestartThreads()
 	config := Config{RootCaps: rootCaps, Writable: fmt.Sprint("/proc/self/fd/", rootFD), Roots: channel.HostRoots, Refused: channel.InitCalls}
 	if containers {
 		config.RootCaps, config.Refused = nil, nil
@@ -50,8 +50,8 @@ func ServeJailed(listenerFD, rootFD int, rootCaps []uintptr, containers bool) er
 	return in.Serve(l)
 }
 
-// bequeathNothing empties the inheritable capabilities of every thread, and with them the ambient ones.
-func bequeathNothing() error {
+// clearInheritableCaps empties the inheritable capabilities of every thread, and with them the ambient ones.
+func clearInheritableCaps() error {
 	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
 	var sets [2]unix.CapUserData
 	if err := unix.Capget(&header, &sets[0]); err != nil {
@@ -65,9 +65,9 @@ func bequeathNothing() error {
 	return nil
 }
 
-// stockThreads makes the runtime start all the threads that init will need. It keeps idle ones, and
+// prestartThreads makes the runtime start all the threads that init will need. It keeps idle ones, and
 // crashes if it can't start one, as it can't once a fork bomb has used up the sandbox's processes.
-func stockThreads() {
+func prestartThreads() {
 	runtime.GOMAXPROCS(1)
 	var locked, released sync.WaitGroup
 	release := make(chan struct{})

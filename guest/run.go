@@ -39,14 +39,14 @@ func (in *Init) Run(ctx context.Context, cmd channel.Command) (int, error) {
 	if path == "" {
 		return refuse(cmd, statusNotFound, "no such program in the sandbox's PATH")
 	}
-	switch denial, err := in.admit(ctx, cmd, as, dir, path); {
+	switch denial, err := in.askGate(ctx, cmd, as, dir, path); {
 	case err != nil:
 		return explainStart(cmd, err)
 	case denial != "":
 		return refuse(cmd, statusCannotStart, denial)
 	}
-	sys := in.confine(as)
-	streams, err := plumb(cmd, as, sys)
+	sys := in.processAttributes(as)
+	streams, err := openStdio(cmd, as, sys)
 	if err != nil {
 		return 0, err
 	}
@@ -67,8 +67,8 @@ func isHelper(cmd channel.Command, path string) bool {
 	return cmd.Helper && path == channel.GuestBinary
 }
 
-// confine gives a command its own session, its user and its limits.
-func (in *Init) confine(as account) *syscall.SysProcAttr {
+// processAttributes gives a command its own session, its user and its limits.
+func (in *Init) processAttributes(as account) *syscall.SysProcAttr {
 	sys := &syscall.SysProcAttr{Setsid: true}
 	if as.id != os.Getuid() {
 		sys.Credential = &syscall.Credential{Uid: uint32(as.id), Gid: uint32(as.id)}

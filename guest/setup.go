@@ -22,12 +22,12 @@ const defaultHostname = "sandbox"
 
 var validHostname = lazyre.New(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
-// furnish makes what programs expect of any machine, and gives the sandbox a name to start with.
-func (in *Init) furnish() error {
+// createSystemFiles makes what programs expect of any machine, and gives the sandbox a name to start with.
+func (in *Init) createSystemFiles() error {
 	unix.Umask(0o022)
-	err := errors.Join(worker.own(worker.home, 0o755), worker.own(channel.Workspace, 0o755))
+	err := errors.Join(worker.makeOwnedDir(worker.home, 0o755), worker.makeOwnedDir(channel.Workspace, 0o755))
 	if in.config.NoRoot == nil {
-		err = errors.Join(err, root.own(root.home, 0o700))
+		err = errors.Join(err, root.makeOwnedDir(root.home, 0o700))
 	}
 	if err != nil {
 		return err
@@ -44,7 +44,7 @@ func (in *Init) furnish() error {
 		in.addLines("/etc/group", root.groupLine(), worker.groupLine(), "nogroup:x:65534:"),
 		in.addLines("/etc/nsswitch.conf", "passwd: files", "group: files", "hosts: files dns"),
 		in.write("/etc/resolv.conf", fmt.Appendf(nil, "nameserver %s\n", guestnet.Gateway)),
-		in.name(defaultHostname),
+		in.setHostname(defaultHostname),
 	)
 }
 
@@ -64,14 +64,14 @@ func (in *Init) Setup(s channel.Setup, now time.Time) error {
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if err := errors.Join(in.name(s.Hostname), in.trust(s.CA)); err != nil {
+	if err := errors.Join(in.setHostname(s.Hostname), in.installCA(s.CA)); err != nil {
 		return err
 	}
 	in.env = s.Env
 	return nil
 }
 
-func (in *Init) name(host string) error {
+func (in *Init) setHostname(host string) error {
 	return errors.Join(
 		os.NewSyscallError("sethostname", unix.Sethostname([]byte(host))),
 		in.write("/etc/hostname", []byte(host+"\n")),

@@ -12,11 +12,11 @@ import (
 	"holdco/internal/channel"
 )
 
-// streams is the pipes of one command: input, output and errors.
-type streams struct{ ours, theirs [3]*os.File }
+// pipes is the pipes of one command: input, output and errors.
+type pipes struct{ ours, theirs [3]*os.File }
 
-func newStreams(user int) (*streams, error) {
-	s := &streams{}
+func newPipes(user int) (*pipes, error) {
+	s := &pipes{}
 	for i := range s.ours {
 		r, w, err := userPipe(user)
 		if err != nil {
@@ -30,11 +30,11 @@ func newStreams(user int) (*streams, error) {
 	return s, nil
 }
 
-func (s *streams) childFDs() []uintptr {
+func (s *pipes) childFDs() []uintptr {
 	return []uintptr{s.theirs[0].Fd(), s.theirs[1].Fd(), s.theirs[2].Fd()}
 }
 
-func (s *streams) close() {
+func (s *pipes) close() {
 	for i := range s.ours {
 		s.ours[i].Close()
 		s.theirs[i].Close()
@@ -43,7 +43,7 @@ func (s *streams) close() {
 
 // relay copies the streams of a command that has started. Call finish when it has exited: it returns once
 // all that the command wrote is passed on, without waiting for a child that still holds a pipe.
-func (s *streams) relay(cmd channel.Command) (finish func()) {
+func (s *pipes) relay(cmd channel.Command) (finish func()) {
 	for _, f := range s.theirs {
 		f.Close()
 	}

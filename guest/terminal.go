@@ -13,17 +13,17 @@ import (
 	"holdco/internal/channel"
 )
 
-// plumbing is what a command reads and writes: pipes, or a terminal.
-type plumbing interface {
+// stdio is what a command reads and writes: pipes, or a terminal.
+type stdio interface {
 	childFDs() []uintptr
 	close()
 	relay(channel.Command) (finish func())
 }
 
-// plumb makes a command's plumbing, and tells sys of a terminal.
-func plumb(cmd channel.Command, as account, sys *syscall.SysProcAttr) (plumbing, error) {
+// openStdio makes a command's plumbing, and tells sys of a terminal.
+func openStdio(cmd channel.Command, as account, sys *syscall.SysProcAttr) (stdio, error) {
 	if cmd.Terminal == nil {
-		s, err := newStreams(as.id)
+		s, err := newPipes(as.id)
 		if err != nil {
 			return nil, fmt.Errorf("making the command's pipes: %w", err)
 		}
@@ -97,7 +97,7 @@ func (t *terminal) close() {
 // command's end till then, so that a command may close it and open it again.
 func (t *terminal) relay(cmd channel.Command) (finish func()) {
 	shown := make(chan struct{})
-	go t.typeIn(cmd.Stdin)
+	go t.copyInput(cmd.Stdin)
 	go func() {
 		defer close(shown)
 		if _, err := io.Copy(cmd.Stdout, t.ours); errors.Is(err, os.ErrDeadlineExceeded) {
@@ -121,9 +121,9 @@ func (t *terminal) relay(cmd channel.Command) (finish func()) {
 	}
 }
 
-// typeIn follows the end of the input with Ctrl-D. Once is not enough: each ends a single read, and one is
+// copyInput follows the end of the input with Ctrl-D. Once is not enough: each ends a single read, and one is
 // lost if a shell changes the terminal's mode before it reads.
-func (t *terminal) typeIn(from io.Reader) {
+func (t *terminal) copyInput(from io.Reader) {
 	const endOfFile, again = 4, 200 * time.Millisecond
 	for _, err := io.Copy(t.ours, from); err == nil; _, err = t.ours.Write([]byte{endOfFile}) {
 		time.Sleep(again)

@@ -18,11 +18,11 @@ const (
 	caHeading = "\n# Holdco's netguard\n"
 )
 
-// stores has the sizes of the bundle and of the entries of Java's store.
-type stores struct{ bundle, entries int }
+// storeSizes has the sizes of the bundle and of the entries of Java's store.
+type storeSizes struct{ bundle, entries int }
 
-// trust makes ca the one authority that is trusted besides the system's. The caller holds mu.
-func (in *Init) trust(ca []byte) error {
+// installCA makes ca the one authority that is trusted besides the system's. The caller holds mu.
+func (in *Init) installCA(ca []byte) error {
 	if err := in.write(caPath, ca); err != nil {
 		return err
 	}
@@ -34,10 +34,10 @@ func (in *Init) trust(ca []byte) error {
 	return err
 }
 
-func (in *Init) writeStores(ca []byte) (stores, error) {
+func (in *Init) writeStores(ca []byte) (storeSizes, error) {
 	roots, err := os.ReadFile(in.config.Roots)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return stores{}, err
+		return storeSizes{}, err
 	}
 	roots, _, _ = bytes.Cut(roots, []byte(caHeading))
 	bundle := slices.Concat(roots, []byte(caHeading), ca)
@@ -45,12 +45,12 @@ func (in *Init) writeStores(ca []byte) (stores, error) {
 	if err == nil {
 		err = errors.Join(in.write(bundlePath, bundle), in.write(javaPath, append(javatrust.Head(len(entries)), entries...)))
 	}
-	return stores{len(bundle), len(entries)}, err
+	return storeSizes{len(bundle), len(entries)}, err
 }
 
 // extendStores adds ca to stores that hold only the system's authorities, and reports whether it could.
 // That touches a few pages, where writing them whole touches hundreds.
-func (in *Init) extendStores(old stores, ca []byte) bool {
+func (in *Init) extendStores(old storeSizes, ca []byte) bool {
 	entries, err := javatrust.Entries(ca)
 	head := javatrust.Head(old.entries + len(entries))
 	return err == nil && extend(in.writable(bundlePath), old.bundle, nil, ca) &&

@@ -39,8 +39,8 @@ func TestPreparedStoresEndUpAsOthersDo(t *testing.T) {
 			check(t, err)
 			defer before.Close()
 			for round, ca := range [][]byte{authority(t, 2<<10), authority(t, 500), nil} {
-				check(t, plain.trust(ca))
-				check(t, prepared.trust(ca))
+				check(t, plain.installCA(ca))
+				check(t, prepared.installCA(ca))
 				for _, path := range []string{caPath, bundlePath, javaPath} {
 					if contents(t, prepared.writable(path)) != contents(t, plain.writable(path)) {
 						t.Errorf("%s differs after setup %d", path, round+1)

@@ -23,8 +23,8 @@ const (
 	tick = 10 * time.Millisecond
 )
 
-// metering keeps a process whose files in /proc block from taking more than one of init's threads.
-var metering sync.Mutex
+// usageMu keeps a process whose files in /proc block from taking more than one of init's threads.
+var usageMu sync.Mutex
 
 // sample is what /proc/PID/stat says of a process.
 type sample struct {
@@ -38,8 +38,8 @@ type sample struct {
 
 // Usage implements channel.Meter.
 func (in *Init) Usage() (channel.Usage, error) {
-	metering.Lock()
-	defer metering.Unlock()
+	usageMu.Lock()
+	defer usageMu.Unlock()
 	began := time.Now()
 	before, err := sampleAll()
 	if err != nil {
@@ -84,7 +84,7 @@ func sampleAll() (map[uint32]sample, error) {
 	all := map[uint32]sample{}
 	for _, entry := range entries {
 		if pid, err := strconv.ParseUint(entry.Name(), 10, 32); err == nil {
-			if s, ok := parseStat(peek(uint32(pid), "stat", 1024)); ok {
+			if s, ok := parseStat(readProcFile(uint32(pid), "stat", 1024)); ok {
 				all[uint32(pid)] = s
 			}
 		}
@@ -92,8 +92,8 @@ func sampleAll() (map[uint32]sample, error) {
 	return all, err
 }
 
-// peek returns the start of a process's file, or nothing if the process has gone.
-func peek(pid uint32, file string, limit int64) []byte {
+// readProcFile returns the start of a process's file, or nothing if the process has gone.
+func readProcFile(pid uint32, file string, limit int64) []byte {
 	f, err := os.Open(fmt.Sprintf("/proc/%d/%s", pid, file))
 	if err != nil {
 		return nil
@@ -125,11 +125,11 @@ func parseStat(line []byte) (sample, bool) {
 
 // describe adds the user and the command line.
 func describe(p *channel.Process) {
-	if line := bytes.TrimRight(peek(p.Pid, "cmdline", channel.MaxCommandLine), "\x00"); len(line) > 0 {
+	if line := bytes.TrimRight(readProcFile(p.Pid, "cmdline", channel.MaxCommandLine), "\x00"); len(line) > 0 {
 		p.Command = strings.ReplaceAll(string(line), "\x00", " ")
 	}
 	p.User = uint32(worker.id) // should it have ended just now
-	if _, users, found := strings.Cut(string(peek(p.Pid, "status", 1024)), "\nUid:"); found {
+	if _, users, found := strings.Cut(string(readProcFile(p.Pid, "status", 1024)), "\nUid:"); found {
 		_, _ = fmt.Sscan(users, &p.User)
 	}
 }

@@ -27,7 +27,7 @@ func ServeVM(o vmboot.Options) error {
 			return err
 		}
 	}
-	if err := raiseNetwork(); err != nil {
+	if err := configureNetwork(); err != nil {
 		return err
 	}
 	// The kernel starts init with a hard limit of 4096, which a compiler or a server soon reaches.

@@ -12,8 +12,8 @@ import (
 	"holdco/internal/guestnet"
 )
 
-// raiseNetwork gives a VM's one card its address and route.
-func raiseNetwork() error {
+// configureNetwork gives a VM's one card its address and route.
+func configureNetwork() error {
 	h, err := netlink.NewHandle(unix.NETLINK_ROUTE)
 	if err != nil {
 		return err

@@ -23,22 +23,22 @@ import (
 const (
 	bytesPerSecond = 4 << 20
 	burstBytes     = 16 << 20
-	// leastBytes is what a small question counts as.
-	leastBytes = 1 << 10
+	// minRequestCost is what a small question counts as.
+	minRequestCost = 1 << 10
 )
 
 // Gate is the host's side of one sandbox's program starts.
 type Gate struct {
 	policy  atomic.Pointer[policy.Policy]
 	started atomic.Int64
-	pace    *rate.Limiter
+	limiter *rate.Limiter
 	log     *recorder
 	now     func() time.Time
 }
 
 // New returns a gate that denies everything until Update. Rules expire by the time that now tells.
 func New(now func() time.Time, record func(kind string, detail map[string]any)) *Gate {
-	return &Gate{pace: rate.NewLimiter(bytesPerSecond, burstBytes), now: now, log: newRecorder(record)}
+	return &Gate{limiter: rate.NewLimiter(bytesPerSecond, burstBytes), now: now, log: newRecorder(record)}
 }
 
 // Update puts a policy in force for every later start. A nil one denies them all.
@@ -88,8 +88,8 @@ func paths(p *policy.Policy, now time.Time) []channel.PathAccess {
 
 func (g *Gate) decide(s channel.Start, lost <-chan struct{}) (denial string) {
 	var delay time.Duration
-	for size := weigh(s); size > 0; size -= burstBytes {
-		delay = g.pace.ReserveN(time.Now(), min(size, burstBytes)).Delay()
+	for size := requestCost(s); size > 0; size -= burstBytes {
+		delay = g.limiter.ReserveN(time.Now(), min(size, burstBytes)).Delay()
 	}
 	select {
 	case <-time.After(max(delay, g.log.delay(s))):
@@ -105,9 +105,9 @@ func (g *Gate) decide(s channel.Start, lost <-chan struct{}) (denial string) {
 	return termtext.Line(fmt.Sprintf("denied by policy: %s (rule: %s)", d.Reason, d.Rule))
 }
 
-// weigh counts the arguments again for each path, as the rules do.
-func weigh(s channel.Start) int {
-	size := leastBytes
+// requestCost counts the arguments again for each path, as the rules do.
+func requestCost(s channel.Start) int {
+	size := minRequestCost
 	for _, p := range s.Programs {
 		for _, arg := range p.Args {
 			size += (len(arg) + 1) * len(p.Paths)

@@ -40,7 +40,7 @@ func bootstrap(ctx context.Context, r *recipe, tree string, progress io.Writer) 
 	}
 	hooks, lists := r.extras()
 	args = slices.Concat(args, hooks, []string{r.Suite, "-"})
-	targets := ask(ctx, "apt-get", "indextargets", "--format", "$(ORIGIN) $(CODENAME) $(REPO_URI)", "Created-By: Packages")
+	targets := outputOf(ctx, "apt-get", "indextargets", "--format", "$(ORIGIN) $(CODENAME) $(REPO_URI)", "Created-By: Packages")
 	cmd := exec.CommandContext(ctx, "mmdebstrap", append(args, debianSources(targets, r.Suite)...)...)
 	// A proxy goes by the environment, where the user's own wins: as an apt option it would stay in the image.
 	cmd.Env = slices.Concat(aptProxies(ctx), os.Environ(), lists, []string{"HOLDCO_KERNEL=" + r.Kernel})
@@ -85,7 +85,7 @@ func aptProxies(ctx context.Context) []string {
 	var env []string
 	for _, scheme := range []string{"http", "https"} {
 		key := "Acquire::" + scheme + "::Proxy"
-		for line := range strings.Lines(ask(ctx, "apt-config", "dump", "--format", "%f %v%n", key)) {
+		for line := range strings.Lines(outputOf(ctx, "apt-config", "dump", "--format", "%f %v%n", key)) {
 			if proxy, ok := strings.CutPrefix(strings.TrimSpace(line), key+" "); ok && strings.Contains(proxy, "://") {
 				env = append(env, scheme+"_proxy="+proxy)
 			}
@@ -94,8 +94,8 @@ func aptProxies(ctx context.Context) []string {
 	return env
 }
 
-// ask returns what a program prints, or nothing on a host where it is missing or fails.
-func ask(ctx context.Context, name string, args ...string) string {
+// outputOf returns what a program prints, or nothing on a host where it is missing or fails.
+func outputOf(ctx context.Context, name string, args ...string) string {
 	out, err := exec.CommandContext(ctx, name, args...).Output()
 	if err != nil {
 		return ""

@@ -35,7 +35,7 @@ func Build(ctx context.Context, recipe, dir string, progress io.Writer) (*Built,
 	if progress == nil {
 		progress = io.Discard
 	}
-	work, release, err := claim(dir)
+	work, release, err := lockFolder(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -63,9 +63,9 @@ func Build(ctx context.Context, recipe, dir string, progress io.Writer) (*Built,
 
 const workFolder = ".building"
 
-// claim locks dir against other builds, and returns a folder to work in, cleared of any build that was killed.
+// lockFolder locks dir against other builds, and returns a folder to work in, cleared of any build that was killed.
 // release removes the folders that claim made, unless the build has left an image there.
-func claim(dir string) (work string, release func(), err error) {
+func lockFolder(dir string) (work string, release func(), err error) {
 	var made []string
 	for path := filepath.Clean(dir); path != filepath.Dir(path); path = filepath.Dir(path) {
 		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {

@@ -30,7 +30,7 @@ func Convert(ctx context.Context, source string, donor *Built, dir string, progr
 	} else if _, err := exec.LookPath("tar2sqfs"); err != nil {
 		return nil, errors.New("building an image needs tar2sqfs on PATH; on Debian or Ubuntu, run `apt-get install squashfs-tools-ng`")
 	}
-	work, release, err := claim(dir)
+	work, release, err := lockFolder(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +47,7 @@ func Convert(ctx context.Context, source string, donor *Built, dir string, progr
 	if !tree.Has("bin/sh") {
 		fmt.Fprintln(progress, "This image has no /bin/sh, so its sandboxes can run only the programs that they name")
 	}
-	if err := furnish(tree); err != nil {
+	if err := addStandardFolders(tree); err != nil {
 		return nil, fmt.Errorf("%s: %w", source, err)
 	}
 	fmt.Fprintln(progress, "Packing the root file system")
@@ -86,8 +86,8 @@ func isReference(source string) bool {
 	return !archive && !strings.HasPrefix(source, ".") && !filepath.IsAbs(source) && strings.ContainsAny(source, ":@")
 }
 
-// furnish adds the folders that a guest expects, where the source lacks them.
-func furnish(tree *rootfs.Tree) error {
+// addStandardFolders adds the folders that a guest expects, where the source lacks them.
+func addStandardFolders(tree *rootfs.Tree) error {
 	for name, mode := range map[string]int64{"dev": 0o755, "etc": 0o755, "proc": 0o755, "run": 0o755, "sys": 0o755, "tmp": 0o1777, "var/tmp": 0o1777} {
 		if !tree.Has(name) {
 			if err := tree.Add(&tar.Header{Typeflag: tar.TypeDir, Name: name, Mode: mode}, nil); err != nil {

@@ -86,7 +86,7 @@ func open(dir string) (*Built, error) {
 			return nil, fmt.Errorf("its file %q is not %s", f.name, f.kind)
 		}
 	}
-	if err := checkWhole(filepath.Join(dir, rootFile)); err != nil {
+	if err := checkNotTruncated(filepath.Join(dir, rootFile)); err != nil {
 		return nil, err
 	}
 	return &Built{
@@ -95,8 +95,8 @@ func open(dir string) (*Built, error) {
 	}, nil
 }
 
-// checkWhole notices a SquashFS whose copy was interrupted, by the length that its header gives.
-func checkWhole(path string) error {
+// checkNotTruncated notices a SquashFS whose copy was interrupted, by the length that its header gives.
+func checkNotTruncated(path string) error {
 	const lengthAt = 40
 	header, err := head(path, lengthAt+8)
 	if err != nil {

@@ -149,15 +149,15 @@ func TestOneBuildAtATime(t *testing.T) {
 	leftover := filepath.Join(dir, workFolder, "tree.tar")
 	check(t, os.MkdirAll(leftover, 0o755))
 	check(t, checkTarget(dir))
-	_, release, err := claim(dir)
+	_, release, err := lockFolder(dir)
 	check(t, err)
 	if _, err := os.Stat(leftover); err == nil {
 		t.Error("what a killed build left is still there")
 	}
-	_, _, err = claim(dir)
+	_, _, err = lockFolder(dir)
 	wantError(t, err, "another build")
 	release()
-	_, release, err = claim(dir)
+	_, release, err = lockFolder(dir)
 	check(t, err)
 	release()
 }

@@ -180,7 +180,7 @@ func (r reader) addLayer(tree *rootfs.Tree, layer v1.Layer, open openLayer, labe
 		return err
 	}
 	defer content.Close()
-	hash, count := sha256.New(), &counter{to: r.progress, label: label, now: rate.Sometimes{Interval: progressEvery}}
+	hash, count := sha256.New(), &progressWriter{to: r.progress, label: label, now: rate.Sometimes{Interval: progressInterval}}
 	hashed := io.TeeReader(io.LimitReader(content, rootfs.MaxBytes), io.MultiWriter(hash, count))
 	if err := tree.AddLayer(r.ctx, hashed); err != nil {
 		return err
@@ -194,17 +194,17 @@ func (r reader) addLayer(tree *rootfs.Tree, layer v1.Layer, open openLayer, labe
 	return nil
 }
 
-const progressEvery = 2 * time.Second
+const progressInterval = 2 * time.Second
 
-// counter tells now and then how much has been written to it.
-type counter struct {
+// progressWriter tells now and then how much has been written to it.
+type progressWriter struct {
 	to    io.Writer
 	label string
 	now   rate.Sometimes
 	size  uint64
 }
 
-func (c *counter) Write(p []byte) (int, error) {
+func (c *progressWriter) Write(p []byte) (int, error) {
 	c.size += uint64(len(p))
 	c.now.Do(func() { fmt.Fprintf(c.to, "%s: %s read\n", c.label, humanize.IBytes(c.size)) })
 	return len(p), nil

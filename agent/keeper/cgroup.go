@@ -27,11 +27,11 @@ const (
 // in which this process may make others.
 func Enforces() []string {
 	var limits []string
-	homes := hostCgroups()
-	if _, ok := homes["cpu"]; ok {
+	parents := hostCgroups()
+	if _, ok := parents["cpu"]; ok {
 		limits = append(limits, "cpus")
 	}
-	if _, ok := homes["memory"]; ok {
+	if _, ok := parents["memory"]; ok {
 		limits = append(limits, "memory")
 	}
 	return append(limits, "pids")
@@ -41,24 +41,24 @@ func Enforces() []string {
 type setting struct {
 	file  string
 	value string
-	// excused is a failure that leaves the limit in force.
-	excused error
+	// ignoreErr is a failure that leaves the limit in force.
+	ignoreErr error
 }
 
 // cgroupPlan maps the cgroups of one sandbox to their settings.
 type cgroupPlan map[string][]setting
 
-func planCgroups(homes map[string]cgroupHome, l Limits) cgroupPlan {
+func planCgroups(parents map[string]cgroupParent, l Limits) cgroupPlan {
 	plan, name := cgroupPlan{}, newCgroupName()
 	add := func(controller string, v1, v2 []setting) {
-		home, ok := homes[controller]
+		parent, ok := parents[controller]
 		if !ok {
 			return
 		}
-		if home.unified {
+		if parent.unified {
 			v1 = v2
 		}
-		dir := filepath.Join(home.dir, name)
+		dir := filepath.Join(parent.dir, name)
 		plan[dir] = append(plan[dir], v1...)
 	}
 	// Even with no limit, a cgroup gives all of a sandbox's processes together the weight of one.
@@ -85,17 +85,17 @@ func planCgroups(homes map[string]cgroupHome, l Limits) cgroupPlan {
 func newCgroupName() string { return cgroupPrefix + strings.ToLower(rand.Text()[:16]) }
 
 // addFreezer returns the sandbox's cgroup of version 2, and plans one if need be. It returns "" if there can be none.
-func (p cgroupPlan) addFreezer(homes map[string]cgroupHome) string {
-	home, ok := homes[freezer]
+func (p cgroupPlan) addFreezer(parents map[string]cgroupParent) string {
+	parent, ok := parents[freezer]
 	if !ok {
 		return ""
 	}
 	for dir := range p {
-		if filepath.Dir(dir) == home.dir {
+		if filepath.Dir(dir) == parent.dir {
 			return dir
 		}
 	}
-	dir := filepath.Join(home.dir, newCgroupName())
+	dir := filepath.Join(parent.dir, newCgroupName())
 	p[dir] = nil
 	return dir
 }
@@ -108,7 +108,7 @@ func (p cgroupPlan) create() error {
 			return fmt.Errorf("making the sandbox's cgroup: %w", err)
 		}
 		for _, s := range settings {
-			if err := writeControl(dir, s.file, s.value); err != nil && !errors.Is(err, s.excused) {
+			if err := writeControl(dir, s.file, s.value); err != nil && !errors.Is(err, s.ignoreErr) {
 				return fmt.Errorf("setting the sandbox's limit to %s: %w", s.value, err)
 			}
 		}

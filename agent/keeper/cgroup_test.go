@@ -28,12 +28,12 @@ func tree(t *testing.T, files map[string]string) string {
 
 func TestHomesInVersion1(t *testing.T) {
 	top := tree(t, map[string]string{"cpu/job/cgroup.procs": "", "memory/cgroup.procs": ""})
-	got := findHomes([]*mountinfo.Info{
+	got := findParents([]*mountinfo.Info{
 		{FSType: "cgroup", VFSOptions: "rw,cpu,cpuacct", Root: "/", Mountpoint: top + "/cpu"},
 		{FSType: "cgroup", VFSOptions: "rw,memory", Root: "/container", Mountpoint: top + "/memory"},
 		{FSType: "cgroup", VFSOptions: "rw,pids", Root: "/container", Mountpoint: top + "/memory"},
 	}, "3:cpu,cpuacct:/job\n2:memory:/container\n1:pids:/elsewhere\n0::/\n")
-	if want := (map[string]cgroupHome{"cpu": {dir: top + "/cpu/job"}, "memory": {dir: top + "/memory"}}); !maps.Equal(got, want) {
+	if want := (map[string]cgroupParent{"cpu": {dir: top + "/cpu/job"}, "memory": {dir: top + "/memory"}}); !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
@@ -44,17 +44,17 @@ func TestSharedCgroupPutsSandboxesBesideIt(t *testing.T) {
 		"user/shell/cgroup.type": "domain\n", "user/shell/cgroup.controllers": "memory pids\n",
 		"user/shell/cgroup.procs": "1\n" + strconv.Itoa(os.Getpid()),
 	})
-	got := findHomes([]*mountinfo.Info{{FSType: "cgroup2", Root: "/", Mountpoint: top}}, "0::/user/shell\n")
-	home := cgroupHome{dir: top + "/user", unified: true}
-	if want := (map[string]cgroupHome{"memory": home, "pids": home, freezer: home}); !maps.Equal(got, want) {
+	got := findParents([]*mountinfo.Info{{FSType: "cgroup2", Root: "/", Mountpoint: top}}, "0::/user/shell\n")
+	parent := cgroupParent{dir: top + "/user", unified: true}
+	if want := (map[string]cgroupParent{"memory": parent, "pids": parent, freezer: parent}); !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
 
 func TestPlanFollowsEachHomesVersion(t *testing.T) {
-	homes := map[string]cgroupHome{"cpu": {dir: "/one"}, "memory": {dir: "/two", unified: true}, "pids": {dir: "/two", unified: true}}
+	parents := map[string]cgroupParent{"cpu": {dir: "/one"}, "memory": {dir: "/two", unified: true}, "pids": {dir: "/two", unified: true}}
 	got := map[string]string{}
-	for dir, settings := range planCgroups(homes, Limits{CPUs: 0.001, Memory: 4096, Pids: 1 << 40}) {
+	for dir, settings := range planCgroups(parents, Limits{CPUs: 0.001, Memory: 4096, Pids: 1 << 40}) {
 		for _, s := range settings {
 			got[filepath.Join(filepath.Dir(dir), s.file)] = s.value
 		}
@@ -63,7 +63,7 @@ func TestPlanFollowsEachHomesVersion(t *testing.T) {
 	if !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
-	if dirs := planCgroups(homes, Limits{}).dirs(); len(dirs) != 1 || filepath.Dir(dirs[0]) != "/one" {
+	if dirs := planCgroups(parents, Limits{}).dirs(); len(dirs) != 1 || filepath.Dir(dirs[0]) != "/one" {
 		t.Errorf("no limits gave %v, and not just a share of the CPU", dirs)
 	}
 }

@@ -26,45 +26,45 @@ const cgroupEnv = "HOLDCO_CGROUP"
 // keepersLeaf is the cgroup, below that one, of the keepers and of whatever holds it open.
 const keepersLeaf = "keepers"
 
-// cgroupHome is where the cgroups of sandboxes are made, for one controller.
-type cgroupHome struct {
+// cgroupParent is where the cgroups of sandboxes are made, for one controller.
+type cgroupParent struct {
 	dir     string
 	unified bool // version 2
 }
 
 // hostCgroups maps each controller that this process can use to its home.
-var hostCgroups = sync.OnceValue(func() map[string]cgroupHome {
+var hostCgroups = sync.OnceValue(func() map[string]cgroupParent {
 	if dir := os.Getenv(cgroupEnv); dir != "" {
-		return homesIn(dir)
+		return parentsIn(dir)
 	}
 	// Whatever can't be read can't be used, and Enforces says so.
 	mounts, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup", "cgroup2"))
 	membership, _ := os.ReadFile("/proc/self/cgroup")
-	return findHomes(mounts, string(membership))
+	return findParents(mounts, string(membership))
 })
 
-// homesIn readies a cgroup that is given over to sandboxes. If it can't, leaveAgent says why.
-func homesIn(dir string) map[string]cgroupHome {
-	homes, home := map[string]cgroupHome{}, cgroupHome{dir: dir, unified: true}
+// parentsIn readies a cgroup that is given over to sandboxes. If it can't, leaveAgent says why.
+func parentsIn(dir string) map[string]cgroupParent {
+	parents, parent := map[string]cgroupParent{}, cgroupParent{dir: dir, unified: true}
 	if !writable(dir) {
-		return homes
+		return parents
 	}
 	leaf := filepath.Join(dir, keepersLeaf)
 	_ = os.Mkdir(leaf, 0o755) // it may be there
 	for _, pid := range readWords(dir, "cgroup.procs") {
 		_ = writeControl(leaf, "cgroup.procs", pid) // one that stays shows as controllers that are missing
 	}
-	homes[freezer] = home
-	for _, name := range readWords(enable(dir), "cgroup.subtree_control") {
+	parents[freezer] = parent
+	for _, name := range readWords(enableControllers(dir), "cgroup.subtree_control") {
 		if slices.Contains(controllers, name) {
-			homes[name] = home
+			parents[name] = parent
 		}
 	}
-	return homes
+	return parents
 }
 
-// leaveAgent moves a new keeper to where the end of its agent's service does not reach it.
-func leaveAgent(pid int) error {
+// moveToKeepersCgroup moves a new keeper to where the end of its agent's service does not reach it.
+func moveToKeepersCgroup(pid int) error {
 	dir := os.Getenv(cgroupEnv)
 	if dir == "" {
 		return nil
@@ -75,8 +75,8 @@ func leaveAgent(pid int) error {
 	return nil
 }
 
-func findHomes(mounts []*mountinfo.Info, membership string) map[string]cgroupHome {
-	homes := map[string]cgroupHome{}
+func findParents(mounts []*mountinfo.Info, membership string) map[string]cgroupParent {
+	parents := map[string]cgroupParent{}
 	for line := range strings.Lines(membership) {
 		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
 		if len(fields) < 3 {
@@ -88,19 +88,19 @@ func findHomes(mounts []*mountinfo.Info, membership string) map[string]cgroupHom
 			continue
 		}
 		if unified {
-			own = unifiedHome(own)
+			own = unifiedParent(own)
 			names = readWords(own, "cgroup.subtree_control")
 			if writable(own) {
-				homes[freezer] = cgroupHome{dir: own, unified: true}
+				parents[freezer] = cgroupParent{dir: own, unified: true}
 			}
 		}
 		for _, name := range names {
 			if slices.Contains(controllers, name) && writable(own) {
-				homes[name] = cgroupHome{dir: own, unified: unified}
+				parents[name] = cgroupParent{dir: own, unified: unified}
 			}
 		}
 	}
-	return homes
+	return parents
 }
 
 // locate returns the folder of a cgroup, or "". Version 2 has no controller's name.
@@ -116,13 +116,13 @@ func locate(mounts []*mountinfo.Info, controller, cgroup string) string {
 	return ""
 }
 
-// unifiedHome works around version 2's rule that a cgroup, the root aside, has either processes or limited
+// unifiedParent works around version 2's rule that a cgroup, the root aside, has either processes or limited
 // children. A process that has its cgroup to itself steps down into a leaf. One that shares it, as with a
 // shell or with the keepers of an earlier run, puts sandboxes beside it.
-func unifiedHome(own string) string {
+func unifiedParent(own string) string {
 	self := strconv.Itoa(os.Getpid())
 	if _, err := os.Stat(filepath.Join(own, "cgroup.type")); err != nil { // only the root has none
-		return enable(own)
+		return enableControllers(own)
 	}
 	const leafName = "agent"
 	available := slices.ContainsFunc(readWords(own, "cgroup.controllers"), func(name string) bool { return slices.Contains(controllers, name) })
@@ -130,18 +130,18 @@ func unifiedHome(own string) string {
 		leaf := filepath.Join(own, leafName)
 		_ = os.Mkdir(leaf, 0o755) // it may be there, and the write fails if it isn't
 		if writeControl(leaf, "cgroup.procs", self) == nil {
-			return enable(own)
+			return enableControllers(own)
 		}
 	}
 	parent := filepath.Dir(own)
 	if filepath.Base(own) == leafName {
-		return enable(parent)
+		return enableControllers(parent)
 	}
 	return parent
 }
 
-// enable passes each controller on to the children of dir, where that is allowed.
-func enable(dir string) string {
+// enableControllers passes each controller on to the children of dir, where that is allowed.
+func enableControllers(dir string) string {
 	available := readWords(dir, "cgroup.controllers")
 	for _, name := range controllers {
 		if slices.Contains(available, name) {

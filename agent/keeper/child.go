@@ -16,15 +16,15 @@ import (
 // jail is the keeper's one child: JailMain at first, and then the program.
 type jail struct {
 	pid    int
-	line   net.Conn
+	conn   net.Conn
 	logged chan struct{}
 	// exited is set by wait, if no signal ended the program.
 	exited bool
 }
 
 // forkJail starts JailMain in the stage, where it waits for release.
-func (o *orders) forkJail(root *os.File) (*jail, error) {
-	line, far, err := socketPair()
+func (cfg *config) forkJail(root *os.File) (*jail, error) {
+	conn, far, err := socketPair()
 	if err != nil {
 		return nil, err
 	}
@@ -35,8 +35,8 @@ func (o *orders) forkJail(root *os.File) (*jail, error) {
 	}
 	defer sink.Close()
 	files := []uintptr{far.Fd(), sink.Fd(), sink.Fd()}
-	if o.Init || o.Channel {
-		l, err := o.listen(ChannelSocket)
+	if cfg.Init || cfg.Channel {
+		l, err := cfg.listen(ChannelSocket)
 		if err != nil {
 			return nil, err
 		}
@@ -48,52 +48,52 @@ func (o *orders) forkJail(root *os.File) (*jail, error) {
 		defer channel.Close()
 		files = append(files, channel.Fd())
 	}
-	if o.Init {
+	if cfg.Init {
 		files = append(files, root.Fd())
 	}
 	sys := &syscall.SysProcAttr{
 		Setsid:      true,
 		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS,
-		UidMappings: []syscall.SysProcIDMap{{ContainerID: o.User, HostID: o.Owner.UID, Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{ContainerID: o.User, HostID: o.Owner.GID, Size: 1}},
+		UidMappings: []syscall.SysProcIDMap{{ContainerID: cfg.User, HostID: cfg.Owner.UID, Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{ContainerID: cfg.User, HostID: cfg.Owner.GID, Size: 1}},
 		// Root's groups are dropped. The kernel lets no one else drop theirs.
-		GidMappingsEnableSetgroups: o.Owner.Drawn,
-		Credential:                 &syscall.Credential{Uid: uint32(o.User), Gid: uint32(o.User), NoSetGroups: !o.Owner.Drawn},
+		GidMappingsEnableSetgroups: cfg.Owner.Drawn,
+		Credential:                 &syscall.Credential{Uid: uint32(cfg.User), Gid: uint32(cfg.User), NoSetGroups: !cfg.Owner.Drawn},
 		AmbientCaps:                []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP, unix.CAP_NET_ADMIN, unix.CAP_SYS_RESOURCE},
 	}
-	if o.Init {
-		sys.AmbientCaps = append(append(sys.AmbientCaps, unix.CAP_SYS_PTRACE), o.Caps...)
+	if cfg.Init {
+		sys.AmbientCaps = append(append(sys.AmbientCaps, unix.CAP_SYS_PTRACE), cfg.Caps...)
 	}
-	if o.Superuser {
-		spare := syscall.SysProcIDMap{HostID: o.Owner.Spare, Size: 1}
+	if cfg.Superuser {
+		spare := syscall.SysProcIDMap{HostID: cfg.Owner.Spare, Size: 1}
 		sys.UidMappings, sys.GidMappings = append(sys.UidMappings, spare), append(sys.GidMappings, spare)
 		sys.AmbientCaps = append(sys.AmbientCaps, RootCaps...)
 	}
-	if o.Containers {
+	if cfg.Containers {
 		sys.UidMappings[0].Size, sys.GidMappings[0].Size = containerIDs, containerIDs
 	}
-	if !o.Tap {
+	if !cfg.Tap {
 		sys.Cloneflags |= unix.CLONE_NEWNET
 	}
-	pid, err := o.forkJoined("./"+stagedGuest, []string{"holdco-guest", JailCommand}, &syscall.ProcAttr{Env: []string{"GOMAXPROCS=1"}, Files: files, Sys: sys})
+	pid, err := cfg.forkIntoCgroups("./"+stagedGuest, []string{"holdco-guest", JailCommand}, &syscall.ProcAttr{Env: []string{"GOMAXPROCS=1"}, Files: files, Sys: sys})
 	if err != nil {
 		return nil, err
 	}
-	j := &jail{pid: pid, line: line, logged: make(chan struct{})}
+	j := &jail{pid: pid, conn: conn, logged: make(chan struct{})}
 	go func() {
-		keepLog(filepath.Join(o.Dir, logFile), output)
+		keepLog(filepath.Join(cfg.Dir, logFile), output)
 		close(j.logged)
 	}()
 	return j, nil
 }
 
 // release lets the jail close around its program. The line ends in silence when the program starts.
-func (j *jail) release(o *orders) error {
-	defer j.line.Close()
-	if err := json.NewEncoder(j.line).Encode(o); err != nil {
+func (j *jail) release(cfg *config) error {
+	defer j.conn.Close()
+	if err := json.NewEncoder(j.conn).Encode(cfg); err != nil {
 		return j.wait()
 	}
-	if complaint, _ := io.ReadAll(io.LimitReader(j.line, shownBytes)); len(complaint) > 0 {
+	if complaint, _ := io.ReadAll(io.LimitReader(j.conn, shownBytes)); len(complaint) > 0 {
 		return errors.New(string(complaint))
 	}
 	return nil

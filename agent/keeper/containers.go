@@ -37,14 +37,14 @@ func CheckContainers() error {
 		_, err = o.withRange()
 	}
 	if err == nil {
-		_, err = containerHomes()
+		_, err = containerParents()
 	}
 	return err
 }
 
 // withRange returns an owner who is the first of containerIDs users.
 func (o owner) withRange() (owner, error) {
-	first := firstDrawn + containerIDs*rand.IntN(drawnCount/containerIDs)
+	first := firstRandomID + containerIDs*rand.IntN(randomIDCount/containerIDs)
 	whole := func(ranges []syscall.SysProcIDMap) bool {
 		return slices.ContainsFunc(ranges, func(r syscall.SysProcIDMap) bool { return first >= r.HostID && first+containerIDs <= r.HostID+r.Size })
 	}
@@ -56,8 +56,8 @@ func (o owner) withRange() (owner, error) {
 	return o, nil
 }
 
-// containerHomes maps each hierarchy, by its controllers or as "" for version 2, to where its cgroups are made.
-func containerHomes() (map[string]string, error) {
+// containerParents maps each hierarchy, by its controllers or as "" for version 2, to where its cgroups are made.
+func containerParents() (map[string]string, error) {
 	lacks := func(controller string) error {
 		return fmt.Errorf("containers need a cgroup with the %s controller, in which this agent may make others; "+
 			"run it in a systemd unit with Delegate=yes, or use `isolation: vm`", controller)
@@ -74,49 +74,49 @@ func containerHomes() (map[string]string, error) {
 	// Whatever can't be read is reported as lacking.
 	mounts, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup"))
 	membership, _ := os.ReadFile("/proc/self/cgroup")
-	homes := map[string]string{}
+	parents := map[string]string{}
 	for _, controller := range containerControllers {
 		found := false
 		for line := range strings.Lines(string(membership)) {
 			if f := strings.SplitN(strings.TrimSpace(line), ":", 3); len(f) == 3 && slices.Contains(strings.Split(f[1], ","), controller) {
-				homes[f[1]] = locate(mounts, controller, f[2])
-				found = homes[f[1]] != "" && writable(homes[f[1]])
+				parents[f[1]] = locate(mounts, controller, f[2])
+				found = parents[f[1]] != "" && writable(parents[f[1]])
 			}
 		}
 		if !found {
 			return nil, lacks(controller)
 		}
 	}
-	return homes, nil
+	return parents, nil
 }
 
 // planContainers gives the jail its users, and adds the cgroups that it has no limit in.
-func (o *orders) planContainers(plan cgroupPlan) (err error) {
-	if o.Owner, err = o.Owner.withRange(); err != nil {
+func (cfg *config) planContainers(plan cgroupPlan) (err error) {
+	if cfg.Owner, err = cfg.Owner.withRange(); err != nil {
 		return err
 	}
-	homes, err := containerHomes()
-	o.Hierarchies = slices.Sorted(maps.Keys(homes))
-	for _, home := range homes {
-		if !slices.ContainsFunc(plan.dirs(), func(dir string) bool { return filepath.Dir(dir) == home }) {
-			plan[filepath.Join(home, newCgroupName())] = nil
+	parents, err := containerParents()
+	cfg.Hierarchies = slices.Sorted(maps.Keys(parents))
+	for _, parent := range parents {
+		if !slices.ContainsFunc(plan.dirs(), func(dir string) bool { return filepath.Dir(dir) == parent }) {
+			plan[filepath.Join(parent, newCgroupName())] = nil
 		}
 	}
 	return err
 }
 
 // delegate makes the cgroups that the jail owns, and returns them.
-func (o *orders) delegate() (dirs []string, err error) {
-	for _, outer := range o.Cgroups {
+func (cfg *config) delegate() (dirs []string, err error) {
+	for _, outer := range cfg.Cgroups {
 		inner := filepath.Join(outer, delegated)
 		if err := os.Mkdir(inner, 0o755); err != nil {
 			return nil, err
 		}
 		dirs = append(dirs, inner)
-		if outer == o.Freezer && !slices.Contains(o.Hierarchies, "") {
+		if outer == cfg.Freezer && !slices.Contains(cfg.Hierarchies, "") {
 			continue // it is only there to pause the jail
 		}
-		enable(outer)
+		enableControllers(outer)
 		// A new cpuset of version 1 has no CPU and no memory, and so takes no process.
 		if _, err := os.Stat(filepath.Join(outer, "tasks")); err == nil {
 			for _, file := range []string{"cpuset.cpus", "cpuset.mems"} {
@@ -128,7 +128,7 @@ func (o *orders) delegate() (dirs []string, err error) {
 			}
 		}
 		for _, file := range []string{".", "cgroup.procs", "tasks", "cgroup.threads", "cgroup.subtree_control"} {
-			if err := os.Chown(filepath.Join(inner, file), o.Owner.UID, o.Owner.GID); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			if err := os.Chown(filepath.Join(inner, file), cfg.Owner.UID, cfg.Owner.GID); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return nil, err
 			}
 		}
@@ -137,17 +137,17 @@ func (o *orders) delegate() (dirs []string, err error) {
 }
 
 // mountSystem gives the jail a read-only /sys, with its own cgroups where runtimes look for them.
-func (o *orders) mountSystem() error {
-	const flags = inert | unix.MS_NOEXEC
+func (cfg *config) mountSystem() error {
+	const flags = noSuidNoDev | unix.MS_NOEXEC
 	if err := unix.Mount("sysfs", filepath.Join(stagedRoot, "sys"), "sysfs", flags|unix.MS_RDONLY, ""); err != nil {
 		return fmt.Errorf("mounting /sys: %w", err)
 	}
 	root := filepath.Join(stagedRoot, cgroupRoot)
-	if slices.Contains(o.Hierarchies, "") {
+	if slices.Contains(cfg.Hierarchies, "") {
 		return os.NewSyscallError("mounting cgroups", unix.Mount("cgroup2", root, "cgroup2", flags, ""))
 	}
 	err := unix.Mount("cgroups", root, "tmpfs", flags, "mode=755,size=64k")
-	for _, hierarchy := range o.Hierarchies {
+	for _, hierarchy := range cfg.Hierarchies {
 		dir := filepath.Join(root, hierarchy)
 		err = errors.Join(err, os.Mkdir(dir, 0o755), unix.Mount("cgroup", dir, "cgroup", flags, hierarchy))
 		for controller := range strings.SplitSeq(hierarchy, ",") {

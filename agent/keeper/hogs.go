@@ -18,24 +18,24 @@ import (
 // This file stands in for the cgroups that a host lacks. It looks at the sandbox only while the host is short.
 
 const (
-	hogCheckEvery = time.Second
+	hogCheckInterval = time.Second
 	// busyPerCPU is how many threads that want to run, for each CPU, make a hog.
 	busyPerCPU = 4
-	// shortOfMemory is the fraction of the host's memory, as its inverse, that is the least to be left available.
-	shortOfMemory = 10
+	// minAvailableDivisor is the fraction of the host's memory, as its inverse, that is the least to be left available.
+	minAvailableDivisor = 10
 )
 
 // watchHogs never returns. The keeper's /proc lists only itself and its sandbox.
-func (o *orders) watchHogs() {
+func (cfg *config) watchHogs() {
 	proc, busy := os.DirFS("/proc"), busyPerCPU*runtime.NumCPU()
-	for range time.Tick(hogCheckEvery) {
-		if !slices.Contains(o.Enforced, "cpus") {
+	for range time.Tick(hogCheckInterval) {
+		if !slices.Contains(cfg.Enforced, "cpus") {
 			slowBusyCommands(proc, busy, makeIdle)
 		}
-		if slices.Contains(o.Enforced, "memory") {
+		if slices.Contains(cfg.Enforced, "memory") {
 			continue
 		}
-		if pid := memoryHog(proc, o.Limits.Memory); pid != 0 {
+		if pid := memoryHog(proc, cfg.Limits.Memory); pid != 0 {
 			_ = unix.Kill(pid, unix.SIGKILL) // It may have ended.
 		}
 	}
@@ -81,7 +81,7 @@ func slowBusyCommands(proc fs.FS, busy int, slow func(thread int)) {
 // memoryHog returns the largest command, if the host is short of memory and commands hold more than limit. Otherwise it returns 0.
 func memoryHog(proc fs.FS, limit int64) (hog int) {
 	host, _ := fs.ReadFile(proc, "meminfo")
-	if kilobytes(host, "MemAvailable:") >= kilobytes(host, "MemTotal:")/shortOfMemory {
+	if kilobytes(host, "MemAvailable:") >= kilobytes(host, "MemTotal:")/minAvailableDivisor {
 		return 0
 	}
 	var all, largest int64

@@ -68,7 +68,7 @@ func TestOnlyTheLargestCommandOfAMemoryHogIsEnded(t *testing.T) {
 
 func TestTheHostsMemoryIsThatOfItsTightestCgroup(t *testing.T) {
 	top := tree(t, map[string]string{"a/memory.max": "300\n", "a/b/memory.max": "max\n", "a/b/c/memory.limit_in_bytes": "700\n"})
-	if tight, loose := leastMemoryLimit(top+"/a/b/c", 1000), leastMemoryLimit(top, 1000); tight != 300 || loose != 1000 {
+	if tight, loose := lowestMemoryLimit(top+"/a/b/c", 1000), lowestMemoryLimit(top, 1000); tight != 300 || loose != 1000 {
 		t.Errorf("the limits are %d and %d", tight, loose)
 	}
 }

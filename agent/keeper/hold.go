@@ -16,8 +16,8 @@ import (
 	"holdco/netguard/capture"
 )
 
-// Hold is an agent's hold on a running sandbox. It has all of driver.Instance but Channel.
-type Hold struct {
+// Handle is an agent's hold on a running sandbox. It has all of driver.Instance but Channel.
+type Handle struct {
 	dir    string
 	pid    int
 	keeper *process
@@ -26,7 +26,7 @@ type Hold struct {
 }
 
 // Adopt takes hold of a sandbox that any process started. Its error matches driver.ErrGone if none runs in dir.
-func Adopt(ctx context.Context, dir string) (*Hold, error) {
+func Adopt(ctx context.Context, dir string) (*Handle, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
@@ -35,7 +35,7 @@ func Adopt(ctx context.Context, dir string) (*Hold, error) {
 	if err != nil {
 		return nil, err
 	}
-	h, err := hold(dir, s.Keeper)
+	h, err := openHandle(dir, s.Keeper)
 	if err != nil {
 		return nil, err
 	}
@@ -52,24 +52,24 @@ func Adopt(ctx context.Context, dir string) (*Hold, error) {
 	return h, nil
 }
 
-func hold(dir string, keeper identity) (*Hold, error) {
+func openHandle(dir string, keeper identity) (*Handle, error) {
 	p, err := keeper.find()
 	if err == nil && !p.running() {
 		p.close()
 		err = driver.ErrGone
 	}
 	if errors.Is(err, driver.ErrGone) {
-		return nil, fmt.Errorf("%w%s", err, lastWords(dir))
+		return nil, fmt.Errorf("%w%s", err, exitDetails(dir))
 	} else if err != nil {
 		return nil, err
 	}
-	h := &Hold{dir: dir, pid: keeper.Pid, keeper: p, done: make(chan struct{})}
+	h := &Handle{dir: dir, pid: keeper.Pid, keeper: p, done: make(chan struct{})}
 	go func() {
 		if p.await() {
 			p.close()
-			h.err = report(dir, "the sandbox has ended")
+			h.err = exitError(dir, "the sandbox has ended")
 			if _, err := os.Stat(filepath.Join(dir, insideFile)); err == nil {
-				h.err = fmt.Errorf("%w%s", driver.ErrEndedInside, lastWords(dir))
+				h.err = fmt.Errorf("%w%s", driver.ErrEndedInside, exitDetails(dir))
 			}
 			close(h.done)
 		}
@@ -78,10 +78,10 @@ func hold(dir string, keeper identity) (*Hold, error) {
 }
 
 // Done is closed when the sandbox has ended, unless Close came first.
-func (h *Hold) Done() <-chan struct{} { return h.done }
+func (h *Handle) Done() <-chan struct{} { return h.done }
 
 // Err is nil until Done is closed, and then says how the sandbox ended.
-func (h *Hold) Err() error {
+func (h *Handle) Err() error {
 	select {
 	case <-h.done:
 		return h.err
@@ -91,16 +91,16 @@ func (h *Hold) Err() error {
 }
 
 // Close lets go of the sandbox, and leaves it running.
-func (h *Hold) Close() error {
+func (h *Handle) Close() error {
 	h.keeper.close()
 	return nil
 }
 
 // Log returns the end of the program's output, without anything that a terminal would act on.
-func (h *Hold) Log() string { return readLog(h.dir) }
+func (h *Handle) Log() string { return readLog(h.dir) }
 
 // Pid returns the host's id of the jailed program, for looking at it.
-func (h *Hold) Pid() (int, error) {
+func (h *Handle) Pid() (int, error) {
 	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", h.pid))
 	for _, list := range lists {
 		data, _ := os.ReadFile(list) // a thread may have ended
@@ -113,7 +113,7 @@ func (h *Hold) Pid() (int, error) {
 
 // Dial connects to a Unix socket below the sandbox's folder, however long its path. It follows no link,
 // since a jailed program could aim one at a socket of the host.
-func (h *Hold) Dial(ctx context.Context, name string) (net.Conn, error) {
+func (h *Handle) Dial(ctx context.Context, name string) (net.Conn, error) {
 	dir, err := os.OpenFile(h.dir, unix.O_PATH|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return nil, err
@@ -134,7 +134,7 @@ func (h *Hold) Dial(ctx context.Context, name string) (net.Conn, error) {
 }
 
 // Sockets returns netguard's TCP listener and DNS socket, for the caller to close.
-func (h *Hold) Sockets(ctx context.Context) (net.Listener, net.PacketConn, error) {
+func (h *Handle) Sockets(ctx context.Context) (net.Listener, net.PacketConn, error) {
 	files, err := h.receiveSockets(ctx)
 	for _, f := range files {
 		defer f.Close()
@@ -155,7 +155,7 @@ func (h *Hold) Sockets(ctx context.Context) (net.Listener, net.PacketConn, error
 }
 
 // Rejects returns the socket that hears what capture turns back, for the caller to close.
-func (h *Hold) Rejects(ctx context.Context) (*capture.Rejects, error) {
+func (h *Handle) Rejects(ctx context.Context) (*capture.Rejects, error) {
 	files, err := h.receiveSockets(ctx)
 	for i, f := range files {
 		if err != nil || i != socketCount-1 {
@@ -171,7 +171,7 @@ func (h *Hold) Rejects(ctx context.Context) (*capture.Rejects, error) {
 // socketCount is how many sockets a keeper hands out: TCP, DNS and rejects, in that order.
 const socketCount = 3
 
-func (h *Hold) receiveSockets(ctx context.Context) ([]*os.File, error) {
+func (h *Handle) receiveSockets(ctx context.Context) ([]*os.File, error) {
 	conn, err := h.Dial(ctx, socketsSocket)
 	if err != nil {
 		return nil, err

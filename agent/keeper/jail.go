@@ -19,43 +19,43 @@ const maxOpenFiles = 16384
 func JailMain([]string) int {
 	// Capabilities, the filter and the namespaces of cgroups and mounts belong to a thread, and this one's survive the exec.
 	runtime.LockOSThread()
-	var o orders
-	if os.Getpid() != 1 || json.NewDecoder(os.Stdin).Decode(&o) != nil {
+	var cfg config
+	if os.Getpid() != 1 || json.NewDecoder(os.Stdin).Decode(&cfg) != nil {
 		fmt.Fprintln(os.Stderr, "the jail got no orders; only a keeper can start one")
 		return 2
 	}
-	line, err := unix.FcntlInt(0, unix.F_DUPFD_CLOEXEC, RootFD+1)
+	conn, err := unix.FcntlInt(0, unix.F_DUPFD_CLOEXEC, RootFD+1)
 	if err == nil {
-		err = o.enter()
+		err = cfg.enter()
 	}
-	_, _ = unix.Write(line, []byte(err.Error())) // without it the keeper still sees us exit
+	_, _ = unix.Write(conn, []byte(err.Error())) // without it the keeper still sees us exit
 	return 1
 }
 
 // enter returns only if it fails.
-func (o *orders) enter() error {
+func (cfg *config) enter() error {
 	for _, step := range []struct {
 		doing string
 		do    func() error
 	}{
-		{cannotJoin, o.join},
+		{cannotJoin, cfg.joinCgroups},
 		{"closing its input", closeInput},
 		{"hiding the host's cgroups", func() error { return unix.Unshare(unix.CLONE_NEWCGROUP) }},
 		{"copying its mounts", func() error { return unix.Unshare(unix.CLONE_NEWNS) }},
 		{"naming its host", func() error { return unix.Sethostname([]byte("sandbox")) }},
-		{"setting its kernel's limits", o.tune},
-		{"lowering its priority", o.yield},
-		{"changing its root", o.pivot},
-		{"setting its resource limits", o.limit},
-		{"dropping its capabilities", o.dropCapabilities},
-		{"installing its seccomp filter", o.filter},
+		{"setting its kernel's limits", cfg.setSysctls},
+		{"lowering its priority", cfg.lowerPriority},
+		{"changing its root", cfg.pivotRoot},
+		{"setting its resource limits", cfg.setRlimits},
+		{"dropping its capabilities", cfg.dropCapabilities},
+		{"installing its seccomp filter", cfg.filter},
 	} {
 		if err := step.do(); err != nil {
 			return fmt.Errorf("%s: %w", step.doing, err)
 		}
 	}
 	// Even holdco-guest is started anew, so that /proc/1/exe leads to a read-only mount in the jail.
-	return fmt.Errorf("starting %s: %w", o.Args[0], unix.Exec(o.Args[0], o.Args, o.Env))
+	return fmt.Errorf("starting %s: %w", cfg.Args[0], unix.Exec(cfg.Args[0], cfg.Args, cfg.Env))
 }
 
 // closeInput leaves a pipe that has ended, which unlike the host's /dev/null is nobody's file.
@@ -67,8 +67,8 @@ func closeInput() error {
 	return unix.Dup3(ends[0], 0, 0)
 }
 
-// tune changes only settings that the kernel keeps for each namespace.
-func (o *orders) tune() error {
+// setSysctls changes only settings that the kernel keeps for each namespace.
+func (cfg *config) setSysctls() error {
 	settings := map[string]string{
 		// A new user namespace would give back every capability, and with them much of the kernel to attack.
 		"user/max_user_namespaces": "0",
@@ -76,12 +76,12 @@ func (o *orders) tune() error {
 		"user/max_inotify_instances": "16",
 		"user/max_inotify_watches":   "16384",
 	}
-	if o.Containers {
+	if cfg.Containers {
 		settings["user/max_inotify_instances"] = "128"
-	} else if o.Nested {
+	} else if cfg.Nested {
 		settings["user/max_user_namespaces"] = "2"
 	}
-	if !o.Tap {
+	if !cfg.Tap {
 		settings["net/ipv4/ip_unprivileged_port_start"] = "0"
 	}
 	for name, value := range settings {
@@ -99,16 +99,16 @@ func (o *orders) tune() error {
 	return nil
 }
 
-func (o *orders) pivot() error {
+func (cfg *config) pivotRoot() error {
 	// The keeper's mount is locked in place, and a copy of it is not.
 	if err := unix.Mount(stagedRoot, stagedRoot, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
 		return err
 	}
-	for _, e := range o.Root {
+	for _, e := range cfg.Root {
 		var err error
 		switch target := filepath.Join(stagedRoot, e.Path); e.Kind {
 		case Proc:
-			err = mountProc(target, o.Nested)
+			err = mountProc(target, cfg.Nested)
 		case Terminals:
 			err = unix.Mount("devpts", target, "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620,max=32")
 		}
@@ -116,8 +116,8 @@ func (o *orders) pivot() error {
 			return fmt.Errorf("mounting %s: %w", e.Path, err)
 		}
 	}
-	if o.Containers {
-		if err := o.mountSystem(); err != nil {
+	if cfg.Containers {
+		if err := cfg.mountSystem(); err != nil {
 			return err
 		}
 	}
@@ -140,7 +140,7 @@ var procShown = []string{
 }
 
 func mountProc(dir string, whole bool) error {
-	if err := unix.Mount("proc", dir, "proc", inert|unix.MS_NOEXEC, ""); err != nil || whole {
+	if err := unix.Mount("proc", dir, "proc", noSuidNoDev|unix.MS_NOEXEC, ""); err != nil || whole {
 		return err
 	}
 	entries, err := os.ReadDir(dir)
@@ -170,10 +170,10 @@ func mountProc(dir string, whole bool) error {
 	return makeReadOnly(settings)
 }
 
-func (o *orders) limit() error {
+func (cfg *config) setRlimits() error {
 	for resource, most := range map[int]int64{
-		unix.RLIMIT_NPROC:  o.Limits.Pids,
-		unix.RLIMIT_FSIZE:  o.Limits.FileSize,
+		unix.RLIMIT_NPROC:  cfg.Limits.Pids,
+		unix.RLIMIT_FSIZE:  cfg.Limits.FileSize,
 		unix.RLIMIT_NOFILE: maxOpenFiles,
 		// One byte holds no core, and unlike zero it also keeps the kernel from starting the host's crash handler.
 		unix.RLIMIT_CORE: 1,
@@ -193,8 +193,8 @@ func (o *orders) limit() error {
 	return nil
 }
 
-func (o *orders) dropCapabilities() error {
-	if o.Nested {
+func (cfg *config) dropCapabilities() error {
+	if cfg.Nested {
 		return unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
 	}
 	// SECBIT_NOROOT and its lock: being user 0 grants nothing at an exec.
@@ -203,11 +203,11 @@ func (o *orders) dropCapabilities() error {
 		return err
 	}
 	var kept uint32
-	if o.Init {
+	if cfg.Init {
 		kept = 1<<unix.CAP_SYS_ADMIN | 1<<unix.CAP_SYS_PTRACE
 	}
 	for capability := uintptr(0); ; capability++ {
-		if o.Superuser && slices.Contains(RootCaps, capability) || slices.Contains(o.Caps, capability) {
+		if cfg.Superuser && slices.Contains(RootCaps, capability) || slices.Contains(cfg.Caps, capability) {
 			kept |= 1 << capability
 			continue
 		}
@@ -224,11 +224,11 @@ func (o *orders) dropCapabilities() error {
 	return unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
 }
 
-func (o *orders) filter() error {
-	if len(o.Seccomp) == 0 {
+func (cfg *config) filter() error {
+	if len(cfg.Seccomp) == 0 {
 		return nil
 	}
-	program := unix.SockFprog{Len: uint16(len(o.Seccomp)), Filter: &o.Seccomp[0]}
+	program := unix.SockFprog{Len: uint16(len(cfg.Seccomp)), Filter: &cfg.Seccomp[0]}
 	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
 		return fmt.Errorf("%w; the kernel needs CONFIG_SECCOMP_FILTER", errno)
 	}

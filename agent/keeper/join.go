@@ -15,19 +15,19 @@ import (
 // tasksFD is the first of the jail's descriptors for its cgroups of version 1.
 const tasksFD = RootFD + 1
 
-// forkJoined starts the jail, with a way into its cgroups. To move a process takes a lock of the whole kernel, and a
+// forkIntoCgroups starts the jail, with a way into its cgroups. To move a process takes a lock of the whole kernel, and a
 // wait of several ticks for it. So the jail is born in its cgroup of version 2, and gets the task lists of those of
 // version 1, to which a thread can add itself at once.
-func (o *orders) forkJoined(program string, args []string, attr *syscall.ProcAttr) (pid int, err error) {
+func (cfg *config) forkIntoCgroups(program string, args []string, attr *syscall.ProcAttr) (pid int, err error) {
 	for len(attr.Files) < tasksFD {
 		attr.Files = append(attr.Files, ^uintptr(0)) // closed
 	}
 	var unified *os.File
-	for _, dir := range o.Joined {
+	for _, dir := range cfg.Joined {
 		f, err := os.OpenFile(filepath.Join(dir, "tasks"), os.O_WRONLY, 0)
 		if err == nil {
 			attr.Files = append(attr.Files, f.Fd())
-			o.TaskLists++
+			cfg.TaskLists++
 		} else if errors.Is(err, fs.ErrNotExist) && unified == nil {
 			f, err = os.Open(dir)
 			unified = f
@@ -58,9 +58,9 @@ func (o *orders) forkJoined(program string, args []string, attr *syscall.ProcAtt
 
 const cannotJoin = "putting the sandbox under its limits"
 
-// join adds the calling thread, which is the one that outlasts the exec, to the cgroups of version 1.
-func (o *orders) join() error {
-	for fd := tasksFD; fd < tasksFD+o.TaskLists; fd++ {
+// joinCgroups adds the calling thread, which is the one that outlasts the exec, to the cgroups of version 1.
+func (cfg *config) joinCgroups() error {
+	for fd := tasksFD; fd < tasksFD+cfg.TaskLists; fd++ {
 		_, err := unix.Write(fd, []byte("0"))
 		if err := errors.Join(err, unix.Close(fd)); err != nil {
 			return err

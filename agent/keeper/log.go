@@ -64,8 +64,8 @@ func readEnd(paths ...string) string {
 	}, string(all[max(0, len(all)-shownBytes):])))
 }
 
-// lastWords is what the keeper and its program said, to be added to a sentence.
-func lastWords(dir string) string {
+// exitDetails is what the keeper and its program said, to be added to a sentence.
+func exitDetails(dir string) string {
 	var words string
 	if outcome := readEnd(filepath.Join(dir, outcomeFile)); outcome != "" {
 		words = ": " + outcome
@@ -76,4 +76,4 @@ func lastWords(dir string) string {
 	return words
 }
 
-func report(dir, what string) error { return errors.New(what + lastWords(dir)) }
+func exitError(dir, what string) error { return errors.New(what + exitDetails(dir)) }

@@ -20,46 +20,46 @@ import (
 	"holdco/netguard/capture"
 )
 
-// settled is when a keeper gives back the memory of its start. Any sooner, that would take the CPU from its jail's.
-const settled = 2 * time.Second
+// freeMemoryDelay is when a keeper gives back the memory of its start. Any sooner, that would take the CPU from its jail's.
+const freeMemoryDelay = 2 * time.Second
 
 // Main is the keeper's process. It exits when the jailed program has, and says why on standard error.
 func Main([]string) int {
-	var o orders
+	var cfg config
 	// Anywhere else than in the namespaces that Start makes, its mounts would be the host's.
-	if os.Getpid() != 1 || json.NewDecoder(os.Stdin).Decode(&o) != nil {
+	if os.Getpid() != 1 || json.NewDecoder(os.Stdin).Decode(&cfg) != nil {
 		fmt.Fprintln(os.Stderr, "the keeper got no orders; only Holdco's agent can start one")
 		return 2
 	}
 	untied := make(chan struct{})
-	if o.Tied {
+	if cfg.Tied {
 		go func() {
 			_, _ = io.Copy(io.Discard, os.Stdin) // however it ends, the agent has gone
 			close(untied)
 		}()
 	}
-	j, err := o.raise()
+	j, err := cfg.buildSandbox()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
 	_, _ = os.Stdin.Write([]byte{1}) // an agent that has gone leaves us to the next one
-	time.AfterFunc(settled, debug.FreeOSMemory)
-	if (o.Init || o.Nice) && (!slices.Contains(o.Enforced, "cpus") || !slices.Contains(o.Enforced, "memory")) {
-		go o.watchHogs()
+	time.AfterFunc(freeMemoryDelay, debug.FreeOSMemory)
+	if (cfg.Init || cfg.Nice) && (!slices.Contains(cfg.Enforced, "cpus") || !slices.Contains(cfg.Enforced, "memory")) {
+		go cfg.watchHogs()
 	}
 	ended := make(chan error, 1)
 	go func() { ended <- j.wait() }()
 	select {
 	case err = <-ended:
-		if kills, _ := cgroupMemoryKills(o.Cgroups); j.exited || kills > 0 {
-			_ = os.WriteFile(filepath.Join(o.Dir, insideFile), nil, 0o600) // Without it the cause is unknown.
+		if kills, _ := cgroupMemoryKills(cfg.Cgroups); j.exited || kills > 0 {
+			_ = os.WriteFile(filepath.Join(cfg.Dir, insideFile), nil, 0o600) // Without it the cause is unknown.
 		}
 	case <-untied:
 		_ = unix.Kill(j.pid, unix.SIGKILL) // it may have just ended, and nothing here can take its id
 		<-ended
-		err = errors.Join(unix.Unmount(filepath.Join(o.Dir, stageDir), unix.MNT_DETACH),
-			removeCgroups(context.Background(), o.Cgroups), removeAll(o.Dir))
+		err = errors.Join(unix.Unmount(filepath.Join(cfg.Dir, stageDir), unix.MNT_DETACH),
+			removeCgroups(context.Background(), cfg.Cgroups), removeAll(cfg.Dir))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -68,54 +68,54 @@ func Main([]string) int {
 	return 0
 }
 
-// raise builds the sandbox and starts its program. It undoes nothing, since all of it goes with this process.
-func (o *orders) raise() (*jail, error) {
+// buildSandbox builds the sandbox and starts its program. It undoes nothing, since all of it goes with this process.
+func (cfg *config) buildSandbox() (*jail, error) {
 	// Whatever the agent inherited and passed on stops here.
 	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return nil, os.NewSyscallError("close_range", err)
 	}
 	unix.Umask(0o022)
-	root, err := o.stage()
+	root, err := cfg.makeStage()
 	if err != nil {
 		return nil, err
 	}
 	defer root.Close()
-	j, err := o.forkJail(root)
+	j, err := cfg.forkJail(root)
 	if err != nil {
 		return nil, err
 	}
 	// The jail's runtime starts meanwhile. It takes its copy of the mounts only when it is released.
-	if err := o.furnish(); err != nil {
+	if err := cfg.populateRoot(); err != nil {
 		return nil, err
 	}
 	var sockets *capture.Sockets
-	if o.Tap {
-		sockets, err = capture.Tap(o.Owner.UID, o.Owner.GID)
+	if cfg.Tap {
+		sockets, err = capture.Tap(cfg.Owner.UID, cfg.Owner.GID)
 	} else {
 		sockets, err = capture.Veth(j.pid)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if err := j.release(o); err != nil {
+	if err := j.release(cfg); err != nil {
 		return nil, err
 	}
-	pauses, err := o.listen(pauseSocket)
+	pauses, err := cfg.listen(pauseSocket)
 	if err != nil {
 		return nil, err
 	}
-	go o.servePauses(pauses)
-	l, err := o.listen(socketsSocket)
+	go cfg.servePauses(pauses)
+	l, err := cfg.listen(socketsSocket)
 	if err != nil {
 		return nil, err
 	}
-	go handOut(l, sockets)
+	go serveSockets(l, sockets)
 	return j, nil
 }
 
 // listen goes by way of a descriptor, because a socket's path has to be short.
-func (o *orders) listen(name string) (*net.UnixListener, error) {
-	dir, err := os.Open(filepath.Join(o.Dir, filepath.Dir(name)))
+func (cfg *config) listen(name string) (*net.UnixListener, error) {
+	dir, err := os.Open(filepath.Join(cfg.Dir, filepath.Dir(name)))
 	if err != nil {
 		return nil, err
 	}
@@ -128,8 +128,8 @@ func (o *orders) listen(name string) (*net.UnixListener, error) {
 	return l, nil
 }
 
-// handOut gives the sockets to all who connect. Only the agent's user can reach the folder.
-func handOut(l *net.UnixListener, sockets *capture.Sockets) {
+// serveSockets gives the sockets to all who connect. Only the agent's user can reach the folder.
+func serveSockets(l *net.UnixListener, sockets *capture.Sockets) {
 	for {
 		conn, err := l.AcceptUnix()
 		if err != nil {

@@ -6,7 +6,7 @@ import (
 
 // MemoryKills counts the sandbox's processes that the host's kernel has killed for want of memory, whether the
 // sandbox's or the host's. Without a cgroup for memory, it counts those of the whole host.
-func (h *Hold) MemoryKills() int64 {
+func (h *Handle) MemoryKills() int64 {
 	s, _ := loadState(h.dir) // It has been read before, to take hold.
 	if kills, counted := cgroupMemoryKills(s.Cgroups); counted {
 		return kills

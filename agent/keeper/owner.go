@@ -16,9 +16,9 @@ import (
 // Root's sandboxes draw their users from a range that neither useradd nor systemd hands out. Two that
 // draw the same one share the kernel's per-user quotas, as an ordinary user's do, and nothing else.
 const (
-	firstDrawn = 0x7000_0000
-	drawnCount = 0x0ffe_0000
-	nobody     = 65534
+	firstRandomID = 0x7000_0000
+	randomIDCount = 0x0ffe_0000
+	nobody        = 65534
 )
 
 // owner is who a jail runs as.
@@ -60,7 +60,7 @@ func chooseOwner() (owner, error) {
 
 func pickOwner(uid, gid int, hostRoot bool, uids, gids []syscall.SysProcIDMap) (owner, error) {
 	if uid == 0 {
-		for _, id := range []int{firstDrawn + 2*rand.IntN(drawnCount/2) + 1, nobody} {
+		for _, id := range []int{firstRandomID + 2*rand.IntN(randomIDCount/2) + 1, nobody} {
 			if !covers(uids, id) || !covers(gids, id) {
 				continue
 			}
@@ -101,38 +101,38 @@ func covers(ranges []syscall.SysProcIDMap, id int) bool {
 // copyDevices makes the jail's user its own node for each device that only some users may open, which
 // leaves the host's nodes as they are. They lie in a file system that is mounted nowhere, since Dir's may
 // forbid devices, and a keeper can't make one that allows them. It returns nil if none is needed.
-func (o *orders) copyDevices() (*os.File, error) {
-	if !o.Owner.Drawn {
+func (cfg *config) copyDevices() (*os.File, error) {
+	if !cfg.Owner.Drawn {
 		return nil, nil
 	}
 	var folder *os.File
-	o.Copied = map[string]string{}
-	for i, e := range o.Root {
+	cfg.Copied = map[string]string{}
+	for i, e := range cfg.Root {
 		var node unix.Stat_t
 		if e.Kind != Device || unix.Stat(e.Source, &node) != nil || node.Mode&0o006 == 0o006 {
 			continue
 		}
 		var err error
 		if folder == nil {
-			folder, err = looseTmpfs()
+			folder, err = detachedTmpfs()
 		}
 		name := strconv.Itoa(i)
 		if err == nil {
 			err = unix.Mknodat(int(folder.Fd()), name, unix.S_IFCHR|0o600, int(node.Rdev))
 		}
 		if err == nil {
-			err = unix.Fchownat(int(folder.Fd()), name, o.Owner.UID, o.Owner.GID, 0)
+			err = unix.Fchownat(int(folder.Fd()), name, cfg.Owner.UID, cfg.Owner.GID, 0)
 		}
 		if err != nil {
 			folder.Close()
 			return nil, fmt.Errorf("giving the sandbox its own %s: %w; open the host's to all with `chmod 666 %[1]s`", e.Source, err)
 		}
-		o.Copied[e.Source] = name
+		cfg.Copied[e.Source] = name
 	}
 	return folder, nil
 }
 
-func looseTmpfs() (*os.File, error) {
+func detachedTmpfs() (*os.File, error) {
 	config, err := unix.Fsopen("tmpfs", unix.FSOPEN_CLOEXEC)
 	if err != nil {
 		return nil, err

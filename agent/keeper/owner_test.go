@@ -13,7 +13,7 @@ func TestPickOwner(t *testing.T) {
 	for range 100 {
 		// Users are odd and their roots even, so one sandbox's user is never another's root.
 		o, err := pick(0, true, everyone)
-		if err != nil || !o.Drawn || o.UID%2 != 1 || o.Spare != o.UID-1 || o.Spare < firstDrawn || o.UID >= firstDrawn+drawnCount {
+		if err != nil || !o.Drawn || o.UID%2 != 1 || o.Spare != o.UID-1 || o.Spare < firstRandomID || o.UID >= firstRandomID+randomIDCount {
 			t.Fatalf("the host's root got %+v and %v", o, err)
 		}
 	}

@@ -22,11 +22,11 @@ const (
 	done      = "done"
 )
 
-// settleLimit bounds the wait for processes that are in the kernel. They stop before they leave it.
-const settleLimit = 2 * time.Second
+// pauseTimeout bounds the wait for processes that are in the kernel. They stop before they leave it.
+const pauseTimeout = 2 * time.Second
 
 // Pause stops every process of the sandbox until Resume, which any holder may call. It may be repeated.
-func (h *Hold) Pause(ctx context.Context) error {
+func (h *Handle) Pause(ctx context.Context) error {
 	if err := h.ask(ctx, askPause); err != nil {
 		return fmt.Errorf("pausing the sandbox: %w", err)
 	}
@@ -34,14 +34,14 @@ func (h *Hold) Pause(ctx context.Context) error {
 }
 
 // Resume does nothing to a sandbox that is not paused.
-func (h *Hold) Resume(ctx context.Context) error {
+func (h *Handle) Resume(ctx context.Context) error {
 	if err := h.ask(ctx, askResume); err != nil {
 		return fmt.Errorf("resuming the sandbox: %w", err)
 	}
 	return nil
 }
 
-func (h *Hold) ask(ctx context.Context, what byte) error {
+func (h *Handle) ask(ctx context.Context, what byte) error {
 	conn, err := h.Dial(ctx, pauseSocket)
 	if err != nil {
 		return err
@@ -59,7 +59,7 @@ func (h *Hold) ask(ctx context.Context, what byte) error {
 }
 
 // servePauses takes one request at a time, so they apply in the order of their arrival.
-func (o *orders) servePauses(l net.Listener) {
+func (cfg *config) servePauses(l net.Listener) {
 	paused := false
 	for {
 		conn, err := l.Accept()
@@ -70,7 +70,7 @@ func (o *orders) servePauses(l net.Listener) {
 		what := make([]byte, 1)
 		_ = conn.SetDeadline(time.Now().Add(time.Minute)) // never fails on an open socket
 		if _, err = conn.Read(what); err == nil && (paused || what[0] == askPause) {
-			if err = o.freeze(what[0] == askPause); err == nil {
+			if err = cfg.freeze(what[0] == askPause); err == nil {
 				paused = what[0] == askPause
 			}
 		}
@@ -86,14 +86,14 @@ func (o *orders) servePauses(l net.Listener) {
 
 // freeze prefers the freezer of cgroup version 2, which no process can see or undo. That of version 1 is
 // not used: what it holds can't be killed, so a paused sandbox would outlast its keeper.
-func (o *orders) freeze(on bool) error {
+func (cfg *config) freeze(on bool) error {
 	var err error
 	settled := allStopped
 	switch {
-	case o.Freezer != "":
-		err = writeControl(o.Freezer, "cgroup.freeze", map[bool]string{false: "0", true: "1"}[on])
+	case cfg.Freezer != "":
+		err = writeControl(cfg.Freezer, "cgroup.freeze", map[bool]string{false: "0", true: "1"}[on])
 		settled = func() bool {
-			events, _ := os.ReadFile(filepath.Join(o.Freezer, "cgroup.events")) // the wait is bounded
+			events, _ := os.ReadFile(filepath.Join(cfg.Freezer, "cgroup.events")) // the wait is bounded
 			return bytes.Contains(events, []byte("frozen 1"))
 		}
 	// From process 1 of a PID namespace, -1 is all the others in it.
@@ -102,7 +102,7 @@ func (o *orders) freeze(on bool) error {
 	default:
 		err = unix.Kill(-1, unix.SIGCONT)
 	}
-	for began := time.Now(); on && err == nil && !settled() && time.Since(began) < settleLimit; {
+	for began := time.Now(); on && err == nil && !settled() && time.Since(began) < pauseTimeout; {
 		time.Sleep(2 * time.Millisecond)
 	}
 	return err

@@ -17,14 +17,14 @@ func DefaultMemory(files int64) int64 {
 	var host unix.Sysinfo_t
 	_ = unix.Sysinfo(&host) // It fails only for a bad address.
 	total := int64(host.Totalram) * int64(host.Unit)
-	if home, ok := hostCgroups()["memory"]; ok {
-		total = leastMemoryLimit(home.dir, total)
+	if parent, ok := hostCgroups()["memory"]; ok {
+		total = lowestMemoryLimit(parent.dir, total)
 	}
 	return max(total/2, files+files/3)
 }
 
-// leastMemoryLimit returns the least of total and the limits of a cgroup and its ancestors.
-func leastMemoryLimit(dir string, total int64) int64 {
+// lowestMemoryLimit returns the least of total and the limits of a cgroup and its ancestors.
+func lowestMemoryLimit(dir string, total int64) int64 {
 	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		for _, file := range []string{"memory.max", "memory.limit_in_bytes"} {
 			if limit, err := strconv.ParseInt(strings.Join(readWords(dir, file), ""), 10, 64); err == nil {
@@ -35,14 +35,14 @@ func leastMemoryLimit(dir string, total int64) int64 {
 	return total
 }
 
-// yield puts the jail behind the agent and the keeper when memory or CPU is short. Both are preferences, so the
+// lowerPriority puts the jail behind the agent and the keeper when memory or CPU is short. Both are preferences, so the
 // jail runs without them too.
-func (o *orders) yield() error {
+func (cfg *config) lowerPriority() error {
 	const path = "/proc/self/oom_score_adj"
 	if inherited, _ := strconv.Atoi(strings.Join(readWords(filepath.Split(path)), "")); inherited < channel.InitOOMScore {
 		_ = os.WriteFile(path, []byte(strconv.Itoa(channel.InitOOMScore)), 0)
 	}
-	if o.Nice {
+	if cfg.Nice {
 		_ = unix.Setpriority(unix.PRIO_PROCESS, 0, channel.CommandNice)
 	}
 	return nil

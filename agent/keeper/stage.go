@@ -23,29 +23,29 @@ const (
 )
 
 const (
-	inert    = unix.MS_NOSUID | unix.MS_NODEV
-	rootSize = 16 << 20
+	noSuidNoDev = unix.MS_NOSUID | unix.MS_NODEV
+	rootSize    = 16 << 20
 )
 
-// stage makes the stage, with an empty root folder. It returns RootFD.
-func (o *orders) stage() (*os.File, error) {
-	dir := filepath.Join(o.Dir, stageDir)
+// makeStage makes the stage, with an empty root folder. It returns RootFD.
+func (cfg *config) makeStage() (*os.File, error) {
+	dir := filepath.Join(cfg.Dir, stageDir)
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return nil, err
 	}
-	if err := unix.Mount("stage", dir, "tmpfs", inert, "mode=755"); err != nil {
+	if err := unix.Mount("stage", dir, "tmpfs", noSuidNoDev, "mode=755"); err != nil {
 		return nil, fmt.Errorf("%s: %w", cannotMount, err)
 	}
 	// The host's /proc knows our child by another number.
-	if err := unix.Mount("proc", "/proc", "proc", inert|unix.MS_NOEXEC, ""); err != nil {
+	if err := unix.Mount("proc", "/proc", "proc", noSuidNoDev|unix.MS_NOEXEC, ""); err != nil {
 		return nil, fmt.Errorf("%s: %w", cannotProc, err)
 	}
 	if err := os.Chdir(dir); err != nil {
 		return nil, err
 	}
 	if err := errors.Join(
-		o.mountTmpfs(stagedRoot, rootSize), o.mountTmpfs(stagedScratch, o.Limits.Scratch), o.attachDevices(),
-		o.bind(Entry{Source: o.Guest, Exec: true}, stagedGuest),
+		cfg.mountTmpfs(stagedRoot, rootSize), cfg.mountTmpfs(stagedScratch, cfg.Limits.Scratch), cfg.attachDevices(),
+		cfg.bind(Entry{Source: cfg.Guest, Exec: true}, stagedGuest),
 	); err != nil {
 		return nil, err
 	}
@@ -57,10 +57,10 @@ func (o *orders) stage() (*os.File, error) {
 	return os.NewFile(uintptr(fd), "root"), nil
 }
 
-// furnish fills the jail's root folder, with all but what belongs to the jail's own namespaces.
-func (o *orders) furnish() error {
-	for i, e := range o.Root {
-		if err := o.place(e, strconv.Itoa(i)); err != nil {
+// populateRoot fills the jail's root folder, with all but what belongs to the jail's own namespaces.
+func (cfg *config) populateRoot() error {
+	for i, e := range cfg.Root {
+		if err := cfg.addEntry(e, strconv.Itoa(i)); err != nil {
 			return fmt.Errorf("making the sandbox's %s: %w", e.Path, err)
 		}
 	}
@@ -68,8 +68,8 @@ func (o *orders) furnish() error {
 	return os.NewSyscallError("mount_setattr", err)
 }
 
-func (o *orders) mountTmpfs(dir string, size int64) error {
-	options := fmt.Sprintf("mode=755,uid=%d,gid=%d", o.Owner.UID, o.Owner.GID)
+func (cfg *config) mountTmpfs(dir string, size int64) error {
+	options := fmt.Sprintf("mode=755,uid=%d,gid=%d", cfg.Owner.UID, cfg.Owner.GID)
 	if size > 0 {
 		// Empty files take memory too.
 		options += fmt.Sprintf(",size=%d,nr_inodes=%d", size, 256+size/(8<<10))
@@ -77,11 +77,11 @@ func (o *orders) mountTmpfs(dir string, size int64) error {
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
 	}
-	return os.NewSyscallError("mounting a tmpfs", unix.Mount("tmpfs", dir, "tmpfs", inert, options))
+	return os.NewSyscallError("mounting a tmpfs", unix.Mount("tmpfs", dir, "tmpfs", noSuidNoDev, options))
 }
 
-func (o *orders) attachDevices() error {
-	if len(o.Copied) == 0 {
+func (cfg *config) attachDevices() error {
+	if len(cfg.Copied) == 0 {
 		return nil
 	}
 	if err := os.Mkdir(stagedDevices, 0o700); err != nil {
@@ -90,8 +90,8 @@ func (o *orders) attachDevices() error {
 	return os.NewSyscallError("move_mount", unix.MoveMount(devicesFD, "", unix.AT_FDCWD, stagedDevices, unix.MOVE_MOUNT_F_EMPTY_PATH))
 }
 
-// place makes one entry. name is unique to it.
-func (o *orders) place(e Entry, name string) error {
+// addEntry makes one entry. name is unique to it.
+func (cfg *config) addEntry(e Entry, name string) error {
 	target := filepath.Join(stagedRoot, filepath.Join("/", e.Path))
 	if e.Kind == Hidden {
 		if err := cover(target); !errors.Is(err, fs.ErrNotExist) {
@@ -99,7 +99,7 @@ func (o *orders) place(e Entry, name string) error {
 		}
 		return nil
 	}
-	if err := o.makeDirs(filepath.Dir(target)); err != nil {
+	if err := cfg.makeDirs(filepath.Dir(target)); err != nil {
 		return err
 	}
 	switch e.Kind {
@@ -107,47 +107,47 @@ func (o *orders) place(e Entry, name string) error {
 		return os.Symlink(e.Source, target)
 	case Scratch:
 		e.Source, e.Writable = filepath.Join(stagedScratch, name), true
-		if err := o.makeDirs(e.Source); err != nil {
+		if err := cfg.makeDirs(e.Source); err != nil {
 			return err
 		}
-		return o.bind(e, target)
+		return cfg.bind(e, target)
 	case Device:
-		if copied, ok := o.Copied[e.Source]; ok {
+		if copied, ok := cfg.Copied[e.Source]; ok {
 			e.Source = filepath.Join(stagedDevices, copied)
 		}
-		return o.bind(e, target)
+		return cfg.bind(e, target)
 	case View:
-		return o.view(e, target, name)
+		return cfg.mountView(e, target, name)
 	case Bind:
-		return o.bind(e, target)
+		return cfg.bind(e, target)
 	default:
-		return o.makeDirs(target)
+		return cfg.makeDirs(target)
 	}
 }
 
 // makeDirs is os.MkdirAll for the jail's user.
-func (o *orders) makeDirs(dir string) error {
+func (cfg *config) makeDirs(dir string) error {
 	if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := o.makeDirs(filepath.Dir(dir)); err != nil {
+	if err := cfg.makeDirs(filepath.Dir(dir)); err != nil {
 		return err
 	}
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
 	}
-	return os.Chown(dir, o.Owner.UID, o.Owner.GID)
+	return os.Chown(dir, cfg.Owner.UID, cfg.Owner.GID)
 }
 
-func (o *orders) bind(e Entry, target string) error {
+func (cfg *config) bind(e Entry, target string) error {
 	info, err := os.Stat(e.Source)
 	if err != nil {
 		return err
 	}
 	switch {
-	case !o.Owner.Drawn:
+	case !cfg.Owner.Drawn:
 	case e.Writable:
-		err = os.Chown(e.Source, o.Owner.UID, o.Owner.GID)
+		err = os.Chown(e.Source, cfg.Owner.UID, cfg.Owner.GID)
 	case e.Exec && info.Mode().IsRegular() && info.Mode()&0o005 != 0o005:
 		e.Source, err = openCopy(e.Source)
 	}
@@ -155,7 +155,7 @@ func (o *orders) bind(e Entry, target string) error {
 		return err
 	}
 	if info.IsDir() {
-		err = o.makeDirs(target)
+		err = cfg.makeDirs(target)
 	} else if _, missing := os.Lstat(target); missing != nil {
 		err = os.WriteFile(target, nil, 0o444)
 	}
@@ -201,7 +201,7 @@ func cover(path string) error {
 		return err
 	}
 	if info.IsDir() {
-		return unix.Mount("hidden", path, "tmpfs", inert|unix.MS_NOEXEC|unix.MS_RDONLY, "mode=555,size=4k")
+		return unix.Mount("hidden", path, "tmpfs", noSuidNoDev|unix.MS_NOEXEC|unix.MS_RDONLY, "mode=555,size=4k")
 	}
 	if err := unix.Mount(os.DevNull, path, "", unix.MS_BIND, ""); err != nil {
 		return err

@@ -29,8 +29,8 @@ const (
 // devicesFD is where a keeper finds the result of copyDevices.
 const devicesFD = 3
 
-// orders is what an agent sends to a keeper, and that keeper to its jail, on their standard input.
-type orders struct {
+// config is what an agent sends to a keeper, and that keeper to its jail, on their standard input.
+type config struct {
 	Spec
 	Owner   owner
 	Cgroups []string
@@ -48,7 +48,7 @@ type orders struct {
 
 // Start returns once the program has been started. The sandbox outlives ctx and, unless it is tied, this
 // process. If Start fails it removes Dir, unless another sandbox is there.
-func Start(ctx context.Context, s Spec) (*Hold, error) {
+func Start(ctx context.Context, s Spec) (*Handle, error) {
 	dir, err := filepath.Abs(s.Dir)
 	if err != nil {
 		return nil, err
@@ -63,77 +63,77 @@ func Start(ctx context.Context, s Spec) (*Hold, error) {
 	if err := os.Mkdir(filepath.Join(dir, ownDir), 0o700); err != nil {
 		return nil, fmt.Errorf("%w; each sandbox needs a folder of its own, so destroy the one that was there", err)
 	}
-	hold, err := start(ctx, s)
+	handle, err := start(ctx, s)
 	if err != nil {
 		return nil, errors.Join(err, Destroy(context.WithoutCancel(ctx), dir))
 	}
-	return hold, nil
+	return handle, nil
 }
 
-func start(ctx context.Context, s Spec) (*Hold, error) {
+func start(ctx context.Context, s Spec) (*Handle, error) {
 	if err := errors.Join(ctx.Err(), checkKernel()); err != nil {
 		return nil, err
 	}
-	o := orders{Spec: s, Enforced: Enforces()}
+	cfg := config{Spec: s, Enforced: Enforces()}
 	var err error
-	if err = o.resolvePaths(); err != nil {
+	if err = cfg.resolvePaths(); err != nil {
 		return nil, err
 	}
-	if o.Owner, err = chooseOwner(); err != nil {
+	if cfg.Owner, err = chooseOwner(); err != nil {
 		return nil, err
 	}
-	o.Superuser = o.Superuser && o.Owner.Spare != 0
+	cfg.Superuser = cfg.Superuser && cfg.Owner.Spare != 0
 	// Each thing is written down before it can do anything, so that Destroy finds it whenever we die.
 	groups := planCgroups(hostCgroups(), s.Limits)
-	if o.Containers {
-		if err := o.planContainers(groups); err != nil {
+	if cfg.Containers {
+		if err := cfg.planContainers(groups); err != nil {
 			return nil, err
 		}
 	}
-	o.Freezer = groups.addFreezer(hostCgroups())
-	o.Cgroups = groups.dirs()
-	st := state{Version: stateVersion, Cgroups: o.Cgroups}
+	cfg.Freezer = groups.addFreezer(hostCgroups())
+	cfg.Cgroups = groups.dirs()
+	st := state{Version: stateVersion, Cgroups: cfg.Cgroups}
 	if err := st.save(s.Dir); err != nil {
 		return nil, err
 	}
 	if err := groups.create(); err != nil {
 		return nil, err
 	}
-	if o.Joined = o.Cgroups; o.Containers {
-		if o.Joined, err = o.delegate(); err != nil {
+	if cfg.Joined = cfg.Cgroups; cfg.Containers {
+		if cfg.Joined, err = cfg.delegate(); err != nil {
 			return nil, fmt.Errorf("giving the sandbox cgroups of its own: %w", err)
 		}
 	}
-	line, err := spawn(&o, &st)
+	conn, err := spawn(&cfg, &st)
 	if err != nil {
 		return nil, err
 	}
-	stop := context.AfterFunc(ctx, func() { line.Close() })
+	stop := context.AfterFunc(ctx, func() { conn.Close() })
 	// A keeper that gets no orders exits, and one that fails closes the line without a word.
-	if err = json.NewEncoder(line).Encode(o); err == nil {
-		_, err = io.ReadFull(line, make([]byte, 1))
+	if err = json.NewEncoder(conn).Encode(cfg); err == nil {
+		_, err = io.ReadFull(conn, make([]byte, 1))
 	}
 	switch {
 	case !stop():
 		return nil, fmt.Errorf("starting the sandbox: %w", context.Cause(ctx))
 	case err != nil:
-		return nil, diagnose(os.DirFS("/"), report(s.Dir, "the sandbox did not start"))
+		return nil, diagnose(os.DirFS("/"), exitError(s.Dir, "the sandbox did not start"))
 	}
-	return hold(s.Dir, st.Keeper)
+	return openHandle(s.Dir, st.Keeper)
 }
 
 // resolvePaths makes the host's paths mean the same to the keeper, which works in another folder.
-func (o *orders) resolvePaths() (err error) {
-	if o.Guest, err = filepath.Abs(o.Guest); err != nil {
+func (cfg *config) resolvePaths() (err error) {
+	if cfg.Guest, err = filepath.Abs(cfg.Guest); err != nil {
 		return err
 	}
-	if err := unix.Access(o.Guest, unix.X_OK); err != nil {
-		return fmt.Errorf("%s can't be run: %w; put holdco-guest beside holdco (`make build` writes it)", o.Guest, err)
+	if err := unix.Access(cfg.Guest, unix.X_OK); err != nil {
+		return fmt.Errorf("%s can't be run: %w; put holdco-guest beside holdco (`make build` writes it)", cfg.Guest, err)
 	}
-	o.Root = append([]Entry(nil), o.Root...)
-	for i, e := range o.Root {
+	cfg.Root = append([]Entry(nil), cfg.Root...)
+	for i, e := range cfg.Root {
 		if e.Kind == Bind || e.Kind == Device {
-			if o.Root[i].Source, err = filepath.Abs(e.Source); err != nil {
+			if cfg.Root[i].Source, err = filepath.Abs(e.Source); err != nil {
 				return err
 			}
 		}
@@ -143,30 +143,30 @@ func (o *orders) resolvePaths() (err error) {
 
 // spawn starts a keeper and records it. The line to it stays open until the keeper exits, so the keeper
 // sees it close exactly when this process ends.
-func spawn(o *orders, st *state) (net.Conn, error) {
-	line, far, err := socketPair()
+func spawn(cfg *config, st *state) (net.Conn, error) {
+	conn, far, err := socketPair()
 	if err != nil {
 		return nil, err
 	}
 	defer far.Close()
-	if st.Keeper, err = forkKeeper(o, far, func() { line.Close() }); err == nil {
-		err = errors.Join(st.save(o.Dir), leaveAgent(st.Keeper.Pid))
+	if st.Keeper, err = forkKeeper(cfg, far, func() { conn.Close() }); err == nil {
+		err = errors.Join(st.save(cfg.Dir), moveToKeepersCgroup(st.Keeper.Pid))
 	}
 	if err != nil {
-		line.Close()
+		conn.Close()
 		return nil, err
 	}
-	return line, nil
+	return conn, nil
 }
 
-func forkKeeper(o *orders, line *os.File, exited func()) (identity, error) {
-	outcome, err := os.OpenFile(filepath.Join(o.Dir, outcomeFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+func forkKeeper(cfg *config, conn *os.File, exited func()) (identity, error) {
+	outcome, err := os.OpenFile(filepath.Join(cfg.Dir, outcomeFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return identity{}, err
 	}
 	defer outcome.Close()
-	files := []uintptr{line.Fd(), outcome.Fd(), outcome.Fd()}
-	devices, err := o.copyDevices()
+	files := []uintptr{conn.Fd(), outcome.Fd(), outcome.Fd()}
+	devices, err := cfg.copyDevices()
 	if err != nil {
 		return identity{}, err
 	}
@@ -178,13 +178,13 @@ func forkKeeper(o *orders, line *os.File, exited func()) (identity, error) {
 	sys := &syscall.SysProcAttr{
 		Setsid: true, PidFD: &pidfd,
 		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET,
-		UidMappings: o.Owner.keeperUIDs, GidMappings: o.Owner.keeperGIDs, GidMappingsEnableSetgroups: o.Owner.Drawn,
+		UidMappings: cfg.Owner.keeperUIDs, GidMappings: cfg.Owner.keeperGIDs, GidMappingsEnableSetgroups: cfg.Owner.Drawn,
 	}
 	// The folder is there for people who read the list of processes.
-	pid, err := syscall.ForkExec(o.Guest, []string{"holdco-guest", Command, o.Dir},
+	pid, err := syscall.ForkExec(cfg.Guest, []string{"holdco-guest", Command, cfg.Dir},
 		&syscall.ProcAttr{Dir: "/", Env: []string{"GOMAXPROCS=2"}, Files: files, Sys: sys})
 	if errors.Is(err, unix.ENOEXEC) {
-		return identity{}, fmt.Errorf("%s is not a program for this machine; build it again with `make build`", o.Guest)
+		return identity{}, fmt.Errorf("%s is not a program for this machine; build it again with `make build`", cfg.Guest)
 	} else if err != nil {
 		return identity{}, diagnose(os.DirFS("/"), fmt.Errorf("%s: %w", cannotUnshare, err))
 	}

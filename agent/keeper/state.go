@@ -65,7 +65,7 @@ func Destroy(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := end(ctx, s.Keeper); err != nil {
+	if err := killKeeper(ctx, s.Keeper); err != nil {
 		return fmt.Errorf("ending the sandbox's processes: %w", err)
 	}
 	if err := removeCgroups(ctx, s.Cgroups); err != nil {
@@ -74,8 +74,8 @@ func Destroy(ctx context.Context, dir string) error {
 	return removeAll(dir)
 }
 
-// end relies on the kernel, which lets process 1 of a PID namespace exit only after all the others.
-func end(ctx context.Context, keeper identity) error {
+// killKeeper relies on the kernel, which lets process 1 of a PID namespace exit only after all the others.
+func killKeeper(ctx context.Context, keeper identity) error {
 	p, err := keeper.find()
 	if errors.Is(err, driver.ErrGone) {
 		return nil

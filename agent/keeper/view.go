@@ -8,12 +8,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// view mounts an overlay with no writable layer. A read-only bind would not do: through one, a program
+// mountView mounts an overlay with no writable layer. A read-only bind would not do: through one, a program
 // can still connect to a socket of the host's, or write to its pipe.
-func (o *orders) view(e Entry, target, name string) error {
+func (cfg *config) mountView(e Entry, target, name string) error {
 	// Such an overlay needs a second layer. The top one also gives the folder itself its owner and mode.
 	empty := "empty-" + name
-	if err := errors.Join(o.makeDirs(empty), o.makeDirs(target)); err != nil {
+	if err := errors.Join(cfg.makeDirs(empty), cfg.makeDirs(target)); err != nil {
 		return err
 	}
 	// By descriptor, since a colon or a comma in the path would be read as the end of it.
@@ -23,7 +23,7 @@ func (o *orders) view(e Entry, target, name string) error {
 	}
 	defer source.Close()
 	layers := fmt.Sprintf("lowerdir=%s:/proc/self/fd/%d", empty, source.Fd())
-	switch err := unix.Mount("view", target, "overlay", inert|unix.MS_RDONLY, layers); {
+	switch err := unix.Mount("view", target, "overlay", noSuidNoDev|unix.MS_RDONLY, layers); {
 	case errors.Is(err, unix.ENODEV):
 		return errors.New("the kernel has no overlay file system; as root, run `modprobe overlay`")
 	case errors.Is(err, unix.EINVAL):

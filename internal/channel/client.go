@@ -36,7 +36,7 @@ func Connect(ctx context.Context, conn net.Conn) (*Client, error) {
 	}
 	var session *yamux.Session
 	if err == nil {
-		session, err = yamux.Client(&pingless{Conn: conn}, sessionConfig())
+		session, err = yamux.Client(&noPingConn{Conn: conn}, sessionConfig())
 	}
 	if err != nil {
 		conn.Close()
@@ -120,7 +120,7 @@ func (c *Client) open(ctx context.Context) (*yamux.Stream, error) {
 			close(opened)
 			return
 		}
-		context.AfterFunc(ctx, func() { abandon(stream) })
+		context.AfterFunc(ctx, func() { abortStream(stream) })
 		opened <- stream
 	}()
 	select {
@@ -134,8 +134,8 @@ func (c *Client) open(ctx context.Context) (*yamux.Stream, error) {
 	}
 }
 
-// abandon closes a stream and releases whoever waits on it, which Close alone leaves to the other side.
-func abandon(stream net.Conn) {
+// abortStream closes a stream and releases whoever waits on it, which Close alone leaves to the other side.
+func abortStream(stream net.Conn) {
 	_ = stream.SetDeadline(time.Now()) // never fails on a yamux stream
 	stream.Close()
 }
@@ -255,7 +255,7 @@ type hostConn struct {
 }
 
 func (c *hostConn) Close() error {
-	abandon(c.Conn)
+	abortStream(c.Conn)
 	c.release()
 	return nil
 }

@@ -160,53 +160,53 @@ func answerStart(frames *framer, decide func(Start) string) error {
 	return frames.write(frameVerdict, []byte(denial[:min(len(denial), maxPayload)]))
 }
 
-// Gatekeeper is the guest's end of the gates of a Server. Its zero value belongs to an init that holds nothing.
-type Gatekeeper struct {
-	// Holds says that init asks about every program start. Set it before serving.
-	Holds bool
+// GateServer is the guest's end of the gates of a Server. Its zero value belongs to an init that holds nothing.
+type GateServer struct {
+	// Supported says that init asks about every program start. Set it before serving.
+	Supported bool
 
 	mu      sync.Mutex
-	newest  *gateLine     // nil until a host has asked for a gate
+	newest  *gateStream   // nil until a host has asked for a gate
 	changed chan struct{} // closed when newest is replaced
 }
 
-// gateLine is one host's gate.
-type gateLine struct {
+// gateStream is one host's gate.
+type gateStream struct {
 	stream net.Conn
 	frames *framer
-	turn   chan struct{}
+	busy   chan struct{}
 }
 
 // serve returns once a newer gate has taken this one's place.
-func (g *Gatekeeper) serve(stream net.Conn, frames *framer) error {
-	if !g.Holds {
+func (g *GateServer) serve(stream net.Conn, frames *framer) error {
+	if !g.Supported {
 		return frames.write(frameGateOpen, []byte{0})
 	}
-	line, replaced := &gateLine{stream, frames, make(chan struct{}, 1)}, make(chan struct{})
-	line.turn <- struct{}{}
+	gate, replaced := &gateStream{stream, frames, make(chan struct{}, 1)}, make(chan struct{})
+	gate.busy <- struct{}{}
 	g.mu.Lock()
 	if g.newest != nil {
 		// A question to a host that vanished without a word would otherwise wait for good.
-		abandon(g.newest.stream)
+		abortStream(g.newest.stream)
 		close(g.changed)
 	}
-	g.newest, g.changed = line, replaced
+	g.newest, g.changed = gate, replaced
 	g.mu.Unlock()
 	err := frames.write(frameGateOpen, []byte{1})
-	<-line.turn
+	<-gate.busy
 	<-replaced
 	return err
 }
 
 // Armed reports whether a host has ever asked for a gate. Until one has, Ask allows everything.
-func (g *Gatekeeper) Armed() bool {
+func (g *GateServer) Armed() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.newest != nil
 }
 
 // Ask returns why the host denies a start, or "". It waits for a host for as long as ctx lasts.
-func (g *Gatekeeper) Ask(ctx context.Context, s Start) (denial string, err error) {
+func (g *GateServer) Ask(ctx context.Context, s Start) (denial string, err error) {
 	if !g.Armed() {
 		return "", nil
 	}
@@ -216,12 +216,12 @@ func (g *Gatekeeper) Ask(ctx context.Context, s Start) (denial string, err error
 	}
 	for {
 		g.mu.Lock()
-		line, changed := g.newest, g.changed
+		gate, changed := g.newest, g.changed
 		g.mu.Unlock()
 		answer := make(chan string, 1)
 		select {
-		case line.turn <- struct{}{}:
-			go line.ask(encoded, answer)
+		case gate.busy <- struct{}{}:
+			go gate.ask(encoded, answer)
 		case <-changed:
 		case <-ctx.Done():
 		}
@@ -236,12 +236,12 @@ func (g *Gatekeeper) Ask(ctx context.Context, s Start) (denial string, err error
 }
 
 // ask keeps the turn if it fails, so that nothing more is sent on a broken line.
-func (l *gateLine) ask(start []byte, answer chan<- string) {
+func (l *gateStream) ask(start []byte, answer chan<- string) {
 	if l.frames.write(frameStart, start) != nil {
 		return
 	}
 	if kind, denial, err := l.frames.read(maxPayload); err == nil && kind == frameVerdict {
 		answer <- string(denial)
-		<-l.turn
+		<-l.busy
 	}
 }

@@ -21,7 +21,7 @@ func startFrame(t testing.TB, s Start) []byte {
 }
 
 func TestAQuestionWaitsForTheNextHost(t *testing.T) {
-	s := &Server{Gate: Gatekeeper{Holds: true}}
+	s := &Server{Gate: GateServer{Supported: true}}
 	if denial, err := s.Gate.Ask(t.Context(), someStart); denial != "" || err != nil {
 		t.Errorf("before any gate, the answer is %q and %v", denial, err)
 	}
@@ -85,7 +85,7 @@ func FuzzGate(f *testing.F) {
 	f.Add(slices.Concat(frame(frameGateOpen, "\x01"), startFrame(f, someStart), startFrame(f, someStart)))
 	f.Add(frame(frameFailed, "\x1b[2J\n"))
 	f.Fuzz(func(t *testing.T, script []byte) {
-		frames := &framer{stream: deaf{bytes.NewReader(script)}}
+		frames := &framer{stream: discardWrites{bytes.NewReader(script)}}
 		err := openGate(frames, nil)
 		for err == nil {
 			err = answerStart(frames, func(s Start) string {
@@ -99,7 +99,7 @@ func FuzzGate(f *testing.F) {
 	})
 }
 
-// deaf discards what is written to it.
-type deaf struct{ *bytes.Reader }
+// discardWrites discards what is written to it.
+type discardWrites struct{ *bytes.Reader }
 
-func (deaf) Write(p []byte) (int, error) { return len(p), nil }
+func (discardWrites) Write(p []byte) (int, error) { return len(p), nil }

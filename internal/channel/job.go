@@ -14,13 +14,13 @@ import (
 
 // Kinds of frame on a job's stream, besides those of output and of a request's end.
 const (
-	frameJobInput  = 'i' // host: a 64-bit offset, and the input from there on
-	frameJobEOF    = 'e' // host: there is no more input
-	frameJobHeard  = 'h' // host: a 64-bit count of the output that may be forgotten
-	frameJobResize = 'w' // host: 16 bits each of columns and rows
-	frameJobStop   = 'k' // host: kill the job, if it still runs, and forget it
-	frameJobTaken  = 't' // guest: a 64-bit count of the input that may be forgotten; always its first frame
-	frameJobExited = 'x' // guest: an 8-bit status, after the last output
+	frameJobInput     = 'i' // host: a 64-bit offset, and the input from there on
+	frameJobEOF       = 'e' // host: there is no more input
+	frameJobAckOutput = 'h' // host: a 64-bit count of the output that may be forgotten
+	frameJobResize    = 'w' // host: 16 bits each of columns and rows
+	frameJobStop      = 'k' // host: kill the job, if it still runs, and forget it
+	frameJobAckInput  = 't' // guest: a 64-bit count of the input that may be forgotten; always its first frame
+	frameJobExited    = 'x' // guest: an 8-bit status, after the last output
 )
 
 // Size is a terminal's, in characters.
@@ -114,7 +114,7 @@ func (a *Attachment) Send(in JobInput) (err error) {
 		send(frameJobEOF, nil)
 	}
 	if in.Heard > 0 {
-		send(frameJobHeard, binary.BigEndian.AppendUint64(nil, in.Heard))
+		send(frameJobAckOutput, binary.BigEndian.AppendUint64(nil, in.Heard))
 	}
 	if in.Size != nil {
 		send(frameJobResize, binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(nil, in.Size.Columns), in.Size.Rows))
@@ -137,7 +137,7 @@ func (a *Attachment) Receive() (JobOutput, error) {
 		return JobOutput{Stdout: payload}, nil
 	case kind == frameStderr && len(payload) > 0 && !a.exited:
 		return JobOutput{Stderr: payload}, nil
-	case kind == frameJobTaken && len(payload) == 8:
+	case kind == frameJobAckInput && len(payload) == 8:
 		return JobOutput{Taken: binary.BigEndian.Uint64(payload)}, nil
 	case kind == frameJobExited && len(payload) == 1 && !a.exited:
 		a.exited = true

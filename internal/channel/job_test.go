@@ -96,7 +96,7 @@ func TestGarbledJobs(t *testing.T) {
 		"two statuses":          slices.Concat(exited, exited),
 		"output after a status": slices.Concat(exited, frame(frameStdout, "x")),
 		"empty output":          frame(frameStderr, ""),
-		"a short count":         frame(frameJobTaken, "\x00"),
+		"a short count":         frame(frameJobAckInput, "\x00"),
 		"a frame of the host's": frame(frameJobStop, ""),
 	} {
 		if err := end(&Attachment{frames: &framer{stream: bytes.NewBuffer(frames)}}); !errors.Is(err, ErrProtocol) {
@@ -121,7 +121,7 @@ func TestGarbledUsage(t *testing.T) {
 
 // FuzzJob plays any frames to a host that is attached to a job, and any report to one that asked for usage.
 func FuzzJob(f *testing.F) {
-	f.Add(slices.Concat(frame(frameJobTaken, "12345678"), frame(frameStdout, "out"), frame(frameStderr, "err"), frame(frameJobExited, "\xff"), finished))
+	f.Add(slices.Concat(frame(frameJobAckInput, "12345678"), frame(frameStdout, "out"), frame(frameStderr, "err"), frame(frameJobExited, "\xff"), finished))
 	f.Add(frame(frameFailed, "\x1b[2J\n"))
 	f.Add([]byte(`{"MilliCPUs": 5, "Busiest": [{"Pid": 2, "Command": "` + strings.Repeat("€", MaxCommandLine) + `"}]}`))
 	f.Fuzz(func(t *testing.T, said []byte) {

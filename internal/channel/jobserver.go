@@ -27,8 +27,8 @@ var (
 	errStopped   = errors.New("the job was stopped")
 )
 
-// jobs is the guest's table of them.
-type jobs struct {
+// jobTable is the guest's table of them.
+type jobTable struct {
 	mu    sync.Mutex
 	byID  map[string]*job
 	ended []string // oldest first
@@ -52,7 +52,7 @@ type job struct {
 }
 
 // serve attaches a stream to a job, and returns nil if the job was stopped through it.
-func (t *jobs) serve(guest Guest, stream net.Conn, frames *framer, req *Job) error {
+func (t *jobTable) serve(guest Guest, stream net.Conn, frames *framer, req *Job) error {
 	ctx, detach := context.WithCancelCause(context.Background())
 	defer detach(nil)
 	j, err := t.attach(guest, req, detach)
@@ -60,7 +60,7 @@ func (t *jobs) serve(guest Guest, stream net.Conn, frames *framer, req *Job) err
 		return err
 	}
 	go func() {
-		err := j.listen(frames)
+		err := j.receiveInput(frames)
 		if errors.Is(err, errStopped) {
 			t.forget(j)
 		}
@@ -68,12 +68,12 @@ func (t *jobs) serve(guest Guest, stream net.Conn, frames *framer, req *Job) err
 	}()
 	// A host that has stopped reading must not keep the job alive, so this does not wait for speak.
 	context.AfterFunc(ctx, func() {
-		t.leave(j, req.Attempt)
+		t.startLinger(j, req.Attempt)
 		if errors.Is(context.Cause(ctx), ErrLost) {
-			abandon(stream)
+			abortStream(stream)
 		}
 	})
-	if err = j.speak(ctx, frames, req.From); err == nil {
+	if err = j.sendOutput(ctx, frames, req.From); err == nil {
 		if j.err != nil {
 			t.forget(j)
 			return j.err
@@ -88,7 +88,7 @@ func (t *jobs) serve(guest Guest, stream net.Conn, frames *framer, req *Job) err
 	return err
 }
 
-func (t *jobs) attach(guest Guest, req *Job, detach context.CancelCauseFunc) (*job, error) {
+func (t *jobTable) attach(guest Guest, req *Job, detach context.CancelCauseFunc) (*job, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	j := t.byID[req.ID]
@@ -103,7 +103,7 @@ func (t *jobs) attach(guest Guest, req *Job, detach context.CancelCauseFunc) (*j
 	case slices.Contains(t.ended, req.ID):
 		return nil, errJobGone
 	case req.Start == nil:
-		t.remember(req.ID)
+		t.markEnded(req.ID)
 		return nil, errJobGone
 	case len(req.Start.Args) == 0:
 		return nil, ErrProtocol
@@ -119,8 +119,8 @@ func (t *jobs) attach(guest Guest, req *Job, detach context.CancelCauseFunc) (*j
 	return j, nil
 }
 
-// leave starts the wait for the owner's return, unless it has returned already.
-func (t *jobs) leave(j *job, attempt uint32) {
+// startLinger starts the wait for the owner's return, unless it has returned already.
+func (t *jobTable) startLinger(j *job, attempt uint32) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.byID[j.id] != j || j.attempt != attempt {
@@ -135,16 +135,16 @@ func (t *jobs) leave(j *job, attempt uint32) {
 	})
 }
 
-func (t *jobs) forget(j *job) {
+func (t *jobTable) forget(j *job) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.drop(j)
 }
 
-func (t *jobs) drop(j *job) {
+func (t *jobTable) drop(j *job) {
 	if t.byID[j.id] == j {
 		delete(t.byID, j.id)
-		t.remember(j.id)
+		t.markEnded(j.id)
 		j.kill()
 		if j.expiry != nil {
 			j.expiry.Stop()
@@ -152,7 +152,7 @@ func (t *jobs) drop(j *job) {
 	}
 }
 
-func (t *jobs) remember(id string) {
+func (t *jobTable) markEnded(id string) {
 	t.ended = append(t.ended[max(0, len(t.ended)-maxEndedJobs+1):], id)
 }
 
@@ -183,8 +183,8 @@ func startJob(guest Guest, id string, s *JobStart) *job {
 	return j
 }
 
-// listen obeys the host until it stops the job, goes, or errs.
-func (j *job) listen(frames *framer) error {
+// receiveInput obeys the host until it stops the job, goes, or errs.
+func (j *job) receiveInput(frames *framer) error {
 	for {
 		kind, payload, err := frames.read(8 + maxPayload)
 		switch {
@@ -194,7 +194,7 @@ func (j *job) listen(frames *framer) error {
 			err = j.in.Insert(binary.BigEndian.Uint64(payload), 0, payload[8:])
 		case kind == frameJobEOF:
 			j.in.Close()
-		case kind == frameJobHeard && len(payload) == 8:
+		case kind == frameJobAckOutput && len(payload) == 8:
 			err = j.out.Release(binary.BigEndian.Uint64(payload))
 		case kind == frameJobResize && len(payload) == 4:
 			j.resize(Size{binary.BigEndian.Uint16(payload), binary.BigEndian.Uint16(payload[2:])})
@@ -220,10 +220,10 @@ func (j *job) resize(size Size) {
 	}
 }
 
-// speak sends the output from an offset on, and then the status. It returns nil only once the job is done.
-func (j *job) speak(ctx context.Context, frames *framer, offset uint64) error {
+// sendOutput sends the output from an offset on, and then the status. It returns nil only once the job is done.
+func (j *job) sendOutput(ctx context.Context, frames *framer, offset uint64) error {
 	confirm := func(taken uint64) error {
-		return frames.write(frameJobTaken, binary.BigEndian.AppendUint64(nil, taken))
+		return frames.write(frameJobAckInput, binary.BigEndian.AppendUint64(nil, taken))
 	}
 	taken, _ := j.in.Span()
 	if err := confirm(taken); err != nil {

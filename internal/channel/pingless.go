@@ -14,16 +14,16 @@ const (
 	yamuxPing       = 2
 )
 
-// pingless fails a connection on which a yamux ping arrives. Init sends none, and yamux answers each
+// noPingConn fails a connection on which a yamux ping arrives. Init sends none, and yamux answers each
 // in a new goroutine, so a guest that pinged without reading could fill the host's memory.
-type pingless struct {
+type noPingConn struct {
 	net.Conn
 	header  [yamuxHeaderSize]byte
 	pending []byte // of header, not yet passed on
 	body    uint32 // bytes left of the current frame
 }
 
-func (c *pingless) Read(p []byte) (int, error) {
+func (c *noPingConn) Read(p []byte) (int, error) {
 	if len(c.pending) == 0 && c.body == 0 {
 		if _, err := io.ReadFull(c.Conn, c.header[:]); err != nil {
 			return 0, err

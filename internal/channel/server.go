@@ -26,9 +26,9 @@ type Guest interface {
 // Server is the guest's end of any number of channels.
 type Server struct {
 	Guest Guest
-	Gate  Gatekeeper
+	Gate  GateServer
 
-	jobs jobs
+	jobs jobTable
 
 	mu       sync.Mutex
 	sessions []*yamux.Session // oldest first
@@ -39,22 +39,22 @@ func (s *Server) Serve(conn net.Conn) error {
 	defer conn.Close()
 	// A host of another version is answered too, so that it can say what is wrong.
 	greeting := readGreeting(conn)
-	session, err := s.join(conn, greeting)
+	session, err := s.addSession(conn, greeting)
 	if err != nil {
 		return err
 	}
-	defer s.leave(session)
+	defer s.removeSession(session)
 	for {
 		stream, err := session.Accept()
 		if err != nil {
 			return nil // every channel ends this way
 		}
-		go s.answer(stream)
+		go s.serveRequest(stream)
 	}
 }
 
-// join holds the lock while it greets, so that a host that has been greeted is one that Forward knows.
-func (s *Server) join(conn net.Conn, greeting error) (*yamux.Session, error) {
+// addSession holds the lock while it greets, so that a host that has been greeted is one that Forward knows.
+func (s *Server) addSession(conn net.Conn, greeting error) (*yamux.Session, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := errors.Join(greeting, writeGreeting(conn)); err != nil {
@@ -67,7 +67,7 @@ func (s *Server) join(conn net.Conn, greeting error) (*yamux.Session, error) {
 	return session, err
 }
 
-func (s *Server) leave(session *yamux.Session) {
+func (s *Server) removeSession(session *yamux.Session) {
 	session.Close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -91,12 +91,12 @@ func (s *Server) Forward(conn net.Conn) {
 			stream.Close()
 		}()
 		_, _ = io.Copy(conn, stream)
-		abandon(stream)
+		abortStream(stream)
 		return
 	}
 }
 
-func (s *Server) answer(stream net.Conn) {
+func (s *Server) serveRequest(stream net.Conn) {
 	defer stream.Close()
 	frames := &framer{stream: stream}
 	status, err := s.dispatch(stream, frames)
@@ -147,7 +147,7 @@ func (s *Server) run(stream net.Conn, frames *framer, req *runRequest) (int, err
 	go func() {
 		in.fill()
 		cancel()
-		abandon(stream)
+		abortStream(stream)
 	}()
 	return s.Guest.Run(ctx, Command{
 		Args: req.Args, Env: req.Env, Dir: req.Dir, Root: req.Root, Helper: req.Helper,

@@ -25,7 +25,7 @@ func Carry(trunk net.Conn, l net.Listener) error {
 	if _, err := trunk.Read(make([]byte, 1)); err != nil {
 		return nil // the guest never came up, and its VMM says why
 	}
-	session, err := yamux.Client(&pingless{Conn: trunk}, sessionConfig())
+	session, err := yamux.Client(&noPingConn{Conn: trunk}, sessionConfig())
 	if err != nil {
 		return err
 	}

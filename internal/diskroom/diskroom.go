@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	// fewInodes is how many files a disk must still be able to make, to count as having any room.
-	fewInodes = 32
-	// checkEvery is how many bytes a Guard lets through between two looks at its disk.
-	checkEvery = 1 << 20
+	// minFreeInodes is how many files a disk must still be able to make, to count as having any room.
+	minFreeInodes = 32
+	// bytesPerCheck is how many bytes a Guard lets through between two looks at its disk.
+	bytesPerCheck = 1 << 20
 )
 
 // Room is what a disk has left.
@@ -30,7 +30,7 @@ func Of(dir string) Room {
 	}
 	block := int64(disk.Bsize) //nolint:unconvert // It has 32 bits on macOS.
 	room := Room{Free: int64(disk.Bavail) * block, Size: int64(disk.Blocks) * block}
-	if disk.Files > 0 && disk.Ffree < fewInodes {
+	if disk.Files > 0 && disk.Ffree < minFreeInodes {
 		room.Free, room.NoInodes = 0, disk.Ffree == 0
 	}
 	return room
@@ -52,7 +52,7 @@ func (g *Guard) Write(p []byte) (int, error) {
 		if Of(g.Dir).Free < g.Floor {
 			return 0, syscall.ENOSPC
 		}
-		g.unchecked = checkEvery
+		g.unchecked = bytesPerCheck
 	}
 	g.unchecked -= len(p)
 	return len(p), nil

@@ -9,11 +9,11 @@ import (
 	"time"
 )
 
-const probeLimit = 4 * time.Second
+const probeTimeout = 4 * time.Second
 
 // Probe returns nil if the agent that config names answers at address.
 func Probe(ctx context.Context, config *tls.Config, address string) error {
-	ctx, cancel := context.WithTimeout(ctx, probeLimit)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	conn, err := dial(ctx, config, address)
 	if err == nil {

@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// peerSilence is how long the other host's kernel may fail to answer.
-	peerSilence = 5 * time.Second
+	// peerTimeout is how long the other host's kernel may fail to answer.
+	peerTimeout = 5 * time.Second
 	maxFrame    = 4 << 10
 )
 
@@ -52,11 +52,11 @@ func Open(ctx context.Context, config *tls.Config, address string, request *wire
 }
 
 func dial(ctx context.Context, config *tls.Config, address string) (*tls.Conn, error) {
-	socket, err := rpc.DialTCP(ctx, address, func() time.Duration { return peerSilence })
+	socket, err := rpc.DialTCP(ctx, address, func() time.Duration { return peerTimeout })
 	if err != nil {
 		return nil, err
 	}
-	tunnel := tls.Client(endless{socket}, config)
+	tunnel := tls.Client(strictEOFConn{socket}, config)
 	if err := tunnel.HandshakeContext(ctx); err != nil {
 		socket.Close()
 		return nil, err
@@ -64,11 +64,11 @@ func dial(ctx context.Context, config *tls.Config, address string) (*tls.Conn, e
 	return tunnel, nil
 }
 
-// endless takes a socket's end for a failure. crypto/tls reads no further than a peer's last record, but
+// strictEOFConn takes a socket's end for a failure. crypto/tls reads no further than a peer's last record, but
 // it also accepts a close between any two records, which is what the kernel sends for an agent that has died.
-type endless struct{ net.Conn }
+type strictEOFConn struct{ net.Conn }
 
-func (c endless) Read(p []byte) (int, error) {
+func (c strictEOFConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if errors.Is(err, io.EOF) {
 		err = errBroken

@@ -42,7 +42,7 @@ func WriteInitrd(w io.Writer, modules, program string) error {
 	if err != nil {
 		return err
 	}
-	size := loaded(body, info.Size())
+	size := loadedSize(body, info.Size())
 	archive := cpio.NewWriter(w)
 	if err := archive.WriteHeader(&cpio.Header{Name: Init[1:], Mode: cpio.TypeReg | 0o755, Size: size}); err != nil {
 		return err
@@ -53,9 +53,9 @@ func WriteInitrd(w io.Writer, modules, program string) error {
 	return archive.Close()
 }
 
-// loaded returns where the last part of a program ends that a kernel loads. The rest, a third of it, is for debuggers, and
+// loadedSize returns where the last part of a program ends that a kernel loads. The rest, a third of it, is for debuggers, and
 // would only slow the boot and take the VM's memory.
-func loaded(program io.ReaderAt, size int64) int64 {
+func loadedSize(program io.ReaderAt, size int64) int64 {
 	f, err := elf.NewFile(program)
 	if err != nil {
 		return size // the guest's kernel will say what is wrong with it
@@ -139,6 +139,6 @@ func copyProgram(to, from string) (size int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	size, err = io.CopyN(out, in, loaded(in, info.Size()))
+	size, err = io.CopyN(out, in, loadedSize(in, info.Size()))
 	return size, errors.Join(err, out.Chmod(0o755), out.Close())
 }

@@ -16,10 +16,10 @@ func (b Bench) withBuiltin(t *testing.T) *Bench {
 }
 
 // playTurn gives the harness a turn for holdco-builtin that is more than a pipe holds, and whose last field is of the wrong type.
-func (b *Box) playTurn(t *testing.T) string {
+func (sb *Sandbox) playTurn(t *testing.T) string {
 	t.Helper()
 	input := `{"harness": "builtin", "prompt": "` + strings.Repeat("x", 200<<10) + `", "number": "one"}` + "\n"
-	_, out := b.Exec(t, channel.Command{Args: []string{channel.GuestBinary, "harness"}, Helper: true, Stdin: strings.NewReader(input)})
+	_, out := sb.Exec(t, channel.Command{Args: []string{channel.GuestBinary, "harness"}, Helper: true, Stdin: strings.NewReader(input)})
 	return out
 }
 
@@ -27,31 +27,31 @@ func (b *Box) playTurn(t *testing.T) string {
 const readToItsEnd = "Turn.number"
 
 func builtin(t *testing.T, b *Bench) {
-	box := b.withBuiltin(t).Start(t, &api.Profile{})
-	if out := box.playTurn(t); !strings.Contains(out, readToItsEnd) {
+	sb := b.withBuiltin(t).Start(t, &api.Profile{})
+	if out := sb.playTurn(t); !strings.Contains(out, readToItsEnd) {
 		t.Errorf("the harness says %q", out)
 	}
-	box.Refuses(t, "touch "+channel.BuiltinBinary, "")
-	box.Refuses(t, "rm -f "+channel.BuiltinBinary, "")
+	sb.Refuses(t, "touch "+channel.BuiltinBinary, "")
+	sb.Refuses(t, "rm -f "+channel.BuiltinBinary, "")
 }
 
-func builtinIsMissed(t *testing.T, box *Box) {
-	if out := box.playTurn(t); !strings.Contains(out, "lacks holdco-builtin") {
+func builtinIsMissed(t *testing.T, sb *Sandbox) {
+	if out := sb.playTurn(t); !strings.Contains(out, "lacks holdco-builtin") {
 		t.Errorf("the harness says %q", out)
 	}
 }
 
 // builtinUnderExecRules needs a sandbox that has holdco-builtin.
-func builtinUnderExecRules(t *testing.T, box *ruled) {
-	box.setRules(t, &api.Rule{Action: "deny", Exec: "*"})
-	if out := box.playTurn(t); !strings.Contains(out, readToItsEnd) {
+func builtinUnderExecRules(t *testing.T, sb *ruledSandbox) {
+	sb.setRules(t, &api.Rule{Action: "deny", Exec: "*"})
+	if out := sb.playTurn(t); !strings.Contains(out, readToItsEnd) {
 		t.Errorf("the harness says %q", out)
 	}
-	box.setRules(t, &api.Rule{Action: "deny", Exec: "holdco-builtin"})
+	sb.setRules(t, &api.Rule{Action: "deny", Exec: "holdco-builtin"})
 	for _, line := range []string{channel.BuiltinBinary, "exec " + channel.BuiltinBinary, `echo '{"harness": "builtin"}' | holdco-guest harness`} {
-		box.Refuses(t, line, "denied by policy")
+		sb.Refuses(t, line, "denied by policy")
 	}
-	if status, out := box.Exec(t, channel.Command{Args: []string{channel.BuiltinBinary}, Helper: true}); status != 126 {
+	if status, out := sb.Exec(t, channel.Command{Args: []string{channel.BuiltinBinary}, Helper: true}); status != 126 {
 		t.Errorf("as a command it gave %d and %q", status, out)
 	}
 }

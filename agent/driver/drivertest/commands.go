@@ -14,7 +14,7 @@ import (
 	"holdco/internal/channel"
 )
 
-var commandCases = []boxCase{
+var commandCases = []sandboxCase{
 	{"Statuses", statuses},
 	{"Streams", streams},
 	{"Identity", identity},
@@ -28,8 +28,8 @@ var commandCases = []boxCase{
 	{"Git", git},
 }
 
-func statuses(t *testing.T, b *Box) {
-	b.Sh(t, "echo text > plain")
+func statuses(t *testing.T, sb *Sandbox) {
+	sb.Sh(t, "echo text > plain")
 	for _, c := range []struct {
 		cmd    channel.Command
 		status int
@@ -46,85 +46,85 @@ func statuses(t *testing.T, b *Box) {
 		{channel.Command{Args: []string{"pwd"}, Dir: "/tmp"}, 0, "/tmp"},
 		{channel.Command{Args: []string{"printf", "%s", "\xff $x"}}, 0, "\xff $x"},
 	} {
-		if status, out := b.Exec(t, c.cmd); status != c.status || !strings.Contains(out, c.says) {
+		if status, out := sb.Exec(t, c.cmd); status != c.status || !strings.Contains(out, c.says) {
 			t.Errorf("%q gave %d and %q, want %d and %q", c.cmd.Args, status, out, c.status, c.says)
 		}
 	}
 }
 
-func noise(size int) []byte {
+func randomBytes(size int) []byte {
 	data := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{1}).Read(data) // never fails
 	return data
 }
 
-func streams(t *testing.T, b *Box) {
-	in := noise(3 << 20)
+func streams(t *testing.T, sb *Sandbox) {
+	in := randomBytes(3 << 20)
 	var out, errs bytes.Buffer
 	cmd := shell("cat /dev/stdin; echo aside > /dev/stderr")
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(in), &out, &errs
-	status, err := b.Client.Run(b.Context(t), cmd)
+	status, err := sb.Client.Run(sb.Context(t), cmd)
 	if status != 0 || err != nil || !bytes.Equal(out.Bytes(), in) || errs.String() != "aside\n" {
 		t.Errorf("got status %d, %v, %d of %d bytes, and errors %q", status, err, out.Len(), len(in), &errs)
 	}
 	silent, _ := io.Pipe()
 	defer silent.Close()
-	if status, _ := b.Exec(t, channel.Command{Args: []string{"true"}, Stdin: silent}); status != 0 {
+	if status, _ := sb.Exec(t, channel.Command{Args: []string{"true"}, Stdin: silent}); status != 0 {
 		t.Errorf("a command that leaves its input unread gave status %d", status)
 	}
 }
 
-func identity(t *testing.T, b *Box) {
+func identity(t *testing.T, sb *Sandbox) {
 	setUp := func(s channel.Setup) {
 		t.Helper()
-		if err := b.Client.Setup(b.Context(t), s); err != nil {
+		if err := sb.Client.Setup(sb.Context(t), s); err != nil {
 			t.Fatal(err)
 		}
 	}
 	setUp(channel.Setup{Hostname: "first", Env: []string{"A=setup", "B=setup"}, CA: []byte("FIRST-CA\n")})
 	cmd := shell("echo $(uname -n) $A $B $HOME $(pwd) $(cat $NODE_EXTRA_CA_CERTS)")
 	cmd.Env = []string{"B=own"}
-	if _, got := b.Exec(t, cmd); got != "first setup own /home/worker /workspace FIRST-CA" {
+	if _, got := sb.Exec(t, cmd); got != "first setup own /home/worker /workspace FIRST-CA" {
 		t.Errorf("the command saw %q", got)
 	}
 	setUp(channel.Setup{Hostname: "second", CA: []byte("SECOND-CA\n")})
-	b.Expect(t, "echo $(uname -n) ${A-unset} $(grep -e -CA$ $SSL_CERT_FILE)", "second unset SECOND-CA")
+	sb.Expect(t, "echo $(uname -n) ${A-unset} $(grep -e -CA$ $SSL_CERT_FILE)", "second unset SECOND-CA")
 	for _, bad := range []channel.Setup{{Hostname: "two\nlines"}, {Env: []string{"no-value"}}} {
-		if err := b.Client.Setup(b.Context(t), bad); err == nil {
+		if err := sb.Client.Setup(sb.Context(t), bad); err == nil {
 			t.Errorf("Setup took %q", bad)
 		}
 	}
-	b.Expect(t, "uname -n", "second")
+	sb.Expect(t, "uname -n", "second")
 }
 
-func normalUser(t *testing.T, b *Box) {
-	b.Expect(t, "echo $(id -u) $(id -un) $(grep CapEff /proc/self/status)", "1000 worker CapEff: 0000000000000000")
-	b.Expect(t, "find /proc/$$/fd/ -mindepth 1 -printf '%f\\n'; true", "0\n1\n2")
-	b.Sh(t, "touch ~/a /workspace/a /tmp/a")
+func normalUser(t *testing.T, sb *Sandbox) {
+	sb.Expect(t, "echo $(id -u) $(id -un) $(grep CapEff /proc/self/status)", "1000 worker CapEff: 0000000000000000")
+	sb.Expect(t, "find /proc/$$/fd/ -mindepth 1 -printf '%f\\n'; true", "0\n1\n2")
+	sb.Sh(t, "touch ~/a /workspace/a /tmp/a")
 	for _, path := range []string{"/a", "/usr/a", "/etc/hosts", channel.GuestBinary, "/run/holdco/bin/a"} {
-		b.Refuses(t, "touch "+path, path)
+		sb.Refuses(t, "touch "+path, path)
 	}
-	b.Refuses(t, "cat "+b.initsPrivate(), b.initsPrivate()+": permission denied")
-	b.Expect(t, "command -v office", "/run/holdco/bin/office")
+	sb.Refuses(t, "cat "+sb.initsPrivate(), sb.initsPrivate()+": permission denied")
+	sb.Expect(t, "command -v office", "/run/holdco/bin/office")
 }
 
 // initsPrivate is a file of init's that commands must not read. gVisor shows every process's environment.
-func (b *Box) initsPrivate() string {
-	if b.subject.OwnKernel {
+func (sb *Sandbox) initsPrivate() string {
+	if sb.subject.OwnKernel {
 		return "/proc/1/mem"
 	}
 	return "/proc/1/environ"
 }
 
-func manyCommands(t *testing.T, b *Box) {
-	ctx := b.Context(t)
+func manyCommands(t *testing.T, sb *Sandbox) {
+	ctx := sb.Context(t)
 	var all sync.WaitGroup
 	for i := range 32 {
 		all.Go(func() {
 			var out strings.Builder
 			cmd := shell(fmt.Sprintf("echo %d; exit %[1]d", i))
 			cmd.Stdout = &out
-			if status, err := b.Client.Run(ctx, cmd); err != nil || status != i || out.String() != fmt.Sprintln(i) {
+			if status, err := sb.Client.Run(ctx, cmd); err != nil || status != i || out.String() != fmt.Sprintln(i) {
 				t.Errorf("command %d gave %d, %q and %v", i, status, &out, err)
 			}
 		})
@@ -133,15 +133,15 @@ func manyCommands(t *testing.T, b *Box) {
 }
 
 // awaitExit returns when a process has ended and has been collected.
-func (b *Box) awaitExit(t *testing.T, pid string) {
+func (sb *Sandbox) awaitExit(t *testing.T, pid string) {
 	t.Helper()
-	b.Sh(t, "while [ -e /proc/"+pid+" ]; do sleep 0.05; done")
+	sb.Sh(t, "while [ -e /proc/"+pid+" ]; do sleep 0.05; done")
 }
 
-func backgroundChild(t *testing.T, b *Box) {
-	pid := b.Sh(t, "mkfifo go done; (cat go; echo to no one && echo alive > done) & echo $!")
-	b.Expect(t, "echo > go; cat done", "alive")
-	b.awaitExit(t, pid)
+func backgroundChild(t *testing.T, sb *Sandbox) {
+	pid := sb.Sh(t, "mkfifo go done; (cat go; echo to no one && echo alive > done) & echo $!")
+	sb.Expect(t, "echo > go; cat done", "alive")
+	sb.awaitExit(t, pid)
 }
 
 // firstLine calls a function with a command's first output.
@@ -156,41 +156,41 @@ type zeros struct{}
 
 func (zeros) Read(p []byte) (int, error) { clear(p); return len(p), nil }
 
-func cancellation(t *testing.T, b *Box) {
-	ctx, cancel := context.WithCancel(b.Context(t))
+func cancellation(t *testing.T, sb *Sandbox) {
+	ctx, cancel := context.WithCancel(sb.Context(t))
 	defer cancel()
 	var child string
 	cmd := shell("trap '' TERM; sleep 9999 & echo $!; wait")
 	cmd.Stdin, cmd.Stdout = zeros{}, firstLine(func(pid string) { child = pid; cancel() })
-	if _, err := b.Client.Run(ctx, cmd); !errors.Is(err, context.Canceled) {
+	if _, err := sb.Client.Run(ctx, cmd); !errors.Is(err, context.Canceled) {
 		t.Fatalf("got %v, want the context's error", err)
 	}
-	b.awaitExit(t, child)
+	sb.awaitExit(t, child)
 }
 
-func lostChannel(t *testing.T, b *Box) {
-	second := b.connect(t)
+func lostChannel(t *testing.T, sb *Sandbox) {
+	second := sb.connect(t)
 	var child string
 	cmd := shell("sleep 9999 & echo $!; wait")
 	cmd.Stdout = firstLine(func(pid string) { child = pid; second.Close() })
-	if _, err := second.Run(b.Context(t), cmd); !errors.Is(err, channel.ErrLost) {
+	if _, err := second.Run(sb.Context(t), cmd); !errors.Is(err, channel.ErrLost) {
 		t.Fatalf("got %v, want ErrLost", err)
 	}
-	b.awaitExit(t, child)
+	sb.awaitExit(t, child)
 }
 
-func initOutlastsSignals(t *testing.T, b *Box) {
-	b.Sh(t, "for s in HUP INT QUIT ABRT SEGV PIPE TERM STOP KILL; do kill -$s 1; done; kill -KILL -1; true")
-	if b.subject.OwnKernel { // whose /proc doesn't list signals
-		b.Expect(t, "exec 2> /dev/null; sh -c 'kill -HUP $$'; echo $?", "129")
+func initOutlastsSignals(t *testing.T, sb *Sandbox) {
+	sb.Sh(t, "for s in HUP INT QUIT ABRT SEGV PIPE TERM STOP KILL; do kill -$s 1; done; kill -KILL -1; true")
+	if sb.subject.OwnKernel { // whose /proc doesn't list signals
+		sb.Expect(t, "exec 2> /dev/null; sh -c 'kill -HUP $$'; echo $?", "129")
 		return
 	}
 	// Signals 32 and 33 are the C library's own, and whatever make starts inherits them as ignored.
-	b.Expect(t, "for set in $(grep -E 'SigIgn|SigBlk' /proc/self/status | cut -f2); do echo $((0x$set & ~0x180000000)); done | sort -u", "0")
+	sb.Expect(t, "for set in $(grep -E 'SigIgn|SigBlk' /proc/self/status | cut -f2); do echo $((0x$set & ~0x180000000)); done | sort -u", "0")
 }
 
-func git(t *testing.T, b *Box) {
-	b.Expect(t, `set -e; git init -q --bare origin; git clone -q origin work 2>/dev/null; cd work; echo hi > f; git add f
+func git(t *testing.T, sb *Sandbox) {
+	sb.Expect(t, `set -e; git init -q --bare origin; git clone -q origin work 2>/dev/null; cd work; echo hi > f; git add f
 		git -c user.name=A -c user.email=a@example.com commit -qm first; git push -q origin HEAD:refs/heads/next
 		git -C ../origin log --format=%s next`, "first")
 }

@@ -27,8 +27,8 @@ type Subject struct {
 	Image *driver.Image
 	// OwnKernel is for a kernel in user space, which shares the sandbox's memory limit and ends at it.
 	OwnKernel bool
-	// Patience is how long any one step may take before it counts as hung. It defaults to two minutes.
-	Patience time.Duration
+	// StepTimeout is how long any one step may take before it counts as hung. It defaults to two minutes.
+	StepTimeout time.Duration
 }
 
 // Run runs the suite. Call it once in a test, which it runs again in other processes.
@@ -46,16 +46,16 @@ func Run(t *testing.T, s Subject) {
 		t.Errorf("Probe's report is incomplete: %v", report)
 	}
 	t.Run("Sandbox", func(t *testing.T) {
-		box := b.Start(t, &api.Profile{Permit: []string{"workspace-exec"}})
-		box.InstallHelper(t)
+		sb := b.Start(t, &api.Profile{Permit: []string{"workspace-exec"}})
+		sb.InstallHelper(t)
 		for _, c := range slices.Concat(commandCases, jobCases, fileCases, linkCases) {
-			t.Run(c.name, func(t *testing.T) { c.run(t, box) })
+			t.Run(c.name, func(t *testing.T) { c.run(t, sb) })
 		}
-		t.Run("BuiltinIsMissed", func(t *testing.T) { builtinIsMissed(t, box) })
+		t.Run("BuiltinIsMissed", func(t *testing.T) { builtinIsMissed(t, sb) })
 	})
 	t.Run("Builtin", func(t *testing.T) { builtin(t, b) })
 	t.Run("Root", func(t *testing.T) { root(t, b, slices.Contains(report.GetEnforces(), "root")) })
-	for _, c := range lifeCases {
+	for _, c := range lifecycleCases {
 		t.Run(c.name, func(t *testing.T) { c.run(t, b) })
 	}
 	for _, c := range slices.Concat(limitCases, ruleCases) {
@@ -68,9 +68,9 @@ func Run(t *testing.T, s Subject) {
 	}
 }
 
-type boxCase struct {
+type sandboxCase struct {
 	name string
-	run  func(*testing.T, *Box)
+	run  func(*testing.T, *Sandbox)
 }
 
 type benchCase struct {
@@ -99,7 +99,7 @@ func NewBench(t *testing.T, s Subject) *Bench {
 
 // Context ends when patience does.
 func (b *Bench) Context(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(b.subject.Patience, 2*time.Minute))
+	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(b.subject.StepTimeout, 2*time.Minute))
 	t.Cleanup(cancel)
 	return ctx
 }

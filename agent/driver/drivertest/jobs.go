@@ -15,7 +15,7 @@ import (
 	"holdco/internal/channel"
 )
 
-var jobCases = []boxCase{
+var jobCases = []sandboxCase{
 	{"JobOutlivesItsChannel", jobOutlivesItsChannel},
 	{"JobEndsWithoutItsOwner", jobEndsWithoutItsOwner},
 	{"Terminal", terminal},
@@ -23,8 +23,8 @@ var jobCases = []boxCase{
 	{"Usage", usage},
 }
 
-// owner is a job's client.
-type owner struct {
+// jobClient is a job's client.
+type jobClient struct {
 	t       *testing.T
 	request channel.Job
 	job     *channel.Attachment
@@ -32,10 +32,10 @@ type owner struct {
 	output  []byte
 }
 
-func (b *Box) startJob(t *testing.T, client *channel.Client, start channel.JobStart) *owner {
+func (sb *Sandbox) startJob(t *testing.T, client *channel.Client, start channel.JobStart) *jobClient {
 	t.Helper()
-	o := &owner{t: t, request: channel.Job{ID: fmt.Sprint(t.Name(), start.Args), Start: &start}}
-	o.attach(b.Context(t), client)
+	o := &jobClient{t: t, request: channel.Job{ID: fmt.Sprint(t.Name(), start.Args), Start: &start}}
+	o.attach(sb.Context(t), client)
 	return o
 }
 
@@ -43,7 +43,7 @@ func script(text string) channel.JobStart {
 	return channel.JobStart{Args: shell(text).Args, Linger: time.Hour}
 }
 
-func (o *owner) attach(ctx context.Context, client *channel.Client) {
+func (o *jobClient) attach(ctx context.Context, client *channel.Client) {
 	o.t.Helper()
 	o.request.Attempt, o.request.From = o.request.Attempt+1, uint64(len(o.output))
 	ctx, o.detach = context.WithCancel(ctx)
@@ -53,14 +53,14 @@ func (o *owner) attach(ctx context.Context, client *channel.Client) {
 	}
 }
 
-func (o *owner) send(in channel.JobInput) {
+func (o *jobClient) send(in channel.JobInput) {
 	o.t.Helper()
 	if err := o.job.Send(in); err != nil {
 		o.t.Fatal(err)
 	}
 }
 
-func (o *owner) receive() *int {
+func (o *jobClient) receive() *int {
 	o.t.Helper()
 	out, err := o.job.Receive()
 	if err != nil {
@@ -70,7 +70,7 @@ func (o *owner) receive() *int {
 	return out.Status
 }
 
-func (o *owner) await(text string) {
+func (o *jobClient) await(text string) {
 	o.t.Helper()
 	for !bytes.Contains(o.output, []byte(text)) {
 		if o.receive() != nil {
@@ -80,7 +80,7 @@ func (o *owner) await(text string) {
 }
 
 // finish reads to the end, and returns the status.
-func (o *owner) finish() int {
+func (o *jobClient) finish() int {
 	o.t.Helper()
 	for {
 		o.send(channel.JobInput{Heard: uint64(len(o.output))})
@@ -91,7 +91,7 @@ func (o *owner) finish() int {
 	}
 }
 
-func (o *owner) stop() {
+func (o *jobClient) stop() {
 	o.t.Helper()
 	o.send(channel.JobInput{Stop: true})
 	for {
@@ -103,19 +103,19 @@ func (o *owner) stop() {
 	}
 }
 
-func jobOutlivesItsChannel(t *testing.T, b *Box) {
+func jobOutlivesItsChannel(t *testing.T, sb *Sandbox) {
 	const lines = 300_000 // twice what init holds
-	first := b.connect(t)
-	o := b.startJob(t, first, script(fmt.Sprintf("read a; echo $a; seq %d; touch all-written; cat >&2; exit 7", lines)))
+	first := sb.connect(t)
+	o := sb.startJob(t, first, script(fmt.Sprintf("read a; echo $a; seq %d; touch all-written; cat >&2; exit 7", lines)))
 	o.send(channel.JobInput{Stdin: []byte("one\ntw")})
 	for len(o.output) < backlog.Output {
 		o.receive()
 	}
 	first.Close()
-	b.Refuses(t, "cat all-written", "no such file")
+	sb.Refuses(t, "cat all-written", "no such file")
 
 	o.output = o.output[:1000] // the rest was lost on its way to the owner
-	o.attach(b.Context(t), b.Client)
+	o.attach(sb.Context(t), sb.Client)
 	o.send(channel.JobInput{Stdin: []byte("one\ntwo\n"), EOF: true})
 	status := o.finish()
 	want := []byte("one\n")
@@ -128,36 +128,36 @@ func jobOutlivesItsChannel(t *testing.T, b *Box) {
 	}
 }
 
-func jobEndsWithoutItsOwner(t *testing.T, b *Box) {
-	for i, leave := range []func(*owner){(*owner).stop, func(o *owner) { o.detach() }} {
+func jobEndsWithoutItsOwner(t *testing.T, sb *Sandbox) {
+	for i, leave := range []func(*jobClient){(*jobClient).stop, func(o *jobClient) { o.detach() }} {
 		start := script(fmt.Sprintf("sleep 400%d & echo started; wait", i))
 		start.Linger = time.Millisecond
-		o := b.startJob(t, b.Client, start)
+		o := sb.startJob(t, sb.Client, start)
 		o.await("started")
 		leave(o)
-		b.Sh(t, fmt.Sprintf("while grep -qs '40[0]%d' /proc/[0-9]*/cmdline; do sleep 0.05; done", i))
-		o.attach(b.Context(t), b.Client)
+		sb.Sh(t, fmt.Sprintf("while grep -qs '40[0]%d' /proc/[0-9]*/cmdline; do sleep 0.05; done", i))
+		o.attach(sb.Context(t), sb.Client)
 		if _, err := o.job.Receive(); err == nil || !strings.Contains(err.Error(), "is gone") {
 			t.Errorf("asking for the job again gave %v", err)
 		}
 	}
 	start := script("sleep 4000")
 	start.Limit = time.Millisecond
-	if status := b.startJob(t, b.Client, start).finish(); status != 137 {
+	if status := sb.startJob(t, sb.Client, start).finish(); status != 137 {
 		t.Errorf("a job past its limit ended with %d", status)
 	}
 }
 
-func terminal(t *testing.T, b *Box) {
+func terminal(t *testing.T, sb *Sandbox) {
 	// Debian 12's gVisor has no /dev/tty and no erase key, and makes no signal of Ctrl-C.
 	device, keys, interrupt := "/dev/tty", "kex\x7fys\r", "\x03"
-	if b.subject.OwnKernel {
+	if sb.subject.OwnKernel {
 		device, keys, interrupt = "$(tty)", "keys\r", "\r"
 	}
 	start := script(`trap 'echo interrupted; seq 3000; exit 9' INT; stty size <` + device + `; find $(tty) -printf '%u %m\n'
 		until [ "$(stty size)" = "40 120" ]; do sleep 0.05; done; echo resized; read line; echo "read $line"; read line; kill -INT $$`)
 	start.Terminal = &channel.Size{Columns: 100, Rows: 30}
-	o := b.startJob(t, b.Client, start)
+	o := sb.startJob(t, sb.Client, start)
 	o.await("30 100\r\nworker 600\r\n")
 	o.send(channel.JobInput{Size: &channel.Size{Columns: 120, Rows: 40}})
 	o.await("resized")
@@ -169,28 +169,28 @@ func terminal(t *testing.T, b *Box) {
 	}
 }
 
-func copyTree(t *testing.T, b *Box) {
-	b.Sh(t, `mkdir -p tree/deep; echo text > tree/deep/file; ln -s /etc/hosts tree/link; mkfifo tree/fifo`)
+func copyTree(t *testing.T, sb *Sandbox) {
+	sb.Sh(t, `mkdir -p tree/deep; echo text > tree/deep/file; ln -s /etc/hosts tree/link; mkfifo tree/fifo`)
 	var archive, said bytes.Buffer
 	for _, cmd := range []channel.Command{
 		{Args: []string{channel.GuestBinary, channel.PackCommand, "tree"}, Stdout: &archive},
 		{Args: []string{channel.GuestBinary, channel.UnpackCommand, "/tmp", "copied"}, Stdin: &archive},
 	} {
 		cmd.Helper, cmd.Stderr = true, &said
-		if status, err := b.Client.Run(b.Context(t), cmd); status != 0 || err != nil {
+		if status, err := sb.Client.Run(sb.Context(t), cmd); status != 0 || err != nil {
 			t.Fatalf("%s gave %d, %v: %s", cmd.Args[1], status, err, &said)
 		}
 	}
-	b.Expect(t, "cd /tmp/copied; echo $(ls -A; cat deep/file; readlink link)", "deep link text /etc/hosts")
+	sb.Expect(t, "cd /tmp/copied; echo $(ls -A; cat deep/file; readlink link)", "deep link text /etc/hosts")
 }
 
-func usage(t *testing.T, b *Box) {
+func usage(t *testing.T, sb *Sandbox) {
 	const busy = "echo started; while :; do :; done"
-	o := b.startJob(t, b.Client, script(busy))
+	o := sb.startJob(t, sb.Client, script(busy))
 	defer o.stop()
 	o.await("started")
-	b.Eventually(t, "the busy process shows", func() bool {
-		u, err := b.Client.Usage(b.Context(t))
+	sb.Eventually(t, "the busy process shows", func() bool {
+		u, err := sb.Client.Usage(sb.Context(t))
 		if err != nil {
 			t.Fatal(err)
 		}

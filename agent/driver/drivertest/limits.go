@@ -18,37 +18,37 @@ var limitCases = []benchCase{
 }
 
 func diskLimit(t *testing.T, b *Bench) {
-	box := b.Start(t, &api.Profile{Disk: 32 << 20})
-	box.Sh(t, "head -c 12M /dev/zero > ~/part")
-	box.Refuses(t, "head -c 24M /dev/zero > rest", "no space left")
-	box.Expect(t, "rm rest ~/part; echo room > again; cat again", "room")
+	sb := b.Start(t, &api.Profile{Disk: 32 << 20})
+	sb.Sh(t, "head -c 12M /dev/zero > ~/part")
+	sb.Refuses(t, "head -c 24M /dev/zero > rest", "no space left")
+	sb.Expect(t, "rm rest ~/part; echo room > again; cat again", "room")
 }
 
 func memoryLimit(t *testing.T, b *Bench) {
-	box := b.Start(t, &api.Profile{Memory: 192 << 20})
+	sb := b.Start(t, &api.Profile{Memory: 192 << 20})
 	const hog = "dd if=/dev/zero of=/dev/null count=1 iflag=fullblock bs="
-	box.Sh(t, hog+"16M")
+	sb.Sh(t, hog+"16M")
 	if b.subject.OwnKernel {
-		if status, err := box.Client.Run(b.Context(t), shell(hog+"400M")); status == 0 && err == nil {
+		if status, err := sb.Client.Run(b.Context(t), shell(hog+"400M")); status == 0 && err == nil {
 			t.Error("a command took twice the sandbox's memory")
 		}
 		return
 	}
-	box.Refuses(t, hog+"400M", "")
-	box.Expect(t, "echo alive", "alive")
+	sb.Refuses(t, hog+"400M", "")
+	sb.Expect(t, "echo alive", "alive")
 }
 
 func pidsLimit(t *testing.T, b *Bench) {
 	const limit = 24
-	box := b.Start(t, &api.Profile{Pids: limit})
+	sb := b.Start(t, &api.Profile{Pids: limit})
 	// The shell gives up at the first process that it can't start.
-	out := box.Sh(t, `(i=0; while [ $i -lt 100 ]; do sleep 9999 & i=$((i+1)); echo $i > count; done) 2>/dev/null
+	out := sb.Sh(t, `(i=0; while [ $i -lt 100 ]; do sleep 9999 & i=$((i+1)); echo $i > count; done) 2>/dev/null
 		read started < count; echo $started`)
 	if started, err := strconv.Atoi(out); err != nil || started < limit-4 || started > limit+16 {
 		t.Errorf("%q processes started under a limit of %d", out, limit)
 	}
-	box.Sh(t, "kill -KILL -1")
-	box.Expect(t, "echo alive", "alive")
+	sb.Sh(t, "kill -KILL -1")
+	sb.Expect(t, "echo alive", "alive")
 }
 
 // cpuLimit bounds the share from above only, which holds however busy the host is. A VM's own accounts
@@ -61,8 +61,8 @@ func cpuLimit(t *testing.T, b *Bench) {
 		b.Start(t, &api.Profile{Cpus: 1}).Expect(t, "nproc", "1")
 		return
 	}
-	box := b.Start(t, &api.Profile{Cpus: 0.1})
-	out := box.Sh(t, `read from _ < /proc/uptime; (while :; do :; done) & sleep 1
+	sb := b.Start(t, &api.Profile{Cpus: 0.1})
+	out := sb.Sh(t, `read from _ < /proc/uptime; (while :; do :; done) & sleep 1
 		ticks=$(cut -d' ' -f14 /proc/$!/stat); read to _ < /proc/uptime; kill $!; echo $ticks $from $to`)
 	var ticks, from, to float64
 	if _, err := fmt.Sscan(out, &ticks, &from, &to); err != nil || ticks/100 > 0.2*(to-from) {

@@ -20,25 +20,25 @@ func pause(t *testing.T, b *Bench) {
 			t.Fatal(err)
 		}
 	}
-	box := b.Start(t, &api.Profile{})
-	must(box.Instance.Resume(b.Context(t)))
-	box.Sh(t, "(while :; do date +%s%3N; sleep 0.1; done > ticks) & while [ ! -s ticks ]; do sleep 0.1; done")
+	sb := b.Start(t, &api.Profile{})
+	must(sb.Instance.Resume(b.Context(t)))
+	sb.Sh(t, "(while :; do date +%s%3N; sleep 0.1; done > ticks) & while [ ! -s ticks ]; do sleep 0.1; done")
 	for range 2 {
-		must(box.Instance.Pause(b.Context(t)))
+		must(sb.Instance.Pause(b.Context(t)))
 	}
 	ctx, cancel := context.WithTimeout(b.Context(t), pausedFor)
 	defer cancel()
-	if _, err := box.Client.Run(ctx, shell(":")); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := sb.Client.Run(ctx, shell(":")); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a command in a paused sandbox gave %v", err)
 	}
-	next, err := b.Driver.Adopt(b.Context(t), box.Dir)
+	next, err := b.Driver.Adopt(b.Context(t), sb.Dir)
 	must(err)
 	defer next.Close()
 	must(next.Resume(b.Context(t)))
 
 	// Each bound holds however slow the host is.
 	var last, longest int64
-	for _, tick := range strings.Fields(box.Sh(t, "n=$(wc -l < ticks); until [ $(wc -l < ticks) -gt $((n+1)) ]; do sleep 0.1; done; cat ticks")) {
+	for _, tick := range strings.Fields(sb.Sh(t, "n=$(wc -l < ticks); until [ $(wc -l < ticks) -gt $((n+1)) ]; do sleep 0.1; done; cat ticks")) {
 		now, err := strconv.ParseInt(tick, 10, 64)
 		if must(err); last != 0 {
 			longest = max(longest, now-last)
@@ -49,12 +49,12 @@ func pause(t *testing.T, b *Bench) {
 		t.Errorf("a background loop stood still for %d ms at most, in a pause of %s", longest, pausedFor)
 	}
 	before := time.Now()
-	must(box.Client.Wake(b.Context(t)))
-	if now, _ := strconv.ParseInt(box.Sh(t, "date +%s"), 10, 64); now < before.Unix()-1 || now > time.Now().Unix()+1 {
+	must(sb.Client.Wake(b.Context(t)))
+	if now, _ := strconv.ParseInt(sb.Sh(t, "date +%s"), 10, 64); now < before.Unix()-1 || now > time.Now().Unix()+1 {
 		t.Errorf("the sandbox's clock says %s at %s", time.Unix(now, 0), time.Now())
 	}
 
 	must(next.Pause(b.Context(t)))
-	b.destroyNow(t, box.Dir)
-	nothingLeft(t, box.Dir)
+	b.destroyNow(t, sb.Dir)
+	nothingLeft(t, sb.Dir)
 }

@@ -26,9 +26,9 @@ var ruleCases = []benchCase{
 	{"capabilities", capabilities},
 }
 
-// ruled is a sandbox that is held to its profile's rules.
-type ruled struct {
-	*Box
+// ruledSandbox is a sandbox that is held to its profile's rules.
+type ruledSandbox struct {
+	*Sandbox
 	gate    *gate.Gate
 	profile *api.Profile
 
@@ -36,9 +36,9 @@ type ruled struct {
 	events []map[string]any
 }
 
-func (b *Bench) startRuled(t *testing.T, p *api.Profile) *ruled {
+func (b *Bench) startRuled(t *testing.T, p *api.Profile) *ruledSandbox {
 	t.Helper()
-	r := &ruled{Box: b.Start(t, p), profile: p}
+	r := &ruledSandbox{Sandbox: b.Start(t, p), profile: p}
 	r.gate = gate.New(time.Now, func(_ string, detail map[string]any) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -49,7 +49,7 @@ func (b *Bench) startRuled(t *testing.T, p *api.Profile) *ruled {
 	return r
 }
 
-func (r *ruled) setRules(t *testing.T, rules ...*api.Rule) {
+func (r *ruledSandbox) setRules(t *testing.T, rules ...*api.Rule) {
 	t.Helper()
 	p, err := policy.Compile([]policy.Layer{{Name: "profile", Rules: rules}}, policy.Options{})
 	if err != nil {
@@ -58,7 +58,7 @@ func (r *ruled) setRules(t *testing.T, rules ...*api.Rule) {
 	r.gate.Update(p)
 }
 
-func (r *ruled) attach(t *testing.T) {
+func (r *ruledSandbox) attach(t *testing.T) {
 	t.Helper()
 	if err := r.Client.Setup(r.Context(t), channel.Setup{}); err != nil {
 		t.Fatal("Setup:", err)
@@ -68,7 +68,7 @@ func (r *ruled) attach(t *testing.T) {
 	}
 }
 
-func (r *ruled) last() map[string]any {
+func (r *ruledSandbox) last() map[string]any {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.events[len(r.events)-1]
@@ -80,9 +80,9 @@ func execRules(t *testing.T, b *Bench) {
 		{Action: "deny", Exec: "deploy"},
 		{Action: "deny", Exec: HelperPath, Args: "^say"},
 	}
-	box := b.withBuiltin(t).startRuled(t, &api.Profile{Permit: []string{"workspace-exec"}, Rules: rules})
-	box.InstallHelper(t)
-	box.Sh(t, `t=$(command -v touch); ln -s $t link; ln -s link second; ln -s ${t%/*} folder
+	sb := b.withBuiltin(t).startRuled(t, &api.Profile{Permit: []string{"workspace-exec"}, Rules: rules})
+	sb.InstallHelper(t)
+	sb.Sh(t, `t=$(command -v touch); ln -s $t link; ln -s link second; ln -s ${t%/*} folder
 		printf '#!/bin/sh\n: > forbidden\n' > deploy; printf '#!/bin/sh\ntouch forbidden\n' > inner
 		printf "#!$t forbidden\n" > interpreted; cp interpreted unreadable; chmod +x deploy inner interpreted; chmod 111 unreadable`)
 
@@ -94,22 +94,22 @@ func execRules(t *testing.T, b *Bench) {
 			"./deploy", "./inner", "./interpreted", sayCommand + "unix /nowhere x",
 			"touch -c $(seq 1 20000) forbidden",
 		} {
-			if status, out := box.Try(t, line); status != 126 || !strings.Contains(out, "denied by policy") {
+			if status, out := sb.Try(t, line); status != 126 || !strings.Contains(out, "denied by policy") {
 				t.Errorf("%s\nended with status %d and %q", line, status, out)
 			}
 		}
-		box.Refuses(t, "./unreadable", "")
+		sb.Refuses(t, "./unreadable", "")
 		for _, args := range [][]string{{"touch", "forbidden"}, {"./second", "forbidden"}, {"./deploy"}, {"./interpreted"}, {HelperPath, "say"}} {
-			if status, out := box.Exec(t, channel.Command{Args: args, Helper: true}); status != 126 || !strings.Contains(out, "denied by policy") {
+			if status, out := sb.Exec(t, channel.Command{Args: args, Helper: true}); status != 126 || !strings.Contains(out, "denied by policy") {
 				t.Errorf("%q ended with status %d and %q", args, status, out)
 			}
 		}
-		box.Expect(t, "test ! -e forbidden && touch allowed && ./link too && ls allowed too", "allowed\ntoo")
+		sb.Expect(t, "test ! -e forbidden && touch allowed && ./link too && ls allowed too", "allowed\ntoo")
 	})
 
 	t.Run("Recorded", func(t *testing.T) {
-		box.Refuses(t, "./link -c forbidden", "it needs a person (rule: no-touch)")
-		got := box.last()
+		sb.Refuses(t, "./link -c forbidden", "it needs a person (rule: no-touch)")
+		got := sb.last()
 		want := "deny no-touch /workspace/link [-c forbidden] worker guest"
 		if fmt.Sprint(got["action"], " ", got["rule"], " ", got["program"], " ", got["args"], " ", got["user"], " ", got["reported_by"]) != want {
 			t.Errorf("the record is %v, want %s", got, want)
@@ -118,36 +118,36 @@ func execRules(t *testing.T, b *Bench) {
 
 	t.Run("OrdinaryFailures", func(t *testing.T) {
 		for line, want := range map[string]int{"./missing": 127, "no-such-program": 127, "./allowed": 126, "/tmp": 126, "/proc/self/exe -c 'exit 9'": 9} {
-			if status, out := box.Try(t, line); status != want {
+			if status, out := sb.Try(t, line); status != want {
 				t.Errorf("%s ended with status %d and %q, want %d", line, status, out, want)
 			}
 		}
-		box.Expect(t, "for i in $(seq 10); do (true & exec env echo $i) & done | wc -l", "10")
+		sb.Expect(t, "for i in $(seq 10); do (true & exec env echo $i) & done | wc -l", "10")
 	})
 
 	t.Run("HelpersOfTheHostAlone", func(t *testing.T) {
-		box.setRules(t, &api.Rule{Action: "deny", Exec: "*"})
-		defer box.setRules(t, rules...)
+		sb.setRules(t, &api.Rule{Action: "deny", Exec: "*"})
+		defer sb.setRules(t, rules...)
 		var got bytes.Buffer
-		ctx := box.Context(t)
-		if err := errors.Join(box.Client.WriteFile(ctx, "note", 0o644, strings.NewReader("kept")), box.Client.ReadFile(ctx, "note", 9, &got)); err != nil || got.String() != "kept" {
+		ctx := sb.Context(t)
+		if err := errors.Join(sb.Client.WriteFile(ctx, "note", 0o644, strings.NewReader("kept")), sb.Client.ReadFile(ctx, "note", 9, &got)); err != nil || got.String() != "kept" {
 			t.Errorf("moving a file gave %q and %v", &got, err)
 		}
-		if status, out := box.Exec(t, channel.Command{Args: []string{channel.GuestBinary, channel.ReadCommand, "note"}}); status != 126 {
+		if status, out := sb.Exec(t, channel.Command{Args: []string{channel.GuestBinary, channel.ReadCommand, "note"}}); status != 126 {
 			t.Errorf("a helper that was run as a command gave %d and %q", status, out)
 		}
 	})
 
 	t.Run("Builtin", func(t *testing.T) {
-		defer box.setRules(t, rules...)
-		builtinUnderExecRules(t, box)
+		defer sb.setRules(t, rules...)
+		builtinUnderExecRules(t, sb)
 	})
 
 	t.Run("WaitsForTheHost", func(t *testing.T) {
-		box.Sh(t, "mkfifo ask done; (read _ < ask; : > asked; touch forbidden; touch waited; echo $? > done) > /dev/null 2>&1 &")
+		sb.Sh(t, "mkfifo ask done; (read _ < ask; : > asked; touch forbidden; touch waited; echo $? > done) > /dev/null 2>&1 &")
 		// The shell's own commands wake the job, once the gate's channel has gone.
-		gated, other := box.Client, box.connect(t)
-		ctx, cancel := context.WithCancel(box.Context(t))
+		gated, other := sb.Client, sb.connect(t)
+		ctx, cancel := context.WithCancel(sb.Context(t))
 		defer cancel()
 		waker := shell("echo ready; read _; echo > ask")
 		stdin := &afterwards{ready: make(chan struct{})}
@@ -158,15 +158,15 @@ func execRules(t *testing.T, b *Bench) {
 		exists := func(name string) bool {
 			return !errors.Is(other.ReadFile(ctx, name, 1, &bytes.Buffer{}), fs.ErrNotExist)
 		}
-		box.Eventually(t, "the job is at the gate", func() bool { return exists("asked") })
+		sb.Eventually(t, "the job is at the gate", func() bool { return exists("asked") })
 		for range 5 {
 			if exists("waited") {
 				t.Fatal("a program started with no host to allow it")
 			}
 		}
-		box.Client = other
-		box.attach(t)
-		box.Expect(t, "cat done; test -e waited -a ! -e forbidden", "0")
+		sb.Client = other
+		sb.attach(t)
+		sb.Expect(t, "cat done; test -e waited -a ! -e forbidden", "0")
 	})
 }
 
@@ -179,24 +179,24 @@ func (a *afterwards) Read([]byte) (int, error) {
 }
 
 func fileRules(t *testing.T, b *Bench) {
-	box := b.startRuled(t, &api.Profile{Rules: []*api.Rule{
+	sb := b.startRuled(t, &api.Profile{Rules: []*api.Rule{
 		{Action: "allow", Fs: "/workspace/reference/out"}, {Action: "deny", Fs: "/workspace/reference", Access: "write"},
 		{Action: "allow", Fs: "/usr/share/git-core"}, {Action: "deny", Fs: "/usr/share"},
 		{Action: "deny", Fs: "/etc/passwd"}, {Action: "deny", Fs: "/bin/tac"}, {Action: "deny", Fs: "/etc/ssh"},
 		{Action: "deny", Fs: channel.Home + "/.aws/keys"}, {Action: "deny", Fs: "/run"},
 	}})
 	check := func() {
-		box.Expect(t, "ls /usr/share; test -d /usr/share/git-core/templates; ls /etc/ssh 2> /dev/null; ls -A ~/.aws/keys", "git-core")
+		sb.Expect(t, "ls /usr/share; test -d /usr/share/git-core/templates; ls /etc/ssh 2> /dev/null; ls -A ~/.aws/keys", "git-core")
 		for _, line := range []string{"cat /etc/passwd", "ln -sf /etc/passwd link; cat link", "cat /proc/self/root/etc/passwd", "cat /proc/1/root/etc/passwd", "/usr/bin/tac"} {
-			box.Refuses(t, line, "permission denied")
+			sb.Refuses(t, line, "permission denied")
 		}
 		for _, line := range []string{"touch reference/a", "ln -sf reference door; mkdir door/a", "touch ~/.aws/keys/a"} {
-			box.Refuses(t, line, "read-only")
+			sb.Refuses(t, line, "read-only")
 		}
-		box.Refuses(t, "mv reference moved", "busy")
-		box.Expect(t, "echo a > reference/out/a; echo b > ~/.aws/b; cat reference/out/a ~/.aws/b", "a\nb")
-		ctx := box.Context(t)
-		for _, err := range []error{box.Client.ReadFile(ctx, "/etc/passwd", 1<<20, &bytes.Buffer{}), box.Client.WriteFile(ctx, "reference/a", 0o644, strings.NewReader("a"))} {
+		sb.Refuses(t, "mv reference moved", "busy")
+		sb.Expect(t, "echo a > reference/out/a; echo b > ~/.aws/b; cat reference/out/a ~/.aws/b", "a\nb")
+		ctx := sb.Context(t)
+		for _, err := range []error{sb.Client.ReadFile(ctx, "/etc/passwd", 1<<20, &bytes.Buffer{}), sb.Client.WriteFile(ctx, "reference/a", 0o644, strings.NewReader("a"))} {
 			if !errors.Is(err, fs.ErrPermission) {
 				t.Errorf("moving a file gave %v, want a refusal", err)
 			}
@@ -204,10 +204,10 @@ func fileRules(t *testing.T, b *Bench) {
 	}
 	check()
 	// A new channel changes nothing, whatever the rules are by then.
-	box.setRules(t, &api.Rule{Action: "deny", Fs: channel.Workspace})
-	box.Client.Close()
-	box.Client = box.connect(t)
-	box.attach(t)
+	sb.setRules(t, &api.Rule{Action: "deny", Fs: channel.Workspace})
+	sb.Client.Close()
+	sb.Client = sb.connect(t)
+	sb.attach(t)
 	check()
 
 	sealed := b.startRuled(t, &api.Profile{Rules: []*api.Rule{{Action: "allow", Fs: "/tmp"}, {Action: "deny", Fs: "/", Access: "write"}}})
@@ -218,12 +218,12 @@ func fileRules(t *testing.T, b *Bench) {
 func capabilities(t *testing.T, b *Bench) {
 	const held = "grep -E '^Cap(Prm|Eff)' /proc/self/status | cut -f2 | sort -u"
 	for want, names := range map[string][]string{"0000000000000000": nil, "0000000000000402": {"DAC_OVERRIDE", "NET_BIND_SERVICE"}} {
-		box := b.startRuled(t, &api.Profile{Capabilities: names})
-		box.Expect(t, held, want)
-		status, _ := box.Try(t, "echo a > shut; chmod 0 shut; cat shut")
+		sb := b.startRuled(t, &api.Profile{Capabilities: names})
+		sb.Expect(t, held, want)
+		status, _ := sb.Try(t, "echo a > shut; chmod 0 shut; cat shut")
 		if (status == 0) != slices.Contains(names, "DAC_OVERRIDE") {
 			t.Errorf("with %v, reading a file of mode 0 gave %d", names, status)
 		}
-		box.Refuses(t, "cat /proc/1/environ", "permission denied")
+		sb.Refuses(t, "cat /proc/1/environ", "permission denied")
 	}
 }

@@ -29,20 +29,20 @@ const (
 	vsockSocket  = socketFolder + "/vsock.sock"
 )
 
-const probeLimit = 90 * time.Second
+const probeTimeout = 90 * time.Second
 
 type firecracker struct {
 	microvm.Host
-	probeLimit time.Duration
-	// making is held while a template is made, and spoilt has the keys of those that failed.
-	making chan struct{}
-	spoilt sync.Map
+	probeTimeout time.Duration
+	// templateLock is held while a template is made, and spoilt has the keys of those that failed.
+	templateLock    chan struct{}
+	failedTemplates sync.Map
 }
 
 // New returns the driver, which runs the firecracker on PATH.
 func New(c driver.Config) driver.Driver {
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
-	return &firecracker{Host: microvm.Host{Config: c, Dial: dialGuest}, probeLimit: probeLimit, making: make(chan struct{}, 1)}
+	return &firecracker{Host: microvm.Host{Config: c, Dial: dialGuest}, probeTimeout: probeTimeout, templateLock: make(chan struct{}, 1)}
 }
 
 func (d *firecracker) Name() string { return Name }
@@ -60,7 +60,7 @@ func (d *firecracker) Start(ctx context.Context, s driver.Spec) (driver.Instance
 }
 
 // Boot implements microvm.VMM.
-func (vmm) Boot(ctx context.Context, vm *keeper.Hold, dir string, m microvm.Machine) error {
+func (vmm) Boot(ctx context.Context, vm *keeper.Handle, dir string, m microvm.Machine) error {
 	api, err := dialAPI(ctx, vm)
 	if err != nil {
 		return err
@@ -77,7 +77,7 @@ func (vmm) Boot(ctx context.Context, vm *keeper.Hold, dir string, m microvm.Mach
 	return put(ctx, api, call{"/actions", object{"action_type": "InstanceStart"}})
 }
 
-func dialAPI(ctx context.Context, vm *keeper.Hold) (net.Conn, error) {
+func dialAPI(ctx context.Context, vm *keeper.Handle) (net.Conn, error) {
 	return microvm.Redial(ctx, vm.Done(), func() (net.Conn, error) { return vm.Dial(ctx, apiSocket) })
 }
 

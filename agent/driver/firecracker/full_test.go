@@ -26,8 +26,8 @@ import (
 	"holdco/internal/testenv/testbin"
 )
 
-// patience is how long one step may take on a busy, emulated host before it counts as hung.
-const patience = 4 * time.Minute
+// stepTimeout is how long one step may take on a busy, emulated host before it counts as hung.
+const stepTimeout = 4 * time.Minute
 
 func testImage(t *testing.T) *driver.Image {
 	built, err := image.Open(kvmhost.Image(t))
@@ -65,7 +65,7 @@ func startVM(t *testing.T, d driver.Driver, p *api.Profile) *testVM {
 func (vm *testVM) expect(t *testing.T, script, want string) {
 	t.Helper()
 	var out strings.Builder
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), stepTimeout)
 	defer cancel()
 	_, err := vm.client.Run(ctx, channel.Command{Args: []string{"sh", "-c", script}, Root: vm.root, Stdout: &out, Stderr: &out})
 	if err != nil || !strings.Contains(out.String(), want) {
@@ -75,7 +75,7 @@ func (vm *testVM) expect(t *testing.T, script, want string) {
 
 func TestConformance(t *testing.T) {
 	if kvmhost.EnterWithGuest(t) {
-		drivertest.Run(t, drivertest.Subject{New: New, Image: testImage(t), Patience: patience})
+		drivertest.Run(t, drivertest.Subject{New: New, Image: testImage(t), StepTimeout: stepTimeout})
 	}
 }
 
@@ -130,7 +130,7 @@ func TestFailedBootSaysWhyAndLeavesNothing(t *testing.T) {
 		"a missing root": {func(_ *firecracker, i *driver.Image) { i.Root = junk + "2" }, "is missing"},
 		"a bad kernel":   {func(_ *firecracker, i *driver.Image) { i.Kernel = junk }, "status 400"},
 		"a bad root":     {func(_ *firecracker, i *driver.Image) { i.Root = junk }, "init: mounting /dev/vda"},
-		"no answer":      {func(d *firecracker, _ *driver.Image) { d.probeLimit = time.Second }, "KVM did not boot a kernel"},
+		"no answer":      {func(d *firecracker, _ *driver.Image) { d.probeTimeout = time.Second }, "KVM did not boot a kernel"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d, img := testDriver(t), testImage(t)

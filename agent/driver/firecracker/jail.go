@@ -20,7 +20,7 @@ func (v vmm) Jail(dir string, _ microvm.Machine) (keeper.Spec, error) {
 	spec.Args = []string{jailProgram, "--api-sock", "/" + apiSocket, "--level", "Error"}
 	spec.Root = append(spec.Root, keeper.Entry{Path: "/" + socketFolder, Source: sockets, Writable: true}, microvm.KVM)
 	if err == nil && v.libraries != nil {
-		spec.Seccomp, err = standInFilter()
+		spec.Seccomp, err = fallbackFilter()
 	}
 	return spec, err
 }

@@ -21,7 +21,7 @@ func (d *firecracker) Probe(ctx context.Context, img *driver.Image) (*api.Driver
 		err = errors.Join(microvm.CheckKVM(), microvm.CheckHost())
 	}
 	if err == nil {
-		err = d.TryJail(ctx, func(dir string) (keeper.Spec, error) { return program.Jail(dir, microvm.Machine{}) })
+		err = d.ProbeJail(ctx, func(dir string) (keeper.Spec, error) { return program.Jail(dir, microvm.Machine{}) })
 	}
 	if err != nil {
 		return nil, err
@@ -33,7 +33,7 @@ func (d *firecracker) Probe(ctx context.Context, img *driver.Image) (*api.Driver
 		d.Config.Log.Warn("this firecracker lacks the seccomp filters of a release, and runs under a coarser one; "+
 			installAdvice, "path", program.path)
 	}
-	if err := d.TryVM(ctx, img, program, d.probeLimit); errors.Is(err, microvm.ErrSilent) {
+	if err := d.ProbeVM(ctx, img, program, d.probeTimeout); errors.Is(err, microvm.ErrNoAnswer) {
 		return nil, fmt.Errorf("this host's KVM did not boot a kernel; use bare metal, or a cloud machine with "+
 			"nested virtualization, or choose another driver: %w", err)
 	} else if err != nil {

@@ -22,9 +22,9 @@ const vmmCalls = `
 	read readv pread64 write writev pwrite64
 	socket bind listen accept4 connect recvfrom recvmsg sendto sendmsg`
 
-// standInFilter is for a firecracker that is linked to shared libraries, and so was built without the
+// fallbackFilter is for a firecracker that is linked to shared libraries, and so was built without the
 // filters of a release. It is coarser than those: one list for all threads, and no check of arguments.
-func standInFilter() ([]unix.SockFilter, error) {
+func fallbackFilter() ([]unix.SockFilter, error) {
 	policy := seccomp.Policy{
 		DefaultAction: seccomp.ActionErrno,
 		Syscalls:      []seccomp.SyscallGroup{{Action: seccomp.ActionAllow, Names: strings.Fields(vmmCalls)}},

@@ -31,7 +31,7 @@ func (v saver) Jail(dir string, m microvm.Machine) (keeper.Spec, error) {
 }
 
 // save stops a saver's VM for good, and copies its snapshot to new files, which no VMM has ever had open.
-func save(ctx context.Context, vm *keeper.Hold, dir, to string) error {
+func save(ctx context.Context, vm *keeper.Handle, dir, to string) error {
 	api, err := dialAPI(ctx, vm)
 	if err != nil {
 		return err
@@ -68,7 +68,7 @@ func (v restorer) Jail(dir string, m microvm.Machine) (keeper.Spec, error) {
 }
 
 // Boot needs no overrides, since the disks, the tap and the sockets have the same names in every jail.
-func (restorer) Boot(ctx context.Context, vm *keeper.Hold, dir string, _ microvm.Machine) error {
+func (restorer) Boot(ctx context.Context, vm *keeper.Handle, dir string, _ microvm.Machine) error {
 	api, err := dialAPI(ctx, vm)
 	if err != nil {
 		return err

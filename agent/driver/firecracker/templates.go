@@ -21,7 +21,7 @@ const (
 	maxTemplates    = 8
 	// maxTemplateMemory keeps large VMs cold, since making a snapshot writes all their memory to the disk.
 	maxTemplateMemory = 4 << 30
-	snapshotLimit     = 10 * time.Minute
+	snapshotTimeout   = 10 * time.Minute
 )
 
 // start tries a snapshot first. A template that fails where a cold boot works is not tried again by this process.
@@ -39,7 +39,7 @@ func (d *firecracker) start(ctx context.Context, s driver.Spec, program vmm) (dr
 		files = append(files, drive)
 	}
 	key, err := templateKey(m, files...)
-	if _, spoilt := d.spoilt.Load(key); err != nil || spoilt || m.Memory > maxTemplateMemory {
+	if _, failed := d.failedTemplates.Load(key); err != nil || failed || m.Memory > maxTemplateMemory {
 		return d.Host.Start(ctx, s, program)
 	}
 	template := filepath.Join(d.Config.Dir, templatesFolder, key)
@@ -48,7 +48,7 @@ func (d *firecracker) start(ctx context.Context, s driver.Spec, program vmm) (dr
 		return vm, cause
 	}
 	if vm, err = d.Host.Start(ctx, s, program); err == nil {
-		d.spoilt.Store(key, nil)
+		d.failedTemplates.Store(key, nil)
 		d.Config.Log.Warn("a VM could not start from a snapshot, so those like it will boot cold", "cause", errors.Join(cause, os.RemoveAll(template)))
 	}
 	return vm, err
@@ -58,7 +58,7 @@ func (d *firecracker) restore(ctx context.Context, s driver.Spec, from restorer)
 	if err := d.ensureTemplate(ctx, s, from); err != nil {
 		return nil, fmt.Errorf("making a template: %w", err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, d.probeLimit)
+	ctx, cancel := context.WithTimeout(ctx, d.probeTimeout)
 	defer cancel()
 	return d.Host.Start(ctx, s, from)
 }
@@ -89,17 +89,17 @@ func (d *firecracker) ensureTemplate(ctx context.Context, s driver.Spec, r resto
 		return nil
 	}
 	select {
-	case d.making <- struct{}{}:
-		defer func() { <-d.making }()
+	case d.templateLock <- struct{}{}:
+		defer func() { <-d.templateLock }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	if use() == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, snapshotLimit)
+	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout)
 	defer cancel()
-	return d.WithTemplate(ctx, s, saver{r.vmm}, func(vm *keeper.Hold, dir string) error {
+	return d.WithTemplate(ctx, s, saver{r.vmm}, func(vm *keeper.Handle, dir string) error {
 		made, parent := filepath.Join(dir, "template"), filepath.Dir(r.template)
 		if err := errors.Join(os.Mkdir(made, 0o700), os.MkdirAll(parent, 0o700)); err != nil {
 			return err

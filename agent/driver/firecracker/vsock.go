@@ -12,10 +12,10 @@ import (
 	"holdco/internal/channel"
 )
 
-// handshakeLimit outlasts the two seconds that Firecracker gives a guest to accept.
-const handshakeLimit = 3 * time.Second
+// handshakeTimeout outlasts the two seconds that Firecracker gives a guest to accept.
+const handshakeTimeout = 3 * time.Second
 
-func dialGuest(ctx context.Context, vm *keeper.Hold) (net.Conn, error) {
+func dialGuest(ctx context.Context, vm *keeper.Handle) (net.Conn, error) {
 	conn, err := vm.Dial(ctx, vsockSocket)
 	if err != nil {
 		return nil, err
@@ -29,7 +29,7 @@ func dialGuest(ctx context.Context, vm *keeper.Hold) (net.Conn, error) {
 
 // handshake asks the VMM to join conn to a port of the guest. It reads nothing past the VMM's reply.
 func handshake(ctx context.Context, conn net.Conn, port int) error {
-	ctx, cancel := context.WithTimeout(ctx, handshakeLimit)
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
 	defer stop()

@@ -17,9 +17,9 @@ type object = map[string]any
 // initCaps hold within gVisor. Init passes on neither of the last two.
 var initCaps = []string{"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_KILL", "CAP_SETGID", "CAP_SETUID", "CAP_SETPCAP", "CAP_SYS_ADMIN"}
 
-// describe turns what a sandbox is to see into entries of the jail, and an OCI configuration. gVisor has
+// makeBundle turns what a sandbox is to see into entries of the jail, and an OCI configuration. gVisor has
 // its own /dev and /proc, and keeps all that is written in its own memory.
-func describe(seen []keeper.Entry, o Options) (root []keeper.Entry, config object) {
+func makeBundle(seen []keeper.Entry, o Options) (root []keeper.Entry, config object) {
 	folder := func(path string) { root = append(root, keeper.Entry{Kind: keeper.Folder, Path: rootFolder + path}) }
 	var mounts []object
 	for _, path := range []string{"/etc", "/run"} {

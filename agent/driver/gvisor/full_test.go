@@ -25,15 +25,15 @@ func subject(t *testing.T) drivertest.Subject {
 func TestConformance(t *testing.T) { drivertest.Run(t, subject(t)) }
 
 func TestShutByDefault(t *testing.T) {
-	box := drivertest.NewBench(t, subject(t)).Start(t, &api.Profile{})
-	box.Sh(t, "dmesg | grep -q gVisor")
+	sb := drivertest.NewBench(t, subject(t)).Start(t, &api.Profile{})
+	sb.Sh(t, "dmesg | grep -q gVisor")
 	for _, dir := range []string{"/workspace", "~", "/tmp", "/var/tmp", "/dev/shm"} {
-		box.Refuses(t, "cp /bin/true "+dir+"/true && "+dir+"/true", "permission denied")
+		sb.Refuses(t, "cp /bin/true "+dir+"/true && "+dir+"/true", "permission denied")
 	}
-	box.Expect(t, `find / \( -path /proc -o -path /usr -o -path /sys \) -prune -o -type d -writable -print 2>/dev/null | sort | xargs`,
+	sb.Expect(t, `find / \( -path /proc -o -path /usr -o -path /sys \) -prune -o -type d -writable -print 2>/dev/null | sort | xargs`,
 		"/dev/shm /home/worker /tmp /var/tmp /workspace")
-	box.Expect(t, "echo /home/* /var/*", "/home/worker /var/tmp")
-	box.Refuses(t, "unshare -Urm mount -t tmpfs none /workspace", "")
+	sb.Expect(t, "echo /home/* /var/*", "/home/worker /var/tmp")
+	sb.Refuses(t, "unshare -Urm mount -t tmpfs none /workspace", "")
 }
 
 func TestRootHasOnlyItsCapabilities(t *testing.T) {
@@ -47,10 +47,10 @@ func TestCPUIsHeldBack(t *testing.T) {
 	if !slices.Contains(keeper.Enforces(), "cpus") {
 		t.Skip("this user has no cgroup")
 	}
-	box := drivertest.NewBench(t, subject(t)).Start(t, &api.Profile{Cpus: 0.1})
-	box.Sh(t, "(while :; do :; done) &")
+	sb := drivertest.NewBench(t, subject(t)).Start(t, &api.Profile{Cpus: 0.1})
+	sb.Sh(t, "(while :; do :; done) &")
 	var state struct{ Cgroups []string }
-	text, err := os.ReadFile(filepath.Join(box.Dir, "keeper", "state.json"))
+	text, err := os.ReadFile(filepath.Join(sb.Dir, "keeper", "state.json"))
 	if err := errors.Join(err, json.Unmarshal(text, &state)); err != nil {
 		t.Fatal(err)
 	}
@@ -62,5 +62,5 @@ func TestCPUIsHeldBack(t *testing.T) {
 		return times
 	}
 	before := throttled()
-	box.Eventually(t, "the host throttles the loop", func() bool { return throttled() != before })
+	sb.Eventually(t, "the host throttles the loop", func() bool { return throttled() != before })
 }

@@ -34,10 +34,10 @@ const (
 	installAdvice = "install gVisor (on Debian: apt-get install runsc)"
 	configFile    = "config.json"
 	// minMemory leaves room for gVisor, init and a shell.
-	minMemory   = 128 << 20
-	defaultPids = 2048
-	defaultDisk = 1 << 30
-	probeLimit  = 2 * time.Minute
+	minMemory    = 128 << 20
+	defaultPids  = 2048
+	defaultDisk  = 1 << 30
+	probeTimeout = 2 * time.Minute
 )
 
 type gvisor struct{ config driver.Config }
@@ -53,7 +53,7 @@ func (d gvisor) Probe(ctx context.Context, _ *driver.Image) (*api.Driver, error)
 		return nil, err
 	}
 	d.config.Tied = true
-	if _, err := namespace.Trial(ctx, d, d.config.Dir, probeLimit); err != nil {
+	if _, err := namespace.ProbeSandbox(ctx, d, d.config.Dir, probeTimeout); err != nil {
 		return nil, err
 	}
 	return &api.Driver{Name: Name, Isolation: Name, Enforces: append(keeper.Enforces(), "disk", "root"), Images: []string{"host"}}, nil
@@ -84,7 +84,7 @@ func (d gvisor) Start(ctx context.Context, s driver.Spec) (driver.Instance, erro
 		return nil, err
 	}
 	options := optionsFor(s.Profile)
-	root, bundle := describe(seen, options)
+	root, bundle := makeBundle(seen, options)
 	if s.Dir, err = microvm.Claim(s.Dir); err != nil {
 		return nil, err
 	}
@@ -98,7 +98,7 @@ func (d gvisor) Start(ctx context.Context, s driver.Spec) (driver.Instance, erro
 	if limits.Memory == 0 {
 		limits.Memory = keeper.DefaultMemory(options.Disk)
 	}
-	hold, err := keeper.Start(ctx, keeper.Spec{
+	handle, err := keeper.Start(ctx, keeper.Spec{
 		Guest: d.config.Guest, Dir: s.Dir, Tied: d.config.Tied, Channel: true, Nested: true, Nice: true, Limits: limits,
 		// To runsc, "host" is the jail's network, which ends at netguard.
 		Args: []string{"/holdco-guest", keeper.RelayCommand, "0", "/runsc", "--root=/state", "--network=host", "--ignore-cgroups", "run", "--bundle=/", "sandbox"},
@@ -112,20 +112,20 @@ func (d gvisor) Start(ctx context.Context, s driver.Spec) (driver.Instance, erro
 	if err != nil {
 		return nil, err
 	}
-	return instance{hold}, nil
+	return instance{handle}, nil
 }
 
 func (gvisor) Adopt(ctx context.Context, dir string) (driver.Instance, error) {
-	hold, err := keeper.Adopt(ctx, dir)
+	handle, err := keeper.Adopt(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
-	return instance{hold}, nil
+	return instance{handle}, nil
 }
 
 func (gvisor) Destroy(ctx context.Context, dir string) error { return keeper.Destroy(ctx, dir) }
 
-type instance struct{ *keeper.Hold }
+type instance struct{ *keeper.Handle }
 
 // Channel need not wait for the boot: the relay answers once init is up.
 func (i instance) Channel(ctx context.Context) (net.Conn, error) {

@@ -11,24 +11,24 @@ import (
 	"holdco/internal/channel"
 )
 
-// deathNotice is how long the news of a VMM's end may trail the closing of its sockets.
-const deathNotice = time.Second
+// exitNoticeDelay is how long the news of a VMM's end may trail the closing of its sockets.
+const exitNoticeDelay = time.Second
 
-// ErrSilent means that a VM neither answered nor stopped.
-var ErrSilent = errors.New("the VM did not answer")
+// ErrNoAnswer means that a VM neither answered nor stopped.
+var ErrNoAnswer = errors.New("the VM did not answer")
 
 var errStopped = errors.New("the VM has stopped")
 
 // Dialer makes one attempt to reach the init of a VM.
-type Dialer func(context.Context, *keeper.Hold) (net.Conn, error)
+type Dialer func(context.Context, *keeper.Handle) (net.Conn, error)
 
 type instance struct {
-	*keeper.Hold
+	*keeper.Handle
 	dial Dialer
 }
 
 func (vm *instance) Channel(ctx context.Context) (net.Conn, error) {
-	ctx, cancel := within(ctx, bootLimit)
+	ctx, cancel := withBootTimeout(ctx, bootTimeout)
 	defer cancel()
 	conn, err := vm.dialGuest(ctx)
 	if err != nil {
@@ -38,11 +38,11 @@ func (vm *instance) Channel(ctx context.Context) (net.Conn, error) {
 }
 
 func (vm *instance) dialGuest(ctx context.Context) (net.Conn, error) {
-	return Redial(ctx, vm.Done(), func() (net.Conn, error) { return vm.dial(ctx, vm.Hold) })
+	return Redial(ctx, vm.Done(), func() (net.Conn, error) { return vm.dial(ctx, vm.Handle) })
 }
 
-// greet waits for init, and lets use have its channel.
-func (vm *instance) greet(ctx context.Context, use func(*channel.Client) error) error {
+// withChannel waits for init, and lets use have its channel.
+func (vm *instance) withChannel(ctx context.Context, use func(*channel.Client) error) error {
 	conn, err := vm.dialGuest(ctx)
 	if err != nil {
 		return err
@@ -55,8 +55,8 @@ func (vm *instance) greet(ctx context.Context, use func(*channel.Client) error) 
 	return use(client)
 }
 
-func within(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("%w within %s", ErrSilent, limit))
+func withBootTimeout(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("%w within %s", ErrNoAnswer, limit))
 }
 
 // explain adds the end of the console to an error.
@@ -66,7 +66,7 @@ func (vm *instance) explain(ctx context.Context, err error) error {
 		return fmt.Errorf("%w: %w", err, vm.Err())
 	case <-ctx.Done():
 		err = context.Cause(ctx)
-	case <-time.After(deathNotice):
+	case <-time.After(exitNoticeDelay):
 	}
 	return fmt.Errorf("%w; its console ends:\n%s", err, vm.Log())
 }

@@ -30,15 +30,15 @@ const (
 // GuestMAC is the address of every VM's card.
 const GuestMAC = "06:00:64:7f:00:02"
 
-// bootLimit catches a VM that will never answer. It leaves room for a busy host whose CPU is emulated.
-const bootLimit = 5 * time.Minute
+// bootTimeout catches a VM that will never answer. It leaves room for a busy host whose CPU is emulated.
+const bootTimeout = 5 * time.Minute
 
 // VMM is a program that runs one VM.
 type VMM interface {
 	// Jail describes the VMM's jail, to which Start adds the VM's files and limits.
 	Jail(dir string, m Machine) (keeper.Spec, error)
 	// Boot has the jailed VMM start its VM.
-	Boot(ctx context.Context, vm *keeper.Hold, dir string, m Machine) error
+	Boot(ctx context.Context, vm *keeper.Handle, dir string, m Machine) error
 }
 
 // Host starts, adopts and destroys the VMs of one driver.
@@ -76,15 +76,15 @@ func (h Host) start(ctx context.Context, s driver.Spec, vmm VMM, use func(*chann
 	if err := h.prepare(ctx, s, m, vmm); err != nil {
 		return nil, err
 	}
-	hold, err := h.jail(ctx, s, m, vmm)
+	handle, err := h.jail(ctx, s, m, vmm)
 	if err != nil {
 		return nil, err
 	}
-	vm := &instance{Hold: hold, dial: h.Dial}
-	ctx, cancel := within(ctx, bootLimit)
+	vm := &instance{Handle: handle, dial: h.Dial}
+	ctx, cancel := withBootTimeout(ctx, bootTimeout)
 	defer cancel()
-	if err = vmm.Boot(ctx, hold, s.Dir, m); err == nil {
-		err = vm.greet(ctx, use)
+	if err = vmm.Boot(ctx, handle, s.Dir, m); err == nil {
+		err = vm.withChannel(ctx, use)
 	}
 	if err != nil {
 		err = vm.explain(ctx, err)
@@ -128,7 +128,7 @@ func (h Host) prepare(ctx context.Context, s driver.Spec, m Machine, vmm VMM) er
 	return vmboot.MakeDisk(ctx, filepath.Join(s.Dir, DiskFile), m.Disk, "")
 }
 
-func (h Host) jail(ctx context.Context, s driver.Spec, m Machine, vmm VMM) (*keeper.Hold, error) {
+func (h Host) jail(ctx context.Context, s driver.Spec, m Machine, vmm VMM) (*keeper.Handle, error) {
 	files, err := machineFiles(s)
 	if err != nil {
 		return nil, err
@@ -149,11 +149,11 @@ func (h Host) jail(ctx context.Context, s driver.Spec, m Machine, vmm VMM) (*kee
 	own := jail.Limits
 	jail.Limits = m.VMM
 	jail.Limits.Memory, jail.Limits.Pids, jail.Limits.FileSize = m.VMM.Memory+own.Memory, m.VMM.Pids+own.Pids, max(m.VMM.FileSize, own.FileSize)
-	hold, err := keeper.Start(ctx, jail)
+	handle, err := keeper.Start(ctx, jail)
 	if err != nil {
 		return nil, fmt.Errorf("starting the VMM's jail: %w", err)
 	}
-	return hold, nil
+	return handle, nil
 }
 
 // Adopt implements driver.Driver.
@@ -161,11 +161,11 @@ func (h Host) Adopt(ctx context.Context, dir string) (driver.Instance, error) {
 	if _, err := os.Stat(filepath.Join(dir, bootedFile)); errors.Is(err, os.ErrNotExist) {
 		return nil, driver.ErrGone
 	}
-	hold, err := keeper.Adopt(ctx, dir)
+	handle, err := keeper.Adopt(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
-	return &instance{Hold: hold, dial: h.Dial}, nil
+	return &instance{Handle: handle, dial: h.Dial}, nil
 }
 
 // Destroy implements driver.Driver.

@@ -22,16 +22,16 @@ type Restorer interface {
 }
 
 // WithTemplate boots a VM that is given no identity and runs no command, lets use have it, and destroys it.
-func (h Host) WithTemplate(ctx context.Context, s driver.Spec, vmm VMM, use func(vm *keeper.Hold, dir string) error) error {
+func (h Host) WithTemplate(ctx context.Context, s driver.Spec, vmm VMM, use func(vm *keeper.Handle, dir string) error) error {
 	h.Config.Tied = true
-	return h.inTrialFolder(ctx, func(dir string) error {
+	return h.inTempFolder(ctx, func(dir string) error {
 		s.Dir = dir
 		vm, err := h.start(ctx, s, vmm, func(client *channel.Client) error { return client.Prepare(ctx) })
 		if err != nil {
 			return err
 		}
 		defer vm.Close()
-		return use(vm.Hold, dir)
+		return use(vm.Handle, dir)
 	})
 }
 

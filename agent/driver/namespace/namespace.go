@@ -76,11 +76,11 @@ func (d namespaces) Start(ctx context.Context, s driver.Spec) (driver.Instance, 
 			return nil, err
 		}
 	}
-	hold, err := keeper.Start(ctx, jail)
+	handle, err := keeper.Start(ctx, jail)
 	if err != nil {
 		return nil, err
 	}
-	return instance{hold}, nil
+	return instance{handle}, nil
 }
 
 func limits(p *api.Profile) keeper.Limits {
@@ -99,16 +99,16 @@ func limits(p *api.Profile) keeper.Limits {
 }
 
 func (namespaces) Adopt(ctx context.Context, dir string) (driver.Instance, error) {
-	hold, err := keeper.Adopt(ctx, dir)
+	handle, err := keeper.Adopt(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
-	return instance{hold}, nil
+	return instance{handle}, nil
 }
 
 func (namespaces) Destroy(ctx context.Context, dir string) error { return keeper.Destroy(ctx, dir) }
 
-type instance struct{ *keeper.Hold }
+type instance struct{ *keeper.Handle }
 
 // Channel need not wait for the boot: the socket is there before init is.
 func (i instance) Channel(ctx context.Context) (net.Conn, error) {

@@ -26,31 +26,31 @@ func TestShutByDefault(t *testing.T) {
 	b := drivertest.NewBench(t, subject)
 	for name, permit := range map[string][]string{"plain": nil, "where root is permitted": {"root"}} {
 		t.Run(name, func(t *testing.T) {
-			box := b.Start(t, &api.Profile{Permit: permit})
-			box.Expect(t, "grep -E '^Cap(Inh|Prm|Eff|Amb)' /proc/self/status | cut -f2 | sort -u", "0000000000000000")
+			sb := b.Start(t, &api.Profile{Permit: permit})
+			sb.Expect(t, "grep -E '^Cap(Inh|Prm|Eff|Amb)' /proc/self/status | cut -f2 | sort -u", "0000000000000000")
 			if permit == nil {
-				box.Expect(t, "grep CapBnd /proc/self/status | cut -f2; ls -d /root 2>/dev/null; true", "0000000000000000")
+				sb.Expect(t, "grep CapBnd /proc/self/status | cut -f2; ls -d /root 2>/dev/null; true", "0000000000000000")
 			}
-			box.Expect(t, "echo $(grep -E '^(NoNewPrivs|Seccomp):' /proc/self/status)", "NoNewPrivs: 1 Seccomp: 2")
-			box.Expect(t, "cat /proc/sys/user/max_user_namespaces /proc/self/oom_score_adj", "0\n1000")
-			box.Expect(t, "cat /proc/cmdline /proc/kallsyms /proc/keys 2>/dev/null; true", "")
-			box.Expect(t, "cut -d: -f3 /proc/self/cgroup | sort -u", "/")
-			box.Expect(t, "echo $(ls -A /home /run /var)", "/home: worker /run: holdco /var: tmp")
-			box.Expect(t, "echo $(ls /dev)", "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero")
-			box.Expect(t, "ls -d /sys /etc/shadow /etc/ssh /etc/machine-id 2>/dev/null; true", "")
-			box.Expect(t, "echo $(grep -E '^[^ ]+ [^ ]+ [^ ]+ rw' /proc/mounts | cut -d' ' -f2 | grep -vx /root | sort)",
+			sb.Expect(t, "echo $(grep -E '^(NoNewPrivs|Seccomp):' /proc/self/status)", "NoNewPrivs: 1 Seccomp: 2")
+			sb.Expect(t, "cat /proc/sys/user/max_user_namespaces /proc/self/oom_score_adj", "0\n1000")
+			sb.Expect(t, "cat /proc/cmdline /proc/kallsyms /proc/keys 2>/dev/null; true", "")
+			sb.Expect(t, "cut -d: -f3 /proc/self/cgroup | sort -u", "/")
+			sb.Expect(t, "echo $(ls -A /home /run /var)", "/home: worker /run: holdco /var: tmp")
+			sb.Expect(t, "echo $(ls /dev)", "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero")
+			sb.Expect(t, "ls -d /sys /etc/shadow /etc/ssh /etc/machine-id 2>/dev/null; true", "")
+			sb.Expect(t, "echo $(grep -E '^[^ ]+ [^ ]+ [^ ]+ rw' /proc/mounts | cut -d' ' -f2 | grep -vx /root | sort)",
 				"/dev/pts /dev/shm /home/worker /proc /tmp /var/tmp /workspace")
-			box.Expect(t, "echo $(($(stat -f -c '%b * %S' . ~ /tmp /var/tmp /dev/shm | sort -u)))", fmt.Sprint(defaultDisk))
+			sb.Expect(t, "echo $(($(stat -f -c '%b * %S' . ~ /tmp /var/tmp /dev/shm | sort -u)))", fmt.Sprint(defaultDisk))
 			var most int
-			if _, err := fmt.Sscanf(box.Sh(t, "grep processes /proc/self/limits"), "Max processes %d", &most); err != nil || most > defaultPids+channel.InitThreads {
+			if _, err := fmt.Sscanf(sb.Sh(t, "grep processes /proc/self/limits"), "Max processes %d", &most); err != nil || most > defaultPids+channel.InitThreads {
 				t.Errorf("it may have %d processes (%v)", most, err)
 			}
-			box.Refuses(t, "ls /proc/1/fd/", "permission denied")
-			box.Refuses(t, "chmod 777 "+channel.GuestBinary, "read-only")
+			sb.Refuses(t, "ls /proc/1/fd/", "permission denied")
+			sb.Refuses(t, "chmod 777 "+channel.GuestBinary, "read-only")
 			for _, dir := range []string{channel.Workspace, channel.Home, "/tmp", "/var/tmp", "/dev/shm"} {
-				box.Refuses(t, fmt.Sprintf("cd %s; cp /bin/true .; ./true", dir), "permission denied")
+				sb.Refuses(t, fmt.Sprintf("cd %s; cp /bin/true .; ./true", dir), "permission denied")
 			}
-			if status, out := box.Exec(t, channel.Command{Args: []string{"./true"}}); status != 126 || !strings.Contains(out, "workspace-exec") {
+			if status, out := sb.Exec(t, channel.Command{Args: []string{"./true"}}); status != 126 || !strings.Contains(out, "workspace-exec") {
 				t.Errorf("a program in the workspace gave %d and %q, which does not name the permit", status, out)
 			}
 		})
@@ -58,8 +58,8 @@ func TestShutByDefault(t *testing.T) {
 }
 
 func TestHostRootIsNeverTheSandboxsUser(t *testing.T) {
-	box := drivertest.NewBench(t, subject).Start(t, &api.Profile{Permit: []string{"root"}})
-	pid, err := box.Instance.(instance).Pid()
+	sb := drivertest.NewBench(t, subject).Start(t, &api.Profile{Permit: []string{"root"}})
+	pid, err := sb.Instance.(instance).Pid()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -74,23 +74,23 @@ func TestHostRootIsNeverTheSandboxsUser(t *testing.T) {
 			}
 		}
 	}
-	box.Expect(t, "stat -c %u /usr", "65534")
+	sb.Expect(t, "stat -c %u /usr", "65534")
 }
 
 func TestRootRulesOnlyTheSandboxsFilesAndProcesses(t *testing.T) {
 	if !keeper.HasSuperuser() {
 		t.Skip("only root has a second user to give a sandbox")
 	}
-	box := drivertest.NewBench(t, subject).Start(t, &api.Profile{Permit: []string{"root"}}).AsRoot()
-	box.Expect(t, "grep ^Cap /proc/self/status | cut -f2 | sort -u", "00000000000000eb")
-	box.Expect(t, "echo $(grep -E '^(NoNewPrivs|Seccomp):' /proc/self/status)", "NoNewPrivs: 1 Seccomp: 2")
+	sb := drivertest.NewBench(t, subject).Start(t, &api.Profile{Permit: []string{"root"}}).AsRoot()
+	sb.Expect(t, "grep ^Cap /proc/self/status | cut -f2 | sort -u", "00000000000000eb")
+	sb.Expect(t, "echo $(grep -E '^(NoNewPrivs|Seccomp):' /proc/self/status)", "NoNewPrivs: 1 Seccomp: 2")
 	for _, path := range []string{"/usr/a", "/etc/hosts", channel.GuestBinary, "/proc/sys/user/max_user_namespaces"} {
-		box.Refuses(t, "echo 1 > "+path, path)
+		sb.Refuses(t, "echo 1 > "+path, path)
 	}
-	box.Refuses(t, fmt.Sprintf("touch /proc/1/fd/%d/a", keeper.RootFD), "permission denied")
-	box.Refuses(t, "cat /proc/1/environ", "permission denied")
-	box.Expect(t, "kill -STOP 1; kill -KILL 1; echo alive", "alive")
-	box.Expect(t, "echo init too", "init too")
+	sb.Refuses(t, fmt.Sprintf("touch /proc/1/fd/%d/a", keeper.RootFD), "permission denied")
+	sb.Refuses(t, "cat /proc/1/environ", "permission denied")
+	sb.Expect(t, "kill -STOP 1; kill -KILL 1; echo alive", "alive")
+	sb.Expect(t, "echo init too", "init too")
 }
 
 func TestInheritedDescriptorStaysOutside(t *testing.T) {
@@ -156,23 +156,23 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestSmallestSandboxWorks(t *testing.T) {
-	box := drivertest.NewBench(t, subject).Start(t, &api.Profile{Memory: minMemory, Disk: 1 << 20, Pids: 1})
-	box.Expect(t, "echo small", "small")
+	sb := drivertest.NewBench(t, subject).Start(t, &api.Profile{Memory: minMemory, Disk: 1 << 20, Pids: 1})
+	sb.Expect(t, "echo small", "small")
 }
 
 func TestFilesCannotFillMemory(t *testing.T) {
-	box := drivertest.NewBench(t, subject).Start(t, &api.Profile{Memory: 64 << 20, Disk: 1 << 30})
-	box.Refuses(t, "head -c 128M /dev/zero > full", "no space left")
-	box.Expect(t, "rm full; echo alive", "alive")
+	sb := drivertest.NewBench(t, subject).Start(t, &api.Profile{Memory: 64 << 20, Disk: 1 << 30})
+	sb.Refuses(t, "head -c 128M /dev/zero > full", "no space left")
+	sb.Expect(t, "rm full; echo alive", "alive")
 }
 
 func TestInitWorksWithNoProcessesLeft(t *testing.T) {
 	b := drivertest.NewBench(t, subject)
-	box := b.Start(t, &api.Profile{Pids: 8})
+	sb := b.Start(t, &api.Profile{Pids: 8})
 	var status int
 	var out string
 	for i := 0; i < 40 && status == 0; i++ {
-		status, out = box.Try(t, "sleep 9999 &")
+		status, out = sb.Try(t, "sleep 9999 &")
 	}
 	if status == 0 {
 		t.Fatal("the limit was never reached")
@@ -182,32 +182,32 @@ func TestInitWorksWithNoProcessesLeft(t *testing.T) {
 	ended := make(chan int, 32)
 	for range cap(ended) {
 		go func() {
-			status, _ := box.Client.Run(t.Context(), stays)
+			status, _ := sb.Client.Run(t.Context(), stays)
 			ended <- status
 		}()
 	}
 	for range cap(ended) - 2 {
 		if status := <-ended; status != 126 {
-			t.Fatalf("a command beyond the limit gave %d, after %q: %v", status, out, box.Instance.Err())
+			t.Fatalf("a command beyond the limit gave %d, after %q: %v", status, out, sb.Instance.Err())
 		}
 	}
-	if err := box.Client.Setup(b.Context(t), channel.Setup{Hostname: "crowded"}); err != nil {
+	if err := sb.Client.Setup(b.Context(t), channel.Setup{Hostname: "crowded"}); err != nil {
 		t.Error(err)
 	}
 }
 
 func TestDeathIsReported(t *testing.T) {
 	b := drivertest.NewBench(t, subject)
-	box := b.Start(t, nil)
-	pid, err := box.Instance.(instance).Pid()
+	sb := b.Start(t, nil)
+	pid, err := sb.Instance.(instance).Pid()
 	if err != nil {
 		t.Fatal(err)
 	}
 	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
 		t.Fatal(err)
 	}
-	<-box.Instance.Done()
-	if err := box.Instance.Err(); !strings.Contains(err.Error(), "was killed") {
+	<-sb.Instance.Done()
+	if err := sb.Instance.Err(); !strings.Contains(err.Error(), "was killed") {
 		t.Error("the error does not say how:", err)
 	}
 }

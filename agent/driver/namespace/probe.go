@@ -16,12 +16,12 @@ import (
 	"holdco/internal/channel"
 )
 
-const probeLimit = time.Minute
+const probeTimeout = time.Minute
 
 // Probe starts a sandbox with every limit set, and runs the host's shell in it.
 func (d namespaces) Probe(ctx context.Context, _ *driver.Image) (*api.Driver, error) {
 	d.config.Tied = true
-	gated, err := Trial(ctx, d, d.config.Dir, probeLimit)
+	gated, err := ProbeSandbox(ctx, d, d.config.Dir, probeTimeout)
 	if err != nil {
 		return nil, err
 	}
@@ -42,9 +42,9 @@ func (d namespaces) Probe(ctx context.Context, _ *driver.Image) (*api.Driver, er
 	return &api.Driver{Name: name, Isolation: name, Enforces: enforces, Images: []string{"host"}}, nil
 }
 
-// Trial runs the host's shell in a sandbox of d, in a new folder below parent, and destroys it. It reports
+// ProbeSandbox runs the host's shell in a sandbox of d, in a new folder below parent, and destroys it. It reports
 // whether the exec gate works there.
-func Trial(ctx context.Context, d driver.Driver, parent string, limit time.Duration) (gated bool, err error) {
+func ProbeSandbox(ctx context.Context, d driver.Driver, parent string, limit time.Duration) (gated bool, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, limit,
 		fmt.Errorf("a trial sandbox did not answer within %s; see whether the host is overloaded", limit))
 	defer cancel()
@@ -62,19 +62,19 @@ func Trial(ctx context.Context, d driver.Driver, parent string, limit time.Durat
 }
 
 func try(ctx context.Context, d driver.Driver, dir string) (gated bool, err error) {
-	box, err := d.Start(ctx, driver.Spec{ID: "probe", Dir: dir, Profile: &api.Profile{Cpus: 1, Memory: 128 << 20, Disk: 16 << 20, Pids: 64}})
+	sb, err := d.Start(ctx, driver.Spec{ID: "probe", Dir: dir, Profile: &api.Profile{Cpus: 1, Memory: 128 << 20, Disk: 16 << 20, Pids: 64}})
 	if err != nil {
 		return false, err
 	}
-	defer box.Close()
-	err = exercise(ctx, box)
+	defer sb.Close()
+	err = exercise(ctx, sb)
 	if err == nil {
-		return holdsStarts(ctx, box), nil
+		return holdsStarts(ctx, sb), nil
 	}
 	// A sandbox that is dying has the better explanation.
 	select {
-	case <-box.Done():
-		return false, box.Err()
+	case <-sb.Done():
+		return false, sb.Err()
 	case <-ctx.Done():
 		return false, context.Cause(ctx)
 	case <-time.After(time.Second):
@@ -84,8 +84,8 @@ func try(ctx context.Context, d driver.Driver, dir string) (gated bool, err erro
 
 // holdsStarts tries the exec gate, which a host can lack: one whose Holdco is under a seccomp listener
 // already, or that forbids reading a child's memory.
-func holdsStarts(ctx context.Context, box driver.Instance) bool {
-	conn, err := box.Channel(ctx)
+func holdsStarts(ctx context.Context, sb driver.Instance) bool {
+	conn, err := sb.Channel(ctx)
 	if err != nil {
 		return false
 	}
@@ -102,14 +102,14 @@ func holdsStarts(ctx context.Context, box driver.Instance) bool {
 	return err == nil && status == 0 && asked.Load() >= 2
 }
 
-func exercise(ctx context.Context, box driver.Instance) error {
-	tcp, dns, err := box.Sockets(ctx)
+func exercise(ctx context.Context, sb driver.Instance) error {
+	tcp, dns, err := sb.Sockets(ctx)
 	if err != nil {
 		return err
 	}
 	tcp.Close()
 	dns.Close()
-	conn, err := box.Channel(ctx)
+	conn, err := sb.Channel(ctx)
 	if err != nil {
 		return err
 	}

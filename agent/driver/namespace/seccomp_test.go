@@ -114,10 +114,10 @@ func TestFilterIsInForce(t *testing.T) {
 		fmt.Printf("%v, %v, %v, %v\n", unix.Unshare(0), unlisted, packet, unix.Sethostname([]byte("renamed")))
 		return
 	}
-	box := drivertest.NewBench(t, subject).Start(t, &api.Profile{Permit: []string{"workspace-exec"}})
-	box.InstallHelper(t)
+	sb := drivertest.NewBench(t, subject).Start(t, &api.Profile{Permit: []string{"workspace-exec"}})
+	sb.InstallHelper(t)
 	want := fmt.Sprintf("%v, %v, %v, %v\n", unix.EPERM, unix.ENOSYS, unix.EAFNOSUPPORT, unix.EPERM)
-	if got := box.Sh(t, drivertest.HelperPath+" -test.run=TestFilterIsInForce"); !strings.Contains(got, want) {
+	if got := sb.Sh(t, drivertest.HelperPath+" -test.run=TestFilterIsInForce"); !strings.Contains(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -27,14 +27,14 @@ func subject(t *testing.T) drivertest.Subject {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return drivertest.Subject{New: New, Patience: 4 * time.Minute, Image: &driver.Image{Root: built.Root, Kernel: built.Kernel, Modules: built.Modules}}
+	return drivertest.Subject{New: New, StepTimeout: 4 * time.Minute, Image: &driver.Image{Root: built.Root, Kernel: built.Kernel, Modules: built.Modules}}
 }
 
 func TestConformance(t *testing.T) { drivertest.Run(t, subject(t)) }
 
 // TestJail looks at a running QEMU from the host's side, through /proc.
 func TestJail(t *testing.T) {
-	box := drivertest.NewBench(t, subject(t)).Start(t, &api.Profile{Memory: microvm.MinMemory})
+	sb := drivertest.NewBench(t, subject(t)).Start(t, &api.Profile{Memory: microvm.MinMemory})
 	read := func(path string) string {
 		text, err := os.ReadFile(path)
 		if err != nil {
@@ -42,7 +42,7 @@ func TestJail(t *testing.T) {
 		}
 		return string(text)
 	}
-	relay, err := box.Instance.(interface{ Pid() (int, error) }).Pid()
+	relay, err := sb.Instance.(interface{ Pid() (int, error) }).Pid()
 	if err != nil {
 		t.Fatal(err)
 	}

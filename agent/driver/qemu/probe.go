@@ -16,11 +16,11 @@ import (
 )
 
 const (
-	probeLimit = 3 * time.Minute
+	probeTimeout = 3 * time.Minute
 	// kvmGrace is how long KVM may trail the emulator and still be chosen.
 	kvmGrace = time.Second
-	// verdictFile holds whether KVM works, and the host's boot for which that was found.
-	verdictFile = "kvm"
+	// kvmResultFile holds whether KVM works, and the host's boot for which that was found.
+	kvmResultFile = "kvm"
 )
 
 // Probe boots a VM, and reports whether it had to be emulated.
@@ -30,7 +30,7 @@ func (d *qemu) Probe(ctx context.Context, img *driver.Image) (*api.Driver, error
 		err = microvm.CheckHost()
 	}
 	if err == nil {
-		err = d.TryJail(ctx, func(dir string) (keeper.Spec, error) { return program.bareJail(dir, "-S", "-machine", "none") })
+		err = d.ProbeJail(ctx, func(dir string) (keeper.Spec, error) { return program.bareJail(dir, "-S", "-machine", "none") })
 	}
 	if err != nil {
 		return nil, err
@@ -42,7 +42,7 @@ func (d *qemu) Probe(ctx context.Context, img *driver.Image) (*api.Driver, error
 	}
 	var booted bool
 	if program.kvm, booted, err = d.chooseKVM(ctx, program, img); err == nil && !booted {
-		err = d.TryVM(ctx, img, program, probeLimit)
+		err = d.ProbeVM(ctx, img, program, probeTimeout)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("booting a trial VM: %w", err)
@@ -64,7 +64,7 @@ func (d *qemu) chooseKVM(ctx context.Context, program vmm, img *driver.Image) (k
 	if err != nil {
 		return false, false, err
 	}
-	path := filepath.Join(d.Config.Dir, verdictFile)
+	path := filepath.Join(d.Config.Dir, kvmResultFile)
 	known, _ := os.ReadFile(path) // without it, the trial is run
 	if verdict, ok := strings.CutPrefix(string(known), string(boot)); ok {
 		if kvm, err := strconv.ParseBool(verdict); err == nil {
@@ -74,7 +74,7 @@ func (d *qemu) chooseKVM(ctx context.Context, program vmm, img *driver.Image) (k
 	kvm, err = race(ctx, func(ctx context.Context, kvm bool) error {
 		contender := program
 		contender.kvm = kvm
-		return d.TryVM(ctx, img, contender, probeLimit)
+		return d.ProbeVM(ctx, img, contender, probeTimeout)
 	})
 	if err != nil {
 		return false, false, err

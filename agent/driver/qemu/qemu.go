@@ -48,6 +48,6 @@ func (d *qemu) Start(ctx context.Context, s driver.Spec) (driver.Instance, error
 	return d.Host.Start(ctx, s, program)
 }
 
-func dialGuest(ctx context.Context, vm *keeper.Hold) (net.Conn, error) {
+func dialGuest(ctx context.Context, vm *keeper.Handle) (net.Conn, error) {
 	return vm.Dial(ctx, keeper.ChannelSocket)
 }

@@ -129,4 +129,4 @@ func (v vmm) Jail(dir string, m microvm.Machine) (keeper.Spec, error) {
 }
 
 // Boot implements microvm.VMM. QEMU starts its VM unasked.
-func (vmm) Boot(context.Context, *keeper.Hold, string, microvm.Machine) error { return nil }
+func (vmm) Boot(context.Context, *keeper.Handle, string, microvm.Machine) error { return nil }

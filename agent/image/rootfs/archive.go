@@ -30,7 +30,7 @@ func (t *Tree) addArchive(ctx context.Context, r io.Reader, layered bool) error 
 	}
 	defer unpacked.Close()
 	t.layer++
-	stream := metered{ctx, t, unpacked}
+	stream := limitedReader{ctx, t, unpacked}
 	for in := tar.NewReader(stream); ; {
 		h, err := in.Next()
 		switch {
@@ -72,14 +72,14 @@ func unpack(r io.Reader) (io.ReadCloser, error) {
 	return io.NopCloser(in), nil
 }
 
-// metered counts every unpacked byte, also those of headers and of entries that are left out.
-type metered struct {
+// limitedReader counts every unpacked byte, also those of headers and of entries that are left out.
+type limitedReader struct {
 	ctx  context.Context
 	tree *Tree
 	from io.Reader
 }
 
-func (m metered) Read(p []byte) (int, error) {
+func (m limitedReader) Read(p []byte) (int, error) {
 	if m.ctx.Err() != nil {
 		return 0, context.Cause(m.ctx)
 	}

@@ -21,7 +21,7 @@ import (
 	"holdco/internal/guestnet"
 )
 
-var linkCases = []boxCase{
+var linkCases = []sandboxCase{
 	{"HostSocket", hostSocket},
 	{"Capture", capture},
 	{"NothingElseLeaves", nothingElseLeaves},
@@ -44,16 +44,16 @@ func answer(l net.Listener, describe func(net.Conn) string) {
 	}
 }
 
-func hostSocket(t *testing.T, b *Box) {
-	l := b.Client.Listener()
+func hostSocket(t *testing.T, sb *Sandbox) {
+	l := sb.Client.Listener()
 	defer l.Close()
 	go answer(l, func(net.Conn) string { return "host" })
-	b.Expect(t, sayCommand+"unix "+channel.HostSocket+" hello", "hello host")
+	sb.Expect(t, sayCommand+"unix "+channel.HostSocket+" hello", "hello host")
 }
 
-func (b *Box) sockets(t *testing.T) (net.Listener, net.PacketConn) {
+func (sb *Sandbox) sockets(t *testing.T) (net.Listener, net.PacketConn) {
 	t.Helper()
-	tcp, udp, err := b.Instance.Sockets(b.Context(t))
+	tcp, udp, err := sb.Instance.Sockets(sb.Context(t))
 	if err != nil {
 		t.Fatal("Sockets:", err)
 	}
@@ -81,16 +81,16 @@ func originalDestination(conn net.Conn) string {
 	return said
 }
 
-func capture(t *testing.T, b *Box) {
+func capture(t *testing.T, sb *Sandbox) {
 	// Closing one pair must not spoil the next.
-	tcp, udp := b.sockets(t)
+	tcp, udp := sb.sockets(t)
 	tcp.Close()
 	udp.Close()
-	tcp, udp = b.sockets(t)
+	tcp, udp = sb.sockets(t)
 	go answer(tcp, originalDestination)
 	gateway := guestnet.Gateway.String()
 	for _, to := range []string{"192.0.2.7:443", "198.51.100.1:65535", gateway + ":53", guestnet.Services.Addr().Next().String() + ":80"} {
-		b.Expect(t, sayCommand+"tcp "+to+" to", "to "+to)
+		sb.Expect(t, sayCommand+"tcp "+to+" to", "to "+to)
 	}
 	go func() {
 		heard := make([]byte, 512)
@@ -103,7 +103,7 @@ func capture(t *testing.T, b *Box) {
 		}
 	}()
 	for _, to := range []string{gateway + ":53", "192.0.2.53:53"} {
-		b.Expect(t, sayCommand+"udp "+to+" query", "query answered")
+		sb.Expect(t, sayCommand+"udp "+to+" query", "query answered")
 	}
 }
 
@@ -119,8 +119,8 @@ func (r rejected) Rejected(protocol string, to netip.AddrPort) {
 
 func (rejected) Missed(int) {}
 
-func nothingElseLeaves(t *testing.T, b *Box) {
-	rejects, err := b.Instance.Rejects(b.Context(t))
+func nothingElseLeaves(t *testing.T, sb *Sandbox) {
+	rejects, err := sb.Instance.Rejects(sb.Context(t))
 	if err != nil {
 		t.Fatal("Rejects:", err)
 	}
@@ -128,8 +128,8 @@ func nothingElseLeaves(t *testing.T, b *Box) {
 	heard := make(rejected, 100)
 	go rejects.Serve(heard)
 	for _, attempt := range []string{"udp 192.0.2.7:443", "tcp [2001:db8::1]:80", "udp [2001:db8::1]:53"} {
-		b.Refuses(t, sayCommand+attempt+" x", "refused")
-		for got, ctx := "", b.Context(t); got != attempt; {
+		sb.Refuses(t, sayCommand+attempt+" x", "refused")
+		for got, ctx := "", sb.Context(t); got != attempt; {
 			select {
 			case got = <-heard:
 			case <-ctx.Done():
@@ -143,14 +143,14 @@ func nothingElseLeaves(t *testing.T, b *Box) {
 			t.Fatal(err)
 		}
 		go answer(l, func(net.Conn) string { return "reached" })
-		b.Refuses(t, sayCommand+network+" "+l.Addr().String()+" x", "refused")
+		sb.Refuses(t, sayCommand+network+" "+l.Addr().String()+" x", "refused")
 		l.Close()
 	}
 }
 
 // nameAndCertificate has an ordinary program find a name and trust a certificate with no flags.
-func nameAndCertificate(t *testing.T, b *Box) {
-	tcp, udp := b.sockets(t)
+func nameAndCertificate(t *testing.T, sb *Sandbox) {
+	tcp, udp := sb.sockets(t)
 	resolver := &dns.Server{PacketConn: udp, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) {
 		reply := new(dns.Msg).SetReply(query)
 		if q := query.Question[0]; q.Qtype == dns.TypeA {
@@ -174,10 +174,10 @@ func nameAndCertificate(t *testing.T, b *Box) {
 	defer site.Close()
 	// httptest's certificate is for this name, which the resolver above answers.
 	const list = "git ls-remote https://example.com/repo"
-	b.Refuses(t, list, "certificate")
+	sb.Refuses(t, list, "certificate")
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: site.Certificate().Raw})
-	if err := b.Client.Setup(b.Context(t), channel.Setup{CA: ca}); err != nil {
+	if err := sb.Client.Setup(sb.Context(t), channel.Setup{CA: ca}); err != nil {
 		t.Fatal(err)
 	}
-	b.Expect(t, list, ref)
+	sb.Expect(t, list, ref)
 }

@@ -36,10 +36,10 @@ func actAsAgent(t *testing.T, s Subject, encoded string) {
 		t.Fatal(err)
 	}
 	b := &Bench{Driver: s.New(role.Config), subject: s}
-	box := b.startIn(t, role.Dir, &api.Profile{Permit: []string{"workspace-exec"}})
-	box.InstallHelper(t)
-	box.sockets(t)
-	box.Sh(t, "mkfifo ask reply; (word=remembered; cat ask; echo $word > reply) &")
+	sb := b.startIn(t, role.Dir, &api.Profile{Permit: []string{"workspace-exec"}})
+	sb.InstallHelper(t)
+	sb.sockets(t)
+	sb.Sh(t, "mkfifo ask reply; (word=remembered; cat ask; echo $word > reply) &")
 	fmt.Println(agentReady)
 	_, _ = io.Copy(io.Discard, os.Stdin)
 }
@@ -79,7 +79,7 @@ func killAgent(t *testing.T, b *Bench, tied bool) (dir string) {
 
 func adoptAfterKill(t *testing.T, b *Bench) {
 	dir := killAgent(t, b, false)
-	adopt := func() *Box {
+	adopt := func() *Sandbox {
 		instance, err := b.Driver.Adopt(b.Context(t), dir)
 		if err != nil {
 			t.Fatal("Adopt:", err)
@@ -90,14 +90,14 @@ func adoptAfterKill(t *testing.T, b *Bench) {
 	released.Client.Close()
 	released.Instance.Close()
 
-	box := adopt()
-	box.Expect(t, "echo > ask; cat reply", "remembered")
-	capture(t, box)
-	hostSocket(t, box)
+	sb := adopt()
+	sb.Expect(t, "echo > ask; cat reply", "remembered")
+	capture(t, sb)
+	hostSocket(t, sb)
 	b.destroyNow(t, dir)
 	nothingLeft(t, dir)
 	select {
-	case <-box.Instance.Done():
+	case <-sb.Instance.Done():
 	case <-b.Context(t).Done():
 		t.Fatal("the end of an adopted sandbox went unnoticed")
 	}

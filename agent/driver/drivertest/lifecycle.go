@@ -16,10 +16,10 @@ import (
 	"holdco/api"
 )
 
-var lifeCases = []benchCase{
+var lifecycleCases = []benchCase{
 	{"Destroy", destroy},
 	{"Pause", pause},
-	{"Apart", apart},
+	{"Apart", isolated},
 	{"CancelledStart", cancelledStart},
 	{"AdoptAfterKill", adoptAfterKill},
 	{"Tied", tied},
@@ -61,40 +61,40 @@ func (b *Bench) destroyNow(t *testing.T, dir string) {
 }
 
 func destroy(t *testing.T, b *Bench) {
-	box := b.Start(t, &api.Profile{})
+	sb := b.Start(t, &api.Profile{})
 	mark := fmt.Sprintf("9999.%d", rand.Uint32())
-	box.Sh(t, "mkdir closed; touch closed/file; chmod 0 closed; trap '' TERM HUP; sleep "+mark+" &")
-	if _, err := b.Driver.Start(b.Context(t), b.spec(box.Dir, &api.Profile{})); err == nil {
+	sb.Sh(t, "mkdir closed; touch closed/file; chmod 0 closed; trap '' TERM HUP; sleep "+mark+" &")
+	if _, err := b.Driver.Start(b.Context(t), b.spec(sb.Dir, &api.Profile{})); err == nil {
 		t.Error("a second sandbox started in the same folder")
 	}
-	box.Sh(t, "test -d closed")
-	if err := box.Instance.Err(); err != nil {
+	sb.Sh(t, "test -d closed")
+	if err := sb.Instance.Err(); err != nil {
 		t.Error("a running sandbox has the error", err)
 	}
-	b.destroyNow(t, box.Dir)
-	nothingLeft(t, box.Dir, mark)
-	for _, done := range []<-chan struct{}{box.Instance.Done(), box.Client.Done()} {
+	b.destroyNow(t, sb.Dir)
+	nothingLeft(t, sb.Dir, mark)
+	for _, done := range []<-chan struct{}{sb.Instance.Done(), sb.Client.Done()} {
 		select {
 		case <-done:
 		case <-b.Context(t).Done():
 			t.Fatal("the end of the sandbox went unnoticed")
 		}
 	}
-	if box.Instance.Err() == nil {
+	if sb.Instance.Err() == nil {
 		t.Error("a destroyed sandbox has no error")
 	}
-	if _, err := box.Instance.Channel(b.Context(t)); err == nil {
+	if _, err := sb.Instance.Channel(b.Context(t)); err == nil {
 		t.Error("a destroyed sandbox gave a channel")
 	}
-	b.destroyNow(t, box.Dir)
-	for _, dir := range []string{box.Dir, t.TempDir()} {
+	b.destroyNow(t, sb.Dir)
+	for _, dir := range []string{sb.Dir, t.TempDir()} {
 		if _, err := b.Driver.Adopt(b.Context(t), dir); !errors.Is(err, driver.ErrGone) {
 			t.Errorf("Adopt gave %v, want ErrGone", err)
 		}
 	}
 }
 
-func apart(t *testing.T, b *Bench) {
+func isolated(t *testing.T, b *Bench) {
 	t.Setenv("HOLDCO_TEST_PRIVATE", "of the host")
 	private := filepath.Join(t.TempDir(), "private")
 	if err := os.WriteFile(private, nil, 0o644); err != nil {

@@ -19,30 +19,30 @@ import (
 // worked before. If that fails too, its driver takes no more sandboxes until a trial passes.
 
 const (
-	retrialEvery = 5 * time.Second
-	maxFailure   = 2000
+	reprobeInterval  = 5 * time.Second
+	maxFailureLength = 2000
 )
 
 // driverBroken follows a start that has just failed. If it reports true, the servers have been told.
 func (a *Agent) driverBroken(ctx context.Context, name string) bool {
 	ds, failedAt := a.config.Drivers, time.Now()
 	// One trial at a time, which then answers for all the starts that failed before it began.
-	a.trying.Lock()
-	defer a.trying.Unlock()
+	a.checkingHealth.Lock()
+	defer a.checkingHealth.Unlock()
 	report := ds.report(name)
-	if report == nil || a.tried[name].After(failedAt) {
+	if report == nil || a.healthChecked[name].After(failedAt) {
 		return report.GetFailure() != ""
 	}
 	if report.GetFailure() != "" {
 		return true
 	}
-	a.tried[name] = time.Now()
-	err := a.trial(ctx, report)
+	a.healthChecked[name] = time.Now()
+	err := a.checkHealth(ctx, report)
 	if err == nil || ctx.Err() != nil {
 		return false
 	}
 	a.log.Error("this host can't start sandboxes, and takes none until it can", "driver", name, "cause", err)
-	cause := clip.New(maxFailure)
+	cause := clip.New(maxFailureLength)
 	fmt.Fprint(cause, err)
 	ds.setFailure(name, cause.String())
 	_ = a.register(ctx) // keepDescribed tries again
@@ -51,18 +51,18 @@ func (a *Agent) driverBroken(ctx context.Context, name string) bool {
 }
 
 func (a *Agent) awaitRepair(report *api.Driver) {
-	for rpc.Sleep(a.life, retrialEvery) {
-		if a.trial(a.life, report) == nil {
+	for rpc.Sleep(a.ctx, reprobeInterval) {
+		if a.checkHealth(a.ctx, report) == nil {
 			a.log.Info("this host can start sandboxes again", "driver", report.GetName())
 			a.config.Drivers.setFailure(report.GetName(), "")
-			nudge(a.changed)
+			wake(a.describeNow)
 			return
 		}
 	}
 }
 
-// trial returns what is wrong with the host, or nil if it finds nothing.
-func (a *Agent) trial(ctx context.Context, report *api.Driver) error {
+// checkHealth returns what is wrong with the host, or nil if it finds nothing.
+func (a *Agent) checkHealth(ctx context.Context, report *api.Driver) error {
 	name := report.GetName()
 	for _, dir := range []string{a.config.Folder.Path(sandboxesDir, name), a.config.Folder.Path("images")} {
 		if err := checkWritable(dir); err != nil {

@@ -21,7 +21,7 @@ import (
 // This file makes work wait while the host could not record it, or while VMs are about to fill its disk. A sandbox that
 // waits is frozen and cut off, as when the lease has lapsed, but it stays on this host and loses nothing.
 
-const checkRoomEvery = 250 * time.Millisecond
+const diskCheckInterval = 250 * time.Millisecond
 
 // recordFloor leaves room for the events that are under way, and for the log of a server on the same disk.
 func recordFloor(disk diskroom.Room) int64 { return min(32<<20, disk.Size/8) }
@@ -48,8 +48,8 @@ func (was shortage) next(dir string, disk diskroom.Room, recordTrouble string) (
 	return now
 }
 
-// of returns why a sandbox with this boundary waits, or "".
-func (s shortage) of(isolation string) string {
+// reason returns why a sandbox with this boundary waits, or "".
+func (s shortage) reason(isolation string) string {
 	if isolation == "vm" && s.vms != "" {
 		return s.vms
 	}
@@ -85,7 +85,7 @@ func (r *room) set(s shortage) {
 // again, or with ctx.
 func (r *room) await(ctx context.Context, isolation string) (context.Context, context.CancelFunc) {
 	until := func(ctx context.Context, waits bool) {
-		for now, changed := r.current(); (now.of(isolation) != "") != waits && ctx.Err() == nil; now, changed = r.current() {
+		for now, changed := r.current(); (now.reason(isolation) != "") != waits && ctx.Err() == nil; now, changed = r.current() {
 			select {
 			case <-changed:
 			case <-ctx.Done():
@@ -101,9 +101,9 @@ func (r *room) await(ctx context.Context, isolation string) (context.Context, co
 	return working, stop
 }
 
-func (a *Agent) watchRoom() {
-	for rpc.Sleep(a.life, checkRoomEvery) {
-		a.checkRoom()
+func (a *Agent) watchDisk() {
+	for rpc.Sleep(a.ctx, diskCheckInterval) {
+		a.checkDisk()
 		a.mu.Lock()
 		if now, _ := a.room.current(); a.unsaved && now.all == "" {
 			if err := a.saveFolder(); err != nil {
@@ -124,12 +124,12 @@ func (a *Agent) saveFolder() error {
 	return err
 }
 
-func (a *Agent) checkRoom() {
+func (a *Agent) checkDisk() {
 	if a.config.Folder == nil { // A throwaway sandbox has no folder, and no record on this disk.
 		return
 	}
-	a.checkingRoom.Lock()
-	defer a.checkingRoom.Unlock()
+	a.checkingDisk.Lock()
+	defer a.checkingDisk.Unlock()
 	dir := a.config.Folder.Dir
 	was, _ := a.room.current()
 	now := was.next(dir, diskroom.Of(dir), a.record.Trouble())
@@ -137,7 +137,7 @@ func (a *Agent) checkRoom() {
 		return
 	}
 	a.room.set(now)
-	nudge(a.changed)
+	wake(a.describeNow)
 	if now.all != was.all && now.all == "" {
 		a.log.Info("this host has room again, and its work goes on")
 	} else if now.all != was.all {
@@ -145,13 +145,13 @@ func (a *Agent) checkRoom() {
 	}
 }
 
-// holding is as in api.Host.
-func (a *Agent) holding() string {
+// holdReason is as in api.Host.
+func (a *Agent) holdReason() string {
 	now, _ := a.room.current()
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for _, b := range a.boxes {
-		if reason := now.of(b.info.GetIsolation()); reason != "" {
+	for _, sb := range a.sandboxes {
+		if reason := now.reason(sb.info.GetIsolation()); reason != "" {
 			return reason
 		}
 	}
@@ -161,23 +161,23 @@ func (a *Agent) holding() string {
 	return now.all
 }
 
-// shortOfRoom reports whether the sandbox would have to wait now.
-func (b *box) shortOfRoom() bool {
-	b.agent.checkRoom()
-	now, _ := b.agent.room.current()
-	return now.of(b.info.GetIsolation()) != ""
+// shortOfDisk reports whether the sandbox would have to wait now.
+func (sb *sandbox) shortOfDisk() bool {
+	sb.agent.checkDisk()
+	now, _ := sb.agent.room.current()
+	return now.reason(sb.info.GetIsolation()) != ""
 }
 
 // vmHeadroom is the free disk that the host needs for any one of its VMs to fill its own, with no other made to wait.
 func (a *Agent) vmHeadroom(disk diskroom.Room) (needed int64) {
 	a.mu.Lock()
-	boxes := slices.Collect(maps.Values(a.boxes))
+	boxes := slices.Collect(maps.Values(a.sandboxes))
 	a.mu.Unlock()
-	for _, b := range boxes {
+	for _, sb := range boxes {
 		var file unix.Stat_t
-		if unix.Stat(filepath.Join(b.dir, microvm.DiskFile), &file) == nil {
+		if unix.Stat(filepath.Join(sb.dir, microvm.DiskFile), &file) == nil {
 			const blockSize = 512
-			counted := cmp.Or(b.info.GetProfile().GetReserve().GetDisk(), file.Size)
+			counted := cmp.Or(sb.info.GetProfile().GetReserve().GetDisk(), file.Size)
 			needed = max(needed, vmFloor(disk)+max(0, counted-file.Blocks*blockSize))
 		}
 	}

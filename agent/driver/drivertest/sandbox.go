@@ -15,8 +15,8 @@ import (
 // HelperPath is where InstallHelper puts the test binary.
 const HelperPath = channel.Workspace + "/.helper"
 
-// Box is a running sandbox with an open channel.
-type Box struct {
+// Sandbox is a running sandbox with an open channel.
+type Sandbox struct {
 	*Bench
 	Dir      string
 	Instance driver.Instance
@@ -41,12 +41,12 @@ func (b *Bench) spec(dir string, p *api.Profile) driver.Spec {
 }
 
 // Start starts a sandbox that lasts as long as t, under a context that ends at once.
-func (b *Bench) Start(t *testing.T, p *api.Profile) *Box {
+func (b *Bench) Start(t *testing.T, p *api.Profile) *Sandbox {
 	t.Helper()
 	return b.startIn(t, b.NewDir(t), p)
 }
 
-func (b *Bench) startIn(t *testing.T, dir string, p *api.Profile) *Box {
+func (b *Bench) startIn(t *testing.T, dir string, p *api.Profile) *Sandbox {
 	t.Helper()
 	ctx, cancel := context.WithCancel(b.Context(t))
 	defer cancel()
@@ -58,56 +58,56 @@ func (b *Bench) startIn(t *testing.T, dir string, p *api.Profile) *Box {
 	return b.open(t, dir, instance)
 }
 
-func (b *Bench) open(t *testing.T, dir string, instance driver.Instance) *Box {
+func (b *Bench) open(t *testing.T, dir string, instance driver.Instance) *Sandbox {
 	t.Helper()
 	t.Cleanup(func() { instance.Close() })
-	box := &Box{Bench: b, Dir: dir, Instance: instance}
-	box.Client = box.connect(t)
-	return box
+	sb := &Sandbox{Bench: b, Dir: dir, Instance: instance}
+	sb.Client = sb.connect(t)
+	return sb
 }
 
-func (b *Box) connect(t *testing.T) *channel.Client {
+func (sb *Sandbox) connect(t *testing.T) *channel.Client {
 	t.Helper()
-	conn, err := b.Instance.Channel(b.Context(t))
+	conn, err := sb.Instance.Channel(sb.Context(t))
 	if err != nil {
 		t.Fatal("Channel:", err)
 	}
-	client, err := channel.Connect(b.Context(t), conn)
+	client, err := channel.Connect(sb.Context(t), conn)
 	if err != nil {
-		t.Fatal(err, "\n", b.Instance.Err())
+		t.Fatal(err, "\n", sb.Instance.Err())
 	}
 	t.Cleanup(func() { client.Close() })
 	return client
 }
 
 // AsRoot returns the same sandbox, in which Exec and its relatives run as root.
-func (b Box) AsRoot() *Box {
-	b.root = true
-	return &b
+func (sb Sandbox) AsRoot() *Sandbox {
+	sb.root = true
+	return &sb
 }
 
 // Exec returns a command's status, and its output and errors together.
-func (b *Box) Exec(t *testing.T, cmd channel.Command) (int, string) {
+func (sb *Sandbox) Exec(t *testing.T, cmd channel.Command) (int, string) {
 	t.Helper()
 	var out strings.Builder
-	cmd.Stdout, cmd.Stderr, cmd.Root = &out, &out, b.root
-	status, err := b.Client.Run(b.Context(t), cmd)
+	cmd.Stdout, cmd.Stderr, cmd.Root = &out, &out, sb.root
+	status, err := sb.Client.Run(sb.Context(t), cmd)
 	if err != nil {
-		t.Fatalf("running %q: %v\n%s\n%v", cmd.Args, err, &out, b.Instance.Err())
+		t.Fatalf("running %q: %v\n%s\n%v", cmd.Args, err, &out, sb.Instance.Err())
 	}
 	return status, strings.TrimSpace(out.String())
 }
 
 // Try is Exec for a line of shell.
-func (b *Box) Try(t *testing.T, script string) (int, string) {
+func (sb *Sandbox) Try(t *testing.T, script string) (int, string) {
 	t.Helper()
-	return b.Exec(t, shell(script))
+	return sb.Exec(t, shell(script))
 }
 
 // Sh returns the output of a line of shell that must succeed.
-func (b *Box) Sh(t *testing.T, script string) string {
+func (sb *Sandbox) Sh(t *testing.T, script string) string {
 	t.Helper()
-	status, out := b.Try(t, script)
+	status, out := sb.Try(t, script)
 	if status != 0 {
 		t.Fatalf("%s\nended with status %d: %s", script, status, out)
 	}
@@ -115,30 +115,30 @@ func (b *Box) Sh(t *testing.T, script string) string {
 }
 
 // Expect checks the output of a line of shell that must succeed.
-func (b *Box) Expect(t *testing.T, script, want string) {
+func (sb *Sandbox) Expect(t *testing.T, script, want string) {
 	t.Helper()
-	if got := b.Sh(t, script); got != want {
+	if got := sb.Sh(t, script); got != want {
 		t.Errorf("%s\nprinted %q, want %q", script, got, want)
 	}
 }
 
 // Refuses checks that a line of shell fails, and says why.
-func (b *Box) Refuses(t *testing.T, script, why string) {
+func (sb *Sandbox) Refuses(t *testing.T, script, why string) {
 	t.Helper()
-	if status, out := b.Try(t, script); status == 0 || !strings.Contains(strings.ToLower(out), strings.ToLower(why)) {
+	if status, out := sb.Try(t, script); status == 0 || !strings.Contains(strings.ToLower(out), strings.ToLower(why)) {
 		t.Errorf("%s\nended with status %d and %q, want a failure with %q", script, status, out, why)
 	}
 }
 
 // InstallHelper copies the test binary to HelperPath. The profile must permit workspace-exec.
-func (b *Box) InstallHelper(t *testing.T) {
+func (sb *Sandbox) InstallHelper(t *testing.T) {
 	t.Helper()
 	self, err := os.Open("/proc/self/exe")
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer self.Close()
-	if err := b.Client.WriteFile(b.Context(t), HelperPath, 0o755, self); err != nil {
+	if err := sb.Client.WriteFile(sb.Context(t), HelperPath, 0o755, self); err != nil {
 		t.Fatal(err)
 	}
 }

@@ -21,7 +21,7 @@ func TestVMsWaitFirstAndWorkResumesAboveTheFloor(t *testing.T) {
 		s = s.next("/data", diskroom.Room{Free: step.freeMiB << 20, Size: 1 << 40}, step.recordTrouble)
 		var waiting []string
 		for _, isolation := range []string{"vm", "namespace"} {
-			if s.of(isolation) != "" {
+			if s.reason(isolation) != "" {
 				waiting = append(waiting, isolation)
 			}
 		}

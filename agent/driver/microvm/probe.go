@@ -55,8 +55,8 @@ func checkDevice(path, ifMissing, ifDenied string) error {
 	return fmt.Errorf("%w; %s", err, ifMissing)
 }
 
-// inTrialFolder destroys whatever try starts.
-func (h Host) inTrialFolder(ctx context.Context, try func(dir string) error) error {
+// inTempFolder destroys whatever try starts.
+func (h Host) inTempFolder(ctx context.Context, try func(dir string) error) error {
 	if err := os.MkdirAll(h.Config.Dir, 0o700); err != nil {
 		return err
 	}
@@ -68,31 +68,31 @@ func (h Host) inTrialFolder(ctx context.Context, try func(dir string) error) err
 	return errors.Join(err, h.Destroy(context.WithoutCancel(ctx), dir))
 }
 
-// TryJail starts a jail with no VM, which takes all that the host must allow the keeper and needs no image.
-func (h Host) TryJail(ctx context.Context, describe func(dir string) (keeper.Spec, error)) error {
-	return h.inTrialFolder(ctx, func(dir string) error {
+// ProbeJail starts a jail with no VM, which takes all that the host must allow the keeper and needs no image.
+func (h Host) ProbeJail(ctx context.Context, describe func(dir string) (keeper.Spec, error)) error {
+	return h.inTempFolder(ctx, func(dir string) error {
 		jail, err := describe(dir)
 		if err != nil {
 			return err
 		}
 		jail.Guest, jail.Tied, jail.Limits = h.Config.Guest, true, keeper.Limits{}
-		ctx, cancel := context.WithTimeoutCause(ctx, bootLimit,
-			fmt.Errorf("a trial jail did not start within %s; see whether the host is overloaded", bootLimit))
+		ctx, cancel := context.WithTimeoutCause(ctx, bootTimeout,
+			fmt.Errorf("a trial jail did not start within %s; see whether the host is overloaded", bootTimeout))
 		defer cancel()
-		hold, err := keeper.Start(ctx, jail)
+		handle, err := keeper.Start(ctx, jail)
 		if err != nil {
 			return err
 		}
-		return hold.Close()
+		return handle.Close()
 	})
 }
 
-// TryVM runs one of the image's programs in a VM that can't outlive this process.
-func (h Host) TryVM(ctx context.Context, img *driver.Image, vmm VMM, limit time.Duration) error {
-	ctx, cancel := within(ctx, limit)
+// ProbeVM runs one of the image's programs in a VM that can't outlive this process.
+func (h Host) ProbeVM(ctx context.Context, img *driver.Image, vmm VMM, limit time.Duration) error {
+	ctx, cancel := withBootTimeout(ctx, limit)
 	defer cancel()
 	h.Config.Tied = true
-	return h.inTrialFolder(ctx, func(dir string) error {
+	return h.inTempFolder(ctx, func(dir string) error {
 		spec := driver.Spec{ID: filepath.Base(dir), Dir: dir, Image: img, Profile: &api.Profile{Memory: MinMemory, Disk: minDisk}}
 		vm, err := h.start(ctx, spec, vmm, func(client *channel.Client) error {
 			status, err := client.Run(ctx, channel.Command{Args: []string{"sh", "-c", ":"}})

@@ -1,0 +1,227 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"holdco/agent/driver"
+	"holdco/agent/gate"
+	"holdco/api"
+	"holdco/internal/rpc"
+	"holdco/internal/wire"
+	"holdco/netguard"
+)
+
+const retryInterval = time.Second
+
+// sandbox is one sandbox on this host, from its assignment until nothing of it is left.
+type sandbox struct {
+	agent *Agent
+	// info is as first assigned. Only its state changes afterwards.
+	info       *api.Sandbox
+	key        string // of its placement
+	dir        string
+	log        *slog.Logger
+	hooks      Hooks
+	assignment atomic.Pointer[wire.Assignment]
+	// reassigned wakes the freezer.
+	reassigned chan struct{}
+	// startedAt is when the driver was asked to start it. It is zero for one that was adopted.
+	startedAt time.Time
+	// connected is whether its guest has answered this agent.
+	connected bool
+	// recordOverride takes the place of the host's record for a Throwaway.
+	recordOverride func(kind string, detail map[string]any)
+	meter          meter
+
+	// wanted ends when the sandbox is to go, and listed when the servers have forgotten it. Both end
+	// with the agent too.
+	wanted, listed             context.Context
+	cancelWanted, cancelListed context.CancelFunc
+
+	// policyMu orders the changes to link, and guards open.
+	policyMu  sync.Mutex
+	link      *netguard.Link
+	gate      *gate.Gate // set with link
+	inSession bool
+
+	mu      sync.Mutex
+	session *session // nil while the sandbox is cut off
+	opened  chan struct{}
+}
+
+func newSandbox(a *Agent, assignment *wire.Assignment) *sandbox {
+	info := assignment.GetSandbox().GetInfo()
+	key := wire.PlacementOf(info).Key()
+	sb := &sandbox{
+		agent: a, info: info, key: key, log: a.log.With("sandbox", info.GetName()), opened: make(chan struct{}),
+		reassigned: make(chan struct{}, 1),
+		dir:        a.config.Folder.Path(sandboxesDir, info.GetDriver(), key),
+	}
+	sb.meter.since = a.clock.Now()
+	sb.listed, sb.cancelListed = context.WithCancel(a.ctx)
+	sb.wanted, sb.cancelWanted = context.WithCancel(sb.listed)
+	sb.assignment.Store(assignment)
+	if wire.Leaving(info) {
+		sb.cancelWanted()
+	}
+	return sb
+}
+
+// assign puts a change in force. A nil assignment means that the servers no longer list the sandbox.
+func (sb *sandbox) assign(assignment *wire.Assignment) {
+	sb.policyMu.Lock()
+	defer sb.policyMu.Unlock()
+	switch {
+	case assignment == nil:
+		sb.cancelListed()
+	case proto.Equal(sb.assignment.Swap(assignment), assignment):
+		return
+	case wire.Leaving(assignment.GetSandbox().GetInfo()):
+		sb.cancelWanted()
+	}
+	sb.applyPolicy()
+	wake(sb.reassigned)
+}
+
+func (sb *sandbox) record(kind string, detail map[string]any) {
+	if sb.recordOverride != nil {
+		sb.recordOverride(kind, detail)
+		return
+	}
+	sb.agent.record.Append(sb.info.GetFirm(), sb.info.GetName(), kind, detail)
+}
+
+// run takes the sandbox through its life. If the agent stops first, it leaves the sandbox running.
+func (sb *sandbox) run() {
+	defer sb.cancelListed()
+	life := sb.agent.ctx
+	if sb.info.GetState() != wire.Failed && sb.wanted.Err() == nil {
+		if err := sb.supervise(); sb.wanted.Err() == nil {
+			sb.log.Warn("the sandbox failed", "cause", err)
+			sb.report(&wire.ReportRequest{State: wire.Failed, Reason: strings.ToValidUTF8(err.Error(), "?"), HostFault: sb.hostAtFault(err),
+				FromInside: errors.Is(err, driver.ErrEndedInside)})
+		}
+	}
+	for life.Err() == nil {
+		err := sb.destroy(life)
+		if err == nil || life.Err() != nil {
+			break
+		}
+		sb.log.Error("the sandbox could not be destroyed; trying again", "error", err)
+		rpc.Sleep(life, 10*retryInterval)
+	}
+	<-sb.wanted.Done()
+	if life.Err() == nil {
+		sb.report(&wire.ReportRequest{State: wire.Gone})
+		<-sb.listed.Done()
+	}
+}
+
+// errEndedUnseen is the end of a sandbox that no agent saw, as when its host was restarted.
+var errEndedUnseen = errors.New("it ended while its agent was away")
+
+// hostAtFault reports whether the sandbox's failure is the host's doing.
+func (sb *sandbox) hostAtFault(failure error) bool {
+	return errors.Is(failure, errEndedUnseen) || sb.shortOfDisk() || !sb.connected && sb.agent.driverBroken(sb.wanted, sb.info.GetDriver())
+}
+
+func (sb *sandbox) destroy(ctx context.Context) error {
+	if d := sb.agent.config.Drivers.all[sb.info.GetDriver()]; d != nil {
+		return d.Destroy(ctx, sb.dir)
+	}
+	return nil
+}
+
+// supervise returns when the sandbox is no longer wanted, or with the reason why it failed.
+func (sb *sandbox) supervise() error {
+	instance, err := sb.adoptOrStart(sb.wanted)
+	if err != nil {
+		return err
+	}
+	defer instance.Close()
+	ctx, cancel := context.WithCancel(sb.wanted)
+	defer cancel()
+	go func() {
+		select {
+		case <-instance.Done():
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	err = sb.runSessions(ctx, instance)
+	if death := instance.Err(); death != nil {
+		return death
+	}
+	return err
+}
+
+// adoptOrStart adopts the sandbox that an earlier agent started, or starts it.
+func (sb *sandbox) adoptOrStart(ctx context.Context) (driver.Instance, error) {
+	d := sb.agent.config.Drivers.all[sb.info.GetDriver()]
+	if d == nil {
+		return nil, fmt.Errorf("this host's holdco has no driver %q; upgrade it", sb.info.GetDriver())
+	}
+	if _, err := os.Stat(sb.dir); err == nil {
+		instance, err := d.Adopt(ctx, sb.dir)
+		if wire.Started(sb.info) && err != nil {
+			return nil, fmt.Errorf("%w: %w", errEndedUnseen, err)
+		} else if err == nil {
+			return instance, nil
+		}
+		if err := d.Destroy(ctx, sb.dir); err != nil {
+			return nil, err
+		}
+	} else if wire.Started(sb.info) {
+		return nil, fmt.Errorf("%w, and its folder is gone", errEndedUnseen)
+	}
+	image, err := sb.agent.images.fetch(ctx, sb.assignment.Load().GetSandbox().GetImage(), sb.reportProgress)
+	if err == nil {
+		err = os.MkdirAll(filepath.Dir(sb.dir), 0o700)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if image != nil {
+		wake(sb.agent.describeNow)
+	}
+	sb.startedAt = time.Now()
+	spec := driver.Spec{ID: sb.key, Dir: sb.dir, Profile: sb.info.GetProfile(), Image: image}
+	if sb.info.GetFirm() != "" {
+		spec.Builtin = sb.agent.config.Builtin
+	}
+	return d.Start(ctx, spec)
+}
+
+// reportProgress says why the sandbox is still starting. A report that is lost is not worth repeating.
+func (sb *sandbox) reportProgress(reason string) {
+	ctx, cancel := context.WithTimeout(sb.wanted, retryInterval)
+	defer cancel()
+	_, _ = sb.agent.servers.Report(ctx, &wire.ReportRequest{Sandbox: wire.PlacementOf(sb.info), State: wire.Starting, Reason: reason})
+}
+
+// report tells the record and the servers of a new state. It returns once the servers have it, or
+// have no use for it.
+func (sb *sandbox) report(r *wire.ReportRequest) {
+	r.Sandbox = wire.PlacementOf(sb.info)
+	sb.record("sandbox", map[string]any{"state": r.GetState(), "reason": r.GetReason(), "id": sb.info.GetId(), "epoch": sb.info.GetEpoch(),
+		"driver": sb.info.GetDriver(), "isolation": sb.info.GetIsolation(), "unenforced": append([]string{}, sb.info.GetUnenforced()...)})
+	for {
+		_, err := sb.agent.servers.Report(sb.listed, r)
+		if err == nil || status.Code(err) == codes.NotFound || !rpc.Sleep(sb.listed, retryInterval) {
+			return
+		}
+	}
+}

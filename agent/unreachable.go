@@ -1,0 +1,54 @@
+package agent
+
+import (
+	"sync"
+	"time"
+
+	"holdco/internal/pki"
+	"holdco/internal/rpc"
+	"holdco/internal/tunnel"
+	"holdco/internal/wire"
+)
+
+const (
+	hostProbeInterval = time.Second
+	// reportUnreachableAfter is how long a host must stay unreachable before the servers are told. One that restarts is back sooner.
+	reportUnreachableAfter = 3 * time.Second
+	// maxHostProbeTime ends the probes of an address, which may no longer be a host's. The next tunnel that fails starts them again.
+	maxHostProbeTime = time.Hour
+)
+
+// unreachableHosts holds, by address, the hosts that this one has failed to reach and is probing. The cause is empty
+// until that has lasted for complainAfter.
+type unreachableHosts struct{ sync.Map }
+
+func (u *unreachableHosts) causes() map[string]string {
+	causes := map[string]string{}
+	for address, cause := range u.Range {
+		if cause != "" {
+			causes[address.(string)] = cause.(string)
+		}
+	}
+	return causes
+}
+
+// probeUntilReached follows a tunnel that could not be opened. It returns at once if the host is being probed already.
+func (a *Agent) probeUntilReached(to *wire.Destination) {
+	address := to.GetAddress()
+	if _, probing := a.unreachable.LoadOrStore(address, ""); probing {
+		return
+	}
+	defer wake(a.describeNow)
+	defer a.unreachable.Delete(address)
+	config := a.config.Folder.Identity.ClientTLS(pki.Peer{Role: pki.Agent, Name: to.GetHost()}, pki.Tunnel)
+	for began := time.Now(); time.Since(began) < maxHostProbeTime && rpc.Sleep(a.ctx, hostProbeInterval); {
+		err := tunnel.Probe(a.ctx, config, address)
+		if err == nil {
+			return
+		}
+		if time.Since(began) >= reportUnreachableAfter && a.unreachable.CompareAndSwap(address, "", tunnel.Cause(err)) {
+			a.log.Warn("no tunnel; check that the hosts can reach each other's --listen ports", "to", to.GetHost(), "error", err)
+			wake(a.describeNow)
+		}
+	}
+}
