@@ -33,7 +33,7 @@ func modelSettings(own, all *api.RoleSpec) *api.RoleSpec {
 	}
 	if all.GetModel() != "" && providerOf(all.GetModel()) != providerOf(s.GetModel()) {
 		all = nil
-		if p, _ := models.FindProvider(providerOf(s.GetModel())); p.Name != models.Local && p.Name != models.Playbook {
+		if provider := providerOf(s.GetModel()); provider != models.Local && provider != models.Playbook {
 			s.Api = own.GetApi()
 		}
 	}
@@ -103,13 +103,13 @@ func checkModelSettings(r *api.RoleSpec) error {
 func checkPair(key string, own, all *api.RoleSpec) error {
 	s := modelSettings(own, all)
 	m, harness := resolveModel(s), models.FindHarness(s.GetHarness())
-	provider, known := models.FindProvider(m.Provider)
-	if !known { // The model is missing, which another check says.
+	provider := models.FindProvider(m.Provider)
+	if provider.Name == "" { // The model is missing, which another check says.
 		return nil
 	}
 	claude := models.ClaudeRules(m.Name)
 	speaking := func(protocols ...string) string {
-		return anyOf(models.HarnessNames(func(h models.Harness) bool { return models.Provider{Protocols: protocols}.ProtocolFor(h) != "" }))
+		return yamlfile.Choices(models.HarnessNames(func(h models.Harness) bool { return models.Provider{Protocols: protocols}.ProtocolFor(h) != "" }))
 	}
 	paid := m.Provider != models.Playbook
 	refuse := func(field string, isOwn bool, format string, a ...any) error {
@@ -124,20 +124,21 @@ func checkPair(key string, own, all *api.RoleSpec) error {
 	case !slices.Contains(harness.Protocols, m.API):
 		return refuse("api", own.GetApi() != "", "%s does not speak that protocol; use `api: %s`, or the harness %s", harness.Name, provider.ProtocolFor(harness), speaking(m.API))
 	case own.GetApi() != "" && own.GetApi() != m.API:
-		return refuse("api", true, "the provider of %s serves only `api: %s`; remove the key", m, anyOf(provider.Protocols))
-	case harness.Name == models.ClaudeCode && m.Provider == models.OpenRouter && providerOf(strings.TrimPrefix(m.Name, "~")) != models.Anthropic:
-		return refuse("model", own.GetModel() != "", "through OpenRouter, claude-code works with Anthropic's models alone; for %s use the harness pi or builtin", m.Name)
+		return refuse("api", true, "the provider of %s serves only `api: %s`; remove the key", m, yamlfile.Choices(provider.Protocols))
+	case harness.ClaudeOnly && provider.HasVendors() && providerOf(strings.TrimPrefix(m.Name, "~")) != models.Anthropic:
+		return refuse("model", own.GetModel() != "", "through %s, %s works with Anthropic's models alone; for %s use the harness pi or builtin",
+			provider.Title, harness.Name, m.Name)
 	case !harness.Temperature && s.Temperature != nil:
 		return refuse("temperature", temperature(own) != nil, "%s has no temperature; set it only for roles on %s", harness.Name,
-			anyOf(models.HarnessNames(func(h models.Harness) bool { return h.Temperature })))
+			yamlfile.Choices(models.HarnessNames(func(h models.Harness) bool { return h.Temperature })))
 	case claude.NoTemperature && s.Temperature != nil && s.GetTemperature() != 1:
 		return refuse("temperature", temperature(own) != nil, "Claude 4.7 and later take no temperature, and the model is %s; remove the key", m)
-	case claude.NoAdaptiveThinking && s.GetEffort() != "" && m.API == models.Messages && harness.Name == models.Builtin:
+	case claude.NoAdaptiveThinking && s.GetEffort() != "" && m.API == models.Messages && harness.AdaptiveThinkingOnly:
 		return refuse("effort", own.GetEffort() != "", "models before Claude 4.6 refuse the adaptive thinking that an effort asks for, and this is %s; "+
 			"remove the key, or use the harness pi", m)
-	case m.Provider == models.Anthropic && s.Temperature != nil && (s.GetTemperature() > 1 || s.GetEffort() != ""):
-		return refuse("temperature", temperature(own) != nil, "Anthropic takes a temperature of at most 1, and none together with an effort; remove one")
-	case paid && m.Provider != models.OpenRouter && s.GetRouting() != nil:
+	case provider.StrictTemperature && s.Temperature != nil && (s.GetTemperature() > 1 || s.GetEffort() != ""):
+		return refuse("temperature", temperature(own) != nil, "%s takes a temperature of at most 1, and none together with an effort; remove one", provider.Title)
+	case paid && !provider.Routing && s.GetRouting() != nil:
 		return refuse("routing", own.GetRouting() != nil, "only OpenRouter routes, and the model is %s; remove the key", m)
 	case paid && m.Provider != models.Local && s.GetBaseUrl() != "":
 		return refuse("base_url", own.GetBaseUrl() != "", "it goes with a model of the form local/MODEL, and this is %s", m)

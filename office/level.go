@@ -18,9 +18,9 @@ func NewFeature(spec *api.FirmSpec) string {
 	}
 	for _, need := range Needs(spec) {
 		switch {
-		case need.Model.Provider == models.OpenAI || need.Model.Provider == models.Gemini:
+		case need.Model.Provider != "" && !models.FindProvider(need.Model.Provider).InFirstRelease:
 			return "the provider " + need.Model.Provider
-		case need.Harness == models.Codex:
+		case need.Harness != "" && !models.FindHarness(need.Harness).InFirstRelease:
 			return "the harness " + need.Harness
 		case need.Model.API == models.Responses:
 			return "`api: responses`"

@@ -40,7 +40,7 @@ func providerOf(model string) string {
 func resolveModel(s *api.RoleSpec) Model {
 	m := Model{Secret: s.GetSecret()}
 	m.Provider, m.Name, _ = strings.Cut(s.GetModel(), "/")
-	provider, _ := models.FindProvider(m.Provider) // Check refuses an unknown one.
+	provider := models.FindProvider(m.Provider) // Check refuses an unknown one.
 	m.API, m.BaseURL, m.KeyEnv = provider.ProtocolFor(models.FindHarness(s.GetHarness())), provider.BaseURL, provider.KeyEnv
 	if slices.Contains(provider.Protocols, s.GetApi()) {
 		m.API = s.GetApi()
@@ -94,11 +94,11 @@ func checkModel(spec *api.FirmSpec, model string) error {
 		}
 		return nil
 	}
-	switch {
+	switch provider := models.FindProvider(m.Provider); {
 	case !modelNamePattern.MatchString(m.Name) && (m.Provider != models.Local || !modelNamePattern.MatchString(strings.TrimLeft(m.Name, "./"))):
 		return yamlfile.Fieldf("model", "%q can't be a model's name; copy the provider's id for it, which has no spaces", m.Name)
-	case m.Provider == models.OpenRouter && !strings.Contains(m.Name, "/"):
-		return yamlfile.Fieldf("model", "%q lacks the vendor; write openrouter/VENDOR/MODEL", model)
+	case provider.HasVendors() && !strings.Contains(m.Name, "/"):
+		return yamlfile.Fieldf("model", "%q lacks the vendor; write %s", model, provider.Form)
 	}
 	return yamlfile.OneOf("model", m.Provider, names...)
 }
@@ -108,15 +108,7 @@ func modelForms() string {
 	for _, p := range models.Providers {
 		forms = append(forms, p.Form)
 	}
-	return anyOf(forms)
-}
-
-// anyOf words a list of alternatives.
-func anyOf(words []string) string {
-	if len(words) < 2 {
-		return strings.Join(words, "")
-	}
-	return strings.Join(words[:len(words)-1], ", ") + " or " + words[len(words)-1]
+	return yamlfile.Choices(forms)
 }
 
 func checkBaseURL(text string) error {

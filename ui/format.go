@@ -14,11 +14,15 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
+	"holdco/internal/models"
+	"holdco/internal/yamlfile"
 )
 
 var functions = template.FuncMap{
 	"asset":     func(name string) string { return assetRoot() + name },
 	"list":      func(items ...any) []any { return items },
+	"harnesses": func() []models.Harness { return models.Harnesses },
+	"providers": providerForms,
 	"count":     count,
 	"compact":   compact,
 	"size":      func(n any) string { return humanize.IBytes(uint64(max(float(n), 0))) },
@@ -159,4 +163,15 @@ func (v *view) Clock(t *timestamppb.Timestamp) string {
 		return fmt.Sprintf("T%s%d:%02d.%d", sign, int(d.Minutes()), int(d.Seconds())%60, d.Milliseconds()%1000/100)
 	}
 	return fmt.Sprintf("T%s%d:%02d:%02d", sign, int(d.Hours()), int(d.Minutes())%60, int(d.Seconds())%60)
+}
+
+// providerForms shows how to name a model of each provider that needs no setting but a key.
+func providerForms() string {
+	var forms []string
+	for _, p := range models.Providers {
+		if p.Name != models.Local && p.Name != models.Playbook {
+			forms = append(forms, p.Form)
+		}
+	}
+	return yamlfile.Choices(forms)
 }

@@ -4,7 +4,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,10 +14,8 @@ import (
 	"strings"
 	"syscall"
 
-	"holdco/internal/channel"
 	"holdco/office/guest/harness"
 	"holdco/office/guest/harness/builtin"
-	"holdco/office/guest/toolclient"
 	"holdco/office/guestcmd"
 )
 
@@ -36,8 +33,8 @@ func serve() error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	worker := harness.Worker{Office: toolclient.Client{Socket: channel.HostSocket}, Home: cmp.Or(os.Getenv("HOME"), channel.Home),
-		Workspace: channel.Workspace, Scratch: os.TempDir(), Builtin: builtin.Play}
+	worker := harness.NewWorker()
+	worker.Builtin = builtin.RunTurn
 	return worker.Serve(ctx, io.MultiReader(bytes.NewReader(start), os.Stdin), os.Stdout)
 }
 

@@ -29,8 +29,7 @@ func serveHarness(ctx context.Context) error {
 	if err == nil && cmp.Or(first.Harness, models.Builtin) == models.Builtin {
 		return becomeBuiltin(&read)
 	}
-	worker := harness.Worker{Office: hostOffice, Home: cmp.Or(os.Getenv("HOME"), channel.Home), Workspace: channel.Workspace, Scratch: os.TempDir()}
-	return worker.Serve(ctx, io.MultiReader(&read, os.Stdin), os.Stdout)
+	return harness.NewWorker().Serve(ctx, io.MultiReader(&read, os.Stdin), os.Stdout)
 }
 
 // becomeBuiltin replaces this process with holdco-builtin, and returns only if it fails. read is what has been taken from

@@ -2,8 +2,9 @@ package models
 
 import "slices"
 
-// The harnesses, as a firm file names them.
+// The names of the harnesses that other code refers to. A new harness needs no constant.
 const (
+	// Builtin is Holdco's own harness, in office/guest/harness/builtin.
 	Builtin    = "builtin"
 	ClaudeCode = "claude-code"
 	Codex      = "codex"
@@ -12,33 +13,41 @@ const (
 
 // Harness is a program that gives a model its prompt and runs its tool calls.
 type Harness struct {
-	Name string
-	// Program is the command that a sandbox's image has to bring. It is empty for Holdco's own.
+	// Name is the name in a firm file, and Title the name in the UI.
+	Name, Title string
+	// Program is the command that a sandbox's image must contain. It is empty for the builtin harness.
 	Program string
-	// Protocols are those that it speaks.
+	// Protocols are the protocols that it speaks.
 	Protocols []string
-	// Temperature says whether it can set one.
+	// Temperature says that it can set a temperature.
 	Temperature bool
+	// AdaptiveThinkingOnly says that it sends an effort to Claude only as adaptive thinking, which older models refuse.
+	AdaptiveThinkingOnly bool
+	// ClaudeOnly says that it works only with Anthropic's models at a provider that serves those of many makers.
+	ClaudeOnly bool
+	// Subscriptions says that it may use a Claude subscription's token in place of an API key.
+	Subscriptions bool
+	// InFirstRelease says that Holdco's first release knows it. Any other harness is refused until every node is upgraded.
+	InFirstRelease bool
 }
 
-// Harnesses lists them all. Each but the first has a file in office/guest/harness that starts it and reads its output.
+// Harnesses lists every harness. To add one, add a row here, and a file in office/guest/harness that registers its adapter.
 var Harnesses = []Harness{
-	{Name: Builtin, Protocols: []string{Messages, Chat, Responses}, Temperature: true},
-	{Name: ClaudeCode, Program: "claude", Protocols: []string{Messages}},
-	{Name: Codex, Program: "codex", Protocols: []string{Responses}},
-	{Name: Pi, Program: "pi", Protocols: []string{Messages, Chat, Responses}, Temperature: true},
+	{Name: Builtin, Title: "Builtin", Protocols: []string{Messages, Chat, Responses}, Temperature: true, AdaptiveThinkingOnly: true, InFirstRelease: true},
+	{Name: ClaudeCode, Title: "Claude Code", Program: "claude", Protocols: []string{Messages}, ClaudeOnly: true, Subscriptions: true, InFirstRelease: true},
+	{Name: Codex, Title: "Codex", Program: "codex", Protocols: []string{Responses}},
+	{Name: Pi, Title: "Pi", Program: "pi", Protocols: []string{Messages, Chat, Responses}, Temperature: true, InFirstRelease: true},
 }
 
-// FindHarness returns the zero Harness for an unknown name.
+// FindHarness returns the harness with this name, or the zero Harness if there is none.
 func FindHarness(name string) Harness {
-	i := slices.IndexFunc(Harnesses, func(h Harness) bool { return h.Name == name })
-	if i < 0 {
-		return Harness{}
+	if i := slices.IndexFunc(Harnesses, func(h Harness) bool { return h.Name == name }); i >= 0 {
+		return Harnesses[i]
 	}
-	return Harnesses[i]
+	return Harness{}
 }
 
-// HarnessNames lists the harnesses for which keep holds, or all of them if it is nil.
+// HarnessNames lists the harnesses for which keep returns true, or all of them if keep is nil.
 func HarnessNames(keep func(Harness) bool) (names []string) {
 	for _, h := range Harnesses {
 		if keep == nil || keep(h) {
@@ -48,7 +57,7 @@ func HarnessNames(keep func(Harness) bool) (names []string) {
 	return names
 }
 
-// Programs lists the commands of the harnesses that an image has to bring.
+// Programs lists the commands of all harnesses but the builtin one.
 func Programs() (programs []string) {
 	for _, h := range Harnesses {
 		if h.Program != "" {

@@ -29,8 +29,7 @@ const leastTopTierOutputPrice = 1
 // LeastOutputPrice is in dollars for a million tokens, by a model's provider and by what its name tells of its family.
 // A lower price is more likely that of a thousand.
 func LeastOutputPrice(provider, model string) float64 {
-	row, _ := FindProvider(provider) // No firm can name a model of an unknown one.
-	least, name := row.LeastOutputPrice, strings.ReplaceAll(strings.ToLower(model), "_", "-")
+	least, name := FindProvider(provider).LeastOutputPrice, strings.ReplaceAll(strings.ToLower(model), "_", "-")
 	for _, family := range families {
 		if !family.name.MatchString(name) || openWeights.MatchString(name) {
 			continue

@@ -1,55 +1,90 @@
 package models
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
-// The providers, as they start a model's name in a firm file.
+// The names of the providers that other code refers to. A new provider needs no constant.
 const (
 	Anthropic  = "anthropic"
 	OpenAI     = "openai"
 	Gemini     = "gemini"
 	OpenRouter = "openrouter"
-	Local      = "local"
-	Playbook   = "playbook"
+	// Local is any server whose address the firm file gives.
+	Local = "local"
+	// Playbook is a script that stands in for a model, and is served by the worker's own host.
+	Playbook = "playbook"
 )
 
-// PlaybookHost is where a scripted worker finds its stand-in for a provider.
+// PlaybookHost is the host name at which a worker reaches its playbook.
 const PlaybookHost = "playbook.holdco.internal"
 
-// Provider is one source of models.
+// Provider is a service that runs models.
 type Provider struct {
-	Name string
-	// Form shows how a firm file names one of its models.
+	// Name starts a model's name in a firm file. Title is the name in messages.
+	Name, Title string
+	// Form shows how a firm file names one of its models. If it contains "VENDOR/", a model's name must start with its maker.
 	Form string
-	// BaseURL is empty where the firm file gives it.
+	// BaseURL is the API's address (see Root). It is empty if the firm file gives the address.
 	BaseURL string
-	// KeyEnv is the variable that holds the key's placeholder in a sandbox.
+	// KeyEnv is the environment variable that holds the API key's placeholder in a sandbox.
 	KeyEnv string
-	// Protocols are those that it serves. A role gets the first that its harness speaks, unless it sets `api`.
+	// Protocols are the protocols that it serves. A role uses the first one that its harness speaks, unless the role sets `api`.
 	Protocols []string
-	// Window and Output are the tokens of context and of one reply that all of its current models have room for.
+	// Window and Output are the sizes, in tokens, of the context and of one reply that all of its current models support.
 	Window, Output int64
-	// LeastOutputPrice is in dollars for a million tokens. A lower one is more likely that of a thousand.
+	// LeastOutputPrice is the lowest believable price of a million output tokens, in dollars. See the function of that name.
 	LeastOutputPrice float64
+
+	// The remaining fields are false for a provider that follows its protocols in the usual way.
+
+	// BearerKey says that the Messages protocol takes the key as a bearer token, and not in X-Api-Key.
+	BearerKey bool
+	// MaxCompletionTokens says that the Chat protocol takes the output limit as max_completion_tokens, and not as max_tokens.
+	MaxCompletionTokens bool
+	// ReasoningObject says that the Chat protocol takes the effort as reasoning.effort, and not as reasoning_effort.
+	ReasoningObject bool
+	// Routing says that it passes requests on to other providers, which a role's `routing` chooses among.
+	Routing bool
+	// StrictTemperature says that it refuses a temperature above 1, and any temperature together with an effort.
+	StrictTemperature bool
+	// Subscriptions says that it takes a Claude subscription's token in place of an API key.
+	Subscriptions bool
+	// ThoughtSignatures says that each tool call in a Chat conversation must be sent back with Google's thought signature.
+	ThoughtSignatures bool
+	// InFirstRelease says that Holdco's first release knows it. Any other provider is refused until every node is upgraded.
+	InFirstRelease bool
 }
 
-// Providers lists them all. A new provider of a known protocol is one more row.
+// Providers lists every provider. To add one that serves a known protocol, add a row here and nothing else.
 var Providers = []Provider{
-	{Anthropic, "anthropic/MODEL", "https://api.anthropic.com", "ANTHROPIC_API_KEY", []string{Messages}, 200_000, 32_000, 0.2},
-	{OpenAI, "openai/MODEL", "https://api.openai.com", "OPENAI_API_KEY", []string{Responses, Chat}, 200_000, 32_000, 0.2},
-	{Gemini, "gemini/MODEL", "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY", []string{Chat}, 200_000, 32_000, 0.05},
-	{OpenRouter, "openrouter/VENDOR/MODEL", "https://openrouter.ai/api", "OPENROUTER_API_KEY", []string{Chat, Messages, Responses}, 128_000, 16_000, 0.02},
-	{Local, "local/MODEL", "", "MODEL_API_KEY", []string{Chat, Messages, Responses}, 128_000, 16_000, 0.02},
-	{Playbook, "playbook/NAME", "https://" + PlaybookHost, "PLAYBOOK_API_KEY", []string{Messages, Chat, Responses}, 128_000, 16_000, 0.2},
+	{Name: Anthropic, Title: "Anthropic", Form: "anthropic/MODEL", BaseURL: "https://api.anthropic.com", KeyEnv: "ANTHROPIC_API_KEY",
+		Protocols: []string{Messages}, Window: 200_000, Output: 32_000, LeastOutputPrice: 0.2,
+		StrictTemperature: true, Subscriptions: true, InFirstRelease: true},
+	{Name: OpenAI, Title: "OpenAI", Form: "openai/MODEL", BaseURL: "https://api.openai.com", KeyEnv: "OPENAI_API_KEY",
+		Protocols: []string{Responses, Chat}, Window: 200_000, Output: 32_000, LeastOutputPrice: 0.2, MaxCompletionTokens: true},
+	{Name: Gemini, Title: "Gemini", Form: "gemini/MODEL", BaseURL: "https://generativelanguage.googleapis.com/v1beta/openai", KeyEnv: "GEMINI_API_KEY",
+		Protocols: []string{Chat}, Window: 200_000, Output: 32_000, LeastOutputPrice: 0.05, ThoughtSignatures: true},
+	{Name: OpenRouter, Title: "OpenRouter", Form: "openrouter/VENDOR/MODEL", BaseURL: "https://openrouter.ai/api", KeyEnv: "OPENROUTER_API_KEY",
+		Protocols: []string{Chat, Messages, Responses}, Window: 128_000, Output: 16_000, LeastOutputPrice: 0.02,
+		BearerKey: true, ReasoningObject: true, Routing: true, InFirstRelease: true},
+	{Name: Local, Form: "local/MODEL", KeyEnv: "MODEL_API_KEY",
+		Protocols: []string{Chat, Messages, Responses}, Window: 128_000, Output: 16_000, LeastOutputPrice: 0.02, InFirstRelease: true},
+	{Name: Playbook, Form: "playbook/NAME", BaseURL: "https://" + PlaybookHost, KeyEnv: "PLAYBOOK_API_KEY",
+		Protocols: []string{Messages, Chat, Responses}, Window: 128_000, Output: 16_000, LeastOutputPrice: 0.2, InFirstRelease: true},
 }
 
-// FindProvider reports false, with the zero Provider, for an unknown name.
-func FindProvider(name string) (Provider, bool) {
-	i := slices.IndexFunc(Providers, func(p Provider) bool { return p.Name == name })
-	if i < 0 {
-		return Provider{}, false
+// FindProvider returns the provider with this name, or the zero Provider if there is none.
+func FindProvider(name string) Provider {
+	if i := slices.IndexFunc(Providers, func(p Provider) bool { return p.Name == name }); i >= 0 {
+		return Providers[i]
 	}
-	return Providers[i], true
+	return Provider{}
 }
+
+// HasVendors reports whether the names of the provider's models start with their maker, as in anthropic/claude-opus-4.7.
+func (p Provider) HasVendors() bool { return strings.Contains(p.Form, "VENDOR/") }
 
 // ProtocolFor returns the provider's first protocol that a harness speaks, or "" if they have none in common.
 func (p Provider) ProtocolFor(h Harness) string {

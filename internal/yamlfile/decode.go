@@ -134,7 +134,7 @@ func unknownKey(name *yaml.Node, parent string, valid []string) *Error {
 	if word, ok := nearest(name.Value, valid); ok {
 		return errorAt(name.Line, "%s; did you mean %q?", what, word)
 	}
-	return errorAt(name.Line, "%s; use %s", what, choices(valid))
+	return errorAt(name.Line, "%s; use %s", what, Choices(valid))
 }
 
 // shape says where a mapping's keys go.

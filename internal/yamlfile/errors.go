@@ -60,12 +60,12 @@ func OneOf(key, got string, valid ...string) error {
 		return nil
 	}
 	if got == "" {
-		return Fieldf(key, "is missing; use %s", choices(valid))
+		return Fieldf(key, "is missing; use %s", Choices(valid))
 	}
 	if word, ok := nearest(got, valid); ok && len(valid) > 1 {
-		return Fieldf(key, "%s is not one of %s; did you mean %q?", Quote(got), choices(valid), word)
+		return Fieldf(key, "%s is not one of %s; did you mean %q?", Quote(got), Choices(valid), word)
 	}
-	return Fieldf(key, "%s is not valid; use %s", Quote(got), choices(valid))
+	return Fieldf(key, "%s is not valid; use %s", Quote(got), Choices(valid))
 }
 
 // Quote shows a user's text in a message: on one line, and cut if it is long.
@@ -77,7 +77,8 @@ func Quote(s string) string {
 	return strconv.Quote(s)
 }
 
-func choices(words []string) string {
+// Choices joins alternatives as "a, b or c".
+func Choices(words []string) string {
 	if len(words) < 2 {
 		return strings.Join(words, "")
 	}

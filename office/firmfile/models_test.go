@@ -1,9 +1,12 @@
 package firmfile
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
+	"holdco/internal/models"
+	"holdco/internal/yamlfile"
 	"holdco/office"
 )
 
@@ -12,6 +15,11 @@ func withModel(defaults, engineer string) string {
 }
 
 func TestPairsThatCannotWorkAreRefusedAtTheirLine(t *testing.T) {
+	speaking := func(protocols ...string) string {
+		return yamlfile.Choices(models.HarnessNames(func(h models.Harness) bool {
+			return slices.ContainsFunc(protocols, func(protocol string) bool { return slices.Contains(h.Protocols, protocol) })
+		}))
+	}
 	const claude, local = "model: anthropic/m, harness: claude-code", "model: local/m, base_url: "
 	for _, c := range []struct{ defaults, engineer, place, fix string }{
 		{claude, "model: openrouter/deepseek/m", ":5:", "harness pi or builtin"},
@@ -39,8 +47,8 @@ func TestPairsThatCannotWorkAreRefusedAtTheirLine(t *testing.T) {
 		{local + "'http://10.0.0.1/a/../v1'", "", ":4:", "plainly"},
 		{"model: anthropic/claude-opus-5-5", "temperature: 0", ":5:", "take no temperature"},
 		{"model: anthropic/claude-opus-5-5, effort: low", "model: anthropic/claude-haiku-4-5", ":4:", "refuse the adaptive thinking"},
-		{"model: gemini/m", "harness: codex", ":5:", "use the harness builtin or pi"},
-		{"model: openai/m", "harness: claude-code", ":5:", "use the harness builtin, codex or pi"},
+		{"model: gemini/m", "harness: codex", ":5:", "use the harness " + speaking(models.Chat)},
+		{"model: openai/m", "harness: claude-code", ":5:", "use the harness " + speaking(models.Chat, models.Responses)},
 		{local + "'http://10.0.0.1'", "secret: mine", ":5:", "only over TLS"},
 	} {
 		_, err := load(t, withModel(c.defaults, c.engineer))

@@ -123,10 +123,10 @@ func (f *firm) turn(worker string) {
 		url = f.repo()
 	}
 	turn := f.must(office.BeginTurn{Worker: worker})
-	err := builtin.Worker{Client: &http.Client{Transport: d}, Worker: harness.Worker{
-		Office: d, Home: filepath.Dir(d.workspace), Workspace: d.workspace,
+	_, err := builtin.RunTurn(f.t.Context(), harness.Worker{
+		Office: d, Home: filepath.Dir(d.workspace), Workspace: d.workspace, Client: &http.Client{Transport: d},
 		Env: append([]string{"GIT_URL=" + url, brief.Model.KeyEnv + "=" + key}, gitEnv...),
-	}}.Run(f.t.Context(), harnessrpc.Turn{Number: int(turn.Turn), System: brief.System, Prompt: turn.Text, API: brief.Model.API,
+	}, harnessrpc.Turn{Number: int(turn.Turn), System: brief.System, Prompt: turn.Text, API: brief.Model.API,
 		BaseURL: brief.Model.BaseURL, Model: brief.Model.Name, KeyEnv: brief.Model.KeyEnv, Shell: true})
 	end := office.EndTurn{Worker: worker, Turn: turn.Turn}
 	if err != nil {

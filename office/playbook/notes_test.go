@@ -56,13 +56,13 @@ func TestAPlaybookPlaysTheSameWhenItsConversationIsCompacted(t *testing.T) {
 	for _, protocol := range []string{"anthropic", "openai", "responses"} {
 		play := func(window int64) *talker {
 			o := &talker{book: book}
-			w := builtin.Worker{Worker: harness.Worker{Office: o, Home: t.TempDir(), Env: []string{"KEY=key"}}, Client: &http.Client{Transport: o}}
+			w := harness.Worker{Office: o, Home: t.TempDir(), Env: []string{"KEY=key"}, Client: &http.Client{Transport: o}}
 			for n := 1; n <= 3; n++ {
 				text := prompt.Heading(uint64(n))
 				for _, id := range []string{fmt.Sprint("A", n), fmt.Sprint("B", n)} {
 					text += prompt.Mail{ID: id, Thread: id, From: "board", Sender: "The Board", Subject: "on " + id, Body: "Go."}.String()
 				}
-				if err := w.Run(t.Context(), harnessrpc.Turn{Number: n, System: prompt.Identity{Role: "ceo"}.String(), Prompt: text, API: protocol,
+				if _, err := builtin.RunTurn(t.Context(), w, harnessrpc.Turn{Number: n, System: prompt.Identity{Role: "ceo"}.String(), Prompt: text, API: protocol,
 					BaseURL: "http://model", Model: "./long.yaml", KeyEnv: "KEY", ContextWindow: window}); err != nil {
 					t.Fatal(err)
 				}

@@ -12,7 +12,7 @@ import (
 func ownModel(place office.WantedSandbox) *wire.OwnModel {
 	m := place.Model
 	own := &wire.OwnModel{Root: models.Root(m.BaseURL, m.API), Protocol: m.API, Name: m.Name, OtherServers: place.OtherServers}
-	if m.Provider == models.OpenRouter {
+	if models.FindProvider(m.Provider).Routing {
 		routing, _ := json.Marshal(struct { // which can't fail
 			Order          []string `json:"order,omitempty"`
 			Quantizations  []string `json:"quantizations,omitempty"`

@@ -153,7 +153,7 @@ func (s *service) checkKey(view *fsm.View, need office.Need, name string) error 
 		return lacking("the `secret` of %s names none that is bound to %s; give the key on standard input to `holdco secret set NAME --host %[2]s`", need.Key, model.Host)
 	}
 	subscription, err := s.engine.SecretHasPrefix(view, name, prompt.SubscriptionPrefix)
-	if subscription && (need.Harness != models.ClaudeCode || model.Provider != models.Anthropic) {
+	if subscription && (!models.FindHarness(need.Harness).Subscriptions || !models.FindProvider(model.Provider).Subscriptions) {
 		return lacking("the secret %s is a Claude subscription's token, which works only with `harness: claude-code` on a model of Anthropic's, and %s has %s on %s; "+
 			"change that, or give it an API key with `secret`", name, need.Key, need.Harness, model)
 	}

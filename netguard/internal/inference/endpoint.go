@@ -52,7 +52,12 @@ func EndpointOf(method, path string) (e Endpoint, ok bool) {
 var usualRoot = lazyre.New(`^(/api|/openai|/anthropic|/v1|/v1beta){0,3}$`)
 
 // Usual reports whether e is where providers put it, for a host of which nothing else is known.
-func (e Endpoint) Usual() bool { return !e.Extra && usualRoot.MatchString(e.Root) }
+func (e Endpoint) Usual() bool {
+	return !e.Extra && (usualRoot.MatchString(e.Root) || slices.ContainsFunc(models.Providers, func(p models.Provider) bool {
+		root, err := url.Parse(models.Root(p.BaseURL, e.API))
+		return err == nil && root.Path == e.Root && (e.API == "" || slices.Contains(p.Protocols, e.API))
+	}))
+}
 
 var storagePath = lazyre.New(`^(/[\w-]+)*/(files|tokenize|detokenize|api/show)$`)
 

@@ -13,6 +13,8 @@ import (
 	"holdco/office/internal/prompt"
 )
 
+func init() { adapters[models.ClaudeCode] = func() dialect { return &claudeCode{} } }
+
 // claudeCode speaks the stream-json of `claude -p`.
 type claudeCode struct {
 	hooked bool
@@ -67,7 +69,7 @@ func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launch
 	switch key := w.Key(t); {
 	case t.Subscription:
 		l.env = append(l.env, "CLAUDE_CODE_OAUTH_TOKEN="+key, "ANTHROPIC_API_KEY=") // An API key would win.
-	case t.Provider == models.OpenRouter:
+	case t.ProviderRow().BearerKey:
 		l.env = append(l.env, "ANTHROPIC_AUTH_TOKEN="+key, "ANTHROPIC_API_KEY=")
 	default:
 		l.env = append(l.env, "ANTHROPIC_API_KEY="+key)

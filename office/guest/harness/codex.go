@@ -8,11 +8,14 @@ import (
 	"strings"
 	"time"
 
+	"holdco/internal/models"
 	"holdco/office/internal/harnessrpc"
 )
 
 // codexFailurePrefix is what Codex puts before any failure that the relay passes on.
 const codexFailurePrefix = "stream disconnected before completion: "
+
+func init() { adapters[models.Codex] = func() dialect { return &codex{} } }
 
 // codex speaks the JSON-RPC of `codex app-server`. Its model requests pass through a relay.
 type codex struct {

@@ -4,11 +4,15 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 
+	"holdco/internal/channel"
+	"holdco/office/guest/toolclient"
 	"holdco/office/internal/harnessrpc"
 	"holdco/office/internal/toolrpc"
 )
@@ -22,20 +26,25 @@ type Worker struct {
 	Scratch string
 	// Env is added to the process's environment, for commands and for Turn.KeyEnv.
 	Env []string
+	// Client sends requests to the model.
+	Client *http.Client
 	// Builtin plays a turn of the builtin harness, and counts its tokens. It is nil in a program that lacks that harness.
 	Builtin func(context.Context, Worker, harnessrpc.Turn) (harnessrpc.Tokens, error)
 
 	report func(harnessrpc.Report)
 }
 
-// ModelClient is for requests to a model. It has none of the default client's time limits, which a sandbox that is
-// short of CPU can pass in a TLS handshake. netguard tells a slow connection from a dead one. It speaks HTTP/1.1,
-// since netguard's small window for HTTP/2 would slow the upload of a long conversation.
-var ModelClient = func() *http.Client {
+// NewWorker returns the Worker of the sandbox that this process runs in.
+//
+// Its Client has no timeouts, because a sandbox that is short of CPU can exceed the default one for a TLS handshake, and
+// netguard ends a dead connection anyway. It uses HTTP/1.1, because netguard's small HTTP/2 window would slow the upload
+// of a long conversation.
+func NewWorker() Worker {
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
-	return &http.Client{Transport: &http.Transport{Protocols: &protocols}}
-}()
+	return Worker{Office: toolclient.Client{Socket: channel.HostSocket}, Home: cmp.Or(os.Getenv("HOME"), channel.Home),
+		Workspace: channel.Workspace, Scratch: os.TempDir(), Client: &http.Client{Transport: &http.Transport{Protocols: &protocols}}}
+}
 
 type object = map[string]any
 
@@ -44,14 +53,10 @@ func (w Worker) Key(t harnessrpc.Turn) string {
 	if t.KeyEnv == "" {
 		return "none"
 	}
-	return w.getenv(t.KeyEnv)
-}
-
-func (w Worker) getenv(name string) string {
 	for _, pair := range slices.Backward(w.Env) {
-		if len(pair) > len(name) && pair[:len(name)+1] == name+"=" {
-			return pair[len(name)+1:]
+		if value, ok := strings.CutPrefix(pair, t.KeyEnv+"="); ok {
+			return value
 		}
 	}
-	return os.Getenv(name)
+	return os.Getenv(t.KeyEnv)
 }

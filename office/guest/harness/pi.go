@@ -13,6 +13,8 @@ import (
 	"holdco/office/internal/harnessrpc"
 )
 
+func init() { adapters[models.Pi] = func() dialect { return pi{} } }
+
 // pi speaks the RPC of `pi --mode rpc`.
 type pi struct{}
 
@@ -32,7 +34,7 @@ func (pi) launch(w Worker, t harnessrpc.Turn, session string) (launch, error) {
 	}
 	usual, most := t.ShellLimits()
 	settings, _ := json.Marshal(object{"body": body, "usualSeconds": usual, "mostSeconds": most, // It came from JSON.
-		"guest": channel.GuestBinary, "isGemini": t.Provider == models.Gemini, "staleReasoning": models.StaleReasoningWords})
+		"guest": channel.GuestBinary, "isGemini": t.ProviderRow().ThoughtSignatures, "staleReasoning": models.StaleReasoningWords})
 	l := launch{
 		args: []string{"--mode", "rpc", "--provider", name, "--model", t.Model, "--session-id", session,
 			"--append-system-prompt", filepath.Join(w.Home, systemFile), "--extension", filepath.Join(w.Home, extensionFile),
@@ -84,7 +86,7 @@ func piProvider(t harnessrpc.Turn) (name string, provider object) {
 	model := object{"id": t.Model, "contextWindow": t.Window(), "maxTokens": t.OutputLimit(), "reasoning": t.Effort != "",
 		"thinkingLevelMap": object{"xhigh": "xhigh", "max": "max"}}
 	switch {
-	case t.Provider == models.Gemini:
+	case t.ProviderRow().ThoughtSignatures:
 		compat["supportsStore"] = false
 		delete(model, "thinkingLevelMap") // Its highest effort is high.
 	case t.API == models.Messages:

@@ -6,8 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 	"time"
 
@@ -49,9 +52,8 @@ type dialect interface {
 	hear(line []byte, h *hearing) (ended bool)
 }
 
-func newDialect(harness string) dialect {
-	return map[string]dialect{models.ClaudeCode: &claudeCode{}, models.Codex: &codex{}, models.Pi: pi{}}[harness]
-}
+// adapters holds a constructor for each harness in models.Harnesses except the builtin one. Each harness's file adds its own.
+var adapters = map[string]func() dialect{}
 
 type launch struct {
 	args, env []string
@@ -70,7 +72,7 @@ type program struct {
 	worker Worker
 	name   string
 	cmd    *exec.Cmd
-	in     *os.File
+	in     io.WriteCloser
 	// input is what has yet to be written to in.
 	input     chan any
 	lines     chan []byte
@@ -80,11 +82,12 @@ type program struct {
 }
 
 func (w Worker) start(t harnessrpc.Turn) (*program, error) {
-	p := &program{dialect: newDialect(t.Harness), worker: w, name: models.FindHarness(t.Harness).Program,
-		input: make(chan any, maxUnread), lines: make(chan []byte), exited: make(chan struct{}), complaint: clip.New(maxFailure / 2)}
-	if p.dialect == nil {
+	newAdapter := adapters[t.Harness]
+	if newAdapter == nil {
 		return nil, yamlfile.OneOf("harness", t.Harness, models.HarnessNames(nil)...)
 	}
+	p := &program{dialect: newAdapter(), worker: w, name: models.FindHarness(t.Harness).Program,
+		input: make(chan any, maxUnread), lines: make(chan []byte), exited: make(chan struct{}), complaint: clip.New(maxFailure / 2)}
 	if _, err := exec.LookPath(p.name); err != nil {
 		return nil, fmt.Errorf("the sandbox has no program %s; use an image that has, as that of `holdco image build office` does", p.name)
 	}
@@ -96,8 +99,10 @@ func (w Worker) start(t harnessrpc.Turn) (*program, error) {
 	if err != nil {
 		return nil, fmt.Errorf("set up %s: %w", p.name, err)
 	}
-	l.files[sessionFile], l.files[systemFile] = session, t.System
-	if err = p.execute(l); l.release != nil {
+	files := map[string]any{sessionFile: session, systemFile: t.System}
+	maps.Copy(files, l.files)
+	err = p.execute(l, files)
+	if l.release != nil {
 		go func() {
 			if err == nil {
 				<-p.exited
@@ -111,8 +116,8 @@ func (w Worker) start(t harnessrpc.Turn) (*program, error) {
 	return p, nil
 }
 
-func (p *program) execute(l launch) error {
-	for name, content := range l.files {
+func (p *program) execute(l launch, files map[string]any) error {
+	for name, content := range files {
 		if err := p.worker.WriteFile(name, content); err != nil {
 			return err
 		}
@@ -126,33 +131,31 @@ func (p *program) execute(l launch) error {
 
 // spawn makes its own pipes. Those of os/exec close when the program exits, and could lose its last lines.
 func (p *program) spawn() error {
-	stdin, in, err := os.Pipe()
+	out, stdout, err := os.Pipe()
 	if err != nil {
 		return err
 	}
-	defer stdin.Close()
-	out, stdout, err := os.Pipe()
-	if err != nil {
-		return errors.Join(err, in.Close())
-	}
 	defer stdout.Close()
-	p.cmd.Stdin, p.cmd.Stdout, p.in = stdin, stdout, in
-	if err := p.cmd.Start(); err != nil {
-		return errors.Join(err, in.Close(), out.Close())
+	p.cmd.Stdout = stdout
+	if p.in, err = p.cmd.StdinPipe(); err == nil {
+		err = p.cmd.Start()
+	}
+	if err != nil {
+		return errors.Join(err, out.Close())
 	}
 	go p.write()
 	go func() {
 		_ = p.cmd.Wait() // ProcessState has the result.
 		close(p.exited)
-		in.Close()
 		_ = out.SetReadDeadline(time.Now().Add(time.Second)) // A child may hold it open.
 	}()
 	go func() {
 		defer close(p.lines)
 		defer out.Close()
 		lines := bufio.NewScanner(out)
-		for lines.Buffer(nil, maxLine); lines.Scan(); {
-			p.lines <- append([]byte(nil), lines.Bytes()...)
+		lines.Buffer(nil, maxLine)
+		for lines.Scan() {
+			p.lines <- slices.Clone(lines.Bytes())
 		}
 	}()
 	return nil

@@ -1,8 +1,10 @@
 package harness
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,6 +13,14 @@ import (
 	"holdco/internal/models"
 	"holdco/office/internal/harnessrpc"
 )
+
+func TestEachHarnessHasARowAndAnAdapter(t *testing.T) {
+	rows := models.HarnessNames(func(h models.Harness) bool { return h.Name != models.Builtin })
+	slices.Sort(rows)
+	if registered := slices.Sorted(maps.Keys(adapters)); !slices.Equal(registered, rows) {
+		t.Errorf("models.Harnesses has %v, and the adapters are %v", rows, registered)
+	}
+}
 
 func TestRollBackReturnsToBeforeTheTurnsFirstAttempt(t *testing.T) {
 	w, session := Worker{Home: t.TempDir()}, uuid.NewString()

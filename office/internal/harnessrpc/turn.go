@@ -55,7 +55,7 @@ func (t Turn) ExtraBody() map[string]any {
 	if t.Temperature != nil {
 		body["temperature"] = *t.Temperature
 	}
-	if t.Provider == "openrouter" {
+	if t.ProviderRow().Routing {
 		body["provider"] = t.Routing
 	}
 	return body
@@ -88,13 +88,15 @@ func (t Turn) ShellLimits() (usual, most float64) {
 // outputForEffort is the room that a reply needs, thinking included.
 var outputForEffort = map[string]int64{"medium": 32_000, "high": 64_000, "xhigh": 64_000, "max": 64_000}
 
-func (t Turn) provider() models.Provider {
-	provider, _ := models.FindProvider(cmp.Or(t.Provider, models.Local))
-	return provider
+// ProviderRow returns the provider's row in models.Providers.
+func (t Turn) ProviderRow() models.Provider {
+	return models.FindProvider(cmp.Or(t.Provider, models.Local))
 }
 
 // Window is the tokens that fit in the model's context.
-func (t Turn) Window() int64 { return cmp.Or(t.ContextWindow, max(t.provider().Window, 2*t.MaxOutput)) }
+func (t Turn) Window() int64 {
+	return cmp.Or(t.ContextWindow, max(t.ProviderRow().Window, 2*t.MaxOutput))
+}
 
 // OutputLimit is the most tokens in one reply. Unless the role sets it, it follows the effort, within a share of the context.
 func (t Turn) OutputLimit() int64 {
@@ -104,5 +106,5 @@ func (t Turn) OutputLimit() int64 {
 	if forEffort, thinks := outputForEffort[t.Effort]; thinks {
 		return min(forEffort, t.Window()/2)
 	}
-	return min(t.provider().Output, t.Window()/4)
+	return min(t.ProviderRow().Output, t.Window()/4)
 }

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 
 	"holdco/office/guest/harness"
@@ -20,27 +19,12 @@ import (
 // itself stops a model that reaches the limit with nothing said.
 const maxRambles = 3
 
-// Worker is a harness.Worker with a way to its model.
-type Worker struct {
-	harness.Worker
-	// Client defaults to harness.ModelClient.
-	Client *http.Client
-}
+type worker struct{ harness.Worker }
 
-// Play is harness.Worker's Builtin.
-func Play(ctx context.Context, w harness.Worker, t harnessrpc.Turn) (harnessrpc.Tokens, error) {
-	return Worker{Worker: w}.play(ctx, t)
-}
-
-// Run plays one turn. Each finished step is saved, so the next attempt at a turn that fails goes on from there
-// and pays for nothing twice.
-func (w Worker) Run(ctx context.Context, t harnessrpc.Turn) error {
-	_, err := w.play(ctx, t)
-	return err
-}
-
-// play is Run, and counts the turn's tokens.
-func (w Worker) play(ctx context.Context, t harnessrpc.Turn) (harnessrpc.Tokens, error) {
+// RunTurn runs one turn and returns the tokens that it used. It saves the conversation after each reply, so another attempt
+// at a failed turn continues from there and pays for nothing twice.
+func RunTurn(ctx context.Context, sandbox harness.Worker, t harnessrpc.Turn) (harnessrpc.Tokens, error) {
+	w := worker{sandbox}
 	offered, err := w.Office.Tools(ctx)
 	if err != nil {
 		return harnessrpc.Tokens{}, fmt.Errorf("list the office's tools: %w", err)
@@ -69,7 +53,7 @@ func (w Worker) play(ctx context.Context, t harnessrpc.Turn) (harnessrpc.Tokens,
 	return m.spent, err
 }
 
-func (w Worker) converse(ctx context.Context, m *model, talk *conversation) error {
+func (w worker) converse(ctx context.Context, m *model, talk *conversation) error {
 	rambles := 0
 	for range prompt.MaxRequests {
 		if talk.isLong(m) {
@@ -111,7 +95,7 @@ func (w Worker) converse(ctx context.Context, m *model, talk *conversation) erro
 }
 
 // perform fills in a call's result. Every failure goes to the model, which can act on it.
-func (w Worker) perform(ctx context.Context, t harnessrpc.Turn, cut bool, c *call) {
+func (w worker) perform(ctx context.Context, t harnessrpc.Turn, cut bool, c *call) {
 	var text string
 	var err error
 	switch own := w.ownTool(t, c.Name); {

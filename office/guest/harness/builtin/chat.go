@@ -33,12 +33,12 @@ func (p chat) request(m *model, steps []step) openai.ChatCompletionNewParams {
 	request := openai.ChatCompletionNewParams{Model: t.Model, Messages: p.messages(m, steps)}
 	request.StreamOptions.IncludeUsage = openai.Bool(true)
 	// Ollama knows only the older of these two names, and would write without limit.
-	if t.Provider == models.OpenAI || openAIReasoner.MatchString(t.Model) || !m.sends(plainMaxTokens) {
+	if t.ProviderRow().MaxCompletionTokens || openAIReasoner.MatchString(t.Model) || !m.sends(plainMaxTokens) {
 		request.MaxCompletionTokens = openai.Int(m.outputLimit())
 	} else {
 		request.MaxTokens = openai.Int(m.outputLimit())
 	}
-	if t.Effort != "" && t.Provider == models.OpenRouter {
+	if t.Effort != "" && t.ProviderRow().ReasoningObject {
 		extra["reasoning"] = object{"effort": t.Effort}
 	} else {
 		request.ReasoningEffort = shared.ReasoningEffort(t.Effort)
@@ -68,7 +68,7 @@ func (chat) messages(m *model, steps []step) []chatMessageParam {
 		default:
 			var message object
 			_ = json.Unmarshal(s.Reply, &message) // It has been read before.
-			if m.turn.Provider == models.Gemini {
+			if m.turn.ProviderRow().ThoughtSignatures {
 				signForGemini(message)
 			}
 			list = append(list, message)

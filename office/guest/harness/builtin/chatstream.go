@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"holdco/office/guest/harness"
 	"holdco/office/internal/harnessrpc"
 )
 
@@ -126,7 +127,7 @@ func (a *chatAccumulator) addDelta(delta chatDelta) {
 	}
 	for _, piece := range delta.ToolCalls {
 		c := a.callAt[piece.Index]
-		if c == nil || piece.Function.Name != "" && c.name != "" && (piece.ID != c.id && piece.ID != "" || isObject([]byte(c.arguments.String())) && piece.Function.Arguments != "") {
+		if c == nil || piece.Function.Name != "" && c.name != "" && (piece.ID != c.id && piece.ID != "" || harness.IsJSONObject(c.arguments.String()) && piece.Function.Arguments != "") {
 			c = new(streamedCall)
 			a.calls, a.callAt[piece.Index] = append(a.calls, c), c
 		}

@@ -101,7 +101,7 @@ func (c *conversation) rewrite(from, to protocol) (changed bool, err error) {
 
 // save doesn't sync: what outlives a host is the checkpoint, not this disk. On a full disk the turn goes on from
 // memory, since only the model can make room.
-func (c *conversation) save(w Worker) error {
+func (c *conversation) save(w worker) error {
 	err := w.WriteFile(conversationFile, c)
 	c.unsaved = diskroom.Full(err)
 	if err != nil && !c.unsaved {

@@ -36,7 +36,7 @@ var fileTools = []toolrpc.Tool{
 }
 
 // resolve returns where a path leads. It refuses what is there and is no plain file, since opening a pipe would hang the turn.
-func (w Worker) resolve(path string) (string, error) {
+func (w worker) resolve(path string) (string, error) {
 	if path == "" {
 		return "", errors.New("give the file's path")
 	}
@@ -52,7 +52,7 @@ func (w Worker) resolve(path string) (string, error) {
 }
 
 // load returns a file's resolved path and its text.
-func (w Worker) load(name string) (path, text string, err error) {
+func (w worker) load(name string) (path, text string, err error) {
 	if path, err = w.resolve(name); err != nil {
 		return "", "", err
 	}
@@ -75,7 +75,7 @@ type readArgs struct {
 	Limit  number `json:"limit"`
 }
 
-func (w Worker) readFile(_ context.Context, args readArgs) (string, error) {
+func (w worker) readFile(_ context.Context, args readArgs) (string, error) {
 	_, text, err := w.load(args.Path)
 	if err != nil {
 		return "", err
@@ -100,7 +100,7 @@ type writeArgs struct {
 	Content *string `json:"content"`
 }
 
-func (w Worker) writeFile(_ context.Context, args writeArgs) (string, error) {
+func (w worker) writeFile(_ context.Context, args writeArgs) (string, error) {
 	path, err := w.resolve(args.Path)
 	if err != nil {
 		return "", err
@@ -121,7 +121,7 @@ type editArgs struct {
 	ReplaceAll flag    `json:"replace_all"`
 }
 
-func (w Worker) editFile(_ context.Context, args editArgs) (string, error) {
+func (w worker) editFile(_ context.Context, args editArgs) (string, error) {
 	if args.Old == "" || args.New == nil {
 		return "", errors.New("give old_text, which can't be empty, and new_text; nothing was changed")
 	}

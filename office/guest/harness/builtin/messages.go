@@ -63,7 +63,7 @@ func (messages) request(m *model, steps []step) anthropic.MessageNewParams {
 
 func (p messages) send(ctx context.Context, m *model, steps []step) (step, error) {
 	credential := option.WithAPIKey(m.key)
-	if m.turn.Provider == models.OpenRouter {
+	if m.turn.ProviderRow().BearerKey {
 		credential = option.WithAuthToken(m.key)
 	}
 	service := anthropic.NewMessageService(credential, option.WithMaxRetries(0),

@@ -52,8 +52,8 @@ type model struct {
 	spent   harnessrpc.Tokens
 }
 
-func (w Worker) model(t harnessrpc.Turn, offered []toolrpc.Tool) (*model, error) {
-	m := &model{protocol: protocols[t.API], turn: t, offered: offered, key: w.Key(t), client: cmp.Or(w.Client, harness.ModelClient)}
+func (w worker) model(t harnessrpc.Turn, offered []toolrpc.Tool) (*model, error) {
+	m := &model{protocol: protocols[t.API], turn: t, offered: offered, key: w.Key(t), client: w.Client}
 	switch {
 	case m.protocol == nil:
 		return nil, yamlfile.OneOf("api", t.API, models.ProtocolNames()...)
@@ -123,7 +123,7 @@ func (m *model) makeReplayable(reply *step, earlier []step) error {
 	rewrite := reply.cut
 	for i := range reply.Calls {
 		c := &reply.Calls[i]
-		rewrite = rewrite || taken[c.ID] || c.Name != validName(c.Name) || !isObject(c.args)
+		rewrite = rewrite || taken[c.ID] || c.Name != validName(c.Name) || !harness.IsJSONObject(string(c.args))
 		if taken[c.ID] {
 			c.ID = "call_" + rand.Text()
 		}
@@ -136,17 +136,13 @@ func (m *model) makeReplayable(reply *step, earlier []step) error {
 	return nil
 }
 
-func isObject(data json.RawMessage) bool {
-	return strings.HasPrefix(strings.TrimSpace(string(data)), "{") && json.Valid(data)
-}
-
 // repairArguments takes what has one reading: no arguments at all, or an object that was put in a string.
 func (c *call) repairArguments() {
 	var inner string
 	if json.Unmarshal(c.args, &inner) == nil {
 		c.args = json.RawMessage(inner)
 	}
-	if !isObject(c.args) {
+	if !harness.IsJSONObject(string(c.args)) {
 		c.garbled = c.garbled || strings.TrimSpace(string(c.args)) != ""
 		c.args = json.RawMessage("{}")
 	}

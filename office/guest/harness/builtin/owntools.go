@@ -18,7 +18,7 @@ const (
 type toolFunc func(ctx context.Context, args json.RawMessage) (string, error)
 
 // ownTool returns one of the tools that run in the sandbox, or nil if the name is for the office to judge.
-func (w Worker) ownTool(t harnessrpc.Turn, name string) toolFunc {
+func (w worker) ownTool(t harnessrpc.Turn, name string) toolFunc {
 	if !t.Shell {
 		return nil
 	}

@@ -41,7 +41,7 @@ var routes = []string{
 
 // rig is a worker whose provider is the strict stand-in, and whose office refuses all but "ping".
 type rig struct {
-	Worker
+	worker
 	t        *testing.T
 	turn     harnessrpc.Turn
 	provider *standin.Server
@@ -53,8 +53,8 @@ type rig struct {
 
 func newRig(t *testing.T, route string) *rig {
 	r := &rig{t: t, provider: standin.New(nil, "placeholder"), turn: harnessrpc.Turn{System: "Be brief.", KeyEnv: "KEY", Shell: true}}
-	r.Worker = Worker{Client: &http.Client{Transport: r.provider},
-		Worker: harness.Worker{Office: r, Home: t.TempDir(), Workspace: t.TempDir(), Env: []string{"KEY=placeholder"}}}
+	r.Worker = harness.Worker{Office: r, Home: t.TempDir(), Workspace: t.TempDir(), Env: []string{"KEY=placeholder"},
+		Client: &http.Client{Transport: r.provider}}
 	r.use(route)
 	return r
 }
@@ -67,7 +67,7 @@ func onEveryRoute(t *testing.T, test func(*testing.T, *rig)) {
 
 func (r *rig) use(route string) {
 	words := strings.Fields(route)
-	provider, _ := models.FindProvider(words[0])
+	provider := models.FindProvider(words[0])
 	r.turn.Provider, r.turn.API, r.turn.Model, r.turn.BaseURL = words[0], words[1], words[2], provider.BaseURL
 	if provider.Name == models.Local {
 		r.turn.BaseURL = "http://server"
@@ -95,7 +95,7 @@ func (r *rig) try(prompt string, replies ...reply) string {
 		r.provider.SetAnswer(standin.Script(replies...))
 	}
 	var err error
-	if r.tokens, err = r.Worker.play(r.t.Context(), r.turn); err != nil {
+	if r.tokens, err = RunTurn(r.t.Context(), r.Worker, r.turn); err != nil {
 		return err.Error()
 	}
 	return ""

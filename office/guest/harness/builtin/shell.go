@@ -50,7 +50,7 @@ type shellArgs struct {
 	Seconds number `json:"seconds"`
 }
 
-func (w Worker) shell(ctx context.Context, t harnessrpc.Turn, args shellArgs) (string, error) {
+func (w worker) shell(ctx context.Context, t harnessrpc.Turn, args shellArgs) (string, error) {
 	switch {
 	case args.Command == "":
 		return "", errors.New("give command as a string, and optionally seconds as a number")

@@ -151,7 +151,7 @@ func (r *relay) deliverCall(ctx context.Context, out http.ResponseWriter, item o
 	switch tool, isOffice := strings.CutPrefix(name, officePrefix); {
 	case isOffice:
 		item["name"], item["namespace"] = tool, officeNamespace
-		wait, wellFormed = officeSeconds*time.Second, r.offered[name] && (arguments == "" || isJSONObject(arguments))
+		wait, wellFormed = officeSeconds*time.Second, r.offered[name] && (arguments == "" || IsJSONObject(arguments))
 	case name == "exec_command":
 		wait = min(yield, codexMostYield)
 		if rest, opens := strings.CutPrefix(arguments, "{"); opens && r.hasBash && asked.Cmd != "" && asked.Shell == nil {

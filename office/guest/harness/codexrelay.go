@@ -151,7 +151,7 @@ func (r *relay) post(ctx context.Context, request object) (answer, error) {
 		return answer{}, err
 	}
 	post.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"text/event-stream"}, "Authorization": {"Bearer " + r.worker.Key(r.turn)}}
-	response, err := ModelClient.Do(post)
+	response, err := r.worker.Client.Do(post)
 	if err != nil {
 		return answer{}, err
 	}

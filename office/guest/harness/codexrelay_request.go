@@ -102,7 +102,7 @@ func (r *relay) adaptItem(item object) {
 	if content := text(item["content"]); r.hasBash && item["role"] == "user" && strings.HasPrefix(content, "<environment_context>") {
 		item["content"] = []object{{"type": "input_text", "text": strings.Replace(content, "<shell>sh<", "<shell>bash<", 1)}}
 	}
-	if item["type"] == "function_call" && !isJSONObject(text(item["arguments"])) {
+	if item["type"] == "function_call" && !IsJSONObject(text(item["arguments"])) {
 		item["arguments"] = "{}" // Its result says what was wrong. Servers refuse a history that holds such a call.
 	}
 	if parts := objects(item["output"]); parts != nil && !slices.ContainsFunc(parts, func(part object) bool { return part["type"] != "input_text" }) {
@@ -218,7 +218,8 @@ func (r *relay) withoutStale(items []object) []object {
 	return kept
 }
 
-func isJSONObject(s string) bool {
+// IsJSONObject reports whether s is one valid JSON object.
+func IsJSONObject(s string) bool {
 	return strings.HasPrefix(strings.TrimSpace(s), "{") && json.Valid([]byte(s))
 }
 
