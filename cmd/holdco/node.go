@@ -166,7 +166,7 @@ func (n *localNode) runAgent(ctx context.Context, lenient bool) error {
 	}
 	a, err := agent.Start(agent.Config{Folder: n.folder, Ports: n.ports, Address: n.address, Log: n.log, Release: version(), Drivers: n.drivers, Builtin: builtin,
 		Lenient: lenient, Private: private, Proxy: proxy, ProxyByName: proxy != nil && n.settings.ProxyByName != nil && *n.settings.ProxyByName,
-		Plugins: foreman.Attendants, MinFreeDisk: int64(q.minFreeDisk),
+		Plugins: foreman.Plugins, MinFreeDisk: int64(q.minFreeDisk),
 		Reserve: &api.Resources{Cpus: q.reserveCPUs, Memory: int64(q.reserveMemory), Disk: int64(q.reserveDisk)}})
 	if err != nil {
 		return err

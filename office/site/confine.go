@@ -2,13 +2,13 @@ package site
 
 import "net/http"
 
-// beyondOrigin are the headers with which a server makes a browser call other sites, or acts on their data.
-var beyondOrigin = []string{"Alt-Svc", "Clear-Site-Data", "Content-Security-Policy-Report-Only", "Link", "Nel", "Refresh",
+// crossOriginHeaders are the headers with which a server makes a browser call other sites, or acts on their data.
+var crossOriginHeaders = []string{"Alt-Svc", "Clear-Site-Data", "Content-Security-Policy-Report-Only", "Link", "Nel", "Refresh",
 	"Report-To", "Reporting-Endpoints", "Speculation-Rules", "Strict-Transport-Security"}
 
 // Confine holds an answer of the firm's own server to what a static site may do, and its cookies to its own name.
 func Confine(header http.Header) {
-	for _, name := range beyondOrigin {
+	for _, name := range crossOriginHeaders {
 		header.Del(name)
 	}
 	cookies := header.Values("Set-Cookie")

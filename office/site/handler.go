@@ -21,7 +21,7 @@ const contentPolicy = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-ev
 // Handler serves a release. One that Check refuses is answered with 502 and the reason.
 func Handler(archive *zip.Reader) http.Handler {
 	files, err := index(archive)
-	return guarded(func(w http.ResponseWriter, r *http.Request) {
+	return staticHandler(func(w http.ResponseWriter, r *http.Request) {
 		if err != nil {
 			http.Error(w, "This release can't be served: "+err.Error()+".", http.StatusBadGateway)
 			return
@@ -30,8 +30,8 @@ func Handler(archive *zip.Reader) http.Handler {
 	})
 }
 
-// guarded does what every answer of a site has in common.
-func guarded(next http.HandlerFunc) http.Handler {
+// staticHandler does what every answer of a site has in common.
+func staticHandler(next http.HandlerFunc) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
 		setPolicy(header)

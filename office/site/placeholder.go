@@ -26,7 +26,7 @@ body { font: 1.1rem/1.5 system-ui, sans-serif; max-width: 36rem; margin: 30vh au
 // Placeholder serves the page of a firm that has released nothing.
 func Placeholder(company string) http.Handler {
 	page := fmt.Appendf(nil, placeholderPage, html.EscapeString(company))
-	return guarded(func(w http.ResponseWriter, r *http.Request) {
+	return staticHandler(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set(PlaceholderHeader, "true")
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		if r.URL.Path != "/" {

@@ -9,12 +9,13 @@ import (
 
 	"google.golang.org/grpc/status"
 
+	"holdco/office/host/internal/plugin"
 	"holdco/office/internal/officerpc"
 )
 
 const (
-	// askPatience is how long a refusal waits for its request to be filed. A later try files it too.
-	askPatience = 3 * time.Second
+	// accessRequestTimeout is how long a refusal waits for its request to be filed. A later try files it too.
+	accessRequestTimeout = 3 * time.Second
 	// maxBlocked is how many blocked sites a worker is told of at once.
 	maxBlocked = 10
 )
@@ -41,15 +42,15 @@ func (b *blockedSites) take() string {
 	return strings.Join(lines, "\n")
 }
 
-// ask files a request for a connection that netguard is about to refuse.
-func (w *worker) ask(host string, port int) {
-	ctx, cancel := context.WithTimeout(context.Background(), askPatience)
+// requestAccess files a request for a connection that netguard is about to refuse.
+func (w *worker) requestAccess(host string, port int) {
+	ctx, cancel := context.WithTimeout(context.Background(), accessRequestTimeout)
 	defer cancel()
-	answer, err := w.AskNet(ctx, &officerpc.Question{Sandbox: w.box.Placement, Host: text(host), Port: int32(port)})
+	answer, err := w.Office.AskNet(ctx, &officerpc.Question{Sandbox: w.Placement, Host: plugin.UTF8(host), Port: int32(port)})
 	if err != nil {
-		w.box.Log.Debug("a request for access was not filed", "cause", status.Convert(err).Message())
+		w.Log.Debug("a request for access was not filed", "cause", status.Convert(err).Message())
 	}
 	w.blocked.add(answer.GetText())
 }
 
-func (c *clerk) Blocked(context.Context) (string, error) { return c.blocked.take(), nil }
+func (h *toolHandler) Blocked(context.Context) (string, error) { return h.blocked.take(), nil }

@@ -14,53 +14,53 @@ import (
 	"holdco/internal/rpc"
 	"holdco/office"
 	"holdco/office/host/gitserver"
+	"holdco/office/host/internal/plugin"
 	"holdco/office/internal/officerpc"
 )
 
-// openTries is how often the repository may fail to open before its firm does.
-const openTries = 3
+// maxOpenTries is how often the repository may fail to open before its firm does.
+const maxOpenTries = 3
 
-// repository is the care of a firm's git sandbox.
-type repository struct {
-	servers servers
-	box     agent.Sandbox
-	git     latch[*gitserver.Git]
+// gitPlugin is the care of a firm's git sandbox.
+type gitPlugin struct {
+	plugin.Base
+	git plugin.Latch[gitserver.Git]
 }
 
-func (s servers) attendGit(box agent.Sandbox) agent.Hooks {
-	r := &repository{servers: s, box: box}
-	return agent.Hooks{Run: r.run, Serve: r.serve}
+func gitHooks(base plugin.Base) agent.Hooks {
+	g := &gitPlugin{Base: base}
+	return agent.Hooks{Run: g.run, Serve: g.serve}
 }
 
-func (r *repository) run(ctx context.Context, guest *channel.Client) {
-	state := &officerpc.GitState{Sandbox: r.box.Placement}
+func (g *gitPlugin) run(ctx context.Context, guest *channel.Client) {
+	state := &officerpc.GitState{Sandbox: g.Placement}
 	for failures := 0; ; {
-		git, err := r.open(ctx, guest)
+		git, err := g.open(ctx, guest)
 		if err == nil {
-			r.git.set(git)
-			defer r.git.set(nil)
+			g.git.Set(git)
+			defer g.git.Set(nil)
 			break
 		}
-		if !rpc.Sleep(ctx, retryAfter) {
+		if !rpc.Sleep(ctx, plugin.RetryInterval) {
 			return
 		}
 		if status.Code(err) != codes.Unavailable {
 			failures++
 		}
-		if failures == openTries {
-			state.Failure = text(status.Convert(err).Message())
+		if failures == maxOpenTries {
+			state.Failure = plugin.UTF8(status.Convert(err).Message())
 			break
 		}
 	}
-	persist(ctx, r.box.Log, "reporting on the repository", func() error {
-		_, err := r.servers.GitUp(ctx, state)
+	g.Retry(ctx, "reporting on the repository", func() error {
+		_, err := g.Office.GitUp(ctx, state)
 		return err
 	})
 	<-ctx.Done()
 }
 
-func (r *repository) open(ctx context.Context, guest *channel.Client) (git *gitserver.Git, err error) {
-	stored, err := r.servers.GetRepository(ctx, r.box.Placement)
+func (g *gitPlugin) open(ctx context.Context, guest *channel.Client) (git *gitserver.Git, err error) {
+	stored, err := g.Office.GetRepository(ctx, g.Placement)
 	if err != nil {
 		return nil, err
 	}
@@ -71,71 +71,71 @@ func (r *repository) open(ctx context.Context, guest *channel.Client) (git *gits
 		folder = gitserver.ManifestFolder
 	}
 	if stored.GetBundle() == nil {
-		return gitserver.Open(ctx, guest, r, folder, nil)
+		return gitserver.Open(ctx, guest, g, folder, nil)
 	}
-	err = r.servers.download(ctx, stored.GetBundle(), func(bundle io.Reader) error {
-		git, err = gitserver.Open(ctx, guest, r, folder, bundle)
+	err = g.Download(ctx, stored.GetBundle(), func(bundle io.Reader) error {
+		git, err = gitserver.Open(ctx, guest, g, folder, bundle)
 		return err
 	})
 	return git, err
 }
 
 // serve takes a worker's connection. The servers routed it here, so from is a sandbox of this firm.
-func (r *repository) serve(ctx context.Context, _, from string, conn net.Conn) {
+func (g *gitPlugin) serve(ctx context.Context, _, from string, conn net.Conn) {
 	defer conn.Close()
-	if git := r.git.await(ctx); git != nil {
+	if git := g.git.Await(ctx); git != nil {
 		_, worker := officerpc.SplitName(from)
 		git.Serve(ctx, conn, worker)
 	}
 }
 
 // logged passes on an error that the worker will not be shown.
-func (r *repository) logged(ctx context.Context, err error) error {
+func (g *gitPlugin) logged(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() == nil && status.Code(err) != codes.FailedPrecondition {
-		r.box.Log.Warn("git got no answer from the office", "cause", status.Convert(err).Message())
+		g.Log.Warn("git got no answer from the office", "cause", status.Convert(err).Message())
 	}
 	return err
 }
 
-func (r *repository) Authorize(ctx context.Context, worker, password string) (string, error) {
-	reply, err := r.servers.Authorize(ctx, &officerpc.Login{Sandbox: r.box.Placement, Worker: worker, Password: text(password)})
+func (g *gitPlugin) Authorize(ctx context.Context, worker, password string) (string, error) {
+	reply, err := g.Office.Authorize(ctx, &officerpc.Login{Sandbox: g.Placement, Worker: worker, Password: plugin.UTF8(password)})
 	if err == nil && !reply.GetAuthentic() {
 		return "", gitserver.ErrWrongPassword
 	}
-	return reply.GetLevel(), r.logged(ctx, err)
+	return reply.GetLevel(), g.logged(ctx, err)
 }
 
-func (r *repository) Pushed(ctx context.Context, p office.Pushed, bundle io.ReadSeeker) error {
-	blob, err := r.servers.upload(ctx, bundle)
+func (g *gitPlugin) Pushed(ctx context.Context, p office.Pushed, bundle io.ReadSeeker) error {
+	blob, err := g.Upload(ctx, bundle)
 	if err != nil {
-		return r.logged(ctx, err)
+		return g.logged(ctx, err)
 	}
-	push := &officerpc.Push{Sandbox: r.box.Placement, Worker: p.Worker, Bundle: blob, Fresh: p.Fresh}
+	push := &officerpc.Push{Sandbox: g.Placement, Worker: p.Worker, Bundle: blob, Fresh: p.Fresh}
 	var changed []map[string]any
 	for _, ref := range p.Refs {
-		push.Refs = append(push.Refs, &officerpc.Ref{Name: text(ref.Name), Old: text(ref.Old), New: text(ref.New), History: ref.History})
+		push.Refs = append(push.Refs, &officerpc.Ref{Name: plugin.UTF8(ref.Name), Old: plugin.UTF8(ref.Old), New: plugin.UTF8(ref.New), History: ref.History})
 		changed = append(changed, map[string]any{"ref": ref.Name, "old": ref.Old, "new": ref.New, "commits": newest(ref.History)})
 	}
-	if _, err = r.servers.Pushed(ctx, push); err == nil {
-		r.box.Record("push", map[string]any{"worker": p.Worker, "action": "allow", "refs": changed, "fresh": newest(p.Fresh), "bundle": blob.GetDigest()})
+	if _, err = g.Office.Pushed(ctx, push); err == nil {
+		g.Record("push", map[string]any{"worker": p.Worker, "action": "allow", "refs": changed, "fresh": newest(p.Fresh), "bundle": blob.GetDigest()})
 	}
-	return r.logged(ctx, err)
+	return g.logged(ctx, err)
 }
 
-func (r *repository) PushRefused(ctx context.Context, p office.PushRefused) {
-	r.box.Record("push", map[string]any{"worker": p.Worker, "action": "deny", "reason": p.Reason})
-	_, err := r.servers.PushRefused(ctx, &officerpc.PushRefusal{Sandbox: r.box.Placement, Worker: p.Worker, Reason: text(p.Reason), Admin: p.Admin})
-	_ = r.logged(ctx, err) // the push stays refused
+func (g *gitPlugin) PushRefused(ctx context.Context, p office.PushRefused) {
+	g.Record("push", map[string]any{"worker": p.Worker, "action": "deny", "reason": p.Reason})
+	_, err := g.Office.PushRefused(ctx, &officerpc.PushRefusal{Sandbox: g.Placement, Worker: p.Worker, Reason: plugin.UTF8(p.Reason), Admin: p.Admin})
+	_ = g.logged(ctx, err) // the push stays refused
 }
 
-func (r *repository) Released(ctx context.Context, release gitserver.Release) (err error) {
+func (g *gitPlugin) Released(ctx context.Context, release gitserver.Release) (err error) {
 	var site *api.Blob
 	if release.Site != nil {
-		site, err = r.servers.upload(ctx, release.Site)
+		site, err = g.Upload(ctx, release.Site)
 	}
 	if err == nil {
-		_, err = r.servers.Released(ctx, &officerpc.Release{Sandbox: r.box.Placement, Tag: text(release.Tag), Commit: text(release.Commit),
-			Site: site, Problem: text(release.Problem)})
+		_, err = g.Office.Released(ctx, &officerpc.Release{Sandbox: g.Placement, Tag: plugin.UTF8(release.Tag), Commit: plugin.UTF8(release.Commit),
+			Site: site, Problem: plugin.UTF8(release.Problem)})
 	}
-	return r.logged(ctx, err)
+	return g.logged(ctx, err)
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"holdco/netguard"
+	"holdco/office/host/internal/plugin"
 	"holdco/office/internal/officerpc"
 )
 
@@ -16,11 +17,14 @@ import (
 type meter struct{ *worker }
 
 func (m meter) Admit(ctx context.Context, id string, estimate, outputLimit int64) error {
-	_, err := m.AdmitModel(ctx, &officerpc.Admission{Sandbox: m.box.Placement, Id: id, Estimate: estimate, OutputLimit: outputLimit})
-	switch refusal := status.Convert(err); refusal.Code() {
-	case codes.OK:
+	m.liveness.wait()
+	_, err := m.Office.AdmitModel(ctx, &officerpc.Admission{Sandbox: m.Placement, Id: id, Estimate: estimate, OutputLimit: outputLimit})
+	if err == nil {
 		m.reply.begin()
 		return nil
+	}
+	m.liveness.done()
+	switch refusal := status.Convert(err); refusal.Code() {
 	case codes.ResourceExhausted:
 		return budgetSpent(refusal.Message())
 	case codes.Aborted, codes.Unavailable, codes.DeadlineExceeded: // The last two pass once the servers have a leader.
@@ -31,14 +35,15 @@ func (m meter) Admit(ctx context.Context, id string, estimate, outputLimit int64
 }
 
 func (m meter) Renew(ctx context.Context, id string) error {
-	_, err := m.AdmitModel(ctx, &officerpc.Admission{Sandbox: m.box.Placement, Id: id, Renewal: true})
+	_, err := m.Office.AdmitModel(ctx, &officerpc.Admission{Sandbox: m.Placement, Id: id, Renewal: true})
 	return err
 }
 
 func (m meter) Settle(ctx context.Context, id string, u netguard.Usage) error {
-	_, err := m.SettleModel(ctx, &officerpc.Settlement{Sandbox: m.box.Placement, Id: id, Input: u.Input, CacheWrite: u.CacheWrite,
-		CacheRead: u.CacheRead, Output: u.Output, Estimated: u.Estimated, Status: int32(u.Status), Failure: text(u.Failure), Kind: u.Kind,
-		Throttled: u.Throttled, RetryAfter: durationpb.New(u.RetryAfter), LastLine: text(u.LastLine), Empty: u.Empty})
+	defer m.liveness.done()
+	_, err := m.Office.SettleModel(ctx, &officerpc.Settlement{Sandbox: m.Placement, Id: id, Input: u.Input, CacheWrite: u.CacheWrite,
+		CacheRead: u.CacheRead, Output: u.Output, Estimated: u.Estimated, Status: int32(u.Status), Failure: plugin.UTF8(u.Failure), Kind: u.Kind,
+		Throttled: u.Throttled, RetryAfter: durationpb.New(u.RetryAfter), LastLine: plugin.UTF8(u.LastLine), Empty: u.Empty})
 	return err
 }
 

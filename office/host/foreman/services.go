@@ -19,25 +19,25 @@ import (
 func (w *worker) serve(ctx context.Context, service, _ string, conn net.Conn) {
 	switch service {
 	case officerpc.AppsService:
-		pipe.ServeHTTP(ctx, conn, &http.Server{Handler: http.HandlerFunc(w.showProduct)})
+		pipe.ServeHTTP(ctx, conn, &http.Server{Handler: http.HandlerFunc(w.serveSite)})
 	case officerpc.PlaybookService:
 		pipe.ServeHTTP(ctx, tls.Server(conn, playbookIdentity().config), &http.Server{Handler: http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
-			w.script.Load().answer(out, r, w.box.Secret(models.PlaybookHost))
+			w.playbook.Load().answer(out, r, w.Secret(models.PlaybookHost))
 		})})
 	default:
 		conn.Close()
 	}
 }
 
-// product is the release that a worker last looked at.
-type product struct {
+// siteCache is the release that a worker last looked at.
+type siteCache struct {
 	mu      sync.Mutex
 	digest  string
 	handler http.Handler
 }
 
-func (w *worker) showProduct(out http.ResponseWriter, r *http.Request) {
-	handler, err := w.productHandler(r.Context())
+func (w *worker) serveSite(out http.ResponseWriter, r *http.Request) {
+	handler, err := w.siteHandler(r.Context())
 	if err != nil {
 		http.Error(out, "The product can't be reached just now.", http.StatusServiceUnavailable)
 		return
@@ -45,11 +45,11 @@ func (w *worker) showProduct(out http.ResponseWriter, r *http.Request) {
 	handler.ServeHTTP(out, r)
 }
 
-func (w *worker) productHandler(ctx context.Context) (http.Handler, error) {
-	p := &w.product
+func (w *worker) siteHandler(ctx context.Context) (http.Handler, error) {
+	p := &w.site
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	now, err := w.GetProduct(ctx, w.box.Placement)
+	now, err := w.Office.GetProduct(ctx, w.Placement)
 	switch {
 	case err != nil:
 		return nil, err
@@ -58,7 +58,7 @@ func (w *worker) productHandler(ctx context.Context) (http.Handler, error) {
 	case now.GetSite().GetDigest() == p.digest:
 		return p.handler, nil
 	}
-	content, err := w.fetch(ctx, now.GetSite())
+	content, err := w.Fetch(ctx, now.GetSite())
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"holdco/internal/channel"
 	"holdco/internal/models"
+	"holdco/office/host/internal/plugin"
 	"holdco/office/internal/harnessrpc"
 	"holdco/office/internal/officerpc"
 	"holdco/office/internal/prompt"
@@ -23,125 +24,126 @@ const (
 	maxClaimText = 4000
 	maxClaimName = 128
 
-	usualShellSeconds = 600
+	defaultShellSeconds = 600
 	// hangMargin is added to the longest that a shell command may take.
 	hangMargin = 2 * time.Minute
 )
 
-// driver gives a worker's harness its turns, for one session.
-type driver struct {
+// turnRunner gives a worker's harness its turns, for one session.
+type turnRunner struct {
 	*worker
 	guest *channel.Client
-	clerk *clerk
-	// kept is the process that holds an agent program, between turns, and keptFor what it was started with.
-	kept    *process
-	keptFor string
+	tools *toolHandler
+	// process is the process that holds an agent program, between turns, and keptFor what it was started with.
+	process         *harnessProcess
+	processSettings string
 	// selfInflicted is as in officerpc.TurnEnd, for the last turn.
 	selfInflicted bool
 	// neverRan is whether the last turn's harness could not be started, which the worker or the host may have brought about.
 	neverRan bool
 }
 
-func (d *driver) stop() {
-	if d.kept != nil {
-		d.kept.close()
-		d.kept = nil
+func (r *turnRunner) stop() {
+	if r.process != nil {
+		r.process.close()
+		r.process = nil
 	}
 }
 
-func (d *driver) settings(brief *officerpc.Brief) harnessrpc.Turn {
+func (r *turnRunner) settings(brief *officerpc.Brief) harnessrpc.Turn {
 	s, routing := brief.GetSettings(), brief.GetSettings().GetRouting()
 	provider, _, _ := strings.Cut(s.GetModel(), "/")
 	t := harnessrpc.Turn{System: brief.GetSystem(), Harness: cmp.Or(s.GetHarness(), models.Builtin), Handbook: brief.GetHandbook(),
 		Provider: provider, API: brief.GetApi(), BaseURL: brief.GetBaseUrl(), Model: brief.GetModel(), KeyEnv: brief.GetKeyEnv(),
-		Shell: slices.Contains(d.box.Profile.GetPermit(), "model-shell"), ShellSeconds: float64(d.box.Profile.GetShellTimeoutSeconds()),
+		Shell: slices.Contains(r.Profile.GetPermit(), "model-shell"), ShellSeconds: float64(r.Profile.GetShellTimeoutSeconds()),
 		Effort: s.GetEffort(), ContextWindow: s.GetContextWindow(), MaxOutput: s.GetMaxOutput(),
 		Routing: harnessrpc.Routing{Order: routing.GetProviders(), Quantizations: routing.GetQuantizations(), AllowFallbacks: routing.GetAllowFallbacks()}}
 	if s != nil {
 		t.Temperature = s.Temperature
 	}
 	if base, err := url.Parse(t.BaseURL); err == nil {
-		t.Subscription = strings.HasPrefix(strings.TrimSpace(d.box.Secret(base.Hostname())), prompt.SubscriptionPrefix)
+		t.Subscription = strings.HasPrefix(strings.TrimSpace(r.Secret(base.Hostname())), prompt.SubscriptionPrefix)
 	}
 	return t
 }
 
-// play has the harness play one turn, and returns why that failed, if it did. An error means that the
+// runTurn has the harness play one turn, and returns why that failed, if it did. An error means that the
 // session is over.
-func (d *driver) play(ctx context.Context, brief *officerpc.Brief, turn *officerpc.Turn) (failure string, err error) {
-	t := d.settings(brief)
+func (r *turnRunner) runTurn(ctx context.Context, brief *officerpc.Brief, turn *officerpc.Turn) (failure string, err error) {
+	t := r.settings(brief)
 	// A program reads its prompt, its tools and its key only as it starts.
 	now := fmt.Sprint(t.System, t.Handbook, t.Subscription, brief.GetSettings(), brief.GetTools())
-	if d.kept != nil && (now != d.keptFor || !d.kept.idle()) {
-		d.stop()
+	if r.process != nil && (now != r.processSettings || !r.process.drainAndCheckAlive()) {
+		r.stop()
 	}
-	if d.kept == nil {
-		d.kept, d.keptFor = startHarness(ctx, d.guest, d.gitEnv(brief)), now
+	if r.process == nil {
+		r.process, r.processSettings = startHarness(ctx, r.guest, r.gitEnv(brief)), now
 	}
 	began := turns.Boundary{State: turns.Began, Number: turn.GetNumber(), Harness: t.Harness, Model: brief.GetSettings().GetModel(), Prompt: turn.GetPrompt(),
 		Founded: brief.GetFoundedAt().AsTime()}
-	d.box.Record(turns.KindTurn, turns.Detail(began))
+	r.Record(turns.KindTurn, turns.Detail(began))
 	t.Number, t.Prompt = int(turn.GetNumber()), turn.GetPrompt()
 	once := t.Harness == models.Builtin // It starts at once, so an idle worker need not hold it in memory.
-	d.kept.give(t, once)
+	r.process.sendTurn(t, once)
 
 	limit := time.Duration(brief.GetSettings().GetHangTimeoutSeconds()) * time.Second
-	limit = cmp.Or(limit, time.Duration(cmp.Or(t.ShellSeconds, usualShellSeconds))*time.Second+hangMargin)
-	ending, failure := d.listen(limit)
-	if err = over(ctx, d.guest); err != nil {
+	limit = cmp.Or(limit, time.Duration(cmp.Or(t.ShellSeconds, defaultShellSeconds))*time.Second+hangMargin)
+	ending, failure := r.awaitTurnEnd(limit)
+	if err = plugin.SessionErr(ctx, r.guest); err != nil {
 		ending, failure = turns.Interrupted, ""
-		d.clerk.flush()
+		r.tools.flush()
 	}
-	d.box.Record(turns.KindTurn, turns.Detail(turns.Boundary{State: turns.Ended, Number: turn.GetNumber(), Ending: ending, Failure: failure}))
-	if ending == turns.Crashed && d.neverRan {
-		d.box.CheckHost(ctx)
+	r.Record(turns.KindTurn, turns.Detail(turns.Boundary{State: turns.Ended, Number: turn.GetNumber(), Ending: ending, Failure: failure}))
+	if ending == turns.Crashed && r.neverRan {
+		r.CheckHost(ctx)
 	}
 	if ending == turns.Crashed || ending == turns.Hung {
-		d.kept.kill()
-		d.stop()
-		d.kept = startHarness(ctx, d.guest, nil) // Given no turn, it only ends what the last one left running.
-		d.stop()
+		r.process.kill()
+		r.stop()
+		r.process = startHarness(ctx, r.guest, nil) // Given no turn, it only ends what the last one left running.
+		r.stop()
 	} else if once {
-		d.stop()
+		r.stop()
 	}
 	return failure, err
 }
 
-// listen records what the harness claims, until its turn ends.
-func (d *driver) listen(limit time.Duration) (ending, failure string) {
-	d.selfInflicted, d.neverRan = false, false
+// awaitTurnEnd records what the harness claims, until its turn ends.
+func (r *turnRunner) awaitTurnEnd(limit time.Duration) (ending, failure string) {
+	r.selfInflicted, r.neverRan = false, false
 	// A kill by the host's kernel looks the same as one by the worker's command.
-	killsBefore := d.box.MemoryKills()
-	defer func() { d.selfInflicted = d.selfInflicted && d.box.MemoryKills() == killsBefore }()
-	d.pulse.beat()
+	killsBefore := r.MemoryKills()
+	defer func() { r.selfInflicted = r.selfInflicted && r.MemoryKills() == killsBefore }()
+	r.liveness.beat()
 	watch := time.NewTimer(limit)
 	defer watch.Stop()
 	for claims := 0; ; {
 		select {
 		case <-watch.C:
-			silence := d.pulse.silence()
+			silence := r.liveness.silence()
 			if silence >= limit {
-				d.selfInflicted = false // The worker may have stopped it, or it may have a bug.
+				r.selfInflicted = false // The worker may have stopped it, or it may have a bug.
 				return turns.Hung, fmt.Sprintf("the harness showed no sign of life for %s, and was killed", limit)
 			}
 			watch.Reset(limit - silence)
-		case report, open := <-d.kept.reports:
-			d.pulse.beat()
-			d.selfInflicted = report.End != nil && report.End.SelfInflicted
+		case report, open := <-r.process.reports:
+			r.liveness.beat()
+			r.selfInflicted = report.End != nil && report.End.SelfInflicted
 			switch call, end := report.Call, report.End; {
 			case !open:
-				d.selfInflicted, d.neverRan = d.kept.signalled || d.kept.neverRan, d.kept.neverRan
-				return turns.Crashed, cmp.Or(d.kept.failure, "the harness ended before its turn did")
+				r.selfInflicted, r.neverRan = r.process.signalled || r.process.neverRan, r.process.neverRan
+				return turns.Crashed, cmp.Or(r.process.failure, "the harness ended before its turn did")
 			case end != nil && end.Crashed:
 				return turns.Crashed, prompt.Clip(cmp.Or(end.Failure, "the harness crashed"), maxComplaint)
 			case end != nil:
-				if d.box.Record(turns.KindClaim, turns.Detail(turns.Claim{Tokens: turns.Tokens(end.Tokens), ReportedBy: "guest"})); end.Failure != "" {
+				r.Record(turns.KindClaim, turns.Detail(turns.Claim{Tokens: turns.Tokens(end.Tokens), ReportedBy: "guest"}))
+				if end.Failure != "" {
 					return turns.Failed, prompt.Clip(end.Failure, maxComplaint)
 				}
 				return turns.Finished, ""
 			case call != nil && claims < maxClaims:
 				claims++
-				d.box.Record(turns.KindCall, turns.Detail(turns.Call{ID: prompt.Clip(call.ID, maxClaimName), Name: prompt.Clip(call.Name, maxClaimName),
+				r.Record(turns.KindCall, turns.Detail(turns.Call{ID: prompt.Clip(call.ID, maxClaimName), Name: prompt.Clip(call.Name, maxClaimName),
 					Input: prompt.Clip(call.Input, maxClaimText), ReportedBy: "guest"}))
 			}
 		}

@@ -5,13 +5,14 @@ import (
 	"time"
 
 	"holdco/agent"
+	"holdco/office/host/internal/plugin"
 	"holdco/office/internal/harnessrpc"
 	"holdco/office/internal/turns"
 )
 
 func TestWhichEndsOfAHarnessAreItsWorkersDoing(t *testing.T) {
-	killed := func() *process {
-		p := &process{reports: make(chan harnessrpc.Report), signalled: true}
+	killed := func() *harnessProcess {
+		p := &harnessProcess{reports: make(chan harnessrpc.Report), signalled: true}
 		close(p.reports)
 		return p
 	}
@@ -20,7 +21,7 @@ func TestWhichEndsOfAHarnessAreItsWorkersDoing(t *testing.T) {
 	steady := func() int64 { return 7 }
 	for _, c := range []struct {
 		name        string
-		harness     *process
+		harness     *harnessProcess
 		memoryKills func() int64
 		limit       time.Duration
 		ending      string
@@ -28,10 +29,10 @@ func TestWhichEndsOfAHarnessAreItsWorkersDoing(t *testing.T) {
 	}{
 		{"a signal", killed(), steady, time.Hour, turns.Crashed, true},
 		{"a signal while the host runs out of memory", killed(), rising, time.Hour, turns.Crashed, false},
-		{"a hang", &process{}, steady, time.Millisecond, turns.Hung, false},
+		{"a hang", &harnessProcess{}, steady, time.Millisecond, turns.Hung, false},
 	} {
-		d := &driver{worker: &worker{box: agent.Sandbox{MemoryKills: c.memoryKills}}, kept: c.harness}
-		if ending, _ := d.listen(c.limit); ending != c.ending || d.selfInflicted != c.own {
+		d := &turnRunner{worker: &worker{Base: plugin.Base{Sandbox: agent.Sandbox{MemoryKills: c.memoryKills}}}, process: c.harness}
+		if ending, _ := d.awaitTurnEnd(c.limit); ending != c.ending || d.selfInflicted != c.own {
 			t.Errorf("%s: the ending is %q, and the worker's doing: %v", c.name, ending, d.selfInflicted)
 		}
 	}

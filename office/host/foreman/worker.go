@@ -16,6 +16,8 @@ import (
 	"holdco/office"
 	"holdco/office/guestcmd"
 	"holdco/office/host/gitserver"
+	"holdco/office/host/internal/plugin"
+	"holdco/office/host/kubegateway"
 	"holdco/office/host/toolserver"
 	"holdco/office/internal/officerpc"
 )
@@ -23,32 +25,31 @@ import (
 const (
 	// maxComplaint is how much is kept of the end of a harness's standard error.
 	maxComplaint = 2000
-	// restoreTries is how often a restore may fail before the sandbox does.
-	restoreTries = 3
-	// describeLimit is how long a guest may take to list its programs.
-	describeLimit = 30 * time.Second
+	// maxRestoreTries is how often a restore may fail before the sandbox does.
+	maxRestoreTries = 3
+	// describeTimeout is how long a guest may take to list its programs.
+	describeTimeout = 30 * time.Second
 )
 
 // worker is the care of one worker's sandbox.
 type worker struct {
-	servers
-	box agent.Sandbox
-	// decided holds the ids of the requests whose decisions are in the record.
-	decided sync.Map
-	// script is nil until the brief has come.
-	script  atomic.Pointer[script]
-	product product
-	pulse   pulse
-	reply   replyCalls
-	blocked blockedSites
-	// cutOff says why a route has failed since the present turn began, if one has.
-	cutOff atomic.Pointer[string]
+	plugin.Base
+	// recordedDecisions holds the ids of the requests whose decisions are in the record.
+	recordedDecisions sync.Map
+	// playbook is nil until the brief has come.
+	playbook atomic.Pointer[playbookServer]
+	site     siteCache
+	liveness liveness
+	reply    replyCalls
+	blocked  blockedSites
+	// routeFailure says why a route has failed since the present turn began, if one has.
+	routeFailure atomic.Pointer[string]
 }
 
-func (s servers) attendWorker(box agent.Sandbox) agent.Hooks {
-	w := &worker{servers: s, box: box}
-	return agent.Hooks{Run: w.run, Serve: w.serve, Roots: playbookIdentity().roots, Ask: w.ask, Meter: watchedMeter{meter{w}, &w.pulse},
-		RouteFailed: func(cause string) { w.cutOff.Store(&cause) }}
+func workerHooks(base plugin.Base) agent.Hooks {
+	w := &worker{Base: base}
+	return agent.Hooks{Run: w.run, Serve: w.serve, Roots: playbookIdentity().roots, Ask: w.requestAccess, Meter: meter{w},
+		RouteFailed: func(cause string) { w.routeFailure.Store(&cause) }}
 }
 
 // run gives the worker its turns. One that is cut short by the end of ctx is not ended, so the office
@@ -56,66 +57,67 @@ func (s servers) attendWorker(box agent.Sandbox) agent.Hooks {
 func (w *worker) run(ctx context.Context, guest *channel.Client) {
 	var brief *officerpc.Brief
 	failures := 0
-	if !persist(ctx, w.box.Log, "getting the worker ready", func() (err error) {
-		if brief, err = w.GetBrief(ctx, w.box.Placement); err != nil {
+	if !w.Retry(ctx, "getting the worker ready", func() (err error) {
+		if brief, err = w.Office.GetBrief(ctx, w.Placement); err != nil {
 			return err
 		}
-		if err = w.restore(ctx, guest, brief.GetCheckpoint()); err != nil && status.Code(err) != codes.Unavailable {
-			if failures++; failures == restoreTries {
-				w.box.Fail(fmt.Errorf("the worker's files could not be restored: %s", status.Convert(err).Message()))
+		if err = w.restoreFiles(ctx, guest, brief.GetCheckpoint()); err != nil && status.Code(err) != codes.Unavailable {
+			failures++
+			if failures == maxRestoreTries {
+				w.Fail(fmt.Errorf("the worker's files could not be restored: %s", status.Convert(err).Message()))
 			}
 		}
 		return err
 	}) {
 		return
 	}
-	if err := pointKubectl(ctx, guest, brief.GetClusterUrl()); err != nil && over(ctx, guest) == nil {
-		w.box.Log.Warn("the worker's kubeconfig could not be written", "cause", err)
+	if err := kubegateway.WriteKubeconfig(ctx, guest, brief.GetClusterUrl()); err != nil && plugin.SessionErr(ctx, guest) == nil {
+		w.Log.Warn("the worker's kubeconfig could not be written", "cause", err)
 	}
 	saved, machine := brief.GetCheckpoint(), w.describeMachine(ctx, guest)
-	w.introduce(brief)
-	w.script.Store(newScript(brief))
-	clerk := &clerk{worker: w, guest: guest}
-	clerk.brief.Store(brief)
+	w.recordWorker(brief)
+	w.playbook.Store(newPlaybookServer(brief))
+	tools := &toolHandler{worker: w, guest: guest}
+	tools.brief.Store(brief)
 	var serving sync.WaitGroup
 	defer serving.Wait()
 	serving.Go(func() {
-		if err := toolserver.Serve(ctx, guest.Listener(), clerk); err != nil {
-			w.box.Log.Debug("the office's tools are no longer served", "error", err)
+		if err := toolserver.Serve(ctx, guest.Listener(), tools); err != nil {
+			w.Log.Debug("the office's tools are no longer served", "error", err)
 		}
 	})
-	driver := &driver{worker: w, guest: guest, clerk: clerk}
-	defer driver.stop()
+	runner := &turnRunner{worker: w, guest: guest, tools: tools}
+	defer runner.stop()
 	for {
 		var turn *officerpc.Turn
-		if !persist(ctx, w.box.Log, "waiting for a turn", func() (err error) {
-			turn, err = w.NextTurn(ctx, w.box.Placement)
+		if !w.Retry(ctx, "waiting for a turn", func() (err error) {
+			turn, err = w.Office.NextTurn(ctx, w.Placement)
 			return err
 		}) {
 			return
 		}
 		brief = turn.GetBrief()
 		brief.System += machine
-		clerk.brief.Store(brief)
+		tools.brief.Store(brief)
 		w.blocked.take() // The turn's prompt says where those requests stand by now.
 		w.recordDecisions(turn.GetDecided())
-		end := &officerpc.TurnEnd{Sandbox: w.box.Placement, Number: turn.GetNumber()}
-		w.cutOff.Store(nil)
+		end := &officerpc.TurnEnd{Sandbox: w.Placement, Number: turn.GetNumber()}
+		w.routeFailure.Store(nil)
 		var err error
-		if end.Failure, err = driver.play(ctx, brief, turn); err != nil {
+		if end.Failure, err = runner.runTurn(ctx, brief, turn); err != nil {
 			return
 		}
-		if cause := w.cutOff.Load(); cause != nil {
-			end.CutOff = text(*cause)
+		if cause := w.routeFailure.Load(); cause != nil {
+			end.CutOff = plugin.UTF8(*cause)
 		}
-		end.SelfInflicted = driver.selfInflicted
-		if end.Checkpoint, end.Unsaved, err = w.save(ctx, guest, saved); err != nil {
+		end.SelfInflicted = runner.selfInflicted
+		if end.Checkpoint, end.Unsaved, err = w.saveFiles(ctx, guest, saved); err != nil {
 			return
 		}
 		saved = cmp.Or(end.GetCheckpoint(), saved)
-		end.NoRequests = w.pulse.waiting.Load() == 0
-		persist(ctx, w.box.Log, "ending a turn", func() error {
-			_, err := w.EndTurn(ctx, end)
+		end.NoRequests = w.liveness.waiting.Load() == 0
+		w.Retry(ctx, "ending a turn", func() error {
+			_, err := w.Office.EndTurn(ctx, end)
 			return err
 		})
 	}
@@ -123,30 +125,20 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 
 // describeMachine returns the end of the worker's system prompt, which is empty if the guest can't say what it has.
 func (w *worker) describeMachine(ctx context.Context, guest *channel.Client) string {
-	ctx, cancel := context.WithTimeout(ctx, describeLimit)
+	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
 	var output tail
-	command := channel.Command{Args: []string{channel.GuestBinary, guestcmd.Installed, w.box.Profile.GetImage()}, Helper: true, Stdout: &output}
+	command := channel.Command{Args: []string{channel.GuestBinary, guestcmd.Installed, w.Profile.GetImage()}, Helper: true, Stdout: &output}
 	if exit, err := guest.Run(ctx, command); err != nil || exit != 0 {
-		w.box.Log.Debug("the sandbox did not list its programs", "status", exit, "error", err)
+		w.Log.Debug("the sandbox did not list its programs", "status", exit, "error", err)
 		return ""
 	}
 	return describeInstalled(string(output))
 }
 
-// over returns an error once the session has ended, after which no failure is the worker's.
-func over(ctx context.Context, guest *channel.Client) error {
-	select {
-	case <-guest.Done():
-		return channel.ErrLost
-	default:
-		return ctx.Err()
-	}
-}
-
 // gitEnv sets git up through the environment, which keeps the password off the worker's disk.
 func (w *worker) gitEnv(brief *officerpc.Brief) []string {
-	firm, id := officerpc.SplitName(w.box.Placement.GetName())
+	firm, id := officerpc.SplitName(w.Placement.GetName())
 	firm = cmp.Or(brief.GetOrigin().GetInnerName(), firm)
 	origin, address := "http://"+office.GitHost(firm), id+"@"+firm+".internal"
 	return []string{

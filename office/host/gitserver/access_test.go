@@ -38,7 +38,7 @@ func TestEachLevelReachesItsOwnRefs(t *testing.T) {
 	f.grant("wes", "")
 	w.fails("git fetch origin", "takes read on git")
 
-	pushes, refusals := f.told()
+	pushes, refusals := f.reports()
 	equal(t, pushes, "ada refs/heads/main\nwes refs/heads/work\nwes refs/heads/main refs/tags/v1\nwes refs/heads/work")
 	equal(t, refusals, `wes: pushing takes write on git
 wes: pushing to main takes admin on git
@@ -78,7 +78,7 @@ func TestARevocationStopsADownload(t *testing.T) {
 	revoked := errors.New("revoked")
 	d := &download{w: &got, check: func() error { return revoked }, checked: time.Now().Add(time.Hour)}
 	fmt.Fprint(d, "early")
-	d.checked = time.Now().Add(-recheckEvery)
+	d.checked = time.Now().Add(-recheckInterval)
 	_, err := fmt.Fprint(d, "late")
 	equal(t, err, revoked)
 	equal(t, got.String(), "early")
@@ -150,9 +150,9 @@ func TestRequestsThatGitWouldNotSend(t *testing.T) {
 func TestOneWorkerCannotTakeEveryRequest(t *testing.T) {
 	f := newFirm(t)
 	w, other := f.hire("wes", "read"), f.hire("ada", "read")
-	f.git.count("wes", maxRequests)
+	f.git.addRequests("wes", maxRequests)
 	w.fails("git ls-remote origin", "8 of a worker's requests at once")
 	other.ok("git ls-remote origin")
-	f.git.count("wes", -maxRequests)
+	f.git.addRequests("wes", -maxRequests)
 	w.ok("git ls-remote origin")
 }

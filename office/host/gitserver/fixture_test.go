@@ -37,7 +37,7 @@ func (g plainGuest) Run(ctx context.Context, c channel.Command) (int, error) {
 	return cmd.ProcessState.ExitCode(), nil
 }
 
-func plainBox(t *testing.T) *channel.Client {
+func plainSandbox(t *testing.T) *channel.Client {
 	t.Helper()
 	host, guest := net.Pipe()
 	server := &channel.Server{Guest: plainGuest{t.TempDir()}}
@@ -54,8 +54,8 @@ type released struct {
 	files                map[string]string
 }
 
-// ledger is an Office that remembers what it is told.
-type ledger struct {
+// fakeOffice is an Office that remembers what it is told.
+type fakeOffice struct {
 	releases chan released
 
 	mu       sync.Mutex
@@ -67,15 +67,15 @@ type ledger struct {
 	before func(call string) error
 }
 
-func (l *ledger) with(do func()) {
+func (l *fakeOffice) with(do func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	do()
 }
 
-func (l *ledger) grant(worker, level string) { l.with(func() { l.levels[worker] = level }) }
+func (l *fakeOffice) grant(worker, level string) { l.with(func() { l.levels[worker] = level }) }
 
-func (l *ledger) on(call string, do func() error) {
+func (l *fakeOffice) on(call string, do func() error) {
 	l.with(func() {
 		l.before = func(called string) error {
 			if called != call {
@@ -86,7 +86,7 @@ func (l *ledger) on(call string, do func() error) {
 	})
 }
 
-func (l *ledger) begin(call string) error {
+func (l *fakeOffice) begin(call string) error {
 	var before func(string) error
 	if l.with(func() { before = l.before }); before == nil {
 		return nil
@@ -94,7 +94,7 @@ func (l *ledger) begin(call string) error {
 	return before(call)
 }
 
-func (l *ledger) Authorize(_ context.Context, worker, password string) (level string, err error) {
+func (l *fakeOffice) Authorize(_ context.Context, worker, password string) (level string, err error) {
 	if password != worker+"-password" {
 		return "", ErrWrongPassword
 	}
@@ -103,7 +103,7 @@ func (l *ledger) Authorize(_ context.Context, worker, password string) (level st
 	return level, err
 }
 
-func (l *ledger) Pushed(_ context.Context, push office.Pushed, bundle io.ReadSeeker) error {
+func (l *fakeOffice) Pushed(_ context.Context, push office.Pushed, bundle io.ReadSeeker) error {
 	data, err := io.ReadAll(bundle)
 	if err := errors.Join(err, l.begin("Pushed")); err != nil {
 		return err
@@ -116,11 +116,11 @@ func (l *ledger) Pushed(_ context.Context, push office.Pushed, bundle io.ReadSee
 	return nil
 }
 
-func (l *ledger) PushRefused(_ context.Context, push office.PushRefused) {
+func (l *fakeOffice) PushRefused(_ context.Context, push office.PushRefused) {
 	l.with(func() { l.refusals = append(l.refusals, push.Worker+": "+push.Reason) })
 }
 
-func (l *ledger) Released(_ context.Context, r Release) error {
+func (l *fakeOffice) Released(_ context.Context, r Release) error {
 	if err := l.begin("Released"); err != nil {
 		return err
 	}
@@ -160,7 +160,7 @@ func unzip(data []byte) (map[string]string, error) {
 
 // firm is a repository with its office.
 type firm struct {
-	*ledger
+	*fakeOffice
 	t   *testing.T
 	box *channel.Client
 	git *Git
@@ -168,28 +168,28 @@ type firm struct {
 
 func newFirm(t *testing.T) *firm {
 	t.Parallel()
-	return openFirm(t, plainBox(t), nil)
+	return openFirm(t, plainSandbox(t), nil)
 }
 
 func openFirm(t *testing.T, box *channel.Client, restore io.Reader) *firm {
 	t.Helper()
-	f := &firm{ledger: &ledger{levels: map[string]string{}, releases: make(chan released, 100)}, t: t, box: box}
+	f := &firm{fakeOffice: &fakeOffice{levels: map[string]string{}, releases: make(chan released, 100)}, t: t, box: box}
 	var err error
-	f.git, err = Open(t.Context(), box, f.ledger, SiteFolder, restore)
+	f.git, err = Open(t.Context(), box, f.fakeOffice, SiteFolder, restore)
 	must(t, err)
 	return f
 }
 
-// elsewhere opens the last bundle in a new sandbox.
-func (f *firm) elsewhere() *firm {
+// reopenElsewhere opens the last bundle in a new sandbox.
+func (f *firm) reopenElsewhere() *firm {
 	f.t.Helper()
 	var bundle []byte
 	f.with(func() { bundle = f.bundle })
-	return openFirm(f.t, plainBox(f.t), bytes.NewReader(bundle))
+	return openFirm(f.t, plainSandbox(f.t), bytes.NewReader(bundle))
 }
 
-// told returns the pushes and the refusals so far, a line each.
-func (f *firm) told() (pushes, refusals string) {
+// reports returns the pushes and the refusals so far, a line each.
+func (f *firm) reports() (pushes, refusals string) {
 	f.with(func() { pushes, refusals = strings.Join(f.pushes, "\n"), strings.Join(f.refusals, "\n") })
 	return pushes, refusals
 }
@@ -203,16 +203,16 @@ func (f *firm) release() released {
 	return <-f.releases
 }
 
-// desk is a worker's clone, with a link of its own to the repository.
-type desk struct {
+// clone is a worker's clone, with a link of its own to the repository.
+type clone struct {
 	t                    *testing.T
 	dir, address, remote string
 }
 
-func (f *firm) hire(worker, level string) *desk {
+func (f *firm) hire(worker, level string) *clone {
 	f.t.Helper()
 	f.grant(worker, level)
-	d := &desk{t: f.t, dir: f.t.TempDir()}
+	d := &clone{t: f.t, dir: f.t.TempDir()}
 	link, err := net.Listen("tcp", "127.0.0.1:0")
 	must(f.t, err)
 	var serving sync.WaitGroup
@@ -232,7 +232,7 @@ func (f *firm) hire(worker, level string) *desk {
 	return d
 }
 
-func (d *desk) shell(script string) (string, error) {
+func (d *clone) shell(script string) (string, error) {
 	cmd := exec.Command("sh", "-ec", script)
 	cmd.Dir = d.dir
 	cmd.Env = []string{
@@ -243,7 +243,7 @@ func (d *desk) shell(script string) (string, error) {
 	return strings.TrimSpace(string(out)), err
 }
 
-func (d *desk) ok(script string) string {
+func (d *clone) ok(script string) string {
 	d.t.Helper()
 	out, err := d.shell(script)
 	if err != nil {
@@ -252,7 +252,7 @@ func (d *desk) ok(script string) string {
 	return out
 }
 
-func (d *desk) fails(script string, saying ...string) string {
+func (d *clone) fails(script string, saying ...string) string {
 	d.t.Helper()
 	out, err := d.shell(script)
 	if err == nil {
@@ -263,7 +263,7 @@ func (d *desk) fails(script string, saying ...string) string {
 }
 
 // commit returns the id of a new commit that sets one file.
-func (d *desk) commit(name, content string) string {
+func (d *clone) commit(name, content string) string {
 	d.t.Helper()
 	path := filepath.Join(d.dir, name)
 	must(d.t, os.MkdirAll(filepath.Dir(path), 0o755))

@@ -18,16 +18,16 @@ import (
 const (
 	uploadPack  = "upload-pack"
 	receivePack = "receive-pack"
-	// recheckEvery is how long a download goes on before its grant is looked up again.
-	recheckEvery = time.Second
+	// recheckInterval is how long a download goes on before its grant is looked up again.
+	recheckInterval = time.Second
 )
 
 // Serve speaks git's smart HTTP on conn until it or ctx ends, and closes it. worker is the id of the
 // worker whose link conn came from.
 func (g *Git) Serve(ctx context.Context, conn net.Conn, worker string) {
 	pipe.ServeHTTP(ctx, conn, &http.Server{
-		Handler:     http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.answer(w, r, worker) }),
-		ReadTimeout: timeLimit, WriteTimeout: 2 * timeLimit,
+		Handler:     http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.serveHTTP(w, r, worker) }),
+		ReadTimeout: requestTimeout, WriteTimeout: 2 * requestTimeout,
 	})
 }
 
@@ -39,14 +39,14 @@ type request struct {
 	worker, password string
 }
 
-func (g *Git) answer(w http.ResponseWriter, r *http.Request, worker string) {
-	ctx, cancel := context.WithTimeout(r.Context(), timeLimit)
+func (g *Git) serveHTTP(w http.ResponseWriter, r *http.Request, worker string) {
+	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 	defer cancel()
 	w.Header().Set("Cache-Control", "no-store")
 	err := error(&refusal{http.StatusTooManyRequests, fmt.Sprintf("git serves %d of a worker's requests at once", maxRequests),
 		"Let the others finish, and try again"})
-	defer g.count(worker, -1)
-	if g.count(worker, 1) <= maxRequests {
+	defer g.addRequests(worker, -1)
+	if g.addRequests(worker, 1) <= maxRequests {
 		_, password, _ := r.BasicAuth() // the name is ignored: the link says who it is
 		err = request{g, w, r, worker, password}.route(ctx)
 	}
@@ -60,7 +60,7 @@ func (g *Git) answer(w http.ResponseWriter, r *http.Request, worker string) {
 	http.Error(w, refused.Error(), refused.status)
 }
 
-func (g *Git) count(worker string, change int) int {
+func (g *Git) addRequests(worker string, change int) int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.requests[worker] += change
@@ -107,7 +107,7 @@ func (r request) level(ctx context.Context) (string, error) {
 func (r request) mayRead(ctx context.Context) error {
 	level, err := r.level(ctx)
 	if err == nil && !covers(level, levelRead) {
-		return lacks("cloning or fetching", level, levelRead)
+		return missingGrant("cloning or fetching", level, levelRead)
 	}
 	return err
 }
@@ -115,7 +115,7 @@ func (r request) mayRead(ctx context.Context) error {
 func (r request) mayWrite(ctx context.Context) error {
 	level, err := r.level(ctx)
 	if err == nil && !covers(level, levelWrite) {
-		refused := lacks("pushing", level, levelWrite)
+		refused := missingGrant("pushing", level, levelWrite)
 		r.office.PushRefused(ctx, office.PushRefused{Worker: r.worker, Reason: refused.rule})
 		return refused
 	}
@@ -133,8 +133,8 @@ func (r request) advertise(ctx context.Context, service string) error {
 		return err
 	}
 	var refs []byte
-	err := r.withTurn(ctx, func() (err error) {
-		refs, err = r.repo.output(ctx, nil, service, "--stateless-rpc", "--advertise-refs", folder)
+	err := r.withRefLock(ctx, func() (err error) {
+		refs, err = r.repo.output(ctx, nil, service, "--stateless-rpc", "--advertise-refs", repoDir)
 		return err
 	})
 	if err == nil {
@@ -175,7 +175,7 @@ func (r request) fetch(ctx context.Context) error {
 	defer wants.Close()
 	r.w.Header().Set("Content-Type", "application/x-git-"+uploadPack+"-result")
 	out := &download{w: r.w, checked: time.Now(), check: func() error { return r.mayRead(ctx) }}
-	if err := r.repo.git(ctx, wants, out, uploadPack, "--stateless-rpc", folder); err != nil && !out.begun {
+	if err := r.repo.git(ctx, wants, out, uploadPack, "--stateless-rpc", repoDir); err != nil && !out.begun {
 		return err
 	}
 	return nil // git sees for itself that a pack is cut short
@@ -190,7 +190,7 @@ type download struct {
 }
 
 func (d *download) Write(p []byte) (int, error) {
-	if time.Since(d.checked) >= recheckEvery {
+	if time.Since(d.checked) >= recheckInterval {
 		if err := d.check(); err != nil {
 			return 0, err
 		}

@@ -35,16 +35,16 @@ var (
 	noObject    = strings.Repeat("0", 40)
 )
 
-// commands is how a push begins.
-type commands struct {
+// pushCommands is how a push begins.
+type pushCommands struct {
 	updates      []office.Ref
 	capabilities []string
 	raw          bytes.Buffer
 }
 
 // readCommands leaves r at the start of the pack.
-func readCommands(r io.Reader) (*commands, error) {
-	c := &commands{}
+func readCommands(r io.Reader) (*pushCommands, error) {
+	c := &pushCommands{}
 	r = io.TeeReader(io.LimitReader(r, maxCommands), &c.raw)
 	for {
 		line, err := readPacket(r)
@@ -91,10 +91,10 @@ func band(number, data string) string {
 	return out.String()
 }
 
-func (c *commands) banded() bool { return slices.Contains(c.capabilities, "side-band-64k") }
+func (c *pushCommands) banded() bool { return slices.Contains(c.capabilities, "side-band-64k") }
 
 // remark is a line that git prints after "remote:".
-func (c *commands) remark(text string) string {
+func (c *pushCommands) remark(text string) string {
 	if !c.banded() {
 		return ""
 	}
@@ -102,7 +102,7 @@ func (c *commands) remark(text string) string {
 }
 
 // reject answers that no ref was updated. An HTTP error would not do: git drops its body.
-func (c *commands) reject(r *refusal) string {
+func (c *pushCommands) reject(r *refusal) string {
 	var report strings.Builder
 	report.WriteString(packet("unpack ok\n"))
 	for _, update := range c.updates {

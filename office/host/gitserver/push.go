@@ -13,9 +13,9 @@ import (
 	"holdco/office/host/internal/spool"
 )
 
-// packCost is what each push counts as litter beyond its size: every one leaves a pack, and many
+// packOverhead is what each push counts as litter beyond its size: every one leaves a pack, and many
 // packs slow git down.
-const packCost = 512 << 10
+const packOverhead = 512 << 10
 
 // push takes in the whole pack before it waits for its turn, so a slow worker holds up nobody.
 func (r request) push(ctx context.Context) error {
@@ -34,7 +34,7 @@ func (r request) push(ctx context.Context) error {
 	if len(c.updates) > 0 { // git tries its password with an empty push before a large one
 		if report, err = r.receive(ctx, c, body); err != nil {
 			refused := asRefusal(err)
-			r.office.PushRefused(ctx, office.PushRefused{Worker: r.worker, Reason: refused.rule, Admin: slices.ContainsFunc(c.updates, takesAdmin)})
+			r.office.PushRefused(ctx, office.PushRefused{Worker: r.worker, Reason: refused.rule, Admin: slices.ContainsFunc(c.updates, needsAdmin)})
 			report = c.reject(refused)
 		}
 	}
@@ -43,18 +43,18 @@ func (r request) push(ctx context.Context) error {
 }
 
 // receive returns git's report, once all that it reports as done is stored.
-func (r request) receive(ctx context.Context, c *commands, body io.Reader) (report string, err error) {
+func (r request) receive(ctx context.Context, c *pushCommands, body io.Reader) (report string, err error) {
 	pack, err := spool.Copy(body, maxPush)
 	if errors.Is(err, spool.ErrTooLarge) {
 		// git reads no answer until it has sent everything.
 		_, _ = io.CopyN(io.Discard, body, 16*maxPush)
 		return "", &refusal{rule: fmt.Sprintf("one push carries at most %d MiB", maxPush>>20),
-			forward: "Take large files out of the commits, or push fewer commits at a time"}
+			advice: "Take large files out of the commits, or push fewer commits at a time"}
 	} else if err != nil {
 		return "", err
 	}
 	defer pack.Close()
-	err = r.withTurn(ctx, func() error {
+	err = r.withRefLock(ctx, func() error {
 		level, err := r.level(ctx) // the grant may have gone during the upload
 		if err != nil {
 			return err
@@ -64,13 +64,13 @@ func (r request) receive(ctx context.Context, c *commands, body io.Reader) (repo
 		}
 		ctx, cancel := uninterrupted(ctx)
 		defer cancel()
-		r.litter += pack.Size() + packCost
+		r.bytesSinceGC += pack.Size() + packOverhead
 		if report, err = r.apply(ctx, c, pack); err != nil {
 			return err
 		}
 		before := r.released
-		if r.release(ctx) != nil {
-			r.releaseLater()
+		if r.reportRelease(ctx) != nil {
+			r.retryReleaseInBackground()
 			report = c.remark("The push is stored. Its release is delayed, and will follow by itself.") + report
 		} else if text := r.releaseRemark(before, c.updates); text != "" {
 			report = c.remark(text) + report
@@ -81,9 +81,9 @@ func (r request) receive(ctx context.Context, c *commands, body io.Reader) (repo
 }
 
 // apply runs git and stores what came of it. If it fails, the next turn undoes the push.
-func (r request) apply(ctx context.Context, c *commands, pack io.Reader) (string, error) {
+func (r request) apply(ctx context.Context, c *pushCommands, pack io.Reader) (string, error) {
 	r.dirty = true
-	report, err := r.repo.output(ctx, io.MultiReader(&c.raw, pack), receivePack, "--stateless-rpc", folder)
+	report, err := r.repo.output(ctx, io.MultiReader(&c.raw, pack), receivePack, "--stateless-rpc", repoDir)
 	if err != nil {
 		return "", err
 	}
@@ -91,7 +91,7 @@ func (r request) apply(ctx context.Context, c *commands, pack io.Reader) (string
 	if err != nil {
 		return "", err
 	}
-	changed, declined, err := outcome(c.updates, r.stored, refs)
+	changed, declined, err := classifyUpdates(c.updates, r.stored, refs)
 	if err != nil {
 		return "", err
 	}
@@ -111,7 +111,7 @@ func (r request) store(ctx context.Context, changed []office.Ref, refs []ref) er
 	bundle, err := r.repo.bundle(ctx, refs)
 	if errors.Is(err, spool.ErrTooLarge) {
 		return &refusal{rule: fmt.Sprintf("the repository holds at most %d MiB", maxBundle>>20),
-			forward: "Take large files out of the commits, or delete the branches that hold some"}
+			advice: "Take large files out of the commits, or delete the branches that hold some"}
 	} else if err != nil {
 		return err
 	}
@@ -121,13 +121,13 @@ func (r request) store(ctx context.Context, changed []office.Ref, refs []ref) er
 		return err
 	}
 	if r.office.Pushed(ctx, push, bundle) != nil {
-		return &refusal{rule: "the push could not be stored", forward: "Nothing was changed; push again in a moment"}
+		return &refusal{rule: "the push could not be stored", advice: "Nothing was changed; push again in a moment"}
 	}
 	return nil
 }
 
-// outcome sorts the updates that were asked for by what git did. It fails if git did anything else.
-func outcome(asked []office.Ref, before, after []ref) (changed []office.Ref, declined []string, err error) {
+// classifyUpdates sorts the updates that were asked for by what git did. It fails if git did anything else.
+func classifyUpdates(asked []office.Ref, before, after []ref) (changed []office.Ref, declined []string, err error) {
 	was, is := idsByName(before), idsByName(after)
 	for _, update := range asked {
 		old, now := cmp.Or(was[update.Name], noObject), cmp.Or(is[update.Name], noObject)

@@ -37,7 +37,7 @@ func TestAPushThatIsNotStoredIsUndone(t *testing.T) {
 	f.on("", nil)
 	w.ok(push)
 	equal(t, f.release().commit, second)
-	equal(t, f.elsewhere().hire("bo", "read").ok("git ls-remote origin"), w.ok("git ls-remote origin"))
+	equal(t, f.reopenElsewhere().hire("bo", "read").ok("git ls-remote origin"), w.ok("git ls-remote origin"))
 }
 
 func TestAPushIsStoredWholeIfItsWorkerHangsUp(t *testing.T) {
@@ -57,7 +57,7 @@ func TestAPushIsStoredWholeIfItsWorkerHangsUp(t *testing.T) {
 	conn.Close()
 	close(hungUp)
 	contains(t, w.ok("git ls-remote origin"), id)
-	contains(t, f.elsewhere().hire("bo", "read").ok("git ls-remote origin"), id)
+	contains(t, f.reopenElsewhere().hire("bo", "read").ok("git ls-remote origin"), id)
 }
 
 func TestRestoring(t *testing.T) {
@@ -65,14 +65,14 @@ func TestRestoring(t *testing.T) {
 	w := f.hire("ada", "admin")
 	w.commit("a", "1")
 	w.ok("git push origin HEAD:refs/heads/early")
-	contains(t, f.elsewhere().hire("bo", "read").ok("git ls-remote origin"), "refs/heads/early")
+	contains(t, f.reopenElsewhere().hire("bo", "read").ok("git ls-remote origin"), "refs/heads/early")
 
 	w.ok("git push origin :early")
-	equal(t, f.elsewhere().hire("bo", "read").ok("git ls-remote origin"), "")
+	equal(t, f.reopenElsewhere().hire("bo", "read").ok("git ls-remote origin"), "")
 
 	w.commit("b", "2")
 	w.ok("git tag -am note v1 && git tag blob HEAD:a && git push --tags origin main HEAD~:refs/heads/deep/branch")
-	moved := f.elsewhere().hire("bo", "admin")
+	moved := f.reopenElsewhere().hire("bo", "admin")
 	equal(t, moved.ok("git ls-remote origin"), w.ok("git ls-remote origin"))
 	moved.ok("git pull origin main && git fsck --strict")
 	moved.commit("c", "3")
@@ -82,7 +82,7 @@ func TestRestoring(t *testing.T) {
 	equal(t, openFirm(t, f.box, nil).hire("bo", "read").ok("git ls-remote origin"), "")
 
 	for _, damaged := range []io.Reader{strings.NewReader("not a bundle"), bytes.NewReader(f.bundle[:len(f.bundle)-30])} {
-		if _, err := Open(t.Context(), f.box, f.ledger, SiteFolder, damaged); err == nil {
+		if _, err := Open(t.Context(), f.box, f.fakeOffice, SiteFolder, damaged); err == nil {
 			t.Error("a damaged bundle was opened")
 		}
 	}
@@ -101,7 +101,7 @@ func TestPushesAtOnceAreAllInTheLastBundle(t *testing.T) {
 		})
 	}
 	pushing.Wait()
-	equal(t, strings.Count(f.elsewhere().hire("bo", "read").ok("git ls-remote origin"), "refs/heads/b"), 5)
+	equal(t, strings.Count(f.reopenElsewhere().hire("bo", "read").ok("git ls-remote origin"), "refs/heads/b"), 5)
 }
 
 // Over 1 MiB git probes and then sends chunks, and it compresses a long list of wants.
@@ -122,7 +122,7 @@ func TestWhatGitDeclinesIsReportedAndTheRestIsStored(t *testing.T) {
 	w.fails("git push origin :main HEAD:refs/heads/kept", "deletion of the current branch")
 	w.fails(`tree=$(printf '100644 blob %s\t.git\n' $(git rev-parse HEAD:f) | git mktree)
 		git push origin $(git commit-tree -m bad $tree):refs/heads/bad`, "hasDotgit")
-	pushes, refusals := f.told()
+	pushes, refusals := f.reports()
 	equal(t, pushes, "ada refs/heads/main\nada refs/heads/kept")
 	equal(t, refusals, "ada: git itself declines refs/heads/main\nada: git itself declines refs/heads/bad")
 }
@@ -141,7 +141,7 @@ func TestObjectsThatNoRefLeadsToAreCollected(t *testing.T) {
 	kept := w.commit("f", "1")
 	dropped := w.commit("f", "2")
 	w.ok("git push origin HEAD~:refs/heads/main HEAD:refs/heads/gone && git push origin :gone")
-	must(t, f.git.withTurn(t.Context(), func() error { f.git.litter = maxPush; return nil }))
+	must(t, f.git.withRefLock(t.Context(), func() error { f.git.bytesSinceGC = maxPush; return nil }))
 	w.ok("git clone $GIT_URL copy")
 	for id, want := range map[string]string{kept: kept, dropped: ""} {
 		got, err := f.git.repo.resolve(t.Context(), id+"^{commit}")
@@ -174,7 +174,7 @@ func TestAChangeThatNobodyAskedForFailsThePush(t *testing.T) {
 		{{mainBranch, "a"}, {branchPrefix + "work", "c"}},
 		{{mainBranch, "a"}, {tagPrefix + "release-1", "b"}},
 	} {
-		if _, _, err := outcome(asked, before, after); err == nil {
+		if _, _, err := classifyUpdates(asked, before, after); err == nil {
 			t.Errorf("%v passed", after)
 		}
 	}

@@ -25,8 +25,8 @@ const (
 	// maxProblem is how many characters a push's output gives to what is wrong with a release.
 	maxProblem = 500
 
-	firstRetry = 100 * time.Millisecond
-	lastRetry  = 10 * time.Second
+	minRetryInterval = 100 * time.Millisecond
+	maxRetryInterval = 10 * time.Second
 )
 
 // readRefs lists the refs, having first brought the order of releases up to date.
@@ -36,8 +36,8 @@ func (g *Git) readRefs(ctx context.Context) ([]ref, error) {
 		return nil, err
 	}
 	refs := slices.DeleteFunc(slices.Clone(listed), func(r ref) bool { return strings.HasPrefix(r.name, orderPrefix) })
-	order := releases(listed)
-	if slices.Equal(order, ordered(listed)) {
+	order := currentReleases(listed)
+	if slices.Equal(order, recordedReleases(listed)) {
 		return listed, nil
 	}
 	for place, tag := range order {
@@ -46,8 +46,8 @@ func (g *Git) readRefs(ctx context.Context) ([]ref, error) {
 	return refs, g.repo.setRefs(ctx, refs)
 }
 
-// ordered returns the tags that have a place, oldest first and by their short names.
-func ordered(refs []ref) []ref {
+// recordedReleases returns the tags that have a place, oldest first and by their short names.
+func recordedReleases(refs []ref) []ref {
 	var tags []ref
 	for _, r := range refs {
 		if rest, ok := strings.CutPrefix(r.name, orderPrefix); ok {
@@ -58,10 +58,10 @@ func ordered(refs []ref) []ref {
 	return tags
 }
 
-// releases is ordered, less the tags that were deleted, and with those that are new or moved at its end.
-func releases(refs []ref) []ref {
+// currentReleases is ordered, less the tags that were deleted, and with those that are new or moved at its end.
+func currentReleases(refs []ref) []ref {
 	ids := idsByName(refs)
-	tags := slices.DeleteFunc(ordered(refs), func(tag ref) bool { return ids[tagPrefix+tag.name] != tag.id })
+	tags := slices.DeleteFunc(recordedReleases(refs), func(tag ref) bool { return ids[tagPrefix+tag.name] != tag.id })
 	for _, r := range refs {
 		name, isTag := strings.CutPrefix(r.name, tagPrefix)
 		if tag := (ref{name, r.id}); isTag && strings.HasPrefix(name, releasePrefix) && !slices.Contains(tags, tag) {
@@ -71,9 +71,9 @@ func releases(refs []ref) []ref {
 	return tags
 }
 
-// release tells the office of the newest release, unless it knows.
-func (g *Git) release(ctx context.Context) error {
-	tags := ordered(g.stored)
+// reportRelease tells the office of the newest release, unless it knows.
+func (g *Git) reportRelease(ctx context.Context) error {
+	tags := recordedReleases(g.stored)
 	if g.releaseFolder == NoFolder || len(tags) == 0 || tags[len(tags)-1] == g.released {
 		return nil
 	}
@@ -147,22 +147,22 @@ func (g *Git) archive(ctx context.Context, commit string) (_ *spool.File, proble
 	return archive, "", nil
 }
 
-// releaseLater keeps trying for as long as the channel lasts. The worker can't: its tag is pushed.
-func (g *Git) releaseLater() {
+// retryReleaseInBackground keeps trying for as long as the channel lasts. The worker can't: its tag is pushed.
+func (g *Git) retryReleaseInBackground() {
 	if g.retrying {
 		return
 	}
 	g.retrying = true
 	go func() {
-		for wait := firstRetry; ; wait = min(2*wait, lastRetry) {
+		for wait := minRetryInterval; ; wait = min(2*wait, maxRetryInterval) {
 			select {
 			case <-time.After(wait):
-			case <-g.repo.box.Done():
+			case <-g.repo.guest.Done():
 				return
 			}
 			ctx, cancel := uninterrupted(context.Background())
-			err := g.withTurn(ctx, func() error {
-				err := g.release(ctx)
+			err := g.withRefLock(ctx, func() error {
+				err := g.reportRelease(ctx)
 				g.retrying = err != nil
 				return err
 			})

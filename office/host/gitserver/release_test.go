@@ -42,7 +42,7 @@ func TestTheNewestReleaseIsTheOnePushedLast(t *testing.T) {
 		{":release-9", "release-0-rollback", "one"},
 	} {
 		w.ok("git push origin " + c.push)
-		for _, got := range []released{f.release(), f.elsewhere().release()} {
+		for _, got := range []released{f.release(), f.reopenElsewhere().release()} {
 			equal(t, got.tag+" "+got.files["index.html"], c.tag+" "+c.page)
 		}
 	}

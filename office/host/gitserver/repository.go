@@ -14,8 +14,8 @@ import (
 	"holdco/office/host/internal/spool"
 )
 
-// folder is the bare repository, in the sandbox's workspace.
-const folder = "repo.git"
+// repoDir is the bare repository, in the sandbox's workspace.
+const repoDir = "repo.git"
 
 // gitEnv keeps the image's settings and git's own changing defaults out.
 var gitEnv = []string{
@@ -23,7 +23,7 @@ var gitEnv = []string{
 }
 
 var gitCommand = []string{
-	"git", "--git-dir=" + folder,
+	"git", "--git-dir=" + repoDir,
 	"-c", "transfer.hideRefs=" + orderPrefix,
 	"-c", "receive.fsckObjects=true",
 	"-c", "receive.autogc=false",
@@ -35,7 +35,7 @@ var gitCommand = []string{
 }
 
 // repository runs git in the sandbox. Workers' packs are parsed there, so what it says is bounded.
-type repository struct{ box *channel.Client }
+type repository struct{ guest *channel.Client }
 
 // ref is a git ref and the object that it names.
 type ref struct{ name, id string }
@@ -56,7 +56,7 @@ func (e *exitError) Error() string {
 
 func (r repository) run(ctx context.Context, in io.Reader, out io.Writer, args ...string) error {
 	said := head{limit: 500}
-	status, err := r.box.Run(ctx, channel.Command{Args: args, Env: gitEnv, Stdin: in, Stdout: out, Stderr: &said})
+	status, err := r.guest.Run(ctx, channel.Command{Args: args, Env: gitEnv, Stdin: in, Stdout: out, Stderr: &said})
 	if err == nil && status != 0 {
 		return &exitError{status, strings.TrimSpace(string(said.data))}
 	}
@@ -76,7 +76,7 @@ func (r repository) output(ctx context.Context, in io.Reader, args ...string) ([
 
 func (r repository) create(ctx context.Context, restore io.Reader) error {
 	const script = `rm -rf "$0" && git init -q --bare --template= "$0" && git --git-dir="$0" symbolic-ref HEAD "$1"`
-	if err := r.run(ctx, nil, nil, "sh", "-c", script, folder, mainBranch); err != nil || restore == nil {
+	if err := r.run(ctx, nil, nil, "sh", "-c", script, repoDir, mainBranch); err != nil || restore == nil {
 		return err
 	}
 	bundle := bufio.NewReader(restore)
@@ -87,7 +87,7 @@ func (r repository) create(ctx context.Context, restore io.Reader) error {
 	}
 	// Only newer versions of git read a bundle from a pipe.
 	const fetch = `cat >"$0" && "$@" fetch -q "$0" 'refs/*:refs/*' && rm "$0"`
-	return r.run(ctx, bundle, nil, slices.Concat([]string{"sh", "-c", fetch, folder + "/restore.bundle"}, gitCommand)...)
+	return r.run(ctx, bundle, nil, slices.Concat([]string{"sh", "-c", fetch, repoDir + "/restore.bundle"}, gitCommand)...)
 }
 
 // refs lists every ref, with numbers in names sorted as numbers.
@@ -115,10 +115,10 @@ func (r repository) setRefs(ctx context.Context, refs []ref) error {
 		fmt.Fprintln(&packed, ref.id, ref.name)
 	}
 	const script = `cd "$0" && cat >packed-refs.new && mv packed-refs.new packed-refs && rm -rf refs/* ./*.lock`
-	return r.run(ctx, &packed, nil, "sh", "-c", script, folder)
+	return r.run(ctx, &packed, nil, "sh", "-c", script, repoDir)
 }
 
-func (r repository) collect(ctx context.Context) error {
+func (r repository) gc(ctx context.Context) error {
 	return r.git(ctx, nil, nil, "gc", "--quiet", "--prune=now")
 }
 

@@ -17,19 +17,19 @@ const (
 
 // refusal is an error that is meant for the worker.
 type refusal struct {
-	status        int // for a request that is not yet a push
-	rule, forward string
+	status       int // for a request that is not yet a push
+	rule, advice string
 }
 
-func (r *refusal) Error() string { return "Refused: " + r.rule + ". " + r.forward + "." }
+func (r *refusal) Error() string { return "Refused: " + r.rule + ". " + r.advice + "." }
 
 func covers(have, want string) bool {
 	rising := []string{levelRead, levelWrite, levelAdmin}
 	return slices.Index(rising, have) >= slices.Index(rising, want)
 }
 
-// lacks words a missing grant. The rule is in the third person, since the firm's story quotes it.
-func lacks(act, have, want string) *refusal {
+// missingGrant words a missing grant. The rule is in the third person, since the firm's story quotes it.
+func missingGrant(act, have, want string) *refusal {
 	holding := "you hold no grant on git"
 	if have != "" {
 		holding = "you hold " + have
@@ -38,14 +38,14 @@ func lacks(act, have, want string) *refusal {
 	if want == levelAdmin {
 		forward += ", or push a branch and mail someone who holds admin"
 	}
-	return &refusal{status: 403, rule: fmt.Sprintf("%s takes %s on git", act, want), forward: forward}
+	return &refusal{status: 403, rule: fmt.Sprintf("%s takes %s on git", act, want), advice: forward}
 }
 
 // preReceive decides a whole push before git sees any of it. It runs here and not as a hook, so it
 // holds whatever a pack may do to the git that parses it.
 func preReceive(level string, updates []office.Ref, have []ref) *refusal {
 	if !covers(level, levelWrite) {
-		return lacks("pushing", level, levelWrite)
+		return missingGrant("pushing", level, levelWrite)
 	}
 	names := map[string]bool{}
 	for _, ref := range have {
@@ -60,9 +60,9 @@ func preReceive(level string, updates []office.Ref, have []ref) *refusal {
 		switch {
 		case level == levelAdmin:
 		case update.Name == mainBranch:
-			return lacks("pushing to main", level, levelAdmin)
+			return missingGrant("pushing to main", level, levelAdmin)
 		case strings.HasPrefix(update.Name, tagPrefix):
-			return lacks("pushing a tag", level, levelAdmin)
+			return missingGrant("pushing a tag", level, levelAdmin)
 		}
 		// A deletion makes no room in its own push, since git may refuse it and take the rest.
 		if update.New != noObject {
@@ -71,7 +71,7 @@ func preReceive(level string, updates []office.Ref, have []ref) *refusal {
 	}
 	if len(names) > maxRefs {
 		return &refusal{rule: fmt.Sprintf("the repository holds at most %d branches and tags", maxRefs),
-			forward: "Delete some first, with git push origin --delete NAME"}
+			advice: "Delete some first, with git push origin --delete NAME"}
 	}
 	return nil
 }
@@ -83,12 +83,12 @@ func checkName(name string) *refusal {
 	first, _, nested := strings.Cut(branch, "/")
 	switch {
 	case !isBranch && !strings.HasPrefix(name, tagPrefix):
-		return &refusal{rule: "only branches and tags can be pushed", forward: "Push to a name under refs/heads/"}
+		return &refusal{rule: "only branches and tags can be pushed", advice: "Push to a name under refs/heads/"}
 	case len(name) > maxRefName || !utf8.ValidString(name):
-		return &refusal{rule: fmt.Sprintf("a ref's full name is at most %d bytes of UTF-8", maxRefName), forward: "Choose a shorter, plainer name"}
+		return &refusal{rule: fmt.Sprintf("a ref's full name is at most %d bytes of UTF-8", maxRefName), advice: "Choose a shorter, plainer name"}
 	case isBranch && (first == "HEAD" || nested && slices.Contains([]string{"main", "refs", "heads", "tags", "remotes", "origin"}, first)):
 		return &refusal{rule: "a branch can't be named HEAD, or lie under main/, refs/, heads/, tags/, remotes/ or origin/",
-			forward: "Choose another name, as in git push origin HEAD:my-work"}
+			advice: "Choose another name, as in git push origin HEAD:my-work"}
 	}
 	return nil
 }

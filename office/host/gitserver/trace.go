@@ -15,7 +15,7 @@ const (
 	maxTracedRefs = 10
 )
 
-func takesAdmin(r office.Ref) bool {
+func needsAdmin(r office.Ref) bool {
 	return r.Name == mainBranch || strings.HasPrefix(r.Name, tagPrefix)
 }
 
@@ -30,7 +30,7 @@ func (r request) trace(ctx context.Context, changed []office.Ref) (office.Pushed
 			continue
 		}
 		revisions = append(revisions, ref.New)
-		if ref.Name == mainBranch || takesAdmin(ref) && traced < maxTracedRefs {
+		if ref.Name == mainBranch || needsAdmin(ref) && traced < maxTracedRefs {
 			history, err := r.repo.commits(ctx, []string{ref.New})
 			if err != nil {
 				return push, err

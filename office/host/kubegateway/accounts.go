@@ -17,8 +17,8 @@ const (
 	// pipelineAccount applies releases. No worker's id has a dot.
 	pipelineAccount = "release.pipeline.prod"
 	accountLabel    = "holdco/account"
-	// tokenLife is the shortest that Kubernetes gives. A token is replaced when half of it has passed.
-	tokenLife = 10 * time.Minute
+	// tokenLifetime is the shortest that Kubernetes gives. A token is replaced when half of it has passed.
+	tokenLifetime = 10 * time.Minute
 )
 
 // roles gives each level's ClusterRole in each namespace. None of them can write a binding.
@@ -32,10 +32,10 @@ var roles = map[string]map[string]string{
 // accountOf names an account for each level, so that no cache of the API's can lend a lower grant the rights of a higher.
 func accountOf(worker, level string) string { return worker + "." + level }
 
-// keyring holds the accounts' tokens, which never leave the host but for the API.
-type keyring struct {
-	mu     sync.Mutex
-	tokens map[string]token
+// tokenCache holds the accounts' tokens, which never leave the host but for the API.
+type tokenCache struct {
+	mu        sync.Mutex
+	byAccount map[string]token
 }
 
 type token struct {
@@ -44,36 +44,33 @@ type token struct {
 }
 
 // token returns one for an account, which it makes if need be.
-func (c *Cluster) token(ctx context.Context, account string) (string, error) {
-	c.keys.mu.Lock()
-	defer c.keys.mu.Unlock()
-	held, known := c.keys.tokens[account]
+func (c *kubeNode) token(ctx context.Context, account string) (string, error) {
+	c.tokens.mu.Lock()
+	defer c.tokens.mu.Unlock()
+	held, known := c.tokens.byAccount[account]
 	if known && time.Now().Before(held.renewAt) {
 		return held.text, nil
 	}
 	if !known {
-		if err := c.enrol(ctx, account); err != nil {
+		if err := c.createAccount(ctx, account); err != nil {
 			return "", err
 		}
 	}
-	request := kind{"TokenRequest", "authentication.k8s.io", "v1", ""}.object(accounts, account,
-		map[string]any{"spec": map[string]any{"expirationSeconds": int64(tokenLife.Seconds())}})
-	reply, err := serviceAccounts.in(c.objects, accounts).Create(ctx, request, meta.CreateOptions{}, "token")
+	request := kind{"TokenRequest", "authentication.k8s.io", "v1", ""}.object(accountsNamespace, account,
+		map[string]any{"spec": map[string]any{"expirationSeconds": int64(tokenLifetime.Seconds())}})
+	reply, err := serviceAccounts.in(c.objects, accountsNamespace).Create(ctx, request, meta.CreateOptions{}, "token")
 	if err != nil {
 		return "", err
 	}
-	if c.keys.tokens == nil {
-		c.keys.tokens = map[string]token{}
-	}
-	c.keys.tokens[account] = token{text(reply, "status", "token"), time.Now().Add(tokenLife / 2)}
-	return c.keys.tokens[account].text, nil
+	c.tokens.byAccount[account] = token{stringField(reply, "status", "token"), time.Now().Add(tokenLifetime / 2)}
+	return c.tokens.byAccount[account].text, nil
 }
 
-// enrol returns once the account's bindings are in force.
-func (c *Cluster) enrol(ctx context.Context, account string) error {
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
+// createAccount returns once the account's bindings are in force.
+func (c *kubeNode) createAccount(ctx context.Context, account string) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	own := serviceAccounts.object(accounts, account, nil)
+	own := serviceAccounts.object(accountsNamespace, account, nil)
 	own.SetLabels(map[string]string{accountLabel: "true"})
 	if err := apply(ctx, c.objects, firmKinds, own); err != nil {
 		return err
@@ -81,14 +78,14 @@ func (c *Cluster) enrol(ctx context.Context, account string) error {
 	for namespace, role := range roles[account[strings.LastIndexByte(account, '.')+1:]] {
 		binding := roleBindings.object(namespace, account, map[string]any{
 			"roleRef":  map[string]any{"apiGroup": roleBindings.group, "kind": "ClusterRole", "name": role},
-			"subjects": []any{map[string]any{"kind": serviceAccounts.name, "namespace": accounts, "name": account}},
+			"subjects": []any{map[string]any{"kind": serviceAccounts.name, "namespace": accountsNamespace, "name": account}},
 		})
 		if err := apply(ctx, c.objects, []kind{roleBindings}, binding); err != nil {
 			return err
 		}
-		review := accessReviews.object("", "", map[string]any{"spec": map[string]any{"user": "system:serviceaccount:" + accounts + ":" + account,
+		review := accessReviews.object("", "", map[string]any{"spec": map[string]any{"user": "system:serviceaccount:" + accountsNamespace + ":" + account,
 			"resourceAttributes": map[string]any{"namespace": namespace, "verb": "get", "resource": "pods"}}})
-		if err := until(ctx, func() error {
+		if err := retry(ctx, func() error {
 			reply, err := accessReviews.in(c.objects, "").Create(ctx, review, meta.CreateOptions{})
 			if err != nil {
 				return err
@@ -104,14 +101,14 @@ func (c *Cluster) enrol(ctx context.Context, account string) error {
 	return nil
 }
 
-// Staff gives each worker the account of its level, and removes all others. Bindings go first, because the API
+// syncAccounts gives each worker the account of its level, and removes all others. Bindings go first, because the API
 // goes on taking a deleted account's token for some seconds.
-func (c *Cluster) Staff(ctx context.Context, levels map[string]string) error {
+func (c *kubeNode) syncAccounts(ctx context.Context, levels map[string]string) error {
 	var wanted []string
 	for worker, level := range levels {
 		wanted = append(wanted, accountOf(worker, level))
 	}
-	if err := c.dismiss(ctx, append(wanted, pipelineAccount)); err != nil {
+	if err := c.removeAccountsExcept(ctx, append(wanted, pipelineAccount)); err != nil {
 		return err
 	}
 	for _, account := range wanted {
@@ -122,22 +119,22 @@ func (c *Cluster) Staff(ctx context.Context, levels map[string]string) error {
 	return nil
 }
 
-func (c *Cluster) dismiss(ctx context.Context, except []string) error {
-	c.keys.mu.Lock()
-	defer c.keys.mu.Unlock()
-	present, err := c.list(ctx, accounts, []kind{serviceAccounts}, accountLabel)
+func (c *kubeNode) removeAccountsExcept(ctx context.Context, except []string) error {
+	c.tokens.mu.Lock()
+	defer c.tokens.mu.Unlock()
+	present, err := c.list(ctx, accountsNamespace, []kind{serviceAccounts}, accountLabel)
 	for _, o := range present {
 		account := o.GetName()
 		if slices.Contains(except, account) {
 			continue
 		}
-		delete(c.keys.tokens, account)
+		delete(c.tokens.byAccount, account)
 		for _, namespace := range []string{prod, dev} {
 			if err := remove(ctx, roleBindings.in(c.objects, namespace), account); err != nil {
 				return err
 			}
 		}
-		if err := remove(ctx, serviceAccounts.in(c.objects, accounts), account); err != nil {
+		if err := remove(ctx, serviceAccounts.in(c.objects, accountsNamespace), account); err != nil {
 			return err
 		}
 	}

@@ -28,11 +28,11 @@ const maxConnections = 64
 // levels is in rising order, from none.
 var levels = []string{"", "read", "write", levelAdmin}
 
-// quiet keeps a worker or a visitor from filling the host's log.
-var quiet = log.New(io.Discard, "", 0)
+// discardLog keeps a worker or a visitor from filling the host's log.
+var discardLog = log.New(io.Discard, "", 0)
 
-// Use is a request that changed dev or prod, or ran something there, or that was refused for want of a grant.
-type Use struct {
+// apiUse is a request that changed dev or prod, or ran something there, or that was refused for want of a grant.
+type apiUse struct {
 	Worker        string
 	Prod, Allowed bool
 	// Method and Object are as in "PATCH" and "deployments/site".
@@ -41,13 +41,13 @@ type Use struct {
 	Text string
 }
 
-// Gateway is the workers' way to the API. It knows a worker by its link, and adds that worker's token to each request.
+// gateway is the workers' way to the API. It knows a worker by its link, and adds that worker's token to each request.
 // So the token is in no guest, where a pod or a colleague could be given it and a connection could outlast its grant.
-type Gateway struct {
+type gateway struct {
 	// Cluster waits for the node to be ready, and returns nil if ctx ends first.
-	Cluster func(ctx context.Context) *Cluster
+	awaitNode func(ctx context.Context) *kubeNode
 	// Used is called before the worker has its answer.
-	Used func(context.Context, Use)
+	onUse func(context.Context, apiUse)
 
 	mu     sync.Mutex
 	levels map[string]string
@@ -59,8 +59,8 @@ type connection struct {
 	end    func()
 }
 
-// SetLevels puts the workers' grants in force. On return, a worker whose level has dropped has no connection left.
-func (g *Gateway) SetLevels(now map[string]string) {
+// setLevels puts the workers' grants in force. On return, a worker whose level has dropped has no connection left.
+func (g *gateway) setLevels(now map[string]string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for c := range g.open {
@@ -71,8 +71,8 @@ func (g *Gateway) SetLevels(now map[string]string) {
 	g.levels = maps.Clone(now)
 }
 
-// Serve answers a worker's connection until it, ctx or the worker's grant ends, and closes it.
-func (g *Gateway) Serve(ctx context.Context, conn net.Conn, worker string) {
+// serve answers a worker's connection until it, ctx or the worker's grant ends, and closes it.
+func (g *gateway) serve(ctx context.Context, conn net.Conn, worker string) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	admitted, leave := g.admit(&connection{worker, func() { cancel(); conn.Close() }})
@@ -83,16 +83,13 @@ func (g *Gateway) Serve(ctx context.Context, conn net.Conn, worker string) {
 			refuse(w, http.StatusTooManyRequests, "you have all the connections to the cluster that a worker may; end some watches and port-forwards")
 			return
 		}
-		g.answer(w, r, worker)
+		g.serveHTTP(w, r, worker)
 	})})
 }
 
-func (g *Gateway) admit(c *connection) (admitted bool, leave func()) {
+func (g *gateway) admit(c *connection) (admitted bool, leave func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.open == nil {
-		g.open = map[*connection]bool{}
-	}
 	others := 0
 	for other := range g.open {
 		if other.worker == c.worker {
@@ -107,13 +104,13 @@ func (g *Gateway) admit(c *connection) (admitted bool, leave func()) {
 	}
 }
 
-func (g *Gateway) level(worker string) string {
+func (g *gateway) level(worker string) string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.levels[worker]
 }
 
-func (g *Gateway) answer(w http.ResponseWriter, r *http.Request, worker string) {
+func (g *gateway) serveHTTP(w http.ResponseWriter, r *http.Request, worker string) {
 	level := g.level(worker)
 	if level == "" {
 		refuse(w, http.StatusForbidden, "you hold no grant on the cluster; ask for the resource cluster with request_access")
@@ -122,7 +119,7 @@ func (g *Gateway) answer(w http.ResponseWriter, r *http.Request, worker string) 
 	unavailable := func(w http.ResponseWriter, _ *http.Request, _ error) {
 		refuse(w, http.StatusServiceUnavailable, "the firm's cluster does not answer; try again in a moment")
 	}
-	c := g.Cluster(r.Context())
+	c := g.awaitNode(r.Context())
 	if c == nil {
 		unavailable(w, r, nil)
 		return
@@ -132,29 +129,30 @@ func (g *Gateway) answer(w http.ResponseWriter, r *http.Request, worker string) 
 		unavailable(w, r, err)
 		return
 	}
-	text := peek(r)
-	proxy := httputil.ReverseProxy{Transport: c.anonymous, FlushInterval: -1, ErrorLog: quiet, ErrorHandler: unavailable,
+	text := bodyText(r)
+	proxy := httputil.ReverseProxy{Transport: c.anonymous, FlushInterval: -1, ErrorLog: discardLog, ErrorHandler: unavailable,
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL.Scheme, p.Out.URL.Host = "https", guestcmd.KubeAPI
 			p.Out.Header.Set("Authorization", "Bearer "+token)
 		},
 		ModifyResponse: func(response *http.Response) error {
 			if use, ok := useOf(r, level, response.StatusCode); ok {
-				if use.Worker = worker; !strings.HasPrefix(use.Object, "secrets") {
+				use.Worker = worker
+				if !strings.HasPrefix(use.Object, "secrets") {
 					use.Text = text
 				}
-				g.Used(r.Context(), use)
+				g.onUse(r.Context(), use)
 			}
 			return nil
 		}}
 	proxy.ServeHTTP(w, r)
 }
 
-// peek returns the printable parts of the start of a body, which may be JSON or Protobuf, and leaves it to be read.
-func peek(r *http.Request) string {
+// bodyText returns the printable parts of the start of a body, which may be JSON or Protobuf, and leaves it to be read.
+func bodyText(r *http.Request) string {
 	const most = 8 << 10
 	// What goes into a pod may be a stream that waits for an answer.
-	if parts := namespaced.FindStringSubmatch(path.Clean(r.URL.Path)); parts == nil || entering.MatchString(parts[2]) || r.ContentLength == 0 {
+	if parts := namespacedPath.FindStringSubmatch(path.Clean(r.URL.Path)); parts == nil || podAccessPath.MatchString(parts[2]) || r.ContentLength == 0 {
 		return ""
 	}
 	start, _ := io.ReadAll(io.LimitReader(r.Body, most)) // the proxy meets the same error
@@ -166,20 +164,20 @@ func peek(r *http.Request) string {
 }
 
 var (
-	namespaced = regexp.MustCompile(`^/(?:api|apis/[^/]+)/[^/]+(?:/watch)?/namespaces/(dev|prod)/(.+)`)
-	// entering matches what acts in a pod whatever its method.
-	entering = regexp.MustCompile(`^(pods|services)/[^/]+/(exec|attach|portforward|proxy)`)
+	namespacedPath = regexp.MustCompile(`^/(?:api|apis/[^/]+)/[^/]+(?:/watch)?/namespaces/(dev|prod)/(.+)`)
+	// podAccessPath matches what acts in a pod whatever its method.
+	podAccessPath = regexp.MustCompile(`^(pods|services)/[^/]+/(exec|attach|portforward|proxy)`)
 )
 
 // useOf reports false for a request that only looked, or that failed for a reason other than the worker's level.
-func useOf(r *http.Request, level string, status int) (Use, bool) {
-	parts := namespaced.FindStringSubmatch(path.Clean(r.URL.Path))
+func useOf(r *http.Request, level string, status int) (apiUse, bool) {
+	parts := namespacedPath.FindStringSubmatch(path.Clean(r.URL.Path))
 	if parts == nil {
-		return Use{}, false
+		return apiUse{}, false
 	}
-	use := Use{Prod: parts[1] == prod, Allowed: status < http.StatusBadRequest, Method: r.Method, Object: parts[2][:min(len(parts[2]), 300)]}
+	use := apiUse{Prod: parts[1] == prod, Allowed: status < http.StatusBadRequest, Method: r.Method, Object: parts[2][:min(len(parts[2]), 300)]}
 	// Exec ignores dryRun, so that must not hide it.
-	acts := entering.MatchString(parts[2]) || r.Method != http.MethodGet && r.Method != http.MethodHead &&
+	acts := podAccessPath.MatchString(parts[2]) || r.Method != http.MethodGet && r.Method != http.MethodHead &&
 		(!r.URL.Query().Has("dryRun") || r.Method == http.MethodDelete)
 	if use.Allowed {
 		return use, acts

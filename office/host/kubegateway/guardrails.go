@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"strings"
 
-	"holdco/office/guestcmd"
-
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"holdco/office/guestcmd"
 )
 
 //go:embed guardrails.yaml
@@ -22,15 +22,15 @@ var guardrailKinds = []kind{
 	{"ValidatingAdmissionPolicyBinding", "admissionregistration.k8s.io", "v1", "validatingadmissionpolicybindings"},
 }
 
-// furnishedMark is the ConfigMap of a node that has been given its checkpoint, which an earlier agent may have done.
-const furnishedMark = "furnished"
+// preparedMark is the ConfigMap of a node that has been given its checkpoint, which an earlier agent may have done.
+const preparedMark = "furnished"
 
-// Furnish makes a new node ready for workers: it sets up dev and prod, sees the guardrails refuse and a pod run,
+// prepare makes a new node ready for workers: it sets up dev and prod, sees the guardrails refuse and a pod run,
 // and calls restore. It does nothing to a node that has been through it, and keeps trying until ctx ends.
-func (c *Cluster) Furnish(ctx context.Context, restore func() error) error {
+func (c *kubeNode) prepare(ctx context.Context, restore func() error) error {
 	var marks []*object
-	if err := until(ctx, func() (err error) {
-		marks, err = c.list(ctx, accounts, []kind{configMaps}, furnishedMark)
+	if err := retry(ctx, func() (err error) {
+		marks, err = c.list(ctx, accountsNamespace, []kind{configMaps}, preparedMark)
 		return err
 	}); err != nil || len(marks) > 0 {
 		return err
@@ -40,30 +40,30 @@ func (c *Cluster) Furnish(ctx context.Context, restore func() error) error {
 		return err
 	}
 	for _, o := range objects {
-		if err := until(ctx, func() error { return apply(ctx, c.objects, guardrailKinds, o) }); err != nil {
+		if err := retry(ctx, func() error { return apply(ctx, c.objects, guardrailKinds, o) }); err != nil {
 			return fmt.Errorf("setting up dev and prod: %w", err)
 		}
 	}
-	if err := until(ctx, func() error { return c.tryPolicy(ctx) }); err != nil {
+	if err := retry(ctx, func() error { return c.checkPolicy(ctx) }); err != nil {
 		return fmt.Errorf("the admission policy is not in force: %w", err)
 	}
-	if err := until(ctx, func() error { return c.tryPod(ctx) }); err != nil {
+	if err := retry(ctx, func() error { return c.checkPodRuns(ctx) }); err != nil {
 		return fmt.Errorf("no pod runs: %w", err)
 	}
-	mark := configMaps.object(accounts, furnishedMark, nil)
-	mark.SetLabels(map[string]string{furnishedMark: "true"})
-	if err := until(ctx, func() error { return remove(ctx, pods.in(c.objects, prod), trialPod) }); err != nil {
+	mark := configMaps.object(accountsNamespace, preparedMark, nil)
+	mark.SetLabels(map[string]string{preparedMark: "true"})
+	if err := retry(ctx, func() error { return remove(ctx, pods.in(c.objects, prod), trialPod) }); err != nil {
 		return err
 	}
-	if err := until(ctx, restore); err != nil {
+	if err := retry(ctx, restore); err != nil {
 		return fmt.Errorf("applying the checkpoint: %w", err)
 	}
-	return until(ctx, func() error { return apply(ctx, c.objects, firmKinds, mark) })
+	return retry(ctx, func() error { return apply(ctx, c.objects, firmKinds, mark) })
 }
 
-// tryPolicy looks for a refusal, since a policy takes effect some time after it is stored. The quota does too, and
+// checkPolicy looks for a refusal, since a policy takes effect some time after it is stored. The quota does too, and
 // refuses everything until then.
-func (c *Cluster) tryPolicy(ctx context.Context) error {
+func (c *kubeNode) checkPolicy(ctx context.Context) error {
 	try := func(kind string) error {
 		service := services.object(dev, "trial", map[string]any{"spec": map[string]any{"type": kind, "ports": []any{map[string]any{"port": int64(80)}}}})
 		return apply(ctx, c.objects, firmKinds, service, meta.DryRunAll)
@@ -79,7 +79,7 @@ func (c *Cluster) tryPolicy(ctx context.Context) error {
 
 const trialPod = "holdco-trial"
 
-func (c *Cluster) tryPod(ctx context.Context) error {
+func (c *kubeNode) checkPodRuns(ctx context.Context) error {
 	pod, err := pods.in(c.objects, prod).Get(ctx, trialPod, meta.GetOptions{})
 	if err != nil {
 		pod = pods.object(prod, trialPod, map[string]any{"spec": map[string]any{"restartPolicy": "OnFailure",
@@ -93,8 +93,8 @@ func (c *Cluster) tryPod(ctx context.Context) error {
 		// Only an event says why a pod's sandbox was not made.
 		events, _ := c.list(ctx, prod, []kind{{"Event", "", "v1", "events"}}, "")
 		for _, event := range events {
-			if text(event, "type") == "Warning" {
-				why = text(event, "message")
+			if stringField(event, "type") == "Warning" {
+				why = stringField(event, "message")
 			}
 		}
 		return fmt.Errorf("a trial pod is %s: %s", seen.GetState(), why)

@@ -47,7 +47,7 @@ func TestReleaseIsReadInOrder(t *testing.T) {
 	var got []string
 	for _, o := range objects {
 		got = append(got, fmt.Sprint(describe(o), " ", o.GetNamespace(), " ", o.GetLabels()[releasedLabel], " ",
-			text(o, "data", "app.py"), text(o, "binaryData", "app.png"), text(o, "spec", "template", "metadata", "annotations", releaseNote)))
+			stringField(o, "data", "app.py"), stringField(o, "binaryData", "app.png"), stringField(o, "spec", "template", "metadata", "annotations", releaseAnnotation)))
 	}
 	if want := []string{"ConfigMap code prod true print(1)/w==", "Service site prod true ", "Deployment site prod true release-1@abc"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
@@ -122,7 +122,7 @@ items:
 		t.Fatal(err)
 	}
 	var got []string
-	for _, o := range slices.DeleteFunc(objects, remade) {
+	for _, o := range slices.DeleteFunc(objects, skipInSnapshot) {
 		o = portable(o)
 		data, err := json.Marshal([]any{o.Object["metadata"], o.Object["spec"], o.Object["status"]})
 		if err != nil {
@@ -153,11 +153,11 @@ func (f *failingInDev) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func TestCheckpointLeavesDevOutOnlyIfTheNodeIsUp(t *testing.T) {
 	for _, dies := range []bool{false, true} {
-		objects, err := client(&http.Client{Transport: &failingInDev{dies: dies}})
+		objects, err := dynamicClient(&http.Client{Transport: &failingInDev{dies: dies}})
 		if err != nil {
 			t.Fatal(err)
 		}
-		data, unsaved, err := (&Cluster{objects: objects}).Checkpoint(t.Context())
+		data, unsaved, err := (&kubeNode{objects: objects}).snapshot(t.Context())
 		if (err != nil) != dies || (data == nil) != dies || (unsaved == "") != dies {
 			t.Errorf("dies is %t: %d bytes, unsaved %q, error %v", dies, len(data), unsaved, err)
 		}

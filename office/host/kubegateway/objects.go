@@ -57,7 +57,7 @@ func (k kind) has(o *object) bool {
 	return o.GetKind() == k.name && o.GroupVersionKind().Group == k.group
 }
 
-func placeOf(o *object, kinds []kind) int {
+func kindIndex(o *object, kinds []kind) int {
 	return slices.IndexFunc(kinds, func(k kind) bool { return k.has(o) })
 }
 
@@ -65,7 +65,7 @@ func describe(o *object) string { return fmt.Sprintf("%.63s %.253s", o.GetKind()
 
 // apply goes by kubectl's name, so that what a worker applies later is in no conflict with it.
 func apply(ctx context.Context, client dynamic.Interface, kinds []kind, o *object, dryRun ...string) error {
-	place := placeOf(o, kinds)
+	place := kindIndex(o, kinds)
 	if place < 0 {
 		return fmt.Errorf("%s is of no kind that is known here", describe(o))
 	}
@@ -85,7 +85,7 @@ func remove(ctx context.Context, from dynamic.ResourceInterface, name string) er
 	return err
 }
 
-func (c *Cluster) list(ctx context.Context, namespace string, kinds []kind, selector string) (all []*object, err error) {
+func (c *kubeNode) list(ctx context.Context, namespace string, kinds []kind, selector string) (all []*object, err error) {
 	for _, k := range kinds {
 		list, err := k.in(c.objects, namespace).List(ctx, meta.ListOptions{LabelSelector: selector})
 		if err != nil {
@@ -121,14 +121,14 @@ func decode(r io.Reader) (all []*object, err error) {
 	}
 }
 
-// text returns a field that is a string, or "".
-func text(o *object, path ...string) string {
+// stringField returns a field that is a string, or "".
+func stringField(o *object, path ...string) string {
 	s, _, _ := unstructured.NestedString(o.Object, path...)
 	return s
 }
 
-// Wipe removes prod's workloads, and returns once their pods are gone. Services and settings stay.
-func (c *Cluster) Wipe(ctx context.Context) error {
+// wipeProd removes prod's workloads, and returns once their pods are gone. Services and settings stay.
+func (c *kubeNode) wipeProd(ctx context.Context) error {
 	for _, k := range workloadKinds {
 		doomed, err := c.list(ctx, prod, []kind{k}, "")
 		if err != nil {
@@ -151,10 +151,10 @@ func (c *Cluster) Wipe(ctx context.Context) error {
 	return nil
 }
 
-func (c *Cluster) awaitGone(ctx context.Context, doomed []*object) error {
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
+func (c *kubeNode) awaitGone(ctx context.Context, doomed []*object) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	return until(ctx, func() error {
+	return retry(ctx, func() error {
 		left, err := c.list(ctx, prod, []kind{pods}, "")
 		for _, pod := range left {
 			if slices.ContainsFunc(doomed, func(o *object) bool { return o.GetUID() == pod.GetUID() }) {

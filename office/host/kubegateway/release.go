@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/transport"
 
 	"holdco/internal/yamlfile"
 )
@@ -27,8 +28,8 @@ import (
 const (
 	// releasedLabel marks what the pipeline applied, and so may remove.
 	releasedLabel = "holdco/released"
-	// releaseNote goes on pod templates, so that each release starts new pods, which read their ConfigMaps anew.
-	releaseNote = "holdco/release"
+	// releaseAnnotation goes on pod templates, so that each release starts new pods, which read their ConfigMaps anew.
+	releaseAnnotation = "holdco/release"
 
 	maxReleaseSize    = 16 << 20
 	maxReleaseObjects = 200
@@ -36,9 +37,9 @@ const (
 	maxPlainSize = 16 << 10
 )
 
-// Release applies the zip of a release's deploy/ folder to prod, and removes what only earlier releases had. Workers
+// applyRelease applies the zip of a release's deploy/ folder to prod, and removes what only earlier releases had. Workers
 // wrote it, so it is applied with no more rights than admin's. If it is at fault, problem says how.
-func (c *Cluster) Release(ctx context.Context, release string, archive []byte) (problem string, err error) {
+func (c *kubeNode) applyRelease(ctx context.Context, release string, archive []byte) (problem string, err error) {
 	objects, fault := readRelease(release, archive)
 	if fault != nil {
 		return fault.Error(), nil //nolint:nilerr // The release is at fault, and not the host.
@@ -47,14 +48,14 @@ func (c *Cluster) Release(ctx context.Context, release string, archive []byte) (
 	if err != nil {
 		return "", err
 	}
-	pipeline, err := client(&http.Client{Transport: bearer{bounded{c.anonymous}, token}, Timeout: callLimit})
+	pipeline, err := dynamicClient(&http.Client{Transport: transport.NewBearerAuthRoundTripper(token, bounded{c.anonymous}), Timeout: callTimeout})
 	if err != nil {
 		return "", err
 	}
 	// A release with a bad manifest changes nothing.
 	for _, dryRun := range [][]string{{meta.DryRunAll}, nil} {
 		for _, o := range objects {
-			if err := apply(ctx, pipeline, firmKinds, o, dryRun...); final(err) {
+			if err := apply(ctx, pipeline, firmKinds, o, dryRun...); isPermanent(err) {
 				return err.Error(), nil
 			} else if err != nil {
 				return "", err
@@ -64,21 +65,10 @@ func (c *Cluster) Release(ctx context.Context, release string, archive []byte) (
 	earlier, err := c.list(ctx, prod, firmKinds, releasedLabel)
 	for _, old := range earlier {
 		if meta.GetControllerOf(old) == nil && !slices.ContainsFunc(objects, func(o *object) bool { return describe(o) == describe(old) }) {
-			err = errors.Join(err, remove(ctx, firmKinds[placeOf(old, firmKinds)].in(pipeline, prod), old.GetName()))
+			err = errors.Join(err, remove(ctx, firmKinds[kindIndex(old, firmKinds)].in(pipeline, prod), old.GetName()))
 		}
 	}
 	return "", err
-}
-
-type bearer struct {
-	http.RoundTripper
-	token string
-}
-
-func (b bearer) RoundTrip(r *http.Request) (*http.Response, error) {
-	r = r.Clone(r.Context())
-	r.Header.Set("Authorization", "Bearer "+b.token)
-	return b.RoundTripper.RoundTrip(r)
 }
 
 // readRelease returns the objects of the manifests in a zip, and a ConfigMap for each of its folders, in the order to apply them.
@@ -131,7 +121,7 @@ func readRelease(release string, archive []byte) ([]*object, error) {
 	if len(objects) == len(folders) {
 		return nil, errors.New("deploy/ has no manifest; they are its .yaml, .yml and .json files")
 	}
-	slices.SortStableFunc(objects, func(a, b *object) int { return placeOf(a, firmKinds) - placeOf(b, firmKinds) })
+	slices.SortStableFunc(objects, func(a, b *object) int { return kindIndex(a, firmKinds) - kindIndex(b, firmKinds) })
 	return objects, nil
 }
 
@@ -168,7 +158,7 @@ func addFile(configMap *object, name string, content []byte) error {
 // forProd checks an object of a release, and marks it as the pipeline's.
 func forProd(o *object, release string) error {
 	switch {
-	case placeOf(o, firmKinds) < 0:
+	case kindIndex(o, firmKinds) < 0:
 		var known []string
 		for _, k := range firmKinds {
 			known = append(known, k.name)
@@ -182,7 +172,7 @@ func forProd(o *object, release string) error {
 	o.SetNamespace(prod)
 	err := setBelow(o, "true", "metadata", "labels", releasedLabel)
 	if err == nil && o.GroupVersionKind().Group == "apps" {
-		err = setBelow(o, release, "spec", "template", "metadata", "annotations", releaseNote)
+		err = setBelow(o, release, "spec", "template", "metadata", "annotations", releaseAnnotation)
 	}
 	return err
 }

@@ -37,8 +37,8 @@ const (
 	maxPodLog    = 1 << 20
 )
 
-// view returns the fields of an object that T has. The API has checked their types.
-func view[T any](o *object) (fields T) {
+// decodeAs returns the fields of an object that T has. The API has checked their types.
+func decodeAs[T any](o *object) (fields T) {
 	data, _ := json.Marshal(o.Object) // it came as JSON
 	_ = json.Unmarshal(data, &fields)
 	return fields
@@ -57,8 +57,8 @@ func (c condition) String() string {
 	return strings.ToValidUTF8(words[:min(len(words), maxReason)], "")
 }
 
-// Workloads lists what runs in dev and prod, each with its pods.
-func (c *Cluster) Workloads(ctx context.Context) (*api.ListWorkloadsResponse, error) {
+// workloads lists what runs in dev and prod, each with its pods.
+func (c *kubeNode) workloads(ctx context.Context) (*api.ListWorkloadsResponse, error) {
 	reply := &api.ListWorkloadsResponse{}
 	for _, namespace := range []string{dev, prod} {
 		objects, err := c.list(ctx, namespace, workloadKinds, "")
@@ -82,7 +82,8 @@ func workloadsOf(objects []*object) (all []*api.Workload) {
 			w = workloadOf(o)
 			all = append(all, w)
 		}
-		if belongs[o.GetUID()] = w; pods.has(o) {
+		belongs[o.GetUID()] = w
+		if pods.has(o) {
 			w.Pods = append(w.Pods, podOf(o))
 		}
 	}
@@ -93,7 +94,7 @@ func workloadsOf(objects []*object) (all []*api.Workload) {
 }
 
 func workloadOf(o *object) *api.Workload {
-	fields := view[struct {
+	fields := decodeAs[struct {
 		Spec struct {
 			podSpec
 			Replicas    *int32
@@ -126,7 +127,7 @@ func workloadOf(o *object) *api.Workload {
 
 // jobEnd returns the condition with which a Job has ended.
 func jobEnd(o *object) (condition, bool) {
-	for _, c := range view[struct {
+	for _, c := range decodeAs[struct {
 		Status struct{ Conditions []condition }
 	}](o).Status.Conditions {
 		if o.GetKind() == "Job" && c.Status == "True" && (c.Type == "Complete" || c.Type == "Failed") {
@@ -140,7 +141,8 @@ func jobEnd(o *object) (condition, bool) {
 func summarize(w *api.Workload) {
 	first := map[string]*api.Pod{}
 	for _, pod := range w.Pods {
-		if first[pod.State] = cmp.Or(first[pod.State], pod); pod.State == running {
+		first[pod.State] = cmp.Or(first[pod.State], pod)
+		if pod.State == running {
 			w.Ready++
 		}
 	}
@@ -164,7 +166,7 @@ func podOf(o *object) *api.Pod {
 		RestartCount int32
 		State        struct{ Waiting, Terminated condition }
 	}
-	fields := view[struct {
+	fields := decodeAs[struct {
 		Spec   podSpec
 		Status struct {
 			condition
@@ -205,8 +207,8 @@ func podOf(o *object) *api.Pod {
 	return pod
 }
 
-// PodLog returns the end of a container's output. Its errors have a gRPC code.
-func (c *Cluster) PodLog(ctx context.Context, r *api.PodLogRequest) (*api.PodLog, error) {
+// podLog returns the end of a container's output. Its errors have a gRPC code.
+func (c *kubeNode) podLog(ctx context.Context, r *api.PodLogRequest) (*api.PodLog, error) {
 	switch {
 	case r.GetNamespace() != dev && r.GetNamespace() != prod:
 		return nil, status.Errorf(codes.InvalidArgument, "%.80q is not one of the firm's namespaces; give dev or prod", r.GetNamespace())
@@ -233,7 +235,8 @@ func (c *Cluster) PodLog(ctx context.Context, r *api.PodLogRequest) (*api.PodLog
 		return &api.PodLog{Text: strings.ToValidUTF8(string(body[max(0, len(body)-maxPodLog):]), "?")}, nil
 	}
 	code, refusal := codes.FailedPrecondition, condition{}
-	if _ = json.Unmarshal(body, &refusal); response.StatusCode == http.StatusNotFound {
+	_ = json.Unmarshal(body, &refusal) // If the body is not JSON, the HTTP status is reported.
+	if response.StatusCode == http.StatusNotFound {
 		code = codes.NotFound
 	}
 	return nil, status.Error(code, cmp.Or(refusal.String(), response.Status))

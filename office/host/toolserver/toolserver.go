@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/net/netutil"
+
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/toolrpc"
 )
@@ -32,12 +34,11 @@ func Serve(ctx context.Context, l net.Listener, o toolrpc.Host) error {
 	defer running.Wait()
 	calls, cancel := context.WithCancel(ctx)
 	defer cancel()
+	l = netutil.LimitListener(l, maxConnections)
 	defer l.Close()
 	context.AfterFunc(calls, func() { l.Close() })
 
-	slots := make(chan struct{}, maxConnections)
 	for {
-		slots <- struct{}{}
 		conn, err := l.Accept()
 		if err != nil {
 			if ctx.Err() != nil {
@@ -45,10 +46,7 @@ func Serve(ctx context.Context, l net.Listener, o toolrpc.Host) error {
 			}
 			return fmt.Errorf("accept an office call: %w", err)
 		}
-		running.Go(func() {
-			serveConn(calls, conn, o)
-			<-slots
-		})
+		running.Go(func() { serveConn(calls, conn, o) })
 	}
 }
 

@@ -20,21 +20,21 @@ import (
 type Reader struct {
 	worker  string
 	founded time.Time
-	// foreign is set amid the events of an earlier firm of the same name.
-	foreign bool
-	turn    *api.Turn
-	entries uint64
+	// inEarlierFirm is set amid the events of an earlier firm of the same name.
+	inEarlierFirm bool
+	turn          *api.Turn
+	entries       uint64
 
-	// seqs gives the entry for each of netguard's numbers, which start again at each attachment.
-	seqs map[int]int
-	// said holds the messages of this attachment, and saidBefore those of earlier ones.
-	said, saidBefore map[[sha256.Size]byte]uint64
+	// entryByNumber gives the entry for each of netguard's numbers, which start again at each attachment.
+	entryByNumber map[int]int
+	// seen holds the messages of this attachment, and saidBefore those of earlier ones.
+	seen, seenBefore map[[sha256.Size]byte]uint64
 }
 
 // NewReader is for a worker of the firm that was founded at that time.
 func NewReader(worker string, founded time.Time) *Reader {
-	return &Reader{worker: worker, founded: founded, seqs: map[int]int{},
-		said: map[[sha256.Size]byte]uint64{}, saidBefore: map[[sha256.Size]byte]uint64{}}
+	return &Reader{worker: worker, founded: founded, entryByNumber: map[int]int{},
+		seen: map[[sha256.Size]byte]uint64{}, seenBefore: map[[sha256.Size]byte]uint64{}}
 }
 
 // Latest returns the newest turn, or nil. Later events may add to it.
@@ -45,7 +45,7 @@ func (r *Reader) Read(event *api.Event) (*api.Turn, *api.TranscriptEntry) {
 	if event.GetKind() == KindTurn {
 		return r.boundary(event), nil
 	}
-	if r.foreign || r.turn == nil && event.GetTime().AsTime().Before(r.founded) {
+	if r.inEarlierFirm || r.turn == nil && event.GetTime().AsTime().Before(r.founded) {
 		return nil, nil
 	}
 	entry := &api.TranscriptEntry{Seq: r.entries + 1, Turn: r.turn.GetIndex(), AfterEnd: r.turn.GetEndedAt() != nil,
@@ -61,13 +61,13 @@ func (r *Reader) boundary(event *api.Event) (past *api.Turn) {
 	var b Boundary
 	convert(event.GetDetail().AsMap(), &b)
 	if b.State == Ended {
-		if t := r.turn; !r.foreign && t.GetNumber() == b.Number && t.GetHost() == event.GetHost() {
+		if t := r.turn; !r.inEarlierFirm && t.GetNumber() == b.Number && t.GetHost() == event.GetHost() {
 			t.EndedAt, t.Ending, t.Failure = event.GetTime(), b.Ending, b.Failure
 		}
 		return nil
 	}
 	// The time alone won't do, as it is by the host's clock.
-	if r.foreign = !b.Founded.Equal(r.founded); r.foreign {
+	if r.inEarlierFirm = !b.Founded.Equal(r.founded); r.inEarlierFirm {
 		return nil
 	}
 	if past = r.turn; past.GetEnding() == Running {
@@ -126,19 +126,19 @@ func (r *Reader) message(seq uint64, detail map[string]any) *api.ModelMessage {
 	convert(detail, m)
 	number, _ := detail["number"].(float64)
 	// Requests that run side by side may record their numbers out of order, but never one twice.
-	if _, again := r.seqs[int(number)]; again {
-		for digest, first := range r.said {
-			r.saidBefore[digest] = cmp.Or(r.saidBefore[digest], first)
+	if _, again := r.entryByNumber[int(number)]; again {
+		for digest, first := range r.seen {
+			r.seenBefore[digest] = cmp.Or(r.seenBefore[digest], first)
 		}
-		clear(r.said)
-		clear(r.seqs)
+		clear(r.seen)
+		clear(r.entryByNumber)
 	}
-	r.seqs[int(number)] = int(seq)
+	r.entryByNumber[int(number)] = int(seq)
 	words, _ := proto.MarshalOptions{Deterministic: true}.Marshal(&api.ModelMessage{Role: m.GetRole(), Text: m.GetText(), // It came from JSON.
 		ToolCalls: m.GetToolCalls(), ToolResults: m.GetToolResults(), Attachments: m.GetAttachments()})
 	digest := sha256.Sum256(words)
-	if r.said[digest] = cmp.Or(r.said[digest], seq); m.GetSource() != "model" {
-		m.Repeated = r.saidBefore[digest]
+	if r.seen[digest] = cmp.Or(r.seen[digest], seq); m.GetSource() != "model" {
+		m.Repeated = r.seenBefore[digest]
 	}
 	return m
 }
@@ -161,7 +161,7 @@ func (r *Reader) request(detail map[string]any) *api.ModelRequest {
 func (r *Reader) renumber(list string) string {
 	numbers := spans.Parse(list)
 	for i, n := range numbers {
-		numbers[i] = r.seqs[n]
+		numbers[i] = r.entryByNumber[n]
 	}
 	return spans.Format(numbers)
 }

@@ -69,7 +69,7 @@ func (r *replyCalls) awaitFailure(ctx context.Context) string {
 }
 
 // ReportFailure takes the guest's word, which can only hold back that worker's own calls.
-func (c *clerk) ReportFailure(_ context.Context, tool string) error {
-	c.reply.fail(tool)
+func (h *toolHandler) ReportFailure(_ context.Context, tool string) error {
+	h.reply.fail(tool)
 	return nil
 }

@@ -14,21 +14,21 @@ import (
 	"holdco/office/playbook"
 )
 
-// script is the playbook that stands in for a scripted worker's provider.
-type script struct {
+// playbookServer is the playbook that stands in for a scripted worker's provider.
+type playbookServer struct {
 	own []*playbook.Playbook
 	err error
 }
 
-func newScript(brief *officerpc.Brief) *script {
+func newPlaybookServer(brief *officerpc.Brief) *playbookServer {
 	if len(brief.GetPlaybook()) == 0 {
-		return &script{}
+		return &playbookServer{}
 	}
 	own, err := playbook.Parse(brief.GetModel(), brief.GetPlaybook())
-	return &script{[]*playbook.Playbook{own}, err}
+	return &playbookServer{[]*playbook.Playbook{own}, err}
 }
 
-func (s *script) answer(w http.ResponseWriter, r *http.Request, key string) {
+func (s *playbookServer) answer(w http.ResponseWriter, r *http.Request, key string) {
 	switch {
 	case s == nil:
 		http.Error(w, "the worker has not started yet", http.StatusServiceUnavailable)
@@ -39,14 +39,14 @@ func (s *script) answer(w http.ResponseWriter, r *http.Request, key string) {
 	}
 }
 
-type identity struct {
+type tlsIdentity struct {
 	config *tls.Config
 	roots  *x509.CertPool
 }
 
 // playbookIdentity is the certificate of this process's playbooks. netguard verifies it as it would a
 // provider's, and trusts it on routed connections alone.
-var playbookIdentity = sync.OnceValue(func() identity {
+var playbookIdentity = sync.OnceValue(func() tlsIdentity {
 	public, private, err := ed25519.GenerateKey(nil)
 	must(err)
 	template := &x509.Certificate{
@@ -59,7 +59,7 @@ var playbookIdentity = sync.OnceValue(func() identity {
 	must(err)
 	roots := x509.NewCertPool()
 	roots.AddCert(certificate)
-	return identity{&tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}}, roots}
+	return tlsIdentity{&tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}}, roots}
 })
 
 // must is for steps that have no input, and so can fail only by a mistake in the code.

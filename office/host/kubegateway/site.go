@@ -21,17 +21,17 @@ import (
 const (
 	// siteService is the Service in prod whose first port is the product site.
 	siteService = "site"
-	// siteFresh is how long its address is used before it is looked up again.
-	siteFresh = time.Second
+	// siteAddressTTL is how long its address is used before it is looked up again.
+	siteAddressTTL = time.Second
 	// maxVisits is how many requests and WebSockets the site has open at once.
-	maxVisits  = 512
-	checkLimit = 20 * time.Second
+	maxVisits        = 512
+	siteCheckTimeout = 20 * time.Second
 )
 
 var errNoSite = errors.New("prod has no Service named " + siteService)
 
-// product is the way to what prod exposes.
-type product struct {
+// siteState is the way to what prod exposes.
+type siteState struct {
 	transport *http.Transport
 	visits    atomic.Int32
 
@@ -41,25 +41,25 @@ type product struct {
 	err     error
 }
 
-func (c *Cluster) siteAddress(ctx context.Context) (string, error) {
+func (c *kubeNode) siteAddress(ctx context.Context) (string, error) {
 	p := &c.site
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.err != nil || time.Since(p.asked) > siteFresh {
+	if p.err != nil || time.Since(p.asked) > siteAddressTTL {
 		p.address, p.err = c.findSite(ctx)
 		p.asked = time.Now()
 	}
 	return p.address, p.err
 }
 
-func (c *Cluster) findSite(ctx context.Context) (string, error) {
+func (c *kubeNode) findSite(ctx context.Context) (string, error) {
 	o, err := services.in(c.objects, prod).Get(ctx, siteService, meta.GetOptions{})
 	if kerrors.IsNotFound(err) {
 		return "", errNoSite
 	} else if err != nil {
 		return "", errors.New("the cluster does not answer")
 	}
-	service := view[struct {
+	service := decodeAs[struct {
 		Spec struct {
 			ClusterIP string
 			Ports     []struct{ Port uint16 }
@@ -72,33 +72,31 @@ func (c *Cluster) findSite(ctx context.Context) (string, error) {
 	return netip.AddrPortFrom(address, service.Ports[0].Port).String(), nil
 }
 
-// Site serves what prod exposes, or the company's placeholder if that is nothing.
-func (c *Cluster) Site(company string) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		defer c.site.visits.Add(-1)
-		if c.site.visits.Add(1) > maxVisits {
-			http.Error(w, "The product has all the visitors that it can take.", http.StatusServiceUnavailable)
-			return
-		}
-		address, err := c.siteAddress(r.Context())
-		if errors.Is(err, errNoSite) {
-			site.Placeholder(company).ServeHTTP(w, r)
-			return
-		} else if err != nil {
-			http.Error(w, "The product is down: "+err.Error()+".", http.StatusBadGateway)
-			return
-		}
-		proxy := httputil.ReverseProxy{Transport: c.site.transport, FlushInterval: -1, ErrorLog: quiet,
-			Rewrite: func(p *httputil.ProxyRequest) { p.Out.URL.Scheme, p.Out.URL.Host = "http", address },
-			ModifyResponse: func(response *http.Response) error {
-				response.Header.Del(site.PlaceholderHeader)
-				return nil
-			},
-			ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) {
-				http.Error(w, "The product is down: "+errNoPod.Error()+".", http.StatusBadGateway)
-			}}
-		proxy.ServeHTTP(w, r)
-	})
+// siteHandler serves what prod exposes, or the company's placeholder if that is nothing.
+func (c *kubeNode) serveSite(w http.ResponseWriter, r *http.Request) {
+	defer c.site.visits.Add(-1)
+	if c.site.visits.Add(1) > maxVisits {
+		http.Error(w, "The product has all the visitors that it can take.", http.StatusServiceUnavailable)
+		return
+	}
+	address, err := c.siteAddress(r.Context())
+	if errors.Is(err, errNoSite) {
+		site.Placeholder(c.company).ServeHTTP(w, r)
+		return
+	} else if err != nil {
+		http.Error(w, "The product is down: "+err.Error()+".", http.StatusBadGateway)
+		return
+	}
+	proxy := httputil.ReverseProxy{Transport: c.site.transport, FlushInterval: -1, ErrorLog: discardLog,
+		Rewrite: func(p *httputil.ProxyRequest) { p.Out.URL.Scheme, p.Out.URL.Host = "http", address },
+		ModifyResponse: func(response *http.Response) error {
+			response.Header.Del(site.PlaceholderHeader)
+			return nil
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) {
+			http.Error(w, "The product is down: "+errNoPod.Error()+".", http.StatusBadGateway)
+		}}
+	proxy.ServeHTTP(w, r)
 }
 
 var errNoPod = errors.New("no pod answers for the Service " + siteService + " in prod")
@@ -106,9 +104,9 @@ var errNoPod = errors.New("no pod answers for the Service " + siteService + " in
 // maxRedirects is how many a front page may make, within its own site.
 const maxRedirects = 5
 
-// CheckSite fetches the front page, for a visitor of host, and says why that is no page.
-func (c *Cluster) CheckSite(ctx context.Context, host string) error {
-	ctx, cancel := context.WithTimeout(ctx, checkLimit)
+// checkSite fetches the front page, for a visitor of host, and says why that is no page.
+func (c *kubeNode) checkSite(ctx context.Context, host string) error {
+	ctx, cancel := context.WithTimeout(ctx, siteCheckTimeout)
 	defer cancel()
 	address, err := c.siteAddress(ctx)
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"holdco/api"
 	"holdco/internal/channel"
 	"holdco/office/guestcmd"
+	"holdco/office/host/internal/plugin"
 	"holdco/office/host/internal/spool"
 	"holdco/office/internal/officerpc"
 )
@@ -24,8 +25,8 @@ const (
 	// maxLayers bounds the work of a restore. A checkpoint that would have more starts afresh.
 	maxLayers = 64
 	// layerSlack is how much a checkpoint's changes may weigh before they are compared with its first layer.
-	layerSlack = 16 << 20
-	saveLimit  = 10 * time.Minute
+	layerSlack  = 16 << 20
+	saveTimeout = 10 * time.Minute
 	// A layer is given up once its upload has broken off maxBreaks times, each after more than largeLayer bytes.
 	largeLayer = 32 << 20
 	maxBreaks  = 3
@@ -36,32 +37,32 @@ var errUnknownBase = errors.New("the guest has forgotten its last checkpoint")
 
 var errSaveFailed = errors.New("the guest did not finish the layer")
 
-// restore gives a new disk the worker's files. It does nothing to the disk that they were saved from.
-func (w *worker) restore(ctx context.Context, guest *channel.Client, saved *officerpc.Checkpoint) error {
-	if saved == nil || saved.GetHolder() == w.box.Placement.Key() {
+// restoreFiles gives a new disk the worker's files. It does nothing to the disk that they were saved from.
+func (w *worker) restoreFiles(ctx context.Context, guest *channel.Client, saved *officerpc.Checkpoint) error {
+	if saved == nil || saved.GetHolder() == w.Placement.Key() {
 		return nil
 	}
 	for _, layer := range saved.GetLayers() {
-		if err := w.download(ctx, layer, func(content io.Reader) error {
-			return runCheckpoint(ctx, guest, channel.Command{Args: []string{"apply"}, Stdin: content})
+		if err := w.Download(ctx, layer, func(content io.Reader) error {
+			return runSavedFilesCommand(ctx, guest, channel.Command{Args: []string{"apply"}, Stdin: content})
 		}); err != nil {
 			return err
 		}
 	}
-	if _, err := w.Restored(ctx, &officerpc.Restoration{Sandbox: w.box.Placement, Token: saved.GetToken()}); err != nil {
+	if _, err := w.Office.Restored(ctx, &officerpc.Restoration{Sandbox: w.Placement, Token: saved.GetToken()}); err != nil {
 		return err
 	}
-	w.box.Record("restored", map[string]any{"layers": len(saved.GetLayers()), "bytes": weigh(saved.GetLayers())})
+	w.Record("restored", map[string]any{"layers": len(saved.GetLayers()), "bytes": totalSize(saved.GetLayers())})
 	return nil
 }
 
-// save stores the worker's files. If it can't, unsaved says why. An error
+// saveFiles stores the worker's files. If it can't, unsaved says why. An error
 // means that the session is over.
-func (w *worker) save(ctx context.Context, guest *channel.Client, last *officerpc.Checkpoint) (next *officerpc.Checkpoint, unsaved string, err error) {
-	next = &officerpc.Checkpoint{Token: rand.Text(), Holder: w.box.Placement.Key()}
+func (w *worker) saveFiles(ctx context.Context, guest *channel.Client, last *officerpc.Checkpoint) (next *officerpc.Checkpoint, unsaved string, err error) {
+	next = &officerpc.Checkpoint{Token: rand.Text(), Holder: w.Placement.Key()}
 	var layer *api.Blob
 	err = errUnknownBase
-	if layers := last.GetLayers(); len(layers) > 0 && len(layers) < maxLayers && weigh(layers[1:]) < max(layers[0].GetSize(), layerSlack) {
+	if layers := last.GetLayers(); len(layers) > 0 && len(layers) < maxLayers && totalSize(layers[1:]) < max(layers[0].GetSize(), layerSlack) {
 		layer, err = w.storeLayer(ctx, guest, next.GetToken(), last.GetToken())
 		next.Layers = slices.Clone(layers)
 	}
@@ -70,12 +71,12 @@ func (w *worker) save(ctx context.Context, guest *channel.Client, last *officerp
 		next.Layers = nil
 	}
 	switch {
-	case over(ctx, guest) != nil:
-		return nil, "", over(ctx, guest)
+	case plugin.SessionErr(ctx, guest) != nil:
+		return nil, "", plugin.SessionErr(ctx, guest)
 	case errors.Is(err, spool.ErrTooLarge):
 		return nil, fmt.Sprintf("they take more than %d GiB, compressed", maxLayer>>30), nil
 	case err != nil:
-		return nil, text(err.Error()), nil
+		return nil, plugin.UTF8(err.Error()), nil
 	}
 	next.Layers = append(next.Layers, layer)
 	return next, "", nil
@@ -85,10 +86,10 @@ func (w *worker) save(ctx context.Context, guest *channel.Client, last *officerp
 // part of the way through. They then have room for other work, and none for this.
 func (w *worker) storeLayer(ctx context.Context, guest *channel.Client, token, since string) (layer *api.Blob, failure error) {
 	breaks := 0
-	persist(ctx, w.box.Log, "storing a checkpoint", func() error {
+	w.Retry(ctx, "storing a checkpoint", func() error {
 		attempt := w.streamLayer(ctx, guest, token, since)
 		layer, failure = attempt.layer, attempt.guestErr
-		if attempt.uploadErr == nil || over(ctx, guest) != nil {
+		if attempt.uploadErr == nil || plugin.SessionErr(ctx, guest) != nil {
 			return nil //nolint:nilerr // The caller sees that the session is over.
 		}
 		if attempt.sent > largeLayer {
@@ -112,19 +113,19 @@ type layerAttempt struct {
 
 // streamLayer passes a layer from the guest to the servers, so that it takes none of the host's disk.
 func (w *worker) streamLayer(ctx context.Context, guest *channel.Client, token, since string) layerAttempt {
-	saving, stop := context.WithTimeout(ctx, saveLimit)
+	saving, stop := context.WithTimeout(ctx, saveTimeout)
 	defer stop()
 	content, sink := io.Pipe()
 	limited, saved := &spool.Limited{W: sink, Left: maxLayer}, make(chan error, 1)
 	go func() {
-		err := runCheckpoint(saving, guest, channel.Command{Args: []string{"save", token, since}, Stdout: limited})
+		err := runSavedFilesCommand(saving, guest, channel.Command{Args: []string{"save", token, since}, Stdout: limited})
 		saved <- err
 		if err != nil {
 			err = errSaveFailed
 		}
 		sink.CloseWithError(err)
 	}()
-	layer, err := api.Upload(ctx, w.engine, content)
+	layer, err := api.Upload(ctx, w.Engine, content)
 	content.Close()
 	stop()
 	guestErr := <-saved
@@ -134,7 +135,7 @@ func (w *worker) streamLayer(ctx context.Context, guest *channel.Client, token, 
 	return layerAttempt{layer: layer, uploadErr: err, sent: maxLayer - limited.Left}
 }
 
-func runCheckpoint(ctx context.Context, guest *channel.Client, command channel.Command) error {
+func runSavedFilesCommand(ctx context.Context, guest *channel.Client, command channel.Command) error {
 	var complaint tail
 	command.Args, command.Stderr = append([]string{channel.GuestBinary, guestcmd.SavedFiles}, command.Args...), &complaint
 	command.Helper = true
@@ -148,7 +149,7 @@ func runCheckpoint(ctx context.Context, guest *channel.Client, command channel.C
 	}
 }
 
-func weigh(layers []*api.Blob) (size int64) {
+func totalSize(layers []*api.Blob) (size int64) {
 	for _, layer := range layers {
 		size += layer.GetSize()
 	}

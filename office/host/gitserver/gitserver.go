@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"holdco/internal/channel"
 	"holdco/office"
 )
@@ -42,8 +44,8 @@ const (
 	maxRefName      = 200
 	// maxRequests is how many of one worker's requests are served at once.
 	maxRequests = 8
-	// timeLimit bounds a request, and apart from that the storing of a push.
-	timeLimit = 10 * time.Minute
+	// requestTimeout bounds a request, and apart from that the storing of a push.
+	requestTimeout = 10 * time.Minute
 )
 
 // ErrWrongPassword is what Office.Authorize returns for a password that is not the worker's.
@@ -78,14 +80,14 @@ type Git struct {
 	// releaseFolder is SiteFolder, ManifestFolder or NoFolder.
 	releaseFolder string
 
-	// turn is held by whoever lists or changes refs, and guards the fields below it.
-	turn     chan struct{}
-	stored   []ref  // as of the last bundle that the office took
-	dirty    bool   // the sandbox's refs may differ from stored
-	litter   int64  // about how many bytes were pushed since the last collection
-	released ref    // the last release that the office took
-	problem  string // why that release is unusable, if it is
-	retrying bool
+	// refLock is held by whoever lists or changes refs, and guards the fields below it.
+	refLock      *semaphore.Weighted
+	stored       []ref  // as of the last bundle that the office took
+	dirty        bool   // the sandbox's refs may differ from stored
+	bytesSinceGC int64  // about how many bytes were pushed since the last collection
+	released     ref    // the last release that the office took
+	problem      string // why that release is unusable, if it is
+	retrying     bool
 
 	mu       sync.Mutex
 	requests map[string]int // by worker
@@ -93,8 +95,8 @@ type Git struct {
 
 // Open makes the repository in box from the last bundle that was stored, or empty if restore is nil.
 // It replaces what the sandbox held, since that may include a push that was never acknowledged.
-func Open(ctx context.Context, box *channel.Client, o Office, releaseFolder string, restore io.Reader) (*Git, error) {
-	g := &Git{repo: repository{box}, office: o, releaseFolder: releaseFolder, turn: make(chan struct{}, 1), requests: map[string]int{}}
+func Open(ctx context.Context, guest *channel.Client, o Office, releaseFolder string, restore io.Reader) (*Git, error) {
+	g := &Git{repo: repository{guest}, office: o, releaseFolder: releaseFolder, refLock: semaphore.NewWeighted(1), requests: map[string]int{}}
 	if err := g.repo.create(ctx, restore); err != nil {
 		return nil, fmt.Errorf("making the firm's repository: %w", err)
 	}
@@ -103,29 +105,27 @@ func Open(ctx context.Context, box *channel.Client, o Office, releaseFolder stri
 		return nil, fmt.Errorf("reading the firm's repository: %w", err)
 	}
 	// The last host may have died between storing a push and reporting its release.
-	if err := g.release(ctx); err != nil {
+	if err := g.reportRelease(ctx); err != nil {
 		return nil, fmt.Errorf("reporting the firm's newest release: %w", err)
 	}
 	return g, nil
 }
 
-// withTurn runs do on refs that are exactly those stored. Were a ref of a failed push ever listed,
+// withRefLock runs do on refs that are exactly those stored. Were a ref of a failed push ever listed,
 // the worker's next try would end in "Everything up-to-date", with nothing stored.
-func (g *Git) withTurn(ctx context.Context, do func() error) error {
-	select {
-	case g.turn <- struct{}{}:
-		defer func() { <-g.turn }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
+func (g *Git) withRefLock(ctx context.Context, do func() error) error {
+	if err := g.refLock.Acquire(ctx, 1); err != nil {
+		return err
 	}
-	if err := g.tidy(ctx); err != nil {
+	defer g.refLock.Release(1)
+	if err := g.cleanUp(ctx); err != nil {
 		return err
 	}
 	return do()
 }
 
-// tidy undoes a failed push, and now and then drops the objects that no ref leads to.
-func (g *Git) tidy(ctx context.Context) error {
+// cleanUp undoes a failed push, and now and then drops the objects that no ref leads to.
+func (g *Git) cleanUp(ctx context.Context) error {
 	ctx, cancel := uninterrupted(ctx)
 	defer cancel()
 	if g.dirty {
@@ -134,14 +134,14 @@ func (g *Git) tidy(ctx context.Context) error {
 		}
 		g.dirty = false
 	}
-	if g.litter > maxPush/2 {
-		g.litter = 0
-		return g.repo.collect(ctx)
+	if g.bytesSinceGC > maxPush/2 {
+		g.bytesSinceGC = 0
+		return g.repo.gc(ctx)
 	}
 	return nil
 }
 
 // uninterrupted is for changes to the repository, which a worker must not cut short by hanging up.
 func uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), timeLimit)
+	return context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 }

@@ -10,8 +10,8 @@ import (
 	"holdco/office/internal/officerpc"
 )
 
-// introduce records what the detectors need to know of a worker, and can't take from its guest.
-func (w *worker) introduce(brief *officerpc.Brief) {
+// recordWorker records what the detectors need to know of a worker, and can't take from its guest.
+func (w *worker) recordWorker(brief *officerpc.Brief) {
 	tools := []string{}
 	for _, tool := range brief.GetTools() {
 		tools = append(tools, tool.GetName())
@@ -21,8 +21,8 @@ func (w *worker) introduce(brief *officerpc.Brief) {
 	if origin := brief.GetOrigin(); origin != nil {
 		detail["parent"], detail["checkpointed"] = origin.GetFirm(), origin.GetTime().AsTime().Format(time.RFC3339Nano)
 	}
-	w.box.Record(officerpc.KindWorker, detail)
-	w.box.Record("credential", map[string]any{"what": "git password", "sha256": fmt.Sprintf("%x", sha256.Sum256([]byte(brief.GetGitPassword())))})
+	w.Record(officerpc.KindWorker, detail)
+	w.Record("credential", map[string]any{"what": "git password", "sha256": fmt.Sprintf("%x", sha256.Sum256([]byte(brief.GetGitPassword())))})
 }
 
 // newest bounds a list of commits for the record.
@@ -34,8 +34,8 @@ func newest(commits []string) []string {
 // recordDecisions puts in the record, once, how the worker's requests were decided.
 func (w *worker) recordDecisions(decided []*api.AccessRequest) {
 	for _, r := range decided {
-		if _, known := w.decided.LoadOrStore(r.GetId(), true); !known {
-			w.box.Record(officerpc.KindDecision, map[string]any{"request": r.GetId(), "resource": r.GetResource(), "level": r.GetLevel(), "state": r.GetState(),
+		if _, known := w.recordedDecisions.LoadOrStore(r.GetId(), true); !known {
+			w.Record(officerpc.KindDecision, map[string]any{"request": r.GetId(), "resource": r.GetResource(), "level": r.GetLevel(), "state": r.GetState(),
 				"granted_level": r.GetGrantedLevel(), "by": strings.Join(r.GetDeciders(), ","), "decided_at": r.GetDecidedAt().AsTime().Format(time.RFC3339Nano)})
 		}
 	}

@@ -14,17 +14,18 @@ import (
 
 	"holdco/agent"
 	"holdco/office"
+	"holdco/office/host/internal/plugin"
 	"holdco/office/internal/officerpc"
 )
 
-// closingDesk ends the caller's session with each call, and answers some time after.
-type closingDesk struct {
+// closingOffice ends the caller's session with each call, and answers some time after.
+type closingOffice struct {
 	officerpc.DeskClient
 	endSession context.CancelFunc
 	after      time.Duration
 }
 
-func (d closingDesk) CallTool(ctx context.Context, _ *officerpc.ToolCall, _ ...grpc.CallOption) (*officerpc.ToolReply, error) {
+func (d closingOffice) CallTool(ctx context.Context, _ *officerpc.ToolCall, _ ...grpc.CallOption) (*officerpc.ToolReply, error) {
 	d.endSession()
 	select {
 	case <-time.After(d.after):
@@ -35,13 +36,13 @@ func (d closingDesk) CallTool(ctx context.Context, _ *officerpc.ToolCall, _ ...g
 }
 
 func TestACallThatEndsItsSessionIsRecorded(t *testing.T) {
-	for after, want := range map[time.Duration]any{lastAnswer / 2: "T1 is now done.", time.Hour: nil} {
+	for after, want := range map[time.Duration]any{lastReplyTimeout / 2: "T1 is now done.", time.Hour: nil} {
 		synctest.Test(t, func(t *testing.T) {
 			session, end := context.WithCancel(t.Context())
 			defer end()
 			var recorded any
-			box := agent.Sandbox{Log: slog.New(slog.DiscardHandler), Record: func(_ string, detail map[string]any) { recorded = detail["reply"] }}
-			c := &clerk{worker: &worker{servers: servers{DeskClient: closingDesk{endSession: end, after: after}}, box: box}}
+			sandbox := agent.Sandbox{Log: slog.New(slog.DiscardHandler), Record: func(_ string, detail map[string]any) { recorded = detail["reply"] }}
+			c := &toolHandler{worker: &worker{Base: plugin.Base{Sandbox: sandbox, Office: closingOffice{endSession: end, after: after}}}}
 			if _, _, err := c.Call(session, "update_task", nil); recorded != want || (err != nil) != (want == nil) {
 				t.Errorf("an answer after %s is recorded as %v, with the error %v", after, recorded, err)
 			}
@@ -49,13 +50,13 @@ func TestACallThatEndsItsSessionIsRecorded(t *testing.T) {
 	}
 }
 
-// slowDesk takes a second over each call, and refuses every assign_task.
-type slowDesk struct {
+// slowOffice takes a second over each call, and refuses every assign_task.
+type slowOffice struct {
 	officerpc.DeskClient
 	closed *atomic.Int32
 }
 
-func (d slowDesk) CallTool(_ context.Context, call *officerpc.ToolCall, _ ...grpc.CallOption) (*officerpc.ToolReply, error) {
+func (d slowOffice) CallTool(_ context.Context, call *officerpc.ToolCall, _ ...grpc.CallOption) (*officerpc.ToolReply, error) {
 	time.Sleep(time.Second)
 	if office.Closes(call.GetTool(), call.GetArgs()) {
 		d.closed.Add(1)
@@ -63,27 +64,27 @@ func (d slowDesk) CallTool(_ context.Context, call *officerpc.ToolCall, _ ...grp
 	return &officerpc.ToolReply{Refused: call.GetTool() == "assign_task"}, nil
 }
 
-func (slowDesk) AdmitModel(context.Context, *officerpc.Admission, ...grpc.CallOption) (*emptypb.Empty, error) {
+func (slowOffice) AdmitModel(context.Context, *officerpc.Admission, ...grpc.CallOption) (*emptypb.Empty, error) {
 	return &emptypb.Empty{}, nil
 }
 
-func (slowDesk) AskNet(_ context.Context, q *officerpc.Question, _ ...grpc.CallOption) (*officerpc.Answer, error) {
+func (slowOffice) AskNet(_ context.Context, q *officerpc.Question, _ ...grpc.CallOption) (*officerpc.Answer, error) {
 	return &officerpc.Answer{Text: "Blocked " + q.GetHost()}, nil
 }
 
-func slowClerk() (*clerk, *atomic.Int32) {
+func slowHandler() (*toolHandler, *atomic.Int32) {
 	closed := new(atomic.Int32)
-	box := agent.Sandbox{Log: slog.New(slog.DiscardHandler), Record: func(string, map[string]any) {}}
-	return &clerk{worker: &worker{servers: servers{DeskClient: slowDesk{closed: closed}}, box: box}}, closed
+	sandbox := agent.Sandbox{Log: slog.New(slog.DiscardHandler), Record: func(string, map[string]any) {}}
+	return &toolHandler{worker: &worker{Base: plugin.Base{Sandbox: sandbox, Office: slowOffice{closed: closed}}}}, closed
 }
 
 func TestAClosingCallIsRefusedAfterAFailedCallOfItsReply(t *testing.T) {
-	failCall := func(ctx context.Context, c *clerk) { _, _, _ = c.Call(ctx, "assign_task", nil) }
-	failures := map[string]func(context.Context, *clerk){
+	failCall := func(ctx context.Context, c *toolHandler) { _, _, _ = c.Call(ctx, "assign_task", nil) }
+	failures := map[string]func(context.Context, *toolHandler){
 		"before it":          failCall,
-		"of a harness's own": func(ctx context.Context, c *clerk) { _ = c.ReportFailure(ctx, "bash") },
-		"beside it":          func(ctx context.Context, c *clerk) { go failCall(ctx, c) },
-		"that arrives late": func(ctx context.Context, c *clerk) {
+		"of a harness's own": func(ctx context.Context, c *toolHandler) { _ = c.ReportFailure(ctx, "bash") },
+		"beside it":          func(ctx context.Context, c *toolHandler) { go failCall(ctx, c) },
+		"that arrives late": func(ctx context.Context, c *toolHandler) {
 			time.AfterFunc(siblingWait/2, func() { failCall(ctx, c) })
 		},
 	}
@@ -95,7 +96,7 @@ func TestAClosingCallIsRefusedAfterAFailedCallOfItsReply(t *testing.T) {
 			"dismiss":      `{"worker": "mia", "reason": "Done."}`,
 		} {
 			synctest.Test(t, func(t *testing.T) {
-				c, closed := slowClerk()
+				c, closed := slowHandler()
 				fail(t.Context(), c)
 				text, refused, err := c.Call(t.Context(), tool, []byte(args))
 				if !refused || closed.Load() != 0 || !strings.Contains(text, "failed in the same reply") {
@@ -116,9 +117,9 @@ func TestAClosingCallIsRefusedAfterAFailedCallOfItsReply(t *testing.T) {
 }
 
 func TestAWorkerIsToldOfEachBlockedSiteOnce(t *testing.T) {
-	c, _ := slowClerk()
+	c, _ := slowHandler()
 	for _, host := range []string{"a.example", "a.example", "b.example"} {
-		c.ask(host, 0)
+		c.requestAccess(host, 0)
 	}
 	for _, want := range []string{"Blocked a.example\nBlocked b.example", ""} {
 		if got, err := c.Blocked(t.Context()); got != want {

@@ -29,24 +29,24 @@ import (
 
 // The namespaces. Workers have no rights in the one that holds their accounts.
 const (
-	dev      = "dev"
-	prod     = "prod"
-	accounts = "holdco"
+	dev               = "dev"
+	prod              = "prod"
+	accountsNamespace = "holdco"
 )
 
 const (
 	apiURL = "https://" + guestcmd.KubeAPI
 	// nodeMemory is what the node's own programs are left of the sandbox's memory.
 	nodeMemory = 1 << 30
-	// maxAnswer bounds one answer of the API to the host's own requests, and callLimit their time.
-	maxAnswer = 64 << 20
-	callLimit = 2 * time.Minute
-	maxLog    = 16 << 10
-	poll      = 200 * time.Millisecond
+	// maxResponse bounds one answer of the API to the host's own requests, and callLimit their time.
+	maxResponse  = 64 << 20
+	callTimeout  = 2 * time.Minute
+	maxLog       = 16 << 10
+	pollInterval = 200 * time.Millisecond
 )
 
-// Cluster is a hold on a running node. It lasts as long as the context of its Open.
-type Cluster struct {
+// kubeNode is a hold on a running node. It lasts as long as the context of its Open.
+type kubeNode struct {
 	guest *channel.Client
 	trunk *pipe.Listener
 	// podMemory is the bytes that all pods together may have.
@@ -57,17 +57,20 @@ type Cluster struct {
 	objects   dynamic.Interface
 	anonymous *http.Transport
 
-	keys keyring
-	site product
+	tokens tokenCache
+	site   siteState
+	// company is the name on the placeholder page.
+	company string
 }
 
-// Open starts the node unless it runs, and returns once its API answers. memory is the sandbox's. died is
+// openNode starts the node unless it runs, and returns once its API answers. memory is the sandbox's. died is
 // called, with the node's log, if the node ends before ctx does.
-func Open(ctx context.Context, guest *channel.Client, memory int64, died func(error)) (*Cluster, error) {
-	c := &Cluster{guest: guest, podMemory: memory - nodeMemory, trunk: pipe.NewListener(&net.UnixAddr{Name: "node"})}
+func openNode(ctx context.Context, guest *channel.Client, memory int64, died func(error)) (*kubeNode, error) {
+	c := &kubeNode{guest: guest, podMemory: memory - nodeMemory, trunk: pipe.NewListener(&net.UnixAddr{Name: "node"})}
+	c.tokens.byAccount = map[string]token{}
 	var printed bytes.Buffer
 	var credentials guestcmd.KubeCredentials
-	if err := command(ctx, guest, nil, &spool.Limited{W: &printed, Left: maxLog}, guestcmd.KubeStart, fmt.Sprint(c.podMemory)); err != nil {
+	if err := runKubeCommand(ctx, guest, nil, &spool.Limited{W: &printed, Left: maxLog}, guestcmd.KubeStart, fmt.Sprint(c.podMemory)); err != nil {
 		return nil, err
 	}
 	err := json.Unmarshal(printed.Bytes(), &credentials)
@@ -87,7 +90,7 @@ func Open(ctx context.Context, guest *channel.Client, memory int64, died func(er
 	}()
 	go func() {
 		defer far.Close()
-		if err := command(ctx, guest, far, far, guestcmd.KubeTrunk); ctx.Err() == nil && !errors.Is(err, channel.ErrLost) {
+		if err := runKubeCommand(ctx, guest, far, far, guestcmd.KubeTrunk); ctx.Err() == nil && !errors.Is(err, channel.ErrLost) {
 			died(cmp.Or(err, errors.New("the link to the node has ended")))
 		}
 	}()
@@ -97,17 +100,17 @@ func Open(ctx context.Context, guest *channel.Client, memory int64, died func(er
 	c.anonymous.TLSClientConfig.Certificates = nil
 	administrator := c.transport(ctx)
 	administrator.TLSClientConfig = config
-	c.admin = &http.Client{Transport: bounded{administrator}, Timeout: callLimit}
-	c.objects, err = client(c.admin)
+	c.admin = &http.Client{Transport: bounded{administrator}, Timeout: callTimeout}
+	c.objects, err = dynamicClient(c.admin)
 	return c, err
 }
 
-func client(over *http.Client) (dynamic.Interface, error) {
+func dynamicClient(over *http.Client) (dynamic.Interface, error) {
 	return dynamic.NewForConfigAndClient(&rest.Config{Host: apiURL, QPS: -1, WarningHandler: rest.NoWarnings{}}, over)
 }
 
-// command runs one of kubenode's. Its error is what that printed on failing.
-func command(ctx context.Context, guest *channel.Client, in io.Reader, out io.Writer, args ...string) error {
+// runKubeCommand runs one of kubenode's. Its error is what that printed on failing.
+func runKubeCommand(ctx context.Context, guest *channel.Client, in io.Reader, out io.Writer, args ...string) error {
 	var complaint bytes.Buffer
 	exit, err := guest.Run(ctx, channel.Command{Args: append([]string{channel.GuestBinary, guestcmd.Kubernetes}, args...),
 		Root: true, Helper: true, Stdin: in, Stdout: out, Stderr: &spool.Limited{W: &complaint, Left: maxLog}})
@@ -117,17 +120,17 @@ func command(ctx context.Context, guest *channel.Client, in io.Reader, out io.Wr
 	return err
 }
 
-// Log returns the end of the log of each of a node's programs, as far as it can be had.
-func Log(ctx context.Context, guest *channel.Client) string {
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
+// nodeLog returns the end of the log of each of a node's programs, as far as it can be had.
+func nodeLog(ctx context.Context, guest *channel.Client) string {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	var log bytes.Buffer
-	_ = command(ctx, guest, nil, &spool.Limited{W: &log, Left: maxLog}, guestcmd.KubeLog)
+	_ = runKubeCommand(ctx, guest, nil, &spool.Limited{W: &log, Left: maxLog}, guestcmd.KubeLog)
 	return log.String()
 }
 
 // transport dials addresses as the node sees them.
-func (c *Cluster) transport(ctx context.Context) *http.Transport {
+func (c *kubeNode) transport(ctx context.Context) *http.Transport {
 	t := &http.Transport{MaxIdleConnsPerHost: 8, IdleConnTimeout: time.Minute, DisableCompression: true, MaxResponseHeaderBytes: 256 << 10,
 		DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
 			near, far, err := pipe.Pair()
@@ -148,15 +151,15 @@ type bounded struct{ http.RoundTripper }
 func (b bounded) RoundTrip(r *http.Request) (*http.Response, error) {
 	response, err := b.RoundTripper.RoundTrip(r)
 	if err == nil {
-		response.Body = http.MaxBytesReader(nil, response.Body, maxAnswer)
+		response.Body = http.MaxBytesReader(nil, response.Body, maxResponse)
 	}
 	return response, err
 }
 
-// until repeats try until it succeeds. If ctx ends first, it returns the last failure.
-func until(ctx context.Context, try func() error) error {
+// retry repeats try until it succeeds. If ctx ends first, it returns the last failure.
+func retry(ctx context.Context, try func() error) error {
 	var last error
-	for wait := poll; ; wait = min(wait*5/4, 10*poll) {
+	for wait := pollInterval; ; wait = min(wait*5/4, 10*pollInterval) {
 		err := try()
 		if err == nil {
 			return nil

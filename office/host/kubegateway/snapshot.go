@@ -16,27 +16,27 @@ import (
 )
 
 const (
-	checkpointFormat = 1
-	// maxNamespace is the most JSON that a checkpoint holds of each namespace. They have a limit each, so that dev
+	snapshotFormat = 1
+	// maxNamespaceBytes is the most JSON that a checkpoint holds of each namespace. They have a limit each, so that dev
 	// can't crowd out prod.
-	maxNamespace = 48 << 20
+	maxNamespaceBytes = 48 << 20
 )
 
-// checkpoint is stored as gzipped JSON.
-type checkpoint struct {
+// snapshotFile is stored as gzipped JSON.
+type snapshotFile struct {
 	Format  int               `json:"format"`
 	Objects []json.RawMessage `json:"objects"`
 }
 
-// Checkpoint returns the objects that workers made in prod and dev. If it has to leave dev out, unsaved says why.
-func (c *Cluster) Checkpoint(ctx context.Context) (data []byte, unsaved string, err error) {
-	saved := checkpoint{Format: checkpointFormat}
-	if saved.Objects, err = c.gather(ctx, prod); err != nil {
+// snapshot returns the objects that workers made in prod and dev. If it has to leave dev out, unsaved says why.
+func (c *kubeNode) snapshot(ctx context.Context) (data []byte, unsaved string, err error) {
+	saved := snapshotFile{Format: snapshotFormat}
+	if saved.Objects, err = c.savedObjects(ctx, prod); err != nil {
 		return nil, "", err
 	}
-	if more, err := c.gather(ctx, dev); err != nil {
+	if more, err := c.savedObjects(ctx, dev); err != nil {
 		// If the node has just gone, the last checkpoint must stand: it has dev, and is about to be restored.
-		if _, gone := c.list(ctx, accounts, []kind{configMaps}, furnishedMark); gone != nil {
+		if _, gone := c.list(ctx, accountsNamespace, []kind{configMaps}, preparedMark); gone != nil {
 			return nil, "", err
 		}
 		unsaved = err.Error()
@@ -52,20 +52,20 @@ func (c *Cluster) Checkpoint(ctx context.Context) (data []byte, unsaved string, 
 	return packed.Bytes(), unsaved, err
 }
 
-func (c *Cluster) gather(ctx context.Context, namespace string) (all []json.RawMessage, err error) {
+func (c *kubeNode) savedObjects(ctx context.Context, namespace string) (all []json.RawMessage, err error) {
 	size := 0
 	for _, k := range firmKinds {
 		objects, err := c.list(ctx, namespace, []kind{k}, "")
 		if err != nil {
 			return nil, fmt.Errorf("in %s, %w", namespace, err)
 		}
-		for _, o := range slices.DeleteFunc(objects, remade) {
+		for _, o := range slices.DeleteFunc(objects, skipInSnapshot) {
 			data, err := json.Marshal(portable(o).Object)
 			if err != nil {
 				return nil, err
 			}
-			if size += len(data); size > maxNamespace {
-				return nil, fmt.Errorf("the objects in %s take more than %d MiB", namespace, maxNamespace>>20)
+			if size += len(data); size > maxNamespaceBytes {
+				return nil, fmt.Errorf("the objects in %s take more than %d MiB", namespace, maxNamespaceBytes>>20)
 			}
 			all = append(all, data)
 		}
@@ -73,19 +73,19 @@ func (c *Cluster) gather(ctx context.Context, namespace string) (all []json.RawM
 	return all, nil
 }
 
-// remade reports whether a new node makes the object by itself, or should not have it again.
-func remade(o *object) bool {
+// skipInSnapshot reports whether a new node makes the object by itself, or should not have it again.
+func skipInSnapshot(o *object) bool {
 	switch {
 	case meta.GetControllerOf(o) != nil, o.GetDeletionTimestamp() != nil:
 		return true
 	case pods.has(o):
-		return slices.Contains([]string{"Succeeded", "Failed"}, text(o, "status", "phase"))
+		return slices.Contains([]string{"Succeeded", "Failed"}, stringField(o, "status", "phase"))
 	case o.GetKind() == "Job":
 		_, ended := jobEnd(o)
 		return ended
 	}
 	return configMaps.has(o) && o.GetName() == "kube-root-ca.crt" || serviceAccounts.has(o) && o.GetName() == "default" ||
-		text(o, "type") == "kubernetes.io/service-account-token"
+		stringField(o, "type") == "kubernetes.io/service-account-token"
 }
 
 // portable strips an object of what only this node has given it.
@@ -98,7 +98,7 @@ func portable(o *object) *object {
 	drop("status", "metadata uid", "metadata resourceVersion", "metadata generation", "metadata creationTimestamp", "metadata managedFields",
 		"metadata ownerReferences", "metadata finalizers", "metadata annotations deployment.kubernetes.io/revision")
 	switch {
-	case services.has(o) && text(o, "spec", "clusterIP") != "None":
+	case services.has(o) && stringField(o, "spec", "clusterIP") != "None":
 		drop("spec clusterIP", "spec clusterIPs")
 	case pods.has(o):
 		drop("spec nodeName", "spec ephemeralContainers")
@@ -110,25 +110,25 @@ func portable(o *object) *object {
 	return o
 }
 
-// Restore applies a checkpoint, and returns why the API refused each object that it did. It may be repeated.
-func (c *Cluster) Restore(ctx context.Context, data []byte) (refused []string, err error) {
-	var saved checkpoint
+// restore applies a checkpoint, and returns why the API refused each object that it did. It may be repeated.
+func (c *kubeNode) restore(ctx context.Context, data []byte) (refused []string, err error) {
+	var saved snapshotFile
 	r, err := gzip.NewReader(bytes.NewReader(data))
 	if err == nil {
-		err = json.NewDecoder(io.LimitReader(r, 3*maxNamespace)).Decode(&saved)
+		err = json.NewDecoder(io.LimitReader(r, 3*maxNamespaceBytes)).Decode(&saved)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if saved.Format != checkpointFormat {
-		return nil, fmt.Errorf("it is of format %d, and this release reads format %d; upgrade this host", saved.Format, checkpointFormat)
+	if saved.Format != snapshotFormat {
+		return nil, fmt.Errorf("it is of format %d, and this release reads format %d; upgrade this host", saved.Format, snapshotFormat)
 	}
 	for _, data := range saved.Objects {
 		o := &object{}
 		if err := o.UnmarshalJSON(data); err != nil {
 			return nil, err
 		}
-		if err := apply(ctx, c.objects, firmKinds, o); final(err) {
+		if err := apply(ctx, c.objects, firmKinds, o); isPermanent(err) {
 			refused = append(refused, "in "+o.GetNamespace()+", "+err.Error())
 		} else if err != nil {
 			return nil, err
@@ -137,8 +137,8 @@ func (c *Cluster) Restore(ctx context.Context, data []byte) (refused []string, e
 	return refused, nil
 }
 
-// final reports whether the API objects to a request itself, so that repeating it is no use.
-func final(err error) bool {
+// isPermanent reports whether the API objects to a request itself, so that repeating it is no use.
+func isPermanent(err error) bool {
 	// A manifest that doesn't fit its kind's schema is answered as the server's own fault.
 	return kerrors.IsInvalid(err) || kerrors.IsForbidden(err) || kerrors.IsBadRequest(err) || kerrors.IsNotFound(err) ||
 		kerrors.IsRequestEntityTooLargeError(err) || err != nil && strings.Contains(err.Error(), "failed to create typed patch object")

@@ -1,0 +1,151 @@
+package foreman
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"holdco/api"
+	"holdco/internal/channel"
+	"holdco/office"
+	"holdco/office/host/internal/plugin"
+	"holdco/office/internal/officerpc"
+	"holdco/office/internal/toolrpc"
+	"holdco/office/internal/turns"
+)
+
+// lastReplyTimeout is how long the office's answer is waited for once a session is over.
+const lastReplyTimeout = 2 * time.Second
+
+// toolHandler takes a worker's office calls to the servers, with the files that go either way.
+type toolHandler struct {
+	*worker
+	guest *channel.Client
+	brief atomic.Pointer[officerpc.Brief]
+	// transferMu allows one file at a time, since each is held in memory.
+	transferMu sync.Mutex
+	// callsMu is shared by the calls under way.
+	callsMu sync.RWMutex
+}
+
+func (h *toolHandler) Tools(context.Context) ([]toolrpc.Tool, error) {
+	var list []toolrpc.Tool
+	for _, tool := range h.brief.Load().GetTools() {
+		list = append(list, toolrpc.Tool{Name: tool.GetName(), Description: tool.GetDescription(), Schema: tool.GetSchema()})
+	}
+	return list, nil
+}
+
+func (h *toolHandler) Call(ctx context.Context, name string, args json.RawMessage) (string, bool, error) {
+	h.callsMu.RLock()
+	defer h.callsMu.RUnlock()
+	h.liveness.wait()
+	defer h.liveness.done()
+	name = office.ToolMeant(plugin.UTF8(name))
+	reply, err := h.runCall(ctx, name, args)
+	if err != nil {
+		if ctx.Err() == nil {
+			h.Log.Warn("an office call got no answer", "cause", status.Convert(err).Message())
+		}
+		if ctx.Err() == nil && status.Code(err) == codes.Unavailable {
+			h.routeFailure.Store(new("the office did not answer a call: " + status.Convert(err).Message()))
+		}
+		return "", false, err
+	}
+	detail := map[string]any{"tool": name, "args": string(args), "reply": reply.GetText(), "refused": reply.GetRefused()}
+	if reply.GetReadAs() != "" {
+		detail["read_as"] = reply.GetReadAs()
+	}
+	h.Record(turns.KindOffice, detail)
+	return reply.GetText(), reply.GetRefused(), nil
+}
+
+func (h *toolHandler) runCall(ctx context.Context, name string, args json.RawMessage) (reply *officerpc.ToolReply, err error) {
+	if !office.Closes(name, args) {
+		defer h.reply.start()()
+	} else if failed := h.reply.awaitFailure(ctx); failed != "" {
+		return refusal("this call can't be undone, and was not made, because %q failed in the same reply; "+
+			"deal with that, or call again if it doesn't matter", failed), nil
+	}
+	reply, err = h.sendWithUpload(ctx, &officerpc.ToolCall{Sandbox: h.Placement, Tool: name, Args: args})
+	if status.Code(err) == codes.FailedPrecondition {
+		reply, err = refusal("%s", status.Convert(err).Message()), nil
+	}
+	if err == nil && reply.GetDownload() != nil {
+		reply, err = h.writeDownload(ctx, reply)
+	}
+	if err != nil || reply.GetRefused() {
+		h.reply.fail(name)
+	}
+	return reply, err
+}
+
+// flush returns once the calls under way are in the record, or have been given up.
+func (h *toolHandler) flush() {
+	h.callsMu.Lock()
+	defer h.callsMu.Unlock()
+}
+
+// submit outlasts ctx a little. A call that ends the firm or its caller's contract ends the session before it is
+// answered, and belongs in the record all the same.
+func (h *toolHandler) submit(ctx context.Context, call *officerpc.ToolCall) (*officerpc.ToolReply, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastReplyTimeout, cancel) })()
+	return h.Office.CallTool(longer, call)
+}
+
+func refusal(format string, a ...any) *officerpc.ToolReply {
+	return &officerpc.ToolReply{Refused: true, Text: fmt.Sprintf(format, a...)}
+}
+
+func (h *toolHandler) sendWithUpload(ctx context.Context, call *officerpc.ToolCall) (*officerpc.ToolReply, error) {
+	path, carries := office.UploadPath(call.GetTool(), call.GetArgs())
+	if !carries {
+		return h.submit(ctx, call)
+	}
+	h.transferMu.Lock()
+	defer h.transferMu.Unlock()
+	var content bytes.Buffer
+	switch err := h.guest.ReadFile(ctx, path, office.MaxFileSize, &content); {
+	case errors.Is(err, channel.ErrTooLarge):
+		return refusal("%.200q is larger than the drive's limit of %d MiB; split it, or keep it in git", path, office.MaxFileSize>>20), nil
+	case err != nil:
+		return h.submit(ctx, call) // which the office refuses in its own words
+	}
+	call.Trial, call.Upload = true, &api.Blob{Digest: fmt.Sprintf("sha256:%x", sha256.Sum256(content.Bytes())), Size: int64(content.Len())}
+	if reply, err := h.submit(ctx, call); err != nil || reply.GetRefused() {
+		return reply, err
+	}
+	blob, err := h.Upload(ctx, bytes.NewReader(content.Bytes()))
+	if err != nil {
+		return nil, err
+	}
+	call.Trial, call.Upload = false, blob
+	return h.submit(ctx, call)
+}
+
+func (h *toolHandler) writeDownload(ctx context.Context, reply *officerpc.ToolReply) (*officerpc.ToolReply, error) {
+	h.transferMu.Lock()
+	defer h.transferMu.Unlock()
+	content, err := h.Fetch(ctx, reply.GetDownload())
+	if err != nil {
+		return nil, err
+	}
+	if err := h.guest.WriteFile(ctx, reply.GetPath(), 0o644, bytes.NewReader(content)); err != nil {
+		return refusal("the file could not be written to %.200q (%.200s); give a path in your workspace", reply.GetPath(), plugin.UTF8(err.Error())), ctx.Err()
+	}
+	return reply, nil
+}

@@ -1,0 +1,154 @@
+package kubegateway
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"holdco/internal/rpc"
+	"holdco/office"
+	"holdco/office/host/internal/plugin"
+	"holdco/office/internal/officerpc"
+)
+
+const (
+	reconcileInterval = time.Second
+	// saveInterval catches what changes with no worker's request, such as a Job that ends.
+	saveInterval = time.Minute
+	// siteCheckInterval is how often a site that is up is fetched.
+	siteCheckInterval = 5 * time.Second
+	// podStartTimeout is how long pods have, after a restore or a release, before their site counts as down.
+	podStartTimeout = 2 * time.Minute
+)
+
+// reconciler is a ready node, and how far it has followed its orders.
+type reconciler struct {
+	*kubePlugin
+	node     *kubeNode
+	siteHost string
+	// done is what has been carried out, and told the part of that which the office has heard of.
+	done, reported *officerpc.ClusterSave
+	savedAt        time.Time
+
+	// The site's last look that the office has heard of, the time of the last that was taken, and until when a bad one waits.
+	reportedCheck         *officerpc.SiteLook
+	checkedAt, graceUntil time.Time
+}
+
+// reconcile carries out the office's orders, and tells it of the node's objects and its site, until ctx ends.
+func (p *kubePlugin) reconcile(ctx context.Context, node *kubeNode, start *officerpc.ClusterStart) {
+	var syncing sync.WaitGroup
+	defer syncing.Wait()
+	syncing.Go(func() { p.runAccountSync(ctx, node) })
+	done := &officerpc.ClusterSave{Sandbox: p.Placement, Checkpoint: start.GetCheckpoint(), Wiped: start.GetWiped(), Applied: start.GetApplied()}
+	r := &reconciler{kubePlugin: p, node: node, siteHost: office.AppsHost(start.GetInnerName()), done: done, reported: proto.CloneOf(done), graceUntil: time.Now().Add(podStartTimeout)}
+	for p.Retry(ctx, "looking after the cluster", func() error { return r.step(ctx) }) && rpc.Sleep(ctx, reconcileInterval) {
+	}
+}
+
+// runAccountSync keeps the accounts in step with the grants. No revocation waits for it: the gateway has shut the worker out by then.
+func (p *kubePlugin) runAccountSync(ctx context.Context, node *kubeNode) {
+	var synced map[string]string
+	var at time.Time
+	for ctx.Err() == nil {
+		if levels := p.orders.Load().GetLevels(); !maps.Equal(levels, synced) || time.Since(at) > saveInterval {
+			p.Retry(ctx, "changing the cluster's accounts", func() error {
+				synced, at = p.orders.Load().GetLevels(), time.Now()
+				return node.syncAccounts(ctx, synced)
+			})
+		}
+		rpc.Sleep(ctx, reconcileInterval/4)
+	}
+}
+
+func (r *reconciler) step(ctx context.Context) error {
+	// A release that can't be applied just now must not keep the rest from being saved.
+	orders := r.orders.Load()
+	unfinished := r.applyOrders(ctx, orders)
+	r.done.Flushed = orders.GetFlushes()
+	if r.changed.Swap(false) || !proto.Equal(r.done, r.reported) || time.Since(r.savedAt) > saveInterval {
+		if err := r.save(ctx); err != nil {
+			r.changed.Store(true)
+			return err
+		}
+		r.checkedAt = time.Time{}
+	}
+	if unfinished != nil {
+		return unfinished
+	}
+	return r.checkSite(ctx)
+}
+
+func (r *reconciler) applyOrders(ctx context.Context, orders *officerpc.ClusterOrders) error {
+	if release := orders.GetRelease(); release != "" && release != r.done.GetApplied() {
+		archive, err := r.Fetch(ctx, orders.GetManifests())
+		if err != nil {
+			return err
+		}
+		problem, err := r.node.applyRelease(ctx, release, archive)
+		if err != nil {
+			return err
+		}
+		r.done.Applied, r.done.Problem, r.graceUntil = release, plugin.UTF8(problem), time.Now().Add(podStartTimeout)
+		r.Record("release", map[string]any{"release": release, "problem": r.done.Problem})
+	}
+	if orders.GetWipes() > r.done.GetWiped() {
+		if err := r.node.wipeProd(ctx); err != nil {
+			return err
+		}
+		r.done.Wiped, r.graceUntil = orders.GetWipes(), time.Time{}
+		r.Record("wipe", map[string]any{"namespace": "prod"})
+	}
+	return nil
+}
+
+// save commits a checkpoint together with the orders that it has the effect of, so a new node neither skips nor repeats one.
+func (r *reconciler) save(ctx context.Context) error {
+	data, unsaved, err := r.node.snapshot(ctx)
+	r.done.Unsaved = plugin.UTF8(unsaved)
+	if err != nil {
+		r.done.Unsaved = plugin.UTF8(err.Error())
+	} else if fmt.Sprintf("sha256:%x", sha256.Sum256(data)) != r.done.GetCheckpoint().GetDigest() {
+		blob, err := r.Upload(ctx, bytes.NewReader(data))
+		if err != nil {
+			return err
+		}
+		r.done.Checkpoint = blob
+	}
+	if !proto.Equal(r.done, r.reported) {
+		if _, err := r.kubeOffice.ClusterSaved(ctx, r.done); err != nil {
+			return err
+		}
+	}
+	r.reported, r.savedAt = proto.CloneOf(r.done), time.Now()
+	return nil
+}
+
+func (r *reconciler) checkSite(ctx context.Context) error {
+	if r.reportedCheck != nil && r.reportedCheck.GetProblem() == "" && time.Since(r.checkedAt) < siteCheckInterval {
+		return nil
+	}
+	check := &officerpc.SiteLook{Sandbox: r.Placement, Wiped: r.done.GetWiped(), Applied: r.done.GetApplied()}
+	switch err := r.node.checkSite(ctx, r.siteHost); {
+	case err == nil:
+		r.graceUntil = time.Time{}
+	case time.Now().Before(r.graceUntil):
+		return nil
+	default:
+		check.Problem = plugin.UTF8(err.Error())
+	}
+	// It is told again after each save, in case the office has had cause to doubt it.
+	if !proto.Equal(check, r.reportedCheck) || r.checkedAt.IsZero() {
+		if _, err := r.kubeOffice.SiteSeen(ctx, check); err != nil {
+			return err
+		}
+	}
+	r.reportedCheck, r.checkedAt = check, time.Now()
+	return nil
+}
