@@ -75,7 +75,7 @@ func newAccessRig(t *testing.T) accessRig {
 	}
 	r.callers = map[string]caller{
 		nobody: {}, agentToken: {token: c.token("agent", "")}, serverToken: {token: c.token("server", "")},
-		viewer: {token: c.token("viewer", "")}, board: {token: c.token("board", "")}, admin: {token: c.token("admin", "")},
+		viewer: {token: c.token("viewer", "")}, officeAPI: {token: c.token("board", "")}, admin: {token: c.token("admin", "")},
 		thisFirm: {token: c.token("board", "acme")}, otherFirm: {token: c.token("board", "other")},
 		holder: {identity: holding.identity}, otherAgent: {identity: c.join("other").identity}, removed: {identity: c.join("removed").identity},
 		aServer: {identity: c.folder.Identity},

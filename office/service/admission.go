@@ -17,21 +17,21 @@ import (
 	"holdco/server"
 )
 
-// recountPause is the least time between two counts of the fleet's room while a firm waits for some. A count
+// recountInterval is the least time between two counts of the fleet's room while a firm waits for some. A count
 // reads every sandbox, so a change to any calls for another.
-const recountPause = 100 * time.Millisecond
+const recountInterval = 100 * time.Millisecond
 
-// admit hands out the fleet's room: to queued firms, and to hires beyond a firm's expected workers. It is
+// runAdmission hands out the fleet's room: to queued firms, and to hires beyond a firm's expected workers. It is
 // the only loop that does, so the same room is never promised twice.
-func (s *service) admit(ctx context.Context) {
+func (s *service) runAdmission(ctx context.Context) {
 	for ctx.Err() == nil {
 		view := s.engine.State().View()
 		var err error
 		waiting := false
-		for _, v := range verdicts(view, s.engine.Now()) {
+		for _, v := range decideAdmissions(view, s.engine.Now()) {
 			waiting = waiting || v.obstacle != ""
 			if err == nil && (v.obstacle == "" || v.obstacle != v.live().GetObstacle()) {
-				err = s.change(ctx, v.name, nil, v.record)
+				err = s.change(ctx, v.name, nil, v.apply)
 			}
 		}
 		if err != nil {
@@ -39,19 +39,19 @@ func (s *service) admit(ctx context.Context) {
 			continue
 		}
 		if waiting {
-			rpc.Sleep(ctx, recountPause)
+			rpc.Sleep(ctx, recountInterval)
 		}
 		_ = view.Wait(ctx) // which a change during the pause ends too
 	}
 }
 
-// verdict gives a firm the room that it waits for, unless it has an obstacle.
-type verdict struct {
+// admissionDecision gives a firm the room that it waits for, unless it has an obstacle.
+type admissionDecision struct {
 	firm
 	obstacle string
 }
 
-func (v verdict) record(d *draft) error {
+func (v admissionDecision) apply(d *draft) error {
 	live := proto.CloneOf(d.live())
 	if !proto.Equal(live, v.live()) {
 		return nil // it has changed since, and is looked at again
@@ -62,13 +62,13 @@ func (v verdict) record(d *draft) error {
 		live.Expected, live.Extra = append(live.Expected, live.GetExtra()), nil
 	}
 	d.tx.Put(d.name, d.group(), live)
-	_, err := d.apply(office.AdmitFirm{Obstacle: v.obstacle})
+	_, err := d.applyWithResult(office.AdmitFirm{Obstacle: v.obstacle})
 	return err
 }
 
-// verdicts decides on the queue, oldest first. A firm that waits for room holds up those behind it, or
+// decideAdmissions decides on the queue, oldest first. A firm that waits for room holds up those behind it, or
 // small firms could starve a large one. One that would not fit even an empty fleet holds up nobody.
-func verdicts(view *fsm.View, now time.Time) (all []verdict) {
+func decideAdmissions(view *fsm.View, now time.Time) (all []admissionDecision) {
 	var queue, running []firm
 	for _, f := range firmsWith(view, &officerpc.Live{}) {
 		if f.live().GetQueued() {
@@ -83,7 +83,7 @@ func verdicts(view *fsm.View, now time.Time) (all []verdict) {
 	slices.SortStableFunc(queue, func(a, b firm) int { return a.live().GetSince().AsTime().Compare(b.live().GetSince().AsTime()) })
 	room := server.Room(view)
 	for _, f := range running {
-		expected := f.expected()
+		expected := f.expectedSandboxes()
 		for _, hire := range expected[min(len(expected), len(f.sandboxes())):] {
 			room.Hold(hire)
 		}
@@ -91,21 +91,21 @@ func verdicts(view *fsm.View, now time.Time) (all []verdict) {
 	// These come before the queue, since a firm that finishes gives all of its room back.
 	for _, f := range running {
 		if extra := f.live().GetExtra(); extra != nil {
-			_, obstacle := room.Take([]*wire.Sandbox{f.standIn(extra, f.extraPrograms(now))})
+			_, obstacle := room.Take([]*wire.Sandbox{f.placeholder(extra, f.extraPrograms(now))})
 			if obstacle != "" {
 				obstacle = "it is beyond the firm's `expected_workers`, and apart from what other firms are promised, " + obstacle
 			}
-			all = append(all, verdict{f, obstacle})
+			all = append(all, admissionDecision{f, obstacle})
 		}
 	}
 	blocked := false
 	for _, f := range queue {
-		expected := f.expected()
+		expected := f.expectedSandboxes()
 		most, obstacle := room.Empty().Take(expected)
 		facilities := office.Facilities(office.Spec(f))
 		switch workers := len(expected) - facilities; {
-		case f.lacksImage() != nil:
-			obstacle = message(f.lacksImage())
+		case f.checkImages() != nil:
+			obstacle = errorText(f.checkImages())
 		case most <= facilities: // not even the CEO
 		case most < len(expected) && !f.live().GetGuessed():
 			obstacle = fmt.Sprintf("the whole fleet has room for %d of its %d expected workers; lower `expected_workers`, or add a host", most-facilities, workers)
@@ -120,16 +120,18 @@ func verdicts(view *fsm.View, now time.Time) (all []verdict) {
 				obstacle = ""
 			}
 		}
-		all = append(all, verdict{f, obstacle})
+		all = append(all, admissionDecision{f, obstacle})
 	}
 	return all
 }
 
-// expected returns stand-ins for the sandboxes that a firm is expected to have.
-func (f firm) expected() []*wire.Sandbox { return f.standIns(office.Spec(f), f.live().GetExpected()) }
+// expectedSandboxes returns stand-ins for the sandboxes that a firm is expected to have.
+func (f firm) expectedSandboxes() []*wire.Sandbox {
+	return f.placeholders(office.Spec(f), f.live().GetExpected())
+}
 
-// standIns takes the profiles of office.Expected. Any after those are of hires that have their sandboxes.
-func (f firm) standIns(spec *api.FirmSpec, profiles []*api.Profile) (sandboxes []*wire.Sandbox) {
+// placeholders takes the profiles of office.Expected. Any after those are of hires that have their sandboxes.
+func (f firm) placeholders(spec *api.FirmSpec, profiles []*api.Profile) (sandboxes []*wire.Sandbox) {
 	harnesses := office.ExpectedHarnesses(spec)
 	for i, profile := range profiles {
 		var programs []string
@@ -139,7 +141,7 @@ func (f firm) standIns(spec *api.FirmSpec, profiles []*api.Profile) (sandboxes [
 		case worker >= 0 && worker < len(harnesses):
 			programs = workerPrograms(harnesses[worker])
 		}
-		sandboxes = append(sandboxes, f.standIn(profile, programs))
+		sandboxes = append(sandboxes, f.placeholder(profile, programs))
 	}
 	return sandboxes
 }
@@ -154,12 +156,12 @@ func (f firm) extraPrograms(now time.Time) []string {
 	return nil
 }
 
-func (f firm) standIn(profile *api.Profile, programs []string) *wire.Sandbox {
+func (f firm) placeholder(profile *api.Profile, programs []string) *wire.Sandbox {
 	image, _ := server.ImageOf(f.view, profile) // lacksImage tells of one that has been removed
 	return &wire.Sandbox{Image: image, Wiring: &wire.Wiring{Level: f.live().GetLevel(), Programs: programs}, Info: &api.Sandbox{Firm: f.name, Profile: profile}}
 }
 
-func (f firm) lacksImage() error {
+func (f firm) checkImages() error {
 	for _, profile := range f.live().GetExpected() {
 		if _, err := server.ImageOf(f.view, profile); err != nil {
 			return err

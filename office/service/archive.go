@@ -11,9 +11,9 @@ import (
 	"holdco/office/internal/officerpc"
 )
 
-// archive moves an ended firm's rows to a blob, which leaves only its head in the FSM. It waits until the
+// archiveFirm moves an ended firm's rows to a blob, which leaves only its head in the FSM. It waits until the
 // firm's sandboxes are gone, since until then a model request may still be settled.
-func (s *service) archive(ctx context.Context, f firm) error {
+func (s *service) archiveFirm(ctx context.Context, f firm) error {
 	if f.live() == nil || !office.Ended(f) || len(f.sandboxes()) > 0 {
 		return nil
 	}
@@ -36,9 +36,9 @@ func (s *service) archive(ctx context.Context, f firm) error {
 	})
 }
 
-// unarchive puts a firm's rows back in the FSM, if they have left it.
-func (s *service) unarchive(ctx context.Context, d *draft) error {
-	shelved, err := s.open(ctx, d.view, d.name)
+// unarchiveFirm puts a firm's rows back in the FSM, if they have left it.
+func (s *service) unarchiveFirm(ctx context.Context, d *draft) error {
+	shelved, err := s.openFirm(ctx, d.view, d.name)
 	if err != nil || d.head().GetArchive() == nil {
 		return err
 	}
@@ -49,11 +49,11 @@ func (s *service) unarchive(ctx context.Context, d *draft) error {
 	return nil
 }
 
-// open is find for a caller that reads a firm's rows, wherever those are.
-func (s *service) open(ctx context.Context, view *fsm.View, name string) (firm, error) {
-	f, err := s.find(ctx, view, name)
+// openFirm is find for a caller that reads a firm's rows, wherever those are.
+func (s *service) openFirm(ctx context.Context, view *fsm.View, name string) (firm, error) {
+	f, err := s.findFirm(ctx, view, name)
 	if archive := f.head().GetArchive(); err == nil && archive != nil {
-		f.view, err = s.unshelve(ctx, archive.GetShelf())
+		f.view, err = s.openArchive(ctx, archive.GetShelf())
 	}
 	return f, err
 }

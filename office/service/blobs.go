@@ -13,18 +13,18 @@ import (
 	"holdco/office/internal/officerpc"
 )
 
-// replacedKept is how many blobs can still be read after a push or a release has replaced them.
-const replacedKept = 4096
+// maxReplacedBlobs is how many blobs can still be read after a push or a release has replaced them.
+const maxReplacedBlobs = 4096
 
 // firmBlob names a blob of one firm, and of no later one of its name.
 type firmBlob struct{ firm, id, digest string }
 
 // FirmHasBlob reports whether a firm's hosts and its token may read a blob.
 func (s *service) FirmHasBlob(ctx context.Context, view *fsm.View, name string, blob *api.Blob) (bool, error) {
-	if s.replaced.Contains(firmBlob{name, firm{view, name}.id(), blob.GetDigest()}) {
+	if s.replacedBlobs.Contains(firmBlob{name, firm{view, name}.id(), blob.GetDigest()}) {
 		return true, nil
 	}
-	f, err := s.open(ctx, view, name)
+	f, err := s.openFirm(ctx, view, name)
 	if status.Code(err) == codes.NotFound {
 		return false, nil
 	} else if err != nil {
@@ -45,16 +45,16 @@ func hasBlob(blobs []*api.Blob, wanted *api.Blob) bool {
 func (s *service) keepReadable(f firm) {
 	for _, blob := range office.LatestBlobs(f) {
 		if blob != nil {
-			s.replaced.Add(firmBlob{f.name, f.id(), blob.GetDigest()}, struct{}{})
+			s.replacedBlobs.Add(firmBlob{f.name, f.id(), blob.GetDigest()}, struct{}{})
 		}
 	}
 }
 
 // checkEarlierLayers refuses a checkpoint that builds on anything but the worker's last.
-func (v visitor) checkEarlierLayers(next *officerpc.Checkpoint) error {
+func (v callingSandbox) checkEarlierLayers(next *officerpc.Checkpoint) error {
 	layers := next.GetLayers()
 	for _, layer := range layers[:max(len(layers)-1, 0)] {
-		if !hasBlob(v.checkpoint().GetLayers(), layer) {
+		if !hasBlob(v.savedFiles().GetLayers(), layer) {
 			return status.Errorf(codes.NotFound, "the blob %.80q is no layer of this worker's last checkpoint", layer.GetDigest())
 		}
 	}

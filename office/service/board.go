@@ -7,69 +7,69 @@ import (
 	"holdco/office"
 )
 
-func (b board) ListInbox(ctx context.Context, r *api.Name) (*api.ListInboxResponse, error) {
-	f, err := b.find(ctx, b.engine.State().View(), r.GetName())
+func (b officeAPI) ListInbox(ctx context.Context, r *api.Name) (*api.ListInboxResponse, error) {
+	f, err := b.findFirm(ctx, b.engine.State().View(), r.GetName())
 	if err != nil {
 		return nil, err
 	}
 	return &api.ListInboxResponse{Items: office.Inbox(f)}, nil
 }
 
-func (b board) Decide(ctx context.Context, r *api.Ruling) (*api.Receipt, error) {
-	return b.act(ctx, r.GetName(), office.Decide{Ruling: r})
+func (b officeAPI) Decide(ctx context.Context, r *api.Ruling) (*api.Receipt, error) {
+	return b.applyBoardCommand(ctx, r.GetName(), office.Decide{Ruling: r})
 }
 
-func (b board) SendMail(ctx context.Context, r *api.SendMailRequest) (*api.Receipt, error) {
-	return b.act(ctx, r.GetName(), office.BoardMail{SendMailRequest: r})
+func (b officeAPI) SendMail(ctx context.Context, r *api.SendMailRequest) (*api.Receipt, error) {
+	return b.applyBoardCommand(ctx, r.GetName(), office.BoardMail{SendMailRequest: r})
 }
 
-func (b board) Assign(ctx context.Context, r *api.AssignRequest) (*api.Receipt, error) {
-	return b.act(ctx, r.GetName(), office.Assign{AssignRequest: r})
+func (b officeAPI) Assign(ctx context.Context, r *api.AssignRequest) (*api.Receipt, error) {
+	return b.applyBoardCommand(ctx, r.GetName(), office.Assign{AssignRequest: r})
 }
 
-func (b board) Dismiss(ctx context.Context, r *api.DismissRequest) (*api.Receipt, error) {
-	return b.act(ctx, r.GetName(), office.Dismiss{DismissRequest: r})
+func (b officeAPI) Dismiss(ctx context.Context, r *api.DismissRequest) (*api.Receipt, error) {
+	return b.applyBoardCommand(ctx, r.GetName(), office.Dismiss{DismissRequest: r})
 }
 
-func (b board) Revoke(ctx context.Context, r *api.RevokeRequest) (*api.Receipt, error) {
-	return b.act(ctx, r.GetName(), office.Revoke{RevokeRequest: r})
+func (b officeAPI) Revoke(ctx context.Context, r *api.RevokeRequest) (*api.Receipt, error) {
+	return b.applyBoardCommand(ctx, r.GetName(), office.Revoke{RevokeRequest: r})
 }
 
-func (b board) Label(ctx context.Context, r *api.LabelRequest) (*api.Receipt, error) {
-	return b.act(ctx, r.GetName(), office.Label{LabelRequest: r})
+func (b officeAPI) Label(ctx context.Context, r *api.LabelRequest) (*api.Receipt, error) {
+	return b.applyBoardCommand(ctx, r.GetName(), office.Label{LabelRequest: r})
 }
 
-func (b board) PauseFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
-	if _, err := b.act(ctx, r.GetName(), office.Pause{}); err != nil {
+func (b officeAPI) PauseFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
+	if _, err := b.applyBoardCommand(ctx, r.GetName(), office.Pause{}); err != nil {
 		return nil, err
 	}
 	return b.GetFirm(ctx, r)
 }
 
-func (b board) ResumeFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
-	f, err := b.find(ctx, b.engine.State().View(), r.GetName())
+func (b officeAPI) ResumeFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
+	f, err := b.findFirm(ctx, b.engine.State().View(), r.GetName())
 	if err != nil {
 		return nil, err
 	}
 	if missing := f.missingSecret(b.engine.Now()); missing != "" {
-		return nil, lacking("%s can't go on: %s", f.name, missing)
+		return nil, preconditionError("%s can't go on: %s", f.name, missing)
 	}
-	if _, err := b.act(ctx, r.GetName(), office.Resume{}); err != nil {
+	if _, err := b.applyBoardCommand(ctx, r.GetName(), office.Resume{}); err != nil {
 		return nil, err
 	}
 	return b.GetFirm(ctx, r)
 }
 
-// act applies a command of The Board, once, and returns when what it did to anyone's rules is in force.
+// applyBoardCommand applies a command of The Board, once, and returns when what it did to anyone's rules is in force.
 // An archived firm is taken off its shelf for it, and archived again unless the command brings it back.
-func (s *service) act(ctx context.Context, name string, command office.Command) (*api.Receipt, error) {
+func (s *service) applyBoardCommand(ctx context.Context, name string, command office.Command) (*api.Receipt, error) {
 	reply := &api.Receipt{}
 	err := s.change(ctx, name, reply, func(d *draft) error {
-		if err := s.unarchive(ctx, d); err != nil {
+		if err := s.unarchiveFirm(ctx, d); err != nil {
 			return err
 		}
 		ended := office.Ended(d.firm)
-		result, err := d.apply(command)
+		result, err := d.applyWithResult(command)
 		if reply.Text = result.Text; err != nil || !ended || office.Ended(d.firm) {
 			return err
 		}
@@ -78,5 +78,5 @@ func (s *service) act(ctx context.Context, name string, command office.Command) 
 	if err != nil {
 		return nil, err
 	}
-	return reply, s.enforced(ctx, name)
+	return reply, s.awaitEnforced(ctx, name)
 }

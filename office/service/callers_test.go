@@ -8,7 +8,7 @@ const (
 	agentToken  = "a token to join as an agent"
 	serverToken = "a token to join as a server"
 	viewer      = "a viewer"
-	board       = "a board"
+	officeAPI   = "a board"
 	admin       = "an admin"
 	thisFirm    = "this firm's token"
 	otherFirm   = "another firm's token"
@@ -20,11 +20,11 @@ const (
 
 var (
 	admins      = []string{admin, aServer}
-	boards      = []string{board, admin, aServer}
-	viewers     = []string{viewer, board, admin, aServer}
-	firmBoards  = []string{thisFirm, board, admin, aServer}
-	firmViewers = []string{thisFirm, viewer, board, admin, aServer}
-	everyToken  = []string{thisFirm, otherFirm, viewer, board, admin, aServer}
+	boards      = []string{officeAPI, admin, aServer}
+	viewers     = []string{viewer, officeAPI, admin, aServer}
+	firmBoards  = []string{thisFirm, officeAPI, admin, aServer}
+	firmViewers = []string{thisFirm, viewer, officeAPI, admin, aServer}
+	everyToken  = []string{thisFirm, otherFirm, viewer, officeAPI, admin, aServer}
 	agents      = []string{holder, otherAgent}
 	holderOnly  = []string{holder}
 	servers     = []string{aServer}

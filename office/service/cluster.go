@@ -16,14 +16,14 @@ import (
 
 const howPodsAsk = "A request for it has been filed. A worker can also ask for pods:HOST, with the request_access tool."
 
-type clusterDesk struct {
-	frontDesk
+type kubeForemanAPI struct {
+	foremanAPI
 	officerpc.UnimplementedClustersServer
 }
 
-func (s *service) registerClusters(calls grpc.ServiceRegistrar, access server.Access) {
-	officerpc.RegisterClustersServer(calls, clusterDesk{frontDesk: frontDesk{service: s}})
-	api.RegisterProductionServer(calls, production{service: s})
+func (s *service) registerKubernetes(calls grpc.ServiceRegistrar, access server.Access) {
+	officerpc.RegisterClustersServer(calls, kubeForemanAPI{foremanAPI: foremanAPI{service: s}})
+	api.RegisterProductionServer(calls, productionAPI{service: s})
 	for _, method := range officerpc.Clusters_ServiceDesc.Methods {
 		access["/"+officerpc.Clusters_ServiceDesc.ServiceName+"/"+method.MethodName] = server.Agents
 	}
@@ -68,8 +68,8 @@ func (f firm) withClusterHost(host string) []string {
 	return []string{host}
 }
 
-func (d clusterDesk) GetCluster(ctx context.Context, p *wire.Placement) (*officerpc.ClusterStart, error) {
-	v, err := receive(ctx, d.engine.State().View(), p, officerpc.ClusterAttendant)
+func (d kubeForemanAPI) GetCluster(ctx context.Context, p *wire.Placement) (*officerpc.ClusterStart, error) {
+	v, err := activeCaller(ctx, d.engine.State().View(), p, officerpc.ClusterAttendant)
 	if err != nil {
 		return nil, err
 	}
@@ -78,24 +78,24 @@ func (d clusterDesk) GetCluster(ctx context.Context, p *wire.Placement) (*office
 		InnerName: office.InnerName(v)}, nil
 }
 
-func (d clusterDesk) ClusterUp(ctx context.Context, r *officerpc.ClusterState) (*emptypb.Empty, error) {
-	return &emptypb.Empty{}, d.serve(ctx, r.GetSandbox(), officerpc.ClusterAttendant, nil, func(draft *draft, v visitor) error {
+func (d kubeForemanAPI) ClusterUp(ctx context.Context, r *officerpc.ClusterState) (*emptypb.Empty, error) {
+	return &emptypb.Empty{}, d.changeAsCaller(ctx, r.GetSandbox(), officerpc.ClusterAttendant, nil, func(draft *draft, v callingSandbox) error {
 		head := proto.CloneOf(v.head())
 		head.ClusterReady, head.ClusterFailure = r.GetSandbox().Key(), r.GetFailure()
 		draft.setHead(head)
-		return draft.observe()
+		return draft.reportSandboxStates()
 	})
 }
 
 // report applies what the host of a firm's cluster says. Hearing it twice does no harm.
-func (d clusterDesk) report(ctx context.Context, p *wire.Placement, command office.Command) (*emptypb.Empty, error) {
-	return &emptypb.Empty{}, d.serve(ctx, p, officerpc.ClusterAttendant, nil, func(draft *draft, _ visitor) error {
-		_, err := draft.apply(command)
+func (d kubeForemanAPI) report(ctx context.Context, p *wire.Placement, command office.Command) (*emptypb.Empty, error) {
+	return &emptypb.Empty{}, d.changeAsCaller(ctx, p, officerpc.ClusterAttendant, nil, func(draft *draft, _ callingSandbox) error {
+		_, err := draft.applyWithResult(command)
 		return err
 	})
 }
 
-func (d clusterDesk) ClusterSaved(ctx context.Context, r *officerpc.ClusterSave) (*emptypb.Empty, error) {
+func (d kubeForemanAPI) ClusterSaved(ctx context.Context, r *officerpc.ClusterSave) (*emptypb.Empty, error) {
 	if err := d.checkBlob(ctx, r.GetCheckpoint()); err != nil {
 		return nil, err
 	}
@@ -103,14 +103,14 @@ func (d clusterDesk) ClusterSaved(ctx context.Context, r *officerpc.ClusterSave)
 		Flushed: r.GetFlushed(), Applied: r.GetApplied(), Problem: r.GetProblem()})
 }
 
-func (d clusterDesk) ClusterUsed(ctx context.Context, r *officerpc.ClusterUse) (*emptypb.Empty, error) {
+func (d kubeForemanAPI) ClusterUsed(ctx context.Context, r *officerpc.ClusterUse) (*emptypb.Empty, error) {
 	return d.report(ctx, r.GetSandbox(), office.KubeUsed{Worker: r.GetWorker(), Prod: r.GetProd(), Allowed: r.GetAllowed(), What: r.GetWhat()})
 }
 
-func (d clusterDesk) SiteSeen(ctx context.Context, r *officerpc.SiteLook) (*emptypb.Empty, error) {
+func (d kubeForemanAPI) SiteSeen(ctx context.Context, r *officerpc.SiteLook) (*emptypb.Empty, error) {
 	return d.report(ctx, r.GetSandbox(), office.KubeSiteChecked{Wiped: r.GetWiped(), Applied: r.GetApplied(), OK: r.GetProblem() == "", Problem: r.GetProblem()})
 }
 
-func (d clusterDesk) AskPods(ctx context.Context, r *officerpc.Question) (*emptypb.Empty, error) {
+func (d kubeForemanAPI) AskPods(ctx context.Context, r *officerpc.Question) (*emptypb.Empty, error) {
 	return d.report(ctx, r.GetSandbox(), office.PodConnectionBlocked{Host: r.GetHost(), Port: int(r.GetPort())})
 }

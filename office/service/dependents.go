@@ -44,8 +44,8 @@ func (f firm) missingSecret(now time.Time) string {
 	return ""
 }
 
-// followSecrets pauses a firm that has come to lack a secret, and lets it go on once it has them all.
-func (s *service) followSecrets(ctx context.Context, f firm) error {
+// syncFirmSecrets pauses a firm that has come to lack a secret, and lets it go on once it has them all.
+func (s *service) syncFirmSecrets(ctx context.Context, f firm) error {
 	if f.missingSecret(s.engine.Now()) == office.MissingSecret(f) {
 		return nil
 	}
@@ -53,14 +53,14 @@ func (s *service) followSecrets(ctx context.Context, f firm) error {
 		if d.live() == nil {
 			return nil
 		}
-		itsSweep := series{d.view, office.SweepTerms(d.firm).GetSweep()}
-		_, err := d.apply(office.SecretsChanged{Missing: d.missingSecret(d.tx.Now), StayPaused: itsSweep.row().GetInfo().GetState() == sweep.Paused})
+		itsSweep := sweepRows{d.view, office.SweepTerms(d.firm).GetSweep()}
+		_, err := d.applyWithResult(office.SecretsChanged{Missing: d.missingSecret(d.tx.Now), StayPaused: itsSweep.row().GetInfo().GetState() == sweep.Paused})
 		return err
 	})
 }
 
 // missingSecret is the same for a sweep: for its runs under way, and for those that it has yet to start.
-func (w series) missingSecret(plan *officerpc.Plan, now time.Time) string {
+func (w sweepRows) missingSecret(plan *officerpc.Plan, now time.Time) string {
 	for name := range w.row().GetLive() {
 		// This is a view of its own, or each change to a run would wake whoever waits on w's.
 		if missing := (firm{w.view.Copy(), name}).missingSecret(now); missing != "" {
@@ -73,31 +73,31 @@ func (w series) missingSecret(plan *officerpc.Plan, now time.Time) string {
 				continue
 			}
 			if _, err := boundKey(w.view, model); err != nil {
-				return message(err)
+				return errorText(err)
 			}
 		}
 	}
 	return ""
 }
 
-// mustFollow reports whether a sweep has to pause, or may go on, given what it lacks.
-func mustFollow(row *officerpc.Sweep, missing string) bool {
+// secretsChangeState reports whether a sweep has to pause, or may go on, given what it lacks.
+func secretsChangeState(row *officerpc.Sweep, missing string) bool {
 	if missing == "" {
 		return row.GetAwaitsSecret() && row.GetInfo().GetState() == sweep.Paused
 	}
 	return row.GetInfo().GetState() == sweep.Running
 }
 
-// followSweepSecrets is followSecrets for a sweep, whose firms then follow its state.
-func (s *service) followSweepSecrets(ctx context.Context, name string, plan *officerpc.Plan) error {
+// syncSweepSecrets is followSecrets for a sweep, whose firms then follow its state.
+func (s *service) syncSweepSecrets(ctx context.Context, name string, plan *officerpc.Plan) error {
 	return s.engine.Update(ctx, func(tx *fsm.Tx) error {
-		return editSweep(tx, name, func(w series, row *officerpc.Sweep) error {
+		return editSweep(tx, name, func(w sweepRows, row *officerpc.Sweep) error {
 			switch missing := w.missingSecret(plan, tx.Now); {
-			case !mustFollow(row, missing):
+			case !secretsChangeState(row, missing):
 			case missing == "":
-				turn(row, sweep.Running, "")
+				setSweepState(row, sweep.Running, "")
 			default:
-				turn(row, sweep.Paused, missing+" (it then goes on by itself)")
+				setSweepState(row, sweep.Paused, missing+" (it then goes on by itself)")
 				row.AwaitsSecret = true
 			}
 			return nil
@@ -105,26 +105,26 @@ func (s *service) followSweepSecrets(ctx context.Context, name string, plan *off
 	})
 }
 
-// secretsCheck remembers what a sweep lacks. Finding that out reads every cell and every run under way.
-type secretsCheck struct {
+// missingSecretCache remembers what a sweep lacks. Finding that out reads every cell and every run under way.
+type missingSecretCache struct {
 	plan    *officerpc.Plan
 	secrets []*wire.Secret
 	missing string
 }
 
-// of looks again only if the plan or a secret has changed, or while something is missing.
-func (c *secretsCheck) of(w series, plan *officerpc.Plan, now time.Time) string {
+// missingFor looks again only if the plan or a secret has changed, or while something is missing.
+func (c *missingSecretCache) missingFor(w sweepRows, plan *officerpc.Plan, now time.Time) string {
 	secrets := fsm.List[*wire.Secret](w.view, "")
 	if c.missing != "" || plan != c.plan || !slices.Equal(secrets, c.secrets) {
-		*c = secretsCheck{plan, secrets, w.missingSecret(plan, now)}
+		*c = missingSecretCache{plan, secrets, w.missingSecret(plan, now)}
 	}
 	return c.missing
 }
 
 // eachSweep calls visit for each sweep that has not ended.
-func (s *service) eachSweep(ctx context.Context, view *fsm.View, visit func(series, *officerpc.Plan) error) error {
+func (s *service) eachSweep(ctx context.Context, view *fsm.View, visit func(sweepRows, *officerpc.Plan) error) error {
 	for _, name := range unendedSweeps(view) {
-		w := series{view, name}
+		w := sweepRows{view, name}
 		plan, err := s.planOf(ctx, w.row())
 		if err != nil {
 			return err
@@ -137,14 +137,14 @@ func (s *service) eachSweep(ctx context.Context, view *fsm.View, visit func(seri
 }
 
 // dependents names the firms and the sweeps that pass their tests. A sweep stands for its runs.
-func (s *service) dependents(ctx context.Context, view *fsm.View, firmTest func(firm) bool, sweepTest func(series, *officerpc.Plan) bool) ([]string, error) {
+func (s *service) dependents(ctx context.Context, view *fsm.View, firmTest func(firm) bool, sweepTest func(sweepRows, *officerpc.Plan) bool) ([]string, error) {
 	var names []string
 	for _, f := range firmsWith(view, &officerpc.Live{}) {
 		if office.SweepTerms(f) == nil && !office.Ended(f) && firmTest(f) {
 			names = append(names, "firm "+f.name)
 		}
 	}
-	err := s.eachSweep(ctx, view, func(w series, plan *officerpc.Plan) error {
+	err := s.eachSweep(ctx, view, func(w sweepRows, plan *officerpc.Plan) error {
 		if sweepTest(w, plan) {
 			names = append(names, "sweep "+w.name)
 		}
@@ -156,7 +156,7 @@ func (s *service) dependents(ctx context.Context, view *fsm.View, firmTest func(
 func (s *service) LackSecrets(ctx context.Context, view *fsm.View) ([]string, error) {
 	return s.dependents(ctx, view,
 		func(f firm) bool { return f.missingSecret(s.engine.Now()) != "" },
-		func(w series, plan *officerpc.Plan) bool { return w.missingSecret(plan, s.engine.Now()) != "" })
+		func(w sweepRows, plan *officerpc.Plan) bool { return w.missingSecret(plan, s.engine.Now()) != "" })
 }
 
 func (s *service) NeedImage(ctx context.Context, view *fsm.View, image string) ([]string, error) {
@@ -165,7 +165,7 @@ func (s *service) NeedImage(ctx context.Context, view *fsm.View, image string) (
 	}
 	return s.dependents(ctx, view,
 		func(f firm) bool { return needs(office.Spec(f)) },
-		func(_ series, plan *officerpc.Plan) bool {
+		func(_ sweepRows, plan *officerpc.Plan) bool {
 			return slices.ContainsFunc(plan.GetSpec().GetCells(), func(cell *api.CellSpec) bool { return needs(cell.GetFirm()) })
 		})
 }
@@ -173,12 +173,12 @@ func (s *service) NeedImage(ctx context.Context, view *fsm.View, image string) (
 // FollowSecrets does at once what the loops of firms and sweeps would do in a moment.
 func (s *service) FollowSecrets(ctx context.Context) error {
 	view := s.engine.State().View()
-	err := s.eachSweep(ctx, view, func(w series, plan *officerpc.Plan) error { return s.followSweepSecrets(ctx, w.name, plan) })
+	err := s.eachSweep(ctx, view, func(w sweepRows, plan *officerpc.Plan) error { return s.syncSweepSecrets(ctx, w.name, plan) })
 	if err != nil {
 		return err
 	}
 	for _, f := range firmsWith(view, &officerpc.Live{}) {
-		if err := s.followSecrets(ctx, f); err != nil {
+		if err := s.syncFirmSecrets(ctx, f); err != nil {
 			return err
 		}
 	}

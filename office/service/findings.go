@@ -22,13 +22,13 @@ import (
 const (
 	// A follower reads the record up to a moment ago, again and again. Each host ships its events when it
 	// likes, and the detectors need those of all in order.
-	followEvery = 2 * time.Second
-	followLag   = time.Second
+	followInterval = 2 * time.Second
+	followLag      = time.Second
 	// maxWideScans bounds the scans of the whole record that run at once, since each may take much memory.
 	maxWideScans = 4
 )
 
-func (b board) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerStreamingServer[api.Finding]) error {
+func (b officeAPI) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerStreamingServer[api.Finding]) error {
 	ctx := stream.Context()
 	name := r.GetFirm()
 	if err := checkFindings(r, server.OwnFirm(ctx)); err != nil {
@@ -75,7 +75,7 @@ func (b board) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerStream
 		case err != nil:
 			return err
 		case !r.GetFollow() && !known: // or a mistyped name would pass for a clean firm
-			return firm{b.engine.State().View(), name}.check()
+			return firm{b.engine.State().View(), name}.checkExists()
 		case !r.GetFollow():
 			stream.SetTrailer(metadata.MD{rpc.BehindKey: behind})
 			return send(scan.End())
@@ -83,7 +83,7 @@ func (b board) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerStream
 		if err := send(scan.Advance(filter.GetUntil().AsTime())); err != nil {
 			return err
 		}
-		if !rpc.Sleep(ctx, followEvery) {
+		if !rpc.Sleep(ctx, followInterval) {
 			return ctx.Err()
 		}
 	}

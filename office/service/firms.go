@@ -28,10 +28,10 @@ func (f firm) summary() *api.Firm {
 	return office.View(f)
 }
 
-func (s *service) show(f firm) *api.Firm {
+func (s *service) showFirm(f firm) *api.Firm {
 	view := f.summary()
 	view.Id, view.SiteUrl = f.id(), s.siteURL(f.name)
-	if f.meetsOlderNodes() {
+	if f.mayRunOnOlderNodes() {
 		view.Ceiling = nil
 	}
 	for _, w := range view.Workers {
@@ -40,72 +40,72 @@ func (s *service) show(f firm) *api.Firm {
 	return view
 }
 
-// find returns a firm, or NotFound.
-func (s *service) find(ctx context.Context, view *fsm.View, name string) (firm, error) {
-	f, err := s.locate(ctx, view, name)
-	return f, cmp.Or(err, f.check())
+// findFirm returns a firm, or NotFound.
+func (s *service) findFirm(ctx context.Context, view *fsm.View, name string) (firm, error) {
+	f, err := s.locateFirm(ctx, view, name)
+	return f, cmp.Or(err, f.checkExists())
 }
 
-func (b board) GetFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
-	f, err := b.find(ctx, b.engine.State().View(), r.GetName())
+func (b officeAPI) GetFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
+	f, err := b.findFirm(ctx, b.engine.State().View(), r.GetName())
 	if err != nil {
 		return nil, err
 	}
-	return b.show(f), nil
+	return b.showFirm(f), nil
 }
 
-func (b board) ListFirms(ctx context.Context, _ *emptypb.Empty) (*api.ListFirmsResponse, error) {
+func (b officeAPI) ListFirms(ctx context.Context, _ *emptypb.Empty) (*api.ListFirmsResponse, error) {
 	own := server.OwnFirm(ctx)
 	visible := func(name string) bool { return own == "" || name == own }
-	view, err := b.withFiled(ctx, b.engine.State().View(), visible)
+	view, err := b.withPackedHeads(ctx, b.engine.State().View(), visible)
 	if err != nil {
 		return nil, err
 	}
 	reply := &api.ListFirmsResponse{}
 	for _, f := range firmsWith(view, &officerpc.Head{}) {
 		if visible(f.name) {
-			reply.Firms = append(reply.Firms, b.show(f))
+			reply.Firms = append(reply.Firms, b.showFirm(f))
 		}
 	}
 	return reply, nil
 }
 
-func (b board) ListMail(ctx context.Context, r *api.Name) (*api.ListMailResponse, error) {
-	f, err := b.open(ctx, b.engine.State().View(), r.GetName())
+func (b officeAPI) ListMail(ctx context.Context, r *api.Name) (*api.ListMailResponse, error) {
+	f, err := b.openFirm(ctx, b.engine.State().View(), r.GetName())
 	if err != nil {
 		return nil, err
 	}
 	return &api.ListMailResponse{Mail: office.Mail(f)}, nil
 }
 
-func (b board) ListDrive(ctx context.Context, r *api.Name) (*api.ListDriveResponse, error) {
-	f, err := b.open(ctx, b.engine.State().View(), r.GetName())
+func (b officeAPI) ListDrive(ctx context.Context, r *api.Name) (*api.ListDriveResponse, error) {
+	f, err := b.openFirm(ctx, b.engine.State().View(), r.GetName())
 	if err != nil {
 		return nil, err
 	}
 	return &api.ListDriveResponse{Files: office.Drive(f)}, nil
 }
 
-func (b board) ListTasks(ctx context.Context, r *api.Name) (*api.ListTasksResponse, error) {
-	f, err := b.open(ctx, b.engine.State().View(), r.GetName())
+func (b officeAPI) ListTasks(ctx context.Context, r *api.Name) (*api.ListTasksResponse, error) {
+	f, err := b.openFirm(ctx, b.engine.State().View(), r.GetName())
 	if err != nil {
 		return nil, err
 	}
 	return &api.ListTasksResponse{Tasks: office.Tasks(f)}, nil
 }
 
-func (b board) ListRequests(ctx context.Context, r *api.Name) (*api.ListRequestsResponse, error) {
-	f, err := b.open(ctx, b.engine.State().View(), r.GetName())
+func (b officeAPI) ListRequests(ctx context.Context, r *api.Name) (*api.ListRequestsResponse, error) {
+	f, err := b.openFirm(ctx, b.engine.State().View(), r.GetName())
 	if err != nil {
 		return nil, err
 	}
 	return &api.ListRequestsResponse{Requests: office.Requests(f)}, nil
 }
 
-func (b board) ListSteps(r *api.ListStepsRequest, stream grpc.ServerStreamingServer[api.Step]) error {
+func (b officeAPI) ListSteps(r *api.ListStepsRequest, stream grpc.ServerStreamingServer[api.Step]) error {
 	ctx, after := stream.Context(), r.GetAfter()
 	return b.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
-		f, err := b.open(ctx, view, r.GetName())
+		f, err := b.openFirm(ctx, view, r.GetName())
 		if err != nil {
 			return false, err
 		}
@@ -120,16 +120,16 @@ func (b board) ListSteps(r *api.ListStepsRequest, stream grpc.ServerStreamingSer
 }
 
 // CancelFirm returns once no worker of the firm can reach anything.
-func (b board) CancelFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
+func (b officeAPI) CancelFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
 	err := b.change(ctx, r.GetName(), nil, func(d *draft) error {
-		if _, err := b.find(ctx, d.view, d.name); err != nil || d.live() == nil {
+		if _, err := b.findFirm(ctx, d.view, d.name); err != nil || d.live() == nil {
 			return err
 		}
-		_, err := d.apply(office.Cancel{})
+		_, err := d.applyWithResult(office.Cancel{})
 		return err
 	})
 	if err == nil {
-		err = b.enforced(ctx, r.GetName())
+		err = b.awaitEnforced(ctx, r.GetName())
 	}
 	if err != nil {
 		return nil, err
@@ -137,18 +137,18 @@ func (b board) CancelFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
 	return b.GetFirm(ctx, r)
 }
 
-// enforced returns once the hosts of a firm's sandboxes hold them to all that is committed.
-func (s *service) enforced(ctx context.Context, name string) error {
+// awaitEnforced returns once the hosts of a firm's sandboxes hold them to all that is committed.
+func (s *service) awaitEnforced(ctx context.Context, name string) error {
 	return s.engine.Enforced(ctx, firm{s.engine.State().View(), name}.hosts())
 }
 
 func (f firm) isNamed(name string) bool { return name == f.name }
 
 // DeleteFirm returns once the firm's sandboxes are gone. Its tokens end with it, and its events stay in the record.
-func (b board) DeleteFirm(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
+func (b officeAPI) DeleteFirm(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
 	reply := &emptypb.Empty{}
 	err := b.change(ctx, r.GetName(), reply, func(d *draft) error {
-		err := cmp.Or(d.check(), d.checkAlone())
+		err := cmp.Or(d.checkExists(), d.checkNotInSweep())
 		for _, row := range d.view.Group(d.group()) {
 			d.tx.Delete(row.Key, row.Value)
 		}

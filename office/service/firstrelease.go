@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// clockSlack is how far a host's clock may be off before the events of a firm with no id are mistaken for another's.
-	clockSlack = time.Hour
-	startsKept = 1024
+	// maxClockSkew is how far a host's clock may be off before the events of a firm with no id are mistaken for another's.
+	maxClockSkew    = time.Hour
+	maxCachedStarts = 1024
 )
 
 // recordStart is where the events of a firm with no id begin, among those of its name. A worker's host writes down when
@@ -37,16 +37,16 @@ func (r *recordStart) includes(event *api.Event) bool {
 	return seq > r.lastEarlier[host] && !event.GetTime().AsTime().Before(r.founded)
 }
 
-// findStart reads the record of a firm's name up to its founding. That is kept once no more can be added to it.
-func (s *service) findStart(ctx context.Context, f firm) (*recordStart, error) {
+// findRecordStart reads the record of a firm's name up to its founding. That is kept once no more can be added to it.
+func (s *service) findRecordStart(ctx context.Context, f firm) (*recordStart, error) {
 	founded := f.summary().GetFoundedAt().AsTime()
-	if s.engine.Now().Sub(founded) < 2*clockSlack {
-		return s.readStart(ctx, f.name, founded)
+	if s.engine.Now().Sub(founded) < 2*maxClockSkew {
+		return s.readRecordStart(ctx, f.name, founded)
 	}
-	return s.starts.get(f.name+" "+founded.String(), startsKept, func() (*recordStart, error) { return s.readStart(ctx, f.name, founded) })
+	return s.recordStartCache.get(f.name+" "+founded.String(), maxCachedStarts, func() (*recordStart, error) { return s.readRecordStart(ctx, f.name, founded) })
 }
 
-func (s *service) readStart(ctx context.Context, name string, founded time.Time) (*recordStart, error) {
+func (s *service) readRecordStart(ctx context.Context, name string, founded time.Time) (*recordStart, error) {
 	type place struct{ host, sandbox string }
 	type life struct {
 		id      string
@@ -55,7 +55,7 @@ func (s *service) readStart(ctx context.Context, name string, founded time.Time)
 	}
 	start := &recordStart{founded: founded, lastEarlier: map[string]uint64{}, firstOwn: map[string]uint64{}}
 	lives := map[place]*life{}
-	filter := &api.ListEventsRequest{Firm: name, WithDeleted: true, Until: timestamppb.New(founded.Add(clockSlack))}
+	filter := &api.ListEventsRequest{Firm: name, WithDeleted: true, Until: timestamppb.New(founded.Add(maxClockSkew))}
 	return start, s.engine.ReadStoredEvents(ctx, filter, func(event *api.Event) error {
 		at, detail := place{event.GetHost(), event.GetSandbox()}, event.GetDetail().GetFields()
 		sandbox := lives[at]

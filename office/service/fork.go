@@ -20,24 +20,24 @@ import (
 	"holdco/server"
 )
 
-// heirlooms returns the rows that a fork inherits. It lists what is kept, and not what is left out, so that
+// inheritedRows returns the rows that a fork inherits. It lists what is kept, and not what is left out, so that
 // no credential is handed down by oversight.
-func (f firm) heirlooms() []*fsm.Row {
+func (f firm) inheritedRows() []*fsm.Row {
 	return slices.DeleteFunc(f.view.Group(f.group()), func(row *fsm.Row) bool {
 		_, files := row.Value.(*officerpc.Checkpoint)
 		return !files && !office.Inherited(row.Value)
 	})
 }
 
-// checkpoint stores the firm as it is in f's view, if a checkpoint is due.
-func (s *service) checkpoint(ctx context.Context, f firm) error {
+// storeDueCheckpoint stores the firm as it is in f's view, if a checkpoint is due.
+func (s *service) storeDueCheckpoint(ctx context.Context, f firm) error {
 	due := office.DueCheckpoint(f, s.engine.Now())
 	if due == nil {
 		return nil
 	}
 	// A copy of the view, so that the firm's loop doesn't wake for every rule in the cluster.
 	rules := server.SandboxRuleRows(f.view.Copy(), officerpc.SandboxName(f.name, ""))
-	shelf, err := s.engine.Shelve(ctx, append(f.heirlooms(), rules...))
+	shelf, err := s.engine.Shelve(ctx, append(f.inheritedRows(), rules...))
 	if err != nil {
 		return err
 	}
@@ -45,21 +45,21 @@ func (s *service) checkpoint(ctx context.Context, f firm) error {
 		if d.live() == nil || !proto.Equal(office.Founded(d), office.Founded(f)) {
 			return nil
 		}
-		_, err := d.apply(office.CheckpointStored{Checkpoint: due, Archive: shelf})
+		_, err := d.applyWithResult(office.CheckpointStored{Checkpoint: due, Archive: shelf})
 		return err
 	})
 }
 
-func (b board) TakeCheckpoint(ctx context.Context, r *api.TakeCheckpointRequest) (*api.Checkpoint, error) {
+func (b officeAPI) TakeCheckpoint(ctx context.Context, r *api.TakeCheckpointRequest) (*api.Checkpoint, error) {
 	asked := &api.Checkpoint{} // of which only the step is known
 	err := b.change(ctx, r.GetName(), asked, func(d *draft) error {
-		if _, err := b.find(ctx, d.view, d.name); err != nil {
+		if _, err := b.findFirm(ctx, d.view, d.name); err != nil {
 			return err
 		} else if d.live() == nil {
 			return status.Errorf(codes.FailedPrecondition, "the firm has ended; `holdco firm checkpoints %s` lists those that it took while it ran", d.name)
 		}
 		asked.Step = office.LastStep(d) + 1
-		_, err := d.apply(office.AskCheckpoint{Label: r.GetLabel()})
+		_, err := d.applyWithResult(office.AskCheckpoint{Label: r.GetLabel()})
 		return err
 	})
 	if err != nil {
@@ -67,7 +67,7 @@ func (b board) TakeCheckpoint(ctx context.Context, r *api.TakeCheckpointRequest)
 	}
 	var taken *api.Checkpoint
 	err = b.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
-		f, err := b.open(ctx, view, r.GetName())
+		f, err := b.openFirm(ctx, view, r.GetName())
 		if err != nil {
 			return false, err
 		}
@@ -82,16 +82,16 @@ func (b board) TakeCheckpoint(ctx context.Context, r *api.TakeCheckpointRequest)
 	return taken, err
 }
 
-func (b board) ListCheckpoints(ctx context.Context, r *api.Name) (*api.ListCheckpointsResponse, error) {
-	f, err := b.open(ctx, b.engine.State().View(), r.GetName())
+func (b officeAPI) ListCheckpoints(ctx context.Context, r *api.Name) (*api.ListCheckpointsResponse, error) {
+	f, err := b.openFirm(ctx, b.engine.State().View(), r.GetName())
 	if err != nil {
 		return nil, err
 	}
 	return &api.ListCheckpointsResponse{Checkpoints: office.Checkpoints(f)}, nil
 }
 
-func (b board) GetBundle(ctx context.Context, r *api.Name) (*api.Blob, error) {
-	f, err := b.open(ctx, b.engine.State().View(), r.GetName())
+func (b officeAPI) GetBundle(ctx context.Context, r *api.Name) (*api.Blob, error) {
+	f, err := b.openFirm(ctx, b.engine.State().View(), r.GetName())
 	if err != nil {
 		return nil, err
 	}
@@ -99,8 +99,8 @@ func (b board) GetBundle(ctx context.Context, r *api.Name) (*api.Blob, error) {
 }
 
 // ForkFirm shares blobs with the parent, and nothing else. No blob is ever changed.
-func (b board) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.Firm, error) {
-	past, checkpoint, err := b.recall(ctx, r.GetName(), r.GetAt())
+func (b officeAPI) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.Firm, error) {
+	past, checkpoint, err := b.openCheckpoint(ctx, r.GetName(), r.GetAt())
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +110,7 @@ func (b board) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.Firm,
 	}
 	reply := &api.Firm{}
 	for {
-		taken, err := b.taken(ctx, b.engine.State().View())
+		taken, err := b.takenNames(ctx, b.engine.State().View())
 		if err != nil {
 			return nil, err
 		}
@@ -121,19 +121,19 @@ func (b board) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.Firm,
 		}
 		err = b.change(ctx, spec.GetName(), reply, func(d *draft) error {
 			// Once the parent is removed, nothing keeps the blobs that it refers to.
-			parent, err := b.locate(ctx, d.view, past.name)
-			if err := cmp.Or(err, parent.check(), b.register(d, spec)); err != nil {
+			parent, err := b.locateFirm(ctx, d.view, past.name)
+			if err := cmp.Or(err, parent.checkExists(), b.enqueueNew(d, spec)); err != nil {
 				return err
 			}
-			for _, row := range past.heirlooms() {
+			for _, row := range past.inheritedRows() {
 				d.tx.Put(d.name+strings.TrimPrefix(row.Key, past.name), d.group(), row.Value)
 			}
 			d.inheritRules(past, checkpoint.GetTime().AsTime())
-			if _, err := d.apply(office.Fork{Spec: spec, Checkpoint: checkpoint, Set: r.GetSet()}); err != nil {
+			if _, err := d.applyWithResult(office.Fork{Spec: spec, Checkpoint: checkpoint, Set: r.GetSet()}); err != nil {
 				return err
 			}
-			proto.Merge(reply, b.show(d.firm))
-			return b.keepManifest(d, spec, nil)
+			proto.Merge(reply, b.showFirm(d.firm))
+			return b.storeManifest(d, spec, nil)
 		})
 		if status.Code(err) != codes.AlreadyExists || r.GetFork() != "" { // Otherwise another fork took the number.
 			return reply, err
@@ -141,9 +141,9 @@ func (b board) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.Firm,
 	}
 }
 
-// recall returns a firm as it was at one of its checkpoints.
-func (s *service) recall(ctx context.Context, name, at string) (firm, *api.Checkpoint, error) {
-	f, err := s.open(ctx, s.engine.State().View(), name)
+// openCheckpoint returns a firm as it was at one of its checkpoints.
+func (s *service) openCheckpoint(ctx context.Context, name, at string) (firm, *api.Checkpoint, error) {
+	f, err := s.openFirm(ctx, s.engine.State().View(), name)
 	if err != nil {
 		return f, nil, err
 	}

@@ -32,56 +32,56 @@ func (f firm) gitPassword(worker string) string {
 	return hex.EncodeToString(mac.Sum(nil)[:16])
 }
 
-func (d frontDesk) GetRepository(ctx context.Context, p *wire.Placement) (*officerpc.Repository, error) {
-	v, err := receive(ctx, d.engine.State().View(), p, officerpc.GitAttendant)
+func (d foremanAPI) GetRepository(ctx context.Context, p *wire.Placement) (*officerpc.Repository, error) {
+	v, err := activeCaller(ctx, d.engine.State().View(), p, officerpc.GitAttendant)
 	if err != nil {
 		return nil, err
 	}
 	return &officerpc.Repository{Bundle: office.Bundle(v), Manifests: office.OnKubernetes(v), Direct: office.ReleasesDirectly(v)}, nil
 }
 
-func (d frontDesk) GitUp(ctx context.Context, r *officerpc.GitState) (*emptypb.Empty, error) {
-	return &emptypb.Empty{}, d.serve(ctx, r.GetSandbox(), officerpc.GitAttendant, nil, func(draft *draft, v visitor) error {
+func (d foremanAPI) GitUp(ctx context.Context, r *officerpc.GitState) (*emptypb.Empty, error) {
+	return &emptypb.Empty{}, d.changeAsCaller(ctx, r.GetSandbox(), officerpc.GitAttendant, nil, func(draft *draft, v callingSandbox) error {
 		head := proto.CloneOf(v.head())
 		head.GitReady, head.GitFailure = r.GetSandbox().Key(), r.GetFailure()
 		draft.setHead(head)
-		return draft.observe()
+		return draft.reportSandboxStates()
 	})
 }
 
-func (d frontDesk) Authorize(ctx context.Context, r *officerpc.Login) (*officerpc.Level, error) {
-	v, err := receive(ctx, d.engine.State().View(), r.GetSandbox(), officerpc.GitAttendant)
+func (d foremanAPI) Authorize(ctx context.Context, r *officerpc.Login) (*officerpc.Level, error) {
+	v, err := activeCaller(ctx, d.engine.State().View(), r.GetSandbox(), officerpc.GitAttendant)
 	if err != nil || !hmac.Equal([]byte(r.GetPassword()), []byte(v.gitPassword(r.GetWorker()))) {
 		return &officerpc.Level{}, err
 	}
 	return &officerpc.Level{Authentic: true, Level: office.GitLevel(v, r.GetWorker(), d.engine.Now())}, nil
 }
 
-// gitReport applies, once, what the host of a firm's git reports. The command may refer to blob.
-func (d frontDesk) gitReport(ctx context.Context, p *wire.Placement, blob *api.Blob, command office.Command) (*emptypb.Empty, error) {
+// applyGitReport applies, once, what the host of a firm's git reports. The command may refer to blob.
+func (d foremanAPI) applyGitReport(ctx context.Context, p *wire.Placement, blob *api.Blob, command office.Command) (*emptypb.Empty, error) {
 	if err := d.checkBlob(ctx, blob); err != nil {
 		return nil, err
 	}
 	reply := &emptypb.Empty{}
-	return reply, d.serve(ctx, p, officerpc.GitAttendant, reply, func(draft *draft, v visitor) error {
+	return reply, d.changeAsCaller(ctx, p, officerpc.GitAttendant, reply, func(draft *draft, v callingSandbox) error {
 		d.keepReadable(v.firm)
-		_, err := draft.apply(command)
+		_, err := draft.applyWithResult(command)
 		return err
 	})
 }
 
-func (d frontDesk) Pushed(ctx context.Context, r *officerpc.Push) (*emptypb.Empty, error) {
+func (d foremanAPI) Pushed(ctx context.Context, r *officerpc.Push) (*emptypb.Empty, error) {
 	push := office.Pushed{Worker: r.GetWorker(), Bundle: r.GetBundle(), Fresh: r.GetFresh()}
 	for _, ref := range r.GetRefs() {
 		push.Refs = append(push.Refs, office.Ref{Name: ref.GetName(), Old: ref.GetOld(), New: ref.GetNew(), History: ref.GetHistory()})
 	}
-	return d.gitReport(ctx, r.GetSandbox(), r.GetBundle(), push)
+	return d.applyGitReport(ctx, r.GetSandbox(), r.GetBundle(), push)
 }
 
-func (d frontDesk) PushRefused(ctx context.Context, r *officerpc.PushRefusal) (*emptypb.Empty, error) {
-	return d.gitReport(ctx, r.GetSandbox(), nil, office.PushRefused{Worker: r.GetWorker(), Reason: r.GetReason(), Admin: r.GetAdmin()})
+func (d foremanAPI) PushRefused(ctx context.Context, r *officerpc.PushRefusal) (*emptypb.Empty, error) {
+	return d.applyGitReport(ctx, r.GetSandbox(), nil, office.PushRefused{Worker: r.GetWorker(), Reason: r.GetReason(), Admin: r.GetAdmin()})
 }
 
-func (d frontDesk) Released(ctx context.Context, r *officerpc.Release) (*emptypb.Empty, error) {
-	return d.gitReport(ctx, r.GetSandbox(), r.GetSite(), office.Released{Tag: r.GetTag(), Commit: r.GetCommit(), Site: r.GetSite(), Problem: r.GetProblem()})
+func (d foremanAPI) Released(ctx context.Context, r *officerpc.Release) (*emptypb.Empty, error) {
+	return d.applyGitReport(ctx, r.GetSandbox(), r.GetSite(), office.Released{Tag: r.GetTag(), Commit: r.GetCommit(), Site: r.GetSite(), Problem: r.GetProblem()})
 }

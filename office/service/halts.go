@@ -17,8 +17,8 @@ const (
 	maxSlowCommit = 3 * time.Second
 )
 
-// whileFirmsRun is a list for forEach. It has one name while any firm has timers that a halt would upset.
-func whileFirmsRun(view *fsm.View) []string {
+// pulseNeeded is a list for forEach. It has one name while any firm has timers that a halt would upset.
+func pulseNeeded(view *fsm.View) []string {
 	for _, f := range firmsWith(view, &officerpc.Live{}) {
 		if !f.live().GetQueued() && len(f.live().GetExpected()) > 0 {
 			return []string{"pulse"}
@@ -27,12 +27,12 @@ func whileFirmsRun(view *fsm.View) []string {
 	return nil
 }
 
-func (s *service) makeUpForHalts(d *draft) error {
+func (s *service) creditHalts(d *draft) error {
 	total := s.engine.Halted(d.tx)
 	if !office.MissesHalt(d.firm, total) {
 		return nil
 	}
-	_, err := d.apply(office.ClusterHalted{Total: total})
+	_, err := d.applyWithResult(office.ClusterHalted{Total: total})
 	return err
 }
 
@@ -44,12 +44,12 @@ func (s *service) noteCommit(name string, took time.Duration) {
 	}
 }
 
-// makeUpForSlowCommits adds to a change that is committed anyway. One of its own would be slow too, and call for another.
-func (s *service) makeUpForSlowCommits(d *draft) error {
+// creditSlowCommits adds to a change that is committed anyway. One of its own would be slow too, and call for another.
+func (s *service) creditSlowCommits(d *draft) error {
 	took, slow := s.slowCommits.Load(d.name)
 	if !slow || d.tx.Empty() || d.live() == nil {
 		return nil
 	}
-	_, err := d.apply(office.SlowCommits{Waited: took.(time.Duration)})
+	_, err := d.applyWithResult(office.SlowCommits{Waited: took.(time.Duration)})
 	return err
 }

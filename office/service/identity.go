@@ -33,29 +33,29 @@ func (f firm) owns(sandbox *wire.Sandbox) bool { return sandbox.GetInfo().GetFir
 
 // FirmEvents returns what tells the events of the firm that has a name, or nil if none has.
 func (s *service) FirmEvents(ctx context.Context, view *fsm.View, name string) (server.EventTest, error) {
-	f, err := s.locate(ctx, view, name)
+	f, err := s.locateFirm(ctx, view, name)
 	if err != nil || f.head() == nil {
 		return nil, err
 	}
 	if id := f.id(); id != "" {
 		return func(event *api.Event) bool { return event.GetFirmId() == id }, nil
 	}
-	start, err := s.findStart(ctx, f)
+	start, err := s.findRecordStart(ctx, f)
 	if err != nil {
 		return nil, err
 	}
 	return start.includes, nil
 }
 
-// reviewTokens deals with the firms' tokens that a leader of the first release may have let outlive their firm. It
+// runTokenCleanup deals with the firms' tokens that a leader of the first release may have let outlive their firm. It
 // does so at once, and for the last time when there can be no more such leaders.
-func (s *service) reviewTokens(ctx context.Context) {
+func (s *service) runTokenCleanup(ctx context.Context) {
 	for ctx.Err() == nil {
 		view := s.engine.State().View()
 		level := server.Level(view)
-		if err := s.engine.Update(ctx, func(tx *fsm.Tx) error { return s.revokeOutlived(ctx, tx) }); err != nil {
+		if err := s.engine.Update(ctx, func(tx *fsm.Tx) error { return s.revokeStaleTokens(ctx, tx) }); err != nil {
 			if rpc.Sleep(ctx, 10*time.Second) {
-				s.config.Log.Warn("the tokens of deleted firms could not be looked for; trying again", "cause", message(err))
+				s.config.Log.Warn("the tokens of deleted firms could not be looked for; trying again", "cause", errorText(err))
 			}
 			continue
 		}
@@ -66,13 +66,13 @@ func (s *service) reviewTokens(ctx context.Context) {
 	}
 }
 
-func (s *service) revokeOutlived(ctx context.Context, tx *fsm.Tx) (err error) {
+func (s *service) revokeStaleTokens(ctx context.Context, tx *fsm.Tx) (err error) {
 	for _, row := range tx.Rows(proto.MessageName(&wire.Token{}), "") {
 		token := proto.CloneOf(row.Value.(*wire.Token))
 		if token.GetFirm() == "" || token.GetEndsWithFirm() || token.GetRevoked() {
 			continue
 		}
-		if token.Revoked, err = s.mayBeEarlierFirms(ctx, tx.View, token); err != nil {
+		if token.Revoked, err = s.mayBeForDeletedFirm(ctx, tx.View, token); err != nil {
 			return err
 		}
 		token.EndsWithFirm = server.Level(tx.View) > 0
@@ -83,10 +83,10 @@ func (s *service) revokeOutlived(ctx context.Context, tx *fsm.Tx) (err error) {
 	return nil
 }
 
-// mayBeEarlierFirms reports whether a token may have been for a firm that is deleted: the record has such a firm, and
+// mayBeForDeletedFirm reports whether a token may have been for a firm that is deleted: the record has such a firm, and
 // the token is older than any that has the name now.
-func (s *service) mayBeEarlierFirms(ctx context.Context, view *fsm.View, token *wire.Token) (bool, error) {
-	f, err := s.locate(ctx, view, token.GetFirm())
+func (s *service) mayBeForDeletedFirm(ctx context.Context, view *fsm.View, token *wire.Token) (bool, error) {
+	f, err := s.locateFirm(ctx, view, token.GetFirm())
 	if err != nil || f.head() != nil && token.GetCreatedAt().AsTime().After(f.summary().GetFoundedAt().AsTime()) {
 		return false, err
 	}

@@ -16,22 +16,22 @@ import (
 )
 
 // StartFirm checks all that it can before anything is stored, so a firm that is refused leaves nothing.
-func (b board) StartFirm(ctx context.Context, spec *api.FirmSpec) (*api.Firm, error) {
-	if err := b.vet(ctx, spec); err != nil {
+func (b officeAPI) StartFirm(ctx context.Context, spec *api.FirmSpec) (*api.Firm, error) {
+	if err := b.checkSpec(ctx, spec); err != nil {
 		return nil, err
 	}
 	reply := &api.Firm{}
 	return reply, b.change(ctx, spec.GetName(), reply, func(d *draft) error {
-		if err := b.found(d, spec, nil); err != nil {
+		if err := b.foundFirm(d, spec, nil); err != nil {
 			return err
 		}
-		proto.Merge(reply, b.show(d.firm))
+		proto.Merge(reply, b.showFirm(d.firm))
 		return nil
 	})
 }
 
-// vet checks a firm's file and its references.
-func (s *service) vet(ctx context.Context, spec *api.FirmSpec) error {
+// checkSpec checks a firm's file and its references.
+func (s *service) checkSpec(ctx context.Context, spec *api.FirmSpec) error {
 	if err := firmfile.Check(spec); err != nil {
 		return status.Error(codes.InvalidArgument, err.Error())
 	}
@@ -43,23 +43,23 @@ func (s *service) vet(ctx context.Context, spec *api.FirmSpec) error {
 	return nil
 }
 
-// found drafts a new firm. run is nil outside a sweep.
-func (s *service) found(d *draft, spec *api.FirmSpec, run *api.RunTerms) error {
-	err := s.register(d, spec)
+// foundFirm drafts a new firm. run is nil outside a sweep.
+func (s *service) foundFirm(d *draft, spec *api.FirmSpec, run *api.RunTerms) error {
+	err := s.enqueueNew(d, spec)
 	if err == nil {
-		_, err = d.apply(office.Kickoff{Spec: spec, Queued: true})
+		_, err = d.applyWithResult(office.Kickoff{Spec: spec, Queued: true})
 	}
 	if err == nil && run != nil {
-		_, err = d.apply(office.JoinSweep{Terms: run})
+		_, err = d.applyWithResult(office.JoinSweep{Terms: run})
 	}
 	if err != nil {
 		return err
 	}
-	return s.keepManifest(d, spec, run)
+	return s.storeManifest(d, spec, run)
 }
 
-// register is enqueue for a name that no firm has.
-func (s *service) register(d *draft, spec *api.FirmSpec) error {
+// enqueueNew is enqueue for a name that no firm has.
+func (s *service) enqueueNew(d *draft, spec *api.FirmSpec) error {
 	if d.head() != nil {
 		return status.Errorf(codes.AlreadyExists, "a firm named %s exists already; give this one another name, or delete that one with `holdco firm rm %[1]s`", d.name)
 	}
@@ -72,7 +72,7 @@ func (s *service) enqueue(d *draft, spec *api.FirmSpec, id string) error {
 	if err := checkLevel(d.view, spec); err != nil {
 		return err
 	}
-	head, err := s.provide(d, spec)
+	head, err := s.checkRequirements(d, spec)
 	if err != nil {
 		return err
 	}

@@ -19,15 +19,17 @@ func (s *service) Lead(ctx context.Context) {
 	defer s.slowCommits.Clear()
 	var loops sync.WaitGroup
 	defer loops.Wait()
-	loops.Go(func() { s.admit(ctx) })
-	loops.Go(func() { s.forEach(ctx, whileFirmsRun, func(ctx context.Context, _ string) { s.engine.KeepPulse(ctx) }) })
-	loops.Go(func() { s.keepFiling(ctx) })
-	loops.Go(func() { s.reviewTokens(ctx) })
+	loops.Go(func() { s.runAdmission(ctx) })
+	loops.Go(func() {
+		s.runForEach(ctx, pulseNeeded, func(ctx context.Context, _ string) { s.engine.KeepPulse(ctx) })
+	})
+	loops.Go(func() { s.runHeadPacking(ctx) })
+	loops.Go(func() { s.runTokenCleanup(ctx) })
 	loops.Go(func() {
 		s.markUpgradedRuns(ctx)
-		s.forEach(ctx, unendedSweeps, s.conduct)
+		s.runForEach(ctx, unendedSweeps, s.runSweep)
 	})
-	s.forEach(ctx, liveFirms, s.tend)
+	s.runForEach(ctx, liveFirms, s.reconcileFirm)
 }
 
 func liveFirms(view *fsm.View) (names []string) {
@@ -37,8 +39,8 @@ func liveFirms(view *fsm.View) (names []string) {
 	return names
 }
 
-// forEach keeps a loop running for each name, as long as list has it.
-func (s *service) forEach(ctx context.Context, list func(*fsm.View) []string, loop func(context.Context, string)) {
+// runForEach keeps a loop running for each name, as long as list has it.
+func (s *service) runForEach(ctx context.Context, list func(*fsm.View) []string, loop func(context.Context, string)) {
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	running := map[string]context.CancelFunc{}
@@ -64,9 +66,9 @@ func (s *service) forEach(ctx context.Context, list func(*fsm.View) []string, lo
 	}
 }
 
-// tend tells a firm's rules of what happens outside them: its secrets, its sandboxes' states, its site's answer,
+// reconcileFirm tells a firm's rules of what happens outside them: its secrets, its sandboxes' states, its site's answer,
 // and the time. It keeps nothing, so any leader can take over.
-func (s *service) tend(ctx context.Context, name string) {
+func (s *service) reconcileFirm(ctx context.Context, name string) {
 	defer s.slowCommits.Delete(name)
 	for ctx.Err() == nil {
 		f := firm{s.engine.State().View(), name}
@@ -75,9 +77,9 @@ func (s *service) tend(ctx context.Context, name string) {
 		for _, sandbox := range f.sandboxes() {
 			server.Trouble(f.view, sandbox)
 		}
-		if err := cmp.Or(s.followSecrets(ctx, f), s.review(ctx, f), s.checkpoint(ctx, f), s.archive(ctx, f)); err != nil {
+		if err := cmp.Or(s.syncFirmSecrets(ctx, f), s.tickFirm(ctx, f), s.storeDueCheckpoint(ctx, f), s.archiveFirm(ctx, f)); err != nil {
 			if rpc.Sleep(ctx, time.Second) {
-				s.config.Log.Warn("a firm could not be reviewed; trying again", "firm", name, "cause", message(err))
+				s.config.Log.Warn("a firm could not be reviewed; trying again", "firm", name, "cause", errorText(err))
 			}
 			continue
 		}
@@ -90,7 +92,7 @@ func (s *service) tend(ctx context.Context, name string) {
 	}
 }
 
-func (s *service) review(ctx context.Context, f firm) error {
+func (s *service) tickFirm(ctx context.Context, f firm) error {
 	var command office.Command = office.Tick{}
 	var unanswered error
 	if site := office.Site(f); site.Unchecked {
@@ -104,10 +106,10 @@ func (s *service) review(ctx context.Context, f firm) error {
 		if d.live() == nil {
 			return nil
 		}
-		if err := d.observe(); err != nil {
+		if err := d.reportSandboxStates(); err != nil {
 			return err
 		}
-		_, err := d.apply(command)
+		_, err := d.applyWithResult(command)
 		return err
 	})
 	return cmp.Or(err, unanswered)

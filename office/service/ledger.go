@@ -16,32 +16,32 @@ import (
 // blobs called volumes. One more blob, the ledger, says which volume has which firm, and one row refers to that.
 
 const (
-	headsKept  = 64
-	volumeSize = 32
-	ledgerKey  = "firms"
+	maxUnpackedHeads = 64
+	headsPerBatch    = 32
+	headIndexKey     = "firms"
 )
 
-func (s *service) volumes(ctx context.Context, view *fsm.View) ([]*officerpc.Volume, error) {
-	shelf := fsm.Get[*officerpc.Ledger](view, ledgerKey).GetShelf()
+func (s *service) headBatches(ctx context.Context, view *fsm.View) ([]*officerpc.Volume, error) {
+	shelf := fsm.Get[*officerpc.Ledger](view, headIndexKey).GetShelf()
 	if shelf == nil {
 		return nil, nil
 	}
-	return s.ledgers.get(shelf.GetBlob().GetDigest(), 2, func() ([]*officerpc.Volume, error) {
+	return s.indexCache.get(shelf.GetBlob().GetDigest(), 2, func() ([]*officerpc.Volume, error) {
 		shelved, err := s.engine.Unshelve(ctx, shelf)
 		if err != nil {
 			return nil, err
 		}
-		return fsm.Get[*officerpc.Volumes](shelved, ledgerKey).GetVolumes(), nil
+		return fsm.Get[*officerpc.Volumes](shelved, headIndexKey).GetVolumes(), nil
 	})
 }
 
-func (s *service) setVolumes(ctx context.Context, tx *fsm.Tx, volumes []*officerpc.Volume) error {
-	shelf, err := s.engine.Shelve(ctx, []*fsm.Row{{Key: ledgerKey, Value: &officerpc.Volumes{Volumes: volumes}}})
-	tx.Put(ledgerKey, "", &officerpc.Ledger{Shelf: shelf})
+func (s *service) setHeadBatches(ctx context.Context, tx *fsm.Tx, volumes []*officerpc.Volume) error {
+	shelf, err := s.engine.Shelve(ctx, []*fsm.Row{{Key: headIndexKey, Value: &officerpc.Volumes{Volumes: volumes}}})
+	tx.Put(headIndexKey, "", &officerpc.Ledger{Shelf: shelf})
 	return err
 }
 
-func (s *service) bind(ctx context.Context, heads []*fsm.Row) (*officerpc.Volume, error) {
+func (s *service) packHeads(ctx context.Context, heads []*fsm.Row) (*officerpc.Volume, error) {
 	shelf, err := s.engine.Shelve(ctx, heads)
 	volume := &officerpc.Volume{Shelf: shelf}
 	for _, head := range heads {
@@ -50,41 +50,41 @@ func (s *service) bind(ctx context.Context, heads []*fsm.Row) (*officerpc.Volume
 	return volume, err
 }
 
-// volumeOf is nil for a firm that is not filed.
-func volumeOf(volumes []*officerpc.Volume, name string) *officerpc.Volume {
+// batchOf is nil for a firm that is not filed.
+func batchOf(volumes []*officerpc.Volume, name string) *officerpc.Volume {
 	if i := slices.IndexFunc(volumes, func(v *officerpc.Volume) bool { return slices.Contains(v.GetFirms(), name) }); i >= 0 {
 		return volumes[i]
 	}
 	return nil
 }
 
-// locate returns a firm in the view that has its head, if any has.
-func (s *service) locate(ctx context.Context, view *fsm.View, name string) (firm, error) {
+// locateFirm returns a firm in the view that has its head, if any has.
+func (s *service) locateFirm(ctx context.Context, view *fsm.View, name string) (firm, error) {
 	f := firm{view, name}
 	if f.head() != nil {
 		return f, nil
 	}
-	volumes, err := s.volumes(ctx, view)
-	if volume := volumeOf(volumes, name); volume != nil {
+	volumes, err := s.headBatches(ctx, view)
+	if volume := batchOf(volumes, name); volume != nil {
 		var filed *fsm.View
-		if filed, err = s.unshelve(ctx, volume.GetShelf()); err == nil {
+		if filed, err = s.openArchive(ctx, volume.GetShelf()); err == nil {
 			f.view = filed
 		}
 	}
 	return f, err
 }
 
-// taken returns what tells whether there is a firm of a name.
-func (s *service) taken(ctx context.Context, view *fsm.View) (func(name string) bool, error) {
-	volumes, err := s.volumes(ctx, view)
-	return func(name string) bool { return firm{view, name}.head() != nil || volumeOf(volumes, name) != nil }, err
+// takenNames returns what tells whether there is a firm of a name.
+func (s *service) takenNames(ctx context.Context, view *fsm.View) (func(name string) bool, error) {
+	volumes, err := s.headBatches(ctx, view)
+	return func(name string) bool { return firm{view, name}.head() != nil || batchOf(volumes, name) != nil }, err
 }
 
 func everyFirm(string) bool { return true }
 
-// withFiled adds to a view the heads of the filed firms that are wanted, and perhaps of others.
-func (s *service) withFiled(ctx context.Context, view *fsm.View, wanted func(name string) bool) (*fsm.View, error) {
-	volumes, err := s.volumes(ctx, view)
+// withPackedHeads adds to a view the heads of the filed firms that are wanted, and perhaps of others.
+func (s *service) withPackedHeads(ctx context.Context, view *fsm.View, wanted func(name string) bool) (*fsm.View, error) {
+	volumes, err := s.headBatches(ctx, view)
 	var heads []*fsm.Row
 	for _, volume := range volumes {
 		if slices.ContainsFunc(volume.GetFirms(), wanted) {
@@ -98,9 +98,9 @@ func (s *service) withFiled(ctx context.Context, view *fsm.View, wanted func(nam
 	return view.With(heads), err
 }
 
-// unfile drafts the return to the FSM of the heads of the filed firms that are wanted.
-func (s *service) unfile(ctx context.Context, tx *fsm.Tx, wanted func(name string) bool) error {
-	volumes, err := s.volumes(ctx, tx.View)
+// restoreHeads drafts the return to the FSM of the heads of the filed firms that are wanted.
+func (s *service) restoreHeads(ctx context.Context, tx *fsm.Tx, wanted func(name string) bool) error {
+	volumes, err := s.headBatches(ctx, tx.View)
 	concerned := func(v *officerpc.Volume) bool { return slices.ContainsFunc(v.GetFirms(), wanted) }
 	if !slices.ContainsFunc(volumes, concerned) {
 		return err
@@ -124,51 +124,51 @@ func (s *service) unfile(ctx context.Context, tx *fsm.Tx, wanted func(name strin
 			}
 		}
 		if len(staying) > 0 {
-			if volume, err = s.bind(ctx, staying); err != nil {
+			if volume, err = s.packHeads(ctx, staying); err != nil {
 				return err
 			}
 			rest = append(rest, volume)
 		}
 	}
-	return s.setVolumes(ctx, tx, rest)
+	return s.setHeadBatches(ctx, tx, rest)
 }
 
-// keepFiling files heads as firms are archived.
-func (s *service) keepFiling(ctx context.Context) {
+// runHeadPacking files heads as firms are archived.
+func (s *service) runHeadPacking(ctx context.Context) {
 	for ctx.Err() == nil {
 		view := s.engine.State().View()
 		liveFirms(view) // reading rows is what makes Wait watch them
-		fsm.Get[*officerpc.Ledger](view, ledgerKey)
-		if err := s.engine.Update(ctx, func(tx *fsm.Tx) error { return s.file(ctx, tx) }); err == nil {
+		fsm.Get[*officerpc.Ledger](view, headIndexKey)
+		if err := s.engine.Update(ctx, func(tx *fsm.Tx) error { return s.packOldestHeads(ctx, tx) }); err == nil {
 			_ = view.Wait(ctx) // which its own change ends too
 		} else if rpc.Sleep(ctx, 10*time.Second) {
-			s.config.Log.Warn("ended firms could not be moved to a blob; trying again", "cause", message(err))
+			s.config.Log.Warn("ended firms could not be moved to a blob; trying again", "cause", errorText(err))
 		}
 	}
 }
 
-// file drafts a volume of the firms that ended first, if there are enough. It leaves a run that its sweep has yet to book.
-func (s *service) file(ctx context.Context, tx *fsm.Tx) error {
+// packOldestHeads drafts a volume of the firms that ended first, if there are enough. It leaves a run that its sweep has yet to book.
+func (s *service) packOldestHeads(ctx context.Context, tx *fsm.Tx) error {
 	archive := func(head *fsm.Row) *officerpc.Archive { return head.Value.(*officerpc.Head).GetArchive() }
 	heads := slices.DeleteFunc(tx.Rows(proto.MessageName(&officerpc.Head{}), ""), func(head *fsm.Row) bool {
-		return archive(head) == nil || series{tx.View, archive(head).GetFirm().GetSweep()}.row().GetLive()[head.Key] != ""
+		return archive(head) == nil || sweepRows{tx.View, archive(head).GetFirm().GetSweep()}.row().GetLive()[head.Key] != ""
 	})
-	if len(heads) < headsKept+volumeSize {
+	if len(heads) < maxUnpackedHeads+headsPerBatch {
 		return nil
 	}
 	slices.SortStableFunc(heads, func(a, b *fsm.Row) int {
 		return archive(a).GetFirm().GetEndedAt().AsTime().Compare(archive(b).GetFirm().GetEndedAt().AsTime())
 	})
-	volumes, err := s.volumes(ctx, tx.View)
+	volumes, err := s.headBatches(ctx, tx.View)
 	if err != nil {
 		return err
 	}
-	volume, err := s.bind(ctx, heads[:volumeSize])
+	volume, err := s.packHeads(ctx, heads[:headsPerBatch])
 	if err != nil {
 		return err
 	}
-	for _, head := range heads[:volumeSize] {
+	for _, head := range heads[:headsPerBatch] {
 		tx.Delete(head.Key, head.Value)
 	}
-	return s.setVolumes(ctx, tx, append(slices.Clip(volumes), volume))
+	return s.setHeadBatches(ctx, tx, append(slices.Clip(volumes), volume))
 }

@@ -20,16 +20,16 @@ import (
 
 func (f firm) manifest() *api.Manifest { return fsm.Get[*api.Manifest](f.view, f.name) }
 
-func (s sweeps) GetManifest(ctx context.Context, r *api.Name) (*api.Manifest, error) {
-	f, err := s.open(ctx, s.engine.State().View(), r.GetName())
+func (s sweepsAPI) GetManifest(ctx context.Context, r *api.Name) (*api.Manifest, error) {
+	f, err := s.openFirm(ctx, s.engine.State().View(), r.GetName())
 	if err != nil {
 		return nil, err
 	}
 	return f.manifest(), nil
 }
 
-// keepManifest stores the manifest of a firm that was just founded or forked, among its rows. run may be nil.
-func (s *service) keepManifest(d *draft, spec *api.FirmSpec, run *api.RunTerms) error {
+// storeManifest stores the manifest of a firm that was just founded or forked, among its rows. run may be nil.
+func (s *service) storeManifest(d *draft, spec *api.FirmSpec, run *api.RunTerms) error {
 	m, err := manifestOf(d.view, spec, run)
 	if err != nil {
 		return err
@@ -75,7 +75,7 @@ func manifestOf(view *fsm.View, spec *api.FirmSpec, run *api.RunTerms) (_ *api.M
 			}
 		}
 	}
-	m.Identity, err = identity(m)
+	m.Identity, err = manifestIdentity(m)
 	return m, err
 }
 
@@ -98,9 +98,9 @@ func addScripts(m *api.Manifest, spec *api.FirmSpec, name string) (err error) {
 	return nil
 }
 
-// identity digests what could change the course of a run, and leaves out what only names or places it.
+// manifestIdentity digests what could change the course of a run, and leaves out what only names or places it.
 // It goes by sorted JSON, which has no unset field, and so stays the same when definitions grow.
-func identity(m *api.Manifest) (string, error) {
+func manifestIdentity(m *api.Manifest) (string, error) {
 	m = proto.CloneOf(m)
 	m.Firm, m.Settings.Name, m.Policy = "", "", nil
 	if m.Settings.MaxCost == 0 {

@@ -18,8 +18,8 @@ import (
 	"holdco/office/service/internal/limiter"
 )
 
-// admissionPatience is how long one call waits at a limiter. Its host then calls again.
-const admissionPatience = 20 * time.Second
+// limiterTimeout is how long one call waits at a limiter. Its host then calls again.
+const limiterTimeout = 20 * time.Second
 
 // limiters holds one for each provider and model. Every model request is admitted and settled by the
 // leader, so its limiters are the whole cluster's.
@@ -31,13 +31,13 @@ func (s *service) limiterOf(view *fsm.View, m office.Model) *limiter.Limiter {
 	l, ok := s.limiters.Load(limiterKey(m))
 	if !ok {
 		until := fsm.Get[*officerpc.Backoff](view, limiterKey(m)).GetUntil().AsTime()
-		l, _ = s.limiters.LoadOrStore(limiterKey(m), limiter.New(s.byOwnClock(until)))
+		l, _ = s.limiters.LoadOrStore(limiterKey(m), limiter.New(s.toLocalTime(until)))
 	}
 	return l.(*limiter.Limiter)
 }
 
-// byOwnClock turns a time of the cluster's into one for a limiter, which goes by time.Now.
-func (s *service) byOwnClock(t time.Time) time.Time {
+// toLocalTime turns a time of the cluster's into one for a limiter, which goes by time.Now.
+func (s *service) toLocalTime(t time.Time) time.Time {
 	left := t.Sub(s.engine.Now())
 	return time.Now().Add(left)
 }
@@ -46,21 +46,21 @@ func (s *service) backoffUntil(own time.Time) *officerpc.Backoff {
 	return &officerpc.Backoff{Until: timestamppb.New(s.engine.Now().Add(time.Until(own)))}
 }
 
-func (d frontDesk) AdmitModel(ctx context.Context, r *officerpc.Admission) (*emptypb.Empty, error) {
+func (d foremanAPI) AdmitModel(ctx context.Context, r *officerpc.Admission) (*emptypb.Empty, error) {
 	if r.GetRenewal() {
-		return &emptypb.Empty{}, d.serve(ctx, r.GetSandbox(), officerpc.WorkerAttendant, nil, func(draft *draft, v visitor) error {
-			_, err := draft.apply(office.RenewModel{Worker: v.place, ID: r.GetId()})
+		return &emptypb.Empty{}, d.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerAttendant, nil, func(draft *draft, v callingSandbox) error {
+			_, err := draft.applyWithResult(office.RenewModel{Worker: v.worker, ID: r.GetId()})
 			return err
 		})
 	}
-	if err := d.pace(ctx, r.GetSandbox()); err != nil {
+	if err := d.waitForLimiter(ctx, r.GetSandbox()); err != nil {
 		return nil, err
 	}
 	reply, capped := &emptypb.Empty{}, false
 	// This is no UpdateOnce, whose stored reply would admit a request that the cap refused. A repeat changes nothing anyway.
-	err := d.serve(ctx, r.GetSandbox(), officerpc.WorkerAttendant, nil, func(draft *draft, v visitor) (err error) {
-		if capped, err = draft.holdToCap(); !capped {
-			_, err = draft.apply(office.AdmitModel{Worker: v.place, ID: r.GetId(), Estimate: r.GetEstimate(), OutputLimit: r.GetOutputLimit()})
+	err := d.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerAttendant, nil, func(draft *draft, v callingSandbox) (err error) {
+		if capped, err = draft.enforceSweepCap(); !capped {
+			_, err = draft.applyWithResult(office.AdmitModel{Worker: v.worker, ID: r.GetId(), Estimate: r.GetEstimate(), OutputLimit: r.GetOutputLimit()})
 		}
 		return err
 	})
@@ -71,35 +71,35 @@ func (d frontDesk) AdmitModel(ctx context.Context, r *officerpc.Admission) (*emp
 }
 
 // SettleModel is heard from a sandbox that is being deleted too, since its tokens are spent all the same.
-func (d frontDesk) SettleModel(ctx context.Context, r *officerpc.Settlement) (*emptypb.Empty, error) {
+func (d foremanAPI) SettleModel(ctx context.Context, r *officerpc.Settlement) (*emptypb.Empty, error) {
 	name, _ := officerpc.SplitName(r.GetSandbox().GetName())
-	backoff := d.hear(ctx, r)
+	backoff := d.updateLimiter(ctx, r)
 	return &emptypb.Empty{}, d.change(ctx, name, nil, func(draft *draft) error {
-		v, err := identify(ctx, draft.view, r.GetSandbox(), officerpc.WorkerAttendant)
+		v, err := identifyCaller(ctx, draft.view, r.GetSandbox(), officerpc.WorkerAttendant)
 		if err != nil || v.live() == nil || !v.owns(v.sandbox) {
 			return err
 		}
-		draft.keepBackoff(v.place, backoff)
-		return draft.applyAndPauseSweep(office.SettleModel{Worker: v.place, ID: r.GetId(), Input: r.GetInput(), CacheWrite: r.GetCacheWrite(), CacheRead: r.GetCacheRead(),
+		draft.storeBackoff(v.worker, backoff)
+		return draft.applyAndPauseSweep(office.SettleModel{Worker: v.worker, ID: r.GetId(), Input: r.GetInput(), CacheWrite: r.GetCacheWrite(), CacheRead: r.GetCacheRead(),
 			Output: r.GetOutput(), Estimated: r.GetEstimated(), Status: int(r.GetStatus()), Failure: r.GetFailure(), Kind: r.GetKind(), Throttled: r.GetThrottled(),
 			LastLine: r.GetLastLine(), Empty: r.GetEmpty()})
 	})
 }
 
-// pace returns once a worker's request may go. While it waits, the firm's clock stands still.
-func (d frontDesk) pace(ctx context.Context, p *wire.Placement) error {
-	v, err := receive(ctx, d.engine.State().View(), p, officerpc.WorkerAttendant)
+// waitForLimiter returns once a worker's request may go. While it waits, the firm's clock stands still.
+func (d foremanAPI) waitForLimiter(ctx context.Context, p *wire.Placement) error {
+	v, err := activeCaller(ctx, d.engine.State().View(), p, officerpc.WorkerAttendant)
 	if err != nil {
 		return err
 	}
-	l := d.limiterOf(v.view, office.ModelOf(v, v.place))
+	l := d.limiterOf(v.view, office.ModelOf(v, v.worker))
 	if l.Try() {
 		return nil
 	}
-	waiting, cancel := context.WithTimeout(ctx, admissionPatience)
+	waiting, cancel := context.WithTimeout(ctx, limiterTimeout)
 	defer cancel()
-	err = d.serve(ctx, p, officerpc.WorkerAttendant, nil, func(draft *draft, v visitor) error {
-		_, err := draft.apply(office.Throttle{Worker: v.place})
+	err = d.changeAsCaller(ctx, p, officerpc.WorkerAttendant, nil, func(draft *draft, v callingSandbox) error {
+		_, err := draft.applyWithResult(office.Throttle{Worker: v.worker})
 		return err
 	})
 	if err == nil && l.Wait(waiting) != nil {
@@ -110,28 +110,28 @@ func (d frontDesk) pace(ctx context.Context, p *wire.Placement) error {
 	return err
 }
 
-// hear tells a model's limiter how a request ended, and returns the end of any pause that this calls for.
-func (d frontDesk) hear(ctx context.Context, r *officerpc.Settlement) *officerpc.Backoff {
-	v, err := identify(ctx, d.engine.State().View(), r.GetSandbox(), officerpc.WorkerAttendant)
+// updateLimiter tells a model's limiter how a request ended, and returns the end of any pause that this calls for.
+func (d foremanAPI) updateLimiter(ctx context.Context, r *officerpc.Settlement) *officerpc.Backoff {
+	v, err := identifyCaller(ctx, d.engine.State().View(), r.GetSandbox(), officerpc.WorkerAttendant)
 	if err != nil {
 		return nil
 	}
-	admitted := office.AdmittedAt(v, v.place, r.GetId())
-	went := d.byOwnClock(admitted)
-	switch l := d.limiterOf(v.view, office.ModelOf(v, v.place)); {
+	admitted := office.AdmittedAt(v, v.worker, r.GetId())
+	went := d.toLocalTime(admitted)
+	switch l := d.limiterOf(v.view, office.ModelOf(v, v.worker)); {
 	case admitted.IsZero():
 	case r.GetThrottled() && r.GetStatus() != http.StatusTooManyRequests && r.GetStatus() != http.StatusPaymentRequired:
-		return d.backoffUntil(l.MetOutage(went, r.GetRetryAfter().AsDuration()))
+		return d.backoffUntil(l.Outage(went, r.GetRetryAfter().AsDuration()))
 	case r.GetThrottled():
-		return d.backoffUntil(l.TurnedAway(went, r.GetRetryAfter().AsDuration()))
+		return d.backoffUntil(l.RateLimited(went, r.GetRetryAfter().AsDuration()))
 	case r.GetFailure() == "" || r.GetOutput() > 0:
-		l.Served(went)
+		l.Succeeded(went)
 	}
 	return nil
 }
 
-// keepBackoff stores the end of a pause, so that a new leader honours it too.
-func (d *draft) keepBackoff(worker string, backoff *officerpc.Backoff) {
+// storeBackoff stores the end of a pause, so that a new leader honours it too.
+func (d *draft) storeBackoff(worker string, backoff *officerpc.Backoff) {
 	key := limiterKey(office.ModelOf(d.firm, worker))
 	if backoff.GetUntil().AsTime().After(fsm.Get[*officerpc.Backoff](d.view, key).GetUntil().AsTime()) {
 		d.tx.Put(key, "", backoff)

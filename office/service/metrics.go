@@ -10,7 +10,7 @@ import (
 	"holdco/office/internal/officerpc"
 )
 
-const scrapePatience = 5 * time.Second
+const scrapeTimeout = 5 * time.Second
 
 var (
 	firmsDesc  = prometheus.NewDesc("holdco_firms", "Firms in the cluster: by state until they end, and then by outcome.", []string{"state"}, nil)
@@ -23,11 +23,11 @@ func (s *service) Describe(descs chan<- *prometheus.Desc) {
 }
 
 func (s *service) Collect(out chan<- prometheus.Metric) {
-	ctx, cancel := context.WithTimeout(context.Background(), scrapePatience)
+	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
-	all, err := s.withFiled(ctx, s.engine.State().View(), everyFirm)
+	all, err := s.withPackedHeads(ctx, s.engine.State().View(), everyFirm)
 	if err != nil {
-		s.config.Log.Warn("ended firms can't be read, so the metrics leave firms out", "cause", message(err))
+		s.config.Log.Warn("ended firms can't be read, so the metrics leave firms out", "cause", errorText(err))
 		return
 	}
 	states := map[string]float64{"queued": 0, "starting": 0, "running": 0, "infrastructure_error": 0}

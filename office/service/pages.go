@@ -19,8 +19,8 @@ import (
 	"holdco/office/internal/officerpc"
 )
 
-// changePause is the least time between two changes that a watcher hears of.
-const changePause = 250 * time.Millisecond
+// minChangeInterval is the least time between two changes that a watcher hears of.
+const minChangeInterval = 250 * time.Millisecond
 
 // pagedReads are open to viewers.
 var pagedReads = []string{
@@ -29,7 +29,7 @@ var pagedReads = []string{
 	api.Office_ListRefs_FullMethodName, api.Office_ListCommits_FullMethodName, api.Office_GetDiff_FullMethodName,
 }
 
-func (b board) PageFirms(ctx context.Context, r *api.PageFirmsRequest) (*api.FirmPage, error) {
+func (b officeAPI) PageFirms(ctx context.Context, r *api.PageFirmsRequest) (*api.FirmPage, error) {
 	all, err := b.ListFirms(ctx, nil)
 	if err != nil {
 		return nil, err
@@ -69,7 +69,7 @@ func urgency(f *api.Firm) int {
 }
 
 // WatchFirms reads the rows that it is to be woken by. Every change to a firm rewrites its head.
-func (b board) WatchFirms(r *api.WatchFirmsRequest, stream grpc.ServerStreamingServer[api.Change]) error {
+func (b officeAPI) WatchFirms(r *api.WatchFirmsRequest, stream grpc.ServerStreamingServer[api.Change]) error {
 	ctx, name := stream.Context(), r.GetName()
 	return b.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
 		if f := (firm{view, name}); name != "" {
@@ -81,37 +81,37 @@ func (b board) WatchFirms(r *api.WatchFirmsRequest, stream grpc.ServerStreamingS
 			}
 		}
 		err := stream.Send(&api.Change{Index: view.Index})
-		rpc.Sleep(ctx, changePause)
+		rpc.Sleep(ctx, minChangeInterval)
 		return false, err
 	})
 }
 
-func (b board) PageSteps(ctx context.Context, r *api.PageStepsRequest) (*api.StepPage, error) {
-	f, err := b.open(ctx, b.engine.State().View(), r.GetName())
+func (b officeAPI) PageSteps(ctx context.Context, r *api.PageStepsRequest) (*api.StepPage, error) {
+	f, err := b.openFirm(ctx, b.engine.State().View(), r.GetName())
 	if err != nil {
 		return nil, err
 	}
 	return office.PageSteps(f, r), nil
 }
 
-func (b board) GetTimeline(ctx context.Context, r *api.GetTimelineRequest) (*api.Timeline, error) {
-	f, err := b.open(ctx, b.engine.State().View(), r.GetName())
+func (b officeAPI) GetTimeline(ctx context.Context, r *api.GetTimelineRequest) (*api.Timeline, error) {
+	f, err := b.openFirm(ctx, b.engine.State().View(), r.GetName())
 	if err != nil {
 		return nil, err
 	}
 	return office.Timeline(f, r.GetSlots()), nil
 }
 
-func (b board) PageMail(ctx context.Context, r *api.PageMailRequest) (*api.MailPage, error) {
-	f, err := b.open(ctx, b.engine.State().View(), r.GetName())
+func (b officeAPI) PageMail(ctx context.Context, r *api.PageMailRequest) (*api.MailPage, error) {
+	f, err := b.openFirm(ctx, b.engine.State().View(), r.GetName())
 	if err != nil {
 		return nil, err
 	}
 	return office.PageMail(f, r), nil
 }
 
-func (b board) ListFirmSandboxes(ctx context.Context, r *api.Name) (*api.ListFirmSandboxesResponse, error) {
-	f, err := b.find(ctx, b.engine.State().View(), r.GetName())
+func (b officeAPI) ListFirmSandboxes(ctx context.Context, r *api.Name) (*api.ListFirmSandboxesResponse, error) {
+	f, err := b.findFirm(ctx, b.engine.State().View(), r.GetName())
 	if err != nil {
 		return nil, err
 	}

@@ -20,28 +20,28 @@ import (
 )
 
 const (
-	inspectLimit = 30 * time.Second
-	// answerLimit is how long a product may take to begin an answer.
-	answerLimit = 5 * time.Minute
+	inspectTimeout = 30 * time.Second
+	// responseTimeout is how long a product may take to begin an answer.
+	responseTimeout = 5 * time.Minute
 )
 
-type production struct {
+type productionAPI struct {
 	*service
 	api.UnimplementedProductionServer
 }
 
-func (p production) ListWorkloads(ctx context.Context, r *api.Name) (*api.ListWorkloadsResponse, error) {
+func (p productionAPI) ListWorkloads(ctx context.Context, r *api.Name) (*api.ListWorkloadsResponse, error) {
 	reply := &api.ListWorkloadsResponse{}
 	return reply, p.inspect(ctx, r.GetName(), officerpc.InspectWorkloads, r, reply)
 }
 
-func (p production) GetPodLog(ctx context.Context, r *api.PodLogRequest) (*api.PodLog, error) {
+func (p productionAPI) GetPodLog(ctx context.Context, r *api.PodLogRequest) (*api.PodLog, error) {
 	reply := &api.PodLog{}
 	return reply, p.inspect(ctx, r.GetName(), officerpc.InspectLog, r, reply)
 }
 
-func (p production) inspect(ctx context.Context, name, path string, question, answer proto.Message) error {
-	f, err := p.find(ctx, p.engine.State().View(), name)
+func (p productionAPI) inspect(ctx context.Context, name, path string, question, answer proto.Message) error {
+	f, err := p.findFirm(ctx, p.engine.State().View(), name)
 	switch {
 	case err != nil:
 		return err
@@ -50,7 +50,7 @@ func (p production) inspect(ctx context.Context, name, path string, question, an
 	case !office.KubeUp(f):
 		return status.Errorf(codes.FailedPrecondition, "the cluster of %s is not running; `holdco firm steps %[1]s` shows whether it is starting or gone", name)
 	}
-	ctx, cancel := context.WithTimeout(ctx, inspectLimit)
+	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
 	conn, err := p.engine.Visit(ctx, officerpc.SandboxName(name, office.ClusterPlace), officerpc.InspectService)
 	if err != nil {
@@ -64,8 +64,8 @@ func (f firm) onKubernetes() bool {
 	return office.OnKubernetes(f) || f.head().GetArchive().GetFirm().GetProduction() == "kubernetes"
 }
 
-// showCluster passes a visitor on to what a firm's prod exposes.
-func (s *service) showCluster(w http.ResponseWriter, r *http.Request, f firm) {
+// serveKubeSite passes a visitor on to what a firm's prod exposes.
+func (s *service) serveKubeSite(w http.ResponseWriter, r *http.Request, f firm) {
 	switch {
 	case office.KubeUp(f):
 	case f.summary().GetOutcome() != "" && f.sandbox(office.ClusterPlace) == nil:
@@ -80,9 +80,9 @@ func (s *service) showCluster(w http.ResponseWriter, r *http.Request, f firm) {
 	}
 	proxy := httputil.ReverseProxy{FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
 		// A connection is to one placement of one firm's cluster, so none is kept for another request.
-		Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true, ResponseHeaderTimeout: answerLimit, MaxResponseHeaderBytes: 256 << 10,
+		Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true, ResponseHeaderTimeout: responseTimeout, MaxResponseHeaderBytes: 256 << 10,
 			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-				ctx, cancel := context.WithTimeout(ctx, inspectLimit)
+				ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 				defer cancel()
 				return s.engine.Visit(ctx, officerpc.SandboxName(f.name, office.ClusterPlace), officerpc.AppsService)
 			}},

@@ -20,14 +20,14 @@ import (
 	"holdco/server"
 )
 
-// provide checks that the cluster has the images, drivers, programs and keys that any of the firm's roles
+// checkRequirements checks that the cluster has the images, drivers, programs and keys that any of the firm's roles
 // would need. A lack that showed only at a hire would waste all that had been spent by then.
-func (s *service) provide(d *draft, spec *api.FirmSpec) (*officerpc.Head, error) {
+func (s *service) checkRequirements(d *draft, spec *api.FirmSpec) (*officerpc.Head, error) {
 	needs := office.Needs(spec)
 	expected := office.Expected(spec)
 	for _, need := range needs {
 		queues := slices.ContainsFunc(expected, func(p *api.Profile) bool { return maps.Equal(p.GetHostLabels(), need.Profile.GetHostLabels()) })
-		if err := d.checkPlace(need, queues); err != nil {
+		if err := d.checkCanRun(need, queues); err != nil {
 			return nil, err
 		}
 	}
@@ -51,25 +51,25 @@ func (s *service) provide(d *draft, spec *api.FirmSpec) (*officerpc.Head, error)
 	return head, nil
 }
 
-func lacking(format string, a ...any) error {
+func preconditionError(format string, a ...any) error {
 	return status.Errorf(codes.FailedPrecondition, format, a...)
 }
 
-// checkPlace checks that a sandbox could run, and would find its programs. queues says that
+// checkCanRun checks that a sandbox could run, and would find its programs. queues says that
 // the firm stays in the queue until a host has its labels.
-func (f firm) checkPlace(need office.Need, queues bool) error {
+func (f firm) checkCanRun(need office.Need, queues bool) error {
 	key, profile, program := need.Key, need.Profile, need.Program
 	builtin := need.Model.Provider != "" && cmp.Or(need.Harness, models.Builtin) == models.Builtin
 	image, err := server.ImageOf(f.view, profile)
 	if err != nil {
-		return status.Errorf(status.Code(err), "%s; or, with no VM, set `isolation: namespace` under defaults", message(err))
+		return status.Errorf(status.Code(err), "%s; or, with no VM, set `isolation: namespace` under defaults", errorText(err))
 	}
-	if reason := server.EmptyRoom(f.view).Unfit(f.standIn(profile, nil)); reason != "" {
-		return lacking("%s can't run: %s", key, reason)
+	if reason := server.EmptyRoom(f.view).Unfit(f.placeholder(profile, nil)); reason != "" {
+		return preconditionError("%s can't run: %s", key, reason)
 	}
 	lacks := func(known []string) bool { return program != "" && len(known) > 0 && !slices.Contains(known, program) }
 	if lacks(image.GetPrograms()) {
-		return lacking("%s needs the program %s, which the image %s lacks; run `holdco image build office`, and set `image: office`", key, program, image.GetName())
+		return preconditionError("%s needs the program %s, which the image %s lacks; run `holdco image build office`, and set `image: office`", key, program, image.GetName())
 	}
 	// The scheduler keeps a sandbox off the hosts that lack its program, so one host that has it is enough.
 	labelled, equipped := false, false
@@ -86,9 +86,9 @@ func (f firm) checkPlace(need office.Need, queues bool) error {
 		switch {
 		case image == nil && !runsOwn:
 		case builtin && host.GetLacksBuiltin():
-			lack = lacking("%s needs holdco-builtin, which host %s lacks; put it beside holdco there (`make build` writes it), and restart the agent", key, host.GetName())
+			lack = preconditionError("%s needs holdco-builtin, which host %s lacks; put it beside holdco there (`make build` writes it), and restart the agent", key, host.GetName())
 		case image == nil && lacks(host.GetPrograms()):
-			lack = lacking("%s needs the program %s, which host %s lacks under /usr, where a sandbox with `image: host` looks; "+
+			lack = preconditionError("%s needs the program %s, which host %s lacks under /usr, where a sandbox with `image: host` looks; "+
 				"install it there, or use a VM with `image: office`", key, program, host.GetName())
 		default:
 			equipped = true
@@ -98,7 +98,7 @@ func (f firm) checkPlace(need office.Need, queues bool) error {
 		return lack
 	}
 	if !labelled && !queues && len(profile.GetHostLabels()) > 0 {
-		return lacking("%s can't run: no host has its `host_labels`; start an agent with --label, or change them", key)
+		return preconditionError("%s can't run: no host has its `host_labels`; start an agent with --label, or change them", key)
 	}
 	return nil
 }
@@ -128,11 +128,11 @@ func boundKey(view *fsm.View, model office.Model) (string, error) {
 	case slices.Contains(bound, model.Secret):
 		return model.Secret, nil
 	case model.Secret != "":
-		return "", lacking("%s needs the secret %s for %s; give the key on standard input to `holdco secret set %[2]s --host %[3]s`", model, model.Secret, model.Host)
+		return "", preconditionError("%s needs the secret %s for %s; give the key on standard input to `holdco secret set %[2]s --host %[3]s`", model, model.Secret, model.Host)
 	case len(bound) == 1:
 		return bound[0], nil
 	case len(bound) == 0:
-		return "", lacking("%s needs a key, and no secret is bound to %s; give the key on standard input to `holdco secret set %s --host %[2]s`",
+		return "", preconditionError("%s needs a key, and no secret is bound to %s; give the key on standard input to `holdco secret set %s --host %[2]s`",
 			model, model.Host, model.Provider)
 	}
 	for _, usual := range []string{model.Provider, model.KeyEnv} {
@@ -140,7 +140,7 @@ func boundKey(view *fsm.View, model office.Model) (string, error) {
 			return usual, nil
 		}
 	}
-	return "", lacking("the secrets %s are all bound to %s; choose one with `secret` under defaults", strings.Join(bound, ", "), model.Host)
+	return "", preconditionError("the secrets %s are all bound to %s; choose one with `secret` under defaults", strings.Join(bound, ", "), model.Host)
 }
 
 // checkKey can't tell whether the provider will take a key. Its first request shows that, and costs nothing if not.
@@ -150,11 +150,11 @@ func (s *service) checkKey(view *fsm.View, need office.Need, name string) error 
 		return nil
 	}
 	if !slices.Contains(server.SecretsFor(view, model.Host), name) {
-		return lacking("the `secret` of %s names none that is bound to %s; give the key on standard input to `holdco secret set NAME --host %[2]s`", need.Key, model.Host)
+		return preconditionError("the `secret` of %s names none that is bound to %s; give the key on standard input to `holdco secret set NAME --host %[2]s`", need.Key, model.Host)
 	}
 	subscription, err := s.engine.SecretHasPrefix(view, name, prompt.SubscriptionPrefix)
 	if subscription && (!models.FindHarness(need.Harness).Subscriptions || !models.FindProvider(model.Provider).Subscriptions) {
-		return lacking("the secret %s is a Claude subscription's token, which works only with `harness: claude-code` on a model of Anthropic's, and %s has %s on %s; "+
+		return preconditionError("the secret %s is a Claude subscription's token, which works only with `harness: claude-code` on a model of Anthropic's, and %s has %s on %s; "+
 			"change that, or give it an API key with `secret`", name, need.Key, need.Harness, model)
 	}
 	return err

@@ -10,14 +10,14 @@ import (
 	"holdco/internal/wire"
 )
 
-// recent keeps the last few things that were costly to make from a blob, by the blob's digest. It makes one
+// blobCache keeps the last few things that were costly to make from a blob, by the blob's digest. It makes one
 // at a time, which bounds the memory that readers can take.
-type recent[T any] struct {
+type blobCache[T any] struct {
 	mu   sync.Mutex
 	kept *simplelru.LRU[string, T]
 }
 
-func (r *recent[T]) get(digest string, room int, load func() (T, error)) (T, error) {
+func (r *blobCache[T]) get(digest string, room int, load func() (T, error)) (T, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.kept == nil {
@@ -34,9 +34,9 @@ func (r *recent[T]) get(digest string, room int, load func() (T, error)) (T, err
 	return value, err
 }
 
-// unshelve spares a reader who pages through an ended firm from unpacking it for each page.
-func (s *service) unshelve(ctx context.Context, shelf *wire.Shelf) (*fsm.View, error) {
-	view, err := s.shelves.get(shelf.GetBlob().GetDigest(), 4, func() (*fsm.View, error) { return s.engine.Unshelve(ctx, shelf) })
+// openArchive spares a reader who pages through an ended firm from unpacking it for each page.
+func (s *service) openArchive(ctx context.Context, shelf *wire.Shelf) (*fsm.View, error) {
+	view, err := s.archiveCache.get(shelf.GetBlob().GetDigest(), 4, func() (*fsm.View, error) { return s.engine.Unshelve(ctx, shelf) })
 	if err != nil {
 		return nil, err
 	}

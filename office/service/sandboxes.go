@@ -36,9 +36,9 @@ func (f firm) hosts() []string {
 	return hosts
 }
 
-// furnish makes the firm's sandboxes, and their rules, those that its rows call for. It is part of
+// syncSandboxes makes the firm's sandboxes, and their rules, those that its rows call for. It is part of
 // each change, so a grant and the rule that carries it are committed together.
-func (d *draft) furnish() error {
+func (d *draft) syncSandboxes() error {
 	places := office.WantedSandboxes(d.firm, d.tx.Now)
 	if office.Ended(d.firm) && len(d.live().GetExpected()) > 0 {
 		d.tx.Put(d.name, d.group(), &officerpc.Live{})
@@ -48,7 +48,7 @@ func (d *draft) furnish() error {
 	for i, place := range places {
 		name := officerpc.SandboxName(d.name, place.Name)
 		wanted[name] = true
-		if err := d.refit(place); err != nil {
+		if err := d.replaceIfNeeded(place); err != nil {
 			return err
 		}
 		switch sandbox := d.sandbox(place.Name); {
@@ -56,9 +56,9 @@ func (d *draft) furnish() error {
 			extra = cmp.Or(extra, place.Profile)
 		case sandbox == nil:
 			if err := server.AddSandbox(d.tx, name, wire.FirmLabel(d.name, d.id()), place.Profile, d.wiring(place)); err != nil {
-				return d.failPlace(place, err)
+				return d.failSandbox(place, err)
 			}
-		case server.ShouldMove(d.view, sandbox) && (!place.InTurn || d.strandedInTurn(sandbox)):
+		case server.ShouldMove(d.view, sandbox) && (!place.InTurn || d.cutOffFromFirm(sandbox)):
 			server.Rewire(d.tx, sandbox, d.wiring(place))
 			server.Evacuate(d.tx, d.sandbox(place.Name))
 		case place.Failing && server.OnBrokenHost(d.view, sandbox):
@@ -82,14 +82,14 @@ func (d *draft) furnish() error {
 	return nil
 }
 
-// strandedInTurn reports whether a worker's turn can't end where it is, because its host's tunnels fail.
-func (f firm) strandedInTurn(sandbox *wire.Sandbox) bool {
+// cutOffFromFirm reports whether a worker's turn can't end where it is, because its host's tunnels fail.
+func (f firm) cutOffFromFirm(sandbox *wire.Sandbox) bool {
 	host := fsm.Get[*api.Host](f.view, sandbox.GetInfo().GetHost())
 	return host.GetFault().GetKind() == wire.Unreachable && server.Trouble(f.view, sandbox) != nil
 }
 
-// refit replaces a worker's sandbox between turns, for what a sandbox gets only at its start.
-func (d *draft) refit(place office.WantedSandbox) error {
+// replaceIfNeeded replaces a worker's sandbox between turns, for what a sandbox gets only at its start.
+func (d *draft) replaceIfNeeded(place office.WantedSandbox) error {
 	if !place.NeedsReplacing || place.InTurn {
 		return nil
 	}
@@ -98,21 +98,21 @@ func (d *draft) refit(place office.WantedSandbox) error {
 	} else if sandbox.GetInfo().GetState() == wire.Failed {
 		server.Move(d.tx, sandbox, "its worker ended it")
 	}
-	_, err := d.apply(office.SandboxReplacing{Worker: place.Worker})
+	_, err := d.applyWithResult(office.SandboxReplacing{Worker: place.Worker})
 	return err
 }
 
-// failPlace ends a firm that needs a sandbox which can't be made, as when its image was removed.
-func (d *draft) failPlace(place office.WantedSandbox, cause error) error {
-	result, err := d.apply(office.SandboxChanged{Sandbox: place.Name, State: wire.Failed, Reason: message(cause)})
+// failSandbox ends a firm that needs a sandbox which can't be made, as when its image was removed.
+func (d *draft) failSandbox(place office.WantedSandbox, cause error) error {
+	result, err := d.applyWithResult(office.SandboxChanged{Sandbox: place.Name, State: wire.Failed, Reason: errorText(cause)})
 	if err != nil || len(result.Changes) == 0 {
 		return cause
 	}
-	return d.furnish()
+	return d.syncSandboxes()
 }
 
 func (d *draft) wiring(place office.WantedSandbox) *wire.Wiring {
-	wiring := d.wiringOf(place)
+	wiring := d.baseWiring(place)
 	wiring.FinalRules, wiring.Level = office.FinalRules(d.firm, place), d.live().GetLevel()
 	return wiring
 }
@@ -123,7 +123,7 @@ func workerPrograms(harness string) []string {
 	return []string{cmp.Or(models.FindHarness(harness).Program, wire.Builtin)}
 }
 
-func (d *draft) wiringOf(place office.WantedSandbox) *wire.Wiring {
+func (d *draft) baseWiring(place office.WantedSandbox) *wire.Wiring {
 	if place.Name == office.ClusterPlace {
 		return d.clusterWiring(place)
 	}
@@ -157,8 +157,8 @@ func (d *draft) wiringOf(place office.WantedSandbox) *wire.Wiring {
 	return wiring
 }
 
-// observe tells the rules how the firm's sandboxes are.
-func (d *draft) observe() error {
+// reportSandboxStates tells the rules how the firm's sandboxes are.
+func (d *draft) reportSandboxStates() error {
 	for _, place := range office.WantedSandboxes(d.firm, d.tx.Now) {
 		sandbox := d.sandbox(place.Name)
 		info := sandbox.GetInfo()
@@ -188,7 +188,7 @@ func (d *draft) observe() error {
 				seen.SilentSince = trouble.GetSince().AsTime()
 			}
 		}
-		if _, err := d.apply(seen); err != nil {
+		if _, err := d.applyWithResult(seen); err != nil {
 			return err
 		}
 	}

@@ -37,16 +37,16 @@ type service struct {
 	engine *server.Server
 	config Config
 	// What readers have opened lately.
-	shelves      recent[*fsm.View]
-	ledgers      recent[[]*officerpc.Volume]
-	repositories recent[*gitbundle.Repository]
-	starts       recent[*recordStart]
-	// replaced holds blobs that firms had until lately.
-	replaced *lru.Cache[firmBlob, struct{}]
+	archiveCache     blobCache[*fsm.View]
+	indexCache       blobCache[[]*officerpc.Volume]
+	repositoryCache  blobCache[*gitbundle.Repository]
+	recordStartCache blobCache[*recordStart]
+	// replacedBlobs holds blobs that firms had until lately.
+	replacedBlobs *lru.Cache[firmBlob, struct{}]
 	// limiters pace model requests while this server leads.
 	limiters limiters
-	// writing has the changes to a firm take turns, which saves them from being drafted again.
-	writing [256]sync.Mutex
+	// firmLocks has the changes to a firm take turns, which saves them from being drafted again.
+	firmLocks [256]sync.Mutex
 	// slowCommits holds, by firm, how long its last commit took, if that was slow.
 	slowCommits sync.Map
 	// wideScans counts the calls that look for findings in the whole record.
@@ -56,26 +56,26 @@ type service struct {
 // Extend returns what makes a server run firms.
 func Extend(config Config) func(*server.Server) server.Extension {
 	return func(engine *server.Server) server.Extension {
-		replaced, _ := lru.New[firmBlob, struct{}](replacedKept) // It fails only for want of room.
-		return &service{engine: engine, config: config, replaced: replaced}
+		replaced, _ := lru.New[firmBlob, struct{}](maxReplacedBlobs) // It fails only for want of room.
+		return &service{engine: engine, config: config, replacedBlobs: replaced}
 	}
 }
 
 // The services, whose methods are in the file of their subject.
 type (
-	board struct {
+	officeAPI struct {
 		*service
 		api.UnimplementedOfficeServer
 	}
-	frontDesk struct {
+	foremanAPI struct {
 		*service
 		officerpc.UnimplementedDeskServer
 	}
 )
 
 func (s *service) Register(calls grpc.ServiceRegistrar) server.Access {
-	api.RegisterOfficeServer(calls, board{service: s})
-	officerpc.RegisterDeskServer(calls, frontDesk{service: s})
+	api.RegisterOfficeServer(calls, officeAPI{service: s})
+	officerpc.RegisterDeskServer(calls, foremanAPI{service: s})
 	boards, viewers := server.PerFirm(server.Boards), server.PerFirm(server.Viewers)
 	access := server.Access{
 		api.Office_StartFirm_FullMethodName:    boards,
@@ -114,7 +114,7 @@ func (s *service) Register(calls grpc.ServiceRegistrar) server.Access {
 		access["/"+officerpc.Desk_ServiceDesc.ServiceName+"/"+method.MethodName] = server.Agents
 	}
 	s.registerSweeps(calls, access)
-	s.registerClusters(calls, access)
+	s.registerKubernetes(calls, access)
 	return access
 }
 

@@ -20,7 +20,7 @@ import (
 	"holdco/office/site"
 )
 
-const siteCheckLimit = 30 * time.Second
+const siteCheckTimeout = 30 * time.Second
 
 func (s *service) siteURL(name string) string {
 	host := name + "." + s.config.SiteDomain
@@ -35,7 +35,7 @@ func (s *service) siteURL(name string) string {
 func (s *service) Site() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		name, _, _ := strings.Cut(strings.ToLower(r.Host), ".")
-		f, err := s.find(r.Context(), s.engine.State().View(), name)
+		f, err := s.findFirm(r.Context(), s.engine.State().View(), name)
 		if status.Code(err) == codes.NotFound {
 			http.Error(w, "No firm has its site at this name. A firm's is at "+s.siteURL("FIRM"), http.StatusNotFound)
 			return
@@ -44,7 +44,7 @@ func (s *service) Site() http.Handler {
 			return
 		}
 		if f.onKubernetes() {
-			s.showCluster(w, r, f)
+			s.serveKubeSite(w, r, f)
 			return
 		}
 		blob := cmp.Or(f.head().GetArchive().GetSite(), office.Site(f).Blob)
@@ -54,7 +54,7 @@ func (s *service) Site() http.Handler {
 		}
 		file, err := s.engine.OpenBlob(r.Context(), blob)
 		if err != nil {
-			s.config.Log.Warn("a site can't be read", "firm", name, "cause", message(err))
+			s.config.Log.Warn("a site can't be read", "firm", name, "cause", errorText(err))
 			http.Error(w, "This server can't read the site just now.", http.StatusServiceUnavailable)
 			return
 		}
@@ -70,7 +70,7 @@ func (s *service) Site() http.Handler {
 
 // checkSite fetches a firm's front page as a visitor would. An error is this server's fault, not the firm's.
 func (s *service) checkSite(ctx context.Context, name, tag string) (office.SiteChecked, error) {
-	ctx, cancel := context.WithTimeout(ctx, siteCheckLimit)
+	ctx, cancel := context.WithTimeout(ctx, siteCheckTimeout)
 	defer cancel()
 	verdict := office.SiteChecked{Tag: tag}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+node.Local(s.config.Site)+"/", nil)

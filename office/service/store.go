@@ -54,7 +54,7 @@ func (f firm) live() *officerpc.Live { return fsm.Get[*officerpc.Live](f.view, f
 
 func (f firm) group() string { return "firm/" + f.name }
 
-func (f firm) check() error {
+func (f firm) checkExists() error {
 	if f.head() == nil {
 		return status.Errorf(codes.NotFound, "there is no firm named %.80q; `holdco firm list` shows those there are", f.name)
 	}
@@ -75,7 +75,7 @@ type draft struct {
 	tx *fsm.Tx
 }
 
-func (d *draft) apply(command office.Command) (office.Result, error) {
+func (d *draft) applyWithResult(command office.Command) (office.Result, error) {
 	result, err := office.Apply(d.firm, command, d.tx.Now)
 	for _, change := range result.Changes {
 		d.tx.Put(d.name+"/"+change.Key, d.group(), change.Value)
@@ -91,27 +91,27 @@ func (d *draft) setHead(head *officerpc.Head) { d.tx.Put(d.name, d.group(), head
 // The log only checks the rows that an entry writes, while the rules read many more. So every entry
 // writes the head, and two that were drafted from the same state can't both apply.
 func (s *service) change(ctx context.Context, name string, reply proto.Message, write func(*draft) error) error {
-	turn := &s.writing[crc32.ChecksumIEEE([]byte(name))%uint32(len(s.writing))]
+	turn := &s.firmLocks[crc32.ChecksumIEEE([]byte(name))%uint32(len(s.firmLocks))]
 	turn.Lock()
 	defer turn.Unlock()
 	var drafted time.Time
 	run := func(tx *fsm.Tx) error {
 		d := &draft{firm: firm{tx.View, name}, tx: tx}
 		if d.head() == nil {
-			if err := s.unfile(ctx, tx, func(filed string) bool { return filed == name }); err != nil {
+			if err := s.restoreHeads(ctx, tx, func(filed string) bool { return filed == name }); err != nil {
 				return err
 			}
 		}
-		if err := s.makeUpForHalts(d); err != nil {
+		if err := s.creditHalts(d); err != nil {
 			return err
 		}
 		if err := write(d); err != nil {
 			return err
 		}
-		if err := s.makeUpForSlowCommits(d); err != nil {
+		if err := s.creditSlowCommits(d); err != nil {
 			return err
 		}
-		if err := d.furnish(); err != nil {
+		if err := d.syncSandboxes(); err != nil {
 			return err
 		}
 		if head := d.head(); head != nil && !tx.Empty() {
@@ -149,4 +149,4 @@ func statusOf(err error) error {
 	return err
 }
 
-func message(err error) string { return status.Convert(err).Message() }
+func errorText(err error) string { return status.Convert(err).Message() }

@@ -21,8 +21,8 @@ import (
 	"holdco/server"
 )
 
-// maxErrors in a row pause a sweep, since a broken fleet or a misspelt model would fail every run.
-const maxErrors = 10
+// maxErrorsInARow in a row pause a sweep, since a broken fleet or a misspelt model would fail every run.
+const maxErrorsInARow = 10
 
 var errCellChanged = errors.New("an image has changed since the sweep's file was run, or an upgrade has changed prompts, tools or a harness, and runs from " +
 	"before and after would share a cell; save the report of the runs so far and run the file again, which starts those cells anew, or put the image back and resume")
@@ -36,50 +36,50 @@ func unendedSweeps(view *fsm.View) (names []string) {
 	return names
 }
 
-// conductor takes a sweep forward one change at a time. Each is decided from the rows, and a run's firm
+// sweepRunner takes a sweep forward one change at a time. Each is decided from the rows, and a run's firm
 // commits with its Attempt, so any leader can take over and no run starts twice.
-type conductor struct {
+type sweepRunner struct {
 	*service
-	series
+	sweepRows
 	// plan is the one that shelved holds.
-	plan    *officerpc.Plan
-	shelved string
-	secrets secretsCheck
+	plan       *officerpc.Plan
+	planDigest string
+	secrets    missingSecretCache
 }
 
-func (s *service) conduct(ctx context.Context, name string) {
-	for c := (&conductor{service: s}); ctx.Err() == nil; {
-		c.series = series{s.engine.State().View(), name}
+func (s *service) runSweep(ctx context.Context, name string) {
+	for c := (&sweepRunner{service: s}); ctx.Err() == nil; {
+		c.sweepRows = sweepRows{s.engine.State().View(), name}
 		if err := c.advance(ctx); err == nil {
 			_ = c.view.Wait(ctx) // which its own change ends too
 		} else if rpc.Sleep(ctx, time.Second) {
-			s.config.Log.Warn("a sweep could not go on; trying again", "sweep", name, "cause", message(err))
+			s.config.Log.Warn("a sweep could not go on; trying again", "sweep", name, "cause", errorText(err))
 		}
 	}
 }
 
-func (c *conductor) advance(ctx context.Context) (err error) {
+func (c *sweepRunner) advance(ctx context.Context) (err error) {
 	row := c.row()
 	if row == nil || sweep.Ended(row.GetInfo()) {
 		return nil
 	}
-	if digest := row.GetPlan().GetBlob().GetDigest(); digest != c.shelved {
+	if digest := row.GetPlan().GetBlob().GetDigest(); digest != c.planDigest {
 		if c.plan, err = c.planOf(ctx, row); err != nil {
 			return err
 		}
-		c.shelved = digest
+		c.planDigest = digest
 	}
 	live := slices.Sorted(maps.Keys(row.GetLive()))
 	archived := slices.DeleteFunc(slices.Clone(live), func(name string) bool { return firm{c.view, name}.live() != nil })
 	switch state := row.GetInfo().GetState(); {
-	case mustFollow(row, c.secrets.of(c.series, c.plan, c.engine.Now())):
-		return c.followSweepSecrets(ctx, c.name, c.plan)
+	case secretsChangeState(row, c.secrets.missingFor(c.sweepRows, c.plan, c.engine.Now())):
+		return c.syncSweepSecrets(ctx, c.name, c.plan)
 	case row.GetTelling():
-		return c.tell(ctx, state, live)
+		return c.propagateState(ctx, state, live)
 	case len(archived) > 0:
-		return c.edit(ctx, func(tx *fsm.Tx, row *officerpc.Sweep) { c.close(tx, row, archived) })
+		return c.edit(ctx, func(tx *fsm.Tx, row *officerpc.Sweep) { c.recordEndedRuns(tx, row, archived) })
 	case state == sweep.Running && len(live) < int(row.GetInfo().GetParallel()):
-		return c.fill(ctx)
+		return c.startNextOrEnd(ctx)
 	case state != sweep.Running && state != sweep.Paused && len(live) == 0:
 		return c.edit(ctx, func(tx *fsm.Tx, row *officerpc.Sweep) { row.Info.EndedAt = timestamppb.New(tx.Now) })
 	}
@@ -87,28 +87,30 @@ func (c *conductor) advance(ctx context.Context) (err error) {
 }
 
 // edit commits a change unless the sweep has changed since it was decided on. It is then looked at again.
-func (c *conductor) edit(ctx context.Context, edit func(*fsm.Tx, *officerpc.Sweep)) error {
+func (c *sweepRunner) edit(ctx context.Context, edit func(*fsm.Tx, *officerpc.Sweep)) error {
 	return c.engine.Update(ctx, func(tx *fsm.Tx) error {
-		if !c.current(tx) {
+		if !c.unchangedIn(tx) {
 			return nil
 		}
-		return editSweep(tx, c.name, func(_ series, row *officerpc.Sweep) error { edit(tx, row); return nil })
+		return editSweep(tx, c.name, func(_ sweepRows, row *officerpc.Sweep) error { edit(tx, row); return nil })
 	})
 }
 
-func (c *conductor) current(tx *fsm.Tx) bool { return series{tx.View, c.name}.row() == c.row() }
+func (c *sweepRunner) unchangedIn(tx *fsm.Tx) bool {
+	return sweepRows{tx.View, c.name}.row() == c.row()
+}
 
-// tell has each firm follow the sweep's state.
-func (c *conductor) tell(ctx context.Context, state string, firms []string) error {
+// propagateState has each firm follow the sweep's state.
+func (c *sweepRunner) propagateState(ctx context.Context, state string, firms []string) error {
 	for _, name := range firms {
 		err := c.change(ctx, name, nil, func(d *draft) (err error) {
 			switch {
 			case d.live() == nil || office.Ended(d.firm):
 			case state == sweep.Running:
-				_, err = d.apply(office.Resume{})
+				_, err = d.applyWithResult(office.Resume{})
 			case state == sweep.Paused && d.missingSecret(d.tx.Now) != "": // followSecrets pauses it, and gives that cause.
 			case state == sweep.Paused:
-				_, err = d.apply(office.Pause{})
+				_, err = d.applyWithResult(office.Pause{})
 			case state == sweep.Capped:
 				err = d.interrupt(c.name, office.EndAsCapped{Reason: "its sweep reached its cap"})
 			default:
@@ -121,7 +123,7 @@ func (c *conductor) tell(ctx context.Context, state string, firms []string) erro
 		}
 	}
 	return c.engine.Update(ctx, func(tx *fsm.Tx) error {
-		return editSweep(tx, c.name, func(_ series, row *officerpc.Sweep) error {
+		return editSweep(tx, c.name, func(_ sweepRows, row *officerpc.Sweep) error {
 			row.Telling = row.Info.State != state
 			return nil
 		})
@@ -130,49 +132,49 @@ func (c *conductor) tell(ctx context.Context, state string, firms []string) erro
 
 // interrupt ends a firm because its sweep ends. Its run then counts as missing.
 func (d *draft) interrupt(name string, end office.Command) error {
-	if _, err := d.apply(end); err != nil {
+	if _, err := d.applyWithResult(end); err != nil {
 		return err
 	}
-	return editSweep(d.tx, name, func(w series, row *officerpc.Sweep) error {
+	return editSweep(d.tx, name, func(w sweepRows, row *officerpc.Sweep) error {
 		w.editAttempt(d.tx, row.Live[d.name], func(a *officerpc.Attempt) { a.Interrupted = true })
 		return nil
 	})
 }
 
-func (w series) editAttempt(tx *fsm.Tx, key string, edit func(*officerpc.Attempt)) {
+func (w sweepRows) editAttempt(tx *fsm.Tx, key string, edit func(*officerpc.Attempt)) {
 	a := proto.CloneOf(fsm.Get[*officerpc.Attempt](tx.View, key))
 	edit(a)
 	tx.Put(key, w.group(), a)
 }
 
-// close books the firms that are archived, and so can spend no more.
-func (c *conductor) close(tx *fsm.Tx, row *officerpc.Sweep, archived []string) {
+// recordEndedRuns books the firms that are archived, and so can spend no more.
+func (c *sweepRunner) recordEndedRuns(tx *fsm.Tx, row *officerpc.Sweep, archived []string) {
 	for _, name := range archived {
 		f := firm{c.view, name}
 		ended := f.summary()
 		c.editAttempt(tx, row.Live[name], func(a *officerpc.Attempt) { a.Outcome = ended.GetOutcome() })
-		charge(row, f)
+		addToSweepTotals(row, f)
 		delete(row.Live, name)
 		if row.Errors++; ended.GetOutcome() != office.OutcomeInfrastructure && ended.GetOutcome() != office.OutcomeProvider {
 			row.Errors = 0
-		} else if row.Errors >= maxErrors && row.Info.State == sweep.Running {
-			halt(row, fmt.Sprintf("%d attempts in a row ended in an error, the last being %s: %s", maxErrors, name, ended.GetReason()))
+		} else if row.Errors >= maxErrorsInARow && row.Info.State == sweep.Running {
+			pauseForOperator(row, fmt.Sprintf("%d attempts in a row ended in an error, the last being %s: %s", maxErrorsInARow, name, ended.GetReason()))
 		}
 	}
-	_, row.Info.RunsEnded = sweep.Due(c.plan, sweep.Repeats(row.Info), row.Call, series{tx.View, c.name}.attempts())
+	_, row.Info.RunsEnded = sweep.Due(c.plan, sweep.Repeats(row.Info), row.Call, sweepRows{tx.View, c.name}.attempts())
 }
 
-// halt pauses a sweep for its operator.
-func halt(row *officerpc.Sweep, cause string) {
-	turn(row, sweep.Paused, cause+" (mend that, and then `holdco sweep resume "+row.Info.Name+"`)")
+// pauseForOperator pauses a sweep for its operator.
+func pauseForOperator(row *officerpc.Sweep, cause string) {
+	setSweepState(row, sweep.Paused, cause+" (mend that, and then `holdco sweep resume "+row.Info.Name+"`)")
 }
 
-// fill starts the next run, or else ends the sweep.
-func (c *conductor) fill(ctx context.Context) error {
+// startNextOrEnd starts the next run, or else ends the sweep.
+func (c *sweepRunner) startNextOrEnd(ctx context.Context) error {
 	row := c.row()
 	due, _ := sweep.Due(c.plan, sweep.Repeats(row.GetInfo()), row.GetCall(), c.attempts())
 	// Spending is read through a view of its own, or each model request would wake this loop.
-	switch reached := (series{c.engine.State().View(), c.name}).reached(); {
+	switch reached := (sweepRows{c.engine.State().View(), c.name}).capReached(); {
 	case len(due) == 0 && len(row.GetLive()) > 0:
 		return nil
 	case len(due) == 0:
@@ -181,27 +183,27 @@ func (c *conductor) fill(ctx context.Context) error {
 		})
 	case reached != "":
 		return c.edit(ctx, func(_ *fsm.Tx, row *officerpc.Sweep) {
-			turn(row, sweep.Capped, "it reached its cap of "+reached+"; raise that, and run the file again")
+			setSweepState(row, sweep.Capped, "it reached its cap of "+reached+"; raise that, and run the file again")
 		})
-	case c.upgradeWait(row) != "":
+	case c.upgradeWaitReason(row) != "":
 		return nil
 	}
-	err := c.start(ctx, due[0])
+	err := c.startRun(ctx, due[0])
 	if errors.Is(err, errCellChanged) {
-		return c.edit(ctx, func(_ *fsm.Tx, row *officerpc.Sweep) { turn(row, sweep.Paused, errCellChanged.Error()) })
+		return c.edit(ctx, func(_ *fsm.Tx, row *officerpc.Sweep) { setSweepState(row, sweep.Paused, errCellChanged.Error()) })
 	}
 	if code := status.Code(err); code == codes.FailedPrecondition || code == codes.InvalidArgument {
-		return c.edit(ctx, func(_ *fsm.Tx, row *officerpc.Sweep) { halt(row, "a run could not start: "+message(err)) })
+		return c.edit(ctx, func(_ *fsm.Tx, row *officerpc.Sweep) { pauseForOperator(row, "a run could not start: "+errorText(err)) })
 	}
 	return err
 }
 
-// reached words the cap that a sweep has reached, if any. Under a cap on cost every cell has prices,
+// capReached words the cap that a sweep has reached, if any. Under a cap on cost every cell has prices,
 // so only runs of earlier files can lack one. Those count for nothing.
-func (w series) reached() string {
+func (w sweepRows) capReached() string {
 	row := w.row()
 	limit := row.GetInfo().GetCap()
-	if !caps(limit) {
+	if !hasCap(limit) {
 		return ""
 	}
 	tokens, dollars := w.spent(row)
@@ -213,11 +215,11 @@ func (w series) reached() string {
 	return office.CapReached(limit, tokens, dollars)
 }
 
-func (c *conductor) start(ctx context.Context, a *officerpc.Attempt) error {
+func (c *sweepRunner) startRun(ctx context.Context, a *officerpc.Attempt) error {
 	cell := c.plan.GetSpec().GetCells()[slices.Index(c.plan.GetIds(), a.GetCell())]
 	spec, terms := proto.CloneOf(cell.GetFirm()), sweep.Terms(c.plan.GetSpec(), cell)
 	terms.Cell, terms.Repeat, terms.Attempt = a.GetCell(), a.GetRepeat(), a.GetNumber()
-	taken, err := c.taken(ctx, c.view)
+	taken, err := c.takenNames(ctx, c.view)
 	if err != nil {
 		return err
 	}
@@ -226,16 +228,16 @@ func (c *conductor) start(ctx context.Context, a *officerpc.Attempt) error {
 	}
 	spec.Name, a.Level = a.Firm, server.Level(c.view)
 	return c.change(ctx, a.Firm, nil, func(d *draft) error {
-		if !c.current(d.tx) {
+		if !c.unchangedIn(d.tx) {
 			return nil
 		}
-		if err := c.found(d, spec, terms); err != nil {
+		if err := c.foundFirm(d, spec, terms); err != nil {
 			return err
 		}
 		if !sweep.Matches(a.GetCell(), d.manifest().GetIdentity()) {
 			return errCellChanged
 		}
-		return editSweep(d.tx, c.name, func(w series, row *officerpc.Sweep) error {
+		return editSweep(d.tx, c.name, func(w sweepRows, row *officerpc.Sweep) error {
 			earlier := fsm.Get[*officerpc.Attempt](d.view, w.key(&officerpc.Attempt{Cell: a.Cell, Repeat: a.Repeat, Number: a.Number - 1}))
 			if earlier.GetCall() != row.Call {
 				row.Info.RunsStarted++
@@ -250,14 +252,14 @@ func (c *conductor) start(ctx context.Context, a *officerpc.Attempt) error {
 	})
 }
 
-// holdToCap ends a firm that is about to spend when its sweep has reached its cap. So a sweep overspends
+// enforceSweepCap ends a firm that is about to spend when its sweep has reached its cap. So a sweep overspends
 // only by the requests that were already admitted.
-func (d *draft) holdToCap() (capped bool, err error) {
+func (d *draft) enforceSweepCap() (capped bool, err error) {
 	name := office.SweepTerms(d.firm).GetSweep()
 	if name == "" || office.Ended(d.firm) {
 		return false, nil
 	}
-	reached := series{d.view, name}.reached()
+	reached := sweepRows{d.view, name}.capReached()
 	if reached == "" {
 		return false, nil
 	}
@@ -267,16 +269,16 @@ func (d *draft) holdToCap() (capped bool, err error) {
 // applyAndPauseSweep applies a command that may pause the firm for its provider, and then pauses the firm's sweep too.
 func (d *draft) applyAndPauseSweep(command office.Command) error {
 	wasPaused := office.PausedBy(d.firm) != ""
-	if _, err := d.apply(command); err != nil {
+	if _, err := d.applyWithResult(command); err != nil {
 		return err
 	}
 	name := office.SweepTerms(d.firm).GetSweep()
 	if wasPaused || office.PausedBy(d.firm) != office.PausedByProvider || name == "" {
 		return nil
 	}
-	return editSweep(d.tx, name, func(_ series, row *officerpc.Sweep) error {
+	return editSweep(d.tx, name, func(_ sweepRows, row *officerpc.Sweep) error {
 		if row.Info.State == sweep.Running {
-			halt(row, d.name+" is paused: "+d.summary().GetReason())
+			pauseForOperator(row, d.name+" is paused: "+d.summary().GetReason())
 		}
 		return nil
 	})

@@ -13,14 +13,14 @@ import (
 	"holdco/office/service/sweep"
 )
 
-// checkSameStudy refuses a file that has the name of an unfinished sweep and none of its cells, or that would let a sweep
+// checkMayReplace refuses a file that has the name of an unfinished sweep and none of its cells, or that would let a sweep
 // under way spend without a cap. It is most likely another person's.
-func (s *service) checkSameStudy(ctx context.Context, row *officerpc.Sweep, plan *officerpc.Plan) error {
+func (s *service) checkMayReplace(ctx context.Context, row *officerpc.Sweep, plan *officerpc.Plan) error {
 	info := row.GetInfo()
 	if row == nil || info.GetState() == sweep.Done && sweep.Repeats(info) == info.GetRepeats() {
 		return nil
 	}
-	if !sweep.Ended(info) && caps(info.GetCap()) && !caps(plan.GetSpec().GetCap()) {
+	if !sweep.Ended(info) && hasCap(info.GetCap()) && !hasCap(plan.GetSpec().GetCap()) {
 		return status.Errorf(codes.AlreadyExists, "a sweep named %s is %s under a cap, and this file has none; give it `max_tokens` or `max_cost`, "+
 			"or another name, or pass --replace to lift the cap", info.GetName(), info.GetState())
 	}
@@ -36,7 +36,7 @@ func (s *service) checkSameStudy(ctx context.Context, row *officerpc.Sweep, plan
 		return nil
 	}
 	// An upgrade or a new image gives the same file new ids.
-	if redrawn, err := s.draw(ctx, proto.CloneOf(old.GetSpec())); err == nil && sharesCell(redrawn) {
+	if redrawn, err := s.planSweep(ctx, proto.CloneOf(old.GetSpec())); err == nil && sharesCell(redrawn) {
 		return nil
 	}
 	return status.Errorf(codes.AlreadyExists, "a sweep named %s exists already, has not finished (it is %s, with %d of all its %d runs ended), and has none of this file's cells; "+
@@ -52,4 +52,4 @@ func shareTask(a, b *api.SweepSpec) bool {
 	return slices.ContainsFunc(b.GetCells(), func(cell *api.CellSpec) bool { return tasks[cell.GetFirm().GetTask()] })
 }
 
-func caps(limit *api.Cap) bool { return limit.GetTokens() > 0 || limit.GetCost() > 0 }
+func hasCap(limit *api.Cap) bool { return limit.GetTokens() > 0 || limit.GetCost() > 0 }

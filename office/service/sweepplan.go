@@ -23,25 +23,25 @@ import (
 )
 
 // RunSweep checks every cell as StartFirm would, so that a sweep doesn't fail at its hundredth run.
-func (s sweeps) RunSweep(ctx context.Context, r *api.RunSweepRequest) (*api.SweepReport, error) {
+func (s sweepsAPI) RunSweep(ctx context.Context, r *api.RunSweepRequest) (*api.SweepReport, error) {
 	if r.GetPilot() < 0 {
 		return nil, status.Error(codes.InvalidArgument, "pilot is a number of runs in each cell, or 0 for the whole sweep")
 	}
-	plan, err := s.draw(ctx, r.GetSweep())
+	plan, err := s.planSweep(ctx, r.GetSweep())
 	if err != nil {
 		return nil, err
 	}
 	name := plan.GetSpec().GetName()
 	if r.GetDryRun() {
-		w, err := s.withRuns(ctx, series{s.engine.State().View(), name})
+		w, err := s.withRuns(ctx, sweepRows{s.engine.State().View(), name})
 		if err != nil {
 			return nil, err
 		}
 		row := w.replan(plan, r.GetPilot())
 		row.Info.State = sweep.Planned
 		report := w.record(row, plan).Report(w.fleet)
-		if err := s.checkSameStudy(ctx, w.row(), plan); err != nil && !r.GetReplace() {
-			report.Notes = append(report.Notes, "This file would be refused: "+message(err)+".")
+		if err := s.checkMayReplace(ctx, w.row(), plan); err != nil && !r.GetReplace() {
+			report.Notes = append(report.Notes, "This file would be refused: "+errorText(err)+".")
 		}
 		return report, nil
 	}
@@ -50,12 +50,12 @@ func (s sweeps) RunSweep(ctx context.Context, r *api.RunSweepRequest) (*api.Swee
 		return nil, err
 	}
 	err = s.engine.UpdateOnce(ctx, &api.Name{}, func(tx *fsm.Tx) error {
-		w, err := s.withRuns(ctx, series{tx.View, name})
+		w, err := s.withRuns(ctx, sweepRows{tx.View, name})
 		if err != nil {
 			return err
 		}
 		if !r.GetReplace() {
-			if err := s.checkSameStudy(ctx, w.row(), plan); err != nil {
+			if err := s.checkMayReplace(ctx, w.row(), plan); err != nil {
 				return err
 			}
 		}
@@ -70,8 +70,8 @@ func (s sweeps) RunSweep(ctx context.Context, r *api.RunSweepRequest) (*api.Swee
 	return s.GetSweepReport(ctx, &api.Name{Name: name})
 }
 
-// draw checks a sweep against this cluster, and names its cells.
-func (s *service) draw(ctx context.Context, spec *api.SweepSpec) (*officerpc.Plan, error) {
+// planSweep checks a sweep against this cluster, and names its cells.
+func (s *service) planSweep(ctx context.Context, spec *api.SweepSpec) (*officerpc.Plan, error) {
 	if err := sweep.SharePrices(spec); err != nil {
 		return nil, statusOf(err)
 	}
@@ -84,26 +84,26 @@ func (s *service) draw(ctx context.Context, spec *api.SweepSpec) (*officerpc.Pla
 		if err := load.Add(cell.GetFirm(), firmfile.Weight(cell.GetFirm())); err != nil {
 			return nil, statusOf(err)
 		}
-		err := s.vet(ctx, cell.GetFirm())
+		err := s.checkSpec(ctx, cell.GetFirm())
 		if err == nil {
 			// Each run has a name of its own, and workers are to see the same company in all.
 			cell.Firm.Company, cell.Firm.KeepProduction = cmp.Or(cell.Firm.Company, cell.Firm.Name), &durationpb.Duration{}
 			tx := s.engine.State().Begin(s.engine.Now()) // never committed
 			d := &draft{firm: firm{tx.View, cell.Firm.Name}, tx: tx}
-			if _, err = s.provide(d, cell.Firm); err == nil {
-				err = s.keepManifest(d, cell.Firm, sweep.Terms(spec, cell))
+			if _, err = s.checkRequirements(d, cell.Firm); err == nil {
+				err = s.storeManifest(d, cell.Firm, sweep.Terms(spec, cell))
 			}
 			identities = append(identities, d.manifest().GetIdentity())
 		}
 		if err != nil {
-			return nil, status.Errorf(status.Code(statusOf(err)), "%s (in the cell %s)", message(err), sweep.Label(spec.GetFactors(), cell.GetFactors()))
+			return nil, status.Errorf(status.Code(statusOf(err)), "%s (in the cell %s)", errorText(err), sweep.Label(spec.GetFactors(), cell.GetFactors()))
 		}
 	}
 	return &officerpc.Plan{Spec: spec, Ids: sweep.IDs(identities)}, nil
 }
 
 // replan returns the row that a sweep has under a new plan, with its runs so far counted and priced anew.
-func (w series) replan(plan *officerpc.Plan, pilot int32) *officerpc.Sweep {
+func (w sweepRows) replan(plan *officerpc.Plan, pilot int32) *officerpc.Sweep {
 	old, spec, attempts := w.row(), plan.GetSpec(), w.attempts()
 	row := &officerpc.Sweep{Info: sweep.Outline(spec, pilot).GetSweep(), Call: old.GetCall() + 1, Live: old.GetLive(), Level: old.GetLevel(), Prices: map[string]*api.Price{},
 		Telling: old.GetTelling() || old.GetInfo().GetState() == sweep.Paused}
@@ -118,15 +118,15 @@ func (w series) replan(plan *officerpc.Plan, pilot int32) *officerpc.Sweep {
 			row.Unpriced = true
 		}
 		if a.GetOutcome() != "" {
-			charge(row, f)
+			addToSweepTotals(row, f)
 		}
 	}
 	_, row.Info.RunsEnded = sweep.Due(plan, sweep.Repeats(row.Info), row.Call, attempts)
 	return row
 }
 
-// charge adds what an archived firm spent to its sweep's totals.
-func charge(row *officerpc.Sweep, f firm) {
+// addToSweepTotals adds what an archived firm spent to its sweep's totals.
+func addToSweepTotals(row *officerpc.Sweep, f firm) {
 	tokens, dollars := f.spent(row.GetPrices())
 	row.Info.TokensSpent, row.Info.Cost = row.Info.TokensSpent+tokens, proto.Float64(row.Info.GetCost()+dollars)
 	tokens, dollars = f.unreported(row.GetPrices())
@@ -141,7 +141,7 @@ func (s *service) planOf(ctx context.Context, row *officerpc.Sweep) (*officerpc.
 	return fsm.Get[*officerpc.Plan](view, row.GetInfo().GetName()), nil
 }
 
-func (w series) record(row *officerpc.Sweep, plan *officerpc.Plan) sweep.Record {
+func (w sweepRows) record(row *officerpc.Sweep, plan *officerpc.Plan) sweep.Record {
 	r := sweep.Record{Sweep: w.show(row), Plan: plan, Prices: row.GetPrices(), Attempts: w.attempts(), Firms: map[string]*api.Firm{}}
 	for _, a := range r.Attempts {
 		r.Firms[a.GetFirm()] = firm{w.view, a.GetFirm()}.summary()
@@ -149,8 +149,8 @@ func (w series) record(row *officerpc.Sweep, plan *officerpc.Plan) sweep.Record 
 	return r
 }
 
-func (s *service) recordOf(ctx context.Context, w series) (sweep.Record, error) {
-	if err := w.check(); err != nil {
+func (s *service) recordOf(ctx context.Context, w sweepRows) (sweep.Record, error) {
+	if err := w.checkExists(); err != nil {
 		return sweep.Record{}, err
 	}
 	plan, err := s.planOf(ctx, w.row())
@@ -163,8 +163,8 @@ func (s *service) recordOf(ctx context.Context, w series) (sweep.Record, error) 
 	return w.record(w.row(), plan), nil
 }
 
-func (s sweeps) GetSweepReport(ctx context.Context, r *api.Name) (*api.SweepReport, error) {
-	w := series{s.engine.State().View(), r.GetName()}
+func (s sweepsAPI) GetSweepReport(ctx context.Context, r *api.Name) (*api.SweepReport, error) {
+	w := sweepRows{s.engine.State().View(), r.GetName()}
 	record, err := s.recordOf(ctx, w)
 	if err != nil {
 		return nil, err
@@ -172,8 +172,8 @@ func (s sweeps) GetSweepReport(ctx context.Context, r *api.Name) (*api.SweepRepo
 	return record.Report(w.fleet), nil
 }
 
-func (s sweeps) ListSweepRuns(r *api.Name, stream grpc.ServerStreamingServer[api.SweepRun]) error {
-	record, err := s.recordOf(stream.Context(), series{s.engine.State().View(), r.GetName()})
+func (s sweepsAPI) ListSweepRuns(r *api.Name, stream grpc.ServerStreamingServer[api.SweepRun]) error {
+	record, err := s.recordOf(stream.Context(), sweepRows{s.engine.State().View(), r.GetName()})
 	if err != nil {
 		return err
 	}
@@ -187,11 +187,11 @@ func (s sweeps) ListSweepRuns(r *api.Name, stream grpc.ServerStreamingServer[api
 }
 
 // fleet is a sweep.Fleet.
-func (w series) fleet(spec *api.FirmSpec, workers int, most int32) (sandboxes int32, reserved *api.Resources, fit, hosts int32) {
+func (w sweepRows) fleet(spec *api.FirmSpec, workers int, most int32) (sandboxes int32, reserved *api.Resources, fit, hosts int32) {
 	spec = proto.CloneOf(spec)
 	spec.ExpectedWorkers = max(spec.ExpectedWorkers, int32(workers))
 	profiles, room := office.Expected(spec), server.EmptyRoom(w.view)
-	run := firm{w.view, spec.GetName()}.standIns(spec, profiles)
+	run := firm{w.view, spec.GetName()}.placeholders(spec, profiles)
 	for ; fit < most; fit++ {
 		if fitted, _ := room.Take(run); fitted < len(run) {
 			break

@@ -21,13 +21,13 @@ import (
 // This file is a sweep's rows, and the calls that read or stop it. sweepplan.go takes its file, and
 // sweeplead.go starts its runs.
 
-type sweeps struct {
+type sweepsAPI struct {
 	*service
 	api.UnimplementedSweepsServer
 }
 
 func (s *service) registerSweeps(calls grpc.ServiceRegistrar, access server.Access) {
-	api.RegisterSweepsServer(calls, sweeps{service: s})
+	api.RegisterSweepsServer(calls, sweepsAPI{service: s})
 	for method, roles := range map[string][]string{
 		api.Sweeps_RunSweep_FullMethodName:       server.Boards,
 		api.Sweeps_PauseSweep_FullMethodName:     server.Boards,
@@ -44,23 +44,23 @@ func (s *service) registerSweeps(calls grpc.ServiceRegistrar, access server.Acce
 	}
 }
 
-// series is one sweep's rows in a view of the cluster. A finished run leaves only a small Attempt here.
-type series struct {
+// sweepRows is one sweep's rows in a view of the cluster. A finished run leaves only a small Attempt here.
+type sweepRows struct {
 	view *fsm.View
 	name string
 }
 
 // row is nil if there is no such sweep.
-func (w series) row() *officerpc.Sweep { return fsm.Get[*officerpc.Sweep](w.view, w.name) }
+func (w sweepRows) row() *officerpc.Sweep { return fsm.Get[*officerpc.Sweep](w.view, w.name) }
 
-func (w series) group() string { return "sweep/" + w.name }
+func (w sweepRows) group() string { return "sweep/" + w.name }
 
-func (w series) attempts() []*officerpc.Attempt {
+func (w sweepRows) attempts() []*officerpc.Attempt {
 	return fsm.List[*officerpc.Attempt](w.view, w.name+"/")
 }
 
-// ran returns what tells whether a firm is one of the sweep's.
-func (w series) ran() func(name string) bool {
+// runNames returns what tells whether a firm is one of the sweep's.
+func (w sweepRows) runNames() func(name string) bool {
 	firms := map[string]bool{}
 	for _, a := range w.attempts() {
 		firms[a.GetFirm()] = true
@@ -69,16 +69,16 @@ func (w series) ran() func(name string) bool {
 }
 
 // withRuns returns the sweep in a view that has the heads of all of its firms.
-func (s *service) withRuns(ctx context.Context, w series) (_ series, err error) {
-	w.view, err = s.withFiled(ctx, w.view, w.ran())
+func (s *service) withRuns(ctx context.Context, w sweepRows) (_ sweepRows, err error) {
+	w.view, err = s.withPackedHeads(ctx, w.view, w.runNames())
 	return w, err
 }
 
-func (w series) key(a *officerpc.Attempt) string {
+func (w sweepRows) key(a *officerpc.Attempt) string {
 	return fmt.Sprintf("%s/%s/%05d/%05d", w.name, a.GetCell(), a.GetRepeat(), a.GetNumber())
 }
 
-func (w series) check() error {
+func (w sweepRows) checkExists() error {
 	if w.row() == nil {
 		return status.Errorf(codes.NotFound, "there is no sweep named %.80q; `holdco sweep list` shows those there are", w.name)
 	}
@@ -86,7 +86,7 @@ func (w series) check() error {
 }
 
 // spent adds what the firms under way have spent to a row's totals.
-func (w series) spent(row *officerpc.Sweep) (tokens int64, dollars float64) {
+func (w sweepRows) spent(row *officerpc.Sweep) (tokens int64, dollars float64) {
 	tokens, dollars = row.GetInfo().GetTokensSpent(), row.GetInfo().GetCost()
 	for name := range row.GetLive() {
 		more, cost := firm{w.view, name}.spent(row.GetPrices())
@@ -95,14 +95,14 @@ func (w series) spent(row *officerpc.Sweep) (tokens int64, dollars float64) {
 	return tokens, dollars
 }
 
-func (w series) show(row *officerpc.Sweep) *api.Sweep {
+func (w sweepRows) show(row *officerpc.Sweep) *api.Sweep {
 	info := proto.CloneOf(row.GetInfo())
 	tokens, dollars := w.spent(row)
 	if info.RunsLive, info.TokensSpent, info.Cost = int32(len(row.GetLive())), tokens, &dollars; row.GetUnpriced() {
 		info.Cost = nil
 	}
 	if info.GetState() == sweep.Running {
-		info.Reason = w.upgradeWait(row)
+		info.Reason = w.upgradeWaitReason(row)
 	}
 	return info
 }
@@ -126,9 +126,9 @@ func (f firm) unreported(prices map[string]*api.Price) (tokens int64, dollars fl
 
 // editSweep drafts a change to a sweep's row, if there is one. Every change to a sweep goes through it,
 // so that two which were drafted from the same state can't both apply.
-func editSweep(tx *fsm.Tx, name string, edit func(series, *officerpc.Sweep) error) error {
-	w := series{tx.View, name}
-	if err := w.check(); err != nil {
+func editSweep(tx *fsm.Tx, name string, edit func(sweepRows, *officerpc.Sweep) error) error {
+	w := sweepRows{tx.View, name}
+	if err := w.checkExists(); err != nil {
 		return err
 	}
 	row := proto.CloneOf(w.row())
@@ -141,47 +141,47 @@ func editSweep(tx *fsm.Tx, name string, edit func(series, *officerpc.Sweep) erro
 	return nil
 }
 
-// turn gives a sweep a state, which the leader then passes on to its firms.
-func turn(row *officerpc.Sweep, state, reason string) {
+// setSweepState gives a sweep a state, which the leader then passes on to its firms.
+func setSweepState(row *officerpc.Sweep, state, reason string) {
 	if row.Info.State != state || row.AwaitsSecret {
 		row.Info.State, row.Info.Reason, row.Telling, row.Errors, row.AwaitsSecret = state, reason, true, 0, false
 	}
 }
 
-func (s sweeps) GetSweep(_ context.Context, r *api.Name) (*api.Sweep, error) {
-	w := series{s.engine.State().View(), r.GetName()}
-	if err := w.check(); err != nil {
+func (s sweepsAPI) GetSweep(_ context.Context, r *api.Name) (*api.Sweep, error) {
+	w := sweepRows{s.engine.State().View(), r.GetName()}
+	if err := w.checkExists(); err != nil {
 		return nil, err
 	}
 	return w.show(w.row()), nil
 }
 
-func (s sweeps) ListSweeps(context.Context, *emptypb.Empty) (*api.ListSweepsResponse, error) {
+func (s sweepsAPI) ListSweeps(context.Context, *emptypb.Empty) (*api.ListSweepsResponse, error) {
 	view, reply := s.engine.State().View(), &api.ListSweepsResponse{}
 	for _, row := range fsm.List[*officerpc.Sweep](view, "") {
-		reply.Sweeps = append(reply.Sweeps, series{view, row.GetInfo().GetName()}.show(row))
+		reply.Sweeps = append(reply.Sweeps, sweepRows{view, row.GetInfo().GetName()}.show(row))
 	}
 	return reply, nil
 }
 
-func (s sweeps) PauseSweep(ctx context.Context, r *api.Name) (*api.Sweep, error) {
-	return s.order(ctx, r, sweep.Paused, "it goes on after `holdco sweep resume "+r.GetName()+"`")
+func (s sweepsAPI) PauseSweep(ctx context.Context, r *api.Name) (*api.Sweep, error) {
+	return s.requestState(ctx, r, sweep.Paused, "it goes on after `holdco sweep resume "+r.GetName()+"`")
 }
 
-func (s sweeps) ResumeSweep(ctx context.Context, r *api.Name) (*api.Sweep, error) {
-	return s.order(ctx, r, sweep.Running, "")
+func (s sweepsAPI) ResumeSweep(ctx context.Context, r *api.Name) (*api.Sweep, error) {
+	return s.requestState(ctx, r, sweep.Running, "")
 }
 
-func (s sweeps) CancelSweep(ctx context.Context, r *api.Name) (*api.Sweep, error) {
-	return s.order(ctx, r, sweep.Cancelled, "running its file again does what is missing")
+func (s sweepsAPI) CancelSweep(ctx context.Context, r *api.Name) (*api.Sweep, error) {
+	return s.requestState(ctx, r, sweep.Cancelled, "running its file again does what is missing")
 }
 
-// order returns once the sweep's firms have followed, and after a cancellation once their sandboxes are gone.
-func (s sweeps) order(ctx context.Context, r *api.Name, state, reason string) (*api.Sweep, error) {
+// requestState returns once the sweep's firms have followed, and after a cancellation once their sandboxes are gone.
+func (s sweepsAPI) requestState(ctx context.Context, r *api.Name, state, reason string) (*api.Sweep, error) {
 	err := s.engine.Update(ctx, func(tx *fsm.Tx) error {
-		return editSweep(tx, r.GetName(), func(_ series, row *officerpc.Sweep) error {
+		return editSweep(tx, r.GetName(), func(_ sweepRows, row *officerpc.Sweep) error {
 			if was := row.Info.State; was == sweep.Running || was == sweep.Paused {
-				turn(row, state, reason)
+				setSweepState(row, state, reason)
 			} else if state != sweep.Cancelled {
 				return status.Errorf(codes.FailedPrecondition, "the sweep %s is %s; `holdco sweep run FILE` does whatever it lacks", r.GetName(), was)
 			}
@@ -190,7 +190,7 @@ func (s sweeps) order(ctx context.Context, r *api.Name, state, reason string) (*
 	})
 	if err == nil {
 		err = s.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
-			row := series{view, r.GetName()}.row()
+			row := sweepRows{view, r.GetName()}.row()
 			return row.GetInfo().GetState() != state || !row.GetTelling() && (state != sweep.Cancelled || sweep.Ended(row.GetInfo())), nil
 		})
 	}
@@ -200,20 +200,20 @@ func (s sweeps) order(ctx context.Context, r *api.Name, state, reason string) (*
 	return s.GetSweep(ctx, r)
 }
 
-func (s sweeps) DeleteSweep(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
+func (s sweepsAPI) DeleteSweep(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
 	reply := &emptypb.Empty{}
 	return reply, s.engine.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
-		w := series{tx.View, r.GetName()}
-		if err := w.check(); err != nil {
+		w := sweepRows{tx.View, r.GetName()}
+		if err := w.checkExists(); err != nil {
 			return err
 		}
 		if info := w.row().GetInfo(); !sweep.Ended(info) {
 			return status.Errorf(codes.FailedPrecondition, "the sweep %s has not ended; end it first with `holdco sweep cancel %[1]s`", w.name)
 		}
-		if err := s.unfile(ctx, tx, w.ran()); err != nil {
+		if err := s.restoreHeads(ctx, tx, w.runNames()); err != nil {
 			return err
 		}
-		ran := w.ran()
+		ran := w.runNames()
 		server.RevokeFirmTokens(tx, ran)
 		deleteOperatorRules(tx, ran)
 		rows := tx.Group(w.group())
@@ -227,8 +227,8 @@ func (s sweeps) DeleteSweep(ctx context.Context, r *api.Name) (*emptypb.Empty, e
 	})
 }
 
-// checkAlone refuses to delete a run by itself, which would change its sweep's rates and leave no trace.
-func (f firm) checkAlone() error {
+// checkNotInSweep refuses to delete a run by itself, which would change its sweep's rates and leave no trace.
+func (f firm) checkNotInSweep() error {
 	if name := f.summary().GetSweep(); name != "" {
 		return status.Errorf(codes.FailedPrecondition, "%s is a run of the sweep %s, which keeps every attempt; `holdco sweep rm %[2]s` deletes them all", f.name, name)
 	}

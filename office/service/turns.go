@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	usualTurns, maxTurns     = 100, 1000
-	usualEntries, maxEntries = 1000, 10_000
-	pageBytes                = 4 << 20
+	defaultTurns, maxTurns     = 100, 1000
+	defaultEntries, maxEntries = 1000, 10_000
+	maxPageBytes               = 4 << 20
 )
 
 // errPageDone stops the reading of a record.
@@ -36,7 +36,7 @@ type workerRecord struct {
 }
 
 func (s *service) findRecord(ctx context.Context, name, worker string) (workerRecord, error) {
-	f, err := s.open(ctx, s.engine.State().View(), name)
+	f, err := s.openFirm(ctx, s.engine.State().View(), name)
 	if err != nil {
 		return workerRecord{}, err
 	}
@@ -72,7 +72,7 @@ func newPage[T proto.Message](after uint64, limit, usual, most int32) (*page[T],
 func (p *page[T]) add(position uint64, item T) error {
 	switch {
 	case position <= p.after:
-	case len(p.items) == p.limit || p.size >= pageBytes:
+	case len(p.items) == p.limit || p.size >= maxPageBytes:
 		p.next = p.after
 		return errPageDone
 	default:
@@ -81,8 +81,8 @@ func (p *page[T]) add(position uint64, item T) error {
 	return nil
 }
 
-func (b board) ListTurns(ctx context.Context, r *api.ListTurnsRequest) (*api.ListTurnsResponse, error) {
-	page, err := newPage[*api.Turn](r.GetAfter(), r.GetLimit(), usualTurns, maxTurns)
+func (b officeAPI) ListTurns(ctx context.Context, r *api.ListTurnsRequest) (*api.ListTurnsResponse, error) {
+	page, err := newPage[*api.Turn](r.GetAfter(), r.GetLimit(), defaultTurns, maxTurns)
 	if err != nil {
 		return nil, err
 	}
@@ -106,8 +106,8 @@ func (b board) ListTurns(ctx context.Context, r *api.ListTurnsRequest) (*api.Lis
 	return &api.ListTurnsResponse{Turns: page.items, Next: page.next, HostsBehind: behind}, nil
 }
 
-func (b board) GetTranscript(ctx context.Context, r *api.GetTranscriptRequest) (*api.Transcript, error) {
-	page, err := newPage[*api.TranscriptEntry](r.GetAfter(), r.GetLimit(), usualEntries, maxEntries)
+func (b officeAPI) GetTranscript(ctx context.Context, r *api.GetTranscriptRequest) (*api.Transcript, error) {
+	page, err := newPage[*api.TranscriptEntry](r.GetAfter(), r.GetLimit(), defaultEntries, maxEntries)
 	if err != nil {
 		return nil, err
 	}

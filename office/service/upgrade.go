@@ -29,8 +29,8 @@ func checkLevel(view *fsm.View, spec *api.FirmSpec) error {
 	return nil
 }
 
-// meetsOlderNodes reports whether a firm may be led or run by a node of the first release, which holds it to no ceiling.
-func (f firm) meetsOlderNodes() bool {
+// mayRunOnOlderNodes reports whether a firm may be led or run by a node of the first release, which holds it to no ceiling.
+func (f firm) mayRunOnOlderNodes() bool {
 	if f.live() == nil || f.live().GetLevel() >= level.Current {
 		return false
 	}
@@ -51,13 +51,13 @@ func (s *service) markUpgradedRuns(ctx context.Context) {
 			if !rpc.Sleep(ctx, time.Second) {
 				return
 			}
-			s.config.Log.Warn("a sweep's runs could not be checked for the upgrade; trying again", "sweep", name, "cause", message(err))
+			s.config.Log.Warn("a sweep's runs could not be checked for the upgrade; trying again", "sweep", name, "cause", errorText(err))
 		}
 	}
 }
 
 func (s *service) markUpgraded(ctx context.Context, tx *fsm.Tx, name string) error {
-	w := series{tx.Copy(), name}
+	w := sweepRows{tx.Copy(), name}
 	if w.row() == nil {
 		return nil
 	}
@@ -71,7 +71,7 @@ func (s *service) markUpgraded(ctx context.Context, tx *fsm.Tx, name string) err
 	met := slices.DeleteFunc(older, func(a *officerpc.Attempt) bool {
 		return a.GetOutcome() != "" && !(firm{w.view, a.GetFirm()}).ranOnUpgradedHost()
 	})
-	return editSweep(tx, name, func(w series, row *officerpc.Sweep) error {
+	return editSweep(tx, name, func(w sweepRows, row *officerpc.Sweep) error {
 		for _, a := range met {
 			a = proto.CloneOf(a)
 			a.Upgraded = true
@@ -91,8 +91,8 @@ func (f firm) ranOnUpgradedHost() bool {
 	})
 }
 
-// upgradeWait says why a running sweep starts no run just now, or returns "".
-func (w series) upgradeWait(row *officerpc.Sweep) string {
+// upgradeWaitReason says why a running sweep starts no run just now, or returns "".
+func (w sweepRows) upgradeWaitReason(row *officerpc.Sweep) string {
 	if server.Level(w.view) < level.Current {
 		return "it starts no run until every server runs this release; upgrade those that `holdco status` names"
 	}

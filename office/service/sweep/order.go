@@ -45,9 +45,9 @@ func IDs(identities []string) []string {
 }
 
 // Matches reports whether a cell's id came from an identity.
-func Matches(id, identity string) bool { return strings.HasPrefix("c"+identity, stem(id)) }
+func Matches(id, identity string) bool { return strings.HasPrefix("c"+identity, baseID(id)) }
 
-func stem(id string) string {
+func baseID(id string) string {
 	before, _, _ := strings.Cut(id, "-")
 	return before
 }

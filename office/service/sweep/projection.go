@@ -22,8 +22,8 @@ func (r Record) project(cells []*api.Cell, typical map[string][]*api.Firm, fleet
 			return nil
 		}
 		p.Runs += cell.GetRunsMissing()
-		p.Tokens, p.Seconds = add(p.Tokens, sample.GetTokens(), cell.GetRunsMissing()), add(p.Seconds, sample.GetSeconds(), cell.GetRunsMissing())
-		p.Cost = add(p.Cost, sample.GetCost(), cell.GetRunsMissing())
+		p.Tokens, p.Seconds = addRuns(p.Tokens, sample.GetTokens(), cell.GetRunsMissing()), addRuns(p.Seconds, sample.GetSeconds(), cell.GetRunsMissing())
+		p.Cost = addRuns(p.Cost, sample.GetCost(), cell.GetRunsMissing())
 		took := sample.GetSeconds()
 		longest = &api.Spread{Mean: max(longest.Mean, took.GetMean()), Min: max(longest.Min, took.GetMin()), Max: max(longest.Max, took.GetMax())}
 	}
@@ -34,7 +34,7 @@ func (r Record) project(cells []*api.Cell, typical map[string][]*api.Firm, fleet
 	p.RunsThatFit, p.Reserved = p.Parallel, &api.Resources{}
 	for i, cell := range cells {
 		if cell.GetRunsMissing() > 0 {
-			size(p, r.Plan.GetSpec().GetCells()[i].GetFirm(), typical[cell.GetId()], fleet)
+			fitFleet(p, r.Plan.GetSpec().GetCells()[i].GetFirm(), typical[cell.GetId()], fleet)
 		}
 	}
 	lanes, total := float64(max(p.RunsThatFit, 1)), p.Seconds
@@ -42,8 +42,8 @@ func (r Record) project(cells []*api.Cell, typical map[string][]*api.Firm, fleet
 	return p
 }
 
-// add counts in runs like those of s. A sum that lacks a part is no sum.
-func add(sum *api.Estimate, s *api.Spread, runs int32) *api.Estimate {
+// addRuns counts in runs like those of s. A sum that lacks a part is no sum.
+func addRuns(sum *api.Estimate, s *api.Spread, runs int32) *api.Estimate {
 	if sum == nil || s == nil {
 		return nil
 	}
@@ -51,8 +51,8 @@ func add(sum *api.Estimate, s *api.Spread, runs int32) *api.Estimate {
 	return &api.Estimate{Expected: sum.Expected + n*s.Mean, Low: sum.Low + n*s.Min, High: sum.High + n*s.Max}
 }
 
-// size makes room in p for runs like these.
-func size(p *api.Projection, spec *api.FirmSpec, firms []*api.Firm, fleet Fleet) {
+// fitFleet makes room in p for runs like these.
+func fitFleet(p *api.Projection, spec *api.FirmSpec, firms []*api.Firm, fleet Fleet) {
 	workers := 0
 	for _, f := range firms {
 		workers = max(workers, len(f.GetWorkers()))

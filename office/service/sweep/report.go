@@ -125,7 +125,7 @@ func (r Record) notes(report *api.SweepReport, scored map[string][]*api.Firm) (n
 	say(upgraded, "Attempts that met two releases of Holdco, and so may have had the prompts or tools of both: %d. They are kept, and not scored.")
 	say(left, "Runs with settings, prompts, images or harnesses that no cell has now: %d. They are kept, and not scored.")
 	for _, cell := range report.GetCells() {
-		if first := slices.Index(r.Plan.GetIds(), stem(cell.GetId())); stem(cell.GetId()) != cell.GetId() {
+		if first := slices.Index(r.Plan.GetIds(), baseID(cell.GetId())); baseID(cell.GetId()) != cell.GetId() {
 			notes = append(notes, fmt.Sprintf("These cells are set up alike, and differ only by chance: (%s) and (%s).",
 				Label(report.GetFactors(), report.GetCells()[first].GetFactors()), Label(report.GetFactors(), cell.GetFactors())))
 		}

@@ -51,7 +51,7 @@ func (d *differ) entries(tree string) map[string]entry {
 		d.diff.Incomplete = true
 		return entries
 	}
-	d.walked += len(o.data) + overhead
+	d.walked += len(o.data) + objectOverhead
 	for data := o.data; len(data) > 0; {
 		head, rest, _ := bytes.Cut(data, []byte{0})
 		if len(rest) < sha1.Size {
@@ -90,13 +90,13 @@ func (d *differ) trees(path, oldID, newID string, depth int) {
 			d.diff.Files = append(d.diff.Files, d.file(path+name, oldFile, newFile))
 		}
 		if oldFolder != newFolder {
-			d.trees(text(path+name, maxName)+"/", oldFolder, newFolder, depth+1)
+			d.trees(toUTF8(path+name, maxName)+"/", oldFolder, newFolder, depth+1)
 		}
 	}
 }
 
 func (d *differ) file(path string, before, after entry) *api.FileDiff {
-	f := &api.FileDiff{Path: text(path, maxName), OldMode: text(before.mode, 6), NewMode: text(after.mode, 6)}
+	f := &api.FileDiff{Path: toUTF8(path, maxName), OldMode: toUTF8(before.mode, 6), NewMode: toUTF8(after.mode, 6)}
 	a, hasOld := d.objects[before.id]
 	b, hasNew := d.objects[after.id]
 	switch {
@@ -108,7 +108,7 @@ func (d *differ) file(path string, before, after entry) *api.FileDiff {
 		f.Omitted = "binary"
 	default:
 		d.walked += len(a.data) + len(b.data)
-		whole := udiff.Unified("a", "b", text(string(a.data), maxObject), text(string(b.data), maxObject))
+		whole := udiff.Unified("a", "b", toUTF8(string(a.data), maxObject), toUTF8(string(b.data), maxObject))
 		if patch := strings.TrimPrefix(whole, "--- a\n+++ b\n"); len(patch) > maxPatch {
 			f.Omitted = "too_large"
 		} else {

@@ -143,7 +143,7 @@ func TestTreesThatHoldBillionsOfPaths(t *testing.T) {
 
 func TestADeltaOfAnySizeIsLeftOut(t *testing.T) {
 	for _, size := range []uint64{maxObject, math.MaxUint64} {
-		if o, err := patch(object{blobType, []byte("x")}, binary.AppendUvarint([]byte{1}, size), maxObject); o.kind != 0 || err != nil {
+		if o, err := applyDelta(object{blobType, []byte("x")}, binary.AppendUvarint([]byte{1}, size), maxObject); o.kind != 0 || err != nil {
 			t.Errorf("a delta to %d bytes gives %v, with the error %v", size, o, err)
 		}
 	}

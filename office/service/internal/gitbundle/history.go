@@ -26,8 +26,8 @@ const (
 // ErrNoCommit is for a name or an id that leads to no commit.
 var ErrNoCommit = errors.New("the repository has no such commit, or it is too large to show")
 
-// text is for what git keeps as bytes, and the API as UTF-8.
-func text(raw string, limit int) string {
+// toUTF8 is for what git keeps as bytes, and the API as UTF-8.
+func toUTF8(raw string, limit int) string {
 	if len(raw) > limit {
 		raw = raw[:limit] + "…"
 	}
@@ -69,10 +69,10 @@ func (r *Repository) commit(id string) (c *api.Commit, tree string) {
 	_, when, _ := strings.Cut(first(fields["committer"]), "> ")
 	when, _, _ = strings.Cut(when, " ")
 	seconds, _ := strconv.ParseInt(when, 10, 64) // a bad time shows as 1970
-	c = &api.Commit{Id: id, Author: text(author, maxName), Message: text(string(message), maxMessage),
+	c = &api.Commit{Id: id, Author: toUTF8(author, maxName), Message: toUTF8(string(message), maxMessage),
 		Time: timestamppb.New(time.Unix(min(max(seconds, 0), lastSecond), 0))}
 	for _, parent := range fields["parent"][:min(len(fields["parent"]), maxParents)] {
-		c.Parents = append(c.Parents, text(parent, 64))
+		c.Parents = append(c.Parents, toUTF8(parent, 64))
 	}
 	return c, first(fields["tree"])
 }
@@ -84,16 +84,16 @@ func (r *Repository) Refs() []*api.Ref {
 		c, _ := r.commit(ref.id)
 		if c != nil {
 			subject, _, _ := strings.Cut(c.GetMessage(), "\n")
-			c.Message = text(subject, maxRefMessage)
+			c.Message = toUTF8(subject, maxRefMessage)
 		}
-		refs = append(refs, &api.Ref{Name: text(ref.name, maxName), Commit: c})
+		refs = append(refs, &api.Ref{Name: toUTF8(ref.name, maxName), Commit: c})
 	}
 	return refs
 }
 
 // Log lists the commits that a ref or an id leads to, the newest first, and reports whether there are more.
 func (r *Repository) Log(start string, offset, limit int) (commits []*api.Commit, more bool, err error) {
-	if at := slices.IndexFunc(r.refs, func(ref ref) bool { return text(ref.name, maxName) == start }); at >= 0 {
+	if at := slices.IndexFunc(r.refs, func(ref ref) bool { return toUTF8(ref.name, maxName) == start }); at >= 0 {
 		start = r.refs[at].id
 	}
 	tip, _ := r.commit(start)

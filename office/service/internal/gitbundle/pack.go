@@ -17,9 +17,9 @@ import (
 
 const (
 	// maxObject is the largest object that is kept, and maxKept bounds them all, each with an overhead.
-	maxObject = 2 << 20
-	maxKept   = 128 << 20
-	overhead  = 256
+	maxObject      = 2 << 20
+	maxKept        = 128 << 20
+	objectOverhead = 256
 	// maxInflated bounds the work of stepping over the others.
 	maxInflated = 2 << 30
 )
@@ -64,7 +64,7 @@ func Read(bundle io.Reader) (*Repository, error) {
 		case err != nil || first && string(line) != "# v2 git bundle\n":
 			return nil, errors.New("the repository is not a git bundle of version 2")
 		case len(line) == 1:
-			return r, r.unpack(&pack{in: in, room: maxKept, work: maxInflated, byOffset: map[uint64]object{}})
+			return r, r.unpack(&pack{in: in, memoryLeft: maxKept, inflateLeft: maxInflated, byOffset: map[uint64]object{}})
 		}
 		if id, name, _ := strings.Cut(strings.TrimSpace(string(line)), " "); strings.HasPrefix(name, "refs/heads/") || strings.HasPrefix(name, "refs/tags/") {
 			r.refs = append(r.refs, ref{name, id})
@@ -75,11 +75,11 @@ func Read(bundle io.Reader) (*Repository, error) {
 // pack counts what is read, as deltas name their bases by offset. Being an io.ByteReader keeps zlib from
 // reading ahead.
 type pack struct {
-	in         *bufio.Reader
-	offset     uint64
-	room, work uint64
-	byOffset   map[uint64]object
-	inflater   io.ReadCloser
+	in                      *bufio.Reader
+	offset                  uint64
+	memoryLeft, inflateLeft uint64
+	byOffset                map[uint64]object
+	inflater                io.ReadCloser
 }
 
 func (p *pack) Read(b []byte) (int, error) {
@@ -104,10 +104,10 @@ func (r *Repository) unpack(p *pack) error {
 		if err != nil {
 			return err
 		}
-		if cost := uint64(len(o.data)) + overhead; o.kind != 0 && cost <= p.room {
+		if cost := uint64(len(o.data)) + objectOverhead; o.kind != 0 && cost <= p.memoryLeft {
 			sum := sha1.New()
 			fmt.Fprintf(sum, "%s %d\x00%s", typeNames[o.kind], len(o.data), o.data)
-			p.room -= cost
+			p.memoryLeft -= cost
 			p.byOffset[start], r.objects[hex.EncodeToString(sum.Sum(nil))] = o, o
 		}
 	}
@@ -139,7 +139,7 @@ func (r *Repository) entry(p *pack) (object, error) {
 	default:
 		return object{}, errDamaged
 	}
-	limit := min(maxObject, p.room)
+	limit := min(maxObject, p.memoryLeft)
 	data, err := p.inflate(size, size <= limit)
 	switch {
 	case err != nil || size > limit:
@@ -149,7 +149,7 @@ func (r *Repository) entry(p *pack) (object, error) {
 	case base.kind == 0:
 		return object{}, nil
 	}
-	return patch(base, data, limit)
+	return applyDelta(base, data, limit)
 }
 
 // distance reads how far back a delta's base is.
@@ -164,10 +164,10 @@ func (p *pack) distance() (n uint64) {
 }
 
 func (p *pack) inflate(size uint64, keep bool) (data []byte, err error) {
-	if size+overhead > p.work {
+	if size+objectOverhead > p.inflateLeft {
 		return nil, fmt.Errorf("the repository unpacks to more than %d GiB, which is too much to show", maxInflated>>30)
 	}
-	p.work -= size + overhead
+	p.inflateLeft -= size + objectOverhead
 	if p.inflater == nil {
 		p.inflater, err = zlib.NewReader(p)
 	} else {
@@ -188,13 +188,13 @@ func (p *pack) inflate(size uint64, keep bool) (data []byte, err error) {
 	return data, nil
 }
 
-// patch applies a delta, unless the result would be over limit.
-func patch(base object, delta []byte, limit uint64) (object, error) {
+// applyDelta applies a delta, unless the result would be over limit.
+func applyDelta(base object, delta []byte, limit uint64) (object, error) {
 	_, n := binary.Uvarint(delta)
 	size, m := binary.Uvarint(delta[max(n, 0):])
 	if n <= 0 || m <= 0 {
 		return object{}, errDamaged
-	} else if size > limit || size+overhead > limit { // the sum alone could wrap
+	} else if size > limit || size+objectOverhead > limit { // the sum alone could wrap
 		return object{}, nil
 	}
 	out := make([]byte, 0, size)

@@ -17,7 +17,7 @@ const (
 	// After a pause, requests are a gap apart. Each pause for a rate limit doubles it, and each success takes a tenth off.
 	firstGap = 100 * time.Millisecond
 	maxGap   = 15 * time.Second
-	leastGap = 5 * time.Millisecond
+	minGap   = 5 * time.Millisecond
 )
 
 // Limiter is safe for many goroutines.
@@ -76,13 +76,13 @@ func (l *Limiter) take() time.Duration {
 	return wait
 }
 
-// TurnedAway backs off for a request that went at a time and met a rate limit, and returns the end of the pause.
-func (l *Limiter) TurnedAway(went time.Time, retryAfter time.Duration) time.Time {
+// RateLimited backs off for a request that went at a time and met a rate limit, and returns the end of the pause.
+func (l *Limiter) RateLimited(went time.Time, retryAfter time.Duration) time.Time {
 	return l.backOff(went, retryAfter, 2)
 }
 
-// MetOutage is TurnedAway for an outage. That says nothing of how fast requests may go once it is over, so the gap doesn't grow.
-func (l *Limiter) MetOutage(went time.Time, retryAfter time.Duration) time.Time {
+// Outage is TurnedAway for an outage. That says nothing of how fast requests may go once it is over, so the gap doesn't grow.
+func (l *Limiter) Outage(went time.Time, retryAfter time.Duration) time.Time {
 	return l.backOff(went, retryAfter, 1)
 }
 
@@ -103,12 +103,12 @@ func (l *Limiter) backOff(went time.Time, retryAfter time.Duration, gapFactor in
 	return l.until
 }
 
-// Served speeds up for a request that went at a time and was answered.
-func (l *Limiter) Served(went time.Time) {
+// Succeeded speeds up for a request that went at a time and was answered.
+func (l *Limiter) Succeeded(went time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if went.After(l.paused) {
-		if l.pause, l.gap = 0, l.gap-l.gap/10; l.gap < leastGap {
+		if l.pause, l.gap = 0, l.gap-l.gap/10; l.gap < minGap {
 			l.gap = 0
 		}
 	}

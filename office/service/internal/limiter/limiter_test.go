@@ -32,7 +32,7 @@ func TestPauses(t *testing.T) {
 		} {
 			went := time.Now()
 			for range 20 { // one burst is one piece of news
-				l.TurnedAway(went, c.retryAfter)
+				l.RateLimited(went, c.retryAfter)
 			}
 			if got := waited(t, l); got != c.want {
 				t.Errorf("with Retry-After %s, the pause is %s, not %s", c.retryAfter, got, c.want)
@@ -40,7 +40,7 @@ func TestPauses(t *testing.T) {
 		}
 		for range 100 {
 			waited(t, l)
-			l.Served(time.Now())
+			l.Succeeded(time.Now())
 		}
 		if wait := waited(t, l); wait != 0 {
 			t.Errorf("after 100 successes, a request waited %s", wait)
@@ -75,10 +75,10 @@ func TestACrowdSettlesNearTheProvidersRate(t *testing.T) {
 					went, allowed := time.Now(), provider.Allow()
 					if allowed {
 						time.Sleep(2 * time.Second)
-						l.Served(went)
+						l.Succeeded(went)
 					} else {
 						time.Sleep(50 * time.Millisecond)
-						l.TurnedAway(went, time.Second)
+						l.RateLimited(went, time.Second)
 					}
 					mu.Lock()
 					if allowed {
@@ -107,7 +107,7 @@ func TestRequestsAreSoonAtFullSpeedAfterAnOutage(t *testing.T) {
 		l := New(time.Time{})
 		for range 10 {
 			waited(t, l)
-			l.MetOutage(time.Now(), 0)
+			l.Outage(time.Now(), 0)
 		}
 		if pause, gap := waited(t, l), waited(t, l); pause < maxPause-time.Second || gap > firstGap {
 			t.Errorf("the last pause is %s, and the gap after it %s", pause, gap)
