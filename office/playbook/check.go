@@ -33,7 +33,7 @@ func (p *Playbook) check() error {
 		return yamlfile.Fieldf("rules", "a playbook has from 1 to %d rules", maxRules)
 	}
 	c := &checker{Playbook: p, variables: slices.Clone(builtinVariables)}
-	if err := c.learn(); err != nil {
+	if err := c.collectNames(); err != nil {
 		return err
 	}
 	for i, r := range p.Rules {
@@ -52,7 +52,7 @@ func (p *Playbook) check() error {
 	return nil
 }
 
-func (c *checker) learn() error {
+func (c *checker) collectNames() error {
 	if err := c.define("vars", sortedKeys(c.Vars)); err != nil {
 		return err
 	}

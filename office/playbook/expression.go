@@ -74,13 +74,13 @@ func (m *mind) match(e *expression, s string, vars map[string]string) bool {
 	if e == nil {
 		return true
 	}
-	if m.exhausted() {
+	if m.aborted() {
 		return false
 	}
 	// The limit on work is for each match. Together they have a limit on time, which a long conversation needs.
 	groups, err := e.re.Groups(s, new(pattern.Work))
 	if err != nil {
-		m.fault = fmt.Errorf("%s can't be tried on %d bytes; shorten the expression, or the text", yamlfile.Quote(e.text), len(s))
+		m.err = fmt.Errorf("%s can't be tried on %d bytes; shorten the expression, or the text", yamlfile.Quote(e.text), len(s))
 	}
 	for i, value := range groups {
 		if name := e.re.Names[i]; name != "" {

@@ -132,10 +132,10 @@ func (p *Playbook) respond(req *request) (replies.Reply, error) {
 	m := p.replay(who, events)
 	out := replies.Reply{ID: fmt.Sprintf("playbook_%d_%d", m.events, len(messages)), Model: req.Model}
 	switch s, form := m.next(), notesForm(messages); {
-	case m.fault != nil:
-		return replies.Reply{}, m.fault
+	case m.err != nil:
+		return replies.Reply{}, m.err
 	case form != "":
-		out.Text = fmt.Sprintf(form, m.notes())
+		out.Text = fmt.Sprintf(form, m.summary())
 	case s == nil:
 		out.Text = closingLine
 	default:

@@ -31,12 +31,12 @@ func TestAnExpressionMayBeABlockAndItsMatchingIsBounded(t *testing.T) {
 		m.unread, m.deadline = []prompt.Mail{{Subject: "Task", Body: body}}, time.Now().Add(deadline)
 		return m
 	}
-	if m := after("", time.Hour); m.next() == nil || m.fault != nil {
-		t.Errorf("the rule does not fire: %v", m.fault)
+	if m := after("", time.Hour); m.next() == nil || m.err != nil {
+		t.Errorf("the rule does not fire: %v", m.err)
 	}
 	for want, m := range map[string]*mind{"can't be tried": after(strings.Repeat("a", 1<<20), time.Hour), "took more than": after("", -time.Second)} {
-		if m.next() != nil || m.fault == nil || !strings.Contains(m.fault.Error(), want) {
-			t.Errorf("want %q, and got %v", want, m.fault)
+		if m.next() != nil || m.err == nil || !strings.Contains(m.err.Error(), want) {
+			t.Errorf("want %q, and got %v", want, m.err)
 		}
 	}
 }

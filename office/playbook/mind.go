@@ -16,8 +16,8 @@ var builtinVariables = []string{"name", "id", "role", "manager", "company", "fir
 
 // event is something that a worker was told: a prompt, its own notes, or the result of its last call.
 type event struct {
-	text                      string
-	isNotes, isResult, failed bool
+	text                        string
+	isSummary, isResult, failed bool
 	// session is set if the result is only the start of a command's output.
 	session int
 	// callID names the call that a result answers, if that is known.
@@ -35,27 +35,27 @@ type mind struct {
 	unread []prompt.Mail
 	seen   map[string]bool
 	fired  map[*rule]bool
-	// agenda holds what is left of each rule under way, innermost last.
-	agenda  [][]*step
+	// stack holds what is left of each rule under way, innermost last.
+	stack   [][]*step
 	running runningCommand
 	// events counts all that the worker was ever told, which keeps the ids of its replies apart after a compaction.
 	events int
 	// lastCallID names the call whose result came last.
 	lastCallID string
-	// fault is set once the replay has been given up, as it is at deadline.
-	fault    error
+	// err is set once the replay has been given up, as it is at deadline.
+	err      error
 	deadline time.Time
 }
 
 // maxReplay is how long the answer to one request may take. The shipped playbooks take milliseconds.
 const maxReplay = 10 * time.Second
 
-// exhausted reports whether the replay has been given up.
-func (m *mind) exhausted() bool {
-	if m.fault == nil && time.Now().After(m.deadline) {
-		m.fault = fmt.Errorf("the playbook's rules took more than %s on this conversation; use fewer rules and steps, or smaller regular expressions", maxReplay)
+// aborted reports whether the replay has been given up.
+func (m *mind) aborted() bool {
+	if m.err == nil && time.Now().After(m.deadline) {
+		m.err = fmt.Errorf("the playbook's rules took more than %s on this conversation; use fewer rules and steps, or smaller regular expressions", maxReplay)
 	}
-	return m.fault != nil
+	return m.err != nil
 }
 
 // replay returns a worker's mind after the events of its conversation.
@@ -70,8 +70,8 @@ func (p *Playbook) replay(who prompt.Identity, events []event) *mind {
 	}
 	for _, e := range events {
 		switch {
-		case e.isNotes:
-			m.recall(e.text)
+		case e.isSummary:
+			m.loadSummary(e.text)
 		case e.callID != "" && e.callID == m.lastCallID:
 			continue // Claude Code keeps its last call after the notes, which cover it already.
 		case e.session != 0:
@@ -112,19 +112,19 @@ func (m *mind) takePrompt(text string) {
 // that has a result.
 func (m *mind) next() *step {
 	for {
-		top := len(m.agenda) - 1
+		top := len(m.stack) - 1
 		switch {
-		case m.exhausted():
+		case m.aborted():
 			return nil
-		case top >= 0 && len(m.agenda[top]) == 0:
-			m.agenda = m.agenda[:top]
-		case top >= 0 && m.agenda[top][0].tool() != "":
-			return m.agenda[top][0]
+		case top >= 0 && len(m.stack[top]) == 0:
+			m.stack = m.stack[:top]
+		case top >= 0 && m.stack[top][0].tool() != "":
+			return m.stack[top][0]
 		case top >= 0:
-			m.set(m.agenda[top][0].Set)
-			m.agenda[top] = m.agenda[top][1:]
+			m.set(m.stack[top][0].Set)
+			m.stack[top] = m.stack[top][1:]
 		case len(m.unread) > 0:
-			m.read(m.unread[0])
+			m.takeMail(m.unread[0])
 			m.unread = m.unread[1:]
 		case !m.fire(func(r *rule, _ map[string]string) bool { return r.Mail == nil && r.Result == nil && !m.fired[r] }):
 			return nil
@@ -139,7 +139,7 @@ func (m *mind) set(templates map[string]string) {
 	}
 }
 
-func (m *mind) read(letter prompt.Mail) {
+func (m *mind) takeMail(letter prompt.Mail) {
 	m.vars["mail"], m.vars["from"], m.vars["subject"], m.vars["body"] = letter.ID, letter.From, letter.Subject, letter.Body
 	m.fire(func(r *rule, found map[string]string) bool {
 		t := r.Mail
@@ -154,11 +154,11 @@ func (m *mind) takeResult(e event) {
 	if s == nil {
 		return
 	}
-	text, top := e.text, len(m.agenda)-1
+	text, top := e.text, len(m.stack)-1
 	if e.failed {
-		text, m.agenda[top] = strings.TrimPrefix(text, prompt.ErrorPrefix), nil
+		text, m.stack[top] = strings.TrimPrefix(text, prompt.ErrorPrefix), nil
 	} else {
-		m.agenda[top] = m.agenda[top][1:]
+		m.stack[top] = m.stack[top][1:]
 		m.match(s.Keep, text, m.vars)
 	}
 	m.vars["result"] = text
@@ -176,7 +176,7 @@ func (m *mind) fire(triggered func(r *rule, found map[string]string) bool) bool 
 		if found := map[string]string{}; triggered(r, found) && m.holds(r, found) {
 			maps.Copy(m.vars, found)
 			m.fired[r] = true
-			m.agenda = append(m.agenda, r.Do)
+			m.stack = append(m.stack, r.Do)
 			return true
 		}
 	}

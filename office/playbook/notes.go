@@ -29,14 +29,14 @@ type rest struct {
 	Steps int `json:"steps"`
 }
 
-func (m *mind) notes() string {
+func (m *mind) summary() string {
 	n := notes{Vars: m.vars, Unread: m.unread, Seen: slices.Sorted(maps.Keys(m.seen)), Running: m.running, Events: m.events, LastCallID: m.lastCallID}
 	for i, r := range m.book.Rules {
 		if m.fired[r] {
 			n.Fired = append(n.Fired, i)
 		}
 	}
-	for _, steps := range m.agenda {
+	for _, steps := range m.stack {
 		if len(steps) > 0 {
 			n.Agenda = append(n.Agenda, rest{slices.IndexFunc(m.book.Rules, func(r *rule) bool { return slices.Contains(r.Do, steps[0]) }), len(steps)})
 		}
@@ -75,16 +75,16 @@ func notesForm(messages []message) string {
 	return ""
 }
 
-// recall takes up notes in place of all that came before, since a harness may keep old prompts without their
+// loadSummary takes up notes in place of all that came before, since a harness may keep old prompts without their
 // results. Notes come from the guest, so what doesn't fit the playbook is left out.
-func (m *mind) recall(text string) {
+func (m *mind) loadSummary(text string) {
 	var n notes
 	if json.Unmarshal([]byte(text), &n) != nil {
 		return
 	}
 	m.vars, m.running, m.events = m.startingVariables(n.Vars), n.Running, n.Events
 	m.lastCallID = n.LastCallID
-	m.unread, m.agenda, m.seen, m.fired = n.Unread, nil, map[string]bool{}, map[*rule]bool{}
+	m.unread, m.stack, m.seen, m.fired = n.Unread, nil, map[string]bool{}, map[*rule]bool{}
 	for _, id := range n.Seen {
 		m.seen[id] = true
 	}
@@ -94,7 +94,7 @@ func (m *mind) recall(text string) {
 	for _, left := range n.Agenda {
 		if left.Rule >= 0 && left.Rule < len(m.book.Rules) {
 			steps := m.book.Rules[left.Rule].Do
-			m.agenda = append(m.agenda, steps[len(steps)-max(0, min(left.Steps, len(steps))):])
+			m.stack = append(m.stack, steps[len(steps)-max(0, min(left.Steps, len(steps))):])
 		}
 	}
 }

@@ -89,7 +89,7 @@ func TestAResultThatIsKeptAfterTheNotesCountsOnce(t *testing.T) {
 	}
 	who, result := prompt.Identity{Role: "ceo"}, event{isResult: true, callID: "call-1"}
 	before := book.replay(who, []event{{text: prompt.Heading(1)}, result})
-	after := book.replay(who, []event{{text: before.notes(), isNotes: true}, result})
+	after := book.replay(who, []event{{text: before.summary(), isSummary: true}, result})
 	if got, want := after.next(), book.Rules[0].Do[1]; got != want {
 		t.Errorf("the step that is due is %+v, want %+v", got, want)
 	}

@@ -146,7 +146,7 @@ func eventsOf(messages []message) (events []event) {
 			}
 			events, unanswered = append(events, event{text: m.Text}), false
 		case notesLine.MatchString(m.Text):
-			events, unanswered = append(events, event{text: notesLine.FindString(m.Text), isNotes: true}), false
+			events, unanswered = append(events, event{text: notesLine.FindString(m.Text), isSummary: true}), false
 		}
 	}
 	return events

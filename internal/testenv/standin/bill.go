@@ -10,8 +10,8 @@ import (
 // lookBack is how many parts before a mark Anthropic searches for a cached prefix.
 const lookBack = 20
 
-// marks gives how long each part that has a mark for the cache asks to be cached, by its index.
-func (r *Request) marks() map[int]time.Duration {
+// cacheMarks gives how long each part that has a mark for the cache asks to be cached, by its index.
+func (r *Request) cacheMarks() map[int]time.Duration {
 	marks := map[int]time.Duration{}
 	for i, p := range r.parts {
 		if p.cacheFor > 0 {
@@ -27,7 +27,7 @@ func (r *Request) marks() map[int]time.Duration {
 // useCache reads the longest cached prefix of the prompt, and caches more. Claude does both only at marks, and the
 // other models anywhere. forAnHour is the share of the write that costs more. The caller holds mu.
 func (s *Server) useCache(r *Request) (u Usage, forAnHour int) {
-	marks, now := r.marks(), time.Now()
+	marks, now := r.cacheMarks(), time.Now()
 	isAutomatic := r.model.Maker != models.Anthropic
 	key, size, cached, cachedForAnHour := digest(r.Provider, r.Model, text(r.JSON["speed"])), 0, 0, 0
 	for i, p := range r.parts {

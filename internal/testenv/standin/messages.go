@@ -132,7 +132,7 @@ func (r *Request) readMessages() *Refusal {
 	if r.model.Thinks && messages[len(messages)-1]["role"] == "assistant" && !r.onlyCounts {
 		return refuse(RuleShape, "This model does not support assistant message prefill. The conversation must end with a user message.")
 	}
-	if marks := len(r.marks()); marks > maxMarks {
+	if marks := len(r.cacheMarks()); marks > maxMarks {
 		return refuse(RuleShape, "A maximum of %d blocks with cache_control may be provided. Found %d.", maxMarks, marks)
 	}
 	return checkToolUses(messages)

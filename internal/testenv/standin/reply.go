@@ -17,8 +17,8 @@ const (
 	ThinkingText = "The stand-in thinks."
 )
 
-// settle turns what the model says into the provider's reply, and bills it.
-func (s *Server) settle(e *Exchange, id string) replies.Reply {
+// buildReply turns what the model says into the provider's reply, and bills it.
+func (s *Server) buildReply(e *Exchange, id string) replies.Reply {
 	r := e.Request
 	s.mu.Lock()
 	defer s.mu.Unlock()

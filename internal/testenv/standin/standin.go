@@ -180,7 +180,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, raw *http.Request) {
 		return // The client has hung up.
 	}
 	r.onlyCounts = onlyCounts
-	if refusal := s.admit(r); refusal != nil {
+	if refusal := s.validate(r); refusal != nil {
 		s.log(Exchange{Request: r, Refusal: refusal})
 		sendError(w, refusal.Status, r.errorBody(refusal))
 		return
@@ -201,7 +201,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, raw *http.Request) {
 		r.sendFault(w, id, fault)
 		return
 	}
-	out := s.settle(&e, id)
+	out := s.buildReply(&e, id)
 	s.log(e)
 	r.sendReply(w, out, e.Reply.Fault != nil)
 }
@@ -213,8 +213,8 @@ func (s *Server) log(e Exchange) {
 	s.exchanges = append(s.exchanges, e)
 }
 
-// admit reads a request, and applies its provider's rules.
-func (s *Server) admit(r *Request) *Refusal {
+// validate reads a request, and applies its provider's rules.
+func (s *Server) validate(r *Request) *Refusal {
 	if refusal := r.checkKey(s.keys); refusal != nil {
 		return refusal
 	}

@@ -20,15 +20,15 @@ type claudeCode struct {
 	hooked bool
 	// counted is all that it had spent by its last result.
 	counted harnessrpc.Tokens
-	// rambled says that its last message gave up on replies that kept reaching the output limit.
-	rambled bool
-	// reply is the id of the model's newest message, calls has the tool of each of its calls by id, and failed
+	// hitOutputLimit says that its last message gave up on replies that kept reaching the output limit.
+	hitOutputLimit bool
+	// replyID is the id of the model's newest message, calls has the tool of each of its calls by id, and failed
 	// is the tool of one that has failed.
-	reply, failed string
-	calls         map[string]string
+	replyID, failedTool string
+	calls               map[string]string
 }
 
-func (*claudeCode) conversation(session string) string {
+func (*claudeCode) conversationGlob(session string) string {
 	return ".claude/projects/*/" + session + ".jsonl"
 }
 
@@ -40,7 +40,7 @@ func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launch
 	if t.Shell {
 		tools = "Bash," + tools
 	}
-	if w.find(c.conversation(session)) != "" {
+	if w.find(c.conversationGlob(session)) != "" {
 		resume = "--resume"
 	}
 	usual, most := t.ShellLimits()
@@ -93,8 +93,8 @@ func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launch
 	return l, nil
 }
 
-// ask marks the text as composed by a program. Otherwise an @ in a mail would pull a file in, and a / would be a command.
-func (c *claudeCode) ask(text string, h *hearing) {
+// sendPrompt marks the text as composed by a program. Otherwise an @ in a mail would pull a file in, and a / would be a command.
+func (c *claudeCode) sendPrompt(text string, h *hearing) {
 	if !c.hooked {
 		hook := func(tools string) []object {
 			return []object{{"matcher": tools, "hookCallbackIds": []string{"holdco"}}}
@@ -144,7 +144,7 @@ type claudeHook struct {
 	Call  string `json:"tool_use_id"`
 }
 
-func (c *claudeCode) hear(line []byte, h *hearing) bool {
+func (c *claudeCode) handleLine(line []byte, h *hearing) bool {
 	var event claudeEvent
 	_ = json.Unmarshal(line, &event) // Other events use these keys in other ways.
 	switch event.Type {
@@ -157,20 +157,20 @@ func (c *claudeCode) hear(line []byte, h *hearing) bool {
 			}
 		}
 	case "assistant":
-		c.rambled = event.Error == "max_output_tokens"
-		if event.Message.ID != c.reply || c.calls == nil {
-			c.reply, c.failed, c.calls = event.Message.ID, "", map[string]string{}
+		c.hitOutputLimit = event.Error == "max_output_tokens"
+		if event.Message.ID != c.replyID || c.calls == nil {
+			c.replyID, c.failedTool, c.calls = event.Message.ID, "", map[string]string{}
 		}
 		for _, block := range event.Message.Content {
 			if block.Type == "tool_use" {
 				c.calls[block.ID] = block.Name
-				h.TellCall(block.ID, block.Name, block.Input)
+				h.ReportCall(block.ID, block.Name, block.Input)
 			}
 		}
 	case "user": // A call with bad arguments fails without any hook.
 		for _, block := range event.Message.Content {
 			if block.IsError {
-				c.failed = cmp.Or(c.failed, c.calls[block.Call])
+				c.failedTool = cmp.Or(c.failedTool, c.calls[block.Call])
 			}
 		}
 	case "control_request":
@@ -179,10 +179,10 @@ func (c *claudeCode) hear(line []byte, h *hearing) bool {
 	case "result":
 		h.tokens.Add(c.newTokens(event.ModelUsage))
 		// The subtype says success even where the API failed.
-		if h.refused = event.StopReason == "refusal"; event.IsError && !c.rambled {
+		if h.refused = event.StopReason == "refusal"; event.IsError && !c.hitOutputLimit {
 			h.failure = fmt.Errorf("claude gave up (%s): %s", cmp.Or(event.Reason, event.Subtype), cmp.Or(event.Result, strings.Join(event.Errors, "; ")))
 		}
-		c.rambled = false
+		c.hitOutputLimit = false
 		return true
 	}
 	return false
@@ -204,12 +204,12 @@ func (c *claudeCode) newTokens(byModel map[string]claudeUsage) harnessrpc.Tokens
 func (c *claudeCode) answerHook(hook claudeHook, h *hearing) object {
 	switch hook.Event {
 	case "PreToolUse":
-		if c.failed != "" && c.calls[hook.Call] != "" {
-			_ = h.Office.ReportFailure(h.ctx, c.failed) // An office that can't be reached takes no closing call either.
+		if c.failedTool != "" && c.calls[hook.Call] != "" {
+			_ = h.Office.ReportFailure(h.ctx, c.failedTool) // An office that can't be reached takes no closing call either.
 		}
 		return object{}
 	case "PostToolUseFailure":
-		c.failed = hook.Tool
+		c.failedTool = hook.Tool
 	}
 	if hook.Tool == "Bash" {
 		if blocked, _ := h.Office.Blocked(h.ctx); blocked != "" { // The office's mail tells of it too.

@@ -31,7 +31,7 @@ type codex struct {
 	shellLimit time.Duration
 }
 
-func (*codex) conversation(session string) string {
+func (*codex) conversationGlob(session string) string {
 	return ".codex/sessions/*/*/*/rollout-*" + session + ".jsonl"
 }
 
@@ -48,7 +48,7 @@ func (c *codex) launch(w Worker, t harnessrpc.Turn, session string) (launch, err
 	_, most := t.ShellLimits()
 	c.deadlines, c.shellLimit = map[string]*time.Timer{}, time.Duration(most*float64(time.Second))
 	c.open = codexRequest("thread/start", object{})
-	if w.find(c.conversation(session)) != "" {
+	if w.find(c.conversationGlob(session)) != "" {
 		c.open = codexRequest("thread/resume", object{"threadId": session, "excludeTurns": true})
 	}
 	return launch{
@@ -65,7 +65,7 @@ func codexRequest(method string, params object) object {
 	return object{"id": method, "method": method, "params": params}
 }
 
-func (c *codex) ask(text string, h *hearing) {
+func (c *codex) sendPrompt(text string, h *hearing) {
 	if c.prompt = text; c.thread == "" {
 		h.send(codexRequest("initialize", object{"clientInfo": object{"name": "holdco", "version": "1"}, "capabilities": object{"experimentalApi": true}}))
 		return
@@ -92,12 +92,12 @@ type codexMessage struct {
 	}
 }
 
-func (c *codex) hear(line []byte, h *hearing) bool {
+func (c *codex) handleLine(line []byte, h *hearing) bool {
 	var m codexMessage
 	_ = json.Unmarshal(line, &m) // Other messages use these keys in other ways.
 	switch item := m.Params.Item; {
 	case m.Method == "":
-		return c.hearAnswer(m, h)
+		return c.handleResponse(m, h)
 	case m.ID != nil:
 		h.send(object{"id": m.ID, "error": object{"code": -32601, "message": "nobody is here to answer; decide for yourself, or ask by mail"}})
 	case m.Method == "item/started" && item.Type == "commandExecution":
@@ -117,16 +117,16 @@ func (c *codex) hear(line []byte, h *hearing) bool {
 		if turn := m.Params.Turn; turn.Status != "completed" {
 			h.failure = fmt.Errorf("codex gave up: %s", cmp.Or(strings.TrimPrefix(turn.Error.Message, codexFailurePrefix), turn.Status))
 		}
-		if c.relay.tally(h); !c.compacting || h.failure != nil || h.tooLong {
+		if c.relay.collect(h); !c.compacting || h.failure != nil || h.tooLong {
 			return true
 		}
-		c.ask(c.prompt, h)
+		c.sendPrompt(c.prompt, h)
 	}
 	return false
 }
 
-// hearAnswer takes the next step towards a running turn.
-func (c *codex) hearAnswer(m codexMessage, h *hearing) (ended bool) {
+// handleResponse takes the next step towards a running turn.
+func (c *codex) handleResponse(m codexMessage, h *hearing) (ended bool) {
 	var method string
 	_ = json.Unmarshal(m.ID, &method) // A line that is no answer has none.
 	switch {
@@ -143,7 +143,7 @@ func (c *codex) hearAnswer(m codexMessage, h *hearing) (ended bool) {
 			h.failure = crash{fmt.Errorf("save the id of codex's conversation: %w", err)}
 			return true
 		}
-		c.ask(c.prompt, h)
+		c.sendPrompt(c.prompt, h)
 	case method == "turn/start":
 		h.began = true
 	}

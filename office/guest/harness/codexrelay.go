@@ -30,8 +30,8 @@ type relay struct {
 	serving sync.Mutex
 	// stale has the reasoning that the provider has refused, by staleKey.
 	stale map[[32]byte]bool
-	// unwanted has those of optionalParameters that the provider has refused.
-	unwanted []string
+	// rejected has those of optionalParameters that the provider has refused.
+	rejected []string
 	// notes are added to the results of calls, by id, in every request that holds them.
 	notes map[string]string
 	// offered has the names of the tools in the last request.
@@ -39,7 +39,7 @@ type relay struct {
 
 	mu           sync.Mutex
 	requestsLeft int
-	heard        outcome
+	pending      outcome
 	// awaited is the call or the session whose end goes to ended, as whether it succeeded.
 	awaited string
 	ended   chan bool
@@ -71,26 +71,26 @@ func (r *relay) allow(requests int) {
 	r.requestsLeft = requests
 }
 
-// tally adds to h what the replies since the last tally came to.
-func (r *relay) tally(h *hearing) {
+// collect adds to h what the replies since the last tally came to.
+func (r *relay) collect(h *hearing) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	h.tokens.Add(r.heard.tokens)
-	h.replies += r.heard.replies
-	h.cut, h.refused, h.tooLong = r.heard.cut, r.heard.refused, r.heard.tooLong
-	r.heard = outcome{}
+	h.tokens.Add(r.pending.tokens)
+	h.replies += r.pending.replies
+	h.cut, h.refused, h.tooLong = r.pending.cut, r.pending.refused, r.pending.tooLong
+	r.pending = outcome{}
 }
 
 func (r *relay) record(change func(*outcome)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	change(&r.heard)
+	change(&r.pending)
 }
 
-func (r *relay) mayAsk() bool {
+func (r *relay) hasRequestsLeft() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.heard.replies < r.requestsLeft
+	return r.pending.replies < r.requestsLeft
 }
 
 func (r *relay) serve(out http.ResponseWriter, in *http.Request) {
@@ -103,13 +103,13 @@ func (r *relay) serve(out http.ResponseWriter, in *http.Request) {
 		http.Error(out, fmt.Sprintf("the request is not a JSON object of at most %d MiB", maxLine>>20), http.StatusBadRequest)
 		return
 	}
-	if !r.mayAsk() {
+	if !r.hasRequestsLeft() {
 		http.Error(out, errRequestLimit.Error(), http.StatusBadRequest)
 		return
 	}
 	r.adapt(in.Context(), request)
 	answer, err := r.post(in.Context(), request)
-	for err == nil && answer.objects() && r.concede(request, answer.body) {
+	for err == nil && answer.rejectsRequest() && r.dropRejected(request, answer.body) {
 		answer, err = r.post(in.Context(), request)
 	}
 	switch {
@@ -117,7 +117,7 @@ func (r *relay) serve(out http.ResponseWriter, in *http.Request) {
 		failReply(out, "", err.Error())
 	case answer.status == http.StatusOK:
 		r.deliver(in.Context(), out, readReply(answer.body))
-	case answer.objects() && models.SaysTooLong(string(answer.body)):
+	case answer.rejectsRequest() && models.SaysTooLong(string(answer.body)):
 		r.record(func(o *outcome) { o.tooLong = true })
 		failReply(out, tooLongCode, string(answer.body))
 	default:
@@ -131,8 +131,8 @@ type answer struct {
 	body   []byte
 }
 
-// objects reports whether the provider objects to what the request holds.
-func (a answer) objects() bool {
+// rejectsRequest reports whether the provider objects to what the request holds.
+func (a answer) rejectsRequest() bool {
 	switch a.status {
 	case http.StatusBadRequest, http.StatusNotFound, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
 		return true

@@ -99,7 +99,7 @@ func (r *relay) deliver(ctx context.Context, out http.ResponseWriter, reply repl
 	})
 	for _, item := range reply.Output {
 		if isCall(item) {
-			r.worker.TellCall(text(item["call_id"]), text(item["name"]), json.RawMessage(cmp.Or(text(item["arguments"]), text(item["input"]))))
+			r.worker.ReportCall(text(item["call_id"]), text(item["name"]), json.RawMessage(cmp.Or(text(item["arguments"]), text(item["input"]))))
 		}
 	}
 	switch {

@@ -28,7 +28,7 @@ func (r *relay) adapt(ctx context.Context, request object) {
 	request["model"], request["max_output_tokens"] = r.turn.Model, r.turn.OutputLimit()
 	delete(request, "client_metadata")
 	delete(request, "service_tier")
-	for _, name := range r.unwanted {
+	for _, name := range r.rejected {
 		dropParameter(request, name)
 	}
 	r.flattenTools(request)
@@ -42,7 +42,7 @@ func (r *relay) adapt(ctx context.Context, request object) {
 	for ; len(items) > 0 && items[0]["role"] == "developer"; items = items[1:] {
 		instructions = append(instructions, text(items[0]["content"]))
 	}
-	request["instructions"] = strings.Join(append(instructions, r.differences(), r.turn.System), "\n\n")
+	request["instructions"] = strings.Join(append(instructions, r.promptCorrections(), r.turn.System), "\n\n")
 
 	// Codex includes a skill wherever a prompt has $ and its name, and a prompt holds mail.
 	items = slices.DeleteFunc(items, func(item object) bool {
@@ -55,8 +55,8 @@ func (r *relay) adapt(ctx context.Context, request object) {
 	request["input"] = r.withoutStale(items)
 }
 
-// differences corrects Codex's own prompt. It doesn't depend on the request, so that the provider's cache always fits.
-func (r *relay) differences() string {
+// promptCorrections corrects Codex's own prompt. It doesn't depend on the request, so that the provider's cache always fits.
+func (r *relay) promptCorrections() string {
 	return "There is no functions.exec here: call each tool directly. The calls of one reply run in order. Where apply_patch is not among " +
 		"your tools, it is a shell command that reads a patch from its input. A background job ends with its command, unless you start it with setsid.\n\n" +
 		"Your skill named handbook is the file " + filepath.Join(r.worker.Home, codexHandbook) + ". " + skillDescription
@@ -160,11 +160,11 @@ func (r *relay) addNotes(ctx context.Context, items []object) {
 // optionalParameters are those that Codex sends unasked, and that only some models, accounts and servers take.
 var optionalParameters = []string{"reasoning.summary", "text.verbosity", "include", "prompt_cache_key", "parallel_tool_calls"}
 
-// concede takes out of a request what a provider complains of, if the worker can do without. It reports whether it has.
-func (r *relay) concede(request object, complaint []byte) bool {
+// dropRejected takes out of a request what a provider complains of, if the worker can do without. It reports whether it has.
+func (r *relay) dropRejected(request object, complaint []byte) bool {
 	for _, name := range optionalParameters {
 		if regexp.MustCompile(`["'\x60]`+regexp.QuoteMeta(name)+`\\?["'\x60]`).Match(complaint) && dropParameter(request, name) {
-			r.unwanted = append(r.unwanted, name)
+			r.rejected = append(r.rejected, name)
 			return true
 		}
 	}

@@ -155,7 +155,7 @@ func TestRelayRunsNoCallOfAReplyThatDidNotEndWell(t *testing.T) {
 			r := newRelayRig(t, c.answer)
 			r.want(r.ask(""), c.given, "!exec_command")
 			var h hearing
-			if r.tally(&h); h.outcome != c.want {
+			if r.collect(&h); h.outcome != c.want {
 				t.Errorf("the outcome is %+v", h.outcome)
 			}
 		})

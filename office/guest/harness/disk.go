@@ -28,11 +28,11 @@ func (w Worker) hasRoom(times uint64) bool {
 	return disk.Bavail*uint64(disk.Bsize) >= times*spareFiles*spareFileSize && (disk.Files == 0 || disk.Ffree >= times*spareFiles)
 }
 
-// adjustSpare sets room aside while there is plenty, and gives it up once there is none.
-func (w Worker) adjustSpare() {
+// adjustReserve sets room aside while there is plenty, and gives it up once there is none.
+func (w Worker) adjustReserve() {
 	folder := filepath.Join(w.Scratch, spareFolder)
 	if !w.hasRoom(1) {
-		w.ReleaseSpare()
+		w.ReleaseReserve()
 	} else if w.hasRoom(4) && os.Mkdir(folder, 0o700) == nil {
 		filling := make([]byte, spareFileSize)
 		for i := range spareFiles {
@@ -41,8 +41,8 @@ func (w Worker) adjustSpare() {
 	}
 }
 
-// ReleaseSpare frees the room that was set aside, if any was.
-func (w Worker) ReleaseSpare() { _ = os.RemoveAll(filepath.Join(w.Scratch, spareFolder)) }
+// ReleaseReserve frees the room that was set aside, if any was.
+func (w Worker) ReleaseReserve() { _ = os.RemoveAll(filepath.Join(w.Scratch, spareFolder)) }
 
 // WriteFile replaces a file in the worker's home. Content that is not a string is written as JSON.
 func (w Worker) WriteFile(name string, content any) (err error) {

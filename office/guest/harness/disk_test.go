@@ -30,13 +30,13 @@ func TestWhichFailuresAreSelfInflicted(t *testing.T) {
 		crash{errors.New("claude ended (exit status 1)")}:                         false,
 		errors.New("the model's API answered HTTP 401"):                           false,
 	} {
-		if w.selfInflicted(t.Context(), failure) != want {
+		if w.causedByWorker(t.Context(), failure) != want {
 			t.Errorf("%q is self-inflicted: %v", failure, !want)
 		}
 	}
 	stopped, stop := context.WithCancel(t.Context())
 	stop()
-	if !w.selfInflicted(stopped, context.Canceled) {
+	if !w.causedByWorker(stopped, context.Canceled) {
 		t.Error("a harness that was signalled to stop is not")
 	}
 }

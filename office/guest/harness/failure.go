@@ -15,9 +15,9 @@ var fatalSignals = []os.Signal{syscall.SIGQUIT, syscall.SIGABRT, syscall.SIGSEGV
 // errSignalled is part of the failure of a program that a signal ended.
 var errSignalled = errors.New("signal")
 
-// selfInflicted reports whether a turn's failure is one that the model's commands bring about: a signal, a sandbox with
+// causedByWorker reports whether a turn's failure is one that the model's commands bring about: a signal, a sandbox with
 // no disk or no process left, or damage to the harness's files.
-func (w Worker) selfInflicted(ctx context.Context, failure error) bool {
+func (w Worker) causedByWorker(ctx context.Context, failure error) bool {
 	causes := []error{errSignalled, syscall.ENOSPC, syscall.EAGAIN, syscall.EACCES, syscall.EISDIR, syscall.ENOTDIR, syscall.EEXIST, syscall.ELOOP}
 	crashed, isCrash := errors.AsType[crash](failure)
 	// An agent program's words are all that it gives of a failed write.

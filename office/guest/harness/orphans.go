@@ -29,20 +29,20 @@ type run struct {
 func newRun(scratch string) run {
 	r := run{rand.Text(), filepath.Join(scratch, runFile)}
 	if last, err := os.ReadFile(r.file); err == nil {
-		run{id: string(last)}.sweep()
-		r.end()
+		run{id: string(last)}.killAll()
+		r.endTurn()
 	}
 	return r
 }
 
-func (r run) mark() string { return markName + "=" + r.id }
+func (r run) envVar() string { return markName + "=" + r.id }
 
-// begin may fail, as on a full disk, and the turn is played all the same.
-func (r run) begin() { _ = os.WriteFile(r.file, []byte(r.id), 0o600) }
+// beginTurn may fail, as on a full disk, and the turn is played all the same.
+func (r run) beginTurn() { _ = os.WriteFile(r.file, []byte(r.id), 0o600) }
 
-func (r run) end() { _ = os.Remove(r.file) }
+func (r run) endTurn() { _ = os.Remove(r.file) }
 
-func (r run) sweep() {
+func (r run) killAll() {
 	for range maxSweeps {
 		found := false
 		entries, _ := os.ReadDir("/proc")
@@ -52,7 +52,7 @@ func (r run) sweep() {
 				continue
 			}
 			env, _ := os.ReadFile("/proc/" + entry.Name() + "/environ") // It may have ended, or be another user's.
-			if slices.ContainsFunc(bytes.Split(env, []byte{0}), func(pair []byte) bool { return string(pair) == r.mark() }) {
+			if slices.ContainsFunc(bytes.Split(env, []byte{0}), func(pair []byte) bool { return string(pair) == r.envVar() }) {
 				found = syscall.Kill(pid, syscall.SIGKILL) == nil || found
 			}
 		}

@@ -21,7 +21,9 @@ type pi struct{}
 //go:embed pi.mjs
 var piExtension string
 
-func (pi) conversation(session string) string { return ".pi/agent/sessions/*/*" + session + ".jsonl" }
+func (pi) conversationGlob(session string) string {
+	return ".pi/agent/sessions/*/*" + session + ".jsonl"
+}
 
 func (pi) launch(w Worker, t harnessrpc.Turn, session string) (launch, error) {
 	const extensionFile = ".holdco/pi.mjs"
@@ -96,12 +98,12 @@ func piProvider(t harnessrpc.Turn) (name string, provider object) {
 	return "holdco", object{"api": piAPIs[t.API], "baseUrl": t.ClientURL(), "apiKey": "$HOLDCO_MODEL_KEY", "compat": compat, "models": []object{model}}
 }
 
-// ask needs no escape: Pi reads a command only at the very start, where a turn has its heading, and includes no files.
-func (pi) ask(text string, h *hearing) { h.send(object{"type": "prompt", "message": text}) }
+// sendPrompt needs no escape: Pi reads a command only at the very start, where a turn has its heading, and includes no files.
+func (pi) sendPrompt(text string, h *hearing) { h.send(object{"type": "prompt", "message": text}) }
 
 type piUsage struct{ Input, CacheWrite, CacheRead, Output int64 }
 
-func (pi) hear(line []byte, h *hearing) bool {
+func (pi) handleLine(line []byte, h *hearing) bool {
 	var event struct {
 		Type    string
 		Success bool
@@ -136,7 +138,7 @@ func (pi) hear(line []byte, h *hearing) bool {
 		goesOn := false
 		for _, block := range m.Content {
 			if block.Type == "toolCall" {
-				h.TellCall(block.ID, block.Name, block.Arguments)
+				h.ReportCall(block.ID, block.Name, block.Arguments)
 				goesOn = true
 			}
 		}

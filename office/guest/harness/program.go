@@ -44,12 +44,12 @@ const (
 
 // dialect is how one agent program is started and spoken to.
 type dialect interface {
-	// conversation returns a pattern for the file, in the worker's home, to which the program appends a conversation.
-	conversation(session string) string
+	// conversationGlob returns a pattern for the file, in the worker's home, to which the program appends a conversation.
+	conversationGlob(session string) string
 	launch(w Worker, t harnessrpc.Turn, session string) (launch, error)
-	ask(text string, h *hearing)
-	// hear takes a line of the program's, and reports whether it ends the answer to a prompt.
-	hear(line []byte, h *hearing) (ended bool)
+	sendPrompt(text string, h *hearing)
+	// handleLine takes a line of the program's, and reports whether it ends the answer to a prompt.
+	handleLine(line []byte, h *hearing) (ended bool)
 }
 
 // adapters holds a constructor for each harness in models.Harnesses except the builtin one. Each harness's file adds its own.
@@ -74,11 +74,11 @@ type program struct {
 	cmd    *exec.Cmd
 	in     io.WriteCloser
 	// input is what has yet to be written to in.
-	input     chan any
-	lines     chan []byte
-	exited    chan struct{}
-	complaint *clip.Buffer
-	hasBegun  bool
+	input    chan any
+	lines    chan []byte
+	exited   chan struct{}
+	stderr   *clip.Buffer
+	hasBegun bool
 }
 
 func (w Worker) start(t harnessrpc.Turn) (*program, error) {
@@ -87,7 +87,7 @@ func (w Worker) start(t harnessrpc.Turn) (*program, error) {
 		return nil, yamlfile.OneOf("harness", t.Harness, models.HarnessNames(nil)...)
 	}
 	p := &program{dialect: newAdapter(), worker: w, name: models.FindHarness(t.Harness).Program,
-		input: make(chan any, maxUnread), lines: make(chan []byte), exited: make(chan struct{}), complaint: clip.New(maxFailure / 2)}
+		input: make(chan any, maxUnread), lines: make(chan []byte), exited: make(chan struct{}), stderr: clip.New(maxFailure / 2)}
 	if _, err := exec.LookPath(p.name); err != nil {
 		return nil, fmt.Errorf("the sandbox has no program %s; use an image that has, as that of `holdco image build office` does", p.name)
 	}
@@ -123,7 +123,7 @@ func (p *program) execute(l launch, files map[string]any) error {
 		}
 	}
 	p.cmd = exec.Command(p.name, l.args...)
-	p.cmd.Dir, p.cmd.Stderr, p.cmd.WaitDelay = p.worker.Workspace, p.complaint, lingering
+	p.cmd.Dir, p.cmd.Stderr, p.cmd.WaitDelay = p.worker.Workspace, p.stderr, lingering
 	p.cmd.Env = append(append(os.Environ(), p.worker.Env...), l.env...)
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return p.spawn()

@@ -22,16 +22,16 @@ const (
 	maxFailure   = 2000
 )
 
-// Tell sends a report to the host.
-func (w Worker) Tell(r harnessrpc.Report) {
+// Report sends a report to the host.
+func (w Worker) Report(r harnessrpc.Report) {
 	if w.report != nil {
 		w.report(r)
 	}
 }
 
-// TellCall reports the start of a tool call.
-func (w Worker) TellCall(id, name string, input json.RawMessage) {
-	w.Tell(harnessrpc.Report{Call: &harnessrpc.Call{ID: prompt.Clip(id, 128), Name: prompt.Clip(name, 128), Input: prompt.Clip(string(input), maxCallInput)}})
+// ReportCall reports the start of a tool call.
+func (w Worker) ReportCall(id, name string, input json.RawMessage) {
+	w.Report(harnessrpc.Report{Call: &harnessrpc.Call{ID: prompt.Clip(id, 128), Name: prompt.Clip(name, 128), Input: prompt.Clip(string(input), maxCallInput)}})
 }
 
 // Serve implements guestcmd.Harness. It returns when in ends, and keeps an agent program running until then.
@@ -46,7 +46,7 @@ func (w Worker) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 		_ = reports.Encode(r) // A host that has stopped reading ends this process.
 	}
 	run := newRun(w.Scratch)
-	w.Env = append(w.Env, run.mark())
+	w.Env = append(w.Env, run.envVar())
 	var kept *program
 	defer func() { kept.stop() }()
 	lines := bufio.NewScanner(in)
@@ -55,8 +55,8 @@ func (w Worker) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 		if err := json.Unmarshal(lines.Bytes(), &t); err != nil {
 			return fmt.Errorf("the input is not a turn in JSON: %w", err)
 		}
-		w.adjustSpare()
-		run.begin()
+		w.adjustReserve()
+		run.beginTurn()
 		var end harnessrpc.End
 		var err error
 		switch {
@@ -65,7 +65,7 @@ func (w Worker) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 				kept, err = w.start(t)
 			}
 			if err == nil {
-				end.Tokens, err = kept.play(ctx, t)
+				end.Tokens, err = kept.runTurn(ctx, t)
 			}
 		case w.Builtin == nil:
 			err = errors.New("a turn of builtin came after one of another harness; start a new process for it")
@@ -74,15 +74,15 @@ func (w Worker) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 		}
 		if _, end.Crashed = errors.AsType[crash](err); end.Crashed {
 			kept.kill()
-			run.sweep()
+			run.killAll()
 		}
-		if run.end(); err != nil {
+		if run.endTurn(); err != nil {
 			if ctx.Err() != nil {
 				err = fmt.Errorf("the harness was stopped: %w", context.Cause(ctx))
 			}
-			end.Failure, end.SelfInflicted = prompt.Clip(err.Error(), maxFailure), w.selfInflicted(ctx, err)
+			end.Failure, end.SelfInflicted = prompt.Clip(err.Error(), maxFailure), w.causedByWorker(ctx, err)
 		}
-		w.Tell(harnessrpc.Report{End: &end})
+		w.Report(harnessrpc.Report{End: &end})
 	}
 	return lines.Err()
 }

@@ -99,7 +99,7 @@ func (p *program) conversationFile() string {
 	if session == "" {
 		return ""
 	}
-	return p.worker.find(p.conversation(session))
+	return p.worker.find(p.conversationGlob(session))
 }
 
 // noteBegun is for a program that has taken its first prompt, and with that any word of a lost conversation.

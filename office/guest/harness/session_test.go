@@ -80,10 +80,10 @@ func TestAConversationIsGivenUpOnlyIfItStopsTheProgram(t *testing.T) {
 		p, err := w.start(turn)
 		check(err)
 		defer p.stop()
-		_, err = p.play(t.Context(), turn)
+		_, err = p.runTurn(t.Context(), turn)
 		return err
 	}
-	file := func() string { return w.find((&claudeCode{}).conversation(w.session())) }
+	file := func() string { return w.find((&claudeCode{}).conversationGlob(w.session())) }
 	conversation := func() string {
 		text, err := os.ReadFile(file())
 		check(err)

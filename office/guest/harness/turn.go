@@ -46,7 +46,7 @@ type hearing struct {
 
 func (h *hearing) requestsLeft() int { return prompt.MaxRequests - h.replies }
 
-func (p *program) play(ctx context.Context, t harnessrpc.Turn) (harnessrpc.Tokens, error) {
+func (p *program) runTurn(ctx context.Context, t harnessrpc.Turn) (harnessrpc.Tokens, error) {
 	defer context.AfterFunc(ctx, func() { _ = p.cmd.Process.Kill() })()
 	p.markTurn()
 	h := &hearing{Worker: p.worker, ctx: ctx, send: p.send}
@@ -56,7 +56,7 @@ func (p *program) play(ctx context.Context, t harnessrpc.Turn) (harnessrpc.Token
 	for text, cuts, compacted := t.Prompt, 0, false; ; {
 		repliesBefore := h.replies
 		if !p.exchange(text, h) {
-			return harnessrpc.Tokens{}, p.explainEnd(h)
+			return harnessrpc.Tokens{}, p.exitError(h)
 		}
 		if h.replies > repliesBefore+1 {
 			cuts = 0
@@ -83,10 +83,10 @@ func (p *program) play(ctx context.Context, t harnessrpc.Turn) (harnessrpc.Token
 
 // exchange gives the program one prompt. It reports false if the program did not live to answer it.
 func (p *program) exchange(text string, h *hearing) bool {
-	p.ask(text, h)
+	p.sendPrompt(text, h)
 	var told time.Time
 	for line := range p.lines {
-		ended := p.hear(line, h)
+		ended := p.handleLine(line, h)
 		if h.began && !p.hasBegun {
 			p.hasBegun = true
 			p.worker.noteBegun()
@@ -96,15 +96,15 @@ func (p *program) exchange(text string, h *hearing) bool {
 		}
 		if time.Since(told) > time.Second {
 			told = time.Now()
-			h.Tell(harnessrpc.Report{})
+			h.Report(harnessrpc.Report{})
 		}
 	}
 	return false
 }
 
-func (p *program) explainEnd(h *hearing) error {
+func (p *program) exitError(h *hearing) error {
 	p.stop()
-	words := strings.TrimSpace(p.complaint.String())
+	words := strings.TrimSpace(p.stderr.String())
 	status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
 	if h.failure != nil {
 		words = h.failure.Error() + "\n" + words

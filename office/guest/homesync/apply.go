@@ -56,7 +56,7 @@ type folder struct {
 	time time.Time
 }
 
-func (a applier) open(path string) {
+func (a applier) makeWritable(path string) {
 	if info, err := os.Lstat(path); err == nil && info.IsDir() {
 		if _, known := a[path]; !known {
 			a[path] = folder{info.Mode().Perm(), info.ModTime()}
@@ -66,7 +66,7 @@ func (a applier) open(path string) {
 }
 
 func (a applier) put(path string, header *tar.Header, content io.Reader) error {
-	a.open(filepath.Dir(path))
+	a.makeWritable(filepath.Dir(path))
 	mode := fs.FileMode(header.Mode).Perm()
 	if info, err := os.Lstat(path); err == nil && info.IsDir() && header.Typeflag == tar.TypeDir {
 		a[path] = folder{mode, header.ModTime}

@@ -26,13 +26,13 @@ var errUnknownBase = errors.New("this disk does not remember that checkpoint")
 
 // Disk is the folders to save, and where to remember how they were.
 type Disk struct {
-	Roots  []string
-	Memory string
+	Roots    []string
+	StateDir string
 }
 
 // Main runs guestcmd.SavedFiles in a sandbox, and returns its exit status.
 func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	disk := Disk{Roots: []string{channel.Home, channel.Workspace}, Memory: filepath.Join(os.TempDir(), ".holdco-checkpoints")}
+	disk := Disk{Roots: []string{channel.Home, channel.Workspace}, StateDir: filepath.Join(os.TempDir(), ".holdco-checkpoints")}
 	var err error
 	switch args = append(args, "", "", ""); {
 	case args[0] == "save" && args[1] != "":

@@ -29,7 +29,7 @@ func newDisk(t *testing.T) (Disk, string) {
 	root := filepath.Join(t.TempDir(), "home")
 	must(t, os.Mkdir(root, 0o700))
 	t.Cleanup(func() { must(t, applier{}.remove(root)) })
-	return Disk{Roots: []string{root}, Memory: t.TempDir()}, root
+	return Disk{Roots: []string{root}, StateDir: t.TempDir()}, root
 }
 
 // survey describes all that is below root.

@@ -30,7 +30,7 @@ type stamp struct {
 // what has changed since the save under that token.
 func (d Disk) Save(w io.Writer, token, since string) error {
 	s := &saver{before: map[string]stamp{}, now: map[string]stamp{}, folders: map[string]bool{}, linked: map[uint64]string{}, began: time.Now()}
-	if since != "" && d.recall(since, &s.before) != nil {
+	if since != "" && d.loadStamps(since, &s.before) != nil {
 		return errUnknownBase
 	}
 	buffered := bufio.NewWriterSize(w, 256<<10)
@@ -66,7 +66,7 @@ func (d Disk) Save(w io.Writer, token, since string) error {
 			delete(s.now, file.path)
 		}
 	}
-	d.remember(token, since, s.now)
+	d.saveStamps(token, since, s.now)
 	return errors.Join(s.archive.Close(), zipped.Close(), buffered.Flush())
 }
 
@@ -153,8 +153,8 @@ func (zeros) Read(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (d Disk) recall(token string, into *map[string]stamp) error {
-	file, err := os.Open(filepath.Join(d.Memory, token))
+func (d Disk) loadStamps(token string, into *map[string]stamp) error {
+	file, err := os.Open(filepath.Join(d.StateDir, token))
 	if err != nil {
 		return err
 	}
@@ -162,17 +162,17 @@ func (d Disk) recall(token string, into *map[string]stamp) error {
 	return gob.NewDecoder(bufio.NewReader(file)).Decode(into)
 }
 
-// remember keeps since too, as this save may never be committed. If it can't write, as on a full disk, the
+// saveStamps keeps since too, as this save may never be committed. If it can't write, as on a full disk, the
 // next save is a whole one.
-func (d Disk) remember(token, since string, stamps map[string]stamp) {
-	earlier, _ := os.ReadDir(d.Memory)
+func (d Disk) saveStamps(token, since string, stamps map[string]stamp) {
+	earlier, _ := os.ReadDir(d.StateDir)
 	for _, entry := range earlier {
 		if entry.Name() != since {
-			_ = os.Remove(filepath.Join(d.Memory, entry.Name()))
+			_ = os.Remove(filepath.Join(d.StateDir, entry.Name()))
 		}
 	}
-	_ = os.MkdirAll(d.Memory, 0o700)
-	if file, err := os.Create(filepath.Join(d.Memory, token)); err == nil {
+	_ = os.MkdirAll(d.StateDir, 0o700)
+	if file, err := os.Create(filepath.Join(d.StateDir, token)); err == nil {
 		_ = gob.NewEncoder(file).Encode(stamps) // half of one can't be decoded
 		file.Close()
 	}

@@ -14,7 +14,7 @@ import (
 
 // bootK3s leaves out what would give dev a way to prod, or pull an image before the node is of use.
 func (n *node) bootK3s() (credentials guestcmd.KubeCredentials, err error) {
-	if n.Jailed {
+	if n.SharesKernel {
 		return credentials, errors.New("k3s runs only in a VM; take it off this host, which then needs the upstream programs, or use `isolation: vm`")
 	}
 	images := filepath.Join(n.Data, "agent", "images")
@@ -26,7 +26,7 @@ func (n *node) bootK3s() (credentials guestcmd.KubeCredentials, err error) {
 	if err != nil {
 		return credentials, err
 	}
-	n.keep("k3s", "server", "--data-dir", n.Data, "--node-name", "node", "--node-ip", guestnet.Guest.Addr().String(), "--pause-image", guestcmd.KubeImage,
+	n.supervise("k3s", "server", "--data-dir", n.Data, "--node-name", "node", "--node-ip", guestnet.Guest.Addr().String(), "--pause-image", guestcmd.KubeImage,
 		"--disable", "traefik,servicelb,metrics-server,local-storage", "--disable-helm-controller", "--flannel-backend", "host-gw",
 		"--kubelet-arg", "pod-max-pids=512", "--kubelet-arg", fmt.Sprint("kube-reserved=memory=", n.Reserved))
 	read := func(name string) []byte {

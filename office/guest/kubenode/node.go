@@ -33,9 +33,9 @@ type node struct {
 	Data string
 	// Reserved is the bytes of the machine's memory that pods may not have.
 	Reserved int64
-	// Jailed says that the kernel is the host's.
-	Jailed bool
-	failed chan error
+	// SharesKernel says that the kernel is the host's.
+	SharesKernel bool
+	failed       chan error
 }
 
 // runNode returns only when the node has failed.
@@ -67,7 +67,7 @@ func (n *node) prepare(podMemory int64) error {
 		return err
 	}
 	// Only a kernel's first user namespace maps every id.
-	n.Data, n.Jailed = stateDir+"/data", !strings.Contains(string(users), "4294967295")
+	n.Data, n.SharesKernel = stateDir+"/data", !strings.Contains(string(users), "4294967295")
 	n.Reserved = max(0, int64(machine.Totalram)*int64(machine.Unit)-podMemory)
 	if disk.Type == unix.OVERLAYFS_SUPER_MAGIC {
 		// A VM's root is an overlay, which can't be the top of another. Its private disk can.
@@ -77,7 +77,7 @@ func (n *node) prepare(podMemory int64) error {
 		}
 		n.Data = under + "/kubernetes"
 	}
-	if n.Jailed {
+	if n.SharesKernel {
 		// The flags of the jail's own mounts are locked, and runc fails where it can't change them.
 		if err := errors.Join(os.Mkdir(n.Data, 0o755), unix.Mount("data", n.Data, "tmpfs", 0, "mode=755")); err != nil {
 			return fmt.Errorf("mounting a place for containers: %w", err)
@@ -106,8 +106,8 @@ func vacateCgroup() error {
 	return os.WriteFile(root+"cgroup.subtree_control", []byte("+cpu +memory +pids"), 0)
 }
 
-// keep runs a program, and again when it exits.
-func (n *node) keep(program string, args ...string) {
+// supervise runs a program, and again when it exits.
+func (n *node) supervise(program string, args ...string) {
 	log := logFile(filepath.Join(logDir, program+".log"))
 	go func() {
 		for exits := 1; ; exits++ {

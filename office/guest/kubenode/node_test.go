@@ -9,7 +9,7 @@ import (
 
 func TestAProgramThatKeepsEndingWellFailsTheNode(t *testing.T) {
 	n := &node{failed: make(chan error, 1)}
-	n.keep("true") // it prints nothing, so no log is written
+	n.supervise("true") // it prints nothing, so no log is written
 	if err := n.await(func() bool { return false }); !strings.Contains(err.Error(), "true keeps ending (exit status 0)") {
 		t.Error(err)
 	}

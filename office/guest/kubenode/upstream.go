@@ -59,17 +59,17 @@ func (n *node) bootUpstream() (guestcmd.KubeCredentials, error) {
 	}
 	in := func(name string) string { return filepath.Join(n.Data, name) }
 	// Nothing outlives the sandbox but the host's checkpoint, so there is nothing to sync for.
-	n.keep("etcd", "--data-dir", in("etcd"), "--unsafe-no-fsync", "--logger", "zap", "--log-level", "warn",
+	n.supervise("etcd", "--data-dir", in("etcd"), "--unsafe-no-fsync", "--logger", "zap", "--log-level", "warn",
 		"--listen-client-urls", "http://127.0.0.1:2379", "--advertise-client-urls", "http://127.0.0.1:2379", "--listen-peer-urls", "http://127.0.0.1:2380")
-	n.keep("kube-apiserver", "--etcd-servers", "http://127.0.0.1:2379", "--bind-address", "127.0.0.1", "--advertise-address", guestnet.Guest.Addr().String(),
+	n.supervise("kube-apiserver", "--etcd-servers", "http://127.0.0.1:2379", "--bind-address", "127.0.0.1", "--advertise-address", guestnet.Guest.Addr().String(),
 		"--disable-admission-plugins", "TaintNodesByCondition",
 		"--authorization-mode", "RBAC", "--anonymous-auth=false", "--profiling=false", "--service-cluster-ip-range", "10.96.0.0/16",
 		"--client-ca-file", in("ca.pem"), "--tls-cert-file", in("node.pem"), "--tls-private-key-file", in("node.key"), "--cert-dir", in("certs"),
 		"--kubelet-client-certificate", in("node.pem"), "--kubelet-client-key", in("node.key"), "--kubelet-certificate-authority", in("ca.pem"),
 		"--kubelet-preferred-address-types", "InternalIP", "--service-account-issuer", "https://kubernetes.default.svc",
 		"--service-account-key-file", in("accounts.key"), "--service-account-signing-key-file", in("accounts.key"))
-	n.keep("containerd", "--config", in("containerd.toml"))
-	if err := n.raiseNetwork(); err != nil {
+	n.supervise("containerd", "--config", in("containerd.toml"))
+	if err := n.setUpNetwork(); err != nil {
 		return credentials, err
 	}
 	if err := n.preload(); err != nil {
@@ -79,20 +79,20 @@ func (n *node) bootUpstream() (guestcmd.KubeCredentials, error) {
 		return credentials, err
 	}
 	alone := []string{"--kubeconfig", in("kubeconfig"), "--leader-elect=false", "--secure-port", "0"}
-	n.keep("kubelet", "--config", in("kubelet.yaml"), "--kubeconfig", in("kubeconfig"), "--root-dir", in("kubelet"), "--cert-dir", in("certs"),
+	n.supervise("kubelet", "--config", in("kubelet.yaml"), "--kubeconfig", in("kubeconfig"), "--root-dir", in("kubelet"), "--cert-dir", in("certs"),
 		"--hostname-override", "node", "--node-ip", guestnet.Guest.Addr().String())
-	n.keep("kube-controller-manager", append([]string{"--service-account-private-key-file", in("accounts.key"), "--root-ca-file", in("ca.pem"),
+	n.supervise("kube-controller-manager", append([]string{"--service-account-private-key-file", in("accounts.key"), "--root-ca-file", in("ca.pem"),
 		"--flex-volume-plugin-dir", in("volumes"), "--kube-api-qps", "100", "--kube-api-burst", "200",
 		// With one node there is nowhere to evict to, and a paused sandbox would lose its pods.
 		"--controllers", "*,-node-lifecycle-controller,-taint-eviction-controller"}, alone...)...)
-	n.keep("kube-scheduler", alone...)
-	n.keep("kube-proxy", "--config", in("kube-proxy.yaml"))
-	n.keep("coredns", "-conf", in("Corefile"))
+	n.supervise("kube-scheduler", alone...)
+	n.supervise("kube-proxy", "--config", in("kube-proxy.yaml"))
+	n.supervise("coredns", "-conf", in("Corefile"))
 	return credentials, nil
 }
 
 func (n *node) writeSettings(plugins string) error {
-	values := map[string]any{"Data": n.Data, "Reserved": n.Reserved, "Jailed": n.Jailed, "Plugins": plugins,
+	values := map[string]any{"Data": n.Data, "Reserved": n.Reserved, "Jailed": n.SharesKernel, "Plugins": plugins,
 		"Address": guestnet.Guest.Addr(), "Gateway": guestnet.Gateway, "API": guestcmd.KubeAPI, "Image": guestcmd.KubeImage}
 	templates, err := template.ParseFS(settings, "settings/*")
 	if err != nil {
@@ -117,8 +117,8 @@ func (n *node) writeSettings(plugins string) error {
 	return nil
 }
 
-func (n *node) raiseNetwork() error {
-	if !n.Jailed {
+func (n *node) setUpNetwork() error {
+	if !n.SharesKernel {
 		// What is built in, or missing, shows when it is used.
 		_ = once("modprobe", "-a", "veth", "nf_conntrack", "nf_conntrack_netlink", "nft_chain_nat", "nft_ct", "nft_nat", "nft_masq",
 			"nft_numgen", "nft_fib_ipv4", "nft_reject_ipv4")

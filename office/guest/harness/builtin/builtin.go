@@ -41,8 +41,8 @@ func RunTurn(ctx context.Context, sandbox harness.Worker, t harnessrpc.Turn) (ha
 		return harnessrpc.Tokens{}, err
 	}
 	talk.begin(t.Number, t.Prompt)
-	err = w.converse(ctx, m, talk)
-	w.ReleaseSpare()
+	err = w.runLoop(ctx, m, talk)
+	w.ReleaseReserve()
 	refused := errors.Is(err, errRefused)
 	if refused {
 		talk.rollBack()
@@ -50,10 +50,10 @@ func RunTurn(ctx context.Context, sandbox harness.Worker, t harnessrpc.Turn) (ha
 	if refused || talk.unsaved {
 		err = errors.Join(err, talk.save(w))
 	}
-	return m.spent, err
+	return m.used, err
 }
 
-func (w worker) converse(ctx context.Context, m *model, talk *conversation) error {
+func (w worker) runLoop(ctx context.Context, m *model, talk *conversation) error {
 	rambles := 0
 	for range prompt.MaxRequests {
 		if talk.isLong(m) {
@@ -71,8 +71,8 @@ func (w worker) converse(ctx context.Context, m *model, talk *conversation) erro
 			return err
 		}
 		for i, c := range reply.Calls {
-			w.TellCall(c.ID, c.Name, c.args)
-			w.perform(ctx, m.turn, reply.cut, &reply.Calls[i])
+			w.ReportCall(c.ID, c.Name, c.args)
+			w.runCall(ctx, m.turn, reply.cut, &reply.Calls[i])
 		}
 		if err := ctx.Err(); err != nil {
 			return err
@@ -94,11 +94,11 @@ func (w worker) converse(ctx context.Context, m *model, talk *conversation) erro
 	return fmt.Errorf("turn %d reached the limit of %d model requests", m.turn.Number, prompt.MaxRequests)
 }
 
-// perform fills in a call's result. Every failure goes to the model, which can act on it.
-func (w worker) perform(ctx context.Context, t harnessrpc.Turn, cut bool, c *call) {
+// runCall fills in a call's result. Every failure goes to the model, which can act on it.
+func (w worker) runCall(ctx context.Context, t harnessrpc.Turn, cut bool, c *call) {
 	var text string
 	var err error
-	switch own := w.ownTool(t, c.Name); {
+	switch own := w.localTool(t, c.Name); {
 	case cut:
 		err = errors.New("your reply reached the output limit, so none of its calls ran; work in smaller pieces")
 	case c.garbled:

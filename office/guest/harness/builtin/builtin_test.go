@@ -17,7 +17,7 @@ import (
 func TestATurnStreamsKeepsItsThinkingAndCountsAsTheProviderDoes(t *testing.T) {
 	onEveryRoute(t, func(t *testing.T, r *rig) {
 		r.turn.System, r.turn.Effort = strings.Repeat("Be brief. ", 2000), "high"
-		r.play("Work.", reply{Text: "On it.", Calls: []standin.Call{{Name: "ping", Arguments: `{"n":1}`}, {Name: "hire"}}}, runs("echo $((6*7))"), done)
+		r.mustRun("Work.", reply{Text: "On it.", Calls: []standin.Call{{Name: "ping", Arguments: `{"n":1}`}, {Name: "hire"}}}, runs("echo $((6*7))"), done)
 		want(t, r.last(), "On it.", "the office heard ping with {n:1}", "Error: the office heard hire", "42", `"stream":true`, `"properties":{"z":{},"a":{}}`, "64000")
 		var billed harnessrpc.Tokens
 		for _, e := range r.provider.Exchanges() {
@@ -38,23 +38,23 @@ func TestATurnStreamsKeepsItsThinkingAndCountsAsTheProviderDoes(t *testing.T) {
 
 func TestClaudeShowsTheThinkingThatItDoesUnasked(t *testing.T) {
 	r := newRig(t, routes[0])
-	r.play("Work.", calls("ping", "{}"), done)
+	r.mustRun("Work.", calls("ping", "{}"), done)
 	if want(t, r.last(), standin.ThinkingText); r.lastExchange().Signed != 1 {
 		t.Errorf("%d signed blocks came back", r.lastExchange().Signed)
 	}
 	r = newRig(t, "anthropic anthropic claude-haiku-4-5")
 	r.turn.Temperature = new(0.0)
-	r.play("Work.", done)
+	r.mustRun("Work.", done)
 	want(t, r.last(), `"temperature":0`)
 }
 
 func TestAConversationGoesOnUnderAnotherPromptOrProvider(t *testing.T) {
 	onEveryRoute(t, func(t *testing.T, r *rig) {
-		r.play("Work.", calls("ping", `{"n":12345678901234567890}`), done)
+		r.mustRun("Work.", calls("ping", `{"n":12345678901234567890}`), done)
 		r.turn.System = "Be thorough."
 		for _, route := range routes {
 			r.use(route)
-			r.play("Go on.", calls("ping", "{}"), done)
+			r.mustRun("Go on.", calls("ping", "{}"), done)
 			want(t, r.last(), "Work.", "heard ping with {n:12345678901234567890}")
 		}
 	})
@@ -62,7 +62,7 @@ func TestAConversationGoesOnUnderAnotherPromptOrProvider(t *testing.T) {
 
 func TestThinkingThatTheProviderRefusesIsDropped(t *testing.T) {
 	r := newRig(t, routes[0])
-	r.play("Work.", calls("ping", "{}"), done)
+	r.mustRun("Work.", calls("ping", "{}"), done)
 	path := filepath.Join(r.Home, conversationFile)
 	saved, _ := os.ReadFile(path)
 	writeTestFile(t, path, strings.Replace(string(saved), "Work.", "Rest.", 1))
@@ -77,7 +77,7 @@ func TestTheFirstReleasesConversationOpens(t *testing.T) {
 	writeTestFile(t, filepath.Join(r.Home, conversationFile), `{"version":1,"api":"openai","turn":7,"steps":[{"prompt":"Old mail."},`+
 		`{"reply":{"role":"assistant","content":null,"tool_calls":[{"id":"shell:0","type":"function","function":{"name":"shell","arguments":"{\"command\": \"cat <"}}]},`+
 		`"calls":[{"id":"shell:0","name":"shell","result":"Old result."}]}]}`)
-	r.play("Go on.", done)
+	r.mustRun("Go on.", done)
 	want(t, r.last(), "Old mail.", "Old result.")
 }
 
@@ -85,7 +85,7 @@ func TestIllFormedCallsAreRepairedBeforeTheyAreSentBack(t *testing.T) {
 	onEveryRoute(t, func(t *testing.T, r *rig) {
 		cut := calls("shell", `{"command": "touch ran; cat > index.html <<E`)
 		cut.Stop = standin.OutOfTokens
-		r.play("Work.", cut, calls("ping", `{"n": 1,,}`), calls("no such.tool", "{}"), calls("ping", `"{\"n\":2}"`), calls("ping", "[1]"), done)
+		r.mustRun("Work.", cut, calls("ping", `{"n": 1,,}`), calls("no such.tool", "{}"), calls("ping", `"{\"n\":2}"`), calls("ping", "[1]"), done)
 		want(t, r.last(), "none of its calls ran", "not a JSON object", "heard no_such_tool", "heard ping with {n:2}")
 		wantNot(t, r.last(), "heard ping with {}")
 		if got := fmt.Sprint(r.reported); got != "[shell ping ping]" {
@@ -97,9 +97,9 @@ func TestIllFormedCallsAreRepairedBeforeTheyAreSentBack(t *testing.T) {
 func TestRepliesThatReachTheOutputLimit(t *testing.T) {
 	onEveryRoute(t, func(t *testing.T, r *rig) {
 		r.turn.Effort, r.turn.MaxOutput = "low", 1000
-		r.play("Work.", reply{Thinking: 5000}, done)
+		r.mustRun("Work.", reply{Thinking: 5000}, done)
 		want(t, r.last(), cutNote)
-		r.play("Talk.", reply{Text: strings.Repeat("and so on ", 1000)})
+		r.mustRun("Talk.", reply{Text: strings.Repeat("and so on ", 1000)})
 		if n := len(r.provider.Exchanges()); n != 2+maxRambles+1 {
 			t.Errorf("there were %d requests", n)
 		}
@@ -109,14 +109,14 @@ func TestRepliesThatReachTheOutputLimit(t *testing.T) {
 func TestARefusedTurnIsRolledBack(t *testing.T) {
 	onEveryRoute(t, func(t *testing.T, r *rig) {
 		refusal := reply{Stop: standin.Refused}
-		r.play("First mail.", done)
+		r.mustRun("First mail.", done)
 		want(t, r.try("Second mail.", runs("echo FLAGGED$((6*7))"), refusal), "refused")
-		r.play("Third mail.", done)
+		r.mustRun("Third mail.", done)
 		want(t, r.last(), "First mail.", refusedNote, "Third mail.")
 		wantNot(t, r.last(), "Second mail.", "FLAGGED42")
 
 		want(t, r.try("Fourth mail.", refusal)+r.try("Fifth mail.", refusal), "refused")
-		r.play("Sixth mail.", done)
+		r.mustRun("Sixth mail.", done)
 		wantNot(t, r.last(), "First mail.", "Third mail.")
 	})
 }
@@ -133,7 +133,7 @@ func TestAFailedRequestEndsTheTurnInTheProvidersWordsAndKeepsItsSteps(t *testing
 		if n := len(r.provider.Exchanges()); n != 4 {
 			t.Errorf("there were %d requests, so the harness retried", n)
 		}
-		r.play("Go on.", done)
+		r.mustRun("Go on.", done)
 		want(t, r.last(), "Work.", "333", "Go on.")
 	})
 }
@@ -141,7 +141,7 @@ func TestAFailedRequestEndsTheTurnInTheProvidersWordsAndKeepsItsSteps(t *testing
 func TestADamagedConversationIsForgotten(t *testing.T) {
 	r := newRig(t, routes[0])
 	writeTestFile(t, filepath.Join(r.Home, conversationFile), "{damaged")
-	r.play("Go on.", done)
+	r.mustRun("Go on.", done)
 	want(t, r.last(), droppedNote, "Go on.")
 }
 
@@ -149,7 +149,7 @@ func TestInterruptedTurnForgetsItsLastStep(t *testing.T) {
 	r := newRig(t, routes[0])
 	r.try("Work.", runs("echo $((111*3))"), runs("echo $((111*4))"), fails(400, "cut off"))
 	r.turn.Number--
-	r.play("Work.", done)
+	r.mustRun("Work.", done)
 	want(t, r.last(), "333")
 	wantNot(t, r.last(), `"444"`)
 }
@@ -157,14 +157,14 @@ func TestInterruptedTurnForgetsItsLastStep(t *testing.T) {
 func TestALongConversationIsReplacedByNotesOrElseTrimmed(t *testing.T) {
 	onEveryRoute(t, func(t *testing.T, r *rig) {
 		r.turn.ContextWindow = 32_000
-		r.play("Old "+strings.Repeat("x", 80<<10), done)
-		r.play("More work.", reply{Text: "My notes."}, done)
+		r.mustRun("Old "+strings.Repeat("x", 80<<10), done)
+		r.mustRun("More work.", reply{Text: "My notes."}, done)
 		want(t, string(r.provider.Exchanges()[1].Body), "Old x", "More work.", prompt.AskSummary)
 		want(t, r.last(), "More work.", "My notes.")
 		wantNot(t, r.last(), "Old x")
 
 		long := runs("seq 100001 102000")
-		r.play("Count.", long, long, long, long, long, long, long, long, long, done) // Asked for notes, it calls a tool.
+		r.mustRun("Count.", long, long, long, long, long, long, long, long, long, done) // Asked for notes, it calls a tool.
 		all := r.provider.Exchanges()
 		want(t, string(all[len(all)-3].Body), droppedNote, "Count.")
 	})
@@ -186,15 +186,15 @@ func TestAServersOwnLimitsAreLearnedFromItsObjections(t *testing.T) {
 
 func TestParametersThatAServerRefusesAreLeftOutUnlessTheRoleSetThem(t *testing.T) {
 	r := newRig(t, "local openai my-deployment")
-	r.play("Work.", fails(400, "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."), done)
-	r.play("Go on.", done)
+	r.mustRun("Work.", fails(400, "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."), done)
+	r.mustRun("Go on.", done)
 	want(t, r.last(), `"max_completion_tokens":16000`)
 
 	r = newRig(t, "openai openai gpt-5.5")
-	r.play("Work.", calls("ping", "{}"), done)
+	r.mustRun("Work.", calls("ping", "{}"), done)
 
 	r = newRig(t, "openai responses gpt-5.5")
-	r.play("Work.", fails(400, "Your organization must be verified to generate reasoning summaries."), done)
+	r.mustRun("Work.", fails(400, "Your organization must be verified to generate reasoning summaries."), done)
 	wantNot(t, r.last(), `"summary":"auto"`)
 
 	r = newRig(t, "openai responses gpt-4.1")
@@ -208,7 +208,7 @@ func TestParametersThatAServerRefusesAreLeftOutUnlessTheRoleSetThem(t *testing.T
 func TestOpenRoutersSettingsAndCacheMarks(t *testing.T) {
 	r := newRig(t, "openrouter openai anthropic/claude-opus-5.5")
 	r.turn.Effort, r.turn.MaxOutput = "high", 2000
-	r.play("Work.", done)
+	r.mustRun("Work.", done)
 	want(t, r.last(), `"reasoning":{"effort":"high"}`, `"max_tokens":2000`, `"provider":{"allow_fallbacks":false}`,
 		`{"cache_control":{"type":"ephemeral"},"text":"Be brief."`, `{"cache_control":{"type":"ephemeral"},"text":"Work."`)
 }
@@ -238,7 +238,7 @@ func TestChatStreamsAsServersReallySendThem(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r, server := newRig(t, "local openai qwen3"), &recorded{answers: [][2]string{c.answer, stream(`{"content":"Done."}`)}}
 			r.Client = &http.Client{Transport: server}
-			r.play("Work.")
+			r.mustRun("Work.")
 			want(t, server.last, c.want...)
 		})
 	}

@@ -140,7 +140,7 @@ func (chat) read(s *step) error {
 	for _, c := range message.ToolCalls {
 		calls = append(calls, call{ID: c.ID, Name: c.Function.Name, args: json.RawMessage(c.Function.Arguments)})
 	}
-	s.take(string(message.Content), calls)
+	s.setContent(string(message.Content), calls)
 	return nil
 }
 

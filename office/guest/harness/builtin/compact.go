@@ -22,7 +22,7 @@ func sizeOf(steps []step) (bytes int) {
 // isLong reports whether the next request would leave too little room for a reply and one more round of results.
 // A conversation that is little more than its prompt is left alone, since notes would not shorten it.
 func (c *conversation) isLong(m *model) bool {
-	limit, size := (m.sized().Window()-m.outputLimit())*4/5, sizeOf(c.Steps)
+	limit, size := (m.effectiveTurn().Window()-m.outputLimit())*4/5, sizeOf(c.Steps)
 	used := c.Counted + int64(max(0, size-c.CountedBytes))/bytesPerToken
 	return used > limit && int64(size-c.Steps[c.current].size())/bytesPerToken > limit/4 && !strings.HasPrefix(c.Steps[len(c.Steps)-1].Prompt, prompt.SummaryHeading)
 }

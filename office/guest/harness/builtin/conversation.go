@@ -55,14 +55,14 @@ func loadConversation(home string, m *model) (*conversation, error) {
 	case json.Unmarshal(data, c) != nil || c.Version != conversationVersion || c.adaptTo(m) != nil:
 		c = &conversation{Version: conversationVersion, Steps: []step{{Prompt: droppedNote}}}
 	}
-	c.API, c.Prefix, m.learned = m.turn.API, m.prefix(), &c.Learned
+	c.API, c.Prefix, m.learned = m.turn.API, m.prefixDigest(), &c.Learned
 	return c, nil
 }
 
 // adaptTo rewrites the replies if the model, its prompt or its tools have changed, as in a fork. The provider
 // would refuse their reasoning, and that is all that is lost.
 func (c *conversation) adaptTo(m *model) error {
-	if c.API == m.turn.API && c.Prefix == m.prefix() {
+	if c.API == m.turn.API && c.Prefix == m.prefixDigest() {
 		return nil
 	}
 	c.Learned = learned{}

@@ -131,7 +131,7 @@ func (messages) read(s *step) error {
 			texts = append(texts, b.Text)
 		}
 	}
-	s.take(strings.Join(texts, "\n"), calls)
+	s.setContent(strings.Join(texts, "\n"), calls)
 	return nil
 }
 

@@ -49,7 +49,7 @@ type model struct {
 	client   *http.Client
 	// learned is the conversation's.
 	learned *learned
-	spent   harnessrpc.Tokens
+	used    harnessrpc.Tokens
 }
 
 func (w worker) model(t harnessrpc.Turn, offered []toolrpc.Tool) (*model, error) {
@@ -65,8 +65,8 @@ func (w worker) model(t harnessrpc.Turn, offered []toolrpc.Tool) (*model, error)
 	return m, nil
 }
 
-// prefix is a digest of all that signed reasoning is bound to, besides the messages before it.
-func (m *model) prefix() string {
+// prefixDigest is a digest of all that signed reasoning is bound to, besides the messages before it.
+func (m *model) prefixDigest() string {
 	text, _ := json.Marshal([]any{m.turn.BaseURL, m.turn.Model, m.turn.System, m.offered}) // The schemas came as JSON.
 	return fmt.Sprintf("%x", sha256.Sum256(text))
 }
@@ -76,7 +76,7 @@ func (m *model) prefix() string {
 func (m *model) ask(ctx context.Context, talk *conversation, more ...step) (step, error) {
 	for {
 		reply, err := m.protocol.send(ctx, m, slices.Concat(talk.Steps, more))
-		m.spent.Add(reply.tokens)
+		m.used.Add(reply.tokens)
 		if err == nil {
 			return reply, m.makeReplayable(&reply, talk.Steps)
 		}

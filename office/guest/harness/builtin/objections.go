@@ -43,8 +43,8 @@ type learned struct {
 
 func (m *model) sends(parameter string) bool { return !slices.Contains(m.learned.Without, parameter) }
 
-// sized is the turn with the server's own context, where that is smaller than the role says or the harness assumes.
-func (m *model) sized() harnessrpc.Turn {
+// effectiveTurn is the turn with the server's own context, where that is smaller than the role says or the harness assumes.
+func (m *model) effectiveTurn() harnessrpc.Turn {
 	t := m.turn
 	if window := m.learned.Window; window > 0 && window < t.Window() {
 		t.ContextWindow, t.MaxOutput = window, min(t.MaxOutput, window/2)
@@ -53,7 +53,7 @@ func (m *model) sized() harnessrpc.Turn {
 }
 
 func (m *model) outputLimit() int64 {
-	limit := m.sized().OutputLimit()
+	limit := m.effectiveTurn().OutputLimit()
 	return min(limit, cmp.Or(m.learned.Output, limit))
 }
 
@@ -66,7 +66,7 @@ func (m *model) learnFrom(words string) bool {
 		}
 	}
 	before := m.outputLimit()
-	if window := stated(statedWindow, words); window > 0 && window < m.sized().Window() {
+	if window := stated(statedWindow, words); window > 0 && window < m.effectiveTurn().Window() {
 		m.learned.Window = window
 	}
 	if output := stated(statedOutput, words); output > 0 && output < before && m.turn.MaxOutput == 0 {

@@ -17,8 +17,8 @@ const (
 // toolFunc runs a call. The text of an error is all that the model gets of a call that failed.
 type toolFunc func(ctx context.Context, args json.RawMessage) (string, error)
 
-// ownTool returns one of the tools that run in the sandbox, or nil if the name is for the office to judge.
-func (w worker) ownTool(t harnessrpc.Turn, name string) toolFunc {
+// localTool returns one of the tools that run in the sandbox, or nil if the name is for the office to judge.
+func (w worker) localTool(t harnessrpc.Turn, name string) toolFunc {
 	if !t.Shell {
 		return nil
 	}

@@ -12,7 +12,7 @@ import (
 // result is what the model gets for one call.
 func (r *rig) result(name, arguments string) string {
 	c := call{Name: name, args: []byte(arguments)}
-	r.perform(r.t.Context(), r.turn, false, &c)
+	r.runCall(r.t.Context(), r.turn, false, &c)
 	return c.Result
 }
 
@@ -47,7 +47,7 @@ func TestTheShellIsBash(t *testing.T) {
 func TestAWorkerWithNoShellHasOnlyTheOfficesTools(t *testing.T) {
 	r := newRig(t, routes[0])
 	r.turn.Shell = false
-	r.play("Work.", runs("true"), calls("write_file", `{"path": "a", "content": ""}`), done)
+	r.mustRun("Work.", runs("true"), calls("write_file", `{"path": "a", "content": ""}`), done)
 	want(t, r.last(), "the office heard shell", "the office heard write_file")
 	wantNot(t, r.last(), "Run a command", "edit_file")
 }

@@ -129,7 +129,7 @@ func (responsesAPI) read(s *step) error {
 			texts = append(texts, string(item.Content))
 		}
 	}
-	s.take(strings.Join(texts, "\n"), calls)
+	s.setContent(strings.Join(texts, "\n"), calls)
 	return nil
 }
 

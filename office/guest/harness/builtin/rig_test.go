@@ -101,8 +101,8 @@ func (r *rig) try(prompt string, replies ...reply) string {
 	return ""
 }
 
-// play is try for a turn that must finish, with no request that breaks a provider's rule.
-func (r *rig) play(prompt string, replies ...reply) {
+// mustRun is try for a turn that must finish, with no request that breaks a provider's rule.
+func (r *rig) mustRun(prompt string, replies ...reply) {
 	r.t.Helper()
 	if failure := r.try(prompt, replies...); failure != "" || len(r.provider.Refusals()) > 0 {
 		r.t.Fatalf("the failure is %q, and the refusals %+v", failure, r.provider.Refusals())

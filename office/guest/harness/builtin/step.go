@@ -43,8 +43,8 @@ func (s step) size() int {
 	return n
 }
 
-// take sets what a protocol has read from Reply, and keeps the results that the calls have.
-func (s *step) take(text string, calls []call) {
+// setContent sets what a protocol has read from Reply, and keeps the results that the calls have.
+func (s *step) setContent(text string, calls []call) {
 	for i := range min(len(calls), len(s.Calls)) {
 		calls[i].Result, calls[i].Failed = s.Calls[i].Result, s.Calls[i].Failed
 	}
