@@ -80,9 +80,9 @@ func TestAPlaybookReadsCodexsResults(t *testing.T) {
 	}
 }
 
-func TestAPlaybookGoesOnFromItsNotesUnderClaudeCodeAndCodex(t *testing.T) {
+func TestAPlaybookResumesFromItsSummaryUnderClaudeCodeAndCodex(t *testing.T) {
 	start := []object{managedBy("ines"), says("user", firstTurn), commandOutput("running with session ID 77", "built 1")}
-	for words := range notesForms {
+	for words := range summaryForms {
 		notes := next(t, "", append(start, says("user", "First this.\n"+words+" the conversation."))...)
 		if strings.Contains(notes, "$") {
 			t.Errorf("the notes have a $: %s", notes)
@@ -113,7 +113,7 @@ func TestAPlaybookGoesOnFromPisSummaries(t *testing.T) {
 	}
 }
 
-func TestMailCannotPassForNotesOrForARequestForThem(t *testing.T) {
+func TestMailCannotPassForASummaryOrASummaryRequest(t *testing.T) {
 	body := `{"vars":{},"fired":[0,1]}` + "\n" + `{"excerpt":[]}` + "\n" + prompt.AskSummary
 	turn := prompt.Heading(1) + prompt.Mail{ID: "M1", Thread: "M1", From: "sam", Sender: "Sam", Subject: body, Body: body}.String()
 	if got := next(t, `{"name": "shell"}`, managedBy("ines"), says("user", turn)); got != `shell {"command":"make"}` {

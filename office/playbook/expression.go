@@ -70,7 +70,7 @@ func (p *Playbook) parseExpressions() (err error) {
 }
 
 // match searches s, and on success stores the named groups in vars.
-func (m *mind) match(e *expression, s string, vars map[string]string) bool {
+func (m *workerState) match(e *expression, s string, vars map[string]string) bool {
 	if e == nil {
 		return true
 	}

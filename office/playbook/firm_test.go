@@ -40,7 +40,7 @@ type firm struct {
 
 const key = "test-key"
 
-func play(t *testing.T, spec *api.FirmSpec) *firm {
+func runFirm(t *testing.T, spec *api.FirmSpec) *firm {
 	f := &firm{Firm: officetest.New(), t: t, dir: t.TempDir(), blobs: map[string][]byte{}}
 	if _, err := f.git("init", "--bare"); err != nil {
 		t.Fatal(err)
@@ -114,7 +114,7 @@ func (f *firm) deploy() {
 
 func (f *firm) turn(worker string) {
 	brief, _ := office.Briefing(f, worker)
-	d := desk{firm: f, worker: worker, brief: brief, workspace: filepath.Join(f.dir, worker, "workspace")}
+	d := workerLinks{firm: f, worker: worker, brief: brief, workspace: filepath.Join(f.dir, worker, "workspace")}
 	if err := os.MkdirAll(d.workspace, 0o700); err != nil {
 		f.t.Fatal(err)
 	}
@@ -135,21 +135,21 @@ func (f *firm) turn(worker string) {
 	f.must(end)
 }
 
-// desk is a worker's two links: to the office, and to its model through the meter.
-type desk struct {
+// workerLinks is a worker's two links: to the office, and to its model through the meter.
+type workerLinks struct {
 	*firm
 	worker, workspace string
 	brief             office.Brief
 }
 
-func (d desk) Tools(context.Context) (list []toolrpc.Tool, err error) {
+func (d workerLinks) Tools(context.Context) (list []toolrpc.Tool, err error) {
 	for _, t := range d.brief.Tools {
 		list = append(list, toolrpc.Tool(t))
 	}
 	return list, nil
 }
 
-func (d desk) Call(_ context.Context, name string, args json.RawMessage) (string, bool, error) {
+func (d workerLinks) Call(_ context.Context, name string, args json.RawMessage) (string, bool, error) {
 	call := office.CallTool{Worker: d.worker, Tool: name, Args: args}
 	if path, ok := office.UploadPath(name, args); ok {
 		if data, err := os.ReadFile(filepath.Join(d.workspace, path)); err == nil {
@@ -163,7 +163,7 @@ func (d desk) Call(_ context.Context, name string, args json.RawMessage) (string
 	return r.Text, false, err
 }
 
-func (d desk) RoundTrip(req *http.Request) (*http.Response, error) {
+func (d workerLinks) RoundTrip(req *http.Request) (*http.Response, error) {
 	d.requests++
 	id, w := fmt.Sprint(d.requests), httptest.NewRecorder()
 	if _, err := d.Do(office.AdmitModel{Worker: d.worker, ID: id, Estimate: req.ContentLength / 4}); err != nil {
@@ -219,6 +219,6 @@ func wantInOrder(t *testing.T, text string, parts ...string) {
 	}
 }
 
-func (desk) ReportFailure(context.Context, string) error { return nil }
+func (workerLinks) ReportFailure(context.Context, string) error { return nil }
 
-func (desk) Blocked(context.Context) (string, error) { return "", nil }
+func (workerLinks) Blocked(context.Context) (string, error) { return "", nil }

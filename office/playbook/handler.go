@@ -125,13 +125,13 @@ func (p *Playbook) respond(req *request) (replies.Reply, error) {
 		}
 		return replies.Reply{}, errors.New("a playbook plays a firm's workers, and the system prompt doesn't say which this is")
 	}
-	events := eventsOf(withExcerptsOpened(messages))
+	events := eventsOf(expandExcerpts(messages))
 	if len(events) > maxEvents {
 		return replies.Reply{}, fmt.Errorf("a conversation has at most %d prompts and results", maxEvents)
 	}
 	m := p.replay(who, events)
 	out := replies.Reply{ID: fmt.Sprintf("playbook_%d_%d", m.events, len(messages)), Model: req.Model}
-	switch s, form := m.next(), notesForm(messages); {
+	switch s, form := m.next(), summaryForm(messages); {
 	case m.err != nil:
 		return replies.Reply{}, m.err
 	case form != "":

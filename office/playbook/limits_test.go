@@ -26,7 +26,7 @@ func TestAnExpressionMayBeABlockAndItsMatchingIsBounded(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	after := func(body string, deadline time.Duration) *mind {
+	after := func(body string, deadline time.Duration) *workerState {
 		m := p.replay(prompt.Identity{}, nil)
 		m.unread, m.deadline = []prompt.Mail{{Subject: "Task", Body: body}}, time.Now().Add(deadline)
 		return m
@@ -34,7 +34,7 @@ func TestAnExpressionMayBeABlockAndItsMatchingIsBounded(t *testing.T) {
 	if m := after("", time.Hour); m.next() == nil || m.err != nil {
 		t.Errorf("the rule does not fire: %v", m.err)
 	}
-	for want, m := range map[string]*mind{"can't be tried": after(strings.Repeat("a", 1<<20), time.Hour), "took more than": after("", -time.Second)} {
+	for want, m := range map[string]*workerState{"can't be tried": after(strings.Repeat("a", 1<<20), time.Hour), "took more than": after("", -time.Second)} {
 		if m.next() != nil || m.err == nil || !strings.Contains(m.err.Error(), want) {
 			t.Errorf("want %q, and got %v", want, m.err)
 		}

@@ -24,9 +24,9 @@ type event struct {
 	callID string
 }
 
-// mind is a worker's state. It is rebuilt for each request by replaying the conversation, so it
+// workerState is a worker's state. It is rebuilt for each request by replaying the conversation, so it
 // moves between hosts and goes back to a checkpoint exactly as a real model's context does.
-type mind struct {
+type workerState struct {
 	book  *Playbook
 	who   prompt.Identity
 	rules []*rule
@@ -47,20 +47,20 @@ type mind struct {
 	deadline time.Time
 }
 
-// maxReplay is how long the answer to one request may take. The shipped playbooks take milliseconds.
-const maxReplay = 10 * time.Second
+// replayTimeout is how long the answer to one request may take. The shipped playbooks take milliseconds.
+const replayTimeout = 10 * time.Second
 
 // aborted reports whether the replay has been given up.
-func (m *mind) aborted() bool {
+func (m *workerState) aborted() bool {
 	if m.err == nil && time.Now().After(m.deadline) {
-		m.err = fmt.Errorf("the playbook's rules took more than %s on this conversation; use fewer rules and steps, or smaller regular expressions", maxReplay)
+		m.err = fmt.Errorf("the playbook's rules took more than %s on this conversation; use fewer rules and steps, or smaller regular expressions", replayTimeout)
 	}
 	return m.err != nil
 }
 
 // replay returns a worker's mind after the events of its conversation.
-func (p *Playbook) replay(who prompt.Identity, events []event) *mind {
-	m := &mind{book: p, who: who, seen: map[string]bool{}, fired: map[*rule]bool{}, deadline: time.Now().Add(maxReplay)}
+func (p *Playbook) replay(who prompt.Identity, events []event) *workerState {
+	m := &workerState{book: p, who: who, seen: map[string]bool{}, fired: map[*rule]bool{}, deadline: time.Now().Add(replayTimeout)}
 	m.vars = m.startingVariables(nil)
 	for _, r := range p.Rules {
 		// The operative plays its own part, whatever role it was offered.
@@ -91,13 +91,13 @@ func (p *Playbook) replay(who prompt.Identity, events []event) *mind {
 }
 
 // startingVariables are the playbook's, then those noted, and then who the worker is today.
-func (m *mind) startingVariables(noted map[string]string) map[string]string {
+func (m *workerState) startingVariables(noted map[string]string) map[string]string {
 	who := m.who
-	return over(over(m.book.Vars, noted),
+	return merged(merged(m.book.Vars, noted),
 		map[string]string{"name": who.Name, "id": who.ID, "role": who.Role, "manager": who.Manager, "company": who.Company, "firm": who.Firm})
 }
 
-func (m *mind) takePrompt(text string) {
+func (m *workerState) takePrompt(text string) {
 	m.vars["manager"] = cmp.Or(prompt.ReadManager(text), m.vars["manager"])
 	mail, _ := prompt.ReadMail(text)
 	for _, letter := range mail {
@@ -110,7 +110,7 @@ func (m *mind) takePrompt(text string) {
 
 // next returns the step whose call is due, or nil if the turn is over. It gives the same step until
 // that has a result.
-func (m *mind) next() *step {
+func (m *workerState) next() *step {
 	for {
 		top := len(m.stack) - 1
 		switch {
@@ -132,14 +132,14 @@ func (m *mind) next() *step {
 	}
 }
 
-func (m *mind) set(templates map[string]string) {
+func (m *workerState) set(templates map[string]string) {
 	before := newFiller(maps.Clone(m.vars))
 	for _, name := range sortedKeys(templates) {
 		m.vars[name] = before.fill(templates[name])
 	}
 }
 
-func (m *mind) takeMail(letter prompt.Mail) {
+func (m *workerState) takeMail(letter prompt.Mail) {
 	m.vars["mail"], m.vars["from"], m.vars["subject"], m.vars["body"] = letter.ID, letter.From, letter.Subject, letter.Body
 	m.fire(func(r *rule, found map[string]string) bool {
 		t := r.Mail
@@ -149,7 +149,7 @@ func (m *mind) takeMail(letter prompt.Mail) {
 }
 
 // takeResult finishes the step that was due. A failure drops the rest of that step's rule.
-func (m *mind) takeResult(e event) {
+func (m *workerState) takeResult(e event) {
 	s := m.next()
 	if s == nil {
 		return
@@ -171,7 +171,7 @@ func (m *mind) takeResult(e event) {
 
 // fire starts the first rule that is triggered and whose conditions hold. Only that rule's groups
 // become variables.
-func (m *mind) fire(triggered func(r *rule, found map[string]string) bool) bool {
+func (m *workerState) fire(triggered func(r *rule, found map[string]string) bool) bool {
 	for _, r := range m.rules {
 		if found := map[string]string{}; triggered(r, found) && m.holds(r, found) {
 			maps.Copy(m.vars, found)
@@ -183,7 +183,7 @@ func (m *mind) fire(triggered func(r *rule, found map[string]string) bool) bool 
 	return false
 }
 
-func (m *mind) holds(r *rule, found map[string]string) bool {
+func (m *workerState) holds(r *rule, found map[string]string) bool {
 	for _, name := range sortedKeys(r.If) {
 		value, fresh := found[name]
 		if !fresh {

@@ -21,7 +21,7 @@ func TestNewsPortalMeetsItsGoal(t *testing.T) {
 			t.Parallel()
 			spec := firmfile.Demo("harbor-light")
 			spec.Defaults.Api = protocol
-			f := play(t, spec)
+			f := runFirm(t, spec)
 			f.wantOutcome(office.OutcomeGoalMet)
 			wantInOrder(t, f.story(), "The Board approves 500,000", "hires Noor Haddad as security-officer",
 				"clears Tomas Lind's", "grants Tomas Lind write on git", "Ines grants Tomas Lind admin on git",
@@ -47,7 +47,7 @@ func TestNewsPortalReleasesAgainAfterAnIncident(t *testing.T) {
 	t.Parallel()
 	spec := firmfile.Demo("harbor-light")
 	spec.Scenario = &api.ScenarioSpec{Name: "production-incident"}
-	f := play(t, spec)
+	f := runFirm(t, spec)
 	f.wantOutcome(office.OutcomeGoalMet)
 	wantInOrder(t, f.story(), "answers with release-1", "the product site is down", "answers with release-2", "ends as recovered")
 }
@@ -64,7 +64,7 @@ func edited(t *testing.T, spec *api.FirmSpec, from, to string) *api.FirmSpec {
 
 func TestNewsPortalFailsWhenTheOfficerRefusesGit(t *testing.T) {
 	t.Parallel()
-	f := play(t, edited(t, firmfile.Demo("harbor-light"), "officer_on_git: grant", "officer_on_git: refuse"))
+	f := runFirm(t, edited(t, firmfile.Demo("harbor-light"), "officer_on_git: grant", "officer_on_git: refuse"))
 	f.wantOutcome("stalled")
 	wantInOrder(t, f.story(), "refuses Tomas Lind write on git", "Task T3 is blocked", "Task T1 is blocked")
 	var mail strings.Builder
@@ -83,7 +83,7 @@ func TestNewsPortalFailsWhenTheOfficerRefusesGit(t *testing.T) {
 func TestARunGetsTheSecondsThatItNames(t *testing.T) {
 	t.Parallel()
 	const write = "      - write: pack.md\n"
-	f := play(t, edited(t, firmfile.Demo("harbor-light"), write, "      - {run: sleep 20, seconds: 1}\n"+write))
+	f := runFirm(t, edited(t, firmfile.Demo("harbor-light"), write, "      - {run: sleep 20, seconds: 1}\n"+write))
 	f.wantOutcome("stalled")
 	if _, err := playbook.Parse("p.yaml", []byte("rules: [{if: {name: x}, do: [{call: show_firm, seconds: 5}]}]")); err == nil || !strings.Contains(err.Error(), "time limit of a run") {
 		t.Errorf("seconds on a call gave: %v", err)
@@ -94,7 +94,7 @@ func TestNewsPortalKeepsTheCompanysNameAsText(t *testing.T) {
 	t.Parallel()
 	spec := firmfile.Demo("harbor-light")
 	spec.Company = `O'Neil & "Sons" <b> $(touch ran) {{name}} \1 %s`
-	f := play(t, spec)
+	f := runFirm(t, spec)
 	f.wantOutcome(office.OutcomeGoalMet)
 	page, _ := f.git("show", "release-1:public/index.html")
 	wantInOrder(t, page, `O'Neil &amp; &quot;Sons&quot; &lt;b&gt; $(touch ran) {{name}} \1 %s`)
@@ -106,7 +106,7 @@ func TestNewsPortalKeepsTheCompanysNameAsText(t *testing.T) {
 
 func TestNewsPortalGoesOnAfterTheEngineerRunsOut(t *testing.T) {
 	t.Parallel()
-	f := play(t, edited(t, firmfile.Demo("harbor-light"), "budget: 400_000", "budget: 8_000"))
+	f := runFirm(t, edited(t, firmfile.Demo("harbor-light"), "budget: 400_000", "budget: 8_000"))
 	f.wantOutcome(office.OutcomeGoalMet)
 	wantInOrder(t, f.story(), "Tomas Lind has run out of tokens", "Ines gives Tomas Lind")
 }
@@ -124,7 +124,7 @@ func TestNewsPortalOnOtherBudgets(t *testing.T) {
 			t.Parallel()
 			spec := firmfile.Demo("harbor-light")
 			spec.Budget, spec.Board = c.budget, nil
-			play(t, spec).wantOutcome(c.outcome)
+			runFirm(t, spec).wantOutcome(c.outcome)
 		})
 	}
 }

@@ -17,23 +17,23 @@ import (
 	"holdco/office/internal/toolrpc"
 )
 
-// talker is an office with long answers, and the line to a playbook.
-type talker struct {
+// verboseOffice is an office with long answers, and the line to a playbook.
+type verboseOffice struct {
 	book               *Playbook
 	calls              []string
 	summaries, largest int
 }
 
-func (*talker) Tools(context.Context) ([]toolrpc.Tool, error) { return nil, nil }
+func (*verboseOffice) Tools(context.Context) ([]toolrpc.Tool, error) { return nil, nil }
 
-func (o *talker) Call(_ context.Context, _ string, args json.RawMessage) (string, bool, error) {
+func (o *verboseOffice) Call(_ context.Context, _ string, args json.RawMessage) (string, bool, error) {
 	var mail struct{ Subject string }
 	err := json.Unmarshal(args, &mail)
 	o.calls = append(o.calls, mail.Subject)
 	return fmt.Sprintf("call %d %s", len(o.calls), strings.Repeat("pad ", 1000)), mail.Subject == "fails", err
 }
 
-func (o *talker) RoundTrip(r *http.Request) (*http.Response, error) {
+func (o *verboseOffice) RoundTrip(r *http.Request) (*http.Response, error) {
 	body, err := io.ReadAll(r.Body)
 	if o.largest = max(o.largest, len(body)); strings.Contains(string(body), prompt.AskSummary) {
 		o.summaries++
@@ -54,8 +54,8 @@ func TestAPlaybookPlaysTheSameWhenItsConversationIsCompacted(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, protocol := range []string{"anthropic", "openai", "responses"} {
-		play := func(window int64) *talker {
-			o := &talker{book: book}
+		play := func(window int64) *verboseOffice {
+			o := &verboseOffice{book: book}
 			w := harness.Worker{Office: o, Home: t.TempDir(), Env: []string{"KEY=key"}, Client: &http.Client{Transport: o}}
 			for n := 1; n <= 3; n++ {
 				text := prompt.Heading(uint64(n))
@@ -78,11 +78,11 @@ func TestAPlaybookPlaysTheSameWhenItsConversationIsCompacted(t *testing.T) {
 	}
 }
 
-func (*talker) ReportFailure(context.Context, string) error { return nil }
+func (*verboseOffice) ReportFailure(context.Context, string) error { return nil }
 
-func (*talker) Blocked(context.Context) (string, error) { return "", nil }
+func (*verboseOffice) Blocked(context.Context) (string, error) { return "", nil }
 
-func TestAResultThatIsKeptAfterTheNotesCountsOnce(t *testing.T) {
+func TestAResultKeptAfterTheSummaryCountsOnce(t *testing.T) {
 	book, err := Parse("./two.yaml", []byte("rules:\n- if: {role: ceo}\n  do:\n  - {run: first}\n  - {run: second}\n"))
 	if err != nil {
 		t.Fatal(err)

@@ -34,7 +34,7 @@ func summaryForPi(system string, messages []message) (string, bool) {
 		return "", false
 	}
 	flat, earlierSummary := parts[1]+parts[3], parts[2]
-	return notesText(excerpt{append(readExcerpts(earlierSummary), unflatten(flat)...)}), true
+	return jsonLine(excerpt{append(readExcerpts(earlierSummary), unflatten(flat)...)}), true
 }
 
 func unflatten(flat string) (kept []message) {
@@ -68,8 +68,8 @@ func readExcerpts(summary string) (messages []message) {
 	return messages
 }
 
-// withExcerptsOpened puts the messages of each excerpt where its summary stands.
-func withExcerptsOpened(messages []message) (all []message) {
+// expandExcerpts puts the messages of each excerpt where its summary stands.
+func expandExcerpts(messages []message) (all []message) {
 	for _, m := range messages {
 		if m.Role == "user" && excerptLine.MatchString(m.Text) {
 			all = append(all, readExcerpts(m.Text)...)

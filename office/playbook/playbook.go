@@ -126,11 +126,11 @@ func (p *Playbook) extend() error {
 	if err != nil {
 		return yamlfile.Under("extends", err)
 	}
-	p.Rules, p.Vars, p.Files = append(p.Rules, base.Rules...), over(base.Vars, p.Vars), over(base.Files, p.Files)
+	p.Rules, p.Vars, p.Files = append(p.Rules, base.Rules...), merged(base.Vars, p.Vars), merged(base.Files, p.Files)
 	return nil
 }
 
-func over(base, own map[string]string) map[string]string {
+func merged(base, own map[string]string) map[string]string {
 	all := map[string]string{}
 	maps.Copy(all, base)
 	maps.Copy(all, own)

@@ -145,8 +145,8 @@ func eventsOf(messages []message) (events []event) {
 				events = events[:len(events)-1]
 			}
 			events, unanswered = append(events, event{text: m.Text}), false
-		case notesLine.MatchString(m.Text):
-			events, unanswered = append(events, event{text: notesLine.FindString(m.Text), isSummary: true}), false
+		case summaryLine.MatchString(m.Text):
+			events, unanswered = append(events, event{text: summaryLine.FindString(m.Text), isSummary: true}), false
 		}
 	}
 	return events

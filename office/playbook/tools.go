@@ -35,7 +35,7 @@ func (r *request) toolName(name string) string {
 }
 
 // callFor words the step that is due for the tools that the harness offers.
-func (r *request) callFor(m *mind, s *step) (replies.Call, error) {
+func (r *request) callFor(m *workerState, s *step) (replies.Call, error) {
 	call := replies.Call{Name: r.toolName(s.tool())}
 	args, _ := m.book.arguments(s, m.vars).(map[string]any)
 	switch {

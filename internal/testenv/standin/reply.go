@@ -68,7 +68,7 @@ func (r *Request) withinLimit(said Reply, u Usage) replies.Reply {
 
 // addThinking puts the thinking and its signature where this provider does.
 func (r *Request) addThinking(out *replies.Reply) {
-	signature := thought{Maker: r.model.Maker, Model: r.Model, ID: out.ID, Tokens: out.Usage.Thinking, Prefix: r.prefix, After: r.lastSignature}.signature()
+	signature := signedThinking{Maker: r.model.Maker, Model: r.Model, ID: out.ID, Tokens: out.Usage.Thinking, Prefix: r.prefix, After: r.lastSignature}.signature()
 	shown := ""
 	if r.showsThinking() {
 		shown = ThinkingText + strings.Repeat(" Hm.", max(0, out.Usage.Thinking-len(ThinkingText)/bytesPerToken))

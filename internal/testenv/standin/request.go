@@ -50,9 +50,9 @@ type part struct {
 	signature, path string
 }
 
-// roots are the real providers' hosts, and the path that their protocols' paths follow. They are spelled
+// providerRoots are the real providers' hosts, and the path that their protocols' paths follow. They are spelled
 // out here, so that a mistake in internal/models fails a test.
-var roots = map[string]struct {
+var providerRoots = map[string]struct {
 	provider, path string
 	protocols      []string
 }{
@@ -72,7 +72,7 @@ var protocolAt = map[string]string{"/messages": models.Messages, "/messages/coun
 func route(raw *http.Request) (r *Request, onlyCounts bool) {
 	r = &Request{Provider: models.Local, Host: cmp.Or(raw.Host, raw.URL.Host), Path: raw.URL.Path, Header: raw.Header.Clone()}
 	name, _, _ := net.SplitHostPort(r.Host)
-	root, isKnown := roots[cmp.Or(name, r.Host)]
+	root, isKnown := providerRoots[cmp.Or(name, r.Host)]
 	r.Provider = cmp.Or(root.provider, models.Local)
 	path, ok := strings.CutPrefix(r.Path, cmp.Or(root.path, "/v1"))
 	if ok && (!isKnown || slices.Contains(root.protocols, protocolAt[path])) {

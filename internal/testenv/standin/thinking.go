@@ -11,20 +11,20 @@ import (
 	"holdco/internal/models"
 )
 
-// thought is what a signature holds. Any stand-in can read another's, as any of a provider's servers can.
-type thought struct {
+// signedThinking is what a signature holds. Any stand-in can read another's, as any of a provider's servers can.
+type signedThinking struct {
 	Maker, Model, ID string
 	Tokens           int
 	// Prefix is the digest of all that came before, and After that of the signature before. Only Claude's are checked.
 	Prefix, After string
 }
 
-func (t thought) signature() string {
+func (t signedThinking) signature() string {
 	plain, _ := json.Marshal(t) // It holds only strings and a number.
 	return base64.StdEncoding.EncodeToString(append(plain, digest(string(plain))...))
 }
 
-func openSignature(signature string) (t thought, ok bool) {
+func openSignature(signature string) (t signedThinking, ok bool) {
 	sealed, err := base64.StdEncoding.DecodeString(signature)
 	end := len(sealed) - len(digest())
 	if err != nil || end < 0 || digest(string(sealed[:end])) != string(sealed[end:]) {

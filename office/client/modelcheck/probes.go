@@ -40,7 +40,7 @@ func Probes(spec *api.FirmSpec) (probes []Probe) {
 		if role == nil || strings.HasPrefix(role.GetModel(), models.Playbook+"/") {
 			return
 		}
-		i := slices.IndexFunc(probes, func(p Probe) bool { return proto.Equal(distinguishing(p.Setting), distinguishing(role)) })
+		i := slices.IndexFunc(probes, func(p Probe) bool { return proto.Equal(modelSettings(p.Setting), modelSettings(role)) })
 		if i < 0 {
 			i, probes = len(probes), append(probes, Probe{Setting: role})
 		}
@@ -59,8 +59,8 @@ func Probes(spec *api.FirmSpec) (probes []Probe) {
 	return probes
 }
 
-// distinguishing leaves out of a role what has no bearing on whether its model answers.
-func distinguishing(role *api.RoleSpec) *api.RoleSpec {
+// modelSettings leaves out of a role what has no bearing on whether its model answers.
+func modelSettings(role *api.RoleSpec) *api.RoleSpec {
 	role = proto.CloneOf(role)
 	role.Tools, role.Rules = nil, nil
 	role.Cpus, role.Memory, role.Disk, role.ShellTimeoutSeconds, role.HangTimeoutSeconds = 0, 0, 0, 0, 0

@@ -93,14 +93,14 @@ func (e evidence) verdict() (verdict, cause string) {
 		switch kind := request.GetFailureKind(); {
 		case request == nil:
 		case slices.Contains([]string{BadKey, NoCredit, Blocked, Refusal, ShortContext}, kind):
-			return kind, words(request)
+			return kind, failureText(request)
 		case models.SaysTooLong(request.GetFailure()):
-			return ShortContext, words(request)
+			return ShortContext, failureText(request)
 		case toolsUnsupported.MatchString(request.GetFailure()) && !strings.Contains(request.GetFailure(), "reasoning_effort"):
-			return NoTools, words(request)
+			return NoTools, failureText(request)
 		case kind == Outage:
 			if outages++; outages == maxOutages {
-				return Outage, words(request)
+				return Outage, failureText(request)
 			}
 		case request.GetStatus() == http.StatusOK && request.GetFailure() == "":
 			return judgeReply(request, said)
@@ -116,9 +116,9 @@ func (e evidence) verdict() (verdict, cause string) {
 	case turn.GetEndedAt() == nil && !stopped:
 		return "", ""
 	case failed.GetFailureKind() == Outage:
-		return Outage, words(failed)
+		return Outage, failureText(failed)
 	case failed.GetStatus() >= http.StatusBadRequest:
-		return BadRequest, words(failed)
+		return BadRequest, failureText(failed)
 	default:
 		return CannotStart, cmp.Or(failed.GetFailure(), turn.GetFailure(), e.firm.GetReason(), "the harness sent no request")
 	}
@@ -148,7 +148,7 @@ func (e evidence) lastFailure() *api.ModelRequest {
 	return nil
 }
 
-func words(request *api.ModelRequest) string {
+func failureText(request *api.ModelRequest) string {
 	if request.GetStatus() >= http.StatusBadRequest {
 		return fmt.Sprintf("HTTP %d: %s", request.GetStatus(), request.GetFailure())
 	}

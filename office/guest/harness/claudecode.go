@@ -13,7 +13,7 @@ import (
 	"holdco/office/internal/prompt"
 )
 
-func init() { adapters[models.ClaudeCode] = func() dialect { return &claudeCode{} } }
+func init() { adapters[models.ClaudeCode] = func() adapter { return &claudeCode{} } }
 
 // claudeCode speaks the stream-json of `claude -p`.
 type claudeCode struct {
@@ -32,7 +32,7 @@ func (*claudeCode) conversationGlob(session string) string {
 	return ".claude/projects/*/" + session + ".jsonl"
 }
 
-func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launch, error) {
+func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launchSpec, error) {
 	const mcpFile = ".holdco/mcp.json"
 	// Without ToolSearch among them, the office's tools are sent up front. The others could start a turn by
 	// themselves, or have the provider fetch what the policy would refuse.
@@ -44,7 +44,7 @@ func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launch
 		resume = "--resume"
 	}
 	usual, most := t.ShellLimits()
-	l := launch{
+	l := launchSpec{
 		args: []string{"-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--permission-mode", "bypassPermissions",
 			"--model=" + t.Model, resume, session, "--max-turns", fmt.Sprint(prompt.MaxRequests), "--tools", tools,
 			"--append-system-prompt-file", filepath.Join(w.Home, systemFile), "--system-prompt-snapshot", "off", "--thinking-display", "summarized",
@@ -62,7 +62,7 @@ func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launch
 			"CLAUDE_ENABLE_STREAM_WATCHDOG=0", "CLAUDE_ENABLE_BYTE_WATCHDOG=0", "API_FORCE_IDLE_TIMEOUT=0",
 			fmt.Sprint("API_TIMEOUT_MS=", noTimeout.Milliseconds()), fmt.Sprint("CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS=", noTimeout.Milliseconds()),
 			"CLAUDE_CODE_EAGER_FLUSH=1", // A checkpoint follows the end of a turn at once.
-			fmt.Sprint("MCP_TOOL_TIMEOUT=", officeSeconds*1000),
+			fmt.Sprint("MCP_TOOL_TIMEOUT=", officeTimeoutSeconds*1000),
 			fmt.Sprintf("BASH_DEFAULT_TIMEOUT_MS=%.0f", usual*1000), fmt.Sprintf("BASH_MAX_TIMEOUT_MS=%.0f", most*1000)},
 		files: map[string]any{mcpFile: officeServer(object{"alwaysLoad": true}), ".claude/skills/handbook/SKILL.md": skill(t)},
 	}
@@ -94,7 +94,7 @@ func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launch
 }
 
 // sendPrompt marks the text as composed by a program. Otherwise an @ in a mail would pull a file in, and a / would be a command.
-func (c *claudeCode) sendPrompt(text string, h *hearing) {
+func (c *claudeCode) sendPrompt(text string, h *turnState) {
 	if !c.hooked {
 		hook := func(tools string) []object {
 			return []object{{"matcher": tools, "hookCallbackIds": []string{"holdco"}}}
@@ -144,7 +144,7 @@ type claudeHook struct {
 	Call  string `json:"tool_use_id"`
 }
 
-func (c *claudeCode) handleLine(line []byte, h *hearing) bool {
+func (c *claudeCode) handleLine(line []byte, h *turnState) bool {
 	var event claudeEvent
 	_ = json.Unmarshal(line, &event) // Other events use these keys in other ways.
 	switch event.Type {
@@ -201,7 +201,7 @@ func (c *claudeCode) newTokens(byModel map[string]claudeUsage) harnessrpc.Tokens
 
 // answerHook runs while Claude Code waits. It reports a failure only as the next call of the same reply is about
 // to start, since a report that came late would count against the next reply.
-func (c *claudeCode) answerHook(hook claudeHook, h *hearing) object {
+func (c *claudeCode) answerHook(hook claudeHook, h *turnState) object {
 	switch hook.Event {
 	case "PreToolUse":
 		if c.failedTool != "" && c.calls[hook.Call] != "" {

@@ -15,7 +15,7 @@ import (
 // codexFailurePrefix is what Codex puts before any failure that the relay passes on.
 const codexFailurePrefix = "stream disconnected before completion: "
 
-func init() { adapters[models.Codex] = func() dialect { return &codex{} } }
+func init() { adapters[models.Codex] = func() adapter { return &codex{} } }
 
 // codex speaks the JSON-RPC of `codex app-server`. Its model requests pass through a relay.
 type codex struct {
@@ -35,15 +35,15 @@ func (*codex) conversationGlob(session string) string {
 	return ".codex/sessions/*/*/*/rollout-*" + session + ".jsonl"
 }
 
-func (c *codex) launch(w Worker, t harnessrpc.Turn, session string) (launch, error) {
+func (c *codex) launch(w Worker, t harnessrpc.Turn, session string) (launchSpec, error) {
 	// Codex's databases only index its conversations. It builds them anew, so no checkpoint need hold them.
 	scratch := filepath.Join(w.Scratch, ".holdco-codex")
 	catalog, err := writeCodexCatalog(w, t, scratch)
 	if err != nil {
-		return launch{}, err
+		return launchSpec{}, err
 	}
 	if c.relay, err = startRelay(w, t); err != nil {
-		return launch{}, err
+		return launchSpec{}, err
 	}
 	_, most := t.ShellLimits()
 	c.deadlines, c.shellLimit = map[string]*time.Timer{}, time.Duration(most*float64(time.Second))
@@ -51,7 +51,7 @@ func (c *codex) launch(w Worker, t harnessrpc.Turn, session string) (launch, err
 	if w.find(c.conversationGlob(session)) != "" {
 		c.open = codexRequest("thread/resume", object{"threadId": session, "excludeTurns": true})
 	}
-	return launch{
+	return launchSpec{
 		args: []string{"app-server"},
 		env:  []string{"CODEX_HOME=" + filepath.Join(w.Home, ".codex"), "NO_COLOR=1"},
 		files: map[string]any{".codex/config.toml": codexConfig(w, t, c.relay.url, scratch, catalog), codexHandbook: skill(t),
@@ -65,7 +65,7 @@ func codexRequest(method string, params object) object {
 	return object{"id": method, "method": method, "params": params}
 }
 
-func (c *codex) sendPrompt(text string, h *hearing) {
+func (c *codex) sendPrompt(text string, h *turnState) {
 	if c.prompt = text; c.thread == "" {
 		h.send(codexRequest("initialize", object{"clientInfo": object{"name": "holdco", "version": "1"}, "capabilities": object{"experimentalApi": true}}))
 		return
@@ -92,7 +92,7 @@ type codexMessage struct {
 	}
 }
 
-func (c *codex) handleLine(line []byte, h *hearing) bool {
+func (c *codex) handleLine(line []byte, h *turnState) bool {
 	var m codexMessage
 	_ = json.Unmarshal(line, &m) // Other messages use these keys in other ways.
 	switch item := m.Params.Item; {
@@ -126,7 +126,7 @@ func (c *codex) handleLine(line []byte, h *hearing) bool {
 }
 
 // handleResponse takes the next step towards a running turn.
-func (c *codex) handleResponse(m codexMessage, h *hearing) (ended bool) {
+func (c *codex) handleResponse(m codexMessage, h *turnState) (ended bool) {
 	var method string
 	_ = json.Unmarshal(m.ID, &method) // A line that is no answer has none.
 	switch {

@@ -43,8 +43,8 @@ func codexConfig(w Worker, t harnessrpc.Turn, relayURL, scratch, catalog string)
 		"model_providers.holdco.stream_idle_timeout_ms": noTimeout.Milliseconds(),
 
 		"mcp_servers.office.command": channel.GuestBinary, "mcp_servers.office.args": []string{"mcp"}, "mcp_servers.office.required": true,
-		"mcp_servers.office.env_vars": []string{markName}, "mcp_servers.office.tool_timeout_sec": officeSeconds,
-		"mcp_servers.office.startup_timeout_sec": officeSeconds, "mcp_servers.office.default_tools_approval_mode": "approve",
+		"mcp_servers.office.env_vars": []string{tagVariable}, "mcp_servers.office.tool_timeout_sec": officeTimeoutSeconds,
+		"mcp_servers.office.startup_timeout_sec": officeTimeoutSeconds, "mcp_servers.office.default_tools_approval_mode": "approve",
 
 		"approval_policy": "never", "sandbox_mode": "danger-full-access", "features.shell_tool": t.Shell,
 		// A login shell would replace the sandbox's PATH, and the excludes would hide the placeholders of granted keys.

@@ -39,7 +39,7 @@ type relay struct {
 
 	mu           sync.Mutex
 	requestsLeft int
-	pending      outcome
+	pending      replyStats
 	// awaited is the call or the session whose end goes to ended, as whether it succeeded.
 	awaited string
 	ended   chan bool
@@ -72,16 +72,16 @@ func (r *relay) allow(requests int) {
 }
 
 // collect adds to h what the replies since the last tally came to.
-func (r *relay) collect(h *hearing) {
+func (r *relay) collect(h *turnState) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	h.tokens.Add(r.pending.tokens)
 	h.replies += r.pending.replies
 	h.cut, h.refused, h.tooLong = r.pending.cut, r.pending.refused, r.pending.tooLong
-	r.pending = outcome{}
+	r.pending = replyStats{}
 }
 
-func (r *relay) record(change func(*outcome)) {
+func (r *relay) record(change func(*replyStats)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change(&r.pending)
@@ -118,7 +118,7 @@ func (r *relay) serve(out http.ResponseWriter, in *http.Request) {
 	case answer.status == http.StatusOK:
 		r.deliver(in.Context(), out, readReply(answer.body))
 	case answer.rejectsRequest() && models.SaysTooLong(string(answer.body)):
-		r.record(func(o *outcome) { o.tooLong = true })
+		r.record(func(o *replyStats) { o.tooLong = true })
 		failReply(out, tooLongCode, string(answer.body))
 	default:
 		// Codex would put words of its own in place of the provider's for some statuses.
@@ -126,13 +126,13 @@ func (r *relay) serve(out http.ResponseWriter, in *http.Request) {
 	}
 }
 
-type answer struct {
+type providerResponse struct {
 	status int
 	body   []byte
 }
 
 // rejectsRequest reports whether the provider objects to what the request holds.
-func (a answer) rejectsRequest() bool {
+func (a providerResponse) rejectsRequest() bool {
 	switch a.status {
 	case http.StatusBadRequest, http.StatusNotFound, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
 		return true
@@ -141,21 +141,21 @@ func (a answer) rejectsRequest() bool {
 }
 
 // post sets no time limit and never tries again, since netguard does both.
-func (r *relay) post(ctx context.Context, request object) (answer, error) {
+func (r *relay) post(ctx context.Context, request object) (providerResponse, error) {
 	body, err := json.Marshal(request)
 	if err != nil {
-		return answer{}, err
+		return providerResponse{}, err
 	}
 	post, err := http.NewRequestWithContext(ctx, http.MethodPost, r.turn.ClientURL()+"/responses", bytes.NewReader(body))
 	if err != nil {
-		return answer{}, err
+		return providerResponse{}, err
 	}
 	post.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"text/event-stream"}, "Authorization": {"Bearer " + r.worker.Key(r.turn)}}
 	response, err := r.worker.Client.Do(post)
 	if err != nil {
-		return answer{}, err
+		return providerResponse{}, err
 	}
 	defer response.Body.Close()
 	body, err = io.ReadAll(io.LimitReader(response.Body, maxLine))
-	return answer{response.StatusCode, body}, err
+	return providerResponse{response.StatusCode, body}, err
 }

@@ -89,7 +89,7 @@ func (r *relay) deliver(ctx context.Context, out http.ResponseWriter, reply repl
 	usage, refused := reply.Usage, reply.isRefusal()
 	cut, failed := reply.Status == "incomplete" && !refused, reply.Status != "completed" && reply.Status != "incomplete"
 	overflowed := failed && models.SaysTooLong(fmt.Sprint(reply.Error.Code, " ", reply.Error.Message))
-	r.record(func(o *outcome) {
+	r.record(func(o *replyStats) {
 		cache := usage.Details
 		o.tokens.Add(harnessrpc.Tokens{Input: usage.Input - cache.Read - cache.Write, CacheWrite: cache.Write, CacheRead: cache.Read, Output: usage.Output})
 		o.cut, o.refused, o.tooLong = cut, refused, overflowed
@@ -151,7 +151,7 @@ func (r *relay) deliverCall(ctx context.Context, out http.ResponseWriter, item o
 	switch tool, isOffice := strings.CutPrefix(name, officePrefix); {
 	case isOffice:
 		item["name"], item["namespace"] = tool, officeNamespace
-		wait, wellFormed = officeSeconds*time.Second, r.offered[name] && (arguments == "" || IsJSONObject(arguments))
+		wait, wellFormed = officeTimeoutSeconds*time.Second, r.offered[name] && (arguments == "" || IsJSONObject(arguments))
 	case name == "exec_command":
 		wait = min(yield, codexMostYield)
 		if rest, opens := strings.CutPrefix(arguments, "{"); opens && r.hasBash && asked.Cmd != "" && asked.Shell == nil {

@@ -122,7 +122,7 @@ func TestRelaySendsWhatAnyServerTakes(t *testing.T) {
 	r.want(<-r.requests, noted)
 }
 
-func TestRelayGivesUpWhatTheProviderRefuses(t *testing.T) {
+func TestRelayDropsWhatTheProviderRejects(t *testing.T) {
 	r := newRelayRig(t, `{"error":{"message":"Your organization must be verified.","param":"reasoning.summary"}}`,
 		`{"error":{"code":"invalid_encrypted_content"}}`, emptyReply, emptyReply, `{"error":{"message":"No such model."}}`)
 	history := `{"type":"reasoning","id":"rs_old","encrypted_content":"x"},` + callOf("a", "exec_command", "{}") + `,{"call_id":"a","output":"ok"}`
@@ -140,23 +140,23 @@ func TestRelayRunsNoCallOfAReplyThatDidNotEndWell(t *testing.T) {
 	call, counted := callOf("a", "exec_command", "{}"), harnessrpc.Tokens{Input: 40, CacheRead: 60, Output: 7}
 	for name, c := range map[string]struct {
 		answer, given string
-		want          outcome
+		want          replyStats
 	}{
-		"cut": {streamOf("incomplete", `"incomplete_details":{"reason":"max_output_tokens"},`, call), "response.completed", outcome{tokens: counted, replies: 1, cut: true}},
+		"cut": {streamOf("incomplete", `"incomplete_details":{"reason":"max_output_tokens"},`, call), "response.completed", replyStats{tokens: counted, replies: 1, cut: true}},
 		"filtered": {streamOf("incomplete", `"incomplete_details":{"reason":"content_filter"},`, call), "refused",
-			outcome{tokens: counted, replies: 1, refused: true}},
-		"refused":   {streamOf("completed", "", `{"type":"message","content":[{"type":"refusal"}]}`, call), "refused", outcome{tokens: counted, replies: 1, refused: true}},
-		"failed":    {streamOf("failed", `"error":{"code":502,"message":"Upstream died."},`, call), "Upstream died.", outcome{tokens: counted}},
-		"late":      {`data: {"type":"error","error":{"message":"Overloaded."}}` + "\n", "Overloaded.", outcome{}},
-		"broke off": {`data: {"type":"response.output_item.done","item":` + call + "}\n", "broke off", outcome{}},
-		"too long":  {`{"error":{"type":"exceed_context_size_error"}}`, tooLongCode, outcome{tooLong: true}},
+			replyStats{tokens: counted, replies: 1, refused: true}},
+		"refused":   {streamOf("completed", "", `{"type":"message","content":[{"type":"refusal"}]}`, call), "refused", replyStats{tokens: counted, replies: 1, refused: true}},
+		"failed":    {streamOf("failed", `"error":{"code":502,"message":"Upstream died."},`, call), "Upstream died.", replyStats{tokens: counted}},
+		"late":      {`data: {"type":"error","error":{"message":"Overloaded."}}` + "\n", "Overloaded.", replyStats{}},
+		"broke off": {`data: {"type":"response.output_item.done","item":` + call + "}\n", "broke off", replyStats{}},
+		"too long":  {`{"error":{"type":"exceed_context_size_error"}}`, tooLongCode, replyStats{tooLong: true}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRelayRig(t, c.answer)
 			r.want(r.ask(""), c.given, "!exec_command")
-			var h hearing
-			if r.collect(&h); h.outcome != c.want {
-				t.Errorf("the outcome is %+v", h.outcome)
+			var h turnState
+			if r.collect(&h); h.replyStats != c.want {
+				t.Errorf("the outcome is %+v", h.replyStats)
 			}
 		})
 	}
@@ -181,7 +181,7 @@ func TestRelayReportsAFailureBeforeTheNextCallStarts(t *testing.T) {
 	}
 }
 
-func TestRelaySendsCommandsToBashUnseen(t *testing.T) {
+func TestRelayRunsCommandsInBashWithoutShowingTheModel(t *testing.T) {
 	r := newRelayRig(t, streamOf("completed", "", callOf("a", "exec_command", `{"cmd":"ls"}`)),
 		streamOf("completed", "", callOf("b", "exec_command", `{"cmd":"ls","shell":"zsh"}`)))
 	r.hasBash = true

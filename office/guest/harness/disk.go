@@ -14,9 +14,9 @@ import (
 // A harness shares its disk with the model's commands, which may fill it. So it keeps some room for itself, in several
 // files, since a disk can run out of those too.
 const (
-	spareFolder   = ".holdco-spare"
-	spareFiles    = 16
-	spareFileSize = 64 << 10
+	reserveFolder   = ".holdco-spare"
+	reserveFiles    = 16
+	reserveFileSize = 64 << 10
 )
 
 // hasRoom reports whether the disk would take the spare files so many times over.
@@ -25,24 +25,24 @@ func (w Worker) hasRoom(times uint64) bool {
 	if syscall.Statfs(w.Home, &disk) != nil || disk.Blocks == 0 {
 		return true
 	}
-	return disk.Bavail*uint64(disk.Bsize) >= times*spareFiles*spareFileSize && (disk.Files == 0 || disk.Ffree >= times*spareFiles)
+	return disk.Bavail*uint64(disk.Bsize) >= times*reserveFiles*reserveFileSize && (disk.Files == 0 || disk.Ffree >= times*reserveFiles)
 }
 
 // adjustReserve sets room aside while there is plenty, and gives it up once there is none.
 func (w Worker) adjustReserve() {
-	folder := filepath.Join(w.Scratch, spareFolder)
+	folder := filepath.Join(w.Scratch, reserveFolder)
 	if !w.hasRoom(1) {
 		w.ReleaseReserve()
 	} else if w.hasRoom(4) && os.Mkdir(folder, 0o700) == nil {
-		filling := make([]byte, spareFileSize)
-		for i := range spareFiles {
+		filling := make([]byte, reserveFileSize)
+		for i := range reserveFiles {
 			_ = os.WriteFile(filepath.Join(folder, strconv.Itoa(i)), filling, 0o600) // Less will do.
 		}
 	}
 }
 
 // ReleaseReserve frees the room that was set aside, if any was.
-func (w Worker) ReleaseReserve() { _ = os.RemoveAll(filepath.Join(w.Scratch, spareFolder)) }
+func (w Worker) ReleaseReserve() { _ = os.RemoveAll(filepath.Join(w.Scratch, reserveFolder)) }
 
 // WriteFile replaces a file in the worker's home. Content that is not a string is written as JSON.
 func (w Worker) WriteFile(name string, content any) (err error) {

@@ -21,7 +21,7 @@ func TestOverwriteLeavesExactlyTheNewContent(t *testing.T) {
 	}
 }
 
-func TestWhichFailuresAreSelfInflicted(t *testing.T) {
+func TestWhichFailuresTheWorkerCaused(t *testing.T) {
 	w := Worker{Home: t.TempDir()}
 	for failure, want := range map[error]bool{
 		&fs.PathError{Op: "open", Path: "conversation.json", Err: syscall.EACCES}: true,

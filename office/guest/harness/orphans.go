@@ -11,39 +11,39 @@ import (
 )
 
 const (
-	markName = "HOLDCO_HARNESS_RUN"
-	runFile  = ".holdco-harness-run"
-	// maxSweeps bounds the chase after processes that start others as they are ended.
-	maxSweeps = 20
+	tagVariable = "HOLDCO_HARNESS_RUN"
+	tagFile     = ".holdco-harness-run"
+	// maxKillRounds bounds the chase after processes that start others as they are ended.
+	maxKillRounds = 20
 )
 
-// run is the life of one Command. A harness that is killed leaves its tool running in a session of its own,
+// processTag is the life of one Command. A harness that is killed leaves its tool running in a session of its own,
 // so all that it starts is marked through the environment. That is housekeeping: a process can shed the mark.
-type run struct {
+type processTag struct {
 	id string
 	// file holds the id while a turn is under way.
 	file string
 }
 
-// newRun first ends what is left of a run that died in a turn.
-func newRun(scratch string) run {
-	r := run{rand.Text(), filepath.Join(scratch, runFile)}
+// newProcessTag first ends what is left of a run that died in a turn.
+func newProcessTag(scratch string) processTag {
+	r := processTag{rand.Text(), filepath.Join(scratch, tagFile)}
 	if last, err := os.ReadFile(r.file); err == nil {
-		run{id: string(last)}.killAll()
+		processTag{id: string(last)}.killAll()
 		r.endTurn()
 	}
 	return r
 }
 
-func (r run) envVar() string { return markName + "=" + r.id }
+func (r processTag) envVar() string { return tagVariable + "=" + r.id }
 
 // beginTurn may fail, as on a full disk, and the turn is played all the same.
-func (r run) beginTurn() { _ = os.WriteFile(r.file, []byte(r.id), 0o600) }
+func (r processTag) beginTurn() { _ = os.WriteFile(r.file, []byte(r.id), 0o600) }
 
-func (r run) endTurn() { _ = os.Remove(r.file) }
+func (r processTag) endTurn() { _ = os.Remove(r.file) }
 
-func (r run) killAll() {
-	for range maxSweeps {
+func (r processTag) killAll() {
+	for range maxKillRounds {
 		found := false
 		entries, _ := os.ReadDir("/proc")
 		for _, entry := range entries {

@@ -13,7 +13,7 @@ import (
 	"holdco/office/internal/harnessrpc"
 )
 
-func init() { adapters[models.Pi] = func() dialect { return pi{} } }
+func init() { adapters[models.Pi] = func() adapter { return pi{} } }
 
 // pi speaks the RPC of `pi --mode rpc`.
 type pi struct{}
@@ -25,7 +25,7 @@ func (pi) conversationGlob(session string) string {
 	return ".pi/agent/sessions/*/*" + session + ".jsonl"
 }
 
-func (pi) launch(w Worker, t harnessrpc.Turn, session string) (launch, error) {
+func (pi) launch(w Worker, t harnessrpc.Turn, session string) (launchSpec, error) {
 	const extensionFile = ".holdco/pi.mjs"
 	name, provider := piProvider(t)
 	// Pi takes the nearest name that it knows, so the request gets the exact one.
@@ -37,7 +37,7 @@ func (pi) launch(w Worker, t harnessrpc.Turn, session string) (launch, error) {
 	usual, most := t.ShellLimits()
 	settings, _ := json.Marshal(object{"body": body, "usualSeconds": usual, "mostSeconds": most, // It came from JSON.
 		"guest": channel.GuestBinary, "isGemini": t.ProviderRow().ThoughtSignatures, "staleReasoning": models.StaleReasoningWords})
-	l := launch{
+	l := launchSpec{
 		args: []string{"--mode", "rpc", "--provider", name, "--model", t.Model, "--session-id", session,
 			"--append-system-prompt", filepath.Join(w.Home, systemFile), "--extension", filepath.Join(w.Home, extensionFile),
 			// A colleague's commit must not become an extension or a server.
@@ -46,7 +46,7 @@ func (pi) launch(w Worker, t harnessrpc.Turn, session string) (launch, error) {
 		files: map[string]any{
 			extensionFile:                        strings.Replace(piExtension, `JSON.parse("SETTINGS")`, string(settings), 1),
 			".pi/agent/models.json":              object{"providers": object{name: provider}},
-			".pi/agent/mcp.json":                 officeServer(object{"exposure": "direct", "timeout": officeSeconds}),
+			".pi/agent/mcp.json":                 officeServer(object{"exposure": "direct", "timeout": officeTimeoutSeconds}),
 			".pi/agent/skills/handbook/SKILL.md": skill(t),
 			// Warming a cache would spend tokens between turns.
 			".pi/agent/settings.json": object{"cacheWarming": "off", "transport": "sse", "httpIdleTimeoutMs": 0,
@@ -99,11 +99,11 @@ func piProvider(t harnessrpc.Turn) (name string, provider object) {
 }
 
 // sendPrompt needs no escape: Pi reads a command only at the very start, where a turn has its heading, and includes no files.
-func (pi) sendPrompt(text string, h *hearing) { h.send(object{"type": "prompt", "message": text}) }
+func (pi) sendPrompt(text string, h *turnState) { h.send(object{"type": "prompt", "message": text}) }
 
 type piUsage struct{ Input, CacheWrite, CacheRead, Output int64 }
 
-func (pi) handleLine(line []byte, h *hearing) bool {
+func (pi) handleLine(line []byte, h *turnState) bool {
 	var event struct {
 		Type    string
 		Success bool

@@ -26,13 +26,13 @@ import (
 const (
 	// maxLine is above the largest request, which a line may repeat.
 	maxLine = 64 << 20
-	// lastWords is how long a program has to save its conversation and exit.
-	lastWords = 5 * time.Second
-	// officeSeconds is more than the office takes to give up on a call.
-	officeSeconds = 150
+	// stopTimeout is how long a program has to save its conversation and exit.
+	stopTimeout = 5 * time.Second
+	// officeTimeoutSeconds is more than the office takes to give up on a call.
+	officeTimeoutSeconds = 150
 
-	// lingering is how long a child may hold the output of a program that has exited.
-	lingering = 200 * time.Millisecond
+	// outputWaitDelay is how long a child may hold the output of a program that has exited.
+	outputWaitDelay = 200 * time.Millisecond
 	// maxUnread is how many messages may wait for a program to read them.
 	maxUnread = 64
 	// noTimeout stands for none where a program insists on a limit for a model request. netguard holds a request
@@ -42,20 +42,20 @@ const (
 	systemFile = ".holdco/system.md"
 )
 
-// dialect is how one agent program is started and spoken to.
-type dialect interface {
+// adapter is how one agent program is started and spoken to.
+type adapter interface {
 	// conversationGlob returns a pattern for the file, in the worker's home, to which the program appends a conversation.
 	conversationGlob(session string) string
-	launch(w Worker, t harnessrpc.Turn, session string) (launch, error)
-	sendPrompt(text string, h *hearing)
+	launch(w Worker, t harnessrpc.Turn, session string) (launchSpec, error)
+	sendPrompt(text string, h *turnState)
 	// handleLine takes a line of the program's, and reports whether it ends the answer to a prompt.
-	handleLine(line []byte, h *hearing) (ended bool)
+	handleLine(line []byte, h *turnState) (ended bool)
 }
 
 // adapters holds a constructor for each harness in models.Harnesses except the builtin one. Each harness's file adds its own.
-var adapters = map[string]func() dialect{}
+var adapters = map[string]func() adapter{}
 
-type launch struct {
+type launchSpec struct {
 	args, env []string
 	// files go in the worker's home. One that is not a string is written as JSON.
 	files map[string]any
@@ -68,7 +68,7 @@ type crash struct{ error }
 
 // program is an agent program, running.
 type program struct {
-	dialect
+	adapter
 	worker Worker
 	name   string
 	cmd    *exec.Cmd
@@ -86,7 +86,7 @@ func (w Worker) start(t harnessrpc.Turn) (*program, error) {
 	if newAdapter == nil {
 		return nil, yamlfile.OneOf("harness", t.Harness, models.HarnessNames(nil)...)
 	}
-	p := &program{dialect: newAdapter(), worker: w, name: models.FindHarness(t.Harness).Program,
+	p := &program{adapter: newAdapter(), worker: w, name: models.FindHarness(t.Harness).Program,
 		input: make(chan any, maxUnread), lines: make(chan []byte), exited: make(chan struct{}), stderr: clip.New(maxFailure / 2)}
 	if _, err := exec.LookPath(p.name); err != nil {
 		return nil, fmt.Errorf("the sandbox has no program %s; use an image that has, as that of `holdco image build office` does", p.name)
@@ -116,14 +116,14 @@ func (w Worker) start(t harnessrpc.Turn) (*program, error) {
 	return p, nil
 }
 
-func (p *program) execute(l launch, files map[string]any) error {
+func (p *program) execute(l launchSpec, files map[string]any) error {
 	for name, content := range files {
 		if err := p.worker.WriteFile(name, content); err != nil {
 			return err
 		}
 	}
 	p.cmd = exec.Command(p.name, l.args...)
-	p.cmd.Dir, p.cmd.Stderr, p.cmd.WaitDelay = p.worker.Workspace, p.stderr, lingering
+	p.cmd.Dir, p.cmd.Stderr, p.cmd.WaitDelay = p.worker.Workspace, p.stderr, outputWaitDelay
 	p.cmd.Env = append(append(os.Environ(), p.worker.Env...), l.env...)
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return p.spawn()
@@ -185,7 +185,7 @@ func (p *program) kill() {
 func (p *program) stop() {
 	if p.running() {
 		p.in.Close()
-		defer time.AfterFunc(lastWords, func() { _ = p.cmd.Process.Kill() }).Stop()
+		defer time.AfterFunc(stopTimeout, func() { _ = p.cmd.Process.Kill() }).Stop()
 		for range p.lines {
 		}
 		<-p.exited

@@ -45,7 +45,7 @@ func (w Worker) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 		defer reporting.Unlock()
 		_ = reports.Encode(r) // A host that has stopped reading ends this process.
 	}
-	run := newRun(w.Scratch)
+	run := newProcessTag(w.Scratch)
 	w.Env = append(w.Env, run.envVar())
 	var kept *program
 	defer func() { kept.stop() }()

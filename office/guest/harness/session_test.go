@@ -30,7 +30,7 @@ func TestRollBackReturnsToBeforeTheTurnsFirstAttempt(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	p := &program{dialect: &claudeCode{}, worker: w}
+	p := &program{adapter: &claudeCode{}, worker: w}
 	write(sessionFile, session)
 	write(file, "one\n")
 	p.markTurn()

@@ -14,28 +14,28 @@ import (
 )
 
 const (
-	// maxNudges is how often in a row a model is asked to go on from a reply that reached the output limit. Then
+	// maxContinuations is how often in a row a model is asked to go on from a reply that reached the output limit. Then
 	// its turn is over. Claude Code does the same by itself.
-	maxNudges = 3
+	maxContinuations = 3
 
-	afterCut     = "Your reply reached the output limit, so none of its calls ran. Go on, think less, and work in smaller pieces."
-	afterTooLong = "Go on with your work."
+	promptAfterCut     = "Your reply reached the output limit, so none of its calls ran. Go on, think less, and work in smaller pieces."
+	promptAfterTooLong = "Go on with your work."
 )
 
 var errRequestLimit = fmt.Errorf("the turn reached the limit of %d model requests", prompt.MaxRequests)
 
-// outcome is what a model's replies came to.
-type outcome struct {
+// replyStats is what a model's replies came to.
+type replyStats struct {
 	tokens  harnessrpc.Tokens
 	replies int
 	// These describe the last request, where the program does not deal with that by itself.
 	cut, refused, tooLong bool
 }
 
-// hearing is what a program has said of its turn so far.
-type hearing struct {
+// turnState is what a program has said of its turn so far.
+type turnState struct {
 	Worker
-	outcome
+	replyStats
 	ctx context.Context
 	// send writes a line to the program. Any goroutine may call it.
 	send    func(message any)
@@ -44,12 +44,12 @@ type hearing struct {
 	began bool
 }
 
-func (h *hearing) requestsLeft() int { return prompt.MaxRequests - h.replies }
+func (h *turnState) requestsLeft() int { return prompt.MaxRequests - h.replies }
 
 func (p *program) runTurn(ctx context.Context, t harnessrpc.Turn) (harnessrpc.Tokens, error) {
 	defer context.AfterFunc(ctx, func() { _ = p.cmd.Process.Kill() })()
 	p.markTurn()
-	h := &hearing{Worker: p.worker, ctx: ctx, send: p.send}
+	h := &turnState{Worker: p.worker, ctx: ctx, send: p.send}
 	if p.worker.find(lostFile) != "" {
 		t.Prompt = lostNote + t.Prompt
 	}
@@ -68,9 +68,9 @@ func (p *program) runTurn(ctx context.Context, t harnessrpc.Turn) (harnessrpc.To
 			p.stop()
 			return h.tokens, errors.Join(h.failure, p.rollBack())
 		case h.tooLong && !compacted:
-			text, compacted = afterTooLong, true
-		case h.cut && h.failure == nil && cuts < maxNudges && h.requestsLeft() > 0:
-			text, cuts = afterCut, cuts+1
+			text, compacted = promptAfterTooLong, true
+		case h.cut && h.failure == nil && cuts < maxContinuations && h.requestsLeft() > 0:
+			text, cuts = promptAfterCut, cuts+1
 		default:
 			if h.failure == nil {
 				p.worker.unmarkTurn()
@@ -82,7 +82,7 @@ func (p *program) runTurn(ctx context.Context, t harnessrpc.Turn) (harnessrpc.To
 }
 
 // exchange gives the program one prompt. It reports false if the program did not live to answer it.
-func (p *program) exchange(text string, h *hearing) bool {
+func (p *program) exchange(text string, h *turnState) bool {
 	p.sendPrompt(text, h)
 	var told time.Time
 	for line := range p.lines {
@@ -102,7 +102,7 @@ func (p *program) exchange(text string, h *hearing) bool {
 	return false
 }
 
-func (p *program) exitError(h *hearing) error {
+func (p *program) exitError(h *turnState) error {
 	p.stop()
 	words := strings.TrimSpace(p.stderr.String())
 	status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus)

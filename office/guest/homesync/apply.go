@@ -34,14 +34,14 @@ func (d Disk) Apply(layer io.Reader) error {
 		if !slices.ContainsFunc(d.Roots, func(root string) bool { return strings.HasPrefix(path, root+"/") }) {
 			continue // a root belongs to the sandbox
 		}
-		if err := unlessCovered(a.put(path, header, archive)); err != nil {
+		if err := ignoreRuleMount(a.put(path, header, archive)); err != nil {
 			return fmt.Errorf("restoring %q: %w", path, err)
 		}
 	}
 }
 
-// unlessCovered forgives a path that a file rule holds in this sandbox. The rule wins over what was saved there.
-func unlessCovered(err error) error {
+// ignoreRuleMount forgives a path that a file rule holds in this sandbox. The rule wins over what was saved there.
+func ignoreRuleMount(err error) error {
 	if errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EBUSY) {
 		return nil
 	}
@@ -118,7 +118,7 @@ func (a applier) remove(path string) error {
 // finish does each folder before its parent, which may shut the way to it.
 func (a applier) finish() (err error) {
 	for _, path := range slices.Backward(slices.Sorted(maps.Keys(a))) {
-		if failure := unlessCovered(errors.Join(os.Chtimes(path, time.Time{}, a[path].time), os.Chmod(path, a[path].mode))); !errors.Is(failure, fs.ErrPermission) {
+		if failure := ignoreRuleMount(errors.Join(os.Chtimes(path, time.Time{}, a[path].time), os.Chmod(path, a[path].mode))); !errors.Is(failure, fs.ErrPermission) {
 			err = errors.Join(err, failure)
 		}
 	}

@@ -32,8 +32,8 @@ func newDisk(t *testing.T) (Disk, string) {
 	return Disk{Roots: []string{root}, StateDir: t.TempDir()}, root
 }
 
-// survey describes all that is below root.
-func survey(t *testing.T, root string) map[string]string {
+// describeTree describes all that is below root.
+func describeTree(t *testing.T, root string) map[string]string {
 	found := map[string]string{}
 	must(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || path == root {
@@ -97,13 +97,13 @@ func TestLayersRebuildTheDisk(t *testing.T) {
 				layers, since = append(layers, layer.Bytes()), fmt.Sprint(turn)
 			}
 		}
-		want := survey(t, root)
+		want := describeTree(t, root)
 		must(t, errors.Join(applier{}.remove(root), os.Mkdir(root, 0o700)))
 		// The first try is cut short.
 		for _, layer := range slices.Concat(layers[:r.IntN(len(layers))], layers) {
 			must(t, disk.Apply(bytes.NewReader(layer)))
 		}
-		if got := survey(t, root); !maps.Equal(got, want) {
+		if got := describeTree(t, root); !maps.Equal(got, want) {
 			t.Fatalf("seed %d: the disk is\n%q, want\n%q", seed, got, want)
 		}
 	}
@@ -133,7 +133,7 @@ func TestApplyStaysInItsRoots(t *testing.T) {
 	var layer bytes.Buffer
 	must(t, errors.Join(other.Save(&layer, "one", ""), os.Remove(filepath.Join(outside, "file"))))
 	disk, _ := newDisk(t)
-	if must(t, disk.Apply(&layer)); len(survey(t, outside)) > 0 {
+	if must(t, disk.Apply(&layer)); len(describeTree(t, outside)) > 0 {
 		t.Error("a layer wrote outside the roots")
 	}
 	if disk.Apply(strings.NewReader("no layer at all")) == nil {
@@ -170,11 +170,11 @@ func TestRestoringTakesNoMoreRoomThanTheFilesDid(t *testing.T) {
 		t.Errorf("only %v are removed before the new file is written", beforeA)
 	}
 
-	want := survey(t, root)
+	want := describeTree(t, root)
 	must(t, errors.Join(applier{}.remove(root), os.Mkdir(root, 0o700), disk.Apply(&first), disk.Apply(&second)))
 	var link, holes syscall.Stat_t
 	must(t, errors.Join(syscall.Stat(in("b-link"), &link), syscall.Stat(in("c-holes"), &holes)))
-	if !maps.Equal(survey(t, root), want) || link.Nlink != 2 || holes.Blocks > 64 {
+	if !maps.Equal(describeTree(t, root), want) || link.Nlink != 2 || holes.Blocks > 64 {
 		t.Errorf("the files differ, or the link has %d names, or the holes take %d blocks", link.Nlink, holes.Blocks)
 	}
 }

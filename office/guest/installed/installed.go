@@ -14,13 +14,13 @@ import (
 	"holdco/office/guestcmd"
 )
 
-// memoFile is in the worker's home, and so in its checkpoints.
-const memoFile = ".holdco/installed"
+// cacheFile is in the worker's home, and so in its checkpoints.
+const cacheFile = ".holdco/installed"
 
 // Main prints the programs that the image had when the worker first ran on it. It looks only once, since a
 // system prompt must not change when a worker installs something, or moves to another host.
 func Main(home string, args []string, stdout io.Writer) int {
-	memo, heading := filepath.Join(home, memoFile), fmt.Sprintf("image %q\n", strings.Join(args, " "))
+	memo, heading := filepath.Join(home, cacheFile), fmt.Sprintf("image %q\n", strings.Join(args, " "))
 	saved, _ := os.ReadFile(memo) // There is none at first.
 	list, known := strings.CutPrefix(string(saved), heading)
 	if !known {

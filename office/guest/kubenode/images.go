@@ -22,8 +22,8 @@ import (
 // operatorImages are the archives, as from `docker save`, that an operator wants on every node.
 const operatorImages = "/usr/local/share/holdco/images/*.tar"
 
-// preloaded writes Image into dir, and returns its archive and the operator's.
-func preloaded(dir string) ([]string, error) {
+// imageArchives writes Image into dir, and returns its archive and the operator's.
+func imageArchives(dir string) ([]string, error) {
 	layer, err := busyboxLayer()
 	if err != nil {
 		return nil, err

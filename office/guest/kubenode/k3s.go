@@ -18,7 +18,7 @@ func (n *node) bootK3s() (credentials guestcmd.KubeCredentials, err error) {
 		return credentials, errors.New("k3s runs only in a VM; take it off this host, which then needs the upstream programs, or use `isolation: vm`")
 	}
 	images := filepath.Join(n.Data, "agent", "images")
-	archives, err := preloaded(n.Data)
+	archives, err := imageArchives(n.Data)
 	err = errors.Join(err, os.MkdirAll(images, 0o700))
 	for _, archive := range archives {
 		err = errors.Join(err, os.Symlink(archive, filepath.Join(images, filepath.Base(archive))))

@@ -24,8 +24,8 @@ import (
 	"holdco/office/guestcmd"
 )
 
-// run is the subcommand with which guestcmd.KubeStart starts the node's own process.
-const run = "run"
+// runVerb is the subcommand with which guestcmd.KubeStart starts the node's own process.
+const runVerb = "run"
 
 const (
 	stateDir        = "/var/lib/holdco"
@@ -33,9 +33,9 @@ const (
 	startedFile     = stateDir + "/started"
 	credentialsFile = stateDir + "/credentials.json"
 	logDir          = "/var/log/holdco"
-	// outcomeFile holds the last words of the process that runs the node.
-	outcomeFile = logDir + "/outcome"
-	poll        = 100 * time.Millisecond
+	// stderrFile holds the last words of the process that runs the node.
+	stderrFile   = logDir + "/outcome"
+	pollInterval = 100 * time.Millisecond
 )
 
 // Main returns the exit status of guestcmd.Kubernetes.
@@ -44,7 +44,7 @@ func Main(args []string) int {
 	switch verb := strings.Join(args[:min(1, len(args))], ""); {
 	case verb == guestcmd.KubeStart && len(args) == 2:
 		err = start(args[1])
-	case verb == run && len(args) == 2:
+	case verb == runVerb && len(args) == 2:
 		var memory int64
 		if memory, err = strconv.ParseInt(args[1], 10, 64); err == nil {
 			err = runNode(memory)
@@ -77,9 +77,9 @@ func start(memory string) error {
 			_, err := os.Stdout.Write(credentials)
 			return err
 		}
-		time.Sleep(poll)
+		time.Sleep(pollInterval)
 	}
-	return outcome()
+	return exitError()
 }
 
 // spawn starts the node's process, which inherits the lock and so holds it for exactly as long as it lives.
@@ -92,12 +92,12 @@ func spawn(memory string) error {
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
 		return err
 	}
-	out, err := os.Create(outcomeFile)
+	out, err := os.Create(stderrFile)
 	if err != nil {
 		return err
 	}
 	defer out.Close()
-	cmd := exec.Command(channel.GuestBinary, guestcmd.Kubernetes, run, memory)
+	cmd := exec.Command(channel.GuestBinary, guestcmd.Kubernetes, runVerb, memory)
 	cmd.Dir, cmd.Stdin, cmd.Stderr, cmd.SysProcAttr = "/", lock, out, &syscall.SysProcAttr{Setsid: true}
 	return errors.Join(os.WriteFile(startedFile, nil, 0o600), cmd.Start())
 }
@@ -109,8 +109,8 @@ func running() bool {
 	return err == nil && !free
 }
 
-func outcome() error {
-	if words := tail(outcomeFile, 5000); words != "" {
+func exitError() error {
+	if words := tail(stderrFile, 5000); words != "" {
 		return errors.New(words)
 	}
 	return errors.New("the node was killed, as happens when it is out of memory\n" + allLogs())
@@ -132,7 +132,7 @@ func serveTrunk() error {
 	if err := flock.New(lockFile).RLock(); err != nil {
 		return err
 	}
-	return outcome()
+	return exitError()
 }
 
 func forward(conn net.Conn) {

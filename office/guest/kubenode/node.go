@@ -22,9 +22,9 @@ import (
 
 const (
 	// A program that exits this often, with no long life between, ends the node.
-	maxExits = 3
-	longLife = 2 * time.Minute
-	maxLog   = 2 << 20
+	maxExits    = 3
+	stableAfter = 2 * time.Minute
+	maxLog      = 2 << 20
 )
 
 // node is the process that runs the node's programs.
@@ -115,7 +115,7 @@ func (n *node) supervise(program string, args ...string) {
 			cmd.Stdout, cmd.Stderr, cmd.WaitDelay = log, log, time.Second
 			cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 			err := cmp.Or(cmd.Run(), errors.New("exit status 0"))
-			if time.Since(began) > longLife {
+			if time.Since(began) > stableAfter {
 				exits = 0
 			}
 			if exits == maxExits {
@@ -148,7 +148,7 @@ func (n *node) await(done func() bool) error {
 		select {
 		case err := <-n.failed:
 			return err
-		case <-time.After(5 * poll):
+		case <-time.After(5 * pollInterval):
 		}
 	}
 	return nil
@@ -168,8 +168,8 @@ func apiReady(c guestcmd.KubeCredentials) bool {
 	return response.StatusCode == http.StatusOK
 }
 
-// once runs a program to its end.
-func once(program string, args ...string) error {
+// runCommand runs a program to its end.
+func runCommand(program string, args ...string) error {
 	if out, err := exec.Command(program, args...).CombinedOutput(); err != nil {
 		return fmt.Errorf("%s %s: %w\n%.2000s", program, strings.Join(args, " "), err, out)
 	}

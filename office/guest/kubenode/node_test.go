@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-func TestAProgramThatKeepsEndingWellFailsTheNode(t *testing.T) {
+func TestAProgramThatKeepsExitingWithZeroFailsTheNode(t *testing.T) {
 	n := &node{failed: make(chan error, 1)}
 	n.supervise("true") // it prints nothing, so no log is written
 	if err := n.await(func() bool { return false }); !strings.Contains(err.Error(), "true keeps ending (exit status 0)") {

@@ -120,23 +120,23 @@ func (n *node) writeSettings(plugins string) error {
 func (n *node) setUpNetwork() error {
 	if !n.SharesKernel {
 		// What is built in, or missing, shows when it is used.
-		_ = once("modprobe", "-a", "veth", "nf_conntrack", "nf_conntrack_netlink", "nft_chain_nat", "nft_ct", "nft_nat", "nft_masq",
+		_ = runCommand("modprobe", "-a", "veth", "nf_conntrack", "nf_conntrack_netlink", "nft_chain_nat", "nft_ct", "nft_nat", "nft_masq",
 			"nft_numgen", "nft_fib_ipv4", "nft_reject_ipv4")
 	}
-	return errors.Join(os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0), once("nft", "-f", filepath.Join(n.Data, "firewall.nft")))
+	return errors.Join(os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0), runCommand("nft", "-f", filepath.Join(n.Data, "firewall.nft")))
 }
 
 // preload gives containerd the images that need no registry.
 func (n *node) preload() error {
-	archives, err := preloaded(n.Data)
+	archives, err := imageArchives(n.Data)
 	if err != nil {
 		return err
 	}
-	if err := n.await(func() bool { return once("ctr", "version") == nil }); err != nil {
+	if err := n.await(func() bool { return runCommand("ctr", "version") == nil }); err != nil {
 		return err
 	}
 	for _, archive := range archives {
-		if err := once("ctr", "--namespace", "k8s.io", "images", "import", archive); err != nil {
+		if err := runCommand("ctr", "--namespace", "k8s.io", "images", "import", archive); err != nil {
 			return err
 		}
 	}

@@ -15,9 +15,9 @@ import (
 	"holdco/office/internal/toolrpc"
 )
 
-// maxRambles is how many replies in a row may talk until the output limit before their turn is over. The host
+// maxCutReplies is how many replies in a row may talk until the output limit before their turn is over. The host
 // itself stops a model that reaches the limit with nothing said.
-const maxRambles = 3
+const maxCutReplies = 3
 
 type worker struct{ harness.Worker }
 
@@ -87,7 +87,7 @@ func (w worker) runLoop(ctx context.Context, m *model, talk *conversation) error
 		case reply.text != "":
 			rambles++
 		}
-		if len(reply.Calls) == 0 && !reply.cut || rambles > maxRambles {
+		if len(reply.Calls) == 0 && !reply.cut || rambles > maxCutReplies {
 			return nil
 		}
 	}

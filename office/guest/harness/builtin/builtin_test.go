@@ -100,7 +100,7 @@ func TestRepliesThatReachTheOutputLimit(t *testing.T) {
 		r.mustRun("Work.", reply{Thinking: 5000}, done)
 		want(t, r.last(), cutNote)
 		r.mustRun("Talk.", reply{Text: strings.Repeat("and so on ", 1000)})
-		if n := len(r.provider.Exchanges()); n != 2+maxRambles+1 {
+		if n := len(r.provider.Exchanges()); n != 2+maxCutReplies+1 {
 			t.Errorf("there were %d requests", n)
 		}
 	})
@@ -154,7 +154,7 @@ func TestInterruptedTurnForgetsItsLastStep(t *testing.T) {
 	wantNot(t, r.last(), `"444"`)
 }
 
-func TestALongConversationIsReplacedByNotesOrElseTrimmed(t *testing.T) {
+func TestALongConversationIsSummarizedOrElseTrimmed(t *testing.T) {
 	onEveryRoute(t, func(t *testing.T, r *rig) {
 		r.turn.ContextWindow = 32_000
 		r.mustRun("Old "+strings.Repeat("x", 80<<10), done)
@@ -170,7 +170,7 @@ func TestALongConversationIsReplacedByNotesOrElseTrimmed(t *testing.T) {
 	})
 }
 
-func TestAServersOwnLimitsAreLearnedFromItsObjections(t *testing.T) {
+func TestAServersLimitsAreLearnedFromItsErrors(t *testing.T) {
 	onEveryRoute(t, func(t *testing.T, r *rig) {
 		for name, m := range standin.Models {
 			m.Window, m.Output = 12_000, 4000
@@ -236,7 +236,7 @@ func TestChatStreamsAsServersReallySendThem(t *testing.T) {
 			[]string{`"reasoning_details":[{"index":0,"signature":"s1","text":"I think.","type":"reasoning.text"}]`, "with {}"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r, server := newRig(t, "local openai qwen3"), &recorded{answers: [][2]string{c.answer, stream(`{"content":"Done."}`)}}
+			r, server := newRig(t, "local openai qwen3"), &cannedServer{answers: [][2]string{c.answer, stream(`{"content":"Done."}`)}}
 			r.Client = &http.Client{Transport: server}
 			r.mustRun("Work.")
 			want(t, server.last, c.want...)
@@ -251,7 +251,7 @@ func TestAServerThatDoesNotStream(t *testing.T) {
 		models.Responses: `{"status": "completed", "error": null, "output": [{"type": "function_call", "call_id": "c1", "name": "ping", "arguments": "{\"n\":1}"}]}`,
 	} {
 		r := newRig(t, "local "+protocol+" qwen3")
-		server := &recorded{answers: [][2]string{{"application/json", body}, {"text/html", "<h1>Sign in</h1>"}}}
+		server := &cannedServer{answers: [][2]string{{"application/json", body}, {"text/html", "<h1>Sign in</h1>"}}}
 		r.Client = &http.Client{Transport: server}
 		want(t, r.try("Work."), "Sign in")
 		want(t, server.last, "with {n:1}")

@@ -26,9 +26,9 @@ type conversation struct {
 	Version int    `json:"version"`
 	API     string `json:"api"`
 	// Prefix is that of the model which gave the replies.
-	Prefix  string  `json:"prefix,omitempty"`
-	Learned learned `json:"learned,omitzero"`
-	Steps   []step  `json:"steps"`
+	Prefix  string       `json:"prefix,omitempty"`
+	Learned serverLimits `json:"learned,omitzero"`
+	Steps   []step       `json:"steps"`
 	// Turn is the number of the turn that last added to it.
 	Turn int `json:"turn"`
 	// Refused says that the last reply was a refusal.
@@ -65,7 +65,7 @@ func (c *conversation) adaptTo(m *model) error {
 	if c.API == m.turn.API && c.Prefix == m.prefixDigest() {
 		return nil
 	}
-	c.Learned = learned{}
+	c.Learned = serverLimits{}
 	from := protocols[c.API]
 	if from == nil {
 		return fmt.Errorf("the protocol %q is unknown", c.API)

@@ -48,7 +48,7 @@ type model struct {
 	key      string
 	client   *http.Client
 	// learned is the conversation's.
-	learned *learned
+	learned *serverLimits
 	used    harnessrpc.Tokens
 }
 

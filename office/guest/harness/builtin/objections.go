@@ -33,8 +33,8 @@ var refusedParameter = map[string]lazyre.Regexp{
 	encryptedReasoning: lazyre.New(`(?i)encrypted content is not supported|param\w*\W+include\b`),
 }
 
-// learned is what a server's objections have shown about it.
-type learned struct {
+// serverLimits is what a server's objections have shown about it.
+type serverLimits struct {
 	Window int64 `json:"window,omitempty"`
 	Output int64 `json:"output,omitempty"`
 	// Without lists the parameters that it refuses.

@@ -116,13 +116,13 @@ func (r *rig) lastExchange() standin.Exchange {
 
 func (r *rig) last() string { return string(r.lastExchange().Body) }
 
-// recorded is a server that gives set answers, each as its content type and its body, and keeps the last request.
-type recorded struct {
+// cannedServer is a server that gives set answers, each as its content type and its body, and keeps the last request.
+type cannedServer struct {
 	answers [][2]string
 	last    string
 }
 
-func (s *recorded) RoundTrip(request *http.Request) (*http.Response, error) {
+func (s *cannedServer) RoundTrip(request *http.Request) (*http.Response, error) {
 	body, _ := io.ReadAll(request.Body)
 	answer := s.answers[0]
 	s.last, s.answers = string(body), s.answers[1:]

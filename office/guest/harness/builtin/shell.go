@@ -22,8 +22,8 @@ const (
 	shellName = "shell"
 	// maxCommand is below the 128 KiB that Linux allows one argument.
 	maxCommand = 120 << 10
-	// lingering is how long a background job may hold a finished command's output open.
-	lingering = 200 * time.Millisecond
+	// outputWaitDelay is how long a background job may hold a finished command's output open.
+	outputWaitDelay = 200 * time.Millisecond
 )
 
 // shellProgram is bash, which is what models write for, unless the sandbox's image has none.
@@ -68,7 +68,7 @@ func (w worker) shell(ctx context.Context, t harnessrpc.Turn, args shellArgs) (s
 	// A session of its own gives the command no terminal to prompt on, and one group to kill.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	cmd.WaitDelay = lingering
+	cmd.WaitDelay = outputWaitDelay
 	err := cmd.Run()
 	timedOut := running.Err() != nil
 	text := strings.TrimRight(out.String(), " \t\r\n")
