@@ -14,10 +14,10 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"github.com/google/renameio/v2"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"holdco/internal/diskroom"
 )
@@ -25,57 +25,57 @@ import (
 const (
 	caFile     = "netguard-ca.pem"
 	nextCAFile = "netguard-ca-next.pem"
-	// A CA of this age gets a successor, which guests trust for caOverlap before it signs.
+	// A root certificate of age caRenewal gets a successor. Guests trust the successor for caOverlap before it signs anything.
 	caRenewal    = 365 * 24 * time.Hour
 	caOverlap    = 30 * 24 * time.Hour
 	caLifetime   = 20 * 365 * 24 * time.Hour
 	leafLifetime = 30 * 24 * time.Hour
 	leafReuse    = 24 * time.Hour
 	maxLeaves    = 4096
-	// A guest's clock may be slow: a VM that was paused, or one that has just booted with none.
+	// Certificates are backdated because a guest's clock may be behind, as in a VM that was paused or has just booted.
 	backdate = 300 * 24 * time.Hour
 )
 
-// CA signs the certificates that guests see where netguard ends TLS. Only guests trust it.
+// CA signs the certificates that guests see where netguard terminates TLS. Only guests trust it.
 type CA struct {
 	root    tls.Certificate
-	next    *x509.Certificate // nil until it is due
+	next    *x509.Certificate // the successor of root; nil until root is due for renewal
 	leafKey *ecdsa.PrivateKey
-
-	mu     sync.Mutex
-	leaves map[string]*tls.Certificate
+	leaves  *lru.Cache[string, *tls.Certificate] // by host
 }
 
-// LoadOrCreateCA returns the CA that is kept in dir, making it the first time and renewing it when it
-// is old. It never replaces one that it can't read, because every running sandbox trusts that one.
+func newCA(root tls.Certificate, next *x509.Certificate) (*CA, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	return &CA{root: root, next: next, leafKey: key, leaves: newCache[string, *tls.Certificate](maxLeaves)}, err
+}
+
+// LoadOrCreateCA returns the CA that is stored in dir, creating it the first time and renewing it when it is old. It never
+// replaces a CA that it can't read, because every running sandbox trusts that CA.
 func LoadOrCreateCA(dir string) (*CA, error) { return loadCA(dir, time.Now()) }
 
-func loadCA(dir string, now time.Time) (ca *CA, err error) {
+func loadCA(dir string, now time.Time) (*CA, error) {
 	path, nextPath := filepath.Join(dir, caFile), filepath.Join(dir, nextCAFile)
 	age := func(root tls.Certificate) time.Duration { return caLifetime - root.Leaf.NotAfter.Sub(now) }
-	ca = &CA{leaves: map[string]*tls.Certificate{}}
-	if ca.root, err = loadRoot(path, now); err != nil {
+	root, err := loadRoot(path, now)
+	if err != nil {
 		return nil, err
 	}
-	if age(ca.root) >= caRenewal {
-		next, err := loadRoot(nextPath, now)
-		switch {
-		case diskroom.Full(err): // The old one has years left, so a later start can make its successor.
-		case err != nil:
-			return nil, err
-		case age(next) < caOverlap:
-			ca.next = next.Leaf
-		default:
-			if err := os.Rename(nextPath, path); err != nil {
-				return nil, fmt.Errorf("renewing netguard's CA: %w", err)
-			}
-			ca.root = next
-		}
+	if age(root) < caRenewal {
+		return newCA(root, nil)
 	}
-	if ca.leafKey, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
+	next, err := loadRoot(nextPath, now)
+	switch {
+	case diskroom.Full(err): // The current root has years left, so a later start can create its successor.
+		return newCA(root, nil)
+	case err != nil:
 		return nil, err
+	case age(next) < caOverlap:
+		return newCA(root, next.Leaf)
 	}
-	return ca, nil
+	if err := os.Rename(nextPath, path); err != nil {
+		return nil, fmt.Errorf("renewing netguard's CA: %w", err)
+	}
+	return newCA(next, nil)
 }
 
 func loadRoot(path string, now time.Time) (root tls.Certificate, err error) {
@@ -92,18 +92,17 @@ func loadRoot(path string, now time.Time) (root tls.Certificate, err error) {
 	return root, nil
 }
 
-// NewCA returns a CA that is kept nowhere, for a sandbox that ends with this process.
+// NewCA returns a CA that lives only in memory, for a sandbox that ends with this process.
 func NewCA() (*CA, error) {
 	text, err := newRoot(time.Now())
 	if err != nil {
 		return nil, err
 	}
-	ca := &CA{leaves: map[string]*tls.Certificate{}}
-	if ca.root, err = tls.X509KeyPair(text, text); err != nil {
+	root, err := tls.X509KeyPair(text, text)
+	if err != nil {
 		return nil, err
 	}
-	ca.leafKey, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	return ca, err
+	return newCA(root, nil)
 }
 
 // createCA keeps key and certificate in one file, so that a crash can't leave one without the other.
@@ -115,7 +114,7 @@ func createCA(path string, now time.Time) ([]byte, error) {
 	return text, renameio.WriteFile(path, text, 0o600)
 }
 
-// newRoot returns a certificate and its key, in PEM.
+// newRoot returns a new root certificate and its key, in PEM.
 func newRoot(now time.Time) ([]byte, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -142,7 +141,7 @@ func certificatePEM(der []byte) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
 }
 
-// PEM returns the certificates for guests to trust: the one that signs, and any successor.
+// PEM returns the certificates that guests must trust: the current root, and its successor if it has one.
 func (ca *CA) PEM() []byte {
 	text := certificatePEM(ca.root.Leaf.Raw)
 	if ca.next != nil {
@@ -154,10 +153,7 @@ func (ca *CA) PEM() []byte {
 // leaf returns a certificate for a canonical name or an address.
 func (ca *CA) leaf(host string) (*tls.Certificate, error) {
 	now := time.Now()
-	ca.mu.Lock()
-	cached := ca.leaves[host]
-	ca.mu.Unlock()
-	if cached != nil && cached.Leaf.NotAfter.Sub(now) > leafLifetime-leafReuse {
+	if cached, ok := ca.leaves.Get(host); ok && cached.Leaf.NotAfter.Sub(now) > leafLifetime-leafReuse {
 		return cached, nil
 	}
 	template := &x509.Certificate{
@@ -179,11 +175,6 @@ func (ca *CA) leaf(host string) (*tls.Certificate, error) {
 	if leaf.Leaf, err = x509.ParseCertificate(der); err != nil {
 		return nil, err
 	}
-	ca.mu.Lock()
-	defer ca.mu.Unlock()
-	if len(ca.leaves) >= maxLeaves {
-		clear(ca.leaves)
-	}
-	ca.leaves[host] = leaf
+	ca.leaves.Add(host, leaf)
 	return leaf, nil
 }

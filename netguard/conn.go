@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net"
 	"net/netip"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -14,15 +13,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// conn is either side of a flow. It can be read ahead of, and it counts what passes.
+// conn is a connection to the guest or to an upstream server. It counts the bytes that pass, and supports reading ahead.
 type conn struct {
 	net.Conn
 	flow         *flow
 	unread       []byte
-	readAheadErr error // is what reading ahead met, since a socket reports a reset only once
+	readAheadErr error // a reset that readAhead got; kept because a socket reports it only once
 	in, out      atomic.Int64
-	onClose      func() // is called once
-	once         sync.Once
+	onClose      func() // must be safe to call more than once
 }
 
 func (c *conn) Read(p []byte) (int, error) {
@@ -47,20 +45,21 @@ func (c *conn) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// readAhead reads ahead, and reports whether there are bytes to read.
+// readAhead waits for bytes and keeps them for the next Read. It reports whether any came.
 func (c *conn) readAhead() bool {
 	if len(c.unread) == 0 {
 		buffer := buffers.Get()
 		defer buffers.Put(buffer)
 		n, err := c.Read(buffer[:2048])
-		if c.unread = bytes.Clone(buffer[:n]); errors.Is(err, unix.ECONNRESET) {
+		c.unread = bytes.Clone(buffer[:n])
+		if errors.Is(err, unix.ECONNRESET) {
 			c.readAheadErr = err
 		}
 	}
 	return len(c.unread) > 0
 }
 
-// readWithin limits reading to d from now, until the function that it returns is called.
+// readWithin sets a read deadline d from now, and returns the function that clears it.
 func (c *conn) readWithin(d time.Duration) (lift func()) {
 	_ = c.SetReadDeadline(time.Now().Add(d))
 	return func() { _ = c.SetReadDeadline(time.Time{}) }
@@ -79,7 +78,7 @@ func (c *conn) CloseWrite() error {
 }
 
 func (c *conn) Close() error {
-	defer c.once.Do(c.onClose)
+	defer c.onClose()
 	return c.Conn.Close()
 }
 
@@ -104,7 +103,7 @@ func originalDestination(c net.Conn) (netip.AddrPort, error) {
 	if err != nil {
 		return netip.AddrPort{}, err
 	}
-	// The option gives a sockaddr_in, for which x/sys has no getter. This one has room for it.
+	// SO_ORIGINAL_DST returns a sockaddr_in, for which x/sys has no getter. An IPv6Mreq is large enough to hold it.
 	var value *unix.IPv6Mreq
 	var optionErr error
 	err = raw.Control(func(fd uintptr) {

@@ -128,7 +128,7 @@ func TestOnlyTheAddressesThatWereCheckedAreDialled(t *testing.T) {
 			select {
 			case addrs := <-answers:
 				return addrs, nil
-			default: // the name's owner has pointed it inside
+			default: // On later lookups, the name's owner has pointed it at a private address.
 				return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
 			}
 		}
@@ -217,7 +217,7 @@ func TestOnlyHTTPPassesWhereRequestsAreJudged(t *testing.T) {
 	w.expectNoDials()
 }
 
-// splitter sends a ClientHello as one TLS record for each few bytes, and each in two writes.
+// splitter sends a ClientHello as many small TLS records, each in two writes.
 type splitter struct {
 	net.Conn
 	done bool

@@ -20,10 +20,10 @@ var buffers = &bufferPool{sync.Pool{New: func() any { return new([bufferSize]byt
 func (p *bufferPool) Get() []byte  { return p.Pool.Get().(*[bufferSize]byte)[:] }
 func (p *bufferPool) Put(b []byte) { p.Pool.Put((*[bufferSize]byte)(b)) }
 
-// copyTo passes on all that c sends, until its end or an error of one side.
+// copyTo copies from c to another connection until EOF or an error, and returns the read error and the write error separately.
 //
-// Once a read fills the buffer, what follows is spliced, which spares both copies. io.Copy would splice
-// too, but it holds a pipe for as long as the connection lasts, and takes TCP's urgent mark for the end.
+// Once a read fills the buffer, the rest is spliced, which avoids copying through user space. io.Copy would splice too, but it
+// holds a pipe for as long as the connection lasts, and mistakes TCP's urgent mark for the end of the stream.
 func (c *conn) copyTo(to *conn) (reading, writing error) {
 	buffer := buffers.Get()
 	defer buffers.Put(buffer)
@@ -42,25 +42,26 @@ func (c *conn) copyTo(to *conn) (reading, writing error) {
 	return reading, writing
 }
 
-// spliceTo moves bytes until c has something that only a read can take, or no pipe is free. It does nothing unless
-// both are sockets.
+// spliceTo moves bytes with splice(2) until c has something that needs an ordinary read (EOF or an urgent mark), or no pipe is
+// free. It does nothing unless both connections are sockets.
 func (c *conn) spliceTo(to *conn) (reading, writing error) {
 	source, sink := c.raw(), to.raw()
 	if source == nil || sink == nil {
 		return nil, nil
 	}
-	var p *kernelPipe // only while it holds bytes
+	var p *kernelPipe // taken from the pool only while it holds bytes
 	var held int
 	var failure error
 	fill := func(fd uintptr) bool {
-		if p, failure = pipes.take(), nil; p == nil {
+		p, failure = pipes.take(), nil
+		if p == nil {
 			return true
 		}
 		if held, failure = splice(int(fd), p.in, pipeSize); held > 0 {
 			return true
 		}
 		pipes.give(p, true)
-		if errors.Is(failure, unix.EAGAIN) { // which splice also says at an urgent mark, with bytes behind it
+		if errors.Is(failure, unix.EAGAIN) { // splice also returns EAGAIN at an urgent mark that has data behind it
 			_, _, failure = unix.Recvfrom(int(fd), make([]byte, 1), unix.MSG_PEEK|unix.MSG_DONTWAIT)
 		}
 		return !errors.Is(failure, unix.EAGAIN)
@@ -103,7 +104,7 @@ func splice(from, to, most int) (int, error) {
 	}
 }
 
-// Together the pipes take a quarter of what Linux allows a user before it shrinks that user's other pipes.
+// Together the pipes use a quarter of the pipe memory that Linux allows a user before it shrinks that user's other pipes.
 const (
 	maxPipes = 16
 	pipeSize = 1 << 20
@@ -111,7 +112,7 @@ const (
 
 type kernelPipe struct{ out, in int }
 
-// pipePool is shared by all sandboxes. One whose connections hold every pipe only makes the others copy.
+// pipePool is shared by all sandboxes. If one sandbox's connections hold every pipe, the others fall back to plain copying.
 type pipePool struct {
 	open quota
 	free chan *kernelPipe
@@ -119,7 +120,7 @@ type pipePool struct {
 
 var pipes = pipePool{open: quota{limit: maxPipes}, free: make(chan *kernelPipe, maxPipes)}
 
-// take returns an empty pipe, or nil.
+// take returns an empty pipe, or nil if none is available.
 func (pool *pipePool) take() *kernelPipe {
 	select {
 	case p := <-pool.free:
@@ -134,11 +135,11 @@ func (pool *pipePool) take() *kernelPipe {
 		pool.open.give(1)
 		return nil
 	}
-	_, _ = unix.FcntlInt(uintptr(fds[0]), unix.F_SETPIPE_SZ, pipeSize) // a small one works too
+	_, _ = unix.FcntlInt(uintptr(fds[0]), unix.F_SETPIPE_SZ, pipeSize) // if this fails, the default size still works
 	return &kernelPipe{fds[0], fds[1]}
 }
 
-// give closes a pipe that isn't empty, or its bytes would go to another connection.
+// give returns a pipe to the pool. A pipe that isn't empty is closed instead, or its bytes would go to another connection.
 func (pool *pipePool) give(p *kernelPipe, empty bool) {
 	if empty {
 		pool.free <- p

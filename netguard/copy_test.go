@@ -23,7 +23,7 @@ func socketPair(t *testing.T) (near, far *net.TCPConn) {
 	return near, far
 }
 
-// copying is copyTo between a sender and a receiver.
+// copying is a running conn.copyTo, with the sockets at its two ends.
 type copying struct {
 	sender, receiver *net.TCPConn
 	from, to         *conn
@@ -43,7 +43,7 @@ func startCopying(t *testing.T, unread []byte) *copying {
 	return c
 }
 
-// checkCopy sends seeded bytes in pieces, with an urgent byte among them, which a plain copy leaves out.
+// checkCopy sends random bytes in pieces, and checks that exactly those arrive. It also sends a TCP urgent byte, which must not.
 func checkCopy(t *testing.T, seed byte) {
 	source := rand.NewChaCha8([32]byte{seed})
 	random, data := rand.New(source), make([]byte, 4<<20)
@@ -89,7 +89,7 @@ func TestACutStreamLeavesNothingForTheNext(t *testing.T) {
 	for seed := range byte(4) {
 		c := startCopying(t, nil)
 		_ = c.sender.SetWriteDeadline(time.Now().Add(100 * time.Millisecond))
-		for chunk, err := bytes.Repeat([]byte("private "), 1<<17), error(nil); err == nil; { // until all on the way is full
+		for chunk, err := bytes.Repeat([]byte("private "), 1<<17), error(nil); err == nil; { // until every buffer is full
 			_, err = c.sender.Write(chunk)
 		}
 		reset(c.receiver)

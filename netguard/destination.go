@@ -11,19 +11,18 @@ import (
 	"holdco/policy"
 )
 
-// destination is where the host will take a connection, which is not always where the guest sent it.
+// destination is where the host will connect for a flow, which is not always the address that the guest dialled.
 type destination struct {
 	host   string // a canonical name or address
 	port   int
 	routed bool
-	// targets must all be allowed. Their addresses are the only ones that may be dialled.
+	// The policy must allow every target, and only the targets' addresses may be dialled.
 	targets []policy.Target
-	// resolved says that a rule allows host by its name, and that the host chose the addresses.
+	// resolved is set if a rule allows the name, and netguard resolved that name itself.
 	resolved bool
 }
 
-// connect decides on a connection to dest. perRequest says that it is allowed only if each of
-// its requests is judged.
+// connect decides on a connection to dest. If perRequest is set, the connection must be intercepted and each request checked.
 func (r *ruleset) connect(dest destination, now time.Time) (d policy.Decision, perRequest bool) {
 	perRequest = r.isModel(dest)
 	d = r.decide(dest, func(t policy.Target) policy.Decision {
@@ -34,7 +33,7 @@ func (r *ruleset) connect(dest destination, now time.Time) (d policy.Decision, p
 	return d, perRequest
 }
 
-// decide returns the first refusal among dest's targets, or else the decision on the first.
+// decide applies on to each of dest's targets. It returns the first refusal, or else the decision on the first target.
 func (r *ruleset) decide(dest destination, on func(policy.Target) policy.Decision) policy.Decision {
 	if len(dest.targets) == 0 || dest.routed && !r.routes[Route{dest.host, dest.port}] {
 		return policy.Refuse("route", "no service at %s, port %d, is routed to this sandbox", dest.host, dest.port)
@@ -50,14 +49,14 @@ func (r *ruleset) decide(dest destination, on func(policy.Target) policy.Decisio
 
 func (r *ruleset) isModel(dest destination) bool { return covers(r.models, dest.host, dest.port) }
 
-// isService tells the address of a routed service from one that was invented for another name.
+// isService reports whether addr belongs to a routed service. The same range also holds the virtual addresses of other names.
 func (l *Link) isService(addr netip.Addr) bool {
 	return guestnet.Services.Contains(addr) && (l.rules.Load().serviceNames[addr] != "" || len(l.resolver.namesOf(addr)) == 0)
 }
 
-// findDestination finds the destination of a connection that was sent to an address, and that claims to be for
-// a host, or makes no claim. The error is that of resolving a name which is allowed.
-func (l *Link) findDestination(ctx context.Context, to netip.AddrPort, claim string) (dest destination, d policy.Decision, err error) {
+// findDestination works out where a connection may go, and decides on it. The guest dialled the address to, and claimedHost is
+// the name in its TLS hello or Host header, or "". err is set if the name is allowed but can't be resolved.
+func (l *Link) findDestination(ctx context.Context, to netip.AddrPort, claimedHost string) (dest destination, d policy.Decision, err error) {
 	r, port := l.rules.Load(), int(to.Port())
 	if l.isService(to.Addr()) {
 		dest = destination{host: cmp.Or(r.serviceNames[to.Addr()], to.Addr().String()), port: port, routed: true}
@@ -66,18 +65,19 @@ func (l *Link) findDestination(ctx context.Context, to netip.AddrPort, claim str
 		return dest, d, nil
 	}
 	bare := l.guard.target("", to.Addr(), port)
-	if guestnet.Services.Contains(to.Addr()) { // It was invented for a name, and is no address to dial.
-		if bare.Addr = (netip.Addr{}); isAddress(claim) {
-			claim = ""
+	if guestnet.Services.Contains(to.Addr()) { // A virtual address only stands for a name, and can't be dialled.
+		bare.Addr = netip.Addr{}
+		if isAddress(claimedHost) {
+			claimedHost = ""
 		}
 	} else if d, closed := r.policy.Closed(bare); closed {
-		return destination{host: cmp.Or(claim, to.Addr().String()), port: port}, d, nil
+		return destination{host: cmp.Or(claimedHost, to.Addr().String()), port: port}, d, nil
 	}
-	names := []string{claim}
-	if claim == "" {
+	names := []string{claimedHost}
+	if claimedHost == "" {
 		names = l.resolver.namesOf(to.Addr())
 	}
-	if len(names) == 0 || isAddress(claim) {
+	if len(names) == 0 || isAddress(claimedHost) {
 		dest = destination{host: to.Addr().String(), port: port, targets: []policy.Target{bare}}
 		d, _ = r.connect(dest, l.guard.config.Now())
 	} else {
@@ -96,8 +96,8 @@ func (l *Link) findDestination(ctx context.Context, to netip.AddrPort, claim str
 	return dest, d, err
 }
 
-// destinationByName never pairs a rule for a name with the address that the guest chose, which is bare.
-// Either the host resolves the name, or that address is allowed by itself.
+// destinationByName decides on a connection to name, where bare is the address that the guest dialled. A rule that allows the
+// name never opens that address: either netguard resolves the name itself, or a rule must allow the address too.
 func (l *Link) destinationByName(ctx context.Context, r *ruleset, name string, bare policy.Target) (destination, policy.Decision, error) {
 	dest, now := destination{host: name, port: bare.Port}, l.guard.config.Now()
 	if r.services[name].IsValid() {
@@ -134,8 +134,9 @@ func (l *Link) destinationByName(ctx context.Context, r *ruleset, name string, b
 	return dest, d, nil
 }
 
-// modelServerAt returns the model server that dest is another spelling of. If that server needs no key, nothing
-// else keeps a guest from using it unmetered. One that has a key may share a public address with other sites.
+// modelServerAt returns the model server that has the same address as dest under another name, or "". If that server needs no
+// key, only this check keeps a guest from using it unmetered. A server that has a key may share a public address with other
+// sites.
 func (l *Link) modelServerAt(ctx context.Context, r *ruleset, dest destination) string {
 	if r.isModel(dest) {
 		return ""

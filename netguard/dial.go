@@ -20,10 +20,10 @@ import (
 	"holdco/policy"
 )
 
-// dialStagger is how long one address is tried alone before the next is tried beside it.
+// dialStagger is how long one address is tried before the next is tried in parallel.
 const dialStagger = 300 * time.Millisecond
 
-// upstreamConn is a connection to a flow's destination.
+// upstreamConn is a connection to a flow's destination, with the roots that verify its TLS.
 type upstreamConn struct {
 	*conn
 	addr  netip.Addr
@@ -78,7 +78,7 @@ func (g *Guard) dialDestination(ctx context.Context, dest destination) (net.Conn
 	return socket, netip.Addr{}, err
 }
 
-// dialFirst tries the targets' addresses in order, without waiting out one that doesn't answer.
+// dialFirst returns the first connection that succeeds. It starts on the targets' addresses in order, dialStagger apart.
 func dialFirst(ctx context.Context, targets []policy.Target, dial func(context.Context, policy.Target) (net.Conn, error)) (net.Conn, netip.Addr, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
@@ -138,8 +138,8 @@ func systemDial(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "tcp", to.String())
 }
 
-// dialThroughProxy asks for a tunnel to HOST:PORT. That is the address that was checked, unless the operator trusts
-// the proxy with names: it resolves a name again, perhaps to somewhere inside.
+// dialThroughProxy asks the proxy for a tunnel to HOST:PORT. HOST is the address that the policy checked. It is a name only with
+// Config.ProxyByName, because the proxy resolves a name again and could get a private address.
 func (g *Guard) dialThroughProxy(ctx context.Context, to string) (net.Conn, error) {
 	proxy := g.config.Proxy
 	socket, err := g.dialProxy(ctx)
@@ -168,7 +168,7 @@ func (g *Guard) dialThroughProxy(ctx context.Context, to string) (net.Conn, erro
 		return nil, fmt.Errorf("the proxy %s gave no tunnel to %s: %w", proxy.Host, to, err)
 	}
 	if replies.Buffered() == 0 {
-		return socket, nil // bare, so that it can be spliced and reset
+		return socket, nil // unwrapped, so that it can be spliced and reset
 	}
 	greeting, _ := replies.Peek(replies.Buffered())
 	return &conn{Conn: socket, unread: greeting, onClose: func() {}}, nil

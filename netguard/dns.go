@@ -33,7 +33,7 @@ func (l *Link) serveUDP() {
 		l.tasks.Go(func() {
 			defer l.endLookup()
 			if reply := l.answerPacket(packet, true); reply != nil {
-				_, _ = l.dns.WriteTo(reply, from) // a guest that misses it asks again
+				_, _ = l.dns.WriteTo(reply, from) // if the reply is lost, the guest asks again
 			}
 		})
 	}
@@ -73,7 +73,7 @@ func (l *Link) startLookup() bool {
 
 func (l *Link) endLookup() { <-l.lookups }
 
-// answerPacket returns nil for what is not a query. Nothing of the packet but its name goes further.
+// answerPacket returns the reply to a DNS query, or nil if packet is not a query. Only the queried name ever leaves the host.
 func (l *Link) answerPacket(packet []byte, udp bool) []byte {
 	var query, reply dns.Msg
 	if err := query.Unpack(packet); err != nil || query.Response {
@@ -104,11 +104,11 @@ func (l *Link) answer(q dns.Question, reply *dns.Msg) {
 	r := l.rules.Load()
 	name, d := r.lookup(q.Name, l.guard.config.Now())
 	about := detail{"host": name, "type": dns.Type(q.Qtype).String()}
-	// Clients ask for these beside A. Guests have no IPv6, and an HTTPS record would invite QUIC and a
-	// hidden server name.
+	// Clients ask for these types along with A, and get an empty answer. Guests have no IPv6, and an HTTPS record would lead them
+	// to use QUIC and to encrypt the server name.
 	besideA := q.Qtype == dns.TypeAAAA || q.Qtype == dns.TypeHTTPS || q.Qtype == dns.TypeSVCB
 	switch {
-	case d.Action != policy.Deny && q.Qtype != dns.TypeA && !besideA: // no grant would help, so none is asked for
+	case d.Action != policy.Deny && q.Qtype != dns.TypeA && !besideA: // no grant would help, so no access request is filed
 		reply.Rcode = dns.RcodeNotImplemented
 		l.recorder.decision("dns", policy.Refuse("record-type", "only addresses are looked up"), about)
 		return
@@ -119,7 +119,7 @@ func (l *Link) answer(q dns.Question, reply *dns.Msg) {
 		d = l.answerAddresses(r, name, d, reply, about)
 	}
 	if d.Action != policy.Allow {
-		// REFUSED would be the apter code, but resolvers retry it, and musl waits for its timeout.
+		// REFUSED would be the more accurate code, but resolvers retry it, and musl waits for its timeout.
 		reply.Rcode = dns.RcodeNameError
 		if opt := reply.IsEdns0(); opt != nil {
 			opt.Option = append(opt.Option, &dns.EDNS0_EDE{InfoCode: dns.ExtendedErrorCodeBlocked, ExtraText: clip(d.Reason, 160)})
@@ -129,7 +129,7 @@ func (l *Link) answer(q dns.Question, reply *dns.Msg) {
 	l.recorder.ask(d, name, 0)
 }
 
-// lookup decides whether a name, as a query spells it, may be resolved.
+// lookup decides whether the name in a query may be resolved, and returns the name in canonical form.
 func (r *ruleset) lookup(spelling string, now time.Time) (name string, d policy.Decision) {
 	name, err := policy.CanonicalHost(spelling)
 	switch {
@@ -146,7 +146,8 @@ func isAddress(host string) bool {
 	return err == nil
 }
 
-// answerAddresses fills in the addresses of an allowed name, and returns d unless all are closed.
+// answerAddresses adds an allowed name's addresses to reply. It returns d, or a refusal if the policy closes all of the
+// addresses.
 func (l *Link) answerAddresses(r *ruleset, name string, d policy.Decision, reply *dns.Msg, about detail) policy.Decision {
 	var given []any
 	give := func(addr netip.Addr) {
@@ -175,8 +176,8 @@ func (l *Link) answerAddresses(r *ruleset, name string, d policy.Decision, reply
 			give(addr)
 		}
 	}
-	// A guest needs some address for a name that the proxy resolves. It gets one for its own model too, so that its
-	// request arrives and can be told why it goes no further.
+	// A name that only the proxy can resolve gets a virtual address, so that the guest has something to dial. So does the
+	// sandbox's own model if it has no usable address, so that the request arrives and netguard can reply with the reason.
 	forProxy := slices.Equal(addrs, leftToProxy) && refusal.Action == policy.Allow
 	if addr := r.virtualAddress(name); len(given) == 0 && addr.IsValid() && (forProxy || r.own != nil && r.own.at.host == name) {
 		reply.Rcode = dns.RcodeSuccess

@@ -22,7 +22,7 @@ type readCloser struct {
 
 func (r readCloser) Close() error { return r.close() }
 
-// decoded returns a body as it was before its Content-Encoding. Closing that leaves body open.
+// decoded returns a reader that undoes a body's Content-Encoding. Closing the reader leaves body open.
 func decoded(h http.Header, body io.Reader) (r io.ReadCloser, err error) {
 	switch encoding := contentEncoding(h); encoding {
 	case "":
@@ -34,7 +34,7 @@ func decoded(h http.Header, body io.Reader) (r io.ReadCloser, err error) {
 	case "br":
 		return io.NopCloser(brotli.NewReader(body)), nil
 	case "zstd":
-		var z *zstd.Decoder // with the window that RFC 9659 sets for HTTP
+		var z *zstd.Decoder // The limit on the window is the one that RFC 9659 sets for HTTP.
 		if z, err = zstd.NewReader(body, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(8<<20)); err == nil {
 			r = z.IOReadCloser()
 		}
@@ -54,7 +54,7 @@ func contentEncoding(h http.Header) string {
 	return ""
 }
 
-// decodeReply is for a server that compresses although it was asked not to.
+// decodeReply decompresses a reply's body in place. Some servers compress although they were asked not to.
 func decodeReply(reply *http.Response) error {
 	if contentEncoding(reply.Header) == "" || reply.ContentLength == 0 || reply.Request.Method == http.MethodHead {
 		return nil

@@ -14,7 +14,8 @@ import (
 	"holdco/policy"
 )
 
-// errorReply is a reply of netguard's own. It holds only what the guest may read; causes go to the record.
+// errorReply is an HTTP error that netguard itself sends. Its text is safe for the guest to read; the full cause goes to the
+// record.
 type errorReply struct {
 	status int
 	text   string
@@ -25,7 +26,8 @@ func (l *Link) refusal(dest destination, d policy.Decision) *errorReply {
 	if d.Rule != "" {
 		text += fmt.Sprintf(" (rule: %s; layer: %s)", d.Rule, d.Layer)
 	}
-	switch text += "."; {
+	text += "."
+	switch {
 	case d.Action == policy.Ask && l.hooks.Ask != nil:
 		text += " Access has been asked for; try again once it is granted."
 	case d.Layer != policy.BuiltinLayer:
@@ -54,7 +56,7 @@ func unreachableReply(dest destination, err error) *errorReply {
 	return &errorReply{http.StatusBadGateway, fmt.Sprintf("Holdco allows %s, port %d, but got no reply: %s.", dest.host, dest.port, why)}
 }
 
-// write answers in a form that r's client will show: a gRPC status, a model API's error, or text.
+// write sends the error in a form that r's client will display: a gRPC status, a model API's JSON error, or plain text.
 func (n *errorReply) write(w http.ResponseWriter, r *http.Request) {
 	h, kind := w.Header(), r.Header.Get("Content-Type")
 	h.Set("Proxy-Status", "holdco")

@@ -13,12 +13,12 @@ import (
 	"holdco/policy"
 )
 
-// flow is one connection from the guest, with those that the host makes on its behalf.
+// flow is one TCP connection from the guest, with the upstream connections that the host makes for it.
 type flow struct {
 	link        *Link
 	guest       *conn
-	to          netip.AddrPort // where the guest sent it
-	guestClosed chan struct{}  // is closed with guest
+	to          netip.AddrPort // the address that the guest dialled
+	guestClosed chan struct{}  // closed when the guest's connection is closed
 	ctx         context.Context
 	cancel      context.CancelFunc
 	abort       func() // resets both sides, and returns once they are closed
@@ -27,7 +27,7 @@ type flow struct {
 	dest         destination
 	permit       *permit
 	interception *interception
-	modelFailure *dialFailure // set if the flow is for the sandbox's own model, which is out of reach
+	modelFailure *dialFailure // set if the flow is for the sandbox's own model, and that can't be dialled
 
 	mu        sync.Mutex
 	upstreams map[*conn]struct{}
@@ -40,15 +40,15 @@ type dialFailure struct {
 	cause    error
 }
 
-// clientFirstWait is how long a client is given to speak before its server is dialled to see if that
-// speaks first. Either order works; the wait only spares most clients a needless connection.
+// clientFirstWait is how long netguard waits for a client's first bytes before it dials the server, in case the server speaks
+// first. Either order works; the wait only saves most clients a needless upstream connection.
 const clientFirstWait = 20 * time.Millisecond
 
 func (l *Link) serve(socket net.Conn) {
 	l.guard.metrics.connections.Inc()
 	defer l.guard.metrics.connections.Dec()
 	f := &flow{link: l, guestClosed: make(chan struct{}), upstreams: map[*conn]struct{}{}}
-	f.guest = &conn{Conn: socket, flow: f, onClose: func() { close(f.guestClosed) }}
+	f.guest = &conn{Conn: socket, flow: f, onClose: sync.OnceFunc(func() { close(f.guestClosed) })}
 	f.ctx, f.cancel = context.WithCancel(l.ctx)
 	f.abort = sync.OnceFunc(func() { f.closeAll(reset) })
 	defer f.end(time.Now())
@@ -66,12 +66,12 @@ func (l *Link) serve(socket net.Conn) {
 	}
 }
 
-// run looks at the guest's first bytes if they could change the decision, but never holds up a
-// protocol in which the server speaks first.
+// run handles a connection that is not DNS. It waits for the guest's first bytes if they could change the decision, but never
+// stalls a protocol in which the server speaks first, such as SSH.
 func (f *flow) run() {
 	lim := f.link.guard.limits
 	switch port := f.to.Port(); {
-	case f.link.isService(f.to.Addr()): // the address says which service
+	case f.link.isService(f.to.Addr()): // The address already identifies the service.
 	case port == 80 || port == 443:
 		f.guest.readAheadWithin(lim.openingTimeout)
 	default:
@@ -100,15 +100,15 @@ func (f *flow) run() {
 	f.runWithOpening(early)
 }
 
-// runWithOpening goes on once the guest has spoken, or has had its time. early may be a connection that
-// was made for the guest's address, before it said which host it meant.
+// runWithOpening continues once the guest has sent its first bytes, or the wait for them has run out. If early is not nil, it is
+// an upstream connection that was dialled for the guest's address before the guest named a host.
 func (f *flow) runWithOpening(early *conn) {
-	claim, err := f.readOpening()
+	claimedHost, err := f.readOpening()
 	if err != nil {
 		f.refuse(destination{host: f.to.Addr().String(), port: int(f.to.Port())}, policy.Refuse("malformed", "%v", err))
 		return
 	}
-	dest, d, err := f.link.findDestination(f.ctx, f.to, claim)
+	dest, d, err := f.link.findDestination(f.ctx, f.to, claimedHost)
 	intercept := f.link.rules.Load().intercepts(dest, f.opening, f.link.guard.config.Now())
 	if early != nil {
 		if dest.host == f.dest.host && d.Action == policy.Allow && !intercept {
@@ -147,9 +147,8 @@ func (f *flow) runWithOpening(early *conn) {
 	}
 }
 
-// readOpening returns the host that the guest's first message names, if any, and leaves that
-// message to be read again.
-func (f *flow) readOpening() (claim string, err error) {
+// readOpening returns the host that the guest's first message names, if any. The message stays in place to be read again.
+func (f *flow) readOpening() (claimedHost string, err error) {
 	if len(f.guest.unread) == 0 {
 		return "", nil
 	}
@@ -162,20 +161,20 @@ func (f *flow) readOpening() (claim string, err error) {
 	opening.Bytes = nil
 	f.opening = opening
 	if opening.Host != "" {
-		claim, _, err = splitHost(opening.Host)
+		claimedHost, _, err = splitHost(opening.Host)
 	}
-	return claim, err
+	return claimedHost, err
 }
 
-// intercepts reports whether a connection that opens like this must have its requests read. Plain
-// HTTP shows a placeholder going astray even where nothing else calls for a look.
+// intercepts reports whether netguard must read the requests of a connection that starts with o. That includes plain HTTP whose
+// first request carries a secret's placeholder, so that a placeholder sent to the wrong host is refused and recorded.
 func (r *ruleset) intercepts(dest destination, o sniff.Opening, now time.Time) bool {
 	_, perRequest := r.connect(dest, now)
 	return perRequest || speaksHTTP(o, dest.port) && len(r.secretsFor(dest)) > 0 || !dest.routed && len(r.placeholdersIn(o.Header)) > 0
 }
 
-// speaksHTTP has to guess for a TLS client that names no protocol. It then goes by the ports of
-// mail, LDAP, AMQP and MQTT, which a secret bound to their host shouldn't break.
+// speaksHTTP reports whether a connection carries HTTP. For a TLS client that offers no ALPN it has to guess, and says yes except
+// on the ports of mail, LDAP, AMQP and MQTT, so that binding a secret to a host doesn't break those services on it.
 func speaksHTTP(o sniff.Opening, port int) bool {
 	switch {
 	case o.Protocol != sniff.TLS:
@@ -186,8 +185,8 @@ func speaksHTTP(o sniff.Opening, port int) bool {
 	return !slices.Contains([]int{465, 636, 993, 995, 5671, 8883}, port)
 }
 
-// admit takes out the flow's permit in place of any it had. If the settings have just changed and
-// refuse it, admit refuses the guest.
+// admit gives the flow a permit for dest, in place of any earlier permit. If the settings have just changed and no longer allow
+// dest, admit refuses the guest and returns false.
 func (f *flow) admit(dest destination, intercepted, record bool) bool {
 	opening, about, previous := f.opening, f.about(dest), f.permit
 	about["intercepted"] = intercepted
@@ -221,7 +220,7 @@ func (f *flow) refuse(dest destination, d policy.Decision) {
 	f.sendError(dest, f.link.refusal(dest, d))
 }
 
-// sendError gives bad news as an HTTP reply if the guest can read one, and otherwise as a reset.
+// sendError gives the guest n as an HTTP reply if its connection speaks HTTP, and otherwise resets the connection.
 func (f *flow) sendError(dest destination, n *errorReply) {
 	unsure := f.opening.Protocol == sniff.TLS && len(f.opening.ALPN) == 0 && dest.port != 443 && f.modelFailure == nil
 	if !speaksHTTP(f.opening, dest.port) || unsure {
@@ -233,7 +232,7 @@ func (f *flow) sendError(dest destination, n *errorReply) {
 	f.intercept(n)
 }
 
-// noteFailure keeps the first fault, for the record of the flow's end.
+// noteFailure keeps the flow's first error, for the event that is recorded when the flow ends.
 func (f *flow) noteFailure(err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

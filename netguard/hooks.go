@@ -8,16 +8,14 @@ import (
 	"time"
 )
 
-// Hooks join one link to the rest of the host. They are called from many goroutines, with no lock
-// held, so a hook may call Update. Any of them may be nil.
+// Hooks connect a Link to the rest of the agent. They are called from many goroutines with no lock held, so a hook may call
+// Update. Any of them may be nil.
 type Hooks struct {
 	// Record takes each decision. The values fit structpb, and none holds a secret.
 	Record func(kind string, detail map[string]any)
-	// Ask is called where the policy says ask, before the failure reaches the guest. The port of a
-	// lookup is 0.
+	// Ask is called when the policy's action is ask, before the guest is refused. The port is 0 for a DNS lookup.
 	Ask func(host string, port int)
-	// Route connects to a routed service. ctx covers the connecting, and lasts as long as the
-	// connection is in use.
+	// Route connects to a routed service. ctx covers the dialling, and lasts as long as the connection is in use.
 	Route func(ctx context.Context, r Route) (Upstream, error)
 	Meter Meter
 }
@@ -25,48 +23,48 @@ type Hooks struct {
 // Upstream is a connection to a routed service.
 type Upstream struct {
 	Conn net.Conn
-	// Roots verifies TLS on Conn where netguard intercepts.
+	// Roots verifies the service's certificate if netguard intercepts the connection.
 	Roots *x509.CertPool
 }
 
-// Meter keeps the account of a sandbox's model requests.
+// Meter charges a sandbox's model requests to a budget. Each attempt at a request has its own id.
 type Meter interface {
-	// Admit comes before a request is forwarded; an error refuses it. estimate is the number of
-	// tokens to charge if the request is never settled, and outputLimit the most that its reply can have.
+	// Admit is called before a request is sent, and an error refuses the request. estimate is the number of tokens to charge if
+	// the request is never settled, and outputLimit is the most tokens that its reply can have.
 	Admit(ctx context.Context, id string, estimate, outputLimit int64) error
-	// Renew says, every few minutes, that an admitted request is still running.
+	// Renew is called every few minutes while an admitted request is still running.
 	Renew(ctx context.Context, id string) error
-	// Settle follows each admission, and returns before the guest sees the end of the reply. The
-	// guest hanging up doesn't end ctx.
+	// Settle is called once for each admitted request, and returns before the guest sees the end of the reply. ctx is not
+	// cancelled if the guest hangs up.
 	Settle(ctx context.Context, id string, u Usage) error
 }
 
-// ErrBudgetSpent, wrapped in an error from Admit, makes the refusal a 402 with that error's words.
+// ErrBudgetSpent, wrapped in an error from Admit, makes netguard reply with status 402 and that error's text.
 var ErrBudgetSpent = errors.New("the budget is spent")
 
-// ErrThrottled, from Admit, says that the provider's rate limit or outage holds the request back. Admit is then
-// called again, so it should wait a while before it says so.
+// ErrThrottled, from Admit, says that the request must wait because of the provider's rate limit or outage. Netguard then calls
+// Admit again, so Admit should block for a while before it returns this error.
 var ErrThrottled = errors.New("the model's requests are throttled")
 
 // Usage is what one model request cost. Input leaves out the tokens written to or read from a cache.
 type Usage struct {
 	Input, CacheWrite, CacheRead, Output int64
-	// Estimated marks counts that the provider didn't give in full.
+	// Estimated is set if the provider didn't report all of the counts, and netguard guessed the rest.
 	Estimated bool
-	// Status is the provider's HTTP status, or that of an error which followed a 200, or 0 if it gave none. Failure is
-	// its words, or netguard's.
+	// Status is the provider's HTTP status, or 0 if no reply came. For an error inside a 200 reply, it is the status that the
+	// error stands for. Failure is the provider's error message, or else netguard's.
 	Status  int
 	Failure string
 	// Kind is outage, blocked, bad_key, no_credit, refusal or short_context, where the provider failed in one of those ways.
 	Kind string
-	// Throttled marks a request that a rate limit or an outage turned away, and that will be sent again. Admit is to
-	// hold the next try back. RetryAfter is how long the provider asked to be left alone, if it said.
+	// Throttled is set if a rate limit or an outage turned the request away, and netguard will retry it. The Meter must delay
+	// that retry in Admit. RetryAfter is the provider's Retry-After, or 0.
 	Throttled  bool
 	RetryAfter time.Duration
-	// Model and Provider are who answered, as far as the reply says.
+	// Model and Provider are those that the reply names, if any.
 	Model, Provider string
 	// LastLine is the end of the reply's text, on one line. It is empty for a reply that has no text.
 	LastLine string
-	// Empty marks a reply that reached the limit on output with no text and no complete call.
+	// Empty is set if the reply reached the limit on output with no text and no complete tool call.
 	Empty bool
 }

@@ -12,21 +12,21 @@ import (
 	"holdco/netguard/internal/sniff"
 )
 
-// interception is the state of a flow whose requests are read. Its upstream connections serve
-// that flow alone, so that closing it closes all that was done in its name.
+// interception is the state of a flow whose requests netguard reads. Its upstream connections are not shared with other flows, so
+// closing the flow ends everything that was sent for it.
 type interception struct {
 	errorReply *errorReply // if set, the answer to every request
-	// An upgrade needs HTTP/1.1, whatever the server would rather speak.
+	// upgrades is for WebSocket requests, which need HTTP/1.1 even if the server prefers HTTP/2.
 	transport, upgrades *http.Transport
-	// Each request holds inUse for reading, and the flow's end takes it for good.
+	// Each request holds a read lock on inUse. The flow's end takes the write lock, and never releases it.
 	inUse sync.RWMutex
 }
 
 type flowKey struct{}
 
-// uploadWindow keeps what an HTTP/2 stream has in flight below what a guest's socket holds. libcurl
-// 7.88, which is Debian 12's, sends bytes twice if its socket fills, and so corrupts a large git push.
-// It also leaves room for a connection's other streams when one is not being read.
+// uploadWindow keeps the bytes in flight on an HTTP/2 stream below the size of a guest's socket buffer. Debian 12's libcurl 7.88
+// sends bytes twice if its socket fills, which corrupts a large git push. A small window also leaves room for a connection's
+// other streams when one stream is not being read.
 const uploadWindow = 64<<10 - 1
 
 func (l *Link) newWebServer() *http.Server {
@@ -58,7 +58,7 @@ func (l *Link) newWebServer() *http.Server {
 	}
 }
 
-// intercept serves the guest's requests until it hangs up; with a notice, it answers with that.
+// intercept serves the guest's HTTP requests until the guest hangs up. If n is not nil, every request gets that error.
 func (f *flow) intercept(n *errorReply) {
 	f.interception = &interception{errorReply: n, transport: f.newTransport(true), upgrades: f.newTransport(false)}
 	var guest net.Conn = f.guest
@@ -81,7 +81,7 @@ func (f *flow) isTLS() bool { return f.opening.Protocol == sniff.TLS }
 func (f *flow) terminateTLS() (*tls.Conn, error) {
 	host := f.dest.host
 	if f.opening.Host == "" && f.interception.errorReply != nil {
-		host = f.to.Addr().String() // which is what a client that sends no name checks
+		host = f.to.Addr().String() // A client that sends no name checks the address.
 	}
 	leaf, err := f.link.guard.config.CA.leaf(host)
 	if err != nil {
@@ -95,7 +95,7 @@ func (f *flow) terminateTLS() (*tls.Conn, error) {
 	return secure, secure.HandshakeContext(ctx)
 }
 
-// newTransport ignores the address in a request's URL: all that it can reach is the flow's destination.
+// newTransport returns a transport that dials only the flow's destination, whatever host a request's URL names.
 func (f *flow) newTransport(http2 bool) *http.Transport {
 	var protocols http.Protocols
 	offer := []string{"http/1.1"}

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 )
 
@@ -13,18 +14,18 @@ type limits struct {
 	modelBytes                                    int64 // of model requests, held at once
 
 	connectRate, lookupRate, modelRate, askRate rateLimit
-	recordRate                                  rateLimit // bytes a second, of decisions and transfers
-	packetRate                                  rateLimit // records a second of packets that capture rejected
+	recordRate                                  rateLimit // bytes a second of recorded decisions and transfers
+	packetRate                                  rateLimit // events a second for packets that capture rejected
 	transcriptRate                              rateLimit // bytes a second
 
 	openingTimeout    time.Duration // for a client's first message, and for its TLS handshake
-	refusalTimeout    time.Duration // for the first bytes of a client that, without them, is refused
-	halfOpenTimeout   time.Duration // of silence, once one side has finished
-	abandonedTimeout  time.Duration // for which a reply is read on, for its usage, once the guest has hung up
-	eventWriteTimeout time.Duration // for a guest to take an event of a model's stream
-	holdTimeout       time.Duration // that a model request is sent again and again; less than any harness waits for a reply
-	retryStep         time.Duration // more before each try that the meter doesn't pace
-	renewInterval     time.Duration // between the words to the meter that a model request still runs
+	refusalTimeout    time.Duration // for the first bytes of a client that is refused unless they name a host
+	halfOpenTimeout   time.Duration // for a connection with no traffic, once one side has finished sending
+	abandonedTimeout  time.Duration // for reading a model's reply to get its usage, after the guest has hung up
+	eventWriteTimeout time.Duration // for the guest to read one event of a model's stream
+	holdTimeout       time.Duration // for retrying a model request; shorter than any harness waits for a reply
+	retryStep         time.Duration // added to the delay before each retry that the Meter doesn't throttle
+	renewInterval     time.Duration // between calls of Meter.Renew
 }
 
 type rateLimit struct {
@@ -46,14 +47,14 @@ const (
 	maxHeaderBytes = 64 << 10
 	maxStreams     = 128 // on one HTTP/2 connection
 	maxModelBody   = 32 << 20
-	maxRemembered  = 4096 // names, addresses or questions in one of a link's tables
+	maxRemembered  = 4096 // entries in each of a link's caches of names, addresses and access requests
 
 	resolveTimeout   = 10 * time.Second
 	dialTimeout      = 30 * time.Second
 	idleTimeout      = 5 * time.Minute  // between requests
-	modelIdleTimeout = 15 * time.Minute // from a provider, before its reply is given up
+	modelIdleTimeout = 15 * time.Minute // with no data from a provider, after which its reply is given up
 	settleTimeout    = 30 * time.Second
-	// proxiedResolveTimeout is for a name that a proxy can be asked for instead.
+	// proxiedResolveTimeout replaces resolveTimeout for a name that the proxy can resolve if the host can't.
 	proxiedResolveTimeout = 2 * time.Second
 )
 
@@ -73,24 +74,8 @@ func (q *quota) take(n int64) bool {
 
 func (q *quota) give(n int64) { q.used.Add(-n) }
 
-// recent is a map that keeps at least the size entries used last, and at most twice as many.
-type recent[K comparable, V any] struct {
-	size       int
-	young, old map[K]V
-}
-
-func (r *recent[K, V]) get(key K) (value V, ok bool) {
-	if value, ok = r.young[key]; !ok {
-		if value, ok = r.old[key]; ok {
-			r.put(key, value)
-		}
-	}
-	return value, ok
-}
-
-func (r *recent[K, V]) put(key K, value V) {
-	if r.young == nil || len(r.young) >= r.size {
-		r.young, r.old = map[K]V{}, r.young
-	}
-	r.young[key] = value
+// newCache returns a map that keeps only the size entries that were used last. It is safe for concurrent use.
+func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
+	cache, _ := lru.New[K, V](size) // It fails only for a size below 1.
+	return cache
 }

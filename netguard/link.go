@@ -17,7 +17,7 @@ import (
 	"holdco/policy"
 )
 
-// Link is the network of one sandbox.
+// Link serves all of the network traffic of one sandbox.
 type Link struct {
 	guard *Guard
 	hooks Hooks
@@ -35,11 +35,11 @@ type Link struct {
 	resolver    *resolver
 	transcript  *transcript
 
-	lookups                                          chan struct{} // holds a token for each that is under way
+	lookups                                          chan struct{} // a semaphore for the DNS lookups in progress
 	connections, requests, modelRequests, modelBytes quota
 	connectRate, lookupRate, modelRate, packetRate   *rate.Limiter
 
-	// mu makes one step of judging something and listing it, so that no Update can come between.
+	// mu makes deciding on a permit and storing it one atomic step, so that no Update can come between the two.
 	mu      sync.Mutex
 	rules   atomic.Pointer[ruleset] // stored under mu
 	permits map[*permit]struct{}
@@ -72,8 +72,8 @@ func (l *Link) Update(s Settings) {
 	l.reviewPermits(newRuleset(s, l.guard.config.Private, l.guard.config.Log))
 }
 
-// Rejected records a packet that capture turned back, because netguard relays nothing of its kind.
-// A sender of packets can't be made to wait, so a flood of them is counted by destination.
+// Rejected records a packet that capture rejected because netguard doesn't relay its protocol. The sender of packets can't be
+// made to wait, so packets over the rate limit are only counted, by destination.
 func (l *Link) Rejected(protocol string, to netip.AddrPort) {
 	about := detail{"protocol": protocol, "host": to.Addr().String(), "address": to.Addr().String(), "port": int(to.Port())}
 	about = l.recorder.count("net", policy.Refuse("protocol", "only TCP over IPv4, and DNS, leave a sandbox"), about)
@@ -84,7 +84,7 @@ func (l *Link) Rejected(protocol string, to netip.AddrPort) {
 	}
 }
 
-// Missed counts packets that capture turned back, and that go without a record.
+// Missed counts packets that capture rejected but had no time to read.
 func (l *Link) Missed(packets int) { l.recorder.dropMany("packets", "", int64(packets)) }
 
 // Close closes the link's sockets and connections, and waits for the hooks that are running, so
@@ -104,7 +104,7 @@ func (l *Link) accept() {
 	for {
 		conn, err := l.tcp.Accept()
 		if err == nil {
-			// The next connections wait in the kernel meanwhile. Both waits end with the link.
+			// Further connections queue in the kernel during these waits, which both end when the link closes.
 			_ = l.connectRate.Wait(l.ctx)
 			l.recorder.waitForRateLimit(l.ctx)
 		}
@@ -126,7 +126,7 @@ func (l *Link) accept() {
 	}
 }
 
-// destinationOf returns "" if it is not known.
+// destinationOf returns the address to which the guest sent a connection, or "" if that is not known.
 func destinationOf(conn net.Conn) string {
 	to, err := originalDestination(conn)
 	if err != nil {
@@ -135,7 +135,7 @@ func destinationOf(conn net.Conn) string {
 	return to.String()
 }
 
-// growStack gives a new goroutine the stack that a flow takes. That costs far less while it is empty.
+// growStack grows a new goroutine's stack to the size that a flow needs. Growing a stack costs far less while it is still empty.
 //
 //go:noinline
 func growStack() {
@@ -143,8 +143,7 @@ func growStack() {
 	runtime.KeepAlive(&frame)
 }
 
-// retryAfterError pauses after a socket's error, such as the host running out of descriptors, and
-// reports whether to go on.
+// retryAfterError pauses after a socket error, such as the host running out of descriptors, and reports whether to try again.
 func (l *Link) retryAfterError(err error) bool {
 	if errors.Is(err, net.ErrClosed) || l.ctx.Err() != nil {
 		return false

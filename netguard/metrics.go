@@ -6,7 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// metrics have no label that a guest can choose.
+// metrics are shared by all of a host's links. No label has a value that a guest can choose.
 type metrics struct {
 	decisions, dropped, bytes, tokens *prometheus.CounterVec
 	connections                       prometheus.Gauge

@@ -15,14 +15,14 @@ import (
 	"holdco/policy"
 )
 
-// featurePath is where a rule finds a provider's feature, to grant it like any other path.
+// featurePath is the prefix of the pseudo-paths by which a rule grants a provider's feature, such as /provider/web_search.
 const featurePath = "/provider/"
 
 // keyHeaders are where model APIs look for a key.
 var keyHeaders = []string{"Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key"}
 
-// serveModel is the way to a model API. Allowing that host allows running its models under the
-// sandbox's own key, and nothing else that the provider offers.
+// serveModel handles a request to a model API. A rule that allows the API's host allows running its models with the sandbox's own
+// key, and nothing else that the provider offers.
 func (x *exchange) serveModel() {
 	l, r := x.link, x.link.rules.Load()
 	endpoint, known := inference.EndpointOf(x.r.Method, x.path)
@@ -73,7 +73,7 @@ func (x *exchange) readModelRequest(api string, into *bufferedBody) (*inference.
 	control := http.NewResponseController(x.w)
 	_ = control.SetReadDeadline(time.Now().Add(idleTimeout))
 	defer func() { _ = control.SetReadDeadline(time.Time{}) }()
-	// The limit on what is sent is for an encoding that goes on without giving anything.
+	// The compressed size is limited too, because a compressed stream can go on for ever without producing any output.
 	plain, err := decoded(x.r.Header, io.LimitReader(x.r.Body, 2*maxModelBody))
 	if err != nil {
 		return nil, err
@@ -90,8 +90,8 @@ func (x *exchange) readModelRequest(api string, into *bufferedBody) (*inference.
 	return request, err
 }
 
-// allowModel is allow for a model API. A path that isn't open, and each feature, needs a
-// rule that names it.
+// allowModel is exchange.allow with the extra checks of a model API. Each feature needs a rule that names it, and so does the
+// path if otherPath is set, which means that it is not one of the open inference paths.
 func (x *exchange) allowModel(otherPath bool, features []string) bool {
 	var keys []string
 	for _, name := range keyHeaders {
@@ -146,7 +146,8 @@ func (r *ruleset) grants(dest destination, method, path string, now time.Time) b
 	return r.decide(dest, func(t policy.Target) policy.Decision { return r.policy.Grant(t, method, path, now) }).Action == policy.Allow
 }
 
-// hasOnlyOwnKeys reports whether keys are the sandbox's placeholders for dest, if it has any.
+// hasOnlyOwnKeys reports whether a request has a key, and all of its keys are the sandbox's placeholders for dest. It is always
+// true if no secret is bound to dest.
 func (r *ruleset) hasOnlyOwnKeys(keys []string, dest destination) bool {
 	secrets := r.secretsFor(dest)
 	foreign := func(key string) bool {
@@ -155,8 +156,8 @@ func (r *ruleset) hasOnlyOwnKeys(keys []string, dest destination) bool {
 	return len(secrets) == 0 || len(keys) > 0 && !slices.ContainsFunc(keys, foreign)
 }
 
-// dropOtherCredentials leaves a request no way to run under another account. Where no secret is
-// bound, as for a local server, clients still send some key; that goes too.
+// dropOtherCredentials removes the headers and query parameters with which a request could run under another account. Clients
+// send a key even to a server that has no secret bound, such as a local one, and that key is removed too.
 func (x *exchange) dropOtherCredentials(otherPath bool) {
 	if x.about["secrets"] == nil {
 		for _, name := range keyHeaders {

@@ -21,21 +21,21 @@ import (
 	"holdco/policy"
 )
 
-// attempt is one try of a model request, from its admission to its settlement.
+// attempt is one try at sending a model request, from Meter.Admit to Meter.Settle.
 type attempt struct {
 	*modelRequest
 	id         string
 	began      time.Time
 	reply      *inference.Reply
-	sent       atomic.Bool // the provider may have the request
+	sent       atomic.Bool // set once the provider may have received the request
 	status     int
 	retryAfter time.Duration
-	// background is the work that goes on while the provider answers. It is told to end by closing settling.
+	// background runs recordContext and renew while the provider answers. Closing settling tells them to finish.
 	background     sync.WaitGroup
 	settling       chan struct{}
-	contextNumbers string // the numbers of the request's messages
+	contextNumbers string // the transcript's numbers for the request's messages
 	settled        bool
-	// retryIn is how long to wait before the next try, or 0 if none follows.
+	// retryIn is the delay before the next attempt, or 0 if there will be none.
 	retryIn time.Duration
 }
 
@@ -45,7 +45,7 @@ var (
 	errClosed = errors.New("the connection was closed by Holdco")
 )
 
-// hopHeaders belong to one connection, or describe a body that is sent on in another form.
+// hopHeaders are not forwarded. They apply to a single connection, or describe a body that netguard sends on in another form.
 var hopHeaders = []string{
 	"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer",
 	"Transfer-Encoding", "Upgrade", "Expect", "Content-Encoding", "Content-Length",
@@ -56,8 +56,8 @@ func (c *attempt) run() {
 	if !c.admit() {
 		return
 	}
-	// A guest that hangs up doesn't end the request, or it could take a reply and leave just before
-	// the count, which is all that shows the model's hidden reasoning.
+	// The request goes on if the guest hangs up. Otherwise a guest could read the reply and leave just before the token counts,
+	// which are the only evidence of the model's hidden reasoning.
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	defer context.AfterFunc(c.ctx, func() { cancel(errClosed) })()
@@ -85,16 +85,17 @@ func (c *attempt) run() {
 	if err == nil {
 		return
 	}
-	switch c.settle(cmp.Or(context.Cause(ctx), err)); {
+	c.settle(cmp.Or(context.Cause(ctx), err))
+	switch {
 	case c.retryIn != 0:
 	case c.sentHeader:
-		panic(http.ErrAbortHandler) // the guest must see the cut, and not a clean end
+		panic(http.ErrAbortHandler) // The guest must see a broken stream, and not a clean end.
 	default:
 		unreachableReply(c.dest, err).write(c.w, c.r)
 	}
 }
 
-// admit reports whether the try may go. If not, it has told the guest why.
+// admit asks the Meter whether the attempt may be sent. If not, it sends the guest the reason and returns false.
 func (c *attempt) admit() bool {
 	var err error
 	if meter := c.link.hooks.Meter; meter != nil {
@@ -115,8 +116,8 @@ func (c *attempt) admit() bool {
 	return false
 }
 
-// recordContext takes milliseconds for a long conversation. It lets the request be sent first, so that its work
-// falls in the provider's wait and takes no CPU from the sending.
+// recordContext adds the request's messages to the transcript, which takes milliseconds for a long conversation. It first waits
+// briefly, so that this work overlaps with the wait for the provider and doesn't slow the sending.
 func (c *attempt) recordContext() {
 	const sending = 25 * time.Millisecond
 	select {
@@ -126,7 +127,7 @@ func (c *attempt) recordContext() {
 	c.contextNumbers = c.link.transcript.recordContext(c.id, c.request.Messages())
 }
 
-// renew tells the meter that the try still runs, until it is settled.
+// renew tells the Meter at intervals that the attempt is still running, until it is settled.
 func (c *attempt) renew() {
 	for meter := c.link.hooks.Meter; meter != nil; {
 		select {
@@ -148,20 +149,19 @@ func (c *attempt) send(ctx context.Context) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	// With either of these, net/http would send the request again if its connection broke, and the
-	// provider could bill for both.
+	// With either of these headers, net/http would resend the request if its connection broke, and the provider could bill twice.
 	c.header.Del("Idempotency-Key")
 	c.header.Del("X-Idempotency-Key")
 	for _, name := range hopHeaders {
 		c.header.Del(name)
 	}
 	c.header.Set("Accept-Encoding", "identity")
-	c.header.Set("Content-Type", "application/json") // which is what it was read as
+	c.header.Set("Content-Type", "application/json") // because netguard checked the body as JSON
 	out.Header = c.header
 	return c.interception.transport.RoundTrip(out)
 }
 
-// usage says what the request cost, given why it was cut short, if it was.
+// usage returns what the attempt cost. cut is the error that broke the reply off, or nil.
 func (c *attempt) usage(cut error) Usage {
 	u := Usage{Status: c.reply.Status(c.status), Model: clip(c.reply.Model, 256), Provider: clip(c.reply.Provider, 256), Empty: c.reply.Empty()}
 	u.Kind, u.Failure = c.describeFailure(u.Status, cut)
@@ -170,7 +170,7 @@ func (c *attempt) usage(cut error) Usage {
 	if len(messages) > 0 {
 		u.LastLine = lastLine(messages[0].Text)
 	}
-	// A request that the provider never got, or turned down before its model began, costs only what the provider counted.
+	// Nothing is estimated for a request that the provider never got, or rejected before the model began to answer.
 	t := c.reply.Counted()
 	said := slices.ContainsFunc(messages, func(m inference.Message) bool { return m.Size() > 0 })
 	turnedDown := c.status >= http.StatusMultipleChoices || c.reply.Failure != "" && !c.sentContent && !said
@@ -181,7 +181,7 @@ func (c *attempt) usage(cut error) Usage {
 	return u
 }
 
-// describeFailure returns the kind of the try's failure and its words, which are empty if all went well.
+// describeFailure returns the kind of the attempt's failure and a message. Both are empty if the attempt succeeded.
 func (c *attempt) describeFailure(status int, cut error) (kind, words string) {
 	words = c.reply.Failure
 	switch {
@@ -194,14 +194,15 @@ func (c *attempt) describeFailure(status int, cut error) (kind, words string) {
 	case !c.reply.Ended && c.reply.Stop == "":
 		words = cmp.Or(words, "the reply is incomplete")
 	}
-	if errors.Is(cut, errHungUp) || errors.Is(cut, errClosed) { // Those are no failure of the provider's.
+	if errors.Is(cut, errHungUp) || errors.Is(cut, errClosed) { // These are not the provider's fault.
 		return "", words
 	}
-	switch kind = c.reply.Kind(status, words != "", c.retryAfter > 0); {
+	kind = c.reply.Kind(status, words != "", c.retryAfter > 0)
+	switch {
 	case words != "":
 	case kind == inference.Refusal:
 		words = "the reply ended as a refusal"
-		if c.reply.Stop != "completed" && c.reply.Stop != "stop" { // OpenAI's refusal in words has an ordinary end.
+		if c.reply.Stop != "completed" && c.reply.Stop != "stop" { // OpenAI gives a written refusal an ordinary stop reason.
 			words += ", with the reason " + strconv.Quote(c.reply.Stop)
 		}
 		if c.reply.Category != "" {
@@ -217,11 +218,12 @@ func (c *attempt) describeFailure(status int, cut error) (kind, words string) {
 	return kind, words
 }
 
-// mayCutPrompts is false for the known providers, which refuse a prompt that is too long.
+// mayCutPrompts reports whether host might silently truncate a prompt that is too long. The known providers refuse such a prompt.
 func mayCutPrompts(host string) bool {
 	return !slices.ContainsFunc(models.Providers, func(p models.Provider) bool { return strings.HasPrefix(p.BaseURL+"/", "https://"+host+"/") })
 }
 
+// settle plans any retry, records the attempt and reports its usage to the Meter. Only the first call has an effect.
 func (c *attempt) settle(cut error) {
 	if c.settled {
 		return
@@ -237,7 +239,7 @@ func (c *attempt) settle(cut error) {
 		defer cancel()
 		if err := meter.Settle(ctx, c.id, u); err != nil {
 			c.link.guard.config.Log.Warn("a model request is not settled, so its estimate stands", "id", c.id, "error", err)
-			if u.Throttled { // The meter doesn't know to hold the next try back.
+			if u.Throttled { // The Meter missed the throttling, so it won't delay the retry.
 				c.retryIn = max(c.retryAfter, c.link.guard.limits.retryStep)
 			}
 		}
@@ -260,7 +262,8 @@ func (c *attempt) record(u Usage) {
 			about[key] = value
 		}
 	}
-	// No limit drops this record, as published counts rest on it. The rate of requests bounds it.
+	// No rate limit drops this event, because published token counts depend on it. The limit on model requests bounds how many
+	// there are.
 	l.recorder.write("model", l.recorder.count("model", c.decision, about))
 }
 

@@ -18,7 +18,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// fakeMeter is a Meter that passes on each settlement.
+// fakeMeter is a Meter that sends each settled Usage to a channel.
 type fakeMeter struct {
 	refuse   error
 	settled  chan Usage
@@ -43,7 +43,7 @@ func metered(w *world) {
 	w.hooks.Meter, w.guard.limits.retryStep = &fakeMeter{settled: make(chan Usage, 100)}, time.Millisecond
 }
 
-// noRetries gives each request back after its first try.
+// noRetries makes netguard answer the guest after the first attempt at each model request.
 func noRetries(w *world) { w.guard.limits.holdTimeout, w.guard.limits.retryStep = 0, time.Hour }
 
 func (w *world) meter() *fakeMeter { return w.hooks.Meter.(*fakeMeter) }

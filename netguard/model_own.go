@@ -10,17 +10,17 @@ import (
 	"holdco/policy"
 )
 
-// OwnModel is the one model that a sandbox may run, at its ordinary price. Anything else takes a rule for a feature.
+// OwnModel is the one model that a sandbox may run, at its ordinary price. Any other model or price needs a rule that grants it.
 type OwnModel struct {
-	// Root is the URL that the paths of Protocol follow, as package models has them.
+	// Root is the API's base URL, Protocol is a protocol of package models, and Name is the model's name in requests.
 	Root, Protocol, Name string
 	// Routing is the JSON object that OpenRouter takes as `provider`, or empty.
 	Routing string
-	// OtherServers are model APIs that are not for this sandbox and take no key, as HOST:PORT.
+	// OtherServers lists, as HOST:PORT, the model APIs that take no key and that this sandbox must not use.
 	OtherServers []string
 }
 
-// ownModel is an OwnModel with its Root taken apart. If that is no URL, it is at no host.
+// ownModel is an OwnModel with Root parsed into a host and a path. If Root is not a valid URL, the model matches no destination.
 type ownModel struct {
 	OwnModel
 	at   endpoint
@@ -46,7 +46,8 @@ func (m *ownModel) parseRoot() error {
 	if m.root, err = policy.CanonicalPath(u.EscapedPath()); err != nil {
 		return fmt.Errorf("the path of %s: %w", m.Root, err)
 	}
-	if m.at, err = parseEndpoint(u.Host); m.at.port == 0 {
+	m.at, err = parseEndpoint(u.Host)
+	if m.at.port == 0 {
 		m.at.port = map[string]int{"http": 80, "https": 443}[u.Scheme]
 	}
 	return err
@@ -56,8 +57,8 @@ func (m *ownModel) isAt(dest destination) bool {
 	return m != nil && m.at.host == dest.host && m.at.port == dest.port
 }
 
-// otherModels returns the model APIs that a sandbox with its own model could otherwise use unmetered: the
-// keyless servers, and each provider whose key it has been granted.
+// otherModels returns the model APIs that a sandbox with its own model could otherwise use unmetered: the servers that take no
+// key, and each provider whose key the sandbox has been granted.
 func (r *ruleset) otherModels(log *slog.Logger) []endpoint {
 	others := parseEndpoints(r.own.OtherServers, log)
 	for _, p := range models.Providers {
@@ -68,8 +69,8 @@ func (r *ruleset) otherModels(log *slog.Logger) []endpoint {
 	return others
 }
 
-// isOpenEndpoint reports whether an endpoint of a model API needs no rule of its own. A sandbox with its own model gets
-// only that model's protocol: what a provider answers on a path that it doesn't serve could pass for a bad key.
+// isOpenEndpoint reports whether an endpoint of a model API may be used without a rule for its path. A sandbox with its own model
+// gets only that model's protocol, because a provider's error on a path that it doesn't serve could be mistaken for a bad key.
 func (r *ruleset) isOpenEndpoint(dest destination, e inference.Endpoint) bool {
 	if !r.own.isAt(dest) {
 		return e.Usual()
@@ -77,7 +78,7 @@ func (r *ruleset) isOpenEndpoint(dest destination, e inference.Endpoint) bool {
 	return !e.Extra && e.Root == r.own.root && (e.API == "" || e.API == r.own.Protocol)
 }
 
-// restrictToOwnModel adds to a request's features whatever it asks for beyond the sandbox's own model.
+// restrictToOwnModel adds to request.Features whatever the request asks for beyond the sandbox's own model at its ordinary price.
 func (x *exchange) restrictToOwnModel(own *ownModel, request *inference.Request) error {
 	switch {
 	case own == nil:
@@ -90,8 +91,8 @@ func (x *exchange) restrictToOwnModel(own *ownModel, request *inference.Request)
 	return request.RestrictTo(own.Name, own.Routing, x.r.Header)
 }
 
-// reportUnreachable tells the meter of a request to the sandbox's own model that had nowhere to go, as when its
-// name doesn't resolve. The harness fails either way, but this way the cause is known, and is not taken for its own.
+// reportUnreachable tells the Meter of a request to the sandbox's own model that could not be sent, as when the model's host name
+// doesn't resolve. The harness fails either way, but this way the failure is put down to the provider and not to the harness.
 func (x *exchange) reportUnreachable(d policy.Decision, cause error, n *errorReply) {
 	e, _ := inference.EndpointOf(x.r.Method, x.r.URL.EscapedPath())
 	if e.API == "" || e.Free || !x.link.modelRate.Allow() {
@@ -100,8 +101,8 @@ func (x *exchange) reportUnreachable(d policy.Decision, cause error, n *errorRep
 	}
 	x.kind, x.decision, x.about["api"] = "model", d, e.API
 	call := &modelRequest{exchange: x, request: &inference.Request{API: e.API}, holdCtx: x.r.Context(), noRetry: true}
-	if try := call.newAttempt(); try.admit() {
-		try.settle(cause)
+	if a := call.newAttempt(); a.admit() {
+		a.settle(cause)
 		n.write(x.w, x.r)
 	}
 }

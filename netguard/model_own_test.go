@@ -11,7 +11,7 @@ import (
 	"holdco/internal/models"
 )
 
-// ownProvider is provider for a sandbox that is held to the model m. It returns the requests that arrive.
+// ownProvider is world.provider for a sandbox that is restricted to the model m. It returns the requests that the provider gets.
 func (w *world) ownProvider(own OwnModel) <-chan string {
 	requests := make(chan string, 100)
 	own.Name, w.settings.OwnModel = "m", &own

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"strings"
 	"time"
@@ -12,19 +13,18 @@ import (
 	"holdco/netguard/internal/inference"
 )
 
-// This file passes a model's reply to the guest. A reply is settled before the guest sees how it ended.
+// This file passes a model's reply to the guest. The attempt is always settled before the guest sees the end of the reply.
 
 func (c *modelRequest) writeHeader(reply *http.Response) {
-	for name, values := range reply.Header {
-		c.w.Header()[name] = values
-	}
+	maps.Copy(c.w.Header(), reply.Header)
 	for _, name := range hopHeaders {
 		c.w.Header().Del(name)
 	}
 	c.w.WriteHeader(reply.StatusCode)
 }
 
-// writeEvent gives up on a guest that has stopped reading, so that the rest of the reply is still read and counted.
+// writeEvent sends one server-sent event. It gives up on a guest that has stopped reading, so that the rest of the reply is still
+// counted.
 func (c *modelRequest) writeEvent(raw []byte) {
 	if c.guestGone {
 		return
@@ -42,12 +42,14 @@ func (c *attempt) relayWhole(reply *http.Response) error {
 	if err != nil {
 		return err
 	}
-	if c.reply.ReadBody(body); c.status >= http.StatusMultipleChoices {
+	c.reply.ReadBody(body)
+	if c.status >= http.StatusMultipleChoices {
 		c.reply.Failure = cmp.Or(c.reply.Failure, strings.TrimSpace(string(body)), http.StatusText(c.status))
 	}
-	switch c.settle(nil); {
+	c.settle(nil)
+	switch {
 	case c.retryIn != 0:
-	case c.sentHeader: // An earlier try began a stream.
+	case c.sentHeader: // An earlier attempt has already begun a stream.
 		c.sendError(&errorReply{c.reply.Status(c.status), cmp.Or(c.reply.Failure, "The provider answered a request for a stream without one.")})
 	default:
 		c.writeHeader(reply)
@@ -56,11 +58,11 @@ func (c *attempt) relayWhole(reply *http.Response) error {
 	return nil
 }
 
-// relayStream passes on each event as it comes. Clients stop at the last event, or at an error, and not at the
-// end of the body, so the request is settled before that event.
+// relayStream passes on each event as it arrives, and calls heard for each. Clients stop reading at the last event or at an
+// error, and not at the end of the body, so the attempt is settled before that event is sent.
 //
-// The events that open a reply are not held back until it has content, which would delay each reply's first byte.
-// If the try then fails, the next one goes on in the same stream, without its own opening.
+// The events that open a reply are sent at once, because holding them until there is content would delay every reply's first
+// byte. If the attempt then fails, the next attempt continues the same stream, and its own opening events are left out.
 func (c *attempt) relayStream(reply *http.Response, heard func()) error {
 	opened := c.sentOpening
 	for events := inference.NewEvents(reply.Body); ; {
@@ -73,7 +75,8 @@ func (c *attempt) relayStream(reply *http.Response, heard func()) error {
 		c.sentContent = c.sentContent || relay == inference.Content
 		c.sentOpening = c.sentOpening || relay == inference.Opening
 		if c.reply.Ended || relay == inference.Failure || err != nil {
-			if c.settle(nil); c.retryIn != 0 {
+			c.settle(nil)
+			if c.retryIn != 0 {
 				return nil
 			}
 		}

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// events spells each piece of JSON as an event.
+// events returns a stream with one server-sent event for each piece of JSON.
 func events(data ...string) string {
 	return "data: " + strings.Join(data, "\n\ndata: ") + "\n\n"
 }

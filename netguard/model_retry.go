@@ -14,47 +14,49 @@ import (
 	"holdco/netguard/internal/inference"
 )
 
-// This file is the one place where a worker's model request is sent again. Harnesses give up after a few
-// failures, each in its own way, and know nothing of each other. So where there is a Meter to pace the tries, the
-// guest sees no failure that passes: its request is held, and sent again.
+// This file is the only place where a worker's model request is retried. Harnesses give up after a few failures, each in its own
+// way, and don't coordinate with each other. So if there is a Meter to throttle the attempts, netguard hides temporary failures
+// from the guest: it keeps the guest's request open and sends it again.
 
 const (
-	// minRetryDelay keeps a request from spinning, whatever its meter does.
+	// minRetryDelay prevents a busy loop of retries, whatever the Meter does.
 	minRetryDelay = 100 * time.Millisecond
 	maxRetryAfter = 24 * time.Hour
-	// maxLimitedAttempts bounds the tries that cost tokens, or whose failure may be the request's own.
+	// maxLimitedAttempts bounds the failed attempts that cost tokens, or whose failure the request itself may have caused.
 	maxLimitedAttempts = 3
 )
 
-// modelRequest is a guest's model request, through all of its tries.
+// modelRequest is a guest's request to a model, across all of its attempts.
 type modelRequest struct {
 	*exchange
 	request *inference.Request
-	// holdCtx ends when the request is to be held no longer.
+	// holdCtx ends when netguard must stop retrying and answer the guest.
 	holdCtx         context.Context
-	limitedAttempts int  // tries so far, of those that maxDoubtfulTries bounds
-	noRetry         bool // no other try can follow
-	// What the guest has had of a stream. A try can follow another as long as it has had no content.
+	limitedAttempts int  // the attempts so far that count toward maxLimitedAttempts
+	noRetry         bool // set if no further attempt may be made
+	// These say which parts of a stream the guest has been sent. A retry is possible only until it has been sent content.
 	sentHeader, sentOpening, sentContent bool
-	guestGone                            bool // the guest reads no more
+	guestGone                            bool // set once the guest has stopped reading
 }
 
-// sendWithRetries sees a model request through. Each try is admitted, settled and recorded by itself.
+// sendWithRetries sends an allowed model request until no retry is due. Each attempt is admitted, settled and recorded
+// separately.
 func (x *exchange) sendWithRetries(request *inference.Request) {
-	patience, cancel := context.WithTimeout(x.r.Context(), x.link.guard.limits.holdTimeout)
+	holdCtx, cancel := context.WithTimeout(x.r.Context(), x.link.guard.limits.holdTimeout)
 	defer cancel()
 	defer context.AfterFunc(x.ctx, cancel)()
-	call := &modelRequest{exchange: x, request: request, holdCtx: patience}
+	call := &modelRequest{exchange: x, request: request, holdCtx: holdCtx}
 	for about := x.about; ; {
 		x.about = maps.Clone(about)
-		try := call.newAttempt()
-		if try.run(); try.retryIn == 0 {
+		a := call.newAttempt()
+		a.run()
+		if a.retryIn == 0 {
 			return
 		}
 		select {
-		case <-time.After(try.retryIn):
-		case <-patience.Done():
-			call.sendError(throttledReply(try.reply.Status(try.status), try.reply.Failure))
+		case <-time.After(a.retryIn):
+		case <-holdCtx.Done():
+			call.sendError(throttledReply(a.reply.Status(a.status), a.reply.Failure))
 			return
 		}
 	}
@@ -64,7 +66,8 @@ func (c *modelRequest) newAttempt() *attempt {
 	return &attempt{modelRequest: c, id: rand.Text(), reply: c.request.NewReply(), settling: make(chan struct{})}
 }
 
-// throttledReply gives a request back. status and words are the provider's latest, if it gave any.
+// throttledReply is the error for a request that was held for too long. status and words are from the provider's last reply, if
+// any.
 func throttledReply(status int, words string) *errorReply {
 	n := &errorReply{http.StatusServiceUnavailable, "Holdco is holding this model's requests back while its provider fails or limits them; try again."}
 	if status == http.StatusTooManyRequests {
@@ -76,7 +79,8 @@ func throttledReply(status int, words string) *errorReply {
 	return n
 }
 
-// sendError gives the guest a notice, as an event if its stream has begun. All three protocols' clients read that shape.
+// sendError sends the guest an error, as an event if its stream has begun. The clients of all three protocols understand that
+// event.
 func (c *modelRequest) sendError(n *errorReply) {
 	if !c.sentHeader {
 		n.write(c.w, c.r)
@@ -88,22 +92,24 @@ func (c *modelRequest) sendError(n *errorReply) {
 
 func (c *attempt) awaitAdmission(meter Meter) error {
 	for {
-		// The guest hanging up mustn't cut an admission short, which might then be charged unsettled.
+		// The guest hanging up must not cancel Admit, because the request might then be charged its estimate and never settled.
 		ctx, cancel := context.WithTimeout(c.link.ctx, settleTimeout)
 		err := meter.Admit(ctx, c.id, c.request.Estimate, c.request.OutputLimit)
-		if cancel(); !errors.Is(err, ErrThrottled) || c.holdCtx.Err() != nil {
+		cancel()
+		if !errors.Is(err, ErrThrottled) || c.holdCtx.Err() != nil {
 			return err
 		}
 		time.Sleep(minRetryDelay)
 	}
 }
 
-// planRetry decides whether a try that ended so is followed by another, and marks u if the meter is to pace that.
+// planRetry sets retryIn if an attempt that ended with u should be retried. It sets u.Throttled if the Meter is to delay the
+// retry.
 func (c *attempt) planRetry(u *Usage) {
 	if c.link.hooks.Meter == nil || c.noRetry || c.sentContent || u.Kind != inference.Outage && (u.Kind != "" || !c.reply.IllFormed(u.Status)) {
 		return
 	}
-	// A 500 may be one that only this request gets, which must not hold back the model's other requests.
+	// A 500 may be caused by this request alone, so it must not throttle the other requests to the model.
 	ownFault := u.Kind == "" || u.Status == http.StatusInternalServerError && c.retryAfter == 0
 	if !ownFault && u.Input+u.CacheWrite+u.CacheRead+u.Output == 0 {
 		u.Throttled, u.RetryAfter, c.retryIn = true, c.retryAfter, minRetryDelay
@@ -112,7 +118,8 @@ func (c *attempt) planRetry(u *Usage) {
 	}
 }
 
-// retryAfter reads seconds or a date, and returns 0 for anything else. A date is by the provider's clock.
+// retryAfter reads a Retry-After header of seconds or a date, and returns 0 for anything else. A date is compared with the
+// reply's own Date, because the provider's clock may differ from the host's.
 func retryAfter(h http.Header, now time.Time) time.Duration {
 	value := h.Get("Retry-After")
 	if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds > 0 {

@@ -48,13 +48,13 @@ func TestThrottledRequestIsNotHeldForEver(t *testing.T) {
 	}
 }
 
-// canned is one reply of a provider's. A status of 0 makes it a stream.
+// canned is a prepared reply from a provider. A status of 0 makes it a stream.
 type canned struct {
 	status           int
 	body, retryAfter string
 }
 
-// serveInOrder serves these answers in turn, and then the last again. It returns the count of requests.
+// serveInOrder makes the provider give these replies in order, and then repeat the last. It returns the count of requests.
 func (w *world) serveInOrder(answers ...canned) *atomic.Int32 {
 	var tries atomic.Int32
 	w.provider(func(out http.ResponseWriter, _ *http.Request) {

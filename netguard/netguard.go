@@ -1,9 +1,30 @@
-// Package netguard is the only way out of a sandbox. It answers the sandbox's DNS, judges each
-// connection by a policy, and relays what is allowed. Where a rule or a secret needs it, it ends
-// TLS to judge each request, swap a placeholder for its secret and count a model's tokens.
+// Package netguard is the egress proxy that runs on a host, in the agent, and is the only way out of a sandbox. It answers the
+// sandbox's DNS, checks each connection against a policy, and relays the allowed ones. Where a rule, a secret or a model API
+// requires it, netguard terminates TLS to check each request, replace placeholders with secrets and count a model's tokens.
 //
-// It never dials a name's address on the guest's word, never sends a secret over anything but
-// verified TLS, and knows nothing of firms. Package capture brings it the traffic.
+// It never trusts the guest (the code inside the sandbox) to say which address a name has, sends a secret only over verified
+// TLS, and knows nothing of firms. A host has one [Guard], and each sandbox has one [Link].
+//
+// # The path of a connection
+//
+//  1. Package capture redirects the sandbox's DNS to Link.serveUDP (dns.go), and its TCP to Link.accept (link.go).
+//  2. flow.run (flow.go) reads the guest's first message, to learn the protocol and the host that it names.
+//  3. Link.findDestination (destination.go) resolves that host and asks the policy.
+//  4. flow.admit takes a permit (permit.go), through which a later change of rules closes the connection.
+//  5. Either flow.relay (relay.go) copies the bytes unread, or flow.intercept (intercept.go) terminates TLS.
+//  6. flow.handle (request.go) gets each intercepted request. exchange.allow asks the policy and inserts secrets (secrets.go),
+//     and exchange.forward sends the request on.
+//
+// # The path of a model request
+//
+// flow.handle passes a request for a model API to these steps, in place of step 6:
+//
+//  1. exchange.serveModel (model_allow.go) parses the body with package inference. exchange.restrictToOwnModel (model_own.go) and
+//     exchange.allowModel check the model, the path, the provider's features and the key, and then call exchange.allow.
+//  2. exchange.sendWithRetries (model_retry.go) makes attempts until one succeeds, or no retry is due.
+//  3. attempt.run (model_attempt.go) reserves tokens with [Meter].Admit (hooks.go), and sends the request.
+//  4. attempt.relayStream or attempt.relayWhole (model_reply.go) passes the reply to the guest, and reads its token counts.
+//  5. attempt.settle records the messages (transcript.go) and the usage, and calls [Meter].Settle before the guest sees the end.
 package netguard
 
 import (
@@ -25,7 +46,7 @@ type Config struct {
 	CA      *CA
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
-	// Now tells the time by which rules expire. It defaults to the machine's.
+	// Now returns the time that is compared with rules' expiry times. It defaults to the machine's clock.
 	Now func() time.Time
 
 	// Resolve, Dial and Roots default to the host's resolver, a plain dialler and the system's roots.
@@ -33,16 +54,16 @@ type Config struct {
 	Dial    func(ctx context.Context, to netip.AddrPort) (net.Conn, error)
 	Roots   *x509.CertPool
 
-	// Search is Resolve for the names of the proxy and of model APIs, which may be short. It defaults to Resolve if
-	// that is set, and else to the host's resolver with its search list.
+	// Search resolves the names of the proxy and of model APIs, which may need the host's DNS search list. It defaults to Resolve
+	// if that is set, and otherwise to the host's resolver.
 	Search func(ctx context.Context, name string) ([]netip.Addr, error)
 
 	// Proxy is an HTTP proxy through which to reach every public address.
 	Proxy *url.URL
-	// ProxyByName asks the proxy for a name where a rule allows one, and trusts it to resolve that to no address inside.
+	// ProxyByName sends the proxy a host's name, and not its address, if a rule allows that name. The proxy is then trusted not
+	// to resolve the name to a private address.
 	ProxyByName bool
-	// Private lists the closed ranges that the operator lets rules open. It takes the place of
-	// any that a link's policy was compiled with.
+	// Private lists the private address ranges that the operator lets rules open. All others are denied whatever the rules say.
 	Private []netip.Prefix
 }
 

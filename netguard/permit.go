@@ -7,18 +7,18 @@ import (
 	"holdco/policy"
 )
 
-// permit is a connection or a request that is under way, with the question that let it start.
-// That question is put again whenever the settings change or a rule expires, and at no other time.
+// permit stands for an allowed connection or request that is still in progress. Its decide function is run again whenever the
+// settings change or a rule expires, and at no other time.
 type permit struct {
 	flow    *flow
 	kind    string
 	about   detail
-	decide  func(*ruleset, time.Time) policy.Decision // pure and quick: it runs under the link's lock
+	decide  func(*ruleset, time.Time) policy.Decision // must be pure and quick, since it runs under Link.mu
 	revoked bool
 }
 
-// issuePermit judges p by the settings in force and, if they allow it, keeps it under review until
-// withdraw. It returns those settings.
+// issuePermit decides on p under the current settings, and returns those settings too. If p is allowed, reviewPermits checks it
+// again after each change until releasePermit is called.
 func (l *Link) issuePermit(p *permit) (policy.Decision, *ruleset) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -36,9 +36,8 @@ func (l *Link) releasePermit(p *permit) {
 	delete(l.permits, p)
 }
 
-// reviewPermits puts next in force, unless it is nil, and closes what is no longer allowed. A request
-// takes its whole connection with it: that is the one way to be sure that nothing more of its
-// reply is on the way.
+// reviewPermits puts next in force, unless it is nil, and closes the connections whose permits are no longer allowed. A refused
+// request closes its whole connection, which is the only way to be sure that no more of its reply reaches the guest.
 func (l *Link) reviewPermits(next *ruleset) {
 	refused, news := map[*permit]policy.Decision{}, map[*flow]*permit{}
 	l.mu.Lock()
@@ -59,7 +58,7 @@ func (l *Link) reviewPermits(next *ruleset) {
 		l.expiry.Stop()
 	}
 	if at := r.policy.NextExpiry(now); !at.IsZero() && l.ctx.Err() == nil {
-		// A timer doesn't follow the clock when that is set forward.
+		// The wait is capped because a timer doesn't notice the clock being set forward.
 		l.expiry = time.AfterFunc(min(at.Sub(now), 10*time.Second), func() { l.reviewPermits(nil) })
 	}
 	l.mu.Unlock()
@@ -68,7 +67,7 @@ func (l *Link) reviewPermits(next *ruleset) {
 		p.flow.abort()
 	}
 	if r.policy == nil {
-		return // the sandbox is being stopped, and what it had open is no denial of anything that it tried
+		return // The sandbox is being stopped, so closing its connections is not recorded as denials.
 	}
 	for _, p := range news {
 		about := maps.Clone(p.about)

@@ -22,7 +22,7 @@ func (w *world) download(c *http.Client, url string) io.Reader {
 	return body
 }
 
-// endlessStream sends a line, and then one for each that it is given.
+// endlessStream sends the line "flowing", and then each line from the channel. It never ends the reply.
 func endlessStream(lines <-chan string) http.HandlerFunc {
 	return func(out http.ResponseWriter, r *http.Request) {
 		for line := "flowing"; ; {
@@ -91,9 +91,7 @@ func TestAnAnswersExpiryCutsNothing(t *testing.T) {
 	}
 	w.setAddresses("example.com", "198.51.100.9")
 	w.serveTCP("example.com:7000", echoBytes)
-	w.link.resolver.mu.Lock()
-	w.link.resolver.answers.put("example.com", answer{})
-	w.link.resolver.mu.Unlock()
+	w.link.resolver.answers.Add("example.com", answer{})
 	w.setRules("allow example.com:7000", "allow unrelated.com")
 	if !echoes(conn, "again") || !echoes(w.connect(old.String()), "a client that kept the old address") {
 		t.Error("a name's new address cut its traffic")

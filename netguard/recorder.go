@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
 	"holdco/policy"
@@ -19,12 +20,12 @@ const (
 	maxRecordedText = 2048
 	maxDestinations = 64
 	dropInterval    = time.Second
-	// One attempt makes several lookups and connections, which should file one question.
+	// One try at reaching a host makes several lookups and connections. Within askInterval they file only one access request.
 	askInterval = 2 * time.Second
 )
 
-// recorder passes a link's decisions and questions to its hooks. It leaves no decision out. A sandbox that has
-// run ahead of its pace waits before its next connection, lookup or request instead.
+// recorder passes a link's events and access requests to its hooks. It never drops a decision: a sandbox that is over its rate
+// limit for events waits before its next connection, lookup or request.
 type recorder struct {
 	hooks               Hooks
 	metrics             *metrics
@@ -34,29 +35,29 @@ type recorder struct {
 	mu      sync.Mutex
 	dropped map[string]*drops // by limit
 	report  *time.Timer       // set while dropped has entries
-	asked   recent[endpoint, time.Time]
+	asked   *lru.Cache[endpoint, time.Time]
 }
 
-// drops is what one limit has turned away since the last report.
+// drops counts what one limit has turned away since the last report.
 type drops struct {
 	count int64
-	// to counts those whose destination is known, for the first maxDestinations.
+	// to holds the counts by destination, for the first maxDestinations destinations.
 	to map[string]int64
 }
 
 func newRecorder(g *Guard, h Hooks) *recorder {
 	return &recorder{
 		hooks: h, metrics: g.metrics, recordRate: g.limits.recordRate.limiter(), askRate: g.limits.askRate.limiter(),
-		dropped: map[string]*drops{}, asked: recent[endpoint, time.Time]{size: maxRemembered},
+		dropped: map[string]*drops{}, asked: newCache[endpoint, time.Time](maxRemembered),
 	}
 }
 
-// decision records d, with what it was about. It never waits, since a revocation records what it cuts.
+// decision records d, with the details of the traffic that it was about. It never blocks, because Link.Update calls it.
 func (r *recorder) decision(kind string, d policy.Decision, about detail) {
 	r.writeLimited(kind, r.count(kind, d, about))
 }
 
-// writeLimited writes a record, and counts it against the sandbox's pace.
+// writeLimited records an event, and counts its size against the sandbox's rate limit without waiting.
 func (r *recorder) writeLimited(kind string, d detail) {
 	size := recordOverhead
 	for _, value := range d {
@@ -68,17 +69,17 @@ func (r *recorder) writeLimited(kind string, d detail) {
 	r.write(kind, d)
 }
 
-// waitForRateLimit waits until the sandbox's records so far are within its pace. It reports false if ctx ended first.
+// waitForRateLimit waits until the sandbox's events so far are within its rate limit. It reports false if ctx ended first.
 func (r *recorder) waitForRateLimit(ctx context.Context) bool { return r.recordRate.Wait(ctx) == nil }
 
-// count counts d, and returns the detail of its record.
+// count adds d to the metrics, and returns the details of its event.
 func (r *recorder) count(kind string, d policy.Decision, about detail) detail {
 	r.metrics.decisions.WithLabelValues(kind, d.Action).Inc()
 	all := detail{"action": d.Action, "rule": d.Rule, "layer": d.Layer, "reason": d.Reason}
 	maps.Copy(all, about)
 	for key, value := range all {
 		if text, ok := value.(string); ok {
-			if clipped := clip(text, maxRecordedText); clipped != text {
+			if clipped := clip(text, maxRecordedText); clipped != text { // Storing a string allocates.
 				all[key] = clipped
 			}
 		}
@@ -92,17 +93,17 @@ func (r *recorder) write(kind string, d detail) {
 	}
 }
 
-// ask files the question, if d is one.
+// ask files an access request through Hooks.Ask, if d's action is ask.
 func (r *recorder) ask(d policy.Decision, host string, port int) {
 	if d.Action != policy.Ask || r.hooks.Ask == nil {
 		return
 	}
 	key, now := endpoint{host: host, port: port}, time.Now()
 	r.mu.Lock()
-	last, _ := r.asked.get(key)
+	last, _ := r.asked.Get(key)
 	fresh := now.Sub(last) >= askInterval
 	if fresh {
-		r.asked.put(key, now)
+		r.asked.Add(key, now)
 	}
 	r.mu.Unlock()
 	switch {
@@ -114,10 +115,10 @@ func (r *recorder) ask(d policy.Decision, host string, port int) {
 	}
 }
 
-// drop counts something that a limit turned away, and where it was going. The counts are recorded once a second.
+// drop counts one item that the named limit turned away, with its destination. The counts are recorded once a second.
 func (r *recorder) drop(limit, destination string) { r.dropMany(limit, destination, 1) }
 
-// dropMany takes "" for a destination that is not known.
+// dropMany is drop for n items. The destination is "" if it is not known.
 func (r *recorder) dropMany(limit, destination string, n int64) {
 	r.metrics.dropped.WithLabelValues(limit).Add(float64(n))
 	r.mu.Lock()
@@ -158,7 +159,7 @@ func (r *recorder) close() {
 	r.closed.Store(true)
 }
 
-// clip makes text fit a record: valid UTF-8, and not much over limit bytes.
+// clip returns text as valid UTF-8, cut to about limit bytes.
 func clip(text string, limit int) string {
 	if len(text) > limit {
 		return strings.ToValidUTF8(text[:limit], "") + "…"

@@ -10,7 +10,7 @@ import (
 	"holdco/policy"
 )
 
-// dialToRelay admits the flow and connects it. It returns nil once it has told the guest why not.
+// dialToRelay admits the flow and dials its destination. On failure it sends the guest the error, and returns nil.
 func (f *flow) dialToRelay(dest destination) *conn {
 	if !f.admit(dest, false, true) {
 		return nil
@@ -21,9 +21,10 @@ func (f *flow) dialToRelay(dest destination) *conn {
 		f.sendError(dest, unreachableReply(dest, err))
 		return nil
 	}
-	// From here on, a rule about the host's other addresses is nothing to this connection.
+	// The permit is narrowed to the address that was dialled, so that a rule about the host's other addresses doesn't close this
+	// connection.
 	if !dest.routed {
-		// A proxy that was asked for the name doesn't say which it chose.
+		// A proxy that was given the name doesn't say which address it chose, so all targets are kept then.
 		dest.targets = slices.DeleteFunc(slices.Clone(dest.targets), func(t policy.Target) bool { return upstream.addr.IsValid() && t.Addr != upstream.addr })
 		if !f.admit(dest, false, false) {
 			return nil
@@ -32,7 +33,7 @@ func (f *flow) dialToRelay(dest destination) *conn {
 	return upstream.conn
 }
 
-// guestSpeaksFirst waits for either side to send or to close, and consumes nothing.
+// guestSpeaksFirst waits for either side to send or to close, and reports whether the guest sent bytes. It consumes nothing.
 func guestSpeaksFirst(guest, upstream *conn) bool {
 	var server sync.WaitGroup
 	server.Go(func() {
@@ -46,15 +47,16 @@ func guestSpeaksFirst(guest, upstream *conn) bool {
 	return spoke
 }
 
-// relay copies both ways until both have ended. Each side's close is passed on by itself, and a
-// reset as a reset, so that a download that was cut can't pass for a whole one.
+// relay copies in both directions until both have ended. A half-close is passed on as a half-close and a reset as a reset, so
+// that a download that was cut off can't be mistaken for a complete one.
 func (f *flow) relay(upstream *conn) {
 	var open atomic.Int32
 	open.Store(2)
 	eitherOpen, bothEnded := context.WithCancel(f.ctx)
 	defer bothEnded()
 	oneWay := func(to, from *conn) {
-		// If it is the writing that fails, what to has sent, such as the reason why, is still due.
+		// A write error doesn't abort the flow, because what the other side has already sent, such as an error message, must
+		// still arrive.
 		if reading, writing := from.copyTo(to); reading != nil {
 			f.noteFailure(reading)
 			f.abort()
@@ -74,8 +76,8 @@ func (f *flow) relay(upstream *conn) {
 	sending.Wait()
 }
 
-// whenIdle calls giveUp when nothing has passed for a while, unless ctx ends first. A peer that
-// has finished sending looks the same as one that is gone, so only silence tells them apart.
+// whenIdle calls giveUp once no bytes have passed for halfOpenTimeout, unless ctx ends first. A peer that has only finished
+// sending looks the same as a peer that is gone, so a timeout is the only way to tell them apart.
 func (f *flow) whenIdle(ctx context.Context, giveUp func()) {
 	passed := func() int64 { return f.guest.in.Load() + f.guest.out.Load() }
 	for {

@@ -24,22 +24,22 @@ type exchange struct {
 	r     *http.Request
 	path  string // canonical
 	query string
-	kind  string // of its record
+	kind  string // the kind of event to record
 	about detail
-	// unmetered marks a request that may cost a worker tokens which netguard can't count.
+	// unmetered is set for a worker's request that may spend tokens which netguard can't count.
 	unmetered bool
 
 	// These are set once the request is allowed.
 	permit          *permit
 	decision        policy.Decision
 	header          http.Header // to send, with the secrets in it
-	secretSpellings []string    // what the reply must not show
+	secretSpellings []string    // the forms of secrets to scrub from the reply
 }
 
-// methodOverrides make many servers take a request for one with another method.
+// methodOverrides are the headers with which many servers let a request replace its method. Rules must allow those methods too.
 var methodOverrides = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
 
-// pathOverrides do the same for its path or its host. They are for proxies to set, and are removed.
+// pathOverrides are the headers that replace a request's path or host. They are meant for proxies, and netguard removes them.
 var pathOverrides = []string{"X-Original-Url", "X-Rewrite-Url", "X-Forwarded-Host", "X-Host", "Forwarded"}
 
 func (f *flow) handle(w http.ResponseWriter, r *http.Request) {
@@ -61,7 +61,7 @@ func (f *flow) handle(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer l.requests.give(1)
-	// A guest that hangs up meanwhile is judged and recorded all the same.
+	// The request is checked and recorded even if the guest hangs up during this wait.
 	l.recorder.waitForRateLimit(l.ctx)
 	defer func() { l.releasePermit(x.permit) }()
 	if d, bad := x.readTarget(); bad {
@@ -75,7 +75,8 @@ func (f *flow) handle(w http.ResponseWriter, r *http.Request) {
 
 var tooManyRequests = &errorReply{http.StatusTooManyRequests, "Holdco: this sandbox is making too many requests; try again shortly."}
 
-// readTarget finds the canonical path, and refuses a request that isn't plainly for the flow's host.
+// readTarget sets the request's canonical path. It refuses a request that is malformed, or is for another host than its
+// connection.
 func (x *exchange) readTarget() (d policy.Decision, bad bool) {
 	r := x.r
 	if r.Method == http.MethodConnect || r.URL.Opaque != "" || r.URL.User != nil {
@@ -95,8 +96,8 @@ func (x *exchange) readTarget() (d policy.Decision, bad bool) {
 	return d, false
 }
 
-// escapedPath keeps each of the guest's escapes. URL.EscapedPath starts again from the decoded path
-// if any byte is one that it would have escaped, and so turns %2F into a slash.
+// escapedPath returns u's path with the guest's own escapes intact. URL.EscapedPath re-encodes the decoded path if it finds any
+// byte that should have been escaped, and so turns %2F into a slash.
 func escapedPath(u *url.URL) string {
 	if u.RawPath == "" {
 		return u.EscapedPath()
@@ -112,13 +113,13 @@ func escapedPath(u *url.URL) string {
 	return b.String()
 }
 
-// refuseIfModelAPI ends a request that is passing unmetered when its host becomes a model API.
+// refuseIfModelAPI ends an ordinary, unmetered request if new settings make its host a model API.
 func (x *exchange) refuseIfModelAPI(r *ruleset, _ time.Time) (policy.Decision, bool) {
 	return policy.Refuse("intercept", "%s is now a model API; send the request again", x.dest.host), r.isModel(x.dest)
 }
 
-// allow takes out the request's permit and puts its secrets in, or refuses it. also is a further
-// check, which says whether it refuses.
+// allow takes a permit for the request and inserts its secrets, or else refuses it and returns false. also is an extra check,
+// whose bool result is true to refuse.
 func (x *exchange) allow(also func(*ruleset, time.Time) (policy.Decision, bool)) bool {
 	methods := []string{x.r.Method}
 	for _, name := range methodOverrides {
@@ -184,7 +185,7 @@ func (x *exchange) authority() string {
 	return net.JoinHostPort(x.dest.host, strconv.Itoa(x.dest.port))
 }
 
-// url is what was judged, with the guest's query.
+// url returns the URL to forward to: the host and path that the policy checked, with the guest's query.
 func (x *exchange) url() *url.URL {
 	u := &url.URL{Scheme: "http", Host: x.authority(), RawPath: x.path, RawQuery: x.query, ForceQuery: x.r.URL.ForceQuery}
 	u.Path, _ = url.PathUnescape(x.path)
@@ -194,8 +195,8 @@ func (x *exchange) url() *url.URL {
 	return u
 }
 
-// flushInterval lets the head and the body of a short reply leave in one write. A reply of unknown
-// length, such as a stream of events, is not held at all.
+// flushInterval lets the header and the body of a short reply leave in one write. A reply of unknown length, such as a stream of
+// events, is flushed at once.
 const flushInterval = time.Millisecond
 
 // forward records an allowed request, sends it on, and streams both bodies.
@@ -205,21 +206,21 @@ func (x *exchange) forward() {
 	defer cancel()
 	defer context.AfterFunc(x.ctx, cancel)()
 	defer context.AfterFunc(x.r.Context(), func() {
-		if x.r.ProtoMajor == 1 { // the guest may only have finished sending
+		if x.r.ProtoMajor == 1 { // The guest may only have half-closed its connection.
 			x.whenIdle(ctx, cancel)
 		}
 		cancel()
 	})()
 	in, transport := x.r.WithContext(ctx), x.interception.transport
 	in.Header = x.header
-	// Any upgrade but WebSocket's could carry requests that nobody judges.
+	// Any upgrade other than WebSocket could carry HTTP requests that netguard doesn't check.
 	if strings.EqualFold(in.Header.Get("Upgrade"), "websocket") {
 		transport = x.interception.upgrades
 		defer transport.CloseIdleConnections()
 	} else {
 		in.Header.Del("Upgrade")
 	}
-	_ = http.NewResponseController(x.w).EnableFullDuplex() // HTTP/2 always is
+	_ = http.NewResponseController(x.w).EnableFullDuplex() // HTTP/2 is always full duplex
 	proxy := httputil.ReverseProxy{
 		Transport: transport, FlushInterval: flushInterval, BufferPool: buffers, ErrorLog: x.link.httpServer.ErrorLog,
 		Rewrite:        func(p *httputil.ProxyRequest) { p.Out.URL, p.Out.Host = x.url(), "" },
@@ -233,7 +234,7 @@ func (x *exchange) forward() {
 	scrubHeader(x.w.Header(), x.secretSpellings) // the trailers
 }
 
-// scrubReply takes the secrets out of a reply's body.
+// scrubReply overwrites secrets in a reply's header and body.
 func (x *exchange) scrubReply(reply *http.Response) error {
 	reply.Header.Del("Alt-Svc") // which would send the guest to try QUIC
 	if len(x.secretSpellings) == 0 {
@@ -254,7 +255,7 @@ func (x *exchange) scrubReply(reply *http.Response) error {
 	return nil
 }
 
-// scrubbingWriter hides secrets in each head that is written, which includes those of 1xx replies.
+// scrubbingWriter overwrites secrets in each header that is written, including those of 1xx replies.
 type scrubbingWriter struct {
 	http.ResponseWriter
 	secretSpellings []string

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"holdco/policy"
 )
 
@@ -21,14 +23,13 @@ const (
 	maxNamesPerAddr = 16
 )
 
-// resolver holds what one sandbox has resolved. Sandboxes share none, so one can't learn from an
-// answer's speed what another has looked up.
+// resolver caches one sandbox's DNS lookups. Sandboxes share no cache, so none can tell from timing what another has looked up.
 type resolver struct {
 	upstream func(context.Context, string) ([]netip.Addr, error)
+	answers  *lru.Cache[string, answer]
 
-	mu         sync.Mutex
-	answers    recent[string, answer]
-	givenNames recent[netip.Addr, []string] // the names for which the guest got an address, newest first
+	mu         sync.Mutex                       // serializes changes to givenNames
+	givenNames *lru.Cache[netip.Addr, []string] // the names for which the guest got an address, newest first
 }
 
 type answer struct {
@@ -39,21 +40,19 @@ type answer struct {
 func newResolver(upstream func(context.Context, string) ([]netip.Addr, error)) *resolver {
 	return &resolver{
 		upstream: upstream,
-		answers:  recent[string, answer]{size: maxRemembered}, givenNames: recent[netip.Addr, []string]{size: maxRemembered},
+		answers:  newCache[string, answer](maxRemembered), givenNames: newCache[netip.Addr, []string](maxRemembered),
 	}
 }
 
 // resolve returns at least one address or an error. The caller has checked that name may be looked up.
-func (t *resolver) resolve(ctx context.Context, name string) ([]netip.Addr, error) {
-	t.mu.Lock()
-	a, _ := t.answers.get(name)
-	t.mu.Unlock()
+func (r *resolver) resolve(ctx context.Context, name string) ([]netip.Addr, error) {
+	a, _ := r.answers.Get(name)
 	if time.Since(a.at) < answerTTL {
 		return a.addrs, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, resolveTimeout)
 	defer cancel()
-	found, err := t.upstream(ctx, name)
+	found, err := r.upstream(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -66,43 +65,40 @@ func (t *resolver) resolve(ctx context.Context, name string) ([]netip.Addr, erro
 	if len(a.addrs) == 0 {
 		return nil, &net.DNSError{Err: "no such host", Name: name, IsNotFound: true}
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.answers.put(name, a)
+	r.answers.Add(name, a)
 	return a.addrs, nil
 }
 
-func (t *resolver) remember(name string, addr netip.Addr) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	before, _ := t.givenNames.get(addr)
+// remember notes that the guest was given addr for name, so that a connection that names no host can be matched to the name.
+func (r *resolver) remember(name string, addr netip.Addr) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before, _ := r.givenNames.Get(addr)
 	names := []string{name}
 	for _, other := range before {
 		if other != name && len(names) < maxNamesPerAddr {
 			names = append(names, other)
 		}
 	}
-	t.givenNames.put(addr, names)
+	r.givenNames.Add(addr, names)
 }
 
-func (t *resolver) namesOf(addr netip.Addr) []string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	names, _ := t.givenNames.get(addr)
+func (r *resolver) namesOf(addr netip.Addr) []string {
+	names, _ := r.givenNames.Get(addr)
 	return names
 }
 
-// leftToProxy is the answer for a name that the host can't resolve, and that a proxy is asked for.
+// leftToProxy is the placeholder answer for a name that the host can't resolve, and that the proxy will be given instead.
 var leftToProxy = []netip.Addr{{}}
 
-// resolveOnHost asks the host's resolver. Only a model API's name, which no guest chose, may be short for another.
+// resolveOnHost asks the host's resolver. Only a model API's name, which no guest chose, is tried with the DNS search list.
 func (l *Link) resolveOnHost(ctx context.Context, name string) ([]netip.Addr, error) {
 	c, short := l.guard.config, !strings.Contains(name, ".")
 	isModel := slices.Contains(l.rules.Load().modelNames, name)
 	if isModel && short {
 		return c.Search(ctx, name)
 	}
-	// Names of these kinds could only lead to the inside of the proxy's network.
+	// Internal names are never given to the proxy, because they could only lead into the proxy's own network.
 	inner := short || slices.Contains([]string{".internal", ".local", ".localdomain", ".lan", ".arpa", ".svc"}, path.Ext(name))
 	byProxy := c.ProxyByName && !inner
 	if byProxy { // A host with no public DNS may get no answer at all, and the guest won't wait long.
@@ -125,9 +121,9 @@ func systemSearch(ctx context.Context, name string) ([]netip.Addr, error) {
 	return net.DefaultResolver.LookupNetIP(ctx, "ip", name)
 }
 
-// systemResolve ends the name with a dot, or the host's search list could make it another name.
+// systemResolve adds a final dot to the name, so that the host's search list can't turn it into another name.
 func systemResolve(ctx context.Context, name string) ([]netip.Addr, error) {
-	return net.DefaultResolver.LookupNetIP(ctx, "ip", name+".")
+	return systemSearch(ctx, name+".")
 }
 
 func notFound(err error) bool {
@@ -135,7 +131,7 @@ func notFound(err error) bool {
 	return ok && e.IsNotFound
 }
 
-// ownAddresses knows the host's addresses, which may be public and may change.
+// ownAddresses caches the host's own IP addresses, which may be public and may change.
 type ownAddresses struct {
 	list func() ([]net.Addr, error)
 
@@ -144,7 +140,7 @@ type ownAddresses struct {
 	at    time.Time
 }
 
-// has counts every address as the host's own until it has been able to list them.
+// has reports whether addr belongs to the host. It fails closed: until the addresses have been listed, every address does.
 func (o *ownAddresses) has(addr netip.Addr) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -26,15 +26,15 @@ func (r *ruleset) secretsFor(dest destination) (bound []boundSecret) {
 	return bound
 }
 
-// echoedHeaders are the beginnings of headers that servers reflect, store or show to others. No API takes
-// a key in one, so a placeholder there stays as it is.
+// echoedHeaders are the prefixes of header names whose values servers reflect, store or show to others. No API takes a key in
+// such a header, so a placeholder there is not replaced.
 var echoedHeaders = []string{
 	"Accept", "Access-Control-", "Baggage", "Connection", "Content-", "From", "Idempotency-", "If-", "Origin", "Range", "Referer",
 	"Sec-Websocket-Key", "Trace", "User-Agent", "Via", "X-Amz-Meta-", "X-Correlation-", "X-Forwarded-", "X-Goog-Meta-", "X-Request-", "X-Title",
 }
 
-// rewriteCredentials applies change to each header value that could be a credential. In Basic authentication
-// it applies it to the decoded text. It returns the encoded texts that it made.
+// rewriteCredentials applies change to each header value that could be a credential. For Basic authentication it changes the
+// decoded text, and it returns the new base64 values.
 func rewriteCredentials(h http.Header, change func(string) string) (encoded []string) {
 	for name, values := range h {
 		if slices.ContainsFunc(echoedHeaders, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
@@ -75,15 +75,15 @@ func (r *ruleset) placeholdersIn(h http.Header) (found []string) {
 	return found
 }
 
-// checkSecrets refuses a request that uses placeholders where their secrets may not go.
+// checkSecrets refuses a request if one of the placeholders that it uses stands for a secret that must not be sent this way.
 func (r *ruleset) checkSecrets(used []string, dest destination, secure bool, methods []string) (d policy.Decision, refused bool) {
 	for _, placeholder := range used {
-		is := func(s boundSecret) bool { return s.Placeholder == placeholder }
-		i := slices.IndexFunc(r.secrets, is)
+		matches := func(s boundSecret) bool { return s.Placeholder == placeholder }
+		i := slices.IndexFunc(r.secrets, matches)
 		switch {
 		case i < 0 || len(r.secrets[i].hosts) == 0:
 			return policy.Refuse("secret-host", "the request uses a secret that has been withdrawn"), true
-		case !slices.ContainsFunc(r.secretsFor(dest), is):
+		case !slices.ContainsFunc(r.secretsFor(dest), matches):
 			return policy.Refuse("secret-host", "the secret %s is not for %s", r.secrets[i].Name, dest.host), true
 		case !secure:
 			return policy.Refuse("secret-tls", "the secret %s is sent only over TLS; use https", r.secrets[i].Name), true
@@ -94,33 +94,33 @@ func (r *ruleset) checkSecrets(used []string, dest destination, secure bool, met
 	return d, false
 }
 
-// insertSecrets puts in h the values for used, which checkSecrets has passed. It returns the names of those
-// secrets, and the spellings of all of dest's secrets that a reply must not show.
-func (r *ruleset) insertSecrets(h http.Header, used []string, dest destination) (names []any, hidden []string) {
+// insertSecrets replaces the used placeholders in h with their secrets; checkSecrets must have allowed them. It returns the names
+// of those secrets, and the encodings of all of dest's secrets, which must be scrubbed from the reply.
+func (r *ruleset) insertSecrets(h http.Header, used []string, dest destination) (names []any, spellings []string) {
 	var pairs []string
 	for _, s := range r.secretsFor(dest) {
 		if slices.Contains(used, s.Placeholder) {
 			pairs, names = append(pairs, s.Placeholder, s.Value), append(names, s.Name)
 		}
-		hidden = append(hidden, s.Value, url.QueryEscape(s.Value), strings.ReplaceAll(s.Value, "/", `\/`),
+		spellings = append(spellings, s.Value, url.QueryEscape(s.Value), strings.ReplaceAll(s.Value, "/", `\/`),
 			base64.RawStdEncoding.EncodeToString([]byte(s.Value)))
 	}
 	if len(pairs) > 0 {
-		hidden = append(hidden, rewriteCredentials(h, strings.NewReplacer(pairs...).Replace)...)
+		spellings = append(spellings, rewriteCredentials(h, strings.NewReplacer(pairs...).Replace)...)
 	}
-	slices.Sort(hidden)
-	return names, slices.Compact(hidden)
+	slices.Sort(spellings)
+	return names, slices.Compact(spellings)
 }
 
-func scrubHeader(h http.Header, hidden []string) {
+func scrubHeader(h http.Header, spellings []string) {
 	for _, values := range h {
 		for i, value := range values {
-			values[i] = scrub.String(value, hidden)
+			values[i] = scrub.String(value, spellings)
 		}
 	}
 }
 
-// scrubError is for errors that may quote what a server sent.
+// scrubError overwrites secrets in an error, which may quote what a server sent.
 func (x *exchange) scrubError(err error) error {
 	return errors.New(scrub.String(err.Error(), x.secretSpellings))
 }

@@ -23,7 +23,7 @@ func secretFor(hosts ...string) Secret {
 
 func basic(text string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte(text)) }
 
-// serveRequestLog serves a site that passes on each request that it gets, as text.
+// serveRequestLog serves a site, and returns a channel with the text of each request that the site gets.
 func (w *world) serveRequestLog(name string) <-chan string {
 	requests := make(chan string, 100)
 	w.site(name, func(_ http.ResponseWriter, r *http.Request) {

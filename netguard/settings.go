@@ -22,9 +22,9 @@ type Settings struct {
 	Routes  []Route
 	// Models lists the model APIs, as HOST or HOST:PORT. Listing one doesn't allow it.
 	Models []string
-	// OwnModel, if set, holds the sandbox to one model. Its host must be among Models.
+	// OwnModel, if set, restricts the sandbox to one model. Its host must be among Models.
 	OwnModel *OwnModel
-	// HowToAsk is the sentence that ends a refusal which a new rule could lift.
+	// HowToAsk tells the guest how to get access. It is appended to each refusal that a new rule could lift.
 	HowToAsk string
 }
 
@@ -36,23 +36,23 @@ type Secret struct {
 	Hosts []string
 }
 
-// Format prints the name alone, whatever the verb.
+// Format prints only the secret's name, whatever the verb, so that the value can't be logged by accident.
 func (s Secret) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "secret %s", s.Name) }
 
-// Route is a service that is reached through Hooks.Route, by a name under .internal. Rules judge it
-// by that name, like any other host.
+// Route is a service in another sandbox, reached through Hooks.Route by a name under .internal. Rules apply to that name as to
+// any host.
 type Route struct {
 	Name string
 	Port int
 }
 
-// ruleset is Settings in canonical form. It never changes; Update makes another.
+// ruleset is Settings parsed and in canonical form. It is immutable; Link.Update replaces it.
 type ruleset struct {
 	policy  *policy.Policy
 	secrets []boundSecret
 	models  []endpoint
 	own     *ownModel // nil for a sandbox that may run any model
-	// modelNames holds the names of the model APIs that are meant for this sandbox.
+	// modelNames holds the host names in Settings.Models, without wildcards and addresses.
 	modelNames   []string
 	routes       map[Route]bool
 	services     map[string]netip.Addr
@@ -75,7 +75,7 @@ func newRuleset(s Settings, private []netip.Prefix, log *slog.Logger) *ruleset {
 	r.policy = s.Policy.WithPrivate(private).WithServers(servers)
 	for _, secret := range s.Secrets {
 		if secret.Placeholder != "" {
-			// A value read from a terminal or a file ends in a line end, which no header may hold.
+			// A value that was read from a terminal or a file ends in a newline, which is not valid in a header.
 			secret.Value = strings.TrimSpace(secret.Value)
 			r.secrets = append(r.secrets, boundSecret{secret, parseEndpoints(secret.Hosts, log)})
 		}
@@ -83,7 +83,7 @@ func newRuleset(s Settings, private []netip.Prefix, log *slog.Logger) *ruleset {
 	if r.own != nil {
 		r.models = append(r.models, r.otherModels(log)...)
 	}
-	// One placeholder may begin with another.
+	// The longest placeholders come first, because one placeholder may be a prefix of another.
 	slices.SortStableFunc(r.secrets, func(a, b boundSecret) int { return len(b.Placeholder) - len(a.Placeholder) })
 	for _, route := range slices.SortedFunc(slices.Values(s.Routes), func(a, b Route) int { return cmp.Compare(a.Name, b.Name) }) {
 		name, err := policy.CanonicalHost(route.Name)
@@ -96,7 +96,7 @@ func newRuleset(s Settings, private []netip.Prefix, log *slog.Logger) *ruleset {
 	return r
 }
 
-// assignAddress gives a routed name an address.
+// assignAddress gives a routed service's name a virtual address, and reports whether one was free.
 func (r *ruleset) assignAddress(name string) bool {
 	addr := r.virtualAddress(name)
 	if addr.IsValid() {
@@ -105,8 +105,8 @@ func (r *ruleset) assignAddress(name string) bool {
 	return addr.IsValid()
 }
 
-// virtualAddress returns an address for a name that no other routed name has, if one is left. It comes from a
-// hash of the name, so that what a guest has cached stays true when the agent restarts.
+// virtualAddress returns an address for name that no other routed service has, or the zero Addr if none is left. It is derived
+// from a hash of the name, so that a guest's cached DNS answers stay valid when the agent restarts.
 func (r *ruleset) virtualAddress(name string) netip.Addr {
 	size := uint32(1)<<(32-guestnet.Services.Bits()) - 2
 	hash := crc32.ChecksumIEEE([]byte(name)) % size
@@ -120,7 +120,7 @@ func (r *ruleset) virtualAddress(name string) netip.Addr {
 	return netip.Addr{}
 }
 
-// endpoint is a host, or all the names below it, on one port or, with port 0, on any.
+// endpoint matches a host, or with wildcard every name below that host. A port of 0 matches any port.
 type endpoint struct {
 	host     string
 	wildcard bool

@@ -50,7 +50,7 @@ func TestALargeCompressedBodyIsStreamedUntouched(t *testing.T) {
 		body, sending := io.Pipe()
 		go func() {
 			_, _ = sending.Write(pack[:1<<16])
-			<-began // which it never would, if the body were held until its end
+			<-began // This would block for ever if netguard buffered the whole body.
 			_, _ = sending.Write(pack[1<<16:])
 			sending.Close()
 		}()
@@ -63,7 +63,7 @@ func TestALargeCompressedBodyIsStreamedUntouched(t *testing.T) {
 	})
 }
 
-// With a wider window, a push by Debian 12's git is corrupted only now and then.
+// This checks the setting itself, because a wider window corrupts a push by Debian 12's git only now and then.
 func TestAnUploadsWindowFitsAGuestsSocket(t *testing.T) {
 	w := newWorld(t)
 	w.site("git.com", echoRequest)
@@ -98,7 +98,7 @@ func upgradeRequest(path, protocol string) string {
 	return "GET " + path + " HTTP/1.1\r\nHost: api.com\r\nConnection: Upgrade\r\nUpgrade: " + protocol + "\r\n\r\n"
 }
 
-// serveUpgrades serves api.com, which at /socket takes any upgrade and then echoes.
+// serveUpgrades serves api.com, which accepts any protocol upgrade at /socket and then echoes what it gets.
 func (w *world) serveUpgrades() {
 	w.site("api.com", func(out http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/socket" || r.Header.Get("Upgrade") == "" {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
 	"holdco/internal/spans"
@@ -13,36 +14,36 @@ import (
 )
 
 const (
-	maxMessageText  = 256 << 10 // recorded of one message
-	maxMessageParts = 256       // calls, results or attachments recorded of one message
-	maxMessages     = 16_384    // remembered
-	recordOverhead  = 256       // bytes that a record, or a part of one, costs besides its text
+	maxMessageText  = 256 << 10 // bytes recorded of one message
+	maxMessageParts = 256       // tool calls, results or attachments recorded of one message
+	maxMessages     = 16_384    // messages whose numbers are remembered
+	recordOverhead  = 256       // bytes that an event, or a part of one, costs besides its text
 )
 
-// transcript records a sandbox's conversations. Every request repeats all that went before, so each
-// message is recorded once, with a number, and a request's record lists the numbers of its context.
+// transcript records a sandbox's conversations with models. Every request repeats all earlier messages, so each message is
+// recorded once, with a number, and a request's event lists only the numbers of its messages.
 type transcript struct {
-	linkCtx  context.Context // the link's
+	linkCtx  context.Context // ends when the link closes
 	recorder *recorder
 	budget   *rate.Limiter
 
 	mu      sync.Mutex
-	numbers recent[messageKey, int]
+	numbers *lru.Cache[messageKey, int]
 	last    int
 }
 
-// messageKey is the nth message of a context to say the same. Going by position instead would
-// record everything again each time a harness trims the history.
+// messageKey identifies a message by its content, and by how many messages with that content its request has had so far. Using
+// its position instead would record every message again each time a harness trims the history.
 type messageKey struct {
 	digest [sha256.Size]byte
 	nth    int
 }
 
-func newTranscript(life context.Context, r *recorder, p rateLimit) *transcript {
-	return &transcript{linkCtx: life, recorder: r, budget: p.limiter(), numbers: recent[messageKey, int]{size: maxMessages}}
+func newTranscript(linkCtx context.Context, r *recorder, p rateLimit) *transcript {
+	return &transcript{linkCtx: linkCtx, recorder: r, budget: p.limiter(), numbers: newCache[messageKey, int](maxMessages)}
 }
 
-// recordContext records the messages of a request that are new, and returns the numbers of all.
+// recordContext records those of a request's messages that are new, and returns the numbers of all of its messages.
 func (t *transcript) recordContext(request string, messages []inference.Message) string {
 	var numbers []int
 	said := map[[sha256.Size]byte]int{}
@@ -54,8 +55,8 @@ func (t *transcript) recordContext(request string, messages []inference.Message)
 	return spans.Format(numbers)
 }
 
-// recordReply records what a model said, so that it isn't recorded again when the guest repeats it, with
-// or without its thinking.
+// recordReply records a model's reply and returns its numbers. It remembers each message both with and without its thinking, so
+// that the message isn't recorded again when the guest repeats it in either form.
 func (t *transcript) recordReply(request string, context, messages []inference.Message) string {
 	var numbers []int
 	for _, m := range messages {
@@ -74,11 +75,11 @@ func (t *transcript) recordReply(request string, context, messages []inference.M
 	return spans.Format(numbers)
 }
 
-// recordMessage returns a message's number. Over the sandbox's pace it waits, and returns 0 for a message that is dropped since
-// the link has closed meanwhile.
+// recordMessage returns a message's number, and records the message unless the guest is repeating it. It waits if the sandbox is
+// over its rate limit. If the link closes during the wait, the message is dropped and the number is 0.
 func (t *transcript) recordMessage(request, source string, m inference.Message, forms ...messageKey) int {
 	t.mu.Lock()
-	if n, known := t.numbers.get(forms[0]); known && source == "guest" {
+	if n, known := t.numbers.Get(forms[0]); known && source == "guest" {
 		t.mu.Unlock()
 		return n
 	}
@@ -92,7 +93,7 @@ func (t *transcript) recordMessage(request, source string, m inference.Message, 
 	t.last++
 	n := t.last
 	for _, form := range forms {
-		t.numbers.put(form, n)
+		t.numbers.Add(form, n)
 	}
 	t.mu.Unlock()
 	d := describe(m)
@@ -116,7 +117,7 @@ func describe(m inference.Message) detail {
 			d["clipped"] = true
 		}
 	}
-	// What a model does comes first, so that no amount of talk can push it out.
+	// Tool calls get their room first, so that no amount of text can push them out of the record.
 	for _, c := range m.Calls {
 		add("tool_calls", detail{"id": clip(c.ID, maxName), "name": clip(c.Name, maxName), "input": fit(c.Input)})
 	}

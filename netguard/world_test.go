@@ -26,11 +26,11 @@ import (
 	"holdco/policy"
 )
 
-// testTimeout bounds every wait. No test that passes waits it out.
+// testTimeout bounds every wait. A passing test never reaches it.
 const testTimeout = 20 * time.Second
 
-// world is a link between a pretend guest and a pretend internet. Every socket in it is on
-// loopback: the link's resolver and dialler know only the stand-ins that a test has set up.
+// world is a Link between a fake guest and a fake internet. Every socket in it is on loopback: the link's resolver and dialler
+// know only the stand-in servers that a test has set up.
 type world struct {
 	*testing.T
 	guard    *Guard
@@ -174,7 +174,7 @@ func (w *world) listen(hostPort string) (net.Listener, netip.AddrPort) {
 	return listener, at
 }
 
-// serverTLS has a certificate for one name, whatever is asked for.
+// serverTLS returns a config with a certificate for one name, whichever name the client asks for.
 func (w *world) serverTLS(name string, protocols ...string) *tls.Config {
 	return &tls.Config{Certificates: []tls.Certificate{*must(w.internet.leaf(name))}, NextProtos: protocols}
 }
@@ -215,12 +215,12 @@ func (w *world) serveTCP(hostPort string, serve func(*net.TCPConn)) netip.AddrPo
 	return at
 }
 
-// echoRequest answers with what it was asked.
+// echoRequest replies with the request's method, host and URI.
 func echoRequest(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintf(w, "%s %s%s", r.Method, r.Host, r.RequestURI)
 }
 
-// capture stands in for the redirect: it knows where the guest meant each connection to go.
+// capture stands in for package capture's redirect. It remembers the address that the guest dialled for each connection.
 type capture struct {
 	net.Listener
 	mu           sync.Mutex
@@ -289,7 +289,7 @@ func (w *world) connect(hostPort string) *net.TCPConn {
 	return conn.(*net.TCPConn)
 }
 
-// guestTLS trusts what a guest does: the world's roots, and netguard's.
+// guestTLS trusts the same roots as a guest: those of the fake internet, and netguard's CA.
 func (w *world) guestTLS(name string) *tls.Config {
 	return &tls.Config{ServerName: name, RootCAs: pool(w.internet, w.guard.config.CA)}
 }
@@ -311,7 +311,7 @@ func bothVersions(t *testing.T, test func(*world, *http.Client), options ...func
 	}
 }
 
-// request takes a call like "GET https://example.com/", and headers like "Name: value".
+// request builds a request from a line like "GET https://example.com/", and headers like "Name: value".
 func request(call, body string, headers ...string) *http.Request {
 	method, url, _ := strings.Cut(call, " ")
 	r := must(http.NewRequest(method, url, strings.NewReader(body)))
@@ -394,7 +394,7 @@ func (w *world) findRecords(kind string, fields ...string) (found []detail) {
 	return found
 }
 
-// awaitRecord waits for a record that found returns.
+// awaitRecord waits until findRecords has a match, and returns the first.
 func (w *world) awaitRecord(kind string, fields ...string) detail {
 	w.Helper()
 	for timeout := time.After(testTimeout); ; {
@@ -410,7 +410,7 @@ func (w *world) awaitRecord(kind string, fields ...string) detail {
 	}
 }
 
-// seen reads one of the world's fields.
+// seen reads one of the world's fields under its lock.
 func seen[T any](w *world, field *T) T {
 	w.mu.Lock()
 	defer w.mu.Unlock()
