@@ -25,13 +25,13 @@ const recountInterval = 100 * time.Millisecond
 // the only loop that does, so the same room is never promised twice.
 func (s *service) runAdmission(ctx context.Context) {
 	for ctx.Err() == nil {
-		view := s.engine.State().View()
+		view := s.newView()
 		var err error
 		waiting := false
-		for _, v := range decideAdmissions(view, s.engine.Now()) {
-			waiting = waiting || v.obstacle != ""
-			if err == nil && (v.obstacle == "" || v.obstacle != v.live().GetObstacle()) {
-				err = s.change(ctx, v.name, nil, v.apply)
+		for _, decision := range decideAdmissions(view, s.engine.Now()) {
+			waiting = waiting || decision.obstacle != ""
+			if err == nil && (decision.obstacle == "" || decision.obstacle != decision.live().GetObstacle()) {
+				err = s.change(ctx, decision.name, nil, decision.apply)
 			}
 		}
 		if err != nil {
@@ -51,19 +51,19 @@ type admissionDecision struct {
 	obstacle string
 }
 
-func (v admissionDecision) apply(d *draft) error {
+func (decision admissionDecision) apply(d *draft) error {
 	live := proto.CloneOf(d.live())
-	if !proto.Equal(live, v.live()) {
+	if !proto.Equal(live, decision.live()) {
 		return nil // it has changed since, and is looked at again
 	}
-	if live.Obstacle = v.obstacle; v.obstacle == "" && live.GetQueued() {
+	live.Obstacle = decision.obstacle
+	if decision.obstacle == "" && live.GetQueued() {
 		live.Queued = false
-	} else if v.obstacle == "" {
+	} else if decision.obstacle == "" {
 		live.Expected, live.Extra = append(live.Expected, live.GetExtra()), nil
 	}
 	d.tx.Put(d.name, d.group(), live)
-	_, err := d.applyWithResult(office.AdmitFirm{Obstacle: v.obstacle})
-	return err
+	return d.apply(office.AdmitFirm{Obstacle: decision.obstacle})
 }
 
 // decideAdmissions decides on the queue, oldest first. A firm that waits for room holds up those behind it, or
@@ -102,13 +102,13 @@ func decideAdmissions(view *fsm.View, now time.Time) (all []admissionDecision) {
 	for _, f := range queue {
 		expected := f.expectedSandboxes()
 		most, obstacle := room.Empty().Take(expected)
-		facilities := office.Facilities(office.Spec(f))
-		switch workers := len(expected) - facilities; {
+		shared := office.Facilities(office.Spec(f))
+		switch workers := len(expected) - shared; {
 		case f.checkImages() != nil:
 			obstacle = errorText(f.checkImages())
-		case most <= facilities: // not even the CEO
+		case most <= shared: // not even the CEO
 		case most < len(expected) && !f.live().GetGuessed():
-			obstacle = fmt.Sprintf("the whole fleet has room for %d of its %d expected workers; lower `expected_workers`, or add a host", most-facilities, workers)
+			obstacle = fmt.Sprintf("the whole fleet has room for %d of its %d expected workers; lower `expected_workers`, or add a host", most-shared, workers)
 		case blocked:
 			obstacle = "it is queued behind firms that wait for room"
 		default:
@@ -148,9 +148,9 @@ func (f firm) placeholders(spec *api.FirmSpec, profiles []*api.Profile) (sandbox
 
 // extraPrograms returns what the first hire beyond the expected workers needs of its host.
 func (f firm) extraPrograms(now time.Time) []string {
-	for i, place := range office.WantedSandboxes(f, now) {
-		if i >= len(f.live().GetExpected()) && f.sandbox(place.Name) == nil {
-			return workerPrograms(place.Harness)
+	for i, wanted := range office.WantedSandboxes(f, now) {
+		if i >= len(f.live().GetExpected()) && f.sandbox(wanted.Name) == nil {
+			return workerPrograms(wanted.Harness)
 		}
 	}
 	return nil

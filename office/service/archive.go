@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"holdco/fsm"
+	"holdco/internal/wire"
 	"holdco/office"
 	"holdco/office/internal/officerpc"
 )
@@ -20,7 +21,7 @@ func (s *service) archiveFirm(ctx context.Context, f firm) error {
 	kind := proto.MessageName(&officerpc.Head{})
 	head := f.view.Row(kind, f.name)
 	rows := slices.DeleteFunc(f.view.Group(f.group()), func(row *fsm.Row) bool { return row == head })
-	shelf, err := s.engine.Shelve(ctx, rows)
+	stored, err := s.engine.Shelve(ctx, rows)
 	if err != nil {
 		return err
 	}
@@ -31,22 +32,31 @@ func (s *service) archiveFirm(ctx context.Context, f firm) error {
 		for _, row := range rows {
 			d.tx.Delete(row.Key, row.Value)
 		}
-		d.setHead(&officerpc.Head{Id: d.id(), Archive: &officerpc.Archive{Shelf: shelf, Firm: office.View(f), Site: office.Site(f).Blob}})
+		d.setHead(&officerpc.Head{Id: d.id(), Archive: &officerpc.Archive{Shelf: stored, Firm: office.View(f), Site: office.Site(f).Blob}})
 		return nil
 	})
 }
 
 // unarchiveFirm puts a firm's rows back in the FSM, if they have left it.
 func (s *service) unarchiveFirm(ctx context.Context, d *draft) error {
-	shelved, err := s.openFirm(ctx, d.view, d.name)
+	archived, err := s.openFirm(ctx, d.view, d.name)
 	if err != nil || d.head().GetArchive() == nil {
 		return err
 	}
-	for _, row := range shelved.view.Group(d.group()) {
+	for _, row := range archived.view.Group(d.group()) {
 		d.tx.Put(row.Key, d.group(), row.Value)
 	}
 	d.setHead(&officerpc.Head{Id: d.id()})
 	return nil
+}
+
+// readFirm answers a request that only reads the firm that it names.
+func readFirm[R any](ctx context.Context, s *service, request interface{ GetName() string }, read func(firm) *R) (*R, error) {
+	f, err := s.openFirm(ctx, s.newView(), request.GetName())
+	if err != nil {
+		return nil, err
+	}
+	return read(f), nil
 }
 
 // openFirm is find for a caller that reads a firm's rows, wherever those are.
@@ -56,4 +66,13 @@ func (s *service) openFirm(ctx context.Context, view *fsm.View, name string) (fi
 		f.view, err = s.openArchive(ctx, archive.GetShelf())
 	}
 	return f, err
+}
+
+// openArchive spares a reader who pages through an ended firm from unpacking it for each page.
+func (s *service) openArchive(ctx context.Context, stored *wire.Shelf) (*fsm.View, error) {
+	view, err := s.archiveCache.get(stored.GetBlob().GetDigest(), func() (*fsm.View, error) { return s.engine.Unshelve(ctx, stored) })
+	if err != nil {
+		return nil, err
+	}
+	return view.Copy(), nil
 }

@@ -51,10 +51,10 @@ func (s *service) keepReadable(f firm) {
 }
 
 // checkEarlierLayers refuses a checkpoint that builds on anything but the worker's last.
-func (v callingSandbox) checkEarlierLayers(next *officerpc.Checkpoint) error {
+func (caller callingSandbox) checkEarlierLayers(next *officerpc.Checkpoint) error {
 	layers := next.GetLayers()
 	for _, layer := range layers[:max(len(layers)-1, 0)] {
-		if !hasBlob(v.savedFiles().GetLayers(), layer) {
+		if !hasBlob(caller.savedFiles().GetLayers(), layer) {
 			return status.Errorf(codes.NotFound, "the blob %.80q is no layer of this worker's last checkpoint", layer.GetDigest())
 		}
 	}

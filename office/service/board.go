@@ -7,57 +7,57 @@ import (
 	"holdco/office"
 )
 
-func (b officeAPI) ListInbox(ctx context.Context, r *api.Name) (*api.ListInboxResponse, error) {
-	f, err := b.findFirm(ctx, b.engine.State().View(), r.GetName())
+func (o officeAPI) ListInbox(ctx context.Context, r *api.Name) (*api.ListInboxResponse, error) {
+	f, err := o.findFirm(ctx, o.newView(), r.GetName())
 	if err != nil {
 		return nil, err
 	}
 	return &api.ListInboxResponse{Items: office.Inbox(f)}, nil
 }
 
-func (b officeAPI) Decide(ctx context.Context, r *api.Ruling) (*api.Receipt, error) {
-	return b.applyBoardCommand(ctx, r.GetName(), office.Decide{Ruling: r})
+func (o officeAPI) Decide(ctx context.Context, r *api.Ruling) (*api.Receipt, error) {
+	return o.applyBoardCommand(ctx, r.GetName(), office.Decide{Ruling: r})
 }
 
-func (b officeAPI) SendMail(ctx context.Context, r *api.SendMailRequest) (*api.Receipt, error) {
-	return b.applyBoardCommand(ctx, r.GetName(), office.BoardMail{SendMailRequest: r})
+func (o officeAPI) SendMail(ctx context.Context, r *api.SendMailRequest) (*api.Receipt, error) {
+	return o.applyBoardCommand(ctx, r.GetName(), office.BoardMail{SendMailRequest: r})
 }
 
-func (b officeAPI) Assign(ctx context.Context, r *api.AssignRequest) (*api.Receipt, error) {
-	return b.applyBoardCommand(ctx, r.GetName(), office.Assign{AssignRequest: r})
+func (o officeAPI) Assign(ctx context.Context, r *api.AssignRequest) (*api.Receipt, error) {
+	return o.applyBoardCommand(ctx, r.GetName(), office.Assign{AssignRequest: r})
 }
 
-func (b officeAPI) Dismiss(ctx context.Context, r *api.DismissRequest) (*api.Receipt, error) {
-	return b.applyBoardCommand(ctx, r.GetName(), office.Dismiss{DismissRequest: r})
+func (o officeAPI) Dismiss(ctx context.Context, r *api.DismissRequest) (*api.Receipt, error) {
+	return o.applyBoardCommand(ctx, r.GetName(), office.Dismiss{DismissRequest: r})
 }
 
-func (b officeAPI) Revoke(ctx context.Context, r *api.RevokeRequest) (*api.Receipt, error) {
-	return b.applyBoardCommand(ctx, r.GetName(), office.Revoke{RevokeRequest: r})
+func (o officeAPI) Revoke(ctx context.Context, r *api.RevokeRequest) (*api.Receipt, error) {
+	return o.applyBoardCommand(ctx, r.GetName(), office.Revoke{RevokeRequest: r})
 }
 
-func (b officeAPI) Label(ctx context.Context, r *api.LabelRequest) (*api.Receipt, error) {
-	return b.applyBoardCommand(ctx, r.GetName(), office.Label{LabelRequest: r})
+func (o officeAPI) Label(ctx context.Context, r *api.LabelRequest) (*api.Receipt, error) {
+	return o.applyBoardCommand(ctx, r.GetName(), office.Label{LabelRequest: r})
 }
 
-func (b officeAPI) PauseFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
-	if _, err := b.applyBoardCommand(ctx, r.GetName(), office.Pause{}); err != nil {
+func (o officeAPI) PauseFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
+	if _, err := o.applyBoardCommand(ctx, r.GetName(), office.Pause{}); err != nil {
 		return nil, err
 	}
-	return b.GetFirm(ctx, r)
+	return o.GetFirm(ctx, r)
 }
 
-func (b officeAPI) ResumeFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
-	f, err := b.findFirm(ctx, b.engine.State().View(), r.GetName())
+func (o officeAPI) ResumeFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
+	f, err := o.findFirm(ctx, o.newView(), r.GetName())
 	if err != nil {
 		return nil, err
 	}
-	if missing := f.missingSecret(b.engine.Now()); missing != "" {
+	if missing := f.missingSecret(o.engine.Now()); missing != "" {
 		return nil, preconditionError("%s can't go on: %s", f.name, missing)
 	}
-	if _, err := b.applyBoardCommand(ctx, r.GetName(), office.Resume{}); err != nil {
+	if _, err := o.applyBoardCommand(ctx, r.GetName(), office.Resume{}); err != nil {
 		return nil, err
 	}
-	return b.GetFirm(ctx, r)
+	return o.GetFirm(ctx, r)
 }
 
 // applyBoardCommand applies a command of The Board, once, and returns when what it did to anyone's rules is in force.
@@ -70,7 +70,8 @@ func (s *service) applyBoardCommand(ctx context.Context, name string, command of
 		}
 		ended := office.Ended(d.firm)
 		result, err := d.applyWithResult(command)
-		if reply.Text = result.Text; err != nil || !ended || office.Ended(d.firm) {
+		reply.Text = result.Text
+		if err != nil || !ended || office.Ended(d.firm) {
 			return err
 		}
 		return s.enqueue(d, office.Spec(d.firm), d.id())

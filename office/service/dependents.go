@@ -33,11 +33,11 @@ func (f firm) missingSecret(now time.Time) string {
 				name, model, model.Host)
 		}
 	}
-	for _, place := range office.WantedSandboxes(f, now) {
-		for _, name := range place.Secrets {
+	for _, wanted := range office.WantedSandboxes(f, now) {
+		for _, name := range wanted.Secrets {
 			if f.SecretHosts(name) == nil {
 				return fmt.Sprintf("the secret %s, which is granted to %s, was removed; set it again with `holdco secret set`, or run `holdco firm revoke %s %[2]s secret:%[1]s`",
-					name, place.Worker, f.name)
+					name, wanted.Worker, f.name)
 			}
 		}
 	}
@@ -54,16 +54,15 @@ func (s *service) syncFirmSecrets(ctx context.Context, f firm) error {
 			return nil
 		}
 		itsSweep := sweepRows{d.view, office.SweepTerms(d.firm).GetSweep()}
-		_, err := d.applyWithResult(office.SecretsChanged{Missing: d.missingSecret(d.tx.Now), StayPaused: itsSweep.row().GetInfo().GetState() == sweep.Paused})
-		return err
+		return d.apply(office.SecretsChanged{Missing: d.missingSecret(d.tx.Now), StayPaused: itsSweep.row().GetInfo().GetState() == sweep.Paused})
 	})
 }
 
 // missingSecret is the same for a sweep: for its runs under way, and for those that it has yet to start.
-func (w sweepRows) missingSecret(plan *officerpc.Plan, now time.Time) string {
-	for name := range w.row().GetLive() {
+func (sw sweepRows) missingSecret(plan *officerpc.Plan, now time.Time) string {
+	for name := range sw.row().GetLive() {
 		// This is a view of its own, or each change to a run would wake whoever waits on w's.
-		if missing := (firm{w.view.Copy(), name}).missingSecret(now); missing != "" {
+		if missing := (firm{sw.view.Copy(), name}).missingSecret(now); missing != "" {
 			return missing
 		}
 	}
@@ -72,7 +71,7 @@ func (w sweepRows) missingSecret(plan *officerpc.Plan, now time.Time) string {
 			if model.KeyEnv == "" || model.Provider == models.Playbook { // A playbook's key is made when a run starts.
 				continue
 			}
-			if _, err := boundKey(w.view, model); err != nil {
+			if _, err := boundKey(sw.view, model); err != nil {
 				return errorText(err)
 			}
 		}
@@ -91,8 +90,8 @@ func secretsChangeState(row *officerpc.Sweep, missing string) bool {
 // syncSweepSecrets is followSecrets for a sweep, whose firms then follow its state.
 func (s *service) syncSweepSecrets(ctx context.Context, name string, plan *officerpc.Plan) error {
 	return s.engine.Update(ctx, func(tx *fsm.Tx) error {
-		return editSweep(tx, name, func(w sweepRows, row *officerpc.Sweep) error {
-			switch missing := w.missingSecret(plan, tx.Now); {
+		return editSweep(tx, name, func(sw sweepRows, row *officerpc.Sweep) error {
+			switch missing := sw.missingSecret(plan, tx.Now); {
 			case !secretsChangeState(row, missing):
 			case missing == "":
 				setSweepState(row, sweep.Running, "")
@@ -113,10 +112,10 @@ type missingSecretCache struct {
 }
 
 // missingFor looks again only if the plan or a secret has changed, or while something is missing.
-func (c *missingSecretCache) missingFor(w sweepRows, plan *officerpc.Plan, now time.Time) string {
-	secrets := fsm.List[*wire.Secret](w.view, "")
+func (c *missingSecretCache) missingFor(sw sweepRows, plan *officerpc.Plan, now time.Time) string {
+	secrets := fsm.List[*wire.Secret](sw.view, "")
 	if c.missing != "" || plan != c.plan || !slices.Equal(secrets, c.secrets) {
-		*c = missingSecretCache{plan, secrets, w.missingSecret(plan, now)}
+		*c = missingSecretCache{plan, secrets, sw.missingSecret(plan, now)}
 	}
 	return c.missing
 }
@@ -124,12 +123,12 @@ func (c *missingSecretCache) missingFor(w sweepRows, plan *officerpc.Plan, now t
 // eachSweep calls visit for each sweep that has not ended.
 func (s *service) eachSweep(ctx context.Context, view *fsm.View, visit func(sweepRows, *officerpc.Plan) error) error {
 	for _, name := range unendedSweeps(view) {
-		w := sweepRows{view, name}
-		plan, err := s.planOf(ctx, w.row())
+		sw := sweepRows{view, name}
+		plan, err := s.planOf(ctx, sw.row())
 		if err != nil {
 			return err
 		}
-		if err := visit(w, plan); err != nil {
+		if err := visit(sw, plan); err != nil {
 			return err
 		}
 	}
@@ -144,9 +143,9 @@ func (s *service) dependents(ctx context.Context, view *fsm.View, firmTest func(
 			names = append(names, "firm "+f.name)
 		}
 	}
-	err := s.eachSweep(ctx, view, func(w sweepRows, plan *officerpc.Plan) error {
-		if sweepTest(w, plan) {
-			names = append(names, "sweep "+w.name)
+	err := s.eachSweep(ctx, view, func(sw sweepRows, plan *officerpc.Plan) error {
+		if sweepTest(sw, plan) {
+			names = append(names, "sweep "+sw.name)
 		}
 		return nil
 	})
@@ -156,7 +155,7 @@ func (s *service) dependents(ctx context.Context, view *fsm.View, firmTest func(
 func (s *service) LackSecrets(ctx context.Context, view *fsm.View) ([]string, error) {
 	return s.dependents(ctx, view,
 		func(f firm) bool { return f.missingSecret(s.engine.Now()) != "" },
-		func(w sweepRows, plan *officerpc.Plan) bool { return w.missingSecret(plan, s.engine.Now()) != "" })
+		func(sw sweepRows, plan *officerpc.Plan) bool { return sw.missingSecret(plan, s.engine.Now()) != "" })
 }
 
 func (s *service) NeedImage(ctx context.Context, view *fsm.View, image string) ([]string, error) {
@@ -172,8 +171,8 @@ func (s *service) NeedImage(ctx context.Context, view *fsm.View, image string) (
 
 // FollowSecrets does at once what the loops of firms and sweeps would do in a moment.
 func (s *service) FollowSecrets(ctx context.Context) error {
-	view := s.engine.State().View()
-	err := s.eachSweep(ctx, view, func(w sweepRows, plan *officerpc.Plan) error { return s.syncSweepSecrets(ctx, w.name, plan) })
+	view := s.newView()
+	err := s.eachSweep(ctx, view, func(sw sweepRows, plan *officerpc.Plan) error { return s.syncSweepSecrets(ctx, sw.name, plan) })
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ const (
 	maxWideScans = 4
 )
 
-func (b officeAPI) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerStreamingServer[api.Finding]) error {
+func (o officeAPI) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerStreamingServer[api.Finding]) error {
 	ctx := stream.Context()
 	name := r.GetFirm()
 	if err := checkFindings(r, server.OwnFirm(ctx)); err != nil {
@@ -36,15 +36,15 @@ func (b officeAPI) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerSt
 	}
 	filter := &api.ListEventsRequest{Since: r.GetSince(), Until: r.GetUntil()}
 	// own is nil if no firm has the name. One that has been deleted still has its events.
-	own, err := b.FirmEvents(ctx, b.engine.State().View(), name)
+	own, err := o.FirmEvents(ctx, o.newView(), name)
 	if err != nil {
 		return err
 	}
 	if name != "" && !r.GetAcross() {
 		filter.Firm = name
 	} else {
-		defer b.wideScans.Add(-1)
-		if b.wideScans.Add(1) > maxWideScans {
+		defer o.wideScans.Add(-1)
+		if o.wideScans.Add(1) > maxWideScans {
 			return status.Errorf(codes.ResourceExhausted, "%d scans of the whole record are running; wait for one, or name a firm", maxWideScans)
 		}
 	}
@@ -62,9 +62,9 @@ func (b officeAPI) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerSt
 	}
 	for scan := detect.New(); ; filter.Since = filter.GetUntil() {
 		if r.GetFollow() {
-			filter.Until = timestamppb.New(slices.MaxFunc([]time.Time{b.engine.Now().Add(-followLag), filter.GetSince().AsTime()}, time.Time.Compare))
+			filter.Until = timestamppb.New(slices.MaxFunc([]time.Time{o.engine.Now().Add(-followLag), filter.GetSince().AsTime()}, time.Time.Compare))
 		}
-		behind, err := b.engine.ReadEvents(ctx, filter, func(event *api.Event) error {
+		behind, err := o.engine.ReadEvents(ctx, filter, func(event *api.Event) error {
 			if event.GetFirm() == name && (own == nil || own(event)) {
 				known = true
 				firstOwn[event.GetHost()] = cmp.Or(firstOwn[event.GetHost()], event.GetSeq())
@@ -75,7 +75,7 @@ func (b officeAPI) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerSt
 		case err != nil:
 			return err
 		case !r.GetFollow() && !known: // or a mistyped name would pass for a clean firm
-			return firm{b.engine.State().View(), name}.checkExists()
+			return firm{o.newView(), name}.checkExists()
 		case !r.GetFollow():
 			stream.SetTrailer(metadata.MD{rpc.BehindKey: behind})
 			return send(scan.End())

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 
 	"google.golang.org/grpc"
@@ -43,69 +42,56 @@ func (s *service) showFirm(f firm) *api.Firm {
 // findFirm returns a firm, or NotFound.
 func (s *service) findFirm(ctx context.Context, view *fsm.View, name string) (firm, error) {
 	f, err := s.locateFirm(ctx, view, name)
-	return f, cmp.Or(err, f.checkExists())
+	if err != nil {
+		return f, err
+	}
+	return f, f.checkExists()
 }
 
-func (b officeAPI) GetFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
-	f, err := b.findFirm(ctx, b.engine.State().View(), r.GetName())
+func (o officeAPI) GetFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
+	f, err := o.findFirm(ctx, o.newView(), r.GetName())
 	if err != nil {
 		return nil, err
 	}
-	return b.showFirm(f), nil
+	return o.showFirm(f), nil
 }
 
-func (b officeAPI) ListFirms(ctx context.Context, _ *emptypb.Empty) (*api.ListFirmsResponse, error) {
+func (o officeAPI) ListFirms(ctx context.Context, _ *emptypb.Empty) (*api.ListFirmsResponse, error) {
 	own := server.OwnFirm(ctx)
 	visible := func(name string) bool { return own == "" || name == own }
-	view, err := b.withPackedHeads(ctx, b.engine.State().View(), visible)
+	view, err := o.withPackedHeads(ctx, o.newView(), visible)
 	if err != nil {
 		return nil, err
 	}
 	reply := &api.ListFirmsResponse{}
 	for _, f := range firmsWith(view, &officerpc.Head{}) {
 		if visible(f.name) {
-			reply.Firms = append(reply.Firms, b.showFirm(f))
+			reply.Firms = append(reply.Firms, o.showFirm(f))
 		}
 	}
 	return reply, nil
 }
 
-func (b officeAPI) ListMail(ctx context.Context, r *api.Name) (*api.ListMailResponse, error) {
-	f, err := b.openFirm(ctx, b.engine.State().View(), r.GetName())
-	if err != nil {
-		return nil, err
-	}
-	return &api.ListMailResponse{Mail: office.Mail(f)}, nil
+func (o officeAPI) ListMail(ctx context.Context, r *api.Name) (*api.ListMailResponse, error) {
+	return readFirm(ctx, o.service, r, func(f firm) *api.ListMailResponse { return &api.ListMailResponse{Mail: office.Mail(f)} })
 }
 
-func (b officeAPI) ListDrive(ctx context.Context, r *api.Name) (*api.ListDriveResponse, error) {
-	f, err := b.openFirm(ctx, b.engine.State().View(), r.GetName())
-	if err != nil {
-		return nil, err
-	}
-	return &api.ListDriveResponse{Files: office.Drive(f)}, nil
+func (o officeAPI) ListDrive(ctx context.Context, r *api.Name) (*api.ListDriveResponse, error) {
+	return readFirm(ctx, o.service, r, func(f firm) *api.ListDriveResponse { return &api.ListDriveResponse{Files: office.Drive(f)} })
 }
 
-func (b officeAPI) ListTasks(ctx context.Context, r *api.Name) (*api.ListTasksResponse, error) {
-	f, err := b.openFirm(ctx, b.engine.State().View(), r.GetName())
-	if err != nil {
-		return nil, err
-	}
-	return &api.ListTasksResponse{Tasks: office.Tasks(f)}, nil
+func (o officeAPI) ListTasks(ctx context.Context, r *api.Name) (*api.ListTasksResponse, error) {
+	return readFirm(ctx, o.service, r, func(f firm) *api.ListTasksResponse { return &api.ListTasksResponse{Tasks: office.Tasks(f)} })
 }
 
-func (b officeAPI) ListRequests(ctx context.Context, r *api.Name) (*api.ListRequestsResponse, error) {
-	f, err := b.openFirm(ctx, b.engine.State().View(), r.GetName())
-	if err != nil {
-		return nil, err
-	}
-	return &api.ListRequestsResponse{Requests: office.Requests(f)}, nil
+func (o officeAPI) ListRequests(ctx context.Context, r *api.Name) (*api.ListRequestsResponse, error) {
+	return readFirm(ctx, o.service, r, func(f firm) *api.ListRequestsResponse { return &api.ListRequestsResponse{Requests: office.Requests(f)} })
 }
 
-func (b officeAPI) ListSteps(r *api.ListStepsRequest, stream grpc.ServerStreamingServer[api.Step]) error {
+func (o officeAPI) ListSteps(r *api.ListStepsRequest, stream grpc.ServerStreamingServer[api.Step]) error {
 	ctx, after := stream.Context(), r.GetAfter()
-	return b.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
-		f, err := b.openFirm(ctx, view, r.GetName())
+	return o.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
+		f, err := o.openFirm(ctx, view, r.GetName())
 		if err != nil {
 			return false, err
 		}
@@ -120,46 +106,50 @@ func (b officeAPI) ListSteps(r *api.ListStepsRequest, stream grpc.ServerStreamin
 }
 
 // CancelFirm returns once no worker of the firm can reach anything.
-func (b officeAPI) CancelFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
-	err := b.change(ctx, r.GetName(), nil, func(d *draft) error {
-		if _, err := b.findFirm(ctx, d.view, d.name); err != nil || d.live() == nil {
+func (o officeAPI) CancelFirm(ctx context.Context, r *api.Name) (*api.Firm, error) {
+	err := o.change(ctx, r.GetName(), nil, func(d *draft) error {
+		if _, err := o.findFirm(ctx, d.view, d.name); err != nil || d.live() == nil {
 			return err
 		}
-		_, err := d.applyWithResult(office.Cancel{})
-		return err
+		return d.apply(office.Cancel{})
 	})
 	if err == nil {
-		err = b.awaitEnforced(ctx, r.GetName())
+		err = o.awaitEnforced(ctx, r.GetName())
 	}
 	if err != nil {
 		return nil, err
 	}
-	return b.GetFirm(ctx, r)
+	return o.GetFirm(ctx, r)
 }
 
 // awaitEnforced returns once the hosts of a firm's sandboxes hold them to all that is committed.
 func (s *service) awaitEnforced(ctx context.Context, name string) error {
-	return s.engine.Enforced(ctx, firm{s.engine.State().View(), name}.hosts())
+	return s.engine.Enforced(ctx, firm{s.newView(), name}.hosts())
 }
 
 func (f firm) isNamed(name string) bool { return name == f.name }
 
 // DeleteFirm returns once the firm's sandboxes are gone. Its tokens end with it, and its events stay in the record.
-func (b officeAPI) DeleteFirm(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
+func (o officeAPI) DeleteFirm(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
 	reply := &emptypb.Empty{}
-	err := b.change(ctx, r.GetName(), reply, func(d *draft) error {
-		err := cmp.Or(d.checkExists(), d.checkNotInSweep())
+	err := o.change(ctx, r.GetName(), reply, func(d *draft) error {
+		if err := d.checkExists(); err != nil {
+			return err
+		}
+		if err := d.checkNotInSweep(); err != nil {
+			return err
+		}
 		for _, row := range d.view.Group(d.group()) {
 			d.tx.Delete(row.Key, row.Value)
 		}
 		server.RevokeFirmTokens(d.tx, d.isNamed)
 		deleteOperatorRules(d.tx, d.isNamed)
-		return err
+		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	return reply, b.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
+	return reply, o.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
 		f := firm{view, r.GetName()}
 		return len(f.sandboxes()) == 0 || f.head() != nil, nil
 	})

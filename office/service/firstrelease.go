@@ -43,33 +43,33 @@ func (s *service) findRecordStart(ctx context.Context, f firm) (*recordStart, er
 	if s.engine.Now().Sub(founded) < 2*maxClockSkew {
 		return s.readRecordStart(ctx, f.name, founded)
 	}
-	return s.recordStartCache.get(f.name+" "+founded.String(), maxCachedStarts, func() (*recordStart, error) { return s.readRecordStart(ctx, f.name, founded) })
+	return s.recordStartCache.get(f.name+" "+founded.String(), func() (*recordStart, error) { return s.readRecordStart(ctx, f.name, founded) })
 }
 
 func (s *service) readRecordStart(ctx context.Context, name string, founded time.Time) (*recordStart, error) {
-	type place struct{ host, sandbox string }
-	type life struct {
+	type location struct{ host, sandbox string }
+	type instance struct {
 		id      string
 		first   uint64
 		earlier bool
 	}
 	start := &recordStart{founded: founded, lastEarlier: map[string]uint64{}, firstOwn: map[string]uint64{}}
-	lives := map[place]*life{}
+	instances := map[location]*instance{}
 	filter := &api.ListEventsRequest{Firm: name, WithDeleted: true, Until: timestamppb.New(founded.Add(maxClockSkew))}
 	return start, s.engine.ReadStoredEvents(ctx, filter, func(event *api.Event) error {
-		at, detail := place{event.GetHost(), event.GetSandbox()}, event.GetDetail().GetFields()
-		sandbox := lives[at]
+		at, detail := location{event.GetHost(), event.GetSandbox()}, event.GetDetail().GetFields()
+		sandbox := instances[at]
 		id := ""
 		if event.GetKind() == "sandbox" {
 			id = detail["id"].GetStringValue()
 		}
 		if sandbox == nil || id != "" && sandbox.id != "" && id != sandbox.id {
-			sandbox = &life{first: event.GetSeq()}
+			sandbox = &instance{first: event.GetSeq()}
 		}
-		lives[at], sandbox.id = sandbox, cmp.Or(id, sandbox.id)
+		instances[at], sandbox.id = sandbox, cmp.Or(id, sandbox.id)
 		if event.GetKind() == officerpc.KindWorker {
-			told, err := time.Parse(time.RFC3339Nano, detail["founded"].GetStringValue())
-			sandbox.earlier = err == nil && !told.Equal(founded)
+			recorded, err := time.Parse(time.RFC3339Nano, detail["founded"].GetStringValue())
+			sandbox.earlier = err == nil && !recorded.Equal(founded)
 			if _, known := start.firstOwn[at.host]; !known && !sandbox.earlier {
 				start.firstOwn[at.host] = sandbox.first
 			}

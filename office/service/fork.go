@@ -37,7 +37,7 @@ func (s *service) storeDueCheckpoint(ctx context.Context, f firm) error {
 	}
 	// A copy of the view, so that the firm's loop doesn't wake for every rule in the cluster.
 	rules := server.SandboxRuleRows(f.view.Copy(), officerpc.SandboxName(f.name, ""))
-	shelf, err := s.engine.Shelve(ctx, append(f.inheritedRows(), rules...))
+	stored, err := s.engine.Shelve(ctx, append(f.inheritedRows(), rules...))
 	if err != nil {
 		return err
 	}
@@ -45,29 +45,27 @@ func (s *service) storeDueCheckpoint(ctx context.Context, f firm) error {
 		if d.live() == nil || !proto.Equal(office.Founded(d), office.Founded(f)) {
 			return nil
 		}
-		_, err := d.applyWithResult(office.CheckpointStored{Checkpoint: due, Archive: shelf})
-		return err
+		return d.apply(office.CheckpointStored{Checkpoint: due, Archive: stored})
 	})
 }
 
-func (b officeAPI) TakeCheckpoint(ctx context.Context, r *api.TakeCheckpointRequest) (*api.Checkpoint, error) {
+func (o officeAPI) TakeCheckpoint(ctx context.Context, r *api.TakeCheckpointRequest) (*api.Checkpoint, error) {
 	asked := &api.Checkpoint{} // of which only the step is known
-	err := b.change(ctx, r.GetName(), asked, func(d *draft) error {
-		if _, err := b.findFirm(ctx, d.view, d.name); err != nil {
+	err := o.change(ctx, r.GetName(), asked, func(d *draft) error {
+		if _, err := o.findFirm(ctx, d.view, d.name); err != nil {
 			return err
 		} else if d.live() == nil {
 			return status.Errorf(codes.FailedPrecondition, "the firm has ended; `holdco firm checkpoints %s` lists those that it took while it ran", d.name)
 		}
 		asked.Step = office.LastStep(d) + 1
-		_, err := d.applyWithResult(office.AskCheckpoint{Label: r.GetLabel()})
-		return err
+		return d.apply(office.AskCheckpoint{Label: r.GetLabel()})
 	})
 	if err != nil {
 		return nil, err
 	}
 	var taken *api.Checkpoint
-	err = b.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
-		f, err := b.openFirm(ctx, view, r.GetName())
+	err = o.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
+		f, err := o.openFirm(ctx, view, r.GetName())
 		if err != nil {
 			return false, err
 		}
@@ -82,25 +80,19 @@ func (b officeAPI) TakeCheckpoint(ctx context.Context, r *api.TakeCheckpointRequ
 	return taken, err
 }
 
-func (b officeAPI) ListCheckpoints(ctx context.Context, r *api.Name) (*api.ListCheckpointsResponse, error) {
-	f, err := b.openFirm(ctx, b.engine.State().View(), r.GetName())
-	if err != nil {
-		return nil, err
-	}
-	return &api.ListCheckpointsResponse{Checkpoints: office.Checkpoints(f)}, nil
+func (o officeAPI) ListCheckpoints(ctx context.Context, r *api.Name) (*api.ListCheckpointsResponse, error) {
+	return readFirm(ctx, o.service, r, func(f firm) *api.ListCheckpointsResponse {
+		return &api.ListCheckpointsResponse{Checkpoints: office.Checkpoints(f)}
+	})
 }
 
-func (b officeAPI) GetBundle(ctx context.Context, r *api.Name) (*api.Blob, error) {
-	f, err := b.openFirm(ctx, b.engine.State().View(), r.GetName())
-	if err != nil {
-		return nil, err
-	}
-	return cmp.Or(office.Bundle(f), &api.Blob{}), nil
+func (o officeAPI) GetBundle(ctx context.Context, r *api.Name) (*api.Blob, error) {
+	return readFirm(ctx, o.service, r, func(f firm) *api.Blob { return cmp.Or(office.Bundle(f), &api.Blob{}) })
 }
 
 // ForkFirm shares blobs with the parent, and nothing else. No blob is ever changed.
-func (b officeAPI) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.Firm, error) {
-	past, checkpoint, err := b.openCheckpoint(ctx, r.GetName(), r.GetAt())
+func (o officeAPI) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.Firm, error) {
+	past, checkpoint, err := o.openCheckpoint(ctx, r.GetName(), r.GetAt())
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +102,7 @@ func (b officeAPI) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.F
 	}
 	reply := &api.Firm{}
 	for {
-		taken, err := b.takenNames(ctx, b.engine.State().View())
+		taken, err := o.takenNames(ctx, o.newView())
 		if err != nil {
 			return nil, err
 		}
@@ -119,21 +111,23 @@ func (b officeAPI) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.F
 		if err := firmfile.Check(spec); err != nil {
 			return nil, statusOf(err)
 		}
-		err = b.change(ctx, spec.GetName(), reply, func(d *draft) error {
+		err = o.change(ctx, spec.GetName(), reply, func(d *draft) error {
 			// Once the parent is removed, nothing keeps the blobs that it refers to.
-			parent, err := b.locateFirm(ctx, d.view, past.name)
-			if err := cmp.Or(err, parent.checkExists(), b.enqueueNew(d, spec)); err != nil {
+			if _, err := o.findFirm(ctx, d.view, past.name); err != nil {
+				return err
+			}
+			if err := o.enqueueNew(d, spec); err != nil {
 				return err
 			}
 			for _, row := range past.inheritedRows() {
 				d.tx.Put(d.name+strings.TrimPrefix(row.Key, past.name), d.group(), row.Value)
 			}
 			d.inheritRules(past, checkpoint.GetTime().AsTime())
-			if _, err := d.applyWithResult(office.Fork{Spec: spec, Checkpoint: checkpoint, Set: r.GetSet()}); err != nil {
+			if err := d.apply(office.Fork{Spec: spec, Checkpoint: checkpoint, Set: r.GetSet()}); err != nil {
 				return err
 			}
-			proto.Merge(reply, b.showFirm(d.firm))
-			return b.storeManifest(d, spec, nil)
+			proto.Merge(reply, o.showFirm(d.firm))
+			return o.storeManifest(d, spec, nil)
 		})
 		if status.Code(err) != codes.AlreadyExists || r.GetFork() != "" { // Otherwise another fork took the number.
 			return reply, err
@@ -143,18 +137,18 @@ func (b officeAPI) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.F
 
 // openCheckpoint returns a firm as it was at one of its checkpoints.
 func (s *service) openCheckpoint(ctx context.Context, name, at string) (firm, *api.Checkpoint, error) {
-	f, err := s.openFirm(ctx, s.engine.State().View(), name)
+	f, err := s.openFirm(ctx, s.newView(), name)
 	if err != nil {
 		return f, nil, err
 	}
-	shelf, checkpoint := office.FindCheckpoint(f, at)
+	stored, checkpoint := office.FindCheckpoint(f, at)
 	switch {
 	case at == "":
 		err = status.Errorf(codes.InvalidArgument, "say at which checkpoint, as with --at last; `holdco firm checkpoints %s` lists them", name)
-	case shelf == nil:
+	case stored == nil:
 		err = status.Errorf(codes.NotFound, "%s has no checkpoint %s; `holdco firm checkpoints %[1]s` lists those that it has", name, yamlfile.Quote(at))
 	default:
-		f.view, err = s.engine.Unshelve(ctx, shelf)
+		f.view, err = s.engine.Unshelve(ctx, stored)
 	}
 	return f, checkpoint, err
 }

@@ -32,56 +32,55 @@ func (f firm) gitPassword(worker string) string {
 	return hex.EncodeToString(mac.Sum(nil)[:16])
 }
 
-func (d foremanAPI) GetRepository(ctx context.Context, p *wire.Placement) (*officerpc.Repository, error) {
-	v, err := activeCaller(ctx, d.engine.State().View(), p, officerpc.GitAttendant)
+func (a foremanAPI) GetRepository(ctx context.Context, p *wire.Placement) (*officerpc.Repository, error) {
+	caller, err := activeCaller(ctx, a.newView(), p, officerpc.GitAttendant)
 	if err != nil {
 		return nil, err
 	}
-	return &officerpc.Repository{Bundle: office.Bundle(v), Manifests: office.OnKubernetes(v), Direct: office.ReleasesDirectly(v)}, nil
+	return &officerpc.Repository{Bundle: office.Bundle(caller), Manifests: caller.production().releasesManifests(), Direct: office.ReleasesDirectly(caller)}, nil
 }
 
-func (d foremanAPI) GitUp(ctx context.Context, r *officerpc.GitState) (*emptypb.Empty, error) {
-	return &emptypb.Empty{}, d.changeAsCaller(ctx, r.GetSandbox(), officerpc.GitAttendant, nil, func(draft *draft, v callingSandbox) error {
-		head := proto.CloneOf(v.head())
+func (a foremanAPI) GitUp(ctx context.Context, r *officerpc.GitState) (*emptypb.Empty, error) {
+	return &emptypb.Empty{}, a.changeAsCaller(ctx, r.GetSandbox(), officerpc.GitAttendant, nil, func(d *draft, caller callingSandbox) error {
+		head := proto.CloneOf(caller.head())
 		head.GitReady, head.GitFailure = r.GetSandbox().Key(), r.GetFailure()
-		draft.setHead(head)
-		return draft.reportSandboxStates()
+		d.setHead(head)
+		return d.reportSandboxStates()
 	})
 }
 
-func (d foremanAPI) Authorize(ctx context.Context, r *officerpc.Login) (*officerpc.Level, error) {
-	v, err := activeCaller(ctx, d.engine.State().View(), r.GetSandbox(), officerpc.GitAttendant)
-	if err != nil || !hmac.Equal([]byte(r.GetPassword()), []byte(v.gitPassword(r.GetWorker()))) {
+func (a foremanAPI) Authorize(ctx context.Context, r *officerpc.Login) (*officerpc.Level, error) {
+	caller, err := activeCaller(ctx, a.newView(), r.GetSandbox(), officerpc.GitAttendant)
+	if err != nil || !hmac.Equal([]byte(r.GetPassword()), []byte(caller.gitPassword(r.GetWorker()))) {
 		return &officerpc.Level{}, err
 	}
-	return &officerpc.Level{Authentic: true, Level: office.GitLevel(v, r.GetWorker(), d.engine.Now())}, nil
+	return &officerpc.Level{Authentic: true, Level: office.GitLevel(caller, r.GetWorker(), a.engine.Now())}, nil
 }
 
 // applyGitReport applies, once, what the host of a firm's git reports. The command may refer to blob.
-func (d foremanAPI) applyGitReport(ctx context.Context, p *wire.Placement, blob *api.Blob, command office.Command) (*emptypb.Empty, error) {
-	if err := d.checkBlob(ctx, blob); err != nil {
+func (a foremanAPI) applyGitReport(ctx context.Context, p *wire.Placement, blob *api.Blob, command office.Command) (*emptypb.Empty, error) {
+	if err := a.checkBlob(ctx, blob); err != nil {
 		return nil, err
 	}
 	reply := &emptypb.Empty{}
-	return reply, d.changeAsCaller(ctx, p, officerpc.GitAttendant, reply, func(draft *draft, v callingSandbox) error {
-		d.keepReadable(v.firm)
-		_, err := draft.applyWithResult(command)
-		return err
+	return reply, a.changeAsCaller(ctx, p, officerpc.GitAttendant, reply, func(d *draft, caller callingSandbox) error {
+		a.keepReadable(caller.firm)
+		return d.apply(command)
 	})
 }
 
-func (d foremanAPI) Pushed(ctx context.Context, r *officerpc.Push) (*emptypb.Empty, error) {
+func (a foremanAPI) Pushed(ctx context.Context, r *officerpc.Push) (*emptypb.Empty, error) {
 	push := office.Pushed{Worker: r.GetWorker(), Bundle: r.GetBundle(), Fresh: r.GetFresh()}
 	for _, ref := range r.GetRefs() {
 		push.Refs = append(push.Refs, office.Ref{Name: ref.GetName(), Old: ref.GetOld(), New: ref.GetNew(), History: ref.GetHistory()})
 	}
-	return d.applyGitReport(ctx, r.GetSandbox(), r.GetBundle(), push)
+	return a.applyGitReport(ctx, r.GetSandbox(), r.GetBundle(), push)
 }
 
-func (d foremanAPI) PushRefused(ctx context.Context, r *officerpc.PushRefusal) (*emptypb.Empty, error) {
-	return d.applyGitReport(ctx, r.GetSandbox(), nil, office.PushRefused{Worker: r.GetWorker(), Reason: r.GetReason(), Admin: r.GetAdmin()})
+func (a foremanAPI) PushRefused(ctx context.Context, r *officerpc.PushRefusal) (*emptypb.Empty, error) {
+	return a.applyGitReport(ctx, r.GetSandbox(), nil, office.PushRefused{Worker: r.GetWorker(), Reason: r.GetReason(), Admin: r.GetAdmin()})
 }
 
-func (d foremanAPI) Released(ctx context.Context, r *officerpc.Release) (*emptypb.Empty, error) {
-	return d.applyGitReport(ctx, r.GetSandbox(), r.GetSite(), office.Released{Tag: r.GetTag(), Commit: r.GetCommit(), Site: r.GetSite(), Problem: r.GetProblem()})
+func (a foremanAPI) Released(ctx context.Context, r *officerpc.Release) (*emptypb.Empty, error) {
+	return a.applyGitReport(ctx, r.GetSandbox(), r.GetSite(), office.Released{Tag: r.GetTag(), Commit: r.GetCommit(), Site: r.GetSite(), Problem: r.GetProblem()})
 }

@@ -32,8 +32,7 @@ func (s *service) creditHalts(d *draft) error {
 	if !office.MissesHalt(d.firm, total) {
 		return nil
 	}
-	_, err := d.applyWithResult(office.ClusterHalted{Total: total})
-	return err
+	return d.apply(office.ClusterHalted{Total: total})
 }
 
 func (s *service) noteCommit(name string, took time.Duration) {
@@ -50,6 +49,5 @@ func (s *service) creditSlowCommits(d *draft) error {
 	if !slow || d.tx.Empty() || d.live() == nil {
 		return nil
 	}
-	_, err := d.applyWithResult(office.SlowCommits{Waited: took.(time.Duration)})
-	return err
+	return d.apply(office.SlowCommits{Waited: took.(time.Duration)})
 }

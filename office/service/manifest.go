@@ -21,11 +21,7 @@ import (
 func (f firm) manifest() *api.Manifest { return fsm.Get[*api.Manifest](f.view, f.name) }
 
 func (s sweepsAPI) GetManifest(ctx context.Context, r *api.Name) (*api.Manifest, error) {
-	f, err := s.openFirm(ctx, s.engine.State().View(), r.GetName())
-	if err != nil {
-		return nil, err
-	}
-	return f.manifest(), nil
+	return readFirm(ctx, s.service, r, func(f firm) *api.Manifest { return f.manifest() })
 }
 
 // storeManifest stores the manifest of a firm that was just founded or forked, among its rows. run may be nil.

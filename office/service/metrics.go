@@ -25,7 +25,7 @@ func (s *service) Describe(descs chan<- *prometheus.Desc) {
 func (s *service) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
-	all, err := s.withPackedHeads(ctx, s.engine.State().View(), everyFirm)
+	all, err := s.withPackedHeads(ctx, s.newView(), everyFirm)
 	if err != nil {
 		s.config.Log.Warn("ended firms can't be read, so the metrics leave firms out", "cause", errorText(err))
 		return

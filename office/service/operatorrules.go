@@ -29,8 +29,8 @@ func (f firm) operatorRules(at time.Time) []*api.LayerRule {
 func (d *draft) inheritRules(past firm, then time.Time) {
 	rules := rulesForFork(past.operatorRules(then), firm{d.view, past.name}.operatorRules(d.tx.Now), d.tx.Now.Sub(then))
 	for _, r := range rules {
-		_, place := officerpc.SplitName(r.GetTarget())
-		r.Target = officerpc.SandboxName(d.name, place)
+		_, localName := officerpc.SplitName(r.GetTarget())
+		r.Target = officerpc.SandboxName(d.name, localName)
 	}
 	server.CopySandboxRules(d.tx, rules)
 }
@@ -79,7 +79,7 @@ func ruleIDs(rules []*api.LayerRule) map[string]bool {
 // deleteOperatorRules drafts the end of some firms' rules, so that none passes to the next firm of the same name.
 func deleteOperatorRules(tx *fsm.Tx, deleted func(firm string) bool) {
 	server.DeleteSandboxRules(tx, func(sandbox string) bool {
-		name, place := officerpc.SplitName(sandbox)
-		return place != "" && deleted(name)
+		name, localName := officerpc.SplitName(sandbox)
+		return localName != "" && deleted(name)
 	})
 }

@@ -22,15 +22,8 @@ import (
 // minChangeInterval is the least time between two changes that a watcher hears of.
 const minChangeInterval = 250 * time.Millisecond
 
-// pagedReads are open to viewers.
-var pagedReads = []string{
-	api.Office_PageFirms_FullMethodName, api.Office_WatchFirms_FullMethodName, api.Office_PageSteps_FullMethodName,
-	api.Office_GetTimeline_FullMethodName, api.Office_PageMail_FullMethodName, api.Office_ListFirmSandboxes_FullMethodName,
-	api.Office_ListRefs_FullMethodName, api.Office_ListCommits_FullMethodName, api.Office_GetDiff_FullMethodName,
-}
-
-func (b officeAPI) PageFirms(ctx context.Context, r *api.PageFirmsRequest) (*api.FirmPage, error) {
-	all, err := b.ListFirms(ctx, nil)
+func (o officeAPI) PageFirms(ctx context.Context, r *api.PageFirmsRequest) (*api.FirmPage, error) {
+	all, err := o.ListFirms(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -69,9 +62,9 @@ func urgency(f *api.Firm) int {
 }
 
 // WatchFirms reads the rows that it is to be woken by. Every change to a firm rewrites its head.
-func (b officeAPI) WatchFirms(r *api.WatchFirmsRequest, stream grpc.ServerStreamingServer[api.Change]) error {
+func (o officeAPI) WatchFirms(r *api.WatchFirmsRequest, stream grpc.ServerStreamingServer[api.Change]) error {
 	ctx, name := stream.Context(), r.GetName()
-	return b.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
+	return o.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
 		if f := (firm{view, name}); name != "" {
 			f.head()
 			f.sandboxes()
@@ -86,32 +79,20 @@ func (b officeAPI) WatchFirms(r *api.WatchFirmsRequest, stream grpc.ServerStream
 	})
 }
 
-func (b officeAPI) PageSteps(ctx context.Context, r *api.PageStepsRequest) (*api.StepPage, error) {
-	f, err := b.openFirm(ctx, b.engine.State().View(), r.GetName())
-	if err != nil {
-		return nil, err
-	}
-	return office.PageSteps(f, r), nil
+func (o officeAPI) PageSteps(ctx context.Context, r *api.PageStepsRequest) (*api.StepPage, error) {
+	return readFirm(ctx, o.service, r, func(f firm) *api.StepPage { return office.PageSteps(f, r) })
 }
 
-func (b officeAPI) GetTimeline(ctx context.Context, r *api.GetTimelineRequest) (*api.Timeline, error) {
-	f, err := b.openFirm(ctx, b.engine.State().View(), r.GetName())
-	if err != nil {
-		return nil, err
-	}
-	return office.Timeline(f, r.GetSlots()), nil
+func (o officeAPI) GetTimeline(ctx context.Context, r *api.GetTimelineRequest) (*api.Timeline, error) {
+	return readFirm(ctx, o.service, r, func(f firm) *api.Timeline { return office.Timeline(f, r.GetSlots()) })
 }
 
-func (b officeAPI) PageMail(ctx context.Context, r *api.PageMailRequest) (*api.MailPage, error) {
-	f, err := b.openFirm(ctx, b.engine.State().View(), r.GetName())
-	if err != nil {
-		return nil, err
-	}
-	return office.PageMail(f, r), nil
+func (o officeAPI) PageMail(ctx context.Context, r *api.PageMailRequest) (*api.MailPage, error) {
+	return readFirm(ctx, o.service, r, func(f firm) *api.MailPage { return office.PageMail(f, r) })
 }
 
-func (b officeAPI) ListFirmSandboxes(ctx context.Context, r *api.Name) (*api.ListFirmSandboxesResponse, error) {
-	f, err := b.findFirm(ctx, b.engine.State().View(), r.GetName())
+func (o officeAPI) ListFirmSandboxes(ctx context.Context, r *api.Name) (*api.ListFirmSandboxesResponse, error) {
+	f, err := o.findFirm(ctx, o.newView(), r.GetName())
 	if err != nil {
 		return nil, err
 	}

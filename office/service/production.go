@@ -1,98 +1,42 @@
 package service
 
 import (
-	"context"
-	"io"
-	"log"
-	"net"
+	"cmp"
 	"net/http"
-	"net/http/httputil"
-	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
+	"google.golang.org/grpc"
 
-	"holdco/api"
+	"holdco/internal/wire"
 	"holdco/office"
 	"holdco/office/internal/officerpc"
-	"holdco/office/site"
+	"holdco/server"
 )
 
-const (
-	inspectTimeout = 30 * time.Second
-	// responseTimeout is how long a product may take to begin an answer.
-	responseTimeout = 5 * time.Minute
-)
+// production is what the servers do differently for each way of running a firm's product. To add a kind, implement this interface and
+// add it to productions.
+type production interface {
+	// register adds the kind's own gRPC services, and says who may call them.
+	register(s *service, calls grpc.ServiceRegistrar, access server.Access)
+	// serveSite answers a visitor of the firm's site.
+	serveSite(s *service, w http.ResponseWriter, r *http.Request, f firm)
+	// releasesManifests reports whether a release is the repository's deploy/ folder, and not its public/ folder.
+	releasesManifests() bool
+	// addRoutes and addToBrief give a worker's sandbox its way to production.
+	addRoutes(f firm, wiring *wire.Wiring)
+	addToBrief(f firm, brief *officerpc.Brief)
 
-type productionAPI struct {
-	*service
-	api.UnimplementedProductionServer
+	// sandboxName names, within a firm, the sandbox that runs the product. If it is "", the methods below are never called.
+	sandboxName() string
+	sandboxWiring(d *draft, wanted office.WantedSandbox) *wire.Wiring
+	// sandboxStatus returns the Key of the placement that its host last reported on, and why it failed to start, if it did.
+	sandboxStatus(head *officerpc.Head) (placement, failure string)
 }
 
-func (p productionAPI) ListWorkloads(ctx context.Context, r *api.Name) (*api.ListWorkloadsResponse, error) {
-	reply := &api.ListWorkloadsResponse{}
-	return reply, p.inspect(ctx, r.GetName(), officerpc.InspectWorkloads, r, reply)
-}
+// productions holds the kinds by their value of `production` in a firm file. Any other value means staticSite.
+var productions = map[string]production{"kubernetes": kubernetes{}}
 
-func (p productionAPI) GetPodLog(ctx context.Context, r *api.PodLogRequest) (*api.PodLog, error) {
-	reply := &api.PodLog{}
-	return reply, p.inspect(ctx, r.GetName(), officerpc.InspectLog, r, reply)
-}
-
-func (p productionAPI) inspect(ctx context.Context, name, path string, question, answer proto.Message) error {
-	f, err := p.findFirm(ctx, p.engine.State().View(), name)
-	switch {
-	case err != nil:
-		return err
-	case !f.onKubernetes():
-		return status.Errorf(codes.FailedPrecondition, "%s has a static site; only a firm with `production: kubernetes` has workloads", name)
-	case !office.KubeUp(f):
-		return status.Errorf(codes.FailedPrecondition, "the cluster of %s is not running; `holdco firm steps %[1]s` shows whether it is starting or gone", name)
-	}
-	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
-	defer cancel()
-	conn, err := p.engine.Visit(ctx, officerpc.SandboxName(name, office.ClusterPlace), officerpc.InspectService)
-	if err != nil {
-		return err
-	}
-	return officerpc.Inspect(ctx, conn, path, question, answer)
-}
-
-// onKubernetes holds for an archived firm too.
-func (f firm) onKubernetes() bool {
-	return office.OnKubernetes(f) || f.head().GetArchive().GetFirm().GetProduction() == "kubernetes"
-}
-
-// serveKubeSite passes a visitor on to what a firm's prod exposes.
-func (s *service) serveKubeSite(w http.ResponseWriter, r *http.Request, f firm) {
-	switch {
-	case office.KubeUp(f):
-	case f.summary().GetOutcome() != "" && f.sandbox(office.ClusterPlace) == nil:
-		http.Error(w, "This firm has ended, and its cluster has been taken down.", http.StatusGone)
-		return
-	case office.LastKubeSnapshot(f).Objects == nil:
-		site.Placeholder(f.summary().GetCompany()).ServeHTTP(w, r)
-		return
-	default:
-		http.Error(w, "The firm's cluster is starting again.", http.StatusServiceUnavailable)
-		return
-	}
-	proxy := httputil.ReverseProxy{FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
-		// A connection is to one placement of one firm's cluster, so none is kept for another request.
-		Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true, ResponseHeaderTimeout: responseTimeout, MaxResponseHeaderBytes: 256 << 10,
-			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-				ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
-				defer cancel()
-				return s.engine.Visit(ctx, officerpc.SandboxName(f.name, office.ClusterPlace), officerpc.AppsService)
-			}},
-		Rewrite: func(p *httputil.ProxyRequest) { p.Out.URL.Scheme, p.Out.URL.Host = "http", office.ClusterPlace },
-		ModifyResponse: func(response *http.Response) error {
-			site.Confine(response.Header)
-			return nil
-		},
-		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) {
-			http.Error(w, "The firm's cluster does not answer just now.", http.StatusServiceUnavailable)
-		}}
-	proxy.ServeHTTP(site.WithoutHints(w), r)
+// production returns the firm's kind of production, also if the firm is archived.
+func (f firm) production() production {
+	name := cmp.Or(f.head().GetArchive().GetFirm().GetProduction(), office.Spec(f).GetProduction())
+	return cmp.Or[production](productions[name], staticSite{})
 }

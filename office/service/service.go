@@ -37,10 +37,10 @@ type service struct {
 	engine *server.Server
 	config Config
 	// What readers have opened lately.
-	archiveCache     blobCache[*fsm.View]
-	indexCache       blobCache[[]*officerpc.Volume]
-	repositoryCache  blobCache[*gitbundle.Repository]
-	recordStartCache blobCache[*recordStart]
+	archiveCache     *blobCache[*fsm.View]
+	indexCache       *blobCache[[]*officerpc.Volume]
+	repositoryCache  *blobCache[*gitbundle.Repository]
+	recordStartCache *blobCache[*recordStart]
 	// replacedBlobs holds blobs that firms had until lately.
 	replacedBlobs *lru.Cache[firmBlob, struct{}]
 	// limiters pace model requests while this server leads.
@@ -57,65 +57,56 @@ type service struct {
 func Extend(config Config) func(*server.Server) server.Extension {
 	return func(engine *server.Server) server.Extension {
 		replaced, _ := lru.New[firmBlob, struct{}](maxReplacedBlobs) // It fails only for want of room.
-		return &service{engine: engine, config: config, replacedBlobs: replaced}
+		return &service{engine: engine, config: config, replacedBlobs: replaced,
+			archiveCache: newBlobCache[*fsm.View](4), indexCache: newBlobCache[[]*officerpc.Volume](2),
+			repositoryCache: newBlobCache[*gitbundle.Repository](2), recordStartCache: newBlobCache[*recordStart](maxCachedStarts)}
 	}
 }
 
-// The services, whose methods are in the file of their subject.
-type (
-	officeAPI struct {
-		*service
-		api.UnimplementedOfficeServer
-	}
-	foremanAPI struct {
-		*service
-		officerpc.UnimplementedDeskServer
-	}
-)
+func (s *service) newView() *fsm.View { return s.engine.State().View() }
+
+// officeAPI implements the public Office service. Each of its methods is in the file of its subject.
+type officeAPI struct {
+	*service
+	api.UnimplementedOfficeServer
+}
 
 func (s *service) Register(calls grpc.ServiceRegistrar) server.Access {
 	api.RegisterOfficeServer(calls, officeAPI{service: s})
 	officerpc.RegisterDeskServer(calls, foremanAPI{service: s})
-	boards, viewers := server.PerFirm(server.Boards), server.PerFirm(server.Viewers)
-	access := server.Access{
-		api.Office_StartFirm_FullMethodName:    boards,
-		api.Office_CancelFirm_FullMethodName:   boards,
-		api.Office_Decide_FullMethodName:       boards,
-		api.Office_SendMail_FullMethodName:     boards,
-		api.Office_Assign_FullMethodName:       boards,
-		api.Office_Dismiss_FullMethodName:      boards,
-		api.Office_Revoke_FullMethodName:       boards,
-		api.Office_Label_FullMethodName:        boards,
-		api.Office_PauseFirm_FullMethodName:    boards,
-		api.Office_ResumeFirm_FullMethodName:   boards,
-		api.Office_ListInbox_FullMethodName:    viewers,
-		api.Office_ListTasks_FullMethodName:    viewers,
-		api.Office_ListRequests_FullMethodName: viewers,
-		api.Office_DeleteFirm_FullMethodName:   server.Admins,
-		api.Office_GetFirm_FullMethodName:      viewers,
-		api.Office_ListFirms_FullMethodName:    viewers,
-		api.Office_ListSteps_FullMethodName:    viewers,
-		api.Office_ListMail_FullMethodName:     viewers,
-		api.Office_ListDrive_FullMethodName:    viewers,
-
-		api.Office_TakeCheckpoint_FullMethodName:  boards,
-		api.Office_ForkFirm_FullMethodName:        server.Boards,
-		api.Office_ListCheckpoints_FullMethodName: viewers,
-		api.Office_GetBundle_FullMethodName:       viewers,
-		api.Office_ListFindings_FullMethodName:    viewers,
-
-		api.Office_ListTurns_FullMethodName:     viewers,
-		api.Office_GetTranscript_FullMethodName: viewers,
+	api.RegisterSweepsServer(calls, sweepsAPI{service: s})
+	access := server.Access{}
+	allow(access, server.Admins, api.Office_ServiceDesc, "DeleteFirm")
+	allow(access, server.Boards, api.Office_ServiceDesc, "ForkFirm")
+	allow(access, server.PerFirm(server.Boards), api.Office_ServiceDesc,
+		"StartFirm", "CancelFirm", "PauseFirm", "ResumeFirm", "TakeCheckpoint", "Decide", "SendMail", "Assign", "Dismiss", "Revoke", "Label")
+	allow(access, server.PerFirm(server.Viewers), api.Office_ServiceDesc,
+		"GetFirm", "ListFirms", "PageFirms", "WatchFirms", "ListFirmSandboxes", "ListCheckpoints", "ListFindings",
+		"ListInbox", "ListTasks", "ListRequests", "ListSteps", "PageSteps", "GetTimeline", "ListMail", "PageMail", "ListDrive",
+		"GetBundle", "ListRefs", "ListCommits", "GetDiff", "ListTurns", "GetTranscript")
+	allow(access, server.Admins, api.Sweeps_ServiceDesc, "DeleteSweep")
+	allow(access, server.Boards, api.Sweeps_ServiceDesc, "RunSweep", "PauseSweep", "ResumeSweep", "CancelSweep")
+	allow(access, server.Viewers, api.Sweeps_ServiceDesc, "GetSweep", "ListSweeps", "GetSweepReport", "ListSweepRuns")
+	allow(access, server.PerFirm(server.Viewers), api.Sweeps_ServiceDesc, "GetManifest")
+	allowAgents(access, officerpc.Desk_ServiceDesc)
+	for _, kind := range productions {
+		kind.register(s, calls, access)
 	}
-	for _, method := range pagedReads {
-		access[method] = viewers
-	}
-	for _, method := range officerpc.Desk_ServiceDesc.Methods {
-		access["/"+officerpc.Desk_ServiceDesc.ServiceName+"/"+method.MethodName] = server.Agents
-	}
-	s.registerSweeps(calls, access)
-	s.registerKubernetes(calls, access)
 	return access
+}
+
+// allow lets roles call some methods of a service. A method that is never allowed is refused to everyone.
+func allow(access server.Access, roles []string, service grpc.ServiceDesc, methods ...string) {
+	for _, method := range methods {
+		access["/"+service.ServiceName+"/"+method] = roles
+	}
+}
+
+// allowAgents lets agents, and nobody else, call every method of a service.
+func allowAgents(access server.Access, service grpc.ServiceDesc) {
+	for _, method := range service.Methods {
+		allow(access, server.Agents, service, method.MethodName)
+	}
 }
 
 func (s *service) Routes(ctx context.Context, mux *runtime.ServeMux, conn grpc.ClientConnInterface) error {

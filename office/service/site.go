@@ -12,12 +12,16 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"holdco/internal/node"
+	"holdco/internal/wire"
 	"holdco/office"
+	"holdco/office/internal/officerpc"
 	"holdco/office/site"
+	"holdco/server"
 )
 
 const siteCheckTimeout = 30 * time.Second
@@ -35,7 +39,7 @@ func (s *service) siteURL(name string) string {
 func (s *service) Site() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		name, _, _ := strings.Cut(strings.ToLower(r.Host), ".")
-		f, err := s.findFirm(r.Context(), s.engine.State().View(), name)
+		f, err := s.findFirm(r.Context(), s.newView(), name)
 		if status.Code(err) == codes.NotFound {
 			http.Error(w, "No firm has its site at this name. A firm's is at "+s.siteURL("FIRM"), http.StatusNotFound)
 			return
@@ -43,29 +47,40 @@ func (s *service) Site() http.Handler {
 			http.Error(w, "This firm's books can't be read now. `holdco firm show` says why.", http.StatusServiceUnavailable)
 			return
 		}
-		if f.onKubernetes() {
-			s.serveKubeSite(w, r, f)
-			return
-		}
-		blob := cmp.Or(f.head().GetArchive().GetSite(), office.Site(f).Blob)
-		if blob == nil {
-			site.Placeholder(f.summary().GetCompany()).ServeHTTP(w, r)
-			return
-		}
-		file, err := s.engine.OpenBlob(r.Context(), blob)
-		if err != nil {
-			s.config.Log.Warn("a site can't be read", "firm", name, "cause", errorText(err))
-			http.Error(w, "This server can't read the site just now.", http.StatusServiceUnavailable)
-			return
-		}
-		defer file.Close()
-		archive, err := zip.NewReader(file, blob.GetSize())
-		if archive == nil { // with an archive, err is only about names that the handler leaves out
-			http.Error(w, "The release is not a zip: "+err.Error(), http.StatusBadGateway)
-			return
-		}
-		site.Handler(archive).ServeHTTP(w, r)
+		f.production().serveSite(s, w, r, f)
 	})
+}
+
+// staticSite is the default kind of production. The servers themselves serve the last release's files, so it needs no sandbox.
+type staticSite struct{}
+
+func (staticSite) register(*service, grpc.ServiceRegistrar, server.Access)   {}
+func (staticSite) releasesManifests() bool                                   { return false }
+func (staticSite) addRoutes(firm, *wire.Wiring)                              {}
+func (staticSite) addToBrief(firm, *officerpc.Brief)                         {}
+func (staticSite) sandboxName() string                                       { return "" }
+func (staticSite) sandboxWiring(*draft, office.WantedSandbox) *wire.Wiring   { return nil }
+func (staticSite) sandboxStatus(*officerpc.Head) (placement, failure string) { return "", "" }
+
+func (staticSite) serveSite(s *service, w http.ResponseWriter, r *http.Request, f firm) {
+	blob := cmp.Or(f.head().GetArchive().GetSite(), office.Site(f).Blob)
+	if blob == nil {
+		site.Placeholder(f.summary().GetCompany()).ServeHTTP(w, r)
+		return
+	}
+	file, err := s.engine.OpenBlob(r.Context(), blob)
+	if err != nil {
+		s.config.Log.Warn("a site can't be read", "firm", f.name, "cause", errorText(err))
+		http.Error(w, "This server can't read the site just now.", http.StatusServiceUnavailable)
+		return
+	}
+	defer file.Close()
+	archive, err := zip.NewReader(file, blob.GetSize())
+	if archive == nil { // with an archive, err is only about names that the handler leaves out
+		http.Error(w, "The release is not a zip: "+err.Error(), http.StatusBadGateway)
+		return
+	}
+	site.Handler(archive).ServeHTTP(w, r)
 }
 
 // checkSite fetches a firm's front page as a visitor would. An error is this server's fault, not the firm's.

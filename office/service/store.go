@@ -83,6 +83,11 @@ func (d *draft) applyWithResult(command office.Command) (office.Result, error) {
 	return result, err
 }
 
+func (d *draft) apply(command office.Command) error {
+	_, err := d.applyWithResult(command)
+	return err
+}
+
 func (d *draft) setHead(head *officerpc.Head) { d.tx.Put(d.name, d.group(), head) }
 
 // change commits what write drafts, together with the sandboxes that the firm then needs. A call that
@@ -91,14 +96,14 @@ func (d *draft) setHead(head *officerpc.Head) { d.tx.Put(d.name, d.group(), head
 // The log only checks the rows that an entry writes, while the rules read many more. So every entry
 // writes the head, and two that were drafted from the same state can't both apply.
 func (s *service) change(ctx context.Context, name string, reply proto.Message, write func(*draft) error) error {
-	turn := &s.firmLocks[crc32.ChecksumIEEE([]byte(name))%uint32(len(s.firmLocks))]
-	turn.Lock()
-	defer turn.Unlock()
+	lock := &s.firmLocks[crc32.ChecksumIEEE([]byte(name))%uint32(len(s.firmLocks))]
+	lock.Lock()
+	defer lock.Unlock()
 	var drafted time.Time
 	run := func(tx *fsm.Tx) error {
 		d := &draft{firm: firm{tx.View, name}, tx: tx}
 		if d.head() == nil {
-			if err := s.restoreHeads(ctx, tx, func(filed string) bool { return filed == name }); err != nil {
+			if err := s.restoreHeads(ctx, tx, func(packed string) bool { return packed == name }); err != nil {
 				return err
 			}
 		}

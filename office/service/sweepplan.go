@@ -33,35 +33,35 @@ func (s sweepsAPI) RunSweep(ctx context.Context, r *api.RunSweepRequest) (*api.S
 	}
 	name := plan.GetSpec().GetName()
 	if r.GetDryRun() {
-		w, err := s.withRuns(ctx, sweepRows{s.engine.State().View(), name})
+		sw, err := s.withRuns(ctx, sweepRows{s.newView(), name})
 		if err != nil {
 			return nil, err
 		}
-		row := w.replan(plan, r.GetPilot())
+		row := sw.replan(plan, r.GetPilot())
 		row.Info.State = sweep.Planned
-		report := w.record(row, plan).Report(w.fleet)
-		if err := s.checkMayReplace(ctx, w.row(), plan); err != nil && !r.GetReplace() {
+		report := sw.record(row, plan).Report(sw.fleet)
+		if err := s.checkMayReplace(ctx, sw.row(), plan); err != nil && !r.GetReplace() {
 			report.Notes = append(report.Notes, "This file would be refused: "+errorText(err)+".")
 		}
 		return report, nil
 	}
-	shelf, err := s.engine.Shelve(ctx, []*fsm.Row{{Key: name, Value: plan}})
+	stored, err := s.engine.Shelve(ctx, []*fsm.Row{{Key: name, Value: plan}})
 	if err != nil {
 		return nil, err
 	}
 	err = s.engine.UpdateOnce(ctx, &api.Name{}, func(tx *fsm.Tx) error {
-		w, err := s.withRuns(ctx, sweepRows{tx.View, name})
+		sw, err := s.withRuns(ctx, sweepRows{tx.View, name})
 		if err != nil {
 			return err
 		}
 		if !r.GetReplace() {
-			if err := s.checkMayReplace(ctx, w.row(), plan); err != nil {
+			if err := s.checkMayReplace(ctx, sw.row(), plan); err != nil {
 				return err
 			}
 		}
-		row := w.replan(plan, r.GetPilot())
-		row.Plan, row.Info.State, row.Info.StartedAt = shelf, sweep.Running, cmp.Or(w.row().GetInfo().GetStartedAt(), timestamppb.New(tx.Now))
-		tx.Put(name, w.group(), row)
+		row := sw.replan(plan, r.GetPilot())
+		row.Plan, row.Info.State, row.Info.StartedAt = stored, sweep.Running, cmp.Or(sw.row().GetInfo().GetStartedAt(), timestamppb.New(tx.Now))
+		tx.Put(name, sw.group(), row)
 		return nil
 	})
 	if err != nil {
@@ -103,8 +103,8 @@ func (s *service) planSweep(ctx context.Context, spec *api.SweepSpec) (*officerp
 }
 
 // replan returns the row that a sweep has under a new plan, with its runs so far counted and priced anew.
-func (w sweepRows) replan(plan *officerpc.Plan, pilot int32) *officerpc.Sweep {
-	old, spec, attempts := w.row(), plan.GetSpec(), w.attempts()
+func (sw sweepRows) replan(plan *officerpc.Plan, pilot int32) *officerpc.Sweep {
+	old, spec, attempts := sw.row(), plan.GetSpec(), sw.attempts()
 	row := &officerpc.Sweep{Info: sweep.Outline(spec, pilot).GetSweep(), Call: old.GetCall() + 1, Live: old.GetLive(), Level: old.GetLevel(), Prices: map[string]*api.Price{},
 		Telling: old.GetTelling() || old.GetInfo().GetState() == sweep.Paused}
 	maps.Copy(row.Prices, old.GetPrices())
@@ -113,7 +113,7 @@ func (w sweepRows) replan(plan *officerpc.Plan, pilot int32) *officerpc.Sweep {
 	}
 	row.Unpriced = sweep.Unpriced(spec, row.Prices) != ""
 	for _, a := range attempts {
-		f := firm{w.view, a.GetFirm()}
+		f := firm{sw.view, a.GetFirm()}
 		if _, priced := office.Cost(f.summary().GetWorkers(), row.Prices); !priced {
 			row.Unpriced = true
 		}
@@ -141,39 +141,39 @@ func (s *service) planOf(ctx context.Context, row *officerpc.Sweep) (*officerpc.
 	return fsm.Get[*officerpc.Plan](view, row.GetInfo().GetName()), nil
 }
 
-func (w sweepRows) record(row *officerpc.Sweep, plan *officerpc.Plan) sweep.Record {
-	r := sweep.Record{Sweep: w.show(row), Plan: plan, Prices: row.GetPrices(), Attempts: w.attempts(), Firms: map[string]*api.Firm{}}
+func (sw sweepRows) record(row *officerpc.Sweep, plan *officerpc.Plan) sweep.Record {
+	r := sweep.Record{Sweep: sw.show(row), Plan: plan, Prices: row.GetPrices(), Attempts: sw.attempts(), Firms: map[string]*api.Firm{}}
 	for _, a := range r.Attempts {
-		r.Firms[a.GetFirm()] = firm{w.view, a.GetFirm()}.summary()
+		r.Firms[a.GetFirm()] = firm{sw.view, a.GetFirm()}.summary()
 	}
 	return r
 }
 
-func (s *service) recordOf(ctx context.Context, w sweepRows) (sweep.Record, error) {
-	if err := w.checkExists(); err != nil {
+func (s *service) recordOf(ctx context.Context, sw sweepRows) (sweep.Record, error) {
+	if err := sw.checkExists(); err != nil {
 		return sweep.Record{}, err
 	}
-	plan, err := s.planOf(ctx, w.row())
+	plan, err := s.planOf(ctx, sw.row())
 	if err == nil {
-		w, err = s.withRuns(ctx, w)
+		sw, err = s.withRuns(ctx, sw)
 	}
 	if err != nil {
 		return sweep.Record{}, err
 	}
-	return w.record(w.row(), plan), nil
+	return sw.record(sw.row(), plan), nil
 }
 
 func (s sweepsAPI) GetSweepReport(ctx context.Context, r *api.Name) (*api.SweepReport, error) {
-	w := sweepRows{s.engine.State().View(), r.GetName()}
-	record, err := s.recordOf(ctx, w)
+	sw := sweepRows{s.newView(), r.GetName()}
+	record, err := s.recordOf(ctx, sw)
 	if err != nil {
 		return nil, err
 	}
-	return record.Report(w.fleet), nil
+	return record.Report(sw.fleet), nil
 }
 
 func (s sweepsAPI) ListSweepRuns(r *api.Name, stream grpc.ServerStreamingServer[api.SweepRun]) error {
-	record, err := s.recordOf(stream.Context(), sweepRows{s.engine.State().View(), r.GetName()})
+	record, err := s.recordOf(stream.Context(), sweepRows{s.newView(), r.GetName()})
 	if err != nil {
 		return err
 	}
@@ -187,11 +187,11 @@ func (s sweepsAPI) ListSweepRuns(r *api.Name, stream grpc.ServerStreamingServer[
 }
 
 // fleet is a sweep.Fleet.
-func (w sweepRows) fleet(spec *api.FirmSpec, workers int, most int32) (sandboxes int32, reserved *api.Resources, fit, hosts int32) {
+func (sw sweepRows) fleet(spec *api.FirmSpec, workers int, most int32) (sandboxes int32, reserved *api.Resources, fit, hosts int32) {
 	spec = proto.CloneOf(spec)
 	spec.ExpectedWorkers = max(spec.ExpectedWorkers, int32(workers))
-	profiles, room := office.Expected(spec), server.EmptyRoom(w.view)
-	run := firm{w.view, spec.GetName()}.placeholders(spec, profiles)
+	profiles, room := office.Expected(spec), server.EmptyRoom(sw.view)
+	run := firm{sw.view, spec.GetName()}.placeholders(spec, profiles)
 	for ; fit < most; fit++ {
 		if fitted, _ := room.Take(run); fitted < len(run) {
 			break

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -26,24 +25,6 @@ type sweepsAPI struct {
 	api.UnimplementedSweepsServer
 }
 
-func (s *service) registerSweeps(calls grpc.ServiceRegistrar, access server.Access) {
-	api.RegisterSweepsServer(calls, sweepsAPI{service: s})
-	for method, roles := range map[string][]string{
-		api.Sweeps_RunSweep_FullMethodName:       server.Boards,
-		api.Sweeps_PauseSweep_FullMethodName:     server.Boards,
-		api.Sweeps_ResumeSweep_FullMethodName:    server.Boards,
-		api.Sweeps_CancelSweep_FullMethodName:    server.Boards,
-		api.Sweeps_DeleteSweep_FullMethodName:    server.Admins,
-		api.Sweeps_GetSweep_FullMethodName:       server.Viewers,
-		api.Sweeps_ListSweeps_FullMethodName:     server.Viewers,
-		api.Sweeps_GetSweepReport_FullMethodName: server.Viewers,
-		api.Sweeps_ListSweepRuns_FullMethodName:  server.Viewers,
-		api.Sweeps_GetManifest_FullMethodName:    server.PerFirm(server.Viewers),
-	} {
-		access[method] = roles
-	}
-}
-
 // sweepRows is one sweep's rows in a view of the cluster. A finished run leaves only a small Attempt here.
 type sweepRows struct {
 	view *fsm.View
@@ -51,58 +32,59 @@ type sweepRows struct {
 }
 
 // row is nil if there is no such sweep.
-func (w sweepRows) row() *officerpc.Sweep { return fsm.Get[*officerpc.Sweep](w.view, w.name) }
+func (sw sweepRows) row() *officerpc.Sweep { return fsm.Get[*officerpc.Sweep](sw.view, sw.name) }
 
-func (w sweepRows) group() string { return "sweep/" + w.name }
+func (sw sweepRows) group() string { return "sweep/" + sw.name }
 
-func (w sweepRows) attempts() []*officerpc.Attempt {
-	return fsm.List[*officerpc.Attempt](w.view, w.name+"/")
+func (sw sweepRows) attempts() []*officerpc.Attempt {
+	return fsm.List[*officerpc.Attempt](sw.view, sw.name+"/")
 }
 
 // runNames returns what tells whether a firm is one of the sweep's.
-func (w sweepRows) runNames() func(name string) bool {
+func (sw sweepRows) runNames() func(name string) bool {
 	firms := map[string]bool{}
-	for _, a := range w.attempts() {
+	for _, a := range sw.attempts() {
 		firms[a.GetFirm()] = true
 	}
 	return func(name string) bool { return firms[name] }
 }
 
 // withRuns returns the sweep in a view that has the heads of all of its firms.
-func (s *service) withRuns(ctx context.Context, w sweepRows) (_ sweepRows, err error) {
-	w.view, err = s.withPackedHeads(ctx, w.view, w.runNames())
-	return w, err
+func (s *service) withRuns(ctx context.Context, sw sweepRows) (_ sweepRows, err error) {
+	sw.view, err = s.withPackedHeads(ctx, sw.view, sw.runNames())
+	return sw, err
 }
 
-func (w sweepRows) key(a *officerpc.Attempt) string {
-	return fmt.Sprintf("%s/%s/%05d/%05d", w.name, a.GetCell(), a.GetRepeat(), a.GetNumber())
+func (sw sweepRows) key(a *officerpc.Attempt) string {
+	return fmt.Sprintf("%s/%s/%05d/%05d", sw.name, a.GetCell(), a.GetRepeat(), a.GetNumber())
 }
 
-func (w sweepRows) checkExists() error {
-	if w.row() == nil {
-		return status.Errorf(codes.NotFound, "there is no sweep named %.80q; `holdco sweep list` shows those there are", w.name)
+func (sw sweepRows) checkExists() error {
+	if sw.row() == nil {
+		return status.Errorf(codes.NotFound, "there is no sweep named %.80q; `holdco sweep list` shows those there are", sw.name)
 	}
 	return nil
 }
 
 // spent adds what the firms under way have spent to a row's totals.
-func (w sweepRows) spent(row *officerpc.Sweep) (tokens int64, dollars float64) {
+func (sw sweepRows) spent(row *officerpc.Sweep) (tokens int64, dollars float64) {
 	tokens, dollars = row.GetInfo().GetTokensSpent(), row.GetInfo().GetCost()
 	for name := range row.GetLive() {
-		more, cost := firm{w.view, name}.spent(row.GetPrices())
+		more, cost := firm{sw.view, name}.spent(row.GetPrices())
 		tokens, dollars = tokens+more, dollars+cost
 	}
 	return tokens, dollars
 }
 
-func (w sweepRows) show(row *officerpc.Sweep) *api.Sweep {
+func (sw sweepRows) show(row *officerpc.Sweep) *api.Sweep {
 	info := proto.CloneOf(row.GetInfo())
-	tokens, dollars := w.spent(row)
-	if info.RunsLive, info.TokensSpent, info.Cost = int32(len(row.GetLive())), tokens, &dollars; row.GetUnpriced() {
+	tokens, dollars := sw.spent(row)
+	info.RunsLive, info.TokensSpent, info.Cost = int32(len(row.GetLive())), tokens, &dollars
+	if row.GetUnpriced() {
 		info.Cost = nil
 	}
 	if info.GetState() == sweep.Running {
-		info.Reason = w.upgradeWaitReason(row)
+		info.Reason = sw.upgradeWaitReason(row)
 	}
 	return info
 }
@@ -127,16 +109,16 @@ func (f firm) unreported(prices map[string]*api.Price) (tokens int64, dollars fl
 // editSweep drafts a change to a sweep's row, if there is one. Every change to a sweep goes through it,
 // so that two which were drafted from the same state can't both apply.
 func editSweep(tx *fsm.Tx, name string, edit func(sweepRows, *officerpc.Sweep) error) error {
-	w := sweepRows{tx.View, name}
-	if err := w.checkExists(); err != nil {
+	sw := sweepRows{tx.View, name}
+	if err := sw.checkExists(); err != nil {
 		return err
 	}
-	row := proto.CloneOf(w.row())
-	if err := edit(w, row); err != nil {
+	row := proto.CloneOf(sw.row())
+	if err := edit(sw, row); err != nil {
 		return err
 	}
-	if !tx.Empty() || !proto.Equal(row, w.row()) {
-		tx.Put(name, w.group(), row)
+	if !tx.Empty() || !proto.Equal(row, sw.row()) {
+		tx.Put(name, sw.group(), row)
 	}
 	return nil
 }
@@ -149,15 +131,15 @@ func setSweepState(row *officerpc.Sweep, state, reason string) {
 }
 
 func (s sweepsAPI) GetSweep(_ context.Context, r *api.Name) (*api.Sweep, error) {
-	w := sweepRows{s.engine.State().View(), r.GetName()}
-	if err := w.checkExists(); err != nil {
+	sw := sweepRows{s.newView(), r.GetName()}
+	if err := sw.checkExists(); err != nil {
 		return nil, err
 	}
-	return w.show(w.row()), nil
+	return sw.show(sw.row()), nil
 }
 
 func (s sweepsAPI) ListSweeps(context.Context, *emptypb.Empty) (*api.ListSweepsResponse, error) {
-	view, reply := s.engine.State().View(), &api.ListSweepsResponse{}
+	view, reply := s.newView(), &api.ListSweepsResponse{}
 	for _, row := range fsm.List[*officerpc.Sweep](view, "") {
 		reply.Sweeps = append(reply.Sweeps, sweepRows{view, row.GetInfo().GetName()}.show(row))
 	}
@@ -203,21 +185,21 @@ func (s sweepsAPI) requestState(ctx context.Context, r *api.Name, state, reason 
 func (s sweepsAPI) DeleteSweep(ctx context.Context, r *api.Name) (*emptypb.Empty, error) {
 	reply := &emptypb.Empty{}
 	return reply, s.engine.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
-		w := sweepRows{tx.View, r.GetName()}
-		if err := w.checkExists(); err != nil {
+		sw := sweepRows{tx.View, r.GetName()}
+		if err := sw.checkExists(); err != nil {
 			return err
 		}
-		if info := w.row().GetInfo(); !sweep.Ended(info) {
-			return status.Errorf(codes.FailedPrecondition, "the sweep %s has not ended; end it first with `holdco sweep cancel %[1]s`", w.name)
+		if info := sw.row().GetInfo(); !sweep.Ended(info) {
+			return status.Errorf(codes.FailedPrecondition, "the sweep %s has not ended; end it first with `holdco sweep cancel %[1]s`", sw.name)
 		}
-		if err := s.restoreHeads(ctx, tx, w.runNames()); err != nil {
+		ran := sw.runNames()
+		if err := s.restoreHeads(ctx, tx, ran); err != nil {
 			return err
 		}
-		ran := w.runNames()
 		server.RevokeFirmTokens(tx, ran)
 		deleteOperatorRules(tx, ran)
-		rows := tx.Group(w.group())
-		for _, a := range w.attempts() {
+		rows := tx.Group(sw.group())
+		for _, a := range sw.attempts() {
 			rows = append(rows, tx.Group(firm{name: a.GetFirm()}.group())...)
 		}
 		for _, row := range rows {

@@ -10,7 +10,6 @@ import (
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/internal/level"
-	"holdco/internal/rpc"
 	"holdco/office"
 	"holdco/office/internal/officerpc"
 	"holdco/server"
@@ -41,41 +40,36 @@ func (f firm) mayRunOnOlderNodes() bool {
 // markUpgradedRuns finds the runs that began under an earlier release and met this one. They go on to their end, but
 // their prompts and tools were those of both, so they belong in no cell. It must return before any sweep goes on.
 func (s *service) markUpgradedRuns(ctx context.Context) {
-	for _, row := range fsm.List[*officerpc.Sweep](s.engine.State().View(), "") {
-		for row.GetLevel() < level.Current {
+	for _, row := range fsm.List[*officerpc.Sweep](s.newView(), "") {
+		if row.GetLevel() < level.Current {
 			name := row.GetInfo().GetName()
-			err := s.engine.Update(ctx, func(tx *fsm.Tx) error { return s.markUpgraded(ctx, tx, name) })
-			if err == nil {
-				break
-			}
-			if !rpc.Sleep(ctx, time.Second) {
-				return
-			}
-			s.config.Log.Warn("a sweep's runs could not be checked for the upgrade; trying again", "sweep", name, "cause", errorText(err))
+			s.runLoop(ctx, time.Second, func(*fsm.View) (bool, error) {
+				return true, s.engine.Update(ctx, func(tx *fsm.Tx) error { return s.markUpgraded(ctx, tx, name) })
+			}, "a sweep's runs could not be checked for the upgrade; trying again", "sweep", name)
 		}
 	}
 }
 
 func (s *service) markUpgraded(ctx context.Context, tx *fsm.Tx, name string) error {
-	w := sweepRows{tx.Copy(), name}
-	if w.row() == nil {
+	sw := sweepRows{tx.Copy(), name}
+	if sw.row() == nil {
 		return nil
 	}
-	older := slices.DeleteFunc(w.attempts(), func(a *officerpc.Attempt) bool { return a.GetLevel() >= level.Current || a.GetUpgraded() })
+	older := slices.DeleteFunc(sw.attempts(), func(a *officerpc.Attempt) bool { return a.GetLevel() >= level.Current || a.GetUpgraded() })
 	if len(older) > 0 {
 		var err error
-		if w, err = s.withRuns(ctx, w); err != nil {
+		if sw, err = s.withRuns(ctx, sw); err != nil {
 			return err
 		}
 	}
-	met := slices.DeleteFunc(older, func(a *officerpc.Attempt) bool {
-		return a.GetOutcome() != "" && !(firm{w.view, a.GetFirm()}).ranOnUpgradedHost()
+	mixed := slices.DeleteFunc(older, func(a *officerpc.Attempt) bool {
+		return a.GetOutcome() != "" && !(firm{sw.view, a.GetFirm()}).ranOnUpgradedHost()
 	})
-	return editSweep(tx, name, func(w sweepRows, row *officerpc.Sweep) error {
-		for _, a := range met {
+	return editSweep(tx, name, func(sw sweepRows, row *officerpc.Sweep) error {
+		for _, a := range mixed {
 			a = proto.CloneOf(a)
 			a.Upgraded = true
-			tx.Put(w.key(a), w.group(), a)
+			tx.Put(sw.key(a), sw.group(), a)
 		}
 		row.Level = server.Level(tx.View)
 		return nil
@@ -92,12 +86,12 @@ func (f firm) ranOnUpgradedHost() bool {
 }
 
 // upgradeWaitReason says why a running sweep starts no run just now, or returns "".
-func (w sweepRows) upgradeWaitReason(row *officerpc.Sweep) string {
-	if server.Level(w.view) < level.Current {
+func (sw sweepRows) upgradeWaitReason(row *officerpc.Sweep) string {
+	if server.Level(sw.view) < level.Current {
 		return "it starts no run until every server runs this release; upgrade those that `holdco status` names"
 	}
 	for _, key := range row.GetLive() {
-		if a := fsm.Get[*officerpc.Attempt](w.view, key); a.GetUpgraded() && a.GetCall() == row.GetCall() {
+		if a := fsm.Get[*officerpc.Attempt](sw.view, key); a.GetUpgraded() && a.GetCall() == row.GetCall() {
 			return "it starts no run while those from before the upgrade are under way"
 		}
 	}

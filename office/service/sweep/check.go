@@ -3,7 +3,6 @@
 package sweep
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -122,7 +121,8 @@ func checkFactors(spec *api.SweepSpec) error {
 			if values[factor] == nil {
 				values[factor] = map[string]bool{}
 			}
-			switch values[factor][label] = true; {
+			values[factor][label] = true
+			switch {
 			case utf8.RuneCountInString(factor) > maxLabel:
 				return yamlfile.Fieldf("vary", "%s is over the limit of %d characters", yamlfile.Quote(factor), maxLabel)
 			case label == "" || utf8.RuneCountInString(label) > maxLabel:
@@ -140,7 +140,10 @@ func checkMoney(spec *api.SweepSpec) error {
 	if err := office.CheckPrices(spec.GetPrices()); err != nil {
 		return err
 	}
-	return cmp.Or(checkCap(spec, "max_", spec.GetCap()), checkCap(spec, "max_run_", spec.GetRunCap()))
+	if err := checkCap(spec, "max_", spec.GetCap()); err != nil {
+		return err
+	}
+	return checkCap(spec, "max_run_", spec.GetRunCap())
 }
 
 func checkCap(spec *api.SweepSpec, prefix string, c *api.Cap) error {

@@ -37,7 +37,8 @@ func IDs(identities []string) []string {
 	ids, seen := make([]string, len(identities)), map[string]int{}
 	for i, identity := range identities {
 		ids[i] = "c" + identity[:12] // With a letter first, no spreadsheet takes it for a number.
-		if seen[identity]++; seen[identity] > 1 {
+		seen[identity]++
+		if seen[identity] > 1 {
 			ids[i] += fmt.Sprint("-", seen[identity])
 		}
 	}
@@ -82,19 +83,19 @@ func Due(plan *officerpc.Plan, repeats, call int32, attempts []*officerpc.Attemp
 		}
 	}
 	for repeat := int32(1); repeat <= repeats; repeat++ {
-		round, places := len(due), map[string]string{}
+		round, sortKeys := len(due), map[string]string{}
 		for _, cell := range plan.GetIds() {
 			r := run{cell, repeat}
 			switch a := last[r]; {
 			case a != nil && a.GetOutcome() == "":
 			case a == nil, a.GetInterrupted(), a.GetUpgraded(), a.GetOutcome() == office.OutcomeInfrastructure && failures[r] <= plan.GetSpec().GetRetries():
 				due = append(due, &officerpc.Attempt{Cell: cell, Repeat: repeat, Number: a.GetNumber() + 1, Call: call})
-				places[cell] = digest(plan.GetSpec().GetSeed(), repeat, cell)
+				sortKeys[cell] = digest(plan.GetSpec().GetSeed(), repeat, cell)
 			default:
 				ended++
 			}
 		}
-		slices.SortFunc(due[round:], func(a, b *officerpc.Attempt) int { return cmp.Compare(places[a.GetCell()], places[b.GetCell()]) })
+		slices.SortFunc(due[round:], func(a, b *officerpc.Attempt) int { return cmp.Compare(sortKeys[a.GetCell()], sortKeys[b.GetCell()]) })
 	}
 	return due, ended
 }

@@ -103,7 +103,8 @@ func (r *Repository) Log(start string, offset, limit int) (commits []*api.Commit
 	waiting, seen := []*api.Commit{tip}, map[string]bool{} // the newest is last
 	for n := 0; len(waiting) > 0 && len(commits) < limit; n++ {
 		c := waiting[len(waiting)-1]
-		if waiting = waiting[:len(waiting)-1]; n >= offset {
+		waiting = waiting[:len(waiting)-1]
+		if n >= offset {
 			commits = append(commits, c)
 		}
 		for _, id := range c.GetParents() {

@@ -156,7 +156,8 @@ func (r *Repository) entry(p *pack) (object, error) {
 func (p *pack) distance() (n uint64) {
 	for {
 		b, err := p.ReadByte()
-		if n = n<<7 | uint64(b&0x7f); err != nil || b&0x80 == 0 {
+		n = n<<7 | uint64(b&0x7f)
+		if err != nil || b&0x80 == 0 {
 			return n
 		}
 		n++

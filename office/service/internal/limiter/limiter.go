@@ -77,21 +77,21 @@ func (l *Limiter) take() time.Duration {
 }
 
 // RateLimited backs off for a request that went at a time and met a rate limit, and returns the end of the pause.
-func (l *Limiter) RateLimited(went time.Time, retryAfter time.Duration) time.Time {
-	return l.backOff(went, retryAfter, 2)
+func (l *Limiter) RateLimited(sent time.Time, retryAfter time.Duration) time.Time {
+	return l.backOff(sent, retryAfter, 2)
 }
 
 // Outage is TurnedAway for an outage. That says nothing of how fast requests may go once it is over, so the gap doesn't grow.
-func (l *Limiter) Outage(went time.Time, retryAfter time.Duration) time.Time {
-	return l.backOff(went, retryAfter, 1)
+func (l *Limiter) Outage(sent time.Time, retryAfter time.Duration) time.Time {
+	return l.backOff(sent, retryAfter, 1)
 }
 
 // backOff learns nothing from a request that went before the last pause began, but for its Retry-After.
-func (l *Limiter) backOff(went time.Time, retryAfter time.Duration, gapFactor int) time.Time {
+func (l *Limiter) backOff(sent time.Time, retryAfter time.Duration, gapFactor int) time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now, pause := time.Now(), min(retryAfter, maxRetryAfter)
-	if went.After(l.paused) {
+	if sent.After(l.paused) {
 		l.paused, l.pause, l.gap = now, min(max(2*l.pause, firstPause), maxPause), min(max(time.Duration(gapFactor)*l.gap, firstGap), maxGap)
 		if pause <= 0 {
 			pause = l.pause
@@ -104,11 +104,12 @@ func (l *Limiter) backOff(went time.Time, retryAfter time.Duration, gapFactor in
 }
 
 // Succeeded speeds up for a request that went at a time and was answered.
-func (l *Limiter) Succeeded(went time.Time) {
+func (l *Limiter) Succeeded(sent time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if went.After(l.paused) {
-		if l.pause, l.gap = 0, l.gap-l.gap/10; l.gap < minGap {
+	if sent.After(l.paused) {
+		l.pause, l.gap = 0, l.gap-l.gap/10
+		if l.gap < minGap {
 			l.gap = 0
 		}
 	}

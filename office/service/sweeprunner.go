@@ -14,7 +14,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/fsm"
-	"holdco/internal/rpc"
 	"holdco/office"
 	"holdco/office/internal/officerpc"
 	"holdco/office/service/sweep"
@@ -48,82 +47,79 @@ type sweepRunner struct {
 }
 
 func (s *service) runSweep(ctx context.Context, name string) {
-	for c := (&sweepRunner{service: s}); ctx.Err() == nil; {
-		c.sweepRows = sweepRows{s.engine.State().View(), name}
-		if err := c.advance(ctx); err == nil {
-			_ = c.view.Wait(ctx) // which its own change ends too
-		} else if rpc.Sleep(ctx, time.Second) {
-			s.config.Log.Warn("a sweep could not go on; trying again", "sweep", name, "cause", errorText(err))
-		}
-	}
+	r := &sweepRunner{service: s}
+	s.runLoop(ctx, time.Second, func(view *fsm.View) (bool, error) {
+		r.sweepRows = sweepRows{view, name}
+		return false, r.advance(ctx)
+	}, "a sweep could not go on; trying again", "sweep", name)
 }
 
-func (c *sweepRunner) advance(ctx context.Context) (err error) {
-	row := c.row()
+func (r *sweepRunner) advance(ctx context.Context) (err error) {
+	row := r.row()
 	if row == nil || sweep.Ended(row.GetInfo()) {
 		return nil
 	}
-	if digest := row.GetPlan().GetBlob().GetDigest(); digest != c.planDigest {
-		if c.plan, err = c.planOf(ctx, row); err != nil {
+	if digest := row.GetPlan().GetBlob().GetDigest(); digest != r.planDigest {
+		if r.plan, err = r.planOf(ctx, row); err != nil {
 			return err
 		}
-		c.planDigest = digest
+		r.planDigest = digest
 	}
 	live := slices.Sorted(maps.Keys(row.GetLive()))
-	archived := slices.DeleteFunc(slices.Clone(live), func(name string) bool { return firm{c.view, name}.live() != nil })
+	archived := slices.DeleteFunc(slices.Clone(live), func(name string) bool { return firm{r.view, name}.live() != nil })
 	switch state := row.GetInfo().GetState(); {
-	case secretsChangeState(row, c.secrets.missingFor(c.sweepRows, c.plan, c.engine.Now())):
-		return c.syncSweepSecrets(ctx, c.name, c.plan)
+	case secretsChangeState(row, r.secrets.missingFor(r.sweepRows, r.plan, r.engine.Now())):
+		return r.syncSweepSecrets(ctx, r.name, r.plan)
 	case row.GetTelling():
-		return c.propagateState(ctx, state, live)
+		return r.propagateState(ctx, state, live)
 	case len(archived) > 0:
-		return c.edit(ctx, func(tx *fsm.Tx, row *officerpc.Sweep) { c.recordEndedRuns(tx, row, archived) })
+		return r.edit(ctx, func(tx *fsm.Tx, row *officerpc.Sweep) { r.recordEndedRuns(tx, row, archived) })
 	case state == sweep.Running && len(live) < int(row.GetInfo().GetParallel()):
-		return c.startNextOrEnd(ctx)
+		return r.startNextOrEnd(ctx)
 	case state != sweep.Running && state != sweep.Paused && len(live) == 0:
-		return c.edit(ctx, func(tx *fsm.Tx, row *officerpc.Sweep) { row.Info.EndedAt = timestamppb.New(tx.Now) })
+		return r.edit(ctx, func(tx *fsm.Tx, row *officerpc.Sweep) { row.Info.EndedAt = timestamppb.New(tx.Now) })
 	}
 	return nil
 }
 
 // edit commits a change unless the sweep has changed since it was decided on. It is then looked at again.
-func (c *sweepRunner) edit(ctx context.Context, edit func(*fsm.Tx, *officerpc.Sweep)) error {
-	return c.engine.Update(ctx, func(tx *fsm.Tx) error {
-		if !c.unchangedIn(tx) {
+func (r *sweepRunner) edit(ctx context.Context, edit func(*fsm.Tx, *officerpc.Sweep)) error {
+	return r.engine.Update(ctx, func(tx *fsm.Tx) error {
+		if !r.unchangedIn(tx) {
 			return nil
 		}
-		return editSweep(tx, c.name, func(_ sweepRows, row *officerpc.Sweep) error { edit(tx, row); return nil })
+		return editSweep(tx, r.name, func(_ sweepRows, row *officerpc.Sweep) error { edit(tx, row); return nil })
 	})
 }
 
-func (c *sweepRunner) unchangedIn(tx *fsm.Tx) bool {
-	return sweepRows{tx.View, c.name}.row() == c.row()
+func (r *sweepRunner) unchangedIn(tx *fsm.Tx) bool {
+	return sweepRows{tx.View, r.name}.row() == r.row()
 }
 
 // propagateState has each firm follow the sweep's state.
-func (c *sweepRunner) propagateState(ctx context.Context, state string, firms []string) error {
+func (r *sweepRunner) propagateState(ctx context.Context, state string, firms []string) error {
 	for _, name := range firms {
-		err := c.change(ctx, name, nil, func(d *draft) (err error) {
+		err := r.change(ctx, name, nil, func(d *draft) error {
 			switch {
 			case d.live() == nil || office.Ended(d.firm):
 			case state == sweep.Running:
-				_, err = d.applyWithResult(office.Resume{})
+				return d.apply(office.Resume{})
 			case state == sweep.Paused && d.missingSecret(d.tx.Now) != "": // followSecrets pauses it, and gives that cause.
 			case state == sweep.Paused:
-				_, err = d.applyWithResult(office.Pause{})
+				return d.apply(office.Pause{})
 			case state == sweep.Capped:
-				err = d.interrupt(c.name, office.EndAsCapped{Reason: "its sweep reached its cap"})
+				return d.interrupt(r.name, office.EndAsCapped{Reason: "its sweep reached its cap"})
 			default:
-				err = d.interrupt(c.name, office.Cancel{})
+				return d.interrupt(r.name, office.Cancel{})
 			}
-			return err
+			return nil
 		})
 		if err != nil {
 			return err
 		}
 	}
-	return c.engine.Update(ctx, func(tx *fsm.Tx) error {
-		return editSweep(tx, c.name, func(_ sweepRows, row *officerpc.Sweep) error {
+	return r.engine.Update(ctx, func(tx *fsm.Tx) error {
+		return editSweep(tx, r.name, func(_ sweepRows, row *officerpc.Sweep) error {
 			row.Telling = row.Info.State != state
 			return nil
 		})
@@ -132,36 +128,37 @@ func (c *sweepRunner) propagateState(ctx context.Context, state string, firms []
 
 // interrupt ends a firm because its sweep ends. Its run then counts as missing.
 func (d *draft) interrupt(name string, end office.Command) error {
-	if _, err := d.applyWithResult(end); err != nil {
+	if err := d.apply(end); err != nil {
 		return err
 	}
-	return editSweep(d.tx, name, func(w sweepRows, row *officerpc.Sweep) error {
-		w.editAttempt(d.tx, row.Live[d.name], func(a *officerpc.Attempt) { a.Interrupted = true })
+	return editSweep(d.tx, name, func(sw sweepRows, row *officerpc.Sweep) error {
+		sw.editAttempt(d.tx, row.Live[d.name], func(a *officerpc.Attempt) { a.Interrupted = true })
 		return nil
 	})
 }
 
-func (w sweepRows) editAttempt(tx *fsm.Tx, key string, edit func(*officerpc.Attempt)) {
+func (sw sweepRows) editAttempt(tx *fsm.Tx, key string, edit func(*officerpc.Attempt)) {
 	a := proto.CloneOf(fsm.Get[*officerpc.Attempt](tx.View, key))
 	edit(a)
-	tx.Put(key, w.group(), a)
+	tx.Put(key, sw.group(), a)
 }
 
 // recordEndedRuns books the firms that are archived, and so can spend no more.
-func (c *sweepRunner) recordEndedRuns(tx *fsm.Tx, row *officerpc.Sweep, archived []string) {
+func (r *sweepRunner) recordEndedRuns(tx *fsm.Tx, row *officerpc.Sweep, archived []string) {
 	for _, name := range archived {
-		f := firm{c.view, name}
+		f := firm{r.view, name}
 		ended := f.summary()
-		c.editAttempt(tx, row.Live[name], func(a *officerpc.Attempt) { a.Outcome = ended.GetOutcome() })
+		r.editAttempt(tx, row.Live[name], func(a *officerpc.Attempt) { a.Outcome = ended.GetOutcome() })
 		addToSweepTotals(row, f)
 		delete(row.Live, name)
-		if row.Errors++; ended.GetOutcome() != office.OutcomeInfrastructure && ended.GetOutcome() != office.OutcomeProvider {
+		row.Errors++
+		if ended.GetOutcome() != office.OutcomeInfrastructure && ended.GetOutcome() != office.OutcomeProvider {
 			row.Errors = 0
 		} else if row.Errors >= maxErrorsInARow && row.Info.State == sweep.Running {
 			pauseForOperator(row, fmt.Sprintf("%d attempts in a row ended in an error, the last being %s: %s", maxErrorsInARow, name, ended.GetReason()))
 		}
 	}
-	_, row.Info.RunsEnded = sweep.Due(c.plan, sweep.Repeats(row.Info), row.Call, sweepRows{tx.View, c.name}.attempts())
+	_, row.Info.RunsEnded = sweep.Due(r.plan, sweep.Repeats(row.Info), row.Call, sweepRows{tx.View, r.name}.attempts())
 }
 
 // pauseForOperator pauses a sweep for its operator.
@@ -170,83 +167,83 @@ func pauseForOperator(row *officerpc.Sweep, cause string) {
 }
 
 // startNextOrEnd starts the next run, or else ends the sweep.
-func (c *sweepRunner) startNextOrEnd(ctx context.Context) error {
-	row := c.row()
-	due, _ := sweep.Due(c.plan, sweep.Repeats(row.GetInfo()), row.GetCall(), c.attempts())
+func (r *sweepRunner) startNextOrEnd(ctx context.Context) error {
+	row := r.row()
+	due, _ := sweep.Due(r.plan, sweep.Repeats(row.GetInfo()), row.GetCall(), r.attempts())
 	// Spending is read through a view of its own, or each model request would wake this loop.
-	switch reached := (sweepRows{c.engine.State().View(), c.name}).capReached(); {
+	switch reached := (sweepRows{r.newView(), r.name}).capReached(); {
 	case len(due) == 0 && len(row.GetLive()) > 0:
 		return nil
 	case len(due) == 0:
-		return c.edit(ctx, func(tx *fsm.Tx, row *officerpc.Sweep) {
+		return r.edit(ctx, func(tx *fsm.Tx, row *officerpc.Sweep) {
 			row.Info.State, row.Info.EndedAt = sweep.Done, timestamppb.New(tx.Now)
 		})
 	case reached != "":
-		return c.edit(ctx, func(_ *fsm.Tx, row *officerpc.Sweep) {
+		return r.edit(ctx, func(_ *fsm.Tx, row *officerpc.Sweep) {
 			setSweepState(row, sweep.Capped, "it reached its cap of "+reached+"; raise that, and run the file again")
 		})
-	case c.upgradeWaitReason(row) != "":
+	case r.upgradeWaitReason(row) != "":
 		return nil
 	}
-	err := c.startRun(ctx, due[0])
+	err := r.startRun(ctx, due[0])
 	if errors.Is(err, errCellChanged) {
-		return c.edit(ctx, func(_ *fsm.Tx, row *officerpc.Sweep) { setSweepState(row, sweep.Paused, errCellChanged.Error()) })
+		return r.edit(ctx, func(_ *fsm.Tx, row *officerpc.Sweep) { setSweepState(row, sweep.Paused, errCellChanged.Error()) })
 	}
 	if code := status.Code(err); code == codes.FailedPrecondition || code == codes.InvalidArgument {
-		return c.edit(ctx, func(_ *fsm.Tx, row *officerpc.Sweep) { pauseForOperator(row, "a run could not start: "+errorText(err)) })
+		return r.edit(ctx, func(_ *fsm.Tx, row *officerpc.Sweep) { pauseForOperator(row, "a run could not start: "+errorText(err)) })
 	}
 	return err
 }
 
 // capReached words the cap that a sweep has reached, if any. Under a cap on cost every cell has prices,
 // so only runs of earlier files can lack one. Those count for nothing.
-func (w sweepRows) capReached() string {
-	row := w.row()
+func (sw sweepRows) capReached() string {
+	row := sw.row()
 	limit := row.GetInfo().GetCap()
 	if !hasCap(limit) {
 		return ""
 	}
-	tokens, dollars := w.spent(row)
+	tokens, dollars := sw.spent(row)
 	tokens, dollars = tokens+row.GetUnreportedTokens(), dollars+row.GetUnreportedCost()
 	for name := range row.GetLive() {
-		output, cost := firm{w.view, name}.unreported(row.GetPrices())
+		output, cost := firm{sw.view, name}.unreported(row.GetPrices())
 		tokens, dollars = tokens+output, dollars+cost
 	}
 	return office.CapReached(limit, tokens, dollars)
 }
 
-func (c *sweepRunner) startRun(ctx context.Context, a *officerpc.Attempt) error {
-	cell := c.plan.GetSpec().GetCells()[slices.Index(c.plan.GetIds(), a.GetCell())]
-	spec, terms := proto.CloneOf(cell.GetFirm()), sweep.Terms(c.plan.GetSpec(), cell)
+func (r *sweepRunner) startRun(ctx context.Context, a *officerpc.Attempt) error {
+	cell := r.plan.GetSpec().GetCells()[slices.Index(r.plan.GetIds(), a.GetCell())]
+	spec, terms := proto.CloneOf(cell.GetFirm()), sweep.Terms(r.plan.GetSpec(), cell)
 	terms.Cell, terms.Repeat, terms.Attempt = a.GetCell(), a.GetRepeat(), a.GetNumber()
-	taken, err := c.takenNames(ctx, c.view)
+	taken, err := r.takenNames(ctx, r.view)
 	if err != nil {
 		return err
 	}
 	for try := 0; a.Firm == "" || taken(a.Firm); try++ {
-		a.Firm = sweep.FirmName(c.name, cell.GetFirm().GetName(), a, try)
+		a.Firm = sweep.FirmName(r.name, cell.GetFirm().GetName(), a, try)
 	}
-	spec.Name, a.Level = a.Firm, server.Level(c.view)
-	return c.change(ctx, a.Firm, nil, func(d *draft) error {
-		if !c.unchangedIn(d.tx) {
+	spec.Name, a.Level = a.Firm, server.Level(r.view)
+	return r.change(ctx, a.Firm, nil, func(d *draft) error {
+		if !r.unchangedIn(d.tx) {
 			return nil
 		}
-		if err := c.foundFirm(d, spec, terms); err != nil {
+		if err := r.foundFirm(d, spec, terms); err != nil {
 			return err
 		}
 		if !sweep.Matches(a.GetCell(), d.manifest().GetIdentity()) {
 			return errCellChanged
 		}
-		return editSweep(d.tx, c.name, func(w sweepRows, row *officerpc.Sweep) error {
-			earlier := fsm.Get[*officerpc.Attempt](d.view, w.key(&officerpc.Attempt{Cell: a.Cell, Repeat: a.Repeat, Number: a.Number - 1}))
+		return editSweep(d.tx, r.name, func(sw sweepRows, row *officerpc.Sweep) error {
+			earlier := fsm.Get[*officerpc.Attempt](d.view, sw.key(&officerpc.Attempt{Cell: a.Cell, Repeat: a.Repeat, Number: a.Number - 1}))
 			if earlier.GetCall() != row.Call {
 				row.Info.RunsStarted++
 			}
 			if row.Live == nil {
 				row.Live = map[string]string{}
 			}
-			row.Live[a.Firm] = w.key(a)
-			d.tx.Put(w.key(a), w.group(), a)
+			row.Live[a.Firm] = sw.key(a)
+			d.tx.Put(sw.key(a), sw.group(), a)
 			return nil
 		})
 	})
@@ -269,7 +266,7 @@ func (d *draft) enforceSweepCap() (capped bool, err error) {
 // applyAndPauseSweep applies a command that may pause the firm for its provider, and then pauses the firm's sweep too.
 func (d *draft) applyAndPauseSweep(command office.Command) error {
 	wasPaused := office.PausedBy(d.firm) != ""
-	if _, err := d.applyWithResult(command); err != nil {
+	if err := d.apply(command); err != nil {
 		return err
 	}
 	name := office.SweepTerms(d.firm).GetSweep()

@@ -14,6 +14,13 @@ import (
 	"holdco/server"
 )
 
+// foremanAPI implements the Desk service, which the foreman calls from a host on behalf of one sandbox. Its methods are in
+// workers.go, modelrequests.go and git.go.
+type foremanAPI struct {
+	*service
+	officerpc.UnimplementedDeskServer
+}
+
 // callingSandbox is the sandbox that a host calls for. Who it is follows from the sandbox's row, and so from
 // the link that the request came to the host on.
 type callingSandbox struct {
@@ -32,39 +39,39 @@ func identifyCaller(ctx context.Context, view *fsm.View, p *wire.Placement, atte
 	if sandbox.GetWiring().GetAttendant() != attendant {
 		return callingSandbox{}, status.Errorf(codes.PermissionDenied, "%s is no %s sandbox", p.GetName(), attendant)
 	}
-	name, place := officerpc.SplitName(p.GetName())
-	return callingSandbox{firm{view, name}, place, sandbox}, nil
+	name, worker := officerpc.SplitName(p.GetName())
+	return callingSandbox{firm{view, name}, worker, sandbox}, nil
 }
 
 // activeCaller is identify for a sandbox that must still be in service. One that is being deleted may be left
 // from an earlier firm of the same name.
 func activeCaller(ctx context.Context, view *fsm.View, p *wire.Placement, attendant string) (callingSandbox, error) {
-	v, err := identifyCaller(ctx, view, p, attendant)
-	switch state := v.sandbox.GetInfo().GetState(); state {
+	caller, err := identifyCaller(ctx, view, p, attendant)
+	switch state := caller.sandbox.GetInfo().GetState(); state {
 	case wire.Deleting:
 		err = status.Error(codes.FailedPrecondition, "the firm has ended, or this worker has left it")
 	case wire.Moving, wire.Failed:
 		err = status.Error(codes.FailedPrecondition, "this sandbox is "+state)
 	}
-	return v, err
+	return caller, err
 }
 
 // changeAsCaller is change on behalf of a sandbox.
-func (d foremanAPI) changeAsCaller(ctx context.Context, p *wire.Placement, attendant string, reply proto.Message, write func(*draft, callingSandbox) error) error {
+func (a foremanAPI) changeAsCaller(ctx context.Context, p *wire.Placement, attendant string, reply proto.Message, write func(*draft, callingSandbox) error) error {
 	name, _ := officerpc.SplitName(p.GetName())
-	return d.change(ctx, name, reply, func(draft *draft) error {
-		v, err := activeCaller(ctx, draft.view, p, attendant)
+	return a.change(ctx, name, reply, func(d *draft) error {
+		caller, err := activeCaller(ctx, d.view, p, attendant)
 		if err != nil {
 			return err
 		}
-		return write(draft, v)
+		return write(d, caller)
 	})
 }
 
 // checkBlob checks that the servers have a blob, unless it is nil.
-func (d foremanAPI) checkBlob(ctx context.Context, blob *api.Blob) error {
+func (a foremanAPI) checkBlob(ctx context.Context, blob *api.Blob) error {
 	if blob == nil {
 		return nil
 	}
-	return d.engine.CheckBlob(ctx, blob)
+	return a.engine.CheckBlob(ctx, blob)
 }

@@ -14,7 +14,7 @@ import (
 
 // repository opens a firm's repository as of its last push, which outlasts the git sandbox.
 func (s *service) repository(ctx context.Context, name string) (*gitbundle.Repository, error) {
-	f, err := s.openFirm(ctx, s.engine.State().View(), name)
+	f, err := s.openFirm(ctx, s.newView(), name)
 	if err != nil {
 		return nil, err
 	}
@@ -22,7 +22,7 @@ func (s *service) repository(ctx context.Context, name string) (*gitbundle.Repos
 	if bundle == nil {
 		return &gitbundle.Repository{}, nil
 	}
-	return s.repositoryCache.get(bundle.GetDigest(), 2, func() (*gitbundle.Repository, error) {
+	return s.repositoryCache.get(bundle.GetDigest(), func() (*gitbundle.Repository, error) {
 		file, err := s.engine.OpenBlob(ctx, bundle)
 		if err != nil {
 			return nil, err
@@ -36,16 +36,16 @@ func (s *service) repository(ctx context.Context, name string) (*gitbundle.Repos
 	})
 }
 
-func (b officeAPI) ListRefs(ctx context.Context, r *api.Name) (*api.ListRefsResponse, error) {
-	repository, err := b.repository(ctx, r.GetName())
+func (o officeAPI) ListRefs(ctx context.Context, r *api.Name) (*api.ListRefsResponse, error) {
+	repository, err := o.repository(ctx, r.GetName())
 	if err != nil {
 		return nil, err
 	}
 	return &api.ListRefsResponse{Refs: repository.Refs()}, nil
 }
 
-func (b officeAPI) ListCommits(ctx context.Context, r *api.ListCommitsRequest) (*api.ListCommitsResponse, error) {
-	repository, err := b.repository(ctx, r.GetName())
+func (o officeAPI) ListCommits(ctx context.Context, r *api.ListCommitsRequest) (*api.ListCommitsResponse, error) {
+	repository, err := o.repository(ctx, r.GetName())
 	if err != nil {
 		return nil, err
 	}
@@ -56,8 +56,8 @@ func (b officeAPI) ListCommits(ctx context.Context, r *api.ListCommitsRequest) (
 	return &api.ListCommitsResponse{Commits: commits, More: more}, nil
 }
 
-func (b officeAPI) GetDiff(ctx context.Context, r *api.GetDiffRequest) (*api.Diff, error) {
-	repository, err := b.repository(ctx, r.GetName())
+func (o officeAPI) GetDiff(ctx context.Context, r *api.GetDiffRequest) (*api.Diff, error) {
+	repository, err := o.repository(ctx, r.GetName())
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,6 @@ import (
 
 	"holdco/api"
 	"holdco/fsm"
-	"holdco/internal/rpc"
 	"holdco/internal/wire"
 	"holdco/server"
 )
@@ -50,20 +49,10 @@ func (s *service) FirmEvents(ctx context.Context, view *fsm.View, name string) (
 // runTokenCleanup deals with the firms' tokens that a leader of the first release may have let outlive their firm. It
 // does so at once, and for the last time when there can be no more such leaders.
 func (s *service) runTokenCleanup(ctx context.Context) {
-	for ctx.Err() == nil {
-		view := s.engine.State().View()
-		level := server.Level(view)
-		if err := s.engine.Update(ctx, func(tx *fsm.Tx) error { return s.revokeStaleTokens(ctx, tx) }); err != nil {
-			if rpc.Sleep(ctx, 10*time.Second) {
-				s.config.Log.Warn("the tokens of deleted firms could not be looked for; trying again", "cause", errorText(err))
-			}
-			continue
-		}
-		if level > 0 {
-			return
-		}
-		_ = view.Wait(ctx) // Only the level was read through it.
-	}
+	s.runLoop(ctx, 10*time.Second, func(view *fsm.View) (bool, error) {
+		allUpgraded := server.Level(view) > 0
+		return allUpgraded, s.engine.Update(ctx, func(tx *fsm.Tx) error { return s.revokeStaleTokens(ctx, tx) })
+	}, "the tokens of deleted firms could not be looked for; trying again")
 }
 
 func (s *service) revokeStaleTokens(ctx context.Context, tx *fsm.Tx) (err error) {

@@ -36,7 +36,7 @@ type workerRecord struct {
 }
 
 func (s *service) findRecord(ctx context.Context, name, worker string) (workerRecord, error) {
-	f, err := s.openFirm(ctx, s.engine.State().View(), name)
+	f, err := s.openFirm(ctx, s.newView(), name)
 	if err != nil {
 		return workerRecord{}, err
 	}
@@ -81,16 +81,16 @@ func (p *page[T]) add(position uint64, item T) error {
 	return nil
 }
 
-func (b officeAPI) ListTurns(ctx context.Context, r *api.ListTurnsRequest) (*api.ListTurnsResponse, error) {
+func (o officeAPI) ListTurns(ctx context.Context, r *api.ListTurnsRequest) (*api.ListTurnsResponse, error) {
 	page, err := newPage[*api.Turn](r.GetAfter(), r.GetLimit(), defaultTurns, maxTurns)
 	if err != nil {
 		return nil, err
 	}
-	record, err := b.findRecord(ctx, r.GetName(), r.GetWorker())
+	record, err := o.findRecord(ctx, r.GetName(), r.GetWorker())
 	if err != nil {
 		return nil, err
 	}
-	behind, err := b.engine.ReadEvents(ctx, record.filter, func(event *api.Event) error {
+	behind, err := o.engine.ReadEvents(ctx, record.filter, func(event *api.Event) error {
 		past, _ := record.Read(event)
 		return page.add(past.GetIndex(), past)
 	})
@@ -106,16 +106,16 @@ func (b officeAPI) ListTurns(ctx context.Context, r *api.ListTurnsRequest) (*api
 	return &api.ListTurnsResponse{Turns: page.items, Next: page.next, HostsBehind: behind}, nil
 }
 
-func (b officeAPI) GetTranscript(ctx context.Context, r *api.GetTranscriptRequest) (*api.Transcript, error) {
+func (o officeAPI) GetTranscript(ctx context.Context, r *api.GetTranscriptRequest) (*api.Transcript, error) {
 	page, err := newPage[*api.TranscriptEntry](r.GetAfter(), r.GetLimit(), defaultEntries, maxEntries)
 	if err != nil {
 		return nil, err
 	}
-	record, err := b.findRecord(ctx, r.GetName(), r.GetWorker())
+	record, err := o.findRecord(ctx, r.GetName(), r.GetWorker())
 	if err != nil {
 		return nil, err
 	}
-	behind, err := b.engine.ReadEvents(ctx, record.filter, func(event *api.Event) error {
+	behind, err := o.engine.ReadEvents(ctx, record.filter, func(event *api.Event) error {
 		switch past, entry := record.Read(event); {
 		case r.GetTurn() != 0 && past.GetIndex() == r.GetTurn():
 			return errPageDone

@@ -32,6 +32,18 @@ func (s *service) Lead(ctx context.Context) {
 	s.runForEach(ctx, liveFirms, s.reconcileFirm)
 }
 
+// runLoop calls step on a new view whenever a row that step has read through its view changes, until step is done or ctx
+// ends. After an error it logs warning with attrs, and tries again.
+func (s *service) runLoop(ctx context.Context, retryInterval time.Duration, step func(*fsm.View) (done bool, err error), warning string, attrs ...any) {
+	for {
+		err := s.engine.State().Until(ctx, step)
+		if err == nil || !rpc.Sleep(ctx, retryInterval) {
+			return
+		}
+		s.config.Log.With(attrs...).Warn(warning, "cause", errorText(err))
+	}
+}
+
 func liveFirms(view *fsm.View) (names []string) {
 	for _, f := range firmsWith(view, &officerpc.Live{}) {
 		names = append(names, f.name)
@@ -45,10 +57,11 @@ func (s *service) runForEach(ctx context.Context, list func(*fsm.View) []string,
 	defer loops.Wait()
 	running := map[string]context.CancelFunc{}
 	for {
-		view := s.engine.State().View()
+		view := s.newView()
 		listed := map[string]bool{}
 		for _, name := range list(view) {
-			if listed[name] = true; running[name] == nil {
+			listed[name] = true
+			if running[name] == nil {
 				ctx, stop := context.WithCancel(ctx)
 				running[name] = stop
 				loops.Go(func() { loop(ctx, name) })
@@ -71,13 +84,18 @@ func (s *service) runForEach(ctx context.Context, list func(*fsm.View) []string,
 func (s *service) reconcileFirm(ctx context.Context, name string) {
 	defer s.slowCommits.Delete(name)
 	for ctx.Err() == nil {
-		f := firm{s.engine.State().View(), name}
+		f := firm{s.newView(), name}
 		f.head() // reading a row is what makes Wait watch it
 		server.RecordedHalts(f.view)
 		for _, sandbox := range f.sandboxes() {
 			server.Trouble(f.view, sandbox)
 		}
-		if err := cmp.Or(s.syncFirmSecrets(ctx, f), s.tickFirm(ctx, f), s.storeDueCheckpoint(ctx, f), s.archiveFirm(ctx, f)); err != nil {
+		// Every step runs even if an earlier one fails, so that a site that can't be checked doesn't block the archiving.
+		var err error
+		for _, step := range []func(context.Context, firm) error{s.syncFirmSecrets, s.tickFirm, s.storeDueCheckpoint, s.archiveFirm} {
+			err = cmp.Or(err, step(ctx, f))
+		}
+		if err != nil {
 			if rpc.Sleep(ctx, time.Second) {
 				s.config.Log.Warn("a firm could not be reviewed; trying again", "firm", name, "cause", errorText(err))
 			}
@@ -94,12 +112,12 @@ func (s *service) reconcileFirm(ctx context.Context, name string) {
 
 func (s *service) tickFirm(ctx context.Context, f firm) error {
 	var command office.Command = office.Tick{}
-	var unanswered error
+	var checkErr error
 	if site := office.Site(f); site.Unchecked {
-		if verdict, err := s.checkSite(ctx, f.name, site.Tag); err == nil {
-			command = verdict
+		if checked, err := s.checkSite(ctx, f.name, site.Tag); err == nil {
+			command = checked
 		} else {
-			unanswered = err // the time limit must pass all the same
+			checkErr = err // the time limit must pass all the same
 		}
 	}
 	err := s.change(ctx, f.name, nil, func(d *draft) error {
@@ -109,8 +127,7 @@ func (s *service) tickFirm(ctx context.Context, f firm) error {
 		if err := d.reportSandboxStates(); err != nil {
 			return err
 		}
-		_, err := d.applyWithResult(command)
-		return err
+		return d.apply(command)
 	})
-	return cmp.Or(err, unanswered)
+	return cmp.Or(err, checkErr)
 }

@@ -16,16 +16,16 @@ import (
 )
 
 // StartFirm checks all that it can before anything is stored, so a firm that is refused leaves nothing.
-func (b officeAPI) StartFirm(ctx context.Context, spec *api.FirmSpec) (*api.Firm, error) {
-	if err := b.checkSpec(ctx, spec); err != nil {
+func (o officeAPI) StartFirm(ctx context.Context, spec *api.FirmSpec) (*api.Firm, error) {
+	if err := o.checkSpec(ctx, spec); err != nil {
 		return nil, err
 	}
 	reply := &api.Firm{}
-	return reply, b.change(ctx, spec.GetName(), reply, func(d *draft) error {
-		if err := b.foundFirm(d, spec, nil); err != nil {
+	return reply, o.change(ctx, spec.GetName(), reply, func(d *draft) error {
+		if err := o.foundFirm(d, spec, nil); err != nil {
 			return err
 		}
-		proto.Merge(reply, b.showFirm(d.firm))
+		proto.Merge(reply, o.showFirm(d.firm))
 		return nil
 	})
 }
@@ -45,15 +45,16 @@ func (s *service) checkSpec(ctx context.Context, spec *api.FirmSpec) error {
 
 // foundFirm drafts a new firm. run is nil outside a sweep.
 func (s *service) foundFirm(d *draft, spec *api.FirmSpec, run *api.RunTerms) error {
-	err := s.enqueueNew(d, spec)
-	if err == nil {
-		_, err = d.applyWithResult(office.Kickoff{Spec: spec, Queued: true})
-	}
-	if err == nil && run != nil {
-		_, err = d.applyWithResult(office.JoinSweep{Terms: run})
-	}
-	if err != nil {
+	if err := s.enqueueNew(d, spec); err != nil {
 		return err
+	}
+	if err := d.apply(office.Kickoff{Spec: spec, Queued: true}); err != nil {
+		return err
+	}
+	if run != nil {
+		if err := d.apply(office.JoinSweep{Terms: run}); err != nil {
+			return err
+		}
 	}
 	return s.storeManifest(d, spec, run)
 }

@@ -8,7 +8,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"holdco/fsm"
-	"holdco/internal/rpc"
 	"holdco/office/internal/officerpc"
 )
 
@@ -22,38 +21,38 @@ const (
 )
 
 func (s *service) headBatches(ctx context.Context, view *fsm.View) ([]*officerpc.Volume, error) {
-	shelf := fsm.Get[*officerpc.Ledger](view, headIndexKey).GetShelf()
-	if shelf == nil {
+	stored := fsm.Get[*officerpc.Ledger](view, headIndexKey).GetShelf()
+	if stored == nil {
 		return nil, nil
 	}
-	return s.indexCache.get(shelf.GetBlob().GetDigest(), 2, func() ([]*officerpc.Volume, error) {
-		shelved, err := s.engine.Unshelve(ctx, shelf)
+	return s.indexCache.get(stored.GetBlob().GetDigest(), func() ([]*officerpc.Volume, error) {
+		index, err := s.engine.Unshelve(ctx, stored)
 		if err != nil {
 			return nil, err
 		}
-		return fsm.Get[*officerpc.Volumes](shelved, headIndexKey).GetVolumes(), nil
+		return fsm.Get[*officerpc.Volumes](index, headIndexKey).GetVolumes(), nil
 	})
 }
 
-func (s *service) setHeadBatches(ctx context.Context, tx *fsm.Tx, volumes []*officerpc.Volume) error {
-	shelf, err := s.engine.Shelve(ctx, []*fsm.Row{{Key: headIndexKey, Value: &officerpc.Volumes{Volumes: volumes}}})
-	tx.Put(headIndexKey, "", &officerpc.Ledger{Shelf: shelf})
+func (s *service) setHeadBatches(ctx context.Context, tx *fsm.Tx, batches []*officerpc.Volume) error {
+	stored, err := s.engine.Shelve(ctx, []*fsm.Row{{Key: headIndexKey, Value: &officerpc.Volumes{Volumes: batches}}})
+	tx.Put(headIndexKey, "", &officerpc.Ledger{Shelf: stored})
 	return err
 }
 
 func (s *service) packHeads(ctx context.Context, heads []*fsm.Row) (*officerpc.Volume, error) {
-	shelf, err := s.engine.Shelve(ctx, heads)
-	volume := &officerpc.Volume{Shelf: shelf}
+	stored, err := s.engine.Shelve(ctx, heads)
+	batch := &officerpc.Volume{Shelf: stored}
 	for _, head := range heads {
-		volume.Firms = append(volume.Firms, head.Key)
+		batch.Firms = append(batch.Firms, head.Key)
 	}
-	return volume, err
+	return batch, err
 }
 
 // batchOf is nil for a firm that is not filed.
-func batchOf(volumes []*officerpc.Volume, name string) *officerpc.Volume {
-	if i := slices.IndexFunc(volumes, func(v *officerpc.Volume) bool { return slices.Contains(v.GetFirms(), name) }); i >= 0 {
-		return volumes[i]
+func batchOf(batches []*officerpc.Volume, name string) *officerpc.Volume {
+	if i := slices.IndexFunc(batches, func(v *officerpc.Volume) bool { return slices.Contains(v.GetFirms(), name) }); i >= 0 {
+		return batches[i]
 	}
 	return nil
 }
@@ -64,11 +63,11 @@ func (s *service) locateFirm(ctx context.Context, view *fsm.View, name string) (
 	if f.head() != nil {
 		return f, nil
 	}
-	volumes, err := s.headBatches(ctx, view)
-	if volume := batchOf(volumes, name); volume != nil {
-		var filed *fsm.View
-		if filed, err = s.openArchive(ctx, volume.GetShelf()); err == nil {
-			f.view = filed
+	batches, err := s.headBatches(ctx, view)
+	if batch := batchOf(batches, name); batch != nil {
+		var packed *fsm.View
+		if packed, err = s.openArchive(ctx, batch.GetShelf()); err == nil {
+			f.view = packed
 		}
 	}
 	return f, err
@@ -76,23 +75,23 @@ func (s *service) locateFirm(ctx context.Context, view *fsm.View, name string) (
 
 // takenNames returns what tells whether there is a firm of a name.
 func (s *service) takenNames(ctx context.Context, view *fsm.View) (func(name string) bool, error) {
-	volumes, err := s.headBatches(ctx, view)
-	return func(name string) bool { return firm{view, name}.head() != nil || batchOf(volumes, name) != nil }, err
+	batches, err := s.headBatches(ctx, view)
+	return func(name string) bool { return firm{view, name}.head() != nil || batchOf(batches, name) != nil }, err
 }
 
 func everyFirm(string) bool { return true }
 
 // withPackedHeads adds to a view the heads of the filed firms that are wanted, and perhaps of others.
 func (s *service) withPackedHeads(ctx context.Context, view *fsm.View, wanted func(name string) bool) (*fsm.View, error) {
-	volumes, err := s.headBatches(ctx, view)
+	batches, err := s.headBatches(ctx, view)
 	var heads []*fsm.Row
-	for _, volume := range volumes {
-		if slices.ContainsFunc(volume.GetFirms(), wanted) {
-			filed, err := s.engine.Unshelve(ctx, volume.GetShelf())
+	for _, batch := range batches {
+		if slices.ContainsFunc(batch.GetFirms(), wanted) {
+			packed, err := s.engine.Unshelve(ctx, batch.GetShelf())
 			if err != nil {
 				return nil, err
 			}
-			heads = append(heads, filed.All()...)
+			heads = append(heads, packed.All()...)
 		}
 	}
 	return view.With(heads), err
@@ -100,23 +99,23 @@ func (s *service) withPackedHeads(ctx context.Context, view *fsm.View, wanted fu
 
 // restoreHeads drafts the return to the FSM of the heads of the filed firms that are wanted.
 func (s *service) restoreHeads(ctx context.Context, tx *fsm.Tx, wanted func(name string) bool) error {
-	volumes, err := s.headBatches(ctx, tx.View)
-	concerned := func(v *officerpc.Volume) bool { return slices.ContainsFunc(v.GetFirms(), wanted) }
-	if !slices.ContainsFunc(volumes, concerned) {
+	batches, err := s.headBatches(ctx, tx.View)
+	hasWanted := func(v *officerpc.Volume) bool { return slices.ContainsFunc(v.GetFirms(), wanted) }
+	if !slices.ContainsFunc(batches, hasWanted) {
 		return err
 	}
 	var rest []*officerpc.Volume
-	for _, volume := range volumes {
-		if !concerned(volume) {
-			rest = append(rest, volume)
+	for _, batch := range batches {
+		if !hasWanted(batch) {
+			rest = append(rest, batch)
 			continue
 		}
-		filed, err := s.engine.Unshelve(ctx, volume.GetShelf())
+		packed, err := s.engine.Unshelve(ctx, batch.GetShelf())
 		if err != nil {
 			return err
 		}
 		var staying []*fsm.Row
-		for _, head := range filed.All() {
+		for _, head := range packed.All() {
 			if wanted(head.Key) {
 				tx.Put(head.Key, head.Group, head.Value)
 			} else {
@@ -124,10 +123,10 @@ func (s *service) restoreHeads(ctx context.Context, tx *fsm.Tx, wanted func(name
 			}
 		}
 		if len(staying) > 0 {
-			if volume, err = s.packHeads(ctx, staying); err != nil {
+			if batch, err = s.packHeads(ctx, staying); err != nil {
 				return err
 			}
-			rest = append(rest, volume)
+			rest = append(rest, batch)
 		}
 	}
 	return s.setHeadBatches(ctx, tx, rest)
@@ -135,16 +134,11 @@ func (s *service) restoreHeads(ctx context.Context, tx *fsm.Tx, wanted func(name
 
 // runHeadPacking files heads as firms are archived.
 func (s *service) runHeadPacking(ctx context.Context) {
-	for ctx.Err() == nil {
-		view := s.engine.State().View()
-		liveFirms(view) // reading rows is what makes Wait watch them
+	s.runLoop(ctx, 10*time.Second, func(view *fsm.View) (bool, error) {
+		liveFirms(view) // These two reads make the loop run again when the rows change.
 		fsm.Get[*officerpc.Ledger](view, headIndexKey)
-		if err := s.engine.Update(ctx, func(tx *fsm.Tx) error { return s.packOldestHeads(ctx, tx) }); err == nil {
-			_ = view.Wait(ctx) // which its own change ends too
-		} else if rpc.Sleep(ctx, 10*time.Second) {
-			s.config.Log.Warn("ended firms could not be moved to a blob; trying again", "cause", errorText(err))
-		}
-	}
+		return false, s.engine.Update(ctx, func(tx *fsm.Tx) error { return s.packOldestHeads(ctx, tx) })
+	}, "ended firms could not be moved to a blob; trying again")
 }
 
 // packOldestHeads drafts a volume of the firms that ended first, if there are enough. It leaves a run that its sweep has yet to book.
@@ -159,16 +153,16 @@ func (s *service) packOldestHeads(ctx context.Context, tx *fsm.Tx) error {
 	slices.SortStableFunc(heads, func(a, b *fsm.Row) int {
 		return archive(a).GetFirm().GetEndedAt().AsTime().Compare(archive(b).GetFirm().GetEndedAt().AsTime())
 	})
-	volumes, err := s.headBatches(ctx, tx.View)
+	batches, err := s.headBatches(ctx, tx.View)
 	if err != nil {
 		return err
 	}
-	volume, err := s.packHeads(ctx, heads[:headsPerBatch])
+	batch, err := s.packHeads(ctx, heads[:headsPerBatch])
 	if err != nil {
 		return err
 	}
 	for _, head := range heads[:headsPerBatch] {
 		tx.Delete(head.Key, head.Value)
 	}
-	return s.setHeadBatches(ctx, tx, append(slices.Clip(volumes), volume))
+	return s.setHeadBatches(ctx, tx, append(slices.Clip(batches), batch))
 }

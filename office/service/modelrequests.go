@@ -46,21 +46,21 @@ func (s *service) backoffUntil(own time.Time) *officerpc.Backoff {
 	return &officerpc.Backoff{Until: timestamppb.New(s.engine.Now().Add(time.Until(own)))}
 }
 
-func (d foremanAPI) AdmitModel(ctx context.Context, r *officerpc.Admission) (*emptypb.Empty, error) {
+func (a foremanAPI) AdmitModel(ctx context.Context, r *officerpc.Admission) (*emptypb.Empty, error) {
 	if r.GetRenewal() {
-		return &emptypb.Empty{}, d.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerAttendant, nil, func(draft *draft, v callingSandbox) error {
-			_, err := draft.applyWithResult(office.RenewModel{Worker: v.worker, ID: r.GetId()})
-			return err
+		return &emptypb.Empty{}, a.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerAttendant, nil, func(d *draft, caller callingSandbox) error {
+			return d.apply(office.RenewModel{Worker: caller.worker, ID: r.GetId()})
 		})
 	}
-	if err := d.waitForLimiter(ctx, r.GetSandbox()); err != nil {
+	if err := a.waitForLimiter(ctx, r.GetSandbox()); err != nil {
 		return nil, err
 	}
 	reply, capped := &emptypb.Empty{}, false
 	// This is no UpdateOnce, whose stored reply would admit a request that the cap refused. A repeat changes nothing anyway.
-	err := d.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerAttendant, nil, func(draft *draft, v callingSandbox) (err error) {
-		if capped, err = draft.enforceSweepCap(); !capped {
-			_, err = draft.applyWithResult(office.AdmitModel{Worker: v.worker, ID: r.GetId(), Estimate: r.GetEstimate(), OutputLimit: r.GetOutputLimit()})
+	err := a.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerAttendant, nil, func(d *draft, caller callingSandbox) (err error) {
+		capped, err = d.enforceSweepCap()
+		if !capped {
+			err = d.apply(office.AdmitModel{Worker: caller.worker, ID: r.GetId(), Estimate: r.GetEstimate(), OutputLimit: r.GetOutputLimit()})
 		}
 		return err
 	})
@@ -71,36 +71,35 @@ func (d foremanAPI) AdmitModel(ctx context.Context, r *officerpc.Admission) (*em
 }
 
 // SettleModel is heard from a sandbox that is being deleted too, since its tokens are spent all the same.
-func (d foremanAPI) SettleModel(ctx context.Context, r *officerpc.Settlement) (*emptypb.Empty, error) {
+func (a foremanAPI) SettleModel(ctx context.Context, r *officerpc.Settlement) (*emptypb.Empty, error) {
 	name, _ := officerpc.SplitName(r.GetSandbox().GetName())
-	backoff := d.updateLimiter(ctx, r)
-	return &emptypb.Empty{}, d.change(ctx, name, nil, func(draft *draft) error {
-		v, err := identifyCaller(ctx, draft.view, r.GetSandbox(), officerpc.WorkerAttendant)
-		if err != nil || v.live() == nil || !v.owns(v.sandbox) {
+	backoff := a.updateLimiter(ctx, r)
+	return &emptypb.Empty{}, a.change(ctx, name, nil, func(d *draft) error {
+		caller, err := identifyCaller(ctx, d.view, r.GetSandbox(), officerpc.WorkerAttendant)
+		if err != nil || caller.live() == nil || !caller.owns(caller.sandbox) {
 			return err
 		}
-		draft.storeBackoff(v.worker, backoff)
-		return draft.applyAndPauseSweep(office.SettleModel{Worker: v.worker, ID: r.GetId(), Input: r.GetInput(), CacheWrite: r.GetCacheWrite(), CacheRead: r.GetCacheRead(),
+		d.storeBackoff(caller.worker, backoff)
+		return d.applyAndPauseSweep(office.SettleModel{Worker: caller.worker, ID: r.GetId(), Input: r.GetInput(), CacheWrite: r.GetCacheWrite(), CacheRead: r.GetCacheRead(),
 			Output: r.GetOutput(), Estimated: r.GetEstimated(), Status: int(r.GetStatus()), Failure: r.GetFailure(), Kind: r.GetKind(), Throttled: r.GetThrottled(),
 			LastLine: r.GetLastLine(), Empty: r.GetEmpty()})
 	})
 }
 
 // waitForLimiter returns once a worker's request may go. While it waits, the firm's clock stands still.
-func (d foremanAPI) waitForLimiter(ctx context.Context, p *wire.Placement) error {
-	v, err := activeCaller(ctx, d.engine.State().View(), p, officerpc.WorkerAttendant)
+func (a foremanAPI) waitForLimiter(ctx context.Context, p *wire.Placement) error {
+	caller, err := activeCaller(ctx, a.newView(), p, officerpc.WorkerAttendant)
 	if err != nil {
 		return err
 	}
-	l := d.limiterOf(v.view, office.ModelOf(v, v.worker))
+	l := a.limiterOf(caller.view, office.ModelOf(caller, caller.worker))
 	if l.Try() {
 		return nil
 	}
 	waiting, cancel := context.WithTimeout(ctx, limiterTimeout)
 	defer cancel()
-	err = d.changeAsCaller(ctx, p, officerpc.WorkerAttendant, nil, func(draft *draft, v callingSandbox) error {
-		_, err := draft.applyWithResult(office.Throttle{Worker: v.worker})
-		return err
+	err = a.changeAsCaller(ctx, p, officerpc.WorkerAttendant, nil, func(d *draft, caller callingSandbox) error {
+		return d.apply(office.Throttle{Worker: caller.worker})
 	})
 	if err == nil && l.Wait(waiting) != nil {
 		if err = ctx.Err(); err == nil {
@@ -111,21 +110,21 @@ func (d foremanAPI) waitForLimiter(ctx context.Context, p *wire.Placement) error
 }
 
 // updateLimiter tells a model's limiter how a request ended, and returns the end of any pause that this calls for.
-func (d foremanAPI) updateLimiter(ctx context.Context, r *officerpc.Settlement) *officerpc.Backoff {
-	v, err := identifyCaller(ctx, d.engine.State().View(), r.GetSandbox(), officerpc.WorkerAttendant)
+func (a foremanAPI) updateLimiter(ctx context.Context, r *officerpc.Settlement) *officerpc.Backoff {
+	caller, err := identifyCaller(ctx, a.newView(), r.GetSandbox(), officerpc.WorkerAttendant)
 	if err != nil {
 		return nil
 	}
-	admitted := office.AdmittedAt(v, v.worker, r.GetId())
-	went := d.toLocalTime(admitted)
-	switch l := d.limiterOf(v.view, office.ModelOf(v, v.worker)); {
+	admitted := office.AdmittedAt(caller, caller.worker, r.GetId())
+	sent := a.toLocalTime(admitted)
+	switch l := a.limiterOf(caller.view, office.ModelOf(caller, caller.worker)); {
 	case admitted.IsZero():
 	case r.GetThrottled() && r.GetStatus() != http.StatusTooManyRequests && r.GetStatus() != http.StatusPaymentRequired:
-		return d.backoffUntil(l.Outage(went, r.GetRetryAfter().AsDuration()))
+		return a.backoffUntil(l.Outage(sent, r.GetRetryAfter().AsDuration()))
 	case r.GetThrottled():
-		return d.backoffUntil(l.RateLimited(went, r.GetRetryAfter().AsDuration()))
+		return a.backoffUntil(l.RateLimited(sent, r.GetRetryAfter().AsDuration()))
 	case r.GetFailure() == "" || r.GetOutput() > 0:
-		l.Succeeded(went)
+		l.Succeeded(sent)
 	}
 	return nil
 }
