@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"os"
 	"regexp"
@@ -21,13 +20,12 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
-	"holdco/agent"
 	"holdco/api"
 	"holdco/fsm"
-	"holdco/internal/join"
 	"holdco/internal/node"
 	"holdco/internal/pki"
 	"holdco/internal/rpc"
+	"holdco/internal/testenv/testcluster"
 	"holdco/internal/token"
 	"holdco/internal/wire"
 	"holdco/office/firmfile"
@@ -64,49 +62,33 @@ func newAccessRig(t *testing.T) accessRig {
 	for _, attendant := range []string{"", officerpc.WorkerAttendant, officerpc.GitAttendant, officerpc.ClusterAttendant} {
 		name := "stray-" + attendant
 		wiring := &wire.Wiring{Attendant: attendant, Routes: []*wire.Route{{Name: "itself", Sandbox: name}}}
-		must(0, c.server.Update(ctx, func(tx *fsm.Tx) error {
+		must(0, c.Engine.Update(ctx, func(tx *fsm.Tx) error {
 			return server.AddSandbox(tx, name, "acme", &api.Profile{Isolation: "namespace"}, wiring)
 		}))
 		r.sandboxes[attendant] = c.placed(name, "holder")
-		must(holding.nodes.Report(ctx, &wire.ReportRequest{Sandbox: r.sandboxes[attendant], State: wire.Running}))
+		must(holding.Nodes.Report(ctx, &wire.ReportRequest{Sandbox: r.sandboxes[attendant], State: wire.Running}))
 		if attendant != "" {
-			must(holding.nodes.Report(ctx, &wire.ReportRequest{Sandbox: r.sandboxes[attendant], State: wire.Failed}))
+			must(holding.Nodes.Report(ctx, &wire.ReportRequest{Sandbox: r.sandboxes[attendant], State: wire.Failed}))
 		}
 	}
 	r.callers = map[string]caller{
-		nobody: {}, agentToken: {token: c.token("agent", "")}, serverToken: {token: c.token("server", "")},
-		viewer: {token: c.token("viewer", "")}, officeAPI: {token: c.token("board", "")}, admin: {token: c.token("admin", "")},
-		thisFirm: {token: c.token("board", "acme")}, otherFirm: {token: c.token("board", "other")},
-		holder: {identity: holding.identity}, otherAgent: {identity: c.join("other").identity}, removed: {identity: c.join("removed").identity},
-		aServer: {identity: c.folder.Identity},
+		nobody: {}, agentToken: {token: c.Token("agent", "")}, serverToken: {token: c.Token("server", "")},
+		viewer: {token: c.Token("viewer", "")}, officeAPI: {token: c.Token("board", "")}, admin: {token: c.Token("admin", "")},
+		thisFirm: {token: c.Token("board", "acme")}, otherFirm: {token: c.Token("board", "other")},
+		holder: {identity: holding.Identity}, otherAgent: {identity: c.join("other").Identity}, removed: {identity: c.join("removed").Identity},
+		aServer: {identity: c.Folder.Identity},
 	}
 	must(c.RemoveHost(ctx, &api.RemoveHostRequest{Name: "removed"}))
-	r.agent = c.startAgent("real")
+	r.agent = c.StartIdleAgent("real").Ports
 	return r
 }
 
-// startAgent starts a real agent, with no driver.
-func (c cluster) startAgent(name string) *node.Ports {
-	folder := must(node.Open(c.t.TempDir(), pki.Agent))
-	folder.Settings = node.Settings{Name: name, Listen: "127.0.0.1:0", HTTP: "127.0.0.1:0"}
-	ports := must(node.Bind(folder.Settings))
-	must(0, join.Cluster(c.t.Context(), folder, must(join.Parse(c.token(pki.Agent, ""), pki.Agent))))
-	a := must(agent.Start(agent.Config{Folder: folder, Ports: ports, Address: node.Local(ports.TLS), Log: slog.New(slog.DiscardHandler), Drivers: &agent.Drivers{}}))
-	c.t.Cleanup(func() {
-		a.Close()
-		ports.Close()
-		folder.Close()
-	})
-	must(0, a.Ready(c.t.Context()))
-	return ports
-}
-
 func (r accessRig) connectAs(who caller, role string, port *node.Ports) grpc.ClientConnInterface {
-	config := pki.Pinned(r.folder.Identity.Pin(), pki.Peer{Role: role}, pki.GRPC)
+	config := pki.Pinned(r.Folder.Identity.Pin(), pki.Peer{Role: role}, pki.GRPC)
 	if who.identity != nil {
 		config = who.identity.ClientTLS(pki.Peer{Role: role}, pki.GRPC)
 	}
-	return r.dial(node.Local(port.TLS), rpc.Options{Token: who.token, TLS: config})
+	return testcluster.Dial(r.T, []string{node.Local(port.TLS)}, rpc.Options{Token: who.token, TLS: config})
 }
 
 func shortName(method protoreflect.MethodDescriptor) string {
@@ -161,7 +143,7 @@ func (r accessRig) request(method protoreflect.MethodDescriptor, who caller) pro
 	case "Nodes.Admit":
 		return &wire.AdmitRequest{Tunnel: tunnel, FromHost: "holder"}
 	case "Nodes.Announce":
-		return &wire.AnnounceRequest{Address: r.folder.Local}
+		return &wire.AnnounceRequest{Address: r.Folder.Local}
 	case "Nodes.Join":
 		held, _ := token.Parse(who.token) // A caller with none sends zeros.
 		request := &wire.JoinRequest{Role: pki.Agent, Name: "new", Secret: held.Secret[:]}
@@ -185,7 +167,7 @@ func (r accessRig) request(method protoreflect.MethodDescriptor, who caller) pro
 
 // call returns the first message of the answer.
 func (r accessRig) call(conn grpc.ClientConnInterface, method protoreflect.MethodDescriptor, who caller) (proto.Message, error) {
-	ctx, cancel := context.WithTimeout(r.t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(r.T.Context(), time.Minute)
 	defer cancel()
 	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, fmt.Sprintf("/%s/%s", method.Parent().FullName(), method.Name()))
 	if err != nil {
@@ -220,7 +202,7 @@ func TestWhoMayCallEachMethod(t *testing.T) {
 		t.Fatalf("there are %d methods, and mayCall lists %d", len(methods), len(mayCall))
 	}
 	for name, who := range r.callers {
-		toServer, toAgent := r.connectAs(who, pki.Server, r.ports), r.connectAs(who, pki.Agent, r.agent)
+		toServer, toAgent := r.connectAs(who, pki.Server, r.Ports), r.connectAs(who, pki.Agent, r.agent)
 		for _, method := range methods {
 			conn, onAgent := toServer, method.Parent().Name() == "Hosts"
 			if onAgent {
@@ -250,13 +232,13 @@ func (r accessRig) checkHTTP(name string, who caller) {
 	}
 	must(0, yaml.Unmarshal(must(os.ReadFile("../../api/routes.yaml")), &routes))
 	if len(routes.HTTP.Rules) == 0 {
-		r.t.Fatal("there are no routes")
+		r.T.Fatal("there are no routes")
 	}
 	for _, route := range routes.HTTP.Rules {
 		method := strings.TrimPrefix(route["selector"], "holdco.v1.")
 		verbs := []string{"get", "post", "put", "delete"}
 		verb := verbs[slices.IndexFunc(verbs, func(verb string) bool { return route[verb] != "" })]
-		url, body := r.ports.HTTPURL()+routeVariable.ReplaceAllString(route[verb], nameFor(method))+"?name=acme&firm=acme", ""
+		url, body := r.Ports.HTTPURL()+routeVariable.ReplaceAllString(route[verb], nameFor(method))+"?name=acme&firm=acme", ""
 		switch {
 		case method == "Office.StartFirm":
 			body = `{"name": "acme"}`
@@ -265,19 +247,19 @@ func (r accessRig) checkHTTP(name string, who caller) {
 		}
 		code := r.fetch(strings.ToUpper(verb), url, "", body, who)
 		if refused := code == http.StatusUnauthorized || code == http.StatusForbidden; refused == slices.Contains(mayCall[method], name) {
-			r.t.Errorf("%s %s, called by %s: %d", verb, route[verb], name, code)
+			r.T.Errorf("%s %s, called by %s: %d", verb, route[verb], name, code)
 		}
 	}
-	for _, url := range []string{r.ports.HTTPURL() + "/healthz", r.ports.HTTPURL() + "/metrics", r.agent.HTTPURL() + "/healthz", r.agent.HTTPURL() + "/metrics",
-		"http://" + node.Local(r.ports.Site)} {
+	for _, url := range []string{r.Ports.HTTPURL() + "/healthz", r.Ports.HTTPURL() + "/metrics", r.agent.HTTPURL() + "/healthz", r.agent.HTTPURL() + "/metrics",
+		"http://" + node.Local(r.Ports.Site)} {
 		if code := r.fetch(http.MethodGet, url, "acme.localhost", "", who); code != http.StatusOK {
-			r.t.Errorf("%s, asked for by %s: %d", url, name, code)
+			r.T.Errorf("%s, asked for by %s: %d", url, name, code)
 		}
 	}
 }
 
 func (r accessRig) fetch(verb, url, host, body string, who caller) int {
-	request := must(http.NewRequestWithContext(r.t.Context(), verb, url, strings.NewReader(body)))
+	request := must(http.NewRequestWithContext(r.T.Context(), verb, url, strings.NewReader(body)))
 	request.Host = host
 	if who.token != "" {
 		request.Header.Set("Authorization", "Bearer "+who.token)

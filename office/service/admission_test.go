@@ -14,7 +14,7 @@ import (
 
 // joinWith adds a host that has room for so many sandboxes, and only these programs.
 func (c cluster) joinWith(name string, sandboxes int64, programs ...string) {
-	must(c.join(name).nodes.Register(c.t.Context(), &api.Host{
+	must(c.join(name).Nodes.Register(c.T.Context(), &api.Host{
 		Level: level.Current, Capacity: &api.Resources{Cpus: 1, Memory: sandboxes * 32 << 20, Disk: 1 << 40},
 		Programs: append(programs, "sh"), LacksBuiltin: !slices.Contains(programs, "builtin"),
 		Drivers: []*api.Driver{{Name: "namespace", Isolation: "namespace", Images: []string{"host"}}},
@@ -24,12 +24,12 @@ func (c cluster) joinWith(name string, sandboxes int64, programs ...string) {
 // awaitVerdict returns a firm once it has left the queue, or has been told why not.
 func (c cluster) awaitVerdict(name string) *api.Firm {
 	for range 6000 {
-		if firm := must(c.GetFirm(c.t.Context(), &api.Name{Name: name})); firm.GetState() != "queued" || firm.GetReason() != "" {
+		if firm := must(c.GetFirm(c.T.Context(), &api.Name{Name: name})); firm.GetState() != "queued" || firm.GetReason() != "" {
 			return firm
 		}
 		time.Sleep(10 * time.Millisecond)
 	}
-	c.t.Fatalf("nothing was decided on %s", name)
+	c.T.Fatalf("nothing was decided on %s", name)
 	return nil
 }
 

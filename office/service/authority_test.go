@@ -19,14 +19,14 @@ func TestHostSpeaksOnlyForItsOwnSandboxes(t *testing.T) {
 	a, b := c.join("a"), c.join("b")
 	must(c.StartFirm(ctx, firmfile.Demo("acme")))
 	git := c.placed("acme.git", "a")
-	must(a.nodes.Report(ctx, &wire.ReportRequest{Sandbox: git, State: wire.Running}))
+	must(a.Nodes.Report(ctx, &wire.ReportRequest{Sandbox: git, State: wire.Running}))
 	must(a.GitUp(ctx, &officerpc.GitState{Sandbox: git}))
 	ceo := c.placed("acme.ines", "b")
 	brief := must(b.GetBrief(ctx, ceo))
 	stale := proto.CloneOf(ceo)
 	stale.Epoch--
 	toGit := &wire.Tunnel{From: ceo, Route: "git.acme.internal"}
-	must(a.nodes.Admit(ctx, &wire.AdmitRequest{Tunnel: toGit, FromHost: "b"}))
+	must(a.Nodes.Admit(ctx, &wire.AdmitRequest{Tunnel: toGit, FromHost: "b"}))
 
 	errorOf := func(_ any, err error) error { return err }
 	for name, c := range map[string]struct {
@@ -40,11 +40,11 @@ func TestHostSpeaksOnlyForItsOwnSandboxes(t *testing.T) {
 		"another host's git":    {errorOf(b.Released(ctx, &officerpc.Release{Sandbox: git, Tag: "release-1"})), codes.NotFound},
 		"a worker as git":       {errorOf(b.Released(ctx, &officerpc.Release{Sandbox: ceo, Tag: "release-1"})), codes.PermissionDenied},
 		"git as a worker":       {errorOf(a.GetBrief(ctx, git)), codes.PermissionDenied},
-		"a tunnel in its name":  {errorOf(a.nodes.Admit(ctx, &wire.AdmitRequest{Tunnel: toGit, FromHost: "a"})), codes.NotFound},
-		"another firm's git":    {errorOf(b.nodes.Locate(ctx, &wire.Tunnel{From: ceo, Route: "git.other.internal"})), codes.FailedPrecondition},
+		"a tunnel in its name":  {errorOf(a.Nodes.Admit(ctx, &wire.AdmitRequest{Tunnel: toGit, FromHost: "a"})), codes.NotFound},
+		"another firm's git":    {errorOf(b.Nodes.Locate(ctx, &wire.Tunnel{From: ceo, Route: "git.other.internal"})), codes.FailedPrecondition},
 		"a blob that isn't in":  {errorOf(a.Pushed(ctx, &officerpc.Push{Sandbox: git, Worker: "ines", Bundle: &api.Blob{Digest: "sha256:" + strings.Repeat("0", 64)}})), codes.NotFound},
-		"The Board's calls":     {errorOf(api.NewOfficeClient(b.conn).CancelFirm(ctx, &api.Name{Name: "acme"})), codes.PermissionDenied},
-		"a token":               {errorOf(api.NewEngineClient(b.conn).CreateToken(ctx, &api.CreateTokenRequest{Role: "admin"})), codes.PermissionDenied},
+		"The Board's calls":     {errorOf(api.NewOfficeClient(b.Conn).CancelFirm(ctx, &api.Name{Name: "acme"})), codes.PermissionDenied},
+		"a token":               {errorOf(api.NewEngineClient(b.Conn).CreateToken(ctx, &api.CreateTokenRequest{Role: "admin"})), codes.PermissionDenied},
 	} {
 		if status.Code(c.err) != c.want {
 			t.Errorf("%s: the error is %v, want %s", name, c.err, c.want)
@@ -56,7 +56,7 @@ func TestHostSpeaksOnlyForItsOwnSandboxes(t *testing.T) {
 			t.Errorf("the password %q gets %v", password, got)
 		}
 	}
-	if onA, onB := a.assignments(t).GetSandboxes(), b.assignments(t).GetSandboxes(); len(onA) != 1 || len(onA[0].GetSecrets()) != 0 || len(onB[0].GetSecrets()) != 1 {
+	if onA, onB := a.Assignments().GetSandboxes(), b.Assignments().GetSandboxes(); len(onA) != 1 || len(onA[0].GetSecrets()) != 0 || len(onB[0].GetSecrets()) != 1 {
 		t.Errorf("a host was told of a sandbox or a secret that is not its own: %v", onA)
 	}
 }

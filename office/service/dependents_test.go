@@ -12,8 +12,8 @@ import (
 )
 
 func (c cluster) putImage(name, root string) *api.Image {
-	blob := must(api.Upload(c.t.Context(), c.Client, strings.NewReader(root)))
-	return must(c.PutImage(c.t.Context(), &api.Image{Name: name, Arch: "amd64", Root: blob, Kernel: blob, Modules: blob}))
+	blob := must(api.Upload(c.T.Context(), c.Client, strings.NewReader(root)))
+	return must(c.PutImage(c.T.Context(), &api.Image{Name: name, Arch: "amd64", Root: blob, Kernel: blob, Modules: blob}))
 }
 
 func TestAnImageStaysWhileAQueuedFirmOrASweepNeedsIt(t *testing.T) {
@@ -40,7 +40,7 @@ func TestAnImageStaysWhileAQueuedFirmOrASweepNeedsIt(t *testing.T) {
 func TestAFirmsNewSandboxesKeepItsImage(t *testing.T) {
 	c := start(t)
 	first := c.putImage("tools", "first")
-	tx := c.state.Begin(first.GetCreatedAt().AsTime()) // never committed
+	tx := c.State().Begin(first.GetCreatedAt().AsTime()) // never committed
 	add := func(name, firm string) string {
 		must(0, server.AddSandbox(tx, name, wire.FirmLabel(firm, "its-id"), &api.Profile{Image: "tools"}, nil))
 		return fsm.Get[*wire.Sandbox](tx.View, name).GetImage().GetRoot().GetDigest()

@@ -33,14 +33,14 @@ type recorder struct {
 }
 
 func (c cluster) recorder(name string, skew time.Duration) *recorder {
-	return &recorder{host: c.join(name), t: c.t, name: name, skew: skew}
+	return &recorder{host: c.join(name), t: c.T, name: name, skew: skew}
 }
 
 func (r *recorder) write(firm, kind string, detail map[string]any) {
 	data := must(proto.Marshal(&api.Event{Time: timestamppb.New(time.Now().Add(r.skew)), Host: r.name, Seq: r.head.GetSeq() + 1, Previous: r.head.GetHash(),
 		Firm: firm, Sandbox: "acme.ines", Kind: kind, Detail: must(structpb.NewStruct(detail))}))
 	r.head.Seq, r.head.Hash = r.head.GetSeq()+1, wire.EventHash(data)
-	must(r.nodes.AddEvents(r.t.Context(), &wire.Events{Events: [][]byte{data}}))
+	must(r.Nodes.AddEvents(r.t.Context(), &wire.Events{Events: [][]byte{data}}))
 }
 
 // kinds lists acme's events, and checks that its pages have the same.
@@ -65,33 +65,33 @@ func kinds(t *testing.T, engine api.EngineClient, withDeleted bool) string {
 // startUpgraded returns once firms get ids.
 func startUpgraded(t *testing.T) cluster {
 	c := start(t)
-	must(0, c.state.Until(t.Context(), func(view *fsm.View) (bool, error) { return server.Level(view) > 0, nil }))
+	must(0, c.State().Until(t.Context(), func(view *fsm.View) (bool, error) { return server.Level(view) > 0, nil }))
 	return c
 }
 
-func (c cluster) remove(name string) { must(c.DeleteFirm(c.t.Context(), &api.Name{Name: name})) }
+func (c cluster) remove(name string) { must(c.DeleteFirm(c.T.Context(), &api.Name{Name: name})) }
 
 func TestNothingPassesToTheNextFirmOfAName(t *testing.T) {
 	t.Parallel()
 	c, ctx := startUpgraded(t), t.Context()
-	acme, oldConn := &api.Name{Name: "acme"}, c.connect(c.token("board", "acme"))
+	acme, oldConn := &api.Name{Name: "acme"}, c.Connect(c.Token("board", "acme"))
 	fast := c.recorder("fast", 10*time.Minute)
 	must(api.NewOfficeClient(oldConn).StartFirm(ctx, firmfile.Demo("acme")))
 	git := c.placed("acme.git", "fast")
-	oldLabel := fast.assignments(t).GetSandboxes()[0].GetSandbox().GetInfo().GetFirm() // An agent of any release writes this.
+	oldLabel := fast.Assignments().GetSandboxes()[0].GetSandbox().GetInfo().GetFirm() // An agent of any release writes this.
 	fast.write(oldLabel, "old", nil)
 	if got := kinds(t, api.NewEngineClient(oldConn), false); got != "old" {
 		t.Errorf("the first firm's token reads %q", got)
 	}
 	go func() {
-		_ = c.state.Until(ctx, func(view *fsm.View) (bool, error) {
+		_ = c.State().Until(ctx, func(view *fsm.View) (bool, error) {
 			return fsm.Get[*wire.Sandbox](view, "acme.git").GetInfo().GetState() == wire.Deleting, nil
 		})
-		_, _ = fast.nodes.Report(ctx, &wire.ReportRequest{Sandbox: git, State: wire.Gone}) // If this fails, remove does.
+		_, _ = fast.Nodes.Report(ctx, &wire.ReportRequest{Sandbox: git, State: wire.Gone}) // If this fails, remove does.
 	}()
 	c.remove("acme")
 
-	newConn := c.connect(c.token("board", "acme"))
+	newConn := c.Connect(c.Token("board", "acme"))
 	next := api.NewEngineClient(newConn)
 	following := must(next.ListEvents(ctx, &api.ListEventsRequest{Follow: true}))
 	if early, admins := kinds(t, next, true), kinds(t, c, false); early != "" || admins != "old" {
@@ -128,17 +128,17 @@ func TestAFirmKeepsItsIDWhenItIsArchived(t *testing.T) {
 }
 
 func (c cluster) awaitArchive(name string) {
-	must(0, c.state.Until(c.t.Context(), func(view *fsm.View) (bool, error) {
+	must(0, c.State().Until(c.T.Context(), func(view *fsm.View) (bool, error) {
 		return fsm.Get[*officerpc.Head](view, name).GetArchive() != nil, nil
 	}))
 }
 
 // startWithoutID leaves an ended firm as the first release would have.
 func (c cluster) startWithoutID(name string) (founded time.Time) {
-	founded = must(c.StartFirm(c.t.Context(), firmfile.Demo(name))).GetFoundedAt().AsTime()
-	must(c.CancelFirm(c.t.Context(), &api.Name{Name: name}))
+	founded = must(c.StartFirm(c.T.Context(), firmfile.Demo(name))).GetFoundedAt().AsTime()
+	must(c.CancelFirm(c.T.Context(), &api.Name{Name: name}))
 	c.awaitArchive(name)
-	must(0, c.server.Update(c.t.Context(), func(tx *fsm.Tx) error {
+	must(0, c.Engine.Update(c.T.Context(), func(tx *fsm.Tx) error {
 		tx.Put(name, "firm/"+name, &officerpc.Head{Archive: fsm.Get[*officerpc.Head](tx.View, name).GetArchive()})
 		return nil
 	}))
@@ -176,13 +176,13 @@ func TestFirmsOfTheFirstReleaseAreKeptApartWhateverClocksSay(t *testing.T) {
 func TestATokenThatTheFirstReleaseLetOutliveItsFirmIsRevoked(t *testing.T) {
 	t.Parallel()
 	c, ctx := startUpgraded(t), t.Context()
-	outlived, waiting := c.token("board", "acme"), c.token("board", "unstarted")
-	living := c.token("board", "living")
+	outlived, waiting := c.Token("board", "acme"), c.Token("board", "unstarted")
+	living := c.Token("board", "living")
 	c.startWithoutID("living")
 	host := c.recorder("a", 0)
 	host.write("acme", "net", nil)
 	host.write("living", "net", nil)
-	must(0, c.server.Update(ctx, func(tx *fsm.Tx) error {
+	must(0, c.Engine.Update(ctx, func(tx *fsm.Tx) error {
 		for _, row := range tx.Rows(proto.MessageName(&wire.Token{}), "") {
 			stored := proto.CloneOf(row.Value.(*wire.Token))
 			stored.EndsWithFirm = false
@@ -190,12 +190,12 @@ func TestATokenThatTheFirstReleaseLetOutliveItsFirmIsRevoked(t *testing.T) {
 		}
 		return nil
 	}))
-	c = c.restart()
-	must(0, c.state.Until(ctx, func(view *fsm.View) (bool, error) {
+	c = cluster{c.Restart()}
+	must(0, c.State().Until(ctx, func(view *fsm.View) (bool, error) {
 		return !slices.ContainsFunc(fsm.List[*wire.Token](view, ""), func(t *wire.Token) bool { return t.GetFirm() != "" && !t.GetEndsWithFirm() }), nil
 	}))
 	for text, want := range map[string]codes.Code{outlived: codes.Unauthenticated, waiting: codes.OK, living: codes.OK} {
-		if got, err := api.NewEngineClient(c.connect(text)).GetCaller(ctx, nil); status.Code(err) != want {
+		if got, err := api.NewEngineClient(c.Connect(text)).GetCaller(ctx, nil); status.Code(err) != want {
 			t.Errorf("a token gets %v and %v, want %s", got, err, want)
 		}
 	}
@@ -204,7 +204,7 @@ func TestATokenThatTheFirstReleaseLetOutliveItsFirmIsRevoked(t *testing.T) {
 func TestKnowingADigestGetsNoBlob(t *testing.T) {
 	t.Parallel()
 	c, ctx := startUpgraded(t), t.Context()
-	a, conn := c.join("a"), c.connect(c.token("board", "acme"))
+	a, conn := c.join("a"), c.Connect(c.Token("board", "acme"))
 	others := must(api.Upload(ctx, c, strings.NewReader("another firm's")))
 	startWith := func(blob *api.Blob) error {
 		spec := firmfile.Demo("acme")
@@ -218,17 +218,17 @@ func TestKnowingADigestGetsNoBlob(t *testing.T) {
 	must(0, startWith(must(api.Upload(ctx, api.NewEngineClient(conn), strings.NewReader("its own")))))
 
 	git := c.placed("acme.git", "a")
-	must(a.nodes.Report(ctx, &wire.ReportRequest{Sandbox: git, State: wire.Running}))
+	must(a.Nodes.Report(ctx, &wire.ReportRequest{Sandbox: git, State: wire.Running}))
 	must(a.GitUp(ctx, &officerpc.GitState{Sandbox: git}))
 	ceo := c.placed("acme.ines", "a")
-	own := must(api.Upload(ctx, api.NewEngineClient(a.conn), strings.NewReader("a layer")))
+	own := must(api.Upload(ctx, api.NewEngineClient(a.Conn), strings.NewReader("a layer")))
 	for _, layers := range [][]*api.Blob{{others}, {others, own}} {
 		if _, err := a.EndTurn(ctx, &officerpc.TurnEnd{Sandbox: ceo, Checkpoint: &officerpc.Checkpoint{Layers: layers}}); status.Code(err) != codes.NotFound {
 			t.Errorf("naming another's blob in a checkpoint gets %v", err)
 		}
 	}
 
-	first := must(api.Upload(ctx, api.NewEngineClient(a.conn), strings.NewReader("a bundle")))
+	first := must(api.Upload(ctx, api.NewEngineClient(a.Conn), strings.NewReader("a bundle")))
 	for _, bundle := range []*api.Blob{first, own} {
 		must(a.Pushed(ctx, &officerpc.Push{Sandbox: git, Worker: "ines", Bundle: bundle}))
 	}
@@ -267,8 +267,8 @@ func TestARunsTokenEndsWithItsSweep(t *testing.T) {
 	t.Parallel()
 	c, ctx, trial := startUpgraded(t), t.Context(), &api.Name{Name: "trial"}
 	must(c.RunSweep(ctx, &api.RunSweepRequest{Sweep: &api.SweepSpec{Name: "trial", Repeats: 1, Parallel: 1, Cells: []*api.CellSpec{{Firm: firmfile.Demo("acme")}}}}))
-	must(0, c.state.Until(ctx, func(view *fsm.View) (bool, error) { return len(fsm.List[*officerpc.Head](view, "")) > 0, nil }))
-	engine := api.NewEngineClient(c.connect(c.token("board", must(c.ListFirms(ctx, nil)).GetFirms()[0].GetName())))
+	must(0, c.State().Until(ctx, func(view *fsm.View) (bool, error) { return len(fsm.List[*officerpc.Head](view, "")) > 0, nil }))
+	engine := api.NewEngineClient(c.Connect(c.Token("board", must(c.ListFirms(ctx, nil)).GetFirms()[0].GetName())))
 	must(c.CancelSweep(ctx, trial))
 	must(engine.GetCaller(ctx, nil))
 	must(c.DeleteSweep(ctx, trial))

@@ -23,7 +23,7 @@ func wantRefusal(t *testing.T, err error, part string) {
 
 func (c cluster) dryRun(spec *api.SweepSpec) error {
 	spec.Name, spec.Repeats, spec.Parallel = "trial", 1, 1
-	_, err := c.RunSweep(c.t.Context(), &api.RunSweepRequest{Sweep: spec, DryRun: true})
+	_, err := c.RunSweep(c.T.Context(), &api.RunSweepRequest{Sweep: spec, DryRun: true})
 	return err
 }
 
@@ -65,7 +65,7 @@ func TestAnAgentIsSentTidyRules(t *testing.T) {
 		Rules: []*api.Rule{{Action: "deny", Net: "a.com", Paths: []string{"/admin\n"}}}}}))
 	c.placed("s", "a")
 	var paths []string
-	for _, layer := range a.assignments(t).GetSandboxes()[0].GetLayers() {
+	for _, layer := range a.Assignments().GetSandboxes()[0].GetLayers() {
 		for _, r := range layer.GetRules() {
 			paths = append(paths, r.GetPaths()...)
 		}

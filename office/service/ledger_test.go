@@ -27,7 +27,7 @@ func TestAFiledFirmIsLikeAnyOtherThatHasEnded(t *testing.T) {
 		return err
 	}
 	until := func(holds func(*fsm.View) bool) {
-		must(0, c.state.Until(ctx, func(view *fsm.View) (bool, error) { return holds(view), nil }))
+		must(0, c.State().Until(ctx, func(view *fsm.View) (bool, error) { return holds(view), nil }))
 	}
 	for _, name := range []string{"read", "deleted", "revived"} {
 		must(0, end(name))
@@ -55,7 +55,7 @@ func TestAFiledFirmIsLikeAnyOtherThatHasEnded(t *testing.T) {
 		return len(fsm.List[*officerpc.Live](v, "")) == 0 && len(fsm.List[*officerpc.Head](v, "")) < later
 	})
 	for _, f := range early {
-		if fsm.Get[*officerpc.Head](c.state.View(), f.GetName()) != nil {
+		if fsm.Get[*officerpc.Head](c.State().View(), f.GetName()) != nil {
 			t.Fatalf("%s is still in the FSM", f.GetName())
 		}
 	}

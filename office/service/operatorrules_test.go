@@ -19,7 +19,7 @@ import (
 
 // sandboxRules returns the operator's rules that a host is sent for one of its sandboxes.
 func (h host) sandboxRules(t *testing.T, name string) (rules []*api.Rule) {
-	for _, a := range h.assignments(t).GetSandboxes() {
+	for _, a := range h.Assignments().GetSandboxes() {
 		for _, layer := range a.GetLayers() {
 			if a.GetSandbox().GetInfo().GetName() == name && layer.GetName() == "sandbox" {
 				rules = append(rules, layer.GetRules()...)
@@ -42,14 +42,14 @@ func wantRules(t *testing.T, when string, rules []*api.Rule, want ...string) {
 
 // obey has a host take up its assignments at once, and clear away the sandboxes that it is told to.
 func (h host) obey(t *testing.T) {
-	stream := must(h.nodes.Watch(t.Context(), &emptypb.Empty{}))
+	stream := must(h.Nodes.Watch(t.Context(), &emptypb.Empty{}))
 	go func() {
 		for news, err := stream.Recv(); err == nil; news, err = stream.Recv() {
 			// If either of these fails, so does the call that waits for it.
-			_, _ = h.nodes.Renew(t.Context(), &wire.RenewRequest{Applied: news.GetIndex(), Digest: news.GetDigest()})
+			_, _ = h.Nodes.Renew(t.Context(), &wire.RenewRequest{Applied: news.GetIndex(), Digest: news.GetDigest()})
 			for _, a := range news.GetSandboxes() {
 				if info := a.GetSandbox().GetInfo(); info.GetState() == wire.Deleting || info.GetState() == wire.Moving {
-					_, _ = h.nodes.Report(t.Context(), &wire.ReportRequest{Sandbox: wire.PlacementOf(info), State: wire.Gone})
+					_, _ = h.Nodes.Report(t.Context(), &wire.ReportRequest{Sandbox: wire.PlacementOf(info), State: wire.Gone})
 				}
 			}
 		}
@@ -78,14 +78,14 @@ func TestTheOperatorsRulesFollowAFirmsSandbox(t *testing.T) {
 	add("allow", "later.z", nil)
 	own := []string{"allow net later.z", "deny net later.y", "allow net open.x", "deny net *.x"}
 
-	must(a.nodes.Report(ctx, &wire.ReportRequest{Sandbox: first, State: wire.Failed}))
+	must(a.Nodes.Report(ctx, &wire.ReportRequest{Sandbox: first, State: wire.Failed}))
 	if next := c.placed("acme.git", "a"); next.Key() == first.Key() {
 		t.Fatal("the sandbox was not replaced")
 	}
 	wantRules(t, "once it is replaced", a.sandboxRules(t, "acme.git"), own...)
 
 	must(c.CancelFirm(ctx, acme))
-	must(0, c.state.Until(ctx, func(view *fsm.View) (bool, error) {
+	must(0, c.State().Until(ctx, func(view *fsm.View) (bool, error) {
 		return fsm.Get[*officerpc.Head](view, "acme").GetArchive() != nil, nil
 	}))
 	must(c.ForkFirm(ctx, &api.ForkFirmRequest{Name: "acme", At: "last", Fork: "twin"}))

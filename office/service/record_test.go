@@ -31,7 +31,7 @@ func TestAnEventOfTooManyItemsIsKeptButNotDecoded(t *testing.T) {
 
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	must(a.nodes.AddEvents(ctx, &wire.Events{Events: [][]byte{dense, plain}}))
+	must(a.Nodes.AddEvents(ctx, &wire.Events{Events: [][]byte{dense, plain}}))
 	stream := must(c.ListEvents(ctx, &api.ListEventsRequest{Kind: "test"}))
 	first, second := must(stream.Recv()).GetDetail().GetFields(), must(stream.Recv()).GetDetail().GetFields()
 	must(c.VerifyEvents(ctx, &emptypb.Empty{}))

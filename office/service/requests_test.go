@@ -17,13 +17,14 @@ import (
 	"holdco/api"
 	"holdco/internal/node"
 	"holdco/internal/rpc"
+	"holdco/internal/testenv/testcluster"
 	"holdco/internal/token"
 	"holdco/internal/wire"
 )
 
 // ways returns a connection to each port that takes gRPC.
 func (c cluster) ways(token string) map[string]grpc.ClientConnInterface {
-	return map[string]grpc.ClientConnInterface{"--listen": c.connect(token), "--http": c.dial(node.Local(c.ports.HTTP), rpc.Options{Token: token})}
+	return map[string]grpc.ClientConnInterface{"--listen": c.Connect(token), "--http": testcluster.Dial(c.T, []string{node.Local(c.Ports.HTTP)}, rpc.Options{Token: token})}
 }
 
 // begin starts a call and sends no request.
@@ -36,21 +37,21 @@ func TestAStrangerIsRefusedBeforeItsRequestIsRead(t *testing.T) {
 	leader := start(t)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	for _, c := range []cluster{leader, leader.addServer("follower")} {
+	for _, c := range []cluster{leader, cluster{leader.AddServer("follower")}} {
 		for _, bearer := range []string{"", token.Token{Role: "admin"}.Encode()} {
 			for port, conn := range c.ways(bearer) {
 				for _, method := range []string{api.Engine_CreateSandbox_FullMethodName, api.Engine_PutBlob_FullMethodName} {
 					if err := begin(ctx, conn, method).RecvMsg(&emptypb.Empty{}); status.Code(err) != codes.Unauthenticated {
-						t.Errorf("%s on %s of %s gets %v", method, port, c.folder.Settings.Name, err)
+						t.Errorf("%s on %s of %s gets %v", method, port, c.Folder.Settings.Name, err)
 					}
 				}
 				_, err := wire.NewNodesClient(conn).Join(ctx, &wire.JoinRequest{Name: "a", Secret: make([]byte, 8<<10)})
 				if status.Code(err) != codes.ResourceExhausted {
-					t.Errorf("a large join on %s of %s gets %v", port, c.folder.Settings.Name, err)
+					t.Errorf("a large join on %s of %s gets %v", port, c.Folder.Settings.Name, err)
 				}
 			}
 			neverSent, sender := io.Pipe()
-			request := must(http.NewRequestWithContext(ctx, http.MethodPost, c.ports.HTTPURL()+"/v1/sandboxes", neverSent))
+			request := must(http.NewRequestWithContext(ctx, http.MethodPost, c.Ports.HTTPURL()+"/v1/sandboxes", neverSent))
 			request.ContentLength = 15 << 20
 			request.Header.Set("Authorization", "Bearer "+bearer)
 			context.AfterFunc(ctx, func() { sender.Close() })
@@ -58,7 +59,7 @@ func TestAStrangerIsRefusedBeforeItsRequestIsRead(t *testing.T) {
 			must(0, err)
 			answer.Body.Close()
 			if answer.StatusCode != http.StatusUnauthorized {
-				t.Errorf("a JSON call to %s gets %s", c.folder.Settings.Name, answer.Status)
+				t.Errorf("a JSON call to %s gets %s", c.Folder.Settings.Name, answer.Status)
 			}
 		}
 	}
@@ -68,7 +69,7 @@ func TestARequestThatComesAfterItsTokenIsRevokedIsRefused(t *testing.T) {
 	t.Parallel()
 	c, ctx := start(t), t.Context()
 	made := must(c.CreateToken(ctx, &api.CreateTokenRequest{Role: "admin"}))
-	conn := c.connect(made.GetToken())
+	conn := c.Connect(made.GetToken())
 	late := begin(ctx, conn, api.Engine_CreateToken_FullMethodName)
 	must(api.NewEngineClient(conn).RevokeToken(ctx, &api.Name{Name: made.GetId()}))
 	_ = late.SendMsg(&api.CreateTokenRequest{Role: "admin"}) // a failure shows in the reply
@@ -82,7 +83,7 @@ func TestARequestOfCountlessEmptyPartsIsRefused(t *testing.T) {
 	t.Parallel()
 	const parts = 300_000
 	leader, ctx := start(t), t.Context()
-	follower, admin := leader.addServer("follower"), leader.token("admin", "")
+	follower, admin := cluster{leader.AddServer("follower")}, leader.Token("admin", "")
 	for _, c := range []cluster{leader, follower} {
 		for port, conn := range c.ways(admin) {
 			engine := api.NewEngineClient(conn)
@@ -102,7 +103,7 @@ func TestARequestOfCountlessEmptyPartsIsRefused(t *testing.T) {
 		`{"profile": {"rules": [` + strings.Repeat(`{},`, parts) + `0]}}`: true, // The 0 would be the complaint, were the list built.
 		`{"name": "\"` + strings.Repeat(`{},`, parts) + `"}`:              false,
 	} {
-		request := must(http.NewRequestWithContext(ctx, http.MethodPost, leader.ports.HTTPURL()+"/v1/sandboxes", strings.NewReader(body)))
+		request := must(http.NewRequestWithContext(ctx, http.MethodPost, leader.Ports.HTTPURL()+"/v1/sandboxes", strings.NewReader(body)))
 		request.Header.Set("Authorization", "Bearer "+admin)
 		answer, err := http.DefaultClient.Do(request)
 		must(0, err)

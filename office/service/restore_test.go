@@ -10,6 +10,7 @@ import (
 
 	"holdco/fsm"
 	"holdco/internal/node"
+	"holdco/internal/testenv/testcluster"
 	"holdco/office/firmfile"
 	"holdco/office/internal/officerpc"
 	"holdco/office/service"
@@ -26,10 +27,10 @@ func TestARestoreRenewsGitPasswords(t *testing.T) {
 	for chunk, err := stream.Recv(); !errors.Is(err, io.EOF); chunk, err = stream.Recv() {
 		backup.Write(must(chunk, err).GetData())
 	}
-	restored := startServer(t, "new", func(folder *node.Folder) error {
+	restored := testcluster.StartWith(t, "new", func(folder *node.Folder) error {
 		return server.Restore(t.Context(), folder, folder.Local, &backup, func() ([]byte, error) { return nil, nil }, service.RenewPasswords)
 	})
-	was, is := fsm.Get[*officerpc.Head](old.state.View(), "acme"), fsm.Get[*officerpc.Head](restored.state.View(), "acme")
+	was, is := fsm.Get[*officerpc.Head](old.State().View(), "acme"), fsm.Get[*officerpc.Head](restored.State().View(), "acme")
 	if len(is.GetSeed()) == 0 || bytes.Equal(is.GetSeed(), was.GetSeed()) || is.GetId() != was.GetId() {
 		t.Errorf("the firm's head was %v, and is %v", was, is)
 	}

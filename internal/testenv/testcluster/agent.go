@@ -1,0 +1,56 @@
+package testcluster
+
+import (
+	"context"
+	"path/filepath"
+	"sync"
+
+	"holdco/agent"
+	"holdco/agent/driver"
+	"holdco/agent/driver/namespace"
+	"holdco/internal/node"
+	"holdco/internal/pki"
+	"holdco/internal/testenv/need"
+	"holdco/internal/testenv/testbin"
+	"holdco/office/host/foreman"
+)
+
+// Agent is a running agent.
+type Agent struct {
+	Ports *node.Ports
+	// Stop stops the agent, and leaves its sandboxes running. The end of the test stops it too, and destroys them.
+	Stop func()
+}
+
+// StartAgent joins an agent that runs firms' sandboxes with the namespace driver. It skips the test where that driver can't work.
+func (s *Server) StartAgent(name string) *Agent {
+	need.Namespaces(s.T)
+	folder := openFolder(s.T, pki.Agent, name)
+	namespaces := namespace.New(driver.Config{Guest: testbin.Guest(s.T), Dir: folder.Path("drivers", "namespace"), Log: noLog})
+	s.T.Cleanup(func() {
+		for _, dir := range Must(filepath.Glob(folder.Path("sandboxes", namespaces.Name(), "*"))) {
+			Check(namespaces.Destroy(context.Background(), dir))
+		}
+	})
+	drivers := Must(agent.Probe(s.T.Context(), []driver.Driver{namespaces}, "", folder.Dir))
+	return s.startAgent(agent.Config{Folder: folder, Drivers: drivers, Builtin: testbin.Builtin(s.T), Lenient: true, Plugins: foreman.Plugins})
+}
+
+// StartIdleAgent joins an agent that has no driver, and so is given no sandbox.
+func (s *Server) StartIdleAgent(name string) *Agent {
+	return s.startAgent(agent.Config{Folder: openFolder(s.T, pki.Agent, name), Drivers: &agent.Drivers{}})
+}
+
+func (s *Server) startAgent(config agent.Config) *Agent {
+	ports := Must(node.Bind(config.Folder.Settings))
+	config.Ports, config.Address, config.Log = ports, node.Local(ports.TLS), noLog
+	Check(joinCluster(s.T, config.Folder, s.Token(pki.Agent, "")))
+	running := Must(agent.Start(config))
+	stop := sync.OnceFunc(func() {
+		running.Close()
+		ports.Close()
+	})
+	s.T.Cleanup(stop)
+	Check(running.Ready(s.T.Context()))
+	return &Agent{Ports: ports, Stop: stop}
+}

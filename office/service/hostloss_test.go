@@ -1,0 +1,121 @@
+package service_test
+
+import (
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/internal/node"
+	"holdco/internal/testenv/testcluster"
+	"holdco/internal/wire"
+	"holdco/office/firmfile"
+	"holdco/office/testenv/simhost"
+)
+
+const ceoSandbox = "acme.ines"
+
+// startGated starts the firm acme, and returns the sandbox of its CEO once that CEO waits in the middle of a turn.
+func (c cluster) startGated(fleet *simhost.Fleet) *api.Sandbox {
+	fleet.SetGated(true)
+	must(c.StartFirm(c.T.Context(), firmfile.Demo("acme")))
+	return must(c.GetSandbox(c.T.Context(), &api.Name{Name: fleet.AwaitGate(ceoSandbox)}))
+}
+
+// wantGoalMet waits for a firm's end, and returns its steps.
+func (c cluster) wantGoalMet(name string) string {
+	c.T.Helper()
+	firm, story := c.AwaitEnd(name)
+	if firm.GetOutcome() != "goal_met" {
+		c.T.Fatalf("%s ended as %s:\n%s", name, firm.GetOutcome(), story)
+	}
+	return story
+}
+
+func TestAFirmOutlivesItsLeader(t *testing.T) {
+	t.Parallel()
+	first := start(t)
+	servers := map[string]cluster{"s": first, "s2": {first.AddServer("s2")}, "s3": {first.AddServer("s3")}}
+	fleet, _ := first.simulate("a", "b")
+	first.startGated(fleet)
+
+	leader := must(first.GetStatus(t.Context(), &emptypb.Empty{})).GetLeader()
+	stopped, survivor := servers[leader], servers["s2"]
+	if leader == "s2" {
+		survivor = first
+	}
+	stopped.Stop()
+	fleet.SetGated(false)
+	fleet.OpenGate(ceoSandbox)
+	survivor.wantGoalMet("acme")
+
+	// The old leader comes back on other ports, catches up, and serves the site that was released without it.
+	back := stopped.Restart()
+	request := must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+node.Local(back.Ports.Site), nil))
+	request.Host = "acme.localhost"
+	testcluster.Eventually(t, "the returned server has the site", func() bool {
+		response := must(http.DefaultClient.Do(request))
+		defer response.Body.Close()
+		return string(must(io.ReadAll(response.Body))) == simhost.Page
+	})
+	testcluster.Eventually(t, "all three servers are healthy voters", func() bool {
+		healthy := 0
+		for _, server := range must(survivor.GetStatus(t.Context(), &emptypb.Empty{})).GetServers() {
+			if server.GetVoter() && server.GetHealthy() {
+				healthy++
+			}
+		}
+		return healthy == 3
+	})
+}
+
+func TestAWorkerIsReplacedWhenItsHostsLeaseEnds(t *testing.T) {
+	t.Parallel()
+	c := start(t)
+	fleet, hosts := c.simulate("a", "b")
+	before := c.startGated(fleet)
+	fleet.SetGated(false)
+	hosts[before.GetHost()].Stop()
+
+	story := c.wantGoalMet("acme")
+	if !strings.Contains(story, "Ines's sandbox is no longer on host "+before.GetHost()) || strings.Count(story, "Ines asks") != 1 {
+		t.Errorf("the steps are:\n%s", story)
+	}
+	if firm := c.Firm("acme"); firm.GetSandboxesLost() == 0 || firm.GetTurnsLost() != 1 {
+		t.Errorf("the firm lost %d sandboxes and %d turns", firm.GetSandboxesLost(), firm.GetTurnsLost())
+	}
+}
+
+func TestADrainWaitsForTheEndOfATurn(t *testing.T) {
+	t.Parallel()
+	c := start(t)
+	fleet, _ := c.simulate("a")
+	before := c.startGated(fleet)
+	fleet.Join(c.Token("agent", ""), "b")
+	must(c.DrainHost(t.Context(), &api.DrainHostRequest{Name: "a"}))
+	c.placed("acme.git", "b")
+	if now := must(c.GetSandbox(t.Context(), &api.Name{Name: ceoSandbox})); now.GetEpoch() != before.GetEpoch() || now.GetState() != wire.Running {
+		t.Fatalf("in the middle of its turn, the CEO's sandbox is %v", now)
+	}
+	fleet.OpenGate(ceoSandbox)
+	if story := c.wantGoalMet("acme"); !strings.Contains(story, "Ines's sandbox is up on host b") || c.Firm("acme").GetTurnsLost() != 0 {
+		t.Errorf("the CEO did not move between its turns:\n%s", story)
+	}
+}
+
+func TestADrainWithNowhereToGoGivesUpNoSandbox(t *testing.T) {
+	t.Parallel()
+	c := start(t)
+	fleet, _ := c.simulate("a")
+	c.startGated(fleet)
+	if host := must(c.DrainHost(t.Context(), &api.DrainHostRequest{Name: "a"})); !strings.Contains(host.GetDrainObstacle(), "being drained") {
+		t.Errorf("the host is %v", host)
+	}
+	fleet.OpenGate(ceoSandbox)
+	if story := c.wantGoalMet("acme"); strings.Contains(story, "is being replaced") {
+		t.Errorf("a sandbox was given up:\n%s", story)
+	}
+}

@@ -1,0 +1,49 @@
+package service_test
+
+import (
+	"strings"
+	"testing"
+
+	"holdco/api"
+	"holdco/internal/pki"
+	"holdco/internal/testenv/testcluster"
+	"holdco/office/firmfile"
+	"holdco/office/testenv/simhost"
+)
+
+func TestAFullFleetQueuesFirmsInOrder(t *testing.T) {
+	t.Parallel()
+	c, fleet := start(t), simhost.New(t)
+	fleet.Join(c.Token(pki.Agent, ""), "a", func(host *api.Host) {
+		host.Capacity.Memory = 8 * 32 << 20 // A sandbox in a namespace reserves 32 MiB, so this is room for eight.
+		host.Labels = map[string]string{"zone": "east"}
+	})
+	queue := func(name string, workers int32, labels map[string]string, reason string) {
+		t.Helper()
+		spec := firmfile.Demo(name)
+		spec.ExpectedWorkers, spec.Defaults.HostLabels = workers, labels
+		must(c.StartFirm(t.Context(), spec))
+		testcluster.Eventually(t, name+" says why it waits", func() bool { return c.Firm(name).GetReason() != "" })
+		if firm := c.Firm(name); firm.GetState() != "queued" || !strings.Contains(firm.GetReason(), reason) {
+			t.Fatalf("the firm is %v", firm)
+		}
+	}
+	c.startGated(fleet) // This firm has two sandboxes, and is promised six.
+	fleet.SetGated(false)
+	// The last firm hires more workers than it said it would, and that must take no room from the firm before it.
+	fleet.Hire("second", 3)
+	fleet.Hire("a-small-one", 3)
+	queue("too-large", 9, nil, "room for 7 of its 9 expected workers")
+	queue("elsewhere", 1, map[string]string{"zone": "west"}, "no ready host has the labels zone=west")
+	queue("second", 4, map[string]string{"zone": "east"}, "no room for its 4 expected workers")
+	queue("a-small-one", 1, nil, "queued behind")
+
+	fleet.OpenGate(ceoSandbox)
+	if story := c.wantGoalMet("second"); !strings.Contains(story, "The firm waits") || !strings.Contains(story, "The fleet has room") {
+		t.Errorf("the steps are:\n%s", story)
+	}
+	c.wantGoalMet("a-small-one")
+	if firm := must(c.CancelFirm(t.Context(), &api.Name{Name: "too-large"})); firm.GetOutcome() != "cancelled" {
+		t.Errorf("the firm is %v", firm)
+	}
+}

@@ -1,0 +1,134 @@
+package server_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/node"
+	"holdco/internal/testenv/testcluster"
+	"holdco/internal/wire"
+	"holdco/server"
+)
+
+func must[T any](value T, err error) T { return testcluster.Must(value, err) }
+
+// metric returns the value of one of a server's metrics.
+func metric(s *testcluster.Server, name string) (value int) {
+	response := must(http.Get("http://" + node.Local(s.Ports.HTTP) + "/metrics"))
+	defer response.Body.Close()
+	_, rest, _ := strings.Cut(string(must(io.ReadAll(response.Body))), "\n"+name+" ")
+	must(fmt.Sscan(rest, &value))
+	return value
+}
+
+func TestLeasesCostNoWrites(t *testing.T) {
+	t.Parallel()
+	s := testcluster.Start(t)
+	s.StartIdleAgent("a")
+	s.StartIdleAgent("b")
+	testcluster.ReadAll(s.ListEvents(t.Context(), &api.ListEventsRequest{})) // This makes the hosts ship the events that they hold.
+	const renewals = `holdco_server_calls_total{code="OK",method="/holdco.wire.Nodes/Renew"}`
+	index, renewed := metric(s, "holdco_raft_applied_index"), metric(s, renewals)
+	testcluster.Eventually(t, "leases are renewed", func() bool { return metric(s, renewals) >= renewed+6 })
+	if now := metric(s, "holdco_raft_applied_index"); now != index {
+		t.Errorf("the log went from entry %d to %d", index, now)
+	}
+}
+
+// twoSandboxesOn returns a host that runs the sandboxes "movable" and "pinned". Then another host, b, has room for them.
+func twoSandboxesOn(s *testcluster.Server, name string) *testcluster.Host {
+	ctx, host := s.T.Context(), s.AddHost(name)
+	for sandbox, wiring := range map[string]*wire.Wiring{"movable": {Movable: true}, "pinned": {}} {
+		testcluster.Check(s.Engine.Update(ctx, func(tx *fsm.Tx) error {
+			return server.AddSandbox(tx, sandbox, "", &api.Profile{Isolation: "namespace"}, wiring)
+		}))
+		placed := s.AwaitSandbox(sandbox, func(sandbox *api.Sandbox) bool { return sandbox.GetHost() == name })
+		must(host.Nodes.Report(ctx, &wire.ReportRequest{Sandbox: wire.PlacementOf(placed), State: wire.Running}))
+	}
+	s.AddHost("b")
+	return host
+}
+
+// lastLease gets a host one more lease, stops the host, and returns the time at which that lease ends.
+func lastLease(t *testing.T, host *testcluster.Host) time.Time {
+	host.Stop()
+	asked := time.Now()
+	lease := must(host.Nodes.Renew(t.Context(), &wire.RenewRequest{Digest: host.Assignments().GetDigest()}))
+	if lease.GetTerm().AsDuration() != testcluster.LeaseLength {
+		t.Fatalf("the lease is %v", lease)
+	}
+	return asked.Add(testcluster.LeaseLength)
+}
+
+func onHostB(sandbox *api.Sandbox) bool { return sandbox.GetHost() == "b" }
+
+func TestASandboxMovesOnlyAfterItsHostsLeaseHasEnded(t *testing.T) {
+	t.Parallel()
+	s := testcluster.Start(t)
+	a := twoSandboxesOn(s, "a")
+	before := must(s.GetSandbox(t.Context(), &api.Name{Name: "movable"}))
+	leaseEnds := lastLease(t, a)
+
+	after := s.AwaitSandbox("movable", onHostB)
+	if early := time.Until(leaseEnds); early > 0 || after.GetEpoch() <= before.GetEpoch() {
+		t.Errorf("%s before the lease ended, the sandbox is %v", early, after)
+	}
+	if _, err := a.Nodes.Report(t.Context(), &wire.ReportRequest{Sandbox: wire.PlacementOf(before), State: wire.Failed}); err == nil {
+		t.Error("the old host may still report on the sandbox")
+	}
+	if pinned := must(s.GetSandbox(t.Context(), &api.Name{Name: "pinned"})); pinned.GetHost() != "a" || pinned.GetState() == wire.Failed {
+		t.Errorf("a sandbox that can't move does not wait for its host: %v", pinned)
+	}
+}
+
+func TestARemovedHostKeepsItsSandboxesUntilItsLeaseHasEnded(t *testing.T) {
+	t.Parallel()
+	s := testcluster.Start(t)
+	a := twoSandboxesOn(s, "a")
+	if _, err := s.RemoveHost(t.Context(), &api.RemoveHostRequest{Name: "a"}); err == nil || !strings.Contains(err.Error(), "pinned") {
+		t.Fatalf("removing a host with a sandbox that can't move gives %v", err)
+	}
+	leaseEnds := lastLease(t, a)
+	go s.RemoveHost(t.Context(), &api.RemoveHostRequest{Name: "a", Force: true}) //nolint:errcheck // If it fails, no sandbox fails below.
+
+	s.AwaitSandbox("movable", onHostB)
+	if early := time.Until(leaseEnds); early > 0 {
+		t.Errorf("the sandbox moved %s before the lease ended", early)
+	}
+	s.AwaitSandbox("pinned", func(sandbox *api.Sandbox) bool { return sandbox.GetState() == wire.Failed })
+	if _, err := a.Nodes.Renew(t.Context(), &wire.RenewRequest{}); err == nil || !strings.Contains(err.Error(), "removed") {
+		t.Errorf("the removed host asks for a lease, and gets %v", err)
+	}
+}
+
+func TestANewRuleWaitsForTheLeaseOfASilentHost(t *testing.T) {
+	t.Parallel()
+	s := testcluster.Start(t)
+	leaseEnds := lastLease(t, twoSandboxesOn(s, "a"))
+	must(s.AddRule(t.Context(), &api.LayerRule{Layer: "global", Rule: &api.Rule{Action: "deny", Net: "example.com"}}))
+	if early := time.Until(leaseEnds); early > 0 {
+		t.Errorf("the call returned while a host that lacks the rule had %s of its lease left", early)
+	}
+}
+
+func TestANewLeaderWaitsForTheLeasesThatTheLastOneGranted(t *testing.T) {
+	t.Parallel()
+	s := testcluster.Start(t)
+	leaseEnds := lastLease(t, twoSandboxesOn(s, "a"))
+	s = s.Restart()
+	s.AwaitSandbox("movable", func(sandbox *api.Sandbox) bool { return sandbox.GetHost() != "a" })
+	if early := time.Until(leaseEnds); early > 0 {
+		t.Errorf("the sandbox was taken from its host %s before the lease ended", early)
+	}
+	if hosts := must(s.ListHosts(t.Context(), &emptypb.Empty{})).GetHosts(); hosts[0].GetState() != wire.Down {
+		t.Errorf("the hosts are %v", hosts)
+	}
+}
