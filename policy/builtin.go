@@ -7,12 +7,12 @@ import (
 	"holdco/internal/yamlfile"
 )
 
-// Guard names the shipped profile against destructive commands, wherever a profile's file can be named.
+// Guard is the name of the built-in profile that blocks destructive commands. It may be used wherever a profile's path may.
 const Guard = builtinPrefix + "guard"
 
 const builtinPrefix = "builtin:"
 
-// GuardText is the file of Guard.
+// GuardText is the YAML of the Guard profile.
 //
 //go:embed builtin/guard.yaml
 var GuardText string

@@ -11,7 +11,7 @@ import (
 )
 
 func TestGuard(t *testing.T) {
-	// Named twice, as when two bases extend it.
+	// The guard is named twice, as happens when two bases both extend it.
 	file := filepath.Join(t.TempDir(), "mine.yaml")
 	if err := os.WriteFile(file, []byte("extends: [builtin:guard, builtin:guard]\nrules: {action: allow, exec: dropdb, args: ^scratch$}"), 0o644); err != nil {
 		t.Fatal(err)

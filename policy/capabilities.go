@@ -10,13 +10,13 @@ import (
 	"holdco/internal/yamlfile"
 )
 
-// capabilities are those that a profile may name, with Linux's numbers. Each reaches only the sandbox's own
-// files, processes and ports.
+// capabilities maps the Linux capabilities that a profile may name to their numbers. Each affects only the sandbox's own files,
+// processes and ports.
 var capabilities = map[string]uintptr{
 	"CHOWN": 0, "DAC_OVERRIDE": 1, "FOWNER": 3, "FSETID": 4, "KILL": 5, "SETGID": 6, "SETUID": 7, "NET_BIND_SERVICE": 10,
 }
 
-// Capabilities returns the numbers of those that a checked profile names.
+// Capabilities returns the numbers of the capabilities that a checked profile names.
 func Capabilities(p *api.Profile) []uintptr {
 	var numbers []uintptr
 	for _, name := range p.GetCapabilities() {

@@ -10,7 +10,7 @@ import (
 	"holdco/internal/yamlfile"
 )
 
-// RuleFile is a rule as files spell it.
+// RuleFile is a rule as it is written in a YAML file.
 type RuleFile struct {
 	ID        string     `yaml:"id"`
 	Action    string     `yaml:"action"`
@@ -26,7 +26,7 @@ type RuleFile struct {
 	ExpiresAt *time.Time `yaml:"expires_at"`
 }
 
-// Rule returns the rule, tidy but unchecked, with its words in their usual letter case.
+// Rule converts f to an api.Rule, with blanks trimmed and keywords in their usual letter case. It does not check the rule.
 func (f RuleFile) Rule() *api.Rule {
 	r := &api.Rule{
 		Id: f.ID, Action: strings.ToLower(f.Action), Reason: strings.TrimSpace(f.Reason),
@@ -39,8 +39,8 @@ func (f RuleFile) Rule() *api.Rule {
 	for _, host := range f.Except {
 		r.Except = append(r.Except, strings.ToLower(strings.TrimSpace(host)))
 	}
-	// An api.Rule can't tell "[]" from no list, which means all. An empty entry keeps the
-	// difference for CheckRule to refuse.
+	// An api.Rule can't tell "[]" from a missing list, which means "all". One empty entry marks the difference, so that CheckRule
+	// can refuse it.
 	if f.Methods != nil && len(f.Methods) == 0 {
 		r.Methods = []string{""}
 	}
@@ -75,7 +75,7 @@ type profileFile struct {
 	Rules        []RuleFile        `yaml:"rules"`
 }
 
-// profile returns what the file itself says, unchecked.
+// profile returns the file's own settings, unchecked and without those of the profiles that it extends.
 func (in *profileFile) profile() *api.Profile {
 	p := &api.Profile{
 		Name: in.Name, Image: in.Image, Isolation: strings.ToLower(in.Isolation), Pids: int64(in.Pids),

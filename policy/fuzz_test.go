@@ -11,8 +11,7 @@ import (
 	"holdco/policy"
 )
 
-// FuzzRule holds that any text is refused with a place, or is a rule that can be asked and that
-// opens no closed address.
+// FuzzRule checks that any text is either refused with a location, or is a usable rule that allows no closed address.
 func FuzzRule(f *testing.F) {
 	for _, seed := range []string{
 		`{action: allow, net: "*.a.com:80-90", methods: [GET], paths: ["/a/**/b*"]}`, `{action: allow, net: "[::ffff:0:0/96]:*"}`,
@@ -49,7 +48,7 @@ func FuzzRule(f *testing.F) {
 	})
 }
 
-// FuzzCanonicalForms holds that what was judged stays the same when it is read again.
+// FuzzCanonicalForms checks that making a host or a path canonical a second time changes nothing.
 func FuzzCanonicalForms(f *testing.F) {
 	for _, seed := range []string{"A.com.", "0x7f.1", "[::ffff:1.2.3.4]", "ｇ。com", "fe80::1%a", "/a/./%2E%2e/%7e%2f?q", "/%25%32e", "//;/.."} {
 		f.Add(seed)

@@ -13,8 +13,8 @@ import (
 	"holdco/internal/yamlfile"
 )
 
-// CanonicalHost returns the one spelling of a name or an address: a name in lower-case ASCII with
-// no final dot, an address as netip prints it, and IPv4 never inside IPv6.
+// CanonicalHost returns the canonical form of a name or an address. A name is in lower-case ASCII with no final dot. An address
+// is as netip prints it, and an IPv4 address that is embedded in IPv6 is unwrapped.
 func CanonicalHost(host string) (string, error) {
 	name, addr, err := parseHost(host)
 	if addr.IsValid() {
@@ -84,7 +84,7 @@ func unbracket(s string) string {
 	return s
 }
 
-// parseLooseIPv4 reads all that inet_aton does: 127.1, 0x7f.0.0.1, 0177.0.0.1 and 2130706433.
+// parseLooseIPv4 accepts every form that inet_aton does, such as 127.1, 0x7f.0.0.1, 0177.0.0.1 and 2130706433.
 func parseLooseIPv4(s string) (netip.Addr, error) {
 	parts := strings.Split(s, ".")
 	errBad := errors.New("it ends in a number, but is no IPv4 address")
@@ -106,7 +106,7 @@ func parseLooseIPv4(s string) (netip.Addr, error) {
 	return netip.AddrFrom4([4]byte{byte(value >> 24), byte(value >> 16), byte(value >> 8), byte(value)}), nil
 }
 
-// ipv4InIPv6 are the IPv6 ranges that hold an IPv4 address, with the byte at which it starts.
+// ipv4InIPv6 lists the IPv6 ranges that embed an IPv4 address, each with the offset of that address.
 var ipv4InIPv6 = []struct {
 	netip.Prefix
 	at int
@@ -127,8 +127,9 @@ func CanonicalAddr(addr netip.Addr) netip.Addr {
 	return addr
 }
 
-// closedRanges are denied before any layer. The documentation ranges are left out on purpose:
-// they lead nowhere, and sealed test networks put their stand-ins there.
+// closedRanges are the "closed" addresses, which are denied before any rule is tried unless the operator lists them
+// (WithPrivate). The documentation ranges are left out on purpose: they lead nowhere, and isolated test networks put their
+// stand-in servers there.
 var closedRanges = []struct {
 	netip.Prefix
 	what string
@@ -159,7 +160,7 @@ const (
 
 var globalIPv6 = netip.MustParsePrefix("2000::/3")
 
-// closedAddr says what kind of closed address addr is, or "" for a public one.
+// closedAddr describes the closed range that holds addr, or returns "" for a public address.
 func closedAddr(addr netip.Addr) string {
 	for _, r := range closedRanges {
 		if r.Contains(addr) {
@@ -172,7 +173,7 @@ func closedAddr(addr netip.Addr) string {
 	return ""
 }
 
-// closedName is closedAddr for the names that mean such an address everywhere.
+// closedName is closedAddr for the names that always mean a closed address.
 func closedName(name string) string {
 	switch {
 	case name == "localhost" || strings.HasSuffix(name, ".localhost"):

@@ -8,15 +8,16 @@ import (
 	"strings"
 )
 
-// netIndex finds the rules for a destination by its labels, its address and its port, so that the
-// cost of a decision hardly grows with the rules for other destinations.
+// netIndex finds the net rules for a destination by its name, its address and its port, so that rules for other destinations add
+// almost nothing to the cost of a decision.
 type netIndex struct {
 	everywhere       bucket
 	names, wildcards map[string]bucket
-	blocks           []block // by their first address, and then the wider first
+	blocks           []block // sorted by first address, and then widest first
 }
 
-// bucket holds the rules of one host pattern: those for a range of ports, and then the others by their port.
+// bucket holds the rules of one host pattern. Entries for a range of ports come first, and then entries for one port, sorted by
+// port.
 type bucket []entry
 
 type entry struct {
@@ -24,7 +25,7 @@ type entry struct {
 	rule *rule
 }
 
-// singlePort is the entry's one port, or 0.
+// singlePort returns the entry's port, or 0 if it is for a range of ports.
 func (e entry) singlePort() int {
 	if e.low == e.high {
 		return e.low
@@ -32,10 +33,10 @@ func (e entry) singlePort() int {
 	return 0
 }
 
-// block is a range of addresses. Two are apart, or one is within the other.
+// block is a CIDR range with its rules. Any two blocks are either disjoint or nested.
 type block struct {
 	netip.Prefix
-	parent int // the narrowest block around this one, or -1
+	parent int // the index of the narrowest block that contains this block, or -1
 	bucket bucket
 }
 
@@ -67,7 +68,7 @@ func newNetIndex(rules []*rule) netIndex {
 	return x
 }
 
-// enclosingBlock returns the narrowest block that holds addr, of block i and those around it, or -1.
+// enclosingBlock returns the index of the narrowest block that holds addr, among block i and its ancestors, or -1.
 func (x *netIndex) enclosingBlock(addr netip.Addr, i int) int {
 	for i >= 0 && !x.blocks[i].Contains(addr) {
 		i = x.blocks[i].parent
@@ -75,7 +76,7 @@ func (x *netIndex) enclosingBlock(addr netip.Addr, i int) int {
 	return i
 }
 
-// buckets yields all whose pattern covers the name or the address; either may be zero.
+// buckets yields every bucket whose host pattern covers name or addr. Either of the two may be zero.
 func (x *netIndex) buckets(name string, addr netip.Addr, yield func(bucket)) {
 	yield(x.everywhere)
 	yield(x.names[name])
@@ -92,11 +93,12 @@ func (x *netIndex) buckets(name string, addr netip.Addr, yield func(bucket)) {
 func (x *netIndex) find(t Target) (found []*rule) {
 	x.buckets(t.Name, t.Addr, func(b bucket) {
 		for ; len(b) > 0 && b[0].singlePort() == 0; b = b[1:] {
-			if b[0].low <= t.Port && t.Port <= b[0].high {
+			if b[0].contains(t.Port) {
 				found = append(found, b[0].rule)
 			}
 		}
-		for b = b[sort.Search(len(b), func(i int) bool { return b[i].low >= t.Port }):]; len(b) > 0 && b[0].low == t.Port; b = b[1:] {
+		first := sort.Search(len(b), func(i int) bool { return b[i].low >= t.Port })
+		for b = b[first:]; len(b) > 0 && b[0].low == t.Port; b = b[1:] {
 			found = append(found, b[0].rule)
 		}
 	})

@@ -16,7 +16,7 @@ func compiled(rules ...*api.Rule) *policy.Policy {
 	return must(policy.Compile([]policy.Layer{{Name: "stored", Rules: rules}}, policy.Options{}))
 }
 
-// The first release stored whatever compiled, and a sandbox whose policy doesn't compile can do nothing at all.
+// The first release stored any rule that compiled. Those rules must still compile, or their sandboxes could do nothing at all.
 func TestStoredRulesStillCompile(t *testing.T) {
 	for _, r := range []*api.Rule{
 		{Exec: "n\u200bpm"}, {Exec: "npm,yarn"}, {Exec: "\n"}, {Exec: "npm\\\n"}, {Fs: "/etc/{a,b}\n"}, {Net: "a.com", Paths: []string{"/{owner}"}},

@@ -15,12 +15,12 @@ import (
 
 const (
 	maxProfileFiles = 64
-	// maxFilesWeight is for all the profiles that one command reads. It has room for maxRules.
+	// maxFilesWeight limits the total yamlfile weight of the profiles that one command reads. It leaves room for maxRules rules.
 	maxFilesWeight = 16 << 20
 )
 
-// LoadProfile reads and checks a profile, with those that it extends. Their rules follow its own,
-// and they fill in the settings that it omits; what all omit stays zero. Its errors are *yamlfile.Error.
+// LoadProfile reads and checks a profile, along with the profiles that it extends. The rules of those bases follow its own, and
+// the bases fill in the settings that it omits. A setting that no file gives stays zero. Errors are *yamlfile.Error.
 func LoadProfile(path string) (*api.Profile, error) {
 	l := loader{files: &Files{}}
 	top, err := l.files.read(path)
@@ -30,8 +30,8 @@ func LoadProfile(path string) (*api.Profile, error) {
 	if err := l.add(top); err != nil {
 		return nil, err
 	}
-	// Each file was listed after all that it extends. Read backwards, a base that two share comes
-	// after both, so either can override it.
+	// l.done lists each file after all of its bases. In reverse order, a base that two files share comes after both, so either
+	// can override it.
 	slices.Reverse(l.done)
 	p, permitGiven, capabilitiesGiven := top.profile, top.file.Has("permit"), top.file.Has("capabilities")
 	for _, base := range l.done[1:] {
@@ -51,14 +51,15 @@ func LoadProfile(path string) (*api.Profile, error) {
 	return p, nil
 }
 
-// Files reads each profile's file once, however many others extend it. The zero value is ready.
+// Files caches profile files, so that each is read once however many others extend it. The zero value is ready to use.
 type Files struct {
 	all []*loaded
-	// weight is the sum of theirs.
+	// weight is the total weight of the files in all.
 	weight int
 }
 
-// RulesOf returns the rules of the profiles that another kind of file extends at key. They must not be changed.
+// RulesOf returns the rules of the profiles at paths, which the file from (such as a firm's file) lists under key. The caller
+// must not modify the rules.
 func (files *Files) RulesOf(from *yamlfile.File, key string, paths []string) ([]*api.Rule, error) {
 	l := loader{files: files}
 	if err := l.addBases(from, key, paths); err != nil {
@@ -74,7 +75,8 @@ func (files *Files) RulesOf(from *yamlfile.File, key string, paths []string) ([]
 func inherit(p, base *api.Profile, name string) {
 	p.Image, p.Isolation, p.Reserve = cmp.Or(p.Image, base.Image), cmp.Or(p.Isolation, base.Isolation), cmp.Or(p.Reserve, base.Reserve)
 	p.Cpus, p.Memory, p.Disk, p.Pids = cmp.Or(p.Cpus, base.Cpus), cmp.Or(p.Memory, base.Memory), cmp.Or(p.Disk, base.Disk), cmp.Or(p.Pids, base.Pids)
-	if p.Placement = cmp.Or(p.Placement, base.Placement); p.HostLabels == nil {
+	p.Placement = cmp.Or(p.Placement, base.Placement)
+	if p.HostLabels == nil {
 		p.HostLabels = base.HostLabels
 	}
 	for _, model := range base.Models {
@@ -88,7 +90,7 @@ func inherit(p, base *api.Profile, name string) {
 	}
 }
 
-// loaded is one file of a profile.
+// loaded is one profile file that has been read and checked.
 type loaded struct {
 	path    string
 	extends []string
@@ -115,12 +117,14 @@ func (files *Files) read(path string) (*loaded, error) {
 		return nil, file.Locate(err)
 	}
 	files.all = append(files.all, f)
-	if files.weight += file.Weight() + ParseCost(f.profile.Rules); files.weight > maxFilesWeight && len(files.all) > 1 {
+	files.weight += file.Weight() + ParseCost(f.profile.Rules)
+	if files.weight > maxFilesWeight && len(files.all) > 1 {
 		return nil, file.Errorf("rules", "with this file, the profiles that are extended are over the limit of %d MiB, counting each use of an alias; extend fewer", maxFilesWeight>>20)
 	}
 	return f, nil
 }
 
+// loader walks the graph of "extends" depth first. open holds the files being visited, to detect loops, and done those finished.
 type loader struct {
 	files      *Files
 	open, done []*loaded

@@ -9,17 +9,16 @@ import (
 	"holdco/internal/pattern"
 )
 
-// Target is where traffic is going: a name, an address, or a name with the address that will be
-// dialled for it. A rule matches if it covers either.
+// Target is where traffic is going: a name, an address, or a name with the address that will be dialled for it. A rule matches if
+// it covers either the name or the address.
 type Target struct {
 	Name string // as CanonicalHost returns it
 	Addr netip.Addr
 	Port int
-	Own  bool // Addr belongs to the host that asks
+	Own  bool // set if Addr is an address of the host that enforces the policy
 }
 
-// Net decides on a request to a name or an address. Without a method, or a path, the rules that
-// are narrowed by one don't match.
+// Net decides on a request to a name or an address. If method or path is empty, rules that list methods or paths don't match.
 func (p *Policy) Net(host string, port int, method, path string, now time.Time) Decision {
 	name, addr, err := parseHost(host)
 	if err != nil {
@@ -34,8 +33,8 @@ func (p *Policy) Request(t Target, method, path string, now time.Time) Decision 
 	return decide(rules, fallback, method, path)
 }
 
-// Grant is Request for what stays shut even where its host is open. Of the rules that allow, only
-// those count that name both the host, with no wildcard, and paths.
+// Grant is Request for things that stay denied even where their host is allowed, such as a model provider's features. An allow
+// rule counts only if it names the exact host, with no wildcard, and lists paths.
 func (p *Policy) Grant(t Target, method, path string, now time.Time) Decision {
 	rules, fallback := p.candidates(t, now, func(r *rule) bool {
 		return r.Action != Allow || len(r.paths) > 0 && (r.host.name != "" && !r.host.wildcard || r.host.prefix.IsSingleIP())
@@ -89,8 +88,8 @@ func (r *rule) covers(method, path string, reading int, work *pattern.Work) (boo
 	return len(r.paths) == 0, nil
 }
 
-// Connect decides on a connection before its requests are known. It allows one on which some
-// request might be allowed; perRequest then says that each must be put to Request.
+// Connect decides on a connection before its requests are known. It allows the connection if some request on it might be allowed.
+// perRequest is set if some other request might not be, so that each must be checked with Request.
 func (p *Policy) Connect(t Target, now time.Time) (d Decision, perRequest bool) {
 	rules, d := p.candidates(t, now, everyRule)
 	if n := len(rules); n > 0 && !rules[n-1].narrowed() {
@@ -110,7 +109,7 @@ func (p *Policy) Connect(t Target, now time.Time) (d Decision, perRequest bool) 
 	return d, false
 }
 
-// maxLookupVisits lets a name have some 1,500 rules for different ranges of ports.
+// maxLookupVisits bounds the work of Lookup. It lets one name have about 1,500 rules for different ranges of ports.
 const maxLookupVisits = 5_000_000
 
 // Lookup decides whether a canonical name may be resolved: only if Connect allows it on some port.
@@ -118,10 +117,10 @@ func (p *Policy) Lookup(name string, now time.Time) Decision {
 	if p == nil {
 		return noPolicy
 	}
-	// The answer changes only where a rule's ports begin or end. The web's ports come first, since
-	// a refusal should speak of the port that the guest most likely wanted.
+	// The answer can change only at the edges of rules' port ranges, so only those ports are tried. Ports 443 and 80 come first,
+	// so that a refusal is about the port that the guest most likely wanted.
 	ports := []int{443, 80}
-	// Trying a port visits each rule for a range of them, and each exception.
+	// visits is the cost of trying one port: one for each rule with a range of ports, and one for each exception.
 	visits := 0
 	edges := func(ranges ...portRange) {
 		for _, r := range ranges {
@@ -131,7 +130,8 @@ func (p *Policy) Lookup(name string, now time.Time) Decision {
 	p.net.buckets(name, netip.Addr{}, func(b bucket) {
 		for _, entry := range b {
 			edges(entry.portRange)
-			if visits += len(entry.rule.except); entry.singlePort() == 0 {
+			visits += len(entry.rule.except)
+			if entry.singlePort() == 0 {
 				visits++
 			}
 			for _, e := range entry.rule.except {
@@ -156,7 +156,7 @@ func (p *Policy) Lookup(name string, now time.Time) Decision {
 	return refusal
 }
 
-// Closed returns the built-in denial, if t is a destination that no rule can open.
+// Closed returns the built-in denial if t is a destination that no rule can allow, such as a private address or localhost.
 func (p *Policy) Closed(t Target) (d Decision, closed bool) {
 	if p == nil {
 		return noPolicy, true
@@ -171,7 +171,7 @@ func (p *Policy) Closed(t Target) (d Decision, closed bool) {
 	return Decision{}, false
 }
 
-// Public reports whether t's address is open to rules without the operator listing it.
+// Public reports whether t's address is outside the closed ranges, so that rules can allow it without the operator listing it.
 func (t Target) Public() bool { return t.closedKind() == "" }
 
 func (t Target) closedKind() string {
@@ -181,8 +181,8 @@ func (t Target) closedKind() string {
 	return closedAddr(CanonicalAddr(t.Addr))
 }
 
-// candidates returns the rules that may decide on t, up to the first that covers every request,
-// and the decision for when none does.
+// candidates returns, in order, the rules that could decide a request to t, up to the first rule that covers every request. It
+// skips rules for which counts is false. fallback is the decision if no candidate matches.
 func (p *Policy) candidates(t Target, now time.Time, counts func(*rule) bool) (rules []*rule, fallback Decision) {
 	if d, closed := p.Closed(t); closed {
 		return nil, d
@@ -194,8 +194,8 @@ func (p *Policy) candidates(t Target, now time.Time, counts func(*rule) bool) (r
 	if p.ask {
 		fallback.Action = Ask
 	}
-	// A range that the operator lists opens only to a rule that names its addresses, or a known server. Otherwise
-	// "*", or any name whose owner points it there, would lead inside.
+	// A private range that the operator lists is opened only by a rule for its addresses, or for the exact name of a known server
+	// (WithServers). Otherwise "*", or any name whose owner points it at that range, would lead into the private network.
 	t.Addr = CanonicalAddr(t.Addr)
 	what := t.closedKind()
 	if what != "" {
@@ -207,7 +207,8 @@ func (p *Policy) candidates(t Target, now time.Time, counts func(*rule) bool) (r
 		if !r.inForce(now) || !counts(r) || r.hasException(t) || what != "" && r.Action == Allow && !opensInside {
 			continue
 		}
-		// An operator who denies a host, or some of its paths, doesn't mean for a grant to open that on another port.
+		// A denial that names no port covers only ports 80 and 443. But an operator who denies a host, or some of its paths,
+		// doesn't mean for a grant to open it on another port, so such denials are applied to the grant too.
 		if r.grant {
 			denials := p.portlessDenials(r, t, now)
 			if whole := slices.IndexFunc(denials, func(d *rule) bool { return !d.narrowed() }); whole >= 0 {
@@ -216,14 +217,15 @@ func (p *Policy) candidates(t Target, now time.Time, counts func(*rule) bool) (r
 			}
 			rules = append(rules, slices.DeleteFunc(denials, func(d *rule) bool { return !counts(d) || slices.Contains(rules, d) })...)
 		}
-		if rules = append(rules, r); !r.narrowed() {
+		rules = append(rules, r)
+		if !r.narrowed() {
 			break
 		}
 	}
 	return rules, fallback
 }
 
-// portlessDenials returns the rules before a grant that would deny t, or some requests to it, if they named every port instead of none.
+// portlessDenials returns the denials before grant that name no port, and that would match t if they covered every port.
 func (p *Policy) portlessDenials(grant *rule, t Target, now time.Time) (denials []*rule) {
 	for _, r := range p.net.find(Target{Name: t.Name, Addr: t.Addr, Port: 443}) {
 		if r.order < grant.order && r.isPortlessDenial() && r.inForce(now) && !r.hasException(t) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,7 +23,31 @@ type hostPattern struct {
 	prefix   netip.Prefix
 }
 
+func (h hostPattern) covers(t Target) bool {
+	switch {
+	case h.prefix.IsValid():
+		return h.prefix.Contains(t.Addr)
+	case h.wildcard:
+		return strings.HasSuffix(t.Name, "."+h.name)
+	}
+	return h.name == "" || h.name == t.Name
+}
+
 type portRange struct{ low, high int }
+
+func (r portRange) contains(port int) bool { return r.low <= port && port <= r.high }
+
+// exception is an entry of a net rule's except list: a destination that the rule leaves to the rules after it.
+type exception struct {
+	host  hostPattern
+	ports []portRange
+}
+
+func (r *rule) hasException(t Target) bool {
+	return slices.ContainsFunc(r.except, func(e exception) bool {
+		return e.host.covers(t) && slices.ContainsFunc(e.ports, func(p portRange) bool { return p.contains(t.Port) })
+	})
+}
 
 // parseNet reads HOST[:PORT].
 func parseNet(s string) (hostPattern, []portRange, error) {
@@ -41,7 +66,8 @@ func parseNet(s string) (hostPattern, []portRange, error) {
 	return pattern, ports, err
 }
 
-// OnEveryPort returns a denial of a whole host that names no port as one for all of its ports, and any other rule as it is.
+// OnEveryPort widens a denial of a whole host that names no port into a denial of all of its ports. It returns any other rule
+// unchanged.
 func OnEveryPort(r *api.Rule) *api.Rule {
 	host := strings.TrimSpace(r.GetNet())
 	_, ports, err := parseNet(host)
@@ -56,7 +82,7 @@ func OnEveryPort(r *api.Rule) *api.Rule {
 	return r
 }
 
-// hasPort tells, from the text before the last colon, whether that colon belongs to an IPv6 address.
+// hasPort reports whether a rule's last colon starts a port and is not part of an IPv6 address, given the text before that colon.
 func hasPort(before string) bool {
 	return !strings.Contains(before, ":") && !strings.HasPrefix(before, "[") || strings.ContainsAny(before, "]/")
 }
@@ -84,15 +110,15 @@ func parseHostPattern(s string) (hostPattern, error) {
 	if strings.Contains(s, "/") {
 		return parseCIDR(s)
 	}
-	host, below := strings.CutPrefix(s, "*.")
+	host, wildcard := strings.CutPrefix(s, "*.")
 	if strings.Contains(host, "*") {
 		return hostPattern{}, fmt.Errorf(`%s: "*" stands alone or as the first part, like *.example.com`, yamlfile.Quote(s))
 	}
 	name, addr, err := parseHost(host)
 	switch {
 	case err != nil || name != "":
-		return hostPattern{name: name, wildcard: below}, err
-	case below:
+		return hostPattern{name: name, wildcard: wildcard}, err
+	case wildcard:
 		return hostPattern{}, errors.New(`"*." goes before a name; write a range of addresses like 203.0.113.0/24`)
 	case !strings.Contains(host, ":") && host != addr.String():
 		return hostPattern{}, fmt.Errorf("%s would mean the address %s; write it as four plain numbers", yamlfile.Quote(host), addr)

@@ -1,6 +1,8 @@
-// Package policy decides what a sandbox may reach, run and touch. Layers of rules and a time go in;
-// an action comes out, with the rule and the reason. Apart from reading profiles it does no I/O: it
-// never reads a clock, resolves a name or enforces anything.
+// Package policy decides what a sandbox may connect to, run, read and write. Hosts use it to make those decisions, and servers
+// and the holdco command use it to check rules. Layers of rules and a time go in; an action comes out, with the rule and the
+// reason.
+//
+// Apart from reading profile files (load.go) it does no I/O: it never reads a clock, resolves a name or enforces anything.
 package policy
 
 import (
@@ -25,13 +27,11 @@ type Layer struct {
 
 // Options are the parts of a policy that are not rules.
 type Options struct {
-	// Ask makes traffic that no rule matches a question instead of a denial.
+	// Ask makes the action for traffic that no rule matches "ask" instead of "deny".
 	Ask bool
-	// Private lists the closed ranges that the operator lets rules open.
-	Private []netip.Prefix
 }
 
-// Decision is an answer with its grounds. Rule is the rule's id, or its text if it has none.
+// Decision is an action, with the rule that chose it and the reason. Rule is the rule's id, or its text if it has no id.
 type Decision struct {
 	Action string `json:"action"`
 	Rule   string `json:"rule"`
@@ -39,13 +39,13 @@ type Decision struct {
 	Reason string `json:"reason"`
 }
 
-// The layers of decisions that no written rule made.
+// These are the Layer of a decision that no written rule made: a built-in check, or the default when no rule matches.
 const (
 	BuiltinLayer = "builtin"
 	DefaultLayer = "default"
 )
 
-// Refuse returns a denial that comes before any layer; rule names the check that made it.
+// Refuse returns a built-in denial, which no written rule made. rule names the check that refused.
 func Refuse(rule, format string, a ...any) Decision {
 	return Decision{Action: Deny, Rule: rule, Layer: BuiltinLayer, Reason: fmt.Sprintf(format, a...)}
 }
@@ -69,7 +69,7 @@ type Policy struct {
 
 // Compile checks and indexes layers, which are given in order of precedence.
 func Compile(layers []Layer, o Options) (*Policy, error) {
-	p := (&Policy{ask: o.Ask, fs: map[string][]*rule{}}).WithPrivate(o.Private)
+	p := &Policy{ask: o.Ask, fs: map[string][]*rule{}}
 	var net []*rule
 	order := 0
 	for _, layer := range layers {
@@ -98,7 +98,7 @@ func Compile(layers []Layer, o Options) (*Policy, error) {
 	return p, nil
 }
 
-// WithPrivate returns a policy with p's rules, and these ranges in place of Options.Private.
+// WithPrivate returns a copy of p in which rules can allow addresses in the given private ranges, which the operator has listed.
 func (p *Policy) WithPrivate(ranges []netip.Prefix) *Policy {
 	if p == nil {
 		return nil
@@ -111,8 +111,8 @@ func (p *Policy) WithPrivate(ranges []netip.Prefix) *Policy {
 	return &q
 }
 
-// WithServers returns a policy in which a rule for exactly the name of one of these servers also opens the address
-// that the name has in a listed range. Each has a Name, and a Port or 0 for any.
+// WithServers returns a copy of p that trusts these servers' names: a rule for exactly such a name also allows the name's address
+// in a range given to WithPrivate. Each server has a Name, and a Port that is 0 for any port.
 func (p *Policy) WithServers(servers []Target) *Policy {
 	if p == nil {
 		return nil
@@ -122,7 +122,7 @@ func (p *Policy) WithServers(servers []Target) *Policy {
 	return &q
 }
 
-// NextExpiry returns the first time after now at which a rule ends, or the zero time.
+// NextExpiry returns the first time after now at which a rule expires, or the zero time.
 func (p *Policy) NextExpiry(now time.Time) time.Time {
 	if p != nil {
 		if i, _ := slices.BinarySearchFunc(p.expiries, now.Add(1), time.Time.Compare); i < len(p.expiries) {
@@ -137,7 +137,7 @@ func (p *Policy) Exec(program string, args []string, now time.Time) Decision {
 	return p.ExecWithin(new(pattern.Work), program, args, now)
 }
 
-// ExecWithin is Exec for one of several questions that share a limit on work.
+// ExecWithin is Exec for one of several decisions that share a limit on the work of matching.
 func (p *Policy) ExecWithin(work *pattern.Work, program string, args []string, now time.Time) Decision {
 	if p == nil {
 		return noPolicy
@@ -157,17 +157,18 @@ func (p *Policy) ExecWithin(work *pattern.Work, program string, args []string, n
 	return unmatched
 }
 
-// tooMuchWork denies what the rules from r on could not be tried on, since one of them might deny it.
+// tooMuchWork is the denial for when matching ran out of work at rule r. It fails closed, since r or a later rule might have
+// denied.
 func tooMuchWork(r *rule, fix string) Decision {
 	return Refuse("too-long", "it is too long to check against the patterns of the rules, from the rule %s on; %s", yamlfile.Quote(r.Rule), fix)
 }
 
-// HasExecRules reports whether any is in force.
+// HasExecRules reports whether any exec rule is in force.
 func (p *Policy) HasExecRules(now time.Time) bool {
 	return slices.ContainsFunc(p.exec, func(r *rule) bool { return r.inForce(now) })
 }
 
-// FSPaths lists the paths of the file rules in force, which are the only places where FS changes its answer.
+// FSPaths lists the paths of the file rules in force. FS's answer can differ from the parent folder's only at these paths.
 func (p *Policy) FSPaths(now time.Time) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.fs)), func(folder string) bool {
 		return !slices.ContainsFunc(p.fs[folder], func(r *rule) bool { return r.inForce(now) })

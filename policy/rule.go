@@ -25,7 +25,7 @@ const (
 	maxText  = 4096 // bytes in one value of a rule
 	maxList  = 256  // methods or paths in one rule
 	maxRules = 50_000
-	// maxPatterns is the sum of the sizes of the patterns in one list of rules.
+	// maxPatterns limits the total size of the patterns in one list of rules.
 	maxPatterns = 1_000_000
 )
 
@@ -35,12 +35,12 @@ var methods = []string{
 	"PROPFIND", "PROPPATCH", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT", "SEARCH", "PURGE",
 }
 
-// rule is an api.Rule made ready for matching.
+// rule is an api.Rule compiled for matching.
 type rule struct {
 	Decision
-	order   int       // across all layers
+	order   int       // its position across all layers
 	expires time.Time // zero for never
-	size    int       // of its patterns
+	size    int       // the total size of its patterns
 
 	host    hostPattern
 	ports   []portRange
@@ -49,7 +49,7 @@ type rule struct {
 	except  []exception
 	grant   bool
 
-	// program is nil unless it is an exec rule. byPath says that it is for a full path, and not a base name.
+	// program is set only for an exec rule. byPath is set if program matches a full path, and not a base name.
 	program *pattern.Glob
 	byPath  bool
 	args    *pattern.Regexp
@@ -60,23 +60,24 @@ type rule struct {
 
 func (r *rule) inForce(now time.Time) bool { return r.expires.IsZero() || now.Before(r.expires) }
 
+// narrowed reports whether a net rule is limited to some methods or paths.
 func (r *rule) narrowed() bool { return len(r.methods)+len(r.paths) > 0 }
 
-// isPortlessDenial reports whether a rule denies and names no port, which gives it the web's two.
+// isPortlessDenial reports whether r is a denial that names no port. Only such a rule has two ranges, ports 80 and 443.
 func (r *rule) isPortlessDenial() bool { return r.Action == Deny && len(r.ports) > 1 }
 
-// CheckRule returns a *yamlfile.FieldError for the first fault in a new rule. It refuses more than Compile does,
-// which must take all that any release has stored.
+// CheckRule returns a *yamlfile.FieldError for the first fault in a new rule. It is stricter than Compile, which must accept
+// every rule that any release has stored.
 func CheckRule(r *api.Rule) error {
 	_, err := checkRule(r)
 	return err
 }
 
-// checkRule also returns the size of the rule's patterns.
+// checkRule is CheckRule, but also returns the size of the rule's patterns.
 func checkRule(in *api.Rule) (int, error) {
 	in = Tidy(in)
 	r, err := compileRule(in, func(args string) (*pattern.Regexp, error) {
-		if fault := findMistake("args", args); fault != "" { // It is the likelier cause of any other.
+		if fault := findMistake("args", args); fault != "" { // A known mistake is the likely cause of any parse error.
 			return nil, errors.New(fault)
 		}
 		return pattern.Check(args)
@@ -93,7 +94,7 @@ func checkRule(in *api.Rule) (int, error) {
 
 var errTooManyPatterns = yamlfile.Fieldf("", "with this rule, the patterns are over the limit of %d in size; use fewer, or shorter ones", maxPatterns)
 
-// CheckRules is CheckRule for a list, which it holds to the limits on all of its rules together.
+// CheckRules is CheckRule for a list. It also checks the limits on the list as a whole.
 func CheckRules(rules []*api.Rule) error {
 	if len(rules) > maxRules {
 		return yamlfile.Fieldf("rules", "has more than %d rules", maxRules)
@@ -112,7 +113,7 @@ func CheckRules(rules []*api.Rule) error {
 	return nil
 }
 
-// CheckRoom refuses a new rule whose patterns, with those of the rules before it, are over the limit for one list.
+// CheckRoom refuses to add a rule to earlier if the patterns of the resulting list would be over the limit.
 func CheckRoom(earlier []*api.Rule, added *api.Rule) error {
 	total := 0
 	for _, in := range append(slices.Clip(earlier), added) {
@@ -127,7 +128,7 @@ func CheckRoom(earlier []*api.Rule, added *api.Rule) error {
 	return nil
 }
 
-// ParseCost is what checking rules costs beyond their length, in the units of package pattern.
+// ParseCost returns the cost of parsing the rules' regular expressions, beyond their length, in the units of package pattern.
 func ParseCost(rules []*api.Rule) (cost int) {
 	for _, r := range rules {
 		cost += pattern.ParseCost(r.GetArgs())
@@ -135,7 +136,7 @@ func ParseCost(rules []*api.Rule) (cost int) {
 	return cost
 }
 
-// Describe spells a rule on one line, like "allow net api.github.com:443 GET /repos/**".
+// Describe returns a rule as one line, like "allow net api.github.com:443 GET /repos/**".
 func Describe(r *api.Rule) string {
 	words := []string{strings.ToLower(r.GetAction())}
 	for _, part := range [][2]string{
@@ -158,7 +159,8 @@ func compileRule(in *api.Rule, parseArgs func(string) (*pattern.Regexp, error)) 
 	}
 	r := &rule{Decision: Decision{Action: action, Rule: cmp.Or(in.Id, Describe(in)), Reason: cmp.Or(in.Reason, defaultReasons[action])}}
 	if in.ExpiresAt != nil {
-		if r.expires = in.ExpiresAt.AsTime(); !in.ExpiresAt.IsValid() || r.expires.IsZero() {
+		r.expires = in.ExpiresAt.AsTime()
+		if !in.ExpiresAt.IsValid() || r.expires.IsZero() {
 			return nil, yamlfile.Fieldf("expires_at", "is not a valid time")
 		}
 	}
@@ -171,7 +173,7 @@ func compileRule(in *api.Rule, parseArgs func(string) (*pattern.Regexp, error)) 
 	return r, r.compileFS(in)
 }
 
-// checkShape checks that a rule has one subject, and only what narrows that subject.
+// checkShape checks that a rule has exactly one of net, exec and fs, and only the other fields that go with that one.
 func checkShape(in *api.Rule) error {
 	subject := ""
 	for _, s := range [][2]string{{"net", in.GetNet()}, {"exec", in.GetExec()}, {"fs", in.GetFs()}} {
@@ -262,13 +264,14 @@ func (r *rule) compileExec(in *api.Rule, parseArgs func(string) (*pattern.Regexp
 	return nil
 }
 
-// matchesCommand reports whether an exec rule covers a program with a line of arguments.
+// matchesCommand reports whether an exec rule matches a program and its arguments, which line holds joined by spaces.
 func (r *rule) matchesCommand(program, line string, work *pattern.Work) (bool, error) {
 	if !r.byPath {
 		program = path.Base(program)
 	}
 	named, err := r.program.Match(program, work)
-	// On most systems /bin and /sbin are links into /usr, and a program is started by its path there.
+	// On most systems /bin and /sbin are links into /usr, where the program's real path is. A denial of /bin/NAME must match that
+	// path too.
 	inUsr := strings.HasPrefix(program, "/usr/bin/") || strings.HasPrefix(program, "/usr/sbin/")
 	if err == nil && !named && inUsr && r.Action != Allow {
 		named, err = r.program.Match(strings.TrimPrefix(program, "/usr"), work)

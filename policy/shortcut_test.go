@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-// spellings yields seeded strings that are made of pieces.
+// spellings yields random strings made of the given pieces, from a fixed seed.
 func spellings(pieces ...string) func(func(string) bool) {
 	return func(yield func(string) bool) {
 		random := rand.New(rand.NewPCG(1, 2))

@@ -68,6 +68,7 @@ type story struct {
 	now     time.Time
 	layers  []policy.Layer
 	options policy.Options
+	private []netip.Prefix
 }
 
 func (s *story) play(command string) string {
@@ -75,7 +76,7 @@ func (s *story) play(command string) string {
 	first, tail, _ := strings.Cut(rest, " ")
 	switch verb {
 	case "reset":
-		s.layers, s.options = nil, policy.Options{}
+		s.layers, s.options, s.private = nil, policy.Options{}, nil
 	case "rule":
 		return s.addRule(first, tail)
 	case "file":
@@ -91,11 +92,11 @@ func (s *story) play(command string) string {
 	case "asking":
 		s.options.Ask = true
 	case "private":
-		s.options.Private = append(s.options.Private, netip.MustParsePrefix(first))
+		s.private = append(s.private, netip.MustParsePrefix(first))
 	case "clock":
 		s.now = must(time.Parse(time.RFC3339, first))
 	default:
-		return s.ask(must(policy.Compile(s.layers, s.options)), verb, strings.Fields(rest))
+		return s.ask(must(policy.Compile(s.layers, s.options)).WithPrivate(s.private), verb, strings.Fields(rest))
 	}
 	return ""
 }

@@ -32,7 +32,8 @@ var (
 
 func pick[T any](r *rand.Rand, from []T) T { return from[r.IntN(len(from))] }
 
-// twin is the rule language done the slow way: it reads every rule's text for every question.
+// twin is a slow and simple implementation of net rules, to compare the real one with. It rereads every rule's text for each
+// decision.
 type twin struct {
 	layers []policy.Layer
 	ask    bool
@@ -112,13 +113,13 @@ func globFits(glob, segments []string) bool {
 	return len(segments) > 0 && must(path.Match(glob[0], segments[0])) && globFits(glob[1:], segments[1:])
 }
 
-// eachTwin calls check with random policies. A failure names the seed that gives its policy again.
+// eachTwin calls check with random policies. A failure prints the seed that reproduces its policy.
 func eachTwin(t *testing.T, check func(*rand.Rand, twin, *policy.Policy) string) {
 	t.Parallel()
 	for seed := range uint64(1000) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		tw := randomTwin(r)
-		p := must(policy.Compile(tw.layers, policy.Options{Ask: tw.ask, Private: []netip.Prefix{twinListed}}))
+		p := must(policy.Compile(tw.layers, policy.Options{Ask: tw.ask})).WithPrivate([]netip.Prefix{twinListed})
 		for range 10 {
 			if fault := check(r, tw, p); fault != "" {
 				t.Fatalf("seed %d: %s\nin %v", seed, fault, tw.layers)
@@ -151,8 +152,7 @@ func TestTheIndexDecidesAsItsTwinDoes(t *testing.T) {
 	})
 }
 
-// A connection that is relayed unread must have no request that the twin forbids, and one that is
-// refused must have none that it allows.
+// If a connection is relayed unread, the twin must allow every request on it. If it is refused, the twin must allow none.
 func TestAConnectionIsJudgedAsItsRequestsWouldBe(t *testing.T) {
 	eachTwin(t, func(r *rand.Rand, tw twin, p *policy.Policy) string {
 		to := randomTarget(r)
@@ -171,7 +171,7 @@ func TestAConnectionIsJudgedAsItsRequestsWouldBe(t *testing.T) {
 func TestANameIsLookedUpOnlyIfSomePortIsOpen(t *testing.T) {
 	eachTwin(t, func(r *rand.Rand, _ twin, p *policy.Policy) string {
 		name := pick(r, twinNames)
-		open := slices.ContainsFunc(twinPorts, func(port int) bool { // one of each stretch that the rules can tell apart
+		open := slices.ContainsFunc(twinPorts, func(port int) bool { // one port from each range that the rules treat differently
 			d, _ := p.Connect(policy.Target{Name: name, Port: port}, epoch)
 			return d.Action == "allow"
 		})

@@ -20,8 +20,8 @@ var (
 	keepEscaped   = strings.NewReplacer("%", "%25", "/", "%2F")
 )
 
-// CanonicalPath normalises the escaped path of a URL as RFC 3986 does, and drops any query. It is
-// the form to forward, since it is the form that rules judge.
+// CanonicalPath normalises the escaped path of a URL as RFC 3986 does, and drops any query. Rules are matched against this form,
+// so it is also the form to forward.
 func CanonicalPath(escaped string) (string, error) {
 	if isPlain(escaped) {
 		return escaped, nil
@@ -29,7 +29,8 @@ func CanonicalPath(escaped string) (string, error) {
 	return normalize(escaped)
 }
 
-// isPlain spares most paths the work below: it holds only for one that is canonical, and that every server reads alike.
+// isPlain is the fast path for most requests. It is true only for a path that is already canonical, and that every server reads
+// alike.
 func isPlain(p string) bool {
 	return strings.HasPrefix(p, "/") && !strings.Contains(p, "//") && !strings.Contains(p, "/.") &&
 		!strings.ContainsAny(p, `%?#;\`) && !strings.ContainsFunc(p, isControl)
@@ -76,9 +77,9 @@ func removeDots(p string) string {
 	return "/" + strings.Join(kept, "/")
 }
 
-// Servers disagree on what a path means. A strict one keeps %2F, "//" and ";" as data; a lax one
-// decodes twice, takes "\" for "/", and drops ";parameters". Refusing all such paths would break
-// npm and GitLab, so a request is judged in both readings and must be allowed in both.
+// Servers disagree on what a path means. A strict server keeps %2F, "//" and ";" as data. A lax server decodes twice, takes "\"
+// for "/", and drops ";parameters". Refusing all such paths would break npm and GitLab, so a request must be allowed in both
+// readings.
 const (
 	strict = iota
 	lax
@@ -101,11 +102,11 @@ func readBothWays(canonical string) [2]string {
 	return [2]string{strict: strings.Join(segments, "/"), lax: removeDots(slashes.ReplaceAllString(loose, "/"))}
 }
 
-// pathPattern holds one matcher for each reading.
+// pathPattern holds a matcher for the strict reading of a path, and one for the lax reading.
 type pathPattern [2]pathMatcher
 
-// pathMatcher is a path up to its first wildcard, and an expression for any rest. Most paths differ from most patterns
-// in that start, and so cost no matching.
+// pathMatcher is a pattern's literal prefix, and a regular expression for the rest if it has a wildcard. Most paths already
+// differ in the prefix, and so never run the expression.
 type pathMatcher struct {
 	start string
 	rest  *pattern.Regexp
@@ -152,7 +153,7 @@ func newPathMatcher(reading string) (pathMatcher, error) {
 	if star < 0 {
 		return pathMatcher{start: reading}, nil
 	}
-	// The slash before a wildcard goes with it, since "/**" may stand for nothing.
+	// The slash before a wildcard is left out of the prefix, since "/**" may match nothing at all.
 	start := reading[:strings.LastIndexByte(reading[:star], '/')]
 	body, below := strings.CutSuffix(reading[len(start):], "/**")
 	expr := wildcards.Replace(regexp.QuoteMeta(body))

@@ -50,23 +50,23 @@ The exit status is 0 whatever the decision is.`,
 			if err != nil {
 				return err
 			}
-			var options policy.Options
+			var ranges []netip.Prefix
 			for _, text := range private {
 				prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
 				if err != nil {
 					return usageerror.Errorf("--allow-private %.80q is not a range; write it like 10.1.0.0/16, or 10.1.0.5/32 for one address", text)
 				}
-				options.Private = append(options.Private, prefix)
+				ranges = append(ranges, prefix)
 			}
 			profile, err := policy.LoadProfile(args[0])
 			if err != nil {
 				return err
 			}
-			compiled, err := policy.Compile([]policy.Layer{{Name: "profile", Rules: profile.Rules}}, options)
+			compiled, err := policy.Compile([]policy.Layer{{Name: "profile", Rules: profile.Rules}}, policy.Options{})
 			if err != nil {
 				return usageerror.Errorf("%s: %w", args[0], err)
 			}
-			d := decide(compiled, time.Now())
+			d := decide(compiled.WithPrivate(ranges), time.Now())
 			return show(cmd, d, func(w io.Writer) {
 				printFields(w, []field{{"Action", d.Action}, {"Rule", d.Rule}, {"Layer", d.Layer}, {"Reason", d.Reason}})
 			})

@@ -5,10 +5,10 @@ import (
 	"slices"
 )
 
-// This file finds expressions whose "^" or "$" can never hold.
+// This file finds regular expressions that can never match because of a misplaced "^" or "$".
 
-// hasDeadAlternative reports whether an expression, or one of its outermost alternatives, can match no text at all.
-// One further in is no mistake, as in `push.*(^| )-f`.
+// hasDeadAlternative reports whether an expression, or one of its outermost alternatives, can match no text at all. A dead
+// alternative that is nested deeper is not a mistake, as in `push.*(^| )-f`.
 func hasDeadAlternative(re *syntax.Regexp) bool {
 	if re.Op == syntax.OpAlternate || re.Op == syntax.OpCapture {
 		return slices.ContainsFunc(re.Sub, hasDeadAlternative)
@@ -16,21 +16,21 @@ func hasDeadAlternative(re *syntax.Regexp) bool {
 	return transitionsOf(re).from(only(atStart)) == 0
 }
 
-// A match is in one of four states, which are made of these two bits.
+// A match in progress is in one of four states, which are the combinations of the bits moved and atEnd.
 const (
 	atStart = 0
-	// moved holds once it has taken a character, after which "^" fails.
+	// moved is set once the match has consumed a character, after which "^" fails.
 	moved = 1
-	// atEnd holds once it has passed "$", after which no character can follow.
+	// atEnd is set once the match has passed "$", after which no character can follow.
 	atEnd = 2
 )
 
-// states is a set of them.
+// states is a set of match states, with one bit for each.
 type states uint8
 
 func only(state int) states { return 1 << state }
 
-// transitions gives, for each state before an expression, the states in which it can end.
+// transitions gives, for each state before an expression, the set of states that a match can be in after it.
 type transitions [4]states
 
 func (m transitions) from(before states) (after states) {
@@ -84,7 +84,7 @@ func transitionsOf(re *syntax.Regexp) transitions {
 	for _, sub := range re.Sub {
 		all = all.then(transitionsOf(sub))
 	}
-	// Taking a part again only sets more bits, which makes no more matches possible.
+	// Repeating a part only sets more bits, which allows no further matches, so only zero and one repetitions matter.
 	if re.Op == syntax.OpStar || re.Op == syntax.OpQuest || re.Op == syntax.OpRepeat && re.Min == 0 {
 		return all.or(stay)
 	}

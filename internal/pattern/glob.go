@@ -10,7 +10,7 @@ import (
 
 // Glob is a valid pattern for a path, with *, **, ?, [a-z] and {a,b}.
 type Glob struct {
-	// Size is its length, once for each way to choose among its alternatives. The matcher tries every one.
+	// Size is the pattern's length times the number of ways to choose among its {a,b} alternatives, since the matcher tries each.
 	Size int
 	text string
 }
@@ -22,12 +22,12 @@ func ParseGlob(text string) (Glob, bool) {
 
 var braceInClass = lazyre.New(`\[[^\]]*[{,}\\]`)
 
-// choices counts the ways to choose among the alternatives in braces, up to a number that no Work allows.
+// choices counts the ways to choose among the alternatives in braces. The count is capped at MaxWork.
 func choices(text string) int {
-	if braceInClass.MatchString(text) { // Which braces pair up is then hard to tell, but no comma does more than double them.
+	if braceInClass.MatchString(text) { // The braces are then hard to pair up, but each comma at most doubles the count.
 		return min(1<<min(strings.Count(text, ","), 32), MaxWork)
 	}
-	// Each open brace has the choices of its finished alternatives, and those of the one under way.
+	// Each open brace counts the choices in its finished alternatives, and in its current alternative.
 	type group struct{ finished, current int }
 	open := []group{{current: 1}}
 	for i := 0; i < len(text); i++ {
@@ -47,7 +47,7 @@ func choices(text string) int {
 	return open[0].current
 }
 
-// Match reports whether the whole of name fits.
+// Match reports whether the glob matches the whole of name.
 func (g Glob) Match(name string, work *Work) (bool, error) {
 	if !strings.ContainsAny(g.text, `*?[{\`) {
 		return name == g.text, nil

@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-// expressions yields seeded valid ones, with their trees.
+// expressions yields random valid regular expressions with their syntax trees, from a fixed seed.
 func expressions(yield func(string, *syntax.Regexp) bool) {
 	pieces := []string{"a", "a", "b", "^", "$", "(", ")", "|", "*", "?", "+", "{2}", "{0,3}", ".", "[ab]"}
 	random := rand.New(rand.NewPCG(1, 2))

@@ -18,19 +18,20 @@ import (
 type Regexp struct {
 	// Size is what MaxSize limits.
 	Size int
-	// Names are those of its groups, as regexp's SubexpNames gives them.
+	// Names holds the names of the groups, as regexp's SubexpNames returns them.
 	Names    []string
 	compiled func() *regexp.Regexp
 }
 
-// Parse takes any valid expression. It is for one that has been checked, or that was stored before there were limits.
+// Parse accepts any valid expression. Use it for an expression that Check has passed, or that an earlier release stored without
+// limits.
 func Parse(text string) (*Regexp, error) {
 	re, _, err := parse(text)
 	return re, err
 }
 
-// Check is Parse for a new expression. It also refuses one that is too large, or that can match nothing. Its errors
-// go on from the expression, as in `"x(" is not a valid regular expression`.
+// Check is Parse for a new expression. It also refuses an expression that is too large or can never match. Its errors are phrased
+// to follow the expression, as in `"x(" is not a valid regular expression`.
 func Check(text string) (*Regexp, error) {
 	errTooLarge := fmt.Errorf("is over the limit of %d in size, counting each repeat; shorten it, or write + for a large count", MaxSize)
 	if len(text)+ParseCost(text) > MaxSize {
@@ -56,7 +57,7 @@ func parse(text string) (*Regexp, *syntax.Regexp, error) {
 	} else if err != nil {
 		return nil, nil, err
 	}
-	// What parses compiles.
+	// An expression that parses always compiles.
 	compiled := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
 	return &Regexp{Size: max(size(tree), len(text)) + ParseCost(text), Names: tree.CapNames(), compiled: compiled}, tree, nil
 }
@@ -71,7 +72,7 @@ func (r *Regexp) Match(text string, work *Work) (bool, error) {
 
 // Groups returns the first match in text and then its groups, or nil.
 func (r *Regexp) Groups(text string, work *Work) ([]string, error) {
-	const groupsPerStep = 16 // Each step copies the places of all groups.
+	const groupsPerStep = 16 // Each step of the matcher copies the positions of all groups.
 	if err := work.Add(r.Size*(1+len(r.Names)/groupsPerStep), text); err != nil {
 		return nil, err
 	}
@@ -97,8 +98,8 @@ func size(re *syntax.Regexp) int {
 	return sum
 }
 
-// ParseCost is what parsing an expression costs beyond its length, in the units of Size. The parser copies a table
-// for each Unicode class, and where case is ignored it visits each letter of a range.
+// ParseCost returns the cost of parsing an expression, beyond its length, in the units of Size. The parser copies a table for
+// each Unicode class, and if case is ignored it visits each letter of a range.
 func ParseCost(text string) int {
 	const perClass, lettersPerUnit = 200, 16
 	cost := perClass * (strings.Count(text, `\p`) + strings.Count(text, `\P`))
@@ -110,7 +111,7 @@ func ParseCost(text string) int {
 		if digits, ok := strings.CutPrefix(rest, `\x{`); ok {
 			digits = strings.TrimLeft(digits, "0")
 			digits, _, _ = strings.Cut(digits[:min(len(digits), len("10FFFF}"))], "}")
-			code, _ := strconv.ParseUint(digits, 16, 32) // The parser refuses what is no number.
+			code, _ := strconv.ParseUint(digits, 16, 32) // The parser refuses digits that are not a number.
 			last = rune(min(code, unicode.MaxRune))
 		}
 		cost += int(min(last, lastWithCase)) / lettersPerUnit
@@ -118,7 +119,7 @@ func ParseCost(text string) int {
 	return cost
 }
 
-// lastWithCase is about the highest letter that has another case.
+// lastWithCase is about the highest code point that has an upper or lower case form.
 const lastWithCase = 0x1e943
 
 var ignoresCase = lazyre.New(`\(\?[a-zA-Z-]*i`)

@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// ServeHTTP has server answer a guest's requests on conn, until that or ctx ends, and closes conn.
-// The caller sets the handler, and any limit on the time of a whole request.
+// ServeHTTP serves a guest's HTTP requests on conn with server, until conn or ctx ends, and then closes conn. The caller sets the
+// handler, and any timeout for a whole request.
 func ServeHTTP(ctx context.Context, conn net.Conn, server *http.Server) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -26,7 +26,7 @@ func ServeHTTP(ctx context.Context, conn net.Conn, server *http.Server) {
 			listener.Close()
 		}
 	}
-	// A handler that has taken the connection over, as for a WebSocket, outlasts Serve.
+	// A handler that has hijacked the connection, as for a WebSocket, outlasts Serve. The lock lets this function wait for it.
 	var busy sync.RWMutex
 	handler := server.Handler
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -1,5 +1,5 @@
-// Package pipe joins connections to each other and to code that wants a listener. It reads nothing
-// of what passes.
+// Package pipe joins network connections to each other, and hands them to code that expects a listener. Servers, hosts and guests
+// share it.
 package pipe
 
 import (
@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Pair returns the two ends of a connection which, unlike net.Pipe's, buffers and can be half closed.
+// Pair returns the two ends of a socket pair. Unlike net.Pipe, it is buffered and can be half-closed.
 func Pair() (a, b net.Conn, err error) {
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -30,8 +30,8 @@ func Pair() (a, b net.Conn, err error) {
 	return a, b, nil
 }
 
-// Join copies both ways, passing on each direction's close by itself, then closes both connections
-// and returns how many bytes each sent.
+// Join copies between a and b in both directions, and passes on each half-close. It then closes both, and returns how many bytes
+// each sent.
 func Join(a, b net.Conn) (fromA, fromB int64) {
 	oneWay := func(to, from net.Conn) int64 {
 		n, err := io.Copy(to, from)
@@ -49,7 +49,7 @@ func Join(a, b net.Conn) (fromA, fromB int64) {
 	return fromA, fromB
 }
 
-// Listener accepts the connections that are given to it.
+// Listener is a net.Listener whose connections come from calls of Give.
 type Listener struct {
 	addr   net.Addr
 	conns  chan net.Conn
@@ -57,7 +57,7 @@ type Listener struct {
 	once   sync.Once
 }
 
-// NewListener returns a Listener that says it is at addr.
+// NewListener returns a Listener whose Addr is addr.
 func NewListener(addr net.Addr) *Listener {
 	return &Listener{addr: addr, conns: make(chan net.Conn), closed: make(chan struct{})}
 }

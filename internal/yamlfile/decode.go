@@ -13,11 +13,11 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// decode stores n in v. The walk is our own so that each fault is told in the file's terms, and so
-// that text stays as written: to a text field, "no" and "1.10" are not a boolean and a number.
+// decode stores n in v. It replaces the YAML library's decoder so that errors name the file's keys and lines, and so that text
+// stays as written: in a string field, "no" and "1.10" are not a boolean and a number.
 func (f *File) decode(n *yaml.Node, v reflect.Value, key string) *Error {
 	if isEmpty(n) {
-		// A list whose entries are all commented out is an empty one, which may differ from none.
+		// A list whose entries are all commented out becomes an empty slice, which callers may treat differently from nil.
 		if v.Kind() == reflect.Slice && v.IsNil() {
 			v.Set(reflect.MakeSlice(v.Type(), 0, 0))
 		}
@@ -137,14 +137,14 @@ func unknownKey(name *yaml.Node, parent string, valid []string) *Error {
 	return errorAt(name.Line, "%s; use %s", what, Choices(valid))
 }
 
-// shape says where a mapping's keys go.
+// shape says which field of a struct each key of a mapping is decoded into.
 type shape struct {
 	fields map[string][]int
-	open   bool  // other keys go into a map,
-	rest   []int // which is this field, or the value itself
+	open   bool  // set if keys that name no field go into a map
+	rest   []int // the index of that map's field; empty if the value itself is the map
 }
 
-// shapeOf takes a struct or a map. It works each out once, since a file may have 50,000 values of one type.
+// shapeOf returns the shape of a struct or a map type. It caches shapes, since a file may have 50,000 values of one type.
 func (f *File) shapeOf(t reflect.Type) *shape {
 	if s := f.shapes[t]; s != nil {
 		return s
@@ -188,7 +188,7 @@ func fieldAt(v reflect.Value, index []int) reflect.Value {
 	return v
 }
 
-// decodeAny gives a field of type any the values that encoding/json can write back.
+// decodeAny decodes into a field of type any, using only types that encoding/json can marshal.
 func (f *File) decodeAny(n *yaml.Node, v reflect.Value, key string) *Error {
 	t := reflect.TypeFor[string]()
 	switch tag := n.ShortTag(); {
@@ -216,7 +216,8 @@ func (f *File) decodeScalar(n *yaml.Node, v reflect.Value, key string) *Error {
 		return badValue(n.Line, key, "expected one value, not %s", describe(n))
 	}
 	text := n.Value
-	// A block ends in a line break, and hides spaces before it. Nobody who writes a name or a pattern so means those.
+	// A YAML block ends in a line break, and may hide spaces before it. In a one-line value, such as a name or a pattern, neither
+	// is intended.
 	if line := strings.TrimSpace(text); n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 && !f.verbatim && !strings.Contains(line, "\n") {
 		text = line
 	}

@@ -46,7 +46,7 @@ func Fieldf(key, format string, a ...any) error {
 	return &FieldError{Key: key, Msg: fmt.Sprintf(format, a...)}
 }
 
-// Under moves a *FieldError's key below parent, and returns other errors unchanged.
+// Under prefixes a *FieldError's key with parent, and returns other errors unchanged.
 func Under(parent string, err error) error {
 	if field, ok := errors.AsType[*FieldError](err); ok {
 		return &FieldError{Key: join(parent, field.Key), Msg: field.Msg}
@@ -54,7 +54,8 @@ func Under(parent string, err error) error {
 	return err
 }
 
-// OneOf returns nil if got is valid, or else a *FieldError with the valid words and the nearest.
+// OneOf returns nil if got is among valid. Otherwise it returns a *FieldError that lists the valid words and suggests the
+// nearest.
 func OneOf(key, got string, valid ...string) error {
 	if slices.Contains(valid, got) {
 		return nil
@@ -68,7 +69,7 @@ func OneOf(key, got string, valid ...string) error {
 	return Fieldf(key, "%s is not valid; use %s", Quote(got), Choices(valid))
 }
 
-// Quote shows a user's text in a message: on one line, and cut if it is long.
+// Quote quotes a user's text for an error message, on one line, and cut if it is long.
 func Quote(s string) string {
 	const limit = 80
 	if runes := []rune(s); len(runes) > limit {
@@ -85,7 +86,7 @@ func Choices(words []string) string {
 	return strings.Join(words[:len(words)-1], ", ") + " or " + words[len(words)-1]
 }
 
-// nearest finds the word that got is likely a slip for.
+// nearest returns the valid word of which got is most likely a misspelling.
 func nearest(got string, valid []string) (word string, ok bool) {
 	if len(got) > maxWord {
 		return "", false

@@ -2,31 +2,33 @@ package yamlfile
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
+	"fmt"
 
 	"go.yaml.in/yaml/v4"
 )
 
-// This file holds what reading a file costs to stated limits, before that cost is spent.
+// This file limits the time and memory that reading a file can take. Each limit is checked before the cost is incurred.
 
 const (
 	maxBytes = 4 << 20
-	// These count each use of an alias.
+	// These three limits apply to the document with its aliases expanded.
 	maxDepth  = 64
 	maxValues = 500_000
 	maxText   = 8 << 20
-	// maxPath is the longest key, with the keys above it. Each value's path is kept, for errors.
+	// maxPath limits the length of a value's dotted path. Every path is kept in memory, for error messages.
 	maxPath = 1024
-	// maxPunctuation is what checkMarks allows. A file of maxValues has fewer.
+	// maxPunctuation is the limit for checkPunctuation. A file with maxValues values stays below it.
 	maxPunctuation = 600_000
-	// maxWord is the longest text that may be a slip for a valid word.
+	// maxWord is the length of the longest text for which a spelling correction is suggested.
 	maxWord = 100
 
 	weightOfValue = 16
 )
 
-// checkPunctuation bounds the values that the parser would make, each of which takes some hundred bytes. No value can
-// start without one of a few marks.
+// checkPunctuation bounds the number of values before parsing, since each takes some hundred bytes of memory. It counts the
+// punctuation marks without which no value can start.
 func checkPunctuation(text []byte) *Error {
 	marks := 0
 	for _, mark := range []string{",", ":", "?", "[", "{", "- ", "-\t", "-\n", "-\r", "-\u0085", "-\u2028", "-\u2029"} {
@@ -43,7 +45,7 @@ type treeSize struct{ values, text int }
 
 func (m *treeSize) weight() int { return m.text + weightOfValue*m.values }
 
-// add counts n, whose key has path bytes with those above it. Its limits also end an alias that contains itself.
+// add counts n and its children. path is the length of n's dotted path. The limits also stop an alias that contains itself.
 func (m *treeSize) add(n *yaml.Node, depth, path int) *Error {
 	m.values++
 	m.text += len(n.Value)
@@ -78,29 +80,31 @@ func resolved(n *yaml.Node) *yaml.Node {
 	return n
 }
 
-// Weigh holds a document that another parser will read to the limits of a file, and returns its weight.
+// Weigh checks this package's limits on a document that another parser will read, and returns its weight (see File.Weight).
 func Weigh(text []byte) (int, error) {
-	weight, err := weigh(text)
+	if len(text) > maxBytes {
+		return 0, fmt.Errorf("a document is larger than the limit of %d MiB", maxBytes>>20)
+	}
+	_, weight, err := parseWithinLimits(text)
 	if err != nil {
 		return 0, errors.New(err.Msg)
 	}
 	return weight, nil
 }
 
-func weigh(text []byte) (int, *Error) {
-	if len(text) > maxBytes {
-		return 0, errorAt(0, "a document is larger than the limit of %d MiB", maxBytes>>20)
-	}
+// parseWithinLimits parses YAML or JSON, checks the limits and returns the document's weight. The root is nil if there is no document.
+func parseWithinLimits(text []byte) (root *yaml.Node, weight int, err *Error) {
 	if err := checkPunctuation(text); err != nil {
-		return 0, err
+		return nil, 0, err
 	}
-	root, err := parseText(text)
-	if root == nil {
-		return 0, err
+	parse := parseYAML
+	if json.Valid(text) {
+		parse = parseJSON
+	}
+	if root, err = parse(text); root == nil {
+		return nil, 0, err
 	}
 	var size treeSize
-	if err := size.add(root, 0, 0); err != nil {
-		return 0, err
-	}
-	return size.weight(), nil
+	err = size.add(root, 0, 0)
+	return root, size.weight(), err
 }

@@ -8,13 +8,13 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// Value is a part of a file that is kept as it was written, to be read later as part of another.
+// Value is a part of a file that is left undecoded, so that it can later be applied to another file as an Override.
 type Value struct {
 	node *yaml.Node
 	file string
 }
 
-// Entry is a key with its value, or an item of a list with its text for a key.
+// Entry is a key with its value. For an item of a list, Key is the item's text.
 type Entry struct {
 	Key   string
 	Value Value
@@ -23,10 +23,10 @@ type Entry struct {
 // Empty reports whether the file gave no value.
 func (v Value) Empty() bool { return v.node == nil || isEmpty(v.node) }
 
-// Keyed reports whether v is keys with values.
+// Keyed reports whether v is a mapping.
 func (v Value) Keyed() bool { return !v.Empty() && v.node.Kind == yaml.MappingNode }
 
-// Entries returns v's keys or items, in the file's order. One value is a list of one.
+// Entries returns v's keys or items, in the file's order. A single value counts as a list of one.
 func (v Value) Entries() (entries []Entry) {
 	switch {
 	case v.Keyed():
@@ -48,7 +48,7 @@ func (v Value) Errorf(format string, a ...any) error {
 	return err
 }
 
-// oneLine writes a node on one line.
+// oneLine returns a node's text on one line.
 func oneLine(n *yaml.Node) string {
 	var line strings.Builder
 	writeOneLine(&line, n)
@@ -77,12 +77,12 @@ func writeOneLine(line *strings.Builder, n *yaml.Node) {
 	line.WriteByte(brackets[1])
 }
 
-// Override is a value from one file for the key, a dotted path, of another. Keys with values are
-// merged into those that the other has; anything else replaces what it has.
+// Override is a value from one file that sets a key, given as a dotted path, in another file. A mapping is merged into the
+// existing mapping; any other value replaces the existing value.
 type Override = Entry
 
-// Override reads overrides into what f was loaded into. A fault in one is told at its own file and
-// line, now and by Errorf. Two may not set the same value.
+// Override applies overrides to into, which is the value that f was decoded into. Errors in an override, whether found here or
+// later with Errorf, name the override's own file and line. Two overrides may not set the same value.
 func (f *File) Override(into any, overrides []Override) error {
 	defer func() { f.overrideFile = "" }()
 	setBy := map[string]string{}
@@ -112,7 +112,8 @@ func (f *File) Override(into any, overrides []Override) error {
 	return nil
 }
 
-// claim notes that the override of owner sets each value in v, which is at key.
+// claim records in setBy that the override named owner sets each value in v, whose path is key. It fails if a value is already
+// set.
 func (v Value) claim(key, owner string, setBy map[string]string) error {
 	switch {
 	case v.Empty():

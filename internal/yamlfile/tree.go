@@ -6,11 +6,12 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 
-	"holdco/internal/lazyre"
-
 	"go.yaml.in/yaml/v4"
+
+	"holdco/internal/lazyre"
 )
 
 // parseTree returns a file's one document, with aliases and merge keys expanded, and its weight.
@@ -19,29 +20,15 @@ func parseTree(data []byte) (*yaml.Node, int, *Error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	if err := checkPunctuation(text); err != nil {
-		return nil, 0, err
-	}
-	root, err := parseText(text)
+	root, weight, err := parseWithinLimits(text)
 	if err != nil {
 		return nil, 0, err
 	}
 	if root == nil || isEmpty(root) {
 		return nil, 0, errorAt(0, "the file is empty")
 	}
-	var size treeSize
-	if err := size.add(root, 0, 0); err != nil {
-		return nil, 0, err
-	}
 	root, err = expand(root)
-	return root, size.weight(), err
-}
-
-func parseText(text []byte) (*yaml.Node, *Error) {
-	if json.Valid(text) {
-		return parseJSON(text)
-	}
-	return parseYAML(text)
+	return root, weight, err
 }
 
 func isEmpty(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
@@ -69,14 +56,14 @@ type hint struct {
 	hint string
 }
 
-// pastedHints name what pasting brings into a file. A parser may stumble only some lines after it.
+// pastedHints recognize stray text that comes from pasting. The parser may report its error only a few lines after such text.
 var pastedHints = []hint{
 	{lazyre.New("^```"), "remove the Markdown fence around the text"},
 	{lazyre.New(`^\s*(//|/\*)`), `a comment starts with "#"`},
 	{lazyre.New(`^[\s-]*("?\w+"?:)?\x{a0}`), "this line has a no-break space; type a plain one in its place"},
 }
 
-// syntaxHints name the usual slips behind a parser's complaint, by the look of the line.
+// syntaxHints recognize the common mistakes behind a syntax error, from the text of the line.
 var syntaxHints = []hint{
 	{lazyre.New(`^ *\t`), "indent with spaces, not tabs"},
 	{lazyre.New(`[:,\[-]\s*\*([.:,}\]\s*/]|$)`), `put quotes around a value that starts with "*"`},
@@ -110,8 +97,8 @@ func syntaxError(text []byte, err error) *Error {
 	return e
 }
 
-// parseJSON reads valid JSON by itself, because YAML parsers refuse some of it, such as the
-// surrogate pairs that Python writes for an emoji.
+// parseJSON parses valid JSON without the YAML parser, which refuses some of it, such as the surrogate pairs that Python writes
+// for an emoji.
 func parseJSON(text []byte) (*yaml.Node, *Error) {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
@@ -152,15 +139,13 @@ func jsonNode(token json.Token) *yaml.Node {
 	case json.Number:
 		return scalar("!!float", t.String())
 	case bool:
-		if t {
-			return scalar("!!bool", "true")
-		}
-		return scalar("!!bool", "false")
+		return scalar("!!bool", strconv.FormatBool(t))
 	}
 	return scalar("!!null", "")
 }
 
-// expand copies a tree without its aliases. It must have been measured, which refuses an alias that contains itself.
+// expand returns a copy of a tree with its aliases expanded. The tree must have passed treeSize.add, which refuses an alias that
+// contains itself.
 func expand(n *yaml.Node) (*yaml.Node, *Error) {
 	if n.Kind == yaml.AliasNode {
 		return expand(n.Alias)
@@ -189,7 +174,7 @@ func expand(n *yaml.Node) (*yaml.Node, *Error) {
 	return out, nil
 }
 
-// resolveKeys refuses a repeated key, and fills in the keys that "<<" brings.
+// resolveKeys refuses a repeated key in a mapping, and adds the keys that a "<<" merge brings in.
 func resolveKeys(m *yaml.Node) *Error {
 	var own, sources []*yaml.Node
 	seen := map[string]int{}
@@ -223,7 +208,7 @@ func resolveKeys(m *yaml.Node) *Error {
 	return nil
 }
 
-// items takes one value as a list of one.
+// items returns a list's items. A single value counts as a list of one.
 func items(n *yaml.Node) []*yaml.Node {
 	if n.Kind == yaml.SequenceNode {
 		return n.Content

@@ -7,9 +7,9 @@ import (
 	"time"
 	"unicode"
 
-	"holdco/internal/lazyre"
-
 	"github.com/dustin/go-humanize"
+
+	"holdco/internal/lazyre"
 )
 
 // Size is a number of bytes, written like 2GiB or 512 MB.
@@ -81,7 +81,7 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	return scaled((*int64)(d), total, 1, string(text))
 }
 
-// Number reads a number as people write it, for a type of the caller's that adds a unit.
+// Number parses a number that may have digit separators. It is for callers' own types that add a unit.
 func Number(text string) (value float64, ok bool) {
 	number, ok := parseNumber(text)
 	if ok {

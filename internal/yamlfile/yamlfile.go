@@ -1,6 +1,6 @@
-// Package yamlfile reads the YAML and JSON files that users write. It takes a file however an
-// editor saved it, and refuses what it doesn't understand with the file, the line and the cause.
-// It never guesses at an ambiguous value and never ignores a key.
+// Package yamlfile reads the YAML and JSON files that users write, mostly in the holdco command. Servers, hosts and guests also
+// use it, chiefly for its errors about fields. It accepts any common encoding and line ending, and its errors give the file, the
+// line and the cause. It never guesses at an ambiguous value and never ignores a key.
 package yamlfile
 
 import (
@@ -31,14 +31,14 @@ type Document struct {
 // File remembers where each key of a parsed file was written.
 type File struct {
 	name   string
-	info   fs.FileInfo // nil for one that was never on a disk
+	info   fs.FileInfo // nil for a file that was parsed from memory
 	keys   map[string]location
 	shapes map[reflect.Type]*shape
-	// weight is its Document's, and that of its overrides.
+	// weight is the weight of the Document plus that of any overrides.
 	weight int
-	// verbatim is set while a field with that option is being decoded.
+	// verbatim is set while a field whose tag has the option "verbatim" is being decoded.
 	verbatim bool
-	// overrideFile is the file of the Override that is being decoded.
+	// overrideFile is the name of the file that the Override being decoded came from.
 	overrideFile string
 }
 
@@ -61,7 +61,7 @@ func Load(path string, into any) (*File, error) {
 	return doc.Decode(into)
 }
 
-// Read is the first half of Load.
+// Read reads and parses a file without decoding it. Load is Read followed by Decode.
 func Read(path string) (*Document, error) {
 	data, info, err := readCapped(path)
 	if err != nil {
@@ -82,7 +82,7 @@ func parseDocument(name string, data []byte, info fs.FileInfo) (*Document, error
 	return &Document{name: name, info: info, root: root, weight: weight}, nil
 }
 
-// Decode is the second half of Load.
+// Decode decodes the document into a struct, as Load describes.
 func (d *Document) Decode(into any) (*File, error) {
 	f := &File{name: d.name, info: d.info, keys: map[string]location{}, shapes: map[reflect.Type]*shape{}, weight: d.weight}
 	if err := f.decode(d.root, reflect.ValueOf(into).Elem(), ""); err != nil {
@@ -92,7 +92,7 @@ func (d *Document) Decode(into any) (*File, error) {
 	return f, nil
 }
 
-// Weight is what decoding the file costs: the bytes of its text with aliases written out, and some for each value.
+// Weight measures the cost of decoding the file: the bytes of its text with aliases expanded, plus a fixed amount for each value.
 func (f *File) Weight() int { return f.weight }
 
 func readCapped(path string) ([]byte, fs.FileInfo, error) {
@@ -109,9 +109,9 @@ func readCapped(path string) ([]byte, fs.FileInfo, error) {
 	return data, info, err
 }
 
-// SameAs returns what tells whether a loaded file is the one at path, whatever paths led to it.
+// SameAs returns a function that reports whether a loaded file is the file at path, even if it was reached by another path.
 func SameAs(path string) func(*File) bool {
-	info, _ := os.Stat(path) // A path with no file is the same as none.
+	info, _ := os.Stat(path) // A missing file matches nothing.
 	return func(f *File) bool { return os.SameFile(f.info, info) }
 }
 
@@ -152,7 +152,7 @@ func plainText(data []byte) ([]byte, *Error) {
 	return data, nil
 }
 
-// utf16Order knows UTF-16 by its mark, or by the zero byte of a first character that is ASCII.
+// utf16Order detects UTF-16 by its byte order mark, or by the zero byte in a first character that is ASCII.
 func utf16Order(data []byte) (unicode.Endianness, bool) {
 	if len(data) < 2 {
 		return unicode.BigEndian, false
@@ -170,7 +170,7 @@ func (f *File) Has(key string) bool {
 	return ok && !at.empty
 }
 
-// Names reports whether the file has key, with a value or without.
+// Names reports whether the file contains key, even with an empty value.
 func (f *File) Names(key string) bool {
 	_, ok := f.keys[key]
 	return ok
@@ -187,7 +187,7 @@ func (f *File) PathAt(key, p string) string {
 	return filepath.Join(filepath.Dir(f.locationOf(key).file), p)
 }
 
-// locationOf finds where key was written, or else the nearest of its parents.
+// locationOf returns where key was written or, if the file lacks it, where its nearest parent was.
 func (f *File) locationOf(key string) location {
 	at, ok := f.keys[key]
 	for !ok && key != "" {

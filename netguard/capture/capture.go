@@ -1,6 +1,6 @@
-// Package capture ends a sandbox's network card in netguard's sockets. It works in the calling
-// process's network namespace, which must be one made for that sandbox alone. That namespace has no
-// uplink, so capture never lets a packet out: it only decides which ones netguard hears.
+// Package capture redirects all of a sandbox's traffic to sockets that netguard serves. It runs on a host, in the process that
+// sets up a sandbox, and works in that process's network namespace, which must have been made for that sandbox alone. The
+// namespace has no uplink, so no packet can leave it: capture only decides which packets reach netguard.
 package capture
 
 import (
@@ -34,7 +34,7 @@ type Sockets struct {
 // Close closes all the sockets.
 func (s *Sockets) Close() error { return errors.Join(s.TCP.Close(), s.DNS.Close(), s.Rejects.Close()) }
 
-// requireEmpty keeps a mistaken caller from rewriting the network of a real host.
+// requireEmpty fails if the namespace has any route, so that a mistaken caller can't rewrite the network of a real host.
 func requireEmpty() error {
 	routes, err := netlink.RouteList(nil, netlink.FAMILY_ALL)
 	if err != nil {
@@ -48,9 +48,9 @@ func requireEmpty() error {
 
 // capture makes the named link the sandbox's gateway.
 func capture(name string) (*Sockets, error) {
-	// Where this fails there is no IPv6, or nothing that listens on it.
+	// If this fails, the kernel has no IPv6; and nothing here listens on IPv6 anyway.
 	_ = os.WriteFile("/proc/sys/net/ipv6/conf/"+name+"/disable_ipv6", []byte("1"), 0)
-	// Otherwise only the first few packets of a burst are refused, and the senders of the rest wait.
+	// Turn off ICMP rate limiting, or only the first few packets of a burst are refused, and the senders of the rest time out.
 	_ = os.WriteFile("/proc/sys/net/ipv4/icmp_ratemask", []byte("0"), 0)
 	if err := redirect(); err != nil {
 		return nil, fmt.Errorf("installing the redirect: %w; the kernel needs nftables with NAT "+
@@ -78,7 +78,7 @@ func capture(name string) (*Sockets, error) {
 	return &Sockets{TCP: tcp, DNS: dns, Rejects: rejects}, nil
 }
 
-// listenTCP turns Multipath TCP off, which Go would offer: it is more of the host's kernel for a guest to reach.
+// listenTCP turns off Multipath TCP, which Go enables by default, because it exposes more of the host's kernel to the guest.
 func listenTCP(address netip.AddrPort) (*net.TCPListener, error) {
 	var config net.ListenConfig
 	config.SetMultipathTCP(false)

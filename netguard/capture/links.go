@@ -18,7 +18,7 @@ const (
 	innerName = "eth0"
 )
 
-// Veth gives the network namespace of process pid a card with its address and route, and captures it.
+// Veth adds a veth interface, with an address and a route, to the network namespace of process pid, and captures its traffic.
 func Veth(pid int) (*Sockets, error) {
 	if err := requireEmpty(); err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func configureInner(ns netns.NsHandle) error {
 	return guestnet.Configure(h, innerName)
 }
 
-// Tap makes TapName, which the given user can open without any capability, and captures it.
+// Tap makes the device TapName for a VM, and captures its traffic. The given user can open the device without any capability.
 func Tap(uid, gid int) (*Sockets, error) {
 	if err := requireEmpty(); err != nil {
 		return nil, err

@@ -19,14 +19,14 @@ const icmp6PortUnreachable = 4
 
 var protocolNames = map[byte]string{unix.IPPROTO_TCP: "tcp", unix.IPPROTO_UDP: "udp", unix.IPPROTO_ICMP: "icmp", unix.IPPROTO_ICMPV6: "icmp"}
 
-// packet is what a rejected packet was for. It is zero for one that is no attempt to reach anything.
+// packet describes a rejected packet. It is zero for routine traffic that is not an attempt to reach anything.
 type packet struct {
 	protocol string
 	to       netip.AddrPort
-	refusal  []byte // to send back, if the kernel doesn't
+	refusal  []byte // an ICMP error to send back, where the kernel sends none
 }
 
-// readPacket takes the start of an IP packet, of which the guest chose every byte.
+// readPacket parses the start of an IP packet. The guest chose every byte of it.
 func readPacket(b []byte) packet {
 	switch {
 	case len(b) >= ipv4.HeaderLen && b[0]>>4 == ipv4.Version:
@@ -39,7 +39,7 @@ func readPacket(b []byte) packet {
 
 func readIPv4(b []byte) packet {
 	protocol, to, body := b[9], netip.AddrFrom4([4]byte(b[16:])), b[min(int(b[0]&0xf)*4, len(b)):]
-	// This is how a guest's kernel meets a DNS answer that came after its asker had gone.
+	// A guest's kernel sends this when a DNS answer arrives after the program that asked has closed its socket.
 	if protocol == unix.IPPROTO_ICMP && to == guestnet.Gateway && len(body) > 0 && ipv4.ICMPType(body[0]) == ipv4.ICMPTypeDestinationUnreachable {
 		return packet{}
 	}
@@ -48,7 +48,7 @@ func readIPv4(b []byte) packet {
 
 func readIPv6(b []byte) packet {
 	protocol, to, body := b[6], netip.AddrFrom16([16]byte(b[24:])), b[ipv6.HeaderLen:]
-	// Any kernel announces itself and looks for routers like this.
+	// These are the multicast reports and router solicitations that every kernel sends.
 	if to.IsLinkLocalMulticast() && (protocol == unix.IPPROTO_ICMPV6 || protocol == unix.IPPROTO_HOPOPTS) {
 		return packet{}
 	}
@@ -68,7 +68,7 @@ func describe(protocol byte, to netip.Addr, body []byte) packet {
 	return packet{protocol: cmp.Or(protocolNames[protocol], fmt.Sprint("ip-", protocol)), to: netip.AddrPortFrom(to, port)}
 }
 
-// refuseIPv6 returns the "port unreachable" that b's destination would send.
+// refuseIPv6 returns the ICMPv6 "port unreachable" packet that b's destination would send.
 func refuseIPv6(b []byte) []byte {
 	const hopLimit = 64
 	from, to := b[24:40], b[8:24]

@@ -24,7 +24,7 @@ func build(protocol byte, to string, words ...uint16) (b []byte) {
 	return b
 }
 
-// classify runs the kernel's filter, and then reads what it lets through.
+// classify runs the socket filter on a packet, and describes what readPacket makes of it if it passes.
 func classify(t *testing.T, b []byte) string {
 	program := slices.Clone(rejectedOnly)
 	program[0] = bpf.LoadConstant{Val: map[byte]uint32{4: unix.ETH_P_IP, 6: unix.ETH_P_IPV6, 0: unix.ETH_P_ARP}[b[0]>>4]}
@@ -68,7 +68,7 @@ func TestOnlyAttemptsThatNetguardMissesAreHeard(t *testing.T) {
 	}
 }
 
-// FuzzPacket holds that a refusal is small, and is never itself refused.
+// FuzzPacket checks that a refusal is small, and never provokes another refusal.
 func FuzzPacket(f *testing.F) {
 	f.Add(build(unix.IPPROTO_TCP, "2001:db8::1", 1, 443))
 	f.Add(build(unix.IPPROTO_UDP, "192.0.2.1", 1, 443))

@@ -22,10 +22,10 @@ const (
 	packetsPerSecond = 2000
 )
 
-// Rejects is a socket that hears the packets which netguard doesn't: all but DNS, and TCP over IPv4.
+// Rejects is a packet socket that gets a copy of each packet that netguard doesn't serve: everything but DNS and TCP over IPv4.
 type Rejects struct{ file *os.File }
 
-// OpenRejects takes over a copy of the socket, such as one that another process has passed.
+// OpenRejects takes ownership of such a socket, for example after another process has passed it over.
 func OpenRejects(file *os.File) *Rejects { return &Rejects{file} }
 
 // SyscallConn implements syscall.Conn.
@@ -34,20 +34,21 @@ func (r *Rejects) SyscallConn() (syscall.RawConn, error) { return r.file.Syscall
 // Close closes the socket, which ends Serve.
 func (r *Rejects) Close() error { return r.file.Close() }
 
-// Abandon is Close without the wait, of several ticks, that the kernel puts on whoever closes the last copy of a packet
-// socket. It sends the socket to a Unix socket that nothing holds but the same message, which the kernel collects later.
+// Abandon is a faster Close. Closing the last descriptor of a packet socket blocks for several kernel ticks. Abandon avoids that
+// by sending the descriptor in a message to a Unix socket that only the same message refers to, which the kernel garbage-collects
+// later.
 func (r *Rejects) Abandon() {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err == nil {
-		defer unix.Close(ends[0]) // last, since this is what starts the collection
+		defer unix.Close(ends[0]) // closed last, because this starts the garbage collection
 		defer unix.Close(ends[1])
-		_ = unix.Sendmsg(ends[0], []byte{0}, unix.UnixRights(int(r.file.Fd()), ends[1]), nil, 0) // or Close waits
+		_ = unix.Sendmsg(ends[0], []byte{0}, unix.UnixRights(int(r.file.Fd()), ends[1]), nil, 0) // if this fails, Close only takes longer
 	}
 	r.Close()
 }
 
-// rejectedOnly is the complement of the chain "admit". Running in the kernel, it spares relayed
-// traffic a copy.
+// rejectedOnly is a socket filter for the packets that the nftables chain "admit" rejects (rules.go). It runs in the kernel, so
+// that allowed traffic is not copied.
 var rejectedOnly = []bpf.Instruction{
 	bpf.LoadExtension{Num: bpf.ExtProto},
 	bpf.JumpIf{Val: unix.ETH_P_IPV6, SkipTrue: 9},
@@ -69,7 +70,7 @@ func listenForRejects(linkIndex int) (*Rejects, error) {
 	if err != nil {
 		return nil, err
 	}
-	// With no protocol it hears nothing until it is bound, by when it has its filter.
+	// With protocol 0 the socket receives nothing until it is bound, and by then its filter is attached.
 	fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, fmt.Errorf("making a packet socket: %w; the kernel needs its af_packet module, and a service's unit must allow AF_PACKET", err)
@@ -86,7 +87,7 @@ func listenForRejects(linkIndex int) (*Rejects, error) {
 	return OpenRejects(os.NewFile(uintptr(fd), "rejects")), nil
 }
 
-// Witness is told what was rejected.
+// Witness is told of rejected packets. netguard.Link implements it.
 type Witness interface {
 	// Rejected takes one packet. The port is 0 for a protocol that has none.
 	Rejected(protocol string, to netip.AddrPort)
@@ -94,8 +95,8 @@ type Witness interface {
 	Missed(packets int)
 }
 
-// Serve tells w of each packet until Close. It also answers those of IPv6, which the capturing
-// namespace doesn't speak, so that their senders give up at once.
+// Serve reports each rejected packet to w until Close. It also answers IPv6 packets with an ICMP error, so that their senders
+// fail at once; the kernel doesn't, because IPv6 is off in this namespace.
 func (r *Rejects) Serve(w Witness) {
 	raw, err := r.file.SyscallConn()
 	pace, buffer := rate.NewLimiter(packetsPerSecond, packetsPerSecond), make([]byte, snapLength)
@@ -104,11 +105,11 @@ func (r *Rejects) Serve(w Witness) {
 		var missed uint32
 		err = raw.Read(func(fd uintptr) bool {
 			n, from, err := unix.Recvfrom(int(fd), buffer, 0)
-			if err != nil { // any other error is news of the link, and is given once
+			if err != nil { // An error other than EAGAIN reports a change of the link, and is returned only once.
 				return !errors.Is(err, unix.EAGAIN)
 			}
 			if p = readPacket(buffer[:n]); p.refusal != nil {
-				_ = unix.Sendto(int(fd), p.refusal, 0, from) // a sender that misses it tries again
+				_ = unix.Sendto(int(fd), p.refusal, 0, from) // if it is lost, the sender tries again
 			}
 			if stats, err := unix.GetsockoptTpacketStats(int(fd), unix.SOL_PACKET, unix.PACKET_STATISTICS); err == nil {
 				missed = stats.Drops

@@ -1,5 +1,6 @@
-// Package shellline finds the programs that a line of shell would start, without running any of it. Where
-// it can't tell which program that is, it fails. It never reads a file, so it knows nothing of scripts.
+// Package shellline finds the programs that a shell command line would start, without running any of it. It runs in the holdco
+// command on a user's machine. It returns an error if it can't tell which program runs, and it never reads a file, so it doesn't
+// see into scripts.
 package shellline
 
 import (
@@ -15,13 +16,13 @@ import (
 const (
 	// maxLine is the longest line, in bytes.
 	maxLine = 1 << 20
-	// maxDepth is how often a line may lie in another, as in sh -c.
+	// maxDepth limits how deeply command lines may be nested, as with sh -c.
 	maxDepth = 8
-	// maxWork bounds the bytes that expanding and repeating words may come to.
+	// maxWork limits the total bytes of all the words that expansion produces.
 	maxWork = 32 << 20
 )
 
-// Unknown stands in an argument for text that only running the line would give.
+// Unknown replaces any text in an argument that can be known only by running the line.
 const Unknown = "\uFFFD"
 
 var errTooComplex = errors.New("it is too complex to check; split it into simpler commands")
@@ -32,14 +33,15 @@ type Command struct {
 	Args    []string
 }
 
-// Commands lists all that the line may start, on any branch. A variable is tried with each value that the
-// line gives it, and with the one from getenv.
+// Commands lists every command that the line may start, on any branch. Each variable is tried with every value that the line
+// assigns to it, and with its value from getenv.
 func Commands(line string, getenv func(string) string) ([]Command, error) {
 	if len(line) > maxLine {
 		return nil, fmt.Errorf("it is longer than the limit of %d MiB", maxLine>>20)
 	}
 	r := &reader{getenv: getenv, values: map[string][]string{}}
-	if r.read(line); r.err != nil {
+	r.read(line)
+	if r.err != nil {
 		return nil, r.err
 	}
 	return r.found, nil
@@ -60,7 +62,7 @@ func (r *reader) fail(err error) {
 	}
 }
 
-// countWork reports whether there is room for more work.
+// countWork counts words toward maxWork, and reports whether reading may go on.
 func (r *reader) countWork(words ...string) bool {
 	for _, word := range words {
 		r.work += len(word) + 16
@@ -108,7 +110,7 @@ func (r *reader) read(line string) {
 	})
 }
 
-// input returns what a statement reads, where the line gives that.
+// input returns a statement's standard input if the line gives it, Unknown if it comes from another command, and otherwise "".
 func (r *reader) input(stmt *syntax.Stmt, piped bool) (text string) {
 	if piped {
 		text = Unknown
@@ -145,7 +147,7 @@ func known(program string) bool {
 	return name == "[" || !strings.Contains(name, Unknown) && !strings.ContainsAny(name, "*?[")
 }
 
-// addCommand notes one command, and reads the lines that it is given to run.
+// addCommand adds one command to the result, and reads any command lines that it would run in turn.
 func (r *reader) addCommand(words []string, input string) {
 	if !r.countWork(words...) {
 		return
@@ -186,7 +188,8 @@ func (r *reader) addCommand(words []string, input string) {
 }
 
 func (r *reader) nested(work func()) {
-	if r.depth++; r.depth > maxDepth {
+	r.depth++
+	if r.depth > maxDepth {
 		r.fail(errTooComplex)
 	} else {
 		work()

@@ -13,7 +13,7 @@ import (
 const (
 	// maxValues is how many values one variable may be given.
 	maxValues = 1024
-	// maxValue is the longest that is remembered. A longer one counts as Unknown.
+	// maxValue is the length of the longest value that is remembered. A longer value counts as Unknown.
 	maxValue = 4096
 )
 
@@ -48,19 +48,20 @@ func (r *reader) assign(a *syntax.Assign) {
 	}
 }
 
-// scope is the variables in one try: each has its value of that number, counted from the newest, or its oldest.
+// scope supplies the variables for one round of expansion. In round n each variable has its nth newest value, or its oldest if it
+// has fewer.
 type scope struct {
 	reader *reader
 	round  int
-	// more says that some variable has a value that a later try would use.
+	// more is set if some variable has a value that only a later round would use.
 	more bool
-	// unset is what a variable holds that has no value.
+	// unset is the value to use for a variable that has none.
 	unset string
 }
 
 func (s *scope) Get(name string) expand.Variable {
 	values := s.reader.values[name]
-	if user, ok := strings.CutPrefix(name, "HOME "); ok { // how ~user is asked for
+	if user, ok := strings.CutPrefix(name, "HOME "); ok { // This is how package expand asks for ~user.
 		values = []string{"/home/" + user}
 	} else if outer := s.reader.getenv(name); outer != "" {
 		values = append([]string{outer}, values...)
@@ -85,7 +86,7 @@ func (s *scope) Set(name string, v expand.Variable) error {
 	return nil
 }
 
-// expand runs an expansion, and again with no variable unset if that fails, as ${NAME:?} does.
+// expand runs an expansion. If that fails, as ${NAME:?} does, it runs it again with Unknown for every unset variable.
 func (s *scope) expand(run func(*expand.Config) error) {
 	config := func() *expand.Config {
 		return &expand.Config{
@@ -103,10 +104,10 @@ func (s *scope) expand(run func(*expand.Config) error) {
 	}
 }
 
-// expansions returns the fields that words may come to. Patterns stay as they are written.
+// expansions returns each list of fields that words may expand to. Globs are left as they are written.
 func (r *reader) expansions(words []*syntax.Word) (all [][]string) {
-	for try := 0; r.err == nil; try++ {
-		s := &scope{reader: r, round: try}
+	for round := 0; r.err == nil; round++ {
+		s := &scope{reader: r, round: round}
 		var fields []string
 		s.expand(func(config *expand.Config) error {
 			fields = nil
@@ -118,14 +119,15 @@ func (r *reader) expansions(words []*syntax.Word) (all [][]string) {
 			}
 			return nil
 		})
-		if all = append(all, fields); !s.more || try == maxValues {
+		all = append(all, fields)
+		if !s.more || round == maxValues {
 			break
 		}
 	}
 	return all
 }
 
-// text expands a word, or the body of a here-document, that is not split.
+// text expands a word, or the body of a here-document, without splitting it into fields.
 func (r *reader) text(word *syntax.Word, document bool) (text string) {
 	how := expand.Literal
 	if document {

@@ -10,13 +10,13 @@ import (
 
 var shells = []string{"sh", "bash", "dash", "ash", "ksh", "zsh", "su", "runuser"}
 
-// wrappers run a command that is among their arguments.
+// wrappers are the programs that run a command given in their arguments.
 var wrappers = []string{
 	"builtin", "command", "exec", "time", "env", "sudo", "doas", "nice", "ionice", "nohup", "setsid", "stdbuf", "timeout",
 	"xargs", "flock", "chroot", "busybox", "strace", "watch", "ssh", "npx",
 }
 
-// builtins start no program.
+// builtins are the shell's own commands, which start no program.
 var builtins = []string{
 	":", ".", "[", "alias", "break", "builtin", "cd", "command", "continue", "echo", "eval", "exec", "exit", "false", "getopts",
 	"hash", "mapfile", "popd", "printf", "pushd", "pwd", "read", "return", "set", "shift", "shopt", "source", "test", "trap",
@@ -46,7 +46,7 @@ func (r *reader) unwrap(words []string, input string) {
 	}
 }
 
-// shell reads the line that a shell is given, by -c or as its input.
+// shell reads the command line that a shell would run, from its -c option or its standard input.
 func (r *reader) shell(args []string, input string) {
 	var byOption, byInput bool
 	for i, arg := range args {
@@ -64,7 +64,7 @@ func (r *reader) shell(args []string, input string) {
 		case arg == Unknown:
 			input = Unknown
 		case !byInput && arg != "/dev/stdin" && !slices.Contains(args[i:], "-c"):
-			return // a script
+			return // The shell runs a script file.
 		}
 	}
 	if input == Unknown {
@@ -74,7 +74,7 @@ func (r *reader) shell(args []string, input string) {
 	}
 }
 
-// takesValue knows the shell options that are followed by a word of their own, like -eo pipefail.
+// takesValue reports whether a shell option is followed by a value, like -eo pipefail.
 func takesValue(option string) bool {
 	return len(option) > 1 && strings.ContainsAny(option[:1], "-+") && option[1] != '-' && strings.ContainsAny(option[len(option)-1:], "oO")
 }

@@ -7,15 +7,15 @@ import (
 	"strings"
 )
 
-// minContext is below any context that a server runs with. A smaller count is that of a server that doesn't count.
+// minContext is smaller than any real context window. A server that reports fewer input tokens may not be counting at all.
 const minContext = 1024
 
-// CutPrompt says what shows that the server read only a part of the prompt, or returns "". Ollama cuts a prompt
-// that is longer than its context, and the count in its usage is the only sign.
+// CutPrompt returns a description of the evidence that the server read only part of the prompt, or "". Ollama silently truncates
+// a prompt that is longer than its context window, and its count of input tokens is the only sign.
 //
-// Bytes make a poor measure, since a token may hold one or dozens. So the count must be below the number of
-// words, which no tokenizer joins, or be a context's usual size while far below the guess. Thinking and tools are
-// left out of the words, because a chat template may drop them.
+// Bytes are a poor measure, since a token may hold one byte or dozens. So the count must either be below the number of words,
+// since no tokenizer joins words, or be a usual size for a context window and far below the estimate. Thinking and tools are left
+// out of the number of words, because a chat template may drop them.
 func (r *Reply) CutPrompt() string {
 	counted := r.tokens.Input + r.tokens.CacheWrite + r.tokens.CacheRead
 	if counted < minContext || r.request.asksToDropContext() {
@@ -41,7 +41,8 @@ func (r *Reply) CutPrompt() string {
 	return fmt.Sprintf("the server read %d tokens of a prompt of about %d, and dropped the rest without an error", counted, max(guess, spoken))
 }
 
-// nearPowerOfTwo allows for the few tokens that Ollama adds to what it keeps, which is a context or half of one.
+// nearPowerOfTwo reports whether n is within a few tokens of a power of two. Ollama keeps a whole context window or half of one,
+// and adds a few tokens.
 func nearPowerOfTwo(n int64) bool {
 	const margin = 4
 	return n-int64(1)<<(bits.Len64(uint64(n+margin))-1) <= margin

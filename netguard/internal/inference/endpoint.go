@@ -10,25 +10,25 @@ import (
 	"holdco/internal/models"
 )
 
-// Endpoint is a kind of request that is part of using a model.
+// Endpoint describes a path of a model API that netguard knows.
 type Endpoint struct {
-	// Root is the start of the path, which the protocol's own part follows.
+	// Root is the part of the path that comes before the protocol's own suffix.
 	Root string
 	// API is a protocol of package models, or "" for a request that has no body.
 	API string
-	// Free says that it costs no tokens.
+	// Free is set if the request costs no tokens.
 	Free bool
-	// Extra says that it is metered as API is, but is no path of that protocol, or is not spelled as one.
+	// Extra is set for a path that is metered like API's, but is not part of that protocol or is spelled in an unusual way.
 	Extra bool
 }
 
-// extraPaths run a model too, and report their tokens as one of the protocols does.
+// extraPaths are other paths that run a model, each with the protocol in whose format it reports its tokens.
 var extraPaths = []models.Protocol{
 	{Name: models.Chat, Path: "/completions"}, {Name: models.Chat, Path: "/embeddings"}, {Name: models.Responses, Path: "/responses/compact"},
 }
 
-// EndpointOf goes by the end of the path, since a gateway may serve any protocol under any root. It also
-// knows the spellings that a lenient server takes for the same path.
+// EndpointOf identifies an endpoint by the end of its path, since a gateway may serve any protocol under any root. It also
+// recognizes the other spellings that a lenient server accepts for the same path.
 func EndpointOf(method, path string) (e Endpoint, ok bool) {
 	if root, ok := strings.CutSuffix(path, "/models"); ok && method == http.MethodGet {
 		return Endpoint{Root: root, Free: true}, true
@@ -51,7 +51,7 @@ func EndpointOf(method, path string) (e Endpoint, ok bool) {
 
 var usualRoot = lazyre.New(`^(/api|/openai|/anthropic|/v1|/v1beta){0,3}$`)
 
-// Usual reports whether e is where providers put it, for a host of which nothing else is known.
+// Usual reports whether e is at a root that providers commonly use. It is the test for a host whose real root is not known.
 func (e Endpoint) Usual() bool {
 	return !e.Extra && (usualRoot.MatchString(e.Root) || slices.ContainsFunc(models.Providers, func(p models.Provider) bool {
 		root, err := url.Parse(models.Root(p.BaseURL, e.API))

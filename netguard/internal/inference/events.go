@@ -12,11 +12,12 @@ const maxEvent = 16 << 20
 
 // Event is one server-sent event.
 type Event struct {
-	Raw  []byte // as it came; a stream is the sum of its events' Raw
+	Raw  []byte // the bytes as they arrived; together, the events' Raw make up the whole stream
 	Data []byte
 }
 
-// Events divides a stream of server-sent events.
+// Events splits a stream into server-sent events. Unlike the usual SSE readers it keeps the raw bytes, so that they can be
+// relayed.
 type Events struct {
 	in      *bufio.Reader
 	afterCR bool
@@ -26,8 +27,8 @@ type Events struct {
 // NewEvents returns the events of r.
 func NewEvents(r io.Reader) *Events { return &Events{in: bufio.NewReader(r)} }
 
-// Next returns an event as soon as its last byte has come. With an error, which is io.EOF at the
-// end, it returns what there is of an unfinished one.
+// Next returns an event as soon as its last byte has arrived. On an error, including io.EOF, it also returns any unfinished
+// event.
 func (s *Events) Next() (e Event, err error) {
 	var data [][]byte
 	for start := 0; ; {
@@ -37,7 +38,8 @@ func (s *Events) Next() (e Event, err error) {
 		} else if c, err = s.in.ReadByte(); err == nil {
 			e.Raw = append(e.Raw, c)
 			wasCR := s.afterCR
-			if s.afterCR = c == '\r'; c == '\n' && wasCR {
+			s.afterCR = c == '\r'
+			if c == '\n' && wasCR {
 				start = len(e.Raw)
 				continue
 			}
@@ -46,7 +48,8 @@ func (s *Events) Next() (e Event, err error) {
 			}
 		}
 		line := bytes.TrimRight(e.Raw[start:], "\r\n")
-		if start = len(e.Raw); !s.started {
+		start = len(e.Raw)
+		if !s.started {
 			line, s.started = bytes.TrimPrefix(line, []byte("\ufeff")), true
 		}
 		if field, value, _ := bytes.Cut(line, []byte(":")); string(field) == "data" && (err == nil || errors.Is(err, io.EOF)) {
@@ -59,7 +62,7 @@ func (s *Events) Next() (e Event, err error) {
 	}
 }
 
-// finishLine takes the LF of a CRLF if that has come, since a client may wait for it.
+// finishLine appends the LF of a final CRLF to raw if the LF has already arrived, since a client may wait for it.
 func (s *Events) finishLine(raw []byte) []byte {
 	if next, _ := s.in.Peek(min(1, s.in.Buffered())); s.afterCR && string(next) == "\n" {
 		_, _ = s.in.Discard(1)

@@ -10,18 +10,18 @@ import (
 	"holdco/internal/models"
 )
 
-// The kinds of a provider's failure. A request that is at fault in another way, as by being too long, has none.
+// The kinds of provider failure. A failure that is the request's own fault, such as a prompt that is too long, has no kind.
 const (
 	Outage   = "outage"
 	Blocked  = "blocked"
 	BadKey   = "bad_key"
 	NoCredit = "no_credit"
 	Refusal  = "refusal"
-	// ShortContext is that of a whole reply, to a prompt that the server cut.
+	// ShortContext marks a complete reply to a prompt that the server truncated.
 	ShortContext = "short_context"
 )
 
-// errorCodes holds the types and codes of error that decide the kind, whatever their status.
+// errorCodes maps the error types and codes that decide the kind of failure by themselves, whatever the HTTP status.
 var errorCodes = map[string]string{
 	"billing_error": NoCredit, "enforced_spend_limit_reached": NoCredit, // Anthropic
 	"insufficient_quota": NoCredit, "billing_hard_limit_reached": NoCredit, "invalid_api_key": BadKey, // OpenAI
@@ -30,18 +30,18 @@ var errorCodes = map[string]string{
 	"content_filter": Blocked, "content_policy_violation": Blocked, "bio_policy": Blocked, "misalignment_policy_violation": Blocked,
 }
 
-// Providers send these with the status and type of any bad request, and gateways pass on the words without the
-// codes. So only the words tell them apart.
+// These errors can be recognized only by their messages: providers send them with the status and type of any bad request, and
+// gateways pass on the message without the code.
 var (
 	creditWords = lazyre.New(`(?i)credit balance is too low|key limit exceeded|reached your (specified )?(workspace )?api usage limits|` +
 		`budget has been exceeded|exceededbudget|insufficient_quota`)
 	keyWords   = lazyre.New(`(?i)token has been revoked|organization has been disabled|api key (not valid|expired)|pass a valid api key`)
 	blockWords = lazyre.New(`(?i)blocked by content filtering policy|violat\w+ (of )?(our|the|anthropic's) usage polic|input was flagged`)
-	// llama.cpp answers 500 where the fault is the request's or the model's.
+	// llama.cpp answers 500 with these messages when it can't parse the request or the model's output.
 	illFormedWords = lazyre.New(`(?i)failed to parse (input|tool call|messages)|does not match the expected|invalid diff`)
 )
 
-// errorStatuses gives the status that a type or code of error has outside a stream.
+// errorStatuses maps an error's type or code to the HTTP status that the error would have outside a stream.
 var errorStatuses = map[string]int{
 	"invalid_request_error": http.StatusBadRequest, "authentication_error": http.StatusUnauthorized, "billing_error": http.StatusPaymentRequired,
 	"permission_error": http.StatusForbidden, "not_found_error": http.StatusNotFound, "request_too_large": http.StatusRequestEntityTooLarge,
@@ -51,8 +51,8 @@ var errorStatuses = map[string]int{
 	"server_is_overloaded": http.StatusServiceUnavailable, "slow_down": http.StatusServiceUnavailable,
 }
 
-// errorIn returns the error that a body or an event holds, if any. Most put it under `error`; vLLM, llama.cpp and
-// a Responses stream may send it bare.
+// errorIn returns the error in a body or an event, or nil. Most servers put it under the key "error"; vLLM, llama.cpp and a
+// Responses stream may send it at the top level.
 func errorIn(o any) any {
 	if fault := at(o, "error"); fault != nil {
 		return fault
@@ -63,7 +63,8 @@ func errorIn(o any) any {
 	return nil
 }
 
-// noteFault keeps an error's words. OpenRouter's own say only that a provider failed, and give the cause apart.
+// noteFault stores an error and its message. OpenRouter's message says only that a provider failed, so the cause is added from
+// its metadata.
 func (r *Reply) noteFault(fault any) {
 	r.fault, r.Failure = fault, cmp.Or(text(fault, "message"), text(fault), compact(fault))
 	if raw := at(fault, "metadata", "raw"); raw != nil {
@@ -74,7 +75,8 @@ func (r *Reply) noteFault(fault any) {
 	}
 }
 
-// Status returns the status of a reply that came with this one. An error that comes after a 200 holds its own.
+// Status returns the effective status of a reply whose HTTP status was sent. For an error inside a 200 reply, that is the error's
+// status.
 func (r *Reply) Status(sent int) int {
 	if sent >= http.StatusMultipleChoices {
 		return sent
@@ -89,8 +91,8 @@ func (r *Reply) Status(sent int) int {
 	return cmp.Or(errorStatuses[text(r.fault, "code")], errorStatuses[text(r.fault, "type")], sent)
 }
 
-// Kind tells how a reply with this Status failed, or returns "". A status of 0 means that none came. cut says that
-// it broke off at the provider's end, and wait that it came with a Retry-After.
+// Kind returns the reply's kind of failure, or "". status is from Status, or 0 if no reply came. cut says that the provider broke
+// the reply off, and wait says that the reply had a Retry-After header.
 func (r *Reply) Kind(status int, cut, wait bool) string {
 	if status < http.StatusMultipleChoices && r.fault == nil {
 		switch {
@@ -124,18 +126,18 @@ func (r *Reply) Kind(status int, cut, wait bool) string {
 	return ""
 }
 
-// IllFormed reports whether the server failed because it could not parse what its model said.
+// IllFormed reports whether the server failed because it could not parse its own model's output.
 func (r *Reply) IllFormed(status int) bool {
 	return (status == http.StatusInternalServerError || status == http.StatusOK) && illFormedWords.MatchString(r.Failure)
 }
 
-// failureMatches reports whether an error has such words, and they are the provider's own. A message may quote the
-// request, with which a guest could make its firm seem to be out of credit.
+// failureMatches reports whether the error message matches pattern with text that is not in the request. Error messages may quote
+// the request, so a guest could otherwise make its firm seem to be out of credit.
 func (r *Reply) failureMatches(pattern lazyre.Regexp) bool {
 	words := strings.ToLower(pattern().FindString(r.Failure))
 	if words == "" {
 		return false
 	}
-	request, _ := parseObject(r.request.Body) // It was read before.
+	request, _ := parseObject(r.request.Body) // ParseRequest has already accepted it.
 	return !strings.Contains(strings.ToLower(compact(request)), words)
 }

@@ -13,8 +13,8 @@ import (
 const maxFeatures = 16
 
 var (
-	// The guest runs these tools itself, or they only search the request. Every other type counts
-	// as a feature, so one that a provider adds later starts out shut.
+	// harmlessTool matches the types of tool that the guest runs itself, or that only search the request. Every other type counts
+	// as a feature, so a type that a provider adds later is denied by default.
 	harmlessTool = lazyre.New(`^(custom|function|local_shell|apply_patch|computer|computer_use_preview|tool_search|` +
 		`(bash|text_editor|computer|memory)_\d{8}|tool_search_tool_\w+)$`)
 	searchingModel = lazyre.New(`(?i):online|-search|deep-research|(^|/)sonar|(^|/)compound`)
@@ -28,7 +28,7 @@ var (
 	}
 )
 
-// storedContext is the feature of a request whose context the provider holds, where the record can't show it.
+// storedContext is the feature of a request that refers to messages stored at the provider, which the record can't show.
 const storedContext = "stored_context"
 
 // featureSet gathers the names of features, up to a limit.
@@ -43,14 +43,14 @@ func (s featureSet) add(name string) {
 
 func (s featureSet) sorted() []string {
 	names := slices.Sorted(maps.Keys(s))
-	// A set that is full may have left some out, which a grant of the rest must not let through.
+	// A full set may have dropped some names. The extra feature keeps a grant of the listed names from allowing the dropped ones.
 	if len(names) == maxFeatures {
 		names = append(names, "others")
 	}
 	return names
 }
 
-// features returns, sorted, the ways in which a request reaches past the model.
+// features returns the sorted names of what a request asks the provider to do besides run the model, such as "web_search".
 func features(api string, request object) []string {
 	found := featureSet{}
 	for key, name := range featureKeys {
@@ -61,7 +61,7 @@ func features(api string, request object) []string {
 	if api == models.Responses && request["prompt"] != nil || request["thread"] != nil && text(request, "thread", "type") != "create" {
 		found.add(storedContext)
 	}
-	// The reply to such a request comes before its tokens are spent.
+	// The reply to a background request arrives before its tokens are spent, so it can't be metered.
 	if background := request["background"]; background != nil && background != false {
 		found.add("background")
 	}
@@ -107,8 +107,8 @@ func (s featureSet) addTools(tools any) {
 	}
 }
 
-// eachBlock visits a request's messages and all their content. It follows only the keys that hold content, so a
-// URL among a tool's arguments is just text.
+// eachBlock visits a request's messages and all of their content blocks. It follows only the keys that hold content, so a URL
+// among a tool call's arguments is treated as plain text.
 func eachBlock(request object, visit func(object)) {
 	var walk func(content any)
 	walk = func(content any) {
@@ -130,7 +130,7 @@ func eachBlock(request object, visit func(object)) {
 	}
 }
 
-// addReferences notes content that the provider would have to fetch.
+// addReferences adds a feature for content that the provider would have to fetch from a URL or from its own file storage.
 func (s featureSet) addReferences(block object) {
 	for _, location := range []string{
 		text(block, "source", "url"), text(block, "file", "file_data"), text(block, "file", "fileData"), text(block, "file", "file_url"),
@@ -153,7 +153,7 @@ func (s featureSet) addReferences(block object) {
 	}
 }
 
-// isRemote tells a URL from data, whether that is a data: URL or bare base64.
+// isRemote reports whether location is a URL to fetch, and not inline data (a data: URL, or bare base64).
 func isRemote(location string) bool {
 	return !strings.HasPrefix(location, "data:") && strings.ContainsAny(location, ":.")
 }

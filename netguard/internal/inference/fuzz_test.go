@@ -10,8 +10,7 @@ import (
 	"holdco/internal/models"
 )
 
-// naiveData divides a whole stream by the letter of the standard, except that it keeps a last
-// event that has no end.
+// naiveData splits a whole stream into events exactly as the standard says, except that it keeps an unfinished last event.
 func naiveData(stream string) (events []string) {
 	stream = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(stream, "\ufeff"))
 	var data []string
@@ -25,8 +24,8 @@ func naiveData(stream string) (events []string) {
 	return slices.DeleteFunc(events, func(s string) bool { return s == "" })
 }
 
-// FuzzEvents holds that a stream is passed on exactly, divides as naiveData has it however it
-// arrives, and never gives a negative count.
+// FuzzEvents checks that a stream is relayed unchanged, splits as naiveData does however it arrives, and never gives a negative
+// count.
 func FuzzEvents(f *testing.F) {
 	for _, seed := range []string{
 		"\ufeffdata: a\r\ndata:b\r\n\r\n: comment\r\rdata\n\ndata: cut",
@@ -60,7 +59,7 @@ func FuzzEvents(f *testing.F) {
 	})
 }
 
-// FuzzRequest holds that what is sent on asks for what was judged, and for its count.
+// FuzzRequest checks that the forwarded body asks for the same model and features as the checked one, and asks for usage.
 func FuzzRequest(f *testing.F) {
 	f.Add(`{"stream":true,"stream_options":null,"tools":[{"type":"web_search"}],"messages":[{"content":[{"image_url":"a.b"}]}]}`)
 	f.Fuzz(func(t *testing.T, body string) {

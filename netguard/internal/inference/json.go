@@ -14,15 +14,15 @@ import (
 const (
 	maxDepth  = 128
 	maxValues = 1_000_000
-	maxCount  = 1 << 40 // tokens; sums of counts can't overflow
+	maxCount  = 1 << 40 // the largest token count that is believed, so that sums can't overflow
 )
 
 type object = map[string]any
 
-// parseObject reads a JSON object. It refuses a repeated key, on which parsers disagree, and unlike
-// decoding into a struct it takes keys in their exact case, as providers do.
+// parseObject parses a JSON object. It refuses a repeated key, because parsers disagree on which value wins. Unlike decoding into
+// a struct, it matches keys in their exact case, as providers do.
 func parseObject(data []byte) (object, error) {
-	// JavaScript can send half of a surrogate pair, which counts as invalid UTF-8. Repeated keys are looked for below.
+	// Invalid UTF-8 is allowed because JavaScript can send half of a surrogate pair. parser.object checks for repeated keys.
 	p := parser{data: data, Decoder: jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))}
 	value, err := p.value(0)
 	if err != nil {
@@ -35,7 +35,8 @@ func parseObject(data []byte) (object, error) {
 	return o, nil
 }
 
-// parser reads with jsontext, whose tokens cost a fraction of those of encoding/json. A request waits for it.
+// parser uses jsontext, whose tokens cost a fraction of encoding/json's. Speed matters, since every model request waits for the
+// parse.
 type parser struct {
 	*jsontext.Decoder
 	data   []byte
@@ -43,7 +44,8 @@ type parser struct {
 }
 
 func (p *parser) value(depth int) (any, error) {
-	if p.values++; p.values > maxValues || depth > maxDepth {
+	p.values++
+	if p.values > maxValues || depth > maxDepth {
 		return nil, fmt.Errorf("it has more than %d values or %d levels", maxValues, maxDepth)
 	}
 	if p.PeekKind() == '"' {
@@ -66,14 +68,14 @@ func (p *parser) value(depth int) (any, error) {
 	return nil, nil
 }
 
-// quoted is a long string, still as JSON spells it. Most of a conversation is such strings, and a request is judged without
-// looking into them, so it doesn't wait for their escapes to be undone.
+// quoted is a long string that is still in its JSON form. Most of a conversation is such strings, and a request is checked
+// without reading them, so they are unescaped only on demand.
 type quoted []byte
 
 const minQuotedLength = 256
 
 func (q quoted) String() string {
-	plain, _ := jsontext.AppendUnquote(make([]byte, 0, len(q)), q) // It is a string, in which only invalid UTF-8 is replaced.
+	plain, _ := jsontext.AppendUnquote(make([]byte, 0, len(q)), q) // q is a valid string, except for invalid UTF-8, which is replaced.
 	return string(plain)
 }
 
@@ -88,7 +90,7 @@ func (p *parser) text() (any, error) {
 	return quoted(p.data[end-len(raw) : end]), nil
 }
 
-// asText reports whether a value is a string of either form.
+// asText returns v's text if v is a string or a quoted.
 func asText(v any) (s string, isText bool) {
 	if q, isQuoted := v.(quoted); isQuoted {
 		return q.String(), true
@@ -127,7 +129,7 @@ func (p *parser) list(depth int) ([]any, error) {
 	return items, err
 }
 
-// at follows keys through objects. It and the functions below give a zero for what isn't there.
+// at follows keys through nested objects. Like text, list and count, it returns a zero value if something is missing.
 func at(v any, keys ...string) any {
 	for _, key := range keys {
 		o, _ := v.(object)
@@ -141,7 +143,7 @@ func text(v any, keys ...string) string {
 	return s
 }
 
-// list takes one value as a list of one, as lenient servers do.
+// list returns the array at keys. A single value counts as a list of one, as lenient servers treat it.
 func list(v any, keys ...string) []any {
 	v = at(v, keys...)
 	if items, ok := v.([]any); ok || v == nil {
@@ -156,7 +158,7 @@ func count(v any, keys ...string) int64 {
 	return int64(min(max(n, 0), maxCount))
 }
 
-// compact spells a value on one line, with its keys sorted.
+// compact returns a value as JSON on one line, with its keys sorted.
 func compact(v any) string {
 	var b strings.Builder
 	encoder := json.NewEncoder(&b)

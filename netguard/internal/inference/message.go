@@ -9,17 +9,17 @@ import (
 	"strings"
 )
 
-// These are for guesses, where the provider gives no count.
+// These ratios are used to estimate tokens when the provider reports no count.
 const bytesPerToken, tokensPerAttachment = 4, 1600
 
-// Message is one message in a form that is the same for all protocols, and the same whether it
-// is read from a reply or from a later request that repeats it.
+// Message is one message of a conversation, in a form common to all protocols. A model's message has the same form whether it is
+// read from the reply or from a later request that repeats it.
 type Message struct {
 	Role           string
 	Text, Thinking string
 	Calls          []Call
 	Results        []Result
-	// Attachments stand for all other content, each by its type, size and digest.
+	// Attachments describe all other content, such as images, each by its type, size and digest.
 	Attachments []string
 }
 
@@ -32,7 +32,7 @@ type Result struct {
 	Failed   bool
 }
 
-// Digest identifies a message by what it says.
+// Digest returns a hash of the message's content.
 func (m Message) Digest() (digest [sha256.Size]byte) {
 	h := sha256.New()
 	write := func(label string, texts ...string) {
@@ -64,19 +64,16 @@ func (m Message) Size() int {
 	return n
 }
 
-// tokens is a guess, for where the provider gives no count.
+// tokens estimates the message's size in tokens.
 func (m Message) tokens() int64 {
 	return int64((m.Size()+bytesPerToken-1)/bytesPerToken + tokensPerAttachment*len(m.Attachments))
 }
 
-// readContext keeps each block of the system prompt apart, as harnesses change some with every request.
+// readContext returns all of a request's messages. Each block of the system prompt becomes a separate message, because harnesses
+// change some of those blocks with every request.
 func readContext(request object) (messages []Message) {
 	if tools := list(request["tools"]); len(tools) > 0 {
-		for _, tool := range tools {
-			if o, ok := tool.(object); ok {
-				delete(o, "cache_control")
-			}
-		}
+		dropCacheControl(tools...)
 		messages = append(messages, Message{Role: "tools", Text: compact(tools)})
 	}
 	for _, block := range slices.Concat(list(request["system"]), list(request["instructions"])) {
@@ -125,7 +122,7 @@ func readMessage(in any) Message {
 	return m
 }
 
-// arguments gives one spelling to a call's input, which comes as an object or as its JSON.
+// arguments returns a tool call's input in canonical form. The input may be an object, or a string that holds JSON.
 func arguments(v any) string {
 	s, isText := asText(v)
 	if v == nil || isText && s == "" {
@@ -140,10 +137,16 @@ func arguments(v any) string {
 	return s
 }
 
-func attachment(block any) string {
-	if o, ok := block.(object); ok {
+// dropCacheControl removes the cache markers, which harnesses move with each request, and which would change a message's digest.
+func dropCacheControl(blocks ...any) {
+	for _, block := range blocks {
+		o, _ := block.(object)
 		delete(o, "cache_control")
 	}
+}
+
+func attachment(block any) string {
+	dropCacheControl(block)
 	whole := compact(block)
 	return fmt.Sprintf("%.40s, %d bytes, sha256:%x", cmp.Or(text(block, "type"), "unknown"), len(whole), sha256.Sum256([]byte(whole)))
 }

@@ -21,46 +21,46 @@ const (
 // Tokens is what a request cost. Input leaves out what was written to or read from a cache.
 type Tokens struct{ Input, CacheWrite, CacheRead, Output int64 }
 
-// Reply gathers what a provider's reply says, from its whole body or event by event.
+// Reply accumulates what a provider's reply says, from its whole body or event by event.
 type Reply struct {
 	ID, Model, Provider string
-	// Stop is the provider's reason for ending, and Failure its words for an error.
+	// Stop is the provider's reason for ending the reply, and Failure is its error message.
 	Stop, Failure string
 	// Category is the provider's name for the reason of a refusal, if it gives one.
 	Category string
-	// Ended says that the reply reached its proper end.
+	// Ended is set once the reply has reached its proper end.
 	Ended bool
 
 	request            *Request
 	fault              any  // the error that Failure is from
-	refused            bool // OpenAI's way of saying so
+	refused            bool // set if the reply has OpenAI's "refusal" content
 	tokens             Tokens
 	hasInput, hasFinal bool
 	whole              []any               // messages that came in one piece
-	parts              map[partKey]*part   // of those that are streamed
+	parts              map[partKey]*part   // the pieces of streamed messages
 	streamed           int                 // bytes of content
-	calls              map[partKey]partKey // from where a chat stream says that a call is, to its part
-	items              []any               // of a Responses reply, that are whole
+	calls              map[partKey]partKey // maps a tool call's index in a Chat stream to its key in parts
+	items              []any               // the completed items of a Responses reply
 	itemBytes          int64
 }
 
-// EventKind is what an event of a stream means to the client.
+// EventKind says what an event of a stream means to the client.
 type EventKind int
 
 // The kinds of event.
 const (
-	// Content is a part of the reply. Once a client has any, no other reply can take its place.
+	// Content is part of the reply itself. Once a client has received any, the request can't be retried.
 	Content EventKind = iota
 	// Opening only announces a reply, and Idle only keeps the connection alive.
 	Opening
 	Idle
-	// Failure is an error.
+	// Failure reports an error.
 	Failure
-	// AddedUsage is the usage that was asked for behind the client's back.
+	// AddedUsage holds the token counts that ParseRequest asked for and the client didn't, so the client must not get it.
 	AddedUsage
 )
 
-// partKey is that of a block or a tool call, in one of a reply's alternatives. OpenAI's text is at -1.
+// partKey locates a content block or a tool call within one of a reply's choices. The text of a Chat stream has the index -1.
 type partKey struct{ choice, index int64 }
 
 type part struct {
@@ -68,7 +68,7 @@ type part struct {
 	text, thinking, input strings.Builder
 }
 
-// NewReply returns the reply to r, before any of it has come.
+// NewReply returns an empty Reply to r.
 func (r *Request) NewReply() *Reply {
 	return &Reply{request: r, parts: map[partKey]*part{}, calls: map[partKey]partKey{}}
 }
@@ -117,7 +117,7 @@ func (r *Reply) readWhole(o object) {
 	}
 }
 
-// ReadEvent reads one event's data.
+// ReadEvent reads the data of one event of a stream, and returns the event's kind.
 func (r *Reply) ReadEvent(data []byte) EventKind {
 	switch string(bytes.TrimSpace(data)) {
 	case "":
@@ -126,16 +126,16 @@ func (r *Reply) ReadEvent(data []byte) EventKind {
 		r.Ended = true
 		return Content
 	}
-	relay := Content
+	kind := Content
 	if o, err := parseObject(data); err == nil {
-		relay = r.readEvent(o)
+		kind = r.readEvent(o)
 	} else if bytes.HasPrefix(data, []byte("[")) {
 		r.ReadBody(data)
 	}
 	if r.fault != nil {
 		return Failure
 	}
-	return relay
+	return kind
 }
 
 func (r *Reply) readEvent(o object) EventKind {
@@ -207,23 +207,24 @@ func (r *Reply) chatEvent(o object) EventKind {
 func (r *Reply) readChoice(choice, message any) {
 	r.Stop = cmp.Or(text(choice, "finish_reason"), r.Stop)
 	r.refused = r.refused || text(message, "refusal") != ""
-	if fault := at(choice, "error"); fault != nil { // as OpenRouter has it, for a provider that fails midway
+	if fault := at(choice, "error"); fault != nil { // OpenRouter puts the error here when a provider fails midway.
 		r.noteFault(fault)
 	}
 }
 
-// addCall takes a piece of a call in a chat stream. Gemini gives its calls no index, and at times no id, so a piece
-// that names a tool starts another call, unless it only repeats the name of the one under way.
-func (r *Reply) addCall(said partKey, call any) {
+// addCall adds a piece of a tool call from a Chat stream. Gemini gives its calls no index, and sometimes no id, so a piece that
+// names a tool starts a new call, unless it only repeats the name of the call in progress.
+func (r *Reply) addCall(streamKey partKey, call any) {
 	id, name, input := text(call, "id"), text(call, "function", "name"), text(call, "function", "arguments")
-	where, begun := r.calls[said]
+	where, begun := r.calls[streamKey]
 	if p := r.parts[where]; begun && p != nil && name != "" {
 		otherID := id != "" && id != text(p.start, "id")
 		begun = !otherID && (!strings.HasSuffix(p.input.String(), "}") || !strings.HasPrefix(input, "{"))
 	}
 	if !begun {
-		if where = (partKey{said.choice, int64(len(r.parts))}); len(r.parts) < maxParts {
-			r.calls[said] = where
+		where = partKey{streamKey.choice, int64(len(r.parts))}
+		if len(r.parts) < maxParts {
+			r.calls[streamKey] = where
 		}
 	}
 	r.add(where, object{"type": "tool_use", "id": id, "name": name}, "", "", input)
@@ -241,7 +242,7 @@ func (r *Reply) add(where partKey, start object, text, thinking, input string) {
 	}
 }
 
-// Messages returns what the model said, as far as it got: one message, unless several were asked for.
+// Messages returns what the model has said so far. That is one message, unless the request asked for several choices.
 func (r *Reply) Messages() (messages []Message) {
 	blocks := map[int64][]any{}
 	for _, where := range slices.SortedFunc(maps.Keys(r.parts), func(a, b partKey) int { return cmp.Compare(a.index, b.index) }) {
@@ -268,7 +269,7 @@ func (r *Reply) Empty() bool {
 		return false
 	}
 	return !slices.ContainsFunc(r.Messages(), func(m Message) bool {
-		// Only the last call can have been cut. Anthropic leaves such a call without input.
+		// Only the last call can have been cut off. Anthropic gives such a call an empty input.
 		complete := len(m.Calls) > 1 || len(m.Calls) == 1 && m.Calls[0].Input != "{}" && json.Valid([]byte(m.Calls[0].Input))
 		return complete || strings.TrimSpace(m.Text) != ""
 	})

@@ -1,5 +1,5 @@
-// Package inference reads the protocols of package models: what a request asks of the provider, what a
-// reply cost, and what was said. It decides nothing and sends nothing.
+// Package inference parses model requests and replies for netguard, on a host. For each protocol of package models it finds what
+// a request asks of the provider, what the reply cost, and what was said. It makes no decisions and sends nothing.
 package inference
 
 import (
@@ -14,14 +14,15 @@ import (
 	"holdco/internal/models"
 )
 
-// Request is a request for a completion.
+// Request is a parsed request to a model.
 type Request struct {
 	API    string
 	Model  string
 	Stream bool
-	// Body is what to send: the original, unless something had to be added, such as the wish for a stream's usage.
+	// Body is the body to forward. It is the original, unless a key had to be added, such as the option that makes a stream
+	// report usage.
 	Body []byte
-	// Features names what the request has the provider do besides run the model, like "web_search".
+	// Features names what the request asks the provider to do besides run the model, such as "web_search". Each needs a rule.
 	Features []string
 	// Estimate is a guess at the tokens of the request and its reply together.
 	Estimate int64
@@ -34,17 +35,17 @@ type Request struct {
 	messages   []Message
 }
 
-// decisiveKeys are the keys that decide how a request is treated, besides those of featureKeys.
+// decisiveKeys are the keys, besides those in featureKeys, that affect how a request is checked. They must be in lower case.
 var decisiveKeys = strings.Fields(`model models messages system input instructions stream stream_options tools background prompt thread`)
 
-// ParseRequest refuses a body that a provider might read otherwise than it does.
+// ParseRequest parses a request's body in the protocol api. It refuses a body that a provider might read differently.
 func ParseRequest(api string, body []byte) (*Request, error) {
 	o, err := parseObject(body)
 	if err != nil {
 		return nil, fmt.Errorf("the body is not plain JSON: %w", err)
 	}
 	for key := range o {
-		// Upper case first, since a parser that ignores case may take the long s for an s.
+		// Upper case comes first, because a parser that ignores case may take the long s (U+017F) for an s.
 		plain := strings.ToLower(strings.ToUpper(key))
 		if plain != key && (slices.Contains(decisiveKeys, plain) || featureKeys[plain] != "") {
 			return nil, fmt.Errorf("the key %q must be spelled %q", key, plain)
@@ -69,15 +70,14 @@ func ParseRequest(api string, body []byte) (*Request, error) {
 	return r, nil
 }
 
-// Messages returns the whole context, starting with the tools and the system prompt. It is read at the first
-// call, which need not hold the request up.
+// Messages returns all of the request's messages, starting with the tools and the system prompt. They are built on the first
+// call, so that sending the request need not wait for them.
 func (r *Request) Messages() []Message {
 	r.read.Do(func() { r.messages = readContext(r.fields) })
 	return r.messages
 }
 
-// set gives one key of the body a value. It leaves the order of nested keys alone, since a model sees that of a
-// tool's schema.
+// set sets a top-level key in the body. It keeps the order of nested keys, because the model sees the order in a tool's schema.
 func (r *Request) set(key string, value any) error {
 	if _, present := r.fields[key]; !present && len(r.fields) > 0 {
 		end := bytes.LastIndexByte(r.Body, '}')
@@ -94,7 +94,7 @@ func (r *Request) set(key string, value any) error {
 	return nil
 }
 
-// roughBytes adds up the text in a value, and counts what is encoded as one attachment at most.
+// roughBytes adds up the text in a value. Encoded data, such as an image, counts as no more than one attachment.
 func roughBytes(v any) (n int64) {
 	switch v := v.(type) {
 	case string:

@@ -8,7 +8,7 @@ import (
 	"holdco/internal/models"
 )
 
-// BenchmarkJudging is the work on a conversation of 400 KB that comes before the request is sent.
+// BenchmarkJudging measures the parsing and checking that a conversation of 400 KB needs before its request can be sent.
 func BenchmarkJudging(b *testing.B) {
 	text := strings.Repeat(`func main() {\n\tfmt.Println(\"hello\")\n}\n`, 20)
 	exchange := `{"role":"assistant","content":[{"type":"tool_use","id":"t","name":"write","input":{"text":"` + text + `"}}]},` +

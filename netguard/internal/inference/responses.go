@@ -8,8 +8,7 @@ import (
 
 // This file reads OpenAI's Responses protocol, in which a conversation is a flat list of items.
 
-// readItems returns the messages of a list of items. The model's items in a row make one message, as they
-// made one reply.
+// readItems converts a list of items to messages. Consecutive items from the model become one message, since they were one reply.
 func readItems(items []any) (messages []Message) {
 	for i := 0; i < len(items); i++ {
 		if !isModelItem(items[i]) {
@@ -72,7 +71,7 @@ func joinItems(items []any) object {
 
 func callID(item any) string { return cmp.Or(text(item, "call_id"), text(item, "id")) }
 
-// callName spells a tool of a namespace as other harnesses do, like mcp__office__hire.
+// callName returns a tool's name, with any namespace joined to it as other harnesses do: mcp__office__hire.
 func callName(item any) string {
 	name := cmp.Or(text(item, "name"), strings.TrimSuffix(text(item, "type"), "_call"))
 	if namespace := text(item, "namespace"); namespace != "" && namespace != "functions" {
@@ -82,7 +81,7 @@ func callName(item any) string {
 }
 
 func callInput(item any) any {
-	if text(item, "type") == "custom_tool_call" { // whose input is free text
+	if text(item, "type") == "custom_tool_call" { // Its input is free text.
 		return object{"input": text(item, "input")}
 	}
 	for _, key := range []string{"arguments", "action", "operation"} {
@@ -112,8 +111,9 @@ func (r *Reply) responsesEvent(o object) EventKind {
 	case "response.function_call_arguments.delta", "response.custom_tool_call_input.delta":
 		r.add(where, nil, "", "", delta)
 	case "response.output_item.done":
-		// The whole item takes the place of its pieces.
-		if r.itemBytes += roughBytes(o["item"]); len(r.items) < maxParts && r.itemBytes <= maxKept {
+		// The completed item replaces its streamed pieces.
+		r.itemBytes += roughBytes(o["item"])
+		if len(r.items) < maxParts && r.itemBytes <= maxKept {
 			r.items = append(r.items, o["item"])
 			delete(r.parts, where)
 		}
@@ -124,7 +124,7 @@ func (r *Reply) responsesEvent(o object) EventKind {
 	return Content
 }
 
-// readResponse takes in a response that has ended. status stands in where it gives none of its own.
+// readResponse reads a finished response. status is used if the response has no status of its own.
 func (r *Reply) readResponse(response any, status string) {
 	r.Ended = true
 	r.Stop = cmp.Or(text(response, "incomplete_details", "reason"), text(response, "status"), status)

@@ -8,12 +8,12 @@ import (
 	"holdco/internal/lazyre"
 )
 
-// OtherModel is the feature of a request for any model but the one that its sandbox is held to.
+// OtherModel is the feature of a request for any model other than the one that its sandbox is restricted to.
 const OtherModel = "other_model"
 
-// ordinaryKeys change neither who answers nor what a token costs, or are looked into by features or by
-// HoldTo. Every other key is a feature of its own name, since a gateway such as LiteLLM takes hundreds that
-// send a request elsewhere, and providers add more.
+// ordinaryKeys are the top-level keys that change neither which model answers nor its price, or whose values features or
+// RestrictTo check. Every other key counts as a feature with the key's name, because gateways such as LiteLLM accept hundreds of
+// keys that reroute a request, and providers keep adding more.
 var ordinaryKeys = strings.Fields(`model messages system input instructions prompt tools functions tool_choice function_call parallel_tool_calls
 	stream stream_options usage include max_tokens max_completion_tokens max_output_tokens max_tool_calls stop stop_sequences
 	temperature top_p top_k min_p top_a seed frequency_penalty presence_penalty repetition_penalty repeat_penalty logit_bias logprobs top_logprobs
@@ -22,29 +22,29 @@ var ordinaryKeys = strings.Fields(`model messages system input instructions prom
 	context_management compaction truncation cache_control prompt_cache_key prompt_cache_retention prompt_cache_options
 	store background thread diagnostics user safety_identifier session_id client_metadata`)
 
-// ordinaryValues holds the keys that are features unless they have one of these values, which are JSON.
+// ordinaryValues holds the keys that count as features unless they have one of the listed JSON values.
 var ordinaryValues = map[string][]string{
 	"speed": {`"standard"`}, "service_tier": {`"auto"`, `"default"`, `"standard"`, `"standard_only"`}, "inference_geo": {`"global"`},
 	"n": {"1"}, "modalities": {`["text"]`},
 }
 
 var (
-	// gatewayHeader fits the headers by which gateways and providers take another route or account.
+	// gatewayHeader matches the headers that make a gateway or a provider use another route or account.
 	gatewayHeader = lazyre.New(`^(X-Litellm-|X-Pass-|X-Portkey-|Helicone-|Cf-Aig-|X-Bf-|X-Vertex-Ai-|X-Amzn-Bedrock-|X-Ms-Spillover-|Azureml-|` +
 		`X-Goog-User-Project|Openai-Organization|Openai-Project|Anthropic-Workspace-Id|Anthropic-User-Profile-Id)`)
-	// ordinaryHeader fits those that the protocols define, and those by which harnesses name themselves and their sessions.
+	// ordinaryHeader matches the headers that the protocols define, and those that identify a harness or its session.
 	ordinaryHeader = lazyre.New(`^(Accept|Content-|User-Agent$|Authorization$|(X-|X-Goog-)?Api-Key$|(X-)?Anthropic-|Openai-Beta$|X-Openai-|X-Stainless-|` +
 		`X-App$|X-Claude-|X-Codex-|Originator$|(X-)?Session[-_]|Thread-Id$|X-Client-Request-Id$|Http-Referer$|X-(Openrouter-)?Title$)`)
 )
 
-// RestrictTo adds to the request's features each way in which it asks for more than one model at its ordinary
-// price. routing is the JSON of OpenRouter's `provider` for that model, or empty. A request without any gets it.
+// RestrictTo adds to r.Features each way in which the request asks for something other than model at its ordinary price. routing
+// is the JSON of OpenRouter's "provider" key for that model, or empty. It is added to a request that has no such key.
 func (r *Request) RestrictTo(model, routing string, header http.Header) error {
 	found := featureSet{}
 	for _, name := range r.Features {
 		found.add(name)
 	}
-	// Claude Code takes a suffix that asks for the long context, and leaves it out of its requests.
+	// Claude Code accepts the suffix [1m] on a model's name to ask for the long context, and leaves it out of its requests.
 	if r.Model != model && r.Model+"[1m]" != model {
 		found.add(OtherModel)
 	}
@@ -79,7 +79,7 @@ func isOrdinary(key string, value, route any) bool {
 		return compact(value) == compact(route)
 	case "metadata": // LiteLLM routes by the tags in it.
 		return hasOnly(value, "user_id")
-	case "extra_body": // Gemini takes its settings for thinking here, and LiteLLM overwrites the request with it.
+	case "extra_body": // Gemini takes its thinking settings here, but LiteLLM overwrites the request with the contents.
 		return hasOnly(value, "google") && hasOnly(at(value, "google"), "thinking_config", "thought_tag_marker")
 	}
 	if values, limited := ordinaryValues[key]; limited {
@@ -96,7 +96,7 @@ func hasOnly(v any, keys ...string) bool {
 	return ok
 }
 
-// addCostlySettings looks inside the ordinary keys.
+// addCostlySettings adds a feature for each setting inside an ordinary key that raises the price.
 func (s featureSet) addCostlySettings(request object) {
 	check := func(block object) {
 		if ttl := at(block, "cache_control", "ttl"); ttl != nil && text(ttl) != "5m" {
@@ -117,7 +117,8 @@ func (s featureSet) addCostlySettings(request object) {
 	}
 }
 
-// DropUnknownHeaders leaves a request no header by which a gateway that HoldTo doesn't know could send it elsewhere.
+// DropUnknownHeaders removes every header that this package doesn't know, because an unknown gateway might reroute a request by
+// it.
 func DropUnknownHeaders(header http.Header) {
 	for name := range header {
 		if !ordinaryHeader.MatchString(name) && !gatewayHeader.MatchString(name) {

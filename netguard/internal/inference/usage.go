@@ -2,7 +2,7 @@ package inference
 
 import "holdco/internal/models"
 
-// readUsage takes in a usage object. Counts in a stream are running totals, never increments.
+// readUsage reads a usage object. Counts in a stream are running totals, never increments.
 func (r *Reply) readUsage(usage any, final bool) {
 	var t Tokens
 	switch {
@@ -15,7 +15,7 @@ func (r *Reply) readUsage(usage any, final bool) {
 	default:
 		return
 	}
-	// No request is free, so zeros are a server's way of saying that it hasn't counted.
+	// No request is free, so all zeros mean that the server hasn't counted.
 	if t == (Tokens{}) {
 		return
 	}
@@ -45,7 +45,8 @@ func (t Tokens) updated(usage any) Tokens {
 	return t
 }
 
-// openAIUsage takes the cached tokens out of the input, which includes them. Chat and Responses differ in their keys.
+// openAIUsage reads the usage of Chat or Responses, which differ only in their keys. Their input count includes the cached
+// tokens.
 func openAIUsage(usage any, input, output string) (t Tokens) {
 	prompt, details := count(usage, input), at(usage, input+"_details")
 	t.CacheRead = min(max(count(details, "cached_tokens"), count(usage, "prompt_cache_hit_tokens")), prompt)

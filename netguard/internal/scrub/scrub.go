@@ -1,6 +1,6 @@
-// Package scrub overwrites secrets in a stream with asterisks. It never changes a stream's length,
-// so Content-Length and the framing of gRPC and WebSocket stay true. It finds only the spellings
-// that it is given.
+// Package scrub overwrites secrets with asterisks in the replies that netguard, on a host, passes to a guest. It never changes a
+// stream's length, so Content-Length and the framing of gRPC and WebSocket stay valid. It finds only the exact strings that it is
+// given.
 package scrub
 
 import (
@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// Shorter values would be found in text that has nothing to do with them.
+	// Secrets shorter than minLength are not scrubbed, because they would also match unrelated text.
 	minLength = 8
-	// A read that ends in the first few bytes of a secret is passed on whole. Holding them back
-	// would stall any conversation in which a message happens to end that way.
+	// A read that ends with up to maxExposedBytes of the start of a secret is passed on whole. Holding those bytes back would
+	// stall any protocol in which a message happens to end that way.
 	maxExposedBytes = 3
 )
 
@@ -39,7 +39,7 @@ func patterns(secrets []string) (list [][]byte) {
 	return list
 }
 
-// mask overwrites in out each secret that is in raw, overlapping ones too.
+// mask finds each secret in raw, including overlapping ones, and overwrites the same positions in out.
 func mask(out, raw []byte, secrets [][]byte) {
 	for _, secret := range secrets {
 		for at := 0; ; at++ {
@@ -55,8 +55,8 @@ func mask(out, raw []byte, secrets [][]byte) {
 	}
 }
 
-// Reader returns r with its secrets overwritten, however reads divide them. Of a secret that is
-// divided just after its start, up to three bytes show.
+// Reader returns r with its secrets overwritten, even if they span several reads. If a read ends just after the start of a
+// secret, up to maxExposedBytes of that secret may show.
 func Reader(r io.Reader, secrets []string) io.Reader {
 	list := patterns(secrets)
 	if len(list) == 0 {
@@ -70,9 +70,9 @@ type reader struct {
 	secrets [][]byte
 	err     error
 
-	raw, out    []byte // the same stretch of the stream, as read and as masked
-	sent, ready int    // how much of out has been passed on, and may be
-	partial     int    // how much of its end could begin a secret
+	raw, out    []byte // the same part of the stream, as read and as masked
+	sent, ready int    // how much of out has been returned, and how much may be
+	partial     int    // how many bytes at the end of raw could be the start of a secret
 }
 
 func (r *reader) Read(p []byte) (int, error) {

@@ -1,5 +1,5 @@
-// Package sniff reads a client's first message to learn its protocol and the host that it names.
-// It never writes, and reads no further than it must to know.
+// Package sniff reads a guest's first message on a connection, to tell netguard, on a host, its protocol and the host that it
+// names. It never writes, and reads no more than it needs.
 package sniff
 
 import (
@@ -43,8 +43,8 @@ var (
 	requestLine = regexp.MustCompile(`^\S+ +\S.* HTTP/\d\.\d\s*$`)
 )
 
-// Read returns an error for what starts as TLS or HTTP but isn't valid, since a server might find
-// a name in it all the same. Bytes is set in either case.
+// Read reads a client's first message. A message that starts like TLS or HTTP but is invalid is an error, since a server might
+// still find a host name in it. Opening.Bytes is set even then.
 func Read(r io.Reader) (o Opening, err error) {
 	var seen bytes.Buffer
 	in, done := buffered(io.TeeReader(io.LimitReader(r, maxOpening), &seen))
@@ -73,7 +73,7 @@ func buffered(r io.Reader) (in *bufio.Reader, done func()) {
 	}
 }
 
-// startsWith waits for more only while what has come so far fits.
+// startsWith reports whether in starts with prefix. It waits for more bytes only while those so far match.
 func startsWith(in *bufio.Reader, prefix string) bool {
 	for i := range len(prefix) {
 		if b, err := in.Peek(i + 1); err != nil || b[i] != prefix[i] {
@@ -83,7 +83,8 @@ func startsWith(in *bufio.Reader, prefix string) bool {
 	return true
 }
 
-// startsRequest knows the usual methods however they are divided, and any other whose line is at hand.
+// startsRequest reports whether in starts like an HTTP request. It recognizes the usual methods however the bytes arrive, and any
+// other method if the whole request line has already arrived.
 func startsRequest(in *bufio.Reader) bool {
 	for _, method := range methods {
 		if startsWith(in, method+" ") {
@@ -114,8 +115,8 @@ func readRequest(in *bufio.Reader) (Opening, error) {
 	return Opening{Protocol: HTTP, Host: r.Host, Header: r.Header}, nil
 }
 
-// readHello has crypto/tls do the reassembling and the parsing, and stops it there. So a hello is
-// read here just as it is where the connection is intercepted.
+// readHello lets crypto/tls reassemble and parse the ClientHello, and then aborts the handshake. So the hello is parsed by the
+// same code that serves the connection if netguard intercepts it.
 func readHello(in io.Reader) (o Opening, err error) {
 	err = tls.Server(readOnly{in: in}, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		o = Opening{Protocol: TLS, Host: hello.ServerName, ALPN: hello.SupportedProtos}
@@ -127,7 +128,7 @@ func readHello(in io.Reader) (o Opening, err error) {
 	return o, nil
 }
 
-// readOnly has as much of net.Conn as a handshake that stops at the hello uses.
+// readOnly implements just enough of net.Conn for a handshake that stops at the hello. It discards writes.
 type readOnly struct {
 	net.Conn
 	in io.Reader

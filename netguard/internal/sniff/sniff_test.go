@@ -10,7 +10,7 @@ import (
 	"testing/iotest"
 )
 
-// tap keeps what a client writes, and gives it no answer.
+// tap is a connection that stores what a client writes, and never answers.
 type tap struct {
 	net.Conn
 	sent []byte
@@ -61,7 +61,7 @@ func TestWhatAServerMightFindANameInIsAnError(t *testing.T) {
 	}
 }
 
-// FuzzClientHello holds that no byte is lost, and that dividing a hello doesn't change its name.
+// FuzzClientHello checks that no byte is lost, and that splitting a hello across reads doesn't change the name that is found.
 func FuzzClientHello(f *testing.F) {
 	for _, seed := range []string{hello("example.com"), hello("203.0.113.9"), "\x16\x03\x01\x00\x04\x01\x00\x00\x00", "GET / HTTP/1.1\r\nHost: a\r\n\r\n"} {
 		f.Add([]byte(seed))

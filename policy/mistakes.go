@@ -13,8 +13,8 @@ import (
 	"holdco/internal/yamlfile"
 )
 
-// This file deals with the spellings of a rule that are valid and match nothing. A denial so written would fail in
-// silence, so each is either mended or refused.
+// This file handles rules that are valid but, through a typing mistake, match nothing. A denial written that way would fail
+// silently, so each such rule is either corrected or refused.
 
 // invisible reports whether a character looks like nothing, or like a space.
 func invisible(r rune) bool {
@@ -25,8 +25,8 @@ func invisible(r rune) bool {
 	return r == blankBraille || unicode.In(r, unicode.Cc, unicode.Cf, unicode.Z, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
 }
 
-// Tidy returns a rule without the blanks that a YAML block or a paste leaves around its values. It returns r itself
-// if there are none, and never makes a valid rule invalid.
+// Tidy returns a rule without the blanks that a YAML block or a paste leaves around its values. It returns r itself if there are
+// none, and never makes a valid rule invalid.
 func Tidy(r *api.Rule) *api.Rule {
 	exec, args, fs := trimmed(r.GetExec()), tidyArgs(r), trimmed(r.GetFs())
 	untidy := func(p string) bool { return trimmed(p) != p }
@@ -48,11 +48,11 @@ func trimmed(value string) string {
 	return value
 }
 
-// tidyArgs drops a final line break. A space at either end may be meant, so it stays. But in a rule that stops a
-// program, it also stands for the start or the end of the arguments, where there is no space to match.
+// tidyArgs drops a final line break from args. A space at either end may be intended, so it stays. In a rule that denies or asks,
+// such a space is widened to also match the start or the end of the arguments.
 func tidyArgs(r *api.Rule) string {
 	args := r.GetArgs()
-	// Next to these, taking a character away changes what the rest means.
+	// Trimming next to one of these characters would change the meaning of the rest of the expression.
 	canEnd := func(s string) bool { return s != "" && !strings.ContainsAny(s[len(s)-1:], `\|`) }
 	canStart := func(s string) bool { return s != "" && !strings.ContainsAny(s[:1], "*+?{|") }
 	if short := strings.TrimRight(args, " \t\r\n"); canEnd(short) && strings.ContainsAny(args[len(short):], "\r\n") {
@@ -70,7 +70,7 @@ func tidyArgs(r *api.Rule) string {
 	return args
 }
 
-// mistake is a way to write a value that all but surely is not what its writer meant.
+// mistake is a pattern for values that are almost certainly not what their writer meant, with the advice to give.
 type mistake struct {
 	looksLike lazyre.Regexp
 	fix       string
@@ -116,7 +116,8 @@ var (
 	}
 )
 
-// checkSpelling refuses the slips in a tidy rule, but for those in args alone, which are looked for before it is parsed.
+// checkSpelling refuses the mistakes in a tidied rule. It skips the patterns for args, which checkRule tries before it parses
+// args.
 func checkSpelling(r *api.Rule) error {
 	for _, field := range [][2]string{{"net", r.GetNet()}, {"exec", r.GetExec()}, {"fs", r.GetFs()}} {
 		if fault := findMistake(field[0], field[1]); fault != "" {
