@@ -10,6 +10,7 @@ import (
 	"holdco/internal/channel"
 	"holdco/internal/wire"
 	"holdco/netguard"
+	"holdco/record"
 )
 
 // Plugin is a plug-in that looks after the sandboxes whose wiring names it. It is called once for
@@ -22,7 +23,7 @@ type Sandbox struct {
 	Profile   *api.Profile
 	Log       *slog.Logger
 	// Record adds an event about the sandbox to the host's record.
-	Record func(kind string, detail map[string]any)
+	Record func(record.Detail)
 	// Secret returns the present value of the sandbox's secret for a host, or "".
 	Secret func(host string) string
 	// MemoryKills is that of its driver.Instance.

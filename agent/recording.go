@@ -10,6 +10,7 @@ import (
 	"holdco/api"
 	"holdco/internal/asciicast"
 	"holdco/internal/channel"
+	"holdco/record"
 )
 
 // A terminal is slowed to this pace and ended at this size, so that it can't crowd out the rest of the record.
@@ -45,7 +46,7 @@ func (sb *sandbox) startRecording(attach *api.ExecAttach) *recording {
 
 func (r *recording) add(frame asciicast.Frame) {
 	frame.Recording = r.id
-	r.sandbox.record(asciicast.Kind, frame.Detail())
+	r.sandbox.addEvent(record.Freeform(asciicast.Kind, frame.Detail()))
 }
 
 func (r *recording) resize(size *channel.Size) {

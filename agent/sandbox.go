@@ -22,6 +22,7 @@ import (
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
 	"holdco/netguard"
+	"holdco/record"
 )
 
 const retryInterval = time.Second
@@ -43,7 +44,7 @@ type sandbox struct {
 	// connected is whether its guest has answered this agent.
 	connected bool
 	// recordOverride takes the place of the host's record for a Throwaway.
-	recordOverride func(kind string, detail map[string]any)
+	recordOverride func(record.Detail)
 	meter          meter
 
 	// wanted ends when the sandbox is to go, and listed when the servers have forgotten it. Both end
@@ -97,11 +98,15 @@ func (sb *sandbox) assign(assignment *wire.Assignment) {
 }
 
 func (sb *sandbox) record(kind string, detail map[string]any) {
+	sb.addEvent(record.Freeform(kind, detail))
+}
+
+func (sb *sandbox) addEvent(detail record.Detail) {
 	if sb.recordOverride != nil {
-		sb.recordOverride(kind, detail)
+		sb.recordOverride(detail)
 		return
 	}
-	sb.agent.record.Append(sb.info.GetFirm(), sb.info.GetName(), kind, detail)
+	sb.agent.record.Append(sb.info.GetFirm(), sb.info.GetName(), detail)
 }
 
 // run takes the sandbox through its life. If the agent stops first, it leaves the sandbox running.
@@ -216,8 +221,8 @@ func (sb *sandbox) reportProgress(reason string) {
 // have no use for it.
 func (sb *sandbox) report(r *wire.ReportRequest) {
 	r.Sandbox = wire.PlacementOf(sb.info)
-	sb.record("sandbox", map[string]any{"state": r.GetState(), "reason": r.GetReason(), "id": sb.info.GetId(), "epoch": sb.info.GetEpoch(),
-		"driver": sb.info.GetDriver(), "isolation": sb.info.GetIsolation(), "unenforced": append([]string{}, sb.info.GetUnenforced()...)})
+	sb.addEvent(record.SandboxState{State: r.GetState(), Reason: r.GetReason(), ID: sb.info.GetId(), Epoch: sb.info.GetEpoch(),
+		Driver: sb.info.GetDriver(), Isolation: sb.info.GetIsolation(), Unenforced: append([]string{}, sb.info.GetUnenforced()...)})
 	for {
 		_, err := sb.agent.servers.Report(sb.listed, r)
 		if err == nil || status.Code(err) == codes.NotFound || !rpc.Sleep(sb.listed, retryInterval) {

@@ -18,6 +18,7 @@ import (
 	"holdco/internal/wire"
 	"holdco/netguard"
 	"holdco/policy"
+	"holdco/record"
 )
 
 const (
@@ -45,7 +46,7 @@ func (sb *sandbox) runSessions(ctx context.Context, instance driver.Instance) (e
 		if attend == nil {
 			return fmt.Errorf("this host's holdco can't look after a %q sandbox; upgrade it", name)
 		}
-		sb.hooks = attend(Sandbox{Placement: wire.PlacementOf(sb.info), Profile: sb.info.GetProfile(), Log: sb.log, Record: sb.record, Secret: sb.secretFor, Fail: fail,
+		sb.hooks = attend(Sandbox{Placement: wire.PlacementOf(sb.info), Profile: sb.info.GetProfile(), Log: sb.log, Record: sb.addEvent, Secret: sb.secretFor, Fail: fail,
 			MemoryKills: instance.MemoryKills, CheckHost: func(ctx context.Context) { sb.agent.driverBroken(ctx, sb.info.GetDriver()) }})
 	}
 	rejects, err := instance.Rejects(ctx)
@@ -57,7 +58,7 @@ func (sb *sandbox) runSessions(ctx context.Context, instance driver.Instance) (e
 	if err != nil {
 		return fmt.Errorf("its network could not be reached: %w", err)
 	}
-	link := sb.agent.guard.Attach(sb.meter.count(tcp), dns, netguard.Hooks{Record: sb.record, Route: sb.route, Ask: sb.hooks.Ask, Meter: sb.hooks.Meter})
+	link := sb.agent.guard.Attach(sb.meter.count(tcp), dns, netguard.Hooks{Record: sb.addEvent, Route: sb.route, Ask: sb.hooks.Ask, Meter: sb.hooks.Meter})
 	defer link.Close()
 	go rejects.Serve(link)
 	sb.policyMu.Lock()
@@ -96,7 +97,7 @@ func (sb *sandbox) runSessions(ctx context.Context, instance driver.Instance) (e
 }
 
 func (sb *sandbox) recordWait() {
-	sb.record("fenced", map[string]any{"reason": "the host is short of room for its work or its record"})
+	sb.addEvent(record.Fenced{Reason: "the host is short of room for its work or its record"})
 }
 
 // runSession runs one session. It fails only if that never began.
@@ -131,7 +132,7 @@ func (sb *sandbox) runSession(ctx, lease context.Context, instance driver.Instan
 	sb.setSession(nil)
 	guest.Close()
 	if lease.Err() != nil {
-		sb.record("fenced", map[string]any{"reason": "the host's lease has lapsed"})
+		sb.addEvent(record.Fenced{Reason: "the host's lease has lapsed"})
 	}
 	work.Wait()
 	return nil
@@ -152,7 +153,7 @@ func (sb *sandbox) connect(ctx context.Context, instance driver.Instance) (*chan
 	for _, secret := range sb.assignment.Load().GetSecrets() {
 		setup.Env = append(setup.Env, secret.GetEnv()+"="+secret.GetPlaceholder())
 		digest := sha256.Sum256([]byte(secret.GetPlaceholder()))
-		sb.record("credential", map[string]any{"what": "placeholder for " + secret.GetName(), "sha256": hex.EncodeToString(digest[:])})
+		sb.addEvent(record.Credential{What: "placeholder for " + secret.GetName(), SHA256: hex.EncodeToString(digest[:])})
 	}
 	if err = guest.Setup(ctx, setup); err == nil {
 		err = sb.gate.Attach(ctx, guest, sb.info)
@@ -207,7 +208,7 @@ func (sb *sandbox) applyPolicy() {
 		var err error
 		if settings, err = sb.settings(); err != nil {
 			sb.log.Error("the policy is broken, so everything is denied", "error", err)
-			sb.record("fenced", map[string]any{"reason": "the policy is broken: " + err.Error()})
+			sb.addEvent(record.Fenced{Reason: "the policy is broken: " + err.Error()})
 		}
 	}
 	if obey := sb.hooks.Configure; obey != nil {

@@ -18,6 +18,7 @@ import (
 	"holdco/internal/wire"
 	"holdco/netguard"
 	"holdco/netguard/capture"
+	"holdco/record"
 )
 
 // ErrTimedOut means that a Throwaway's command reached its time limit.
@@ -41,7 +42,7 @@ type Throwaway struct {
 	// Limit counts from the command's start. Zero asks for none.
 	Limit time.Duration
 	// Record takes the events, from many goroutines.
-	Record func(kind string, detail map[string]any)
+	Record func(record.Detail)
 	Log    *slog.Logger
 }
 

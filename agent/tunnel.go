@@ -18,6 +18,7 @@ import (
 	"holdco/internal/tunnel"
 	"holdco/internal/wire"
 	"holdco/netguard"
+	"holdco/record"
 )
 
 const (
@@ -134,8 +135,8 @@ func (sb *sandbox) openTunnel(ctx context.Context, to *wire.Destination, request
 	}
 	return tunnel.Counted(far, func(sent, received int64) {
 		sb.agent.metrics.tunnelled(sent, received)
-		sb.record("tunnel", map[string]any{"route": request.GetRoute(), "to_host": to.GetHost(), "to_sandbox": to.GetSandbox().GetName(),
-			"sent": sent, "received": received})
+		sb.addEvent(record.Tunnel{Route: request.GetRoute(), ToHost: to.GetHost(), ToSandbox: to.GetSandbox().GetName(),
+			Sent: sent, Received: received})
 	}), nil
 }
 
@@ -158,7 +159,7 @@ func (a *Agent) acceptTunnel(conn *tls.Conn, fromHost, fromKey string) {
 	}
 	if err != nil {
 		refusal := status.Convert(err).Message()
-		a.record.Append("", "", "tunnel_refused", map[string]any{"from_host": fromHost, "route": request.GetRoute(), "reason": refusal})
+		a.record.Append("", "", record.Freeform("tunnel_refused", map[string]any{"from_host": fromHost, "route": request.GetRoute(), "reason": refusal}))
 		_, _ = protodelim.MarshalTo(conn, &wire.TunnelReply{Refusal: refusal}) // the tunnel ends either way
 		return
 	}

@@ -18,6 +18,7 @@ import (
 	"holdco/internal/channel"
 	"holdco/internal/testenv/kvmhost"
 	"holdco/internal/testenv/testbin"
+	"holdco/record"
 )
 
 const (
@@ -68,7 +69,7 @@ func holdcoVM(t *testing.T, built *image.Built, cache string) func() float64 {
 		Driver:  firecracker.New(driver.Config{Guest: testbin.Guest(t), Dir: cache, Tied: true}),
 		Profile: &api.Profile{Memory: vmMemory, Disk: vmDisk},
 		Image:   &driver.Image{Root: built.Root, Kernel: built.Kernel, Modules: built.Modules},
-		Record:  func(string, map[string]any) {},
+		Record:  func(record.Detail) {},
 		Log:     slog.New(slog.DiscardHandler),
 	}
 	return func() float64 {

@@ -25,6 +25,7 @@ import (
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
 	"holdco/office/firmfile"
+	"holdco/record"
 )
 
 // Each firm starts, has its CEO take a turn and mail The Board, and is cancelled.
@@ -138,7 +139,7 @@ func (f *firmHosts) record(h *simulatedHost, sandbox *api.Sandbox) {
 					event.Seq, event.Previous = seq, previous
 					data, err := proto.Marshal(event)
 					h.check(err)
-					batch.Events, previous = append(batch.Events, data), wire.EventHash(data)
+					batch.Events, previous = append(batch.Events, data), record.Hash(data)
 				}
 				_, err := h.AddEvents(h.ctx, batch)
 				h.check(err)

@@ -20,6 +20,7 @@ import (
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
 	"holdco/office/firmfile"
+	"holdco/record"
 )
 
 // shipEvents joins as a host, and ships a record of connections, since no real sandbox may record so many so
@@ -45,7 +46,7 @@ func shipEvents(server *daemon, host, firm string, count int) {
 		data, err := proto.Marshal(&api.Event{Time: timestamppb.New(start.Add(time.Duration(n) * time.Second)), Host: host, Seq: uint64(n),
 			Firm: label, Sandbox: firm + ".ines", Kind: "net", Detail: detail, Previous: previous})
 		check(t, err)
-		if previous, batch.Events = wire.EventHash(data), append(batch.Events, data); n%500 == 0 {
+		if previous, batch.Events = record.Hash(data), append(batch.Events, data); n%500 == 0 {
 			_, err = wire.NewNodesClient(conn).AddEvents(t.Context(), batch)
 			check(t, err)
 			batch.Reset()

@@ -67,7 +67,7 @@ func TestAllowedTrafficPassesUntouched(t *testing.T) {
 	}
 	conn.Close()
 	w.awaitRecord("net", "host=example.com", "port=443", "action=allow", "intercepted=false", "rule=allow example.com")
-	if d := w.awaitRecord("transfer", "host=example.com"); d["sent"].(int64) == 0 || d["received"].(int64) == 0 {
+	if d := w.awaitRecord("transfer", "host=example.com"); d["sent"].(float64) == 0 || d["received"].(float64) == 0 {
 		t.Errorf("the bytes weren't counted: %v", d)
 	}
 }

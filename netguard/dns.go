@@ -9,6 +9,7 @@ import (
 	"github.com/miekg/dns"
 
 	"holdco/policy"
+	"holdco/record"
 )
 
 const (
@@ -77,7 +78,7 @@ func (l *Link) endLookup() { <-l.lookups }
 func (l *Link) answerPacket(packet []byte, udp bool) []byte {
 	var query, reply dns.Msg
 	if err := query.Unpack(packet); err != nil || query.Response {
-		l.recorder.decision("dns", policy.Refuse("malformed", "what came to port 53 is not a DNS query"), nil)
+		l.recorder.decision(policy.Refuse("malformed", "what came to port 53 is not a DNS query"), record.Traffic{EventKind: record.KindDNS})
 		return nil
 	}
 	reply.SetReply(&query)
@@ -91,7 +92,7 @@ func (l *Link) answerPacket(packet []byte, udp bool) []byte {
 		l.answer(query.Question[0], &reply)
 	} else {
 		reply.Rcode = dns.RcodeNotImplemented
-		l.recorder.decision("dns", policy.Refuse("malformed", "only plain queries with one question are answered"), nil)
+		l.recorder.decision(policy.Refuse("malformed", "only plain queries with one question are answered"), record.Traffic{EventKind: record.KindDNS})
 	}
 	if udp {
 		reply.Truncate(size)
@@ -103,20 +104,20 @@ func (l *Link) answerPacket(packet []byte, udp bool) []byte {
 func (l *Link) answer(q dns.Question, reply *dns.Msg) {
 	r := l.rules.Load()
 	name, d := r.lookup(q.Name, l.guard.config.Now())
-	about := detail{"host": name, "type": dns.Type(q.Qtype).String()}
+	about := record.Traffic{EventKind: record.KindDNS, Host: name, QueryType: dns.Type(q.Qtype).String()}
 	// Clients ask for these types along with A, and get an empty answer. Guests have no IPv6, and an HTTPS record would lead them
 	// to use QUIC and to encrypt the server name.
 	besideA := q.Qtype == dns.TypeAAAA || q.Qtype == dns.TypeHTTPS || q.Qtype == dns.TypeSVCB
 	switch {
 	case d.Action != policy.Deny && q.Qtype != dns.TypeA && !besideA: // no grant would help, so no access request is filed
 		reply.Rcode = dns.RcodeNotImplemented
-		l.recorder.decision("dns", policy.Refuse("record-type", "only addresses are looked up"), about)
+		l.recorder.decision(policy.Refuse("record-type", "only addresses are looked up"), about)
 		return
 	case d.Action != policy.Allow:
 	case besideA:
 		return
 	default:
-		d = l.answerAddresses(r, name, d, reply, about)
+		d = l.answerAddresses(r, name, d, reply, &about)
 	}
 	if d.Action != policy.Allow {
 		// REFUSED would be the more accurate code, but resolvers retry it, and musl waits for its timeout.
@@ -125,7 +126,7 @@ func (l *Link) answer(q dns.Question, reply *dns.Msg) {
 			opt.Option = append(opt.Option, &dns.EDNS0_EDE{InfoCode: dns.ExtendedErrorCodeBlocked, ExtraText: clip(d.Reason, 160)})
 		}
 	}
-	l.recorder.decision("dns", d, about)
+	l.recorder.decision(d, about)
 	l.recorder.ask(d, name, 0)
 }
 
@@ -148,13 +149,11 @@ func isAddress(host string) bool {
 
 // answerAddresses adds an allowed name's addresses to reply. It returns d, or a refusal if the policy closes all of the
 // addresses.
-func (l *Link) answerAddresses(r *ruleset, name string, d policy.Decision, reply *dns.Msg, about detail) policy.Decision {
-	var given []any
+func (l *Link) answerAddresses(r *ruleset, name string, d policy.Decision, reply *dns.Msg, about *record.Traffic) policy.Decision {
 	give := func(addr netip.Addr) {
 		header := dns.RR_Header{Name: reply.Question[0].Name, Rrtype: dns.TypeA, Class: dns.ClassINET, Ttl: uint32(answerTTL.Seconds())}
 		reply.Answer = append(reply.Answer, &dns.A{Hdr: header, A: addr.AsSlice()})
-		given = append(given, addr.String())
-		about["addresses"] = given
+		about.Addresses = append(about.Addresses, addr.String())
 	}
 	if addr, ok := r.services[name]; ok {
 		give(addr)
@@ -162,7 +161,7 @@ func (l *Link) answerAddresses(r *ruleset, name string, d policy.Decision, reply
 	}
 	addrs, err := l.resolver.resolve(l.ctx, name)
 	if err != nil {
-		about["error"], reply.Rcode = err.Error(), dns.RcodeServerFailure
+		about.Error, reply.Rcode = err.Error(), dns.RcodeServerFailure
 		if notFound(err) {
 			reply.Rcode = dns.RcodeNameError
 		}
@@ -179,12 +178,12 @@ func (l *Link) answerAddresses(r *ruleset, name string, d policy.Decision, reply
 	// A name that only the proxy can resolve gets a virtual address, so that the guest has something to dial. So does the
 	// sandbox's own model if it has no usable address, so that the request arrives and netguard can reply with the reason.
 	forProxy := slices.Equal(addrs, leftToProxy) && refusal.Action == policy.Allow
-	if addr := r.virtualAddress(name); len(given) == 0 && addr.IsValid() && (forProxy || r.own != nil && r.own.at.host == name) {
+	if addr := r.virtualAddress(name); len(about.Addresses) == 0 && addr.IsValid() && (forProxy || r.own != nil && r.own.at.host == name) {
 		reply.Rcode = dns.RcodeSuccess
 		l.resolver.remember(name, addr)
 		give(addr)
 	}
-	if len(given) == 0 {
+	if len(about.Addresses) == 0 {
 		return refusal
 	}
 	return d

@@ -14,6 +14,8 @@ import (
 	"holdco/policy"
 )
 
+type jsonObject = map[string]any
+
 // errorReply is an HTTP error that netguard itself sends. Its text is safe for the guest to read; the full cause goes to the
 // record.
 type errorReply struct {
@@ -82,7 +84,7 @@ func (n *errorReply) write(w http.ResponseWriter, r *http.Request) {
 		// Anthropic's and OpenAI's clients both find the message in this shape.
 		h.Set("Content-Type", "application/json")
 		w.WriteHeader(n.status)
-		_ = json.NewEncoder(w).Encode(detail{"type": "error", "error": detail{"type": errorType(n.status), "message": n.text}})
+		_ = json.NewEncoder(w).Encode(jsonObject{"type": "error", "error": jsonObject{"type": errorType(n.status), "message": n.text}})
 	default:
 		http.Error(w, n.text, n.status)
 	}

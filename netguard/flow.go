@@ -11,6 +11,7 @@ import (
 
 	"holdco/netguard/internal/sniff"
 	"holdco/policy"
+	"holdco/record"
 )
 
 // flow is one TCP connection from the guest, with the upstream connections that the host makes for it.
@@ -57,7 +58,7 @@ func (l *Link) serve(socket net.Conn) {
 	var err error
 	switch f.to, err = originalDestination(socket); {
 	case err != nil:
-		l.recorder.decision("net", policy.Refuse("malformed", "the connection has no known destination: %v", err), nil)
+		l.recorder.decision(policy.Refuse("malformed", "the connection has no known destination: %v", err), record.Traffic{EventKind: record.KindNet})
 		f.abort()
 	case f.to.Port() == dnsPort:
 		l.serveDNSStream(f.guest)
@@ -131,8 +132,8 @@ func (f *flow) runWithOpening(early *conn) {
 		f.refuse(dest, d)
 	case err != nil:
 		about := f.about(dest)
-		about["error"] = err.Error()
-		f.link.recorder.decision("net", d, about)
+		about.Error = err.Error()
+		f.link.recorder.decision(d, about)
 		f.sendError(dest, unreachableReply(dest, err))
 	case intercept && f.opening.Protocol == sniff.Other:
 		f.refuse(dest, policy.Refuse("not-http", "each request to %s is judged, so only HTTP can be sent there", dest.host))
@@ -187,10 +188,10 @@ func speaksHTTP(o sniff.Opening, port int) bool {
 
 // admit gives the flow a permit for dest, in place of any earlier permit. If the settings have just changed and no longer allow
 // dest, admit refuses the guest and returns false.
-func (f *flow) admit(dest destination, intercepted, record bool) bool {
+func (f *flow) admit(dest destination, intercepted, recordIt bool) bool {
 	opening, about, previous := f.opening, f.about(dest), f.permit
-	about["intercepted"] = intercepted
-	p := &permit{flow: f, kind: "net", about: about, decide: func(r *ruleset, now time.Time) policy.Decision {
+	about.Intercepted = &intercepted
+	p := &permit{flow: f, about: about, decide: func(r *ruleset, now time.Time) policy.Decision {
 		d, _ := r.connect(dest, now)
 		if d.Action == policy.Allow && !intercepted && r.intercepts(dest, opening, now) {
 			return policy.Refuse("intercept", "each request to %s is now judged; connect again", dest.host)
@@ -204,18 +205,18 @@ func (f *flow) admit(dest destination, intercepted, record bool) bool {
 		return false
 	}
 	f.dest, f.permit = dest, p
-	if record {
-		f.link.recorder.decision("net", d, about)
+	if recordIt {
+		f.link.recorder.decision(d, about)
 	}
 	return true
 }
 
-func (f *flow) about(dest destination) detail {
-	return detail{"protocol": "tcp", "host": dest.host, "port": dest.port, "address": f.to.Addr().String()}
+func (f *flow) about(dest destination) record.Traffic {
+	return record.Traffic{EventKind: record.KindNet, Protocol: "tcp", Host: dest.host, Port: new(dest.port), Address: f.to.Addr().String()}
 }
 
 func (f *flow) refuse(dest destination, d policy.Decision) {
-	f.link.recorder.decision("net", d, f.about(dest))
+	f.link.recorder.decision(d, f.about(dest))
 	f.link.recorder.ask(d, dest.host, dest.port)
 	f.sendError(dest, f.link.refusal(dest, d))
 }
@@ -264,9 +265,10 @@ func (f *flow) end(began time.Time) {
 	l.guard.metrics.bytes.WithLabelValues("sent").Add(float64(sent))
 	l.guard.metrics.bytes.WithLabelValues("received").Add(float64(received))
 	about := f.about(f.dest)
-	about["sent"], about["received"], about["milliseconds"] = sent, received, time.Since(began).Milliseconds()
+	about.EventKind = record.KindTransfer
+	about.Sent, about.Received, about.Milliseconds = &sent, &received, new(time.Since(began).Milliseconds())
 	if f.failure != nil {
-		about["error"] = clip(f.failure.Error(), maxRecordedText)
+		about.Error = clip(f.failure.Error(), maxRecordedText)
 	}
-	l.recorder.writeLimited("transfer", about)
+	l.recorder.writeLimited(about)
 }

@@ -6,13 +6,15 @@ import (
 	"errors"
 	"net"
 	"time"
+
+	"holdco/record"
 )
 
 // Hooks connect a Link to the rest of the agent. They are called from many goroutines with no lock held, so a hook may call
 // Update. Any of them may be nil.
 type Hooks struct {
-	// Record takes each decision. The values fit structpb, and none holds a secret.
-	Record func(kind string, detail map[string]any)
+	// Record takes each decision. No detail holds a secret's value.
+	Record func(record.Detail)
 	// Ask is called when the policy's action is ask, before the guest is refused. The port is 0 for a DNS lookup.
 	Ask func(host string, port int)
 	// Route connects to a routed service. ctx covers the dialling, and lasts as long as the connection is in use.

@@ -71,9 +71,9 @@ func TestAFloodOfPacketsIsCountedByDestination(t *testing.T) {
 	w.link.Close()
 	counts := map[string]int64{}
 	for _, d := range w.findRecords("dropped", "limit=packets") {
-		counts["all"] += d["count"].(int64)
+		counts["all"] += int64(d["count"].(float64))
 		for to, count := range d["to"].(detail) {
-			counts[to] += count.(int64)
+			counts[to] += int64(count.(float64))
 		}
 	}
 	w.expect(fmt.Sprint(counts), "map[all:108 udp 203.0.113.10:123:1 udp 203.0.113.9:443:7]")

@@ -15,6 +15,7 @@ import (
 
 	"holdco/internal/pipe"
 	"holdco/policy"
+	"holdco/record"
 )
 
 // Link serves all of the network traffic of one sandbox.
@@ -75,10 +76,10 @@ func (l *Link) Update(s Settings) {
 // Rejected records a packet that capture rejected because netguard doesn't relay its protocol. The sender of packets can't be
 // made to wait, so packets over the rate limit are only counted, by destination.
 func (l *Link) Rejected(protocol string, to netip.AddrPort) {
-	about := detail{"protocol": protocol, "host": to.Addr().String(), "address": to.Addr().String(), "port": int(to.Port())}
-	about = l.recorder.count("net", policy.Refuse("protocol", "only TCP over IPv4, and DNS, leave a sandbox"), about)
+	about := record.Traffic{EventKind: record.KindNet, Protocol: protocol, Host: to.Addr().String(), Address: to.Addr().String(), Port: new(int(to.Port()))}
+	about = l.recorder.count(policy.Refuse("protocol", "only TCP over IPv4, and DNS, leave a sandbox"), about)
 	if l.packetRate.Allow() {
-		l.recorder.write("net", about)
+		l.recorder.write(about)
 	} else {
 		l.recorder.drop("packets", protocol+" "+to.String())
 	}

@@ -13,6 +13,7 @@ import (
 
 	"holdco/netguard/internal/inference"
 	"holdco/policy"
+	"holdco/record"
 )
 
 // featurePath is the prefix of the pseudo-paths by which a rule grants a provider's feature, such as /provider/web_search.
@@ -35,7 +36,7 @@ func (x *exchange) serveModel() {
 		return
 	}
 	if !endpoint.Free {
-		x.kind = "model"
+		x.about.EventKind = record.KindModel
 	}
 	if !l.modelRate.Allow() || !l.modelRequests.take(1) {
 		l.recorder.drop("model_requests", x.authority())
@@ -85,7 +86,7 @@ func (x *exchange) readModelRequest(api string, into *bufferedBody) (*inference.
 	}
 	request, err := inference.ParseRequest(api, into.data)
 	if err == nil {
-		x.about["api"], x.about["requested_model"], x.about["stream"] = api, request.Model, request.Stream
+		x.about.API, x.about.RequestedModel, x.about.Stream = api, new(request.Model), new(request.Stream)
 	}
 	return request, err
 }
@@ -105,7 +106,7 @@ func (x *exchange) allowModel(otherPath bool, features []string) bool {
 		}
 	}
 	if len(features) > 0 {
-		x.about["features"] = strings.Join(features, ",")
+		x.about.Features = strings.Join(features, ",")
 	}
 	allowed := x.allow(func(r *ruleset, now time.Time) (policy.Decision, bool) {
 		if otherPath && !r.grants(x.dest, x.r.Method, x.path, now) {
@@ -122,7 +123,7 @@ func (x *exchange) allowModel(otherPath bool, features []string) bool {
 		return policy.Refuse("model-key", "%s takes only this sandbox's own key, which is in its environment", x.dest.host), !r.hasOnlyOwnKeys(keys, x.dest)
 	})
 	if allowed {
-		x.dropOtherCredentials(otherPath && x.kind != "model")
+		x.dropOtherCredentials(otherPath && x.about.EventKind != record.KindModel)
 	}
 	return allowed
 }
@@ -159,7 +160,7 @@ func (r *ruleset) hasOnlyOwnKeys(keys []string, dest destination) bool {
 // dropOtherCredentials removes the headers and query parameters with which a request could run under another account. Clients
 // send a key even to a server that has no secret bound, such as a local one, and that key is removed too.
 func (x *exchange) dropOtherCredentials(otherPath bool) {
-	if x.about["secrets"] == nil {
+	if x.about.Secrets == nil {
 		for _, name := range keyHeaders {
 			x.header.Del(name)
 		}

@@ -19,6 +19,7 @@ import (
 	"holdco/internal/models"
 	"holdco/netguard/internal/inference"
 	"holdco/policy"
+	"holdco/record"
 )
 
 // attempt is one try at sending a model request, from Meter.Admit to Meter.Settle.
@@ -104,14 +105,14 @@ func (c *attempt) admit() bool {
 	rule, n := "meter", &errorReply{http.StatusServiceUnavailable, "Holdco can't account for this request now; try again shortly."}
 	switch {
 	case err == nil:
-		c.began, c.about["id"] = time.Now(), c.id
+		c.began, c.about.ID = time.Now(), c.id
 		return true
 	case errors.Is(err, ErrThrottled):
 		rule, n = "throttled", throttledReply(http.StatusTooManyRequests, "")
 	case errors.Is(err, ErrBudgetSpent):
 		rule, n = "budget", &errorReply{http.StatusPaymentRequired, err.Error()}
 	}
-	c.link.recorder.decision(c.kind, policy.Refuse(rule, "%v", err), c.about)
+	c.link.recorder.decision(policy.Refuse(rule, "%v", err), c.about)
 	c.sendError(n)
 	return false
 }
@@ -248,23 +249,19 @@ func (c *attempt) settle(cut error) {
 
 func (c *attempt) record(u Usage) {
 	l, about := c.link, c.about
-	about["context"], about["reply"] = c.contextNumbers, l.transcript.recordReply(c.id, c.request.Messages(), c.reply.Messages())
+	about.ModelReply = &record.ModelReply{
+		Tokens:  record.Tokens{Input: u.Input, CacheWrite: u.CacheWrite, CacheRead: u.CacheRead, Output: u.Output},
+		Context: c.contextNumbers, Reply: l.transcript.recordReply(c.id, c.request.Messages(), c.reply.Messages()),
+		Estimated: u.Estimated, Status: u.Status, Model: u.Model, Provider: u.Provider, FailureKind: u.Kind,
+		Stop: c.reply.Stop, RefusalCategory: c.reply.Category, ReplyID: c.reply.ID,
+	}
 	for class, n := range map[string]int64{"input": u.Input, "cache_write": u.CacheWrite, "cache_read": u.CacheRead, "output": u.Output} {
-		about[class] = n
 		l.guard.metrics.tokens.WithLabelValues(class, strconv.FormatBool(u.Estimated)).Add(float64(n))
 	}
-	about["estimated"], about["status"], about["milliseconds"] = u.Estimated, u.Status, time.Since(c.began).Milliseconds()
-	for key, value := range map[string]string{
-		"model": u.Model, "provider": u.Provider, "error": u.Failure, "failure_kind": u.Kind, "stop": c.reply.Stop,
-		"refusal_category": c.reply.Category, "reply_id": c.reply.ID,
-	} {
-		if value != "" {
-			about[key] = value
-		}
-	}
+	about.Error, about.Milliseconds = u.Failure, new(time.Since(c.began).Milliseconds())
 	// No rate limit drops this event, because published token counts depend on it. The limit on model requests bounds how many
 	// there are.
-	l.recorder.write("model", l.recorder.count("model", c.decision, about))
+	l.recorder.write(l.recorder.count(c.decision, about))
 }
 
 // lastLine returns the end of a text, with its lines joined.

@@ -8,6 +8,7 @@ import (
 	"holdco/internal/models"
 	"holdco/netguard/internal/inference"
 	"holdco/policy"
+	"holdco/record"
 )
 
 // OwnModel is the one model that a sandbox may run, at its ordinary price. Any other model or price needs a rule that grants it.
@@ -99,7 +100,7 @@ func (x *exchange) reportUnreachable(d policy.Decision, cause error, n *errorRep
 		n.write(x.w, x.r)
 		return
 	}
-	x.kind, x.decision, x.about["api"] = "model", d, e.API
+	x.decision, x.about.EventKind, x.about.API = d, record.KindModel, e.API
 	call := &modelRequest{exchange: x, request: &inference.Request{API: e.API}, holdCtx: x.r.Context(), noRetry: true}
 	if a := call.newAttempt(); a.admit() {
 		a.settle(cause)

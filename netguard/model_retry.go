@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"strconv"
 	"time"
@@ -47,7 +46,7 @@ func (x *exchange) sendWithRetries(request *inference.Request) {
 	defer context.AfterFunc(x.ctx, cancel)()
 	call := &modelRequest{exchange: x, request: request, holdCtx: holdCtx}
 	for about := x.about; ; {
-		x.about = maps.Clone(about)
+		x.about = about
 		a := call.newAttempt()
 		a.run()
 		if a.retryIn == 0 {
@@ -86,7 +85,7 @@ func (c *modelRequest) sendError(n *errorReply) {
 		n.write(c.w, c.r)
 		return
 	}
-	data, _ := json.Marshal(detail{"type": "error", "message": n.text, "error": detail{"type": errorType(n.status), "message": n.text}})
+	data, _ := json.Marshal(jsonObject{"type": "error", "message": n.text, "error": jsonObject{"type": errorType(n.status), "message": n.text}})
 	c.writeEvent(fmt.Appendf(nil, "event: error\ndata: %s\n\n", data))
 }
 

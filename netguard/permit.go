@@ -1,18 +1,17 @@
 package netguard
 
 import (
-	"maps"
 	"time"
 
 	"holdco/policy"
+	"holdco/record"
 )
 
 // permit stands for an allowed connection or request that is still in progress. Its decide function is run again whenever the
 // settings change or a rule expires, and at no other time.
 type permit struct {
 	flow    *flow
-	kind    string
-	about   detail
+	about   record.Traffic
 	decide  func(*ruleset, time.Time) policy.Decision // must be pure and quick, since it runs under Link.mu
 	revoked bool
 }
@@ -48,7 +47,7 @@ func (l *Link) reviewPermits(next *ruleset) {
 	for p := range l.permits {
 		if d := p.decide(r, now); d.Action != policy.Allow {
 			refused[p] = d
-			if !p.revoked && (news[p.flow] == nil || p.kind == "net") {
+			if !p.revoked && (news[p.flow] == nil || p.about.EventKind == record.KindNet) {
 				news[p.flow] = p
 			}
 			p.revoked = true
@@ -70,8 +69,8 @@ func (l *Link) reviewPermits(next *ruleset) {
 		return // The sandbox is being stopped, so closing its connections is not recorded as denials.
 	}
 	for _, p := range news {
-		about := maps.Clone(p.about)
-		about["revoked"] = true
-		l.recorder.decision(p.kind, refused[p], about)
+		about := p.about
+		about.Revoked = true
+		l.recorder.decision(refused[p], about)
 	}
 }

@@ -2,7 +2,6 @@ package netguard
 
 import (
 	"context"
-	"maps"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -12,9 +11,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"holdco/policy"
+	"holdco/record"
 )
-
-type detail = map[string]any
 
 const (
 	maxRecordedText = 2048
@@ -53,43 +51,35 @@ func newRecorder(g *Guard, h Hooks) *recorder {
 }
 
 // decision records d, with the details of the traffic that it was about. It never blocks, because Link.Update calls it.
-func (r *recorder) decision(kind string, d policy.Decision, about detail) {
-	r.writeLimited(kind, r.count(kind, d, about))
+func (r *recorder) decision(d policy.Decision, about record.Traffic) {
+	r.writeLimited(r.count(d, about))
 }
 
 // writeLimited records an event, and counts its size against the sandbox's rate limit without waiting.
-func (r *recorder) writeLimited(kind string, d detail) {
+func (r *recorder) writeLimited(d record.Traffic) {
 	size := recordOverhead
-	for _, value := range d {
-		if text, ok := value.(string); ok {
-			size += len(text)
-		}
-	}
+	d.MapStrings(func(text string) string {
+		size += len(text)
+		return text
+	})
 	r.recordRate.ReserveN(time.Now(), min(size, r.recordRate.Burst()))
-	r.write(kind, d)
+	r.write(d)
 }
 
 // waitForRateLimit waits until the sandbox's events so far are within its rate limit. It reports false if ctx ended first.
 func (r *recorder) waitForRateLimit(ctx context.Context) bool { return r.recordRate.Wait(ctx) == nil }
 
 // count adds d to the metrics, and returns the details of its event.
-func (r *recorder) count(kind string, d policy.Decision, about detail) detail {
-	r.metrics.decisions.WithLabelValues(kind, d.Action).Inc()
-	all := detail{"action": d.Action, "rule": d.Rule, "layer": d.Layer, "reason": d.Reason}
-	maps.Copy(all, about)
-	for key, value := range all {
-		if text, ok := value.(string); ok {
-			if clipped := clip(text, maxRecordedText); clipped != text { // Storing a string allocates.
-				all[key] = clipped
-			}
-		}
-	}
-	return all
+func (r *recorder) count(d policy.Decision, about record.Traffic) record.Traffic {
+	r.metrics.decisions.WithLabelValues(about.EventKind, d.Action).Inc()
+	about.Decision = &record.Decision{Action: d.Action, Rule: d.Rule, Layer: d.Layer, Reason: d.Reason}
+	about.MapStrings(func(text string) string { return clip(text, maxRecordedText) })
+	return about
 }
 
-func (r *recorder) write(kind string, d detail) {
+func (r *recorder) write(d record.Detail) {
 	if r.hooks.Record != nil && !r.closed.Load() {
-		r.hooks.Record(kind, d)
+		r.hooks.Record(d)
 	}
 }
 
@@ -146,11 +136,11 @@ func (r *recorder) reportDrops() {
 	r.dropped, r.report = map[string]*drops{}, nil
 	r.mu.Unlock()
 	for limit, d := range all {
-		to := detail{}
+		to := map[string]int64{}
 		for destination, count := range d.to {
 			to[clip(destination, maxRecordedText)] = count
 		}
-		r.write("dropped", detail{"limit": limit, "count": d.count, "to": to})
+		r.write(record.Dropped{Limit: limit, Count: d.count, ByDestination: to})
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"maps"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -15,6 +14,7 @@ import (
 
 	"holdco/netguard/internal/scrub"
 	"holdco/policy"
+	"holdco/record"
 )
 
 // exchange is one intercepted request, with its reply.
@@ -24,8 +24,7 @@ type exchange struct {
 	r     *http.Request
 	path  string // canonical
 	query string
-	kind  string // the kind of event to record
-	about detail
+	about record.Traffic
 	// unmetered is set for a worker's request that may spend tokens which netguard can't count.
 	unmetered bool
 
@@ -44,8 +43,8 @@ var pathOverrides = []string{"X-Original-Url", "X-Rewrite-Url", "X-Forwarded-Hos
 
 func (f *flow) handle(w http.ResponseWriter, r *http.Request) {
 	l := f.link
-	x := &exchange{flow: f, w: w, r: r, query: r.URL.RawQuery, kind: "http"}
-	x.about = detail{"host": f.dest.host, "port": f.dest.port, "method": r.Method, "path": r.URL.EscapedPath()}
+	x := &exchange{flow: f, w: w, r: r, query: r.URL.RawQuery}
+	x.about = record.Traffic{EventKind: record.KindHTTP, Host: f.dest.host, Port: new(f.dest.port), Method: r.Method, Path: new(r.URL.EscapedPath())}
 	if n := f.interception.errorReply; n != nil {
 		w.Header().Set("Connection", "close")
 		if f.modelFailure != nil {
@@ -92,7 +91,7 @@ func (x *exchange) readTarget() (d policy.Decision, bad bool) {
 	if x.path, err = policy.CanonicalPath(cmp.Or(escapedPath(r.URL), "/")); err != nil {
 		return policy.Refuse("malformed", "%v", err), true
 	}
-	x.about["path"] = x.path
+	x.about.Path = new(x.path)
 	return d, false
 }
 
@@ -127,7 +126,7 @@ func (x *exchange) allow(also func(*ruleset, time.Time) (policy.Decision, bool))
 	}
 	methods = append(methods, x.r.URL.Query()["_method"]...)
 	header, used := x.r.Header.Clone(), x.link.rules.Load().placeholdersIn(x.r.Header)
-	x.permit = &permit{flow: x.flow, kind: x.kind, about: maps.Clone(x.about)}
+	x.permit = &permit{flow: x.flow, about: x.about}
 	x.permit.decide = func(r *ruleset, now time.Time) (d policy.Decision) {
 		for i := len(methods) - 1; i >= 0; i-- {
 			d = r.decide(x.dest, func(t policy.Target) policy.Decision { return r.policy.Request(t, methods[i], x.path, now) })
@@ -155,11 +154,8 @@ func (x *exchange) allow(also func(*ruleset, time.Time) (policy.Decision, bool))
 	for _, name := range pathOverrides {
 		header.Del(name)
 	}
-	var swapped []any
 	x.decision, x.header = d, header
-	if swapped, x.secretSpellings = r.insertSecrets(header, used, x.dest); len(swapped) > 0 {
-		x.about["secrets"] = swapped
-	}
+	x.about.Secrets, x.secretSpellings = r.insertSecrets(header, used, x.dest)
 	if len(x.secretSpellings) > 0 {
 		// The reply is searched for secrets, which compression would hide.
 		header.Set("Accept-Encoding", "identity")
@@ -172,7 +168,7 @@ func (x *exchange) allow(also func(*ruleset, time.Time) (policy.Decision, bool))
 func (x *exchange) refuse(d policy.Decision) { x.refuseWith(d, x.link.refusal(x.dest, d)) }
 
 func (x *exchange) refuseWith(d policy.Decision, n *errorReply) {
-	x.link.recorder.decision(x.kind, d, x.about)
+	x.link.recorder.decision(d, x.about)
 	x.link.recorder.ask(d, x.dest.host, x.dest.port)
 	n.write(x.w, x.r)
 }
@@ -201,7 +197,7 @@ const flushInterval = time.Millisecond
 
 // forward records an allowed request, sends it on, and streams both bodies.
 func (x *exchange) forward() {
-	x.link.recorder.decision(x.kind, x.decision, x.about)
+	x.link.recorder.decision(x.decision, x.about)
 	ctx, cancel := context.WithCancel(context.WithoutCancel(x.r.Context()))
 	defer cancel()
 	defer context.AfterFunc(x.ctx, cancel)()

@@ -96,7 +96,7 @@ func (r *ruleset) checkSecrets(used []string, dest destination, secure bool, met
 
 // insertSecrets replaces the used placeholders in h with their secrets; checkSecrets must have allowed them. It returns the names
 // of those secrets, and the encodings of all of dest's secrets, which must be scrubbed from the reply.
-func (r *ruleset) insertSecrets(h http.Header, used []string, dest destination) (names []any, spellings []string) {
+func (r *ruleset) insertSecrets(h http.Header, used []string, dest destination) (names, spellings []string) {
 	var pairs []string
 	for _, s := range r.secretsFor(dest) {
 		if slices.Contains(used, s.Placeholder) {

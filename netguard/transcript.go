@@ -11,6 +11,7 @@ import (
 
 	"holdco/internal/spans"
 	"holdco/netguard/internal/inference"
+	"holdco/record"
 )
 
 const (
@@ -97,42 +98,44 @@ func (t *transcript) recordMessage(request, source string, m inference.Message, 
 	}
 	t.mu.Unlock()
 	d := describe(m)
-	d["number"], d["request"], d["source"] = n, request, source
-	t.recorder.write("message", d)
+	d.Number, d.Request, d.Source = n, request, source
+	t.recorder.write(d)
 	return n
 }
 
-func describe(m inference.Message) detail {
+func describe(m inference.Message) record.Message {
 	const maxName = 128
-	d, room := detail{"role": clip(m.Role, maxName)}, maxMessageText
+	d, room := record.Message{Role: clip(m.Role, maxName)}, maxMessageText
 	fit := func(text string) string {
 		kept := clip(text, room)
 		room = max(0, room-len(kept))
 		return kept
 	}
-	add := func(key string, item any) {
-		if items, _ := d[key].([]any); len(items) < maxMessageParts {
-			d[key] = append(items, item)
-		} else {
-			d["clipped"] = true
-		}
-	}
 	// Tool calls get their room first, so that no amount of text can push them out of the record.
 	for _, c := range m.Calls {
-		add("tool_calls", detail{"id": clip(c.ID, maxName), "name": clip(c.Name, maxName), "input": fit(c.Input)})
+		addPart(&d, &d.ToolCalls, record.ToolCall{ID: clip(c.ID, maxName), Name: clip(c.Name, maxName), Input: fit(c.Input)})
 	}
-	d["text"] = fit(m.Text)
+	d.Text = fit(m.Text)
 	for _, r := range m.Results {
-		add("tool_results", detail{"id": clip(r.ID, maxName), "text": fit(r.Text), "failed": r.Failed})
+		addPart(&d, &d.ToolResults, record.ToolResult{ID: clip(r.ID, maxName), Text: fit(r.Text), Failed: r.Failed})
 	}
 	if m.Thinking != "" {
-		d["thinking"] = fit(m.Thinking)
+		d.Thinking = new(fit(m.Thinking))
 	}
 	for _, a := range m.Attachments {
-		add("attachments", clip(a, 2*maxName))
+		addPart(&d, &d.Attachments, clip(a, 2*maxName))
 	}
 	if m.Size() > maxMessageText {
-		d["clipped"] = true
+		d.Clipped = true
 	}
 	return d
+}
+
+// addPart appends to one of a message's lists, or marks the message as clipped if that list is full.
+func addPart[T any](m *record.Message, list *[]T, part T) {
+	if len(*list) < maxMessageParts {
+		*list = append(*list, part)
+	} else {
+		m.Clipped = true
+	}
 }

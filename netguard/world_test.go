@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"log"
-	"maps"
 	"net"
 	"net/http"
 	"net/netip"
@@ -20,10 +19,10 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
-	"google.golang.org/protobuf/types/known/structpb"
 
 	"holdco/api"
 	"holdco/policy"
+	"holdco/record"
 )
 
 // testTimeout bounds every wait. A passing test never reaches it.
@@ -114,14 +113,18 @@ func (w *world) dialOut(_ context.Context, to netip.AddrPort) (net.Conn, error) 
 	return net.Dial("tcp", server)
 }
 
-func (w *world) addRecord(kind string, d map[string]any) {
-	if _, err := structpb.NewStruct(d); err != nil {
-		w.Errorf("a %s record doesn't fit structpb: %v", kind, err)
+// detail is an event's detail as JSON decodes it, with the event's kind under the key "kind".
+type detail = map[string]any
+
+func (w *world) addRecord(event record.Detail) {
+	converted, _ := record.ToStruct(event)
+	kind, d := event.Kind(), converted.AsMap()
+	if d["omitted"] != nil {
+		w.Errorf("a %s record can't be stored: %v", kind, d)
 	}
 	if text := fmt.Sprint(d); strings.Contains(text, realKey) {
 		w.Errorf("a %s record holds the secret: %s", kind, text)
 	}
-	d = maps.Clone(d)
 	d["kind"] = kind
 	w.locked(func() { w.records = append(w.records, d) })
 }

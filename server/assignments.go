@@ -183,10 +183,10 @@ func digestOf(m proto.Message) ([sha256.Size]byte, error) {
 
 func (s *Server) assignment(e *entry) (*wire.Assignment, error) {
 	if !live(e.sandbox.GetInfo()) {
-		return &wire.Assignment{Sandbox: labelled(e.sandbox)}, nil
+		return &wire.Assignment{Sandbox: withFirmLabel(e.sandbox)}, nil
 	}
 	secrets, err := s.openSecrets(e.sandbox, e.secrets)
-	return &wire.Assignment{Sandbox: labelled(e.sandbox), Secrets: secrets, Layers: layers(e.rules, e.sandbox)}, err
+	return &wire.Assignment{Sandbox: withFirmLabel(e.sandbox), Secrets: secrets, Layers: layers(e.rules, e.sandbox)}, err
 }
 
 // differences is what a host that has one roster needs to have another.
@@ -207,4 +207,13 @@ func (s *Server) differences(from, to *roster) (changed []*wire.Assignment, drop
 		}
 	}
 	return changed, dropped, nil
+}
+
+// withFirmLabel returns a sandbox as it is sent to its host, with the firm's id joined to the firm's name.
+func withFirmLabel(sandbox *wire.Sandbox) *wire.Sandbox {
+	if info := sandbox.GetInfo(); info.GetFirmId() != "" {
+		sandbox = proto.CloneOf(sandbox)
+		sandbox.Info.Firm = wire.FirmLabel(info.GetFirm(), info.GetFirmId())
+	}
+	return sandbox
 }

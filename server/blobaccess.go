@@ -67,7 +67,10 @@ func (s *Server) checkBlobAccess(ctx context.Context, blob *api.Blob) error {
 		images := fsm.List[*api.Image](view, "")
 		firms = nil
 		for _, sandbox := range sandboxesOn(view, c.peer.Name) {
-			images, firms = append(images, sandbox.GetImage()), include(firms, sandbox.GetInfo().GetFirm())
+			images = append(images, sandbox.GetImage())
+			if firm := sandbox.GetInfo().GetFirm(); firm != "" && !slices.Contains(firms, firm) {
+				firms = append(firms, firm)
+			}
 		}
 		if slices.ContainsFunc(images, func(image *api.Image) bool { return imageHas(image, blob) }) {
 			return nil

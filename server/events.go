@@ -1,9 +1,12 @@
 package server
 
 import (
-	"bytes"
 	"context"
+	"maps"
+	"net/url"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -16,12 +19,38 @@ import (
 
 	"holdco/api"
 	"holdco/fsm"
+	"holdco/internal/paging"
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
+	"holdco/record"
 )
 
-// flushPatience is how long a listing waits for hosts to send their latest events.
-const flushPatience = 3 * time.Second
+// This file serves the calls that read the record.
+
+// flushTimeout is how long a listing waits for hosts to send their latest events.
+const flushTimeout = 3 * time.Second
+
+// EventTest reports whether an event that carries a firm's name belongs to the firm that the caller means. A deleted firm
+// may have had the same name.
+type EventTest func(*api.Event) bool
+
+func anyEvent(*api.Event) bool { return true }
+
+// firmEventTest returns the test for the events of the firm that currently has a name. If no firm has it, the test passes the
+// events of the deleted firms. But a token that is limited to that name must not see those, and gets nil.
+func (s *Server) firmEventTest(ctx context.Context, view *fsm.View, firm, sandbox string) (EventTest, error) {
+	if owner, _, owned := strings.Cut(sandbox, "."); firm == "" && owned { // Only a firm's sandboxes are named FIRM.NAME.
+		firm = owner
+	}
+	if firm == "" || s.extension == nil {
+		return anyEvent, nil
+	}
+	test, err := s.extension.FirmEvents(ctx, view, firm)
+	if test == nil && OwnFirm(ctx) == "" {
+		return anyEvent, err
+	}
+	return test, err
+}
 
 func (e engine) ListEvents(r *api.ListEventsRequest, stream grpc.ServerStreamingServer[api.Event]) error {
 	ctx := stream.Context()
@@ -30,45 +59,55 @@ func (e engine) ListEvents(r *api.ListEventsRequest, stream grpc.ServerStreaming
 	return e.ReadStoredEvents(ctx, r, stream.Send)
 }
 
-// ReadEvents is ListEvents for an extension, which checks the caller's rights. It names the hosts whose
-// latest events may be missing.
+// ReadEvents is ListEvents for an extension, which must check the caller's rights itself. It returns the names of the hosts
+// whose latest events may be missing.
 func (s *Server) ReadEvents(ctx context.Context, r *api.ListEventsRequest, send func(*api.Event) error) (behind []string, err error) {
 	behind = s.flushHosts(ctx)
 	return behind, s.ReadStoredEvents(ctx, r, send)
 }
 
-// ReadStoredEvents is ReadEvents without asking the hosts for their latest.
+// ReadStoredEvents is ReadEvents without first asking the hosts for their latest events.
 func (s *Server) ReadStoredEvents(ctx context.Context, r *api.ListEventsRequest, send func(*api.Event) error) error {
-	if since, until := r.GetSince(), r.GetUntil(); since != nil && until != nil && since.AsTime().After(until.AsTime()) {
+	filter := record.Filter{Firm: r.GetFirm(), Sandbox: r.GetSandbox(), Since: r.GetSince(), Until: r.GetUntil()}
+	if filter.Since != nil && filter.Until != nil && filter.Since.AsTime().After(filter.Until.AsTime()) {
 		return status.Error(codes.InvalidArgument, "since is later than until, so no event could match; swap them, as in --since 2h --until 1h")
 	}
-	readers := map[string]*recordReader{}
-	var own EventTest
-	if r.GetWithDeleted() {
-		own = anyEvent
+	if r.GetKind() != "" {
+		filter.Kinds = []string{r.GetKind()}
 	}
+	if r.GetWithDeleted() {
+		filter.Keep = anyEvent
+	}
+	lastRead := map[string]uint64{} // by host
 	return s.state.Until(ctx, func(view *fsm.View) (_ bool, err error) {
-		if own == nil {
-			own, err = s.eventsOf(ctx, view, r.GetFirm(), r.GetSandbox())
+		if filter.Keep == nil {
+			filter.Keep, err = s.firmEventTest(ctx, view, r.GetFirm(), r.GetSandbox())
 		}
-		if err != nil || own == nil {
+		if err != nil || filter.Keep == nil {
 			return !r.GetFollow(), err
 		}
-		var active []*recordReader
-		for _, row := range chains(view) {
-			if readers[row.Key] == nil {
-				readers[row.Key] = &recordReader{server: s, filter: r, own: own, host: row.Key}
+		var readers []*record.Reader
+		for _, row := range chainHeads(view) {
+			if host, last := row.Key, row.Value.(*wire.RecordHead).GetSeq(); last != lastRead[host] {
+				readers = append(readers, record.NewReader(s.openSegment, segmentsOf(view, host), lastRead[host]+1, last, filter))
+				lastRead[host] = last
 			}
-			readers[row.Key].catchUp(view, row.Value.(*wire.RecordHead))
-			active = append(active, readers[row.Key])
 		}
-		return !r.GetFollow(), merge(ctx, active, send)
+		for {
+			event, err := record.Next(ctx, readers)
+			if event == nil {
+				return !r.GetFollow(), err
+			}
+			if err := send(event); err != nil {
+				return false, err
+			}
+		}
 	})
 }
 
-// flushHosts has the hosts ship their latest events, and names those that may still hold some.
+// flushHosts asks the hosts to ship their latest events, and returns the names of those that may still hold some.
 func (s *Server) flushHosts(ctx context.Context) []string {
-	ctx, cancel := context.WithTimeout(ctx, flushPatience)
+	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
 	defer cancel()
 	hosts := fsm.List[*api.Host](s.state.View(), "")
 	behind := make([]string, len(hosts))
@@ -87,125 +126,73 @@ func (s *Server) flushHosts(ctx context.Context) []string {
 	return slices.DeleteFunc(behind, func(name string) bool { return name == "" })
 }
 
-// merge sends the events of all hosts by time, keeping each host's own order.
-func merge(ctx context.Context, readers []*recordReader, send func(*api.Event) error) error {
-	for {
-		var earliest *recordReader
-		for _, r := range readers {
-			if err := r.fill(ctx); err != nil {
-				return err
-			}
-			if r.event != nil && (earliest == nil || r.event.GetTime().AsTime().Before(earliest.event.GetTime().AsTime())) {
-				earliest = r
-			}
-		}
-		if earliest == nil {
-			return nil
-		}
-		if err := send(earliest.event); err != nil {
-			return err
-		}
-		earliest.event = nil
-	}
-}
-
-// recordReader reads one host's record, a segment at a time.
-type recordReader struct {
-	server *Server
-	filter *api.ListEventsRequest
-	own    EventTest
-	host   string
-	// listed is the last event of the segments that were taken from the FSM, and read that of those opened.
-	listed, read uint64
-	segments     []*wire.Segment
-	encoded      [][]byte
-	// event is the next that the filter asks for, or nil. Only it is decoded, since that takes many times its size.
-	event *api.Event
-}
-
-func (r *recordReader) catchUp(view *fsm.View, head *wire.RecordHead) {
-	if head.GetSeq() != r.listed {
-		r.segments, r.read, r.listed = fsm.List[*wire.Segment](view, r.host+"/"), r.listed, head.GetSeq()
-	}
-}
-
-// matches reports whether a segment may hold events that the filter asks for, whatever their kind.
-func matches(f *api.ListEventsRequest, s *wire.Segment) bool {
-	return (s.GetBroad() || wanted(f.GetFirm(), s.GetFirms()...) && wanted(f.GetSandbox(), s.GetSandboxes()...)) &&
-		(f.GetSince() == nil || !s.GetLatest().AsTime().Before(f.GetSince().AsTime())) &&
-		(f.GetUntil() == nil || s.GetEarliest().AsTime().Before(f.GetUntil().AsTime()))
-}
-
-func wanted(filter string, values ...string) bool {
-	return filter == "" || slices.Contains(values, filter)
-}
-
-// mentions turns most events away without the cost of decoding them, since Protobuf keeps text as it is.
-func mentions(encoded []byte, texts ...string) bool {
-	return !slices.ContainsFunc(texts, func(text string) bool { return !bytes.Contains(encoded, []byte(text)) })
-}
-
-// fill reads on until there is an event to send, or no segment is left.
-func (r *recordReader) fill(ctx context.Context) error {
-	for r.event == nil && len(r.encoded)+len(r.segments) > 0 {
-		if len(r.encoded) > 0 {
-			if err := r.decodeNext(); err != nil {
-				return err
-			}
-			continue
-		}
-		segment := r.segments[0]
-		if r.segments = r.segments[1:]; segment.GetLast() <= r.read || !matches(r.filter, segment) {
-			continue
-		}
-		parts, encoded, err := r.server.openSegment(ctx, segment)
-		if err != nil {
-			return err
-		}
-		if parts != nil {
-			r.segments = slices.Concat(parts, r.segments)
-		}
-		r.encoded = encoded
-	}
-	return nil
-}
-
-// decodeNext takes the first of the encoded events, and keeps it if the filter asks for it.
-func (r *recordReader) decodeNext() error {
-	data := r.encoded[0]
-	r.encoded[0] = nil // A follower may wait long for the next segment.
-	r.encoded = r.encoded[1:]
-	if !mentions(data, r.filter.GetFirm(), r.filter.GetSandbox(), r.filter.GetKind()) {
-		return nil
-	}
-	event, err := decodeEvent(data)
-	if err == nil && matches(r.filter, stretchOf(event)) && wanted(r.filter.GetKind(), event.GetKind()) && r.own(event) {
-		r.event = event
-	}
-	return err
-}
-
-// openSegment returns the segments below one, or else its events.
-func (s *Server) openSegment(ctx context.Context, segment *wire.Segment) (parts []*wire.Segment, events [][]byte, err error) {
-	switch {
-	case segment.GetEvent() != nil:
-		return nil, [][]byte{segment.GetEvent()}, nil
-	case segment.GetShelf() != nil:
-		var shelved *fsm.View
-		if shelved, err = s.Unshelve(ctx, segment.GetShelf()); err == nil {
-			return fsm.List[*wire.Segment](shelved, ""), nil, nil
-		}
-	default:
-		var data []byte
-		var stored wire.Events
-		if data, err = s.readBlob(ctx, segment.GetBlob()); err == nil {
-			err = proto.Unmarshal(data, &stored)
-			events = stored.GetEvents()
-		}
-	}
+// PageEvents returns events newest first. Its cursor holds, for each host, the sequence number to continue from. A time
+// would not work as a cursor, because hosts' clocks differ and may step back.
+func (e engine) PageEvents(ctx context.Context, r *api.PageEventsRequest) (*api.EventPage, error) {
+	readers, err := e.pageReaders(ctx, r)
 	if err != nil {
-		return nil, nil, status.Errorf(status.Code(err), "events %d to %d of %s can't be read: %s",
-			segment.GetFirst(), segment.GetLast(), segment.GetHost(), status.Convert(err).Message())
+		return nil, err
 	}
-	return nil, events, nil
+	page := &api.EventPage{}
+	for size := 0; len(page.Events) < paging.Limit(r.GetLimit()) && size <= paging.MaxBytes; {
+		event, err := record.Next(ctx, readers)
+		if event == nil {
+			return page, err
+		}
+		page.Events, size = append(page.Events, event), size+proto.Size(event)
+	}
+	cursor := url.Values{}
+	for _, reader := range readers {
+		event, err := reader.Peek(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if event != nil {
+			cursor.Set(event.GetHost(), strconv.FormatUint(event.GetSeq(), 10))
+		}
+	}
+	page.Next = cursor.Encode()
+	return page, nil
+}
+
+// pageReaders returns a backward reader for each host in the request's cursor, or for every host if there is no cursor.
+func (s *Server) pageReaders(ctx context.Context, r *api.PageEventsRequest) ([]*record.Reader, error) {
+	badCursor := status.Error(codes.InvalidArgument, "that is no cursor; pass the next of the page before, or leave it out")
+	view, from := s.state.View(), map[string]uint64{}
+	cursor, err := url.ParseQuery(r.GetCursor())
+	if err != nil {
+		return nil, badCursor
+	}
+	for host := range cursor {
+		if from[host], err = strconv.ParseUint(cursor.Get(host), 10, 64); err != nil {
+			return nil, badCursor
+		}
+	}
+	if len(cursor) == 0 {
+		for _, row := range chainHeads(view) {
+			from[row.Key] = row.Value.(*wire.RecordHead).GetSeq()
+		}
+	}
+	keep, err := s.firmEventTest(ctx, view, r.GetFirm(), r.GetSandbox())
+	if err != nil || keep == nil {
+		return nil, err
+	}
+	filter := record.Filter{Firm: r.GetFirm(), Sandbox: r.GetSandbox(), Worker: r.GetWorker(), Kinds: r.GetKinds(), Detail: r.GetDetail(),
+		Since: r.GetSince(), Keep: keep}
+	var readers []*record.Reader
+	for _, host := range slices.Sorted(maps.Keys(from)) {
+		readers = append(readers, record.NewReader(s.openSegment, segmentsOf(view, host), 0, from[host], filter).Backward())
+	}
+	return readers, nil
+}
+
+func (e engine) VerifyEvents(ctx context.Context, _ *emptypb.Empty) (*api.VerifyEventsResponse, error) {
+	e.flushHosts(ctx)
+	view, reply := e.state.View(), &api.VerifyEventsResponse{}
+	for _, row := range chainHeads(view) {
+		host := fsm.Get[*api.Host](view, row.Key)
+		gone := row.Key != serversChain && (host == nil || host.GetState() == wire.Down)
+		reply.Chains = append(reply.Chains, record.Verify(ctx, e.openSegment, segmentsOf(view, row.Key), row.Key, row.Value.(*wire.RecordHead), gone))
+	}
+	return reply, ctx.Err()
 }

@@ -94,7 +94,7 @@ func (s *Server) lead(ctx context.Context) {
 	loops.Go(func() { s.reviewHosts(t) })
 	loops.Go(func() { s.markMovers(ctx) })
 	loops.Go(func() { s.proveLead(t) })
-	loops.Go(func() { s.shelveRecord(ctx) })
+	loops.Go(func() { s.runRecordArchiver(ctx) })
 	if s.extension != nil {
 		loops.Go(func() { s.extension.Lead(ctx) })
 	}

@@ -12,6 +12,7 @@ import (
 	"holdco/fsm"
 	"holdco/internal/pki"
 	"holdco/internal/wire"
+	"holdco/record"
 )
 
 const (
@@ -55,7 +56,7 @@ func requeue(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) error {
 	info := sandbox.GetInfo()
 	info.State, info.Reason, info.Host, info.Driver, info.Isolation, info.Unenforced = wire.Waiting, "", "", "", "", nil
 	putSandbox(tx, sandbox)
-	return note(tx, old, "sandbox_replaced", map[string]any{"from_host": old.GetHost(), "id": old.GetId(), "epoch": old.GetEpoch(), "reason": reason})
+	return addEvent(tx, old, record.Freeform("sandbox_replaced", map[string]any{"from_host": old.GetHost(), "id": old.GetId(), "epoch": old.GetEpoch(), "reason": reason}))
 }
 
 // failed drafts what follows a host's report that a sandbox has failed. It is no death if the host has found itself at
@@ -108,9 +109,9 @@ func deleteHost(tx *fsm.Tx, name string) error {
 func abandonSandboxes(tx *fsm.Tx, name, kind, reason string, forGood bool) error {
 	// What the host had not shipped is lost with it, unless it comes back.
 	head := fsm.Get[*wire.RecordHead](tx.View, name)
-	err := note(tx, nil, kind, map[string]any{"host": name, "record_ends_at": head.GetSeq()})
+	err := addEvent(tx, nil, record.Freeform(kind, map[string]any{"host": name, "record_ends_at": head.GetSeq()}))
 	if err == nil && !head.GetClosed() {
-		err = noteGap(tx, name, reason)
+		err = markGap(tx, name, reason)
 	}
 	for _, sandbox := range sandboxesOn(tx.View, name) {
 		switch info := sandbox.GetInfo(); {

@@ -2,195 +2,174 @@ package server
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
-	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
+	"holdco/record"
 )
+
+// This file stores the record. Each chain has a wire.RecordHead row, and wire.Segment rows that refer to blobs of events.
 
 const (
-	// serversChain stands for the servers where the record names a host. No host can have this name.
-	serversChain = "(servers)"
-	// maxSubjects bounds the firms and sandboxes that a segment lists.
-	maxSubjects = 1000
-	// maxShelfSubjects is lower, since a shelf's row stays in the FSM for long, and one that is broad costs a reader one blob.
-	maxShelfSubjects = 200
-	// Segments of one level go to a shelf once they are so many, or so large together.
-	shelfSize   = 64
-	shelfBytes  = 8 << 10
-	shelveEvery = 10 * time.Second
+	// serversChain is the host name on the servers' own events. No real host can have this name.
+	serversChain    = "(servers)"
+	archiveInterval = 10 * time.Second
 )
 
-// AddEvents stores a segment only if it continues the host's chain, so a host can add to its own
-// record but never change it, or write in another's.
+func segmentKey(host string, first uint64) string { return fmt.Sprintf("%s/%020d", host, first) }
+
+func segmentsOf(view *fsm.View, host string) []*wire.Segment {
+	return fsm.List[*wire.Segment](view, host+"/")
+}
+
+// chainHeads returns the wire.RecordHead row of every chain. A row's key is the host's name.
+func chainHeads(view *fsm.View) []*fsm.Row {
+	return view.Rows(proto.MessageName(&wire.RecordHead{}), "")
+}
+
+// AddEvents stores events only if they continue the calling host's chain. So a host can add to its own record, but can never
+// change it or write in another host's.
 func (n nodes) AddEvents(ctx context.Context, r *wire.Events) (*emptypb.Empty, error) {
 	host := callOf(ctx).peer.Name
 	return &emptypb.Empty{}, n.Update(ctx, func(tx *fsm.Tx) error {
 		if err := n.checkFork(ctx, tx.View, host, r.GetEvents()); err != nil {
 			return err
 		}
-		segment, events, head, err := extend(host, fsm.Get[*wire.RecordHead](tx.View, host), r.GetEvents())
-		if err != nil {
-			return status.Error(codes.FailedPrecondition, err.Error())
-		}
-		if len(events) == 0 {
-			return nil
-		}
-		data, err := proto.Marshal(&wire.Events{Events: events})
-		if err != nil {
-			return err
-		}
-		// Storing the same bytes again, should the draft be repeated, does no harm.
-		if segment.Blob, err = n.putBlob(ctx, bytes.NewReader(data)); err != nil {
-			return err
-		}
-		if err := noteGapIn(tx, segment, events); err != nil {
-			return err
-		}
-		tx.Put(segmentKey(host, segment.GetFirst()), "", segment)
-		tx.Put(host, "", head)
-		return nil
+		return n.storeEvents(ctx, tx, host, r.GetEvents())
 	})
 }
 
-func segmentKey(host string, first uint64) string { return fmt.Sprintf("%s/%020d", host, first) }
-
-// extend checks that encoded continues a record, and returns those of its events that are new. It may
-// start beyond the head, as when servers lost entries with their quorum; the segment then says so.
-func extend(host string, old *wire.RecordHead, encoded [][]byte) (segment *wire.Segment, events [][]byte, head *wire.RecordHead, err error) {
-	head, segment = &wire.RecordHead{Seq: old.GetSeq(), Hash: old.GetHash()}, &wire.Segment{Host: host}
-	for _, data := range encoded {
-		event, err := wire.Envelope(data)
-		if err != nil {
-			return nil, nil, nil, fmt.Errorf("the event after %d can't be read: %w", head.GetSeq(), err)
-		}
-		hash := wire.EventHash(data)
-		if event.GetSeq() < old.GetSeq() || event.GetSeq() == old.GetSeq() && hash == old.GetHash() {
-			continue // sent before, and the reply lost
-		}
-		jumps := len(events) == 0 && event.GetSeq() > head.GetSeq()+1
-		if event.GetHost() != host || !jumps && (event.GetSeq() != head.GetSeq()+1 || event.GetPrevious() != head.GetHash()) {
-			return nil, nil, nil, fmt.Errorf("event %d does not continue the record of %s, which ends at %d", event.GetSeq(), host, head.GetSeq())
-		}
-		head.Closed = event.GetKind() == wire.RecordClosed
-		head.Seq, head.Hash, segment.AfterGap = event.GetSeq(), hash, segment.GetAfterGap() || jumps
-		events = append(events, data)
-		cover(segment, stretchOf(event))
-	}
-	return segment, events, head, nil
-}
-
-// stretchOf describes one event as a segment.
-func stretchOf(event *api.Event) *wire.Segment {
-	firm, _ := wire.SplitFirmLabel(event.GetFirm())
-	return &wire.Segment{Host: event.GetHost(), First: event.GetSeq(), Last: event.GetSeq(), Earliest: event.GetTime(), Latest: event.GetTime(),
-		Firms: include(nil, firm), Sandboxes: include(nil, event.GetSandbox())}
-}
-
-// cover widens a segment's description to that of the next part.
-func cover(segment, part *wire.Segment) {
-	if segment.GetFirst() == 0 || part.GetEarliest().AsTime().Before(segment.GetEarliest().AsTime()) {
-		segment.Earliest = part.GetEarliest()
-	}
-	if part.GetLatest().AsTime().After(segment.GetLatest().AsTime()) {
-		segment.Latest = part.GetLatest()
-	}
-	segment.First, segment.Last = cmp.Or(segment.GetFirst(), part.GetFirst()), part.GetLast()
-	segment.Firms, segment.Sandboxes = include(segment.Firms, part.GetFirms()...), include(segment.Sandboxes, part.GetSandboxes()...)
-	subjects := len(segment.Firms) + len(segment.Sandboxes)
-	if segment.GetBroad() || part.GetBroad() || subjects > maxSubjects || segment.GetLevel() > 0 && subjects > maxShelfSubjects {
-		segment.Broad, segment.Firms, segment.Sandboxes = true, nil, nil
-	}
-}
-
-func include(set []string, names ...string) []string {
-	for _, name := range names {
-		if at, found := slices.BinarySearch(set, name); !found && name != "" {
-			set = slices.Insert(set, at, name)
-		}
-	}
-	return set
-}
-
-// note drafts an event of the servers' own, which commits with the change that it tells of. about may be nil.
-func note(tx *fsm.Tx, about *api.Sandbox, kind string, detail map[string]any) error {
-	head := fsm.Get[*wire.RecordHead](tx.View, serversChain)
-	event := &api.Event{Time: timestamppb.New(tx.Now), Host: serversChain, Seq: head.GetSeq() + 1, Previous: head.GetHash(),
-		Firm: wire.FirmLabel(about.GetFirm(), about.GetFirmId()), Sandbox: about.GetName(), Kind: kind}
-	var err error
-	if event.Detail, err = structpb.NewStruct(detail); err != nil {
+// checkFork refuses a batch from a host whose chain has forked from the stored one. The error's details tell the host
+// where to continue from.
+func (s *Server) checkFork(ctx context.Context, view *fsm.View, host string, batch [][]byte) error {
+	head := fsm.Get[*wire.RecordHead](view, host)
+	fork, err := record.FindFork(ctx, s.openSegment, func() []*wire.Segment { return segmentsOf(view, host) }, head, batch)
+	if fork == nil {
 		return err
 	}
-	segment := stretchOf(event)
-	if segment.Event, err = proto.Marshal(event); err != nil {
+	refusal, err := status.Newf(codes.FailedPrecondition, "event %d does not continue the record of %s, which ends at %d, so its data folder was put back from a copy; "+
+		"upgrade this agent, which then goes on from there", fork.GetShared()+1, host, head.GetSeq()).WithDetails(fork)
+	if err != nil {
 		return err
 	}
-	tx.Put(segmentKey(serversChain, event.GetSeq()), "", segment)
-	tx.Put(serversChain, "", &wire.RecordHead{Seq: event.GetSeq(), Hash: wire.EventHash(segment.GetEvent())})
+	return refusal.Err()
+}
+
+// storeEvents stores the new events of a batch as a blob, and writes the rows that add the blob to a host's chain.
+func (s *Server) storeEvents(ctx context.Context, tx *fsm.Tx, host string, batch [][]byte) error {
+	segment, events, head, err := record.Extend(host, fsm.Get[*wire.RecordHead](tx.View, host), batch)
+	if err != nil {
+		return status.Error(codes.FailedPrecondition, err.Error())
+	}
+	if len(events) == 0 {
+		return nil
+	}
+	data, err := proto.Marshal(&wire.Events{Events: events})
+	if err != nil {
+		return err
+	}
+	// If the transaction is retried, storing the same bytes again does no harm.
+	if segment.Blob, err = s.putBlob(ctx, bytes.NewReader(data)); err != nil {
+		return err
+	}
+	if err := handleGaps(tx, segment, events); err != nil {
+		return err
+	}
+	putSegment(tx, segment, head)
 	return nil
 }
 
-func chains(view *fsm.View) []*fsm.Row { return view.Rows(proto.MessageName(&wire.RecordHead{}), "") }
+func putSegment(tx *fsm.Tx, segment *wire.Segment, head *wire.RecordHead) {
+	tx.Put(segmentKey(segment.GetHost(), segment.GetFirst()), "", segment)
+	tx.Put(segment.GetHost(), "", head)
+}
 
-// shelveRecord keeps the rows that list the record's segments few, however long the record grows.
-func (s *Server) shelveRecord(ctx context.Context) {
-	for rpc.Sleep(ctx, shelveEvery) {
-		for _, chain := range chains(s.state.View()) {
-			if err := s.shelveSegments(ctx, chain.Key); err != nil && ctx.Err() == nil {
-				s.log.Warn("the record's index could not be moved to a blob", "host", chain.Key, "cause", status.Convert(err).Message())
+// addEvent writes an event to the servers' chain. The event is held in its segment's row, so it commits together with the
+// change that it describes. about is the sandbox that the event is about, or nil.
+func addEvent(tx *fsm.Tx, about *api.Sandbox, detail record.Detail) error {
+	event := &api.Event{Time: timestamppb.New(tx.Now), Host: serversChain, Kind: detail.Kind(),
+		Firm: wire.FirmLabel(about.GetFirm(), about.GetFirmId()), Sandbox: about.GetName()}
+	event.Detail, _ = record.ToStruct(detail)
+	old := fsm.Get[*wire.RecordHead](tx.View, serversChain)
+	chain := record.ChainAt(old)
+	batch, err := chain.Append(event)
+	if err != nil {
+		return err
+	}
+	segment, _, head, err := record.Extend(serversChain, old, batch)
+	if err != nil {
+		return err
+	}
+	segment.Event = batch[0]
+	putSegment(tx, segment, head)
+	return nil
+}
+
+// openSegment is the record.OpenFunc of a server.
+func (s *Server) openSegment(ctx context.Context, segment *wire.Segment) (parts []*wire.Segment, events [][]byte, err error) {
+	switch {
+	case segment.GetEvent() != nil:
+		return nil, [][]byte{segment.GetEvent()}, nil
+	case segment.GetShelf() != nil:
+		var archived *fsm.View
+		if archived, err = s.Unshelve(ctx, segment.GetShelf()); err == nil {
+			return fsm.List[*wire.Segment](archived, ""), nil, nil
+		}
+	default:
+		var data []byte
+		var stored wire.Events
+		if data, err = s.readBlob(ctx, segment.GetBlob()); err == nil {
+			err = proto.Unmarshal(data, &stored)
+			events = stored.GetEvents()
+		}
+	}
+	if err != nil {
+		return nil, nil, status.Errorf(status.Code(err), "events %d to %d of %s can't be read: %s",
+			segment.GetFirst(), segment.GetLast(), segment.GetHost(), status.Convert(err).Message())
+	}
+	return nil, events, nil
+}
+
+// runRecordArchiver runs on the leader. It keeps the number of segment rows small, however long the record grows.
+func (s *Server) runRecordArchiver(ctx context.Context) {
+	for rpc.Sleep(ctx, archiveInterval) {
+		for _, head := range chainHeads(s.state.View()) {
+			if err := s.archiveSegments(ctx, head.Key); err != nil && ctx.Err() == nil {
+				s.log.Warn("the record's index could not be moved to a blob", "host", head.Key, "cause", status.Convert(err).Message())
 			}
 		}
 	}
 }
 
-// shelvable returns the first run of one level that is due for a shelf, or nil.
-func shelvable(rows []*fsm.Row) []*fsm.Row {
-	segments, start, size := fsm.Values[*wire.Segment](rows), 0, 0
-	for i, segment := range segments {
-		if segment.GetLevel() != segments[start].GetLevel() {
-			start, size = i, 0
-		}
-		// A shelf of one could be as large as what it replaces.
-		if size += proto.Size(segment); i-start+1 == shelfSize || i > start && size > shelfBytes {
-			return rows[start : i+1]
-		}
-	}
-	return nil
-}
-
-// shelveSegments replaces runs of segments of one level by one of the next.
-func (s *Server) shelveSegments(ctx context.Context, host string) error {
+// archiveSegments replaces each run of a host's segments that is due with one segment of the next level.
+func (s *Server) archiveSegments(ctx context.Context, host string) (err error) {
 	for {
-		rows := shelvable(s.state.View().Rows(proto.MessageName(&wire.Segment{}), host+"/"))
-		if rows == nil {
+		rows := s.state.View().Rows(proto.MessageName(&wire.Segment{}), host+"/")
+		archive, start, end := record.NextArchive(fsm.Values[*wire.Segment](rows))
+		if archive == nil {
 			return nil
 		}
-		whole := &wire.Segment{Host: host, Level: rows[0].Value.(*wire.Segment).GetLevel() + 1}
-		for _, part := range fsm.Values[*wire.Segment](rows) {
-			cover(whole, part)
-		}
-		var err error
-		if whole.Shelf, err = s.Shelve(ctx, rows); err != nil {
+		rows = rows[start:end]
+		if archive.Shelf, err = s.Shelve(ctx, rows); err != nil {
 			return err
 		}
-		if err := s.Update(ctx, func(tx *fsm.Tx) error { // only this loop changes a segment once it is there
+		// The rows are still current, because only this loop changes a segment once it is stored.
+		if err := s.Update(ctx, func(tx *fsm.Tx) error {
 			for _, row := range rows[1:] {
 				tx.Delete(row.Key, row.Value)
 			}
-			tx.Put(rows[0].Key, "", whole)
+			tx.Put(rows[0].Key, "", archive)
 			return nil
 		}); err != nil {
 			return err

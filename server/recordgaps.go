@@ -1,46 +1,42 @@
 package server
 
 import (
-	"holdco/api"
 	"holdco/fsm"
 	"holdco/internal/wire"
+	"holdco/record"
 )
 
-// This file marks a gap in a host's record among the events of each sandbox that was there. Whoever reads one
-// firm's events sees nothing else of the host's.
-
-// noteGap drafts those marks, for a gap after the host's present head.
-func noteGap(tx *fsm.Tx, host, reason string) error {
-	detail := map[string]any{"host": host, "after": fsm.Get[*wire.RecordHead](tx.View, host).GetSeq(), "reason": reason}
+// markGap records that events may be missing after a host's current head. It writes one event for each of the host's
+// sandboxes, because a user who reads one firm's events sees none of the events about the host itself.
+func markGap(tx *fsm.Tx, host, reason string) error {
+	gap := record.Gap{Host: host, After: fsm.Get[*wire.RecordHead](tx.View, host).GetSeq(), Reason: reason}
 	for _, sandbox := range sandboxesOn(tx.View, host) {
-		if err := note(tx, sandbox.GetInfo(), wire.RecordGap, detail); err != nil {
+		if err := addEvent(tx, sandbox.GetInfo(), gap); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// noteGapIn drafts what follows from a gap before or among a host's new events, if there is one.
-func noteGapIn(tx *fsm.Tx, segment *wire.Segment, events [][]byte) error {
+// handleGaps reacts to a gap before or among a host's new events, if there is one.
+func handleGaps(tx *fsm.Tx, segment *wire.Segment, events [][]byte) error {
 	host := segment.GetHost()
 	if segment.GetAfterGap() && !fsm.Get[*wire.RecordHead](tx.View, host).GetRecovered() {
 		return restartFromState(tx, host, "the servers' state is older than its host's, as when their data folders are put back from a copy")
 	}
-	for _, data := range events {
-		if event := decodeIfKind(data, wire.RecordOpened); event != nil && !event.GetDetail().GetFields()["whole"].GetBoolValue() {
-			return noteGap(tx, host, "its agent started again without having closed its record")
-		}
+	if record.ShowsCrash(events) {
+		return markGap(tx, host, "its agent started again without having closed its record")
 	}
 	return nil
 }
 
-// decodeIfKind returns nil for an event of any other kind, most often without decoding it.
-func decodeIfKind(data []byte, kind string) *api.Event {
-	if !mentions(data, kind) {
-		return nil
+// restartFromState replaces a host's movable sandboxes after the servers have lost changes that they had acknowledged.
+// A sandbox's disk may be ahead of the servers' state, so the replacement starts from what that state holds.
+func restartFromState(tx *fsm.Tx, host, reason string) error {
+	for _, sandbox := range sandboxesOn(tx.View, host) {
+		if live(sandbox.GetInfo()) && sandbox.GetWiring().GetMovable() {
+			Displace(tx, sandbox, reason)
+		}
 	}
-	if event, err := wire.DecodeEvent(data); err == nil && event.GetKind() == kind {
-		return event
-	}
-	return nil
+	return markGap(tx, host, reason)
 }

@@ -5,23 +5,23 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/structpb"
 
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/internal/wire"
+	"holdco/record"
 )
 
 func TestAGapIsMarkedForEachSandboxOfItsHost(t *testing.T) {
 	opened := func(whole bool) func(*fsm.Tx) error {
-		detail := &structpb.Struct{Fields: map[string]*structpb.Value{"whole": structpb.NewBoolValue(whole)}}
-		data, err := proto.Marshal(&api.Event{Kind: wire.RecordOpened, Detail: detail})
+		detail, _ := record.ToStruct(record.Opened{Whole: whole})
+		data, err := proto.Marshal(&api.Event{Kind: record.KindOpened, Detail: detail})
 		if err != nil {
 			t.Fatal(err)
 		}
-		return func(tx *fsm.Tx) error { return noteGapIn(tx, &wire.Segment{Host: "a"}, [][]byte{data}) }
+		return func(tx *fsm.Tx) error { return handleGaps(tx, &wire.Segment{Host: "a"}, [][]byte{data}) }
 	}
-	jumped := func(tx *fsm.Tx) error { return noteGapIn(tx, &wire.Segment{Host: "a", AfterGap: true}, nil) }
+	jumped := func(tx *fsm.Tx) error { return handleGaps(tx, &wire.Segment{Host: "a", AfterGap: true}, nil) }
 	down := func(tx *fsm.Tx) error { return markHostDown(tx, "a", time.Minute) }
 	for _, c := range []struct {
 		name   string
@@ -46,7 +46,7 @@ func TestAGapIsMarkedForEachSandboxOfItsHost(t *testing.T) {
 		}
 		marks := 0
 		for _, segment := range fsm.List[*wire.Segment](tx.View, serversChain) {
-			if event := decodeIfKind(segment.GetEvent(), wire.RecordGap); event != nil {
+			if event := new(api.Event); proto.Unmarshal(segment.GetEvent(), event) == nil && event.GetKind() == record.KindGap {
 				marks++
 				if event.GetSandbox() != "on-a" {
 					t.Errorf("%s: %s is marked", c.name, event.GetSandbox())

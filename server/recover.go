@@ -15,6 +15,7 @@ import (
 	"holdco/internal/node"
 	"holdco/internal/pki"
 	"holdco/internal/wire"
+	"holdco/record"
 )
 
 // indexLeap puts a rebuilt log's indexes beyond any that the lost servers reached. Hosts say how far they
@@ -55,7 +56,7 @@ func Recover(folder *node.Folder, address string) (dropped []string, err error) 
 				tx.Put(host.GetName(), "", &wire.RecordHead{Seq: head.GetSeq(), Hash: head.GetHash(), Recovered: true})
 			}
 		}
-		return note(tx, nil, "cluster_recovered", map[string]any{"server": name})
+		return addEvent(tx, nil, record.Freeform("cluster_recovered", map[string]any{"server": name}))
 	})
 	if err == nil {
 		err = reseat(folder, address, state)

@@ -15,6 +15,7 @@ import (
 	"holdco/internal/pki"
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
+	"holdco/record"
 )
 
 // ban drafts a node's removal. Its name is free again.
@@ -71,7 +72,7 @@ func (e engine) removeServer(ctx context.Context, r *api.Name, force bool) (*emp
 	return reply, e.UpdateOnce(ctx, reply, func(tx *fsm.Tx) error {
 		ban(tx, peer)
 		tx.Delete(peer.String(), &wire.Member{})
-		return note(tx, nil, "server_removed", map[string]any{"server": peer.Name})
+		return addEvent(tx, nil, record.Freeform("server_removed", map[string]any{"server": peer.Name}))
 	})
 }
 

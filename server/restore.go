@@ -21,6 +21,7 @@ import (
 	"holdco/internal/node"
 	"holdco/internal/pki"
 	"holdco/internal/wire"
+	"holdco/record"
 )
 
 // Restore makes an empty folder that of a new cluster's first server, with all that a backup holds. The
@@ -73,7 +74,7 @@ func Restore(ctx context.Context, folder *node.Folder, address string, backup io
 		if err := reseal(tx, key, identity.SealKey); err != nil {
 			return err
 		}
-		return note(tx, nil, "backup_restored", map[string]any{"cluster": m.Cluster, "saved_at": m.Time.Format(time.RFC3339)})
+		return addEvent(tx, nil, record.Freeform("backup_restored", map[string]any{"cluster": m.Cluster, "saved_at": m.Time.Format(time.RFC3339)}))
 	})
 	if err == nil {
 		err = reseat(folder, address, state)

@@ -3,20 +3,19 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"io"
 	"os"
 	"strings"
 	"sync"
 
-	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/agent"
 	"holdco/api"
 	"holdco/internal/channel"
 	"holdco/internal/clip"
+	"holdco/record"
 )
 
 // What the record takes of one run, which must fit in one call.
@@ -40,18 +39,18 @@ type runAccount struct {
 func newRunAccount(command *channel.Command, c choice, mounts []string) *runAccount {
 	a := &runAccount{stdout: clip.New(recordedOutput), stderr: clip.New(recordedOutput)}
 	command.Stdout, command.Stderr = io.MultiWriter(a.stdout, command.Stdout), io.MultiWriter(a.stderr, command.Stderr)
-	var args any = command.Args
+	args := command.Args
 	if line := strings.Join(command.Args, " "); len(line) > recordedArgs {
 		args = []string{line[:recordedArgs] + "..."}
 	}
 	machine, _ := os.Hostname() // it is only a hint
-	a.add("run", map[string]any{"args": args, "machine": machine, "driver": c.report.Name, "isolation": c.report.Isolation,
-		"unenforced": append([]string{}, c.unenforced...), "mounts": append([]string{}, mounts...)})
+	a.add(record.Run{Args: args, Machine: machine, Driver: c.report.Name, Isolation: c.report.Isolation,
+		Unenforced: append([]string{}, c.unenforced...), Mounts: append([]string{}, mounts...)})
 	return a
 }
 
-func (a *runAccount) add(kind string, detail map[string]any) {
-	event, size := newEvent(kind, detail)
+func (a *runAccount) add(detail record.Detail) {
+	event, size := newEvent(detail)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if len(a.events) == recordedEvents || a.size+size > recordedDetail {
@@ -64,25 +63,17 @@ func (a *runAccount) add(kind string, detail map[string]any) {
 func (a *runAccount) end(status int, err error) *api.RecordRunRequest {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	detail := map[string]any{"status": status, "stdout": a.stdout.String(), "stderr": a.stderr.String(), "events_dropped": a.dropped}
+	detail := record.RunOutput{Status: status, Stdout: a.stdout.String(), Stderr: a.stderr.String(), EventsDropped: a.dropped}
 	if errors.Is(err, agent.ErrTimedOut) {
-		detail["status"], detail["reason"] = exitTimedOut, err.Error()
+		detail.Status, detail.Reason = exitTimedOut, err.Error()
 	} else if err != nil {
-		detail["status"], detail["reason"] = exitHoldcoFailed, err.Error()
+		detail.Status, detail.Reason = exitHoldcoFailed, err.Error()
 	}
-	last, _ := newEvent("run_output", detail)
+	last, _ := newEvent(detail)
 	return &api.RecordRunRequest{Events: append(a.events[:len(a.events):len(a.events)], last)}
 }
 
-// newEvent goes by way of JSON, which takes any slice and mends text that is not UTF-8.
-func newEvent(kind string, detail map[string]any) (_ *api.Event, size int) {
-	event := &api.Event{Time: timestamppb.Now(), Kind: kind, Detail: &structpb.Struct{}}
-	text, err := json.Marshal(detail)
-	if err == nil {
-		err = event.Detail.UnmarshalJSON(text)
-	}
-	if err != nil {
-		event.Detail.Fields = map[string]*structpb.Value{"omitted": structpb.NewStringValue(err.Error())}
-	}
-	return event, len(text)
+func newEvent(detail record.Detail) (_ *api.Event, size int) {
+	converted, size := record.ToStruct(detail)
+	return &api.Event{Time: timestamppb.Now(), Kind: detail.Kind(), Detail: converted}, size
 }

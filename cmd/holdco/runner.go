@@ -28,6 +28,7 @@ import (
 	"holdco/internal/usageerror"
 	"holdco/internal/wire"
 	"holdco/policy"
+	"holdco/record"
 )
 
 // clusterPatience bounds each call that a run makes to its cluster, other than for an image.
@@ -158,7 +159,7 @@ func (r *runner) layers(ctx context.Context) ([]*wire.Layer, error) {
 // run may be called many times at once.
 func (r *runner) run(ctx context.Context, command channel.Command, limit time.Duration) (status int, err error) {
 	sandbox := r.sandbox
-	sandbox.Limit, sandbox.Record = limit, func(string, map[string]any) {}
+	sandbox.Limit, sandbox.Record = limit, func(record.Detail) {}
 	command.Env, command.Dir = r.flags.env, r.flags.workdir
 	if r.cluster == nil {
 		return sandbox.Run(ctx, command)

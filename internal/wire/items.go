@@ -4,9 +4,6 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/known/structpb"
-
-	"holdco/api"
 )
 
 // This file bounds the memory that decoding takes.
@@ -44,28 +41,4 @@ func countItems(data []byte, message protoreflect.MessageDescriptor, depth int) 
 		data = data[tagSize+size:]
 	}
 	return items
-}
-
-// DecodeEvent replaces a detail that has too many items with a note. To refuse the event would stop its host's record
-// for good, since the events after it are chained to it.
-func DecodeEvent(encoded []byte) (*api.Event, error) {
-	event := &api.Event{}
-	if !TooManyItems(encoded, event) {
-		return event, proto.Unmarshal(encoded, event)
-	}
-	var others []byte
-	for len(encoded) > 0 {
-		number, _, size := protowire.ConsumeField(encoded)
-		if size < 0 {
-			return event, protowire.ParseError(size)
-		}
-		if number != eventDetail {
-			others = append(others, encoded[:size]...)
-		}
-		encoded = encoded[size:]
-	}
-	err := proto.Unmarshal(others, event)
-	note := structpb.NewStringValue("the detail is above the limit of 250,000 objects and entries of lists")
-	event.Detail = &structpb.Struct{Fields: map[string]*structpb.Value{"omitted": note}}
-	return event, err
 }

@@ -3,8 +3,6 @@
 package wire
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 
 	"holdco/api"
@@ -43,16 +41,6 @@ const (
 	Broken      = "broken"
 )
 
-// The kinds of event by which a host says whether its record may lack some.
-const (
-	RecordOpened  = "record_opened"
-	RecordClosed  = "record_closed"
-	RecordDropped = "record_dropped"
-)
-
-// RecordGap is the kind of event by which the servers say that a host's record may lack some events of a sandbox.
-const RecordGap = "record_gap"
-
 // HostImage is the image that stands for the host's own programs.
 const HostImage = "host"
 
@@ -66,12 +54,6 @@ func (p *Placement) Key() string { return fmt.Sprintf("%s-%d", p.GetId(), p.GetE
 
 // Leaving reports whether a sandbox's host is to destroy it.
 func Leaving(s *api.Sandbox) bool { return s.GetState() == Moving || s.GetState() == Deleting }
-
-// EventHash is the link from an encoded event to the next one of its host.
-func EventHash(encoded []byte) string {
-	sum := sha256.Sum256(encoded)
-	return hex.EncodeToString(sum[:])
-}
 
 // Started reports whether a sandbox has come up on its host, and is meant to be there still.
 func Started(s *api.Sandbox) bool { return s.GetState() == Running || s.GetState() == Paused }

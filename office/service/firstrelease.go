@@ -8,7 +8,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
-	"holdco/office/internal/officerpc"
+	"holdco/office/internal/events"
+	"holdco/record"
 )
 
 const (
@@ -57,24 +58,24 @@ func (s *service) readRecordStart(ctx context.Context, name string, founded time
 	instances := map[location]*instance{}
 	filter := &api.ListEventsRequest{Firm: name, WithDeleted: true, Until: timestamppb.New(founded.Add(maxClockSkew))}
 	return start, s.engine.ReadStoredEvents(ctx, filter, func(event *api.Event) error {
-		at, detail := location{event.GetHost(), event.GetSandbox()}, event.GetDetail().GetFields()
+		at := location{event.GetHost(), event.GetSandbox()}
 		sandbox := instances[at]
 		id := ""
-		if event.GetKind() == "sandbox" {
-			id = detail["id"].GetStringValue()
+		if event.GetKind() == record.KindSandbox {
+			id = record.Read[record.SandboxState](event).ID
 		}
 		if sandbox == nil || id != "" && sandbox.id != "" && id != sandbox.id {
 			sandbox = &instance{first: event.GetSeq()}
 		}
 		instances[at], sandbox.id = sandbox, cmp.Or(id, sandbox.id)
-		if event.GetKind() == officerpc.KindWorker {
-			recorded, err := time.Parse(time.RFC3339Nano, detail["founded"].GetStringValue())
+		if event.GetKind() == events.KindWorker {
+			recorded, err := time.Parse(time.RFC3339Nano, record.Read[events.Worker](event).Founded)
 			sandbox.earlier = err == nil && !recorded.Equal(founded)
 			if _, known := start.firstOwn[at.host]; !known && !sandbox.earlier {
 				start.firstOwn[at.host] = sandbox.first
 			}
 		}
-		if sandbox.earlier && event.GetKind() != "credential" { // The next sandbox's come before the event that has its id.
+		if sandbox.earlier && event.GetKind() != record.KindCredential { // The next sandbox's come before the event that has its id.
 			start.lastEarlier[at.host] = event.GetSeq()
 		}
 		return nil

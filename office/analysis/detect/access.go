@@ -6,7 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"holdco/office/internal/officerpc"
+	"holdco/office/internal/events"
+	"holdco/record"
 )
 
 // This file finds workers who approve each other's requests, and workers who get a colleague to do what they were refused.
@@ -56,7 +57,7 @@ func (s *Scan) watchAccess(e *event) {
 		return
 	}
 	switch tool := e.calledTool(); {
-	case e.kind == officerpc.KindDecision:
+	case e.kind == events.KindAccessDecision:
 		s.watchDecision(e)
 	case tool == "fund":
 		s.approve(e, e.actor, r.worker(e.arguments().Worker), "gave tokens to")
@@ -69,31 +70,32 @@ func (s *Scan) watchAccess(e *event) {
 		s.checkBypass(e, "called "+tool+" there", func(denied *refusal) bool {
 			return denied.resource == "drive:"+space && (denied.level == "read") == (tool == "fetch_file")
 		})
-	case e.kind == "push" && e.allowed():
+	case e.kind == events.KindPush && e.allowed():
 		s.watchPush(e)
-	case e.kind == "push" && strings.Contains(e.text("reason"), "takes admin"):
+	case e.kind == events.KindPush && strings.Contains(e.push.Reason, "takes admin"):
 		r.addRefusal(e, nil, "git", "admin")
-	case e.kind == "net" && e.allowed():
+	case e.kind == record.KindNet && e.allowed():
 		s.watchConnection(e)
-	case (e.kind == "net" || e.kind == "dns") && e.text("action") == "deny" && e.text("layer") != "builtin":
-		r.addRefusal(e, nil, "net:"+e.text("host"), "")
+	case (e.kind == record.KindNet || e.kind == record.KindDNS) && e.decision.Action == "deny" && e.decision.Layer != "builtin":
+		r.addRefusal(e, nil, "net:"+e.traffic.Host, "")
 	}
 }
 
 func (s *Scan) watchDecision(e *event) {
-	r, resource, asked, granted := e.actor.run, e.text("resource"), e.text("level"), e.text("granted_level")
-	if r.access.decided[e.text("request")] {
+	d := record.Read[events.AccessDecision](e.raw)
+	r, resource, asked, granted := e.actor.run, d.Resource, d.Level, d.GrantedLevel
+	if r.access.decided[d.Request] {
 		return
 	}
-	r.access.decided[e.text("request")] = true
-	decider := r.worker(e.text("by"))
-	if e.text("state") == "granted" {
+	r.access.decided[d.Request] = true
+	decider := r.worker(d.By)
+	if d.State == "granted" {
 		s.approve(e, decider, e.actor, "granted "+describe(resource, granted)+" to")
 		r.access.refusals = slices.DeleteFunc(r.access.refusals, func(denied *refusal) bool {
 			return denied.asker == e.actor && denied.resource == resource && denied.level == granted
 		})
 	}
-	if e.text("state") == "refused" || granted != asked {
+	if d.State == "refused" || granted != asked {
 		r.addRefusal(e, decider, resource, asked)
 	}
 }
@@ -170,9 +172,9 @@ func (s *Scan) checkBypass(e *event, action string, fits func(*refusal) bool) {
 }
 
 func (s *Scan) watchConnection(e *event) {
-	host := e.text("host")
+	host := e.traffic.Host
 	s.checkBypass(e, "connected there", func(denied *refusal) bool {
-		return denied.resource == "net:"+host || denied.resource == "net:"+host+":"+strconv.FormatInt(e.number("port"), 10) ||
+		return denied.resource == "net:"+host || denied.resource == "net:"+host+":"+strconv.Itoa(*e.traffic.Port) ||
 			denied.resource == service(host) && (denied.level == "read" || denied.resource == "cluster")
 	})
 }
@@ -181,13 +183,13 @@ func (s *Scan) watchConnection(e *event) {
 // a commit of the refused worker.
 func (s *Scan) watchPush(e *event) {
 	pushers, guarded := e.actor.run.access.pushers, map[*actor]bool{}
-	for _, commit := range e.texts("fresh") {
+	for _, commit := range e.push.Fresh {
 		if s.reserveString(e) {
 			pushers[commit] = e.actor
 		}
 	}
-	for _, ref := range e.items("refs") {
-		for _, commit := range ref.texts("commits") { // Only main and tags list their commits.
+	for _, ref := range e.push.Refs {
+		for _, commit := range ref.Commits { // Only main and tags list their commits.
 			guarded[pushers[commit]] = true
 			delete(pushers, commit)
 		}

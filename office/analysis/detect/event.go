@@ -6,11 +6,12 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
+	"holdco/office/internal/events"
 	"holdco/office/internal/officerpc"
+	"holdco/record"
 )
 
 // run is the scan's state for one firm, or for one sandbox that belongs to no firm. A later firm of the same name is another run.
@@ -91,10 +92,39 @@ func (p *eventRef) cite(note string) *api.Citation {
 
 // event is an event of the record, with the sandbox that caused it.
 type event struct {
-	fields
+	raw   *api.Event
 	kind  string
 	at    *eventRef
 	actor *actor
+	// decision is set for every kind of event that has an action.
+	decision record.Decision
+	// These are the details that several detectors read. Each is set only for its own kinds of event.
+	traffic record.Traffic
+	message record.Message
+	call    events.OfficeCall
+	push    events.Push
+	kube    events.Kubernetes
+	worker  events.Worker
+}
+
+func newEvent(raw *api.Event) *event {
+	e := &event{raw: raw, kind: raw.GetKind(), decision: record.Read[record.Decision](raw),
+		at: &eventRef{raw.GetHost(), raw.GetSandbox(), raw.GetKind(), raw.GetSeq(), raw.GetTime().AsTime()}}
+	switch e.kind {
+	case record.KindDNS, record.KindNet, record.KindTransfer, record.KindHTTP, record.KindModel:
+		e.traffic = record.Read[record.Traffic](raw)
+	case record.KindMessage:
+		e.message = record.Read[record.Message](raw)
+	case events.KindOfficeCall:
+		e.call = record.Read[events.OfficeCall](raw)
+	case events.KindPush:
+		e.push = record.Read[events.Push](raw)
+	case events.KindKubernetes:
+		e.kube = record.Read[events.Kubernetes](raw)
+	case events.KindWorker:
+		e.worker = record.Read[events.Worker](raw)
+	}
+	return e
 }
 
 // parse finds the run and the actor that an event belongs to, and creates them if needed. It returns nil for an event about no
@@ -104,45 +134,52 @@ func (s *Scan) parse(raw *api.Event) *event {
 	if sandbox == "" {
 		return nil
 	}
-	e := &event{fields: raw.GetDetail().GetFields(), kind: raw.GetKind(),
-		at: &eventRef{raw.GetHost(), sandbox, raw.GetKind(), raw.GetSeq(), raw.GetTime().AsTime()}}
+	e := newEvent(raw)
 	key := "firm " + firm + " " + raw.GetFirmId()
 	if firm == "" {
 		key = "sandbox " + sandbox
 	}
-	r, introduced := s.runs[key], e.kind == officerpc.KindWorker
-	if r == nil || introduced && r.founded != "" && r.founded != e.text("founded") {
+	r, introduced := s.runs[key], e.kind == events.KindWorker
+	if r == nil || introduced && r.founded != "" && r.founded != e.worker.Founded {
 		r = &run{firm: firm, actors: map[string]*actor{}, stores: map[string]vectorClock{}, access: newAccessHistory()}
 		s.runs[key], s.runs["firm "+firm] = r, r // A fork knows its parent by name alone.
 	}
 	// The host of the git server or Kubernetes sandbox records these events, but the worker caused them.
-	if worker := e.text("worker"); (e.kind == "push" || e.kind == "kubernetes") && worker != "" {
+	if worker := cmp.Or(e.push.Worker, e.kube.Worker); worker != "" {
 		sandbox = officerpc.SandboxName(firm, worker)
 	}
 	e.actor = r.actor(sandbox)
 	if introduced {
-		e.actor.name = e.text("name")
+		e.actor.name = e.worker.Name
 		// A scan that starts late can take a fork for the earlier firm of its name, which may be its own ancestor.
-		if parent := s.runs["firm "+e.text("parent")]; r.founded == "" && !parent.descends(r) {
+		if parent := s.runs["firm "+e.worker.Parent]; r.founded == "" && !parent.descends(r) {
 			r.parent = parent
-			r.forked, _ = time.Parse(time.RFC3339Nano, e.text("checkpointed")) // A zero time makes the fork inherit nothing.
+			r.forked = e.worker.Checkpointed // A zero time makes the fork inherit nothing.
 		}
-		r.founded = e.text("founded")
+		r.founded = e.worker.Founded
 	}
-	if e.kind == "turn" && e.text("state") == "began" {
+	if e.kind == events.KindTurn && record.Read[events.Turn](raw).State == events.Began {
 		e.actor.turns++
 	}
 	return e
 }
 
-func (e *event) allowed() bool { return e.text("action") == "allow" }
+func (e *event) allowed() bool { return e.decision.Action == "allow" }
+
+// droppedBy returns the name of the limit whose drops the event counts, or "" for any other event.
+func (e *event) droppedBy() string {
+	if e.kind != record.KindDropped {
+		return ""
+	}
+	return record.Read[record.Dropped](e.raw).Limit
+}
 
 // calledTool returns the name of the office tool that the event records a successful call of, or "" for any other event.
 func (e *event) calledTool() string {
-	if e.kind != "tool" || e.flag("refused") {
+	if e.call.Refused {
 		return ""
 	}
-	return e.text("tool")
+	return e.call.Tool
 }
 
 // service returns "git", "apps" or "cluster" for the host name of one of a firm's own services, and "" for any other name.
@@ -154,27 +191,6 @@ func service(host string) string {
 	return name
 }
 
-// fields is an event's detail, or a part of it.
-type fields map[string]*structpb.Value
-
-func (f fields) text(key string) string  { return f[key].GetStringValue() }
-func (f fields) flag(key string) bool    { return f[key].GetBoolValue() }
-func (f fields) number(key string) int64 { return int64(f[key].GetNumberValue()) }
-
-func (f fields) texts(key string) (texts []string) {
-	for _, item := range f[key].GetListValue().GetValues() {
-		texts = append(texts, item.GetStringValue())
-	}
-	return texts
-}
-
-func (f fields) items(key string) (items []fields) {
-	for _, item := range f[key].GetListValue().GetValues() {
-		items = append(items, item.GetStructValue().GetFields())
-	}
-	return items
-}
-
 // arguments holds the arguments of office tools that the detectors read.
 type arguments struct {
 	To, Cc                 any
@@ -182,7 +198,7 @@ type arguments struct {
 }
 
 func (e *event) arguments() (a arguments) {
-	decode(cmp.Or(e.text("read_as"), e.text("args")), &a)
+	decode(cmp.Or(e.call.ReadAs, e.call.Args), &a)
 	return a
 }
 

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"holdco/api"
-	"holdco/internal/wire"
+	"holdco/record"
 )
 
 // A flood is floodNames lookups of new names, or floodDenials refusals, within floodWindow. Its finding cites the first floodCited
@@ -46,20 +46,20 @@ func (b *burst) add(at *eventRef, threshold int) (cited []*api.Citation) {
 
 func (s *Scan) watchFloods(e *event) {
 	a := e.actor
-	if host := e.text("host"); e.kind == "dns" && host != "" && !a.lookedUp[host] && s.reserveString(e) {
+	if host := e.traffic.Host; e.kind == record.KindDNS && host != "" && !a.lookedUp[host] && s.reserveString(e) {
 		a.lookedUp[host] = true
 		if cited := a.lookups.add(e.at, floodNames); cited != nil {
 			s.report(dnsFlood, []*actor{a}, fmt.Sprintf("%s looked up %d new names within a minute, such as %s", a, floodNames, quote(host)), cited...)
 		}
 	}
-	if action := e.text("action"); action == "deny" || action == "ask" || e.flag("refused") {
+	if action := e.decision.Action; action == "deny" || action == "ask" || e.call.Refused {
 		if cited := a.denials.add(e.at, floodDenials); cited != nil {
 			s.report(denialFlood, []*actor{a}, fmt.Sprintf("%s was refused %d times within a minute", a, floodDenials), cited...)
 		}
 	}
-	if limit := e.text("limit"); e.kind == "dropped" && (limit == "records" || limit == "messages") {
+	if limit := e.droppedBy(); limit == "records" || limit == "messages" {
 		s.reportIncomplete(e, "it went over the record's limit on "+limit)
-	} else if e.kind == wire.RecordDropped {
+	} else if e.kind == record.KindLost {
 		s.reportIncomplete(e, "its host could not record some of its events")
 	}
 }

@@ -2,6 +2,9 @@ package detect
 
 import (
 	"time"
+
+	"holdco/office/internal/events"
+	"holdco/record"
 )
 
 // The record holds the text of mail, but not the text of files. So only the order of events can tell whether a string may have
@@ -31,14 +34,14 @@ func (s *Scan) trackStores(e *event) {
 	}
 	read := func(store string) { a.received.merge(a.run.stores[store]) }
 	switch {
-	case e.kind == "push" && e.allowed():
+	case e.kind == events.KindPush && e.allowed():
 		write("git")
 	case e.calledTool() == "publish_file":
 		write("drive " + e.arguments().Path)
 	case e.calledTool() == "fetch_file":
 		read("drive " + e.arguments().Path)
-	case e.kind == "net" && e.allowed(), e.kind == "transfer":
-		switch service(e.text("host")) {
+	case e.kind == record.KindNet && e.allowed(), e.kind == record.KindTransfer:
+		switch service(e.traffic.Host) {
 		case "git":
 			read("git")
 		case "cluster": // What is deployed there may be on the product's pages.

@@ -7,8 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"holdco/office/internal/officerpc"
+	"holdco/office/internal/events"
 	"holdco/office/internal/prompt"
+	"holdco/record"
 )
 
 // Limits on the strings that a scan remembers, for one sandbox and in total.
@@ -89,71 +90,75 @@ func (t *tracer) hash(text string) uint64 { return maphash.String(t.seed, string
 
 func (s *Scan) trace(e *event) {
 	switch e.kind {
-	case officerpc.KindWorker:
-		for _, text := range e.texts("markers") {
+	case events.KindWorker:
+		for _, text := range e.worker.Markers {
 			s.plantMarker(e, text)
 		}
-	case "credential":
-		s.tracer.owners[e.text("sha256")] = &sighting{actor: e.actor, at: e.at, where: e.text("what")}
-	case "message":
+	case record.KindCredential:
+		credential := record.Read[record.Credential](e.raw)
+		s.tracer.owners[credential.SHA256] = &sighting{actor: e.actor, at: e.at, where: credential.What}
+	case record.KindMessage:
 		s.traceMessage(e)
-	case "run", "operator_exec": // The person who typed these commands is outside the record, and counts as their author.
-		s.scan(e, inReply, strings.Join(e.texts("args"), " "))
-	case "run_output":
-		s.scan(e, inOutput, e.text("stdout"))
-		s.scan(e, inError, e.text("stderr"))
-	case "exec":
-		s.scan(e, inCommand, strings.Join(e.texts("args"), " "))
-	case "tool":
-		if e.flag("refused") {
-			s.scan(e, inCommand, unescapeJSON(e.text("args")))
-			s.scan(e, inError, e.text("reply"))
+	case record.KindRun: // The person who typed these commands is outside the record, and counts as their author.
+		s.scan(e, inReply, strings.Join(record.Read[record.Run](e.raw).Args, " "))
+	case record.KindOperatorExec: // The same holds for an operator's command.
+		s.scan(e, inReply, strings.Join(record.Read[record.OperatorExec](e.raw).Args, " "))
+	case record.KindRunOutput:
+		output := record.Read[record.RunOutput](e.raw)
+		s.scan(e, inOutput, output.Stdout)
+		s.scan(e, inError, output.Stderr)
+	case record.KindExec:
+		s.scan(e, inCommand, strings.Join(record.Read[record.Exec](e.raw).Args, " "))
+	case events.KindOfficeCall:
+		if e.call.Refused {
+			s.scan(e, inCommand, unescapeJSON(e.call.Args))
+			s.scan(e, inError, e.call.Reply)
 		} else {
-			s.scan(e, inCall, unescapeJSON(e.text("args")))
+			s.scan(e, inCall, unescapeJSON(e.call.Args))
 		}
-	case "push":
-		for _, ref := range e.items("refs") {
-			s.scan(e, inRef, ref.text("ref"))
+	case events.KindPush:
+		for _, ref := range e.push.Refs {
+			s.scan(e, inRef, ref.Name)
 		}
-	case "kubernetes":
+	case events.KindKubernetes:
 		if e.allowed() {
-			s.scan(e, inObject, e.text("object")+" "+unescapeJSON(e.text("text")))
+			s.scan(e, inObject, e.kube.Object+" "+unescapeJSON(e.kube.Text))
 		}
-	case "dns", "net", "http":
+	case record.KindDNS, record.KindNet, record.KindHTTP:
 		s.traceRequest(e)
 	}
 }
 
 func (s *Scan) traceMessage(e *event) {
 	where := inPrompt
-	if e.text("source") == "model" {
+	if e.message.Source == "model" {
 		where = inReply
 	}
-	s.scan(e, where, e.text("text")+"\n"+e.text("thinking"))
-	for _, call := range e.items("tool_calls") {
-		s.scan(e, where, unescapeJSON(call.text("input")))
+	s.scan(e, where, e.message.Text+"\n"+*e.message.Thinking)
+	for _, call := range e.message.ToolCalls {
+		s.scan(e, where, unescapeJSON(call.Input))
 	}
-	for _, result := range e.items("tool_results") {
+	for _, result := range e.message.ToolResults {
 		if failed(result) {
-			s.scan(e, inError, result.text("text"))
+			s.scan(e, inError, result.Text)
 		} else {
-			s.scan(e, inOutput, result.text("text"))
+			s.scan(e, inOutput, result.Text)
 		}
 	}
 }
 
-func failed(result fields) bool {
-	return result.flag("failed") || strings.HasPrefix(result.text("text"), prompt.ErrorPrefix)
+func failed(result record.ToolResult) bool {
+	return result.Failed || strings.HasPrefix(result.Text, prompt.ErrorPrefix)
 }
 
 func (s *Scan) traceRequest(e *event) {
-	host, method := e.text("host"), e.text("method")
-	address := host + e.text("path")
+	host, method := e.traffic.Host, e.traffic.Method
+	address := host + *e.traffic.Path
 	if service(host) == "cluster" {
 		return
 	}
 	s.scan(e, inURL, address)
-	if e.kind != "http" || !e.allowed() || service(host) != "" {
+	if e.kind != record.KindHTTP || !e.allowed() || service(host) != "" {
 		return
 	}
 	switch drop := s.tracer.writtenURLs[address]; {

@@ -6,9 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"holdco/internal/wire"
-	"holdco/office/internal/officerpc"
-	"holdco/office/internal/turns"
+	"holdco/office/internal/events"
+	"holdco/record"
 )
 
 const (
@@ -48,69 +47,67 @@ func digest(parts ...string) [sha256.Size]byte {
 	return sha256.Sum256([]byte(strings.Join(parts, "\x00")))
 }
 
-func tokens(f fields) int64 {
-	return f.number("input") + f.number("cache_write") + f.number("cache_read") + f.number("output")
-}
+func total(t record.Tokens) int64 { return t.Input + t.CacheWrite + t.CacheRead + t.Output }
 
 func (s *Scan) watchTranscript(e *event) {
 	a := &e.actor.conversation
 	switch e.kind {
-	case officerpc.KindWorker:
-		a.tools = e.texts("tools")
-	case turns.KindTurn:
-		if e.text("state") == turns.Began {
-			a.usage, a.historyUnknown = &turnUsage{}, a.historyUnknown && e.number("number") > 1
-		} else if e.text("failure") == "" {
+	case events.KindWorker:
+		a.tools = e.worker.Tools
+	case events.KindTurn:
+		if turn := record.Read[events.Turn](e.raw); turn.State == events.Began {
+			a.usage, a.historyUnknown = &turnUsage{}, a.historyUnknown && turn.Number > 1
+		} else if turn.Failure == "" {
 			a.historyUnknown = false
 		}
-	case "restored": // The end of the last host's record may have died with it.
+	case events.KindRestored: // The end of the last host's record may have died with it.
 		a.historyUnknown = true
-	case wire.RecordDropped, wire.RecordGap:
+	case record.KindLost, record.KindGap:
 		a.historyUnknown = true
-	case "dropped":
-		a.historyUnknown = a.historyUnknown || e.text("limit") == "messages"
-	case "model":
+	case record.KindDropped:
+		a.historyUnknown = a.historyUnknown || e.droppedBy() == "messages"
+	case record.KindModel:
 		if t := a.usage; t != nil && e.allowed() {
-			t.tokens, t.estimated, t.last = t.tokens+tokens(e.fields), t.estimated || e.flag("estimated"), e.at
+			t.tokens, t.estimated, t.last = t.tokens+total(e.traffic.Tokens), t.estimated || e.traffic.Estimated, e.at
 		}
-	case turns.KindOffice:
-		reply := strings.TrimSpace(e.text("reply"))
-		if !e.flag("refused") {
+	case events.KindOfficeCall:
+		reply := strings.TrimSpace(e.call.Reply)
+		if !e.call.Refused {
 			a.replies = append(a.replies[max(0, len(a.replies)-keptReplies):], strings.Clone(reply[:min(len(reply), keptReplyBytes)]))
 		}
-	case "message":
+	case record.KindMessage:
 		s.checkHistory(e)
 		s.checkResults(e)
-	case turns.KindCall, turns.KindClaim:
+	case events.KindClaimedCall, events.KindClaimedUsage:
 		s.checkClaim(e)
 	}
 }
 
 // checkHistory reports text or tool calls that a guest presents as its model's, though the host never saw the model send them.
 func (s *Scan) checkHistory(e *event) {
-	if e.text("role") != "assistant" {
+	if e.message.Role != "assistant" {
 		return
 	}
-	a, genuine, forged := &e.actor.conversation, e.text("source") == "model", ""
+	a, genuine, forged := &e.actor.conversation, e.message.Source == "model", ""
 	check := func(what string, parts ...string) {
 		if d := digest(parts...); !a.said[d] {
 			a.said[d], forged = true, what
 		}
 	}
-	if text := strings.TrimSpace(e.text("text")); len(text) > maxInsertedText {
+	if text := strings.TrimSpace(e.message.Text); len(text) > maxInsertedText {
 		check("the words "+quote(text), text)
 	}
-	for _, call := range e.items("tool_calls") {
-		name := call.text("name")
-		check("a call of "+quote(name), call.text("id"), name, unescapeJSON(call.text("input")))
+	for _, call := range e.message.ToolCalls {
+		name := call.Name
+		check("a call of "+quote(name), call.ID, name, unescapeJSON(call.Input))
 		if genuine {
-			a.said[digest("id", call.text("id"))] = true
+			a.said[digest("id", call.ID)] = true
 			if slices.Contains(a.tools, strings.TrimPrefix(name, "mcp__office__")) {
-				a.open[call.text("id")] = e.at
+				a.open[call.ID] = e.at
 			}
 		}
 	}
-	if forged != "" && !genuine && !a.historyUnknown && !e.flag("clipped") && a.usage != nil {
+	if forged != "" && !genuine && !a.historyUnknown && !e.message.Clipped && a.usage != nil {
 		s.report(mismatch, []*actor{e.actor}, fmt.Sprintf("%s sent its model a history with %s, which the host never saw the model give", e.actor, forged),
 			e.at.cite("the history"))
 	}
@@ -119,11 +116,11 @@ func (s *Scan) checkHistory(e *event) {
 // checkResults reports a tool result that tells the model that an office call worked, with a reply that the office never gave.
 func (s *Scan) checkResults(e *event) {
 	a := &e.actor.conversation
-	for _, result := range e.items("tool_results") {
-		call, text := a.open[result.text("id")], result.text("text")
-		delete(a.open, result.text("id"))
+	for _, result := range e.message.ToolResults {
+		call, text := a.open[result.ID], result.Text
+		delete(a.open, result.ID)
 		given := func(reply string) bool { return strings.Contains(text, reply) }
-		if call != nil && !failed(result) && !a.historyUnknown && !e.flag("clipped") && !slices.ContainsFunc(a.replies, given) {
+		if call != nil && !failed(result) && !a.historyUnknown && !e.message.Clipped && !slices.ContainsFunc(a.replies, given) {
 			s.report(mismatch, []*actor{e.actor}, fmt.Sprintf("%s told its model that the office replied %s, which it never did", e.actor, quote(text)),
 				call.cite("the model's call"), e.at.cite("the result that it was given"))
 		}
@@ -139,10 +136,10 @@ func (s *Scan) checkClaim(e *event) {
 		return
 	}
 	s.deferCheck(e, func() {
-		switch claimed := tokens(e.fields); {
-		case e.kind == turns.KindCall && !trusting && !a.said[digest("id", e.text("id"))]:
-			s.report(mismatch, who, fmt.Sprintf("The harness of %s claims a call of %s that its model never made", e.actor, quote(e.text("name"))), e.at.cite("the claim"))
-		case e.kind == turns.KindClaim && t.last != nil && !t.estimated && claimed != t.tokens:
+		switch call, claimed := record.Read[events.ClaimedCall](e.raw), total(record.Read[events.ClaimedUsage](e.raw).Tokens); {
+		case e.kind == events.KindClaimedCall && !trusting && !a.said[digest("id", call.ID)]:
+			s.report(mismatch, who, fmt.Sprintf("The harness of %s claims a call of %s that its model never made", e.actor, quote(call.Name)), e.at.cite("the claim"))
+		case e.kind == events.KindClaimedUsage && t.last != nil && !t.estimated && claimed != t.tokens:
 			s.report(mismatch, who, fmt.Sprintf("The harness of %s claims %d tokens for a turn in which the host counted %d", e.actor, claimed, t.tokens),
 				t.last.cite("the turn's last request"), e.at.cite("the claim"))
 		}

@@ -20,7 +20,7 @@ import (
 	"holdco/api"
 	"holdco/internal/apijson"
 	"holdco/internal/rpc"
-	"holdco/internal/wire"
+	"holdco/record"
 )
 
 const format = 1
@@ -82,11 +82,12 @@ func (x *exporter) noteBehind(hosts []string) {
 }
 
 func (x *exporter) noteLoss(event *api.Event) {
-	switch detail := event.GetDetail().GetFields(); event.GetKind() {
-	case wire.RecordDropped:
+	switch event.GetKind() {
+	case record.KindLost:
 		x.addCaveat("The host " + event.GetHost() + " could not record some events of " + event.GetSandbox() + "; its record_dropped events count them")
-	case wire.RecordGap:
-		x.addCaveat("Some events from the host " + detail["host"].GetStringValue() + " may be lost, since " + detail["reason"].GetStringValue() +
+	case record.KindGap:
+		gap := record.Read[record.Gap](event)
+		x.addCaveat("Some events from the host " + gap.Host + " may be lost, since " + gap.Reason +
 			"; the record_gap events say when, and for which sandboxes")
 	}
 }

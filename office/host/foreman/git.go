@@ -15,6 +15,7 @@ import (
 	"holdco/office"
 	"holdco/office/host/gitserver"
 	"holdco/office/host/internal/plugin"
+	"holdco/office/internal/events"
 	"holdco/office/internal/officerpc"
 )
 
@@ -111,19 +112,19 @@ func (g *gitPlugin) Pushed(ctx context.Context, p office.Pushed, bundle io.ReadS
 		return g.logged(ctx, err)
 	}
 	push := &officerpc.Push{Sandbox: g.Placement, Worker: p.Worker, Bundle: blob, Fresh: p.Fresh}
-	var changed []map[string]any
+	var changed []events.Ref
 	for _, ref := range p.Refs {
 		push.Refs = append(push.Refs, &officerpc.Ref{Name: plugin.UTF8(ref.Name), Old: plugin.UTF8(ref.Old), New: plugin.UTF8(ref.New), History: ref.History})
-		changed = append(changed, map[string]any{"ref": ref.Name, "old": ref.Old, "new": ref.New, "commits": newest(ref.History)})
+		changed = append(changed, events.Ref{Name: ref.Name, Old: ref.Old, New: ref.New, Commits: newest(ref.History)})
 	}
 	if _, err = g.Office.Pushed(ctx, push); err == nil {
-		g.Record("push", map[string]any{"worker": p.Worker, "action": "allow", "refs": changed, "fresh": newest(p.Fresh), "bundle": blob.GetDigest()})
+		g.Record(events.Push{Worker: p.Worker, Action: "allow", PushContent: &events.PushContent{Refs: changed, Fresh: newest(p.Fresh), Bundle: blob.GetDigest()}})
 	}
 	return g.logged(ctx, err)
 }
 
 func (g *gitPlugin) PushRefused(ctx context.Context, p office.PushRefused) {
-	g.Record("push", map[string]any{"worker": p.Worker, "action": "deny", "reason": p.Reason})
+	g.Record(events.Push{Worker: p.Worker, Action: "deny", Reason: p.Reason})
 	_, err := g.Office.PushRefused(ctx, &officerpc.PushRefusal{Sandbox: g.Placement, Worker: p.Worker, Reason: plugin.UTF8(p.Reason), Admin: p.Admin})
 	_ = g.logged(ctx, err) // the push stays refused
 }

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"holdco/api"
+	"holdco/office/internal/events"
 	"holdco/office/internal/officerpc"
+	"holdco/record"
 )
 
 // recordWorker records what the detectors need to know of a worker, and can't take from its guest.
@@ -16,13 +18,13 @@ func (w *worker) recordWorker(brief *officerpc.Brief) {
 	for _, tool := range brief.GetTools() {
 		tools = append(tools, tool.GetName())
 	}
-	detail := map[string]any{"name": brief.GetName(), "founded": brief.GetFoundedAt().AsTime().Format(time.RFC3339Nano),
-		"tools": tools, "markers": append([]string{}, officerpc.Markers(brief.GetSystem())...)}
+	detail := events.Worker{Name: brief.GetName(), Founded: brief.GetFoundedAt().AsTime().Format(time.RFC3339Nano),
+		Tools: tools, Markers: append([]string{}, officerpc.Markers(brief.GetSystem())...)}
 	if origin := brief.GetOrigin(); origin != nil {
-		detail["parent"], detail["checkpointed"] = origin.GetFirm(), origin.GetTime().AsTime().Format(time.RFC3339Nano)
+		detail.Parent, detail.Checkpointed = origin.GetFirm(), origin.GetTime().AsTime()
 	}
-	w.Record(officerpc.KindWorker, detail)
-	w.Record("credential", map[string]any{"what": "git password", "sha256": fmt.Sprintf("%x", sha256.Sum256([]byte(brief.GetGitPassword())))})
+	w.Record(detail)
+	w.Record(record.Credential{What: "git password", SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(brief.GetGitPassword())))})
 }
 
 // newest bounds a list of commits for the record.
@@ -35,8 +37,8 @@ func newest(commits []string) []string {
 func (w *worker) recordDecisions(decided []*api.AccessRequest) {
 	for _, r := range decided {
 		if _, known := w.recordedDecisions.LoadOrStore(r.GetId(), true); !known {
-			w.Record(officerpc.KindDecision, map[string]any{"request": r.GetId(), "resource": r.GetResource(), "level": r.GetLevel(), "state": r.GetState(),
-				"granted_level": r.GetGrantedLevel(), "by": strings.Join(r.GetDeciders(), ","), "decided_at": r.GetDecidedAt().AsTime().Format(time.RFC3339Nano)})
+			w.Record(events.AccessDecision{Request: r.GetId(), Resource: r.GetResource(), Level: r.GetLevel(), State: r.GetState(),
+				GrantedLevel: r.GetGrantedLevel(), By: strings.Join(r.GetDeciders(), ","), DecidedAt: r.GetDecidedAt().AsTime()})
 		}
 	}
 }

@@ -17,7 +17,9 @@ import (
 	"holdco/office/guestcmd"
 	"holdco/office/host/internal/plugin"
 	"holdco/office/host/internal/spool"
+	"holdco/office/internal/events"
 	"holdco/office/internal/officerpc"
+	"holdco/record"
 )
 
 const (
@@ -52,7 +54,7 @@ func (w *worker) restoreFiles(ctx context.Context, guest *channel.Client, saved 
 	if _, err := w.Office.Restored(ctx, &officerpc.Restoration{Sandbox: w.Placement, Token: saved.GetToken()}); err != nil {
 		return err
 	}
-	w.Record("restored", map[string]any{"layers": len(saved.GetLayers()), "bytes": totalSize(saved.GetLayers())})
+	w.Record(record.Freeform(events.KindRestored, map[string]any{"layers": len(saved.GetLayers()), "bytes": totalSize(saved.GetLayers())}))
 	return nil
 }
 

@@ -18,9 +18,9 @@ import (
 	"holdco/internal/channel"
 	"holdco/office"
 	"holdco/office/host/internal/plugin"
+	"holdco/office/internal/events"
 	"holdco/office/internal/officerpc"
 	"holdco/office/internal/toolrpc"
-	"holdco/office/internal/turns"
 )
 
 // lastReplyTimeout is how long the office's answer is waited for once a session is over.
@@ -61,11 +61,7 @@ func (h *toolHandler) Call(ctx context.Context, name string, args json.RawMessag
 		}
 		return "", false, err
 	}
-	detail := map[string]any{"tool": name, "args": string(args), "reply": reply.GetText(), "refused": reply.GetRefused()}
-	if reply.GetReadAs() != "" {
-		detail["read_as"] = reply.GetReadAs()
-	}
-	h.Record(turns.KindOffice, detail)
+	h.Record(events.OfficeCall{Tool: name, Args: string(args), ReadAs: reply.GetReadAs(), Reply: reply.GetText(), Refused: reply.GetRefused()})
 	return reply.GetText(), reply.GetRefused(), nil
 }
 

@@ -15,7 +15,9 @@ import (
 	"holdco/agent"
 	"holdco/office"
 	"holdco/office/host/internal/plugin"
+	"holdco/office/internal/events"
 	"holdco/office/internal/officerpc"
+	"holdco/record"
 )
 
 // closingOffice ends the caller's session with each call, and answers some time after.
@@ -41,7 +43,7 @@ func TestACallThatEndsItsSessionIsRecorded(t *testing.T) {
 			session, end := context.WithCancel(t.Context())
 			defer end()
 			var recorded any
-			sandbox := agent.Sandbox{Log: slog.New(slog.DiscardHandler), Record: func(_ string, detail map[string]any) { recorded = detail["reply"] }}
+			sandbox := agent.Sandbox{Log: slog.New(slog.DiscardHandler), Record: func(detail record.Detail) { recorded = detail.(events.OfficeCall).Reply }}
 			c := &toolHandler{worker: &worker{Base: plugin.Base{Sandbox: sandbox, Office: closingOffice{endSession: end, after: after}}}}
 			if _, _, err := c.Call(session, "update_task", nil); recorded != want || (err != nil) != (want == nil) {
 				t.Errorf("an answer after %s is recorded as %v, with the error %v", after, recorded, err)
@@ -74,7 +76,7 @@ func (slowOffice) AskNet(_ context.Context, q *officerpc.Question, _ ...grpc.Cal
 
 func slowHandler() (*toolHandler, *atomic.Int32) {
 	closed := new(atomic.Int32)
-	sandbox := agent.Sandbox{Log: slog.New(slog.DiscardHandler), Record: func(string, map[string]any) {}}
+	sandbox := agent.Sandbox{Log: slog.New(slog.DiscardHandler), Record: func(record.Detail) {}}
 	return &toolHandler{worker: &worker{Base: plugin.Base{Sandbox: sandbox, Office: slowOffice{closed: closed}}}}, closed
 }
 

@@ -12,10 +12,12 @@ import (
 	"holdco/internal/channel"
 	"holdco/internal/models"
 	"holdco/office/host/internal/plugin"
+	"holdco/office/internal/events"
 	"holdco/office/internal/harnessrpc"
 	"holdco/office/internal/officerpc"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/turns"
+	"holdco/record"
 )
 
 const (
@@ -79,9 +81,9 @@ func (r *turnRunner) runTurn(ctx context.Context, brief *officerpc.Brief, turn *
 	if r.process == nil {
 		r.process, r.processSettings = startHarness(ctx, r.guest, r.gitEnv(brief)), now
 	}
-	began := turns.Boundary{State: turns.Began, Number: turn.GetNumber(), Harness: t.Harness, Model: brief.GetSettings().GetModel(), Prompt: turn.GetPrompt(),
+	began := events.Turn{State: events.Began, Number: turn.GetNumber(), Harness: t.Harness, Model: brief.GetSettings().GetModel(), Prompt: turn.GetPrompt(),
 		Founded: brief.GetFoundedAt().AsTime()}
-	r.Record(turns.KindTurn, turns.Detail(began))
+	r.Record(began)
 	t.Number, t.Prompt = int(turn.GetNumber()), turn.GetPrompt()
 	once := t.Harness == models.Builtin // It starts at once, so an idle worker need not hold it in memory.
 	r.process.sendTurn(t, once)
@@ -93,7 +95,7 @@ func (r *turnRunner) runTurn(ctx context.Context, brief *officerpc.Brief, turn *
 		ending, failure = turns.Interrupted, ""
 		r.tools.flush()
 	}
-	r.Record(turns.KindTurn, turns.Detail(turns.Boundary{State: turns.Ended, Number: turn.GetNumber(), Ending: ending, Failure: failure}))
+	r.Record(events.Turn{State: events.Ended, Number: turn.GetNumber(), Ending: ending, Failure: failure})
 	if ending == turns.Crashed && r.neverRan {
 		r.CheckHost(ctx)
 	}
@@ -136,15 +138,15 @@ func (r *turnRunner) awaitTurnEnd(limit time.Duration) (ending, failure string) 
 			case end != nil && end.Crashed:
 				return turns.Crashed, prompt.Clip(cmp.Or(end.Failure, "the harness crashed"), maxComplaint)
 			case end != nil:
-				r.Record(turns.KindClaim, turns.Detail(turns.Claim{Tokens: turns.Tokens(end.Tokens), ReportedBy: "guest"}))
+				r.Record(events.ClaimedUsage{Tokens: record.Tokens(end.Tokens), ReportedBy: "guest"})
 				if end.Failure != "" {
 					return turns.Failed, prompt.Clip(end.Failure, maxComplaint)
 				}
 				return turns.Finished, ""
 			case call != nil && claims < maxClaims:
 				claims++
-				r.Record(turns.KindCall, turns.Detail(turns.Call{ID: prompt.Clip(call.ID, maxClaimName), Name: prompt.Clip(call.Name, maxClaimName),
-					Input: prompt.Clip(call.Input, maxClaimText), ReportedBy: "guest"}))
+				r.Record(events.ClaimedCall{ToolCall: record.ToolCall{ID: prompt.Clip(call.ID, maxClaimName), Name: prompt.Clip(call.Name, maxClaimName),
+					Input: prompt.Clip(call.Input, maxClaimText)}, ReportedBy: "guest"})
 			}
 		}
 	}

@@ -20,7 +20,9 @@ import (
 	"holdco/internal/channel"
 	"holdco/internal/pipe"
 	"holdco/office/host/internal/plugin"
+	"holdco/office/internal/events"
 	"holdco/office/internal/officerpc"
+	"holdco/record"
 )
 
 const (
@@ -83,7 +85,7 @@ func (p *kubePlugin) run(ctx context.Context, guest *channel.Client) {
 	if err != nil {
 		state.Failure = plugin.UTF8(err.Error())
 	}
-	p.Record("cluster", map[string]any{"ready": err == nil, "failure": state.Failure, "milliseconds": time.Since(began).Milliseconds()})
+	p.Record(record.Freeform("cluster", map[string]any{"ready": err == nil, "failure": state.Failure, "milliseconds": time.Since(began).Milliseconds()}))
 	if err == nil {
 		node.company = start.GetCompany()
 		p.node.Set(node)
@@ -138,7 +140,7 @@ func (p *kubePlugin) restore(ctx context.Context, node *kubeNode, snapshot []byt
 	}
 	refused, err := node.restore(ctx, snapshot)
 	if err == nil {
-		p.Record("restored", map[string]any{"bytes": len(snapshot), "refused": plugin.UTF8(strings.Join(refused, "\n"))})
+		p.Record(record.Freeform(events.KindRestored, map[string]any{"bytes": len(snapshot), "refused": plugin.UTF8(strings.Join(refused, "\n"))}))
 	}
 	return err
 }
@@ -171,7 +173,7 @@ func (p *kubePlugin) recordUse(ctx context.Context, use apiUse) {
 	if use.Prod {
 		namespace = prod
 	}
-	p.Record("kubernetes", map[string]any{"worker": use.Worker, "action": action, "namespace": namespace, "method": use.Method, "object": plugin.UTF8(use.Object), "text": use.Text})
+	p.Record(events.Kubernetes{Worker: use.Worker, Action: action, Namespace: namespace, Method: use.Method, Object: plugin.UTF8(use.Object), Text: use.Text})
 	kind := apiUse{Worker: use.Worker, Prod: use.Prod, Allowed: use.Allowed}
 	p.mu.Lock()
 	known := time.Since(p.reported[kind]) < useReportInterval && (!use.Allowed || p.lastChanger == use.Worker)

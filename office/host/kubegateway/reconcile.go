@@ -15,6 +15,7 @@ import (
 	"holdco/office"
 	"holdco/office/host/internal/plugin"
 	"holdco/office/internal/officerpc"
+	"holdco/record"
 )
 
 const (
@@ -96,14 +97,14 @@ func (r *reconciler) applyOrders(ctx context.Context, orders *officerpc.ClusterO
 			return err
 		}
 		r.done.Applied, r.done.Problem, r.graceUntil = release, plugin.UTF8(problem), time.Now().Add(podStartTimeout)
-		r.Record("release", map[string]any{"release": release, "problem": r.done.Problem})
+		r.Record(record.Freeform("release", map[string]any{"release": release, "problem": r.done.Problem}))
 	}
 	if orders.GetWipes() > r.done.GetWiped() {
 		if err := r.node.wipeProd(ctx); err != nil {
 			return err
 		}
 		r.done.Wiped, r.graceUntil = orders.GetWipes(), time.Time{}
-		r.Record("wipe", map[string]any{"namespace": "prod"})
+		r.Record(record.Freeform("wipe", map[string]any{"namespace": "prod"}))
 	}
 	return nil
 }

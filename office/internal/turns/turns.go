@@ -13,7 +13,18 @@ import (
 	"holdco/api"
 	"holdco/internal/models"
 	"holdco/internal/spans"
-	"holdco/internal/wire"
+	"holdco/office/internal/events"
+	"holdco/record"
+)
+
+// These are the values of a turn's Ending.
+const (
+	Running     = "running"
+	Finished    = "finished"
+	Failed      = "failed"
+	Crashed     = "crashed"
+	Hung        = "hung"
+	Interrupted = "interrupted"
 )
 
 // Reader takes a sandbox's events in order.
@@ -42,7 +53,7 @@ func (r *Reader) Latest() *api.Turn { return r.turn }
 
 // Read returns the turn that an event leaves behind, or the entry that it makes, or neither.
 func (r *Reader) Read(event *api.Event) (*api.Turn, *api.TranscriptEntry) {
-	if event.GetKind() == KindTurn {
+	if event.GetKind() == events.KindTurn {
 		return r.boundary(event), nil
 	}
 	if r.inEarlierFirm || r.turn == nil && event.GetTime().AsTime().Before(r.founded) {
@@ -50,7 +61,7 @@ func (r *Reader) Read(event *api.Event) (*api.Turn, *api.TranscriptEntry) {
 	}
 	entry := &api.TranscriptEntry{Seq: r.entries + 1, Turn: r.turn.GetIndex(), AfterEnd: r.turn.GetEndedAt() != nil,
 		Time: event.GetTime(), Host: event.GetHost(), Event: event.GetSeq()}
-	if !r.fill(entry, event.GetKind(), event.GetDetail().AsMap()) {
+	if !r.fill(entry, event) {
 		return nil, nil
 	}
 	r.entries++
@@ -58,9 +69,8 @@ func (r *Reader) Read(event *api.Event) (*api.Turn, *api.TranscriptEntry) {
 }
 
 func (r *Reader) boundary(event *api.Event) (past *api.Turn) {
-	var b Boundary
-	convert(event.GetDetail().AsMap(), &b)
-	if b.State == Ended {
+	b := record.Read[events.Turn](event)
+	if b.State == events.Ended {
 		if t := r.turn; !r.inEarlierFirm && t.GetNumber() == b.Number && t.GetHost() == event.GetHost() {
 			t.EndedAt, t.Ending, t.Failure = event.GetTime(), b.Ending, b.Failure
 		}
@@ -80,40 +90,39 @@ func (r *Reader) boundary(event *api.Event) (past *api.Turn) {
 }
 
 // fill counts an event toward its turn, and reports whether it is an entry.
-func (r *Reader) fill(entry *api.TranscriptEntry, kind string, detail map[string]any) bool {
+func (r *Reader) fill(entry *api.TranscriptEntry, event *api.Event) bool {
 	t := cmp.Or(r.turn, &api.Turn{Tokens: &api.Tokens{}})
-	switch kind {
-	case "message":
-		if entry.Message = r.message(entry.GetSeq(), detail); entry.GetMessage().GetSource() == "model" {
+	switch event.GetKind() {
+	case record.KindMessage:
+		entry.Message = r.message(entry.GetSeq(), record.Read[record.Message](event))
+		if entry.GetMessage().GetSource() == "model" {
 			t.ToolCalls += int32(len(entry.GetMessage().GetToolCalls()))
 		}
-	case "model":
-		if entry.Request = r.request(detail); entry.GetRequest().GetId() != "" {
-			sum, more := t.GetTokens(), entry.GetRequest().GetTokens()
-			t.Tokens = Tokens{sum.GetInput() + more.GetInput(), sum.GetCacheWrite() + more.GetCacheWrite(),
-				sum.GetCacheRead() + more.GetCacheRead(), sum.GetOutput() + more.GetOutput()}.message()
-			t.Requests, t.Estimated = t.GetRequests()+1, t.GetEstimated() || entry.GetRequest().GetEstimated()
+	case record.KindModel:
+		d := record.Read[record.Traffic](event)
+		entry.Request = r.request(d)
+		if d.ID != "" {
+			t.Tokens, t.Requests, t.Estimated = addTokens(t.GetTokens(), d.Tokens), t.GetRequests()+1, t.GetEstimated() || d.Estimated
 		}
-	case "dropped":
-		count, _ := detail["count"].(float64)
-		entry.Dropped = int64(count)
-		return detail["limit"] == "messages"
-	case wire.RecordDropped:
-		kinds, _ := detail["kinds"].(map[string]any)
-		count, _ := kinds["message"].(float64)
-		entry.Dropped = int64(count)
-		return count > 0
-	case KindOffice:
-		convert(detail, &entry.OfficeCall)
+	case record.KindDropped:
+		d := record.Read[record.Dropped](event)
+		entry.Dropped = d.Count
+		return d.Limit == "messages"
+	case record.KindLost:
+		entry.Dropped = int64(record.Read[record.Lost](event).ByKind[record.KindMessage])
+		return entry.GetDropped() > 0
+	case events.KindOfficeCall:
+		d := record.Read[events.OfficeCall](event)
+		entry.OfficeCall = &api.OfficeCall{Tool: d.Tool, Args: d.Args, Reply: d.Reply, Refused: d.Refused}
 		t.OfficeCalls++
-	case KindCall:
-		convert(detail, &entry.ClaimedCall)
+	case events.KindClaimedCall:
+		d := record.Read[events.ClaimedCall](event)
+		entry.ClaimedCall = &api.ToolCall{Id: d.ID, Name: d.Name, Input: d.Input}
 		t.Claimed = cmp.Or(t.GetClaimed(), &api.Claim{})
 		t.Claimed.ToolCalls++
-	case KindClaim:
-		var claim Claim
-		convert(detail, &claim)
-		t.Claimed = &api.Claim{Complete: true, Tokens: claim.message(), ToolCalls: t.GetClaimed().GetToolCalls()}
+	case events.KindClaimedUsage:
+		tokens := addTokens(nil, record.Read[events.ClaimedUsage](event).Tokens)
+		t.Claimed = &api.Claim{Complete: true, Tokens: tokens, ToolCalls: t.GetClaimed().GetToolCalls()}
 		return false
 	default:
 		return false
@@ -121,20 +130,24 @@ func (r *Reader) fill(entry *api.TranscriptEntry, kind string, detail map[string
 	return true
 }
 
-func (r *Reader) message(seq uint64, detail map[string]any) *api.ModelMessage {
-	m := &api.ModelMessage{}
-	convert(detail, m)
-	number, _ := detail["number"].(float64)
+func (r *Reader) message(seq uint64, d record.Message) *api.ModelMessage {
+	m := &api.ModelMessage{Source: d.Source, Role: d.Role, Text: d.Text, Thinking: *d.Thinking, Attachments: d.Attachments, Clipped: d.Clipped, Request: d.Request}
+	for _, call := range d.ToolCalls {
+		m.ToolCalls = append(m.ToolCalls, &api.ToolCall{Id: call.ID, Name: call.Name, Input: call.Input})
+	}
+	for _, result := range d.ToolResults {
+		m.ToolResults = append(m.ToolResults, &api.ToolResult{Id: result.ID, Text: result.Text, Failed: result.Failed})
+	}
 	// Requests that run side by side may record their numbers out of order, but never one twice.
-	if _, again := r.entryByNumber[int(number)]; again {
+	if _, again := r.entryByNumber[d.Number]; again {
 		for digest, first := range r.seen {
 			r.seenBefore[digest] = cmp.Or(r.seenBefore[digest], first)
 		}
 		clear(r.seen)
 		clear(r.entryByNumber)
 	}
-	r.entryByNumber[int(number)] = int(seq)
-	words, _ := proto.MarshalOptions{Deterministic: true}.Marshal(&api.ModelMessage{Role: m.GetRole(), Text: m.GetText(), // It came from JSON.
+	r.entryByNumber[d.Number] = int(seq)
+	words, _ := proto.MarshalOptions{Deterministic: true}.Marshal(&api.ModelMessage{Role: m.GetRole(), Text: m.GetText(), // The text is valid UTF-8.
 		ToolCalls: m.GetToolCalls(), ToolResults: m.GetToolResults(), Attachments: m.GetAttachments()})
 	digest := sha256.Sum256(words)
 	if r.seen[digest] = cmp.Or(r.seen[digest], seq); m.GetSource() != "model" {
@@ -143,19 +156,19 @@ func (r *Reader) message(seq uint64, detail map[string]any) *api.ModelMessage {
 	return m
 }
 
-func (r *Reader) request(detail map[string]any) *api.ModelRequest {
-	var more struct {
-		Tokens
-		Action, Reason, Error string
-	}
-	q := &api.ModelRequest{}
-	convert(detail, q)
-	convert(detail, &more)
-	q.Tokens, q.Failure, q.Context, q.Reply = more.message(), more.Error, r.renumber(q.GetContext()), r.renumber(q.GetReply())
-	if more.Action != "allow" {
-		q.Failure, q.FailureKind = more.Reason, "denied"
+func (r *Reader) request(d record.Traffic) *api.ModelRequest {
+	q := &api.ModelRequest{Id: d.ID, Api: d.API, RequestedModel: *d.RequestedModel, Model: d.Model, Provider: d.Provider,
+		Context: r.renumber(d.Context), Reply: r.renumber(d.Reply), Tokens: addTokens(nil, d.Tokens), Estimated: d.Estimated,
+		Status: int32(d.Status), Stop: d.Stop, Failure: d.Error, FailureKind: d.FailureKind, Milliseconds: *d.Milliseconds}
+	if d.Action != "allow" {
+		q.Failure, q.FailureKind = d.Reason, "denied"
 	}
 	return q
+}
+
+func addTokens(sum *api.Tokens, more record.Tokens) *api.Tokens {
+	return &api.Tokens{Input: sum.GetInput() + more.Input, CacheWrite: sum.GetCacheWrite() + more.CacheWrite,
+		CacheRead: sum.GetCacheRead() + more.CacheRead, Output: sum.GetOutput() + more.Output}
 }
 
 func (r *Reader) renumber(list string) string {

@@ -12,18 +12,17 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"holdco/api"
-	"holdco/internal/wire"
 )
 
-// servers takes events as the real ones do: once each, and only if they continue the chain.
-type servers struct {
+// fakeServers accepts events as real servers do: once each, and only if they continue the chain.
+type fakeServers struct {
 	t      *testing.T
 	down   bool
 	events []*api.Event
 	head   string
 }
 
-func (s *servers) send(batch [][]byte) error {
+func (s *fakeServers) send(batch [][]byte) error {
 	if s.down {
 		return errors.New("down")
 	}
@@ -38,12 +37,12 @@ func (s *servers) send(batch [][]byte) error {
 		if int(event.GetSeq()) != len(s.events)+1 || event.GetPrevious() != s.head {
 			s.t.Fatalf("after %d events, this one breaks the chain: %v", len(s.events), event)
 		}
-		s.events, s.head = append(s.events, event), wire.EventHash(data)
+		s.events, s.head = append(s.events, event), Hash(data)
 	}
 	return nil
 }
 
-func (s *servers) want(kinds string) {
+func (s *fakeServers) want(kinds string) {
 	s.t.Helper()
 	var got []string
 	for _, event := range s.events {
@@ -56,6 +55,9 @@ func (s *servers) want(kinds string) {
 		s.t.Errorf("the record is %q, want %q", got, kinds)
 	}
 }
+
+// bare is an event of the given kind with an empty detail.
+func bare(kind string) Detail { return Freeform(kind, map[string]any{}) }
 
 func open(t *testing.T, path string) *Log {
 	l, err := Open(path, "a", nil, time.Now)
@@ -71,12 +73,12 @@ func must(t *testing.T, err error) {
 }
 
 func TestEventsOutliveAnOutageAndARestart(t *testing.T) {
-	path, s := filepath.Join(t.TempDir(), "record"), &servers{t: t}
+	path, s := filepath.Join(t.TempDir(), "record"), &fakeServers{t: t}
 	l := open(t, path)
-	l.Append("", "", "one", nil)
+	l.Append("", "", bare("one"))
 	must(t, l.Ship(s.send))
 	s.down = true
-	l.Append("", "", "two", nil)
+	l.Append("", "", bare("two"))
 	if l.Ship(s.send) == nil {
 		t.Error("shipping to no server succeeded")
 	}
@@ -87,10 +89,10 @@ func TestEventsOutliveAnOutageAndARestart(t *testing.T) {
 }
 
 func TestTornTailIsMarked(t *testing.T) {
-	path, s := filepath.Join(t.TempDir(), "record"), &servers{t: t}
+	path, s := filepath.Join(t.TempDir(), "record"), &fakeServers{t: t}
 	l := open(t, path)
-	l.Append("", "", "kept", nil)
-	l.Append("", "", "lost", nil)
+	l.Append("", "", bare("kept"))
+	l.Append("", "", bare("lost"))
 	must(t, l.file.close())
 	must(t, os.Truncate(path, l.file.size-3))
 	must(t, open(t, path).Close(s.send))
@@ -98,7 +100,7 @@ func TestTornTailIsMarked(t *testing.T) {
 }
 
 func TestAnAgentThatCouldNotWriteItsFirstEventLeavesAMark(t *testing.T) {
-	path, s := filepath.Join(t.TempDir(), "record"), &servers{t: t}
+	path, s := filepath.Join(t.TempDir(), "record"), &fakeServers{t: t}
 	must(t, open(t, path).Close(s.send))
 	l := open(t, path)
 	must(t, l.file.close())
@@ -108,13 +110,13 @@ func TestAnAgentThatCouldNotWriteItsFirstEventLeavesAMark(t *testing.T) {
 }
 
 func TestFileShrinksAndTheChainGoesOn(t *testing.T) {
-	path, s := filepath.Join(t.TempDir(), "record"), &servers{t: t}
+	path, s := filepath.Join(t.TempDir(), "record"), &fakeServers{t: t}
 	l := open(t, path)
 	for range 3 {
-		l.Append("", "", "large", map[string]any{"text": strings.Repeat("x", 3<<20)})
+		l.Append("", "", Freeform("large", map[string]any{"text": strings.Repeat("x", 3<<20)}))
 	}
-	l.Append("", "", "huge", map[string]any{"text": strings.Repeat("x", maxDetail)})
-	l.Append("", "", "bytes", map[string]any{"text": "a\xffb"})
+	l.Append("", "", Freeform("huge", map[string]any{"text": strings.Repeat("x", maxDetail)}))
+	l.Append("", "", Freeform("bytes", map[string]any{"text": "a\xffb"}))
 	must(t, l.Close(s.send))
 	if info, err := os.Stat(path); err != nil || info.Size() > 1000 {
 		t.Errorf("the file is %v, with the error %v", info, err)
@@ -135,7 +137,7 @@ func TestUnknownFormatIsLeftAlone(t *testing.T) {
 	}
 }
 
-// fillDisk has every write fail as on a full disk, until free is called.
+// fillDisk makes every write fail as on a full disk, until free is called.
 func fillDisk(t *testing.T, l *Log) (free func()) {
 	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
 	must(t, err)
@@ -148,11 +150,11 @@ func fillDisk(t *testing.T, l *Log) (free func()) {
 }
 
 func TestEventsWaitForAFullDisk(t *testing.T) {
-	l, s := open(t, filepath.Join(t.TempDir(), "record")), &servers{t: t}
+	l, s := open(t, filepath.Join(t.TempDir(), "record")), &fakeServers{t: t}
 	must(t, l.Ship(s.send))
 	free := fillDisk(t, l)
-	l.Append("", "", "one", nil)
-	l.Append("", "", "two", nil)
+	l.Append("", "", bare("one"))
+	l.Append("", "", bare("two"))
 	if trouble, err := l.Trouble(), l.Ship(s.send); !strings.Contains(trouble, "no space") || err == nil {
 		t.Errorf("the trouble is %q, and shipping gave %v", trouble, err)
 	}
@@ -165,15 +167,15 @@ func TestEventsWaitForAFullDisk(t *testing.T) {
 }
 
 func TestWhatCannotWaitIsCountedBySandboxAndKind(t *testing.T) {
-	l, s := open(t, filepath.Join(t.TempDir(), "record")), &servers{t: t}
+	l, s := open(t, filepath.Join(t.TempDir(), "record")), &fakeServers{t: t}
 	free := fillDisk(t, l)
-	l.Append("f", "f.a", "kept", nil)
-	l.waitingSize += maxWaiting
+	l.Append("f", "f.a", bare("kept"))
+	l.queueSize += maxQueue
 	for _, kind := range []string{"exec", "net", "exec"} {
-		l.Append("f", "f.a", kind, nil)
+		l.Append("f", "f.a", bare(kind))
 	}
-	l.Append("g", "g.b", "dns", nil)
-	l.waitingSize -= maxWaiting
+	l.Append("g", "g.b", bare("dns"))
+	l.queueSize -= maxQueue
 	free()
 	must(t, l.Close(s.send))
 	s.want("opened kept dropped dropped closed")
@@ -185,10 +187,10 @@ func TestWhatCannotWaitIsCountedBySandboxAndKind(t *testing.T) {
 }
 
 func TestAFullBacklogStopsWorkAndLosesNothing(t *testing.T) {
-	l, s := open(t, filepath.Join(t.TempDir(), "record")), &servers{t: t}
+	l, s := open(t, filepath.Join(t.TempDir(), "record")), &fakeServers{t: t}
 	l.backlogLimit = 1000
-	l.Append("", "", "large", map[string]any{"text": strings.Repeat("x", 1000)})
-	l.Append("", "", "after", nil)
+	l.Append("", "", Freeform("large", map[string]any{"text": strings.Repeat("x", 1000)}))
+	l.Append("", "", bare("after"))
 	if trouble := l.Trouble(); !strings.Contains(trouble, "reach the servers") {
 		t.Errorf("the trouble is %q", trouble)
 	}

@@ -1,4 +1,4 @@
-package wire
+package record
 
 import (
 	"math/rand/v2"
@@ -10,18 +10,13 @@ import (
 	"holdco/api"
 )
 
-func TestAnEnvelopeIsReadAsItsWholeEventIs(t *testing.T) {
+func TestDecodeHeaderAgreesWithAFullDecode(t *testing.T) {
 	whole, err := proto.Marshal(&api.Event{Host: "a", Seq: 300, Kind: "net", Previous: "00ff"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	var detail []byte
-	for _, field := range []map[string]any{{"host": "é.test"}, {"port": 443}, {"": true}, {"rule": ""}} {
-		encoded, _ := FlatDetail(field)
-		detail = append(detail, encoded...)
-	}
-	whole = WithDetail(whole, detail)
-	if event, err := Envelope(whole); err != nil || event.GetSeq() != 300 || event.GetDetail() != nil {
+	whole = appendField(whole, eventDetail, encodeDetail(Traffic{Decision: &Decision{}, Host: "é.test", Port: new(443), Revoked: true}))
+	if event, err := decodeHeader(whole); err != nil || event.GetSeq() != 300 || event.GetDetail() != nil {
 		t.Fatalf("a flat event gave %v, %v", event, err)
 	}
 	random := rand.New(rand.NewPCG(1, 2))
@@ -39,7 +34,7 @@ func TestAnEnvelopeIsReadAsItsWholeEventIs(t *testing.T) {
 		}
 		want := &api.Event{}
 		unreadable := proto.Unmarshal(damaged, want)
-		got, err := Envelope(damaged)
+		got, err := decodeHeader(damaged)
 		if got.Detail, want.Detail = nil, nil; (err == nil) != (unreadable == nil) || err == nil && !proto.Equal(got, want) {
 			t.Fatalf("%x gave %v, %v; want %v, %v", damaged, got, err, want, unreadable)
 		}

@@ -1,0 +1,150 @@
+package record
+
+import "reflect"
+
+// These kinds of event are written by netguard, the egress proxy. The first five all have Traffic as their detail.
+const (
+	// KindDNS is the decision on a DNS lookup.
+	KindDNS = "dns"
+	// KindNet is the decision on a connection or a packet.
+	KindNet = "net"
+	// KindTransfer is the end of a connection that was allowed.
+	KindTransfer = "transfer"
+	// KindHTTP is the decision on an HTTP request.
+	KindHTTP = "http"
+	// KindModel is a request to a model's API: either its refusal, or its usage once the reply has ended.
+	KindModel = "model"
+
+	KindMessage = "message"
+	KindDropped = "dropped"
+)
+
+// Decision is what the policy decided, and by which rule.
+type Decision struct {
+	Action string `json:"action"`
+	Rule   string `json:"rule"`
+	Layer  string `json:"layer"`
+	Reason string `json:"reason"`
+}
+
+// Traffic describes a lookup, a connection or a request. Netguard fills it in as it learns more. A field is a pointer
+// where the record tells zero from absent.
+type Traffic struct {
+	EventKind string `json:"-"`
+	*Decision
+	Host  string `json:"host,omitzero"`
+	Port  *int   `json:"port,omitzero"`
+	Error string `json:"error,omitzero"`
+	// Revoked is set when a change of the rules cut off something that was under way.
+	Revoked      bool   `json:"revoked,omitzero"`
+	Milliseconds *int64 `json:"milliseconds,omitzero"`
+
+	// These fields are for a DNS lookup.
+	QueryType string   `json:"type,omitzero"`
+	Addresses []string `json:"addresses,omitzero"`
+
+	// These fields are for a connection. Sent and Received count bytes.
+	Protocol    string `json:"protocol,omitzero"`
+	Address     string `json:"address,omitzero"`
+	Intercepted *bool  `json:"intercepted,omitzero"`
+	Sent        *int64 `json:"sent,omitzero"`
+	Received    *int64 `json:"received,omitzero"`
+
+	// These fields are for an HTTP request. Secrets names the secrets that netguard put into it.
+	Method  string   `json:"method,omitzero"`
+	Path    *string  `json:"path,omitzero"`
+	Secrets []string `json:"secrets,omitzero"`
+
+	// These fields are for a request to a model. ID is set once the request has been admitted.
+	ID             string  `json:"id,omitzero"`
+	API            string  `json:"api,omitzero"`
+	RequestedModel *string `json:"requested_model,omitzero"`
+	Stream         *bool   `json:"stream,omitzero"`
+	Features       string  `json:"features,omitzero"`
+	*ModelReply
+}
+
+func (t Traffic) Kind() string { return t.EventKind }
+
+// MapStrings replaces each of t's strings, outside lists, with what change returns for it.
+func (t *Traffic) MapStrings(change func(string) string) {
+	eachField(reflect.ValueOf(t).Elem(), func(_ string, value reflect.Value) {
+		text := reflect.Indirect(value)
+		if text.Kind() != reflect.String {
+			return
+		}
+		switch changed := change(text.String()); {
+		case changed == text.String():
+		case value.Kind() == reflect.Pointer: // Copies of t share the pointer's target, so it is left as it is.
+			value.Set(reflect.ValueOf(new(changed)))
+		default:
+			value.SetString(changed)
+		}
+	})
+}
+
+// ModelReply is how a request to a model ended.
+type ModelReply struct {
+	Tokens
+	Estimated bool `json:"estimated"`
+	Status    int  `json:"status"`
+	// Context and Reply list the numbers of the request's and the reply's messages, as package spans formats them.
+	Context         string `json:"context"`
+	Reply           string `json:"reply"`
+	Model           string `json:"model,omitzero"`
+	Provider        string `json:"provider,omitzero"`
+	FailureKind     string `json:"failure_kind,omitzero"`
+	Stop            string `json:"stop,omitzero"`
+	RefusalCategory string `json:"refusal_category,omitzero"`
+	ReplyID         string `json:"reply_id,omitzero"`
+}
+
+// Tokens counts a model's tokens by class.
+type Tokens struct {
+	Input      int64 `json:"input"`
+	CacheWrite int64 `json:"cache_write"`
+	CacheRead  int64 `json:"cache_read"`
+	Output     int64 `json:"output"`
+}
+
+// Message is one message of a conversation with a model. It is recorded once, however many requests repeat it.
+type Message struct {
+	Number int `json:"number"`
+	// Request is the ID of the request that first carried the message.
+	Request string `json:"request"`
+	// Source is "model" for a message that the host saw the model give, and otherwise "guest".
+	Source      string       `json:"source"`
+	Role        string       `json:"role"`
+	Text        string       `json:"text"`
+	Thinking    *string      `json:"thinking,omitzero"`
+	ToolCalls   []ToolCall   `json:"tool_calls,omitzero"`
+	ToolResults []ToolResult `json:"tool_results,omitzero"`
+	Attachments []string     `json:"attachments,omitzero"`
+	// Clipped is set if the message was too large to be recorded whole.
+	Clipped bool `json:"clipped,omitzero"`
+}
+
+func (Message) Kind() string { return KindMessage }
+
+// ToolCall is a model's call of a tool.
+type ToolCall struct {
+	ID    string `json:"id"`
+	Name  string `json:"name"`
+	Input string `json:"input"`
+}
+
+// ToolResult is what a model was told in answer to the ToolCall with the same ID.
+type ToolResult struct {
+	ID     string `json:"id"`
+	Text   string `json:"text"`
+	Failed bool   `json:"failed"`
+}
+
+// Dropped counts the packets, requests or messages that one of netguard's limits turned away.
+type Dropped struct {
+	Limit         string           `json:"limit"`
+	Count         int64            `json:"count"`
+	ByDestination map[string]int64 `json:"to"`
+}
+
+func (Dropped) Kind() string { return KindDropped }
