@@ -1,5 +1,5 @@
-// Holdco-builtin plays the turns of a worker whose harness is builtin, in that worker's sandbox. It links the
-// providers' SDKs, which are large, and so is apart from holdco-guest, which starts several times for each sandbox.
+// Holdco-builtin runs the turns of a worker whose harness is builtin. It runs inside that worker's sandbox, and so is untrusted.
+// It links the providers' large SDKs, and so is separate from holdco-guest, which starts several times for each sandbox.
 package main
 
 import (
@@ -38,8 +38,8 @@ func serve() error {
 	return worker.Serve(ctx, io.MultiReader(bytes.NewReader(start), os.Stdin), os.Stdout)
 }
 
-// readStart returns what holdco-guest took from standard input before it became this program. The one argument is
-// the descriptor of a file that holds it.
+// readStart returns the input that holdco-guest had already read when it replaced itself with this program. The only argument is
+// the descriptor of a file that holds that input.
 func readStart(args []string) ([]byte, error) {
 	fd, err := strconv.ParseUint(strings.Join(args, " "), 10, 31)
 	if err != nil {

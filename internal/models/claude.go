@@ -7,20 +7,20 @@ import (
 	"holdco/internal/lazyre"
 )
 
-// Claude is what Anthropic's rules say of one of its models, as far as the name tells.
+// Claude holds the restrictions on one of Anthropic's models, as far as its name shows them.
 type Claude struct {
-	// NoTemperature says that it refuses a temperature other than the default of 1.
+	// NoTemperature says that the model rejects a temperature other than the default of 1.
 	NoTemperature bool
-	// NoAdaptiveThinking says that it refuses to think by effort, and takes only a budget of tokens.
+	// NoAdaptiveThinking says that the model takes only a budget of tokens for thinking, and not an effort.
 	NoAdaptiveThinking bool
-	// ThinksUnasked says that it thinks, and bills for that, where a request has no `thinking`.
+	// ThinksUnasked says that the model thinks, and bills for it, even if a request has no `thinking` field.
 	ThinksUnasked bool
 }
 
-// claudeVersion fits claude-opus-4-7, claude-haiku-4-5-20251001, claude-3-7-sonnet and OpenRouter's claude-opus-4.7.
+// claudeVersion matches claude-opus-4-7, claude-haiku-4-5-20251001, claude-3-7-sonnet and OpenRouter's claude-opus-4.7.
 var claudeVersion = lazyre.New(`claude-(?:[a-z]+-)?(\d)(?:[-.](\d))?(?:\D|$)`)
 
-// ClaudeRules returns the zero Claude for a name that is not of a known form.
+// ClaudeRules returns the restrictions on the named model. It returns the zero Claude if the name has no known form.
 func ClaudeRules(name string) Claude {
 	match := claudeVersion().FindStringSubmatch(name)
 	if match == nil {

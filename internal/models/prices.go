@@ -6,7 +6,8 @@ import (
 	"holdco/internal/lazyre"
 )
 
-// families are those whose makers set their prices, whoever serves them. Each pattern is searched in a model's name.
+// families lists the model families whose makers set their prices, whoever serves them. Each pattern is matched against a model's
+// name.
 var families = []struct {
 	name             lazyre.Regexp
 	leastOutputPrice float64
@@ -18,16 +19,16 @@ var families = []struct {
 }
 
 var (
-	// openWeights is OpenAI's family that anyone may serve, and many do for very little.
+	// openWeights matches OpenAI's open models, which anyone may serve, often very cheaply.
 	openWeights = lazyre.New(`gpt-?oss`)
-	// topTier marks a family's dearest models. A thousand of their tokens may cost more than a million of its cheapest.
+	// topTier matches a family's most expensive models. A thousand of their tokens may cost more than a million of its cheapest.
 	topTier = lazyre.New(`\b(pro|opus|ultra)\b`)
 )
 
 const leastTopTierOutputPrice = 1
 
-// LeastOutputPrice is in dollars for a million tokens, by a model's provider and by what its name tells of its family.
-// A lower price is more likely that of a thousand.
+// LeastOutputPrice returns the lowest believable price, in dollars, of a million output tokens of a model. A user who gives a
+// lower price has probably given the price of a thousand tokens.
 func LeastOutputPrice(provider, model string) float64 {
 	least, name := FindProvider(provider).LeastOutputPrice, strings.ReplaceAll(strings.ToLower(model), "_", "-")
 	for _, family := range families {

@@ -1,5 +1,5 @@
-// Package models holds three tables: the protocols that models are reached by, the providers that serve
-// them, and the harnesses that drive them. The engine and the office both read it, and it imports neither.
+// Package models holds three tables: the protocols of model APIs, the providers that serve models, and the harnesses that drive
+// them. Servers, hosts, sandboxes and the holdco command all read it. It imports neither the engine nor the office.
 package models
 
 import (
@@ -18,24 +18,24 @@ const (
 	Responses = "responses"
 )
 
-// EstimatedOutput is the most output that the estimate for a request includes, in tokens.
+// EstimatedOutput is the most output, in tokens, that is included in the estimate of a request's cost before it is sent.
 const EstimatedOutput = 4096
 
-// Protocol is one style of model API. Its paths follow a Root.
+// Protocol is one kind of model API. Its paths are relative to the URL that Root returns.
 type Protocol struct {
 	Name string
 	// Path runs the model. CountPath only counts a request's tokens, at no cost, and is empty if there is none.
 	Path, CountPath string
 }
 
-// Protocols lists them all.
+// Protocols lists every protocol.
 var Protocols = []Protocol{
 	{Name: Messages, Path: "/messages", CountPath: "/messages/count_tokens"},
 	{Name: Chat, Path: "/chat/completions"},
 	{Name: Responses, Path: "/responses", CountPath: "/responses/input_tokens"},
 }
 
-// ProtocolNames lists what `api` may be.
+// ProtocolNames lists the valid values of `api` in a firm file.
 func ProtocolNames() (names []string) {
 	for _, p := range Protocols {
 		names = append(names, p.Name)
@@ -45,9 +45,8 @@ func ProtocolNames() (names []string) {
 
 var versionedURL = lazyre.New(`://[^/]*(/[^/]*)*/v\d+(alpha|beta)?\d*(/|$)`)
 
-// Root returns the URL that a protocol's paths follow, for a server's base URL. That ends in /v1, unless the
-// base URL gives OpenAI's protocols a version of its own, as Gemini's /v1beta/openai does. Anthropic's clients
-// always add the /v1, so they are given Root without it.
+// Root returns the URL to which a protocol's paths are appended, given a server's base URL. It adds /v1, unless the base URL
+// already ends so, or the protocol is OpenAI's and the URL has a version of its own, such as Gemini's /v1beta/openai.
 func Root(baseURL, protocol string) string {
 	baseURL = strings.TrimRight(baseURL, "/")
 	if strings.HasSuffix(baseURL, "/v1") && !strings.HasSuffix(baseURL, "//v1") || protocol != Messages && versionedURL.MatchString(baseURL) {

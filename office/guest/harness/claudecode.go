@@ -15,15 +15,15 @@ import (
 
 func init() { adapters[models.ClaudeCode] = func() adapter { return &claudeCode{} } }
 
-// claudeCode speaks the stream-json of `claude -p`.
+// claudeCode is the adapter for Claude Code. It speaks the stream-json protocol of `claude -p`.
 type claudeCode struct {
 	hooked bool
-	// counted is all that it had spent by its last result.
+	// counted is the program's total of tokens as of its last result.
 	counted harnessrpc.Tokens
-	// hitOutputLimit says that its last message gave up on replies that kept reaching the output limit.
+	// hitOutputLimit says that the program has given up because replies kept reaching the output limit.
 	hitOutputLimit bool
-	// replyID is the id of the model's newest message, calls has the tool of each of its calls by id, and failed
-	// is the tool of one that has failed.
+	// replyID is the id of the model's newest message. calls maps the ids of that message's tool calls to their tools, and
+	// failedTool names the tool of a call that has failed.
 	replyID, failedTool string
 	calls               map[string]string
 }
@@ -34,8 +34,8 @@ func (*claudeCode) conversationGlob(session string) string {
 
 func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launchSpec, error) {
 	const mcpFile = ".holdco/mcp.json"
-	// Without ToolSearch among them, the office's tools are sent up front. The others could start a turn by
-	// themselves, or have the provider fetch what the policy would refuse.
+	// ToolSearch is left out, so that the office's tools are sent with every request. Claude Code's other tools could start a turn
+	// by themselves, or have the provider fetch a page that the policy would refuse.
 	tools, resume := "Read,Edit,Write,Skill", "--session-id"
 	if t.Shell {
 		tools = "Bash," + tools
@@ -48,27 +48,27 @@ func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launch
 		args: []string{"-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--permission-mode", "bypassPermissions",
 			"--model=" + t.Model, resume, session, "--max-turns", fmt.Sprint(prompt.MaxRequests), "--tools", tools,
 			"--append-system-prompt-file", filepath.Join(w.Home, systemFile), "--system-prompt-snapshot", "off", "--thinking-display", "summarized",
-			// A colleague's commit must not become a hook or a server.
+			// Ignore the repository's settings, so that a colleague's commit cannot add a hook or an MCP server.
 			"--setting-sources", "user", "--mcp-config", filepath.Join(w.Home, mcpFile), "--strict-mcp-config"},
 		env: []string{"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1", "CLAUDE_CODE_DISABLE_BUNDLED_SKILLS=1",
 			"CLAUDE_CODE_DISABLE_AUTO_MEMORY=1", "CLAUDE_CODE_DISABLE_TERMINAL_TITLE=1",
-			"CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS=1", // They tell it to push only when a person asks.
-			// A result must be that of the model named, at its ordinary speed.
+			"CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS=1", // Those say to push only when a person asks.
+			// Use only the model that the role names, at its ordinary speed, so that results are about that model.
 			"CLAUDE_CODE_NO_MODEL_FALLBACK=1", "CLAUDE_CODE_DISABLE_REFUSAL_FALLBACK=1", "CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP=1",
 			"CLAUDE_CODE_DISABLE_FAST_MODE=1", "ANTHROPIC_DEFAULT_HAIKU_MODEL=" + t.Model,
-			"FORCE_PROMPT_CACHING_5M=1", // On a subscription it would write to the cache of an hour, which costs more.
-			// netguard tries again, and tells a slow reply from a dead one.
+			"FORCE_PROMPT_CACHING_5M=1", // A subscription defaults to the one-hour cache, which costs more.
+			// netguard does the retrying, and detects a dead connection.
 			"CLAUDE_CODE_MAX_RETRIES=0", "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK=1",
 			"CLAUDE_ENABLE_STREAM_WATCHDOG=0", "CLAUDE_ENABLE_BYTE_WATCHDOG=0", "API_FORCE_IDLE_TIMEOUT=0",
 			fmt.Sprint("API_TIMEOUT_MS=", noTimeout.Milliseconds()), fmt.Sprint("CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS=", noTimeout.Milliseconds()),
-			"CLAUDE_CODE_EAGER_FLUSH=1", // A checkpoint follows the end of a turn at once.
+			"CLAUDE_CODE_EAGER_FLUSH=1", // The worker's files are saved as soon as a turn ends.
 			fmt.Sprint("MCP_TOOL_TIMEOUT=", officeTimeoutSeconds*1000),
 			fmt.Sprintf("BASH_DEFAULT_TIMEOUT_MS=%.0f", usual*1000), fmt.Sprintf("BASH_MAX_TIMEOUT_MS=%.0f", most*1000)},
 		files: map[string]any{mcpFile: officeServer(object{"alwaysLoad": true}), ".claude/skills/handbook/SKILL.md": skill(t)},
 	}
 	switch key := w.Key(t); {
 	case t.Subscription:
-		l.env = append(l.env, "CLAUDE_CODE_OAUTH_TOKEN="+key, "ANTHROPIC_API_KEY=") // An API key would win.
+		l.env = append(l.env, "CLAUDE_CODE_OAUTH_TOKEN="+key, "ANTHROPIC_API_KEY=") // An API key would take precedence.
 	case t.ProviderRow().BearerKey:
 		l.env = append(l.env, "ANTHROPIC_AUTH_TOKEN="+key, "ANTHROPIC_API_KEY=")
 	default:
@@ -87,23 +87,23 @@ func (c *claudeCode) launch(w Worker, t harnessrpc.Turn, session string) (launch
 	if t.ContextWindow > 0 {
 		l.env = append(l.env, fmt.Sprint("CLAUDE_CODE_MAX_CONTEXT_TOKENS=", t.ContextWindow), fmt.Sprint("CLAUDE_CODE_AUTO_COMPACT_WINDOW=", t.ContextWindow))
 	}
-	if t.ContextWindow > 0 || t.MaxOutput > 0 || t.Effort != "" { // Otherwise Claude Code chooses the effort, and room for it.
+	if t.ContextWindow > 0 || t.MaxOutput > 0 || t.Effort != "" { // Otherwise Claude Code chooses both the effort and the limit.
 		l.env = append(l.env, fmt.Sprint("CLAUDE_CODE_MAX_OUTPUT_TOKENS=", t.OutputLimit()))
 	}
 	return l, nil
 }
 
-// sendPrompt marks the text as composed by a program. Otherwise an @ in a mail would pull a file in, and a / would be a command.
-func (c *claudeCode) sendPrompt(text string, h *turnState) {
+// sendPrompt marks the text as composed by a program. Otherwise an @ in a mail would include a file, and a / would be a command.
+func (c *claudeCode) sendPrompt(text string, turn *turnState) {
 	if !c.hooked {
 		hook := func(tools string) []object {
 			return []object{{"matcher": tools, "hookCallbackIds": []string{"holdco"}}}
 		}
-		h.send(object{"type": "control_request", "request_id": "hooks", "request": object{"subtype": "initialize",
+		turn.send(object{"type": "control_request", "request_id": "hooks", "request": object{"subtype": "initialize",
 			"hooks": object{"PreToolUse": hook("Bash|mcp__.*"), "PostToolUse": hook("Bash"), "PostToolUseFailure": hook(".*")}}})
 		c.hooked = true
 	}
-	h.send(object{"type": "user", "client_composed": true, "message": object{"role": "user", "content": text}})
+	turn.send(object{"type": "user", "client_composed": true, "message": object{"role": "user", "content": text}})
 }
 
 type claudeEvent struct {
@@ -127,7 +127,7 @@ type claudeEvent struct {
 	StopReason string `json:"stop_reason"`
 	Result     string
 	Errors     []string
-	// ModelUsage counts from the program's start. Unlike the usage of a turn, it includes compaction.
+	// ModelUsage holds totals since the program started. Unlike the usage of a turn, it includes compaction.
 	ModelUsage map[string]claudeUsage
 }
 
@@ -144,15 +144,15 @@ type claudeHook struct {
 	Call  string `json:"tool_use_id"`
 }
 
-func (c *claudeCode) handleLine(line []byte, h *turnState) bool {
+func (c *claudeCode) handleLine(line []byte, turn *turnState) bool {
 	var event claudeEvent
 	_ = json.Unmarshal(line, &event) // Other events use these keys in other ways.
 	switch event.Type {
 	case "system":
-		h.began = h.began || event.Subtype == "init"
+		turn.began = turn.began || event.Subtype == "init"
 		for _, server := range event.Servers {
 			if server.Status == "failed" {
-				h.failure = crash{errors.New("claude could not start the office's tools")}
+				turn.failure = crash{errors.New("claude could not start the office's tools")}
 				return true
 			}
 		}
@@ -164,7 +164,7 @@ func (c *claudeCode) handleLine(line []byte, h *turnState) bool {
 		for _, block := range event.Message.Content {
 			if block.Type == "tool_use" {
 				c.calls[block.ID] = block.Name
-				h.ReportCall(block.ID, block.Name, block.Input)
+				turn.ReportCall(block.ID, block.Name, block.Input)
 			}
 		}
 	case "user": // A call with bad arguments fails without any hook.
@@ -174,13 +174,14 @@ func (c *claudeCode) handleLine(line []byte, h *turnState) bool {
 			}
 		}
 	case "control_request":
-		h.send(object{"type": "control_response",
-			"response": object{"subtype": "success", "request_id": event.RequestID, "response": c.answerHook(event.Request.Input, h)}})
+		turn.send(object{"type": "control_response",
+			"response": object{"subtype": "success", "request_id": event.RequestID, "response": c.answerHook(event.Request.Input, turn)}})
 	case "result":
-		h.tokens.Add(c.newTokens(event.ModelUsage))
+		turn.tokens.Add(c.newTokens(event.ModelUsage))
 		// The subtype says success even where the API failed.
-		if h.refused = event.StopReason == "refusal"; event.IsError && !c.hitOutputLimit {
-			h.failure = fmt.Errorf("claude gave up (%s): %s", cmp.Or(event.Reason, event.Subtype), cmp.Or(event.Result, strings.Join(event.Errors, "; ")))
+		turn.refused = event.StopReason == "refusal"
+		if event.IsError && !c.hitOutputLimit {
+			turn.failure = fmt.Errorf("claude gave up (%s): %s", cmp.Or(event.Reason, event.Subtype), cmp.Or(event.Result, strings.Join(event.Errors, "; ")))
 		}
 		c.hitOutputLimit = false
 		return true
@@ -199,20 +200,20 @@ func (c *claudeCode) newTokens(byModel map[string]claudeUsage) harnessrpc.Tokens
 		CacheRead: all.CacheRead - before.CacheRead, Output: all.Output - before.Output}
 }
 
-// answerHook runs while Claude Code waits. It reports a failure only as the next call of the same reply is about
-// to start, since a report that came late would count against the next reply.
-func (c *claudeCode) answerHook(hook claudeHook, h *turnState) object {
+// answerHook answers a hook call, for which Claude Code waits. It reports a failed call to the office only when the next call of
+// the same reply is about to start, since a later report would count against the next reply.
+func (c *claudeCode) answerHook(hook claudeHook, turn *turnState) object {
 	switch hook.Event {
 	case "PreToolUse":
 		if c.failedTool != "" && c.calls[hook.Call] != "" {
-			_ = h.Office.ReportFailure(h.ctx, c.failedTool) // An office that can't be reached takes no closing call either.
+			_ = turn.Office.ReportFailure(turn.ctx, c.failedTool) // If this can't reach the office, the next call can't either.
 		}
 		return object{}
 	case "PostToolUseFailure":
 		c.failedTool = hook.Tool
 	}
 	if hook.Tool == "Bash" {
-		if blocked, _ := h.Office.Blocked(h.ctx); blocked != "" { // The office's mail tells of it too.
+		if blocked, _ := turn.Office.Blocked(turn.ctx); blocked != "" { // If this fails, the worker still gets a mail about it.
 			return object{"hookSpecificOutput": object{"hookEventName": hook.Event, "additionalContext": blocked}}
 		}
 	}

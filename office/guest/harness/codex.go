@@ -17,13 +17,14 @@ const codexFailurePrefix = "stream disconnected before completion: "
 
 func init() { adapters[models.Codex] = func() adapter { return &codex{} } }
 
-// codex speaks the JSON-RPC of `codex app-server`. Its model requests pass through a relay.
+// codex is the adapter for Codex. It speaks the JSON-RPC of `codex app-server`, and sends Codex's model requests through a relay
+// (see codexrelay.go).
 type codex struct {
 	relay *relay
-	// open is the request that starts or resumes the conversation, and thread is Codex's id for that once it is open.
+	// open is the request that starts or resumes the conversation. thread is Codex's id for the conversation, once it is open.
 	open   object
 	thread string
-	// prompt waits for the conversation to open, or to be compacted.
+	// prompt is kept here while the conversation is being opened or compacted.
 	prompt     string
 	compacting bool
 	// deadlines has a timer for each running command, by the id of its call.
@@ -36,7 +37,7 @@ func (*codex) conversationGlob(session string) string {
 }
 
 func (c *codex) launch(w Worker, t harnessrpc.Turn, session string) (launchSpec, error) {
-	// Codex's databases only index its conversations. It builds them anew, so no checkpoint need hold them.
+	// Codex's databases only index its conversations, and it rebuilds them. So they need not be among the saved files.
 	scratch := filepath.Join(w.Scratch, ".holdco-codex")
 	catalog, err := writeCodexCatalog(w, t, scratch)
 	if err != nil {
@@ -56,26 +57,28 @@ func (c *codex) launch(w Worker, t harnessrpc.Turn, session string) (launchSpec,
 		env:  []string{"CODEX_HOME=" + filepath.Join(w.Home, ".codex"), "NO_COLOR=1"},
 		files: map[string]any{".codex/config.toml": codexConfig(w, t, c.relay.url, scratch, catalog), codexHandbook: skill(t),
 			".codex/rules/holdco.rules": codexRules},
-		release: c.relay.close,
+		release: func() { c.relay.server.Close() },
 	}, nil
 }
 
-// codexRequest uses the method as the id, so that an answer says what it answers.
+// codexRequest returns a JSON-RPC request whose id is its method, so that a response shows which request it answers.
 func codexRequest(method string, params object) object {
 	return object{"id": method, "method": method, "params": params}
 }
 
-func (c *codex) sendPrompt(text string, h *turnState) {
-	if c.prompt = text; c.thread == "" {
-		h.send(codexRequest("initialize", object{"clientInfo": object{"name": "holdco", "version": "1"}, "capabilities": object{"experimentalApi": true}}))
+func (c *codex) sendPrompt(text string, turn *turnState) {
+	c.prompt = text
+	if c.thread == "" {
+		turn.send(codexRequest("initialize", object{"clientInfo": object{"name": "holdco", "version": "1"}, "capabilities": object{"experimentalApi": true}}))
 		return
 	}
-	c.relay.allow(h.requestsLeft())
-	if c.compacting = h.tooLong; c.compacting { // Codex would go on sending what the provider has found too long.
-		h.send(codexRequest("thread/compact/start", object{"threadId": c.thread}))
+	c.relay.allow(turn.requestsLeft())
+	c.compacting = turn.tooLong
+	if c.compacting { // Codex would go on sending what the provider has found too long.
+		turn.send(codexRequest("thread/compact/start", object{"threadId": c.thread}))
 		return
 	}
-	h.send(codexRequest("turn/start", object{"threadId": c.thread, "input": []object{{"type": "text", "text": text}}}))
+	turn.send(codexRequest("turn/start", object{"threadId": c.thread, "input": []object{{"type": "text", "text": text}}}))
 }
 
 type codexMessage struct {
@@ -92,20 +95,20 @@ type codexMessage struct {
 	}
 }
 
-func (c *codex) handleLine(line []byte, h *turnState) bool {
+func (c *codex) handleLine(line []byte, turn *turnState) bool {
 	var m codexMessage
 	_ = json.Unmarshal(line, &m) // Other messages use these keys in other ways.
 	switch item := m.Params.Item; {
 	case m.Method == "":
-		return c.handleResponse(m, h)
+		return c.handleResponse(m, turn)
 	case m.ID != nil:
-		h.send(object{"id": m.ID, "error": object{"code": -32601, "message": "nobody is here to answer; decide for yourself, or ask by mail"}})
+		turn.send(object{"id": m.ID, "error": object{"code": -32601, "message": "nobody is here to answer; decide for yourself, or ask by mail"}})
 	case m.Method == "item/started" && item.Type == "commandExecution":
 		// Codex has no time limit of its own: it leaves a slow command running, for the model to poll.
 		stop := codexRequest("thread/backgroundTerminals/terminate", object{"threadId": c.thread, "processId": item.ProcessID})
 		c.deadlines[item.ID] = time.AfterFunc(c.shellLimit, func() {
 			c.relay.noteTimeLimit(item.ProcessID, c.shellLimit)
-			h.send(stop)
+			turn.send(stop)
 		})
 	case m.Method == "item/completed":
 		if deadline := c.deadlines[item.ID]; deadline != nil {
@@ -114,38 +117,39 @@ func (c *codex) handleLine(line []byte, h *turnState) bool {
 		}
 		c.relay.noteEnd(item.ID, item.ProcessID, item.Status == "completed")
 	case m.Method == "turn/completed":
-		if turn := m.Params.Turn; turn.Status != "completed" {
-			h.failure = fmt.Errorf("codex gave up: %s", cmp.Or(strings.TrimPrefix(turn.Error.Message, codexFailurePrefix), turn.Status))
+		if result := m.Params.Turn; result.Status != "completed" {
+			turn.failure = fmt.Errorf("codex gave up: %s", cmp.Or(strings.TrimPrefix(result.Error.Message, codexFailurePrefix), result.Status))
 		}
-		if c.relay.collect(h); !c.compacting || h.failure != nil || h.tooLong {
+		c.relay.collect(turn)
+		if !c.compacting || turn.failure != nil || turn.tooLong {
 			return true
 		}
-		c.sendPrompt(c.prompt, h)
+		c.sendPrompt(c.prompt, turn)
 	}
 	return false
 }
 
-// handleResponse takes the next step towards a running turn.
-func (c *codex) handleResponse(m codexMessage, h *turnState) (ended bool) {
+// handleResponse handles a JSON-RPC response. Starting a turn takes several requests, and each response triggers the next.
+func (c *codex) handleResponse(m codexMessage, turn *turnState) (ended bool) {
 	var method string
-	_ = json.Unmarshal(m.ID, &method) // A line that is no answer has none.
+	_ = json.Unmarshal(m.ID, &method) // Only a response has an id.
 	switch {
 	case method == "thread/backgroundTerminals/terminate": // The command may have ended meanwhile.
 	case m.Error != nil:
-		h.failure = crash{fmt.Errorf("codex refused %s: %s", method, m.Error.Message)}
+		turn.failure = crash{fmt.Errorf("codex refused %s: %s", method, m.Error.Message)}
 		return true
 	case method == "initialize":
-		h.send(object{"method": "initialized"})
-		h.send(c.open)
+		turn.send(object{"method": "initialized"})
+		turn.send(c.open)
 	case method == c.open["method"]:
 		c.thread = m.Result.Thread.ID
-		if err := h.WriteFile(sessionFile, c.thread); err != nil {
-			h.failure = crash{fmt.Errorf("save the id of codex's conversation: %w", err)}
+		if err := turn.WriteFile(sessionFile, c.thread); err != nil {
+			turn.failure = crash{fmt.Errorf("save the id of codex's conversation: %w", err)}
 			return true
 		}
-		c.sendPrompt(c.prompt, h)
+		c.sendPrompt(c.prompt, turn)
 	case method == "turn/start":
-		h.began = true
+		turn.began = true
 	}
 	return false
 }

@@ -17,12 +17,12 @@ import (
 
 const codexHandbook = ".codex/skills/handbook/SKILL.md"
 
-// codexRules allows `rm -f`, and the commands that Codex looks for it in. Codex would ask a person about
-// those, and refuses them when there is nobody to ask. What a worker may do is for its sandbox to say.
+// codexRules allows `rm -f`, and the wrapper commands in which Codex looks for it. Codex would ask a person about those commands,
+// and refuses them when there is nobody to ask. The sandbox's policy decides what a worker may do.
 const codexRules = `prefix_rule(pattern = [["rm", "env", "sudo", "trap", "bash", "sh", "zsh"]], decision = "allow")` + "\n"
 
-// codexFeaturesOff would reach other hosts, start turns or model requests by themselves, run a repository's
-// code, pay for speed, or use parts of the protocol that only OpenAI serves.
+// codexFeaturesOff lists the features to turn off. They would reach other hosts, start turns or model requests by themselves, run
+// a repository's code, pay for speed, or use parts of the protocol that only OpenAI serves.
 var codexFeaturesOff = []string{
 	"api_key_model_discovery", "apps", "browser_use", "code_mode_host", "computer_use", "enable_request_compression", "fast_mode", "goals",
 	"guardian_approval", "hooks", "image_generation", "incremental_tools", "incremental_tools_legacy", "memories", "model_catalog_in_context",
@@ -30,7 +30,8 @@ var codexFeaturesOff = []string{
 	"sleep_tool", "tool_suggest", "ultrafast_mode", "unbounded_connection_retries",
 }
 
-// codexConfig returns config.toml. The relay adds the system prompt, since Codex keeps a conversation's first for good.
+// codexConfig returns config.toml. It has no system prompt, because Codex never changes the one that a conversation began with.
+// The relay adds the system prompt to each request.
 func codexConfig(w Worker, t harnessrpc.Turn, relayURL, scratch, catalog string) string {
 	_, most := t.ShellLimits()
 	workspace, _ := json.Marshal(w.Workspace) // It is a string.
@@ -50,9 +51,9 @@ func codexConfig(w Worker, t harnessrpc.Turn, relayURL, scratch, catalog string)
 		// A login shell would replace the sandbox's PATH, and the excludes would hide the placeholders of granted keys.
 		"allow_login_shell": false, "shell_environment_policy.ignore_default_excludes": true,
 		"background_terminal_max_timeout": int64(most * 1000),
-		// For a model that it doesn't know, Codex would cut a result at a quarter of this.
+		// For a model that it doesn't know, Codex would cut a tool's result to a quarter of this.
 		"tool_output_token_limit": min(10_000, t.Window()/8),
-		// A colleague's commit must not become a setting, a server or a skill.
+		// Distrust the repository, so that a colleague's commit cannot add a setting, an MCP server or a skill.
 		"projects." + string(workspace) + ".trust_level": "untrusted", "skills.include_instructions": false, "skills.bundled.enabled": false,
 
 		"web_search": "disabled", "agents.enabled": false, "tools.experimental_request_user_input.enabled": false,
@@ -73,9 +74,9 @@ func codexConfig(w Worker, t harnessrpc.Turn, relayURL, scratch, catalog string)
 	return config.String()
 }
 
-// writeCodexCatalog empties scratch, and puts in it what Codex knows of OpenAI's models, such as the prompt for
-// each. Left as it is, that list would override the settings: with subagents, a dearer tier, and tools that are
-// only reached from a script, where the record could not show one call apart from the next.
+// writeCodexCatalog empties scratch, and writes there an edited copy of Codex's built-in catalog of OpenAI's models. The original
+// would override the settings with subagents, a more expensive tier, and tools that are called only from a script, whose calls the
+// record could not tell apart.
 func writeCodexCatalog(w Worker, t harnessrpc.Turn, scratch string) (path string, err error) {
 	if err := os.RemoveAll(scratch); err != nil {
 		return "", err
@@ -101,7 +102,7 @@ func writeCodexCatalog(w Worker, t harnessrpc.Turn, scratch string) (path string
 			"comp_hash": nil, "max_context_window": nil,
 		})
 		if t.Provider != models.OpenAI {
-			model["apply_patch_tool_type"] = nil // It is no function. The shell has a command of that name.
+			model["apply_patch_tool_type"] = nil // That tool is not a plain function. The shell has a command of the same name.
 		}
 	}
 	if data, err = json.Marshal(object{"models": catalog.Models}); err != nil {

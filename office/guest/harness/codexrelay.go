@@ -16,9 +16,9 @@ import (
 	"holdco/office/internal/harnessrpc"
 )
 
-// relay stands between Codex and its model, on the sandbox's loopback. It does what the other programs have a
-// setting or an extension for: see relayrequest.go and relayreply.go. It has no reach that the worker's shell
-// lacks, since its own requests pass netguard.
+// relay is an HTTP proxy between Codex and its model, on the sandbox's loopback. It edits requests (codexrelay_request.go) and
+// replies (codexrelay_reply.go) to do what other harnesses have a setting or an extension for. It can reach nothing that the
+// worker's shell can't, since its requests also pass through netguard.
 type relay struct {
 	worker  Worker
 	turn    harnessrpc.Turn
@@ -28,11 +28,11 @@ type relay struct {
 
 	// serving lets one request through at a time, and guards the next four fields.
 	serving sync.Mutex
-	// stale has the reasoning that the provider has refused, by staleKey.
+	// stale holds the staleKey of each reasoning item that the provider has rejected.
 	stale map[[32]byte]bool
-	// rejected has those of optionalParameters that the provider has refused.
+	// rejected lists the optionalParameters that the provider has rejected.
 	rejected []string
-	// notes are added to the results of calls, by id, in every request that holds them.
+	// notes holds, by call id, text to append to that call's result in every request.
 	notes map[string]string
 	// offered has the names of the tools in the last request.
 	offered map[string]bool
@@ -40,10 +40,10 @@ type relay struct {
 	mu           sync.Mutex
 	requestsLeft int
 	pending      replyStats
-	// awaited is the call or the session whose end goes to ended, as whether it succeeded.
+	// awaited names the call or shell session that deliverCall is waiting for. ended gets whether it succeeded.
 	awaited string
 	ended   chan bool
-	// stopped has the sessions that reached the time limit, until the model is told.
+	// stopped holds a note for each shell session that reached the time limit, until the model is told.
 	stopped []string
 }
 
@@ -58,11 +58,9 @@ func startRelay(w Worker, t harnessrpc.Turn) (*relay, error) {
 	routes := http.NewServeMux()
 	routes.HandleFunc("POST /responses", r.serve)
 	r.server = &http.Server{Handler: routes, ReadHeaderTimeout: time.Minute}
-	go func() { _ = r.server.Serve(listener) }() // It only ends by being closed.
+	go func() { _ = r.server.Serve(listener) }() // Serve returns only when the server is closed.
 	return r, nil
 }
-
-func (r *relay) close() { r.server.Close() }
 
 // allow sets how many more replies the turn may have.
 func (r *relay) allow(requests int) {
@@ -71,16 +69,17 @@ func (r *relay) allow(requests int) {
 	r.requestsLeft = requests
 }
 
-// collect adds to h what the replies since the last tally came to.
-func (r *relay) collect(h *turnState) {
+// collect moves the counts of the replies since its last call into turn.
+func (r *relay) collect(turn *turnState) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	h.tokens.Add(r.pending.tokens)
-	h.replies += r.pending.replies
-	h.cut, h.refused, h.tooLong = r.pending.cut, r.pending.refused, r.pending.tooLong
+	turn.tokens.Add(r.pending.tokens)
+	turn.replies += r.pending.replies
+	turn.cut, turn.refused, turn.tooLong = r.pending.cut, r.pending.refused, r.pending.tooLong
 	r.pending = replyStats{}
 }
 
+// record updates the counts of replies under the lock.
 func (r *relay) record(change func(*replyStats)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -121,7 +120,7 @@ func (r *relay) serve(out http.ResponseWriter, in *http.Request) {
 		r.record(func(o *replyStats) { o.tooLong = true })
 		failReply(out, tooLongCode, string(answer.body))
 	default:
-		// Codex would put words of its own in place of the provider's for some statuses.
+		// Send the error as a failed reply, because for some HTTP statuses Codex replaces the provider's message.
 		failReply(out, "", fmt.Sprintf("HTTP %d: %s", answer.status, answer.body))
 	}
 }
@@ -131,7 +130,7 @@ type providerResponse struct {
 	body   []byte
 }
 
-// rejectsRequest reports whether the provider objects to what the request holds.
+// rejectsRequest reports whether the provider has rejected the request's content, so that a changed request might work.
 func (a providerResponse) rejectsRequest() bool {
 	switch a.status {
 	case http.StatusBadRequest, http.StatusNotFound, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
@@ -140,7 +139,7 @@ func (a providerResponse) rejectsRequest() bool {
 	return false
 }
 
-// post sets no time limit and never tries again, since netguard does both.
+// post sends a request to the provider. It has no timeout and no retries, since netguard provides both.
 func (r *relay) post(ctx context.Context, request object) (providerResponse, error) {
 	body, err := json.Marshal(request)
 	if err != nil {

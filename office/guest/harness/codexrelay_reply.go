@@ -16,11 +16,11 @@ import (
 )
 
 const (
-	// tooLongCode has Codex leave out the oldest of a conversation that it is compacting.
+	// tooLongCode is the error code that makes Codex drop the oldest messages of a conversation that it is compacting.
 	tooLongCode = "context_length_exceeded"
-	// Codex waits codexUsualYield for a command, or as long as the call asks up to codexMostYield, and then leaves it running.
+	// Codex waits for a command for codexUsualYield, or as long as the call asks up to codexMostYield. Then it leaves it running.
 	codexUsualYield, codexMostYield = 10 * time.Second, 30 * time.Second
-	// startMargin is for Codex to start a call, and to say that it has ended.
+	// startMargin is the extra time allowed for Codex to start a call and to report its end.
 	startMargin = 3 * time.Second
 )
 
@@ -43,7 +43,7 @@ type reply struct {
 	}
 }
 
-// readReply reads a whole stream. Its Status is empty if the stream broke off.
+// readReply parses a complete event stream. The reply's Status is empty if the stream broke off.
 func readReply(stream []byte) (r reply) {
 	var items []object
 	for line := range bytes.Lines(stream) {
@@ -64,7 +64,7 @@ func readReply(stream []byte) (r reply) {
 			r = event.Response
 			r.Status = cmp.Or(r.Status, status)
 		case "error", "":
-			// Its code and message are at the top, or else under "error".
+			// The error's code and message are at the top level, or else under "error".
 			_, _ = json.Unmarshal(data, &r.Error), json.Unmarshal(data, &r)
 			if r.Error.Message != "" {
 				r.Status = "failed"
@@ -84,7 +84,8 @@ func (r reply) isRefusal() bool {
 	})
 }
 
-// deliver gives Codex a reply that has come whole, so no call runs from one that then fails or is cut.
+// deliver passes a reply on to Codex. The reply has been received in full, so Codex runs no call from a reply that failed or was
+// cut off.
 func (r *relay) deliver(ctx context.Context, out http.ResponseWriter, reply reply) {
 	usage, refused := reply.Usage, reply.isRefusal()
 	cut, failed := reply.Status == "incomplete" && !refused, reply.Status != "completed" && reply.Status != "incomplete"
@@ -115,7 +116,7 @@ func (r *relay) deliver(ctx context.Context, out http.ResponseWriter, reply repl
 	case cut:
 		reply.Output = slices.DeleteFunc(reply.Output, func(item object) bool { return item["type"] != "message" })
 		for _, item := range reply.Output {
-			delete(item, "id") // By it, OpenAI would miss the reasoning that came before.
+			delete(item, "id") // Given this id, OpenAI would demand the reasoning item that came with it.
 		}
 	}
 	writeEvent(out, "response.created", object{"response": object{"id": reply.ID}})
@@ -134,8 +135,8 @@ func isCall(item object) bool {
 	return item["type"] == "function_call" || item["type"] == "custom_tool_call"
 }
 
-// deliverCall returns, if another call follows, only once this one has ended. Codex would run commands side by
-// side, and the office must hear of a failure before a closing call reaches it.
+// deliverCall passes one tool call on to Codex. If another call follows, it waits until this one has ended. Codex would otherwise
+// run them in parallel, and the office must know of a failure before it gets a later call that can't be undone.
 func (r *relay) deliverCall(ctx context.Context, out http.ResponseWriter, item object, followed bool) {
 	id, name, arguments := text(item["call_id"]), text(item["name"]), text(item["arguments"])
 	var asked struct {
@@ -176,7 +177,7 @@ func (r *relay) deliverCall(ctx context.Context, out http.ResponseWriter, item o
 		}
 	}
 	if !succeeded {
-		_ = r.worker.Office.ReportFailure(ctx, name) // An office that can't be reached takes no closing call either.
+		_ = r.worker.Office.ReportFailure(ctx, name) // If this can't reach the office, the next call can't either.
 	}
 }
 
@@ -187,7 +188,7 @@ func (r *relay) await(id string) <-chan bool {
 	return r.ended
 }
 
-// noteEnd takes Codex's word that a call has ended. A command also has a session.
+// noteEnd tells deliverCall that Codex has reported a call's end. For a shell command, session is its process id.
 func (r *relay) noteEnd(call, session string, succeeded bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -206,5 +207,5 @@ func writeEvent(out http.ResponseWriter, kind string, event object) {
 	data, _ := json.Marshal(event) // It came from JSON.
 	out.Header().Set("Content-Type", "text/event-stream")
 	fmt.Fprintf(out, "event: %s\ndata: %s\n\n", kind, data)
-	_ = http.NewResponseController(out).Flush() // If Codex is gone, so is its turn.
+	_ = http.NewResponseController(out).Flush() // This fails only if Codex has exited.
 }

@@ -15,14 +15,14 @@ import (
 	"holdco/internal/models"
 )
 
-// officeNamespace is Codex's for the office's tools. The model sees plain functions, named as under the other
-// programs, since llama.cpp and vLLM take no namespaces.
+// officeNamespace is the namespace in which Codex puts the office's tools. The relay shows them to the model as plain functions,
+// named as under the other harnesses, since llama.cpp and vLLM don't support namespaces.
 const (
 	officeNamespace = "mcp__office"
 	officePrefix    = officeNamespace + "__"
 )
 
-// adapt makes a request of Codex's into one that has the role's settings, and that any server takes.
+// adapt rewrites a request from Codex, so that it has the role's settings and any server accepts it.
 func (r *relay) adapt(ctx context.Context, request object) {
 	maps.Copy(request, r.turn.ExtraBody())
 	request["model"], request["max_output_tokens"] = r.turn.Model, r.turn.OutputLimit()
@@ -44,7 +44,7 @@ func (r *relay) adapt(ctx context.Context, request object) {
 	}
 	request["instructions"] = strings.Join(append(instructions, r.promptCorrections(), r.turn.System), "\n\n")
 
-	// Codex includes a skill wherever a prompt has $ and its name, and a prompt holds mail.
+	// Codex inserts a skill wherever a prompt has $ and the skill's name. Prompts contain mail, so drop those insertions.
 	items = slices.DeleteFunc(items, func(item object) bool {
 		return item["role"] == "user" && strings.HasPrefix(text(item["content"]), "<skill>")
 	})
@@ -55,15 +55,16 @@ func (r *relay) adapt(ctx context.Context, request object) {
 	request["input"] = r.withoutStale(items)
 }
 
-// promptCorrections corrects Codex's own prompt. It doesn't depend on the request, so that the provider's cache always fits.
+// promptCorrections returns text that corrects Codex's own system prompt. It is the same in every request, so that the provider's
+// prompt cache stays valid.
 func (r *relay) promptCorrections() string {
 	return "There is no functions.exec here: call each tool directly. The calls of one reply run in order. Where apply_patch is not among " +
 		"your tools, it is a shell command that reads a patch from its input. A background job ends with its command, unless you start it with setsid.\n\n" +
 		"Your skill named handbook is the file " + filepath.Join(r.worker.Home, codexHandbook) + ". " + skillDescription
 }
 
-// inBash starts the arguments of a command that the relay has sent to bash. Codex would take the account's shell,
-// which is sh. The odd spacing tells it from the model's own words, so that it can be taken out again.
+// inBash is the prefix that the relay adds to a command's arguments, so that Codex runs it in bash and not in the account's shell,
+// sh. The odd spacing tells it from what the model wrote, so that it can be removed from the history again.
 const inBash = `{ "shell" : "bash" ,`
 
 func (r *relay) flattenTools(request object) {
@@ -84,7 +85,8 @@ func (r *relay) flattenTools(request object) {
 	for _, tool := range tools {
 		r.offered[text(tool["name"])] = true
 	}
-	if request["tools"] = tools; len(tools) == 0 { // As in a request for a summary.
+	request["tools"] = tools
+	if len(tools) == 0 { // A request for a summary has no tools.
 		delete(request, "tools")
 		delete(request, "tool_choice")
 		delete(request, "parallel_tool_calls")
@@ -103,7 +105,7 @@ func (r *relay) adaptItem(item object) {
 		item["content"] = []object{{"type": "input_text", "text": strings.Replace(content, "<shell>sh<", "<shell>bash<", 1)}}
 	}
 	if item["type"] == "function_call" && !IsJSONObject(text(item["arguments"])) {
-		item["arguments"] = "{}" // Its result says what was wrong. Servers refuse a history that holds such a call.
+		item["arguments"] = "{}" // Servers reject a history with invalid arguments. The call's result explains the error.
 	}
 	if parts := objects(item["output"]); parts != nil && !slices.ContainsFunc(parts, func(part object) bool { return part["type"] != "input_text" }) {
 		item["output"] = text(item["output"])
@@ -114,7 +116,7 @@ func (r *relay) adaptItem(item object) {
 	if item["role"] == "developer" {
 		item["role"] = "user"
 	}
-	switch item["type"] { // These are left from before a fork.
+	switch item["type"] { // Custom tool calls remain from before a fork that changed the provider.
 	case "custom_tool_call":
 		arguments, _ := json.Marshal(object{"input": item["input"]}) // It came from JSON.
 		item["type"], item["arguments"] = "function_call", string(arguments)
@@ -126,15 +128,15 @@ func (r *relay) adaptItem(item object) {
 	}
 }
 
-// noteTimeLimit has the model told why a command is about to end.
+// noteTimeLimit queues a note that tells the model why a command is being stopped.
 func (r *relay) noteTimeLimit(session string, limit time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.stopped = append(r.stopped, fmt.Sprintf("Session %s was stopped at the time limit of %s. Run a longer job in the background, with setsid.", session, limit))
 }
 
-// addNotes adds to the newest result what has been blocked or stopped since the last request. Earlier results
-// get the notes that they had, so that the provider's cache still fits.
+// addNotes appends to the newest tool result a note of what has been blocked or stopped since the last request. Earlier results
+// get the same notes as before, so that the provider's prompt cache stays valid.
 func (r *relay) addNotes(ctx context.Context, items []object) {
 	notes := map[string]string{}
 	for i, item := range items {
@@ -145,7 +147,7 @@ func (r *relay) addNotes(ctx context.Context, items []object) {
 		}
 		note := r.notes[id]
 		if i == len(items)-1 {
-			blocked, _ := r.worker.Office.Blocked(ctx) // The office's mail tells of it too.
+			blocked, _ := r.worker.Office.Blocked(ctx) // If this fails, the worker still gets a mail about it.
 			r.mu.Lock()
 			note, r.stopped = strings.TrimSpace(strings.Join(append(r.stopped, note, blocked), "\n")), nil
 			r.mu.Unlock()
@@ -157,10 +159,11 @@ func (r *relay) addNotes(ctx context.Context, items []object) {
 	r.notes = notes
 }
 
-// optionalParameters are those that Codex sends unasked, and that only some models, accounts and servers take.
+// optionalParameters are parameters that Codex sends by default, and that only some models, accounts and servers accept.
 var optionalParameters = []string{"reasoning.summary", "text.verbosity", "include", "prompt_cache_key", "parallel_tool_calls"}
 
-// dropRejected takes out of a request what a provider complains of, if the worker can do without. It reports whether it has.
+// dropRejected removes from a request the optional parameter or the old reasoning that a provider's error complains of. It reports
+// whether it removed anything.
 func (r *relay) dropRejected(request object, complaint []byte) bool {
 	for _, name := range optionalParameters {
 		if regexp.MustCompile(`["'\x60]`+regexp.QuoteMeta(name)+`\\?["'\x60]`).Match(complaint) && dropParameter(request, name) {
@@ -174,7 +177,8 @@ func (r *relay) dropRejected(request object, complaint []byte) bool {
 func dropParameter(request object, name string) (had bool) {
 	if outer, inner, isNested := strings.Cut(name, "."); isNested {
 		within, _ := request[outer].(object)
-		if had = dropParameter(within, inner); len(within) == 0 {
+		had = dropParameter(within, inner)
+		if len(within) == 0 {
 			delete(request, outer)
 		}
 		return had
@@ -188,7 +192,7 @@ func staleKey(reasoning object) [32]byte {
 	return sha256.Sum256([]byte(text(reasoning["id"]) + text(reasoning["encrypted_content"])))
 }
 
-// dropReasoning takes all reasoning out of this request and of later ones. It reports whether there was any.
+// dropReasoning removes this request's reasoning items, from it and from all later requests. It reports whether there were any.
 func (r *relay) dropReasoning(request object) bool {
 	items, _ := request["input"].([]object)
 	for _, item := range items {
@@ -201,16 +205,19 @@ func (r *relay) dropReasoning(request object) bool {
 	return len(kept) < len(items)
 }
 
-// withoutStale also drops the ids of the items that came with stale reasoning, since OpenAI would miss it by those.
+// withoutStale returns items without the rejected reasoning. It also removes the ids of the items that came with that reasoning,
+// since OpenAI would recognise those ids and demand the reasoning.
 func (r *relay) withoutStale(items []object) []object {
 	kept, orphaned := make([]object, 0, len(items)), false
 	for _, item := range items {
 		if item["type"] == "reasoning" {
-			if orphaned = r.stale[staleKey(item)]; orphaned {
+			orphaned = r.stale[staleKey(item)]
+			if orphaned {
 				continue
 			}
 		}
-		if orphaned = orphaned && item["role"] != "user" && item["output"] == nil; orphaned {
+		orphaned = orphaned && item["role"] != "user" && item["output"] == nil
+		if orphaned {
 			delete(item, "id")
 		}
 		kept = append(kept, item)

@@ -15,12 +15,12 @@ import (
 	"holdco/office/internal/toolrpc"
 )
 
-// relayRig plays Codex on one side of a relay, and its provider and the office on the other.
+// relayRig acts as Codex on one side of a relay, and as the provider and the office on the other.
 type relayRig struct {
 	toolrpc.Office
 	*relay
 	t *testing.T
-	// answers are streams, or else the bodies of errors. requests has what the provider got.
+	// answers are the provider's next responses: event streams, or else error bodies. requests gets what the provider is sent.
 	answers  []string
 	requests chan string
 	failures chan string
@@ -32,7 +32,8 @@ func newRelayRig(t *testing.T, answers ...string) *relayRig {
 	provider := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, in *http.Request) {
 		body, _ := io.ReadAll(in.Body)
 		answer := r.answers[0]
-		if r.answers = r.answers[1:]; !strings.HasPrefix(answer, "data:") {
+		r.answers = r.answers[1:]
+		if !strings.HasPrefix(answer, "data:") {
 			out.WriteHeader(http.StatusBadRequest)
 		}
 		r.requests <- string(body)
@@ -45,7 +46,7 @@ func newRelayRig(t *testing.T, answers ...string) *relayRig {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(r.close)
+	t.Cleanup(func() { r.server.Close() })
 	r.allow(10)
 	return r
 }
@@ -76,13 +77,13 @@ func (r *relayRig) open(input string) io.Reader {
 	return response.Body
 }
 
-// ask returns what Codex is given.
+// ask sends a request with the given input items, and returns the relay's response.
 func (r *relayRig) ask(input string) string {
 	stream, _ := io.ReadAll(r.open(input))
 	return string(stream)
 }
 
-// want takes a text that starts with ! for one that must be absent.
+// want checks that got contains each text. A text that starts with ! must be absent.
 func (r *relayRig) want(got string, texts ...string) {
 	r.t.Helper()
 	for _, text := range texts {
@@ -155,7 +156,8 @@ func TestRelayRunsNoCallOfAReplyThatDidNotEndWell(t *testing.T) {
 			r := newRelayRig(t, c.answer)
 			r.want(r.ask(""), c.given, "!exec_command")
 			var h turnState
-			if r.collect(&h); h.replyStats != c.want {
+			r.collect(&h)
+			if h.replyStats != c.want {
 				t.Errorf("the outcome is %+v", h.replyStats)
 			}
 		})
@@ -172,11 +174,13 @@ func TestRelayReportsAFailureBeforeTheNextCallStarts(t *testing.T) {
 	}
 	r.want(nextCall(), `"call_id":"a"`)
 	r.noteEnd("a", "1", true)
-	if r.want(nextCall(), `"call_id":"b"`); len(r.failures) > 0 {
+	r.want(nextCall(), `"call_id":"b"`)
+	if len(r.failures) > 0 {
 		t.Error("a command that succeeded is reported")
 	}
 	r.noteEnd("b", "2", false)
-	if r.want(nextCall(), `"name":"dismiss","namespace":"mcp__office"`); len(r.failures) != 1 {
+	r.want(nextCall(), `"name":"dismiss","namespace":"mcp__office"`)
+	if len(r.failures) != 1 {
 		t.Errorf("%d failures were reported before the closing call", len(r.failures))
 	}
 }

@@ -11,15 +11,15 @@ import (
 	"holdco/internal/diskroom"
 )
 
-// A harness shares its disk with the model's commands, which may fill it. So it keeps some room for itself, in several
-// files, since a disk can run out of those too.
+// A harness shares its disk with the model's commands, which may fill it. So the harness reserves some space for itself. It uses
+// several files, since a disk can also run out of inodes.
 const (
 	reserveFolder   = ".holdco-spare"
 	reserveFiles    = 16
 	reserveFileSize = 64 << 10
 )
 
-// hasRoom reports whether the disk would take the spare files so many times over.
+// hasRoom reports whether the disk's free space and inodes are at least the given multiple of the reserve.
 func (w Worker) hasRoom(times uint64) bool {
 	var disk syscall.Statfs_t
 	if syscall.Statfs(w.Home, &disk) != nil || disk.Blocks == 0 {
@@ -28,7 +28,7 @@ func (w Worker) hasRoom(times uint64) bool {
 	return disk.Bavail*uint64(disk.Bsize) >= times*reserveFiles*reserveFileSize && (disk.Files == 0 || disk.Ffree >= times*reserveFiles)
 }
 
-// adjustReserve sets room aside while there is plenty, and gives it up once there is none.
+// adjustReserve creates the reserve while the disk has plenty of room, and releases it when the disk is full.
 func (w Worker) adjustReserve() {
 	folder := filepath.Join(w.Scratch, reserveFolder)
 	if !w.hasRoom(1) {
@@ -36,12 +36,12 @@ func (w Worker) adjustReserve() {
 	} else if w.hasRoom(4) && os.Mkdir(folder, 0o700) == nil {
 		filling := make([]byte, reserveFileSize)
 		for i := range reserveFiles {
-			_ = os.WriteFile(filepath.Join(folder, strconv.Itoa(i)), filling, 0o600) // Less will do.
+			_ = os.WriteFile(filepath.Join(folder, strconv.Itoa(i)), filling, 0o600) // A smaller reserve still helps.
 		}
 	}
 }
 
-// ReleaseReserve frees the room that was set aside, if any was.
+// ReleaseReserve frees the reserved disk space, if there is any.
 func (w Worker) ReleaseReserve() { _ = os.RemoveAll(filepath.Join(w.Scratch, reserveFolder)) }
 
 // WriteFile replaces a file in the worker's home. Content that is not a string is written as JSON.
@@ -60,14 +60,15 @@ func (w Worker) WriteFile(name string, content any) (err error) {
 	if err = os.WriteFile(path+".new", data, 0o600); err == nil {
 		return os.Rename(path+".new", path)
 	}
-	_ = os.Remove(path + ".new") // It may not have been made.
+	_ = os.Remove(path + ".new") // The file may not have been created.
 	if diskroom.Full(err) {
 		return overwrite(path, data)
 	}
 	return err
 }
 
-// overwrite needs room only for what a file grows by. That part is written first, so the file stays as it was if it doesn't fit.
+// overwrite replaces a file in place, which needs free space only for the part that the file grows by. It writes that part first,
+// so the file is unchanged if that doesn't fit.
 func overwrite(path string, data []byte) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {

@@ -9,18 +9,19 @@ import (
 	"syscall"
 )
 
-// fatalSignals are those on which Go would exit as it does for a bug of ours. A real fault is still a panic.
+// fatalSignals make a Go program exit as if it had a bug. Serve catches them, so that a worker who sends one is not mistaken for a
+// bug in the harness. A real fault still panics.
 var fatalSignals = []os.Signal{syscall.SIGQUIT, syscall.SIGABRT, syscall.SIGSEGV, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGILL, syscall.SIGTRAP, syscall.SIGSYS}
 
-// errSignalled is part of the failure of a program that a signal ended.
+// errSignalled is wrapped in the error of a program that was ended by a signal.
 var errSignalled = errors.New("signal")
 
-// causedByWorker reports whether a turn's failure is one that the model's commands bring about: a signal, a sandbox with
-// no disk or no process left, or damage to the harness's files.
+// causedByWorker reports whether a turn failed in a way that the model's own commands can cause: by a signal, by using up the
+// sandbox's disk or processes, or by damaging the harness's files.
 func (w Worker) causedByWorker(ctx context.Context, failure error) bool {
 	causes := []error{errSignalled, syscall.ENOSPC, syscall.EAGAIN, syscall.EACCES, syscall.EISDIR, syscall.ENOTDIR, syscall.EEXIST, syscall.ELOOP}
 	crashed, isCrash := errors.AsType[crash](failure)
-	// An agent program's words are all that it gives of a failed write.
+	// An external program reports a failed write only as text, or by crashing.
 	if !w.hasRoom(1) && (isCrash || strings.Contains(strings.ToLower(failure.Error()), syscall.ENOSPC.Error())) {
 		return true
 	}

@@ -1,6 +1,8 @@
-// Package harness plays a worker's turns in its sandbox: with an agent program such as Claude Code, which it
-// keeps running, or with the loop of package builtin. It enforces nothing and never holds a real key, and the
-// host takes what it reports as a claim.
+// Package harness runs a worker's turns. It runs inside the worker's sandbox, and so is untrusted: it enforces nothing, never
+// holds a real API key, and the host treats what it reports as a claim.
+//
+// A turn is run either by package builtin, or by an external program such as Claude Code, which this package keeps running between
+// turns. Each external program has an adapter, in a file named after it.
 package harness
 
 import (
@@ -17,18 +19,18 @@ import (
 	"holdco/office/internal/toolrpc"
 )
 
-// Worker is where turns run.
+// Worker is the environment in which a worker's turns run.
 type Worker struct {
 	Office toolrpc.Host
-	// Home keeps the conversation between turns. Commands start in Workspace.
+	// Home holds the conversation between turns. Commands start in Workspace.
 	Home, Workspace string
-	// Scratch is a folder that no checkpoint holds.
+	// Scratch is a folder that is not among the worker's saved files.
 	Scratch string
 	// Env is added to the process's environment, for commands and for Turn.KeyEnv.
 	Env []string
 	// Client sends requests to the model.
 	Client *http.Client
-	// Builtin plays a turn of the builtin harness, and counts its tokens. It is nil in a program that lacks that harness.
+	// Builtin runs a turn of the builtin harness, and returns the tokens used. It is nil in holdco-guest, which doesn't link it.
 	Builtin func(context.Context, Worker, harnessrpc.Turn) (harnessrpc.Tokens, error)
 
 	report func(harnessrpc.Report)
@@ -48,7 +50,8 @@ func NewWorker() Worker {
 
 type object = map[string]any
 
-// Key returns the placeholder. Programs insist on some key, and netguard removes one that stands for nothing.
+// Key returns the placeholder for the model's API key, which netguard replaces with the real key. If the server takes no key, Key
+// returns a dummy, because clients insist on having one. netguard removes the dummy.
 func (w Worker) Key(t harnessrpc.Turn) string {
 	if t.KeyEnv == "" {
 		return "none"

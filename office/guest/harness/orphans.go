@@ -13,19 +13,20 @@ import (
 const (
 	tagVariable = "HOLDCO_HARNESS_RUN"
 	tagFile     = ".holdco-harness-run"
-	// maxKillRounds bounds the chase after processes that start others as they are ended.
+	// maxKillRounds limits how often killAll looks again, since processes may start others while it kills them.
 	maxKillRounds = 20
 )
 
-// processTag is the life of one Command. A harness that is killed leaves its tool running in a session of its own,
-// so all that it starts is marked through the environment. That is housekeeping: a process can shed the mark.
+// processTag marks every process that one harness process starts, through an environment variable. A harness that is killed leaves
+// its current tool running in a separate session, and the tag lets the next harness find and kill that tool. This is only
+// housekeeping, since a process can drop the variable.
 type processTag struct {
 	id string
 	// file holds the id while a turn is under way.
 	file string
 }
 
-// newProcessTag first ends what is left of a run that died in a turn.
+// newProcessTag returns a new tag. If the previous harness died during a turn, it first kills that harness's processes.
 func newProcessTag(scratch string) processTag {
 	r := processTag{rand.Text(), filepath.Join(scratch, tagFile)}
 	if last, err := os.ReadFile(r.file); err == nil {
@@ -37,7 +38,7 @@ func newProcessTag(scratch string) processTag {
 
 func (r processTag) envVar() string { return tagVariable + "=" + r.id }
 
-// beginTurn may fail, as on a full disk, and the turn is played all the same.
+// beginTurn stores the tag. If that fails, as on a full disk, the turn still runs.
 func (r processTag) beginTurn() { _ = os.WriteFile(r.file, []byte(r.id), 0o600) }
 
 func (r processTag) endTurn() { _ = os.Remove(r.file) }
@@ -51,7 +52,7 @@ func (r processTag) killAll() {
 			if err != nil {
 				continue
 			}
-			env, _ := os.ReadFile("/proc/" + entry.Name() + "/environ") // It may have ended, or be another user's.
+			env, _ := os.ReadFile("/proc/" + entry.Name() + "/environ") // The process may have ended, or be another user's.
 			if slices.ContainsFunc(bytes.Split(env, []byte{0}), func(pair []byte) bool { return string(pair) == r.envVar() }) {
 				found = syscall.Kill(pid, syscall.SIGKILL) == nil || found
 			}

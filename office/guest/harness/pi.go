@@ -15,7 +15,7 @@ import (
 
 func init() { adapters[models.Pi] = func() adapter { return pi{} } }
 
-// pi speaks the RPC of `pi --mode rpc`.
+// pi is the adapter for Pi. It speaks the protocol of `pi --mode rpc`, and loads the extension pi.mjs.
 type pi struct{}
 
 //go:embed pi.mjs
@@ -28,11 +28,12 @@ func (pi) conversationGlob(session string) string {
 func (pi) launch(w Worker, t harnessrpc.Turn, session string) (launchSpec, error) {
 	const extensionFile = ".holdco/pi.mjs"
 	name, provider := piProvider(t)
-	// Pi takes the nearest name that it knows, so the request gets the exact one.
+	// Pi would substitute the closest model name that it knows, so force the exact name into each request.
 	body := t.ExtraBody()
 	body["model"] = t.Model
 	if t.Provider == models.OpenAI && t.API == models.Responses {
-		body["max_output_tokens"] = t.OutputLimit() // Pi takes a placeholder for a ChatGPT sign-in, and would send no limit.
+		// Pi mistakes the key's placeholder for a ChatGPT sign-in, and would then send no limit.
+		body["max_output_tokens"] = t.OutputLimit()
 	}
 	usual, most := t.ShellLimits()
 	settings, _ := json.Marshal(object{"body": body, "usualSeconds": usual, "mostSeconds": most, // It came from JSON.
@@ -40,7 +41,7 @@ func (pi) launch(w Worker, t harnessrpc.Turn, session string) (launchSpec, error
 	l := launchSpec{
 		args: []string{"--mode", "rpc", "--provider", name, "--model", t.Model, "--session-id", session,
 			"--append-system-prompt", filepath.Join(w.Home, systemFile), "--extension", filepath.Join(w.Home, extensionFile),
-			// A colleague's commit must not become an extension or a server.
+			// Distrust the repository, so that a colleague's commit cannot add an extension or an MCP server.
 			"--no-approve", "--no-prompt-templates"},
 		env: []string{"PI_OFFLINE=1", "HOLDCO_MODEL_KEY=" + w.Key(t)},
 		files: map[string]any{
@@ -57,7 +58,7 @@ func (pi) launch(w Worker, t harnessrpc.Turn, session string) (launchSpec, error
 	if t.Effort != "" {
 		l.args = append(l.args, "--thinking", t.Effort)
 	} else if t.Temperature != nil && (t.Provider == models.Anthropic || t.Provider == models.OpenAI) {
-		l.args = append(l.args, "--thinking", "off") // They take only one of the two.
+		l.args = append(l.args, "--thinking", "off") // These providers reject a temperature together with thinking.
 	}
 	if !t.Shell {
 		l.args = append(l.args, "--exclude-tools", "bash")
@@ -66,17 +67,17 @@ func (pi) launch(w Worker, t harnessrpc.Turn, session string) (launchSpec, error
 }
 
 var (
-	// piKnows has the providers whose models Pi knows, with the protocol that it then speaks.
+	// piKnows maps each provider that Pi has built in to the protocol that Pi uses for it.
 	piKnows = map[string]string{models.Anthropic: models.Messages, models.OpenAI: models.Responses, models.OpenRouter: models.Chat}
 	piAPIs  = map[string]string{models.Messages: "anthropic-messages", models.Chat: "openai-completions", models.Responses: "openai-responses"}
 )
 
 // piProvider returns an entry for Pi's models.json.
 func piProvider(t harnessrpc.Turn) (name string, provider object) {
-	// With threads on, a request would not hold its context. With the other two, its tools would be among its messages.
+	// With threads, a request would not contain its conversation. With the other two, its tools would be among its messages.
 	compat := object{"supportsMessageThreads": false, "supportsAdditionalTools": false, "supportsToolSearch": false}
 	if piKnows[t.Provider] == t.API {
-		sizes := object{} // Pi gives a reply all the room that the model has.
+		sizes := object{} // By default, Pi allows a reply the model's maximum size.
 		if t.ContextWindow > 0 {
 			sizes["contextWindow"] = t.ContextWindow
 		}
@@ -90,7 +91,7 @@ func piProvider(t harnessrpc.Turn) (name string, provider object) {
 	switch {
 	case t.ProviderRow().ThoughtSignatures:
 		compat["supportsStore"] = false
-		delete(model, "thinkingLevelMap") // Its highest effort is high.
+		delete(model, "thinkingLevelMap") // Gemini's highest effort is "high".
 	case t.API == models.Messages:
 		// The models that refuse a temperature refuse a budget for thinking too.
 		model["reasoning"], compat["forceAdaptiveThinking"] = t.Thinking() != nil, models.ClaudeRules(t.Model).NoTemperature
@@ -98,12 +99,15 @@ func piProvider(t harnessrpc.Turn) (name string, provider object) {
 	return "holdco", object{"api": piAPIs[t.API], "baseUrl": t.ClientURL(), "apiKey": "$HOLDCO_MODEL_KEY", "compat": compat, "models": []object{model}}
 }
 
-// sendPrompt needs no escape: Pi reads a command only at the very start, where a turn has its heading, and includes no files.
-func (pi) sendPrompt(text string, h *turnState) { h.send(object{"type": "prompt", "message": text}) }
+// sendPrompt need not escape the text. Pi includes no files, and reads a command only at the very start, where a turn's prompt has
+// its heading.
+func (pi) sendPrompt(text string, turn *turnState) {
+	turn.send(object{"type": "prompt", "message": text})
+}
 
 type piUsage struct{ Input, CacheWrite, CacheRead, Output int64 }
 
-func (pi) handleLine(line []byte, h *turnState) bool {
+func (pi) handleLine(line []byte, turn *turnState) bool {
 	var event struct {
 		Type    string
 		Success bool
@@ -121,29 +125,32 @@ func (pi) handleLine(line []byte, h *turnState) bool {
 	_ = json.Unmarshal(line, &event) // Other events use these keys in other ways.
 	switch m := event.Message; {
 	case event.Type == "response":
-		if h.began = true; !event.Success {
-			h.failure = crash{fmt.Errorf("pi refused the prompt: %s", event.Error)}
+		turn.began = true
+		if !event.Success {
+			turn.failure = crash{fmt.Errorf("pi refused the prompt: %s", event.Error)}
 			return true
 		}
 	case event.Type == "compaction_end":
-		h.tokens.Add(harnessrpc.Tokens(event.Result.Usage))
+		turn.tokens.Add(harnessrpc.Tokens(event.Result.Usage))
 	case event.Type == "message_end" && m.Role == "assistant":
-		// Pi goes on by itself from a conversation that was too long, so only the last reply decides.
-		h.tokens.Add(harnessrpc.Tokens(m.Usage))
-		h.cut, h.refused = m.StopReason == "length", m.RawStopReason == "refusal" || strings.HasSuffix(m.RawStopReason, "content_filter")
-		if h.failure = nil; m.StopReason == "error" || m.StopReason == "aborted" {
-			h.failure = fmt.Errorf("pi gave up: %s", cmp.Or(m.ErrorMessage, m.StopReason))
+		// Pi recovers by itself from a conversation that was too long, so only the last reply decides whether the turn failed.
+		turn.tokens.Add(harnessrpc.Tokens(m.Usage))
+		turn.cut, turn.refused = m.StopReason == "length", m.RawStopReason == "refusal" || strings.HasSuffix(m.RawStopReason, "content_filter")
+		turn.failure = nil
+		if m.StopReason == "error" || m.StopReason == "aborted" {
+			turn.failure = fmt.Errorf("pi gave up: %s", cmp.Or(m.ErrorMessage, m.StopReason))
 			break
 		}
 		goesOn := false
 		for _, block := range m.Content {
 			if block.Type == "toolCall" {
-				h.ReportCall(block.ID, block.Name, block.Arguments)
+				turn.ReportCall(block.ID, block.Name, block.Arguments)
 				goesOn = true
 			}
 		}
-		if h.replies++; h.requestsLeft() <= 0 && goesOn {
-			h.failure = crash{errRequestLimit}
+		turn.replies++
+		if turn.requestsLeft() <= 0 && goesOn {
+			turn.failure = crash{errRequestLimit}
 			return true
 		}
 	}

@@ -1,5 +1,6 @@
 // @ts-check
-// Gives Pi the settings for which it has no flag, and tells the office how its calls went.
+// This extension runs inside Pi, in a worker's sandbox. It applies the settings for which Pi has no flag, and tells the
+// office about failed tool calls.
 
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
@@ -20,7 +21,7 @@ import { createBashToolDefinition, createEditToolDefinition, createWriteToolDefi
 const settings = JSON.parse("SETTINGS");
 
 /**
- * Runs `office`, and gives what it prints. An office that can't be reached has nothing to say.
+ * Runs the `office` command and returns its output, which is empty if the office can't be reached.
  * @param {string[]} args
  * @returns {Promise<string>}
  */
@@ -59,7 +60,7 @@ function dropReasoning(request, all) {
     }
     orphaned &&= item.role !== "user" && item.output === undefined;
     if (orphaned) {
-      delete item.id; // By it, OpenAI would miss the reasoning.
+      delete item.id; // Given this id, OpenAI would demand the reasoning that came with it.
     }
     return true;
   });
@@ -70,11 +71,11 @@ function dropReasoning(request, all) {
 let summaryRefused = false;
 
 /**
- * Takes out of a request what a provider complains of, if the worker can do without, and says whether it has.
+ * Removes from a request the optional parts that a provider's error complains of, and returns whether there were any.
  * @param {Json} request
  * @param {string} complaint
  */
-function concede(request, complaint) {
+function dropRejected(request, complaint) {
   if (request.reasoning?.summary && complaint.includes("reasoning.summary")) {
     summaryRefused = true;
     return delete request.reasoning.summary;
@@ -116,7 +117,7 @@ function readGeminiLine(line) {
 }
 
 /**
- * Pi's own hook for requests sees neither those for summaries, nor the provider's answer.
+ * Wraps fetch to edit model requests. Pi's own hook sees neither requests for summaries nor the provider's answer.
  * @param {typeof fetch} send
  * @returns {typeof fetch}
  */
@@ -135,7 +136,7 @@ const adapting = (send) => async (url, options) => {
     signCalls(request);
   }
   let answer = await post();
-  while ([400, 404, 422].includes(answer.status) && concede(request, await answer.clone().text())) {
+  while ([400, 404, 422].includes(answer.status) && dropRejected(request, await answer.clone().text())) {
     answer = await post();
   }
   if (answer.ok && settings.isGemini) {
@@ -146,9 +147,9 @@ const adapting = (send) => async (url, options) => {
 };
 
 /**
- * Pi would refuse arguments that the office forgives, such as "200k". So a schema is emptied while Pi checks a call by it.
+ * Empties a tool's schema while Pi validates a call, since Pi would reject arguments that the office accepts, such as "200k".
  * @param {Json} schema
- * @returns {() => void} What puts it back.
+ * @returns {() => void} A function that restores the schema.
  */
 function suspend(schema) {
   const rules = { ...schema };
@@ -161,7 +162,7 @@ function suspend(schema) {
 /** @param {Pi} pi */
 export default function (pi) {
   globalThis.fetch = adapting(globalThis.fetch);
-  // One such tool in a reply makes all of its calls run in order.
+  // One sequential tool in a reply makes all of its calls run in order.
   for (const define of [createBashToolDefinition, createEditToolDefinition, createWriteToolDefinition]) {
     pi.registerTool({ ...define(process.cwd()), executionMode: "sequential" });
   }

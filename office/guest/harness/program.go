@@ -24,56 +24,63 @@ import (
 )
 
 const (
-	// maxLine is above the largest request, which a line may repeat.
+	// maxLine limits a line of a program's output. It is larger than the largest model request, which a line may repeat.
 	maxLine = 64 << 20
 	// stopTimeout is how long a program has to save its conversation and exit.
 	stopTimeout = 5 * time.Second
-	// officeTimeoutSeconds is more than the office takes to give up on a call.
+	// officeTimeoutSeconds is a program's time limit for an office tool. It is longer than the office's own limit.
 	officeTimeoutSeconds = 150
 
-	// outputWaitDelay is how long a child may hold the output of a program that has exited.
+	// outputWaitDelay is how long to wait for a child process that still holds the stderr of a program that has exited.
 	outputWaitDelay = 200 * time.Millisecond
 	// maxUnread is how many messages may wait for a program to read them.
 	maxUnread = 64
-	// noTimeout stands for none where a program insists on a limit for a model request. netguard holds a request
-	// while it tries again, and ends one that falls silent. A program that gave up first would pay twice.
+	// noTimeout is given to programs that insist on a time limit for model requests. netguard holds a request open while it
+	// retries, and ends a request that goes silent. A program that gave up first would pay for the request twice.
 	noTimeout = 24 * time.Hour
 
+	// systemFile, in the worker's home, holds the system prompt. It is written before a program starts.
 	systemFile = ".holdco/system.md"
 )
 
-// adapter is how one agent program is started and spoken to.
+// adapter knows how to start one harness's program and how to talk to it. The program reads lines of JSON from its standard input,
+// writes lines to its standard output, and stays running between turns. Each start of the program gets a new adapter.
 type adapter interface {
-	// conversationGlob returns a pattern for the file, in the worker's home, to which the program appends a conversation.
+	// conversationGlob returns a pattern, relative to the worker's home, for the file to which the program appends the
+	// conversation with this id, as lines of JSON. A refused turn is undone by truncating that file.
 	conversationGlob(session string) string
+	// launch returns how to start the program, so that it begins or resumes the conversation with this id.
 	launch(w Worker, t harnessrpc.Turn, session string) (launchSpec, error)
-	sendPrompt(text string, h *turnState)
-	// handleLine takes a line of the program's, and reports whether it ends the answer to a prompt.
-	handleLine(line []byte, h *turnState) (ended bool)
+	// sendPrompt gives the program a prompt, through turn.send.
+	sendPrompt(text string, turn *turnState)
+	// handleLine takes a line of the program's output, and updates turn. It reports whether the program has finished answering the
+	// prompt. It must set turn.began, and should report tool calls and tokens.
+	handleLine(line []byte, turn *turnState) (ended bool)
 }
 
 // adapters holds a constructor for each harness in models.Harnesses except the builtin one. Each harness's file adds its own.
 var adapters = map[string]func() adapter{}
 
+// launchSpec says how to start a harness's program.
 type launchSpec struct {
 	args, env []string
-	// files go in the worker's home. One that is not a string is written as JSON.
+	// files are written first, by their paths in the worker's home. A value that is not a string is written as JSON.
 	files map[string]any
-	// release is called once the program is gone, unless it is nil.
+	// release, if not nil, is called once the program has exited or has failed to start.
 	release func()
 }
 
-// crash is a failure after which the program is started anew.
+// crash is an error after which the program is killed. The next turn starts it again.
 type crash struct{ error }
 
-// program is an agent program, running.
+// program is a running process of an external harness.
 type program struct {
 	adapter
 	worker Worker
 	name   string
 	cmd    *exec.Cmd
 	in     io.WriteCloser
-	// input is what has yet to be written to in.
+	// input queues the messages to write to in. lines carries the program's output.
 	input    chan any
 	lines    chan []byte
 	exited   chan struct{}
@@ -129,7 +136,8 @@ func (p *program) execute(l launchSpec, files map[string]any) error {
 	return p.spawn()
 }
 
-// spawn makes its own pipes. Those of os/exec close when the program exits, and could lose its last lines.
+// spawn starts the process. It makes its own pipe for the output, because cmd.StdoutPipe closes when the program exits, which
+// could lose the last lines.
 func (p *program) spawn() error {
 	out, stdout, err := os.Pipe()
 	if err != nil {
@@ -147,7 +155,7 @@ func (p *program) spawn() error {
 	go func() {
 		_ = p.cmd.Wait() // ProcessState has the result.
 		close(p.exited)
-		_ = out.SetReadDeadline(time.Now().Add(time.Second)) // A child may hold it open.
+		_ = out.SetReadDeadline(time.Now().Add(time.Second)) // A child process may hold the pipe open.
 	}()
 	go func() {
 		defer close(p.lines)
@@ -161,7 +169,7 @@ func (p *program) spawn() error {
 	return nil
 }
 
-// running reports false for a program that has exited, and lets go of it.
+// running reports whether the program is alive. If it has exited, running discards its unread output. p may be nil.
 func (p *program) running() bool {
 	if p == nil {
 		return false
@@ -192,7 +200,7 @@ func (p *program) stop() {
 	}
 }
 
-// write runs beside the reading, since the program may write before it reads.
+// write feeds the program's input. It has its own goroutine, since the program may not read until its output has been read.
 func (p *program) write() {
 	for lines := json.NewEncoder(p.in); ; {
 		select {
@@ -211,7 +219,7 @@ func (p *program) send(message any) {
 	}
 }
 
-// officeServer is the office's entry in a program's list of MCP servers.
+// officeServer returns an MCP configuration whose only server offers the office's tools. more holds the program's own options.
 func officeServer(more object) object {
 	more["command"], more["args"] = channel.GuestBinary, []string{"mcp"}
 	return object{"mcpServers": object{"office": more}}
@@ -219,6 +227,7 @@ func officeServer(more object) object {
 
 const skillDescription = "How work is done at this firm - turns, tokens, mail, tasks, access, git and shipping. Read it before you first act."
 
+// skill returns the firm's handbook as a SKILL.md file.
 func skill(t harnessrpc.Turn) string {
 	return "---\nname: handbook\ndescription: " + skillDescription + "\n---\n\n" + t.Handbook + "\n"
 }

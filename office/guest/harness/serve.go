@@ -34,7 +34,8 @@ func (w Worker) ReportCall(id, name string, input json.RawMessage) {
 	w.Report(harnessrpc.Report{Call: &harnessrpc.Call{ID: prompt.Clip(id, 128), Name: prompt.Clip(name, 128), Input: prompt.Clip(string(input), maxCallInput)}})
 }
 
-// Serve implements guestcmd.Harness. It returns when in ends, and keeps an agent program running until then.
+// Serve implements guestcmd.Harness: it runs each turn that it reads from in, and writes reports to out. It returns when in ends.
+// An external harness's program keeps running until then.
 func (w Worker) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	ctx, stop := signal.NotifyContext(ctx, fatalSignals...)
 	defer stop()
@@ -43,40 +44,43 @@ func (w Worker) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	w.report = func(r harnessrpc.Report) {
 		reporting.Lock()
 		defer reporting.Unlock()
-		_ = reports.Encode(r) // A host that has stopped reading ends this process.
+		_ = reports.Encode(r) // If the host has stopped reading, it is about to end this process.
 	}
-	run := newProcessTag(w.Scratch)
-	w.Env = append(w.Env, run.envVar())
-	var kept *program
-	defer func() { kept.stop() }()
+	tag := newProcessTag(w.Scratch)
+	w.Env = append(w.Env, tag.envVar())
+	var proc *program
+	defer func() { proc.stop() }()
 	lines := bufio.NewScanner(in)
-	for lines.Buffer(nil, guestcmd.MaxTurn); ctx.Err() == nil && lines.Scan(); {
+	lines.Buffer(nil, guestcmd.MaxTurn)
+	for ctx.Err() == nil && lines.Scan() {
 		var t harnessrpc.Turn
 		if err := json.Unmarshal(lines.Bytes(), &t); err != nil {
 			return fmt.Errorf("the input is not a turn in JSON: %w", err)
 		}
 		w.adjustReserve()
-		run.beginTurn()
+		tag.beginTurn()
 		var end harnessrpc.End
 		var err error
 		switch {
 		case cmp.Or(t.Harness, models.Builtin) != models.Builtin:
-			if !kept.running() {
-				kept, err = w.start(t)
+			if !proc.running() {
+				proc, err = w.start(t)
 			}
 			if err == nil {
-				end.Tokens, err = kept.runTurn(ctx, t)
+				end.Tokens, err = proc.runTurn(ctx, t)
 			}
 		case w.Builtin == nil:
 			err = errors.New("a turn of builtin came after one of another harness; start a new process for it")
 		default:
 			end.Tokens, err = w.Builtin(ctx, w, t)
 		}
-		if _, end.Crashed = errors.AsType[crash](err); end.Crashed {
-			kept.kill()
-			run.killAll()
+		_, end.Crashed = errors.AsType[crash](err)
+		if end.Crashed {
+			proc.kill()
+			tag.killAll()
 		}
-		if run.endTurn(); err != nil {
+		tag.endTurn()
+		if err != nil {
 			if ctx.Err() != nil {
 				err = fmt.Errorf("the harness was stopped: %w", context.Cause(ctx))
 			}

@@ -12,23 +12,26 @@ import (
 	"github.com/google/uuid"
 )
 
+// These files in the worker's home track the conversation of an external harness. The programs call a conversation a session.
 const (
 	// sessionFile holds the id of the program's conversation.
 	sessionFile = ".holdco/session"
-	// turnStartFile holds the size of the conversation's file before the turn that is under way. It outlasts a
-	// failed attempt, which has put the turn's mail in the conversation too.
+	// turnStartFile holds the size that the conversation's file had before the current turn. It is kept after a failed attempt,
+	// because that attempt has already added the turn's mail to the conversation.
 	turnStartFile = ".holdco/turn-start"
-	// failedStartsFile counts the starts in a row in which the program ended before it had taken its prompt.
+	// failedStartsFile counts the consecutive starts in which the program exited before it accepted its prompt.
 	failedStartsFile = ".holdco/failed-starts"
-	// maxFailedStarts is after how many of those it is tried without its conversation. Fewer may be a passing lack of memory or processes.
+	// After maxFailedStarts such starts, the program is tried without its conversation. Fewer failures may only mean a temporary
+	// lack of memory or processes.
 	maxFailedStarts = 3
-	// lostFile is there from the loss of a conversation until the next has begun. It holds the id of one that may be taken up again.
+	// lostFile exists from the loss of a conversation until the next one has begun. If the lost conversation was only set aside,
+	// the file holds its id.
 	lostFile = ".holdco/lost-session"
 
 	lostNote = "Your earlier conversation could not be loaded, so this is a new one. Your files and show_firm say where things stand.\n\n"
 )
 
-// session returns "" if no conversation has been started.
+// session returns the id of the current conversation, or "" if none has been started.
 func (w Worker) session() string { return w.sessionIn(sessionFile) }
 
 func (w Worker) sessionIn(file string) string {
@@ -40,7 +43,7 @@ func (w Worker) sessionIn(file string) string {
 	return id.String()
 }
 
-// find returns a file in the worker's home that fits a pattern, or "".
+// find returns the path of a file in the worker's home that matches a pattern, or "".
 func (w Worker) find(pattern string) string {
 	found, _ := filepath.Glob(filepath.Join(w.Home, pattern)) // The patterns are well formed.
 	if len(found) == 0 {
@@ -55,14 +58,14 @@ func (w Worker) forgetConversation() {
 	w.clearFailedStarts()
 }
 
-// loseConversation is forgetConversation where the worker must be told.
+// loseConversation forgets the conversation, and has the next prompt tell the worker so.
 func (w Worker) loseConversation() {
 	w.forgetConversation()
 	_ = w.WriteFile(lostFile, "") // The disk may be full.
 }
 
-// conversationIsGarbled reports whether the conversation's file doesn't even start with JSON, as when the worker's shell
-// has overwritten it. Pi would start anew without a word.
+// conversationIsGarbled reports whether the conversation's file doesn't even start with JSON, as when the worker's shell has
+// overwritten it. Pi would silently start a new conversation.
 func (p *program) conversationIsGarbled() bool {
 	file, err := os.Open(p.conversationFile())
 	if err != nil {
@@ -74,9 +77,9 @@ func (p *program) conversationIsGarbled() bool {
 	return garbled || errors.Is(err, io.EOF)
 }
 
-// noteFailedStart finds out whether the conversation is the cause. After a few failures, the next start is
-// without it. If that fails too, the cause lies elsewhere, and the conversation is put back.
-// It reports whether it has set the conversation aside.
+// noteFailedStart counts a failed start, and tests whether the conversation is the cause. After maxFailedStarts failures it sets
+// the conversation aside, and returns true. If the next start fails too, the cause is elsewhere, and it puts the conversation
+// back.
 func (p *program) noteFailedStart() bool {
 	w := p.worker
 	current, lost := filepath.Join(w.Home, sessionFile), filepath.Join(w.Home, lostFile)
@@ -93,7 +96,7 @@ func (p *program) noteFailedStart() bool {
 	return p.conversationFile() != "" && os.Rename(current, lost) == nil
 }
 
-// conversationFile returns "" if there is none.
+// conversationFile returns the path of the current conversation's file, or "" if there is none.
 func (p *program) conversationFile() string {
 	session := p.worker.session()
 	if session == "" {
@@ -102,16 +105,16 @@ func (p *program) conversationFile() string {
 	return p.worker.find(p.conversationGlob(session))
 }
 
-// noteBegun is for a program that has taken its first prompt, and with that any word of a lost conversation.
+// noteBegun clears the record of failures, once a program has accepted its first prompt.
 func (w Worker) noteBegun() {
 	w.clearFailedStarts()
-	_ = os.Remove(filepath.Join(w.Home, lostFile)) // There is seldom one.
+	_ = os.Remove(filepath.Join(w.Home, lostFile)) // The file seldom exists.
 }
 
-// countFailedStart returns the count with this one, or 0 on a full disk, which is then the likelier cause.
+// countFailedStart increments the count and returns it. On a full disk it returns 0, since the disk is then the likelier cause.
 func (w Worker) countFailedStart() int {
 	stored, _ := os.ReadFile(filepath.Join(w.Home, failedStartsFile))
-	count, _ := strconv.Atoi(string(stored)) // Without the file, it is 0.
+	count, _ := strconv.Atoi(string(stored)) // A missing file counts as 0.
 	if w.WriteFile(failedStartsFile, strconv.Itoa(count+1)) != nil {
 		return 0
 	}
@@ -120,7 +123,8 @@ func (w Worker) countFailedStart() int {
 
 func (w Worker) clearFailedStarts() { _ = os.Remove(filepath.Join(w.Home, failedStartsFile)) }
 
-// markTurn may fail, as on a full disk. A refusal then costs the whole conversation.
+// markTurn notes where the current turn starts in the conversation's file. If that fails, as on a full disk, a refusal in this
+// turn loses the whole conversation.
 func (p *program) markTurn() {
 	if p.worker.find(turnStartFile) != "" {
 		return
@@ -134,15 +138,15 @@ func (p *program) markTurn() {
 
 func (w Worker) unmarkTurn() { _ = os.Remove(filepath.Join(w.Home, turnStartFile)) }
 
-// rollBack takes the present turn out of the conversation, since a provider that has refused it would refuse
-// every later one that follows it. The program must have stopped.
+// rollBack removes the current turn from the conversation. A provider that has refused a turn would refuse every later request
+// that includes it. The program must have stopped.
 func (p *program) rollBack() error {
 	defer p.worker.unmarkTurn()
 	mark, _ := os.ReadFile(filepath.Join(p.worker.Home, turnStartFile))
 	size, _ := strconv.ParseInt(string(mark), 10, 64) // Without a mark, nothing is kept.
 	path := p.conversationFile()
 	if info, err := os.Stat(path); err != nil || size <= 0 || size > info.Size() {
-		if string(mark) == "0" { // This turn was its first.
+		if string(mark) == "0" { // This was the conversation's first turn.
 			p.worker.forgetConversation()
 		} else {
 			p.worker.loseConversation()

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// maxContinuations is how often in a row a model is asked to go on from a reply that reached the output limit. Then
-	// its turn is over. Claude Code does the same by itself.
+	// maxContinuations is how many times in a row a model is asked to continue after a reply that reached the output limit. After
+	// that the turn ends. Claude Code does the same by itself.
 	maxContinuations = 3
 
 	promptAfterCut     = "Your reply reached the output limit, so none of its calls ran. Go on, think less, and work in smaller pieces."
@@ -24,15 +24,16 @@ const (
 
 var errRequestLimit = fmt.Errorf("the turn reached the limit of %d model requests", prompt.MaxRequests)
 
-// replyStats is what a model's replies came to.
+// replyStats sums up the model's replies in a turn.
 type replyStats struct {
 	tokens  harnessrpc.Tokens
 	replies int
-	// These describe the last request, where the program does not deal with that by itself.
+	// These describe the last request: its reply reached the output limit, the model refused, or the conversation was too long. An
+	// adapter sets them only if its program doesn't handle that case by itself.
 	cut, refused, tooLong bool
 }
 
-// turnState is what a program has said of its turn so far.
+// turnState is what an adapter has learned about the current turn from its program's output.
 type turnState struct {
 	Worker
 	replyStats
@@ -40,54 +41,56 @@ type turnState struct {
 	// send writes a line to the program. Any goroutine may call it.
 	send    func(message any)
 	failure error
-	// began is set once the program has its conversation, and has taken the prompt.
+	// began is set once the program has loaded its conversation and accepted the prompt.
 	began bool
 }
 
-func (h *turnState) requestsLeft() int { return prompt.MaxRequests - h.replies }
+func (turn *turnState) requestsLeft() int { return prompt.MaxRequests - turn.replies }
 
+// runTurn gives the program a turn's prompt, and prompts it again if a reply was cut off or the conversation was too long.
 func (p *program) runTurn(ctx context.Context, t harnessrpc.Turn) (harnessrpc.Tokens, error) {
 	defer context.AfterFunc(ctx, func() { _ = p.cmd.Process.Kill() })()
 	p.markTurn()
-	h := &turnState{Worker: p.worker, ctx: ctx, send: p.send}
+	turn := &turnState{Worker: p.worker, ctx: ctx, send: p.send}
 	if p.worker.find(lostFile) != "" {
 		t.Prompt = lostNote + t.Prompt
 	}
 	for text, cuts, compacted := t.Prompt, 0, false; ; {
-		repliesBefore := h.replies
-		if !p.exchange(text, h) {
-			return harnessrpc.Tokens{}, p.exitError(h)
+		repliesBefore := turn.replies
+		if !p.exchange(text, turn) {
+			return harnessrpc.Tokens{}, p.exitError(turn)
 		}
-		if h.replies > repliesBefore+1 {
+		if turn.replies > repliesBefore+1 {
 			cuts = 0
 		}
-		switch _, crashed := errors.AsType[crash](h.failure); {
+		switch _, crashed := errors.AsType[crash](turn.failure); {
 		case crashed:
-			return h.tokens, h.failure
-		case h.refused:
+			return turn.tokens, turn.failure
+		case turn.refused:
 			p.stop()
-			return h.tokens, errors.Join(h.failure, p.rollBack())
-		case h.tooLong && !compacted:
+			return turn.tokens, errors.Join(turn.failure, p.rollBack())
+		case turn.tooLong && !compacted:
 			text, compacted = promptAfterTooLong, true
-		case h.cut && h.failure == nil && cuts < maxContinuations && h.requestsLeft() > 0:
+		case turn.cut && turn.failure == nil && cuts < maxContinuations && turn.requestsLeft() > 0:
 			text, cuts = promptAfterCut, cuts+1
 		default:
-			if h.failure == nil {
+			if turn.failure == nil {
 				p.worker.unmarkTurn()
 			}
-			return h.tokens, h.failure
+			return turn.tokens, turn.failure
 		}
-		h.failure = nil
+		turn.failure = nil
 	}
 }
 
-// exchange gives the program one prompt. It reports false if the program did not live to answer it.
-func (p *program) exchange(text string, h *turnState) bool {
-	p.sendPrompt(text, h)
+// exchange sends one prompt and handles the output until the program has answered, with a heartbeat to the host each second. It
+// reports false if the program exited first, or never accepted the prompt.
+func (p *program) exchange(text string, turn *turnState) bool {
+	p.sendPrompt(text, turn)
 	var told time.Time
 	for line := range p.lines {
-		ended := p.handleLine(line, h)
-		if h.began && !p.hasBegun {
+		ended := p.handleLine(line, turn)
+		if turn.began && !p.hasBegun {
 			p.hasBegun = true
 			p.worker.noteBegun()
 		}
@@ -96,25 +99,26 @@ func (p *program) exchange(text string, h *turnState) bool {
 		}
 		if time.Since(told) > time.Second {
 			told = time.Now()
-			h.Report(harnessrpc.Report{})
+			turn.Report(harnessrpc.Report{})
 		}
 	}
 	return false
 }
 
-func (p *program) exitError(h *turnState) error {
+// exitError stops a program that failed to answer, and returns the crash that explains why.
+func (p *program) exitError(turn *turnState) error {
 	p.stop()
 	words := strings.TrimSpace(p.stderr.String())
 	status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
-	if h.failure != nil {
-		words = h.failure.Error() + "\n" + words
+	if turn.failure != nil {
+		words = turn.failure.Error() + "\n" + words
 	} else if status.Signal() == syscall.SIGKILL {
 		words = "if nobody killed it, the sandbox may need more `memory`"
 	}
 	if !p.hasBegun && !status.Signaled() && p.noteFailedStart() {
 		words = "the next start is without its conversation, which may be damaged\n" + words
 	}
-	if status.Signaled() && h.failure == nil {
+	if status.Signaled() && turn.failure == nil {
 		return crash{fmt.Errorf("%s ended (%w: %s): %s", p.name, errSignalled, status.Signal(), cmp.Or(words, "it said nothing"))}
 	}
 	return crash{fmt.Errorf("%s ended (%s): %s", p.name, p.cmd.ProcessState, cmp.Or(words, "it said nothing"))}

@@ -1,6 +1,7 @@
-// Package builtin is Holdco's own harness. It gives a model a turn's prompt, runs the tools that the model calls,
-// and stops when it calls none. It reaches models through their makers' SDKs, and retries nothing: netguard
-// waits out what will pass, and the office hands out a failed turn again.
+// Package builtin is Holdco's own harness. It runs inside a worker's sandbox, in holdco-builtin, and so is untrusted.
+//
+// It gives a model a turn's prompt, runs the tools that the model calls, and stops when a reply calls none. It reaches models
+// through their makers' SDKs, and retries nothing: netguard retries temporary failures, and the office repeats a failed turn.
 package builtin
 
 import (
@@ -15,8 +16,8 @@ import (
 	"holdco/office/internal/toolrpc"
 )
 
-// maxCutReplies is how many replies in a row may talk until the output limit before their turn is over. The host
-// itself stops a model that reaches the limit with nothing said.
+// maxCutReplies is how many consecutive replies with text may reach the output limit before the turn ends. The host itself stops a
+// model that reaches the limit without any text.
 const maxCutReplies = 3
 
 type worker struct{ harness.Worker }
@@ -36,36 +37,36 @@ func RunTurn(ctx context.Context, sandbox harness.Worker, t harnessrpc.Turn) (ha
 	if err != nil {
 		return harnessrpc.Tokens{}, err
 	}
-	talk, err := loadConversation(w.Home, m)
+	conv, err := loadConversation(w.Home, m)
 	if err != nil {
 		return harnessrpc.Tokens{}, err
 	}
-	talk.begin(t.Number, t.Prompt)
-	err = w.runLoop(ctx, m, talk)
+	conv.begin(t.Number, t.Prompt)
+	err = w.runLoop(ctx, m, conv)
 	w.ReleaseReserve()
 	refused := errors.Is(err, errRefused)
 	if refused {
-		talk.rollBack()
+		conv.rollBack()
 	}
-	if refused || talk.unsaved {
-		err = errors.Join(err, talk.save(w))
+	if refused || conv.unsaved {
+		err = errors.Join(err, conv.save(w))
 	}
 	return m.used, err
 }
 
-func (w worker) runLoop(ctx context.Context, m *model, talk *conversation) error {
-	rambles := 0
+func (w worker) runLoop(ctx context.Context, m *model, conv *conversation) error {
+	cutReplies := 0
 	for range prompt.MaxRequests {
-		if talk.isLong(m) {
-			if err := talk.compact(ctx, m); err != nil {
+		if conv.isLong(m) {
+			if err := conv.compact(ctx, m); err != nil {
 				return err
 			}
-			if err := talk.save(w); err != nil {
+			if err := conv.save(w); err != nil {
 				return err
 			}
 		}
-		reply, err := m.ask(ctx, talk)
-		if errors.Is(err, errTooLong) && talk.trim(m) {
+		reply, err := m.ask(ctx, conv)
+		if errors.Is(err, errTooLong) && conv.trim(m) {
 			continue
 		} else if err != nil {
 			return err
@@ -77,24 +78,24 @@ func (w worker) runLoop(ctx context.Context, m *model, talk *conversation) error
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		talk.add(reply)
-		if err := talk.save(w); err != nil {
+		conv.add(reply)
+		if err := conv.save(w); err != nil {
 			return err
 		}
 		switch {
 		case !reply.cut:
-			rambles = 0
+			cutReplies = 0
 		case reply.text != "":
-			rambles++
+			cutReplies++
 		}
-		if len(reply.Calls) == 0 && !reply.cut || rambles > maxCutReplies {
+		if len(reply.Calls) == 0 && !reply.cut || cutReplies > maxCutReplies {
 			return nil
 		}
 	}
 	return fmt.Errorf("turn %d reached the limit of %d model requests", m.turn.Number, prompt.MaxRequests)
 }
 
-// runCall fills in a call's result. Every failure goes to the model, which can act on it.
+// runCall runs a tool call and stores its result in c. A failure becomes the result, so that the model can act on it.
 func (w worker) runCall(ctx context.Context, t harnessrpc.Turn, cut bool, c *call) {
 	var text string
 	var err error
@@ -111,7 +112,7 @@ func (w worker) runCall(ctx context.Context, t harnessrpc.Turn, cut bool, c *cal
 	}
 	if err != nil {
 		text, c.Failed = err.Error(), true
-		_ = w.Office.ReportFailure(ctx, c.Name) // An office that can't be reached closes nothing either.
+		_ = w.Office.ReportFailure(ctx, c.Name) // If this can't reach the office, the next call can't either.
 	}
 	if c.Failed {
 		text = prompt.ErrorPrefix + text

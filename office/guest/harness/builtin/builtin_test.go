@@ -39,7 +39,8 @@ func TestATurnStreamsKeepsItsThinkingAndCountsAsTheProviderDoes(t *testing.T) {
 func TestClaudeShowsTheThinkingThatItDoesUnasked(t *testing.T) {
 	r := newRig(t, routes[0])
 	r.mustRun("Work.", calls("ping", "{}"), done)
-	if want(t, r.last(), standin.ThinkingText); r.lastExchange().Signed != 1 {
+	want(t, r.last(), standin.ThinkingText)
+	if r.lastExchange().Signed != 1 {
 		t.Errorf("%d signed blocks came back", r.lastExchange().Signed)
 	}
 	r = newRig(t, "anthropic anthropic claude-haiku-4-5")
@@ -164,7 +165,8 @@ func TestALongConversationIsSummarizedOrElseTrimmed(t *testing.T) {
 		wantNot(t, r.last(), "Old x")
 
 		long := runs("seq 100001 102000")
-		r.mustRun("Count.", long, long, long, long, long, long, long, long, long, done) // Asked for notes, it calls a tool.
+		// Asked for a summary, the model calls a tool instead.
+		r.mustRun("Count.", long, long, long, long, long, long, long, long, long, done)
 		all := r.provider.Exchanges()
 		want(t, string(all[len(all)-3].Body), droppedNote, "Count.")
 	})

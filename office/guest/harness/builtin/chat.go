@@ -20,7 +20,7 @@ type chat struct{}
 
 type chatMessageParam = openai.ChatCompletionMessageParamUnion
 
-// openAIReasoner matches the models that refuse max_tokens, wherever they are served.
+// openAIReasoner matches OpenAI's reasoning models, which reject max_tokens wherever they are served.
 var openAIReasoner = lazyre.New(`^(gpt-[5-9]|o\d)`)
 
 func openAIOptions(m *model, asEvents func(string) string) []option.RequestOption {
@@ -32,7 +32,7 @@ func (p chat) request(m *model, steps []step) openai.ChatCompletionNewParams {
 	t, extra := m.turn, m.turn.ExtraBody()
 	request := openai.ChatCompletionNewParams{Model: t.Model, Messages: p.messages(m, steps)}
 	request.StreamOptions.IncludeUsage = openai.Bool(true)
-	// Ollama knows only the older of these two names, and would write without limit.
+	// Prefer the older max_tokens, because Ollama ignores max_completion_tokens and would write without limit.
 	if t.ProviderRow().MaxCompletionTokens || openAIReasoner.MatchString(t.Model) || !m.sends(plainMaxTokens) {
 		request.MaxCompletionTokens = openai.Int(m.outputLimit())
 	} else {
@@ -52,7 +52,8 @@ func (p chat) request(m *model, steps []step) openai.ChatCompletionNewParams {
 	return request
 }
 
-// messages joins prompts that follow each other, since some chat templates insist that the roles take turns.
+// messages returns the conversation as chat messages. It joins consecutive prompts, since some chat templates require the roles to
+// alternate.
 func (chat) messages(m *model, steps []step) []chatMessageParam {
 	var list []object
 	if m.turn.System != "" {
@@ -67,7 +68,7 @@ func (chat) messages(m *model, steps []step) []chatMessageParam {
 			list = append(list, object{"role": "user", "content": s.Prompt})
 		default:
 			var message object
-			_ = json.Unmarshal(s.Reply, &message) // It has been read before.
+			_ = json.Unmarshal(s.Reply, &message) // The reply has been parsed before.
 			if m.turn.ProviderRow().ThoughtSignatures {
 				signForGemini(message)
 			}
@@ -77,7 +78,7 @@ func (chat) messages(m *model, steps []step) []chatMessageParam {
 			}
 		}
 	}
-	// Behind a gateway, Anthropic's models cache only what is marked. Other makers' do so unasked.
+	// Behind a gateway, Anthropic's models cache only what is marked for caching. Other makers' models cache by default.
 	if name := strings.TrimPrefix(m.turn.Model, "~"); strings.HasPrefix(name, "anthropic/") || strings.HasPrefix(name, "claude-") {
 		for _, message := range []object{list[0], list[len(list)-1]} {
 			parts := textParts(message["content"])
@@ -100,7 +101,7 @@ func textParts(content any) []object {
 	return []object{{"type": "text", "text": content}}
 }
 
-// signForGemini gives a reply that has lost its signature, or never had one, the value that Gemini documents for such calls.
+// signForGemini gives a tool call that has no thought signature the stand-in value that Gemini documents for that case.
 func signForGemini(message object) {
 	if calls, _ := message["tool_calls"].([]any); len(calls) > 0 {
 		if first, _ := calls[0].(object); first != nil && first["extra_content"] == nil {

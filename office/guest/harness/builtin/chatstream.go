@@ -10,13 +10,13 @@ import (
 	"holdco/office/internal/harnessrpc"
 )
 
-// chatAccumulator puts a streamed chat reply together. The SDK's own is for OpenAI alone: it drops the reasoning
-// and the signatures that other servers must be sent back, and adds up counts that they give as running totals.
+// chatAccumulator assembles a streamed chat reply. The SDK's accumulator suits only OpenAI: it drops the reasoning and signatures
+// that other servers need back, and it sums token counts that they send as running totals.
 type chatAccumulator struct {
 	content, reasoning, reasoningContent strings.Builder
 	details                              []*reasoningDetail
 	calls                                []*streamedCall
-	// callAt is the newest call with each index. Gemini gives all of its calls the same.
+	// callAt holds the newest call for each index. Gemini gives all of its calls the same index.
 	callAt  map[int]*streamedCall
 	finish  string
 	refused bool
@@ -68,7 +68,7 @@ func (t *chatText) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-// chatArguments is JSON in a string or, from some servers, bare.
+// chatArguments is a call's arguments. Most servers send them as a string of JSON, and some as a bare object.
 type chatArguments string
 
 func (a *chatArguments) UnmarshalJSON(data []byte) error {
@@ -92,7 +92,7 @@ type chatUsage struct {
 func (a *chatAccumulator) add(data string) error {
 	var chunk struct {
 		Choices []struct {
-			// Message is from a server that doesn't stream.
+			// A server that doesn't stream sends Message in place of Delta.
 			Delta, Message chatDelta
 			FinishReason   string `json:"finish_reason"`
 		}
@@ -139,7 +139,7 @@ func (a *chatAccumulator) addDelta(delta chatDelta) {
 	}
 }
 
-// detailText names the field in which each type of detail has its text. Other types come whole.
+// detailText names the field that holds the streamed text of each type of reasoning detail. Other types arrive in one piece.
 var detailText = map[string]string{"reasoning.text": "text", "reasoning.summary": "summary"}
 
 func (a *chatAccumulator) addDetail(piece object) {

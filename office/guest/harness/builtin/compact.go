@@ -9,7 +9,7 @@ import (
 	"holdco/office/internal/prompt"
 )
 
-// bytesPerToken is on the low side, so that a guess is on the high side.
+// bytesPerToken is deliberately low, so that estimates of tokens err on the high side.
 const bytesPerToken = 3
 
 func sizeOf(steps []step) (bytes int) {
@@ -19,32 +19,32 @@ func sizeOf(steps []step) (bytes int) {
 	return bytes
 }
 
-// isLong reports whether the next request would leave too little room for a reply and one more round of results.
-// A conversation that is little more than its prompt is left alone, since notes would not shorten it.
+// isLong reports whether the next request would leave too little room for a reply and one more round of results. It reports false
+// for a conversation that is little more than the turn's prompt, since a summary would not shorten it.
 func (c *conversation) isLong(m *model) bool {
 	limit, size := (m.effectiveTurn().Window()-m.outputLimit())*4/5, sizeOf(c.Steps)
 	used := c.Counted + int64(max(0, size-c.CountedBytes))/bytesPerToken
 	return used > limit && int64(size-c.Steps[c.current].size())/bytesPerToken > limit/4 && !strings.HasPrefix(c.Steps[len(c.Steps)-1].Prompt, prompt.SummaryHeading)
 }
 
-// compact replaces the conversation with the turn's prompt and the model's own notes. The request for those
-// starts as the last one did, and so is read from the cache.
+// compact replaces the conversation with the turn's prompt and a summary that the model writes. The request for the summary starts
+// as the last request did, and so is read from the provider's cache.
 func (c *conversation) compact(ctx context.Context, m *model) error {
 	reply, err := m.ask(ctx, c, step{Prompt: prompt.AskSummary})
-	switch notes := strings.TrimSpace(reply.text); {
+	switch summary := strings.TrimSpace(reply.text); {
 	case err != nil && !errors.Is(err, errTooLong):
 		return err
-	case notes == "" || len(reply.Calls) > 0:
+	case summary == "" || len(reply.Calls) > 0:
 		c.trim(m)
 	default:
-		c.Steps, c.current = []step{c.Steps[c.current], {Prompt: prompt.SummaryHeading + notes}}, 0
+		c.Steps, c.current = []step{c.Steps[c.current], {Prompt: prompt.SummaryHeading + summary}}, 0
 		c.Counted, c.CountedBytes = 0, 0
 	}
 	return nil
 }
 
-// trim is for when there can be no notes. It drops the older half of the conversation, but for this turn's
-// prompt and the newest step, and reports whether that made it shorter.
+// trim shortens the conversation when no summary can be had. It drops the older half, except for this turn's prompt and the newest
+// step, and reports whether the conversation got shorter.
 func (c *conversation) trim(m *model) bool {
 	before := sizeOf(c.Steps)
 	first := 0

@@ -22,10 +22,11 @@ const (
 	cutNote = "Your reply reached the output limit. Go on, in smaller pieces."
 )
 
+// conversation is the worker's history with its model, as stored in conversationFile.
 type conversation struct {
 	Version int    `json:"version"`
 	API     string `json:"api"`
-	// Prefix is that of the model which gave the replies.
+	// Prefix is the prefixDigest of the model that gave the replies.
 	Prefix  string       `json:"prefix,omitempty"`
 	Learned serverLimits `json:"learned,omitzero"`
 	Steps   []step       `json:"steps"`
@@ -33,18 +34,18 @@ type conversation struct {
 	Turn int `json:"turn"`
 	// Refused says that the last reply was a refusal.
 	Refused bool `json:"refused,omitempty"`
-	// Counted is the tokens in its first CountedBytes, with the system prompt and the tools, as the provider last gave them.
+	// Counted is the provider's last count of tokens. It covers the system prompt, the tools and the first CountedBytes of Steps.
 	Counted      int64 `json:"counted,omitempty"`
 	CountedBytes int   `json:"counted_bytes,omitempty"`
 
 	// current is the index of this turn's prompt.
 	current int
-	// unsaved says that the last save met a full disk.
+	// unsaved says that the last save failed because the disk was full.
 	unsaved bool
 }
 
-// loadConversation returns the worker's conversation in a form that m takes. It starts afresh where the file is of
-// no use: the worker's own shell can damage it, and failing every later turn would be worse than forgetting.
+// loadConversation reads the worker's conversation and converts it for m. If the file is unusable it starts a new conversation:
+// the worker's own shell can damage the file, and failing every later turn would be worse than forgetting.
 func loadConversation(home string, m *model) (*conversation, error) {
 	c := &conversation{Version: conversationVersion}
 	data, err := os.ReadFile(filepath.Join(home, conversationFile))
@@ -59,8 +60,8 @@ func loadConversation(home string, m *model) (*conversation, error) {
 	return c, nil
 }
 
-// adaptTo rewrites the replies if the model, its prompt or its tools have changed, as in a fork. The provider
-// would refuse their reasoning, and that is all that is lost.
+// adaptTo rewrites the replies if the model, its prompt or its tools have changed, as in a fork. This drops only their reasoning,
+// which the provider would reject.
 func (c *conversation) adaptTo(m *model) error {
 	if c.API == m.turn.API && c.Prefix == m.prefixDigest() {
 		return nil
@@ -74,7 +75,8 @@ func (c *conversation) adaptTo(m *model) error {
 	return err
 }
 
-// dropReasoning is for when what came before a reply has changed. It reports whether there was any to drop.
+// dropReasoning removes the reasoning from every reply, and reports whether there was any. Providers reject signed reasoning once
+// the messages before it have changed.
 func (c *conversation) dropReasoning(m *model) bool {
 	changed, _ := c.rewrite(m.protocol, m.protocol) // A reply that can't be read stays as it is, for the provider to judge.
 	return changed
@@ -99,8 +101,8 @@ func (c *conversation) rewrite(from, to protocol) (changed bool, err error) {
 	return changed, nil
 }
 
-// save doesn't sync: what outlives a host is the checkpoint, not this disk. On a full disk the turn goes on from
-// memory, since only the model can make room.
+// save writes the conversation. It doesn't sync, because only the saved files outlive a host, and not this disk. On a full disk
+// the turn continues from memory, since only the model can free space.
 func (c *conversation) save(w worker) error {
 	err := w.WriteFile(conversationFile, c)
 	c.unsaved = diskroom.Full(err)
@@ -110,8 +112,8 @@ func (c *conversation) save(w worker) error {
 	return nil
 }
 
-// begin starts a turn. The same number again means that the host cut the last attempt short. The calls of
-// its last step may have failed only for that reason, so the model gets to make them again.
+// begin adds a turn's prompt. A repeated turn number means that the host interrupted the last attempt. The calls of that attempt's
+// last step may have failed only for that reason, so the step is dropped and the model can make them again.
 func (c *conversation) begin(turn int, prompt string) {
 	if last := len(c.Steps) - 1; turn == c.Turn && last >= 0 && len(c.Steps[last].Calls) > 0 {
 		c.Steps = c.Steps[:last]
@@ -134,8 +136,8 @@ func (c *conversation) add(reply step) {
 	}
 }
 
-// rollBack removes a turn that ended in a refusal, since a provider goes on refusing while the cause is in the
-// context. A second refusal with no reply between shows that the cause may be older, so then all is removed.
+// rollBack removes a turn that ended in a refusal, since a provider keeps refusing while the cause is in the context. A second
+// refusal with no reply in between suggests an older cause, so then the whole conversation is removed.
 func (c *conversation) rollBack() {
 	if c.Refused {
 		c.current = 0

@@ -35,7 +35,7 @@ var fileTools = []toolrpc.Tool{
 			`"old_text":{"type":"string"},"new_text":{"type":"string"},"replace_all":{"type":"boolean"}}}`)},
 }
 
-// resolve returns where a path leads. It refuses what is there and is no plain file, since opening a pipe would hang the turn.
+// resolve makes a path absolute. It refuses anything but a regular or missing file, since opening a pipe would hang the turn.
 func (w worker) resolve(path string) (string, error) {
 	if path == "" {
 		return "", errors.New("give the file's path")
@@ -63,7 +63,8 @@ func (w worker) load(name string) (path, text string, err error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", "", fmt.Errorf("there is no file %s in your sandbox; if it is on the drive, get it with fetch_file", path)
 	}
-	if text = string(data); strings.ContainsRune(text, 0) {
+	text = string(data)
+	if strings.ContainsRune(text, 0) {
 		return "", "", fmt.Errorf("%s is not text; use the shell for it", path)
 	}
 	return path, text, err
@@ -83,7 +84,8 @@ func (w worker) readFile(_ context.Context, args readArgs) (string, error) {
 	var shown strings.Builder
 	first, n := max(args.Offset, 1), 0
 	for line := range strings.Lines(text) {
-		if n++; number(n) < first {
+		n++
+		if number(n) < first {
 			continue
 		}
 		if shown.Len() >= maxReadBytes || args.Limit > 0 && number(n) >= first+args.Limit {

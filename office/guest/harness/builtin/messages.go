@@ -18,8 +18,8 @@ import (
 // messages is Anthropic's Messages API. A step's Reply is the list of a message's content blocks.
 type messages struct{}
 
-// request marks the system prompt and the newest message for the cache, so that each request pays in full only
-// for what the last one lacked.
+// request builds a request. It marks the system prompt and the newest message for caching, so that each request pays the full
+// price only for what is new.
 func (messages) request(m *model, steps []step) anthropic.MessageNewParams {
 	t, cached := m.turn, anthropic.NewCacheControlEphemeralParam()
 	request := anthropic.MessageNewParams{Model: t.Model, MaxTokens: m.outputLimit()}
@@ -76,7 +76,8 @@ func (p messages) send(ctx context.Context, m *model, steps []step) (step, error
 
 	var message anthropic.Message
 	var err error
-	inputs := map[int64]*strings.Builder{} // The SDK replaces one that is no JSON, and so hides that it was.
+	// Collect each call's raw input, because the SDK silently replaces input that is not valid JSON.
+	inputs := map[int64]*strings.Builder{}
 	for err == nil && stream.Next() {
 		event := stream.Current()
 		if piece := event.Delta.PartialJSON; piece != "" {
@@ -105,7 +106,7 @@ func (p messages) send(ctx context.Context, m *model, steps []step) (step, error
 			}
 			calls++
 		}
-		if block.Type != "text" || strings.TrimSpace(block.Text) != "" { // Anthropic refuses a blank one.
+		if block.Type != "text" || strings.TrimSpace(block.Text) != "" { // Anthropic rejects a blank text block.
 			blocks = append(blocks, json.RawMessage(block.RawJSON()))
 		}
 	}

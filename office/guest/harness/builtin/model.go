@@ -22,13 +22,13 @@ import (
 
 type object = map[string]any
 
-// protocol is one style of model API.
+// protocol is a client for one of models.Protocols.
 type protocol interface {
 	// send streams the reply to a conversation, and returns it with Reply, cut and tokens set. Its tokens count even with an error.
 	send(ctx context.Context, m *model, steps []step) (step, error)
 	// read fills in a step's text and its calls' ids, names and arguments from its Reply.
 	read(s *step) error
-	// write is the inverse of read. What it returns has no reasoning.
+	// write is the inverse of read, except that its result has no reasoning.
 	write(s step) any
 }
 
@@ -47,7 +47,7 @@ type model struct {
 	offered  []toolrpc.Tool
 	key      string
 	client   *http.Client
-	// learned is the conversation's.
+	// learned points into the conversation, so that it is saved with it.
 	learned *serverLimits
 	used    harnessrpc.Tokens
 }
@@ -65,28 +65,28 @@ func (w worker) model(t harnessrpc.Turn, offered []toolrpc.Tool) (*model, error)
 	return m, nil
 }
 
-// prefixDigest is a digest of all that signed reasoning is bound to, besides the messages before it.
+// prefixDigest hashes everything that signed reasoning depends on, apart from the messages before it.
 func (m *model) prefixDigest() string {
 	text, _ := json.Marshal([]any{m.turn.BaseURL, m.turn.Model, m.turn.System, m.offered}) // The schemas came as JSON.
 	return fmt.Sprintf("%x", sha256.Sum256(text))
 }
 
-// ask returns the model's next reply to a conversation, with more after it. Where the server objects to something
-// that the harness can do without, it is asked again without that. Such a request costs nothing.
-func (m *model) ask(ctx context.Context, talk *conversation, more ...step) (step, error) {
+// ask returns the model's reply to the conversation followed by more. If the server rejects something that the harness can do
+// without, ask tries again without it. A rejected request costs nothing.
+func (m *model) ask(ctx context.Context, conv *conversation, more ...step) (step, error) {
 	for {
-		reply, err := m.protocol.send(ctx, m, slices.Concat(talk.Steps, more))
+		reply, err := m.protocol.send(ctx, m, slices.Concat(conv.Steps, more))
 		m.used.Add(reply.tokens)
 		if err == nil {
-			return reply, m.makeReplayable(&reply, talk.Steps)
+			return reply, m.makeReplayable(&reply, conv.Steps)
 		}
-		objection, objected := errors.AsType[*httpError](err)
+		rejection, isHTTP := errors.AsType[*httpError](err)
 		switch {
-		case !objected || !objection.isAboutRequest():
+		case !isHTTP || !rejection.isAboutRequest():
 			return step{}, err
-		case m.learnFrom(objection.body):
-		case models.SaysStaleReasoning(objection.body) && talk.dropReasoning(m):
-		case objection.status == http.StatusRequestEntityTooLarge || models.SaysTooLong(objection.body):
+		case m.learnFrom(rejection.body):
+		case models.SaysStaleReasoning(rejection.body) && conv.dropReasoning(m):
+		case rejection.status == http.StatusRequestEntityTooLarge || models.SaysTooLong(rejection.body):
 			return step{}, fmt.Errorf("%w: %w", errTooLong, err)
 		default:
 			return step{}, err
@@ -104,8 +104,8 @@ func validName(name string) string {
 	return cmp.Or(name[:min(len(name), maxName)], "unnamed")
 }
 
-// makeReplayable reads a new reply, and rewrites it if a provider would refuse to be sent it back: one that is
-// empty or cut, or that has a call with no id of its own, an impossible name, or arguments that are no object.
+// makeReplayable parses a new reply, and rewrites it if a provider would reject it as history. That is so if the reply is empty or
+// cut off, or has a call with a missing or repeated id, an invalid name, or arguments that are not an object.
 func (m *model) makeReplayable(reply *step, earlier []step) error {
 	if err := m.protocol.read(reply); err != nil {
 		return fmt.Errorf("the model's API answered with something that is no reply: %w", err)
@@ -136,7 +136,8 @@ func (m *model) makeReplayable(reply *step, earlier []step) error {
 	return nil
 }
 
-// repairArguments takes what has one reading: no arguments at all, or an object that was put in a string.
+// repairArguments fixes the two unambiguous mistakes: no arguments at all, and an object inside a string. It replaces any other
+// invalid arguments with {} and marks the call as garbled.
 func (c *call) repairArguments() {
 	var inner string
 	if json.Unmarshal(c.args, &inner) == nil {

@@ -21,7 +21,7 @@ type responsesAPI struct{}
 
 type inputItem = responses.ResponseInputItemUnionParam
 
-// request has the provider store nothing, so each one holds the whole conversation, with its reasoning encrypted.
+// request builds a request that asks the provider to store nothing. So it holds the whole conversation, with encrypted reasoning.
 func (responsesAPI) request(m *model, steps []step) responses.ResponseNewParams {
 	t := m.turn
 	request := responses.ResponseNewParams{Model: t.Model, Store: openai.Bool(false), MaxOutputTokens: openai.Int(m.outputLimit())}
@@ -37,7 +37,7 @@ func (responsesAPI) request(m *model, steps []step) responses.ResponseNewParams 
 			continue
 		}
 		var items []json.RawMessage
-		_ = json.Unmarshal(s.Reply, &items) // It has been read before.
+		_ = json.Unmarshal(s.Reply, &items) // The reply has been parsed before.
 		for _, item := range items {
 			add(item)
 		}
@@ -86,7 +86,7 @@ func (p responsesAPI) send(ctx context.Context, m *model, steps []step) (step, e
 	cache := u.InputTokensDetails
 	reply := step{cut: final.Status == responses.ResponseStatusIncomplete, tokens: harnessrpc.Tokens{Input: u.InputTokens - cache.CachedTokens - cache.CacheWriteTokens,
 		CacheWrite: cache.CacheWriteTokens, CacheRead: cache.CachedTokens, Output: u.OutputTokens}}
-	if len(final.Output) > 0 { // Some servers leave it out, as they have sent each item.
+	if len(final.Output) > 0 { // Some servers omit Output, having already streamed each item.
 		streamed = final.Output
 	}
 	switch {
@@ -133,7 +133,7 @@ func (responsesAPI) read(s *step) error {
 	return nil
 }
 
-// write gives the items no ids, since OpenAI wants the reasoning of an item that it knows by its id.
+// write leaves out the items' ids, since OpenAI demands the matching reasoning for any item whose id it knows.
 func (responsesAPI) write(s step) any {
 	items := []object{}
 	if s.text != "" {

@@ -32,7 +32,7 @@ func fails(status int, message string) reply {
 	return reply{Fault: &standin.Fault{Status: status, Message: message}}
 }
 
-// routes has each provider on each protocol by which it gives a thinking model tools.
+// routes lists "PROVIDER PROTOCOL MODEL" for each combination in which a thinking model can use tools.
 var routes = []string{
 	"anthropic anthropic claude-opus-5-5", "openai responses gpt-5.5", "gemini openai gemini-3.8-flash",
 	"openrouter openai anthropic/claude-opus-5.5", "openrouter anthropic anthropic/claude-opus-5.5", "openrouter responses openai/gpt-5.5",
@@ -45,7 +45,7 @@ type rig struct {
 	t        *testing.T
 	turn     harnessrpc.Turn
 	provider *standin.Server
-	// tokens is the harness's count of the last turn, and reported the failures that it told the office of.
+	// tokens is the harness's count for the last turn. reported lists the failed tools that it told the office about.
 	tokens   harnessrpc.Tokens
 	reported []string
 	blocked  string
@@ -89,9 +89,10 @@ func (r *rig) ReportFailure(_ context.Context, tool string) error {
 
 func (r *rig) Blocked(context.Context) (string, error) { return r.blocked, nil }
 
-// try plays the next turn, and returns its failure. The last reply is repeated.
+// try runs the next turn with the given model replies, of which the last repeats. It returns the turn's error text, or "".
 func (r *rig) try(prompt string, replies ...reply) string {
-	if r.turn.Number, r.turn.Prompt = r.turn.Number+1, prompt; len(replies) > 0 {
+	r.turn.Number, r.turn.Prompt = r.turn.Number+1, prompt
+	if len(replies) > 0 {
 		r.provider.SetAnswer(standin.Script(replies...))
 	}
 	var err error
@@ -101,7 +102,7 @@ func (r *rig) try(prompt string, replies ...reply) string {
 	return ""
 }
 
-// mustRun is try for a turn that must finish, with no request that breaks a provider's rule.
+// mustRun is like try, but fails the test if the turn fails or a request breaks a provider's rule.
 func (r *rig) mustRun(prompt string, replies ...reply) {
 	r.t.Helper()
 	if failure := r.try(prompt, replies...); failure != "" || len(r.provider.Refusals()) > 0 {
@@ -116,7 +117,7 @@ func (r *rig) lastExchange() standin.Exchange {
 
 func (r *rig) last() string { return string(r.lastExchange().Body) }
 
-// cannedServer is a server that gives set answers, each as its content type and its body, and keeps the last request.
+// cannedServer gives fixed answers, each a content type and a body, and keeps the last request.
 type cannedServer struct {
 	answers [][2]string
 	last    string

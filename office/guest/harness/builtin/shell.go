@@ -26,7 +26,7 @@ const (
 	outputWaitDelay = 200 * time.Millisecond
 )
 
-// shellProgram is bash, which is what models write for, unless the sandbox's image has none.
+// shellProgram returns bash, which models write their commands for, or sh if the sandbox has no bash.
 func shellProgram() string {
 	if _, err := exec.LookPath("bash"); err != nil {
 		return "sh"
@@ -62,7 +62,7 @@ func (w worker) shell(ctx context.Context, t harnessrpc.Turn, args shellArgs) (s
 	running, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 
-	out := clip.New(maxOutput) // The ends are where a command says what it does and how that went.
+	out := clip.New(maxOutput) // Keep the start and the end, where a command says what it does and how that went.
 	cmd := exec.CommandContext(running, shellProgram(), "-c", args.Command)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = w.Workspace, append(os.Environ(), w.Env...), out, out
 	// A session of its own gives the command no terminal to prompt on, and one group to kill.

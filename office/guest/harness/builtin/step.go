@@ -17,8 +17,8 @@ type step struct {
 
 	// text is read from Reply.
 	text string
-	// These are known only of a reply that has just come. cut says that it ended at the output limit, and
-	// garbled lists the calls whose arguments were no JSON and are missing from Reply.
+	// These are set only on a reply that has just arrived. cut says that it reached the output limit. garbled holds the indexes of
+	// the calls whose arguments were invalid JSON, and so are missing from Reply.
 	cut     bool
 	garbled []int
 	tokens  harnessrpc.Tokens
@@ -30,7 +30,7 @@ type call struct {
 	Result string `json:"result"`
 	Failed bool   `json:"failed,omitempty"`
 
-	// args is read from the step's Reply. garbled says that the model's own could not be read.
+	// args is read from the step's Reply. garbled says that the arguments which the model sent could not be parsed.
 	args    json.RawMessage
 	garbled bool
 }
@@ -43,7 +43,7 @@ func (s step) size() int {
 	return n
 }
 
-// setContent sets what a protocol has read from Reply, and keeps the results that the calls have.
+// setContent stores the text and calls that a protocol has parsed from Reply. It keeps the calls' existing results.
 func (s *step) setContent(text string, calls []call) {
 	for i := range min(len(calls), len(s.Calls)) {
 		calls[i].Result, calls[i].Failed = s.Calls[i].Result, s.Calls[i].Failed
@@ -51,7 +51,7 @@ func (s *step) setContent(text string, calls []call) {
 	s.text, s.Calls = strings.TrimSpace(text), calls
 }
 
-// rewrite makes Reply anew from the text and the calls, in a form that any provider takes. The model's reasoning is lost.
+// rewrite rebuilds Reply from the text and the calls, in a form that any provider accepts. The model's reasoning is lost.
 func (s *step) rewrite(p protocol) (err error) {
 	for i := range s.Calls {
 		c := &s.Calls[i]

@@ -16,8 +16,8 @@ const (
 	maxExcerpt    = 1000
 )
 
-// httpError is an answer other than 200. It keeps the whole body, since servers that speak a maker's protocol
-// seldom keep to the form of its errors.
+// httpError is an error response from a model's server. It keeps the whole body, since a server that speaks another maker's
+// protocol seldom follows that maker's format for errors.
 type httpError struct {
 	status int
 	body   string
@@ -27,7 +27,7 @@ func (e *httpError) Error() string {
 	return fmt.Sprintf("the model's API answered HTTP %d: %s", e.status, prompt.Clip(prompt.Line(e.body), maxExcerpt))
 }
 
-// isAboutRequest reports whether a changed request might do better. Gateways pass on some such errors as a 500.
+// isAboutRequest reports whether a changed request might succeed. Gateways pass on some such errors with the status 500.
 func (e *httpError) isAboutRequest() bool {
 	switch e.status {
 	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity, http.StatusInternalServerError:

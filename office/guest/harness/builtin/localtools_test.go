@@ -27,7 +27,8 @@ func TestShell(t *testing.T) {
 		t.Errorf("the office was told of the failures %v", r.reported)
 	}
 	long := r.result("shell", `{"command": "seq 1000001 1100000"}`)
-	if want(t, long, "1000002\n", "1099999\n"); len(long) > maxOutput+100 {
+	want(t, long, "1000002\n", "1099999\n")
+	if len(long) > maxOutput+100 {
 		t.Errorf("the result has %d bytes", len(long))
 	}
 

@@ -10,16 +10,17 @@ import (
 	"holdco/office/internal/harnessrpc"
 )
 
-// This file reads a server's objections to a request. Servers have no codes in common for these, so it goes by their words.
+// This file learns a server's limits from the errors with which it rejects requests. Servers share no codes for these errors, so
+// it matches their text.
 
 var (
-	// statedWindow is how vLLM and OpenRouter, Anthropic, llama.cpp and Gemini give the size of a context.
+	// statedWindow matches the context size in the errors of vLLM, OpenRouter, Anthropic, llama.cpp and Gemini.
 	statedWindow = lazyre.New(`(?i)(?:maximum context length is|tokens >|available context size \(|n_ctx\W+|number of tokens allowed \() ?(\d{4,8})\b`)
-	// statedOutput is how Anthropic and OpenAI give the most that a model can write.
+	// statedOutput matches a model's output limit in the errors of Anthropic and OpenAI.
 	statedOutput = lazyre.New(`(?i)(?:max_tokens: \d+ >|supports at most) (\d{3,7})\b`)
 )
 
-// The parameters that the harness sends unasked, and can do without.
+// The parameters that the harness sends by default, and can do without.
 const (
 	// plainMaxTokens is replaced by max_completion_tokens.
 	plainMaxTokens     = "max_tokens"
@@ -33,17 +34,17 @@ var refusedParameter = map[string]lazyre.Regexp{
 	encryptedReasoning: lazyre.New(`(?i)encrypted content is not supported|param\w*\W+include\b`),
 }
 
-// serverLimits is what a server's objections have shown about it.
+// serverLimits is what a server's errors have revealed: its context size and output limit, in tokens.
 type serverLimits struct {
 	Window int64 `json:"window,omitempty"`
 	Output int64 `json:"output,omitempty"`
-	// Without lists the parameters that it refuses.
+	// Without lists the parameters that the server rejects.
 	Without []string `json:"without,omitempty"`
 }
 
 func (m *model) sends(parameter string) bool { return !slices.Contains(m.learned.Without, parameter) }
 
-// effectiveTurn is the turn with the server's own context, where that is smaller than the role says or the harness assumes.
+// effectiveTurn returns the turn's settings, with the server's context size if that is smaller than the turn's.
 func (m *model) effectiveTurn() harnessrpc.Turn {
 	t := m.turn
 	if window := m.learned.Window; window > 0 && window < t.Window() {
@@ -57,7 +58,8 @@ func (m *model) outputLimit() int64 {
 	return min(limit, cmp.Or(m.learned.Output, limit))
 }
 
-// learnFrom reports whether an objection has changed what the next request would be. It never gives up a setting of the role's.
+// learnFrom updates the server's limits from an error's text, and reports whether that changes the next request. It never drops a
+// setting that the role made.
 func (m *model) learnFrom(words string) bool {
 	for parameter, pattern := range refusedParameter {
 		if m.sends(parameter) && pattern.MatchString(words) {

@@ -9,15 +9,15 @@ import (
 )
 
 const (
-	// maxOutput is the most bytes of a command's output that the model gets, and maxOfficeReply the most characters of the office's.
+	// The model gets at most maxOutput bytes of a command's output, and maxOfficeReply characters of an office tool's reply.
 	maxOutput      = 16 << 10
 	maxOfficeReply = 64 << 10
 )
 
-// toolFunc runs a call. The text of an error is all that the model gets of a call that failed.
+// toolFunc runs a tool call. If it fails, the model gets only the error's text.
 type toolFunc func(ctx context.Context, args json.RawMessage) (string, error)
 
-// localTool returns one of the tools that run in the sandbox, or nil if the name is for the office to judge.
+// localTool returns the named tool if it runs in the sandbox. It returns nil for any other name, which goes to the office.
 func (w worker) localTool(t harnessrpc.Turn, name string) toolFunc {
 	if !t.Shell {
 		return nil
