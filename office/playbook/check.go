@@ -16,10 +16,10 @@ const (
 	maxVariables = 500
 )
 
-// variableName is lowercase, so that no variable can stand in for PATH or the like in a command.
+// variableName allows only lowercase names, so that no variable can override PATH or the like in a command.
 var variableName = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
 
-// checker knows the names that a playbook defines.
+// checker holds the names that a playbook defines: its variables, and the step ids and tools that a result trigger may name.
 type checker struct {
 	*Playbook
 	variables, sources []string
@@ -27,7 +27,7 @@ type checker struct {
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
-// check finds what would otherwise show only as a worker who does nothing.
+// check finds mistakes that would otherwise show up only as a worker who does nothing.
 func (p *Playbook) check() error {
 	if len(p.Rules) == 0 || len(p.Rules) > maxRules {
 		return yamlfile.Fieldf("rules", "a playbook has from 1 to %d rules", maxRules)

@@ -5,7 +5,7 @@ import (
 	"strconv"
 )
 
-// Codex's shell is two tools. The first leaves a slow command running, and the second waits for it.
+// Codex's shell is two tools. codexShell starts a command, and leaves a slow one running. codexPoll waits for that command.
 const (
 	codexShell = "exec_command"
 	codexPoll  = "write_stdin"
@@ -13,13 +13,13 @@ const (
 	codexWaitMillis = 30_000
 )
 
-// runningCommand is one that Codex has left running, with what it has printed so far.
+// runningCommand is a command that Codex has left running, with its output so far.
 type runningCommand struct {
 	Session int    `json:"session"`
 	Output  string `json:"output"`
 }
 
-// codexCommand starts a command, or waits for the one that is running.
+// codexCommand returns the call that starts a command, or that waits for the running one.
 func codexCommand(args map[string]any, running runningCommand) (tool string, with map[string]any) {
 	if running.Session != 0 {
 		return codexPoll, map[string]any{"session_id": running.Session, "yield_time_ms": codexWaitMillis}
@@ -35,12 +35,12 @@ var (
 		`failed to parse function arguments|tool call error: )`)
 )
 
-// readCodexResult takes Codex's header off a result. It leaves that of any other harness as it is.
+// readCodexResult parses and removes Codex's header from a result. It leaves another harness's result unchanged.
 func (e *event) readCodexResult() {
 	if header := codexHeader.FindStringSubmatch(e.text); header != nil {
 		e.text = e.text[len(header[0]):]
 		e.failed = header[1] != "" && header[1] != "0"
-		e.session, _ = strconv.Atoi(header[2]) // There is none once the command has ended.
+		e.session, _ = strconv.Atoi(header[2]) // A command that has ended has no session.
 	}
 	e.failed = e.failed || codexFailure.MatchString(e.text)
 }

@@ -9,7 +9,7 @@ import (
 	"holdco/internal/yamlfile"
 )
 
-// maxExpressions is the sum of the sizes of a playbook's own regular expressions.
+// maxExpressions limits the total size of a playbook's own regular expressions.
 const maxExpressions = 100_000
 
 // expression is a regular expression whose named groups set variables. A nil one matches anything.
@@ -18,8 +18,8 @@ type expression struct {
 	re   *pattern.Regexp
 }
 
-// UnmarshalText leaves the parsing to parseExpressions, which knows when there have been too many. It drops the line
-// break that ends a block of several lines.
+// UnmarshalText only stores the text. parseExpressions compiles it, and enforces the limit on total size. The final newline of a
+// YAML block of several lines is dropped.
 func (e *expression) UnmarshalText(text []byte) error {
 	e.text = string(text)
 	if lines := strings.TrimSuffix(e.text, "\n"); strings.Contains(lines, "\n") {
@@ -28,7 +28,7 @@ func (e *expression) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// expressions yields each that a rule has, with its key.
+// expressions yields each of a rule's regular expressions, with its key in the file.
 func (r *rule) expressions() iter.Seq2[string, *expression] {
 	return func(yield func(string, *expression) bool) {
 		all := map[string]*expression{}
@@ -60,7 +60,8 @@ func (p *Playbook) parseExpressions() (err error) {
 			if e.re, err = pattern.Check(e.text); err != nil {
 				return yamlfile.Fieldf(key, "%s %v", yamlfile.Quote(e.text), err)
 			}
-			if total += e.re.Size; total > maxExpressions {
+			total += e.re.Size
+			if total > maxExpressions {
 				return yamlfile.Fieldf(key, "with this one, the regular expressions are over the limit of %d in size; use fewer, or shorter ones", maxExpressions)
 			}
 		}
@@ -70,17 +71,18 @@ func (p *Playbook) parseExpressions() (err error) {
 }
 
 // match searches s, and on success stores the named groups in vars.
-func (m *workerState) match(e *expression, s string, vars map[string]string) bool {
+func (w *workerState) match(e *expression, s string, vars map[string]string) bool {
 	if e == nil {
 		return true
 	}
-	if m.aborted() {
+	if w.aborted() {
 		return false
 	}
-	// The limit on work is for each match. Together they have a limit on time, which a long conversation needs.
+	// Each match has its own limit on work. All matches together are limited only by replayTimeout, since a long conversation
+	// needs many.
 	groups, err := e.re.Groups(s, new(pattern.Work))
 	if err != nil {
-		m.err = fmt.Errorf("%s can't be tried on %d bytes; shorten the expression, or the text", yamlfile.Quote(e.text), len(s))
+		w.err = fmt.Errorf("%s can't be tried on %d bytes; shorten the expression, or the text", yamlfile.Quote(e.text), len(s))
 	}
 	for i, value := range groups {
 		if name := e.re.Names[i]; name != "" {

@@ -27,8 +27,8 @@ import (
 	"holdco/office/playbook"
 )
 
-// firm plays a whole firm in one process: the real rules, harness, playbook, shell and git, with
-// folders for sandboxes. A worker with no grant on git gets a URL that leads nowhere.
+// firm runs a whole firm in one process, with the real rules, harness, playbook, shell and git, and with folders in place of
+// sandboxes. A worker with no grant on git gets the URL of a repository that doesn't exist.
 type firm struct {
 	*officetest.Firm
 	t        *testing.T
@@ -135,7 +135,7 @@ func (f *firm) turn(worker string) {
 	f.must(end)
 }
 
-// workerLinks is a worker's two links: to the office, and to its model through the meter.
+// workerLinks connects a worker to the office, and to its model. It charges the worker for each model request.
 type workerLinks struct {
 	*firm
 	worker, workspace string

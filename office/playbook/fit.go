@@ -8,14 +8,14 @@ import (
 	"holdco/office/internal/prompt"
 )
 
-// Firm is what the rules of a playbook may name.
+// Firm lists the roles and tools that a playbook's rules may name.
 type Firm struct {
 	Roles []string
 	// Tools gives the arguments of each office tool.
 	Tools map[string][]string
 }
 
-// Fit is Parse for a firm's own playbook. It also refuses a role, a tool or an argument that the firm lacks.
+// Fit checks a firm's own playbook as Parse does, and also refuses a role, a tool or an argument that the firm lacks.
 func (f Firm) Fit(name string, data []byte) error {
 	p, source, err := parse(name, data)
 	if err != nil {

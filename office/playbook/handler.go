@@ -28,8 +28,8 @@ type server struct {
 	own []*Playbook
 }
 
-// Handler serves POST /v1/messages, /v1/chat/completions and /v1/responses, plain or streamed, to those who
-// present key. A request's model names one of own, or a shipped playbook.
+// Handler serves POST /v1/messages, /v1/chat/completions and /v1/responses, streamed or not, to clients that send key. A request's
+// model names one of the playbooks in own, or a shipped playbook.
 func Handler(key string, own ...*Playbook) http.Handler { return &server{key: key, own: own} }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -106,8 +106,8 @@ func (s *server) find(name string) (*Playbook, error) {
 	return Shipped(name)
 }
 
-// Answer returns the playbook's reply to the body of a request in any protocol. It is for a server that
-// does its own checking and counting.
+// Answer returns the playbook's reply to the body of a request in any protocol. The tests' stand-in provider uses it, and does its
+// own validation and counting of tokens.
 func (p *Playbook) Answer(body []byte) (replies.Reply, error) {
 	var req request
 	if err := json.Unmarshal(body, &req); err != nil {

@@ -6,12 +6,12 @@ import (
 	"strings"
 )
 
-// piFailure is how Pi tells of a failed call where the protocol has no flag for that.
+// piFailure matches Pi's text for a failed call, for the protocols that have no flag for failure.
 var piFailure = regexp.MustCompile(`(^|\n)(Command (exited with code \d+|timed out after \S+ seconds|aborted)|No result provided|Tool \S+ not found)$`)
 
-// Pi asks for a summary under a system prompt of its own, with the conversation flattened into one text. That
-// doesn't say who the worker is, so no rule can be played. The summary is therefore an excerpt: the mail and the
-// results, without the calls. It stands in for them when the conversation goes on.
+// excerpt is the summary that a playbook gives Pi. Pi asks for a summary with its own system prompt, and with the conversation
+// flattened into one text. That request doesn't identify the worker, so the rules can't be replayed. The excerpt therefore keeps
+// the prompts and the results, without the calls, and later requests replay those.
 type excerpt struct {
 	Messages []message `json:"excerpt"`
 }
@@ -24,7 +24,7 @@ var (
 	excerptLine    = regexp.MustCompile(`(?m)^\{"excerpt":.*\}$`)
 )
 
-// summaryForPi reports false if the request is not Pi's for a summary.
+// summaryForPi returns the summary to give Pi. It reports false if the request is not Pi's request for a summary.
 func summaryForPi(system string, messages []message) (string, bool) {
 	if !strings.Contains(system, piSummarizer) || len(messages) == 0 {
 		return "", false
@@ -49,7 +49,7 @@ func unflatten(flat string) (kept []message) {
 		case speaker[1] == "Tool result":
 			kept = append(kept, message{Role: "tool", Text: text})
 		case speaker[1] == "User" && isTurn(text):
-			kept = append(kept, message{Role: "user", Text: text + "\n"}) // A mail's last line must end.
+			kept = append(kept, message{Role: "user", Text: text + "\n"}) // A mail's last line needs its newline.
 		case speaker[1] == "Assistant" && text == closingLine:
 			kept = append(kept, message{Role: "assistant", Text: text})
 		}
@@ -57,7 +57,7 @@ func unflatten(flat string) (kept []message) {
 	return kept
 }
 
-// readExcerpts reads a summary, which has two excerpts if Pi cut the conversation within a turn.
+// readExcerpts returns the messages in a summary. A summary has two excerpts if Pi cut the conversation in the middle of a turn.
 func readExcerpts(summary string) (messages []message) {
 	for _, line := range excerptLine.FindAllString(summary, -1) {
 		var e excerpt
@@ -68,7 +68,7 @@ func readExcerpts(summary string) (messages []message) {
 	return messages
 }
 
-// expandExcerpts puts the messages of each excerpt where its summary stands.
+// expandExcerpts replaces each of Pi's summaries with the messages in its excerpts.
 func expandExcerpts(messages []message) (all []message) {
 	for _, m := range messages {
 		if m.Role == "user" && excerptLine.MatchString(m.Text) {

@@ -1,6 +1,8 @@
-// Package playbook is a stand-in for a model: a server that speaks Anthropic's Messages and OpenAI's Chat
-// and Responses protocols, and answers from the rules in a file. It knows only the conversation that a request
-// holds, keeps nothing between requests, runs nothing itself, and has no way into the office.
+// Package playbook is a scripted stand-in for a model: an HTTP handler that speaks all of models.Protocols, and answers from the
+// rules in a YAML file. The handler runs on a host, in the agent. Servers and the holdco command only parse and check playbooks.
+//
+// The handler knows only the conversation in the request, which comes from an untrusted sandbox. It keeps nothing between
+// requests, runs no command itself, and has no access to the office.
 package playbook
 
 import (
@@ -17,7 +19,7 @@ import (
 // MaxSize is the most bytes that a playbook may have.
 const MaxSize = 256 << 10
 
-// maxWeight is the most that its aliases may make of it.
+// maxWeight limits a playbook's size once its YAML aliases are expanded.
 const maxWeight = 8 * MaxSize
 
 // Playbook is a checked playbook file. It is safe to share.
@@ -27,11 +29,11 @@ type Playbook struct {
 	weight int
 }
 
-// Weight is what reading the playbook costs, as for a yamlfile.File.
+// Weight estimates the cost of parsing the playbook, in the units of yamlfile.File's Weight.
 func (p *Playbook) Weight() int { return p.weight }
 
 type file struct {
-	// Extends names a shipped playbook, whose rules follow this one's. Its variables and files give way to this one's.
+	// Extends names a shipped playbook whose rules are appended to these. Vars and Files override that playbook's.
 	Extends string `yaml:"extends"`
 	// Vars are the variables that each worker starts with.
 	Vars  map[string]string `yaml:"vars,verbatim"`
@@ -39,8 +41,8 @@ type file struct {
 	Files map[string]string `yaml:"files,verbatim"`
 }
 
-// rule fires on a mail or on a result. With neither, it fires once, when If holds and the worker has
-// nothing else to do.
+// rule lists steps to take when a mail or a tool's result matches. A rule with neither trigger fires once, when If holds and the
+// worker has nothing else to do.
 type rule struct {
 	Role   []string               `yaml:"role"`
 	Mail   *mailTrigger           `yaml:"mail"`
@@ -50,7 +52,7 @@ type rule struct {
 }
 
 type mailTrigger struct {
-	// From is an id or a role.
+	// From is the sender's id or role.
 	From    string      `yaml:"from"`
 	Subject *expression `yaml:"subject"`
 	Body    *expression `yaml:"body"`
@@ -73,12 +75,12 @@ type step struct {
 	Set   map[string]string `yaml:"set,verbatim"`
 	// Seconds is the time limit that Run asks for.
 	Seconds int `yaml:"seconds"`
-	// Keep takes variables from the result.
+	// Keep is matched against the step's result, and its named groups set variables.
 	Keep *expression `yaml:"keep"`
 }
 
-// Parse reads and checks a playbook. Requests ask for it by name, which errors show too. Every
-// failure is a *yamlfile.Error.
+// Parse reads and checks a playbook. name is the model name by which requests select it, and also appears in errors. Every error
+// is a *yamlfile.Error.
 func Parse(name string, data []byte) (*Playbook, error) {
 	p, _, err := parse(name, data)
 	return p, err
@@ -93,7 +95,8 @@ func parse(name string, data []byte) (*Playbook, *yamlfile.File, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if p.weight = source.Weight(); p.weight > maxWeight {
+	p.weight = source.Weight()
+	if p.weight > maxWeight {
 		return nil, nil, &yamlfile.Error{File: name, Msg: fmt.Sprintf("with its aliases written out, the playbook is over the limit of %d MiB; use fewer of them", maxWeight>>20)}
 	}
 	p.foldCase()
@@ -105,7 +108,7 @@ func parse(name string, data []byte) (*Playbook, *yamlfile.File, error) {
 	return p, source, nil
 }
 
-// foldCase spells roles and ids as the office does.
+// foldCase makes roles and ids lowercase, as the office does.
 func (p *Playbook) foldCase() {
 	word := func(s string) string { return strings.ToLower(strings.TrimSpace(s)) }
 	for _, r := range p.Rules {
@@ -130,6 +133,7 @@ func (p *Playbook) extend() error {
 	return nil
 }
 
+// merged returns a new map with the entries of base, overridden by those of own.
 func merged(base, own map[string]string) map[string]string {
 	all := map[string]string{}
 	maps.Copy(all, base)
@@ -142,7 +146,7 @@ var shippedFiles embed.FS
 
 // Names lists the shipped playbooks.
 func Names() []string {
-	entries, _ := fs.ReadDir(shippedFiles, "shipped") // It is built in.
+	entries, _ := fs.ReadDir(shippedFiles, "shipped") // The folder is embedded.
 	var names []string
 	for _, e := range entries {
 		names = append(names, strings.TrimSuffix(e.Name(), ".yaml"))
@@ -158,7 +162,7 @@ func Source(name string) ([]byte, error) {
 	return shippedFiles.ReadFile("shipped/" + name + ".yaml")
 }
 
-// shipped holds a *Playbook for the name of each that has been parsed.
+// shipped caches the parsed shipped playbooks, by name.
 var shipped sync.Map
 
 // Shipped returns a playbook that comes with Holdco. For any other name it returns a

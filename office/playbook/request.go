@@ -8,7 +8,8 @@ import (
 	"holdco/office/internal/prompt"
 )
 
-// request is what the playbook needs of any protocol. Their keys don't clash, so one type reads all three.
+// request holds the fields that a playbook reads from a model request. The protocols' keys don't clash, so one type reads all
+// three.
 type request struct {
 	Model                string
 	Stream               bool
@@ -23,7 +24,7 @@ type tool struct {
 	Function struct{ Name string }
 }
 
-// item is a message or, in Responses, also a call, its output, or more tools.
+// item is a message. In the Responses protocol it may also be a call, a call's output, or a list of more tools.
 type item struct {
 	Type, Role      string
 	Content, Output content
@@ -47,7 +48,7 @@ type content []block
 type block struct {
 	ToolUseID  string `json:"tool_use_id"`
 	Type, Text string
-	// Content and IsError are those of a tool_result.
+	// Content and IsError are set in a tool_result block.
 	Content json.RawMessage
 	IsError bool `json:"is_error"`
 }
@@ -72,7 +73,7 @@ func (c content) text() string {
 
 func (r *request) items() []item { return slices.Concat(r.Messages, r.Input) }
 
-// system is all that the harness says in its own name, where no colleague can write.
+// system returns the request's system prompts. Unlike other messages, they never contain text from a colleague.
 func (r *request) system() []string {
 	parts := []string{r.System.text(), r.Instructions.text()}
 	for _, it := range r.items() {
@@ -83,7 +84,8 @@ func (r *request) system() []string {
 	return parts
 }
 
-// identity is the newest, since a harness may add a changed system prompt to the conversation, and keep the old one.
+// identity reads who the worker is from the newest system prompt that says so. A harness may add a changed system prompt to the
+// conversation and keep the old one.
 func (r *request) identity() (prompt.Identity, bool) {
 	for _, text := range slices.Backward(r.system()) {
 		if who, ok := prompt.ReadIdentity(text); ok {
@@ -93,7 +95,7 @@ func (r *request) identity() (prompt.Identity, bool) {
 	return prompt.Identity{}, false
 }
 
-// message is one text of a conversation, in no protocol's words.
+// message is one message of a conversation, independent of the protocol.
 type message struct {
 	// Role is "user", "assistant" or "tool".
 	Role string `json:"role"`
@@ -129,8 +131,8 @@ func (b block) message() message {
 	return message{Role: "tool", Text: result.text(), Flagged: b.IsError, callID: b.ToolUseID}
 }
 
-// eventsOf leaves out a failure that a prompt follows with no word of the playbook's between. The harness was cut short
-// there, and made that result up or lost the rest, so the call is due again.
+// eventsOf turns messages into events. It drops a failed result that is followed by a new prompt before the playbook has ended its
+// turn. The harness was interrupted there, and either made that result up or lost what came after it, so the call is due again.
 func eventsOf(messages []message) (events []event) {
 	unanswered := false
 	for _, m := range messages {
@@ -152,7 +154,7 @@ func eventsOf(messages []message) (events []event) {
 	return events
 }
 
-// isTurn tells the office's prompt from what a harness adds of its own.
+// isTurn reports whether text is a turn's prompt from the office, and not a message that the harness added.
 func isTurn(text string) bool {
 	_, ok := prompt.ReadMail(text)
 	return ok

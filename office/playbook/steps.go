@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// shellTool is what result rules call the shell, whatever a harness does.
+// shellTool is the name by which a rule refers to the shell, whatever the harness calls it.
 const shellTool = "shell"
 
 var (
@@ -15,7 +15,7 @@ var (
 	shellVariable = regexp.MustCompile(`\$\{?(\w+)`)
 )
 
-// tool returns "" for a step that calls none.
+// tool returns the name of the tool that a step calls, or "" if it calls none.
 func (s *step) tool() string {
 	if s.Run != "" || len(s.Write) > 0 {
 		return shellTool
@@ -40,10 +40,11 @@ func (p *Playbook) arguments(s *step, vars map[string]string) any {
 	return mapStrings(s.With, f.fill)
 }
 
-// filler puts variables in the texts of one step.
+// filler substitutes variables for the {{placeholders}} in the texts of one step.
 type filler struct {
 	vars map[string]string
-	// room is how many more bytes it fills in. A variable that is set to itself twice over would double with each mail.
+	// room is how many more bytes may be substituted. Without a limit, a variable set to two copies of itself would double with
+	// each mail.
 	room int
 }
 

@@ -9,14 +9,14 @@ import (
 	"holdco/office/playbook/replies"
 )
 
-// officePrefix is what the agent CLIs put before the name of an office tool.
+// officePrefix is what external harnesses put before the name of an office tool.
 const officePrefix = "mcp__office__"
 
-// claudeShell is Claude Code's, whose working folder lasts from one call to the next.
+// claudeShell is Claude Code's shell tool. It keeps its working folder between calls, so commands are run in a subshell.
 const claudeShell = "Bash"
 
-// toolName returns what the harness calls a tool. One that it doesn't offer is called all the same,
-// and the harness's error is the result.
+// toolName returns the harness's name for a tool. If the harness doesn't offer the tool, the playbook calls it anyway, and gets
+// the harness's error as the result.
 func (r *request) toolName(name string) string {
 	spellings := []string{name, officePrefix + name}
 	if name == shellTool {
@@ -34,13 +34,13 @@ func (r *request) toolName(name string) string {
 	return name
 }
 
-// callFor words the step that is due for the tools that the harness offers.
-func (r *request) callFor(m *workerState, s *step) (replies.Call, error) {
+// callFor turns a step into a call, with the tool names and arguments that the harness expects.
+func (r *request) callFor(w *workerState, s *step) (replies.Call, error) {
 	call := replies.Call{Name: r.toolName(s.tool())}
-	args, _ := m.book.arguments(s, m.vars).(map[string]any)
+	args, _ := w.book.arguments(s, w.vars).(map[string]any)
 	switch {
 	case call.Name == codexShell:
-		call.Name, args = codexCommand(args, m.running)
+		call.Name, args = codexCommand(args, w.running)
 	case call.Name == claudeShell:
 		args["command"] = fmt.Sprintf("(\n%s\n)", args["command"])
 		if s.Seconds > 0 {

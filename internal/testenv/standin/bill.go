@@ -7,10 +7,10 @@ import (
 	"holdco/internal/models"
 )
 
-// lookBack is how many parts before a mark Anthropic searches for a cached prefix.
+// lookBack is how many parts before a cache_control mark Anthropic searches for a cached prefix.
 const lookBack = 20
 
-// cacheMarks gives how long each part that has a mark for the cache asks to be cached, by its index.
+// cacheMarks maps the index of each part that has a cache_control mark to the lifetime that the mark asks for.
 func (r *Request) cacheMarks() map[int]time.Duration {
 	marks := map[int]time.Duration{}
 	for i, p := range r.parts {
@@ -24,8 +24,9 @@ func (r *Request) cacheMarks() map[int]time.Duration {
 	return marks
 }
 
-// useCache reads the longest cached prefix of the prompt, and caches more. Claude does both only at marks, and the
-// other models anywhere. forAnHour is the share of the write that costs more. The caller holds mu.
+// useCache finds the longest cached prefix of the prompt, and caches more of it. Claude does both only at cache_control marks, and
+// other models at any part. forAnHour is how many of the written tokens go to the more expensive one-hour cache. The caller holds
+// mu.
 func (s *Server) useCache(r *Request) (u Usage, forAnHour int) {
 	marks, now := r.cacheMarks(), time.Now()
 	isAutomatic := r.model.Maker != models.Anthropic

@@ -9,7 +9,7 @@ import (
 	"holdco/internal/models"
 )
 
-// The fields are those of anthropic-sdk-go's parameters, and the rules those of platform.claude.com.
+// The field names come from anthropic-sdk-go's parameters, and the rules from platform.claude.com.
 const (
 	messagesFields = "model messages max_tokens stream system tools tool_choice thinking output_config metadata stop_sequences service_tier " +
 		"inference_geo container cache_control diagnostics temperature top_p top_k"
@@ -17,7 +17,7 @@ const (
 	maxMarks    = 4
 )
 
-// betaFields need a beta whose name starts so.
+// betaFields maps each beta field to the start of the Anthropic-Beta header that allows it.
 var betaFields = map[string]string{"context_management": "context-management-", "speed": "fast-mode-", "fallbacks": "server-side-fallback-",
 	"thread": "message-threads-", "mcp_servers": "mcp-client-", "compaction": "compact-", "fallback_credit_token": "fallback-credit-"}
 
@@ -39,7 +39,7 @@ func extraInput(path string) *Refusal {
 	return refuse(RuleUnknownParameter, "%s: Extra inputs are not permitted", path)
 }
 
-// checkMessagesParameters leaves OpenRouter and local servers alone, which ignore what they don't know.
+// checkMessagesParameters checks the fields of a request to Anthropic. OpenRouter and local servers ignore unknown fields.
 func (r *Request) checkMessagesParameters() *Refusal {
 	if r.Provider != models.Anthropic {
 		return nil
@@ -108,11 +108,11 @@ func (r *Request) checkThinkingParameters() *Refusal {
 	return nil
 }
 
-// readMessages checks the conversation, and takes it apart.
+// readMessages validates the conversation, and splits it into parts.
 func (r *Request) readMessages() *Refusal {
 	r.addTools()
 	for _, block := range blocks(r.JSON["system"]) {
-		// Claude Code's note on billing differs from one request to the next, and the API takes it off.
+		// Claude Code's billing header differs in each request, and the API removes it from the prompt.
 		if !strings.HasPrefix(text(block["text"]), "x-anthropic-billing-header:") {
 			r.add("system", block)
 		}
@@ -181,7 +181,8 @@ func checkBlock(path, kind string, block object) *Refusal {
 	return nil
 }
 
-// checkToolUses wants the results of all of a reply's calls first in what follows it. Messages of one role in a row count as one.
+// checkToolUses requires the message after a reply to start with the results of all of that reply's calls. Consecutive messages of
+// one role count as one message.
 func checkToolUses(messages []object) *Refusal {
 	var open []string
 	seen, calledAt := map[string]bool{}, 0

@@ -9,19 +9,19 @@ import (
 	"holdco/internal/models"
 )
 
-// Model is what one model takes, and what it costs.
+// Model holds one model's limits and prices.
 type Model struct {
 	// Maker is the provider that serves it, besides OpenRouter.
 	Maker string
 	// Window and Output are its limits in tokens, and MinCached the shortest prefix that is cached.
 	Window, Output, MinCached int
-	// Thinks says that it thinks unless told not to, and takes no temperature. A Claude that doesn't is of the older
-	// kind, which thinks only within a budget_tokens, and whose thinking is not bound to the conversation.
+	// Thinks says that the model thinks by default, and takes no temperature. A Claude without it is of the older kind, which
+	// thinks only within a budget_tokens, and whose thinking is not bound to the conversation.
 	Thinks bool
 	Prices Prices
 	// Tiers multiplies the prices, by the request's speed or service_tier.
 	Tiers map[string]float64
-	// LongPrompt is the size past which input costs double, and output half as much again.
+	// LongPrompt is the prompt size above which input costs twice as much, and output 1.5 times as much.
 	LongPrompt int
 }
 
@@ -33,8 +33,8 @@ var (
 	geminiTiers = map[string]float64{"flex": 0.5, "priority": 1.8}
 )
 
-// Models are those that a new stand-in serves, at the list prices of December 2026, as the price table of LiteLLM
-// has them. DeepSeek's are made up. A local server has a model of any name, with the limits of "local", for free.
+// Models are the models that a new stand-in serves, at the list prices of December 2026 from LiteLLM's price table. DeepSeek's
+// prices are made up. A local server serves a model of any name for free, with the limits of "local".
 var Models = map[string]Model{
 	"claude-fable-5-1":       {models.Anthropic, 1_000_000, 128_000, 512, true, Prices{10, 0.25, 12.5, 50}, nil, 0},
 	"claude-opus-5-5":        {models.Anthropic, 1_000_000, 128_000, 512, true, Prices{4, 0.2, 5, 20}, map[string]float64{"fast": 2}, 0},
@@ -53,7 +53,8 @@ var Models = map[string]Model{
 func (r *Request) findModel(known map[string]Model) *Refusal {
 	name := r.Model
 	if r.Provider == models.OpenRouter {
-		if _, name, _ = strings.Cut(name, "/"); strings.HasPrefix(name, "claude") {
+		_, name, _ = strings.Cut(name, "/")
+		if strings.HasPrefix(name, "claude") {
 			name = strings.ReplaceAll(name, ".", "-")
 		}
 	}

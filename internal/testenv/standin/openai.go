@@ -10,7 +10,7 @@ import (
 	"holdco/internal/models"
 )
 
-// OpenAI's fields are those of openai-go's parameters, with client_metadata, which Codex sends it.
+// The field names come from openai-go's parameters. client_metadata is added, because Codex sends it to OpenAI.
 const (
 	sharedFields = "model stream stream_options tools tool_choice parallel_tool_calls temperature top_p top_logprobs metadata moderation store user " +
 		"safety_identifier service_tier prompt_cache_key prompt_cache_retention prompt_cache_options "
@@ -18,7 +18,7 @@ const (
 		"logit_bias n seed stop audio modalities prediction response_format function_call functions web_search_options"
 	responsesFields = sharedFields + "input instructions max_output_tokens max_tool_calls reasoning text include truncation background " +
 		"background_options previous_response_id conversation context_management prompt access_programs image client_metadata"
-	// Gemini takes fewer. It is known to refuse store, prompt_cache_key, reasoning, top_k and frequency_penalty.
+	// Gemini accepts fewer fields. It is known to reject store, prompt_cache_key, reasoning, top_k and frequency_penalty.
 	geminiFields = "model messages stream stream_options tools tool_choice parallel_tool_calls temperature top_p max_tokens max_completion_tokens " +
 		"reasoning_effort extra_body response_format presence_penalty stop n user service_tier"
 )
@@ -36,7 +36,7 @@ func (r *Request) effort() string {
 	return cmp.Or(text(r.JSON["reasoning_effort"]), text(at(r.JSON, "reasoning", "effort")))
 }
 
-// checkOpenAIParameters leaves OpenRouter and local servers alone, which ignore what they don't know.
+// checkOpenAIParameters checks the fields of a request to OpenAI or Gemini. OpenRouter and local servers ignore unknown fields.
 func (r *Request) checkOpenAIParameters() *Refusal {
 	if r.Provider == models.Gemini {
 		if key := unknownKey(r.JSON, geminiFields); key != "" {
@@ -83,7 +83,8 @@ func (r *Request) checkOpenAIParameters() *Refusal {
 	return nil
 }
 
-// checkArguments applies to every provider but OpenAI, since the others parse a call to fill in their own format.
+// checkArguments requires a call's arguments to be a JSON object. Every provider but OpenAI parses them, to convert the call to
+// its own format.
 func (r *Request) checkArguments(arguments any) *Refusal {
 	var parsed object
 	if err := json.Unmarshal([]byte(text(arguments)), &parsed); err != nil && r.Provider != models.OpenAI {
@@ -92,7 +93,7 @@ func (r *Request) checkArguments(arguments any) *Refusal {
 	return nil
 }
 
-// readChat checks the conversation, and takes it apart.
+// readChat validates the conversation, and splits it into parts.
 func (r *Request) readChat() *Refusal {
 	r.addTools()
 	messages := objects(r.JSON["messages"])
@@ -165,7 +166,8 @@ func (r *Request) inputItems() []object {
 	return objects(r.JSON["input"])
 }
 
-// readResponses checks the input, and takes it apart. The stand-in stores no response, so all of a conversation must be in it.
+// readResponses validates the input, and splits it into parts. The stand-in stores no responses, so the input must hold the whole
+// conversation.
 func (r *Request) readResponses() *Refusal {
 	if id := text(r.JSON["previous_response_id"]); id != "" {
 		return refuse(RuleShape, "Previous response with id '%s' not found.", id).about("previous_response_id", "previous_response_not_found")

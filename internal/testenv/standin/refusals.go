@@ -32,14 +32,14 @@ const (
 	RuleContext          Rule = "prompt past the context"
 )
 
-// Refusal is a broken rule, as the provider tells of it.
+// Refusal is the error with which a provider rejects a request that breaks a rule.
 type Refusal struct {
 	Rule    Rule
 	Status  int
 	Message string
 	// Param and Code are fields of OpenAI's errors.
 	Param, Code string
-	// upstream says that OpenRouter only passes it on.
+	// upstream says that OpenRouter would only be passing on another provider's error.
 	upstream bool
 }
 
@@ -67,7 +67,7 @@ func (r *Request) checkKey(keys []string) *Refusal {
 
 var googleStatuses = map[int]string{400: "INVALID_ARGUMENT", 403: "PERMISSION_DENIED", 404: "NOT_FOUND", 429: "RESOURCE_EXHAUSTED", 503: "UNAVAILABLE"}
 
-// errorBody is an object, except from Gemini, which puts that in a list.
+// errorBody returns an error in the provider's format. That is an object, except that Gemini wraps it in a list.
 func (r *Request) errorBody(f *Refusal) any {
 	body := replies.Protocols[r.Protocol].Failure(f.Status, f.Message)
 	switch {
@@ -87,12 +87,6 @@ func (r *Request) errorBody(f *Refusal) any {
 	return body
 }
 
-func sendError(w http.ResponseWriter, status int, body any) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // A client that has hung up needs no answer.
-}
-
 func (r *Request) sendFault(w http.ResponseWriter, id string, f *Fault) {
 	maps.Copy(w.Header(), f.Header)
 	body := r.errorBody(&Refusal{Status: f.Status, Message: f.Message})
@@ -101,16 +95,16 @@ func (r *Request) sendFault(w http.ResponseWriter, id string, f *Fault) {
 	}
 	switch {
 	case !f.Late:
-		sendError(w, f.Status, body)
+		replies.Send(w, f.Status, body)
 	case r.JSON["stream"] != true:
-		sendError(w, http.StatusOK, body)
+		replies.Send(w, http.StatusOK, body)
 	default:
 		start := replies.Protocols[r.Protocol].Events(replies.Reply{ID: id, Model: r.Model})[0]
 		replies.Stream(w, []object{start, r.errorEvent(start, body, f)})
 	}
 }
 
-// errorEvent is how a stream that has begun tells of an error.
+// errorEvent returns the event that reports an error after a stream has begun.
 func (r *Request) errorEvent(start object, body any, f *Fault) (event object) {
 	encoded, _ := json.Marshal(body)                                        // It is an error's JSON.
 	_ = json.Unmarshal([]byte(strings.Trim(string(encoded), "[]")), &event) // Only Gemini's is a list.

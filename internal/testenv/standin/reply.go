@@ -17,7 +17,7 @@ const (
 	ThinkingText = "The stand-in thinks."
 )
 
-// buildReply turns what the model says into the provider's reply, and bills it.
+// buildReply turns the Answerer's reply into the provider's reply, and bills it.
 func (s *Server) buildReply(e *Exchange, id string) replies.Reply {
 	r := e.Request
 	s.mu.Lock()
@@ -94,7 +94,7 @@ func (r *Request) addThinking(out *replies.Reply) {
 	}
 }
 
-// addOwnFields adds what a provider tells besides the protocol's usual fields.
+// addOwnFields adds the fields that a provider sends beyond those of the protocol.
 func (r *Request) addOwnFields(out *replies.Reply, cost float64, forAnHour int) {
 	switch u := out.Usage; r.Provider {
 	case models.Anthropic:

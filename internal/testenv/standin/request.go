@@ -29,29 +29,29 @@ type Request struct {
 	Tokens int
 	// Signed counts the pieces of signed thinking that came back and passed their checks.
 	Signed int
-	// Dropped has the paths of those that failed, and that the request asked to have dropped in that case.
+	// Dropped lists the paths of the thinking blocks that failed their checks, if the request asked for such blocks to be dropped.
 	Dropped []string
 
 	model      Model
 	onlyCounts bool
 	parts      []part
-	// prefix and lastSignature are what new thinking is bound to.
+	// prefix and lastSignature go into the signature of the reply's thinking.
 	prefix, lastSignature string
 }
 
-// part is a piece of the prompt at whose end a cached prefix can end.
+// part is a piece of the prompt, such as a tool or a content block. A cached prefix can end after any part.
 type part struct {
-	// text leaves out what may change freely, such as marks for the cache.
+	// text is the part's content, without cache_control marks, which may change without invalidating the cache.
 	text   string
 	tokens int
-	// cacheFor is set by a mark for the cache.
+	// cacheFor is the lifetime that the part's cache_control mark asks for, or 0.
 	cacheFor time.Duration
-	// signature is set for Claude's thinking, and path then says where that is.
+	// signature is set for a block of Claude's thinking. path then locates the block in the request.
 	signature, path string
 }
 
-// providerRoots are the real providers' hosts, and the path that their protocols' paths follow. They are spelled
-// out here, so that a mistake in internal/models fails a test.
+// providerRoots gives, for each real provider's host, the root of its API's paths and its protocols. They are repeated here, and
+// not read from internal/models, so that a mistake there fails a test.
 var providerRoots = map[string]struct {
 	provider, path string
 	protocols      []string
@@ -62,13 +62,13 @@ var providerRoots = map[string]struct {
 	"openrouter.ai":                     {models.OpenRouter, "/api/v1", []string{models.Messages, models.Chat, models.Responses}},
 }
 
-// Hosts are the real providers' names. The stand-in is a local server at any other.
-var Hosts = []string{"api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com", "openrouter.ai"}
+// Hosts are the real providers' host names. At any other host the stand-in acts as a local server.
+var Hosts = slices.Sorted(maps.Keys(providerRoots))
 
 var protocolAt = map[string]string{"/messages": models.Messages, "/messages/count_tokens": models.Messages,
 	"/chat/completions": models.Chat, "/responses": models.Responses, "/responses/input_tokens": models.Responses}
 
-// route leaves Protocol empty for a path that the provider doesn't serve.
+// route finds a request's provider and protocol. Protocol is empty for a path that the provider doesn't serve.
 func route(raw *http.Request) (r *Request, onlyCounts bool) {
 	r = &Request{Provider: models.Local, Host: cmp.Or(raw.Host, raw.URL.Host), Path: raw.URL.Path, Header: raw.Header.Clone()}
 	name, _, _ := net.SplitHostPort(r.Host)
@@ -133,7 +133,7 @@ func digest(texts ...string) string {
 	return hex.EncodeToString(sum[:12])
 }
 
-// The rest reads JSON of any shape. What is absent or of another type is the zero value.
+// The helpers below read decoded JSON. They return the zero value for anything that is missing or has another type.
 
 type object = map[string]any
 

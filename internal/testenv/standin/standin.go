@@ -1,7 +1,11 @@
-// Package standin is a strict stand-in for the model providers, for tests alone. One handler plays Anthropic,
-// OpenAI, Gemini and OpenRouter, each at its real host and paths, and a server like vLLM at any other host. It
-// refuses what they refuse, in their words; signs its thinking and checks it on return; keeps a prefix cache; and
-// bills at list prices. What the model says comes from a playbook or a function. A token is four bytes of JSON.
+// Package standin is a strict fake of the model providers. It runs only in tests.
+//
+// One handler acts as Anthropic, OpenAI, Gemini and OpenRouter, each at its real host and paths, and as a server like vLLM at any
+// other host. It rejects the requests that they reject, with their error messages. It signs its thinking and checks the signatures
+// that come back, keeps a prompt cache, and bills at list prices. The model's replies come from a playbook or a function. A token
+// is four bytes of JSON.
+//
+// It shares no parsing or counting with the harnesses and netguard, which it checks.
 package standin
 
 import (
@@ -22,7 +26,7 @@ import (
 
 const maxRequestBytes = 32 << 20
 
-// Server is safe to share.
+// Server is the fake providers' HTTP handler. It is safe for concurrent use.
 type Server struct {
 	keys []string
 
@@ -33,11 +37,11 @@ type Server struct {
 	serial    int
 	// cache holds when each cached prefix expires, by its digest.
 	cache map[string]time.Time
-	// reasoningOf gives the reasoning item that an item of Responses came with, by their ids.
+	// reasoningOf maps the id of each output item of the Responses protocol to the id of the reasoning item that came with it.
 	reasoningOf map[string]string
 }
 
-// New returns a stand-in that takes any of keys. Its local server asks for none.
+// New returns a stand-in that accepts any of keys. As a local server it requires no key.
 func New(answer Answerer, keys ...string) *Server {
 	return &Server{keys: keys, answer: answer, models: maps.Clone(Models), cache: map[string]time.Time{}, reasoningOf: map[string]string{}}
 }
@@ -49,14 +53,14 @@ func (s *Server) SetAnswer(answer Answerer) {
 	s.answer = answer
 }
 
-// SetModel adds a model or replaces one, as to give it a small window.
+// SetModel adds or replaces a model, for example to give it a small context.
 func (s *Server) SetModel(name string, m Model) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.models[name] = m
 }
 
-// Answerer plays the model. It gets only the requests that break no rule, several at a time, and may block.
+// Answerer produces the model's replies. It gets only valid requests, may be called concurrently, and may block.
 type Answerer func(*Request) Reply
 
 // Reply is what the model says. Whatever is past the request's limit on output is cut off.
@@ -70,7 +74,7 @@ type Reply struct {
 	Fault    *Fault
 }
 
-// The parts of a reply that playbooks share.
+// The parts of a reply that tests need from package replies.
 type (
 	Call  = replies.Call
 	Usage = replies.Usage
@@ -83,15 +87,15 @@ const (
 	Refused     = replies.Refused
 )
 
-// Fault is a failure of the provider's, in place of a reply.
+// Fault makes the provider fail instead of replying.
 type Fault struct {
-	// Status and Message are put in the provider's shape of error, unless Body gives the whole of it.
+	// Status and Message are sent in the provider's format for errors, unless Body gives the whole response.
 	Status        int
 	Message, Body string
 	Header        http.Header
 	// Late puts the error in a reply whose status is 200.
 	Late bool
-	// BreakOff needs no other field. The reply is billed, and ends halfway with no word of why.
+	// BreakOff ends the reply halfway, with no error. The reply is still billed. The other fields are then unused.
 	BreakOff bool
 }
 
@@ -120,7 +124,7 @@ func Script(list ...Reply) Answerer {
 	}
 }
 
-// Exchange is a request to run a model, and what came of it.
+// Exchange is a request to run a model, and its outcome.
 type Exchange struct {
 	*Request
 	// Refusal is set if the request broke a rule. Otherwise Reply is what the Answerer gave.
@@ -131,14 +135,14 @@ type Exchange struct {
 	Cost float64
 }
 
-// Exchanges lists them all, in the order of their answers.
+// Exchanges lists every exchange so far, in the order in which they were answered.
 func (s *Server) Exchanges() []Exchange {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Clone(s.exchanges)
 }
 
-// Refusals lists the broken rules. A Fault is none.
+// Refusals lists the rules that requests have broken. Faults are not included.
 func (s *Server) Refusals() (list []Refusal) {
 	for _, e := range s.Exchanges() {
 		if e.Refusal != nil {
@@ -182,7 +186,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, raw *http.Request) {
 	r.onlyCounts = onlyCounts
 	if refusal := s.validate(r); refusal != nil {
 		s.log(Exchange{Request: r, Refusal: refusal})
-		sendError(w, refusal.Status, r.errorBody(refusal))
+		replies.Send(w, refusal.Status, r.errorBody(refusal))
 		return
 	}
 	if onlyCounts {
@@ -213,7 +217,7 @@ func (s *Server) log(e Exchange) {
 	s.exchanges = append(s.exchanges, e)
 }
 
-// validate reads a request, and applies its provider's rules.
+// validate parses a request and applies its provider's rules. It returns the first rule that is broken, or nil.
 func (s *Server) validate(r *Request) *Refusal {
 	if refusal := r.checkKey(s.keys); refusal != nil {
 		return refusal

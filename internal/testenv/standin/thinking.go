@@ -11,11 +11,12 @@ import (
 	"holdco/internal/models"
 )
 
-// signedThinking is what a signature holds. Any stand-in can read another's, as any of a provider's servers can.
+// signedThinking is the content of a signature. Any stand-in can verify another's signatures, as any of a provider's servers can.
 type signedThinking struct {
 	Maker, Model, ID string
 	Tokens           int
-	// Prefix is the digest of all that came before, and After that of the signature before. Only Claude's are checked.
+	// Prefix is the digest of the prompt before the thinking, and After the digest of the previous signature. They are checked
+	// only for Claude.
 	Prefix, After string
 }
 
@@ -33,10 +34,10 @@ func openSignature(signature string) (t signedThinking, ok bool) {
 	return t, json.Unmarshal(sealed[:end], &t) == nil
 }
 
-// checkSignedThinking applies Anthropic's "Preserved thinking". A block is bound to the system prompt, the tools and
-// the messages before it. Earlier thinking is no part of that, but the blocks that come back must be an unbroken run.
-// A stale block fails the request, or with drop_block is left out, and so are all after it. A block of another model
-// is left out either way, and a forged one fails the request either way.
+// checkSignedThinking applies Anthropic's rules for "Preserved thinking". A thinking block is valid only after the same system
+// prompt, tools and messages as when it was made. Earlier thinking doesn't count towards those, but the blocks that come back must
+// be consecutive. A stale block fails the request, or with drop_block it is dropped along with all later blocks. Another model's
+// block is always dropped, and a forged block always fails the request.
 func (r *Request) checkSignedThinking() *Refusal {
 	drops := at(r.JSON, "thinking", "block_binding", "prefix_mismatch_behavior") == "drop_block" && r.hasBeta(bindingBeta)
 	var kept []part
@@ -73,8 +74,8 @@ func (r *Request) staleThinking(path string) *Refusal {
 	return refusal
 }
 
-// checkReasoningItems applies OpenAI's rules. An item's encrypted_content is bound to its id, but not to the
-// conversation. It must be followed by the rest of its reply, and that rest, if it has its ids, must come with it.
+// checkReasoningItems applies OpenAI's rules. A reasoning item's encrypted_content is bound to its id, but not to the
+// conversation. The item must be followed by the rest of its reply. Those other items, if they have ids, must come with it.
 func (r *Request) checkReasoningItems(reasoningOf map[string]string) *Refusal {
 	if r.model.Maker != models.OpenAI {
 		return nil
@@ -113,8 +114,8 @@ func isModelsItem(item object) bool {
 // skipValidation are the signatures that Google offers for a call that the model never made.
 var skipValidation = []string{"skip_thought_signature_validator", "context_engineering_is_the_way_to_go"}
 
-// checkThoughtSignatures applies Gemini's rule. Since the user last spoke, the first call of each reply must have its
-// signature. That is not bound to the conversation.
+// checkThoughtSignatures applies Gemini's rule: after the last user message, the first call of each reply must have its signature.
+// The signature is not bound to the conversation.
 func (r *Request) checkThoughtSignatures() *Refusal {
 	if r.Provider != models.Gemini {
 		return nil

@@ -24,7 +24,8 @@ func TestClaudesThinkingIsBoundToWhatCameBefore(t *testing.T) {
 	marked := strings.Replace(whole, `"Hello"`, `[{"type":"text","text":"Hello","cache_control":{"type":"ephemeral"}}]`, 1)
 	for fields, signed := range map[string]int{whole: 3, marked: 3, whole + `,"output_config":{"effort":"low"}`: 3, unthinking(1): 2, unthinking(5): 2,
 		unthinking(1, 3, 5) + `,"system":"New"`: 0, whole + `,"model":"claude-sonnet-5-5"`: 0} {
-		if accepted(t, s, anthropicURL, fields); last(s).Signed != signed {
+		accepted(t, s, anthropicURL, fields)
+		if last(s).Signed != signed {
 			t.Errorf("%d blocks were read of %s", last(s).Signed, fields)
 		}
 	}
@@ -44,7 +45,8 @@ func TestClaudesThinkingIsBoundToWhatCameBefore(t *testing.T) {
 func TestOpenRouterPassesOnClaudesRefusal(t *testing.T) {
 	s := New(Script(Reply{Text: "Hi"}), testKey)
 	said := encoded(objects(accepted(t, s, openRouterURL, "")["choices"])[0]["message"])
-	if accepted(t, s, openRouterURL, list("messages", hello, said, hello)); last(s).Signed != 1 {
+	accepted(t, s, openRouterURL, list("messages", hello, said, hello))
+	if last(s).Signed != 1 {
 		t.Errorf("the thinking of %s was not read", said)
 	}
 	wantRefused(t, s, openRouterURL, list("messages", `{"role":"system","content":"New"}`, hello, said, hello), RuleStaleThinking, "Provider returned error")
@@ -54,7 +56,8 @@ func TestOpenAIsReasoningStaysWithItsReply(t *testing.T) {
 	s := New(Script(Reply{Text: "Hi"}), testKey)
 	output := objects(accepted(t, s, responsesURL, "")["output"])
 	reasoning, message := encoded(output[0]), encoded(output[1])
-	if accepted(t, s, responsesURL, list("input", reasoning, message, hello)+`,"instructions":"New"`); last(s).Signed != 1 {
+	accepted(t, s, responsesURL, list("input", reasoning, message, hello)+`,"instructions":"New"`)
+	if last(s).Signed != 1 {
 		t.Errorf("%s was not read", reasoning)
 	}
 	accepted(t, s, responsesURL, list("input", hello, `{"role":"assistant","content":"Hi"}`, hello))
@@ -73,7 +76,8 @@ func TestGeminiWantsItsSignaturesWithinTheTurn(t *testing.T) {
 	said := objects(accepted(t, s, geminiURL, "")["choices"])[0]["message"]
 	call := objects(at(said, "tool_calls"))[0]
 	answer := `{"role":"tool","content":"ok","tool_call_id":` + encoded(call["id"]) + `}`
-	if accepted(t, s, geminiURL, list("messages", `{"role":"user","content":"New"}`, encoded(said), answer)); last(s).Signed != 1 {
+	accepted(t, s, geminiURL, list("messages", `{"role":"user","content":"New"}`, encoded(said), answer))
+	if last(s).Signed != 1 {
 		t.Errorf("the signature of %v was not read", said)
 	}
 	call["extra_content"] = object{"google": object{"thought_signature": "abcd"}}

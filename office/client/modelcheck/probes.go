@@ -1,6 +1,9 @@
-// Package modelcheck tries a firm's models before the firm is paid for. For each distinct setting it runs a probe:
-// a firm of one worker with one token, which buys exactly one reply. So the request is the real harness's, from a real
-// sandbox, through netguard, and the verdict comes from the host's record of it.
+// Package modelcheck implements `holdco model check`, which tries a firm's models before money is spent on the firm. It runs in
+// the holdco command, on a user's machine, and uses only the public API.
+//
+// For each distinct model setting it runs a probe: a firm with one worker and a budget of one token, which allows exactly one
+// reply. So the request comes from the real harness, in a real sandbox, through netguard, and the verdict comes from the host's
+// record of it.
 package modelcheck
 
 import (
@@ -19,21 +22,22 @@ const (
 	askedTool   = "show_firm"
 	instruction = "This is only a check of your tools. Call " + askedTool + " now, and do nothing else."
 
-	// The padding takes a request to a little over 6,000 tokens: well past the 4,096 to which Ollama cuts one by
-	// default, and within the smallest context that a role may have, if the reply is held to smallOutput.
+	// Padding makes a request to a local server a little over 6,000 tokens long. That is well past the 4,096 to which Ollama
+	// truncates a prompt by default. It still fits the smallest context that a role may have, if the reply is limited to
+	// smallOutput.
 	paddingLine                = "This line only fills the context, and asks nothing of you. "
 	paddingLines, linesPerTool = 310, 6
 	smallWindow, smallOutput   = 16_000, 1000
 )
 
-// Probe is one distinct setting of a firm's roles.
+// Probe is one distinct combination of harness, model and settings among a firm's roles.
 type Probe struct {
-	// Roles are those that have it. A scenario's operative is "operative".
+	// Roles names the roles that use it. A scenario's operative is "operative".
 	Roles   []string
 	Setting *api.RoleSpec
 }
 
-// Probes returns one for each way in which a firm's roles reach a model, the CEO's first. Playbooks need none.
+// Probes returns a probe for each way in which a firm's roles reach a model, starting with the CEO's. Playbooks get no probe.
 func Probes(spec *api.FirmSpec) (probes []Probe) {
 	settings := office.Manifest(spec, nil).GetSettings()
 	add := func(name string, role *api.RoleSpec) {
@@ -59,7 +63,7 @@ func Probes(spec *api.FirmSpec) (probes []Probe) {
 	return probes
 }
 
-// modelSettings leaves out of a role what has no bearing on whether its model answers.
+// modelSettings returns a copy of a role without the fields that have no effect on whether its model answers.
 func modelSettings(role *api.RoleSpec) *api.RoleSpec {
 	role = proto.CloneOf(role)
 	role.Tools, role.Rules = nil, nil
@@ -67,7 +71,7 @@ func modelSettings(role *api.RoleSpec) *api.RoleSpec {
 	return role
 }
 
-// firm is the probe's firm file.
+// firm returns the spec of the probe's firm.
 func (p Probe) firm(name string) *api.FirmSpec {
 	task, ceo := instruction, &api.RoleSpec{Prompt: instruction}
 	if strings.HasPrefix(p.Setting.GetModel(), models.Local+"/") {

@@ -17,14 +17,14 @@ import (
 
 const (
 	pollInterval = 100 * time.Millisecond
-	// queueTimeout is how long a probe waits for room, and removeTimeout for its firm to be deleted.
+	// queueTimeout is how long a probe waits for a host with room, and removeTimeout how long for its firm to be deleted.
 	queueTimeout  = time.Minute
 	removeTimeout = 2 * time.Minute
 	probeWorker   = "probe"
 )
 
-// Run starts the probe's firm, waits up to timeout for a verdict, and deletes the firm, also once ctx has ended.
-// An error means that the cluster could not be asked.
+// Run starts the probe's firm, waits up to timeout for a verdict, and deletes the firm, even if ctx is cancelled. An error means
+// that a call to the cluster failed.
 func (p Probe) Run(ctx context.Context, client *api.Client, timeout time.Duration) (result Result, err error) {
 	name := &api.Name{Name: "model-check-" + strings.ToLower(rand.Text()[:8])}
 	spec := p.firm(name.GetName())
@@ -33,7 +33,7 @@ func (p Probe) Run(ctx context.Context, client *api.Client, timeout time.Duratio
 		result.Roles, result.Harness, result.Model = p.Roles, p.Setting.GetHarness(), p.Setting.GetModel()
 	}()
 
-	_, err = client.StartFirm(context.WithoutCancel(ctx), spec) // If Ctrl-C cut this short, the firm might be left.
+	_, err = client.StartFirm(context.WithoutCancel(ctx), spec) // Cancelling this call could leave the firm behind.
 	if status.Code(err) == codes.FailedPrecondition {
 		return Result{Verdict: CannotStart, Cause: strings.ReplaceAll(status.Convert(err).Message(), "roles.ceo", "the role "+p.Roles[0])}, nil
 	} else if err != nil {
@@ -65,7 +65,8 @@ func (p Probe) Run(ctx context.Context, client *api.Client, timeout time.Duratio
 	return Result{}, ctx.Err()
 }
 
-// observe reads the transcript last, so that it has the request which led to any end of the turn or of the firm.
+// observe fetches the probe's state. It reads the transcript last, so that the transcript includes any request that ended the turn
+// or the firm.
 func observe(ctx context.Context, client *api.Client, name *api.Name) (seen evidence, err error) {
 	if seen.firm, err = client.GetFirm(ctx, name); err != nil {
 		return seen, err

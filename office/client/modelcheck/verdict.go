@@ -14,7 +14,7 @@ import (
 	"holdco/office/internal/prompt"
 )
 
-// The verdicts. Those that are also kinds of a provider's failure have the same names.
+// The verdicts. A verdict that matches a failure_kind of a model request has the same name.
 const (
 	OK           = "ok"
 	BadKey       = "bad_key"
@@ -43,20 +43,20 @@ var fixes = map[string]string{
 	OutputLimit:  "raise max_output, or lower the effort",
 }
 
-// Result is what came of a probe.
+// Result is the outcome of a probe.
 type Result struct {
 	Roles   []string `json:"roles"`
 	Harness string   `json:"harness"`
 	Model   string   `json:"model"`
 	Verdict string   `json:"verdict"`
-	// Cause is in the provider's words, where it gave any.
+	// Cause is the provider's own message, if it gave one.
 	Cause string `json:"cause"`
 	Fix   string `json:"fix"`
-	// Tokens are all that the probe was charged for, of any class.
+	// Tokens is the total that the probe was charged, over all classes of token.
 	Tokens int64 `json:"tokens"`
 }
 
-// evidence is what the cluster has of a probe so far.
+// evidence is what the cluster has recorded about a probe so far.
 type evidence struct {
 	firm    *api.Firm
 	turns   []*api.Turn
@@ -64,14 +64,14 @@ type evidence struct {
 }
 
 const (
-	// maxOutages is how many tries in a row may fail in a way that passes, before that is the verdict.
+	// maxOutages is how many requests may fail with a temporary error before the verdict is Outage.
 	maxOutages = 3
 	maxQuote   = 200
 )
 
 var toolsUnsupported = lazyre.New(`(?i)(not support|unsupported|no endpoints found that support)\W+(\w+\W+){0,2}(tools?|function.calling)\b|enable-auto-tool-choice|--jinja`)
 
-// judge returns a Result with no Verdict while it is too early to tell.
+// judge returns the probe's result. Its Verdict is empty while it is too early to tell.
 func (e evidence) judge() (r Result) {
 	r.Verdict, r.Cause = e.verdict()
 	r.Fix = fixes[r.Verdict]
@@ -99,14 +99,15 @@ func (e evidence) verdict() (verdict, cause string) {
 		case toolsUnsupported.MatchString(request.GetFailure()) && !strings.Contains(request.GetFailure(), "reasoning_effort"):
 			return NoTools, failureText(request)
 		case kind == Outage:
-			if outages++; outages == maxOutages {
+			outages++
+			if outages == maxOutages {
 				return Outage, failureText(request)
 			}
 		case request.GetStatus() == http.StatusOK && request.GetFailure() == "":
 			return judgeReply(request, said)
 		}
 	}
-	// A harness may recover from a refused request by itself, so one counts only once its turn has failed.
+	// A harness may recover from a rejected request by itself, so a rejection counts only once the turn has ended.
 	var turn *api.Turn
 	if len(e.turns) > 0 {
 		turn = e.turns[0]

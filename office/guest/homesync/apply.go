@@ -16,7 +16,7 @@ import (
 	"time"
 )
 
-// Apply puts one layer on the disk. Applying all of a checkpoint's layers again mends a try that was cut short.
+// Apply extracts one layer onto the disk. After an interrupted restore, applying all the layers again repairs the files.
 func (d Disk) Apply(layer io.Reader) error {
 	zipped, err := gzip.NewReader(layer)
 	if err != nil {
@@ -27,12 +27,12 @@ func (d Disk) Apply(layer io.Reader) error {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			return a.finish()
-		} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // each is absolute, and is checked below
+		} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // Every path is absolute, and is checked below.
 			return err
 		}
 		path := filepath.Clean(header.Name)
 		if !slices.ContainsFunc(d.Roots, func(root string) bool { return strings.HasPrefix(path, root+"/") }) {
-			continue // a root belongs to the sandbox
+			continue // The roots themselves belong to the sandbox, and are not restored.
 		}
 		if err := ignoreRuleMount(a.put(path, header, archive)); err != nil {
 			return fmt.Errorf("restoring %q: %w", path, err)
@@ -40,7 +40,8 @@ func (d Disk) Apply(layer io.Reader) error {
 	}
 }
 
-// ignoreRuleMount forgives a path that a file rule holds in this sandbox. The rule wins over what was saved there.
+// ignoreRuleMount drops the errors from a path that a file rule has mounted over in this sandbox. The rule takes precedence over
+// the saved file.
 func ignoreRuleMount(err error) error {
 	if errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EBUSY) {
 		return nil
@@ -48,7 +49,7 @@ func ignoreRuleMount(err error) error {
 	return err
 }
 
-// applier holds the mode and the time that each folder gets at the end. Until then a folder must be writable.
+// applier holds the mode and modification time to give each folder at the end. Until then, folders must stay writable.
 type applier map[string]folder
 
 type folder struct {
@@ -61,7 +62,7 @@ func (a applier) makeWritable(path string) {
 		if _, known := a[path]; !known {
 			a[path] = folder{info.Mode().Perm(), info.ModTime()}
 		}
-		_ = os.Chmod(path, 0o700) // a root may not be the worker's, and is writable
+		_ = os.Chmod(path, 0o700) // This can fail for a root that another user owns, but a root is already writable.
 	}
 }
 
@@ -93,7 +94,7 @@ func (a applier) put(path string, header *tar.Header, content io.Reader) error {
 	return errors.Join(err, file.Truncate(header.Size), file.Chmod(mode), file.Close(), os.Chtimes(path, time.Time{}, header.ModTime))
 }
 
-// sparse leaves holes for blocks of zeros, since a file with holes may be larger than its disk.
+// sparse writes a file with holes in place of blocks of zeros, since a sparse file may be larger than its disk.
 type sparse struct{ file *os.File }
 
 func (s sparse) Write(p []byte) (int, error) {
@@ -108,14 +109,14 @@ func (a applier) remove(path string) error {
 	_ = filepath.WalkDir(path, func(below string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
 			delete(a, below)
-			_ = os.Chmod(below, 0o700) // RemoveAll says if that mattered
+			_ = os.Chmod(below, 0o700) // If this fails and it matters, RemoveAll fails too.
 		}
 		return nil
 	})
 	return os.RemoveAll(path)
 }
 
-// finish does each folder before its parent, which may shut the way to it.
+// finish sets each folder's mode and time. It does children first, since a parent's mode may block access to them.
 func (a applier) finish() (err error) {
 	for _, path := range slices.Backward(slices.Sorted(maps.Keys(a))) {
 		if failure := ignoreRuleMount(errors.Join(os.Chtimes(path, time.Time{}, a[path].time), os.Chmod(path, a[path].mode))); !errors.Is(failure, fs.ErrPermission) {

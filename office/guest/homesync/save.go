@@ -16,32 +16,32 @@ import (
 	"time"
 )
 
-// clockStep is above the coarsest clock that a file system stamps changes with.
+// clockStep is longer than the coarsest resolution of file systems' timestamps.
 const clockStep = 20 * time.Millisecond
 
-// stamp differs whenever a file has changed. A program can set a file's mtime, but not its ctime.
+// stamp changes whenever its file changes. It uses the ctime, because a program can set a file's mtime.
 type stamp struct {
 	Inode   uint64
 	Size    int64
 	Changed int64
 }
 
-// Save writes a layer, and remembers the files under token. If since is not empty, the layer holds only
-// what has changed since the save under that token.
+// Save writes a layer, and stores the files' stamps under token. If since is not empty, the layer holds only the changes since the
+// save that had that token.
 func (d Disk) Save(w io.Writer, token, since string) error {
 	s := &saver{before: map[string]stamp{}, now: map[string]stamp{}, folders: map[string]bool{}, linked: map[uint64]string{}, began: time.Now()}
 	if since != "" && d.loadStamps(since, &s.before) != nil {
 		return errUnknownBase
 	}
 	buffered := bufio.NewWriterSize(w, 256<<10)
-	zipped, _ := gzip.NewWriterLevel(buffered, gzip.BestSpeed) // only a bad level fails
+	zipped, _ := gzip.NewWriterLevel(buffered, gzip.BestSpeed) // Only an invalid level fails.
 	s.archive = tar.NewWriter(zipped)
 	for _, root := range d.Roots {
 		if err := filepath.WalkDir(root, s.visit); err != nil {
 			return err
 		}
 	}
-	// What has gone or changed comes first, so that restoring a layer takes no more room than the files did.
+	// Removals come first, including those of changed files, so that restoring a layer needs no more space than the files did.
 	for _, path := range slices.Sorted(maps.Keys(s.before)) {
 		// Removing a folder removes what it held.
 		if _, kept := s.now[path]; !kept && s.folders[filepath.Dir(path)] {
@@ -75,7 +75,7 @@ type saver struct {
 	before, now map[string]stamp
 	folders     map[string]bool
 	changed     []changedFile
-	// linked has the first path in this layer of each file that has several.
+	// linked maps the inode of each file with several hard links to its first path in this layer.
 	linked map[uint64]string
 	began  time.Time
 }
@@ -89,14 +89,14 @@ func (s *saver) writeRemoval(path string) error {
 	return s.archive.WriteHeader(&tar.Header{Name: path, PAXRecords: map[string]string{removedKey: "1"}})
 }
 
-// visit leaves out what the worker can't read, and sockets, pipes and devices.
+// visit notes whether a file has changed. It skips sockets, pipes, devices and whatever the worker can't read.
 func (s *saver) visit(path string, entry fs.DirEntry, err error) error {
 	var info fs.FileInfo
 	if err == nil {
 		info, err = entry.Info()
 	}
 	if err != nil || info.Mode().Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {
-		return nil //nolint:nilerr // It has just been deleted, or is shut.
+		return nil //nolint:nilerr // The file has just been deleted, or is unreadable.
 	}
 	stat := info.Sys().(*syscall.Stat_t)
 	mark := stamp{stat.Ino, info.Size(), stat.Ctim.Nano()}
@@ -106,7 +106,7 @@ func (s *saver) visit(path string, entry fs.DirEntry, err error) error {
 	if s.before[path] != mark {
 		s.changed = append(s.changed, changedFile{path, info})
 	}
-	// A change within the same step of the clock would leave the stamp as it is.
+	// A file that changed very recently could change again without a new ctime, so make the next save include it too.
 	if s.began.UnixNano()-mark.Changed < int64(clockStep) {
 		mark = stamp{}
 	}
@@ -121,12 +121,12 @@ func (s *saver) write(path string, info fs.FileInfo) (saved bool, err error) {
 	case info.Mode().IsRegular():
 		file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 		if err != nil {
-			return false, nil // as in visit
+			return false, nil // Skip the file, as visit does.
 		}
 		defer file.Close()
-		// A file that a background job shortens meanwhile is filled up; the next layer has it right.
+		// If a background job shortens the file meanwhile, it is padded with zeros. The next layer corrects it.
 		if info, err = file.Stat(); err != nil || !info.Mode().IsRegular() { // It may have been replaced since the walk.
-			return false, nil // as in visit
+			return false, nil // Skip the file, as visit does.
 		}
 		header.Typeflag, header.Size, content = tar.TypeReg, info.Size(), io.MultiReader(file, content)
 		if stat := info.Sys().(*syscall.Stat_t); stat.Nlink > 1 && s.linked[stat.Ino] != "" {
@@ -137,7 +137,7 @@ func (s *saver) write(path string, info fs.FileInfo) (saved bool, err error) {
 	case !info.IsDir():
 		header.Typeflag = tar.TypeSymlink
 		if header.Linkname, err = os.Readlink(path); err != nil {
-			return false, nil // as in visit
+			return false, nil // Skip the file, as visit does.
 		}
 	}
 	if err = s.archive.WriteHeader(header); err == nil {
@@ -162,8 +162,8 @@ func (d Disk) loadStamps(token string, into *map[string]stamp) error {
 	return gob.NewDecoder(bufio.NewReader(file)).Decode(into)
 }
 
-// saveStamps keeps since too, as this save may never be committed. If it can't write, as on a full disk, the
-// next save is a whole one.
+// saveStamps stores stamps under token, and deletes older ones. It keeps those of since, because the host may never commit this
+// save. If it can't write, as on a full disk, the next save includes every file.
 func (d Disk) saveStamps(token, since string, stamps map[string]stamp) {
 	earlier, _ := os.ReadDir(d.StateDir)
 	for _, entry := range earlier {
@@ -173,7 +173,7 @@ func (d Disk) saveStamps(token, since string, stamps map[string]stamp) {
 	}
 	_ = os.MkdirAll(d.StateDir, 0o700)
 	if file, err := os.Create(filepath.Join(d.StateDir, token)); err == nil {
-		_ = gob.NewEncoder(file).Encode(stamps) // half of one can't be decoded
+		_ = gob.NewEncoder(file).Encode(stamps) // A partly written file fails to decode, which is safe.
 		file.Close()
 	}
 }

@@ -19,7 +19,8 @@ func TestTheListChangesOnlyWithTheImage(t *testing.T) {
 			t.Fatal(err)
 		}
 		var out strings.Builder
-		if Main(home, []string{c.image}, &out); out.String() != c.want {
+		Main(home, []string{c.image}, &out)
+		if out.String() != c.want {
 			t.Errorf("with %s on %s, the list is %q, want %q", c.install, c.image, out.String(), c.want)
 		}
 	}

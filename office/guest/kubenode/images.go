@@ -1,5 +1,3 @@
-//go:build linux
-
 package kubenode
 
 import (
@@ -19,10 +17,10 @@ import (
 	"holdco/office/guestcmd"
 )
 
-// operatorImages are the archives, as from `docker save`, that an operator wants on every node.
+// operatorImages matches the image archives, as from `docker save`, that an operator wants on every node.
 const operatorImages = "/usr/local/share/holdco/images/*.tar"
 
-// imageArchives writes Image into dir, and returns its archive and the operator's.
+// imageArchives writes an archive of guestcmd.KubeImage into dir. It returns that path, followed by the operator's archives.
 func imageArchives(dir string) ([]string, error) {
 	layer, err := busyboxLayer()
 	if err != nil {
@@ -30,14 +28,12 @@ func imageArchives(dir string) ([]string, error) {
 	}
 	config := fmt.Sprintf(`{"architecture": %q, "os": "linux", "config": {"Env": ["PATH=/bin"], "Cmd": ["sleep", "2147483647"]},
 		"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`, runtime.GOARCH, sha256.Sum256(layer))
-	var image archive
-	image.file("layer.tar", 0o644, layer)
-	image.file("config.json", 0o644, []byte(config))
-	image.file("manifest.json", 0o644, fmt.Appendf(nil, `[{"Config": "config.json", "RepoTags": [%q], "Layers": ["layer.tar"]}]`, guestcmd.KubeImage))
-	data, err := image.close()
-	// k3s gets all the archives in one folder, where an operator's may well be busybox.tar.
+	manifest := fmt.Sprintf(`[{"Config": "config.json", "RepoTags": [%q], "Layers": ["layer.tar"]}]`, guestcmd.KubeImage)
+	data, err := makeTar([]tarEntry{{tar.Header{Name: "layer.tar", Mode: 0o644}, layer},
+		{tar.Header{Name: "config.json", Mode: 0o644}, []byte(config)}, {tar.Header{Name: "manifest.json", Mode: 0o644}, []byte(manifest)}})
+	// k3s gets all archives in one folder, so avoid a name such as busybox.tar that an operator might use.
 	path := filepath.Join(dir, "holdco.internal-busybox.tar")
-	others, _ := filepath.Glob(operatorImages) // the pattern is well formed
+	others, _ := filepath.Glob(operatorImages) // The pattern is well formed.
 	return append([]string{path}, others...), errors.Join(err, os.WriteFile(path, data, 0o600))
 }
 
@@ -58,39 +54,36 @@ func busyboxLayer() ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("busybox --list: %w", err)
 	}
-	var layer archive
-	layer.add(&tar.Header{Typeflag: tar.TypeDir, Name: "bin", Mode: 0o755}, nil)
-	layer.add(&tar.Header{Typeflag: tar.TypeDir, Name: "tmp", Mode: 0o1777}, nil)
-	layer.file("bin/busybox", 0o755, program)
+	entries := []tarEntry{
+		{tar.Header{Typeflag: tar.TypeDir, Name: "bin", Mode: 0o755}, nil},
+		{tar.Header{Typeflag: tar.TypeDir, Name: "tmp", Mode: 0o1777}, nil},
+		{tar.Header{Name: "bin/busybox", Mode: 0o755}, program},
+	}
 	for applet := range strings.FieldsSeq(string(applets)) {
 		if applet != "busybox" {
-			layer.add(&tar.Header{Typeflag: tar.TypeSymlink, Name: "bin/" + applet, Linkname: "busybox", Mode: 0o777}, nil)
+			entries = append(entries, tarEntry{tar.Header{Typeflag: tar.TypeSymlink, Name: "bin/" + applet, Linkname: "busybox", Mode: 0o777}, nil})
 		}
 	}
-	return layer.close()
+	return makeTar(entries)
 }
 
-// archive is a tar file in memory. Its zero value is an empty one.
-type archive struct {
-	data bytes.Buffer
-	w    *tar.Writer
-	err  error
+type tarEntry struct {
+	header  tar.Header
+	content []byte
 }
 
-func (a *archive) file(name string, mode int64, content []byte) {
-	a.add(&tar.Header{Name: name, Mode: mode, Size: int64(len(content))}, content)
-}
-
-func (a *archive) add(h *tar.Header, content []byte) {
-	if a.w == nil {
-		a.w = tar.NewWriter(&a.data)
+func makeTar(entries []tarEntry) ([]byte, error) {
+	var data bytes.Buffer
+	w := tar.NewWriter(&data)
+	for _, entry := range entries {
+		entry.header.Size = int64(len(entry.content))
+		if err := w.WriteHeader(&entry.header); err != nil {
+			return nil, err
+		}
+		if _, err := w.Write(entry.content); err != nil {
+			return nil, err
+		}
 	}
-	a.err = errors.Join(a.err, a.w.WriteHeader(h))
-	_, err := a.w.Write(content)
-	a.err = errors.Join(a.err, err)
-}
-
-func (a *archive) close() ([]byte, error) {
-	err := errors.Join(a.err, a.w.Close())
-	return a.data.Bytes(), err
+	err := w.Close()
+	return data.Bytes(), err
 }

@@ -1,5 +1,3 @@
-//go:build linux
-
 package kubenode
 
 import (
@@ -12,7 +10,7 @@ import (
 	"holdco/office/guestcmd"
 )
 
-// bootK3s leaves out what would give dev a way to prod, or pull an image before the node is of use.
+// bootK3s starts k3s. It disables the add-ons that would let the dev namespace reach prod, or that would need to pull an image.
 func (n *node) bootK3s() (credentials guestcmd.KubeCredentials, err error) {
 	if n.SharesKernel {
 		return credentials, errors.New("k3s runs only in a VM; take it off this host, which then needs the upstream programs, or use `isolation: vm`")
@@ -30,7 +28,7 @@ func (n *node) bootK3s() (credentials guestcmd.KubeCredentials, err error) {
 		"--disable", "traefik,servicelb,metrics-server,local-storage", "--disable-helm-controller", "--flannel-backend", "host-gw",
 		"--kubelet-arg", "pod-max-pids=512", "--kubelet-arg", fmt.Sprint("kube-reserved=memory=", n.Reserved))
 	read := func(name string) []byte {
-		data, _ := os.ReadFile(filepath.Join(n.Data, "server", "tls", name)) // k3s writes it in its own time
+		data, _ := os.ReadFile(filepath.Join(n.Data, "server", "tls", name)) // k3s may not have written it yet.
 		return data
 	}
 	err = n.await(func() bool {

@@ -1,5 +1,3 @@
-//go:build linux
-
 package kubenode
 
 import (
@@ -19,8 +17,8 @@ import (
 	"holdco/office/guestcmd"
 )
 
-// writeKeys makes an authority whose key is then forgotten, the key that signs accounts' tokens, and one
-// certificate for all of the node's programs, which all run as the sandbox's root anyway.
+// writeKeys creates a CA, whose key it discards, a key for signing service account tokens, and one certificate. All of the node's
+// programs share that certificate, since they all run as the sandbox's root anyway.
 func (n *node) writeKeys() (guestcmd.KubeCredentials, error) {
 	var errs []error
 	write := func(name, kind string, der []byte, err error) []byte {

@@ -1,5 +1,5 @@
-//go:build linux
-
+// Package kubenode runs a one-node Kubernetes: k3s if the sandbox has it, and otherwise the upstream programs. It runs as root
+// inside a firm's Kubernetes sandbox, and so is untrusted. It sets up the machine, and creates no Kubernetes object.
 package kubenode
 
 import (
@@ -33,12 +33,12 @@ const (
 	startedFile     = stateDir + "/started"
 	credentialsFile = stateDir + "/credentials.json"
 	logDir          = "/var/log/holdco"
-	// stderrFile holds the last words of the process that runs the node.
+	// stderrFile holds the standard error of the process that runs the node.
 	stderrFile   = logDir + "/outcome"
 	pollInterval = 100 * time.Millisecond
 )
 
-// Main returns the exit status of guestcmd.Kubernetes.
+// Main runs the command guestcmd.Kubernetes, and returns its exit status.
 func Main(args []string) int {
 	var err error
 	switch verb := strings.Join(args[:min(1, len(args))], ""); {
@@ -63,6 +63,7 @@ func Main(args []string) int {
 	return 0
 }
 
+// start starts the node unless it has been started before, waits until it is ready, and prints its credentials.
 func start(memory string) error {
 	if err := errors.Join(os.MkdirAll(stateDir, 0o700), os.MkdirAll(logDir, 0o700)); err != nil {
 		return err
@@ -73,7 +74,7 @@ func start(memory string) error {
 		}
 	}
 	for running() {
-		if credentials, _ := os.ReadFile(credentialsFile); json.Valid(credentials) { // it is written last
+		if credentials, _ := os.ReadFile(credentialsFile); json.Valid(credentials) { // The node writes this file when it is ready.
 			_, err := os.Stdout.Write(credentials)
 			return err
 		}
@@ -109,6 +110,7 @@ func running() bool {
 	return err == nil && !free
 }
 
+// exitError says why the node's process has ended.
 func exitError() error {
 	if words := tail(stderrFile, 5000); words != "" {
 		return errors.New(words)
@@ -116,6 +118,7 @@ func exitError() error {
 	return errors.New("the node was killed, as happens when it is out of memory\n" + allLogs())
 }
 
+// serveTrunk forwards the connections that the host multiplexes over standard input and output, until the node ends.
 func serveTrunk() error {
 	l, err := channel.ListenTrunk(struct {
 		io.Reader
@@ -135,6 +138,7 @@ func serveTrunk() error {
 	return exitError()
 }
 
+// forward reads an address from the first line of conn, and connects the rest of conn to that address.
 func forward(conn net.Conn) {
 	defer conn.Close()
 	in := bufio.NewReader(conn)
@@ -146,15 +150,15 @@ func forward(conn net.Conn) {
 	if err != nil {
 		return
 	}
-	early, _ := in.Peek(in.Buffered()) // these bytes are there
-	_, _ = far.Write(early)            // a failure ends the Join
-	// A stream has no half close, so its end must end the far side whole.
+	early, _ := in.Peek(in.Buffered()) // These bytes are already buffered.
+	_, _ = far.Write(early)            // If this fails, Join fails too.
+	// Hide far's CloseWrite. The host's stream has no half close, so its end must close far completely.
 	pipe.Join(conn, struct{ net.Conn }{far})
 }
 
 // tail returns the last whole lines of a file, within size bytes, or the end of its last line.
 func tail(path string, size int) string {
-	data, _ := os.ReadFile(path) // a program may not have started
+	data, _ := os.ReadFile(path) // The program may not have started.
 	text := strings.TrimSpace(string(data))
 	if len(text) > size {
 		text = text[len(text)-size:]
@@ -167,7 +171,7 @@ func tail(path string, size int) string {
 
 func allLogs() string {
 	var all strings.Builder
-	paths, _ := filepath.Glob(logDir + "/*.log") // the pattern is well formed
+	paths, _ := filepath.Glob(logDir + "/*.log") // The pattern is well formed.
 	for _, path := range paths {
 		fmt.Fprintf(&all, "== %s\n%s\n", filepath.Base(path), tail(path, 700))
 	}

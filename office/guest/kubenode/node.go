@@ -1,5 +1,3 @@
-//go:build linux
-
 package kubenode
 
 import (
@@ -21,7 +19,7 @@ import (
 )
 
 const (
-	// A program that exits this often, with no long life between, ends the node.
+	// The node fails when one of its programs exits maxExits times without once running for stableAfter.
 	maxExits    = 3
 	stableAfter = 2 * time.Minute
 	maxLog      = 2 << 20
@@ -31,14 +29,14 @@ const (
 type node struct {
 	// Data is a folder on a file system that can hold the layers of containers.
 	Data string
-	// Reserved is the bytes of the machine's memory that pods may not have.
+	// Reserved is how many bytes of the machine's memory pods may not use.
 	Reserved int64
-	// SharesKernel says that the kernel is the host's.
+	// SharesKernel says that the sandbox runs on the host's kernel, and is not a VM.
 	SharesKernel bool
 	failed       chan error
 }
 
-// runNode returns only when the node has failed.
+// runNode boots Kubernetes and keeps it running. It returns only when the node has failed.
 func runNode(podMemory int64) error {
 	n := &node{failed: make(chan error, 1)}
 	boot := n.bootUpstream
@@ -70,7 +68,7 @@ func (n *node) prepare(podMemory int64) error {
 	n.Data, n.SharesKernel = stateDir+"/data", !strings.Contains(string(users), "4294967295")
 	n.Reserved = max(0, int64(machine.Totalram)*int64(machine.Unit)-podMemory)
 	if disk.Type == unix.OVERLAYFS_SUPER_MAGIC {
-		// A VM's root is an overlay, which can't be the top of another. Its private disk can.
+		// A VM's root is an overlay, which can't hold the upper layer of another overlay. The VM's private disk can.
 		const under = stateDir + "/disk"
 		if err := errors.Join(os.Mkdir(under, 0o700), unix.Mount("/dev/vdb", under, "ext4", unix.MS_NOATIME, "")); err != nil {
 			return fmt.Errorf("mounting the VM's disk: %w", err)
@@ -78,7 +76,7 @@ func (n *node) prepare(podMemory int64) error {
 		n.Data = under + "/kubernetes"
 	}
 	if n.SharesKernel {
-		// The flags of the jail's own mounts are locked, and runc fails where it can't change them.
+		// The flags of the sandbox's own mounts are locked, and runc fails if it can't change them.
 		if err := errors.Join(os.Mkdir(n.Data, 0o755), unix.Mount("data", n.Data, "tmpfs", 0, "mode=755")); err != nil {
 			return fmt.Errorf("mounting a place for containers: %w", err)
 		}
@@ -89,7 +87,7 @@ func (n *node) prepare(podMemory int64) error {
 	return errors.Join(os.MkdirAll(n.Data, 0o755), os.NewSyscallError("sharing mounts", unix.Mount("", "/", "", unix.MS_SHARED|unix.MS_REC, "")))
 }
 
-// vacateCgroup steps down into a leaf, since in version 2 a cgroup has either processes or limited children.
+// vacateCgroup moves all processes into a child cgroup. In cgroup version 2, a cgroup that has processes can't limit its children.
 func vacateCgroup() error {
 	const root = "/sys/fs/cgroup/"
 	var mounted unix.Statfs_t
@@ -101,12 +99,13 @@ func vacateCgroup() error {
 		return err
 	}
 	for pid := range strings.FieldsSeq(string(processes)) {
-		_ = os.WriteFile(root+"node/cgroup.procs", []byte(pid), 0) // it may have ended, and the next write tells
+		// The process may have ended. Any other failure shows in the next write.
+		_ = os.WriteFile(root+"node/cgroup.procs", []byte(pid), 0)
 	}
 	return os.WriteFile(root+"cgroup.subtree_control", []byte("+cpu +memory +pids"), 0)
 }
 
-// supervise runs a program, and again when it exits.
+// supervise runs a program in the background, and restarts it when it exits.
 func (n *node) supervise(program string, args ...string) {
 	log := logFile(filepath.Join(logDir, program+".log"))
 	go func() {
@@ -127,7 +126,7 @@ func (n *node) supervise(program string, args ...string) {
 	}()
 }
 
-// logFile is the path of a log that starts afresh when it is full.
+// logFile is the path of a log that is emptied when it exceeds maxLog.
 type logFile string
 
 func (path logFile) Write(p []byte) (int, error) {
@@ -136,13 +135,13 @@ func (path logFile) Write(p []byte) (int, error) {
 		flags |= os.O_TRUNC
 	}
 	if f, err := os.OpenFile(string(path), flags, 0o600); err == nil {
-		_, _ = f.Write(p) // a full disk must not end the program
+		_, _ = f.Write(p) // A full disk must not end the program.
 		f.Close()
 	}
 	return len(p), nil
 }
 
-// await waits for as long as the node's programs run. The host has the time limit.
+// await polls until done returns true or the node fails. It has no timeout, because the host has one.
 func (n *node) await(done func() bool) error {
 	for !done() {
 		select {
@@ -168,7 +167,7 @@ func apiReady(c guestcmd.KubeCredentials) bool {
 	return response.StatusCode == http.StatusOK
 }
 
-// runCommand runs a program to its end.
+// runCommand runs a program, and returns its output in the error if it fails.
 func runCommand(program string, args ...string) error {
 	if out, err := exec.Command(program, args...).CombinedOutput(); err != nil {
 		return fmt.Errorf("%s %s: %w\n%.2000s", program, strings.Join(args, " "), err, out)

@@ -1,5 +1,3 @@
-//go:build linux
-
 package kubenode
 
 import (
@@ -9,7 +7,7 @@ import (
 
 func TestAProgramThatKeepsExitingWithZeroFailsTheNode(t *testing.T) {
 	n := &node{failed: make(chan error, 1)}
-	n.supervise("true") // it prints nothing, so no log is written
+	n.supervise("true") // It prints nothing, so no log is written.
 	if err := n.await(func() bool { return false }); !strings.Contains(err.Error(), "true keeps ending (exit status 0)") {
 		t.Error(err)
 	}

@@ -1,5 +1,3 @@
-//go:build linux
-
 package kubenode
 
 import (
@@ -58,7 +56,7 @@ func (n *node) bootUpstream() (guestcmd.KubeCredentials, error) {
 		return credentials, err
 	}
 	in := func(name string) string { return filepath.Join(n.Data, name) }
-	// Nothing outlives the sandbox but the host's checkpoint, so there is nothing to sync for.
+	// etcd need not sync, since only the host's Kubernetes snapshot outlives the sandbox.
 	n.supervise("etcd", "--data-dir", in("etcd"), "--unsafe-no-fsync", "--logger", "zap", "--log-level", "warn",
 		"--listen-client-urls", "http://127.0.0.1:2379", "--advertise-client-urls", "http://127.0.0.1:2379", "--listen-peer-urls", "http://127.0.0.1:2380")
 	n.supervise("kube-apiserver", "--etcd-servers", "http://127.0.0.1:2379", "--bind-address", "127.0.0.1", "--advertise-address", guestnet.Guest.Addr().String(),
@@ -92,7 +90,7 @@ func (n *node) bootUpstream() (guestcmd.KubeCredentials, error) {
 }
 
 func (n *node) writeSettings(plugins string) error {
-	values := map[string]any{"Data": n.Data, "Reserved": n.Reserved, "Jailed": n.SharesKernel, "Plugins": plugins,
+	values := map[string]any{"Data": n.Data, "Reserved": n.Reserved, "SharesKernel": n.SharesKernel, "Plugins": plugins,
 		"Address": guestnet.Guest.Addr(), "Gateway": guestnet.Gateway, "API": guestcmd.KubeAPI, "Image": guestcmd.KubeImage}
 	templates, err := template.ParseFS(settings, "settings/*")
 	if err != nil {
@@ -119,14 +117,14 @@ func (n *node) writeSettings(plugins string) error {
 
 func (n *node) setUpNetwork() error {
 	if !n.SharesKernel {
-		// What is built in, or missing, shows when it is used.
+		// Ignore errors: a module may be built in, and a missing one causes an error when it is used.
 		_ = runCommand("modprobe", "-a", "veth", "nf_conntrack", "nf_conntrack_netlink", "nft_chain_nat", "nft_ct", "nft_nat", "nft_masq",
 			"nft_numgen", "nft_fib_ipv4", "nft_reject_ipv4")
 	}
 	return errors.Join(os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0), runCommand("nft", "-f", filepath.Join(n.Data, "firewall.nft")))
 }
 
-// preload gives containerd the images that need no registry.
+// preload imports the image archives into containerd, so that they need no registry.
 func (n *node) preload() error {
 	archives, err := imageArchives(n.Data)
 	if err != nil {

@@ -14,9 +14,9 @@ import (
 	"holdco/office/internal/toolrpc"
 )
 
-// Client is the Host as a guest reaches it.
+// Client implements toolrpc.Host by sending each call to the host.
 type Client struct {
-	// Socket is the path of the Unix socket that leads to Serve.
+	// Socket is the path of the Unix socket that leads to the host's tool server.
 	Socket string
 }
 
@@ -38,13 +38,13 @@ func (c Client) Call(ctx context.Context, name string, args json.RawMessage) (te
 	return resp.Text, resp.Refused, err
 }
 
-// ReportFailure implements Host.
+// ReportFailure tells the host that a call failed inside the sandbox.
 func (c Client) ReportFailure(ctx context.Context, tool string) error {
 	_, err := c.exchange(ctx, toolrpc.Request{Version: toolrpc.Version, Failed: &tool})
 	return err
 }
 
-// Blocked implements Host.
+// Blocked asks the host for a note, meant for the model, about what it has recently blocked.
 func (c Client) Blocked(ctx context.Context) (string, error) {
 	resp, err := c.exchange(ctx, toolrpc.Request{Version: toolrpc.Version, Blocked: true})
 	return resp.Text, err
@@ -53,7 +53,7 @@ func (c Client) Blocked(ctx context.Context) (string, error) {
 func (c Client) exchange(ctx context.Context, req toolrpc.Request) (toolrpc.Response, error) {
 	var data bytes.Buffer
 	encoder := json.NewEncoder(&data)
-	encoder.SetEscapeHTML(false) // It would make markup count six times against the limits.
+	encoder.SetEscapeHTML(false) // Escaping would make each < count as six bytes against the limits.
 	if err := encoder.Encode(req); err != nil {
 		return toolrpc.Response{}, err
 	}

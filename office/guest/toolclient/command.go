@@ -20,8 +20,8 @@ import (
 	"holdco/office/internal/toolrpc"
 )
 
-// fileArgument names a file in the sandbox. The office takes it from the workspace, where a shell's
-// user expects the current folder.
+// fileArgument is the argument that names a file in the sandbox. The office resolves a relative path from the workspace, but a
+// shell's user expects the current folder, so the path is made absolute here.
 const fileArgument = "file"
 
 // RunCommand is `office TOOL --ARGUMENT VALUE...`. It returns the exit status: 0 done, 1 refused or
@@ -134,7 +134,8 @@ func parseFlags(schema *jsonschema.Schema, args []string) (json.RawMessage, erro
 	return json.RawMessage(data.String()), err
 }
 
-// parseValue leaves as text a value that it can't read, for the office to take or to refuse in its own words.
+// parseValue converts a flag's text to the schema's type. It passes on text that it can't convert, for the office to accept or
+// refuse.
 func parseValue(name, kind, text string) (any, error) {
 	var count yamlfile.Count
 	switch {
@@ -162,7 +163,7 @@ func printTools(w io.Writer, list []toolrpc.Tool) {
 	for _, t := range list {
 		fmt.Fprintf(table, "  %s\t%s\n", t.Name, t.Description)
 	}
-	_ = table.Flush() // Help that can't be printed has no reader.
+	_ = table.Flush() // There is nowhere to report a failure to print.
 }
 
 func printArguments(w io.Writer, t toolrpc.Tool, schema *jsonschema.Schema) {

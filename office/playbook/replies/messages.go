@@ -9,7 +9,7 @@ import (
 // messages is Anthropic's Messages API.
 type messages struct{}
 
-// block is a block of content: whole, as a stream opens it, and the deltas that fill it.
+// block is a content block in three forms: complete, as it appears at the start of a stream, and the deltas that complete it.
 type block struct {
 	whole, start Object
 	deltas       []Object

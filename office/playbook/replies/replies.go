@@ -1,5 +1,5 @@
-// Package replies writes a model's reply as each protocol words it, whole or as a stream. Playbooks use it
-// on a host, and the stand-in provider in tests.
+// Package replies encodes a model's reply in each protocol, whole or as a stream. Playbooks use it on a host, and the stand-in
+// provider uses it in tests.
 package replies
 
 import (
@@ -15,17 +15,17 @@ import (
 // Object is a JSON object.
 type Object = map[string]any
 
-// Reply is what a model answers, in no protocol's words.
+// Reply is a model's reply, independent of the protocol.
 type Reply struct {
-	// ID ends the ids of the reply and of its calls, so it must differ within a conversation.
+	// ID is part of the ids of the reply and of its calls, so it must be unique within a conversation.
 	ID, Model string
-	// Thinking is left out unless it has a Signature. Chat has no place for either.
+	// Thinking is sent only if there is a Signature. The Chat protocol sends neither.
 	Thinking, Signature string
 	Text                string
 	Calls               []Call
 	Stop                Stop
 	Usage               Usage
-	// Extra has more fields for the reply, MessageExtra for Chat's message, and UsageExtra for the usage.
+	// Extra adds fields to the reply, MessageExtra to the message of the Chat protocol, and UsageExtra to the usage.
 	Extra, MessageExtra, UsageExtra Object
 }
 
@@ -34,7 +34,7 @@ type Call struct {
 	Name string
 	// Arguments is JSON, unless the reply was cut short.
 	Arguments string
-	// Extra has more fields for Chat's call.
+	// Extra adds fields to the call, in the Chat protocol.
 	Extra Object
 }
 
@@ -48,25 +48,25 @@ const (
 	Refused
 )
 
-// Usage counts tokens. Input leaves out those of the cache, and Output includes Thinking.
+// Usage counts tokens. Input excludes the tokens read from or written to the cache, and Output includes Thinking.
 type Usage struct{ Input, CacheRead, CacheWrite, Output, Thinking int }
 
 // Prompt is the size of the whole request.
 func (u Usage) Prompt() int { return u.Input + u.CacheRead + u.CacheWrite }
 
-// Protocol is how one style of API words its answers.
+// Protocol encodes replies and errors for one of models.Protocols.
 type Protocol interface {
 	Whole(r Reply) Object
-	// Events are the parts of a stream. A nil one is Chat's closing [DONE].
+	// Events returns the reply as a stream of events. A nil event stands for the Chat protocol's closing [DONE].
 	Events(r Reply) []Object
 	Failure(status int, message string) Object
 }
 
-// Protocols has one for each name in models.Protocols.
+// Protocols holds the encoder for each name in models.Protocols.
 var Protocols = map[string]Protocol{models.Messages: messages{}, models.Chat: chat{}, models.Responses: responses{}}
 
-// Send answers with one JSON object.
-func Send(w http.ResponseWriter, status int, body Object) {
+// Send answers with one JSON value.
+func Send(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // A client that has hung up needs no answer.
@@ -80,7 +80,7 @@ func Stream(w http.ResponseWriter, events []Object) {
 	}
 }
 
-// WriteEvent writes one server-sent event, under its type if it has one.
+// WriteEvent writes one server-sent event, named after its "type" field if it has one.
 func WriteEvent(w io.Writer, event Object) {
 	if event == nil {
 		fmt.Fprint(w, "data: [DONE]\n\n")

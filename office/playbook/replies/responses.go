@@ -3,13 +3,14 @@ package replies
 // responses is OpenAI's Responses API.
 type responses struct{}
 
-// item is an item of output: whole, as a stream opens it, and the events that fill it.
+// item is an output item in three forms: complete, as it appears at the start of a stream, and the events that complete it.
 type item struct {
 	whole, start Object
 	events       []Object
 }
 
-// textEvents stream a text as `name.delta` and `name.done`. The latter has all of it under key.
+// textEvents returns the events `name.delta` and `name.done` for a text. The latter has the whole text under key. place has the
+// fields that say where in the reply the text belongs.
 func textEvents(name, key, text string, place Object) (events []Object) {
 	for _, delta := range deltas(name+".delta", "delta", text) {
 		events = append(events, with(place, delta))
@@ -17,7 +18,7 @@ func textEvents(name, key, text string, place Object) (events []Object) {
 	return append(events, with(place, Object{"type": name + ".done", key: text}))
 }
 
-// partEvents stream the one part of an item's content or summary.
+// partEvents returns the events for the only part of an item's content or summary.
 func partEvents(partName, textName string, part, place Object) []Object {
 	events := []Object{with(place, Object{"type": partName + ".added", "part": with(part, Object{"text": ""})})}
 	events = append(events, textEvents(textName, "text", part["text"].(string), place)...)

@@ -6,6 +6,6 @@ mode: nftables
 bindAddress: "{{.Address}}"
 nodePortAddresses: [primary]
 clusterCIDR: 10.244.0.0/16
-# These settings are the whole kernel's, and zero leaves them alone.
+# These settings would affect the whole kernel. Zero leaves them unchanged.
 conntrack: {maxPerCore: 0, tcpEstablishedTimeout: 0s, tcpCloseWaitTimeout: 0s}
 oomScoreAdj: 0

@@ -1,6 +1,6 @@
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
-featureGates: {KubeletInUserNamespace: {{.Jailed}}}
+featureGates: {KubeletInUserNamespace: {{.SharesKernel}}}
 authentication:
   anonymous: {enabled: false}
   webhook: {enabled: false}

@@ -1,8 +1,8 @@
-// Package homesync saves a worker's files, and puts them back. A checkpoint is a list of layers, each a
-// gzipped tar: all of the files, and then what changed since the layer before.
+// Package homesync saves and restores a worker's files. It runs inside the worker's sandbox, as the worker, and so is untrusted.
 //
-// It runs in the sandbox, as the worker. The host stores layers and never opens one, so whatever a worker
-// puts in them can reach only that worker's next sandbox.
+// The saved files are a list of layers, each a gzipped tar. The first layer has every file, and each later layer has the changes
+// since the previous one. The host stores layers and never opens them, so whatever a worker puts in a layer can affect only that
+// worker's next sandbox.
 package homesync
 
 import (
@@ -16,15 +16,15 @@ import (
 	"holdco/office/guestcmd"
 )
 
-// removedKey marks an entry, in its PAX records, as one that has been deleted.
+// removedKey is a PAX record that marks an entry as a deleted file.
 const removedKey = "HOLDCO.removed"
 
-// sameAsKey names, in an entry's PAX records, an earlier entry to which it is a hard link. It has its content all the same.
+// sameAsKey is a PAX record that names an earlier entry to which this entry is a hard link. The entry still has its own content.
 const sameAsKey = "HOLDCO.same_as"
 
 var errUnknownBase = errors.New("this disk does not remember that checkpoint")
 
-// Disk is the folders to save, and where to remember how they were.
+// Disk names the folders to save, and the folder that stores the state of their files at each save.
 type Disk struct {
 	Roots    []string
 	StateDir string
@@ -45,7 +45,8 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	if err == nil {
 		return 0
 	}
-	if fmt.Fprintln(stderr, err); errors.Is(err, errUnknownBase) {
+	fmt.Fprintln(stderr, err)
+	if errors.Is(err, errUnknownBase) {
 		return guestcmd.StatusUnknownBase
 	}
 	return 1

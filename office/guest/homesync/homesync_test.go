@@ -32,7 +32,7 @@ func newDisk(t *testing.T) (Disk, string) {
 	return Disk{Roots: []string{root}, StateDir: t.TempDir()}, root
 }
 
-// describeTree describes all that is below root.
+// describeTree describes every file below root.
 func describeTree(t *testing.T, root string) map[string]string {
 	found := map[string]string{}
 	must(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
@@ -43,7 +43,7 @@ func describeTree(t *testing.T, root string) map[string]string {
 		if target, notLink := os.Readlink(path); notLink == nil {
 			found[path] = "-> " + target
 		} else {
-			content, _ := os.ReadFile(path) // a folder has none
+			content, _ := os.ReadFile(path) // A folder has no content.
 			found[path] = fmt.Sprint(info.Mode(), info.ModTime().UnixNano(), string(content))
 		}
 		return err
@@ -51,8 +51,8 @@ func describeTree(t *testing.T, root string) map[string]string {
 	return found
 }
 
-// change does something to a path from a small set, so that kinds of file often replace each other. What
-// can't be done there fails, and changes nothing.
+// change makes a random change to a path from a small set, so that different kinds of file often replace each other. A change that
+// is impossible at that path does nothing.
 func change(r *rand.Rand, root string) {
 	pick := func() string {
 		path := root
@@ -66,7 +66,7 @@ func change(r *rand.Rand, root string) {
 		_ = os.MkdirAll(path, 0o755)
 	case 2, 3:
 		_ = os.WriteFile(path, fmt.Append(nil, r.IntN(10)), 0o644)
-		_ = os.Chtimes(path, time.Time{}, time.Unix(1e9, 0)) // the same size and time as before
+		_ = os.Chtimes(path, time.Time{}, time.Unix(1e9, 0)) // The size and mtime stay the same.
 	case 4:
 		_ = applier{}.remove(path)
 	case 5:
@@ -93,7 +93,7 @@ func TestLayersRebuildTheDisk(t *testing.T) {
 			}
 			var layer bytes.Buffer
 			must(t, disk.Save(&layer, fmt.Sprint(turn), since))
-			if turn == 5 || r.IntN(4) > 0 { // otherwise it was never committed
+			if turn == 5 || r.IntN(4) > 0 { // Otherwise the host never committed this layer.
 				layers, since = append(layers, layer.Bytes()), fmt.Sprint(turn)
 			}
 		}
@@ -133,7 +133,8 @@ func TestApplyStaysInItsRoots(t *testing.T) {
 	var layer bytes.Buffer
 	must(t, errors.Join(other.Save(&layer, "one", ""), os.Remove(filepath.Join(outside, "file"))))
 	disk, _ := newDisk(t)
-	if must(t, disk.Apply(&layer)); len(describeTree(t, outside)) > 0 {
+	must(t, disk.Apply(&layer))
+	if len(describeTree(t, outside)) > 0 {
 		t.Error("a layer wrote outside the roots")
 	}
 	if disk.Apply(strings.NewReader("no layer at all")) == nil {

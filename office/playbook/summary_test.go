@@ -17,7 +17,7 @@ import (
 	"holdco/office/internal/toolrpc"
 )
 
-// verboseOffice is an office with long answers, and the line to a playbook.
+// verboseOffice is an office that gives long answers. It is also the HTTP transport that leads to the playbook.
 type verboseOffice struct {
 	book               *Playbook
 	calls              []string
@@ -35,7 +35,8 @@ func (o *verboseOffice) Call(_ context.Context, _ string, args json.RawMessage) 
 
 func (o *verboseOffice) RoundTrip(r *http.Request) (*http.Response, error) {
 	body, err := io.ReadAll(r.Body)
-	if o.largest = max(o.largest, len(body)); strings.Contains(string(body), prompt.AskSummary) {
+	o.largest = max(o.largest, len(body))
+	if strings.Contains(string(body), prompt.AskSummary) {
 		o.summaries++
 	}
 	w := httptest.NewRecorder()

@@ -8,7 +8,7 @@ import (
 	"holdco/office/internal/prompt"
 )
 
-// The requests here are cut down from those of the real CLIs, which e2e's matrix runs.
+// The requests here are shortened from those of the real Claude Code, Codex and Pi, which the matrix test in e2e runs.
 
 const buildAndReport = `rules:
 - mail: {}
