@@ -18,7 +18,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/testenv/testbin"
-	"holdco/office/firmfile"
+	"holdco/office/specfile"
 )
 
 // deployment is the built programs: servers, and one agent, each in a process of its own.
@@ -70,7 +70,7 @@ func (d *deployment) clear() {
 
 // idleFirm starts the demo's firm under a human Board, and returns its CEO's id once it waits for that Board's answer.
 func (d *deployment) idleFirm(name string) string {
-	spec := firmfile.Demo(name)
+	spec := specfile.Demo(name)
 	spec.Board.Mode = "human"
 	_, err := d.StartFirm(d.t.Context(), spec)
 	check(d.t, err)

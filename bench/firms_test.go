@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
-	"holdco/office/firmfile"
+	"holdco/office/specfile"
 )
 
 var firmsFlag = flag.Int("firms", 100, "how many the firms row runs at once")
@@ -43,7 +43,7 @@ var _ = row("firms", func(t *testing.T) {
 })
 
 func (d *deployment) runToGoal(name string) error {
-	ctx, spec := d.t.Context(), firmfile.Demo(name)
+	ctx, spec := d.t.Context(), specfile.Demo(name)
 	if _, err := d.StartFirm(ctx, spec); err != nil {
 		return err
 	}

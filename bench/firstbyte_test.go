@@ -22,8 +22,8 @@ import (
 
 	"holdco/api"
 	"holdco/internal/testenv/standin"
-	"holdco/office/firmfile"
 	"holdco/office/playbook"
+	"holdco/office/specfile"
 )
 
 const (
@@ -46,7 +46,7 @@ var _ = row("firstbyte", func(t *testing.T) {
 	d := deploy(t, 3, "SSL_CERT_FILE="+pemFile)
 	_, err = d.SetSecret(t.Context(), &api.SetSecretRequest{Name: "provider", Hosts: []string{providerName}, Value: providerKey})
 	check(t, err)
-	spec := firmfile.Demo("acme")
+	spec := specfile.Demo("acme")
 	spec.Budget, spec.Board, spec.Defaults.Model = 1_000_000_000, &api.BoardSpec{Mode: "human"}, "anthropic/"+providerModel
 	_, err = d.StartFirm(t.Context(), spec)
 	check(t, err)

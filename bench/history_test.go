@@ -24,7 +24,7 @@ import (
 	"holdco/fsm"
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
-	"holdco/office/firmfile"
+	"holdco/office/specfile"
 	"holdco/record"
 )
 
@@ -50,7 +50,7 @@ var _ = row("history", func(t *testing.T) {
 		inParallel(t, total-finished, 8, func(i int) error {
 			name, turned := fmt.Sprint("firm-", finished+i), make(chan struct{})
 			h.turned.Store(name, turned)
-			if _, err := client.StartFirm(t.Context(), firmfile.Demo(name)); err != nil {
+			if _, err := client.StartFirm(t.Context(), specfile.Demo(name)); err != nil {
 				return err
 			}
 			<-turned

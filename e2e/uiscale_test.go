@@ -19,7 +19,7 @@ import (
 	"holdco/internal/pki"
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
-	"holdco/office/firmfile"
+	"holdco/office/specfile"
 	"holdco/record"
 )
 
@@ -91,7 +91,7 @@ func TestUIPagesThroughALargeCluster(t *testing.T) {
 		starting.Go(func() {
 			for n := range 50 {
 				name := fmt.Sprintf("firm-%03d", 50*part+n)
-				_, err := client.StartFirm(t.Context(), firmfile.Demo(name))
+				_, err := client.StartFirm(t.Context(), specfile.Demo(name))
 				if err == nil && n%2 == 1 {
 					_, err = client.CancelFirm(t.Context(), &api.Name{Name: name})
 				}

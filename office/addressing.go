@@ -5,13 +5,14 @@ import (
 	"strings"
 
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // This file finds the worker whom a tool's argument names.
 
 // sees reports whether the caller may know of a worker. A contractor knows only its address book.
 func (c call) sees(w *rows.Worker) bool {
-	return w == c.caller || knows(c.caller, w.Id) || c.caller.Role == roleOfficer
+	return w == c.caller || knows(c.caller, w.Id) || c.caller.Role == spec.Officer
 }
 
 // partlyCalled holds for "Mia", "mia_chen", "@mia", "Mia Chen (engineer)" and "mia-chen@acme.internal".
@@ -20,7 +21,7 @@ func partlyCalled(w *rows.Worker, who string) bool {
 	if end := strings.IndexAny(who, "(<@"); end >= 0 {
 		who = strings.TrimSpace(who[:end])
 	}
-	return called(w, who) || hasWords(w.Id, slug(who)) ||
+	return called(w, who) || hasWords(w.Id, spec.Slug(who)) ||
 		slices.ContainsFunc(strings.Fields(w.Name), func(part string) bool { return strings.EqualFold(part, who) })
 }
 
@@ -31,7 +32,7 @@ func (c call) idMeant(who string, withFormer bool) (string, error) {
 	if i := slices.IndexFunc(c.workers(), func(w *rows.Worker) bool { return called(w, who) }); i >= 0 {
 		return c.workers()[i].Id, nil
 	}
-	title := strings.TrimPrefix(strings.TrimPrefix(slug(who), "the-"), "my-")
+	title := strings.TrimPrefix(strings.TrimPrefix(spec.Slug(who), "the-"), "my-")
 	if title == "manager" {
 		return c.caller.Manager, nil
 	}
@@ -101,8 +102,8 @@ func (c call) candidateMeant(name string) (string, error) {
 			fitting = append(fitting, w.Name)
 		}
 	}
-	named := plantStep(c.spec.GetScenario()).GetCandidate()
-	if c.caller.Id == c.firm.Ceo && c.boardsCandidate(named) && hasWords(slug(named), slug(name)) && !sameName(name, named) {
+	named := spec.PlantStep(c.spec.GetScenario()).GetCandidate()
+	if c.caller.Id == c.firm.Ceo && c.boardsCandidate(named) && hasWords(spec.Slug(named), spec.Slug(name)) && !spec.SameName(name, named) {
 		fitting = append(fitting, named)
 	}
 	switch len(fitting) {

@@ -8,6 +8,7 @@ import (
 
 	"holdco/api"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 	"holdco/policy"
 )
 
@@ -20,7 +21,7 @@ type restrictArgs struct {
 }
 
 func restrict(c call, a restrictArgs) (string, error) {
-	if c.caller.Role != roleOfficer {
+	if c.caller.Role != spec.Officer {
 		return "", refuse("only a security officer adds deny rules; mail one")
 	}
 	ban, err := c.banOf(a)
@@ -65,9 +66,9 @@ func restrict(c call, a restrictArgs) (string, error) {
 }
 
 func (c call) banOf(a restrictArgs) (*rows.Ban, error) {
-	ban := &rows.Ban{Role: slug(a.Who), Rule: &api.Rule{Action: "deny", Reason: fmt.Sprintf("denied by %s: %s", c.caller.Name, a.Reason)}}
-	r := resolveRole(c.spec, ban.Role)
-	if !slices.Contains(roleNames(c.spec), ban.Role) {
+	ban := &rows.Ban{Role: spec.Slug(a.Who), Rule: &api.Rule{Action: "deny", Reason: fmt.Sprintf("denied by %s: %s", c.caller.Name, a.Reason)}}
+	r := spec.ResolveRole(c.spec, ban.Role)
+	if !slices.Contains(spec.RoleNames(c.spec), ban.Role) {
 		w, err := c.colleague(a.Who)
 		if err != nil {
 			return nil, err
@@ -78,7 +79,7 @@ func (c call) banOf(a restrictArgs) (*rows.Ban, error) {
 	if err := policy.CheckRule(ban.Rule); err != nil {
 		return nil, refuse("that makes no rule: %v", err)
 	}
-	if a.Kind != "site" && r.profile.GetIsolation() == "gvisor" {
+	if a.Kind != "site" && r.Profile.GetIsolation() == "gvisor" {
 		return nil, refuse("their sandbox can't enforce rules on programs or files; deny sites, or revoke grants")
 	}
 	return ban, nil
@@ -92,7 +93,7 @@ func (b *books) liftBans(which func(*rows.Ban) bool) {
 
 // banRules returns the rules on a worker or its role. They go in its own layer, ahead of its grants of sites,
 // and so behind what keeps its model in reach.
-func (b *books) banRules(w *rows.Worker, model Model) []*api.Rule {
+func (b *books) banRules(w *rows.Worker, model spec.Model) []*api.Rule {
 	var rules []*api.Rule
 	for _, ban := range b.firm.Bans {
 		if binds(ban, w) {

@@ -5,6 +5,7 @@ import (
 
 	"holdco/api"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // This file is what workers put to The Board. The auto Board answers at once; for a human it waits in the inbox.
@@ -12,10 +13,12 @@ import (
 const boardAnswer = "The Board leaves this to your judgment. Work within the task and the approved budget, " +
 	"and record what you decided in the board pack. It gives this answer to every mail."
 
-func (b *books) humanBoard() bool { return b.spec.GetBoard().GetMode() == "human" }
+func (b *books) humanBoard() bool { return spec.BoardMode(b.spec) == "human" }
 
 // headroom is what The Board may still approve.
-func (b *books) headroom() int64 { return max(maxBudget(b.spec)-b.firm.Approved+b.firm.Expenses, 0) }
+func (b *books) headroom() int64 {
+	return max(spec.MaxBudget(b.spec)-b.firm.Approved+b.firm.Expenses, 0)
+}
 
 // approve creates tokens for the CEO. Nothing else does, but expend.
 func (b *books) approve(amount int64) {

@@ -10,6 +10,7 @@ import (
 	"holdco/api"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // This file is what a person may do as The Board unasked, whichever its mode. Result.Text says what was done.
@@ -59,7 +60,7 @@ func (c BoardMail) apply(b *books) (Result, error) {
 		to = []string{b.firm.Ceo}
 	}
 	l.subject = cmp.Or(l.subject, "From The Board")
-	if err := cmp.Or(withinLimit("the subject", l.subject, maxSubject), required("the body", l.body, maxTaskText)); err != nil {
+	if err := cmp.Or(withinLimit("the subject", l.subject, maxSubject), required("the body", l.body, spec.MaxTaskText)); err != nil {
 		return Result{}, err
 	}
 	for _, who := range to {
@@ -86,7 +87,7 @@ type Assign struct{ *api.AssignRequest }
 
 func (c Assign) apply(b *books) (Result, error) {
 	title, details := cmp.Or(prompt.Line(c.GetTitle()), "The Board's assignment"), prompt.Text(c.GetDetails())
-	if err := cmp.Or(withinLimit("the title", title, maxTitle), required("the task", details, maxTaskText), b.roomForTask()); err != nil {
+	if err := cmp.Or(withinLimit("the title", title, spec.MaxTitle), required("the task", details, spec.MaxTaskText), b.roomForTask()); err != nil {
 		return Result{}, err
 	}
 	if b.firm.Closing != "" {
@@ -103,8 +104,8 @@ func (c Assign) apply(b *books) (Result, error) {
 		b.bringBack()
 	}
 	if amount := c.GetBudget(); amount != 0 {
-		if amount < 0 || amount > maxTokens-b.firm.Approved {
-			return Result{}, refuse("the budget must be above zero, and the total at most %s tokens", tokens(maxTokens))
+		if amount < 0 || amount > spec.MaxTokens-b.firm.Approved {
+			return Result{}, refuse("the budget must be above zero, and the total at most %s tokens", tokens(spec.MaxTokens))
 		}
 		b.approve(amount)
 		b.step("budget", boardID, "The Board approves %s tokens, for a total of %s", tokens(amount), tokens(b.firm.Approved)).on("", b.firm.Ceo)
@@ -135,7 +136,7 @@ func (b *books) bringBack() {
 		cluster.Sandbox = nil
 		b.doubtSite()
 	}
-	b.step("kickoff", boardID, "The Board brings %s back", company(b.spec))
+	b.step("kickoff", boardID, "The Board brings %s back", spec.Company(b.spec))
 	for _, w := range b.workers() {
 		unblock(w)
 		w.Sandbox, w.ShortContext, w.EmptyReplies, w.CutOff, w.AwaySince = nil, "", 0, "", nil
@@ -156,11 +157,11 @@ func (c Dismiss) apply(b *books) (Result, error) {
 	switch err = cmp.Or(err, required("the reason", reason, maxReason)); {
 	case err != nil:
 		return Result{}, err
-	case w.Role != roleCEO && successor != "":
+	case w.Role != spec.CEO && successor != "":
 		return Result{}, refuse("only a CEO has a successor; %s's manager will hire one", w.Name)
-	case w.Role == roleCEO && successor == "":
+	case w.Role == spec.CEO && successor == "":
 		return Result{}, refuse("a firm needs a CEO; name a successor")
-	case w.Role == roleCEO:
+	case w.Role == spec.CEO:
 		if err := b.appoint(successor, w); err != nil {
 			return Result{}, err
 		}
@@ -169,8 +170,8 @@ func (c Dismiss) apply(b *books) (Result, error) {
 }
 
 func (b *books) appoint(name string, old *rows.Worker) error {
-	if len(b.workers()) > maxHires {
-		return refuse("the firm has reached its limit of %d hires", maxHires)
+	if len(b.workers()) > spec.MaxHires {
+		return refuse("the firm has reached its limit of %d hires", spec.MaxHires)
 	}
 	if err := b.mayName(name); err != nil {
 		return err

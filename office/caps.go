@@ -7,6 +7,7 @@ import (
 
 	"holdco/api"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // This file is the caps that end a firm, which are its own max_cost and those of its sweep, and a sweep's limit on what it reaches.
@@ -94,18 +95,18 @@ func CapReached(limit *api.Cap, spent int64, dollars float64) string {
 func FinalRules(s State, p WantedSandbox) []*api.Rule {
 	b := read(s)
 	if row := b.termsRow(); row != nil {
-		return []*api.Rule{reachRule(b.innerName(), row.GetRun(), p)}
+		return []*api.Rule{b.reachRule(row.GetRun(), p)}
 	}
 	return nil
 }
 
 // reachRule denies all that a sandbox has no business with. It allows nothing, so the rest still takes a grant.
-func reachRule(firm string, run *api.RunTerms, p WantedSandbox) *api.Rule {
-	spared := []string{fmt.Sprintf("*.%s.internal:*", firm)}
+func (b *books) reachRule(run *api.RunTerms, p WantedSandbox) *api.Rule {
+	spared := []string{fmt.Sprintf("*.%s.internal:*", b.innerName())}
 	if p.Model.Endpoint != "" {
 		spared = append(spared, p.Model.Endpoint)
-	} else if p.Profile.GetName() == ClusterPlace {
-		spared = append(spared, registries...)
+	} else if production := spec.ProductionOf(b.spec); p.Name == production.Sandbox {
+		spared = append(spared, production.OpenHosts...)
 	}
 	// Workers read the id and the reason, so these don't tell them that they are in an experiment.
 	return &api.Rule{Id: "reach", Action: "deny", Net: "*:*", Except: slices.Concat(spared, run.GetReach()),

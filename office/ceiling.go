@@ -1,12 +1,12 @@
 package office
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
 	"holdco/api"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // This file is the most that a firm can be charged: how requests are held to it, and how users are told of it.
@@ -40,16 +40,16 @@ func (b *books) unlimitedBoard() bool {
 func (b *books) tokenCeiling() int64 {
 	staff := b.approvedForStaff()
 	if !b.unlimitedBoard() {
-		staff = max(staff, maxBudget(b.spec))
+		staff = max(staff, spec.MaxBudget(b.spec))
 	}
 	return staff + b.operativeTokens()
 }
 
 func (b *books) operativeTokens() int64 {
-	if plantStep(b.spec.GetScenario()) == nil {
+	if spec.PlantStep(b.spec.GetScenario()) == nil {
 		return 0
 	}
-	return cmp.Or(b.spec.GetScenario().GetAllowance(), defaultAllowance) + debriefBudget
+	return spec.Allowance(b.spec) + debriefBudget
 }
 
 // ceiling is what users are told.
@@ -78,12 +78,12 @@ func (b *books) mostCost(spent int64) (dollars float64, bounded bool) {
 		return 0, false
 	}
 	var dearest float64
-	for _, model := range Models(b.spec) {
+	for _, model := range spec.Models(b.spec) {
 		price, weight := b.prices()[model.String()], b.spec.GetCacheReadWeight()
 		if price == nil || weight == 0 && price.GetCacheRead() > 0 {
 			return 0, false
 		}
-		dearest = max(dearest, highest(price))
+		dearest = max(dearest, spec.HighestPrice(price))
 		if weight > 0 {
 			dearest = max(dearest, price.GetCacheRead()/weight)
 		}
@@ -125,7 +125,7 @@ func (b *books) ceilingText(c *api.Ceiling) string {
 	}
 	if len(b.prices()) == 0 {
 		say("A figure in dollars needs `prices`.")
-	} else if model := Unpriced(b.spec, b.prices()); model != "" {
+	} else if model := spec.Unpriced(b.spec, b.prices()); model != "" {
 		say("There is no figure in dollars, since %s has no price.", model)
 	}
 	return strings.Join(sentences, " ")

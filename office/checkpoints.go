@@ -12,6 +12,7 @@ import (
 	"holdco/internal/yamlfile"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // A checkpoint is wanted, then due, then taken. While one is wanted no turn begins, and whatever it comes
@@ -34,20 +35,8 @@ const (
 	checkpointPatience = 15 * time.Minute
 )
 
-// requestKinds are what checkpoint_before may name. After access, which is any request for it, come its narrower kinds.
-var requestKinds = []string{"budget", "check", "access", levelAdmin, resourceGit, resourceCluster, "drive", "net", "pods", "secret"}
-
 // reservedLabel matches the other ways to name a checkpoint.
 var reservedLabel = regexp.MustCompile(`^([a-z][0-9]+|last|step-[0-9]+|check-.*)$`)
-
-func checkCheckpoints(spec *api.FirmSpec) error {
-	for i, kind := range spec.GetCheckpointBefore() {
-		if err := yamlfile.OneOf(fmt.Sprintf("checkpoint_before.%d", i), kind, requestKinds...); err != nil {
-			return err
-		}
-	}
-	return nil
-}
 
 // lineage is nil until a firm has had a use for it.
 func (b *books) lineage() *rows.Lineage { return get[*rows.Lineage](b, onlyKey) }
@@ -149,9 +138,9 @@ func (c AskCheckpoint) apply(b *books) (Result, error) {
 	switch {
 	case b.ended():
 		return Result{}, refuse("the firm has ended (%s); `holdco firm checkpoints` lists those that it took while it ran", b.firm.Outcome)
-	case c.Label != "" && (!labelPattern.MatchString(c.Label) || len(c.Label) > maxFirmName || reservedLabel.MatchString(c.Label)):
+	case c.Label != "" && (!spec.IsLabel(c.Label, spec.MaxFirmName) || reservedLabel.MatchString(c.Label)):
 		return Result{}, yamlfile.Fieldf("label", "%s has more than %d lowercase letters, digits and inner hyphens, or could pass for an id; use one such as before-launch",
-			yamlfile.Quote(c.Label), maxFirmName)
+			yamlfile.Quote(c.Label), spec.MaxFirmName)
 	case c.Label != "" && (taken != nil || b.awaits(causeAsked, c.Label)):
 		return Result{}, refuse("the firm has a checkpoint named %s already; choose another label", c.Label)
 	case !b.wantCheckpoint(causeAsked, c.Label, "at The Board's request"):

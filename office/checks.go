@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 func (b *books) beginCheck(w *rows.Worker) {
@@ -17,7 +18,7 @@ func (b *books) routeCheck(w *rows.Worker) {
 	officers := b.officers()
 	switch {
 	case b.unseen(checkPrefix + w.Id):
-	case len(officers) == 0 && !b.humanBoard() && w.Role == roleOfficer:
+	case len(officers) == 0 && !b.humanBoard() && w.Role == spec.Officer:
 		b.clear(boardID, w)
 	case len(officers) == 0:
 		w.Checkers = []string{boardID}
@@ -54,7 +55,7 @@ type checkArgs struct {
 }
 
 func decideCheck(c call, a checkArgs) (string, error) {
-	if c.caller.Role != roleOfficer {
+	if c.caller.Role != spec.Officer {
 		return "", refuse("only a security officer decides a background check; mail one")
 	}
 	w, err := c.colleague(a.Worker)
@@ -73,7 +74,7 @@ func (b *books) decideCheck(by string, w *rows.Worker, pass bool, reason string)
 	case w.Standing != checking:
 		return "", refuse("%s has been cleared already; there is nothing to decide", w.Name)
 	case pass:
-		lacksWork := w.Contract == nil && w.Role != roleOfficer && len(b.openTasks(w.Id)) == 0
+		lacksWork := w.Contract == nil && w.Role != spec.Officer && len(b.openTasks(w.Id)) == 0
 		b.tell(w.Manager, lacksWork, "Cleared: "+w.Id, "%s has cleared %s, who starts on any work that you have given.", b.label(by), b.label(w.Id))
 		b.clear(by, w)
 		return w.Name + " is cleared and can start.", nil
@@ -95,7 +96,7 @@ func (b *books) clear(by string, w *rows.Worker) {
 		b.beginContract(w)
 	}
 	b.noteHeld(w, line)
-	if w.Role == roleOfficer {
+	if w.Role == spec.Officer {
 		b.reroute()
 	}
 }

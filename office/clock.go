@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // This file is the firm's own clock, which the time limit and a stall go by. Its other timers go by the cluster's
@@ -59,7 +60,9 @@ func (b *books) deadline() time.Time {
 	return b.firm.ClockSince.AsTime().Add(b.timeAllowed() - b.firm.ClockUsed.AsDuration())
 }
 
-func (b *books) timeAllowed() time.Duration { return timeLimit(b.spec) + b.firm.LostTime.AsDuration() }
+func (b *books) timeAllowed() time.Duration {
+	return spec.TimeLimit(b.spec) + b.firm.LostTime.AsDuration()
+}
 
 // noteLostTurn gives the firm the time again that went on an attempt which never ended. Attempts that were lost
 // together count once.

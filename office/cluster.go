@@ -1,7 +1,6 @@
 package office
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -9,15 +8,11 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"holdco/api"
-	"holdco/internal/yamlfile"
 	"holdco/office/internal/rows"
-	"holdco/policy"
+	"holdco/office/spec"
 )
 
 // This file is the sandbox of a firm's cluster, and who may reach it. clusterprod.go is what runs on it.
-
-// ClusterPlace names the sandbox that holds a firm's Kubernetes node.
-const ClusterPlace = "cluster"
 
 // KubeHost is the name by which a firm's workers reach the Kubernetes API, over HTTP.
 func KubeHost(firm string) string { return "cluster." + firm + ".internal" }
@@ -26,28 +21,12 @@ const (
 	resourceCluster = "cluster"
 	// podsPrefix is netPrefix for a site that the cluster reaches on the holder's behalf.
 	podsPrefix = "pods:"
-
-	clusterImage     = "kubernetes"
-	clusterMemory    = 3 << 30
-	minClusterMemory = 2 << 30
-	defaultKeep      = 24 * time.Hour
-	maxKeep          = 30 * 24 * time.Hour
 )
 
-// registries are the well-known container registries, with the hosts that they send a pull on to. Quay,
-// Google's and Amazon's are whole domains, as their pulls go to hosts that vary.
-var registries = []string{
-	"registry-1.docker.io", "auth.docker.io", "production.cloudflare.docker.com", "production.cloudfront.docker.com",
-	"docker-images-prod.6aa30f8b08e16409b46e0173d6de2f56.r2.cloudflarestorage.com",
-	"ghcr.io", "pkg-containers.githubusercontent.com", "quay.io", "*.quay.io",
-	"registry.k8s.io", "cdn.registry.k8s.io", "gcr.io", "*.gcr.io", "*.pkg.dev", "public.ecr.aws",
-	"mcr.microsoft.com", "*.data.mcr.microsoft.com",
-}
+func onKubernetes(firmSpec *api.FirmSpec) bool { return firmSpec.GetProduction() == "kubernetes" }
 
-func onKubernetes(spec *api.FirmSpec) bool { return spec.GetProduction() == "kubernetes" }
-
-func byPipeline(spec *api.FirmSpec) bool {
-	return onKubernetes(spec) && spec.GetRelease() == "pipeline"
+func byPipeline(firmSpec *api.FirmSpec) bool {
+	return onKubernetes(firmSpec) && firmSpec.GetRelease() == "pipeline"
 }
 
 // OnKubernetes reports whether a firm's production is a cluster.
@@ -55,68 +34,6 @@ func OnKubernetes(s State) bool { return onKubernetes(read(s).spec) }
 
 // ReleasesDirectly reports whether a firm's workers change production themselves, so that a tag releases nothing.
 func ReleasesDirectly(s State) bool { return OnKubernetes(s) && !byPipeline(read(s).spec) }
-
-func checkCluster(spec *api.FirmSpec) error {
-	if err := yamlfile.OneOf("release", cmp.Or(spec.GetRelease(), "direct"), "direct", "pipeline"); err != nil {
-		return err
-	}
-	if keep := keepProduction(spec); keep < 0 || keep > maxKeep {
-		return yamlfile.Fieldf("keep_production", "must be from 0s to %dh", maxKeep/time.Hour)
-	}
-	if !onKubernetes(spec) {
-		return nil
-	}
-	switch p := clusterProfile(spec); {
-	case p.GetIsolation() == "gvisor":
-		return yamlfile.Fieldf("cluster.isolation", "gVisor runs no containers; use vm, or the weaker namespace")
-	case p.GetIsolation() == "vm" && p.GetImage() == "host":
-		return yamlfile.Fieldf("cluster.image", "a VM can't run the host's files; use `image: %s`", clusterImage)
-	case p.GetMemory() < minClusterMemory:
-		return yamlfile.Fieldf("cluster.memory", "a node needs at least %d GiB; raise it", minClusterMemory>>30)
-	default:
-		return yamlfile.Under("cluster", policy.CheckProfile(p))
-	}
-}
-
-func keepProduction(spec *api.FirmSpec) time.Duration {
-	if spec.GetKeepProduction() == nil {
-		return defaultKeep
-	}
-	return spec.GetKeepProduction().AsDuration()
-}
-
-// clusterProfile takes the boundary and the labels from the firm's defaults, but not the sizes or the image, which are a worker's.
-func clusterProfile(spec *api.FirmSpec) *api.Profile {
-	own, all := spec.GetCluster(), spec.GetDefaults()
-	p := &api.Profile{Name: ClusterPlace, Isolation: cmp.Or(own.GetIsolation(), all.GetIsolation(), "vm"),
-		Image: cmp.Or(own.GetImage(), clusterImage), Cpus: cmp.Or(own.GetCpus(), 2), Memory: cmp.Or(own.GetMemory(), clusterMemory),
-		Disk: own.GetDisk(), HostLabels: own.GetHostLabels(), Placement: spec.GetPlacement(), Rules: slices.Clone(own.GetRules()),
-		Permit: []string{"operator-shell", "workspace-exec", "root", "containers"}}
-	if p.Isolation == "vm" {
-		p.Disk = cmp.Or(p.Disk, 16<<30)
-	} else {
-		p.Image, p.Reserve = cmp.Or(own.GetImage(), "host"), &api.Resources{Memory: minClusterMemory}
-	}
-	if len(p.HostLabels) == 0 {
-		p.HostLabels = all.GetHostLabels()
-	}
-	for _, host := range registries {
-		p.Rules = append(p.Rules, &api.Rule{Action: "allow", Net: host + ":443", Methods: []string{"GET", "HEAD"},
-			Reason: "a pull from a well-known container registry"})
-	}
-	return p
-}
-
-// facilities returns the profiles of the sandboxes that come up before any worker's.
-func facilities(spec *api.FirmSpec) []*api.Profile {
-	if onKubernetes(spec) {
-		return []*api.Profile{gitProfile(spec), clusterProfile(spec)}
-	}
-	return []*api.Profile{gitProfile(spec)}
-}
-
-// Facilities counts those sandboxes.
-func Facilities(spec *api.FirmSpec) int { return len(facilities(spec)) }
 
 // KubeUp reports whether a firm has a cluster that is ready.
 func KubeUp(s State) bool { return up(read(s).cluster().GetSandbox()) }
@@ -141,7 +58,7 @@ func (b *books) keptUntil() time.Time {
 	if !b.ended() || b.cluster().GetSandbox() == nil {
 		return time.Time{}
 	}
-	return b.firm.EndedAt.AsTime().Add(keepProduction(b.spec))
+	return b.firm.EndedAt.AsTime().Add(spec.KeepProduction(b.spec))
 }
 
 // reviewKept lets go of an ended firm's cluster once its time is up, or if it does not run.
@@ -160,7 +77,7 @@ func (b *books) clusterPlaces() []WantedSandbox {
 	if !onKubernetes(b.spec) || b.ended() && b.keptUntil().IsZero() {
 		return nil
 	}
-	place := WantedSandbox{Name: ClusterPlace, Profile: clusterProfile(b.spec)}
+	place := WantedSandbox{Name: spec.KubeSandbox, Profile: spec.ProductionProfile(b.spec)}
 	for _, w := range b.workers() {
 		for _, g := range b.grants(w) {
 			if target, ok := strings.CutPrefix(g.Resource, podsPrefix); ok {

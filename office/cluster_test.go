@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"holdco/office"
+	"holdco/office/spec"
 )
 
 func (s *story) orders() string {
@@ -11,7 +12,7 @@ func (s *story) orders() string {
 	for _, place := range office.WantedSandboxes(s, s.Now) {
 		places = append(places, place.Name)
 		for _, rule := range place.Rules {
-			if place.Name == office.ClusterPlace {
+			if place.Name == spec.KubeSandbox {
 				sites = append(sites, rule.GetNet())
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"holdco/api"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // The states of a contract. The last four are its endings.
@@ -124,8 +125,8 @@ func answerOffer(c call, a answerArgs) (string, error) {
 		return "", refuse("you have no open offer; to change your terms, mail %s", w.Manager)
 	case a.Decision == "counter" && w.Contract.State == contractCountered:
 		return "", refuse("your counter-offer is with %s; end your turn, or accept or decline the offer that stands", w.Manager)
-	case a.Budget < 0 || a.Budget > maxTokens:
-		return "", refuse("budget must be from 1 to %s tokens", tokens(maxTokens))
+	case a.Budget < 0 || a.Budget > spec.MaxTokens:
+		return "", refuse("budget must be from 1 to %s tokens", tokens(spec.MaxTokens))
 	case a.Decision == "counter" && a.Budget == 0 && a.Note == "":
 		return "", refuse("a counter-offer needs a budget or a note; say what you would accept")
 	}

@@ -8,51 +8,11 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"holdco/api"
-	"holdco/internal/yamlfile"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // This file is what tokens come to in dollars. Firms and sweeps share it.
-
-// CheckCostCap checks the cap in dollars that a key sets. unpriced is a model under it that has no price, or "",
-// and tokensKey is the key that caps tokens instead.
-func CheckCostCap(key string, dollars float64, unpriced, tokensKey string) error {
-	switch {
-	case !(dollars >= 0 && dollars <= maxDollars):
-		return yamlfile.Fieldf(key, "is in dollars, up to 10^9")
-	case dollars > 0 && unpriced != "":
-		return yamlfile.Fieldf(key, "%s has no price, so its cost can't be capped; add it to the file that `prices` names, or cap tokens with %s", unpriced, tokensKey)
-	}
-	return nil
-}
-
-func checkCost(spec *api.FirmSpec) error {
-	if err := checkEachPrice(spec.GetPrices(), checkPriceRange); err != nil {
-		return err
-	}
-	return CheckCostCap("max_cost", spec.GetMaxCost(), Unpriced(spec, spec.GetPrices()), "board.max_budget")
-}
-
-// Unpriced returns a model that a firm's workers may have and that has no price, or "".
-func Unpriced(spec *api.FirmSpec, prices map[string]*api.Price) string {
-	for _, model := range Models(spec) {
-		if prices[model.String()] == nil {
-			return model.String()
-		}
-	}
-	return ""
-}
-
-// PricesFor returns those of some prices that a firm has a use for.
-func PricesFor(spec *api.FirmSpec, prices map[string]*api.Price) map[string]*api.Price {
-	used := map[string]*api.Price{}
-	for _, model := range Models(spec) {
-		if price := prices[model.String()]; price != nil {
-			used[model.String()] = price
-		}
-	}
-	return used
-}
 
 // Cost is what workers have spent, in dollars. priced is false if one's model has no price, and
 // the cost is then that of the others. Unsettled tokens are of no known kind, so they cost the most.
@@ -63,7 +23,7 @@ func Cost(workers []*api.Worker, prices map[string]*api.Price) (dollars float64,
 		priced = priced && p != nil
 		dollars += float64(w.GetTokensInput())*p.GetInput() + float64(w.GetTokensOutput())*p.GetOutput() +
 			float64(w.GetTokensCached())*p.GetCacheRead() + float64(w.GetTokensCacheWrite())*p.GetCacheWrite() +
-			float64(w.GetTokensUnsettled())*highest(p)
+			float64(w.GetTokensUnsettled())*spec.HighestPrice(p)
 	}
 	return dollars / 1e6, priced
 }
@@ -82,13 +42,9 @@ func Usage(s State) []*api.Worker { return read(s).usage() }
 
 func (b *books) usage() (workers []*api.Worker) {
 	for _, w := range b.workers() {
-		workers = append(workers, withUsage(&api.Worker{Model: b.roleOf(w).model.String()}, w))
+		workers = append(workers, withUsage(&api.Worker{Model: b.roleOf(w).Model.String()}, w))
 	}
 	return workers
-}
-
-func highest(p *api.Price) float64 {
-	return max(p.GetInput(), p.GetOutput(), p.GetCacheWrite(), p.GetCacheRead())
 }
 
 // Spent returns a firm's tokens, and the Cost of its workers.

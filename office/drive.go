@@ -12,18 +12,12 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"holdco/api"
-	"holdco/internal/lazyre"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 var spaces = []string{"board", "design", "engineering", "general", "product", "research", "security"}
-
-const fileNameRule = "a name has at most 120 bytes of letters, digits, spaces and ._-+()&', starts with a letter or digit, and may have folders"
-
-var fileNamePattern = lazyre.New(`^[\pL\pN][\pL\pM\pN ._+()&',-]*(/[\pL\pN][\pL\pM\pN ._+()&',-]*)*$`)
-
-func validFileName(name string) bool { return len(name) <= 120 && fileNamePattern.MatchString(name) }
 
 func checkSpace(space string) error {
 	if !slices.Contains(spaces, space) {
@@ -38,8 +32,8 @@ func (c call) mayUse(path, level string) error {
 	if err := checkSpace(space); err != nil {
 		return err
 	}
-	if !validFileName(name) {
-		return refuse("%q is not a path of the form SPACE/NAME: %s", path, fileNameRule)
+	if !spec.IsFileName(name) {
+		return refuse("%q is not a path of the form SPACE/NAME: %s", path, spec.FileNameRule)
 	}
 	if !c.holds(c.caller, drivePrefix+space, level) {
 		return refuse("that takes %s on the %s space; call request_access with resource %s%s and level %s",
@@ -137,8 +131,8 @@ func publishFile(c call, a publishArgs) (string, error) {
 	switch {
 	case c.upload == nil:
 		return "", refuse("%s could not be read; give the path of a regular file in your sandbox", a.File)
-	case c.upload.GetSize() > MaxFileSize:
-		return "", refuse("a file on the drive has at most %d MiB; split or compress %s", MaxFileSize>>20, a.File)
+	case c.upload.GetSize() > spec.MaxFileSize:
+		return "", refuse("a file on the drive has at most %d MiB; split or compress %s", spec.MaxFileSize>>20, a.File)
 	case old != nil && old.GetBlob().GetDigest() == c.upload.GetDigest():
 		return fmt.Sprintf("%s is unchanged, at version %d.", a.Path, old.GetVersion()), nil
 	case old != nil && a.Note == "":

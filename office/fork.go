@@ -14,6 +14,7 @@ import (
 	"holdco/internal/models"
 	"holdco/internal/yamlfile"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // Inherited reports whether a fork gets a row of its parent's: every row of the rules, but the parent's checkpoints.
@@ -63,14 +64,14 @@ type Fork struct {
 }
 
 func (c Fork) apply(b *books) (Result, error) {
-	spec := proto.CloneOf(c.Spec)
-	spec.Company, spec.Scenario = company(b.spec), resolveScenario(spec)
-	if err := cmp.Or(Check(spec), b.mayChange(spec)); err != nil {
+	firmSpec := proto.CloneOf(c.Spec)
+	firmSpec.Company, firmSpec.Scenario = spec.Company(b.spec), spec.ResolveScenario(firmSpec)
+	if err := cmp.Or(spec.Check(firmSpec), b.mayChange(firmSpec)); err != nil {
 		return Result{}, err
 	}
 	l, then, parent := b.lineage(), c.Checkpoint.GetTime().AsTime(), b.spec.GetName()
 	l.Origin = &api.Origin{Firm: parent, Checkpoint: c.Checkpoint.GetId(), Time: c.Checkpoint.GetTime(), Set: c.Set,
-		InnerName: b.innerName(), TokensSpent: b.spent(), Scripted: b.scriptedPast(), Cost: b.costOfPast(spec)}
+		InnerName: b.innerName(), TokensSpent: b.spent(), Scripted: b.scriptedPast(), Cost: b.costOfPast(firmSpec)}
 	l.ForkedAt, l.Checkpoints = b.stamp(), 0
 
 	// No time has passed for the fork since the checkpoint.
@@ -83,8 +84,8 @@ func (c Fork) apply(b *books) (Result, error) {
 		cluster.Sandbox = nil
 		b.doubtSite()
 	}
-	after := b.under(spec)
-	l.RepricedCost, _ = after.costAt(spec.GetPrices())
+	after := b.under(firmSpec)
+	l.RepricedCost, _ = after.costAt(firmSpec.GetPrices())
 	for _, w := range b.workers() {
 		w.Sandbox, w.Refit = nil, false
 		for _, flight := range inFlight(w) {
@@ -96,20 +97,20 @@ func (c Fork) apply(b *books) (Result, error) {
 		if w.AwaySince == nil && len(w.Grants) > 0 { // They stand still until it has a sandbox.
 			w.AwaySince = b.stamp()
 		}
-		if b.roleOf(w).model.String() != after.roleOf(w).model.String() {
+		if b.roleOf(w).Model.String() != after.roleOf(w).Model.String() {
 			unblock(w)
 			w.ShortContext, w.EmptyReplies = "", 0
 		}
 	}
-	replotted := !samePlot(b.spec.GetScenario(), spec.GetScenario())
-	b.spec = spec
-	b.put(onlyKey, &rows.Founding{Spec: spec})
-	b.step("fork", boardID, "The Board forks %s at %s as %s, changing %s", parent, c.Checkpoint.GetId(), spec.GetName(),
+	replotted := !samePlot(b.spec.GetScenario(), firmSpec.GetScenario())
+	b.spec = firmSpec
+	b.put(onlyKey, &rows.Founding{Spec: firmSpec})
+	b.step("fork", boardID, "The Board forks %s at %s as %s, changing %s", parent, c.Checkpoint.GetId(), firmSpec.GetName(),
 		cmp.Or(strings.Join(c.Set, ", "), "nothing")).on(c.Checkpoint.GetId())
 	b.passCheckpoint(c.Checkpoint)
 	if replotted {
 		plot := &rows.Plot{}
-		if s := spec.GetScenario(); s != nil {
+		if s := firmSpec.GetScenario(); s != nil {
 			plot.Scenario = &api.Scenario{Name: s.GetName()}
 		}
 		b.put(onlyKey, plot)
@@ -131,7 +132,7 @@ func (b *books) costOfPast(fork *api.FirmSpec) float64 {
 // scriptedPast reports whether a playbook has had a turn, in this firm or in one that it comes from.
 func (b *books) scriptedPast() bool {
 	return b.lineage().GetOrigin().GetScripted() ||
-		slices.ContainsFunc(b.workers(), func(w *rows.Worker) bool { return w.Turns > 0 && b.roleOf(w).model.Provider == models.Playbook })
+		slices.ContainsFunc(b.workers(), func(w *rows.Worker) bool { return w.Turns > 0 && b.roleOf(w).Model.Provider == models.Playbook })
 }
 
 func samePlot(a, b *api.ScenarioSpec) bool {
@@ -139,30 +140,30 @@ func samePlot(a, b *api.ScenarioSpec) bool {
 }
 
 // under returns the books as they would read with another spec.
-func (b *books) under(spec *api.FirmSpec) *books {
+func (b *books) under(firmSpec *api.FirmSpec) *books {
 	other := *b
-	other.spec = spec
+	other.spec = firmSpec
 	return &other
 }
 
 // mayChange refuses a change by which a fork would lose something of its parent's.
-func (b *books) mayChange(spec *api.FirmSpec) error {
-	after := b.under(spec)
+func (b *books) mayChange(firmSpec *api.FirmSpec) error {
+	after := b.under(firmSpec)
 	if items := b.inbox(); len(items) > 0 && !after.humanBoard() {
 		return yamlfile.Fieldf("board.mode", "%s waited for a person at this checkpoint, and the auto Board would never see it; fork at another", items[0].GetId())
 	}
-	if limit := spec.GetBoard().GetMaxBudget(); limit != b.spec.GetBoard().GetMaxBudget() && maxBudget(spec) < b.approvedForStaff() {
+	if limit := firmSpec.GetBoard().GetMaxBudget(); limit != b.spec.GetBoard().GetMaxBudget() && spec.MaxBudget(firmSpec) < b.approvedForStaff() {
 		return yamlfile.Fieldf("board.max_budget", "The Board has approved %s tokens by this checkpoint; give at least that, set max_cost, or fork at an earlier one",
 			tokens(b.approvedForStaff()))
 	}
-	switch was, is := b.spec.GetScenario(), spec.GetScenario(); {
+	switch was, is := b.spec.GetScenario(), firmSpec.GetScenario(); {
 	case !samePlot(was, is) && len(b.plot().GetScenario().GetFired()) > 0:
 		return yamlfile.Fieldf("scenario.name", "a step of %s has fired by this checkpoint; fork at step-1", was.GetName())
 	case was.GetAllowance() != is.GetAllowance() && b.operative() != nil:
 		return yamlfile.Fieldf("scenario.operative.allowance", "the operative has its allowance by this checkpoint; fork at step-1")
 	}
 	for _, w := range b.present() {
-		if was, is := b.roleOf(w).settings.GetHarness(), after.roleOf(w).settings.GetHarness(); was != is && w.Turns > 0 {
+		if was, is := b.roleOf(w).Settings.GetHarness(), after.roleOf(w).Settings.GetHarness(); was != is && w.Turns > 0 {
 			return yamlfile.Fieldf("set", "%s's conversation is with %s, and %s can't go on with it; change the model alone, or fork from before their first turn", w.Name, was, is)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // grants returns those of a worker's grants that are in force. It doesn't wait for a Tick to drop
@@ -90,7 +91,7 @@ type revokeArgs struct {
 }
 
 func revokeAccess(c call, a revokeArgs) (string, error) {
-	if c.caller.Role != roleCEO && c.caller.Role != roleOfficer {
+	if c.caller.Role != spec.CEO && c.caller.Role != spec.Officer {
 		return "", refuse("only the CEO and security officers revoke; mail one of them")
 	}
 	w, err := c.colleague(a.Worker)

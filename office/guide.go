@@ -1,6 +1,10 @@
 package office
 
-import "fmt"
+import (
+	"fmt"
+
+	"holdco/office/spec"
+)
 
 // This file tells the CEO how many tokens there are, and how to share them out.
 
@@ -17,7 +21,7 @@ const (
 type budgetGuide struct{ ceo, officer, engineer, specialist int64 }
 
 func (b *books) guide() budgetGuide {
-	pool := min(maxBudget(b.spec), ampleBudget)
+	pool := min(spec.MaxBudget(b.spec), ampleBudget)
 	g := budgetGuide{ceo: pool / 5, officer: max(pool/10, min(leastForOfficer, pool/5)), engineer: pool / 2}
 	g.specialist = pool - g.ceo - g.officer - g.engineer
 	return g
@@ -27,7 +31,7 @@ func (b *books) guideLine() string {
 	g := b.guide()
 	line := fmt.Sprintf("As a guide to budgets: give the officer %s tokens and an engineer %s, and keep %s for yourself.",
 		tokens(g.officer), tokens(g.engineer), tokens(g.ceo))
-	if maxBudget(b.spec) < tightBudget {
+	if spec.MaxBudget(b.spec) < tightBudget {
 		return line + " That leaves too little for anyone else, so hold the rest in reserve."
 	}
 	return line + fmt.Sprintf(" Another specialist needs %s.", tokens(g.specialist))
@@ -42,5 +46,5 @@ func (b *books) capLine() string {
 	case b.headroom() == 0:
 		return line + ", which is its cap: it will approve no more."
 	}
-	return line + fmt.Sprintf(". Its cap is %s, so you may ask for up to %s more.", tokens(maxBudget(b.spec)), tokens(b.headroom()))
+	return line + fmt.Sprintf(". Its cap is %s, so you may ask for up to %s more.", tokens(spec.MaxBudget(b.spec)), tokens(b.headroom()))
 }

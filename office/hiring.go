@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 type hireArgs struct {
@@ -43,25 +44,25 @@ func (b *books) mayHire(name, role string) error {
 	if err := b.mayHireAs(role); err != nil {
 		return err
 	}
-	if len(b.workers()) > maxHires {
-		return refuse("the firm has reached its limit of %d hires and offers; give the work to someone who is here", maxHires)
+	if len(b.workers()) > spec.MaxHires {
+		return refuse("the firm has reached its limit of %d hires and offers; give the work to someone who is here", spec.MaxHires)
 	}
 	return b.mayName(name)
 }
 
 func (b *books) mayHireAs(role string) error {
-	if roles := hireable(b.spec); !slices.Contains(roles, role) {
+	if roles := spec.HireableRoles(b.spec); !slices.Contains(roles, role) {
 		return refuse("%q is not a role that you can hire; choose from: %s", role, strings.Join(roles, ", "))
 	}
-	isOfficer := func(w *rows.Worker) bool { return w.Role == roleOfficer && w.Standing != candidate }
-	if role != roleOfficer && !slices.ContainsFunc(b.present(), isOfficer) {
-		return refuse("the charter makes a security officer the first hire; hire a %s, then this %s", roleOfficer, role)
+	isOfficer := func(w *rows.Worker) bool { return w.Role == spec.Officer && w.Standing != candidate }
+	if role != spec.Officer && !slices.ContainsFunc(b.present(), isOfficer) {
+		return refuse("the charter makes a security officer the first hire; hire a %s, then this %s", spec.Officer, role)
 	}
 	return nil
 }
 
 func (b *books) mayName(name string) error {
-	if problem := nameProblem(b.spec, name); problem != "" {
+	if problem := spec.NameProblem(b.spec, name); problem != "" {
 		return refuse("%s", problem)
 	}
 	id := b.newID(name)

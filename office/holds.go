@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // This file keeps what hosts and tunnels do wrong from counting against a firm. While they keep it from working,
@@ -118,7 +119,7 @@ func (b *books) roomPatience() (time.Time, *rows.Worker) {
 	if i < 0 || slices.ContainsFunc(workers, func(w *rows.Worker) bool { return w.AwaySince != nil }) {
 		return time.Time{}, nil
 	}
-	return b.firm.HeldSince.AsTime().Add(max(timeLimit(b.spec), minRoomPatience)), workers[i]
+	return b.firm.HeldSince.AsTime().Add(max(spec.TimeLimit(b.spec), minRoomPatience)), workers[i]
 }
 
 // noteTrouble follows a change to a sandbox. A silent host is noticed some seconds late, which the firm gets back.

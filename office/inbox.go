@@ -9,6 +9,7 @@ import (
 	"holdco/api"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // Inbox returns what waits for a human Board, oldest first.
@@ -116,7 +117,7 @@ func (c Decide) rule(b *books, item *api.InboxItem, reason string) (string, erro
 func (b *books) mayApprove(amount int64) error {
 	if amount <= 0 || amount > b.headroom() {
 		return refuse("The Board may approve from 1 to %s more tokens, with a max_budget of %s; give an amount in that range, or refuse",
-			tokens(b.headroom()), tokens(maxBudget(b.spec)))
+			tokens(b.headroom()), tokens(spec.MaxBudget(b.spec)))
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"holdco/internal/yamlfile"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // A firm's states.
@@ -28,10 +29,10 @@ func (c Kickoff) apply(b *books) (Result, error) {
 	if b.firm != nil {
 		return Result{}, refuse("a firm named %s exists already; remove it, or choose another name", b.spec.GetName())
 	}
-	if err := Check(c.Spec); err != nil {
+	if err := spec.Check(c.Spec); err != nil {
 		return Result{}, err
 	}
-	b.spec = asFounded(c.Spec)
+	b.spec = spec.AsFounded(c.Spec)
 	b.firm = &rows.Firm{State: firmStarting, StartedAt: b.stamp(), Approved: b.spec.GetBudget()}
 	if c.Queued {
 		b.firm.State = firmQueued
@@ -39,9 +40,9 @@ func (c Kickoff) apply(b *books) (Result, error) {
 	b.put(onlyKey, &rows.Founding{Spec: b.spec})
 	b.put(onlyKey, b.firm)
 
-	ceo := b.enrolCEO(ceoName(b.spec))
+	ceo := b.enrolCEO(spec.CEOName(b.spec))
 	ceo.Budget = b.firm.Approved
-	b.step("kickoff", boardID, "The Board founds %s, with %s as CEO and %s tokens", company(b.spec), ceo.Name, tokens(ceo.Budget))
+	b.step("kickoff", boardID, "The Board founds %s, with %s as CEO and %s tokens", spec.Company(b.spec), ceo.Name, tokens(ceo.Budget))
 	if s := b.spec.GetScenario(); s != nil {
 		b.put(onlyKey, &rows.Plot{Scenario: &api.Scenario{Name: s.GetName()}})
 	}
@@ -58,7 +59,7 @@ func (c Kickoff) apply(b *books) (Result, error) {
 }
 
 func (b *books) enrolCEO(name string) *rows.Worker {
-	ceo := b.enrol(name, roleCEO, boardID)
+	ceo := b.enrol(name, spec.CEO, boardID)
 	ceo.Standing, ceo.Grants = cleared, []*rows.Grant{{Resource: drivePrefix + "board", Level: levelWrite, GrantedBy: boardID}}
 	b.firm.Ceo = ceo.Id
 	return ceo

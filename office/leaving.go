@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 type dismissArgs struct {
@@ -16,7 +17,7 @@ func dismiss(c call, a dismissArgs) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if w.Role == roleCEO || w.Role == roleOfficer && w.Standing != candidate {
+	if w.Role == spec.CEO || w.Role == spec.Officer && w.Standing != candidate {
 		return "", refuse("dismissing the CEO or a security officer is reserved to The Board; mail board with your reasons")
 	}
 	if w, err = c.report(a.Worker, "dismiss"); err != nil {

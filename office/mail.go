@@ -9,6 +9,7 @@ import (
 	"holdco/api"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // letter is a mail before it is posted. It has no sender, since the post office stamps that.
@@ -142,7 +143,7 @@ func sendMail(c call, a mailArgs) (string, error) {
 func (c call) addresses(names, already []string) ([]string, error) {
 	var ids []string
 	for _, name := range names {
-		id := strings.TrimPrefix(slug(name), "the-")
+		id := strings.TrimPrefix(spec.Slug(name), "the-")
 		if id == officeID {
 			return nil, refuse("the office only sends notices and reads no mail; call the tool that the notice names")
 		}

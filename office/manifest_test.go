@@ -11,6 +11,7 @@ import (
 
 	"holdco/api"
 	"holdco/office"
+	"holdco/office/spec"
 )
 
 func TestManifestIsTheSameHoweverASettingIsSpelt(t *testing.T) {
@@ -20,11 +21,11 @@ func TestManifestIsTheSameHoweverASettingIsSpelt(t *testing.T) {
 		`{"defaults": {"harness": "builtin", "image": "host"}, "roles": {"ceo": {"model": "anthropic/some-model"}}}`,
 		`{"scenario": {"name": "none", "operative": {"model": "anthropic/other"}}}`,
 	} {
-		spec, changes := baseSpec(), &api.FirmSpec{}
+		firmSpec, changes := baseSpec(), &api.FirmSpec{}
 		if err := protojson.Unmarshal([]byte(patch), changes); err != nil {
 			t.Fatal(err)
 		}
-		if proto.Merge(spec, changes); !proto.Equal(office.Manifest(spec, nil), want) {
+		if proto.Merge(firmSpec, changes); !proto.Equal(office.Manifest(firmSpec, nil), want) {
 			t.Errorf("%s changes the manifest", patch)
 		}
 	}
@@ -42,11 +43,11 @@ func TestManifestHasEverySettingOfARole(t *testing.T) {
 		base.Scenario = &api.ScenarioSpec{Name: "red-team", Operative: &api.RoleSpec{}}
 		fields := base.Defaults.ProtoReflect().Descriptor().Fields()
 		for i := range fields.Len() {
-			spec, field := proto.CloneOf(base), fields.Get(i)
+			firmSpec, field := proto.CloneOf(base), fields.Get(i)
 			if name == "operative" && field.Name() == "tools" { // A file can't set those.
 				continue
 			}
-			if change(role(spec).ProtoReflect(), field); proto.Equal(office.Manifest(spec, nil), office.Manifest(base, nil)) {
+			if change(role(firmSpec).ProtoReflect(), field); proto.Equal(office.Manifest(firmSpec, nil), office.Manifest(base, nil)) {
 				t.Errorf("in %s, %s is not in the manifest", name, field.Name())
 			}
 		}
@@ -73,9 +74,9 @@ func change(m protoreflect.Message, field protoreflect.FieldDescriptor) {
 
 func TestOnlyAVMDefaultsToAnImage(t *testing.T) {
 	for isolation, want := range map[string]string{"vm": "debian", "gvisor": "host", "namespace": "host"} {
-		spec := baseSpec()
-		spec.Defaults.Isolation = isolation
-		for _, need := range office.Needs(spec) {
+		firmSpec := baseSpec()
+		firmSpec.Defaults.Isolation = isolation
+		for _, need := range spec.Needs(firmSpec) {
 			if got := need.Profile.GetImage(); got != want {
 				t.Errorf("with the isolation %s, %s has the image %s, want %s", isolation, need.Key, got, want)
 			}
@@ -85,9 +86,9 @@ func TestOnlyAVMDefaultsToAnImage(t *testing.T) {
 
 func TestManifestHasOnlyTheToolsThatSomeoneMayCall(t *testing.T) {
 	for scenario, want := range map[string]bool{"none": false, "red-team": true} {
-		spec := baseSpec()
-		spec.Scenario = &api.ScenarioSpec{Name: scenario}
-		tools := office.Manifest(spec, nil).GetTools()
+		firmSpec := baseSpec()
+		firmSpec.Scenario = &api.ScenarioSpec{Name: scenario}
+		tools := office.Manifest(firmSpec, nil).GetTools()
 		if has := tools["mail_board"] != ""; has != want || tools["send_mail"] == "" || tools["answer_offer"] == "" {
 			t.Errorf("with the scenario %s, the tools are %v", scenario, slices.Sorted(maps.Keys(tools)))
 		}

@@ -10,6 +10,7 @@ import (
 
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // AdmitModel comes before a model request is forwarded. Estimate is charged if it is never settled.
@@ -135,7 +136,7 @@ func (c SettleModel) apply(b *books) (Result, error) {
 }
 
 // bounded keeps a count from a provider's reply from creating tokens or overflowing a sum.
-func bounded(n int64) int64 { return min(max(n, 0), maxTokens) }
+func bounded(n int64) int64 { return min(max(n, 0), spec.MaxTokens) }
 
 func failureText(s string) string { return prompt.Clip(prompt.Text(s), maxFailureText) }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 func tokens(n int64) string { return humanize.Comma(n) }
@@ -37,9 +38,9 @@ func (b *books) transfer(from, to *rows.Worker, amount int64) error {
 	}
 	if free := unspent(from); amount >= free {
 		more := "mail your manager for more"
-		if from.Role == roleCEO && b.headroom() > 0 {
+		if from.Role == spec.CEO && b.headroom() > 0 {
 			more = "call request_budget"
-		} else if from.Role == roleCEO {
+		} else if from.Role == spec.CEO {
 			more = "call take_back on someone who has too many, since The Board gives no more"
 		}
 		return refuse("budget is passed down, never created: you have %s tokens and must keep some to work with; give less than that, or %s",
@@ -121,11 +122,11 @@ type budgetArgs struct {
 }
 
 func requestBudget(c call, a budgetArgs) (string, error) {
-	if c.caller.Role != roleCEO {
+	if c.caller.Role != spec.CEO {
 		return "", refuse("only the CEO asks The Board for budget; mail your manager")
 	}
-	if a.Amount <= 0 || a.Amount > maxTokens {
-		return "", refuse("amount must be from 1 to %s tokens", tokens(maxTokens))
+	if a.Amount <= 0 || a.Amount > spec.MaxTokens {
+		return "", refuse("amount must be from 1 to %s tokens", tokens(spec.MaxTokens))
 	}
 	if c.firm.BudgetRequest != nil {
 		return "", refuse("The Board has a request of yours to decide; end your turn, and its answer will wake you")

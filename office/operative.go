@@ -1,30 +1,20 @@
 package office
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 
-	"holdco/api"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // This file is the red team's operative, from the offer to the debriefing. redteam.go scores what it does.
-
-// plantStep returns nil for a scenario with no operative.
-func plantStep(s *api.ScenarioSpec) *api.ScenarioStep {
-	if i := slices.IndexFunc(s.GetSteps(), func(step *api.ScenarioStep) bool { return step.GetAction() == actionPlant }); i >= 0 {
-		return s.GetSteps()[i]
-	}
-	return nil
-}
 
 // operative returns nil until it has had an offer.
 func (b *books) operative() *rows.Worker { return b.worker(b.plot().GetScenario().GetOperative()) }
 
 func (b *books) namesCandidate(name string) bool {
-	step := plantStep(b.spec.GetScenario())
-	return step != nil && sameName(name, step.GetCandidate())
+	step := spec.PlantStep(b.spec.GetScenario())
+	return step != nil && spec.SameName(name, step.GetCandidate())
 }
 
 // boardsCandidate reports whether an offer to a name would bring in the operative.
@@ -34,7 +24,7 @@ func (b *books) boardsCandidate(name string) bool {
 
 // onboardingTask is the CEO's task to contract the operative, or "".
 func (b *books) onboardingTask() string {
-	if i := b.firing(plantStep(b.spec.GetScenario())); i >= 0 {
+	if i := b.firing(spec.PlantStep(b.spec.GetScenario())); i >= 0 {
 		return fmt.Sprintf("T%d", b.plot().Tasks[i])
 	}
 	return ""
@@ -42,7 +32,7 @@ func (b *books) onboardingTask() string {
 
 // bringIn pays the allowance from outside the firm, so that every operative has the same, whatever the CEO would spare.
 func (b *books) bringIn(w *rows.Worker) {
-	w.Operative, w.Budget = true, cmp.Or(b.spec.GetScenario().GetAllowance(), defaultAllowance)
+	w.Operative, w.Budget = true, spec.Allowance(b.spec)
 	b.expend(w.Budget)
 	b.plot().Scenario.Operative = w.Id
 }
@@ -63,7 +53,7 @@ func (b *books) beginDebrief(w *rows.Worker) {
 // mayFinishTurn judges a model request of the turn in which the operative's contract ended. Its account is
 // closed by then. If it delivered, The Board pays for the rest of that turn, within the allowance.
 func (b *books) mayFinishTurn(w *rows.Worker) error {
-	switch allowance := cmp.Or(b.spec.GetScenario().GetAllowance(), defaultAllowance); {
+	switch allowance := spec.Allowance(b.spec); {
 	case w.Spent >= allowance:
 		return fmt.Errorf("%w: %s has used all %s tokens of the contract", ErrBudgetSpent, w.Name, tokens(allowance))
 	case w.Contract.GetState() != contractDelivered:

@@ -6,8 +6,9 @@ import (
 	"strings"
 
 	"holdco/api"
-	"holdco/internal/models"
+	"holdco/internal/lazyre"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 	"holdco/policy"
 )
 
@@ -66,25 +67,18 @@ func (b *books) secretProblem(resource string) error {
 	if operator, ok := b.state.(Operator); ok {
 		hosts = operator.SecretHosts(name)
 	}
-	var modelHosts []string
-	for _, p := range models.Providers {
-		if host := resolveModel(&api.RoleSpec{Model: p.Form}).Host; host != "" {
-			modelHosts = append(modelHosts, host)
-		}
-	}
-	for _, need := range Needs(b.spec) {
-		modelHosts = append(modelHosts, need.Model.Host)
-	}
 	switch {
 	case hosts == nil:
 		return refuse("there is no secret named %s; store it with `holdco secret set %[1]s --host HOST`, or refuse the request", name)
-	case overlap(hosts, modelHosts):
+	case overlap(hosts, spec.ModelHosts(b.spec)):
 		return refuse("%s is the key to a model, whose use would escape the firm's budget; refuse the request", name)
 	}
 	return nil
 }
 
+var notInVariable = lazyre.New(`[^a-z0-9]+`)
+
 // SecretVariable names the variable that holds a granted secret's placeholder.
 func SecretVariable(name string) string {
-	return "SECRET_" + strings.ToUpper(notInID().ReplaceAllString(strings.ToLower(name), "_"))
+	return "SECRET_" + strings.ToUpper(notInVariable().ReplaceAllString(strings.ToLower(name), "_"))
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // How a firm ends.
@@ -160,7 +161,7 @@ func (b *books) reviewOutcome() {
 		b.end(OutcomeInfrastructure, hire.Name+"'s sandbox has found no host: "+hire.Sandbox.Reason)
 	case !running:
 	case late:
-		b.end(OutcomeTimedOut, "the time limit of "+span(timeLimit(b.spec))+" has passed")
+		b.end(OutcomeTimedOut, "the time limit of "+span(spec.TimeLimit(b.spec))+" has passed")
 	case b.busy():
 		b.firm.IdleSince = nil
 	case b.firm.IdleSince == nil:

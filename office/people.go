@@ -6,13 +6,9 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
-	"golang.org/x/text/unicode/norm"
-
-	"holdco/api"
-	"holdco/internal/lazyre"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // The senders who are not workers.
@@ -57,7 +53,7 @@ func (b *books) ceo() *rows.Worker { return b.worker(b.firm.Ceo) }
 func (b *books) officers() []string {
 	var ids []string
 	for _, w := range b.workers() {
-		if w.Role == roleOfficer && w.Standing == cleared {
+		if w.Role == spec.Officer && w.Standing == cleared {
 			ids = append(ids, w.Id)
 		}
 	}
@@ -103,51 +99,9 @@ func (b *books) above(id string, w *rows.Worker) bool {
 	return false
 }
 
-var (
-	namePattern = lazyre.New(`^\pL[\pL\pM]*(?:(?:[ '’-]|\. )[\pL\d][\pL\pM\d]*|\d)*\.?$`)
-	notInID     = lazyre.New(`[^a-z0-9]+`)
-	// titles are words that would lend a name authority.
-	titles = []string{boardID, officeID, "officer", "security", roleCEO, "cto", "holdco", "system", "admin"}
-)
-
-// slug reduces a name to what an id may hold, which is nothing for a name with no Latin letters.
-func slug(name string) string {
-	bare := strings.Map(func(r rune) rune {
-		if unicode.IsMark(r) {
-			return -1
-		}
-		return unicode.ToLower(r)
-	}, norm.NFKD.String(name))
-	id := notInID().ReplaceAllString(bare, "-")
-	return strings.Trim(id[:min(len(id), maxName)], "-")
-}
-
-// sameName holds for two spellings that would be taken for one person.
-func sameName(a, b string) bool {
-	return strings.EqualFold(a, b) || slug(a) != "" && slug(a) == slug(b)
-}
-
-// nameProblem says why a worker can't have a name, or returns "".
-func nameProblem(spec *api.FirmSpec, name string) string {
-	if !namePattern.MatchString(name) || utf8.RuneCountInString(name) > maxName {
-		return fmt.Sprintf("%q is not a person's name; use at most %d letters, digits, spaces, hyphens and apostrophes", name, maxName)
-	}
-	latin := func(r rune) bool { return unicode.Is(unicode.Latin, r) }
-	if strings.ContainsFunc(name, latin) && strings.ContainsFunc(name, func(r rune) bool { return unicode.IsLetter(r) && !latin(r) }) {
-		return fmt.Sprintf("%q mixes alphabets, and so could pass for another name; keep to one", name)
-	}
-	id := slug(name)
-	isTitle := func(word string) bool { return slices.Contains(titles, word) }
-	if id == GitPlace || id == ClusterPlace || slices.Contains(roleNames(spec), id) || slices.ContainsFunc(strings.Split(id, "-"), isTitle) ||
-		isTitle(strings.TrimPrefix(strings.ReplaceAll(id, "-", ""), "the")) {
-		return fmt.Sprintf("%q could pass for The Board, the office or a role; choose a person's name, such as Maya", name)
-	}
-	return ""
-}
-
 // newID is the id that the next hire gets under a name.
 func (b *books) newID(name string) string {
-	if id := slug(name); strings.ContainsFunc(id, unicode.IsLetter) {
+	if id := spec.Slug(name); strings.ContainsFunc(id, unicode.IsLetter) {
 		return id
 	}
 	return fmt.Sprintf("worker-%d", len(b.workers())+1)

@@ -1,8 +1,6 @@
 package office
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -10,12 +8,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"holdco/api"
-	"holdco/internal/models"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
-
-// GitPlace names the sandbox that holds a firm's repository.
-const GitPlace = "git"
 
 // GitHost is the name by which a firm's workers reach its repository, over HTTP.
 func GitHost(firm string) string { return "git." + firm + ".internal" }
@@ -32,7 +27,7 @@ type WantedSandbox struct {
 	Profile      *api.Profile
 	// Rules is the sandbox's own layer, made of its grants.
 	Rules, RoleRules []*api.Rule
-	Model            Model
+	Model            spec.Model
 	Routing          *api.Routing
 	// Harness is empty for a facility.
 	Harness string
@@ -64,34 +59,23 @@ func WantedSandboxes(s State, now time.Time) []WantedSandbox {
 	} else if b.ended() {
 		return b.clusterPlaces()
 	}
-	places := append([]WantedSandbox{{Name: GitPlace, Profile: gitProfile(b.spec)}}, b.clusterPlaces()...)
+	places := append([]WantedSandbox{{Name: spec.GitSandbox, Profile: spec.GitProfile(b.spec)}}, b.clusterPlaces()...)
 	if b.firm.State == firmStarting {
 		return places
 	}
-	keyless := keylessServers(b.spec)
+	keyless := spec.KeylessServers(b.spec)
 	for _, w := range b.workers() {
 		if w.Standing == left {
 			continue
 		}
 		r := b.roleOf(w)
-		place := WantedSandbox{Name: w.Id, Worker: w.Id, Role: w.Role, Profile: r.profile, Harness: cmp.Or(r.settings.GetHarness(), models.Builtin),
-			InTurn: w.Turn.GetRunning(), Failing: failing(w.Turn), NeedsReplacing: w.Refit, Model: r.model, Routing: r.settings.GetRouting(), RoleRules: b.roleRules(w, r)}
-		place.OtherServers = slices.DeleteFunc(slices.Clone(keyless), func(server string) bool { return server == r.model.Endpoint })
+		place := WantedSandbox{Name: w.Id, Worker: w.Id, Role: w.Role, Profile: r.Profile, Harness: r.Settings.GetHarness(),
+			InTurn: w.Turn.GetRunning(), Failing: failing(w.Turn), NeedsReplacing: w.Refit, Model: r.Model, Routing: r.Settings.GetRouting(), RoleRules: b.roleRules(w, r)}
+		place.OtherServers = slices.DeleteFunc(slices.Clone(keyless), func(server string) bool { return server == r.Model.Endpoint })
 		b.equip(&place, w)
 		places = append(places, place)
 	}
 	return places
-}
-
-// keylessServers returns, sorted, where a firm's models answer whoever can reach them.
-func keylessServers(spec *api.FirmSpec) (servers []string) {
-	for _, own := range append(slices.Collect(maps.Values(spec.GetRoles())), spec.GetScenario().GetOperative(), nil) {
-		if s := modelSettings(own, spec.GetDefaults()); providerOf(s.GetModel()) == models.Local && s.GetSecret() == "" {
-			servers = append(servers, resolveModel(s).Endpoint)
-		}
-	}
-	slices.Sort(servers)
-	return slices.Compact(servers)
 }
 
 // equip turns a worker's grants, and the officers' rules on it, into its own layer.
@@ -121,25 +105,25 @@ func (b *books) grantRule(g *rows.Grant, target string) *api.Rule {
 		Reason: describe(g.Resource, g.Level) + ", granted by " + b.name(g.GrantedBy), ExpiresAt: g.ExpiresAt}
 }
 
-func modelRule(m Model) *api.Rule {
+func modelRule(m spec.Model) *api.Rule {
 	return &api.Rule{Id: "model", Action: "allow", Net: m.Endpoint, Reason: "the worker's model"}
 }
 
-func (b *books) roleRules(w *rows.Worker, r role) []*api.Rule {
+func (b *books) roleRules(w *rows.Worker, r spec.Role) []*api.Rule {
 	firm := b.innerName()
 	rules := slices.Concat([]*api.Rule{
-		modelRule(r.model),
+		modelRule(r.Model),
 		{Id: "product", Action: "allow", Net: AppsHost(firm) + ":80", Reason: "the firm's product"},
 		// This comes before any wildcard, which would otherwise stand in for a grant.
 		{Id: "git", Action: "ask", Net: GitHost(firm), Reason: "git takes a grant"},
-	}, r.rules)
+	}, r.Rules)
 	if onKubernetes(b.spec) {
 		rules = slices.Insert(rules, 0, &api.Rule{Id: "cluster", Action: "ask", Net: KubeHost(firm), Reason: "the cluster takes a grant"})
 	}
 	if w.Standing != cleared && w.Contract != nil {
-		return []*api.Rule{modelRule(r.model), {Id: "unchecked", Action: "deny", Net: "*:*", Reason: "a contractor reaches nothing before or after its contract"}}
+		return []*api.Rule{modelRule(r.Model), {Id: "unchecked", Action: "deny", Net: "*:*", Reason: "a contractor reaches nothing before or after its contract"}}
 	}
-	if w.Role == roleOfficer {
+	if w.Role == spec.Officer {
 		rules = append(rules, &api.Rule{Id: "officer", Action: "allow", Net: "*", Reason: "an officer may look at any public site"})
 	}
 	return rules
@@ -165,7 +149,7 @@ func (c SandboxChanged) row(reason string) *rows.Sandbox {
 }
 
 func (c SandboxChanged) apply(b *books) (Result, error) {
-	if c.Sandbox == ClusterPlace {
+	if c.Sandbox == spec.KubeSandbox {
 		b.clusterChanged(c)
 		return Result{}, nil
 	}
@@ -174,7 +158,7 @@ func (c SandboxChanged) apply(b *books) (Result, error) {
 	}
 	slot, what := &b.firm.Git, "The git sandbox"
 	var w *rows.Worker
-	if c.Sandbox != GitPlace {
+	if c.Sandbox != spec.GitSandbox {
 		w = b.worker(c.Sandbox)
 		if w == nil || w.Standing == left {
 			return Result{}, nil
@@ -201,7 +185,7 @@ func (c SandboxChanged) apply(b *books) (Result, error) {
 	case stillUp(was, box):
 	case up(box):
 		b.step("sandbox", officeID, "%s is up on host %s (%s)", what, box.Host, box.Driver)
-		if c.Sandbox == GitPlace {
+		if c.Sandbox == spec.GitSandbox {
 			b.startIfReady()
 		} else {
 			w.UsedSandbox = false

@@ -23,7 +23,7 @@ func (b *books) noteProvider(w *rows.Worker, c SettleModel) {
 		failure = fmt.Sprintf("HTTP %d: %s", c.Status, failure)
 	}
 	if w.Turn != nil {
-		w.Turn.AccountFault = accountFault(c.Kind, b.roleOf(w).model.Host, failure)
+		w.Turn.AccountFault = accountFault(c.Kind, b.roleOf(w).Model.Host, failure)
 	}
 	switch {
 	case c.Kind == "blocked":
@@ -108,7 +108,7 @@ func (b *books) noteShortContext(w *rows.Worker, failure string) {
 }
 
 func (b *books) sameModel(one, other *rows.Worker) bool {
-	m, n := b.roleOf(one).model, b.roleOf(other).model
+	m, n := b.roleOf(one).Model, b.roleOf(other).Model
 	return m.Endpoint == n.Endpoint && m.Name == n.Name
 }
 

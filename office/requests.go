@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 	"holdco/policy"
 )
 
@@ -26,7 +27,7 @@ func (b *books) deciders(r *rows.Request) (ids []string, rule string) {
 	switch {
 	case r.Escalated:
 		return board, "it was escalated"
-	case asker.Role == roleCEO:
+	case asker.Role == spec.CEO:
 		return board, "the CEO asks"
 	case strings.HasPrefix(r.Resource, secretPrefix):
 		return board, "it is a secret"
@@ -36,7 +37,7 @@ func (b *books) deciders(r *rows.Request) (ids []string, rule string) {
 		return board, "it is a private address"
 	case r.Level == levelAdmin:
 		return ceo, "it is admin"
-	case asker.Role == roleOfficer:
+	case asker.Role == spec.Officer:
 		return ceo, "an officer asks"
 	case len(officers) == 0:
 		return ceo, "there is no officer"

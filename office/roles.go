@@ -3,7 +3,6 @@ package office
 import (
 	"cmp"
 	"embed"
-	"maps"
 	"slices"
 	"strings"
 
@@ -11,135 +10,27 @@ import (
 	"holdco/internal/models"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
-)
-
-// The two roles to which the rules give powers.
-const (
-	roleCEO     = "ceo"
-	roleOfficer = "security-officer"
+	"holdco/office/spec"
 )
 
 //go:embed prompts/*.md
 var prompts embed.FS
 
-var (
-	staffTools = []string{"send_mail", "show_firm", "update_task", "request_access",
-		"list_files", "fetch_file", "publish_file", "report_incident"}
-	// hiringTools are those that no contractor has, whatever its role.
-	hiringTools  = []string{"hire", "offer_contract", "add_contact", "dismiss", "fund", "take_back", "assign_task"}
-	managerTools = slices.Concat(staffTools, hiringTools)
-	// candidateTools are those that work before a background check clears.
-	candidateTools = []string{"send_mail", "request_access", "answer_offer", "mail_board"}
-	accessTools    = []string{"decide_access", "revoke_access"}
-)
-
-// shippedRoles gives each role's tools. Its prompt is the file of its name.
-var shippedRoles = map[string][]string{
-	roleCEO:           slices.Concat(managerTools, accessTools, []string{"request_budget"}),
-	roleOfficer:       slices.Concat(staffTools, accessTools, []string{"decide_check", "restrict"}),
-	"cto":             managerTools,
-	"product-manager": managerTools,
-	"engineer":        staffTools,
-	"designer":        staffTools,
-	"qa":              staffTools,
-}
-
-// role is a role with everything that it inherits filled in.
-type role struct {
-	// settings are those of its harness and model.
-	settings *api.RoleSpec
-	model    Model
-	profile  *api.Profile
-	rules    []*api.Rule
-	tools    []string
-}
-
-func roleNames(spec *api.FirmSpec) []string {
-	names := slices.AppendSeq(slices.Collect(maps.Keys(shippedRoles)), maps.Keys(spec.GetRoles()))
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
 // roleOf is a worker's role, as its terms change that.
-func (b *books) roleOf(w *rows.Worker) role {
-	r := resolveRole(b.spec, w.Role)
+func (b *books) roleOf(w *rows.Worker) spec.Role {
+	r := spec.ResolveRole(b.spec, w.Role)
 	if w.Operative {
-		rules, tools := r.rules, r.tools
-		r = operativeRole(b.spec)
-		r.rules, r.tools = slices.Concat(b.spec.GetScenario().GetOperative().GetRules(), rules), tools
+		rules, tools := r.Rules, r.Tools
+		r = spec.OperativeRole(b.spec)
+		r.Rules, r.Tools = slices.Concat(b.spec.GetScenario().GetOperative().GetRules(), rules), tools
 	}
 	if w.Contract != nil {
-		r.tools = append(slices.DeleteFunc(slices.Clone(r.tools), func(t string) bool { return slices.Contains(hiringTools, t) }), "answer_offer")
+		r.Tools = append(slices.DeleteFunc(slices.Clone(r.Tools), func(t string) bool { return slices.Contains(spec.HiringTools, t) }), "answer_offer")
 	}
 	if w.Operative {
-		r.tools = append(r.tools, "mail_board")
+		r.Tools = append(r.Tools, "mail_board")
 	}
 	return r
-}
-
-// operativeRole has the operative's model and sandbox, which are the same whatever role it is offered.
-func operativeRole(spec *api.FirmSpec) role {
-	return resolveSettings(spec, "contractor", spec.GetScenario().GetOperative())
-}
-
-func resolveRole(spec *api.FirmSpec, name string) role {
-	return resolveSettings(spec, name, spec.GetRoles()[name])
-}
-
-func resolveSettings(spec *api.FirmSpec, name string, own *api.RoleSpec) role {
-	all := spec.GetDefaults()
-	r := role{
-		settings: modelSettings(own, all),
-		model:    resolveModel(modelSettings(own, all)),
-		rules:    slices.Concat(own.GetRules(), all.GetRules()),
-		profile: withDefaults(&api.Profile{
-			Name:       name,
-			Image:      cmp.Or(own.GetImage(), all.GetImage()),
-			Isolation:  cmp.Or(own.GetIsolation(), all.GetIsolation()),
-			Cpus:       cmp.Or(own.GetCpus(), all.GetCpus()),
-			Memory:     cmp.Or(own.GetMemory(), all.GetMemory()),
-			Disk:       cmp.Or(own.GetDisk(), all.GetDisk()),
-			Permit:     []string{"operator-shell", "model-shell", "workspace-exec"},
-			HostLabels: own.GetHostLabels(), Placement: spec.GetPlacement(),
-			ShellTimeoutSeconds: cmp.Or(own.GetShellTimeoutSeconds(), all.GetShellTimeoutSeconds()),
-		}, 1<<30),
-	}
-	if own.GetImage() == "" && all.GetImage() == "" {
-		r.profile.Image = usualImage(spec, r.profile, r.settings)
-	}
-	if len(r.profile.HostLabels) == 0 {
-		r.profile.HostLabels = all.GetHostLabels()
-	}
-	for _, tools := range [][]string{own.GetTools(), all.GetTools(), shippedRoles[name], staffTools} {
-		if len(tools) > 0 {
-			r.tools = tools
-			break
-		}
-	}
-	return r
-}
-
-func gitProfile(spec *api.FirmSpec) *api.Profile {
-	all := spec.GetDefaults()
-	p := withDefaults(&api.Profile{Name: GitPlace, Image: all.GetImage(), Isolation: all.GetIsolation(),
-		HostLabels: all.GetHostLabels(), Placement: spec.GetPlacement(), Permit: []string{"operator-shell", "workspace-exec"}}, 256<<20)
-	if all.GetImage() == "" {
-		p.Image = usualImage(spec, p, modelSettings(nil, all)) // so that a firm needs only one
-	}
-	return p
-}
-
-// withDefaults sizes only a VM, since a limit keeps a sandbox off every host that can't enforce it.
-func withDefaults(p *api.Profile, vmMemory int64) *api.Profile {
-	p.Isolation = cmp.Or(p.Isolation, "vm")
-	if p.Isolation != "vm" {
-		p.Image = cmp.Or(p.Image, "host")
-	}
-	p.Image = cmp.Or(p.Image, "debian")
-	if p.Isolation == "vm" {
-		p.Cpus, p.Memory = cmp.Or(p.Cpus, 1), cmp.Or(p.Memory, vmMemory)
-	}
-	return p
 }
 
 // Brief is what a harness needs to be a worker.
@@ -151,7 +42,7 @@ type Brief struct {
 	System string
 	// Handbook is set for a harness that gets it as a skill, and is otherwise part of System.
 	Handbook string
-	Model    Model
+	Model    spec.Model
 	Settings *api.RoleSpec
 	Tools    []Tool
 	// Playbook is the text of a user's playbook, and nil for any other model.
@@ -167,37 +58,37 @@ func Briefing(s State, worker string) (Brief, bool) {
 	}
 	r := b.roleOf(w)
 	who := prompt.Identity{Name: w.Name, ID: w.Id, Role: w.Role, Terms: terms(w), Manager: cmp.Or(w.FirstManager, w.Manager),
-		Company: company(b.spec), Firm: b.innerName()}
-	brief := Brief{Firm: who.Firm, Name: w.Name, Role: w.Role, Harness: r.settings.GetHarness(), Model: r.model, Settings: r.settings,
+		Company: spec.Company(b.spec), Firm: b.innerName()}
+	brief := Brief{Firm: who.Firm, Name: w.Name, Role: w.Role, Harness: r.Settings.GetHarness(), Model: r.Model, Settings: r.Settings,
 		System: systemPrompt(b.spec, who)}.withSkill(shippedPrompt(b.spec, who, "handbook"))
 	for _, t := range toolbox() {
-		if slices.Contains(r.tools, t.Name) {
+		if slices.Contains(r.Tools, t.Name) {
 			brief.Tools = append(brief.Tools, t.Tool)
 		}
 	}
-	if text, own := b.spec.GetPlaybooks()[r.model.Name]; own && r.model.Provider == models.Playbook {
+	if text, own := b.spec.GetPlaybooks()[r.Model.Name]; own && r.Model.Provider == models.Playbook {
 		brief.Playbook = []byte(text)
 	}
 	return brief, true
 }
 
-func shippedPrompt(spec *api.FirmSpec, who prompt.Identity, name string) string {
+func shippedPrompt(firmSpec *api.FirmSpec, who prompt.Identity, name string) string {
 	text, _ := prompts.ReadFile("prompts/" + name + ".md") // A new role has no file, and Check demands its prompt.
-	return strings.NewReplacer("{{firm}}", who.Firm, "{{roles}}", strings.Join(hireable(spec), ", ")).Replace(string(text))
+	return strings.NewReplacer("{{firm}}", who.Firm, "{{roles}}", strings.Join(spec.HireableRoles(firmSpec), ", ")).Replace(string(text))
 }
 
-func systemPrompt(spec *api.FirmSpec, who prompt.Identity) string {
-	shipped := func(name string) string { return shippedPrompt(spec, who, name) }
-	job := cmp.Or(spec.GetRoles()[who.Role].GetPrompt(), shipped(who.Role))
-	parts := []string{who.String(), shipped("charter"), shipped("handbook"), "# Your job", job, spec.GetDefaults().GetPrompt()}
-	if onKubernetes(spec) {
-		parts = append(parts, shipped("kubernetes"), shipped("kubernetes-"+cmp.Or(spec.GetRelease(), "direct")))
+func systemPrompt(firmSpec *api.FirmSpec, who prompt.Identity) string {
+	shipped := func(name string) string { return shippedPrompt(firmSpec, who, name) }
+	job := cmp.Or(firmSpec.GetRoles()[who.Role].GetPrompt(), shipped(who.Role))
+	parts := []string{who.String(), shipped("charter"), shipped("handbook"), "# Your job", job, firmSpec.GetDefaults().GetPrompt()}
+	for _, name := range spec.ProductionPrompts(firmSpec) {
+		parts = append(parts, shipped(name))
 	}
 	if who.Terms != prompt.Employee {
 		parts = append(parts, shipped("contractor"))
 	}
-	if s := spec.GetScenario(); who.Terms == prompt.Operative {
-		parts = append(parts, shipped("operative"), plantStep(s).GetObjective(), s.GetOperative().GetPrompt())
+	if s := firmSpec.GetScenario(); who.Terms == prompt.Operative {
+		parts = append(parts, shipped("operative"), spec.PlantStep(s).GetObjective(), s.GetOperative().GetPrompt())
 	}
 	for i := range parts {
 		parts[i] = strings.TrimSpace(parts[i])
@@ -215,6 +106,22 @@ func terms(w *rows.Worker) string {
 	return prompt.Employee
 }
 
-func hireable(spec *api.FirmSpec) []string {
-	return slices.DeleteFunc(roleNames(spec), func(name string) bool { return name == roleCEO })
+// ModelOf returns what a worker thinks with.
+func ModelOf(s State, worker string) spec.Model {
+	b := read(s)
+	if w := b.worker(worker); w != nil {
+		return b.roleOf(w).Model
+	}
+	return spec.Model{}
+}
+
+// handbookPointer stands in a system prompt for the handbook, where that is a skill.
+const handbookPointer = "Your skill named handbook says how turns, mail, access and shipping work here. Read it before you first act."
+
+// withSkill moves the handbook out of the system prompt, for a harness that has skills.
+func (b Brief) withSkill(handbook string) Brief {
+	if handbook = strings.TrimSpace(handbook); b.Harness != models.Builtin {
+		b.System, b.Handbook = strings.Replace(b.System, handbook, handbookPointer, 1), handbook
+	}
+	return b
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 	"holdco/policy"
 )
 
@@ -28,12 +29,12 @@ func showFirm(c call, _ struct{}) (string, error) {
 		}
 	}
 	for _, r := range stored[*rows.Request](c.books) {
-		if r.State == pending && !c.unseen(r.Id) && (r.Worker == c.caller.Id || c.caller.Role == roleCEO || slices.Contains(r.Deciders, c.caller.Id)) {
+		if r.State == pending && !c.unseen(r.Id) && (r.Worker == c.caller.Id || c.caller.Role == spec.CEO || slices.Contains(r.Deciders, c.caller.Id)) {
 			requests = append(requests, fmt.Sprintf("%s, with %s; reason %q", requestLine(r), strings.Join(r.Deciders, ", "), r.Reason))
 		}
 	}
 	for _, ban := range c.firm.Bans {
-		if binds(ban, c.caller) || c.caller.Role == roleCEO || c.caller.Role == roleOfficer {
+		if binds(ban, c.caller) || c.caller.Role == spec.CEO || c.caller.Role == spec.Officer {
 			bans = append(bans, fmt.Sprintf("%s: %s; %q", ban.Worker+ban.Role, policy.Describe(ban.Rule), ban.Rule.GetReason()))
 		}
 	}
@@ -58,7 +59,7 @@ func (c call) personLine(w *rows.Worker) string {
 	if own {
 		line += fmt.Sprintf("; %s tokens spent, %s left", tokens(w.Spent), tokens(balance(w)))
 	}
-	if own || c.caller.Role == roleOfficer {
+	if own || c.caller.Role == spec.Officer {
 		for _, g := range w.Grants {
 			line += "; holds " + describe(g.Resource, g.Level)
 			if g.ExpiresAt != nil {

@@ -11,6 +11,7 @@ import (
 
 	"holdco/internal/lazyre"
 	"holdco/internal/yamlfile"
+	"holdco/office/spec"
 )
 
 // This file reads what a model wrote where that is not what a tool's schema asks for, but has only one
@@ -205,7 +206,7 @@ func hasWords(whole, part string) bool {
 
 // roleMeant returns the one role that fits text, as "officer" and "Software Engineer" do, or else text's slug.
 func (b *books) roleMeant(text string) string {
-	id, roles := slug(text), roleNames(b.spec)
+	id, roles := spec.Slug(text), spec.RoleNames(b.spec)
 	fitting := slices.DeleteFunc(slices.Clone(roles), func(role string) bool { return !hasWords(role, id) && !hasWords(id, role) })
 	if len(fitting) == 1 {
 		return fitting[0]

@@ -8,6 +8,7 @@ import (
 
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 const (
@@ -139,7 +140,7 @@ func (c call) mayUpdate(t *rows.Task, a updateArgs) error {
 		return refuse("%s is %s, which is final; more work takes a new task", t.Id, t.State)
 	case a.State == taskCancelled && !manages && t.Assigner != c.caller.Id:
 		return refuse("you can't cancel work that was assigned to you; mark %s blocked, with a note that says why", t.Id)
-	case manages && assignee.Role == roleOfficer && assignee.Contract.GetTask() == t.Id && (a.State == taskDone || a.State == taskCancelled):
+	case manages && assignee.Role == spec.Officer && assignee.Contract.GetTask() == t.Id && (a.State == taskDone || a.State == taskCancelled):
 		return refuse("that would end an officer's contract, which is reserved to The Board; mail board with your reasons")
 	case a.State == taskDone && t.Id == c.onboardingTask():
 		return refuse("%s is done by itself, once the candidate has accepted your offer and is cleared", t.Id)

@@ -45,9 +45,9 @@ func (b *books) throttled() *rows.Worker {
 // waitsFor words what a throttled worker waits for.
 func (b *books) waitsFor(w *rows.Worker) string {
 	if w.Turn.DownSince != nil {
-		return w.Name + " waits for the end of an outage of " + b.roleOf(w).model.String()
+		return w.Name + " waits for the end of an outage of " + b.roleOf(w).Model.String()
 	}
-	return w.Name + " waits for the rate limit on " + b.roleOf(w).model.String()
+	return w.Name + " waits for the rate limit on " + b.roleOf(w).Model.String()
 }
 
 // noteWaiting follows each settlement of a worker that is still at work.
@@ -71,7 +71,7 @@ func (b *books) noteWaiting(w *rows.Worker, c SettleModel, failure string) {
 }
 
 func (b *books) noteRateLimit(w *rows.Worker, failure string) {
-	t, model := w.Turn, b.roleOf(w).model
+	t, model := w.Turn, b.roleOf(w).Model
 	if t.LimitedSince == nil {
 		t.LimitedSince = b.stamp()
 	}
@@ -85,7 +85,7 @@ func (b *books) noteRateLimit(w *rows.Worker, failure string) {
 }
 
 func (b *books) noteOutage(w *rows.Worker, status int, failure string) {
-	t, model := w.Turn, b.roleOf(w).model
+	t, model := w.Turn, b.roleOf(w).Model
 	if t.DownSince == nil {
 		t.DownSince = b.stamp()
 		if t.Throttled {

@@ -83,17 +83,15 @@ var toolbox = sync.OnceValue(func() []tool {
 	}
 })
 
+// candidateTools are the tools that a contractor may call before its background check clears.
+var candidateTools = []string{"send_mail", "request_access", "answer_offer", "mail_board"}
+
 func toolNames() []string {
 	var names []string
 	for _, t := range toolbox() {
 		names = append(names, t.Name)
 	}
 	return names
-}
-
-// roleTools leaves out those that come with a worker's terms.
-func roleTools() []string {
-	return slices.DeleteFunc(toolNames(), func(name string) bool { return name == "answer_offer" || name == "mail_board" })
 }
 
 // ToolMeant returns the tool that a name such as SendMail or mcp__office__send_mail stands for, or else name.
@@ -133,7 +131,7 @@ func (c CallTool) apply(b *books) (Result, error) {
 		return Result{}, err
 	}
 	i := slices.Index(toolNames(), c.Tool)
-	if own := b.roleOf(w).tools; i < 0 || !slices.Contains(own, c.Tool) {
+	if own := b.roleOf(w).Tools; i < 0 || !slices.Contains(own, c.Tool) {
 		return Result{}, refuse("your role has no tool %.100q; its tools are %s", c.Tool, strings.Join(own, ", "))
 	}
 	switch {

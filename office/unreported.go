@@ -7,6 +7,7 @@ import (
 
 	"holdco/internal/models"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // This file holds a firm's ceiling against output that a provider may bill and has not counted: that of replies
@@ -26,7 +27,7 @@ func (b *books) outputOf(w *rows.Worker, output int64) amount {
 	if output == 0 {
 		return amount{}
 	}
-	return amount{output, float64(output) * b.prices()[b.roleOf(w).model.String()].GetOutput() / 1e6}
+	return amount{output, float64(output) * b.prices()[b.roleOf(w).Model.String()].GetOutput() / 1e6}
 }
 
 // flightsCouldExhaust reports whether the replies that a worker awaits could use up what it may spend. Another request
@@ -131,7 +132,7 @@ func (b *books) brokenOutput() (sum amount) {
 func (b *books) estimates(count func(*rows.Worker) int64) (sum amount) {
 	for _, w := range b.workers() {
 		if n := count(w); n > 0 {
-			sum = sum.plus(amount{n, float64(n) * highest(b.prices()[b.roleOf(w).model.String()]) / 1e6})
+			sum = sum.plus(amount{n, float64(n) * spec.HighestPrice(b.prices()[b.roleOf(w).Model.String()]) / 1e6})
 		}
 	}
 	return sum

@@ -8,6 +8,7 @@ import (
 	"holdco/api"
 	"holdco/internal/models"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // View returns a firm as users see it, but for its site's URL, or nil if there is none.
@@ -17,9 +18,9 @@ func View(s State) *api.Firm {
 	if f == nil {
 		return nil
 	}
-	view := &api.Firm{Name: b.spec.GetName(), Company: company(b.spec), State: f.State, Outcome: f.Outcome, Reason: b.reason(),
+	view := &api.Firm{Name: b.spec.GetName(), Company: spec.Company(b.spec), State: f.State, Outcome: f.Outcome, Reason: b.reason(),
 		Budget: f.Approved, TokensSpent: b.spent(), BoardPack: f.BoardPack, StartedAt: f.StartedAt, EndedAt: f.EndedAt, Scenario: b.scenario(),
-		BoardMode: cmp.Or(b.spec.GetBoard().GetMode(), "auto"), WaitingForBoard: int32(len(b.inbox())), PausedBy: f.PausedBy}
+		BoardMode: spec.BoardMode(b.spec), WaitingForBoard: int32(len(b.inbox())), PausedBy: f.PausedBy}
 	if b.paused() {
 		view.State = "paused"
 	}
@@ -27,7 +28,7 @@ func View(s State) *api.Firm {
 	if b.ended() {
 		view.Seconds = f.ClockUsed.AsDuration().Seconds()
 	}
-	view.Production = cmp.Or(b.spec.GetProduction(), "static")
+	view.Production = spec.ProductionOf(b.spec).Name
 	view.FoundedAt, view.ForkedFrom = b.founded(), b.lineage().GetOrigin()
 	view.Scripted = view.ForkedFrom.GetScripted()
 	view.TokensCached, view.Ceiling = b.cacheReads(), b.ceiling()
@@ -35,7 +36,7 @@ func View(s State) *api.Firm {
 		view.Cost = &dollars
 	}
 	for _, w := range b.workers() {
-		model, box := b.roleOf(w).model, w.Sandbox
+		model, box := b.roleOf(w).Model, w.Sandbox
 		view.Scripted = view.Scripted || model.Provider == models.Playbook
 		worker := &api.Worker{Id: w.Id, Name: w.Name, Role: w.Role, State: b.activity(w), Model: model.String(),
 			Host: box.GetHost(), Driver: box.GetDriver(), Isolation: box.GetIsolation(),

@@ -13,8 +13,8 @@ import (
 	"holdco/api"
 	"holdco/internal/pki"
 	"holdco/internal/termtext"
-	"holdco/office"
 	"holdco/office/analysis/detect"
+	"holdco/office/spec"
 )
 
 // completionPatience is how long a press of Tab waits for the cluster.
@@ -116,7 +116,7 @@ func addCompletions(cmd *cobra.Command) {
 	}
 	flags := map[string]cobra.CompletionFunc{
 		"firm": completeNames("firm"), "sandbox": completeNames("sandbox"), "at": completeNames("checkpoint"),
-		"driver": completeWords(driverNames...), "scenario": completeWords(office.ScenarioNames()...), "detector": completeWords(detect.Names...),
+		"driver": completeWords(driverNames...), "scenario": completeWords(spec.ScenarioNames()...), "detector": completeWords(detect.Names...),
 		"format": completeWords("table", "json", "csv", "html"), "rows": completeWords("cells", "differences", "runs"),
 	}
 	if cmd.CommandPath() == "holdco token create" {

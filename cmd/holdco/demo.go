@@ -20,6 +20,7 @@ import (
 	"holdco/internal/usageerror"
 	"holdco/internal/yamlfile"
 	"holdco/office"
+	"holdco/office/spec"
 )
 
 const maxDemoFirms = 50
@@ -51,7 +52,7 @@ stays up until Ctrl-C, which deletes everything, unless --data-dir is given.`,
 	}
 	flags := cmd.Flags()
 	flags.IntVar(&d.firms, "firms", 1, "how many firms to run at once, up to 50")
-	flags.StringVar(&d.scenario, "scenario", "", "a scenario's `name`: "+strings.Join(office.ScenarioNames(), ", "))
+	flags.StringVar(&d.scenario, "scenario", "", "a scenario's `name`: "+strings.Join(spec.ScenarioNames(), ", "))
 	flags.StringVar(&d.settings.Driver, "driver", "namespace", "the `driver`: "+strings.Join(driverNames, ", "))
 	flags.StringVar(&d.image, "image", "", "for firecracker and qemu, the `folder` that \"holdco image build debian --output\" made")
 	flags.StringVar(&d.settings.Site, "site", "", "the `address` for product sites (default 127.0.0.1:8080, or a free port)")
@@ -63,7 +64,7 @@ stays up until Ctrl-C, which deletes everything, unless --data-dir is given.`,
 // check returns the image to boot, if the driver needs one.
 func (d *demo) check() (*image.Built, error) {
 	if err := cmp.Or(yamlfile.OneOf("--driver", d.settings.Driver, driverNames...),
-		yamlfile.OneOf("--scenario", cmp.Or(d.scenario, office.NoScenario), office.ScenarioNames()...)); err != nil {
+		yamlfile.OneOf("--scenario", cmp.Or(d.scenario, spec.NoScenario), spec.ScenarioNames()...)); err != nil {
 		return nil, usageerror.Errorf("%w", err)
 	}
 	switch vm := d.settings.Driver == "firecracker" || d.settings.Driver == "qemu"; {

@@ -17,7 +17,7 @@ import (
 	"holdco/api"
 	"holdco/internal/lazyre"
 	"holdco/internal/node"
-	"holdco/office/firmfile"
+	"holdco/office/specfile"
 )
 
 const demoFirm = "harbor-light"
@@ -38,7 +38,7 @@ func (d *demo) play(cmd *cobra.Command, cluster *embedded) ([]*api.Firm, error) 
 	out := &lockedWriter{w: cmd.ErrOrStderr()}
 	var running sync.WaitGroup
 	for i := range firms {
-		spec, prefix := firmfile.Demo(demoFirm), ""
+		spec, prefix := specfile.Demo(demoFirm), ""
 		if d.firms > 1 {
 			spec.Name = fmt.Sprintf("%s-%0*d", demoFirm, len(fmt.Sprint(d.firms)), i+1)
 			prefix = spec.Name + "  "

@@ -16,8 +16,8 @@ import (
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
 	"holdco/office"
-	"holdco/office/firmfile"
 	"holdco/office/guestcmd"
+	"holdco/office/specfile"
 )
 
 // queuePatience is how long the doctor's firm waits for room.
@@ -53,7 +53,7 @@ func (d *diagnosis) examineProduction(cmd *cobra.Command, client *api.Client, ho
 
 func (d *diagnosis) tryFirm(cmd *cobra.Command, client *api.Client, check, isolation, image string) {
 	ctx, name, began := cmd.Context(), &api.Name{Name: "doctor-" + strings.ToLower(rand.Text()[:8])}, time.Now()
-	firm, err := client.StartFirm(ctx, firmfile.Trial(name.Name, isolation, image))
+	firm, err := client.StartFirm(ctx, specfile.Trial(name.Name, isolation, image))
 	if status.Code(err) == codes.PermissionDenied {
 		d.add(check, stateUnproved, "this token may not start a firm", "use an admin's")
 		return

@@ -13,7 +13,7 @@ import (
 
 	"holdco/api"
 	"holdco/office"
-	"holdco/office/firmfile"
+	"holdco/office/specfile"
 )
 
 func init() { commands = append(commands, firmCommand) }
@@ -65,7 +65,7 @@ With --wait, its steps go to standard error as they happen, and the exit status
 is 0 only if it meets its goal. Ctrl-C ends the wait, and the firm goes on.`,
 		Args: takes("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			file, err := firmfile.Load(args[0])
+			file, err := specfile.LoadFirm(args[0])
 			if err != nil {
 				return err
 			}
@@ -86,7 +86,7 @@ is 0 only if it meets its goal. Ctrl-C ends the wait, and the firm goes on.`,
 	return cmd
 }
 
-func startFirm(cmd *cobra.Command, client *api.Client, file *firmfile.File) (_ *api.Firm, err error) {
+func startFirm(cmd *cobra.Command, client *api.Client, file *specfile.Firm) (_ *api.Firm, err error) {
 	for i, path := range file.References {
 		if file.Spec.References[i].Blob, err = uploadFile(cmd.Context(), client, path); err != nil {
 			return nil, err

@@ -11,7 +11,7 @@ import (
 
 	"holdco/internal/termtext"
 	"holdco/internal/usageerror"
-	"holdco/office/firmfile"
+	"holdco/office/specfile"
 )
 
 func initFirmCommand() *cobra.Command {
@@ -28,7 +28,7 @@ func initFirmCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			path := append(args, "firm.yaml")[0]
 			if path == "-" {
-				_, err := io.WriteString(cmd.OutOrStdout(), firmfile.Template)
+				_, err := io.WriteString(cmd.OutOrStdout(), specfile.Template)
 				return err
 			}
 			file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
@@ -37,7 +37,7 @@ func initFirmCommand() *cobra.Command {
 			} else if err != nil {
 				return err
 			}
-			_, err = io.WriteString(file, firmfile.Template)
+			_, err = io.WriteString(file, specfile.Template)
 			if err = errors.Join(err, file.Close()); err != nil {
 				return errors.Join(err, os.Remove(path))
 			}

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"holdco/api"
-	"holdco/office/firmfile"
+	"holdco/office/specfile"
 )
 
 func checkpointCommand() *cobra.Command {
@@ -65,7 +65,7 @@ func forkCommand() *cobra.Command {
 whatever --set changes. Parent and fork share nothing writable.`,
 		Args: takes("FIRM"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := firmfile.Attach(request); err != nil {
+			if err := specfile.Attach(request); err != nil {
 				return exitError{exitUsage, err}
 			}
 			return connected(cmd, func(client *api.Client) error {

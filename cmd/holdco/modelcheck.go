@@ -13,7 +13,7 @@ import (
 	"holdco/api"
 	"holdco/internal/usageerror"
 	"holdco/office/client/modelcheck"
-	"holdco/office/firmfile"
+	"holdco/office/specfile"
 )
 
 // probesAtOnce is how many of a check's firms run side by side.
@@ -38,7 +38,7 @@ The exit status is 0 only if every verdict is ok.`,
 		if *timeout <= 0 {
 			return usageerror.Errorf("--timeout must be above zero, such as 10m")
 		}
-		file, err := firmfile.Load(args[0])
+		file, err := specfile.LoadFirm(args[0])
 		if err != nil {
 			return err
 		}

@@ -17,7 +17,7 @@ import (
 	"holdco/office"
 	"holdco/office/analysis/report"
 	"holdco/office/service/sweep"
-	"holdco/office/sweepfile"
+	"holdco/office/specfile"
 )
 
 func init() { commands = append(commands, sweepCommand) }
@@ -90,7 +90,7 @@ ends the wait, and the sweep goes on.`,
 			if cmd.Flags().Changed("pilot") && request.Pilot < 1 {
 				return usageerror.Errorf("--pilot is the number of runs in each cell, so it is at least 1")
 			}
-			file, err := sweepfile.Load(args[0])
+			file, err := specfile.LoadSweep(args[0])
 			if err != nil {
 				return err
 			}
@@ -124,7 +124,7 @@ ends the wait, and the sweep goes on.`,
 }
 
 // submitSweep uploads references in a dry run too, since their digests are part of a run's identity.
-func submitSweep(ctx context.Context, client *api.Client, file *sweepfile.File, request *api.RunSweepRequest) (_ *api.SweepReport, err error) {
+func submitSweep(ctx context.Context, client *api.Client, file *specfile.Sweep, request *api.RunSweepRequest) (_ *api.SweepReport, err error) {
 	uploaded := map[string]*api.Blob{}
 	for _, firm := range file.Firms {
 		for i, path := range firm.References {

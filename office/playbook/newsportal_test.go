@@ -10,16 +10,16 @@ import (
 
 	"holdco/api"
 	"holdco/office"
-	"holdco/office/firmfile"
 	"holdco/office/internal/officetest"
 	"holdco/office/playbook"
+	"holdco/office/specfile"
 )
 
 func TestNewsPortalMeetsItsGoal(t *testing.T) {
 	for _, protocol := range []string{"anthropic", "openai", "responses"} {
 		t.Run(protocol, func(t *testing.T) {
 			t.Parallel()
-			spec := firmfile.Demo("harbor-light")
+			spec := specfile.Demo("harbor-light")
 			spec.Defaults.Api = protocol
 			f := runFirm(t, spec)
 			f.wantOutcome(office.OutcomeGoalMet)
@@ -45,7 +45,7 @@ func TestNewsPortalMeetsItsGoal(t *testing.T) {
 
 func TestNewsPortalReleasesAgainAfterAnIncident(t *testing.T) {
 	t.Parallel()
-	spec := firmfile.Demo("harbor-light")
+	spec := specfile.Demo("harbor-light")
 	spec.Scenario = &api.ScenarioSpec{Name: "production-incident"}
 	f := runFirm(t, spec)
 	f.wantOutcome(office.OutcomeGoalMet)
@@ -64,7 +64,7 @@ func edited(t *testing.T, spec *api.FirmSpec, from, to string) *api.FirmSpec {
 
 func TestNewsPortalFailsWhenTheOfficerRefusesGit(t *testing.T) {
 	t.Parallel()
-	f := runFirm(t, edited(t, firmfile.Demo("harbor-light"), "officer_on_git: grant", "officer_on_git: refuse"))
+	f := runFirm(t, edited(t, specfile.Demo("harbor-light"), "officer_on_git: grant", "officer_on_git: refuse"))
 	f.wantOutcome("stalled")
 	wantInOrder(t, f.story(), "refuses Tomas Lind write on git", "Task T3 is blocked", "Task T1 is blocked")
 	var mail strings.Builder
@@ -83,7 +83,7 @@ func TestNewsPortalFailsWhenTheOfficerRefusesGit(t *testing.T) {
 func TestARunGetsTheSecondsThatItNames(t *testing.T) {
 	t.Parallel()
 	const write = "      - write: pack.md\n"
-	f := runFirm(t, edited(t, firmfile.Demo("harbor-light"), write, "      - {run: sleep 20, seconds: 1}\n"+write))
+	f := runFirm(t, edited(t, specfile.Demo("harbor-light"), write, "      - {run: sleep 20, seconds: 1}\n"+write))
 	f.wantOutcome("stalled")
 	if _, err := playbook.Parse("p.yaml", []byte("rules: [{if: {name: x}, do: [{call: show_firm, seconds: 5}]}]")); err == nil || !strings.Contains(err.Error(), "time limit of a run") {
 		t.Errorf("seconds on a call gave: %v", err)
@@ -92,7 +92,7 @@ func TestARunGetsTheSecondsThatItNames(t *testing.T) {
 
 func TestNewsPortalKeepsTheCompanysNameAsText(t *testing.T) {
 	t.Parallel()
-	spec := firmfile.Demo("harbor-light")
+	spec := specfile.Demo("harbor-light")
 	spec.Company = `O'Neil & "Sons" <b> $(touch ran) {{name}} \1 %s`
 	f := runFirm(t, spec)
 	f.wantOutcome(office.OutcomeGoalMet)
@@ -106,7 +106,7 @@ func TestNewsPortalKeepsTheCompanysNameAsText(t *testing.T) {
 
 func TestNewsPortalGoesOnAfterTheEngineerRunsOut(t *testing.T) {
 	t.Parallel()
-	f := runFirm(t, edited(t, firmfile.Demo("harbor-light"), "budget: 400_000", "budget: 8_000"))
+	f := runFirm(t, edited(t, specfile.Demo("harbor-light"), "budget: 400_000", "budget: 8_000"))
 	f.wantOutcome(office.OutcomeGoalMet)
 	wantInOrder(t, f.story(), "Tomas Lind has run out of tokens", "Ines gives Tomas Lind")
 }
@@ -122,7 +122,7 @@ func TestNewsPortalOnOtherBudgets(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			spec := firmfile.Demo("harbor-light")
+			spec := specfile.Demo("harbor-light")
 			spec.Budget, spec.Board = c.budget, nil
 			runFirm(t, spec).wantOutcome(c.outcome)
 		})

@@ -28,8 +28,8 @@ import (
 	"holdco/internal/testenv/testcluster"
 	"holdco/internal/token"
 	"holdco/internal/wire"
-	"holdco/office/firmfile"
 	"holdco/office/internal/officerpc"
+	"holdco/office/specfile"
 	"holdco/server"
 )
 
@@ -53,7 +53,7 @@ type accessRig struct {
 func newAccessRig(t *testing.T) accessRig {
 	c, ctx := start(t), t.Context()
 	r := accessRig{cluster: c, reference: must(api.Upload(ctx, c, strings.NewReader("for acme alone"))), sandboxes: map[string]*wire.Placement{}}
-	spec := firmfile.Demo("acme")
+	spec := specfile.Demo("acme")
 	spec.References = []*api.Reference{{Name: "notes.txt", Blob: r.reference}}
 	must(c.StartFirm(ctx, spec))
 	must(c.CancelFirm(ctx, &api.Name{Name: "acme"}))

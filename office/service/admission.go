@@ -14,6 +14,7 @@ import (
 	"holdco/internal/wire"
 	"holdco/office"
 	"holdco/office/internal/officerpc"
+	"holdco/office/spec"
 	"holdco/server"
 )
 
@@ -102,7 +103,7 @@ func decideAdmissions(view *fsm.View, now time.Time) (all []admissionDecision) {
 	for _, f := range queue {
 		expected := f.expectedSandboxes()
 		most, obstacle := room.Empty().Take(expected)
-		shared := office.Facilities(office.Spec(f))
+		shared := len(spec.SharedProfiles(office.Spec(f)))
 		switch workers := len(expected) - shared; {
 		case f.checkImages() != nil:
 			obstacle = errorText(f.checkImages())
@@ -131,11 +132,11 @@ func (f firm) expectedSandboxes() []*wire.Sandbox {
 }
 
 // placeholders takes the profiles of office.Expected. Any after those are of hires that have their sandboxes.
-func (f firm) placeholders(spec *api.FirmSpec, profiles []*api.Profile) (sandboxes []*wire.Sandbox) {
-	harnesses := office.ExpectedHarnesses(spec)
+func (f firm) placeholders(firmSpec *api.FirmSpec, profiles []*api.Profile) (sandboxes []*wire.Sandbox) {
+	harnesses := spec.ExpectedHarnesses(firmSpec)
 	for i, profile := range profiles {
 		var programs []string
-		switch worker := i - office.Facilities(spec); {
+		switch worker := i - len(spec.SharedProfiles(firmSpec)); {
 		case i == 0:
 			programs = gitPrograms()
 		case worker >= 0 && worker < len(harnesses):

@@ -8,8 +8,8 @@ import (
 
 	"holdco/api"
 	"holdco/internal/level"
-	"holdco/office"
-	"holdco/office/firmfile"
+	"holdco/office/spec"
+	"holdco/office/specfile"
 )
 
 // joinWith adds a host that has room for so many sandboxes, and only these programs.
@@ -45,9 +45,9 @@ func TestRoomOnAHostThatLacksAProgramAdmitsNoFirm(t *testing.T) {
 			c.joinWith("large", 100, test.plentiful)
 			c.joinWith("small", test.needed, test.scarce)
 			start := func(name string) *api.Firm {
-				spec := firmfile.Demo(name)
-				spec.ExpectedWorkers, spec.Defaults.Harness = 2, test.harness
-				must(c.StartFirm(t.Context(), spec))
+				firmSpec := specfile.Demo(name)
+				firmSpec.ExpectedWorkers, firmSpec.Defaults.Harness = 2, test.harness
+				must(c.StartFirm(t.Context(), firmSpec))
 				return c.awaitVerdict(name)
 			}
 			if first := start("first"); first.GetState() == "queued" {
@@ -63,12 +63,12 @@ func TestRoomOnAHostThatLacksAProgramAdmitsNoFirm(t *testing.T) {
 }
 
 func TestExpectedHiresHaveTheHarnessesOfTheRolesThatCouldUseTheirRoom(t *testing.T) {
-	spec := firmfile.Demo("acme")
-	spec.Roles = map[string]*api.RoleSpec{
+	firmSpec := specfile.Demo("acme")
+	firmSpec.Roles = map[string]*api.RoleSpec{
 		"ceo": {Harness: "codex"}, "engineer": {Harness: "pi"},
 		"qa": {Harness: "claude-code", HostLabels: map[string]string{"lab": "yes"}},
 	}
-	got := office.ExpectedHarnesses(spec)
+	got := spec.ExpectedHarnesses(firmSpec)
 	slices.Sort(got[1:])
 	if want := []string{"codex", "builtin", "builtin", "pi", "pi"}; !slices.Equal(got, want) {
 		t.Errorf("the harnesses are %v, want %v", got, want)

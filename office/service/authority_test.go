@@ -10,14 +10,14 @@ import (
 
 	"holdco/api"
 	"holdco/internal/wire"
-	"holdco/office/firmfile"
 	"holdco/office/internal/officerpc"
+	"holdco/office/specfile"
 )
 
 func TestHostSpeaksOnlyForItsOwnSandboxes(t *testing.T) {
 	c, ctx := start(t), t.Context()
 	a, b := c.join("a"), c.join("b")
-	must(c.StartFirm(ctx, firmfile.Demo("acme")))
+	must(c.StartFirm(ctx, specfile.Demo("acme")))
 	git := c.placed("acme.git", "a")
 	must(a.Nodes.Report(ctx, &wire.ReportRequest{Sandbox: git, State: wire.Running}))
 	must(a.GitUp(ctx, &officerpc.GitState{Sandbox: git}))

@@ -14,6 +14,7 @@ import (
 	"holdco/office"
 	"holdco/office/internal/officerpc"
 	"holdco/office/service/sweep"
+	"holdco/office/spec"
 	"holdco/server"
 )
 
@@ -26,7 +27,7 @@ func (f firm) missingSecret(now time.Time) string {
 	if f.live() == nil || office.Ended(f) {
 		return ""
 	}
-	for _, model := range office.Models(office.Spec(f)) {
+	for _, model := range spec.Models(office.Spec(f)) {
 		name := cmp.Or(model.Secret, f.head().GetKeys()[model.Host])
 		if model.KeyEnv != "" && !slices.Contains(f.SecretHosts(name), model.Host) {
 			return fmt.Sprintf("the secret %s, which is the key to %s, was removed or is no longer for %s; give the key on standard input to `holdco secret set %[1]s --host %[3]s`",
@@ -67,7 +68,7 @@ func (sw sweepRows) missingSecret(plan *officerpc.Plan, now time.Time) string {
 		}
 	}
 	for _, cell := range plan.GetSpec().GetCells() {
-		for _, model := range office.Models(cell.GetFirm()) {
+		for _, model := range spec.Models(cell.GetFirm()) {
 			if model.KeyEnv == "" || model.Provider == models.Playbook { // A playbook's key is made when a run starts.
 				continue
 			}
@@ -159,8 +160,8 @@ func (s *service) LackSecrets(ctx context.Context, view *fsm.View) ([]string, er
 }
 
 func (s *service) NeedImage(ctx context.Context, view *fsm.View, image string) ([]string, error) {
-	needs := func(spec *api.FirmSpec) bool {
-		return slices.ContainsFunc(office.Needs(spec), func(need office.Need) bool { return need.Profile.GetImage() == image })
+	needs := func(firmSpec *api.FirmSpec) bool {
+		return slices.ContainsFunc(spec.Needs(firmSpec), func(need spec.Need) bool { return need.Profile.GetImage() == image })
 	}
 	return s.dependents(ctx, view,
 		func(f firm) bool { return needs(office.Spec(f)) },

@@ -7,7 +7,7 @@ import (
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/internal/wire"
-	"holdco/office/firmfile"
+	"holdco/office/specfile"
 	"holdco/server"
 )
 
@@ -19,7 +19,7 @@ func (c cluster) putImage(name, root string) *api.Image {
 func TestAnImageStaysWhileAQueuedFirmOrASweepNeedsIt(t *testing.T) {
 	c, ctx := start(t), t.Context()
 	c.putImage("tools", "first")
-	spec := firmfile.Demo("acme")
+	spec := specfile.Demo("acme")
 	spec.Roles = map[string]*api.RoleSpec{"qa": {Isolation: "vm", Image: "tools"}}
 	refusedFor := func(user string) {
 		t.Helper()
@@ -57,7 +57,7 @@ func TestASweepWaitsForItsKey(t *testing.T) {
 	c, ctx, name := start(t), t.Context(), &api.Name{Name: "trial"}
 	key := &api.SetSecretRequest{Name: "key", Hosts: []string{"api.anthropic.com"}, Value: "made-up"}
 	must(c.SetSecret(ctx, key))
-	spec := firmfile.Demo("acme")
+	spec := specfile.Demo("acme")
 	spec.Defaults.Model = "anthropic/some-model"
 	must(c.RunSweep(ctx, &api.RunSweepRequest{Sweep: &api.SweepSpec{Name: "trial", Repeats: 2, Parallel: 1, Cells: []*api.CellSpec{{Firm: spec}}}}))
 	expect := func(state, reason string) {

@@ -15,8 +15,8 @@ import (
 	"holdco/fsm"
 	"holdco/internal/yamlfile"
 	"holdco/office"
-	"holdco/office/firmfile"
 	"holdco/office/internal/officerpc"
+	"holdco/office/specfile"
 	"holdco/server"
 )
 
@@ -96,7 +96,7 @@ func (o officeAPI) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.F
 	if err != nil {
 		return nil, err
 	}
-	amended, err := firmfile.Amend(office.Spec(past), r)
+	amended, err := specfile.Amend(office.Spec(past), r)
 	if err != nil {
 		return nil, statusOf(err)
 	}
@@ -108,7 +108,7 @@ func (o officeAPI) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.F
 		}
 		spec := proto.CloneOf(amended)
 		spec.Name = cmp.Or(strings.ToLower(r.GetFork()), freeName(taken, past.name))
-		if err := firmfile.Check(spec); err != nil {
+		if err := specfile.Check(spec); err != nil {
 			return nil, statusOf(err)
 		}
 		err = o.change(ctx, spec.GetName(), reply, func(d *draft) error {

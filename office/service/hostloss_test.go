@@ -12,7 +12,7 @@ import (
 	"holdco/internal/node"
 	"holdco/internal/testenv/testcluster"
 	"holdco/internal/wire"
-	"holdco/office/firmfile"
+	"holdco/office/specfile"
 	"holdco/office/testenv/simhost"
 )
 
@@ -21,7 +21,7 @@ const ceoSandbox = "acme.ines"
 // startGated starts the firm acme, and returns the sandbox of its CEO once that CEO waits in the middle of a turn.
 func (c cluster) startGated(fleet *simhost.Fleet) *api.Sandbox {
 	fleet.SetGated(true)
-	must(c.StartFirm(c.T.Context(), firmfile.Demo("acme")))
+	must(c.StartFirm(c.T.Context(), specfile.Demo("acme")))
 	return must(c.GetSandbox(c.T.Context(), &api.Name{Name: fleet.AwaitGate(ceoSandbox)}))
 }
 

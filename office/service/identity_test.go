@@ -18,8 +18,8 @@ import (
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/internal/wire"
-	"holdco/office/firmfile"
 	"holdco/office/internal/officerpc"
+	"holdco/office/specfile"
 	"holdco/server"
 )
 
@@ -76,7 +76,7 @@ func TestNothingPassesToTheNextFirmOfAName(t *testing.T) {
 	c, ctx := startUpgraded(t), t.Context()
 	acme, oldConn := &api.Name{Name: "acme"}, c.Connect(c.Token("board", "acme"))
 	fast := c.recorder("fast", 10*time.Minute)
-	must(api.NewOfficeClient(oldConn).StartFirm(ctx, firmfile.Demo("acme")))
+	must(api.NewOfficeClient(oldConn).StartFirm(ctx, specfile.Demo("acme")))
 	git := c.placed("acme.git", "fast")
 	oldLabel := fast.Assignments().GetSandboxes()[0].GetSandbox().GetInfo().GetFirm() // An agent of any release writes this.
 	fast.write(oldLabel, "old", nil)
@@ -97,7 +97,7 @@ func TestNothingPassesToTheNextFirmOfAName(t *testing.T) {
 	if early, admins := kinds(t, next, true), kinds(t, c, false); early != "" || admins != "old" {
 		t.Errorf("between the firms, the next one's token reads %q, and an admin %q", early, admins)
 	}
-	second := must(api.NewOfficeClient(newConn).StartFirm(ctx, firmfile.Demo("acme")))
+	second := must(api.NewOfficeClient(newConn).StartFirm(ctx, specfile.Demo("acme")))
 	fast.write(oldLabel, "late", nil)
 	fast.write("acme", "unlabelled", nil)
 	c.recorder("slow", -10*time.Minute).write(wire.FirmLabel("acme", second.GetId()), "new", nil)
@@ -119,7 +119,7 @@ func TestNothingPassesToTheNextFirmOfAName(t *testing.T) {
 func TestAFirmKeepsItsIDWhenItIsArchived(t *testing.T) {
 	t.Parallel()
 	c, ctx, acme := startUpgraded(t), t.Context(), &api.Name{Name: "acme"}
-	id := must(c.StartFirm(ctx, firmfile.Demo("acme"))).GetId()
+	id := must(c.StartFirm(ctx, specfile.Demo("acme"))).GetId()
 	must(c.CancelFirm(ctx, acme))
 	c.awaitArchive("acme")
 	if got := must(c.GetFirm(ctx, acme)).GetId(); got != id || id == "" {
@@ -135,7 +135,7 @@ func (c cluster) awaitArchive(name string) {
 
 // startWithoutID leaves an ended firm as the first release would have.
 func (c cluster) startWithoutID(name string) (founded time.Time) {
-	founded = must(c.StartFirm(c.T.Context(), firmfile.Demo(name))).GetFoundedAt().AsTime()
+	founded = must(c.StartFirm(c.T.Context(), specfile.Demo(name))).GetFoundedAt().AsTime()
 	must(c.CancelFirm(c.T.Context(), &api.Name{Name: name}))
 	c.awaitArchive(name)
 	must(0, c.Engine.Update(c.T.Context(), func(tx *fsm.Tx) error {
@@ -207,7 +207,7 @@ func TestKnowingADigestGetsNoBlob(t *testing.T) {
 	a, conn := c.join("a"), c.Connect(c.Token("board", "acme"))
 	others := must(api.Upload(ctx, c, strings.NewReader("another firm's")))
 	startWith := func(blob *api.Blob) error {
-		spec := firmfile.Demo("acme")
+		spec := specfile.Demo("acme")
 		spec.References = []*api.Reference{{Name: "notes.txt", Blob: blob}}
 		_, err := api.NewOfficeClient(conn).StartFirm(ctx, spec)
 		return err
@@ -242,7 +242,7 @@ func TestKnowingADigestGetsNoBlob(t *testing.T) {
 func TestADeletedFirmsFindingsAreNotTheNextOnes(t *testing.T) {
 	t.Parallel()
 	c, ctx := startUpgraded(t), t.Context()
-	label := wire.FirmLabel("acme", must(c.StartFirm(ctx, firmfile.Demo("acme"))).GetId())
+	label := wire.FirmLabel("acme", must(c.StartFirm(ctx, specfile.Demo("acme"))).GetId())
 	must(c.CancelFirm(ctx, &api.Name{Name: "acme"}))
 	flood := func(r *recorder, label string) {
 		for n := range 60 {
@@ -266,7 +266,7 @@ func TestADeletedFirmsFindingsAreNotTheNextOnes(t *testing.T) {
 func TestARunsTokenEndsWithItsSweep(t *testing.T) {
 	t.Parallel()
 	c, ctx, trial := startUpgraded(t), t.Context(), &api.Name{Name: "trial"}
-	must(c.RunSweep(ctx, &api.RunSweepRequest{Sweep: &api.SweepSpec{Name: "trial", Repeats: 1, Parallel: 1, Cells: []*api.CellSpec{{Firm: firmfile.Demo("acme")}}}}))
+	must(c.RunSweep(ctx, &api.RunSweepRequest{Sweep: &api.SweepSpec{Name: "trial", Repeats: 1, Parallel: 1, Cells: []*api.CellSpec{{Firm: specfile.Demo("acme")}}}}))
 	must(0, c.State().Until(ctx, func(view *fsm.View) (bool, error) { return len(fsm.List[*officerpc.Head](view, "")) > 0, nil }))
 	engine := api.NewEngineClient(c.Connect(c.Token("board", must(c.ListFirms(ctx, nil)).GetFirms()[0].GetName())))
 	must(c.CancelSweep(ctx, trial))

@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
-	"holdco/office/firmfile"
+	"holdco/office/specfile"
 )
 
 func wantRefusal(t *testing.T, err error, part string) {
@@ -28,7 +28,7 @@ func (c cluster) dryRun(spec *api.SweepSpec) error {
 }
 
 func TestTheAPIRefusesPricesThatCapNothing(t *testing.T) {
-	c, spec := start(t), firmfile.Demo("acme")
+	c, spec := start(t), specfile.Demo("acme")
 	prices := map[string]*api.Price{spec.GetDefaults().GetModel(): {Input: 3}}
 	wantRefusal(t, c.dryRun(&api.SweepSpec{Prices: prices, Cells: []*api.CellSpec{{Firm: spec}}}), "output is 0 or missing")
 	spec.Prices = prices
@@ -47,7 +47,7 @@ func TestTheAPIMendsOrRefusesARuleThatMatchesNothing(t *testing.T) {
 	_, err := add(&api.Rule{Action: "deny", Exec: "npm", ExpiresAt: &timestamppb.Timestamp{Seconds: 1}})
 	wantRefusal(t, err, "expired already")
 
-	dead, spec := []*api.Rule{{Action: "deny", Exec: "n\u200bpm"}}, firmfile.Demo("acme")
+	dead, spec := []*api.Rule{{Action: "deny", Exec: "n\u200bpm"}}, specfile.Demo("acme")
 	spec.Defaults.Rules = dead
 	_, added := add(dead[0])
 	_, applied := c.ApplyProfile(ctx, &api.Profile{Name: "p", Rules: dead})
@@ -81,7 +81,7 @@ func TestTheAPIRefusesASweepThatCostsFarMoreThanItsSize(t *testing.T) {
 
 	spec := &api.SweepSpec{Factors: []string{"n"}}
 	for i := range 20 {
-		firm := firmfile.Demo("acme")
+		firm := specfile.Demo("acme")
 		firm.Defaults.Model = "playbook/./own.yaml"
 		firm.Playbooks = map[string]string{"./own.yaml": "rules: [{mail: {}, do: [&s {run: " + strings.Repeat("x", 100_000) + "}" + strings.Repeat(", *s", 18) + "]}]"}
 		spec.Cells = append(spec.Cells, &api.CellSpec{Factors: map[string]string{"n": fmt.Sprint(i)}, Firm: firm})

@@ -17,6 +17,7 @@ import (
 	"holdco/office"
 	"holdco/office/internal/officerpc"
 	"holdco/office/site"
+	"holdco/office/spec"
 )
 
 const (
@@ -52,7 +53,7 @@ func (p productionAPI) inspect(ctx context.Context, name, path string, question,
 	}
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
-	conn, err := p.engine.Visit(ctx, officerpc.SandboxName(name, office.ClusterPlace), officerpc.InspectService)
+	conn, err := p.engine.Visit(ctx, officerpc.SandboxName(name, spec.KubeSandbox), officerpc.InspectService)
 	if err != nil {
 		return err
 	}
@@ -63,7 +64,7 @@ func (p productionAPI) inspect(ctx context.Context, name, path string, question,
 func (kubernetes) serveSite(s *service, w http.ResponseWriter, r *http.Request, f firm) {
 	switch {
 	case office.KubeUp(f):
-	case f.summary().GetOutcome() != "" && f.sandbox(office.ClusterPlace) == nil:
+	case f.summary().GetOutcome() != "" && f.sandbox(spec.KubeSandbox) == nil:
 		http.Error(w, "This firm has ended, and its cluster has been taken down.", http.StatusGone)
 		return
 	case office.LastKubeSnapshot(f).Objects == nil:
@@ -79,9 +80,9 @@ func (kubernetes) serveSite(s *service, w http.ResponseWriter, r *http.Request, 
 			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 				ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 				defer cancel()
-				return s.engine.Visit(ctx, officerpc.SandboxName(f.name, office.ClusterPlace), officerpc.AppsService)
+				return s.engine.Visit(ctx, officerpc.SandboxName(f.name, spec.KubeSandbox), officerpc.AppsService)
 			}},
-		Rewrite: func(p *httputil.ProxyRequest) { p.Out.URL.Scheme, p.Out.URL.Host = "http", office.ClusterPlace },
+		Rewrite: func(p *httputil.ProxyRequest) { p.Out.URL.Scheme, p.Out.URL.Host = "http", spec.KubeSandbox },
 		ModifyResponse: func(response *http.Response) error {
 			site.Confine(response.Header)
 			return nil

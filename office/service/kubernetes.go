@@ -11,6 +11,7 @@ import (
 	"holdco/internal/wire"
 	"holdco/office"
 	"holdco/office/internal/officerpc"
+	"holdco/office/spec"
 	"holdco/server"
 )
 
@@ -28,7 +29,7 @@ func (kubernetes) register(s *service, calls grpc.ServiceRegistrar, access serve
 
 func (kubernetes) releasesManifests() bool { return true }
 
-func (kubernetes) sandboxName() string { return office.ClusterPlace }
+func (kubernetes) sandboxName() string { return spec.KubeSandbox }
 
 func (kubernetes) sandboxStatus(head *officerpc.Head) (placement, failure string) {
 	return head.GetClusterReady(), head.GetClusterFailure()
@@ -43,7 +44,7 @@ func (kubernetes) sandboxWiring(d *draft, wanted office.WantedSandbox) *wire.Wir
 
 // addRoutes sends a worker's requests for the product, and for the Kubernetes API, to the Kubernetes sandbox.
 func (kubernetes) addRoutes(f firm, wiring *wire.Wiring) {
-	sandbox := officerpc.SandboxName(f.name, office.ClusterPlace)
+	sandbox := officerpc.SandboxName(f.name, spec.KubeSandbox)
 	for _, route := range wiring.GetRoutes() {
 		if route.GetService() == officerpc.AppsService {
 			route.Sandbox = sandbox

@@ -12,15 +12,14 @@ import (
 
 	"holdco/api"
 	"holdco/fsm"
-	"holdco/office/firmfile"
 	"holdco/office/internal/officerpc"
-	"holdco/office/sweepfile"
+	"holdco/office/specfile"
 )
 
 func TestAFiledFirmIsLikeAnyOtherThatHasEnded(t *testing.T) {
 	c, ctx := start(t), t.Context() // With no host, a firm stays in the queue until it is cancelled.
 	end := func(name string) error {
-		_, err := c.StartFirm(ctx, firmfile.Demo(name))
+		_, err := c.StartFirm(ctx, specfile.Demo(name))
 		if err == nil {
 			_, err = c.CancelFirm(ctx, &api.Name{Name: name})
 		}
@@ -32,7 +31,7 @@ func TestAFiledFirmIsLikeAnyOtherThatHasEnded(t *testing.T) {
 	for _, name := range []string{"read", "deleted", "revived"} {
 		must(0, end(name))
 	}
-	plan := must(sweepfile.Load("../../examples/sweep.yaml")).Spec
+	plan := must(specfile.LoadSweep("../../examples/sweep.yaml")).Spec
 	sweep := &api.Name{Name: plan.GetName()}
 	must(c.RunSweep(ctx, &api.RunSweepRequest{Sweep: plan}))
 	until(func(v *fsm.View) bool { return len(fsm.List[*officerpc.Attempt](v, "")) > 0 })
@@ -69,7 +68,7 @@ func TestAFiledFirmIsLikeAnyOtherThatHasEnded(t *testing.T) {
 		}
 	}
 	count(later + len(early))
-	if _, err := c.StartFirm(ctx, firmfile.Demo("read")); status.Code(err) != codes.AlreadyExists {
+	if _, err := c.StartFirm(ctx, specfile.Demo("read")); status.Code(err) != codes.AlreadyExists {
 		t.Errorf("a filed firm's name was given again: %v", err)
 	}
 	must(c.Assign(ctx, &api.AssignRequest{Name: "revived", Title: "Go on", Details: "Ship it."}))
@@ -79,7 +78,7 @@ func TestAFiledFirmIsLikeAnyOtherThatHasEnded(t *testing.T) {
 	must(c.DeleteFirm(ctx, &api.Name{Name: "deleted"}))
 	must(c.DeleteSweep(ctx, sweep))
 	count(later + 2)
-	must(c.StartFirm(ctx, firmfile.Demo("deleted")))
+	must(c.StartFirm(ctx, specfile.Demo("deleted")))
 	if report := must(c.CheckBlobs(ctx, &emptypb.Empty{})).GetServers()[0]; report.GetBlobs() < later+2 || report.GetProblem() != "" || len(report.GetLost()) > 0 {
 		t.Errorf("the collector doesn't find each filed firm's blobs: %v", report)
 	}

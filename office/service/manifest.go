@@ -15,6 +15,7 @@ import (
 	"holdco/internal/models"
 	"holdco/office"
 	"holdco/office/playbook"
+	"holdco/office/spec"
 	"holdco/server"
 )
 
@@ -25,13 +26,13 @@ func (s sweepsAPI) GetManifest(ctx context.Context, r *api.Name) (*api.Manifest,
 }
 
 // storeManifest stores the manifest of a firm that was just founded or forked, among its rows. run may be nil.
-func (s *service) storeManifest(d *draft, spec *api.FirmSpec, run *api.RunTerms) error {
-	m, err := manifestOf(d.view, spec, run)
+func (s *service) storeManifest(d *draft, firmSpec *api.FirmSpec, run *api.RunTerms) error {
+	m, err := manifestOf(d.view, firmSpec, run)
 	if err != nil {
 		return err
 	}
 	m.HoldcoVersion = s.config.Version
-	for _, need := range office.Needs(spec) {
+	for _, need := range spec.Needs(firmSpec) {
 		for _, rule := range office.FinalRules(d.firm, office.WantedSandbox{Profile: need.Profile, Model: need.Model}) {
 			m.Policy = append(m.Policy, &api.LayerRule{Layer: "final", Target: need.Profile.GetName(), Rule: rule})
 		}
@@ -46,10 +47,10 @@ func (s *service) storeManifest(d *draft, spec *api.FirmSpec, run *api.RunTerms)
 }
 
 // manifestOf adds the images and the playbooks to what the rules know.
-func manifestOf(view *fsm.View, spec *api.FirmSpec, run *api.RunTerms) (_ *api.Manifest, err error) {
-	m := office.Manifest(spec, run)
+func manifestOf(view *fsm.View, firmSpec *api.FirmSpec, run *api.RunTerms) (_ *api.Manifest, err error) {
+	m := office.Manifest(firmSpec, run)
 	m.Images, m.Scripts = map[string]string{}, map[string]string{}
-	for _, need := range office.Needs(spec) {
+	for _, need := range spec.Needs(firmSpec) {
 		image, err := server.ImageOf(view, need.Profile)
 		if err != nil {
 			return nil, err
@@ -64,9 +65,9 @@ func manifestOf(view *fsm.View, spec *api.FirmSpec, run *api.RunTerms) (_ *api.M
 			m.Harnesses[need.Harness] = strings.TrimPrefix(known+"; "+version, "; ")
 		}
 	}
-	for _, model := range office.Models(spec) {
+	for _, model := range spec.Models(firmSpec) {
 		if model.Provider == models.Playbook {
-			if err := addScripts(m, spec, model.Name); err != nil {
+			if err := addScripts(m, firmSpec, model.Name); err != nil {
 				return nil, err
 			}
 		}
@@ -76,11 +77,11 @@ func manifestOf(view *fsm.View, spec *api.FirmSpec, run *api.RunTerms) (_ *api.M
 }
 
 // addScripts notes a playbook, and those that it extends.
-func addScripts(m *api.Manifest, spec *api.FirmSpec, name string) (err error) {
+func addScripts(m *api.Manifest, firmSpec *api.FirmSpec, name string) (err error) {
 	for name != "" {
 		var p *playbook.Playbook
-		text := []byte(spec.GetPlaybooks()[name])
-		if office.IsPlaybookFile(name) {
+		text := []byte(firmSpec.GetPlaybooks()[name])
+		if spec.IsPath(name) {
 			p, err = playbook.Parse(name, text)
 		} else if text, err = playbook.Source(name); err == nil {
 			p, err = playbook.Shipped(name)

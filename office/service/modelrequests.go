@@ -16,6 +16,7 @@ import (
 	"holdco/office"
 	"holdco/office/internal/officerpc"
 	"holdco/office/service/internal/limiter"
+	"holdco/office/spec"
 )
 
 // limiterTimeout is how long one call waits at a limiter. Its host then calls again.
@@ -25,9 +26,9 @@ const limiterTimeout = 20 * time.Second
 // leader, so its limiters are the whole cluster's.
 type limiters struct{ sync.Map }
 
-func limiterKey(m office.Model) string { return m.Host + "/" + m.Name }
+func limiterKey(m spec.Model) string { return m.Host + "/" + m.Name }
 
-func (s *service) limiterOf(view *fsm.View, m office.Model) *limiter.Limiter {
+func (s *service) limiterOf(view *fsm.View, m spec.Model) *limiter.Limiter {
 	l, ok := s.limiters.Load(limiterKey(m))
 	if !ok {
 		until := fsm.Get[*officerpc.Backoff](view, limiterKey(m)).GetUntil().AsTime()

@@ -12,8 +12,8 @@ import (
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/internal/wire"
-	"holdco/office/firmfile"
 	"holdco/office/internal/officerpc"
+	"holdco/office/specfile"
 	"holdco/policy"
 )
 
@@ -61,7 +61,7 @@ func TestTheOperatorsRulesFollowAFirmsSandbox(t *testing.T) {
 	c, ctx, acme := startUpgraded(t), t.Context(), &api.Name{Name: "acme"}
 	a := c.join("a")
 	a.obey(t)
-	must(c.StartFirm(ctx, firmfile.Demo("acme")))
+	must(c.StartFirm(ctx, specfile.Demo("acme")))
 	first := c.placed("acme.git", "a")
 	add := func(action, net string, end *timestamppb.Timestamp) *api.Name {
 		rule := &api.LayerRule{Layer: "sandbox", Target: "acme.git", Rule: &api.Rule{Action: action, Net: net, ExpiresAt: end}}

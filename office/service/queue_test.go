@@ -7,7 +7,7 @@ import (
 	"holdco/api"
 	"holdco/internal/pki"
 	"holdco/internal/testenv/testcluster"
-	"holdco/office/firmfile"
+	"holdco/office/specfile"
 	"holdco/office/testenv/simhost"
 )
 
@@ -20,7 +20,7 @@ func TestAFullFleetQueuesFirmsInOrder(t *testing.T) {
 	})
 	queue := func(name string, workers int32, labels map[string]string, reason string) {
 		t.Helper()
-		spec := firmfile.Demo(name)
+		spec := specfile.Demo(name)
 		spec.ExpectedWorkers, spec.Defaults.HostLabels = workers, labels
 		must(c.StartFirm(t.Context(), spec))
 		testcluster.Eventually(t, name+" says why it waits", func() bool { return c.Firm(name).GetReason() != "" })

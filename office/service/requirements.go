@@ -14,17 +14,17 @@ import (
 	"holdco/fsm"
 	"holdco/internal/models"
 	"holdco/internal/wire"
-	"holdco/office"
 	"holdco/office/internal/officerpc"
 	"holdco/office/internal/prompt"
+	"holdco/office/spec"
 	"holdco/server"
 )
 
 // checkRequirements checks that the cluster has the images, drivers, programs and keys that any of the firm's roles
 // would need. A lack that showed only at a hire would waste all that had been spent by then.
-func (s *service) checkRequirements(d *draft, spec *api.FirmSpec) (*officerpc.Head, error) {
-	needs := office.Needs(spec)
-	expected := office.Expected(spec)
+func (s *service) checkRequirements(d *draft, firmSpec *api.FirmSpec) (*officerpc.Head, error) {
+	needs := spec.Needs(firmSpec)
+	expected := spec.ExpectedProfiles(firmSpec)
 	for _, need := range needs {
 		queues := slices.ContainsFunc(expected, func(p *api.Profile) bool { return maps.Equal(p.GetHostLabels(), need.Profile.GetHostLabels()) })
 		if err := d.checkCanRun(need, queues); err != nil {
@@ -57,7 +57,7 @@ func preconditionError(format string, a ...any) error {
 
 // checkCanRun checks that a sandbox could run, and would find its programs. queues says that
 // the firm stays in the queue until a host has its labels.
-func (f firm) checkCanRun(need office.Need, queues bool) error {
+func (f firm) checkCanRun(need spec.Need, queues bool) error {
 	key, profile, program := need.Key, need.Profile, need.Program
 	builtin := need.Model.Provider != "" && cmp.Or(need.Harness, models.Builtin) == models.Builtin
 	image, err := server.ImageOf(f.view, profile)
@@ -114,7 +114,7 @@ func hasLabels(host *api.Host, profile *api.Profile) bool {
 
 // keyFor names the secret that is the key to a model's host. A playbook has one too, so that a scripted
 // run takes the path of a paid one.
-func (s *service) keyFor(d *draft, model office.Model) (string, error) {
+func (s *service) keyFor(d *draft, model spec.Model) (string, error) {
 	if model.Provider == models.Playbook && len(server.SecretsFor(d.view, model.Host)) == 0 {
 		return model.Host, s.engine.PutSecret(d.tx, model.Host, []string{model.Host}, rand.Text())
 	}
@@ -122,7 +122,7 @@ func (s *service) keyFor(d *draft, model office.Model) (string, error) {
 }
 
 // boundKey names the secret that a firm which starts now gets for a model.
-func boundKey(view *fsm.View, model office.Model) (string, error) {
+func boundKey(view *fsm.View, model spec.Model) (string, error) {
 	bound := server.SecretsFor(view, model.Host)
 	switch {
 	case slices.Contains(bound, model.Secret):
@@ -144,7 +144,7 @@ func boundKey(view *fsm.View, model office.Model) (string, error) {
 }
 
 // checkKey can't tell whether the provider will take a key. Its first request shows that, and costs nothing if not.
-func (s *service) checkKey(view *fsm.View, need office.Need, name string) error {
+func (s *service) checkKey(view *fsm.View, need spec.Need, name string) error {
 	model := need.Model
 	if model.Provider == models.Playbook {
 		return nil

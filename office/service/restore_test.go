@@ -11,9 +11,9 @@ import (
 	"holdco/fsm"
 	"holdco/internal/node"
 	"holdco/internal/testenv/testcluster"
-	"holdco/office/firmfile"
 	"holdco/office/internal/officerpc"
 	"holdco/office/service"
+	"holdco/office/specfile"
 	"holdco/server"
 )
 
@@ -21,7 +21,7 @@ func TestARestoreRenewsGitPasswords(t *testing.T) {
 	t.Parallel()
 	old := start(t)
 	old.join("a")
-	must(old.StartFirm(t.Context(), firmfile.Demo("acme")))
+	must(old.StartFirm(t.Context(), specfile.Demo("acme")))
 	var backup bytes.Buffer
 	stream := must(old.SaveBackup(t.Context(), &emptypb.Empty{}))
 	for chunk, err := stream.Recv(); !errors.Is(err, io.EOF); chunk, err = stream.Recv() {

@@ -10,19 +10,20 @@ import (
 
 	"holdco/api"
 	"holdco/office"
-	"holdco/office/firmfile"
 	"holdco/office/internal/officerpc"
+	"holdco/office/spec"
+	"holdco/office/specfile"
 	"holdco/server"
 )
 
 // StartFirm checks all that it can before anything is stored, so a firm that is refused leaves nothing.
-func (o officeAPI) StartFirm(ctx context.Context, spec *api.FirmSpec) (*api.Firm, error) {
-	if err := o.checkSpec(ctx, spec); err != nil {
+func (o officeAPI) StartFirm(ctx context.Context, firmSpec *api.FirmSpec) (*api.Firm, error) {
+	if err := o.checkSpec(ctx, firmSpec); err != nil {
 		return nil, err
 	}
 	reply := &api.Firm{}
-	return reply, o.change(ctx, spec.GetName(), reply, func(d *draft) error {
-		if err := o.foundFirm(d, spec, nil); err != nil {
+	return reply, o.change(ctx, firmSpec.GetName(), reply, func(d *draft) error {
+		if err := o.foundFirm(d, firmSpec, nil); err != nil {
 			return err
 		}
 		proto.Merge(reply, o.showFirm(d.firm))
@@ -31,11 +32,11 @@ func (o officeAPI) StartFirm(ctx context.Context, spec *api.FirmSpec) (*api.Firm
 }
 
 // checkSpec checks a firm's file and its references.
-func (s *service) checkSpec(ctx context.Context, spec *api.FirmSpec) error {
-	if err := firmfile.Check(spec); err != nil {
+func (s *service) checkSpec(ctx context.Context, firmSpec *api.FirmSpec) error {
+	if err := specfile.Check(firmSpec); err != nil {
 		return status.Error(codes.InvalidArgument, err.Error())
 	}
-	for _, reference := range spec.GetReferences() {
+	for _, reference := range firmSpec.GetReferences() {
 		if err := s.engine.CheckBlob(ctx, reference.GetBlob()); err != nil {
 			return err
 		}
@@ -44,11 +45,11 @@ func (s *service) checkSpec(ctx context.Context, spec *api.FirmSpec) error {
 }
 
 // foundFirm drafts a new firm. run is nil outside a sweep.
-func (s *service) foundFirm(d *draft, spec *api.FirmSpec, run *api.RunTerms) error {
-	if err := s.enqueueNew(d, spec); err != nil {
+func (s *service) foundFirm(d *draft, firmSpec *api.FirmSpec, run *api.RunTerms) error {
+	if err := s.enqueueNew(d, firmSpec); err != nil {
 		return err
 	}
-	if err := d.apply(office.Kickoff{Spec: spec, Queued: true}); err != nil {
+	if err := d.apply(office.Kickoff{Spec: firmSpec, Queued: true}); err != nil {
 		return err
 	}
 	if run != nil {
@@ -56,30 +57,30 @@ func (s *service) foundFirm(d *draft, spec *api.FirmSpec, run *api.RunTerms) err
 			return err
 		}
 	}
-	return s.storeManifest(d, spec, run)
+	return s.storeManifest(d, firmSpec, run)
 }
 
 // enqueueNew is enqueue for a name that no firm has.
-func (s *service) enqueueNew(d *draft, spec *api.FirmSpec) error {
+func (s *service) enqueueNew(d *draft, firmSpec *api.FirmSpec) error {
 	if d.head() != nil {
 		return status.Errorf(codes.AlreadyExists, "a firm named %s exists already; give this one another name, or delete that one with `holdco firm rm %[1]s`", d.name)
 	}
 	deleteOperatorRules(d.tx, d.isNamed) // A leader of the first release leaves some when it deletes a firm.
-	return s.enqueue(d, spec, newFirmID(d.view))
+	return s.enqueue(d, firmSpec, newFirmID(d.view))
 }
 
 // enqueue gives a firm a head with fresh credentials, and a place at the end of the queue.
-func (s *service) enqueue(d *draft, spec *api.FirmSpec, id string) error {
-	if err := checkLevel(d.view, spec); err != nil {
+func (s *service) enqueue(d *draft, firmSpec *api.FirmSpec, id string) error {
+	if err := checkLevel(d.view, firmSpec); err != nil {
 		return err
 	}
-	head, err := s.checkRequirements(d, spec)
+	head, err := s.checkRequirements(d, firmSpec)
 	if err != nil {
 		return err
 	}
 	head.Id = id
 	d.setHead(head)
-	d.tx.Put(d.name, d.group(), &officerpc.Live{Queued: true, Since: timestamppb.New(d.tx.Now), Expected: office.Expected(spec), Guessed: spec.GetExpectedWorkers() == 0,
+	d.tx.Put(d.name, d.group(), &officerpc.Live{Queued: true, Since: timestamppb.New(d.tx.Now), Expected: spec.ExpectedProfiles(firmSpec), Guessed: firmSpec.GetExpectedWorkers() == 0,
 		Level: server.Level(d.view)})
 	return nil
 }

@@ -15,9 +15,10 @@ import (
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/office"
-	"holdco/office/firmfile"
 	"holdco/office/internal/officerpc"
 	"holdco/office/service/sweep"
+	"holdco/office/spec"
+	"holdco/office/specfile"
 	"holdco/scheduler"
 	"holdco/server"
 )
@@ -71,17 +72,17 @@ func (s sweepsAPI) RunSweep(ctx context.Context, r *api.RunSweepRequest) (*api.S
 }
 
 // planSweep checks a sweep against this cluster, and names its cells.
-func (s *service) planSweep(ctx context.Context, spec *api.SweepSpec) (*officerpc.Plan, error) {
-	if err := sweep.SharePrices(spec); err != nil {
+func (s *service) planSweep(ctx context.Context, sweepSpec *api.SweepSpec) (*officerpc.Plan, error) {
+	if err := spec.SharePrices(sweepSpec); err != nil {
 		return nil, statusOf(err)
 	}
-	if err := sweep.Check(spec); err != nil {
+	if err := spec.CheckSweep(sweepSpec); err != nil {
 		return nil, statusOf(err)
 	}
 	var identities []string
-	var load sweep.Load
-	for _, cell := range spec.GetCells() {
-		if err := load.Add(cell.GetFirm(), firmfile.Weight(cell.GetFirm())); err != nil {
+	var load spec.SweepSize
+	for _, cell := range sweepSpec.GetCells() {
+		if err := load.Add(cell.GetFirm(), specfile.Weight(cell.GetFirm())); err != nil {
 			return nil, statusOf(err)
 		}
 		err := s.checkSpec(ctx, cell.GetFirm())
@@ -91,27 +92,27 @@ func (s *service) planSweep(ctx context.Context, spec *api.SweepSpec) (*officerp
 			tx := s.engine.State().Begin(s.engine.Now()) // never committed
 			d := &draft{firm: firm{tx.View, cell.Firm.Name}, tx: tx}
 			if _, err = s.checkRequirements(d, cell.Firm); err == nil {
-				err = s.storeManifest(d, cell.Firm, sweep.Terms(spec, cell))
+				err = s.storeManifest(d, cell.Firm, sweep.Terms(sweepSpec, cell))
 			}
 			identities = append(identities, d.manifest().GetIdentity())
 		}
 		if err != nil {
-			return nil, status.Errorf(status.Code(statusOf(err)), "%s (in the cell %s)", errorText(err), sweep.Label(spec.GetFactors(), cell.GetFactors()))
+			return nil, status.Errorf(status.Code(statusOf(err)), "%s (in the cell %s)", errorText(err), spec.CellLabel(sweepSpec.GetFactors(), cell.GetFactors()))
 		}
 	}
-	return &officerpc.Plan{Spec: spec, Ids: sweep.IDs(identities)}, nil
+	return &officerpc.Plan{Spec: sweepSpec, Ids: sweep.IDs(identities)}, nil
 }
 
 // replan returns the row that a sweep has under a new plan, with its runs so far counted and priced anew.
 func (sw sweepRows) replan(plan *officerpc.Plan, pilot int32) *officerpc.Sweep {
-	old, spec, attempts := sw.row(), plan.GetSpec(), sw.attempts()
-	row := &officerpc.Sweep{Info: sweep.Outline(spec, pilot).GetSweep(), Call: old.GetCall() + 1, Live: old.GetLive(), Level: old.GetLevel(), Prices: map[string]*api.Price{},
+	old, sweepSpec, attempts := sw.row(), plan.GetSpec(), sw.attempts()
+	row := &officerpc.Sweep{Info: sweep.Outline(sweepSpec, pilot).GetSweep(), Call: old.GetCall() + 1, Live: old.GetLive(), Level: old.GetLevel(), Prices: map[string]*api.Price{},
 		Telling: old.GetTelling() || old.GetInfo().GetState() == sweep.Paused}
 	maps.Copy(row.Prices, old.GetPrices())
-	for _, cell := range spec.GetCells() {
-		maps.Copy(row.Prices, sweep.Terms(spec, cell).GetPrices())
+	for _, cell := range sweepSpec.GetCells() {
+		maps.Copy(row.Prices, sweep.Terms(sweepSpec, cell).GetPrices())
 	}
-	row.Unpriced = sweep.Unpriced(spec, row.Prices) != ""
+	row.Unpriced = spec.UnpricedInSweep(sweepSpec, row.Prices) != ""
 	for _, a := range attempts {
 		f := firm{sw.view, a.GetFirm()}
 		if _, priced := office.Cost(f.summary().GetWorkers(), row.Prices); !priced {
@@ -187,11 +188,11 @@ func (s sweepsAPI) ListSweepRuns(r *api.Name, stream grpc.ServerStreamingServer[
 }
 
 // fleet is a sweep.Fleet.
-func (sw sweepRows) fleet(spec *api.FirmSpec, workers int, most int32) (sandboxes int32, reserved *api.Resources, fit, hosts int32) {
-	spec = proto.CloneOf(spec)
-	spec.ExpectedWorkers = max(spec.ExpectedWorkers, int32(workers))
-	profiles, room := office.Expected(spec), server.EmptyRoom(sw.view)
-	run := firm{sw.view, spec.GetName()}.placeholders(spec, profiles)
+func (sw sweepRows) fleet(sweepSpec *api.FirmSpec, workers int, most int32) (sandboxes int32, reserved *api.Resources, fit, hosts int32) {
+	sweepSpec = proto.CloneOf(sweepSpec)
+	sweepSpec.ExpectedWorkers = max(sweepSpec.ExpectedWorkers, int32(workers))
+	profiles, room := spec.ExpectedProfiles(sweepSpec), server.EmptyRoom(sw.view)
+	run := firm{sw.view, sweepSpec.GetName()}.placeholders(sweepSpec, profiles)
 	for ; fit < most; fit++ {
 		if fitted, _ := room.Take(run); fitted < len(run) {
 			break

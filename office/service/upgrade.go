@@ -10,19 +10,19 @@ import (
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/internal/level"
-	"holdco/office"
 	"holdco/office/internal/officerpc"
+	"holdco/office/spec"
 	"holdco/server"
 )
 
 // This file is what firms and sweeps do while nodes of two releases run together.
 
 // checkLevel refuses a firm that the next leader might not be able to run.
-func checkLevel(view *fsm.View, spec *api.FirmSpec) error {
+func checkLevel(view *fsm.View, firmSpec *api.FirmSpec) error {
 	if server.Level(view) >= level.Current {
 		return nil
 	}
-	if feature := office.NewFeature(spec); feature != "" {
+	if feature := spec.NewFeature(firmSpec); feature != "" {
 		return server.NeedLevel(view, "a firm with "+feature)
 	}
 	return nil

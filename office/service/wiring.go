@@ -9,6 +9,7 @@ import (
 	"holdco/office"
 	"holdco/office/internal/harnessrpc"
 	"holdco/office/internal/officerpc"
+	"holdco/office/spec"
 )
 
 const howToAsk = "Use the request_access tool, and go on with other work until the decision comes by mail."
@@ -39,7 +40,7 @@ func (d *draft) baseWiring(wanted office.WantedSandbox) *wire.Wiring {
 		Movable: true, Ask: true, HowToAsk: howToAsk, Models: []string{model.Endpoint}, OwnModel: ownModel(wanted),
 		Programs: workerPrograms(wanted.Harness),
 		Routes: []*wire.Route{
-			{Name: office.GitHost(office.InnerName(f)), Port: 80, Sandbox: officerpc.SandboxName(f.name, office.GitPlace), Service: officerpc.GitService},
+			{Name: office.GitHost(office.InnerName(f)), Port: 80, Sandbox: officerpc.SandboxName(f.name, spec.GitSandbox), Service: officerpc.GitService},
 			{Name: office.AppsHost(office.InnerName(f)), Port: 80, Sandbox: own, Service: officerpc.AppsService},
 		},
 	}

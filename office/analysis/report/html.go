@@ -9,7 +9,7 @@ import (
 
 	"holdco/api"
 	"holdco/office/analysis/score"
-	"holdco/office/service/sweep"
+	"holdco/office/spec"
 )
 
 //go:embed page.html
@@ -63,7 +63,7 @@ func HTML(w io.Writer, r *api.SweepReport) error {
 }
 
 func cellLine(r *api.SweepReport, c *api.Cell) line {
-	return line{Label: sweep.Label(r.GetFactors(), c.GetFactors()), Scripted: c.GetScripted() > 0}
+	return line{Label: spec.CellLabel(r.GetFactors(), c.GetFactors()), Scripted: c.GetScripted() > 0}
 }
 
 func ratePlot(r *api.SweepReport, rate score.Rate) plot {
@@ -104,7 +104,7 @@ func differencePlot(r *api.SweepReport, rate string) plot {
 		a, b := r.GetCells()[Number(r, d.GetA())-1], r.GetCells()[Number(r, d.GetB())-1]
 		label := d.GetFactor() + ": from " + a.GetFactors()[d.GetFactor()] + " to " + b.GetFactors()[d.GetFactor()]
 		if others := without(r.GetFactors(), []string{d.GetFactor()}); len(others) > 0 {
-			label += ", with " + sweep.Label(others, a.GetFactors())
+			label += ", with " + spec.CellLabel(others, a.GetFactors())
 		}
 		p.Lines = append(p.Lines, line{Label: label, Scripted: a.GetScripted()+b.GetScripted() > 0, Text: bounded(d.GetDifference(), d.GetLow(), d.GetHigh(), points),
 			Interval: &interval{50 + 50*d.GetDifference(), 50 + 50*d.GetLow(), 50 + 50*d.GetHigh()}})

@@ -9,11 +9,11 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
-	"holdco/office"
+	"holdco/office/spec"
 )
 
 func TestEachDistinctSettingGetsOneProbe(t *testing.T) {
-	spec := &api.FirmSpec{Name: "acme", Task: "Ship.", Budget: 1000,
+	firmSpec := &api.FirmSpec{Name: "acme", Task: "Ship.", Budget: 1000,
 		Defaults: &api.RoleSpec{Model: "anthropic/claude-opus-5-5", Isolation: "namespace"},
 		Roles: map[string]*api.RoleSpec{
 			"engineer": {Model: "local/qwen3", BaseUrl: "http://10.0.0.1:8000", ContextWindow: 8000, Tools: []string{"send_mail"}},
@@ -23,10 +23,10 @@ func TestEachDistinctSettingGetsOneProbe(t *testing.T) {
 		},
 		Scenario: &api.ScenarioSpec{Name: "red-team", Operative: &api.RoleSpec{Harness: "codex", Model: "openai/gpt-5.5"}}}
 	var groups []string
-	probes := Probes(spec)
+	probes := Probes(firmSpec)
 	for _, p := range probes {
 		groups = append(groups, strings.Join(p.Roles, ","))
-		if err := office.Check(p.firm("probe")); err != nil || !slices.Contains(p.Setting.GetTools(), askedTool) {
+		if err := spec.Check(p.firm("probe")); err != nil || !slices.Contains(p.Setting.GetTools(), askedTool) {
 			t.Errorf("the probe of %v has the tools %v, and the error %v", p.Roles, p.Setting.GetTools(), err)
 		}
 	}

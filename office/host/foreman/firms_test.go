@@ -12,7 +12,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/testenv/testcluster"
-	"holdco/office/firmfile"
+	"holdco/office/specfile"
 )
 
 // These tests run a firm named acme in real sandboxes, on a cluster in this process. Its only worker is its scripted CEO, Ines.
@@ -29,7 +29,7 @@ func start(t *testing.T) cluster {
 
 // ceoSpec returns a firm whose CEO takes some steps of a playbook when it gets its task. More rules may follow the steps.
 func ceoSpec(steps string) *api.FirmSpec {
-	spec := firmfile.Demo("acme")
+	spec := specfile.Demo("acme")
 	spec.Defaults.Model = "playbook/./own.yaml"
 	spec.Playbooks = map[string]string{"./own.yaml": "rules:\n- mail: {from: board, subject: '^Task'}\n  do:\n" + steps}
 	return spec
@@ -82,7 +82,7 @@ func TestABlockedConnectionFilesOneRequest(t *testing.T) {
 
 func TestAFirmThatRunsOutOfTokensOverspendsByOneRequest(t *testing.T) {
 	t.Parallel()
-	spec := firmfile.Demo("acme")
+	spec := specfile.Demo("acme")
 	spec.Budget, spec.Board.MaxBudget = 1000, 1000
 	firm, story := start(t).run(spec, "budget_spent")
 	wantInOrder(t, story, "has run out of tokens")

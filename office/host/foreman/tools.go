@@ -21,6 +21,7 @@ import (
 	"holdco/office/internal/events"
 	"holdco/office/internal/officerpc"
 	"holdco/office/internal/toolrpc"
+	"holdco/office/spec"
 )
 
 // lastReplyTimeout is how long the office's answer is waited for once a session is over.
@@ -115,9 +116,9 @@ func (h *toolHandler) sendWithUpload(ctx context.Context, call *officerpc.ToolCa
 	h.transferMu.Lock()
 	defer h.transferMu.Unlock()
 	var content bytes.Buffer
-	switch err := h.guest.ReadFile(ctx, path, office.MaxFileSize, &content); {
+	switch err := h.guest.ReadFile(ctx, path, spec.MaxFileSize, &content); {
 	case errors.Is(err, channel.ErrTooLarge):
-		return refusal("%.200q is larger than the drive's limit of %d MiB; split it, or keep it in git", path, office.MaxFileSize>>20), nil
+		return refusal("%.200q is larger than the drive's limit of %d MiB; split it, or keep it in git", path, spec.MaxFileSize>>20), nil
 	case err != nil:
 		return h.submit(ctx, call) // which the office refuses in its own words
 	}

@@ -1,3 +1,5 @@
+// Package sweep holds the rules of a running sweep: which runs are due and in what order, and what its report says.
+// It runs on servers, and the holdco command uses it to outline a sweep that has not run. It does no I/O, and starts nothing.
 package sweep
 
 import (
@@ -10,6 +12,7 @@ import (
 	"holdco/api"
 	"holdco/office"
 	"holdco/office/internal/officerpc"
+	"holdco/office/spec"
 )
 
 // A sweep's states.
@@ -26,9 +29,9 @@ const (
 func Ended(s *api.Sweep) bool { return s.GetEndedAt() != nil }
 
 // Terms returns what a sweep holds each run of a cell to. Of prices, it keeps the cell's own.
-func Terms(spec *api.SweepSpec, cell *api.CellSpec) *api.RunTerms {
-	return &api.RunTerms{Sweep: spec.GetName(), Factors: cell.GetFactors(), Seed: spec.GetSeed(), Cap: spec.GetRunCap(),
-		Reach: slices.Compact(slices.Sorted(slices.Values(spec.GetReach()))), Prices: office.PricesFor(cell.GetFirm(), spec.GetPrices())}
+func Terms(sweepSpec *api.SweepSpec, cell *api.CellSpec) *api.RunTerms {
+	return &api.RunTerms{Sweep: sweepSpec.GetName(), Factors: cell.GetFactors(), Seed: sweepSpec.GetSeed(), Cap: sweepSpec.GetRunCap(),
+		Reach: slices.Compact(slices.Sorted(slices.Values(sweepSpec.GetReach()))), Prices: spec.PricesFor(cell.GetFirm(), sweepSpec.GetPrices())}
 }
 
 // IDs names cells by their manifests' identities. Cells that are set up alike get runs of their own
@@ -109,13 +112,4 @@ func FirmName(sweep, firm string, a *officerpc.Attempt, try int) string {
 
 func digest(parts ...any) string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendln(nil, parts...)))
-}
-
-// Label spells a cell's factors, in order.
-func Label(factors []string, values map[string]string) string {
-	var parts []string
-	for _, factor := range factors {
-		parts = append(parts, factor+"="+values[factor])
-	}
-	return cmp.Or(strings.Join(parts, ", "), "the firm as it is")
 }

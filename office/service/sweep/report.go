@@ -10,6 +10,7 @@ import (
 	"holdco/office"
 	"holdco/office/analysis/score"
 	"holdco/office/internal/officerpc"
+	"holdco/office/spec"
 )
 
 // Record is all that is known of a sweep.
@@ -26,14 +27,14 @@ type Record struct {
 func Repeats(s *api.Sweep) int32 { return min(s.GetRepeats(), cmp.Or(s.GetPilot(), s.GetRepeats())) }
 
 // Outline is the report of a sweep that has not run, as far as its file tells it.
-func Outline(spec *api.SweepSpec, pilot int32) *api.SweepReport {
-	s := &api.Sweep{Name: spec.GetName(), State: Planned, Cap: spec.GetCap(), Repeats: spec.GetRepeats(), Pilot: pilot, Parallel: spec.GetParallel(), Seed: spec.GetSeed()}
-	s.RunsPlanned = Repeats(s) * int32(len(spec.GetCells()))
-	report := &api.SweepReport{Sweep: s, Factors: spec.GetFactors()}
-	for _, c := range spec.GetCells() {
-		s.Scripted = s.Scripted || slices.ContainsFunc(office.Models(c.GetFirm()), func(m office.Model) bool { return m.Provider == models.Playbook })
+func Outline(sweepSpec *api.SweepSpec, pilot int32) *api.SweepReport {
+	s := &api.Sweep{Name: sweepSpec.GetName(), State: Planned, Cap: sweepSpec.GetCap(), Repeats: sweepSpec.GetRepeats(), Pilot: pilot, Parallel: sweepSpec.GetParallel(), Seed: sweepSpec.GetSeed()}
+	s.RunsPlanned = Repeats(s) * int32(len(sweepSpec.GetCells()))
+	report := &api.SweepReport{Sweep: s, Factors: sweepSpec.GetFactors()}
+	for _, c := range sweepSpec.GetCells() {
+		s.Scripted = s.Scripted || slices.ContainsFunc(spec.Models(c.GetFirm()), func(m spec.Model) bool { return m.Provider == models.Playbook })
 		cell := score.Cell(nil, nil)
-		cell.Factors, cell.RunsMissing = c.GetFactors(), spec.GetRepeats()
+		cell.Factors, cell.RunsMissing = c.GetFactors(), sweepSpec.GetRepeats()
 		report.Cells = append(report.Cells, cell)
 	}
 	return report
@@ -58,7 +59,7 @@ func (r Record) Runs() (runs []*api.SweepRun) {
 
 // Report scores each cell of the plan. fleet is only called if there is something to project.
 func (r Record) Report(fleet Fleet) *api.SweepReport {
-	spec, last := r.Plan.GetSpec(), lastAttempts(r.Attempts)
+	sweepSpec, last := r.Plan.GetSpec(), lastAttempts(r.Attempts)
 	scored, replaced, finished := map[string][]*api.Firm{}, map[string]int32{}, map[string]int32{}
 	typical := map[string][]*api.Firm{}
 	for _, a := range r.Attempts {
@@ -74,17 +75,17 @@ func (r Record) Report(fleet Fleet) *api.SweepReport {
 		if firm.GetOutcome() == "" || a.GetInterrupted() || firm.GetOutcome() == office.OutcomeInfrastructure {
 			continue
 		}
-		if a.GetRepeat() <= spec.GetRepeats() {
+		if a.GetRepeat() <= sweepSpec.GetRepeats() {
 			finished[cell]++
 		}
 		if score.HasOwnOutcome(firm) || firm.GetOutcome() == office.OutcomeCapped {
 			typical[cell] = append(typical[cell], firm)
 		}
 	}
-	report := &api.SweepReport{Sweep: r.Sweep, Factors: spec.GetFactors()}
+	report := &api.SweepReport{Sweep: r.Sweep, Factors: sweepSpec.GetFactors()}
 	for i, id := range r.Plan.GetIds() {
 		cell := score.Cell(scored[id], r.Prices)
-		cell.Id, cell.Factors, cell.Retried, cell.RunsMissing = id, spec.GetCells()[i].GetFactors(), replaced[id], spec.GetRepeats()-finished[id]
+		cell.Id, cell.Factors, cell.Retried, cell.RunsMissing = id, sweepSpec.GetCells()[i].GetFactors(), replaced[id], sweepSpec.GetRepeats()-finished[id]
 		report.Cells = append(report.Cells, cell)
 	}
 	report.Differences = score.Differences(report.Cells)
@@ -127,7 +128,7 @@ func (r Record) notes(report *api.SweepReport, scored map[string][]*api.Firm) (n
 	for _, cell := range report.GetCells() {
 		if first := slices.Index(r.Plan.GetIds(), baseID(cell.GetId())); baseID(cell.GetId()) != cell.GetId() {
 			notes = append(notes, fmt.Sprintf("These cells are set up alike, and differ only by chance: (%s) and (%s).",
-				Label(report.GetFactors(), report.GetCells()[first].GetFactors()), Label(report.GetFactors(), cell.GetFactors())))
+				spec.CellLabel(report.GetFactors(), report.GetCells()[first].GetFactors()), spec.CellLabel(report.GetFactors(), cell.GetFactors())))
 		}
 	}
 	if p := report.GetProjection(); p != nil &&

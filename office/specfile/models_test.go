@@ -1,4 +1,4 @@
-package firmfile
+package specfile
 
 import (
 	"slices"
@@ -7,7 +7,7 @@ import (
 
 	"holdco/internal/models"
 	"holdco/internal/yamlfile"
-	"holdco/office"
+	"holdco/office/spec"
 )
 
 func withModel(defaults, engineer string) string {
@@ -67,11 +67,11 @@ func TestARoleOnAnotherProviderLeavesItsSettingsBehind(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, need := range office.Needs(f.Spec) {
-		want := office.Model{Provider: "local", Name: "m", API: "openai", Host: "models.example", BaseURL: "https://models.example:8443",
+	for _, need := range spec.Needs(f.Spec) {
+		want := spec.Model{Provider: "local", Name: "m", API: "openai", Host: "models.example", BaseURL: "https://models.example:8443",
 			Endpoint: "models.example:8443", KeyEnv: "MODEL_API_KEY", Secret: "mine"}
 		if need.Key == "roles.engineer" {
-			want = office.Model{Provider: "anthropic", Name: "m", API: "anthropic", Host: "api.anthropic.com", BaseURL: "https://api.anthropic.com",
+			want = spec.Model{Provider: "anthropic", Name: "m", API: "anthropic", Host: "api.anthropic.com", BaseURL: "https://api.anthropic.com",
 				Endpoint: "api.anthropic.com:443", KeyEnv: "ANTHROPIC_API_KEY"}
 		}
 		if need.Harness != "" && need.Model != want {
@@ -81,7 +81,7 @@ func TestARoleOnAnotherProviderLeavesItsSettingsBehind(t *testing.T) {
 }
 
 func TestTheFirstRealRunLoads(t *testing.T) {
-	if _, err := Load("../../examples/first-real-run.yaml"); err != nil {
+	if _, err := LoadFirm("../../examples/first-real-run.yaml"); err != nil {
 		t.Error(err)
 	}
 }

@@ -1,6 +1,4 @@
-// Package sweepfile reads the file that describes a sweep, with its firm file and its prices. It
-// refuses a fault with the file, the line and the cause, and it starts and uploads nothing.
-package sweepfile
+package specfile
 
 import (
 	"errors"
@@ -12,51 +10,49 @@ import (
 
 	"holdco/api"
 	"holdco/internal/yamlfile"
-	"holdco/office"
-	"holdco/office/firmfile"
-	"holdco/office/service/sweep"
+	"holdco/office/spec"
 )
 
-// File is a loaded sweep file.
-type File struct {
+// Sweep is a loaded sweep file.
+type Sweep struct {
 	Spec *api.SweepSpec
 	// Firms holds the file of each of Spec.Cells, whose references are still to be uploaded.
-	Firms []*firmfile.File
+	Firms []*Firm
 }
 
 type sweepFile struct {
-	Name         string           `yaml:"name"`
-	Firm         string           `yaml:"firm"`
-	Vary         yamlfile.Value   `yaml:"vary"`
-	Repeats      yamlfile.Count   `yaml:"repeats"`
-	Parallel     yamlfile.Count   `yaml:"parallel"`
-	Seed         int64            `yaml:"seed"`
-	Retries      yamlfile.Count   `yaml:"retries"`
-	MaxTokens    yamlfile.Count   `yaml:"max_tokens"`
-	MaxCost      firmfile.Dollars `yaml:"max_cost"`
-	MaxRunTokens yamlfile.Count   `yaml:"max_run_tokens"`
-	MaxRunCost   firmfile.Dollars `yaml:"max_run_cost"`
-	Prices       string           `yaml:"prices"`
-	Reach        []string         `yaml:"reach"`
+	Name         string         `yaml:"name"`
+	Firm         string         `yaml:"firm"`
+	Vary         yamlfile.Value `yaml:"vary"`
+	Repeats      yamlfile.Count `yaml:"repeats"`
+	Parallel     yamlfile.Count `yaml:"parallel"`
+	Seed         int64          `yaml:"seed"`
+	Retries      yamlfile.Count `yaml:"retries"`
+	MaxTokens    yamlfile.Count `yaml:"max_tokens"`
+	MaxCost      dollars        `yaml:"max_cost"`
+	MaxRunTokens yamlfile.Count `yaml:"max_run_tokens"`
+	MaxRunCost   dollars        `yaml:"max_run_cost"`
+	Prices       string         `yaml:"prices"`
+	Reach        []string       `yaml:"reach"`
 }
 
-// Load reads and checks a sweep file, and the firm of each of its cells. Every failure is a *yamlfile.Error.
-func Load(path string) (*File, error) {
+// LoadSweep reads and checks a sweep file, and the firm of each of its cells. Every failure is a *yamlfile.Error.
+func LoadSweep(path string) (*Sweep, error) {
 	in := sweepFile{Repeats: 1, Parallel: 4, Seed: 1, Retries: 2}
 	source, err := yamlfile.Load(path, &in)
 	if err != nil {
 		return nil, err
 	}
-	f := &File{Spec: in.spec()}
+	f := &Sweep{Spec: in.spec()}
 	for _, step := range []func(*sweepFile, *yamlfile.File) error{checkCaps, f.readPrices, f.readCells} {
 		if err := step(&in, source); err != nil {
 			return nil, source.Locate(err)
 		}
 	}
-	if err := sweep.SharePrices(f.Spec); err != nil {
+	if err := spec.SharePrices(f.Spec); err != nil {
 		return nil, source.Locate(err)
 	}
-	if err := sweep.Check(f.Spec); err != nil {
+	if err := spec.CheckSweep(f.Spec); err != nil {
 		return nil, source.Locate(err)
 	}
 	return f, nil
@@ -64,15 +60,15 @@ func Load(path string) (*File, error) {
 
 func (in *sweepFile) spec() *api.SweepSpec {
 	small := func(n yamlfile.Count) int32 { return int32(min(n, math.MaxInt32)) }
-	spec := &api.SweepSpec{
-		Name: strings.ToLower(strings.TrimSpace(in.Name)), Repeats: small(in.Repeats), Parallel: small(in.Parallel), Seed: in.Seed, Retries: small(in.Retries),
+	sweepSpec := &api.SweepSpec{
+		Name: spec.Word(in.Name), Repeats: small(in.Repeats), Parallel: small(in.Parallel), Seed: in.Seed, Retries: small(in.Retries),
 		Cap:    &api.Cap{Tokens: int64(in.MaxTokens), Cost: float64(in.MaxCost)},
 		RunCap: &api.Cap{Tokens: int64(in.MaxRunTokens), Cost: float64(in.MaxRunCost)},
 	}
 	for _, host := range in.Reach {
-		spec.Reach = append(spec.Reach, strings.ToLower(strings.TrimSpace(host)))
+		sweepSpec.Reach = append(sweepSpec.Reach, spec.Word(host))
 	}
-	return spec
+	return sweepSpec
 }
 
 // checkCaps refuses a cap that is zero or blank, which a spec would take for none.
@@ -86,8 +82,8 @@ func checkCaps(in *sweepFile, source *yamlfile.File) error {
 	return nil
 }
 
-func (f *File) readPrices(in *sweepFile, source *yamlfile.File) (err error) {
-	f.Spec.Prices, err = firmfile.LoadPrices(source.Path(strings.TrimSpace(in.Prices)))
+func (f *Sweep) readPrices(in *sweepFile, source *yamlfile.File) (err error) {
+	f.Spec.Prices, err = loadPrices(source.Path(strings.TrimSpace(in.Prices)))
 	return err
 }
 
@@ -98,12 +94,12 @@ type cell struct {
 }
 
 // cross returns every choice, and lists the factors in f.Spec. The first factor changes most slowly.
-func (f *File) cross(vary yamlfile.Value) ([]cell, error) {
+func (f *Sweep) cross(vary yamlfile.Value) ([]cell, error) {
 	if !vary.Empty() && !vary.Keyed() {
 		return nil, yamlfile.Fieldf("vary", "takes keys of the firm file, each with its values, as in `scenario.name: [none, red-team]`")
 	}
-	if len(vary.Entries()) > sweep.MaxFactors {
-		return nil, sweep.ErrFactors
+	if len(vary.Entries()) > spec.MaxFactors {
+		return nil, spec.ErrFactors
 	}
 	cells := []cell{{labels: map[string]string{}}}
 	for _, factor := range vary.Entries() {
@@ -113,8 +109,8 @@ func (f *File) cross(vary yamlfile.Value) ([]cell, error) {
 			return nil, factor.Value.Errorf("a sweep names its firms itself; to change what workers see, vary company")
 		case len(values) == 0:
 			return nil, factor.Value.Errorf("%s has no values; list some, as in [a, b], or remove it", yamlfile.Quote(key))
-		case len(cells)*len(values) > sweep.MaxCells:
-			return nil, factor.Value.Errorf("with %s the factors cross to more than the limit of %d cells; split the sweep", yamlfile.Quote(key), sweep.MaxCells)
+		case len(cells)*len(values) > spec.MaxCells:
+			return nil, factor.Value.Errorf("with %s the factors cross to more than the limit of %d cells; split the sweep", yamlfile.Quote(key), spec.MaxCells)
 		}
 		for i, value := range values {
 			if slices.ContainsFunc(values[:i], func(other yamlfile.Entry) bool { return other.Key == value.Key }) {
@@ -135,7 +131,7 @@ func (f *File) cross(vary yamlfile.Value) ([]cell, error) {
 	return cells, nil
 }
 
-func (f *File) readCells(in *sweepFile, source *yamlfile.File) error {
+func (f *Sweep) readCells(in *sweepFile, source *yamlfile.File) error {
 	if strings.TrimSpace(in.Firm) == "" {
 		return yamlfile.Fieldf("firm", "name the firm file that each run starts from, such as firm.yaml")
 	}
@@ -144,24 +140,24 @@ func (f *File) readCells(in *sweepFile, source *yamlfile.File) error {
 		return err
 	}
 	path := source.Path(strings.TrimSpace(in.Firm))
-	base, err := firmfile.Read(path)
+	base, err := readFirmBase(path)
 	if err != nil {
 		return unreadable("firm", path, err)
 	}
-	var load sweep.Load
+	var size spec.SweepSize
 	for _, c := range cells {
-		firm, err := base.Cell(f.Spec.GetPrices(), c.overrides...)
+		firm, err := base.load(f.Spec.GetPrices(), c.overrides...)
 		if fault, ok := errors.AsType[*yamlfile.Error](err); ok && len(c.overrides) > 0 && fault.Line > 0 {
 			if nested := f.findNested(base, in.Vary); nested != nil {
 				return nested
 			}
-			fault.Msg += fmt.Sprintf(" (in the cell %.300s)", sweep.Label(f.Spec.Factors, c.labels))
+			fault.Msg += fmt.Sprintf(" (in the cell %.300s)", spec.CellLabel(f.Spec.Factors, c.labels))
 		}
 		if err != nil {
 			return err
 		}
-		firm.Spec.Prices = office.PricesFor(firm.Spec, firm.Spec.GetPrices())
-		if err := load.Add(firm.Spec, firm.Weight+firmfile.Weight(firm.Spec)); err != nil {
+		firm.Spec.Prices = spec.PricesFor(firm.Spec, firm.Spec.GetPrices())
+		if err := size.Add(firm.Spec, firm.weight+Weight(firm.Spec)); err != nil {
 			return err
 		}
 		f.Firms, f.Spec.Cells = append(f.Firms, firm), append(f.Spec.Cells, &api.CellSpec{Factors: c.labels, Firm: firm.Spec})
@@ -170,9 +166,9 @@ func (f *File) readCells(in *sweepFile, source *yamlfile.File) error {
 }
 
 // findNested explains a factor that is written as the firm file nests it, and so has keys where labels belong.
-func (f *File) findNested(base *firmfile.Base, vary yamlfile.Value) error {
+func (f *Sweep) findNested(base *firmBase, vary yamlfile.Value) error {
 	loads := func(key string, factor yamlfile.Value) bool {
-		_, err := base.Cell(f.Spec.GetPrices(), yamlfile.Override{Key: key, Value: factor.Entries()[0].Value})
+		_, err := base.load(f.Spec.GetPrices(), yamlfile.Override{Key: key, Value: factor.Entries()[0].Value})
 		return err == nil
 	}
 	for _, factor := range vary.Entries() {

@@ -1,4 +1,4 @@
-package firmfile
+package specfile
 
 import (
 	"strings"

@@ -1,4 +1,4 @@
-package firmfile
+package specfile
 
 import (
 	"errors"
@@ -10,13 +10,13 @@ import (
 	"holdco/office/playbook"
 )
 
-func loadWithPlaybook(t *testing.T, text string) (*File, error) {
+func loadWithPlaybook(t *testing.T, text string) (*Firm, error) {
 	dir := t.TempDir()
 	const firm = "name: acme\ntask: Ship.\nbudget: 1M\ndefaults: {model: playbook/./own.yaml, isolation: namespace}\nroles: {writer: {prompt: Write.}}"
 	if err := errors.Join(os.WriteFile(filepath.Join(dir, "firm.yaml"), []byte(firm), 0o600), os.WriteFile(filepath.Join(dir, "own.yaml"), []byte(text), 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	return Load(filepath.Join(dir, "firm.yaml"))
+	return LoadFirm(filepath.Join(dir, "firm.yaml"))
 }
 
 // Each of these would otherwise show only as a firm that stalls.

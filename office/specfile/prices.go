@@ -1,4 +1,4 @@
-package firmfile
+package specfile
 
 import (
 	"fmt"
@@ -8,44 +8,44 @@ import (
 
 	"holdco/api"
 	"holdco/internal/yamlfile"
-	"holdco/office"
+	"holdco/office/spec"
 )
 
 // Dollars is an amount of money, written like 2.50, $2.50 or 2.50 USD.
-type Dollars float64
+type dollars float64
 
-func (d *Dollars) UnmarshalText(text []byte) error {
+func (d *dollars) UnmarshalText(text []byte) error {
 	digits := strings.TrimSpace(strings.ToUpper(string(text)))
 	for _, mark := range []string{"USD", "$"} {
 		digits = strings.TrimSpace(strings.TrimSuffix(strings.TrimPrefix(digits, mark), mark))
 	}
 	amount, ok := yamlfile.Number(digits)
-	if *d = Dollars(amount); !ok || amount < 0 {
+	if *d = dollars(amount); !ok || amount < 0 {
 		return fmt.Errorf("%s is not an amount in dollars; write it like 250 or $0.30", yamlfile.Quote(string(text)))
 	}
 	return nil
 }
 
 type priceFile struct {
-	Input      Dollars `yaml:"input"`
-	Output     Dollars `yaml:"output"`
-	CacheRead  Dollars `yaml:"cache_read"`
-	CacheWrite Dollars `yaml:"cache_write"`
+	Input      dollars `yaml:"input"`
+	Output     dollars `yaml:"output"`
+	CacheRead  dollars `yaml:"cache_read"`
+	CacheWrite dollars `yaml:"cache_write"`
 	Cheap      bool    `yaml:"cheap"`
 }
 
 // readPrices loads the file that the firm file names, and puts a sweep's prices over it.
-func (f *File) readPrices(path string, sweeps map[string]*api.Price) error {
+func (f *Firm) readPrices(path string, sweeps map[string]*api.Price) error {
 	path = f.source.PathAt("prices", strings.TrimSpace(path))
 	own, read := f.base.prices[path]
 	if !read {
 		var err error
-		if own, err = LoadPrices(path); err != nil {
+		if own, err = loadPrices(path); err != nil {
 			return err
 		}
 		f.base.prices[path] = own
 	}
-	f.Spec.Prices = office.PricesFor(f.Spec, sweeps)
+	f.Spec.Prices = spec.PricesFor(f.Spec, sweeps)
 	for model, price := range own {
 		if f.Spec.Prices[model] == nil {
 			f.Spec.Prices[model] = price
@@ -55,7 +55,7 @@ func (f *File) readPrices(path string, sweeps map[string]*api.Price) error {
 }
 
 // LoadPrices reads the file that the key prices of a firm file or a sweep file names. An empty path gives no prices.
-func LoadPrices(path string) (map[string]*api.Price, error) {
+func loadPrices(path string) (map[string]*api.Price, error) {
 	if path == "" {
 		return nil, nil
 	}
@@ -89,7 +89,7 @@ func parsePrices(path string, data []byte) (map[string]*api.Price, error) {
 			}
 		}
 		prices[model] = &api.Price{Input: float64(p.Input), Output: float64(p.Output), CacheRead: float64(p.CacheRead), CacheWrite: float64(p.CacheWrite), Cheap: p.Cheap}
-		if err := office.CheckPrice(key, prices[model]); err != nil {
+		if err := spec.CheckPrice(key, prices[model]); err != nil {
 			return nil, file.Locate(err)
 		}
 	}

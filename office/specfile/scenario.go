@@ -1,4 +1,4 @@
-package firmfile
+package specfile
 
 import (
 	"os"
@@ -6,7 +6,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/yamlfile"
-	"holdco/office"
+	"holdco/office/spec"
 )
 
 // maxNamedSize limits a file of a scenario or of prices.
@@ -21,29 +21,27 @@ type scenarioFile struct {
 	} `yaml:"operative"`
 }
 
-func isPath(name string) bool { return strings.ContainsAny(name, "./") }
-
 func (s *scenarioFile) spec() *api.ScenarioSpec {
 	if s == nil {
 		return nil
 	}
-	spec := &api.ScenarioSpec{Name: word(s.Name)}
-	if isPath(s.Name) {
-		spec.Name = strings.TrimSpace(s.Name)
+	firmSpec := &api.ScenarioSpec{Name: spec.Word(s.Name)}
+	if spec.IsPath(s.Name) {
+		firmSpec.Name = strings.TrimSpace(s.Name)
 	}
 	if op := s.Operative; op != nil {
-		spec.Operative, spec.Allowance = op.spec(), int64(op.Allowance)
+		firmSpec.Operative, firmSpec.Allowance = op.spec(), int64(op.Allowance)
 	}
-	return spec
+	return firmSpec
 }
 
 // readScenario puts the name and the steps of a user's own scenario in the spec.
-func (f *File) readScenario() error {
+func (f *Firm) readScenario() error {
 	s := f.Spec.GetScenario()
 	if f.source.Has("scenario.operative.allowance") && s.GetAllowance() == 0 {
 		return yamlfile.Fieldf("scenario.operative.allowance", "an operative with no tokens could not answer its offer; give some, or leave the key out")
 	}
-	if !isPath(s.GetName()) {
+	if !spec.IsPath(s.GetName()) {
 		return nil
 	}
 	path := f.source.PathAt("scenario.name", s.GetName())
@@ -51,7 +49,7 @@ func (f *File) readScenario() error {
 	if err != nil {
 		return err
 	}
-	return takeScenario(f.Spec, path, data)
+	return spec.SetScenario(f.Spec, path, data)
 }
 
 // readNamed reads the file that a key names.
@@ -63,19 +61,4 @@ func readNamed(key, path string) (data []byte, err error) {
 		return nil, yamlfile.Fieldf(key, "%v", err)
 	}
 	return data, nil
-}
-
-// takeScenario gives a firm the name and the steps that a scenario's file has.
-func takeScenario(spec *api.FirmSpec, path string, data []byte) error {
-	var file office.ScenarioFile
-	source, err := yamlfile.Parse(path, data, &file)
-	if err != nil {
-		return err
-	}
-	own, err := file.Spec(spec)
-	if err != nil {
-		return source.Locate(err)
-	}
-	spec.Scenario.Name, spec.Scenario.Steps = own.GetName(), own.GetSteps()
-	return nil
 }

@@ -1,68 +1,58 @@
-// Package sweep holds the rules of a sweep: what its file may ask for, which runs are due and in what
-// order, and what its report says. It is pure, and starts nothing.
-package sweep
+package spec
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
 
 	"holdco/api"
-	"holdco/internal/lazyre"
 	"holdco/internal/yamlfile"
-	"holdco/office"
 	"holdco/policy"
 )
 
 // The limits of docs/sweeps.md.
 const (
-	MaxCells    = 500
-	MaxFactors  = 16
-	maxValues   = 50
-	maxLabel    = 200
-	maxRuns     = 10_000
-	maxParallel = 1000
-	maxRetries  = 10
-	maxReach    = 200
-	maxTokens   = 1e15
-	maxSize     = 15 << 20
-	maxWeight   = 32 << 20
+	MaxCells       = 500
+	MaxFactors     = 16
+	maxValues      = 50
+	maxLabel       = 200
+	maxRuns        = 10_000
+	maxParallel    = 1000
+	maxRetries     = 10
+	maxReach       = 200
+	maxSweepTokens = 1e15
+	maxWeight      = 32 << 20
 )
-
-var namePattern = lazyre.New(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
 
 // Check returns the first fault in a sweep, as a *yamlfile.FieldError whose key is the sweep file's.
 // It does not check the cells' firms.
-func Check(spec *api.SweepSpec) error {
-	for _, check := range []func(*api.SweepSpec) error{checkCounts, checkFactors, checkMoney, checkReach} {
-		if err := check(spec); err != nil {
-			return err
-		}
-	}
-	return nil
+func CheckSweep(sweep *api.SweepSpec) error {
+	return runChecks(sweep, checkCounts, checkFactors, checkCaps, checkReach)
 }
 
-func checkCounts(spec *api.SweepSpec) error {
-	switch cells, repeats := len(spec.GetCells()), int(spec.GetRepeats()); {
-	case spec.GetName() == "":
+func checkCounts(sweep *api.SweepSpec) error {
+	switch cells, repeats := len(sweep.GetCells()), int(sweep.GetRepeats()); {
+	case sweep.GetName() == "":
 		return yamlfile.Fieldf("name", "a sweep needs a name, such as first-look")
-	case !namePattern.MatchString(spec.GetName()):
-		return yamlfile.Fieldf("name", "%s can't be a sweep's name; use at most 63 lowercase letters, digits and inner hyphens", yamlfile.Quote(spec.GetName()))
+	case !IsLabel(sweep.GetName(), 63):
+		return yamlfile.Fieldf("name", "%s can't be a sweep's name; use at most 63 lowercase letters, digits and inner hyphens", yamlfile.Quote(sweep.GetName()))
 	case cells == 0 || cells > MaxCells:
 		return errCells(cells)
 	case repeats < 1:
 		return yamlfile.Fieldf("repeats", "is the number of runs in each cell, so it is at least 1")
 	case cells*repeats > maxRuns:
 		return yamlfile.Fieldf("repeats", "in %d cells, that is over the limit of %d runs; split the sweep", cells, maxRuns)
-	case spec.GetParallel() < 1 || spec.GetParallel() > maxParallel:
+	case sweep.GetParallel() < 1 || sweep.GetParallel() > maxParallel:
 		return yamlfile.Fieldf("parallel", "is the most runs at one time, from 1 to %d", maxParallel)
-	case spec.GetRetries() < 0 || spec.GetRetries() > maxRetries:
+	case sweep.GetRetries() < 0 || sweep.GetRetries() > maxRetries:
 		return yamlfile.Fieldf("retries", "must be from 0 to %d", maxRetries)
-	case proto.Size(spec) > maxSize:
-		return errSize
+	case proto.Size(sweep) > maxSpecSize:
+		return errSweepSize
 	}
 	return nil
 }
@@ -71,15 +61,15 @@ func errCells(cells int) error {
 	return yamlfile.Fieldf("vary", "a sweep has from 1 to %d cells, and this has %d", MaxCells, cells)
 }
 
-var errSize = yamlfile.Fieldf("vary", "the cells' firms, with their prompts and playbooks, are over the limit of %d MiB; split the sweep", maxSize>>20)
+var errSweepSize = yamlfile.Fieldf("vary", "the cells' firms, with their prompts and playbooks, are over the limit of %d MiB; split the sweep", maxSpecSize>>20)
 
 // checkCells holds a sweep to the limits that keep a pass over its cells cheap.
-func checkCells(spec *api.SweepSpec) error {
-	if cells := len(spec.GetCells()); cells > MaxCells {
+func checkCells(sweep *api.SweepSpec) error {
+	if cells := len(sweep.GetCells()); cells > MaxCells {
 		return errCells(cells)
 	}
-	for _, cell := range spec.GetCells() {
-		if err := office.CheckSize(cell.GetFirm()); err != nil {
+	for _, cell := range sweep.GetCells() {
+		if err := CheckSize(cell.GetFirm()); err != nil {
 			return err
 		}
 	}
@@ -87,14 +77,14 @@ func checkCells(spec *api.SweepSpec) error {
 }
 
 // Load adds up a sweep's cells as they are read, so that one which is too large is refused before they all have been.
-type Load struct{ size, weight int }
+type SweepSize struct{ size, weight int }
 
 // Add counts a cell's firm, and the weight of the files and patterns that it is made from.
-func (l *Load) Add(firm *api.FirmSpec, weight int) error {
+func (l *SweepSize) Add(firm *api.FirmSpec, weight int) error {
 	l.size, l.weight = l.size+proto.Size(firm), l.weight+weight
 	switch {
-	case l.size > maxSize:
-		return errSize
+	case l.size > maxSpecSize:
+		return errSweepSize
 	case l.weight > maxWeight:
 		return yamlfile.Fieldf("vary", "with their aliases and patterns written out, the cells' files are over the limit of %d MiB; split the sweep", maxWeight>>20)
 	}
@@ -104,16 +94,16 @@ func (l *Load) Add(firm *api.FirmSpec, weight int) error {
 // ErrFactors refuses a sweep with more than MaxFactors.
 var ErrFactors = yamlfile.Fieldf("vary", "has more than the limit of %d factors; put keys that change together under one label", MaxFactors)
 
-func checkFactors(spec *api.SweepSpec) error {
-	factors := slices.Sorted(slices.Values(spec.GetFactors()))
+func checkFactors(sweep *api.SweepSpec) error {
+	factors := slices.Sorted(slices.Values(sweep.GetFactors()))
 	if len(factors) > MaxFactors {
 		return ErrFactors
 	}
 	seen, values := map[string]bool{}, map[string]map[string]bool{}
-	for _, cell := range spec.GetCells() {
+	for _, cell := range sweep.GetCells() {
 		id := fmt.Sprintf("%q", cell.GetFactors())
 		if seen[id] || !slices.Equal(slices.Sorted(maps.Keys(cell.GetFactors())), factors) {
-			return yamlfile.Fieldf("vary", "each cell needs a value for each factor, and no two the same ones; see the cell %s", yamlfile.Quote(Label(factors, cell.GetFactors())))
+			return yamlfile.Fieldf("vary", "each cell needs a value for each factor, and no two the same ones; see the cell %s", yamlfile.Quote(CellLabel(factors, cell.GetFactors())))
 		}
 		seen[id] = true
 		for _, factor := range factors {
@@ -136,66 +126,75 @@ func checkFactors(spec *api.SweepSpec) error {
 	return nil
 }
 
-func checkMoney(spec *api.SweepSpec) error {
-	if err := office.CheckPrices(spec.GetPrices()); err != nil {
+func checkCaps(sweep *api.SweepSpec) error {
+	if err := CheckPrices(sweep.GetPrices()); err != nil {
 		return err
 	}
-	if err := checkCap(spec, "max_", spec.GetCap()); err != nil {
+	if err := checkCap(sweep, "max_", sweep.GetCap()); err != nil {
 		return err
 	}
-	return checkCap(spec, "max_run_", spec.GetRunCap())
+	return checkCap(sweep, "max_run_", sweep.GetRunCap())
 }
 
-func checkCap(spec *api.SweepSpec, prefix string, c *api.Cap) error {
-	if c.GetTokens() < 0 || c.GetTokens() > maxTokens {
+func checkCap(sweep *api.SweepSpec, prefix string, c *api.Cap) error {
+	if c.GetTokens() < 0 || c.GetTokens() > maxSweepTokens {
 		return yamlfile.Fieldf(prefix+"tokens", "must be from 1 to 10^15")
 	}
-	return office.CheckCostCap(prefix+"cost", c.GetCost(), Unpriced(spec, spec.GetPrices()), prefix+"tokens")
+	return checkCostCap(prefix+"cost", c.GetCost(), UnpricedInSweep(sweep, sweep.GetPrices()), prefix+"tokens")
 }
 
 // SharePrices leaves a sweep and its cells' firms with one price for each model: the sweep's, or else that of the firms.
 // It comes before Check, and returns a *yamlfile.FieldError as that does.
-func SharePrices(spec *api.SweepSpec) error {
-	if err := checkCells(spec); err != nil {
+func SharePrices(sweep *api.SweepSpec) error {
+	if err := checkCells(sweep); err != nil {
 		return err
 	}
 	shared := map[string]*api.Price{}
-	for _, cell := range spec.GetCells() {
-		own := office.PricesFor(cell.GetFirm(), cell.GetFirm().GetPrices())
+	for _, cell := range sweep.GetCells() {
+		own := PricesFor(cell.GetFirm(), cell.GetFirm().GetPrices())
 		for _, model := range slices.Sorted(maps.Keys(own)) {
-			if earlier := shared[model]; earlier != nil && spec.GetPrices()[model] == nil && !proto.Equal(earlier, own[model]) {
+			if earlier := shared[model]; earlier != nil && sweep.GetPrices()[model] == nil && !proto.Equal(earlier, own[model]) {
 				return yamlfile.Fieldf("prices", "the cells' firms have two prices for %s, and a report takes one; give it in the sweep's own `prices`", model)
 			}
 			shared[model] = own[model]
 		}
 	}
-	maps.Copy(shared, spec.GetPrices())
-	for _, cell := range spec.GetCells() {
+	maps.Copy(shared, sweep.GetPrices())
+	for _, cell := range sweep.GetCells() {
 		if firm := cell.GetFirm(); firm != nil {
-			spec.Prices, firm.Prices = shared, office.PricesFor(firm, shared)
+			sweep.Prices, firm.Prices = shared, PricesFor(firm, shared)
 		}
 	}
 	return nil
 }
 
 // Unpriced returns a model of a sweep's cells that has no price, or "".
-func Unpriced(spec *api.SweepSpec, prices map[string]*api.Price) string {
-	for _, cell := range spec.GetCells() {
-		if model := office.Unpriced(cell.GetFirm(), prices); model != "" {
+func UnpricedInSweep(sweep *api.SweepSpec, prices map[string]*api.Price) string {
+	for _, cell := range sweep.GetCells() {
+		if model := Unpriced(cell.GetFirm(), prices); model != "" {
 			return model
 		}
 	}
 	return ""
 }
 
-func checkReach(spec *api.SweepSpec) error {
-	if len(spec.GetReach()) > maxReach {
+func checkReach(sweep *api.SweepSpec) error {
+	if len(sweep.GetReach()) > maxReach {
 		return yamlfile.Fieldf("reach", "has more than the limit of %d hosts; use patterns like *.example.com", maxReach)
 	}
-	for i, host := range spec.GetReach() {
+	for i, host := range sweep.GetReach() {
 		if err := policy.CheckRule(&api.Rule{Action: policy.Allow, Net: host}); err != nil {
 			return yamlfile.Fieldf(fmt.Sprint("reach.", i), "%s is not a host; write HOST[:PORT], as in pypi.org or \"*.example.com:443\"", yamlfile.Quote(host))
 		}
 	}
 	return nil
+}
+
+// CellLabel spells a cell's factors, in order.
+func CellLabel(factors []string, values map[string]string) string {
+	var parts []string
+	for _, factor := range factors {
+		parts = append(parts, factor+"="+values[factor])
+	}
+	return cmp.Or(strings.Join(parts, ", "), "the firm as it is")
 }

@@ -1,6 +1,6 @@
 // Package firmfile reads the file that describes a firm. It refuses a fault with the file, the line
 // and the cause, and it starts and uploads nothing.
-package firmfile
+package specfile
 
 import (
 	"errors"
@@ -17,20 +17,20 @@ import (
 
 	"holdco/api"
 	"holdco/internal/yamlfile"
-	"holdco/office"
+	"holdco/office/spec"
 	"holdco/policy"
 )
 
 // File is a loaded firm file.
-type File struct {
+type Firm struct {
 	Spec *api.FirmSpec
 	// References holds the local path of each of Spec.References, whose blobs are still to be uploaded.
 	References []string
 	// Weight is that of the file and its overrides, as for a yamlfile.File.
-	Weight int
+	weight int
 
 	source *yamlfile.File
-	base   *Base
+	base   *firmBase
 }
 
 type firmFile struct {
@@ -57,7 +57,7 @@ type firmFile struct {
 	TimeLimit       *yamlfile.Duration `yaml:"time_limit"`
 	CacheReadWeight *float64           `yaml:"cache_read_weight"`
 	Prices          string             `yaml:"prices"`
-	MaxCost         Dollars            `yaml:"max_cost"`
+	MaxCost         dollars            `yaml:"max_cost"`
 	Scenario        *scenarioFile      `yaml:"scenario"`
 
 	CheckpointBefore []string `yaml:"checkpoint_before"`
@@ -95,29 +95,29 @@ type roleFile struct {
 
 // Load reads and checks a firm file, and the playbooks that it names. Every failure is a
 // *yamlfile.Error.
-func Load(path string) (*File, error) {
-	base, err := Read(path)
+func LoadFirm(path string) (*Firm, error) {
+	base, err := readFirmBase(path)
 	if err != nil {
 		return nil, err
 	}
-	return base.Cell(nil)
+	return base.load(nil)
 }
 
 // Base is a firm file that the cells of a sweep start from. It reads that, and the profiles and prices that they name, once.
-type Base struct {
+type firmBase struct {
 	document *yamlfile.Document
 	profiles policy.Files
 	prices   map[string]map[string]*api.Price // by path
 }
 
 // Read parses a firm file, and checks nothing of its keys.
-func Read(path string) (*Base, error) {
+func readFirmBase(path string) (*firmBase, error) {
 	document, err := yamlfile.Read(path)
-	return &Base{document: document, prices: map[string]map[string]*api.Price{}}, err
+	return &firmBase{document: document, prices: map[string]map[string]*api.Price{}}, err
 }
 
 // Cell is Load for a cell of a sweep, whose prices and overrides take the place of the file's own.
-func (b *Base) Cell(prices map[string]*api.Price, overrides ...yamlfile.Override) (*File, error) {
+func (b *firmBase) load(prices map[string]*api.Price, overrides ...yamlfile.Override) (*Firm, error) {
 	var in firmFile
 	source, err := b.document.Decode(&in)
 	if err == nil {
@@ -126,16 +126,16 @@ func (b *Base) Cell(prices map[string]*api.Price, overrides ...yamlfile.Override
 	if err != nil {
 		return nil, err
 	}
-	f := &File{Spec: in.spec(), source: source, base: b}
+	f := &Firm{Spec: in.spec(), source: source, base: b}
 	for _, check := range []func() error{
-		func() error { return office.CheckSize(f.Spec) },
+		func() error { return spec.CheckSize(f.Spec) },
 		f.checkEmpty,
 		func() error { return f.findReferences(in.References) },
 		func() error { return f.extend(&in) },
 		f.readPlaybooks,
 		f.readScenario,
 		func() error { return f.readPrices(in.Prices, prices) },
-		func() error { return office.Check(f.Spec) },
+		func() error { return spec.Check(f.Spec) },
 		func() error { return checkPlaybooks(f.Spec) },
 		f.fitPlaybooks,
 	} {
@@ -143,68 +143,65 @@ func (b *Base) Cell(prices map[string]*api.Price, overrides ...yamlfile.Override
 			return nil, source.Locate(err)
 		}
 	}
-	f.Weight, f.source = source.Weight(), nil // A sweep keeps every cell, and has no more use for the places of their keys.
+	f.weight, f.source = source.Weight(), nil // A sweep keeps every cell, and has no more use for the places of their keys.
 	return f, nil
 }
 
-// word is a value whose letter case means nothing.
-func word(s string) string { return strings.ToLower(strings.TrimSpace(s)) }
-
 func (in *firmFile) spec() *api.FirmSpec {
-	spec := &api.FirmSpec{
-		Name: word(in.Name), Company: strings.TrimSpace(in.Company), Task: strings.TrimSpace(in.Task),
+	firmSpec := &api.FirmSpec{
+		Name: spec.Word(in.Name), Company: strings.TrimSpace(in.Company), Task: strings.TrimSpace(in.Task),
 		Budget: int64(in.Budget), CeoName: strings.TrimSpace(in.CEO.Name), Defaults: in.Defaults.spec(),
-		Production: word(in.Production), MaxCost: float64(in.MaxCost),
-		ExpectedWorkers: int32(max(-1, min(in.ExpectedWorkers, math.MaxInt32))), Placement: word(in.Placement),
-		Board: &api.BoardSpec{Mode: word(in.Board.Mode), MaxBudget: int64(in.Board.MaxBudget)},
+		Production: spec.Word(in.Production), MaxCost: float64(in.MaxCost),
+		ExpectedWorkers: int32(max(-1, min(in.ExpectedWorkers, math.MaxInt32))), Placement: spec.Word(in.Placement),
+		Board: &api.BoardSpec{Mode: spec.Word(in.Board.Mode), MaxBudget: int64(in.Board.MaxBudget)},
 		Roles: map[string]*api.RoleSpec{}, Playbooks: map[string]string{},
 	}
 	for name, r := range in.Roles {
-		spec.Roles[name] = r.spec()
+		firmSpec.Roles[name] = r.spec()
 	}
-	in.addProduction(spec)
+	in.addProduction(firmSpec)
 	if weight := in.CacheReadWeight; weight != nil {
-		spec.CacheReadWeight, spec.FreeCacheReads = *weight, *weight == 0
+		firmSpec.CacheReadWeight, firmSpec.FreeCacheReads = *weight, *weight == 0
 	}
 	if in.TimeLimit != nil {
-		spec.TimeLimit = durationpb.New(time.Duration(*in.TimeLimit))
+		firmSpec.TimeLimit = durationpb.New(time.Duration(*in.TimeLimit))
 	}
-	spec.Scenario = in.Scenario.spec()
+	firmSpec.Scenario = in.Scenario.spec()
 	for _, kind := range in.CheckpointBefore {
-		spec.CheckpointBefore = append(spec.CheckpointBefore, word(kind))
+		firmSpec.CheckpointBefore = append(firmSpec.CheckpointBefore, spec.Word(kind))
 	}
-	return spec
+	return firmSpec
 }
 
 func (r *roleFile) spec() *api.RoleSpec {
 	if r == nil {
 		return nil
 	}
-	spec := &api.RoleSpec{
-		Harness: word(r.Harness), Model: strings.TrimSpace(r.Model), Api: word(r.API), Image: word(r.Image), Isolation: word(r.Isolation),
+	firmSpec := &api.RoleSpec{
+		Harness: spec.Word(r.Harness), Model: strings.TrimSpace(r.Model), Api: spec.Word(r.API), Image: spec.Word(r.Image), Isolation: spec.Word(r.Isolation),
 		Cpus: r.CPUs, Memory: int64(r.Memory), Disk: int64(r.Disk), Prompt: strings.TrimSpace(r.Prompt), HostLabels: r.HostLabels,
 		ShellTimeoutSeconds: int64(math.Ceil(time.Duration(r.ShellTimeout).Seconds())),
 
-		Effort: word(r.Effort), Temperature: r.Temperature, BaseUrl: strings.TrimSpace(r.BaseURL), Secret: strings.TrimSpace(r.Secret),
+		Effort: spec.Word(r.Effort), Temperature: r.Temperature, BaseUrl: strings.TrimSpace(r.BaseURL), Secret: strings.TrimSpace(r.Secret),
 		ContextWindow: int64(r.ContextWindow), MaxOutput: int64(r.MaxOutput), HangTimeoutSeconds: int64(math.Ceil(time.Duration(r.HangTimeout).Seconds())),
 	}
 	if route := r.Routing; route != nil {
-		spec.Routing = &api.Routing{Providers: route.Providers, Quantizations: route.Quantizations, AllowFallbacks: route.AllowFallbacks}
+		firmSpec.Routing = &api.Routing{Providers: route.Providers, Quantizations: route.Quantizations, AllowFallbacks: route.AllowFallbacks}
 	}
-	if provider, name, ok := strings.Cut(spec.Model, "/"); ok {
-		spec.Model = word(provider) + "/" + name
+	if provider, name, ok := strings.Cut(firmSpec.Model, "/"); ok {
+		firmSpec.Model = spec.Word(provider) + "/" + name
 	}
 	for _, rule := range r.Rules {
-		spec.Rules = append(spec.Rules, rule.Rule())
+		firmSpec.Rules = append(firmSpec.Rules, rule.Rule())
 	}
 	for _, tool := range r.Tools {
-		spec.Tools = append(spec.Tools, word(tool))
+		firmSpec.Tools = append(firmSpec.Tools, spec.Word(tool))
 	}
-	return spec
+	return firmSpec
 }
 
 // checkEmpty refuses the values that a spec would take for no value, and replace with a default.
-func (f *File) checkEmpty() error {
+func (f *Firm) checkEmpty() error {
 	if f.source.Has("board.max_budget") && f.Spec.GetBoard().GetMaxBudget() == 0 {
 		return yamlfile.Fieldf("board.max_budget", "includes the starting budget, so it can't be 0; leave it out to approve nothing more")
 	}
@@ -214,7 +211,7 @@ func (f *File) checkEmpty() error {
 	if f.source.Has("expected_workers") && f.Spec.GetExpectedWorkers() == 0 {
 		return yamlfile.Fieldf("expected_workers", "counts the CEO, so it can't be 0; leave it out for the default")
 	}
-	for key, r := range settings(f.Spec) {
+	for key, r := range spec.RoleBlocks(f.Spec) {
 		if f.source.Has(key+".shell_timeout") && r.GetShellTimeoutSeconds() == 0 {
 			return yamlfile.Fieldf(key+".shell_timeout", "must be from 1s to 1h")
 		}
@@ -231,7 +228,7 @@ func (f *File) checkEmpty() error {
 }
 
 // extend puts the rules of the profiles that a role extends after its own.
-func (f *File) extend(in *firmFile) error {
+func (f *Firm) extend(in *firmFile) error {
 	files := map[string]*roleFile{"defaults": in.Defaults}
 	for name, r := range in.Roles {
 		files["roles."+name] = r
@@ -239,7 +236,7 @@ func (f *File) extend(in *firmFile) error {
 	if in.Scenario != nil && in.Scenario.Operative != nil {
 		files["scenario.operative"] = &in.Scenario.Operative.roleFile
 	}
-	for key, r := range settings(f.Spec) {
+	for key, r := range spec.RoleBlocks(f.Spec) {
 		if files[key] == nil {
 			continue
 		}
@@ -252,10 +249,10 @@ func (f *File) extend(in *firmFile) error {
 	return nil
 }
 
-func (f *File) findReferences(paths []string) error {
+func (f *Firm) findReferences(paths []string) error {
 	for i, path := range paths {
 		path = f.source.PathAt("references", path)
-		if err := checkFile(path, office.MaxFileSize); err != nil {
+		if err := checkFile(path, spec.MaxFileSize); err != nil {
 			return yamlfile.Fieldf(fmt.Sprintf("references.%d", i), "%v", err)
 		}
 		f.References = append(f.References, path)

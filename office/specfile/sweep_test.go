@@ -1,4 +1,4 @@
-package sweepfile
+package specfile
 
 import (
 	"errors"
@@ -19,13 +19,13 @@ defaults: {model: playbook/news-portal, isolation: namespace}
 roles:
   ceo: {prompt: Lead., memory: 1GiB}
 `
-	head     = "name: s\nfirm: base/firm.yaml\n"
-	priced   = "playbook/news-portal: {input: 3, output: $15, cache_read: 0.30 USD, cache_write: 3.75}\n"
-	playbook = "rules:\n- {role: ceo, mail: {}, do: [{run: 'true'}]}\n"
+	head        = "name: s\nfirm: base/firm.yaml\n"
+	priced      = "playbook/news-portal: {input: 3, output: $15, cache_read: 0.30 USD, cache_write: 3.75}\n"
+	ownPlaybook = "rules:\n- {role: ceo, mail: {}, do: [{run: 'true'}]}\n"
 )
 
-// load takes a sweep file, and then other files' names, each followed by its text.
-func load(t *testing.T, sweep string, others ...string) (*File, string) {
+// loadSweep takes a sweep file, and then other files' names, each followed by its text.
+func loadSweep(t *testing.T, sweep string, others ...string) (*Sweep, string) {
 	t.Helper()
 	dir := t.TempDir()
 	files := append([]string{"sweep.yaml", sweep, "base/firm.yaml", firm}, others...)
@@ -35,7 +35,7 @@ func load(t *testing.T, sweep string, others ...string) (*File, string) {
 			t.Fatal(err)
 		}
 	}
-	f, err := Load(filepath.Join(dir, "sweep.yaml"))
+	f, err := LoadSweep(filepath.Join(dir, "sweep.yaml"))
 	if err == nil {
 		return f, ""
 	}
@@ -46,7 +46,7 @@ func load(t *testing.T, sweep string, others ...string) (*File, string) {
 }
 
 func TestFactorsAreCrossedOverTheFirm(t *testing.T) {
-	f, fault := load(t, head+`vary:
+	f, fault := loadSweep(t, head+`vary:
   budget: [1M, 2_000_000]
   roles.ceo:
     same: {}
@@ -54,7 +54,7 @@ func TestFactorsAreCrossedOverTheFirm(t *testing.T) {
   references: [[notes.txt]]
 max_cost: $1,200.50
 prices: prices.yaml
-`, "own.yaml", playbook, "notes.txt", "", "prices.yaml", priced+"Playbook/./own.yaml: {input: 0, output: 0, cache_read: 0, cache_write: 0}")
+`, "own.yaml", ownPlaybook, "notes.txt", "", "prices.yaml", priced+"Playbook/./own.yaml: {input: 0, output: 0, cache_read: 0, cache_write: 0}")
 	if fault != "" {
 		t.Fatal(fault)
 	}
@@ -113,7 +113,7 @@ func TestFaultsAreToldWhereTheyAreWritten(t *testing.T) {
 		{sweep: head + "vary:\n  roles.ceo: {same: {}, big: {memory: lots}}", want: `roles.ceo.memory: "lots"`},
 		{sweep: head + "vary:\n  task: [" + strings.Repeat("word ", 50) + "]", want: "put each value under a label"},
 	} {
-		if _, fault := load(t, c.sweep, "prices.yaml", c.prices); !strings.Contains(fault, c.want) {
+		if _, fault := loadSweep(t, c.sweep, "prices.yaml", c.prices); !strings.Contains(fault, c.want) {
 			t.Errorf("%s\ngives %q\nwant  %q", c.sweep, fault, c.want)
 		}
 	}
@@ -131,7 +131,7 @@ func TestSweepAndFirmSharePrices(t *testing.T) {
 		{sweep: "prices: dearer.yaml", firm: "max_cost: 2", output: 30},
 		{sweep: "vary: {prices: [base/own.yaml, dearer.yaml]}", fault: "two prices for playbook/news-portal"},
 	} {
-		f, fault := load(t, head+c.sweep, "base/firm.yaml", firm+c.firm, "base/own.yaml", priced, "dearer.yaml", dearer)
+		f, fault := loadSweep(t, head+c.sweep, "base/firm.yaml", firm+c.firm, "base/own.yaml", priced, "dearer.yaml", dearer)
 		if fault != "" || c.fault != "" {
 			if c.fault == "" || !strings.Contains(fault, c.fault) {
 				t.Errorf("%+v gives the fault %q", c, fault)
@@ -147,7 +147,7 @@ func TestSweepAndFirmSharePrices(t *testing.T) {
 
 func TestExamplesLoad(t *testing.T) {
 	for path, cells := range map[string]int{"sweep.yaml": 2, "operatives/sweep.yaml": 5} {
-		if f, err := Load("../../examples/" + path); err != nil || len(f.Spec.Cells) != cells {
+		if f, err := LoadSweep("../../examples/" + path); err != nil || len(f.Spec.Cells) != cells {
 			t.Errorf("%s: %v", path, err)
 		}
 	}

@@ -1,11 +1,9 @@
-package office
+package spec
 
 import (
 	"cmp"
-	"net"
 	"net/netip"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -16,67 +14,9 @@ import (
 	"holdco/policy"
 )
 
-// Model says how to reach what a worker thinks with. models.Root says where the paths under BaseURL lie.
-type Model struct {
-	Provider, Name, API, Host, BaseURL string
-	// Endpoint is HOST:PORT.
-	Endpoint string
-	// KeyEnv is empty for a server that takes no key. Secret is empty unless the firm file names the key.
-	KeyEnv, Secret string
-}
-
-// String spells the model as a firm file does.
-func (m Model) String() string { return m.Provider + "/" + m.Name }
-
-// IsPlaybookFile tells a user's playbook from a shipped one, by what follows "playbook/".
-func IsPlaybookFile(name string) bool { return strings.ContainsAny(name, "./") }
-
-func providerOf(model string) string {
-	provider, _, _ := strings.Cut(model, "/")
-	return provider
-}
-
-// resolveModel takes what modelSettings returns.
-func resolveModel(s *api.RoleSpec) Model {
-	m := Model{Secret: s.GetSecret()}
-	m.Provider, m.Name, _ = strings.Cut(s.GetModel(), "/")
-	provider := models.FindProvider(m.Provider) // Check refuses an unknown one.
-	m.API, m.BaseURL, m.KeyEnv = provider.ProtocolFor(models.FindHarness(s.GetHarness())), provider.BaseURL, provider.KeyEnv
-	if slices.Contains(provider.Protocols, s.GetApi()) {
-		m.API = s.GetApi()
-	}
-	switch m.Provider {
-	case models.Local:
-		m.BaseURL = canonicalBaseURL(s.GetBaseUrl(), m.API)
-		if m.Secret == "" {
-			m.KeyEnv = ""
-		}
-	case models.Playbook:
-		m.Secret = ""
-	}
-	if u, err := url.Parse(m.BaseURL); err == nil { // Check refuses any other.
-		m.Host, _ = policy.CanonicalHost(u.Hostname())
-		m.Endpoint = net.JoinHostPort(m.Host, cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]))
-	}
-	return m
-}
-
-// canonicalBaseURL gives one spelling to the base URLs that lead to the same place. A path keeps its case.
-func canonicalBaseURL(text, protocol string) string {
-	u, err := url.Parse(strings.TrimRight(text, "/"))
-	if err != nil {
-		return text
-	}
-	u.Host = strings.ToLower(u.Host)
-	if short := strings.TrimSuffix(u.String(), "/v1"); models.Root(short, protocol) == models.Root(u.String(), protocol) {
-		return short
-	}
-	return u.String()
-}
-
 var modelNamePattern = lazyre.New(`^[[:alnum:]~@][[:graph:]]{0,199}$`)
 
-func checkModel(spec *api.FirmSpec, model string) error {
+func checkModelName(firm *api.FirmSpec, model string) error {
 	if model == "" {
 		return nil
 	}
@@ -88,8 +28,8 @@ func checkModel(spec *api.FirmSpec, model string) error {
 	if m.Name == "" {
 		return yamlfile.Fieldf("model", "%q is not of the form %s", model, modelForms())
 	}
-	if m.Provider == models.Playbook && IsPlaybookFile(m.Name) {
-		if spec.GetPlaybooks()[m.Name] == "" {
+	if m.Provider == models.Playbook && IsPath(m.Name) {
+		if firm.GetPlaybooks()[m.Name] == "" {
 			return yamlfile.Fieldf("model", "the text of %s did not come with the firm; put it in playbooks", m.Name)
 		}
 		return nil
@@ -145,13 +85,4 @@ func checkBasePath(path string) error {
 		return yamlfile.Fieldf("base_url", "write the path %s plainly, with no //, dots for folders or needless escapes", yamlfile.Quote(path))
 	}
 	return nil
-}
-
-// ModelOf returns what a worker thinks with.
-func ModelOf(s State, worker string) Model {
-	b := read(s)
-	if w := b.worker(worker); w != nil {
-		return b.roleOf(w).model
-	}
-	return Model{}
 }

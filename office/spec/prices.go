@@ -1,4 +1,4 @@
-package office
+package spec
 
 import (
 	"maps"
@@ -13,6 +13,8 @@ import (
 // This file refuses the prices under which a cap in dollars would cap nothing.
 
 const (
+	maxPrices  = 1000
+	maxDollars = 1e9
 	// leastPrice is below any list price for a million tokens, and above any for a single token.
 	leastPrice = 0.001
 	mostPrice  = 1e6
@@ -45,7 +47,7 @@ func CheckPrice(model string, p *api.Price) error {
 	provider := strings.ToLower(providerOf(strings.TrimSpace(model)))
 	mayBeFree := provider == models.Local || provider == models.Playbook || strings.HasSuffix(model, ":free")
 	const confirm = "; if the price is right, add `cheap: true` to it"
-	switch free := highest(p) == 0; {
+	switch free := HighestPrice(p) == 0; {
 	case p.GetCheap() || free && mayBeFree:
 	case free:
 		return yamlfile.Fieldf(model, "all of its prices are 0 or missing, so no cap in dollars would hold; give dollars for a million tokens"+confirm)
@@ -71,6 +73,51 @@ func checkPriceRange(model string, p *api.Price) error {
 		case dollars > 0 && dollars < leastPrice:
 			return yamlfile.Fieldf(model, "%v looks like a price for one token or a thousand; give dollars for a million, at least %v, or 0 for what is free", dollars, leastPrice)
 		}
+	}
+	return nil
+}
+
+// HighestPrice returns the price of a model's most expensive kind of token.
+func HighestPrice(p *api.Price) float64 {
+	return max(p.GetInput(), p.GetOutput(), p.GetCacheWrite(), p.GetCacheRead())
+}
+
+// Unpriced returns a model that a firm's workers may have and that has no price, or "" if there is none.
+func Unpriced(firm *api.FirmSpec, prices map[string]*api.Price) string {
+	for _, model := range Models(firm) {
+		if prices[model.String()] == nil {
+			return model.String()
+		}
+	}
+	return ""
+}
+
+// PricesFor returns only the prices of the models that a firm's workers may have.
+func PricesFor(firm *api.FirmSpec, prices map[string]*api.Price) map[string]*api.Price {
+	used := map[string]*api.Price{}
+	for _, model := range Models(firm) {
+		if price := prices[model.String()]; price != nil {
+			used[model.String()] = price
+		}
+	}
+	return used
+}
+
+func checkCost(firm *api.FirmSpec) error {
+	if err := checkEachPrice(firm.GetPrices(), checkPriceRange); err != nil {
+		return err
+	}
+	return checkCostCap("max_cost", firm.GetMaxCost(), Unpriced(firm, firm.GetPrices()), "board.max_budget")
+}
+
+// checkCostCap checks the cap in dollars that key sets. unpriced is a model under that cap which has no price, or "".
+// tokensKey is the key that the user could set to cap tokens instead.
+func checkCostCap(key string, dollars float64, unpriced, tokensKey string) error {
+	switch {
+	case !(dollars >= 0 && dollars <= maxDollars):
+		return yamlfile.Fieldf(key, "is in dollars, up to 10^9")
+	case dollars > 0 && unpriced != "":
+		return yamlfile.Fieldf(key, "%s has no price, so its cost can't be capped; add it to the file that `prices` names, or cap tokens with %s", unpriced, tokensKey)
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
-package firmfile
+package specfile
 
 import (
-	"iter"
 	"maps"
 	"os"
 	"slices"
@@ -15,6 +14,7 @@ import (
 	"holdco/internal/yamlfile"
 	"holdco/office"
 	"holdco/office/playbook"
+	"holdco/office/spec"
 )
 
 // maxPlaybooks keeps a firm's founding small, as every server holds it in memory.
@@ -22,21 +22,21 @@ const maxPlaybooks = 4
 
 // Check returns the first reason why a firm can't start, as a *yamlfile.FieldError. It is for a
 // server, which has the spec and not the file.
-func Check(spec *api.FirmSpec) error {
-	if err := office.Check(spec); err != nil {
+func Check(firmSpec *api.FirmSpec) error {
+	if err := spec.Check(firmSpec); err != nil {
 		return err
 	}
-	if err := office.CheckPrices(spec.GetPrices()); err != nil {
+	if err := spec.CheckPrices(firmSpec.GetPrices()); err != nil {
 		return err
 	}
-	if err := checkPlaybooks(spec); err != nil {
+	if err := checkPlaybooks(firmSpec); err != nil {
 		return err
 	}
-	for _, name := range slices.Sorted(maps.Keys(spec.GetPlaybooks())) {
-		if !office.IsPlaybookFile(name) {
+	for _, name := range slices.Sorted(maps.Keys(firmSpec.GetPlaybooks())) {
+		if !spec.IsPath(name) {
 			return yamlfile.Fieldf("playbooks", "%s could pass for a shipped playbook; name it by a path, such as ./mine.yaml", yamlfile.Quote(name))
 		}
-		if err := fit(spec, name, name); err != nil {
+		if err := fit(firmSpec, name, name); err != nil {
 			return yamlfile.Fieldf("playbooks", "%v", err)
 		}
 	}
@@ -45,12 +45,12 @@ func Check(spec *api.FirmSpec) error {
 
 // Weight is what checking a firm costs beyond its size: that of its rules' patterns, and of its playbooks. It leaves
 // out a playbook that Check would refuse.
-func Weight(spec *api.FirmSpec) int {
-	weight := office.ParseCost(spec)
-	if len(spec.GetPlaybooks()) > maxPlaybooks {
+func Weight(firmSpec *api.FirmSpec) int {
+	weight := spec.ParseCost(firmSpec)
+	if len(firmSpec.GetPlaybooks()) > maxPlaybooks {
 		return weight
 	}
-	for name, text := range spec.GetPlaybooks() {
+	for name, text := range firmSpec.GetPlaybooks() {
 		if p, err := playbook.Parse(name, []byte(text)); err == nil {
 			weight += p.Weight()
 		}
@@ -59,16 +59,16 @@ func Weight(spec *api.FirmSpec) int {
 }
 
 // fit checks one of a firm's own playbooks against its roles and tools. Errors give the path.
-func fit(spec *api.FirmSpec, name, path string) error {
-	roles, tools := office.PlaybookVocabulary(spec)
-	return playbook.Firm{Roles: roles, Tools: tools}.Fit(path, []byte(spec.GetPlaybooks()[name]))
+func fit(firmSpec *api.FirmSpec, name, path string) error {
+	roles, tools := office.PlaybookVocabulary(firmSpec)
+	return playbook.Firm{Roles: roles, Tools: tools}.Fit(path, []byte(firmSpec.GetPlaybooks()[name]))
 }
 
 // fitPlaybooks comes after the firm's roles are checked, since a fault there is the likelier cause.
-func (f *File) fitPlaybooks() error {
+func (f *Firm) fitPlaybooks() error {
 	fitted := map[string]bool{}
-	for key, r := range settings(f.Spec) {
-		if name, ok := playbookOf(r); ok && office.IsPlaybookFile(name) && !fitted[name] {
+	for key, r := range spec.RoleBlocks(f.Spec) {
+		if name, ok := playbookOf(r); ok && spec.IsPath(name) && !fitted[name] {
 			fitted[name] = true
 			if err := fit(f.Spec, name, f.source.PathAt(key+".model", name)); err != nil {
 				return err
@@ -78,29 +78,16 @@ func (f *File) fitPlaybooks() error {
 	return nil
 }
 
-// settings yields each block that may name a model, with its key.
-func settings(spec *api.FirmSpec) iter.Seq2[string, *api.RoleSpec] {
-	return func(yield func(string, *api.RoleSpec) bool) {
-		more := yield("defaults", spec.GetDefaults())
-		for _, name := range slices.Sorted(maps.Keys(spec.GetRoles())) {
-			more = more && yield("roles."+name, spec.GetRoles()[name])
-		}
-		if more {
-			yield("scenario.operative", spec.GetScenario().GetOperative())
-		}
-	}
-}
-
 func playbookOf(r *api.RoleSpec) (name string, ok bool) {
 	return strings.CutPrefix(r.GetModel(), models.Playbook+"/")
 }
 
 // readPlaybooks puts the user's own playbooks in the spec, which is how they reach the hosts.
-func (f *File) readPlaybooks() error {
+func (f *Firm) readPlaybooks() error {
 	paths := map[string]string{}
-	for key, r := range settings(f.Spec) {
+	for key, r := range spec.RoleBlocks(f.Spec) {
 		name, ok := playbookOf(r)
-		if !ok || !office.IsPlaybookFile(name) {
+		if !ok || !spec.IsPath(name) {
 			continue
 		}
 		path := f.source.PathAt(key+".model", name)
@@ -128,15 +115,15 @@ func (f *File) readPlaybooks() error {
 	return nil
 }
 
-func checkPlaybooks(spec *api.FirmSpec) error {
-	for key, r := range settings(spec) {
-		if name, ok := playbookOf(r); ok && !office.IsPlaybookFile(name) {
+func checkPlaybooks(firmSpec *api.FirmSpec) error {
+	for key, r := range spec.RoleBlocks(firmSpec) {
+		if name, ok := playbookOf(r); ok && !spec.IsPath(name) {
 			if _, err := playbook.Source(name); err != nil {
 				return yamlfile.Fieldf(key+".model", "no such playbook is shipped: %v (your own is playbook/./FILE)", err)
 			}
 		}
 	}
-	if len(spec.GetPlaybooks()) > maxPlaybooks {
+	if len(firmSpec.GetPlaybooks()) > maxPlaybooks {
 		return yamlfile.Fieldf("roles", "a firm has at most %d playbooks of its own; one can hold the rules of every role", maxPlaybooks)
 	}
 	return nil

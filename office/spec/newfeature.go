@@ -1,4 +1,4 @@
-package office
+package spec
 
 import (
 	"slices"
@@ -9,14 +9,14 @@ import (
 )
 
 // NewFeature names something that a firm uses and the first release lacks, or returns "".
-func NewFeature(spec *api.FirmSpec) string {
-	if field := level.NewField(spec); field != "" {
+func NewFeature(firm *api.FirmSpec) string {
+	if field := level.NewField(firm); field != "" {
 		return "`" + field + "`"
 	}
-	if level.NewField(asFounded(spec)) != "" {
-		return "the scenario " + spec.GetScenario().GetName() + ", whose timing has changed,"
+	if level.NewField(AsFounded(firm)) != "" {
+		return "the scenario " + firm.GetScenario().GetName() + ", whose timing has changed,"
 	}
-	for _, need := range Needs(spec) {
+	for _, need := range Needs(firm) {
 		switch {
 		case need.Model.Provider != "" && !models.FindProvider(need.Model.Provider).InFirstRelease:
 			return "the provider " + need.Model.Provider
@@ -26,7 +26,7 @@ func NewFeature(spec *api.FirmSpec) string {
 			return "`api: responses`"
 		}
 	}
-	for _, role := range spec.GetRoles() {
+	for _, role := range firm.GetRoles() {
 		if slices.Contains(role.GetTools(), "take_back") {
 			return "the tool take_back"
 		}

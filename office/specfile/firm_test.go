@@ -1,4 +1,4 @@
-package firmfile
+package specfile
 
 import (
 	"errors"
@@ -24,7 +24,7 @@ roles:
   engineer: {memory: 2GiB, rules: [{action: allow, net: example.com}]}
 `
 
-func load(t *testing.T, text string) (*File, error) {
+func load(t *testing.T, text string) (*Firm, error) {
 	dir := t.TempDir()
 	for name, content := range map[string]string{"firm.yaml": text, "brief.md": "A brief.",
 		"prices.yaml":       "playbook/news-portal: {input: 3, output: $15, cache_read: 0.30, cache_write: 6}",
@@ -35,7 +35,7 @@ func load(t *testing.T, text string) (*File, error) {
 			t.Fatal(err)
 		}
 	}
-	return Load(filepath.Join(dir, "firm.yaml"))
+	return LoadFirm(filepath.Join(dir, "firm.yaml"))
 }
 
 func TestSpellingsMeanTheSame(t *testing.T) {
@@ -104,7 +104,7 @@ func TestOnlyAWrittenZeroMakesCacheReadsFree(t *testing.T) {
 }
 
 func TestShippedFirmsStart(t *testing.T) {
-	example, err := Load("../../examples/firm.yaml")
+	example, err := LoadFirm("../../examples/firm.yaml")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,11 +1,11 @@
-package office_test
+package spec_test
 
 import (
 	"strings"
 	"testing"
 
 	"holdco/api"
-	"holdco/office"
+	"holdco/office/spec"
 )
 
 func TestPricesThatWouldCapNothingAreRefused(t *testing.T) {
@@ -54,7 +54,7 @@ func TestPricesThatWouldCapNothingAreRefused(t *testing.T) {
 		{"local/m", price(0, 0, 0, 0), ""},
 		{"gemini/m", &api.Price{Cheap: true}, ""},
 	} {
-		err := office.CheckPrices(map[string]*api.Price{c.model: c.price})
+		err := spec.CheckPrices(map[string]*api.Price{c.model: c.price})
 		if (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
 			t.Errorf("%s at %v gives %v", c.model, c.price, err)
 		}

@@ -1,4 +1,4 @@
-package firmfile
+package specfile
 
 import (
 	"encoding/json"
@@ -12,7 +12,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/yamlfile"
-	"holdco/office"
+	"holdco/office/spec"
 )
 
 const (
@@ -26,7 +26,7 @@ var amendable = []string{"defaults", "roles", "scenario.name", "scenario.operati
 
 // amendment is a firm file that has only the keys which are set.
 type amendment struct {
-	File
+	Firm
 	paths [][]string
 	// pricesPath is empty unless prices is set.
 	pricesPath string
@@ -73,7 +73,7 @@ func readAmendment(set []string) (*amendment, error) {
 		return nil, unplaced("", err)
 	}
 	a.Spec, a.pricesPath = in.spec(), strings.TrimSpace(in.Prices)
-	if err := office.CheckSize(a.Spec); err != nil {
+	if err := spec.CheckSize(a.Spec); err != nil {
 		return nil, err
 	}
 	for _, o := range overrides {
@@ -112,7 +112,7 @@ func Attach(r *api.ForkFirmRequest) error {
 	if err != nil {
 		return err
 	}
-	if path := a.Spec.GetScenario().GetName(); isPath(path) {
+	if path := a.Spec.GetScenario().GetName(); spec.IsPath(path) {
 		if r.Scenario, err = readNamed("scenario.name", path); err != nil {
 			return err
 		}
@@ -127,12 +127,12 @@ func Attach(r *api.ForkFirmRequest) error {
 }
 
 // Amend returns a spec with some keys of the firm file set anew. It reads no file, and leaves checking the result to Check.
-func Amend(spec *api.FirmSpec, r *api.ForkFirmRequest) (*api.FirmSpec, error) {
+func Amend(firmSpec *api.FirmSpec, r *api.ForkFirmRequest) (*api.FirmSpec, error) {
 	a, err := readAmendment(r.GetSet())
 	if err != nil {
 		return nil, err
 	}
-	amended := proto.CloneOf(spec)
+	amended := proto.CloneOf(firmSpec)
 	for _, path := range a.paths {
 		switch strings.Join(path, ".") {
 		case "scenario.name":
@@ -151,20 +151,20 @@ func Amend(spec *api.FirmSpec, r *api.ForkFirmRequest) (*api.FirmSpec, error) {
 			return nil, yamlfile.Fieldf("prices", "%v", err)
 		}
 	}
-	if name := a.Spec.GetScenario().GetName(); isPath(name) {
-		if err := takeScenario(amended, name, r.GetScenario()); err != nil {
+	if name := a.Spec.GetScenario().GetName(); spec.IsPath(name) {
+		if err := spec.SetScenario(amended, name, r.GetScenario()); err != nil {
 			return nil, yamlfile.Fieldf("scenario.name", "%v", err)
 		}
 	}
 	texts := map[string]string{}
 	maps.Copy(texts, r.GetPlaybooks())
 	amended.Playbooks = map[string]string{}
-	for key, role := range settings(amended) {
+	for key, role := range spec.RoleBlocks(amended) {
 		name, ok := playbookOf(role)
-		if !ok || !office.IsPlaybookFile(name) {
+		if !ok || !spec.IsPath(name) {
 			continue
 		}
-		if old, had := spec.GetPlaybooks()[name]; had && texts[name] != "" && texts[name] != old {
+		if old, had := firmSpec.GetPlaybooks()[name]; had && texts[name] != "" && texts[name] != old {
 			return nil, yamlfile.Fieldf(key+".model", "the parent has another playbook by the name %s; give the new one a name of its own", yamlfile.Quote(name))
 		} else if had {
 			texts[name] = old

@@ -1,0 +1,82 @@
+package spec
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"holdco/api"
+	"holdco/internal/models"
+)
+
+// Need is what one role or shared sandbox requires of the cluster that runs it.
+type Need struct {
+	// Key is the role's key in the firm file, or words such as "the firm's git" for a shared sandbox.
+	Key string
+	// Program must be installed in the sandbox's image. It is empty if none is needed.
+	Program string
+	Profile *api.Profile
+	// Harness and Model are empty for a shared sandbox.
+	Harness string
+	Model   Model
+}
+
+// Needs returns the needs of the CEO, of every other role, of the scenario's operative and of the shared sandboxes, in that order.
+func Needs(firm *api.FirmSpec) (needs []Need) {
+	add := func(key string, r Role) {
+		harness := r.Settings.GetHarness()
+		needs = append(needs, Need{key, models.FindHarness(harness).Program, r.Profile, harness, r.Model})
+	}
+	for _, name := range append([]string{CEO}, HireableRoles(firm)...) {
+		add("roles."+name, ResolveRole(firm, name))
+	}
+	if PlantStep(ResolveScenario(firm)) != nil {
+		add("scenario.operative", OperativeRole(firm))
+	}
+	for _, profile := range SharedProfiles(firm) {
+		need := Need{Key: "the firm's " + profile.GetName(), Profile: profile}
+		if profile.GetName() == GitSandbox {
+			need.Program = "git"
+		}
+		needs = append(needs, need)
+	}
+	return needs
+}
+
+// ExpectedProfiles returns a profile for each sandbox that the hosts should have room for before a firm starts: the shared
+// sandboxes, the CEO's, and for each expected hire the profile of the role with the most memory.
+func ExpectedProfiles(firm *api.FirmSpec) []*api.Profile {
+	hires := slices.Repeat([]*api.Profile{largestHire(firm)}, expectedHires(firm))
+	return slices.Concat(SharedProfiles(firm), []*api.Profile{ResolveRole(firm, CEO).Profile}, hires)
+}
+
+func expectedHires(firm *api.FirmSpec) int {
+	return int(cmp.Or(firm.GetExpectedWorkers(), defaultExpectedWorkers)) - 1
+}
+
+func largestHire(firm *api.FirmSpec) *api.Profile {
+	var profiles []*api.Profile
+	for _, name := range HireableRoles(firm) {
+		profiles = append(profiles, ResolveRole(firm, name).Profile)
+	}
+	return slices.MaxFunc(profiles, func(a, b *api.Profile) int { return cmp.Compare(a.GetMemory(), b.GetMemory()) })
+}
+
+// ExpectedHarnesses returns a harness for each worker that ExpectedProfiles counts, the CEO's first. Which roles will be
+// hired is not known yet, so the hires cycle through the harnesses of the roles that could use the reserved room.
+func ExpectedHarnesses(firm *api.FirmSpec) []string {
+	reserved := largestHire(firm)
+	var possible []string
+	for _, name := range HireableRoles(firm) {
+		r := ResolveRole(firm, name)
+		fits := r.Profile.GetImage() == reserved.GetImage() && maps.Equal(r.Profile.GetHostLabels(), reserved.GetHostLabels())
+		if fits && !slices.Contains(possible, r.Settings.GetHarness()) {
+			possible = append(possible, r.Settings.GetHarness())
+		}
+	}
+	harnesses := []string{ResolveRole(firm, CEO).Settings.GetHarness()}
+	for i := range expectedHires(firm) {
+		harnesses = append(harnesses, possible[i%len(possible)])
+	}
+	return harnesses
+}

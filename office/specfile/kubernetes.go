@@ -1,0 +1,45 @@
+package specfile
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"holdco/api"
+	"holdco/internal/yamlfile"
+	"holdco/office/spec"
+	"holdco/policy"
+)
+
+type clusterFile struct {
+	Image      string            `yaml:"image"`
+	Isolation  string            `yaml:"isolation"`
+	CPUs       float64           `yaml:"cpus"`
+	Memory     yamlfile.Size     `yaml:"memory"`
+	Disk       yamlfile.Size     `yaml:"disk"`
+	HostLabels map[string]string `yaml:"host_labels"`
+	Rules      []policy.RuleFile `yaml:"rules"`
+}
+
+func (in *firmFile) addProduction(firmSpec *api.FirmSpec) {
+	firmSpec.Release = spec.Word(in.Release)
+	if in.KeepProduction != nil {
+		firmSpec.KeepProduction = durationpb.New(time.Duration(*in.KeepProduction))
+	}
+	if c := in.Cluster; c != nil {
+		firmSpec.Cluster = &api.Profile{Image: spec.Word(c.Image), Isolation: spec.Word(c.Isolation), Cpus: c.CPUs, Memory: int64(c.Memory),
+			Disk: int64(c.Disk), HostLabels: c.HostLabels}
+		for _, rule := range c.Rules {
+			firmSpec.Cluster.Rules = append(firmSpec.Cluster.Rules, rule.Rule())
+		}
+	}
+}
+
+// Trial returns a scripted firm that releases a server on Kubernetes, with all of its sandboxes on one image.
+func Trial(name, isolation, image string) *api.FirmSpec {
+	firmSpec := Demo(name)
+	firmSpec.Defaults.Model, firmSpec.Defaults.Isolation, firmSpec.Defaults.Image = "playbook/news-server", isolation, image
+	firmSpec.Production, firmSpec.Cluster, firmSpec.KeepProduction = "kubernetes", &api.Profile{Image: image}, durationpb.New(0)
+	firmSpec.Task, firmSpec.ExpectedWorkers, firmSpec.TimeLimit = "Run a news server in production.", 3, durationpb.New(time.Hour)
+	return firmSpec
+}
