@@ -68,7 +68,8 @@ func (vm bareVM) boot() float64 {
 	return vm.run(vm.configure, true)
 }
 
-// save makes a snapshot of a VM that has echoed a word. For none, it has run no command, like Holdco's.
+// save makes a snapshot of a VM that has echoed word. If word is empty the VM has run no command, like the VM of Holdco's
+// snapshots.
 func (vm bareVM) save(word string) {
 	vm.newDisk()
 	vm.run(func(call func(method, path, body string)) {
@@ -88,7 +89,8 @@ func (vm bareVM) restore() float64 {
 	}, true)
 }
 
-// run returns the seconds from Firecracker's start until start has returned and, if there is a command, it has spoken.
+// run starts Firecracker and calls start. It returns the seconds until start has returned and, with withCommand, a command has
+// answered.
 func (vm bareVM) run(start func(call func(method, path, body string)), withCommand bool) float64 {
 	check(vm.t, errors.Join(os.RemoveAll(vm.path("api")), os.RemoveAll(vm.path("vsock"))))
 	cmd := command(nil, "firecracker", "--api-sock", "api", "--level", "Error")
@@ -116,7 +118,7 @@ func (vm bareVM) run(start func(call func(method, path, body string)), withComma
 	return time.Since(began).Seconds()
 }
 
-// ask waits for init, and has it echo a word. For none, init only ends the line.
+// ask waits for init, and has it echo word. If word is empty, init answers with an empty line and runs no command.
 func (vm bareVM) ask(word string) string {
 	var lines *bufio.Reader
 	conn := vm.redial(func() (net.Conn, error) {
@@ -135,15 +137,15 @@ func (vm bareVM) ask(word string) string {
 	})
 	defer conn.Close()
 	_, err := fmt.Fprintln(conn, word)
-	check(vm.t, errors.Join(err, conn.SetDeadline(time.Now().Add(patience))))
+	check(vm.t, errors.Join(err, conn.SetDeadline(time.Now().Add(waitTimeout))))
 	said, err := lines.ReadString('\n')
 	check(vm.t, err)
 	return said
 }
 
-// redial tries as often as Holdco does.
+// redial retries dial at the same interval as Holdco's driver.
 func (vm bareVM) redial(dial func() (net.Conn, error)) net.Conn {
-	ctx, cancel := context.WithTimeout(vm.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(vm.t.Context(), waitTimeout)
 	defer cancel()
 	conn, err := microvm.Redial(ctx, nil, dial)
 	check(vm.t, err)

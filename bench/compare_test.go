@@ -10,13 +10,13 @@ import (
 	"testing"
 )
 
-// series is what one side measured, a value a round.
+// series holds the measurements of one side, one for each round.
 type series struct {
 	name   string
 	values []float64
 }
 
-// side is Holdco or a baseline. measure does one round.
+// side is one of the things being compared: Holdco or a baseline. measure runs one round.
 type side struct {
 	name    string
 	measure func() float64
@@ -33,7 +33,7 @@ func interleave(rounds int, sides ...side) []series {
 	return all
 }
 
-// alternate is interleave for sides that fill several series at once. Who goes first changes each round.
+// alternate is interleave for sides that fill several series at once. The side that goes first changes each round.
 func alternate(rounds int, turns ...func()) {
 	for round := range rounds {
 		for i := range turns {
@@ -78,7 +78,7 @@ func comparison(what, unit string, ours, baseline series, want target) string {
 		figure(median(ratios)), figure(slices.Min(ratios)), figure(slices.Max(ratios)), len(ratios), verdict)
 }
 
-// added is a line for a target that bounds the difference of the two sides, and not their ratio.
+// added returns a report line for a target on the difference between the two sides, and not on their ratio.
 func added(ours, baseline series, unit string, under float64) string {
 	differences := make([]float64, len(ours.values))
 	for i, value := range ours.values {
@@ -93,7 +93,7 @@ func median(values []float64) float64 {
 	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
 }
 
-// figure keeps three digits, and all that come before the point.
+// figure formats a value with three significant digits, or with all of its digits before the point if it has more.
 func figure(value float64) string {
 	if math.Abs(value) >= 100 {
 		return strconv.FormatFloat(value, 'f', 0, 64)

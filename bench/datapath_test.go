@@ -44,21 +44,21 @@ import (
 )
 
 const (
-	// plainGateway is this network's end of the cable from dataPath.plain.
+	// plainGateway is this namespace's address on the veth pair that leads to dataPath.plain.
 	plainGateway = "192.0.2.1"
-	// originAttendant gives a sandbox a service that answers as the origin does.
-	originAttendant = "origin"
+	// originPlugin names the agent plugin that gives a sandbox a service which answers like the origin.
+	originPlugin = "origin"
 )
 
-// dataPath is a server, and the agents a and b, in this process, as in `holdco dev`. No command routes one
-// sandbox to another outside a firm, and the tunnel's row needs that.
+// dataPath is a server and the agents a and b, all in this process, as in `holdco dev`. They run here because the tunnel row must
+// route one sandbox to another outside a firm, which no command does.
 type dataPath struct {
 	t      *testing.T
 	server *server.Server
 	client *api.Client
 	// originPEM is a file with the origin's key and certificate.
 	originPEM string
-	// plain is where the baselines' clients run. Like a sandbox's network, it ends in a veth.
+	// plain is the network namespace of the baselines' clients. Like a sandbox's, it is connected by a veth pair.
 	plain     netns.NsHandle
 	sandboxes int
 }
@@ -85,8 +85,8 @@ func newDataPath(t *testing.T) *dataPath {
 	return p
 }
 
-// wireOrigin makes the origin's address local by a route alone, or netguard would refuse it as the host's own.
-// It returns the network of the baselines' clients.
+// wireOrigin makes the address of the origin (the server that stands for the internet) local. It adds only a route, because
+// netguard would refuse an interface's address as the host's own. It returns the network namespace for the baselines' clients.
 func wireOrigin(t *testing.T) (plain netns.NsHandle) {
 	hosts := filepath.Join(t.TempDir(), "hosts")
 	check(t, os.WriteFile(hosts, []byte("127.0.0.1 localhost\n"+originAddress+" "+originName+" "+providerName+"\n"), 0o644))
@@ -164,30 +164,31 @@ func (p *dataPath) addAgent(name string, log *slog.Logger) {
 	}
 	a, err := agent.Start(agent.Config{Folder: folder, Ports: ports, Address: folder.Local, Log: log, Drivers: drivers, Lenient: true,
 		Plugins: func(grpc.ClientConnInterface) map[string]agent.Plugin {
-			return map[string]agent.Plugin{originAttendant: attend}
+			return map[string]agent.Plugin{originPlugin: attend}
 		}})
 	check(t, err)
 	t.Cleanup(func() { a.Close() })
 	check(t, a.Ready(t.Context()))
 }
 
-// guarded is a sandbox whose network a client can be run in.
-type guarded struct {
+// testSandbox is a sandbox in whose network namespace a client can be run.
+type testSandbox struct {
 	*dataPath
 	name    string
 	network netns.NsHandle
 }
 
-// sandbox starts one on host. Its limits on connections and records start with their whole burst.
-func (p *dataPath) sandbox(host string, wiring *wire.Wiring) *guarded {
+// sandbox starts a sandbox on host. Being new, it has the whole burst of its rate limits on connections and events.
+func (p *dataPath) sandbox(host string, wiring *wire.Wiring) *testSandbox {
 	t := p.t
 	p.sandboxes++
-	g := &guarded{dataPath: p, name: fmt.Sprint("box", p.sandboxes)}
+	g := &testSandbox{dataPath: p, name: fmt.Sprint("box", p.sandboxes)}
 	profile := &api.Profile{Isolation: "namespace", Permit: []string{"operator-shell"}, HostLabels: map[string]string{"name": host}}
 	check(t, p.server.Update(t.Context(), func(tx *fsm.Tx) error { return server.AddSandbox(tx, g.name, "", profile, wiring) }))
 	eventually(t, g.name+" runs", func() bool {
 		s, err := p.client.GetSandbox(t.Context(), &api.Name{Name: g.name})
-		if check(t, err); s.GetState() == wire.Failed {
+		check(t, err)
+		if s.GetState() == wire.Failed {
 			t.Fatal(s.GetReason())
 		}
 		return s.GetState() == wire.Running
@@ -201,7 +202,7 @@ func networkOf(t *testing.T, client *api.Client, sandbox string) netns.NsHandle 
 	inode := strings.TrimSpace(runIn(t, client, sandbox, "readlink", "/proc/self/ns/net"))
 	paths, err := filepath.Glob("/proc/[0-9]*/ns/net")
 	check(t, err)
-	i := slices.IndexFunc(paths, func(path string) bool { to, _ := os.Readlink(path); return to == inode }) // most are not ours to read
+	i := slices.IndexFunc(paths, func(path string) bool { to, _ := os.Readlink(path); return to == inode }) // most can't be read
 	if i < 0 {
 		t.Fatalf("no process is in %s", inode)
 	}
@@ -210,7 +211,7 @@ func networkOf(t *testing.T, client *api.Client, sandbox string) netns.NsHandle 
 	return network
 }
 
-func (g *guarded) run(args ...string) string { return runIn(g.t, g.client, g.name, args...) }
+func (g *testSandbox) run(args ...string) string { return runIn(g.t, g.client, g.name, args...) }
 
 func runIn(t *testing.T, client *api.Client, sandbox string, args ...string) string {
 	var out strings.Builder
@@ -221,9 +222,9 @@ func runIn(t *testing.T, client *api.Client, sandbox string, args ...string) str
 	return out.String()
 }
 
-// remove requires the servers to hold at least so many events of a kind, and no sign of a limit. Reading them
-// also has the record shipped, so that the next round doesn't pay for this one's.
-func (g *guarded) remove(kind string, least int64) {
+// remove deletes the sandbox. It requires that the servers hold at least least events of a kind, and that no limit dropped any.
+// Reading the events also makes the agent ship them, so that the next round doesn't pay for that.
+func (g *testSandbox) remove(kind string, least int64) {
 	t := g.t
 	g.network.Close()
 	_, err := g.client.DeleteSandbox(t.Context(), &api.Name{Name: g.name})
@@ -240,13 +241,13 @@ func (g *guarded) remove(kind string, least int64) {
 	}
 }
 
-// send runs a client in a network. It is the same process wherever it runs, so only the path differs.
-func (p *dataPath) send(network netns.NsHandle, c traffic) (s sent) {
+// send runs a client in a network namespace. The client is the same program on every side, so only the network path differs.
+func (p *dataPath) send(network netns.NsHandle, c traffic) (s trafficResult) {
 	t := p.t
 	job, err := json.Marshal(c)
 	check(t, err)
 	var out strings.Builder
-	cmd := command(nil, "/proc/self/exe", "-test.run=^TestTraffic$", "-test.timeout="+patience.String(), "-traffic="+string(job))
+	cmd := command(nil, "/proc/self/exe", "-test.run=^TestTraffic$", "-test.timeout="+waitTimeout.String(), "-traffic="+string(job))
 	cmd.Stdout, cmd.Stderr = &out, os.Stderr
 	check(t, within(network, cmd.Start))
 	if err := cmd.Wait(); err != nil {
@@ -256,7 +257,7 @@ func (p *dataPath) send(network netns.NsHandle, c traffic) (s sent) {
 	return s
 }
 
-// selfSigned writes a key and a certificate that will do for the origin or for a CA, and returns the file's path.
+// selfSigned writes a key and a certificate that can serve as the origin's or as a CA, and returns the file's path.
 func selfSigned(t *testing.T, dir string) string {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	check(t, err)

@@ -13,13 +13,13 @@ import (
 	"holdco/policy"
 )
 
-// question is a request, with the action that it must get.
-type question struct {
+// decisionCase is a request's target, with the action that the policy must return.
+type decisionCase struct {
 	to     policy.Target
 	action string
 }
 
-// Both policies get as many different questions, so the large one is not read from a few warm cache lines.
+// Both policies get the same number of distinct requests, so that the large policy is not measured from a few warm cache lines.
 var _ = row("decision", func(t *testing.T) {
 	among := func(rules int) side {
 		p, questions := mixedPolicy(t, rules, 50_000)
@@ -39,9 +39,9 @@ var _ = row("decision", func(t *testing.T) {
 	report("A decision on a request", "ns", all[0], all[1], atMost(3))
 })
 
-// mixedPolicy has, in each ten rules, four names, two wildcards, a name with methods and paths, a name with
-// a range of ports, an address, and a range from /16 to /30. Half of the questions match no rule.
-func mixedPolicy(t *testing.T, rules, asked int) (*policy.Policy, []question) {
+// mixedPolicy returns a policy and requests for it, half of which match no rule. Every ten rules have four names, two wildcards,
+// a name with methods and paths, a name with a range of ports, an address, and a range from /16 to /30.
+func mixedPolicy(t *testing.T, rules, asked int) (*policy.Policy, []decisionCase) {
 	random := rand.New(rand.NewPCG(1, 2))
 	domain := func(i int) string { return fmt.Sprintf("service-%d.%s", i, []string{"com", "org", "co.uk"}[i%3]) }
 	address := func(first byte, i int) netip.Addr {
@@ -68,12 +68,12 @@ func mixedPolicy(t *testing.T, rules, asked int) (*policy.Policy, []question) {
 	}
 	p, err := policy.Compile([]policy.Layer{layer}, policy.Options{})
 	check(t, err)
-	questions := make([]question, asked)
+	questions := make([]decisionCase, asked)
 	for n := range questions {
 		i := random.IntN(rules)
-		q := question{policy.Target{Name: "api." + domain(i), Addr: address(11, i), Port: 443}, layer.Rules[i].GetAction()}
+		q := decisionCase{policy.Target{Name: "api." + domain(i), Addr: address(11, i), Port: 443}, layer.Rules[i].GetAction()}
 		if random.IntN(2) == 0 {
-			q = question{policy.Target{Name: "cdn.eu." + domain(rules+n), Addr: address(60, i), Port: 443}, "deny"}
+			q = decisionCase{policy.Target{Name: "cdn.eu." + domain(rules+n), Addr: address(60, i), Port: 443}, "deny"}
 		}
 		questions[n] = q
 	}

@@ -21,14 +21,14 @@ import (
 	"holdco/office/specfile"
 )
 
-// deployment is the built programs: servers, and one agent, each in a process of its own.
+// deployment is a cluster of the built programs: servers and one agent, each in its own process.
 type deployment struct {
 	*api.Client
 	t     *testing.T
 	nodes []*daemon
 }
 
-// deploy gives each process the variables in env.
+// deploy starts a deployment. Each process gets the variables in env.
 func deploy(t *testing.T, servers int, env ...string) *deployment {
 	d := &deployment{t: t}
 	start := func(name string, args ...string) (dir string) {
@@ -55,9 +55,9 @@ func deploy(t *testing.T, servers int, env ...string) *deployment {
 	return d
 }
 
-// clear ends every sandbox, which would outlive its agent.
+// clear deletes every firm, since its sandboxes would otherwise outlive the agent.
 func (d *deployment) clear() {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	defer cancel()
 	defer d.Close()
 	all, err := d.ListFirms(ctx, &emptypb.Empty{})
@@ -68,7 +68,7 @@ func (d *deployment) clear() {
 	})
 }
 
-// idleFirm starts the demo's firm under a human Board, and returns its CEO's id once it waits for that Board's answer.
+// idleFirm starts the demo's firm with a human Board, and returns the CEO's id once the CEO is waiting for the Board's answer.
 func (d *deployment) idleFirm(name string) string {
 	spec := specfile.Demo(name)
 	spec.Board.Mode = "human"
@@ -80,7 +80,8 @@ func (d *deployment) idleFirm(name string) string {
 func (d *deployment) awaitIdle(name string, turns int) (ceo string) {
 	eventually(d.t, name+" is idle", func() bool {
 		f, err := d.GetFirm(d.t.Context(), &api.Name{Name: name})
-		if check(d.t, err); f.GetOutcome() != "" {
+		check(d.t, err)
+		if f.GetOutcome() != "" {
 			d.t.Fatalf("%s ended as %s: %s", name, f.GetOutcome(), f.GetReason())
 		}
 		w := f.GetWorkers()[0]
@@ -90,12 +91,12 @@ func (d *deployment) awaitIdle(name string, turns int) (ceo string) {
 	return ceo
 }
 
-// countCPU returns a clock of the CPU time of every process that the calling goroutine starts from now on, and of
-// their descendants. It is the kernel's own counter: what wait reports leaves out those that die with a PID namespace.
+// countCPU returns a clock of the CPU time of every process that the calling goroutine starts from now on, and of their
+// descendants. It uses a perf counter, because wait(2) leaves out the processes that die with a PID namespace.
 func countCPU(t *testing.T) func() time.Duration {
 	runtime.LockOSThread()
 	counter, err := unix.PerfEventOpen(&unix.PerfEventAttr{Type: unix.PERF_TYPE_SOFTWARE, Config: unix.PERF_COUNT_SW_TASK_CLOCK,
-		Size: unix.PERF_ATTR_SIZE_VER0, Bits: unix.PerfBitInherit | unix.PerfBitExcludeKernel}, 0, -1, -1, unix.PERF_FLAG_FD_CLOEXEC) // A clock counts the kernel's time all the same.
+		Size: unix.PERF_ATTR_SIZE_VER0, Bits: unix.PerfBitInherit | unix.PerfBitExcludeKernel}, 0, -1, -1, unix.PERF_FLAG_FD_CLOEXEC) // A task clock still counts time in the kernel.
 	if err != nil {
 		missing("a task clock from perf_event_open ("+err.Error()+")", "Run make bench as root, or set kernel.perf_event_paranoid to 2.")
 		t.SkipNow()
@@ -109,9 +110,9 @@ func countCPU(t *testing.T) func() time.Duration {
 	}
 }
 
-// cpu is the time that one of the nodes has used itself.
+// cpu returns the CPU time that one node has used, without its children.
 func (d *deployment) cpu(node int) time.Duration {
 	var used unix.Timespec
-	check(d.t, unix.ClockGettime(int32(^d.nodes[node].cmd.Process.Pid<<3|2), &used)) // as clock_getcpuclockid has it
+	check(d.t, unix.ClockGettime(int32(^d.nodes[node].cmd.Process.Pid<<3|2), &used)) // the id that clock_getcpuclockid returns
 	return time.Duration(used.Nano())
 }

@@ -1,3 +1,3 @@
-// Package bench is what `make bench` runs: rows that each measure Holdco beside a baseline. It never fails on a
-// speed, and sends nothing beyond the network namespace that it makes for each row.
+// Package bench holds the benchmarks of `make bench`, all in test files. Each benchmark is called a row, and measures Holdco
+// beside a baseline. A row never fails for being slow, and sends nothing beyond the network namespace that is made for it.
 package bench

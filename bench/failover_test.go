@@ -27,7 +27,7 @@ var _ = row("failover", func(t *testing.T) {
 		figure(slices.Min(all[0].values)), figure(slices.Max(all[0].values)), map[bool]string{true: "holds", false: "MISSED"}[median(all[0].values) < 1000])
 })
 
-// threeServers keeps each server's address, so that one client follows them through their restarts.
+// threeServers is a cluster whose servers have fixed addresses, so that one client can follow them through their restarts.
 type threeServers struct {
 	*api.Client
 	t     *testing.T
@@ -67,11 +67,11 @@ func (c *threeServers) start(name string, args ...string) {
 	c.nodes[name].await("msg=ready")
 }
 
-// loseLeader returns the milliseconds for which writes waited.
+// loseLeader kills the leader, and returns the milliseconds until the next write has committed.
 func (c *threeServers) loseLeader() float64 {
 	var status *api.Status
 	eventually(c.t, "all servers are healthy", func() bool {
-		status, _ = c.GetStatus(c.t.Context(), &emptypb.Empty{}) // a failure leaves none healthy
+		status, _ = c.GetStatus(c.t.Context(), &emptypb.Empty{}) // after an error, no server counts as healthy
 		return len(slices.DeleteFunc(status.GetServers(), func(s *api.Server) bool { return !s.GetHealthy() })) == 3
 	})
 	write := func() {
@@ -90,12 +90,13 @@ func (c *threeServers) loseLeader() float64 {
 	return waited.Seconds() * 1000
 }
 
-// loseBareLeader is loseLeader for three nodes in this process, which keep their logs in memory and are asked directly.
+// loseBareLeader is loseLeader for three plain Raft nodes in this process, which keep their logs in memory and are called
+// directly.
 func loseBareLeader(t *testing.T) float64 {
 	var nodes []*raft.Raft
 	var seats raft.Configuration
 	for _, name := range []string{"a", "b", "c"} {
-		transport, err := raft.NewTCPTransport("127.0.0.1:0", nil, 3, patience, io.Discard)
+		transport, err := raft.NewTCPTransport("127.0.0.1:0", nil, 3, waitTimeout, io.Discard)
 		check(t, err)
 		store := raft.NewInmemStore()
 		node, err := raft.NewRaft(server.RaftConfig(name, hclog.NewNullLogger()), noState{}, store, store, raft.NewDiscardSnapshotStore(), transport)

@@ -29,8 +29,8 @@ const (
 )
 
 var _ = row("firecracker", func(t *testing.T) {
-	needPeer(t, "firecracker", "Install release 1.16.1 or later from its makers.")
-	needPeer(t, "qemu-system-x86_64", "Install qemu-system-x86.")
+	needProgram(t, "firecracker", "Install release 1.16.1 or later from its makers.")
+	needProgram(t, "qemu-system-x86_64", "Install qemu-system-x86.")
 	if os.Getenv(kvmhost.ImageEnv) == "" {
 		missing("an image", "Run `holdco image build debian --output DIR`, and set "+kvmhost.ImageEnv+" to DIR.")
 		t.SkipNow()

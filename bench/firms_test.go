@@ -18,7 +18,7 @@ import (
 
 var firmsFlag = flag.Int("firms", 100, "how many the firms row runs at once")
 
-// The few run before the many and after them, and the mean of the two is the baseline.
+// Ten firms run before the large batch and again after it, and the mean of those two runs is the baseline.
 var _ = row("firms", func(t *testing.T) {
 	cpu := countCPU(t)
 	d, started := deploy(t, 1), 0

@@ -28,13 +28,14 @@ import (
 
 const (
 	providerName, providerModel, providerKey = "api.anthropic.com", "claude-opus-5-5", "made-up-key"
-	// replyPause follows the first event of a reply, as a model's thinking does.
-	replyPause     = 10 * time.Millisecond
-	mostAddedMs    = 10
-	requestsARound = 21
+	// replyPause is a pause after the first event of a reply, which stands for a model's thinking.
+	replyPause       = 10 * time.Millisecond
+	maxAddedMs       = 10
+	requestsPerRound = 21
 )
 
-// The client is in this process on both sides, on a connection that is already open. Only the network that it dials from differs.
+// On both sides the client is in this process, and its connection is already open. Only the network namespace that it dials from
+// differs.
 var _ = row("firstbyte", func(t *testing.T) {
 	needRoot(t) // to find and enter a sandbox's network
 	plain, pemFile := wireOrigin(t), selfSigned(t, t.TempDir())
@@ -70,15 +71,16 @@ var _ = row("firstbyte", func(t *testing.T) {
 		}
 		all := interleave(7, side{"from a worker's sandbox", func() float64 {
 			before := spent()
-			defer eventually(t, "the round is metered", func() bool { return spent()-before >= int64(requestsARound*kilobytes*1000/4) })
+			defer eventually(t, "the round is metered", func() bool { return spent()-before >= int64(requestsPerRound*kilobytes*1000/4) })
 			return round(worker)
 		}}, side{"direct", func() float64 { return round(direct) }})
 		report(fmt.Sprintf("To a streamed reply's first byte, for a conversation of %d KB, p50; 3 servers", kilobytes), "ms", all[0], all[1], target{})
-		fmt.Print(added(all[0], all[1], "ms", mostAddedMs))
+		fmt.Print(added(all[0], all[1], "ms", maxAddedMs))
 	}
 })
 
-// serveProvider serves the stand-in at the origin's address. What it returns starts a new one, which has no log of old requests.
+// serveProvider serves the stand-in provider at the origin's address. renew replaces it with a fresh stand-in, which has no log
+// of requests.
 func serveProvider(t *testing.T, pemFile string) (renew func(standin.Answerer)) {
 	var provider atomic.Pointer[standin.Server]
 	listener, err := net.Listen("tcp", originAddress+":443")
@@ -91,7 +93,7 @@ func serveProvider(t *testing.T, pemFile string) (renew func(standin.Answerer)) 
 	return func(answer standin.Answerer) { provider.Store(standin.New(answer, providerKey)) }
 }
 
-// pausingWriter sends a stream's first event by itself.
+// pausingWriter flushes a stream's first event, and then pauses for replyPause.
 type pausingWriter struct {
 	http.ResponseWriter
 	hasPaused bool
@@ -129,7 +131,8 @@ func newModelClient(t *testing.T, network netns.NsHandle, ca, key string) *model
 	return c
 }
 
-// medianFirstByte sends a conversation of calls and their results again and again, each time with a new last result.
+// medianFirstByte returns the median milliseconds to a reply's first byte. It sends a conversation of tool calls and results many
+// times, each time with a new last result.
 func (c *modelClient) medianFirstByte(kilobytes int) float64 {
 	type object = map[string]any
 	exchange := func(id string) []object {
@@ -142,12 +145,12 @@ func (c *modelClient) medianFirstByte(kilobytes int) float64 {
 		messages = append(messages, exchange(fmt.Sprint("old", i))...)
 	}
 	var times []float64
-	for range 1 + requestsARound {
+	for range 1 + requestsPerRound {
 		c.sent++
 		body, err := json.Marshal(object{"model": providerModel, "max_tokens": 1000, "stream": true,
 			"messages": append(messages, exchange(fmt.Sprint("new", c.sent))...)})
 		check(c.t, err)
-		time.Sleep(replyPause) // as a tool runs
+		time.Sleep(replyPause) // as if a tool were running
 		times = append(times, c.firstByte(body).Seconds()*1000)
 	}
 	return median(times[1:]) // The first may have had to connect.

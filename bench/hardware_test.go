@@ -24,7 +24,7 @@ func loadAverage() string { return find("/proc/loadavg", `(\S+)`) }
 
 // find returns the first group of pattern in a file.
 func find(path, pattern string) string {
-	text, _ := os.ReadFile(path) // then nothing matches
+	text, _ := os.ReadFile(path) // on an error, nothing matches
 	if match := regexp.MustCompile(pattern).FindSubmatch(text); match != nil {
 		return string(match[1])
 	}

@@ -31,7 +31,7 @@ import (
 // Each firm starts, has its CEO take a turn and mail The Board, and is cancelled.
 var _ = row("history", func(t *testing.T) {
 	s, h := simulate(t, 1), &firmHosts{}
-	s.eager.Store(true)
+	s.renewOnChange.Store(true)
 	s.addHosts(2, h.heard)
 	client, finished := s.dial(api.Config{DataDir: s.folder.Dir}), 0
 	weigh := func() (snapshot, heap, resident float64) {

@@ -22,23 +22,23 @@ import (
 
 const (
 	hundred = 100
-	// hundredPoll is how often each system is asked how far it is.
+	// hundredPoll is the interval at which each system is polled for its progress.
 	hundredPoll = 50 * time.Millisecond
 )
 
 // hundredTask is what runs in each sandbox and in each of Nomad's tasks.
 var hundredTask = []string{"/bin/sh", "-c", "echo up; exec sleep 3600"}
 
-// fleet is a server and an agent in one process, of Holdco's or of Nomad's.
+// fleet is one process that is both a server and an agent, either Holdco's or Nomad's.
 type fleet struct {
 	*daemon
-	// fill returns once the system says that a hundred tasks run, and empty asks it to end them.
+	// fill starts a hundred tasks, and returns once the system says that they run. empty asks the system to end them.
 	fill, empty func()
 }
 
 var _ = row("hundred", func(t *testing.T) {
 	needRoot(t)
-	nomad := startNomad(t, needPeer(t, "nomad", "Install it from conda-forge: micromamba create -p DIR -c conda-forge nomad."))
+	nomad := startNomad(t, needProgram(t, "nomad", "Install it from conda-forge: micromamba create -p DIR -c conda-forge nomad."))
 	fleets := []fleet{startDev(t), nomad(true), nomad(false)}
 	var seconds, memory []series
 	var turns []func()
@@ -60,9 +60,9 @@ func (f fleet) measure(t *testing.T) (seconds, mebibytes float64) {
 	began := time.Now()
 	f.fill()
 	seconds = time.Since(began).Seconds()
-	time.Sleep(3 * time.Second) // for the memory of the start to be given back
+	time.Sleep(3 * time.Second) // so that memory used only for starting is freed
 	sleeping := 0
-	for _, pid := range family(f.cmd.Process.Pid) {
+	for _, pid := range processTree(f.cmd.Process.Pid) {
 		kib, _ := strconv.ParseFloat(find(fmt.Sprintf("/proc/%d/smaps_rollup", pid), `Pss:\s*(\d+)`), 64) // 0 if it has ended
 		mebibytes += kib / 1024
 		if find(fmt.Sprintf("/proc/%d/comm", pid), `(.+)`) == "sleep" {
@@ -73,30 +73,30 @@ func (f fleet) measure(t *testing.T) (seconds, mebibytes float64) {
 		t.Fatalf("%s runs %d tasks", f.cmd, sleeping)
 	}
 	f.empty()
-	eventually(t, "the end of every task", func() bool { return len(family(f.cmd.Process.Pid)) == 1 })
+	eventually(t, "the end of every task", func() bool { return len(processTree(f.cmd.Process.Pid)) == 1 })
 	time.Sleep(2 * time.Second) // for the kernel and the daemon to tidy up
 	return seconds, mebibytes
 }
 
-// family returns a process and all that descend from it.
-func family(pid int) []int {
+// processTree returns a process and all that descend from it.
+func processTree(pid int) []int {
 	all := []int{pid}
 	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid)) // the pattern is well formed
 	for _, list := range lists {
 		text, _ := os.ReadFile(list) // a thread may have ended
 		for field := range strings.FieldsSeq(string(text)) {
 			if child, err := strconv.Atoi(field); err == nil {
-				all = append(all, family(child)...)
+				all = append(all, processTree(child)...)
 			}
 		}
 	}
 	return all
 }
 
-// endTasksWithRow is for a daemon whose tasks are made to outlive it.
+// endTasksWithRow kills a daemon's descendants when the row ends, since its tasks are designed to outlive it.
 func endTasksWithRow(t *testing.T, d *daemon) {
 	t.Cleanup(func() {
-		for _, pid := range family(d.cmd.Process.Pid)[1:] {
+		for _, pid := range processTree(d.cmd.Process.Pid)[1:] {
 			_ = syscall.Kill(pid, syscall.SIGKILL) // it may have just ended
 		}
 	})
@@ -124,7 +124,7 @@ func startDev(t *testing.T) fleet {
 		}
 		check(t, all.Wait())
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), 5*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*waitTimeout)
 	t.Cleanup(cancel)
 	fill := func() {
 		each(func(name string) error {
@@ -159,7 +159,7 @@ func startDev(t *testing.T) fleet {
 	}}
 }
 
-// beginTask returns once the task has been heard from, and stays attached to it.
+// beginTask starts hundredTask in a sandbox, and returns after its first output. It stays attached to the task.
 func beginTask(ctx context.Context, client *api.Client, sandbox string) error {
 	stream, err := client.Exec(ctx)
 	if err == nil {

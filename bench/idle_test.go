@@ -12,7 +12,7 @@ var _ = row("idle", func(t *testing.T) {
 	const firms = 10
 	cpu := countCPU(t)
 	d := deploy(t, 1)
-	// The window is a whole number of the daemons' own periods, of 3 and 10 s.
+	// The measuring window is a multiple of the daemons' own periods, which are 3 and 10 s.
 	use := func(name string) series {
 		time.Sleep(3 * time.Second)
 		began, before := time.Now(), cpu()

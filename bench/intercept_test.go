@@ -17,10 +17,11 @@ import (
 	"holdco/internal/wire"
 )
 
-// Each proxy ends TLS, allows only GET below /docs/ on the origin, verifies the origin, and logs each request to a file.
+// Each proxy terminates TLS, allows only GET below /docs/ on the origin, verifies the origin's certificate, and logs each request
+// to a file.
 var _ = row("intercept", func(t *testing.T) {
 	p := newDataPath(t)
-	round := traffic{Kind: "requests", Count: 19_000, Time: 2 * time.Second} // within a sandbox's burst of records
+	round := traffic{Kind: "requests", Count: 19_000, Time: 2 * time.Second} // within the burst of a sandbox's rate limit on events
 	wiring := &wire.Wiring{Rules: []*api.Rule{{Action: "allow", Net: originName, Methods: []string{"GET"}, Paths: []string{"/docs/**"}}}}
 	sides := []side{{"netguard", func() float64 {
 		box, c := p.sandbox("a", wiring), round
@@ -41,14 +42,14 @@ var _ = row("intercept", func(t *testing.T) {
 		c.To, c.Connect, c.CA = address, true, ca
 		sides, targets = append(sides, side{name, func() float64 { return p.send(p.plain, c).perSecond() }}), append(targets, want)
 	}
-	if squid := peer("squid", "Install Debian's squid-openssl, and put /usr/sbin on PATH."); squid != "" {
+	if squid := findProgram("squid", "Install Debian's squid-openssl, and put /usr/sbin on PATH."); squid != "" {
 		version := strings.TrimPrefix(strings.SplitN(output(t, command(nil, squid, "-v")), "\n", 2)[0], "Squid Cache: Version ")
 		for i, workers := range []int{1, max(2, runtime.NumCPU())} {
 			address := fmt.Sprint(plainGateway, ":", 3128+i)
 			against(fmt.Sprintf("squid %s, workers %d", version, workers), address, startSquid(t, squid, address, p.originPEM, workers), atLeast(1))
 		}
 	}
-	if mitmdump := peer("mitmdump", "Install mitmproxy, from Debian or with pip."); mitmdump != "" {
+	if mitmdump := findProgram("mitmdump", "Install mitmproxy, from Debian or with pip."); mitmdump != "" {
 		dir := t.TempDir()
 		spawn(t, command(nil, mitmdump, "--listen-host", plainGateway, "--listen-port", "8080", "--set", "confdir="+dir,
 			"--set", "ssl_verify_upstream_trusted_ca="+p.originPEM, "--set", "block_list=;!(~d "+originName+" & ~m GET & ~u /docs/);403"))
@@ -86,7 +87,7 @@ visible_hostname bench
 shutdown_lifetime 0 seconds
 `
 
-// startSquid returns the file of its CA. Squid gives up root, so its files go where any user can reach them.
+// startSquid starts Squid, and returns the path of its CA. Squid drops root, so its files go where any user can reach them.
 func startSquid(t *testing.T, squid, address, roots string, workers int) string {
 	name := fmt.Sprint("bench", workers)
 	dir := filepath.Join("/run", name)

@@ -22,12 +22,13 @@ var _ = row("mail", func(t *testing.T) {
 			sent = append(sent, time.Now())
 			_, err := d.SendMail(t.Context(), &api.SendMailRequest{Name: "acme", Subject: "Hello", Body: "This needs no answer."})
 			check(t, err)
-			time.Sleep(100 * time.Millisecond) // or asking would slow the turn
+			time.Sleep(100 * time.Millisecond) // Polling at once would slow the turn.
 			turns++
 			d.awaitIdle("acme", turns)
 		}
 		past, err := d.ListTurns(t.Context(), &api.ListTurnsRequest{Name: "acme", Worker: ceo, After: uint64(turns - letters)})
-		if check(t, err); len(past.GetTurns()) != letters {
+		check(t, err)
+		if len(past.GetTurns()) != letters {
 			t.Fatalf("%d letters led to %d turns", letters, len(past.GetTurns()))
 		}
 		var toPrompt, toEnd []float64

@@ -22,18 +22,19 @@ var (
 
 var rows = map[string]func(*testing.T){}
 
-// row adds one to the table. Its file has `var _ = row("name", measure)`.
+// row registers a benchmark. Each benchmark's file has `var _ = row("name", measure)`.
 func row(name string, measure func(*testing.T)) bool { //nolint:unparam // A declaration can call only what has a result.
 	rows[name] = measure
 	return true
 }
 
-// lacking is the exit status of a row that left something unmeasured.
-const lacking = 3
+// incompleteStatus is the exit status of a row that left something unmeasured.
+const incompleteStatus = 3
 
 var incomplete bool
 
-// TestMain without -rows runs only the tests of the arithmetic.
+// TestMain measures the rows that -rows names. Without that flag it runs only the ordinary tests, which check the reports'
+// arithmetic.
 func TestMain(m *testing.M) {
 	flag.Parse()
 	if *chosen != "" {
@@ -41,17 +42,17 @@ func TestMain(m *testing.M) {
 	}
 	status := m.Run()
 	if status == 0 && incomplete {
-		status = lacking
+		status = incompleteStatus
 	}
 	os.Exit(status)
 }
 
-// TestRow is the process of one row.
+// TestRow runs one row, in the process that measureRows started for it.
 func TestRow(t *testing.T) {
 	if *inside == "" {
 		t.Skip("make bench runs this")
 	}
-	furnish(t)
+	prepareNamespaces(t)
 	rows[*inside](t)
 }
 
@@ -74,7 +75,7 @@ func measureRows(list string) (status int) {
 		began := time.Now()
 		var exit *exec.ExitError
 		switch err := runSealed(append([]string{"-test.run=^TestRow$", "-test.timeout=30m", "-row=" + name}, flag.Args()...)); {
-		case errors.As(err, &exit) && exit.ExitCode() == lacking:
+		case errors.As(err, &exit) && exit.ExitCode() == incompleteStatus:
 			unmeasured = append(unmeasured, name)
 		case err != nil:
 			fmt.Println(err)
@@ -92,14 +93,14 @@ func measureRows(list string) (status int) {
 	return 0
 }
 
-// missing says that something goes unmeasured for lack of what, and how to get it. The row goes on.
+// missing prints that something is not measured because what is missing, and how to get it. The row goes on.
 func missing(what, how string) {
 	fmt.Printf("!! NOT MEASURED: this needs %s. %s\n", what, how)
 	incomplete = true
 }
 
-// peer returns the path of a program, or "" having said how to get it.
-func peer(name, how string) string {
+// findProgram returns the path of a program. If there is none, it prints how to get it and returns "".
+func findProgram(name, how string) string {
 	path, err := exec.LookPath(name)
 	if err != nil {
 		missing(name+" on PATH", how)
@@ -108,16 +109,16 @@ func peer(name, how string) string {
 	return path
 }
 
-// needPeer is peer for a program without which the row ends.
-func needPeer(t *testing.T, name, how string) string {
-	path := peer(name, how)
+// needProgram is findProgram, but skips the row if the program is missing.
+func needProgram(t *testing.T, name, how string) string {
+	path := findProgram(name, how)
 	if path == "" {
 		t.SkipNow()
 	}
 	return path
 }
 
-// needRoot ends a row for which the root of a user namespace won't do.
+// needRoot skips the row unless it runs as the machine's root, and not only as root in a user namespace.
 func needRoot(t *testing.T) {
 	if !realRoot() {
 		missing("root", "Run make bench as root.")

@@ -15,8 +15,8 @@ import (
 	"time"
 )
 
-// nomadConfig leaves Nomad nothing to look for beyond the row's loopback. Its capacity is set so that all tasks fit.
-// With no PATH it can't run df to size the disk, which therefore has no room but a reserve below zero.
+// nomadConfig keeps Nomad from contacting anything beyond loopback, and sets its capacity so that all tasks fit. With no PATH
+// Nomad can't run df and finds no disk space, so a negative reserve supplies some.
 const nomadConfig = `
 data_dir = %q
 bind_addr = "127.0.0.1"
@@ -54,8 +54,8 @@ plugin "raw_exec" {
 }
 `
 
-// startNomad returns a fleet for tasks with logs, as is its default, or without. It runs as nobody, and so spends no
-// time on cgroups.
+// startNomad starts Nomad, and returns a function that makes a fleet whose tasks have logs (Nomad's default) or don't. Nomad runs
+// as the user nobody, so it spends no time on cgroups.
 func startNomad(t *testing.T, program string) func(logs bool) fleet {
 	const nobody = 65534
 	dir, err := os.MkdirTemp("", "nomad") // t.TempDir's parent is closed to others
@@ -91,7 +91,7 @@ func startNomad(t *testing.T, program string) func(logs bool) fleet {
 			}
 			for began := time.Now(); job.Summary["all"].Running < hundred; time.Sleep(hundredPoll) {
 				check(t, callNomad(http.MethodGet, "job/"+id+"/summary", nil, &job))
-				if job.Summary["all"].Failed > 0 || time.Since(began) > patience {
+				if job.Summary["all"].Failed > 0 || time.Since(began) > waitTimeout {
 					t.Fatalf("Nomad's tasks did not all start: %+v", job)
 				}
 			}

@@ -23,7 +23,7 @@ var _ = row("placement", func(t *testing.T) {
 	var pending sync.WaitGroup
 	s.addHosts(hosts, func(h *simulatedHost, a *wire.Assignment) {
 		switch info := a.GetSandbox().GetInfo(); {
-		case info.GetState() == wire.Starting && s.eager.Load():
+		case info.GetState() == wire.Starting && s.renewOnChange.Load():
 			go h.report(info, wire.Running)
 		default:
 			pending.Done()
@@ -47,10 +47,10 @@ var _ = row("placement", func(t *testing.T) {
 		return float64(count) / time.Since(began).Seconds()
 	}
 	bare := side{"bare Raft applies", func() float64 {
-		s.still.Lock()
+		s.renewalsPaused.Lock()
 		rate := bareRaft(t, clients).PerSecond
-		s.still.Unlock()
-		// The hosts have renewed no lease meanwhile, and a silent one takes no sandbox.
+		s.renewalsPaused.Unlock()
+		// The hosts renewed no leases meanwhile, and a silent host gets no sandboxes, so wait for them to recover.
 		check(t, s.leader.State().Until(t.Context(), func(view *fsm.View) (bool, error) {
 			return !slices.ContainsFunc(fsm.List[*api.Host](view, ""), func(h *api.Host) bool { return h.GetFault() != nil }), nil
 		}))
@@ -64,7 +64,7 @@ var _ = row("placement", func(t *testing.T) {
 			t.Fatalf("host %d has %d sandboxes, and not its share", i, got)
 		}
 	}
-	s.eager.Store(true)
+	s.renewOnChange.Store(true)
 	all = interleave(3, side{"starts", func() float64 { return place(hosts) }}, bare)
 	report("More, each until it counts as running, with the report and the renewals that an agent would send", "a second", all[0], all[1], target{})
 })

@@ -13,10 +13,10 @@ import (
 	"time"
 )
 
-// patience bounds each wait. It is far above what anything takes.
-const patience = 3 * time.Minute
+// waitTimeout bounds each wait. It is far longer than anything should take.
+const waitTimeout = 3 * time.Minute
 
-// command has env for all of its environment, and doesn't outlive the row.
+// command returns a command whose whole environment is env, and which is killed when the row's process ends.
 func command(env []string, program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Env, cmd.SysProcAttr = append([]string{}, env...), &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -52,11 +52,12 @@ func spawn(t *testing.T, cmd *exec.Cmd) *daemon {
 	cmd.Stdout, cmd.Stderr = log, log
 	check(t, cmd.Start())
 	go func() {
-		_ = cmd.Wait() // await tells of an early end
+		_ = cmd.Wait() // await reports an early exit
 		close(d.exited)
 	}()
 	t.Cleanup(func() {
-		if d.stop(); t.Failed() {
+		d.stop()
+		if t.Failed() {
 			text := d.printed()
 			t.Logf("the output of %s ends:\n%s", cmd, text[max(0, len(text)-4000):])
 		}
@@ -96,11 +97,11 @@ func (d *daemon) stop() {
 	}
 }
 
-// eventually is for setting up. It polls too seldom to time anything short.
+// eventually polls until holds is true. It is for setup, and polls too slowly to time anything short.
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
 	for start := time.Now(); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Since(start) > patience {
+		if time.Since(start) > waitTimeout {
 			t.Fatal("this never happened: " + what)
 		}
 	}

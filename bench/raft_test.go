@@ -25,17 +25,18 @@ import (
 
 var writersFlag = flag.Int("raft-writers", 0, "how many write to the bare Raft that this process is, for a row")
 
-// applies is what a round of bare Raft came to.
+// applies is the result of one round of bare Raft.
 type applies struct{ PerSecond, MedianMillis float64 }
 
-// bareRaft has a process of its own, so that it pays nothing for the heap of what it is compared with.
+// bareRaft measures bare Raft in a separate process, so that it doesn't pay for the heap of the side that it is compared with.
 func bareRaft(t *testing.T, writers int) (a applies) {
 	out := output(t, command([]string{"TMPDIR=" + os.TempDir()}, "/proc/self/exe", "-test.run=^TestBareRaft$", fmt.Sprint("-raft-writers=", writers)))
 	check(t, json.NewDecoder(strings.NewReader(out)).Decode(&a))
 	return a
 }
 
-// TestBareRaft is three nodes with a server's settings and store, over plain TCP, that do nothing with an entry.
+// TestBareRaft is the process that bareRaft starts: three Raft nodes with a server's settings and log store, over plain TCP,
+// whose state machine does nothing.
 func TestBareRaft(t *testing.T) {
 	if *writersFlag == 0 {
 		t.Skip("make bench runs this")
@@ -48,7 +49,7 @@ func TestBareRaft(t *testing.T) {
 		check(t, err)
 		cache, err := raft.NewLogCache(server.LogCacheSize, logs)
 		check(t, err)
-		transport, err := raft.NewTCPTransport("127.0.0.1:0", nil, 3, patience, io.Discard)
+		transport, err := raft.NewTCPTransport("127.0.0.1:0", nil, 3, waitTimeout, io.Discard)
 		check(t, err)
 		node, err := raft.NewRaft(server.RaftConfig(name, hclog.NewNullLogger()), noState{}, cache, logs, raft.NewDiscardSnapshotStore(), transport)
 		check(t, err)

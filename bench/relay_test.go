@@ -15,22 +15,22 @@ import (
 var _ = row("relay", func(t *testing.T) {
 	p := newDataPath(t)
 	for _, way := range []string{"up", "down"} {
-		all := p.relayed(9, traffic{Kind: way, Count: 1, Time: time.Second / 2}, sent.gigabits)
+		all := p.relayed(9, traffic{Kind: way, Count: 1, Time: time.Second / 2}, trafficResult.gigabits)
 		report("One stream, "+way, "Gbit/s", all[0], all[1], atLeast(0.6))
 	}
 })
 
 var _ = row("connections", func(t *testing.T) {
 	p := newDataPath(t)
-	round := traffic{Kind: "connections", Count: 9000, Time: 2 * time.Second} // with two records each, within a sandbox's burst
+	round := traffic{Kind: "connections", Count: 9000, Time: 2 * time.Second} // at two events each, within the burst of a sandbox's rate limit
 	viaBare := round
 	viaBare.To = bareRelay(t)
-	all := p.relayed(7, round, sent.perSecond, side{"bare Go relay", func() float64 { return p.send(p.plain, viaBare).perSecond() }})
+	all := p.relayed(7, round, trafficResult.perSecond, side{"bare Go relay", func() float64 { return p.send(p.plain, viaBare).perSecond() }})
 	report("Connections from 8 clients, each with a request and a reply", "a second", all[0], all[1], atLeast(0.35))
 	report("The same with no capture, policy or record", "a second", all[2], all[1], target{})
 })
 
-// bareRelay returns the address of one that joins each connection to the origin.
+// bareRelay starts a plain TCP relay to the origin, and returns its address.
 func bareRelay(t *testing.T) string {
 	listener, err := net.Listen("tcp", plainGateway+":0")
 	check(t, err)
@@ -44,7 +44,7 @@ func bareRelay(t *testing.T) string {
 }
 
 // relayed sends the same traffic through netguard, which passes it untouched, and straight to the origin.
-func (p *dataPath) relayed(rounds int, c traffic, rate func(sent) float64, others ...side) []series {
+func (p *dataPath) relayed(rounds int, c traffic, rate func(trafficResult) float64, others ...side) []series {
 	c.To = originAddress + ":80"
 	return interleave(rounds, append([]side{
 		{"through netguard", func() float64 {

@@ -11,8 +11,8 @@ import (
 )
 
 var _ = row("run", func(t *testing.T) {
-	bwrap := needPeer(t, "bwrap", "Install bubblewrap.")
-	// It shows the host's programs, as Holdco does. Binding all of / would take it longer.
+	bwrap := needProgram(t, "bwrap", "Install bubblewrap.")
+	// Bubblewrap mounts only the host's programs, as Holdco does. Binding all of / would take it longer.
 	jail := []string{"--unshare-all", "--die-with-parent", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"}
 	for _, path := range []string{"/usr", "/bin", "/lib", "/lib64"} {
 		if target, err := os.Readlink(path); err == nil {
@@ -22,7 +22,8 @@ var _ = row("run", func(t *testing.T) {
 		}
 	}
 	timed := func(home, program string, args ...string) float64 {
-		// The kernel takes a network namespace apart afterwards, and that must not be on the next one's time.
+		// The kernel destroys the previous run's network namespace in the background, which must not count toward this run's
+		// time.
 		time.Sleep(100 * time.Millisecond)
 		cmd := command([]string{"PATH=/usr/bin:/bin", "HOME=" + home}, program, append(args, "--", "true")...)
 		began := time.Now()

@@ -14,12 +14,12 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-// borrowedRoot is set for a row that is root only in a user namespace.
-const borrowedRoot = "HOLDCO_BENCH_BORROWED_ROOT"
+// userNamespaceEnv is the variable that is set for a row that is root only in a user namespace.
+const userNamespaceEnv = "HOLDCO_BENCH_BORROWED_ROOT"
 
-func realRoot() bool { return os.Getenv(borrowedRoot) == "" }
+func realRoot() bool { return os.Getenv(userNamespaceEnv) == "" }
 
-// runSealed runs this program again with a network and mounts of its own.
+// runSealed runs this program again in new network and mount namespaces.
 func runSealed(args []string) error {
 	self, err := os.Executable()
 	if err != nil {
@@ -28,11 +28,12 @@ func runSealed(args []string) error {
 	cmd := exec.Command(self, args...)
 	cmd.Stderr = os.Stderr
 	attr := &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Unshareflags: syscall.CLONE_NEWNS}
-	if cmd.SysProcAttr = attr; os.Geteuid() != 0 {
+	cmd.SysProcAttr = attr
+	if os.Geteuid() != 0 {
 		attr.Cloneflags |= syscall.CLONE_NEWUSER
 		attr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
 		attr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
-		cmd.Env = append(os.Environ(), borrowedRoot+"=1")
+		cmd.Env = append(os.Environ(), userNamespaceEnv+"=1")
 	}
 	out, err := cmd.StdoutPipe()
 	if err != nil {
@@ -43,15 +44,15 @@ func runSealed(args []string) error {
 	}
 	lines := bufio.NewScanner(out)
 	for lines.Buffer(nil, 1<<26); lines.Scan(); {
-		if lines.Text() != "PASS" { // which would be read as a verdict on the speed
+		if lines.Text() != "PASS" { // PASS would be mistaken for a verdict on the speed.
 			fmt.Println(lines.Text())
 		}
 	}
 	return cmd.Wait()
 }
 
-// furnish brings loopback up, and hides /run, whose sockets a network namespace leaves in reach.
-func furnish(t *testing.T) {
+// prepareNamespaces brings loopback up. It also hides /run, whose Unix sockets a new network namespace would leave in reach.
+func prepareNamespaces(t *testing.T) {
 	links, err := net.Interfaces()
 	check(t, err)
 	for _, link := range links {

@@ -32,10 +32,10 @@ type simulation struct {
 	t      *testing.T
 	leader *server.Server
 	folder *node.Folder
-	// still stops the hosts' renewals while it is locked.
-	still sync.RWMutex
-	// eager makes hosts renew after each change too, as agents do.
-	eager atomic.Bool
+	// While renewalsPaused is locked, the hosts don't renew their leases.
+	renewalsPaused sync.RWMutex
+	// renewOnChange makes the hosts also renew after each change of their assignments, as real agents do.
+	renewOnChange atomic.Bool
 }
 
 func simulate(t *testing.T, servers int) *simulation {
@@ -59,7 +59,8 @@ func simulate(t *testing.T, servers int) *simulation {
 			Extend: service.Extend(service.Config{Site: ports.Site, SiteDomain: "localhost", Log: log})})
 		check(t, err)
 		t.Cleanup(func() { started.Close() })
-		if check(t, started.Ready(t.Context())); i == 0 {
+		check(t, started.Ready(t.Context()))
+		if i == 0 {
 			s.leader, s.folder = started, folder
 		}
 	}
@@ -79,7 +80,7 @@ func (s *simulation) token(role string) string {
 	return token.GetToken()
 }
 
-// simulatedHost calls the leader as a follower does that passes a host's calls on, so many can share a connection.
+// simulatedHost calls the leader the way a follower forwards a host's calls, so that many hosts can share one connection.
 type simulatedHost struct {
 	wire.NodesClient
 	conn *rpc.Conn
@@ -87,10 +88,10 @@ type simulatedHost struct {
 	name string
 }
 
-// addHosts returns once each has registered and holds a lease, which it renews every 3 s. heard is given
-// each assignment that is news to its host.
+// addHosts adds hosts, and returns once each has registered and holds a lease, which it renews every 3 s. heard is called with
+// each new or changed assignment of a host.
 func (s *simulation) addHosts(count int, heard func(*simulatedHost, *wire.Assignment)) {
-	conn, err := rpc.Dial([]string{s.folder.Local}, rpc.Options{TLS: s.folder.Identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), Patience: patience})
+	conn, err := rpc.Dial([]string{s.folder.Local}, rpc.Options{TLS: s.folder.Identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), Patience: waitTimeout})
 	check(s.t, err)
 	s.t.Cleanup(func() { conn.Close() })
 	var all errgroup.Group
@@ -122,8 +123,8 @@ func (s *simulation) runHost(h *simulatedHost, heard func(*simulatedHost, *wire.
 		return err
 	}
 	renew := func() error {
-		s.still.RLock()
-		defer s.still.RUnlock()
+		s.renewalsPaused.RLock()
+		defer s.renewalsPaused.RUnlock()
 		_, err := h.Renew(h.ctx, applied.Load())
 		return err
 	}
@@ -132,7 +133,7 @@ func (s *simulation) runHost(h *simulatedHost, heard func(*simulatedHost, *wire.
 	}
 	go func() {
 		for h.check(receive()) {
-			if s.eager.Load() {
+			if s.renewOnChange.Load() {
 				h.check(renew())
 			}
 		}
@@ -145,7 +146,7 @@ func (s *simulation) runHost(h *simulatedHost, heard func(*simulatedHost, *wire.
 	return renew()
 }
 
-// check reports whether all is well. A failure before the row's end spoils the row.
+// check reports whether err is nil. It panics on an error before the row has ended, since that would spoil the measurement.
 func (h *simulatedHost) check(err error) bool {
 	if err != nil && h.ctx.Err() == nil {
 		panic(h.name + ": " + err.Error())
@@ -158,7 +159,7 @@ func (h *simulatedHost) report(sandbox *api.Sandbox, state string) {
 	h.check(err)
 }
 
-// inParallel does count things, so many at a time.
+// inParallel calls do for each i below count, from the given number of goroutines.
 func inParallel(t *testing.T, count, workers int, do func(i int) error) {
 	var next atomic.Int64
 	var all errgroup.Group

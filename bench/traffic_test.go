@@ -23,7 +23,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// The two ends of the data path's rows are this program again, each in a process of its own.
+// In the rows that measure network traffic, the client and the origin are this same program, each in its own process.
 var (
 	trafficFlag = flag.String("traffic", "", "the traffic that this process sends, for a row")
 	originFlag  = flag.String("origin", "", "the key and certificate with which this process is the origin, for a row")
@@ -36,28 +36,28 @@ const (
 	bulkChunk     = 256 << 10
 )
 
-// traffic is one round of a client.
+// traffic describes one round of a client's work.
 type traffic struct {
 	// Kind is up, down, connections or requests.
 	Kind string
-	// To is where it connects. A name is first looked up at Resolver.
+	// To is the address to connect to. If it is a name, it is first looked up at Resolver.
 	To, Resolver string
-	// For requests: whether To is a proxy that wants CONNECT, and the only CA to trust.
+	// These are for the kind "requests". Connect says that To is a proxy that expects CONNECT, and CA is the only CA to trust.
 	Connect bool
 	CA      []byte
-	// It ends after Count connections or requests, or else after Time.
+	// The round ends after Count connections or requests, or else after Time.
 	Count int64
 	Time  time.Duration
 }
 
-// sent is what a round came to, in bytes, connections or requests.
-type sent struct {
+// trafficResult is the result of a round. Count is in bytes, connections or requests.
+type trafficResult struct {
 	Count int64
 	Took  time.Duration
 }
 
-func (s sent) perSecond() float64 { return float64(s.Count) / s.Took.Seconds() }
-func (s sent) gigabits() float64  { return s.perSecond() * 8 / 1e9 }
+func (s trafficResult) perSecond() float64 { return float64(s.Count) / s.Took.Seconds() }
+func (s trafficResult) gigabits() float64  { return s.perSecond() * 8 / 1e9 }
 
 // TestTraffic is the process of a client.
 func TestTraffic(t *testing.T) {
@@ -74,12 +74,12 @@ func TestTraffic(t *testing.T) {
 		check(t, err)
 		c.To = net.JoinHostPort(found[0].String(), port)
 	}
-	result, err := map[string]func() (sent, error){"up": c.up, "down": c.down, "connections": c.connections, "requests": c.requests}[c.Kind]()
+	result, err := map[string]func() (trafficResult, error){"up": c.up, "down": c.down, "connections": c.connections, "requests": c.requests}[c.Kind]()
 	check(t, err)
 	check(t, json.NewEncoder(os.Stdout).Encode(result))
 }
 
-// open names the host as HTTP does, so that it is a rule for the name that allows the connection.
+// open connects and sends an HTTP request's header, so that netguard allows the connection by the rule for the origin's name.
 func (c traffic) open() (*net.TCPConn, error) {
 	conn, err := net.Dial("tcp", c.To)
 	if err != nil {
@@ -89,8 +89,8 @@ func (c traffic) open() (*net.TCPConn, error) {
 	return conn.(*net.TCPConn), err
 }
 
-// up ends when the origin has said that every byte came.
-func (c traffic) up() (s sent, err error) {
+// up sends bytes for c.Time, and ends when the origin has confirmed that all of them arrived.
+func (c traffic) up() (s trafficResult, err error) {
 	conn, err := c.open()
 	if err != nil {
 		return s, err
@@ -105,10 +105,10 @@ func (c traffic) up() (s sent, err error) {
 	if string(receipt) != fmt.Sprint(s.Count) {
 		err = errors.Join(err, unread, fmt.Errorf("of %d bytes, the origin got %q", s.Count, receipt))
 	}
-	return sent{s.Count, time.Since(began)}, err
+	return trafficResult{s.Count, time.Since(began)}, err
 }
 
-func (c traffic) down() (s sent, err error) {
+func (c traffic) down() (s trafficResult, err error) {
 	conn, err := c.open()
 	if err != nil {
 		return s, err
@@ -120,10 +120,10 @@ func (c traffic) down() (s sent, err error) {
 		n, err = conn.Read(chunk)
 		s.Count += int64(n)
 	}
-	return sent{s.Count, time.Since(began)}, err
+	return trafficResult{s.Count, time.Since(began)}, err
 }
 
-func (c traffic) connections() (sent, error) {
+func (c traffic) connections() (trafficResult, error) {
 	return c.repeat(8, func(int) error {
 		conn, err := c.open()
 		if err != nil {
@@ -137,8 +137,9 @@ func (c traffic) connections() (sent, error) {
 	})
 }
 
-// requests times no handshake. Each connection begins with a path that the proxy must refuse, or one that it must not.
-func (c traffic) requests() (sent, error) {
+// requests times HTTPS requests, without their handshakes. It first checks that the proxy refuses a forbidden path, and warms up
+// each connection with an allowed one.
+func (c traffic) requests() (trafficResult, error) {
 	get := func(conn *bufio.ReadWriter, path string, status int) error {
 		fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: bench\r\nAccept: */*\r\n\r\n", path, originName)
 		if err := conn.Flush(); err != nil {
@@ -159,7 +160,7 @@ func (c traffic) requests() (sent, error) {
 	for i := range conns {
 		conn, err := c.secure()
 		if err != nil {
-			return sent{}, err
+			return trafficResult{}, err
 		}
 		defer conn.Close()
 		if conns[i] = bufio.NewReadWriter(bufio.NewReader(conn), bufio.NewWriter(conn)); i == 0 {
@@ -168,7 +169,7 @@ func (c traffic) requests() (sent, error) {
 			err = get(conns[i], "/docs/first", http.StatusOK)
 		}
 		if err != nil {
-			return sent{}, err
+			return trafficResult{}, err
 		}
 	}
 	return c.repeat(len(conns)-1, func(i int) error { return get(conns[1+i], "/docs/guide/page.html", http.StatusOK) })
@@ -190,7 +191,7 @@ func (c traffic) secure() (net.Conn, error) {
 	return tls.Client(conn, &tls.Config{ServerName: originName, RootCAs: roots, NextProtos: []string{"http/1.1"}}), nil
 }
 
-func (c traffic) repeat(clients int, once func(client int) error) (sent, error) {
+func (c traffic) repeat(clients int, once func(client int) error) (trafficResult, error) {
 	var begun, done atomic.Int64
 	var all errgroup.Group
 	began := time.Now()
@@ -205,10 +206,10 @@ func (c traffic) repeat(clients int, once func(client int) error) (sent, error) 
 		})
 	}
 	err := all.Wait()
-	return sent{done.Load(), time.Since(began)}, err
+	return trafficResult{done.Load(), time.Since(began)}, err
 }
 
-// readHead returns the first line.
+// readHead reads an HTTP header, and returns its first line.
 func readHead(in *bufio.Reader) (string, error) {
 	first, err := in.ReadString('\n')
 	for line := first; err == nil && line != "\r\n"; {
@@ -230,9 +231,9 @@ func TestOrigin(t *testing.T) {
 	page := []byte(strings.Repeat("x", pageSize))
 	server := http.Server{Protocols: new(http.Protocols), Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/html")
-		_, _ = w.Write(page) // the client notices
+		_, _ = w.Write(page) // the client notices a failure
 	})}
-	server.Protocols.SetHTTP1(true) // which is all that squid speaks
+	server.Protocols.SetHTTP1(true) // Squid speaks nothing newer.
 	fmt.Println("listening")
 	t.Fatal(server.ServeTLS(secure, *originFlag, *originFlag))
 }
@@ -247,7 +248,7 @@ func acceptAll(listener net.Listener, serve func(net.Conn)) {
 	}
 }
 
-// answerTraffic is the far end of all but requests. It leaves each failure to the client to notice.
+// answerTraffic serves the kinds up, down and connections. It ignores errors, which the client notices.
 func answerTraffic(conn net.Conn) {
 	defer conn.Close()
 	in := bufio.NewReaderSize(conn, 256)

@@ -18,7 +18,7 @@ import (
 var _ = row("tunnel", func(t *testing.T) {
 	const route = "origin.bench.internal"
 	p := newDataPath(t)
-	service := p.sandbox("b", &wire.Wiring{Attendant: originAttendant})
+	service := p.sandbox("b", &wire.Wiring{Attendant: originPlugin})
 	wiring := &wire.Wiring{Rules: []*api.Rule{{Action: "allow", Net: route}}, Routes: []*wire.Route{{Name: route, Port: 80, Sandbox: service.name}}}
 	bare := bareTLSRelay(t, p.originPEM)
 	for _, way := range []string{"up", "down"} {
@@ -34,7 +34,7 @@ var _ = row("tunnel", func(t *testing.T) {
 	service.remove("sandbox", 1)
 })
 
-// bareTLSRelay returns the address of a relay that copies each connection into TLS, at whose far end is the service.
+// bareTLSRelay starts a relay that carries each connection over TLS to answerTraffic, and returns its address.
 func bareTLSRelay(t *testing.T, pem string) string {
 	certificate, err := tls.LoadX509KeyPair(pem, pem)
 	check(t, err)

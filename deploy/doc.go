@@ -1,3 +1,3 @@
-// Package deploy holds what installs and watches Holdco: systemd units, the Debian package, and settings
-// for Prometheus and Grafana. It has no code but its tests.
+// Package deploy holds the files that install and monitor Holdco: systemd units, the Debian package, and settings for Prometheus
+// and Grafana. Its only Go code is the tests of those files.
 package deploy

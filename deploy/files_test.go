@@ -17,7 +17,7 @@ import (
 	"holdco/internal/testenv/testbin"
 )
 
-// run requires success, and returns all that the program printed.
+// run runs a program that must succeed, and returns everything that it printed.
 func run(t *testing.T, program string, args ...string) string {
 	t.Helper()
 	out, err := exec.CommandContext(t.Context(), need.Tool(t, program), args...).CombinedOutput()
@@ -36,10 +36,10 @@ func read(t *testing.T, path string) string {
 
 func TestUnits(t *testing.T) {
 	dir := t.TempDir()
-	// The most exposure that systemd may find in each, of 100.
+	// These are the highest exposure scores, out of 100, that systemd-analyze may give each unit.
 	limits := map[string]string{"holdco-server.service": "20", "holdco-agent.service": "65", "holdco-sandboxes.service": "45"}
 	for name := range limits {
-		// verify wants the program to be there.
+		// systemd-analyze verify requires the unit's program to exist.
 		unit := strings.ReplaceAll(read(t, "systemd/"+name), "/usr/bin/holdco", "/bin/true")
 		check(t, os.WriteFile(filepath.Join(dir, name), []byte(unit), 0o644))
 	}
@@ -77,7 +77,7 @@ func TestInstallExpandsATildeThatTheShellLeft(t *testing.T) {
 	}
 }
 
-// unitValues returns what a unit's lines give a key.
+// unitValues returns all the values that a unit file gives for key.
 func unitValues(t *testing.T, unit, key string) (values []string) {
 	for line := range strings.Lines(read(t, "systemd/"+unit)) {
 		if value, ok := strings.CutPrefix(line, key+"="); ok {
@@ -108,7 +108,7 @@ func TestUnitsRestartACrashAndNotAWrongFlag(t *testing.T) {
 		_, err = output.Read(make([]byte, 1))
 		check(t, err)
 		go io.Copy(io.Discard, output)                 //nolint:errcheck // It ends with the node.
-		check(t, node.Process.Signal(syscall.SIGQUIT)) // which the runtime answers as it does a panic
+		check(t, node.Process.Signal(syscall.SIGQUIT)) // The Go runtime exits on SIGQUIT as it does on a panic.
 		if err := node.Wait(); err == nil || staysDown(node) {
 			t.Errorf("%s would not restart a crash, which gives %v", unit, err)
 		}

@@ -15,8 +15,8 @@ import (
 	"testing"
 )
 
-// TestOtherPlatformsTypeCheck finds in seconds nearly all that `make cross` finds in minutes, since it
-// compiles nothing and skips the bodies of others' functions.
+// TestOtherPlatformsTypeCheck finds in seconds nearly every error that `make cross` finds in minutes. It compiles nothing, and
+// skips the function bodies of dependencies.
 func TestOtherPlatformsTypeCheck(t *testing.T) {
 	for platform, programs := range map[string][]string{
 		"linux/arm64":  {"holdco/cmd/holdco", "holdco/cmd/holdco-guest", "holdco/cmd/holdco-builtin"},
@@ -30,7 +30,7 @@ func TestOtherPlatformsTypeCheck(t *testing.T) {
 			out, err := list.Output()
 			check(t, err)
 			checked := map[string]*types.Package{"unsafe": types.Unsafe}
-			for packages := json.NewDecoder(bytes.NewReader(out)); packages.More(); { // each follows its imports
+			for packages := json.NewDecoder(bytes.NewReader(out)); packages.More(); { // Each package comes after its imports.
 				p := listed{checked: checked}
 				check(t, packages.Decode(&p))
 				if checked[p.ImportPath] == nil {
@@ -69,7 +69,7 @@ func (p listed) typeCheck(t *testing.T, arch string) *types.Package {
 	}
 	config := types.Config{Importer: p, Sizes: types.SizesFor("gc", arch), IgnoreFuncBodies: !strings.HasPrefix(p.ImportPath, "holdco/"),
 		Error: func(err error) { t.Error(err) }}
-	checked, _ := config.Check(p.ImportPath, positions, files, nil) // Error has had each
+	checked, _ := config.Check(p.ImportPath, positions, files, nil) // config.Error has reported each error.
 	return checked
 }
 

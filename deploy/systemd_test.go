@@ -29,7 +29,7 @@ func TestUnderSystemd(t *testing.T) {
 	root, disk := filepath.Join(debian, "root"), filepath.Join(debian, "disk")
 	if _, err := os.Stat(root); err != nil {
 		check(t, os.MkdirAll(debian, 0o755))
-		sources, _ := filepath.Glob("/etc/apt/sources.list.d/debian.sources") // without them, it takes Debian's own mirror
+		sources, _ := filepath.Glob("/etc/apt/sources.list.d/debian.sources") // without these, mmdebstrap uses Debian's own mirror
 		run(t, "mmdebstrap", append([]string{"--variant=apt",
 			"--include=systemd-sysv,linux-image-cloud-amd64,dbus,iproute2,curl,git,ca-certificates,e2fsprogs,procps,needrestart", "bookworm", root}, sources...)...)
 	}
@@ -45,7 +45,7 @@ func TestUnderSystemd(t *testing.T) {
 	run(t, "mke2fs", "-q", "-t", "ext4", "-d", filepath.Join(dir, "job"), filepath.Join(dir, "job.disk"), "1G")
 
 	qemu := exec.CommandContext(t.Context(), need.Tool(t, "qemu-system-x86_64"), "-nodefaults", "-no-reboot", "-display", "none", "-nic", "none",
-		"-machine", "q35", "-accel", "tcg", "-cpu", "EPYC,+svm,+npt,check=off", "-m", "3G", // which gives it a /dev/kvm
+		"-machine", "q35", "-accel", "tcg", "-cpu", "EPYC,+svm,+npt,check=off", "-m", "3G", // +svm gives the VM a /dev/kvm
 		"-kernel", filepath.Join(root, "vmlinuz"), "-initrd", filepath.Join(root, "initrd.img"),
 		"-append", `root=/dev/vda rw console=ttyS0 quiet panic=-1 no_timer_check nosoftlockup mitigations=off systemd.hostname=host1 `+
 			fmt.Sprintf("tsc=reliable tsc_early_khz=%d ", tsc.KHz())+

@@ -1,7 +1,7 @@
 //go:build full
 
-// Bareinit is the init of the baseline's VM: the least that reaches the image's root and runs a command for the host.
-// It has no network, no limits and no gate, and is never shipped.
+// Bareinit is the init process of the benchmark's baseline VM. It does the least that mounts the image's root and runs a command
+// for the host. It has no network, limits or rules, and is never shipped.
 package main
 
 import (
@@ -16,7 +16,7 @@ import (
 	"holdco/internal/vmboot"
 )
 
-// port is that of bench/barevm_test.go.
+// port is the vsock port that bench/barevm_test.go dials.
 const port = 1024
 
 func main() {
@@ -47,7 +47,7 @@ func serve() error {
 	return err
 }
 
-// answer has the image's echo repeat a line. An empty one only asks whether init is there.
+// answer reads a line, and runs the image's echo to send it back. An empty line is answered directly, to show that init is up.
 func answer(conn int) error {
 	file := os.NewFile(uintptr(conn), "host")
 	defer file.Close()

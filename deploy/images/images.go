@@ -1,4 +1,4 @@
-// Package images carries the shipped image recipes into the holdco binary. It never reads them.
+// Package images embeds the shipped recipes for sandbox images in the holdco command. Package agent/image parses them.
 package images
 
 import "embed"

@@ -1,4 +1,4 @@
-# Every server reports the whole cluster's counts, so rules take the leader's.
+# Every server reports the counts for the whole cluster, so these rules use only the leader's.
 groups:
   - name: holdco
     rules:

@@ -1,4 +1,4 @@
-# promtool test rules alerts_test.yaml. Each alert is asked for once when it must be silent, and once when it must fire.
+# Run with `promtool test rules alerts_test.yaml`. Each alert is checked once when it must be silent, and once when it must fire.
 rule_files: [alerts.yaml]
 evaluation_interval: 1m
 tests:

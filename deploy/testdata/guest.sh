@@ -11,7 +11,7 @@ eventually() {
 }
 show() { systemctl show --value -p "$@"; }
 sandboxes=/sys/fs/cgroup/system.slice/holdco-sandboxes.service
-# The same process runs in the sandbox, under the same limit, and a new command gets there.
+# lives_on checks that the same process still runs in the sandbox under the same limit, and that a new command can run there.
 lives_on() {
 	eventually holdco sandbox exec box -- test -e mark
 	[ "$(pgrep -fx 'sleep 31337')" = "$sleeper" ]
@@ -55,7 +55,7 @@ holdco sandbox exec box -- uname && exit 1
 systemctl restart holdco-agent
 lives_on
 
-# The runtime answers SIGQUIT as it does a panic.
+# The Go runtime exits on SIGQUIT as it does on a panic.
 echo '/var/lib/holdco/server/core' >/proc/sys/kernel/core_pattern
 for unit in holdco-agent holdco-server; do
 	for signal in KILL QUIT; do
@@ -68,7 +68,7 @@ for unit in holdco-agent holdco-server; do
 done
 [ -z "$(find /var/lib/holdco -name 'core*')" ]
 
-# After a wrong flag, a unit that was to start again would be "activating".
+# After a wrong flag the unit must be "failed". A unit that systemd meant to restart would be "activating".
 mkdir -p /etc/holdco
 for role in agent server; do
 	echo FLAGS=--no-such-flag >/etc/holdco/$role.env
@@ -79,7 +79,7 @@ for role in agent server; do
 	lives_on
 done
 
-# An update has replaced the program that holds the sandboxes' unit open, and the one that keepers run.
+# Act as an update would: replace the program that keeps the sandboxes' unit running, and the program that keepers run.
 holder=$(show MainPID holdco-sandboxes)
 for program in /bin/sleep /usr/bin/holdco-guest; do
 	cp $program $program.new
@@ -96,7 +96,7 @@ lives_on
 [ "$(show MainPID holdco-agent)" != "$agent" ]
 [ "$(show MainPID holdco-server)" != "$server" ]
 
-# A firm takes all that the units allow: TLS, git, tunnels, checkpoints and a site.
+# A firm uses everything that the units must allow: TLS, git, tunnels, saved files and a site.
 holdco firm start /usr/share/holdco/examples/firm.yaml --wait
 curl -fsS -H 'Host: harbor-light.localhost' http://127.0.0.1:8080/ | grep -c 'The Lantern'
 holdco backup save /tmp/holdco.backup
