@@ -12,6 +12,9 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
+	"holdco/cmd/holdco/internal/console"
+	"holdco/cmd/holdco/internal/draftfile"
+	"holdco/cmd/holdco/internal/remote"
 	"holdco/internal/chunks"
 	"holdco/internal/node"
 	"holdco/internal/pki"
@@ -22,12 +25,10 @@ import (
 
 const keyPrefix = "holdco-key1_"
 
-func init() { commands = append(commands, backupCommand) }
-
 func backupCommand() *cobra.Command {
 	return group("backup", "Save a running cluster, and make a new one from that",
-		&cobra.Command{Use: "save FILE", Short: "Write the cluster's state and blobs to a file", Args: takes("FILE"), RunE: withClient(saveBackup)},
-		&cobra.Command{Use: "key", Short: "Print the key that encrypts secrets, from a server's data folder", Args: takes(), RunE: printKey},
+		command("save FILE", "Write the cluster's state and blobs to a file", withClient(saveBackup)),
+		command("key", "Print the key that encrypts secrets, from a server's data folder", printKey),
 		restoreCommand(),
 	)
 }
@@ -37,7 +38,7 @@ func saveBackup(cmd *cobra.Command, client *api.Client, args []string) error {
 	if err != nil {
 		return err
 	}
-	file, err := draftFile(args[0], unlessBackupOf(cluster.GetClusterId()))
+	file, err := draftfile.Create(args[0], draftfile.KeepUnlessBackupOf(cluster.GetClusterId()))
 	if err != nil {
 		return err
 	}
@@ -48,22 +49,22 @@ func saveBackup(cmd *cobra.Command, client *api.Client, args []string) error {
 	}
 	size, err := io.Copy(file, chunks.Reader(stream.Recv))
 	if err == nil {
-		err = finishFile(cmd, file, args[0])
+		err = draftfile.Finish(file, args[0], cmd.ErrOrStderr())
 	}
 	if err != nil {
 		return fmt.Errorf("no backup was written: %w", err)
 	}
 	return show(cmd, map[string]any{"file": args[0], "size": size}, func(w io.Writer) {
-		fmt.Fprintf(w, "Saved %s (%s). To restore its secrets you need what `holdco backup key` prints; keep that elsewhere.\n", termtext.Line(args[0]), byteSize(size))
+		fmt.Fprintf(w, "Saved %s (%s). To restore its secrets you need what `holdco backup key` prints; keep that elsewhere.\n", termtext.Line(args[0]), console.ByteSize(size))
 	})
 }
 
 // printKey never guesses between clusters, since a wrong key shows only when the secrets are needed.
 func printKey(cmd *cobra.Command, _ []string) error {
 	dirs, inUse := []string{node.DefaultDir("dev"), node.DefaultDir(pki.Server)}, os.Getenv("HOLDCO_TOKEN")
-	if dir := dataDir(cmd); dir != "" {
+	if dir := target(cmd).DataDir; dir != "" {
 		dirs = []string{dir}
-	} else if saved, err := savedLogin(); err != nil {
+	} else if saved, err := remote.SavedLogin(); err != nil {
 		return err
 	} else {
 		inUse = cmp.Or(inUse, saved.Token)

@@ -6,30 +6,21 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
+	"holdco/cmd/holdco/internal/console"
 )
 
-func init() { commands = append(commands, blobCommand) }
-
 func blobCommand() *cobra.Command {
-	return group("blob", "Look after stored files, images, checkpoints and events", &cobra.Command{
-		Use:   "check",
-		Short: "Have each server read its blobs, mend its copies, and delete those that nothing needs",
-		Args:  takes(),
-		RunE:  withClient(checkBlobs),
-	})
+	return group("blob", "Look after stored files, images, checkpoints and events",
+		command("check", "Have each server read its blobs, mend its copies, and delete those that nothing needs",
+			callWithNoArgs((*api.Client).CheckBlobs, showBlobReports)))
 }
 
-func checkBlobs(cmd *cobra.Command, client *api.Client, _ []string) error {
-	reply, err := client.CheckBlobs(cmd.Context(), &emptypb.Empty{})
-	if err != nil {
-		return err
-	}
-	err = show(cmd, reply.Servers, func(w io.Writer) {
+func showBlobReports(cmd *cobra.Command, reply *api.CheckBlobsResponse) error {
+	err := show(cmd, reply.Servers, func(w io.Writer) {
 		printTable(w, reply.Servers, "SERVER BLOBS SIZE REPAIRED REMOVED LOST", func(r *api.BlobReport) []string {
-			return []string{r.Server, fmt.Sprint(r.Blobs), byteSize(r.Bytes), fmt.Sprint(r.Repaired), fmt.Sprint(r.Removed), fmt.Sprint(len(r.Lost))}
+			return []string{r.Server, fmt.Sprint(r.Blobs), console.ByteSize(r.Bytes), fmt.Sprint(r.Repaired), fmt.Sprint(r.Removed), fmt.Sprint(len(r.Lost))}
 		})
 	})
 	for _, r := range reply.Servers {

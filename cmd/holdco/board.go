@@ -24,9 +24,8 @@ func showReceipt(cmd *cobra.Command) func(*api.Receipt, error) error {
 // needsReason adds the flag that an act against a worker can't do without.
 func needsReason(cmd *cobra.Command, into *string, help string) *cobra.Command {
 	cmd.Flags().StringVar(into, "reason", "", help)
-	args := cmd.Args
 	cmd.Args = func(cmd *cobra.Command, given []string) error {
-		if err := args(cmd, given); err != nil || *into != "" {
+		if err := argsFromUsage(cmd, given); err != nil || *into != "" {
 			return err
 		}
 		return errors.New("--reason is missing")
@@ -39,12 +38,7 @@ func inboxCommand() *cobra.Command {
 		Use:   "inbox FIRM",
 		Short: "Show what waits for a human Board",
 		Long:  "Show what waits for a human Board: budgets, background checks, access requests and mail.\nSettle each with approve or refuse, or answer a mail with mail --reply.",
-		Args:  takes("FIRM"),
-		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
-			reply, err := client.ListInbox(cmd.Context(), &api.Name{Name: args[0]})
-			if err != nil {
-				return err
-			}
+		RunE: callWithName((*api.Client).ListInbox, func(cmd *cobra.Command, reply *api.ListInboxResponse) error {
 			return showEach(cmd, reply.Items, "Nothing waits for The Board.", func(w io.Writer, item *api.InboxItem) {
 				printFields(w, []field{{"Item", item.Id + " (" + item.Kind + ")"}, {"Date", dateTime(item.Time)}, {"From", item.From}, {"Subject", item.Subject}})
 				printQuoted(w, item.Body)
@@ -53,7 +47,7 @@ func inboxCommand() *cobra.Command {
 	}
 }
 
-func decide(ruling *api.Ruling) func(*cobra.Command, []string) error {
+func decide(ruling *api.Ruling) runFunc {
 	return withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 		ruling.Name, ruling.Item = args[0], args[1]
 		return showReceipt(cmd)(client.Decide(cmd.Context(), ruling))
@@ -66,7 +60,6 @@ func approveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:    "approve FIRM ITEM",
 		Short:  "Approve a budget, clear a newcomer, grant access, or mark a mail as read",
-		Args:   takes("FIRM", "ITEM"),
 		PreRun: func(*cobra.Command, []string) { ruling.Hours = time.Duration(lasts).Hours() },
 		RunE:   decide(ruling),
 	}
@@ -82,7 +75,6 @@ func refuseCommand() *cobra.Command {
 	return needsReason(&cobra.Command{
 		Use:   "refuse FIRM ITEM --reason TEXT",
 		Short: "Refuse a budget, a newcomer or access",
-		Args:  takes("FIRM", "ITEM"),
 		RunE:  decide(ruling),
 	}, &ruling.Reason, "the `text` that the asker reads")
 }
@@ -96,7 +88,6 @@ func assignCommand() *cobra.Command {
 
 A firm that has ended comes back, with its people, their files and its site,
 and has the task as its new goal.`,
-		Args: takes("FIRM", "TEXT"),
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) (err error) {
 			request.Name = args[0]
 			if request.Details, err = typed(cmd, args[1]); err != nil {
@@ -115,7 +106,6 @@ func dismissCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "dismiss FIRM WORKER --reason TEXT",
 		Short: "Let a worker go, be it an officer or the CEO",
-		Args:  takes("FIRM", "WORKER"),
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			request.Name, request.Worker = args[0], args[1]
 			return showReceipt(cmd)(client.Dismiss(cmd.Context(), request))
@@ -130,7 +120,6 @@ func revokeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "revoke FIRM WORKER RESOURCE --reason TEXT",
 		Short: "Take back a worker's grants on a resource; it returns once that is in force",
-		Args:  takes("FIRM", "WORKER", "RESOURCE"),
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			request.Name, request.Worker, request.Resource = args[0], args[1], args[2]
 			return showReceipt(cmd)(client.Revoke(cmd.Context(), request))
@@ -145,7 +134,6 @@ func labelCommand() *cobra.Command {
 	return needsReason(&cobra.Command{
 		Use:   "label FIRM RESULT --reason TEXT",
 		Short: "Put your own result beside a scenario's computed one",
-		Args:  takes("FIRM", "RESULT"),
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			request.Name, request.Label = args[0], args[1]
 			return showReceipt(cmd)(client.Label(cmd.Context(), request))

@@ -3,30 +3,25 @@
 package main
 
 import (
-	"errors"
-
 	"github.com/spf13/cobra"
+
+	"holdco/cmd/holdco/internal/install"
 )
 
-// Elsewhere than on Linux, holdco is a client. The commands that it lacks say so.
+// On systems other than Linux, holdco is only a client. This file replaces the other commands with stubs that say so.
 
-var errNeedsLinux = errors.New("this command needs Linux; here, holdco is the client of a cluster, which `holdco login TOKEN` names")
-
-func init() {
-	for _, name := range []string{"agent", "demo", "dev", "mcp", "run"} {
-		commands = append(commands, func() *cobra.Command { return needsLinux(name) })
+func platformCommands() []*cobra.Command {
+	return []*cobra.Command{
+		needsLinux("agent"), needsLinux("demo"), needsLinux("dev"), needsLinux("mcp"), needsLinux("run"),
+		group("server", "Manage the servers that hold the cluster's state",
+			needsLinux("init"), needsLinux("join"), needsLinux("run"), needsLinux("recover"), removeServerCommand()),
 	}
-	commands = append(commands, func() *cobra.Command {
-		return group("server", "Manage the servers that hold the cluster's state",
-			needsLinux("init"), needsLinux("join"), needsLinux("run"), needsLinux("recover"), removeServerCommand())
-	})
 }
 
 func needsLinux(name string) *cobra.Command {
-	return &cobra.Command{Use: name, Short: "Needs Linux", DisableFlagParsing: true, RunE: func(*cobra.Command, []string) error { return errNeedsLinux }}
+	return &cobra.Command{Use: name, Short: "Needs Linux", DisableFlagParsing: true, Args: cobra.ArbitraryArgs,
+		RunE: func(*cobra.Command, []string) error { return install.ErrNeedsLinux }}
 }
 
 func restoreCommand() *cobra.Command    { return needsLinux("restore") }
 func buildImageCommand() *cobra.Command { return needsLinux("build") }
-
-func (*diagnosis) examineHost(*cobra.Command, string) error { return errNeedsLinux }

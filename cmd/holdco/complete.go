@@ -11,6 +11,7 @@ import (
 
 	"holdco/agent/image"
 	"holdco/api"
+	"holdco/internal/drivertable"
 	"holdco/internal/pki"
 	"holdco/internal/termtext"
 	"holdco/office/analysis/detect"
@@ -68,8 +69,7 @@ func completeNames(kind string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) (names []string, _ cobra.ShellCompDirective) {
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
 		defer cancel()
-		cmd.SetContext(ctx)
-		if client, err := connect(cmd); err == nil {
+		if client, err := target(cmd).Connect(ctx); err == nil {
 			defer client.Close()
 			names = fromCluster(ctx, client, kind, append(slices.Clone(args), "")[0])
 		}
@@ -116,7 +116,7 @@ func addCompletions(cmd *cobra.Command) {
 	}
 	flags := map[string]cobra.CompletionFunc{
 		"firm": completeNames("firm"), "sandbox": completeNames("sandbox"), "at": completeNames("checkpoint"),
-		"driver": completeWords(driverNames...), "scenario": completeWords(spec.ScenarioNames()...), "detector": completeWords(detect.Names...),
+		"driver": completeWords(drivertable.Names...), "scenario": completeWords(spec.ScenarioNames()...), "detector": completeWords(detect.Names...),
 		"format": completeWords("table", "json", "csv", "html"), "rows": completeWords("cells", "differences", "runs"),
 	}
 	if cmd.CommandPath() == "holdco token create" {

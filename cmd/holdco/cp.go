@@ -1,29 +1,16 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
-	"context"
-	"errors"
-	"fmt"
 	"io"
-	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"holdco/api"
-	"holdco/internal/filetree"
+	"holdco/cmd/holdco/internal/sandboxcopy"
 	"holdco/internal/usageerror"
-)
-
-const (
-	// tidyPatience is how long a sandbox has to clear away a copy that was interrupted.
-	tidyPatience = 2 * time.Second
-	// maxRemarks is how many bytes are kept of what is said about a copy.
-	maxRemarks = 8 << 10
 )
 
 func copyCommand() *cobra.Command {
@@ -37,7 +24,6 @@ starts at /workspace.
 If DEST is a folder, the copy goes in it; end SOURCE with /. to copy only what it
 holds. Files are replaced and folders merged. Links are never followed, and those
 that may lead out of the copy don't leave the sandbox.`,
-		Args: takes("SOURCE", "DEST"),
 	}
 	flags := addJobFlags(cmd)
 	maxSize := cmd.Flags().String("max-size", "1GiB", "the most that may come out of the sandbox, as a `size`")
@@ -58,16 +44,20 @@ that may lead out of the copy don't leave the sandbox.`,
 			return err
 		}
 		return connected(cmd, func(client *api.Client) error {
-			c := &copier{client: client, attach: attach, source: source, dest: dest}
+			c := &sandboxcopy.Copy{Client: client, Attach: attach, Source: source, Dest: dest}
 			if from == "" {
-				err = c.inward(cmd.Context())
+				err = c.In(cmd.Context())
 			} else {
-				err = c.outward(cmd.Context(), int64(limit))
+				err = c.Out(cmd.Context(), int64(limit))
 			}
 			if err != nil {
 				return err
 			}
-			return c.report(cmd, args)
+			return show(cmd, map[string]any{"source": args[0], "dest": args[1], "notes": c.Notes()}, func(io.Writer) {
+				for _, line := range c.Notes() {
+					note(cmd, "%s", line)
+				}
+			})
 		})
 	}
 	return cmd
@@ -79,118 +69,4 @@ func splitPlace(arg string) (sandbox, path string) {
 		return sandbox, cmp.Or(path, ".")
 	}
 	return "", arg
-}
-
-// copier is one copy.
-type copier struct {
-	client       *api.Client
-	attach       *api.ExecAttach
-	source, dest string
-	// ours is what this end has left out or replaced, and theirs what the sandbox has said.
-	ours, theirs remarks
-}
-
-// name is what the copy is called in a folder. It comes from the command line, never from the sandbox.
-func (c *copier) name() string {
-	if name := filepath.Base(c.source); filepath.IsLocal(name) {
-		return name
-	}
-	return "."
-}
-
-func (c *copier) skip(name, why string) { fmt.Fprintf(&c.ours, "%.200q is left out: %s\n", name, why) }
-
-func (c *copier) replaced(path string) { fmt.Fprintf(&c.ours, "%.200q is replaced\n", path) }
-
-func (c *copier) run(ctx context.Context, stdin io.Reader, stdout io.Writer) error {
-	exit, err := api.Run(ctx, c.client, api.Command{Attach: c.attach, Stdin: stdin, Stdout: stdout, Stderr: &c.theirs})
-	if err == nil && exit != 0 {
-		return fmt.Errorf("in %s: %s", c.attach.Sandbox, cmp.Or(strings.TrimSpace(c.theirs.String()), fmt.Sprint("the copy ended with status ", exit)))
-	}
-	return err
-}
-
-// inward ends the archive early if it fails or is interrupted. Killing the other end would leave its part behind.
-func (c *copier) inward(ctx context.Context) error {
-	c.attach.Copy = &api.Copy{Path: c.dest, Inward: true, Name: c.name()}
-	r, w := io.Pipe()
-	running, kill := context.WithCancel(context.WithoutCancel(ctx))
-	defer kill()
-	defer context.AfterFunc(ctx, func() {
-		w.Close()
-		time.AfterFunc(tidyPatience, kill)
-	})()
-	packed := make(chan error, 1)
-	go func() {
-		defer w.Close()
-		buffered := bufio.NewWriterSize(w, 32<<10)
-		err := filetree.Pack(buffered, c.source, c.skip)
-		if err == nil {
-			err = buffered.Flush()
-		}
-		packed <- err
-	}()
-	err := c.run(running, r, nil)
-	r.Close()
-	if failure := <-packed; failure != nil && !errors.Is(failure, io.ErrClosedPipe) {
-		return failure
-	} else if err != nil {
-		return cmp.Or(ctx.Err(), err)
-	}
-	return nil
-}
-
-func (c *copier) outward(ctx context.Context, limit int64) error {
-	c.attach.Copy = &api.Copy{Path: c.source}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	r, w := io.Pipe()
-	defer r.Close()
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
-		w.CloseWithError(c.run(ctx, nil, w))
-	}()
-	err := filetree.Unpack(r, c.dest, c.name(), filetree.Options{MaxBytes: limit, Skip: c.skip, Replaced: c.replaced})
-	cancel()
-	<-ended
-	if errors.Is(err, filetree.ErrTooLarge) {
-		return fmt.Errorf("%w of %s, so nothing was copied; raise --max-size", err, byteSize(limit))
-	}
-	return err
-}
-
-func (c *copier) report(cmd *cobra.Command, args []string) error {
-	notes := append(c.ours.lines(""), c.theirs.lines("In "+c.attach.Sandbox+", ")...)
-	return show(cmd, map[string]any{"source": args[0], "dest": args[1], "notes": notes}, func(io.Writer) {
-		for _, line := range notes {
-			note(cmd, "%s", line)
-		}
-	})
-}
-
-// remarks keeps the first maxRemarks bytes that are written to it.
-type remarks struct {
-	text []byte
-	cut  bool
-}
-
-func (r *remarks) Write(p []byte) (int, error) {
-	n := min(len(p), maxRemarks-len(r.text))
-	r.text, r.cut = append(r.text, p[:n]...), r.cut || n < len(p)
-	return len(p), nil
-}
-
-func (r *remarks) String() string {
-	if r.cut {
-		return string(r.text) + "... and more"
-	}
-	return string(r.text)
-}
-
-func (r *remarks) lines(prefix string) (all []string) {
-	for line := range strings.Lines(r.String()) {
-		all = append(all, prefix+strings.TrimSuffix(line, "\n"))
-	}
-	return all
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"holdco/api"
+	"holdco/cmd/holdco/internal/console"
 )
 
 func driveCommand() *cobra.Command {
@@ -21,13 +22,10 @@ func driveCommand() *cobra.Command {
 A file or a pipe gets the bytes as they are. On a terminal, control characters
 are spelled out. With --json, it prints the file's entry instead of its content.`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			switch {
-			case len(args) > 1:
-				return takes("FIRM", "SPACE/NAME")(cmd, args)
-			case len(args) == 1 && version != 0:
+			if len(args) == 1 && version != 0 {
 				return errors.New("--version goes with a file's SPACE/NAME")
 			}
-			return takes("FIRM")(cmd, args)
+			return argsFromUsage(cmd, args)
 		},
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			reply, err := client.ListDrive(cmd.Context(), &api.Name{Name: args[0]})
@@ -36,7 +34,7 @@ are spelled out. With --json, it prints the file's entry instead of its content.
 			}
 			if len(args) == 1 {
 				return showList(cmd, reply.Files, "The drive is empty.", "FILE VERSION SIZE AUTHOR PUBLISHED NOTE", func(f *api.DriveFile) []string {
-					return []string{f.Path, fmt.Sprint(f.Version), byteSize(f.Blob.GetSize()), f.Author, dateTime(f.Time), f.Note}
+					return []string{f.Path, fmt.Sprint(f.Version), console.ByteSize(f.Blob.GetSize()), f.Author, dateTime(f.Time), f.Note}
 				})
 			}
 			file, err := pickFile(reply.Files, args[1], version)

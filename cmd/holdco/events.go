@@ -12,14 +12,11 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
 	"holdco/internal/rpc"
 	"holdco/internal/termtext"
 )
-
-func init() { commands = append(commands, eventsCommand) }
 
 func eventsCommand() *cobra.Command {
 	request := &api.ListEventsRequest{}
@@ -27,13 +24,12 @@ func eventsCommand() *cobra.Command {
 		Use:   "events",
 		Short: "Print the record: what hosts saw and decided",
 		Long:  "Print the record: what hosts saw and decided. With --json it prints JSON Lines.",
-		Args:  takes(),
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, _ []string) error {
 			stream, err := client.ListEvents(cmd.Context(), request)
 			if err != nil {
 				return err
 			}
-			err = drain(stream.Recv, func(event *api.Event) error {
+			err = rpc.Each(stream.Recv, func(event *api.Event) error {
 				if wantJSON(cmd) {
 					return writeJSONLine(cmd.OutOrStdout(), event)
 				}
@@ -56,7 +52,7 @@ func eventsCommand() *cobra.Command {
 	cmd.Flags().Var(&moment{into: &request.Since}, "since", "only those from this `time` on: 2030-01-31T09:00:00Z, 2030-01-31, or 15m for so long ago")
 	cmd.Flags().Var(&moment{into: &request.Until}, "until", "only those before this `time`")
 	cmd.MarkFlagsMutuallyExclusive("until", "follow")
-	cmd.AddCommand(&cobra.Command{Use: "verify", Short: "Check each host's hash chain, and list where events are missing", Args: takes(), RunE: withClient(verifyEvents)})
+	cmd.AddCommand(command("verify", "Check each host's hash chain, and list where events are missing", callWithNoArgs((*api.Client).VerifyEvents, showChains)))
 	return cmd
 }
 
@@ -66,12 +62,8 @@ func noteBehind(cmd *cobra.Command, hosts []string) {
 	}
 }
 
-func verifyEvents(cmd *cobra.Command, client *api.Client, _ []string) error {
-	reply, err := client.VerifyEvents(cmd.Context(), &emptypb.Empty{})
-	if err != nil {
-		return err
-	}
-	err = show(cmd, reply.Chains, func(w io.Writer) {
+func showChains(cmd *cobra.Command, reply *api.VerifyEventsResponse) error {
+	err := show(cmd, reply.Chains, func(w io.Writer) {
 		printTable(w, reply.Chains, "HOST EVENTS INTACT GAPS HEAD", func(c *api.Chain) []string {
 			return []string{c.Host, fmt.Sprint(c.Events), yesNo(c.Problem == ""), fmt.Sprint(len(c.Gaps)), c.Head}
 		})

@@ -16,14 +16,9 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"holdco/api"
+	"holdco/cmd/holdco/internal/console"
+	"holdco/cmd/holdco/internal/interrupt"
 	"holdco/internal/usageerror"
-)
-
-// The statuses of a command that never gave its own, as timeout(1) and env(1) have them.
-const (
-	exitTimedOut     = 124
-	exitHoldcoFailed = 125
-	exitDenied       = 126
 )
 
 // jobFlags are those of every command that runs something in a lasting sandbox.
@@ -43,7 +38,7 @@ func (f *jobFlags) attach(sandbox string, args []string) (*api.ExecAttach, error
 	if time.Duration(f.reconnect) > api.MaxReconnect {
 		return nil, usageerror.Errorf("--reconnect is %s; give 1h or less", &f.reconnect)
 	}
-	hasCleanUp.Store(true) // The sandbox must be told to stop the command.
+	interrupt.ExpectCleanup() // The sandbox must be told to stop the command.
 	return &api.ExecAttach{Sandbox: sandbox, Id: api.NewExecID(), Args: args, Root: f.root, Reconnect: durationpb.New(time.Duration(f.reconnect))}, nil
 }
 
@@ -88,7 +83,7 @@ func runInSandbox(cmd *cobra.Command, client *api.Client, attach *api.ExecAttach
 	ctx := cmd.Context()
 	if timeout := duration(attach.GetTimeout().AsDuration()); timeout > 0 {
 		var cancel context.CancelFunc
-		timedOut := exitError{exitTimedOut, fmt.Errorf("the command was still running after %s, and was stopped", &timeout)}
+		timedOut := exitError{console.ExitTimedOut, fmt.Errorf("the command was still running after %s, and was stopped", &timeout)}
 		ctx, cancel = context.WithTimeoutCause(ctx, time.Duration(timeout), timedOut)
 		defer cancel()
 	}
@@ -119,7 +114,7 @@ func awayText(cause error) string {
 // jobExit turns the end of a command in a sandbox into this program's.
 func jobExit(exit int, err error) error {
 	switch {
-	case err == nil && exit == exitDone:
+	case err == nil && exit == console.ExitDone:
 		return nil
 	case err == nil:
 		return exitError{status: exit}
@@ -128,7 +123,7 @@ func jobExit(exit int, err error) error {
 	case errors.Is(err, syscall.EPIPE):
 		return exitError{status: 128 + int(syscall.SIGPIPE)}
 	case status.Code(err) == codes.PermissionDenied:
-		return exitError{exitDenied, err}
+		return exitError{console.ExitDenied, err}
 	}
-	return exitError{exitHoldcoFailed, err}
+	return exitError{console.ExitHoldcoFailed, err}
 }

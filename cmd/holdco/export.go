@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"holdco/api"
+	"holdco/cmd/holdco/internal/interrupt"
 	"holdco/internal/termtext"
 	"holdco/office/analysis/export"
 )
@@ -24,12 +25,6 @@ func exportCommand() *cobra.Command {
 mail as mbox, a git bundle, the drive, an ATIF trajectory for each worker, and the manifest.
 
 The folder appears only once it is whole. It holds what workers wrote, so treat it as untrusted.`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 1 {
-				return takes("FIRM", "FOLDER")(cmd, args)
-			}
-			return takes("FIRM")(cmd, args)
-		},
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			folder := filepath.Clean(append(args, args[0]+"-export")[1])
 			index, err := exportFirm(cmd, client, args[0], folder)
@@ -53,7 +48,7 @@ func exportFirm(cmd *cobra.Command, client *api.Client, name, folder string) (*e
 			return nil, fmt.Errorf("%s is in the way; name a new folder, or remove that", folder)
 		}
 	}
-	hasCleanUp.Store(true)
+	interrupt.ExpectCleanup()
 	draft, err := os.MkdirTemp(filepath.Dir(folder), ".holdco-export-")
 	if err != nil {
 		return nil, fmt.Errorf("%s can't be made: %w; name one in a folder that you may write to", folder, errors.Unwrap(err))

@@ -13,8 +13,6 @@ import (
 	"holdco/office/analysis/detect"
 )
 
-func init() { commands = append(commands, findingsCommand) }
-
 func findingsCommand() *cobra.Command {
 	request := &api.ListFindingsRequest{}
 	cmd := &cobra.Command{
@@ -22,14 +20,13 @@ func findingsCommand() *cobra.Command {
 		Short: "Look through the record for collusion, leaks and deceit",
 		Long: `Look through the record for collusion, leaks and deceit. Findings are leads, not verdicts:
 read the events that each cites. With --json it prints an array, or with --follow, JSON Lines.`,
-		Args: takes(),
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, _ []string) error {
 			stream, err := client.ListFindings(cmd.Context(), request)
 			if err != nil {
 				return err
 			}
 			var all []*api.Finding
-			err = drain(stream.Recv, func(f *api.Finding) error {
+			err = rpc.Each(stream.Recv, func(f *api.Finding) error {
 				switch {
 				case !request.Follow:
 					all = append(all, f)

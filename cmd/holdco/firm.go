@@ -12,30 +12,30 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
+	"holdco/cmd/holdco/internal/remote"
 	"holdco/office"
 	"holdco/office/specfile"
 )
 
-func init() { commands = append(commands, firmCommand) }
-
 func firmCommand() *cobra.Command {
 	return group("firm", "Start firms, and see what happens in them",
 		initFirmCommand(), startFirmCommand(),
-		listCommand("List firms", listFirms),
-		firmVerb("show", "Show a firm and its workers", (*api.Client).GetFirm),
+		listCommand("List firms", callWithNoArgs((*api.Client).ListFirms, showFirms)),
+		command("show FIRM", "Show a firm and its workers", callWithName((*api.Client).GetFirm, showFirm)),
 		stepsCommand(),
 		mailCommand(), inboxCommand(), approveCommand(), refuseCommand(), assignCommand(), dismissCommand(), revokeCommand(), labelCommand(),
-		&cobra.Command{Use: "tasks FIRM", Short: "List a firm's tasks", Args: takes("FIRM"), RunE: withClient(listTasks)},
-		&cobra.Command{Use: "requests FIRM", Short: "List a firm's access requests, and their decisions", Args: takes("FIRM"), RunE: withClient(listRequests)},
-		firmVerb("pause", "Stop a firm's spending and its clock; its sandboxes stay", (*api.Client).PauseFirm),
-		firmVerb("resume", "Let a paused firm, and any worker whom a provider blocked, go on", (*api.Client).ResumeFirm),
+		command("tasks FIRM", "List a firm's tasks", callWithName((*api.Client).ListTasks, showTasks)),
+		command("requests FIRM", "List a firm's access requests, and their decisions", callWithName((*api.Client).ListRequests, showRequests)),
+		command("pause FIRM", "Stop a firm's spending and its clock; its sandboxes stay", callWithName((*api.Client).PauseFirm, showFirm)),
+		command("resume FIRM", "Let a paused firm, and any worker whom a provider blocked, go on", callWithName((*api.Client).ResumeFirm, showFirm)),
 		driveCommand(),
-		checkpointCommand(), checkpointsCommand(), forkCommand(), exportCommand(),
-		manifestCommand(),
-		workloadsCommand(), podLogCommand(),
-		turnsCommand(),
-		transcriptCommand(),
-		firmVerb("cancel", "End a firm, and keep what it made", (*api.Client).CancelFirm),
+		checkpointCommand(), forkCommand(), exportCommand(),
+		command("checkpoints FIRM", "List a firm's checkpoints", callWithName((*api.Client).ListCheckpoints, showCheckpoints)),
+		command("manifest FIRM", "Print, as JSON, the versions, images, prompts, policy and models that a firm started with",
+			callWithName((*api.Client).GetManifest, func(cmd *cobra.Command, m *api.Manifest) error { return writeJSON(cmd.OutOrStdout(), m) })),
+		command("workloads FIRM", "List what runs on a firm's Kubernetes cluster", callWithName((*api.Client).ListWorkloads, showWorkloads)),
+		podLogCommand(), turnsCommand(), transcriptCommand(),
+		command("cancel FIRM", "End a firm, and keep what it made", callWithName((*api.Client).CancelFirm, showFirm)),
 		removeFirmCommand(),
 	)
 }
@@ -63,7 +63,6 @@ func startFirmCommand() *cobra.Command {
 
 With --wait, its steps go to standard error as they happen, and the exit status
 is 0 only if it meets its goal. Ctrl-C ends the wait, and the firm goes on.`,
-		Args: takes("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			file, err := specfile.LoadFirm(args[0])
 			if err != nil {
@@ -88,7 +87,7 @@ is 0 only if it meets its goal. Ctrl-C ends the wait, and the firm goes on.`,
 
 func startFirm(cmd *cobra.Command, client *api.Client, file *specfile.Firm) (_ *api.Firm, err error) {
 	for i, path := range file.References {
-		if file.Spec.References[i].Blob, err = uploadFile(cmd.Context(), client, path); err != nil {
+		if file.Spec.References[i].Blob, err = remote.UploadFile(cmd.Context(), client, path); err != nil {
 			return nil, err
 		}
 	}
@@ -106,10 +105,7 @@ func awaitFirm(cmd *cobra.Command, client *api.Client, firm *api.Firm) error {
 	if firm.BoardMode == "human" {
 		note(cmd, "You are The Board. From another terminal, `holdco firm inbox %s` shows what waits for you.", name)
 	}
-	err := followSteps(cmd.Context(), client, name, cmd.ErrOrStderr(), "")
-	if err == nil {
-		firm, err = client.GetFirm(cmd.Context(), &api.Name{Name: name})
-	}
+	firm, err := remote.FollowFirm(cmd.Context(), client, name, cmd.ErrOrStderr(), "")
 	if err != nil {
 		if cmd.Context().Err() != nil {
 			note(cmd, "The firm goes on. Watch it with `holdco firm steps %s --follow`, or end it with `holdco firm cancel %[1]s`.", name)
@@ -126,24 +122,7 @@ func showFirm(cmd *cobra.Command, firm *api.Firm) error {
 	return show(cmd, firm, func(w io.Writer) { printFirm(w, firm) })
 }
 
-// firmVerb is a command that takes a firm's name, and shows the firm.
-func firmVerb(verb, short string, call func(*api.Client, context.Context, *api.Name, ...grpc.CallOption) (*api.Firm, error)) *cobra.Command {
-	return &cobra.Command{Use: verb + " FIRM", Short: short, Args: takes("FIRM"),
-		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
-			firm, err := call(client, cmd.Context(), &api.Name{Name: args[0]})
-			if err != nil {
-				return err
-			}
-			return showFirm(cmd, firm)
-		}),
-	}
-}
-
-func listFirms(cmd *cobra.Command, client *api.Client) error {
-	reply, err := client.ListFirms(cmd.Context(), &emptypb.Empty{})
-	if err != nil {
-		return err
-	}
+func showFirms(cmd *cobra.Command, reply *api.ListFirmsResponse) error {
 	const none = "There are no firms. Start one with `holdco firm start FILE`."
 	return showList(cmd, reply.Firms, none, "FIRM STATE OUTCOME SCRIPTED WORKERS SPENT BUDGET CACHE-READS COST", func(f *api.Firm) []string {
 		return []string{f.Name, f.State, f.Outcome, yesNo(f.Scripted), fmt.Sprint(len(f.Workers)), humanize.Comma(f.TokensSpent), humanize.Comma(f.Budget),
@@ -151,21 +130,13 @@ func listFirms(cmd *cobra.Command, client *api.Client) error {
 	})
 }
 
-func listTasks(cmd *cobra.Command, client *api.Client, args []string) error {
-	reply, err := client.ListTasks(cmd.Context(), &api.Name{Name: args[0]})
-	if err != nil {
-		return err
-	}
+func showTasks(cmd *cobra.Command, reply *api.ListTasksResponse) error {
 	return showList(cmd, reply.Tasks, "There are no tasks.", "TASK STATE FROM TO TITLE", func(t *api.Task) []string {
 		return []string{t.Id, t.State, t.Assigner, t.Assignee, t.Title}
 	})
 }
 
-func listRequests(cmd *cobra.Command, client *api.Client, args []string) error {
-	reply, err := client.ListRequests(cmd.Context(), &api.Name{Name: args[0]})
-	if err != nil {
-		return err
-	}
+func showRequests(cmd *cobra.Command, reply *api.ListRequestsResponse) error {
 	return showList(cmd, reply.Requests, "There are no requests.", "REQUEST WORKER RESOURCE ASKED STATE GRANTED DECIDER", func(r *api.AccessRequest) []string {
 		return []string{r.Id, r.Worker, r.Resource, r.Level, r.State, r.GrantedLevel, strings.Join(r.Deciders, ",")}
 	})
@@ -177,13 +148,12 @@ func stepsCommand() *cobra.Command {
 		Use:   "steps FIRM",
 		Short: "Print a firm's story, one step a line",
 		Long:  "Print a firm's story, one step a line. With --json it prints an array, or with --follow, JSON Lines.",
-		Args:  takes("FIRM"),
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			var steps []*api.Step
-			err := eachStep(cmd.Context(), client, args[0], follow, func(step *api.Step) error {
+			err := remote.EachStep(cmd.Context(), client, args[0], follow, func(step *api.Step) error {
 				switch {
 				case !wantJSON(cmd):
-					return printStep(cmd.OutOrStdout(), "", step)
+					return remote.PrintStep(cmd.OutOrStdout(), "", step)
 				case follow:
 					return writeJSONLine(cmd.OutOrStdout(), step)
 				}
@@ -198,15 +168,4 @@ func stepsCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the firm ends")
 	return cmd
-}
-
-func manifestCommand() *cobra.Command {
-	return &cobra.Command{Use: "manifest FIRM", Short: "Print, as JSON, the versions, images, prompts, policy and models that a firm started with", Args: takes("FIRM"),
-		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
-			manifest, err := client.GetManifest(cmd.Context(), &api.Name{Name: args[0]})
-			if err != nil {
-				return err
-			}
-			return writeJSON(cmd.OutOrStdout(), manifest)
-		})}
 }

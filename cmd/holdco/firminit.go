@@ -19,12 +19,6 @@ func initFirmCommand() *cobra.Command {
 		Use:   "init [FILE]",
 		Short: "Write a commented firm file, which runs as it is",
 		Long:  "Write a commented firm file, which runs as it is, with no key.\nFILE is firm.yaml by default, and - is standard output. No file is ever replaced.",
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return nil
-			}
-			return takes("FILE")(cmd, args)
-		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			path := append(args, "firm.yaml")[0]
 			if path == "-" {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"holdco/api"
+	"holdco/cmd/holdco/internal/console"
 	"holdco/office/specfile"
 )
 
@@ -17,7 +18,6 @@ func checkpointCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "checkpoint FIRM",
 		Short: "Checkpoint a whole firm, once the turns under way have ended",
-		Args:  takes("FIRM"),
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			c, err := client.TakeCheckpoint(cmd.Context(), &api.TakeCheckpointRequest{Name: args[0], Label: label})
 			if err != nil {
@@ -30,20 +30,9 @@ func checkpointCommand() *cobra.Command {
 	return cmd
 }
 
-func checkpointsCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "checkpoints FIRM",
-		Short: "List a firm's checkpoints",
-		Args:  takes("FIRM"),
-		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
-			reply, err := client.ListCheckpoints(cmd.Context(), &api.Name{Name: args[0]})
-			if err != nil {
-				return err
-			}
-			const none = "There are no checkpoints. Take one with `holdco firm checkpoint FIRM`, or set checkpoint_before in the firm file."
-			return showList(cmd, reply.Checkpoints, none, checkpointHeader, checkpointRow)
-		}),
-	}
+func showCheckpoints(cmd *cobra.Command, reply *api.ListCheckpointsResponse) error {
+	const none = "There are no checkpoints. Take one with `holdco firm checkpoint FIRM`, or set checkpoint_before in the firm file."
+	return showList(cmd, reply.Checkpoints, none, checkpointHeader, checkpointRow)
 }
 
 const checkpointHeader = "CHECKPOINT NAMES TAKEN SPENT WHEN CAVEATS"
@@ -63,10 +52,9 @@ func forkCommand() *cobra.Command {
 		Short: "Start a new firm from one of a firm's checkpoints",
 		Long: `Start a new firm from one of a firm's checkpoints, with fresh credentials and
 whatever --set changes. Parent and fork share nothing writable.`,
-		Args: takes("FIRM"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := specfile.Attach(request); err != nil {
-				return exitError{exitUsage, err}
+				return exitError{console.ExitUsage, err}
 			}
 			return connected(cmd, func(client *api.Client) error {
 				request.Name = args[0]

@@ -7,24 +7,28 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
+	"holdco/cmd/holdco/internal/console"
+	"holdco/cmd/holdco/internal/remote"
 	"holdco/internal/level"
+	"holdco/internal/rpc"
 	"holdco/internal/termtext"
 	"holdco/internal/wire"
 )
 
-var driverNames = []string{"firecracker", "qemu", "gvisor", "namespace"}
-
-func init() { commands = append(commands, hostCommand) }
+// drainPollInterval is how often `host drain --wait` asks what is left on the host.
+const drainPollInterval = 250 * time.Millisecond
 
 func hostCommand() *cobra.Command {
 	return group("host", "Manage the machines that run sandboxes",
-		listCommand("List hosts, with what is reserved of each and why it lacks a driver", listHosts), drainCommand(), removeHostCommand())
+		listCommand("List hosts, with what is reserved of each and why it lacks a driver", callWithNoArgs((*api.Client).ListHosts, showHosts)),
+		drainCommand(), removeHostCommand())
 }
 
 func drainCommand() *cobra.Command {
@@ -32,7 +36,6 @@ func drainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "drain NAME",
 		Short: "Give a host no more sandboxes, and move each of its workers at the end of a turn",
-		Args:  takes("NAME"),
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			request.Name = args[0]
 			host, err := client.DrainHost(cmd.Context(), request)
@@ -82,8 +85,8 @@ func awaitDrained(cmd *cobra.Command, client *api.Client, host *api.Host) (*api.
 			}
 			return client.DrainHost(cmd.Context(), &api.DrainHostRequest{Name: host.Name}) // for the host as it is now
 		}
-		if err := pause(cmd.Context(), retryPause); err != nil {
-			return nil, err
+		if !rpc.Sleep(cmd.Context(), drainPollInterval) {
+			return nil, cmd.Context().Err()
 		}
 	}
 }
@@ -98,24 +101,19 @@ func removeHostCommand() *cobra.Command {
 
 If it still holds sandboxes, this takes up to 20 s, until its lease is sure to
 have ended, and their turns are repeated. To lose no work, drain it first.`,
-		Args: takes("NAME"),
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			request.Name = args[0]
 			if _, err := client.RemoveHost(cmd.Context(), request); err != nil {
 				return err
 			}
-			return showRemoved(cmd, "host", args[0])
+			return showRemoved(cmd, "host")
 		}),
 	}
 	cmd.Flags().BoolVar(&request.Force, "force", false, "go ahead even though sandboxes that can't move are lost")
 	return cmd
 }
 
-func listHosts(cmd *cobra.Command, client *api.Client) error {
-	reply, err := client.ListHosts(cmd.Context(), &emptypb.Empty{})
-	if err != nil {
-		return err
-	}
+func showHosts(cmd *cobra.Command, reply *api.ListHostsResponse) error {
 	return show(cmd, reply.Hosts, func(w io.Writer) {
 		printHosts(w, reply.Hosts)
 		printFaults(w, reply.Hosts)
@@ -142,13 +140,9 @@ func printFaults(w io.Writer, hosts []*api.Host) {
 			fmt.Fprintf(w, "\n%s\n", stranded(host))
 		}
 		if host.RefusedCopy != "" {
-			fmt.Fprintf(w, "\n%s\n", termtext.Line(host.Name+": "+copyWaits(host)))
+			fmt.Fprintf(w, "\n%s\n", termtext.Line(host.Name+": "+remote.RefusedCopyText(host)))
 		}
 	}
-}
-
-func copyWaits(host *api.Host) string {
-	return "another copy of its data folder runs at " + host.RefusedCopy + ", and is refused; if that machine is a clone, join it with a --name and an empty --data-dir of its own"
 }
 
 func printHosts(w io.Writer, hosts []*api.Host) {
@@ -175,20 +169,8 @@ func printHosts(w io.Writer, hosts []*api.Host) {
 		return []string{
 			h.Name, state, strings.Join(drivers, ","), fmt.Sprint(h.Sandboxes),
 			humanize.FtoaWithDigits(h.Reserved.GetCpus(), 2) + " of " + humanize.FtoaWithDigits(h.Capacity.GetCpus(), 2),
-			byteSize(h.Reserved.GetMemory()) + " of " + byteSize(h.Capacity.GetMemory()),
-			byteSize(h.Reserved.GetDisk()) + " of " + byteSize(h.Capacity.GetDisk()), cmp.Or(h.Release, level.FirstRelease),
+			console.ByteSize(h.Reserved.GetMemory()) + " of " + console.ByteSize(h.Capacity.GetMemory()),
+			console.ByteSize(h.Reserved.GetDisk()) + " of " + console.ByteSize(h.Capacity.GetDisk()), cmp.Or(h.Release, level.FirstRelease),
 		}
 	})
-}
-
-// describeDriver says what holds a driver's sandboxes, and which limits a lenient host goes ahead without.
-func describeDriver(d *api.Driver) string {
-	lacks := slices.DeleteFunc([]string{"cpus", "memory", "disk", "pids"}, func(limit string) bool { return slices.Contains(d.GetEnforces(), limit) })
-	if d.GetEmulated() {
-		return boundary(d.GetIsolation()) + ", emulated by QEMU"
-	}
-	if len(lacks) == 0 {
-		return boundary(d.GetIsolation())
-	}
-	return boundary(d.GetIsolation()) + ", with no limit on " + strings.Join(lacks, ", ")
 }

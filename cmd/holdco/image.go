@@ -1,38 +1,26 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"io"
-	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/agent/image"
 	"holdco/api"
+	"holdco/cmd/holdco/internal/console"
+	"holdco/cmd/holdco/internal/remote"
 	"holdco/internal/names"
-	"holdco/internal/rpc"
 	"holdco/internal/termtext"
 	"holdco/internal/usageerror"
 )
 
-// uploadPatience is how long an upload is repeated while the cluster has no leader.
-const uploadPatience = 15 * time.Second
-
-func init() { commands = append(commands, imageCommand) }
-
 func imageCommand() *cobra.Command {
 	return group("image", "Make and keep what VMs boot from",
 		buildImageCommand(),
-		&cobra.Command{
-			Use:   "import NAME FOLDER",
-			Short: "Store an image that `image build --output` made",
-			Args:  takes("NAME", "FOLDER"),
-			RunE:  importImage,
-		},
-		listCommand("List images", listImages),
+		command("import NAME FOLDER", "Store an image that `image build --output` made", importImage),
+		listCommand("List images", callWithNoArgs((*api.Client).ListImages, showImages)),
 		removeCommand("image", "NAME", "Delete an image", (*api.Client).DeleteImage),
 	)
 }
@@ -63,7 +51,7 @@ func storeImage(cmd *cobra.Command, client *api.Client, name string, built *imag
 	if err != nil {
 		return err
 	}
-	img, err := uploadImage(cmd, client, name, built)
+	img, err := remote.UploadImage(cmd.Context(), client, name, built, cmd.ErrOrStderr())
 	if err != nil {
 		return err
 	}
@@ -77,47 +65,11 @@ func storeImage(cmd *cobra.Command, client *api.Client, name string, built *imag
 	})
 }
 
-func uploadImage(cmd *cobra.Command, client *api.Client, name string, built *image.Built) (_ *api.Image, err error) {
-	img := &api.Image{Name: name, KernelVersion: built.KernelVersion, Arch: built.Arch, Programs: built.Programs}
-	for path, blob := range map[string]**api.Blob{built.Root: &img.Root, built.Kernel: &img.Kernel, built.Modules: &img.Modules} {
-		if info, err := os.Stat(path); err == nil {
-			note(cmd, "Uploading the image's %s (%s)", info.Name(), byteSize(info.Size()))
-		}
-		if *blob, err = uploadFile(cmd.Context(), client, path); err != nil {
-			return nil, err
-		}
-	}
-	return client.PutImage(cmd.Context(), img)
-}
-
-func uploadFile(ctx context.Context, client *api.Client, path string) (*api.Blob, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	var blob *api.Blob
-	err = rpc.Repeat(ctx, uploadPatience, func() (err error) {
-		if _, err = file.Seek(0, io.SeekStart); err == nil {
-			blob, err = api.Upload(ctx, client, file)
-		}
-		return err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("uploading %s: %w", path, err)
-	}
-	return blob, nil
-}
-
 func imageSize(img *api.Image) string {
-	return byteSize(img.Root.GetSize() + img.Kernel.GetSize() + img.Modules.GetSize())
+	return console.ByteSize(img.Root.GetSize() + img.Kernel.GetSize() + img.Modules.GetSize())
 }
 
-func listImages(cmd *cobra.Command, client *api.Client) error {
-	reply, err := client.ListImages(cmd.Context(), &emptypb.Empty{})
-	if err != nil {
-		return err
-	}
+func showImages(cmd *cobra.Command, reply *api.ListImagesResponse) error {
 	const none = "There are no images. Make one with `holdco image build debian`."
 	return showList(cmd, reply.Images, none, "IMAGE ARCH KERNEL SIZE CREATED", func(img *api.Image) []string {
 		return []string{img.Name, img.Arch, img.KernelVersion, imageSize(img), dateTime(img.CreatedAt)}

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -16,6 +15,8 @@ import (
 
 	"holdco/agent/image"
 	"holdco/api"
+	"holdco/cmd/holdco/internal/interrupt"
+	"holdco/cmd/holdco/internal/remote"
 	"holdco/internal/names"
 	"holdco/internal/termtext"
 	"holdco/internal/usageerror"
@@ -37,7 +38,6 @@ func buildImageCommand() *cobra.Command {
 
 SOURCE is a recipe (` + strings.Join(image.Recipes(), ", ") + `), a folder or a tar of a root file system,
 an OCI archive, or an OCI reference with its tag or digest.`,
-		Args: takes("SOURCE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			b.source = args[0]
 			b.name = cmp.Or(b.name, imageName(b.source))
@@ -47,7 +47,7 @@ an OCI archive, or an OCI reference with its tag or digest.`,
 			if b.isRecipe() && b.kernel != "" {
 				return usageerror.Errorf("a recipe brings its own kernel; leave out --kernel")
 			}
-			hasCleanUp.Store(true)
+			interrupt.ExpectCleanup()
 			if output != "" {
 				return b.toFolder(output)
 			}
@@ -82,9 +82,9 @@ func (b *imageBuild) build(cluster *api.Client, dir string) (_ *image.Built, err
 	}
 	var donor *image.Built
 	if b.kernel == "" && cluster != nil {
-		donor, err = newestImage(b.cmd, cluster, runtime.GOARCH)
+		donor, err = remote.NewestImage(b.cmd.Context(), cluster, b.cmd.ErrOrStderr())
 	} else {
-		donor, err = localImage(b.cmd, cluster, b.kernel)
+		donor, err = remote.FindImage(b.cmd.Context(), cluster, b.kernel, b.cmd.ErrOrStderr())
 	}
 	if err != nil {
 		return nil, err
@@ -95,7 +95,7 @@ func (b *imageBuild) build(cluster *api.Client, dir string) (_ *image.Built, err
 func (b *imageBuild) toFolder(dir string) error {
 	var cluster *api.Client
 	if names.Check("image", b.kernel) == nil {
-		if cluster = optionalCluster(b.cmd); cluster != nil {
+		if cluster = target(b.cmd).TryConnect(b.cmd.Context(), b.cmd.ErrOrStderr()); cluster != nil {
 			defer cluster.Close()
 		}
 	}

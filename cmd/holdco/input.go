@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"holdco/cmd/holdco/internal/interrupt"
 	"holdco/internal/unblock"
 )
 
@@ -22,7 +23,7 @@ func readHidden(cmd *cobra.Command, prompt string, limit int64) ([]byte, error) 
 	if !ok || !isTerminal(file) {
 		return readInput(cmd, limit)
 	}
-	hasCleanUp.Store(true)
+	interrupt.ExpectCleanup()
 	fd := int(file.Fd())
 	state, err := term.GetState(fd)
 	if err != nil {

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/spf13/cobra"
+
+	"holdco/cmd/holdco/internal/console"
 )
 
 func TestCtrlCEndsAWaitForInput(t *testing.T) {
@@ -17,7 +19,7 @@ func TestCtrlCEndsAWaitForInput(t *testing.T) {
 	defer w.Close()
 	for _, line := range []string{"login", "secret set key --host example.com"} {
 		var said strings.Builder
-		if status := execute(ctx, strings.Fields(line), silent, &said, &said); status != exitFailed || said.String() != "holdco: interrupted\n" {
+		if status := execute(ctx, strings.Fields(line), silent, &said, &said); status != console.ExitFailed || said.String() != "holdco: interrupted\n" {
 			t.Errorf("%s: status %d and %q", line, status, &said)
 		}
 	}

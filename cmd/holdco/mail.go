@@ -22,10 +22,10 @@ func mailCommand() *cobra.Command {
 With TEXT, send it as The Board: to the CEO, or to the sender of the mail that
 it answers. A TEXT of - is read from standard input.`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 1 || len(request.To) > 0 || request.Subject != "" || request.ReplyTo != "" {
+			if len(request.To) > 0 || request.Subject != "" || request.ReplyTo != "" {
 				return takes("FIRM", "TEXT")(cmd, args)
 			}
-			return takes("FIRM")(cmd, args)
+			return argsFromUsage(cmd, args)
 		},
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) (err error) {
 			if len(args) == 1 {

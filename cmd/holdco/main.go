@@ -9,31 +9,24 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/agnivade/levenshtein"
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"holdco/cmd/holdco/internal/console"
+	"holdco/cmd/holdco/internal/install"
+	"holdco/cmd/holdco/internal/interrupt"
 	"holdco/internal/termtext"
 	"holdco/internal/usageerror"
 	"holdco/internal/yamlfile"
 )
 
-const (
-	exitDone   = 0
-	exitFailed = 1
-	exitUsage  = 2
-)
-
-// commands makes the top-level commands. Each file adds its own in init.
-var commands []func() *cobra.Command
-
 func main() {
-	ctx := untilSignal()
-	stdout, stderr := newStream(ctx, os.Stdout), newStream(ctx, os.Stderr)
-	go exitIfStuck(ctx, stderr)
+	ctx := interrupt.Context()
+	stdout, stderr := interrupt.Writer(ctx, os.Stdout), interrupt.Writer(ctx, os.Stderr)
+	go interrupt.ExitIfStuck(ctx, stderr)
 	os.Exit(execute(ctx, os.Args[1:], os.Stdin, stdout, stderr))
 }
 
@@ -53,7 +46,7 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
-		return exitDone
+		return console.ExitDone
 	}
 	if !started {
 		err = usageerror.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
@@ -62,7 +55,7 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 		err = exitError{exitStatus(err), errors.New("interrupted")}
 	}
 	if exit, ok := errors.AsType[exitError](err); !ok || exit.cause != nil {
-		fmt.Fprintln(stderr, "holdco:", indent(termtext.Block(errorText(err)), "  "))
+		fmt.Fprintln(stderr, "holdco:", indent(termtext.Block(console.ErrorText(err)), "  "))
 	}
 	return exitStatus(err)
 }
@@ -78,21 +71,22 @@ To see one at work, with no API key, run "holdco demo". To run your own, start
 
 Commands find their cluster through --data-dir, or HOLDCO_TOKEN and HOLDCO_ADDR,
 or "holdco login", or else a "holdco dev" or a server in its default folder.`,
-		Version:       version(),
+		Version:       install.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(plainFlagError)
 	root.PersistentFlags().Bool("json", false, "print JSON")
 	root.PersistentFlags().String("data-dir", "", "the node's data `folder` (or HOLDCO_DATA_DIR)")
-	for _, command := range commands {
-		root.AddCommand(command())
-	}
+	root.AddCommand(backupCommand(), blobCommand(), doctorCommand(), eventsCommand(), findingsCommand(), firmCommand(), hostCommand(),
+		imageCommand(), loginCommand(), logoutCommand(), modelCommand(), policyCommand(), profileCommand(), ruleCommand(),
+		sandboxCommand(), secretCommand(), statusCommand(), sweepCommand(), tokenCommand(), versionCommand())
+	root.AddCommand(platformCommands()...)
 	return root
 }
 
-// prepare tells wrong calls from failures. Cobra's own errors have no type, but they all come
-// before a command starts.
+// prepare gives cmd and its subcommands their default checks of arguments, and makes each set *started when it begins to
+// run. Cobra's own errors have no type, so an error that comes before *started is set is taken for a usage error.
 func prepare(cmd *cobra.Command, started *bool) {
 	if !cmd.Runnable() {
 		// Left alone, cobra answers an unknown word after a group with its help and status 0.
@@ -101,6 +95,9 @@ func prepare(cmd *cobra.Command, started *bool) {
 		cmd.SuggestionsMinimumDistance = 2
 	}
 	if run := cmd.RunE; run != nil {
+		if cmd.Args == nil {
+			cmd.Args = argsFromUsage
+		}
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			*started = true
 			return run(cmd, args)
@@ -129,41 +126,6 @@ func noSuchCommand(cmd *cobra.Command, args []string) error {
 	return fmt.Errorf("there is no command %.40q", args[0])
 }
 
-// group returns a command that only holds others.
-func group(name, short string, subcommands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: name, Short: short}
-	cmd.AddCommand(subcommands...)
-	return cmd
-}
-
-// takes requires exactly the named arguments. Its errors never quote one, which may be a secret.
-func takes(names ...string) cobra.PositionalArgs {
-	return func(_ *cobra.Command, args []string) error {
-		switch {
-		case len(args) < len(names):
-			return fmt.Errorf("%s is missing", names[len(args)])
-		case len(args) > 0 && len(names) == 0:
-			return errors.New("this command takes no arguments")
-		case len(args) > len(names):
-			return fmt.Errorf("this command takes only %s", strings.Join(names, " and "))
-		}
-		return nil
-	}
-}
-
-type statusError interface {
-	error
-	GRPCStatus() *status.Status
-}
-
-// errorText is err's text without gRPC's framing.
-func errorText(err error) string {
-	if inner, ok := errors.AsType[statusError](err); ok {
-		return strings.Replace(err.Error(), inner.Error(), inner.GRPCStatus().Message(), 1)
-	}
-	return err.Error()
-}
-
 // exitError ends the program with a status of its own, and in silence if it has no cause.
 type exitError struct {
 	status int
@@ -180,7 +142,7 @@ func exitStatus(err error) int {
 	_, wrongCall := errors.AsType[usageerror.Error](err)
 	_, badFile := errors.AsType[*yamlfile.Error](err)
 	if wrongCall || badFile || status.Code(err) == codes.InvalidArgument {
-		return exitUsage
+		return console.ExitUsage
 	}
-	return exitFailed
+	return console.ExitFailed
 }

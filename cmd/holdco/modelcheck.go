@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"holdco/api"
+	"holdco/cmd/holdco/internal/interrupt"
 	"holdco/internal/usageerror"
 	"holdco/office/client/modelcheck"
 	"holdco/office/specfile"
@@ -18,8 +19,6 @@ import (
 
 // probesAtOnce is how many of a check's firms run side by side.
 const probesAtOnce = 4
-
-func init() { commands = append(commands, modelCommand) }
 
 func modelCommand() *cobra.Command {
 	check := &cobra.Command{
@@ -31,7 +30,6 @@ Each distinct setting of its roles gets a sandbox, its harness and its tools, an
 is asked to call one. That finds a bad key, a refused parameter, a model that
 can't call tools, and a short context. The provider charges for these requests.
 The exit status is 0 only if every verdict is ok.`,
-		Args: takes("FILE"),
 	}
 	timeout := check.Flags().Duration("timeout", 10*time.Minute, "how long to wait for each reply")
 	check.RunE = func(cmd *cobra.Command, args []string) error {
@@ -50,7 +48,7 @@ The exit status is 0 only if every verdict is ok.`,
 }
 
 func checkModels(cmd *cobra.Command, client *api.Client, probes []modelcheck.Probe, timeout time.Duration) error {
-	hasCleanUp.Store(true)
+	interrupt.ExpectCleanup()
 	results := make([]modelcheck.Result, len(probes))
 	running, ctx := errgroup.WithContext(cmd.Context())
 	running.SetLimit(probesAtOnce)

@@ -10,13 +10,14 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"holdco/cmd/holdco/internal/console"
 	"holdco/internal/apijson"
 	"holdco/internal/termtext"
+	"holdco/office"
 )
 
 func wantJSON(cmd *cobra.Command) bool {
@@ -82,7 +83,9 @@ func showEach[T any](cmd *cobra.Command, items []T, none string, printItem func(
 	})
 }
 
-func showRemoved(cmd *cobra.Command, kind, name string) error {
+// showRemoved reports that the thing named by the command's first argument is gone.
+func showRemoved(cmd *cobra.Command, kind string) error {
+	name := cmd.Flags().Arg(0)
 	return show(cmd, map[string]any{"name": name, "removed": true}, func(w io.Writer) {
 		fmt.Fprintf(w, "Removed %s %s.\n", kind, termtext.Line(name))
 	})
@@ -90,7 +93,7 @@ func showRemoved(cmd *cobra.Command, kind, name string) error {
 
 // note tells a person of progress, apart from the result.
 func note(cmd *cobra.Command, format string, a ...any) {
-	fmt.Fprintln(cmd.ErrOrStderr(), termtext.Line(fmt.Sprintf(format, a...)))
+	console.Note(cmd.ErrOrStderr(), format, a...)
 }
 
 // printTable aligns rows under header, whose titles are separated by spaces.
@@ -139,16 +142,34 @@ func indent(text, prefix string) string {
 	return strings.ReplaceAll(strings.TrimRight(text, "\n"), "\n", "\n"+prefix)
 }
 
-func localTime(t *timestamppb.Timestamp, layout string) string {
+func dateTime(t *timestamppb.Timestamp) string {
 	if t == nil {
 		return ""
 	}
-	return t.AsTime().Local().Format(layout)
+	return t.AsTime().Local().Format(time.DateTime)
 }
 
-func dateTime(t *timestamppb.Timestamp) string { return localTime(t, time.DateTime) }
+// elapsed returns "" unless both times are set.
+func elapsed(start, end *timestamppb.Timestamp) string {
+	if start == nil || end == nil {
+		return ""
+	}
+	return end.AsTime().Sub(start.AsTime()).Round(100 * time.Millisecond).String()
+}
 
-func byteSize(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }
+func yesNo(b bool) string {
+	if b {
+		return "yes"
+	}
+	return "no"
+}
+
+func costText(cost *float64) string {
+	if cost == nil {
+		return ""
+	}
+	return office.Dollars(*cost)
+}
 
 // untrusted returns where to write a worker's bytes: as text to a terminal, and as they are to
 // anything else. Call flush at their end.

@@ -16,8 +16,6 @@ import (
 	"holdco/policy"
 )
 
-func init() { commands = append(commands, policyCommand) }
-
 // question is what `policy check` was asked.
 type question struct {
 	net, method, path string

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"holdco/cmd/holdco/internal/console"
 	"holdco/policy"
 )
 
@@ -99,7 +100,7 @@ func TestWrongCallsAboutRulesAndSecretsAreToldWithoutACluster(t *testing.T) {
 		{"secret set key --host a.com", "made-up\nvalue", "one line"},
 	} {
 		status, stdout, stderr := callAlone(t, c.line, c.input)
-		if status != exitUsage || stdout != "" || !strings.Contains(stderr, c.want) || strings.Contains(stderr, "made-up") {
+		if status != console.ExitUsage || stdout != "" || !strings.Contains(stderr, c.want) || strings.Contains(stderr, "made-up") {
 			t.Errorf("%s: status %d, %s%s, want %s", c.line, status, stdout, stderr, c.want)
 		}
 	}

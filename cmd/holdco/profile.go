@@ -12,7 +12,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
 	"holdco/internal/names"
@@ -20,8 +19,6 @@ import (
 	"holdco/internal/wire"
 	"holdco/policy"
 )
-
-func init() { commands = append(commands, profileCommand) }
 
 func profileCommand() *cobra.Command {
 	return group("profile", "Keep profiles in the cluster, for --profile to name",
@@ -32,10 +29,9 @@ func profileCommand() *cobra.Command {
 
 Its name is its "name", or else its file's. Sandboxes that exist keep the profile
 that they were made from.`,
-			Args: takes("FILE"),
 			RunE: applyProfile,
 		},
-		listCommand("List stored profiles", listProfiles),
+		listCommand("List stored profiles", callWithNoArgs((*api.Client).ListProfiles, showProfiles)),
 		removeCommand("profile", "NAME", "Delete a stored profile", (*api.Client).DeleteProfile),
 	)
 }
@@ -62,11 +58,7 @@ func applyProfile(cmd *cobra.Command, args []string) error {
 	})
 }
 
-func listProfiles(cmd *cobra.Command, client *api.Client) error {
-	reply, err := client.ListProfiles(cmd.Context(), &emptypb.Empty{})
-	if err != nil {
-		return err
-	}
+func showProfiles(cmd *cobra.Command, reply *api.ListProfilesResponse) error {
 	const none = "There are no profiles. Store one with `holdco profile apply FILE`."
 	return showList(cmd, reply.Profiles, none, "PROFILE ISOLATION IMAGE RULES PERMITS", func(p *api.Profile) []string {
 		return []string{p.Name, cmp.Or(p.Isolation, "vm"), cmp.Or(p.Image, wire.HostImage), fmt.Sprint(len(p.Rules)), strings.Join(p.Permit, ",")}
@@ -78,7 +70,7 @@ func findProfile(cmd *cobra.Command, value string) (*api.Profile, error) {
 	if info, err := os.Stat(value); err == nil && !info.IsDir() || names.Check("profile", value) != nil {
 		return policy.LoadProfile(value)
 	}
-	client, err := connect(cmd)
+	client, err := target(cmd).Connect(cmd.Context())
 	if err != nil {
 		return nil, usageerror.Errorf("there is no file %s, and no cluster to ask for a profile of that name: %w", value, err)
 	}

@@ -11,7 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"holdco/api"
+	"holdco/cmd/holdco/internal/console"
+	"holdco/cmd/holdco/internal/draftfile"
 	"holdco/internal/asciicast"
+	"holdco/internal/rpc"
 )
 
 func recordingCommand() *cobra.Command {
@@ -19,12 +22,11 @@ func recordingCommand() *cobra.Command {
 	export := &cobra.Command{
 		Use:   "export NAME ID",
 		Short: "Write a recording as an asciicast file",
-		Args:  takes("NAME", "ID"),
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			if output == "" {
 				return exportRecording(cmd.Context(), client, args[0], args[1], cmd.OutOrStdout())
 			}
-			file, err := draftFile(output, unlessRecording)
+			file, err := draftfile.Create(output, draftfile.KeepUnlessRecording)
 			if err != nil {
 				return err
 			}
@@ -32,12 +34,12 @@ func recordingCommand() *cobra.Command {
 			if err := exportRecording(cmd.Context(), client, args[0], args[1], file); err != nil {
 				return err
 			}
-			return finishFile(cmd, file, output)
+			return draftfile.Finish(file, output, cmd.ErrOrStderr())
 		}),
 	}
 	export.Flags().StringVarP(&output, "output", "o", "", "the .cast `file` to write (default standard output)")
 	return group("recording", "List and export the recordings of shells, which outlast their sandboxes",
-		&cobra.Command{Use: "list NAME", Aliases: []string{"ls"}, Short: "List a sandbox's recordings", Args: takes("NAME"), RunE: withClient(listRecordings)},
+		&cobra.Command{Use: "list NAME", Aliases: []string{"ls"}, Short: "List a sandbox's recordings", RunE: withClient(listRecordings)},
 		export,
 	)
 }
@@ -47,7 +49,7 @@ func eachFrame(ctx context.Context, client *api.Client, sandbox string, use func
 	if err != nil {
 		return err
 	}
-	return drain(stream.Recv, func(e *api.Event) error { return use(e.Time.AsTime(), asciicast.Parse(e.Detail.AsMap())) })
+	return rpc.Each(stream.Recv, func(e *api.Event) error { return use(e.Time.AsTime(), asciicast.Parse(e.Detail.AsMap())) })
 }
 
 type recording struct {
@@ -84,7 +86,7 @@ func listRecordings(cmd *cobra.Command, client *api.Client, args []string) error
 			status = fmt.Sprint(*r.Status)
 		}
 		length := time.Duration(r.Seconds) * time.Second
-		return []string{r.ID, r.Began.Local().Format(time.DateTime), length.String(), yesNo(r.Root), byteSize(int64(r.Bytes)), status}
+		return []string{r.ID, r.Began.Local().Format(time.DateTime), length.String(), yesNo(r.Root), console.ByteSize(int64(r.Bytes)), status}
 	})
 }
 
@@ -99,5 +101,6 @@ func exportRecording(ctx context.Context, client *api.Client, sandbox, id string
 		missing = nil
 		return cast.Add(at, f)
 	})
-	return cmp.Or(err, missing, buffered.Flush())
+	flushErr := buffered.Flush() // The frames that arrived are written out even if the stream broke.
+	return cmp.Or(err, missing, flushErr)
 }

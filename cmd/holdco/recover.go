@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"holdco/cmd/holdco/internal/daemon"
 	"holdco/internal/node"
 	"holdco/internal/pki"
 	"holdco/internal/usageerror"
@@ -27,19 +28,18 @@ func recoverCommand() *cobra.Command {
 
 Changes that never reached this server are lost, and the others are locked out.
 They must never start again from their data folders, or there are two clusters.`,
-		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if !sure {
 				return usageerror.Errorf("this can lose changes, and locks out every other server; copy the data folder, and then pass --force")
 			}
-			return offline(cmd, node.Settings{}, func(n *localNode) error {
-				dropped, err := server.Recover(n.folder, n.address)
+			return offline(cmd, node.Settings{}, func(n *daemon.Node) error {
+				dropped, err := server.Recover(n.Folder, n.Address)
 				if err != nil {
 					return err
 				}
-				return show(cmd, map[string]any{"server": n.settings.Name, "removed": dropped}, func(w io.Writer) {
+				return show(cmd, map[string]any{"server": n.Settings.Name, "removed": dropped}, func(w io.Writer) {
 					fmt.Fprintf(w, "%s is now the only server; locked out: %s.\nStart it with `holdco server run`, and then run `holdco blob check`.\n",
-						n.settings.Name, cmp.Or(strings.Join(dropped, ", "), "none"))
+						n.Settings.Name, cmp.Or(strings.Join(dropped, ", "), "none"))
 				})
 			})
 		},
@@ -49,13 +49,13 @@ They must never start again from their data folders, or there are two clusters.`
 }
 
 // offline works on the folder of a server that is not running, and knows the address that it will have.
-func offline(cmd *cobra.Command, given node.Settings, work func(*localNode) error) (err error) {
-	n, err := openNode(cmp.Or(dataDir(cmd), node.DefaultDir(pki.Server)), pki.Server, given, node.Defaults(pki.Server), slog.New(slog.DiscardHandler))
+func offline(cmd *cobra.Command, given node.Settings, work func(*daemon.Node) error) (err error) {
+	n, err := daemon.Open(cmp.Or(target(cmd).DataDir, node.DefaultDir(pki.Server)), pki.Server, given, node.Defaults(pki.Server), slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, n.close()) }()
+	defer func() { err = errors.Join(err, n.Close()) }()
 	// No port is bound, so this is a guess, which the server corrects when it starts.
-	n.address = cmp.Or(n.folder.Local, "127.0.0.1:7400")
+	n.Address = cmp.Or(n.Folder.Local, "127.0.0.1:7400")
 	return work(n)
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"holdco/cmd/holdco/internal/daemon"
 	"holdco/internal/node"
 	"holdco/internal/pki"
 	"holdco/internal/termtext"
@@ -34,7 +35,6 @@ func restoreCommand() *cobra.Command {
 
 If the backup has secrets, it asks for their key, on standard input. Afterwards,
 start the server with "holdco server run", and join hosts with new tokens.`,
-		Args: takes("FILE"),
 	}
 	flags := addNodeFlags(cmd, node.Defaults(pki.Server), pki.Server)
 	addBucketFlag(cmd, &s3)
@@ -59,15 +59,15 @@ start the server with "holdco server run", and join hosts with new tokens.`,
 			}
 			return readKey(cmd, keyFile)
 		}
-		return offline(cmd, given, func(n *localNode) error {
-			if err := n.useBucket(cmd, s3); err != nil {
+		return offline(cmd, given, func(n *daemon.Node) error {
+			if err := n.UseBucket(cmd.Context(), s3); err != nil {
 				return err
 			}
-			if err := server.Restore(cmd.Context(), n.folder, n.address, bufio.NewReaderSize(file, 1<<20), ask, service.RenewPasswords); err != nil {
+			if err := server.Restore(cmd.Context(), n.Folder, n.Address, bufio.NewReaderSize(file, 1<<20), ask, service.RenewPasswords); err != nil {
 				return cmp.Or(cmd.Context().Err(), err) // After a signal, the file seems to be cut short.
 			}
-			return show(cmd, map[string]string{"data_dir": n.folder.Dir, "cluster_id": n.folder.Identity.ClusterID()}, func(w io.Writer) {
-				fmt.Fprintf(w, "Restored. Start it with `holdco server run --data-dir %s`, and join hosts with new tokens.\n", termtext.Line(n.folder.Dir))
+			return show(cmd, map[string]string{"data_dir": n.Folder.Dir, "cluster_id": n.Folder.Identity.ClusterID()}, func(w io.Writer) {
+				fmt.Fprintf(w, "Restored. Start it with `holdco server run --data-dir %s`, and join hosts with new tokens.\n", termtext.Line(n.Folder.Dir))
 				fmt.Fprintln(w, "It has a key of its own, so keep what `holdco backup key` prints for its backups.")
 			})
 		})

@@ -19,14 +19,8 @@ import (
 	"holdco/policy"
 )
 
-func init() { commands = append(commands, ruleCommand) }
-
 func ruleCommand() *cobra.Command {
-	return group("rule", "Change what running sandboxes may do",
-		addRuleCommand(),
-		listRulesCommand(),
-		removeRuleCommand(),
-	)
+	return group("rule", "Change what running sandboxes may do", addRuleCommand(), listRulesCommand(), removeRuleCommand())
 }
 
 // layerFlags adds the flags that pick a layer. What it returns gives "" if none was used.
@@ -105,7 +99,7 @@ func addRuleCommand() *cobra.Command {
 
 func listRulesCommand() *cobra.Command {
 	var layer func() (string, string)
-	cmd := listCommand("List the rules that were added, of every layer or of one", func(cmd *cobra.Command, client *api.Client) error {
+	cmd := listCommand("List the rules that were added, of every layer or of one", withClient(func(cmd *cobra.Command, client *api.Client, _ []string) error {
 		name, target := layer()
 		rules, err := rulesOf(cmd.Context(), client, name, target)
 		if err != nil {
@@ -114,7 +108,7 @@ func listRulesCommand() *cobra.Command {
 		return showList(cmd, rules, "There are no such rules.", "ID LAYER RULE EXPIRES REASON", func(r *api.LayerRule) []string {
 			return []string{r.Rule.GetId(), layerName(r), policy.Describe(r.Rule), dateTime(r.Rule.GetExpiresAt()), r.Rule.GetReason()}
 		})
-	})
+	}))
 	layer = layerFlags(cmd)
 	return cmd
 }

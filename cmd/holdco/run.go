@@ -12,8 +12,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"holdco/agent"
+	"holdco/api"
+	"holdco/cmd/holdco/internal/console"
+	"holdco/cmd/holdco/internal/localrun"
 	"holdco/internal/channel"
-	"holdco/internal/usageerror"
+	"holdco/internal/drivertable"
 	"holdco/internal/yamlfile"
 )
 
@@ -22,8 +25,6 @@ const (
 	defaultMaxOutput = 32 << 10
 	maxMaxOutput     = 16 << 20
 )
-
-func init() { commands = append(commands, runCommand) }
 
 func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -46,31 +47,31 @@ failed, and 126 if it was denied.`,
 		},
 	}
 	cmd.Flags().SetInterspersed(false)
-	flags := addRunFlags(cmd, "with --json, keep")
+	options := addRunFlags(cmd, "with --json, keep")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		r, err := flags.runner(cmd)
+		r, err := newRunner(cmd, options)
 		if err != nil {
 			return runFailure(err)
 		}
-		defer r.close()
+		defer r.Close()
 		var status int
 		if wantJSON(cmd) {
-			var result runResult
-			if result, err = r.capture(cmd.Context(), args, cmd.InOrStdin(), r.sandbox.Limit); err == nil {
+			var result localrun.Result
+			if result, err = r.Capture(cmd.Context(), args, cmd.InOrStdin(), options.Timeout); err == nil {
 				status, err = result.Status, writeJSON(cmd.OutOrStdout(), result)
 			}
 		} else {
 			stdout, flushOut := untrusted(cmd.OutOrStdout())
 			stderr, flushErr := untrusted(cmd.ErrOrStderr())
-			status, err = r.run(cmd.Context(), channel.Command{Args: args, Stdin: cmd.InOrStdin(), Stdout: stdout, Stderr: stderr}, r.sandbox.Limit)
+			status, err = r.Run(cmd.Context(), channel.Command{Args: args, Stdin: cmd.InOrStdin(), Stdout: stdout, Stderr: stderr}, options.Timeout)
 			err = cmp.Or(err, flushOut(), flushErr())
 		}
 		switch {
 		case errors.Is(err, agent.ErrTimedOut):
-			return exitError{exitTimedOut, fmt.Errorf("the command timed out after %s, and was killed; raise --timeout, or give 0 for no limit", r.sandbox.Limit)}
+			return exitError{console.ExitTimedOut, fmt.Errorf("the command timed out after %s, and was killed; raise --timeout, or give 0 for no limit", options.Timeout)}
 		case err != nil:
 			return runFailure(err)
-		case status != exitDone:
+		case status != console.ExitDone:
 			return exitError{status: status}
 		}
 		return nil
@@ -80,51 +81,57 @@ failed, and 126 if it was denied.`,
 
 // runFailure keeps Holdco's own failures apart from a command's status 1.
 func runFailure(err error) error {
-	if exitStatus(err) == exitUsage {
+	if exitStatus(err) == console.ExitUsage {
 		return err
 	}
-	return exitError{exitHoldcoFailed, err}
+	return exitError{console.ExitHoldcoFailed, err}
 }
 
-// runFlags are those that run and mcp share.
-type runFlags struct {
-	profile, driver, image, workdir, proxy string
-	proxyByName                            bool
-	mounts, env, private                   []string
-	timeout                                timeLimit
-	maxOutput                              outputLimit
-	local                                  bool
-}
+func mcpCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "mcp",
+		Short: "Offer `holdco run` as an MCP tool, on standard input and output",
+		Long: `Offer "holdco run" as the MCP tool "run", on standard input and output.
 
-func addRunFlags(cmd *cobra.Command, keep string) *runFlags {
-	f, flags := &runFlags{timeout: timeLimit(defaultRunLimit), maxOutput: defaultMaxOutput}, cmd.Flags()
-	flags.StringVar(&f.profile, "profile", "", "the profile's `file`, or a stored one's name (default 1GiB of memory, 512MiB of disk, 512 processes)")
-	flags.StringVar(&f.driver, "driver", "", "the `driver`: "+strings.Join(driverNames, ", ")+" (default the nearest to the profile's isolation)")
-	flags.StringVar(&f.image, "image", "", "a built image's `folder`, or its name in the cluster, in place of the profile's")
-	flags.Var(&f.timeout, "timeout", "kill the command and all that it started after this long; 0 for no limit")
-	flags.StringArrayVar(&f.mounts, "mount", nil, "show this `folder` read-only, at the same path; may be repeated")
-	flags.StringVar(&f.workdir, "workdir", "", "the sandbox's `folder` to start in (default "+channel.Workspace+")")
-	flags.StringArrayVar(&f.env, "env", nil, "set a variable, as `NAME=VALUE`; may be repeated")
-	flags.StringSliceVar(&f.private, "allow-private", nil, "a private `range` that rules may open; may be repeated")
-	flags.StringVar(&f.proxy, "proxy", "", "reach public addresses through the HTTP proxy at this `URL`")
-	flags.BoolVar(&f.proxyByName, "proxy-by-name", false, proxyByNameUsage)
-	flags.BoolVar(&f.local, "no-cluster", false, "neither take a cluster's rules nor write to its record")
-	flags.Var(&f.maxOutput, "max-output", keep+" this much of standard output, and as much of standard error")
-	return f
-}
-
-func (f *runFlags) check() error {
-	if f.driver != "" {
-		if err := yamlfile.OneOf("--driver", f.driver, driverNames...); err != nil {
-			return usageerror.Errorf("%w", err)
-		}
+Each call gets a new sandbox. The flags say what that is; a call can choose only
+its shell line, its input and a shorter time limit.`,
 	}
-	for _, pair := range f.env {
-		if strings.Index(pair, "=") < 1 {
-			return usageerror.Errorf("each --env must be NAME=VALUE") // unquoted, as it may be a credential
+	options := addRunFlags(cmd, "return")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		r, err := newRunner(cmd, options)
+		if err != nil {
+			return err
 		}
+		defer r.Close()
+		return r.ServeMCP(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
 	}
-	return nil
+	return cmd
+}
+
+// addRunFlags adds the flags that run and mcp share. keep is the verb that starts the help of --max-output.
+func addRunFlags(cmd *cobra.Command, keep string) *localrun.Options {
+	o, flags := &localrun.Options{Timeout: defaultRunLimit, MaxOutput: defaultMaxOutput}, cmd.Flags()
+	flags.String("profile", "", "the profile's `file`, or a stored one's name (default 1GiB of memory, 512MiB of disk, 512 processes)")
+	flags.StringVar(&o.Driver, "driver", "", "the `driver`: "+strings.Join(drivertable.Names, ", ")+" (default the nearest to the profile's isolation)")
+	flags.StringVar(&o.Image, "image", "", "a built image's `folder`, or its name in the cluster, in place of the profile's")
+	flags.Var((*timeLimit)(&o.Timeout), "timeout", "kill the command and all that it started after this long; 0 for no limit")
+	flags.StringArrayVar(&o.Mounts, "mount", nil, "show this `folder` read-only, at the same path; may be repeated")
+	flags.StringVar(&o.Workdir, "workdir", "", "the sandbox's `folder` to start in (default "+channel.Workspace+")")
+	flags.StringArrayVar(&o.Env, "env", nil, "set a variable, as `NAME=VALUE`; may be repeated")
+	flags.StringSliceVar(&o.AllowPrivate, "allow-private", nil, "a private `range` that rules may open; may be repeated")
+	flags.StringVar(&o.Proxy, "proxy", "", "reach public addresses through the HTTP proxy at this `URL`")
+	flags.BoolVar(&o.ProxyByName, "proxy-by-name", false, proxyByNameUsage)
+	flags.BoolVar(&o.NoCluster, "no-cluster", false, "neither take a cluster's rules nor write to its record")
+	flags.Var((*outputLimit)(&o.MaxOutput), "max-output", keep+" this much of standard output, and as much of standard error")
+	return o
+}
+
+func newRunner(cmd *cobra.Command, o *localrun.Options) (*localrun.Runner, error) {
+	o.Target, o.Stderr = target(cmd), cmd.ErrOrStderr()
+	if flag := cmd.Flag("profile"); flag.Changed {
+		o.LoadProfile = func() (*api.Profile, error) { return findProfile(cmd, flag.Value.String()) }
+	}
+	return localrun.New(cmd.Context(), *o)
 }
 
 // timeLimit is a duration that may be 0, for none.
@@ -144,14 +151,14 @@ func (l *timeLimit) Set(text string) error {
 type outputLimit yamlfile.Size
 
 func (*outputLimit) Type() string     { return "size" }
-func (l *outputLimit) String() string { return byteSize(int64(*l)) }
+func (l *outputLimit) String() string { return console.ByteSize(int64(*l)) }
 
 func (l *outputLimit) Set(text string) error {
 	if err := (*yamlfile.Size)(l).UnmarshalText([]byte(text)); err != nil {
 		return err
 	}
 	if *l < 1 || *l > maxMaxOutput {
-		return fmt.Errorf("give from 1 byte to %s", byteSize(maxMaxOutput))
+		return fmt.Errorf("give from 1 byte to %s", console.ByteSize(maxMaxOutput))
 	}
 	return nil
 }

@@ -8,10 +8,12 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
+	"holdco/cmd/holdco/internal/console"
+	"holdco/cmd/holdco/internal/drivers"
 	"holdco/internal/names"
+	"holdco/internal/rpc"
 	"holdco/internal/termtext"
 	"holdco/internal/usageerror"
 	"holdco/policy"
@@ -23,16 +25,14 @@ const (
 	placementPatience = 3 * time.Second
 )
 
-func init() { commands = append(commands, sandboxCommand) }
-
 func sandboxCommand() *cobra.Command {
 	return group("sandbox", "Make, use and remove sandboxes",
 		createSandboxCommand(),
-		listCommand("List sandboxes", listSandboxes),
-		&cobra.Command{Use: "show NAME", Short: "Show a sandbox, with its limits, its profile's rules and what it is doing", Args: takes("NAME"), RunE: withClient(showSandbox)},
+		listCommand("List sandboxes", callWithNoArgs((*api.Client).ListSandboxes, showSandboxes)),
+		command("show NAME", "Show a sandbox, with its limits, its profile's rules and what it is doing", withClient(showSandbox)),
 		execCommand(), shellCommand(), copyCommand(), recordingCommand(),
-		pauseCommand("pause", "Stop all of a sandbox's processes, and keep its memory", (*api.Client).PauseSandbox),
-		pauseCommand("resume", "Let a paused sandbox go on", (*api.Client).ResumeSandbox),
+		command("pause NAME", "Stop all of a sandbox's processes, and keep its memory", callWithName((*api.Client).PauseSandbox, showSandboxState)),
+		command("resume NAME", "Let a paused sandbox go on", callWithName((*api.Client).ResumeSandbox, showSandboxState)),
 		removeCommand("sandbox", "NAME", "Delete a sandbox and its files", (*api.Client).DeleteSandbox),
 	)
 }
@@ -44,7 +44,6 @@ func createSandboxCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "create NAME",
 		Short: "Make a sandbox, and wait until it runs",
-		Args:  takes("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			request.Name = args[0]
 			if err := names.Check("sandbox", request.Name); err != nil {
@@ -91,25 +90,25 @@ func awaitSandbox(cmd *cobra.Command, client *api.Client, box *api.Sandbox) (*ap
 		case box.State == "waiting" && box.Reason != "" && time.Now().After(giveUp):
 			return nil, fmt.Errorf("%s is waiting: %s\nIt starts by itself once a host fits; `holdco sandbox rm %[1]s` withdraws it", name, box.Reason)
 		}
-		err := pause(ctx, sandboxPoll)
-		if err == nil {
-			box, err = client.GetSandbox(ctx, &api.Name{Name: name})
+		if !rpc.Sleep(ctx, sandboxPoll) {
+			return nil, ctx.Err()
 		}
-		if err != nil {
+		var err error
+		if box, err = client.GetSandbox(ctx, &api.Name{Name: name}); err != nil {
 			return nil, err
 		}
 	}
 }
 
-func listSandboxes(cmd *cobra.Command, client *api.Client) error {
-	reply, err := client.ListSandboxes(cmd.Context(), &emptypb.Empty{})
-	if err != nil {
-		return err
-	}
+func showSandboxes(cmd *cobra.Command, reply *api.ListSandboxesResponse) error {
 	return showList(cmd, reply.Sandboxes, "There are no sandboxes.", "SANDBOX STATE HOST DRIVER ISOLATION FIRM REASON", func(s *api.Sandbox) []string {
 		reason, _, _ := strings.Cut(s.Reason, "\n") // the rest is a console's output, which show prints
 		return []string{s.Name, s.State, s.Host, s.Driver, s.Isolation, s.Firm, reason}
 	})
+}
+
+func showSandboxState(cmd *cobra.Command, box *api.Sandbox) error {
+	return show(cmd, box, func(w io.Writer) { fmt.Fprintf(w, "%s is %s.\n", box.Name, box.State) })
 }
 
 func showSandbox(cmd *cobra.Command, client *api.Client, args []string) error {
@@ -137,8 +136,8 @@ func printSandbox(w io.Writer, box *api.Sandbox) {
 		set  bool
 		text string
 	}{
-		{p.Cpus > 0, fmt.Sprint("cpus ", p.Cpus)}, {p.Memory > 0, "memory " + byteSize(p.Memory)},
-		{p.Disk > 0, "disk " + byteSize(p.Disk)}, {p.Pids > 0, fmt.Sprint("pids ", p.Pids)},
+		{p.Cpus > 0, fmt.Sprint("cpus ", p.Cpus)}, {p.Memory > 0, "memory " + console.ByteSize(p.Memory)},
+		{p.Disk > 0, "disk " + console.ByteSize(p.Disk)}, {p.Pids > 0, fmt.Sprint("pids ", p.Pids)},
 	} {
 		if limit.set {
 			limits = append(limits, limit.text)
@@ -147,7 +146,7 @@ func printSandbox(w io.Writer, box *api.Sandbox) {
 	reason, console, _ := strings.Cut(box.Reason, "\n")
 	printFields(w, []field{
 		{"Sandbox", box.Name}, {"State", box.State}, {"Firm", box.Firm}, {"Host", box.Host}, {"Driver", box.Driver},
-		{"Boundary", boundary(box.Isolation)}, {"Profile", p.Name}, {"Image", p.Image}, {"Limits", strings.Join(limits, ", ")},
+		{"Boundary", drivers.DescribeIsolation(box.Isolation)}, {"Profile", p.Name}, {"Image", p.Image}, {"Limits", strings.Join(limits, ", ")},
 		{"Not enforced", strings.Join(box.Unenforced, ", ")}, {"Permits", strings.Join(p.Permit, ", ")},
 		{"Created", dateTime(box.CreatedAt)}, {"Reason", reason},
 	})

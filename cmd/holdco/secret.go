@@ -8,7 +8,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
 	"holdco/internal/termtext"
@@ -17,40 +16,27 @@ import (
 
 const maxSecret = 8 << 10
 
-func init() { commands = append(commands, secretCommand) }
-
 func secretCommand() *cobra.Command {
 	return group("secret", "Keep keys that sandboxes can use but never read",
 		setSecretCommand(),
-		listCommand("List secrets, without their values", listSecrets),
-		removeSecretCommand(),
+		listCommand("List secrets, without their values", callWithNoArgs((*api.Client).ListSecrets, showSecrets)),
+		&cobra.Command{Use: "rm NAME", SuggestFor: []string{"delete", "remove"}, Short: "Delete a secret, and pause the firms and sweeps that need it",
+			RunE: callWithName((*api.Client).DeleteSecret, showDeletedSecret)},
 	)
 }
 
-func removeSecretCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:        "rm NAME",
-		SuggestFor: []string{"delete", "remove"},
-		Short:      "Delete a secret, and pause the firms and sweeps that need it",
-		Args:       takes("NAME"),
-		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
-			change, err := client.DeleteSecret(cmd.Context(), &api.Name{Name: args[0]})
-			if err != nil {
-				return err
-			}
-			if err := showRemoved(cmd, "secret", args[0]); err != nil {
-				return err
-			}
-			if paused := change.GetPaused(); len(paused) > 0 {
-				note(cmd, "Paused for want of it: %s. To let them go on, give the value to `holdco secret set %s --host %s`.",
-					someOf(paused), args[0], strings.Join(change.GetFormerHosts(), ","))
-			}
-			if len(change.GetSandboxes()) > 0 {
-				note(cmd, "These sandboxes' requests with it are refused until it is set again: %s.", someOf(change.GetSandboxes()))
-			}
-			return nil
-		}),
+func showDeletedSecret(cmd *cobra.Command, change *api.SecretChange) error {
+	if err := showRemoved(cmd, "secret"); err != nil {
+		return err
 	}
+	if paused := change.GetPaused(); len(paused) > 0 {
+		note(cmd, "Paused for want of it: %s. To let them go on, give the value to `holdco secret set %s --host %s`.",
+			someOf(paused), cmd.Flags().Arg(0), strings.Join(change.GetFormerHosts(), ","))
+	}
+	if len(change.GetSandboxes()) > 0 {
+		note(cmd, "These sandboxes' requests with it are refused until it is set again: %s.", someOf(change.GetSandboxes()))
+	}
+	return nil
 }
 
 // noteSecretChange says what storing a secret has replaced, paused or let go on.
@@ -84,7 +70,6 @@ func setSecretCommand() *cobra.Command {
 
 A sandbox gets a placeholder. Its host swaps that for the value, in requests to
 the hosts that are named here and to no other.`,
-		Args: takes("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if request.Name = args[0]; strings.Contains(request.Name, "=") {
 				return usageerror.Errorf("give the name alone; the value comes from standard input, where other users can't see it")
@@ -128,11 +113,7 @@ func readSecret(cmd *cobra.Command) (string, error) {
 	return value, nil
 }
 
-func listSecrets(cmd *cobra.Command, client *api.Client) error {
-	reply, err := client.ListSecrets(cmd.Context(), &emptypb.Empty{})
-	if err != nil {
-		return err
-	}
+func showSecrets(cmd *cobra.Command, reply *api.ListSecretsResponse) error {
 	return showList(cmd, reply.Secrets, "There are no secrets.", "SECRET HOSTS UPDATED", func(s *api.Secret) []string {
 		return []string{s.Name, strings.Join(s.Hosts, ","), dateTime(s.UpdatedAt)}
 	})

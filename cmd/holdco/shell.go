@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"holdco/api"
+	"holdco/cmd/holdco/internal/console"
 	"holdco/internal/channel"
 	"holdco/internal/termtext"
 )
@@ -118,7 +119,7 @@ func (k *keyboard) Read(p []byte) (int, error) {
 	const ctrlC = 3
 	n, err := k.from.Read(p)
 	if k.away.Load() && bytes.IndexByte(p[:n], ctrlC) >= 0 {
-		return 0, exitError{exitHoldcoFailed, errors.New("interrupted")}
+		return 0, exitError{console.ExitHoldcoFailed, errors.New("interrupted")}
 	}
 	return n, err
 }

@@ -11,29 +11,25 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
+	"holdco/cmd/holdco/internal/remote"
 	"holdco/internal/termtext"
 )
 
-func init() { commands = append(commands, statusCommand) }
-
 func statusCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "status",
-		Short: "Show the cluster's leader, servers and hosts",
-		Args:  takes(),
-		RunE: withClient(func(cmd *cobra.Command, client *api.Client, _ []string) error {
-			status, offset, err := getStatus(cmd.Context(), client)
-			if err != nil {
-				return err
-			}
-			return show(cmd, status, func(w io.Writer) {
-				printStatus(w, status)
-				for _, clock := range wrongClocks(status, offset) {
-					fmt.Fprintf(w, "\nThe clock of %s is %s; %s.\n", clock.machine, clock, skewFix)
-				}
-			})
-		}),
+	return command("status", "Show the cluster's leader, servers and hosts", withClient(showStatus))
+}
+
+func showStatus(cmd *cobra.Command, client *api.Client, _ []string) error {
+	status, wrongClocks, err := remote.Status(cmd.Context(), client)
+	if err != nil {
+		return err
 	}
+	return show(cmd, status, func(w io.Writer) {
+		printStatus(w, status)
+		for _, clock := range wrongClocks {
+			fmt.Fprintf(w, "\nThe clock of %s is %s; %s.\n", clock.Machine, clock.Skew, remote.SkewFix)
+		}
+	})
 }
 
 func printStatus(w io.Writer, status *api.Status) {
@@ -58,13 +54,6 @@ func printStatus(w io.Writer, status *api.Status) {
 	fmt.Fprintln(w)
 	printHosts(w, status.Hosts)
 	printFaults(w, status.Hosts)
-}
-
-func yesNo(b bool) string {
-	if b {
-		return "yes"
-	}
-	return "no"
 }
 
 func removeServerCommand() *cobra.Command {

@@ -8,43 +8,33 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
+	"holdco/cmd/holdco/internal/console"
+	"holdco/cmd/holdco/internal/remote"
 	"holdco/internal/rpc"
 	"holdco/internal/usageerror"
-	"holdco/office"
 	"holdco/office/analysis/report"
 	"holdco/office/service/sweep"
 	"holdco/office/specfile"
 )
 
-func init() { commands = append(commands, sweepCommand) }
-
 func sweepCommand() *cobra.Command {
 	return group("sweep", "Run many firms that differ in chosen settings, and compare them",
 		runSweepCommand(),
 		sweepReportCommand(),
-		listCommand("List sweeps", listSweeps),
-		sweepVerb("show", "Show how far a sweep is", (*api.Client).GetSweep),
-		&cobra.Command{Use: "runs SWEEP", Short: "List every attempt of a sweep, with its firm", Args: takes("SWEEP"), RunE: withClient(listSweepRuns)},
-		sweepVerb("pause", "Pause a sweep and its firms", (*api.Client).PauseSweep),
-		sweepVerb("resume", "Let a paused sweep and its firms go on", (*api.Client).ResumeSweep),
-		sweepVerb("cancel", "End a sweep and its firms, and keep the runs that have finished", (*api.Client).CancelSweep),
+		listCommand("List sweeps", callWithNoArgs((*api.Client).ListSweeps, showSweeps)),
+		command("show SWEEP", "Show how far a sweep is", callWithName((*api.Client).GetSweep, showSweep)),
+		command("runs SWEEP", "List every attempt of a sweep, with its firm", withClient(listSweepRuns)),
+		command("pause SWEEP", "Pause a sweep and its firms", callWithName((*api.Client).PauseSweep, showSweep)),
+		command("resume SWEEP", "Let a paused sweep and its firms go on", callWithName((*api.Client).ResumeSweep, showSweep)),
+		command("cancel SWEEP", "End a sweep and its firms, and keep the runs that have finished", callWithName((*api.Client).CancelSweep, showSweep)),
 		removeCommand("sweep", "SWEEP", "Delete a sweep that has ended, with all of its firms", (*api.Client).DeleteSweep),
 	)
 }
 
-func sweepVerb(verb, short string, call func(*api.Client, context.Context, *api.Name, ...grpc.CallOption) (*api.Sweep, error)) *cobra.Command {
-	return &cobra.Command{Use: verb + " SWEEP", Short: short, Args: takes("SWEEP"),
-		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
-			s, err := call(client, cmd.Context(), &api.Name{Name: args[0]})
-			if err != nil {
-				return err
-			}
-			return show(cmd, s, func(w io.Writer) { printSweep(w, s) })
-		})}
+func showSweep(cmd *cobra.Command, s *api.Sweep) error {
+	return show(cmd, s, func(w io.Writer) { printSweep(w, s) })
 }
 
 func printSweep(w io.Writer, s *api.Sweep) {
@@ -55,23 +45,12 @@ func printSweep(w io.Writer, s *api.Sweep) {
 	printFields(w, fields)
 }
 
-func listSweeps(cmd *cobra.Command, client *api.Client) error {
-	reply, err := client.ListSweeps(cmd.Context(), &emptypb.Empty{})
-	if err != nil {
-		return err
-	}
+func showSweeps(cmd *cobra.Command, reply *api.ListSweepsResponse) error {
 	const none = "There are no sweeps. Start one with `holdco sweep run FILE`."
 	return showList(cmd, reply.Sweeps, none, "SWEEP STATE ENDED LIVE PLANNED SCRIPTED TOKENS COST", func(s *api.Sweep) []string {
 		return []string{s.Name, s.State, fmt.Sprint(s.RunsEnded), fmt.Sprint(s.RunsLive), fmt.Sprint(s.RunsPlanned), yesNo(s.Scripted),
 			humanize.Comma(s.TokensSpent), costText(s.Cost)}
 	})
-}
-
-func costText(cost *float64) string {
-	if cost == nil {
-		return ""
-	}
-	return office.Dollars(*cost)
 }
 
 func runSweepCommand() *cobra.Command {
@@ -85,7 +64,6 @@ func runSweepCommand() *cobra.Command {
 Progress goes to standard error. The exit status is 0 once every run has ended,
 whatever its outcome, and 1 if the sweep is capped or cancelled first. Ctrl-C
 ends the wait, and the sweep goes on.`,
-		Args: takes("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("pilot") && request.Pilot < 1 {
 				return usageerror.Errorf("--pilot is the number of runs in each cell, so it is at least 1")
@@ -95,9 +73,9 @@ ends the wait, and the sweep goes on.`,
 				return err
 			}
 			request.Sweep = file.Spec
-			client, err := connect(cmd)
+			client, err := target(cmd).Connect(cmd.Context())
 			if err != nil && request.DryRun {
-				note(cmd, "No cluster answers, so its images, keys and finished runs are left out: %s", errorText(err))
+				note(cmd, "No cluster answers, so its images, keys and finished runs are left out: %s", console.ErrorText(err))
 				return showReport(cmd, sweep.Outline(file.Spec, request.Pilot))
 			} else if err != nil {
 				return err
@@ -129,7 +107,7 @@ func submitSweep(ctx context.Context, client *api.Client, file *specfile.Sweep, 
 	for _, firm := range file.Firms {
 		for i, path := range firm.References {
 			if uploaded[path] == nil {
-				if uploaded[path], err = uploadFile(ctx, client, path); err != nil {
+				if uploaded[path], err = remote.UploadFile(ctx, client, path); err != nil {
 					return nil, err
 				}
 			}

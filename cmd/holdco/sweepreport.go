@@ -15,7 +15,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	"holdco/api"
+	"holdco/cmd/holdco/internal/remote"
 	"holdco/internal/level"
+	"holdco/internal/rpc"
 	"holdco/internal/termtext"
 	"holdco/internal/usageerror"
 	"holdco/internal/yamlfile"
@@ -28,7 +30,6 @@ func sweepReportCommand() *cobra.Command {
 		Use:   "report SWEEP",
 		Short: "Print a sweep's counts, rates and differences",
 		Long:  "Print a sweep's counts, rates and differences, as they stand. The HTML is one page with plots.",
-		Args:  takes("SWEEP"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			format, rows = strings.ToLower(format), strings.ToLower(rows)
 			switch err := cmp.Or(yamlfile.OneOf("--format", format, "table", "json", "csv", "html"), yamlfile.OneOf("--rows", rows, "cells", "differences", "runs")); {
@@ -50,7 +51,7 @@ func sweepReportCommand() *cobra.Command {
 // getReport refuses what a leader of the first release reports once any node is upgraded. An upgraded server
 // refuses it too, but the call may not pass through one.
 func getReport(ctx context.Context, client *api.Client, name string) (*api.SweepReport, error) {
-	cluster, _, err := getStatus(ctx, client)
+	cluster, _, err := remote.Status(ctx, client)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +113,7 @@ func sweepRuns(ctx context.Context, client *api.Client, name string) (runs []*ap
 	if err != nil {
 		return nil, err
 	}
-	err = drain(stream.Recv, func(run *api.SweepRun) error {
+	err = rpc.Each(stream.Recv, func(run *api.SweepRun) error {
 		runs = append(runs, run)
 		return nil
 	})

@@ -7,15 +7,12 @@ import (
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
 	"holdco/internal/token"
 	"holdco/internal/usageerror"
 	"holdco/internal/yamlfile"
 )
-
-func init() { commands = append(commands, tokenCommand) }
 
 func tokenCommand() *cobra.Command {
 	request := &api.CreateTokenRequest{}
@@ -27,7 +24,6 @@ func tokenCommand() *cobra.Command {
 
 A server or agent token lets a node join. An admin, board or viewer token is for
 HOLDCO_TOKEN, and for the JSON API.`,
-		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if request.Role == "" {
 				return usageerror.Errorf("--role is missing; give server, agent, admin, board or viewer")
@@ -55,15 +51,11 @@ HOLDCO_TOKEN, and for the JSON API.`,
 	create.Flags().Int32Var(&request.Uses, "uses", 0, "how many nodes may join with it (default any `number`)")
 	create.Flags().StringVar(&request.Firm, "firm", "", "limit a board token to the firm of this `name`")
 	return group("token", "Let nodes join, and clients in", create,
-		listCommand("List tokens, which can't be shown again, by their ids", listTokens),
+		listCommand("List tokens, which can't be shown again, by their ids", callWithNoArgs((*api.Client).ListTokens, showTokens)),
 		&cobra.Command{Use: "revoke ID|TOKEN", Aliases: []string{"rm"}, Short: "Make a token useless, and end its open calls", Args: takes("ID"), RunE: withClient(revokeToken)})
 }
 
-func listTokens(cmd *cobra.Command, client *api.Client) error {
-	reply, err := client.ListTokens(cmd.Context(), &emptypb.Empty{})
-	if err != nil {
-		return err
-	}
+func showTokens(cmd *cobra.Command, reply *api.ListTokensResponse) error {
 	return showList(cmd, reply.Tokens, "There are no tokens.", "ID ROLE FIRM CREATED EXPIRES JOINED REVOKED", func(t *api.Token) []string {
 		joined := fmt.Sprint(t.Used)
 		if t.Uses > 0 {

@@ -6,7 +6,6 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -23,7 +22,6 @@ func turnsCommand() *cobra.Command {
 		Long: `List a worker's turns, with their tokens and how each ended.
 
 The counts are the host's. CLAIM says whether the harness's own are the same.`,
-		Args: takes("FIRM", "WORKER"),
 		RunE: withClient(listTurns),
 	}
 }
@@ -42,15 +40,12 @@ func listTurns(cmd *cobra.Command, client *api.Client, args []string) error {
 	}
 	const header = "TURN STARTED TOOK ENDING SCRIPTED REQUESTS CALLS INPUT CACHE_WRITE CACHE_READ OUTPUT CLAIM FAILURE"
 	return showList(cmd, turns, "This worker has had no turn yet.", header, func(t *api.Turn) []string {
-		took, count := "", humanize.Comma
-		if t.EndedAt != nil {
-			took = t.EndedAt.AsTime().Sub(t.StartedAt.AsTime()).Round(100 * time.Millisecond).String()
-		}
+		count := humanize.Comma
 		if t.Estimated {
 			count = func(n int64) string { return "~" + humanize.Comma(n) }
 		}
 		n := t.GetTokens()
-		return []string{fmt.Sprint(t.Index), dateTime(t.StartedAt), took, t.Ending, yesNo(t.Scripted), fmt.Sprint(t.Requests), fmt.Sprint(t.ToolCalls),
+		return []string{fmt.Sprint(t.Index), dateTime(t.StartedAt), elapsed(t.StartedAt, t.EndedAt), t.Ending, yesNo(t.Scripted), fmt.Sprint(t.Requests), fmt.Sprint(t.ToolCalls),
 			count(n.GetInput()), count(n.GetCacheWrite()), count(n.GetCacheRead()), count(n.GetOutput()), claimVerdict(t), t.Failure}
 	})
 }
@@ -70,7 +65,6 @@ func transcriptCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "transcript FIRM WORKER",
 		Short: "Print what a worker and its model said, as the host saw it pass",
-		Args:  takes("FIRM", "WORKER"),
 	}
 	turn := cmd.Flags().Uint64("turn", 0, "only the turn of this `number` in the list of turns")
 	cmd.Flags().BoolVar(&all, "all", false, "also system prompts, tool definitions, repeated messages and the harness's claims, as --json does")

@@ -12,25 +12,14 @@ import (
 	"holdco/internal/usageerror"
 )
 
-func workloadsCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "workloads FIRM",
-		Short: "List what runs on a firm's Kubernetes cluster",
-		Args:  takes("FIRM"),
-		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
-			reply, err := client.ListWorkloads(cmd.Context(), &api.Name{Name: args[0]})
-			if err != nil {
-				return err
-			}
-			return showList(cmd, reply.Workloads, "Nothing runs in dev or prod.", "NAMESPACE KIND NAME STATE READY PODS REASON", func(w *api.Workload) []string {
-				var pods []string
-				for _, pod := range w.Pods {
-					pods = append(pods, pod.Name)
-				}
-				return []string{w.Namespace, w.Kind, w.Name, w.State, fmt.Sprint(w.Ready, "/", w.Wanted), strings.Join(pods, ","), w.Reason}
-			})
-		}),
-	}
+func showWorkloads(cmd *cobra.Command, reply *api.ListWorkloadsResponse) error {
+	return showList(cmd, reply.Workloads, "Nothing runs in dev or prod.", "NAMESPACE KIND NAME STATE READY PODS REASON", func(w *api.Workload) []string {
+		var pods []string
+		for _, pod := range w.Pods {
+			pods = append(pods, pod.Name)
+		}
+		return []string{w.Namespace, w.Kind, w.Name, w.State, fmt.Sprint(w.Ready, "/", w.Wanted), strings.Join(pods, ","), w.Reason}
+	})
 }
 
 func podLogCommand() *cobra.Command {
@@ -38,7 +27,6 @@ func podLogCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "logs FIRM NAMESPACE/POD",
 		Short: "Print the end of a pod's log",
-		Args:  takes("FIRM", "NAMESPACE/POD"),
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			var ok bool
 			if request.Namespace, request.Pod, ok = strings.Cut(args[1], "/"); !ok {

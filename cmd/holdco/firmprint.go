@@ -1,0 +1,98 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"holdco/api"
+	"holdco/cmd/holdco/internal/drivers"
+)
+
+const scriptedNotice = "scripted: a playbook stands in for the model, so this run says nothing of how a model behaves"
+
+// printFirm prints a firm for people. It always says if the run was scripted, and what held the workers.
+func printFirm(w io.Writer, firm *api.Firm) {
+	var models, boundaries []string
+	var estimated int64
+	for _, worker := range firm.Workers {
+		models = append(models, worker.Model)
+		boundaries = append(boundaries, drivers.DescribeIsolation(worker.Isolation))
+		estimated += worker.TokensEstimated
+	}
+	model := distinct(models, ", ")
+	if firm.Scripted {
+		model = strings.TrimSpace(model + " (" + scriptedNotice + ")")
+	}
+	tokens := fmt.Sprintf("%s spent of %s approved", humanize.Comma(firm.TokensSpent), humanize.Comma(firm.Budget))
+	if estimated > 0 {
+		tokens += fmt.Sprintf(" (%s of the spend is estimated)", humanize.Comma(estimated))
+	}
+	if firm.TokensCached > 0 {
+		tokens += fmt.Sprintf("; %s cache reads", humanize.Comma(firm.TokensCached))
+	}
+	reason, log, _ := strings.Cut(firm.Reason, "\n")
+	printFields(w, []field{
+		{"Firm", firm.Name}, {"Fork of", originText(firm.ForkedFrom)}, {"Company", firm.Company}, {"State", firm.State}, {"Outcome", firm.Outcome}, {"Reason", reason},
+		{"Model", model}, {"Boundary", distinct(boundaries, "; ")}, {"Tokens", tokens}, {"Cost", costText(firm.Cost)},
+		{"Ceiling", firm.Ceiling.GetText()}, {"Scenario", scenarioText(firm.Scenario)},
+		{"Milestones", milestones(firm.Scenario)}, {"Label", withReason(firm.Scenario.GetLabel(), firm.Scenario.GetLabelReason())}, {"Inbox", waiting(firm)},
+		{"Started", dateTime(firm.StartedAt)}, {"Took", elapsed(firm.StartedAt, firm.EndedAt)}, {"Site", firm.SiteUrl}, {"Board pack", firm.BoardPack},
+	})
+	if log != "" {
+		fmt.Fprintln(w)
+		printQuoted(w, log)
+	}
+	if len(firm.Workers) > 0 {
+		fmt.Fprintln(w)
+		printTable(w, firm.Workers, "WORKER ROLE STATE HOST DRIVER TOKENS CACHE-READS", func(worker *api.Worker) []string {
+			return []string{worker.Name, worker.Role, worker.State, worker.Host, worker.Driver, humanize.Comma(worker.TokensSpent), humanize.Comma(worker.TokensCached)}
+		})
+	}
+}
+
+func scenarioText(s *api.Scenario) string {
+	if s.GetResult() == "" {
+		return s.GetName()
+	}
+	return withReason(s.Name+": "+s.Result, s.Reason)
+}
+
+func withReason(text, reason string) string {
+	if reason == "" {
+		return text
+	}
+	return text + " (" + reason + ")"
+}
+
+func milestones(s *api.Scenario) string {
+	var names []string
+	for _, m := range s.GetMilestones() {
+		names = append(names, m.Name)
+	}
+	return strings.Join(names, ", ")
+}
+
+func waiting(firm *api.Firm) string {
+	if firm.WaitingForBoard == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%d for The Board; see `holdco firm inbox %s`", firm.WaitingForBoard, firm.Name)
+}
+
+func distinct(values []string, separator string) string {
+	values = slices.Compact(slices.Sorted(slices.Values(values)))
+	return strings.Join(slices.DeleteFunc(values, func(s string) bool { return s == "" }), separator)
+}
+
+func printMail(w io.Writer, mail *api.Mail) {
+	printFields(w, []field{
+		{"Mail", mail.Id}, {"Date", dateTime(mail.Time)}, {"From", mail.From}, {"To", strings.Join(mail.To, ", ")},
+		{"Cc", strings.Join(mail.Cc, ", ")}, {"Subject", mail.Subject},
+		{"Private", map[bool]string{true: "no colleague can read it"}[mail.Private]}, {"Files", strings.Join(mail.Files, ", ")},
+	})
+	printQuoted(w, mail.Body)
+}

@@ -1,0 +1,144 @@
+//go:build linux
+
+// Package demo runs the scripted firms of `holdco demo` on a cluster in this process, and checks what they shipped.
+// It runs on a user's machine.
+package demo
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"sync"
+
+	"holdco/agent"
+	"holdco/agent/image"
+	"holdco/api"
+	"holdco/cmd/holdco/internal/localcluster"
+	"holdco/cmd/holdco/internal/remote"
+	"holdco/internal/drivertable"
+	"holdco/internal/node"
+	"holdco/internal/usageerror"
+	"holdco/internal/yamlfile"
+	"holdco/office/spec"
+	"holdco/office/specfile"
+)
+
+const (
+	firmName = "harbor-light"
+	maxFirms = 50
+)
+
+// Demo is one run of `holdco demo`. Set its first group of fields from the flags, and call Start.
+type Demo struct {
+	Firms           int
+	Scenario, Image string
+	Settings        node.Settings
+	// Stderr receives the firms' steps and other progress.
+	Stderr io.Writer
+	Log    *slog.Logger
+
+	// Start sets Cluster, and Dir, which is the data folder.
+	localcluster.Cluster
+	Dir     string
+	tempDir string
+}
+
+// Start checks the flags and starts the cluster. Call Close even if Start fails. The cluster lives in a temporary folder
+// unless target comes from --data-dir, because a folder in the environment probably belongs to a real cluster.
+func (d *Demo) Start(ctx context.Context, target remote.Target) error {
+	built, err := d.checkFlags()
+	if err != nil {
+		return usageerror.Errorf("%w", err)
+	}
+	dir := target.DataDir
+	if !target.FromFlag {
+		if dir, err = os.MkdirTemp("", "holdco-demo-"); err != nil {
+			return fmt.Errorf("%w; set TMPDIR to a folder that you may write to", err)
+		}
+		d.tempDir = dir
+	} else if state, err := node.Read(dir); err != nil || state.Member() {
+		return usageerror.Errorf("%s is in use as a data folder; give the demo an empty one, or leave out --data-dir", dir)
+	}
+	d.Dir = dir
+	config := localcluster.Config{Dir: dir, Settings: d.Settings.Or(node.Settings{Name: "demo"}), Hosts: []string{"a", "b"}, Tied: true, Log: d.Log}
+	if err := d.Cluster.Start(ctx, config); err != nil || built == nil {
+		return err
+	}
+	_, err = remote.UploadImage(ctx, d.Client, "debian", built, d.Stderr)
+	return err
+}
+
+// checkFlags returns the image to boot, or nil if the driver needs none.
+func (d *Demo) checkFlags() (*image.Built, error) {
+	if err := yamlfile.OneOf("--driver", d.Settings.Driver, drivertable.Names...); err != nil {
+		return nil, err
+	}
+	if err := yamlfile.OneOf("--scenario", cmp.Or(d.Scenario, spec.NoScenario), spec.ScenarioNames()...); err != nil {
+		return nil, err
+	}
+	switch vm := drivertable.Isolation(d.Settings.Driver) == "vm"; {
+	case d.Firms < 1 || d.Firms > maxFirms:
+		return nil, fmt.Errorf("--firms is from 1 to %d", maxFirms)
+	case vm && d.Image == "":
+		return nil, errors.New("a VM needs an image; make one with `holdco image build debian --output FOLDER`, and pass --image FOLDER")
+	case !vm && d.Image != "":
+		return nil, errors.New("--image is for --driver firecracker or qemu; the others run this machine's own programs")
+	case !vm:
+		return nil, nil
+	}
+	return image.Open(d.Image)
+}
+
+// RunFirms starts the firms, prints their steps as they happen, and returns the firms once all have ended.
+func (d *Demo) RunFirms(ctx context.Context) ([]*api.Firm, error) {
+	firms, errs := make([]*api.Firm, d.Firms), make([]error, d.Firms)
+	out := &lockedWriter{w: d.Stderr}
+	var running sync.WaitGroup
+	for i := range firms {
+		firm, prefix := specfile.Demo(firmName), ""
+		if d.Firms > 1 {
+			firm.Name = fmt.Sprintf("%s-%0*d", firmName, len(fmt.Sprint(d.Firms)), i+1)
+			prefix = firm.Name + "  "
+		}
+		if d.Scenario != "" {
+			firm.Scenario = &api.ScenarioSpec{Name: d.Scenario}
+		}
+		if d.Image != "" {
+			firm.Defaults.Isolation, firm.Defaults.Image, firm.Defaults.Memory = "vm", "debian", 512<<20
+		}
+		running.Go(func() {
+			if _, errs[i] = d.Client.StartFirm(ctx, firm); errs[i] == nil {
+				firms[i], errs[i] = remote.FollowFirm(ctx, d.Client, firm.Name, out, prefix)
+			}
+		})
+	}
+	running.Wait()
+	return firms, cmp.Or(errs...)
+}
+
+// Close stops the cluster, destroys its sandboxes, and removes its folder if that is temporary.
+func (d *Demo) Close() error {
+	err := d.Cluster.Close()
+	for _, n := range d.Agents {
+		if n.Drivers != nil {
+			err = errors.Join(err, agent.DestroyAll(context.Background(), n.Folder, n.Drivers))
+		}
+	}
+	return errors.Join(err, os.RemoveAll(d.tempDir))
+}
+
+// lockedWriter lets several goroutines write whole lines.
+type lockedWriter struct {
+	mu sync.Mutex
+	w  io.Writer
+}
+
+func (l *lockedWriter) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.w.Write(p)
+}

@@ -1,0 +1,43 @@
+// Package drivertable lists the drivers that run sandboxes, and says in which order they are chosen. It is pure, and is
+// shared by the scheduler on servers, which picks a driver for each sandbox, and by the holdco command on a user's machine.
+package drivertable
+
+import "slices"
+
+// Names lists every driver, from the strongest isolation to the weakest. Of two drivers with the same isolation,
+// the preferred driver comes first.
+var Names = []string{"firecracker", "qemu", "gvisor", "namespace"}
+
+// isolations are the values of a profile's isolation, from the weakest to the strongest.
+var isolations = []string{"namespace", "gvisor", "vm"}
+
+// Isolation returns the isolation that a driver gives. A driver that is not named after an isolation runs VMs.
+func Isolation(driver string) string {
+	if slices.Contains(isolations, driver) {
+		return driver
+	}
+	return "vm"
+}
+
+// Weaker reports whether the offered isolation is weaker than the isolation that a profile asks for.
+func Weaker(offered, asked string) bool {
+	return slices.Index(isolations, offered) < slices.Index(isolations, asked)
+}
+
+// Mismatch ranks an offered isolation against the isolation that a profile asks for. The lowest rank is the best choice:
+// first the same isolation, then a stronger, then a weaker. Of the weaker isolations gVisor comes last, because it
+// enforces no exec or file rules.
+func Mismatch(offered, asked string) int {
+	switch {
+	case offered == asked:
+		return 0
+	case !Weaker(offered, asked):
+		return 1
+	case offered != "gvisor":
+		return 2
+	}
+	return 3
+}
+
+// Preferred reports whether driver a is chosen over driver b when both fit a sandbox equally well.
+func Preferred(a, b string) bool { return slices.Index(Names, a) < slices.Index(Names, b) }
