@@ -17,7 +17,7 @@ import (
 
 	"holdco/agent/driver"
 	"holdco/api"
-	"holdco/blobstore/blobdir"
+	"holdco/blobstore"
 	"holdco/internal/rpc"
 )
 
@@ -27,7 +27,7 @@ const progressInterval = 2 * time.Second
 // imageCache holds the files of the images that this host has run, by digest.
 type imageCache struct {
 	engine api.EngineClient
-	blobs  *blobdir.Dir
+	blobs  *blobstore.Dir
 	// skipVerify takes a cached file of the right size to be whole, where otherwise it is read once to see.
 	skipVerify bool
 	// files has a *cachedFile for each digest, so that sandboxes which start together share a download.
@@ -40,7 +40,7 @@ type cachedFile struct {
 }
 
 func openImageCache(dir string, engine api.EngineClient) (*imageCache, error) {
-	blobs, err := blobdir.Open(dir)
+	blobs, err := blobstore.OpenDir(dir)
 	return &imageCache{engine: engine, blobs: blobs}, err
 }
 

@@ -17,7 +17,6 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"holdco/api"
-	"holdco/internal/chunks"
 )
 
 // A backup is a tar of a manifest, the state, and then each blob under blobPrefix and its digest.
@@ -44,7 +43,6 @@ func keyCheck(sealKey []byte) ([]byte, error) {
 
 func (e engine) SaveBackup(_ *emptypb.Empty, stream grpc.ServerStreamingServer[api.Chunk]) error {
 	content, sink := io.Pipe()
-	defer content.Close()
 	go func() {
 		out := bufio.NewWriterSize(sink, 1<<20)
 		err := e.writeBackup(stream.Context(), out)
@@ -53,7 +51,7 @@ func (e engine) SaveBackup(_ *emptypb.Empty, stream grpc.ServerStreamingServer[a
 		}
 		sink.CloseWithError(err)
 	}()
-	return chunks.Send(content, func(data []byte) error { return stream.Send(&api.Chunk{Data: data}) })
+	return sendAndClose(content, stream)
 }
 
 func (s *Server) writeBackup(ctx context.Context, w io.Writer) error {

@@ -96,6 +96,6 @@ func imageHas(image *api.Image, blob *api.Blob) bool {
 // mayBeOldUpload reports whether a blob may have just been uploaded to a leader of the first release, which
 // remembers no uploads. That leader may be this server, before its upgrade.
 func (s *Server) mayBeOldUpload(blob *api.Blob) bool {
-	stored, here := s.blobs.Stored(blob.GetDigest())
+	stored, here := s.blobs.Dir.Stored(blob.GetDigest())
 	return Level(s.state.View()) == 0 || here && stored.Before(s.started) && time.Since(stored) < uploadPeriod
 }

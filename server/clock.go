@@ -12,7 +12,6 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"holdco/internal/pki"
 	"holdco/internal/rpc"
 	"holdco/internal/wire"
 )
@@ -36,7 +35,7 @@ func (s *Server) keepTime() {
 	for {
 		offsets := s.readClocks(s.life)
 		s.clockOffsets.Store(&offsets)
-		if s.term.Load() != nil {
+		if s.isLeader() {
 			s.clock.Steer(majorityOffset(slices.Collect(maps.Values(offsets)), len(s.seats())), readClocksEvery)
 		}
 		pause := readClocksEvery
@@ -74,10 +73,7 @@ func (s *Server) readClocks(ctx context.Context) map[string]time.Duration {
 	offsets := map[string]time.Duration{}
 	var mu sync.Mutex
 	var calls sync.WaitGroup
-	for _, seat := range s.seats() {
-		if string(seat.ID) == s.name {
-			continue
-		}
+	for _, seat := range s.otherSeats() {
 		calls.Go(func() {
 			if reading := s.readClock(ctx, seat); reading.GetSet() {
 				mu.Lock()
@@ -93,12 +89,12 @@ func (s *Server) readClocks(ctx context.Context) map[string]time.Duration {
 
 // readClock returns nil if the server does not answer.
 func (s *Server) readClock(ctx context.Context, seat raft.Server) *wire.ClockReading {
-	conn, err := s.peers.Get(pki.Peer{Role: pki.Server, Name: string(seat.ID)}, string(seat.Address))
+	peer, err := s.replicaOf(seat)
 	if err != nil {
 		return nil
 	}
 	asked := time.Now()
-	reading, _ := wire.NewReplicaClient(conn).ReadClock(ctx, &emptypb.Empty{})
+	reading, _ := peer.ReadClock(ctx, &emptypb.Empty{})
 	if _, leader := s.raft.LeaderWithID(); reading.GetSet() && (leader == seat.ID || !s.clock.IsSet()) {
 		s.clock.Follow(reading.GetTime().AsTime(), asked)
 	}

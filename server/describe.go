@@ -48,10 +48,10 @@ func (s *Server) describe() *wire.ServerState {
 func (s *Server) describeSeat(ctx context.Context, seat raft.Server) (state *wire.ServerState) {
 	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
-	err := s.withReplica(ctx, seat, func(ctx context.Context, peer wire.ReplicaClient) (err error) {
+	peer, err := s.replicaOf(seat)
+	if err == nil {
 		state, err = peer.Describe(ctx, &emptypb.Empty{})
-		return err
-	})
+	}
 	if status.Code(err) == codes.Unimplemented {
 		return &wire.ServerState{Release: level.FirstRelease}
 	}
@@ -84,7 +84,7 @@ func (s *Server) describeServers(ctx context.Context) (servers []*api.Server) {
 // caughtUp reports whether this server's state is no more than moments old.
 func (s *Server) caughtUp() bool {
 	at := s.transport.caughtUpAt.Load()
-	return s.term.Load() != nil || at != nil && time.Since(*at) < maxLag
+	return s.isLeader() || at != nil && time.Since(*at) < maxLag
 }
 
 // watchedTransport notes when this server last had all that its leader had committed. Raft itself tells a follower

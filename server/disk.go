@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"io"
 	"path"
 	"slices"
 	"strings"
@@ -60,13 +59,8 @@ func (s *Server) checkDisk(floor int64) error {
 	return s.diskFull()
 }
 
-// aboveBlobFloor fails a blob that would take the disk below blobFloor, as soon as it does.
-func (s *Server) aboveBlobFloor(r io.Reader) io.Reader {
-	return io.TeeReader(r, &diskroom.Guard{Dir: s.config.Folder.Dir, Floor: blobFloor})
-}
-
 func (s *Server) diskFull() error {
-	if s.term.Load() != nil {
+	if s.isLeader() {
 		s.handingOver.Do(func() {
 			s.log.Error("the disk is nearly full, so writes are refused", "data_dir", s.config.Folder.Dir)
 			if len(s.seats()) > 1 {
@@ -79,12 +73,4 @@ func (s *Server) diskFull() error {
 
 func (s *Server) diskFix() string {
 	return "make sure that " + humanize.IBytes(blobFloor) + " is free under " + s.config.Folder.Dir
-}
-
-// diskError words the failure of a write.
-func (s *Server) diskError(err error) error {
-	if diskroom.Full(err) {
-		return s.diskFull()
-	}
-	return err
 }

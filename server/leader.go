@@ -24,6 +24,9 @@ type term struct {
 	checks chan chan<- error
 }
 
+// isLeader reports whether this server leads, and has applied all that earlier leaders committed.
+func (s *Server) isLeader() bool { return s.term.Load() != nil }
+
 // followReigns ends the context in s.reign whenever Raft's idea of the leader changes.
 func (s *Server) followReigns() {
 	changes := make(chan raft.Observation, 16)

@@ -93,7 +93,7 @@ func (s *Server) announce(ctx context.Context, leader wire.NodesClient) (voter b
 	index := s.raft.LastIndex()
 	if seat, seated := s.seat(s.name); seated && seat.Suffrage != raft.Voter {
 		// A voter counts toward the majority that holds each blob, so it gets them first.
-		if err := s.copyBlobs(ctx); err != nil {
+		if err := s.blobs.CatchUp(ctx); err != nil {
 			return false, err
 		}
 	} else if !seated {
@@ -111,6 +111,16 @@ func (s *Server) seat(name string) (raft.Server, bool) {
 		}
 	}
 	return raft.Server{}, false
+}
+
+func (s *Server) otherSeats() []raft.Server {
+	return slices.DeleteFunc(slices.Clone(s.seats()), func(seat raft.Server) bool { return string(seat.ID) == s.name })
+}
+
+// replicaOf returns a client for calls to another server.
+func (s *Server) replicaOf(seat raft.Server) (wire.ReplicaClient, error) {
+	conn, err := s.peers.Get(pki.Peer{Role: pki.Server, Name: string(seat.ID)}, string(seat.Address))
+	return wire.NewReplicaClient(conn), err
 }
 
 func (s *Server) serverAddresses() []string {

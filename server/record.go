@@ -129,7 +129,7 @@ func (s *Server) openSegment(ctx context.Context, segment *wire.Segment) (parts 
 	default:
 		var data []byte
 		var stored wire.Events
-		if data, err = s.readBlob(ctx, segment.GetBlob()); err == nil {
+		if data, err = s.blobs.Read(ctx, segment.GetBlob()); err == nil {
 			err = proto.Unmarshal(data, &stored)
 			events = stored.GetEvents()
 		}

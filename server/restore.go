@@ -15,8 +15,7 @@ import (
 	"time"
 
 	"holdco/api"
-	"holdco/blobstore/blobdir"
-	"holdco/blobstore/bucket"
+	"holdco/blobstore"
 	"holdco/fsm"
 	"holdco/internal/node"
 	"holdco/internal/pki"
@@ -134,7 +133,7 @@ func readState(archive *tar.Reader) (m manifest, state *fsm.FSM, err error) {
 }
 
 func restoreBlobs(ctx context.Context, folder *node.Folder, identity *pki.Identity, archive *tar.Reader, state *fsm.View) error {
-	blobs, err := blobdir.Open(folder.Path("blobs"))
+	blobs, err := blobstore.OpenDir(folder.Path("blobs"))
 	for err == nil {
 		var header *tar.Header
 		if header, err = archive.Next(); err == nil {
@@ -166,10 +165,10 @@ func restoreBlobs(ctx context.Context, folder *node.Folder, identity *pki.Identi
 	if folder.Bucket == "" {
 		return nil
 	}
-	remote, err := bucket.Open(folder.Bucket, identity.ClusterID())
+	remote, err := blobstore.OpenBucket(folder.Bucket, identity.ClusterID())
 	for digest := range needed {
 		if err == nil {
-			err = toBucket(ctx, blobs, remote, digest)
+			err = remote.Upload(ctx, blobs, digest)
 		}
 	}
 	return err

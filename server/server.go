@@ -22,8 +22,7 @@ import (
 	"google.golang.org/grpc"
 
 	"holdco/api"
-	"holdco/blobstore/blobdir"
-	"holdco/blobstore/bucket"
+	"holdco/blobstore"
 	"holdco/fsm"
 	"holdco/internal/clock"
 	"holdco/internal/gossip"
@@ -90,8 +89,7 @@ type Server struct {
 	raft      *raft.Raft
 	raftStore *timedStore
 	transport *watchedTransport
-	blobs     *blobdir.Dir
-	bucket    *bucket.Bucket // nil unless the cluster keeps its blobs in S3
+	blobs     *blobstore.Store
 	gossip    *gossip.Pool
 	peers     *rpc.Pool
 	access    Access
@@ -138,13 +136,8 @@ func Start(config Config) (_ *Server, err error) {
 		}
 	}()
 	s.onClose(func() error { s.peers.Close(); return nil })
-	if s.blobs, err = blobdir.Open(folder.Path("blobs")); err != nil {
+	if err := s.openBlobStore(); err != nil {
 		return nil, err
-	}
-	if folder.Bucket != "" {
-		if s.bucket, err = bucket.Open(folder.Bucket, s.identity.ClusterID()); err != nil {
-			return nil, err
-		}
 	}
 	if err := s.renewOwnCertificate(); err != nil {
 		return nil, err
@@ -175,7 +168,7 @@ func Start(config Config) (_ *Server, err error) {
 	s.loops.Go(func() { s.gossip.Stay(s.life, s.knownServers) })
 	s.loops.Go(s.keepTime)
 	s.loops.Go(s.markFolder)
-	s.loops.Go(s.keepBlobs)
+	s.loops.Go(s.runBlobChecks)
 	s.loops.Go(s.keepCertified)
 	return s, nil
 }

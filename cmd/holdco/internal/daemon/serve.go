@@ -10,7 +10,7 @@ import (
 	"net"
 	"os"
 
-	"holdco/blobstore/bucket"
+	"holdco/blobstore"
 	"holdco/internal/join"
 	"holdco/internal/pki"
 	"holdco/internal/token"
@@ -24,7 +24,7 @@ func (n *Node) UseBucket(ctx context.Context, url string) error {
 	if url == "" {
 		return nil
 	}
-	remote, err := bucket.Open(url, "new-cluster")
+	remote, err := blobstore.OpenBucket(url, "new-cluster")
 	if err != nil {
 		return usageerror.Errorf("--s3: %w", err)
 	}

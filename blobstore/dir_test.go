@@ -1,4 +1,4 @@
-package blobdir
+package blobstore
 
 import (
 	"errors"
@@ -17,14 +17,14 @@ const abc = "sha256:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f200
 
 func open(t *testing.T, path string) *Dir {
 	t.Helper()
-	d, err := Open(path)
+	d, err := OpenDir(path)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return d
 }
 
-// holds checks every file of the folder, so that a leftover fails it.
+// holds checks that the folder has exactly these blobs, and no partial file.
 func holds(t *testing.T, d *Dir, want ...string) {
 	t.Helper()
 	got, err := d.Digests()

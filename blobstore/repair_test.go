@@ -1,4 +1,4 @@
-package server
+package blobstore
 
 import (
 	"os"
@@ -6,23 +6,24 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"holdco/api"
-	"holdco/blobstore/blobdir"
 )
 
-func TestALongCheckSparesWhatWasStoredMeanwhile(t *testing.T) {
-	blobs, err := blobdir.Open(t.TempDir())
+func TestCollectKeepsBlobsThatWereStoredDuringALongRepair(t *testing.T) {
+	blobs, err := OpenDir(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
-	began, needed, kept := time.Now().Add(-3*blobGrace), map[string]*api.Blob{}, map[string]bool{}
+	began, needed, kept := time.Now().Add(-3*gracePeriod), map[string]*api.Blob{}, map[string]bool{}
 	for _, c := range []struct {
 		stored       time.Duration
 		needed, kept bool
 	}{
-		{stored: -3 * blobGrace, needed: true, kept: true},
-		{stored: -2 * blobGrace},
-		{stored: -blobGrace / 2, kept: true},
+		{stored: -3 * gracePeriod, needed: true, kept: true},
+		{stored: -2 * gracePeriod},
+		{stored: -gracePeriod / 2, kept: true},
 		{stored: time.Minute, kept: true},
 	} {
 		blob, err := blobs.Put(strings.NewReader(c.stored.String()), "")
@@ -33,12 +34,13 @@ func TestALongCheckSparesWhatWasStoredMeanwhile(t *testing.T) {
 		if err := os.Chtimes(path, time.Time{}, began.Add(c.stored)); err != nil {
 			t.Fatal(err)
 		}
-		if kept[blob.GetDigest()] = c.kept; c.needed {
+		kept[blob.GetDigest()] = c.kept
+		if c.needed {
 			needed[blob.GetDigest()] = blob
 		}
 	}
-	s, report := &Server{blobs: blobs, metrics: newMetrics()}, &api.BlobReport{}
-	if err := s.collect(t.Context(), needed, began, report); err != nil || report.GetRemoved() != 1 {
+	s, report := &Store{Dir: blobs, Counts: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "blobs"}, []string{"event"})}, &api.BlobReport{}
+	if err := s.Collect(t.Context(), needed, began, report); err != nil || report.GetRemoved() != 1 {
 		t.Errorf("%d were removed, with the error %v", report.GetRemoved(), err)
 	}
 	for digest, want := range kept {

@@ -1,6 +1,4 @@
-// Package bucket keeps blobs in an S3 bucket, each under its digest. Credentials come from the
-// environment, AWS's shared file, or the machine's role where that is asked for, and are never stored.
-package bucket
+package blobstore
 
 import (
 	"context"
@@ -10,30 +8,30 @@ import (
 	"io"
 	"io/fs"
 	"net/url"
-	"os"
 	"path"
 	"strings"
 	"time"
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
-const algorithm = "sha256:"
-
-// Bucket is one cluster's part of a bucket.
+// Bucket is one cluster's folder in an S3 bucket, in which each object is named by its digest. Credentials come from the
+// environment or AWS's shared file, or from the machine's role if the URL asks for that. Holdco never stores them.
 type Bucket struct {
 	client       *minio.Client
 	url          string
 	name, prefix string
 }
 
-// Open takes a URL of the form https://HOST/BUCKET[/PREFIX][?region=R][&credentials=instance]. Each
-// cluster has a folder of its own below that, so none collects another's blobs. It sends nothing.
-func Open(text, cluster string) (*Bucket, error) {
+// OpenBucket takes a URL of the form https://HOST/BUCKET[/PREFIX][?region=R][&credentials=instance]. Each
+// cluster has a folder of its own below that, so that it never collects another cluster's blobs. OpenBucket sends no request.
+func OpenBucket(text, cluster string) (*Bucket, error) {
 	u, err := url.Parse(text)
 	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Host == "" || u.User != nil || strings.Trim(u.Path, "/") == "" {
-		// Unquoted, as it may hold a key.
+		// The error does not quote the URL, which may hold a key.
 		return nil, fmt.Errorf("this is not a bucket's URL; write it like https://s3.example.com/BUCKET/PREFIX, with the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 	}
 	providers := []credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}}
@@ -58,7 +56,7 @@ func (b *Bucket) explain(err error) error {
 	return fmt.Errorf("the bucket %s can't be used: %w; check that it exists, and that AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY may list, read, write and delete in it", b.url, err)
 }
 
-// Check writes and deletes an object.
+// Check tests the bucket by writing and deleting an object.
 func (b *Bucket) Check(ctx context.Context) error {
 	_, err := b.client.PutObject(ctx, b.name, b.prefix+"check", strings.NewReader("ok"), 2, minio.PutObjectOptions{})
 	if err == nil {
@@ -67,24 +65,32 @@ func (b *Bucket) Check(ctx context.Context) error {
 	return b.explain(err)
 }
 
-// Put stores a file that has this digest.
-func (b *Bucket) Put(ctx context.Context, digest string, file *os.File) error {
+// Upload copies a blob from a folder to the bucket.
+func (b *Bucket) Upload(ctx context.Context, from *Dir, digest string) error {
+	file, err := from.Open(digest)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
 	info, err := file.Stat()
 	if err == nil {
 		_, err = b.client.PutObject(ctx, b.name, b.key(digest), file, info.Size(), minio.PutObjectOptions{})
 	}
-	return b.explain(err)
+	if err != nil {
+		return status.Error(codes.Unavailable, b.explain(err).Error())
+	}
+	return nil
 }
 
-// Get returns a blob's bytes, for the caller to check against the digest, or fs.ErrNotExist.
-func (b *Bucket) Get(ctx context.Context, digest string) (io.ReadCloser, error) {
+// get returns a blob's bytes, for the caller to check against the digest, or fs.ErrNotExist.
+func (b *Bucket) get(ctx context.Context, digest string) (io.ReadCloser, error) {
 	content, _, _, err := minio.Core{Client: b.client}.GetObject(ctx, b.name, b.key(digest), minio.GetObjectOptions{})
 	return content, b.explain(err)
 }
 
-// Holds reads a blob, and reports whether it is there and matches its digest.
-func (b *Bucket) Holds(ctx context.Context, digest string) (bool, error) {
-	content, err := b.Get(ctx, digest)
+// holds reads a blob, and reports whether it is there and matches its digest.
+func (b *Bucket) holds(ctx context.Context, digest string) (bool, error) {
+	content, err := b.get(ctx, digest)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	} else if err != nil {
@@ -96,8 +102,8 @@ func (b *Bucket) Holds(ctx context.Context, digest string) (bool, error) {
 	return fmt.Sprintf("%s%x", algorithm, hash.Sum(nil)) == digest, b.explain(err)
 }
 
-// Each visits every blob, with the time that it was stored.
-func (b *Bucket) Each(ctx context.Context, visit func(digest string, stored time.Time) error) error {
+// each visits every blob, with the time that it was stored.
+func (b *Bucket) each(ctx context.Context, visit func(digest string, stored time.Time) error) error {
 	for object := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: b.prefix, Recursive: true}) {
 		if object.Err != nil {
 			return b.explain(object.Err)
@@ -109,7 +115,6 @@ func (b *Bucket) Each(ctx context.Context, visit func(digest string, stored time
 	return nil
 }
 
-// Remove deletes a blob.
-func (b *Bucket) Remove(ctx context.Context, digest string) error {
+func (b *Bucket) remove(ctx context.Context, digest string) error {
 	return b.explain(b.client.RemoveObject(ctx, b.name, b.key(digest), minio.RemoveObjectOptions{}))
 }

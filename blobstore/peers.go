@@ -1,0 +1,106 @@
+package blobstore
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/internal/chunks"
+	"holdco/internal/wire"
+)
+
+// Peer is another server.
+type Peer struct {
+	// Voter is whether the server votes in Raft, and so counts toward the majority that must hold each blob.
+	Voter   bool
+	Connect func() (wire.ReplicaClient, error)
+}
+
+// call runs use with a client of the peer, and then ends any stream that use has left open.
+func (p Peer) call(ctx context.Context, use func(context.Context, wire.ReplicaClient) error) error {
+	client, err := p.Connect()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	return use(ctx, client)
+}
+
+func (s *Store) sendTo(ctx context.Context, peer Peer, blob *api.Blob) error {
+	return peer.call(ctx, func(ctx context.Context, client wire.ReplicaClient) error {
+		file, err := s.Dir.Open(blob.GetDigest())
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		stream, err := client.Store(ctx)
+		if err != nil {
+			return err
+		}
+		stored, err := chunks.Upload(file, func(data []byte) *api.Chunk { return &api.Chunk{Data: data} }, stream)
+		if err == nil && stored.GetDigest() != blob.GetDigest() {
+			return errors.New("the copy differs from the original")
+		}
+		return err
+	})
+}
+
+func (s *Store) fetchFrom(ctx context.Context, peer Peer, blob *api.Blob) error {
+	return peer.call(ctx, func(ctx context.Context, client wire.ReplicaClient) error {
+		stream, err := client.Fetch(ctx, blob)
+		if err == nil {
+			_, err = s.Save(chunks.Reader(stream.Recv), blob.GetDigest())
+		}
+		return err
+	})
+}
+
+// CatchUp fetches every blob that another server has and this server lacks. It fails only if no other server could be
+// copied completely. With a bucket, it only checks that this server can use the bucket.
+func (s *Store) CatchUp(ctx context.Context) (err error) {
+	if s.Bucket != nil {
+		return s.Bucket.Check(ctx)
+	}
+	copied := false
+	for _, peer := range s.Peers() {
+		if failure := s.fetchAllFrom(ctx, peer); failure != nil {
+			err = failure
+		} else {
+			copied = true
+		}
+	}
+	if copied {
+		return nil
+	}
+	return err
+}
+
+func (s *Store) fetchAllFrom(ctx context.Context, peer Peer) error {
+	return peer.call(ctx, func(ctx context.Context, client wire.ReplicaClient) error {
+		list, err := client.List(ctx, &emptypb.Empty{})
+		if err != nil {
+			return err
+		}
+		for {
+			blob, err := list.Recv()
+			if errors.Is(err, io.EOF) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			if _, here := s.Dir.Stored(blob.GetDigest()); here {
+				continue
+			}
+			// The peer may have lost or collected the blob since it listed it. Repair looks for the blob if it is still needed.
+			if err := s.fetchFrom(ctx, peer, blob); err != nil && status.Code(err) != codes.NotFound {
+				return err
+			}
+		}
+	})
+}

@@ -1,0 +1,108 @@
+package blobstore
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"holdco/api"
+)
+
+const (
+	// gracePeriod is how long a blob is kept when no row refers to it, because a blob is uploaded before its row is committed.
+	gracePeriod = time.Hour
+	// maxLost bounds the lost blobs that a report lists.
+	maxLost = 100
+)
+
+// Repair fetches the needed blobs that this server should have and lacks, and counts them in report. If thorough is set, it
+// also reads each blob to check it against its digest. It returns the first failure that is not a lost blob.
+func (s *Store) Repair(ctx context.Context, needed map[string]*api.Blob, thorough bool, report *api.BlobReport) (firstErr error) {
+	repair := s.repairDir
+	if s.Bucket != nil {
+		repair = s.repairBucket
+	}
+	for _, digest := range slices.Sorted(maps.Keys(needed)) {
+		report.Blobs, report.Bytes = report.Blobs+1, report.Bytes+needed[digest].GetSize()
+		switch repaired, err := repair(ctx, needed[digest], thorough); {
+		case repaired:
+			report.Repaired++
+		case status.Code(err) != codes.NotFound:
+			firstErr = cmp.Or(firstErr, err)
+		case len(report.Lost) < maxLost:
+			report.Lost = append(report.Lost, digest)
+		}
+	}
+	return firstErr
+}
+
+func (s *Store) repairDir(ctx context.Context, blob *api.Blob, thorough bool) (repaired bool, err error) {
+	if _, here := s.Dir.Stored(blob.GetDigest()); here && !thorough {
+		return false, nil
+	}
+	if file, err := s.Dir.Open(blob.GetDigest()); err == nil {
+		file.Close()
+		return false, nil
+	}
+	err = s.fetch(ctx, blob)
+	return err == nil, err
+}
+
+// repairBucket restores a blob that the bucket has lost, from any server's cache.
+func (s *Store) repairBucket(ctx context.Context, blob *api.Blob, thorough bool) (repaired bool, err error) {
+	if !thorough || !s.IsLeader() {
+		return false, nil
+	}
+	if good, err := s.Bucket.holds(ctx, blob.GetDigest()); good || err != nil {
+		return false, err
+	}
+	file, err := s.Open(ctx, blob)
+	if err != nil {
+		return false, err
+	}
+	file.Close()
+	err = s.Bucket.Upload(ctx, s.Dir, blob.GetDigest())
+	return err == nil, err
+}
+
+// Collect deletes the blobs that are not needed and are past the grace period, and counts them in report. asOf is when needed
+// was listed. Ages are measured at that time, because a repair can outlast the grace period, and needed lacks the blobs that
+// were committed in the meantime.
+func (s *Store) Collect(ctx context.Context, needed map[string]*api.Blob, asOf time.Time, report *api.BlobReport) error {
+	fresh := func(digest string) bool {
+		stored, here := s.Dir.Stored(digest)
+		return here && asOf.Sub(stored) < gracePeriod
+	}
+	countRemoved := func() {
+		report.Removed++
+		s.Counts.WithLabelValues("collected").Inc()
+	}
+	isCache := s.Bucket != nil // A cache also drops needed blobs, and its deletions are not counted.
+	digests, err := s.Dir.Digests()
+	for _, digest := range digests {
+		if needed[digest] != nil && !isCache || fresh(digest) {
+			continue
+		}
+		if s.Dir.Remove(digest) == nil && !isCache {
+			countRemoved()
+		}
+	}
+	if err != nil || s.Bucket == nil || !s.IsLeader() {
+		return err
+	}
+	return s.Bucket.each(ctx, func(digest string, stored time.Time) error {
+		if needed[digest] != nil || asOf.Sub(stored) < gracePeriod || fresh(digest) {
+			return nil
+		}
+		if err := s.Bucket.remove(ctx, digest); err != nil {
+			return err
+		}
+		countRemoved()
+		return nil
+	})
+}

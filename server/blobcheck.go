@@ -1,0 +1,115 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"holdco/api"
+	"holdco/fsm"
+	"holdco/internal/rpc"
+	"holdco/internal/wire"
+)
+
+// This file decides which blobs the cluster needs, and has each server repair those and collect the rest.
+
+const (
+	firstBlobCheck    = 10 * time.Second
+	blobCheckInterval = 10 * time.Minute
+)
+
+// references returns the blobs that a view refers to, by digest. It finds them by their type, so that a
+// new kind of row can't be forgotten.
+func references(view *fsm.View, unshelve func(*wire.Shelf) (*fsm.View, error)) (map[string]*api.Blob, error) {
+	found := map[string]*api.Blob{}
+	var firstErr error
+	var walk func(*fsm.View)
+	visit := func(path protopath.Values) error { //nolint:unparam // protorange asks for this signature.
+		if message, ok := path.Index(-1).Value.Interface().(protoreflect.Message); ok {
+			switch m := message.Interface().(type) {
+			case *api.Blob:
+				found[m.GetDigest()] = m
+			case *wire.Shelf:
+				if shelved, err := unshelve(m); err == nil {
+					walk(shelved)
+				} else if firstErr == nil {
+					firstErr = err
+				}
+			}
+		}
+		return nil
+	}
+	walk = func(view *fsm.View) {
+		for _, row := range view.All() {
+			_ = protorange.Range(row.Value.ProtoReflect(), visit) // visit never fails
+		}
+	}
+	walk(view)
+	return found, firstErr
+}
+
+func (s *Server) references(ctx context.Context, view *fsm.View) (map[string]*api.Blob, error) {
+	return references(view, func(shelf *wire.Shelf) (*fsm.View, error) { return s.Unshelve(ctx, shelf) })
+}
+
+// runBlobChecks runs on every server, until it stops.
+func (s *Server) runBlobChecks() {
+	for wait := firstBlobCheck; rpc.Sleep(s.life, wait); wait = blobCheckInterval {
+		report := s.checkOwnBlobs(s.life, false)
+		if s.life.Err() == nil && (report.GetProblem() != "" || len(report.GetLost()) > 0) {
+			s.log.Warn("not every blob is in order; see `holdco blob check`", "cause", report.GetProblem(), "lost", len(report.GetLost()))
+		}
+	}
+}
+
+// checkOwnBlobs fetches the blobs that this server should have and lacks, and deletes those that no row refers to.
+// If thorough is set, it also reads each blob.
+func (s *Server) checkOwnBlobs(ctx context.Context, thorough bool) *api.BlobReport {
+	report := &api.BlobReport{Server: s.name}
+	began, current := time.Now(), s.caughtUp()
+	needed, listErr := s.references(ctx, s.state.View())
+	repairErr := s.blobs.Repair(ctx, needed, thorough, report)
+	var collectErr error
+	// If an archive could not be read, or this server's state lags, needed is incomplete and live blobs would look like garbage.
+	if listErr == nil && current && s.collecting.TryLock() {
+		defer s.collecting.Unlock()
+		collectErr = s.blobs.Collect(ctx, needed, began, report)
+	}
+	report.Problem = status.Convert(cmp.Or(listErr, repairErr, collectErr)).Message()
+	return report
+}
+
+func (r replica) Check(ctx context.Context, _ *emptypb.Empty) (*api.BlobReport, error) {
+	return r.checkOwnBlobs(ctx, true), nil
+}
+
+func (e engine) CheckBlobs(ctx context.Context, _ *emptypb.Empty) (*api.CheckBlobsResponse, error) {
+	return &api.CheckBlobsResponse{Servers: e.checkAll(ctx)}, nil
+}
+
+func (s *Server) checkAll(ctx context.Context) []*api.BlobReport {
+	others := s.otherSeats()
+	reports := make([]*api.BlobReport, len(others))
+	var done sync.WaitGroup
+	for i, seat := range others {
+		done.Go(func() {
+			peer, err := s.replicaOf(seat)
+			if err == nil {
+				reports[i], err = peer.Check(ctx, &emptypb.Empty{})
+			}
+			if err != nil {
+				reports[i] = &api.BlobReport{Server: string(seat.ID), Problem: "it does not answer: " + status.Convert(err).Message()}
+			}
+		})
+	}
+	own := s.checkOwnBlobs(ctx, true)
+	done.Wait()
+	return append([]*api.BlobReport{own}, reports...)
+}
