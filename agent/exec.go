@@ -92,8 +92,8 @@ func (sb *sandbox) relayJob(stream execStream, guest *channel.Client, attach *ap
 }
 
 // jobStart records what the operator asks for, and returns the command that does it.
-func (sb *sandbox) jobStart(attach *api.ExecAttach) *channel.JobStart {
-	start := &channel.JobStart{
+func (sb *sandbox) jobStart(attach *api.ExecAttach) *channel.CommandSpec {
+	start := &channel.CommandSpec{
 		Args: attach.GetArgs(), Root: attach.GetRoot(), Terminal: terminalSize(attach.GetTerminal()),
 		Linger: attach.GetReconnect().AsDuration(), Limit: attach.GetTimeout().AsDuration(),
 	}

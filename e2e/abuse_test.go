@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -85,10 +86,12 @@ func TestAHogHurtsOnlyItsOwnSandbox(t *testing.T) {
 }
 
 // rogue stands in for an init that has been taken over.
-type rogue struct{}
+type rogue struct{ channel.Guest }
 
 func (rogue) Setup(channel.Setup, time.Time) error              { return nil }
 func (rogue) Confine(channel.Confinement) error                 { return nil }
+func (rogue) Wake(time.Time, []byte) error                      { return nil }
+func (rogue) Usage() (channel.Usage, error)                     { return channel.Usage{}, errors.ErrUnsupported }
 func (rogue) Run(context.Context, channel.Command) (int, error) { return 0, nil }
 
 func TestARogueChannelHurtsOnlyItsOwnSandbox(t *testing.T) {

@@ -108,7 +108,8 @@ type memory struct {
 func (m *memory) from(address uint64) ([]byte, error) {
 	if base := address &^ (page - 1); !m.loaded || base != m.base {
 		_, err := m.of.read(base, m.data[:])
-		if m.loaded, m.base = err == nil, base; err != nil {
+		m.loaded, m.base = err == nil, base
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -123,7 +124,8 @@ func (m *memory) text(address uint64, limit int) (string, error) {
 			return "", err
 		}
 		part, _, ended := bytes.Cut(rest, []byte{0})
-		if text = append(text, part...); ended {
+		text = append(text, part...)
+		if ended {
 			return string(text), nil
 		}
 	}

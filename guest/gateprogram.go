@@ -163,7 +163,8 @@ func (w *walk) resolve(name string) error {
 	}
 	for links, steps := 0, strings.Split(name, "/"); len(steps) > 0; {
 		step := steps[0]
-		if steps = steps[1:]; step == "" || step == ".." && w.atRoot() {
+		steps = steps[1:]
+		if step == "" || step == ".." && w.atRoot() {
 			continue
 		}
 		fd, err := unix.Openat(w.at, step, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"holdco/internal/channel"
 )
 
@@ -101,4 +103,30 @@ func explainStart(cmd channel.Command, err error) (int, error) {
 func refuse(cmd channel.Command, status int, why string) (int, error) {
 	_, err := io.WriteString(cmd.Stderr, fmt.Sprintf("holdco: %.200q: %s\n", cmd.Args[0], why))
 	return status, err
+}
+
+// stdio is what a command reads and writes: pipes, or a terminal.
+type stdio interface {
+	childFDs() []uintptr
+	close()
+	relay(channel.Command) (finish func())
+}
+
+// openStdio makes a command's plumbing, and tells sys of a terminal.
+func openStdio(cmd channel.Command, as account, sys *syscall.SysProcAttr) (stdio, error) {
+	if cmd.Terminal == nil {
+		s, err := newPipes(as.id)
+		if err != nil {
+			return nil, fmt.Errorf("making the command's pipes: %w", err)
+		}
+		return s, nil
+	}
+	t, err := openTerminal(as.id, cmd.Terminal.Size)
+	if errors.Is(err, unix.ENOSPC) {
+		return nil, errors.New("the sandbox has all the terminals that it may; close one")
+	} else if err != nil {
+		return nil, fmt.Errorf("making the command's terminal: %w", err)
+	}
+	sys.Setctty = true
+	return t, nil
 }

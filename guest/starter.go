@@ -6,7 +6,6 @@ import (
 	"runtime"
 	"slices"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
@@ -82,7 +81,7 @@ func (s *starter) forkExec(path string, args []string, attr *syscall.ProcAttr) (
 	s.do(func() {
 		if !s.forked && len(s.refused) > 0 {
 			// The jail's own filter has seen to the architecture.
-			if _, err = installFilter(slices.Concat(only(loadNumber), on(fail(unix.EPERM), s.refused...), only(allow)), 0); err != nil {
+			if _, err = installFilter(refuseCalls(s.refused), 0); err != nil {
 				return
 			}
 		}
@@ -92,32 +91,21 @@ func (s *starter) forkExec(path string, args []string, attr *syscall.ProcAttr) (
 	return pid, err
 }
 
-// Of the kernel's seccomp_data.
-var loadNumber, loadArch = bpf.LoadAbsolute{Off: 0, Size: 4}, bpf.LoadAbsolute{Off: 4, Size: 4}
-
-var allow = bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}
-
-func fail(errno unix.Errno) bpf.Instruction {
-	return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(errno)}
-}
-
-func only(steps ...bpf.Instruction) []bpf.Instruction { return steps }
-
-func on(then bpf.Instruction, calls ...uint32) (tests []bpf.Instruction) {
-	for _, call := range calls {
-		tests = append(tests, bpf.JumpIf{Cond: bpf.JumpEqual, Val: call, SkipFalse: 1}, then)
-	}
-	return tests
+// refuseCalls fails the given system calls with EPERM, and allows all others.
+func refuseCalls(calls []uint32) []bpf.Instruction {
+	return slices.Concat(sockfilter.Steps(sockfilter.LoadNumber), sockfilter.WhenAny(calls, sockfilter.Fail(unix.EPERM)),
+		sockfilter.Steps(sockfilter.Allow))
 }
 
 // execFilter reports each exec to the listener. A 32-bit program may run, but can start no other.
 func execFilter() []bpf.Instruction {
 	const x32 = 0x40000000
-	foreign := slices.Concat(only(loadNumber), on(fail(unix.EPERM), foreignExecs...), only(allow))
+	foreign := refuseCalls(foreignExecs)
 	return slices.Concat(
-		only(loadArch, bpf.JumpIf{Cond: bpf.JumpEqual, Val: auditArch, SkipTrue: uint8(len(foreign))}), foreign,
-		only(loadNumber, bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: x32, SkipFalse: 1}, fail(unix.ENOSYS)),
-		on(bpf.RetConstant{Val: unix.SECCOMP_RET_USER_NOTIF}, unix.SYS_EXECVE, unix.SYS_EXECVEAT), only(allow),
+		sockfilter.Steps(sockfilter.LoadArch, bpf.JumpIf{Cond: bpf.JumpEqual, Val: auditArch, SkipTrue: uint8(len(foreign))}), foreign,
+		sockfilter.Steps(sockfilter.LoadNumber, bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: x32, SkipFalse: 1}, sockfilter.Fail(unix.ENOSYS)),
+		sockfilter.WhenAny([]uint32{unix.SYS_EXECVE, unix.SYS_EXECVEAT}, bpf.RetConstant{Val: unix.SECCOMP_RET_USER_NOTIF}),
+		sockfilter.Steps(sockfilter.Allow),
 	)
 }
 
@@ -126,8 +114,7 @@ func installFilter(program []bpf.Instruction, flags uintptr) (uintptr, error) {
 	if err != nil {
 		return 0, err
 	}
-	whole := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&whole)))
+	fd, errno := sockfilter.Install(filter, flags)
 	if errno != 0 {
 		return 0, os.NewSyscallError("seccomp", errno)
 	}

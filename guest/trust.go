@@ -27,7 +27,8 @@ func (in *Init) installCA(ca []byte) error {
 		return err
 	}
 	prepared := in.prepared
-	if in.prepared = nil; prepared != nil && in.extendStores(*prepared, ca) {
+	in.prepared = nil
+	if prepared != nil && in.extendStores(*prepared, ca) {
 		return nil
 	}
 	_, err := in.writeStores(ca)

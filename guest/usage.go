@@ -72,7 +72,8 @@ func (in *Init) Usage() (channel.Usage, error) {
 // totalTicks counts processes that have ended too, since their time passes to whoever waited for them.
 func totalTicks(all map[uint32]sample) (ticks int64) {
 	for pid, s := range all {
-		if ticks += s.collected; pid != 1 {
+		ticks += s.collected
+		if pid != 1 {
 			ticks += s.own
 		}
 	}

@@ -6,9 +6,11 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
 	"holdco/internal/channel"
+	"holdco/internal/guestnet"
 	"holdco/internal/vmboot"
 )
 
@@ -110,4 +112,14 @@ func commandCgroup(o vmboot.Options) (*os.File, error) {
 		return nil, err
 	}
 	return os.Open(dir)
+}
+
+// configureNetwork gives a VM's one card its address and route.
+func configureNetwork() error {
+	h, err := netlink.NewHandle(unix.NETLINK_ROUTE)
+	if err != nil {
+		return err
+	}
+	defer h.Close()
+	return guestnet.Configure(h, "eth0")
 }

@@ -9,6 +9,7 @@ import (
 	"net"
 
 	"holdco/api"
+	"holdco/internal/channel"
 	"holdco/netguard/capture"
 )
 
@@ -92,4 +93,13 @@ type Instance interface {
 	Err() error
 	// Close lets go of the sandbox, and leaves it running.
 	Close() error
+}
+
+// Connect opens a channel to the init of a sandbox.
+func Connect(ctx context.Context, sandbox Instance) (*channel.Client, error) {
+	conn, err := sandbox.Channel(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return channel.Connect(ctx, conn)
 }

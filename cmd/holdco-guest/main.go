@@ -9,10 +9,45 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"holdco/agent/driver/gvisor"
+	"holdco/agent/driver/namespace"
+	"holdco/agent/keeper"
+	"holdco/guest"
+	"holdco/internal/channel"
+	"holdco/internal/vmboot"
+	"holdco/office/guest/homesync"
+	"holdco/office/guest/installed"
+	"holdco/office/guest/kubenode"
+	"holdco/office/guestcmd"
 )
 
 // commands maps a name to a function that takes the arguments after that name and returns the exit status.
-var commands = map[string]func(args []string) int{}
+var commands = map[string]func(args []string) int{
+	// On the host, around a sandbox.
+	keeper.Command:      keeper.Main,
+	keeper.JailCommand:  keeper.JailMain,
+	keeper.RelayCommand: keeper.RelayMain,
+
+	// Process 1 inside a sandbox, by driver.
+	namespace.InitCommand: namespaceInit,
+	gvisor.InitCommand:    gvisorInit,
+	vmboot.Command:        vmInit,
+
+	// Inside a sandbox, to move files for the agent.
+	channel.ReadCommand:   guest.ReadMain,
+	channel.WriteCommand:  guest.WriteMain,
+	channel.PackCommand:   guest.PackMain,
+	channel.UnpackCommand: guest.UnpackMain,
+
+	// Inside a sandbox, for the office.
+	guestcmd.Harness:    untilSignalled(guestcmd.Harness, serveHarness),
+	guestcmd.SavedFiles: func(args []string) int { return homesync.Main(args, os.Stdin, os.Stdout, os.Stderr) },
+	guestcmd.Installed:  func(args []string) int { return installed.Main(channel.Home, args, os.Stdout) },
+	guestcmd.Kubernetes: kubenode.Main,
+	"office":            runOfficeTool,
+	"mcp":               untilSignalled("mcp", serveMCP),
+}
 
 func main() {
 	if run, ok := commands[filepath.Base(os.Args[0])]; ok {

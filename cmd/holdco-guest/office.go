@@ -8,24 +8,17 @@ import (
 	"syscall"
 
 	"holdco/internal/channel"
-	"holdco/office/guest/homesync"
-	"holdco/office/guest/installed"
 	"holdco/office/guest/toolclient"
-	"holdco/office/guestcmd"
 )
 
 var hostOffice = toolclient.Client{Socket: channel.HostSocket}
 
-func init() {
-	commands["office"] = func(args []string) int {
-		return toolclient.RunCommand(context.Background(), hostOffice, args, os.Stdout, os.Stderr)
-	}
-	commands[guestcmd.SavedFiles] = func(args []string) int { return homesync.Main(args, os.Stdin, os.Stdout, os.Stderr) }
-	commands[guestcmd.Installed] = func(args []string) int { return installed.Main(channel.Home, args, os.Stdout) }
-	commands["mcp"] = untilSignalled("mcp", func(ctx context.Context) error {
-		return toolclient.ServeMCP(ctx, hostOffice, os.Stdin, os.Stdout)
-	})
-	commands[guestcmd.Harness] = untilSignalled(guestcmd.Harness, serveHarness)
+func runOfficeTool(args []string) int {
+	return toolclient.RunCommand(context.Background(), hostOffice, args, os.Stdout, os.Stderr)
+}
+
+func serveMCP(ctx context.Context) error {
+	return toolclient.ServeMCP(ctx, hostOffice, os.Stdin, os.Stdout)
 }
 
 // untilSignalled makes a command that has no arguments and says on standard error why it failed.

@@ -5,9 +5,7 @@
 // the number of streams, and takes nothing that the guest says as its identity.
 package channel
 
-import (
-	"io"
-)
+import "io"
 
 // Places that are the same in every sandbox.
 const (
@@ -74,3 +72,65 @@ type Command struct {
 
 // BestShell starts bash where the image has it.
 var BestShell = []string{"sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"}
+
+// Access is what commands may do with a path and all below it.
+type Access int
+
+// The kinds of Access, from the most to the least.
+const (
+	// Unchanged is whatever the sandbox would allow with no rule.
+	Unchanged Access = iota
+	ReadOnly
+	Hidden
+)
+
+// PathAccess holds for a full path, and below it wherever no longer path has its own.
+type PathAccess struct {
+	Path   string
+	Access Access
+}
+
+// Confinement is what a sandbox's commands see and may do, for all of its life.
+type Confinement struct {
+	Paths []PathAccess
+	// Capabilities go to every command, by the kernel's numbers.
+	Capabilities []uintptr
+}
+
+// When memory runs out, the kernel ends the process with the highest score first. An agent and a keeper have none.
+const (
+	InitOOMScore = 100
+	// HelperOOMScore is that of Holdco's own commands, and of the harnesses that they start.
+	HelperOOMScore  = 300
+	CommandOOMScore = 1000
+)
+
+// CommandNice is the nice value of every command but Holdco's own, which so get the CPU first.
+const CommandNice = 10
+
+// Usage is what a guest says of its processes, init aside.
+type Usage struct {
+	// MilliCPUs is the load, where 1000 is one busy CPU.
+	MilliCPUs uint32
+	// Memory is the sum of the processes' resident bytes.
+	Memory    uint64
+	Processes uint32
+	// Busiest lists processes by load, and then by memory.
+	Busiest []Process
+}
+
+// Process is one process in a Usage.
+type Process struct {
+	Pid, User, MilliCPUs uint32
+	Memory               uint64
+	Command              string
+}
+
+// Size is a terminal's, in characters.
+type Size struct{ Columns, Rows uint16 }
+
+// Terminal takes the place of a command's pipes. All output then goes to Stdout.
+type Terminal struct {
+	Size    Size
+	Resized <-chan Size
+}

@@ -3,6 +3,7 @@ package channel
 import (
 	"bytes"
 	"context"
+	"encoding/gob"
 	"errors"
 	"io"
 	"io/fs"
@@ -17,6 +18,11 @@ import (
 type runner func(context.Context, Command) (int, error)
 
 func (r runner) Run(ctx context.Context, cmd Command) (int, error) { return r(ctx, cmd) }
+
+func (runner) Confine(Confinement) error    { return errors.ErrUnsupported }
+func (runner) Usage() (Usage, error)        { return Usage{}, errors.ErrUnsupported }
+func (runner) Prepare() error               { return errors.ErrUnsupported }
+func (runner) Wake(time.Time, []byte) error { return errors.ErrUnsupported }
 
 func (runner) Setup(s Setup, now time.Time) error {
 	if now.IsZero() {
@@ -62,6 +68,38 @@ func TestCommandArrivesAsItWasSent(t *testing.T) {
 	}).Run(t.Context(), want)
 	if status != 7 || err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %d, %v and %+v, want 7 and %+v", status, err, got, want)
+	}
+}
+
+// Sandboxes outlive upgrades, so the first release's form of a Run request must work in both directions.
+func TestRunRequestIsCompatibleWithTheFirstRelease(t *testing.T) {
+	type oldRun struct {
+		Args, Env    []string
+		Dir          string
+		Root, Helper bool
+	}
+	type oldRequest struct{ Run *oldRun }
+	old := oldRequest{&oldRun{Args: []string{"a"}, Env: []string{"K=v"}, Dir: "d", Root: true, Helper: true}}
+	current := request{Run: &CommandSpec{Args: []string{"a"}, Env: []string{"K=v"}, Dir: "d", Root: true, Helper: true}}
+	for _, c := range []struct{ sent, got, want any }{{old, &request{}, &current}, {current, &oldRequest{}, &old}} {
+		var encoded bytes.Buffer
+		check(t, gob.NewEncoder(&encoded).Encode(c.sent))
+		check(t, gob.NewDecoder(&encoded).Decode(c.got))
+		if !reflect.DeepEqual(c.got, c.want) {
+			t.Errorf("a %T did not arrive whole as a %T", c.sent, c.got)
+		}
+	}
+}
+
+func TestRunCheckedReportsStatusAndStderr(t *testing.T) {
+	c := serve(t, func(_ context.Context, cmd Command) (int, error) {
+		_, err := io.WriteString(cmd.Stderr, "first"+strings.Repeat(".", 4*maxPayload)+"last\n")
+		return len(cmd.Args) - 1, err
+	})
+	check(t, c.RunChecked(t.Context(), anything))
+	exit, ok := errors.AsType[*ExitError](c.RunChecked(t.Context(), Command{Args: []string{"with", "two", "arguments"}}))
+	if !ok || exit.Status != 2 || len(exit.Stderr) > maxPayload+100 || !strings.HasPrefix(exit.Stderr, "first") || !strings.HasSuffix(exit.Stderr, "last") {
+		t.Errorf("got %v", exit)
 	}
 }
 

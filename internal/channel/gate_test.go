@@ -86,7 +86,7 @@ func FuzzGate(f *testing.F) {
 	f.Add(frame(frameFailed, "\x1b[2J\n"))
 	f.Fuzz(func(t *testing.T, script []byte) {
 		frames := &framer{stream: discardWrites{bytes.NewReader(script)}}
-		err := openGate(frames, nil)
+		err := awaitGateOpen(frames)
 		for err == nil {
 			err = answerStart(frames, func(s Start) string {
 				if len(s.Programs) == 0 || len(s.Programs[0].Paths) == 0 || !bytes.Contains(script, startFrame(t, s)) {

@@ -17,7 +17,7 @@ import (
 
 // The drivers' conformance suite tests jobs with real processes. These tests are of requests that go wrong.
 
-var lasting = &JobStart{Args: anything.Args, Linger: time.Hour}
+var lasting = &CommandSpec{Args: anything.Args, Linger: time.Hour}
 
 // idle is a guest whose commands run until they are killed.
 func idle(t *testing.T) (c *Client, started *atomic.Int32) {

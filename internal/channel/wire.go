@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"sync"
 	"time"
 
@@ -31,6 +32,17 @@ const (
 	frameFailed   = 'F' // guest: why the request could not be served
 )
 
+// Kinds of frame on a job's stream, besides those of output and of a request's end.
+const (
+	frameJobInput     = 'i' // host: a 64-bit offset, and the input from there on
+	frameJobEOF       = 'e' // host: there is no more input
+	frameJobAckOutput = 'h' // host: a 64-bit count of the output that may be forgotten
+	frameJobResize    = 'w' // host: 16 bits each of columns and rows
+	frameJobStop      = 'k' // host: kill the job, if it still runs, and forget it
+	frameJobAckInput  = 't' // guest: a 64-bit count of the input that may be forgotten; always its first frame
+	frameJobExited    = 'x' // guest: an 8-bit status, after the last output
+)
+
 const (
 	maxRequest = 8 << 20
 	maxPayload = 32 << 10
@@ -46,7 +58,7 @@ var ErrProtocol = errors.New("the channel's protocol was broken")
 type request struct {
 	Setup *Setup
 	Now   time.Time
-	Run   *runRequest
+	Run   *CommandSpec
 
 	Confine *Confinement
 	Gate    bool
@@ -56,13 +68,6 @@ type request struct {
 	// Seed asks the guest to wake.
 	Seed    []byte
 	Prepare bool
-}
-
-type runRequest struct {
-	Args, Env []string
-	Dir       string
-	Root      bool
-	Helper    bool
 }
 
 func writeGreeting(w io.Writer) error {
@@ -138,4 +143,36 @@ func (w frameWriter) Write(p []byte) (int, error) {
 		}
 	}
 	return len(p), nil
+}
+
+// Job asks to be attached to a job. That ends any earlier attachment.
+type Job struct {
+	ID string
+	// Attempt counts the owner's requests, so that a delayed one can't displace a later one.
+	Attempt uint32
+	// From is how much output the owner has, counting Stdout and Stderr together.
+	From uint64
+	// Start starts the job, unless init has known its ID before. It is nil once the job is known to exist.
+	Start *CommandSpec
+}
+
+// CommandSpec is a command as the host sends it, both for Client.Run and for the start of a job.
+type CommandSpec struct {
+	// Args, Env, Dir, Root and Helper are as in Command. A job has no Dir.
+	Args, Env    []string
+	Dir          string
+	Root, Helper bool
+
+	// Terminal, which is nil for pipes, and the fields below apply only to a job.
+	Terminal *Size
+	// Linger is how long the job may go without an attached client before init kills and forgets it.
+	Linger time.Duration
+	// Limit is how long the job may run, or zero for no limit.
+	Limit time.Duration
+}
+
+// abortStream closes a stream and releases whoever waits on it, which Close alone leaves to the other side.
+func abortStream(stream net.Conn) {
+	_ = stream.SetDeadline(time.Now()) // never fails on a yamux stream
+	stream.Close()
 }

@@ -2,6 +2,9 @@
 package sockfilter
 
 import (
+	"slices"
+	"unsafe"
+
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 )
@@ -14,4 +17,50 @@ func Assemble(program []bpf.Instruction) ([]unix.SockFilter, error) {
 		filter[i] = unix.SockFilter{Code: r.Op, Jt: r.Jt, Jf: r.Jf, K: r.K}
 	}
 	return filter, err
+}
+
+// Instructions that load a field of the kernel's seccomp_data, and the one that allows the call.
+var (
+	LoadNumber = bpf.LoadAbsolute{Off: 0, Size: 4}
+	LoadArch   = bpf.LoadAbsolute{Off: 4, Size: 4}
+	Allow      = bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}
+)
+
+// Fail makes the system call return errno.
+func Fail(errno unix.Errno) bpf.Instruction {
+	return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(errno)}
+}
+
+// Steps makes a slice of instructions, for slices.Concat.
+func Steps(steps ...bpf.Instruction) []bpf.Instruction { return steps }
+
+// When runs the instructions in then if the last loaded value equals value, and otherwise skips them.
+func When(value uint32, then ...bpf.Instruction) []bpf.Instruction {
+	return append(Steps(bpf.JumpIf{Cond: bpf.JumpEqual, Val: value, SkipFalse: uint8(len(then))}), then...)
+}
+
+// WhenAny returns verdict if the last loaded value is one of calls. It tests consecutive numbers as one range, because the
+// kernel runs a new filter on every system call number, and each sandbox's start waits for that.
+func WhenAny(calls []uint32, verdict bpf.Instruction) (tests []bpf.Instruction) {
+	for calls = slices.Sorted(slices.Values(calls)); len(calls) > 0; {
+		n := 1
+		for n < len(calls) && calls[n] == calls[n-1]+1 {
+			n++
+		}
+		if n == 1 {
+			tests = append(tests, When(calls[0], verdict)...)
+		} else {
+			tests = append(tests, bpf.JumpIf{Cond: bpf.JumpGreaterThan, Val: calls[n-1], SkipTrue: 2},
+				bpf.JumpIf{Cond: bpf.JumpGreaterOrEqual, Val: calls[0], SkipFalse: 1}, verdict)
+		}
+		calls = calls[n:]
+	}
+	return tests
+}
+
+// Install puts the calling thread under a seccomp filter. With the flag for a listener, it returns that descriptor.
+func Install(filter []unix.SockFilter, flags uintptr) (uintptr, unix.Errno) {
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
+	return fd, errno
 }

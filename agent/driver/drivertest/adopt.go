@@ -32,9 +32,7 @@ type agentRole struct {
 // actAsAgent starts a sandbox with a process waiting in it, and then waits to be killed.
 func actAsAgent(t *testing.T, s Subject, encoded string) {
 	var role agentRole
-	if err := json.Unmarshal([]byte(encoded), &role); err != nil {
-		t.Fatal(err)
-	}
+	must(t, json.Unmarshal([]byte(encoded), &role))
 	b := &Bench{Driver: s.New(role.Config), subject: s}
 	sb := b.startIn(t, role.Dir, &api.Profile{Permit: []string{"workspace-exec"}})
 	sb.InstallHelper(t)
@@ -50,9 +48,7 @@ func killAgent(t *testing.T, b *Bench, tied bool) (dir string) {
 	role := agentRole{Config: b.Config, Dir: b.NewDir(t)}
 	role.Config.Tied = tied
 	encoded, err := json.Marshal(role)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	test := "^" + strings.ReplaceAll(regexp.QuoteMeta(b.test), "/", "$/^") + "$"
 	agent := exec.CommandContext(b.Context(t), "/proc/self/exe", "-test.run="+test)
 	agent.Env = append(os.Environ(), agentEnv+"="+string(encoded))
@@ -60,9 +56,7 @@ func killAgent(t *testing.T, b *Bench, tied bool) (dir string) {
 	_, inErr := agent.StdinPipe()
 	out, outErr := agent.StdoutPipe()
 	agent.Stderr = agent.Stdout
-	if err := errors.Join(inErr, outErr, agent.Start()); err != nil {
-		t.Fatal(err)
-	}
+	must(t, errors.Join(inErr, outErr, agent.Start()))
 	defer func() {
 		_ = syscall.Kill(-agent.Process.Pid, syscall.SIGKILL)
 		_ = agent.Wait() // reports the kill
@@ -81,9 +75,7 @@ func adoptAfterKill(t *testing.T, b *Bench) {
 	dir := killAgent(t, b, false)
 	adopt := func() *Sandbox {
 		instance, err := b.Driver.Adopt(b.Context(t), dir)
-		if err != nil {
-			t.Fatal("Adopt:", err)
-		}
+		must(t, err)
 		return b.open(t, dir, instance)
 	}
 	released := adopt()

@@ -75,19 +75,13 @@ func streams(t *testing.T, sb *Sandbox) {
 }
 
 func identity(t *testing.T, sb *Sandbox) {
-	setUp := func(s channel.Setup) {
-		t.Helper()
-		if err := sb.Client.Setup(sb.Context(t), s); err != nil {
-			t.Fatal(err)
-		}
-	}
-	setUp(channel.Setup{Hostname: "first", Env: []string{"A=setup", "B=setup"}, CA: []byte("FIRST-CA\n")})
+	must(t, sb.Client.Setup(sb.Context(t), channel.Setup{Hostname: "first", Env: []string{"A=setup", "B=setup"}, CA: []byte("FIRST-CA\n")}))
 	cmd := shell("echo $(uname -n) $A $B $HOME $(pwd) $(cat $NODE_EXTRA_CA_CERTS)")
 	cmd.Env = []string{"B=own"}
 	if _, got := sb.Exec(t, cmd); got != "first setup own /home/worker /workspace FIRST-CA" {
 		t.Errorf("the command saw %q", got)
 	}
-	setUp(channel.Setup{Hostname: "second", CA: []byte("SECOND-CA\n")})
+	must(t, sb.Client.Setup(sb.Context(t), channel.Setup{Hostname: "second", CA: []byte("SECOND-CA\n")}))
 	sb.Expect(t, "echo $(uname -n) ${A-unset} $(grep -e -CA$ $SSL_CERT_FILE)", "second unset SECOND-CA")
 	for _, bad := range []channel.Setup{{Hostname: "two\nlines"}, {Env: []string{"no-value"}}} {
 		if err := sb.Client.Setup(sb.Context(t), bad); err == nil {

@@ -39,9 +39,7 @@ func Run(t *testing.T, s Subject) {
 	}
 	b := NewBench(t, s)
 	report, err := b.Driver.Probe(b.Context(t), s.Image)
-	if err != nil {
-		t.Fatal("Probe:", err)
-	}
+	must(t, err)
 	if report.GetName() != b.Driver.Name() || report.GetIsolation() == "" || len(report.GetImages()) == 0 {
 		t.Errorf("Probe's report is incomplete: %v", report)
 	}
@@ -114,5 +112,12 @@ func (b *Bench) Eventually(t *testing.T, what string, happened func() bool) {
 			t.Fatal("gave up waiting until " + what)
 		case <-time.After(10 * time.Millisecond):
 		}
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }

@@ -20,9 +20,7 @@ var fileCases = []sandboxCase{
 
 func files(t *testing.T, sb *Sandbox) {
 	for _, want := range [][]byte{randomBytes(1<<20 + 1), {}} {
-		if err := sb.Client.WriteFile(sb.Context(t), "-deep/in side/file", 0o640, bytes.NewReader(want)); err != nil {
-			t.Fatal(err)
-		}
+		must(t, sb.Client.WriteFile(sb.Context(t), "-deep/in side/file", 0o640, bytes.NewReader(want)))
 		var got bytes.Buffer
 		err := sb.Client.ReadFile(sb.Context(t), "/workspace/-deep/in side/file", int64(len(want)), &got)
 		if err != nil || !bytes.Equal(got.Bytes(), want) {

@@ -32,73 +32,70 @@ type jobClient struct {
 	output  []byte
 }
 
-func (sb *Sandbox) startJob(t *testing.T, client *channel.Client, start channel.JobStart) *jobClient {
+func (sb *Sandbox) startJob(t *testing.T, client *channel.Client, start channel.CommandSpec) *jobClient {
 	t.Helper()
-	o := &jobClient{t: t, request: channel.Job{ID: fmt.Sprint(t.Name(), start.Args), Start: &start}}
-	o.attach(sb.Context(t), client)
-	return o
+	c := &jobClient{t: t, request: channel.Job{ID: fmt.Sprint(t.Name(), start.Args), Start: &start}}
+	c.attach(sb.Context(t), client)
+	return c
 }
 
-func script(text string) channel.JobStart {
-	return channel.JobStart{Args: shell(text).Args, Linger: time.Hour}
+func script(text string) channel.CommandSpec {
+	return channel.CommandSpec{Args: shell(text).Args, Linger: time.Hour}
 }
 
-func (o *jobClient) attach(ctx context.Context, client *channel.Client) {
-	o.t.Helper()
-	o.request.Attempt, o.request.From = o.request.Attempt+1, uint64(len(o.output))
-	ctx, o.detach = context.WithCancel(ctx)
-	var err error
-	if o.job, err = client.Attach(ctx, o.request); err != nil {
-		o.t.Fatal(err)
-	}
+func (c *jobClient) attach(ctx context.Context, client *channel.Client) {
+	c.t.Helper()
+	c.request.Attempt, c.request.From = c.request.Attempt+1, uint64(len(c.output))
+	ctx, c.detach = context.WithCancel(ctx)
+	job, err := client.Attach(ctx, c.request)
+	must(c.t, err)
+	c.job = job
 }
 
-func (o *jobClient) send(in channel.JobInput) {
-	o.t.Helper()
-	if err := o.job.Send(in); err != nil {
-		o.t.Fatal(err)
-	}
+func (c *jobClient) send(in channel.JobInput) {
+	c.t.Helper()
+	must(c.t, c.job.Send(in))
 }
 
-func (o *jobClient) receive() *int {
-	o.t.Helper()
-	out, err := o.job.Receive()
+func (c *jobClient) receive() *int {
+	c.t.Helper()
+	out, err := c.job.Receive()
 	if err != nil {
-		o.t.Fatalf("%v, after the output %.500q", err, o.output)
+		c.t.Fatalf("%v, after the output %.500q", err, c.output)
 	}
-	o.output = append(append(o.output, out.Stdout...), out.Stderr...)
+	c.output = append(append(c.output, out.Stdout...), out.Stderr...)
 	return out.Status
 }
 
-func (o *jobClient) await(text string) {
-	o.t.Helper()
-	for !bytes.Contains(o.output, []byte(text)) {
-		if o.receive() != nil {
-			o.t.Fatalf("the job ended without %q in %q", text, o.output)
+func (c *jobClient) await(text string) {
+	c.t.Helper()
+	for !bytes.Contains(c.output, []byte(text)) {
+		if c.receive() != nil {
+			c.t.Fatalf("the job ended without %q in %q", text, c.output)
 		}
 	}
 }
 
 // finish reads to the end, and returns the status.
-func (o *jobClient) finish() int {
-	o.t.Helper()
+func (c *jobClient) finish() int {
+	c.t.Helper()
 	for {
-		o.send(channel.JobInput{Heard: uint64(len(o.output))})
-		if status := o.receive(); status != nil {
-			o.stop()
+		c.send(channel.JobInput{Heard: uint64(len(c.output))})
+		if status := c.receive(); status != nil {
+			c.stop()
 			return *status
 		}
 	}
 }
 
-func (o *jobClient) stop() {
-	o.t.Helper()
-	o.send(channel.JobInput{Stop: true})
+func (c *jobClient) stop() {
+	c.t.Helper()
+	c.send(channel.JobInput{Stop: true})
 	for {
-		if _, err := o.job.Receive(); errors.Is(err, io.EOF) {
+		if _, err := c.job.Receive(); errors.Is(err, io.EOF) {
 			return
 		} else if err != nil {
-			o.t.Fatal(err)
+			c.t.Fatal(err)
 		}
 	}
 }
@@ -106,38 +103,38 @@ func (o *jobClient) stop() {
 func jobOutlivesItsChannel(t *testing.T, sb *Sandbox) {
 	const lines = 300_000 // twice what init holds
 	first := sb.connect(t)
-	o := sb.startJob(t, first, script(fmt.Sprintf("read a; echo $a; seq %d; touch all-written; cat >&2; exit 7", lines)))
-	o.send(channel.JobInput{Stdin: []byte("one\ntw")})
-	for len(o.output) < backlog.Output {
-		o.receive()
+	c := sb.startJob(t, first, script(fmt.Sprintf("read a; echo $a; seq %d; touch all-written; cat >&2; exit 7", lines)))
+	c.send(channel.JobInput{Stdin: []byte("one\ntw")})
+	for len(c.output) < backlog.Output {
+		c.receive()
 	}
 	first.Close()
 	sb.Refuses(t, "cat all-written", "no such file")
 
-	o.output = o.output[:1000] // the rest was lost on its way to the owner
-	o.attach(sb.Context(t), sb.Client)
-	o.send(channel.JobInput{Stdin: []byte("one\ntwo\n"), EOF: true})
-	status := o.finish()
+	c.output = c.output[:1000] // the rest was lost on its way to the owner
+	c.attach(sb.Context(t), sb.Client)
+	c.send(channel.JobInput{Stdin: []byte("one\ntwo\n"), EOF: true})
+	status := c.finish()
 	want := []byte("one\n")
 	for i := range lines {
 		want = fmt.Appendln(want, i+1)
 	}
 	// The two pipes have no order between them.
-	if got := bytes.Replace(o.output, []byte("two\n"), nil, 1); status != 7 || !bytes.Equal(got, want) || len(got) == len(o.output) {
-		t.Errorf("got status %d and %d bytes, want 7 and %d", status, len(o.output), len(want)+4)
+	if got := bytes.Replace(c.output, []byte("two\n"), nil, 1); status != 7 || !bytes.Equal(got, want) || len(got) == len(c.output) {
+		t.Errorf("got status %d and %d bytes, want 7 and %d", status, len(c.output), len(want)+4)
 	}
 }
 
 func jobEndsWithoutItsOwner(t *testing.T, sb *Sandbox) {
-	for i, leave := range []func(*jobClient){(*jobClient).stop, func(o *jobClient) { o.detach() }} {
+	for i, leave := range []func(*jobClient){(*jobClient).stop, func(c *jobClient) { c.detach() }} {
 		start := script(fmt.Sprintf("sleep 400%d & echo started; wait", i))
 		start.Linger = time.Millisecond
-		o := sb.startJob(t, sb.Client, start)
-		o.await("started")
-		leave(o)
+		c := sb.startJob(t, sb.Client, start)
+		c.await("started")
+		leave(c)
 		sb.Sh(t, fmt.Sprintf("while grep -qs '40[0]%d' /proc/[0-9]*/cmdline; do sleep 0.05; done", i))
-		o.attach(sb.Context(t), sb.Client)
-		if _, err := o.job.Receive(); err == nil || !strings.Contains(err.Error(), "is gone") {
+		c.attach(sb.Context(t), sb.Client)
+		if _, err := c.job.Receive(); err == nil || !strings.Contains(err.Error(), "is gone") {
 			t.Errorf("asking for the job again gave %v", err)
 		}
 	}
@@ -157,43 +154,39 @@ func terminal(t *testing.T, sb *Sandbox) {
 	start := script(`trap 'echo interrupted; seq 3000; exit 9' INT; stty size <` + device + `; find $(tty) -printf '%u %m\n'
 		until [ "$(stty size)" = "40 120" ]; do sleep 0.05; done; echo resized; read line; echo "read $line"; read line; kill -INT $$`)
 	start.Terminal = &channel.Size{Columns: 100, Rows: 30}
-	o := sb.startJob(t, sb.Client, start)
-	o.await("30 100\r\nworker 600\r\n")
-	o.send(channel.JobInput{Size: &channel.Size{Columns: 120, Rows: 40}})
-	o.await("resized")
-	o.send(channel.JobInput{Stdin: []byte(keys)})
-	o.await("read keys\r\n")
-	o.send(channel.JobInput{Stdin: []byte(interrupt), Offset: uint64(len(keys))})
-	if status := o.finish(); status != 9 || !bytes.HasSuffix(o.output, []byte("\r\n2999\r\n3000\r\n")) {
-		t.Errorf("after Ctrl-C came status %d and %q", status, o.output)
+	c := sb.startJob(t, sb.Client, start)
+	c.await("30 100\r\nworker 600\r\n")
+	c.send(channel.JobInput{Size: &channel.Size{Columns: 120, Rows: 40}})
+	c.await("resized")
+	c.send(channel.JobInput{Stdin: []byte(keys)})
+	c.await("read keys\r\n")
+	c.send(channel.JobInput{Stdin: []byte(interrupt), Offset: uint64(len(keys))})
+	if status := c.finish(); status != 9 || !bytes.HasSuffix(c.output, []byte("\r\n2999\r\n3000\r\n")) {
+		t.Errorf("after Ctrl-C came status %d and %q", status, c.output)
 	}
 }
 
 func copyTree(t *testing.T, sb *Sandbox) {
 	sb.Sh(t, `mkdir -p tree/deep; echo text > tree/deep/file; ln -s /etc/hosts tree/link; mkfifo tree/fifo`)
-	var archive, said bytes.Buffer
+	var archive bytes.Buffer
 	for _, cmd := range []channel.Command{
 		{Args: []string{channel.GuestBinary, channel.PackCommand, "tree"}, Stdout: &archive},
 		{Args: []string{channel.GuestBinary, channel.UnpackCommand, "/tmp", "copied"}, Stdin: &archive},
 	} {
-		cmd.Helper, cmd.Stderr = true, &said
-		if status, err := sb.Client.Run(sb.Context(t), cmd); status != 0 || err != nil {
-			t.Fatalf("%s gave %d, %v: %s", cmd.Args[1], status, err, &said)
-		}
+		cmd.Helper = true
+		must(t, sb.Client.RunChecked(sb.Context(t), cmd))
 	}
 	sb.Expect(t, "cd /tmp/copied; echo $(ls -A; cat deep/file; readlink link)", "deep link text /etc/hosts")
 }
 
 func usage(t *testing.T, sb *Sandbox) {
 	const busy = "echo started; while :; do :; done"
-	o := sb.startJob(t, sb.Client, script(busy))
-	defer o.stop()
-	o.await("started")
+	c := sb.startJob(t, sb.Client, script(busy))
+	defer c.stop()
+	c.await("started")
 	sb.Eventually(t, "the busy process shows", func() bool {
 		u, err := sb.Client.Usage(sb.Context(t))
-		if err != nil {
-			t.Fatal(err)
-		}
+		must(t, err)
 		return u.MilliCPUs > 0 && slices.ContainsFunc(u.Busiest, func(p channel.Process) bool {
 			return p.Command == "sh -c "+busy && p.User == channel.NormalUser && p.MilliCPUs > 0 && p.Memory > 0 && p.Memory <= u.Memory
 		})

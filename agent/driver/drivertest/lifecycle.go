@@ -55,9 +55,7 @@ func nothingLeft(t *testing.T, dir string, marks ...string) {
 
 func (b *Bench) destroyNow(t *testing.T, dir string) {
 	t.Helper()
-	if err := b.Driver.Destroy(b.Context(t), dir); err != nil {
-		t.Fatal("Destroy:", err)
-	}
+	must(t, b.Driver.Destroy(b.Context(t), dir))
 }
 
 func destroy(t *testing.T, b *Bench) {
@@ -97,9 +95,7 @@ func destroy(t *testing.T, b *Bench) {
 func isolated(t *testing.T, b *Bench) {
 	t.Setenv("HOLDCO_TEST_PRIVATE", "of the host")
 	private := filepath.Join(t.TempDir(), "private")
-	if err := os.WriteFile(private, nil, 0o644); err != nil {
-		t.Fatal(err)
-	}
+	must(t, os.WriteFile(private, nil, 0o644))
 	one, other := b.Start(t, &api.Profile{}), b.Start(t, &api.Profile{})
 	one.Sh(t, "touch mine ~/mine /tmp/mine; sleep 98765 &")
 	other.Expect(t, "find /workspace ~ /tmp -name mine; grep -ls '9876[5]' /proc/[0-9]*/cmdline; echo ${HOLDCO_TEST_PRIVATE-unset}", "unset")

@@ -54,31 +54,27 @@ func hostSocket(t *testing.T, sb *Sandbox) {
 func (sb *Sandbox) sockets(t *testing.T) (net.Listener, net.PacketConn) {
 	t.Helper()
 	tcp, udp, err := sb.Instance.Sockets(sb.Context(t))
-	if err != nil {
-		t.Fatal("Sockets:", err)
-	}
+	must(t, err)
 	t.Cleanup(func() { tcp.Close(); udp.Close() })
 	return tcp, udp
 }
 
-func originalDestination(conn net.Conn) string {
+// originalDestination returns the address that the guest dialled, before capture redirected the connection.
+func originalDestination(conn net.Conn) (result string) {
 	raw, err := conn.(*net.TCPConn).SyscallConn()
 	if err != nil {
 		return err.Error()
 	}
-	var said string
-	if err := raw.Control(func(fd uintptr) {
+	_ = raw.Control(func(fd uintptr) { // If this fails, the empty result fails the test.
 		// This option's value has the size of a sockaddr_in.
 		addr, err := unix.GetsockoptIPv6Mreq(int(fd), unix.SOL_IP, unix.SO_ORIGINAL_DST)
 		if err != nil {
-			said = err.Error()
+			result = err.Error()
 			return
 		}
-		said = netip.AddrPortFrom(netip.AddrFrom4([4]byte(addr.Multiaddr[4:8])), binary.BigEndian.Uint16(addr.Multiaddr[2:])).String()
-	}); err != nil {
-		return err.Error()
-	}
-	return said
+		result = netip.AddrPortFrom(netip.AddrFrom4([4]byte(addr.Multiaddr[4:8])), binary.BigEndian.Uint16(addr.Multiaddr[2:])).String()
+	})
+	return result
 }
 
 func capture(t *testing.T, sb *Sandbox) {
@@ -121,9 +117,7 @@ func (rejected) Missed(int) {}
 
 func nothingElseLeaves(t *testing.T, sb *Sandbox) {
 	rejects, err := sb.Instance.Rejects(sb.Context(t))
-	if err != nil {
-		t.Fatal("Rejects:", err)
-	}
+	must(t, err)
 	defer rejects.Close()
 	heard := make(rejected, 100)
 	go rejects.Serve(heard)
@@ -139,9 +133,7 @@ func nothingElseLeaves(t *testing.T, sb *Sandbox) {
 	}
 	for network, address := range map[string]string{"tcp": "127.0.0.1:0", "unix": fmt.Sprint("@holdco-test-", unix.Getpid())} {
 		l, err := new(net.ListenConfig).Listen(context.Background(), network, address)
-		if err != nil {
-			t.Fatal(err)
-		}
+		must(t, err)
 		go answer(l, func(net.Conn) string { return "reached" })
 		sb.Refuses(t, sayCommand+network+" "+l.Addr().String()+" x", "refused")
 		l.Close()
@@ -176,8 +168,6 @@ func nameAndCertificate(t *testing.T, sb *Sandbox) {
 	const list = "git ls-remote https://example.com/repo"
 	sb.Refuses(t, list, "certificate")
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: site.Certificate().Raw})
-	if err := sb.Client.Setup(sb.Context(t), channel.Setup{CA: ca}); err != nil {
-		t.Fatal(err)
-	}
+	must(t, sb.Client.Setup(sb.Context(t), channel.Setup{CA: ca}))
 	sb.Expect(t, list, ref)
 }

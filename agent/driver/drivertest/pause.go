@@ -14,17 +14,11 @@ import (
 // pause has one holder pause a sandbox and another resume it, as across an agent's restart.
 func pause(t *testing.T, b *Bench) {
 	const pausedFor = 2 * time.Second
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	sb := b.Start(t, &api.Profile{})
-	must(sb.Instance.Resume(b.Context(t)))
+	must(t, sb.Instance.Resume(b.Context(t)))
 	sb.Sh(t, "(while :; do date +%s%3N; sleep 0.1; done > ticks) & while [ ! -s ticks ]; do sleep 0.1; done")
 	for range 2 {
-		must(sb.Instance.Pause(b.Context(t)))
+		must(t, sb.Instance.Pause(b.Context(t)))
 	}
 	ctx, cancel := context.WithTimeout(b.Context(t), pausedFor)
 	defer cancel()
@@ -32,15 +26,16 @@ func pause(t *testing.T, b *Bench) {
 		t.Errorf("a command in a paused sandbox gave %v", err)
 	}
 	next, err := b.Driver.Adopt(b.Context(t), sb.Dir)
-	must(err)
+	must(t, err)
 	defer next.Close()
-	must(next.Resume(b.Context(t)))
+	must(t, next.Resume(b.Context(t)))
 
 	// Each bound holds however slow the host is.
 	var last, longest int64
 	for _, tick := range strings.Fields(sb.Sh(t, "n=$(wc -l < ticks); until [ $(wc -l < ticks) -gt $((n+1)) ]; do sleep 0.1; done; cat ticks")) {
 		now, err := strconv.ParseInt(tick, 10, 64)
-		if must(err); last != 0 {
+		must(t, err)
+		if last != 0 {
 			longest = max(longest, now-last)
 		}
 		last = now
@@ -49,12 +44,12 @@ func pause(t *testing.T, b *Bench) {
 		t.Errorf("a background loop stood still for %d ms at most, in a pause of %s", longest, pausedFor)
 	}
 	before := time.Now()
-	must(sb.Client.Wake(b.Context(t)))
+	must(t, sb.Client.Wake(b.Context(t)))
 	if now, _ := strconv.ParseInt(sb.Sh(t, "date +%s"), 10, 64); now < before.Unix()-1 || now > time.Now().Unix()+1 {
 		t.Errorf("the sandbox's clock says %s at %s", time.Unix(now, 0), time.Now())
 	}
 
-	must(next.Pause(b.Context(t)))
+	must(t, next.Pause(b.Context(t)))
 	b.destroyNow(t, sb.Dir)
 	nothingLeft(t, sb.Dir)
 }

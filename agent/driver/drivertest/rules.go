@@ -52,20 +52,14 @@ func (b *Bench) startRuled(t *testing.T, p *api.Profile) *ruledSandbox {
 func (r *ruledSandbox) setRules(t *testing.T, rules ...*api.Rule) {
 	t.Helper()
 	p, err := policy.Compile([]policy.Layer{{Name: "profile", Rules: rules}}, policy.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	r.gate.Update(p)
 }
 
 func (r *ruledSandbox) attach(t *testing.T) {
 	t.Helper()
-	if err := r.Client.Setup(r.Context(t), channel.Setup{}); err != nil {
-		t.Fatal("Setup:", err)
-	}
-	if err := r.gate.Attach(r.Context(t), r.Client, &api.Sandbox{Profile: r.profile}); err != nil {
-		t.Fatal("Attach:", err)
-	}
+	must(t, r.Client.Setup(r.Context(t), channel.Setup{}))
+	must(t, r.gate.Attach(r.Context(t), r.Client, &api.Sandbox{Profile: r.profile}))
 }
 
 func (r *ruledSandbox) last() map[string]any {
@@ -150,11 +144,9 @@ func execRules(t *testing.T, b *Bench) {
 		ctx, cancel := context.WithCancel(sb.Context(t))
 		defer cancel()
 		waker := shell("echo ready; read _; echo > ask")
-		stdin := &afterwards{ready: make(chan struct{})}
-		waker.Stdin, waker.Stdout = stdin, firstLine(func(string) { gated.Close(); close(stdin.ready) })
-		if status, err := other.Run(ctx, waker); status != 0 || err != nil {
-			t.Fatal(status, err)
-		}
+		stdin, feed := io.Pipe()
+		waker.Stdin, waker.Stdout = stdin, firstLine(func(string) { gated.Close(); feed.Close() })
+		must(t, other.RunChecked(ctx, waker))
 		exists := func(name string) bool {
 			return !errors.Is(other.ReadFile(ctx, name, 1, &bytes.Buffer{}), fs.ErrNotExist)
 		}
@@ -168,14 +160,6 @@ func execRules(t *testing.T, b *Bench) {
 		sb.attach(t)
 		sb.Expect(t, "cat done; test -e waited -a ! -e forbidden", "0")
 	})
-}
-
-// afterwards is an input that ends when ready is closed.
-type afterwards struct{ ready chan struct{} }
-
-func (a *afterwards) Read([]byte) (int, error) {
-	<-a.ready
-	return 0, io.EOF
 }
 
 func fileRules(t *testing.T, b *Bench) {

@@ -51,9 +51,7 @@ func (b *Bench) startIn(t *testing.T, dir string, p *api.Profile) *Sandbox {
 	ctx, cancel := context.WithCancel(b.Context(t))
 	defer cancel()
 	instance, err := b.Driver.Start(ctx, b.spec(dir, p))
-	if err != nil {
-		t.Fatal("Start:", err)
-	}
+	must(t, err)
 	cancel()
 	return b.open(t, dir, instance)
 }
@@ -68,11 +66,7 @@ func (b *Bench) open(t *testing.T, dir string, instance driver.Instance) *Sandbo
 
 func (sb *Sandbox) connect(t *testing.T) *channel.Client {
 	t.Helper()
-	conn, err := sb.Instance.Channel(sb.Context(t))
-	if err != nil {
-		t.Fatal("Channel:", err)
-	}
-	client, err := channel.Connect(sb.Context(t), conn)
+	client, err := driver.Connect(sb.Context(t), sb.Instance)
 	if err != nil {
 		t.Fatal(err, "\n", sb.Instance.Err())
 	}
@@ -134,13 +128,9 @@ func (sb *Sandbox) Refuses(t *testing.T, script, why string) {
 func (sb *Sandbox) InstallHelper(t *testing.T) {
 	t.Helper()
 	self, err := os.Open("/proc/self/exe")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	defer self.Close()
-	if err := sb.Client.WriteFile(sb.Context(t), HelperPath, 0o755, self); err != nil {
-		t.Fatal(err)
-	}
+	must(t, sb.Client.WriteFile(sb.Context(t), HelperPath, 0o755, self))
 }
 
 func shell(script string) channel.Command {

@@ -9,6 +9,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"sync"
@@ -61,26 +62,29 @@ func (d *firecracker) Start(ctx context.Context, s driver.Spec) (driver.Instance
 
 // Boot implements microvm.VMM.
 func (vmm) Boot(ctx context.Context, vm *keeper.Handle, dir string, m microvm.Machine) error {
+	return launch(ctx, vm, dir, calls(m), http.MethodPut, call{"/actions", object{"action_type": "InstanceStart"}})
+}
+
+// launch makes the setup calls to a new VMM, and then the call that lets its guest run.
+func launch(ctx context.Context, vm *keeper.Handle, dir string, setup []call, method string, start call) error {
 	api, err := dialAPI(ctx, vm)
 	if err != nil {
 		return err
 	}
 	defer api.Close()
-	for _, call := range calls(m) {
+	for _, call := range setup {
 		if err := put(ctx, api, call); err != nil {
 			return err
 		}
 	}
-	if err := sealSockets(dir); err != nil {
+	// The VMM has made both its sockets, and its seccomp filter won't let it undo this. So a VMM that its guest has
+	// taken over can't fill the host's disk with new files.
+	if err := os.Chmod(filepath.Join(dir, socketFolder), 0o500); err != nil {
 		return err
 	}
-	return put(ctx, api, call{"/actions", object{"action_type": "InstanceStart"}})
+	return send(ctx, api, method, start)
 }
 
 func dialAPI(ctx context.Context, vm *keeper.Handle) (net.Conn, error) {
 	return microvm.Redial(ctx, vm.Done(), func() (net.Conn, error) { return vm.Dial(ctx, apiSocket) })
 }
-
-// sealSockets is for a VMM that has made both its sockets, and whose seccomp filter won't let it undo this.
-// So one that its guest takes over can't fill the host's disk with new files.
-func sealSockets(dir string) error { return os.Chmod(filepath.Join(dir, socketFolder), 0o500) }

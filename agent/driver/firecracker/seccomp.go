@@ -33,9 +33,5 @@ func fallbackFilter() ([]unix.SockFilter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making the VMM's seccomp filter: %w", err)
 	}
-	filter, err := sockfilter.Assemble(program)
-	if err != nil {
-		return nil, fmt.Errorf("making the VMM's seccomp filter: %w", err)
-	}
-	return filter, nil
+	return sockfilter.Assemble(program)
 }

@@ -69,19 +69,6 @@ func (v restorer) Jail(dir string, m microvm.Machine) (keeper.Spec, error) {
 
 // Boot needs no overrides, since the disks, the tap and the sockets have the same names in every jail.
 func (restorer) Boot(ctx context.Context, vm *keeper.Handle, dir string, _ microvm.Machine) error {
-	api, err := dialAPI(ctx, vm)
-	if err != nil {
-		return err
-	}
-	defer api.Close()
 	load := object{"snapshot_path": "/" + stateFile, "mem_backend": object{"backend_type": "File", "backend_path": "/" + memoryFile}}
-	for _, call := range []call{consoleLimit, {"/snapshot/load", load}} {
-		if err := put(ctx, api, call); err != nil {
-			return err
-		}
-	}
-	if err := sealSockets(dir); err != nil {
-		return err
-	}
-	return send(ctx, api, http.MethodPatch, call{"/vm", object{"state": "Resumed"}})
+	return launch(ctx, vm, dir, []call{consoleLimit, {"/snapshot/load", load}}, http.MethodPatch, call{"/vm", object{"state": "Resumed"}})
 }

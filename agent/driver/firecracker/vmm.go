@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 
 	"holdco/agent/driver/microvm"
+	"holdco/agent/keeper"
 )
 
 // oldestRelease has all that the driver asks for. In 1.16.0, vsock can hang in a VM that starts from a snapshot.
@@ -51,4 +54,21 @@ func checkVersion(banner string) error {
 		return fmt.Errorf("the firecracker on PATH is version %d.%d.%d; %s", major, minor, patch, installAdvice)
 	}
 	return nil
+}
+
+const jailProgram = "/firecracker"
+
+// Jail implements microvm.VMM.
+func (v vmm) Jail(dir string, _ microvm.Machine) (keeper.Spec, error) {
+	sockets := filepath.Join(dir, socketFolder)
+	if err := os.Mkdir(sockets, 0o700); err != nil {
+		return keeper.Spec{}, err
+	}
+	spec, err := microvm.Jail(dir, v.libraries, keeper.Entry{Path: jailProgram, Source: v.path, Exec: true})
+	spec.Args = []string{jailProgram, "--api-sock", "/" + apiSocket, "--level", "Error"}
+	spec.Root = append(spec.Root, keeper.Entry{Path: "/" + socketFolder, Source: sockets, Writable: true}, microvm.KVM)
+	if err == nil && v.libraries != nil {
+		spec.Seccomp, err = fallbackFilter()
+	}
+	return spec, err
 }

@@ -10,7 +10,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -40,10 +39,13 @@ const (
 	probeTimeout = 2 * time.Minute
 )
 
-type gvisor struct{ config driver.Config }
+type gvisor struct {
+	keeper.Base
+	config driver.Config
+}
 
 // New returns the driver, which runs the runsc on PATH.
-func New(c driver.Config) driver.Driver { return gvisor{c} }
+func New(c driver.Config) driver.Driver { return gvisor{config: c} }
 
 func (gvisor) Name() string { return Name }
 
@@ -112,28 +114,7 @@ func (d gvisor) Start(ctx context.Context, s driver.Spec) (driver.Instance, erro
 	if err != nil {
 		return nil, err
 	}
-	return instance{handle}, nil
-}
-
-func (gvisor) Adopt(ctx context.Context, dir string) (driver.Instance, error) {
-	handle, err := keeper.Adopt(ctx, dir)
-	if err != nil {
-		return nil, err
-	}
-	return instance{handle}, nil
-}
-
-func (gvisor) Destroy(ctx context.Context, dir string) error { return keeper.Destroy(ctx, dir) }
-
-type instance struct{ *keeper.Handle }
-
-// Channel need not wait for the boot: the relay answers once init is up.
-func (i instance) Channel(ctx context.Context) (net.Conn, error) {
-	conn, err := i.Dial(ctx, keeper.ChannelSocket)
-	if ended := i.Err(); err != nil && ended != nil {
-		return nil, ended
-	}
-	return conn, err
+	return handle, nil
 }
 
 // InitCommand is the command of holdco-guest that is init here. Its one argument is Options, in JSON.

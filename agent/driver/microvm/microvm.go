@@ -43,6 +43,7 @@ type VMM interface {
 
 // Host starts, adopts and destroys the VMs of one driver.
 type Host struct {
+	keeper.Base
 	Config driver.Config
 	Dial   Dialer
 }
@@ -167,6 +168,3 @@ func (h Host) Adopt(ctx context.Context, dir string) (driver.Instance, error) {
 	}
 	return &instance{Handle: handle, dial: h.Dial}, nil
 }
-
-// Destroy implements driver.Driver.
-func (Host) Destroy(ctx context.Context, dir string) error { return keeper.Destroy(ctx, dir) }

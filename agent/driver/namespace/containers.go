@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"slices"
 
-	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
 	"holdco/agent/keeper"
 	"holdco/api"
 	"holdco/internal/channel"
+	"holdco/internal/sockfilter"
 )
 
 // ContainersArg follows InitCommand if the profile permits containers.
@@ -31,9 +31,8 @@ func forContainers(s *keeper.Spec, p *api.Profile) (err error) {
 		keeper.Entry{Kind: keeper.Scratch, Path: "/var/lib", Exec: true}, keeper.Entry{Kind: keeper.Scratch, Path: "/var/log"},
 		keeper.Entry{Kind: keeper.Scratch, Path: "/run/containerd", Exec: true})
 	// The number is loaded again after the rule for sockets, which has loaded arguments and may not return.
-	number := bpf.LoadAbsolute{Off: offsetNumber, Size: 4}
 	netfilter := slices.Concat(argument(2), when(unix.NETLINK_NETFILTER, allow))
-	first := when(unix.SYS_SOCKET, slices.Concat(argument(0), when(unix.AF_NETLINK, netfilter...), only(number))...)
+	first := when(unix.SYS_SOCKET, slices.Concat(argument(0), when(unix.AF_NETLINK, netfilter...), only(sockfilter.LoadNumber))...)
 	for _, call := range containerCalls {
 		first = append(first, when(call, allow)...)
 	}

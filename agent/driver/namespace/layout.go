@@ -41,9 +41,7 @@ func Programs(names []string) []string {
 }
 
 // Layout lists all that a sandbox of the host's programs sees.
-func Layout(c driver.Config, s driver.Spec) ([]keeper.Entry, error) { return namespaces{c}.layout(s) }
-
-func (d namespaces) layout(s driver.Spec) ([]keeper.Entry, error) {
+func Layout(c driver.Config, s driver.Spec) ([]keeper.Entry, error) {
 	var root []keeper.Entry
 	for _, path := range programFolders {
 		if target, err := os.Readlink(path); err == nil {
@@ -65,7 +63,7 @@ func (d namespaces) layout(s driver.Spec) ([]keeper.Entry, error) {
 		views = append(views, keeper.Entry{Kind: keeper.View, Path: path, Source: path})
 	}
 	home, _ := os.UserHomeDir() // a service may have none
-	hidden, err := hide(slices.Concat(root, views), append([]string{d.config.Dir, s.Dir, home}, d.config.Hide...))
+	hidden, err := hide(slices.Concat(root, views), append([]string{c.Dir, s.Dir, home}, c.Hide...))
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +80,7 @@ func (d namespaces) layout(s driver.Spec) ([]keeper.Entry, error) {
 	}
 	exec := slices.Contains(s.Profile.GetPermit(), "workspace-exec")
 	return slices.Concat(root, []keeper.Entry{
-		{Path: channel.GuestBinary, Source: d.config.Guest, Exec: true},
+		{Path: channel.GuestBinary, Source: c.Guest, Exec: true},
 		{Kind: keeper.Proc, Path: "/proc"},
 		{Kind: keeper.Terminals, Path: "/dev/pts"},
 		{Kind: keeper.Link, Path: "/dev/ptmx", Source: "pts/ptmx"},

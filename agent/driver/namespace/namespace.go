@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 
 	"github.com/dustin/go-humanize"
@@ -30,8 +29,7 @@ const (
 )
 
 const (
-	name       = "namespace"
-	normalUser = 1000
+	name = "namespace"
 	// minMemory leaves room for init and a shell.
 	minMemory = 16 << 20
 	// Any host can enforce these two, and with neither one sandbox could use up the host's.
@@ -39,10 +37,13 @@ const (
 	defaultDisk = 1 << 30
 )
 
-type namespaces struct{ config driver.Config }
+type namespaces struct {
+	keeper.Base
+	config driver.Config
+}
 
 // New returns the driver.
-func New(c driver.Config) driver.Driver { return namespaces{c} }
+func New(c driver.Config) driver.Driver { return namespaces{config: c} }
 
 func (namespaces) Name() string { return name }
 
@@ -54,7 +55,7 @@ func (d namespaces) Start(ctx context.Context, s driver.Spec) (driver.Instance, 
 		return nil, fmt.Errorf("%s of memory is too little to start a sandbox in; give it %s or more",
 			humanize.IBytes(uint64(memory)), humanize.IBytes(minMemory))
 	}
-	root, err := d.layout(s)
+	root, err := Layout(d.config, s)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +69,7 @@ func (d namespaces) Start(ctx context.Context, s driver.Spec) (driver.Instance, 
 	}
 	jail := keeper.Spec{
 		Guest: d.config.Guest, Dir: s.Dir, Tied: d.config.Tied,
-		Args: args, Env: []string{"GOMAXPROCS=1"}, User: normalUser, Init: true, Superuser: superuser,
+		Args: args, Env: []string{"GOMAXPROCS=1"}, User: channel.NormalUser, Init: true, Superuser: superuser,
 		Caps: policy.Capabilities(s.Profile), Seccomp: filter, Root: root, Limits: limits(s.Profile),
 	}
 	if slices.Contains(s.Profile.GetPermit(), "containers") {
@@ -80,7 +81,7 @@ func (d namespaces) Start(ctx context.Context, s driver.Spec) (driver.Instance, 
 	if err != nil {
 		return nil, err
 	}
-	return instance{handle}, nil
+	return handle, nil
 }
 
 func limits(p *api.Profile) keeper.Limits {
@@ -96,25 +97,4 @@ func limits(p *api.Profile) keeper.Limits {
 		l.Scratch = room
 	}
 	return l
-}
-
-func (namespaces) Adopt(ctx context.Context, dir string) (driver.Instance, error) {
-	handle, err := keeper.Adopt(ctx, dir)
-	if err != nil {
-		return nil, err
-	}
-	return instance{handle}, nil
-}
-
-func (namespaces) Destroy(ctx context.Context, dir string) error { return keeper.Destroy(ctx, dir) }
-
-type instance struct{ *keeper.Handle }
-
-// Channel need not wait for the boot: the socket is there before init is.
-func (i instance) Channel(ctx context.Context) (net.Conn, error) {
-	conn, err := i.Dial(ctx, keeper.ChannelSocket)
-	if ended := i.Err(); err != nil && ended != nil {
-		return nil, ended
-	}
-	return conn, err
 }

@@ -59,7 +59,7 @@ func TestShutByDefault(t *testing.T) {
 
 func TestHostRootIsNeverTheSandboxsUser(t *testing.T) {
 	sb := drivertest.NewBench(t, subject).Start(t, &api.Profile{Permit: []string{"root"}})
-	pid, err := sb.Instance.(instance).Pid()
+	pid, err := sb.Instance.(*keeper.Handle).Pid()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -199,7 +199,7 @@ func TestInitWorksWithNoProcessesLeft(t *testing.T) {
 func TestDeathIsReported(t *testing.T) {
 	b := drivertest.NewBench(t, subject)
 	sb := b.Start(t, nil)
-	pid, err := sb.Instance.(instance).Pid()
+	pid, err := sb.Instance.(*keeper.Handle).Pid()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -67,9 +66,9 @@ func try(ctx context.Context, d driver.Driver, dir string) (gated bool, err erro
 		return false, err
 	}
 	defer sb.Close()
-	err = exercise(ctx, sb)
+	gated, err = exercise(ctx, sb)
 	if err == nil {
-		return holdsStarts(ctx, sb), nil
+		return gated, nil
 	}
 	// A sandbox that is dying has the better explanation.
 	select {
@@ -82,50 +81,37 @@ func try(ctx context.Context, d driver.Driver, dir string) (gated bool, err erro
 	}
 }
 
-// holdsStarts tries the exec gate, which a host can lack: one whose Holdco is under a seccomp listener
-// already, or that forbids reading a child's memory.
-func holdsStarts(ctx context.Context, sb driver.Instance) bool {
-	conn, err := sb.Channel(ctx)
+// exercise uses each link of a sandbox once, and reports whether the exec gate works there.
+func exercise(ctx context.Context, sb driver.Instance) (gated bool, err error) {
+	tcp, dns, err := sb.Sockets(ctx)
 	if err != nil {
-		return false
+		return false, err
 	}
-	client, err := channel.Connect(ctx, conn)
+	tcp.Close()
+	dns.Close()
+	client, err := driver.Connect(ctx, sb)
 	if err != nil {
-		return false
+		return false, err
 	}
 	defer client.Close()
+	if err := client.Setup(ctx, channel.Setup{Hostname: "probe"}); err != nil {
+		return false, err
+	}
+	err = client.RunChecked(ctx, channel.Command{Args: []string{"sh", "-c", ": > probe"}})
+	if exit, ok := errors.AsType[*channel.ExitError](err); ok {
+		return false, fmt.Errorf("the host's sh ended with status %d and %.300q; this driver needs the host's programs to be in /usr, /bin and /lib",
+			exit.Status, exit.Stderr)
+	} else if err != nil {
+		return false, err
+	}
+	return gateWorks(ctx, client), nil
+}
+
+// gateWorks tries the exec gate. It fails if Holdco is under a seccomp listener already, or may not read a child's memory.
+func gateWorks(ctx context.Context, client *channel.Client) bool {
 	var asked atomic.Int32
 	if client.Gate(ctx, func(channel.Start) string { asked.Add(1); return "" }) != nil {
 		return false
 	}
-	status, err := client.Run(ctx, channel.Command{Args: []string{"sh", "-c", "exec sh -c :"}})
-	return err == nil && status == 0 && asked.Load() >= 2
-}
-
-func exercise(ctx context.Context, sb driver.Instance) error {
-	tcp, dns, err := sb.Sockets(ctx)
-	if err != nil {
-		return err
-	}
-	tcp.Close()
-	dns.Close()
-	conn, err := sb.Channel(ctx)
-	if err != nil {
-		return err
-	}
-	client, err := channel.Connect(ctx, conn)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	if err := client.Setup(ctx, channel.Setup{Hostname: "probe"}); err != nil {
-		return err
-	}
-	var said strings.Builder
-	status, err := client.Run(ctx, channel.Command{Args: []string{"sh", "-c", ": > probe"}, Stderr: &said})
-	if err == nil && status != 0 {
-		return fmt.Errorf("the host's sh ended with status %d and %.300q; this driver needs the host's programs to be in /usr, /bin and /lib",
-			status, said.String())
-	}
-	return err
+	return client.RunChecked(ctx, channel.Command{Args: []string{"sh", "-c", "exec sh -c :"}}) == nil && asked.Load() >= 2
 }

@@ -14,23 +14,16 @@ import (
 
 // Offsets in the kernel's seccomp_data. Arguments are read by their low half, on little-endian machines:
 // the kernel ignores the high half of each one that is checked here.
-const (
-	offsetNumber = 0
-	offsetArch   = 4
-	offsetArgs   = 16
-)
+const offsetArgs = 16
 
 const newNamespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
 	unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
 
+// Short names keep each rule below on one line.
 var (
-	allow = bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}
-	deny  = fail(unix.EPERM)
+	when, only, fail = sockfilter.When, sockfilter.Steps, sockfilter.Fail
+	allow, deny      = sockfilter.Allow, fail(unix.EPERM)
 )
-
-func fail(errno unix.Errno) bpf.Instruction {
-	return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(errno)}
-}
 
 // seccompProgram allows what it lists. Every other call, those of later kernels included, seems not to
 // exist, which programs know how to work around: that is how clone3, whose flags a filter can't read,
@@ -39,10 +32,10 @@ func fail(errno unix.Errno) bpf.Instruction {
 func seccompProgram(first ...bpf.Instruction) []bpf.Instruction {
 	program := []bpf.Instruction{
 		// The calls of another architecture, such as 32-bit x86, have other numbers.
-		bpf.LoadAbsolute{Off: offsetArch, Size: 4},
+		sockfilter.LoadArch,
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: auditArch, SkipTrue: 1},
 		bpf.RetConstant{Val: unix.SECCOMP_RET_KILL_PROCESS},
-		bpf.LoadAbsolute{Off: offsetNumber, Size: 4},
+		sockfilter.LoadNumber,
 	}
 	program = append(program, first...)
 	on := func(call uint32, then ...bpf.Instruction) { program = append(program, when(call, then...)...) }
@@ -52,26 +45,8 @@ func seccompProgram(first ...bpf.Instruction) []bpf.Instruction {
 	on(unix.SYS_SOCKETPAIR, slices.Concat(argument(0), when(unix.AF_UNIX, allow), only(fail(unix.EAFNOSUPPORT)))...)
 	// Asking is allowed, and so is the default.
 	on(unix.SYS_PERSONALITY, slices.Concat(argument(0), when(0xffffffff, allow), when(0, allow), only(deny))...)
-	return slices.Concat(program, among(slices.Concat(allowedCalls, archCalls, channel.InitCalls), allow), among(refusedCalls, deny), only(fail(unix.ENOSYS)))
-}
-
-// among returns verdict if the value last loaded is one of calls. It tests for runs of numbers, because the kernel
-// tries a new filter on every call that it has, and each sandbox's start waits for that.
-func among(calls []uint32, verdict bpf.Instruction) (tests []bpf.Instruction) {
-	for calls = slices.Sorted(slices.Values(calls)); len(calls) > 0; {
-		n := 1
-		for n < len(calls) && calls[n] == calls[n-1]+1 {
-			n++
-		}
-		if n == 1 {
-			tests = append(tests, when(calls[0], verdict)...)
-		} else {
-			tests = append(tests, bpf.JumpIf{Cond: bpf.JumpGreaterThan, Val: calls[n-1], SkipTrue: 2},
-				bpf.JumpIf{Cond: bpf.JumpGreaterOrEqual, Val: calls[0], SkipFalse: 1}, verdict)
-		}
-		calls = calls[n:]
-	}
-	return tests
+	return slices.Concat(program, sockfilter.WhenAny(slices.Concat(allowedCalls, archCalls, channel.InitCalls), allow),
+		sockfilter.WhenAny(refusedCalls, deny), only(fail(unix.ENOSYS)))
 }
 
 // socketRule keeps out the families and protocols whose code is seldom used and often flawed, and vsock,
@@ -89,16 +64,9 @@ func socketRule() []bpf.Instruction {
 		only(fail(unix.EAFNOSUPPORT)))
 }
 
-// when runs then, which must return, if the value last loaded is the given one.
-func when(value uint32, then ...bpf.Instruction) []bpf.Instruction {
-	return append(only(bpf.JumpIf{Cond: bpf.JumpEqual, Val: value, SkipFalse: uint8(len(then))}), then...)
-}
-
 func argument(n uint32) []bpf.Instruction {
 	return only(bpf.LoadAbsolute{Off: offsetArgs + 8*n, Size: 4})
 }
-
-func only(i bpf.Instruction) []bpf.Instruction { return []bpf.Instruction{i} }
 
 func seccompFilter(first ...bpf.Instruction) ([]unix.SockFilter, error) {
 	filter, err := sockfilter.Assemble(seccompProgram(first...))

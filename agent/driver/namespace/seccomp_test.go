@@ -14,6 +14,7 @@ import (
 	"holdco/agent/driver/drivertest"
 	"holdco/api"
 	"holdco/internal/channel"
+	"holdco/internal/sockfilter"
 )
 
 // verdict runs the filter on a call, in a machine that reads each word big-endian.
@@ -24,8 +25,8 @@ func verdict(t *testing.T, arch uint32, call ...uint32) uint32 {
 		t.Fatal(err)
 	}
 	data := make([]byte, 64)
-	binary.BigEndian.PutUint32(data[offsetNumber:], call[0])
-	binary.BigEndian.PutUint32(data[offsetArch:], arch)
+	binary.BigEndian.PutUint32(data[sockfilter.LoadNumber.Off:], call[0])
+	binary.BigEndian.PutUint32(data[sockfilter.LoadArch.Off:], arch)
 	for i, arg := range call[1:] {
 		binary.BigEndian.PutUint32(data[offsetArgs+8*i:], arg)
 	}

@@ -47,7 +47,8 @@ func (d *qemu) Probe(ctx context.Context, img *driver.Image) (*api.Driver, error
 	if err != nil {
 		return nil, fmt.Errorf("booting a trial VM: %w", err)
 	}
-	if report.Emulated = !program.kvm; report.Emulated {
+	report.Emulated = !program.kvm
+	if report.Emulated {
 		d.Config.Log.Warn("QEMU has no KVM that works here, so its VMs are emulated, and slow")
 	}
 	return report, nil

@@ -22,9 +22,10 @@ import (
 )
 
 // plainGuest stands in for a sandbox: it runs commands in a folder, behind a real channel.
-type plainGuest struct{ dir string }
-
-func (plainGuest) Setup(channel.Setup, time.Time) error { return nil }
+type plainGuest struct {
+	channel.Guest
+	dir string
+}
 
 func (g plainGuest) Run(ctx context.Context, c channel.Command) (int, error) {
 	cmd := exec.CommandContext(ctx, c.Args[0], c.Args[1:]...)
@@ -40,7 +41,7 @@ func (g plainGuest) Run(ctx context.Context, c channel.Command) (int, error) {
 func plainSandbox(t *testing.T) *channel.Client {
 	t.Helper()
 	host, guest := net.Pipe()
-	server := &channel.Server{Guest: plainGuest{t.TempDir()}}
+	server := &channel.Server{Guest: plainGuest{dir: t.TempDir()}}
 	go server.Serve(guest) //nolint:errcheck // Connect fails if this does
 	box, err := channel.Connect(t.Context(), host)
 	must(t, err)

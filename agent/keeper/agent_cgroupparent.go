@@ -154,8 +154,3 @@ func enableControllers(dir string) string {
 func writable(dir string) bool {
 	return unix.Access(dir, unix.W_OK) == nil && unix.Access(filepath.Join(dir, "cgroup.procs"), unix.W_OK) == nil
 }
-
-func readWords(dir, file string) []string {
-	data, _ := os.ReadFile(filepath.Join(dir, file))
-	return strings.Fields(string(data))
-}

@@ -110,7 +110,8 @@ func (t *jobTable) attach(guest Guest, req *Job, detach context.CancelCauseFunc)
 	case len(t.byID) >= maxJobs:
 		return nil, fmt.Errorf("the sandbox has %d commands and shells already, which is the limit; end one", maxJobs)
 	default:
-		if j = startJob(guest, req.ID, req.Start); t.byID == nil {
+		j = startJob(guest, req.ID, req.Start)
+		if t.byID == nil {
 			t.byID = map[string]*job{}
 		}
 		t.byID[req.ID] = j
@@ -156,16 +157,13 @@ func (t *jobTable) markEnded(id string) {
 	t.ended = append(t.ended[max(0, len(t.ended)-maxEndedJobs+1):], id)
 }
 
-func startJob(guest Guest, id string, s *JobStart) *job {
+func startJob(guest Guest, id string, s *CommandSpec) *job {
 	ctx, kill := context.WithCancel(context.Background())
 	j := &job{
 		id: id, linger: s.Linger, kill: kill, in: backlog.New(backlog.Input), out: backlog.New(backlog.Output),
 		sizes: make(chan Size, 1), done: make(chan struct{}),
 	}
-	cmd := Command{
-		Args: s.Args, Env: s.Env, Root: s.Root, Helper: s.Helper,
-		Stdin: jobInput{ctx, j.in}, Stdout: j.out.Writer(ctx, frameStdout), Stderr: j.out.Writer(ctx, frameStderr),
-	}
+	cmd := s.command(jobInput{ctx, j.in}, j.out.Writer(ctx, frameStdout), j.out.Writer(ctx, frameStderr))
 	if s.Terminal != nil {
 		cmd.Terminal = &Terminal{Size: *s.Terminal, Resized: j.sizes}
 	}

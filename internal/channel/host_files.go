@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"strconv"
-	"strings"
 )
 
 // Files are moved by these commands of holdco-guest. Init could open a file itself, but a link that the
@@ -35,6 +34,8 @@ var (
 	ErrTooLarge = errors.New("the file is too large")
 	// ErrNotRegular means that a path names a folder, a pipe or a device.
 	ErrNotRegular = errors.New("not a regular file")
+
+	fileErrors = map[int]error{StatusNotExist: fs.ErrNotExist, StatusPermission: fs.ErrPermission, StatusNotRegular: ErrNotRegular}
 )
 
 // ReadFile copies a regular file to w, with the normal user's rights. A relative path starts at
@@ -52,22 +53,13 @@ func (c *Client) WriteFile(ctx context.Context, path string, mode fs.FileMode, r
 }
 
 func (c *Client) fileCommand(ctx context.Context, op, path string, cmd Command) error {
-	var said strings.Builder
-	cmd.Stderr = &limitWriter{w: &said, left: maxPayload, full: ErrProtocol}
-	cmd.Helper = true
-	status, err := c.Run(ctx, cmd)
-	switch {
-	case err != nil:
-	case status == 0:
+	cmd.Helper, cmd.Stderr = true, &limitWriter{w: io.Discard, left: maxPayload, full: ErrProtocol}
+	err := c.RunChecked(ctx, cmd)
+	if err == nil {
 		return nil
-	case status == StatusNotExist:
-		err = fs.ErrNotExist
-	case status == StatusPermission:
-		err = fs.ErrPermission
-	case status == StatusNotRegular:
-		err = ErrNotRegular
-	default:
-		err = fmt.Errorf("status %d: %.300q", status, strings.TrimSpace(said.String()))
+	}
+	if exit, ok := errors.AsType[*ExitError](err); ok && fileErrors[exit.Status] != nil {
+		err = fileErrors[exit.Status]
 	}
 	return &fs.PathError{Op: op, Path: path, Err: err}
 }

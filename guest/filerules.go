@@ -28,9 +28,11 @@ func (in *Init) Confine(c channel.Confinement) error {
 		if len(c.Paths) > 0 {
 			s := in.children.starter
 			s.do(func() {
-				if in.confineErr = errors.New("file rules came after a command had started"); !s.forked {
-					in.confineErr = restrictPaths(c.Paths)
+				if s.forked {
+					in.confineErr = errors.New("file rules came after a command had started")
+					return
 				}
+				in.confineErr = restrictPaths(c.Paths)
 			})
 		}
 	})
@@ -50,11 +52,11 @@ func restrictPaths(paths []channel.PathAccess) error {
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 		return fmt.Errorf("making mounts for file rules: %w", err)
 	}
-	covers, err := planMounts(paths)
+	mounts, err := planMounts(paths)
 	if err != nil {
 		return err
 	}
-	for i, c := range covers {
+	for i, c := range mounts {
 		source := c.Path
 		if c.Access == channel.Hidden && !c.folder {
 			source = os.DevNull
@@ -63,11 +65,11 @@ func restrictPaths(paths []channel.PathAccess) error {
 		if err != nil {
 			return fmt.Errorf("the file rule for %q: %w", c.Path, err)
 		}
-		covers[i].original = os.NewFile(uintptr(fd), source)
-		defer covers[i].original.Close()
+		mounts[i].original = os.NewFile(uintptr(fd), source)
+		defer mounts[i].original.Close()
 	}
-	for i, c := range covers {
-		if err := c.mount(covers[i+1:]); err != nil {
+	for i, c := range mounts {
+		if err := c.mount(mounts[i+1:]); err != nil {
 			return fmt.Errorf("the file rule for %q: %w", c.Path, err)
 		}
 	}
@@ -100,19 +102,19 @@ func planMounts(paths []channel.PathAccess) ([]ruleMount, error) {
 	}
 	// Of two names for one path, the stricter counts.
 	slices.SortFunc(all, func(a, b ruleMount) int { return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(b.Access, a.Access)) })
-	var covers []ruleMount
+	var mounts []ruleMount
 	for _, c := range slices.CompactFunc(all, func(a, b ruleMount) bool { return a.Path == b.Path }) {
 		around := channel.Unchanged
-		for _, outer := range covers {
+		for _, outer := range mounts {
 			if inside(c.Path, outer.Path) {
 				around = outer.Access
 			}
 		}
 		if c.Access != around {
-			covers = append(covers, c)
+			mounts = append(mounts, c)
 		}
 	}
-	return covers, nil
+	return mounts, nil
 }
 
 func inside(path, folder string) bool {

@@ -8,8 +8,35 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/mdlayher/vsock"
+	"golang.org/x/sys/unix"
+
 	"holdco/internal/channel"
 )
+
+func listenVsock() (net.Listener, error) {
+	l, err := vsock.ListenContextID(unix.VMADDR_CID_ANY, channel.VsockPort, nil)
+	if err != nil {
+		return nil, fmt.Errorf("listening on vsock: %w", err)
+	}
+	return hostOnly{l}, nil
+}
+
+// hostOnly drops connections from inside the VM, by which a command could pose as the host.
+type hostOnly struct{ net.Listener }
+
+func (l hostOnly) Accept() (net.Conn, error) {
+	for {
+		conn, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		if peer, ok := conn.RemoteAddr().(*vsock.Addr); ok && peer.ContextID == vsock.Host {
+			return conn, nil
+		}
+		conn.Close()
+	}
+}
 
 // listenSerial opens the VM's one virtio port, which only root can. The kernel adds it a moment after its module loads.
 func listenSerial() (net.Listener, error) {

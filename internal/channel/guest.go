@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/gob"
+	"encoding/json"
 	"errors"
 	"io"
 	"net"
@@ -15,12 +16,15 @@ import (
 	"github.com/hashicorp/yamux"
 )
 
-// Guest does what the host asks.
+// Guest carries out the host's requests. Each method serves the method of Client with the same name.
 type Guest interface {
-	// Setup is given the host's time too.
-	Setup(s Setup, now time.Time) error
-	// Run must end the command when ctx ends. It may leave a read of Stdin pending.
+	Setup(s Setup, hostTime time.Time) error
+	Confine(Confinement) error
+	// Run also serves jobs. It must end the command when ctx ends, and may leave a read of Stdin pending.
 	Run(ctx context.Context, cmd Command) (status int, err error)
+	Usage() (Usage, error)
+	Prepare() error
+	Wake(hostTime time.Time, seed []byte) error
 }
 
 // Server is the guest's end of any number of channels.
@@ -114,33 +118,34 @@ func (s *Server) dispatch(stream net.Conn, frames *framer) (int, error) {
 		return 0, err
 	}
 	var req request
-	meter, meters := s.Guest.(Meter)
-	confiner, confines := s.Guest.(Confiner)
-	preparer, prepares := s.Guest.(Preparer)
 	switch {
 	case kind != frameRequest || gob.NewDecoder(bytes.NewReader(payload)).Decode(&req) != nil:
 		return 0, ErrProtocol
 	case req.Seed != nil:
-		return 0, s.wake(req)
-	case req.Prepare && prepares:
-		return 0, preparer.Prepare()
+		return 0, s.Guest.Wake(req.Now, req.Seed)
+	case req.Prepare:
+		return 0, s.Guest.Prepare()
 	case req.Setup != nil:
 		return 0, s.Guest.Setup(*req.Setup, req.Now)
-	case req.Confine != nil && confines:
-		return 0, confiner.Confine(*req.Confine)
+	case req.Confine != nil:
+		return 0, s.Guest.Confine(*req.Confine)
 	case req.Gate:
 		return 0, s.Gate.serve(stream, frames)
 	case req.Job != nil:
 		return 0, s.jobs.serve(s.Guest, stream, frames, req.Job)
-	case req.Usage && meters:
-		return 0, reportUsage(meter, frameWriter{frames, frameStdout})
+	case req.Usage:
+		usage, err := s.Guest.Usage()
+		if err != nil {
+			return 0, err
+		}
+		return 0, json.NewEncoder(frameWriter{frames, frameStdout}).Encode(usage)
 	case req.Run != nil && len(req.Run.Args) > 0:
 		return s.run(stream, frames, req.Run)
 	}
 	return 0, errors.New("this sandbox's init does not know that request; start the sandbox again")
 }
 
-func (s *Server) run(stream net.Conn, frames *framer, req *runRequest) (int, error) {
+func (s *Server) run(stream net.Conn, frames *framer, req *CommandSpec) (int, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	in := &input{ctx: ctx, frames: frames, chunks: make(chan []byte, stdinWindow)}
@@ -149,13 +154,14 @@ func (s *Server) run(stream net.Conn, frames *framer, req *runRequest) (int, err
 		cancel()
 		abortStream(stream)
 	}()
-	return s.Guest.Run(ctx, Command{
-		Args: req.Args, Env: req.Env, Dir: req.Dir, Root: req.Root, Helper: req.Helper,
-		Stdin: in, Stdout: frameWriter{frames, frameStdout}, Stderr: frameWriter{frames, frameStderr},
-	})
+	return s.Guest.Run(ctx, req.command(in, frameWriter{frames, frameStdout}, frameWriter{frames, frameStderr}))
 }
 
-// input is a command's Stdin. It reports io.EOF only if the host said that the input was complete.
+func (s *CommandSpec) command(stdin io.Reader, stdout, stderr io.Writer) Command {
+	return Command{Args: s.Args, Env: s.Env, Dir: s.Dir, Root: s.Root, Helper: s.Helper, Stdin: stdin, Stdout: stdout, Stderr: stderr}
+}
+
+// input is a command's Stdin. It reports io.EOF only if the host report that the input was complete.
 type input struct {
 	ctx    context.Context
 	frames *framer

@@ -13,7 +13,6 @@ import (
 	"syscall"
 
 	"github.com/moby/sys/mountinfo"
-	"golang.org/x/sys/unix"
 )
 
 // This file is what a jail with Spec.Containers has beyond any other: a range of users, and cgroups of its own.
@@ -134,38 +133,4 @@ func (cfg *config) delegate() (dirs []string, err error) {
 		}
 	}
 	return dirs, nil
-}
-
-// mountSystem gives the jail a read-only /sys, with its own cgroups where runtimes look for them.
-func (cfg *config) mountSystem() error {
-	const flags = noSuidNoDev | unix.MS_NOEXEC
-	if err := unix.Mount("sysfs", filepath.Join(stagedRoot, "sys"), "sysfs", flags|unix.MS_RDONLY, ""); err != nil {
-		return fmt.Errorf("mounting /sys: %w", err)
-	}
-	root := filepath.Join(stagedRoot, cgroupRoot)
-	if slices.Contains(cfg.Hierarchies, "") {
-		return os.NewSyscallError("mounting cgroups", unix.Mount("cgroup2", root, "cgroup2", flags, ""))
-	}
-	err := unix.Mount("cgroups", root, "tmpfs", flags, "mode=755,size=64k")
-	for _, hierarchy := range cfg.Hierarchies {
-		dir := filepath.Join(root, hierarchy)
-		err = errors.Join(err, os.Mkdir(dir, 0o755), unix.Mount("cgroup", dir, "cgroup", flags, hierarchy))
-		for controller := range strings.SplitSeq(hierarchy, ",") {
-			if controller != hierarchy {
-				err = errors.Join(err, os.Symlink(hierarchy, filepath.Join(root, controller)))
-			}
-		}
-	}
-	return os.NewSyscallError("mounting cgroups", err)
-}
-
-// removeCgroup removes a cgroup after those that a jail made in it.
-func removeCgroup(dir string) error {
-	entries, _ := os.ReadDir(dir) // the removal reports what is in the way
-	for _, e := range entries {
-		if e.IsDir() {
-			_ = removeCgroup(filepath.Join(dir, e.Name()))
-		}
-	}
-	return unix.Rmdir(dir)
 }

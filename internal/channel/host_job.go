@@ -3,57 +3,11 @@ package channel
 import (
 	"context"
 	"encoding/binary"
-	"errors"
-	"fmt"
 	"io"
-	"time"
 )
 
 // A job is a command that outlives its channel. Init keeps what the job's owner has not confirmed, and the
 // owner keeps the input that init has not, so whatever lies between the two needs no memory.
-
-// Kinds of frame on a job's stream, besides those of output and of a request's end.
-const (
-	frameJobInput     = 'i' // host: a 64-bit offset, and the input from there on
-	frameJobEOF       = 'e' // host: there is no more input
-	frameJobAckOutput = 'h' // host: a 64-bit count of the output that may be forgotten
-	frameJobResize    = 'w' // host: 16 bits each of columns and rows
-	frameJobStop      = 'k' // host: kill the job, if it still runs, and forget it
-	frameJobAckInput  = 't' // guest: a 64-bit count of the input that may be forgotten; always its first frame
-	frameJobExited    = 'x' // guest: an 8-bit status, after the last output
-)
-
-// Size is a terminal's, in characters.
-type Size struct{ Columns, Rows uint16 }
-
-// Terminal takes the place of a command's pipes. All output then goes to Stdout.
-type Terminal struct {
-	Size    Size
-	Resized <-chan Size
-}
-
-// Job asks to be attached to a job. That ends any earlier attachment.
-type Job struct {
-	ID string
-	// Attempt counts the owner's requests, so that a delayed one can't displace a later one.
-	Attempt uint32
-	// From is how much output the owner has, counting Stdout and Stderr together.
-	From uint64
-	// Start starts the job, unless init has known its ID before. It is nil once the job is known to exist.
-	Start *JobStart
-}
-
-// JobStart is a job's command. The first four fields are as in Command.
-type JobStart struct {
-	Args, Env    []string
-	Root, Helper bool
-	// Terminal is nil for pipes.
-	Terminal *Size
-	// Linger is how long the job may go unattached before it is killed and forgotten.
-	Linger time.Duration
-	// Limit is how long it may run, or zero.
-	Limit time.Duration
-}
 
 // JobInput is what an owner tells its job. Zero fields say nothing.
 type JobInput struct {
@@ -84,17 +38,9 @@ type Attachment struct {
 
 // Attach holds a job until ctx ends, which leaves it running.
 func (c *Client) Attach(ctx context.Context, job Job) (*Attachment, error) {
-	encoded, err := encodeRequest(request{Job: &job})
+	frames, err := c.send(ctx, request{Job: &job})
 	if err != nil {
 		return nil, err
-	}
-	stream, err := c.open(ctx)
-	if err != nil {
-		return nil, err
-	}
-	frames := &framer{stream: stream}
-	if frames.write(frameRequest, encoded) != nil {
-		return nil, ErrLost
 	}
 	return &Attachment{frames: frames}, nil
 }
@@ -127,12 +73,10 @@ func (a *Attachment) Send(in JobInput) (err error) {
 
 // Receive returns io.EOF once the job has been stopped, and ErrLost if it may be attached to again.
 func (a *Attachment) Receive() (JobOutput, error) {
-	kind, payload, err := a.frames.read(maxPayload)
+	kind, payload, err := readReply(a.frames)
 	switch {
-	case errors.Is(err, ErrProtocol):
-		return JobOutput{}, err
 	case err != nil:
-		return JobOutput{}, ErrLost
+		return JobOutput{}, err
 	case kind == frameStdout && len(payload) > 0 && !a.exited:
 		return JobOutput{Stdout: payload}, nil
 	case kind == frameStderr && len(payload) > 0 && !a.exited:
@@ -144,8 +88,6 @@ func (a *Attachment) Receive() (JobOutput, error) {
 		return JobOutput{Status: new(int(payload[0]))}, nil
 	case kind == frameFinished:
 		return JobOutput{}, io.EOF
-	case kind == frameFailed:
-		return JobOutput{}, fmt.Errorf("the sandbox's init says %.1000q", payload)
 	}
-	return JobOutput{}, fmt.Errorf("%w: an unexpected frame of kind %q", ErrProtocol, kind)
+	return JobOutput{}, unexpectedFrame(kind)
 }

@@ -1,7 +1,6 @@
 package keeper
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -116,32 +114,26 @@ func (p cgroupPlan) create() error {
 	return nil
 }
 
-// removeCgroups allows for the moment in which a cgroup still counts processes that have exited.
-func removeCgroups(ctx context.Context, dirs []string) error {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	var errs []error
-	for _, dir := range dirs {
-		if !strings.HasPrefix(filepath.Base(dir), cgroupPrefix) {
-			continue
-		}
-		err := removeCgroup(dir)
-		for errors.Is(err, unix.EBUSY) && ctx.Err() == nil {
-			time.Sleep(5 * time.Millisecond)
-			err = removeCgroup(dir)
-		}
-		if err != nil && !errors.Is(err, unix.ENOENT) {
-			errs = append(errs, fmt.Errorf("removing the cgroup %s: %w", dir, err))
-		}
+// DefaultMemory is the limit of a sandbox whose profile sets none: half of the host's memory, or more if it must hold
+// that many bytes of files. Without one, the kernel would take the agent's pages, and then a neighbour's processes.
+func DefaultMemory(files int64) int64 {
+	var host unix.Sysinfo_t
+	_ = unix.Sysinfo(&host) // It fails only for a bad address.
+	total := int64(host.Totalram) * int64(host.Unit)
+	if parent, ok := hostCgroups()["memory"]; ok {
+		total = lowestMemoryLimit(parent.dir, total)
 	}
-	return errors.Join(errs...)
+	return max(total/2, files+files/3)
 }
 
-func writeControl(dir, file, value string) error {
-	f, err := os.OpenFile(filepath.Join(dir, file), os.O_WRONLY, 0)
-	if err != nil {
-		return err
+// lowestMemoryLimit returns the least of total and the limits of a cgroup and its ancestors.
+func lowestMemoryLimit(dir string, total int64) int64 {
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		for _, file := range []string{"memory.max", "memory.limit_in_bytes"} {
+			if limit, err := strconv.ParseInt(strings.Join(readWords(dir, file), ""), 10, 64); err == nil {
+				total = min(total, limit)
+			}
+		}
 	}
-	_, err = f.WriteString(value)
-	return errors.Join(err, f.Close())
+	return total
 }

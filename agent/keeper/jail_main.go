@@ -8,9 +8,13 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"unsafe"
+	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"holdco/internal/channel"
+	"holdco/internal/sockfilter"
 )
 
 const maxOpenFiles = 16384
@@ -85,14 +89,7 @@ func (cfg *config) setSysctls() error {
 		settings["net/ipv4/ip_unprivileged_port_start"] = "0"
 	}
 	for name, value := range settings {
-		f, err := os.OpenFile("/proc/sys/"+name, os.O_WRONLY, 0)
-		if errors.Is(err, os.ErrNotExist) {
-			continue
-		} else if err != nil {
-			return err
-		}
-		_, err = f.WriteString(value)
-		if err := errors.Join(err, f.Close()); err != nil {
+		if err := writeControl("/proc/sys", name, value); err != nil && !errors.Is(err, os.ErrNotExist) {
 			return err
 		}
 	}
@@ -228,9 +225,55 @@ func (cfg *config) filter() error {
 	if len(cfg.Seccomp) == 0 {
 		return nil
 	}
-	program := unix.SockFprog{Len: uint16(len(cfg.Seccomp)), Filter: &cfg.Seccomp[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
+	if _, errno := sockfilter.Install(cfg.Seccomp, 0); errno != 0 {
 		return fmt.Errorf("%w; the kernel needs CONFIG_SECCOMP_FILTER", errno)
 	}
 	return nil
+}
+
+// joinCgroups adds the calling thread, which is the one that outlasts the exec, to the cgroups of version 1.
+func (cfg *config) joinCgroups() error {
+	for fd := tasksFD; fd < tasksFD+cfg.TaskLists; fd++ {
+		_, err := unix.Write(fd, []byte("0"))
+		if err := errors.Join(err, unix.Close(fd)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// lowerPriority puts the jail behind the agent and the keeper when memory or CPU is short. Both are preferences, so the
+// jail runs without them too.
+func (cfg *config) lowerPriority() error {
+	const path = "/proc/self/oom_score_adj"
+	if inherited, _ := strconv.Atoi(strings.Join(readWords(filepath.Split(path)), "")); inherited < channel.InitOOMScore {
+		_ = os.WriteFile(path, []byte(strconv.Itoa(channel.InitOOMScore)), 0)
+	}
+	if cfg.Nice {
+		_ = unix.Setpriority(unix.PRIO_PROCESS, 0, channel.CommandNice)
+	}
+	return nil
+}
+
+// mountSystem gives the jail a read-only /sys, with its own cgroups where runtimes look for them.
+func (cfg *config) mountSystem() error {
+	const flags = noSuidNoDev | unix.MS_NOEXEC
+	if err := unix.Mount("sysfs", filepath.Join(stagedRoot, "sys"), "sysfs", flags|unix.MS_RDONLY, ""); err != nil {
+		return fmt.Errorf("mounting /sys: %w", err)
+	}
+	root := filepath.Join(stagedRoot, cgroupRoot)
+	if slices.Contains(cfg.Hierarchies, "") {
+		return os.NewSyscallError("mounting cgroups", unix.Mount("cgroup2", root, "cgroup2", flags, ""))
+	}
+	err := unix.Mount("cgroups", root, "tmpfs", flags, "mode=755,size=64k")
+	for _, hierarchy := range cfg.Hierarchies {
+		dir := filepath.Join(root, hierarchy)
+		err = errors.Join(err, os.Mkdir(dir, 0o755), unix.Mount("cgroup", dir, "cgroup", flags, hierarchy))
+		for controller := range strings.SplitSeq(hierarchy, ",") {
+			if controller != hierarchy {
+				err = errors.Join(err, os.Symlink(hierarchy, filepath.Join(root, controller)))
+			}
+		}
+	}
+	return os.NewSyscallError("mounting cgroups", err)
 }

@@ -1,9 +1,11 @@
 package keeper
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -75,6 +77,30 @@ func openHandle(dir string, keeper identity) (*Handle, error) {
 		}
 	}()
 	return h, nil
+}
+
+// Base gives a driver that embeds it the Adopt and Destroy of driver.Driver.
+type Base struct{}
+
+// Adopt implements driver.Driver.
+func (Base) Adopt(ctx context.Context, dir string) (driver.Instance, error) {
+	h, err := Adopt(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	return h, nil
+}
+
+// Destroy implements driver.Driver.
+func (Base) Destroy(ctx context.Context, dir string) error { return Destroy(ctx, dir) }
+
+// Channel connects to ChannelSocket. It need not wait for the boot, since the socket listens before init starts.
+func (h *Handle) Channel(ctx context.Context) (net.Conn, error) {
+	conn, err := h.Dial(ctx, ChannelSocket)
+	if err != nil {
+		return nil, cmp.Or(h.Err(), err)
+	}
+	return conn, nil
 }
 
 // Done is closed when the sandbox has ended, unless Close came first.
@@ -198,3 +224,47 @@ func (h *Handle) receiveSockets(ctx context.Context) ([]*os.File, error) {
 }
 
 func fdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
+// MemoryKills counts the sandbox's processes that the host's kernel has killed for want of memory, whether the
+// sandbox's or the host's. Without a cgroup for memory, it counts those of the whole host.
+func (h *Handle) MemoryKills() int64 {
+	s, _ := loadState(h.dir) // It has been read before, to take hold.
+	if kills, counted := cgroupMemoryKills(s.Cgroups); counted {
+		return kills
+	}
+	kills, _ := memoryKillsIn(readWords("/proc", "vmstat"))
+	return kills
+}
+
+// Pause stops every process of the sandbox until Resume is called, on this or any other Handle. It may be repeated.
+func (h *Handle) Pause(ctx context.Context) error {
+	if err := h.ask(ctx, askPause); err != nil {
+		return fmt.Errorf("pausing the sandbox: %w", err)
+	}
+	return nil
+}
+
+// Resume does nothing to a sandbox that is not paused.
+func (h *Handle) Resume(ctx context.Context) error {
+	if err := h.ask(ctx, askResume); err != nil {
+		return fmt.Errorf("resuming the sandbox: %w", err)
+	}
+	return nil
+}
+
+func (h *Handle) ask(ctx context.Context, what byte) error {
+	conn, err := h.Dial(ctx, pauseSocket)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	if _, err := conn.Write([]byte{what}); err != nil {
+		return errors.Join(ctx.Err(), err)
+	}
+	answer, err := io.ReadAll(io.LimitReader(conn, shownBytes))
+	if string(answer) != done {
+		return errors.Join(ctx.Err(), err, fmt.Errorf("its keeper says %q", answer))
+	}
+	return nil
+}

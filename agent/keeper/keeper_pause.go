@@ -2,14 +2,10 @@ package keeper
 
 import (
 	"bytes"
-	"context"
-	"errors"
-	"fmt"
 	"io"
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -24,39 +20,6 @@ const (
 
 // pauseTimeout bounds the wait for processes that are in the kernel. They stop before they leave it.
 const pauseTimeout = 2 * time.Second
-
-// Pause stops every process of the sandbox until Resume, which any holder may call. It may be repeated.
-func (h *Handle) Pause(ctx context.Context) error {
-	if err := h.ask(ctx, askPause); err != nil {
-		return fmt.Errorf("pausing the sandbox: %w", err)
-	}
-	return nil
-}
-
-// Resume does nothing to a sandbox that is not paused.
-func (h *Handle) Resume(ctx context.Context) error {
-	if err := h.ask(ctx, askResume); err != nil {
-		return fmt.Errorf("resuming the sandbox: %w", err)
-	}
-	return nil
-}
-
-func (h *Handle) ask(ctx context.Context, what byte) error {
-	conn, err := h.Dial(ctx, pauseSocket)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	if _, err := conn.Write([]byte{what}); err != nil {
-		return errors.Join(ctx.Err(), err)
-	}
-	answer, err := io.ReadAll(io.LimitReader(conn, shownBytes))
-	if string(answer) != done {
-		return errors.Join(ctx.Err(), err, fmt.Errorf("its keeper says %q", answer))
-	}
-	return nil
-}
 
 // servePauses takes one request at a time, so they apply in the order of their arrival.
 func (cfg *config) servePauses(l net.Listener) {
@@ -108,15 +71,15 @@ func (cfg *config) freeze(on bool) error {
 	return err
 }
 
-// allStopped reads the keeper's own /proc, which lists only it and its sandbox.
+// allStopped reports whether no thread of the sandbox is running or sleeping.
 func allStopped() bool {
-	threads, _ := filepath.Glob("/proc/[0-9]*/task/*/stat") // the pattern is well formed
-	return !slices.ContainsFunc(threads, func(path string) bool {
-		if own, _ := filepath.Match("/proc/1/*/*/*", path); own {
-			return false
+	proc := os.DirFS("/proc")
+	for _, pid := range numbered(proc, ".") {
+		for _, thread := range numbered(proc, pid+"/task") {
+			if state := field(statOf(proc, pid+"/task/"+thread), statState); state == "R" || state == "S" {
+				return false
+			}
 		}
-		stat, _ := os.ReadFile(path) // the thread may have ended
-		state := stat[bytes.LastIndexByte(stat, ')')+1:]
-		return bytes.HasPrefix(state, []byte(" R")) || bytes.HasPrefix(state, []byte(" S"))
-	})
+	}
+	return true
 }

@@ -1,0 +1,93 @@
+package channel
+
+import (
+	"context"
+	"net"
+	"sync"
+)
+
+// GateServer is the guest's end of the gates of a Server. Its zero value belongs to an init that holds nothing.
+type GateServer struct {
+	// Supported says that init asks about every program start. Set it before serving.
+	Supported bool
+
+	mu      sync.Mutex
+	newest  *gateStream   // nil until a host has asked for a gate
+	changed chan struct{} // closed when newest is replaced
+}
+
+// gateStream is one host's gate.
+type gateStream struct {
+	stream net.Conn
+	frames *framer
+	busy   chan struct{}
+}
+
+// serve returns once a newer gate has taken this one's place.
+func (g *GateServer) serve(stream net.Conn, frames *framer) error {
+	if !g.Supported {
+		return frames.write(frameGateOpen, []byte{0})
+	}
+	gate, replaced := &gateStream{stream, frames, make(chan struct{}, 1)}, make(chan struct{})
+	gate.busy <- struct{}{}
+	g.mu.Lock()
+	if g.newest != nil {
+		// A question to a host that vanished without a word would otherwise wait for good.
+		abortStream(g.newest.stream)
+		close(g.changed)
+	}
+	g.newest, g.changed = gate, replaced
+	g.mu.Unlock()
+	err := frames.write(frameGateOpen, []byte{1})
+	<-gate.busy
+	<-replaced
+	return err
+}
+
+// Armed reports whether a host has ever asked for a gate. Until one has, Ask allows everything.
+func (g *GateServer) Armed() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.newest != nil
+}
+
+// Ask returns why the host denies a start, or "". It waits for a host for as long as ctx lasts.
+func (g *GateServer) Ask(ctx context.Context, s Start) (denial string, err error) {
+	if !g.Armed() {
+		return "", nil
+	}
+	encoded, err := s.encode()
+	if err != nil {
+		return "", err
+	}
+	for {
+		g.mu.Lock()
+		gate, changed := g.newest, g.changed
+		g.mu.Unlock()
+		answer := make(chan string, 1)
+		select {
+		case gate.busy <- struct{}{}:
+			go gate.ask(encoded, answer)
+		case <-changed:
+		case <-ctx.Done():
+		}
+		select {
+		case denial := <-answer:
+			return denial, nil
+		case <-changed:
+		case <-ctx.Done():
+			return "", ctx.Err()
+		}
+	}
+}
+
+// ask keeps the turn if it fails, so that nothing more is sent on a broken line.
+func (s *gateStream) ask(start []byte, answer chan<- string) {
+	if s.frames.write(frameStart, start) != nil {
+		return
+	}
+	if kind, denial, err := s.frames.read(maxPayload); err == nil && kind == frameVerdict {
+		answer <- string(denial)
+		<-s.busy
+	}
+}

@@ -1,0 +1,37 @@
+package channel
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+)
+
+const (
+	// MaxListed is how many processes a Usage lists, and MaxCommandLine how many bytes it gives of each.
+	MaxListed, MaxCommandLine = 100, 256
+	// maxUsage leaves room for every byte of those to be escaped.
+	maxUsage = 256 << 10
+)
+
+// Usage asks the guest, which watches its processes for a moment before it answers. It needs no new process there.
+func (c *Client) Usage(ctx context.Context) (Usage, error) {
+	var report bytes.Buffer
+	out := &limitWriter{w: &report, left: maxUsage, full: fmt.Errorf("%w: a report of over %d bytes", ErrProtocol, maxUsage)}
+	if _, err := c.call(ctx, request{Usage: true}, Command{Stdout: out}); err != nil {
+		return Usage{}, err
+	}
+	return parseUsage(report.Bytes())
+}
+
+func parseUsage(report []byte) (Usage, error) {
+	var u Usage
+	if json.Unmarshal(report, &u) != nil || len(u.Busiest) > MaxListed {
+		return Usage{}, fmt.Errorf("%w: the report of usage is malformed", ErrProtocol)
+	}
+	for i, p := range u.Busiest {
+		u.Busiest[i].Command = strings.ToValidUTF8(p.Command[:min(len(p.Command), MaxCommandLine)], "")
+	}
+	return u, nil
+}

@@ -1,0 +1,96 @@
+package channel
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// A gate is a request whose stream stays open. The guest asks about one Start at a time, and the host
+// answers each before the next.
+const (
+	frameGateOpen = 'G' // guest: one byte, which is 1 if it holds program starts and 0 if it can't
+	frameStart    = 'S' // guest: a Start
+	frameVerdict  = 'V' // host: why it is denied, or nothing
+)
+
+// Limits of a Start. The kernel's own on arguments are usually lower.
+const (
+	MaxStartBytes = 8 << 20
+	// maxStartWords counts arguments and paths.
+	maxStartWords = 1 << 19
+	MaxPrograms   = 8
+	// maxPaths is of one program.
+	maxPaths = 48
+)
+
+var (
+	// ErrNoGate means that the sandbox's kernel gives init no way to hold program starts.
+	ErrNoGate = errors.New("this sandbox's kernel can't hold program starts")
+	// ErrStartTooLarge means that a Start is beyond one of its limits.
+	ErrStartTooLarge = errors.New("the program's arguments are too long to be checked")
+)
+
+// Start is a process that waits to become another program, as the guest reports it.
+type Start struct {
+	// User is the process's effective id.
+	User uint32
+	// Programs has the file that was named, and then each interpreter that it leads to.
+	Programs []Program
+}
+
+// Program is one file that a Start runs.
+type Program struct {
+	// Paths are its full names: the one asked for, those of any links on the way, and the file's own.
+	Paths []string
+	// Args leaves out the program's own name.
+	Args []string
+}
+
+// encode gives the user, and for each program two counts and that many words, each ended by a zero byte.
+func (s Start) encode() ([]byte, error) {
+	out, words := binary.BigEndian.AppendUint32(nil, s.User), 0
+	for _, p := range s.Programs {
+		out = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(out, uint32(len(p.Paths))), uint32(len(p.Args)))
+		for _, list := range [][]string{p.Paths, p.Args} {
+			for _, word := range list {
+				out = append(append(out, word...), 0)
+			}
+			words += len(list)
+		}
+		if len(out) > MaxStartBytes || words > maxStartWords || len(p.Paths) > maxPaths || len(s.Programs) > MaxPrograms {
+			return nil, ErrStartTooLarge
+		}
+	}
+	return out, nil
+}
+
+func decodeStart(data []byte) (Start, error) {
+	broken := fmt.Errorf("%w: a malformed program start", ErrProtocol)
+	if len(data) <= 4 {
+		return Start{}, broken
+	}
+	s, rest, wordsLeft := Start{User: binary.BigEndian.Uint32(data)}, string(data[4:]), uint64(maxStartWords)
+	for rest != "" {
+		if len(rest) < 8 || len(s.Programs) == MaxPrograms {
+			return Start{}, broken
+		}
+		counts := []byte(rest[:8])
+		paths, args := uint64(binary.BigEndian.Uint32(counts)), uint64(binary.BigEndian.Uint32(counts[4:]))
+		rest = rest[8:]
+		if paths == 0 || paths > maxPaths || paths+args > min(wordsLeft, uint64(len(rest))) {
+			return Start{}, broken
+		}
+		wordsLeft -= paths + args
+		words := make([]string, paths+args)
+		for i := range words {
+			var ended bool
+			if words[i], rest, ended = strings.Cut(rest, "\x00"); !ended {
+				return Start{}, broken
+			}
+		}
+		s.Programs = append(s.Programs, Program{Paths: words[:paths:paths], Args: words[paths:]})
+	}
+	return s, nil
+}
