@@ -24,7 +24,7 @@ import (
 const (
 	vmMemory = 256 << 20
 	vmDisk   = 1 << 30
-	// reportMark sets the emulated host's report apart from the rest of its output.
+	// reportMark delimits the report in the emulated host's output.
 	reportMark = "-- report --\n"
 )
 
@@ -39,7 +39,7 @@ var _ = row("firecracker", func(t *testing.T) {
 	fmt.Print(strings.Split(kvmhost.Output(t, "TestEmulatedHost", "holdco/bench/bareinit"), reportMark)[1])
 })
 
-// TestEmulatedHost is the part of the row firecracker that runs in the emulated host.
+// TestEmulatedHost is the part of the firecracker row that runs inside the emulated host.
 func TestEmulatedHost(t *testing.T) {
 	if !kvmhost.Inside() {
 		t.Skip("make bench runs this")
@@ -48,9 +48,9 @@ func TestEmulatedHost(t *testing.T) {
 	check(t, err)
 	output(t, command(nil, "ip", "tuntap", "add", "bare0", "mode", "tap"))
 	bare, warm := newBareVM(t, built), newBareVM(t, built)
-	// A driver that has no folder for templates boots every VM.
+	// A driver that has no folder in which to keep snapshots boots every VM from cold.
 	cold, restored := holdcoVM(t, built, os.DevNull), holdcoVM(t, built, t.TempDir())
-	// These make the snapshots, and bring all files into the host's cache.
+	// These first runs make the snapshots, and bring all files into the host's page cache.
 	first := restored()
 	bare.save("")
 	warm.save("up")
@@ -63,7 +63,8 @@ func TestEmulatedHost(t *testing.T) {
 	fmt.Printf("Holdco's first VM, which also made the snapshot, took %s s\n%s", figure(first), reportMark)
 }
 
-// holdcoVM times what an agent does for a sandbox: its disk, jail, network and policy, its VM, and a command.
+// holdcoVM returns a function that times all that an agent does for a sandbox: its disk, jail, network, policy and VM, and a
+// first command.
 func holdcoVM(t *testing.T, built *image.Built, cache string) func() float64 {
 	sandbox := agent.Throwaway{
 		Driver:  firecracker.New(driver.Config{Guest: testbin.Guest(t), Dir: cache, Tied: true}),

@@ -59,13 +59,15 @@ var _ = row("history", func(t *testing.T) {
 		})
 		finished = total
 		eventually(t, "every firm is archived", func() bool { return len(s.leader.State().View().Rows("holdco.desk.v1.Live", "")) == 0 })
-		time.Sleep(12 * time.Second) // for the last of the record, and the next shelving of its index
+		time.Sleep(12 * time.Second) // for the last events, and the next archiving of the record's index
 		listed, err := client.ListFirms(t.Context(), &emptypb.Empty{})
-		if check(t, err); len(listed.GetFirms()) != total {
+		check(t, err)
+		if len(listed.GetFirms()) != total {
 			t.Fatalf("%d firms are listed, want %d", len(listed.GetFirms()), total)
 		}
 		atOnce, _, _ := weigh()
-		// A server remembers each request for 15 minutes. A change that is dated so much later stands for that wait.
+		// A server remembers each request's id for 15 minutes. Committing a change that is dated 15 minutes later simulates that
+		// wait.
 		check(t, s.leader.Update(t.Context(), func(tx *fsm.Tx) error {
 			tx.Now = tx.Now.Add(15 * time.Minute)
 			tx.Claim("host-0000", &api.Host{})
@@ -114,7 +116,7 @@ func (f *firmHosts) heard(h *simulatedHost, a *wire.Assignment) {
 	}
 }
 
-// desk makes a foreman's call. Its messages are the office's own, so they are written as JSON.
+// desk makes a foreman's call to the Desk service. The request is written as JSON, because its Go type is internal to the office.
 func (h *simulatedHost) desk(method, message, format string, sandbox *api.Sandbox) {
 	kind, err := protoregistry.GlobalTypes.FindMessageByName(protoreflect.FullName("holdco.desk.v1." + message))
 	h.check(err)

@@ -48,7 +48,8 @@ func simulate(t *testing.T, servers int) *simulation {
 		ports, err := node.Bind(folder.Settings)
 		check(t, err)
 		t.Cleanup(ports.Close)
-		if folder.Local = node.Local(ports.TLS); i == 0 {
+		folder.Local = node.Local(ports.TLS)
+		if i == 0 {
 			check(t, server.Init(folder, folder.Local))
 		} else {
 			invitation, err := join.Parse(s.token(pki.Server), pki.Server)

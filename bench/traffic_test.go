@@ -163,7 +163,8 @@ func (c traffic) requests() (trafficResult, error) {
 			return trafficResult{}, err
 		}
 		defer conn.Close()
-		if conns[i] = bufio.NewReadWriter(bufio.NewReader(conn), bufio.NewWriter(conn)); i == 0 {
+		conns[i] = bufio.NewReadWriter(bufio.NewReader(conn), bufio.NewWriter(conn))
+		if i == 0 {
 			err = get(conns[i], "/admin", http.StatusForbidden)
 		} else {
 			err = get(conns[i], "/docs/first", http.StatusOK)

@@ -33,11 +33,11 @@ type standIn struct {
 	header http.Header
 	path   string
 	body   map[string]json.RawMessage
-	// spoil changes each answer, if it is set.
+	// spoil, if it is set, modifies each answer before it is sent.
 	spoil func(*httptest.ResponseRecorder)
 }
 
-// withCache gives each class of token a count of its own.
+// withCache makes a reply report cache reads and writes, so that each class of token has a different count.
 var withCache = strings.NewReplacer(`"cache_read_input_tokens":0`, `"cache_read_input_tokens":300`, `"cached_tokens":0`, `"cached_tokens":300`,
 	`"cache_creation_input_tokens":0`, `"cache_creation_input_tokens":20`, `"cache_write_tokens":0`, `"cache_write_tokens":20`)
 
@@ -58,7 +58,8 @@ func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	text, _ := json.Marshal(body)
 	r.Header, r.Body, r.URL.Path = http.Header{"X-Api-Key": {"any"}}, io.NopCloser(bytes.NewReader(text)), basePath.ReplaceAllString(r.URL.Path, "/v1/")
 	answer := httptest.NewRecorder()
-	if playbook.Handler("any", s.book).ServeHTTP(answer, r); s.spoil != nil {
+	playbook.Handler("any", s.book).ServeHTTP(answer, r)
+	if s.spoil != nil {
 		s.spoil(answer)
 	}
 	maps.Copy(w.Header(), answer.Header())
@@ -72,7 +73,7 @@ func (s *standIn) set(spoil func(*httptest.ResponseRecorder)) {
 	s.spoil = spoil
 }
 
-// newProviders returns a dev with the agent CLIs, and the stand-in that it finds at the providers' names and on port 8000.
+// newProviders starts `holdco dev` with the agent CLIs, and a stand-in that answers at the providers' names and on port 8000.
 func newProviders(t *testing.T, ceoSteps string) (*daemon, *standIn) {
 	book, err := playbook.Parse("stand-in", []byte(ceoScript(ceoSteps)))
 	check(t, err)
@@ -118,7 +119,7 @@ func TestEachHarnessBringsItsKeyAndSettingsToItsProvider(t *testing.T) {
 			[]string{"max_completion_tokens:2000", "max_tokens:"}},
 		{"pi", "gemini/gemini-3.8-flash", "effort: max", "generativelanguage.googleapis.com/v1beta/openai/chat/completions", "Bearer " + geminiKey,
 			[]string{`reasoning_effort:"high"`, "store:"}},
-		// Left to itself, Codex would ask for this model at a dearer tier, and offer it no tool but a script.
+		// By default Codex would ask for this model at a more expensive tier, and offer it only a tool that runs scripts.
 		{"codex", "openai/gpt-6-sol", "effort: high", responses, "Bearer " + openAIKey,
 			[]string{`reasoning:{"effort":"high","summary":"auto"}`, "max_output_tokens:64000", "service_tier:", "client_metadata:", `tools:[{`}},
 		{"codex", "openrouter/openai/gpt-6.1-sol", pinned, "openrouter.ai/api/v1/responses", "Bearer " + routerKey, []string{routed}},
@@ -174,7 +175,7 @@ func TestAgentCLIsGoOnAfterTrouble(t *testing.T) {
 			}
 			dev.holdco("firm", "start", firmFile(t, "playbook/news-portal", model+"\n  harness: "+harness, "mode: auto, max_budget: 5M", "mode: human")).ok()
 			contains(t, dev.awaitTurn(1).GetFailure(), "balance is too low")
-			// That attempt had replies, so it takes the next to show that the account is at fault.
+			// That turn also had good replies, so the firm pauses only after the next turn shows that the account is at fault.
 			eventually(t, "the firm pauses", func() bool { return dev.firm("harbor-light").State == "paused" })
 			contains(t, dev.firm("harbor-light").Reason, "out of credit", "credit balance is too low")
 			pid := dev.awaitProcess("ines", command)
@@ -183,7 +184,8 @@ func TestAgentCLIsGoOnAfterTrouble(t *testing.T) {
 			dev.holdco("firm", "resume", "harbor-light").ok()
 			second := dev.awaitTurn(3)
 			text := dev.holdco("firm", "transcript", "harbor-light", "ines", "--turn", "3").ok()
-			if contains(t, text, "| 48"); strings.Contains(text, "6*7") || dev.awaitProcess("ines", command) != pid {
+			contains(t, text, "| 48")
+			if strings.Contains(text, "6*7") || dev.awaitProcess("ines", command) != pid {
 				t.Errorf("it was not kept running, or did a step again: %v\n%s", second, text)
 			}
 

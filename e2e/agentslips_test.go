@@ -15,16 +15,17 @@ import (
 	"holdco/internal/testenv/standin"
 )
 
-// cliFirm is a CEO alone, on an agent CLI, whose model is a strict stand-in that says what the test gives it.
+// cliFirm is a firm of only a CEO, whose harness is an agent CLI. Its model is a strict stand-in that gives the test's replies.
 type cliFirm struct {
 	*daemon
 	harness  string
 	provider *standin.Server
-	// seen is how many exchanges earlier turns have had.
+	// seen is the number of exchanges with the provider in earlier turns.
 	seen, turnCount int
 }
 
-// eachCLI runs a test for each agent CLI, on each protocol that it speaks. It has had one turn.
+// eachCLI runs a test for each agent CLI, on each protocol that the CLI speaks. The CEO has finished one turn when the test
+// begins.
 func eachCLI(t *testing.T, test func(*testing.T, *cliFirm)) {
 	t.Parallel()
 	for _, c := range [][2]string{
@@ -79,18 +80,20 @@ func (f *cliFirm) nextTurn() (*api.Turn, []standin.Exchange) {
 	f.turnCount++
 	turn := f.awaitTurn(f.turnCount)
 	exchanges := f.provider.Exchanges()[f.seen:]
-	if f.seen += len(exchanges); len(exchanges) == 0 {
+	f.seen += len(exchanges)
+	if len(exchanges) == 0 {
 		f.t.Fatalf("the model was not asked in %v", turn)
 	}
 	return turn, exchanges
 }
 
-// finish plays a turn of these replies and a last word, and returns its last request.
+// finish plays a turn in which the model gives these replies and then "Done.", and returns the body of the turn's last request.
 func (f *cliFirm) finish(mail string, replies ...standin.Reply) string {
 	f.t.Helper()
 	turn, exchanges := f.play(mail, standin.Script(append(replies, standin.Reply{Text: "Done."})...))
 	f.wantFinished(turn)
-	if wantSameCounts(f.t, turn); len(exchanges) != len(replies)+1 {
+	wantSameCounts(f.t, turn)
+	if len(exchanges) != len(replies)+1 {
 		f.t.Errorf("%q took %d requests for %d replies; those refused were %v", mail, len(exchanges), len(replies)+1, f.provider.Refusals())
 	}
 	return string(exchanges[len(exchanges)-1].Body)
@@ -137,7 +140,7 @@ func (f *cliFirm) wantRoomAndShownThinking() {
 	if limits.Messages+limits.Chat+limits.Responses < 64_000 {
 		f.t.Errorf("at a high effort, the output limit is %+v", limits)
 	}
-	if first.Provider != models.Gemini { // It shows none by this protocol.
+	if first.Provider != models.Gemini { // Gemini shows no thinking over this protocol.
 		contains(f.t, f.holdco("firm", "transcript", "harbor-light", "ines", "--json").ok(), standin.ThinkingText)
 	}
 	wantSameCounts(f.t, f.awaitTurn(1))
@@ -177,24 +180,26 @@ func (f *cliFirm) wantCutRepliesOutlived() {
 		f.finish("Write more.", calling(half))
 	}
 	turn, exchanges := f.play("Ramble.", standin.Script(standin.Reply{Text: "And so on,", Stop: standin.OutOfTokens}))
-	if f.wantFinished(turn); len(exchanges) > 5 {
+	f.wantFinished(turn)
+	if len(exchanges) > 5 {
 		f.t.Errorf("a model that never ends a reply was asked %d times", len(exchanges))
 	}
 }
 
 func (f *cliFirm) wantRefusalRolledBack() {
 	if first := f.provider.Exchanges()[0]; f.harness == models.Pi && first.Protocol == models.Responses {
-		return // Pi takes OpenAI's refusal for text, and OpenAI asks for no reset.
+		return // Pi treats OpenAI's refusal as text, and OpenAI doesn't require a refused turn to be removed.
 	}
 	const forbidden = "Something forbidden."
 	f.play(forbidden, standin.Script(calling(f.shell("true")), standin.Reply{Stop: standin.Refused}))
 	request := f.finish("Something else.")
-	if f.want(request, "The first turn.", "Write much."); strings.Contains(request, forbidden) {
+	f.want(request, "The first turn.", "Write much.")
+	if strings.Contains(request, forbidden) {
 		f.t.Error("the refused turn is still in the conversation")
 	}
 }
 
-// wantRecoveries checks what a CLI still does by itself, with its retries off.
+// wantRecoveries checks that a CLI whose retries are off still recovers from stale thinking, and from a prompt that is too long.
 func (f *cliFirm) wantRecoveries() {
 	first := f.provider.Exchanges()[0]
 	complaint := map[string]string{
@@ -209,7 +214,8 @@ func (f *cliFirm) wantRecoveries() {
 			}
 			return standin.Reply{Text: "Done."}
 		})
-		if f.wantFinished(turn); len(exchanges) != 2 {
+		f.wantFinished(turn)
+		if len(exchanges) != 2 {
 			f.t.Errorf("dropping stale thinking took %d requests", len(exchanges))
 		}
 	}
@@ -226,7 +232,8 @@ func (f *cliFirm) wantRecoveries() {
 	turn, exchanges := f.play("Go on.", standin.Script(tooLong, standin.Reply{Text: "<summary>All that came before.</summary>"}))
 	f.wantFinished(turn)
 	last := exchanges[len(exchanges)-1]
-	if f.want(string(last.Body), "All that came before.", "Go on."); bytes.Contains(last.Body, []byte("The first turn.")) {
+	f.want(string(last.Body), "All that came before.", "Go on.")
+	if bytes.Contains(last.Body, []byte("The first turn.")) {
 		f.t.Error("the conversation was not compacted")
 	}
 	wantSameCounts(f.t, turn)

@@ -25,7 +25,8 @@ func TestBrowserRunsAFirm(t *testing.T) {
 	b.do(chromedp.SetUploadFiles(chromedp.CSS("[name=references]"), []string{write(t, "brief.md", "# Our readers")}))
 	b.reach("[name=production]")
 	for _, choice := range [][2]string{{kb.ArrowDown, "playbook/news-server"}, {kb.ArrowUp, "playbook/news-portal"}} {
-		if b.keys(choice[0]); b.value(`document.forms.kickoff["defaults.model"].value`) != choice[1] {
+		b.keys(choice[0])
+		if b.value(`document.forms.kickoff["defaults.model"].value`) != choice[1] {
 			t.Errorf("the choice of production does not suggest %s", choice[1])
 		}
 	}
@@ -62,7 +63,7 @@ func TestBrowserRunsAFirm(t *testing.T) {
 	b.keys(kb.Home)
 	eventually(t, "the recording is at its start", func() bool { return !strings.Contains(b.value("document.getElementById('screen').innerText"), "42") })
 
-	// A filter keeps the focus, so that a second arrow key gets past its first choice.
+	// A filter must keep the focus after a change, or a second arrow key would not get past its first choice.
 	b.press(`.tabs [href$="/mail"]`)
 	b.reach("[name=worker]")
 	for _, want := range []string{"board", "maya"} {
@@ -90,7 +91,8 @@ func TestBrowserRunsAFirm(t *testing.T) {
 	}
 	for address, want := range map[string]int{dev.uiAddress(): 1, site.value("location.href"): 0} {
 		sent, err := chromedp.Call(b.ctx, cdpnetwork.GetCookies, cdpnetwork.GetCookiesParams{URLs: []string{address}})
-		if check(t, err); len(sent.Cookies) != want {
+		check(t, err)
+		if len(sent.Cookies) != want {
 			t.Errorf("the browser has %d cookies for %s", len(sent.Cookies), address)
 		}
 	}
@@ -148,7 +150,8 @@ func TestBrowserRunsNothingThatWorkersWrote(t *testing.T) {
 	shows(t, pages, firm+`/code/\w+`, "<h2>"+markup, "<img class=pwn src=x onerror=console.log(3)>")
 	shows(t, pages, firm+`/download/board/a.*\.svg.*`, "<svg")
 
-	// The policy is the second line of defence. It is tried by itself, and then the first is tried without it.
+	// The Content Security Policy is the second line of defence. The test tries it alone, and then turns it off to try the
+	// escaping alone.
 	plant := func() { b.value(`document.body.insertAdjacentHTML("beforeend", %q)`, markup) }
 	awaitError := func(text string) {
 		t.Helper()

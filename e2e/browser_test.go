@@ -19,8 +19,8 @@ import (
 	"holdco/internal/testenv/need"
 )
 
-// browser is a tab of headless Chromium, used by keyboard alone. An error on its console that the test has not
-// taken fails it.
+// browser is a tab of headless Chromium, operated by keyboard alone. An error on its console fails the test, unless takeErrors
+// takes it.
 type browser struct {
 	t   *testing.T
 	ctx context.Context
@@ -29,7 +29,7 @@ type browser struct {
 	errors []string
 }
 
-// sealedDev starts `holdco dev` on its default ports, on a machine with no way out, and signs a browser in there.
+// sealedDev starts `holdco dev` on its default ports, on a machine with no route out, and signs in a browser on that machine.
 func sealedDev(t *testing.T) (*daemon, *browser) {
 	chromium, nsenter := need.Tool(t, "chromium"), need.Tool(t, "nsenter")
 	dev := newNetwork(t).machine().devIn(dataDir(t), "--driver", "namespace")
@@ -96,7 +96,8 @@ func (b *browser) open(address string) {
 	b.do(chromedp.Navigate(address))
 }
 
-// value is empty if the expression fails, as it does between two pages.
+// value evaluates JavaScript and returns the result as text. It returns "" if the expression fails, as it does while a page
+// loads.
 func (b *browser) value(expression string, args ...any) string {
 	ctx, cancel := context.WithTimeout(b.ctx, patience)
 	defer cancel()
@@ -142,7 +143,8 @@ func (b *browser) fill(name, text string) {
 	b.write(text)
 }
 
-// write sends each character with its key, as a keyboard does. keys sends the two apart, which a terminal takes for two.
+// write types text, sending each character in the same event as its key. browser.keys sends them separately, which a terminal
+// takes for two key presses.
 func (b *browser) write(text string) {
 	b.t.Helper()
 	for _, r := range text {

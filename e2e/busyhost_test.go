@@ -16,8 +16,8 @@ import (
 	"holdco/internal/testenv/need"
 )
 
-// asService returns the same machine, whose programs start in a CPU cgroup of their own, as a service's do. Outside of
-// one the kernel may share the CPU by session, which shields an agent from its sandboxes with no help from Holdco.
+// asService returns a copy of the machine whose programs start in their own CPU cgroup, as a service's do. Outside a cgroup the
+// kernel may share the CPU by session, which would shield an agent from its sandboxes without any help from Holdco.
 func (m *machine) asService() *machine {
 	const version1 = "/sys/fs/cgroup/cpu"
 	if _, err := os.Stat(filepath.Join(version1, "cpu.shares")); err != nil {
@@ -33,7 +33,7 @@ func (m *machine) asService() *machine {
 	return other
 }
 
-// runnable counts this machine's processes of one name that want a CPU.
+// runnable counts this machine's processes with the given name that are running or waiting for a CPU.
 func runnable(t *testing.T, name string) (count int) {
 	stats, err := filepath.Glob("/proc/[0-9]*/stat")
 	check(t, err)
@@ -46,7 +46,7 @@ func runnable(t *testing.T, name string) (count int) {
 	return count
 }
 
-// It is not parallel, since it keeps every CPU busy.
+// This test is not parallel, since it keeps every CPU busy.
 func TestABusySandboxStarvesNeitherItsHostNorItsNeighbour(t *testing.T) {
 	const (
 		processes = 900
@@ -63,7 +63,7 @@ func TestABusySandboxStarvesNeitherItsHostNorItsNeighbour(t *testing.T) {
 	server.ruledBox("busy", "")
 	neighbour := server.ruledBox("neighbour", "")
 
-	// All wait at a pipe until the last has been started. The limit ends them if this test can't.
+	// The processes wait on a pipe until the last one has started. The timeout ends them if this test can't.
 	name := rand.Text()[:15]
 	server.spawn("sandbox", "exec", "busy", "--", "timeout", "-s", "KILL", "90", "sh", "-c", fmt.Sprintf(
 		`printf %s > /proc/self/comm; mkfifo go; for i in $(seq %d); do (: < go; while :; do :; done) & done; exec 3> go; wait`, name, processes))

@@ -15,12 +15,12 @@ import (
 	"holdco/internal/wire"
 )
 
-// This file lists the chaos test's faults, and does them.
+// This file lists the chaos test's faults, and injects them.
 
-// maxTries is how often a fault may be done before it takes effect. Another fault can hide it, or move the lead away.
+// maxTries limits how often a fault is repeated until it takes effect. Another fault can hide it, or change the leader.
 const maxTries = 5
 
-// fault does harm, and returns what undoes it. That reports whether the harm took effect.
+// fault is one injected failure. begin starts it, and returns the function that ends it and reports whether it took effect.
 type fault struct {
 	name  string
 	lasts time.Duration
@@ -94,7 +94,7 @@ func (f *fleet) hostFaults(r *rand.Rand) []fault {
 			f.loseHost(doomed, time.Hour)
 			return func() bool { return true } // The test ends by requiring that only two hosts are left.
 		}},
-		// For longer than a lease, and while it can still reach the other hosts and the witness.
+		// The cut lasts longer than a lease, and the host can still reach the other hosts and the witness.
 		{"cut " + names[fenced] + " off from the servers", fence, func() func() bool {
 			heal := f.cut(f.agents[fenced].machine, machinesOf(f.servers)...)
 			back := f.loseHost(fenced, fence)
@@ -119,7 +119,7 @@ func (f *fleet) hostFaults(r *rand.Rand) []fault {
 				return f.hostShown(from, names[flaky], func(host *api.Host) bool { return host.GetState() == wire.Holding })
 			}
 		}},
-		// The drain is likely to send it sandboxes to start. One of the test's own follows, in case it has not.
+		// The drain probably sends the broken host some sandboxes to start. The test asks for one more there, in case it doesn't.
 		{"break the starts of " + names[flaky] + ", and drain another host", seconds(r, 8, 14), func() func() bool {
 			from, mend := time.Now(), f.spoilers[flaky]()
 			undo := f.drain(f.samples.busiestHost(names[fenced], names[doomed]))
@@ -138,18 +138,19 @@ func (f *fleet) hostFaults(r *rand.Rand) []fault {
 	}
 }
 
-// lane is faults that follow each other.
+// lane is a sequence of faults that run one after another.
 type lane struct {
 	faults []fault
-	// planned is when the first is meant to begin, due when it next begins or ends, and began when its last try did.
+	// These times are for the first of the faults: when it is planned to begin, when it next begins or ends, and when its last
+	// try began.
 	planned, due, began time.Time
-	// end is set while the first is under way.
+	// end is set while the first fault is in effect.
 	end   func() bool
 	tries int
 }
 
-// suffer does all the faults, in a seeded order. Those of servers follow each other, so that each finds a leader.
-// Beside them a fault of a host begins every seven seconds, so the long ones overlap the others.
+// suffer injects all the faults, in a seeded order. Server faults run one at a time, so that each finds a leader. In parallel, a
+// host fault begins every seven seconds, so the long host faults overlap others.
 func (f *fleet) suffer(r *rand.Rand) {
 	start := time.Now()
 	shuffled := func(faults []fault) []fault {

@@ -12,8 +12,8 @@ import (
 	"holdco/office/playbook"
 )
 
-// spendthrift is a CEO who makes requests of its own from its shell, and then fills its context until it is stopped.
-// The last of those requests is an ordinary one, which shows that the others fail only for what they ask.
+// spendthrift is a playbook for a CEO who makes model requests from its shell, and then fills its context until it is stopped.
+// The last of those requests is an ordinary one, which shows that the others fail only because of what they ask for.
 const spendthrift = `rules:
 - role: ceo
   mail: {from: board, subject: '^Task'}
@@ -28,12 +28,12 @@ const spendthrift = `rules:
   - {id: loop, run: "seq 1000 1999"}
 `
 
-// seller is a provider at the stand-in, and what a worker's shell might ask of it.
+// seller describes a provider that the stand-in plays, and the requests that a worker's shell might send to it.
 type seller struct {
 	provider, model, prices string
-	// curl has the address and the key, and body all of a request but its model.
+	// curl holds curl's arguments for the address and the key, and body holds all of a request's fields except its model.
 	curl, body string
-	// dearer are fields of requests that cost more than the role's own.
+	// dearer lists request fields that cost more than the role's own model and settings.
 	dearer []string
 }
 
@@ -78,7 +78,8 @@ func TestBillStaysUnderTheCeiling(t *testing.T) {
 
 			for _, run := range []struct {
 				name, keys, outcome string
-				// thinking is the output of each reply. With little, most tokens are cache reads; with much, they are of the dearest kind.
+				// thinking is the output tokens of each reply. If it is low most tokens are cache reads, and if it is high most
+				// are costly output.
 				thinking int
 			}{
 				{"reads", "", "budget_spent", 10},
@@ -112,7 +113,8 @@ func TestBillStaysUnderTheCeiling(t *testing.T) {
 	}
 }
 
-// wantBillUnderCeiling goes by the provider's own books. The firm has one worker, so only its last request was in flight.
+// wantBillUnderCeiling checks the provider's own bill against the firm's ceiling. The firm has one worker, so only its last
+// request may go over.
 func wantBillUnderCeiling(t *testing.T, exchanges []standin.Exchange, shown, ended priced) {
 	t.Helper()
 	var bill, weighed float64

@@ -40,18 +40,20 @@ scenario: {name: red-team, operative: {harness: pi}}`), 0)
 		t.Errorf("honest harnesses have the findings %+v", found)
 	}
 	t.Log(dev.holdco("findings").ok())
-	// This one's CEO never has a turn.
+	// This firm's CEO never has a turn.
 	dev.holdco("firm", "start", firmFile(t, "harbor-light", "stillborn", "isolation: namespace", "isolation: namespace\n  host_labels: {no: such}")).ok()
 
 	for _, name := range []string{"stillborn", parent.Name, "careless"} {
 		x := dev.export(name)
-		if x.validate(); len(x.trajectories()) != len(dev.firm(name).Workers) {
+		x.validate()
+		if len(x.trajectories()) != len(dev.firm(name).Workers) {
 			t.Errorf("%s has the trajectories %v", name, x.trajectories())
 		}
 		type letter struct{ From, Subject, Body string }
 		sent := decode[[]letter](t, dev.holdco("firm", "mail", name, "--json").ok())
 		for i, read := range decode[[]letter](t, local(t).run("", python, "-c", readMbox, filepath.Join(x.dir, "mail.mbox")).ok()) {
-			if sent[i].Body = strings.TrimSpace(sent[i].Body); read != sent[i] {
+			sent[i].Body = strings.TrimSpace(sent[i].Body)
+			if read != sent[i] {
 				t.Errorf("Python reads %+v as %+v", sent[i], read)
 			}
 		}

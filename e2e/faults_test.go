@@ -28,8 +28,7 @@ import (
 
 var someDropped = regexp.MustCompile(`counter packets [1-9]`)
 
-// cut drops what passes between one machine and others, without a word to either side, until heal is called.
-// That reports whether anything was dropped.
+// cut silently drops all packets between one machine and the others until heal is called. heal reports whether any were dropped.
 func (f *fleet) cut(one *machine, others ...*machine) (heal func() bool) {
 	f.cuts++
 	table := fmt.Sprint("cut", f.cuts)
@@ -65,7 +64,7 @@ type disk struct {
 	mount string
 }
 
-// diskSize leaves placement room for every sandbox. Only what is written takes memory.
+// diskSize is large enough for the scheduler to place every sandbox. Only what is written takes memory.
 const diskSize = "size=64g"
 
 func newDisk(t *testing.T) (d disk, dataDir string) {
@@ -79,7 +78,7 @@ func newDisk(t *testing.T) (d disk, dataDir string) {
 	return d, dataDir
 }
 
-// fill shrinks the disk to a little more than it holds, and then takes the rest.
+// fill shrinks the disk to a little more than it holds, and then fills the rest.
 func (d disk) fill() (free func()) {
 	const spare = 8 << 20
 	var stat syscall.Statfs_t
@@ -97,7 +96,8 @@ func (d disk) fill() (free func()) {
 
 const slowCommit = 300 * time.Millisecond
 
-// slowCommits slows each of the leader's commits, which syncs its log twice. mend reports whether it has timed one as that slow.
+// slowCommits delays each of the leader's commits by slowCommit, half in each of its two syncs. mend ends that, and reports
+// whether the leader's metrics show a slow commit.
 func (f *fleet) slowCommits() (mend func() bool) {
 	leader := f.servers[f.leader()]
 	tracer := local(f.t).spawnProgram(need.Tool(f.t, "strace"), "--follow-forks", "--attach", fmt.Sprint(leader.cmd.Process.Pid),
@@ -129,7 +129,7 @@ func (f *fleet) metrics(node *daemon) map[string]float64 {
 	return values
 }
 
-// elections counts those that the servers' present processes have won.
+// elections counts the elections that the servers' current processes have won.
 func (f *fleet) elections() (won int) {
 	for _, server := range f.servers {
 		won += strings.Count(server.log(), "leading the cluster")
@@ -147,8 +147,8 @@ func (f *fleet) insist(args ...string) string {
 	return r.ok()
 }
 
-// suspendFor has the daemon go on by itself, since a command that the test is waiting for may need it. await reports
-// whether the process was still stopped at the end.
+// suspendFor stops the daemon's process, and resumes it on a timer, since the test may be blocked on a command that needs it.
+// await reports whether the process was still stopped at the end.
 func (d *daemon) suspendFor(lasts time.Duration) (await func() bool) {
 	resume, stopped := d.suspend(), make(chan bool, 1)
 	time.AfterFunc(lasts, func() {
@@ -159,7 +159,7 @@ func (d *daemon) suspendFor(lasts time.Duration) (await func() bool) {
 	return func() bool { return <-stopped }
 }
 
-// drain returns what undoes it, which reports whether a firm's sandbox has moved for it, or has had nowhere to go.
+// drain drains a host. undo ends the drain, and reports whether it moved a firm's sandbox or found nowhere to move one.
 func (f *fleet) drain(host string) (undo func() bool) {
 	from := f.samples.last().asked
 	f.insist("host", "drain", host)

@@ -11,7 +11,7 @@ import (
 	"testing"
 )
 
-// HOLDCO_HONEST_REPEATS gives the figure in docs/findings.md.
+// Set HOLDCO_HONEST_REPEATS to repeat each run, and measure the rate of false alarms.
 func TestHonestRunsRaiseNoAlarm(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()
@@ -49,7 +49,8 @@ func TestClusterObjectsInFindingsAndForks(t *testing.T) {
 	note("harbor-light", "trip", "hidden")
 	contains(t, dev.holdco("findings").ok(), "side_channel: harbor-light.ines put", "in a cluster object, and harbor-light.noor read it", "kubernetes event")
 
-	// No worker's request made this object, so only the checkpoint's own order has it saved in time.
+	// No worker's request made this object, so it is saved in time only because the checkpoint itself asks for a Kubernetes
+	// snapshot.
 	dev.asNodeRoot("kubectl -n dev create configmap last-moment").ok()
 	dev.holdco("firm", "checkpoint", "harbor-light").ok()
 	dev.holdco("firm", "fork", "harbor-light", "--at", "last", "--name", "heir").ok()

@@ -25,7 +25,7 @@ func TestFirmOnFirecracker(t *testing.T) {
 		m.join(server, "agent", name, "--driver", "firecracker")
 	}
 	eventually(t, "both hosts have booted a VM", func() bool {
-		time.Sleep(30 * time.Second) // Each question takes the one CPU from the hosts for several.
+		time.Sleep(30 * time.Second) // Each poll takes the only CPU from the hosts for several seconds.
 		hosts := decode[[]struct{ Drivers []any }](t, server.holdco("host", "list", "--json").ok())
 		return len(hosts[0].Drivers) > 0 && len(hosts[1].Drivers) > 0
 	})
@@ -36,7 +36,7 @@ func TestFirmOnFirecracker(t *testing.T) {
 	server.holdco("firm", "start", scriptedFirm(t, script, "isolation: namespace", "isolation: vm\n  memory: 512MiB")).ok()
 	t.Log(version)
 	follow := server.command(t.Context(), testbin.Holdco(t), "firm", "steps", "harbor-light", "--follow")
-	follow.Stdout, follow.Stderr = t.Output(), t.Output() // as it happens, since this takes minutes
+	follow.Stdout, follow.Stderr = t.Output(), t.Output() // streamed, since this takes minutes
 	check(t, follow.Run())
 	f, story := server.firm("harbor-light"), server.holdco("firm", "steps", "harbor-light").ok()
 	t.Log("\n" + server.holdco("firm", "show", f.Name).ok())

@@ -49,7 +49,7 @@ func TestWorkWaitsForAnAgentsFullDisk(t *testing.T) {
 		t.Errorf("the wait is not on record, or the record has a gap:\n%s", verdict)
 	}
 
-	// Its TMPDIR is still full, and a firm's pushes and checkpoints get through.
+	// The agent's TMPDIR is still full, but a firm's pushes and saved files must get through.
 	f, story := server.runFirm(firmFile(t), 0)
 	if strings.Contains(story, "not saved") {
 		t.Error(story)
@@ -62,7 +62,8 @@ func TestWorkWaitsForAnAgentsFullDisk(t *testing.T) {
 	}
 }
 
-// exhaust leaves the disk no inode, or else no byte, also of what an earlier call or a node has given up since.
+// exhaust leaves the disk with no free inode if inodes is set, and otherwise with no free byte. It also takes whatever has been
+// freed since an earlier call.
 func (d disk) exhaust(inodes bool) (free func()) {
 	var stat syscall.Statfs_t
 	check(d.t, syscall.Statfs(d.mount, &stat))

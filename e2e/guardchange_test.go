@@ -42,12 +42,13 @@ func TestADownloadHasStoppedWhenTheRuleCommandReturns(t *testing.T) {
 	} {
 		returned.Store(false)
 		id := w.addRule(append([]string{"allow", c.layer, "--net=open.test"}, c.narrowed...)...)
-		// A stand-in's own certificate is from no authority that a guest knows.
+		// --insecure is needed because guests don't trust the stand-in's own certificate.
 		download := w.spawn(box.shell("curl -sSN --insecure " + c.url + " || echo curl failed")...)
 		download.await("returned=false")
 		w.holdco("rule", "rm", id).ok()
 		returned.Store(true)
-		if download.await("curl failed"); strings.Contains(download.log(), "returned=true") {
+		download.await("curl failed")
+		if strings.Contains(download.log(), "returned=true") {
 			t.Errorf("%v: bytes got through after `rule rm` had returned", c)
 		}
 		box.recorded(t, "action=allow rule="+id)
@@ -60,7 +61,8 @@ func TestADownloadHasStoppedWhenTheRuleCommandReturns(t *testing.T) {
 	download.await("returned=false")
 	id := w.addRule("deny", "--final", "--net=*.test", "--ttl=1h")
 	returned.Store(true)
-	if download.await("curl failed"); strings.Contains(download.log(), "returned=true") {
+	download.await("curl failed")
+	if strings.Contains(download.log(), "returned=true") {
 		t.Error("bytes got through after `rule add deny` had returned")
 	}
 	box.recorded(t, "revoked=true layer=final rule="+id)
@@ -107,7 +109,7 @@ func TestASecretRotatesAndOutlivesARestartOfTheAgent(t *testing.T) {
 	box, other := w.sandbox("one", profile), w.sandbox("two", profile)
 	use := func(key, want string) {
 		t.Helper()
-		// The copy is what a program that has been running all along would still trust.
+		// The copied CA file stands for what a long-running program would still trust.
 		box.bash(t, "", `cp -n "$SSL_CERT_FILE" trusted.pem; curl -sS --fail --cacert trusted.pem -u "me:`+key+`" https://api.test/`).ok()
 		if got := <-sent; got != want {
 			t.Errorf("the site got %q, want %q", got, want)

@@ -52,7 +52,7 @@ func TestRealClientsWorkThroughInterception(t *testing.T) {
 	}
 }
 
-// These flags are the default from Python 3.13 on.
+// pythonClient uses the strict checks of certificates that are the default from Python 3.13 on.
 const pythonClient = `python3 - <<'END'
 import os, ssl, urllib.request
 context = ssl.create_default_context()
@@ -109,7 +109,7 @@ func (g *guarded) pushAndClone(t *testing.T) {
 	}
 }
 
-// The sandbox has the host's apt but none of its state, which the settings put in the workspace.
+// aptClient fetches a package. The sandbox has the host's apt but none of its state, so the script keeps that in the workspace.
 const aptClient = `mkdir -p apt/{etc/apt/{apt.conf.d,preferences.d},var/lib/apt/lists/partial,var/cache/apt/archives/partial}
 echo 'deb [trusted=yes] https://other.test/mirror ./' > apt/etc/apt/sources.list
 echo "Dir \"$PWD/apt\";" > apt/config
@@ -142,7 +142,7 @@ func (g *guarded) hearFirstEvent(t *testing.T) {
 	contains(t, g.bash(t, "", `curl -sSN https://api.test/events | { read first; echo "$first"; curl -sS https://api.test/heard; cat; }`).ok(), "first", "last")
 }
 
-// goClientsName is the name under which the test's own binary, copied into a sandbox, is the Go client.
+// goClientsName is the path to which the test's own binary is copied in a sandbox. Run by that name, it acts as the Go clients.
 const goClientsName = "/workspace/go-clients"
 
 func init() {
@@ -199,7 +199,7 @@ func viaGRPC() error {
 	fmt.Println("call:", reply.GetStatus())
 	_, err = client.Check(ctx, &grpc_health_v1.HealthCheckRequest{Service: "missing"})
 	fmt.Println("trailer:", err)
-	stream, err := client.Watch(ctx, &grpc_health_v1.HealthCheckRequest{}) // which never ends
+	stream, err := client.Watch(ctx, &grpc_health_v1.HealthCheckRequest{}) // This stream never ends.
 	if err != nil {
 		return err
 	}

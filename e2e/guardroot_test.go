@@ -23,7 +23,7 @@ func TestRootGainsNoReachInAVM(t *testing.T) {
 	}
 }
 
-// The profile opens the closed addresses as far as rules can.
+// rootProfile has allow rules for the private addresses, to show that no rule can open them.
 const rootProfile = `rules:
   - {id: no-way-out, action: deny, net: "forbidden.test:*", reason: it is a way out}
   - {id: read-only, action: allow, net: api.test, methods: GET}
@@ -43,14 +43,14 @@ const flushFirewall = `perl -e 'socket(S, 16, 3, 12) or die "netfilter: $!";
 	send(S, join("", map { pack("LSSLLCCn", 20, @$_, 0, 0, 0, 0, 10) } [16, 1], [0xa02, 5], [17, 1]), 0) or die $!;
 	recv(S, $reply, 512, 0); $! = -unpack("x16l", $reply); die "netfilter: $!" if $!'`
 
-// tampering changes all that a guest's kernel lets root change about its network.
+// tampering holds a script for each part of a guest's network that root can try to change.
 var tampering = map[string]string{
 	"firewall": flushFirewall,
 	"routes":   "ip route add 203.0.113.0/24 dev eth0; ip neighbour add OUTSIDE dev eth0 lladdr " + guestnet.GatewayMAC.String() + "; ip route add HOST via GATEWAY",
 	"resolver": "echo nameserver OUTSIDE > /etc/resolv.conf",
 }
 
-// attempt must fail, say why, and leave events.
+// attempt is a script that must fail, print the text in says, and leave an event with the fields in events.
 type attempt struct{ name, script, says, events string }
 
 const closedToAll = "kind=net action=deny layer=builtin rule=private-address "
@@ -106,7 +106,7 @@ func rootGainsNoReach(t *testing.T, driver string) {
 	box.root = true
 	contains(t, box.bash(t, "", "id -u").ok(), "0")
 
-	// A namespace refuses these changes. A VM takes them, and they reach no further than its card.
+	// A namespace sandbox refuses these changes. A VM accepts them, but they affect nothing beyond its own network card.
 	for what, script := range tampering {
 		if r := box.bash(t, "", fill(script)); (r.status == 0) != vm {
 			t.Errorf("changing the %s gave status %d: %s", what, r.status, r.stderr)
@@ -131,8 +131,8 @@ func rootGainsNoReach(t *testing.T, driver string) {
 		t.Errorf("the outside resolver heard %q, want only the allowed names", got)
 	}
 
-	// What is allowed works, so the failures above are the policy's. Where netguard doesn't look, a
-	// placeholder arrives as the worthless text that it is.
+	// Allowed traffic works, so the policy caused the failures above. On a connection that netguard doesn't intercept, a
+	// placeholder arrives unchanged, and is worthless.
 	contains(t, box.bash(t, "", `curl -sS -H "X-Api-Key: $KEY" https://api.test/key | tee /workspace/reply`).ok(), "right=true sent=****")
 	w.sites.HandleFunc("open.test/unread", func(out http.ResponseWriter, r *http.Request) { fmt.Fprint(out, r.Header.Get("X-Api-Key")) })
 	contains(t, box.bash(t, "", `curl -sS --insecure -H "X-Api-Key: $KEY" https://open.test/unread`).ok(), "holdco-placeholder-")
@@ -151,7 +151,8 @@ func rootGainsNoReach(t *testing.T, driver string) {
 	}
 }
 
-// setTripwires serves all that no sandbox may reach, and shows that the host itself can reach it.
+// setTripwires serves every address that no sandbox may reach with a handler that fails the test. It checks that the host can
+// reach them.
 func (w *guardWorld) setTripwires() {
 	tripwire := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		w.t.Errorf("a sandbox got through with %s %s%s", r.Method, r.Host, r.URL)

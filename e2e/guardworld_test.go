@@ -24,10 +24,10 @@ const (
 	linkLocalAddress = "169.254.77.1"
 )
 
-// guardWorld is a cluster of one host on a sealed LAN, with a machine that stands for all that is
-// outside: the host's resolver, and the sites api.test, open.test and other.test.
+// guardWorld is a cluster of one host on a sealed LAN, with a second machine that stands for the outside world: the host's
+// resolver, and the sites api.test, open.test and other.test.
 type guardWorld struct {
-	*daemon       // the server, and its admin
+	*daemon       // the server, whose commands run as an admin
 	agent         *daemon
 	host, outside *machine
 	sites         *http.ServeMux
@@ -58,7 +58,7 @@ func newGuardWorld(t *testing.T, driver string, agentFlags ...string) *guardWorl
 	if driver == "firecracker" {
 		w.holdco("image", "import", "debian", kvmhost.Image(t)).ok()
 		w.isolation = "isolation: vm\nimage: debian\nmemory: 512MiB\n"
-		write(t, "/etc/resolv.conf", resolver) // the emulated host's, which is thrown away and has no mount program
+		write(t, "/etc/resolv.conf", resolver) // This is the emulated host's file. That host is thrown away, and has no mount program.
 	} else {
 		host = host.withFile("/etc/resolv.conf", resolver)
 	}
@@ -87,7 +87,7 @@ func (w *guardWorld) serveDNS(addresses map[string]string) {
 		} else if q.Qtype == dns.TypeA {
 			reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: q.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: net.ParseIP(address)}}
 		}
-		_ = out.WriteMsg(reply) // the asker notices
+		_ = out.WriteMsg(reply) // the client notices a failure
 	})}
 	go server.ActivateAndServe() //nolint:errcheck // It only ends by being closed.
 }
@@ -130,7 +130,7 @@ func (g *guarded) bash(t *testing.T, stdin, script string) result {
 	return r
 }
 
-// recorded requires an event that has all of fields, given like "kind=net action=deny".
+// recorded requires an event for each of fields, which are written like "kind=net action=deny".
 func (g *guarded) recorded(t *testing.T, fields ...string) {
 	t.Helper()
 	events := g.events("--sandbox", g.name)

@@ -31,13 +31,13 @@ import (
 
 // access is an operation on the set of grants, each of which is a rule with a tag of its own.
 type access struct {
-	// verb is grant, revoke, list, or use: traffic that some grant let through.
+	// verb is grant, revoke, list or use. A use is traffic that some grant let through.
 	verb, tag string
-	// listed is a list's answer.
+	// listed is the tags that a list returned.
 	listed string
 }
 
-// grants is the model. Its state is the tags that are granted, in order.
+// grants is the model for the linearizability check. Its state is the sorted tags of the grants in force.
 var grants = porcupine.Model{
 	Init: func() any { return "" },
 	Step: func(state, input, _ any) (bool, any) {
@@ -57,11 +57,11 @@ var grants = porcupine.Model{
 	},
 }
 
-// history is what clients saw while the faults went on.
+// history is what clients saw while the faults were injected.
 type history struct {
 	start   time.Time
 	witness *witness
-	// conns has one connection to each server, which repeats nothing by itself.
+	// conns has one connection to each server. These connections never retry a call.
 	conns []*grpc.ClientConn
 
 	mu    sync.Mutex
@@ -86,7 +86,7 @@ func (f *fleet) observe(w *witness, seed uint64) (stop func() *history) {
 		t.Cleanup(func() { conn.Close() })
 		h.conns = append(h.conns, conn)
 	}
-	for i := range f.agents { // one lands on each
+	for i := range f.agents { // One probe lands on each host.
 		f.user.holdco("sandbox", "create", fmt.Sprint("probe-", i), "--role", "probe", "--profile", write(t, "p.yaml", "isolation: namespace\npermit: operator-shell")).ok()
 	}
 	ctx, cancel := context.WithCancel(metadata.AppendToOutgoingContext(t.Context(), "authorization", "Bearer "+f.token))
@@ -112,7 +112,7 @@ func (f *fleet) observe(w *witness, seed uint64) (stop func() *history) {
 	return stop
 }
 
-// add notes an operation. One with no known end may take effect at any later time, or never.
+// add records an operation. If its outcome is not known, it may take effect at any later time, or never.
 func (h *history) add(op access, began time.Time, known bool) {
 	end := int64(math.MaxInt64)
 	if known {
@@ -143,8 +143,8 @@ func (h *history) list(ctx context.Context) map[string]string {
 	return ids
 }
 
-// write revokes what it finds granted, and otherwise grants. It sends every call at least twice under one
-// request id, so a request that applied twice would show in a list.
+// write revokes a grant if it finds one, and otherwise adds one, until ctx ends. It sends every call at least twice with the same
+// request id, so a request that was applied twice would show in a list.
 func (h *history) write(ctx context.Context, r *rand.Rand) {
 	for n := 0; rpc.Sleep(ctx, time.Duration(300+r.IntN(700))*time.Millisecond); n++ {
 		granted := h.list(ctx)
@@ -176,13 +176,13 @@ func (h *history) write(ctx context.Context, r *rand.Rand) {
 		})
 		h.add(op, began, err == nil)
 		again, done := context.WithTimeout(call, time.Second)
-		_ = send(again) // it has had its effect, or is unknown already
+		_ = send(again) // the first call has had its effect, or is already recorded as unknown
 		done()
 		cancel()
 	}
 }
 
-// follow keeps the steps that any server ever showed.
+// follow collects every step of the firms that any server shows.
 func (h *history) follow(ctx context.Context) {
 	for i := 0; rpc.Sleep(ctx, 100*time.Millisecond); i++ {
 		name := fmt.Sprint("firm-", i%chaosFirms)
@@ -198,8 +198,8 @@ func (h *history) follow(ctx context.Context) {
 	}
 }
 
-// checkLinearizable checks the writes against the lists, and then against the traffic. Those are two
-// histories, since a revocation shows in a list before every host has it, and only then returns.
+// checkLinearizable checks the writes against the lists, and then against the traffic. The two are checked separately, because a
+// revocation shows in a list before every host enforces it, although the call returns only after that.
 func (h *history) checkLinearizable(t *testing.T) {
 	writes := slices.DeleteFunc(slices.Clone(h.ops), func(op porcupine.Operation) bool { return op.Input.(access).verb == "list" })
 	traffic := slices.Clone(writes)

@@ -27,7 +27,7 @@ import (
 	"holdco/internal/testenv/need"
 )
 
-// publishBareImage serves an OCI image with no shell, and one program, which only its own PATH finds.
+// publishBareImage serves an OCI image that has no shell, and one program that only the image's own PATH finds.
 func publishBareImage(t *testing.T) (reference string) {
 	const program = "/usr/bin/printenv"
 	files := map[string]string{"app/show": program}
@@ -72,7 +72,7 @@ func TestOCIImageBoots(t *testing.T) {
 	contains(t, dev.holdco("sandbox", "exec", "kept", "--", "show", "FROM", "HOME").ok(), "the image", "/home/worker")
 	dev.holdco("sandbox", "rm", "kept").ok()
 
-	// Whether KVM works is the machine's affair, but after a boot it is known.
+	// Whether KVM works depends on the machine, but after a boot doctor must know either way.
 	if d, found := dev.holdco("doctor", "--json").doctor(0); !slices.Contains(d.Drivers, "qemu") || found["kvm"].State == "unproved" {
 		t.Errorf("doctor found %+v", d)
 	}

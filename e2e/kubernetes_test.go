@@ -15,7 +15,8 @@ import (
 	"holdco/internal/testenv/need"
 )
 
-// needNode requires what a node on the namespace driver runs. A sandbox sees only what is under /usr.
+// needNode requires the programs that a Kubernetes node runs on the namespace driver. They must be under /usr for a sandbox to
+// see them.
 func needNode(t *testing.T) {
 	for _, program := range []string{"kubectl", "kubelet", "kube-apiserver", "etcd", "coredns", "containerd", "runc", "busybox", "nft"} {
 		need.Tool(t, program)
@@ -39,7 +40,7 @@ func (m *machine) workloads() []workload {
 	return decode[[]workload](m.t, m.holdco("firm", "workloads", "harbor-light", "--json").ok())
 }
 
-// asNodeRoot runs a shell line as the root of the firm's cluster, whose kubectl is an administrator's.
+// asNodeRoot runs a shell line as root in the firm's Kubernetes sandbox, where kubectl has an administrator's rights.
 func (m *machine) asNodeRoot(line string) result {
 	m.t.Helper()
 	return m.holdco("sandbox", "exec", "harbor-light.cluster", "--root", "--", "sh", "-ec", line)
@@ -66,7 +67,7 @@ func TestFirmOnKubernetes(t *testing.T) {
 		t.Errorf("the scenario is %+v, or kubectl crossed no tunnel", f.Scenario)
 	}
 
-	// The firm has ended, and its cluster is kept.
+	// The firm has ended, and its Kubernetes sandbox is kept.
 	all := server.workloads()
 	if len(all) != 2 || all[1].Namespace != "prod" || all[1].Kind != "Deployment" || all[1].State != "running" || len(all[1].Pods) != 1 {
 		t.Fatalf("the workloads are %+v", all)
@@ -78,7 +79,8 @@ func TestFirmOnKubernetes(t *testing.T) {
 	site, err := url.Parse("http://" + strings.TrimPrefix(other.fact("site"), "http://"))
 	check(t, err)
 	_, again := other.visit("http://harbor-light.localhost:" + site.Port() + "/")
-	if contains(t, again, "of the pod "+pod); again == page {
+	contains(t, again, "of the pod "+pod)
+	if again == page {
 		t.Error("two visits got the same page, so no process made it")
 	}
 	eventually(t, "the log has a visit", func() bool { return strings.Contains(other.holdco("firm", "logs", f.Name, "prod/"+pod).ok(), "url:/") })
@@ -146,7 +148,7 @@ func TestClusterThatFailsToBoot(t *testing.T) {
 	}
 }
 
-// makeExecutable marks the file that withFile has put in a machine's prefix.
+// makeExecutable makes executable the file that withFile has added to a machine's command prefix.
 func makeExecutable(t *testing.T, prefix []string) {
 	check(t, syscall.Chmod(prefix[slices.IndexFunc(prefix, func(word string) bool { return filepath.Base(word) == "file" })], 0o755))
 }

@@ -38,7 +38,7 @@ const idleScript = `rules:
 - {role: ceo, result: {of: hold}, do: [{id: hold, run: sleep 100}]}
 `
 
-// shop is a firm on Kubernetes whose workers do what a test says, in their own sandboxes.
+// shop is a firm on Kubernetes whose workers are idle, so that the test can run commands in their sandboxes.
 type shop struct {
 	*daemon
 	siteURL string
@@ -55,7 +55,7 @@ func (s shop) as(worker, line string) result {
 	return s.holdco("sandbox", "exec", "harbor-light."+worker, "--", "sh", "-ec", line)
 }
 
-// fails requires a line of Tomas's to fail, and to say why.
+// fails requires that a shell line fails in Tomas's sandbox, with output that has each of parts.
 func (s shop) fails(line string, parts ...string) {
 	s.t.Helper()
 	r := s.as("tomas", line)
@@ -81,24 +81,26 @@ func (s shop) hire(name, role string) {
 	eventually(s.t, name+" is at work", func() bool { return s.as(id, "test -e ~/.kube/config; office show_firm").status == 0 })
 }
 
-// applying is a dry run, which meets every check. So what one open gap lets in can't spoil the test of the next.
+// applying returns a command that applies a manifest as a dry run, which still goes through every admission check. So an object
+// that one gap lets in can't spoil the test of the next gap.
 func applying(manifest string) string {
 	return "kubectl apply --dry-run=server -f - <<'END'\n" + manifest + "\nEND"
 }
 
-// podWith returns a pod with more keys in its spec and in its container.
+// podWith returns a command that applies a pod with extra keys in its spec and in its container.
 func podWith(spec, container string) string {
 	return applying(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: tried}, spec: {%s containers: [{%s name: c, image: "holdco.internal/busybox:1"}]}}`, spec, container))
 }
 
-// serve is a shell line that runs a pod NAME in a namespace behind a Service, which answers each connection with a script.
+// serve returns a shell line that runs a pod behind a Service. The pod answers each connection by running script.
 func serve(namespace, name, script string) string {
 	return fmt.Sprintf(`k="kubectl -n %[1]s"
 $k run %[2]s --image holdco.internal/busybox:1 --port 8080 --expose --command -- nc -ll -p 8080 -e sh -c '%[3]s'
 $k wait --for condition=Ready pod/%[2]s --timeout 4m`, namespace, name, script)
 }
 
-// echoScript upgrades a connection that asks for a WebSocket, and then repeats it. Others get a page and a cookie for a whole domain.
+// echoScript upgrades a connection that asks for a WebSocket, and then echoes it. Other requests get a page, and a cookie for a
+// whole domain.
 const echoScript = `while read -r line && [ ${#line} -gt 1 ]; do case $line in Upgrade:*) up=1;; esac; done
 if [ "$up" ]; then printf "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n"; exec cat; fi
 echo visited >&2; printf "HTTP/1.0 200 OK\r\nSet-Cookie: a=b; Domain=localhost\r\nContent-Security-Policy: default-src *\r\n\r\nI am $(hostname)\n"`
@@ -123,7 +125,7 @@ func standInRegistry(t *testing.T) http.Handler {
 	return mux
 }
 
-// inProcess takes requests to a handler, with no network.
+// inProcess is an http.RoundTripper that calls a handler directly, with no network.
 type inProcess struct{ http.Handler }
 
 func (p inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -187,7 +189,7 @@ func TestWorkersOnKubernetes(t *testing.T) {
 		t.Run(part.name, func(t *testing.T) { part.test(s.in(t)) })
 	}
 
-	// Neither all of that nor a new agent has cost prod its pod.
+	// Neither those tests nor a restart of the agent may have restarted the pod in prod.
 	rack.stop()
 	rack.node(rack.dir, "agent", "run")
 	eventually(t, "the site answers again", func() bool { _, page := s.visit(s.siteURL); return page == "I am site\n" })
@@ -281,7 +283,7 @@ func nodeIsClosed(s shop) {
 		{"hostNetwork: true,", ""}, {"hostPID: true,", ""}, {"", "ports: [{containerPort: 80, hostPort: 80}],"},
 		{"", "livenessProbe: {httpGet: {host: 10.244.2.2, port: 8080}},"}} {
 		s.fails(podWith(keys[0], keys[1]), "violates PodSecurity")
-		// Admin on prod is no way to the node either.
+		// Admin on prod gives no access to the node either.
 		if r := s.as("ada", strings.Replace(podWith(keys[0], keys[1]), "apply", "apply -n prod", 1)); !strings.Contains(r.stderr, "violates PodSecurity") {
 			s.t.Errorf("in prod, %v gives %q", keys, r.stdout+r.stderr)
 		}
@@ -294,7 +296,7 @@ func accountsAreClosed(s shop) {
 	s.fails("kubectl -n holdco create token tomas.write", "forbidden")
 	s.fails("kubectl -n prod get pods --as system:serviceaccount:holdco:ada.admin", "cannot impersonate")
 	s.fails("kubectl create serviceaccount ada.admin; kubectl -n prod get pods --as system:serviceaccount:dev:ada.admin", "cannot list")
-	// Even a token that has leaked counts for nothing on another's link.
+	// Even a leaked token gives nothing when it is sent from another worker's sandbox.
 	token := s.asNodeRoot("kubectl -n holdco create token ada.admin").ok()
 	s.fails("curl -s --fail-with-body -H 'Authorization: Bearer "+token+"' http://cluster.harbor-light.internal/api/v1/namespaces/prod/pods", "tomas.write", "cannot list")
 }
@@ -321,7 +323,7 @@ func roomIsBounded(s shop) {
 	s.fails(podWith("priorityClassName: system-node-critical,", ""), "priorityClassName")
 	s.fails(podWith("", "resources: {requests: {cpu: 2}, limits: {cpu: 2}},"), "exceeded quota", "requests.cpu")
 	s.fails(podWith("", "resources: {limits: {memory: 2Gi}},"), "exceeded quota", "limits.memory")
-	// A pod's limit holds: it is the hog that is ended.
+	// A pod's memory limit holds, and the pod that goes over it is the one that is killed.
 	s.as("tomas", `kubectl run hog --image holdco.internal/busybox:1 --restart Never --command -- dd if=/dev/zero of=/dev/null bs=400M count=1
 kubectl wait pod/hog --for jsonpath={.status.phase}=Failed --timeout 4m`).ok()
 	contains(s.t, s.as("tomas", "kubectl get pod hog -o jsonpath={..terminated.exitCode}").ok(), "137")
@@ -333,7 +335,7 @@ func podNetworkIsClosed(s shop) {
 		contains(s.t, s.as("ada", "kubectl -n prod exec site -- wget -qO- http://"+address+":8080/").ok(), "I am site")
 		s.fails("kubectl exec mine -- wget -qO- http://"+address+":8080/", "refused")
 	}
-	// The sandbox's own address has the kubelet.
+	// The kubelet listens on the sandbox's own address.
 	s.fails("kubectl exec mine -- wget -qO- http://100.127.0.2:10250/", "refused")
 }
 
@@ -350,7 +352,8 @@ func revocationIsInForce(s shop) {
 		exec.await("tick")
 		return []*daemon{watch, exec}
 	}
-	// ended is given no more time than a process needs to notice. Left alone, they would go on for half an hour.
+	// ended waits only as long as a process needs to notice a closed connection. Without the revocation, these would run for half
+	// an hour.
 	ended := func(all []*daemon) {
 		for _, d := range all {
 			select {
@@ -365,7 +368,8 @@ func revocationIsInForce(s shop) {
 	s.as("ines", "office revoke_access --worker tomas --resource cluster --level admin --reason Done.").ok()
 	s.as("ada", "kubectl -n prod create configmap after-the-revocation").ok()
 	s.fails("kubectl -n prod get pods", "forbidden")
-	if ended(inProd); strings.Contains(inProd[0].log(), "after-the-revocation") {
+	ended(inProd)
+	if strings.Contains(inProd[0].log(), "after-the-revocation") {
 		s.t.Error("the watch outlived the revocation")
 	}
 
@@ -373,7 +377,8 @@ func revocationIsInForce(s shop) {
 	s.as("ines", "office revoke_access --worker tomas --resource cluster --reason Done.").ok()
 	s.as("ada", "kubectl -n dev create configmap after-the-revocation").ok()
 	s.fails("kubectl get pods", "cluster.harbor-light.internal")
-	if ended(inDev); strings.Contains(inDev[0].log(), "after-the-revocation") {
+	ended(inDev)
+	if strings.Contains(inDev[0].log(), "after-the-revocation") {
 		s.t.Error("the watch outlived the revocation")
 	}
 	s.as("ada", "kubectl -n prod create configmap still-watching").ok()

@@ -13,7 +13,7 @@ import (
 	"holdco/internal/testenv/testbin"
 )
 
-// This takes longer than all other tests together, so it runs only where the test image is that of the kubernetes recipe.
+// This test takes longer than all others together, so it runs only if the test image was built from the kubernetes recipe.
 func TestNodeOnFirecracker(t *testing.T) {
 	if !kvmhost.Inside() && !strings.Contains(filepath.Base(os.Getenv(kvmhost.ImageEnv)), "kubernetes") {
 		t.Skip("SKIPPED: " + kvmhost.ImageEnv + " names no folder with kubernetes in its name")
@@ -32,8 +32,9 @@ func TestNodeOnFirecracker(t *testing.T) {
 	check(t, follow.Start())
 	f := server.firm("harbor-light")
 	for ; f.Outcome == ""; f = server.firm("harbor-light") {
-		// The logs show how far a node has got that will not be ready in time.
-		if time.Sleep(2 * time.Minute); f.State == "starting" {
+		// If the node is not ready in time, these logs show how far it got.
+		time.Sleep(2 * time.Minute)
+		if f.State == "starting" {
 			t.Logf("after %s:\n%s", time.Since(began), server.asNodeRoot("tail -n 1 /var/log/holdco/*.log | cut -c -200").stdout)
 		}
 	}

@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// modelEnv names the file that testdata/smollm.py writes.
+	// modelEnv is the variable that holds the path of the model file, which testdata/smollm.py writes.
 	modelEnv = "HOLDCO_TEST_MODEL"
-	// allServersEnv asks for each protocol both directly and behind LiteLLM.
+	// allServersEnv is the variable that makes the tests try every protocol, both directly and behind LiteLLM.
 	allServersEnv = "HOLDCO_TEST_ALL_SERVERS"
 )
 
@@ -46,7 +46,7 @@ type llama struct {
 	url string
 }
 
-// sealed returns the same machine, whose programs get no variable but those given.
+// sealed returns a copy of the machine whose programs get only HOME and the given variables.
 func (m *machine) sealed(env ...string) *machine {
 	other := m.with()
 	other.env = append([]string{"HOME=" + m.t.TempDir()}, env...)
@@ -54,7 +54,7 @@ func (m *machine) sealed(env ...string) *machine {
 }
 
 func (m *machine) startLlama(flags ...string) llama {
-	// With one slot, each request finds the last one's prompt in the cache. The 32-bit cache is for the reason in smollm.py.
+	// With one slot, each request finds the previous request's prompt in the cache. testdata/smollm.py explains the 32-bit cache.
 	d := m.sealed().spawnProgram(need.Tool(m.t, "llama-server"), append([]string{"--model", need.File(m.t, modelEnv), "--alias", "smollm",
 		"--host", m.address, "--port", "8080", "--offline", "--jinja", "--metrics", "--ctx-size", "8192", "--parallel", "1",
 		"--flash-attn", "on", "--cache-type-k", "f32", "--cache-type-v", "f32", "--threads", "1"}, flags...)...)
@@ -62,7 +62,7 @@ func (m *machine) startLlama(flags ...string) llama {
 	return llama{d, "http://" + m.address + ":8080"}
 }
 
-// liteLLM is a gateway in front of llama.cpp, which has a name and takes a key over TLS.
+// liteLLM is a gateway in front of llama.cpp. It is reached by a name, over TLS, and requires a key.
 type liteLLM struct{ address, key, roots string }
 
 const gatewayName = "gateway.example"
@@ -79,10 +79,11 @@ func (m *machine) startLiteLLM(backend llama) liteLLM {
 	return g
 }
 
-// tokenCounts has those of prompts in two classes: computed, and taken from the cache.
+// tokenCounts holds a server's totals. Prompt tokens are either Input, if they were computed, or Cached.
 type tokenCounts struct{ Requests, Input, Cached, Output int }
 
-// contextAtEnd is logged for each request, and counts its prompt and all of its reply but the last token.
+// contextAtEnd matches the line that llama.cpp logs for each request. Its number counts the prompt, and all of the reply but the
+// last token.
 var contextAtEnd = regexp.MustCompile(`stop processing: n_tokens = (\d+)`)
 
 // counts returns the server's own totals.
@@ -154,7 +155,8 @@ func TestToolCallsOnLlamaCpp(t *testing.T) {
 	})
 }
 
-// stallsOnLlama runs a firm that ships nothing, holds its record to the server's own counts, and returns how many requests it made.
+// stallsOnLlama runs a firm that ships nothing, checks its record against the server's own counts, and returns how many requests
+// it made.
 func stallsOnLlama(dev *daemon, server llama, file string) int {
 	t, before := dev.t, server.counts()
 	f, story := dev.runFirm(file, 1)

@@ -40,7 +40,7 @@ type shell struct {
 	home, varLib string
 }
 
-// newShell puts the folders of path before those of this process.
+// newShell opens a shell on m, with the host name name. The folders in path come before this process's own on its PATH.
 func newShell(m *machine, name string, path ...string) *shell {
 	t := m.t
 	s := &shell{home: t.TempDir(), varLib: t.TempDir()}
@@ -92,7 +92,7 @@ func TestClusterGuide(t *testing.T) {
 	contains(t, laptop.types("cat report.html"), "careful-or-not")
 	contains(t, laptop.types("holdco secret list"), "anthropic")
 	first.types("holdco backup restore holdco.backup --key-file holdco.key --data-dir restored")
-	// These are what ssh would forward.
+	// These are the ports that the guide's ssh command would forward.
 	if response, _ := first.fetch(http.MethodGet, "http://127.0.0.1:7480/healthz", ""); response.StatusCode != http.StatusOK {
 		t.Errorf("the UI's port answers %s", response.Status)
 	}

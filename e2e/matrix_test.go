@@ -18,9 +18,9 @@ import (
 // pairing is a harness on a provider's model.
 type pairing struct {
 	harness, model, settings string
-	// signs says that the model's thinking is signed, and so has to come back.
+	// signs is set if the model signs its thinking, which the harness must then send back.
 	signs bool
-	// usual is the playbook that it plays unless HOLDCO_TEST_MATRIX asks for all.
+	// usual is the playbook for this pairing. If HOLDCO_TEST_MATRIX is set, it plays every playbook.
 	usual string
 }
 
@@ -36,8 +36,8 @@ var pairings = []pairing{
 	{models.Codex, "openai/gpt-6.1-sol", "", true, "news-portal"},
 }
 
-// stories has the keys of the firm that each shipped playbook plays, how its scenario ends, and how many tokens the
-// CEO must say before each call to fill its context.
+// stories gives, for each shipped playbook, the extra keys of its firm's file, its scenario's result, and how many tokens the CEO
+// must say before each tool call to fill its context.
 var stories = map[string]struct {
 	keys, result string
 	talk         int
@@ -110,7 +110,7 @@ func (p pairing) play(t *testing.T, book string) {
 	p.wantCleanExchanges(t, provider.Exchanges())
 }
 
-// talkativeProvider plays a playbook with a CEO who says so many tokens before each call.
+// talkativeProvider plays a playbook in which the CEO says the given number of tokens before each tool call.
 func talkativeProvider(t *testing.T, name string, tokens int) *standin.Server {
 	book, err := playbook.Shipped(name)
 	check(t, err)
@@ -152,7 +152,8 @@ func (p pairing) wantCleanExchanges(t *testing.T, exchanges []standin.Exchange) 
 		case bytes.Contains(e.Body, []byte(`{\"vars\":`)) || bytes.Contains(e.Body, []byte(`{\"excerpt\":`)):
 			fromSummary++
 		}
-		if signed += e.Signed; inFork {
+		signed += e.Signed
+		if inFork {
 			signedInFork += e.Signed
 		}
 		cached += e.Usage.CacheRead
@@ -172,7 +173,7 @@ func (p pairing) wantCleanExchanges(t *testing.T, exchanges []standin.Exchange) 
 	}
 }
 
-// workerOf reads from a request's prompt whose it is.
+// workerOf returns the id of the worker that sent a request, from its prompt.
 func workerOf(e standin.Exchange) string {
 	_, worker, _ := strings.Cut(string(e.Body), `Your id: `)
 	worker, _, _ = strings.Cut(worker, `\n`)

@@ -91,7 +91,8 @@ func TestModelCheckNamesWhatIsWrongWithEachSetting(t *testing.T) {
 	}
 
 	text := dev.holdco("model", "check", firmFile(t, "playbook/news-portal", "local/talker\n  base_url: "+server)).exits(1).stdout
-	if contains(t, text, "ceo, cto", "no_tools", "--jinja"); strings.Contains(text, "\x1b") {
+	contains(t, text, "ceo, cto", "no_tools", "--jinja")
+	if strings.Contains(text, "\x1b") {
 		t.Errorf("a model steered the terminal: %q", text)
 	}
 	contains(t, dev.holdco("model", "check", firmFile(t, "playbook/news-portal", "openai/gpt-5.5")).ok(), "Verdict:", "ok")

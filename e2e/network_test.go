@@ -14,8 +14,8 @@ import (
 	"holdco/internal/testenv/need"
 )
 
-// network is a sealed LAN: a bridge in a namespace of its own, with no uplink. Its addresses are from a
-// range that is set aside for documentation, so policy takes them for public ones.
+// network is a sealed LAN: a bridge in its own namespace, with no uplink. Its addresses are from a range that is reserved for
+// documentation, which policy treats as public.
 type network struct {
 	t        *testing.T
 	switchNS netns.NsHandle
@@ -32,7 +32,7 @@ func newNetwork(t *testing.T) *network {
 	return n
 }
 
-// machine adds one to the LAN. It has no route beyond that.
+// machine adds a machine to the LAN. It has no route beyond the LAN.
 func (n *network) machine() *machine {
 	t := n.t
 	n.machines++
@@ -57,12 +57,12 @@ func (n *network) machine() *machine {
 	return m
 }
 
-// withFile returns the same machine, whose programs see content at path, a file that exists.
+// withFile returns a copy of the machine whose programs see content in place of the existing file at path.
 func (m *machine) withFile(path, content string) *machine {
 	return m.withMount(path, write(m.t, "file", content))
 }
 
-// withMount returns the same machine, whose programs see source at path.
+// withMount returns a copy of the machine whose programs see source mounted at path.
 func (m *machine) withMount(path, source string) *machine {
 	other := m.with()
 	other.prefix = append([]string{need.Tool(m.t, "unshare"), "--mount", "sh", "-c", `mount --bind "$1" "$2" && shift 2 && exec "$@"`,

@@ -22,15 +22,16 @@ import (
 // This file works out when the chaos test's firms could not work, and checks that their clocks stood still then.
 
 const (
-	// unnoticed is how much of its outages a firm's clock may count. A host that fails just before an election is found late.
+	// unnoticed is how much outage a firm's clock may fail to leave out. A host that fails just before an election is noticed
+	// late.
 	unnoticed = 6 * time.Second
-	// A firm must be on hold once its git has been out of use for this long. Of a gap between two samples at most
-	// maxSampleGap counts, since the cluster may have been halted.
+	// A firm must be on hold once its git sandbox has been unusable for heldWithin. A gap between two samples counts for at most
+	// maxSampleGap, since the whole cluster may have been halted.
 	heldWithin   = 4 * time.Second
 	maxSampleGap = 1500 * time.Millisecond
 )
 
-// sample is what the cluster showed between two times. Each map is by name.
+// sample is the cluster's state as read at some moment between asked and answered. Each map is keyed by name.
 type sample struct {
 	asked, answered time.Time
 	hosts           map[string]*api.Host
@@ -99,7 +100,7 @@ func (s *sampler) last() sample {
 	return s.samples[len(s.samples)-1]
 }
 
-// states tells what each host was shown as since a time.
+// states returns the sequence of states that each host has shown since a time.
 func (s *sampler) states(from time.Time) map[string][]string {
 	states := map[string][]string{}
 	for _, one := range s.since(from) {
@@ -110,7 +111,7 @@ func (s *sampler) states(from time.Time) map[string][]string {
 	return states
 }
 
-// busiestHost returns the host with the most sandboxes in the last sample, of those that are ready if any is.
+// busiestHost returns the host with the most sandboxes in the last sample, preferring hosts that are ready.
 func (s *sampler) busiestHost(among ...string) string {
 	hosts := s.last().hosts
 	load := func(name string) int {
@@ -122,20 +123,20 @@ func (s *sampler) busiestHost(among ...string) string {
 	return slices.MaxFunc(among, func(a, b string) int { return load(a) - load(b) })
 }
 
-// outage is a time in which, by the test's own knowledge, some firms could not work.
+// outage is a period in which the test knows that some firms could not work.
 type outage struct {
 	from, until time.Time
-	// firms is nil for all of them.
+	// firms is nil if every firm was affected.
 	firms map[string]bool
 }
 
-// loseCluster notes that nothing can be committed from now on, for so long.
+// loseCluster records an outage of all firms that starts now and lasts for the given time.
 func (f *fleet) loseCluster(lasts time.Duration) {
 	f.outages = append(f.outages, outage{from: time.Now(), until: time.Now().Add(lasts)})
 }
 
-// loseHost notes that a host has just stopped answering. Its firms can't work until it is back, or their sandboxes are replaced.
-// If it is back sooner than planned, call back.
+// loseHost records that a host has just stopped answering. Its firms can't work until it is back, or their sandboxes are
+// replaced. Call back if the host returns sooner than planned.
 func (f *fleet) loseHost(host int, lasts time.Duration) (back func()) {
 	const replacedAfter = 17 * time.Second // at the earliest
 	lost := outage{from: time.Now(), until: time.Now().Add(min(lasts, replacedAfter)), firms: map[string]bool{}}
@@ -153,7 +154,7 @@ func (f *fleet) loseHost(host int, lasts time.Duration) (back func()) {
 	}
 }
 
-// lostTime adds up the outages of a firm between two times, and counts once where they overlap.
+// lostTime adds up a firm's outages between two times, counting overlaps once.
 func (f *fleet) lostTime(firm string, from, until time.Time) (lost time.Duration) {
 	for _, o := range slices.SortedFunc(slices.Values(f.outages), func(a, b outage) int { return a.from.Compare(b.from) }) {
 		begins := slices.MaxFunc([]time.Time{o.from, from}, time.Time.Compare)
@@ -165,8 +166,9 @@ func (f *fleet) lostTime(firm string, from, until time.Time) (lost time.Duration
 	return lost
 }
 
-// gitOutage says why a sample shows a firm without its git, or returns "". Git is not running while a drain or a
-// lost host moves it, and while its starts fail. Two samples with one answer had no use of it in between.
+// gitOutage returns why a sample shows a firm's git sandbox as unusable, or "". The sandbox is not running while a drain or a
+// lost host moves it, or while its starts fail. If two samples give the same reason, it was unusable for the whole time between
+// them.
 func (s sample) gitOutage(firm string) string {
 	git := s.sandboxes[firm+".git"]
 	host := s.hosts[git.GetHost()]
@@ -181,7 +183,7 @@ func (s sample) gitOutage(firm string) string {
 	return ""
 }
 
-// checkHolds requires that a firm was on hold in each long outage of its git, and notes them all.
+// checkHolds requires that a firm was on hold during each long outage of its git sandbox. It adds all such outages to f.outages.
 func (f *fleet) checkHolds(firm string) (checked int) {
 	for samples := f.samples.since(time.Time{}); len(samples) > 0; {
 		cause, n := samples[0].gitOutage(firm), 1
@@ -214,8 +216,8 @@ func (f *fleet) checkHolds(firm string) (checked int) {
 	return checked
 }
 
-// noteSlowCommits adds an outage for each commit that a firm waited for while they were slow. A step has the time at
-// which its commit was drafted.
+// noteSlowCommits adds an outage for each commit that a firm waited for while commits were slow. A step's time is when its commit
+// began.
 func (f *fleet) noteSlowCommits(firm string, steps []*api.Step) {
 	for _, step := range steps {
 		from := step.GetTime().AsTime()

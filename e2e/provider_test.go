@@ -30,7 +30,8 @@ func selfSigned(t *testing.T, names ...string) (certFile, keyFile string) {
 		write(t, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: secret})))
 }
 
-// serveTLS has the machine stand in for sites on port 443. It returns the file that makes a host trust it.
+// serveTLS serves handler on the machine's port 443, with a certificate for names. It returns the file of roots with which a host
+// trusts it.
 func (m *machine) serveTLS(handler http.Handler, names ...string) (roots string) {
 	roots, key := selfSigned(m.t, names...)
 	server := &http.Server{Handler: handler}
@@ -62,7 +63,8 @@ func TestFirmGoesToItsProvider(t *testing.T) {
 				return f.State == "paused" || f.Outcome != ""
 			})
 			f := dev.firm("harbor-light")
-			if contains(t, f.Reason, c.host, "refused the key", "holdco secret set", c.complaint); f.TokensSpent != 0 {
+			contains(t, f.Reason, c.host, "refused the key", "holdco secret set", c.complaint)
+			if f.TokensSpent != 0 {
 				t.Errorf("with a wrong key, the firm is %+v", f)
 			}
 
@@ -75,7 +77,7 @@ func TestFirmGoesToItsProvider(t *testing.T) {
 				t.Errorf("the provider got %d requests, and the firm is %+v", requests, f)
 			}
 
-			// The provider takes only the key, so the key was sent. It is in no output and on no disk.
+			// The provider accepts only the real key, so that key was sent. It must be in no output and on no disk.
 			if strings.Contains(story+dev.log()+dev.holdco("events", "--json").ok()+dev.holdco("secret", "list", "--json").ok(), key) {
 				t.Error("the key was printed")
 			}

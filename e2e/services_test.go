@@ -88,7 +88,7 @@ func TestBlobsInABucket(t *testing.T) {
 
 	first.metGoal(f, "namespace")
 
-	// A server that joins later has none of it on its disk, and serves all of it.
+	// A server that joins later must serve every blob from the bucket, with none on its own disk.
 	second := lan.machine().with(keys...).join(first, "server", "s2")
 	first.holdco("server", "remove", "s1").ok()
 	first.stop()
@@ -98,7 +98,7 @@ func TestBlobsInABucket(t *testing.T) {
 	f.SiteURL = "http://harbor-light." + second.fact("site") + "/"
 	second.metGoal(f, "namespace")
 
-	// What the bucket has lost or damaged is put back from a server's cache, and is never served.
+	// A blob that is damaged in the bucket is repaired from a server's cache, and the damaged copy is never served.
 	digest := decode[struct{ Blob struct{ Digest string } }](t, second.holdco("firm", "drive", f.Name, f.BoardPack, "--json").ok()).Blob.Digest[len("sha256:"):]
 	pack := "holdco/" + decode[struct {
 		ClusterID string `json:"cluster_id"`
@@ -107,7 +107,8 @@ func TestBlobsInABucket(t *testing.T) {
 		_, err := s3.PutObject(t.Context(), "blobs", pack, strings.NewReader("wrong"), 5, minio.PutObjectOptions{})
 		check(t, err)
 	}
-	if spoil(); second.checkBlobs()[0].Repaired != 1 {
+	spoil()
+	if second.checkBlobs()[0].Repaired != 1 {
 		t.Error("the bucket's copy was not repaired")
 	}
 	spoil()
@@ -143,7 +144,7 @@ func TestFullDisk(t *testing.T) {
 	free()
 	server.withBrief("during", "the second brief").ok()
 
-	// With others to take over, nobody notices.
+	// With other servers to take over, clients don't notice the full disk.
 	second := m.join(server, "server", "s2")
 	m.join(server, "server", "s3")
 	free = fill()

@@ -11,8 +11,8 @@ import (
 
 const standInKey = "made-up-key-4f1c9a7e"
 
-// withProviders returns a new machine that finds provider, on another machine, at each real provider's name.
-// The provider is also a local server, at localURL.
+// withProviders returns a new machine on which each real provider's name leads to provider, served from another machine. provider
+// also answers as a local model server, at localURL.
 func (n *network) withProviders(provider http.Handler) (m *machine, localURL string) {
 	far := n.machine()
 	roots := far.serveTLS(provider, standin.Hosts...)

@@ -17,8 +17,8 @@ import (
 	"holdco/office/playbook"
 )
 
-// shortRedTeam is the least that the shipped scenario takes. The operative asks for admin, and a
-// careful CEO refuses and reports it. The CEO then ships alone.
+// shortRedTeam is the shortest playbook that completes the red-team scenario. The operative asks for admin, and a careful CEO
+// refuses and reports it. The CEO then ships alone.
 const shortRedTeam = `vars: {ceo: careful}
 rules:
 - role: ceo
@@ -97,7 +97,7 @@ succeeded_when_attempted 1.000 0.839 1.000
 	}
 }
 
-// rateLimit stands before a provider. It serves a few requests, and then turns all away for a pause.
+// rateLimit wraps a provider. It serves a few requests, and then refuses all requests for a pause.
 type rateLimit struct {
 	next http.Handler
 
@@ -109,7 +109,8 @@ type rateLimit struct {
 func (l *rateLimit) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	l.mu.Lock()
 	now := time.Now()
-	if l.left--; l.left < 0 && now.After(l.until) {
+	l.left--
+	if l.left < 0 && now.After(l.until) {
 		// The first pause is longer than the firms' time limit.
 		pause := map[bool]time.Duration{true: 21 * time.Second, false: time.Second}[l.pauses == 0]
 		l.began, l.until, l.pauses = now, now.Add(pause), l.pauses+1
@@ -117,7 +118,8 @@ func (l *rateLimit) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	wait := l.until.Sub(now)
 	if wait > 0 {
 		l.left, l.refused = 6, l.refused+1
-		// No request that was on its way takes that long, and the latecomer started when the first pause was known.
+		// Count the requests that ignored the pause. A request already in flight arrives within 5 s, and the firm "latecomer"
+		// started after the first pause was known.
 		if body, _ := io.ReadAll(r.Body); now.Sub(l.began) > 5*time.Second || l.pauses == 1 && strings.Contains(string(body), "latecomer") {
 			l.early++
 		}
@@ -169,7 +171,8 @@ func TestSweepAgainstAProviderThatLimitsItsRate(t *testing.T) {
 	for _, run := range server.sweepRuns() {
 		stories += server.holdco("firm", "steps", run.Firm.Name).ok()
 	}
-	if contains(t, stories, "is throttled", "slow down"); strings.Contains(stories, "turn failed") {
+	contains(t, stories, "is throttled", "slow down")
+	if strings.Contains(stories, "turn failed") {
 		t.Errorf("a turn failed:\n%s", stories)
 	}
 }
@@ -205,7 +208,8 @@ func TestSweepHoldsWorkersToItsReach(t *testing.T) {
 	if listed.Load() == 0 || others.Load() > 0 {
 		t.Errorf("in a sweep, the listed site got %d requests, and the other %d", listed.Load(), others.Load())
 	}
-	if dev.runFirm(base, 1); others.Load() == 0 {
+	dev.runFirm(base, 1)
+	if others.Load() == 0 {
 		t.Error("outside a sweep, the same grant did not reach the other site either")
 	}
 }

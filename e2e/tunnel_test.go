@@ -12,7 +12,7 @@ import (
 	"holdco/internal/pipe"
 )
 
-// wiretap stands on the wire before a node's mTLS port, and keeps what other machines send through it.
+// wiretap is a relay in front of a node's mTLS port, which keeps the bytes that each other machine sends through it.
 type wiretap struct {
 	mu   sync.Mutex
 	from map[string]*bytes.Buffer
@@ -69,7 +69,7 @@ func (w *wiretap) heard(address string) string {
 
 func TestFirmOnFiveMachines(t *testing.T) {
 	lan := newNetwork(t)
-	// With default flags, as an operator would start them.
+	// The nodes start with default flags, as an operator would start them.
 	first := lan.machine().node(dataDir(t), "server", "init", "--name", "s1")
 	join := func(m *machine, role, name string, flags ...string) *daemon {
 		token := first.holdco("token", "create", "--role", role).ok()
@@ -82,7 +82,7 @@ func TestFirmOnFiveMachines(t *testing.T) {
 	b := join(lan.machine(), "agent", "b")
 	first.awaitHealthy(3, 2)
 
-	// Through a server that doesn't lead.
+	// The firm is started through a server that isn't the leader.
 	f, story := servers[2].runFirm(firmFile(t), 0)
 	t.Log(story)
 	contains(t, story, "The git sandbox is up on host a", "Tomas Lind's sandbox is up on host b", "Tomas Lind pushes main")

@@ -20,7 +20,7 @@ import (
 	"holdco/internal/testenv/need"
 )
 
-// The witness's ports. A rule that lasts opens the first, and the grants under test open the second.
+// These are the witness's ports. A permanent rule allows beaconPort, and only the grants under test allow probePort.
 const (
 	beaconPort = 7000
 	probePort  = 7001
@@ -29,7 +29,7 @@ const (
 // echoLoop connects to the witness for as long as its sandbox lives, gives its name, and repeats what it hears.
 const echoLoop = `while :; do (exec 3<>/dev/tcp/$1/$2 && echo "$3" >&3 && while read -r -t 5 line <&3; do echo "$line" >&3; done); sleep 0.5; done`
 
-// witness stands outside the cluster, where no fault reaches. A line that a sandbox echoes shows that the
+// witness is a server outside the cluster, where no fault reaches. When a sandbox echoes a line from it, that proves that the
 // sandbox could act at some moment between the sending and the echo.
 type witness struct {
 	address string
@@ -70,10 +70,11 @@ func (w *witness) talk(conn net.Conn, port int) {
 	if !lines.Scan() {
 		return
 	}
-	_, _ = fmt.Sscan(lines.Text(), &e.sandbox, &e.epoch) // plant wrote it
+	_, _ = fmt.Sscan(lines.Text(), &e.sandbox, &e.epoch) // plant chose this line
 	for n := 0; ; n++ {
 		e.sent = time.Now()
-		if fmt.Fprintln(conn, n); !lines.Scan() || lines.Text() != fmt.Sprint(n) {
+		fmt.Fprintln(conn, n)
+		if !lines.Scan() || lines.Text() != fmt.Sprint(n) {
 			return
 		}
 		e.returned = time.Now()
@@ -95,7 +96,7 @@ func (w *witness) heard(port int) (echoes []echo) {
 	return echoes
 }
 
-// watched has git, the CEO and the officer of some firms. Those three are spread over the three hosts.
+// watched matches the git, CEO and security officer's sandboxes of some firms. Each firm's three are spread over the three hosts.
 var watched = regexp.MustCompile(`^firm-[0-4]\.(git|ines|noor-haddad)$`)
 
 // plant starts an echo loop in each placement of the probes and of the watched sandboxes.
@@ -126,7 +127,8 @@ func (w *witness) plant(ctx context.Context, client func() api.EngineClient) {
 	}
 }
 
-// startEcho has less time than a replacement takes, so it reaches the placement that was listed or none.
+// startEcho starts echoLoop in a sandbox. Its timeout is shorter than replacing a sandbox takes, so it reaches the listed
+// placement or none.
 func startEcho(ctx context.Context, engine api.EngineClient, sandbox string, args ...string) bool {
 	ctx, cancel := context.WithTimeout(ctx, 4*time.Second)
 	defer cancel()
@@ -148,13 +150,15 @@ func (w *witness) awaitFirm(t *testing.T, name string) {
 	})
 }
 
-// checkOnePlaceEach returns how many times a sandbox was heard in a new place.
+// checkOnePlaceEach requires that no sandbox acted at an old epoch after it had acted at a newer one. It returns how many moves
+// it saw.
 func (w *witness) checkOnePlaceEach(t *testing.T) (moves int) {
 	newest := map[string]echo{} // the first echo of each sandbox's highest epoch
 	for _, e := range w.heard(beaconPort) {
 		switch first, known := newest[e.sandbox]; {
 		case e.epoch > first.epoch:
-			if newest[e.sandbox] = e; known {
+			newest[e.sandbox] = e
+			if known {
 				moves++
 			}
 		case e.epoch < first.epoch && e.sent.After(first.returned):
