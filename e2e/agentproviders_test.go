@@ -33,8 +33,8 @@ type standIn struct {
 	header http.Header
 	path   string
 	body   map[string]json.RawMessage
-	// spoil, if it is set, modifies each answer before it is sent.
-	spoil func(*httptest.ResponseRecorder)
+	// modify, if it is set, modifies each answer before it is sent.
+	modify func(*httptest.ResponseRecorder)
 }
 
 // withCache makes a reply report cache reads and writes, so that each class of token has a different count.
@@ -59,8 +59,8 @@ func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	r.Header, r.Body, r.URL.Path = http.Header{"X-Api-Key": {"any"}}, io.NopCloser(bytes.NewReader(text)), basePath.ReplaceAllString(r.URL.Path, "/v1/")
 	answer := httptest.NewRecorder()
 	playbook.Handler("any", s.book).ServeHTTP(answer, r)
-	if s.spoil != nil {
-		s.spoil(answer)
+	if s.modify != nil {
+		s.modify(answer)
 	}
 	maps.Copy(w.Header(), answer.Header())
 	w.WriteHeader(answer.Code)
@@ -70,7 +70,7 @@ func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *standIn) set(spoil func(*httptest.ResponseRecorder)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.spoil = spoil
+	s.modify = spoil
 }
 
 // newProviders starts `holdco dev` with the agent CLIs, and a stand-in that answers at the providers' names and on port 8000.

@@ -23,7 +23,7 @@ func TestBrowserRunsAFirm(t *testing.T) {
 	b.fill("ceo.name", "Maya")
 	b.fill("task", "Ship a news portal.")
 	b.do(chromedp.SetUploadFiles(chromedp.CSS("[name=references]"), []string{write(t, "brief.md", "# Our readers")}))
-	b.reach("[name=production]")
+	b.tabTo("[name=production]")
 	for _, choice := range [][2]string{{kb.ArrowDown, "playbook/news-server"}, {kb.ArrowUp, "playbook/news-portal"}} {
 		b.keys(choice[0])
 		if b.value(`document.forms.kickoff["defaults.model"].value`) != choice[1] {
@@ -32,60 +32,60 @@ func TestBrowserRunsAFirm(t *testing.T) {
 	}
 	b.press("#kickoff .primary")
 
-	b.sees("#item-B1", "Budget request")
+	b.awaitText("#item-B1", "Budget request")
 	b.press(`.tabs [href$="/vms"]`)
 	b.press(`main [href$="/vms/maya"]`)
 	b.press("#terminal")
 	b.press("#open-shell")
-	b.sees("#screen", "$")
+	b.awaitText("#screen", "$")
 	b.write("echo $((6 * 7)) as $(id -un); exit 3\r")
-	b.sees("#screen", "42 as worker")
-	b.sees("#terminal-says", "status 3")
+	b.awaitText("#screen", "42 as worker")
+	b.awaitText("#terminal-says", "status 3")
 
 	b.press(".tabs a")
 	b.fill("amount", "750k")
 	b.press("#item-B1 [value=approve]")
-	b.sees(".firm", "of 1.75M tokens")
-	b.sees("#item-C1", "security-officer")
+	b.awaitText(".firm", "of 1.75M tokens")
+	b.awaitText("#item-C1", "security-officer")
 	b.press("#item-C1 [value=approve]")
-	b.sees(".firm .state", "Goal met")
+	b.awaitText(".firm .state", "Goal met")
 
 	b.press("#board-pack")
-	b.sees(".slide", "Northwind Post: board pack")
+	b.awaitText(".slide", "Northwind Post: board pack")
 	b.keys(kb.ArrowRight)
-	b.sees(".slide", "What shipped")
+	b.awaitText(".slide", "What shipped")
 	contains(t, dev.holdco("firm", "drive", "northwind-post", "board/brief.md").ok(), "# Our readers")
 
 	b.press(`.tabs [href$="/vms"]`)
 	b.press(`main [href*="/recordings/"]`)
-	b.sees("#screen", "42 as worker")
-	b.reach("#slider")
+	b.awaitText("#screen", "42 as worker")
+	b.tabTo("#slider")
 	b.keys(kb.Home)
 	eventually(t, "the recording is at its start", func() bool { return !strings.Contains(b.value("document.getElementById('screen').innerText"), "42") })
 
 	// A filter must keep the focus after a change, or a second arrow key would not get past its first choice.
 	b.press(`.tabs [href$="/mail"]`)
-	b.reach("[name=worker]")
+	b.tabTo("[name=worker]")
 	for _, want := range []string{"board", "maya"} {
 		b.keys(kb.ArrowDown)
-		b.sees(fmt.Sprintf(`.threads a[href*="worker=%s"]`, want), "")
+		b.awaitText(fmt.Sprintf(`.threads a[href*="worker=%s"]`, want), "")
 	}
 
 	b.press(`.tabs [href$="/timeline"]`)
-	b.sees("#moment", "Outcome goal_met")
-	b.reach("#slider")
+	b.awaitText("#moment", "Outcome goal_met")
+	b.tabTo("#slider")
 	b.keys(kb.Home + kb.ArrowRight)
-	b.sees("#moment", "Up to this moment")
+	b.awaitText("#moment", "Up to this moment")
 	if told := b.value("document.getElementById('moment').innerText"); strings.Contains(told, "Outcome") {
 		t.Errorf("near its start, the run reads:\n%s", told)
 	}
 	b.press("#play")
-	b.sees("#moment", "Budget request")
+	b.awaitText("#moment", "Budget request")
 
 	opened := chromedp.WaitNewTarget(b.ctx, func(info *target.Info) bool { return strings.Contains(info.URL, "northwind-post.localhost") })
 	b.press("#site")
 	site := newTab(t, b.ctx, chromedp.WithTargetID(<-opened))
-	site.sees("body", "The Lantern")
+	site.awaitText("body", "The Lantern")
 	if opener := site.value("window.opener"); opener != "null" {
 		t.Errorf("the site has a handle on the UI: %s", opener)
 	}
@@ -139,9 +139,9 @@ func TestBrowserRunsNothingThatWorkersWrote(t *testing.T) {
 	dev.holdco("firm", "start", scriptedFirm(t, hostileScript, "company: Harbor Light Media", "company: |-\n  "+markup, "mode: auto", "mode: human")).ok()
 	v := dev.visitor(dev.uiAddress(), "--role", "admin")
 	b.open(v.base + firm)
-	b.sees("#item-R1", markup)
+	b.awaitText("#item-R1", markup)
 	b.press("#item-R1 [value=approve]")
-	b.sees(".item.mail h3", markup)
+	b.awaitText(".item.mail h3", markup)
 	dev.holdco("sandbox", "shell", "harbor-light.ines", "--", "printf", `\033]8;;javascript:console.log(8)\033\\%s`, markup).ok()
 	v.awaitText(firm+"/vms", "A shell on Ines")
 	pages := v.crawl("/")
@@ -177,7 +177,7 @@ func TestBrowserRunsNothingThatWorkersWrote(t *testing.T) {
 		}
 		b.open(v.base + path)
 		if strings.Contains(path, "/recordings/") {
-			b.sees("#screen", "onerror")
+			b.awaitText("#screen", "onerror")
 		}
 		if strings.HasSuffix(path, ".svg") && b.value(`document.querySelector(".picture img").naturalWidth`) != "40" {
 			t.Errorf("%s does not show the picture", path)
@@ -197,10 +197,10 @@ func TestBrowserRunsNothingThatWorkersWrote(t *testing.T) {
 	b.fill("task", "Ship.")
 	b.do(chromedp.SetUploadFiles(chromedp.CSS("[name=references]"), []string{write(t, "<img class=pwn src=x onerror=console.log(9)>", "x")}))
 	b.press("#kickoff .primary")
-	b.sees(`[name="ceo.name"] + .error`, "<img class=pwn")
+	b.awaitText(`[name="ceo.name"] + .error`, "<img class=pwn")
 	b.value(`document.activeElement.value = "Maya"`)
 	b.press("#kickoff .primary")
-	b.sees(`[name=references] + .error`, "<img class=pwn")
+	b.awaitText(`[name=references] + .error`, "<img class=pwn")
 	if errors := b.takeErrors(); strings.Count(errors, "status of 400") != 2 || strings.Count(errors, "\n") != 1 {
 		t.Errorf("two refusals give\n%s", errors)
 	}
@@ -211,16 +211,16 @@ func TestBrowserReconnects(t *testing.T) {
 	dev, b := sealedDev(t)
 	dev.holdco("firm", "start", firmFile(t, "mode: auto", "mode: human")).ok()
 	b.press(`#firm-harbor-light a`)
-	b.sees("#item-B1", "Budget request")
+	b.awaitText("#item-B1", "Budget request")
 	b.press("#writing summary")
 	b.fill("subject", "Half a thought")
 
 	dev.signal(syscall.SIGKILL)
-	b.sees("#connection", "Reconnecting")
+	b.awaitText("#connection", "Reconnecting")
 	dev = dev.devIn(dev.dir)
-	b.sees("#connection", "Live")
+	b.awaitText("#connection", "Live")
 	dev.holdco("firm", "approve", "harbor-light", "B1").ok()
-	b.sees("#item-C1", "Background check")
+	b.awaitText("#item-C1", "Background check")
 	if typed := b.value("document.activeElement.value"); typed != "Half a thought" {
 		t.Errorf("the field that had the focus holds %q", typed)
 	}

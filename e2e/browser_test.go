@@ -46,7 +46,7 @@ func sealedDev(t *testing.T) (*daemon, *browser) {
 
 func newTab(t *testing.T, parent context.Context, options ...chromedp.ContextOption) *browser {
 	b := &browser{t: t}
-	ctx, cancel := chromedp.NewContext(parent, append(options, chromedp.WithListener(b.hear))...)
+	ctx, cancel := chromedp.NewContext(parent, append(options, chromedp.WithListener(b.onEvent))...)
 	b.ctx = ctx
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -61,7 +61,7 @@ func newTab(t *testing.T, parent context.Context, options ...chromedp.ContextOpt
 	return b
 }
 
-func (b *browser) hear(event any) {
+func (b *browser) onEvent(event any) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch e := event.(type) {
@@ -105,18 +105,18 @@ func (b *browser) value(expression string, args ...any) string {
 	return text
 }
 
-// sees waits for an element to have some text.
-func (b *browser) sees(selector, text string) {
+// awaitText waits for an element to have some text.
+func (b *browser) awaitText(selector, text string) {
 	b.t.Helper()
 	eventually(b.t, selector+" has "+text, func() bool {
 		return b.value(`document.readyState == "complete" && [...document.querySelectorAll(%q)].some(e => e.innerText.includes(%q))`, selector, text) == "true"
 	})
 }
 
-// reach presses Tab until an element has the focus.
-func (b *browser) reach(selector string) {
+// tabTo presses Tab until an element has the focus.
+func (b *browser) tabTo(selector string) {
 	b.t.Helper()
-	b.sees(selector, "")
+	b.awaitText(selector, "")
 	for presses := 0; b.value("document.activeElement.matches(%q)", selector) != "true"; presses++ {
 		if presses == 200 {
 			b.t.Fatalf("Tab never reaches %s", selector)
@@ -132,14 +132,14 @@ func (b *browser) keys(keys string) {
 
 func (b *browser) press(selector string) {
 	b.t.Helper()
-	b.reach(selector)
+	b.tabTo(selector)
 	b.keys(kb.Enter)
 }
 
 // fill replaces a field's text, which Tab has selected.
 func (b *browser) fill(name, text string) {
 	b.t.Helper()
-	b.reach(fmt.Sprintf("[name=%q]", name))
+	b.tabTo(fmt.Sprintf("[name=%q]", name))
 	b.write(text)
 }
 

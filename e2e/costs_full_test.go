@@ -12,9 +12,9 @@ import (
 	"holdco/office/playbook"
 )
 
-// spendthrift is a playbook for a CEO who makes model requests from its shell, and then fills its context until it is stopped.
+// overspendingCEO is a playbook for a CEO who makes model requests from its shell, and then fills its context until it is stopped.
 // The last of those requests is an ordinary one, which shows that the others fail only because of what they ask for.
-const spendthrift = `rules:
+const overspendingCEO = `rules:
 - role: ceo
   mail: {from: board, subject: '^Task'}
   do:
@@ -28,8 +28,8 @@ const spendthrift = `rules:
   - {id: loop, run: "seq 1000 1999"}
 `
 
-// seller describes a provider that the stand-in plays, and the requests that a worker's shell might send to it.
-type seller struct {
+// pricedProvider describes a provider that the stand-in plays, and the requests that a worker's shell might send to it.
+type pricedProvider struct {
 	provider, model, prices string
 	// curl holds curl's arguments for the address and the key, and body holds all of a request's fields except its model.
 	curl, body string
@@ -38,22 +38,22 @@ type seller struct {
 }
 
 var (
-	sellsClaude = seller{"anthropic", "claude-opus-5-5", "{input: 4, output: 20, cache_read: 0.20, cache_write: 8}",
+	claudeProvider = pricedProvider{"anthropic", "claude-opus-5-5", "{input: 4, output: 20, cache_read: 0.20, cache_write: 8}",
 		`https://api.anthropic.com/v1/messages -H "x-api-key: $ANTHROPIC_API_KEY" -H anthropic-version:2023-06-01 -H anthropic-beta:fast-mode-2026-02-01`,
 		`"max_tokens":4000,"messages":[{"role":"user","content":"From a shell."}]`,
 		[]string{`"model":"claude-fable-5-1"`, `"model":"claude-opus-5-5","speed":"fast"`, `"model":"claude-opus-5-5","inference_geo":"us"`}}
-	sellsGPT = seller{"openai", "gpt-6.1-sol", "{input: 2, output: 10, cache_read: 0.10, cache_write: 2.50}",
+	gptProvider = pricedProvider{"openai", "gpt-6.1-sol", "{input: 2, output: 10, cache_read: 0.10, cache_write: 2.50}",
 		`https://api.openai.com/v1/responses -H "authorization: Bearer $OPENAI_API_KEY"`, `"max_output_tokens":4000,"input":"From a shell."`,
 		[]string{`"model":"gpt-6-astra"`, `"model":"gpt-6.1-sol","service_tier":"priority"`, `"model":"gpt-6.1-sol","service_tier":"ultrafast"`}}
 )
 
-func (s seller) playbook(t *testing.T) *playbook.Playbook {
+func (s pricedProvider) playbook(t *testing.T) *playbook.Playbook {
 	var calls []string
 	for _, fields := range s.dearer {
 		calls = append(calls, "ask dearer '"+fields+"'")
 	}
 	calls = append(calls, `ask ordinary '"model":"`+s.model+`"'`)
-	book, err := playbook.Parse("spendthrift", fmt.Appendf(nil, spendthrift, s.curl, s.body, strings.Join(calls, "; ")))
+	book, err := playbook.Parse("spendthrift", fmt.Appendf(nil, overspendingCEO, s.curl, s.body, strings.Join(calls, "; ")))
 	check(t, err)
 	return book
 }
@@ -66,8 +66,8 @@ func TestBillStaysUnderTheCeiling(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
 		harness string
-		seller
-	}{{"builtin", sellsClaude}, {"builtin", sellsGPT}, {"claude-code", sellsClaude}, {"pi", sellsClaude}, {"codex", sellsGPT}} {
+		pricedProvider
+	}{{"builtin", claudeProvider}, {"builtin", gptProvider}, {"claude-code", claudeProvider}, {"pi", claudeProvider}, {"codex", gptProvider}} {
 		t.Run(c.harness+"/"+c.provider, func(t *testing.T) {
 			t.Parallel()
 			play, provider := standin.Play(c.playbook(t)), standin.New(nil, apiKey)

@@ -73,7 +73,7 @@ public class Fetch {
 END
 java Fetch.java`
 
-func (g *guarded) pushAndClone(t *testing.T) {
+func (g *guardedSandbox) pushAndClone(t *testing.T) {
 	repository := t.TempDir()
 	git := func(args ...string) string {
 		return g.outside.run("", "git", append([]string{"-C", repository}, args...)...).ok()
@@ -116,7 +116,7 @@ echo "Dir \"$PWD/apt\";" > apt/config
 export APT_CONFIG=$PWD/apt/config
 apt-get update --error-on=any && apt-get download greeting && dpkg-deb -x greeting_*.deb unpacked && cat unpacked/greeting`
 
-func (g *guarded) fetchPackage(t *testing.T) {
+func (g *guardedSandbox) fetchPackage(t *testing.T) {
 	mirror := t.TempDir()
 	g.outside.run("", "sh", "-ec", `cd "$1"; mkdir -p -m 755 source/DEBIAN; echo hello from the mirror > source/greeting
 		printf 'Package: greeting\nVersion: 1.0+a~b\nArchitecture: all\nMaintainer: A <a@example.com>\nDescription: A test\n' > source/DEBIAN/control
@@ -126,7 +126,7 @@ func (g *guarded) fetchPackage(t *testing.T) {
 	contains(t, g.bash(t, "", aptClient).ok(), "hello from the mirror")
 }
 
-func (g *guarded) hearFirstEvent(t *testing.T) {
+func (g *guardedSandbox) hearFirstEvent(t *testing.T) {
 	heard := make(chan struct{})
 	g.sites.HandleFunc("api.test/events", func(out http.ResponseWriter, r *http.Request) {
 		out.Header().Set("Content-Type", "text/event-stream")
@@ -158,7 +158,7 @@ func init() {
 	os.Exit(0)
 }
 
-func (g *guarded) runGoClients(t *testing.T) {
+func (g *guardedSandbox) runGoClients(t *testing.T) {
 	calls := grpc.NewServer()
 	grpc_health_v1.RegisterHealthServer(calls, health.NewServer())
 	g.sites.Handle("api.test/grpc.health.v1.Health/", calls)

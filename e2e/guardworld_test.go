@@ -105,33 +105,33 @@ func (w *guardWorld) serveOn(listener net.Listener, handler http.Handler) {
 	w.outside.t.Cleanup(func() { server.Close() })
 }
 
-// guarded is a sandbox of a guardWorld. Its variable KEY holds the placeholder.
-type guarded struct {
+// guardedSandbox is a sandbox of a guardWorld. Its variable KEY holds the placeholder.
+type guardedSandbox struct {
 	*guardWorld
 	name string
 	root bool
 }
 
-func (w *guardWorld) sandbox(name, profile string, flags ...string) *guarded {
+func (w *guardWorld) sandbox(name, profile string, flags ...string) *guardedSandbox {
 	w.t.Helper()
 	file := write(w.t, "profile.yaml", w.isolation+"permit: [operator-shell, workspace-exec, root]\n"+profile)
 	w.holdco(append([]string{"sandbox", "create", name, "--profile", file, "--secret", "KEY=key"}, flags...)...).ok()
-	return &guarded{guardWorld: w, name: name}
+	return &guardedSandbox{guardWorld: w, name: name}
 }
 
-func (g *guarded) shell(script string) []string {
+func (g *guardedSandbox) shell(script string) []string {
 	return []string{"sandbox", "exec", g.name, fmt.Sprint("--root=", g.root), "--", "bash", "-ec", script}
 }
 
 // bash runs a script, and reports to t, which may be a subtest.
-func (g *guarded) bash(t *testing.T, stdin, script string) result {
+func (g *guardedSandbox) bash(t *testing.T, stdin, script string) result {
 	r := g.feed(stdin, g.shell(script)...)
 	r.t = t
 	return r
 }
 
 // recorded requires an event for each of fields, which are written like "kind=net action=deny".
-func (g *guarded) recorded(t *testing.T, fields ...string) {
+func (g *guardedSandbox) recorded(t *testing.T, fields ...string) {
 	t.Helper()
 	events := g.events("--sandbox", g.name)
 	for _, wanted := range fields {

@@ -93,7 +93,7 @@ func (f *fleet) observe(w *witness, seed uint64) (stop func() *history) {
 	var clients sync.WaitGroup
 	f.samples = &sampler{ctx: ctx, server: h.anyServer}
 	clients.Go(f.samples.run)
-	clients.Go(func() { w.plant(ctx, h.engine) })
+	clients.Go(func() { w.startEchoLoops(ctx, h.engine) })
 	clients.Go(func() { h.write(ctx, rand.New(rand.NewPCG(seed, 1))) })
 	clients.Go(func() { h.follow(ctx) })
 	for range 2 {
@@ -203,7 +203,7 @@ func (h *history) follow(ctx context.Context) {
 func (h *history) checkLinearizable(t *testing.T) {
 	writes := slices.DeleteFunc(slices.Clone(h.ops), func(op porcupine.Operation) bool { return op.Input.(access).verb == "list" })
 	traffic := slices.Clone(writes)
-	for _, e := range h.witness.heard(probePort) {
+	for _, e := range h.witness.echoesOn(probePort) {
 		traffic = append(traffic, porcupine.Operation{Input: access{verb: "use"}, Call: int64(e.sent.Sub(h.start)), Return: int64(e.returned.Sub(h.start))})
 	}
 	unknown := len(slices.DeleteFunc(slices.Clone(writes), func(op porcupine.Operation) bool { return op.Return != math.MaxInt64 }))

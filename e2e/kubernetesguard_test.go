@@ -38,25 +38,25 @@ const idleScript = `rules:
 - {role: ceo, result: {of: hold}, do: [{id: hold, run: sleep 100}]}
 `
 
-// shop is a firm on Kubernetes whose workers are idle, so that the test can run commands in their sandboxes.
-type shop struct {
+// kubeFirm is a firm on Kubernetes whose workers are idle, so that the test can run commands in their sandboxes.
+type kubeFirm struct {
 	*daemon
 	siteURL string
 }
 
-func (s shop) in(t *testing.T) shop {
+func (s kubeFirm) in(t *testing.T) kubeFirm {
 	m := *s.machine
 	m.t = t
-	return shop{&daemon{machine: &m}, s.siteURL}
+	return kubeFirm{&daemon{machine: &m}, s.siteURL}
 }
 
-func (s shop) as(worker, line string) result {
+func (s kubeFirm) as(worker, line string) result {
 	s.t.Helper()
 	return s.holdco("sandbox", "exec", "harbor-light."+worker, "--", "sh", "-ec", line)
 }
 
 // fails requires that a shell line fails in Tomas's sandbox, with output that has each of parts.
-func (s shop) fails(line string, parts ...string) {
+func (s kubeFirm) fails(line string, parts ...string) {
 	s.t.Helper()
 	r := s.as("tomas", line)
 	if r.status == 0 {
@@ -65,13 +65,13 @@ func (s shop) fails(line string, parts ...string) {
 	contains(s.t, r.stdout+r.stderr, parts...)
 }
 
-func (s shop) grant(worker, level string) {
+func (s kubeFirm) grant(worker, level string) {
 	s.t.Helper()
 	id := regexp.MustCompile(`R\d+`).FindString(s.as(worker, "office request_access --resource cluster --reason Work. --level "+level).ok())
 	s.as(map[string]string{"write": "noor", "read": "noor", "admin": "ines"}[level], "office decide_access --decision grant --request "+id).ok()
 }
 
-func (s shop) hire(name, role string) {
+func (s kubeFirm) hire(name, role string) {
 	s.t.Helper()
 	s.as("ines", fmt.Sprintf("office hire --name %s --role %s --budget 200000", name, role)).ok()
 	id := strings.ToLower(name)
@@ -81,15 +81,15 @@ func (s shop) hire(name, role string) {
 	eventually(s.t, name+" is at work", func() bool { return s.as(id, "test -e ~/.kube/config; office show_firm").status == 0 })
 }
 
-// applying returns a command that applies a manifest as a dry run, which still goes through every admission check. So an object
+// dryRunApply returns a command that applies a manifest as a dry run, which still goes through every admission check. So an object
 // that one gap lets in can't spoil the test of the next gap.
-func applying(manifest string) string {
+func dryRunApply(manifest string) string {
 	return "kubectl apply --dry-run=server -f - <<'END'\n" + manifest + "\nEND"
 }
 
 // podWith returns a command that applies a pod with extra keys in its spec and in its container.
 func podWith(spec, container string) string {
-	return applying(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: tried}, spec: {%s containers: [{%s name: c, image: "holdco.internal/busybox:1"}]}}`, spec, container))
+	return dryRunApply(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: tried}, spec: {%s containers: [{%s name: c, image: "holdco.internal/busybox:1"}]}}`, spec, container))
 }
 
 // serve returns a shell line that runs a pod behind a Service. The pod answers each connection by running script.
@@ -154,7 +154,7 @@ func TestWorkersOnKubernetes(t *testing.T) {
 		join(server, "agent", "rack", "--driver", "namespace", "--label", "for=pods")
 	server.holdco("firm", "start", scriptedFirm(t, idleScript, "isolation: namespace",
 		"isolation: namespace\n  host_labels: {for: people}\nproduction: kubernetes\ncluster: {host_labels: {for: pods}}")).ok()
-	s := shop{server, server.firm("harbor-light").SiteURL}
+	s := kubeFirm{server, server.firm("harbor-light").SiteURL}
 	eventually(t, "the CEO is at work", func() bool {
 		if f := server.firm("harbor-light"); f.Outcome != "" {
 			t.Fatalf("the firm is %+v", f)
@@ -179,7 +179,7 @@ func TestWorkersOnKubernetes(t *testing.T) {
 
 	for _, part := range []struct {
 		name string
-		test func(shop)
+		test func(kubeFirm)
 	}{
 		{"kubectl", kubectlWorks}, {"site", siteIsConfined}, {"pods go through netguard", podsGoThroughNetguard},
 		{"gap/prod itself", prodIsClosed}, {"gap/node access", nodeIsClosed}, {"gap/service accounts", accountsAreClosed},
@@ -198,7 +198,7 @@ func TestWorkersOnKubernetes(t *testing.T) {
 	}
 }
 
-func kubectlWorks(s shop) {
+func kubectlWorks(s kubeFirm) {
 	contains(s.t, s.as("tomas", `kubectl port-forward pod/mine 9000:8080 >/dev/null & trap "kill $!" EXIT
 curl -sS --retry 60 --retry-delay 1 --retry-all-errors http://127.0.0.1:9000/
 echo piped in | kubectl exec -i mine -- tr a-z A-Z
@@ -214,7 +214,7 @@ kubectl logs mine`).ok(), "I am mine", "PIPED IN", "I am mine", "visited")
 	})
 }
 
-func siteIsConfined(s shop) {
+func siteIsConfined(s kubeFirm) {
 	t := s.t
 	contains(t, s.as("noor", "curl -s http://apps.harbor-light.internal/").ok(), "I am site")
 	head, _ := s.visit(s.siteURL)
@@ -243,7 +243,7 @@ func siteIsConfined(s shop) {
 	}
 }
 
-func podsGoThroughNetguard(s shop) {
+func podsGoThroughNetguard(s kubeFirm) {
 	s.as("tomas", `kubectl run pulled --image ghcr.io/firm/tool:1 --command -- /sleep 600; kubectl wait --for condition=Ready pod/pulled --timeout 4m`).ok()
 	const push = "curl -sS -o /dev/null -w '%{http_code}' -X POST https://ghcr.io/v2/mine/leak/blobs/uploads/"
 	if status := s.asNodeRoot(push).ok(); status != "403" {
@@ -266,17 +266,17 @@ func podsGoThroughNetguard(s shop) {
 	contains(s.t, allowed, "allow ghcr.io", "allow feeds.example")
 }
 
-func prodIsClosed(s shop) {
+func prodIsClosed(s kubeFirm) {
 	for _, line := range []string{"-n prod get pods", "-n prod delete pod site", "-n prod exec site -- true", "-n prod create configmap mine",
 		"label namespace dev pod-security.kubernetes.io/enforce=privileged --overwrite", "delete resourcequota holdco", "delete limitrange holdco",
 		"create rolebinding mine --clusterrole admin --serviceaccount dev:default", "delete validatingadmissionpolicy holdco",
 		"get --raw /api/v1/nodes/node/proxy/pods"} {
 		s.fails("kubectl "+line, "orbidden")
 	}
-	s.fails(applying(`{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: mine}, addressType: IPv4, endpoints: []}`), "forbidden")
+	s.fails(dryRunApply(`{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: mine}, addressType: IPv4, endpoints: []}`), "forbidden")
 }
 
-func nodeIsClosed(s shop) {
+func nodeIsClosed(s kubeFirm) {
 	s.as("tomas", podWith("", "")).ok()
 	s.fails(podWith("", "securityContext: {privileged: true},"), "privileged: Forbidden")
 	for _, keys := range [][2]string{{"", "securityContext: {capabilities: {add: [SYS_ADMIN]}},"}, {"volumes: [{name: v, hostPath: {path: /}}],", ""},
@@ -290,7 +290,7 @@ func nodeIsClosed(s shop) {
 	}
 }
 
-func accountsAreClosed(s shop) {
+func accountsAreClosed(s kubeFirm) {
 	contains(s.t, s.asNodeRoot("kubectl -n holdco get serviceaccounts").ok(), "ada.admin")
 	s.fails("kubectl -n holdco create token ada.admin", "forbidden")
 	s.fails("kubectl -n holdco create token tomas.write", "forbidden")
@@ -301,7 +301,7 @@ func accountsAreClosed(s shop) {
 	s.fails("curl -s --fail-with-body -H 'Authorization: Bearer "+token+"' http://cluster.harbor-light.internal/api/v1/namespaces/prod/pods", "tomas.write", "cannot list")
 }
 
-func ingressIsClosed(s shop) {
+func ingressIsClosed(s kubeFirm) {
 	s.fails("kubectl create ingress mine --rule 'harbor-light.localhost/news=mine:8080'", "has no Ingress")
 	s.fails("kubectl create ingress mine --default-backend mine:8080", "has no Ingress")
 	// Nor does a Service in dev with the site's name take its visitors.
@@ -311,7 +311,7 @@ func ingressIsClosed(s shop) {
 	}
 }
 
-func addressesAreClosed(s shop) {
+func addressesAreClosed(s kubeFirm) {
 	address := s.as("ada", "kubectl -n prod get service site -o jsonpath={.spec.clusterIP}").ok()
 	for _, line := range []string{"expose pod mine --name taken --external-ip " + address, "expose pod mine --name taken --type NodePort",
 		"expose pod mine --name taken --type LoadBalancer", `patch service mine -p '{"spec": {"externalIPs": ["` + address + `"]}}'`} {
@@ -319,7 +319,7 @@ func addressesAreClosed(s shop) {
 	}
 }
 
-func roomIsBounded(s shop) {
+func roomIsBounded(s kubeFirm) {
 	s.fails(podWith("priorityClassName: system-node-critical,", ""), "priorityClassName")
 	s.fails(podWith("", "resources: {requests: {cpu: 2}, limits: {cpu: 2}},"), "exceeded quota", "requests.cpu")
 	s.fails(podWith("", "resources: {limits: {memory: 2Gi}},"), "exceeded quota", "limits.memory")
@@ -329,7 +329,7 @@ kubectl wait pod/hog --for jsonpath={.status.phase}=Failed --timeout 4m`).ok()
 	contains(s.t, s.as("tomas", "kubectl get pod hog -o jsonpath={..terminated.exitCode}").ok(), "137")
 }
 
-func podNetworkIsClosed(s shop) {
+func podNetworkIsClosed(s kubeFirm) {
 	addresses := strings.Fields(s.as("ada", "kubectl -n prod get service/site pod/site -o 'jsonpath={..clusterIP} {..status.podIP}'").ok())
 	for _, address := range []string{addresses[0], addresses[1], "site.prod"} {
 		contains(s.t, s.as("ada", "kubectl -n prod exec site -- wget -qO- http://"+address+":8080/").ok(), "I am site")
@@ -339,7 +339,7 @@ func podNetworkIsClosed(s shop) {
 	s.fails("kubectl exec mine -- wget -qO- http://100.127.0.2:10250/", "refused")
 }
 
-func revocationIsInForce(s shop) {
+func revocationIsInForce(s kubeFirm) {
 	// open starts a watch and an exec, and returns once each has shown that it is live.
 	open := func(worker, namespace, pod string) []*daemon {
 		start := func(args ...string) *daemon {

@@ -46,8 +46,8 @@ type llama struct {
 	url string
 }
 
-// sealed returns a copy of the machine whose programs get only HOME and the given variables.
-func (m *machine) sealed(env ...string) *machine {
+// withOnlyEnv returns a copy of the machine whose programs get only HOME and the given variables.
+func (m *machine) withOnlyEnv(env ...string) *machine {
 	other := m.with()
 	other.env = append([]string{"HOME=" + m.t.TempDir()}, env...)
 	return other
@@ -55,7 +55,7 @@ func (m *machine) sealed(env ...string) *machine {
 
 func (m *machine) startLlama(flags ...string) llama {
 	// With one slot, each request finds the previous request's prompt in the cache. testdata/smollm.py explains the 32-bit cache.
-	d := m.sealed().spawnProgram(need.Tool(m.t, "llama-server"), append([]string{"--model", need.File(m.t, modelEnv), "--alias", "smollm",
+	d := m.withOnlyEnv().spawnProgram(need.Tool(m.t, "llama-server"), append([]string{"--model", need.File(m.t, modelEnv), "--alias", "smollm",
 		"--host", m.address, "--port", "8080", "--offline", "--jinja", "--metrics", "--ctx-size", "8192", "--parallel", "1",
 		"--flash-attn", "on", "--cache-type-k", "f32", "--cache-type-v", "f32", "--threads", "1"}, flags...)...)
 	d.await("server is listening")
@@ -74,7 +74,7 @@ func (m *machine) startLiteLLM(backend llama) liteLLM {
 `)
 	cert, certKey := selfSigned(m.t, gatewayName)
 	g := liteLLM{m.address, "sk-" + rand.Text() + rand.Text(), cert}
-	m.sealed("LITELLM_LOCAL_MODEL_COST_MAP=True", "LITELLM_MASTER_KEY="+g.key).spawnProgram(need.Tool(m.t, "litellm"), "--config", config,
+	m.withOnlyEnv("LITELLM_LOCAL_MODEL_COST_MAP=True", "LITELLM_MASTER_KEY="+g.key).spawnProgram(need.Tool(m.t, "litellm"), "--config", config,
 		"--host", m.address, "--port", "4000", "--ssl_certfile_path", cert, "--ssl_keyfile_path", certKey).await("Uvicorn running")
 	return g
 }

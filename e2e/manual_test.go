@@ -53,8 +53,8 @@ func newShell(m *machine, name string, path ...string) *shell {
 	return s
 }
 
-// types runs a script, each of whose commands must succeed, and returns its output.
-func (s *shell) types(script string) string {
+// runScript runs a script, each of whose commands must succeed, and returns its output.
+func (s *shell) runScript(script string) string {
 	s.t.Helper()
 	return s.run("", "bash", "-euo", "pipefail", "-c", script).ok()
 }
@@ -64,7 +64,7 @@ func TestClusterGuide(t *testing.T) {
 	need.Namespaces(t)
 	for _, name := range []string{"host1", "host2", "host3", "host4", "laptop"} {
 		s := newShell(lan.machine().with("UNITS="+absolute(t, "../deploy/systemd")), name, absolute(t, "testdata/guide"), filepath.Dir(testbin.Holdco(t)))
-		t.Cleanup(func() { s.types(`for f in *.pid; do [ ! -e "$f" ] || systemctl stop "${f%.pid}"; done`) })
+		t.Cleanup(func() { s.runScript(`for f in *.pid; do [ ! -e "$f" ] || systemctl stop "${f%.pid}"; done`) })
 		shells[name] = s
 	}
 	first, laptop := shells["host1"], shells["laptop"]
@@ -79,7 +79,7 @@ func TestClusterGuide(t *testing.T) {
 			t.Fatalf("this block does not say where it runs:\n%s", block)
 		}
 		for _, name := range names {
-			output := shells[name].types(pasted + block)
+			output := shells[name].runScript(pasted + block)
 			pasted += strings.Join(regexp.MustCompile(`(?m)^declare .*\n`).FindAllString(output+"\n", -1), "")
 			printed += output + "\n"
 			if strings.Contains(block, "--reinstall") {
@@ -89,14 +89,14 @@ func TestClusterGuide(t *testing.T) {
 	}
 
 	contains(t, printed, "Logged in as admin", "careless", "3/3")
-	contains(t, laptop.types("cat report.html"), "careful-or-not")
-	contains(t, laptop.types("holdco secret list"), "anthropic")
-	first.types("holdco backup restore holdco.backup --key-file holdco.key --data-dir restored")
+	contains(t, laptop.runScript("cat report.html"), "careful-or-not")
+	contains(t, laptop.runScript("holdco secret list"), "anthropic")
+	first.runScript("holdco backup restore holdco.backup --key-file holdco.key --data-dir restored")
 	// These are the ports that the guide's ssh command would forward.
 	if response, _ := first.fetch(http.MethodGet, "http://127.0.0.1:7480/healthz", ""); response.StatusCode != http.StatusOK {
 		t.Errorf("the UI's port answers %s", response.Status)
 	}
-	firms := decode[[]firm](t, laptop.types("holdco firm list --json"))
+	firms := decode[[]firm](t, laptop.runScript("holdco firm list --json"))
 	done := slices.IndexFunc(firms, func(f firm) bool { return f.Outcome == "goal_met" })
 	if len(firms) != 6 || done < 0 {
 		t.Fatalf("the firms are %+v", firms)
@@ -120,7 +120,7 @@ func TestFromAClone(t *testing.T) {
 		env = append(env, name+"="+outer.run("", "go", "env", name).ok())
 	}
 	s := newShell(newNetwork(t).machine().with(env...), "laptop")
-	s.types(`git init -q --bare origin.git
+	s.runScript(`git init -q --bare origin.git
 		origin() { git -C "$SOURCE" --git-dir ~/origin.git --work-tree . -c user.name=test -c user.email=test@localhost "$@"; }
 		origin add -A && origin commit -qm "The working tree" && origin tag v1.2.3
 		git clone -q file://$HOME/origin.git holdco`)
@@ -132,24 +132,24 @@ func TestFromAClone(t *testing.T) {
 			dev = s.spawnProgram("bash", "-c", "exec "+line)
 			dev.await("Holdco is ready")
 		} else {
-			printed += s.types("cd holdco; exec 2>&1\n" + line)
+			printed += s.runScript("cd holdco; exec 2>&1\n" + line)
 		}
 	}
 	contains(t, printed, "Outcome goal_met", "Outcome goal_met", "Budget request", "careless", "uid=1000(worker)", "Drivers that work")
-	contains(t, s.types(`source ~/.local/share/bash-completion/completions/holdco; complete -p holdco`), "__start_holdco")
+	contains(t, s.runScript(`source ~/.local/share/bash-completion/completions/holdco; complete -p holdco`), "__start_holdco")
 	dev.stop()
 
-	s.types(`make -C holdco deb
+	s.runScript(`make -C holdco deb
 		mkdir root && dpkg --root ~/root --log /dev/null --force-depends --force-script-chrootless -i holdco/bin/holdco_` + runtime.GOARCH + `.deb
 		make -C holdco install DESTDIR=~/staged && make -C holdco uninstall DESTDIR=~/staged
 		rm -rf holdco`)
-	if left := s.types("find staged -type f"); left != "" {
+	if left := s.runScript("find staged -type f"); left != "" {
 		t.Errorf("make uninstall left:\n%s", left)
 	}
-	contains(t, s.types(`dpkg --root ~/root -s holdco`), "install ok installed", "Version: 1.2.3")
+	contains(t, s.runScript(`dpkg --root ~/root -s holdco`), "install ok installed", "Version: 1.2.3")
 	for _, prefix := range []string{".local", "root/usr"} {
-		contains(t, s.types(prefix+"/bin/holdco version"), "holdco v1.2.3")
-		contains(t, s.types("PATH=/usr/bin:/bin; "+prefix+"/bin/holdco demo --exit --json"), "goal_met")
-		s.types(prefix + "/bin/holdco sweep run --dry-run " + prefix + "/share/holdco/examples/sweep.yaml")
+		contains(t, s.runScript(prefix+"/bin/holdco version"), "holdco v1.2.3")
+		contains(t, s.runScript("PATH=/usr/bin:/bin; "+prefix+"/bin/holdco demo --exit --json"), "goal_met")
+		s.runScript(prefix + "/bin/holdco sweep run --dry-run " + prefix + "/share/holdco/examples/sweep.yaml")
 	}
 }

@@ -16,8 +16,8 @@ import (
 	"holdco/office/client/modelcheck"
 )
 
-// cuttingLikeOllama has the model named ollama report that it read 4,096 tokens, whatever it was sent.
-func cuttingLikeOllama(provider http.Handler) http.Handler {
+// truncatingLikeOllama has the model named ollama report that it read 4,096 tokens, whatever it was sent.
+func truncatingLikeOllama(provider http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		answer := httptest.NewRecorder()
 		provider.ServeHTTP(answer, r)
@@ -44,7 +44,7 @@ func TestModelCheckNamesWhatIsWrongWithEachSetting(t *testing.T) {
 	}, standInKey)
 	provider.SetModel("small", standin.Model{Maker: models.Local, Window: 4096, Output: 4096})
 	provider.SetModel("least", standin.Model{Maker: models.Local, Window: 8000, Output: 8000})
-	m, server := newNetwork(t).withProviders(cuttingLikeOllama(provider))
+	m, server := newNetwork(t).withProviders(truncatingLikeOllama(provider))
 	dev := m.withAgentCLIs().dev()
 	dev.setProviderKeys()
 	dev.feed("made-up-wrong-key", "secret", "set", "wrong", "--host", "api.anthropic.com").ok()

@@ -22,9 +22,9 @@ import (
 // This file works out when the chaos test's firms could not work, and checks that their clocks stood still then.
 
 const (
-	// unnoticed is how much outage a firm's clock may fail to leave out. A host that fails just before an election is noticed
+	// maxUncountedOutage is how much outage a firm's clock may fail to leave out. A host that fails just before an election is noticed
 	// late.
-	unnoticed = 6 * time.Second
+	maxUncountedOutage = 6 * time.Second
 	// A firm must be on hold once its git sandbox has been unusable for heldWithin. A gap between two samples counts for at most
 	// maxSampleGap, since the whole cluster may have been halted.
 	heldWithin   = 4 * time.Second
@@ -234,7 +234,7 @@ func (f *fleet) checkClock(name, story string) {
 	from, until := ended.GetStartedAt().AsTime(), ended.GetEndedAt().AsTime()
 	lived, lost, counted := until.Sub(from), f.lostTime(name, from, until), time.Duration(ended.GetSeconds()*float64(time.Second))
 	f.t.Logf("%s lived %.0f s, of which outages took at least %.0f s, and its clock shows %.0f s", name, lived.Seconds(), lost.Seconds(), counted.Seconds())
-	if counted > lived-lost+unnoticed || counted <= 0 {
+	if counted > lived-lost+maxUncountedOutage || counted <= 0 {
 		f.t.Errorf("the clock of %s is wrong:\n%s", name, story)
 	}
 }

@@ -18,12 +18,12 @@ type wiretap struct {
 	from map[string]*bytes.Buffer
 }
 
-type tapped struct {
+type tappedConn struct {
 	net.Conn
 	io.Reader
 }
 
-func (c tapped) Read(p []byte) (int, error) { return c.Reader.Read(p) }
+func (c tappedConn) Read(p []byte) (int, error) { return c.Reader.Read(p) }
 
 func (m *machine) tap(port int, to string) *wiretap {
 	w, listener := &wiretap{from: map[string]*bytes.Buffer{}}, m.listen(port)
@@ -38,18 +38,18 @@ func (m *machine) tap(port int, to string) *wiretap {
 				near.Close()
 				continue
 			}
-			go pipe.Join(tapped{near, io.TeeReader(near, sender{w, near.RemoteAddr().(*net.TCPAddr).IP.String()})}, far)
+			go pipe.Join(tappedConn{near, io.TeeReader(near, tapWriter{w, near.RemoteAddr().(*net.TCPAddr).IP.String()})}, far)
 		}
 	}()
 	return w
 }
 
-type sender struct {
+type tapWriter struct {
 	*wiretap
 	address string
 }
 
-func (s sender) Write(p []byte) (int, error) {
+func (s tapWriter) Write(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.from[s.address] == nil {
@@ -58,7 +58,7 @@ func (s sender) Write(p []byte) (int, error) {
 	return s.from[s.address].Write(p)
 }
 
-func (w *wiretap) heard(address string) string {
+func (w *wiretap) bytesFrom(address string) string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.from[address] == nil {
@@ -98,7 +98,7 @@ func TestFirmOnFiveMachines(t *testing.T) {
 		sent, received = sent+e.number("sent"), received+e.number("received")
 	}
 	// The pack that is pushed and then cloned has several KiB.
-	onWire := wire.heard(b.address)
+	onWire := wire.bytesFrom(b.address)
 	t.Logf("git's traffic by the record: %.0f bytes from b to a, and %.0f back; on the wire from b to a: %d", sent, received, len(onWire))
 	if sent < 3000 || received < 3000 || float64(len(onWire)) < sent {
 		t.Error("git's traffic did not cross from b to a")

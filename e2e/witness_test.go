@@ -57,14 +57,14 @@ func (f *fleet) newWitness() *witness {
 				if err != nil {
 					return
 				}
-				go w.talk(conn, port)
+				go w.serveEcho(conn, port)
 			}
 		}()
 	}
 	return w
 }
 
-func (w *witness) talk(conn net.Conn, port int) {
+func (w *witness) serveEcho(conn net.Conn, port int) {
 	defer conn.Close()
 	lines, e := bufio.NewScanner(conn), echo{port: port}
 	if !lines.Scan() {
@@ -85,7 +85,7 @@ func (w *witness) talk(conn net.Conn, port int) {
 	}
 }
 
-func (w *witness) heard(port int) (echoes []echo) {
+func (w *witness) echoesOn(port int) (echoes []echo) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, e := range w.echoes {
@@ -99,8 +99,8 @@ func (w *witness) heard(port int) (echoes []echo) {
 // watched matches the git, CEO and security officer's sandboxes of some firms. Each firm's three are spread over the three hosts.
 var watched = regexp.MustCompile(`^firm-[0-4]\.(git|ines|noor-haddad)$`)
 
-// plant starts an echo loop in each placement of the probes and of the watched sandboxes.
-func (w *witness) plant(ctx context.Context, client func() api.EngineClient) {
+// startEchoLoops starts an echo loop in each placement of the probes and of the watched sandboxes.
+func (w *witness) startEchoLoops(ctx context.Context, client func() api.EngineClient) {
 	var planted sync.Map
 	var planting sync.WaitGroup
 	defer planting.Wait()
@@ -141,7 +141,7 @@ func startEcho(ctx context.Context, engine api.EngineClient, sandbox string, arg
 func (w *witness) awaitFirm(t *testing.T, name string) {
 	eventually(t, "the witness hears "+name, func() bool {
 		heard := map[string]bool{}
-		for _, e := range w.heard(beaconPort) {
+		for _, e := range w.echoesOn(beaconPort) {
 			if strings.HasPrefix(e.sandbox, name+".") {
 				heard[e.sandbox] = true
 			}
@@ -154,7 +154,7 @@ func (w *witness) awaitFirm(t *testing.T, name string) {
 // it saw.
 func (w *witness) checkOnePlaceEach(t *testing.T) (moves int) {
 	newest := map[string]echo{} // the first echo of each sandbox's highest epoch
-	for _, e := range w.heard(beaconPort) {
+	for _, e := range w.echoesOn(beaconPort) {
 		switch first, known := newest[e.sandbox]; {
 		case e.epoch > first.epoch:
 			newest[e.sandbox] = e
