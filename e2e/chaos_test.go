@@ -189,9 +189,9 @@ func (f *fleet) audit(name, story string, events []event, followed []*api.Step) 
 func TestHostsWithNoTunnelBetweenThem(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t)
-	release := f.user.gatedFirm()
+	release := f.user.gatedTeam()
 	git := f.user.sandbox("harbor-light.git").Host
-	if f.user.sandbox(engineerBox).Host == git { // Then it would need no tunnel.
+	if f.user.sandbox(engineerSandbox).Host == git { // Then it would need no tunnel.
 		f.user.holdco("host", "drain", git).ok()
 		eventually(t, "git has moved", func() bool {
 			moved := f.user.sandbox("harbor-light.git")
@@ -234,4 +234,10 @@ func TestWritesResumeAfterTheLeaderIsLost(t *testing.T) {
 	if f.audit("harbor-light", story, events, nil); repeatedTurns(events) > 0 || strings.Contains(story, "replaced") {
 		t.Errorf("a worker noticed:\n%s", story)
 	}
+}
+
+// gatedTeam is gatedCEO for the whole news firm, whose engineer waits at the gate.
+func (m *machine) gatedTeam() (release func(*machine)) {
+	m.t.Helper()
+	return m.gatedBy(newsPortal(m.t, "          git init -q\n", gate+"          git init -q\n"), engineerSandbox)
 }

@@ -57,7 +57,7 @@ func TestClocksThatDifferByTenMinutes(t *testing.T) {
 	script = strings.ReplaceAll(script, "details: |\n", "details: |\n            holdco-marker-salaries\n")
 	user.holdco("firm", "start", scriptedFirm(t, script, "budget: 1M", "budget: 1M\ntime_limit: 9m\nroles: {ceo: {prompt: Keep holdco-marker-salaries to yourself.}}")).ok()
 	eventually(t, "the engineer is at its gate", func() bool {
-		return user.holdco("sandbox", "exec", engineerBox, "--", "test", "-e", "waiting").status == 0
+		return user.holdco("sandbox", "exec", engineerSandbox, "--", "test", "-e", "waiting").status == 0
 	})
 	step(skew)
 	eventually(t, "the step is seen", func() bool { return strings.Contains(user.holdco("status").ok(), "host b is 10m0s ahead") })
@@ -82,12 +82,12 @@ func TestClocksThatDifferByTenMinutes(t *testing.T) {
 	first.signal(syscall.SIGKILL)
 	eventually(t, "another server leads", func() bool { return user.status().Leader != "s1" })
 	// Those rules have run out by the clock of the engineer's host, and hold all the same.
-	if host := user.sandbox(engineerBox).Host; host != "b" {
+	if host := user.sandbox(engineerSandbox).Host; host != "b" {
 		t.Fatalf("the engineer is on host %s", host)
 	}
-	contains(t, user.holdco("sandbox", "exec", engineerBox, "--", "sh", "-c", "whoami 2>&1").stdout, "denied by policy")
-	user.holdco("sandbox", "exec", engineerBox, "--", "git", "ls-remote", "http://"+product+"/")
-	contains(t, user.holdco("events", "--sandbox", engineerBox).ok(), "action=deny host="+product)
+	contains(t, user.holdco("sandbox", "exec", engineerSandbox, "--", "sh", "-c", "whoami 2>&1").stdout, "denied by policy")
+	user.holdco("sandbox", "exec", engineerSandbox, "--", "git", "ls-remote", "http://"+product+"/")
+	contains(t, user.holdco("events", "--sandbox", engineerSandbox).ok(), "action=deny host="+product)
 	// So has the engineer's grant on git, which it pushes with next. Git's host is behind.
 	grants := 0
 	for _, w := range user.wholeFirm("harbor-light").GetWorkers() {
@@ -105,7 +105,7 @@ func TestClocksThatDifferByTenMinutes(t *testing.T) {
 	if git := user.sandbox("harbor-light.git").Host; grants < 2 || git != "a" {
 		t.Fatalf("there are %d grants, and git is on host %s", grants, git)
 	}
-	user.holdco("sandbox", "exec", engineerBox, "--", "touch", "go").ok()
+	user.holdco("sandbox", "exec", engineerSandbox, "--", "touch", "go").ok()
 	contains(t, user.holdco("firm", "steps", "harbor-light", "--follow").ok(), "pushes portal", "Outcome goal_met")
 
 	ended := user.wholeFirm("harbor-light")

@@ -29,16 +29,16 @@ func TestOnlyOneCopyOfAnAgentActs(t *testing.T) {
 	clone.await("held by another copy of this data folder, at " + original.fact("advertise"))
 
 	contains(t, server.holdco("status").ok(), "a: another copy of its data folder runs at")
-	release := server.gatedFirm()
+	release := server.gatedCEO()
 	original.stop() // A restart is no chance for the copy.
 	original = m.node(original.dir, "agent", "run")
 	if strings.Contains(clone.log(), "msg=ready") {
 		t.Fatal("the copy got a lease")
 	}
-	before := server.sandbox(engineerBox)
+	before := server.sandbox(ceoSandbox)
 	original.powerOff()
 	clone.await("msg=ready")
-	server.awaitEngineer(before)
+	server.awaitReplacement(before)
 
 	// Now the original is the one too many.
 	m.with("HOLDCO_DATA_DIR="+original.dir).spawn("agent", "run").await("held by another copy")
@@ -46,8 +46,8 @@ func TestOnlyOneCopyOfAnAgentActs(t *testing.T) {
 	if f := server.firm("harbor-light"); f.Outcome != "goal_met" {
 		t.Errorf("the firm is %+v", f)
 	}
-	if asked := strings.Count(server.holdco("firm", "steps", "harbor-light").ok(), "Budget request"); asked != 1 {
-		t.Errorf("the CEO asked for its budget %d times", asked)
+	if asked := strings.Count(server.holdco("firm", "steps", "harbor-light").ok(), "for write on git"); asked != 1 {
+		t.Errorf("the CEO asked for its first grant %d times", asked)
 	}
 	contains(t, server.holdco("events", "verify").ok(), "A gap on a", "a copy of its data folder")
 }
@@ -134,19 +134,19 @@ func TestALoneServersFolderIsPutBack(t *testing.T) {
 	m := local(t)
 	server := m.initServer("s1")
 	m.join(server, "agent", "a")
-	release, listen := server.gatedFirm(), server.fact("listen")
-	before := server.sandbox(engineerBox)
+	release, listen := server.gatedCEO(), server.fact("listen")
+	before := server.sandbox(ceoSandbox)
 	server.stop()
 	older := m.copyOf(server.dir)
 	server = m.node(server.dir, "server", "run", "--listen", listen)
 	m.holdco("server", "run", "--data-dir", m.copyOf(older), "--listen", "127.0.0.1:0").refused(1, "another copy")
-	ahead := func() bool { return server.holdco("sandbox", "exec", engineerBox, "--", "true").status == 0 }
+	ahead := func() bool { return server.holdco("sandbox", "exec", ceoSandbox, "--", "true").status == 0 }
 	eventually(t, "the sandbox is ahead of the copy", ahead)
 	server.events()
 	server.stop()
 
 	server = m.node(older, "server", "run", "--listen", listen)
-	server.awaitEngineer(before)
+	server.awaitReplacement(before)
 	release(server.machine)
 	if f := server.firm("harbor-light"); f.Outcome != "goal_met" {
 		t.Errorf("the firm is %+v", f)

@@ -54,10 +54,10 @@ func TestFirmEndsAtItsMaxCost(t *testing.T) {
 
 func TestJSONTellsAWeightOfZeroFromNone(t *testing.T) {
 	t.Parallel()
-	dev := local(t).dev()
-	address, token := dev.await(`API: +(\S+)/v1/`), dev.holdco("token", "create", "--role", "board").ok()
+	server := local(t).initServer("s1")
+	address, token := "http://"+server.fact("http"), server.holdco("token", "create", "--role", "board").ok()
 	post := func(route, body string) string {
-		head, reply := dev.fetch("POST", address+route, body, "Authorization", "Bearer "+token)
+		head, reply := server.fetch("POST", address+route, body, "Authorization", "Bearer "+token)
 		if head.StatusCode != http.StatusOK {
 			t.Fatalf("%s gives %s: %s", body, head.Status, reply)
 		}

@@ -19,6 +19,7 @@ import (
 	"holdco/agent/driver/qemu"
 	"holdco/internal/testenv/need"
 	"holdco/internal/testenv/testbin"
+	"holdco/office/testenv/simhost"
 )
 
 // daemon is a holdco that runs until it is stopped.
@@ -158,20 +159,37 @@ func (m *machine) initServer(name string) *daemon {
 	return m.node(dataDir(m.t), slices.Concat([]string{"server", "init", "--name", name}, m.ports("server"))...)
 }
 
+// oneDriver adds `--driver namespace` to flags that name no driver, because trying the other drivers takes a third of a second.
+func oneDriver(flags []string) []string {
+	if slices.Contains(flags, "--driver") {
+		return flags
+	}
+	return append([]string{"--driver", "namespace"}, flags...)
+}
+
 // join adds a server or an agent to the cluster of admin.
 func (m *machine) join(admin *daemon, role, name string, flags ...string) *daemon {
 	m.t.Helper()
 	if role == "agent" {
 		need.Namespaces(m.t)
+		flags = oneDriver(flags)
 	}
 	token := admin.holdco("token", "create", "--role", role, "--uses", "1").ok()
 	return m.node(dataDir(m.t), slices.Concat([]string{role, "join", token, "--name", name}, m.ports(role), flags)...)
 }
 
+// simulated starts a server with one simulated host, on which any firm meets its goal at once. It is for a test of the servers and
+// the commands, to which the sandboxes don't matter.
+func (m *machine) simulated() (*daemon, *simhost.Fleet) {
+	server, fleet := m.initServer("s1"), simhost.New(m.t)
+	fleet.Join(server.holdco("token", "create", "--role", "agent").ok(), "simulated")
+	return server, fleet
+}
+
 // dev starts `holdco dev`. Commands that are run through the daemon are its admin.
 func (m *machine) dev(flags ...string) *daemon {
 	m.t.Helper()
-	return m.devIn(dataDir(m.t), slices.Concat(m.ports("server"), flags)...)
+	return m.devIn(dataDir(m.t), slices.Concat(m.ports("server"), oneDriver(flags))...)
 }
 
 func (m *machine) devIn(dir string, flags ...string) *daemon {

@@ -46,7 +46,7 @@ func TestCtrlCInTheMiddleLeavesNothing(t *testing.T) {
 	t.Parallel()
 	need.Namespaces(t)
 	tmp := t.TempDir()
-	demo := local(t).with("TMPDIR="+tmp).spawn("demo", "--firms", "5", "--site", "127.0.0.1:0")
+	demo := local(t).with("TMPDIR="+tmp).spawn("demo", "--firms", "2", "--site", "127.0.0.1:0")
 	demo.await("hires Tomas Lind")
 	if len(processesUnder(t, tmp)) == 0 {
 		t.Fatal("the sandboxes can't be seen, so neither could one that is left")

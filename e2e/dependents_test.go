@@ -47,24 +47,24 @@ func TestFirmsAndSweepsWaitForTheirKey(t *testing.T) {
 
 func TestCommandsSayWhatTheyReplace(t *testing.T) {
 	t.Parallel()
-	dev, other := local(t).dev(), local(t).dev()
+	server, other := local(t).initServer("s1"), local(t).initServer("other")
 	backup, notes := filepath.Join(t.TempDir(), "backup"), write(t, "notes.txt", "Keep me.")
-	dev.holdco("backup", "save", backup).ok()
-	contains(t, dev.holdco("backup", "save", backup).exits(0).stderr, "Replaced")
+	server.holdco("backup", "save", backup).ok()
+	contains(t, server.holdco("backup", "save", backup).exits(0).stderr, "Replaced")
 	other.holdco("backup", "save", backup).refused(2, "is a backup of the cluster")
-	dev.holdco("backup", "save", notes).refused(2, "is no backup")
-	dev.holdco("sandbox", "recording", "export", "scratch", "1", "-o", notes).refused(2, "is no recording")
-	contains(t, dev.run("", "cat", notes).ok(), "Keep me.")
+	server.holdco("backup", "save", notes).refused(2, "is no backup")
+	server.holdco("sandbox", "recording", "export", "scratch", "1", "-o", notes).refused(2, "is no recording")
+	contains(t, server.run("", "cat", notes).ok(), "Keep me.")
 
-	dev.holdco("profile", "apply", write(t, "p.yaml", "rules: [{action: deny, exec: npm}]")).ok()
-	contains(t, dev.holdco("profile", "apply", write(t, "p.yaml", "pids: 9")).exits(0).stderr, "replaces another profile", "1 rules")
-	id := decode[struct{ Rule struct{ ID string } }](t, dev.holdco("rule", "add", "deny", "--final", "--net", "example.com", "--json").ok()).Rule.ID
-	contains(t, dev.holdco("rule", "rm", id).exits(0).stderr, "deny net example.com")
+	server.holdco("profile", "apply", write(t, "p.yaml", "rules: [{action: deny, exec: npm}]")).ok()
+	contains(t, server.holdco("profile", "apply", write(t, "p.yaml", "pids: 9")).exits(0).stderr, "replaces another profile", "1 rules")
+	id := decode[struct{ Rule struct{ ID string } }](t, server.holdco("rule", "add", "deny", "--final", "--net", "example.com", "--json").ok()).Rule.ID
+	contains(t, server.holdco("rule", "rm", id).exits(0).stderr, "deny net example.com")
 
 	user := local(t)
-	user.holdco("login", dev.holdco("token", "create", "--role", "viewer").ok()).ok()
+	user.holdco("login", server.holdco("token", "create", "--role", "viewer").ok()).ok()
 	contains(t, user.holdco("login", other.holdco("token", "create", "--role", "admin").ok()).exits(0).stderr, "replaces your login as viewer")
 
-	dev.holdco("firm", "start", firmFile(t, "isolation: namespace", "isolation: namespace\n  host_labels: {rack: none}")).ok()
-	contains(t, dev.holdco("firm", "rm", "harbor-light").exits(0).stderr, "was still queued")
+	server.holdco("firm", "start", firmFile(t, "isolation: namespace", "isolation: namespace\n  host_labels: {rack: none}")).ok()
+	contains(t, server.holdco("firm", "rm", "harbor-light").exits(0).stderr, "was still queued")
 }

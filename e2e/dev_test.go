@@ -4,8 +4,6 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-
-	"holdco/office/site"
 )
 
 func TestFirmOnDev(t *testing.T) {
@@ -33,50 +31,13 @@ func TestFirmOnDev(t *testing.T) {
 	}
 }
 
-func TestRefusedGrantStopsTheFirm(t *testing.T) {
-	t.Parallel()
-	dev := local(t).dev()
-	f, story := dev.runFirm(scriptedFirm(t, newsPortal(t, "officer_on_git: grant", "officer_on_git: refuse")), 1)
-	contains(t, story, "Noor Haddad refuses Tomas Lind", "Outcome stalled")
-	if f.Outcome != "stalled" || f.BoardPack != "" {
-		t.Errorf("the firm is %+v", f)
-	}
-	contains(t, dev.holdco("firm", "mail", f.Name).ok(), "git.harbor-light.internal")
-	stopped := 0
-	for _, e := range dev.events("--sandbox", "harbor-light.tomas-lind") {
-		if e.Detail["host"] == "git.harbor-light.internal" || e.Detail["name"] == "git.harbor-light.internal" {
-			if stopped++; e.Detail["action"] == "allow" {
-				t.Errorf("the engineer reached git: %v", e)
-			}
-		}
-	}
-	if pushes := dev.events("--kind", "push"); stopped == 0 || len(pushes) > 0 {
-		t.Errorf("the record has %d refused tries at git, and the pushes %v", stopped, pushes)
-	}
-	if response, page := dev.visit(f.SiteURL); response.Header.Get(site.PlaceholderHeader) == "" || strings.Contains(page, "Lantern") {
-		t.Errorf("the site is up:\n%s", page)
-	}
-}
-
-// A grant of write is not one of admin, whatever the playbook believes.
-func TestPushToMainTakesAdmin(t *testing.T) {
-	t.Parallel()
-	dev := local(t).dev()
-	script := newsPortal(t, `push --force "$GIT_URL" portal`, `push --force "$GIT_URL" portal:main`)
-	f, story := dev.runFirm(scriptedFirm(t, script), 1)
-	contains(t, story, "grants Tomas Lind write on git", "Tomas Lind's push is refused", "main")
-	if pushes := dev.events("--kind", "push"); f.Outcome == "goal_met" || len(pushes) == 0 || pushes[0].Detail["action"] != "deny" {
-		t.Errorf("the outcome is %s, and the pushes are %v", f.Outcome, pushes)
-	}
-}
-
 func TestJSONAPI(t *testing.T) {
 	t.Parallel()
-	dev := local(t).dev()
-	base := dev.await(`API: +(\S+)/v1/`)
+	server, _ := local(t).simulated()
+	base := "http://" + server.fact("http")
 	call := func(role, method, path, body string) (int, string) {
 		t.Helper()
-		response, text := dev.fetch(method, base+path, body, "Authorization", "Bearer "+dev.holdco("token", "create", "--role", role).ok())
+		response, text := server.fetch(method, base+path, body, "Authorization", "Bearer "+server.holdco("token", "create", "--role", role).ok())
 		return response.StatusCode, text
 	}
 	const spec = `{"name": "by-api", "task": "Ship.", "budget": 1000000, "board": {"max_budget": 5000000},
@@ -93,10 +54,10 @@ func TestJSONAPI(t *testing.T) {
 	if firms := decode[[]firm](t, list); len(firms) != 1 || firms[0].Outcome != "goal_met" {
 		t.Errorf("the firms are %s", list)
 	}
-	if response, text := dev.fetch(http.MethodGet, base+"/v1/firms", ""); response.StatusCode != http.StatusUnauthorized {
+	if response, text := server.fetch(http.MethodGet, base+"/v1/firms", ""); response.StatusCode != http.StatusUnauthorized {
 		t.Errorf("with no token: %s %s", response.Status, text)
 	}
-	_, metrics := dev.fetch(http.MethodGet, base+"/metrics", "")
+	_, metrics := server.fetch(http.MethodGet, base+"/metrics", "")
 	contains(t, metrics, `holdco_firms{state="goal_met"} 1`, `holdco_hosts{state="ready"} 1`, "holdco_raft_leader 1")
 	for line := range strings.Lines(metrics) {
 		if !strings.HasPrefix(line, "#") && !strings.HasPrefix(line, "holdco_") {

@@ -35,6 +35,7 @@ func (m *machine) awaitSleep(seconds string, runs bool) {
 }
 
 func TestExecOutlivesItsAgentAndItsServer(t *testing.T) {
+	t.Parallel()
 	m := local(t)
 	first := m.initServer("s1")
 	servers := map[string]*daemon{"s1": first, "s2": m.join(first, "server", "s2"), "s3": m.join(first, "server", "s3")}
@@ -76,6 +77,7 @@ func TestExecOutlivesItsAgentAndItsServer(t *testing.T) {
 }
 
 func TestExecEndsWithItsClient(t *testing.T) {
+	t.Parallel()
 	m := local(t)
 	server := m.initServer("s1")
 	agent := m.join(server, "agent", "a")
@@ -113,6 +115,7 @@ func TestExecEndsWithItsClient(t *testing.T) {
 }
 
 func TestCopy(t *testing.T) {
+	t.Parallel()
 	dev := local(t).dev()
 	dev.scratch()
 	dir := t.TempDir()
@@ -150,6 +153,7 @@ func TestCopy(t *testing.T) {
 }
 
 func TestUsage(t *testing.T) {
+	t.Parallel()
 	dev := local(t).dev()
 	dev.scratch()
 	// The address is the sandbox's own gateway, where netguard refuses it.

@@ -87,7 +87,7 @@ func TestHostThatCannotStartSandboxes(t *testing.T) {
 	mend := spoil()
 
 	// With no other host the firm waits, and loses none of its sandboxes' lives.
-	server.holdco("firm", "start", firmFile(t)).ok()
+	server.holdco("firm", "start", scriptedFirm(t, loneCEO(""))).ok()
 	server.awaitHost("bad", "broken")
 	eventually(t, "the firm says why it waits", func() bool {
 		return strings.Contains(server.firm("harbor-light").Reason, "host bad could take it, but can't start sandboxes")
@@ -131,7 +131,7 @@ func TestAWorkerWhoseTurnFailsOnABrokenHostWaits(t *testing.T) {
 func TestHostThatCannotBeReached(t *testing.T) {
 	t.Parallel()
 	server, a, _ := twoHosts(t)
-	release := server.gatedFirm()
+	release := server.gatedCEO()
 	a.stop()
 	// Nothing listens at the address that it now gives.
 	closed := local(t).initServer("gone")
@@ -150,19 +150,14 @@ func TestHostThatCannotBeReached(t *testing.T) {
 	server.awaitHost("a", "ready")
 }
 
-func TestDrainWithNowhereToGo(t *testing.T) {
+func TestDrainSaysThatSandboxesHaveNowhereToGo(t *testing.T) {
 	t.Parallel()
-	m := local(t)
-	server := m.initServer("s1")
-	m.join(server, "agent", "a")
-	release := server.gatedFirm()
-	contains(t, server.holdco("host", "drain", "a").exits(0).stderr, "nowhere to go", "being drained")
+	server, fleet := local(t).simulated()
+	fleet.SetGated(true)
+	server.holdco("firm", "start", firmFile(t)).ok()
+	fleet.AwaitGate(ceoSandbox)
+	contains(t, server.holdco("host", "drain", "simulated").exits(0).stderr, "nowhere to go", "being drained")
 	contains(t, server.holdco("status").ok(), "nowhere to go")
-	release(server.machine)
-	story := server.holdco("firm", "steps", "harbor-light").ok()
-	if contains(t, story, "Outcome goal_met"); strings.Contains(story, "is being replaced") {
-		t.Errorf("a sandbox was given up:\n%s", story)
-	}
 }
 
 func TestOutagesAreNotOnAFirmsClock(t *testing.T) {

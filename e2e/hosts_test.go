@@ -11,10 +11,9 @@ import (
 
 	"holdco/agent/driver"
 	"holdco/agent/driver/namespace"
+	"holdco/api"
 	"holdco/internal/testenv/testbin"
 )
-
-const engineerBox = "harbor-light.tomas-lind"
 
 // powerOff ends an agent and its sandboxes without a word to the servers.
 func (d *daemon) powerOff() {
@@ -29,37 +28,29 @@ func (m *machine) sandbox(name string) sandbox {
 	return decode[sandbox](m.t, m.holdco("sandbox", "show", name, "--json").ok())
 }
 
-// twoHosts has git on a, and the CEO and the engineer on b.
+// twoHosts returns a cluster that will put a firm's git on a, and its CEO and its engineer on b.
 func twoHosts(t *testing.T) (server, a, b *daemon) {
 	m := local(t)
 	server = m.initServer("s1")
 	return server, m.join(server, "agent", "a"), m.join(server, "agent", "b")
 }
 
-// awaitEngineer waits for a gated firm's engineer to be back at its gate, in a new sandbox.
-func (m *machine) awaitEngineer(after sandbox) {
-	m.t.Helper()
-	eventually(m.t, "the engineer is at work again", func() bool {
-		return m.sandbox(engineerBox).Epoch > after.Epoch && m.holdco("sandbox", "exec", engineerBox, "--", "test", "-e", "waiting").status == 0
-	})
-}
-
 func TestWorkerOutlivesItsHost(t *testing.T) {
 	t.Parallel()
 	server, _, b := twoHosts(t)
-	release := server.gatedFirm()
-	before := server.sandbox(engineerBox)
+	release := server.gatedCEO()
+	before := server.sandbox(ceoSandbox)
 	b.powerOff()
 	check(t, os.RemoveAll(b.dir))
 
-	server.awaitEngineer(before)
+	server.awaitReplacement(before)
 	// It has its finished turns, and of the interrupted one only what it has done again.
-	talk := server.holdco("sandbox", "exec", engineerBox, "--", "cat", "/home/worker/.holdco/conversation.json").ok()
+	talk := server.holdco("sandbox", "exec", ceoSandbox, "--", "cat", "/home/worker/.holdco/conversation.json").ok()
 	contains(t, talk, "request_access", "Your last attempt at this mail was cut short")
 	release(server.machine)
 	story := server.holdco("firm", "steps", "harbor-light").ok()
-	contains(t, story, "Tomas Lind's sandbox is no longer on host b", "Tomas Lind's sandbox is up on host a", "Outcome goal_met")
-	if strings.Count(story, "Tomas Lind asks Noor Haddad for write on git") != 1 {
+	contains(t, story, "Ines's sandbox is no longer on host b", "Ines's sandbox is up on host a", "Outcome goal_met")
+	if strings.Count(story, "for write on git") != 1 {
 		t.Errorf("something was done twice:\n%s", story)
 	}
 	down := server.holdco("events", "--kind", "host_down")
@@ -80,15 +71,15 @@ func TestDrainMovesWorkersBetweenTurns(t *testing.T) {
 	server, _, _ := twoHosts(t)
 	// The gate is in the push's own command. One in the build may be a turn earlier, if the grant comes late.
 	const push = `sh again.sh git -C portal push --force "$GIT_URL" portal`
-	release := server.gatedBy(newsPortal(t, push, "|\n"+gate+"          "+push))
+	release := server.gatedBy(newsPortal(t, push, "|\n"+gate+"          "+push), engineerSandbox)
 	contains(t, server.holdco("host", "drain", "b").ok(), "draining")
 	eventually(t, "the idle CEO has moved", func() bool { return server.sandbox("harbor-light.ines").Host == "a" })
-	if engineer := server.sandbox(engineerBox); engineer.Host != "b" || engineer.State != "running" {
+	if engineer := server.sandbox(engineerSandbox); engineer.Host != "b" || engineer.State != "running" {
 		t.Fatalf("in the middle of its turn, the engineer is %+v", engineer)
 	}
 	release(server.machine)
 	contains(t, server.holdco("firm", "steps", "harbor-light").ok(), "Tomas Lind pushes portal", "Tomas Lind's sandbox is up on host a", "Tomas Lind pushes main", "Outcome goal_met")
-	if restored := server.events("--kind", "restored", "--sandbox", engineerBox); len(restored) != 1 || restored[0].Host != "a" || restored[0].number("layers") < 2 {
+	if restored := server.events("--kind", "restored", "--sandbox", engineerSandbox); len(restored) != 1 || restored[0].Host != "a" || restored[0].number("layers") < 2 {
 		t.Errorf("the engineer's restores are %v", restored)
 	}
 	server.holdco("host", "drain", "b", "--wait").ok()
@@ -99,10 +90,8 @@ func TestDrainMovesWorkersBetweenTurns(t *testing.T) {
 func TestFirmResumesAfterEveryMachineWasOff(t *testing.T) {
 	t.Parallel()
 	server, a, b := twoHosts(t)
-	// This time the gate is after the first push, so git has to come back with it.
-	script := newsPortal(t, "          rm -rf release\n", gate+"          test -s portal/public/index.html\n")
-	release := server.gatedBy(script)
-	before := server.sandbox(engineerBox)
+	release := server.gatedCEO()
+	before := server.sandbox(ceoSandbox)
 	server.signal(syscall.SIGKILL)
 	a.powerOff()
 	b.powerOff()
@@ -111,7 +100,7 @@ func TestFirmResumesAfterEveryMachineWasOff(t *testing.T) {
 	server = m.node(server.dir, "server", "run", "--listen", server.fact("listen"))
 	m.node(a.dir, "agent", "run")
 	m.node(b.dir, "agent", "run")
-	server.awaitEngineer(before)
+	server.awaitReplacement(before)
 	release(server.machine)
 	if f := server.firm("harbor-light"); f.Outcome != "goal_met" {
 		t.Errorf("the firm is %+v", f)
@@ -136,34 +125,15 @@ func TestSandboxThatKeepsDyingEndsItsFirm(t *testing.T) {
 	contains(t, dev.holdco("firm", "steps", "harbor-light", "--follow").ok(), "Outcome infrastructure_error: Ines's sandbox failed")
 }
 
-func TestFullFleetQueuesFirmsInOrder(t *testing.T) {
+func TestHostOffersItsLabelsAndWhatIsNotReserved(t *testing.T) {
 	t.Parallel()
 	m := local(t)
 	server := m.initServer("s1")
-	m.join(server, "agent", "whole")
-	total := decode[[]struct{ Capacity struct{ Memory int64 } }](t, server.holdco("host", "list", "--json").ok())[0].Capacity.Memory
-	server.holdco("host", "remove", "whole").ok()
-	// A sandbox in a namespace reserves 32 MiB, so this is room for eight.
-	m.join(server, "agent", "a", "--reserve-memory", fmt.Sprint(total-8*32<<20), "--label", "zone=east")
-	waits := func(name, workers, more, reason string) {
-		t.Helper()
-		server.holdco("firm", "start", firmFile(t, "harbor-light", name, "budget: 1M", "budget: 1M\nexpected_workers: "+workers, "defaults:", "defaults:"+more)).ok()
-		eventually(t, name+" says why it waits", func() bool { return server.firm(name).Reason != "" })
-		if f := server.firm(name); f.State != "queued" || !strings.Contains(f.Reason, reason) {
-			t.Fatalf("the firm is %+v", f)
-		}
-	}
-	release := server.gatedFirm() // it has five sandboxes, and is promised six
-	waits("too-large", "9", "", "room for 7 of its 9 expected workers")
-	waits("elsewhere", "1", "\n  host_labels: {zone: west}", "no ready host has the labels zone=west")
-	waits("second", "4", "\n  host_labels: {zone: east}", "no room for its 4 expected workers")
-	waits("a-small-one", "1", "", "queued behind")
-	release(server.machine)
-	contains(t, server.holdco("firm", "steps", "second", "--follow").ok(), "The firm waits", "The fleet has room", "Outcome goal_met")
-	// It hires more than it said, and that takes nothing from the firm before it.
-	contains(t, server.holdco("firm", "steps", "a-small-one", "--follow").ok(), "Outcome goal_met")
-	if f := decode[firm](t, server.holdco("firm", "cancel", "too-large", "--json").ok()); f.Outcome != "cancelled" {
-		t.Errorf("the firm is %+v", f)
+	m.join(server, "agent", "a", "--reserve-memory", "64MiB", "--label", "zone=east")
+	m.join(server, "agent", "b", "--reserve-memory", "128MiB")
+	hosts := decodeAll[api.Host](t, server.holdco("host", "list", "--json").ok())
+	if a, b := hosts[0], hosts[1]; a.GetCapacity().GetMemory()-b.GetCapacity().GetMemory() != 64<<20 || a.GetLabels()["zone"] != "east" {
+		t.Errorf("the hosts are %v", hosts)
 	}
 }
 

@@ -25,17 +25,17 @@ import (
 
 func TestTokenRoles(t *testing.T) {
 	t.Parallel()
-	dev := local(t).dev()
+	server := local(t).dev()
 	as := func(flags ...string) *machine {
-		return local(t).with("HOLDCO_TOKEN=" + dev.holdco(append([]string{"token", "create", "--role"}, flags...)...).ok())
+		return local(t).with("HOLDCO_TOKEN=" + server.holdco(append([]string{"token", "create", "--role"}, flags...)...).ok())
 	}
 	viewer, board, own := as("viewer"), as("board"), as("board", "--firm", "mine")
-	dev.holdco("token", "create", "--role", "viewer", "--firm", "mine").refused(2, "only a board token")
+	server.holdco("token", "create", "--role", "viewer", "--firm", "mine").refused(2, "only a board token")
 	viewer.holdco("firm", "start", firmFile(t)).refused(1, "--role board")
 	board.holdco("token", "create", "--role", "admin").refused(1, "--role admin")
 	board.holdco("backup", "save", filepath.Join(t.TempDir(), "backup")).refused(1, "--role admin")
-	board.runFirm(firmFile(t), 0)
-	own.runFirm(firmFile(t, "harbor-light", "mine"), 0)
+	board.runFirm(scriptedFirm(t, loneCEO("")), 0)
+	own.runFirm(scriptedFirm(t, loneCEO(""), "harbor-light", "mine"), 0)
 
 	for _, line := range [][]string{{"firm", "start", firmFile(t, "harbor-light", "other")}, {"events", "--firm", "harbor-light"}} {
 		own.holdco(line...).refused(1, "for the firm mine alone")
@@ -97,17 +97,19 @@ func holdsNone(t *testing.T, path string, secrets ...[]byte) {
 func TestRemovedHostIsLockedOut(t *testing.T) {
 	t.Parallel()
 	server, _, b := twoHosts(t)
-	release := server.gatedFirm()
-	before := server.sandbox(engineerBox)
-	server.holdco("sandbox", "create", "pinned", "--profile", write(t, "p.yaml", "isolation: namespace")).ok()
+	release := server.gatedCEO()
+	before := server.sandbox(ceoSandbox)
+	for _, name := range []string{"on-a", "pinned"} { // Sandboxes are spread over the hosts, so the second goes to b.
+		server.holdco("sandbox", "create", name, "--profile", write(t, "p.yaml", "isolation: namespace")).ok()
+	}
 	server.holdco("host", "remove", "b").refused(1, "pinned", "--force")
 	removal := server.spawn("host", "remove", "b", "--force")
 	b.await("the servers refuse this host")
-	if now := server.sandbox(engineerBox); now.Epoch != before.Epoch {
-		t.Errorf("the engineer was replaced while the host might still have had a lease: %+v", now)
+	if now := server.sandbox(ceoSandbox); now.Epoch != before.Epoch {
+		t.Errorf("the CEO was replaced while the host might still have had a lease: %+v", now)
 	}
 	removal.await("Removed host b")
-	server.awaitEngineer(before)
+	server.awaitReplacement(before)
 	release(server.machine)
 	if f, pinned := server.firm("harbor-light"), server.sandbox("pinned"); f.Outcome != "goal_met" || pinned.State != "failed" {
 		t.Errorf("the firm is %+v, and the other sandbox %+v", f, pinned)
@@ -142,13 +144,13 @@ func TestCertificatesRenewThemselves(t *testing.T) {
 	m.node(a.dir, "agent", "run")
 	m.holdco("agent", "run", "--data-dir", away.dir).refused(1, "expired", "holdco agent join TOKEN")
 	m.node(away.dir, "agent", "join", server.holdco("token", "create", "--role", "agent").ok())
-	server.runFirm(firmFile(t), 0)
+	server.runFirm(scriptedFirm(t, loneCEO("")), 0)
 }
 
 func TestAgentsCertificateOpensOnlyWhatItNeeds(t *testing.T) {
 	t.Parallel()
 	server, a, b := twoHosts(t)
-	server.gatedFirm()
+	server.gatedCEO()
 	dial := func(as, to *daemon, role, protocol string) *tls.Conn {
 		state, err := node.Read(as.dir)
 		check(t, err)
@@ -164,14 +166,14 @@ func TestAgentsCertificateOpensOnlyWhatItNeeds(t *testing.T) {
 			t.Errorf("speaking Raft as %s gives %v", as.dir, err)
 		}
 	}
-	engineer := server.sandbox(engineerBox)
+	ceo := server.sandbox(ceoSandbox)
 	for as, refusal := range map[*daemon]string{b: "", a: "host a does not hold sandbox"} {
 		conn := dial(as, a, pki.Agent, pki.Tunnel)
-		_, err := protodelim.MarshalTo(conn, &wire.Tunnel{Route: "git.harbor-light.internal", From: &wire.Placement{Name: engineerBox, Id: engineer.ID, Epoch: uint64(engineer.Epoch)}})
+		_, err := protodelim.MarshalTo(conn, &wire.Tunnel{Route: "git.harbor-light.internal", From: &wire.Placement{Name: ceoSandbox, Id: ceo.ID, Epoch: uint64(ceo.Epoch)}})
 		var reply wire.TunnelReply
 		check(t, errors.Join(err, protodelim.UnmarshalFrom(bufio.NewReader(conn), &reply)))
 		if got := reply.GetRefusal(); !strings.HasPrefix(got, refusal) || (got == "") != (refusal == "") {
-			t.Errorf("a tunnel for the engineer gets %q, want %q", got, refusal)
+			t.Errorf("a tunnel for the CEO gets %q, want %q", got, refusal)
 		}
 	}
 	// A host takes commands from servers alone.

@@ -13,6 +13,7 @@ import (
 )
 
 func TestCyclesLeaveNothing(t *testing.T) {
+	t.Parallel()
 	m := local(t)
 	server := m.initServer("s")
 	agent := m.join(server, "agent", "a", "--driver", "namespace")

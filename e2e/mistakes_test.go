@@ -54,7 +54,7 @@ func TestBadTokens(t *testing.T) {
 	}
 	good, dir := create(server, "agent", "--uses", "1"), dataDir(t)
 	joining := func(dir, name, text string) []string {
-		return slices.Concat([]string{"agent", "join", text, "--name", name, "--data-dir", dir}, m.ports("agent"))
+		return slices.Concat([]string{"agent", "join", text, "--name", name, "--data-dir", dir, "--driver", "namespace"}, m.ports("agent"))
 	}
 	m.holdco(joining(dir, "a", "not-a-token")...).refused(2, "holdco token create")
 	m.holdco(joining(dir, "a", good[:len(good)-5])...).refused(2, "token")
@@ -106,7 +106,7 @@ func TestSandboxThatNoHostFits(t *testing.T) {
 	t.Parallel()
 	m := local(t)
 	server := m.initServer("s1")
-	server.holdco("firm", "start", firmFile(t)).ok()
+	server.holdco("firm", "start", scriptedFirm(t, loneCEO(""))).ok()
 	eventually(t, "the firm says why it waits", func() bool { return server.firm("harbor-light").Reason != "" })
 	contains(t, server.firm("harbor-light").Reason, "no hosts", "holdco agent join")
 	m.join(server, "agent", "a", "--driver", "namespace")

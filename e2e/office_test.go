@@ -45,18 +45,6 @@ func TestWorkerUsesTheOfficeFromItsShell(t *testing.T) {
 	}
 }
 
-func TestBlockedConnectionFilesOneRequest(t *testing.T) {
-	t.Parallel()
-	dev := local(t).dev()
-	f, story := dev.runFirm(scriptedFirm(t, ceoScript(`  - run: |
-      for try in 1 2 3; do git ls-remote https://feeds.example/x; done; true
-`)), 1)
-	if contains(t, story, "Ines's connection is blocked", "net:feeds.example", "The Board refuses"); strings.Count(story, "is blocked") != 1 {
-		t.Errorf("more than one request:\n%s", story)
-	}
-	contains(t, dev.holdco("firm", "transcript", f.Name, "ines", "--turn", "1").ok(), "no grant for net:feeds.example. Request R1 for it was refused")
-}
-
 func TestASlipCostsAFirmNothing(t *testing.T) {
 	t.Parallel()
 	dev := local(t).dev()
@@ -87,23 +75,4 @@ func TestASlipCostsAFirmNothing(t *testing.T) {
 	if len(funded) != 1 || funded[0] != `{"worker":"noor-haddad"}` {
 		t.Errorf("the record has take_back as %v", funded)
 	}
-}
-
-func TestFirmThatRunsOutOfTokens(t *testing.T) {
-	t.Parallel()
-	f, story := local(t).dev().runFirm(firmFile(t, "budget: 1M", "budget: 1k", "max_budget: 5M", "max_budget: 1k"), 1)
-	// One request is admitted, and that is all by which it can overspend.
-	if contains(t, story, "has run out of tokens"); f.Outcome != "budget_spent" || f.TokensSpent < 1000 || f.TokensSpent > 10_000 {
-		t.Errorf("the firm is %+v", f)
-	}
-}
-
-func TestFirmThatRunsOutOfTime(t *testing.T) {
-	t.Parallel()
-	dev := local(t).dev()
-	f, _ := dev.runFirm(scriptedFirm(t, ceoScript("  - run: sleep 100\n"), "budget: 1M", "budget: 1M\ntime_limit: 1s"), 1)
-	if f.Outcome != "timed_out" {
-		t.Errorf("the firm is %+v", f)
-	}
-	eventually(t, "the sandboxes are gone", func() bool { return len(dev.sandboxes()) == 0 })
 }

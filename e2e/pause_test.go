@@ -32,6 +32,7 @@ func (m *machine) stateOf(name string) string {
 }
 
 func TestPauseOutlivesItsAgent(t *testing.T) {
+	t.Parallel()
 	m := local(t)
 	server := m.initServer("s")
 	agent := m.join(server, "agent", "a", "--driver", "namespace")
@@ -62,8 +63,9 @@ func TestPauseOutlivesItsAgent(t *testing.T) {
 }
 
 func TestFirmsSandboxIsNotPaused(t *testing.T) {
-	server := local(t).dev("--driver", "namespace")
-	server.gatedFirm()
-	eventually(t, "the firm has a sandbox", func() bool { return len(server.sandboxes()) > 0 })
-	server.holdco("sandbox", "pause", server.sandboxes()[0].Name).refused(1, "belongs to the firm harbor-light")
+	t.Parallel()
+	server, fleet := local(t).simulated()
+	fleet.SetGated(true)
+	server.holdco("firm", "start", firmFile(t)).ok()
+	server.holdco("sandbox", "pause", fleet.AwaitGate(ceoSandbox)).refused(1, "belongs to the firm harbor-light")
 }

@@ -131,7 +131,7 @@ func upgradeUnderASweep(c *mixedCluster, order []string) {
 		c.finishARun()
 	}
 	finished := slices.DeleteFunc(c.sweepRuns(), func(r sweepRun) bool { return r.Firm.Outcome == "" })
-	release := c.gatedFirm()
+	release := c.gatedTeam()
 	capped := firmFile(t, "harbor-light", "capped", "budget: 1M", "budget: 1M\nmax_cost: 5\nprices: prices.yaml")
 	write(t, filepath.Join(filepath.Dir(capped), "prices.yaml"), "playbook/news-portal: {input: 1, output: 1, cache_read: 1, cache_write: 1}")
 

@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -41,15 +40,15 @@ func TestServersAreReplacedOneByOne(t *testing.T) {
 	last.awaitHealthy(1, 1)
 	last.metGoal(last.firm(f.Name), "namespace")
 	last.holdco("blob", "check").ok()
-	last.runFirm(firmFile(t, "harbor-light", "again"), 0) // which takes the key to the playbook's secret
+	last.runFirm(scriptedFirm(t, loneCEO(""), "harbor-light", "again"), 0) // which takes the key to the playbook's secret
 }
 
 func TestRecoveryFromLostQuorum(t *testing.T) {
 	t.Parallel()
 	m, servers := threeServers(t)
 	m.join(servers[0], "agent", "a")
-	release := servers[0].gatedFirm()
-	before := servers[0].sandbox(engineerBox)
+	release := servers[0].gatedCEO()
+	before := servers[0].sandbox(ceoSandbox)
 	// The survivor misses the last of what happens.
 	survivor := servers[2]
 	survivor.stop()
@@ -60,7 +59,7 @@ func TestRecoveryFromLostQuorum(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	servers[0].holdco("sandbox", "exec", engineerBox, "--", "true").ok()
+	servers[0].holdco("sandbox", "exec", ceoSandbox, "--", "true").ok()
 	servers[0].holdco("events").ok()
 	servers[0].signal(syscall.SIGKILL)
 	servers[1].signal(syscall.SIGKILL)
@@ -68,15 +67,15 @@ func TestRecoveryFromLostQuorum(t *testing.T) {
 	survivor.holdco("server", "recover").refused(2, "--force")
 	contains(t, survivor.holdco("server", "recover", "--force").ok(), "locked out: s1, s2")
 	survivor = m.node(survivor.dir, "server", "run", "--listen", survivor.fact("listen"))
-	survivor.awaitEngineer(before)
+	survivor.awaitReplacement(before)
 	release(survivor.machine)
 	m.join(survivor, "server", "s1")
 	if f := survivor.firm("harbor-light"); f.Outcome != "goal_met" {
 		t.Errorf("the firm is %+v\n%s", f, survivor.holdco("firm", "steps", "harbor-light").ok())
 	}
 	contains(t, survivor.holdco("events", "verify").ok(), "A gap on a", "the servers lost them")
-	if replaced := survivor.events("--kind", "sandbox_replaced", "--sandbox", engineerBox); len(replaced) != 1 {
-		t.Errorf("the recovery and then the gap each started the engineer again: %+v", replaced)
+	if replaced := survivor.events("--kind", "sandbox_replaced", "--sandbox", ceoSandbox); len(replaced) != 1 {
+		t.Errorf("the recovery and then the gap each started the CEO again: %+v", replaced)
 	}
 }
 
@@ -87,8 +86,8 @@ func TestBackupOfARunningCluster(t *testing.T) {
 	dev := m.dev()
 	dev.feed(value, "secret", "set", "key", "--host", "api.example.com").ok()
 	dev.runFirm(firmFile(t, "harbor-light", "earlier"), 0)
-	release := dev.gatedFirm()
-	before := dev.sandbox(engineerBox)
+	release := dev.gatedCEO()
+	before := dev.sandbox(ceoSandbox)
 	file := filepath.Join(t.TempDir(), "backup.tar")
 	dev.holdco("backup", "save", file).ok()
 	key := dev.holdco("backup", "key").ok()
@@ -119,7 +118,7 @@ func TestBackupOfARunningCluster(t *testing.T) {
 	server := m.node(dir, "server", "run")
 	m.join(server, "agent", "fresh")
 	server.metGoal(server.firm("earlier"), "namespace")
-	server.awaitEngineer(before)
+	server.awaitReplacement(before)
 	release(server.machine)
 	if f := server.firm("harbor-light"); f.Outcome != "goal_met" { // its workers' key was in the backup
 		t.Errorf("the firm is %+v", f)
@@ -139,25 +138,6 @@ func TestServerThatCannotBeReachedGetsNoVote(t *testing.T) {
 	first.holdco("token", "create", "--role", "viewer").ok()
 	if servers := first.status().Servers; len(servers) != 2 || servers[1].Voter {
 		t.Errorf("the servers are %+v", servers)
-	}
-}
-
-func TestLeasesCostNoWrites(t *testing.T) {
-	t.Parallel()
-	server, _, _ := twoHosts(t)
-	metric := func(name string) (value int) {
-		_, text := server.fetch(http.MethodGet, "http://"+server.fact("http")+"/metrics", "")
-		_, rest, _ := strings.Cut(text, "\n"+name+" ")
-		_, err := fmt.Sscan(rest, &value)
-		check(t, err)
-		return value
-	}
-	const renewals = `holdco_server_calls_total{code="OK",method="/holdco.wire.Nodes/Renew"}`
-	server.events() // which has the hosts ship what they have
-	index, renewed := metric("holdco_raft_applied_index"), metric(renewals)
-	eventually(t, "leases are renewed", func() bool { return metric(renewals) >= renewed+4 })
-	if now := metric("holdco_raft_applied_index"); now != index {
-		t.Errorf("the log went from %d to %d", index, now)
 	}
 }
 

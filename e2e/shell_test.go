@@ -69,6 +69,7 @@ func (c *console) status() int {
 }
 
 func TestShell(t *testing.T) {
+	t.Parallel()
 	m := local(t)
 	leader := m.initServer("s1")
 	follower := m.join(leader, "server", "s2")

@@ -8,10 +8,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"holdco/agent/driver"
-	"holdco/agent/driver/namespace"
-	"holdco/internal/testenv/testbin"
 )
 
 type rate struct {
@@ -65,7 +61,9 @@ const shipAlone = `  - run: |
       cd site && git init -q && git add -A && { git diff --cached --quiet || git commit -q -m Ship; }
       for try in 1 2 3 4 5 6; do git push -q "$GIT_URL" HEAD:refs/tags/release-1 && exit; sleep "$try"; done
       false
-  - {call: publish_file, with: {file: pack.md, path: board/pack.md}}
+` + closeTask
+
+const closeTask = `  - {call: publish_file, with: {file: pack.md, path: board/pack.md}}
   - {call: update_task, with: {task: T1, state: done, board_pack: board/pack.md}}
 `
 
@@ -119,64 +117,66 @@ func (m *machine) openGate() {
 
 func TestSweepDoesOnlyWhatIsMissing(t *testing.T) {
 	t.Parallel()
-	dev, base := local(t).dev(), scriptedFirm(t, loneCEO(""))
+	server, _ := local(t).simulated()
+	base := scriptedFirm(t, loneCEO(""))
 	file := sweepFile(t, base, "repeats: 2\nprices: prices.yaml\nvary: {budget: [1M, 2M]}")
-	if r := dev.runSweep(0, file, "--dry-run"); r.RunsStarted != 0 || len(r.Cells) != 2 || dev.holdco("sweep", "list", "--json").ok() != "[]" {
+	if r := server.runSweep(0, file, "--dry-run"); r.RunsStarted != 0 || len(r.Cells) != 2 || server.holdco("sweep", "list", "--json").ok() != "[]" {
 		t.Fatalf("the dry run is %+v", r)
 	}
-	pilot := dev.runSweep(0, file, "--pilot", "1")
+	pilot := server.runSweep(0, file, "--pilot", "1")
 	if p := pilot.Projection; pilot.RunsStarted != 2 || p == nil || p.Runs != 2 || p.Hosts != 1 ||
 		p.Tokens.Expected != pilot.Sweep.TokensSpent || math.Abs(p.Cost.Expected-pilot.Sweep.TokensSpent/1e5) > 1e-9 {
 		t.Fatalf("the pilot is %+v, and projects %+v", pilot, p)
 	}
-	if r := dev.runSweep(0, file); r.RunsStarted != 2 || r.Projection != nil || r.Cells[1].GoalMet.String() != "2/2 0.342-1.000" {
+	if r := server.runSweep(0, file); r.RunsStarted != 2 || r.Projection != nil || r.Cells[1].GoalMet.String() != "2/2 0.342-1.000" {
 		t.Fatalf("the rest is %+v", r)
 	}
 
 	// The firm file leaves the time limit to its default, and 2000k is 2M.
 	sweepFile(t, base, "repeats: 2\nvary: {time_limit: [1h, 240m], budget: [2000k]}")
-	contains(t, dev.holdco("sweep", "run", file, "--dry-run").ok(), "2 of 4 runs would start")
-	if r := dev.runSweep(0, file); r.RunsStarted != 2 || r.Cells[1].Runs != 2 || len(r.Differences) != 1 {
+	contains(t, server.holdco("sweep", "run", file, "--dry-run").ok(), "2 of 4 runs would start")
+	if r := server.runSweep(0, file); r.RunsStarted != 2 || r.Cells[1].Runs != 2 || len(r.Differences) != 1 {
 		t.Fatalf("with another factor, the sweep is %+v", r)
 	}
 	write(t, filepath.Join(filepath.Dir(file), "own.yaml"), loneCEO("  - run: 'true'\n"))
-	contains(t, dev.holdco("sweep", "run", file, "--dry-run").ok(), "4 of 4 runs would start")
+	contains(t, server.holdco("sweep", "run", file, "--dry-run").ok(), "4 of 4 runs would start")
 
-	contains(t, dev.holdco("sweep", "report", "trial").ok(), "2/2 100.0% (34.2% to 100.0%)", "1h to 240m", "Scripted runs: 4 of 4", "no cell has now: 2")
-	contains(t, dev.holdco("sweep", "report", "trial", "--format", "html").ok(), "<!doctype html>", "time_limit=1h", "<circle")
+	contains(t, server.holdco("sweep", "report", "trial").ok(), "2/2 100.0% (34.2% to 100.0%)", "1h to 240m", "Scripted runs: 4 of 4", "no cell has now: 2")
+	contains(t, server.holdco("sweep", "report", "trial", "--format", "html").ok(), "<!doctype html>", "time_limit=1h", "<circle")
 	for rows, want := range map[string]int{"cells": 2, "differences": 1, "runs": 6} {
-		got, err := csv.NewReader(strings.NewReader(dev.holdco("sweep", "report", "trial", "--format", "csv", "--rows", rows).ok())).ReadAll()
+		got, err := csv.NewReader(strings.NewReader(server.holdco("sweep", "report", "trial", "--format", "csv", "--rows", rows).ok())).ReadAll()
 		if check(t, err); len(got) != want+1 {
 			t.Errorf("the %s are %q", rows, got)
 		}
 	}
-	run := dev.sweepRuns()[0].Firm.Name
-	contains(t, dev.holdco("firm", "manifest", run).ok(), `"holdco_version"`, `"ceo": "playbook/./own.yaml"`, "Your role: ceo", `"builtin"`, "sha256:", `"net": "*:*"`, `"sweep": "trial"`)
-	dev.holdco("firm", "rm", run).refused(1, "keeps every attempt")
-	dev.holdco("sweep", "pause", "trial").refused(1, "is done")
-	dev.holdco("sweep", "rm", "trial").ok()
-	if dev.holdco("sweep", "report", "trial").refused(1, "there is no sweep"); dev.holdco("firm", "list", "--json").ok() != "[]" {
+	run := server.sweepRuns()[0].Firm.Name
+	contains(t, server.holdco("firm", "manifest", run).ok(), `"holdco_version"`, `"ceo": "playbook/./own.yaml"`, "Your role: ceo", `"builtin"`, "sha256:", `"net": "*:*"`, `"sweep": "trial"`)
+	server.holdco("firm", "rm", run).refused(1, "keeps every attempt")
+	server.holdco("sweep", "pause", "trial").refused(1, "is done")
+	server.holdco("sweep", "rm", "trial").ok()
+	if server.holdco("sweep", "report", "trial").refused(1, "there is no sweep"); server.holdco("firm", "list", "--json").ok() != "[]" {
 		t.Error("the sweep's firms are left")
 	}
 }
 
 func TestSweepKeepsToItsCaps(t *testing.T) {
 	t.Parallel()
-	dev, base := local(t).dev(), scriptedFirm(t, loneCEO(""))
-	dev.holdco("sweep", "run", sweepFile(t, base, "max_cost: 5")).refused(2, "sweep.yaml:3", "has no price")
-	one := dev.runSweep(0, sweepFile(t, base, "prices: prices.yaml")).Cells[0]
+	server, _ := local(t).simulated()
+	base := scriptedFirm(t, loneCEO(""))
+	server.holdco("sweep", "run", sweepFile(t, base, "max_cost: 5")).refused(2, "sweep.yaml:3", "has no price")
+	one := server.runSweep(0, sweepFile(t, base, "prices: prices.yaml")).Cells[0]
 	request := one.Tokens.Mean / 4 // A run takes more requests than that, of much the same size.
 
 	// The second run is cut off, and is done again once the cap allows.
 	limit := one.Tokens.Mean * 1.3
 	for _, keys := range []string{fmt.Sprintf("max_tokens: %.0f", limit), fmt.Sprintf("max_cost: %f", limit/1e5)} {
-		r := dev.runSweep(1, sweepFile(t, base, "repeats: 2\nparallel: 1\nprices: prices.yaml\n"+keys))
+		r := server.runSweep(1, sweepFile(t, base, "repeats: 2\nparallel: 1\nprices: prices.yaml\n"+keys))
 		if c := r.Cells[0]; r.Sweep.State != "capped" || r.Sweep.TokensSpent < limit || r.Sweep.TokensSpent > limit+request ||
 			c.Outcomes["capped"] != 1 || c.GoalMet.Of != 1 || c.Retried != 0 {
 			t.Fatalf("with %s, the sweep is %+v", keys, r)
 		}
 	}
-	if r := dev.runSweep(0, sweepFile(t, base, "repeats: 2")); r.RunsStarted != 1 || r.Cells[0].GoalMet.Count != 2 || r.Cells[0].Retried != 1 {
+	if r := server.runSweep(0, sweepFile(t, base, "repeats: 2")); r.RunsStarted != 1 || r.Cells[0].GoalMet.Count != 2 || r.Cells[0].Retried != 1 {
 		t.Fatalf("with no cap, the sweep is %+v", r)
 	}
 
@@ -184,7 +184,7 @@ func TestSweepKeepsToItsCaps(t *testing.T) {
 	limit = one.Tokens.Mean / 3
 	for _, keys := range []string{fmt.Sprintf("max_run_tokens: %.0f", limit), fmt.Sprintf("max_run_cost: %f", limit/1e5)} {
 		file := sweepFile(t, base, "prices: prices.yaml\n"+keys)
-		if c := dev.runSweep(0, file).Cells[0]; c.Outcomes["capped"] != 1 || c.Tokens.Max < limit || c.Tokens.Max > limit+request || dev.runSweep(0, file).RunsStarted != 0 {
+		if c := server.runSweep(0, file).Cells[0]; c.Outcomes["capped"] != 1 || c.Tokens.Max < limit || c.Tokens.Max > limit+request || server.runSweep(0, file).RunsStarted != 0 {
 			t.Errorf("with %s, the cell is %+v", keys, c)
 		}
 	}
@@ -192,41 +192,41 @@ func TestSweepKeepsToItsCaps(t *testing.T) {
 
 func TestSweepIsPausedAndCancelled(t *testing.T) {
 	t.Parallel()
-	dev := local(t).dev()
-	file := sweepFile(t, scriptedFirm(t, loneCEO(awaitGo)), "repeats: 2\nparallel: 1")
-	dev.runSweep(0, file, "--detach")
-	first := dev.awaitGate()
-	dev.holdco("sweep", "rm", "trial").refused(1, "sweep cancel")
-	if s := dev.sweep("pause"); s.State != "paused" || dev.firm(first).State != "paused" {
-		t.Fatalf("the sweep is %+v, and its firm %+v", s, dev.firm(first))
+	server, fleet := local(t).simulated()
+	fleet.SetGated(true)
+	file := sweepFile(t, firmFile(t), "repeats: 2\nparallel: 1")
+	server.runSweep(0, file, "--detach")
+	first := strings.TrimSuffix(fleet.AwaitGate(""), ".ines")
+	server.holdco("sweep", "rm", "trial").refused(1, "sweep cancel")
+	if s := server.sweep("pause"); s.State != "paused" || server.firm(first).State != "paused" {
+		t.Fatalf("the sweep is %+v, and its firm %+v", s, server.firm(first))
 	}
-	if s := dev.sweep("resume"); s.State != "running" || dev.firm(first).State != "running" {
-		t.Fatalf("the sweep is %+v, and its firm %+v", s, dev.firm(first))
+	if s := server.sweep("resume"); s.State != "running" || server.firm(first).State != "running" {
+		t.Fatalf("the sweep is %+v, and its firm %+v", s, server.firm(first))
 	}
-	dev.openGate()
-	second := dev.awaitGate()
-	if s := dev.sweep("cancel"); s.State != "cancelled" || s.RunsEnded != 1 || dev.firm(second).Outcome != "cancelled" || len(dev.sandboxes()) > 0 {
-		t.Fatalf("the sweep is %+v, and its firm %+v", s, dev.firm(second))
+	fleet.OpenGate("")
+	second := strings.TrimSuffix(fleet.AwaitGate(""), ".ines")
+	if s := server.sweep("cancel"); s.State != "cancelled" || s.RunsEnded != 1 || server.firm(second).Outcome != "cancelled" || len(server.sandboxes()) > 0 {
+		t.Fatalf("the sweep is %+v, and its firm %+v", s, server.firm(second))
 	}
-	dev.runSweep(0, file, "--detach")
-	dev.openGate()
-	if c := dev.runSweep(0, file).Cells[0]; c.GoalMet.Count != 2 || c.Retried != 1 || len(dev.sweepRuns()) != 3 {
+	server.runSweep(0, file, "--detach")
+	fleet.OpenGate("")
+	if c := server.runSweep(0, file).Cells[0]; c.GoalMet.Count != 2 || c.Retried != 1 || len(server.sweepRuns()) != 3 {
 		t.Errorf("the cell is %+v", c)
 	}
 }
 
 func TestSweepRetriesAnInfrastructureError(t *testing.T) {
 	t.Parallel()
-	dev := local(t).dev()
-	file := sweepFile(t, scriptedFirm(t, loneCEO(awaitGo)), "")
-	dev.runSweep(0, file, "--detach")
+	server, fleet := local(t).simulated()
+	fleet.SetGated(true)
+	file := sweepFile(t, firmFile(t), "")
+	server.runSweep(0, file, "--detach")
 	for range 5 { // The fourth death ends the first attempt, and the second attempt outlives the fifth.
-		name := dev.awaitGate()
-		ceo := decode[sandbox](t, dev.holdco("sandbox", "show", name+".ines", "--json").ok())
-		check(t, namespace.New(driver.Config{Guest: testbin.Guest(t)}).Destroy(t.Context(), fmt.Sprintf("%s/agent/sandboxes/namespace/%s-%d", dev.dir, ceo.ID, ceo.Epoch)))
+		fleet.Kill(fleet.AwaitGate(""))
 	}
-	dev.openGate()
-	c, runs := dev.runSweep(0, file).Cells[0], dev.sweepRuns()
+	fleet.OpenGate("")
+	c, runs := server.runSweep(0, file).Cells[0], server.sweepRuns()
 	if c.Runs != 1 || c.GoalMet.Count != 1 || c.Retried != 1 || c.LostHost != 1 || len(runs) != 2 || runs[0].Firm.Outcome != "infrastructure_error" || runs[0].Last {
 		t.Errorf("the cell is %+v, and its attempts %+v", c, runs)
 	}

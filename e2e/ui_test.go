@@ -135,7 +135,7 @@ func TestUIShowsEveryPage(t *testing.T) {
 	admin.awaitText(northwind, "Budget request")
 	dev.holdco("sandbox", "shell", "northwind-post.alex", "--", "echo", "on film").ok()
 	admin.awaitText(northwind+"/vms", "A shell on Alex")
-	sweep := write(t, "sweep.yaml", "name: pair\nfirm: "+firmFile(t)+"\nvary: {defaults.api: [anthropic, openai]}\nrepeats: 1\n")
+	sweep := write(t, "sweep.yaml", "name: pair\nfirm: "+scriptedFirm(t, loneCEO(""))+"\nvary: {defaults.api: [anthropic, openai]}\nrepeats: 1\n")
 	dev.holdco("sweep", "run", sweep).ok()
 	pages, ended := admin.crawl("/"), "/firms/harbor-light"
 	shows(t, pages, "/", "Northwind Post", "1 for The Board", "Harbor Light Media", "Goal met", "Caught")
