@@ -12,6 +12,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/channel"
+	"holdco/record"
 )
 
 const (
@@ -102,10 +103,10 @@ func (sb *sandbox) jobStart(attach *api.ExecAttach) *channel.CommandSpec {
 	}
 	c := attach.GetCopy()
 	if c == nil {
-		sb.record("operator_exec", map[string]any{"id": attach.GetId(), "args": start.Args, "root": start.Root})
+		sb.addEvent(record.OperatorExec{ID: attach.GetId(), Args: start.Args, Root: start.Root})
 		return start
 	}
-	sb.record("operator_copy", map[string]any{"id": attach.GetId(), "path": c.GetPath(), "inward": c.GetInward(), "name": c.GetName(), "root": start.Root})
+	sb.addEvent(record.Freeform("operator_copy", map[string]any{"id": attach.GetId(), "path": c.GetPath(), "inward": c.GetInward(), "name": c.GetName(), "root": start.Root}))
 	start.Helper, start.Args = true, []string{channel.GuestBinary, channel.PackCommand, c.GetPath()}
 	if c.GetInward() {
 		start.Args = []string{channel.GuestBinary, channel.UnpackCommand, c.GetPath(), c.GetName()}

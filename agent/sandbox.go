@@ -97,10 +97,6 @@ func (sb *sandbox) assign(assignment *wire.Assignment) {
 	wake(sb.reassigned)
 }
 
-func (sb *sandbox) record(kind string, detail map[string]any) {
-	sb.addEvent(record.Freeform(kind, detail))
-}
-
 func (sb *sandbox) addEvent(detail record.Detail) {
 	if sb.recordOverride != nil {
 		sb.recordOverride(detail)

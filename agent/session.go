@@ -62,7 +62,7 @@ func (sb *sandbox) runSessions(ctx context.Context, instance driver.Instance) (e
 	defer link.Close()
 	go rejects.Serve(link)
 	sb.policyMu.Lock()
-	sb.link, sb.gate = link, gate.New(sb.agent.clock.Now, sb.record)
+	sb.link, sb.gate = link, gate.New(sb.agent.clock.Now, sb.addEvent)
 	sb.applyPolicy()
 	sb.policyMu.Unlock()
 

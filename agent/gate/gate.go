@@ -17,6 +17,7 @@ import (
 	"holdco/internal/pattern"
 	"holdco/internal/termtext"
 	"holdco/policy"
+	"holdco/record"
 )
 
 // A sandbox that asks for more than this waits, so that its questions take a bounded share of the host.
@@ -37,7 +38,7 @@ type Gate struct {
 }
 
 // New returns a gate that denies everything until Update. Rules expire by the time that now tells.
-func New(now func() time.Time, record func(kind string, detail map[string]any)) *Gate {
+func New(now func() time.Time, record func(record.Detail)) *Gate {
 	return &Gate{limiter: rate.NewLimiter(bytesPerSecond, burstBytes), now: now, log: newRecorder(record)}
 }
 

@@ -10,6 +10,7 @@ import (
 	"holdco/api"
 	"holdco/internal/channel"
 	"holdco/policy"
+	"holdco/record"
 )
 
 func start(path string, args ...string) channel.Start {
@@ -25,7 +26,7 @@ func compile(t *testing.T, rules ...*api.Rule) *policy.Policy {
 }
 
 func TestEveryNameMustBeAllowed(t *testing.T) {
-	g := New(time.Now, func(string, map[string]any) {})
+	g := New(time.Now, func(record.Detail) {})
 	if g.decide(start("/usr/bin/ls"), nil) == "" {
 		t.Error("a program started with no policy")
 	}
@@ -54,13 +55,13 @@ func TestEveryStartIsRecordedAndOnlyAFloodWaits(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			seen := map[any]int{}
-			g := New(time.Now, func(_ string, detail map[string]any) {
-				if seen[detail["action"]] == 0 {
+			g := New(time.Now, func(detail record.Detail) {
+				if seen[detail.(record.Exec).Action] == 0 {
 					if text, _ := json.Marshal(detail); len(text) > 8<<10 {
 						t.Errorf("an event of %s has %d bytes", c.name, len(text))
 					}
 				}
-				seen[detail["action"]]++
+				seen[detail.(record.Exec).Action]++
 			})
 			g.Update(compile(t, &api.Rule{Action: "deny", Exec: "rm"}))
 			began := time.Now()

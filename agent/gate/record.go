@@ -9,6 +9,7 @@ import (
 
 	"holdco/internal/channel"
 	"holdco/policy"
+	"holdco/record"
 )
 
 const (
@@ -22,11 +23,11 @@ const (
 )
 
 type recorder struct {
-	record func(kind string, detail map[string]any)
+	record func(record.Detail)
 	pace   *rate.Limiter
 }
 
-func newRecorder(record func(string, map[string]any)) *recorder {
+func newRecorder(record func(record.Detail)) *recorder {
 	return &recorder{record: record, pace: rate.NewLimiter(recordBytesPerSecond, recordBurst)}
 }
 
@@ -44,20 +45,17 @@ func (r *recorder) delay(s channel.Start) time.Duration {
 func (r *recorder) start(s channel.Start, d policy.Decision, by string) {
 	first := s.Programs[0]
 	args, whole := clipArgs(first.Args)
-	detail := map[string]any{
-		"action": d.Action, "rule": d.Rule, "layer": d.Layer, "reason": d.Reason, "reported_by": "guest",
-		"program": clip(first.Paths[0], maxRecordedPath), "args": args, "user": userName(s.User),
+	detail := record.Exec{
+		Decision: record.Decision{Action: d.Action, Rule: d.Rule, Layer: d.Layer, Reason: d.Reason}, ReportedBy: "guest",
+		Program: clip(first.Paths[0], maxRecordedPath), Args: args, ArgsCut: !whole, User: userName(s.User),
 	}
 	if file := first.Paths[len(first.Paths)-1]; file != first.Paths[0] {
-		detail["file"] = clip(file, maxRecordedPath)
+		detail.File = clip(file, maxRecordedPath)
 	}
 	if by != first.Paths[0] {
-		detail["matched"] = clip(by, maxRecordedPath)
+		detail.Matched = clip(by, maxRecordedPath)
 	}
-	if !whole {
-		detail["args_cut"] = true
-	}
-	r.record("exec", detail)
+	r.record(detail)
 }
 
 func userName(id uint32) string {

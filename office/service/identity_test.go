@@ -18,8 +18,10 @@ import (
 	"holdco/api"
 	"holdco/fsm"
 	"holdco/internal/wire"
+	"holdco/office/internal/events"
 	"holdco/office/internal/officerpc"
 	"holdco/office/specfile"
+	"holdco/record"
 	"holdco/server"
 )
 
@@ -39,7 +41,7 @@ func (c cluster) recorder(name string, skew time.Duration) *recorder {
 func (r *recorder) write(firm, kind string, detail map[string]any) {
 	data := must(proto.Marshal(&api.Event{Time: timestamppb.New(time.Now().Add(r.skew)), Host: r.name, Seq: r.head.GetSeq() + 1, Previous: r.head.GetHash(),
 		Firm: firm, Sandbox: "acme.ines", Kind: kind, Detail: must(structpb.NewStruct(detail))}))
-	r.head.Seq, r.head.Hash = r.head.GetSeq()+1, wire.EventHash(data)
+	r.head.Seq, r.head.Hash = r.head.GetSeq()+1, record.Hash(data)
 	must(r.Nodes.AddEvents(r.t.Context(), &wire.Events{Events: [][]byte{data}}))
 }
 
@@ -152,7 +154,7 @@ func TestFirmsOfTheFirstReleaseAreKeptApartWhateverClocksSay(t *testing.T) {
 	life := func(r *recorder, id string, founded time.Time) {
 		r.write("acme", "credential", nil)
 		r.write("acme", "sandbox", map[string]any{"id": id})
-		r.write("acme", officerpc.KindWorker, map[string]any{"founded": founded.Format(time.RFC3339Nano)})
+		r.write("acme", events.KindWorker, map[string]any{"founded": founded.Format(time.RFC3339Nano)})
 		r.write("acme", id, nil)
 	}
 	slow := c.recorder("slow", -10*time.Minute)

@@ -12,6 +12,7 @@ import (
 
 	"holdco/api"
 	"holdco/internal/wire"
+	"holdco/record"
 )
 
 // emptyValues encodes a detail that is one list of values, each of which takes two bytes.
@@ -26,8 +27,8 @@ func emptyValues(count int) []byte {
 func TestAnEventOfTooManyItemsIsKeptButNotDecoded(t *testing.T) {
 	c, ctx := start(t), t.Context()
 	a := c.join("a")
-	dense := wire.WithDetail(must(proto.Marshal(&api.Event{Host: "a", Seq: 1, Kind: "test"})), emptyValues(4_000_000))
-	plain := wire.WithDetail(must(proto.Marshal(&api.Event{Host: "a", Seq: 2, Kind: "test", Previous: wire.EventHash(dense)})), emptyValues(1000))
+	dense := withDetail(must(proto.Marshal(&api.Event{Host: "a", Seq: 1, Kind: "test"})), emptyValues(4_000_000))
+	plain := withDetail(must(proto.Marshal(&api.Event{Host: "a", Seq: 2, Kind: "test", Previous: record.Hash(dense)})), emptyValues(1000))
 
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
@@ -44,4 +45,9 @@ func TestAnEventOfTooManyItemsIsKeptButNotDecoded(t *testing.T) {
 		t.Errorf("storing, reading and verifying it made %d objects", objects)
 	}
 	t.Logf("it allocated %d MiB", (after.TotalAlloc-before.TotalAlloc)>>20)
+}
+
+// withDetail adds an encoded Struct to an encoded event, as its field 7.
+func withDetail(event, detail []byte) []byte {
+	return protowire.AppendBytes(protowire.AppendTag(event, 7, protowire.BytesType), detail)
 }

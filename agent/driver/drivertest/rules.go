@@ -17,6 +17,7 @@ import (
 	"holdco/api"
 	"holdco/internal/channel"
 	"holdco/policy"
+	"holdco/record"
 )
 
 // ruleCases are named as api.Driver.Enforces names them.
@@ -33,16 +34,16 @@ type ruledSandbox struct {
 	profile *api.Profile
 
 	mu     sync.Mutex
-	events []map[string]any
+	events []record.Exec
 }
 
 func (b *Bench) startRuled(t *testing.T, p *api.Profile) *ruledSandbox {
 	t.Helper()
 	r := &ruledSandbox{Sandbox: b.Start(t, p), profile: p}
-	r.gate = gate.New(time.Now, func(_ string, detail map[string]any) {
+	r.gate = gate.New(time.Now, func(detail record.Detail) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.events = append(r.events, detail)
+		r.events = append(r.events, detail.(record.Exec))
 	})
 	r.setRules(t, p.GetRules()...)
 	r.attach(t)
@@ -62,7 +63,7 @@ func (r *ruledSandbox) attach(t *testing.T) {
 	must(t, r.gate.Attach(r.Context(t), r.Client, &api.Sandbox{Profile: r.profile}))
 }
 
-func (r *ruledSandbox) last() map[string]any {
+func (r *ruledSandbox) last() record.Exec {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.events[len(r.events)-1]
@@ -105,7 +106,7 @@ func execRules(t *testing.T, b *Bench) {
 		sb.Refuses(t, "./link -c forbidden", "it needs a person (rule: no-touch)")
 		got := sb.last()
 		want := "deny no-touch /workspace/link [-c forbidden] worker guest"
-		if fmt.Sprint(got["action"], " ", got["rule"], " ", got["program"], " ", got["args"], " ", got["user"], " ", got["reported_by"]) != want {
+		if fmt.Sprint(got.Action, " ", got.Rule, " ", got.Program, " ", got.Args, " ", got.User, " ", got.ReportedBy) != want {
 			t.Errorf("the record is %v, want %s", got, want)
 		}
 	})
