@@ -18,12 +18,12 @@ import (
 	"holdco/server"
 )
 
-// recountInterval is the least time between two counts of the fleet's room while a firm waits for some. A count
-// reads every sandbox, so a change to any calls for another.
+// recountInterval is the least time between two counts of the hosts' free capacity while a firm is waiting. A count reads every
+// sandbox, so without a pause each change to any sandbox would cause a recount.
 const recountInterval = 100 * time.Millisecond
 
-// runAdmission hands out the fleet's room: to queued firms, and to hires beyond a firm's expected workers. It is
-// the only loop that does, so the same room is never promised twice.
+// runAdmission gives the hosts' free capacity to queued firms, and to hires beyond a firm's expected workers. No other loop does
+// so, and so the same capacity is never promised twice.
 func (s *service) runAdmission(ctx context.Context) {
 	for ctx.Err() == nil {
 		view := s.newView()
@@ -42,11 +42,11 @@ func (s *service) runAdmission(ctx context.Context) {
 		if waiting {
 			rpc.Sleep(ctx, recountInterval)
 		}
-		_ = view.Wait(ctx) // which a change during the pause ends too
+		_ = view.Wait(ctx) // It returns at once if a row changed during the pause.
 	}
 }
 
-// admissionDecision gives a firm the room that it waits for, unless it has an obstacle.
+// admissionDecision gives a firm the capacity that it waits for, or else says in obstacle why the firm must go on waiting.
 type admissionDecision struct {
 	firm
 	obstacle string
@@ -55,7 +55,7 @@ type admissionDecision struct {
 func (decision admissionDecision) apply(d *draft) error {
 	live := proto.CloneOf(d.live())
 	if !proto.Equal(live, decision.live()) {
-		return nil // it has changed since, and is looked at again
+		return nil // The firm has changed since the decision, so the loop will decide again.
 	}
 	live.Obstacle = decision.obstacle
 	if decision.obstacle == "" && live.GetQueued() {
@@ -67,8 +67,8 @@ func (decision admissionDecision) apply(d *draft) error {
 	return d.apply(office.AdmitFirm{Obstacle: decision.obstacle})
 }
 
-// decideAdmissions decides on the queue, oldest first. A firm that waits for room holds up those behind it, or
-// small firms could starve a large one. One that would not fit even an empty fleet holds up nobody.
+// decideAdmissions goes through the queue, oldest firm first. A firm that waits for capacity holds up the firms behind it, or
+// small firms could starve a large one. A firm that would not fit even on empty hosts holds up nobody.
 func decideAdmissions(view *fsm.View, now time.Time) (all []admissionDecision) {
 	var queue, running []firm
 	for _, f := range firmsWith(view, &officerpc.Live{}) {
@@ -89,7 +89,7 @@ func decideAdmissions(view *fsm.View, now time.Time) (all []admissionDecision) {
 			room.Hold(hire)
 		}
 	}
-	// These come before the queue, since a firm that finishes gives all of its room back.
+	// Running firms' extra hires come before the queue, because a firm that can finish gives all of its capacity back.
 	for _, f := range running {
 		if extra := f.live().GetExtra(); extra != nil {
 			_, obstacle := room.Take([]*wire.Sandbox{f.placeholder(extra, f.extraPrograms(now))})
@@ -107,13 +107,13 @@ func decideAdmissions(view *fsm.View, now time.Time) (all []admissionDecision) {
 		switch workers := len(expected) - shared; {
 		case f.checkImages() != nil:
 			obstacle = errorText(f.checkImages())
-		case most <= shared: // not even the CEO
+		case most <= shared: // Not even the CEO fits, so the obstacle from Take stands.
 		case most < len(expected) && !f.live().GetGuessed():
 			obstacle = fmt.Sprintf("the whole fleet has room for %d of its %d expected workers; lower `expected_workers`, or add a host", most-shared, workers)
 		case blocked:
 			obstacle = "it is queued behind firms that wait for room"
 		default:
-			// A default is no reason to keep a firm from a small fleet.
+			// If expected_workers is only the default, the firm needs no more than the hosts could ever hold.
 			if fitted, _ := room.Take(expected[:most]); fitted < most {
 				blocked = true
 				obstacle = fmt.Sprintf("the fleet has no room for its %d expected workers; it starts when other firms end, or when you add a host", workers)
@@ -126,12 +126,13 @@ func decideAdmissions(view *fsm.View, now time.Time) (all []admissionDecision) {
 	return all
 }
 
-// expectedSandboxes returns stand-ins for the sandboxes that a firm is expected to have.
+// expectedSandboxes returns placeholders for the sandboxes that a firm is expected to have.
 func (f firm) expectedSandboxes() []*wire.Sandbox {
 	return f.placeholders(office.Spec(f), f.live().GetExpected())
 }
 
-// placeholders takes the profiles of office.Expected. Any after those are of hires that have their sandboxes.
+// placeholders makes an unsaved sandbox for each profile, for the scheduler to try. The profiles start with those from
+// office.Expected. Any later ones are for extra hires that already have sandboxes.
 func (f firm) placeholders(firmSpec *api.FirmSpec, profiles []*api.Profile) (sandboxes []*wire.Sandbox) {
 	harnesses := spec.ExpectedHarnesses(firmSpec)
 	for i, profile := range profiles {
@@ -147,7 +148,7 @@ func (f firm) placeholders(firmSpec *api.FirmSpec, profiles []*api.Profile) (san
 	return sandboxes
 }
 
-// extraPrograms returns what the first hire beyond the expected workers needs of its host.
+// extraPrograms returns the programs that the first waiting hire beyond the expected workers needs on its host.
 func (f firm) extraPrograms(now time.Time) []string {
 	for i, wanted := range office.WantedSandboxes(f, now) {
 		if i >= len(f.live().GetExpected()) && f.sandbox(wanted.Name) == nil {
@@ -158,7 +159,7 @@ func (f firm) extraPrograms(now time.Time) []string {
 }
 
 func (f firm) placeholder(profile *api.Profile, programs []string) *wire.Sandbox {
-	image, _ := server.ImageOf(f.view, profile) // lacksImage tells of one that has been removed
+	image, _ := server.ImageOf(f.view, profile) // checkImages reports an image that has been removed.
 	return &wire.Sandbox{Image: image, Wiring: &wire.Wiring{Level: f.live().GetLevel(), Programs: programs}, Info: &api.Sandbox{Firm: f.name, Profile: profile}}
 }
 

@@ -12,8 +12,8 @@ import (
 	"holdco/office/internal/officerpc"
 )
 
-// archiveFirm moves an ended firm's rows to a blob, which leaves only its head in the FSM. It waits until the
-// firm's sandboxes are gone, since until then a model request may still be settled.
+// archiveFirm moves an ended firm's rows to a blob, which leaves only the firm's head in the FSM. It does nothing until the
+// firm's sandboxes are gone, because until then a model request may still be charged to the firm.
 func (s *service) archiveFirm(ctx context.Context, f firm) error {
 	if f.live() == nil || !office.Ended(f) || len(f.sandboxes()) > 0 {
 		return nil
@@ -27,7 +27,7 @@ func (s *service) archiveFirm(ctx context.Context, f firm) error {
 	}
 	return s.change(ctx, f.name, nil, func(d *draft) error {
 		if d.view.Row(kind, f.name) != head {
-			return nil // it has changed, and so is looked at again
+			return nil // The firm has changed meanwhile, so its loop will try again.
 		}
 		for _, row := range rows {
 			d.tx.Delete(row.Key, row.Value)
@@ -37,7 +37,7 @@ func (s *service) archiveFirm(ctx context.Context, f firm) error {
 	})
 }
 
-// unarchiveFirm puts a firm's rows back in the FSM, if they have left it.
+// unarchiveFirm puts a firm's rows back in the FSM, if the firm is archived.
 func (s *service) unarchiveFirm(ctx context.Context, d *draft) error {
 	archived, err := s.openFirm(ctx, d.view, d.name)
 	if err != nil || d.head().GetArchive() == nil {
@@ -59,7 +59,7 @@ func readFirm[R any](ctx context.Context, s *service, request interface{ GetName
 	return read(f), nil
 }
 
-// openFirm is find for a caller that reads a firm's rows, wherever those are.
+// openFirm is like findFirm, but returns an archived firm in a view of its archive, so that all of its rows can be read.
 func (s *service) openFirm(ctx context.Context, view *fsm.View, name string) (firm, error) {
 	f, err := s.findFirm(ctx, view, name)
 	if archive := f.head().GetArchive(); err == nil && archive != nil {
@@ -68,7 +68,7 @@ func (s *service) openFirm(ctx context.Context, view *fsm.View, name string) (fi
 	return f, err
 }
 
-// openArchive spares a reader who pages through an ended firm from unpacking it for each page.
+// openArchive returns a view of the rows in an archive. It is cached, so that paging through an ended firm unpacks the firm once.
 func (s *service) openArchive(ctx context.Context, stored *wire.Shelf) (*fsm.View, error) {
 	view, err := s.archiveCache.get(stored.GetBlob().GetDigest(), func() (*fsm.View, error) { return s.engine.Unshelve(ctx, stored) })
 	if err != nil {

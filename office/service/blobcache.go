@@ -6,8 +6,8 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
-// blobCache keeps the last few things that were costly to make from a blob, by the blob's digest. It makes one
-// at a time, which bounds the memory that readers can take.
+// blobCache keeps the last few values that were costly to make from a blob. It loads one value at a time, which bounds the memory
+// that readers can use.
 type blobCache[T any] struct {
 	mu      sync.Mutex
 	entries *simplelru.LRU[string, T]

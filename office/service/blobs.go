@@ -13,10 +13,10 @@ import (
 	"holdco/office/internal/officerpc"
 )
 
-// maxReplacedBlobs is how many blobs can still be read after a push or a release has replaced them.
+// maxReplacedBlobs is how many blobs stay readable after a push or a release has replaced them.
 const maxReplacedBlobs = 4096
 
-// firmBlob names a blob of one firm, and of no later one of its name.
+// firmBlob identifies a blob of one firm. The id keeps a later firm of the same name from reading it.
 type firmBlob struct{ firm, id, digest string }
 
 // FirmHasBlob reports whether a firm's hosts and its token may read a blob.
@@ -41,7 +41,8 @@ func hasBlob(blobs []*api.Blob, wanted *api.Blob) bool {
 	return slices.ContainsFunc(blobs, func(blob *api.Blob) bool { return blob != nil && blob.GetDigest() == wanted.GetDigest() })
 }
 
-// keepReadable is for a firm whose bundle or site is about to be replaced. Somebody may just have been told to fetch it.
+// keepReadable lets a firm go on reading its git bundle and its site after they are replaced, since a host or a client may be
+// about to fetch them.
 func (s *service) keepReadable(f firm) {
 	for _, blob := range office.LatestBlobs(f) {
 		if blob != nil {
@@ -50,7 +51,7 @@ func (s *service) keepReadable(f firm) {
 	}
 }
 
-// checkEarlierLayers refuses a checkpoint that builds on anything but the worker's last.
+// checkEarlierLayers refuses saved files that build on any layer but those that the same worker last saved.
 func (caller callingSandbox) checkEarlierLayers(next *officerpc.Checkpoint) error {
 	layers := next.GetLayers()
 	for _, layer := range layers[:max(len(layers)-1, 0)] {

@@ -60,8 +60,8 @@ func (o officeAPI) ResumeFirm(ctx context.Context, r *api.Name) (*api.Firm, erro
 	return o.GetFirm(ctx, r)
 }
 
-// applyBoardCommand applies a command of The Board, once, and returns when what it did to anyone's rules is in force.
-// An archived firm is taken off its shelf for it, and archived again unless the command brings it back.
+// applyBoardCommand applies a command from The Board (the firm's users) once, and returns when the hosts enforce any rules that
+// it changed. An archived firm is unarchived for the command, and archived again unless the command restarts it.
 func (s *service) applyBoardCommand(ctx context.Context, name string, command office.Command) (*api.Receipt, error) {
 	reply := &api.Receipt{}
 	err := s.change(ctx, name, reply, func(d *draft) error {

@@ -18,11 +18,12 @@ import (
 	"holdco/server"
 )
 
-// This file is what firms and sweeps need of the cluster's secrets and images, and what they do when a secret goes.
+// This file tells the engine which firms and sweeps depend on a secret or an image, and pauses those that lack a secret.
 
 var _ server.Dependents = (*service)(nil)
 
-// missingSecret names a key or a granted secret that the firm lacks, with the fix. It is empty if there is none.
+// missingSecret returns a message that names a model key or a granted secret which the firm lacks, and the fix. It returns "" if
+// the firm lacks none.
 func (f firm) missingSecret(now time.Time) string {
 	if f.live() == nil || office.Ended(f) {
 		return ""
@@ -45,7 +46,7 @@ func (f firm) missingSecret(now time.Time) string {
 	return ""
 }
 
-// syncFirmSecrets pauses a firm that has come to lack a secret, and lets it go on once it has them all.
+// syncFirmSecrets pauses a firm that lacks a secret, and resumes it once it has them all.
 func (s *service) syncFirmSecrets(ctx context.Context, f firm) error {
 	if f.missingSecret(s.engine.Now()) == office.MissingSecret(f) {
 		return nil
@@ -59,10 +60,10 @@ func (s *service) syncFirmSecrets(ctx context.Context, f firm) error {
 	})
 }
 
-// missingSecret is the same for a sweep: for its runs under way, and for those that it has yet to start.
+// missingSecret is like firm.missingSecret, for a sweep's running firms and for the runs that it has yet to start.
 func (sw sweepRows) missingSecret(plan *officerpc.Plan, now time.Time) string {
 	for name := range sw.row().GetLive() {
-		// This is a view of its own, or each change to a run would wake whoever waits on w's.
+		// The firm is read through a copy of the view, or each change to the firm would wake the sweep's loop.
 		if missing := (firm{sw.view.Copy(), name}).missingSecret(now); missing != "" {
 			return missing
 		}
@@ -80,7 +81,7 @@ func (sw sweepRows) missingSecret(plan *officerpc.Plan, now time.Time) string {
 	return ""
 }
 
-// secretsChangeState reports whether a sweep has to pause, or may go on, given what it lacks.
+// secretsChangeState reports whether a sweep must pause for a missing secret, or may resume because none is missing any more.
 func secretsChangeState(row *officerpc.Sweep, missing string) bool {
 	if missing == "" {
 		return row.GetAwaitsSecret() && row.GetInfo().GetState() == sweep.Paused
@@ -88,7 +89,7 @@ func secretsChangeState(row *officerpc.Sweep, missing string) bool {
 	return row.GetInfo().GetState() == sweep.Running
 }
 
-// syncSweepSecrets is followSecrets for a sweep, whose firms then follow its state.
+// syncSweepSecrets pauses a sweep that lacks a secret, and resumes it once it has them all. Its firms then follow its state.
 func (s *service) syncSweepSecrets(ctx context.Context, name string, plan *officerpc.Plan) error {
 	return s.engine.Update(ctx, func(tx *fsm.Tx) error {
 		return editSweep(tx, name, func(sw sweepRows, row *officerpc.Sweep) error {
@@ -105,14 +106,14 @@ func (s *service) syncSweepSecrets(ctx context.Context, name string, plan *offic
 	})
 }
 
-// missingSecretCache remembers what a sweep lacks. Finding that out reads every cell and every run under way.
+// missingSecretCache remembers a sweep's missingSecret, which has to read every cell and every running firm.
 type missingSecretCache struct {
 	plan    *officerpc.Plan
 	secrets []*wire.Secret
 	missing string
 }
 
-// missingFor looks again only if the plan or a secret has changed, or while something is missing.
+// missingFor computes the answer again only if the plan or a secret has changed, or while a secret is missing.
 func (c *missingSecretCache) missingFor(sw sweepRows, plan *officerpc.Plan, now time.Time) string {
 	secrets := fsm.List[*wire.Secret](sw.view, "")
 	if c.missing != "" || plan != c.plan || !slices.Equal(secrets, c.secrets) {
@@ -136,7 +137,7 @@ func (s *service) eachSweep(ctx context.Context, view *fsm.View, visit func(swee
 	return nil
 }
 
-// dependents names the firms and the sweeps that pass their tests. A sweep stands for its runs.
+// dependents names the unended firms that pass firmTest and the sweeps that pass sweepTest. It leaves out a sweep's own firms.
 func (s *service) dependents(ctx context.Context, view *fsm.View, firmTest func(firm) bool, sweepTest func(sweepRows, *officerpc.Plan) bool) ([]string, error) {
 	var names []string
 	for _, f := range firmsWith(view, &officerpc.Live{}) {
@@ -170,7 +171,7 @@ func (s *service) NeedImage(ctx context.Context, view *fsm.View, image string) (
 		})
 }
 
-// FollowSecrets does at once what the loops of firms and sweeps would do in a moment.
+// FollowSecrets pauses or resumes firms and sweeps at once after a secret has changed, without waiting for their loops.
 func (s *service) FollowSecrets(ctx context.Context) error {
 	view := s.newView()
 	err := s.eachSweep(ctx, view, func(sw sweepRows, plan *officerpc.Plan) error { return s.syncSweepSecrets(ctx, sw.name, plan) })

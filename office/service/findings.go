@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// A follower reads the record up to a moment ago, again and again. Each host ships its events when it
-	// likes, and the detectors need those of all in order.
+	// With --follow, the record is read every followInterval, up to followLag ago. The lag is there because each host ships its
+	// events on its own schedule, and the detectors need all hosts' events in order.
 	followInterval = 2 * time.Second
 	followLag      = time.Second
 	// maxWideScans bounds the scans of the whole record that run at once, since each may take much memory.
@@ -35,7 +35,7 @@ func (o officeAPI) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerSt
 		return err
 	}
 	filter := &api.ListEventsRequest{Since: r.GetSince(), Until: r.GetUntil()}
-	// own is nil if no firm has the name. One that has been deleted still has its events.
+	// own is nil if no firm has the name. A deleted firm's events are still in the record, and can be scanned.
 	own, err := o.FirmEvents(ctx, o.newView(), name)
 	if err != nil {
 		return err
@@ -74,7 +74,7 @@ func (o officeAPI) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerSt
 		switch {
 		case err != nil:
 			return err
-		case !r.GetFollow() && !known: // or a mistyped name would pass for a clean firm
+		case !r.GetFollow() && !known: // Otherwise a mistyped name would look like a firm with no findings.
 			return firm{o.newView(), name}.checkExists()
 		case !r.GetFollow():
 			stream.SetTrailer(metadata.MD{rpc.BehindKey: behind})
@@ -89,10 +89,10 @@ func (o officeAPI) ListFindings(r *api.ListFindingsRequest, stream grpc.ServerSt
 	}
 }
 
-// firstEvents has the seq of a firm's first event on each host. Those of its name before that are a deleted firm's.
+// firstEvents maps a host to the seq of the firm's first event there. Earlier events of the same name are a deleted firm's.
 type firstEvents map[string]uint64
 
-// citedBy reports whether the firm has a part in a finding.
+// citedBy reports whether a finding cites an event of the firm.
 func (first firstEvents) citedBy(f *api.Finding, firm string) bool {
 	return slices.Contains(f.GetFirms(), firm) && slices.ContainsFunc(f.GetEvents(), func(event *api.Citation) bool {
 		owner, _ := officerpc.SplitName(event.GetSandbox())

@@ -14,8 +14,8 @@ import (
 	"holdco/server"
 )
 
-// This file keeps a firm apart from the others that had or will have its name. Its sandboxes and its events carry its
-// id, and its tokens are revoked when it is deleted. firstrelease.go is for the firms that have no id.
+// This file keeps a firm apart from earlier and later firms of the same name. A firm's sandboxes and events carry its id, and its
+// tokens are revoked when it is deleted. firstrelease.go handles the firms that have no id.
 
 // id is empty for a firm that was founded while a server ran the first release.
 func (f firm) id() string { return f.head().GetId() }
@@ -27,10 +27,10 @@ func newFirmID(view *fsm.View) string {
 	return strings.ToLower(rand.Text()[:16])
 }
 
-// owns is false for a sandbox that is left from a deleted firm.
+// owns reports whether a sandbox is this firm's, and not left from a deleted firm of the same name.
 func (f firm) owns(sandbox *wire.Sandbox) bool { return sandbox.GetInfo().GetFirmId() == f.id() }
 
-// FirmEvents returns what tells the events of the firm that has a name, or nil if none has.
+// FirmEvents returns a test for the events of the firm that now has the name. The test is nil if there is no such firm.
 func (s *service) FirmEvents(ctx context.Context, view *fsm.View, name string) (server.EventTest, error) {
 	f, err := s.locateFirm(ctx, view, name)
 	if err != nil || f.head() == nil {
@@ -46,8 +46,8 @@ func (s *service) FirmEvents(ctx context.Context, view *fsm.View, name string) (
 	return start.includes, nil
 }
 
-// runTokenCleanup deals with the firms' tokens that a leader of the first release may have let outlive their firm. It
-// does so at once, and for the last time when there can be no more such leaders.
+// runTokenCleanup revokes the tokens of deleted firms, which a leader of the first release left valid. It runs at the start of a
+// leader's term, and for the last time when all servers have been upgraded.
 func (s *service) runTokenCleanup(ctx context.Context) {
 	s.runLoop(ctx, 10*time.Second, func(view *fsm.View) (bool, error) {
 		allUpgraded := server.Level(view) > 0
@@ -72,8 +72,8 @@ func (s *service) revokeStaleTokens(ctx context.Context, tx *fsm.Tx) (err error)
 	return nil
 }
 
-// mayBeForDeletedFirm reports whether a token may have been for a firm that is deleted: the record has such a firm, and
-// the token is older than any that has the name now.
+// mayBeForDeletedFirm reports whether a token may have been made for a deleted firm: the record has events of a deleted firm of
+// that name, and the token is older than the firm that has the name now, if there is one.
 func (s *service) mayBeForDeletedFirm(ctx context.Context, view *fsm.View, token *wire.Token) (bool, error) {
 	f, err := s.locateFirm(ctx, view, token.GetFirm())
 	if err != nil || f.head() != nil && token.GetCreatedAt().AsTime().After(f.summary().GetFoundedAt().AsTime()) {

@@ -14,7 +14,7 @@ import (
 	"holdco/server"
 )
 
-// summary is the firm as users see it, but for its site's URL.
+// summary returns the firm as users see it, without the fields that showFirm adds.
 func (f firm) summary() *api.Firm {
 	if archive := f.head().GetArchive(); archive != nil {
 		view := proto.CloneOf(archive.GetFirm())
@@ -39,7 +39,7 @@ func (s *service) showFirm(f firm) *api.Firm {
 	return view
 }
 
-// findFirm returns a firm, or NotFound.
+// findFirm returns a firm whose head can be read, or a NotFound error.
 func (s *service) findFirm(ctx context.Context, view *fsm.View, name string) (firm, error) {
 	f, err := s.locateFirm(ctx, view, name)
 	if err != nil {
@@ -122,7 +122,7 @@ func (o officeAPI) CancelFirm(ctx context.Context, r *api.Name) (*api.Firm, erro
 	return o.GetFirm(ctx, r)
 }
 
-// awaitEnforced returns once the hosts of a firm's sandboxes hold them to all that is committed.
+// awaitEnforced returns once the hosts of a firm's sandboxes enforce every rule that has been committed.
 func (s *service) awaitEnforced(ctx context.Context, name string) error {
 	return s.engine.Enforced(ctx, firm{s.newView(), name}.hosts())
 }

@@ -13,16 +13,17 @@ import (
 )
 
 const (
-	// maxClockSkew is how far a host's clock may be off before the events of a firm with no id are mistaken for another's.
+	// maxClockSkew is how wrong a host's clock may be before the events of a firm with no id are mistaken for another firm's.
 	maxClockSkew    = time.Hour
 	maxCachedStarts = 1024
 )
 
-// recordStart is where the events of a firm with no id begin, among those of its name. A worker's host writes down when
-// the firm was founded, which marks that sandbox's events as this firm's or an earlier one's whatever the host's clock says.
+// recordStart says where a firm's events begin, among all events under its name. It is for firms founded under the first release,
+// which have no id. A worker's host records the firm's founding time, and that assigns the sandbox's events to this firm or to an
+// earlier one, whatever the host's clock says.
 type recordStart struct {
 	founded time.Time
-	// lastEarlier and firstOwn are the seqs of such events, by host.
+	// By host, lastEarlier is the seq of an earlier firm's last event, and firstOwn is the seq of this firm's first.
 	lastEarlier, firstOwn map[string]uint64
 }
 
@@ -38,7 +39,7 @@ func (r *recordStart) includes(event *api.Event) bool {
 	return seq > r.lastEarlier[host] && !event.GetTime().AsTime().Before(r.founded)
 }
 
-// findRecordStart reads the record of a firm's name up to its founding. That is kept once no more can be added to it.
+// findRecordStart reads the events under a firm's name up to its founding. It caches the result once no more can arrive.
 func (s *service) findRecordStart(ctx context.Context, f firm) (*recordStart, error) {
 	founded := f.summary().GetFoundedAt().AsTime()
 	if s.engine.Now().Sub(founded) < 2*maxClockSkew {
@@ -75,7 +76,7 @@ func (s *service) readRecordStart(ctx context.Context, name string, founded time
 				start.firstOwn[at.host] = sandbox.first
 			}
 		}
-		if sandbox.earlier && event.GetKind() != record.KindCredential { // The next sandbox's come before the event that has its id.
+		if sandbox.earlier && event.GetKind() != record.KindCredential { // The next sandbox's credential events come before the event with its id.
 			start.lastEarlier[at.host] = event.GetSeq()
 		}
 		return nil

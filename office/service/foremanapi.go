@@ -21,16 +21,16 @@ type foremanAPI struct {
 	officerpc.UnimplementedDeskServer
 }
 
-// callingSandbox is the sandbox that a host calls for. Who it is follows from the sandbox's row, and so from
-// the link that the request came to the host on.
+// callingSandbox is the sandbox on whose behalf a host calls. Its firm and worker come from the sandbox's row, never from the
+// guest.
 type callingSandbox struct {
 	firm
-	// worker is a worker's id, or office.GitPlace.
+	// worker is the worker's id or, for a shared sandbox, that sandbox's name within the firm.
 	worker  string
 	sandbox *wire.Sandbox
 }
 
-// identifyCaller checks that the calling host holds the sandbox, and that it is one of this attendant's.
+// identifyCaller checks that the calling host holds the sandbox, and that the sandbox belongs to the named plugin.
 func identifyCaller(ctx context.Context, view *fsm.View, p *wire.Placement, attendant string) (callingSandbox, error) {
 	sandbox, err := server.Held(ctx, view, p)
 	if err != nil {
@@ -43,8 +43,8 @@ func identifyCaller(ctx context.Context, view *fsm.View, p *wire.Placement, atte
 	return callingSandbox{firm{view, name}, worker, sandbox}, nil
 }
 
-// activeCaller is identify for a sandbox that must still be in service. One that is being deleted may be left
-// from an earlier firm of the same name.
+// activeCaller is like identifyCaller, but refuses a sandbox that is moving, has failed or is being deleted. A sandbox that is
+// being deleted may be left from an earlier firm of the same name.
 func activeCaller(ctx context.Context, view *fsm.View, p *wire.Placement, attendant string) (callingSandbox, error) {
 	caller, err := identifyCaller(ctx, view, p, attendant)
 	switch state := caller.sandbox.GetInfo().GetState(); state {
@@ -56,7 +56,7 @@ func activeCaller(ctx context.Context, view *fsm.View, p *wire.Placement, attend
 	return caller, err
 }
 
-// changeAsCaller is change on behalf of a sandbox.
+// changeAsCaller commits a change to the calling sandbox's firm, if activeCaller accepts the sandbox.
 func (a foremanAPI) changeAsCaller(ctx context.Context, p *wire.Placement, attendant string, reply proto.Message, write func(*draft, callingSandbox) error) error {
 	name, _ := officerpc.SplitName(p.GetName())
 	return a.change(ctx, name, reply, func(d *draft) error {

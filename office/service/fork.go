@@ -20,8 +20,8 @@ import (
 	"holdco/server"
 )
 
-// inheritedRows returns the rows that a fork inherits. It lists what is kept, and not what is left out, so that
-// no credential is handed down by oversight.
+// inheritedRows returns the rows that a fork inherits. It selects the kinds to keep, and not those to leave out, so that a new
+// kind of row can't pass a credential on by oversight.
 func (f firm) inheritedRows() []*fsm.Row {
 	return slices.DeleteFunc(f.view.Group(f.group()), func(row *fsm.Row) bool {
 		_, files := row.Value.(*officerpc.Checkpoint)
@@ -29,13 +29,13 @@ func (f firm) inheritedRows() []*fsm.Row {
 	})
 }
 
-// storeDueCheckpoint stores the firm as it is in f's view, if a checkpoint is due.
+// storeDueCheckpoint stores the firm's state in f's view as a checkpoint, if one is due.
 func (s *service) storeDueCheckpoint(ctx context.Context, f firm) error {
 	due := office.DueCheckpoint(f, s.engine.Now())
 	if due == nil {
 		return nil
 	}
-	// A copy of the view, so that the firm's loop doesn't wake for every rule in the cluster.
+	// The rules are read through a copy of the view, or a change to any rule in the cluster would wake the firm's loop.
 	rules := server.SandboxRuleRows(f.view.Copy(), officerpc.SandboxName(f.name, ""))
 	stored, err := s.engine.Shelve(ctx, append(f.inheritedRows(), rules...))
 	if err != nil {
@@ -50,7 +50,7 @@ func (s *service) storeDueCheckpoint(ctx context.Context, f firm) error {
 }
 
 func (o officeAPI) TakeCheckpoint(ctx context.Context, r *api.TakeCheckpointRequest) (*api.Checkpoint, error) {
-	asked := &api.Checkpoint{} // of which only the step is known
+	asked := &api.Checkpoint{} // Only its Step is set: the first step at which the checkpoint can be taken.
 	err := o.change(ctx, r.GetName(), asked, func(d *draft) error {
 		if _, err := o.findFirm(ctx, d.view, d.name); err != nil {
 			return err
@@ -90,7 +90,7 @@ func (o officeAPI) GetBundle(ctx context.Context, r *api.Name) (*api.Blob, error
 	return readFirm(ctx, o.service, r, func(f firm) *api.Blob { return cmp.Or(office.Bundle(f), &api.Blob{}) })
 }
 
-// ForkFirm shares blobs with the parent, and nothing else. No blob is ever changed.
+// ForkFirm starts a new firm from a checkpoint. The fork shares only blobs with its parent, and no blob is ever changed.
 func (o officeAPI) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.Firm, error) {
 	past, checkpoint, err := o.openCheckpoint(ctx, r.GetName(), r.GetAt())
 	if err != nil {
@@ -112,7 +112,7 @@ func (o officeAPI) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.F
 			return nil, statusOf(err)
 		}
 		err = o.change(ctx, spec.GetName(), reply, func(d *draft) error {
-			// Once the parent is removed, nothing keeps the blobs that it refers to.
+			// The parent must still exist, because the blobs of a deleted firm may have been collected.
 			if _, err := o.findFirm(ctx, d.view, past.name); err != nil {
 				return err
 			}
@@ -129,7 +129,7 @@ func (o officeAPI) ForkFirm(ctx context.Context, r *api.ForkFirmRequest) (*api.F
 			proto.Merge(reply, o.showFirm(d.firm))
 			return o.storeManifest(d, spec, nil)
 		})
-		if status.Code(err) != codes.AlreadyExists || r.GetFork() != "" { // Otherwise another fork took the number.
+		if status.Code(err) != codes.AlreadyExists || r.GetFork() != "" { // Otherwise another fork took the name, so try the next.
 			return reply, err
 		}
 	}
@@ -154,7 +154,7 @@ func (s *service) openCheckpoint(ctx context.Context, name, at string) (firm, *a
 }
 
 func freeName(taken func(string) bool, parent string) string {
-	const room = 20 // for the parent's part of a name
+	const room = 20 // the most bytes that are kept of the parent's name
 	stem := strings.TrimRight(parent[:min(len(parent), room)], "-")
 	for n := 1; ; n++ {
 		if name := fmt.Sprintf("%s-fork-%d", stem, n); !taken(name) {

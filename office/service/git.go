@@ -17,7 +17,8 @@ import (
 	"holdco/office/internal/officerpc"
 )
 
-// RenewPasswords drafts new git passwords for all workers. It is for a restored cluster, where none has a sandbox yet.
+// RenewPasswords drafts new git passwords for all workers. It is for a cluster restored from a backup, which has no sandboxes
+// yet.
 func RenewPasswords(tx *fsm.Tx) {
 	for _, f := range firmsWith(tx.View, &officerpc.Live{}) {
 		head := proto.CloneOf(f.head())
@@ -57,7 +58,8 @@ func (a foremanAPI) Authorize(ctx context.Context, r *officerpc.Login) (*officer
 	return &officerpc.Level{Authentic: true, Level: office.GitLevel(caller, r.GetWorker(), a.engine.Now())}, nil
 }
 
-// applyGitReport applies, once, what the host of a firm's git reports. The command may refer to blob.
+// applyGitReport applies, once, a report from the host of a firm's git sandbox. blob is the blob that the command refers to, or
+// nil.
 func (a foremanAPI) applyGitReport(ctx context.Context, p *wire.Placement, blob *api.Blob, command office.Command) (*emptypb.Empty, error) {
 	if err := a.checkBlob(ctx, blob); err != nil {
 		return nil, err

@@ -11,8 +11,9 @@ import (
 	"holdco/office/internal/officerpc"
 )
 
-// This file keeps the FSM from growing with every firm that has ended. The heads of all but the latest go to
-// blobs called volumes. One more blob, the ledger, says which volume has which firm, and one row refers to that.
+// This file keeps the FSM from growing with every firm that has ended. An archived firm still has one row, its head. The heads of
+// all but the latest such firms are packed into blobs, in batches (officerpc.Volume). Another blob, the index, says which batch
+// holds which firm, and one row (officerpc.Ledger) refers to the index.
 
 const (
 	maxUnpackedHeads = 64
@@ -49,7 +50,7 @@ func (s *service) packHeads(ctx context.Context, heads []*fsm.Row) (*officerpc.V
 	return batch, err
 }
 
-// batchOf is nil for a firm that is not filed.
+// batchOf returns the batch that holds a firm's head, or nil if the head is not packed.
 func batchOf(batches []*officerpc.Volume, name string) *officerpc.Volume {
 	if i := slices.IndexFunc(batches, func(v *officerpc.Volume) bool { return slices.Contains(v.GetFirms(), name) }); i >= 0 {
 		return batches[i]
@@ -57,7 +58,8 @@ func batchOf(batches []*officerpc.Volume, name string) *officerpc.Volume {
 	return nil
 }
 
-// locateFirm returns a firm in the view that has its head, if any has.
+// locateFirm returns a firm in the view that has its head: the given view, or its batch. The head is nil if there is no such
+// firm.
 func (s *service) locateFirm(ctx context.Context, view *fsm.View, name string) (firm, error) {
 	f := firm{view, name}
 	if f.head() != nil {
@@ -73,7 +75,7 @@ func (s *service) locateFirm(ctx context.Context, view *fsm.View, name string) (
 	return f, err
 }
 
-// takenNames returns what tells whether there is a firm of a name.
+// takenNames returns a function that reports whether any firm, packed or not, has a name.
 func (s *service) takenNames(ctx context.Context, view *fsm.View) (func(name string) bool, error) {
 	batches, err := s.headBatches(ctx, view)
 	return func(name string) bool { return firm{view, name}.head() != nil || batchOf(batches, name) != nil }, err
@@ -81,7 +83,7 @@ func (s *service) takenNames(ctx context.Context, view *fsm.View) (func(name str
 
 func everyFirm(string) bool { return true }
 
-// withPackedHeads adds to a view the heads of the filed firms that are wanted, and perhaps of others.
+// withPackedHeads returns a view that also has the packed heads of the wanted firms, and the other heads in their batches.
 func (s *service) withPackedHeads(ctx context.Context, view *fsm.View, wanted func(name string) bool) (*fsm.View, error) {
 	batches, err := s.headBatches(ctx, view)
 	var heads []*fsm.Row
@@ -97,7 +99,7 @@ func (s *service) withPackedHeads(ctx context.Context, view *fsm.View, wanted fu
 	return view.With(heads), err
 }
 
-// restoreHeads drafts the return to the FSM of the heads of the filed firms that are wanted.
+// restoreHeads drafts the move of the wanted firms' heads out of their batches and back into the FSM.
 func (s *service) restoreHeads(ctx context.Context, tx *fsm.Tx, wanted func(name string) bool) error {
 	batches, err := s.headBatches(ctx, tx.View)
 	hasWanted := func(v *officerpc.Volume) bool { return slices.ContainsFunc(v.GetFirms(), wanted) }
@@ -132,7 +134,7 @@ func (s *service) restoreHeads(ctx context.Context, tx *fsm.Tx, wanted func(name
 	return s.setHeadBatches(ctx, tx, rest)
 }
 
-// runHeadPacking files heads as firms are archived.
+// runHeadPacking packs heads into batches as firms are archived.
 func (s *service) runHeadPacking(ctx context.Context) {
 	s.runLoop(ctx, 10*time.Second, func(view *fsm.View) (bool, error) {
 		liveFirms(view) // These two reads make the loop run again when the rows change.
@@ -141,7 +143,8 @@ func (s *service) runHeadPacking(ctx context.Context) {
 	}, "ended firms could not be moved to a blob; trying again")
 }
 
-// packOldestHeads drafts a volume of the firms that ended first, if there are enough. It leaves a run that its sweep has yet to book.
+// packOldestHeads drafts a batch of the firms that ended first, if enough are archived. It skips a run whose sweep has not yet
+// recorded its outcome.
 func (s *service) packOldestHeads(ctx context.Context, tx *fsm.Tx) error {
 	archive := func(head *fsm.Row) *officerpc.Archive { return head.Value.(*officerpc.Head).GetArchive() }
 	heads := slices.DeleteFunc(tx.Rows(proto.MessageName(&officerpc.Head{}), ""), func(head *fsm.Row) bool {

@@ -22,10 +22,11 @@ import (
 
 const (
 	inspectTimeout = 30 * time.Second
-	// responseTimeout is how long a product may take to begin an answer.
+	// responseTimeout is how long a firm's product may take to begin a response.
 	responseTimeout = 5 * time.Minute
 )
 
+// productionAPI implements the public Production service, by passing each request to the host of the firm's Kubernetes sandbox.
 type productionAPI struct {
 	*service
 	api.UnimplementedProductionServer
@@ -60,7 +61,7 @@ func (p productionAPI) inspect(ctx context.Context, name, path string, question,
 	return officerpc.Inspect(ctx, conn, path, question, answer)
 }
 
-// serveSite passes a visitor on to what a firm's prod exposes.
+// serveSite proxies a visitor's request to the site in the firm's prod namespace, through the Kubernetes sandbox's host.
 func (kubernetes) serveSite(s *service, w http.ResponseWriter, r *http.Request, f firm) {
 	switch {
 	case office.KubeUp(f):
@@ -75,7 +76,7 @@ func (kubernetes) serveSite(s *service, w http.ResponseWriter, r *http.Request, 
 		return
 	}
 	proxy := httputil.ReverseProxy{FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
-		// A connection is to one placement of one firm's cluster, so none is kept for another request.
+		// A connection leads to one placement of one firm's sandbox, so it must not be reused for another request.
 		Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true, ResponseHeaderTimeout: responseTimeout, MaxResponseHeaderBytes: 256 << 10,
 			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 				ctx, cancel := context.WithTimeout(ctx, inspectTimeout)

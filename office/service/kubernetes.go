@@ -37,7 +37,7 @@ func (kubernetes) sandboxStatus(head *officerpc.Head) (placement, failure string
 
 func (kubernetes) sandboxWiring(d *draft, wanted office.WantedSandbox) *wire.Wiring {
 	o := office.KubeOrdersOf(d.firm, d.tx.Now)
-	// The same orders must be the same bytes, or every change would rewire the sandbox. No field can fail.
+	// The encoding must be deterministic, or every change to the firm would rewire the sandbox. It can't fail.
 	orders, _ := proto.MarshalOptions{Deterministic: true}.Marshal(&officerpc.ClusterOrders{Levels: o.Levels, Wipes: o.Wipes, Flushes: o.Flushes, Release: o.Release, Manifests: o.Manifests})
 	return &wire.Wiring{Attendant: officerpc.ClusterAttendant, Movable: true, Ask: true, HowToAsk: howPodsAsk, Rules: wanted.Rules, Orders: orders}
 }
@@ -82,7 +82,7 @@ func (a kubeForemanAPI) ClusterUp(ctx context.Context, r *officerpc.ClusterState
 	})
 }
 
-// report applies what the host of a firm's cluster says. Hearing it twice does no harm.
+// report applies a report from the host of a Kubernetes sandbox. Applying the same report twice does no harm.
 func (a kubeForemanAPI) report(ctx context.Context, p *wire.Placement, command office.Command) (*emptypb.Empty, error) {
 	return &emptypb.Empty{}, a.changeAsCaller(ctx, p, officerpc.ClusterAttendant, nil, func(d *draft, _ callingSandbox) error { return d.apply(command) })
 }

@@ -13,7 +13,7 @@ import (
 	"holdco/server"
 )
 
-// Lead tends each firm until it is archived, and conducts each sweep until it has ended.
+// Lead runs the office's loops while this server is the leader, including one for each unarchived firm and each unended sweep.
 func (s *service) Lead(ctx context.Context) {
 	defer s.limiters.Clear() // They would be out of date by the next term.
 	defer s.slowCommits.Clear()
@@ -51,7 +51,7 @@ func liveFirms(view *fsm.View) (names []string) {
 	return names
 }
 
-// runForEach keeps a loop running for each name, as long as list has it.
+// runForEach keeps one loop running for each name that list returns, and stops a loop when its name leaves the list.
 func (s *service) runForEach(ctx context.Context, list func(*fsm.View) []string, loop func(context.Context, string)) {
 	var loops sync.WaitGroup
 	defer loops.Wait()
@@ -79,13 +79,13 @@ func (s *service) runForEach(ctx context.Context, list func(*fsm.View) []string,
 	}
 }
 
-// reconcileFirm tells a firm's rules of what happens outside them: its secrets, its sandboxes' states, its site's answer,
-// and the time. It keeps nothing, so any leader can take over.
+// reconcileFirm tells a firm's rules what happens outside them: changes to its secrets, its sandboxes and its site, and the
+// passing of time. It also stores the firm's checkpoints and archive. It keeps no state, so any leader can take over.
 func (s *service) reconcileFirm(ctx context.Context, name string) {
 	defer s.slowCommits.Delete(name)
 	for ctx.Err() == nil {
 		f := firm{s.newView(), name}
-		f.head() // reading a row is what makes Wait watch it
+		f.head() // Wait watches the rows that were read through the view, so read those that matter.
 		server.RecordedHalts(f.view)
 		for _, sandbox := range f.sandboxes() {
 			server.Trouble(f.view, sandbox)
@@ -105,11 +105,13 @@ func (s *service) reconcileFirm(ctx context.Context, name string) {
 		if next := office.NextTick(f); !next.IsZero() {
 			waiting, cancel = context.WithTimeout(ctx, next.Sub(s.engine.Now()))
 		}
-		_ = f.view.Wait(waiting) // a change and the time call for the same
+		_ = f.view.Wait(waiting) // A changed row and a due timer both call for another round.
 		cancel()
 	}
 }
 
+// tickFirm reports the sandboxes' states and the time to a firm's rules, and checks the site if a new release is waiting for
+// that.
 func (s *service) tickFirm(ctx context.Context, f firm) error {
 	var command office.Command = office.Tick{}
 	var checkErr error
@@ -117,7 +119,7 @@ func (s *service) tickFirm(ctx context.Context, f firm) error {
 		if checked, err := s.checkSite(ctx, f.name, site.Tag); err == nil {
 			command = checked
 		} else {
-			checkErr = err // the time limit must pass all the same
+			checkErr = err // The firm still gets its Tick, so that its time limit can pass.
 		}
 	}
 	err := s.change(ctx, f.name, nil, func(d *draft) error {

@@ -25,7 +25,7 @@ func (s sweepsAPI) GetManifest(ctx context.Context, r *api.Name) (*api.Manifest,
 	return readFirm(ctx, s.service, r, func(f firm) *api.Manifest { return f.manifest() })
 }
 
-// storeManifest stores the manifest of a firm that was just founded or forked, among its rows. run may be nil.
+// storeManifest stores the manifest (the exact settings, images and policy) of a new firm or fork. run may be nil.
 func (s *service) storeManifest(d *draft, firmSpec *api.FirmSpec, run *api.RunTerms) error {
 	m, err := manifestOf(d.view, firmSpec, run)
 	if err != nil {
@@ -46,7 +46,7 @@ func (s *service) storeManifest(d *draft, firmSpec *api.FirmSpec, run *api.RunTe
 	return nil
 }
 
-// manifestOf adds the images and the playbooks to what the rules know.
+// manifestOf returns office.Manifest with the digests of the firm's images and playbooks added.
 func manifestOf(view *fsm.View, firmSpec *api.FirmSpec, run *api.RunTerms) (_ *api.Manifest, err error) {
 	m := office.Manifest(firmSpec, run)
 	m.Images, m.Scripts = map[string]string{}, map[string]string{}
@@ -76,7 +76,7 @@ func manifestOf(view *fsm.View, firmSpec *api.FirmSpec, run *api.RunTerms) (_ *a
 	return m, err
 }
 
-// addScripts notes a playbook, and those that it extends.
+// addScripts adds to a manifest the digests of a playbook and of the playbooks that it extends.
 func addScripts(m *api.Manifest, firmSpec *api.FirmSpec, name string) (err error) {
 	for name != "" {
 		var p *playbook.Playbook
@@ -95,8 +95,8 @@ func addScripts(m *api.Manifest, firmSpec *api.FirmSpec, name string) (err error
 	return nil
 }
 
-// manifestIdentity digests what could change the course of a run, and leaves out what only names or places it.
-// It goes by sorted JSON, which has no unset field, and so stays the same when definitions grow.
+// manifestIdentity hashes the settings that could change how a run goes, and leaves out those that only name or place it. It
+// hashes sorted JSON, which omits unset fields, so the hash stays the same when a message gains a field.
 func manifestIdentity(m *api.Manifest) (string, error) {
 	m = proto.CloneOf(m)
 	m.Firm, m.Settings.Name, m.Policy = "", "", nil

@@ -19,11 +19,11 @@ import (
 	"holdco/office/spec"
 )
 
-// limiterTimeout is how long one call waits at a limiter. Its host then calls again.
+// limiterTimeout is how long one AdmitModel call waits for a limiter. The host then calls again.
 const limiterTimeout = 20 * time.Second
 
-// limiters holds one for each provider and model. Every model request is admitted and settled by the
-// leader, so its limiters are the whole cluster's.
+// limiters holds a limiter for each provider and model. The leader admits and settles every model request, so its limiters pace
+// the whole cluster.
 type limiters struct{ sync.Map }
 
 func limiterKey(m spec.Model) string { return m.Host + "/" + m.Name }
@@ -37,7 +37,7 @@ func (s *service) limiterOf(view *fsm.View, m spec.Model) *limiter.Limiter {
 	return l.(*limiter.Limiter)
 }
 
-// toLocalTime turns a time of the cluster's into one for a limiter, which goes by time.Now.
+// toLocalTime converts a time on the cluster's clock to this machine's clock, which limiters use.
 func (s *service) toLocalTime(t time.Time) time.Time {
 	left := t.Sub(s.engine.Now())
 	return time.Now().Add(left)
@@ -57,7 +57,7 @@ func (a foremanAPI) AdmitModel(ctx context.Context, r *officerpc.Admission) (*em
 		return nil, err
 	}
 	reply, capped := &emptypb.Empty{}, false
-	// This is no UpdateOnce, whose stored reply would admit a request that the cap refused. A repeat changes nothing anyway.
+	// No reply is stored for repeats, since that would admit a request that the cap refused. A repeat changes nothing anyway.
 	err := a.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerAttendant, nil, func(d *draft, caller callingSandbox) (err error) {
 		capped, err = d.enforceSweepCap()
 		if !capped {
@@ -71,7 +71,7 @@ func (a foremanAPI) AdmitModel(ctx context.Context, r *officerpc.Admission) (*em
 	return reply, err
 }
 
-// SettleModel is heard from a sandbox that is being deleted too, since its tokens are spent all the same.
+// SettleModel charges a worker for a finished request. It accepts a sandbox that is being deleted, whose tokens are spent anyway.
 func (a foremanAPI) SettleModel(ctx context.Context, r *officerpc.Settlement) (*emptypb.Empty, error) {
 	name, _ := officerpc.SplitName(r.GetSandbox().GetName())
 	backoff := a.updateLimiter(ctx, r)
@@ -87,7 +87,7 @@ func (a foremanAPI) SettleModel(ctx context.Context, r *officerpc.Settlement) (*
 	})
 }
 
-// waitForLimiter returns once a worker's request may go. While it waits, the firm's clock stands still.
+// waitForLimiter returns once a worker's request may be sent. While it waits, the worker is throttled and the firm's clock stops.
 func (a foremanAPI) waitForLimiter(ctx context.Context, p *wire.Placement) error {
 	caller, err := activeCaller(ctx, a.newView(), p, officerpc.WorkerAttendant)
 	if err != nil {
@@ -110,7 +110,7 @@ func (a foremanAPI) waitForLimiter(ctx context.Context, p *wire.Placement) error
 	return err
 }
 
-// updateLimiter tells a model's limiter how a request ended, and returns the end of any pause that this calls for.
+// updateLimiter tells a model's limiter how a request ended. If the limiter then pauses, it returns the end of the pause.
 func (a foremanAPI) updateLimiter(ctx context.Context, r *officerpc.Settlement) *officerpc.Backoff {
 	caller, err := identifyCaller(ctx, a.newView(), r.GetSandbox(), officerpc.WorkerAttendant)
 	if err != nil {
@@ -130,7 +130,7 @@ func (a foremanAPI) updateLimiter(ctx context.Context, r *officerpc.Settlement) 
 	return nil
 }
 
-// storeBackoff stores the end of a pause, so that a new leader honours it too.
+// storeBackoff stores the end of a limiter's pause, so that a new leader honours it too.
 func (d *draft) storeBackoff(worker string, backoff *officerpc.Backoff) {
 	key := limiterKey(office.ModelOf(d.firm, worker))
 	if backoff.GetUntil().AsTime().After(fsm.Get[*officerpc.Backoff](d.view, key).GetUntil().AsTime()) {

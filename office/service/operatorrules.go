@@ -15,9 +15,9 @@ import (
 	"holdco/server"
 )
 
-// This file is what becomes of the rules that an operator adds to one of a firm's sandboxes.
+// This file handles the policy rules that an operator adds to one of a firm's sandboxes, when the firm is forked or deleted.
 
-// operatorRules returns those that are in force at a time, in the order that they are tried.
+// operatorRules returns the operator's rules that are in force at a time, in the order that they are tried.
 func (f firm) operatorRules(at time.Time) []*api.LayerRule {
 	return slices.DeleteFunc(server.SandboxRules(f.view, officerpc.SandboxName(f.name, "")), func(r *api.LayerRule) bool {
 		end := r.GetRule().GetExpiresAt()
@@ -25,7 +25,8 @@ func (f firm) operatorRules(at time.Time) []*api.LayerRule {
 	})
 }
 
-// inheritRules drafts a fork's copies of its parent's rules. past is the parent at the checkpoint, which was taken at then.
+// inheritRules drafts a fork's copies of its parent's rules. past is the parent at the checkpoint, and then is the checkpoint's
+// time.
 func (d *draft) inheritRules(past firm, then time.Time) {
 	rules := rulesForFork(past.operatorRules(then), firm{d.view, past.name}.operatorRules(d.tx.Now), d.tx.Now.Sub(then))
 	for _, r := range rules {
@@ -58,7 +59,7 @@ func rulesForFork(past, present []*api.LayerRule, elapsed time.Duration) []*api.
 	return rules
 }
 
-// postponed returns nil, for never, past the last time that can be stored.
+// postponed returns a later expiry time. It returns nil, which means never, if that time is too late to be stored.
 func postponed(end *timestamppb.Timestamp, by time.Duration) *timestamppb.Timestamp {
 	if later := timestamppb.New(end.AsTime().Add(by)); later.IsValid() {
 		return later
@@ -76,7 +77,7 @@ func ruleIDs(rules []*api.LayerRule) map[string]bool {
 	return ids
 }
 
-// deleteOperatorRules drafts the end of some firms' rules, so that none passes to the next firm of the same name.
+// deleteOperatorRules drafts the deletion of some firms' rules, so that none passes to the next firm of the same name.
 func deleteOperatorRules(tx *fsm.Tx, deleted func(firm string) bool) {
 	server.DeleteSandboxRules(tx, func(sandbox string) bool {
 		name, localName := officerpc.SplitName(sandbox)

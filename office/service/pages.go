@@ -19,7 +19,7 @@ import (
 	"holdco/office/internal/officerpc"
 )
 
-// minChangeInterval is the least time between two changes that a watcher hears of.
+// minChangeInterval is the least time between two messages of a WatchFirms stream.
 const minChangeInterval = 250 * time.Millisecond
 
 func (o officeAPI) PageFirms(ctx context.Context, r *api.PageFirmsRequest) (*api.FirmPage, error) {
@@ -51,6 +51,7 @@ func (o officeAPI) PageFirms(ctx context.Context, r *api.PageFirmsRequest) (*api
 	return page, nil
 }
 
+// urgency ranks firms for the list: those that wait for The Board come first, and those that have ended last.
 func urgency(f *api.Firm) int {
 	switch {
 	case f.GetOutcome() != "":
@@ -61,7 +62,8 @@ func urgency(f *api.Firm) int {
 	return 2
 }
 
-// WatchFirms reads the rows that it is to be woken by. Every change to a firm rewrites its head.
+// WatchFirms sends a message whenever a firm changes. It reads rows only so that a change to them wakes it. Of a firm's own rows
+// the head is enough, because every change to a firm rewrites its head.
 func (o officeAPI) WatchFirms(r *api.WatchFirmsRequest, stream grpc.ServerStreamingServer[api.Change]) error {
 	ctx, name := stream.Context(), r.GetName()
 	return o.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {

@@ -12,7 +12,7 @@ import (
 	"holdco/office/service/internal/gitbundle"
 )
 
-// repository opens a firm's repository as of its last push, which outlasts the git sandbox.
+// repository opens a firm's repository from the bundle of its last push, which still exists when the git sandbox is gone.
 func (s *service) repository(ctx context.Context, name string) (*gitbundle.Repository, error) {
 	f, err := s.openFirm(ctx, s.newView(), name)
 	if err != nil {

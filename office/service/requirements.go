@@ -20,8 +20,9 @@ import (
 	"holdco/server"
 )
 
-// checkRequirements checks that the cluster has the images, drivers, programs and keys that any of the firm's roles
-// would need. A lack that showed only at a hire would waste all that had been spent by then.
+// checkRequirements checks that the cluster has the images, drivers, programs and keys that any of the firm's roles would need,
+// and returns a new head that names the keys. A lack that showed only at a later hire would waste all that had been spent by
+// then.
 func (s *service) checkRequirements(d *draft, firmSpec *api.FirmSpec) (*officerpc.Head, error) {
 	needs := spec.Needs(firmSpec)
 	expected := spec.ExpectedProfiles(firmSpec)
@@ -55,8 +56,8 @@ func preconditionError(format string, a ...any) error {
 	return status.Errorf(codes.FailedPrecondition, format, a...)
 }
 
-// checkCanRun checks that a sandbox could run, and would find its programs. queues says that
-// the firm stays in the queue until a host has its labels.
+// checkCanRun checks that a sandbox could run on some host, and would find its programs there. If queues is set, it is no error
+// that no host has the sandbox's labels, because the firm will wait in the queue for such a host.
 func (f firm) checkCanRun(need spec.Need, queues bool) error {
 	key, profile, program := need.Key, need.Profile, need.Program
 	builtin := need.Model.Provider != "" && cmp.Or(need.Harness, models.Builtin) == models.Builtin
@@ -112,8 +113,8 @@ func hasLabels(host *api.Host, profile *api.Profile) bool {
 	return true
 }
 
-// keyFor names the secret that is the key to a model's host. A playbook has one too, so that a scripted
-// run takes the path of a paid one.
+// keyFor returns the name of the secret that holds the key for a model's host. It makes a key for playbooks too, so that a
+// scripted run goes through the same code as a paid one.
 func (s *service) keyFor(d *draft, model spec.Model) (string, error) {
 	if model.Provider == models.Playbook && len(server.SecretsFor(d.view, model.Host)) == 0 {
 		return model.Host, s.engine.PutSecret(d.tx, model.Host, []string{model.Host}, rand.Text())
@@ -121,7 +122,7 @@ func (s *service) keyFor(d *draft, model spec.Model) (string, error) {
 	return boundKey(d.view, model)
 }
 
-// boundKey names the secret that a firm which starts now gets for a model.
+// boundKey returns the name of the secret that a firm would get for a model if it started now.
 func boundKey(view *fsm.View, model spec.Model) (string, error) {
 	bound := server.SecretsFor(view, model.Host)
 	switch {
@@ -143,7 +144,8 @@ func boundKey(view *fsm.View, model spec.Model) (string, error) {
 	return "", preconditionError("the secrets %s are all bound to %s; choose one with `secret` under defaults", strings.Join(bound, ", "), model.Host)
 }
 
-// checkKey can't tell whether the provider will take a key. Its first request shows that, and costs nothing if not.
+// checkKey checks that a secret is bound to the model's host, and suits the harness. It can't tell whether the provider accepts
+// the key. The first request shows that, and costs nothing if it is refused.
 func (s *service) checkKey(view *fsm.View, need spec.Need, name string) error {
 	model := need.Model
 	if model.Provider == models.Playbook {

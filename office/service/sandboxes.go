@@ -33,8 +33,8 @@ func (f firm) hosts() []string {
 	return hosts
 }
 
-// syncSandboxes makes the firm's sandboxes, and their rules, those that its rows call for. It is part of
-// each change, so a grant and the rule that carries it are committed together.
+// syncSandboxes adds, changes and removes the firm's sandboxes to match what its rows call for. It is part of every change, so a
+// grant and the policy rule that enforces it are committed together.
 func (d *draft) syncSandboxes() error {
 	all := office.WantedSandboxes(d.firm, d.tx.Now)
 	if office.Ended(d.firm) && len(d.live().GetExpected()) > 0 {
@@ -60,7 +60,7 @@ func (d *draft) syncSandboxes() error {
 			server.Evacuate(d.tx, d.sandbox(wanted.Name))
 		case wanted.Failing && server.OnBrokenHost(d.view, sandbox):
 			server.Displace(d.tx, sandbox, "its worker's turn has failed on a host that can't start sandboxes")
-		case sandbox.GetInfo().GetState() != wire.Deleting: // as that of an earlier firm of this name may be
+		case sandbox.GetInfo().GetState() != wire.Deleting: // An earlier firm of this name may have left one that is being deleted.
 			server.Rewire(d.tx, sandbox, d.wiring(wanted))
 		}
 	}
@@ -86,7 +86,7 @@ func (f firm) cutOffFromFirm(sandbox *wire.Sandbox) bool {
 	return host.GetFault().GetKind() == wire.Unreachable && server.Trouble(f.view, sandbox) != nil
 }
 
-// replaceIfNeeded replaces a worker's sandbox between turns, for what a sandbox gets only at its start.
+// replaceIfNeeded replaces a worker's sandbox between turns, if it has died or needs settings that it can get only at its start.
 func (d *draft) replaceIfNeeded(wanted office.WantedSandbox) error {
 	if !wanted.NeedsReplacing || wanted.InTurn {
 		return nil
@@ -108,7 +108,8 @@ func (d *draft) failSandbox(wanted office.WantedSandbox, cause error) error {
 	return d.syncSandboxes()
 }
 
-// reportSandboxStates tells the rules how the firm's sandboxes are.
+// reportSandboxStates tells the firm's rules the state of each of its sandboxes. A running sandbox still counts as starting until
+// its plugin has it ready.
 func (d *draft) reportSandboxStates() error {
 	production := d.production()
 	for _, wanted := range office.WantedSandboxes(d.firm, d.tx.Now) {

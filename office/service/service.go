@@ -1,6 +1,6 @@
-// Package service runs the office on the servers. It keeps each firm's rows in the engine's log,
-// passes commands to the rules in package office, gives firms the sandboxes that the rules ask for,
-// and serves their sites. It holds no rule of the firm, and never touches a sandbox itself.
+// Package service is the part of the office that runs on the servers. It stores each firm's rows through Raft, passes commands to
+// the pure rules in package office, asks the engine for the sandboxes that the rules want, runs sweeps, and serves firms' sites.
+// It holds no rule of a firm, and never touches a sandbox itself.
 package service
 
 import (
@@ -22,13 +22,13 @@ import (
 	"holdco/server"
 )
 
-// Config says where this server shows product sites.
+// Config holds the office's settings on one server.
 type Config struct {
-	// Site is the listener that the server serves them on.
+	// Site is the listener on which the server serves firms' sites.
 	Site net.Listener
 	// SiteDomain follows a firm's name in the address of its site.
 	SiteDomain string
-	// Version is the program's, for manifests.
+	// Version is this program's version, which goes into each firm's manifest.
 	Version string
 	Log     *slog.Logger
 }
@@ -36,27 +36,27 @@ type Config struct {
 type service struct {
 	engine *server.Server
 	config Config
-	// What readers have opened lately.
+	// These caches hold recently opened archives, indexes of packed heads, git repositories and starts of firms' records.
 	archiveCache     *blobCache[*fsm.View]
 	indexCache       *blobCache[[]*officerpc.Volume]
 	repositoryCache  *blobCache[*gitbundle.Repository]
 	recordStartCache *blobCache[*recordStart]
-	// replacedBlobs holds blobs that firms had until lately.
+	// replacedBlobs holds the git bundles and sites that a push or a release has recently replaced.
 	replacedBlobs *lru.Cache[firmBlob, struct{}]
-	// limiters pace model requests while this server leads.
+	// limiters pace model requests while this server is the leader.
 	limiters limiters
-	// firmLocks has the changes to a firm take turns, which saves them from being drafted again.
+	// firmLocks serialize the changes to a firm, so that they seldom conflict and need drafting again. Firms share them by hash.
 	firmLocks [256]sync.Mutex
 	// slowCommits holds, by firm, how long its last commit took, if that was slow.
 	slowCommits sync.Map
-	// wideScans counts the calls that look for findings in the whole record.
+	// wideScans counts the running ListFindings calls that read the whole record.
 	wideScans atomic.Int32
 }
 
-// Extend returns what makes a server run firms.
+// Extend returns the constructor of the server extension that runs firms.
 func Extend(config Config) func(*server.Server) server.Extension {
 	return func(engine *server.Server) server.Extension {
-		replaced, _ := lru.New[firmBlob, struct{}](maxReplacedBlobs) // It fails only for want of room.
+		replaced, _ := lru.New[firmBlob, struct{}](maxReplacedBlobs) // It fails only if the size is not positive.
 		return &service{engine: engine, config: config, replacedBlobs: replaced,
 			archiveCache: newBlobCache[*fsm.View](4), indexCache: newBlobCache[[]*officerpc.Volume](2),
 			repositoryCache: newBlobCache[*gitbundle.Repository](2), recordStartCache: newBlobCache[*recordStart](maxCachedStarts)}

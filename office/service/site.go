@@ -34,8 +34,8 @@ func (s *service) siteURL(name string) string {
 	return "http://" + host + "/"
 }
 
-// Site serves each firm's product under a name of its own, so that no firm's pages share an origin with
-// another's. The first label of the name picks the firm.
+// Site serves each firm's product under its own host name, so that no two firms' pages share an origin. The first label of the
+// host name is the firm's name.
 func (s *service) Site() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		name, _, _ := strings.Cut(strings.ToLower(r.Host), ".")
@@ -76,7 +76,7 @@ func (staticSite) serveSite(s *service, w http.ResponseWriter, r *http.Request, 
 	}
 	defer file.Close()
 	archive, err := zip.NewReader(file, blob.GetSize())
-	if archive == nil { // with an archive, err is only about names that the handler leaves out
+	if archive == nil { // If there is an archive, err is only about unsafe names, which the handler leaves out.
 		http.Error(w, "The release is not a zip: "+err.Error(), http.StatusBadGateway)
 		return
 	}

@@ -31,7 +31,7 @@ func (o officeAPI) StartFirm(ctx context.Context, firmSpec *api.FirmSpec) (*api.
 	})
 }
 
-// checkSpec checks a firm's file and its references.
+// checkSpec checks a firm's spec, and that the servers hold the reference files that it names.
 func (s *service) checkSpec(ctx context.Context, firmSpec *api.FirmSpec) error {
 	if err := specfile.Check(firmSpec); err != nil {
 		return status.Error(codes.InvalidArgument, err.Error())
@@ -44,7 +44,7 @@ func (s *service) checkSpec(ctx context.Context, firmSpec *api.FirmSpec) error {
 	return nil
 }
 
-// foundFirm drafts a new firm. run is nil outside a sweep.
+// foundFirm drafts a new firm. run is nil unless the firm is a run of a sweep.
 func (s *service) foundFirm(d *draft, firmSpec *api.FirmSpec, run *api.RunTerms) error {
 	if err := s.enqueueNew(d, firmSpec); err != nil {
 		return err
@@ -60,16 +60,16 @@ func (s *service) foundFirm(d *draft, firmSpec *api.FirmSpec, run *api.RunTerms)
 	return s.storeManifest(d, firmSpec, run)
 }
 
-// enqueueNew is enqueue for a name that no firm has.
+// enqueueNew enqueues a new firm. It fails if the name is taken.
 func (s *service) enqueueNew(d *draft, firmSpec *api.FirmSpec) error {
 	if d.head() != nil {
 		return status.Errorf(codes.AlreadyExists, "a firm named %s exists already; give this one another name, or delete that one with `holdco firm rm %[1]s`", d.name)
 	}
-	deleteOperatorRules(d.tx, d.isNamed) // A leader of the first release leaves some when it deletes a firm.
+	deleteOperatorRules(d.tx, d.isNamed) // A leader of the first release leaves these rules when it deletes a firm.
 	return s.enqueue(d, firmSpec, newFirmID(d.view))
 }
 
-// enqueue gives a firm a head with fresh credentials, and a place at the end of the queue.
+// enqueue gives a firm a head with fresh credentials, and puts the firm at the end of the queue for capacity.
 func (s *service) enqueue(d *draft, firmSpec *api.FirmSpec, id string) error {
 	if err := checkLevel(d.view, firmSpec); err != nil {
 		return err

@@ -20,7 +20,7 @@ import (
 	"holdco/server"
 )
 
-// firm is one firm's rows in a view of the cluster. It is an office.State.
+// firm reads one firm's rows from a view of the cluster's state. It implements office.State.
 type firm struct {
 	view *fsm.View
 	name string
@@ -37,7 +37,7 @@ func (f firm) List(kind protoreflect.FullName) []proto.Message {
 	return fsm.Values[proto.Message](f.view.Rows(kind, f.name+"/"))
 }
 
-// FinalRules and SecretHosts make it an office.Operator.
+// FinalRules and SecretHosts implement office.Operator.
 func (f firm) FinalRules() []*api.Rule {
 	return append(server.FinalRules(f.view), office.FinalRules(f, office.WantedSandbox{})...)
 }
@@ -46,10 +46,11 @@ func (f firm) SecretHosts(name string) []string {
 	return fsm.Get[*wire.Secret](f.view, name).GetInfo().GetHosts()
 }
 
-// head is nil if there is no such firm, or if it is filed and was not found through the ledger.
+// head returns the row that every change to the firm rewrites. It is nil if there is no such firm, and also if the head is packed
+// in a batch and f did not come from locateFirm.
 func (f firm) head() *officerpc.Head { return fsm.Get[*officerpc.Head](f.view, f.name) }
 
-// live is nil once the firm is archived.
+// live returns the row that says what capacity the firm needs. It is nil once the firm is archived.
 func (f firm) live() *officerpc.Live { return fsm.Get[*officerpc.Live](f.view, f.name) }
 
 func (f firm) group() string { return "firm/" + f.name }
@@ -61,6 +62,7 @@ func (f firm) checkExists() error {
 	return nil
 }
 
+// firmsWith returns the firms that have a row of the same kind as row.
 func firmsWith(view *fsm.View, row proto.Message) []firm {
 	var firms []firm
 	for _, row := range view.Rows(proto.MessageName(row), "") {
@@ -90,11 +92,11 @@ func (d *draft) apply(command office.Command) error {
 
 func (d *draft) setHead(head *officerpc.Head) { d.tx.Put(d.name, d.group(), head) }
 
-// change commits what write drafts, together with the sandboxes that the firm then needs. A call that
-// passes a reply takes effect once, however often it is repeated.
+// change runs write on a draft and commits the result, together with any change to the firm's sandboxes that follows from it. If
+// reply is not nil, the change takes effect once however often the call is repeated, and each repeat gets the stored reply.
 //
-// The log only checks the rows that an entry writes, while the rules read many more. So every entry
-// writes the head, and two that were drafted from the same state can't both apply.
+// Raft's log checks the versions of only those rows that an entry writes, while the rules read many more. So every change also
+// rewrites the firm's head, and of two changes that were drafted from the same state only one can apply.
 func (s *service) change(ctx context.Context, name string, reply proto.Message, write func(*draft) error) error {
 	lock := &s.firmLocks[crc32.ChecksumIEEE([]byte(name))%uint32(len(s.firmLocks))]
 	lock.Lock()
@@ -137,7 +139,7 @@ func (s *service) change(ctx context.Context, name string, reply proto.Message, 
 	return statusOf(err)
 }
 
-// statusOf gives an error of the rules its gRPC code.
+// statusOf gives an error from package office its gRPC code.
 func statusOf(err error) error {
 	_, refused := errors.AsType[*office.Refusal](err)
 	_, invalid := errors.AsType[*yamlfile.FieldError](err)

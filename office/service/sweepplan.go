@@ -71,7 +71,7 @@ func (s sweepsAPI) RunSweep(ctx context.Context, r *api.RunSweepRequest) (*api.S
 	return s.GetSweepReport(ctx, &api.Name{Name: name})
 }
 
-// planSweep checks a sweep against this cluster, and names its cells.
+// planSweep checks that this cluster could run every cell of a sweep, and gives each cell its id.
 func (s *service) planSweep(ctx context.Context, sweepSpec *api.SweepSpec) (*officerpc.Plan, error) {
 	if err := spec.SharePrices(sweepSpec); err != nil {
 		return nil, statusOf(err)
@@ -87,9 +87,9 @@ func (s *service) planSweep(ctx context.Context, sweepSpec *api.SweepSpec) (*off
 		}
 		err := s.checkSpec(ctx, cell.GetFirm())
 		if err == nil {
-			// Each run has a name of its own, and workers are to see the same company in all.
+			// Each run gets its own firm name, but the workers of all runs must see the same company name.
 			cell.Firm.Company, cell.Firm.KeepProduction = cmp.Or(cell.Firm.Company, cell.Firm.Name), &durationpb.Duration{}
-			tx := s.engine.State().Begin(s.engine.Now()) // never committed
+			tx := s.engine.State().Begin(s.engine.Now()) // This draft is never committed.
 			d := &draft{firm: firm{tx.View, cell.Firm.Name}, tx: tx}
 			if _, err = s.checkRequirements(d, cell.Firm); err == nil {
 				err = s.storeManifest(d, cell.Firm, sweep.Terms(sweepSpec, cell))
@@ -103,7 +103,7 @@ func (s *service) planSweep(ctx context.Context, sweepSpec *api.SweepSpec) (*off
 	return &officerpc.Plan{Spec: sweepSpec, Ids: sweep.IDs(identities)}, nil
 }
 
-// replan returns the row that a sweep has under a new plan, with its runs so far counted and priced anew.
+// replan returns the sweep's row under a new plan, with the runs so far counted and priced again.
 func (sw sweepRows) replan(plan *officerpc.Plan, pilot int32) *officerpc.Sweep {
 	old, sweepSpec, attempts := sw.row(), plan.GetSpec(), sw.attempts()
 	row := &officerpc.Sweep{Info: sweep.Outline(sweepSpec, pilot).GetSweep(), Call: old.GetCall() + 1, Live: old.GetLive(), Level: old.GetLevel(), Prices: map[string]*api.Price{},
@@ -187,7 +187,7 @@ func (s sweepsAPI) ListSweepRuns(r *api.Name, stream grpc.ServerStreamingServer[
 	return nil
 }
 
-// fleet is a sweep.Fleet.
+// fleet implements sweep.Fleet.
 func (sw sweepRows) fleet(sweepSpec *api.FirmSpec, workers int, most int32) (sandboxes int32, reserved *api.Resources, fit, hosts int32) {
 	sweepSpec = proto.CloneOf(sweepSpec)
 	sweepSpec.ExpectedWorkers = max(sweepSpec.ExpectedWorkers, int32(workers))

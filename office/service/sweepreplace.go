@@ -13,8 +13,8 @@ import (
 	"holdco/office/service/sweep"
 )
 
-// checkMayReplace refuses a file that has the name of an unfinished sweep and none of its cells, or that would let a sweep
-// under way spend without a cap. It is most likely another person's.
+// checkMayReplace refuses a sweep file that has the name of an unfinished sweep but none of its cells, or that would remove the
+// cap of a sweep under way. Such a file is most likely another person's.
 func (s *service) checkMayReplace(ctx context.Context, row *officerpc.Sweep, plan *officerpc.Plan) error {
 	info := row.GetInfo()
 	if row == nil || info.GetState() == sweep.Done && sweep.Repeats(info) == info.GetRepeats() {
@@ -35,7 +35,7 @@ func (s *service) checkMayReplace(ctx context.Context, row *officerpc.Sweep, pla
 	if stopped := info.GetState() == sweep.Done || info.GetState() == sweep.Cancelled; stopped && shareTask(old.GetSpec(), plan.GetSpec()) {
 		return nil
 	}
-	// An upgrade or a new image gives the same file new ids.
+	// An upgrade or a new image gives the same file new cell ids, so compare with the ids that the old plan would have now.
 	if redrawn, err := s.planSweep(ctx, proto.CloneOf(old.GetSpec())); err == nil && sharesCell(redrawn) {
 		return nil
 	}

@@ -20,7 +20,7 @@ import (
 	"holdco/server"
 )
 
-// maxErrorsInARow in a row pause a sweep, since a broken fleet or a misspelt model would fail every run.
+// A sweep pauses after maxErrorsInARow failed attempts, because broken hosts or a misspelt model would fail every run.
 const maxErrorsInARow = 10
 
 var errCellChanged = errors.New("an image has changed since the sweep's file was run, or an upgrade has changed prompts, tools or a harness, and runs from " +
@@ -35,12 +35,12 @@ func unendedSweeps(view *fsm.View) (names []string) {
 	return names
 }
 
-// sweepRunner takes a sweep forward one change at a time. Each is decided from the rows, and a run's firm
-// commits with its Attempt, so any leader can take over and no run starts twice.
+// sweepRunner advances a sweep one change at a time. Each change is decided from the rows alone, and a run's firm is committed
+// together with its Attempt, so any leader can take over and no run starts twice.
 type sweepRunner struct {
 	*service
 	sweepRows
-	// plan is the one that shelved holds.
+	// plan caches the sweep's plan, which was read from the blob with the digest planDigest.
 	plan       *officerpc.Plan
 	planDigest string
 	secrets    missingSecretCache
@@ -82,7 +82,7 @@ func (r *sweepRunner) advance(ctx context.Context) (err error) {
 	return nil
 }
 
-// edit commits a change unless the sweep has changed since it was decided on. It is then looked at again.
+// edit commits a change to the sweep's row, unless the row has changed since the runner read it. The loop then runs again.
 func (r *sweepRunner) edit(ctx context.Context, edit func(*fsm.Tx, *officerpc.Sweep)) error {
 	return r.engine.Update(ctx, func(tx *fsm.Tx) error {
 		if !r.unchangedIn(tx) {
@@ -96,7 +96,7 @@ func (r *sweepRunner) unchangedIn(tx *fsm.Tx) bool {
 	return sweepRows{tx.View, r.name}.row() == r.row()
 }
 
-// propagateState has each firm follow the sweep's state.
+// propagateState pauses, resumes or ends each of the sweep's firms to match the sweep's state.
 func (r *sweepRunner) propagateState(ctx context.Context, state string, firms []string) error {
 	for _, name := range firms {
 		err := r.change(ctx, name, nil, func(d *draft) error {
@@ -104,7 +104,7 @@ func (r *sweepRunner) propagateState(ctx context.Context, state string, firms []
 			case d.live() == nil || office.Ended(d.firm):
 			case state == sweep.Running:
 				return d.apply(office.Resume{})
-			case state == sweep.Paused && d.missingSecret(d.tx.Now) != "": // followSecrets pauses it, and gives that cause.
+			case state == sweep.Paused && d.missingSecret(d.tx.Now) != "": // syncFirmSecrets pauses it, with that reason.
 			case state == sweep.Paused:
 				return d.apply(office.Pause{})
 			case state == sweep.Capped:
@@ -143,7 +143,7 @@ func (sw sweepRows) editAttempt(tx *fsm.Tx, key string, edit func(*officerpc.Att
 	tx.Put(key, sw.group(), a)
 }
 
-// recordEndedRuns books the firms that are archived, and so can spend no more.
+// recordEndedRuns records the outcomes of archived firms, which can spend no more, and adds their spending to the sweep's totals.
 func (r *sweepRunner) recordEndedRuns(tx *fsm.Tx, row *officerpc.Sweep, archived []string) {
 	for _, name := range archived {
 		f := firm{r.view, name}
@@ -161,16 +161,16 @@ func (r *sweepRunner) recordEndedRuns(tx *fsm.Tx, row *officerpc.Sweep, archived
 	_, row.Info.RunsEnded = sweep.Due(r.plan, sweep.Repeats(row.Info), row.Call, sweepRows{tx.View, r.name}.attempts())
 }
 
-// pauseForOperator pauses a sweep for its operator.
+// pauseForOperator pauses a sweep until its operator resumes it.
 func pauseForOperator(row *officerpc.Sweep, cause string) {
 	setSweepState(row, sweep.Paused, cause+" (mend that, and then `holdco sweep resume "+row.Info.Name+"`)")
 }
 
-// startNextOrEnd starts the next run, or else ends the sweep.
+// startNextOrEnd starts the next run that is due. It ends the sweep if no run is left or the cap is reached.
 func (r *sweepRunner) startNextOrEnd(ctx context.Context) error {
 	row := r.row()
 	due, _ := sweep.Due(r.plan, sweep.Repeats(row.GetInfo()), row.GetCall(), r.attempts())
-	// Spending is read through a view of its own, or each model request would wake this loop.
+	// Spending is read through a separate view, or each model request would wake this loop.
 	switch reached := (sweepRows{r.newView(), r.name}).capReached(); {
 	case len(due) == 0 && len(row.GetLive()) > 0:
 		return nil
@@ -195,8 +195,8 @@ func (r *sweepRunner) startNextOrEnd(ctx context.Context) error {
 	return err
 }
 
-// capReached words the cap that a sweep has reached, if any. Under a cap on cost every cell has prices,
-// so only runs of earlier files can lack one. Those count for nothing.
+// capReached describes the cap that a sweep has reached, or returns "". Under a cap on cost every cell has prices, so only runs
+// from earlier versions of the sweep's file can lack a price. Those runs count as costing nothing.
 func (sw sweepRows) capReached() string {
 	row := sw.row()
 	limit := row.GetInfo().GetCap()
@@ -249,8 +249,8 @@ func (r *sweepRunner) startRun(ctx context.Context, a *officerpc.Attempt) error 
 	})
 }
 
-// enforceSweepCap ends a firm that is about to spend when its sweep has reached its cap. So a sweep overspends
-// only by the requests that were already admitted.
+// enforceSweepCap ends a firm that is about to make a model request, if its sweep has reached its cap. So a sweep overspends only
+// by the requests that were already admitted.
 func (d *draft) enforceSweepCap() (capped bool, err error) {
 	name := office.SweepTerms(d.firm).GetSweep()
 	if name == "" || office.Ended(d.firm) {
@@ -263,7 +263,7 @@ func (d *draft) enforceSweepCap() (capped bool, err error) {
 	return true, d.interrupt(name, office.EndAsCapped{Reason: "its sweep reached its cap of " + reached})
 }
 
-// applyAndPauseSweep applies a command that may pause the firm for its provider, and then pauses the firm's sweep too.
+// applyAndPauseSweep applies a command. If that pauses the firm because of a provider's errors, it pauses the firm's sweep too.
 func (d *draft) applyAndPauseSweep(command office.Command) error {
 	wasPaused := office.PausedBy(d.firm) != ""
 	if err := d.apply(command); err != nil {

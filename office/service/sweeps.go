@@ -17,15 +17,15 @@ import (
 	"holdco/server"
 )
 
-// This file is a sweep's rows, and the calls that read or stop it. sweepplan.go takes its file, and
-// sweeplead.go starts its runs.
+// This file holds a sweep's rows, and the calls that read or stop a sweep. sweepplan.go accepts a sweep's file, and
+// sweeprunner.go starts its runs.
 
 type sweepsAPI struct {
 	*service
 	api.UnimplementedSweepsServer
 }
 
-// sweepRows is one sweep's rows in a view of the cluster. A finished run leaves only a small Attempt here.
+// sweepRows reads one sweep's rows from a view of the cluster's state. A finished run leaves only a small Attempt among them.
 type sweepRows struct {
 	view *fsm.View
 	name string
@@ -40,7 +40,7 @@ func (sw sweepRows) attempts() []*officerpc.Attempt {
 	return fsm.List[*officerpc.Attempt](sw.view, sw.name+"/")
 }
 
-// runNames returns what tells whether a firm is one of the sweep's.
+// runNames returns a function that reports whether a firm is one of the sweep's runs.
 func (sw sweepRows) runNames() func(name string) bool {
 	firms := map[string]bool{}
 	for _, a := range sw.attempts() {
@@ -66,7 +66,7 @@ func (sw sweepRows) checkExists() error {
 	return nil
 }
 
-// spent adds what the firms under way have spent to a row's totals.
+// spent returns a row's totals plus what the sweep's unarchived firms have spent.
 func (sw sweepRows) spent(row *officerpc.Sweep) (tokens int64, dollars float64) {
 	tokens, dollars = row.GetInfo().GetTokensSpent(), row.GetInfo().GetCost()
 	for name := range row.GetLive() {
@@ -98,7 +98,7 @@ func (f firm) spent(prices map[string]*api.Price) (tokens int64, dollars float64
 	return archive.GetFirm().GetTokensSpent(), dollars
 }
 
-// unreported is what a provider may bill for a firm beyond what it has spent.
+// unreported returns what a provider may still bill for a firm, beyond the usage that it has reported.
 func (f firm) unreported(prices map[string]*api.Price) (tokens int64, dollars float64) {
 	if archive := f.head().GetArchive(); archive != nil {
 		return office.Unreported(archive.GetFirm().GetWorkers(), prices)
@@ -106,8 +106,8 @@ func (f firm) unreported(prices map[string]*api.Price) (tokens int64, dollars fl
 	return office.Unreported(office.Usage(f), prices)
 }
 
-// editSweep drafts a change to a sweep's row, if there is one. Every change to a sweep goes through it,
-// so that two which were drafted from the same state can't both apply.
+// editSweep drafts a change to a sweep's row. Every change to a sweep goes through it and rewrites that row, so that of two
+// changes that were drafted from the same state only one can apply.
 func editSweep(tx *fsm.Tx, name string, edit func(sweepRows, *officerpc.Sweep) error) error {
 	sw := sweepRows{tx.View, name}
 	if err := sw.checkExists(); err != nil {
@@ -123,7 +123,7 @@ func editSweep(tx *fsm.Tx, name string, edit func(sweepRows, *officerpc.Sweep) e
 	return nil
 }
 
-// setSweepState gives a sweep a state, which the leader then passes on to its firms.
+// setSweepState sets a sweep's state, which the sweep's loop then passes on to its firms.
 func setSweepState(row *officerpc.Sweep, state, reason string) {
 	if row.Info.State != state || row.AwaitsSecret {
 		row.Info.State, row.Info.Reason, row.Telling, row.Errors, row.AwaitsSecret = state, reason, true, 0, false
@@ -158,7 +158,8 @@ func (s sweepsAPI) CancelSweep(ctx context.Context, r *api.Name) (*api.Sweep, er
 	return s.requestState(ctx, r, sweep.Cancelled, "running its file again does what is missing")
 }
 
-// requestState returns once the sweep's firms have followed, and after a cancellation once their sandboxes are gone.
+// requestState sets a sweep's state, and returns once its firms have followed. A cancellation also waits for their sandboxes to
+// go.
 func (s sweepsAPI) requestState(ctx context.Context, r *api.Name, state, reason string) (*api.Sweep, error) {
 	err := s.engine.Update(ctx, func(tx *fsm.Tx) error {
 		return editSweep(tx, r.GetName(), func(_ sweepRows, row *officerpc.Sweep) error {
@@ -209,7 +210,7 @@ func (s sweepsAPI) DeleteSweep(ctx context.Context, r *api.Name) (*emptypb.Empty
 	})
 }
 
-// checkNotInSweep refuses to delete a run by itself, which would change its sweep's rates and leave no trace.
+// checkNotInSweep refuses to delete one run of a sweep, which would change the sweep's results and leave no trace.
 func (f firm) checkNotInSweep() error {
 	if name := f.summary().GetSweep(); name != "" {
 		return status.Errorf(codes.FailedPrecondition, "%s is a run of the sweep %s, which keeps every attempt; `holdco sweep rm %[2]s` deletes them all", f.name, name)

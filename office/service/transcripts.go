@@ -24,10 +24,10 @@ const (
 	maxPageBytes               = 4 << 20
 )
 
-// errPageDone stops the reading of a record.
+// errPageDone stops the reading of the record once a page is full.
 var errPageDone = errors.New("the page is done")
 
-// workerRecord is where a worker's turns are in the record.
+// workerRecord selects one worker's events from the record, and reads them as turns.
 type workerRecord struct {
 	*turns.Reader
 	filter *api.ListEventsRequest
@@ -55,7 +55,7 @@ func (s *service) findRecord(ctx context.Context, name, worker string) (workerRe
 	}, nil
 }
 
-// page gathers the items that follow after, up to a number and a size.
+// page collects the items whose positions are above after, up to a limit on their number and on their bytes.
 type page[T proto.Message] struct {
 	items       []T
 	limit, size int

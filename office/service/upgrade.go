@@ -15,7 +15,8 @@ import (
 	"holdco/server"
 )
 
-// This file is what firms and sweeps do while nodes of two releases run together.
+// This file holds what firms and sweeps do differently during an upgrade, while nodes of two releases run together. A node's
+// level says which release it runs.
 
 // checkLevel refuses a firm that the next leader might not be able to run.
 func checkLevel(view *fsm.View, firmSpec *api.FirmSpec) error {
@@ -28,7 +29,8 @@ func checkLevel(view *fsm.View, firmSpec *api.FirmSpec) error {
 	return nil
 }
 
-// mayRunOnOlderNodes reports whether a firm may be led or run by a node of the first release, which holds it to no ceiling.
+// mayRunOnOlderNodes reports whether a node of the first release, which doesn't enforce a firm's ceiling, may lead or run the
+// firm.
 func (f firm) mayRunOnOlderNodes() bool {
 	if f.live() == nil || f.live().GetLevel() >= level.Current {
 		return false
@@ -37,8 +39,8 @@ func (f firm) mayRunOnOlderNodes() bool {
 	return server.Level(f.view) < level.Current || slices.ContainsFunc(fsm.List[*api.Host](f.view, ""), older)
 }
 
-// markUpgradedRuns finds the runs that began under an earlier release and met this one. They go on to their end, but
-// their prompts and tools were those of both, so they belong in no cell. It must return before any sweep goes on.
+// markUpgradedRuns marks the runs that began under an earlier release and went on under this one. They run to their end, but they
+// had the prompts and tools of both releases, so no cell scores them. It must return before any sweep's loop starts.
 func (s *service) markUpgradedRuns(ctx context.Context) {
 	for _, row := range fsm.List[*officerpc.Sweep](s.newView(), "") {
 		if row.GetLevel() < level.Current {

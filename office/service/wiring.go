@@ -14,6 +14,7 @@ import (
 
 const howToAsk = "Use the request_access tool, and go on with other work until the decision comes by mail."
 
+// wiring returns what a sandbox's host must set up around it: its plugin, policy rules, routes and secrets.
 func (d *draft) wiring(wanted office.WantedSandbox) *wire.Wiring {
 	wiring := d.baseWiring(wanted)
 	wiring.FinalRules, wiring.Level = office.FinalRules(d.firm, wanted), d.live().GetLevel()

@@ -35,8 +35,8 @@ func (a foremanAPI) GetBrief(ctx context.Context, p *wire.Placement) (*officerpc
 	return reply, nil
 }
 
-// NextTurn holds a turn back until the worker's host has its present rules in force. Otherwise the mail
-// that tells of a grant could arrive before the grant.
+// NextTurn waits until the worker has a turn, and begins it. It replies only once the hosts enforce the worker's current rules.
+// Otherwise the mail that announces a grant could arrive before the grant works.
 func (a foremanAPI) NextTurn(ctx context.Context, p *wire.Placement) (*officerpc.Turn, error) {
 	for {
 		var hosts []string
@@ -98,8 +98,8 @@ func (a foremanAPI) Restored(ctx context.Context, r *officerpc.Restoration) (*em
 	})
 }
 
-// EndTurn commits a turn's checkpoint and the delivery of its mail together. So a worker that starts
-// elsewhere either has both, or does the turn again.
+// EndTurn commits the worker's saved files together with the delivery of the turn's mail. So a worker that restarts on another
+// host either has both, or does the turn again.
 func (a foremanAPI) EndTurn(ctx context.Context, r *officerpc.TurnEnd) (*emptypb.Empty, error) {
 	if layers := r.GetCheckpoint().GetLayers(); len(layers) > 0 {
 		if err := a.checkBlob(ctx, layers[len(layers)-1]); err != nil {
@@ -128,7 +128,7 @@ func (a foremanAPI) AskNet(ctx context.Context, r *officerpc.Question) (*officer
 	})
 }
 
-// CallTool returns once what the call did to anyone's rules is in force.
+// CallTool runs an office tool for a worker, and returns once the hosts enforce any rules that the call changed.
 func (a foremanAPI) CallTool(ctx context.Context, r *officerpc.ToolCall) (*officerpc.ToolReply, error) {
 	reply := &officerpc.ToolReply{}
 	call := func(caller callingSandbox, apply func(office.Command) (office.Result, error)) error {
@@ -156,7 +156,7 @@ func (a foremanAPI) CallTool(ctx context.Context, r *officerpc.ToolCall) (*offic
 		if err != nil || !reply.GetRefused() || len(result.Changes) == 0 {
 			return reply, err
 		}
-		r.Upload = nil // A refusal that the rules take note of is made again in earnest.
+		r.Upload = nil // This refusal changes the firm's rows, so the call is made again and committed.
 	}
 	if err := a.checkBlob(ctx, r.GetUpload()); err != nil {
 		return nil, err

@@ -28,14 +28,14 @@ const (
 // Ended reports whether a sweep will do nothing more, unless its file is run again.
 func Ended(s *api.Sweep) bool { return s.GetEndedAt() != nil }
 
-// Terms returns what a sweep holds each run of a cell to. Of prices, it keeps the cell's own.
+// Terms returns the limits and settings that a sweep gives each run of a cell. It has the prices of only the cell's own models.
 func Terms(sweepSpec *api.SweepSpec, cell *api.CellSpec) *api.RunTerms {
 	return &api.RunTerms{Sweep: sweepSpec.GetName(), Factors: cell.GetFactors(), Seed: sweepSpec.GetSeed(), Cap: sweepSpec.GetRunCap(),
 		Reach: slices.Compact(slices.Sorted(slices.Values(sweepSpec.GetReach()))), Prices: spec.PricesFor(cell.GetFirm(), sweepSpec.GetPrices())}
 }
 
-// IDs names cells by their manifests' identities. Cells that are set up alike get runs of their own
-// all the same, or their difference would be none by construction: the second is ID-2, and so on.
+// IDs makes cells' ids from the identities (hashes) of their manifests. A second cell with the same identity gets the id ID-2,
+// and so on. It needs its own runs, or the two cells could never differ.
 func IDs(identities []string) []string {
 	ids, seen := make([]string, len(identities)), map[string]int{}
 	for i, identity := range identities {
@@ -72,12 +72,12 @@ func lastAttempts(attempts []*officerpc.Attempt) map[run]*officerpc.Attempt {
 	return last
 }
 
-// Due returns the attempts to start, in order, and counts the runs that need no other.
+// Due returns the attempts to start, in order, and counts the runs that need no further attempt. call is how many times the
+// sweep's file has been run.
 //
-// The runs go in rounds of one from each cell, and each round is shuffled by the seed. So a provider
-// that changes in the course of a sweep changes for every cell alike, and a sweep that stops early is
-// balanced. A run is tried again after an infrastructure error, if the end of the sweep cut it off, or if an
-// upgrade came in its course.
+// The runs go in rounds of one from each cell, and each round is shuffled by the seed. So a provider that changes during a sweep
+// affects every cell alike, and a sweep that stops early is balanced. A run is tried again after an infrastructure error, if the
+// end of the sweep interrupted it, or if the cluster was upgraded while it ran.
 func Due(plan *officerpc.Plan, repeats, call int32, attempts []*officerpc.Attempt) (due []*officerpc.Attempt, ended int32) {
 	last, failures := lastAttempts(attempts), map[run]int32{}
 	for _, a := range attempts {
@@ -103,8 +103,8 @@ func Due(plan *officerpc.Plan, repeats, call int32, attempts []*officerpc.Attemp
 	return due, ended
 }
 
-// FirmName names an attempt's firm. Workers see it, so it tells nothing of the sweep or the cell.
-// try counts the names that were taken.
+// FirmName names an attempt's firm. Workers see the name, so it reveals nothing about the sweep or the cell. try is the number of
+// names that were already found taken.
 func FirmName(sweep, firm string, a *officerpc.Attempt, try int) string {
 	const kept = 24
 	return strings.TrimRight(firm[:min(len(firm), kept)], "-") + "-" + digest(sweep, a.GetCell(), a.GetRepeat(), a.GetNumber(), try)[:7]

@@ -5,11 +5,12 @@ import (
 	"holdco/office/analysis/score"
 )
 
-// Fleet says what one run of a firm with so many workers reserves, how many such runs the ready hosts
-// hold at once if they are empty, up to most, and how many hosts those are.
+// Fleet sizes one run of a firm that has the given number of workers. It returns the run's sandboxes and the resources that they
+// reserve, how many such runs (up to most) would fit on the ready hosts if those were empty, and the number of ready hosts.
 type Fleet func(firm *api.FirmSpec, workers int, most int32) (sandboxes int32, reserved *api.Resources, fit, hosts int32)
 
-// project scales each cell's typical runs up to its missing ones. It sizes the fleet for the largest cell.
+// project estimates the tokens, cost and time of the missing runs from each cell's typical runs, and the hosts that the largest
+// cell needs. It returns nil if no run is missing, or if a cell with missing runs has no typical run.
 func (r Record) project(cells []*api.Cell, typical map[string][]*api.Firm, fleet Fleet) *api.Projection {
 	p := &api.Projection{Tokens: &api.Estimate{}, Cost: &api.Estimate{}, Seconds: &api.Estimate{}}
 	longest := &api.Spread{}
@@ -42,7 +43,7 @@ func (r Record) project(cells []*api.Cell, typical map[string][]*api.Firm, fleet
 	return p
 }
 
-// addRuns counts in runs like those of s. A sum that lacks a part is no sum.
+// addRuns adds to sum a number of runs that each have the spread s. If either is unknown (nil), so is the result.
 func addRuns(sum *api.Estimate, s *api.Spread, runs int32) *api.Estimate {
 	if sum == nil || s == nil {
 		return nil
@@ -51,7 +52,7 @@ func addRuns(sum *api.Estimate, s *api.Spread, runs int32) *api.Estimate {
 	return &api.Estimate{Expected: sum.Expected + n*s.Mean, Low: sum.Low + n*s.Min, High: sum.High + n*s.Max}
 }
 
-// fitFleet makes room in p for runs like these.
+// fitFleet raises p's sandboxes, resources and hosts to what parallel runs like firms need.
 func fitFleet(p *api.Projection, spec *api.FirmSpec, firms []*api.Firm, fleet Fleet) {
 	workers := 0
 	for _, f := range firms {

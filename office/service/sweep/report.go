@@ -13,7 +13,7 @@ import (
 	"holdco/office/spec"
 )
 
-// Record is all that is known of a sweep.
+// Record holds everything that a sweep's report is made from.
 type Record struct {
 	Sweep    *api.Sweep
 	Plan     *officerpc.Plan
@@ -23,10 +23,10 @@ type Record struct {
 	Firms map[string]*api.Firm
 }
 
-// Repeats is how many runs in each cell a sweep goes to.
+// Repeats returns how many runs each cell is to have: the file's number, or fewer in a pilot.
 func Repeats(s *api.Sweep) int32 { return min(s.GetRepeats(), cmp.Or(s.GetPilot(), s.GetRepeats())) }
 
-// Outline is the report of a sweep that has not run, as far as its file tells it.
+// Outline returns the report of a sweep that has not run, filled in from its file alone.
 func Outline(sweepSpec *api.SweepSpec, pilot int32) *api.SweepReport {
 	s := &api.Sweep{Name: sweepSpec.GetName(), State: Planned, Cap: sweepSpec.GetCap(), Repeats: sweepSpec.GetRepeats(), Pilot: pilot, Parallel: sweepSpec.GetParallel(), Seed: sweepSpec.GetSeed()}
 	s.RunsPlanned = Repeats(s) * int32(len(sweepSpec.GetCells()))
@@ -40,7 +40,7 @@ func Outline(sweepSpec *api.SweepSpec, pilot int32) *api.SweepReport {
 	return report
 }
 
-// Runs lists the attempts, in the order that r has them.
+// Runs lists the attempts, in the order of r.Attempts.
 func (r Record) Runs() (runs []*api.SweepRun) {
 	last := lastAttempts(r.Attempts)
 	for _, a := range r.Attempts {

@@ -15,8 +15,8 @@ import (
 
 const (
 	maxFiles = 1000
-	// A few small trees can name each other so often that they hold billions of paths, so the walk is
-	// bounded by the bytes that it reads, of trees and of files.
+	// A few small trees can refer to each other so often that they hold billions of paths. So maxWalked limits the bytes of trees
+	// and files that one diff reads.
 	maxWalked   = 32 << 20
 	maxDepth    = 100
 	maxPatch    = 256 << 10

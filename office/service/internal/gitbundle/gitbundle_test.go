@@ -16,7 +16,7 @@ import (
 	"holdco/api"
 )
 
-// work is a real repository, which is the authority on what its bundle holds.
+// work is a real git repository, against which the tests compare what they read from its bundle.
 type work struct {
 	t   testing.TB
 	dir string

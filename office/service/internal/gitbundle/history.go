@@ -23,10 +23,10 @@ const (
 	lastSecond    = 253402300799 // of the year 9999
 )
 
-// ErrNoCommit is for a name or an id that leads to no commit.
+// ErrNoCommit means that a name or an id leads to no commit.
 var ErrNoCommit = errors.New("the repository has no such commit, or it is too large to show")
 
-// toUTF8 is for what git keeps as bytes, and the API as UTF-8.
+// toUTF8 cuts git's raw bytes at a limit and makes them valid UTF-8, which the API requires.
 func toUTF8(raw string, limit int) string {
 	if len(raw) > limit {
 		raw = raw[:limit] + "…"
@@ -37,7 +37,7 @@ func toUTF8(raw string, limit int) string {
 	return raw
 }
 
-// headers splits a commit or a tag.
+// headers splits a commit or a tag into its header fields and its message.
 func headers(data []byte) (fields map[string][]string, message []byte) {
 	head, message, _ := bytes.Cut(data, []byte("\n\n"))
 	fields = map[string][]string{}
@@ -55,9 +55,9 @@ func first(values []string) string {
 	return values[0]
 }
 
-// commit follows tags, and returns nil if id leads to no commit.
+// commit returns the commit that id leads to, following tags, and the id of its tree. It returns nil if there is no such commit.
 func (r *Repository) commit(id string) (c *api.Commit, tree string) {
-	for r.objects[id].kind == tagType { // ids are hashes, so tags can't form a ring
+	for r.objects[id].kind == tagType { // Ids are hashes, so tags can't form a cycle.
 		fields, _ := headers(r.objects[id].data)
 		id = first(fields["object"])
 	}

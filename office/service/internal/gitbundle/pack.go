@@ -1,6 +1,6 @@
-// Package gitbundle reads branches, commits and diffs from a git bundle, so that a server can show a
-// repository without running git on what workers made. Git libraries inflate whatever a pack tells them to;
-// this keeps to fixed bounds, and says where one made it leave something out. It touches no files.
+// Package gitbundle runs on a server, and reads branches, commits and diffs from a git bundle. It lets a server show a repository
+// without running git on data that workers made. Git libraries inflate whatever a pack tells them to, while this package has
+// fixed limits, and reports where a limit made it leave something out. It touches no files.
 package gitbundle
 
 import (
@@ -16,11 +16,12 @@ import (
 )
 
 const (
-	// maxObject is the largest object that is kept, and maxKept bounds them all, each with an overhead.
+	// maxObject is the most bytes in an object that is kept in memory. maxKept limits all of them, each with objectOverhead
+	// added.
 	maxObject      = 2 << 20
 	maxKept        = 128 << 20
 	objectOverhead = 256
-	// maxInflated bounds the work of stepping over the others.
+	// maxInflated limits the bytes that are inflated in all, including those of objects that are not kept.
 	maxInflated = 2 << 30
 )
 
@@ -47,7 +48,7 @@ type object struct {
 
 type ref struct{ name, id string }
 
-// Repository is a bundle in memory. It is only ever read, and its zero value is an empty one.
+// Repository is a bundle in memory. It never changes after Read, and its zero value is an empty repository.
 type Repository struct {
 	refs    []ref
 	objects map[string]object
@@ -72,8 +73,8 @@ func Read(bundle io.Reader) (*Repository, error) {
 	}
 }
 
-// pack counts what is read, as deltas name their bases by offset. Being an io.ByteReader keeps zlib from
-// reading ahead.
+// pack reads a packfile and counts the bytes, because a delta names its base by offset. It is an io.ByteReader so that zlib
+// doesn't read ahead.
 type pack struct {
 	in                      *bufio.Reader
 	offset                  uint64
@@ -114,7 +115,7 @@ func (r *Repository) unpack(p *pack) error {
 	return nil
 }
 
-// entry reads the next object. It returns the zero value for one that is too large, or whose base was.
+// entry reads the next object. It returns the zero object if the object, or the base of its delta, is too large to keep.
 func (r *Repository) entry(p *pack) (object, error) {
 	start := p.offset
 	first, err := p.ReadByte()
@@ -133,7 +134,7 @@ func (r *Repository) entry(p *pack) (object, error) {
 		base = p.byOffset[start-p.distance()]
 	case refDelta:
 		var id [sha1.Size]byte
-		_, _ = io.ReadFull(p, id[:]) // a pack that ends here fails below
+		_, _ = io.ReadFull(p, id[:]) // A pack that ends here fails below.
 		base = r.objects[hex.EncodeToString(id[:])]
 	case commitType, treeType, blobType, tagType:
 	default:
@@ -195,7 +196,7 @@ func applyDelta(base object, delta []byte, limit uint64) (object, error) {
 	size, m := binary.Uvarint(delta[max(n, 0):])
 	if n <= 0 || m <= 0 {
 		return object{}, errDamaged
-	} else if size > limit || size+objectOverhead > limit { // the sum alone could wrap
+	} else if size > limit || size+objectOverhead > limit { // The sum alone could overflow.
 		return object{}, nil
 	}
 	out := make([]byte, 0, size)
@@ -203,12 +204,12 @@ func applyDelta(base object, delta []byte, limit uint64) (object, error) {
 		op := delta[0]
 		delta = delta[1:]
 		var part []byte
-		if op&0x80 == 0 { // so many bytes follow
+		if op&0x80 == 0 { // Insert the op bytes that follow.
 			if int(op) > len(delta) {
 				return object{}, errDamaged
 			}
 			part, delta = delta[:op], delta[op:]
-		} else { // a stretch of the base; the bits say which bytes of its offset and length follow
+		} else { // Copy a range of the base. The bits of op say which bytes of its offset and length follow.
 			var fields [8]byte
 			for bit := range 7 {
 				if op&(1<<bit) != 0 && len(delta) > 0 {

@@ -1,5 +1,5 @@
-// Package limiter paces the requests to one model by what its provider answers. It knows no limit
-// beforehand, and holds nothing back until the provider turns a request away.
+// Package limiter runs on the leading server, and paces the requests to one model by how its provider responds. It knows no rate
+// limit in advance, and delays nothing until the provider rejects a request.
 package limiter
 
 import (
@@ -12,15 +12,16 @@ const (
 	// Without a Retry-After, the pause doubles from firstPause to maxPause while no request gets through.
 	firstPause = time.Second
 	maxPause   = time.Minute
-	// maxRetryAfter is the longest that one answer can stop a model's requests.
+	// maxRetryAfter is the longest that one response can pause a model's requests.
 	maxRetryAfter = time.Hour
-	// After a pause, requests are a gap apart. Each pause for a rate limit doubles it, and each success takes a tenth off.
+	// After a pause, requests are sent a gap apart. Each pause for a rate limit doubles the gap, and each success cuts it by a
+	// tenth.
 	firstGap = 100 * time.Millisecond
 	maxGap   = 15 * time.Second
 	minGap   = 5 * time.Millisecond
 )
 
-// Limiter is safe for many goroutines.
+// Limiter decides when each request to one model may be sent. It is safe for concurrent use.
 type Limiter struct {
 	// front is held by the request that goes next. The others wait for it in order of arrival.
 	front chan struct{}
@@ -32,7 +33,7 @@ type Limiter struct {
 	pause, gap time.Duration
 }
 
-// New returns a limiter that lets nothing go before a time, which may be zero.
+// New returns a limiter that is paused until a time, which may be zero.
 func New(until time.Time) *Limiter {
 	l := &Limiter{front: make(chan struct{}, 1), until: until}
 	if time.Now().Before(until) {
@@ -41,7 +42,7 @@ func New(until time.Time) *Limiter {
 	return l
 }
 
-// Try lets a request go if it can now, with none waiting before it.
+// Try admits a request, and reports true, if it may be sent now and no other request is waiting.
 func (l *Limiter) Try() bool { return len(l.front) == 0 && l.take() <= 0 }
 
 // Wait returns once a request may go, or with ctx's error.
@@ -65,7 +66,7 @@ func (l *Limiter) Wait(ctx context.Context) error {
 	}
 }
 
-// take lets a request go, or says how long it must wait at least.
+// take admits a request and returns zero or less, or else returns the least time that the request must wait.
 func (l *Limiter) take() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -76,17 +77,17 @@ func (l *Limiter) take() time.Duration {
 	return wait
 }
 
-// RateLimited backs off for a request that went at a time and met a rate limit, and returns the end of the pause.
+// RateLimited backs off because a request that was sent at the given time met a rate limit. It returns the end of the pause.
 func (l *Limiter) RateLimited(sent time.Time, retryAfter time.Duration) time.Time {
 	return l.backOff(sent, retryAfter, 2)
 }
 
-// Outage is TurnedAway for an outage. That says nothing of how fast requests may go once it is over, so the gap doesn't grow.
+// Outage is like RateLimited, for a provider that is down. An outage says nothing about the rate limit, so the gap doesn't grow.
 func (l *Limiter) Outage(sent time.Time, retryAfter time.Duration) time.Time {
 	return l.backOff(sent, retryAfter, 1)
 }
 
-// backOff learns nothing from a request that went before the last pause began, but for its Retry-After.
+// backOff starts a longer pause. If the request was sent before the last pause began, only its Retry-After counts.
 func (l *Limiter) backOff(sent time.Time, retryAfter time.Duration, gapFactor int) time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -103,7 +104,7 @@ func (l *Limiter) backOff(sent time.Time, retryAfter time.Duration, gapFactor in
 	return l.until
 }
 
-// Succeeded speeds up for a request that went at a time and was answered.
+// Succeeded narrows the gap because a request that was sent at the given time succeeded.
 func (l *Limiter) Succeeded(sent time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

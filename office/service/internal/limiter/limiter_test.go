@@ -31,7 +31,7 @@ func TestPauses(t *testing.T) {
 			{0, time.Second}, {0, 2 * time.Second}, {0, 4 * time.Second}, {90 * time.Second, 90 * time.Second}, {100 * time.Hour, time.Hour},
 		} {
 			went := time.Now()
-			for range 20 { // one burst is one piece of news
+			for range 20 { // A burst of rejections counts as one.
 				l.RateLimited(went, c.retryAfter)
 			}
 			if got := waited(t, l); got != c.want {
