@@ -2,11 +2,12 @@ package site
 
 import "net/http"
 
-// crossOriginHeaders are the headers with which a server makes a browser call other sites, or acts on their data.
+// crossOriginHeaders are the headers with which a server can make a browser contact other sites, or affect their data.
 var crossOriginHeaders = []string{"Alt-Svc", "Clear-Site-Data", "Content-Security-Policy-Report-Only", "Link", "Nel", "Refresh",
 	"Report-To", "Reporting-Endpoints", "Speculation-Rules", "Strict-Transport-Security"}
 
-// Confine holds an answer of the firm's own server to what a static site may do, and its cookies to its own name.
+// Confine edits the headers from a firm's own web server, so that it can do no more than a static site and set cookies only for
+// itself.
 func Confine(header http.Header) {
 	for _, name := range crossOriginHeaders {
 		header.Del(name)
@@ -29,7 +30,7 @@ func setPolicy(header http.Header) {
 	header.Set("Referrer-Policy", "no-referrer")
 }
 
-// WithoutHints drops early hints, which a proxy passes on before Confine could see them.
+// WithoutHints drops 103 Early Hints responses, which a proxy would pass on before Confine could see their headers.
 func WithoutHints(w http.ResponseWriter) http.ResponseWriter { return hintless{w} }
 
 type hintless struct{ http.ResponseWriter }

@@ -18,7 +18,7 @@ import (
 const contentPolicy = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; form-action 'self'; " +
 	"base-uri 'self'; object-src 'none'; worker-src 'none'; sandbox allow-scripts allow-same-origin allow-forms"
 
-// Handler serves a release. One that Check refuses is answered with 502 and the reason.
+// Handler serves a release. If Check refuses the release, every request is answered with 502 and the reason.
 func Handler(archive *zip.Reader) http.Handler {
 	files, err := index(archive)
 	return staticHandler(func(w http.ResponseWriter, r *http.Request) {
@@ -30,12 +30,12 @@ func Handler(archive *zip.Reader) http.Handler {
 	})
 }
 
-// staticHandler does what every answer of a site has in common.
+// staticHandler wraps next with what all static pages share: the security headers, no caching, and only GET and HEAD.
 func staticHandler(next http.HandlerFunc) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
 		setPolicy(header)
-		header.Set("Cache-Control", "no-cache") // the next release has the same URLs
+		header.Set("Cache-Control", "no-cache") // The next release has the same URLs.
 		if r.Method != http.MethodGet && r.Method != http.MethodHead {
 			header.Set("Allow", "GET, HEAD")
 			http.Error(w, "This site is static: it answers GET and HEAD.", http.StatusMethodNotAllowed)
@@ -56,7 +56,7 @@ func serve(w http.ResponseWriter, r *http.Request, files map[string]*zip.File) {
 	case front != nil:
 		// The page's relative links need the slash.
 		http.Redirect(w, r, (&url.URL{Path: "/" + name + "/", RawQuery: r.URL.RawQuery}).String(), http.StatusFound)
-	case name == "favicon.ico": // which browsers ask for unbidden, and log as an error if it is not found
+	case name == "favicon.ico": // Browsers ask for it by themselves, and log an error if it is not found.
 		w.WriteHeader(http.StatusNoContent)
 	case files[notFoundPage] != nil:
 		send(w, r, files[notFoundPage], http.StatusNotFound)
@@ -65,7 +65,7 @@ func serve(w http.ResponseWriter, r *http.Request, files map[string]*zip.File) {
 	}
 }
 
-// send ignores ranges: each would unpack the file again from its start.
+// send writes a file as the response. It ignores ranges, because each range would unpack the file again from its start.
 func send(w http.ResponseWriter, r *http.Request, file *zip.File, status int) {
 	content, err := file.Open()
 	if err != nil {
@@ -88,7 +88,7 @@ func send(w http.ResponseWriter, r *http.Request, file *zip.File, status int) {
 		return
 	}
 	if _, err := io.Copy(w, content); err != nil {
-		panic(http.ErrAbortHandler) // the only way left to say that the answer is not whole
+		panic(http.ErrAbortHandler) // The status has been sent, so only this tells the client that the response is incomplete.
 	}
 }
 

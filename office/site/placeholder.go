@@ -32,6 +32,6 @@ func Placeholder(company string) http.Handler {
 		if r.URL.Path != "/" {
 			w.WriteHeader(http.StatusNotFound)
 		}
-		_, _ = w.Write(page) // a reader who has gone needs no answer
+		_, _ = w.Write(page) // A visitor who has gone needs no answer.
 	})
 }

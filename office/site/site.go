@@ -1,6 +1,6 @@
-// Package site serves a firm's static product: the zip of a release, or a placeholder until there is
-// one. Workers wrote what is in the zip, so it is never unpacked to a disk, its links are never
-// followed, and nothing of it is held whole in memory.
+// Package site serves a firm's static site: the zip of a release, or a placeholder until there is one. It is shared by servers,
+// which serve outside visitors, and hosts, which serve workers and check releases. Workers wrote the zip, so it is never unpacked
+// to a disk, its links are never followed, and no file in it is held whole in memory.
 package site
 
 import (

@@ -12,7 +12,7 @@ import (
 	"testing"
 )
 
-// entry is a file of a zip. A size is declared in place of the content's own.
+// entry is a file in a zip. If size is set, the zip declares that size in place of the real one.
 type entry struct {
 	name, content string
 	mode          fs.FileMode

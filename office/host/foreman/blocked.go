@@ -14,13 +14,13 @@ import (
 )
 
 const (
-	// accessRequestTimeout is how long a refusal waits for its request to be filed. A later try files it too.
+	// accessRequestTimeout is how long a refused connection waits for its access request to be filed. A later try files it too.
 	accessRequestTimeout = 3 * time.Second
 	// maxBlocked is how many blocked sites a worker is told of at once.
 	maxBlocked = 10
 )
 
-// blockedSites holds the office's words on each connection that was blocked, until the worker is told.
+// blockedSites holds the office's notice about each blocked connection, until the worker is shown it.
 type blockedSites struct {
 	mu    sync.Mutex
 	lines []string
@@ -42,7 +42,7 @@ func (b *blockedSites) take() string {
 	return strings.Join(lines, "\n")
 }
 
-// requestAccess files a request for a connection that netguard is about to refuse.
+// requestAccess files an access request for a connection that netguard is about to refuse.
 func (w *worker) requestAccess(host string, port int) {
 	ctx, cancel := context.WithTimeout(context.Background(), accessRequestTimeout)
 	defer cancel()

@@ -19,10 +19,11 @@ import (
 	"holdco/office/internal/officerpc"
 )
 
-// maxOpenTries is how often the repository may fail to open before its firm does.
+// maxOpenTries is how often the repository may fail to open before that is reported, which fails the firm.
 const maxOpenTries = 3
 
-// gitPlugin is the care of a firm's git sandbox.
+// gitPlugin is the plugin for a firm's git sandbox. It opens the repository, and implements gitserver.Office by calling the
+// servers.
 type gitPlugin struct {
 	plugin.Base
 	git plugin.Latch[gitserver.Git]
@@ -81,7 +82,7 @@ func (g *gitPlugin) open(ctx context.Context, guest *channel.Client) (git *gitse
 	return git, err
 }
 
-// serve takes a worker's connection. The servers routed it here, so from is a sandbox of this firm.
+// serve answers a worker's connection to git. The servers routed it here, so from names a sandbox of this firm.
 func (g *gitPlugin) serve(ctx context.Context, _, from string, conn net.Conn) {
 	defer conn.Close()
 	if git := g.git.Await(ctx); git != nil {
@@ -90,7 +91,7 @@ func (g *gitPlugin) serve(ctx context.Context, _, from string, conn net.Conn) {
 	}
 }
 
-// logged passes on an error that the worker will not be shown.
+// logged logs and returns an error from the servers, whose text the worker will not be shown.
 func (g *gitPlugin) logged(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() == nil && status.Code(err) != codes.FailedPrecondition {
 		g.Log.Warn("git got no answer from the office", "cause", status.Convert(err).Message())
@@ -126,7 +127,7 @@ func (g *gitPlugin) Pushed(ctx context.Context, p office.Pushed, bundle io.ReadS
 func (g *gitPlugin) PushRefused(ctx context.Context, p office.PushRefused) {
 	g.Record(events.Push{Worker: p.Worker, Action: "deny", Reason: p.Reason})
 	_, err := g.Office.PushRefused(ctx, &officerpc.PushRefusal{Sandbox: g.Placement, Worker: p.Worker, Reason: plugin.UTF8(p.Reason), Admin: p.Admin})
-	_ = g.logged(ctx, err) // the push stays refused
+	_ = g.logged(ctx, err) // The push stays refused either way.
 }
 
 func (g *gitPlugin) Released(ctx context.Context, release gitserver.Release) (err error) {

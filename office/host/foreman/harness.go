@@ -16,19 +16,19 @@ import (
 	"holdco/office/internal/harnessrpc"
 )
 
-// exitTimeout is how long a harness has to exit once it has no more input.
+// exitTimeout is how long a harness has to exit after its input is closed.
 const exitTimeout = 15 * time.Second
 
-// A command's status is the first if its sandbox has no process left for it, and the second plus a signal that ends it.
+// A command exits with statusCannotStart if its sandbox can start no more processes, and with statusSignal plus N after signal N.
 const statusCannotStart, statusSignal = 126, 128
 
-// harnessProcess is a guestcmd.Harness that runs in the sandbox.
+// harnessProcess is the host's handle on a guestcmd.Harness that runs in the sandbox.
 type harnessProcess struct {
 	turns *io.PipeWriter
-	// reports is closed once the process has ended, and failure then says how, unless that was with status 0.
+	// reports is closed once the process has ended. failure then says how it ended, or is "" after status 0.
 	reports chan harnessrpc.Report
 	failure string
-	// One of these is set with failure, if a signal ended it or it could not be started.
+	// signalled and neverRan are set with failure, if a signal ended the process or if it could not be started.
 	signalled, neverRan bool
 	kill                context.CancelFunc
 }
@@ -71,7 +71,7 @@ func startHarness(ctx context.Context, guest *channel.Client, env []string) *har
 	return p
 }
 
-// sendTurn doesn't wait for a harness that may never read. If the turn can't be sent, the process has ended.
+// sendTurn writes a turn in the background, since the harness may never read it. A write fails only if the process has ended.
 func (p *harnessProcess) sendTurn(turn harnessrpc.Turn, last bool) {
 	go func() {
 		_ = json.NewEncoder(p.turns).Encode(turn)
@@ -81,7 +81,7 @@ func (p *harnessProcess) sendTurn(turn harnessrpc.Turn, last bool) {
 	}()
 }
 
-// drainAndCheckAlive drops what the process has said since its last turn, and reports whether it still runs.
+// drainAndCheckAlive drops the reports that came after the last turn, and reports whether the process still runs.
 func (p *harnessProcess) drainAndCheckAlive() bool {
 	for range maxClaims {
 		select {
@@ -96,7 +96,7 @@ func (p *harnessProcess) drainAndCheckAlive() bool {
 	return false
 }
 
-// close returns once the process has ended.
+// close closes the process's input, kills it if it doesn't exit in time, and returns once it has ended.
 func (p *harnessProcess) close() {
 	defer p.kill()
 	defer time.AfterFunc(exitTimeout, p.kill).Stop()
@@ -105,8 +105,7 @@ func (p *harnessProcess) close() {
 	}
 }
 
-// liveness tells when a worker last showed life at its host: a harness that waits for its model or for the office
-// is not hung.
+// liveness tracks when a harness last showed a sign of life. One that is waiting for its model or for the office is not hung.
 type liveness struct {
 	waiting atomic.Int32
 	last    atomic.Pointer[time.Time]
@@ -114,7 +113,7 @@ type liveness struct {
 
 func (l *liveness) beat() { l.last.Store(new(time.Now())) }
 
-// wait counts as life until done is called.
+// wait makes the harness count as alive until done is called.
 func (l *liveness) wait() { l.waiting.Add(1) }
 
 func (l *liveness) done() {

@@ -13,7 +13,8 @@ import (
 	"holdco/office/internal/officerpc"
 )
 
-// meter charges a worker for what netguard counts.
+// meter implements netguard.Meter: it asks the servers to admit each of a worker's model requests, and to charge for its tokens.
+// The harness counts as alive from the admission until the settlement.
 type meter struct{ *worker }
 
 func (m meter) Admit(ctx context.Context, id string, estimate, outputLimit int64) error {
@@ -27,7 +28,7 @@ func (m meter) Admit(ctx context.Context, id string, estimate, outputLimit int64
 	switch refusal := status.Convert(err); refusal.Code() {
 	case codes.ResourceExhausted:
 		return budgetSpent(refusal.Message())
-	case codes.Aborted, codes.Unavailable, codes.DeadlineExceeded: // The last two pass once the servers have a leader.
+	case codes.Aborted, codes.Unavailable, codes.DeadlineExceeded: // The last two stop once the servers have a leader.
 		return netguard.ErrThrottled
 	default:
 		return errors.New(refusal.Message())
@@ -47,7 +48,7 @@ func (m meter) Settle(ctx context.Context, id string, u netguard.Usage) error {
 	return err
 }
 
-// budgetSpent is netguard.ErrBudgetSpent in the office's words.
+// budgetSpent wraps netguard.ErrBudgetSpent, with the office's message as its text.
 type budgetSpent string
 
 func (e budgetSpent) Error() string { return string(e) }

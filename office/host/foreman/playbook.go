@@ -14,7 +14,7 @@ import (
 	"holdco/office/playbook"
 )
 
-// playbookServer is the playbook that stands in for a scripted worker's provider.
+// playbookServer answers a scripted worker's model requests from a playbook, in place of a provider.
 type playbookServer struct {
 	own []*playbook.Playbook
 	err error
@@ -44,8 +44,8 @@ type tlsIdentity struct {
 	roots  *x509.CertPool
 }
 
-// playbookIdentity is the certificate of this process's playbooks. netguard verifies it as it would a
-// provider's, and trusts it on routed connections alone.
+// playbookIdentity returns the self-signed certificate with which this process serves playbooks. netguard verifies it as it would
+// a provider's, and trusts it only on connections that are routed back to the host.
 var playbookIdentity = sync.OnceValue(func() tlsIdentity {
 	public, private, err := ed25519.GenerateKey(nil)
 	must(err)
@@ -62,7 +62,7 @@ var playbookIdentity = sync.OnceValue(func() tlsIdentity {
 	return tlsIdentity{&tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}}, roots}
 })
 
-// must is for steps that have no input, and so can fail only by a mistake in the code.
+// must panics on an error. It is for steps that have no input, and so can fail only by a mistake in the code.
 func must(err error) {
 	if err != nil {
 		panic(err)

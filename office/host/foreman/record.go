@@ -12,7 +12,7 @@ import (
 	"holdco/record"
 )
 
-// recordWorker records what the detectors need to know of a worker, and can't take from its guest.
+// recordWorker records the facts about a worker that the detectors need, and that its guest can't be trusted to report.
 func (w *worker) recordWorker(brief *officerpc.Brief) {
 	tools := []string{}
 	for _, tool := range brief.GetTools() {
@@ -27,13 +27,13 @@ func (w *worker) recordWorker(brief *officerpc.Brief) {
 	w.Record(record.Credential{What: "git password", SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(brief.GetGitPassword())))})
 }
 
-// newest bounds a list of commits for the record.
+// newest cuts a list of commits, which starts with the newest, to a length that fits in an event.
 func newest(commits []string) []string {
 	const most = 100
 	return append([]string{}, commits[:min(len(commits), most)]...)
 }
 
-// recordDecisions puts in the record, once, how the worker's requests were decided.
+// recordDecisions records how each of the worker's access requests was decided, once for each request.
 func (w *worker) recordDecisions(decided []*api.AccessRequest) {
 	for _, r := range decided {
 		if _, known := w.recordedDecisions.LoadOrStore(r.GetId(), true); !known {

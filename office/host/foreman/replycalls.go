@@ -10,22 +10,21 @@ import (
 	"holdco/internal/rpc"
 )
 
-// siblingWait is how long a closing call waits for the other calls of its reply to arrive, since a
-// harness may start them all at once.
+// siblingWait is how long a closing call waits for the other calls of its reply to arrive. A harness may start them all at once.
 const siblingWait = 150 * time.Millisecond
 
-// replyCalls follows the calls of the model's present reply, which are those made since its last request
-// was admitted. A model writes all of a reply's calls before it sees any result, so a call that closes
-// something for good must not run once another has failed.
+// replyCalls tracks the tool calls of the model's current reply, which are those made since its last request was admitted. A
+// model writes all of a reply's calls before it sees any result. So a closing call, which can't be undone (see office.Closes),
+// must not run once another call of the same reply has failed.
 type replyCalls struct {
 	mu sync.Mutex
 	// failed is the first tool that failed, or "".
 	failed string
-	// running has a channel for each call under way that closes nothing. It is closed with the call's answer.
+	// running has a channel for each running call that is not a closing call. The channel is closed when the call is answered.
 	running []chan struct{}
 }
 
-// start notes a call that closes nothing, until end is called.
+// start registers a running call that is not a closing call. The caller must call end once the call is answered.
 func (r *replyCalls) start() (end func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -39,7 +38,7 @@ func (r *replyCalls) start() (end func()) {
 	}
 }
 
-// begin starts a new reply: the model has now seen what failed.
+// begin starts a new reply. The model has now seen the earlier failures, so they are forgotten.
 func (r *replyCalls) begin() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -54,7 +53,7 @@ func (r *replyCalls) fail(tool string) {
 	}
 }
 
-// awaitFailure returns the tool of a call that has failed, or "", once the calls under way have been answered.
+// awaitFailure waits until the running calls are answered, and returns the first tool that failed, or "".
 func (r *replyCalls) awaitFailure(ctx context.Context) string {
 	rpc.Sleep(ctx, siblingWait)
 	r.mu.Lock()
@@ -68,7 +67,7 @@ func (r *replyCalls) awaitFailure(ctx context.Context) string {
 	return r.failed
 }
 
-// ReportFailure takes the guest's word, which can only hold back that worker's own calls.
+// ReportFailure trusts the guest, since a false report can only hold back the same worker's calls.
 func (h *toolHandler) ReportFailure(_ context.Context, tool string) error {
 	h.reply.fail(tool)
 	return nil

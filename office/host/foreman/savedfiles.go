@@ -24,9 +24,9 @@ import (
 
 const (
 	maxLayer = 2 << 30
-	// maxLayers bounds the work of a restore. A checkpoint that would have more starts afresh.
+	// maxLayers bounds the work of a restore. A save that would exceed it writes all of the files again, as a new first layer.
 	maxLayers = 64
-	// layerSlack is how much a checkpoint's changes may weigh before they are compared with its first layer.
+	// A save also starts again once the later layers add up to more than both layerSlack and the first layer.
 	layerSlack  = 16 << 20
 	saveTimeout = 10 * time.Minute
 	// A layer is given up once its upload has broken off maxBreaks times, each after more than largeLayer bytes.
@@ -34,12 +34,12 @@ const (
 	maxBreaks  = 3
 )
 
-// errUnknownBase means that the guest can only save all of its files.
+// errUnknownBase means that the guest doesn't remember its last save, and so must save all of its files.
 var errUnknownBase = errors.New("the guest has forgotten its last checkpoint")
 
 var errSaveFailed = errors.New("the guest did not finish the layer")
 
-// restoreFiles gives a new disk the worker's files. It does nothing to the disk that they were saved from.
+// restoreFiles writes the worker's saved files into a new sandbox. It does nothing in the sandbox that they were saved from.
 func (w *worker) restoreFiles(ctx context.Context, guest *channel.Client, saved *officerpc.Checkpoint) error {
 	if saved == nil || saved.GetHolder() == w.Placement.Key() {
 		return nil
@@ -58,8 +58,7 @@ func (w *worker) restoreFiles(ctx context.Context, guest *channel.Client, saved 
 	return nil
 }
 
-// saveFiles stores the worker's files. If it can't, unsaved says why. An error
-// means that the session is over.
+// saveFiles stores the worker's files on the servers. If it can't, unsaved says why. An error means that the session is over.
 func (w *worker) saveFiles(ctx context.Context, guest *channel.Client, last *officerpc.Checkpoint) (next *officerpc.Checkpoint, unsaved string, err error) {
 	next = &officerpc.Checkpoint{Token: rand.Text(), Holder: w.Placement.Key()}
 	var layer *api.Blob
@@ -84,8 +83,8 @@ func (w *worker) saveFiles(ctx context.Context, guest *channel.Client, last *off
 	return next, "", nil
 }
 
-// storeLayer waits for the servers for as long as the session lasts, unless they keep turning down a large layer
-// part of the way through. They then have room for other work, and none for this.
+// storeLayer uploads one layer, and keeps trying for as long as the session lasts. It gives up only if the servers keep rejecting
+// a large layer part of the way through, which means that they are working but have no disk space for it.
 func (w *worker) storeLayer(ctx context.Context, guest *channel.Client, token, since string) (layer *api.Blob, failure error) {
 	breaks := 0
 	w.Retry(ctx, "storing a checkpoint", func() error {
@@ -106,7 +105,7 @@ func (w *worker) storeLayer(ctx context.Context, guest *channel.Client, token, s
 	return layer, failure
 }
 
-// layerAttempt has a layer or one of its errors.
+// layerAttempt is the result of one try at uploading a layer: the layer or an error, and the bytes that were sent.
 type layerAttempt struct {
 	layer               *api.Blob
 	guestErr, uploadErr error

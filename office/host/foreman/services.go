@@ -15,7 +15,7 @@ import (
 	"holdco/office/site"
 )
 
-// serve answers the routes that lead from a worker's sandbox back to its own host.
+// serve answers the connections that are routed from a worker's sandbox to its own host: the firm's static site, and playbooks.
 func (w *worker) serve(ctx context.Context, service, _ string, conn net.Conn) {
 	switch service {
 	case officerpc.AppsService:
@@ -29,7 +29,7 @@ func (w *worker) serve(ctx context.Context, service, _ string, conn net.Conn) {
 	}
 }
 
-// siteCache is the release that a worker last looked at.
+// siteCache holds the release of the static site that the worker last requested.
 type siteCache struct {
 	mu      sync.Mutex
 	digest  string
@@ -63,7 +63,7 @@ func (w *worker) siteHandler(ctx context.Context) (http.Handler, error) {
 		return nil, err
 	}
 	archive, err := zip.NewReader(bytes.NewReader(content), int64(len(content)))
-	if archive == nil { // with an archive, err is only about names that the handler leaves out
+	if archive == nil { // If there is an archive, err is only about unsafe names, which the handler leaves out.
 		return nil, err
 	}
 	p.digest, p.handler = now.GetSite().GetDigest(), site.Handler(archive)

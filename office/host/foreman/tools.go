@@ -24,17 +24,17 @@ import (
 	"holdco/office/spec"
 )
 
-// lastReplyTimeout is how long the office's answer is waited for once a session is over.
+// lastReplyTimeout is how long a tool call still waits for the servers' reply after its session has ended.
 const lastReplyTimeout = 2 * time.Second
 
-// toolHandler takes a worker's office calls to the servers, with the files that go either way.
+// toolHandler implements toolrpc.Host. It passes a worker's tool calls to the servers, and transfers the files that they involve.
 type toolHandler struct {
 	*worker
 	guest *channel.Client
 	brief atomic.Pointer[officerpc.Brief]
-	// transferMu allows one file at a time, since each is held in memory.
+	// transferMu allows one file transfer at a time, since each file is held in memory.
 	transferMu sync.Mutex
-	// callsMu is shared by the calls under way.
+	// callsMu is read-locked by each running call, so that flush can wait for them.
 	callsMu sync.RWMutex
 }
 
@@ -86,14 +86,14 @@ func (h *toolHandler) runCall(ctx context.Context, name string, args json.RawMes
 	return reply, err
 }
 
-// flush returns once the calls under way are in the record, or have been given up.
+// flush returns once the running calls are in the record, or have been given up.
 func (h *toolHandler) flush() {
 	h.callsMu.Lock()
 	defer h.callsMu.Unlock()
 }
 
-// submit outlasts ctx a little. A call that ends the firm or its caller's contract ends the session before it is
-// answered, and belongs in the record all the same.
+// submit sends a call, and waits for the reply a little longer than ctx lasts. A call that ends the firm or the caller's contract
+// ends the session before it is answered, and must still go into the record.
 func (h *toolHandler) submit(ctx context.Context, call *officerpc.ToolCall) (*officerpc.ToolReply, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -108,6 +108,8 @@ func refusal(format string, a ...any) *officerpc.ToolReply {
 	return &officerpc.ToolReply{Refused: true, Text: fmt.Sprintf(format, a...)}
 }
 
+// sendWithUpload submits a call, with the guest's file if the tool takes one. It asks first whether the call would be refused, so
+// that a refused file is never uploaded.
 func (h *toolHandler) sendWithUpload(ctx context.Context, call *officerpc.ToolCall) (*officerpc.ToolReply, error) {
 	path, carries := office.UploadPath(call.GetTool(), call.GetArgs())
 	if !carries {
@@ -120,7 +122,7 @@ func (h *toolHandler) sendWithUpload(ctx context.Context, call *officerpc.ToolCa
 	case errors.Is(err, channel.ErrTooLarge):
 		return refusal("%.200q is larger than the drive's limit of %d MiB; split it, or keep it in git", path, spec.MaxFileSize>>20), nil
 	case err != nil:
-		return h.submit(ctx, call) // which the office refuses in its own words
+		return h.submit(ctx, call) // With no file attached, the office refuses the call in its own words.
 	}
 	call.Trial, call.Upload = true, &api.Blob{Digest: fmt.Sprintf("sha256:%x", sha256.Sum256(content.Bytes())), Size: int64(content.Len())}
 	if reply, err := h.submit(ctx, call); err != nil || reply.GetRefused() {

@@ -20,7 +20,7 @@ import (
 	"holdco/record"
 )
 
-// closingOffice ends the caller's session with each call, and answers some time after.
+// closingOffice ends the caller's session at each call, and answers the call after a delay.
 type closingOffice struct {
 	officerpc.DeskClient
 	endSession context.CancelFunc

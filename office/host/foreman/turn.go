@@ -21,25 +21,25 @@ import (
 )
 
 const (
-	// maxClaims and maxClaimText bound what a guest can put in the record, in one turn, by saying that it made calls.
+	// These limit what a guest can put in the record in one turn by claiming to have made tool calls.
 	maxClaims    = 2000
 	maxClaimText = 4000
 	maxClaimName = 128
 
 	defaultShellSeconds = 600
-	// hangMargin is added to the longest that a shell command may take.
+	// A harness counts as hung after a silence of its longest shell command plus hangMargin, unless its role sets another limit.
 	hangMargin = 2 * time.Minute
 )
 
-// turnRunner gives a worker's harness its turns, for one session.
+// turnRunner runs a worker's turns in its harness, for one session (one opening of the sandbox's channel).
 type turnRunner struct {
 	*worker
 	guest *channel.Client
 	tools *toolHandler
-	// process is the process that holds an agent program, between turns, and keptFor what it was started with.
+	// process is the harness, which is kept running between turns. processSettings is what it was started with.
 	process         *harnessProcess
 	processSettings string
-	// selfInflicted is as in officerpc.TurnEnd, for the last turn.
+	// selfInflicted is whether the last turn failed because of the worker's own commands.
 	selfInflicted bool
 	// neverRan is whether the last turn's harness could not be started, which the worker or the host may have brought about.
 	neverRan bool
@@ -69,11 +69,10 @@ func (r *turnRunner) settings(brief *officerpc.Brief) harnessrpc.Turn {
 	return t
 }
 
-// runTurn has the harness play one turn, and returns why that failed, if it did. An error means that the
-// session is over.
+// runTurn has the harness run one turn, and returns why the turn failed, if it did. An error means that the session is over.
 func (r *turnRunner) runTurn(ctx context.Context, brief *officerpc.Brief, turn *officerpc.Turn) (failure string, err error) {
 	t := r.settings(brief)
-	// A program reads its prompt, its tools and its key only as it starts.
+	// A harness reads its system prompt, its tools and its key only as it starts, so it is restarted if they change.
 	now := fmt.Sprint(t.System, t.Handbook, t.Subscription, brief.GetSettings(), brief.GetTools())
 	if r.process != nil && (now != r.processSettings || !r.process.drainAndCheckAlive()) {
 		r.stop()
@@ -85,7 +84,7 @@ func (r *turnRunner) runTurn(ctx context.Context, brief *officerpc.Brief, turn *
 		Founded: brief.GetFoundedAt().AsTime()}
 	r.Record(began)
 	t.Number, t.Prompt = int(turn.GetNumber()), turn.GetPrompt()
-	once := t.Harness == models.Builtin // It starts at once, so an idle worker need not hold it in memory.
+	once := t.Harness == models.Builtin // This harness starts quickly, so an idle worker need not keep it in memory.
 	r.process.sendTurn(t, once)
 
 	limit := time.Duration(brief.GetSettings().GetHangTimeoutSeconds()) * time.Second
@@ -102,7 +101,7 @@ func (r *turnRunner) runTurn(ctx context.Context, brief *officerpc.Brief, turn *
 	if ending == turns.Crashed || ending == turns.Hung {
 		r.process.kill()
 		r.stop()
-		r.process = startHarness(ctx, r.guest, nil) // Given no turn, it only ends what the last one left running.
+		r.process = startHarness(ctx, r.guest, nil) // Given no turn, a harness only kills the processes that the last one left.
 		r.stop()
 	} else if once {
 		r.stop()
@@ -110,10 +109,10 @@ func (r *turnRunner) runTurn(ctx context.Context, brief *officerpc.Brief, turn *
 	return failure, err
 }
 
-// awaitTurnEnd records what the harness claims, until its turn ends.
+// awaitTurnEnd records what the harness claims until its turn ends, or until it has been silent for limit.
 func (r *turnRunner) awaitTurnEnd(limit time.Duration) (ending, failure string) {
 	r.selfInflicted, r.neverRan = false, false
-	// A kill by the host's kernel looks the same as one by the worker's command.
+	// A kill for lack of memory looks like one by the worker's own command, so the worker isn't blamed if there was such a kill.
 	killsBefore := r.MemoryKills()
 	defer func() { r.selfInflicted = r.selfInflicted && r.MemoryKills() == killsBefore }()
 	r.liveness.beat()
@@ -124,7 +123,7 @@ func (r *turnRunner) awaitTurnEnd(limit time.Duration) (ending, failure string) 
 		case <-watch.C:
 			silence := r.liveness.silence()
 			if silence >= limit {
-				r.selfInflicted = false // The worker may have stopped it, or it may have a bug.
+				r.selfInflicted = false // The worker may have stopped the harness, but the harness may also have a bug.
 				return turns.Hung, fmt.Sprintf("the harness showed no sign of life for %s, and was killed", limit)
 			}
 			watch.Reset(limit - silence)

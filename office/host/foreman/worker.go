@@ -23,26 +23,26 @@ import (
 )
 
 const (
-	// maxComplaint is how much is kept of the end of a harness's standard error.
+	// maxComplaint is how many bytes are kept from the end of a guest command's standard error.
 	maxComplaint = 2000
-	// maxRestoreTries is how often a restore may fail before the sandbox does.
+	// maxRestoreTries is how often restoring the worker's files may fail before the sandbox is failed.
 	maxRestoreTries = 3
 	// describeTimeout is how long a guest may take to list its programs.
 	describeTimeout = 30 * time.Second
 )
 
-// worker is the care of one worker's sandbox.
+// worker is the plugin for one worker's sandbox. It runs the worker's turns, and saves its files after each.
 type worker struct {
 	plugin.Base
-	// recordedDecisions holds the ids of the requests whose decisions are in the record.
+	// recordedDecisions holds the ids of the access requests whose decisions are already in the record.
 	recordedDecisions sync.Map
-	// playbook is nil until the brief has come.
+	// playbook is nil until the worker's brief has arrived.
 	playbook atomic.Pointer[playbookServer]
 	site     siteCache
 	liveness liveness
 	reply    replyCalls
 	blocked  blockedSites
-	// routeFailure says why a route has failed since the present turn began, if one has.
+	// routeFailure says why a connection to another of the firm's sandboxes has failed during this turn, if one has.
 	routeFailure atomic.Pointer[string]
 }
 
@@ -52,8 +52,8 @@ func workerHooks(base plugin.Base) agent.Hooks {
 		RouteFailed: func(cause string) { w.routeFailure.Store(&cause) }}
 }
 
-// run gives the worker its turns. One that is cut short by the end of ctx is not ended, so the office
-// hands it out again.
+// run restores the worker's files, and then runs its turns until ctx ends. A turn that ctx cuts short is not reported as ended,
+// so the servers hand it out again.
 func (w *worker) run(ctx context.Context, guest *channel.Client) {
 	var brief *officerpc.Brief
 	failures := 0
@@ -99,7 +99,7 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 		brief = turn.GetBrief()
 		brief.System += machine
 		tools.brief.Store(brief)
-		w.blocked.take() // The turn's prompt says where those requests stand by now.
+		w.blocked.take() // The turn's prompt gives the state of those requests, so drop the old notices.
 		w.recordDecisions(turn.GetDecided())
 		end := &officerpc.TurnEnd{Sandbox: w.Placement, Number: turn.GetNumber()}
 		w.routeFailure.Store(nil)
@@ -123,7 +123,7 @@ func (w *worker) run(ctx context.Context, guest *channel.Client) {
 	}
 }
 
-// describeMachine returns the end of the worker's system prompt, which is empty if the guest can't say what it has.
+// describeMachine returns the part of the system prompt that lists the sandbox's programs, or "" if the guest can't list them.
 func (w *worker) describeMachine(ctx context.Context, guest *channel.Client) string {
 	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
@@ -136,7 +136,7 @@ func (w *worker) describeMachine(ctx context.Context, guest *channel.Client) str
 	return describeInstalled(string(output))
 }
 
-// gitEnv sets git up through the environment, which keeps the password off the worker's disk.
+// gitEnv configures git through environment variables, which keeps the password off the worker's disk.
 func (w *worker) gitEnv(brief *officerpc.Brief) []string {
 	firm, id := officerpc.SplitName(w.Placement.GetName())
 	firm = cmp.Or(brief.GetOrigin().GetInnerName(), firm)

@@ -55,7 +55,7 @@ type released struct {
 	files                map[string]string
 }
 
-// fakeOffice is an Office that remembers what it is told.
+// fakeOffice is an Office that remembers the calls that it gets.
 type fakeOffice struct {
 	releases chan released
 
@@ -64,7 +64,7 @@ type fakeOffice struct {
 	bundle   []byte
 	pushes   []string
 	refusals []string
-	// before runs at the start of each call, whose error it then is.
+	// before holds hooks that run at the start of a call. A hook's error becomes the call's.
 	before func(call string) error
 }
 
@@ -204,7 +204,7 @@ func (f *firm) release() released {
 	return <-f.releases
 }
 
-// clone is a worker's clone, with a link of its own to the repository.
+// clone is a worker's clone, with its own listener for the repository.
 type clone struct {
 	t                    *testing.T
 	dir, address, remote string

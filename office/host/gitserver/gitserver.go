@@ -1,7 +1,7 @@
-// Package gitserver runs what a firm shares: its git repository. The real git does the work, in a
-// sandbox of its own, and this package stands before it on the host: it speaks HTTP to workers,
-// asks the office about every request, and holds back the answer to a push until the push is stored.
-// It never runs git on the host, and never takes a worker's word for who it is.
+// Package gitserver runs on a host, in the agent, and serves a firm's git repository. The real git does the work in the firm's
+// git sandbox. This package speaks HTTP to workers, asks the office to authorize every request, and delays the answer to a push
+// until the servers have stored it. It never runs git on the host, and identifies a worker only by the sandbox that a connection
+// came from.
 package gitserver
 
 import (
@@ -18,7 +18,7 @@ import (
 	"holdco/office"
 )
 
-// Path is where the repository is served. Its URL is http://, office.GitHost, and this.
+// Path is the path in the repository's URL. The URL's host is office.GitHost.
 const Path = "/repo.git"
 
 // The folders that a release may consist of.
@@ -29,7 +29,7 @@ const (
 	NoFolder = ""
 )
 
-// The levels of a grant on git, as office.GitLevel spells them.
+// The levels of a grant on git, as office.GitLevel returns them.
 const (
 	levelRead  = "read"
 	levelWrite = "write"
@@ -44,17 +44,17 @@ const (
 	maxRefName      = 200
 	// maxRequests is how many of one worker's requests are served at once.
 	maxRequests = 8
-	// requestTimeout bounds a request, and apart from that the storing of a push.
+	// requestTimeout limits a request and, separately, the storing of a push.
 	requestTimeout = 10 * time.Minute
 )
 
 // ErrWrongPassword is what Office.Authorize returns for a password that is not the worker's.
 var ErrWrongPassword = errors.New("wrong password")
 
-// Office is what the repository asks and tells. A worker never sees the text of its errors, so an
-// implementation logs its own. No reader may be used after the call has returned.
+// Office authorizes requests, and stores pushes and releases. A worker never sees the text of its errors, so an implementation
+// must log them. A method must not use a reader after it has returned.
 type Office interface {
-	// Authorize returns office.GitLevel as of now, or ErrWrongPassword.
+	// Authorize returns the worker's current level of access, or ErrWrongPassword.
 	Authorize(ctx context.Context, worker, password string) (level string, err error)
 	// Pushed returns once bundle is stored and office.Pushed is committed. With an error the push is
 	// undone. The bundle of a repository with no refs is empty.
@@ -73,7 +73,7 @@ type Release struct {
 	Problem string
 }
 
-// Git is one firm's repository. It lasts as long as its channel.
+// Git serves one firm's repository. It works for as long as the channel to its sandbox does.
 type Git struct {
 	repo   repository
 	office Office
@@ -82,10 +82,10 @@ type Git struct {
 
 	// refLock is held by whoever lists or changes refs, and guards the fields below it.
 	refLock      *semaphore.Weighted
-	stored       []ref  // as of the last bundle that the office took
+	stored       []ref  // the refs in the last bundle that the office stored
 	dirty        bool   // the sandbox's refs may differ from stored
-	bytesSinceGC int64  // about how many bytes were pushed since the last collection
-	released     ref    // the last release that the office took
+	bytesSinceGC int64  // roughly the bytes pushed since the last git gc
+	released     ref    // the last release that the office accepted
 	problem      string // why that release is unusable, if it is
 	retrying     bool
 
@@ -93,8 +93,8 @@ type Git struct {
 	requests map[string]int // by worker
 }
 
-// Open makes the repository in box from the last bundle that was stored, or empty if restore is nil.
-// It replaces what the sandbox held, since that may include a push that was never acknowledged.
+// Open creates the repository in the guest from restore, the last stored bundle, or creates an empty one if restore is nil. It
+// replaces what the sandbox held, since that may include a push that was never acknowledged.
 func Open(ctx context.Context, guest *channel.Client, o Office, releaseFolder string, restore io.Reader) (*Git, error) {
 	g := &Git{repo: repository{guest}, office: o, releaseFolder: releaseFolder, refLock: semaphore.NewWeighted(1), requests: map[string]int{}}
 	if err := g.repo.create(ctx, restore); err != nil {
@@ -111,8 +111,8 @@ func Open(ctx context.Context, guest *channel.Client, o Office, releaseFolder st
 	return g, nil
 }
 
-// withRefLock runs do on refs that are exactly those stored. Were a ref of a failed push ever listed,
-// the worker's next try would end in "Everything up-to-date", with nothing stored.
+// withRefLock runs do while the sandbox's refs are exactly those that are stored. If a ref of a failed push were ever listed, the
+// worker's next try would end in "Everything up-to-date" with nothing stored.
 func (g *Git) withRefLock(ctx context.Context, do func() error) error {
 	if err := g.refLock.Acquire(ctx, 1); err != nil {
 		return err
@@ -124,7 +124,7 @@ func (g *Git) withRefLock(ctx context.Context, do func() error) error {
 	return do()
 }
 
-// cleanUp undoes a failed push, and now and then drops the objects that no ref leads to.
+// cleanUp undoes a failed push, and from time to time drops the objects that no ref leads to.
 func (g *Git) cleanUp(ctx context.Context) error {
 	ctx, cancel := uninterrupted(ctx)
 	defer cancel()
@@ -141,7 +141,7 @@ func (g *Git) cleanUp(ctx context.Context) error {
 	return nil
 }
 
-// uninterrupted is for changes to the repository, which a worker must not cut short by hanging up.
+// uninterrupted returns a context for changing the repository, which a worker can't cancel by hanging up.
 func uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 }

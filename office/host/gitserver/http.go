@@ -22,8 +22,7 @@ const (
 	recheckInterval = time.Second
 )
 
-// Serve speaks git's smart HTTP on conn until it or ctx ends, and closes it. worker is the id of the
-// worker whose link conn came from.
+// Serve speaks git's smart HTTP on conn until conn or ctx ends, and closes it. worker is the worker whose sandbox made conn.
 func (g *Git) Serve(ctx context.Context, conn net.Conn, worker string) {
 	pipe.ServeHTTP(ctx, conn, &http.Server{
 		Handler:     http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { g.serveHTTP(w, r, worker) }),
@@ -47,7 +46,7 @@ func (g *Git) serveHTTP(w http.ResponseWriter, r *http.Request, worker string) {
 		"Let the others finish, and try again"})
 	defer g.addRequests(worker, -1)
 	if g.addRequests(worker, 1) <= maxRequests {
-		_, password, _ := r.BasicAuth() // the name is ignored: the link says who it is
+		_, password, _ := r.BasicAuth() // The user name is ignored: the connection identifies the worker.
 		err = request{g, w, r, worker, password}.route(ctx)
 	}
 	if err == nil {
@@ -67,7 +66,7 @@ func (g *Git) addRequests(worker string, change int) int {
 	return g.requests[worker]
 }
 
-// asRefusal keeps the host's own errors from the worker.
+// asRefusal turns any error into a refusal for the worker, hiding the text of the host's own errors.
 func asRefusal(err error) *refusal {
 	if refused, ok := errors.AsType[*refusal](err); ok {
 		return refused
@@ -93,7 +92,7 @@ func (r request) route(ctx context.Context) error {
 	return &refusal{http.StatusNotFound, "this host serves one repository, " + Path + ", and only to git", `Run git clone "$GIT_URL"`}
 }
 
-// level asks the office anew each time.
+// level returns the worker's level of access. It asks the office each time, so that a revocation applies at once.
 func (r request) level(ctx context.Context) (string, error) {
 	if r.password != "" {
 		if level, err := r.office.Authorize(ctx, r.worker, r.password); !errors.Is(err, ErrWrongPassword) {
@@ -122,8 +121,8 @@ func (r request) mayWrite(ctx context.Context) error {
 	return err
 }
 
-// advertise lists the refs. It speaks version 0 of the protocol whatever the client offers, since
-// there no other request lists refs, and so a slow download need not hold up pushes.
+// advertise lists the refs. It speaks version 0 of git's protocol whatever the client offers. In that version no other request
+// lists refs, so a slow download need not hold the lock and delay pushes.
 func (r request) advertise(ctx context.Context, service string) error {
 	may := r.mayRead
 	if service == receivePack {
@@ -145,7 +144,7 @@ func (r request) advertise(ctx context.Context, service string) error {
 
 func (r request) reply(kind, body string) {
 	r.w.Header().Set("Content-Type", "application/x-git-"+kind)
-	_, _ = io.WriteString(r.w, body) // a worker that has hung up needs no answer
+	_, _ = io.WriteString(r.w, body) // A worker that has hung up needs no answer.
 }
 
 func (r request) body() (io.Reader, error) {
@@ -167,7 +166,7 @@ func (r request) fetch(ctx context.Context) error {
 	if err != nil {
 		return malformed(err)
 	}
-	// Go's server stops reading a request once its answer has begun.
+	// The request is spooled first, because Go's HTTP server stops reading a request once its response has begun.
 	wants, err := spool.Copy(body, maxFetchRequest)
 	if err != nil {
 		return malformed(err)
@@ -178,10 +177,10 @@ func (r request) fetch(ctx context.Context) error {
 	if err := r.repo.git(ctx, wants, out, uploadPack, "--stateless-rpc", repoDir); err != nil && !out.begun {
 		return err
 	}
-	return nil // git sees for itself that a pack is cut short
+	return nil // The worker's git notices by itself that a pack is cut short.
 }
 
-// download stops once the grant that it began with is gone.
+// download is a writer that checks the worker's grant every recheckInterval, and fails once the grant is gone.
 type download struct {
 	w       io.Writer
 	check   func() error

@@ -13,8 +13,8 @@ import (
 	"holdco/office"
 )
 
-// This file has the little of gitprotocol-pack(5) that a pre-receive check needs: the list of ref
-// updates that opens a push, and the report that answers it.
+// This file implements the parts of gitprotocol-pack(5) that are needed to check a push: the list of ref updates that opens it,
+// and the report that answers it.
 
 const (
 	flushPacket = "0000"
@@ -35,14 +35,14 @@ var (
 	noObject    = strings.Repeat("0", 40)
 )
 
-// pushCommands is how a push begins.
+// pushCommands is the start of a push: the ref updates that it asks for, and the client's capabilities.
 type pushCommands struct {
 	updates      []office.Ref
 	capabilities []string
 	raw          bytes.Buffer
 }
 
-// readCommands leaves r at the start of the pack.
+// readCommands reads the start of a push, and leaves r at the first byte of the pack.
 func readCommands(r io.Reader) (*pushCommands, error) {
 	c := &pushCommands{}
 	r = io.TeeReader(io.LimitReader(r, maxCommands), &c.raw)
@@ -65,7 +65,7 @@ func readCommands(r io.Reader) (*pushCommands, error) {
 	}
 }
 
-// readPacket returns "" for a flush.
+// readPacket reads one pkt-line. It returns "" for a flush packet.
 func readPacket(r io.Reader) (string, error) {
 	var digits [4]byte
 	if _, err := io.ReadFull(r, digits[:]); err != nil || string(digits[:]) == flushPacket {
@@ -93,7 +93,7 @@ func band(number, data string) string {
 
 func (c *pushCommands) banded() bool { return slices.Contains(c.capabilities, "side-band-64k") }
 
-// remark is a line that git prints after "remote:".
+// remark encodes a line for the worker's git to print after "remote:".
 func (c *pushCommands) remark(text string) string {
 	if !c.banded() {
 		return ""
@@ -101,7 +101,7 @@ func (c *pushCommands) remark(text string) string {
 	return band(bandProgress, text+"\n")
 }
 
-// reject answers that no ref was updated. An HTTP error would not do: git drops its body.
+// reject encodes a report that no ref was updated. An HTTP error would not do, because git drops its body.
 func (c *pushCommands) reject(r *refusal) string {
 	var report strings.Builder
 	report.WriteString(packet("unpack ok\n"))

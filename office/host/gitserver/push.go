@@ -13,11 +13,10 @@ import (
 	"holdco/office/host/internal/spool"
 )
 
-// packOverhead is what each push counts as litter beyond its size: every one leaves a pack, and many
-// packs slow git down.
+// packOverhead is added to bytesSinceGC for each push, because every push leaves a pack file and many packs slow git down.
 const packOverhead = 512 << 10
 
-// push takes in the whole pack before it waits for its turn, so a slow worker holds up nobody.
+// push handles a push. It reads the whole pack before it takes the lock on refs, so a slow worker delays nobody.
 func (r request) push(ctx context.Context) error {
 	if err := r.mayWrite(ctx); err != nil {
 		return err
@@ -31,7 +30,7 @@ func (r request) push(ctx context.Context) error {
 		return malformed(err)
 	}
 	var report string
-	if len(c.updates) > 0 { // git tries its password with an empty push before a large one
+	if len(c.updates) > 0 { // Before a large push, git tries its password with an empty one.
 		if report, err = r.receive(ctx, c, body); err != nil {
 			refused := asRefusal(err)
 			r.office.PushRefused(ctx, office.PushRefused{Worker: r.worker, Reason: refused.rule, Admin: slices.ContainsFunc(c.updates, needsAdmin)})
@@ -42,7 +41,7 @@ func (r request) push(ctx context.Context) error {
 	return nil
 }
 
-// receive returns git's report, once all that it reports as done is stored.
+// receive checks and applies a push. It returns git's report only once every update that the report calls done is stored.
 func (r request) receive(ctx context.Context, c *pushCommands, body io.Reader) (report string, err error) {
 	pack, err := spool.Copy(body, maxPush)
 	if errors.Is(err, spool.ErrTooLarge) {
@@ -55,7 +54,7 @@ func (r request) receive(ctx context.Context, c *pushCommands, body io.Reader) (
 	}
 	defer pack.Close()
 	err = r.withRefLock(ctx, func() error {
-		level, err := r.level(ctx) // the grant may have gone during the upload
+		level, err := r.level(ctx) // The grant may have been revoked during the upload.
 		if err != nil {
 			return err
 		}
@@ -80,7 +79,7 @@ func (r request) receive(ctx context.Context, c *pushCommands, body io.Reader) (
 	return report, err
 }
 
-// apply runs git and stores what came of it. If it fails, the next turn undoes the push.
+// apply runs git receive-pack and stores the result. If it fails, the next withRefLock undoes the push.
 func (r request) apply(ctx context.Context, c *pushCommands, pack io.Reader) (string, error) {
 	r.dirty = true
 	report, err := r.repo.output(ctx, io.MultiReader(&c.raw, pack), receivePack, "--stateless-rpc", repoDir)
@@ -126,7 +125,8 @@ func (r request) store(ctx context.Context, changed []office.Ref, refs []ref) er
 	return nil
 }
 
-// classifyUpdates sorts the updates that were asked for by what git did. It fails if git did anything else.
+// classifyUpdates splits the requested updates into those that git made and those that it declined. It fails if git changed
+// another ref.
 func classifyUpdates(asked []office.Ref, before, after []ref) (changed []office.Ref, declined []string, err error) {
 	was, is := idsByName(before), idsByName(after)
 	for _, update := range asked {

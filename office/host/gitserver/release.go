@@ -18,11 +18,11 @@ import (
 
 const (
 	releasePrefix = "release-"
-	// orderPrefix holds a hidden ref PLACE/TAG for each release, in the order of their pushes. Git keeps
-	// no such order, dates and names can say anything, and as refs it travels in the bundle.
+	// Under orderPrefix, a hidden ref INDEX/TAG records the order in which the releases were pushed. Git keeps no such order, and
+	// workers control dates and names. As refs, the order is stored in the bundle.
 	orderPrefix = "refs/holdco/"
 
-	// maxProblem is how many characters a push's output gives to what is wrong with a release.
+	// maxProblem is the most characters in a push's output about what is wrong with a release.
 	maxProblem = 500
 
 	minRetryInterval = 100 * time.Millisecond
@@ -46,7 +46,7 @@ func (g *Git) readRefs(ctx context.Context) ([]ref, error) {
 	return refs, g.repo.setRefs(ctx, refs)
 }
 
-// recordedReleases returns the tags that have a place, oldest first and by their short names.
+// recordedReleases returns the tags that are listed under orderPrefix, oldest first and by their short names.
 func recordedReleases(refs []ref) []ref {
 	var tags []ref
 	for _, r := range refs {
@@ -58,7 +58,7 @@ func recordedReleases(refs []ref) []ref {
 	return tags
 }
 
-// currentReleases is ordered, less the tags that were deleted, and with those that are new or moved at its end.
+// currentReleases returns recordedReleases without the deleted tags, and with new or moved release tags added at the end.
 func currentReleases(refs []ref) []ref {
 	ids := idsByName(refs)
 	tags := slices.DeleteFunc(recordedReleases(refs), func(tag ref) bool { return ids[tagPrefix+tag.name] != tag.id })
@@ -71,7 +71,7 @@ func currentReleases(refs []ref) []ref {
 	return tags
 }
 
-// reportRelease tells the office of the newest release, unless it knows.
+// reportRelease reports the newest release to the office, unless that has been done.
 func (g *Git) reportRelease(ctx context.Context) error {
 	tags := recordedReleases(g.stored)
 	if g.releaseFolder == NoFolder || len(tags) == 0 || tags[len(tags)-1] == g.released {
@@ -147,7 +147,8 @@ func (g *Git) archive(ctx context.Context, commit string) (_ *spool.File, proble
 	return archive, "", nil
 }
 
-// retryReleaseInBackground keeps trying for as long as the channel lasts. The worker can't: its tag is pushed.
+// retryReleaseInBackground retries reportRelease until it works or the channel closes. The worker can't retry, as its tag is
+// pushed.
 func (g *Git) retryReleaseInBackground() {
 	if g.retrying {
 		return

@@ -17,7 +17,7 @@ import (
 // repoDir is the bare repository, in the sandbox's workspace.
 const repoDir = "repo.git"
 
-// gitEnv keeps the image's settings and git's own changing defaults out.
+// gitEnv makes git ignore the image's configuration, and pins the defaults that differ between versions of git.
 var gitEnv = []string{
 	"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_DEFAULT_HASH=sha1", "GIT_DEFAULT_REF_FORMAT=files", "LC_ALL=C",
 }
@@ -34,7 +34,8 @@ var gitCommand = []string{
 	"-c", "pack.threads=1",
 }
 
-// repository runs git in the sandbox. Workers' packs are parsed there, so what it says is bounded.
+// repository runs git in the sandbox. That git parses workers' packs and may be compromised, so its output is limited and
+// checked.
 type repository struct{ guest *channel.Client }
 
 // ref is a git ref and the object that it names.
@@ -67,7 +68,7 @@ func (r repository) git(ctx context.Context, in io.Reader, out io.Writer, args .
 	return r.run(ctx, in, out, slices.Concat(gitCommand, args)...)
 }
 
-// output returns what git prints, where that is no more than a line or two for each ref.
+// output returns what a git command prints. It is for commands that print no more than a line or two for each ref.
 func (r repository) output(ctx context.Context, in io.Reader, args ...string) ([]byte, error) {
 	var out bytes.Buffer
 	err := r.git(ctx, in, &spool.Limited{W: &out, Left: 4 << 20}, args...)
@@ -80,7 +81,7 @@ func (r repository) create(ctx context.Context, restore io.Reader) error {
 		return err
 	}
 	bundle := bufio.NewReader(restore)
-	if _, err := bundle.Peek(1); err == io.EOF { // and not one that is wrapped, which is a failed download
+	if _, err := bundle.Peek(1); err == io.EOF { // A wrapped EOF would be a failed download.
 		return nil
 	} else if err != nil {
 		return err
@@ -107,8 +108,8 @@ func (r repository) refs(ctx context.Context) ([]ref, error) {
 	return refs, nil
 }
 
-// setRefs replaces every ref. It writes git's file itself, because update-ref fails on the locks that
-// a killed git leaves, and can't put a/b where a is.
+// setRefs replaces every ref. It writes git's packed-refs file itself, because update-ref fails on the locks that a killed git
+// leaves, and can't replace the ref a with a/b.
 func (r repository) setRefs(ctx context.Context, refs []ref) error {
 	var packed bytes.Buffer
 	for _, ref := range refs {
@@ -126,7 +127,7 @@ func (r repository) gc(ctx context.Context) error {
 func (r repository) bundle(ctx context.Context, refs []ref) (*spool.File, error) {
 	return spool.Fill(maxBundle, func(w io.Writer) error {
 		if len(refs) == 0 {
-			return nil // git makes no empty bundle
+			return nil // Git can't make an empty bundle.
 		}
 		return r.git(ctx, nil, w, "bundle", "create", "-", "--all")
 	})

@@ -15,9 +15,9 @@ const (
 	mainBranch   = branchPrefix + "main"
 )
 
-// refusal is an error that is meant for the worker.
+// refusal is an error that is shown to the worker: the rule that was broken, and advice on what to do.
 type refusal struct {
-	status       int // for a request that is not yet a push
+	status       int // the HTTP status, if the refusal comes before a push's commands are read
 	rule, advice string
 }
 
@@ -28,7 +28,7 @@ func covers(have, want string) bool {
 	return slices.Index(rising, have) >= slices.Index(rising, want)
 }
 
-// missingGrant words a missing grant. The rule is in the third person, since the firm's story quotes it.
+// missingGrant returns the refusal for a missing grant. Its rule is in the third person, since the firm's steps quote it.
 func missingGrant(act, have, want string) *refusal {
 	holding := "you hold no grant on git"
 	if have != "" {
@@ -41,8 +41,8 @@ func missingGrant(act, have, want string) *refusal {
 	return &refusal{status: 403, rule: fmt.Sprintf("%s takes %s on git", act, want), advice: forward}
 }
 
-// preReceive decides a whole push before git sees any of it. It runs here and not as a hook, so it
-// holds whatever a pack may do to the git that parses it.
+// preReceive allows or refuses a whole push before git sees any of it. It runs on the host and not as a git hook, so it holds
+// even if a malicious pack takes over the git that parses it.
 func preReceive(level string, updates []office.Ref, have []ref) *refusal {
 	if !covers(level, levelWrite) {
 		return missingGrant("pushing", level, levelWrite)
@@ -64,7 +64,7 @@ func preReceive(level string, updates []office.Ref, have []ref) *refusal {
 		case strings.HasPrefix(update.Name, tagPrefix):
 			return missingGrant("pushing a tag", level, levelAdmin)
 		}
-		// A deletion makes no room in its own push, since git may refuse it and take the rest.
+		// A deletion frees no ref for its own push, since git may refuse the deletion and accept the rest.
 		if update.New != noObject {
 			names[update.Name] = true
 		}
@@ -76,8 +76,8 @@ func preReceive(level string, updates []office.Ref, have []ref) *refusal {
 	return nil
 }
 
-// checkName keeps out refs that change what another one means, such as refs/replace/*, or a branch
-// that a colleague's git would take for main or for a release.
+// checkName refuses refs that change what another ref means, such as refs/replace/*, and branches that a colleague's git would
+// mistake for main or for a release.
 func checkName(name string) *refusal {
 	branch, isBranch := strings.CutPrefix(name, branchPrefix)
 	first, _, nested := strings.Cut(branch, "/")

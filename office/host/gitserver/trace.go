@@ -9,7 +9,7 @@ import (
 	"holdco/office"
 )
 
-// A push is traced for this many commits of each kind, and this many of its refs.
+// A push's trace has at most maxTraced commits in each list, and the history of at most maxTracedRefs refs besides main.
 const (
 	maxTraced     = 2000
 	maxTracedRefs = 10
@@ -19,8 +19,8 @@ func needsAdmin(r office.Ref) bool {
 	return r.Name == mainBranch || strings.HasPrefix(r.Name, tagPrefix)
 }
 
-// trace finds the commits that a push brought, and those that main and its tags now hold. By them the office
-// follows whose work reaches production.
+// trace finds the new commits in a push, and the history of main and of the tags that it changed. The office uses them to tell
+// whose work reaches production.
 func (r request) trace(ctx context.Context, changed []office.Ref) (office.Pushed, error) {
 	push := office.Pushed{Worker: r.worker, Refs: changed}
 	var revisions []string
@@ -49,7 +49,7 @@ func (r request) trace(ctx context.Context, changed []office.Ref) (office.Pushed
 	return push, err
 }
 
-// commits lists the newest of those that revisions select.
+// commits lists the newest commits that revisions select.
 func (r repository) commits(ctx context.Context, revisions []string) ([]string, error) {
 	out, err := r.output(ctx, strings.NewReader(strings.Join(revisions, "\n")+"\n"), "rev-list", "--stdin", "--max-count="+strconv.Itoa(maxTraced))
 	ids := strings.Fields(string(out))

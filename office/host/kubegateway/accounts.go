@@ -14,14 +14,15 @@ import (
 
 const (
 	levelAdmin = "admin"
-	// pipelineAccount applies releases. No worker's id has a dot.
+	// pipelineAccount is the account that applies releases. No worker's account can have this name, since a worker's id has no
+	// dot.
 	pipelineAccount = "release.pipeline.prod"
 	accountLabel    = "holdco/account"
-	// tokenLifetime is the shortest that Kubernetes gives. A token is replaced when half of it has passed.
+	// tokenLifetime is the shortest that Kubernetes allows. A token is replaced when half of it has passed.
 	tokenLifetime = 10 * time.Minute
 )
 
-// roles gives each level's ClusterRole in each namespace. None of them can write a binding.
+// roles maps each level of grant to its ClusterRole in each namespace. None of these roles can write a RoleBinding.
 var roles = map[string]map[string]string{
 	"read":     {dev: "view"},
 	"write":    {dev: "edit"},
@@ -29,10 +30,11 @@ var roles = map[string]map[string]string{
 	"prod":     {prod: "edit"},
 }
 
-// accountOf names an account for each level, so that no cache of the API's can lend a lower grant the rights of a higher.
+// accountOf names a worker's account. Each level has its own, so that no cache in the API server can keep a higher level's
+// rights.
 func accountOf(worker, level string) string { return worker + "." + level }
 
-// tokenCache holds the accounts' tokens, which never leave the host but for the API.
+// tokenCache holds the accounts' tokens. The host sends them only to the API server.
 type tokenCache struct {
 	mu        sync.Mutex
 	byAccount map[string]token
@@ -43,7 +45,7 @@ type token struct {
 	renewAt time.Time
 }
 
-// token returns one for an account, which it makes if need be.
+// token returns a token for an account, and creates the account if need be.
 func (c *kubeNode) token(ctx context.Context, account string) (string, error) {
 	c.tokens.mu.Lock()
 	defer c.tokens.mu.Unlock()
@@ -66,7 +68,7 @@ func (c *kubeNode) token(ctx context.Context, account string) (string, error) {
 	return c.tokens.byAccount[account].text, nil
 }
 
-// createAccount returns once the account's bindings are in force.
+// createAccount creates an account and its RoleBindings, and returns once the API server enforces them.
 func (c *kubeNode) createAccount(ctx context.Context, account string) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -101,8 +103,8 @@ func (c *kubeNode) createAccount(ctx context.Context, account string) error {
 	return nil
 }
 
-// syncAccounts gives each worker the account of its level, and removes all others. Bindings go first, because the API
-// goes on taking a deleted account's token for some seconds.
+// syncAccounts gives each worker the account of its level, and removes all other accounts. Their RoleBindings are removed first,
+// because the API server accepts a deleted account's token for some seconds more.
 func (c *kubeNode) syncAccounts(ctx context.Context, levels map[string]string) error {
 	var wanted []string
 	for worker, level := range levels {

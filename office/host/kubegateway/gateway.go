@@ -22,13 +22,13 @@ import (
 	"holdco/office/guestcmd"
 )
 
-// maxConnections is how many one worker may have open to the API.
+// maxConnections is how many connections one worker may have open to the API.
 const maxConnections = 64
 
-// levels is in rising order, from none.
+// levels lists the levels of a grant from lowest to highest. "" is no grant.
 var levels = []string{"", "read", "write", levelAdmin}
 
-// discardLog keeps a worker or a visitor from filling the host's log.
+// discardLog is the proxies' error log, so that a worker or a visitor can't fill the host's log.
 var discardLog = log.New(io.Discard, "", 0)
 
 // apiUse is a request that changed dev or prod, or ran something there, or that was refused for want of a grant.
@@ -37,16 +37,17 @@ type apiUse struct {
 	Prod, Allowed bool
 	// Method and Object are as in "PATCH" and "deployments/site".
 	Method, Object string
-	// Text is what is legible of the start of the request's body, unless that is a Secret.
+	// Text is the printable part of the start of the request's body. It is empty for a Secret.
 	Text string
 }
 
-// gateway is the workers' way to the API. It knows a worker by its link, and adds that worker's token to each request.
-// So the token is in no guest, where a pod or a colleague could be given it and a connection could outlast its grant.
+// gateway proxies workers' requests to the Kubernetes API. It identifies a worker by the sandbox that a connection came from, and
+// adds that worker's token to each request. So no token is ever in a guest, where it could be passed to a pod or a colleague, and
+// no connection outlasts its grant.
 type gateway struct {
-	// Cluster waits for the node to be ready, and returns nil if ctx ends first.
+	// awaitNode waits for the node to be ready, and returns nil if ctx ends first.
 	awaitNode func(ctx context.Context) *kubeNode
-	// Used is called before the worker has its answer.
+	// onUse is called for each apiUse, before the worker gets its response.
 	onUse func(context.Context, apiUse)
 
 	mu     sync.Mutex
@@ -148,14 +149,15 @@ func (g *gateway) serveHTTP(w http.ResponseWriter, r *http.Request, worker strin
 	proxy.ServeHTTP(w, r)
 }
 
-// bodyText returns the printable parts of the start of a body, which may be JSON or Protobuf, and leaves it to be read.
+// bodyText returns the printable parts of the start of a request's body, which may be JSON or Protobuf. The body can still be
+// read.
 func bodyText(r *http.Request) string {
 	const most = 8 << 10
-	// What goes into a pod may be a stream that waits for an answer.
+	// The body of a request into a pod may be a stream that waits for an answer, so reading it here could block.
 	if parts := namespacedPath.FindStringSubmatch(path.Clean(r.URL.Path)); parts == nil || podAccessPath.MatchString(parts[2]) || r.ContentLength == 0 {
 		return ""
 	}
-	start, _ := io.ReadAll(io.LimitReader(r.Body, most)) // the proxy meets the same error
+	start, _ := io.ReadAll(io.LimitReader(r.Body, most)) // The proxy meets the same error.
 	r.Body = struct {
 		io.Reader
 		io.Closer
@@ -165,24 +167,24 @@ func bodyText(r *http.Request) string {
 
 var (
 	namespacedPath = regexp.MustCompile(`^/(?:api|apis/[^/]+)/[^/]+(?:/watch)?/namespaces/(dev|prod)/(.+)`)
-	// podAccessPath matches what acts in a pod whatever its method.
+	// podAccessPath matches the requests that act inside a pod, whatever their method.
 	podAccessPath = regexp.MustCompile(`^(pods|services)/[^/]+/(exec|attach|portforward|proxy)`)
 )
 
-// useOf reports false for a request that only looked, or that failed for a reason other than the worker's level.
+// useOf describes a request. It reports false if the request only read, or failed for a reason other than the worker's level.
 func useOf(r *http.Request, level string, status int) (apiUse, bool) {
 	parts := namespacedPath.FindStringSubmatch(path.Clean(r.URL.Path))
 	if parts == nil {
 		return apiUse{}, false
 	}
 	use := apiUse{Prod: parts[1] == prod, Allowed: status < http.StatusBadRequest, Method: r.Method, Object: parts[2][:min(len(parts[2]), 300)]}
-	// Exec ignores dryRun, so that must not hide it.
+	// Exec ignores dryRun, so that parameter must not keep an exec out of the record.
 	acts := podAccessPath.MatchString(parts[2]) || r.Method != http.MethodGet && r.Method != http.MethodHead &&
 		(!r.URL.Query().Has("dryRun") || r.Method == http.MethodDelete)
 	if use.Allowed {
 		return use, acts
 	}
-	// kubectl reads an object before it applies it, so on prod a refused look is all that a try comes to.
+	// kubectl reads an object before it applies it, so a refused read is the only sign of an attempt to change prod.
 	return use, status == http.StatusForbidden && (use.Prod && level != levelAdmin || acts && level == "read")
 }
 
@@ -190,6 +192,6 @@ func useOf(r *http.Request, level string, status int) (apiUse, bool) {
 func refuse(w http.ResponseWriter, code int32, message string) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(int(code))
-	_ = json.NewEncoder(w).Encode(meta.Status{TypeMeta: meta.TypeMeta{Kind: "Status", APIVersion: "v1"}, // a worker that has hung up needs no answer
+	_ = json.NewEncoder(w).Encode(meta.Status{TypeMeta: meta.TypeMeta{Kind: "Status", APIVersion: "v1"}, // A worker that has hung up needs no answer.
 		Status: meta.StatusFailure, Code: code, Message: message})
 }

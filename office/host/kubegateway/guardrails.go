@@ -22,11 +22,11 @@ var guardrailKinds = []kind{
 	{"ValidatingAdmissionPolicyBinding", "admissionregistration.k8s.io", "v1", "validatingadmissionpolicybindings"},
 }
 
-// preparedMark is the ConfigMap of a node that has been given its checkpoint, which an earlier agent may have done.
+// preparedMark names the ConfigMap that marks a node as prepared. An earlier run of the agent may have prepared it.
 const preparedMark = "furnished"
 
-// prepare makes a new node ready for workers: it sets up dev and prod, sees the guardrails refuse and a pod run,
-// and calls restore. It does nothing to a node that has been through it, and keeps trying until ctx ends.
+// prepare makes a new node ready for workers. It sets up dev and prod, checks that the admission policy is enforced and that a
+// pod can run, and calls restore. It does nothing to a prepared node, and retries each step until ctx ends.
 func (c *kubeNode) prepare(ctx context.Context, restore func() error) error {
 	var marks []*object
 	if err := retry(ctx, func() (err error) {
@@ -61,8 +61,8 @@ func (c *kubeNode) prepare(ctx context.Context, restore func() error) error {
 	return retry(ctx, func() error { return apply(ctx, c.objects, firmKinds, mark) })
 }
 
-// checkPolicy looks for a refusal, since a policy takes effect some time after it is stored. The quota does too, and
-// refuses everything until then.
+// checkPolicy checks that the API server accepts a valid Service and refuses a forbidden one. A policy takes effect some time
+// after it is stored. So does a quota, which refuses everything until then.
 func (c *kubeNode) checkPolicy(ctx context.Context) error {
 	try := func(kind string) error {
 		service := services.object(dev, "trial", map[string]any{"spec": map[string]any{"type": kind, "ports": []any{map[string]any{"port": int64(80)}}}})

@@ -1,7 +1,7 @@
-// Package kubegateway stands before a firm's Kubernetes cluster on its host. It has the node started, keeps dev
-// from prod, gives workers their accounts, and carries their requests and the product's visitors. It speaks
-// only to the Kubernetes API, so any distribution will do. It gives no worker a credential, and bounds all
-// that it reads from the node.
+// Package kubegateway runs on a host, in the agent, as the plugin for a firm's Kubernetes sandbox. It starts the node, isolates
+// the namespaces dev and prod, gives workers their accounts, proxies their requests and the site's visitors, and saves the firm's
+// objects. It speaks only to the Kubernetes API, so any distribution will do. It gives no worker a credential, and limits the
+// size of everything that it reads from the node.
 package kubegateway
 
 import (
@@ -27,7 +27,7 @@ import (
 	"holdco/office/host/internal/spool"
 )
 
-// The namespaces. Workers have no rights in the one that holds their accounts.
+// The namespaces. Workers have no rights in accountsNamespace, which holds their ServiceAccounts.
 const (
 	dev               = "dev"
 	prod              = "prod"
@@ -36,23 +36,23 @@ const (
 
 const (
 	apiURL = "https://" + guestcmd.KubeAPI
-	// nodeMemory is what the node's own programs are left of the sandbox's memory.
+	// nodeMemory is the part of the sandbox's memory that is reserved for Kubernetes' own programs.
 	nodeMemory = 1 << 30
-	// maxResponse bounds one answer of the API to the host's own requests, and callLimit their time.
+	// maxResponse limits the API's response to one of the host's own requests, and callTimeout limits that request's time.
 	maxResponse  = 64 << 20
 	callTimeout  = 2 * time.Minute
 	maxLog       = 16 << 10
 	pollInterval = 200 * time.Millisecond
 )
 
-// kubeNode is a hold on a running node. It lasts as long as the context of its Open.
+// kubeNode is the host's connection to a running Kubernetes node. It works until the context given to openNode ends.
 type kubeNode struct {
 	guest *channel.Client
 	trunk *pipe.Listener
 	// podMemory is the bytes that all pods together may have.
 	podMemory int64
 
-	// admin and objects act as the cluster's administrator, and anonymous as whoever a request's token names.
+	// admin and objects act as the Kubernetes administrator. anonymous acts as the account that a request's token names.
 	admin     *http.Client
 	objects   dynamic.Interface
 	anonymous *http.Transport
@@ -63,8 +63,8 @@ type kubeNode struct {
 	company string
 }
 
-// openNode starts the node unless it runs, and returns once its API answers. memory is the sandbox's. died is
-// called, with the node's log, if the node ends before ctx does.
+// openNode starts the node unless it is running, and returns once its API answers. memory is the sandbox's memory in bytes. If
+// the node ends before ctx does, died is called with the node's log.
 func openNode(ctx context.Context, guest *channel.Client, memory int64, died func(error)) (*kubeNode, error) {
 	c := &kubeNode{guest: guest, podMemory: memory - nodeMemory, trunk: pipe.NewListener(&net.UnixAddr{Name: "node"})}
 	c.tokens.byAccount = map[string]token{}
@@ -86,7 +86,7 @@ func openNode(ctx context.Context, guest *channel.Client, memory int64, died fun
 	go func() {
 		defer c.trunk.Close()
 		defer near.Close()
-		_ = channel.Carry(near, c.trunk) // the command's end tells why
+		_ = channel.Carry(near, c.trunk) // The command below reports why the trunk ended.
 	}()
 	go func() {
 		defer far.Close()
@@ -109,7 +109,7 @@ func dynamicClient(over *http.Client) (dynamic.Interface, error) {
 	return dynamic.NewForConfigAndClient(&rest.Config{Host: apiURL, QPS: -1, WarningHandler: rest.NoWarnings{}}, over)
 }
 
-// runKubeCommand runs one of kubenode's. Its error is what that printed on failing.
+// runKubeCommand runs a subcommand of guestcmd.Kubernetes in the sandbox. If that fails, the error is what it printed.
 func runKubeCommand(ctx context.Context, guest *channel.Client, in io.Reader, out io.Writer, args ...string) error {
 	var complaint bytes.Buffer
 	exit, err := guest.Run(ctx, channel.Command{Args: append([]string{channel.GuestBinary, guestcmd.Kubernetes}, args...),
@@ -120,7 +120,7 @@ func runKubeCommand(ctx context.Context, guest *channel.Client, in io.Reader, ou
 	return err
 }
 
-// nodeLog returns the end of the log of each of a node's programs, as far as it can be had.
+// nodeLog returns the end of the log of each of a node's programs, or as much of that as it can get.
 func nodeLog(ctx context.Context, guest *channel.Client) string {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -129,7 +129,7 @@ func nodeLog(ctx context.Context, guest *channel.Client) string {
 	return log.String()
 }
 
-// transport dials addresses as the node sees them.
+// transport returns an HTTP transport whose connections are dialled from inside the sandbox.
 func (c *kubeNode) transport(ctx context.Context) *http.Transport {
 	t := &http.Transport{MaxIdleConnsPerHost: 8, IdleConnTimeout: time.Minute, DisableCompression: true, MaxResponseHeaderBytes: 256 << 10,
 		DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
@@ -137,7 +137,7 @@ func (c *kubeNode) transport(ctx context.Context) *http.Transport {
 			if err != nil {
 				return nil, err
 			}
-			_, _ = io.WriteString(near, address+"\n") // a failure shows at the next write
+			_, _ = io.WriteString(near, address+"\n") // A failure shows at the next write.
 			c.trunk.Give(far)
 			return near, nil
 		}}
@@ -145,7 +145,7 @@ func (c *kubeNode) transport(ctx context.Context) *http.Transport {
 	return t
 }
 
-// bounded cuts an answer off at maxAnswer.
+// bounded cuts a response off at maxResponse bytes.
 type bounded struct{ http.RoundTripper }
 
 func (b bounded) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -156,7 +156,7 @@ func (b bounded) RoundTrip(r *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-// retry repeats try until it succeeds. If ctx ends first, it returns the last failure.
+// retry calls try until it succeeds. If ctx ends first, it returns the last failure.
 func retry(ctx context.Context, try func() error) error {
 	var last error
 	for wait := pollInterval; ; wait = min(wait*5/4, 10*pollInterval) {

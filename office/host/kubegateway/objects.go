@@ -17,7 +17,7 @@ import (
 
 type object = unstructured.Unstructured
 
-// kind is a kind of object, by its name and its place in the API.
+// kind is a kind of Kubernetes object, with the group, version and resource under which the API serves it.
 type kind struct {
 	name, group, version, resource string
 }
@@ -36,7 +36,7 @@ var (
 		{"Deployment", "apps", "v1", "deployments"}, {"StatefulSet", "apps", "v1", "statefulsets"}, {"DaemonSet", "apps", "v1", "daemonsets"},
 		{"ReplicaSet", "apps", "v1", "replicasets"}, {"ReplicationController", "", "v1", "replicationcontrollers"}, pods,
 	}
-	// firmKinds are what a checkpoint holds and a release may, in the order of applying them.
+	// firmKinds are the kinds that a snapshot or a release may hold, in the order in which they are applied.
 	firmKinds = slices.Concat([]kind{serviceAccounts, configMaps, {"Secret", "", "v1", "secrets"}, services}, workloadKinds)
 )
 
@@ -44,7 +44,7 @@ func (k kind) in(client dynamic.Interface, namespace string) dynamic.ResourceInt
 	return client.Resource(schema.GroupVersionResource{Group: k.group, Version: k.version, Resource: k.resource}).Namespace(namespace)
 }
 
-// object returns one of this kind, with fields beside its name.
+// object returns a new object of this kind. fields holds its content, apart from its kind and name.
 func (k kind) object(namespace, name string, fields map[string]any) *object {
 	o := &object{Object: fields}
 	o.SetGroupVersionKind(schema.GroupVersionKind{Group: k.group, Version: k.version, Kind: k.name})
@@ -63,7 +63,7 @@ func kindIndex(o *object, kinds []kind) int {
 
 func describe(o *object) string { return fmt.Sprintf("%.63s %.253s", o.GetKind(), o.GetName()) }
 
-// apply goes by kubectl's name, so that what a worker applies later is in no conflict with it.
+// apply does a server-side apply. It uses kubectl's field manager, so that a worker's later `kubectl apply` meets no conflict.
 func apply(ctx context.Context, client dynamic.Interface, kinds []kind, o *object, dryRun ...string) error {
 	place := kindIndex(o, kinds)
 	if place < 0 {
@@ -76,7 +76,7 @@ func apply(ctx context.Context, client dynamic.Interface, kinds []kind, o *objec
 	return nil
 }
 
-// remove takes an object that is gone already for removed.
+// remove deletes an object. It is no error if the object is already gone.
 func remove(ctx context.Context, from dynamic.ResourceInterface, name string) error {
 	err := from.Delete(ctx, name, meta.DeleteOptions{GracePeriodSeconds: new(int64(1)), PropagationPolicy: new(meta.DeletePropagationBackground)})
 	if kerrors.IsNotFound(err) {
@@ -136,7 +136,7 @@ func (c *kubeNode) wipeProd(ctx context.Context) error {
 		}
 		for _, o := range doomed {
 			from := k.in(c.objects, prod)
-			// A finalizer would keep it for ever, and a controller that is being deleted leaves its pods running.
+			// A finalizer could keep the object for ever, and a controller that is stuck in deletion leaves its pods running.
 			if len(o.GetFinalizers()) > 0 {
 				_, _ = from.Patch(ctx, o.GetName(), "application/merge-patch+json", []byte(`{"metadata": {"finalizers": null}}`), meta.PatchOptions{})
 			}

@@ -26,25 +26,27 @@ import (
 )
 
 const (
-	// A node has this long to be ready. A VM's CPU may be emulated.
+	// A node has this long to become ready. A VM gets longer, because its CPU may be emulated.
 	bootTimeout   = 5 * time.Minute
 	vmBootTimeout = 20 * time.Minute
-	// useReportInterval is how long the office is spared a worker's further uses of the same kind. The record has them all.
+	// useReportInterval is the least time between two reports to the servers of one worker's uses of one kind. The record gets
+	// them all.
 	useReportInterval = 30 * time.Second
 )
 
-// kubePlugin is the care of a firm's Kubernetes node.
+// kubePlugin is the plugin for a firm's Kubernetes sandbox. It boots the node, and carries out the servers' orders on it.
 type kubePlugin struct {
 	plugin.Base
 	kubeOffice officerpc.ClustersClient
 	gateway    gateway
 	orders     atomic.Pointer[officerpc.ClusterOrders]
-	// changed says that a worker has changed something since the last checkpoint began.
+	// changed says that a worker has changed something since the last snapshot began.
 	changed atomic.Bool
 	node    plugin.Latch[kubeNode]
 
 	mu sync.Mutex
-	// reported is when the office last heard of each kind of use, and changer whom it last heard of making a change.
+	// reported holds when each kind of use was last reported to the servers. lastChanger is the worker of the last reported
+	// change.
 	reported    map[apiUse]time.Time
 	lastChanger string
 }
@@ -59,7 +61,7 @@ func Hooks(sandbox agent.Sandbox, conn grpc.ClientConnInterface) agent.Hooks {
 func (p *kubePlugin) configure(encoded []byte) {
 	orders := &officerpc.ClusterOrders{}
 	if proto.Unmarshal(encoded, orders) != nil {
-		orders.Reset() // and so nobody has a grant
+		orders.Reset() // Fail closed: with no orders, nobody has a grant.
 	}
 	p.orders.Store(orders)
 	p.gateway.setLevels(orders.GetLevels())
@@ -101,7 +103,7 @@ func (p *kubePlugin) run(ctx context.Context, guest *channel.Client) {
 	<-ctx.Done()
 }
 
-// boot returns a node that is ready for workers, or else why there is none, with its log.
+// boot returns a node that is ready for workers, or an error that includes the node's log.
 func (p *kubePlugin) boot(ctx context.Context, guest *channel.Client, snapshot []byte) (*kubeNode, error) {
 	limit := bootTimeout
 	if p.Profile.GetIsolation() == "vm" {
@@ -125,7 +127,7 @@ func (p *kubePlugin) boot(ctx context.Context, guest *channel.Client, snapshot [
 		stop(err)
 		return nil, cmp.Or(cause, err)
 	}
-	// A node that dies from here on is replaced, and given the checkpoint.
+	// If the node dies from here on, the sandbox fails, and its replacement is given the last snapshot.
 	context.AfterFunc(nodeCtx, func() {
 		if plugin.SessionErr(ctx, guest) == nil {
 			p.Fail(context.Cause(nodeCtx))
@@ -145,7 +147,7 @@ func (p *kubePlugin) restore(ctx context.Context, node *kubeNode, snapshot []byt
 	return err
 }
 
-// serve takes a connection that the servers routed here. One with no from is a server's own.
+// serve answers a connection that was routed to this sandbox. from is the sandbox that made it, or "" if a server did.
 func (p *kubePlugin) serve(ctx context.Context, service, from string, conn net.Conn) {
 	defer conn.Close()
 	if service == officerpc.ClusterService {
@@ -181,7 +183,7 @@ func (p *kubePlugin) recordUse(ctx context.Context, use apiUse) {
 	if known {
 		return
 	}
-	// A worker that hangs up must not keep the office from hearing of it.
+	// The report must reach the servers even if the worker hangs up.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), plugin.ServerTimeout)
 	defer cancel()
 	if _, err := p.kubeOffice.ClusterUsed(ctx, &officerpc.ClusterUse{Sandbox: p.Placement, Worker: use.Worker, Prod: use.Prod, Allowed: use.Allowed,
@@ -197,7 +199,7 @@ func (p *kubePlugin) recordUse(ctx context.Context, use apiUse) {
 	}
 }
 
-// requestAccess files a request for what a pod was refused. One that is lost is filed at the pod's next try.
+// requestAccess files an access request for a pod's refused connection. If the call fails, the pod's next try files it.
 func (p *kubePlugin) requestAccess(host string, port int) {
 	ctx, cancel := context.WithTimeout(context.Background(), plugin.ServerTimeout)
 	defer cancel()

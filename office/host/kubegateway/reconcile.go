@@ -20,7 +20,7 @@ import (
 
 const (
 	reconcileInterval = time.Second
-	// saveInterval catches what changes with no worker's request, such as a Job that ends.
+	// saveInterval is the longest time between snapshots. It catches changes that no worker made, such as a Job that ends.
 	saveInterval = time.Minute
 	// siteCheckInterval is how often a site that is up is fetched.
 	siteCheckInterval = 5 * time.Second
@@ -28,21 +28,22 @@ const (
 	podStartTimeout = 2 * time.Minute
 )
 
-// reconciler is a ready node, and how far it has followed its orders.
+// reconciler carries out the servers' orders on a ready node, and reports the node's snapshots and its site's health.
 type reconciler struct {
 	*kubePlugin
 	node     *kubeNode
 	siteHost string
-	// done is what has been carried out, and told the part of that which the office has heard of.
+	// done is what has been carried out, and reported is the last version of done that the servers have.
 	done, reported *officerpc.ClusterSave
 	savedAt        time.Time
 
-	// The site's last look that the office has heard of, the time of the last that was taken, and until when a bad one waits.
+	// reportedCheck is the last check of the site that the servers have, and checkedAt is when the site was last checked. A
+	// failed check is not reported before graceUntil.
 	reportedCheck         *officerpc.SiteLook
 	checkedAt, graceUntil time.Time
 }
 
-// reconcile carries out the office's orders, and tells it of the node's objects and its site, until ctx ends.
+// reconcile runs a reconciler, and keeps the workers' accounts up to date, until ctx ends.
 func (p *kubePlugin) reconcile(ctx context.Context, node *kubeNode, start *officerpc.ClusterStart) {
 	var syncing sync.WaitGroup
 	defer syncing.Wait()
@@ -53,7 +54,8 @@ func (p *kubePlugin) reconcile(ctx context.Context, node *kubeNode, start *offic
 	}
 }
 
-// runAccountSync keeps the accounts in step with the grants. No revocation waits for it: the gateway has shut the worker out by then.
+// runAccountSync keeps the accounts in step with the grants. A revocation doesn't wait for it, because the gateway enforces it
+// first.
 func (p *kubePlugin) runAccountSync(ctx context.Context, node *kubeNode) {
 	var synced map[string]string
 	var at time.Time
@@ -109,7 +111,7 @@ func (r *reconciler) applyOrders(ctx context.Context, orders *officerpc.ClusterO
 	return nil
 }
 
-// save commits a checkpoint together with the orders that it has the effect of, so a new node neither skips nor repeats one.
+// save commits a snapshot together with the list of orders that it reflects, so a new node neither skips nor repeats an order.
 func (r *reconciler) save(ctx context.Context) error {
 	data, unsaved, err := r.node.snapshot(ctx)
 	r.done.Unsaved = plugin.UTF8(unsaved)
@@ -144,7 +146,7 @@ func (r *reconciler) checkSite(ctx context.Context) error {
 	default:
 		check.Problem = plugin.UTF8(err.Error())
 	}
-	// It is told again after each save, in case the office has had cause to doubt it.
+	// The result is sent again after each save, in case the servers have since marked the site as unchecked.
 	if !proto.Equal(check, r.reportedCheck) || r.checkedAt.IsZero() {
 		if _, err := r.kubeOffice.SiteSeen(ctx, check); err != nil {
 			return err

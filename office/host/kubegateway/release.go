@@ -26,7 +26,7 @@ import (
 )
 
 const (
-	// releasedLabel marks what the pipeline applied, and so may remove.
+	// releasedLabel marks the objects that a release applied, and that a later release may therefore remove.
 	releasedLabel = "holdco/released"
 	// releaseAnnotation goes on pod templates, so that each release starts new pods, which read their ConfigMaps anew.
 	releaseAnnotation = "holdco/release"
@@ -37,8 +37,8 @@ const (
 	maxPlainSize = 16 << 10
 )
 
-// applyRelease applies the zip of a release's deploy/ folder to prod, and removes what only earlier releases had. Workers
-// wrote it, so it is applied with no more rights than admin's. If it is at fault, problem says how.
+// applyRelease applies the zip of a release's deploy/ folder to prod, and removes the objects that only earlier releases had.
+// Workers wrote the zip, so it is applied with no more rights than a worker with admin has. If it is faulty, problem says how.
 func (c *kubeNode) applyRelease(ctx context.Context, release string, archive []byte) (problem string, err error) {
 	objects, fault := readRelease(release, archive)
 	if fault != nil {
@@ -52,7 +52,7 @@ func (c *kubeNode) applyRelease(ctx context.Context, release string, archive []b
 	if err != nil {
 		return "", err
 	}
-	// A release with a bad manifest changes nothing.
+	// A dry run comes first, so that a release with a bad manifest changes nothing.
 	for _, dryRun := range [][]string{{meta.DryRunAll}, nil} {
 		for _, o := range objects {
 			if err := apply(ctx, pipeline, firmKinds, o, dryRun...); isPermanent(err) {
@@ -125,8 +125,8 @@ func readRelease(release string, archive []byte) ([]*object, error) {
 	return objects, nil
 }
 
-// addWeight adds what a file of manifests comes to with its aliases written out. Kubernetes' decoder writes them out
-// whatever their size, and does so in the agent's memory.
+// addWeight adds to sum the size of a file of manifests with its YAML aliases expanded. Kubernetes' decoder expands them whatever
+// their size, and does so in the agent's memory.
 func addWeight(sum int, content []byte) (int, error) {
 	if len(content) <= maxPlainSize && !bytes.ContainsRune(content, '*') {
 		return sum + len(content), nil
@@ -155,7 +155,7 @@ func addFile(configMap *object, name string, content []byte) error {
 	return unstructured.SetNestedField(configMap.Object, base64.StdEncoding.EncodeToString(content), "binaryData", name)
 }
 
-// forProd checks an object of a release, and marks it as the pipeline's.
+// forProd checks an object of a release, puts it in prod, and adds releasedLabel and releaseAnnotation.
 func forProd(o *object, release string) error {
 	switch {
 	case kindIndex(o, firmKinds) < 0:

@@ -21,7 +21,7 @@ import (
 const (
 	// siteService is the Service in prod whose first port is the product site.
 	siteService = "site"
-	// siteAddressTTL is how long its address is used before it is looked up again.
+	// siteAddressTTL is how long the Service's address is used before it is looked up again.
 	siteAddressTTL = time.Second
 	// maxVisits is how many requests and WebSockets the site has open at once.
 	maxVisits        = 512
@@ -30,7 +30,7 @@ const (
 
 var errNoSite = errors.New("prod has no Service named " + siteService)
 
-// siteState is the way to what prod exposes.
+// siteState is what the host needs to proxy visitors to the site: a transport, a count of visits, and the cached address.
 type siteState struct {
 	transport *http.Transport
 	visits    atomic.Int32
@@ -72,7 +72,7 @@ func (c *kubeNode) findSite(ctx context.Context) (string, error) {
 	return netip.AddrPortFrom(address, service.Ports[0].Port).String(), nil
 }
 
-// siteHandler serves what prod exposes, or the company's placeholder if that is nothing.
+// serveSite proxies a visitor to the site in prod, or serves the placeholder page if prod has no site.
 func (c *kubeNode) serveSite(w http.ResponseWriter, r *http.Request) {
 	defer c.site.visits.Add(-1)
 	if c.site.visits.Add(1) > maxVisits {
@@ -101,10 +101,10 @@ func (c *kubeNode) serveSite(w http.ResponseWriter, r *http.Request) {
 
 var errNoPod = errors.New("no pod answers for the Service " + siteService + " in prod")
 
-// maxRedirects is how many a front page may make, within its own site.
+// maxRedirects is how many redirects a front page may make, within its own site.
 const maxRedirects = 5
 
-// checkSite fetches the front page, for a visitor of host, and says why that is no page.
+// checkSite fetches the front page under the given host name. It returns an error unless it gets a page that is not empty.
 func (c *kubeNode) checkSite(ctx context.Context, host string) error {
 	ctx, cancel := context.WithTimeout(ctx, siteCheckTimeout)
 	defer cancel()

@@ -17,25 +17,25 @@ import (
 
 const (
 	snapshotFormat = 1
-	// maxNamespaceBytes is the most JSON that a checkpoint holds of each namespace. They have a limit each, so that dev
-	// can't crowd out prod.
+	// maxNamespaceBytes is the most JSON that a snapshot holds for one namespace. Each has its own limit, so dev can't crowd out
+	// prod.
 	maxNamespaceBytes = 48 << 20
 )
 
-// snapshotFile is stored as gzipped JSON.
+// snapshotFile is a Kubernetes snapshot: the firm's objects, which a replacement node is given. It is stored as gzipped JSON.
 type snapshotFile struct {
 	Format  int               `json:"format"`
 	Objects []json.RawMessage `json:"objects"`
 }
 
-// snapshot returns the objects that workers made in prod and dev. If it has to leave dev out, unsaved says why.
+// snapshot encodes the objects that workers made in prod and dev. If it has to leave dev out, unsaved says why.
 func (c *kubeNode) snapshot(ctx context.Context) (data []byte, unsaved string, err error) {
 	saved := snapshotFile{Format: snapshotFormat}
 	if saved.Objects, err = c.savedObjects(ctx, prod); err != nil {
 		return nil, "", err
 	}
 	if more, err := c.savedObjects(ctx, dev); err != nil {
-		// If the node has just gone, the last checkpoint must stand: it has dev, and is about to be restored.
+		// If the node has just died, the last snapshot must be kept: it includes dev, and is about to be restored.
 		if _, gone := c.list(ctx, accountsNamespace, []kind{configMaps}, preparedMark); gone != nil {
 			return nil, "", err
 		}
@@ -73,7 +73,7 @@ func (c *kubeNode) savedObjects(ctx context.Context, namespace string) (all []js
 	return all, nil
 }
 
-// skipInSnapshot reports whether a new node makes the object by itself, or should not have it again.
+// skipInSnapshot reports whether a new node creates the object by itself, or should not run it again.
 func skipInSnapshot(o *object) bool {
 	switch {
 	case meta.GetControllerOf(o) != nil, o.GetDeletionTimestamp() != nil:
@@ -88,7 +88,7 @@ func skipInSnapshot(o *object) bool {
 		stringField(o, "type") == "kubernetes.io/service-account-token"
 }
 
-// portable strips an object of what only this node has given it.
+// portable strips an object of the fields that this node has assigned, and that another node would reject.
 func portable(o *object) *object {
 	drop := func(paths ...string) {
 		for _, path := range paths {
@@ -110,7 +110,7 @@ func portable(o *object) *object {
 	return o
 }
 
-// restore applies a checkpoint, and returns why the API refused each object that it did. It may be repeated.
+// restore applies a snapshot, and returns the reason for each object that the API server refused. It is safe to repeat.
 func (c *kubeNode) restore(ctx context.Context, data []byte) (refused []string, err error) {
 	var saved snapshotFile
 	r, err := gzip.NewReader(bytes.NewReader(data))
@@ -137,9 +137,9 @@ func (c *kubeNode) restore(ctx context.Context, data []byte) (refused []string, 
 	return refused, nil
 }
 
-// isPermanent reports whether the API objects to a request itself, so that repeating it is no use.
+// isPermanent reports whether the API server rejected the request itself, so that repeating it is no use.
 func isPermanent(err error) bool {
-	// A manifest that doesn't fit its kind's schema is answered as the server's own fault.
+	// The API server reports a manifest that doesn't fit its kind's schema as an internal error, so only the text shows it.
 	return kerrors.IsInvalid(err) || kerrors.IsForbidden(err) || kerrors.IsBadRequest(err) || kerrors.IsNotFound(err) ||
 		kerrors.IsRequestEntityTooLargeError(err) || err != nil && strings.Contains(err.Error(), "failed to create typed patch object")
 }

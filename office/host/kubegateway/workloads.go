@@ -37,9 +37,9 @@ const (
 	maxPodLog    = 1 << 20
 )
 
-// decodeAs returns the fields of an object that T has. The API has checked their types.
+// decodeAs decodes an object into T, which names the fields of interest. The API server has checked their types.
 func decodeAs[T any](o *object) (fields T) {
-	data, _ := json.Marshal(o.Object) // it came as JSON
+	data, _ := json.Marshal(o.Object) // It came as JSON, so this can't fail.
 	_ = json.Unmarshal(data, &fields)
 	return fields
 }
@@ -70,7 +70,7 @@ func (c *kubeNode) workloads(ctx context.Context) (*api.ListWorkloadsResponse, e
 	return reply, nil
 }
 
-// workloadsOf takes objects that have each owner before what it owns.
+// workloadsOf groups objects into workloads. Each owner must come before the objects that it owns.
 func workloadsOf(objects []*object) (all []*api.Workload) {
 	belongs := map[types.UID]*api.Workload{}
 	for _, o := range objects {

@@ -23,12 +23,12 @@ const (
 	maxName        = 128
 	// ioTimeout is how long a guest may take to send a request, and to read the response.
 	ioTimeout = 10 * time.Second
-	// callTimeout leaves room to copy a large file and to sit out an election.
+	// callTimeout is long enough to copy a large file, and to wait out an election of a new leader.
 	callTimeout = 2 * time.Minute
 )
 
-// Serve answers a guest's calls until ctx ends, when it returns nil, or until l fails. It closes l,
-// and returns only once no call is running. The guest never sees the text of an Office's error.
+// Serve answers a guest's calls until ctx ends, when it returns nil, or until l fails. It closes l, and returns only once no call
+// is running. The guest never sees the text of an error from o.
 func Serve(ctx context.Context, l net.Listener, o toolrpc.Host) error {
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -53,7 +53,7 @@ func Serve(ctx context.Context, l net.Listener, o toolrpc.Host) error {
 func serveConn(ctx context.Context, conn net.Conn, o toolrpc.Host) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	// Timers, since not every kind of connection honours a deadline.
+	// This uses a timer, since not every kind of connection honours a deadline.
 	slow := time.AfterFunc(ioTimeout, func() { conn.Close() })
 	defer slow.Stop()
 

@@ -1,5 +1,5 @@
-// Package spool holds bytes that are too many for memory, in a file with no name. Nothing of it outlives
-// the process. While the temporary folder is short of room, memory has to do after all.
+// Package spool runs on a host, and buffers large data such as git packs in a temporary file that has no name, so nothing is left
+// when the process ends. While the temporary folder is short of space, it falls back to memory.
 package spool
 
 import (
@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// diskFloor is left free for whatever shares the temporary folder's disk, such as a node's data.
+	// diskFloor is the space that is left free for whatever shares the temporary folder's disk, such as a node's data.
 	diskFloor = 128 << 20
-	// maxInMemory is for all of a process's spools together.
+	// maxInMemory limits the memory of all of a process's spools together.
 	maxInMemory = 512 << 20
 )
 
@@ -25,13 +25,13 @@ var inMemory atomic.Int64
 // ErrTooLarge means that more was written than the limit.
 var ErrTooLarge = errors.New("the limit on its size is passed")
 
-// File is what was written, until it is closed.
+// File reads the spooled data. Closing it frees the data.
 type File struct {
 	*io.SectionReader
 	io.Closer
 }
 
-// Fill returns what write wrote, or ErrTooLarge.
+// Fill spools the data that write writes. It returns ErrTooLarge if that is more than limit bytes.
 func Fill(limit int64, write func(io.Writer) error) (*File, error) {
 	return fill(&diskroom.Guard{Dir: os.TempDir(), Floor: diskFloor}, limit, write)
 }
@@ -109,7 +109,7 @@ func (s *store) Close() error {
 	return s.file.Close()
 }
 
-// Copy is Fill from a reader.
+// Copy spools the data from a reader, like Fill.
 func Copy(r io.Reader, limit int64) (*File, error) {
 	return Fill(limit, func(w io.Writer) error {
 		_, err := io.Copy(w, r)
@@ -117,7 +117,7 @@ func Copy(r io.Reader, limit int64) (*File, error) {
 	})
 }
 
-// Limited fails a write that would pass its limit.
+// Limited passes at most Left bytes to W. A write that would exceed that fails with ErrTooLarge.
 type Limited struct {
 	W    io.Writer
 	Left int64

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// fillsAfter is a disk with room for so many writes.
+// fillsAfter is a disk that is full after the given number of writes.
 type fillsAfter int
 
 func (left *fillsAfter) Write(p []byte) (int, error) {
