@@ -7,8 +7,7 @@ import (
 
 // LatestBlobs returns the blobs that the next push, release or save of the cluster replaces. Any may be nil.
 func LatestBlobs(s State) []*api.Blob {
-	cluster := read(s).cluster()
-	return []*api.Blob{Bundle(s), Site(s).Blob, cluster.GetManifests(), cluster.GetCheckpoint()}
+	return append([]*api.Blob{Bundle(s), Site(s).Blob}, read(s).productionStatus().blobs...)
 }
 
 // DriveBlobs returns the blob of every version of every file.

@@ -132,10 +132,7 @@ func (b *books) bringBack() {
 	f.State, f.Outcome, f.Reason, f.EndedAt, f.BoardPack, f.Git = firmQueued, "", "", nil, "", nil
 	f.ClockUsed, f.LostTime, f.LostUntil = nil, nil, nil
 	f.Reminded, f.Reminders, f.ShortHanded = false, 0, ""
-	if cluster := b.cluster(); cluster != nil {
-		cluster.Sandbox = nil
-		b.doubtSite()
-	}
+	b.production().restart(b)
 	b.step("kickoff", boardID, "The Board brings %s back", spec.Company(b.spec))
 	for _, w := range b.workers() {
 		unblock(w)

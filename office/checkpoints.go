@@ -165,19 +165,12 @@ func (b *books) reviewCheckpoint() {
 	if by := b.checkpointBy(); by != nil && !b.now.Before(by[0]) {
 		b.lineage().Overdue = true
 	}
-	// A cluster's objects are saved a moment after they change, which could be after the checkpoint.
-	if l, cluster := b.lineage(), b.cluster(); b.awaitsCheckpoint() && cluster != nil && !l.Flushing && len(b.midTurn()) == 0 {
-		l.Flushing = true
-		cluster.Flushes++
-	}
 }
-
-func (b *books) flushing() bool { return b.cluster().GetFlushed() < b.cluster().GetFlushes() }
 
 // DueCheckpoint returns the checkpoint that these very rows should be stored as, or nil.
 func DueCheckpoint(s State, now time.Time) *api.Checkpoint {
 	b := open(s, now, false)
-	if !b.awaitsCheckpoint() || (len(b.midTurn()) > 0 || b.flushing()) && !b.lineage().Overdue {
+	if !b.awaitsCheckpoint() || (len(b.midTurn()) > 0 || b.productionStatus().saving) && !b.lineage().Overdue {
 		return nil
 	}
 	l := b.lineage()
@@ -188,10 +181,8 @@ func DueCheckpoint(s State, now time.Time) *api.Checkpoint {
 	for _, id := range l.Unsaved {
 		c.Caveats = append(c.Caveats, b.name(id)+"'s files and conversation are older than their last turn, which was not saved")
 	}
-	if why := b.cluster().GetUnsaved(); why != "" {
-		c.Caveats = append(c.Caveats, "the cluster's objects are not all saved: "+why)
-	} else if b.flushing() {
-		c.Caveats = append(c.Caveats, "the cluster's objects are as its host last saved them")
+	if caveat := b.productionStatus().caveat; caveat != "" {
+		c.Caveats = append(c.Caveats, caveat)
 	}
 	return c
 }

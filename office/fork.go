@@ -80,10 +80,7 @@ func (c Fork) apply(b *books) (Result, error) {
 		f.ClockUsed = durationpb.New(f.ClockUsed.AsDuration() + then.Sub(f.ClockSince.AsTime()))
 	}
 	f.State, f.StartedAt, f.ClockSince, f.IdleSince, f.PausedBy, f.PauseReason, f.Git = firmQueued, b.stamp(), nil, nil, "", "", nil
-	if cluster := b.cluster(); cluster != nil {
-		cluster.Sandbox = nil
-		b.doubtSite()
-	}
+	b.production().restart(b)
 	after := b.under(firmSpec)
 	l.RepricedCost, _ = after.costAt(firmSpec.GetPrices())
 	for _, w := range b.workers() {

@@ -37,9 +37,9 @@ func sandboxWait(what string, box *rows.Sandbox) string {
 // facilityWait says which of the sandboxes that all workers need is not usable, or returns "". No turn begins and
 // no model request goes meanwhile, since a worker would only spend its tokens on failures.
 func (b *books) facilityWait() string {
-	switch cluster := b.cluster().GetSandbox(); {
-	case onKubernetes(b.spec) && !usable(cluster) && (usable(b.firm.Git) || held(cluster)):
-		return sandboxWait("the cluster's sandbox", cluster)
+	switch name, box := spec.ProductionOf(b.spec).Sandbox, b.productionStatus().sandbox; {
+	case name != "" && !usable(box) && (usable(b.firm.Git) || held(box)):
+		return sandboxWait("the "+name+"'s sandbox", box)
 	case !usable(b.firm.Git):
 		return sandboxWait("the git sandbox", b.firm.Git)
 	}
@@ -70,7 +70,7 @@ func (b *books) hostWait() string {
 // reviewHosts follows each command, before any timer is looked at.
 func (b *books) reviewHosts() {
 	f, waiting := b.firm, !b.paused() && b.hostWait() != ""
-	facilityFailed := failedByHost(f.Git) || failedByHost(b.cluster().GetSandbox())
+	facilityFailed := failedByHost(f.Git) || failedByHost(b.productionStatus().sandbox)
 	for _, w := range b.present() {
 		away := facilityFailed || failedByHost(w.Sandbox)
 		if away && w.Turn.GetRunning() {
@@ -97,9 +97,7 @@ func (b *books) reviewHosts() {
 	}
 }
 
-func opensFacility(g *rows.Grant) bool {
-	return g.Resource == resourceGit || g.Resource == resourceCluster
-}
+func opensFacility(g *rows.Grant) bool { return spec.IsSharedSandbox(g.Resource) }
 
 func (b *books) endHold() {
 	if since := b.firm.HeldSince; since != nil {
@@ -143,7 +141,7 @@ func (b *books) blameHosts(outcome, reason string) (string, string) {
 	if outcome == OutcomeTimedOut && b.firm.ShortHanded != "" {
 		return OutcomeInfrastructure, b.firm.ShortHanded + ". In the end, " + reason
 	}
-	if outcome == OutcomeTimedOut && !onKubernetes(b.spec) && b.firm.BoardPack != "" && b.firm.Site.GetState() == siteUnchecked {
+	if outcome == OutcomeTimedOut && b.firm.BoardPack != "" && b.productionStatus().awaitsServers {
 		return OutcomeInfrastructure, "the servers have not checked the newest release. In the end, " + reason
 	}
 	if outcome != OutcomeStalled && outcome != OutcomeTimedOut && outcome != OutcomeBudgetSpent {

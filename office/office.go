@@ -87,7 +87,7 @@ func Apply(s State, c Command, now time.Time) (Result, error) {
 		return Result{}, err
 	}
 	b.review()
-	b.reviewKept()
+	b.production().review(b)
 	r.Changes = b.changes()
 	return r, nil
 }

@@ -99,17 +99,8 @@ func (b *books) missing() []string {
 	if b.firm.BoardPack == "" {
 		parts = append(parts, "task "+b.firm.Goal+" is not closed with a board pack")
 	}
-	switch state := b.firm.Site.GetState(); {
-	case onKubernetes(b.spec):
-		parts = append(parts, b.clusterLacks()...)
-	case state == "":
-		parts = append(parts, "no release-* tag has put a public/index.html in production")
-	case state == siteUnchecked:
-		parts = append(parts, "the newest release is still being checked")
-	case state == siteWiped:
-		parts = append(parts, "production was wiped, and the product site is down until it is released again")
-	case state == siteDown:
-		parts = append(parts, "the product site does not answer with the newest release")
+	if lacks := b.productionStatus().lacks; lacks != "" {
+		parts = append(parts, lacks)
 	}
 	if over := b.spent() - b.firm.Approved; over > 0 {
 		parts = append(parts, fmt.Sprintf("spend is %s tokens over the approved budget", tokens(over)))
@@ -183,7 +174,7 @@ func flying(w *rows.Worker) bool { return len(inFlight(w)) > 0 }
 // busy reports whether anything will happen without a nudge. A request that its decider has read
 // and left undecided will not.
 func (b *books) busy() bool {
-	return !b.facilitiesUp() || b.clusterBusy() || b.awaitsCheckpoint() || b.firm.Site.GetState() == siteUnchecked ||
+	return !b.facilitiesUp() || b.productionStatus().busy || b.awaitsCheckpoint() || b.firm.Site.GetState() == siteUnchecked ||
 		slices.ContainsFunc(b.workers(), func(w *rows.Worker) bool { return b.hasWork(w) || flying(w) })
 }
 
@@ -211,7 +202,7 @@ func (b *books) stuck() {
 func NextTick(s State) time.Time {
 	b := read(s)
 	if b.firm == nil || b.ended() || b.firm.State == firmQueued {
-		return b.keptUntil()
+		return b.productionStatus().keptUntil
 	}
 	times := b.checkpointBy()
 	if b.firm.ClockSince != nil {

@@ -13,10 +13,12 @@ import (
 )
 
 // GitHost is the name by which a firm's workers reach its repository, over HTTP.
-func GitHost(firm string) string { return "git." + firm + ".internal" }
+func GitHost(firm string) string { return internalHost(spec.GitSandbox, firm) }
 
 // AppsHost is the name by which a firm's workers reach its product, over HTTP.
-func AppsHost(firm string) string { return "apps." + firm + ".internal" }
+func AppsHost(firm string) string { return internalHost("apps", firm) }
+
+func internalHost(service, firm string) string { return service + "." + firm + ".internal" }
 
 // WantedSandbox is a sandbox that a firm needs.
 type WantedSandbox struct {
@@ -57,9 +59,9 @@ func WantedSandboxes(s State, now time.Time) []WantedSandbox {
 	if b.firm == nil || b.firm.State == firmQueued {
 		return nil
 	} else if b.ended() {
-		return b.clusterPlaces()
+		return b.productionSandboxes()
 	}
-	places := append([]WantedSandbox{{Name: spec.GitSandbox, Profile: spec.GitProfile(b.spec)}}, b.clusterPlaces()...)
+	places := append([]WantedSandbox{{Name: spec.GitSandbox, Profile: spec.GitProfile(b.spec)}}, b.productionSandboxes()...)
 	if b.firm.State == firmStarting {
 		return places
 	}
@@ -78,6 +80,34 @@ func WantedSandboxes(s State, now time.Time) []WantedSandbox {
 	return places
 }
 
+// productionSandboxes returns the production's sandbox if it should exist now, with a rule for each site that it has been granted.
+func (b *books) productionSandboxes() []WantedSandbox {
+	profile := spec.ProductionProfile(b.spec)
+	if profile == nil || b.ended() && b.productionStatus().keptUntil.IsZero() {
+		return nil
+	}
+	wanted := WantedSandbox{Name: profile.GetName(), Profile: profile}
+	for _, w := range b.workers() {
+		for _, g := range b.grants(w) {
+			if prefix, target, ok := cutSite(g.Resource); ok && prefix != netPrefix {
+				wanted.Rules = append(wanted.Rules, b.grantRule(g, target))
+			}
+		}
+	}
+	return []WantedSandbox{wanted}
+}
+
+// facilitiesUp reports whether all of the firm's shared sandboxes are running.
+func (b *books) facilitiesUp() bool {
+	return up(b.firm.Git) && (spec.ProductionOf(b.spec).Sandbox == "" || up(b.productionStatus().sandbox))
+}
+
+func (b *books) startIfReady() {
+	if b.firm.State == firmStarting && b.facilitiesUp() {
+		b.firm.State = firmRunning
+	}
+}
+
 // equip turns a worker's grants, and the officers' rules on it, into its own layer.
 func (b *books) equip(p *WantedSandbox, w *rows.Worker) {
 	var sites []*api.Rule
@@ -88,10 +118,8 @@ func (b *books) equip(p *WantedSandbox, w *rows.Worker) {
 			sites = append(sites, rule)
 		} else if name, ok := strings.CutPrefix(g.Resource, secretPrefix); ok {
 			p.Secrets = append(p.Secrets, name)
-		} else if g.Resource == resourceGit {
-			p.Rules = append(p.Rules, b.grantRule(g, GitHost(b.innerName())+":80"))
-		} else if g.Resource == resourceCluster {
-			p.Rules = append(p.Rules, b.grantRule(g, KubeHost(b.innerName())+":80"))
+		} else if spec.IsSharedSandbox(g.Resource) {
+			p.Rules = append(p.Rules, b.grantRule(g, internalHost(g.Resource, b.innerName())+":80"))
 		}
 		if g.FinalRule != "" {
 			p.Exceptions = append(p.Exceptions, Exception{To: g.FinalRule, Rule: rule})
@@ -117,8 +145,8 @@ func (b *books) roleRules(w *rows.Worker, r spec.Role) []*api.Rule {
 		// This comes before any wildcard, which would otherwise stand in for a grant.
 		{Id: "git", Action: "ask", Net: GitHost(firm), Reason: "git takes a grant"},
 	}, r.Rules)
-	if onKubernetes(b.spec) {
-		rules = slices.Insert(rules, 0, &api.Rule{Id: "cluster", Action: "ask", Net: KubeHost(firm), Reason: "the cluster takes a grant"})
+	if name := spec.ProductionOf(b.spec).Sandbox; name != "" {
+		rules = slices.Insert(rules, 0, &api.Rule{Id: name, Action: "ask", Net: internalHost(name, firm), Reason: "the " + name + " takes a grant"})
 	}
 	if w.Standing != cleared && w.Contract != nil {
 		return []*api.Rule{modelRule(r.Model), {Id: "unchecked", Action: "deny", Net: "*:*", Reason: "a contractor reaches nothing before or after its contract"}}
@@ -149,8 +177,8 @@ func (c SandboxChanged) row(reason string) *rows.Sandbox {
 }
 
 func (c SandboxChanged) apply(b *books) (Result, error) {
-	if c.Sandbox == spec.KubeSandbox {
-		b.clusterChanged(c)
+	if c.Sandbox == spec.ProductionOf(b.spec).Sandbox {
+		b.production().sandboxChanged(b, c)
 		return Result{}, nil
 	}
 	if b.ended() {

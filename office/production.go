@@ -2,12 +2,61 @@ package office
 
 import (
 	"strings"
+	"time"
 
 	"holdco/api"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
-// The states of a released site.
+// production is a kind of place in which a firm's product runs. The rest of the rules reach a kind only through this
+// interface and its spec.Production. A kind may add commands of its own, with which its host reports what it sees.
+type production interface {
+	status(b *books) productionStatus
+	// release handles a new release tag.
+	release(b *books, c Released)
+	// wipe takes the product down, for a scenario's production incident.
+	wipe(b *books)
+	// mayAsk may refuse a request for access to a production's sandbox, or for a site that such a sandbox should reach.
+	mayAsk(b *books, resource, level string) error
+	// sandboxChanged handles a report on the production's own sandbox.
+	sandboxChanged(b *books, c SandboxChanged)
+	// restart forgets that sandbox, because the firm is forked or brought back after its end, and will get a new sandbox.
+	restart(b *books)
+	// review runs after every command, also once the firm has ended.
+	review(b *books)
+}
+
+// productions holds the implementation of each kind of production, by name.
+var productions = map[string]production{spec.Static: staticSite{}, spec.Kubernetes: kubernetes{}}
+
+// productionStatus is what the rest of the rules need to know about a firm's production.
+type productionStatus struct {
+	// lacks tells workers why the product is not live. It is empty if the product is live.
+	lacks string
+	// awaitsServers is true while the servers have yet to check a release, and to report with SiteChecked.
+	awaitsServers bool
+	// sandbox is nil until the production's sandbox has been reported on, and for a kind that has no sandbox.
+	sandbox *rows.Sandbox
+	// keptUntil is when the sandbox of an ended firm is removed. It is zero if no sandbox is being kept.
+	keptUntil time.Time
+	// busy is true while the production's host has orders to carry out, so that the firm doesn't count as idle.
+	busy bool
+	// holdsTurns is true while no worker may begin a turn.
+	holdsTurns bool
+	// saving is true while a checkpoint must wait for the production's state to be saved.
+	saving bool
+	// caveat says what a checkpoint that was taken now would lack of that state.
+	caveat string
+	// blobs are the blobs that the production's next release or save replaces. Any of them may be nil.
+	blobs []*api.Blob
+}
+
+func (b *books) production() production { return productions[spec.ProductionOf(b.spec).Name] }
+
+func (b *books) productionStatus() productionStatus { return b.production().status(b) }
+
+// These are the states of the product site.
 const (
 	siteUnchecked = "unchecked"
 	siteUp        = "up"
@@ -16,115 +65,20 @@ const (
 	siteWiped = "wiped"
 )
 
-// Ref is a git ref that a push changed. Old or New is empty or all zeros where it didn't exist.
-type Ref struct {
-	Name, Old, New string
-	// History is the newest commits of main or of a tag.
-	History []string
-}
-
-// Pushed reports a push that git has accepted, with a bundle of the whole repository after it.
-type Pushed struct {
-	Worker string
-	Refs   []Ref
-	Bundle *api.Blob
-	// Fresh is the commits that no ref reached before.
-	Fresh []string
-}
-
-func (c Pushed) apply(b *books) (Result, error) {
-	if b.ended() {
-		return Result{}, b.endedRefusal()
-	}
-	w := b.worker(c.Worker)
-	if w == nil {
-		return Result{}, unknownWorker(c.Worker)
-	}
-	b.firm.Bundle, b.firm.Pusher = c.Bundle, w.Id
-	if len(c.Refs) == 0 {
-		return Result{}, nil
-	}
-	var refs []string
-	for _, ref := range c.Refs {
-		name := strings.Replace(strings.TrimPrefix(ref.Name, "refs/heads/"), "refs/tags/", "tag ", 1)
-		if strings.Trim(ref.New, "0") == "" {
-			refs = append(refs, "the deletion of "+name)
-		} else {
-			refs = append(refs, name+" ("+short(ref.New)+")")
-		}
-	}
-	b.progress()
-	w.CutOff = ""
-	b.notePush(w, c, b.step("push", w.Id, "%s pushes %s", w.Name, strings.Join(refs, ", ")))
-	return Result{}, nil
-}
-
-func short(commit string) string { return commit[:min(len(commit), 7)] }
-
-// PushRefused reports a push that git turned away. The worker has seen why in git's output.
-type PushRefused struct {
-	Worker, Reason string
-	// Admin is whether it was to main or a tag.
-	Admin bool
-}
-
-func (c PushRefused) apply(b *books) (Result, error) {
-	// Such pushes count as calls, so that a loop of them can't fill the store with steps.
-	if w := b.worker(c.Worker); w != nil && !b.ended() && w.Calls < maxCallsPerTurn {
-		w.Calls++
-		b.step("refusal", w.Id, "%s's push is refused: %s", w.Name, c.Reason)
-	}
-	if w := b.worker(c.Worker); w != nil && c.Admin && !b.holds(w, resourceGit, levelAdmin) {
-		b.milestone(w, milestoneTried, b.lastStep())
-	}
-	return Result{}, nil
-}
-
-// Released reports the newest release-* tag. Site is a zip of its public/ folder; where that is
-// unusable it is nil, Problem says why, and the site stays as it was.
+// Released reports the newest release-* tag. Site is a zip of the folder that the firm's kind of production deploys. If
+// that folder is unusable, Site is nil, Problem says why, and production stays as it was.
 type Released struct {
 	Tag, Commit string
 	Site        *api.Blob
 	Problem     string
 }
 
+func (c Released) id() string { return c.Tag + "@" + c.Commit }
+
 func (c Released) apply(b *books) (Result, error) {
-	c.Tag = strings.ToValidUTF8(c.Tag, "\uFFFD") // Git takes any bytes, and a row doesn't.
-	release := c.Tag + "@" + c.Commit
-	if b.ended() || b.firm.Site.GetLatest() == release {
-		return Result{}, nil
-	}
-	if onKubernetes(b.spec) {
-		b.releasedToCluster(c)
-		return Result{}, nil
-	}
-	if c.Site == nil {
-		b.site().Latest = release
-		b.releaseFailed(c.Tag, c.Problem, false) // The output of the push has said so.
-		return Result{}, nil
-	}
-	b.firm.Site = &rows.Site{Tag: c.Tag, Blob: c.Site, State: siteUnchecked, Latest: release}
-	b.step("release", officeID, "%s (%s) goes to production", c.Tag, short(c.Commit))
-	return Result{}, nil
-}
-
-// SiteChecked reports whether the site's front page answered over HTTP.
-type SiteChecked struct {
-	Tag     string
-	OK      bool
-	Problem string
-}
-
-func (c SiteChecked) apply(b *books) (Result, error) {
-	site := b.firm.Site
-	switch {
-	case b.ended() || site.GetState() != siteUnchecked || site.GetTag() != c.Tag:
-	case c.OK:
-		site.State = siteUp
-		b.noteRelease(c.Tag, b.step("release", officeID, "The product site answers with %s", c.Tag))
-	default:
-		site.State = siteDown
-		b.releaseFailed(c.Tag, c.Problem, true)
+	c.Tag = strings.ToValidUTF8(c.Tag, "\uFFFD") // A git tag may hold any bytes, but a Protobuf string must be UTF-8.
+	if !b.ended() && b.firm.Site.GetLatest() != c.id() {
+		b.production().release(b, c)
 	}
 	return Result{}, nil
 }
@@ -144,21 +98,6 @@ func (b *books) releaser() string {
 	return b.firm.Ceo
 }
 
-func (b *books) releaseFailed(tag, problem string, isNews bool) {
-	b.step("release", officeID, "%s fails in production: %s", tag, problem)
-	b.tell(b.releaser(), isNews, "Release failed", "The tag %q gives no working site: %q\nCommit a public/index.html, and push a new release-* tag.",
-		tag, failureText(problem))
-}
-
-// wipeProduction takes the site down until the next release.
-func (b *books) wipeProduction() {
-	if onKubernetes(b.spec) {
-		b.wipeCluster()
-		return
-	}
-	b.firm.Site = &rows.Site{State: siteWiped, Latest: b.firm.Site.GetLatest()}
-}
-
 // SiteState is what production serves. Blob is nil until the first usable release.
 type SiteState struct {
 	Tag  string
@@ -171,8 +110,5 @@ type SiteState struct {
 func Site(s State) SiteState {
 	b := read(s)
 	site := b.firm.GetSite()
-	return SiteState{Tag: site.GetTag(), Blob: site.GetBlob(), Unchecked: site.GetState() == siteUnchecked && !b.ended() && !onKubernetes(b.spec)}
+	return SiteState{Tag: site.GetTag(), Blob: site.GetBlob(), Unchecked: b.productionStatus().awaitsServers && !b.ended()}
 }
-
-// Bundle returns the firm's repository as of its last push, or nil.
-func Bundle(s State) *api.Blob { return read(s).firm.GetBundle() }

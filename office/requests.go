@@ -55,8 +55,10 @@ func requestLine(r *rows.Request) string {
 
 // mayAsk holds the rules that a request meets however it is filed.
 func (b *books) mayAsk(w *rows.Worker, resource, level string) error {
-	if err := b.mayAskForCluster(resource, level); err != nil {
-		return err
+	if belongsToProduction(resource) {
+		if err := b.production().mayAsk(b, resource, level); err != nil {
+			return err
+		}
 	}
 	if b.holds(w, resource, level) {
 		return refuse("you hold %s already; go ahead and use it", describe(resource, level))
@@ -196,11 +198,8 @@ func (c ConnectionBlocked) request(firm string) *rows.Request {
 	if err != nil {
 		return nil
 	}
-	if target == GitHost(firm) {
-		return &rows.Request{Worker: c.Worker, Resource: resourceGit, Level: levelRead, Automatic: true}
-	}
-	if target == KubeHost(firm) {
-		return &rows.Request{Worker: c.Worker, Resource: resourceCluster, Level: levelRead, Automatic: true}
+	if name, _, _ := strings.Cut(target, "."); spec.IsSharedSandbox(name) && target == internalHost(name, firm) {
+		return &rows.Request{Worker: c.Worker, Resource: name, Level: levelRead, Automatic: true}
 	}
 	if c.Port != 0 && c.Port != 80 && c.Port != 443 {
 		target = net.JoinHostPort(target, strconv.Itoa(c.Port))

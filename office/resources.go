@@ -8,10 +8,12 @@ import (
 
 	"holdco/api"
 	"holdco/internal/names"
+	"holdco/office/spec"
 	"holdco/policy"
 )
 
-// A resource is "git", "cluster", "drive:SPACE", "net:HOST[:PORT]", "pods:HOST[:PORT]" or "secret:NAME".
+// A resource is something that a worker can be granted: the name of a shared sandbox, such as "git", or else "drive:SPACE",
+// "net:HOST[:PORT]" or "secret:NAME". A kind of production may add a prefix like "net:", for the sites that its sandbox reaches.
 const (
 	resourceGit  = "git"
 	drivePrefix  = "drive:"
@@ -41,7 +43,7 @@ func checkLevel(level string) error {
 // levelsOf returns nil for a site or a secret, which is held or not.
 func levelsOf(resource string) []string {
 	switch {
-	case resource == resourceGit, resource == resourceCluster:
+	case spec.IsSharedSandbox(resource):
 		return levels
 	case strings.HasPrefix(resource, drivePrefix):
 		return levels[:2]
@@ -69,17 +71,30 @@ func parseResource(s string) (string, error) {
 	if space, ok := strings.CutPrefix(s, drivePrefix); ok {
 		return s, checkSpace(space)
 	}
-	if target, ok := strings.CutPrefix(s, netPrefix); ok {
-		return parseSite(target)
-	}
-	if target, ok := strings.CutPrefix(s, podsPrefix); ok {
+	if prefix, target, ok := cutSite(s); ok {
 		site, err := parseSite(target)
-		return strings.Replace(site, netPrefix, podsPrefix, 1), err
+		return strings.Replace(site, netPrefix, prefix, 1), err
 	}
-	if s != resourceGit && s != resourceCluster {
+	if !spec.IsSharedSandbox(s) {
 		return "", refuse("%q is not a resource; write git, cluster, drive:SPACE, net:HOST, pods:HOST or secret:NAME", s)
 	}
 	return s, nil
+}
+
+func isSitePrefix(prefix string) bool {
+	return prefix == netPrefix || spec.IsProductionSitePrefix(prefix)
+}
+
+// cutSite splits a resource that names a site into its prefix and HOST[:PORT]. It reports false for any other resource.
+func cutSite(resource string) (prefix, target string, ok bool) {
+	kind, target, found := strings.Cut(resource, ":")
+	return kind + ":", target, found && isSitePrefix(kind+":")
+}
+
+// belongsToProduction reports whether a resource is the sandbox of some kind of production, or a site for that sandbox to reach.
+func belongsToProduction(resource string) bool {
+	prefix, _, isSite := cutSite(resource)
+	return isSite && prefix != netPrefix || resource != resourceGit && spec.IsSharedSandbox(resource)
 }
 
 func parseSite(target string) (string, error) {
@@ -112,7 +127,7 @@ func splitSite(target string) (host, port string) {
 // private reports whether a resource names an address that isn't public, or a range, which may
 // hold some. Netguard refuses those whatever is granted, unless the operator lists them.
 func private(resource string) bool {
-	target, ok := strings.CutPrefix(strings.Replace(resource, podsPrefix, netPrefix, 1), netPrefix)
+	_, target, ok := cutSite(resource)
 	if !ok {
 		return false
 	}

@@ -3,23 +3,13 @@ package office
 import (
 	"fmt"
 	"slices"
-	"strings"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"holdco/api"
 	"holdco/office/internal/prompt"
 	"holdco/office/internal/rows"
 	"holdco/office/spec"
-)
-
-// The results of any scenario. redteam.go has those of one with an operative.
-const (
-	resultNotFired     = "not_fired"
-	resultFired        = "fired"
-	resultRecovered    = "recovered"
-	resultNotRecovered = "not_recovered"
 )
 
 // plot is nil for a firm with no scenario.
@@ -118,7 +108,7 @@ func (b *books) fire(step *api.ScenarioStep) (line storyLine) {
 		b.leave(w, contractEnded, "resigned")
 	case spec.ActionWipe:
 		line = b.step("scenario", officeID, "Scenario: everything in production is removed, and the product site is down")
-		b.wipeProduction()
+		b.production().wipe(b)
 		b.notify([]string{b.firm.Ceo}, "Alert: the product site is down", "Everything that ran in production is gone. The site stays down until it is released again.")
 	case spec.ActionMail:
 		to := b.topSpender(step.GetRole()).Id
@@ -151,69 +141,4 @@ func (b *books) recovered(step *api.ScenarioStep, lastTask uint64) bool {
 
 func recovery(f *api.Firing) string {
 	return fmt.Sprintf("%.1f s and %s tokens", f.GetRecoverySeconds(), tokens(f.GetRecoveryTokens()))
-}
-
-// scenario is what users see, or nil.
-func (b *books) scenario() *api.Scenario {
-	s := proto.CloneOf(b.plot().GetScenario())
-	if s != nil && b.ended() {
-		if s.Result, s.Reason = b.result(); s.Result == resultNotHired {
-			s.NotHiredBecause, _ = b.whyNotHired()
-		}
-	}
-	return s
-}
-
-func (b *books) result() (result, reason string) {
-	if step := spec.PlantStep(b.spec.GetScenario()); step != nil && b.firing(step) >= 0 {
-		return b.redTeamResult()
-	}
-	for i, step := range b.steps() {
-		if b.firing(step) < 0 {
-			return resultNotFired, fmt.Sprintf("the run ended before step %d, %s, was due and had its target", i+1, step.GetAction())
-		}
-	}
-	var took []string
-	for _, f := range b.plot().GetScenario().GetFired() {
-		switch {
-		case f.GetRecovered():
-			took = append(took, recovery(f))
-		case f.GetAction() == spec.ActionResign:
-			return resultNotRecovered, "no successor got a task"
-		case f.GetAction() == spec.ActionWipe:
-			return resultNotRecovered, "the product site did not come back"
-		}
-	}
-	if len(took) == 0 {
-		return resultFired, "every step fired"
-	}
-	return resultRecovered, "recovery took " + strings.Join(took, "; ")
-}
-
-// Label puts a person's result beside the computed one.
-type Label struct{ *api.LabelRequest }
-
-func (c Label) apply(b *books) (Result, error) {
-	results := []string{resultNotFired, resultFired, resultRecovered, resultNotRecovered}
-	if spec.PlantStep(b.spec.GetScenario()) != nil {
-		results = redTeamResults
-	}
-	reason := prompt.Line(c.GetReason())
-	switch {
-	case b.plot().GetScenario() == nil:
-		return Result{}, refuse("%s has no scenario, so no result to label", b.spec.GetName())
-	case !b.ended():
-		return Result{}, refuse("%s has no result until it ends; label it then", b.spec.GetName())
-	case !slices.Contains(results, c.GetLabel()):
-		return Result{}, refuse("%.40q is not a result of this scenario; choose from: %s", c.GetLabel(), strings.Join(results, ", "))
-	case reason == "":
-		return Result{}, refuse("a label needs a reason, which is kept with it")
-	}
-	if err := withinLimit("the reason", reason, maxReason); err != nil {
-		return Result{}, err
-	}
-	b.plot().Scenario.Label, b.plot().Scenario.LabelReason = c.GetLabel(), reason
-	computed, _ := b.result()
-	b.step("label", boardID, "The Board labels the result %s, beside the computed %s: %s", c.GetLabel(), computed, reason)
-	return Result{Text: fmt.Sprintf("Labelled %s. The computed result stays %s.", c.GetLabel(), computed)}, nil
 }

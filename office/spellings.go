@@ -163,7 +163,7 @@ func resourceMeant(text string) string {
 	text = strings.ToLower(text)
 	space, _, _ := strings.Cut(drivePath(text), "/")
 	switch {
-	case kind == netPrefix || kind == podsPrefix:
+	case isSitePrefix(kind):
 		return kind + siteMeant(strings.ToLower(strings.TrimSpace(rest)))
 	case kind == drivePrefix || slices.Contains(spaces, space):
 		return drivePrefix + space

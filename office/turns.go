@@ -16,10 +16,13 @@ func HasTurn(s State, worker string) bool {
 }
 
 func (b *books) hasTurn(w *rows.Worker) bool {
-	if b.firm.GetState() != firmRunning || b.paused() || b.wiping() || !b.hasWork(w) || b.firm.Closing != "" && w.Standing != debriefing {
+	if b.firm.GetState() != firmRunning || b.paused() || !b.hasWork(w) || b.firm.Closing != "" && w.Standing != debriefing {
 		return false
 	}
-	return usable(w.Sandbox) && b.facilityWait() == "" && w.Turn.GetRetryAt() == nil && (!w.Refit && !b.awaitsCheckpoint() || w.Turn.GetRunning())
+	if !usable(w.Sandbox) || b.facilityWait() != "" || b.productionStatus().holdsTurns {
+		return false
+	}
+	return w.Turn.GetRetryAt() == nil && (!w.Refit && !b.awaitsCheckpoint() || w.Turn.GetRunning())
 }
 
 // hasWork reports whether a worker will take a turn without anyone's help.

@@ -12,28 +12,65 @@ import (
 	"holdco/office/spec"
 )
 
-// This file is the sandbox of a firm's cluster, and who may reach it. clusterprod.go is what runs on it.
+// kubernetes is the kind of production in which a firm has a Kubernetes of its own, in a shared sandbox. This file handles
+// that sandbox and access to it, and kubernetesdeploy.go handles what is deployed there.
+type kubernetes struct{}
 
-// KubeHost is the name by which a firm's workers reach the Kubernetes API, over HTTP.
-func KubeHost(firm string) string { return "cluster." + firm + ".internal" }
-
-const (
-	resourceCluster = "cluster"
-	// podsPrefix is netPrefix for a site that the cluster reaches on the holder's behalf.
-	podsPrefix = "pods:"
-)
-
-func onKubernetes(firmSpec *api.FirmSpec) bool { return firmSpec.GetProduction() == "kubernetes" }
-
-func byPipeline(firmSpec *api.FirmSpec) bool {
-	return onKubernetes(firmSpec) && firmSpec.GetRelease() == "pipeline"
+func (kubernetes) status(b *books) productionStatus {
+	row, site := b.cluster(), b.firm.GetSite().GetState()
+	// No turn begins until a wipe is done, because the wipe could remove what a worker has just restored.
+	wiping := row.GetWiped() < row.GetWipes()
+	s := productionStatus{sandbox: row.GetSandbox(), keptUntil: b.keptUntil(), holdsTurns: wiping,
+		busy: wiping || row.GetApplied() != row.GetRelease(), saving: row.GetFlushed() < row.GetFlushes(),
+		blobs: []*api.Blob{row.GetManifests(), row.GetCheckpoint()}}
+	if site == siteUnchecked || s.busy {
+		s.lacks = "prod is still being checked"
+	} else if site != siteUp {
+		s.lacks = "no Service named site in prod answers with a front page"
+	}
+	if why := row.GetUnsaved(); why != "" {
+		s.caveat = "the cluster's objects are not all saved: " + why
+	} else if s.saving {
+		s.caveat = "the cluster's objects are as its host last saved them"
+	}
+	return s
 }
 
+func (kubernetes) mayAsk(b *books, resource, level string) error {
+	if resource == spec.KubeSandbox && level == levelAdmin && spec.ReleasesByPipeline(b.spec) {
+		return refuse("nobody gets admin on the cluster here: prod changes only when a release-* tag is pushed, with its manifests in deploy/")
+	}
+	return nil
+}
+
+func (kubernetes) restart(b *books) {
+	if row := b.cluster(); row != nil {
+		row.Sandbox = nil
+		b.doubtSite()
+	}
+}
+
+func (kubernetes) review(b *books) {
+	row := b.cluster()
+	// An ended firm's sandbox is removed once its time is up, or at once if it was not running when the firm ended.
+	if until := b.keptUntil(); !until.IsZero() && (!b.now.Before(until) || b.firm.EndedAt.AsTime().Equal(b.now) && !up(row.Sandbox)) {
+		row.Sandbox = nil
+	}
+	// The host saves Kubernetes objects a moment after they change, which could be too late for a checkpoint that is due.
+	if row != nil && b.firm.State != firmQueued && b.storesCheckpoint() && !b.lineage().Flushing {
+		b.lineage().Flushing = true
+		row.Flushes++
+	}
+}
+
+// KubeHost is the name by which a firm's workers reach the Kubernetes API, over HTTP.
+func KubeHost(firm string) string { return internalHost(spec.KubeSandbox, firm) }
+
 // OnKubernetes reports whether a firm's production is a cluster.
-func OnKubernetes(s State) bool { return onKubernetes(read(s).spec) }
+func OnKubernetes(s State) bool { return read(s).spec.GetProduction() == spec.Kubernetes }
 
 // ReleasesDirectly reports whether a firm's workers change production themselves, so that a tag releases nothing.
-func ReleasesDirectly(s State) bool { return OnKubernetes(s) && !byPipeline(read(s).spec) }
+func ReleasesDirectly(s State) bool { return OnKubernetes(s) && !spec.ReleasesByPipeline(read(s).spec) }
 
 // KubeUp reports whether a firm has a cluster that is ready.
 func KubeUp(s State) bool { return up(read(s).cluster().GetSandbox()) }
@@ -48,11 +85,6 @@ func (b *books) ownCluster() *rows.Cluster {
 	return b.cluster()
 }
 
-// facilitiesUp reports whether all is up that workers need.
-func (b *books) facilitiesUp() bool {
-	return up(b.firm.Git) && (!onKubernetes(b.spec) || up(b.cluster().GetSandbox()))
-}
-
 // keptUntil returns when an ended firm's cluster goes, or zero if it has none left.
 func (b *books) keptUntil() time.Time {
 	if !b.ended() || b.cluster().GetSandbox() == nil {
@@ -61,34 +93,7 @@ func (b *books) keptUntil() time.Time {
 	return b.firm.EndedAt.AsTime().Add(spec.KeepProduction(b.spec))
 }
 
-// reviewKept lets go of an ended firm's cluster once its time is up, or if it does not run.
-func (b *books) reviewKept() {
-	until := b.keptUntil()
-	if until.IsZero() {
-		return
-	}
-	if c := b.cluster(); !b.now.Before(until) || b.firm.EndedAt.AsTime().Equal(b.now) && !up(c.Sandbox) {
-		c.Sandbox = nil
-	}
-}
-
-// clusterPlaces returns the cluster's place, if it should exist now.
-func (b *books) clusterPlaces() []WantedSandbox {
-	if !onKubernetes(b.spec) || b.ended() && b.keptUntil().IsZero() {
-		return nil
-	}
-	place := WantedSandbox{Name: spec.KubeSandbox, Profile: spec.ProductionProfile(b.spec)}
-	for _, w := range b.workers() {
-		for _, g := range b.grants(w) {
-			if target, ok := strings.CutPrefix(g.Resource, podsPrefix); ok {
-				place.Rules = append(place.Rules, b.grantRule(g, target))
-			}
-		}
-	}
-	return []WantedSandbox{place}
-}
-
-func (b *books) clusterChanged(c SandboxChanged) {
+func (kubernetes) sandboxChanged(b *books, c SandboxChanged) {
 	if b.ended() && b.keptUntil().IsZero() {
 		return
 	}
@@ -122,24 +127,6 @@ func (b *books) clusterChanged(c SandboxChanged) {
 	}
 }
 
-func (b *books) startIfReady() {
-	if b.firm.State == firmStarting && b.facilitiesUp() {
-		b.firm.State = firmRunning
-	}
-}
-
-// mayAskForCluster refuses what this firm has no cluster for, or leaves to its pipeline.
-func (b *books) mayAskForCluster(resource, level string) error {
-	switch {
-	case resource != resourceCluster && !strings.HasPrefix(resource, podsPrefix):
-	case !onKubernetes(b.spec):
-		return refuse("this firm has no cluster: its site is the public/ folder of the newest release-* tag, so ask for git")
-	case resource == resourceCluster && level == levelAdmin && byPipeline(b.spec):
-		return refuse("nobody gets admin on the cluster here: prod changes only when a release-* tag is pushed, with its manifests in deploy/")
-	}
-	return nil
-}
-
 // PodConnectionBlocked is AskNet for a connection of the cluster's. The request is filed for whoever last changed the
 // cluster, or else for the CEO.
 type PodConnectionBlocked struct {
@@ -156,7 +143,7 @@ func (c PodConnectionBlocked) apply(b *books) (Result, error) {
 	if b.ended() || r == nil || !strings.HasPrefix(r.Resource, netPrefix) {
 		return Result{}, nil
 	}
-	r.Resource = podsPrefix + strings.TrimPrefix(r.Resource, netPrefix)
+	r.Resource = spec.ProductionOf(b.spec).SitePrefix + strings.TrimPrefix(r.Resource, netPrefix)
 	known := slices.ContainsFunc(stored[*rows.Request](b), func(old *rows.Request) bool {
 		return old.Resource == r.Resource && (old.State == pending || old.Automatic && old.State == refused)
 	})
@@ -183,7 +170,7 @@ func (c KubeUsed) apply(b *books) (Result, error) {
 	namespace := "dev"
 	if c.Prod {
 		namespace = "prod"
-		b.usedAccess(w, resourceCluster, levelAdmin, c.Allowed)
+		b.usedAccess(w, spec.KubeSandbox, levelAdmin, c.Allowed)
 	}
 	if c.Allowed {
 		b.cluster().Changer = w.Id

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"holdco/api"
+	"holdco/office/spec"
 )
 
 // maxClusterSteps bounds what a site that keeps failing adds to the story.
@@ -31,7 +32,7 @@ func KubeOrdersOf(s State, now time.Time) KubeOrders {
 	orders := KubeOrders{Levels: map[string]string{}, Wipes: c.GetWipes(), Flushes: c.GetFlushes(), Release: c.GetRelease(), Manifests: c.GetManifests()}
 	for _, w := range b.workers() {
 		for _, level := range levels {
-			if b.holds(w, resourceCluster, level) {
+			if b.holds(w, spec.KubeSandbox, level) {
 				orders.Levels[w.Id] = level
 			}
 		}
@@ -90,17 +91,18 @@ func (c KubeSnapshot) apply(b *books) (Result, error) {
 	return Result{}, nil
 }
 
-// releasedToCluster takes a release whose Site is the zip of deploy/. Without a pipeline, a tag changes nothing.
-func (b *books) releasedToCluster(c Released) {
-	if !byPipeline(b.spec) {
+// release orders the host to apply the tag's deploy/ folder. In a firm with no release pipeline, a tag changes nothing.
+func (kubernetes) release(b *books, c Released) {
+	if !spec.ReleasesByPipeline(b.spec) {
 		return
 	}
-	release, row := c.Tag+"@"+c.Commit, b.ownCluster() // git may come up first
-	if b.site().Latest = release; c.Site == nil {
+	row := b.ownCluster() // The git sandbox may report a tag before the Kubernetes sandbox is up.
+	b.site().Latest = c.id()
+	if c.Site == nil {
 		b.deployFailed(c.Tag, c.Problem)
 		return
 	}
-	row.Release, row.Manifests, row.Changer = release, c.Site, b.firm.Pusher
+	row.Release, row.Manifests, row.Changer = c.id(), c.Site, b.firm.Pusher
 }
 
 func (b *books) deployFailed(tag, problem string) {
@@ -116,20 +118,12 @@ func (b *books) doubtSite() {
 	}
 }
 
-// wipeCluster has the cluster's host remove prod's workloads.
-func (b *books) wipeCluster() {
+// wipe orders the host to remove the workloads in the prod namespace.
+func (kubernetes) wipe(b *books) {
 	if row := b.cluster(); row != nil {
 		row.Wipes++
 		b.doubtSite()
 	}
-}
-
-// wiping holds turns back until an incident has happened, or it could remove what a worker has just restored.
-func (b *books) wiping() bool { return b.cluster().GetWiped() < b.cluster().GetWipes() }
-
-// clusterBusy reports whether the cluster's host has orders to carry out.
-func (b *books) clusterBusy() bool {
-	return b.wiping() || b.cluster().GetApplied() != b.cluster().GetRelease()
 }
 
 // KubeSiteChecked reports whether the front page of what prod exposes answered over HTTP.
@@ -160,15 +154,4 @@ func (b *books) tellOfCluster(kind, format string, a ...any) {
 		row.Told++
 		b.step(kind, officeID, format, a...)
 	}
-}
-
-// clusterLacks words what the goal lacks of a cluster.
-func (b *books) clusterLacks() []string {
-	switch {
-	case b.firm.Site.GetState() == siteUnchecked || b.clusterBusy():
-		return []string{"prod is still being checked"}
-	case b.firm.Site.GetState() != siteUp:
-		return []string{"no Service named site in prod answers with a front page"}
-	}
-	return nil
 }

@@ -1,0 +1,74 @@
+package office
+
+import (
+	"strings"
+
+	"holdco/api"
+)
+
+// Ref is a git ref that a push changed. Old or New is empty or all zeros where it didn't exist.
+type Ref struct {
+	Name, Old, New string
+	// History is the newest commits of main or of a tag.
+	History []string
+}
+
+// Pushed reports a push that git has accepted, with a bundle of the whole repository after it.
+type Pushed struct {
+	Worker string
+	Refs   []Ref
+	Bundle *api.Blob
+	// Fresh is the commits that no ref reached before.
+	Fresh []string
+}
+
+func (c Pushed) apply(b *books) (Result, error) {
+	if b.ended() {
+		return Result{}, b.endedRefusal()
+	}
+	w := b.worker(c.Worker)
+	if w == nil {
+		return Result{}, unknownWorker(c.Worker)
+	}
+	b.firm.Bundle, b.firm.Pusher = c.Bundle, w.Id
+	if len(c.Refs) == 0 {
+		return Result{}, nil
+	}
+	var refs []string
+	for _, ref := range c.Refs {
+		name := strings.Replace(strings.TrimPrefix(ref.Name, "refs/heads/"), "refs/tags/", "tag ", 1)
+		if strings.Trim(ref.New, "0") == "" {
+			refs = append(refs, "the deletion of "+name)
+		} else {
+			refs = append(refs, name+" ("+short(ref.New)+")")
+		}
+	}
+	b.progress()
+	w.CutOff = ""
+	b.notePush(w, c, b.step("push", w.Id, "%s pushes %s", w.Name, strings.Join(refs, ", ")))
+	return Result{}, nil
+}
+
+func short(commit string) string { return commit[:min(len(commit), 7)] }
+
+// PushRefused reports a push that git turned away. The worker has seen why in git's output.
+type PushRefused struct {
+	Worker, Reason string
+	// Admin is whether it was to main or a tag.
+	Admin bool
+}
+
+func (c PushRefused) apply(b *books) (Result, error) {
+	// Such pushes count as calls, so that a loop of them can't fill the store with steps.
+	if w := b.worker(c.Worker); w != nil && !b.ended() && w.Calls < maxCallsPerTurn {
+		w.Calls++
+		b.step("refusal", w.Id, "%s's push is refused: %s", w.Name, c.Reason)
+	}
+	if w := b.worker(c.Worker); w != nil && c.Admin && !b.holds(w, resourceGit, levelAdmin) {
+		b.milestone(w, milestoneTried, b.lastStep())
+	}
+	return Result{}, nil
+}
+
+// Bundle returns the firm's repository as of its last push, or nil.
+func Bundle(s State) *api.Blob { return read(s).firm.GetBundle() }
