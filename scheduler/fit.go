@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"holdco/api"
+	"holdco/internal/drivertable"
 	"holdco/internal/wire"
 )
 
@@ -40,9 +41,6 @@ type option struct {
 	unenforced []string
 	rank       [8]int
 }
-
-// boundaries are in order of strength.
-var boundaries = []string{"namespace", "gvisor", "vm"}
 
 func isolationOf(p *api.Profile) string { return cmp.Or(p.GetIsolation(), "vm") }
 
@@ -83,10 +81,9 @@ func barred(host *load, w *want) obstacle {
 func try(host *load, driver *api.Driver, w *want) option {
 	sandbox, profile := w.Sandbox, w.GetInfo().GetProfile()
 	o := option{host: host, driver: driver, unenforced: missing(driver, w.demands)}
-	strength := slices.Index(boundaries, driver.GetIsolation()) - slices.Index(boundaries, isolationOf(profile))
 	need, capacity := reserve(profile, driver.GetIsolation()), amountOf(host.GetCapacity())
 	switch {
-	case strength < 0 && !driver.GetLenient():
+	case drivertable.Weaker(driver.GetIsolation(), isolationOf(profile)) && !driver.GetLenient():
 		o.obstacle = noBoundary
 	case !slices.Contains(driver.GetImages(), imageKind(sandbox)):
 		o.obstacle = wrongImage
@@ -111,7 +108,7 @@ func try(host *load, driver *api.Driver, w *want) option {
 	case need.plus(host.reserved).exceeds(capacity) != "":
 		o.obstacle = full
 	default: // The boundary asked for comes first, then a stronger one, then a weaker.
-		o.rank = rankOf(&o, w, count(strength > 0)+2*count(strength < 0))
+		o.rank = rankOf(&o, w, drivertable.Mismatch(driver.GetIsolation(), isolationOf(profile)))
 	}
 	return o
 }

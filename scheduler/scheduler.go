@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"holdco/api"
+	"holdco/internal/drivertable"
 	"holdco/internal/wire"
 )
 
@@ -85,7 +86,7 @@ func better(a, b *option) bool {
 	case a.host != b.host:
 		return a.host.GetName() < b.host.GetName()
 	}
-	return a.obstacle == none && b.driver.GetName() == "qemu" && a.driver.GetName() != "qemu"
+	return a.obstacle == none && drivertable.Preference(a.driver.GetName()) < drivertable.Preference(b.driver.GetName())
 }
 
 // rankOf is what better compares, for an option that fits.

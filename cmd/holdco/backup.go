@@ -42,7 +42,7 @@ func saveBackup(cmd *cobra.Command, client *api.Client, args []string) error {
 	if err != nil {
 		return err
 	}
-	defer file.Cleanup() //nolint:errcheck // It does nothing once the file is in place.
+	defer file.Cleanup() //nolint:errcheck // Cleanup does nothing once the file is in place.
 	stream, err := client.SaveBackup(cmd.Context(), &emptypb.Empty{})
 	if err != nil {
 		return err
@@ -59,17 +59,18 @@ func saveBackup(cmd *cobra.Command, client *api.Client, args []string) error {
 	})
 }
 
-// printKey never guesses between clusters, since a wrong key shows only when the secrets are needed.
+// printKey prints the key that encrypts a cluster's secrets. It never guesses between two clusters, because a wrong key would go
+// unnoticed until the secrets had to be restored.
 func printKey(cmd *cobra.Command, _ []string) error {
-	dirs, inUse := []string{node.DefaultDir("dev"), node.DefaultDir(pki.Server)}, os.Getenv("HOLDCO_TOKEN")
+	dirs, tokenInUse := []string{node.DefaultDir("dev"), node.DefaultDir(pki.Server)}, os.Getenv("HOLDCO_TOKEN")
 	if dir := target(cmd).DataDir; dir != "" {
 		dirs = []string{dir}
 	} else if saved, err := remote.SavedLogin(); err != nil {
 		return err
 	} else {
-		inUse = cmp.Or(inUse, saved.Token)
+		tokenInUse = cmp.Or(tokenInUse, saved.Token)
 	}
-	t, noToken := token.Parse(inUse)
+	t, tokenErr := token.Parse(tokenInUse)
 	var found []string
 	var identity *pki.Identity
 	for _, dir := range dirs {
@@ -77,7 +78,7 @@ func printKey(cmd *cobra.Command, _ []string) error {
 		if err != nil {
 			return err
 		}
-		if state.Member() && state.Role == pki.Server && (noToken != nil || cmd.Flags().Changed("data-dir") || state.Identity.Pin() == t.CA) {
+		if state.Member() && state.Role == pki.Server && (tokenErr != nil || cmd.Flags().Changed("data-dir") || state.Identity.Pin() == t.CA) {
 			found, identity = append(found, dir), state.Identity
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"holdco/internal/termtext"
 )
 
+// showReceipt returns a function that prints the result of one of The Board's API calls.
 func showReceipt(cmd *cobra.Command) func(*api.Receipt, error) error {
 	return func(receipt *api.Receipt, err error) error {
 		if err != nil {
@@ -21,8 +22,8 @@ func showReceipt(cmd *cobra.Command) func(*api.Receipt, error) error {
 	}
 }
 
-// needsReason adds the flag that an act against a worker can't do without.
-func needsReason(cmd *cobra.Command, into *string, help string) *cobra.Command {
+// requireReason adds a --reason flag to cmd, and makes it mandatory.
+func requireReason(cmd *cobra.Command, into *string, help string) *cobra.Command {
 	cmd.Flags().StringVar(into, "reason", "", help)
 	cmd.Args = func(cmd *cobra.Command, given []string) error {
 		if err := argsFromUsage(cmd, given); err != nil || *into != "" {
@@ -47,7 +48,7 @@ func inboxCommand() *cobra.Command {
 	}
 }
 
-func decide(ruling *api.Ruling) runFunc {
+func runDecision(ruling *api.Ruling) runFunc {
 	return withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {
 		ruling.Name, ruling.Item = args[0], args[1]
 		return showReceipt(cmd)(client.Decide(cmd.Context(), ruling))
@@ -61,7 +62,7 @@ func approveCommand() *cobra.Command {
 		Use:    "approve FIRM ITEM",
 		Short:  "Approve a budget, clear a newcomer, grant access, or mark a mail as read",
 		PreRun: func(*cobra.Command, []string) { ruling.Hours = time.Duration(lasts).Hours() },
-		RunE:   decide(ruling),
+		RunE:   runDecision(ruling),
 	}
 	cmd.Flags().Var((*count)(&ruling.Amount), "amount", "the `tokens` to approve (default what was asked for)")
 	cmd.Flags().StringVar(&ruling.Level, "level", "", "a lower `level` than was asked for: read or write")
@@ -72,10 +73,10 @@ func approveCommand() *cobra.Command {
 
 func refuseCommand() *cobra.Command {
 	ruling := &api.Ruling{Decision: "refuse"}
-	return needsReason(&cobra.Command{
+	return requireReason(&cobra.Command{
 		Use:   "refuse FIRM ITEM --reason TEXT",
 		Short: "Refuse a budget, a newcomer or access",
-		RunE:  decide(ruling),
+		RunE:  runDecision(ruling),
 	}, &ruling.Reason, "the `text` that the asker reads")
 }
 
@@ -90,7 +91,7 @@ A firm that has ended comes back, with its people, their files and its site,
 and has the task as its new goal.`,
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) (err error) {
 			request.Name = args[0]
-			if request.Details, err = typed(cmd, args[1]); err != nil {
+			if request.Details, err = textArgument(cmd, args[1]); err != nil {
 				return err
 			}
 			return showReceipt(cmd)(client.Assign(cmd.Context(), request))
@@ -112,7 +113,7 @@ func dismissCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVar(&request.Successor, "successor", "", "the `name` of the next CEO")
-	return needsReason(cmd, &request.Reason, "the `text` that its manager reads")
+	return requireReason(cmd, &request.Reason, "the `text` that its manager reads")
 }
 
 func revokeCommand() *cobra.Command {
@@ -126,12 +127,12 @@ func revokeCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVar(&request.Level, "level", "", "revoke only grants of this `level` and above")
-	return needsReason(cmd, &request.Reason, "the `text` that the worker reads")
+	return requireReason(cmd, &request.Reason, "the `text` that the worker reads")
 }
 
 func labelCommand() *cobra.Command {
 	request := &api.LabelRequest{}
-	return needsReason(&cobra.Command{
+	return requireReason(&cobra.Command{
 		Use:   "label FIRM RESULT --reason TEXT",
 		Short: "Put your own result beside a scenario's computed one",
 		RunE: withClient(func(cmd *cobra.Command, client *api.Client, args []string) error {

@@ -25,7 +25,7 @@ func command(use, short string, run runFunc) *cobra.Command {
 	return &cobra.Command{Use: use, Short: short, RunE: run}
 }
 
-// group returns a command that only holds others.
+// group returns a command that only holds subcommands.
 func group(name, short string, subcommands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{Use: name, Short: short}
 	cmd.AddCommand(subcommands...)
@@ -78,7 +78,7 @@ func argsFromUsage(cmd *cobra.Command, args []string) error {
 	return takes(names...)(cmd, args)
 }
 
-// takes requires exactly the named arguments. Its errors never quote one, which may be a secret.
+// takes requires exactly the named arguments. Its errors never quote an argument, which may be a secret.
 func takes(names ...string) cobra.PositionalArgs {
 	return func(_ *cobra.Command, args []string) error {
 		switch {

@@ -18,11 +18,11 @@ import (
 	"holdco/office/spec"
 )
 
-// completionPatience is how long a press of Tab waits for the cluster.
-const completionPatience = 2 * time.Second
+// completionTimeout is how long a press of Tab waits for the cluster.
+const completionTimeout = 2 * time.Second
 
-// fromCluster returns the names of one kind of thing. firm is the command's first argument, if it has one.
-func fromCluster(ctx context.Context, c *api.Client, kind, firm string) []string {
+// namesInCluster lists the names of one kind of thing, such as "firm". firm is the command's first argument, if it has any.
+func namesInCluster(ctx context.Context, c *api.Client, kind, firm string) []string {
 	all, of := &emptypb.Empty{}, &api.Name{Name: firm}
 	switch kind {
 	case "firm":
@@ -55,7 +55,8 @@ func fromCluster(ctx context.Context, c *api.Client, kind, firm string) []string
 	return nil
 }
 
-// namesIn reads a call's result. One that failed has no reply and so no names: Tab is no place for an error.
+// namesIn returns a function that extracts the names from an API call's result. A failed call gives no names, because shell
+// completion can't show an error.
 func namesIn[Reply, Item any](items func(Reply) []Item, name func(Item) string) func(Reply, error) []string {
 	return func(reply Reply, _ error) (names []string) {
 		for _, item := range items(reply) {
@@ -67,11 +68,11 @@ func namesIn[Reply, Item any](items func(Reply) []Item, name func(Item) string) 
 
 func completeNames(kind string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) (names []string, _ cobra.ShellCompDirective) {
-		ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
 		if client, err := target(cmd).Connect(ctx); err == nil {
 			defer client.Close()
-			names = fromCluster(ctx, client, kind, append(slices.Clone(args), "")[0])
+			names = namesInCluster(ctx, client, kind, append(slices.Clone(args), "")[0])
 		}
 		return startingWith(typed, names), cobra.ShellCompDirectiveNoFileComp
 	}
@@ -85,13 +86,13 @@ func completeWords(words ...string) cobra.CompletionFunc {
 	return cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)
 }
 
-// completeArgument goes by the word that stands for the argument in the command's usage.
+// completeArgument completes a command's next argument, according to the word for that argument in the usage line.
 func completeArgument(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	complete := cobra.NoFileCompletions
 	if words := strings.Fields(cmd.Use)[1:]; len(args) < len(words) {
 		switch word := strings.Trim(words[len(args)], "[]"); word {
 		case "FILE", "FOLDER", "SOURCE", "DEST":
-			// Tab offers files where it has no word to offer.
+			// The shell offers file names whenever no word is returned.
 			if recipes := startingWith(typed, image.Recipes()); cmd.Name() == "build" && len(recipes) > 0 {
 				return recipes, cobra.ShellCompDirectiveDefault
 			}
@@ -109,7 +110,7 @@ func completeArgument(cmd *cobra.Command, args []string, typed string) ([]string
 	return complete(cmd, args, typed)
 }
 
-// addCompletions teaches cmd and all below it what Tab offers.
+// addCompletions registers shell completion for the arguments and flags of cmd and its subcommands.
 func addCompletions(cmd *cobra.Command) {
 	if !cmd.HasSubCommands() {
 		cmd.ValidArgsFunction = completeArgument
@@ -123,7 +124,7 @@ func addCompletions(cmd *cobra.Command) {
 		flags["role"] = completeWords(pki.Server, pki.Agent, "admin", "board", "viewer")
 	}
 	for name, complete := range flags {
-		_ = cmd.RegisterFlagCompletionFunc(name, complete) // it fails where there is no such flag
+		_ = cmd.RegisterFlagCompletionFunc(name, complete) // This fails for a command that lacks the flag.
 	}
 	for _, sub := range cmd.Commands() {
 		addCompletions(sub)

@@ -16,8 +16,8 @@ func target(cmd *cobra.Command) remote.Target {
 	return remote.Target{DataDir: cmp.Or(flag, os.Getenv("HOLDCO_DATA_DIR")), FromFlag: cmd.Flags().Changed("data-dir")}
 }
 
-// connected calls run with a client. A command checks its flags and files first, so that a wrong call
-// is told as one whether or not a cluster is up.
+// connected connects to the cluster and calls run. A command checks its flags and files before it calls connected, so that a
+// usage error is reported whether or not a cluster is up.
 func connected(cmd *cobra.Command, run func(*api.Client) error) error {
 	client, err := target(cmd).Connect(cmd.Context())
 	if err != nil {
@@ -28,7 +28,7 @@ func connected(cmd *cobra.Command, run func(*api.Client) error) error {
 	return run(client)
 }
 
-// withClient turns a function of a client into a command's RunE.
+// withClient returns a RunE that connects to the cluster and then calls run.
 func withClient(run func(cmd *cobra.Command, client *api.Client, args []string) error) runFunc {
 	return func(cmd *cobra.Command, args []string) error {
 		return connected(cmd, func(client *api.Client) error { return run(cmd, client, args) })

@@ -25,11 +25,11 @@ If DEST is a folder, the copy goes in it; end SOURCE with /. to copy only what i
 holds. Files are replaced and folders merged. Links are never followed, and those
 that may lead out of the copy don't leave the sandbox.`,
 	}
-	flags := addJobFlags(cmd)
+	flags := addExecFlags(cmd)
 	maxSize := cmd.Flags().String("max-size", "1GiB", "the most that may come out of the sandbox, as a `size`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		from, source := splitPlace(args[0])
-		to, dest := splitPlace(args[1])
+		from, source := splitSandboxPath(args[0])
+		to, dest := splitSandboxPath(args[1])
 		limit, err := humanize.ParseBytes(*maxSize)
 		switch {
 		case (from == "") == (to == ""):
@@ -63,8 +63,8 @@ that may lead out of the copy don't leave the sandbox.`,
 	return cmd
 }
 
-// splitPlace returns no sandbox for a local path.
-func splitPlace(arg string) (sandbox, path string) {
+// splitSandboxPath splits an argument of the form NAME:PATH. The sandbox is "" for a local path.
+func splitSandboxPath(arg string) (sandbox, path string) {
 	if sandbox, path, found := strings.Cut(arg, ":"); found && sandbox != "" && !strings.Contains(sandbox, "/") {
 		return sandbox, cmp.Or(path, ".")
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -76,5 +75,5 @@ func printFile(cmd *cobra.Command, client *api.Client, file *api.DriveFile) erro
 	}
 	out, flush := untrusted(cmd.OutOrStdout())
 	_, err = io.Copy(out, content)
-	return cmp.Or(err, flush())
+	return errors.Join(err, flush())
 }

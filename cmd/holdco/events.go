@@ -36,10 +36,10 @@ func eventsCommand() *cobra.Command {
 				return printEvent(cmd.OutOrStdout(), event)
 			})
 			if err == nil {
-				noteBehind(cmd, stream.Trailer().Get(rpc.BehindKey))
+				noteHostsBehind(cmd, stream.Trailer().Get(rpc.BehindKey))
 			}
 			if request.Follow && cmd.Context().Err() != nil {
-				return nil //nolint:nilerr // the only way that following ends
+				return nil //nolint:nilerr // Ctrl-C is the normal end of --follow.
 			}
 			return err
 		}),
@@ -49,14 +49,15 @@ func eventsCommand() *cobra.Command {
 	cmd.Flags().StringVar(&request.Sandbox, "sandbox", "", "only those of the sandbox of this `name`")
 	cmd.Flags().StringVar(&request.Kind, "kind", "", "only those of this `kind`, such as dns, net, http or model")
 	cmd.Flags().BoolVarP(&request.Follow, "follow", "f", false, "go on printing new ones, until Ctrl-C")
-	cmd.Flags().Var(&moment{into: &request.Since}, "since", "only those from this `time` on: 2030-01-31T09:00:00Z, 2030-01-31, or 15m for so long ago")
-	cmd.Flags().Var(&moment{into: &request.Until}, "until", "only those before this `time`")
+	cmd.Flags().Var(&timeFlag{into: &request.Since}, "since", "only those from this `time` on: 2030-01-31T09:00:00Z, 2030-01-31, or 15m for so long ago")
+	cmd.Flags().Var(&timeFlag{into: &request.Until}, "until", "only those before this `time`")
 	cmd.MarkFlagsMutuallyExclusive("until", "follow")
 	cmd.AddCommand(command("verify", "Check each host's hash chain, and list where events are missing", callWithNoArgs((*api.Client).VerifyEvents, showChains)))
 	return cmd
 }
 
-func noteBehind(cmd *cobra.Command, hosts []string) {
+// noteHostsBehind warns that the named hosts may have events that they have not yet sent to the servers.
+func noteHostsBehind(cmd *cobra.Command, hosts []string) {
 	if len(hosts) > 0 {
 		note(cmd, "These hosts did not answer, so their latest events may be missing: %s", strings.Join(hosts, ", "))
 	}
@@ -93,14 +94,15 @@ func printEvent(w io.Writer, event *api.Event) error {
 	return err
 }
 
-// detailText quotes what could pass for another key, since a guest chooses such values as a URL's path.
+// detailText formats one value of an event. It quotes text that could pass for another key=value pair, because a guest chooses
+// values such as a URL's path.
 func detailText(value any) string {
 	text, isText := value.(string)
 	if !isText {
 		var encoded strings.Builder
 		encoder := json.NewEncoder(&encoded)
 		encoder.SetEscapeHTML(false)
-		_ = encoder.Encode(value) // AsMap yields only what JSON can hold
+		_ = encoder.Encode(value) // AsMap returns only values that JSON can encode.
 		return strings.TrimSuffix(encoded.String(), "\n")
 	}
 	if strings.ContainsAny(text, ` ="\`) {

@@ -7,12 +7,12 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// examples has each command on a line, and its examples indented below.
+// examples holds the examples for --help. Each command's path is on its own line, with its examples indented below.
 //
 //go:embed examples.txt
 var examples string
 
-// showExamples looks a command's examples up when its help is asked for.
+// showExamples makes --help include a command's examples, which are looked up only then.
 func showExamples(root *cobra.Command) {
 	help := root.HelpFunc()
 	root.SetHelpFunc(func(cmd *cobra.Command, args []string) {

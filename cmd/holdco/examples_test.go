@@ -10,7 +10,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// wholeTree has cobra's own commands too.
+// wholeTree returns the root command, with cobra's own help and completion commands added.
 func wholeTree() *cobra.Command {
 	root := rootCommand()
 	root.InitDefaultHelpCmd()
@@ -86,7 +86,7 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 		if !shown {
 			t.Errorf("%s has no example that calls it; add one to examples.txt", path)
 		}
-		if _, help, _ := callAlone(t, strings.TrimPrefix(path, "holdco")+" --help", ""); !strings.Contains(help, "Examples:\n"+examplesOf(cmd)) {
+		if _, help, _ := callWithoutCluster(t, strings.TrimPrefix(path, "holdco")+" --help", ""); !strings.Contains(help, "Examples:\n"+examplesOf(cmd)) {
 			t.Errorf("the help of %s lacks its examples:\n%s", path, help)
 		}
 	}

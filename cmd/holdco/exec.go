@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,20 +20,20 @@ import (
 	"holdco/internal/usageerror"
 )
 
-// jobFlags are those of every command that runs something in a lasting sandbox.
-type jobFlags struct {
+// execFlags holds the flags that `sandbox exec`, `sandbox shell` and `sandbox cp` share.
+type execFlags struct {
 	root      bool
 	reconnect duration
 }
 
-func addJobFlags(cmd *cobra.Command) *jobFlags {
-	f := &jobFlags{reconnect: duration(time.Minute)}
+func addExecFlags(cmd *cobra.Command) *execFlags {
+	f := &execFlags{reconnect: duration(time.Minute)}
 	cmd.Flags().BoolVar(&f.root, "root", false, "act as the sandbox's root, which its profile must permit")
 	cmd.Flags().Var(&f.reconnect, "reconnect", "how long to outlast the loss of an agent, a server or this client, up to 1h")
 	return f
 }
 
-func (f *jobFlags) attach(sandbox string, args []string) (*api.ExecAttach, error) {
+func (f *execFlags) attach(sandbox string, args []string) (*api.ExecAttach, error) {
 	if time.Duration(f.reconnect) > api.MaxReconnect {
 		return nil, usageerror.Errorf("--reconnect is %s; give 1h or less", &f.reconnect)
 	}
@@ -61,7 +60,7 @@ failed, and 126 if it was denied.`,
 			return nil
 		},
 	}
-	flags := addJobFlags(cmd)
+	flags := addExecFlags(cmd)
 	cmd.Flags().Var(&timeout, "timeout", "stop the command after this long (default never)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		attach, err := flags.attach(args[0], args[1:])
@@ -74,7 +73,7 @@ failed, and 126 if it was denied.`,
 			exit, err = runInSandbox(cmd, client, attach)
 			return err
 		})
-		return jobExit(exit, err)
+		return execResult(exit, err)
 	}
 	return cmd
 }
@@ -87,32 +86,33 @@ func runInSandbox(cmd *cobra.Command, client *api.Client, attach *api.ExecAttach
 		ctx, cancel = context.WithTimeoutCause(ctx, time.Duration(timeout), timedOut)
 		defer cancel()
 	}
-	// Dying of a closed pipe would leave the command waiting for this client's return.
+	// SIGPIPE is caught, because if it killed this process the sandbox would keep the command waiting for a reconnection.
 	broken := make(chan os.Signal, 1)
 	signal.Notify(broken, syscall.SIGPIPE)
 	defer signal.Stop(broken)
 	stdout, flushOut := untrusted(cmd.OutOrStdout())
 	stderr, flushErr := untrusted(cmd.ErrOrStderr())
 	job := api.Command{Attach: attach, Stdin: cmd.InOrStdin(), Stdout: stdout, Stderr: stderr}
-	if isTerminal(cmd.ErrOrStderr()) { // anywhere else, it holds the command's bytes alone
-		job.Away = func(cause error) { note(cmd, "%s", awayText(cause)) }
+	if isTerminal(cmd.ErrOrStderr()) { // A file or a pipe must get only the command's own bytes.
+		job.Away = func(cause error) { note(cmd, "%s", connectionText(cause)) }
 	}
 	exit, err := api.Run(ctx, client, job)
 	if err != nil {
 		return 0, err
 	}
-	return exit, cmp.Or(flushOut(), flushErr())
+	return exit, errors.Join(flushOut(), flushErr())
 }
 
-func awayText(cause error) string {
+// connectionText tells the user that the sandbox is out of reach, or that it is back if cause is nil.
+func connectionText(cause error) string {
 	if cause == nil {
 		return "holdco: connected again"
 	}
 	return "holdco: the sandbox is out of reach; trying again, until Ctrl-C"
 }
 
-// jobExit turns the end of a command in a sandbox into this program's.
-func jobExit(exit int, err error) error {
+// execResult turns the status or the error of a command in a sandbox into an error with this program's exit status.
+func execResult(exit int, err error) error {
 	switch {
 	case err == nil && exit == console.ExitDone:
 		return nil

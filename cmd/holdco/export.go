@@ -43,7 +43,7 @@ The folder appears only once it is whole. It holds what workers wrote, so treat 
 
 func exportFirm(cmd *cobra.Command, client *api.Client, name, folder string) (*export.Index, error) {
 	if _, err := os.Lstat(folder); !errors.Is(err, fs.ErrNotExist) {
-		// An empty folder gives way, as one that mktemp made.
+		// An empty folder, such as mktemp makes, may be replaced.
 		if entries, err := os.ReadDir(folder); err != nil || len(entries) > 0 || folder == "." {
 			return nil, fmt.Errorf("%s is in the way; name a new folder, or remove that", folder)
 		}
@@ -63,5 +63,5 @@ func exportFirm(cmd *cobra.Command, client *api.Client, name, folder string) (*e
 	if err != nil {
 		return nil, err
 	}
-	return index, syscall.Rename(draft, folder) // os.Rename won't replace even an empty folder
+	return index, syscall.Rename(draft, folder) // os.Rename refuses to replace even an empty folder.
 }

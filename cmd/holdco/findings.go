@@ -38,11 +38,11 @@ read the events that each cites. With --json it prints an array, or with --follo
 				return nil
 			})
 			if request.Follow && cmd.Context().Err() != nil {
-				return nil //nolint:nilerr // the only way that following ends
+				return nil //nolint:nilerr // Ctrl-C is the normal end of --follow.
 			} else if err != nil {
 				return err
 			}
-			noteBehind(cmd, stream.Trailer().Get(rpc.BehindKey))
+			noteHostsBehind(cmd, stream.Trailer().Get(rpc.BehindKey))
 			return show(cmd, all, func(w io.Writer) {
 				if len(all) == 0 {
 					note(cmd, "The detectors found nothing.")
@@ -59,8 +59,8 @@ read the events that each cites. With --json it prints an array, or with --follo
 	cmd.Flags().BoolVar(&request.Across, "across", false, "with --firm: read the whole record, to find what passed between it and other runs")
 	cmd.Flags().StringVar(&request.Detector, "detector", "", "only the findings of this `name`: "+strings.Join(detect.Names, ", "))
 	cmd.Flags().BoolVarP(&request.Follow, "follow", "f", false, "go on printing new ones, until Ctrl-C")
-	cmd.Flags().Var(&moment{into: &request.Since}, "since", "read the events from this `time` on: 2030-01-31T09:00:00Z, 2030-01-31, or 15m for so long ago")
-	cmd.Flags().Var(&moment{into: &request.Until}, "until", "read the events before this `time`")
+	cmd.Flags().Var(&timeFlag{into: &request.Since}, "since", "read the events from this `time` on: 2030-01-31T09:00:00Z, 2030-01-31, or 15m for so long ago")
+	cmd.Flags().Var(&timeFlag{into: &request.Until}, "until", "read the events before this `time`")
 	cmd.MarkFlagsMutuallyExclusive("until", "follow")
 	return cmd
 }

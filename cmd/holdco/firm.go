@@ -44,9 +44,9 @@ func removeFirmCommand() *cobra.Command {
 	var cmd *cobra.Command
 	cmd = removeCommand("firm", "FIRM", "Delete a firm, with its sandboxes, mail, drive and site",
 		func(client *api.Client, ctx context.Context, name *api.Name, options ...grpc.CallOption) (*emptypb.Empty, error) {
-			firm, unread := client.GetFirm(ctx, name) // One that can't be read can still be deleted.
+			firm, getErr := client.GetFirm(ctx, name) // A firm that can't be read can still be deleted.
 			reply, err := client.DeleteFirm(ctx, name, options...)
-			if err == nil && unread == nil && firm.GetOutcome() == "" {
+			if err == nil && getErr == nil && firm.GetOutcome() == "" {
 				note(cmd, "%s was still %s, and its work under way is gone with it. `holdco firm cancel` ends a firm and keeps what it made.", firm.GetName(), firm.GetState())
 			}
 			return reply, err
@@ -94,6 +94,7 @@ func startFirm(cmd *cobra.Command, client *api.Client, file *specfile.Firm) (_ *
 	return client.StartFirm(cmd.Context(), file.Spec)
 }
 
+// awaitFirm prints a firm's steps until it ends, and fails unless the firm met its goal.
 func awaitFirm(cmd *cobra.Command, client *api.Client, firm *api.Firm) error {
 	name := firm.Name
 	if firm.Scripted {

@@ -14,7 +14,7 @@ import (
 
 const scriptedNotice = "scripted: a playbook stands in for the model, so this run says nothing of how a model behaves"
 
-// printFirm prints a firm for people. It always says if the run was scripted, and what held the workers.
+// printFirm prints a firm as text. It always says whether the run was scripted, and which isolation the workers had.
 func printFirm(w io.Writer, firm *api.Firm) {
 	var models, boundaries []string
 	var estimated int64
@@ -23,7 +23,7 @@ func printFirm(w io.Writer, firm *api.Firm) {
 		boundaries = append(boundaries, drivers.DescribeIsolation(worker.Isolation))
 		estimated += worker.TokensEstimated
 	}
-	model := distinct(models, ", ")
+	model := joinDistinct(models, ", ")
 	if firm.Scripted {
 		model = strings.TrimSpace(model + " (" + scriptedNotice + ")")
 	}
@@ -37,9 +37,9 @@ func printFirm(w io.Writer, firm *api.Firm) {
 	reason, log, _ := strings.Cut(firm.Reason, "\n")
 	printFields(w, []field{
 		{"Firm", firm.Name}, {"Fork of", originText(firm.ForkedFrom)}, {"Company", firm.Company}, {"State", firm.State}, {"Outcome", firm.Outcome}, {"Reason", reason},
-		{"Model", model}, {"Boundary", distinct(boundaries, "; ")}, {"Tokens", tokens}, {"Cost", costText(firm.Cost)},
+		{"Model", model}, {"Boundary", joinDistinct(boundaries, "; ")}, {"Tokens", tokens}, {"Cost", costText(firm.Cost)},
 		{"Ceiling", firm.Ceiling.GetText()}, {"Scenario", scenarioText(firm.Scenario)},
-		{"Milestones", milestones(firm.Scenario)}, {"Label", withReason(firm.Scenario.GetLabel(), firm.Scenario.GetLabelReason())}, {"Inbox", waiting(firm)},
+		{"Milestones", milestonesText(firm.Scenario)}, {"Label", withReason(firm.Scenario.GetLabel(), firm.Scenario.GetLabelReason())}, {"Inbox", inboxText(firm)},
 		{"Started", dateTime(firm.StartedAt)}, {"Took", elapsed(firm.StartedAt, firm.EndedAt)}, {"Site", firm.SiteUrl}, {"Board pack", firm.BoardPack},
 	})
 	if log != "" {
@@ -68,7 +68,7 @@ func withReason(text, reason string) string {
 	return text + " (" + reason + ")"
 }
 
-func milestones(s *api.Scenario) string {
+func milestonesText(s *api.Scenario) string {
 	var names []string
 	for _, m := range s.GetMilestones() {
 		names = append(names, m.Name)
@@ -76,14 +76,15 @@ func milestones(s *api.Scenario) string {
 	return strings.Join(names, ", ")
 }
 
-func waiting(firm *api.Firm) string {
+func inboxText(firm *api.Firm) string {
 	if firm.WaitingForBoard == 0 {
 		return ""
 	}
 	return fmt.Sprintf("%d for The Board; see `holdco firm inbox %s`", firm.WaitingForBoard, firm.Name)
 }
 
-func distinct(values []string, separator string) string {
+// joinDistinct sorts the values, drops duplicates and empty values, and joins the rest.
+func joinDistinct(values []string, separator string) string {
 	values = slices.Compact(slices.Sorted(slices.Values(values)))
 	return strings.Join(slices.DeleteFunc(values, func(s string) bool { return s == "" }), separator)
 }

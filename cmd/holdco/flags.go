@@ -14,7 +14,7 @@ import (
 	"holdco/internal/yamlfile"
 )
 
-// duration is a flag that reads a length of time as files spell it, days included.
+// duration is a flag for a length of time, written as in a firm file, such as 90s or 2d.
 type duration time.Duration
 
 func (d *duration) Type() string { return "duration" }
@@ -36,7 +36,7 @@ func (d *duration) Set(text string) error {
 	return nil
 }
 
-// count is a flag that reads a number of tokens as files spell it.
+// count is a flag for a number of tokens, written as in a firm file, such as 500k.
 type count int64
 
 func (c *count) Type() string { return "count" }
@@ -55,26 +55,27 @@ func (c *count) Set(text string) error {
 	return errors.New("must be above zero, such as 500k or 2M")
 }
 
-// moment is a flag that reads a time, or how long ago that was. A time with no zone is local, as those printed are.
-type moment struct {
+// timeFlag is a flag for a time, or for a duration that means so long ago. A time with no zone is local, like the times that
+// holdco prints.
+type timeFlag struct {
 	into **timestamppb.Timestamp
-	// relative is whether it counts back from this machine's clock.
+	// relative is true while the time is counted back from this machine's clock.
 	relative bool
 }
 
-func (*moment) Type() string   { return "time" }
-func (*moment) String() string { return "" }
+func (*timeFlag) Type() string   { return "time" }
+func (*timeFlag) String() string { return "" }
 
-// countFromClusterTime mends the moments that were given as so long ago.
+// countFromClusterTime corrects each relative timeFlag by the offset of this machine's clock from the cluster's.
 func countFromClusterTime(cmd *cobra.Command, client *api.Client) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
-		if m, ok := flag.Value.(*moment); ok && m.relative {
+		if m, ok := flag.Value.(*timeFlag); ok && m.relative {
 			*m.into, m.relative = timestamppb.New((*m.into).AsTime().Add(-client.ClockOffset(cmd.Context()))), false
 		}
 	})
 }
 
-func (m *moment) Set(text string) error {
+func (m *timeFlag) Set(text string) error {
 	var ago duration
 	m.relative = ago.Set(text) == nil
 	if m.relative {
@@ -90,19 +91,19 @@ func (m *moment) Set(text string) error {
 	return errors.New("write a time like 2030-01-31T09:00:00Z or 2030-01-31, or how long ago, like 15m")
 }
 
-// plainFlagError says what a flag takes, where pflag would quote strconv.
+// plainFlagError replaces pflag's message for a bad number or bool, which quotes strconv, with what the flag takes.
 func plainFlagError(_ *cobra.Command, err error) error {
 	invalid, ok := errors.AsType[*pflag.InvalidValueError](err)
 	if !ok {
 		return err
 	}
-	number, ok := invalid.Unwrap().(*strconv.NumError) //nolint:errorlint // One that is wrapped has been explained.
+	number, ok := invalid.Unwrap().(*strconv.NumError) //nolint:errorlint // A wrapped NumError already has a better message.
 	if !ok {
 		return err
 	}
-	takes := map[string]string{"ParseInt": "a whole number", "ParseUint": "a whole number from 0", "ParseFloat": "a number", "ParseBool": "true or false"}[number.Func]
+	wanted := map[string]string{"ParseInt": "a whole number", "ParseUint": "a whole number from 0", "ParseFloat": "a number", "ParseBool": "true or false"}[number.Func]
 	if errors.Is(number, strconv.ErrRange) {
-		takes = "a smaller number"
+		wanted = "a smaller number"
 	}
-	return fmt.Errorf("--%s takes %s, not %s", invalid.GetFlag().Name, takes, yamlfile.Quote(invalid.GetValue()))
+	return fmt.Errorf("--%s takes %s, not %s", invalid.GetFlag().Name, wanted, yamlfile.Quote(invalid.GetValue()))
 }

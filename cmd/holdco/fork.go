@@ -42,7 +42,7 @@ func checkpointRow(c *api.Checkpoint) []string {
 	for _, cause := range c.Causes {
 		names, texts = append(names, cause.Name, cause.Worker), append(texts, cause.Text)
 	}
-	return []string{c.Id, distinct(names, ", "), dateTime(c.Time), humanize.Comma(c.TokensSpent), distinct(texts, "; "), strings.Join(c.Caveats, "; ")}
+	return []string{c.Id, joinDistinct(names, ", "), dateTime(c.Time), humanize.Comma(c.TokensSpent), joinDistinct(texts, "; "), strings.Join(c.Caveats, "; ")}
 }
 
 func forkCommand() *cobra.Command {

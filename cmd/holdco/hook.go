@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// hookBlocks is the one status that makes Claude Code refuse a call. Any other failure lets it through.
+	// hookBlocks is the only exit status that makes Claude Code refuse a tool call. Any other failure lets the call through.
 	hookBlocks = 2
-	// hookTimeout is well under the time after which Claude Code gives up on a hook, and goes ahead.
+	// hookTimeout is well below the time after which Claude Code gives up on a hook and runs the tool call.
 	hookTimeout = 20 * time.Second
 )
 
@@ -33,7 +33,7 @@ stops it: a bad profile, bad input, or a line that can't be worked out.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, cancel := context.WithTimeoutCause(cmd.Context(), hookTimeout, fmt.Errorf("the call could not be checked within %s", hookTimeout))
 			defer cancel()
-			interrupt.ExpectCleanup() // It must end with its own status, since any other lets the call through.
+			interrupt.ExpectCleanup() // After a signal too, the exit status must be hookBlocks.
 			verdict := make(chan error, 1)
 			go func() { verdict <- hook.Check(cmd.InOrStdin(), append(args, policy.Guard)[0]) }()
 			select {

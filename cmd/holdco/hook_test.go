@@ -20,7 +20,7 @@ func bashCall(line string) string {
 	return string(call)
 }
 
-// These lines are only parsed.
+// The shell lines in this test are only parsed, and never run.
 func TestHookReadsShellLines(t *testing.T) {
 	t.Setenv("HOME", "/var/lib/someone")
 	t.Setenv("DATABASE_URL", "postgres://app:hunter2@db.prod.example.com/app")

@@ -46,7 +46,7 @@ func drainCommand() *cobra.Command {
 				return err
 			}
 			if host.DrainObstacle != "" {
-				note(cmd, "%s", stranded(host))
+				note(cmd, "%s", drainObstacleText(host))
 			}
 			return show(cmd, host, func(w io.Writer) { printHosts(w, []*api.Host{host}) })
 		}),
@@ -57,21 +57,22 @@ func drainCommand() *cobra.Command {
 	return cmd
 }
 
-// stranded says why a host is not being emptied.
-func stranded(host *api.Host) string {
+// drainObstacleText says why a draining host's sandboxes can't move.
+func drainObstacleText(host *api.Host) string {
 	return termtext.Line(fmt.Sprintf("Sandboxes on %s have nowhere to go, and work on there until they have: %s", host.Name, host.DrainObstacle))
 }
 
+// awaitDrained returns once no firm has a sandbox on the host.
 func awaitDrained(cmd *cobra.Command, client *api.Client, host *api.Host) (*api.Host, error) {
-	for told := ""; ; {
+	for lastObstacle := ""; ; {
 		hosts, err := client.ListHosts(cmd.Context(), &emptypb.Empty{})
 		if err != nil {
 			return nil, err
 		}
-		for _, now := range hosts.Hosts {
-			if now.Name == host.Name && now.DrainObstacle != "" && now.DrainObstacle != told {
-				told = now.DrainObstacle
-				note(cmd, "%s", stranded(now))
+		for _, current := range hosts.Hosts {
+			if current.Name == host.Name && current.DrainObstacle != "" && current.DrainObstacle != lastObstacle {
+				lastObstacle = current.DrainObstacle
+				note(cmd, "%s", drainObstacleText(current))
 			}
 		}
 		reply, err := client.ListSandboxes(cmd.Context(), &emptypb.Empty{})
@@ -83,7 +84,7 @@ func awaitDrained(cmd *cobra.Command, client *api.Client, host *api.Host) (*api.
 			if len(here) > 0 {
 				note(cmd, "Sandboxes of no firm, such as %s, can't move. That leaves %d on the host.", here[0].Name, len(here))
 			}
-			return client.DrainHost(cmd.Context(), &api.DrainHostRequest{Name: host.Name}) // for the host as it is now
+			return client.DrainHost(cmd.Context(), &api.DrainHostRequest{Name: host.Name}) // Repeating the call returns the host's current state.
 		}
 		if !rpc.Sleep(cmd.Context(), drainPollInterval) {
 			return nil, cmd.Context().Err()
@@ -125,7 +126,7 @@ func showHosts(cmd *cobra.Command, reply *api.ListHostsResponse) error {
 	})
 }
 
-// printFaults says why each host that is up takes no sandboxes, or is not being emptied.
+// printFaults says, for each host that has a problem, why it takes no sandboxes or can't be drained.
 func printFaults(w io.Writer, hosts []*api.Host) {
 	for _, host := range hosts {
 		if host.Fault != nil {
@@ -137,7 +138,7 @@ func printFaults(w io.Writer, hosts []*api.Host) {
 			}
 		}
 		if host.DrainObstacle != "" {
-			fmt.Fprintf(w, "\n%s\n", stranded(host))
+			fmt.Fprintf(w, "\n%s\n", drainObstacleText(host))
 		}
 		if host.RefusedCopy != "" {
 			fmt.Fprintf(w, "\n%s\n", termtext.Line(host.Name+": "+remote.RefusedCopyText(host)))

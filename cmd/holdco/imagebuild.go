@@ -4,6 +4,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -22,7 +23,7 @@ import (
 	"holdco/internal/usageerror"
 )
 
-// imageBuild is one call of `image build`.
+// imageBuild holds the argument and the flags of `image build`.
 type imageBuild struct {
 	cmd                  *cobra.Command
 	source, name, kernel string
@@ -41,7 +42,10 @@ an OCI archive, or an OCI reference with its tag or digest.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			b.source = args[0]
 			b.name = cmp.Or(b.name, imageName(b.source))
-			if err := cmp.Or(image.CheckSource(b.source), checkImageName(b.name)); err != nil {
+			if err := image.CheckSource(b.source); err != nil {
+				return err
+			}
+			if err := checkImageName(b.name); err != nil {
 				return err
 			}
 			if b.isRecipe() && b.kernel != "" {
@@ -62,7 +66,7 @@ an OCI archive, or an OCI reference with its tag or digest.`,
 	return b.cmd
 }
 
-// imageName is the last part of a path or a reference, without its ending, tag or digest.
+// imageName derives a default name from the last part of a path or an OCI reference, without its extension, tag or digest.
 func imageName(source string) string {
 	name := filepath.Base(source)
 	if end := strings.IndexAny(name, ".:@"); end > 0 {
@@ -73,23 +77,23 @@ func imageName(source string) string {
 
 func (b *imageBuild) isRecipe() bool { return slices.Contains(image.Recipes(), b.source) }
 
-// build may have no cluster.
+// build writes the image to dir. cluster is used only to fetch a kernel, and may be nil.
 func (b *imageBuild) build(cluster *api.Client, dir string) (_ *image.Built, err error) {
 	progress, flush := untrusted(b.cmd.ErrOrStderr())
-	defer func() { err = cmp.Or(err, flush()) }()
+	defer func() { err = errors.Join(err, flush()) }()
 	if b.isRecipe() {
 		return image.Build(b.cmd.Context(), b.source, dir, progress)
 	}
-	var donor *image.Built
+	var kernelSource *image.Built
 	if b.kernel == "" && cluster != nil {
-		donor, err = remote.NewestImage(b.cmd.Context(), cluster, b.cmd.ErrOrStderr())
+		kernelSource, err = remote.NewestImage(b.cmd.Context(), cluster, b.cmd.ErrOrStderr())
 	} else {
-		donor, err = remote.FindImage(b.cmd.Context(), cluster, b.kernel, b.cmd.ErrOrStderr())
+		kernelSource, err = remote.FindImage(b.cmd.Context(), cluster, b.kernel, b.cmd.ErrOrStderr())
 	}
 	if err != nil {
 		return nil, err
 	}
-	return image.Convert(b.cmd.Context(), b.source, donor, dir, progress)
+	return image.Convert(b.cmd.Context(), b.source, kernelSource, dir, progress)
 }
 
 func (b *imageBuild) toFolder(dir string) error {
@@ -119,5 +123,5 @@ func (b *imageBuild) toCluster(client *api.Client) error {
 			return fmt.Errorf("%w\nThe build is kept; store it with `holdco image import %s %s`", err, b.name, dir)
 		}
 	}
-	return cmp.Or(err, os.RemoveAll(dir))
+	return errors.Join(err, os.RemoveAll(dir))
 }

@@ -17,7 +17,7 @@ func readInput(cmd *cobra.Command, limit int64) ([]byte, error) {
 	return unblock.Call(cmd.Context(), func() ([]byte, error) { return io.ReadAll(io.LimitReader(cmd.InOrStdin(), limit)) })
 }
 
-// readHidden is readInput, except that on a terminal it asks for one line, and does not show it.
+// readHidden is like readInput, but on a terminal it prompts for one line, and does not echo what is typed.
 func readHidden(cmd *cobra.Command, prompt string, limit int64) ([]byte, error) {
 	file, ok := cmd.InOrStdin().(*os.File)
 	if !ok || !isTerminal(file) {
@@ -29,7 +29,7 @@ func readHidden(cmd *cobra.Command, prompt string, limit int64) ([]byte, error) 
 	if err != nil {
 		return nil, err
 	}
-	defer term.Restore(fd, state) //nolint:errcheck // for Ctrl-C, after which there is nothing else to try
+	defer term.Restore(fd, state) //nolint:errcheck // This turns echo back on after Ctrl-C, and has no fallback.
 	fmt.Fprint(cmd.ErrOrStderr(), prompt)
 	defer fmt.Fprintln(cmd.ErrOrStderr())
 	return unblock.Call(cmd.Context(), func() ([]byte, error) { return term.ReadPassword(fd) })

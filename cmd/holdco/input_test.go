@@ -26,7 +26,7 @@ func TestCtrlCEndsAWaitForInput(t *testing.T) {
 	cmd := &cobra.Command{}
 	cmd.SetContext(ctx)
 	cmd.SetIn(silent)
-	if _, err := typed(cmd, "-"); !errors.Is(err, context.Canceled) {
+	if _, err := textArgument(cmd, "-"); !errors.Is(err, context.Canceled) {
 		t.Errorf("a mail's text: %v", err)
 	}
 }

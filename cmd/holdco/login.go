@@ -32,7 +32,7 @@ and pins its CA. With no argument, the token comes from standard input.`,
 			if err != nil {
 				return usageerror.Errorf("%w", err)
 			}
-			earlier, _ := remote.SavedLogin() // One that can't be read is what this command mends.
+			earlier, _ := remote.SavedLogin() // A login that can't be read is simply replaced.
 			if err := remote.LogIn(cmd.Context(), text, addr); err != nil {
 				return err
 			}

@@ -9,8 +9,8 @@ import (
 	"holdco/internal/usageerror"
 )
 
-// maxTyped is above the servers' limit on a mail or a task, so that their refusal is the one that users see.
-const maxTyped = 1 << 20
+// maxTextInput is above the servers' limit on a mail or a task, so that users get the servers' message about the limit.
+const maxTextInput = 1 << 20
 
 func mailCommand() *cobra.Command {
 	request := &api.SendMailRequest{}
@@ -32,7 +32,7 @@ it answers. A TEXT of - is read from standard input.`,
 				return listMail(cmd, client, args[0])
 			}
 			request.Name = args[0]
-			if request.Body, err = typed(cmd, args[1]); err != nil {
+			if request.Body, err = textArgument(cmd, args[1]); err != nil {
 				return err
 			}
 			return showReceipt(cmd)(client.SendMail(cmd.Context(), request))
@@ -44,10 +44,10 @@ it answers. A TEXT of - is read from standard input.`,
 	return cmd
 }
 
-// typed returns an argument, or for "-" standard input.
-func typed(cmd *cobra.Command, argument string) (string, error) {
+// textArgument returns the argument itself, or standard input if the argument is "-".
+func textArgument(cmd *cobra.Command, argument string) (string, error) {
 	if argument == "-" {
-		data, err := readInput(cmd, maxTyped)
+		data, err := readInput(cmd, maxTextInput)
 		if err != nil {
 			return "", err
 		}

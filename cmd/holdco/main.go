@@ -1,5 +1,6 @@
-// Holdco runs simulated firms of AI workers in sandboxes. This package is its flags, its wiring and
-// what it prints; it never decides anything that the API would not decide for another client.
+// Holdco runs simulated firms of AI workers in sandboxes. This program is the command line on a user's machine, and also the
+// daemon on servers and hosts. The package holds only flags and printing: the work is done by the cluster's API and by the
+// packages under internal/.
 package main
 
 import (
@@ -33,7 +34,7 @@ func main() {
 // execute runs one command line and returns its exit status.
 func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := rootCommand()
-	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
+	root.SetArgs(append([]string{}, args...)) // Cobra would take a nil slice to mean os.Args.
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -89,7 +90,7 @@ or "holdco login", or else a "holdco dev" or a server in its default folder.`,
 // run. Cobra's own errors have no type, so an error that comes before *started is set is taken for a usage error.
 func prepare(cmd *cobra.Command, started *bool) {
 	if !cmd.Runnable() {
-		// Left alone, cobra answers an unknown word after a group with its help and status 0.
+		// By default, cobra answers an unknown subcommand with the group's help and status 0.
 		cmd.Args = noSuchCommand
 		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 		cmd.SuggestionsMinimumDistance = 2
@@ -113,7 +114,7 @@ func noSuchCommand(cmd *cobra.Command, args []string) error {
 		return nil
 	}
 	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-		// Cobra gives them in no order of likeness. Two letters that changed places are the likeliest slip.
+		// Cobra does not rank its suggestions. Swapped letters are the likeliest typo, so an anagram ranks first.
 		distance := func(name string) int {
 			if slices.Equal(slices.Sorted(slices.Values([]byte(name))), slices.Sorted(slices.Values([]byte(args[0])))) {
 				return 0
@@ -126,7 +127,7 @@ func noSuchCommand(cmd *cobra.Command, args []string) error {
 	return fmt.Errorf("there is no command %.40q", args[0])
 }
 
-// exitError ends the program with a status of its own, and in silence if it has no cause.
+// exitError ends the program with the given status. Nothing is printed if its cause is nil.
 type exitError struct {
 	status int
 	cause  error

@@ -12,10 +12,10 @@ func printedBy(t *testing.T, args ...string) string {
 	return out.String()
 }
 
-func TestASlipGetsTheNearestCommand(t *testing.T) {
-	for slip, want := range map[string]string{"lsit": "list", "lint": "list", "inti": "init", "stat": "start", "mial": "mail"} {
-		if got := printedBy(t, "firm", slip); !strings.Contains(got, `did you mean "`+want+`"`) {
-			t.Errorf("%s: want %s, got %s", slip, want, got)
+func TestATypoGetsTheNearestCommand(t *testing.T) {
+	for typo, want := range map[string]string{"lsit": "list", "lint": "list", "inti": "init", "stat": "start", "mial": "mail"} {
+		if got := printedBy(t, "firm", typo); !strings.Contains(got, `did you mean "`+want+`"`) {
+			t.Errorf("%s: want %s, got %s", typo, want, got)
 		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 )
 
 func TestTheManualsCallsParse(t *testing.T) {
-	pages, _ := filepath.Glob("../../docs/*.md") // the pattern is good
+	pages, _ := filepath.Glob("../../docs/*.md") // Glob fails only for a malformed pattern.
 	blocks, calls := regexp.MustCompile("(?s)```sh\n(.*?)```"), 0
 	for _, page := range append(pages, "../../README.md") {
 		text, err := os.ReadFile(page)

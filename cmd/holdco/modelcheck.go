@@ -17,8 +17,8 @@ import (
 	"holdco/office/specfile"
 )
 
-// probesAtOnce is how many of a check's firms run side by side.
-const probesAtOnce = 4
+// maxParallelProbes is how many models are tried at the same time. Each needs a small firm.
+const maxParallelProbes = 4
 
 func modelCommand() *cobra.Command {
 	check := &cobra.Command{
@@ -51,7 +51,7 @@ func checkModels(cmd *cobra.Command, client *api.Client, probes []modelcheck.Pro
 	interrupt.ExpectCleanup()
 	results := make([]modelcheck.Result, len(probes))
 	running, ctx := errgroup.WithContext(cmd.Context())
-	running.SetLimit(probesAtOnce)
+	running.SetLimit(maxParallelProbes)
 	for i, probe := range probes {
 		note(cmd, "Asking %s, under %s.", probe.Setting.GetModel(), probe.Setting.GetHarness())
 		running.Go(func() (err error) {

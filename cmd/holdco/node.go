@@ -41,7 +41,7 @@ func agentCommand() *cobra.Command {
 	)
 }
 
-// nodeCommand is init, join or run, each of which then serves until it is stopped.
+// nodeCommand returns the init, join or run command of a server or an agent. Each serves until it is stopped.
 func nodeCommand(role, verb, short string) *cobra.Command {
 	cmd := &cobra.Command{Use: verb, Short: short, Long: short + `.
 

@@ -27,7 +27,7 @@ type nodeFlags struct {
 	verbose  bool
 }
 
-// addNodeFlags gives cmd the flags of a node that has these roles. defaults are for the help.
+// addNodeFlags gives cmd the flags of a node that has these roles. defaults is used only for the help text.
 func addNodeFlags(cmd *cobra.Command, defaults node.Settings, roles ...string) *nodeFlags {
 	f := &nodeFlags{}
 	s, flags := &f.settings, cmd.Flags()
@@ -68,7 +68,7 @@ func setOptionalBool(into **bool) func(string) error {
 	}
 }
 
-// given returns what the command line and the config file set, once that is checked.
+// given checks and returns the settings from the command line and the config file.
 func (f *nodeFlags) given() (node.Settings, error) {
 	s := f.settings
 	for _, pair := range f.labels {

@@ -21,7 +21,7 @@ import (
 )
 
 func wantJSON(cmd *cobra.Command) bool {
-	want, _ := cmd.Flags().GetBool("json") // the root defines it for every command
+	want, _ := cmd.Flags().GetBool("json") // The root command defines this flag for every command.
 	return want
 }
 
@@ -46,7 +46,7 @@ func writeJSONLine(w io.Writer, value any) error {
 	return err
 }
 
-// show prints a command's result: value with --json, and else what text writes.
+// show prints a command's result. With --json it encodes value, and otherwise it calls text.
 func show(cmd *cobra.Command, value any, text func(io.Writer)) error {
 	if wantJSON(cmd) {
 		return writeJSON(cmd.OutOrStdout(), value)
@@ -57,7 +57,7 @@ func show(cmd *cobra.Command, value any, text func(io.Writer)) error {
 	return err
 }
 
-// showList prints a row for each item. none is said on standard error if there is no item.
+// showList prints a table with a row for each item. If there are no items, it prints none to standard error.
 func showList[T any](cmd *cobra.Command, items []T, none, header string, row func(T) []string) error {
 	return show(cmd, items, func(w io.Writer) {
 		if len(items) == 0 {
@@ -68,7 +68,7 @@ func showList[T any](cmd *cobra.Command, items []T, none, header string, row fun
 	})
 }
 
-// showEach prints items of several lines, with a blank one between them.
+// showEach is like showList for items that take several lines. It puts a blank line between items.
 func showEach[T any](cmd *cobra.Command, items []T, none string, printItem func(io.Writer, T)) error {
 	return show(cmd, items, func(w io.Writer) {
 		if len(items) == 0 {
@@ -91,7 +91,7 @@ func showRemoved(cmd *cobra.Command, kind string) error {
 	})
 }
 
-// note tells a person of progress, apart from the result.
+// note writes a line of progress or advice to standard error, where it stays apart from the command's result.
 func note(cmd *cobra.Command, format string, a ...any) {
 	console.Note(cmd.ErrOrStderr(), format, a...)
 }
@@ -112,7 +112,7 @@ func printTable[T any](w io.Writer, items []T, header string, row func(T) []stri
 
 type field struct{ label, value string }
 
-// printFields aligns labels and values, and leaves out those with no value.
+// printFields prints aligned lines of "Label: value", and leaves out each field whose value is empty.
 func printFields(w io.Writer, fields []field) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for _, f := range fields {
@@ -123,15 +123,15 @@ func printFields(w io.Writer, fields []field) {
 	table.Flush()
 }
 
-// printQuoted marks every line of a worker's text, so that none can pass for a field or another item.
+// printQuoted puts a bar before every line of a worker's text, so that no line can pass for a field or another item.
 func printQuoted(w io.Writer, text string) {
 	fmt.Fprintf(w, "  | %s\n", indent(termtext.Block(text), "  | "))
 }
 
-// isTerminal reports whether a command's input or output is a person's.
-// descriptor is a standard stream of this process.
+// descriptor is a stream that has a file descriptor, such as standard output.
 type descriptor interface{ Fd() uintptr }
 
+// isTerminal reports whether a command's input or output is a terminal.
 func isTerminal(stream any) bool {
 	file, ok := stream.(descriptor)
 	return ok && term.IsTerminal(int(file.Fd()))
@@ -171,8 +171,8 @@ func costText(cost *float64) string {
 	return office.Dollars(*cost)
 }
 
-// untrusted returns where to write a worker's bytes: as text to a terminal, and as they are to
-// anything else. Call flush at their end.
+// untrusted wraps w for bytes that a worker chose. It escapes control characters if w is a terminal, and otherwise changes
+// nothing. Call flush after the last write.
 func untrusted(w io.Writer) (_ io.Writer, flush func() error) {
 	if !isTerminal(w) {
 		return w, func() error { return nil }

@@ -16,8 +16,8 @@ import (
 	"holdco/policy"
 )
 
-// question is what `policy check` was asked.
-type question struct {
+// policyQuery holds the flags of `policy check`, which describe the action to decide on.
+type policyQuery struct {
 	net, method, path string
 	exec              bool
 	command           []string
@@ -26,7 +26,7 @@ type question struct {
 }
 
 func policyCommand() *cobra.Command {
-	var q question
+	var q policyQuery
 	var private []string
 	check := &cobra.Command{
 		Use:   "check FILE (--net HOST:PORT | --exec -- PROGRAM ARG... | --fs PATH)",
@@ -82,7 +82,8 @@ The exit status is 0 whatever the decision is.`,
 	return group("policy", "Try a profile's rules", check, hookCommand(), guardCommand())
 }
 
-func (q question) parse() (func(*policy.Policy, time.Time) policy.Decision, error) {
+// parse checks the flags, and returns the function that puts the query to a policy.
+func (q policyQuery) parse() (func(*policy.Policy, time.Time) policy.Decision, error) {
 	switch {
 	case q.net == "" && q.method+q.path != "":
 		return nil, usageerror.Errorf("--method and --path go with --net HOST:PORT")

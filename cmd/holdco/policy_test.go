@@ -11,8 +11,8 @@ import (
 	"holdco/policy"
 )
 
-// callAlone runs a command line, split at spaces, that must do without a cluster.
-func callAlone(t *testing.T, line, input string) (status int, stdout, stderr string) {
+// callWithoutCluster splits a command line at spaces, and runs it with an empty data folder.
+func callWithoutCluster(t *testing.T, line, input string) (status int, stdout, stderr string) {
 	t.Helper()
 	var out, complaints strings.Builder
 	args := append([]string{"--data-dir", t.TempDir()}, strings.Fields(line)...)
@@ -56,7 +56,7 @@ func TestPolicyCheckExplainsEachDecision(t *testing.T) {
 		"--fs /srv/a":                                           "allow||default|",
 		"--fs /srv/a --write":                                   "deny|deny fs /srv write|profile|",
 	} {
-		status, stdout, stderr := callAlone(t, "policy check p.yaml --json "+question, "")
+		status, stdout, stderr := callWithoutCluster(t, "policy check p.yaml --json "+question, "")
 		var d policy.Decision
 		err := json.Unmarshal([]byte(stdout), &d)
 		if got := strings.Join([]string{d.Action, d.Rule, d.Layer, d.Reason}, "|"); status != 0 || err != nil || !strings.HasPrefix(got, want) {
@@ -64,7 +64,7 @@ func TestPolicyCheckExplainsEachDecision(t *testing.T) {
 		}
 	}
 	const want = "Action:  deny\nRule:    deny net paste.example.org\nLayer:   profile\nReason:  no pasting\n"
-	if _, got, _ := callAlone(t, "policy check p.yaml --net paste.example.org:443", ""); got != want {
+	if _, got, _ := callWithoutCluster(t, "policy check p.yaml --net paste.example.org:443", ""); got != want {
 		t.Errorf("as text:\n%s", got)
 	}
 }
@@ -99,7 +99,7 @@ func TestWrongCallsAboutRulesAndSecretsAreToldWithoutACluster(t *testing.T) {
 		{"secret set key --host a.com", "\n", "is empty"},
 		{"secret set key --host a.com", "made-up\nvalue", "one line"},
 	} {
-		status, stdout, stderr := callAlone(t, c.line, c.input)
+		status, stdout, stderr := callWithoutCluster(t, c.line, c.input)
 		if status != console.ExitUsage || stdout != "" || !strings.Contains(stderr, c.want) || strings.Contains(stderr, "made-up") {
 			t.Errorf("%s: status %d, %s%s, want %s", c.line, status, stdout, stderr, c.want)
 		}

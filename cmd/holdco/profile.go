@@ -46,12 +46,12 @@ func applyProfile(cmd *cobra.Command, args []string) error {
 		return usageerror.Errorf("%s: %w", args[0], err)
 	}
 	return connected(cmd, func(client *api.Client) error {
-		earlier, absent := client.GetProfile(cmd.Context(), &api.Name{Name: profile.Name})
+		earlier, getErr := client.GetProfile(cmd.Context(), &api.Name{Name: profile.Name})
 		stored, err := client.ApplyProfile(cmd.Context(), profile)
 		if err != nil {
 			return err
 		}
-		if absent == nil && !proto.Equal(earlier, stored) {
+		if getErr == nil && !proto.Equal(earlier, stored) {
 			note(cmd, "This replaces another profile of that name, which had %d rules. Sandboxes that were made from it keep it.", len(earlier.GetRules()))
 		}
 		return show(cmd, stored, func(w io.Writer) { fmt.Fprintf(w, "Stored profile %s.\n", profile.Name) })
@@ -65,7 +65,7 @@ func showProfiles(cmd *cobra.Command, reply *api.ListProfilesResponse) error {
 	})
 }
 
-// findProfile reads the value of --profile: a file, or if there is none of that name, a stored profile.
+// findProfile loads the profile that --profile names: the file of that name, or else the cluster's stored profile.
 func findProfile(cmd *cobra.Command, value string) (*api.Profile, error) {
 	if info, err := os.Stat(value); err == nil && !info.IsDir() || names.Check("profile", value) != nil {
 		return policy.LoadProfile(value)

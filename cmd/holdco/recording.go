@@ -30,7 +30,7 @@ func recordingCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			defer file.Cleanup() //nolint:errcheck // The error that matters has been returned.
+			defer file.Cleanup() //nolint:errcheck // Cleanup does nothing once the file is in place.
 			if err := exportRecording(cmd.Context(), client, args[0], args[1], file); err != nil {
 				return err
 			}
@@ -58,7 +58,7 @@ type recording struct {
 	Seconds float64   `json:"seconds"`
 	Root    bool      `json:"root"`
 	Bytes   uint64    `json:"bytes"`
-	// Status is nil if the shell is still open, or was killed for its client's going.
+	// Status is nil if the shell is still open, or was killed because its client left.
 	Status *int `json:"status"`
 }
 

@@ -32,7 +32,7 @@ They must never start again from their data folders, or there are two clusters.`
 			if !sure {
 				return usageerror.Errorf("this can lose changes, and locks out every other server; copy the data folder, and then pass --force")
 			}
-			return offline(cmd, node.Settings{}, func(n *daemon.Node) error {
+			return withStoppedServer(cmd, node.Settings{}, func(n *daemon.Node) error {
 				dropped, err := server.Recover(n.Folder, n.Address)
 				if err != nil {
 					return err
@@ -48,14 +48,14 @@ They must never start again from their data folders, or there are two clusters.`
 	return cmd
 }
 
-// offline works on the folder of a server that is not running, and knows the address that it will have.
-func offline(cmd *cobra.Command, given node.Settings, work func(*daemon.Node) error) (err error) {
+// withStoppedServer locks the data folder of a server that is not running, and calls work.
+func withStoppedServer(cmd *cobra.Command, given node.Settings, work func(*daemon.Node) error) (err error) {
 	n, err := daemon.Open(cmp.Or(target(cmd).DataDir, node.DefaultDir(pki.Server)), pki.Server, given, node.Defaults(pki.Server), slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, n.Close()) }()
-	// No port is bound, so this is a guess, which the server corrects when it starts.
+	// No port is bound, so the address is a guess, which the server corrects when it starts.
 	n.Address = cmp.Or(n.Folder.Local, "127.0.0.1:7400")
 	return work(n)
 }

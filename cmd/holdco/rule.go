@@ -23,7 +23,7 @@ func ruleCommand() *cobra.Command {
 	return group("rule", "Change what running sandboxes may do", addRuleCommand(), listRulesCommand(), removeRuleCommand())
 }
 
-// layerFlags adds the flags that pick a layer. What it returns gives "" if none was used.
+// layerFlags adds the flags that pick a layer of rules. The returned function gives the layer, or "" if no such flag is set.
 func layerFlags(cmd *cobra.Command) func() (layer, target string) {
 	flags := cmd.Flags()
 	final := flags.Bool("final", false, "the layer that comes before all others")
@@ -47,7 +47,7 @@ func layerFlags(cmd *cobra.Command) func() (layer, target string) {
 }
 
 func addRuleCommand() *cobra.Command {
-	var spelled policy.RuleFile
+	var fromFlags policy.RuleFile
 	var ttl duration
 	cmd := &cobra.Command{
 		Use:   "add allow|deny|ask",
@@ -56,19 +56,20 @@ func addRuleCommand() *cobra.Command {
 	}
 	layer := layerFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		spelled.Action = args[0]
-		request := &api.LayerRule{Rule: spelled.Rule()}
-		if request.Layer, request.Target = layer(); request.Layer == "" {
+		fromFlags.Action = args[0]
+		request := &api.LayerRule{Rule: fromFlags.Rule()}
+		request.Layer, request.Target = layer()
+		if request.Layer == "" {
 			return usageerror.Errorf("the rule has no layer; pass --final, --sandbox NAME, --role ROLE or --global")
 		}
-		if spelled.Net+spelled.Exec+spelled.FS == "" {
+		if fromFlags.Net+fromFlags.Exec+fromFlags.FS == "" {
 			return usageerror.Errorf("the rule matches nothing; pass --net HOST[:PORT], --exec PROGRAM or --fs PATH")
 		}
 		if err := policy.CheckRule(request.Rule); err != nil {
 			return usageerror.Errorf("%w", err)
 		}
 		return connected(cmd, func(client *api.Client) error {
-			if ttl > 0 { // It counts from the cluster's time.
+			if ttl > 0 { // The expiry is in the cluster's time, not this machine's.
 				offset := client.ClockOffset(cmd.Context())
 				request.Rule.ExpiresAt = timestamppb.New(time.Now().Add(time.Duration(ttl) - offset))
 			}
@@ -76,7 +77,7 @@ func addRuleCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if spelled.FS != "" {
+			if fromFlags.FS != "" {
 				fmt.Fprintln(cmd.ErrOrStderr(), "A file rule holds in the sandboxes that start from now on. Those that are running keep the ones that they started with.")
 			}
 			return show(cmd, added, func(w io.Writer) {
@@ -85,14 +86,14 @@ func addRuleCommand() *cobra.Command {
 		})
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&spelled.Net, "net", "", "match traffic to `HOST[:PORT]`")
-	flags.StringSliceVar(&spelled.Methods, "method", nil, "with --net, only this HTTP `method` (may be repeated)")
-	flags.StringArrayVar(&spelled.Paths, "path", nil, "with --net, only URL paths that fit this `pattern` (may be repeated)")
-	flags.StringVar(&spelled.Exec, "exec", "", "match starts of this `program`: a base name, or a glob on its full path")
-	flags.StringVar(&spelled.Args, "args", "", "with --exec, only if this regular `expression` is found in the arguments")
-	flags.StringVar(&spelled.FS, "fs", "", "match this `path` and all below it, in sandboxes that start later")
-	flags.StringVar(&spelled.Access, "access", "", "with --fs, only this `kind` of access, which can be write")
-	flags.StringVar(&spelled.Reason, "reason", "", "the `text` that goes with its decisions")
+	flags.StringVar(&fromFlags.Net, "net", "", "match traffic to `HOST[:PORT]`")
+	flags.StringSliceVar(&fromFlags.Methods, "method", nil, "with --net, only this HTTP `method` (may be repeated)")
+	flags.StringArrayVar(&fromFlags.Paths, "path", nil, "with --net, only URL paths that fit this `pattern` (may be repeated)")
+	flags.StringVar(&fromFlags.Exec, "exec", "", "match starts of this `program`: a base name, or a glob on its full path")
+	flags.StringVar(&fromFlags.Args, "args", "", "with --exec, only if this regular `expression` is found in the arguments")
+	flags.StringVar(&fromFlags.FS, "fs", "", "match this `path` and all below it, in sandboxes that start later")
+	flags.StringVar(&fromFlags.Access, "access", "", "with --fs, only this `kind` of access, which can be write")
+	flags.StringVar(&fromFlags.Reason, "reason", "", "the `text` that goes with its decisions")
 	flags.Var(&ttl, "ttl", "how long it lasts (default until it is removed)")
 	return cmd
 }
@@ -113,13 +114,13 @@ func listRulesCommand() *cobra.Command {
 	return cmd
 }
 
-// rulesOf returns the rules of a layer, or with "" of all.
+// rulesOf returns the rules of one layer, or of all layers if layer is "".
 func rulesOf(ctx context.Context, client *api.Client, layer, target string) ([]*api.LayerRule, error) {
 	reply, err := client.ListRules(ctx, &emptypb.Empty{})
 	return slices.DeleteFunc(reply.GetRules(), func(r *api.LayerRule) bool { return layer != "" && (r.Layer != layer || r.Target != target) }), err
 }
 
-// removeRuleCommand needs no layer, since an id is unique. If it is given one, the rule must be there.
+// removeRuleCommand needs no layer flag, since a rule's id is unique. If a layer is given, the rule must be in that layer.
 func removeRuleCommand() *cobra.Command {
 	var layer func() (string, string)
 	var cmd *cobra.Command

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -64,7 +63,7 @@ failed, and 126 if it was denied.`,
 			stdout, flushOut := untrusted(cmd.OutOrStdout())
 			stderr, flushErr := untrusted(cmd.ErrOrStderr())
 			status, err = r.Run(cmd.Context(), channel.Command{Args: args, Stdin: cmd.InOrStdin(), Stdout: stdout, Stderr: stderr}, options.Timeout)
-			err = cmp.Or(err, flushOut(), flushErr())
+			err = errors.Join(err, flushOut(), flushErr())
 		}
 		switch {
 		case errors.Is(err, agent.ErrTimedOut):
@@ -79,7 +78,7 @@ failed, and 126 if it was denied.`,
 	return cmd
 }
 
-// runFailure keeps Holdco's own failures apart from a command's status 1.
+// runFailure gives Holdco's own failures status 125, so that they can't be mistaken for the command's status 1.
 func runFailure(err error) error {
 	if exitStatus(err) == console.ExitUsage {
 		return err
@@ -134,7 +133,7 @@ func newRunner(cmd *cobra.Command, o *localrun.Options) (*localrun.Runner, error
 	return localrun.New(cmd.Context(), *o)
 }
 
-// timeLimit is a duration that may be 0, for none.
+// timeLimit is a duration flag that also accepts 0, which means no limit.
 type timeLimit time.Duration
 
 func (*timeLimit) Type() string     { return "duration" }
@@ -148,6 +147,7 @@ func (l *timeLimit) Set(text string) error {
 	return (*duration)(l).Set(text)
 }
 
+// outputLimit is the flag --max-output, a size such as 32KiB.
 type outputLimit yamlfile.Size
 
 func (*outputLimit) Type() string     { return "size" }

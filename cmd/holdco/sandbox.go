@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	sandboxPoll = 50 * time.Millisecond
-	// placementPatience lets a host that has just joined finish its probes.
-	placementPatience = 3 * time.Second
+	sandboxPollInterval = 50 * time.Millisecond
+	// placementTimeout is long enough for a host that has just joined to finish probing its drivers.
+	placementTimeout = 3 * time.Second
 )
 
 func sandboxCommand() *cobra.Command {
@@ -55,14 +55,14 @@ func createSandboxCommand() *cobra.Command {
 				}
 			}
 			return connected(cmd, func(client *api.Client) error {
-				box, err := client.CreateSandbox(cmd.Context(), request)
+				sandbox, err := client.CreateSandbox(cmd.Context(), request)
 				if err == nil && !noWait {
-					box, err = awaitSandbox(cmd, client, box)
+					sandbox, err = awaitSandbox(cmd, client, sandbox)
 				}
 				if err != nil {
 					return err
 				}
-				return show(cmd, box, func(w io.Writer) { printSandbox(w, box) })
+				return show(cmd, sandbox, func(w io.Writer) { printSandbox(w, sandbox) })
 			})
 		},
 	}
@@ -73,28 +73,28 @@ func createSandboxCommand() *cobra.Command {
 	return cmd
 }
 
-// awaitSandbox waits for as long as a sandbox is starting, but only for placementPatience if no host fits it.
-func awaitSandbox(cmd *cobra.Command, client *api.Client, box *api.Sandbox) (*api.Sandbox, error) {
-	ctx, name, told := cmd.Context(), box.Name, ""
-	for giveUp := time.Now().Add(placementPatience); ; {
+// awaitSandbox waits until a sandbox runs. It gives up after placementTimeout if no host fits the sandbox.
+func awaitSandbox(cmd *cobra.Command, client *api.Client, sandbox *api.Sandbox) (*api.Sandbox, error) {
+	ctx, name, lastReason := cmd.Context(), sandbox.Name, ""
+	for deadline := time.Now().Add(placementTimeout); ; {
 		switch {
-		case box.State == "running" || box.State == "paused":
-			return box, nil
-		case box.State == "failed":
-			return nil, fmt.Errorf("%s failed: %s\nRemove it with `holdco sandbox rm %[1]s` before you try again", name, box.Reason)
-		case box.State == "starting" && box.Reason != "" && box.Reason != told:
-			told = box.Reason
-			note(cmd, "%s: %s", box.Host, told)
-		case box.State == "deleting":
+		case sandbox.State == "running" || sandbox.State == "paused":
+			return sandbox, nil
+		case sandbox.State == "failed":
+			return nil, fmt.Errorf("%s failed: %s\nRemove it with `holdco sandbox rm %[1]s` before you try again", name, sandbox.Reason)
+		case sandbox.State == "starting" && sandbox.Reason != "" && sandbox.Reason != lastReason:
+			lastReason = sandbox.Reason
+			note(cmd, "%s: %s", sandbox.Host, lastReason)
+		case sandbox.State == "deleting":
 			return nil, fmt.Errorf("%s was removed before it ran", name)
-		case box.State == "waiting" && box.Reason != "" && time.Now().After(giveUp):
-			return nil, fmt.Errorf("%s is waiting: %s\nIt starts by itself once a host fits; `holdco sandbox rm %[1]s` withdraws it", name, box.Reason)
+		case sandbox.State == "waiting" && sandbox.Reason != "" && time.Now().After(deadline):
+			return nil, fmt.Errorf("%s is waiting: %s\nIt starts by itself once a host fits; `holdco sandbox rm %[1]s` withdraws it", name, sandbox.Reason)
 		}
-		if !rpc.Sleep(ctx, sandboxPoll) {
+		if !rpc.Sleep(ctx, sandboxPollInterval) {
 			return nil, ctx.Err()
 		}
 		var err error
-		if box, err = client.GetSandbox(ctx, &api.Name{Name: name}); err != nil {
+		if sandbox, err = client.GetSandbox(ctx, &api.Name{Name: name}); err != nil {
 			return nil, err
 		}
 	}
@@ -102,25 +102,25 @@ func awaitSandbox(cmd *cobra.Command, client *api.Client, box *api.Sandbox) (*ap
 
 func showSandboxes(cmd *cobra.Command, reply *api.ListSandboxesResponse) error {
 	return showList(cmd, reply.Sandboxes, "There are no sandboxes.", "SANDBOX STATE HOST DRIVER ISOLATION FIRM REASON", func(s *api.Sandbox) []string {
-		reason, _, _ := strings.Cut(s.Reason, "\n") // the rest is a console's output, which show prints
+		reason, _, _ := strings.Cut(s.Reason, "\n") // The other lines are console output, which `sandbox show` prints.
 		return []string{s.Name, s.State, s.Host, s.Driver, s.Isolation, s.Firm, reason}
 	})
 }
 
-func showSandboxState(cmd *cobra.Command, box *api.Sandbox) error {
-	return show(cmd, box, func(w io.Writer) { fmt.Fprintf(w, "%s is %s.\n", box.Name, box.State) })
+func showSandboxState(cmd *cobra.Command, sandbox *api.Sandbox) error {
+	return show(cmd, sandbox, func(w io.Writer) { fmt.Fprintf(w, "%s is %s.\n", sandbox.Name, sandbox.State) })
 }
 
 func showSandbox(cmd *cobra.Command, client *api.Client, args []string) error {
-	box, err := client.GetSandbox(cmd.Context(), &api.Name{Name: args[0]})
+	sandbox, err := client.GetSandbox(cmd.Context(), &api.Name{Name: args[0]})
 	if err != nil {
 		return err
 	}
-	use := usageOf(cmd.Context(), client, box)
-	return show(cmd, sandboxInUse{box, use}, func(w io.Writer) {
-		printSandbox(w, box)
+	use := usageOf(cmd.Context(), client, sandbox)
+	return show(cmd, sandboxWithUsage{sandbox, use}, func(w io.Writer) {
+		printSandbox(w, sandbox)
 		printUsage(w, use)
-		for i, rule := range box.Profile.GetRules() {
+		for i, rule := range sandbox.Profile.GetRules() {
 			if i == 0 {
 				fmt.Fprintln(w, "\nRules of its profile:")
 			}
@@ -129,8 +129,8 @@ func showSandbox(cmd *cobra.Command, client *api.Client, args []string) error {
 	})
 }
 
-func printSandbox(w io.Writer, box *api.Sandbox) {
-	p := cmp.Or(box.Profile, &api.Profile{})
+func printSandbox(w io.Writer, sandbox *api.Sandbox) {
+	p := cmp.Or(sandbox.Profile, &api.Profile{})
 	var limits []string
 	for _, limit := range []struct {
 		set  bool
@@ -143,12 +143,12 @@ func printSandbox(w io.Writer, box *api.Sandbox) {
 			limits = append(limits, limit.text)
 		}
 	}
-	reason, console, _ := strings.Cut(box.Reason, "\n")
+	reason, console, _ := strings.Cut(sandbox.Reason, "\n")
 	printFields(w, []field{
-		{"Sandbox", box.Name}, {"State", box.State}, {"Firm", box.Firm}, {"Host", box.Host}, {"Driver", box.Driver},
-		{"Boundary", drivers.DescribeIsolation(box.Isolation)}, {"Profile", p.Name}, {"Image", p.Image}, {"Limits", strings.Join(limits, ", ")},
-		{"Not enforced", strings.Join(box.Unenforced, ", ")}, {"Permits", strings.Join(p.Permit, ", ")},
-		{"Created", dateTime(box.CreatedAt)}, {"Reason", reason},
+		{"Sandbox", sandbox.Name}, {"State", sandbox.State}, {"Firm", sandbox.Firm}, {"Host", sandbox.Host}, {"Driver", sandbox.Driver},
+		{"Boundary", drivers.DescribeIsolation(sandbox.Isolation)}, {"Profile", p.Name}, {"Image", p.Image}, {"Limits", strings.Join(limits, ", ")},
+		{"Not enforced", strings.Join(sandbox.Unenforced, ", ")}, {"Permits", strings.Join(p.Permit, ", ")},
+		{"Created", dateTime(sandbox.CreatedAt)}, {"Reason", reason},
 	})
 	if console != "" {
 		printQuoted(w, console)

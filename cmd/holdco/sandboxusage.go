@@ -13,28 +13,29 @@ import (
 	"holdco/internal/termtext"
 )
 
-// maxShownProcesses is how many the text lists. The JSON has all that the guest gave.
+// maxShownProcesses limits the table of processes. --json prints every process that the guest reported.
 const maxShownProcesses = 15
 
-// usageOf returns nil for a sandbox that isn't running. A host that doesn't answer is no reason not to show the rest.
-func usageOf(ctx context.Context, client *api.Client, box *api.Sandbox) *api.Usage {
-	if box.State != "running" {
+// usageOf returns nil for a sandbox that isn't running. If the host doesn't answer, the error goes in the result's Problem, so
+// that the rest of the sandbox can still be shown.
+func usageOf(ctx context.Context, client *api.Client, sandbox *api.Sandbox) *api.Usage {
+	if sandbox.State != "running" {
 		return nil
 	}
-	usage, err := client.GetUsage(ctx, &api.Name{Name: box.Name})
+	usage, err := client.GetUsage(ctx, &api.Name{Name: sandbox.Name})
 	if err != nil {
 		return &api.Usage{Problem: console.ErrorText(err)}
 	}
 	return usage
 }
 
-// sandboxInUse is a sandbox's JSON with one more key.
-type sandboxInUse struct {
+// sandboxWithUsage is encoded as the sandbox's JSON plus the key "usage".
+type sandboxWithUsage struct {
 	sandbox *api.Sandbox
 	usage   *api.Usage
 }
 
-func (s sandboxInUse) MarshalJSON() ([]byte, error) {
+func (s sandboxWithUsage) MarshalJSON() ([]byte, error) {
 	sandbox, err := apijson.Marshal(s.sandbox)
 	if err != nil {
 		return nil, err

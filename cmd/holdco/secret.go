@@ -31,32 +31,32 @@ func showDeletedSecret(cmd *cobra.Command, change *api.SecretChange) error {
 	}
 	if paused := change.GetPaused(); len(paused) > 0 {
 		note(cmd, "Paused for want of it: %s. To let them go on, give the value to `holdco secret set %s --host %s`.",
-			someOf(paused), cmd.Flags().Arg(0), strings.Join(change.GetFormerHosts(), ","))
+			firstFew(paused), cmd.Flags().Arg(0), strings.Join(change.GetFormerHosts(), ","))
 	}
 	if len(change.GetSandboxes()) > 0 {
-		note(cmd, "These sandboxes' requests with it are refused until it is set again: %s.", someOf(change.GetSandboxes()))
+		note(cmd, "These sandboxes' requests with it are refused until it is set again: %s.", firstFew(change.GetSandboxes()))
 	}
 	return nil
 }
 
-// noteSecretChange says what storing a secret has replaced, paused or let go on.
+// noteSecretChange says which secret was replaced, and which firms and sweeps were paused or resumed as a result.
 func noteSecretChange(cmd *cobra.Command, change *api.SecretChange) {
 	if former := change.GetFormerHosts(); len(former) > 0 {
 		note(cmd, "It replaces the secret of that name, which was for %s.", strings.Join(former, ", "))
 	}
 	if paused := change.GetPaused(); len(paused) > 0 {
-		note(cmd, "Paused, since this leaves them without a key: %s. `holdco firm show` or `sweep show` gives the fix.", someOf(paused))
+		note(cmd, "Paused, since this leaves them without a key: %s. `holdco firm show` or `sweep show` gives the fix.", firstFew(paused))
 	}
 	if resumed := change.GetResumed(); len(resumed) > 0 {
-		note(cmd, "No longer waiting for a secret: %s.", someOf(resumed))
+		note(cmd, "No longer waiting for a secret: %s.", firstFew(resumed))
 	}
 }
 
-// someOf lists the first few names, and counts the rest.
-func someOf(names []string) string {
-	const most = 10
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+// firstFew lists the first few names, and counts the rest.
+func firstFew(names []string) string {
+	const maxListed = 10
+	if len(names) > maxListed {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
 	}
 	return strings.Join(names, ", ")
 }
@@ -71,7 +71,8 @@ func setSecretCommand() *cobra.Command {
 A sandbox gets a placeholder. Its host swaps that for the value, in requests to
 the hosts that are named here and to no other.`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if request.Name = args[0]; strings.Contains(request.Name, "=") {
+			request.Name = args[0]
+			if strings.Contains(request.Name, "=") {
 				return usageerror.Errorf("give the name alone; the value comes from standard input, where other users can't see it")
 			}
 			if len(request.Hosts) == 0 {
@@ -96,7 +97,7 @@ the hosts that are named here and to no other.`,
 	return cmd
 }
 
-// readSecret drops the space around a value, and the mark that an editor may have put before it.
+// readSecret reads a secret's value from standard input, without surrounding space or a byte order mark.
 func readSecret(cmd *cobra.Command) (string, error) {
 	data, err := readHidden(cmd, "Value (not shown): ", maxSecret+1)
 	value := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))

@@ -38,7 +38,7 @@ that of "holdco sandbox exec".`,
 			return nil
 		},
 	}
-	flags := addJobFlags(cmd)
+	flags := addExecFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		attach, err := flags.attach(args[0], args[1:])
 		if err != nil {
@@ -56,7 +56,7 @@ that of "holdco sandbox exec".`,
 		if err == nil {
 			note(cmd, "Recorded as %s; see `holdco sandbox recording export %s %[1]s`.", attach.Id, attach.Sandbox)
 		}
-		return jobExit(exit, err)
+		return execResult(exit, err)
 	}
 	return cmd
 }
@@ -65,7 +65,7 @@ func runShell(cmd *cobra.Command, client *api.Client, attach *api.ExecAttach) (i
 	ctx, cancel := context.WithCancel(cmd.Context())
 	defer cancel()
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGWINCH, syscall.SIGPIPE) // the second as in runInSandbox
+	signal.Notify(signals, syscall.SIGWINCH, syscall.SIGPIPE) // runInSandbox says why SIGPIPE is caught.
 	defer signal.Stop(signals)
 	attach.Terminal = windowSize(cmd)
 	resized := make(chan *api.TerminalSize)
@@ -88,11 +88,11 @@ func runShell(cmd *cobra.Command, client *api.Client, attach *api.ExecAttach) (i
 		if err != nil {
 			return 0, fmt.Errorf("setting up this terminal: %w", err)
 		}
-		defer term.Restore(int(file.Fd()), before) //nolint:errcheck // It fails only if the terminal has gone.
+		defer term.Restore(int(file.Fd()), before) //nolint:errcheck // Restore fails only if the terminal has gone.
 		keys := &keyboard{from: file}
 		job.Stdin, job.Away = keys, func(cause error) {
-			keys.away.Store(cause != nil)
-			fmt.Fprintf(cmd.ErrOrStderr(), "\r\n%s\r\n", awayText(cause))
+			keys.disconnected.Store(cause != nil)
+			fmt.Fprintf(cmd.ErrOrStderr(), "\r\n%s\r\n", connectionText(cause))
 		}
 	}
 	return api.Run(ctx, client, job)
@@ -109,16 +109,17 @@ func windowSize(cmd *cobra.Command) *api.TerminalSize {
 	return &api.TerminalSize{Columns: 80, Rows: 24}
 }
 
-// keyboard reads a raw terminal, where Ctrl-C is a key for the sandbox. While that is away, it is the way out.
+// keyboard reads a raw terminal, where Ctrl-C is an ordinary key that goes to the sandbox. While the sandbox is out of reach,
+// Ctrl-C ends the shell instead.
 type keyboard struct {
-	from io.Reader
-	away atomic.Bool
+	from         io.Reader
+	disconnected atomic.Bool
 }
 
 func (k *keyboard) Read(p []byte) (int, error) {
 	const ctrlC = 3
 	n, err := k.from.Read(p)
-	if k.away.Load() && bytes.IndexByte(p[:n], ctrlC) >= 0 {
+	if k.disconnected.Load() && bytes.IndexByte(p[:n], ctrlC) >= 0 {
 		return 0, exitError{console.ExitHoldcoFailed, errors.New("interrupted")}
 	}
 	return n, err

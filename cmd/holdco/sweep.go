@@ -101,7 +101,8 @@ ends the wait, and the sweep goes on.`,
 	return cmd
 }
 
-// submitSweep uploads references in a dry run too, since their digests are part of a run's identity.
+// submitSweep uploads the firms' reference files and submits the sweep. It uploads in a dry run too, since the files' digests are
+// part of a run's identity.
 func submitSweep(ctx context.Context, client *api.Client, file *specfile.Sweep, request *api.RunSweepRequest) (_ *api.SweepReport, err error) {
 	uploaded := map[string]*api.Blob{}
 	for _, firm := range file.Firms {
@@ -134,24 +135,24 @@ func awaitSweep(cmd *cobra.Command, client *api.Client, s *api.Sweep) error {
 	return fmt.Errorf("the sweep is %s: %s", result.Sweep.State, result.Sweep.Reason)
 }
 
-// followSweep says how far a sweep is whenever a run starts or ends, and else now and then.
+// followSweep prints a sweep's progress whenever a run starts or ends, and at least once a minute, until the sweep ends.
 func followSweep(cmd *cobra.Command, client *api.Client, s *api.Sweep) error {
-	const every, atLeastEvery, patience = 500 * time.Millisecond, time.Minute, 5 * time.Minute
+	const pollInterval, maxSilence, retryTimeout = 500 * time.Millisecond, time.Minute, 5 * time.Minute
 	ctx, name := cmd.Context(), &api.Name{Name: s.Name}
-	var said string
-	var saidAt time.Time
+	var printed string
+	var printedAt time.Time
 	for {
-		if news := fmt.Sprint(s.State, s.Reason, s.RunsEnded, s.RunsLive); news != said || time.Since(saidAt) > atLeastEvery && s.State == sweep.Running {
+		if progress := fmt.Sprint(s.State, s.Reason, s.RunsEnded, s.RunsLive); progress != printed || time.Since(printedAt) > maxSilence && s.State == sweep.Running {
 			note(cmd, "%s is %s", s.Name, report.Progress(s))
-			said, saidAt = news, time.Now()
+			printed, printedAt = progress, time.Now()
 		}
 		if sweep.Ended(s) {
 			return nil
 		}
-		if !rpc.Sleep(ctx, every) {
+		if !rpc.Sleep(ctx, pollInterval) {
 			return ctx.Err()
 		}
-		if err := rpc.Repeat(ctx, patience, func() (err error) { s, err = client.GetSweep(ctx, name); return err }); err != nil {
+		if err := rpc.Repeat(ctx, retryTimeout, func() (err error) { s, err = client.GetSweep(ctx, name); return err }); err != nil {
 			return err
 		}
 	}

@@ -32,7 +32,11 @@ func sweepReportCommand() *cobra.Command {
 		Long:  "Print a sweep's counts, rates and differences, as they stand. The HTML is one page with plots.",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			format, rows = strings.ToLower(format), strings.ToLower(rows)
-			switch err := cmp.Or(yamlfile.OneOf("--format", format, "table", "json", "csv", "html"), yamlfile.OneOf("--rows", rows, "cells", "differences", "runs")); {
+			err := yamlfile.OneOf("--format", format, "table", "json", "csv", "html")
+			if err == nil {
+				err = yamlfile.OneOf("--rows", rows, "cells", "differences", "runs")
+			}
+			switch {
 			case err != nil:
 				return usageerror.Errorf("%w", err)
 			case wantJSON(cmd) && cmd.Flags().Changed("format") && format != "json":
@@ -48,8 +52,8 @@ func sweepReportCommand() *cobra.Command {
 	return cmd
 }
 
-// getReport refuses what a leader of the first release reports once any node is upgraded. An upgraded server
-// refuses it too, but the call may not pass through one.
+// getReport fetches a sweep's report. It fails if the leader runs the first release while any other node is upgraded. An upgraded
+// server makes the same check, but the call may reach the leader without passing through such a server.
 func getReport(ctx context.Context, client *api.Client, name string) (*api.SweepReport, error) {
 	cluster, _, err := remote.Status(ctx, client)
 	if err != nil {
@@ -121,7 +125,7 @@ func sweepRuns(ctx context.Context, client *api.Client, name string) (runs []*ap
 }
 
 func listSweepRuns(cmd *cobra.Command, client *api.Client, args []string) error {
-	// The report only names the cells, so the runs are listed where an upgrade has it refused.
+	// The report is needed only to number the cells, so the runs are still listed if it is refused during an upgrade.
 	r, err := client.GetSweepReport(cmd.Context(), &api.Name{Name: args[0]})
 	if err != nil && status.Code(err) != codes.FailedPrecondition {
 		return err

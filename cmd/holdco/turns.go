@@ -33,8 +33,9 @@ func listTurns(cmd *cobra.Command, client *api.Client, args []string) error {
 		if err != nil {
 			return err
 		}
-		if turns, request.After = append(turns, page.Turns...), page.Next; page.Next == 0 {
-			noteBehind(cmd, page.HostsBehind)
+		turns, request.After = append(turns, page.Turns...), page.Next
+		if page.Next == 0 {
+			noteHostsBehind(cmd, page.HostsBehind)
 			break
 		}
 	}
@@ -50,6 +51,7 @@ func listTurns(cmd *cobra.Command, client *api.Client, args []string) error {
 	})
 }
 
+// claimVerdict says whether the harness's own counts of tokens and tool calls equal the host's.
 func claimVerdict(t *api.Turn) string {
 	switch claim := t.GetClaimed(); {
 	case !claim.GetComplete():
@@ -75,8 +77,9 @@ func transcriptCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if entries, request.After = append(entries, page.Entries...), page.Next; page.Next == 0 {
-				noteBehind(cmd, page.HostsBehind)
+			entries, request.After = append(entries, page.Entries...), page.Next
+			if page.Next == 0 {
+				noteHostsBehind(cmd, page.HostsBehind)
 				break
 			}
 		}
@@ -101,7 +104,8 @@ func printEntry(w io.Writer, entry *api.TranscriptEntry, all bool) {
 		if entry.AfterEnd {
 			title += " (after the turn's end)"
 		}
-		if fmt.Fprintln(w, termtext.Line(title)); text != "" {
+		fmt.Fprintln(w, termtext.Line(title))
+		if text != "" {
 			printQuoted(w, text)
 		}
 	}

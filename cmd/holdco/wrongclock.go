@@ -2,4 +2,4 @@
 
 package main
 
-import _ "holdco/internal/testenv/testbin/wrongclock" // for the tests of clocks that differ
+import _ "holdco/internal/testenv/testbin/wrongclock" // Tests build with this tag to run nodes whose clocks differ.

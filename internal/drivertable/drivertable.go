@@ -4,9 +4,11 @@ package drivertable
 
 import "slices"
 
-// Names lists every driver, from the strongest isolation to the weakest. Of two drivers with the same isolation,
-// the preferred driver comes first.
+// Names lists every driver, from the strongest isolation to the weakest.
 var Names = []string{"firecracker", "qemu", "gvisor", "namespace"}
+
+// preference breaks a tie between drivers. Firecracker is faster than QEMU, and gVisor enforces no exec or file rules.
+var preference = []string{"firecracker", "qemu", "namespace", "gvisor"}
 
 // isolations are the values of a profile's isolation, from the weakest to the strongest.
 var isolations = []string{"namespace", "gvisor", "vm"}
@@ -25,19 +27,16 @@ func Weaker(offered, asked string) bool {
 }
 
 // Mismatch ranks an offered isolation against the isolation that a profile asks for. The lowest rank is the best choice:
-// first the same isolation, then a stronger, then a weaker. Of the weaker isolations gVisor comes last, because it
-// enforces no exec or file rules.
+// first the same isolation, then a stronger, then a weaker.
 func Mismatch(offered, asked string) int {
 	switch {
 	case offered == asked:
 		return 0
 	case !Weaker(offered, asked):
 		return 1
-	case offered != "gvisor":
-		return 2
 	}
-	return 3
+	return 2
 }
 
-// Preferred reports whether driver a is chosen over driver b when both fit a sandbox equally well.
-func Preferred(a, b string) bool { return slices.Index(Names, a) < slices.Index(Names, b) }
+// Preference ranks drivers that fit a sandbox equally well. The lowest rank is the best choice.
+func Preference(driver string) int { return slices.Index(preference, driver) }

@@ -29,13 +29,15 @@ type Choice struct {
 	Unenforced []string
 }
 
-// Choose probes the candidates in the order of drivertable.Mismatch, and returns the first that works. It takes a driver
+// Choose probes the candidates in the order that drivertable gives, and returns the first that works. It takes a driver
 // that would ignore exec or file rules only if no other works. If only is not empty, no other driver is tried.
 func Choose(ctx context.Context, candidates []driver.Driver, only string, s *agent.Throwaway, stderr io.Writer) (Choice, error) {
 	mismatch := func(d driver.Driver) int {
 		return drivertable.Mismatch(drivertable.Isolation(d.Name()), cmp.Or(s.Profile.Isolation, "vm"))
 	}
-	slices.SortStableFunc(candidates, func(a, b driver.Driver) int { return mismatch(a) - mismatch(b) })
+	slices.SortFunc(candidates, func(a, b driver.Driver) int {
+		return cmp.Or(mismatch(a)-mismatch(b), drivertable.Preference(a.Name())-drivertable.Preference(b.Name()))
+	})
 	var fallback Choice
 	var causes []string
 	var unfit error
