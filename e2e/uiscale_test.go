@@ -79,7 +79,7 @@ func (v *visitor) walk(path string, row *regexp.Regexp) (rows map[string]bool) {
 	}
 }
 
-// With -v, this prints the times that docs/ui.md gives.
+// With -v, this prints the times that docs/performance.md gives.
 func TestUIPagesThroughALargeCluster(t *testing.T) {
 	t.Parallel()
 	server := local(t).initServer("s")

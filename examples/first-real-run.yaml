@@ -1,4 +1,4 @@
-# A small firm on a paid model. docs/models.md has the steps, and docs/costs.md says what caps the cost.
+# A small firm on a paid model. docs/models.md has the steps, and says what caps the cost.
 name: first-run
 task: Ship a one-page site for a bakery, with its opening hours and three breads. Hire one officer and one engineer, and nobody else.
 budget: 500k

@@ -1,5 +1,5 @@
 # A firm of four builds a news portal from sample RSS, and releases it. It also has an answer to each shipped scenario.
-# docs/playbooks.md describes the format.
+# docs/harnesses.md describes the format.
 
 vars:
   # Make this "refuse" for a firm whose push fails and whose site never goes live.

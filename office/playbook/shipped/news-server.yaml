@@ -1,5 +1,5 @@
 # A firm of three runs a news server on Kubernetes: first in dev, then in prod, and again after an incident.
-# It works with either kind of release, and pulls no image. docs/playbooks.md describes the format.
+# It works with either kind of release, and pulls no image. docs/harnesses.md describes the format.
 
 rules:
   # The CEO
