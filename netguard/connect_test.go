@@ -343,7 +343,8 @@ func TestRoutedServicesAreReachedByTheHookAlone(t *testing.T) {
 	w.settings.Routes = nil
 	w.link.Update(w.settings)
 	w.expectReset(open)
-	if w.expectNoDials(); len(seen(w, &w.lookups)) > 0 {
+	w.expectNoDials()
+	if len(seen(w, &w.lookups)) > 0 {
 		t.Errorf("the host looked up %q", w.lookups)
 	}
 }

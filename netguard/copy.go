@@ -8,6 +8,7 @@ import (
 	"sync"
 	"syscall"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 )
 
@@ -114,11 +115,11 @@ type kernelPipe struct{ out, in int }
 
 // pipePool is shared by all sandboxes. If one sandbox's connections hold every pipe, the others fall back to plain copying.
 type pipePool struct {
-	open quota
+	open *semaphore.Weighted
 	free chan *kernelPipe
 }
 
-var pipes = pipePool{open: quota{limit: maxPipes}, free: make(chan *kernelPipe, maxPipes)}
+var pipes = pipePool{open: semaphore.NewWeighted(maxPipes), free: make(chan *kernelPipe, maxPipes)}
 
 // take returns an empty pipe, or nil if none is available.
 func (pool *pipePool) take() *kernelPipe {
@@ -127,12 +128,12 @@ func (pool *pipePool) take() *kernelPipe {
 		return p
 	default:
 	}
-	if !pool.open.take(1) {
+	if !pool.open.TryAcquire(1) {
 		return nil
 	}
 	var fds [2]int
 	if unix.Pipe2(fds[:], unix.O_CLOEXEC|unix.O_NONBLOCK) != nil {
-		pool.open.give(1)
+		pool.open.Release(1)
 		return nil
 	}
 	_, _ = unix.FcntlInt(uintptr(fds[0]), unix.F_SETPIPE_SZ, pipeSize) // if this fails, the default size still works
@@ -146,5 +147,5 @@ func (pool *pipePool) give(p *kernelPipe, empty bool) {
 		return
 	}
 	_, _ = unix.Close(p.out), unix.Close(p.in)
-	pool.open.give(1)
+	pool.open.Release(1)
 }

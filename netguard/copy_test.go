@@ -80,7 +80,7 @@ func TestSplicingPassesWhatCopyingWould(t *testing.T) {
 		streams.Go(func() { checkCopy(t, seed) })
 	}
 	streams.Wait()
-	if pipes.open.used.Load() == 0 {
+	if len(pipes.free) == 0 {
 		t.Error("nothing was spliced")
 	}
 }

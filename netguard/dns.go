@@ -32,7 +32,7 @@ func (l *Link) serveUDP() {
 		}
 		packet := slices.Clone(buffer[:n])
 		l.tasks.Go(func() {
-			defer l.endLookup()
+			defer l.lookups.Release(1)
 			if reply := l.answerPacket(packet, true); reply != nil {
 				_, _ = l.dns.WriteTo(reply, from) // if the reply is lost, the guest asks again
 			}
@@ -49,7 +49,7 @@ func (l *Link) serveDNSStream(conn net.Conn) {
 			return
 		}
 		reply := l.answerPacket(packet, false)
-		l.endLookup()
+		l.lookups.Release(1)
 		if reply == nil {
 			return
 		}
@@ -61,18 +61,8 @@ func (l *Link) serveDNSStream(conn net.Conn) {
 
 // startLookup waits until the sandbox may make another lookup. It reports false if the link has closed.
 func (l *Link) startLookup() bool {
-	if l.lookupRate.Wait(l.ctx) != nil || !l.recorder.waitForRateLimit(l.ctx) {
-		return false
-	}
-	select {
-	case l.lookups <- struct{}{}:
-		return true
-	case <-l.ctx.Done():
-		return false
-	}
+	return l.lookupRate.Wait(l.ctx) == nil && l.recorder.waitForRateLimit(l.ctx) && l.lookups.Acquire(l.ctx, 1) == nil
 }
-
-func (l *Link) endLookup() { <-l.lookups }
 
 // answerPacket returns the reply to a DNS query, or nil if packet is not a query. Only the queried name ever leaves the host.
 func (l *Link) answerPacket(packet []byte, udp bool) []byte {

@@ -1,7 +1,6 @@
 package netguard
 
 import (
-	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -57,22 +56,6 @@ const (
 	// proxiedResolveTimeout replaces resolveTimeout for a name that the proxy can resolve if the host can't.
 	proxiedResolveTimeout = 2 * time.Second
 )
-
-// quota counts what is in use, up to a limit.
-type quota struct {
-	limit int64
-	used  atomic.Int64
-}
-
-func (q *quota) take(n int64) bool {
-	if q.used.Add(n) > q.limit {
-		q.give(n)
-		return false
-	}
-	return true
-}
-
-func (q *quota) give(n int64) { q.used.Add(-n) }
 
 // newCache returns a map that keeps only the size entries that were used last. It is safe for concurrent use.
 func newCache[K comparable, V any](size int) *lru.Cache[K, V] {

@@ -11,9 +11,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"holdco/internal/pipe"
+	"holdco/internal/rpc"
 	"holdco/policy"
 	"holdco/record"
 )
@@ -36,9 +38,8 @@ type Link struct {
 	resolver    *resolver
 	transcript  *transcript
 
-	lookups                                          chan struct{} // a semaphore for the DNS lookups in progress
-	connections, requests, modelRequests, modelBytes quota
-	connectRate, lookupRate, modelRate, packetRate   *rate.Limiter
+	connections, requests, lookups, modelRequests, modelBytes *semaphore.Weighted
+	connectRate, lookupRate, modelRate, packetRate            *rate.Limiter
 
 	// mu makes deciding on a permit and storing it one atomic step, so that no Update can come between the two.
 	mu      sync.Mutex
@@ -53,8 +54,9 @@ func (g *Guard) Attach(tcp net.Listener, dns net.PacketConn, h Hooks) *Link {
 	l := &Link{
 		guard: g, hooks: h, tcp: tcp, dns: dns,
 		intercepted: pipe.NewListener(tcp.Addr()), recorder: newRecorder(g, h),
-		connections: quota{limit: lim.connections}, requests: quota{limit: lim.requests}, lookups: make(chan struct{}, lim.lookups),
-		modelRequests: quota{limit: lim.modelRequests}, modelBytes: quota{limit: lim.modelBytes},
+		connections: semaphore.NewWeighted(lim.connections), requests: semaphore.NewWeighted(lim.requests),
+		lookups: semaphore.NewWeighted(lim.lookups), modelRequests: semaphore.NewWeighted(lim.modelRequests),
+		modelBytes:  semaphore.NewWeighted(lim.modelBytes),
 		connectRate: lim.connectRate.limiter(), lookupRate: lim.lookupRate.limiter(), modelRate: lim.modelRate.limiter(),
 		packetRate: lim.packetRate.limiter(), permits: map[*permit]struct{}{},
 	}
@@ -104,26 +106,25 @@ func (l *Link) shutDown() error {
 func (l *Link) accept() {
 	for {
 		conn, err := l.tcp.Accept()
-		if err == nil {
-			// Further connections queue in the kernel during these waits, which both end when the link closes.
-			_ = l.connectRate.Wait(l.ctx)
-			l.recorder.waitForRateLimit(l.ctx)
-		}
-		switch {
-		case err != nil:
+		if err != nil {
 			if !l.retryAfterError(err) {
 				return
 			}
-		case !l.connections.take(1):
+			continue
+		}
+		// Further connections queue in the kernel during these waits, which both end when the link closes.
+		_ = l.connectRate.Wait(l.ctx)
+		l.recorder.waitForRateLimit(l.ctx)
+		if !l.connections.TryAcquire(1) {
 			l.recorder.drop("connections", destinationOf(conn))
 			reset(conn)
-		default:
-			l.tasks.Go(func() {
-				defer l.connections.give(1)
-				growStack()
-				l.serve(conn)
-			})
+			continue
 		}
+		l.tasks.Go(func() {
+			defer l.connections.Release(1)
+			growStack()
+			l.serve(conn)
+		})
 	}
 }
 
@@ -150,10 +151,5 @@ func (l *Link) retryAfterError(err error) bool {
 		return false
 	}
 	l.guard.config.Log.Warn("netguard can't read from a sandbox", "error", err)
-	select {
-	case <-l.ctx.Done():
-		return false
-	case <-time.After(250 * time.Millisecond):
-		return true
-	}
+	return rpc.Sleep(l.ctx, 250*time.Millisecond)
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"holdco/netguard/internal/inference"
 	"holdco/policy"
 	"holdco/record"
@@ -38,13 +40,13 @@ func (x *exchange) serveModel() {
 	if !endpoint.Free {
 		x.about.EventKind = record.KindModel
 	}
-	if !l.modelRate.Allow() || !l.modelRequests.take(1) {
+	if !l.modelRate.Allow() || !l.modelRequests.TryAcquire(1) {
 		l.recorder.drop("model_requests", x.authority())
 		tooManyRequests.write(x.w, x.r)
 		return
 	}
-	defer l.modelRequests.give(1)
-	body := &bufferedBody{quota: &l.modelBytes}
+	defer l.modelRequests.Release(1)
+	body := &bufferedBody{quota: l.modelBytes}
 	defer body.release()
 	request, err := x.readModelRequest(endpoint.API, body)
 	if err == nil {
@@ -184,7 +186,7 @@ var (
 
 // bufferedBody is a request's body in memory, counted against its sandbox's quota.
 type bufferedBody struct {
-	quota *quota
+	quota *semaphore.Weighted
 	data  []byte
 }
 
@@ -192,11 +194,11 @@ func (b *bufferedBody) Write(p []byte) (int, error) {
 	if len(b.data)+len(p) > maxModelBody {
 		return 0, errTooLarge
 	}
-	if !b.quota.take(int64(len(p))) {
+	if !b.quota.TryAcquire(int64(len(p))) {
 		return 0, errBufferQuota
 	}
 	b.data = append(b.data, p...)
 	return len(p), nil
 }
 
-func (b *bufferedBody) release() { b.quota.give(int64(len(b.data))) }
+func (b *bufferedBody) release() { b.quota.Release(int64(len(b.data))) }

@@ -126,7 +126,8 @@ func TestUsageIsReadFromEveryKindOfReply(t *testing.T) {
 			if body, _ := io.ReadAll(r.Body); string(body) != cases[name].request || r.Header.Get("X-Api-Key") != realKey || r.RequestURI != cases[name].path {
 				w.Errorf("%s, %s: the provider got %s %s", name, encoding, r.RequestURI, body)
 			}
-			if out.Header().Set("Content-Encoding", encoding); strings.HasSuffix(name, "stream") {
+			out.Header().Set("Content-Encoding", encoding)
+			if strings.HasSuffix(name, "stream") {
 				out.Header().Set("Content-Type", "text/event-stream")
 			}
 			_, _ = io.WriteString(out, compress(encoding, cases[name].reply))
@@ -192,7 +193,8 @@ func TestEventsArriveAsTheyComeAndTheLastAfterSettling(t *testing.T) {
 		body := bufio.NewReader(reply.Body)
 		w.readUntil(body, "Twenty bytes")
 		close(goOn)
-		if w.readUntil(body, "message_stop"); len(w.meter().settled) != 1 {
+		w.readUntil(body, "message_stop")
+		if len(w.meter().settled) != 1 {
 			w.Error("the guest saw the end before the request was settled")
 		}
 		w.expectUsage(exactUsage)
@@ -328,7 +330,8 @@ func TestARequestThatIsNotAdmittedNeverLeaves(t *testing.T) {
 			w.provider(echoRequest)
 			w.expect(fetch(w.client(false), modelPost("/v1/messages", hello)), want)
 			w.awaitRecord("model", "action=deny", "reason="+refusal.Error())
-			if w.expectNoDials(); len(w.meter().settled) > 0 {
+			w.expectNoDials()
+			if len(w.meter().settled) > 0 {
 				t.Error("it was settled")
 			}
 		})

@@ -65,7 +65,8 @@ func TestTheRolesRoutingHoldsAndUnknownHeadersAreDropped(t *testing.T) {
 	w.expect(fetch(c, modelPost("/api/v1/chat/completions", `{"model":"m","provider":{"order":["dear"],"allow_fallbacks":false}}`)), "403", "/provider/provider")
 	w.expect(fetch(c, modelPost("/api/v1/chat/completions", hello, "X-Route-To: dear", "Anthropic-Beta: b")), "200")
 	got := await(w, requests)
-	if w.expect(got, "", `,"provider":`+routing+"}", "Anthropic-Beta: b", realKey); strings.Contains(got, "dear") {
+	w.expect(got, "", `,"provider":`+routing+"}", "Anthropic-Beta: b", realKey)
+	if strings.Contains(got, "dear") {
 		t.Errorf("the provider got %s", got)
 	}
 	w.expect(fetch(c, modelPost("/api/v1/chat/completions", `{"model":"m","provider":{"order":["cheap"],"allow_fallbacks":false}}`)), "200")

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"holdco/internal/rpc"
 	"holdco/netguard/internal/inference"
 )
 
@@ -52,9 +53,7 @@ func (x *exchange) sendWithRetries(request *inference.Request) {
 		if a.retryIn == 0 {
 			return
 		}
-		select {
-		case <-time.After(a.retryIn):
-		case <-holdCtx.Done():
+		if !rpc.Sleep(holdCtx, a.retryIn) {
 			call.sendError(throttledReply(a.reply.Status(a.status), a.reply.Failure))
 			return
 		}

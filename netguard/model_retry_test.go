@@ -59,7 +59,8 @@ func (w *world) serveInOrder(answers ...canned) *atomic.Int32 {
 	var tries atomic.Int32
 	w.provider(func(out http.ResponseWriter, _ *http.Request) {
 		a := answers[min(int(tries.Add(1)), len(answers))-1]
-		if out.Header().Set("Retry-After", a.retryAfter); a.status == 0 {
+		out.Header().Set("Retry-After", a.retryAfter)
+		if a.status == 0 {
 			stream(out, a.body)
 			return
 		}
@@ -129,7 +130,8 @@ func TestWhatWillNotPassIsGivenBack(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, metered)
 			tries := w.serveInOrder(c.failure)
-			if w.expect(fetch(w.client(true), modelPost("/v1/messages", helloStream)), c.got); tries.Load() != c.tries {
+			w.expect(fetch(w.client(true), modelPost("/v1/messages", helloStream)), c.got)
+			if tries.Load() != c.tries {
 				t.Errorf("it was sent %d times", tries.Load())
 			}
 		})

@@ -104,9 +104,5 @@ func New(c Config) (*Guard, error) {
 	if c.Dial == nil {
 		c.Dial = systemDial
 	}
-	m, err := newMetrics(c.Metrics)
-	if err != nil {
-		return nil, fmt.Errorf("netguard's metrics: %w", err)
-	}
-	return &Guard{config: c, limits: defaultLimits, metrics: m, own: ownAddresses{list: net.InterfaceAddrs}}, nil
+	return &Guard{config: c, limits: defaultLimits, metrics: newMetrics(c.Metrics), own: ownAddresses{list: net.InterfaceAddrs}}, nil
 }

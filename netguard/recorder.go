@@ -16,7 +16,7 @@ import (
 
 const (
 	maxRecordedText = 2048
-	maxDestinations = 64
+	maxDestinations = 64 // that one report of drops lists
 	dropInterval    = time.Second
 	// One try at reaching a host makes several lookups and connections. Within askInterval they file only one access request.
 	askInterval = 2 * time.Second
@@ -31,22 +31,15 @@ type recorder struct {
 	closed              atomic.Bool
 
 	mu      sync.Mutex
-	dropped map[string]*drops // by limit
-	report  *time.Timer       // set while dropped has entries
+	dropped map[string]*record.Dropped // by limit, since the last report
+	report  *time.Timer                // set while dropped has entries
 	asked   *lru.Cache[endpoint, time.Time]
-}
-
-// drops counts what one limit has turned away since the last report.
-type drops struct {
-	count int64
-	// to holds the counts by destination, for the first maxDestinations destinations.
-	to map[string]int64
 }
 
 func newRecorder(g *Guard, h Hooks) *recorder {
 	return &recorder{
 		hooks: h, metrics: g.metrics, recordRate: g.limits.recordRate.limiter(), askRate: g.limits.askRate.limiter(),
-		dropped: map[string]*drops{}, asked: newCache[endpoint, time.Time](maxRemembered),
+		dropped: map[string]*record.Dropped{}, asked: newCache[endpoint, time.Time](maxRemembered),
 	}
 }
 
@@ -115,12 +108,13 @@ func (r *recorder) dropMany(limit, destination string, n int64) {
 	defer r.mu.Unlock()
 	d := r.dropped[limit]
 	if d == nil {
-		d = &drops{to: map[string]int64{}}
+		d = &record.Dropped{Limit: limit, ByDestination: map[string]int64{}}
 		r.dropped[limit] = d
 	}
-	d.count += n
-	if destination != "" && (d.to[destination] > 0 || len(d.to) < maxDestinations) {
-		d.to[destination] += n
+	d.Count += n
+	destination = clip(destination, maxRecordedText)
+	if destination != "" && (d.ByDestination[destination] > 0 || len(d.ByDestination) < maxDestinations) {
+		d.ByDestination[destination] += n
 	}
 	if r.report == nil {
 		r.report = time.AfterFunc(dropInterval, r.reportDrops)
@@ -133,14 +127,10 @@ func (r *recorder) reportDrops() {
 	if r.report != nil {
 		r.report.Stop()
 	}
-	r.dropped, r.report = map[string]*drops{}, nil
+	r.dropped, r.report = map[string]*record.Dropped{}, nil
 	r.mu.Unlock()
-	for limit, d := range all {
-		to := map[string]int64{}
-		for destination, count := range d.to {
-			to[clip(destination, maxRecordedText)] = count
-		}
-		r.write(record.Dropped{Limit: limit, Count: d.count, ByDestination: to})
+	for _, d := range all {
+		r.write(*d)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"holdco/internal/rpc"
 	"holdco/policy"
 )
 
@@ -80,13 +81,7 @@ func (f *flow) relay(upstream *conn) {
 // sending looks the same as a peer that is gone, so a timeout is the only way to tell them apart.
 func (f *flow) whenIdle(ctx context.Context, giveUp func()) {
 	passed := func() int64 { return f.guest.in.Load() + f.guest.out.Load() }
-	for {
-		before := passed()
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(f.link.guard.limits.halfOpenTimeout):
-		}
+	for before := passed(); rpc.Sleep(ctx, f.link.guard.limits.halfOpenTimeout); before = passed() {
 		if passed() == before {
 			giveUp()
 			return

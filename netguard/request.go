@@ -54,12 +54,12 @@ func (f *flow) handle(w http.ResponseWriter, r *http.Request) {
 		}
 		return
 	}
-	if !l.requests.take(1) {
+	if !l.requests.TryAcquire(1) {
 		l.recorder.drop("requests", x.authority())
 		tooManyRequests.write(w, r)
 		return
 	}
-	defer l.requests.give(1)
+	defer l.requests.Release(1)
 	// The request is checked and recorded even if the guest hangs up during this wait.
 	l.recorder.waitForRateLimit(l.ctx)
 	defer func() { l.releasePermit(x.permit) }()

@@ -114,7 +114,8 @@ func TestASecretDoesNotComeBackInAReply(t *testing.T) {
 				reply := w.send(c, request("GET https://api.com"+path, "", "Authorization: "+credential, "Accept-Encoding: gzip"))
 				all := fmt.Sprint(summary(reply), reply.Header, reply.Trailer)
 				reply.Body.Close()
-				if w.expect(all, "200 <B", "***>"); strings.Contains(all, realKey[4:]) || strings.Contains(all, basic("git:" + realKey)[10:]) {
+				w.expect(all, "200 <B", "***>")
+				if strings.Contains(all, realKey[4:]) || strings.Contains(all, basic("git:" + realKey)[10:]) {
 					w.Errorf("%s shows the secret: %s", path, all)
 				}
 			}

@@ -129,7 +129,8 @@ func TestBytesAreRelayedOnlyAfterARealWebSocketUpgrade(t *testing.T) {
 		w.expect(exchangeRaw(conn, forbidden), "403")
 	}
 	conn := open()
-	if w.expect(exchangeRaw(conn, upgradeRequest("/socket", "websocket")), "101"); !echoes(conn, "\x81\x02hi") {
+	w.expect(exchangeRaw(conn, upgradeRequest("/socket", "websocket")), "101")
+	if !echoes(conn, "\x81\x02hi") {
 		t.Error("frames don't pass")
 	}
 	w.setRules("allow api.com POST")

@@ -73,12 +73,10 @@ func (r *reader) countWork(words ...string) bool {
 	return r.err == nil
 }
 
-func (r *reader) read(line string) {
-	r.depth++
-	defer func() { r.depth-- }()
-	if r.depth > maxDepth {
-		r.fail(errTooComplex)
-	}
+// read finds the commands in a line, one level of nesting deeper.
+func (r *reader) read(line string) { r.nested(func() { r.parse(line) }) }
+
+func (r *reader) parse(line string) {
 	if !r.countWork(line) {
 		return
 	}
