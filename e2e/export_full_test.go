@@ -26,6 +26,7 @@ print(json.dumps([{"from": m["from"].addresses[0].display_name, "subject": m["su
 `
 
 func TestExportsPassHarborsValidator(t *testing.T) {
+	t.Parallel()
 	python := need.Tool(t, "harbor-python")
 	dev := newNetwork(t).machine().withAgentCLIs().dev()
 	parent, _ := dev.runFirm(firmFile(t, "budget: 1M", `budget: 1M

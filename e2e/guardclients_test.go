@@ -26,6 +26,7 @@ import (
 
 // Guests don't trust the stand-in's own certificate, so a client that gets an answer was intercepted.
 func TestRealClientsWorkThroughInterception(t *testing.T) {
+	t.Parallel()
 	w := newGuardWorld(t, "namespace")
 	w.serveKeyCheck()
 	box := w.sandbox("clients", "rules: [{action: allow, net: api.test}, {action: allow, net: other.test, methods: GET}]")

@@ -16,6 +16,7 @@ import (
 
 // TestDashboardAndAlertsUseRealMetrics has Prometheus scrape a cluster with the shipped settings.
 func TestDashboardAndAlertsUseRealMetrics(t *testing.T) {
+	t.Parallel()
 	m, dir := newNetwork(t).machine(), t.TempDir()
 	server := m.initServer("s1")
 	m.join(server, "agent", "a")

@@ -9,6 +9,7 @@ import (
 )
 
 func TestSandboxIsFrozenWithoutALease(t *testing.T) {
+	t.Parallel()
 	m := local(t)
 	server := m.initServer("s")
 	agent := m.join(server, "agent", "a", "--driver", "namespace")

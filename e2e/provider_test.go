@@ -41,6 +41,7 @@ func (m *machine) serveTLS(handler http.Handler, names ...string) (roots string)
 }
 
 func TestFirmGoesToItsProvider(t *testing.T) {
+	t.Parallel()
 	const key = standInKey
 	book, err := playbook.Shipped("news-portal")
 	check(t, err)
