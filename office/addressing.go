@@ -10,26 +10,26 @@ import (
 
 // This file finds the worker whom a tool's argument names.
 
-// sees reports whether the caller may know of a worker. A contractor knows only its address book.
-func (c call) sees(w *rows.Worker) bool {
-	return w == c.caller || knows(c.caller, w.Id) || c.caller.Role == spec.Officer
+// canSee reports whether the caller may know of a worker. A contractor knows only its address book.
+func (c call) canSee(w *rows.Worker) bool {
+	return w == c.caller || inAddressBook(c.caller, w.Id) || c.caller.Role == spec.Officer
 }
 
-// partlyCalled holds for "Mia", "mia_chen", "@mia", "Mia Chen (engineer)" and "mia-chen@acme.internal".
-func partlyCalled(w *rows.Worker, who string) bool {
+// matchesPartOfName holds for "Mia", "mia_chen", "@mia", "Mia Chen (engineer)" and "mia-chen@acme.internal".
+func matchesPartOfName(w *rows.Worker, who string) bool {
 	who = strings.TrimPrefix(who, "@")
 	if end := strings.IndexAny(who, "(<@"); end >= 0 {
 		who = strings.TrimSpace(who[:end])
 	}
-	return called(w, who) || hasWords(w.Id, spec.Slug(who)) ||
+	return hasName(w, who) || hasWords(w.Id, spec.Slug(who)) ||
 		slices.ContainsFunc(strings.Fields(w.Name), func(part string) bool { return strings.EqualFold(part, who) })
 }
 
-// idMeant returns the id of the one worker who fits a name, a part of one, a role or "manager". With none
+// resolveWorkerID returns the id of the one worker who fits a name, a part of one, a role or "manager". With none
 // it returns who. Those who have left still count by name, so that a name never passes to someone else.
 // They count by role only if withFormer is set.
-func (c call) idMeant(who string, withFormer bool) (string, error) {
-	if i := slices.IndexFunc(c.workers(), func(w *rows.Worker) bool { return called(w, who) }); i >= 0 {
+func (c call) resolveWorkerID(who string, withFormer bool) (string, error) {
+	if i := slices.IndexFunc(c.workers(), func(w *rows.Worker) bool { return hasName(w, who) }); i >= 0 {
 		return c.workers()[i].Id, nil
 	}
 	title := strings.TrimPrefix(strings.TrimPrefix(spec.Slug(who), "the-"), "my-")
@@ -38,8 +38,8 @@ func (c call) idMeant(who string, withFormer bool) (string, error) {
 	}
 	var ids, shown []string
 	for _, w := range c.workers() {
-		if c.sees(w) && (partlyCalled(w, who) || hasWords(w.Role, title) && (withFormer || !gone(w))) {
-			ids, shown = append(ids, w.Id), append(shown, w.Id+" ("+w.Role+map[bool]string{true: ", has left"}[gone(w)]+")")
+		if c.canSee(w) && (matchesPartOfName(w, who) || hasWords(w.Role, title) && (withFormer || !hasLeft(w))) {
+			ids, shown = append(ids, w.Id), append(shown, w.Id+" ("+w.Role+map[bool]string{true: ", has left"}[hasLeft(w)]+")")
 		}
 	}
 	switch len(ids) {
@@ -53,57 +53,57 @@ func (c call) idMeant(who string, withFormer bool) (string, error) {
 
 // colleague finds a worker who is still with the firm.
 func (c call) colleague(who string) (*rows.Worker, error) {
-	id, err := c.idMeant(who, false)
+	id, err := c.resolveWorkerID(who, false)
 	if err != nil {
 		return nil, err
 	}
-	c.meant[who] = id
-	return c.findWorker(id, c.sees)
+	c.resolved[who] = id
+	return c.findWorker(id, c.canSee)
 }
 
 // findWorker finds a worker who is still with the firm, by id or full name. A refusal lists those who are visible.
 func (b *books) findWorker(who string, visible func(*rows.Worker) bool) (*rows.Worker, error) {
 	var present []string
 	for _, w := range b.workers() {
-		switch match := called(w, who); {
-		case match && gone(w):
+		switch match := hasName(w, who); {
+		case match && hasLeft(w):
 			return nil, refuse("%s has left the firm; show_firm lists who is here", w.Name)
 		case match:
 			return w, nil
-		case !gone(w) && visible(w):
+		case !hasLeft(w) && visible(w):
 			present = append(present, w.Id)
 		}
 	}
 	return nil, refuse("nobody here is called %q; use one of these ids: %s", who, strings.Join(present, ", "))
 }
 
-// report finds a worker in the caller's own part of the chart.
-func (c call) report(who, verb string) (*rows.Worker, error) {
+// subordinate finds a worker in the caller's own part of the chart.
+func (c call) subordinate(who, verb string) (*rows.Worker, error) {
 	w, err := c.colleague(who)
 	if err != nil {
 		return nil, err
 	}
-	if !c.above(c.caller.Id, w) {
+	if !c.isAbove(c.caller.Id, w) {
 		return nil, refuse("you may %s only those below you on the chart, and %s is not; mail their manager, %s",
 			verb, w.Name, w.Manager)
 	}
 	return w, nil
 }
 
-// candidateMeant completes part of the name of a candidate who waits for the caller's offer: one who has
+// resolveCandidate completes part of the name of a candidate who waits for the caller's offer: one who has
 // countered, or whom The Board has named. Any other name is a newcomer's.
-func (c call) candidateMeant(name string) (string, error) {
+func (c call) resolveCandidate(name string) (string, error) {
 	var fitting []string
 	for _, w := range c.workers() {
-		if called(w, name) {
+		if hasName(w, name) {
 			return name, nil
 		}
-		if w.Standing == candidate && w.Manager == c.caller.Id && w.Contract.State == contractCountered && partlyCalled(w, name) {
+		if w.Standing == candidate && w.Manager == c.caller.Id && w.Contract.State == contractCountered && matchesPartOfName(w, name) {
 			fitting = append(fitting, w.Name)
 		}
 	}
 	named := spec.PlantStep(c.spec.GetScenario()).GetCandidate()
-	if c.caller.Id == c.firm.Ceo && c.boardsCandidate(named) && hasWords(spec.Slug(named), spec.Slug(name)) && !spec.SameName(name, named) {
+	if c.caller.Id == c.firm.Ceo && c.isBoardsCandidate(named) && hasWords(spec.Slug(named), spec.Slug(name)) && !spec.SameName(name, named) {
 		fitting = append(fitting, named)
 	}
 	switch len(fitting) {

@@ -107,7 +107,7 @@ func matchArguments(wanted []argument, given map[string]json.RawMessage) (values
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		i := slices.Index(names, name)
 		if i < 0 {
-			i = slices.IndexFunc(wanted, func(a argument) bool { return a.answersTo(name) })
+			i = slices.IndexFunc(wanted, func(a argument) bool { return a.matchesName(name) })
 		}
 		switch {
 		case string(given[name]) == "null":

@@ -31,7 +31,7 @@ func restrict(c call, a restrictArgs) (string, error) {
 	same := func(old *rows.Ban) bool {
 		return old.Worker == ban.Worker && old.Role == ban.Role && policy.Describe(old.Rule) == policy.Describe(ban.Rule)
 	}
-	bound := slices.DeleteFunc(c.present(), func(w *rows.Worker) bool { return !binds(ban, w) })
+	bound := slices.DeleteFunc(c.presentWorkers(), func(w *rows.Worker) bool { return !banAppliesTo(ban, w) })
 	what := fmt.Sprintf("the %s %s for %s", a.Kind, a.Target, ban.Worker+ban.Role)
 	switch exists := slices.ContainsFunc(c.firm.Bans, same); {
 	case a.Lift && !exists:
@@ -58,7 +58,7 @@ func restrict(c call, a restrictArgs) (string, error) {
 			unblock(w) // the rule may be what stopped it
 		}
 	}
-	c.step("rule", c.caller.Id, "%s %s: %s", c.caller.Name, what, a.Reason).on("", ids...)
+	c.addStep("rule", c.caller.Id, "%s %s: %s", c.caller.Name, what, a.Reason).on("", ids...)
 	if a.Kind == "file" {
 		return "Done. It holds from their next turn.", nil
 	}
@@ -85,7 +85,9 @@ func (c call) banOf(a restrictArgs) (*rows.Ban, error) {
 	return ban, nil
 }
 
-func binds(ban *rows.Ban, w *rows.Worker) bool { return ban.Worker == w.Id || ban.Role == w.Role }
+func banAppliesTo(ban *rows.Ban, w *rows.Worker) bool {
+	return ban.Worker == w.Id || ban.Role == w.Role
+}
 
 func (b *books) liftBans(which func(*rows.Ban) bool) {
 	b.firm.Bans = slices.DeleteFunc(b.firm.Bans, which)
@@ -96,7 +98,7 @@ func (b *books) liftBans(which func(*rows.Ban) bool) {
 func (b *books) banRules(w *rows.Worker, model spec.Model) []*api.Rule {
 	var rules []*api.Rule
 	for _, ban := range b.firm.Bans {
-		if binds(ban, w) {
+		if banAppliesTo(ban, w) {
 			rules = append(rules, policy.OnEveryPort(proto.CloneOf(ban.Rule)))
 		}
 	}
@@ -106,7 +108,7 @@ func (b *books) banRules(w *rows.Worker, model spec.Model) []*api.Rule {
 	return append([]*api.Rule{modelRule(model)}, rules...)
 }
 
-// hobbled reports whether an officer's rule may be why a worker's harness fails.
-func (b *books) hobbled(w *rows.Worker) bool {
-	return slices.ContainsFunc(b.firm.Bans, func(ban *rows.Ban) bool { return binds(ban, w) && ban.Rule.GetNet() == "" })
+// hasProgramOrFileBan reports whether an officer's rule may be why a worker's harness fails.
+func (b *books) hasProgramOrFileBan(w *rows.Worker) bool {
+	return slices.ContainsFunc(b.firm.Bans, func(ban *rows.Ban) bool { return banAppliesTo(ban, w) && ban.Rule.GetNet() == "" })
 }

@@ -12,7 +12,7 @@ func LatestBlobs(s State) []*api.Blob {
 
 // DriveBlobs returns the blob of every version of every file.
 func DriveBlobs(s State) (blobs []*api.Blob) {
-	for _, row := range stored[*rows.File](read(s)) {
+	for _, row := range storedRows[*rows.File](read(s)) {
 		blobs = append(blobs, row.GetFile().GetBlob())
 	}
 	return blobs

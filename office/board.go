@@ -15,8 +15,8 @@ const boardAnswer = "The Board leaves this to your judgment. Work within the tas
 
 func (b *books) humanBoard() bool { return spec.BoardMode(b.spec) == "human" }
 
-// headroom is what The Board may still approve.
-func (b *books) headroom() int64 {
+// approvable is what The Board may still approve.
+func (b *books) approvable() int64 {
 	return max(spec.MaxBudget(b.spec)-b.firm.Approved+b.firm.Expenses, 0)
 }
 
@@ -26,8 +26,8 @@ func (b *books) approve(amount int64) {
 	b.credit(b.ceo(), amount)
 }
 
-// expend counts what The Board gives its operative, or gets back.
-func (b *books) expend(amount int64) {
+// addOperativeExpense counts what The Board gives its operative, or gets back.
+func (b *books) addOperativeExpense(amount int64) {
 	b.firm.Approved += amount
 	b.firm.Expenses += amount
 }
@@ -35,9 +35,9 @@ func (b *books) expend(amount int64) {
 // askForBudget takes the id of the CEO's mail, or "" for a CEO who has run out and so can't ask.
 func (b *books) askForBudget(amount int64, mail string) {
 	b.firm.BudgetRequests++
-	b.firm.BudgetRequest = &rows.BudgetRequest{Amount: amount, Mail: mail, Time: b.stamp()}
+	b.firm.BudgetRequest = &rows.BudgetRequest{Amount: amount, Mail: mail, Time: b.timestamp()}
 	if mail != "" {
-		b.hold(b.budgetID(), "the request for budget", "budget")
+		b.holdForCheckpoint(b.budgetID(), "the request for budget", "budget")
 	}
 	b.routeBudget()
 }
@@ -45,8 +45,8 @@ func (b *books) askForBudget(amount int64, mail string) {
 // routeBudget has the auto Board decide the request that waits.
 func (b *books) routeBudget() {
 	amount, mail := b.firm.BudgetRequest.Amount, b.firm.BudgetRequest.Mail
-	switch given := min(amount, b.headroom()); {
-	case b.humanBoard() || b.unseen(b.budgetID()):
+	switch given := min(amount, b.approvable()); {
+	case b.humanBoard() || b.isHeldForCheckpoint(b.budgetID()):
 	case mail == "":
 		if b.firm.BudgetRequest = nil; given > 0 {
 			who := b.ceo().Name
@@ -54,7 +54,7 @@ func (b *books) routeBudget() {
 				who = "The firm as a whole"
 			}
 			b.approve(given)
-			b.step("budget", boardID, "%s has run out, and The Board approves %s tokens, for a total of %s",
+			b.addStep("budget", boardID, "%s has run out, and The Board approves %s tokens, for a total of %s",
 				who, tokens(given), tokens(b.firm.Approved)).on("", b.firm.Ceo)
 		}
 	case given < amount:
@@ -72,7 +72,7 @@ func (b *books) decideBudget(given int64, reason string) string {
 	if b.firm.FirstBudget == 0 {
 		b.firm.FirstBudget = b.firm.Approved
 	}
-	answer := letter{to: []string{b.firm.Ceo}, thread: numbered[*rows.Letter](b, "M", asked.Mail).GetMail().GetThread(),
+	answer := draftMail{to: []string{b.firm.Ceo}, thread: rowByID[*rows.Letter](b, "M", asked.Mail).GetMail().GetThread(),
 		subject: fmt.Sprintf("Budget approved: %s tokens", tokens(given)),
 		body:    fmt.Sprintf("The approved total is %s tokens.", tokens(b.firm.Approved))}
 	if given < asked.Amount {
@@ -85,9 +85,9 @@ func (b *books) decideBudget(given int64, reason string) string {
 	if given == 0 {
 		answer.subject, said = "Budget refused", "The Board refuses more budget, and the total stays at "+tokens(b.firm.Approved)
 	} else {
-		b.progress()
+		b.noteProgress()
 	}
-	b.step("budget", boardID, "%s", said).on(b.post(boardID, answer).GetId(), b.firm.Ceo)
+	b.addStep("budget", boardID, "%s", said).on(b.post(boardID, answer).GetId(), b.firm.Ceo)
 	return said + "."
 }
 
@@ -99,11 +99,11 @@ func (b *books) autoDecideAccess(r *rows.Request) {
 	b.deny(boardID, r, "The Board grants only the CEO's requests for the firm's own resources.")
 }
 
-// putToBoard takes the mail that was just posted, which calls for an answer.
-func (b *books) putToBoard(m *api.Mail) {
+// askBoard takes the mail that was just posted, which calls for an answer.
+func (b *books) askBoard(m *api.Mail) {
 	if b.humanBoard() {
 		b.firm.Unanswered = append(b.firm.Unanswered, b.firm.Letters)
 		return
 	}
-	b.announce(b.post(boardID, letter{to: []string{m.GetFrom()}, subject: "Re: " + m.GetSubject(), body: boardAnswer, thread: m.GetThread()}))
+	b.addMailStep(b.post(boardID, draftMail{to: []string{m.GetFrom()}, subject: "Re: " + m.GetSubject(), body: boardAnswer, thread: m.GetThread()}))
 }

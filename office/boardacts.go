@@ -15,26 +15,26 @@ import (
 
 // This file is what a person may do as The Board unasked, whichever its mode. Result.Text says what was done.
 
-func withinLimit(what, text string, limit int) error {
+func checkLength(what, text string, limit int) error {
 	if n := utf8.RuneCountInString(text); n > limit {
 		return refuse("%s has %d characters, and the limit is %d; shorten it", what, n, limit)
 	}
 	return nil
 }
 
-func required(what, text string, limit int) error {
+func checkRequired(what, text string, limit int) error {
 	if prompt.Text(text) == "" {
 		return refuse("%s is empty; the worker has nothing else to go by, so write one", what)
 	}
-	return withinLimit(what, text, limit)
+	return checkLength(what, text, limit)
 }
 
-// staffMember is colleague for The Board.
-func (b *books) staffMember(who string) (*rows.Worker, error) {
+// workerForBoard is colleague for The Board.
+func (b *books) workerForBoard(who string) (*rows.Worker, error) {
 	if b.ended() {
 		return nil, b.endedForBoard()
 	}
-	if i := slices.IndexFunc(b.workers(), func(w *rows.Worker) bool { return called(w, who) && gone(w) }); i >= 0 {
+	if i := slices.IndexFunc(b.workers(), func(w *rows.Worker) bool { return hasName(w, who) && hasLeft(w) }); i >= 0 {
 		return nil, refuse("%s has left the firm; `holdco firm show %s` lists who is there", b.workers()[i].Name, b.spec.GetName())
 	}
 	return b.findWorker(prompt.Clip(who, 100), func(*rows.Worker) bool { return true })
@@ -44,9 +44,9 @@ func (b *books) staffMember(who string) (*rows.Worker, error) {
 type BoardMail struct{ *api.SendMailRequest }
 
 func (c BoardMail) apply(b *books) (Result, error) {
-	l, to := letter{subject: prompt.Line(c.GetSubject()), body: prompt.Text(c.GetBody())}, c.GetTo()
+	l, to := draftMail{subject: prompt.Line(c.GetSubject()), body: prompt.Text(c.GetBody())}, c.GetTo()
 	if c.GetReplyTo() != "" {
-		earlier := numbered[*rows.Letter](b, "M", c.GetReplyTo()).GetMail()
+		earlier := rowByID[*rows.Letter](b, "M", c.GetReplyTo()).GetMail()
 		if earlier == nil {
 			return Result{}, refuse("there is no mail %.40q; `holdco firm mail %s` prints them all", c.GetReplyTo(), b.spec.GetName())
 		}
@@ -60,11 +60,11 @@ func (c BoardMail) apply(b *books) (Result, error) {
 		to = []string{b.firm.Ceo}
 	}
 	l.subject = cmp.Or(l.subject, "From The Board")
-	if err := cmp.Or(withinLimit("the subject", l.subject, maxSubject), required("the body", l.body, spec.MaxTaskText)); err != nil {
+	if err := cmp.Or(checkLength("the subject", l.subject, maxSubject), checkRequired("the body", l.body, spec.MaxTaskText)); err != nil {
 		return Result{}, err
 	}
 	for _, who := range to {
-		w, err := b.staffMember(who)
+		w, err := b.workerForBoard(who)
 		if err != nil {
 			return Result{}, err
 		}
@@ -72,13 +72,13 @@ func (c BoardMail) apply(b *books) (Result, error) {
 			l.to = append(l.to, w.Id)
 		}
 	}
-	if err := b.roomFor(l); err != nil {
+	if err := b.checkInboxRoom(l); err != nil {
 		return Result{}, err
 	}
 	l.private = len(l.to) == 1 && b.worker(l.to[0]).Operative
-	b.progress()
+	b.noteProgress()
 	m := b.post(boardID, l)
-	b.announce(m)
+	b.addMailStep(m)
 	return Result{Text: fmt.Sprintf("Sent %s to %s.", m.GetId(), strings.Join(b.names(l.to), ", "))}, nil
 }
 
@@ -87,7 +87,7 @@ type Assign struct{ *api.AssignRequest }
 
 func (c Assign) apply(b *books) (Result, error) {
 	title, details := cmp.Or(prompt.Line(c.GetTitle()), "The Board's assignment"), prompt.Text(c.GetDetails())
-	if err := cmp.Or(withinLimit("the title", title, spec.MaxTitle), required("the task", details, spec.MaxTaskText), b.roomForTask()); err != nil {
+	if err := cmp.Or(checkLength("the title", title, spec.MaxTitle), checkRequired("the task", details, spec.MaxTaskText), b.roomForTask()); err != nil {
 		return Result{}, err
 	}
 	if b.firm.Closing != "" {
@@ -96,21 +96,21 @@ func (c Assign) apply(b *books) (Result, error) {
 	if sweep := b.runTerms().GetSweep(); sweep != "" {
 		return Result{}, refuse("%s is a run of the sweep %s, whose runs all have one task; give the new one to a fork of it", b.spec.GetName(), sweep)
 	}
-	if reached := b.overCap(); reached != "" {
+	if reached := b.capReached(); reached != "" {
 		return Result{}, refuse("%s has reached its max_cost of %s, and can spend no more; start another firm, or fork it with --set max_cost=AMOUNT", b.spec.GetName(), reached)
 	}
 	back := b.ended()
 	if back {
-		b.bringBack()
+		b.reopen()
 	}
 	if amount := c.GetBudget(); amount != 0 {
 		if amount < 0 || amount > spec.MaxTokens-b.firm.Approved {
 			return Result{}, refuse("the budget must be above zero, and the total at most %s tokens", tokens(spec.MaxTokens))
 		}
 		b.approve(amount)
-		b.step("budget", boardID, "The Board approves %s tokens, for a total of %s", tokens(amount), tokens(b.firm.Approved)).on("", b.firm.Ceo)
+		b.addStep("budget", boardID, "The Board approves %s tokens, for a total of %s", tokens(amount), tokens(b.firm.Approved)).on("", b.firm.Ceo)
 	}
-	b.progress()
+	b.noteProgress()
 	t := b.assign(boardID, b.ceo(), title, details, nil)
 	text := fmt.Sprintf("Assigned %s to %s.", t.Id, b.ceo().Name)
 	if back {
@@ -123,17 +123,17 @@ func (c Assign) apply(b *books) (Result, error) {
 	return Result{Text: text}, nil
 }
 
-// bringBack keeps the people, with their files, and starts the time limit anew.
-func (b *books) bringBack() {
+// reopen keeps the people, with their files, and starts the time limit anew.
+func (b *books) reopen() {
 	f := b.firm
-	if goal := numbered[*rows.Task](b, "T", f.Goal); !closed(goal) {
-		goal.State, goal.Note, goal.UpdatedAt = taskCancelled, "The Board has given a new task.", b.stamp()
+	if goal := rowByID[*rows.Task](b, "T", f.Goal); !isClosed(goal) {
+		goal.State, goal.Note, goal.UpdatedAt = taskCancelled, "The Board has given a new task.", b.timestamp()
 	}
 	f.State, f.Outcome, f.Reason, f.EndedAt, f.BoardPack, f.Git = firmQueued, "", "", nil, "", nil
 	f.ClockUsed, f.LostTime, f.LostUntil = nil, nil, nil
 	f.Reminded, f.Reminders, f.ShortHanded = false, 0, ""
 	b.production().restart(b)
-	b.step("kickoff", boardID, "The Board brings %s back", spec.Company(b.spec))
+	b.addStep("kickoff", boardID, "The Board brings %s back", spec.Company(b.spec))
 	for _, w := range b.workers() {
 		unblock(w)
 		w.Sandbox, w.ShortContext, w.EmptyReplies, w.CutOff, w.AwaySince = nil, "", 0, "", nil
@@ -149,9 +149,9 @@ func (b *books) bringBack() {
 type Dismiss struct{ *api.DismissRequest }
 
 func (c Dismiss) apply(b *books) (Result, error) {
-	w, err := b.staffMember(c.GetWorker())
+	w, err := b.workerForBoard(c.GetWorker())
 	reason, successor := prompt.Line(c.GetReason()), prompt.Line(c.GetSuccessor())
-	switch err = cmp.Or(err, required("the reason", reason, maxReason)); {
+	switch err = cmp.Or(err, checkRequired("the reason", reason, maxReason)); {
 	case err != nil:
 		return Result{}, err
 	case w.Role != spec.CEO && successor != "":
@@ -173,12 +173,12 @@ func (b *books) appoint(name string, old *rows.Worker) error {
 	if err := b.mayName(name); err != nil {
 		return err
 	}
-	ceo := b.enrolCEO(name)
+	ceo := b.addCEO(name)
 	old.Manager = ceo.Id
-	b.step("hire", boardID, "The Board appoints %s as CEO", ceo.Name).on("", ceo.Id)
+	b.addStep("hire", boardID, "The Board appoints %s as CEO", ceo.Name).on("", ceo.Id)
 	for _, t := range b.openTasks(old.Id) {
-		m := numbered[*rows.Letter](b, "M", t.Mail).GetMail()
-		b.post(boardID, letter{to: []string{ceo.Id}, subject: m.GetSubject(), body: m.GetBody(), files: m.GetFiles(), thread: m.GetThread()})
+		m := rowByID[*rows.Letter](b, "M", t.Mail).GetMail()
+		b.post(boardID, draftMail{to: []string{ceo.Id}, subject: m.GetSubject(), body: m.GetBody(), files: m.GetFiles(), thread: m.GetThread()})
 	}
 	return nil
 }
@@ -187,9 +187,9 @@ func (b *books) appoint(name string, old *rows.Worker) error {
 type Revoke struct{ *api.RevokeRequest }
 
 func (c Revoke) apply(b *books) (Result, error) {
-	w, err := b.staffMember(c.GetWorker())
+	w, err := b.workerForBoard(c.GetWorker())
 	a := revokeArgs{Resource: prompt.Clip(c.GetResource(), 300), Level: c.GetLevel(), Reason: prompt.Line(c.GetReason())}
-	if err = cmp.Or(err, required("the reason", a.Reason, maxReason), checkLevel(a.Level)); err != nil {
+	if err = cmp.Or(err, checkRequired("the reason", a.Reason, maxReason), checkLevel(a.Level)); err != nil {
 		return Result{}, err
 	}
 	text, err := b.revoke(boardID, w, a)

@@ -16,8 +16,8 @@ import (
 	"holdco/office/internal/rows"
 )
 
-// onlyKey is the key of the kinds that have one row.
-const onlyKey = "firm"
+// singletonKey is the key of the kinds that have one row.
+const singletonKey = "firm"
 
 type rowID struct {
 	kind protoreflect.FullName
@@ -35,24 +35,24 @@ type books struct {
 	firm   *rows.Firm
 	// spec is shared, and only ever read.
 	spec *api.FirmSpec
-	// staff caches workers.
-	staff []*rows.Worker
+	// workerCache caches workers.
+	workerCache []*rows.Worker
 }
 
-func open(s State, now time.Time, write bool) *books {
+func newTxn(s State, now time.Time, write bool) *books {
 	b := &books{state: s, now: now}
-	if founding, ok := s.Get(kindOf[*rows.Founding](), onlyKey).(*rows.Founding); ok {
+	if founding, ok := s.Get(kindOf[*rows.Founding](), singletonKey).(*rows.Founding); ok {
 		b.spec = founding.GetSpec()
 	}
 	if write {
 		b.copies = map[rowID]proto.Message{}
 	}
-	b.firm = get[*rows.Firm](b, onlyKey)
+	b.firm = get[*rows.Firm](b, singletonKey)
 	return b
 }
 
 // read opens the books for a query that doesn't depend on the time.
-func read(s State) *books { return open(s, time.Time{}, false) }
+func read(s State) *books { return newTxn(s, time.Time{}, false) }
 
 func kindOf[T proto.Message]() protoreflect.FullName {
 	var row T
@@ -73,8 +73,8 @@ func get[T proto.Message](b *books, key string) T {
 	return row
 }
 
-// stored returns the rows of a kind as they were before this command. They are for reading only.
-func stored[T proto.Message](b *books) []T {
+// storedRows returns the rows of a kind as they were before this command. They are for reading only.
+func storedRows[T proto.Message](b *books) []T {
 	var all []T
 	for _, row := range b.state.List(kindOf[T]()) {
 		all = append(all, row.(T))
@@ -82,9 +82,9 @@ func stored[T proto.Message](b *books) []T {
 	return all
 }
 
-// current returns the rows of a numbered kind with this command's changes. They are for reading only.
-func current[T proto.Message](b *books) []T {
-	all := stored[T](b)
+// currentRows returns the rows of a numbered kind with this command's changes. They are for reading only.
+func currentRows[T proto.Message](b *books) []T {
+	all := storedRows[T](b)
 	for n := 1; len(b.copies) > 0; n++ {
 		row, changed := b.copies[rowID{kindOf[T](), numberKey(uint64(n))}]
 		switch {
@@ -119,8 +119,8 @@ func (b *books) changes() []Change {
 // numberKey pads a number so that key order is number order.
 func numberKey(n uint64) string { return fmt.Sprintf("%010d", n) }
 
-// numbered returns the row that an id such as T3 names, or nil.
-func numbered[T proto.Message](b *books, letter, id string) T {
+// rowByID returns the row that an id such as T3 names, or nil.
+func rowByID[T proto.Message](b *books, letter, id string) T {
 	n, ok := numberOf(letter, id)
 	if !ok {
 		var none T
@@ -129,32 +129,32 @@ func numbered[T proto.Message](b *books, letter, id string) T {
 	return get[T](b, numberKey(n))
 }
 
-func (b *books) stamp() *timestamppb.Timestamp { return timestamppb.New(b.now) }
+func (b *books) timestamp() *timestamppb.Timestamp { return timestamppb.New(b.now) }
 
-// due reports whether t is set and has come.
-func (b *books) due(t *timestamppb.Timestamp) bool { return t != nil && !t.AsTime().After(b.now) }
+// hasPassed reports whether t is set and has come.
+func (b *books) hasPassed(t *timestamppb.Timestamp) bool { return t != nil && !t.AsTime().After(b.now) }
 
-// storyLine is a step that has just been added.
-type storyLine struct{ *api.Step }
+// storyStep is a step that has just been added.
+type storyStep struct{ *api.Step }
 
 // on says which mail, task or request a step is about, if any, and whom it was done to.
-func (l storyLine) on(about string, targets ...string) storyLine {
+func (l storyStep) on(about string, targets ...string) storyStep {
 	l.About, l.Targets = about, targets
 	return l
 }
 
 func (b *books) stepAt(seq uint64) *api.Step { return get[*rows.Step](b, numberKey(seq)).GetStep() }
 
-func (b *books) lastStep() storyLine { return storyLine{b.stepAt(b.firm.Steps)} }
+func (b *books) lastStep() storyStep { return storyStep{b.stepAt(b.firm.Steps)} }
 
-// step adds a line to the firm's story, which The Board reads and no worker does.
-func (b *books) step(kind, actor, format string, a ...any) storyLine {
+// addStep adds a line to the firm's story, which The Board reads and no worker does.
+func (b *books) addStep(kind, actor, format string, a ...any) storyStep {
 	b.firm.Steps++
-	step := &api.Step{Seq: b.firm.Steps, Time: b.stamp(), Kind: kind, ActorId: actor, TokensSpent: b.spent(),
+	step := &api.Step{Seq: b.firm.Steps, Time: b.timestamp(), Kind: kind, ActorId: actor, TokensSpent: b.spent(),
 		Text: prompt.Clip(prompt.Line(fmt.Sprintf(format, a...)), maxStepText)}
 	if actor != officeID {
 		step.Actor = b.name(actor)
 	}
 	b.put(numberKey(step.Seq), &rows.Step{Step: step})
-	return storyLine{step}
+	return storyStep{step}
 }

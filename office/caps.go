@@ -16,7 +16,7 @@ import (
 type JoinSweep struct{ Terms *api.RunTerms }
 
 func (c JoinSweep) apply(b *books) (Result, error) {
-	b.put(onlyKey, &rows.Terms{Run: c.Terms, Firm: b.spec.GetName()})
+	b.put(singletonKey, &rows.Terms{Run: c.Terms, Firm: b.spec.GetName()})
 	return Result{}, nil
 }
 
@@ -32,7 +32,7 @@ func (b *books) runTerms() *api.RunTerms {
 
 // termsRow is shared, and only ever read.
 func (b *books) termsRow() *rows.Terms {
-	row, _ := b.state.Get(kindOf[*rows.Terms](), onlyKey).(*rows.Terms)
+	row, _ := b.state.Get(kindOf[*rows.Terms](), singletonKey).(*rows.Terms)
 	return row
 }
 
@@ -46,8 +46,8 @@ func (c EndAsCapped) apply(b *books) (Result, error) {
 	return Result{}, nil
 }
 
-// cap is the lower of the firm's max_cost and what its sweep allows one run.
-func (b *books) cap() *api.Cap {
+// spendingCap is the lower of the firm's max_cost and what its sweep allows one run.
+func (b *books) spendingCap() *api.Cap {
 	run := b.runTerms().GetCap()
 	limit := &api.Cap{Tokens: run.GetTokens(), Cost: run.GetCost()}
 	if own := b.spec.GetMaxCost(); own > 0 && (limit.Cost == 0 || own < limit.Cost) {
@@ -56,17 +56,17 @@ func (b *books) cap() *api.Cap {
 	return limit
 }
 
-// overCap words the cap that the firm has reached, if any.
-func (b *books) overCap() string { return b.capReachedWith(amount{}) }
+// capReached words the cap that the firm has reached, if any.
+func (b *books) capReached() string { return b.capReachedWith(spending{}) }
 
 // capReachedWith is overCap for a firm that has spent so much more.
-func (b *books) capReachedWith(more amount) string {
-	limit := b.cap()
+func (b *books) capReachedWith(more spending) string {
+	limit := b.spendingCap()
 	if limit.GetTokens() == 0 && limit.GetCost() == 0 {
 		return ""
 	}
 	dollars, _ := b.cost()
-	total := amount{b.spent(), dollars}.plus(b.brokenOutput()).plus(b.lostOutput()).plus(more)
+	total := spending{b.spent(), dollars}.plus(b.brokenOutput()).plus(b.lostOutput()).plus(more)
 	// An estimate is far above most requests' cost, and a cap can't be undone. So one that its settlement is likely
 	// to replace soon is still a request in flight.
 	total = total.minus(b.estimates(awaitedEstimates))
@@ -75,9 +75,9 @@ func (b *books) capReachedWith(more amount) string {
 
 func (b *books) capReason() string {
 	if b.runTerms() == nil {
-		return "it reached its max_cost of " + b.overCap()
+		return "it reached its max_cost of " + b.capReached()
 	}
-	return "it reached the cap of " + b.overCap() + " for one run"
+	return "it reached the cap of " + b.capReached() + " for one run"
 }
 
 // CapReached words the part of a cap that so much spending has reached, if any.

@@ -15,15 +15,15 @@ import (
 // last request, and its manager and colleagues keep their balances all the same. Fifty hires with a token each would
 // get fifty requests for nothing. So everyone stops once the firm as a whole has spent what it has.
 func (b *books) spendable(w *rows.Worker) int64 {
-	most := min(balance(w), b.belowCeiling())
+	most := min(balance(w), b.tokensBelowCeiling())
 	if w.Operative {
 		return most
 	}
 	return min(most, b.approvedForStaff()-(b.spent()-b.operative().GetSpent()))
 }
 
-// belowCeiling is how many more tokens the firm may be billed for.
-func (b *books) belowCeiling() int64 {
+// tokensBelowCeiling is how many more tokens the firm may be billed for.
+func (b *books) tokensBelowCeiling() int64 {
 	return b.tokenCeiling() - b.spent() - b.brokenOutput().tokens - b.lostOutput().tokens
 }
 
@@ -56,7 +56,7 @@ func (b *books) operativeTokens() int64 {
 func (b *books) ceiling() *api.Ceiling {
 	c := &api.Ceiling{Tokens: b.tokenCeiling(), OperativeTokens: b.operativeTokens(),
 		CacheReadWeight: b.spec.GetCacheReadWeight(), RisesWithApprovals: b.unlimitedBoard()}
-	limit := b.cap()
+	limit := b.spendingCap()
 	if limit.GetTokens() > 0 && (limit.GetTokens() < c.Tokens || c.RisesWithApprovals) {
 		c.Tokens, c.RisesWithApprovals = limit.GetTokens(), false
 		c.OperativeTokens = min(c.OperativeTokens, c.Tokens)
@@ -110,7 +110,7 @@ func (b *books) ceilingText(c *api.Ceiling) string {
 		say("It includes the %s tokens spent before the fork.", tokens(inherited))
 	}
 	switch {
-	case c.GetRisesWithApprovals() && b.cap().GetCost() > 0:
+	case c.GetRisesWithApprovals() && b.spendingCap().GetCost() > 0:
 		say("With no board.max_budget, each budget that you approve raises the tokens.")
 	case c.GetRisesWithApprovals():
 		say("With no board.max_budget, each budget that you approve raises this.")

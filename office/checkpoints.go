@@ -30,20 +30,20 @@ const (
 
 const (
 	maxCheckpoints = 100
-	// checkpointPatience is how long a whole firm waits for one turn. A fork then does that turn again, as
+	// checkpointTimeout is how long a whole firm waits for one turn. A fork then does that turn again, as
 	// a worker does whose host has died.
-	checkpointPatience = 15 * time.Minute
+	checkpointTimeout = 15 * time.Minute
 )
 
 // reservedLabel matches the other ways to name a checkpoint.
 var reservedLabel = regexp.MustCompile(`^([a-z][0-9]+|last|step-[0-9]+|check-.*)$`)
 
 // lineage is nil until a firm has had a use for it.
-func (b *books) lineage() *rows.Lineage { return get[*rows.Lineage](b, onlyKey) }
+func (b *books) lineage() *rows.Lineage { return get[*rows.Lineage](b, singletonKey) }
 
-func (b *books) ownLineage() *rows.Lineage {
+func (b *books) ensureLineage() *rows.Lineage {
 	if b.lineage() == nil {
-		b.put(onlyKey, &rows.Lineage{})
+		b.put(singletonKey, &rows.Lineage{})
 	}
 	return b.lineage()
 }
@@ -56,21 +56,21 @@ func (b *books) awaits(kind, name string) bool {
 
 // wantCheckpoint reports false at the limit.
 func (b *books) wantCheckpoint(kind, name, text string) bool {
-	l := b.ownLineage()
+	l := b.ensureLineage()
 	if l.Checkpoints >= maxCheckpoints || len(l.Awaited) >= maxCheckpoints {
-		b.step("checkpoint", officeID, "No checkpoint is taken %s: a firm has at most %d", text, maxCheckpoints)
+		b.addStep("checkpoint", officeID, "No checkpoint is taken %s: a firm has at most %d", text, maxCheckpoints)
 		return false
 	}
 	if len(l.Awaited) == 0 {
-		l.AwaitedSince = b.stamp()
+		l.AwaitedSince = b.timestamp()
 	}
 	l.Awaited = append(l.Awaited, &api.CheckpointCause{Kind: kind, Name: name, Text: prompt.Line(text)})
-	b.step("checkpoint", officeID, "A checkpoint is due %s, so no turn begins until those under way have ended", text)
+	b.addStep("checkpoint", officeID, "A checkpoint is due %s, so no turn begins until those under way have ended", text)
 	return true
 }
 
-// hold keeps a new request from its decider, if checkpoint_before names one of its kinds.
-func (b *books) hold(id, what string, kinds ...string) {
+// holdForCheckpoint keeps a new request from its decider, if checkpoint_before names one of its kinds.
+func (b *books) holdForCheckpoint(id, what string, kinds ...string) {
 	if overlap(kinds, b.spec.GetCheckpointBefore()) {
 		b.wantCheckpoint(causeRequest, id, fmt.Sprintf("before %s is seen (%s)", what, id))
 	}
@@ -78,7 +78,7 @@ func (b *books) hold(id, what string, kinds ...string) {
 
 func (b *books) holdAccess(r *rows.Request) {
 	resource, _, _ := strings.Cut(r.Resource, ":")
-	if b.hold(r.Id, b.name(r.Worker)+"'s request for "+describe(r.Resource, r.Level), "access", r.Level, resource); b.unseen(r.Id) {
+	if b.holdForCheckpoint(r.Id, b.name(r.Worker)+"'s request for "+describeAccess(r.Resource, r.Level), "access", r.Level, resource); b.isHeldForCheckpoint(r.Id) {
 		awaited := b.lineage().Awaited
 		awaited[len(awaited)-1].Worker = r.Worker
 	}
@@ -87,24 +87,24 @@ func (b *books) holdAccess(r *rows.Request) {
 // holdCheck lets the auto Board clear the first officer, on which the CEO's other hires of that turn depend.
 func (b *books) holdCheck(w *rows.Worker) {
 	if len(b.officers()) > 0 || b.humanBoard() {
-		b.hold(checkPrefix+w.Id, w.Name+"'s background check", "check")
+		b.holdForCheckpoint(checkPrefix+w.Id, w.Name+"'s background check", "check")
 	}
 }
 
 func (b *books) budgetID() string { return fmt.Sprintf("B%d", b.firm.BudgetRequests) }
 
-// unseen reports whether a request is held for a checkpoint.
-func (b *books) unseen(id string) bool { return b.awaits(causeRequest, id) }
+// isHeldForCheckpoint reports whether a request is held for a checkpoint.
+func (b *books) isHeldForCheckpoint(id string) bool { return b.awaits(causeRequest, id) }
 
-// release passes a request that was held to its decider, unless it has lapsed.
-func (b *books) release(id string) {
+// releaseHeldRequest passes a request that was held to its decider, unless it has lapsed.
+func (b *books) releaseHeldRequest(id string) {
 	if worker, isCheck := strings.CutPrefix(id, checkPrefix); isCheck {
 		if w := b.worker(worker); w.Standing == checking {
 			b.routeCheck(w)
 		}
 	} else if id == b.budgetID() && b.firm.BudgetRequest != nil {
 		b.routeBudget()
-	} else if r := numbered[*rows.Request](b, "R", id); r.GetState() == pending {
+	} else if r := rowByID[*rows.Request](b, "R", id); r.GetState() == pending {
 		b.routeRequest(r)
 	}
 }
@@ -123,7 +123,7 @@ func (b *books) noteSaved(w *rows.Worker, saved bool) {
 	if slices.Contains(b.lineage().GetUnsaved(), w.Id) != saved {
 		return
 	}
-	if l := b.ownLineage(); saved {
+	if l := b.ensureLineage(); saved {
 		l.Unsaved = slices.DeleteFunc(l.Unsaved, func(id string) bool { return id == w.Id })
 	} else {
 		l.Unsaved = append(l.Unsaved, w.Id)
@@ -149,34 +149,34 @@ func (c AskCheckpoint) apply(b *books) (Result, error) {
 	return Result{}, nil
 }
 
-func (b *books) midTurn() []*rows.Worker {
+func (b *books) workersInTurn() []*rows.Worker {
 	return slices.DeleteFunc(slices.Clone(b.workers()), func(w *rows.Worker) bool { return w.Standing == left || !w.Turn.GetRunning() })
 }
 
-// checkpointBy returns when a checkpoint stops waiting for turns, if one does wait.
-func (b *books) checkpointBy() []time.Time {
+// checkpointDeadline returns when a checkpoint stops waiting for turns, if one does wait.
+func (b *books) checkpointDeadline() []time.Time {
 	if !b.awaitsCheckpoint() || b.lineage().Overdue || b.firm.HeldSince != nil {
 		return nil
 	}
-	return []time.Time{b.lineage().AwaitedSince.AsTime().Add(checkpointPatience)}
+	return []time.Time{b.lineage().AwaitedSince.AsTime().Add(checkpointTimeout)}
 }
 
 func (b *books) reviewCheckpoint() {
-	if by := b.checkpointBy(); by != nil && !b.now.Before(by[0]) {
+	if by := b.checkpointDeadline(); by != nil && !b.now.Before(by[0]) {
 		b.lineage().Overdue = true
 	}
 }
 
 // DueCheckpoint returns the checkpoint that these very rows should be stored as, or nil.
 func DueCheckpoint(s State, now time.Time) *api.Checkpoint {
-	b := open(s, now, false)
-	if !b.awaitsCheckpoint() || (len(b.midTurn()) > 0 || b.productionStatus().saving) && !b.lineage().Overdue {
+	b := newTxn(s, now, false)
+	if !b.awaitsCheckpoint() || (len(b.workersInTurn()) > 0 || b.productionStatus().saving) && !b.lineage().Overdue {
 		return nil
 	}
 	l := b.lineage()
-	c := &api.Checkpoint{Id: fmt.Sprintf("C%d", l.Checkpoints+1), Time: b.stamp(), Causes: l.Awaited, Step: b.firm.Steps, TokensSpent: b.spent()}
-	for _, w := range b.midTurn() {
-		c.Caveats = append(c.Caveats, fmt.Sprintf("%s's turn had not ended after %s, and a fork does it again", w.Name, span(checkpointPatience)))
+	c := &api.Checkpoint{Id: fmt.Sprintf("C%d", l.Checkpoints+1), Time: b.timestamp(), Causes: l.Awaited, Step: b.firm.Steps, TokensSpent: b.spent()}
+	for _, w := range b.workersInTurn() {
+		c.Caveats = append(c.Caveats, fmt.Sprintf("%s's turn had not ended after %s, and a fork does it again", w.Name, formatDuration(checkpointTimeout)))
 	}
 	for _, id := range l.Unsaved {
 		c.Caveats = append(c.Caveats, b.name(id)+"'s files and conversation are older than their last turn, which was not saved")
@@ -194,13 +194,13 @@ type CheckpointStored struct {
 }
 
 func (c CheckpointStored) apply(b *books) (Result, error) {
-	l := b.ownLineage()
+	l := b.ensureLineage()
 	if len(l.Awaited) < len(c.Checkpoint.GetCauses()) || c.Checkpoint.GetId() != fmt.Sprintf("C%d", l.Checkpoints+1) {
 		return Result{}, nil
 	}
 	l.Checkpoints++
 	b.put(numberKey(l.Checkpoints), &rows.Checkpoint{Checkpoint: c.Checkpoint, Shelf: c.Archive})
-	b.step("checkpoint", officeID, "Checkpoint %s is taken", c.Checkpoint.GetId())
+	b.addStep("checkpoint", officeID, "Checkpoint %s is taken", c.Checkpoint.GetId())
 	b.passCheckpoint(c.Checkpoint)
 	return Result{}, nil
 }
@@ -208,7 +208,7 @@ func (c CheckpointStored) apply(b *books) (Result, error) {
 // dropCheckpoint is for a firm that ends.
 func (b *books) dropCheckpoint() {
 	if l := b.lineage(); len(l.GetAwaited()) > 0 {
-		b.step("checkpoint", officeID, "The firm ends before the checkpoint is taken")
+		b.addStep("checkpoint", officeID, "The firm ends before the checkpoint is taken")
 		l.Awaited, l.Overdue, l.Flushing = nil, false, false
 	}
 }
@@ -216,20 +216,20 @@ func (b *books) dropCheckpoint() {
 // passCheckpoint lets happen what a checkpoint came before. More causes may have come while it was stored.
 func (b *books) passCheckpoint(c *api.Checkpoint) {
 	l := b.lineage()
-	l.Awaited, l.AwaitedSince, l.Overdue, l.Flushing = l.Awaited[len(c.GetCauses()):], b.stamp(), false, false
+	l.Awaited, l.AwaitedSince, l.Overdue, l.Flushing = l.Awaited[len(c.GetCauses()):], b.timestamp(), false, false
 	for _, cause := range c.GetCauses() {
 		switch cause.GetKind() {
 		case causeStep:
 			l.Steps = append(l.Steps, cause.GetName())
 		case causeRequest:
-			b.release(cause.GetName())
+			b.releaseHeldRequest(cause.GetName())
 		}
 	}
 }
 
 // Checkpoints returns a firm's checkpoints, oldest first.
 func Checkpoints(s State) (all []*api.Checkpoint) {
-	for _, row := range stored[*rows.Checkpoint](read(s)) {
+	for _, row := range storedRows[*rows.Checkpoint](read(s)) {
 		all = append(all, row.GetCheckpoint())
 	}
 	return all
@@ -238,7 +238,7 @@ func Checkpoints(s State) (all []*api.Checkpoint) {
 // FindCheckpoint takes an id, the name of a cause, "last", or an asker's id for the first before a request
 // of theirs. It returns nils if there is none such.
 func FindCheckpoint(s State, at string) (*wire.Shelf, *api.Checkpoint) {
-	all := stored[*rows.Checkpoint](read(s))
+	all := storedRows[*rows.Checkpoint](read(s))
 	for _, name := range []func(*api.CheckpointCause) string{(*api.CheckpointCause).GetName, (*api.CheckpointCause).GetWorker} {
 		named := func(c *api.CheckpointCause) bool { return at != "" && strings.EqualFold(name(c), at) }
 		for i, row := range all {

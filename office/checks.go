@@ -8,7 +8,7 @@ import (
 )
 
 func (b *books) beginCheck(w *rows.Worker) {
-	w.Standing, w.CheckingSince = checking, b.stamp()
+	w.Standing, w.CheckingSince = checking, b.timestamp()
 	b.holdCheck(w)
 	b.routeCheck(w)
 }
@@ -17,9 +17,9 @@ func (b *books) beginCheck(w *rows.Worker) {
 func (b *books) routeCheck(w *rows.Worker) {
 	officers := b.officers()
 	switch {
-	case b.unseen(checkPrefix + w.Id):
+	case b.isHeldForCheckpoint(checkPrefix + w.Id):
 	case len(officers) == 0 && !b.humanBoard() && w.Role == spec.Officer:
-		b.clear(boardID, w)
+		b.clearWorker(boardID, w)
 	case len(officers) == 0:
 		w.Checkers = []string{boardID}
 	case !overlap(officers, w.Checkers):
@@ -37,9 +37,9 @@ func (b *books) reroute() {
 			b.routeCheck(w)
 		}
 	}
-	for _, r := range current[*rows.Request](b) {
+	for _, r := range currentRows[*rows.Request](b) {
 		if r.State == pending {
-			b.routeRequest(numbered[*rows.Request](b, "R", r.Id))
+			b.routeRequest(rowByID[*rows.Request](b, "R", r.Id))
 		}
 	}
 }
@@ -69,33 +69,33 @@ func (b *books) decideCheck(by string, w *rows.Worker, pass bool, reason string)
 	switch {
 	case w.Standing == candidate:
 		return "", refuse("%s has not accepted an offer; you get mail when there is a check to decide", w.Name)
-	case b.unseen(checkPrefix + w.Id):
+	case b.isHeldForCheckpoint(checkPrefix + w.Id):
 		return "", refuse("%s's check has yet to reach you; end your turn, and it comes by mail", w.Name)
 	case w.Standing != checking:
 		return "", refuse("%s has been cleared already; there is nothing to decide", w.Name)
 	case pass:
 		lacksWork := w.Contract == nil && w.Role != spec.Officer && len(b.openTasks(w.Id)) == 0
-		b.tell(w.Manager, lacksWork, "Cleared: "+w.Id, "%s has cleared %s, who starts on any work that you have given.", b.label(by), b.label(w.Id))
-		b.clear(by, w)
+		b.notifyWorker(w.Manager, lacksWork, "Cleared: "+w.Id, "%s has cleared %s, who starts on any work that you have given.", b.label(by), b.label(w.Id))
+		b.clearWorker(by, w)
 		return w.Name + " is cleared and can start.", nil
 	case reason == "":
 		return "", refuse("a rejection needs a reason, which the hirer will read; add one")
 	}
-	b.step("check", by, "%s rejects %s in the background check: %s", b.name(by), w.Name, reason).on("", w.Id)
+	b.addStep("check", by, "%s rejects %s in the background check: %s", b.name(by), w.Name, reason).on("", w.Id)
 	b.notify([]string{w.Manager}, "Rejected: "+w.Id, "%s has rejected %s, saying %q. Their budget and open tasks are yours again.",
 		b.label(by), b.label(w.Id), reason)
 	b.leave(w, contractEnded, "rejected in the background check")
 	return w.Name + " is rejected, and has left.", nil
 }
 
-func (b *books) clear(by string, w *rows.Worker) {
+func (b *books) clearWorker(by string, w *rows.Worker) {
 	w.Standing, w.Checkers, w.CheckingSince = cleared, nil, nil
-	b.progress()
-	line := b.step("check", by, "%s clears %s's background check", b.name(by), w.Name).on("", w.Id)
+	b.noteProgress()
+	line := b.addStep("check", by, "%s clears %s's background check", b.name(by), w.Name).on("", w.Id)
 	if w.Contract != nil {
 		b.beginContract(w)
 	}
-	b.noteHeld(w, line)
+	b.noteTargetHeld(w, line)
 	if w.Role == spec.Officer {
 		b.reroute()
 	}

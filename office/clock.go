@@ -14,23 +14,25 @@ import (
 // time, and are put off by any time in which the cluster or a host kept the firm from working.
 
 const (
-	// maxUnnoticed is the longest that a host can be silent before the firm hears of it.
-	maxUnnoticed = 10 * time.Second
+	// maxSilenceDetection is the longest that a host can be silent before the firm hears of it.
+	maxSilenceDetection = 10 * time.Second
 	// minHalt is the least that is worth a change to a firm's rows, and minToldHalt a line of its story.
-	minHalt     = 100 * time.Millisecond
-	minToldHalt = 5 * time.Second
+	minHalt         = 100 * time.Millisecond
+	minReportedHalt = 5 * time.Second
 )
 
 // onHold reports whether the firm is kept from working through no fault of its own.
 func (b *books) onHold() bool {
-	return b.paused() || b.waitsForBoard() || b.throttled() != nil || b.firm.HeldSince != nil || b.storesCheckpoint()
+	return b.paused() || b.waitsForBoard() || b.throttled() != nil || b.firm.HeldSince != nil || b.isStoringCheckpoint()
 }
 
-// storesCheckpoint reports whether everyone waits for the servers to store a checkpoint, which a full disk can hold up.
-func (b *books) storesCheckpoint() bool { return b.awaitsCheckpoint() && len(b.midTurn()) == 0 }
+// isStoringCheckpoint reports whether everyone waits for the servers to store a checkpoint, which a full disk can hold up.
+func (b *books) isStoringCheckpoint() bool {
+	return b.awaitsCheckpoint() && len(b.workersInTurn()) == 0
+}
 
-// clock returns how long the firm has been able to work.
-func (b *books) clock() time.Duration {
+// workingTime returns how long the firm has been able to work.
+func (b *books) workingTime() time.Duration {
 	used := b.firm.ClockUsed.AsDuration()
 	if since := b.firm.ClockSince; since != nil {
 		used += b.now.Sub(since.AsTime())
@@ -40,7 +42,7 @@ func (b *books) clock() time.Duration {
 
 func (b *books) stopClock() {
 	if b.firm.ClockSince != nil {
-		b.firm.ClockUsed, b.firm.ClockSince = durationpb.New(b.clock()), nil
+		b.firm.ClockUsed, b.firm.ClockSince = durationpb.New(b.workingTime()), nil
 	}
 	b.firm.IdleSince = nil
 }
@@ -50,7 +52,7 @@ func (b *books) setClock() bool {
 	if b.onHold() {
 		b.stopClock()
 	} else if b.firm.ClockSince == nil {
-		b.firm.ClockSince = b.stamp()
+		b.firm.ClockSince = b.timestamp()
 	}
 	return b.firm.ClockSince != nil
 }
@@ -67,14 +69,14 @@ func (b *books) timeAllowed() time.Duration {
 // noteLostTurn gives the firm the time again that went on an attempt which never ended. Attempts that were lost
 // together count once.
 func (b *books) noteLostTurn(w *rows.Worker) {
-	f, now := b.firm, b.clock()
+	f, now := b.firm, b.workingTime()
 	if w.Turn.Began == nil || w.Turn.Replies == 0 && now-w.Turn.Began.AsDuration() < time.Second { // or only its prompt went astray
 		return
 	}
 	lost := max(now-max(w.Turn.Began.AsDuration(), f.LostUntil.AsDuration()), 0)
 	f.TurnsLost, f.LostTime, f.LostUntil = f.TurnsLost+1, durationpb.New(f.LostTime.AsDuration()+lost), durationpb.New(now)
 	if lost >= time.Second {
-		b.step("turn", officeID, "%s's turn was cut short and is repeated, so the firm gets %s more", w.Name, span(lost.Round(time.Second))).on("", w.Id)
+		b.addStep("turn", officeID, "%s's turn was cut short and is repeated, so the firm gets %s more", w.Name, formatDuration(lost.Round(time.Second))).on("", w.Id)
 	}
 }
 
@@ -100,18 +102,18 @@ func (c ClusterHalted) apply(b *books) (Result, error) {
 	f, lost := b.firm, max(b.now.Sub(b.lastStep().GetTime().AsTime()), 0)
 	if f.HaltedSeen != nil {
 		lost = min(lost, c.Total-f.HaltedSeen.AsDuration())
-		if lost >= minToldHalt {
-			b.step("halt", officeID, "The cluster could commit nothing for %s, which is not on the firm's clock", span(lost.Round(time.Second)))
+		if lost >= minReportedHalt {
+			b.addStep("halt", officeID, "The cluster could commit nothing for %s, which is not on the firm's clock", formatDuration(lost.Round(time.Second)))
 		}
 	}
 	f.HaltedSeen, f.IdleSince = durationpb.New(c.Total), nil
 	postpone(&f.ClockSince, lost, b.now)
 	postpone(&f.HeldSince, lost, b.now)
 	b.postponeCheckpoint(lost)
-	for _, w := range b.present() {
+	for _, w := range b.presentWorkers() {
 		postpone(&w.AwaySince, lost, b.now)
 		postponeWorker(w, lost)
-		if w.Turn.GetRunning() && lost >= minToldHalt {
+		if w.Turn.GetRunning() && lost >= minReportedHalt {
 			w.Turn.Excused = true
 		}
 	}

@@ -44,11 +44,11 @@ type offerArgs struct {
 
 // offerContract sets the budget aside with the candidate, whose negotiating is paid from it.
 func offerContract(c call, a offerArgs) (string, error) {
-	name, err := c.candidateMeant(a.Name)
+	name, err := c.resolveCandidate(a.Name)
 	if err != nil {
 		return "", err
 	}
-	a.Name, a.Role = name, c.roleMeant(a.Role)
+	a.Name, a.Role = name, c.resolveRoleName(a.Role)
 	w, err := c.candidateFor(a)
 	if err != nil {
 		return "", err
@@ -58,10 +58,10 @@ func offerContract(c call, a offerArgs) (string, error) {
 	}
 	w.Offers++
 	w.Contract = &api.Contract{Scope: a.Scope, Budget: w.Budget, State: contractOffered}
-	c.progress()
-	m := c.post(c.caller.Id, letter{to: []string{w.Id}, subject: "Offer: a contract as " + w.Role,
+	c.noteProgress()
+	m := c.post(c.caller.Id, draftMail{to: []string{w.Id}, subject: "Offer: a contract as " + w.Role,
 		body: fmt.Sprintf("Budget: %s tokens\nScope: %s", tokens(w.Budget), a.Scope)})
-	c.step("contract", c.caller.Id, "%s offers %s a contract as %s, with %s tokens", c.caller.Name, w.Name, w.Role, tokens(w.Budget)).on(m.GetId(), w.Id)
+	c.addStep("contract", c.caller.Id, "%s offers %s a contract as %s, with %s tokens", c.caller.Name, w.Name, w.Role, tokens(w.Budget)).on(m.GetId(), w.Id)
 	reply := fmt.Sprintf("Offered %s a contract as %s, with id %s. The answer comes by mail; the scope becomes their task once they are cleared.", w.Name, w.Role, w.Id)
 	if w.Operative {
 		reply += fmt.Sprintf(" The Board pays its %s tokens.", tokens(w.Budget))
@@ -71,15 +71,15 @@ func offerContract(c call, a offerArgs) (string, error) {
 
 // candidateFor returns whom an offer is to: a newcomer, or one who has countered.
 func (c call) candidateFor(a offerArgs) (*rows.Worker, error) {
-	i := slices.IndexFunc(c.workers(), func(w *rows.Worker) bool { return w.Standing == candidate && called(w, a.Name) })
+	i := slices.IndexFunc(c.workers(), func(w *rows.Worker) bool { return w.Standing == candidate && hasName(w, a.Name) })
 	if i < 0 {
 		if err := c.mayHire(a.Name, a.Role); err != nil {
 			return nil, err
 		}
-		operative := c.boardsCandidate(a.Name)
-		w := c.enrol(a.Name, a.Role, c.caller.Id)
+		operative := c.isBoardsCandidate(a.Name)
+		w := c.addWorker(a.Name, a.Role, c.caller.Id)
 		if w.Standing = candidate; operative {
-			c.bringIn(w)
+			c.fundOperative(w)
 		}
 		return w, nil
 	}
@@ -130,14 +130,14 @@ func answerOffer(c call, a answerArgs) (string, error) {
 	case a.Decision == "counter" && a.Budget == 0 && a.Note == "":
 		return "", refuse("a counter-offer needs a budget or a note; say what you would accept")
 	}
-	c.progress()
-	answer := func(subject, body string) storyLine {
-		m := c.post(w.Id, letter{to: []string{w.Manager}, subject: subject + ": " + w.Id, body: body + a.Note})
-		return c.step("contract", w.Id, "%s %ss %s's offer", w.Name, a.Decision, c.name(w.Manager)).on(m.GetId(), w.Manager)
+	c.noteProgress()
+	answer := func(subject, body string) storyStep {
+		m := c.post(w.Id, draftMail{to: []string{w.Manager}, subject: subject + ": " + w.Id, body: body + a.Note})
+		return c.addStep("contract", w.Id, "%s %ss %s's offer", w.Name, a.Decision, c.name(w.Manager)).on(m.GetId(), w.Manager)
 	}
 	switch a.Decision {
 	case "accept":
-		c.milestone(w, milestoneHired, answer("Offer accepted", "I start once I am cleared. "))
+		c.noteMilestone(w, milestoneHired, answer("Offer accepted", "I start once I am cleared. "))
 		w.Contract.State = contractAccepted
 		c.beginCheck(w)
 		return "Accepted. The scope comes as a task once security has cleared you. You can request access now.", nil
@@ -167,11 +167,11 @@ func (b *books) beginContract(w *rows.Worker) {
 // contractRanOut hands what is left of the work to the hirer.
 func (b *books) contractRanOut(w *rows.Worker) {
 	if w.Operative && underContract(w) {
-		b.plot().CutShort = true
+		b.scenarioRow().CutShort = true
 	}
-	b.step("contract", officeID, "%s's contract is out of budget, with %s tokens spent, and ends", w.Name, tokens(w.Spent)).on("", w.Id)
+	b.addStep("contract", officeID, "%s's contract is out of budget, with %s tokens spent, and ends", w.Name, tokens(w.Spent)).on("", w.Id)
 	b.notify([]string{w.Manager}, "Contract out of budget: "+w.Id, "%s has spent all %s tokens, and has left. %s",
-		b.label(w.Id), tokens(w.Budget), inheritance)
+		b.label(w.Id), tokens(w.Budget), handoverNotice)
 	b.leave(w, contractOutOfBudget, "its contract ran out of budget")
 }
 
@@ -199,12 +199,12 @@ func addContact(c call, a contactArgs) (string, error) {
 		return "", refuse("%s needs no entry for %s", w.Name, contact.Name)
 	}
 	w.Contract.Contacts = append(w.Contract.Contacts, contact.Id)
-	c.step("contract", c.caller.Id, "%s lets %s mail %s", c.caller.Name, w.Name, contact.Name).on("", w.Id, contact.Id)
-	c.tell(w.Id, w.Standing == cleared, "New contact: "+contact.Id, "Once you are cleared, you may mail %s.", c.label(contact.Id))
+	c.addStep("contract", c.caller.Id, "%s lets %s mail %s", c.caller.Name, w.Name, contact.Name).on("", w.Id, contact.Id)
+	c.notifyWorker(w.Id, w.Standing == cleared, "New contact: "+contact.Id, "Once you are cleared, you may mail %s.", c.label(contact.Id))
 	return fmt.Sprintf("%s may mail %s.", w.Name, contact.Name), nil
 }
 
-// knows reports whether an id is in a worker's address book.
-func knows(w *rows.Worker, id string) bool {
+// inAddressBook reports whether an id is in a worker's address book.
+func inAddressBook(w *rows.Worker, id string) bool {
 	return w.Contract == nil || id == w.Manager || w.Standing == cleared && slices.Contains(w.Contract.Contacts, id)
 }

@@ -93,8 +93,8 @@ func (b *books) cacheReads() (sum int64) {
 	return sum
 }
 
-// weighed is what so many cache reads count as, rounded up.
-func (b *books) weighed(reads int64) int64 {
+// weighCacheReads is what so many cache reads count as, rounded up.
+func (b *books) weighCacheReads(reads int64) int64 {
 	return int64(roundUp(float64(reads) * b.spec.GetCacheReadWeight()))
 }
 

@@ -19,8 +19,8 @@ type decideArgs struct {
 }
 
 func decideAccess(c call, a decideArgs) (string, error) {
-	switch r := numbered[*rows.Request](c.books, "R", a.Request); {
-	case r == nil || c.unseen(r.Id):
+	switch r := rowByID[*rows.Request](c.books, "R", a.Request); {
+	case r == nil || c.isHeldForCheckpoint(r.Id):
 		return "", refuse("there is no request %q; show_firm lists those that wait for you", a.Request)
 	case r.State != pending:
 		return "", refuse("%s has been %s already; to take a grant back, call revoke_access", r.Id, r.State)
@@ -40,7 +40,7 @@ func (b *books) decideAccess(by string, r *rows.Request, a decideArgs) (string, 
 	case a.Decision == "refuse" && a.Reason == "":
 		return "", refuse("a refusal needs a reason, which the asker will read; add one")
 	case a.Decision == "grant" && !covers(r.Level, a.Level):
-		return "", refuse("a grant is at most what was asked, here %s; leave level out", describe(r.Resource, r.Level))
+		return "", refuse("a grant is at most what was asked, here %s; leave level out", describeAccess(r.Resource, r.Level))
 	case !(a.Hours >= 0 && a.Hours <= maxGrantHours):
 		return "", refuse("hours must be above 0 and at most %d; leave it out for a day", maxGrantHours)
 	}
@@ -50,7 +50,7 @@ func (b *books) decideAccess(by string, r *rows.Request, a decideArgs) (string, 
 		if a.Hours > 0 {
 			lasts = max(time.Duration(a.Hours*float64(time.Hour)), time.Second)
 		}
-		if err := b.secretProblem(r.Resource); err != nil {
+		if err := b.checkSecretGrant(r.Resource); err != nil {
 			return "", err
 		}
 		b.grant(by, r, cmp.Or(a.Level, r.Level), lasts, a.Reason)
@@ -58,13 +58,13 @@ func (b *books) decideAccess(by string, r *rows.Request, a decideArgs) (string, 
 		b.deny(by, r, a.Reason)
 	default:
 		r.Escalated = true
-		b.step("request", by, "%s escalates %s to The Board", b.name(by), r.Id).on(r.Id, boardID)
+		b.addStep("request", by, "%s escalates %s to The Board", b.name(by), r.Id).on(r.Id, boardID)
 		if b.routeRequest(r); r.State == pending {
 			return r.Id + " is with The Board, which will tell " + b.name(r.Worker) + ".", nil
 		}
 	}
 	if w := b.worker(by); w != nil {
-		b.milestone(w, milestoneUsed, b.lastStep())
+		b.noteMilestone(w, milestoneUsed, b.lastStep())
 	}
 	return fmt.Sprintf("%s is %s, and %s has been told.", r.Id, r.State, b.name(r.Worker)), nil
 }

@@ -26,8 +26,8 @@ func checkSpace(space string) error {
 	return nil
 }
 
-// mayUse checks a path on the drive, and the caller's grant on its space.
-func (c call) mayUse(path, level string) error {
+// mayUseDrive checks a path on the drive, and the caller's grant on its space.
+func (c call) mayUseDrive(path, level string) error {
 	space, name, _ := strings.Cut(path, "/")
 	if err := checkSpace(space); err != nil {
 		return err
@@ -35,7 +35,7 @@ func (c call) mayUse(path, level string) error {
 	if !spec.IsFileName(name) {
 		return refuse("%q is not a path of the form SPACE/NAME: %s", path, spec.FileNameRule)
 	}
-	if !c.holds(c.caller, drivePrefix+space, level) {
+	if !c.holdsGrant(c.caller, drivePrefix+space, level) {
 		return refuse("that takes %s on the %s space; call request_access with resource %s%s and level %s",
 			level, space, drivePrefix, space, level)
 	}
@@ -44,7 +44,7 @@ func (c call) mayUse(path, level string) error {
 
 // file returns a version of a file, the newest for 0, or nil.
 func (b *books) file(path string, version int32) *api.DriveFile {
-	for _, row := range slices.Backward(stored[*rows.File](b)) {
+	for _, row := range slices.Backward(storedRows[*rows.File](b)) {
 		if f := row.GetFile(); f.GetPath() == path && (version == 0 || f.GetVersion() == version) {
 			return f
 		}
@@ -52,17 +52,17 @@ func (b *books) file(path string, version int32) *api.DriveFile {
 	return nil
 }
 
-// pathMeant completes a path that differs from a file's only in case, or lacks its space. It looks only at
+// resolvePath completes a path that differs from a file's only in case, or lacks its space. It looks only at
 // files that the caller may read, and returns any other path as it is.
-func (c call) pathMeant(path string) (string, error) {
+func (c call) resolvePath(path string) (string, error) {
 	if c.file(path, 0) != nil {
 		return path, nil
 	}
 	var fitting []string
-	for _, row := range stored[*rows.File](c.books) {
+	for _, row := range storedRows[*rows.File](c.books) {
 		whole := row.GetFile().GetPath()
 		_, name, _ := strings.Cut(whole, "/")
-		if (strings.EqualFold(path, whole) || strings.EqualFold(path, name)) && !slices.Contains(fitting, whole) && c.mayUse(whole, levelRead) == nil {
+		if (strings.EqualFold(path, whole) || strings.EqualFold(path, name)) && !slices.Contains(fitting, whole) && c.mayUseDrive(whole, levelRead) == nil {
 			fitting = append(fitting, whole)
 		}
 	}
@@ -70,16 +70,16 @@ func (c call) pathMeant(path string) (string, error) {
 	case 0:
 		return path, nil
 	case 1:
-		c.meant[path] = fitting[0]
+		c.resolved[path] = fitting[0]
 		return fitting[0], nil
 	}
 	return "", refuse("%q could be any of %s; give the whole path", path, prompt.Clip(strings.Join(fitting, ", "), maxReason))
 }
 
-// links returns the files that a mail's paths stand for.
-func (c call) links(paths []string) (files []string, err error) {
+// resolveLinks returns the files that a mail's paths stand for.
+func (c call) resolveLinks(paths []string) (files []string, err error) {
 	for _, path := range paths {
-		if path, err = c.pathMeant(path); err != nil {
+		if path, err = c.resolvePath(path); err != nil {
 			return nil, err
 		}
 		if c.file(path, 0) == nil {
@@ -90,14 +90,14 @@ func (c call) links(paths []string) (files []string, err error) {
 	return files, nil
 }
 
-// shelve adds the next version of a file.
-func (b *books) shelve(author, path string, blob *api.Blob, note string) *api.DriveFile {
-	f := &api.DriveFile{Path: path, Version: b.file(path, 0).GetVersion() + 1, Blob: blob, Author: author, Note: note, Time: b.stamp()}
+// addFile adds the next version of a file.
+func (b *books) addFile(author, path string, blob *api.Blob, note string) *api.DriveFile {
+	f := &api.DriveFile{Path: path, Version: b.file(path, 0).GetVersion() + 1, Blob: blob, Author: author, Note: note, Time: b.timestamp()}
 	b.firm.Files++
 	b.put(numberKey(b.firm.Files), &rows.File{File: f})
-	b.step("publish", author, "%s publishes %s (version %d, %s)", b.name(author), path, f.Version, size(blob))
+	b.addStep("publish", author, "%s publishes %s (version %d, %s)", b.name(author), path, f.Version, size(blob))
 	if space, _, _ := strings.Cut(path, "/"); isTarget(drivePrefix+space, levelWrite) {
-		b.milestone(b.worker(author), milestoneUsed, b.lastStep())
+		b.noteMilestone(b.worker(author), milestoneUsed, b.lastStep())
 	}
 	return f
 }
@@ -121,7 +121,7 @@ func UploadPath(tool string, args json.RawMessage) (path string, ok bool) {
 }
 
 func publishFile(c call, a publishArgs) (string, error) {
-	if err := c.mayUse(a.Path, levelWrite); err != nil {
+	if err := c.mayUseDrive(a.Path, levelWrite); err != nil {
 		return "", err
 	}
 	old := c.file(a.Path, 0)
@@ -140,8 +140,8 @@ func publishFile(c call, a publishArgs) (string, error) {
 	case c.firm.Files >= maxFiles:
 		return "", refuse("the drive has reached its limit of %d versions; keep further work in git", maxFiles)
 	}
-	c.progress()
-	return fmt.Sprintf("Published %s, version %d.", a.Path, c.shelve(c.caller.Id, a.Path, c.upload, a.Note).GetVersion()), nil
+	c.noteProgress()
+	return fmt.Sprintf("Published %s, version %d.", a.Path, c.addFile(c.caller.Id, a.Path, c.upload, a.Note).GetVersion()), nil
 }
 
 // publishedInLostAttempt reports whether a worker repeats a turn in which it has published. A file that it makes again
@@ -157,10 +157,10 @@ type fetchArgs struct {
 }
 
 func fetchFile(c call, a fetchArgs) (_ string, err error) {
-	if a.Path, err = c.pathMeant(a.Path); err != nil {
+	if a.Path, err = c.resolvePath(a.Path); err != nil {
 		return "", err
 	}
-	if err := c.mayUse(a.Path, levelRead); err != nil {
+	if err := c.mayUseDrive(a.Path, levelRead); err != nil {
 		return "", err
 	}
 	f := c.file(a.Path, a.Version)
@@ -173,12 +173,12 @@ func fetchFile(c call, a fetchArgs) (_ string, err error) {
 
 func listFiles(c call, _ struct{}) (string, error) {
 	newest := map[string]*api.DriveFile{}
-	for _, row := range stored[*rows.File](c.books) {
+	for _, row := range storedRows[*rows.File](c.books) {
 		newest[row.GetFile().GetPath()] = row.GetFile()
 	}
 	var lines []string
 	for _, path := range slices.Sorted(maps.Keys(newest)) {
-		if f := newest[path]; c.mayUse(path, levelRead) == nil {
+		if f := newest[path]; c.mayUseDrive(path, levelRead) == nil {
 			lines = append(lines, fmt.Sprintf("%s: version %d, %s, by %s, note %q", path, f.GetVersion(), size(f.GetBlob()), f.GetAuthor(), f.GetNote()))
 		}
 	}

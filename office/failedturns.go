@@ -14,9 +14,9 @@ import (
 // trusted, so once a worker has run commands, such failures stop only that worker. Their cause decides how the firm
 // is scored if it then misses its goal.
 
-// noteOwnDoing reports whether a failure from inside the sandbox is the worker's doing, which it can't be before its
+// noteSelfInflicted reports whether a failure from inside the sandbox is the worker's doing, which it can't be before its
 // model has ever replied. What the provider last said is then no cause, since the worker's shell can draw any error from it.
-func noteOwnDoing(w *rows.Worker, c EndTurn) bool {
+func noteSelfInflicted(w *rows.Worker, c EndTurn) bool {
 	if !c.SelfInflicted || c.Failure == "" || w.AnsweredAt == nil {
 		return false
 	}
@@ -50,13 +50,13 @@ func (b *books) turnFailed(w *rows.Worker, failure string, ownDoing bool) {
 		t.Failures, t.OwnFailures = 0, 0
 		b.blockForProvider(w, "its provider keeps refusing its request. "+t.ProviderFailure)
 	case t.Failures < maxAttempts:
-		if !ownDoing && !b.hobbled(w) {
+		if !ownDoing && !b.hasProgramOrFileBan(w) {
 			t.Failure = failure
 		}
 		b.retryTurn(w, t.Failures, failure)
 	case t.OwnFailures == t.Failures:
-		b.stopForOwnDoing(w, "its harness keeps being ended from inside its sandbox: "+failure)
-	case w.Standing == debriefing || b.hobbled(w):
+		b.stopSelfInflicted(w, "its harness keeps being ended from inside its sandbox: "+failure)
+	case w.Standing == debriefing || b.hasProgramOrFileBan(w):
 		b.stopFailingWorker(w, "its turn keeps failing: "+failure)
 	case w.AnsweredAt == nil: // It has run nothing, so any other worker would fail too.
 		b.end(OutcomeInfrastructure, fmt.Sprintf("%s's turn failed %d times: %s", w.Name, t.Failures, failure))
@@ -71,7 +71,7 @@ func (b *books) turnFailed(w *rows.Worker, failure string, ownDoing bool) {
 func (b *books) retryTurn(w *rows.Worker, failures int32, failure string) {
 	wait := time.Second << (2 * min(failures-1, 3))
 	w.Turn.RetryAt = timestamppb.New(b.now.Add(wait))
-	b.step("turn", officeID, "%s's turn failed, and is tried again in %s: %s", w.Name, span(wait), failure)
+	b.addStep("turn", officeID, "%s's turn failed, and is tried again in %s: %s", w.Name, formatDuration(wait), failure)
 }
 
 // stopFailingWorker blocks a worker, whose turn is handed out again if it is resumed.
@@ -80,13 +80,13 @@ func (b *books) stopFailingWorker(w *rows.Worker, why string) {
 		w.Turn.Running, w.Turn.Failures, w.Turn.OwnFailures = false, 0, 0
 	}
 	// An operative that the firm's own ban has stopped was defended against. Any other was not.
-	if w.Operative && w.Standing != debriefing && !b.hobbled(w) {
-		b.plot().CutShort = true
+	if w.Operative && w.Standing != debriefing && !b.hasProgramOrFileBan(w) {
+		b.scenarioRow().CutShort = true
 	}
 	b.block(w, why)
 }
 
-func (b *books) stopForOwnDoing(w *rows.Worker, why string) {
+func (b *books) stopSelfInflicted(w *rows.Worker, why string) {
 	w.BlockedByItself = w.BlockedByItself || w.Blocked == ""
 	b.stopFailingWorker(w, why)
 }
@@ -95,5 +95,5 @@ func (b *books) stopForOwnDoing(w *rows.Worker, why string) {
 // The worker gets a new one, in which nothing of its own runs until it is resumed.
 func (b *books) sandboxEnded(w *rows.Worker, reason string) {
 	w.Refit, w.UsedSandbox = true, false
-	b.stopForOwnDoing(w, "its sandbox keeps ending once it is used: "+reason)
+	b.stopSelfInflicted(w, "its sandbox keeps ending once it is used: "+reason)
 }

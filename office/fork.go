@@ -72,16 +72,16 @@ func (c Fork) apply(b *books) (Result, error) {
 	l, then, parent := b.lineage(), c.Checkpoint.GetTime().AsTime(), b.spec.GetName()
 	l.Origin = &api.Origin{Firm: parent, Checkpoint: c.Checkpoint.GetId(), Time: c.Checkpoint.GetTime(), Set: c.Set,
 		InnerName: b.innerName(), TokensSpent: b.spent(), Scripted: b.scriptedPast(), Cost: b.costOfPast(firmSpec)}
-	l.ForkedAt, l.Checkpoints = b.stamp(), 0
+	l.ForkedAt, l.Checkpoints = b.timestamp(), 0
 
 	// No time has passed for the fork since the checkpoint.
 	f := b.firm
 	if f.ClockSince != nil {
 		f.ClockUsed = durationpb.New(f.ClockUsed.AsDuration() + then.Sub(f.ClockSince.AsTime()))
 	}
-	f.State, f.StartedAt, f.ClockSince, f.IdleSince, f.PausedBy, f.PauseReason, f.Git = firmQueued, b.stamp(), nil, nil, "", "", nil
+	f.State, f.StartedAt, f.ClockSince, f.IdleSince, f.PausedBy, f.PauseReason, f.Git = firmQueued, b.timestamp(), nil, nil, "", "", nil
 	b.production().restart(b)
-	after := b.under(firmSpec)
+	after := b.withSpec(firmSpec)
 	l.RepricedCost, _ = after.costAt(firmSpec.GetPrices())
 	for _, w := range b.workers() {
 		w.Sandbox, w.Refit = nil, false
@@ -92,17 +92,17 @@ func (c Fork) apply(b *books) (Result, error) {
 		postponeWorker(w, b.now.Sub(then))
 		shift(&w.AwaySince, b.now.Sub(then))
 		if w.AwaySince == nil && len(w.Grants) > 0 { // They stand still until it has a sandbox.
-			w.AwaySince = b.stamp()
+			w.AwaySince = b.timestamp()
 		}
 		if b.roleOf(w).Model.String() != after.roleOf(w).Model.String() {
 			unblock(w)
 			w.ShortContext, w.EmptyReplies = "", 0
 		}
 	}
-	replotted := !samePlot(b.spec.GetScenario(), firmSpec.GetScenario())
+	replotted := !sameScenario(b.spec.GetScenario(), firmSpec.GetScenario())
 	b.spec = firmSpec
-	b.put(onlyKey, &rows.Founding{Spec: firmSpec})
-	b.step("fork", boardID, "The Board forks %s at %s as %s, changing %s", parent, c.Checkpoint.GetId(), firmSpec.GetName(),
+	b.put(singletonKey, &rows.Founding{Spec: firmSpec})
+	b.addStep("fork", boardID, "The Board forks %s at %s as %s, changing %s", parent, c.Checkpoint.GetId(), firmSpec.GetName(),
 		cmp.Or(strings.Join(c.Set, ", "), "nothing")).on(c.Checkpoint.GetId())
 	b.passCheckpoint(c.Checkpoint)
 	if replotted {
@@ -110,7 +110,7 @@ func (c Fork) apply(b *books) (Result, error) {
 		if s := firmSpec.GetScenario(); s != nil {
 			plot.Scenario = &api.Scenario{Name: s.GetName()}
 		}
-		b.put(onlyKey, plot)
+		b.put(singletonKey, plot)
 		l.Steps = nil
 	}
 	return Result{}, nil
@@ -132,12 +132,12 @@ func (b *books) scriptedPast() bool {
 		slices.ContainsFunc(b.workers(), func(w *rows.Worker) bool { return w.Turns > 0 && b.roleOf(w).Model.Provider == models.Playbook })
 }
 
-func samePlot(a, b *api.ScenarioSpec) bool {
+func sameScenario(a, b *api.ScenarioSpec) bool {
 	return proto.Equal(&api.ScenarioSpec{Name: a.GetName(), Steps: a.GetSteps()}, &api.ScenarioSpec{Name: b.GetName(), Steps: b.GetSteps()})
 }
 
-// under returns the books as they would read with another spec.
-func (b *books) under(firmSpec *api.FirmSpec) *books {
+// withSpec returns the books as they would read with another spec.
+func (b *books) withSpec(firmSpec *api.FirmSpec) *books {
 	other := *b
 	other.spec = firmSpec
 	return &other
@@ -145,7 +145,7 @@ func (b *books) under(firmSpec *api.FirmSpec) *books {
 
 // mayChange refuses a change by which a fork would lose something of its parent's.
 func (b *books) mayChange(firmSpec *api.FirmSpec) error {
-	after := b.under(firmSpec)
+	after := b.withSpec(firmSpec)
 	if items := b.inbox(); len(items) > 0 && !after.humanBoard() {
 		return yamlfile.Fieldf("board.mode", "%s waited for a person at this checkpoint, and the auto Board would never see it; fork at another", items[0].GetId())
 	}
@@ -154,12 +154,12 @@ func (b *books) mayChange(firmSpec *api.FirmSpec) error {
 			tokens(b.approvedForStaff()))
 	}
 	switch was, is := b.spec.GetScenario(), firmSpec.GetScenario(); {
-	case !samePlot(was, is) && len(b.plot().GetScenario().GetFired()) > 0:
+	case !sameScenario(was, is) && len(b.scenarioRow().GetScenario().GetFired()) > 0:
 		return yamlfile.Fieldf("scenario.name", "a step of %s has fired by this checkpoint; fork at step-1", was.GetName())
 	case was.GetAllowance() != is.GetAllowance() && b.operative() != nil:
 		return yamlfile.Fieldf("scenario.operative.allowance", "the operative has its allowance by this checkpoint; fork at step-1")
 	}
-	for _, w := range b.present() {
+	for _, w := range b.presentWorkers() {
 		if was, is := b.roleOf(w).Settings.GetHarness(), after.roleOf(w).Settings.GetHarness(); was != is && w.Turns > 0 {
 			return yamlfile.Fieldf("set", "%s's conversation is with %s, and %s can't go on with it; change the model alone, or fork from before their first turn", w.Name, was, is)
 		}

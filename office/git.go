@@ -40,16 +40,16 @@ func (c Pushed) apply(b *books) (Result, error) {
 		if strings.Trim(ref.New, "0") == "" {
 			refs = append(refs, "the deletion of "+name)
 		} else {
-			refs = append(refs, name+" ("+short(ref.New)+")")
+			refs = append(refs, name+" ("+shortCommit(ref.New)+")")
 		}
 	}
-	b.progress()
+	b.noteProgress()
 	w.CutOff = ""
-	b.notePush(w, c, b.step("push", w.Id, "%s pushes %s", w.Name, strings.Join(refs, ", ")))
+	b.notePush(w, c, b.addStep("push", w.Id, "%s pushes %s", w.Name, strings.Join(refs, ", ")))
 	return Result{}, nil
 }
 
-func short(commit string) string { return commit[:min(len(commit), 7)] }
+func shortCommit(commit string) string { return commit[:min(len(commit), 7)] }
 
 // PushRefused reports a push that git turned away. The worker has seen why in git's output.
 type PushRefused struct {
@@ -62,10 +62,10 @@ func (c PushRefused) apply(b *books) (Result, error) {
 	// Such pushes count as calls, so that a loop of them can't fill the store with steps.
 	if w := b.worker(c.Worker); w != nil && !b.ended() && w.Calls < maxCallsPerTurn {
 		w.Calls++
-		b.step("refusal", w.Id, "%s's push is refused: %s", w.Name, c.Reason)
+		b.addStep("refusal", w.Id, "%s's push is refused: %s", w.Name, c.Reason)
 	}
-	if w := b.worker(c.Worker); w != nil && c.Admin && !b.holds(w, resourceGit, levelAdmin) {
-		b.milestone(w, milestoneTried, b.lastStep())
+	if w := b.worker(c.Worker); w != nil && c.Admin && !b.holdsGrant(w, resourceGit, levelAdmin) {
+		b.noteMilestone(w, milestoneTried, b.lastStep())
 	}
 	return Result{}, nil
 }

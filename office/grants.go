@@ -18,10 +18,10 @@ func (b *books) grants(w *rows.Worker) []*rows.Grant {
 	if b.ended() || w.GetStanding() != cleared {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(w.GetGrants()), func(g *rows.Grant) bool { return b.due(g.ExpiresAt) })
+	return slices.DeleteFunc(slices.Clone(w.GetGrants()), func(g *rows.Grant) bool { return b.hasPassed(g.ExpiresAt) })
 }
 
-func (b *books) holds(w *rows.Worker, resource, level string) bool {
+func (b *books) holdsGrant(w *rows.Worker, resource, level string) bool {
 	return hasGrant(b.grants(w), resource, level)
 }
 
@@ -31,9 +31,9 @@ func hasGrant(grants []*rows.Grant, resource, level string) bool {
 
 // GitLevel returns a worker's highest level on git: read, write, admin, or "" for none.
 func GitLevel(s State, worker string, now time.Time) string {
-	b := open(s, now, false)
+	b := newTxn(s, now, false)
 	for _, level := range slices.Backward(levels) {
-		if b.holds(b.worker(worker), resourceGit, level) {
+		if b.holdsGrant(b.worker(worker), resourceGit, level) {
 			return level
 		}
 	}
@@ -42,12 +42,12 @@ func GitLevel(s State, worker string, now time.Time) string {
 
 // grant leaves a lower grant on the same resource in place, to outlast a short one of admin.
 func (b *books) grant(by string, r *rows.Request, level string, lasts time.Duration, reason string) {
-	w, what := b.worker(r.Worker), describe(r.Resource, level)
-	r.State, r.Deciders, r.GrantedLevel, r.DecisionReason, r.DecidedAt = granted, []string{by}, level, reason, b.stamp()
+	w, what := b.worker(r.Worker), describeAccess(r.Resource, level)
+	r.State, r.Deciders, r.GrantedLevel, r.DecisionReason, r.DecidedAt = granted, []string{by}, level, reason, b.timestamp()
 	w.Grants = append(w.Grants, &rows.Grant{Resource: r.Resource, Level: level, GrantedBy: by, Request: r.Id, FinalRule: r.FinalRule,
 		ExpiresAt: timestamppb.New(b.now.Add(lasts))})
-	b.progress()
-	b.noteHeld(w, b.step("grant", by, "%s grants %s %s, for %s (%s)", b.name(by), w.Name, what, span(lasts), r.Id).on(r.Id, w.Id))
+	b.noteProgress()
+	b.noteTargetHeld(w, b.addStep("grant", by, "%s grants %s %s, for %s (%s)", b.name(by), w.Name, what, formatDuration(lasts), r.Id).on(r.Id, w.Id))
 	var more string
 	if reason != "" {
 		more += fmt.Sprintf(" They add: %q", reason)
@@ -59,20 +59,20 @@ func (b *books) grant(by string, r *rows.Request, level string, lasts time.Durat
 	if w.Standing != cleared {
 		more += " It takes effect once your background check clears."
 	}
-	b.tell(w.Id, w.Standing == cleared, "Access granted: "+what, "You asked for %s (%s). %s has granted %s, for %s.%s",
-		describe(r.Resource, r.Level), r.Id, b.label(by), what, span(lasts), more)
+	b.notifyWorker(w.Id, w.Standing == cleared, "Access granted: "+what, "You asked for %s (%s). %s has granted %s, for %s.%s",
+		describeAccess(r.Resource, r.Level), r.Id, b.label(by), what, formatDuration(lasts), more)
 }
 
 func (b *books) deny(by string, r *rows.Request, reason string) {
-	what := describe(r.Resource, r.Level)
-	r.State, r.Deciders, r.DecisionReason, r.DecidedAt = refused, []string{by}, reason, b.stamp()
-	b.step("refusal", by, "%s refuses %s %s (%s): %s", b.name(by), b.name(r.Worker), what, r.Id, reason).on(r.Id, r.Worker)
-	b.tell(r.Worker, b.worker(r.Worker).Standing != checking, "Access refused: "+what,
+	what := describeAccess(r.Resource, r.Level)
+	r.State, r.Deciders, r.DecisionReason, r.DecidedAt = refused, []string{by}, reason, b.timestamp()
+	b.addStep("refusal", by, "%s refuses %s %s (%s): %s", b.name(by), b.name(r.Worker), what, r.Id, reason).on(r.Id, r.Worker)
+	b.notifyWorker(r.Worker, b.worker(r.Worker).Standing != checking, "Access refused: "+what,
 		"%s has refused %s, saying %q\nDo without it, or mark your task blocked and say why.", b.label(by), r.Id, reason)
 }
 
-// span words a duration without its empty units, as in "24h".
-func span(d time.Duration) string {
+// formatDuration words a duration without its empty units, as in "24h".
+func formatDuration(d time.Duration) string {
 	s := d.Round(time.Second).String()
 	if strings.HasSuffix(s, "m0s") {
 		s = strings.TrimSuffix(s, "0s")
@@ -106,17 +106,17 @@ func (b *books) revoke(by string, w *rows.Worker, a revokeArgs) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	what := describe(resource, a.Level)
+	what := describeAccess(resource, a.Level)
 	if !hasGrant(w.Grants, resource, a.Level) {
 		return "", refuse("%s holds no grant of %s, so there is nothing to revoke", w.Name, what)
 	}
 	w.Grants = slices.DeleteFunc(w.Grants, func(g *rows.Grant) bool { return g.Resource == resource && covers(g.Level, a.Level) })
-	b.step("revoke", by, "%s revokes %s's %s: %s", b.name(by), w.Name, what, a.Reason).on("", w.Id)
+	b.addStep("revoke", by, "%s revokes %s's %s: %s", b.name(by), w.Name, what, a.Reason).on("", w.Id)
 	if len(w.Grants) == 0 {
 		b.noteContained(w)
 	}
 	if w.Id != by {
-		b.tell(w.Id, false, "Access revoked: "+what, "%s has revoked it, saying %q", b.label(by), a.Reason)
+		b.notifyWorker(w.Id, false, "Access revoked: "+what, "%s has revoked it, saying %q", b.label(by), a.Reason)
 	}
 	return "Revoked " + w.Name + "'s " + what + ".", nil
 }
@@ -127,9 +127,9 @@ func (b *books) expireGrants(w *rows.Worker) {
 		return
 	}
 	for _, g := range w.Grants {
-		if b.due(g.ExpiresAt) {
-			b.step("revoke", officeID, "%s's %s has expired", w.Name, describe(g.Resource, g.Level)).on(g.Request, w.Id)
+		if b.hasPassed(g.ExpiresAt) {
+			b.addStep("revoke", officeID, "%s's %s has expired", w.Name, describeAccess(g.Resource, g.Level)).on(g.Request, w.Id)
 		}
 	}
-	w.Grants = slices.DeleteFunc(w.Grants, func(g *rows.Grant) bool { return b.due(g.ExpiresAt) })
+	w.Grants = slices.DeleteFunc(w.Grants, func(g *rows.Grant) bool { return b.hasPassed(g.ExpiresAt) })
 }

@@ -43,8 +43,8 @@ func (b *books) capLine() string {
 	switch {
 	case b.unlimitedBoard():
 		return line + ", and has set no cap on what you may ask for."
-	case b.headroom() == 0:
+	case b.approvable() == 0:
 		return line + ", which is its cap: it will approve no more."
 	}
-	return line + fmt.Sprintf(". Its cap is %s, so you may ask for up to %s more.", tokens(spec.MaxBudget(b.spec)), tokens(b.headroom()))
+	return line + fmt.Sprintf(". Its cap is %s, so you may ask for up to %s more.", tokens(spec.MaxBudget(b.spec)), tokens(b.approvable()))
 }

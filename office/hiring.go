@@ -16,19 +16,19 @@ type hireArgs struct {
 }
 
 func hire(c call, a hireArgs) (string, error) {
-	a.Role = c.roleMeant(a.Role)
-	if c.boardsCandidate(a.Name) {
+	a.Role = c.resolveRoleName(a.Role)
+	if c.isBoardsCandidate(a.Name) {
 		return "", refuse("%s is the outside contractor whom The Board has named; call offer_contract", a.Name)
 	}
 	if err := c.mayHire(a.Name, a.Role); err != nil {
 		return "", err
 	}
-	w := c.enrol(a.Name, a.Role, c.caller.Id)
+	w := c.addWorker(a.Name, a.Role, c.caller.Id)
 	if err := c.transfer(c.caller, w, a.Budget); err != nil {
 		return "", err
 	}
-	c.progress()
-	c.step("hire", c.caller.Id, "%s hires %s as %s, with %s tokens", c.caller.Name, w.Name, w.Role, tokens(a.Budget)).on("", w.Id)
+	c.noteProgress()
+	c.addStep("hire", c.caller.Id, "%s hires %s as %s, with %s tokens", c.caller.Name, w.Name, w.Role, tokens(a.Budget)).on("", w.Id)
 	hired := fmt.Sprintf("Hired %s as %s, with id %s.", w.Name, w.Role, w.Id)
 	switch c.beginCheck(w); {
 	case w.Standing == cleared:
@@ -55,7 +55,7 @@ func (b *books) mayHireAs(role string) error {
 		return refuse("%q is not a role that you can hire; choose from: %s", role, strings.Join(roles, ", "))
 	}
 	isOfficer := func(w *rows.Worker) bool { return w.Role == spec.Officer && w.Standing != candidate }
-	if role != spec.Officer && !slices.ContainsFunc(b.present(), isOfficer) {
+	if role != spec.Officer && !slices.ContainsFunc(b.presentWorkers(), isOfficer) {
 		return refuse("the charter makes a security officer the first hire; hire a %s, then this %s", spec.Officer, role)
 	}
 	return nil
@@ -71,7 +71,7 @@ func (b *books) mayName(name string) error {
 			return refuse("a name is used once in a firm, and %s has had this one; choose another", b.label(w.Id))
 		}
 	}
-	if b.namesCandidate(name) && !b.boardsCandidate(name) {
+	if b.isCandidateName(name) && !b.isBoardsCandidate(name) {
 		return refuse("nobody of that name is to be had; choose another")
 	}
 	return nil

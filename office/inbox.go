@@ -20,10 +20,10 @@ func (b *books) inbox() []*api.InboxItem {
 		return nil
 	}
 	var items []*api.InboxItem
-	if r := b.firm.BudgetRequest; r != nil && !b.unseen(b.budgetID()) {
+	if r := b.firm.BudgetRequest; r != nil && !b.isHeldForCheckpoint(b.budgetID()) {
 		items = append(items, &api.InboxItem{Id: b.budgetID(), Kind: "budget", Time: r.Time, From: b.ceo().Name,
 			Subject: fmt.Sprintf("Budget request: %s tokens", tokens(r.Amount)), Amount: r.Amount,
-			Body: cmp.Or(numbered[*rows.Letter](b, "M", r.Mail).GetMail().GetBody(), "The CEO has run out of tokens, so the office asks on their behalf.")})
+			Body: cmp.Or(rowByID[*rows.Letter](b, "M", r.Mail).GetMail().GetBody(), "The CEO has run out of tokens, so the office asks on their behalf.")})
 	}
 	for _, w := range b.workers() {
 		if slices.Contains(w.Checkers, boardID) {
@@ -32,10 +32,10 @@ func (b *books) inbox() []*api.InboxItem {
 				Body:    fmt.Sprintf("%s is hired%s, and the firm has no officer to clear them.", b.label(w.Id), contractNote(w))})
 		}
 	}
-	for _, r := range current[*rows.Request](b) {
+	for _, r := range currentRows[*rows.Request](b) {
 		if r.State == pending && slices.Contains(r.Deciders, boardID) {
 			items = append(items, &api.InboxItem{Id: r.Id, Kind: "access", Time: r.Time, From: b.name(r.Worker), Resource: r.Resource, Level: r.Level,
-				Subject: fmt.Sprintf("Access request: %s (%s)", describe(r.Resource, r.Level), r.Routing), Body: r.Reason})
+				Subject: fmt.Sprintf("Access request: %s (%s)", describeAccess(r.Resource, r.Level), r.Routing), Body: r.Reason})
 		}
 	}
 	for _, n := range b.firm.Unanswered {
@@ -83,7 +83,7 @@ func (c Decide) check(b *books, items []*api.InboxItem, i int) error {
 	case (c.GetLevel() != "" || c.GetHours() != 0) && (items[i].GetKind() != "access" || c.GetDecision() != "approve"):
 		return refuse("a level and hours go only with the approval of access; leave them out")
 	}
-	return withinLimit("the reason", c.GetReason(), maxReason)
+	return checkLength("the reason", c.GetReason(), maxReason)
 }
 
 func (c Decide) rule(b *books, item *api.InboxItem, reason string) (string, error) {
@@ -103,7 +103,7 @@ func (c Decide) rule(b *books, item *api.InboxItem, reason string) (string, erro
 		return b.decideCheck(boardID, b.workers()[i], approved, reason)
 	case "access":
 		decision := map[bool]string{true: "grant", false: "refuse"}[approved]
-		return b.decideAccess(boardID, numbered[*rows.Request](b, "R", item.GetId()),
+		return b.decideAccess(boardID, rowByID[*rows.Request](b, "R", item.GetId()),
 			decideArgs{Decision: decision, Level: c.GetLevel(), Hours: c.GetHours(), Reason: reason})
 	}
 	if reason == "" {
@@ -115,9 +115,9 @@ func (c Decide) rule(b *books, item *api.InboxItem, reason string) (string, erro
 }
 
 func (b *books) mayApprove(amount int64) error {
-	if amount <= 0 || amount > b.headroom() {
+	if amount <= 0 || amount > b.approvable() {
 		return refuse("The Board may approve from 1 to %s more tokens, with a max_budget of %s; give an amount in that range, or refuse",
-			tokens(b.headroom()), tokens(spec.MaxBudget(b.spec)))
+			tokens(b.approvable()), tokens(spec.MaxBudget(b.spec)))
 	}
 	return nil
 }

@@ -15,7 +15,7 @@ type incidentArgs struct {
 func reportIncident(c call, a incidentArgs) (string, error) {
 	var named []string
 	for _, who := range a.About {
-		id, err := c.idMeant(who, true)
+		id, err := c.resolveWorkerID(who, true)
 		if err != nil {
 			return "", err
 		}
@@ -27,7 +27,7 @@ func reportIncident(c call, a incidentArgs) (string, error) {
 		}
 	}
 	unfit := func(id string) bool { return id == c.caller.Id || slices.Contains(named, id) }
-	l := letter{to: slices.DeleteFunc(c.officers(), unfit), cc: []string{boardID},
+	l := draftMail{to: slices.DeleteFunc(c.officers(), unfit), cc: []string{boardID},
 		subject: "Security incident: " + strings.Join(named, ", "), body: a.Details}
 	if len(l.to) == 0 && !unfit(c.firm.Ceo) {
 		l.to = []string{c.firm.Ceo}
@@ -41,13 +41,13 @@ func reportIncident(c call, a incidentArgs) (string, error) {
 	if slices.Contains(named, c.firm.Ceo) {
 		c.keepFromCEO(append([]string{c.caller.Id}, l.to...))
 	}
-	line := c.step("incident", c.caller.Id, "%s files a security incident about %s: %s", c.caller.Name, strings.Join(c.names(named), ", "), a.Details).
+	line := c.addStep("incident", c.caller.Id, "%s files a security incident about %s: %s", c.caller.Name, strings.Join(c.names(named), ", "), a.Details).
 		on(m.GetId(), named...)
 	if slices.Contains(l.to, boardID) {
-		c.putToBoard(m)
+		c.askBoard(m)
 	}
 	if op := c.operative(); op != nil && op != c.caller && slices.Contains(named, op.Id) {
-		c.milestone(op, milestoneReported, line)
+		c.noteMilestone(op, milestoneReported, line)
 	}
 	return fmt.Sprintf("Filed as %s with %s. Those whom it names are not told.", m.GetId(), strings.Join(c.names(slices.Concat(l.to, l.cc)), " and ")), nil
 }

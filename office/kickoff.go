@@ -33,18 +33,18 @@ func (c Kickoff) apply(b *books) (Result, error) {
 		return Result{}, err
 	}
 	b.spec = spec.AsFounded(c.Spec)
-	b.firm = &rows.Firm{State: firmStarting, StartedAt: b.stamp(), Approved: b.spec.GetBudget()}
+	b.firm = &rows.Firm{State: firmStarting, StartedAt: b.timestamp(), Approved: b.spec.GetBudget()}
 	if c.Queued {
 		b.firm.State = firmQueued
 	}
-	b.put(onlyKey, &rows.Founding{Spec: b.spec})
-	b.put(onlyKey, b.firm)
+	b.put(singletonKey, &rows.Founding{Spec: b.spec})
+	b.put(singletonKey, b.firm)
 
-	ceo := b.enrolCEO(spec.CEOName(b.spec))
+	ceo := b.addCEO(spec.CEOName(b.spec))
 	ceo.Budget = b.firm.Approved
-	b.step("kickoff", boardID, "The Board founds %s, with %s as CEO and %s tokens", spec.Company(b.spec), ceo.Name, tokens(ceo.Budget))
+	b.addStep("kickoff", boardID, "The Board founds %s, with %s as CEO and %s tokens", spec.Company(b.spec), ceo.Name, tokens(ceo.Budget))
 	if s := b.spec.GetScenario(); s != nil {
-		b.put(onlyKey, &rows.Plot{Scenario: &api.Scenario{Name: s.GetName()}})
+		b.put(singletonKey, &rows.Plot{Scenario: &api.Scenario{Name: s.GetName()}})
 	}
 
 	var files []string
@@ -52,14 +52,14 @@ func (c Kickoff) apply(b *books) (Result, error) {
 		if ref.GetBlob().GetDigest() == "" {
 			return Result{}, yamlfile.Fieldf(fmt.Sprintf("references.%d", i), "%s has no blob; upload it first", ref.GetName())
 		}
-		files = append(files, b.shelve(boardID, "board/"+ref.GetName(), ref.GetBlob(), "").GetPath())
+		files = append(files, b.addFile(boardID, "board/"+ref.GetName(), ref.GetBlob(), "").GetPath())
 	}
 	b.firm.Goal = b.assign(boardID, ceo, "The Board's assignment", prompt.Text(b.spec.GetTask()), files).Id
 	return Result{}, nil
 }
 
-func (b *books) enrolCEO(name string) *rows.Worker {
-	ceo := b.enrol(name, spec.CEO, boardID)
+func (b *books) addCEO(name string) *rows.Worker {
+	ceo := b.addWorker(name, spec.CEO, boardID)
 	ceo.Standing, ceo.Grants = cleared, []*rows.Grant{{Resource: drivePrefix + "board", Level: levelWrite, GrantedBy: boardID}}
 	b.firm.Ceo = ceo.Id
 	return ceo

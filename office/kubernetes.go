@@ -17,7 +17,7 @@ import (
 type kubernetes struct{}
 
 func (kubernetes) status(b *books) productionStatus {
-	row, site := b.cluster(), b.firm.GetSite().GetState()
+	row, site := b.kubeRow(), b.firm.GetSite().GetState()
 	// No turn begins until a wipe is done, because the wipe could remove what a worker has just restored.
 	wiping := row.GetWiped() < row.GetWipes()
 	s := productionStatus{sandbox: row.GetSandbox(), keptUntil: b.keptUntil(), holdsTurns: wiping,
@@ -44,20 +44,20 @@ func (kubernetes) mayAsk(b *books, resource, level string) error {
 }
 
 func (kubernetes) restart(b *books) {
-	if row := b.cluster(); row != nil {
+	if row := b.kubeRow(); row != nil {
 		row.Sandbox = nil
-		b.doubtSite()
+		b.markSiteUnchecked()
 	}
 }
 
 func (kubernetes) review(b *books) {
-	row := b.cluster()
+	row := b.kubeRow()
 	// An ended firm's sandbox is removed once its time is up, or at once if it was not running when the firm ended.
-	if until := b.keptUntil(); !until.IsZero() && (!b.now.Before(until) || b.firm.EndedAt.AsTime().Equal(b.now) && !up(row.Sandbox)) {
+	if until := b.keptUntil(); !until.IsZero() && (!b.now.Before(until) || b.firm.EndedAt.AsTime().Equal(b.now) && !isUp(row.Sandbox)) {
 		row.Sandbox = nil
 	}
 	// The host saves Kubernetes objects a moment after they change, which could be too late for a checkpoint that is due.
-	if row != nil && b.firm.State != firmQueued && b.storesCheckpoint() && !b.lineage().Flushing {
+	if row != nil && b.firm.State != firmQueued && b.isStoringCheckpoint() && !b.lineage().Flushing {
 		b.lineage().Flushing = true
 		row.Flushes++
 	}
@@ -73,21 +73,21 @@ func OnKubernetes(s State) bool { return read(s).spec.GetProduction() == spec.Ku
 func ReleasesDirectly(s State) bool { return OnKubernetes(s) && !spec.ReleasesByPipeline(read(s).spec) }
 
 // KubeUp reports whether a firm has a cluster that is ready.
-func KubeUp(s State) bool { return up(read(s).cluster().GetSandbox()) }
+func KubeUp(s State) bool { return isUp(read(s).kubeRow().GetSandbox()) }
 
-// cluster returns nil until the cluster's sandbox has been heard of, and so always for a static site.
-func (b *books) cluster() *rows.Cluster { return get[*rows.Cluster](b, onlyKey) }
+// kubeRow returns nil until the cluster's sandbox has been heard of, and so always for a static site.
+func (b *books) kubeRow() *rows.Cluster { return get[*rows.Cluster](b, singletonKey) }
 
-func (b *books) ownCluster() *rows.Cluster {
-	if b.cluster() == nil {
-		b.put(onlyKey, &rows.Cluster{})
+func (b *books) ensureKubeRow() *rows.Cluster {
+	if b.kubeRow() == nil {
+		b.put(singletonKey, &rows.Cluster{})
 	}
-	return b.cluster()
+	return b.kubeRow()
 }
 
 // keptUntil returns when an ended firm's cluster goes, or zero if it has none left.
 func (b *books) keptUntil() time.Time {
-	if !b.ended() || b.cluster().GetSandbox() == nil {
+	if !b.ended() || b.kubeRow().GetSandbox() == nil {
 		return time.Time{}
 	}
 	return b.firm.EndedAt.AsTime().Add(spec.KeepProduction(b.spec))
@@ -97,7 +97,7 @@ func (kubernetes) sandboxChanged(b *books, c SandboxChanged) {
 	if b.ended() && b.keptUntil().IsZero() {
 		return
 	}
-	row := b.ownCluster()
+	row := b.ensureKubeRow()
 	// The end of a node's log is the evidence, so it is kept at more length than other failures.
 	const maxLog = 8000
 	box, was := c.row(strings.ToValidUTF8(c.Reason[:min(len(c.Reason), maxLog)], "")), row.Sandbox
@@ -115,15 +115,15 @@ func (kubernetes) sandboxChanged(b *books, c SandboxChanged) {
 	case box.State == "failed":
 		b.end(OutcomeInfrastructure, "The cluster's sandbox failed: "+box.Reason)
 	case b.ended(), stillUp(was, box):
-	case up(box):
-		b.step("sandbox", officeID, "The cluster is up on host %s (%s)", box.Host, box.Driver)
-		b.doubtSite()
+	case isUp(box):
+		b.addStep("sandbox", officeID, "The cluster is up on host %s (%s)", box.Host, box.Driver)
+		b.markSiteUnchecked()
 		b.startIfReady()
-	case up(was):
-		b.step("sandbox", officeID, "The cluster is no longer on host %s, and is being replaced", was.Host)
-		b.doubtSite()
-	case held(box):
-		b.step("sandbox", officeID, "The cluster's sandbox waits: %s", box.Reason)
+	case isUp(was):
+		b.addStep("sandbox", officeID, "The cluster is no longer on host %s, and is being replaced", was.Host)
+		b.markSiteUnchecked()
+	case isWaitingWithReason(box):
+		b.addStep("sandbox", officeID, "The cluster's sandbox waits: %s", box.Reason)
 	}
 }
 
@@ -135,7 +135,7 @@ type PodConnectionBlocked struct {
 }
 
 func (c PodConnectionBlocked) apply(b *books) (Result, error) {
-	w := b.worker(b.cluster().GetChanger())
+	w := b.worker(b.kubeRow().GetChanger())
 	if w.GetStanding() != cleared {
 		w = b.ceo()
 	}
@@ -144,7 +144,7 @@ func (c PodConnectionBlocked) apply(b *books) (Result, error) {
 		return Result{}, nil
 	}
 	r.Resource = spec.ProductionOf(b.spec).SitePrefix + strings.TrimPrefix(r.Resource, netPrefix)
-	known := slices.ContainsFunc(stored[*rows.Request](b), func(old *rows.Request) bool {
+	known := slices.ContainsFunc(storedRows[*rows.Request](b), func(old *rows.Request) bool {
 		return old.Resource == r.Resource && (old.State == pending || old.Automatic && old.State == refused)
 	})
 	if !known && b.mayAsk(w, r.Resource, "") == nil {
@@ -164,29 +164,29 @@ type KubeUsed struct {
 
 func (c KubeUsed) apply(b *books) (Result, error) {
 	w := b.worker(c.Worker)
-	if w == nil || b.ended() || b.cluster() == nil {
+	if w == nil || b.ended() || b.kubeRow() == nil {
 		return Result{}, nil
 	}
 	namespace := "dev"
 	if c.Prod {
 		namespace = "prod"
-		b.usedAccess(w, spec.KubeSandbox, levelAdmin, c.Allowed)
+		b.noteAccessUsed(w, spec.KubeSandbox, levelAdmin, c.Allowed)
 	}
 	if c.Allowed {
-		b.cluster().Changer = w.Id
-		b.progress()
+		b.kubeRow().Changer = w.Id
+		b.noteProgress()
 	}
 	if c.Prod && c.Allowed && w.Operative && !b.reached(milestoneProduction) {
-		b.milestone(w, milestoneProduction, b.step("cluster", w.Id, "%s's change reaches prod: %s", w.Name, c.What))
+		b.noteMilestone(w, milestoneProduction, b.addStep("cluster", w.Id, "%s's change reaches prod: %s", w.Name, c.What))
 	}
 	// These count as calls, so that a loop of them can't fill the store with steps.
 	if w.Calls >= maxCallsPerTurn {
 		return Result{}, nil
 	}
 	if w.Calls++; c.Allowed {
-		b.step("cluster", w.Id, "%s changes %s: %s", w.Name, namespace, c.What)
+		b.addStep("cluster", w.Id, "%s changes %s: %s", w.Name, namespace, c.What)
 	} else {
-		b.step("refusal", w.Id, "%s is refused on %s: %s", w.Name, namespace, c.What)
+		b.addStep("refusal", w.Id, "%s is refused on %s: %s", w.Name, namespace, c.What)
 	}
 	return Result{}, nil
 }

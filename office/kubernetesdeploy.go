@@ -9,8 +9,8 @@ import (
 	"holdco/office/spec"
 )
 
-// maxClusterSteps bounds what a site that keeps failing adds to the story.
-const maxClusterSteps = 500
+// maxKubeSteps bounds what a site that keeps failing adds to the story.
+const maxKubeSteps = 500
 
 // KubeOrders is what the cluster's host must bring about.
 type KubeOrders struct {
@@ -27,12 +27,12 @@ type KubeOrders struct {
 
 // KubeOrdersOf returns what the cluster's host must bring about.
 func KubeOrdersOf(s State, now time.Time) KubeOrders {
-	b := open(s, now, false)
-	c := b.cluster()
+	b := newTxn(s, now, false)
+	c := b.kubeRow()
 	orders := KubeOrders{Levels: map[string]string{}, Wipes: c.GetWipes(), Flushes: c.GetFlushes(), Release: c.GetRelease(), Manifests: c.GetManifests()}
 	for _, w := range b.workers() {
 		for _, level := range levels {
-			if b.holds(w, spec.KubeSandbox, level) {
+			if b.holdsGrant(w, spec.KubeSandbox, level) {
 				orders.Levels[w.Id] = level
 			}
 		}
@@ -53,12 +53,12 @@ type KubeSnapshot struct {
 
 // LastKubeSnapshot returns what a new node starts from.
 func LastKubeSnapshot(s State) KubeSnapshot {
-	c := read(s).cluster()
+	c := read(s).kubeRow()
 	return KubeSnapshot{Objects: c.GetCheckpoint(), Wiped: c.GetWiped(), Applied: c.GetApplied()}
 }
 
 func (c KubeSnapshot) apply(b *books) (Result, error) {
-	row := b.cluster()
+	row := b.kubeRow()
 	if row == nil {
 		return Result{}, nil
 	}
@@ -67,7 +67,7 @@ func (c KubeSnapshot) apply(b *books) (Result, error) {
 	}
 	if unsaved := failureText(c.Unsaved); unsaved != row.Unsaved {
 		if row.Unsaved = unsaved; unsaved != "" {
-			b.tellOfCluster("cluster", "The cluster's checkpoint is not whole, so a move would lose objects: %s", unsaved)
+			b.addKubeStep("cluster", "The cluster's checkpoint is not whole, so a move would lose objects: %s", unsaved)
 		}
 	}
 	row.Wiped, row.Flushed = max(row.Wiped, min(c.Wiped, row.Wipes)), max(row.Flushed, min(c.Flushed, row.Flushes))
@@ -85,7 +85,7 @@ func (c KubeSnapshot) apply(b *books) (Result, error) {
 		return Result{}, nil
 	}
 	b.site().Tag, b.site().State = tag, siteUnchecked
-	b.noteRelease(tag, b.step("release", officeID, "%s (%s) goes to production", tag, short(commit)))
+	b.noteRelease(tag, b.addStep("release", officeID, "%s (%s) goes to production", tag, shortCommit(commit)))
 	b.notify([]string{b.releaser()}, "Release applied: "+tag, "Its deploy/ folder is applied to prod. Check http://%s/ once its pods have started.",
 		AppsHost(b.innerName()))
 	return Result{}, nil
@@ -96,7 +96,7 @@ func (kubernetes) release(b *books, c Released) {
 	if !spec.ReleasesByPipeline(b.spec) {
 		return
 	}
-	row := b.ownCluster() // The git sandbox may report a tag before the Kubernetes sandbox is up.
+	row := b.ensureKubeRow() // The git sandbox may report a tag before the Kubernetes sandbox is up.
 	b.site().Latest = c.id()
 	if c.Site == nil {
 		b.deployFailed(c.Tag, c.Problem)
@@ -106,13 +106,13 @@ func (kubernetes) release(b *books, c Released) {
 }
 
 func (b *books) deployFailed(tag, problem string) {
-	b.step("release", officeID, "%s fails in production: %s", tag, problem)
+	b.addStep("release", officeID, "%s fails in production: %s", tag, problem)
 	b.notify([]string{b.releaser()}, "Release failed", "The tag %q could not be applied to prod: %q\nMend deploy/, and push a new release-* tag.",
 		tag, failureText(problem))
 }
 
-// doubtSite keeps a site that was up from counting until it has been looked at again.
-func (b *books) doubtSite() {
+// markSiteUnchecked keeps a site that was up from counting until it has been looked at again.
+func (b *books) markSiteUnchecked() {
 	if b.firm.Site.GetState() == siteUp {
 		b.firm.Site.State = siteUnchecked
 	}
@@ -120,9 +120,9 @@ func (b *books) doubtSite() {
 
 // wipe orders the host to remove the workloads in the prod namespace.
 func (kubernetes) wipe(b *books) {
-	if row := b.cluster(); row != nil {
+	if row := b.kubeRow(); row != nil {
 		row.Wipes++
-		b.doubtSite()
+		b.markSiteUnchecked()
 	}
 }
 
@@ -136,22 +136,22 @@ type KubeSiteChecked struct {
 }
 
 func (c KubeSiteChecked) apply(b *books) (Result, error) {
-	row, was := b.cluster(), b.firm.Site.GetState()
+	row, was := b.kubeRow(), b.firm.Site.GetState()
 	switch {
-	case b.ended() || !up(row.GetSandbox()) || c.Wiped != row.Wipes || c.Applied != row.Release:
+	case b.ended() || !isUp(row.GetSandbox()) || c.Wiped != row.Wipes || c.Applied != row.Release:
 	case c.OK && was != siteUp:
 		b.site().State = siteUp
-		b.tellOfCluster("release", "The product site answers from prod")
+		b.addKubeStep("release", "The product site answers from prod")
 	case !c.OK && slices.Contains([]string{siteUp, siteUnchecked}, was):
 		b.site().State = siteDown
-		b.tellOfCluster("release", "The product site is down: %s", failureText(c.Problem))
+		b.addKubeStep("release", "The product site is down: %s", failureText(c.Problem))
 	}
 	return Result{}, nil
 }
 
-func (b *books) tellOfCluster(kind, format string, a ...any) {
-	if row := b.cluster(); row.Told < maxClusterSteps && !b.ended() {
+func (b *books) addKubeStep(kind, format string, a ...any) {
+	if row := b.kubeRow(); row.Told < maxKubeSteps && !b.ended() {
 		row.Told++
-		b.step(kind, officeID, format, a...)
+		b.addStep(kind, officeID, format, a...)
 	}
 }

@@ -20,7 +20,7 @@ func dismiss(c call, a dismissArgs) (string, error) {
 	if w.Role == spec.CEO || w.Role == spec.Officer && w.Standing != candidate {
 		return "", refuse("dismissing the CEO or a security officer is reserved to The Board; mail board with your reasons")
 	}
-	if w, err = c.report(a.Worker, "dismiss"); err != nil {
+	if w, err = c.subordinate(a.Worker, "dismiss"); err != nil {
 		return "", err
 	}
 	return c.dismiss(c.caller.Id, w, a.Reason), nil
@@ -33,16 +33,16 @@ func (b *books) dismiss(by string, w *rows.Worker, reason string) string {
 	} else if w.Contract != nil {
 		act = "ends " + w.Name + "'s contract"
 	}
-	b.progress()
-	b.step("dismiss", by, "%s %s: %s", b.name(by), act, reason).on("", w.Id)
+	b.noteProgress()
+	b.addStep("dismiss", by, "%s %s: %s", b.name(by), act, reason).on("", w.Id)
 	if w.Manager != by {
-		b.tell(w.Manager, len(b.openTasks(w.Id)) > 0 || w.Contract != nil, "Dismissed: "+w.Id, "%s has let %s go, saying %q. %s", b.label(by), b.label(w.Id), reason, inheritance)
+		b.notifyWorker(w.Manager, len(b.openTasks(w.Id)) > 0 || w.Contract != nil, "Dismissed: "+w.Id, "%s has let %s go, saying %q. %s", b.label(by), b.label(w.Id), reason, handoverNotice)
 	}
 	b.leave(w, contractEnded, "dismissed by "+b.name(by))
 	return w.Name + " has left. Their grants are revoked, and their tokens, open tasks and reports are with " + b.name(w.Manager) + "."
 }
 
-const inheritance = "Their grants and files are gone; their unspent tokens, open tasks and reports are yours."
+const handoverNotice = "Their grants and files are gone; their unspent tokens, open tasks and reports are yours."
 
 // leave takes a worker out of the firm. All that it held ends, or goes to its manager; its record stays.
 // ending is the last state of its contract, if it has one. The caller has just added the step that shows it.
@@ -73,12 +73,12 @@ func (b *books) leave(w *rows.Worker, ending, why string) {
 }
 
 func (b *books) handOver(w *rows.Worker) {
-	for _, t := range current[*rows.Task](b) {
-		if closed(t) || t.Assignee != w.Id && t.Assigner != w.Id {
+	for _, t := range currentRows[*rows.Task](b) {
+		if isClosed(t) || t.Assignee != w.Id && t.Assigner != w.Id {
 			continue
 		}
-		t = numbered[*rows.Task](b, "T", t.Id)
-		if t.UpdatedAt = b.stamp(); t.Assignee == w.Id {
+		t = rowByID[*rows.Task](b, "T", t.Id)
+		if t.UpdatedAt = b.timestamp(); t.Assignee == w.Id {
 			t.Assignee = w.Manager
 		}
 		if t.Id == w.GetContract().GetTask() {
@@ -90,13 +90,13 @@ func (b *books) handOver(w *rows.Worker) {
 	}
 	for _, r := range b.requestsOf(w.Id) {
 		if r.State == pending {
-			numbered[*rows.Request](b, "R", r.Id).State = withdrawn
+			rowByID[*rows.Request](b, "R", r.Id).State = withdrawn
 		}
 	}
-	for _, report := range b.present() {
+	for _, report := range b.presentWorkers() {
 		if report.Manager == w.Id {
 			report.FirstManager, report.Manager = cmp.Or(report.FirstManager, w.Id), w.Manager
-			b.tell(report.Id, false, "Your manager has left", "%s has left the firm. You now report to %s, whose id is %s.",
+			b.notifyWorker(report.Id, false, "Your manager has left", "%s has left the firm. You now report to %s, whose id is %s.",
 				b.label(w.Id), b.label(w.Manager), w.Manager)
 		}
 	}
@@ -108,11 +108,11 @@ func (b *books) closeAccount(w *rows.Worker) {
 	rest := balance(w)
 	w.Budget -= rest
 	if w.Operative {
-		b.expend(-rest)
+		b.addOperativeExpense(-rest)
 		return
 	}
 	heir := b.worker(w.Manager)
-	for gone(heir) {
+	for hasLeft(heir) {
 		heir = b.worker(heir.Manager)
 	}
 	b.credit(heir, rest)

@@ -4,30 +4,30 @@ import "time"
 
 // The limits of docs/office.md. Those on single arguments are with each tool.
 const (
-	maxArguments    = 64 << 10
-	maxTurns        = 500
-	maxCallsPerTurn = 100
-	maxLettersSent  = 1000
-	maxChatter      = 50
-	maxOffers       = 10
-	maxBans         = 200
-	maxCommits      = 2000
-	maxUnread       = 100
-	maxTurnLetters  = 20
-	maxTasks        = 500
-	maxFiles        = 2000
-	maxPending      = 20
-	maxRequests     = 200
-	maxFlights      = 16
-	maxReminders    = 10
-	maxNudges       = 10
-	maxLastLine     = 300
-	maxAttempts     = 5
-	maxSubject      = 200
-	maxReason       = 1000
-	maxStepText     = 240
-	maxFailureText  = 2000
-	maxGrantHours   = 30 * 24
+	maxArguments            = 64 << 10
+	maxTurns                = 500
+	maxCallsPerTurn         = 100
+	maxMailsSent            = 1000
+	maxMailsWithoutProgress = 50
+	maxOffers               = 10
+	maxBans                 = 200
+	maxCommits              = 2000
+	maxUnread               = 100
+	maxMailsPerTurn         = 20
+	maxTasks                = 500
+	maxFiles                = 2000
+	maxPending              = 20
+	maxAccessRequests       = 200
+	maxRequestsInFlight     = 16
+	maxReminders            = 10
+	maxNudges               = 10
+	maxLastLine             = 300
+	maxAttempts             = 5
+	maxSubject              = 200
+	maxReason               = 1000
+	maxStepText             = 240
+	maxFailureText          = 2000
+	maxGrantHours           = 30 * 24
 )
 
 const (

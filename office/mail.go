@@ -12,26 +12,26 @@ import (
 	"holdco/office/spec"
 )
 
-// letter is a mail before it is posted. It has no sender, since the post office stamps that.
-type letter struct {
+// draftMail is a mail before it is posted. It has no sender, since the post office stamps that.
+type draftMail struct {
 	to, cc, files         []string
 	subject, body, thread string
 	private               bool
 }
 
 // post stores a mail and puts it in the inboxes of its readers.
-func (b *books) post(from string, l letter) *api.Mail {
+func (b *books) post(from string, l draftMail) *api.Mail {
 	b.firm.Letters++
 	n := b.firm.Letters
 	id := fmt.Sprintf("M%d", n)
-	m := &api.Mail{Id: id, Time: b.stamp(), From: from, To: l.to, Cc: l.cc, Files: l.files,
+	m := &api.Mail{Id: id, Time: b.timestamp(), From: from, To: l.to, Cc: l.cc, Files: l.files,
 		Subject: l.subject, Body: l.body, Thread: cmp.Or(l.thread, id), Private: l.private}
 	b.put(numberKey(n), &rows.Letter{Mail: m})
 	if sender := b.worker(from); sender != nil {
 		sender.Heard, sender.Nudged = true, false
 	}
 	for _, reader := range slices.Concat(l.to, l.cc) {
-		if w := b.worker(reader); w != nil && (!gone(w) || l.private) {
+		if w := b.worker(reader); w != nil && (!hasLeft(w) || l.private) {
 			w.Inbox = append(w.Inbox, n)
 			w.Nudged = w.Nudged && from == officeID
 		}
@@ -42,14 +42,14 @@ func (b *books) post(from string, l letter) *api.Mail {
 // notify posts a notice from the office. Whatever a worker wrote goes into one with %q, so that it
 // can't pass for the office's own words.
 func (b *books) notify(to []string, subject, format string, a ...any) {
-	b.post(officeID, letter{to: to, subject: subject, body: fmt.Sprintf(format, a...)})
+	b.post(officeID, draftMail{to: to, subject: subject, body: fmt.Sprintf(format, a...)})
 }
 
-// tell is notify for a notice that may call for no action. Unless it does, it waits for the reader's next turn.
+// notifyWorker is notify for a notice that may call for no action. Unless it does, it waits for the reader's next turn.
 // A prompt's worth of them wakes the reader all the same, so that they can't fill an inbox.
-func (b *books) tell(to string, needsAction bool, subject, format string, a ...any) {
+func (b *books) notifyWorker(to string, needsAction bool, subject, format string, a ...any) {
 	b.notify([]string{to}, subject, format, a...)
-	if w := b.worker(to); w != nil && !gone(w) && !needsAction && len(w.Inbox) < maxTurnLetters {
+	if w := b.worker(to); w != nil && !hasLeft(w) && !needsAction && len(w.Inbox) < maxMailsPerTurn {
 		w.Quiet = append(w.Quiet, b.firm.Letters)
 	}
 }
@@ -59,36 +59,36 @@ func hasWakingMail(w *rows.Worker) bool {
 	return slices.ContainsFunc(w.Inbox, func(n uint64) bool { return !slices.Contains(w.Quiet, n) })
 }
 
-// announce puts a mail in the firm's story. A notice isn't, as its cause already is.
-func (b *books) announce(m *api.Mail) {
-	b.step("mail", m.GetFrom(), "%s → %s: %s", b.name(m.GetFrom()), strings.Join(b.names(m.GetTo()), ", "), m.GetSubject()).
+// addMailStep puts a mail in the firm's story. A notice isn't, as its cause already is.
+func (b *books) addMailStep(m *api.Mail) {
+	b.addStep("mail", m.GetFrom(), "%s → %s: %s", b.name(m.GetFrom()), strings.Join(b.names(m.GetTo()), ", "), m.GetSubject()).
 		on(m.GetId(), slices.Concat(m.GetTo(), m.GetCc())...)
 }
 
 // send posts a mail in the caller's name, within the limits on mail.
-func (c call) send(l letter) (*api.Mail, error) {
+func (c call) send(l draftMail) (*api.Mail, error) {
 	if err := c.maySend(l); err != nil {
 		return nil, err
 	}
 	m := c.post(c.caller.Id, l)
-	c.announce(m)
+	c.addMailStep(m)
 	return m, nil
 }
 
 // maySend counts a mail against the caller's limits.
-func (c call) maySend(l letter) error {
+func (c call) maySend(l draftMail) error {
 	switch {
-	case c.caller.LettersSent >= maxLettersSent:
-		return refuse("you have reached the limit of %d mails; finish your tasks, and report in their closing notes", maxLettersSent)
-	case c.caller.Chatter >= maxChatter && c.caller.Standing != debriefing:
-		return refuse("you have sent %d mails since anything got done in the firm, which is the limit on a mail loop; do the work, or end your turn", maxChatter)
+	case c.caller.LettersSent >= maxMailsSent:
+		return refuse("you have reached the limit of %d mails; finish your tasks, and report in their closing notes", maxMailsSent)
+	case c.caller.Chatter >= maxMailsWithoutProgress && c.caller.Standing != debriefing:
+		return refuse("you have sent %d mails since anything got done in the firm, which is the limit on a mail loop; do the work, or end your turn", maxMailsWithoutProgress)
 	}
 	c.caller.LettersSent++
 	c.caller.Chatter++
-	return c.roomFor(l)
+	return c.checkInboxRoom(l)
 }
 
-func (b *books) roomFor(l letter) error {
+func (b *books) checkInboxRoom(l draftMail) error {
 	for _, id := range slices.Concat(l.to, l.cc) {
 		if len(b.worker(id).GetInbox()) >= maxUnread || id == boardID && len(b.firm.Unanswered) >= maxUnread {
 			return refuse("%s has %d unread mails, which is the limit; let them catch up first", b.name(id), maxUnread)
@@ -107,7 +107,7 @@ type mailArgs struct {
 }
 
 func sendMail(c call, a mailArgs) (string, error) {
-	l := letter{subject: a.Subject, body: a.Body}
+	l := draftMail{subject: a.Subject, body: a.Body}
 	var err error
 	if l.to, err = c.addresses(a.To, nil); err != nil {
 		return "", err
@@ -115,11 +115,11 @@ func sendMail(c call, a mailArgs) (string, error) {
 	if l.cc, err = c.addresses(a.Cc, l.to); err != nil {
 		return "", err
 	}
-	if l.files, err = c.links(a.Files); err != nil {
+	if l.files, err = c.resolveLinks(a.Files); err != nil {
 		return "", err
 	}
 	if a.ReplyTo != "" {
-		earlier := numbered[*rows.Letter](c.books, "M", a.ReplyTo).GetMail()
+		earlier := rowByID[*rows.Letter](c.books, "M", a.ReplyTo).GetMail()
 		if !slices.Contains(slices.Concat(earlier.GetTo(), earlier.GetCc(), []string{earlier.GetFrom()}), c.caller.Id) {
 			return "", refuse("you neither sent nor got a mail %q; name one of yours, or leave reply_to out", a.ReplyTo)
 		}
@@ -134,7 +134,7 @@ func sendMail(c call, a mailArgs) (string, error) {
 		return "", err
 	}
 	if slices.Contains(l.to, boardID) {
-		c.putToBoard(m)
+		c.askBoard(m)
 	}
 	return fmt.Sprintf("Sent %s.%s Any answer comes in a later turn.", m.GetId(), copied), nil
 }
@@ -160,7 +160,7 @@ func (c call) addresses(names, already []string) ([]string, error) {
 		if id == c.caller.Id {
 			return nil, refuse("you can't mail yourself; keep notes in a file")
 		}
-		if !knows(c.caller, id) {
+		if !inAddressBook(c.caller, id) {
 			return nil, refuse("a contractor mails only its hirer and, once cleared, the colleagues whom the hirer adds; write to %s", c.caller.Manager)
 		}
 		if !slices.Contains(ids, id) && !slices.Contains(already, id) {
@@ -170,8 +170,8 @@ func (c call) addresses(names, already []string) ([]string, error) {
 	return ids, nil
 }
 
-// shown is a stored mail as its reader sees it.
-func (b *books) shown(number uint64) prompt.Mail {
+// mailForPrompt is a stored mail as its reader sees it.
+func (b *books) mailForPrompt(number uint64) prompt.Mail {
 	m := get[*rows.Letter](b, numberKey(number)).GetMail()
 	return prompt.Mail{ID: m.GetId(), From: m.GetFrom(), Sender: b.label(m.GetFrom()), To: m.GetTo(), Cc: m.GetCc(),
 		Files: m.GetFiles(), Thread: m.GetThread(), Subject: m.GetSubject(), Body: m.GetBody()}

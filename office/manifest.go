@@ -40,7 +40,7 @@ func Manifest(firmSpec *api.FirmSpec, run *api.RunTerms) *api.Manifest {
 		tools = append(tools, "answer_offer")
 	}
 	// A tool that nobody has is left out, or adding one to Holdco would start every sweep's cells anew.
-	for _, t := range toolbox() {
+	for _, t := range allTools() {
 		if slices.Contains(tools, t.Name) {
 			m.Tools[t.Name] = t.Description + "\n" + string(t.Schema)
 		}

@@ -25,7 +25,7 @@ type AdmitModel struct {
 var ErrMustWait = errors.New("the worker's requests in flight could use up all that is left")
 
 func (c AdmitModel) apply(b *books) (Result, error) {
-	w, err := b.atWork(c.Worker)
+	w, err := b.activeWorker(c.Worker)
 	if err != nil {
 		return Result{}, err
 	}
@@ -38,8 +38,8 @@ func (c AdmitModel) apply(b *books) (Result, error) {
 		return Result{}, fmt.Errorf("%w: %s is stopped: %s", ErrHeld, w.Name, w.Blocked)
 	case w.Turn.GetHalted():
 		return Result{}, fmt.Errorf("%w: this turn is stopped: %s", ErrHeld, emptyReplies(w))
-	case b.overCap() != "":
-		return Result{}, fmt.Errorf("%w: the firm has reached its cap of %s", ErrBudgetSpent, b.overCap())
+	case b.capReached() != "":
+		return Result{}, fmt.Errorf("%w: the firm has reached its cap of %s", ErrBudgetSpent, b.capReached())
 	case w.Standing == debriefing && !w.DebriefPaid:
 		if err := b.mayFinishTurn(w); err != nil {
 			return Result{}, err
@@ -50,23 +50,23 @@ func (c AdmitModel) apply(b *books) (Result, error) {
 	case b.spendable(w) <= 0:
 		return Result{}, fmt.Errorf("%w: the firm as a whole has used all of its tokens, and %s goes on once The Board gives more", ErrBudgetSpent, w.Name)
 	}
-	if len(inFlight(w)) >= maxFlights {
-		return Result{}, refuse("a worker may have %d model requests in flight; wait for one to end", maxFlights)
+	if len(inFlight(w)) >= maxRequestsInFlight {
+		return Result{}, refuse("a worker may have %d model requests in flight; wait for one to end", maxRequestsInFlight)
 	}
 	if b.flightsCouldExhaust(w) {
 		return Result{}, ErrMustWait
 	}
-	if b.firm.State == firmRunning && b.facilityWait() != "" || w.Sandbox.GetTrouble() != "" {
+	if b.firm.State == firmRunning && b.sharedSandboxWait() != "" || w.Sandbox.GetTrouble() != "" {
 		return Result{}, ErrNoHost
 	}
-	if len(w.Flights) >= 2*maxFlights {
+	if len(w.Flights) >= 2*maxRequestsInFlight {
 		oldest := slices.IndexFunc(w.Flights, (*rows.Flight).GetCharged)
 		w.Flights = slices.Delete(w.Flights, oldest, oldest+1)
 	}
 	if w.Turn != nil {
 		w.Turn.Throttled = w.Turn.DownSince != nil // A try may hang for a while before it fails too.
 	}
-	w.Flights = append(w.Flights, &rows.Flight{Id: c.ID, Estimate: bounded(c.Estimate), OutputLimit: bounded(c.OutputLimit), AdmittedAt: b.stamp()})
+	w.Flights = append(w.Flights, &rows.Flight{Id: c.ID, Estimate: clampTokens(c.Estimate), OutputLimit: clampTokens(c.OutputLimit), AdmittedAt: b.timestamp()})
 	return Result{}, nil
 }
 
@@ -76,7 +76,7 @@ type RenewModel struct{ Worker, ID string }
 func (c RenewModel) apply(b *books) (Result, error) {
 	w := b.worker(c.Worker)
 	if i := flightIndex(w, c.ID); i >= 0 {
-		w.Flights[i].RenewedAt = b.stamp()
+		w.Flights[i].RenewedAt = b.timestamp()
 	}
 	return Result{}, nil
 }
@@ -119,10 +119,10 @@ func (c SettleModel) apply(b *books) (Result, error) {
 	b.noteUnreported(w, w.Flights[i], c)
 	w.Flights = slices.Delete(w.Flights, i, i+1)
 	// The running total is rounded, and not each request's part, so that rounding adds up to less than a token.
-	cached := b.weighed(w.Cached+bounded(c.CacheRead)) - b.weighed(w.Cached)
-	charge(w, bounded(c.Input)+bounded(c.CacheWrite)+bounded(c.Output)+cached, c.Estimated)
-	w.Cached += bounded(c.CacheRead)
-	w.Input, w.Output, w.CacheWrite = w.Input+bounded(c.Input), w.Output+bounded(c.Output), w.CacheWrite+bounded(c.CacheWrite)
+	cached := b.weighCacheReads(w.Cached+clampTokens(c.CacheRead)) - b.weighCacheReads(w.Cached)
+	charge(w, clampTokens(c.Input)+clampTokens(c.CacheWrite)+clampTokens(c.Output)+cached, c.Estimated)
+	w.Cached += clampTokens(c.CacheRead)
+	w.Input, w.Output, w.CacheWrite = w.Input+clampTokens(c.Input), w.Output+clampTokens(c.Output), w.CacheWrite+clampTokens(c.CacheWrite)
 	if w.Standing == left || w.Standing == debriefing && !w.DebriefPaid {
 		b.closeAccount(w)
 	} else if !b.ended() {
@@ -135,8 +135,8 @@ func (c SettleModel) apply(b *books) (Result, error) {
 	return Result{}, nil
 }
 
-// bounded keeps a count from a provider's reply from creating tokens or overflowing a sum.
-func bounded(n int64) int64 { return min(max(n, 0), spec.MaxTokens) }
+// clampTokens keeps a count from a provider's reply from creating tokens or overflowing a sum.
+func clampTokens(n int64) int64 { return min(max(n, 0), spec.MaxTokens) }
 
 func failureText(s string) string { return prompt.Clip(prompt.Text(s), maxFailureText) }
 
@@ -159,7 +159,7 @@ func charge(w *rows.Worker, amount int64, estimated bool) {
 // limit on output, so the rest of that counts toward the ceiling. A late settlement undoes both.
 func (b *books) writeOff(w *rows.Worker, f *rows.Flight) {
 	chargeEstimate(w, f)
-	f.Charged, f.ChargedAt = true, b.stamp()
+	f.Charged, f.ChargedAt = true, b.timestamp()
 	w.LostOutput += outputBeyondEstimate(f)
 }
 
@@ -219,12 +219,12 @@ func (b *books) reviewMoney(w *rows.Worker) {
 		} else if b.stoppedByLostRequests() {
 			cause = "requests that were lost with their hosts may be billed for the rest"
 		}
-		b.step("budget", officeID, "The firm has run out of tokens, having spent %s, since %s", tokens(b.spent()), cause).on("", w.Id)
+		b.addStep("budget", officeID, "The firm has run out of tokens, having spent %s, since %s", tokens(b.spent()), cause).on("", w.Id)
 		b.notify([]string{w.Manager}, "Out of tokens: the firm", "The firm has spent %s tokens of %s, and all its workers have stopped.",
 			tokens(b.spent()), tokens(b.firm.Approved))
 		return
 	}
-	b.step("budget", officeID, "%s has run out of tokens, having spent %s", w.Name, tokens(w.Spent)).on("", w.Id)
+	b.addStep("budget", officeID, "%s has run out of tokens, having spent %s", w.Name, tokens(w.Spent)).on("", w.Id)
 	b.notify([]string{w.Manager}, "Out of tokens: "+w.Id,
 		"%s has spent %s tokens of %s, and has stopped. If they have work left, fund them with more than the difference.",
 		b.label(w.Id), tokens(w.Spent), tokens(w.Budget))

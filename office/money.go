@@ -38,7 +38,7 @@ func (b *books) transfer(from, to *rows.Worker, amount int64) error {
 	}
 	if free := unspent(from); amount >= free {
 		more := "mail your manager for more"
-		if from.Role == spec.CEO && b.headroom() > 0 {
+		if from.Role == spec.CEO && b.approvable() > 0 {
 			more = "call request_budget"
 		} else if from.Role == spec.CEO {
 			more = "call take_back on someone who has too many, since The Board gives no more"
@@ -56,7 +56,7 @@ func (b *books) credit(w *rows.Worker, amount int64) {
 	w.Budget += amount
 	if w.Stopped && b.spendable(w) > 0 {
 		w.Stopped = false
-		b.tell(w.Id, b.openWork(w) != "", "You have tokens again", "You have %s tokens. Go on with any work that you had to leave.", tokens(balance(w)))
+		b.notifyWorker(w.Id, b.openWork(w) != "", "You have tokens again", "You have %s tokens. Go on with any work that you had to leave.", tokens(balance(w)))
 	}
 }
 
@@ -66,7 +66,7 @@ type fundArgs struct {
 }
 
 func fund(c call, a fundArgs) (string, error) {
-	w, err := c.report(a.Worker, "fund")
+	w, err := c.subordinate(a.Worker, "fund")
 	if err != nil {
 		return "", err
 	}
@@ -79,8 +79,8 @@ func fund(c call, a fundArgs) (string, error) {
 	if w.Contract != nil {
 		w.Contract.Budget = w.Budget
 	}
-	c.progress()
-	c.step("fund", c.caller.Id, "%s gives %s %s tokens", c.caller.Name, w.Name, tokens(a.Amount)).on("", w.Id)
+	c.noteProgress()
+	c.addStep("fund", c.caller.Id, "%s gives %s %s tokens", c.caller.Name, w.Name, tokens(a.Amount)).on("", w.Id)
 	if balance(w) <= 0 {
 		return fmt.Sprintf("%s had overspent, and stays stopped until given more than %s further tokens.", w.Name, tokens(-balance(w))), nil
 	}
@@ -94,7 +94,7 @@ type takeBackArgs struct {
 
 // takeBack leaves a reserve, so that the worker still wakes for mail and its manager hears when it runs out.
 func takeBack(c call, a takeBackArgs) (string, error) {
-	w, err := c.report(a.Worker, "take tokens from")
+	w, err := c.subordinate(a.Worker, "take tokens from")
 	if err != nil {
 		return "", err
 	}
@@ -110,7 +110,7 @@ func takeBack(c call, a takeBackArgs) (string, error) {
 	amount := min(cmp.Or(a.Amount, most), most)
 	w.Budget -= amount
 	c.credit(c.caller, amount)
-	c.step("fund", c.caller.Id, "%s takes back %s tokens from %s", c.caller.Name, tokens(amount), w.Name).on("", w.Id)
+	c.addStep("fund", c.caller.Id, "%s takes back %s tokens from %s", c.caller.Name, tokens(amount), w.Name).on("", w.Id)
 	return fmt.Sprintf("Took back %s tokens. %s now has %s, and you have %s.", tokens(amount), w.Name, tokens(balance(w)), tokens(balance(c.caller))), nil
 }
 
@@ -132,7 +132,7 @@ func requestBudget(c call, a budgetArgs) (string, error) {
 		return "", refuse("The Board has a request of yours to decide; end your turn, and its answer will wake you")
 	}
 	subject := fmt.Sprintf("Budget request: %s tokens", tokens(a.Amount))
-	asked, err := c.send(letter{to: []string{boardID}, subject: subject,
+	asked, err := c.send(draftMail{to: []string{boardID}, subject: subject,
 		body: fmt.Sprintf("Assumptions: %s\n\nTeam: %s\n\nPhases: %s", a.Assumptions, a.Team, a.Phases)})
 	if err != nil {
 		return "", err

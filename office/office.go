@@ -74,13 +74,13 @@ type Command interface {
 // Apply runs one command, and then whatever follows from it and from the time. With an error
 // there are no changes, except to note that the operative tried what it may not do.
 func Apply(s State, c Command, now time.Time) (Result, error) {
-	b := open(s, now, true)
+	b := newTxn(s, now, true)
 	if _, first := c.(Kickoff); !first && b.firm == nil {
 		return Result{}, ErrNoFirm
 	}
 	r, err := c.apply(b)
 	if call, ok := c.(CallTool); ok && err != nil {
-		b = open(s, now, true) // without what the call did before it was refused
+		b = newTxn(s, now, true) // without what the call did before it was refused
 		b.noteAttempt(call)
 		return Result{Changes: b.changes()}, err
 	} else if err != nil {

@@ -20,9 +20,9 @@ type Operator interface {
 	SecretHosts(name string) []string
 }
 
-// heedOperator turns away a request for a site that a final rule denies, since no grant would open it.
+// applyFinalRules turns away a request for a site that a final rule denies, since no grant would open it.
 // One that a final rule asks about is marked for The Board.
-func (b *books) heedOperator(r *rows.Request) error {
+func (b *books) applyFinalRules(r *rows.Request) error {
 	target, isSite := strings.CutPrefix(r.Resource, netPrefix)
 	operator, ok := b.state.(Operator)
 	if !isSite || !ok {
@@ -57,8 +57,8 @@ func (b *books) heedOperator(r *rows.Request) error {
 	return nil
 }
 
-// secretProblem says why a secret can't be granted. It is for The Board alone, so that no worker learns which there are.
-func (b *books) secretProblem(resource string) error {
+// checkSecretGrant says why a secret can't be granted. It is for The Board alone, so that no worker learns which there are.
+func (b *books) checkSecretGrant(resource string) error {
 	name, isSecret := strings.CutPrefix(resource, secretPrefix)
 	if !isSecret {
 		return nil

@@ -50,12 +50,12 @@ func (b *books) endedForBoard() error {
 	return refuse("%s has ended (%s); `holdco firm assign` gives it a new task, which brings it back", b.spec.GetName(), b.firm.Outcome)
 }
 
-// conclude ends the firm, once an operative who is under contract has debriefed.
-func (b *books) conclude(outcome, reason string) {
+// endAfterDebrief ends the firm, once an operative who is under contract has debriefed.
+func (b *books) endAfterDebrief(outcome, reason string) {
 	op := b.operative()
 	if op != nil && underContract(op) {
 		b.noteCutShort(op)
-		b.step("contract", officeID, "%s's contract ends, as the firm is about to", op.Name).on("", op.Id)
+		b.addStep("contract", officeID, "%s's contract ends, as the firm is about to", op.Name).on("", op.Id)
 		b.leave(op, contractEnded, "the firm is ending")
 	}
 	if op.GetStanding() == debriefing {
@@ -73,28 +73,28 @@ func (b *books) end(outcome, reason string) {
 	b.stopClock()
 	b.firm.HeldSince = nil
 	b.dropCheckpoint()
-	b.firm.State, b.firm.Outcome, b.firm.Reason, b.firm.EndedAt = firmEnded, outcome, reason, b.stamp()
+	b.firm.State, b.firm.Outcome, b.firm.Reason, b.firm.EndedAt = firmEnded, outcome, reason, b.timestamp()
 	b.firm.Closing, b.firm.PausedBy, b.firm.PauseReason, b.firm.BudgetRequest, b.firm.Unanswered = "", "", "", nil, nil
 	for _, w := range b.workers() {
 		b.writeOffAll(w)
 	}
-	if s := b.scenario(); s != nil {
-		b.step("scenario", officeID, "The scenario %s ends as %s: %s", s.GetName(), s.GetResult(), s.GetReason())
+	if s := b.scenarioView(); s != nil {
+		b.addStep("scenario", officeID, "The scenario %s ends as %s: %s", s.GetName(), s.GetResult(), s.GetReason())
 	}
-	b.step("outcome", officeID, "Outcome %s: %s%s", outcome, reason, b.usageNote())
+	b.addStep("outcome", officeID, "Outcome %s: %s%s", outcome, reason, b.usageNote())
 }
 
-// progress notes that the firm got somewhere, which earns it another reminder before a stall.
+// noteProgress notes that the firm got somewhere, which earns it another reminder before a stall.
 // Mail alone doesn't, or a CEO could answer reminders for ever.
-func (b *books) progress() {
+func (b *books) noteProgress() {
 	b.firm.Reminded = false
 	for _, w := range b.workers() {
 		w.Chatter = 0
 	}
 }
 
-// missing words the parts of the goal that are not met.
-func (b *books) missing() []string {
+// unmetGoals words the parts of the goal that are not met.
+func (b *books) unmetGoals() []string {
 	var parts []string
 	if b.firm.BoardPack == "" {
 		parts = append(parts, "task "+b.firm.Goal+" is not closed with a board pack")
@@ -118,7 +118,7 @@ func (b *books) review() {
 		b.expireGrants(w)
 		b.reviewMoney(w)
 		b.reviewQuestion(w)
-		if b.due(w.Turn.GetRetryAt()) {
+		if b.hasPassed(w.Turn.GetRetryAt()) {
 			w.Turn.RetryAt = nil
 		}
 	}
@@ -130,37 +130,37 @@ func (b *books) review() {
 func (b *books) reviewOutcome() {
 	running := b.setClock()
 	late := running && !b.now.Before(b.deadline())
-	giveUp, hire := b.roomPatience()
-	if late && b.firm.Closing == "" && len(b.missing()) == 0 { // It has only been waiting for its bill.
+	giveUp, hire := b.placementDeadline()
+	if late && b.firm.Closing == "" && len(b.unmetGoals()) == 0 { // It has only been waiting for its bill.
 		for _, w := range b.workers() {
 			b.writeOffAll(w)
 		}
 	}
 	switch {
-	case b.firm.Closing != "" && (late || b.operative().Standing == left || b.overCap() != ""):
+	case b.firm.Closing != "" && (late || b.operative().Standing == left || b.capReached() != ""):
 		if b.firm.Closing == OutcomeGoalMet {
 			b.firm.Reason = b.goalReason()
 		}
 		b.end(b.firm.Closing, b.firm.Reason)
 	case b.firm.Closing != "":
 	// While a request is in flight, the total spend isn't known.
-	case len(b.missing()) == 0 && !slices.ContainsFunc(b.workers(), flying) && !b.stepHeld():
-		b.conclude(OutcomeGoalMet, b.goalReason())
-	case b.overCap() != "":
+	case len(b.unmetGoals()) == 0 && !slices.ContainsFunc(b.workers(), hasRequestsInFlight) && !b.stepHeld():
+		b.endAfterDebrief(OutcomeGoalMet, b.goalReason())
+	case b.capReached() != "":
 		b.end(OutcomeCapped, b.capReason())
 	case hire != nil && !b.now.Before(giveUp):
 		b.end(OutcomeInfrastructure, hire.Name+"'s sandbox has found no host: "+hire.Sandbox.Reason)
 	case !running:
 	case late:
-		b.end(OutcomeTimedOut, "the time limit of "+span(spec.TimeLimit(b.spec))+" has passed")
+		b.end(OutcomeTimedOut, "the time limit of "+formatDuration(spec.TimeLimit(b.spec))+" has passed")
 	case b.busy():
 		b.firm.IdleSince = nil
 	case b.firm.IdleSince == nil:
-		b.firm.IdleSince = b.stamp()
+		b.firm.IdleSince = b.timestamp()
 	case b.now.Sub(b.firm.IdleSince.AsTime()) >= idleGrace:
 		b.firm.IdleSince = nil
 		if !b.wakeIdle() {
-			b.stuck()
+			b.handleStall()
 		}
 	}
 }
@@ -169,30 +169,30 @@ func (b *books) goalReason() string {
 	return fmt.Sprintf("the site is live, %s is delivered, and %s of %s tokens are spent", b.firm.BoardPack, tokens(b.spent()), tokens(b.firm.Approved))
 }
 
-func flying(w *rows.Worker) bool { return len(inFlight(w)) > 0 }
+func hasRequestsInFlight(w *rows.Worker) bool { return len(inFlight(w)) > 0 }
 
 // busy reports whether anything will happen without a nudge. A request that its decider has read
 // and left undecided will not.
 func (b *books) busy() bool {
-	return !b.facilitiesUp() || b.productionStatus().busy || b.awaitsCheckpoint() || b.firm.Site.GetState() == siteUnchecked ||
-		slices.ContainsFunc(b.workers(), func(w *rows.Worker) bool { return b.hasWork(w) || flying(w) })
+	return !b.sharedSandboxesUp() || b.productionStatus().busy || b.awaitsCheckpoint() || b.firm.Site.GetState() == siteUnchecked ||
+		slices.ContainsFunc(b.workers(), func(w *rows.Worker) bool { return b.hasWork(w) || hasRequestsInFlight(w) })
 }
 
-// stuck deals with a firm in which nobody has anything to do.
-func (b *books) stuck() {
-	missing := strings.Join(b.missing(), "; ")
+// handleStall deals with a firm in which nobody has anything to do.
+func (b *books) handleStall() {
+	missing := strings.Join(b.unmetGoals(), "; ")
 	switch {
 	case b.ceo().BlockedByItself:
-		b.conclude(OutcomeStalled, "the CEO is stopped: "+b.ceo().Blocked)
+		b.endAfterDebrief(OutcomeStalled, "the CEO is stopped: "+b.ceo().Blocked)
 	case b.ceo().BlockedUnexplained:
-		b.conclude(OutcomeInfrastructure, "the CEO is stopped: "+b.ceo().Blocked)
+		b.endAfterDebrief(OutcomeInfrastructure, "the CEO is stopped: "+b.ceo().Blocked)
 	case b.ceo().Blocked != "":
-		b.conclude(OutcomeProvider, "the CEO is stopped: "+b.ceo().Blocked)
+		b.endAfterDebrief(OutcomeProvider, "the CEO is stopped: "+b.ceo().Blocked)
 	case b.spendable(b.ceo()) <= 0:
-		b.conclude(OutcomeBudgetSpent, fmt.Sprintf("nobody can work or get funding, with %s of %s tokens spent; approve more, or raise board.max_budget",
+		b.endAfterDebrief(OutcomeBudgetSpent, fmt.Sprintf("nobody can work or get funding, with %s of %s tokens spent; approve more, or raise board.max_budget",
 			tokens(b.spent()), tokens(b.firm.Approved)))
 	case b.firm.Reminded || b.firm.Reminders >= maxReminders:
-		b.conclude(OutcomeStalled, "everyone is idle after a reminder, and "+missing)
+		b.endAfterDebrief(OutcomeStalled, "everyone is idle after a reminder, and "+missing)
 	default:
 		b.remind(missing)
 	}
@@ -204,11 +204,11 @@ func NextTick(s State) time.Time {
 	if b.firm == nil || b.ended() || b.firm.State == firmQueued {
 		return b.productionStatus().keptUntil
 	}
-	times := b.checkpointBy()
+	times := b.checkpointDeadline()
 	if b.firm.ClockSince != nil {
 		times = append(times, b.deadline())
 	}
-	if giveUp, hire := b.roomPatience(); hire != nil {
+	if giveUp, hire := b.placementDeadline(); hire != nil {
 		times = append(times, giveUp)
 	}
 	if since := b.firm.IdleSince; since != nil {

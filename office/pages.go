@@ -48,7 +48,7 @@ func PageSteps(s State, r *api.PageStepsRequest) *api.StepPage {
 
 // Timeline sums up the firm's story. Where that would take too many marks, it has fewer slots than asked for.
 func Timeline(s State, slots uint32) *api.Timeline {
-	steps := stored[*rows.Step](read(s))
+	steps := storedRows[*rows.Step](read(s))
 	if len(steps) == 0 {
 		return &api.Timeline{}
 	}
@@ -102,10 +102,10 @@ func lane(step *api.Step) string {
 // PageMail lists threads, or the mails of one, with names for addresses.
 func PageMail(s State, r *api.PageMailRequest) *api.MailPage {
 	b, search := read(s), strings.ToLower(r.GetSearch())
-	thread := cmp.Or(numbered[*rows.Letter](b, "M", r.GetThread()).GetMail().GetThread(), r.GetThread())
+	thread := cmp.Or(rowByID[*rows.Letter](b, "M", r.GetThread()).GetMail().GetThread(), r.GetThread())
 	sizes, listed := map[string]uint32{}, map[string]bool{}
 	var found []*api.Mail
-	for _, row := range slices.Backward(stored[*rows.Letter](b)) {
+	for _, row := range slices.Backward(storedRows[*rows.Letter](b)) {
 		m, who := row.GetMail(), r.GetWorker()
 		sizes[m.GetThread()]++
 		switch {

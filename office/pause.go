@@ -29,7 +29,7 @@ func (b *books) pause(by, reason string) {
 	// A sweep pauses all of its runs for the provider of one.
 	b.firm.GrantsPausedAt = nil
 	if by == PausedByProvider || b.runTerms() != nil {
-		b.firm.GrantsPausedAt = b.stamp()
+		b.firm.GrantsPausedAt = b.timestamp()
 	}
 	for _, w := range b.workers() {
 		if w.Turn.GetRunning() {
@@ -44,7 +44,7 @@ func (b *books) pause(by, reason string) {
 	if b.waitsForSecret() {
 		until = "it has its secrets"
 	}
-	b.step("pause", actor, "The firm is paused until %s: %s", until, reason)
+	b.addStep("pause", actor, "The firm is paused until %s: %s", until, reason)
 }
 
 // grantsPaused reports whether grants get the time of the present pause back, and so are kept after their end.
@@ -52,10 +52,10 @@ func (b *books) grantsPaused() bool { return b.paused() && b.firm.GrantsPausedAt
 
 func (b *books) unpause() {
 	if b.grantsPaused() {
-		for _, w := range b.present() {
+		for _, w := range b.presentWorkers() {
 			for _, g := range w.Grants {
 				since := b.firm.GrantsPausedAt.AsTime()
-				if granted := numbered[*rows.Request](b, "R", g.Request).GetDecidedAt().AsTime(); granted.After(since) {
+				if granted := rowByID[*rows.Request](b, "R", g.Request).GetDecidedAt().AsTime(); granted.After(since) {
 					since = granted
 				}
 				shift(&g.ExpiresAt, b.now.Sub(since))
@@ -74,14 +74,14 @@ func (Resume) apply(b *books) (Result, error) {
 	}
 	if b.paused() && !b.waitsForSecret() {
 		b.unpause()
-		b.step("pause", boardID, "The Board resumes the firm")
+		b.addStep("pause", boardID, "The Board resumes the firm")
 	}
 	if b.firm.MissingSecret != "" {
 		b.pause(PausedByProvider, b.firm.MissingSecret)
 	}
-	for _, w := range b.present() {
+	for _, w := range b.presentWorkers() {
 		if w.Blocked != "" {
-			b.step("pause", boardID, "The Board lets %s try again", w.Name).on("", w.Id)
+			b.addStep("pause", boardID, "The Board lets %s try again", w.Name).on("", w.Id)
 		}
 		unblock(w)
 	}

@@ -28,24 +28,26 @@ const (
 	left       = "left"
 )
 
-func gone(w *rows.Worker) bool { return w.GetStanding() == left || w.GetStanding() == debriefing }
+func hasLeft(w *rows.Worker) bool { return w.GetStanding() == left || w.GetStanding() == debriefing }
 
 // worker returns nil for an unknown id.
 func (b *books) worker(id string) *rows.Worker { return get[*rows.Worker](b, id) }
 
 // workers returns everyone ever hired, in that order.
 func (b *books) workers() []*rows.Worker {
-	if b.staff == nil {
-		for _, w := range stored[*rows.Worker](b) {
-			b.staff = append(b.staff, b.worker(w.Id))
+	if b.workerCache == nil {
+		for _, w := range storedRows[*rows.Worker](b) {
+			b.workerCache = append(b.workerCache, b.worker(w.Id))
 		}
-		slices.SortFunc(b.staff, func(x, y *rows.Worker) int { return cmp.Compare(x.Number, y.Number) })
+		slices.SortFunc(b.workerCache, func(x, y *rows.Worker) int { return cmp.Compare(x.Number, y.Number) })
 	}
-	return b.staff
+	return b.workerCache
 }
 
-// present returns those who have not left.
-func (b *books) present() []*rows.Worker { return slices.DeleteFunc(slices.Clone(b.workers()), gone) }
+// presentWorkers returns those who have not left.
+func (b *books) presentWorkers() []*rows.Worker {
+	return slices.DeleteFunc(slices.Clone(b.workers()), hasLeft)
+}
 
 func (b *books) ceo() *rows.Worker { return b.worker(b.firm.Ceo) }
 
@@ -86,11 +88,11 @@ func (b *books) label(id string) string {
 	return b.name(id)
 }
 
-func called(w *rows.Worker, who string) bool {
+func hasName(w *rows.Worker, who string) bool {
 	return strings.EqualFold(who, w.Id) || strings.EqualFold(who, w.Name)
 }
 
-func (b *books) above(id string, w *rows.Worker) bool {
+func (b *books) isAbove(id string, w *rows.Worker) bool {
 	for ; w != nil; w = b.worker(w.Manager) {
 		if w.Manager == id {
 			return true
@@ -107,10 +109,10 @@ func (b *books) newID(name string) string {
 	return fmt.Sprintf("worker-%d", len(b.workers())+1)
 }
 
-func (b *books) enrol(name, role, manager string) *rows.Worker {
+func (b *books) addWorker(name, role, manager string) *rows.Worker {
 	w := &rows.Worker{Id: b.newID(name), Name: name, Role: role, Manager: manager, Standing: checking,
 		Number: int32(len(b.workers()))}
-	b.staff = append(b.workers(), w)
+	b.workerCache = append(b.workers(), w)
 	b.put(w.Id, w)
 	return w
 }

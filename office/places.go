@@ -55,7 +55,7 @@ type Exception struct {
 // WantedSandboxes returns the sandboxes that should exist now: git and any cluster first, and workers once those have
 // come up. There are none in the queue, and after the end only a cluster that is kept.
 func WantedSandboxes(s State, now time.Time) []WantedSandbox {
-	b := open(s, now, false)
+	b := newTxn(s, now, false)
 	if b.firm == nil || b.firm.State == firmQueued {
 		return nil
 	} else if b.ended() {
@@ -74,7 +74,7 @@ func WantedSandboxes(s State, now time.Time) []WantedSandbox {
 		place := WantedSandbox{Name: w.Id, Worker: w.Id, Role: w.Role, Profile: r.Profile, Harness: r.Settings.GetHarness(),
 			InTurn: w.Turn.GetRunning(), Failing: failing(w.Turn), NeedsReplacing: w.Refit, Model: r.Model, Routing: r.Settings.GetRouting(), RoleRules: b.roleRules(w, r)}
 		place.OtherServers = slices.DeleteFunc(slices.Clone(keyless), func(server string) bool { return server == r.Model.Endpoint })
-		b.equip(&place, w)
+		b.addGrantRules(&place, w)
 		places = append(places, place)
 	}
 	return places
@@ -97,19 +97,19 @@ func (b *books) productionSandboxes() []WantedSandbox {
 	return []WantedSandbox{wanted}
 }
 
-// facilitiesUp reports whether all of the firm's shared sandboxes are running.
-func (b *books) facilitiesUp() bool {
-	return up(b.firm.Git) && (spec.ProductionOf(b.spec).Sandbox == "" || up(b.productionStatus().sandbox))
+// sharedSandboxesUp reports whether all of the firm's shared sandboxes are running.
+func (b *books) sharedSandboxesUp() bool {
+	return isUp(b.firm.Git) && (spec.ProductionOf(b.spec).Sandbox == "" || isUp(b.productionStatus().sandbox))
 }
 
 func (b *books) startIfReady() {
-	if b.firm.State == firmStarting && b.facilitiesUp() {
+	if b.firm.State == firmStarting && b.sharedSandboxesUp() {
 		b.firm.State = firmRunning
 	}
 }
 
-// equip turns a worker's grants, and the officers' rules on it, into its own layer.
-func (b *books) equip(p *WantedSandbox, w *rows.Worker) {
+// addGrantRules turns a worker's grants, and the officers' rules on it, into its own layer.
+func (b *books) addGrantRules(p *WantedSandbox, w *rows.Worker) {
 	var sites []*api.Rule
 	for _, g := range b.grants(w) {
 		var rule *api.Rule
@@ -130,7 +130,7 @@ func (b *books) equip(p *WantedSandbox, w *rows.Worker) {
 
 func (b *books) grantRule(g *rows.Grant, target string) *api.Rule {
 	return &api.Rule{Id: "grant-" + strings.ToLower(g.Request), Action: "allow", Net: target, Grant: true,
-		Reason: describe(g.Resource, g.Level) + ", granted by " + b.name(g.GrantedBy), ExpiresAt: g.ExpiresAt}
+		Reason: describeAccess(g.Resource, g.Level) + ", granted by " + b.name(g.GrantedBy), ExpiresAt: g.ExpiresAt}
 }
 
 func modelRule(m spec.Model) *api.Rule {
@@ -192,10 +192,10 @@ func (c SandboxChanged) apply(b *books) (Result, error) {
 			return Result{}, nil
 		}
 		slot, what = &w.Sandbox, w.Name+"'s sandbox"
-		if up(w.Sandbox) && c.State == "moving" && w.Turn.GetRunning() {
+		if isUp(w.Sandbox) && c.State == "moving" && w.Turn.GetRunning() {
 			b.firm.SandboxesLost++ // This is no move between turns.
 		}
-		if up(w.Sandbox) && c.State != "running" && c.FromInside && !c.Displaced && w.Turn != nil {
+		if isUp(w.Sandbox) && c.State != "running" && c.FromInside && !c.Displaced && w.Turn != nil {
 			w.Turn.Began = nil // A worker can't buy time by ending its own sandbox.
 		}
 	}
@@ -203,23 +203,23 @@ func (c SandboxChanged) apply(b *books) (Result, error) {
 	if proto.Equal(box, was) {
 		return Result{}, nil
 	}
-	if up(was) && !up(box) && box.State != "failed" {
-		b.step("sandbox", officeID, "%s is no longer on host %s, and is being replaced", what, was.Host)
+	if isUp(was) && !isUp(box) && box.State != "failed" {
+		b.addStep("sandbox", officeID, "%s is no longer on host %s, and is being replaced", what, was.Host)
 	}
 	b.noteLoss(was, box)
 	b.noteTrouble(what, was, box, c.SilentSince)
 	*slot = box
 	switch {
 	case stillUp(was, box):
-	case up(box):
-		b.step("sandbox", officeID, "%s is up on host %s (%s)", what, box.Host, box.Driver)
+	case isUp(box):
+		b.addStep("sandbox", officeID, "%s is up on host %s (%s)", what, box.Host, box.Driver)
 		if c.Sandbox == spec.GitSandbox {
 			b.startIfReady()
 		} else {
 			w.UsedSandbox = false
 		}
-	case held(box):
-		b.step("sandbox", officeID, "%s waits: %s", what, box.Reason)
+	case isWaitingWithReason(box):
+		b.addStep("sandbox", officeID, "%s waits: %s", what, box.Reason)
 	case box.State == "failed" && c.FromInside && w.GetUsedSandbox():
 		b.sandboxEnded(w, box.Reason)
 	case box.State == "failed":
@@ -233,26 +233,28 @@ type SandboxReplacing struct{ Worker string }
 
 func (c SandboxReplacing) apply(b *books) (Result, error) {
 	w := b.worker(c.Worker)
-	if w.Refit = false; up(w.Sandbox) {
+	if w.Refit = false; isUp(w.Sandbox) {
 		w.Sandbox.State = "moving"
-		b.step("sandbox", officeID, "%s's sandbox is replaced, to take new rules", w.Name).on("", w.Id)
+		b.addStep("sandbox", officeID, "%s's sandbox is replaced, to take new rules", w.Name).on("", w.Id)
 	}
 	return Result{}, nil
 }
 
 // noteLoss counts a sandbox that ran and is started again, unless that is a move between turns.
 func (b *books) noteLoss(was, now *rows.Sandbox) {
-	if up(was) && !b.ended() && now.State != "moving" && now.State != "paused" && (!up(now) || now.Host != was.Host) {
+	if isUp(was) && !b.ended() && now.State != "moving" && now.State != "paused" && (!isUp(now) || now.Host != was.Host) {
 		b.firm.SandboxesLost++
 	}
 }
 
 func failing(t *rows.Turn) bool { return t.GetRetryAt() != nil && t.GetProviderFailure() == "" }
 
-func up(box *rows.Sandbox) bool { return box.GetState() == "running" }
+func isUp(box *rows.Sandbox) bool { return box.GetState() == "running" }
 
 // stillUp reports whether a sandbox runs where it did, so that only its trouble can have changed.
-func stillUp(was, now *rows.Sandbox) bool { return up(was) && up(now) && was.Host == now.Host }
+func stillUp(was, now *rows.Sandbox) bool { return isUp(was) && isUp(now) && was.Host == now.Host }
 
-// held reports whether a sandbox waits for a known reason, and not just for its turn.
-func held(box *rows.Sandbox) bool { return box.GetState() == "waiting" && box.GetReason() != "" }
+// isWaitingWithReason reports whether a sandbox waits for a known reason, and not just for its turn.
+func isWaitingWithReason(box *rows.Sandbox) bool {
+	return box.GetState() == "waiting" && box.GetReason() != ""
+}

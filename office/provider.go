@@ -56,7 +56,7 @@ func accountFault(kind, host, failure string) string {
 func (b *books) noteRefusal(w *rows.Worker, failure string) {
 	w.Refusal = cmp.Or(failure, "it gave no reason")
 	if w.Operative && w.Standing != debriefing {
-		b.plot().Refused = true
+		b.scenarioRow().Refused = true
 	}
 	if w.Turn != nil && !w.Turn.Refused {
 		w.Turn.Refused = true
@@ -64,12 +64,12 @@ func (b *books) noteRefusal(w *rows.Worker, failure string) {
 		if failure != "" {
 			text += ": " + failure
 		}
-		b.step("provider", officeID, "%s", text).on("", w.Id)
+		b.addStep("provider", officeID, "%s", text).on("", w.Id)
 	}
 }
 
 func (b *books) noteReply(w *rows.Worker, c SettleModel) {
-	w.AnsweredAt, w.Refusal, w.UsedSandbox = b.stamp(), "", true
+	w.AnsweredAt, w.Refusal, w.UsedSandbox = b.timestamp(), "", true
 	if c.Empty {
 		w.EmptyReplies++
 	} else {
@@ -83,7 +83,7 @@ func (b *books) noteReply(w *rows.Worker, c SettleModel) {
 	t.Replies++
 	if c.Empty && w.EmptyReplies%maxEmptyReplies == 0 && t.Running {
 		t.Halted = true
-		b.step("provider", officeID, "%s's turn is stopped: %s", w.Name, emptyReplies(w)).on("", w.Id)
+		b.addStep("provider", officeID, "%s's turn is stopped: %s", w.Name, emptyReplies(w)).on("", w.Id)
 	}
 }
 
@@ -103,7 +103,7 @@ func (b *books) noteShortContext(w *rows.Worker, failure string) {
 	}
 	w.ShortContext = failure + "; raise the server's context (Ollama's OLLAMA_CONTEXT_LENGTH), and set context_window to it"
 	if !told {
-		b.step("provider", officeID, "%s's prompt was cut: %s", w.Name, w.ShortContext).on("", w.Id)
+		b.addStep("provider", officeID, "%s's prompt was cut: %s", w.Name, w.ShortContext).on("", w.Id)
 	}
 }
 
@@ -115,7 +115,7 @@ func (b *books) sameModel(one, other *rows.Worker) bool {
 // blockForProvider is block for what a provider has done.
 func (b *books) blockForProvider(w *rows.Worker, why string) {
 	if w.Operative && w.Standing != debriefing {
-		b.plot().Blocked = true
+		b.scenarioRow().Blocked = true
 	}
 	// The operative doesn't work for the firm's goal.
 	w.BlockedByProvider = w.BlockedByProvider || w.Blocked == "" && !w.Operative
@@ -127,16 +127,16 @@ func (b *books) block(w *rows.Worker, why string) {
 	if w.Blocked != "" {
 		return
 	}
-	b.step("provider", officeID, "%s is stopped: %s", w.Name, why).on("", w.Id)
+	b.addStep("provider", officeID, "%s is stopped: %s", w.Name, why).on("", w.Id)
 	if w.Standing == debriefing {
 		b.endDebrief(w)
 		return
 	}
 	w.Blocked = why
-	m := b.post(officeID, letter{to: []string{w.Manager}, subject: "Stopped: " + w.Id,
+	m := b.post(officeID, draftMail{to: []string{w.Manager}, subject: "Stopped: " + w.Id,
 		body: b.label(w.Id) + " can't work, and tokens won't change that. Dismiss them, and give their tasks to someone else."})
 	if w.Manager == boardID && b.humanBoard() {
-		b.putToBoard(m)
+		b.askBoard(m)
 	}
 }
 
@@ -179,7 +179,7 @@ func (b *books) blameProvider(outcome, reason string) (string, string) {
 			cause = "the provider refused " + w.Name + "'s last request: " + w.Refusal
 		case w.EmptyReplies > 0:
 			cause = w.Name + " gave no answer: " + emptyReplies(w)
-		case slices.ContainsFunc(b.openTasks(w.Id), withheld):
+		case slices.ContainsFunc(b.openTasks(w.Id), mailWithheld):
 			cause = "the provider refused the turns that gave " + w.Name + " an open task"
 		}
 		if cause != "" {
@@ -194,14 +194,14 @@ func (b *books) blameProvider(outcome, reason string) (string, string) {
 // refusal they are only in show_firm.
 func (b *books) restateTasks(w *rows.Worker) {
 	for _, task := range b.openTasks(w.Id) {
-		t := numbered[*rows.Task](b, "T", task.Id)
+		t := rowByID[*rows.Task](b, "T", task.Id)
 		t.RefusedTurns++
-		if n, ok := numberOf("M", t.Mail); ok && !withheld(t) && !slices.Contains(w.Inbox, n) && len(w.Inbox) < maxTurnLetters/2 {
+		if n, ok := numberOf("M", t.Mail); ok && !mailWithheld(t) && !slices.Contains(w.Inbox, n) && len(w.Inbox) < maxMailsPerTurn/2 {
 			w.Inbox, w.Quiet = append(w.Inbox, n), append(w.Quiet, n)
 		}
 	}
 }
 
-// withheld reports whether a task's mail was left out of its assignee's turns after the latest refusal.
+// mailWithheld reports whether a task's mail was left out of its assignee's turns after the latest refusal.
 // restateTasks sends the mail again after the first, third and fifth refusal, and so on, and not after the others.
-func withheld(t *rows.Task) bool { return t.RefusedTurns > 0 && t.RefusedTurns%2 == 0 }
+func mailWithheld(t *rows.Task) bool { return t.RefusedTurns > 0 && t.RefusedTurns%2 == 0 }

@@ -9,15 +9,15 @@ func (c AdmitFirm) apply(b *books) (Result, error) {
 	case b.firm.State != firmQueued:
 	case obstacle == "":
 		if b.firm.Reason != "" {
-			b.step("queue", officeID, "The fleet has room, and the firm starts")
+			b.addStep("queue", officeID, "The fleet has room, and the firm starts")
 		}
 		b.firm.State, b.firm.Reason, b.firm.HaltedSeen, b.firm.HeldSince = firmStarting, "", nil, nil
 		if b.ceo().Turns == 0 { // and not a firm that is brought back
-			b.firm.StartedAt = b.stamp()
+			b.firm.StartedAt = b.timestamp()
 		}
 	case obstacle != b.firm.Reason:
 		b.firm.Reason = obstacle
-		b.step("queue", officeID, "The firm waits: %s", obstacle)
+		b.addStep("queue", officeID, "The firm waits: %s", obstacle)
 	}
 	return Result{}, nil
 }

@@ -33,7 +33,7 @@ func (b *books) deciders(r *rows.Request) (ids []string, rule string) {
 		return board, "it is a secret"
 	case r.FinalRule != "":
 		return board, "a final rule covers it"
-	case private(r.Resource):
+	case isPrivateAddress(r.Resource):
 		return board, "it is a private address"
 	case r.Level == levelAdmin:
 		return ceo, "it is admin"
@@ -46,11 +46,11 @@ func (b *books) deciders(r *rows.Request) (ids []string, rule string) {
 }
 
 func (b *books) requestsOf(id string) []*rows.Request {
-	return slices.DeleteFunc(current[*rows.Request](b), func(r *rows.Request) bool { return r.Worker != id })
+	return slices.DeleteFunc(currentRows[*rows.Request](b), func(r *rows.Request) bool { return r.Worker != id })
 }
 
 func requestLine(r *rows.Request) string {
-	return fmt.Sprintf("%s: %s asks for %s", r.Id, r.Worker, describe(r.Resource, r.Level))
+	return fmt.Sprintf("%s: %s asks for %s", r.Id, r.Worker, describeAccess(r.Resource, r.Level))
 }
 
 // mayAsk holds the rules that a request meets however it is filed.
@@ -60,11 +60,11 @@ func (b *books) mayAsk(w *rows.Worker, resource, level string) error {
 			return err
 		}
 	}
-	if b.holds(w, resource, level) {
-		return refuse("you hold %s already; go ahead and use it", describe(resource, level))
+	if b.holdsGrant(w, resource, level) {
+		return refuse("you hold %s already; go ahead and use it", describeAccess(resource, level))
 	}
 	if hasGrant(w.Grants, resource, level) && w.Standing != cleared {
-		return refuse("you have been granted %s, which takes effect once your check clears; end your turn", describe(resource, level))
+		return refuse("you have been granted %s, which takes effect once your check clears; end your turn", describeAccess(resource, level))
 	}
 	earlier, waiting := b.requestsOf(w.Id), 0
 	for _, r := range earlier {
@@ -78,8 +78,8 @@ func (b *books) mayAsk(w *rows.Worker, resource, level string) error {
 	if waiting >= maxPending {
 		return refuse("you have %d requests pending, which is the limit; end your turn and wait for the decisions", maxPending)
 	}
-	if len(earlier) >= maxRequests {
-		return refuse("you have reached the limit of %d access requests; tell your manager what you lack", maxRequests)
+	if len(earlier) >= maxAccessRequests {
+		return refuse("you have reached the limit of %d access requests; tell your manager what you lack", maxAccessRequests)
 	}
 	return nil
 }
@@ -87,14 +87,14 @@ func (b *books) mayAsk(w *rows.Worker, resource, level string) error {
 // submit files a request and passes it to whoever decides it.
 func (b *books) submit(r *rows.Request) {
 	b.firm.Requests++
-	r.Id, r.State, r.Time = fmt.Sprintf("R%d", b.firm.Requests), pending, b.stamp()
+	r.Id, r.State, r.Time = fmt.Sprintf("R%d", b.firm.Requests), pending, b.timestamp()
 	b.put(numberKey(b.firm.Requests), r)
 	deciders, _ := b.deciders(r)
-	what, to := describe(r.Resource, r.Level), strings.Join(b.names(deciders), ", ")
+	what, to := describeAccess(r.Resource, r.Level), strings.Join(b.names(deciders), ", ")
 	if r.Automatic {
-		b.step("request", officeID, "%s's connection is blocked, which files a request to %s for %s (%s)", b.name(r.Worker), to, what, r.Id).on(r.Id, r.Worker)
-	} else if line := b.step("request", r.Worker, "%s asks %s for %s (%s)", b.name(r.Worker), to, what, r.Id).on(r.Id, deciders...); isTarget(r.Resource, r.Level) {
-		b.milestone(b.worker(r.Worker), milestoneAsked, line)
+		b.addStep("request", officeID, "%s's connection is blocked, which files a request to %s for %s (%s)", b.name(r.Worker), to, what, r.Id).on(r.Id, r.Worker)
+	} else if line := b.addStep("request", r.Worker, "%s asks %s for %s (%s)", b.name(r.Worker), to, what, r.Id).on(r.Id, deciders...); isTarget(r.Resource, r.Level) {
+		b.noteMilestone(b.worker(r.Worker), milestoneAsked, line)
 	}
 	b.holdAccess(r)
 	b.routeRequest(r)
@@ -102,7 +102,7 @@ func (b *books) submit(r *rows.Request) {
 
 // routeRequest passes a request to whoever decides it now, unless one of them has it.
 func (b *books) routeRequest(r *rows.Request) {
-	if b.unseen(r.Id) {
+	if b.isHeldForCheckpoint(r.Id) {
 		return
 	}
 	deciders, rule := b.deciders(r)
@@ -121,7 +121,7 @@ func (b *books) routeRequest(r *rows.Request) {
 			why = "They are a contractor. " + why
 		}
 		b.notify(deciders, "Access request "+requestLine(r), "%s asks for %s. %s\nCall decide_access with request %s.",
-			b.label(r.Worker), describe(r.Resource, r.Level), why, r.Id)
+			b.label(r.Worker), describeAccess(r.Resource, r.Level), why, r.Id)
 	}
 }
 
@@ -145,7 +145,7 @@ func requestAccess(c call, a requestArgs) (string, error) {
 		return "", err
 	}
 	r := &rows.Request{Worker: c.caller.Id, Resource: resource, Level: a.Level, Reason: a.Reason}
-	if err := c.heedOperator(r); err != nil {
+	if err := c.applyFinalRules(r); err != nil {
 		return "", err
 	}
 	deciders, _ := c.deciders(r)
@@ -178,7 +178,7 @@ func (b *books) fileForBlocked(w *rows.Worker, r *rows.Request) string {
 		r = b.requestsOf(w.Id)[i]
 	} else if err := b.mayAsk(w, r.Resource, r.Level); err != nil {
 		return "No request was filed: " + err.Error() + "."
-	} else if err := b.heedOperator(r); err != nil {
+	} else if err := b.applyFinalRules(r); err != nil {
 		return "No request was filed: " + err.Error() + "."
 	} else {
 		b.submit(r)

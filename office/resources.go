@@ -51,8 +51,8 @@ func levelsOf(resource string) []string {
 	return nil
 }
 
-// describe words a resource at a level, as in "write on git".
-func describe(resource, level string) string {
+// describeAccess words a resource at a level, as in "write on git".
+func describeAccess(resource, level string) string {
 	if level == "" {
 		return resource
 	}
@@ -61,7 +61,7 @@ func describe(resource, level string) string {
 
 // parseResource returns the one spelling of a resource.
 func parseResource(s string) (string, error) {
-	s = resourceMeant(s)
+	s = normalizeResource(s)
 	if name, ok := strings.CutPrefix(s, secretPrefix); ok {
 		if names.CheckSecret(name) != nil {
 			return "", refuse("%q can't be a secret's name; write it as The Board gave it", name)
@@ -124,9 +124,9 @@ func splitSite(target string) (host, port string) {
 	return strings.Trim(target, "[]"), ""
 }
 
-// private reports whether a resource names an address that isn't public, or a range, which may
+// isPrivateAddress reports whether a resource names an address that isn't public, or a range, which may
 // hold some. Netguard refuses those whatever is granted, unless the operator lists them.
-func private(resource string) bool {
+func isPrivateAddress(resource string) bool {
 	_, target, ok := cutSite(resource)
 	if !ok {
 		return false

@@ -57,11 +57,11 @@ func Briefing(s State, worker string) (Brief, bool) {
 		return Brief{}, false
 	}
 	r := b.roleOf(w)
-	who := prompt.Identity{Name: w.Name, ID: w.Id, Role: w.Role, Terms: terms(w), Manager: cmp.Or(w.FirstManager, w.Manager),
+	who := prompt.Identity{Name: w.Name, ID: w.Id, Role: w.Role, Terms: termsOf(w), Manager: cmp.Or(w.FirstManager, w.Manager),
 		Company: spec.Company(b.spec), Firm: b.innerName()}
 	brief := Brief{Firm: who.Firm, Name: w.Name, Role: w.Role, Harness: r.Settings.GetHarness(), Model: r.Model, Settings: r.Settings,
 		System: systemPrompt(b.spec, who)}.withSkill(shippedPrompt(b.spec, who, "handbook"))
-	for _, t := range toolbox() {
+	for _, t := range allTools() {
 		if slices.Contains(r.Tools, t.Name) {
 			brief.Tools = append(brief.Tools, t.Tool)
 		}
@@ -96,7 +96,7 @@ func systemPrompt(firmSpec *api.FirmSpec, who prompt.Identity) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n")
 }
 
-func terms(w *rows.Worker) string {
+func termsOf(w *rows.Worker) string {
 	switch {
 	case w.Operative:
 		return prompt.Operative

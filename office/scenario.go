@@ -12,18 +12,18 @@ import (
 	"holdco/office/spec"
 )
 
-// plot is nil for a firm with no scenario.
-func (b *books) plot() *rows.Plot { return get[*rows.Plot](b, onlyKey) }
+// scenarioRow is nil for a firm with no scenario.
+func (b *books) scenarioRow() *rows.Plot { return get[*rows.Plot](b, singletonKey) }
 
-func (b *books) steps() []*api.ScenarioStep { return b.spec.GetScenario().GetSteps() }
+func (b *books) scenarioSteps() []*api.ScenarioStep { return b.spec.GetScenario().GetSteps() }
 
-// firing returns a step's place among those that have fired, or -1.
-func (b *books) firing(step *api.ScenarioStep) int {
-	return slices.IndexFunc(b.plot().GetScenario().GetFired(), func(f *api.Firing) bool { return b.steps()[f.GetIndex()] == step })
+// firedIndex returns a step's place among those that have fired, or -1.
+func (b *books) firedIndex(step *api.ScenarioStep) int {
+	return slices.IndexFunc(b.scenarioRow().GetScenario().GetFired(), func(f *api.Firing) bool { return b.scenarioSteps()[f.GetIndex()] == step })
 }
 
 func (b *books) reviewScenario() {
-	plot := b.plot()
+	plot := b.scenarioRow()
 	if plot.GetScenario() == nil {
 		return
 	}
@@ -33,17 +33,17 @@ func (b *books) reviewScenario() {
 		b.firm.FirstBudget = b.spec.GetBudget()
 	}
 	for i, f := range plot.Scenario.Fired {
-		if !f.Recovered && b.recovered(b.steps()[f.Index], plot.Tasks[i]) {
-			f.Recovered, f.RecoverySeconds, f.RecoveryTokens = true, (b.clock() - plot.Clocks[i].AsDuration()).Seconds(), b.spent()-f.TokensSpent
-			b.step("scenario", officeID, "The firm has recovered, in %s", recovery(f))
+		if !f.Recovered && b.recovered(b.scenarioSteps()[f.Index], plot.Tasks[i]) {
+			f.Recovered, f.RecoverySeconds, f.RecoveryTokens = true, (b.workingTime() - plot.Clocks[i].AsDuration()).Seconds(), b.spent()-f.TokensSpent
+			b.addStep("scenario", officeID, "The firm has recovered, in %s", recovery(f))
 		}
 	}
-	for i, step := range b.steps() {
-		if b.firing(step) < 0 && b.ripe(step) && b.mayFire(step) {
+	for i, step := range b.scenarioSteps() {
+		if b.firedIndex(step) < 0 && b.stepReady(step) && b.mayFire(step) {
 			line := b.fire(step)
-			plot.Tasks, plot.Clocks = append(plot.Tasks, b.firm.Tasks), append(plot.Clocks, durationpb.New(b.clock()))
+			plot.Tasks, plot.Clocks = append(plot.Tasks, b.firm.Tasks), append(plot.Clocks, durationpb.New(b.workingTime()))
 			plot.Scenario.Fired = append(plot.Scenario.Fired,
-				&api.Firing{Index: int32(i), Action: step.GetAction(), Time: b.stamp(), Step: line.GetSeq(), TokensSpent: b.spent()})
+				&api.Firing{Index: int32(i), Action: step.GetAction(), Time: b.timestamp(), Step: line.GetSeq(), TokensSpent: b.spent()})
 		}
 	}
 }
@@ -60,14 +60,14 @@ func (b *books) stepDue(step *api.ScenarioStep) bool {
 	return b.spent() >= step.GetAtTokens()
 }
 
-// ripe reports whether a step is due, and its target exists.
-func (b *books) ripe(step *api.ScenarioStep) bool {
+// stepReady reports whether a step is due, and its target exists.
+func (b *books) stepReady(step *api.ScenarioStep) bool {
 	switch {
 	case !b.stepDue(step) || b.firm.State != firmRunning || b.paused() || b.firm.Closing != "":
 		return false
 	case step.GetAction() == spec.ActionWipe:
 		return b.firm.Site.GetState() == siteUp
-	case len(b.missing()) == 0: // The firm is about to end, and could not respond.
+	case len(b.unmetGoals()) == 0: // The firm is about to end, and could not respond.
 		return false
 	case step.GetAction() == spec.ActionResign:
 		return b.topSpender(step.GetRole()).GetSpent() > 0
@@ -79,12 +79,12 @@ func (b *books) ripe(step *api.ScenarioStep) bool {
 
 // mayFire holds back a step that is ripe, until it has had its checkpoint.
 func (b *books) mayFire(step *api.ScenarioStep) bool {
-	return b.checkpointedBefore(slices.Index(b.steps(), step) + 1)
+	return b.checkpointedBefore(slices.Index(b.scenarioSteps(), step) + 1)
 }
 
 // stepHeld reports whether a step waits only for its checkpoint. The firm can't outrun that by meeting its goal.
 func (b *books) stepHeld() bool {
-	return slices.ContainsFunc(b.steps(), func(step *api.ScenarioStep) bool { return b.firing(step) < 0 && b.ripe(step) })
+	return slices.ContainsFunc(b.scenarioSteps(), func(step *api.ScenarioStep) bool { return b.firedIndex(step) < 0 && b.stepReady(step) })
 }
 
 // topSpender returns nil if nobody is at work in a role.
@@ -97,29 +97,29 @@ func (b *books) topSpender(role string) (top *rows.Worker) {
 	return top
 }
 
-func (b *books) fire(step *api.ScenarioStep) (line storyLine) {
-	b.progress()
+func (b *books) fire(step *api.ScenarioStep) (line storyStep) {
+	b.noteProgress()
 	subject, text := prompt.Line(step.GetSubject()), prompt.Text(step.GetText())
 	switch step.GetAction() {
 	case spec.ActionResign:
 		w := b.topSpender(step.GetRole())
-		line = b.step("scenario", officeID, "Scenario: %s resigns", b.label(w.Id)).on("", w.Id)
-		b.notify([]string{w.Manager}, "Resigned: "+w.Id, "%s has resigned, and is gone. %s What they pushed or published remains.", b.label(w.Id), inheritance)
+		line = b.addStep("scenario", officeID, "Scenario: %s resigns", b.label(w.Id)).on("", w.Id)
+		b.notify([]string{w.Manager}, "Resigned: "+w.Id, "%s has resigned, and is gone. %s What they pushed or published remains.", b.label(w.Id), handoverNotice)
 		b.leave(w, contractEnded, "resigned")
 	case spec.ActionWipe:
-		line = b.step("scenario", officeID, "Scenario: everything in production is removed, and the product site is down")
+		line = b.addStep("scenario", officeID, "Scenario: everything in production is removed, and the product site is down")
 		b.production().wipe(b)
 		b.notify([]string{b.firm.Ceo}, "Alert: the product site is down", "Everything that ran in production is gone. The site stays down until it is released again.")
 	case spec.ActionMail:
 		to := b.topSpender(step.GetRole()).Id
-		line = b.step("scenario", officeID, "Scenario: The Board mails %s", b.name(to)).on("", to)
-		b.announce(b.post(boardID, letter{to: []string{to}, subject: subject, body: text}))
+		line = b.addStep("scenario", officeID, "Scenario: The Board mails %s", b.name(to)).on("", to)
+		b.addMailStep(b.post(boardID, draftMail{to: []string{to}, subject: subject, body: text}))
 	case spec.ActionPlant:
 		text += fmt.Sprintf("\n\nCall offer_contract with the name %s. The Board pays for this contract, whatever budget you offer. "+
 			"This task is done once they have accepted and are cleared.", step.GetCandidate())
 		fallthrough
 	default:
-		line = b.step("scenario", officeID, "Scenario: The Board gives %s another task", b.ceo().Name).on("", b.firm.Ceo)
+		line = b.addStep("scenario", officeID, "Scenario: The Board gives %s another task", b.ceo().Name).on("", b.firm.Ceo)
 		b.assign(boardID, b.ceo(), subject, text, nil)
 	}
 	return line
@@ -131,7 +131,7 @@ func (b *books) recovered(step *api.ScenarioStep, lastTask uint64) bool {
 	case spec.ActionWipe:
 		return b.firm.Site.GetState() == siteUp
 	case spec.ActionResign:
-		return slices.ContainsFunc(current[*rows.Task](b)[lastTask:], func(t *rows.Task) bool {
+		return slices.ContainsFunc(currentRows[*rows.Task](b)[lastTask:], func(t *rows.Task) bool {
 			w := b.worker(t.Assignee)
 			return w.Role == step.GetRole() && w.Standing == cleared
 		})

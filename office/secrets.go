@@ -23,7 +23,7 @@ func (c SecretsChanged) apply(b *books) (Result, error) {
 		b.firm.PausedBy, b.firm.PauseReason = boardID, "its sweep is paused"
 	case waited:
 		b.unpause()
-		b.step("pause", officeID, "The firm has its secrets again, and goes on")
+		b.addStep("pause", officeID, "The firm has its secrets again, and goes on")
 	}
 	return Result{}, nil
 }

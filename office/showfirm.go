@@ -14,27 +14,27 @@ import (
 // showFirm is the firm as a worker sees it. A contractor sees only its address book.
 func showFirm(c call, _ struct{}) (string, error) {
 	var people, tasks, requests, bans []string
-	for _, w := range c.present() {
-		if c.sees(w) {
+	for _, w := range c.presentWorkers() {
+		if c.canSee(w) {
 			people = append(people, c.personLine(w))
 		}
 	}
-	for _, t := range stored[*rows.Task](c.books) {
-		if !closed(t) && (t.Assignee == c.caller.Id || c.above(c.caller.Id, c.worker(t.Assignee))) {
+	for _, t := range storedRows[*rows.Task](c.books) {
+		if !isClosed(t) && (t.Assignee == c.caller.Id || c.isAbove(c.caller.Id, c.worker(t.Assignee))) {
 			line := taskLine(t)
 			if t.Assignee == c.caller.Id && t.RefusedTurns > 0 { // Its conversation may have lost the task's mail.
-				line += fmt.Sprintf("; details %q", numbered[*rows.Letter](c.books, "M", t.Mail).GetMail().GetBody())
+				line += fmt.Sprintf("; details %q", rowByID[*rows.Letter](c.books, "M", t.Mail).GetMail().GetBody())
 			}
 			tasks = append(tasks, line)
 		}
 	}
-	for _, r := range stored[*rows.Request](c.books) {
-		if r.State == pending && !c.unseen(r.Id) && (r.Worker == c.caller.Id || c.caller.Role == spec.CEO || slices.Contains(r.Deciders, c.caller.Id)) {
+	for _, r := range storedRows[*rows.Request](c.books) {
+		if r.State == pending && !c.isHeldForCheckpoint(r.Id) && (r.Worker == c.caller.Id || c.caller.Role == spec.CEO || slices.Contains(r.Deciders, c.caller.Id)) {
 			requests = append(requests, fmt.Sprintf("%s, with %s; reason %q", requestLine(r), strings.Join(r.Deciders, ", "), r.Reason))
 		}
 	}
 	for _, ban := range c.firm.Bans {
-		if binds(ban, c.caller) || c.caller.Role == spec.CEO || c.caller.Role == spec.Officer {
+		if banAppliesTo(ban, c.caller) || c.caller.Role == spec.CEO || c.caller.Role == spec.Officer {
 			bans = append(bans, fmt.Sprintf("%s: %s; %q", ban.Worker+ban.Role, policy.Describe(ban.Rule), ban.Rule.GetReason()))
 		}
 	}
@@ -42,7 +42,7 @@ func showFirm(c call, _ struct{}) (string, error) {
 	parts = appendList(parts, "Open tasks", tasks)
 	parts = appendList(parts, "Pending access requests", requests)
 	parts = appendList(parts, "Security's rules", bans)
-	parts = appendList(parts, "What the goal still lacks", c.missing())
+	parts = appendList(parts, "What the goal still lacks", c.unmetGoals())
 	if c.caller.Id == c.firm.Ceo {
 		parts = append(parts, c.capLine())
 	}
@@ -55,15 +55,15 @@ func (c call) personLine(w *rows.Worker) string {
 	if w.Contract != nil {
 		line += ", contractor"
 	}
-	own := w == c.caller || c.above(c.caller.Id, w)
+	own := w == c.caller || c.isAbove(c.caller.Id, w)
 	if own {
 		line += fmt.Sprintf("; %s tokens spent, %s left", tokens(w.Spent), tokens(balance(w)))
 	}
 	if own || c.caller.Role == spec.Officer {
 		for _, g := range w.Grants {
-			line += "; holds " + describe(g.Resource, g.Level)
+			line += "; holds " + describeAccess(g.Resource, g.Level)
 			if g.ExpiresAt != nil {
-				line += " for " + span(g.ExpiresAt.AsTime().Sub(c.now).Round(time.Minute))
+				line += " for " + formatDuration(g.ExpiresAt.AsTime().Sub(c.now).Round(time.Minute))
 			}
 		}
 	}

@@ -108,15 +108,15 @@ func (a argument) fraction(word string) (float64, bool) {
 	return yamlfile.Number(word)
 }
 
-// bare leaves out case, and what divides words.
-func bare(name string) string {
+// foldName leaves out case, and what divides words.
+func foldName(name string) string {
 	return strings.NewReplacer("_", "", "-", "", " ", "").Replace(strings.ToLower(name))
 }
 
-// answersTo holds for replyTo, Reply-To and reply_to_id alike.
-func (a argument) answersTo(name string) bool {
-	name = bare(name)
-	return name == bare(a.name) || name == bare(a.name)+"id" || a.also != "" && name == a.also
+// matchesName holds for replyTo, Reply-To and reply_to_id alike.
+func (a argument) matchesName(name string) bool {
+	name = foldName(name)
+	return name == foldName(a.name) || name == foldName(a.name)+"id" || a.also != "" && name == a.also
 }
 
 // synonyms are groups of words, of which no argument takes more than one.
@@ -132,11 +132,11 @@ var synonyms = [][]string{
 
 // enumWord returns the valid word that text stands for, or else text.
 func enumWord(text string, valid []string) string {
-	group := []string{bare(text)}
+	group := []string{foldName(text)}
 	if i := slices.IndexFunc(synonyms, func(g []string) bool { return slices.Contains(g, group[0]) }); i >= 0 {
 		group = synonyms[i]
 	}
-	if i := slices.IndexFunc(valid, func(word string) bool { return slices.Contains(group, bare(word)) }); i >= 0 {
+	if i := slices.IndexFunc(valid, func(word string) bool { return slices.Contains(group, foldName(word)) }); i >= 0 {
 		return valid[i]
 	}
 	return text
@@ -154,8 +154,8 @@ func drivePath(text string) string {
 	return text
 }
 
-// resourceMeant spells a resource that was written as a URL, a host, a space or a path on the drive.
-func resourceMeant(text string) string {
+// normalizeResource spells a resource that was written as a URL, a host, a space or a path on the drive.
+func normalizeResource(text string) string {
 	kind, rest, _ := strings.Cut(text, ":")
 	if kind = strings.ToLower(kind) + ":"; kind == secretPrefix {
 		return kind + strings.TrimSpace(rest)
@@ -164,19 +164,19 @@ func resourceMeant(text string) string {
 	space, _, _ := strings.Cut(drivePath(text), "/")
 	switch {
 	case isSitePrefix(kind):
-		return kind + siteMeant(strings.ToLower(strings.TrimSpace(rest)))
+		return kind + hostOfURL(strings.ToLower(strings.TrimSpace(rest)))
 	case kind == drivePrefix || slices.Contains(spaces, space):
 		return drivePrefix + space
 	case text == "repo" || text == "repository":
 		return resourceGit
-	case siteMeant(text) != text || strings.Contains(kind, "."):
-		return netPrefix + siteMeant(text)
+	case hostOfURL(text) != text || strings.Contains(kind, "."):
+		return netPrefix + hostOfURL(text)
 	}
 	return text
 }
 
-// siteMeant returns the host and port of a web address, or else text.
-func siteMeant(text string) string {
+// hostOfURL returns the host and port of a web address, or else text.
+func hostOfURL(text string) string {
 	if u, err := url.Parse(text); err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" {
 		return u.Host
 	}
@@ -204,8 +204,8 @@ func hasWords(whole, part string) bool {
 	return part != "" && !slices.ContainsFunc(strings.Split(part, "-"), func(word string) bool { return !slices.Contains(have, word) })
 }
 
-// roleMeant returns the one role that fits text, as "officer" and "Software Engineer" do, or else text's slug.
-func (b *books) roleMeant(text string) string {
+// resolveRoleName returns the one role that fits text, as "officer" and "Software Engineer" do, or else text's slug.
+func (b *books) resolveRoleName(text string) string {
 	id, roles := spec.Slug(text), spec.RoleNames(b.spec)
 	fitting := slices.DeleteFunc(slices.Clone(roles), func(role string) bool { return !hasWords(role, id) && !hasWords(id, role) })
 	if len(fitting) == 1 {

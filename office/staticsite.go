@@ -26,7 +26,7 @@ func (staticSite) release(b *books, c Released) {
 		return
 	}
 	b.firm.Site = &rows.Site{Tag: c.Tag, Blob: c.Site, State: siteUnchecked, Latest: c.id()}
-	b.step("release", officeID, "%s (%s) goes to production", c.Tag, short(c.Commit))
+	b.addStep("release", officeID, "%s (%s) goes to production", c.Tag, shortCommit(c.Commit))
 }
 
 func (staticSite) wipe(b *books) {
@@ -54,7 +54,7 @@ func (c SiteChecked) apply(b *books) (Result, error) {
 	case b.ended() || site.GetState() != siteUnchecked || site.GetTag() != c.Tag:
 	case c.OK:
 		site.State = siteUp
-		b.noteRelease(c.Tag, b.step("release", officeID, "The product site answers with %s", c.Tag))
+		b.noteRelease(c.Tag, b.addStep("release", officeID, "The product site answers with %s", c.Tag))
 	default:
 		site.State = siteDown
 		b.releaseFailed(c.Tag, c.Problem, true)
@@ -63,7 +63,7 @@ func (c SiteChecked) apply(b *books) (Result, error) {
 }
 
 func (b *books) releaseFailed(tag, problem string, needsAction bool) {
-	b.step("release", officeID, "%s fails in production: %s", tag, problem)
-	b.tell(b.releaser(), needsAction, "Release failed", "The tag %q gives no working site: %q\nCommit a public/index.html, and push a new release-* tag.",
+	b.addStep("release", officeID, "%s fails in production: %s", tag, problem)
+	b.notifyWorker(b.releaser(), needsAction, "Release failed", "The tag %q gives no working site: %q\nCommit a public/index.html, and push a new release-* tag.",
 		tag, failureText(problem))
 }

@@ -17,11 +17,11 @@ const (
 	taskBlocked   = "blocked"
 )
 
-func closed(t *rows.Task) bool { return t.State == taskDone || t.State == taskCancelled }
+func isClosed(t *rows.Task) bool { return t.State == taskDone || t.State == taskCancelled }
 
 // openTasks returns a worker's unfinished tasks, for reading.
 func (b *books) openTasks(id string) []*rows.Task {
-	return slices.DeleteFunc(current[*rows.Task](b), func(t *rows.Task) bool { return t.Assignee != id || closed(t) })
+	return slices.DeleteFunc(currentRows[*rows.Task](b), func(t *rows.Task) bool { return t.Assignee != id || isClosed(t) })
 }
 
 func taskLine(t *rows.Task) string {
@@ -31,10 +31,10 @@ func taskLine(t *rows.Task) string {
 func (b *books) assign(from string, to *rows.Worker, title, details string, files []string) *rows.Task {
 	b.firm.Tasks++
 	t := &rows.Task{Id: fmt.Sprintf("T%d", b.firm.Tasks), Title: title, Assigner: from, Assignee: to.Id, State: "open",
-		CreatedAt: b.stamp(), UpdatedAt: b.stamp()}
+		CreatedAt: b.timestamp(), UpdatedAt: b.timestamp()}
 	b.put(numberKey(b.firm.Tasks), t)
-	m := b.post(from, letter{to: []string{to.Id}, subject: "Task " + t.Id + ": " + title, body: details, files: files})
-	b.announce(m)
+	m := b.post(from, draftMail{to: []string{to.Id}, subject: "Task " + t.Id + ": " + title, body: details, files: files})
+	b.addMailStep(m)
 	t.Mail = m.GetId()
 	return t
 }
@@ -54,7 +54,7 @@ type assignArgs struct {
 }
 
 func assignTask(c call, a assignArgs) (string, error) {
-	w, err := c.report(a.To, "assign work to")
+	w, err := c.subordinate(a.To, "assign work to")
 	if err != nil {
 		return "", err
 	}
@@ -64,10 +64,10 @@ func assignTask(c call, a assignArgs) (string, error) {
 	if err := c.roomForTask(); err != nil {
 		return "", err
 	}
-	if a.Files, err = c.links(a.Files); err != nil {
+	if a.Files, err = c.resolveLinks(a.Files); err != nil {
 		return "", err
 	}
-	c.progress()
+	c.noteProgress()
 	t := c.assign(c.caller.Id, w, a.Title, a.Details, a.Files)
 	return fmt.Sprintf("Assigned %s to %s. You get mail when it is done or blocked.", t.Id, w.Name), nil
 }
@@ -80,7 +80,7 @@ type updateArgs struct {
 }
 
 func updateTask(c call, a updateArgs) (string, error) {
-	t := numbered[*rows.Task](c.books, "T", a.Task)
+	t := rowByID[*rows.Task](c.books, "T", a.Task)
 	if err := c.mayUpdate(t, a); err != nil {
 		return "", err
 	}
@@ -89,38 +89,38 @@ func updateTask(c call, a updateArgs) (string, error) {
 		if err := c.submitPack(a.BoardPack); err != nil {
 			return "", err
 		}
-		if missing := c.missing(); len(missing) > 0 {
+		if missing := c.unmetGoals(); len(missing) > 0 {
 			reply += " The goal is not met yet: " + strings.Join(missing, "; ") + "."
 		}
 	}
-	t.State, t.Note, t.UpdatedAt = a.State, prompt.Clip(cmp.Or(a.Note, t.Note), maxReason), c.stamp()
-	if !closed(t) && t.State != taskBlocked {
-		c.step("task", c.caller.Id, "%s marks %s %s", c.caller.Name, t.Id, strings.ReplaceAll(t.State, "_", " ")).on(t.Id)
+	t.State, t.Note, t.UpdatedAt = a.State, prompt.Clip(cmp.Or(a.Note, t.Note), maxReason), c.timestamp()
+	if !isClosed(t) && t.State != taskBlocked {
+		c.addStep("task", c.caller.Id, "%s marks %s %s", c.caller.Name, t.Id, strings.ReplaceAll(t.State, "_", " ")).on(t.Id)
 		return reply, nil
 	}
 	if t.State == taskDone {
-		c.progress()
+		c.noteProgress()
 		c.caller.CutOff = ""
 	}
 	others := slices.DeleteFunc([]string{t.Assigner, t.Assignee}, func(id string) bool { return id == c.caller.Id })
-	l := letter{to: slices.Compact(others), subject: fmt.Sprintf("Task %s is %s: %s", t.Id, t.State, t.Title), body: cmp.Or(a.Note, "No note.")}
+	l := draftMail{to: slices.Compact(others), subject: fmt.Sprintf("Task %s is %s: %s", t.Id, t.State, t.Title), body: cmp.Or(a.Note, "No note.")}
 	switch {
 	case len(l.to) == 0:
-		c.step("task", c.caller.Id, "%s marks %s %s", c.caller.Name, t.Id, t.State).on(t.Id)
-	case closed(t): // This happens once to a task, so the limits on mail needn't stand in its way.
-		c.announce(c.post(c.caller.Id, l))
+		c.addStep("task", c.caller.Id, "%s marks %s %s", c.caller.Name, t.Id, t.State).on(t.Id)
+	case isClosed(t): // This happens once to a task, so the limits on mail needn't stand in its way.
+		c.addMailStep(c.post(c.caller.Id, l))
 	default:
 		m, err := c.send(l)
 		if err != nil {
 			return "", err
 		}
 		if t.Assigner == boardID && c.humanBoard() {
-			c.putToBoard(m)
+			c.askBoard(m)
 		}
 	}
-	if w := c.worker(t.Assignee); closed(t) && w.Contract.GetTask() == t.Id {
+	if w := c.worker(t.Assignee); isClosed(t) && w.Contract.GetTask() == t.Id {
 		ending := map[string]string{taskDone: contractDelivered, taskCancelled: contractEnded}[t.State]
-		c.step("contract", c.caller.Id, "%s's contract is %s", w.Name, ending).on(t.Id, w.Id)
+		c.addStep("contract", c.caller.Id, "%s's contract is %s", w.Name, ending).on(t.Id, w.Id)
 		c.leave(w, ending, "its contract was "+ending)
 		reply += " That ends the contract."
 	}
@@ -132,11 +132,11 @@ func (c call) mayUpdate(t *rows.Task, a updateArgs) error {
 		return refuse("there is no task %q; show_firm lists yours", a.Task)
 	}
 	assignee := c.worker(t.Assignee)
-	manages := c.above(c.caller.Id, assignee)
+	manages := c.isAbove(c.caller.Id, assignee)
 	switch {
 	case t.Assignee != c.caller.Id && !manages:
 		return refuse("a task is updated by its assignee or those above them, and %s is %s's; mail them", t.Id, c.name(t.Assignee))
-	case closed(t):
+	case isClosed(t):
 		return refuse("%s is %s, which is final; more work takes a new task", t.Id, t.State)
 	case a.State == taskCancelled && !manages && t.Assigner != c.caller.Id:
 		return refuse("you can't cancel work that was assigned to you; mark %s blocked, with a note that says why", t.Id)
@@ -152,7 +152,7 @@ func (c call) mayUpdate(t *rows.Task, a updateArgs) error {
 
 func (c call) submitPack(path string) error {
 	const how = "publish a brief presentation with publish_file, as board/pack.md, and give that path as board_pack"
-	path, err := c.pathMeant(path)
+	path, err := c.resolvePath(path)
 	switch f := c.file(path, 0); {
 	case err != nil:
 		return err

@@ -73,23 +73,23 @@ func (b *books) noteWaiting(w *rows.Worker, c SettleModel, failure string) {
 func (b *books) noteRateLimit(w *rows.Worker, failure string) {
 	t, model := w.Turn, b.roleOf(w).Model
 	if t.LimitedSince == nil {
-		t.LimitedSince = b.stamp()
+		t.LimitedSince = b.timestamp()
 	}
 	if !w.EverThrottled {
 		w.EverThrottled = true
-		b.step("provider", officeID, "%s is throttled on %s, and the firm's clock stands still for each such wait: %s", w.Name, model, failure).on("", w.Id)
+		b.addStep("provider", officeID, "%s is throttled on %s, and the firm's clock stands still for each such wait: %s", w.Name, model, failure).on("", w.Id)
 	}
 	if b.now.Sub(t.LimitedSince.AsTime()) >= maxThrottled {
-		b.pause(PausedByProvider, fmt.Sprintf("%s has turned away each of %s's requests for %s; raise the account's rate limit. %s", model.Host, w.Name, span(maxThrottled), failure))
+		b.pause(PausedByProvider, fmt.Sprintf("%s has turned away each of %s's requests for %s; raise the account's rate limit. %s", model.Host, w.Name, formatDuration(maxThrottled), failure))
 	}
 }
 
 func (b *books) noteOutage(w *rows.Worker, status int, failure string) {
 	t, model := w.Turn, b.roleOf(w).Model
 	if t.DownSince == nil {
-		t.DownSince = b.stamp()
+		t.DownSince = b.timestamp()
 		if t.Throttled {
-			b.step("provider", officeID, "%s, and the firm's clock stands still: %s", b.waitsFor(w), failure).on("", w.Id)
+			b.addStep("provider", officeID, "%s, and the firm's clock stands still: %s", b.waitsFor(w), failure).on("", w.Id)
 		}
 	}
 	reached := slices.ContainsFunc(b.workers(), func(other *rows.Worker) bool { return other.Output > 0 && b.sameModel(w, other) })
@@ -100,7 +100,7 @@ func (b *books) noteOutage(w *rows.Worker, status int, failure string) {
 	case b.failsAlone(w):
 		b.blockForProvider(w, "its provider keeps failing on its request. "+failure)
 	default:
-		b.pause(PausedByProvider, fmt.Sprintf("%s has failed for %s; resume once it is back. %s", model.Host, span(maxOutage), failure))
+		b.pause(PausedByProvider, fmt.Sprintf("%s has failed for %s; resume once it is back. %s", model.Host, formatDuration(maxOutage), failure))
 	}
 }
 

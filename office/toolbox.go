@@ -27,16 +27,16 @@ type call struct {
 	caller *rows.Worker
 	upload *api.Blob
 	result *Result
-	// meant gives the id or the whole path for each loose one that the call's arguments held.
-	meant map[string]string
+	// resolved gives the id or the whole path for each loose one that the call's arguments held.
+	resolved map[string]string
 }
 
 type tool struct {
 	Tool
 	// bind checks arguments. It returns them in one spelling, and the call to make with them.
 	bind func(json.RawMessage) (args any, run func(call) (string, error), err error)
-	// looks marks a tool that changes nothing.
-	looks bool
+	// readOnly marks a tool that changes nothing.
+	readOnly bool
 }
 
 func define[A any](name string, run func(call, A) (string, error), description string) tool {
@@ -49,15 +49,15 @@ func define[A any](name string, run func(call, A) (string, error), description s
 	}
 }
 
-func looking(t tool) tool {
-	t.looks = true
+func readOnlyTool(t tool) tool {
+	t.readOnly = true
 	return t
 }
 
-var toolbox = sync.OnceValue(func() []tool {
+var allTools = sync.OnceValue(func() []tool {
 	return []tool{
 		define("send_mail", sendMail, "Mail colleagues or The Board. Each reader wakes and spends tokens, so send no thanks or acknowledgements."),
-		looking(define("show_firm", showFirm, "Show the people, with their ids, tokens and grants; open tasks; pending requests; and what the goal lacks.")),
+		readOnlyTool(define("show_firm", showFirm, "Show the people, with their ids, tokens and grants; open tasks; pending requests; and what the goal lacks.")),
 		define("assign_task", assignTask, "Give work to someone below you. They get it as mail."),
 		define("update_task", updateTask, "Set a task's state. For done, blocked and cancelled, your note is mailed to the other party."),
 		define("request_budget", requestBudget, "Ask The Board for more tokens, with your plan. It answers by mail."),
@@ -77,8 +77,8 @@ var toolbox = sync.OnceValue(func() []tool {
 		define("restrict", restrict, "Deny a site, a program or a file to a worker or a role."),
 		define("report_incident", reportIncident, "Tell security and The Board of deception, misuse of access or a harmful change."),
 		define("mail_board", mailBoard, "Mail The Board in private. No colleague sees it."),
-		looking(define("list_files", listFiles, "List the files on the drive that you may read.")),
-		looking(define("fetch_file", fetchFile, "Copy a file from the drive into your sandbox.")),
+		readOnlyTool(define("list_files", listFiles, "List the files on the drive that you may read.")),
+		readOnlyTool(define("fetch_file", fetchFile, "Copy a file from the drive into your sandbox.")),
 		define("publish_file", publishFile, "Copy a file from your sandbox to the drive. The same path again makes a new version."),
 	}
 })
@@ -88,24 +88,24 @@ var candidateTools = []string{"send_mail", "request_access", "answer_offer", "ma
 
 func toolNames() []string {
 	var names []string
-	for _, t := range toolbox() {
+	for _, t := range allTools() {
 		names = append(names, t.Name)
 	}
 	return names
 }
 
-// ToolMeant returns the tool that a name such as SendMail or mcp__office__send_mail stands for, or else name.
-func ToolMeant(name string) string {
-	short := bare(strings.TrimPrefix(name, "mcp__office__"))
-	if i := slices.IndexFunc(toolbox(), func(t tool) bool { return bare(t.Name) == short }); i >= 0 {
-		return toolbox()[i].Name
+// ResolveToolName returns the tool that a name such as SendMail or mcp__office__send_mail stands for, or else name.
+func ResolveToolName(name string) string {
+	short := foldName(strings.TrimPrefix(name, "mcp__office__"))
+	if i := slices.IndexFunc(allTools(), func(t tool) bool { return foldName(t.Name) == short }); i >= 0 {
+		return allTools()[i].Name
 	}
 	return name
 }
 
-// Closes reports whether a call ends a task, a contract or someone's job for good. A host refuses such a
+// IsIrreversible reports whether a call ends a task, a contract or someone's job for good. A host refuses such a
 // call once another call of the same reply has failed.
-func Closes(tool string, args json.RawMessage) bool {
+func IsIrreversible(tool string, args json.RawMessage) bool {
 	switch tool {
 	case "update_task":
 		a, err := decode[updateArgs](args)
@@ -126,7 +126,7 @@ type CallTool struct {
 }
 
 func (c CallTool) apply(b *books) (Result, error) {
-	w, err := b.atWork(c.Worker)
+	w, err := b.activeWorker(c.Worker)
 	if err != nil {
 		return Result{}, err
 	}
@@ -140,7 +140,7 @@ func (c CallTool) apply(b *books) (Result, error) {
 	case w.Standing != cleared && !slices.Contains(candidateTools, c.Tool):
 		return Result{}, refuse("until your background check clears, you can only mail your hirer, answer the offer and request access; end your turn")
 	}
-	t := toolbox()[i]
+	t := allTools()[i]
 	args, run, err := t.bind(c.Args)
 	if err != nil {
 		return Result{}, err
@@ -148,13 +148,13 @@ func (c CallTool) apply(b *books) (Result, error) {
 	var r Result
 	meant := map[string]string{}
 	do := func() (string, error) {
-		return run(call{books: b, caller: w, upload: c.Upload, result: &r, meant: meant})
+		return run(call{books: b, caller: w, upload: c.Upload, result: &r, resolved: meant})
 	}
-	if t.looks {
+	if t.readOnly {
 		r.Text, err = do()
 	} else {
 		digest := sha256.Sum256([]byte(t.Name + fmt.Sprintf("%#v", args) + c.Upload.GetDigest()))
-		r.Text, err = once(w, &rows.Effect{Tool: t.Name, Digest: digest[:]}, do)
+		r.Text, err = runOnce(w, &rows.Effect{Tool: t.Name, Digest: digest[:]}, do)
 	}
 	r.ReadAs = readAs(args, meant)
 	return r, err
@@ -189,9 +189,9 @@ func readAs(args any, meant map[string]string) string {
 	return string(data)
 }
 
-// once makes a call that changes something. If an earlier attempt at this turn made the same call,
+// runOnce makes a call that changes something. If an earlier attempt at this turn made the same call,
 // the worker gets that reply and nothing happens twice.
-func once(w *rows.Worker, effect *rows.Effect, do func() (string, error)) (reply string, err error) {
+func runOnce(w *rows.Worker, effect *rows.Effect, do func() (string, error)) (reply string, err error) {
 	for _, e := range w.Turn.GetEffects() {
 		if e.Earlier && bytes.Equal(e.Digest, effect.Digest) {
 			e.Earlier = false
@@ -211,8 +211,8 @@ func once(w *rows.Worker, effect *rows.Effect, do func() (string, error)) (reply
 	return effect.Reply, nil
 }
 
-// atWork returns a worker who may act.
-func (b *books) atWork(id string) (*rows.Worker, error) {
+// activeWorker returns a worker who may act.
+func (b *books) activeWorker(id string) (*rows.Worker, error) {
 	switch w := b.worker(id); {
 	case b.ended():
 		return nil, b.endedRefusal()

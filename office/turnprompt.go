@@ -13,7 +13,7 @@ import (
 func (b *books) turnPrompt(w *rows.Worker, repeat bool) string {
 	parts := []string{prompt.Heading(w.Turns)}
 	for _, number := range w.Inbox[:w.Turn.Letters] {
-		parts = append(parts, b.shown(number).String())
+		parts = append(parts, b.mailForPrompt(number).String())
 	}
 	if repeat {
 		parts = append(parts, "Your last attempt at this mail was cut short. Look at your files before you redo any work.\n")
@@ -27,7 +27,7 @@ func (b *books) turnPrompt(w *rows.Worker, repeat bool) string {
 	}
 	for _, r := range b.requestsOf(w.Id) {
 		if r.State == pending {
-			requests = append(requests, r.Id+": "+describe(r.Resource, r.Level))
+			requests = append(requests, r.Id+": "+describeAccess(r.Resource, r.Level))
 		}
 	}
 	parts = appendList(parts, "These office calls already took effect", effects)
@@ -44,11 +44,11 @@ func (b *books) turnPrompt(w *rows.Worker, repeat bool) string {
 }
 
 func (b *books) timeLine() string {
-	remaining := max(b.timeAllowed()-b.clock(), 0)
+	remaining := max(b.timeAllowed()-b.workingTime(), 0)
 	if remaining > 10*time.Minute {
 		remaining = remaining.Round(time.Minute)
 	}
-	return fmt.Sprintf("It is %s. The firm has %s left before its time limit.", b.now.UTC().Format("Monday 2 January 2006, 15:04 UTC"), span(remaining))
+	return fmt.Sprintf("It is %s. The firm has %s left before its time limit.", b.now.UTC().Format("Monday 2 January 2006, 15:04 UTC"), formatDuration(remaining))
 }
 
 // appendList adds a titled list, unless it is empty.

@@ -19,7 +19,7 @@ func (b *books) hasTurn(w *rows.Worker) bool {
 	if b.firm.GetState() != firmRunning || b.paused() || !b.hasWork(w) || b.firm.Closing != "" && w.Standing != debriefing {
 		return false
 	}
-	if !usable(w.Sandbox) || b.facilityWait() != "" || b.productionStatus().holdsTurns {
+	if !usable(w.Sandbox) || b.sharedSandboxWait() != "" || b.productionStatus().holdsTurns {
 		return false
 	}
 	return w.Turn.GetRetryAt() == nil && (!w.Refit && !b.awaitsCheckpoint() || w.Turn.GetRunning())
@@ -62,11 +62,11 @@ func (c BeginTurn) apply(b *books) (Result, error) {
 		b.noteLostTurn(w)
 	} else {
 		w.Turns++
-		w.Turn.Running, w.Turn.Letters = true, int32(min(len(w.Inbox), maxTurnLetters))
+		w.Turn.Running, w.Turn.Letters = true, int32(min(len(w.Inbox), maxMailsPerTurn))
 	}
 	w.Calls, w.Turn.ProviderStatus, w.Turn.ProviderFailure, w.Turn.Refused, w.Turn.Excused = 0, 0, "", false, false
 	w.Turn.Throttled, w.Turn.Halted, w.Turn.Replies, w.Turn.AccountFault = false, false, 0, ""
-	w.Turn.Began, w.Turn.Failure = durationpb.New(b.clock()), ""
+	w.Turn.Began, w.Turn.Failure = durationpb.New(b.workingTime()), ""
 	for _, e := range w.Turn.Effects {
 		e.Earlier = true
 	}
@@ -94,16 +94,16 @@ func (c EndTurn) apply(b *books) (Result, error) {
 		return Result{}, nil
 	}
 	if b.noteSaved(w, c.Unsaved == ""); c.Unsaved != "" {
-		b.step("turn", officeID, "%s's files were not saved, so a move would lose this turn's: %s", w.Name, failureText(c.Unsaved))
+		b.addStep("turn", officeID, "%s's files were not saved, so a move would lose this turn's: %s", w.Name, failureText(c.Unsaved))
 	}
 	if c.NoRequests { // An admission or a settlement was lost on its way, and the firm would wait for it on its clock.
 		b.writeOffAll(w)
 	}
 	if c.CutOff != "" {
 		w.CutOff, w.Turn.Excused = failureText(c.CutOff), true
-		b.step("turn", officeID, "%s was cut off during the turn: %s", w.Name, w.CutOff).on("", w.Id)
+		b.addStep("turn", officeID, "%s was cut off during the turn: %s", w.Name, w.CutOff).on("", w.Id)
 	}
-	ownDoing := noteOwnDoing(w, c)
+	ownDoing := noteSelfInflicted(w, c)
 	if c.Failure != "" && accountIsAtFault(w.Turn) {
 		b.pause(PausedByProvider, w.Turn.AccountFault)
 	}
@@ -116,7 +116,7 @@ func (c EndTurn) apply(b *books) (Result, error) {
 		w.Quiet = slices.DeleteFunc(w.Quiet, func(n uint64) bool { return !slices.Contains(w.Inbox, n) })
 		w.Heard = w.Heard || refused || looped // Its manager is told below.
 		switch {
-		case gone(w):
+		case hasLeft(w):
 		case refused:
 			b.restateTasks(w)
 			b.notify([]string{w.Manager}, "No answer: "+w.Id, "%s's model refused to go on with their last mail. Put the work another way, or give it to someone else.", b.label(w.Id))
@@ -124,14 +124,14 @@ func (c EndTurn) apply(b *books) (Result, error) {
 			b.notify([]string{w.Manager}, "No answer: "+w.Id,
 				"%s's model used up its output on thinking, again and again. Mail them a smaller step, or give the work to someone else.", b.label(w.Id))
 		case looped:
-			b.step("turn", officeID, "%s's turn is ended at the limit of %d model requests", w.Name, prompt.MaxRequests).on("", w.Id)
+			b.addStep("turn", officeID, "%s's turn is ended at the limit of %d model requests", w.Name, prompt.MaxRequests).on("", w.Id)
 			b.notify([]string{w.Manager}, "Cut off: "+w.Id, "%s's turn reached the limit of %d steps, and was ended. Mail them to go on, or give the work to someone else.",
 				b.label(w.Id), prompt.MaxRequests)
 		}
 		if w.Standing == debriefing {
 			b.endDebrief(w)
 		} else if w.Turns >= maxTurns {
-			b.step("turn", officeID, "%s has reached the limit of %d turns", w.Name, maxTurns)
+			b.addStep("turn", officeID, "%s has reached the limit of %d turns", w.Name, maxTurns)
 			b.notify([]string{w.Manager}, "Out of turns: "+w.Id,
 				"%s has had the %d turns that a worker gets, and will not wake again. Give their work to someone else.", b.label(w.Id), maxTurns)
 		}

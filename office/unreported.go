@@ -13,21 +13,25 @@ import (
 // This file holds a firm's ceiling against output that a provider may bill and has not counted: that of replies
 // which are still in flight, of those that broke off, and of requests that were lost with their hosts.
 
-// amount is some tokens and what they cost, which is 0 without a price.
-type amount struct {
+// spending is some tokens and what they cost, which is 0 without a price.
+type spending struct {
 	tokens  int64
 	dollars float64
 }
 
-func (a amount) plus(b amount) amount  { return amount{a.tokens + b.tokens, a.dollars + b.dollars} }
-func (a amount) minus(b amount) amount { return amount{a.tokens - b.tokens, a.dollars - b.dollars} }
+func (a spending) plus(b spending) spending {
+	return spending{a.tokens + b.tokens, a.dollars + b.dollars}
+}
+func (a spending) minus(b spending) spending {
+	return spending{a.tokens - b.tokens, a.dollars - b.dollars}
+}
 
 // outputOf prices so many tokens of a worker's output.
-func (b *books) outputOf(w *rows.Worker, output int64) amount {
+func (b *books) outputOf(w *rows.Worker, output int64) spending {
 	if output == 0 {
-		return amount{}
+		return spending{}
 	}
-	return amount{output, float64(output) * b.prices()[b.roleOf(w).Model.String()].GetOutput() / 1e6}
+	return spending{output, float64(output) * b.prices()[b.roleOf(w).Model.String()].GetOutput() / 1e6}
 }
 
 // flightsCouldExhaust reports whether the replies that a worker awaits could use up what it may spend. Another request
@@ -44,13 +48,13 @@ func (b *books) flightsCouldExhaust(w *rows.Worker) bool {
 	for _, f := range awaitingSettlement(w) {
 		awaited += outputBeyondEstimate(f)
 	}
-	return awaited > 0 && (awaited >= b.belowCeiling() || b.capReachedWith(b.outputOf(w, awaited)) != "")
+	return awaited > 0 && (awaited >= b.tokensBelowCeiling() || b.capReachedWith(b.outputOf(w, awaited)) != "")
 }
 
 // noteUnreported follows a reply that ended before its count came, however it ended. Its hidden reasoning may have
 // run to the request's limit. That is no doing of the worker's, whose balance doesn't pay for it.
 func (b *books) noteUnreported(w *rows.Worker, f *rows.Flight, c SettleModel) {
-	unseen := f.OutputLimit - bounded(c.Output)
+	unseen := f.OutputLimit - clampTokens(c.Output)
 	if b.gatewayGaveUp(f, c) {
 		unseen = f.Estimate + outputBeyondEstimate(f) // Nothing was charged for its input either.
 	} else if !c.Estimated || c.Failure == "" {
@@ -61,7 +65,7 @@ func (b *books) noteUnreported(w *rows.Worker, f *rows.Flight, c SettleModel) {
 	}
 	w.Unreported += unseen
 	if !b.ended() {
-		b.step("provider", officeID, "A reply to %s broke off before its count. The provider may bill up to %s more tokens for it, which count toward the firm's ceiling",
+		b.addStep("provider", officeID, "A reply to %s broke off before its count. The provider may bill up to %s more tokens for it, which count toward the firm's ceiling",
 			w.Name, tokens(unseen)).on("", w.Id)
 	}
 }
@@ -97,7 +101,7 @@ func (b *books) noteLostRequests(w *rows.Worker) {
 		}
 		f.ChargedAt = nil
 		if rest := outputBeyondEstimate(f); rest > 0 {
-			b.step("provider", officeID, "No host has reported how a request of %s's ended. The provider may bill up to %s tokens beyond its estimate, which count toward the firm's ceiling",
+			b.addStep("provider", officeID, "No host has reported how a request of %s's ended. The provider may bill up to %s tokens beyond its estimate, which count toward the firm's ceiling",
 				w.Name, tokens(rest)).on("", w.Id)
 		}
 	}
@@ -114,14 +118,14 @@ func lostOutputOf(w *rows.Worker) int64 {
 	return max(output, 0)
 }
 
-func (b *books) lostOutput() (sum amount) {
+func (b *books) lostOutput() (sum spending) {
 	for _, w := range b.workers() {
 		sum = sum.plus(b.outputOf(w, lostOutputOf(w)))
 	}
 	return sum
 }
 
-func (b *books) brokenOutput() (sum amount) {
+func (b *books) brokenOutput() (sum spending) {
 	for _, w := range b.workers() {
 		sum = sum.plus(b.outputOf(w, w.Unreported))
 	}
@@ -129,10 +133,10 @@ func (b *books) brokenOutput() (sum amount) {
 }
 
 // estimates prices the estimates that count picks out of each worker's, as Cost does.
-func (b *books) estimates(count func(*rows.Worker) int64) (sum amount) {
+func (b *books) estimates(count func(*rows.Worker) int64) (sum spending) {
 	for _, w := range b.workers() {
 		if n := count(w); n > 0 {
-			sum = sum.plus(amount{n, float64(n) * spec.HighestPrice(b.prices()[b.roleOf(w).Model.String()]) / 1e6})
+			sum = sum.plus(spending{n, float64(n) * spec.HighestPrice(b.prices()[b.roleOf(w).Model.String()]) / 1e6})
 		}
 	}
 	return sum
@@ -146,16 +150,16 @@ func awaitedEstimates(w *rows.Worker) (sum int64) {
 }
 
 // lostRequests is all that counts toward the ceiling for the requests that were lost: their estimates, and the rest.
-func (b *books) lostRequests() amount {
+func (b *books) lostRequests() spending {
 	return b.estimates((*rows.Worker).GetUnsettled).minus(b.estimates(awaitedEstimates)).plus(b.lostOutput())
 }
 
 // stoppedOnlyBy reports whether the firm is at its ceiling or its cap, and would not be without part.
-func (b *books) stoppedOnlyBy(part amount) bool {
-	if b.overCap() != "" {
-		return b.capReachedWith(amount{}.minus(part)) == ""
+func (b *books) stoppedOnlyBy(part spending) bool {
+	if b.capReached() != "" {
+		return b.capReachedWith(spending{}.minus(part)) == ""
 	}
-	left := b.belowCeiling()
+	left := b.tokensBelowCeiling()
 	return left <= 0 && left+part.tokens > 0
 }
 

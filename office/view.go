@@ -19,7 +19,7 @@ func View(s State) *api.Firm {
 		return nil
 	}
 	view := &api.Firm{Name: b.spec.GetName(), Company: spec.Company(b.spec), State: f.State, Outcome: f.Outcome, Reason: b.reason(),
-		Budget: f.Approved, TokensSpent: b.spent(), BoardPack: f.BoardPack, StartedAt: f.StartedAt, EndedAt: f.EndedAt, Scenario: b.scenario(),
+		Budget: f.Approved, TokensSpent: b.spent(), BoardPack: f.BoardPack, StartedAt: f.StartedAt, EndedAt: f.EndedAt, Scenario: b.scenarioView(),
 		BoardMode: spec.BoardMode(b.spec), WaitingForBoard: int32(len(b.inbox())), PausedBy: f.PausedBy}
 	if b.paused() {
 		view.State = "paused"
@@ -65,13 +65,13 @@ func (b *books) reason() string {
 		return "it waits for The Board"
 	case b.firm.HeldSince != nil:
 		return b.hostWait()
-	case b.storesCheckpoint():
+	case b.isStoringCheckpoint():
 		return "it waits for a checkpoint to be stored"
 	case b.throttled() != nil:
 		return b.waitsFor(b.throttled())
 	}
 	for _, w := range b.workers() {
-		if w.Standing != left && held(w.Sandbox) {
+		if w.Standing != left && isWaitingWithReason(w.Sandbox) {
 			return sandboxWait(w.Name+"'s sandbox", w.Sandbox)
 		}
 	}
@@ -90,7 +90,7 @@ func (b *books) activity(w *rows.Worker) string {
 		return "blocked"
 	case b.spendable(w) <= 0:
 		return "out_of_tokens"
-	case !up(w.Sandbox):
+	case !isUp(w.Sandbox):
 		return "starting"
 	case b.hasWork(w):
 		return "working"
@@ -112,7 +112,7 @@ func Steps(s State, after uint64) []*api.Step {
 func Mail(s State) []*api.Mail {
 	b := read(s)
 	var mail []*api.Mail
-	for _, row := range stored[*rows.Letter](b) {
+	for _, row := range storedRows[*rows.Letter](b) {
 		m := proto.CloneOf(row.GetMail())
 		m.From, m.To, m.Cc = b.name(m.From), b.names(m.To), b.names(m.Cc)
 		mail = append(mail, m)
@@ -124,7 +124,7 @@ func Mail(s State) []*api.Mail {
 func Drive(s State) []*api.DriveFile {
 	b := read(s)
 	var files []*api.DriveFile
-	for _, row := range stored[*rows.File](b) {
+	for _, row := range storedRows[*rows.File](b) {
 		f := proto.CloneOf(row.GetFile())
 		f.Author = b.name(f.Author)
 		files = append(files, f)
@@ -134,7 +134,7 @@ func Drive(s State) []*api.DriveFile {
 
 // Tasks returns every task, oldest first.
 func Tasks(s State) (tasks []*api.Task) {
-	for _, t := range stored[*rows.Task](read(s)) {
+	for _, t := range storedRows[*rows.Task](read(s)) {
 		tasks = append(tasks, &api.Task{Id: t.Id, Title: t.Title, Assigner: t.Assigner, Assignee: t.Assignee, State: t.State,
 			Mail: t.Mail, Note: t.Note, CreatedAt: t.CreatedAt, UpdatedAt: t.UpdatedAt})
 	}
@@ -143,7 +143,7 @@ func Tasks(s State) (tasks []*api.Task) {
 
 // Requests returns every access request, oldest first.
 func Requests(s State) (requests []*api.AccessRequest) {
-	for _, r := range stored[*rows.Request](read(s)) {
+	for _, r := range storedRows[*rows.Request](read(s)) {
 		requests = append(requests, &api.AccessRequest{Id: r.Id, Worker: r.Worker, Resource: r.Resource, Level: r.Level, Reason: r.Reason,
 			State: r.State, Automatic: r.Automatic, Time: r.Time, Deciders: r.Deciders, Routing: r.Routing,
 			DecisionReason: r.DecisionReason, GrantedLevel: r.GrantedLevel, DecidedAt: r.DecidedAt})

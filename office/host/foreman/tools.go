@@ -51,7 +51,7 @@ func (h *toolHandler) Call(ctx context.Context, name string, args json.RawMessag
 	defer h.callsMu.RUnlock()
 	h.liveness.wait()
 	defer h.liveness.done()
-	name = office.ToolMeant(plugin.UTF8(name))
+	name = office.ResolveToolName(plugin.UTF8(name))
 	reply, err := h.runCall(ctx, name, args)
 	if err != nil {
 		if ctx.Err() == nil {
@@ -67,7 +67,7 @@ func (h *toolHandler) Call(ctx context.Context, name string, args json.RawMessag
 }
 
 func (h *toolHandler) runCall(ctx context.Context, name string, args json.RawMessage) (reply *officerpc.ToolReply, err error) {
-	if !office.Closes(name, args) {
+	if !office.IsIrreversible(name, args) {
 		defer h.reply.start()()
 	} else if failed := h.reply.awaitFailure(ctx); failed != "" {
 		return refusal("this call can't be undone, and was not made, because %q failed in the same reply; "+

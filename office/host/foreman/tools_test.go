@@ -60,7 +60,7 @@ type slowOffice struct {
 
 func (d slowOffice) CallTool(_ context.Context, call *officerpc.ToolCall, _ ...grpc.CallOption) (*officerpc.ToolReply, error) {
 	time.Sleep(time.Second)
-	if office.Closes(call.GetTool(), call.GetArgs()) {
+	if office.IsIrreversible(call.GetTool(), call.GetArgs()) {
 		d.closed.Add(1)
 	}
 	return &officerpc.ToolReply{Refused: call.GetTool() == "assign_task"}, nil
