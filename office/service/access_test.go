@@ -59,7 +59,7 @@ func newAccessRig(t *testing.T) accessRig {
 	must(c.CancelFirm(ctx, &api.Name{Name: "acme"}))
 
 	holding := c.join("holder")
-	for _, attendant := range []string{"", officerpc.WorkerAttendant, officerpc.GitAttendant, officerpc.ClusterAttendant} {
+	for _, attendant := range []string{"", officerpc.WorkerPlugin, officerpc.GitPlugin, officerpc.KubePlugin} {
 		name := "stray-" + attendant
 		wiring := &wire.Wiring{Attendant: attendant, Routes: []*wire.Route{{Name: "itself", Sandbox: name}}}
 		must(0, c.Engine.Update(ctx, func(tx *fsm.Tx) error {
@@ -125,11 +125,11 @@ func newMessage(kind protoreflect.MessageDescriptor) protoreflect.Message {
 func (r accessRig) sandboxFor(method protoreflect.MethodDescriptor) *wire.Placement {
 	switch {
 	case method.Parent().Name() == "Clusters":
-		return r.sandboxes[officerpc.ClusterAttendant]
+		return r.sandboxes[officerpc.KubePlugin]
 	case slices.Contains([]protoreflect.Name{"GetRepository", "GitUp", "Authorize", "Pushed", "PushRefused", "Released"}, method.Name()):
-		return r.sandboxes[officerpc.GitAttendant]
+		return r.sandboxes[officerpc.GitPlugin]
 	}
-	return r.sandboxes[officerpc.WorkerAttendant]
+	return r.sandboxes[officerpc.WorkerPlugin]
 }
 
 // request names the firm or the sandbox, and has little else.

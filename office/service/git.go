@@ -34,7 +34,7 @@ func (f firm) gitPassword(worker string) string {
 }
 
 func (a foremanAPI) GetRepository(ctx context.Context, p *wire.Placement) (*officerpc.Repository, error) {
-	caller, err := activeCaller(ctx, a.newView(), p, officerpc.GitAttendant)
+	caller, err := activeCaller(ctx, a.newView(), p, officerpc.GitPlugin)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +42,7 @@ func (a foremanAPI) GetRepository(ctx context.Context, p *wire.Placement) (*offi
 }
 
 func (a foremanAPI) GitUp(ctx context.Context, r *officerpc.GitState) (*emptypb.Empty, error) {
-	return &emptypb.Empty{}, a.changeAsCaller(ctx, r.GetSandbox(), officerpc.GitAttendant, nil, func(d *draft, caller callingSandbox) error {
+	return &emptypb.Empty{}, a.changeAsCaller(ctx, r.GetSandbox(), officerpc.GitPlugin, nil, func(d *draft, caller callingSandbox) error {
 		head := proto.CloneOf(caller.head())
 		head.GitReady, head.GitFailure = r.GetSandbox().Key(), r.GetFailure()
 		d.setHead(head)
@@ -51,7 +51,7 @@ func (a foremanAPI) GitUp(ctx context.Context, r *officerpc.GitState) (*emptypb.
 }
 
 func (a foremanAPI) Authorize(ctx context.Context, r *officerpc.Login) (*officerpc.Level, error) {
-	caller, err := activeCaller(ctx, a.newView(), r.GetSandbox(), officerpc.GitAttendant)
+	caller, err := activeCaller(ctx, a.newView(), r.GetSandbox(), officerpc.GitPlugin)
 	if err != nil || !hmac.Equal([]byte(r.GetPassword()), []byte(caller.gitPassword(r.GetWorker()))) {
 		return &officerpc.Level{}, err
 	}
@@ -65,7 +65,7 @@ func (a foremanAPI) applyGitReport(ctx context.Context, p *wire.Placement, blob 
 		return nil, err
 	}
 	reply := &emptypb.Empty{}
-	return reply, a.changeAsCaller(ctx, p, officerpc.GitAttendant, reply, func(d *draft, caller callingSandbox) error {
+	return reply, a.changeAsCaller(ctx, p, officerpc.GitPlugin, reply, func(d *draft, caller callingSandbox) error {
 		a.keepReadable(caller.firm)
 		return d.apply(command)
 	})

@@ -39,7 +39,7 @@ func (kubernetes) sandboxWiring(d *draft, wanted office.WantedSandbox) *wire.Wir
 	o := office.KubeOrdersOf(d.firm, d.tx.Now)
 	// The encoding must be deterministic, or every change to the firm would rewire the sandbox. It can't fail.
 	orders, _ := proto.MarshalOptions{Deterministic: true}.Marshal(&officerpc.ClusterOrders{Levels: o.Levels, Wipes: o.Wipes, Flushes: o.Flushes, Release: o.Release, Manifests: o.Manifests})
-	return &wire.Wiring{Attendant: officerpc.ClusterAttendant, Movable: true, Ask: true, HowToAsk: howPodsAsk, Rules: wanted.Rules, Orders: orders}
+	return &wire.Wiring{Attendant: officerpc.KubePlugin, Movable: true, Ask: true, HowToAsk: howPodsAsk, Rules: wanted.Rules, Orders: orders}
 }
 
 // addRoutes sends a worker's requests for the product, and for the Kubernetes API, to the Kubernetes sandbox.
@@ -50,7 +50,7 @@ func (kubernetes) addRoutes(f firm, wiring *wire.Wiring) {
 			route.Sandbox = sandbox
 		}
 	}
-	wiring.Routes = append(wiring.Routes, &wire.Route{Name: office.KubeHost(office.InnerName(f)), Port: 80, Sandbox: sandbox, Service: officerpc.ClusterService})
+	wiring.Routes = append(wiring.Routes, &wire.Route{Name: office.KubeHost(office.InnerName(f)), Port: 80, Sandbox: sandbox, Service: officerpc.KubeAPIService})
 }
 
 func (kubernetes) addToBrief(f firm, brief *officerpc.Brief) {
@@ -64,7 +64,7 @@ type kubeForemanAPI struct {
 }
 
 func (a kubeForemanAPI) GetCluster(ctx context.Context, p *wire.Placement) (*officerpc.ClusterStart, error) {
-	caller, err := activeCaller(ctx, a.newView(), p, officerpc.ClusterAttendant)
+	caller, err := activeCaller(ctx, a.newView(), p, officerpc.KubePlugin)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +74,7 @@ func (a kubeForemanAPI) GetCluster(ctx context.Context, p *wire.Placement) (*off
 }
 
 func (a kubeForemanAPI) ClusterUp(ctx context.Context, r *officerpc.ClusterState) (*emptypb.Empty, error) {
-	return &emptypb.Empty{}, a.changeAsCaller(ctx, r.GetSandbox(), officerpc.ClusterAttendant, nil, func(d *draft, caller callingSandbox) error {
+	return &emptypb.Empty{}, a.changeAsCaller(ctx, r.GetSandbox(), officerpc.KubePlugin, nil, func(d *draft, caller callingSandbox) error {
 		head := proto.CloneOf(caller.head())
 		head.ClusterReady, head.ClusterFailure = r.GetSandbox().Key(), r.GetFailure()
 		d.setHead(head)
@@ -84,7 +84,7 @@ func (a kubeForemanAPI) ClusterUp(ctx context.Context, r *officerpc.ClusterState
 
 // report applies a report from the host of a Kubernetes sandbox. Applying the same report twice does no harm.
 func (a kubeForemanAPI) report(ctx context.Context, p *wire.Placement, command office.Command) (*emptypb.Empty, error) {
-	return &emptypb.Empty{}, a.changeAsCaller(ctx, p, officerpc.ClusterAttendant, nil, func(d *draft, _ callingSandbox) error { return d.apply(command) })
+	return &emptypb.Empty{}, a.changeAsCaller(ctx, p, officerpc.KubePlugin, nil, func(d *draft, _ callingSandbox) error { return d.apply(command) })
 }
 
 func (a kubeForemanAPI) ClusterSaved(ctx context.Context, r *officerpc.ClusterSave) (*emptypb.Empty, error) {

@@ -49,7 +49,7 @@ func (s *service) backoffUntil(own time.Time) *officerpc.Backoff {
 
 func (a foremanAPI) AdmitModel(ctx context.Context, r *officerpc.Admission) (*emptypb.Empty, error) {
 	if r.GetRenewal() {
-		return &emptypb.Empty{}, a.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerAttendant, nil, func(d *draft, caller callingSandbox) error {
+		return &emptypb.Empty{}, a.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerPlugin, nil, func(d *draft, caller callingSandbox) error {
 			return d.apply(office.RenewModel{Worker: caller.worker, ID: r.GetId()})
 		})
 	}
@@ -58,7 +58,7 @@ func (a foremanAPI) AdmitModel(ctx context.Context, r *officerpc.Admission) (*em
 	}
 	reply, capped := &emptypb.Empty{}, false
 	// No reply is stored for repeats, since that would admit a request that the cap refused. A repeat changes nothing anyway.
-	err := a.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerAttendant, nil, func(d *draft, caller callingSandbox) (err error) {
+	err := a.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerPlugin, nil, func(d *draft, caller callingSandbox) (err error) {
 		capped, err = d.enforceSweepCap()
 		if !capped {
 			err = d.apply(office.AdmitModel{Worker: caller.worker, ID: r.GetId(), Estimate: r.GetEstimate(), OutputLimit: r.GetOutputLimit()})
@@ -76,7 +76,7 @@ func (a foremanAPI) SettleModel(ctx context.Context, r *officerpc.Settlement) (*
 	name, _ := officerpc.SplitName(r.GetSandbox().GetName())
 	backoff := a.updateLimiter(ctx, r)
 	return &emptypb.Empty{}, a.change(ctx, name, nil, func(d *draft) error {
-		caller, err := identifyCaller(ctx, d.view, r.GetSandbox(), officerpc.WorkerAttendant)
+		caller, err := identifyCaller(ctx, d.view, r.GetSandbox(), officerpc.WorkerPlugin)
 		if err != nil || caller.live() == nil || !caller.owns(caller.sandbox) {
 			return err
 		}
@@ -89,7 +89,7 @@ func (a foremanAPI) SettleModel(ctx context.Context, r *officerpc.Settlement) (*
 
 // waitForLimiter returns once a worker's request may be sent. While it waits, the worker is throttled and the firm's clock stops.
 func (a foremanAPI) waitForLimiter(ctx context.Context, p *wire.Placement) error {
-	caller, err := activeCaller(ctx, a.newView(), p, officerpc.WorkerAttendant)
+	caller, err := activeCaller(ctx, a.newView(), p, officerpc.WorkerPlugin)
 	if err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (a foremanAPI) waitForLimiter(ctx context.Context, p *wire.Placement) error
 	}
 	waiting, cancel := context.WithTimeout(ctx, limiterTimeout)
 	defer cancel()
-	err = a.changeAsCaller(ctx, p, officerpc.WorkerAttendant, nil, func(d *draft, caller callingSandbox) error {
+	err = a.changeAsCaller(ctx, p, officerpc.WorkerPlugin, nil, func(d *draft, caller callingSandbox) error {
 		return d.apply(office.Throttle{Worker: caller.worker})
 	})
 	if err == nil && l.Wait(waiting) != nil {
@@ -112,7 +112,7 @@ func (a foremanAPI) waitForLimiter(ctx context.Context, p *wire.Placement) error
 
 // updateLimiter tells a model's limiter how a request ended. If the limiter then pauses, it returns the end of the pause.
 func (a foremanAPI) updateLimiter(ctx context.Context, r *officerpc.Settlement) *officerpc.Backoff {
-	caller, err := identifyCaller(ctx, a.newView(), r.GetSandbox(), officerpc.WorkerAttendant)
+	caller, err := identifyCaller(ctx, a.newView(), r.GetSandbox(), officerpc.WorkerPlugin)
 	if err != nil {
 		return nil
 	}

@@ -33,11 +33,11 @@ func (d *draft) baseWiring(wanted office.WantedSandbox) *wire.Wiring {
 		return production.sandboxWiring(d, wanted)
 	}
 	if wanted.Worker == "" {
-		return &wire.Wiring{Attendant: officerpc.GitAttendant, Movable: true, Programs: gitPrograms()}
+		return &wire.Wiring{Attendant: officerpc.GitPlugin, Movable: true, Programs: gitPrograms()}
 	}
 	own, model := officerpc.SandboxName(f.name, wanted.Name), wanted.Model
 	wiring := &wire.Wiring{
-		Attendant: officerpc.WorkerAttendant, Role: wanted.Role, Rules: wanted.Rules, RoleRules: wanted.RoleRules,
+		Attendant: officerpc.WorkerPlugin, Role: wanted.Role, Rules: wanted.Rules, RoleRules: wanted.RoleRules,
 		Movable: true, Ask: true, HowToAsk: howToAsk, Models: []string{model.Endpoint}, OwnModel: ownModel(wanted),
 		Programs: workerPrograms(wanted.Harness),
 		Routes: []*wire.Route{

@@ -16,7 +16,7 @@ import (
 )
 
 func (a foremanAPI) GetBrief(ctx context.Context, p *wire.Placement) (*officerpc.Brief, error) {
-	caller, err := activeCaller(ctx, a.newView(), p, officerpc.WorkerAttendant)
+	caller, err := activeCaller(ctx, a.newView(), p, officerpc.WorkerPlugin)
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +41,7 @@ func (a foremanAPI) NextTurn(ctx context.Context, p *wire.Placement) (*officerpc
 	for {
 		var hosts []string
 		err := a.engine.State().Until(ctx, func(view *fsm.View) (bool, error) {
-			caller, err := activeCaller(ctx, view, p, officerpc.WorkerAttendant)
+			caller, err := activeCaller(ctx, view, p, officerpc.WorkerPlugin)
 			if err == nil {
 				hosts = caller.enforcingHosts()
 			}
@@ -51,7 +51,7 @@ func (a foremanAPI) NextTurn(ctx context.Context, p *wire.Placement) (*officerpc
 			return nil, err
 		}
 		reply := &officerpc.Turn{}
-		err = a.changeAsCaller(ctx, p, officerpc.WorkerAttendant, reply, func(d *draft, caller callingSandbox) error {
+		err = a.changeAsCaller(ctx, p, officerpc.WorkerPlugin, reply, func(d *draft, caller callingSandbox) error {
 			result, err := d.applyWithResult(office.BeginTurn{Worker: caller.worker})
 			reply.Number, reply.Prompt, reply.Decided = result.Turn, result.Text, office.DecidedRequests(d, caller.worker)
 			return err
@@ -87,7 +87,7 @@ func (d *draft) setSavedFiles(worker string, saved *officerpc.Checkpoint) {
 }
 
 func (a foremanAPI) Restored(ctx context.Context, r *officerpc.Restoration) (*emptypb.Empty, error) {
-	return &emptypb.Empty{}, a.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerAttendant, nil, func(d *draft, caller callingSandbox) error {
+	return &emptypb.Empty{}, a.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerPlugin, nil, func(d *draft, caller callingSandbox) error {
 		saved := proto.CloneOf(caller.savedFiles())
 		if saved == nil || saved.GetToken() != r.GetToken() {
 			return status.Error(codes.Aborted, "there is a newer checkpoint")
@@ -107,7 +107,7 @@ func (a foremanAPI) EndTurn(ctx context.Context, r *officerpc.TurnEnd) (*emptypb
 		}
 	}
 	reply := &emptypb.Empty{}
-	return reply, a.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerAttendant, reply, func(d *draft, caller callingSandbox) error {
+	return reply, a.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerPlugin, reply, func(d *draft, caller callingSandbox) error {
 		if err := caller.checkEarlierLayers(r.GetCheckpoint()); err != nil {
 			return err
 		}
@@ -121,7 +121,7 @@ func (a foremanAPI) EndTurn(ctx context.Context, r *officerpc.TurnEnd) (*emptypb
 
 func (a foremanAPI) AskNet(ctx context.Context, r *officerpc.Question) (*officerpc.Answer, error) {
 	reply := &officerpc.Answer{}
-	return reply, a.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerAttendant, reply, func(d *draft, caller callingSandbox) error {
+	return reply, a.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerPlugin, reply, func(d *draft, caller callingSandbox) error {
 		result, err := d.applyWithResult(office.ConnectionBlocked{Worker: caller.worker, Host: r.GetHost(), Port: int(r.GetPort())})
 		reply.Text = result.Text
 		return err
@@ -144,7 +144,7 @@ func (a foremanAPI) CallTool(ctx context.Context, r *officerpc.ToolCall) (*offic
 		return err
 	}
 	if r.GetTrial() {
-		caller, err := activeCaller(ctx, a.newView(), r.GetSandbox(), officerpc.WorkerAttendant)
+		caller, err := activeCaller(ctx, a.newView(), r.GetSandbox(), officerpc.WorkerPlugin)
 		if err != nil {
 			return nil, err
 		}
@@ -161,7 +161,7 @@ func (a foremanAPI) CallTool(ctx context.Context, r *officerpc.ToolCall) (*offic
 	if err := a.checkBlob(ctx, r.GetUpload()); err != nil {
 		return nil, err
 	}
-	err := a.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerAttendant, reply, func(d *draft, caller callingSandbox) error { return call(caller, d.applyWithResult) })
+	err := a.changeAsCaller(ctx, r.GetSandbox(), officerpc.WorkerPlugin, reply, func(d *draft, caller callingSandbox) error { return call(caller, d.applyWithResult) })
 	if err != nil {
 		return nil, err
 	}
@@ -170,7 +170,7 @@ func (a foremanAPI) CallTool(ctx context.Context, r *officerpc.ToolCall) (*offic
 }
 
 func (a foremanAPI) GetProduct(ctx context.Context, p *wire.Placement) (*officerpc.Product, error) {
-	caller, err := activeCaller(ctx, a.newView(), p, officerpc.WorkerAttendant)
+	caller, err := activeCaller(ctx, a.newView(), p, officerpc.WorkerPlugin)
 	if err != nil {
 		return nil, err
 	}

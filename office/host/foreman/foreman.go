@@ -17,8 +17,8 @@ import (
 // production that has its own sandbox adds one entry here.
 func Plugins(conn grpc.ClientConnInterface) map[string]agent.Plugin {
 	return map[string]agent.Plugin{
-		officerpc.WorkerAttendant:  func(s agent.Sandbox) agent.Hooks { return workerHooks(plugin.NewBase(s, conn)) },
-		officerpc.GitAttendant:     func(s agent.Sandbox) agent.Hooks { return gitHooks(plugin.NewBase(s, conn)) },
-		officerpc.ClusterAttendant: func(s agent.Sandbox) agent.Hooks { return kubegateway.Hooks(s, conn) },
+		officerpc.WorkerPlugin: func(s agent.Sandbox) agent.Hooks { return workerHooks(plugin.NewBase(s, conn)) },
+		officerpc.GitPlugin:    func(s agent.Sandbox) agent.Hooks { return gitHooks(plugin.NewBase(s, conn)) },
+		officerpc.KubePlugin:   func(s agent.Sandbox) agent.Hooks { return kubegateway.Hooks(s, conn) },
 	}
 }

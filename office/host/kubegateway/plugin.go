@@ -150,7 +150,7 @@ func (p *kubePlugin) restore(ctx context.Context, node *kubeNode, snapshot []byt
 // serve answers a connection that was routed to this sandbox. from is the sandbox that made it, or "" if a server did.
 func (p *kubePlugin) serve(ctx context.Context, service, from string, conn net.Conn) {
 	defer conn.Close()
-	if service == officerpc.ClusterService {
+	if service == officerpc.KubeAPIService {
 		_, worker := officerpc.SplitName(from)
 		p.gateway.serve(ctx, conn, worker)
 		return

@@ -6,11 +6,11 @@ import "strings"
 
 // The attendants of a firm's sandboxes, and the services that they give.
 const (
-	WorkerAttendant  = "worker"
-	GitAttendant     = "git"
-	ClusterAttendant = "cluster"
+	WorkerPlugin = "worker"
+	GitPlugin    = "git"
+	KubePlugin   = "cluster"
 
-	ClusterService  = "cluster"
+	KubeAPIService  = "cluster"
 	InspectService  = "inspect"
 	GitService      = "git"
 	AppsService     = "apps"

@@ -26,9 +26,9 @@ const (
 func (s *sandbox) run(plugin string) {
 	report(s.ctx, s.host, s.placement, wire.Running)
 	switch plugin {
-	case officerpc.GitAttendant:
+	case officerpc.GitPlugin:
 		_, _ = s.office.GitUp(s.ctx, &officerpc.GitState{Sandbox: s.placement}) // The firm may have ended.
-	case officerpc.WorkerAttendant:
+	case officerpc.WorkerPlugin:
 		for s.ctx.Err() == nil {
 			if s.takeTurn() != nil {
 				rpc.Sleep(s.ctx, 100*time.Millisecond)
