@@ -57,7 +57,7 @@ type Usage struct {
 	// error stands for. Failure is the provider's error message, or else netguard's.
 	Status  int
 	Failure string
-	// Kind is outage, blocked, bad_key, no_credit, refusal or short_context, where the provider failed in one of those ways.
+	// Kind is one of the kinds of provider failure in package models, such as models.Outage, or empty.
 	Kind string
 	// Throttled is set if a rate limit or an outage turned the request away, and netguard will retry it. The Meter must delay
 	// that retry in Admit. RetryAfter is the provider's Retry-After, or 0.

@@ -201,7 +201,7 @@ func (c *attempt) describeFailure(status int, cut error) (kind, words string) {
 	kind = c.reply.Kind(status, words != "", c.retryAfter > 0)
 	switch {
 	case words != "":
-	case kind == inference.Refusal:
+	case kind == models.Refusal:
 		words = "the reply ended as a refusal"
 		if c.reply.Stop != "completed" && c.reply.Stop != "stop" { // OpenAI gives a written refusal an ordinary stop reason.
 			words += ", with the reason " + strconv.Quote(c.reply.Stop)
@@ -213,7 +213,7 @@ func (c *attempt) describeFailure(status int, cut error) (kind, words string) {
 		words = "the reply ended with the reason " + strconv.Quote(c.reply.Stop)
 	case mayCutPrompts(c.dest.host):
 		if words = c.reply.CutPrompt(); words != "" {
-			kind = inference.ShortContext
+			kind = models.ShortContext
 		}
 	}
 	return kind, words

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"holdco/internal/models"
 	"holdco/internal/rpc"
 	"holdco/netguard/internal/inference"
 )
@@ -104,7 +105,7 @@ func (c *attempt) awaitAdmission(meter Meter) error {
 // planRetry sets retryIn if an attempt that ended with u should be retried. It sets u.Throttled if the Meter is to delay the
 // retry.
 func (c *attempt) planRetry(u *Usage) {
-	if c.link.hooks.Meter == nil || c.noRetry || c.sentContent || u.Kind != inference.Outage && (u.Kind != "" || !c.reply.IllFormed(u.Status)) {
+	if c.link.hooks.Meter == nil || c.noRetry || c.sentContent || u.Kind != models.Outage && (u.Kind != "" || !c.reply.IllFormed(u.Status)) {
 		return
 	}
 	// A 500 may be caused by this request alone, so it must not throttle the other requests to the model.

@@ -2,6 +2,16 @@ package models
 
 import "holdco/internal/lazyre"
 
+// The kinds of provider failure, as netguard reports them. A failure that is the request's own fault has no kind.
+const (
+	Outage       = "outage"
+	Blocked      = "blocked"
+	BadKey       = "bad_key"
+	NoCredit     = "no_credit"
+	Refusal      = "refusal"
+	ShortContext = "short_context" // a complete reply to a prompt that the server truncated
+)
+
 // Model servers share no codes for the errors below, so they are recognised by their text.
 
 // StaleReasoningWords is a regular expression, to be matched ignoring case. It matches an error about reasoning that came from

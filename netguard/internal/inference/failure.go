@@ -10,24 +10,14 @@ import (
 	"holdco/internal/models"
 )
 
-// The kinds of provider failure. A failure that is the request's own fault, such as a prompt that is too long, has no kind.
-const (
-	Outage   = "outage"
-	Blocked  = "blocked"
-	BadKey   = "bad_key"
-	NoCredit = "no_credit"
-	Refusal  = "refusal"
-	// ShortContext marks a complete reply to a prompt that the server truncated.
-	ShortContext = "short_context"
-)
-
 // errorCodes maps the error types and codes that decide the kind of failure by themselves, whatever the HTTP status.
 var errorCodes = map[string]string{
-	"billing_error": NoCredit, "enforced_spend_limit_reached": NoCredit, // Anthropic
-	"insufficient_quota": NoCredit, "billing_hard_limit_reached": NoCredit, "invalid_api_key": BadKey, // OpenAI
-	"budget_exceeded":             NoCredit, // LiteLLM
-	"openrouter_guardrail_budget": NoCredit, "openrouter_workspace_budget": NoCredit, "openrouter_key_limit": NoCredit,
-	"content_filter": Blocked, "content_policy_violation": Blocked, "bio_policy": Blocked, "misalignment_policy_violation": Blocked,
+	"billing_error": models.NoCredit, "enforced_spend_limit_reached": models.NoCredit, // Anthropic
+	"insufficient_quota": models.NoCredit, "billing_hard_limit_reached": models.NoCredit, "invalid_api_key": models.BadKey, // OpenAI
+	"budget_exceeded":             models.NoCredit, // LiteLLM
+	"openrouter_guardrail_budget": models.NoCredit, "openrouter_workspace_budget": models.NoCredit, "openrouter_key_limit": models.NoCredit,
+	"content_filter": models.Blocked, "content_policy_violation": models.Blocked, "bio_policy": models.Blocked,
+	"misalignment_policy_violation": models.Blocked,
 }
 
 // These errors can be recognized only by their messages: providers send them with the status and type of any bad request, and
@@ -97,7 +87,7 @@ func (r *Reply) Kind(status int, cut, wait bool) string {
 	if status < http.StatusMultipleChoices && r.fault == nil {
 		switch {
 		case r.Stop == "refusal" || strings.HasPrefix(r.Stop, "content_filter") || r.refused:
-			return Refusal
+			return models.Refusal
 		case !cut && r.Stop != "error":
 			return ""
 		}
@@ -108,20 +98,20 @@ func (r *Reply) Kind(status int, cut, wait bool) string {
 		text(r.fault, "metadata", "reason") == "in_flight_budget_exhausted"
 	switch {
 	case status == http.StatusPaymentRequired && (wait || inFlightBudget):
-		return Outage
+		return models.Outage
 	case kind != "":
 		return kind
 	case status == http.StatusPaymentRequired || r.failureMatches(creditWords):
-		return NoCredit
+		return models.NoCredit
 	case status == http.StatusUnauthorized || r.failureMatches(keyWords):
-		return BadKey
+		return models.BadKey
 	case status == http.StatusForbidden || status == http.StatusUnavailableForLegalReasons || r.failureMatches(blockWords):
-		return Blocked
+		return models.Blocked
 	case r.IllFormed(status) || status == http.StatusInternalServerError && models.SaysTooLong(r.Failure):
 		return ""
 	case status < http.StatusMultipleChoices || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests ||
 		status >= http.StatusInternalServerError:
-		return Outage
+		return models.Outage
 	}
 	return ""
 }

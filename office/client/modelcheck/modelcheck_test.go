@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"holdco/api"
+	"holdco/internal/models"
 	"holdco/office/spec"
 )
 
@@ -61,10 +62,10 @@ func TestVerdicts(t *testing.T) {
 		"an objection, so far":        {entries{failed(400, "", "Use 'max_completion_tokens' instead.")}, false, ""},
 		"an objection that was met":   {entries{failed(400, "", "Use 'max_completion_tokens' instead."), called, answered}, false, OK},
 		"an objection that stands":    {entries{failed(400, "", "Unsupported parameter: 'temperature'")}, true, BadRequest},
-		"a context below the assumed": {entries{failed(400, "", "This model's maximum context length is 8192 tokens."), called, answered}, false, ShortContext},
-		"a prompt cut in silence":     {entries{called, failed(200, "short_context", "it counted 4,096")}, false, ShortContext},
+		"a context below the assumed": {entries{failed(400, "", "This model's maximum context length is 8192 tokens."), called, answered}, false, models.ShortContext},
+		"a prompt cut in silence":     {entries{called, failed(200, "short_context", "it counted 4,096")}, false, models.ShortContext},
 		"an outage that passed":       {entries{down, down, called, answered}, false, OK},
-		"an outage":                   {entries{down, down, down}, false, Outage},
+		"an outage":                   {entries{down, down, down}, false, models.Outage},
 		"a harness that never asked":  {nil, true, CannotStart},
 	} {
 		e := evidence{entries: c.entries}

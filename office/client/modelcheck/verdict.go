@@ -14,15 +14,9 @@ import (
 	"holdco/office/internal/prompt"
 )
 
-// The verdicts. A verdict that matches a failure_kind of a model request has the same name.
+// The verdicts. Each kind of provider failure in package models, such as models.Outage, is a verdict too.
 const (
-	OK           = "ok"
-	BadKey       = "bad_key"
-	NoCredit     = "no_credit"
-	Blocked      = "blocked"
-	Outage       = "outage"
-	Refusal      = "refusal"
-	ShortContext = "short_context"
+	OK = "ok"
 	// BadRequest is for a parameter or a model's name that the provider refuses.
 	BadRequest  = "bad_request"
 	NoTools     = "no_tools"
@@ -32,15 +26,15 @@ const (
 )
 
 var fixes = map[string]string{
-	BadKey:       "store a good key with `holdco secret set`",
-	NoCredit:     "add credit to the account, or raise its limit",
-	Blocked:      "see whether the account may use this model from here",
-	Outage:       "check the server's address, or try again later",
-	Refusal:      "choose another model",
-	ShortContext: "give the server a longer context (for Ollama, OLLAMA_CONTEXT_LENGTH), and set context_window to it",
-	BadRequest:   "change or remove the setting that the provider names",
-	NoTools:      "choose a model that can call tools, and turn them on at its server (--jinja for llama.cpp, --enable-auto-tool-choice for vLLM)",
-	OutputLimit:  "raise max_output, or lower the effort",
+	models.BadKey:       "store a good key with `holdco secret set`",
+	models.NoCredit:     "add credit to the account, or raise its limit",
+	models.Blocked:      "see whether the account may use this model from here",
+	models.Outage:       "check the server's address, or try again later",
+	models.Refusal:      "choose another model",
+	models.ShortContext: "give the server a longer context (for Ollama, OLLAMA_CONTEXT_LENGTH), and set context_window to it",
+	BadRequest:          "change or remove the setting that the provider names",
+	NoTools:             "choose a model that can call tools, and turn them on at its server (--jinja for llama.cpp, --enable-auto-tool-choice for vLLM)",
+	OutputLimit:         "raise max_output, or lower the effort",
 }
 
 // Result is the outcome of a probe.
@@ -64,7 +58,7 @@ type evidence struct {
 }
 
 const (
-	// maxOutages is how many requests may fail with a temporary error before the verdict is Outage.
+	// maxOutages is how many requests may fail with a temporary error before the verdict is models.Outage.
 	maxOutages = 3
 	maxQuote   = 200
 )
@@ -92,16 +86,16 @@ func (e evidence) verdict() (verdict, cause string) {
 		request := entry.GetRequest()
 		switch kind := request.GetFailureKind(); {
 		case request == nil:
-		case slices.Contains([]string{BadKey, NoCredit, Blocked, Refusal, ShortContext}, kind):
+		case slices.Contains([]string{models.BadKey, models.NoCredit, models.Blocked, models.Refusal, models.ShortContext}, kind):
 			return kind, failureText(request)
 		case models.SaysTooLong(request.GetFailure()):
-			return ShortContext, failureText(request)
+			return models.ShortContext, failureText(request)
 		case toolsUnsupported.MatchString(request.GetFailure()) && !strings.Contains(request.GetFailure(), "reasoning_effort"):
 			return NoTools, failureText(request)
-		case kind == Outage:
+		case kind == models.Outage:
 			outages++
 			if outages == maxOutages {
-				return Outage, failureText(request)
+				return models.Outage, failureText(request)
 			}
 		case request.GetStatus() == http.StatusOK && request.GetFailure() == "":
 			return judgeReply(request, said)
@@ -116,8 +110,8 @@ func (e evidence) verdict() (verdict, cause string) {
 	switch failed := e.lastFailure(); {
 	case turn.GetEndedAt() == nil && !stopped:
 		return "", ""
-	case failed.GetFailureKind() == Outage:
-		return Outage, failureText(failed)
+	case failed.GetFailureKind() == models.Outage:
+		return models.Outage, failureText(failed)
 	case failed.GetStatus() >= http.StatusBadRequest:
 		return BadRequest, failureText(failed)
 	default:
