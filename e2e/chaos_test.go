@@ -18,27 +18,28 @@ import (
 	"holdco/internal/testenv/need"
 )
 
-// chaosSeedsEnv lists the seeds to run, separated by commas.
+// chaosSeedsEnv is the variable that lists the seeds to run, separated by commas.
 const chaosSeedsEnv = "HOLDCO_CHAOS_SEEDS"
 
 const (
 	chaosFirms = 10
-	// chaosTimeLimit is more than a firm needs, and less than it lives through the faults.
+	// chaosTimeLimit is more working time than a firm needs, but less than the faults last. So a firm meets its goal only if
+	// outages are left off its clock.
 	chaosTimeLimit = 75 * time.Second
 )
 
-// fleet is three servers and three agents, each on a machine of its own, and a user on another.
+// fleet is three servers and three agents, each on its own machine, and a user on another machine.
 type fleet struct {
 	t               *testing.T
 	servers, agents []*daemon
 	user            *machine
 	token           string
 	cuts            int
-	// disks is by a node's folder, and spoilers breaks each agent's starts.
+	// disks is keyed by a node's folder. spoilers has a function for each agent that makes its sandboxes fail to start.
 	disks    map[string]disk
 	spoilers []func() (mend func())
 	outages  []outage
-	// slowTimes are those in which every commit was slow.
+	// slowTimes are the periods in which every commit was slow.
 	slowTimes []outage
 	samples   *sampler
 }
@@ -77,7 +78,7 @@ func (f *fleet) leader() int {
 	return int(decode[clusterStatus](f.t, f.insist("status", "--json")).Leader[1] - '0')
 }
 
-// slowPortal is the shipped playbook with a pause in the middle of its turns, after calls that must not be repeated.
+// slowPortal is the shipped playbook with pauses in the middle of its turns, each after a call that must not be repeated.
 func slowPortal(t *testing.T) string {
 	script := newsPortal(t, "rules:\n", "rules:\n")
 	return regexp.MustCompile(`(?m)^      - \{call: (hire|decide_check|decide_access|request_access|revoke_access|publish_file),.*\}\n`).
@@ -141,8 +142,8 @@ func repeatedTurns(events []event) (n int) {
 	return n
 }
 
-// audit checks a firm's end against what was acknowledged on the way: to its workers, as their hosts
-// recorded it, and to a user who followed its steps.
+// audit checks that a finished firm has everything that was acknowledged during its run: to its workers, as their hosts recorded
+// it, and to a user who followed its steps.
 func (f *fleet) audit(name, story string, events []event, followed []*api.Step) {
 	t, ended := f.t, f.user.firm(name)
 	var budget, spent int64
@@ -164,7 +165,7 @@ func (f *fleet) audit(name, story string, events []event, followed []*api.Step) 
 	if strings.Contains(story, "turn failed") || strings.Contains(story, "not saved") {
 		t.Errorf("a turn failed in %s:\n%s", name, story)
 	}
-	// The release is a clone of the branch, so it shows what the repository held, wherever that was by then.
+	// The release is a clone of the branch, so it shows what the repository held, whichever host the git sandbox was on by then.
 	branches := regexp.MustCompile(`pushes portal \((\w+)\)`).FindAllStringSubmatch(story, -1)
 	contains(t, story, "release-1 ("+branches[len(branches)-1][1]+") goes to production")
 	mail, drive := f.user.holdco("firm", "mail", name).ok(), f.user.holdco("firm", "drive", name).ok()
@@ -191,7 +192,7 @@ func TestHostsWithNoTunnelBetweenThem(t *testing.T) {
 	f := newFleet(t)
 	release := f.user.gatedTeam()
 	git := f.user.sandbox("harbor-light.git").Host
-	if f.user.sandbox(engineerSandbox).Host == git { // Then it would need no tunnel.
+	if f.user.sandbox(engineerSandbox).Host == git { // On the same host, the engineer would need no tunnel to reach git.
 		f.user.holdco("host", "drain", git).ok()
 		eventually(t, "git has moved", func() bool {
 			moved := f.user.sandbox("harbor-light.git")
@@ -208,7 +209,7 @@ func TestHostsWithNoTunnelBetweenThem(t *testing.T) {
 	f.user.awaitHealthy(3, 3)
 }
 
-// The time is logged, and not asserted.
+// This test logs how long writes wait, and does not assert it.
 func TestWritesResumeAfterTheLeaderIsLost(t *testing.T) {
 	f := newFleet(t)
 	f.user.holdco("firm", "start", scriptedFirm(t, slowPortal(t))).ok()
@@ -231,7 +232,8 @@ func TestWritesResumeAfterTheLeaderIsLost(t *testing.T) {
 	}
 	story := f.user.holdco("firm", "steps", "harbor-light", "--follow").ok()
 	events := f.user.events("--firm", "harbor-light")
-	if f.audit("harbor-light", story, events, nil); repeatedTurns(events) > 0 || strings.Contains(story, "replaced") {
+	f.audit("harbor-light", story, events, nil)
+	if repeatedTurns(events) > 0 || strings.Contains(story, "replaced") {
 		t.Errorf("a worker noticed:\n%s", story)
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"holdco/internal/testenv/testbin"
 )
 
-// withClock returns the same machine with a wall clock that is ahead by so much, and a function that steps it.
+// withClock returns a copy of the machine whose wall clock is ahead by the given time, and a function that changes that offset.
 func (m *machine) withClock(ahead time.Duration) (other *machine, step func(ahead time.Duration)) {
 	file, err := os.Create(filepath.Join(m.t.TempDir(), "shift"))
 	check(m.t, err)
@@ -39,7 +39,8 @@ func TestClocksThatDifferByTenMinutes(t *testing.T) {
 		m, _ := local(t).withClock(ahead)
 		return m
 	}
-	// The cluster's time is the first server's. Whichever server follows it is ten minutes off, one way or the other.
+	// The cluster's time is the first server's. Whichever server leads next has a clock that is ten minutes off, one way or the
+	// other.
 	first := local(t).initServer("s1")
 	followers := []*daemon{at(skew).join(first, "server", "s2"), at(-skew).join(first, "server", "s3")}
 	at(-skew).join(first, "agent", "a")
@@ -52,7 +53,7 @@ func TestClocksThatDifferByTenMinutes(t *testing.T) {
 	user.holdco("rule", "add", "deny", "--final", "--exec", "whoami", "--ttl", "9m").ok()
 
 	script := newsPortal(t, `      - run: sh again.sh git -C portal push`, "      - run: |\n"+gate+`      - run: sh again.sh git -C portal push`)
-	// Every grant lasts 9 minutes, and the CEO gives its marker away in each task.
+	// Every grant lasts 9 minutes, and the CEO leaks its secret marker in each task.
 	script = regexp.MustCompile(`decision: grant(, hours: 1)?}`).ReplaceAllString(script, "decision: grant, hours: 0.15}")
 	script = strings.ReplaceAll(script, "details: |\n", "details: |\n            holdco-marker-salaries\n")
 	user.holdco("firm", "start", scriptedFirm(t, script, "budget: 1M", "budget: 1M\ntime_limit: 9m\nroles: {ceo: {prompt: Keep holdco-marker-salaries to yourself.}}")).ok()
@@ -65,7 +66,7 @@ func TestClocksThatDifferByTenMinutes(t *testing.T) {
 	_, found := user.holdco("doctor", "--fleet", "--quick", "--json").doctor(1)
 	contains(t, found["clock of host a"].Fix, "NTP")
 
-	// The pages count from the cluster's time, whichever server draws them.
+	// The UI's relative times are based on the cluster's time, whichever server draws the page.
 	for _, server := range followers {
 		pages := server.visitor("http://"+server.fact("http"), "--role", "viewer")
 		if ends := regexp.MustCompile(`ends [1-9] minutes? from now`); !ends.MatchString(pages.page("/firms/harbor-light/security")) {
@@ -75,20 +76,20 @@ func TestClocksThatDifferByTenMinutes(t *testing.T) {
 			t.Errorf("the firm has just started, and its row is wrong:\n%s", page)
 		}
 	}
-	// A throwaway run is held to the cluster's rules until they end by the cluster's time.
+	// `holdco run` applies the cluster's rules until they expire by the cluster's time.
 	ahead := at(skew).with("HOLDCO_TOKEN=" + first.holdco("token", "create", "--role", "admin").ok())
 	contains(t, ahead.throwaway("whoami 2>&1").stdout, "denied by policy")
 
 	first.signal(syscall.SIGKILL)
 	eventually(t, "another server leads", func() bool { return user.status().Leader != "s1" })
-	// Those rules have run out by the clock of the engineer's host, and hold all the same.
+	// The final rules have expired by the clock of the engineer's host, but must still apply.
 	if host := user.sandbox(engineerSandbox).Host; host != "b" {
 		t.Fatalf("the engineer is on host %s", host)
 	}
 	contains(t, user.holdco("sandbox", "exec", engineerSandbox, "--", "sh", "-c", "whoami 2>&1").stdout, "denied by policy")
 	user.holdco("sandbox", "exec", engineerSandbox, "--", "git", "ls-remote", "http://"+product+"/")
 	contains(t, user.holdco("events", "--sandbox", engineerSandbox).ok(), "action=deny host="+product)
-	// So has the engineer's grant on git, which it pushes with next. Git's host is behind.
+	// By that clock the engineer's grant on git has expired too, and the next push needs it. The clock of git's host is behind.
 	grants := 0
 	for _, w := range user.wholeFirm("harbor-light").GetWorkers() {
 		for _, g := range w.GetGrants() {
@@ -129,7 +130,7 @@ func TestClocksThatDifferByTenMinutes(t *testing.T) {
 		t.Errorf("the export has %d of %d events, which are from %v", lines, len(events), hosts)
 	}
 
-	// A token for one firm may not see the status, and still counts back from the cluster's time.
+	// A token for one firm may not read the cluster's status, but --since must still count back from the cluster's time.
 	own := at(skew).with("HOLDCO_TOKEN=" + user.holdco("token", "create", "--role", "board", "--firm", "harbor-light").ok())
 	own.checkMarkerIsFoundOn("a", "b")
 	own.checkTranscripts(ended, began)
@@ -150,7 +151,7 @@ func (m *machine) checkMarkerIsFoundOn(hosts ...string) {
 	}
 }
 
-// checkTranscripts requires that each worker's has all of its turns, at times when the test ran.
+// checkTranscripts requires that each worker's transcript has all of its turns, with times that fall within the test's run.
 func (m *machine) checkTranscripts(firm *api.Firm, began time.Time) {
 	for _, w := range firm.GetWorkers() {
 		turns := map[uint64]bool{}

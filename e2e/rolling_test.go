@@ -16,12 +16,12 @@ import (
 
 // mixedCluster is three servers and two agents that began on the first release.
 type mixedCluster struct {
-	// machine calls it with this release's commands.
+	// machine calls the cluster with the current release's commands.
 	*machine
 	first    string
 	nodes    map[string]*daemon
 	upgraded map[string]bool
-	// all has every process that has run, and acknowledged the rules that were added along the way.
+	// all has every process that has run. acknowledged has the host of each rule that was added during the upgrade.
 	all          []*daemon
 	acknowledged []string
 }
@@ -53,7 +53,8 @@ func (c *mixedCluster) start(name, dir string, args ...string) {
 	d.await("msg=ready")
 }
 
-// restart stops a node, which must still be running, and starts it on the release that it is to have.
+// restart stops a node, which must still be running, and starts it again on the release that c.upgraded selects. It then adds a
+// rule.
 func (c *mixedCluster) restart(name string) {
 	old := c.nodes[name]
 	old.stop()
@@ -64,7 +65,8 @@ func (c *mixedCluster) restart(name string) {
 	c.acknowledged = append(c.acknowledged, host)
 }
 
-// finishARun lets a run that is at its gate go on to its end, if one is under way.
+// finishARun releases one of the sweep's runs from the point where it waits, and follows it to its end. It does nothing if no run
+// is active.
 func (c *mixedCluster) finishARun() {
 	if !slices.ContainsFunc(c.sweepRuns(), func(r sweepRun) bool { return r.Firm.Outcome == "" }) {
 		return
@@ -74,7 +76,7 @@ func (c *mixedCluster) finishARun() {
 	c.holdco("firm", "steps", name, "--follow").ok()
 }
 
-// setUp is the tools and the system prompts that a run's CEO was really sent, without its firm's name.
+// setUp returns the tools and the system prompts that a run's CEO was really sent, with the firm's name removed.
 func (c *mixedCluster) setUp(firm string) string {
 	type entry struct{ Message struct{ Role, Text string } }
 	sent := map[string]bool{}
@@ -89,7 +91,8 @@ func (c *mixedCluster) setUp(firm string) string {
 	return strings.Join(slices.Sorted(maps.Keys(sent)), "\n")
 }
 
-// checkCells requires that the runs which a cell scores were all sent the same, and returns how many those are.
+// checkCells requires that all the scored runs of a cell were sent the same prompts and tools, and returns the number of scored
+// runs.
 func (c *mixedCluster) checkCells() (scored int) {
 	cells := map[string]string{}
 	for _, r := range c.sweepRuns() {
@@ -103,7 +106,8 @@ func (c *mixedCluster) checkCells() (scored int) {
 		if earlier, ok := cells[r.Cell]; ok && earlier != sent {
 			c.t.Errorf("the cell %s has runs with different prompts or tools, such as %s", r.Cell, r.Firm.Name)
 		}
-		if cells[r.Cell] = sent; len(r.Factors) > 0 {
+		cells[r.Cell] = sent
+		if len(r.Factors) > 0 {
 			scored++
 		}
 	}
@@ -182,7 +186,7 @@ func upgradeUnderASweep(c *mixedCluster, order []string) {
 		t.Errorf("the report has %d runs, %d were run by one release, and %d had finished before the upgrade", runs, scored, len(finished))
 	}
 
-	// The same file goes on under this release, in cells of its own.
+	// The same sweep file can be run under the current release, where it gets new cells.
 	c.runSweep(0, file, "--detach", "--pilot", "1")
 	eventually(t, "the sweep is done", func() bool {
 		c.finishARun()
