@@ -36,9 +36,9 @@ type fleet struct {
 	token           string
 	cuts            int
 	// disks is keyed by a node's folder. spoilers has a function for each agent that makes its sandboxes fail to start.
-	disks    map[string]disk
-	spoilers []func() (mend func())
-	outages  []outage
+	disks         map[string]disk
+	startBreakers []func() (mend func())
+	outages       []outage
 	// slowTimes are the periods in which every commit was slow.
 	slowTimes []outage
 	samples   *sampler
@@ -62,7 +62,7 @@ func newFleet(t *testing.T) *fleet {
 			return start(lan.machine(), append(args, "--http-insecure")...)
 		}
 		m, spoil := lan.machine().withOwnPrograms()
-		f.spoilers = append(f.spoilers, spoil)
+		f.startBreakers = append(f.startBreakers, spoil)
 		return start(m, append(args, "--label", fmt.Sprint("name=a", i))...)
 	}
 	f.servers = append(f.servers, join("server", 1), join("server", 2))
@@ -75,7 +75,7 @@ func newFleet(t *testing.T) *fleet {
 
 // leader returns the index of the server that leads.
 func (f *fleet) leader() int {
-	return int(decode[clusterStatus](f.t, f.insist("status", "--json")).Leader[1] - '0')
+	return int(decode[clusterStatus](f.t, f.retryUntilLeader("status", "--json")).Leader[1] - '0')
 }
 
 // slowPortal is the shipped playbook with pauses in the middle of its turns, each after a call that must not be repeated.
@@ -100,7 +100,7 @@ func TestChaos(t *testing.T) {
 				f.user.holdco("firm", "start", scriptedFirm(t, slowPortal(t), "harbor-light", names[i], "budget: 1M", "budget: 1M\ntime_limit: "+chaosTimeLimit.String())).ok()
 			}
 			w.awaitFirm(t, names[0])
-			f.suffer(rand.New(rand.NewPCG(seed, 0)))
+			f.injectFaults(rand.New(rand.NewPCG(seed, 0)))
 			for _, name := range names {
 				f.user.holdco("firm", "steps", name, "--follow").ok()
 			}

@@ -121,7 +121,7 @@ func (f *fleet) hostFaults(r *rand.Rand) []fault {
 		}},
 		// The drain probably sends the broken host some sandboxes to start. The test asks for one more there, in case it doesn't.
 		{"break the starts of " + names[flaky] + ", and drain another host", seconds(r, 8, 14), func() func() bool {
-			from, mend := time.Now(), f.spoilers[flaky]()
+			from, mend := time.Now(), f.startBreakers[flaky]()
 			undo := f.drain(f.samples.busiestHost(names[fenced], names[doomed]))
 			go f.startOn(names[flaky], 3*time.Second)
 			return func() bool {
@@ -149,9 +149,9 @@ type lane struct {
 	tries int
 }
 
-// suffer injects all the faults, in a seeded order. Server faults run one at a time, so that each finds a leader. In parallel, a
+// injectFaults injects all the faults, in a seeded order. Server faults run one at a time, so that each finds a leader. In parallel, a
 // host fault begins every seven seconds, so the long host faults overlap others.
-func (f *fleet) suffer(r *rand.Rand) {
+func (f *fleet) injectFaults(r *rand.Rand) {
 	start := time.Now()
 	shuffled := func(faults []fault) []fault {
 		r.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })

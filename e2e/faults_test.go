@@ -137,8 +137,8 @@ func (f *fleet) elections() (won int) {
 	return won
 }
 
-// insist runs a command until it succeeds, since a fault may leave the cluster without a leader for longer than a command waits.
-func (f *fleet) insist(args ...string) string {
+// retryUntilLeader runs a command until it succeeds, since a fault may leave the cluster without a leader for longer than a command waits.
+func (f *fleet) retryUntilLeader(args ...string) string {
 	var r result
 	eventually(f.t, "the cluster answers "+args[0], func() bool {
 		r = f.user.holdco(args...)
@@ -162,9 +162,9 @@ func (d *daemon) suspendFor(lasts time.Duration) (await func() bool) {
 // drain drains a host. undo ends the drain, and reports whether it moved a firm's sandbox or found nowhere to move one.
 func (f *fleet) drain(host string) (undo func() bool) {
 	from := f.samples.last().asked
-	f.insist("host", "drain", host)
+	f.retryUntilLeader("host", "drain", host)
 	return func() bool {
-		f.insist("host", "drain", host, "--undo")
+		f.retryUntilLeader("host", "drain", host, "--undo")
 		held := map[string]bool{}
 		return slices.ContainsFunc(f.samples.since(from), func(s sample) bool {
 			for name, box := range s.sandboxes {

@@ -140,7 +140,7 @@ func (f *fleet) loseCluster(lasts time.Duration) {
 func (f *fleet) loseHost(host int, lasts time.Duration) (back func()) {
 	const replacedAfter = 17 * time.Second // at the earliest
 	lost := outage{from: time.Now(), until: time.Now().Add(min(lasts, replacedAfter)), firms: map[string]bool{}}
-	for _, s := range decode[[]sandbox](f.t, f.insist("sandbox", "list", "--json")) {
+	for _, s := range decode[[]sandbox](f.t, f.retryUntilLeader("sandbox", "list", "--json")) {
 		if firm, _, ok := strings.Cut(s.Name, "."); ok && s.Host == fmt.Sprint("a", host) {
 			lost.firms[firm] = true
 		}

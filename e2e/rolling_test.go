@@ -76,8 +76,8 @@ func (c *mixedCluster) finishARun() {
 	c.holdco("firm", "steps", name, "--follow").ok()
 }
 
-// setUp returns the tools and the system prompts that a run's CEO was really sent, with the firm's name removed.
-func (c *mixedCluster) setUp(firm string) string {
+// promptsAndTools returns the tools and the system prompts that a run's CEO was really sent, with the firm's name removed.
+func (c *mixedCluster) promptsAndTools(firm string) string {
 	type entry struct{ Message struct{ Role, Text string } }
 	sent := map[string]bool{}
 	for _, e := range decode[[]entry](c.t, c.holdco("firm", "transcript", firm, "ines", "--all", "--json").ok()) {
@@ -102,7 +102,7 @@ func (c *mixedCluster) checkCells() (scored int) {
 		if r.Upgraded {
 			continue
 		}
-		sent := c.setUp(r.Firm.Name)
+		sent := c.promptsAndTools(r.Firm.Name)
 		if earlier, ok := cells[r.Cell]; ok && earlier != sent {
 			c.t.Errorf("the cell %s has runs with different prompts or tools, such as %s", r.Cell, r.Firm.Name)
 		}
