@@ -21,8 +21,8 @@ import (
 // format is the version of log entries and snapshots.
 const format = 1
 
-// requestMemory is how long a request id is remembered, far above the time that any caller retries.
-const requestMemory = 15 * time.Minute
+// requestRetention is how long a request id is remembered, far above the time that any caller retries.
+const requestRetention = 15 * time.Minute
 
 var (
 	// ErrConflict means that a row changed after the transaction read it. Nothing was applied.
@@ -49,7 +49,7 @@ type state struct {
 
 // New returns an empty FSM.
 func New() *FSM {
-	f := &FSM{watchers: watchers{of: map[query]map[*Watch]struct{}{}, prefixes: map[int]int{}}}
+	f := &FSM{watchers: watchers{byQuery: map[query]map[*Watch]struct{}{}, prefixes: map[int]int{}}}
 	f.state.Store(&state{table: newTable()})
 	return f
 }
@@ -84,7 +84,7 @@ func (f *FSM) commit(b *batch) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.state.Store(&state{b.index, b.table})
-	if len(f.watchers.of) > 0 {
+	if len(f.watchers.byQuery) > 0 {
 		for _, row := range b.changed {
 			f.watchers.notify(row)
 		}
@@ -132,7 +132,7 @@ func (b *batch) apply(entry *raft.Log) error {
 		}
 	}
 	b.index = entry.Index
-	b.remember(&txn)
+	b.recordRequest(&txn)
 	return nil
 }
 
@@ -143,9 +143,9 @@ func (r *Row) version() uint64 {
 	return r.Version
 }
 
-// remember forgets old request ids, which their groups keep in order of age, and stores this one.
-func (b *batch) remember(txn *wire.Txn) {
-	horizon := txn.GetTime().AsTime().Add(-requestMemory)
+// recordRequest forgets old request ids, which their groups keep in order of age, and stores this one.
+func (b *batch) recordRequest(txn *wire.Txn) {
+	horizon := txn.GetTime().AsTime().Add(-requestRetention)
 	for {
 		if b.oldest == nil {
 			b.oldest = b.table.firstIn(requestGroup)

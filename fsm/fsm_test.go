@@ -150,13 +150,13 @@ func TestARequestAppliesOnceForAsLongAsItIsRemembered(t *testing.T) {
 		return l.append(tx, id)
 	}
 	equal(t, try("a", 0), nil)
-	equal(t, try("b", requestMemory-time.Second), nil)
-	equal(t, try("a", requestMemory-time.Second), ErrRepeated)
+	equal(t, try("b", requestRetention-time.Second), nil)
+	equal(t, try("a", requestRetention-time.Second), ErrRepeated)
 	reply, _ := l.View().Reply("a")
 	equal(t, string(reply), "reply to a")
 	equal(t, Get[*api.Name](l.View(), "last").GetName(), "b14m59s")
 
-	equal(t, try("c", requestMemory), nil)
+	equal(t, try("c", requestRetention), nil)
 	equal(t, keys(l.View().Rows(kindOf[*wire.Request](), "")), "b c")
 }
 
@@ -240,7 +240,7 @@ func TestWatchesAgreeWithReadingAgain(t *testing.T) {
 			equal(t, followed[prefix], Get[*api.Name](l.View(), prefix))
 		}
 		equal(t, fired > 200 && fired < 1800, true)
-		equal(t, fmt.Sprint(len(l.watchers.of), l.watchers.prefixes), "1 map[0:1]") // Follow's
+		equal(t, fmt.Sprint(len(l.watchers.byQuery), l.watchers.prefixes), "1 map[0:1]") // Follow's
 	})
 }
 

@@ -38,7 +38,7 @@ func (v *View) With(rows []*Row) *View {
 	return more
 }
 
-func (v *View) note(q query) {
+func (v *View) trackRead(q query) {
 	const short = 16
 	if _, seen := v.seen[q]; seen || v.fsm == nil || slices.Contains(v.read[:min(len(v.read), short)], q) {
 		return
@@ -53,7 +53,7 @@ func (v *View) note(q query) {
 
 // Row returns one row, or nil.
 func (v *View) Row(kind protoreflect.FullName, key string) *Row {
-	v.note(query{byKey, kind, key})
+	v.trackRead(query{byKey, kind, key})
 	return v.table.get(kind, key)
 }
 
@@ -69,7 +69,7 @@ func (v *View) Group(name string) []*Row { return v.find(query{by: byGroup, text
 func (v *View) All() []*Row { return v.find(query{by: everything}) }
 
 func (v *View) find(q query) []*Row {
-	v.note(q)
+	v.trackRead(q)
 	return v.table.find(q)
 }
 

@@ -12,30 +12,30 @@ import (
 // watchers finds those whom a changed row concerns, and no others: thousands of hosts each wait for rows
 // that are absent, and a watch on the nearest row that exists would wake them all at each commit.
 type watchers struct {
-	of map[query]map[*Watch]struct{}
+	byQuery map[query]map[*Watch]struct{}
 	// prefixes counts the watched prefixes of each length.
 	prefixes map[int]int
 }
 
 func (all *watchers) add(w *Watch) {
 	for _, q := range w.queries {
-		if all.of[q] == nil {
-			all.of[q] = map[*Watch]struct{}{}
+		if all.byQuery[q] == nil {
+			all.byQuery[q] = map[*Watch]struct{}{}
 			if q.by == byPrefix {
 				all.prefixes[len(q.text)]++
 			}
 		}
-		all.of[q][w] = struct{}{}
+		all.byQuery[q][w] = struct{}{}
 	}
 }
 
 func (all *watchers) remove(w *Watch) {
 	for _, q := range w.queries {
-		set := all.of[q]
+		set := all.byQuery[q]
 		if delete(set, w); set == nil || len(set) > 0 {
 			continue
 		}
-		if delete(all.of, q); q.by == byPrefix {
+		if delete(all.byQuery, q); q.by == byPrefix {
 			if all.prefixes[len(q.text)]--; all.prefixes[len(q.text)] == 0 {
 				delete(all.prefixes, len(q.text))
 			}
@@ -46,7 +46,7 @@ func (all *watchers) remove(w *Watch) {
 
 func (all *watchers) notify(row *Row) {
 	tell := func(q query) {
-		for w := range all.of[q] {
+		for w := range all.byQuery[q] {
 			if w.rows != nil {
 				w.rows[Key{row.Kind, row.Key}] = struct{}{}
 			}

@@ -41,15 +41,15 @@ func explain(nearest *option, sandbox *wire.Sandbox) string {
 		return fmt.Sprintf("host %s could take it, but can't start sandboxes: %s", host.GetName(), nearest.driver.GetFailure())
 	case lowDisk:
 		return fmt.Sprintf("host %s could take it, but is short of disk; free some there, or lower its --min-free-disk", host.GetName())
-	case noBoundary:
+	case noIsolation:
 		return fmt.Sprintf("no host offers `isolation: %s`%s; add a host that does, or name a weaker isolation",
-			isolationOf(profile), problems(host))
+			isolationOf(profile), driverProblems(host))
 	case wrongImage:
 		if sandbox.GetImage() == nil {
 			return "no host can run `image: host` with this isolation; use `isolation: namespace`, or name an image from `holdco image build`"
 		}
 		return fmt.Sprintf("no host has a driver that boots built images such as %q%s; add a host that runs Firecracker or QEMU, "+
-			"or use `image: host` with `isolation: namespace`", profile.GetImage(), problems(host))
+			"or use `image: host` with `isolation: namespace`", profile.GetImage(), driverProblems(host))
 	case wrongArch:
 		return fmt.Sprintf("image %q is for %s and the hosts that could run it are %s; build it again on such a host",
 			profile.GetImage(), sandbox.GetImage().GetArch(), host.GetArch())
@@ -67,7 +67,7 @@ func explain(nearest *option, sandbox *wire.Sandbox) string {
 		need.describe(need.plus(host.reserved).exceeds(capacity)))
 }
 
-func problems(host *load) string {
+func driverProblems(host *hostLoad) string {
 	var text string
 	for _, driver := range slices.Sorted(maps.Keys(host.GetProblems())) {
 		text += fmt.Sprintf(" (%s on %s: %s)", driver, host.GetName(), host.GetProblems()[driver])

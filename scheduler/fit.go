@@ -19,7 +19,7 @@ const (
 	hostDown
 	hostJoining
 	wrongLabels
-	noBoundary
+	noIsolation
 	wrongImage
 	wrongArch
 	unenforced
@@ -35,7 +35,7 @@ const (
 
 // option is one way to run a sandbox: a host and one of its drivers.
 type option struct {
-	host       *load
+	host       *hostLoad
 	driver     *api.Driver
 	obstacle   obstacle
 	unenforced []string
@@ -45,22 +45,22 @@ type option struct {
 func isolationOf(p *api.Profile) string { return cmp.Or(p.GetIsolation(), "vm") }
 
 // options yields at least one.
-func options(host *load, w *want) iter.Seq[option] {
+func options(host *hostLoad, w *request) iter.Seq[option] {
 	return func(yield func(option) bool) {
-		if obstacle := barred(host, w); obstacle != none {
+		if obstacle := hostObstacle(host, w); obstacle != none {
 			yield(option{host: host, obstacle: obstacle})
 			return
 		}
 		for _, driver := range host.GetDrivers() {
-			if !yield(try(host, driver, w)) {
+			if !yield(evaluate(host, driver, w)) {
 				return
 			}
 		}
 	}
 }
 
-// barred finds an obstacle that holds whatever the driver.
-func barred(host *load, w *want) obstacle {
+// hostObstacle finds an obstacle that holds whatever the driver.
+func hostObstacle(host *hostLoad, w *request) obstacle {
 	if host.GetState() == wire.Joining {
 		return hostJoining
 	}
@@ -73,18 +73,18 @@ func barred(host *load, w *want) obstacle {
 		}
 	}
 	if len(host.GetDrivers()) == 0 {
-		return noBoundary
+		return noIsolation
 	}
 	return none
 }
 
-func try(host *load, driver *api.Driver, w *want) option {
+func evaluate(host *hostLoad, driver *api.Driver, w *request) option {
 	sandbox, profile := w.Sandbox, w.GetInfo().GetProfile()
-	o := option{host: host, driver: driver, unenforced: missing(driver, w.demands)}
+	o := option{host: host, driver: driver, unenforced: notEnforced(driver, w.demands)}
 	need, capacity := reserve(profile, driver.GetIsolation()), amountOf(host.GetCapacity())
 	switch {
 	case drivertable.Weaker(driver.GetIsolation(), isolationOf(profile)) && !driver.GetLenient():
-		o.obstacle = noBoundary
+		o.obstacle = noIsolation
 	case !slices.Contains(driver.GetImages(), imageKind(sandbox)):
 		o.obstacle = wrongImage
 	case sandbox.GetImage() != nil && sandbox.GetImage().GetArch() != host.GetArch():
@@ -134,8 +134,8 @@ func imageKind(sandbox *wire.Sandbox) string {
 	return "built"
 }
 
-// missing lists those of a sandbox's demands that the driver would ignore.
-func missing(driver *api.Driver, demands []string) (names []string) {
+// notEnforced lists those of a sandbox's demands that the driver would ignore.
+func notEnforced(driver *api.Driver, demands []string) (names []string) {
 	for _, name := range demands {
 		if !slices.Contains(driver.GetEnforces(), name) {
 			names = append(names, name)

@@ -12,10 +12,10 @@ import (
 // costs no pass over every host and sandbox.
 type Fleet struct {
 	// byName has each host that exists or that a sandbox is on, and loads those that exist.
-	byName   map[string]*load
-	loads    []*load
-	placed   map[string]charge
-	waiting  map[string]*want
+	byName   map[string]*hostLoad
+	loads    []*hostLoad
+	placed   map[string]reservation
+	waiting  map[string]*request
 	arrivals int
 	// rankings has the last used first.
 	rankings []*ranking
@@ -23,28 +23,28 @@ type Fleet struct {
 	settled bool
 }
 
-// load is a host with what is placed on it.
-type load struct {
+// hostLoad is a host with what is placed on it.
+type hostLoad struct {
 	*api.Host     // nil if there is no such host
-	at        int // in loads
+	index     int // in loads
 	reserved  amount
 	count     int
 	firms     map[string]int
 }
 
-// charge is what one sandbox adds to a load.
-type charge struct {
+// reservation is what one sandbox adds to a load.
+type reservation struct {
 	host, firm string
 	amount     amount
 }
 
-func chargeOf(s *api.Sandbox, host, isolation string) charge {
-	return charge{host, s.GetFirm(), reserve(s.GetProfile(), isolation)}
+func reservationOf(s *api.Sandbox, host, isolation string) reservation {
+	return reservation{host, s.GetFirm(), reserve(s.GetProfile(), isolation)}
 }
 
 // NewFleet returns one with no hosts.
 func NewFleet() *Fleet {
-	return &Fleet{byName: map[string]*load{}, placed: map[string]charge{}, waiting: map[string]*want{}}
+	return &Fleet{byName: map[string]*hostLoad{}, placed: map[string]reservation{}, waiting: map[string]*request{}}
 }
 
 // fleetOf counts sandboxes where they are, and leaves out those that wait.
@@ -54,34 +54,34 @@ func fleetOf(hosts []*api.Host, sandboxes []*wire.Sandbox) *Fleet {
 		f.SetHost(host.GetName(), host)
 	}
 	for _, sandbox := range sandboxes {
-		if c := placedCharge(sandbox); c.host != "" {
-			f.charge(c, 1)
+		if c := placedReservation(sandbox); c.host != "" {
+			f.addLoad(c, 1)
 		}
 	}
 	return f
 }
 
-// placedCharge is zero for a sandbox that takes no room.
-func placedCharge(sandbox *wire.Sandbox) charge {
+// placedReservation is zero for a sandbox that takes no room.
+func placedReservation(sandbox *wire.Sandbox) reservation {
 	if info := sandbox.GetInfo(); info.GetHost() != "" && info.GetState() != wire.Failed {
-		return chargeOf(info, info.GetHost(), info.GetIsolation())
+		return reservationOf(info, info.GetHost(), info.GetIsolation())
 	}
-	return charge{}
+	return reservation{}
 }
 
-func (f *Fleet) load(name string) *load {
+func (f *Fleet) loadOf(name string) *hostLoad {
 	if f.byName[name] == nil {
-		f.byName[name] = &load{firms: map[string]int{}}
+		f.byName[name] = &hostLoad{firms: map[string]int{}}
 	}
 	return f.byName[name]
 }
 
-// changed takes in a change to a load.
-func (f *Fleet) changed(name string, l *load) {
+// loadChanged takes in a change to a load.
+func (f *Fleet) loadChanged(name string, l *hostLoad) {
 	switch {
 	case l.Host != nil:
 		for _, r := range f.rankings {
-			r.outdate(l.at)
+			r.markStale(l.index)
 		}
 	case l.count == 0:
 		delete(f.byName, name)
@@ -90,50 +90,50 @@ func (f *Fleet) changed(name string, l *load) {
 
 // SetHost adds or changes a host, or removes it if host is nil.
 func (f *Fleet) SetHost(name string, host *api.Host) {
-	l := f.load(name)
+	l := f.loadOf(name)
 	switch {
 	case l.Host == nil && host != nil:
-		l.at, f.loads, f.rankings = len(f.loads), append(f.loads, l), nil
+		l.index, f.loads, f.rankings = len(f.loads), append(f.loads, l), nil
 	case l.Host != nil && host == nil:
 		last := f.loads[len(f.loads)-1]
-		last.at, f.loads[l.at] = l.at, last
+		last.index, f.loads[l.index] = l.index, last
 		f.loads, f.rankings = slices.Delete(f.loads, len(f.loads)-1, len(f.loads)), nil
 	}
 	l.Host, f.settled = host, false
-	f.changed(name, l)
+	f.loadChanged(name, l)
 }
 
 // SetSandbox adds or changes a sandbox, or removes it if sandbox is nil.
 func (f *Fleet) SetSandbox(name string, sandbox *wire.Sandbox) {
 	if delete(f.waiting, name); sandbox.GetInfo().GetState() == wire.Waiting {
-		w := wantOf(sandbox)
+		w := newRequest(sandbox)
 		f.arrivals++
 		w.arrival, f.waiting[name], f.settled = f.arrivals, w, false
 	}
-	was, is := f.placed[name], placedCharge(sandbox)
+	was, is := f.placed[name], placedReservation(sandbox)
 	if was == is {
 		return
 	}
 	if delete(f.placed, name); was.host != "" {
-		f.charge(was, -1)
+		f.addLoad(was, -1)
 	}
 	if f.settled = false; is.host != "" {
 		f.placed[name] = is
-		f.charge(is, 1)
+		f.addLoad(is, 1)
 	}
 }
 
 // Waiting names the sandboxes that have no place.
 func (f *Fleet) Waiting() []string { return slices.Collect(maps.Keys(f.waiting)) }
 
-// charge adds to a host's load, or with a sign of -1 takes from it.
-func (f *Fleet) charge(c charge, sign int) {
-	l := f.load(c.host)
+// addLoad adds to a host's load, or with a sign of -1 takes from it.
+func (f *Fleet) addLoad(c reservation, sign int) {
+	l := f.loadOf(c.host)
 	l.reserved, l.count = l.reserved.plus(c.amount.times(int64(sign))), l.count+sign
 	if c.firm != "" {
 		if l.firms[c.firm] += sign; l.firms[c.firm] == 0 {
 			delete(l.firms, c.firm)
 		}
 	}
-	f.changed(c.host, l)
+	f.loadChanged(c.host, l)
 }

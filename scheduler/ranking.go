@@ -12,8 +12,8 @@ import (
 // maxRankings bounds the shapes of sandbox whose rankings are kept. Any other costs a pass over the hosts.
 const maxRankings = 16
 
-// want is a sandbox that looks for a host.
-type want struct {
+// request is a sandbox that looks for a host.
+type request struct {
 	*wire.Sandbox
 	demands []string
 	shape   shape
@@ -29,23 +29,23 @@ type shape struct {
 	level                                                  uint32
 }
 
-func wantOf(sandbox *wire.Sandbox) *want {
+func newRequest(sandbox *wire.Sandbox) *request {
 	info, image := sandbox.GetInfo(), sandbox.GetImage()
-	w, p := &want{Sandbox: sandbox, demands: demands(sandbox), created: info.GetCreatedAt().AsTime()}, info.GetProfile()
+	w, p := &request{Sandbox: sandbox, demands: demands(sandbox), created: info.GetCreatedAt().AsTime()}, info.GetProfile()
 	w.shape = shape{info.GetFirm(), isolationOf(p), p.GetPlacement(), strings.Join(w.demands, " "),
 		imageKind(sandbox), image.GetArch(), image.GetRoot().GetDigest(), sandbox.GetLastHost(), strings.Join(sandbox.GetFailedOn(), " "),
 		strings.Join(sandbox.GetWiring().GetPrograms(), " "), reserve(p, "vm"), reserve(p, ""), sandbox.GetWiring().GetLevel()}
 	return w
 }
 
-func (w *want) like(other *want) bool {
+func (w *request) sameShape(other *request) bool {
 	return w.shape == other.shape && maps.Equal(w.GetInfo().GetProfile().GetHostLabels(), other.GetInfo().GetProfile().GetHostLabels())
 }
 
 // ranking is a knockout between the hosts, for sandboxes of one shape. When a host changes, only its own
 // matches are played again.
 type ranking struct {
-	want *want
+	request *request
 	// best has each host's best option, in the order of the fleet's loads.
 	best []option
 	// winners[i] has won between winners[2i] and winners[2i+1]. Its second half is the hosts themselves.
@@ -55,50 +55,50 @@ type ranking struct {
 }
 
 // rank returns an up-to-date ranking for sandboxes like w.
-func (f *Fleet) rank(w *want) *ranking {
+func (f *Fleet) rank(w *request) *ranking {
 	var r *ranking
-	if i := slices.IndexFunc(f.rankings, func(r *ranking) bool { return r.want.like(w) }); i >= 0 {
+	if i := slices.IndexFunc(f.rankings, func(r *ranking) bool { return r.request.sameShape(w) }); i >= 0 {
 		r = f.rankings[i]
 		f.rankings = slices.Delete(f.rankings, i, i+1)
 		for _, at := range r.stale {
-			r.enter(f.loads[at])
+			r.evaluateHost(f.loads[at])
 		}
 		for _, at := range r.stale {
 			for i := (len(r.best) + at) / 2; i > 0; i /= 2 {
-				r.play(i)
+				r.updateWinner(i)
 			}
 		}
 		r.stale = r.stale[:0]
 	} else {
-		r = &ranking{want: w, best: make([]option, len(f.loads)), winners: make([]*option, 2*len(f.loads))}
+		r = &ranking{request: w, best: make([]option, len(f.loads)), winners: make([]*option, 2*len(f.loads))}
 		for _, l := range f.loads {
-			r.enter(l)
+			r.evaluateHost(l)
 		}
 		for i := len(r.best) - 1; i > 0; i-- {
-			r.play(i)
+			r.updateWinner(i)
 		}
 	}
 	f.rankings = slices.Insert(f.rankings[:min(len(f.rankings), maxRankings-1)], 0, r)
 	return r
 }
 
-func (r *ranking) outdate(at int) {
+func (r *ranking) markStale(at int) {
 	if leaf := &r.winners[len(r.best)+at]; *leaf != nil {
 		*leaf, r.stale = nil, append(r.stale, at)
 	}
 }
 
-func (r *ranking) enter(host *load) {
-	best := &r.best[host.at]
-	best.host, r.winners[len(r.best)+host.at] = nil, best
-	for o := range options(host, r.want) {
+func (r *ranking) evaluateHost(host *hostLoad) {
+	best := &r.best[host.index]
+	best.host, r.winners[len(r.best)+host.index] = nil, best
+	for o := range options(host, r.request) {
 		if best.host == nil || better(&o, best) {
 			*best = o
 		}
 	}
 }
 
-func (r *ranking) play(i int) {
+func (r *ranking) updateWinner(i int) {
 	if r.winners[i] = r.winners[2*i]; better(r.winners[2*i+1], r.winners[i]) {
 		r.winners[i] = r.winners[2*i+1]
 	}

@@ -51,21 +51,21 @@ func Reserves(profiles []*api.Profile) *api.Resources {
 }
 
 // Hold sets room aside for a sandbox, if there is any.
-func (r *Room) Hold(sandbox *wire.Sandbox) { r.fleet.place(wantOf(sandbox)) }
+func (r *Room) Hold(sandbox *wire.Sandbox) { r.fleet.place(newRequest(sandbox)) }
 
 // Take sets room aside for all of group, or else for none. Then it says how many would have fitted,
 // and why the next would not.
 func (r *Room) Take(group []*wire.Sandbox) (fitted int, reason string) {
-	var taken []charge
+	var taken []reservation
 	for i, sandbox := range group {
-		d := r.fleet.place(wantOf(sandbox))
+		d := r.fleet.place(newRequest(sandbox))
 		if d.Host == "" {
 			for _, c := range taken {
-				r.fleet.charge(c, -1)
+				r.fleet.addLoad(c, -1)
 			}
 			return i, d.Reason
 		}
-		taken = append(taken, chargeOf(sandbox.GetInfo(), d.Host, d.Driver.GetIsolation()))
+		taken = append(taken, reservationOf(sandbox.GetInfo(), d.Host, d.Driver.GetIsolation()))
 	}
 	return len(group), ""
 }
@@ -73,7 +73,7 @@ func (r *Room) Take(group []*wire.Sandbox) (fitted int, reason string) {
 // Unfit says why no host has a driver for a sandbox. It returns "" where waiting may help: for room, or for a host
 // that is down, joining, probing or of the right labels.
 func (r *Room) Unfit(sandbox *wire.Sandbox) string {
-	w := wantOf(sandbox)
+	w := newRequest(sandbox)
 	for _, host := range r.fleet.loads {
 		// Any driver may wait for room on the disk, but only one for VMs waits for an image.
 		mayGainDriver := host.GetProbing() && (sandbox.GetImage() != nil || host.GetHolding() != "")
@@ -83,7 +83,7 @@ func (r *Room) Unfit(sandbox *wire.Sandbox) string {
 			}
 		}
 	}
-	if !slices.ContainsFunc(r.fleet.loads, func(host *load) bool { return barred(host, w) != wrongLabels }) {
+	if !slices.ContainsFunc(r.fleet.loads, func(host *hostLoad) bool { return hostObstacle(host, w) != wrongLabels }) {
 		return ""
 	}
 	_, reason := r.Take([]*wire.Sandbox{sandbox})

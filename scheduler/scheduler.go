@@ -33,7 +33,7 @@ func Tally(hosts []*api.Host, sandboxes []*wire.Sandbox) {
 
 // Unenforced lists the limits and kinds of rule that a sandbox has and a driver would ignore.
 func Unenforced(driver *api.Driver, sandbox *wire.Sandbox) []string {
-	return missing(driver, demands(sandbox))
+	return notEnforced(driver, demands(sandbox))
 }
 
 // Plan decides on the waiting sandboxes, oldest first, and returns up to limit of the decisions that are news:
@@ -43,7 +43,7 @@ func (f *Fleet) Plan(limit int) (plan []Decision) {
 	if f.settled {
 		return nil
 	}
-	for _, w := range slices.SortedFunc(maps.Values(f.waiting), func(a, b *want) int {
+	for _, w := range slices.SortedFunc(maps.Values(f.waiting), func(a, b *request) int {
 		return cmp.Or(a.created.Compare(b.created), cmp.Compare(a.arrival, b.arrival))
 	}) {
 		if len(plan) == limit {
@@ -52,7 +52,7 @@ func (f *Fleet) Plan(limit int) (plan []Decision) {
 		switch d, info := f.place(w), w.GetInfo(); {
 		case d.Host != "":
 			delete(f.waiting, info.GetName())
-			f.placed[info.GetName()] = chargeOf(info, d.Host, d.Driver.GetIsolation())
+			f.placed[info.GetName()] = reservationOf(info, d.Host, d.Driver.GetIsolation())
 			plan = append(plan, d)
 		case d.Reason != info.GetReason():
 			plan = append(plan, d)
@@ -63,13 +63,13 @@ func (f *Fleet) Plan(limit int) (plan []Decision) {
 }
 
 // place finds a sandbox's host, and adds it to that host's load.
-func (f *Fleet) place(w *want) Decision {
+func (f *Fleet) place(w *request) Decision {
 	best := f.rank(w).first()
 	if best == nil || best.obstacle != none {
 		return Decision{Sandbox: w.Sandbox, Reason: explain(best, w.Sandbox)}
 	}
 	d := Decision{Sandbox: w.Sandbox, Host: best.host.GetName(), Driver: best.driver, Unenforced: best.unenforced}
-	f.charge(chargeOf(w.GetInfo(), d.Host, d.Driver.GetIsolation()), 1)
+	f.addLoad(reservationOf(w.GetInfo(), d.Host, d.Driver.GetIsolation()), 1)
 	return d
 }
 
@@ -90,18 +90,18 @@ func better(a, b *option) bool {
 }
 
 // rankOf is what better compares, for an option that fits.
-func rankOf(o *option, w *want, mismatch int) [8]int {
+func rankOf(o *option, w *request, mismatch int) [8]int {
 	sign := 1
 	if w.GetInfo().GetProfile().GetPlacement() == "pack" {
 		sign = -1
 	}
 	failedHere := slices.Contains(w.GetFailedOn(), o.host.GetName())
 	lacksImage := !slices.Contains(o.host.GetCached(), w.GetImage().GetRoot().GetDigest())
-	return [...]int{count(o.host.GetDraining()), count(failedHere), mismatch, len(o.unenforced), count(o.driver.GetEmulated()),
-		sign * o.host.firms[w.GetInfo().GetFirm()], count(lacksImage), sign * o.host.count}
+	return [...]int{oneIf(o.host.GetDraining()), oneIf(failedHere), mismatch, len(o.unenforced), oneIf(o.driver.GetEmulated()),
+		sign * o.host.firms[w.GetInfo().GetFirm()], oneIf(lacksImage), sign * o.host.count}
 }
 
-func count(fault bool) int {
+func oneIf(fault bool) int {
 	if fault {
 		return 1
 	}

@@ -18,17 +18,17 @@ import (
 // Watch sends all that a host is told: its own sandboxes, with their policies and their secrets.
 func (n nodes) Watch(_ *emptypb.Empty, stream grpc.ServerStreamingServer[wire.Assignments]) error {
 	ctx := stream.Context()
-	c, sent := callOf(ctx), &roster{}
+	c, sent := callOf(ctx), &assignmentSet{}
 	c.term.contacts.streamOpened(c.peer.Name)
 	defer func() { c.term.contacts.streamEnded(c.peer.Name, time.Now()) }()
 	for {
-		current, index, err := n.roster(c.term, c.peer.Name)
+		current, index, err := n.hostAssignments(c.term, c.peer.Name)
 		if err != nil {
 			return err
 		}
 		if current.digest != sent.digest {
 			news := &wire.Assignments{Index: index, Digest: current.digest[:], ProbeImage: current.probe}
-			if news.Sandboxes, news.Dropped, err = n.differences(sent, current); err != nil {
+			if news.Sandboxes, news.Dropped, err = n.diffAssignments(sent, current); err != nil {
 				return err
 			}
 			if err := stream.Send(news); err != nil {
@@ -44,18 +44,18 @@ func (n nodes) Watch(_ *emptypb.Empty, stream grpc.ServerStreamingServer[wire.As
 	}
 }
 
-// roster is a host's assignments in brief. Each renewal of a lease and each office call asks whether they
+// assignmentSet is a host's assignments in brief. Each renewal of a lease and each office call asks whether they
 // are in force, so the leader keeps it until one of its rows changes, and then works out anew only the
 // sandboxes that this concerns.
-type roster struct {
+type assignmentSet struct {
 	watch   *fsm.Watch
 	probe   *api.Image
-	entries []*entry // by name
+	entries []*assignmentRows // by name
 	digest  [sha256.Size]byte
 }
 
-// entry is the rows that one sandbox's assignment is made from.
-type entry struct {
+// assignmentRows is the rows that one sandbox's assignment is made from.
+type assignmentRows struct {
 	name    string
 	sandbox *wire.Sandbox
 	rules   addedRules
@@ -63,98 +63,98 @@ type entry struct {
 	digest  [sha256.Size]byte
 }
 
-// cursor finds entries by names that come in order.
-type cursor []*entry
+// entryCursor finds entries by names that come in order.
+type entryCursor []*assignmentRows
 
-// absent stands for the entry of a sandbox that a roster lacks.
-var absent = &entry{}
+// noEntry stands for the entry of a sandbox that a roster lacks.
+var noEntry = &assignmentRows{}
 
-func (c *cursor) seek(name string) *entry {
+func (c *entryCursor) seek(name string) *assignmentRows {
 	for ; len(*c) > 0 && (*c)[0].name <= name; *c = (*c)[1:] {
 		if e := (*c)[0]; e.name == name {
 			*c = (*c)[1:]
 			return e
 		}
 	}
-	return absent
+	return noEntry
 }
 
-// rosters holds each host's latest, for one term.
-type rosters struct{ sync.Map }
+// assignmentCache holds each host's latest, for one term.
+type assignmentCache struct{ sync.Map }
 
-type rosterSlot struct {
+type cacheSlot struct {
 	sync.Mutex
-	*roster
+	*assignmentSet
 }
 
 // forget lets go of a host's roster.
-func (all *rosters) forget(host string) {
+func (all *assignmentCache) forget(host string) {
 	if kept, ok := all.LoadAndDelete(host); ok {
-		slot := kept.(*rosterSlot)
+		slot := kept.(*cacheSlot)
 		slot.Lock()
 		defer slot.Unlock()
 		if slot.watch != nil {
 			slot.watch.Stop()
 		}
-		slot.roster = nil
+		slot.assignmentSet = nil
 	}
 }
 
-// roster returns a host's, and the index as of which it is current.
-func (s *Server) roster(t *term, host string) (*roster, uint64, error) {
-	kept, ok := t.rosters.Load(host)
+// hostAssignments returns a host's, and the index as of which it is current.
+func (s *Server) hostAssignments(t *term, host string) (*assignmentSet, uint64, error) {
+	kept, ok := t.assignments.Load(host)
 	if !ok {
-		kept, _ = t.rosters.LoadOrStore(host, &rosterSlot{roster: &roster{}})
+		kept, _ = t.assignments.LoadOrStore(host, &cacheSlot{assignmentSet: &assignmentSet{}})
 	}
-	slot := kept.(*rosterSlot)
+	slot := kept.(*cacheSlot)
 	slot.Lock()
 	defer slot.Unlock()
 	switch {
 	case t.ctx.Err() != nil:
 		return nil, 0, errNoLeader
-	case slot.roster == nil: // it was forgotten just now
-		return s.roster(t, host)
+	case slot.assignmentSet == nil: // it was forgotten just now
+		return s.hostAssignments(t, host)
 	case slot.watch != nil:
 		if index, holds := slot.watch.Holds(); holds {
-			return slot.roster, index, nil
+			return slot.assignmentSet, index, nil
 		}
 		slot.watch.Stop()
 	}
 	view := s.state.View()
-	next, err := s.revise(slot.roster, view, host)
+	next, err := s.rebuildAssignments(slot.assignmentSet, view, host)
 	if err != nil {
 		return nil, 0, err
 	}
-	next.watch, slot.roster = view.Watch(), next
+	next.watch, slot.assignmentSet = view.Watch(), next
 	return next, view.Index, nil
 }
 
-// inBrief returns the index and the digest of a host's present assignments.
-func (s *Server) inBrief(t *term, host string) (*wire.Assignments, error) {
-	current, index, err := s.roster(t, host)
+// assignmentsDigest returns the index and the digest of a host's present assignments.
+func (s *Server) assignmentsDigest(t *term, host string) (*wire.Assignments, error) {
+	current, index, err := s.hostAssignments(t, host)
 	if err != nil {
 		return nil, err
 	}
 	return &wire.Assignments{Index: index, Digest: current.digest[:]}, nil
 }
 
-func (s *Server) revise(old *roster, view *fsm.View, host string) (*roster, error) {
-	next := &roster{probe: probeImage(view, fsm.Get[*api.Host](view, host).GetArch())}
+func (s *Server) rebuildAssignments(old *assignmentSet, view *fsm.View, host string) (*assignmentSet, error) {
+	next := &assignmentSet{probe: probeImage(view, fsm.Get[*api.Host](view, host).GetArch())}
 	probe, err := digestOf(next.probe)
 	if err != nil {
 		return nil, err
 	}
-	whole, shared, earlier := sha256.New(), sharedRules(view), cursor(old.entries)
+	whole, shared, earlier := sha256.New(), sharedRules(view), entryCursor(old.entries)
 	whole.Write(probe[:])
 	rows := view.Group(hostGroup(host))
-	next.entries = make([]*entry, 0, len(rows))
+	next.entries = make([]*assignmentRows, 0, len(rows))
 	for _, row := range rows {
 		sandbox, kept := row.Value.(*wire.Sandbox), earlier.seek(row.Key)
 		own := kept.rules.own
 		if kept.sandbox != sandbox { // as it is whenever its own layer has changed, which therefore needs no watch
 			own = rulesIn(view.Copy(), sandboxLayer, row.Key)
 		}
-		e := entry{name: row.Key, sandbox: sandbox, rules: shared(sandbox.GetWiring().GetRole())}
+		e := assignmentRows{name: row.Key, sandbox: sandbox, rules: shared(sandbox.GetWiring().GetRole())}
 		e.rules.own = own
 		for _, use := range sandbox.GetWiring().GetSecrets() {
 			e.secrets = append(e.secrets, fsm.Get[*wire.Secret](view, use.GetName()))
@@ -181,7 +181,7 @@ func digestOf(m proto.Message) ([sha256.Size]byte, error) {
 	return sha256.Sum256(content), err
 }
 
-func (s *Server) assignment(e *entry) (*wire.Assignment, error) {
+func (s *Server) assignment(e *assignmentRows) (*wire.Assignment, error) {
 	if !live(e.sandbox.GetInfo()) {
 		return &wire.Assignment{Sandbox: withFirmLabel(e.sandbox)}, nil
 	}
@@ -189,9 +189,9 @@ func (s *Server) assignment(e *entry) (*wire.Assignment, error) {
 	return &wire.Assignment{Sandbox: withFirmLabel(e.sandbox), Secrets: secrets, Layers: layers(e.rules, e.sandbox)}, err
 }
 
-// differences is what a host that has one roster needs to have another.
-func (s *Server) differences(from, to *roster) (changed []*wire.Assignment, dropped []string, err error) {
-	earlier, later := cursor(from.entries), cursor(to.entries)
+// diffAssignments is what a host that has one roster needs to have another.
+func (s *Server) diffAssignments(from, to *assignmentSet) (changed []*wire.Assignment, dropped []string, err error) {
+	earlier, later := entryCursor(from.entries), entryCursor(to.entries)
 	for _, e := range to.entries {
 		if earlier.seek(e.name).digest != e.digest {
 			assignment, err := s.assignment(e)
@@ -202,7 +202,7 @@ func (s *Server) differences(from, to *roster) (changed []*wire.Assignment, drop
 		}
 	}
 	for _, e := range from.entries {
-		if later.seek(e.name) == absent {
+		if later.seek(e.name) == noEntry {
 			dropped = append(dropped, e.name)
 		}
 	}

@@ -18,7 +18,7 @@ import (
 // A host that is sent only differences, from a roster that is kept, must hold what a new leader would send it whole.
 func TestAKeptRosterAgreesWithOneMadeAnew(t *testing.T) {
 	s := &Server{state: fsm.New(), identity: &pki.Identity{SealKey: make([]byte, 32)}}
-	random, kept, roll, sent := rand.New(rand.NewPCG(1, 0)), &term{ctx: t.Context()}, wire.Roll{}, &roster{}
+	random, kept, roll, sent := rand.New(rand.NewPCG(1, 0)), &term{ctx: t.Context()}, wire.Roll{}, &assignmentSet{}
 	pick := func(from ...string) string { return from[random.IntN(len(from))] }
 	must := func(err error) {
 		t.Helper()
@@ -28,11 +28,11 @@ func TestAKeptRosterAgreesWithOneMadeAnew(t *testing.T) {
 	}
 	changes := 0
 	for step := range 1000 {
-		must(amend(s.state, func(tx *fsm.Tx) error {
+		must(applyOffline(s.state, func(tx *fsm.Tx) error {
 			name := pick("a", "b", "c", "d", "e")
 			switch random.IntN(7) {
 			case 0:
-				forgetSandbox(tx, name)
+				deleteSandboxRow(tx, name)
 			case 1:
 				return s.PutSecret(tx, pick("key", "other"), []string{"a.example"}, fmt.Sprint(step))
 			case 2:
@@ -50,10 +50,10 @@ func TestAKeptRosterAgreesWithOneMadeAnew(t *testing.T) {
 			}
 			return nil
 		}))
-		current, index, err := s.roster(kept, "ours")
+		current, index, err := s.hostAssignments(kept, "ours")
 		must(err)
 		news := &wire.Assignments{}
-		news.Sandboxes, news.Dropped, err = s.differences(sent, current)
+		news.Sandboxes, news.Dropped, err = s.diffAssignments(sent, current)
 		must(err)
 		if differs := current.digest != sent.digest; step > 0 && differs != (len(news.Sandboxes)+len(news.Dropped) > 0) {
 			t.Fatalf("step %d: the digest differs: %t, with the news %v", step, differs, news)
@@ -62,9 +62,9 @@ func TestAKeptRosterAgreesWithOneMadeAnew(t *testing.T) {
 		}
 		sent = current
 
-		anew, err := s.revise(&roster{}, s.state.View(), "ours")
+		anew, err := s.rebuildAssignments(&assignmentSet{}, s.state.View(), "ours")
 		must(err)
-		want, _, err := s.differences(&roster{}, anew)
+		want, _, err := s.diffAssignments(&assignmentSet{}, anew)
 		must(err)
 		got := slices.SortedFunc(slices.Values(roll.Complete(news).GetSandboxes()), func(a, b *wire.Assignment) int {
 			return strings.Compare(a.GetSandbox().GetInfo().GetName(), b.GetSandbox().GetInfo().GetName())

@@ -55,8 +55,8 @@ func (e engine) SaveBackup(_ *emptypb.Empty, stream grpc.ServerStreamingServer[a
 }
 
 func (s *Server) writeBackup(ctx context.Context, w io.Writer) error {
-	s.collecting.RLock()
-	defer s.collecting.RUnlock()
+	s.collectorLock.RLock()
+	defer s.collectorLock.RUnlock()
 	view, now := s.state.View(), s.Now()
 	var state bytes.Buffer
 	if err := view.WriteSnapshot(&state); err != nil {

@@ -27,8 +27,8 @@ const (
 	uploadPeriods = 4
 )
 
-// confined reports whether the caller has only some of the blobs.
-func (c call) confined() bool { return c.firm != "" || c.peer.Role == pki.Agent }
+// hasLimitedBlobAccess reports whether the caller has only some of the blobs.
+func (c call) hasLimitedBlobAccess() bool { return c.firm != "" || c.peer.Role == pki.Agent }
 
 func (c call) uploadID(blob *api.Blob, at time.Time) string {
 	return token.ID(fmt.Appendln(nil, "upload", c.origin(), c.tokenID, blob.GetDigest(), at.Truncate(uploadPeriod).Unix()))
@@ -37,7 +37,7 @@ func (c call) uploadID(blob *api.Blob, at time.Time) string {
 // rememberUpload commits that the caller has a blob's bytes, so that the next leader knows it too.
 func (s *Server) rememberUpload(ctx context.Context, blob *api.Blob) error {
 	c := callOf(ctx)
-	if !c.confined() {
+	if !c.hasLimitedBlobAccess() {
 		return nil
 	}
 	tx := s.state.Begin(s.Now())
@@ -59,7 +59,7 @@ func (c call) uploaded(view *fsm.View, blob *api.Blob, now time.Time) bool {
 // checkBlobAccess refuses a blob that is not the caller's, in the same words whether or not it exists.
 func (s *Server) checkBlobAccess(ctx context.Context, blob *api.Blob) error {
 	c, view := callOf(ctx), s.state.View()
-	if !c.confined() || c.uploaded(view, blob, s.Now()) {
+	if !c.hasLimitedBlobAccess() || c.uploaded(view, blob, s.Now()) {
 		return nil
 	}
 	firms := []string{c.firm}

@@ -61,9 +61,9 @@ func (s *Server) references(ctx context.Context, view *fsm.View) (map[string]*ap
 
 // runBlobChecks runs on every server, until it stops.
 func (s *Server) runBlobChecks() {
-	for wait := firstBlobCheck; rpc.Sleep(s.life, wait); wait = blobCheckInterval {
-		report := s.checkOwnBlobs(s.life, false)
-		if s.life.Err() == nil && (report.GetProblem() != "" || len(report.GetLost()) > 0) {
+	for wait := firstBlobCheck; rpc.Sleep(s.runCtx, wait); wait = blobCheckInterval {
+		report := s.checkOwnBlobs(s.runCtx, false)
+		if s.runCtx.Err() == nil && (report.GetProblem() != "" || len(report.GetLost()) > 0) {
 			s.log.Warn("not every blob is in order; see `holdco blob check`", "cause", report.GetProblem(), "lost", len(report.GetLost()))
 		}
 	}
@@ -78,8 +78,8 @@ func (s *Server) checkOwnBlobs(ctx context.Context, thorough bool) *api.BlobRepo
 	repairErr := s.blobs.Repair(ctx, needed, thorough, report)
 	var collectErr error
 	// If an archive could not be read, or this server's state lags, needed is incomplete and live blobs would look like garbage.
-	if listErr == nil && current && s.collecting.TryLock() {
-		defer s.collecting.Unlock()
+	if listErr == nil && current && s.collectorLock.TryLock() {
+		defer s.collectorLock.Unlock()
 		collectErr = s.blobs.Collect(ctx, needed, began, report)
 	}
 	report.Problem = status.Convert(cmp.Or(listErr, repairErr, collectErr)).Message()
@@ -91,11 +91,11 @@ func (r replica) Check(ctx context.Context, _ *emptypb.Empty) (*api.BlobReport, 
 }
 
 func (e engine) CheckBlobs(ctx context.Context, _ *emptypb.Empty) (*api.CheckBlobsResponse, error) {
-	return &api.CheckBlobsResponse{Servers: e.checkAll(ctx)}, nil
+	return &api.CheckBlobsResponse{Servers: e.checkAllBlobs(ctx)}, nil
 }
 
-func (s *Server) checkAll(ctx context.Context) []*api.BlobReport {
-	others := s.otherSeats()
+func (s *Server) checkAllBlobs(ctx context.Context) []*api.BlobReport {
+	others := s.otherServers()
 	reports := make([]*api.BlobReport, len(others))
 	var done sync.WaitGroup
 	for i, seat := range others {

@@ -34,7 +34,7 @@ func (s *Server) openBlobStore() (err error) {
 }
 
 func (s *Server) blobPeers() (peers []blobstore.Peer) {
-	for _, seat := range s.otherSeats() {
+	for _, seat := range s.otherServers() {
 		peers = append(peers, blobstore.Peer{Voter: seat.Suffrage == raft.Voter, Connect: func() (wire.ReplicaClient, error) { return s.replicaOf(seat) }})
 	}
 	return peers
@@ -57,8 +57,8 @@ func (s *Server) saveBlob(r io.Reader, want string) (*api.Blob, error) {
 
 // putBlob returns once the bucket, or else a majority of the voters, holds the bytes.
 func (s *Server) putBlob(ctx context.Context, r io.Reader) (*api.Blob, error) {
-	blob, err := s.blobs.Put(ctx, s.life, r)
-	noteUpload(ctx, err)
+	blob, err := s.blobs.Put(ctx, s.runCtx, r)
+	trackUpload(ctx, err)
 	return blob, err
 }
 

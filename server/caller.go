@@ -130,11 +130,11 @@ func (s *Server) authorizeRequest(ctx context.Context, method string, request pr
 	if c.firm == "" {
 		return nil
 	}
-	return confine(request.ProtoReflect(), c.firm)
+	return restrictToFirm(request.ProtoReflect(), c.firm)
 }
 
-// confine refuses a request that names another firm than own, and makes one that names none name own.
-func confine(request protoreflect.Message, own string) error {
+// restrictToFirm refuses a request that names another firm than own, and makes one that names none name own.
+func restrictToFirm(request protoreflect.Message, own string) error {
 	field := request.Descriptor().Fields().ByName("firm")
 	if field == nil {
 		field = request.Descriptor().Fields().ByName("name")
@@ -149,8 +149,8 @@ func confine(request protoreflect.Message, own string) error {
 	return nil
 }
 
-// holdTo ends a stream once its caller could no longer open it.
-func (s *Server) holdTo(ctx context.Context, c call, method string, end context.CancelCauseFunc) {
+// endWhenUnauthorized ends a stream once its caller could no longer open it.
+func (s *Server) endWhenUnauthorized(ctx context.Context, c call, method string, end context.CancelCauseFunc) {
 	for ctx.Err() == nil {
 		view := s.state.View()
 		if err := s.authorize(view, &c, method); err != nil {
@@ -177,7 +177,7 @@ func (s *Server) bearerToken(view *fsm.View, bearer string) (id string, stored *
 		return "", nil, status.Error(codes.Unauthenticated, err.Error())
 	}
 	stored, err = liveToken(view, t.Secret[:], s.Now())
-	if err == nil && joins(stored.GetRole()) {
+	if err == nil && isNodeRole(stored.GetRole()) {
 		return "", nil, status.Errorf(codes.PermissionDenied,
 			"this token only lets a new %s join; for the API, make one with `holdco token create --role admin`", stored.GetRole())
 	}

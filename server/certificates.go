@@ -33,10 +33,10 @@ func (s *Server) renewOwnCertificate() error {
 	return s.config.Folder.Save()
 }
 
-func (s *Server) keepCertified() {
+func (s *Server) runCertificateRenewal() {
 	for {
 		due, _ := s.identity.Term()
-		if !rpc.Sleep(s.life, min(max(time.Until(due), time.Second), time.Hour)) {
+		if !rpc.Sleep(s.runCtx, min(max(time.Until(due), time.Second), time.Hour)) {
 			return
 		}
 		if time.Now().Before(due) {

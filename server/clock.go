@@ -19,8 +19,8 @@ import (
 // This file keeps the servers on one time, so that it goes on across an election whatever their machines' clocks say.
 
 const (
-	readClocksEvery = 2 * time.Second
-	readClockLimit  = 500 * time.Millisecond
+	clockSyncInterval = 2 * time.Second
+	readClockTimeout  = 500 * time.Millisecond
 )
 
 // Now returns the cluster's time. Whatever is stored, or compared with what is stored, goes by it.
@@ -30,19 +30,19 @@ func (r replica) ReadClock(context.Context, *emptypb.Empty) (*wire.ClockReading,
 	return &wire.ClockReading{Set: r.clock.IsSet(), Offset: durationpb.New(r.clock.Offset()), Time: timestamppb.New(r.Now())}, nil
 }
 
-// keepTime follows the leader's time, or on the leader steers it toward the servers' machines.
-func (s *Server) keepTime() {
+// runClockSync follows the leader's time, or on the leader steers it toward the servers' machines.
+func (s *Server) runClockSync() {
 	for {
-		offsets := s.readClocks(s.life)
+		offsets := s.readClocks(s.runCtx)
 		s.clockOffsets.Store(&offsets)
 		if s.isLeader() {
-			s.clock.Steer(majorityOffset(slices.Collect(maps.Values(offsets)), len(s.seats())), readClocksEvery)
+			s.clock.Steer(majorityOffset(slices.Collect(maps.Values(offsets)), len(s.raftServers())), clockSyncInterval)
 		}
-		pause := readClocksEvery
+		pause := clockSyncInterval
 		if !s.clock.IsSet() {
-			pause = readClockLimit
+			pause = readClockTimeout
 		}
-		if !rpc.Sleep(s.life, pause) {
+		if !rpc.Sleep(s.runCtx, pause) {
 			return
 		}
 	}
@@ -58,22 +58,22 @@ func (s *Server) clockOffset(server string) *durationpb.Duration {
 	return nil
 }
 
-// leadTime comes before a term's first change. A server that has only just started asks the others for the time.
-func (s *Server) leadTime(ctx context.Context) {
+// takeOverClock comes before a term's first change. A server that has only just started asks the others for the time.
+func (s *Server) takeOverClock(ctx context.Context) {
 	if !s.clock.IsSet() {
 		s.readClocks(ctx)
 	}
-	s.clock.Lead(lastPulse(s.state.View()).AsTime())
+	s.clock.Lead(lastTick(s.state.View()).AsTime())
 }
 
 // readClocks returns how far ahead each server's machine is, of those that answer.
 func (s *Server) readClocks(ctx context.Context) map[string]time.Duration {
-	ctx, cancel := context.WithTimeout(ctx, readClockLimit)
+	ctx, cancel := context.WithTimeout(ctx, readClockTimeout)
 	defer cancel()
 	offsets := map[string]time.Duration{}
 	var mu sync.Mutex
 	var calls sync.WaitGroup
-	for _, seat := range s.otherSeats() {
+	for _, seat := range s.otherServers() {
 		calls.Go(func() {
 			if reading := s.readClock(ctx, seat); reading.GetSet() {
 				mu.Lock()

@@ -15,20 +15,20 @@ import (
 const (
 	// silentAfter is how long a host may go without a renewal, which it asks for every 3 s.
 	silentAfter = 5 * time.Second
-	// hangUpGrace is how long a host may take to open its stream of assignments again.
-	hangUpGrace = time.Second
-	// ownStall is a gap between two reviews which shows that the leader itself was not listening.
-	ownStall = 2 * time.Second
-	// refusalLasts is how long a host's work is taken to wait after an upload was refused. It tries again sooner.
-	refusalLasts = 12 * time.Second
-	// complaintGrace lets other hosts notice that one which was silent is back.
-	complaintGrace = 10 * time.Second
+	// reconnectGrace is how long a host may take to open its stream of assignments again.
+	reconnectGrace = time.Second
+	// maxReviewGap is a gap between two reviews which shows that the leader itself was not listening.
+	maxReviewGap = 2 * time.Second
+	// uploadFailureMemory is how long a host's work is taken to wait after an upload was refused. It tries again sooner.
+	uploadFailureMemory = 12 * time.Second
+	// tunnelBlameGrace lets other hosts notice that one which was silent is back.
+	tunnelBlameGrace = 10 * time.Second
 
 	// A host's port is probed every probeEvery, or less often in a fleet so large that probes would come closer
 	// together than probeSpacing. One that has just failed is probed again after reprobeAfter.
-	probeEvery   = 5 * time.Second
-	probeSpacing = 50 * time.Millisecond
-	reprobeAfter = time.Second
+	probeInterval = 5 * time.Second
+	probeSpacing  = 50 * time.Millisecond
+	reprobeAfter  = time.Second
 	// probeFailures is how many probes must fail in a row.
 	probeFailures = 2
 	maxProbes     = 64
@@ -38,21 +38,21 @@ const (
 type contacts struct {
 	mu    sync.Mutex
 	hosts map[string]*contact
-	// listening is since when the leader has been able to hear, and reviewed when it last looked.
-	listening, reviewed time.Time
-	probes              int
+	// listeningSince is since when the leader has been able to hear, and reviewed when it last looked.
+	listeningSince, reviewed time.Time
+	probes                   int
 }
 
 type contact struct {
 	// renewed is when it was last granted a lease, and lastSilent when it was last found silent.
 	renewed, lastSilent time.Time
 	// streams counts its streams of assignments, and hungUp is when one last ended.
-	streams     int
-	hungUp      time.Time
-	clockOffset *durationpb.Duration
-	// refusal says why the servers could not store its latest upload, if they could not.
-	refusal   string
-	refusedAt time.Time
+	streams       int
+	streamEndedAt time.Time
+	clockOffset   *durationpb.Duration
+	// uploadFailure says why the servers could not store its latest upload, if they could not.
+	uploadFailure  string
+	uploadFailedAt time.Time
 	// copyAt is where another copy of its data folder last asked from, and copySeen when.
 	copyAt   string
 	copySeen time.Time
@@ -90,11 +90,11 @@ func (all *contacts) granted(host string, clockOffset *durationpb.Duration, now 
 func (all *contacts) streamOpened(host string) { all.edit(host, func(c *contact) { c.streams++ }) }
 
 func (all *contacts) streamEnded(host string, now time.Time) {
-	all.edit(host, func(c *contact) { c.streams, c.hungUp = c.streams-1, now })
+	all.edit(host, func(c *contact) { c.streams, c.streamEndedAt = c.streams-1, now })
 }
 
 func (all *contacts) uploaded(host, refusal string, now time.Time) {
-	all.edit(host, func(c *contact) { c.refusal, c.refusedAt = refusal, now })
+	all.edit(host, func(c *contact) { c.uploadFailure, c.uploadFailedAt = refusal, now })
 }
 
 func (all *contacts) copyRefused(host, address string, now time.Time) {
@@ -139,11 +139,11 @@ func (all *contacts) probed(host *api.Host, err error, now time.Time) {
 func (all *contacts) review(hosts []*api.Host, now time.Time) (faults map[string]hostFault, due []*api.Host) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if now.Sub(all.reviewed) > ownStall {
-		all.listening = now
+	if now.Sub(all.reviewed) > maxReviewGap {
+		all.listeningSince = now
 	}
 	all.reviewed, faults = now, map[string]hostFault{}
-	interval := max(probeEvery, time.Duration(len(hosts))*probeSpacing)
+	interval := max(probeInterval, time.Duration(len(hosts))*probeSpacing)
 	listed := make(map[string]bool, len(hosts))
 	var sound []*api.Host
 	for _, host := range hosts {
@@ -153,7 +153,7 @@ func (all *contacts) review(hosts []*api.Host, now time.Time) (faults map[string
 			continue
 		}
 		if since, silent := all.silentSince(host, c, now); silent {
-			faults[name] = silence(name, now.Sub(since))
+			faults[name] = silentFault(name, now.Sub(since))
 			c.lastSilent, c.address, c.failures = now, "", 0 // What probes find of an agent that is away says nothing of its port.
 			continue
 		}
@@ -163,14 +163,14 @@ func (all *contacts) review(hosts []*api.Host, now time.Time) (faults map[string
 		}
 		switch old := host.GetFault(); {
 		case c.failures >= probeFailures && c.renewed.After(c.failingSince): // Otherwise it may have ended, and is soon silent.
-			faults[name] = unreachable(host, "the leader", c.cause)
+			faults[name] = unreachableFault(host, "the leader", c.cause)
 		case old.GetKind() == wire.Unreachable && !c.reached: // as an earlier leader found
 			faults[name] = hostFault{kind: old.GetKind(), reason: old.GetReason()}
 		case host.GetHolding() != "":
-			faults[name] = holding(name, host.GetHolding())
-		case c.refusal != "" && now.Sub(c.refusedAt) < refusalLasts:
-			faults[name] = holding(name, c.refusal)
-		case now.Sub(c.lastSilent) >= complaintGrace:
+			faults[name] = holdingFault(name, host.GetHolding())
+		case c.uploadFailure != "" && now.Sub(c.uploadFailedAt) < uploadFailureMemory:
+			faults[name] = holdingFault(name, c.uploadFailure)
+		case now.Sub(c.lastSilent) >= tunnelBlameGrace:
 			sound = append(sound, host)
 		}
 	}
@@ -180,13 +180,13 @@ func (all *contacts) review(hosts []*api.Host, now time.Time) (faults map[string
 }
 
 func (all *contacts) silentSince(host *api.Host, c *contact, now time.Time) (time.Time, bool) {
-	if c.streams == 0 && c.hungUp.After(all.listening) && now.Sub(c.hungUp) > hangUpGrace {
-		return c.hungUp, true
+	if c.streams == 0 && c.streamEndedAt.After(all.listeningSince) && now.Sub(c.streamEndedAt) > reconnectGrace {
+		return c.streamEndedAt, true
 	}
-	if c.renewed.After(all.listening) {
+	if c.renewed.After(all.listeningSince) {
 		return c.renewed, now.Sub(c.renewed) > silentAfter
 	}
-	return all.listening, now.Sub(all.listening) > silentAfter || host.GetFault().GetKind() == wire.Silent
+	return all.listeningSince, now.Sub(all.listeningSince) > silentAfter || host.GetFault().GetKind() == wire.Silent
 }
 
 // startProbe reports whether a probe is due, and if so takes it to have begun.

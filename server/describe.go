@@ -38,14 +38,14 @@ func (s *Server) describe() *wire.ServerState {
 	if state.Problem == "" && diskroom.Of(s.config.Folder.Dir).Free < blobFloor {
 		state.Problem = "its disk is nearly full; " + s.diskFix()
 	}
-	for _, seat := range s.seats() {
+	for _, seat := range s.raftServers() {
 		state.Seats[string(seat.ID)] = string(seat.Address)
 	}
 	return state
 }
 
-// describeSeat asks another server. It returns nil if that does not answer.
-func (s *Server) describeSeat(ctx context.Context, seat raft.Server) (state *wire.ServerState) {
+// describePeer asks another server. It returns nil if that does not answer.
+func (s *Server) describePeer(ctx context.Context, seat raft.Server) (state *wire.ServerState) {
 	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
 	peer, err := s.replicaOf(seat)
@@ -62,13 +62,13 @@ func (s *Server) describeSeat(ctx context.Context, seat raft.Server) (state *wir
 func (s *Server) describeServers(ctx context.Context) (servers []*api.Server) {
 	var done sync.WaitGroup
 	defer done.Wait()
-	for _, seat := range s.seats() {
+	for _, seat := range s.raftServers() {
 		server := &api.Server{Name: string(seat.ID), Address: string(seat.Address), Voter: seat.Suffrage == raft.Voter}
 		servers = append(servers, server)
 		done.Go(func() {
 			state := s.describe()
 			if server.GetName() != s.name {
-				state = s.describeSeat(ctx, seat)
+				state = s.describePeer(ctx, seat)
 			}
 			server.Release, server.Level, server.Problem = state.GetRelease(), state.GetLevel(), state.GetProblem()
 			server.Healthy = state != nil && server.GetProblem() == "" && s.gossip.Alive(pki.Peer{Role: pki.Server, Name: server.GetName()})
@@ -97,8 +97,8 @@ type watchedTransport struct {
 
 func (t *watchedTransport) Consumer() <-chan raft.RPC { return t.calls }
 
-// pass hands other servers' calls to Raft until ctx ends. A leader sends its commit index several times a second.
-func (t *watchedTransport) pass(ctx context.Context, applied func() uint64) {
+// forwardCalls hands other servers' calls to Raft until ctx ends. A leader sends its commit index several times a second.
+func (t *watchedTransport) forwardCalls(ctx context.Context, applied func() uint64) {
 	var committed uint64
 	for {
 		var call raft.RPC

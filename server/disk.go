@@ -27,8 +27,8 @@ const (
 // stoppingVerbs begin the names of the methods that stop work, take access away or free space.
 var stoppingVerbs = []string{"Cancel", "Delete", "Dismiss", "Drain", "Pause", "Remove", "ForceRemove", "Revoke", "AddRule"}
 
-// nodeUpkeep is what nodes need to start, to keep their leases, and to say that a sandbox has gone.
-var nodeUpkeep = []string{
+// essentialNodeMethods is what nodes need to start, to keep their leases, and to say that a sandbox has gone.
+var essentialNodeMethods = []string{
 	wire.Nodes_Announce_FullMethodName, wire.Nodes_Register_FullMethodName, wire.Nodes_Renew_FullMethodName,
 	wire.Nodes_Report_FullMethodName, wire.Nodes_Leave_FullMethodName,
 }
@@ -42,9 +42,9 @@ func (s *Server) checkRoomForChange(ctx context.Context) error {
 	method, isCall := grpc.Method(ctx)
 	stops := slices.ContainsFunc(stoppingVerbs, func(verb string) bool { return strings.HasPrefix(path.Base(method), verb) })
 	if stops {
-		t.stoppedAt.Store(new(time.Now()))
+		t.lastStopCall.Store(new(time.Now()))
 	}
-	if last := t.stoppedAt.Load(); stops || slices.Contains(nodeUpkeep, method) || !isCall && last != nil && time.Since(*last) < followUpTime {
+	if last := t.lastStopCall.Load(); stops || slices.Contains(essentialNodeMethods, method) || !isCall && last != nil && time.Since(*last) < followUpTime {
 		return nil
 	}
 	return s.checkDisk(logFloor)
@@ -61,9 +61,9 @@ func (s *Server) checkDisk(floor int64) error {
 
 func (s *Server) diskFull() error {
 	if s.isLeader() {
-		s.handingOver.Do(func() {
+		s.leadershipTransfers.Do(func() {
 			s.log.Error("the disk is nearly full, so writes are refused", "data_dir", s.config.Folder.Dir)
-			if len(s.seats()) > 1 {
+			if len(s.raftServers()) > 1 {
 				s.raft.LeadershipTransfer()
 			}
 		})

@@ -16,17 +16,17 @@ import (
 // This file empties the hosts that are drained or unreachable, as far as the other hosts have room. A sandbox
 // with nowhere to go stays where it is.
 
-// replanPause is the least time between two plans, each of which reads every sandbox.
-const replanPause = 200 * time.Millisecond
+// replanInterval is the least time between two plans, each of which reads every sandbox.
+const replanInterval = 200 * time.Millisecond
 
-func beingEmptied(host *api.Host) bool {
+func shouldEmpty(host *api.Host) bool {
 	return host.GetDraining() || host.GetFault().GetKind() == wire.Unreachable
 }
 
 // ShouldMove reports whether a sandbox should leave its host, and has somewhere to go. Its owner calls Evacuate
 // at a good moment.
 func ShouldMove(view *fsm.View, sandbox *wire.Sandbox) bool {
-	return sandbox.GetCanMove() && live(sandbox.GetInfo()) && beingEmptied(fsm.Get[*api.Host](view, sandbox.GetInfo().GetHost()))
+	return sandbox.GetCanMove() && live(sandbox.GetInfo()) && shouldEmpty(fsm.Get[*api.Host](view, sandbox.GetInfo().GetHost()))
 }
 
 // Evacuate drafts the move that ShouldMove asks for.
@@ -40,12 +40,12 @@ func Evacuate(tx *fsm.Tx, sandbox *wire.Sandbox) {
 
 // planDrains names the sandboxes that other hosts have room for, and says for each host why any of its others must stay.
 func planDrains(view *fsm.View, now time.Time) (movers map[string]bool, obstacles map[string]string) {
-	hosts := slices.DeleteFunc(fsm.List[*api.Host](view, ""), func(host *api.Host) bool { return !beingEmptied(host) })
+	hosts := slices.DeleteFunc(fsm.List[*api.Host](view, ""), func(host *api.Host) bool { return !shouldEmpty(host) })
 	if len(hosts) == 0 {
 		return nil, nil
 	}
 	movers, obstacles = map[string]bool{}, map[string]string{}
-	room, rules := Room(view), guardrails(view, now)
+	room, rules := Room(view), execAndFileRules(view, now)
 	elsewhere := func(sandbox *wire.Sandbox) *wire.Sandbox {
 		sandbox = proto.CloneOf(sandbox)
 		sandbox.Info.State, sandbox.LastHost = wire.Waiting, ""
@@ -71,25 +71,25 @@ func planDrains(view *fsm.View, now time.Time) (movers map[string]bool, obstacle
 	return movers, obstacles
 }
 
-// markMovers keeps each sandbox's can_move as planDrains has it, for one term.
-func (s *Server) markMovers(ctx context.Context) {
+// runDrainPlanner keeps each sandbox's can_move as planDrains has it, for one term.
+func (s *Server) runDrainPlanner(ctx context.Context) {
 	// An earlier leader may have left marks, so the first plan is always stored.
 	for marked := true; ctx.Err() == nil; {
 		view := s.state.View()
 		movers, _ := planDrains(view, s.Now())
 		if marked || len(movers) > 0 {
-			if err := s.Update(ctx, func(tx *fsm.Tx) error { return mark(tx, movers) }); err != nil {
+			if err := s.Update(ctx, func(tx *fsm.Tx) error { return markCanMove(tx, movers) }); err != nil {
 				rpc.Sleep(ctx, time.Second)
 				continue
 			}
 		}
 		marked = len(movers) > 0
-		rpc.Sleep(ctx, replanPause)
+		rpc.Sleep(ctx, replanInterval)
 		_ = view.Wait(ctx) // which a change during the pause ends too
 	}
 }
 
-func mark(tx *fsm.Tx, movers map[string]bool) error {
+func markCanMove(tx *fsm.Tx, movers map[string]bool) error {
 	for _, sandbox := range fsm.List[*wire.Sandbox](tx.View, "") {
 		if can := movers[sandbox.GetInfo().GetName()]; can != sandbox.GetCanMove() {
 			sandbox = proto.CloneOf(sandbox)

@@ -39,16 +39,16 @@ type timedStore struct {
 }
 
 func (s *timedStore) StoreLogs(logs []*raft.Log) error {
-	defer s.time(time.Now())
+	defer s.observe(time.Now())
 	return s.raftStore.StoreLogs(logs)
 }
 
 func (s *timedStore) SetUint64(key []byte, value uint64) error {
-	defer s.time(time.Now())
+	defer s.observe(time.Now())
 	return s.raftStore.SetUint64(key, value)
 }
 
-func (s *timedStore) time(began time.Time) {
+func (s *timedStore) observe(began time.Time) {
 	took := int64(time.Since(began))
 	if before := s.writeTime.Load(); before > 0 {
 		took = (3*before + took) / 4

@@ -59,7 +59,7 @@ func raftTrio(t *testing.T, delays [3]int) (nodes []*raft.Raft) {
 	listeners := map[raft.ServerAddress]*pipe.Listener{}
 	for i := range 3 {
 		name := fmt.Sprint(i)
-		listeners[raft.ServerAddress(name)] = pipe.NewListener(advertised(name))
+		listeners[raft.ServerAddress(name)] = pipe.NewListener(advertisedAddr(name))
 		seats.Servers = append(seats.Servers, raft.Server{ID: raft.ServerID(name), Address: raft.ServerAddress(name)})
 	}
 	for i, seat := range seats.Servers {

@@ -43,9 +43,9 @@ func (e engine) Exec(near grpc.BidiStreamingServer[api.ExecInput, api.ExecOutput
 	}
 	far, err := agent.Exec(ctx)
 	if err != nil && attach.GetAttempt() == 0 { // nothing has started, so there is nothing to wait for
-		return hostSilent(codes.FailedPrecondition, info, err)
+		return hostNotAnswering(codes.FailedPrecondition, info, err)
 	} else if err != nil {
-		return hostSilent(codes.Unavailable, info, err)
+		return hostNotAnswering(codes.Unavailable, info, err)
 	}
 	attach.Sandbox = wire.PlacementOf(info).Key()
 	_ = far.Send(first) // a failure shows when the reply is read

@@ -25,15 +25,15 @@ import (
 
 // A review reads every host, so a large fleet gets fewer.
 const (
-	reviewHostsEvery = 250 * time.Millisecond
-	reviewPerHost    = 500 * time.Microsecond
+	reviewInterval = 250 * time.Millisecond
+	reviewPerHost  = 500 * time.Microsecond
 )
 
-// reviewHosts keeps each host's fault up to date, for one term.
-func (s *Server) reviewHosts(t *term) {
-	for pause := reviewHostsEvery; rpc.Sleep(t.ctx, pause); {
+// runHostReviews keeps each host's fault up to date, for one term.
+func (s *Server) runHostReviews(t *term) {
+	for pause := reviewInterval; rpc.Sleep(t.ctx, pause); {
 		hosts := fsm.List[*api.Host](s.state.View(), "")
-		pause = min(max(reviewHostsEvery, time.Duration(len(hosts))*reviewPerHost), ownStall/2)
+		pause = min(max(reviewInterval, time.Duration(len(hosts))*reviewPerHost), maxReviewGap/2)
 		faults, due := t.contacts.review(hosts, time.Now())
 		for _, host := range due {
 			go s.probeHost(t, host)
@@ -53,8 +53,8 @@ func (s *Server) probeHost(t *term, host *api.Host) {
 	t.contacts.probed(host, tunnel.Probe(t.ctx, config, host.GetAddress()), time.Now())
 }
 
-// noteUpload follows the storing of a blob. If that is an agent's and the servers have no room for it, its work waits.
-func noteUpload(ctx context.Context, err error) {
+// trackUpload follows the storing of a blob. If that is an agent's and the servers have no room for it, its work waits.
+func trackUpload(ctx context.Context, err error) {
 	c := callOf(ctx)
 	if c.peer.Role != pki.Agent || c.term == nil {
 		return
@@ -93,15 +93,15 @@ type hostFault struct {
 	age time.Duration
 }
 
-func silence(host string, age time.Duration) hostFault {
+func silentFault(host string, age time.Duration) hostFault {
 	return hostFault{wire.Silent, fmt.Sprintf("host %s has stopped renewing its lease; check that its agent runs, and can reach the servers", host), age}
 }
 
-func holding(host, cause string) hostFault {
+func holdingFault(host, cause string) hostFault {
 	return hostFault{kind: wire.Holding, reason: fmt.Sprintf("work waits on host %s: %s", host, cause)}
 }
 
-func unreachable(host *api.Host, from, cause string) hostFault {
+func unreachableFault(host *api.Host, from, cause string) hostFault {
 	return hostFault{kind: wire.Unreachable, reason: fmt.Sprintf("%s can't reach host %s at %s (%s); open that port to the other nodes, or correct its --advertise",
 		from, host.GetName(), host.GetAddress(), cause)}
 }
@@ -136,14 +136,14 @@ func blameForTunnels(hosts []*api.Host) map[string]hostFault {
 				}
 			}
 		}
-		faults[worst.GetName()] = unreachable(example.to, "host "+example.from.GetName(), example.from.GetCannotReach()[example.to.GetAddress()])
+		faults[worst.GetName()] = unreachableFault(example.to, "host "+example.from.GetName(), example.from.GetCannotReach()[example.to.GetAddress()])
 		failures = slices.DeleteFunc(failures, func(f failure) bool { return f.from == worst || f.to == worst })
 	}
 	return faults
 }
 
-// shownState is a host's state as users see it, which tells apart the ready hosts that take no sandbox.
-func shownState(host *api.Host) string {
+// displayState is a host's state as users see it, which tells apart the ready hosts that take no sandbox.
+func displayState(host *api.Host) string {
 	switch {
 	case host.GetState() != wire.Ready:
 		return host.GetState()
@@ -173,7 +173,7 @@ func Trouble(view *fsm.View, sandbox *wire.Sandbox) *api.HostFault {
 			return far.GetFault()
 		}
 		if cause, fails := host.GetCannotReach()[far.GetAddress()]; fails {
-			return &api.HostFault{Kind: wire.Unreachable, Reason: unreachable(far, "host "+host.GetName(), cause).reason}
+			return &api.HostFault{Kind: wire.Unreachable, Reason: unreachableFault(far, "host "+host.GetName(), cause).reason}
 		}
 	}
 	return nil

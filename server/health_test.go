@@ -24,7 +24,7 @@ type watchedHost struct {
 
 // after returns the kind of the host's fault.
 func (w *watchedHost) after(d time.Duration) string {
-	for end := w.now.Add(d); w.now.Before(end); w.now = w.now.Add(reviewHostsEvery) {
+	for end := w.now.Add(d); w.now.Before(end); w.now = w.now.Add(reviewInterval) {
 		if w.renews {
 			w.granted("a", nil, w.now)
 		}
@@ -52,30 +52,30 @@ func TestAHostsFaultsComeAndGo(t *testing.T) {
 	expect("one late renewal", 4*time.Second, "")
 	expect("a host that is stopped", 10*time.Second, wire.Silent)
 	w.renews, w.portError = true, nil
-	expect("its return", reviewHostsEvery, "")
+	expect("its return", reviewInterval, "")
 
 	w.streamEnded("a", w.now)
 	expect("an agent that has ended", 2*time.Second, wire.Silent)
 	w.streamOpened("a")
-	expect("its restart", reviewHostsEvery, "")
+	expect("its restart", reviewInterval, "")
 
 	w.now, w.renews = w.now.Add(30*time.Second), false
 	expect("a leader that was stopped", time.Second, "")
 	w.renews = true
 
 	w.portError = errors.New("connection refused")
-	expect("a closed port", 2*probeEvery, wire.Unreachable)
+	expect("a closed port", 2*probeInterval, wire.Unreachable)
 	w.contacts = contacts{}
-	expect("a new leader", reviewHostsEvery, wire.Unreachable)
+	expect("a new leader", reviewInterval, wire.Unreachable)
 	w.portError = nil
 	expect("an open port", 2*reprobeAfter, "")
 
 	w.uploaded("a", "the disk of server s1 is nearly full", w.now)
 	expect("a refused upload", time.Second, wire.Holding)
 	w.uploaded("a", "", w.now)
-	expect("a stored upload", reviewHostsEvery, "")
+	expect("a stored upload", reviewInterval, "")
 	w.host.Holding = "its disk is full"
-	expect("a full disk", reviewHostsEvery, wire.Holding)
+	expect("a full disk", reviewInterval, wire.Holding)
 }
 
 func TestWhoIsBlamedForFailingTunnels(t *testing.T) {

@@ -52,7 +52,7 @@ func (n nodes) Register(ctx context.Context, host *api.Host) (*emptypb.Empty, er
 
 func (n nodes) Renew(ctx context.Context, r *wire.RenewRequest) (*wire.Lease, error) {
 	c := callOf(ctx)
-	current, err := n.inBrief(c.term, c.peer.Name)
+	current, err := n.assignmentsDigest(c.term, c.peer.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +99,7 @@ func (e engine) DrainHost(ctx context.Context, r *api.DrainHostRequest) (*api.Ho
 		}
 		return err
 	})
-	for _, host := range e.shownHosts(ctx) {
+	for _, host := range e.hostsForUsers(ctx) {
 		if host.GetName() == r.GetName() {
 			return host, err
 		}
@@ -107,9 +107,9 @@ func (e engine) DrainHost(ctx context.Context, r *api.DrainHostRequest) (*api.Ho
 	return nil, cmp.Or(err, errNoLeader)
 }
 
-// watchHosts gives up on the hosts that have long had no lease. Time in which this server could have given none, because
+// expireHosts gives up on the hosts that have long had no lease. Time in which this server could have given none, because
 // it was paused or its disk hung, is not held against them.
-func (s *Server) watchHosts(t *term) {
+func (s *Server) expireHosts(t *term) {
 	ctx, leases, downAfter := t.ctx, t.leases, t.leases.downAfter()
 	firstSeen, checked := map[string]time.Time{}, time.Now()
 	for rpc.Sleep(ctx, time.Second) {
@@ -117,15 +117,15 @@ func (s *Server) watchHosts(t *term) {
 			continue
 		}
 		now := time.Now()
-		if now.Sub(checked) > awayAfter {
-			leases.countAnew(now)
+		if now.Sub(checked) > maxCheckGap {
+			leases.restartTimers(now)
 		}
 		checked = now
 		seen := map[string]time.Time{}
 		for _, host := range fsm.List[*api.Host](s.state.View(), "") {
 			name := host.GetName()
 			seen[name] = cmp.Or(firstSeen[name], time.Now())
-			if host.GetState() == wire.Down || time.Since(seen[name]) < downAfter && host.GetState() == wire.Joining || !leases.bar(name, now) {
+			if host.GetState() == wire.Down || time.Since(seen[name]) < downAfter && host.GetState() == wire.Joining || !leases.blockIfExpired(name, now) {
 				continue
 			}
 			err := s.Update(ctx, func(tx *fsm.Tx) error {
@@ -135,13 +135,13 @@ func (s *Server) watchHosts(t *term) {
 				return markHostDown(tx, name, downAfter)
 			})
 			if err == nil {
-				leases.unbar(name, s.state.View().Index)
+				leases.unblock(name, s.state.View().Index)
 				s.log.Warn("a host has had no lease for "+downAfter.String()+", so its sandboxes are replaced", "host", name)
 			}
 		}
 		for name := range firstSeen {
 			if seen[name].IsZero() {
-				t.rosters.forget(name)
+				t.assignments.forget(name)
 			}
 		}
 		firstSeen = seen
@@ -153,12 +153,12 @@ func (s *Server) watchHosts(t *term) {
 func (s *Server) Enforced(ctx context.Context, hosts []string) error {
 	t := callOf(ctx).term
 	for _, host := range hosts {
-		want, err := s.inBrief(t, host)
+		want, err := s.assignmentsDigest(t, host)
 		if err != nil {
 			return err
 		}
 		for {
-			left, changed := t.leases.pending(host, want, time.Now())
+			left, changed := t.leases.waitTime(host, want, time.Now())
 			if left == 0 {
 				break
 			}
@@ -176,7 +176,7 @@ func (s *Server) Enforced(ctx context.Context, hosts []string) error {
 // enforcedEverywhere is Enforced for every host that holds a sandbox.
 func (s *Server) enforcedEverywhere(ctx context.Context) error {
 	var busy []string
-	for _, host := range talliedHosts(s.state.View()) {
+	for _, host := range hostsWithLoad(s.state.View()) {
 		if host.GetSandboxes() > 0 {
 			busy = append(busy, host.GetName())
 		}
@@ -184,20 +184,20 @@ func (s *Server) enforcedEverywhere(ctx context.Context) error {
 	return s.Enforced(ctx, busy)
 }
 
-func talliedHosts(view *fsm.View) []*api.Host {
+func hostsWithLoad(view *fsm.View) []*api.Host {
 	hosts := fsm.List[*api.Host](view, "")
 	for i, host := range hosts {
 		hosts[i] = proto.CloneOf(host)
-		hosts[i].State = shownState(host)
+		hosts[i].State = displayState(host)
 	}
 	scheduler.Tally(hosts, fsm.List[*wire.Sandbox](view, ""))
 	return hosts
 }
 
-// shownHosts is talliedHosts with what the leader works out only for those who ask.
-func (s *Server) shownHosts(ctx context.Context) []*api.Host {
+// hostsForUsers is talliedHosts with what the leader works out only for those who ask.
+func (s *Server) hostsForUsers(ctx context.Context) []*api.Host {
 	view := s.state.View()
-	hosts := talliedHosts(view)
+	hosts := hostsWithLoad(view)
 	_, obstacles := planDrains(view, s.Now())
 	for _, host := range hosts {
 		host.DrainObstacle, host.ClockOffset = obstacles[host.GetName()], callOf(ctx).term.contacts.clockOffset(host.GetName())
@@ -207,7 +207,7 @@ func (s *Server) shownHosts(ctx context.Context) []*api.Host {
 }
 
 func (e engine) ListHosts(ctx context.Context, _ *emptypb.Empty) (*api.ListHostsResponse, error) {
-	return &api.ListHostsResponse{Hosts: e.shownHosts(ctx)}, nil
+	return &api.ListHostsResponse{Hosts: e.hostsForUsers(ctx)}, nil
 }
 
 // agentOf calls a host's agent.

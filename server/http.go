@@ -25,8 +25,8 @@ import (
 	"holdco/internal/rpc"
 )
 
-// jsonPatience is how long a JSON call waits out an election.
-const jsonPatience = 10 * raftTimeout
+// jsonRetryTimeout is how long a JSON call waits out an election.
+const jsonRetryTimeout = 10 * raftTimeout
 
 // serveHTTP serves the --http and --site ports.
 func (s *Server) serveHTTP() error {
@@ -42,7 +42,7 @@ func (s *Server) serveHTTP() error {
 	registry.MustRegister(append(s.metrics.all(), stateCollector{s})...)
 	// It shows no certificate, so each call has only the rights of its token.
 	conn, err := rpc.Dial([]string{node.Local(s.config.Ports.TLS)}, rpc.Options{
-		TLS: pki.Pinned(s.identity.Pin(), pki.Peer{Role: pki.Server}, pki.GRPC), Patience: jsonPatience,
+		TLS: pki.Pinned(s.identity.Pin(), pki.Peer{Role: pki.Server}, pki.GRPC), Patience: jsonRetryTimeout,
 	})
 	if err != nil {
 		return err
@@ -72,14 +72,14 @@ func (s *Server) serveHTTP() error {
 	s.onClose(node.ServeHTTP(s.config.Ports.HTTP, handler, s.log).Close)
 	if s.extension != nil {
 		registry.MustRegister(s.extension)
-		s.onClose(node.ServeHTTP(s.config.Ports.Site, apart(s.extension.Site(), pages), s.log).Close)
+		s.onClose(node.ServeHTTP(s.config.Ports.Site, hidePageHosts(s.extension.Site(), pages), s.log).Close)
 	}
 	return nil
 }
 
-// apart keeps sites from the names of the pages, whose cookies a browser sends to every port. Under one of
+// hidePageHosts keeps sites from the names of the pages, whose cookies a browser sends to every port. Under one of
 // those, a request names no firm.
-func apart(site http.Handler, pages Pages) http.Handler {
+func hidePageHosts(site http.Handler, pages Pages) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if pages != nil && pages.Answers(r.Host) {
 			r = r.Clone(r.Context())
@@ -98,11 +98,11 @@ func (s *Server) jsonAPI(conn *rpc.Conn) (http.Handler, error) {
 		runtime.WithRoutingErrorHandler(noRoute),
 	)
 	engine := api.NewEngineClient(conn)
-	if err := gateway.RegisterEngineHandlerClient(s.life, mux, engine); err != nil {
+	if err := gateway.RegisterEngineHandlerClient(s.runCtx, mux, engine); err != nil {
 		return nil, err
 	}
 	if s.extension != nil {
-		if err := s.extension.Routes(s.life, mux, conn); err != nil {
+		if err := s.extension.Routes(s.runCtx, mux, conn); err != nil {
 			return nil, err
 		}
 	}

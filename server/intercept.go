@@ -23,14 +23,14 @@ import (
 	"holdco/internal/wire"
 )
 
-// gate registers services so that each call is routed, and its caller checked, before its request is read. gRPC's
+// guardedRegistrar registers services so that each call is routed, and its caller checked, before its request is read. gRPC's
 // interceptors won't do, since it decodes a unary call's request before it runs them.
-type gate struct {
+type guardedRegistrar struct {
 	*Server
 	calls *grpc.Server
 }
 
-func (g gate) RegisterService(service *grpc.ServiceDesc, implementation any) {
+func (g guardedRegistrar) RegisterService(service *grpc.ServiceDesc, implementation any) {
 	guarded := *service
 	guarded.Methods, guarded.Streams = slices.Clone(service.Methods), slices.Clone(service.Streams)
 	for i, method := range service.Methods {
@@ -143,7 +143,7 @@ func (s *Server) route(ctx context.Context, method string, stream bool, here fun
 		return err
 	}
 	if stream {
-		go s.holdTo(ctx, c, method, cancel)
+		go s.endWhenUnauthorized(ctx, c, method, cancel)
 	}
 	err = here(context.WithValue(ctx, callKey{}, c))
 	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || status.Code(err) == codes.Canceled) {
@@ -156,7 +156,7 @@ func (s *Server) route(ctx context.Context, method string, stream bool, here fun
 func (s *Server) forward(outer context.Context, c call, method string, there func(context.Context, *rpc.Conn) error) error {
 	ctx, cancel := context.WithCancel(outer)
 	defer cancel()
-	defer context.AfterFunc(*s.reign.Load(), cancel)()
+	defer context.AfterFunc(*s.leaderCtx.Load(), cancel)()
 	address, name := s.raft.LeaderWithID()
 	if c.via != "" || name == "" || string(name) == s.name {
 		return errNoLeader

@@ -52,7 +52,7 @@ func (s *Server) admitNode(tx *fsm.Tx, peer pki.Peer, r *wire.JoinRequest) error
 	if err != nil {
 		return err
 	}
-	if stored.GetRole() != peer.Role || !joins(peer.Role) {
+	if stored.GetRole() != peer.Role || !isNodeRole(peer.Role) {
 		return status.Errorf(codes.PermissionDenied, "the token is for the role %s; make one with `holdco token create --role server` or `--role agent`", stored.GetRole())
 	}
 	if err := checkServerLevel(tx.View, r.GetLevel()); err != nil && peer.Role == pki.Server {
@@ -68,7 +68,7 @@ func (s *Server) admitNode(tx *fsm.Tx, peer pki.Peer, r *wire.JoinRequest) error
 	if s.repeatsJoin(tx, member, r) {
 		return nil
 	}
-	if err := s.checkVacant(tx.View, peer, r); err != nil {
+	if err := s.checkNameAndKeyFree(tx.View, peer, r); err != nil {
 		return err
 	}
 	member = proto.CloneOf(cmp.Or(member, &wire.Member{}))
@@ -84,8 +84,8 @@ func (s *Server) repeatsJoin(tx *fsm.Tx, member *wire.Member, r *wire.JoinReques
 		tx.Now.Sub(member.GetJoinedAt().AsTime()) < s.certificateLife()
 }
 
-// checkVacant refuses a name or a key that is another member's. An agent whose certificate has expired joins again with its own.
-func (s *Server) checkVacant(view *fsm.View, peer pki.Peer, r *wire.JoinRequest) error {
+// checkNameAndKeyFree refuses a name or a key that is another member's. An agent whose certificate has expired joins again with its own.
+func (s *Server) checkNameAndKeyFree(view *fsm.View, peer pki.Peer, r *wire.JoinRequest) error {
 	for _, row := range view.Rows(proto.MessageName(&wire.Member{}), "") {
 		switch {
 		case !bytes.Equal(row.Value.(*wire.Member).GetPublicKey(), r.GetPublicKey()):
@@ -95,7 +95,7 @@ func (s *Server) checkVacant(view *fsm.View, peer pki.Peer, r *wire.JoinRequest)
 			return nil
 		}
 	}
-	_, seated := s.seat(peer.Name)
+	_, seated := s.raftServer(peer.Name)
 	if fsm.Get[*wire.Member](view, peer.String()) != nil || seated && peer.Role == pki.Server {
 		kind := map[string]string{pki.Server: "server", pki.Agent: "host"}[peer.Role]
 		return status.Errorf(codes.AlreadyExists, "the cluster has a %s named %s already; choose another with --name, "+

@@ -12,38 +12,38 @@ import (
 
 // term is one stretch of leading. What it holds is lost at each election, on purpose.
 type term struct {
-	ctx      context.Context
-	leases   *leases
-	rosters  rosters
-	contacts contacts
-	// pulsed is whether this leader has committed a pulse.
-	pulsed atomic.Bool
-	// stoppedAt is when a call last stopped or deleted something.
-	stoppedAt atomic.Pointer[time.Time]
-	// checks takes those who wait for the next proof that this server still leads.
-	checks chan chan<- error
+	ctx         context.Context
+	leases      *leases
+	assignments assignmentCache
+	contacts    contacts
+	// tickCommitted is whether this leader has committed a pulse.
+	tickCommitted atomic.Bool
+	// lastStopCall is when a call last stopped or deleted something.
+	lastStopCall atomic.Pointer[time.Time]
+	// leaderChecks takes those who wait for the next proof that this server still leads.
+	leaderChecks chan chan<- error
 }
 
 // isLeader reports whether this server leads, and has applied all that earlier leaders committed.
 func (s *Server) isLeader() bool { return s.term.Load() != nil }
 
-// followReigns ends the context in s.reign whenever Raft's idea of the leader changes.
-func (s *Server) followReigns() {
+// watchLeaderChanges ends the context in s.reign whenever Raft's idea of the leader changes.
+func (s *Server) watchLeaderChanges() {
 	changes := make(chan raft.Observation, 16)
 	s.raft.RegisterObserver(raft.NewObserver(changes, false, func(o *raft.Observation) bool {
 		_, ok := o.Data.(raft.LeaderObservation)
 		return ok
 	}))
 	begin := func() context.CancelFunc {
-		reign, end := context.WithCancel(s.life)
-		s.reign.Store(&reign)
+		reign, end := context.WithCancel(s.runCtx)
+		s.leaderCtx.Store(&reign)
 		return end
 	}
 	end := begin()
 	s.loops.Go(func() {
 		for {
 			select {
-			case <-s.life.Done():
+			case <-s.runCtx.Done():
 				return
 			case <-changes:
 				previous := end
@@ -54,12 +54,12 @@ func (s *Server) followReigns() {
 	})
 }
 
-// followLeadership runs the leader's loops whenever this server leads.
-func (s *Server) followLeadership() {
+// runLeadership runs the leader's loops whenever this server leads.
+func (s *Server) runLeadership() {
 	stop := func() {}
 	for {
 		select {
-		case <-s.life.Done():
+		case <-s.runCtx.Done():
 			stop()
 			return
 		case leading := <-s.raft.LeaderCh():
@@ -67,7 +67,7 @@ func (s *Server) followLeadership() {
 			stop()
 			stop = func() {}
 			if leading {
-				ctx, cancel := context.WithCancel(s.life)
+				ctx, cancel := context.WithCancel(s.runCtx)
 				var done sync.WaitGroup
 				done.Go(func() { s.lead(ctx) })
 				stop = func() { cancel(); done.Wait() }
@@ -80,23 +80,23 @@ func (s *Server) lead(ctx context.Context) {
 	if await(ctx, s.raft.Barrier(0)) != nil {
 		return // only losing the lead fails a barrier
 	}
-	s.leadTime(ctx)
-	if len(s.seats()) == 1 {
+	s.takeOverClock(ctx)
+	if len(s.raftServers()) == 1 {
 		s.raiseLevel(ctx) // so that a new cluster takes its first call at this release's level
 	}
-	t := &term{ctx: ctx, leases: newLeases(cmp.Or(s.config.LeaseLength, defaultLeaseLength), time.Now(), s.state.View().Index), checks: make(chan chan<- error, maxChecks)}
+	t := &term{ctx: ctx, leases: newLeases(cmp.Or(s.config.LeaseLength, defaultLeaseLength), time.Now(), s.state.View().Index), leaderChecks: make(chan chan<- error, maxLeaderChecks)}
 	s.term.Store(t)
 	defer s.term.Store(nil)
-	defer t.rosters.Range(func(host, _ any) bool { t.rosters.forget(host.(string)); return true })
+	defer t.assignments.Range(func(host, _ any) bool { t.assignments.forget(host.(string)); return true })
 	s.log.Info("leading the cluster")
 	s.metrics.elections.Inc()
 	var loops sync.WaitGroup
 	loops.Go(func() { s.raiseLevel(ctx) })
-	loops.Go(func() { s.schedule(ctx) })
-	loops.Go(func() { s.watchHosts(t) })
-	loops.Go(func() { s.reviewHosts(t) })
-	loops.Go(func() { s.markMovers(ctx) })
-	loops.Go(func() { s.proveLead(t) })
+	loops.Go(func() { s.runScheduler(ctx) })
+	loops.Go(func() { s.expireHosts(t) })
+	loops.Go(func() { s.runHostReviews(t) })
+	loops.Go(func() { s.runDrainPlanner(ctx) })
+	loops.Go(func() { s.runLeaderChecks(t) })
 	loops.Go(func() { s.runRecordArchiver(ctx) })
 	if s.extension != nil {
 		loops.Go(func() { s.extension.Lead(ctx) })
@@ -104,21 +104,21 @@ func (s *Server) lead(ctx context.Context) {
 	loops.Wait()
 }
 
-// maxChecks bounds the calls that share one proof of the lead.
-const maxChecks = 4096
+// maxLeaderChecks bounds the calls that share one proof of the lead.
+const maxLeaderChecks = 4096
 
-// proveLead answers all who have asked with one round of heartbeats, which begins after the last of them asked.
-func (s *Server) proveLead(t *term) {
+// runLeaderChecks answers all who have asked with one round of heartbeats, which begins after the last of them asked.
+func (s *Server) runLeaderChecks(t *term) {
 	for {
 		var askers []chan<- error
 		select {
-		case asker := <-t.checks:
+		case asker := <-t.leaderChecks:
 			askers = append(askers, asker)
 		case <-t.ctx.Done():
 			return
 		}
-		for range len(t.checks) {
-			askers = append(askers, <-t.checks)
+		for range len(t.leaderChecks) {
+			askers = append(askers, <-t.leaderChecks)
 		}
 		err := await(t.ctx, s.raft.VerifyLeader())
 		for _, asker := range askers {
@@ -131,7 +131,7 @@ func (s *Server) proveLead(t *term) {
 func (t *term) verify(ctx context.Context) error {
 	answer := make(chan error, 1)
 	select {
-	case t.checks <- answer:
+	case t.leaderChecks <- answer:
 	case <-ctx.Done():
 		return ctx.Err()
 	}

@@ -11,21 +11,21 @@ import (
 
 const (
 	defaultLeaseLength = 15 * time.Second
-	// awayAfter is a gap between two of the leader's checks of the hosts, due each second, that shows it to have been away.
-	awayAfter = 4 * time.Second
+	// maxCheckGap is a gap between two of the leader's checks of the hosts, due each second, that shows it to have been away.
+	maxCheckGap = 4 * time.Second
 )
 
 // leases is what one leader knows of the hosts' leases. It starts by assuming that the last leader
 // gave every host a lease just before the election.
 type leases struct {
-	length time.Duration
-	start  lease
+	length  time.Duration
+	initial lease
 
 	mu      sync.Mutex
 	hosts   map[string]lease
 	changed chan struct{}
-	// countedFrom is when the leader was last found to have been away.
-	countedFrom time.Time
+	// restartedAt is when the leader was last found to have been away.
+	restartedAt time.Time
 }
 
 type lease struct {
@@ -33,54 +33,54 @@ type lease struct {
 	// applied and digest are those of the assignments in force on the host.
 	applied uint64
 	digest  []byte
-	// owed is the state's index at the last grant.
-	owed uint64
-	// floor is the index of a change that was reported as in force because the lease had ended.
-	floor uint64
+	// mustApply is the state's index at the last grant.
+	mustApply uint64
+	// minIndex is the index of a change that was reported as in force because the lease had ended.
+	minIndex uint64
 }
 
 func newLeases(length time.Duration, now time.Time, index uint64) *leases {
-	return &leases{length: length, start: lease{granted: now, owed: index}, hosts: map[string]lease{}, changed: make(chan struct{})}
+	return &leases{length: length, initial: lease{granted: now, mustApply: index}, hosts: map[string]lease{}, changed: make(chan struct{})}
 }
 
 // downAfter is how long after its last lease a host is marked down. The extra third allows for a host whose clock runs slow.
 func (l *leases) downAfter() time.Duration { return l.length * 4 / 3 }
 
-// bar reports whether a host has had no lease for downAfter, and if so gives it none until unbar. Were
+// blockIfExpired reports whether a host has had no lease for downAfter, and if so gives it none until unbar. Were
 // those two steps, a renewal between them would let a sandbox act while it is being replaced.
-func (l *leases) bar(host string, now time.Time) bool {
+func (l *leases) blockIfExpired(host string, now time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	held := l.of(host)
-	if now.Sub(held.granted) < l.downAfter() || now.Sub(l.countedFrom) < l.downAfter() {
+	if now.Sub(held.granted) < l.downAfter() || now.Sub(l.restartedAt) < l.downAfter() {
 		return false
 	}
-	held.floor = math.MaxUint64
+	held.minIndex = math.MaxUint64
 	l.hosts[host] = held
 	return true
 }
 
-// unbar lets a host have a lease again, once it has applied the state as of index.
-func (l *leases) unbar(host string, index uint64) {
+// unblock lets a host have a lease again, once it has applied the state as of index.
+func (l *leases) unblock(host string, index uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	held := l.of(host)
-	held.floor = index
+	held.minIndex = index
 	l.hosts[host] = held
 }
 
-// countAnew gives every host downAfter from now, for a leader that could not be asked for a while.
-func (l *leases) countAnew(now time.Time) {
+// restartTimers gives every host downAfter from now, for a leader that could not be asked for a while.
+func (l *leases) restartTimers(now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.countedFrom = now
+	l.restartedAt = now
 }
 
 func (l *leases) of(host string) lease {
 	if held, ok := l.hosts[host]; ok {
 		return held
 	}
-	return l.start
+	return l.initial
 }
 
 // renew grants a lease to a host that has applied the current assignments. It also extends one that
@@ -94,10 +94,10 @@ func (l *leases) renew(host string, r *wire.RenewRequest, current *wire.Assignme
 	if held.applied > current.GetIndex() { // from a future that was lost when the servers' folders were put back
 		held.applied = 0
 	}
-	keepingUp := now.Sub(held.granted) < l.length && len(held.digest) > 0 && held.applied >= held.owed
-	grant := (held.enforces(current) || keepingUp) && current.GetIndex() >= held.floor
+	keepingUp := now.Sub(held.granted) < l.length && len(held.digest) > 0 && held.applied >= held.mustApply
+	grant := (held.enforces(current) || keepingUp) && current.GetIndex() >= held.minIndex
 	if grant {
-		held.granted, held.owed = now, current.GetIndex()
+		held.granted, held.mustApply = now, current.GetIndex()
 	}
 	l.hosts[host] = held
 	close(l.changed)
@@ -105,9 +105,9 @@ func (l *leases) renew(host string, r *wire.RenewRequest, current *wire.Assignme
 	return grant
 }
 
-// pending returns zero if a host enforces want or can let nothing through until it does. Otherwise it
+// waitTime returns zero if a host enforces want or can let nothing through until it does. Otherwise it
 // returns what is left of the lease, and a channel that is closed when any lease changes.
-func (l *leases) pending(host string, want *wire.Assignments, now time.Time) (time.Duration, <-chan struct{}) {
+func (l *leases) waitTime(host string, want *wire.Assignments, now time.Time) (time.Duration, <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	held := l.of(host)
@@ -118,8 +118,8 @@ func (l *leases) pending(host string, want *wire.Assignments, now time.Time) (ti
 		return left, l.changed
 	}
 	// A renewal may be under way that read the state before want was committed.
-	held.floor = max(held.floor, want.GetIndex())
-	held.owed = max(held.owed, want.GetIndex())
+	held.minIndex = max(held.minIndex, want.GetIndex())
+	held.mustApply = max(held.mustApply, want.GetIndex())
 	l.hosts[host] = held
 	return 0, nil
 }

@@ -42,19 +42,19 @@ func TestHostThatFallsBehindLosesItsLease(t *testing.T) {
 
 func TestRevocationWaitsForTheHostOrItsLease(t *testing.T) {
 	l := newLeases(defaultLeaseLength, second(0), 1)
-	if left, _ := l.pending("a", assigned(2), second(5)); left != 10*time.Second {
+	if left, _ := l.waitTime("a", assigned(2), second(5)); left != 10*time.Second {
 		t.Errorf("a new leader waits %s for a host that the old one may have given a lease", left)
 	}
 	l.renew("a", applied(1), assigned(1), second(5))
-	left, changed := l.pending("a", assigned(2), second(6))
+	left, changed := l.waitTime("a", assigned(2), second(6))
 	l.renew("a", applied(2), assigned(2), second(7))
 	<-changed
-	if after, _ := l.pending("a", assigned(2), second(7)); left != 14*time.Second || after != 0 {
+	if after, _ := l.waitTime("a", assigned(2), second(7)); left != 14*time.Second || after != 0 {
 		t.Errorf("it waits %s before the host applies the change, and %s after", left, after)
 	}
 
 	// The lease ends, the revocation returns, and then comes a renewal that read the state before it.
-	if left, _ := l.pending("a", assigned(3), second(22)); left != 0 {
+	if left, _ := l.waitTime("a", assigned(3), second(22)); left != 0 {
 		t.Errorf("it waits %s for a host with no lease", left)
 	}
 	if l.renew("a", applied(2), assigned(2), second(22)) {
@@ -65,11 +65,11 @@ func TestRevocationWaitsForTheHostOrItsLease(t *testing.T) {
 func TestALeadersOwnPauseIsNotHeldAgainstHosts(t *testing.T) {
 	l := newLeases(defaultLeaseLength, second(0), 1)
 	l.renew("a", applied(1), assigned(1), second(1))
-	l.countAnew(second(31))
-	if l.bar("a", second(50)) {
+	l.restartTimers(second(31))
+	if l.blockIfExpired("a", second(50)) {
 		t.Error("a host was given up before it had had its time")
 	}
-	if !l.bar("a", second(51)) {
+	if !l.blockIfExpired("a", second(51)) {
 		t.Error("a host that stayed away was not given up")
 	}
 }
@@ -77,7 +77,7 @@ func TestALeadersOwnPauseIsNotHeldAgainstHosts(t *testing.T) {
 func TestAHostAheadOfTheStateEnforcesNothingOfIt(t *testing.T) {
 	l := newLeases(defaultLeaseLength, second(0), 1)
 	l.renew("a", applied(90), assigned(1), second(1))
-	if left, _ := l.pending("a", assigned(2), second(2)); left == 0 {
+	if left, _ := l.waitTime("a", assigned(2), second(2)); left == 0 {
 		t.Error("a revocation counts as in force on a host that has not seen it")
 	}
 }

@@ -109,12 +109,12 @@ func (s *Server) raiseLevel(ctx context.Context) {
 	}
 }
 
-// markFolder has older releases refuse this server's folder once its log is beyond them. They would panic at it.
-func (s *Server) markFolder() {
-	if s.state.Until(s.life, func(view *fsm.View) (bool, error) { return Level(view) > 0, nil }) != nil {
+// markFolderUpgraded has older releases refuse this server's folder once its log is beyond them. They would panic at it.
+func (s *Server) markFolderUpgraded() {
+	if s.state.Until(s.runCtx, func(view *fsm.View) (bool, error) { return Level(view) > 0, nil }) != nil {
 		return
 	}
-	for s.config.Folder.MarkUpgraded() != nil && rpc.Sleep(s.life, time.Minute) {
+	for s.config.Folder.MarkUpgraded() != nil && rpc.Sleep(s.runCtx, time.Minute) {
 		s.log.Warn("the data folder could not be marked as this release's; don't start an older one on it")
 	}
 }
@@ -149,9 +149,9 @@ func (s *Server) leaderMissesUpgradedRuns(ctx context.Context) bool {
 		return false
 	}
 	upgraded := func(host *api.Host) bool { return host.GetLevel() > 0 }
-	if lastPulse(view) == nil && !slices.ContainsFunc(fsm.List[*api.Host](view, ""), upgraded) {
+	if lastTick(view) == nil && !slices.ContainsFunc(fsm.List[*api.Host](view, ""), upgraded) {
 		return false
 	}
 	address, name := s.raft.LeaderWithID()
-	return s.describeSeat(metadata.NewOutgoingContext(ctx, nil), raft.Server{ID: name, Address: address}).GetLevel() == 0
+	return s.describePeer(metadata.NewOutgoingContext(ctx, nil), raft.Server{ID: name, Address: address}).GetLevel() == 0
 }

@@ -16,8 +16,8 @@ import (
 	"holdco/internal/wire"
 )
 
-// caughtUp is how many entries a new server may lag by when it gets its vote.
-const caughtUp = 64
+// maxVoterLag is how many entries a new server may lag by when it gets its vote.
+const maxVoterLag = 64
 
 // Announce seats a server without a vote first. Were it a voter at once, one that the leader can't
 // reach could cost the cluster its majority.
@@ -27,12 +27,12 @@ func (n nodes) Announce(ctx context.Context, r *wire.AnnounceRequest) (*wire.Ann
 	}
 	name := callOf(ctx).peer.Name
 	id, address := raft.ServerID(name), raft.ServerAddress(r.GetAddress())
-	for _, other := range n.seats() {
+	for _, other := range n.raftServers() {
 		if other.Address == address && other.ID != id {
 			return nil, status.Errorf(codes.AlreadyExists, "server %s has the address %s already; give this one another --listen or --advertise", other.ID, address)
 		}
 	}
-	seat, seated := n.seat(name)
+	seat, seated := n.raftServer(name)
 	if seated && seat.Address != address && n.runsElsewhere(ctx, name, string(seat.Address), r.GetInstance(), rpc.Options{}) {
 		return nil, status.Error(codes.AlreadyExists, serverCopyMessage(name, string(seat.Address)))
 	}
@@ -41,7 +41,7 @@ func (n nodes) Announce(ctx context.Context, r *wire.AnnounceRequest) (*wire.Ann
 	switch {
 	case !seated || seat.Address != address:
 		change = n.raft.AddNonvoter(id, address, 0, raftIOTimeout) // a voter stays one
-	case !voter && r.GetIndex() > 0 && r.GetIndex()+caughtUp >= n.raft.LastIndex():
+	case !voter && r.GetIndex() > 0 && r.GetIndex()+maxVoterLag >= n.raft.LastIndex():
 		change, voter = n.raft.AddVoter(id, address, 0, raftIOTimeout), true
 	}
 	if change != nil && await(ctx, change) != nil {
@@ -91,7 +91,7 @@ func (s *Server) Ready(ctx context.Context) error {
 
 func (s *Server) announce(ctx context.Context, leader wire.NodesClient) (voter bool, err error) {
 	index := s.raft.LastIndex()
-	if seat, seated := s.seat(s.name); seated && seat.Suffrage != raft.Voter {
+	if seat, seated := s.raftServer(s.name); seated && seat.Suffrage != raft.Voter {
 		// A voter counts toward the majority that holds each blob, so it gets them first.
 		if err := s.blobs.CatchUp(ctx); err != nil {
 			return false, err
@@ -104,8 +104,8 @@ func (s *Server) announce(ctx context.Context, leader wire.NodesClient) (voter b
 	return reply.GetVoter(), err
 }
 
-func (s *Server) seat(name string) (raft.Server, bool) {
-	for _, seat := range s.seats() {
+func (s *Server) raftServer(name string) (raft.Server, bool) {
+	for _, seat := range s.raftServers() {
 		if string(seat.ID) == name {
 			return seat, true
 		}
@@ -113,8 +113,8 @@ func (s *Server) seat(name string) (raft.Server, bool) {
 	return raft.Server{}, false
 }
 
-func (s *Server) otherSeats() []raft.Server {
-	return slices.DeleteFunc(slices.Clone(s.seats()), func(seat raft.Server) bool { return string(seat.ID) == s.name })
+func (s *Server) otherServers() []raft.Server {
+	return slices.DeleteFunc(slices.Clone(s.raftServers()), func(seat raft.Server) bool { return string(seat.ID) == s.name })
 }
 
 // replicaOf returns a client for calls to another server.
@@ -125,7 +125,7 @@ func (s *Server) replicaOf(seat raft.Server) (wire.ReplicaClient, error) {
 
 func (s *Server) serverAddresses() []string {
 	var addresses []string
-	for _, seat := range s.seats() {
+	for _, seat := range s.raftServers() {
 		addresses = append(addresses, string(seat.Address))
 	}
 	return addresses

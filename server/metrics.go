@@ -68,7 +68,7 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	hosts := map[string]float64{wire.Joining: 0, wire.Ready: 0, wire.Down: 0, wire.Removing: 0,
 		wire.Draining: 0, wire.Silent: 0, wire.Unreachable: 0, wire.Broken: 0, wire.Holding: 0}
 	for _, host := range fsm.List[*api.Host](view, "") {
-		hosts[shownState(host)]++
+		hosts[displayState(host)]++
 	}
 	sandboxes := map[string]float64{wire.Waiting: 0, wire.Starting: 0, wire.Running: 0, wire.Paused: 0, wire.Moving: 0, wire.Failed: 0, wire.Deleting: 0}
 	for _, sandbox := range fsm.List[*wire.Sandbox](view, "") {

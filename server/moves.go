@@ -17,8 +17,8 @@ import (
 
 const (
 	// maxDeaths is how often a movable sandbox is started again, unless it lives for longLife between.
-	maxDeaths = 3
-	longLife  = 10 * time.Minute
+	maxDeaths        = 3
+	deathsResetAfter = 10 * time.Minute
 	// maxFailedOn is on how many hosts a sandbox may fail to start once before that counts as a death.
 	maxFailedOn = 8
 )
@@ -26,11 +26,11 @@ const (
 // Move drafts the move of a movable sandbox. It is placed again only once its host has destroyed it,
 // or has lost its lease.
 func Move(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) {
-	setSandboxState(tx, displaced(sandbox, false), wire.Moving, reason)
+	setSandboxState(tx, withDisplaced(sandbox, false), wire.Moving, reason)
 }
 
-// displaced returns a copy of a sandbox that says whether its next start is a host's doing.
-func displaced(sandbox *wire.Sandbox, byHost bool) *wire.Sandbox {
+// withDisplaced returns a copy of a sandbox that says whether its next start is a host's doing.
+func withDisplaced(sandbox *wire.Sandbox, byHost bool) *wire.Sandbox {
 	sandbox = proto.CloneOf(sandbox)
 	sandbox.Displaced = byHost
 	return sandbox
@@ -45,7 +45,7 @@ func OnBrokenHost(view *fsm.View, sandbox *wire.Sandbox) bool {
 
 // Displace is Move for a reason that is the host's doing.
 func Displace(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) {
-	setSandboxState(tx, displaced(sandbox, true), wire.Moving, reason)
+	setSandboxState(tx, withDisplaced(sandbox, true), wire.Moving, reason)
 }
 
 // requeue drafts a new start, on an empty disk, of a sandbox that can no longer act where it was.
@@ -59,27 +59,27 @@ func requeue(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) error {
 	return addEvent(tx, old, record.Freeform("sandbox_replaced", map[string]any{"from_host": old.GetHost(), "id": old.GetId(), "epoch": old.GetEpoch(), "reason": reason}))
 }
 
-// failed drafts what follows a host's report that a sandbox has failed. It is no death if the host has found itself at
+// handleFailure drafts what follows a host's report that a sandbox has failed. It is no death if the host has found itself at
 // fault, or if the sandbox has not tried to start there before, since a host can be broken in ways that it can't see.
-func failed(tx *fsm.Tx, sandbox *wire.Sandbox, reason string, hostFault bool) error {
+func handleFailure(tx *fsm.Tx, sandbox *wire.Sandbox, reason string, hostFault bool) error {
 	host, movable := sandbox.GetInfo().GetHost(), sandbox.GetWiring().GetMovable()
 	starting := sandbox.GetInfo().GetState() == wire.Starting
 	firstTry := starting && !slices.Contains(sandbox.GetFailedOn(), host) && len(sandbox.GetFailedOn()) < maxFailedOn
 	// One that never ran has nothing on its disk, and so can go elsewhere even if it is not movable.
 	excused := hostFault && (movable || starting) || firstTry && movable
 	if !excused {
-		return died(tx, sandbox, reason)
+		return handleDeath(tx, sandbox, reason)
 	}
-	sandbox = displaced(sandbox, true)
+	sandbox = withDisplaced(sandbox, true)
 	if firstTry {
 		sandbox.FailedOn = append(sandbox.FailedOn, host)
 	}
 	return requeue(tx, sandbox, reason)
 }
 
-func died(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) error {
-	sandbox = displaced(sandbox, false)
-	if tx.Now.Sub(sandbox.GetDiedAt().AsTime()) > longLife {
+func handleDeath(tx *fsm.Tx, sandbox *wire.Sandbox, reason string) error {
+	sandbox = withDisplaced(sandbox, false)
+	if tx.Now.Sub(sandbox.GetDiedAt().AsTime()) > deathsResetAfter {
 		sandbox.Deaths = 0
 	}
 	sandbox.Deaths, sandbox.DiedAt = sandbox.GetDeaths()+1, timestamppb.New(tx.Now)
@@ -117,9 +117,9 @@ func abandonSandboxes(tx *fsm.Tx, name, kind, reason string, forGood bool) error
 		switch info := sandbox.GetInfo(); {
 		case err != nil:
 		case info.GetState() == wire.Deleting:
-			forgetSandbox(tx, info.GetName())
+			deleteSandboxRow(tx, info.GetName())
 		case sandbox.GetWiring().GetMovable() && info.GetState() != wire.Failed:
-			err = requeue(tx, displaced(sandbox, true), reason)
+			err = requeue(tx, withDisplaced(sandbox, true), reason)
 		case forGood:
 			// With no host, its deletion waits for none, not even a new one of this name.
 			sandbox = proto.CloneOf(sandbox)

@@ -17,7 +17,7 @@ func triesUntilFailed(t *testing.T, hosts []string, hostFault bool) int {
 	for ; tries < 50 && fsm.Get[*wire.Sandbox](tx.View, "box").GetInfo().GetState() != wire.Failed; tries++ {
 		sandbox := fsm.Get[*wire.Sandbox](tx.View, "box")
 		sandbox.Info.State, sandbox.Info.Host = wire.Starting, hosts[tries%len(hosts)]
-		if err := failed(tx, sandbox, "no", hostFault); err != nil {
+		if err := handleFailure(tx, sandbox, "no", hostFault); err != nil {
 			t.Fatal(err)
 		}
 	}

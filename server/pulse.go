@@ -16,15 +16,15 @@ import (
 // between two such pulses is added to a total. Both rows are of Protobuf's own types, which every release can store.
 
 const (
-	pulseKey   = "pulse"
-	haltedKey  = "halted"
-	pulseEvery = time.Second
-	// maxPulseGap is the longest time between two pulses of one leader that is not a halt.
-	maxPulseGap = 3 * time.Second
+	tickKey      = "pulse"
+	haltedKey    = "halted"
+	tickInterval = time.Second
+	// maxTickGap is the longest time between two pulses of one leader that is not a halt.
+	maxTickGap = 3 * time.Second
 )
 
-func lastPulse(view *fsm.View) *timestamppb.Timestamp {
-	return fsm.Get[*timestamppb.Timestamp](view, pulseKey)
+func lastTick(view *fsm.View) *timestamppb.Timestamp {
+	return fsm.Get[*timestamppb.Timestamp](view, tickKey)
 }
 
 // RecordedHalts returns the total of the halts that have ended. It changes only after one, so a loop may watch it.
@@ -35,12 +35,12 @@ func RecordedHalts(view *fsm.View) time.Duration {
 // Halted returns the total as of a draft, with any halt that no pulse has ended yet. Only the difference between two
 // totals means anything, and only if KeepPulse ran in between. It is negative where the cluster's time was set back.
 func (s *Server) Halted(tx *fsm.Tx) time.Duration {
-	total, last := RecordedHalts(tx.View), lastPulse(tx.View)
+	total, last := RecordedHalts(tx.View), lastTick(tx.View)
 	if last == nil {
 		return total
 	}
 	gap := tx.Now.Sub(last.AsTime())
-	if t := s.term.Load(); t == nil || !t.pulsed.Load() || gap.Abs() > maxPulseGap {
+	if t := s.term.Load(); t == nil || !t.tickCommitted.Load() || gap.Abs() > maxTickGap {
 		return total + gap
 	}
 	return total
@@ -55,13 +55,13 @@ func (s *Server) KeepPulse(ctx context.Context) {
 			if total := s.Halted(tx); total != RecordedHalts(tx.View) {
 				tx.Put(haltedKey, "", durationpb.New(total))
 			}
-			tx.Put(pulseKey, "", timestamppb.New(tx.Now))
+			tx.Put(tickKey, "", timestamppb.New(tx.Now))
 			return nil
 		})
 		if err == nil {
-			t.pulsed.Store(true)
+			t.tickCommitted.Store(true)
 		}
-		if !rpc.Sleep(ctx, pulseEvery-time.Since(began)) {
+		if !rpc.Sleep(ctx, tickInterval-time.Since(began)) {
 			return
 		}
 	}

@@ -22,9 +22,9 @@ import (
 
 const (
 	raftIOTimeout = 10 * time.Second
-	// raftSilence is how long a peer's kernel may fail to answer before it is dialled anew.
-	raftSilence   = 3 * time.Second
-	snapshotsKept = 2
+	// raftSilenceTimeout is how long a peer's kernel may fail to answer before it is dialled anew.
+	raftSilenceTimeout = 3 * time.Second
+	snapshotsKept      = 2
 	// LogCacheSize is how many of the newest entries are kept in memory.
 	LogCacheSize = 512
 )
@@ -44,7 +44,7 @@ func Init(folder *node.Folder, address string) error {
 		return err
 	}
 	_, transport := raft.NewInmemTransport("")
-	err = raft.BootstrapCluster(RaftConfig(name, hclog.NewNullLogger()), logs, logs, snapshots, transport, alone(name, address))
+	err = raft.BootstrapCluster(RaftConfig(name, hclog.NewNullLogger()), logs, logs, snapshots, transport, soleServer(name, address))
 	if errors.Is(err, raft.ErrCantBootstrap) {
 		err = fmt.Errorf("%s holds Raft data but no identity; put back its node.json, or pass an empty --data-dir", folder.Dir)
 	}
@@ -81,13 +81,13 @@ func RaftConfig(name string, log hclog.Logger) *raft.Config {
 }
 
 func (s *Server) startRaft(conns *pipe.Listener) error {
-	log := newRaftLog(s.life, s.log)
+	log := newRaftLog(s.runCtx, s.log)
 	logs, snapshots, err := openRaftStores(s.config.Folder, log)
 	if err != nil {
 		return err
 	}
 	s.onClose(logs.Close)
-	s.raftStore = &timedStore{raftStore: newSparingStore(logs, s.config.Folder.Dir, sparePath(s.config.Folder))}
+	s.raftStore = &timedStore{raftStore: newReservingStore(logs, s.config.Folder.Dir, reservePath(s.config.Folder))}
 	cache, err := raft.NewLogCache(LogCacheSize, s.raftStore)
 	if err != nil {
 		return err
@@ -105,34 +105,36 @@ func (s *Server) startRaft(conns *pipe.Listener) error {
 
 // enterRaft lets the server take part in Raft, unless another copy of it does.
 func (s *Server) enterRaft() error {
-	if err := s.checkOnlyCopy(s.life); err != nil {
+	if err := s.checkOnlyCopy(s.runCtx); err != nil {
 		return err
 	}
-	close(s.inRaft)
-	if seats := s.seats(); len(seats) == 1 {
+	close(s.raftJoined)
+	if seats := s.raftServers(); len(seats) == 1 {
 		former := append(slices.Clone(s.config.Folder.Servers), string(seats[0].Address))
 		s.loops.Go(func() { s.watchFormerAddresses(former) })
 	}
-	if len(s.seats()) == 1 {
+	if len(s.raftServers()) == 1 {
 		lookForLeader(s.raft) // one that is alone elects itself at once
 	}
-	s.loops.Go(func() { s.transport.pass(s.life, s.raft.AppliedIndex) })
-	s.loops.Go(func() { tuneElections(s.life, s.raft, s.raftStore, s.log) })
+	s.loops.Go(func() { s.transport.forwardCalls(s.runCtx, s.raft.AppliedIndex) })
+	s.loops.Go(func() { tuneElections(s.runCtx, s.raft, s.raftStore, s.log) })
 	return nil
 }
 
 // awaitRaft reports false if the server stops before it takes part in Raft.
 func (s *Server) awaitRaft() bool {
 	select {
-	case <-s.inRaft:
+	case <-s.raftJoined:
 		return true
-	case <-s.life.Done():
+	case <-s.runCtx.Done():
 		return false
 	}
 }
 
-// seats lists the servers in Raft's latest configuration.
-func (s *Server) seats() []raft.Server { return s.raft.GetConfiguration().Configuration().Servers }
+// raftServers lists the servers in Raft's latest configuration.
+func (s *Server) raftServers() []raft.Server {
+	return s.raft.GetConfiguration().Configuration().Servers
+}
 
 // raftStream carries Raft over the mTLS port.
 type raftStream struct {
@@ -144,9 +146,9 @@ func (r raftStream) Dial(address raft.ServerAddress, timeout time.Duration) (net
 	if !r.server.awaitRaft() {
 		return nil, net.ErrClosed
 	}
-	ctx, cancel := context.WithTimeout(r.server.life, min(timeout, raftSilence))
+	ctx, cancel := context.WithTimeout(r.server.runCtx, min(timeout, raftSilenceTimeout))
 	defer cancel()
-	socket, err := rpc.DialTCP(ctx, string(address), func() time.Duration { return raftSilence })
+	socket, err := rpc.DialTCP(ctx, string(address), func() time.Duration { return raftSilenceTimeout })
 	if err != nil {
 		return nil, err
 	}
@@ -160,8 +162,8 @@ func (r raftStream) Dial(address raft.ServerAddress, timeout time.Duration) (net
 	return conn, nil
 }
 
-// advertised is an address that may be a name.
-type advertised string
+// advertisedAddr is an address that may be a name.
+type advertisedAddr string
 
-func (advertised) Network() string  { return "tcp" }
-func (a advertised) String() string { return string(a) }
+func (advertisedAddr) Network() string  { return "tcp" }
+func (a advertisedAddr) String() string { return string(a) }

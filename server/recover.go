@@ -18,9 +18,9 @@ import (
 	"holdco/record"
 )
 
-// indexLeap puts a rebuilt log's indexes beyond any that the lost servers reached. Hosts say how far they
+// indexJump puts a rebuilt log's indexes beyond any that the lost servers reached. Hosts say how far they
 // have got by index, and one from the lost future would pass for current.
-const indexLeap = 1 << 32
+const indexJump = 1 << 32
 
 // Recover makes a stopped server the only one of its cluster, which has lost its majority for good, and
 // returns the names of those that it locks out. Changes that never reached this server are lost.
@@ -35,11 +35,11 @@ func Recover(folder *node.Folder, address string) (dropped []string, err error) 
 	}
 	state := fsm.New()
 	_, transport := raft.NewInmemTransport("")
-	err = raft.RecoverCluster(RaftConfig(name, quiet), state, logs, logs, snapshots, transport, alone(name, address))
+	err = raft.RecoverCluster(RaftConfig(name, quiet), state, logs, logs, snapshots, transport, soleServer(name, address))
 	if err := errors.Join(err, logs.Close()); err != nil {
 		return nil, err
 	}
-	err = amend(state, func(tx *fsm.Tx) error {
+	err = applyOffline(state, func(tx *fsm.Tx) error {
 		prefix := pki.Server + "/"
 		for _, row := range tx.Rows(proto.MessageName(&wire.Member{}), prefix) {
 			if other := strings.TrimPrefix(row.Key, prefix); other != name {
@@ -59,7 +59,7 @@ func Recover(folder *node.Folder, address string) (dropped []string, err error) 
 		return addEvent(tx, nil, record.Freeform("cluster_recovered", map[string]any{"server": name}))
 	})
 	if err == nil {
-		err = reseat(folder, address, state)
+		err = writeSoleServerSnapshot(folder, address, state)
 	}
 	if err != nil {
 		return nil, err
@@ -68,14 +68,14 @@ func Recover(folder *node.Folder, address string) (dropped []string, err error) 
 	return dropped, folder.Save()
 }
 
-func alone(name, address string) raft.Configuration {
+func soleServer(name, address string) raft.Configuration {
 	return raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(name), Address: raft.ServerAddress(address)}}}
 }
 
-// amend changes a state that no Raft is running on.
-func amend(state *fsm.FSM, draft func(*fsm.Tx) error) error {
+// applyOffline changes a state that no Raft is running on.
+func applyOffline(state *fsm.FSM, draft func(*fsm.Tx) error) error {
 	now := clock.New()
-	now.Lead(lastPulse(state.View()).AsTime()) // as the first leader after this will
+	now.Lead(lastTick(state.View()).AsTime()) // as the first leader after this will
 	tx := state.Begin(now.Now())
 	if err := draft(tx); err != nil {
 		return err
@@ -84,12 +84,12 @@ func amend(state *fsm.FSM, draft func(*fsm.Tx) error) error {
 	if err != nil {
 		return err
 	}
-	err, _ = state.Apply(&raft.Log{Index: tx.Index + indexLeap, Data: entry}).(error)
+	err, _ = state.Apply(&raft.Log{Index: tx.Index + indexJump, Data: entry}).(error)
 	return err
 }
 
-// reseat writes state as the newest snapshot of a folder whose log is empty, with its server as the only one.
-func reseat(folder *node.Folder, address string, state *fsm.FSM) error {
+// writeSoleServerSnapshot writes state as the newest snapshot of a folder whose log is empty, with its server as the only one.
+func writeSoleServerSnapshot(folder *node.Folder, address string, state *fsm.FSM) error {
 	logs, snapshots, err := openRaftStores(folder, hclog.NewNullLogger())
 	if err != nil {
 		return err
@@ -105,7 +105,7 @@ func reseat(folder *node.Folder, address string, state *fsm.FSM) error {
 	}
 	_, transport := raft.NewInmemTransport("")
 	view := state.View()
-	sink, err := snapshots.Create(raft.SnapshotVersionMax, view.Index, term, alone(folder.Settings.Name, address), view.Index, transport)
+	sink, err := snapshots.Create(raft.SnapshotVersionMax, view.Index, term, soleServer(folder.Settings.Name, address), view.Index, transport)
 	if err != nil {
 		return err
 	}

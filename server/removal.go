@@ -40,14 +40,14 @@ func (e engine) removeServer(ctx context.Context, r *api.Name, force bool) (*emp
 		return &emptypb.Empty{}, nil // a repeat, which would find no such server
 	}
 	peer := pki.Peer{Role: pki.Server, Name: r.GetName()}
-	_, seated := e.seat(peer.Name)
+	_, seated := e.raftServer(peer.Name)
 	if !seated && fsm.Get[*wire.Member](e.state.View(), peer.String()) == nil {
 		return nil, status.Errorf(codes.NotFound, "there is no server named %.80q; `holdco status` shows those there are", peer.Name)
 	}
 	staying, alive := 0, 0
-	for _, seat := range e.seats() {
+	for _, seat := range e.raftServers() {
 		if name := string(seat.ID); name != peer.Name && seat.Suffrage == raft.Voter {
-			if staying++; name == e.name || e.answers(ctx, seat) {
+			if staying++; name == e.name || e.isReachable(ctx, seat) {
 				alive++
 			}
 		}
@@ -62,7 +62,7 @@ func (e engine) removeServer(ctx context.Context, r *api.Name, force bool) (*emp
 		_ = await(ctx, e.raft.LeadershipTransfer()) // either way the caller repeats the call
 		return nil, errNoLeader
 	}
-	if err := checkBlobsStay(e.checkAll(ctx), e.seats(), peer.Name); err != nil && !force {
+	if err := checkBlobsStay(e.checkAllBlobs(ctx), e.raftServers(), peer.Name); err != nil && !force {
 		return nil, err
 	}
 	if await(ctx, e.raft.RemoveServer(raft.ServerID(peer.Name), 0, raftIOTimeout)) != nil {
@@ -100,9 +100,9 @@ func checkBlobsStay(reports []*api.BlobReport, seats []raft.Server, leaving stri
 		"or put the blob back from a backup. If it is gone for good, pass --force, and `holdco blob check` then lists what is lost", leaving, problem)
 }
 
-// answers reports whether another server can be reached just now. Gossip takes seconds to notice.
-func (s *Server) answers(ctx context.Context, seat raft.Server) bool {
-	ctx, cancel := context.WithTimeout(ctx, raftSilence)
+// isReachable reports whether another server can be reached just now. Gossip takes seconds to notice.
+func (s *Server) isReachable(ctx context.Context, seat raft.Server) bool {
+	ctx, cancel := context.WithTimeout(ctx, raftSilenceTimeout)
 	defer cancel()
 	_, err := rpc.Reach(ctx, []string{string(seat.Address)}, s.identity.ClientTLS(pki.Peer{Role: pki.Server, Name: string(seat.ID)}, pki.GRPC))
 	return err == nil

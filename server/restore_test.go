@@ -22,7 +22,7 @@ func TestARestoredClusterHasKeysOfItsOwn(t *testing.T) {
 	old, err := pki.NewCluster("old")
 	check(err)
 	source := &Server{identity: old, state: fsm.New()}
-	check(amend(source.state, func(tx *fsm.Tx) error {
+	check(applyOffline(source.state, func(tx *fsm.Tx) error {
 		tx.Put("stolen", "", &wire.Token{Role: admin})
 		tx.Put("server/old", "", &wire.Member{PublicKey: old.PublicKey()})
 		return source.PutSecret(tx, "key", []string{"api.example.com"}, value)

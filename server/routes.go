@@ -12,7 +12,7 @@ import (
 )
 
 func (n nodes) Locate(ctx context.Context, t *wire.Tunnel) (*wire.Destination, error) {
-	return destination(n.state.View(), t, callOf(ctx).peer.Name)
+	return resolveRoute(n.state.View(), t, callOf(ctx).peer.Name)
 }
 
 func (n nodes) Admit(ctx context.Context, r *wire.AdmitRequest) (*wire.Destination, error) {
@@ -20,16 +20,16 @@ func (n nodes) Admit(ctx context.Context, r *wire.AdmitRequest) (*wire.Destinati
 	if err := checkBan(view, r.GetFromKey()); err != nil {
 		return nil, err
 	}
-	to, err := destination(view, r.GetTunnel(), r.GetFromHost())
+	to, err := resolveRoute(view, r.GetTunnel(), r.GetFromHost())
 	if err == nil && to.GetHost() != callOf(ctx).peer.Name {
 		return nil, status.Errorf(codes.FailedPrecondition, "%s is not on this host", r.GetTunnel().GetRoute())
 	}
 	return to, err
 }
 
-// destination follows one of a sandbox's routes. Both ends of a tunnel ask, so a host can speak only
+// resolveRoute follows one of a sandbox's routes. Both ends of a tunnel ask, so a host can speak only
 // for the sandboxes that it holds, and reach only what they are wired to.
-func destination(view *fsm.View, t *wire.Tunnel, fromHost string) (*wire.Destination, error) {
+func resolveRoute(view *fsm.View, t *wire.Tunnel, fromHost string) (*wire.Destination, error) {
 	from, err := heldBy(view, t.GetFrom(), fromHost)
 	if err != nil {
 		return nil, err

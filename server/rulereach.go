@@ -23,8 +23,8 @@ func covers(r *api.LayerRule, sandbox *wire.Sandbox) bool {
 	return true
 }
 
-// checkReach refuses an exec rule that a running sandbox would ignore.
-func checkReach(view *fsm.View, r *api.LayerRule) error {
+// checkEnforceable refuses an exec rule that a running sandbox would ignore.
+func checkEnforceable(view *fsm.View, r *api.LayerRule) error {
 	if r.GetRule().GetExec() == "" {
 		return nil
 	}
@@ -43,8 +43,8 @@ func checkReach(view *fsm.View, r *api.LayerRule) error {
 	return nil
 }
 
-// guardrails returns the exec and file rules that operators have added, and that are in force.
-func guardrails(view *fsm.View, now time.Time) []*api.LayerRule {
+// execAndFileRules returns the exec and file rules that operators have added, and that are in force.
+func execAndFileRules(view *fsm.View, now time.Time) []*api.LayerRule {
 	return slices.DeleteFunc(fsm.List[*api.LayerRule](view, ""), func(r *api.LayerRule) bool { return r.GetRule().GetNet() != "" || expired(r, now) })
 }
 

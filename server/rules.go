@@ -102,13 +102,13 @@ func layers(added addedRules, sandbox *wire.Sandbox) []*wire.Layer {
 		{Name: globalLayer, Rules: added.global},
 	}
 	for _, layer := range all {
-		layer.Rules = tidy(layer.Rules)
+		layer.Rules = canonicalRules(layer.Rules)
 	}
 	return all
 }
 
-// tidy is for agents of the first release, which take a rule's text as it stands.
-func tidy(rules []*api.Rule) []*api.Rule {
+// canonicalRules is for agents of the first release, which take a rule's text as it stands.
+func canonicalRules(rules []*api.Rule) []*api.Rule {
 	rules = slices.Clone(rules)
 	for i, r := range rules {
 		rules[i] = policy.Tidy(r)
@@ -165,7 +165,7 @@ func (e engine) AddRule(ctx context.Context, r *api.LayerRule) (*api.LayerRule, 
 		if expired(r, tx.Now) {
 			return status.Errorf(codes.InvalidArgument, "the rule would have expired already, since it is %s on the servers; give a later time, or none", tx.Now.UTC().Format(time.RFC3339))
 		}
-		if err := checkReach(tx.View, r); err != nil {
+		if err := checkEnforceable(tx.View, r); err != nil {
 			return err
 		}
 		group := ruleGroup(r.GetLayer(), r.GetTarget())

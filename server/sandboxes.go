@@ -73,7 +73,7 @@ func Rewire(tx *fsm.Tx, sandbox *wire.Sandbox, wiring *wire.Wiring) {
 func RemoveSandbox(tx *fsm.Tx, sandbox *wire.Sandbox) {
 	info := sandbox.GetInfo()
 	if host := fsm.Get[*api.Host](tx.View, info.GetHost()); host == nil || host.GetState() == wire.Down {
-		forgetSandbox(tx, info.GetName())
+		deleteSandboxRow(tx, info.GetName())
 	} else if info.GetState() != wire.Deleting {
 		setSandboxState(tx, sandbox, wire.Deleting, "")
 	}
@@ -88,8 +88,8 @@ func setSandboxState(tx *fsm.Tx, sandbox *wire.Sandbox, state, reason string) {
 	putSandbox(tx, sandbox)
 }
 
-// forgetSandbox leaves the rules of a firm's sandbox, since the firm may be brought back or forked.
-func forgetSandbox(tx *fsm.Tx, name string) {
+// deleteSandboxRow leaves the rules of a firm's sandbox, since the firm may be brought back or forked.
+func deleteSandboxRow(tx *fsm.Tx, name string) {
 	ofFirm := fsm.Get[*wire.Sandbox](tx.View, name).GetInfo().GetFirm() != ""
 	tx.Delete(name, &wire.Sandbox{})
 	if ofFirm {
@@ -194,7 +194,7 @@ func (n nodes) Report(ctx context.Context, r *wire.ReportRequest) (*emptypb.Empt
 		}
 		switch from, to := sandbox.GetInfo().GetState(), r.GetState(); {
 		case from == wire.Deleting && to == wire.Gone:
-			forgetSandbox(tx, sandbox.GetInfo().GetName())
+			deleteSandboxRow(tx, sandbox.GetInfo().GetName())
 		case from == wire.Moving && to == wire.Gone:
 			return requeue(tx, sandbox, sandbox.GetInfo().GetReason())
 		case from == wire.Starting && (to == wire.Starting || to == wire.Running),
@@ -203,7 +203,7 @@ func (n nodes) Report(ctx context.Context, r *wire.ReportRequest) (*emptypb.Empt
 		case live(sandbox.GetInfo()) && to == wire.Failed:
 			sandbox = proto.CloneOf(sandbox)
 			sandbox.EndedFromInside = r.GetFromInside()
-			return failed(tx, sandbox, reason, r.GetHostFault())
+			return handleFailure(tx, sandbox, reason, r.GetHostFault())
 		}
 		return nil
 	})

@@ -17,9 +17,9 @@ import (
 // maxPlan bounds the decisions in one log entry.
 const maxPlan = 512
 
-// schedule places waiting sandboxes whenever a host or a sandbox changes. It is the only writer of
+// runScheduler places waiting sandboxes whenever a host or a sandbox changes. It is the only writer of
 // placements, so a plan can't overfill a host by racing another.
-func (s *Server) schedule(ctx context.Context) {
+func (s *Server) runScheduler(ctx context.Context) {
 	fleet := scheduler.NewFleet()
 	var rules []*api.LayerRule
 	learn := func(view *fsm.View, name string) {
@@ -28,7 +28,7 @@ func (s *Server) schedule(ctx context.Context) {
 	s.state.Follow(ctx, []proto.Message{&api.Host{}, &wire.Sandbox{}, &api.LayerRule{}}, func(view *fsm.View, changed []fsm.Key) {
 		if slices.ContainsFunc(changed, func(k fsm.Key) bool { return k.Kind == proto.MessageName(&api.LayerRule{}) }) ||
 			slices.ContainsFunc(rules, func(r *api.LayerRule) bool { return expired(r, s.Now()) }) {
-			rules = guardrails(view, s.Now())
+			rules = execAndFileRules(view, s.Now())
 			for _, name := range fleet.Waiting() {
 				learn(view, name)
 			}
@@ -44,7 +44,7 @@ func (s *Server) schedule(ctx context.Context) {
 		plan := fleet.Plan(maxPlan)
 		for {
 			// Whatever is committed, or has kept a decision from being so, is heard of next. So the loop goes on.
-			left, err := s.place(ctx, view, plan)
+			left, err := s.commitPlan(ctx, view, plan)
 			if err == nil || !rpc.Sleep(ctx, time.Second) {
 				for _, name := range left {
 					learn(view, name)
@@ -56,9 +56,9 @@ func (s *Server) schedule(ctx context.Context) {
 	})
 }
 
-// place commits a plan that was made from planned. It leaves out, and names, the sandboxes that have changed
+// commitPlan commits a plan that was made from planned. It leaves out, and names, the sandboxes that have changed
 // since, or whose hosts have.
-func (s *Server) place(ctx context.Context, planned *fsm.View, plan []scheduler.Decision) (left []string, err error) {
+func (s *Server) commitPlan(ctx context.Context, planned *fsm.View, plan []scheduler.Decision) (left []string, err error) {
 	var first []time.Time
 	err = s.Update(ctx, func(tx *fsm.Tx) error {
 		left, first = nil, nil

@@ -29,8 +29,8 @@ func sealer(sealKey []byte) (cipher.AEAD, error) {
 	return cipher.NewGCMWithRandomNonce(block)
 }
 
-// binding ties a sealed value to its name and hosts, so that editing the log can't send it elsewhere.
-func binding(info *api.Secret) []byte {
+// additionalData ties a sealed value to its name and hosts, so that editing the log can't send it elsewhere.
+func additionalData(info *api.Secret) []byte {
 	return []byte(info.GetName() + " " + strings.Join(info.GetHosts(), " "))
 }
 
@@ -39,7 +39,7 @@ func seal(sealKey []byte, info *api.Secret, value string) (*wire.Secret, error) 
 	if err != nil {
 		return nil, err
 	}
-	return &wire.Secret{Info: info, Sealed: aead.Seal(nil, nil, []byte(value), binding(info))}, nil
+	return &wire.Secret{Info: info, Sealed: aead.Seal(nil, nil, []byte(value), additionalData(info))}, nil
 }
 
 func unseal(sealKey []byte, stored *wire.Secret) (string, error) {
@@ -47,7 +47,7 @@ func unseal(sealKey []byte, stored *wire.Secret) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	value, err := aead.Open(nil, nil, stored.GetSealed(), binding(stored.GetInfo()))
+	value, err := aead.Open(nil, nil, stored.GetSealed(), additionalData(stored.GetInfo()))
 	if err != nil {
 		return "", fmt.Errorf("the secret %s can't be decrypted; set it again with `holdco secret set`", stored.GetInfo().GetName())
 	}

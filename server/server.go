@@ -97,26 +97,26 @@ type Server struct {
 	metrics   *metrics
 	started   time.Time
 
-	// inRaft is closed once this server is known to be the only copy of itself.
-	inRaft chan struct{}
+	// raftJoined is closed once this server is known to be the only copy of itself.
+	raftJoined chan struct{}
 	// term is nil unless this server leads and has applied all that earlier leaders committed.
 	term atomic.Pointer[term]
-	// reign ends when another server, or none, is taken to lead.
-	reign atomic.Pointer[context.Context]
+	// leaderCtx ends when another server, or none, is taken to lead.
+	leaderCtx atomic.Pointer[context.Context]
 	// clockOffsets holds how far ahead of the cluster's time each server's machine was when last asked.
 	clockOffsets atomic.Pointer[map[string]time.Duration]
 	// otherCopy is the last sign of another copy of this server, or nil.
 	otherCopy atomic.Pointer[copySighting]
-	// collecting keeps blobs from being deleted while a backup reads them.
-	collecting sync.RWMutex
-	// handingOver spaces out the tries to give the lead to a server with more disk.
-	handingOver rate.Sometimes
+	// collectorLock keeps blobs from being deleted while a backup reads them.
+	collectorLock sync.RWMutex
+	// leadershipTransfers spaces out the tries to give the lead to a server with more disk.
+	leadershipTransfers rate.Sometimes
 
 	// failed takes the reason for which the server must stop.
 	failed chan error
 
-	life    context.Context
-	end     context.CancelFunc
+	runCtx  context.Context
+	stop    context.CancelFunc
 	loops   sync.WaitGroup
 	closers []func() error
 }
@@ -127,9 +127,9 @@ func Start(config Config) (_ *Server, err error) {
 	s := &Server{
 		config: config, name: folder.Settings.Name, identity: folder.Identity, log: config.Log, started: time.Now(),
 		clock: clock.New(), state: fsm.New(), peers: rpc.NewPool(folder.Identity), access: engineAccess(), metrics: newMetrics(),
-		handingOver: rate.Sometimes{Interval: 10 * time.Second}, inRaft: make(chan struct{}), failed: make(chan error, 1),
+		leadershipTransfers: rate.Sometimes{Interval: 10 * time.Second}, raftJoined: make(chan struct{}), failed: make(chan error, 1),
 	}
-	s.life, s.end = context.WithCancel(context.Background())
+	s.runCtx, s.stop = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, s.Close())
@@ -142,11 +142,11 @@ func Start(config Config) (_ *Server, err error) {
 	if err := s.renewOwnCertificate(); err != nil {
 		return nil, err
 	}
-	raftConns := pipe.NewListener(advertised(config.Address))
+	raftConns := pipe.NewListener(advertisedAddr(config.Address))
 	if err := s.startRaft(raftConns); err != nil {
 		return nil, err
 	}
-	s.followReigns()
+	s.watchLeaderChanges()
 	self := pki.Peer{Role: pki.Server, Name: s.name}
 	if s.gossip, err = gossip.Start(self, config.Address, s.identity.GossipKey, config.Ports, s.log); err != nil {
 		return nil, err
@@ -164,18 +164,18 @@ func Start(config Config) (_ *Server, err error) {
 	if err := s.serveHTTP(); err != nil {
 		return nil, err
 	}
-	s.loops.Go(s.followLeadership)
-	s.loops.Go(func() { s.gossip.Stay(s.life, s.knownServers) })
-	s.loops.Go(s.keepTime)
-	s.loops.Go(s.markFolder)
+	s.loops.Go(s.runLeadership)
+	s.loops.Go(func() { s.gossip.Stay(s.runCtx, s.knownServers) })
+	s.loops.Go(s.runClockSync)
+	s.loops.Go(s.markFolderUpgraded)
 	s.loops.Go(s.runBlobChecks)
-	s.loops.Go(s.keepCertified)
+	s.loops.Go(s.runCertificateRenewal)
 	return s, nil
 }
 
 func (s *Server) newGRPC() *grpc.Server {
 	calls := rpc.NewServer()
-	guarded := gate{s, calls}
+	guarded := guardedRegistrar{s, calls}
 	api.RegisterEngineServer(guarded, engine{Server: s})
 	wire.RegisterNodesServer(guarded, nodes{Server: s})
 	wire.RegisterReplicaServer(guarded, replica{Server: s})
@@ -228,7 +228,7 @@ func (s *Server) onClose(f func() error) { s.closers = append(s.closers, f) }
 
 // Close stops the server. It ends no sandbox.
 func (s *Server) Close() error {
-	s.end()
+	s.stop()
 	var errs []error
 	for _, closer := range slices.Backward(s.closers) {
 		errs = append(errs, closer())

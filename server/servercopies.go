@@ -24,7 +24,7 @@ import (
 // This file lets only one copy of a server's data folder act. The one that starts later stops.
 
 const (
-	watchFormerEvery = 2 * time.Second
+	formerAddressInterval = 2 * time.Second
 	// yieldWithin is how long after its start a server stops for a copy that was running already. After that it may
 	// be the one that the hosts follow.
 	yieldWithin = 10 * time.Second
@@ -72,11 +72,11 @@ func (s *Server) checkOnlyCopy(ctx context.Context) error {
 	var mu sync.Mutex
 	var done sync.WaitGroup
 	addresses := map[string]bool{}
-	for _, seat := range s.seats() {
+	for _, seat := range s.raftServers() {
 		done.Go(func() {
 			address := string(seat.Address)
 			if seat.ID != raft.ServerID(s.name) {
-				address = s.describeSeat(ctx, seat).GetSeats()[s.name]
+				address = s.describePeer(ctx, seat).GetSeats()[s.name]
 			}
 			mu.Lock()
 			defer mu.Unlock()
@@ -98,9 +98,9 @@ func (s *Server) watchFormerAddresses(former []string) {
 	slices.Sort(former)
 	former = slices.DeleteFunc(slices.Compact(former), func(address string) bool { return address == s.config.Address })
 	instance, warnings := s.config.Folder.Instance, rate.Sometimes{Interval: time.Minute}
-	for len(former) > 0 && len(s.seats()) == 1 && rpc.Sleep(s.life, watchFormerEvery) {
+	for len(former) > 0 && len(s.raftServers()) == 1 && rpc.Sleep(s.runCtx, formerAddressInterval) {
 		for _, address := range former {
-			if s.runsElsewhere(s.life, s.name, address, instance, rpc.Options{Instance: instance}) {
+			if s.runsElsewhere(s.runCtx, s.name, address, instance, rpc.Options{Instance: instance}) {
 				s.otherCopy.Store(&copySighting{address, time.Now()})
 				warnings.Do(func() {
 					s.log.Error("another copy of this server's data folder is running; stop one of them", "address", address)

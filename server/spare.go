@@ -12,26 +12,26 @@ import (
 )
 
 const (
-	spareSize = 16 << 20
-	// spareStep is how much of it is given up at a time, since whatever filled the disk may take the rest.
-	spareStep = 256 << 10
+	reserveSize = 16 << 20
+	// reserveStep is how much of it is given up at a time, since whatever filled the disk may take the rest.
+	reserveStep = 256 << 10
 )
 
-func sparePath(folder *node.Folder) string { return folder.Path("raft", "spare") }
+func reservePath(folder *node.Folder) string { return folder.Path("raft", "spare") }
 
 // MakeRoomToStart gives up some of a server's spare room if its disk is full, since a start writes a few small files.
 func MakeRoomToStart(folder *node.Folder) {
 	switch disk := diskroom.Of(folder.Dir); {
 	case disk.NoInodes:
-		_ = os.Remove(sparePath(folder)) // If it is gone already, the start says what it can't write.
-	case disk.Free < spareStep:
-		(&sparingStore{path: sparePath(folder)}).giveUp()
+		_ = os.Remove(reservePath(folder)) // If it is gone already, the start says what it can't write.
+	case disk.Free < reserveStep:
+		(&reservingStore{path: reservePath(folder)}).release()
 	}
 }
 
-// sparingStore keeps a file of spare room, and gives some of it up whenever Raft's own writes find the disk full. So a
+// reservingStore keeps a file of spare room, and gives some of it up whenever Raft's own writes find the disk full. So a
 // server whose disk something else has filled can still vote, and take the changes that stop work and free space.
-type sparingStore struct {
+type reservingStore struct {
 	raftStore
 	dir, path string
 
@@ -39,8 +39,8 @@ type sparingStore struct {
 	size int64
 }
 
-func newSparingStore(store raftStore, dir, path string) *sparingStore {
-	s := &sparingStore{raftStore: store, dir: dir, path: path}
+func newReservingStore(store raftStore, dir, path string) *reservingStore {
+	s := &reservingStore{raftStore: store, dir: dir, path: path}
 	if info, err := os.Stat(path); err == nil {
 		s.size = info.Size()
 	}
@@ -49,33 +49,33 @@ func newSparingStore(store raftStore, dir, path string) *sparingStore {
 }
 
 // refill does nothing while the disk is short. A file system that can't set room aside goes without.
-func (s *sparingStore) refill() {
-	if s.size >= spareSize || diskroom.Of(s.dir).Free < blobFloor+spareSize {
+func (s *reservingStore) refill() {
+	if s.size >= reserveSize || diskroom.Of(s.dir).Free < blobFloor+reserveSize {
 		return
 	}
-	s.size = spareSize
+	s.size = reserveSize
 	if file, err := os.OpenFile(s.path, os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
-		_ = unix.Fallocate(int(file.Fd()), 0, 0, spareSize)
+		_ = unix.Fallocate(int(file.Fd()), 0, 0, reserveSize)
 		file.Close()
 	}
 }
 
-// giveUp reports false once there is nothing left.
-func (s *sparingStore) giveUp() bool {
+// release reports false once there is nothing left.
+func (s *reservingStore) release() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	info, err := os.Stat(s.path)
 	if err != nil || info.Size() == 0 {
 		return false
 	}
-	s.size = max(0, info.Size()-spareStep)
+	s.size = max(0, info.Size()-reserveStep)
 	return os.Truncate(s.path, s.size) == nil
 }
 
 // withRoom relies on a write that fails changing nothing.
-func (s *sparingStore) withRoom(write func() error) error {
+func (s *reservingStore) withRoom(write func() error) error {
 	err := write()
-	for diskroom.Full(err) && s.giveUp() {
+	for diskroom.Full(err) && s.release() {
 		err = write()
 	}
 	s.mu.Lock()
@@ -84,20 +84,20 @@ func (s *sparingStore) withRoom(write func() error) error {
 	return err
 }
 
-func (s *sparingStore) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
+func (s *reservingStore) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
 
-func (s *sparingStore) StoreLogs(entries []*raft.Log) error {
+func (s *reservingStore) StoreLogs(entries []*raft.Log) error {
 	return s.withRoom(func() error { return s.raftStore.StoreLogs(entries) })
 }
 
-func (s *sparingStore) DeleteRange(first, last uint64) error {
+func (s *reservingStore) DeleteRange(first, last uint64) error {
 	return s.withRoom(func() error { return s.raftStore.DeleteRange(first, last) })
 }
 
-func (s *sparingStore) Set(key, value []byte) error {
+func (s *reservingStore) Set(key, value []byte) error {
 	return s.withRoom(func() error { return s.raftStore.Set(key, value) })
 }
 
-func (s *sparingStore) SetUint64(key []byte, value uint64) error {
+func (s *reservingStore) SetUint64(key []byte, value uint64) error {
 	return s.withRoom(func() error { return s.raftStore.SetUint64(key, value) })
 }

@@ -17,7 +17,7 @@ import (
 )
 
 func (e engine) GetStatus(ctx context.Context, _ *emptypb.Empty) (*api.Status, error) {
-	reply := &api.Status{Leader: e.name, ClusterId: e.identity.ClusterID(), Hosts: e.shownHosts(ctx), Time: timestamppb.New(e.Now())}
+	reply := &api.Status{Leader: e.name, ClusterId: e.identity.ClusterID(), Hosts: e.hostsForUsers(ctx), Time: timestamppb.New(e.Now())}
 	e.addReleases(ctx, reply)
 	for _, server := range reply.GetServers() {
 		server.ClockOffset = e.clockOffset(server.GetName())
@@ -48,20 +48,20 @@ func (e engine) ListTargets(context.Context, *emptypb.Empty) (*api.ListTargetsRe
 			reply.Targets = append(reply.Targets, &api.Target{Targets: []string{address}, Labels: labels})
 		}
 	}
-	for _, seat := range e.seats() {
+	for _, seat := range e.raftServers() {
 		peer := pki.Peer{Role: pki.Server, Name: string(seat.ID)}
 		add(peer.Role, peer.Name, fsm.Get[*wire.Member](view, peer.String()).GetHttp())
 	}
 	for _, host := range fsm.List[*api.Host](view, "") {
 		add(pki.Agent, host.GetName(), host.GetHttp())
 	}
-	reply.Targets = unambiguous(reply.Targets)
+	reply.Targets = dropSharedAddresses(reply.Targets)
 	return reply, nil
 }
 
-// unambiguous leaves out an address that several nodes have, as loopback's is on their several machines.
+// dropSharedAddresses leaves out an address that several nodes have, as loopback's is on their several machines.
 // A scrape of it would give one node's figures under each of their names.
-func unambiguous(targets []*api.Target) []*api.Target {
+func dropSharedAddresses(targets []*api.Target) []*api.Target {
 	nodes := map[string]int{}
 	for _, target := range targets {
 		nodes[target.GetTargets()[0]]++

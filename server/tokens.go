@@ -31,15 +31,15 @@ const (
 	expiredTokenMemory = 30 * day
 )
 
-// joins tells the roles of nodes from those of people.
-func joins(role string) bool { return role == pki.Server || role == pki.Agent }
+// isNodeRole tells the roles of nodes from those of people.
+func isNodeRole(role string) bool { return role == pki.Server || role == pki.Agent }
 
 func (e engine) CreateToken(ctx context.Context, r *api.CreateTokenRequest) (*api.CreateTokenResponse, error) {
 	if err := yamlfile.OneOf("role", r.GetRole(), pki.Server, pki.Agent, admin, board, viewer); err != nil {
 		return nil, invalid(err)
 	}
 	ttl := cmp.Or(r.GetTtl().AsDuration(), apiTokenTTL)
-	if joins(r.GetRole()) {
+	if isNodeRole(r.GetRole()) {
 		ttl = cmp.Or(r.GetTtl().AsDuration(), joinTokenTTL)
 	}
 	switch {
@@ -51,7 +51,7 @@ func (e engine) CreateToken(ctx context.Context, r *api.CreateTokenRequest) (*ap
 		return nil, invalid(names.Check("firm", r.GetFirm()))
 	case r.GetUses() < 0:
 		return nil, status.Error(codes.InvalidArgument, "uses can't be negative; leave it out for any number")
-	case r.GetUses() > 0 && !joins(r.GetRole()):
+	case r.GetUses() > 0 && !isNodeRole(r.GetRole()):
 		return nil, status.Error(codes.InvalidArgument, "uses counts the nodes that join, so it is for the roles server and agent; limit this token with a ttl")
 	}
 	t := token.Token{Role: r.GetRole(), CA: e.identity.Pin(), Servers: e.serverAddresses()}

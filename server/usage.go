@@ -12,8 +12,8 @@ import (
 	"holdco/internal/wire"
 )
 
-// usagePatience outlasts the host's own wait for its guest.
-const usagePatience = 8 * time.Second
+// usageTimeout outlasts the host's own wait for its guest.
+const usageTimeout = 8 * time.Second
 
 func (e engine) GetUsage(ctx context.Context, r *api.Name) (*api.Usage, error) {
 	view := e.state.View()
@@ -29,18 +29,18 @@ func (e engine) GetUsage(ctx context.Context, r *api.Name) (*api.Usage, error) {
 	if err != nil {
 		return nil, err
 	}
-	asking, cancel := context.WithTimeout(ctx, usagePatience)
+	asking, cancel := context.WithTimeout(ctx, usageTimeout)
 	defer cancel()
 	usage, err := agent.GetUsage(asking, &api.Name{Name: wire.PlacementOf(info).Key()})
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	} else if err != nil {
-		return nil, hostSilent(codes.FailedPrecondition, info, err)
+		return nil, hostNotAnswering(codes.FailedPrecondition, info, err)
 	}
 	return usage, nil
 }
 
-func hostSilent(code codes.Code, sandbox *api.Sandbox, cause error) error {
+func hostNotAnswering(code codes.Code, sandbox *api.Sandbox, cause error) error {
 	return status.Errorf(code, "host %s does not answer (%s); check that its agent is running, and that the servers can reach its --listen port",
 		sandbox.GetHost(), status.Convert(cause).Message())
 }

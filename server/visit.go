@@ -28,7 +28,7 @@ func (s *Server) Visit(ctx context.Context, name, service string) (net.Conn, err
 	conn, err := tunnel.Open(ctx, s.identity.ClientTLS(pki.Peer{Role: pki.Agent, Name: info.GetHost()}, pki.Tunnel), address,
 		&wire.Tunnel{From: wire.PlacementOf(info), Route: service})
 	if err != nil {
-		return nil, hostSilent(codes.FailedPrecondition, info, err)
+		return nil, hostNotAnswering(codes.FailedPrecondition, info, err)
 	}
 	return conn, nil
 }

@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	rejoinEvery  = 10 * time.Second
-	leaveTimeout = 300 * time.Millisecond
+	rejoinInterval = 10 * time.Second
+	leaveTimeout   = 300 * time.Millisecond
 )
 
 // Pool is this node's part in the gossip.
@@ -32,7 +32,7 @@ type Pool struct {
 
 // Start gossips, encrypted, on ports. address is where others reach this node's mTLS port.
 func Start(self pki.Peer, address string, key []byte, ports *node.Ports, logger *slog.Logger) (*Pool, error) {
-	advertise, err := net.ResolveTCPAddr("tcp", after(address))
+	advertise, err := net.ResolveTCPAddr("tcp", gossipAddress(address))
 	if err != nil {
 		return nil, fmt.Errorf("can't resolve this node's own address: %w; check --advertise", err)
 	}
@@ -48,8 +48,8 @@ func Start(self pki.Peer, address string, key []byte, ports *node.Ports, logger 
 	return &Pool{list: list, log: logger}, nil
 }
 
-// after turns the address of an mTLS port into that of the gossip beside it.
-func after(address string) string {
+// gossipAddress turns the address of an mTLS port into that of the gossip beside it.
+func gossipAddress(address string) string {
 	host, port, _ := net.SplitHostPort(address)
 	number, _ := strconv.Atoi(port)
 	return net.JoinHostPort(host, strconv.Itoa(number+1))
@@ -63,14 +63,14 @@ func (p *Pool) Stay(ctx context.Context, known func() []string) {
 			if slices.Contains(heard, server) {
 				continue
 			}
-			if _, err := p.list.Join([]string{after(server)}); err != nil {
+			if _, err := p.list.Join([]string{gossipAddress(server)}); err != nil {
 				p.log.Debug("no gossip with a server", "address", server, "error", err)
 			}
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(rejoinEvery):
+		case <-time.After(rejoinInterval):
 		}
 	}
 }

@@ -30,7 +30,7 @@ func TestGossipTakesTheClustersKey(t *testing.T) {
 	_, address := start(t, "first", 1)
 	for key, welcome := range map[byte]bool{1: true, 2: false} {
 		pool, _ := start(t, "second", key)
-		if _, err := pool.list.Join([]string{after(address)}); (err == nil) != welcome || slices.Contains(pool.Servers(), address) != welcome {
+		if _, err := pool.list.Join([]string{gossipAddress(address)}); (err == nil) != welcome || slices.Contains(pool.Servers(), address) != welcome {
 			t.Errorf("with key %d, joining gives %v and the servers %v", key, err, pool.Servers())
 		}
 	}

@@ -18,8 +18,8 @@ import (
 	"holdco/internal/wire"
 )
 
-// patience is how long to wait for a cluster that has no leader.
-const patience = 30 * time.Second
+// leaderTimeout is how long to wait for a cluster that has no leader.
+const leaderTimeout = 30 * time.Second
 
 // Parse reads a token and checks that it is one for joining as role.
 func Parse(text, role string) (token.Token, error) {
@@ -55,7 +55,7 @@ func Cluster(ctx context.Context, folder *node.Folder, t token.Token) error {
 	if err := folder.Save(); err != nil {
 		return err
 	}
-	conn, err := rpc.Dial(t.Servers, rpc.Options{TLS: config, Patience: patience})
+	conn, err := rpc.Dial(t.Servers, rpc.Options{TLS: config, Patience: leaderTimeout})
 	if err != nil {
 		return err
 	}

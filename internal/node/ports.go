@@ -69,7 +69,7 @@ func (p *Ports) bindPair(host string, port int) (err error) {
 		p.GossipUDP, err = net.ListenPacket("udp", next)
 	}
 	if err != nil {
-		return explain("--listen", next+", the port after --listen's, which gossip uses,", err)
+		return bindError("--listen", next+", the port after --listen's, which gossip uses,", err)
 	}
 	return nil
 }
@@ -80,7 +80,7 @@ func listen(flag, address string) (net.Listener, error) {
 	}
 	l, err := net.Listen("tcp", address)
 	if err != nil {
-		return nil, explain(flag, address, err)
+		return nil, bindError(flag, address, err)
 	}
 	return l, nil
 }
@@ -94,7 +94,7 @@ func split(flag, address string) (host string, port int, err error) {
 	return host, int(number), nil
 }
 
-func explain(flag, address string, err error) error {
+func bindError(flag, address string, err error) error {
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
 		return fmt.Errorf("%s is in use by another program; stop that, or choose another port with %s HOST:PORT", address, flag)

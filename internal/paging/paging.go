@@ -4,15 +4,15 @@ package paging
 import "cmp"
 
 const (
-	usual = 50
-	most  = 500
+	defaultLimit = 50
+	maxLimit     = 500
 )
 
 // MaxBytes ends a page of large items early, well within the limit on a message.
 const MaxBytes = 8 << 20
 
 // Limit is the size of the page that a request gets.
-func Limit(asked uint32) int { return int(min(cmp.Or(asked, usual), most)) }
+func Limit(asked uint32) int { return int(min(cmp.Or(asked, defaultLimit), maxLimit)) }
 
 // Cut returns one page of all.
 func Cut[T any](all []T, offset, limit uint32) []T {

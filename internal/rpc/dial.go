@@ -10,8 +10,8 @@ import (
 
 const (
 	dialTimeout = 3 * time.Second
-	// silenceChecks is the time between two looks at whether a peer's kernel still answers.
-	silenceChecks = 500 * time.Millisecond
+	// silenceCheckInterval is the time between two looks at whether a peer's kernel still answers.
+	silenceCheckInterval = 500 * time.Millisecond
 )
 
 var errSilent = errors.New("the other machine has stopped answering")
@@ -38,7 +38,7 @@ type watchedConn struct {
 }
 
 func (c *watchedConn) watch(socket *net.TCPConn, maxSilence func() time.Duration) {
-	time.AfterFunc(silenceChecks, func() {
+	time.AfterFunc(silenceCheckInterval, func() {
 		switch silence, err := unansweredFor(socket); {
 		case err != nil: // it is closed
 		case silence < maxSilence():

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// lostInARow is how many tries show that a peer is away, and not that a packet was lost.
-const lostInARow = 3
+// minUnansweredTries is how many tries show that a peer is away, and not that a packet was lost.
+const minUnansweredTries = 3
 
 // unansweredFor returns how long a socket's peer has been silent, or 0 unless it has had several tries to answer.
 func unansweredFor(socket *net.TCPConn) (time.Duration, error) {
@@ -22,7 +22,7 @@ func unansweredFor(socket *net.TCPConn) (time.Duration, error) {
 	if err := errors.Join(closed, err); err != nil {
 		return 0, err
 	}
-	if max(info.Retransmits, info.Probes) < lostInARow {
+	if max(info.Retransmits, info.Probes) < minUnansweredTries {
 		return 0, nil
 	}
 	return time.Duration(info.Last_ack_recv) * time.Millisecond, nil

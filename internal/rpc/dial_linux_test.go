@@ -61,7 +61,7 @@ func TestASlowReaderKeepsItsConnection(t *testing.T) {
 
 func TestALostKeepaliveEndsNoConnection(t *testing.T) {
 	t.Parallel()
-	near, far := connected(t, serverSilence)
+	near, far := connected(t, serverSilenceTimeout)
 	time.AfterFunc(1500*time.Millisecond, deafen(t, far))
 	time.Sleep(4 * time.Second)
 	if _, err := near.Write([]byte("still here")); err != nil {
@@ -73,7 +73,7 @@ func TestASilentPeerEndsTheConnection(t *testing.T) {
 	for name, sent := range map[string]string{"idle": "", "with data under way": "anyone?"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			near, far := connected(t, serverSilence)
+			near, far := connected(t, serverSilenceTimeout)
 			deafen(t, far)
 			_, err := io.WriteString(near, sent)
 			if err := errors.Join(err, near.SetDeadline(time.Now().Add(45*time.Second))); err != nil {

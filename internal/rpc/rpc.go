@@ -42,12 +42,12 @@ const EveryServer = 8
 const MaxMessage = 16 << 20
 
 const (
-	// pingEvery is how long a quiet connection goes untested.
-	pingEvery = 10 * time.Second
-	// serverSilence is how long a server's kernel may fail to answer before its calls go to another.
-	serverSilence = 1500 * time.Millisecond
-	// streamSilence is that time for a person's stream, which can't go to another, and may be crossing Wi-Fi.
-	streamSilence = 30 * time.Second
+	// pingInterval is how long a quiet connection goes untested.
+	pingInterval = 10 * time.Second
+	// serverSilenceTimeout is how long a server's kernel may fail to answer before its calls go to another.
+	serverSilenceTimeout = 1500 * time.Millisecond
+	// streamSilenceTimeout is that time for a person's stream, which can't go to another, and may be crossing Wi-Fi.
+	streamSilenceTimeout = 30 * time.Second
 )
 
 // Options says how to connect.
@@ -66,8 +66,8 @@ type Options struct {
 type Conn struct {
 	*grpc.ClientConn
 	resolver *manual.Resolver
-	// kept counts the open streams that are worth waiting for a silent server.
-	kept atomic.Int32
+	// keptStreams counts the open streams that are worth waiting for a silent server.
+	keptStreams atomic.Int32
 
 	mu      sync.Mutex
 	servers []string
@@ -76,14 +76,14 @@ type Conn struct {
 // Dial returns at once; the first call connects.
 func Dial(servers []string, o Options) (*Conn, error) {
 	c := &Conn{resolver: manual.NewBuilderWithScheme("holdco"), servers: servers}
-	c.resolver.InitialState(state(servers))
+	c.resolver.InitialState(resolverState(servers))
 	transport := insecure.NewCredentials()
 	if o.TLS != nil {
 		transport = credentials.NewTLS(o.TLS)
 	}
-	pingTimeout, streams := pingEvery, []grpc.StreamClientInterceptor{}
+	pingTimeout, streams := pingInterval, []grpc.StreamClientInterceptor{}
 	if o.KeepStreams {
-		pingTimeout, streams = streamSilence, append(streams, c.keepStream)
+		pingTimeout, streams = streamSilenceTimeout, append(streams, c.keepStream)
 	}
 	var err error
 	c.ClientConn, err = grpc.NewClient("holdco:///cluster",
@@ -95,30 +95,30 @@ func Dial(servers []string, o Options) (*Conn, error) {
 		grpc.WithPerRPCCredentials(headers{o.Token, o.Instance}),
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage)),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingEvery, Timeout: pingTimeout}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingInterval, Timeout: pingTimeout}),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
 			MinConnectTimeout: 10 * time.Second,
 		}),
-		grpc.WithChainUnaryInterceptor(stateVersion, repeat(o.Patience)),
+		grpc.WithChainUnaryInterceptor(addVersionHeader, retryInterceptor(o.Patience)),
 		grpc.WithChainStreamInterceptor(streams...),
 	)
 	return c, err
 }
 
 func (c *Conn) keepStream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
-	c.kept.Add(1)
-	return open(ctx, desc, conn, method, append(opts, grpc.OnFinish(func(error) { c.kept.Add(-1) }))...)
+	c.keptStreams.Add(1)
+	return open(ctx, desc, conn, method, append(opts, grpc.OnFinish(func(error) { c.keptStreams.Add(-1) }))...)
 }
 
 func (c *Conn) maxSilence() time.Duration {
-	if c.kept.Load() > 0 {
-		return streamSilence
+	if c.keptStreams.Load() > 0 {
+		return streamSilenceTimeout
 	}
-	return serverSilence
+	return serverSilenceTimeout
 }
 
-func state(servers []string) resolver.State {
+func resolverState(servers []string) resolver.State {
 	var s resolver.State
 	for _, server := range servers {
 		s.Endpoints = append(s.Endpoints, resolver.Endpoint{Addresses: []resolver.Address{{Addr: server}}})
@@ -134,7 +134,7 @@ func (c *Conn) SetServers(servers []string) bool {
 		return false
 	}
 	c.servers = servers
-	c.resolver.UpdateState(state(servers))
+	c.resolver.UpdateState(resolverState(servers))
 	return true
 }
 
@@ -153,7 +153,7 @@ func (h headers) GetRequestMetadata(context.Context, ...string) (map[string]stri
 	return md, nil
 }
 
-func repeat(patience time.Duration) grpc.UnaryClientInterceptor {
+func retryInterceptor(patience time.Duration) grpc.UnaryClientInterceptor {
 	return func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 		if patience == 0 {
 			return invoke(ctx, method, request, reply, conn, opts...)

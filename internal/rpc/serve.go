@@ -19,12 +19,12 @@ import (
 // port that other protocols share.
 func NewServer(options ...grpc.ServerOption) *grpc.Server {
 	return grpc.NewServer(append(options,
-		grpc.Creds(handshaken{}),
+		grpc.Creds(establishedTLS{}),
 		grpc.MaxRecvMsgSize(MaxMessage),
 		grpc.MaxHeaderListSize(node.MaxHeaders),
 		grpc.WaitForHandlers(true),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingEvery, Timeout: streamSilence}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingEvery / 2, PermitWithoutStream: true}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingInterval, Timeout: streamSilenceTimeout}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingInterval / 2, PermitWithoutStream: true}),
 	)...)
 }
 
@@ -38,9 +38,9 @@ func Caller(ctx context.Context) (node pki.Peer, key string) {
 	return pki.Peer{}, ""
 }
 
-type handshaken struct{}
+type establishedTLS struct{}
 
-func (handshaken) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (establishedTLS) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	secure, ok := conn.(*tls.Conn)
 	if !ok {
 		return nil, nil, errors.New("the connection is not TLS")
@@ -48,12 +48,12 @@ func (handshaken) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo
 	return conn, credentials.TLSInfo{State: secure.ConnectionState()}, nil
 }
 
-func (handshaken) ClientHandshake(context.Context, string, net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (establishedTLS) ClientHandshake(context.Context, string, net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	return nil, nil, errors.ErrUnsupported
 }
 
-func (handshaken) Info() credentials.ProtocolInfo {
+func (establishedTLS) Info() credentials.ProtocolInfo {
 	return credentials.ProtocolInfo{SecurityProtocol: "tls"}
 }
-func (h handshaken) Clone() credentials.TransportCredentials { return h }
-func (handshaken) OverrideServerName(string) error           { return nil }
+func (h establishedTLS) Clone() credentials.TransportCredentials { return h }
+func (establishedTLS) OverrideServerName(string) error           { return nil }

@@ -32,9 +32,9 @@ func NewField(method string, request any) string {
 	return level.NewField(message)
 }
 
-// stateVersion has a server of the first release refuse a call with a field that it would ignore. Its refusal quotes
+// addVersionHeader has a server of the first release refuse a call with a field that it would ignore. Its refusal quotes
 // the header, which therefore names the field.
-func stateVersion(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+func addVersionHeader(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 	if field := NewField(method, request); field != "" {
 		ctx = metadata.AppendToOutgoingContext(ctx, VersionKey, Version+", for "+field)
 	}
