@@ -70,9 +70,9 @@ func (r *Room) Take(group []*wire.Sandbox) (fitted int, reason string) {
 	return len(group), ""
 }
 
-// Unfit says why no host has a driver for a sandbox. It returns "" where waiting may help: for room, or for a host
+// WhyUnfit says why no host has a driver for a sandbox. It returns "" where waiting may help: for room, or for a host
 // that is down, joining, probing or of the right labels.
-func (r *Room) Unfit(sandbox *wire.Sandbox) string {
+func (r *Room) WhyUnfit(sandbox *wire.Sandbox) string {
 	w := newRequest(sandbox)
 	for _, host := range r.fleet.loads {
 		// Any driver may wait for room on the disk, but only one for VMs waits for an image.

@@ -12,7 +12,7 @@ func TestASandboxIsUnfitOnlyWhereWaitingWouldNotHelp(t *testing.T) {
 	vm := &wire.Sandbox{Image: &api.Image{}, Info: &api.Sandbox{Profile: &api.Profile{Isolation: "vm"}}}
 	namespaces := []*api.Driver{{Name: "namespace", Isolation: "namespace", Images: []string{wire.HostImage}}}
 	plain := &api.Host{Name: "a", State: wire.Ready, Drivers: namespaces}
-	if reason := NewRoom([]*api.Host{plain}, nil).Unfit(vm); !strings.Contains(reason, "no host offers `isolation: vm`") {
+	if reason := NewRoom([]*api.Host{plain}, nil).WhyUnfit(vm); !strings.Contains(reason, "no host offers `isolation: vm`") {
 		t.Errorf("with no driver for it, the reason is %q", reason)
 	}
 	for name, hosts := range map[string][]*api.Host{
@@ -21,7 +21,7 @@ func TestASandboxIsUnfitOnlyWhereWaitingWouldNotHelp(t *testing.T) {
 		"a host that probes":  {plain, {Name: "b", State: wire.Ready, Drivers: namespaces, Probing: true}},
 		"a host too small":    {plain, {Name: "b", State: wire.Ready, Drivers: []*api.Driver{{Name: "qemu", Isolation: "vm", Images: []string{"built"}}}}},
 	} {
-		if reason := NewRoom(hosts, nil).Unfit(vm); reason != "" {
+		if reason := NewRoom(hosts, nil).WhyUnfit(vm); reason != "" {
 			t.Errorf("with %s, the reason is %q", name, reason)
 		}
 	}
@@ -31,7 +31,7 @@ func TestAHostThatHasNoRoomToTryItsDriversIsWaitedFor(t *testing.T) {
 	plain := &wire.Sandbox{Info: &api.Sandbox{Profile: &api.Profile{Isolation: "namespace"}}}
 	for holding, unfit := range map[string]bool{"": true, "its disk is nearly full": false} {
 		host := &api.Host{Name: "a", State: wire.Ready, Probing: true, Holding: holding}
-		if reason := NewRoom([]*api.Host{host}, nil).Unfit(plain); (reason != "") != unfit {
+		if reason := NewRoom([]*api.Host{host}, nil).WhyUnfit(plain); (reason != "") != unfit {
 			t.Errorf("with holding %q, the reason is %q", holding, reason)
 		}
 	}
@@ -58,7 +58,7 @@ func TestASandboxWaitsForAHostOfItsLevel(t *testing.T) {
 	if fitted, reason := room.Take([]*wire.Sandbox{light("acme.earlier"), later}); fitted != 1 || !strings.Contains(reason, "older could take it, but runs an older release") {
 		t.Errorf("%d fit, since %s", fitted, reason)
 	}
-	if reason := room.Unfit(later); reason != "" {
+	if reason := room.WhyUnfit(later); reason != "" {
 		t.Errorf("it is refused, where it should wait: %s", reason)
 	}
 	if plan := planFor([]*api.Host{older, upgraded}, []*wire.Sandbox{later}); plan[0].Host != "upgraded" {

@@ -23,8 +23,8 @@ type Decision struct {
 	Unenforced []string
 }
 
-// Tally sets Reserved and Sandboxes in each of hosts from the sandboxes placed on it.
-func Tally(hosts []*api.Host, sandboxes []*wire.Sandbox) {
+// SetLoads sets Reserved and Sandboxes in each of hosts from the sandboxes placed on it.
+func SetLoads(hosts []*api.Host, sandboxes []*wire.Sandbox) {
 	for _, l := range fleetOf(hosts, sandboxes).loads {
 		l.Reserved = l.reserved.resources()
 		l.Sandboxes = int32(l.count)

@@ -197,7 +197,7 @@ func TestStories(t *testing.T) {
 
 func TestTally(t *testing.T) {
 	hosts := []*api.Host{host("a"), host("b")}
-	Tally(hosts, []*wire.Sandbox{
+	SetLoads(hosts, []*wire.Sandbox{
 		on("a", wire.Running, "vm", vm("1", gib)),
 		on("a", wire.Starting, "namespace", waiting("2", &api.Profile{Memory: gib, Reserve: &api.Resources{Cpus: 0.25}})),
 		on("a", wire.Failed, "vm", vm("3", gib)),

@@ -56,7 +56,7 @@ func references(view *fsm.View, unshelve func(*wire.Shelf) (*fsm.View, error)) (
 }
 
 func (s *Server) references(ctx context.Context, view *fsm.View) (map[string]*api.Blob, error) {
-	return references(view, func(shelf *wire.Shelf) (*fsm.View, error) { return s.Unshelve(ctx, shelf) })
+	return references(view, func(shelf *wire.Shelf) (*fsm.View, error) { return s.OpenArchive(ctx, shelf) })
 }
 
 // runBlobChecks runs on every server, until it stops.

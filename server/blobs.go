@@ -120,8 +120,8 @@ func (r replica) List(_ *emptypb.Empty, stream grpc.ServerStreamingServer[api.Bl
 	return err
 }
 
-// Shelve stores rows in a blob, so that the caller can delete them from the FSM.
-func (s *Server) Shelve(ctx context.Context, rows []*fsm.Row) (*wire.Shelf, error) {
+// ArchiveRows stores rows in a blob, so that the caller can delete them from the FSM.
+func (s *Server) ArchiveRows(ctx context.Context, rows []*fsm.Row) (*wire.Shelf, error) {
 	data, err := fsm.Pack(rows)
 	if err != nil {
 		return nil, err
@@ -130,8 +130,8 @@ func (s *Server) Shelve(ctx context.Context, rows []*fsm.Row) (*wire.Shelf, erro
 	return &wire.Shelf{Blob: blob}, err
 }
 
-// Unshelve returns a view of the rows in an archive.
-func (s *Server) Unshelve(ctx context.Context, archive *wire.Shelf) (*fsm.View, error) {
+// OpenArchive returns a view of the rows in an archive.
+func (s *Server) OpenArchive(ctx context.Context, archive *wire.Shelf) (*fsm.View, error) {
 	data, err := s.blobs.Read(ctx, archive.GetBlob())
 	if err != nil {
 		return nil, err

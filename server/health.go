@@ -157,9 +157,9 @@ func displayState(host *api.Host) string {
 	return wire.Ready
 }
 
-// Trouble says what keeps a running sandbox from working, or from reaching the sandboxes on its routes, for which
+// HostFaultOf says what keeps a running sandbox from working, or from reaching the sandboxes on its routes, for which
 // a host is to blame. The fault is nil if nothing does.
-func Trouble(view *fsm.View, sandbox *wire.Sandbox) *api.HostFault {
+func HostFaultOf(view *fsm.View, sandbox *wire.Sandbox) *api.HostFault {
 	host := fsm.Get[*api.Host](view, sandbox.GetInfo().GetHost())
 	if kind := host.GetFault().GetKind(); kind == wire.Silent || kind == wire.Holding {
 		return host.GetFault()

@@ -190,7 +190,7 @@ func hostsWithLoad(view *fsm.View) []*api.Host {
 		hosts[i] = proto.CloneOf(host)
 		hosts[i].State = displayState(host)
 	}
-	scheduler.Tally(hosts, fsm.List[*wire.Sandbox](view, ""))
+	scheduler.SetLoads(hosts, fsm.List[*wire.Sandbox](view, ""))
 	return hosts
 }
 

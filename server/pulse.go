@@ -46,9 +46,9 @@ func (s *Server) Halted(tx *fsm.Tx) time.Duration {
 	return total
 }
 
-// KeepPulse commits pulses until ctx ends. The extension runs it on the leader while it has timers to keep true,
+// RunTicks commits pulses until ctx ends. The extension runs it on the leader while it has timers to keep true,
 // so that an idle cluster writes nothing.
-func (s *Server) KeepPulse(ctx context.Context) {
+func (s *Server) RunTicks(ctx context.Context) {
 	for t := s.term.Load(); t != nil; {
 		began := time.Now()
 		err := s.Update(ctx, func(tx *fsm.Tx) error {

@@ -123,7 +123,7 @@ func (s *Server) openSegment(ctx context.Context, segment *wire.Segment) (parts 
 		return nil, [][]byte{segment.GetEvent()}, nil
 	case segment.GetShelf() != nil:
 		var archived *fsm.View
-		if archived, err = s.Unshelve(ctx, segment.GetShelf()); err == nil {
+		if archived, err = s.OpenArchive(ctx, segment.GetShelf()); err == nil {
 			return fsm.List[*wire.Segment](archived, ""), nil, nil
 		}
 	default:
@@ -161,7 +161,7 @@ func (s *Server) archiveSegments(ctx context.Context, host string) (err error) {
 			return nil
 		}
 		rows = rows[start:end]
-		if archive.Shelf, err = s.Shelve(ctx, rows); err != nil {
+		if archive.Shelf, err = s.ArchiveRows(ctx, rows); err != nil {
 			return err
 		}
 		// The rows are still current, because only this loop changes a segment once it is stored.

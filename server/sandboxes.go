@@ -100,8 +100,8 @@ func deleteSandboxRow(tx *fsm.Tx, name string) {
 	}
 }
 
-// Held returns the sandbox that p names, if the agent that makes the call holds it at that epoch.
-func Held(ctx context.Context, view *fsm.View, p *wire.Placement) (*wire.Sandbox, error) {
+// HeldSandbox returns the sandbox that p names, if the agent that makes the call holds it at that epoch.
+func HeldSandbox(ctx context.Context, view *fsm.View, p *wire.Placement) (*wire.Sandbox, error) {
 	return heldBy(view, p, callOf(ctx).peer.Name)
 }
 
@@ -188,7 +188,7 @@ func (n nodes) Report(ctx context.Context, r *wire.ReportRequest) (*emptypb.Empt
 	reason := r.GetReason()
 	reason = strings.ToValidUTF8(reason[:min(len(reason), maxReason)], "")
 	return &emptypb.Empty{}, n.Update(ctx, func(tx *fsm.Tx) error {
-		sandbox, err := Held(ctx, tx.View, r.GetSandbox())
+		sandbox, err := HeldSandbox(ctx, tx.View, r.GetSandbox())
 		if err != nil {
 			return err
 		}

@@ -13,8 +13,8 @@ import (
 	"holdco/internal/wire"
 )
 
-// Visit connects to a service of a sandbox's attendant, through a tunnel to its host. Any server may.
-func (s *Server) Visit(ctx context.Context, name, service string) (net.Conn, error) {
+// DialService connects to a service of a sandbox's attendant, through a tunnel to its host. Any server may.
+func (s *Server) DialService(ctx context.Context, name, service string) (net.Conn, error) {
 	view := s.state.View()
 	sandbox, err := findSandbox(view, name)
 	if err != nil {

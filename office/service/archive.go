@@ -21,7 +21,7 @@ func (s *service) archiveFirm(ctx context.Context, f firm) error {
 	kind := proto.MessageName(&officerpc.Head{})
 	head := f.view.Row(kind, f.name)
 	rows := slices.DeleteFunc(f.view.Group(f.group()), func(row *fsm.Row) bool { return row == head })
-	stored, err := s.engine.Shelve(ctx, rows)
+	stored, err := s.engine.ArchiveRows(ctx, rows)
 	if err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func (s *service) openFirm(ctx context.Context, view *fsm.View, name string) (fi
 
 // openArchive returns a view of the rows in an archive. It is cached, so that paging through an ended firm unpacks the firm once.
 func (s *service) openArchive(ctx context.Context, stored *wire.Shelf) (*fsm.View, error) {
-	view, err := s.archiveCache.get(stored.GetBlob().GetDigest(), func() (*fsm.View, error) { return s.engine.Unshelve(ctx, stored) })
+	view, err := s.archiveCache.get(stored.GetBlob().GetDigest(), func() (*fsm.View, error) { return s.engine.OpenArchive(ctx, stored) })
 	if err != nil {
 		return nil, err
 	}

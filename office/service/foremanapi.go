@@ -32,7 +32,7 @@ type callingSandbox struct {
 
 // identifyCaller checks that the calling host holds the sandbox, and that the sandbox belongs to the named plugin.
 func identifyCaller(ctx context.Context, view *fsm.View, p *wire.Placement, attendant string) (callingSandbox, error) {
-	sandbox, err := server.Held(ctx, view, p)
+	sandbox, err := server.HeldSandbox(ctx, view, p)
 	if err != nil {
 		return callingSandbox{}, err
 	}

@@ -37,7 +37,7 @@ func (s *service) storeDueCheckpoint(ctx context.Context, f firm) error {
 	}
 	// The rules are read through a copy of the view, or a change to any rule in the cluster would wake the firm's loop.
 	rules := server.SandboxRuleRows(f.view.Copy(), officerpc.SandboxName(f.name, ""))
-	stored, err := s.engine.Shelve(ctx, append(f.inheritedRows(), rules...))
+	stored, err := s.engine.ArchiveRows(ctx, append(f.inheritedRows(), rules...))
 	if err != nil {
 		return err
 	}
@@ -148,7 +148,7 @@ func (s *service) openCheckpoint(ctx context.Context, name, at string) (firm, *a
 	case stored == nil:
 		err = status.Errorf(codes.NotFound, "%s has no checkpoint %s; `holdco firm checkpoints %[1]s` lists those that it has", name, yamlfile.Quote(at))
 	default:
-		f.view, err = s.engine.Unshelve(ctx, stored)
+		f.view, err = s.engine.OpenArchive(ctx, stored)
 	}
 	return f, checkpoint, err
 }

@@ -27,7 +27,7 @@ func (s *service) headBatches(ctx context.Context, view *fsm.View) ([]*officerpc
 		return nil, nil
 	}
 	return s.indexCache.get(stored.GetBlob().GetDigest(), func() ([]*officerpc.Volume, error) {
-		index, err := s.engine.Unshelve(ctx, stored)
+		index, err := s.engine.OpenArchive(ctx, stored)
 		if err != nil {
 			return nil, err
 		}
@@ -36,13 +36,13 @@ func (s *service) headBatches(ctx context.Context, view *fsm.View) ([]*officerpc
 }
 
 func (s *service) setHeadBatches(ctx context.Context, tx *fsm.Tx, batches []*officerpc.Volume) error {
-	stored, err := s.engine.Shelve(ctx, []*fsm.Row{{Key: headIndexKey, Value: &officerpc.Volumes{Volumes: batches}}})
+	stored, err := s.engine.ArchiveRows(ctx, []*fsm.Row{{Key: headIndexKey, Value: &officerpc.Volumes{Volumes: batches}}})
 	tx.Put(headIndexKey, "", &officerpc.Ledger{Shelf: stored})
 	return err
 }
 
 func (s *service) packHeads(ctx context.Context, heads []*fsm.Row) (*officerpc.Volume, error) {
-	stored, err := s.engine.Shelve(ctx, heads)
+	stored, err := s.engine.ArchiveRows(ctx, heads)
 	batch := &officerpc.Volume{Shelf: stored}
 	for _, head := range heads {
 		batch.Firms = append(batch.Firms, head.Key)
@@ -89,7 +89,7 @@ func (s *service) withPackedHeads(ctx context.Context, view *fsm.View, wanted fu
 	var heads []*fsm.Row
 	for _, batch := range batches {
 		if slices.ContainsFunc(batch.GetFirms(), wanted) {
-			packed, err := s.engine.Unshelve(ctx, batch.GetShelf())
+			packed, err := s.engine.OpenArchive(ctx, batch.GetShelf())
 			if err != nil {
 				return nil, err
 			}
@@ -112,7 +112,7 @@ func (s *service) restoreHeads(ctx context.Context, tx *fsm.Tx, wanted func(name
 			rest = append(rest, batch)
 			continue
 		}
-		packed, err := s.engine.Unshelve(ctx, batch.GetShelf())
+		packed, err := s.engine.OpenArchive(ctx, batch.GetShelf())
 		if err != nil {
 			return err
 		}

@@ -54,7 +54,7 @@ func (p productionAPI) inspect(ctx context.Context, name, path string, question,
 	}
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
-	conn, err := p.engine.Visit(ctx, officerpc.SandboxName(name, spec.KubeSandbox), officerpc.InspectService)
+	conn, err := p.engine.DialService(ctx, officerpc.SandboxName(name, spec.KubeSandbox), officerpc.InspectService)
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (kubernetes) serveSite(s *service, w http.ResponseWriter, r *http.Request, 
 			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 				ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 				defer cancel()
-				return s.engine.Visit(ctx, officerpc.SandboxName(f.name, spec.KubeSandbox), officerpc.AppsService)
+				return s.engine.DialService(ctx, officerpc.SandboxName(f.name, spec.KubeSandbox), officerpc.AppsService)
 			}},
 		Rewrite: func(p *httputil.ProxyRequest) { p.Out.URL.Scheme, p.Out.URL.Host = "http", spec.KubeSandbox },
 		ModifyResponse: func(response *http.Response) error {

@@ -21,7 +21,7 @@ func (s *service) Lead(ctx context.Context) {
 	defer loops.Wait()
 	loops.Go(func() { s.runAdmission(ctx) })
 	loops.Go(func() {
-		s.runForEach(ctx, pulseNeeded, func(ctx context.Context, _ string) { s.engine.KeepPulse(ctx) })
+		s.runForEach(ctx, pulseNeeded, func(ctx context.Context, _ string) { s.engine.RunTicks(ctx) })
 	})
 	loops.Go(func() { s.runHeadPacking(ctx) })
 	loops.Go(func() { s.runTokenCleanup(ctx) })
@@ -88,7 +88,7 @@ func (s *service) reconcileFirm(ctx context.Context, name string) {
 		f.head() // Wait watches the rows that were read through the view, so read those that matter.
 		server.RecordedHalts(f.view)
 		for _, sandbox := range f.sandboxes() {
-			server.Trouble(f.view, sandbox)
+			server.HostFaultOf(f.view, sandbox)
 		}
 		// Every step runs even if an earlier one fails, so that a site that can't be checked doesn't block the archiving.
 		var err error

@@ -65,7 +65,7 @@ func (f firm) checkCanRun(need spec.Need, queues bool) error {
 	if err != nil {
 		return status.Errorf(status.Code(err), "%s; or, with no VM, set `isolation: namespace` under defaults", errorText(err))
 	}
-	if reason := server.EmptyRoom(f.view).Unfit(f.placeholder(profile, nil)); reason != "" {
+	if reason := server.EmptyRoom(f.view).WhyUnfit(f.placeholder(profile, nil)); reason != "" {
 		return preconditionError("%s can't run: %s", key, reason)
 	}
 	lacks := func(known []string) bool { return program != "" && len(known) > 0 && !slices.Contains(known, program) }

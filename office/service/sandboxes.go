@@ -83,7 +83,7 @@ func (d *draft) syncSandboxes() error {
 // cutOffFromFirm reports whether a worker's turn can't end where it is, because its host's tunnels fail.
 func (f firm) cutOffFromFirm(sandbox *wire.Sandbox) bool {
 	host := fsm.Get[*api.Host](f.view, sandbox.GetInfo().GetHost())
-	return host.GetFault().GetKind() == wire.Unreachable && server.Trouble(f.view, sandbox) != nil
+	return host.GetFault().GetKind() == wire.Unreachable && server.HostFaultOf(f.view, sandbox) != nil
 }
 
 // replaceIfNeeded replaces a worker's sandbox between turns, if it has died or needs settings that it can get only at its start.
@@ -135,7 +135,7 @@ func (d *draft) reportSandboxStates() error {
 		case wanted.Worker == "" && ready != wire.PlacementOf(info).Key(), d.awaitsFiles(wanted, info):
 			seen.State = wire.Starting
 		}
-		if trouble := server.Trouble(d.view, sandbox); trouble != nil {
+		if trouble := server.HostFaultOf(d.view, sandbox); trouble != nil {
 			seen.Trouble = trouble.GetReason()
 			if trouble.GetKind() == wire.Silent {
 				seen.SilentSince = trouble.GetSince().AsTime()

@@ -46,7 +46,7 @@ func (s sweepsAPI) RunSweep(ctx context.Context, r *api.RunSweepRequest) (*api.S
 		}
 		return report, nil
 	}
-	stored, err := s.engine.Shelve(ctx, []*fsm.Row{{Key: name, Value: plan}})
+	stored, err := s.engine.ArchiveRows(ctx, []*fsm.Row{{Key: name, Value: plan}})
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +135,7 @@ func addToSweepTotals(row *officerpc.Sweep, f firm) {
 }
 
 func (s *service) planOf(ctx context.Context, row *officerpc.Sweep) (*officerpc.Plan, error) {
-	view, err := s.engine.Unshelve(ctx, row.GetPlan())
+	view, err := s.engine.OpenArchive(ctx, row.GetPlan())
 	if err != nil {
 		return nil, err
 	}
