@@ -132,7 +132,7 @@ func Start(config Config) (_ *Agent, err error) {
 			return nil, err
 		}
 	}
-	a.loops.Go(func() { a.gossip.Stay(a.ctx, a.knownServers) })
+	a.loops.Go(func() { a.gossip.KeepJoined(a.ctx, a.knownServers) })
 	a.driversUntried.Store(config.Drivers.anyWaitsForDisk())
 	a.checkDisk()
 	a.loops.Go(a.watchDisk)

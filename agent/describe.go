@@ -45,7 +45,7 @@ func (a *Agent) describe() (*api.Host, error) {
 	}
 	kept := a.config.Reserve
 	host := &api.Host{
-		Address: a.config.Address, Http: a.config.Ports.Monitored(a.config.Address), Labels: a.config.Folder.Settings.Labels, Arch: runtime.GOARCH,
+		Address: a.config.Address, Http: a.config.Ports.MetricsAddress(a.config.Address), Labels: a.config.Folder.Settings.Labels, Arch: runtime.GOARCH,
 		Programs: namespace.Programs(wire.NotedPrograms), LacksBuiltin: a.config.Builtin == "",
 		Capacity: &api.Resources{
 			Cpus:   max(0, float64(runtime.NumCPU())-kept.GetCpus()),

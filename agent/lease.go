@@ -144,7 +144,7 @@ func (a *Agent) askForLease() error {
 	a.mu.Lock()
 	request, rewatch := &wire.RenewRequest{Applied: a.inForce.GetApplied(), Digest: a.inForce.GetDigest()}, a.restartWatch
 	a.mu.Unlock()
-	due, _ := a.config.Folder.Identity.Term()
+	due, _ := a.config.Folder.Identity.RenewalTimes()
 	request.WantCertificate, request.ClockOffset = a.clock.Now().After(due), durationpb.New(a.clock.Offset())
 	// The term runs from the asking, so it ends here no later than the leader thinks.
 	asked := time.Now()

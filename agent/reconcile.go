@@ -51,7 +51,7 @@ func (a *Agent) watchAssignments() error {
 	if err != nil {
 		return err
 	}
-	for roll := (wire.Roll{}); ; {
+	for roll := (wire.AssignmentTracker{}); ; {
 		assignments, err := stream.Recv()
 		if err != nil {
 			return err

@@ -41,7 +41,7 @@ func TestBareRaft(t *testing.T) {
 	if *writersFlag == 0 {
 		t.Skip("make bench runs this")
 	}
-	server.PaceCollector()
+	server.TuneGC()
 	var nodes []*raft.Raft
 	var seats raft.Configuration
 	for _, name := range []string{"a", "b", "c"} {

@@ -40,7 +40,7 @@ type simulation struct {
 
 func simulate(t *testing.T, servers int) *simulation {
 	s, log := &simulation{t: t}, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	server.PaceCollector()
+	server.TuneGC()
 	for i := range servers {
 		folder, err := node.Open(t.TempDir(), pki.Server)
 		check(t, err)

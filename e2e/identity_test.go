@@ -134,7 +134,7 @@ func TestCertificatesRenewThemselves(t *testing.T) {
 	lapsed := func(d *daemon) bool {
 		state, err := node.Read(d.dir)
 		check(t, err)
-		return state.Lapsed()
+		return state.CertificateExpired()
 	}
 	for !lapsed(away) {
 		time.Sleep(time.Second)

@@ -229,7 +229,7 @@ func TestWatchesAgreeWithReadingAgain(t *testing.T) {
 			})
 			same := slices.Equal(before, read(l.View()))
 			for _, w := range []*Watch{early, v.Watch()} {
-				index, holds := w.Holds()
+				index, holds := w.IsCurrent()
 				equal(t, holds, same)
 				equal(t, index, l.View().Index)
 				w.Stop()

@@ -99,8 +99,8 @@ func (v *View) Watch() *Watch {
 // Changed is closed once a row that was read has been written, or one that would have been read has been added.
 func (w *Watch) Changed() <-chan struct{} { return w.changed }
 
-// Holds reports whether the same reads would still find the same values, and as of which index.
-func (w *Watch) Holds() (index uint64, holds bool) {
+// IsCurrent reports whether the same reads would still find the same values, and as of which index.
+func (w *Watch) IsCurrent() (index uint64, holds bool) {
 	w.fsm.mu.Lock()
 	defer w.fsm.mu.Unlock()
 	return w.fsm.state.Load().index, !w.fired

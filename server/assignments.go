@@ -115,7 +115,7 @@ func (s *Server) hostAssignments(t *term, host string) (*assignmentSet, uint64, 
 	case slot.assignmentSet == nil: // it was forgotten just now
 		return s.hostAssignments(t, host)
 	case slot.watch != nil:
-		if index, holds := slot.watch.Holds(); holds {
+		if index, holds := slot.watch.IsCurrent(); holds {
 			return slot.assignmentSet, index, nil
 		}
 		slot.watch.Stop()

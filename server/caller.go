@@ -54,7 +54,7 @@ func header(ctx context.Context, key string) string {
 }
 
 func identify(ctx context.Context, method string) (call, error) {
-	if version := header(ctx, rpc.VersionKey); !rpc.Speaks(version) {
+	if version := header(ctx, rpc.VersionKey); !rpc.SupportsVersion(version) {
 		return call{}, status.Errorf(codes.FailedPrecondition,
 			"the caller speaks protocol %.20q and this server speaks %s; upgrade the older holdco", version, rpc.Version)
 	}

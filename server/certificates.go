@@ -35,7 +35,7 @@ func (s *Server) renewOwnCertificate() error {
 
 func (s *Server) runCertificateRenewal() {
 	for {
-		due, _ := s.identity.Term()
+		due, _ := s.identity.RenewalTimes()
 		if !rpc.Sleep(s.runCtx, min(max(time.Until(due), time.Second), time.Hour)) {
 			return
 		}

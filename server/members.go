@@ -99,7 +99,7 @@ func (s *Server) announce(ctx context.Context, leader wire.NodesClient) (voter b
 	} else if !seated {
 		index = 0
 	}
-	reply, err := leader.Announce(ctx, &wire.AnnounceRequest{Address: s.config.Address, Index: index, Http: s.config.Ports.Monitored(s.config.Address),
+	reply, err := leader.Announce(ctx, &wire.AnnounceRequest{Address: s.config.Address, Index: index, Http: s.config.Ports.MetricsAddress(s.config.Address),
 		Level: level.Current, Instance: s.config.Folder.Instance})
 	return reply.GetVoter(), err
 }

@@ -5,9 +5,9 @@ import (
 	"runtime/debug"
 )
 
-// PaceCollector is for a process that is only a server, and whose operator has not set GOGC. Each collection
+// TuneGC is for a process that is only a server, and whose operator has not set GOGC. Each collection
 // walks the whole state, which at Go's default pace takes a fifth of a busy leader's time.
-func PaceCollector() {
+func TuneGC() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(300)
 	}

@@ -165,7 +165,7 @@ func Start(config Config) (_ *Server, err error) {
 		return nil, err
 	}
 	s.loops.Go(s.runLeadership)
-	s.loops.Go(func() { s.gossip.Stay(s.runCtx, s.knownServers) })
+	s.loops.Go(func() { s.gossip.KeepJoined(s.runCtx, s.knownServers) })
 	s.loops.Go(s.runClockSync)
 	s.loops.Go(s.markFolderUpgraded)
 	s.loops.Go(s.runBlobChecks)

@@ -55,8 +55,8 @@ func gossipAddress(address string) string {
 	return net.JoinHostPort(host, strconv.Itoa(number+1))
 }
 
-// Stay keeps this node in touch with the servers that known returns, until ctx ends.
-func (p *Pool) Stay(ctx context.Context, known func() []string) {
+// KeepJoined keeps this node in touch with the servers that known returns, until ctx ends.
+func (p *Pool) KeepJoined(ctx context.Context, known func() []string) {
 	for {
 		heard := p.Servers()
 		for _, server := range known() {

@@ -40,7 +40,7 @@ func Cluster(ctx context.Context, folder *node.Folder, t token.Token) error {
 		if folder.Identity.Pin() != t.CA {
 			return fmt.Errorf("%s belongs to another cluster than this token does; to join this one, pass an empty --data-dir", folder.Dir)
 		}
-		if !folder.Lapsed() {
+		if !folder.CertificateExpired() {
 			return nil
 		}
 	}

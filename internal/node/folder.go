@@ -52,13 +52,13 @@ type State struct {
 // Member reports whether the node belongs to a cluster.
 func (s *State) Member() bool { return s.Identity != nil && s.Identity.Certificate != nil }
 
-// Lapsed reports whether an agent's certificate expired while it was away, so that it has to join again.
+// CertificateExpired reports whether an agent's certificate expired while it was away, so that it has to join again.
 // A server renews its own.
-func (s *State) Lapsed() bool {
+func (s *State) CertificateExpired() bool {
 	if !s.Member() || s.Role != pki.Agent {
 		return false
 	}
-	_, expiry := s.Identity.Term()
+	_, expiry := s.Identity.RenewalTimes()
 	return time.Now().After(expiry)
 }
 

@@ -139,8 +139,8 @@ func (p *Ports) HTTPURL() string {
 	return "http://" + Local(p.HTTP)
 }
 
-// Monitored is where others find the --http port of a node that advertises address. With TLS, it starts with https://.
-func (p *Ports) Monitored(address string) string {
+// MetricsAddress is where others find the --http port of a node that advertises address. With TLS, it starts with https://.
+func (p *Ports) MetricsAddress(address string) string {
 	where := p.HTTP.Addr().String()
 	if p.HTTP.Addr().(*net.TCPAddr).IP.IsUnspecified() {
 		host, _, _ := net.SplitHostPort(address) // Advertised made it

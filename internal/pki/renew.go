@@ -9,9 +9,9 @@ import (
 	"time"
 )
 
-// Term returns when the node's certificate should be renewed, and when it expires. Both are in the
+// RenewalTimes returns when the node's certificate should be renewed, and when it expires. Both are in the
 // past for one that can't be read.
-func (id *Identity) Term() (renew, expiry time.Time) {
+func (id *Identity) RenewalTimes() (renew, expiry time.Time) {
 	id.renewing.RLock()
 	defer id.renewing.RUnlock()
 	leaf, err := x509.ParseCertificate(id.Certificate)

@@ -17,8 +17,8 @@ const VersionKey = "holdco-protocol"
 // Version is the newest version of the protocol.
 const Version = "2"
 
-// Speaks reports whether this release can take a call with that header.
-func Speaks(header string) bool {
+// SupportsVersion reports whether this release can take a call with that header.
+func SupportsVersion(header string) bool {
 	version, _, _ := strings.Cut(header, ",")
 	return version == "" || version == "1" || version == Version
 }

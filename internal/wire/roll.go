@@ -5,11 +5,11 @@ import (
 	"slices"
 )
 
-// Roll is what one stream of Assignments has said so far, by sandbox.
-type Roll map[string]*Assignment
+// AssignmentTracker is what one stream of Assignments has said so far, by sandbox.
+type AssignmentTracker map[string]*Assignment
 
 // Complete adds to the stream's next message the sandboxes that it leaves out, and returns it.
-func (r Roll) Complete(next *Assignments) *Assignments {
+func (r AssignmentTracker) Complete(next *Assignments) *Assignments {
 	for _, name := range next.GetDropped() {
 		delete(r, name)
 	}

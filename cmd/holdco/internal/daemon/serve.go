@@ -42,7 +42,7 @@ func (n *Node) Enrol(ctx context.Context, verb string, joinToken token.Token) er
 	case verb == "run" && !n.Folder.Member():
 		start := map[string]string{pki.Server: "`holdco server init` or ", pki.Agent: ""}[role]
 		return fmt.Errorf("%s belongs to no cluster; pass this %s's --data-dir, or start it the first time with %s`holdco %[2]s join TOKEN`", n.Folder.Dir, role, start)
-	case n.Folder.Lapsed():
+	case n.Folder.CertificateExpired():
 		return errors.New("this host's certificate expired while it was away; run `holdco agent join TOKEN` on the same --data-dir, with a new token")
 	}
 	if err := n.Bind(servers); err != nil {
@@ -75,7 +75,7 @@ func (n *Node) Serve(ctx context.Context) (err error) {
 	attrs := []any{"listen", n.Ports.TLS.Addr().String(), "advertise", n.Address, "http", n.Ports.HTTP.Addr().String(), "data_dir", n.Folder.Dir}
 	if n.Folder.Role == pki.Server {
 		attrs = append(attrs, "site", n.Ports.Site.Addr().String())
-		server.PaceCollector()
+		server.TuneGC()
 		err = n.RunServer(ctx)
 	} else {
 		attrs = append(attrs, "drivers", n.reportDrivers())

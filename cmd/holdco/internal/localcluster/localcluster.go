@@ -121,7 +121,7 @@ func (c *Cluster) prepareAgent(ctx context.Context, config Config, name string) 
 
 func (c *Cluster) runAgent(ctx context.Context, n *daemon.Node) error {
 	servers := []string{c.Server.Folder.Local}
-	if !n.Folder.Member() || n.Folder.Lapsed() {
+	if !n.Folder.Member() || n.Folder.CertificateExpired() {
 		reply, err := c.Client.CreateToken(ctx, &api.CreateTokenRequest{Role: pki.Agent, Uses: 1, Ttl: durationpb.New(time.Minute)})
 		if err != nil {
 			return err
