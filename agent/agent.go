@@ -147,7 +147,7 @@ func Start(config Config) (_ *Agent, err error) {
 
 func (a *Agent) connect() (err error) {
 	identity := a.config.Folder.Identity
-	a.conn, err = rpc.Dial(a.serverAddresses, rpc.Options{TLS: identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), Patience: callTimeout,
+	a.conn, err = rpc.Dial(a.serverAddresses, rpc.Options{TLS: identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), RetryTimeout: callTimeout,
 		Instance: strings.Join([]string{a.config.Folder.Instance, a.runID, a.config.Folder.LastRun}, ",")})
 	if err != nil {
 		return err

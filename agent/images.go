@@ -127,7 +127,7 @@ func (c *imageCache) file(ctx context.Context, blob *api.Blob, arrived func(size
 		file.verified = true
 		return path, markUsed(path)
 	}
-	err = rpc.Repeat(ctx, callTimeout, func() error {
+	err = rpc.Retry(ctx, callTimeout, func() error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		content, err := api.Download(ctx, c.engine, blob)

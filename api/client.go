@@ -54,7 +54,7 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 			return nil, err
 		}
 	}
-	options.Patience, options.KeepStreams = patience, true
+	options.RetryTimeout, options.KeepStreams = patience, true
 	conn, err := rpc.Dial(servers, options)
 	if err != nil {
 		return nil, err

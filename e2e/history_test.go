@@ -166,7 +166,7 @@ func (h *history) write(ctx context.Context, r *rand.Rand) {
 		// Most calls wait for long enough to outlast a lease, and some give up first.
 		call, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(ctx, rpc.RequestIDKey, fmt.Sprint(n)), []time.Duration{time.Second, time.Minute, time.Minute}[r.IntN(3)])
 		began := time.Now()
-		err := rpc.Repeat(call, time.Minute, func() error {
+		err := rpc.Retry(call, time.Minute, func() error {
 			try, cancel := context.WithTimeout(call, 3*time.Second)
 			defer cancel()
 			if err := send(try); status.Code(err) != codes.DeadlineExceeded {

@@ -42,7 +42,7 @@ func (s *Server) serveHTTP() error {
 	registry.MustRegister(append(s.metrics.all(), stateCollector{s})...)
 	// It shows no certificate, so each call has only the rights of its token.
 	conn, err := rpc.Dial([]string{node.Local(s.config.Ports.TLS)}, rpc.Options{
-		TLS: pki.Pinned(s.identity.Pin(), pki.Peer{Role: pki.Server}, pki.GRPC), Patience: jsonRetryTimeout,
+		TLS: pki.Pinned(s.identity.Pin(), pki.Peer{Role: pki.Server}, pki.GRPC), RetryTimeout: jsonRetryTimeout,
 	})
 	if err != nil {
 		return err

@@ -152,7 +152,7 @@ func followSweep(cmd *cobra.Command, client *api.Client, s *api.Sweep) error {
 		if !rpc.Sleep(ctx, pollInterval) {
 			return ctx.Err()
 		}
-		if err := rpc.Repeat(ctx, retryTimeout, func() (err error) { s, err = client.GetSweep(ctx, name); return err }); err != nil {
+		if err := rpc.Retry(ctx, retryTimeout, func() (err error) { s, err = client.GetSweep(ctx, name); return err }); err != nil {
 			return err
 		}
 	}

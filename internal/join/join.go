@@ -55,7 +55,7 @@ func Cluster(ctx context.Context, folder *node.Folder, t token.Token) error {
 	if err := folder.Save(); err != nil {
 		return err
 	}
-	conn, err := rpc.Dial(t.Servers, rpc.Options{TLS: config, Patience: leaderTimeout})
+	conn, err := rpc.Dial(t.Servers, rpc.Options{TLS: config, RetryTimeout: leaderTimeout})
 	if err != nil {
 		return err
 	}

@@ -54,8 +54,8 @@ const (
 type Options struct {
 	TLS   *tls.Config // nil for none
 	Token string
-	// Patience is how long a unary call is repeated while the cluster is unavailable.
-	Patience time.Duration
+	// RetryTimeout is how long a unary call is repeated while the cluster is unavailable.
+	RetryTimeout time.Duration
 	// Instance is a node's value for InstanceKey.
 	Instance string
 	// KeepStreams is for people's programs, which can't take up a stream that has broken. Nodes can.
@@ -100,7 +100,7 @@ func Dial(servers []string, o Options) (*Conn, error) {
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
 			MinConnectTimeout: 10 * time.Second,
 		}),
-		grpc.WithChainUnaryInterceptor(addVersionHeader, retryInterceptor(o.Patience)),
+		grpc.WithChainUnaryInterceptor(addVersionHeader, retryInterceptor(o.RetryTimeout)),
 		grpc.WithChainStreamInterceptor(streams...),
 	)
 	return c, err
@@ -160,7 +160,7 @@ func retryInterceptor(patience time.Duration) grpc.UnaryClientInterceptor {
 		}
 		ctx = metadata.AppendToOutgoingContext(ctx, RequestIDKey, rand.Text())
 		for tries := 1; ; tries++ {
-			err := Repeat(ctx, patience, func() error { return invoke(ctx, method, request, reply, conn, opts...) })
+			err := Retry(ctx, patience, func() error { return invoke(ctx, method, request, reply, conn, opts...) })
 			// During an upgrade, the next server may know a method that this one doesn't.
 			if status.Code(err) != codes.Unimplemented || tries == EveryServer || !Sleep(ctx, 20*time.Millisecond) {
 				return err
@@ -169,9 +169,9 @@ func retryInterceptor(patience time.Duration) grpc.UnaryClientInterceptor {
 	}
 }
 
-// Repeat calls try until it returns something other than Unavailable, for at most patience after
+// Retry calls try until it returns something other than Unavailable, for at most patience after
 // the first failure.
-func Repeat(ctx context.Context, patience time.Duration, try func() error) error {
+func Retry(ctx context.Context, patience time.Duration, try func() error) error {
 	var firstFailure time.Time
 	for {
 		err := try()

@@ -44,7 +44,7 @@ func (s *Server) AddHost(name string) *Host {
 func JoinHost(t *testing.T, token, name string, description *api.Host, apply func(context.Context, *Host, *wire.Assignments)) *Host {
 	folder := openFolder(t, pki.Agent, name)
 	Check(joinCluster(t, folder, token))
-	conn := Dial(t, folder.Servers, rpc.Options{TLS: folder.Identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), Patience: timeout})
+	conn := Dial(t, folder.Servers, rpc.Options{TLS: folder.Identity.ClientTLS(pki.Peer{Role: pki.Server}, pki.GRPC), RetryTimeout: timeout})
 	ctx, cancel := context.WithCancel(t.Context())
 	var loops sync.WaitGroup
 	h := &Host{Name: name, Identity: folder.Identity, Conn: conn, Nodes: wire.NewNodesClient(conn), t: t, Stop: func() { cancel(); loops.Wait() }}

@@ -24,7 +24,7 @@ func UploadFile(ctx context.Context, client *api.Client, path string) (*api.Blob
 	}
 	defer file.Close()
 	var blob *api.Blob
-	err = rpc.Repeat(ctx, uploadRetryTimeout, func() (err error) {
+	err = rpc.Retry(ctx, uploadRetryTimeout, func() (err error) {
 		if _, err = file.Seek(0, io.SeekStart); err == nil {
 			blob, err = api.Upload(ctx, client, file)
 		}

@@ -40,7 +40,7 @@ func NewBase(sandbox agent.Sandbox, conn grpc.ClientConnInterface) Base {
 
 // Upload stores content on the servers as a blob.
 func (b *Base) Upload(ctx context.Context, content io.ReadSeeker) (blob *api.Blob, err error) {
-	err = rpc.Repeat(ctx, ServerTimeout, func() error {
+	err = rpc.Retry(ctx, ServerTimeout, func() error {
 		if _, err := content.Seek(0, io.SeekStart); err != nil {
 			return err
 		}
@@ -52,7 +52,7 @@ func (b *Base) Upload(ctx context.Context, content io.ReadSeeker) (blob *api.Blo
 
 // Download passes a blob's bytes to use. If the servers become unavailable meanwhile, it calls use again from the start.
 func (b *Base) Download(ctx context.Context, blob *api.Blob, use func(io.Reader) error) error {
-	return rpc.Repeat(ctx, ServerTimeout, func() error {
+	return rpc.Retry(ctx, ServerTimeout, func() error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		content, err := api.Download(ctx, b.Engine, blob)
