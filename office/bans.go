@@ -20,7 +20,7 @@ type restrictArgs struct {
 	Lift   bool   `json:"lift,omitempty" jsonschema:"Removes that rule"`
 }
 
-func restrict(c call, a restrictArgs) (string, error) {
+func restrict(c toolCall, a restrictArgs) (string, error) {
 	if c.caller.Role != spec.Officer {
 		return "", refuse("only a security officer adds deny rules; mail one")
 	}
@@ -65,7 +65,7 @@ func restrict(c call, a restrictArgs) (string, error) {
 	return "Done. It holds from now.", nil
 }
 
-func (c call) banOf(a restrictArgs) (*rows.Ban, error) {
+func (c toolCall) banOf(a restrictArgs) (*rows.Ban, error) {
 	ban := &rows.Ban{Role: spec.Slug(a.Who), Rule: &api.Rule{Action: "deny", Reason: fmt.Sprintf("denied by %s: %s", c.caller.Name, a.Reason)}}
 	r := spec.ResolveRole(c.spec, ban.Role)
 	if !slices.Contains(spec.RoleNames(c.spec), ban.Role) {
@@ -89,15 +89,15 @@ func banAppliesTo(ban *rows.Ban, w *rows.Worker) bool {
 	return ban.Worker == w.Id || ban.Role == w.Role
 }
 
-func (b *books) liftBans(which func(*rows.Ban) bool) {
-	b.firm.Bans = slices.DeleteFunc(b.firm.Bans, which)
+func (tx *txn) liftBans(which func(*rows.Ban) bool) {
+	tx.firm.Bans = slices.DeleteFunc(tx.firm.Bans, which)
 }
 
 // banRules returns the rules on a worker or its role. They go in its own layer, ahead of its grants of sites,
 // and so behind what keeps its model in reach.
-func (b *books) banRules(w *rows.Worker, model spec.Model) []*api.Rule {
+func (tx *txn) banRules(w *rows.Worker, model spec.Model) []*api.Rule {
 	var rules []*api.Rule
-	for _, ban := range b.firm.Bans {
+	for _, ban := range tx.firm.Bans {
 		if banAppliesTo(ban, w) {
 			rules = append(rules, policy.OnEveryPort(proto.CloneOf(ban.Rule)))
 		}
@@ -109,6 +109,6 @@ func (b *books) banRules(w *rows.Worker, model spec.Model) []*api.Rule {
 }
 
 // hasProgramOrFileBan reports whether an officer's rule may be why a worker's harness fails.
-func (b *books) hasProgramOrFileBan(w *rows.Worker) bool {
-	return slices.ContainsFunc(b.firm.Bans, func(ban *rows.Ban) bool { return banAppliesTo(ban, w) && ban.Rule.GetNet() == "" })
+func (tx *txn) hasProgramOrFileBan(w *rows.Worker) bool {
+	return slices.ContainsFunc(tx.firm.Bans, func(ban *rows.Ban) bool { return banAppliesTo(ban, w) && ban.Rule.GetNet() == "" })
 }

@@ -15,69 +15,69 @@ import (
 // JoinSweep makes a firm that was just founded a run of a sweep.
 type JoinSweep struct{ Terms *api.RunTerms }
 
-func (c JoinSweep) apply(b *books) (Result, error) {
-	b.put(singletonKey, &rows.Terms{Run: c.Terms, Firm: b.spec.GetName()})
+func (c JoinSweep) apply(tx *txn) (Result, error) {
+	tx.put(singletonKey, &rows.Terms{Run: c.Terms, Firm: tx.spec.GetName()})
 	return Result{}, nil
 }
 
 // SweepTerms returns nil for a firm that is no run of a sweep. They must not be changed.
 func SweepTerms(s State) *api.RunTerms { return read(s).runTerms() }
 
-func (b *books) runTerms() *api.RunTerms {
-	if row := b.termsRow(); row.GetFirm() == b.spec.GetName() {
+func (tx *txn) runTerms() *api.RunTerms {
+	if row := tx.termsRow(); row.GetFirm() == tx.spec.GetName() {
 		return row.GetRun()
 	}
 	return nil
 }
 
 // termsRow is shared, and only ever read.
-func (b *books) termsRow() *rows.Terms {
-	row, _ := b.state.Get(kindOf[*rows.Terms](), singletonKey).(*rows.Terms)
+func (tx *txn) termsRow() *rows.Terms {
+	row, _ := tx.state.Get(kindOf[*rows.Terms](), singletonKey).(*rows.Terms)
 	return row
 }
 
 // EndAsCapped ends a firm as capped, unless it has ended.
 type EndAsCapped struct{ Reason string }
 
-func (c EndAsCapped) apply(b *books) (Result, error) {
-	if !b.ended() {
-		b.end(OutcomeCapped, c.Reason)
+func (c EndAsCapped) apply(tx *txn) (Result, error) {
+	if !tx.ended() {
+		tx.end(OutcomeCapped, c.Reason)
 	}
 	return Result{}, nil
 }
 
 // spendingCap is the lower of the firm's max_cost and what its sweep allows one run.
-func (b *books) spendingCap() *api.Cap {
-	run := b.runTerms().GetCap()
+func (tx *txn) spendingCap() *api.Cap {
+	run := tx.runTerms().GetCap()
 	limit := &api.Cap{Tokens: run.GetTokens(), Cost: run.GetCost()}
-	if own := b.spec.GetMaxCost(); own > 0 && (limit.Cost == 0 || own < limit.Cost) {
+	if own := tx.spec.GetMaxCost(); own > 0 && (limit.Cost == 0 || own < limit.Cost) {
 		limit.Cost = own
 	}
 	return limit
 }
 
 // capReached words the cap that the firm has reached, if any.
-func (b *books) capReached() string { return b.capReachedWith(spending{}) }
+func (tx *txn) capReached() string { return tx.capReachedWith(spending{}) }
 
 // capReachedWith is overCap for a firm that has spent so much more.
-func (b *books) capReachedWith(more spending) string {
-	limit := b.spendingCap()
+func (tx *txn) capReachedWith(more spending) string {
+	limit := tx.spendingCap()
 	if limit.GetTokens() == 0 && limit.GetCost() == 0 {
 		return ""
 	}
-	dollars, _ := b.cost()
-	total := spending{b.spent(), dollars}.plus(b.brokenOutput()).plus(b.lostOutput()).plus(more)
+	dollars, _ := tx.cost()
+	total := spending{tx.spent(), dollars}.plus(tx.brokenOutput()).plus(tx.lostOutput()).plus(more)
 	// An estimate is far above most requests' cost, and a cap can't be undone. So one that its settlement is likely
 	// to replace soon is still a request in flight.
-	total = total.minus(b.estimates(awaitedEstimates))
+	total = total.minus(tx.estimates(awaitedEstimates))
 	return CapReached(limit, total.tokens, total.dollars)
 }
 
-func (b *books) capReason() string {
-	if b.runTerms() == nil {
-		return "it reached its max_cost of " + b.capReached()
+func (tx *txn) capReason() string {
+	if tx.runTerms() == nil {
+		return "it reached its max_cost of " + tx.capReached()
 	}
-	return "it reached the cap of " + b.capReached() + " for one run"
+	return "it reached the cap of " + tx.capReached() + " for one run"
 }
 
 // CapReached words the part of a cap that so much spending has reached, if any.
@@ -93,19 +93,19 @@ func CapReached(limit *api.Cap, spent int64, dollars float64) string {
 
 // FinalRules returns what a sweep adds to the final layer of one of a firm's sandboxes. A fork keeps that.
 func FinalRules(s State, p WantedSandbox) []*api.Rule {
-	b := read(s)
-	if row := b.termsRow(); row != nil {
-		return []*api.Rule{b.reachRule(row.GetRun(), p)}
+	tx := read(s)
+	if row := tx.termsRow(); row != nil {
+		return []*api.Rule{tx.reachRule(row.GetRun(), p)}
 	}
 	return nil
 }
 
 // reachRule denies all that a sandbox has no business with. It allows nothing, so the rest still takes a grant.
-func (b *books) reachRule(run *api.RunTerms, p WantedSandbox) *api.Rule {
-	spared := []string{fmt.Sprintf("*.%s.internal:*", b.innerName())}
+func (tx *txn) reachRule(run *api.RunTerms, p WantedSandbox) *api.Rule {
+	spared := []string{fmt.Sprintf("*.%s.internal:*", tx.innerName())}
 	if p.Model.Endpoint != "" {
 		spared = append(spared, p.Model.Endpoint)
-	} else if production := spec.ProductionOf(b.spec); p.Name == production.Sandbox {
+	} else if production := spec.ProductionOf(tx.spec); p.Name == production.Sandbox {
 		spared = append(spared, production.OpenHosts...)
 	}
 	// Workers read the id and the reason, so these don't tell them that they are in an experiment.

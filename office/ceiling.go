@@ -14,72 +14,72 @@ import (
 // spendable is what a worker may still spend. Its own balance is not enough to go by, since a worker overspends by its
 // last request, and its manager and colleagues keep their balances all the same. Fifty hires with a token each would
 // get fifty requests for nothing. So everyone stops once the firm as a whole has spent what it has.
-func (b *books) spendable(w *rows.Worker) int64 {
-	most := min(balance(w), b.tokensBelowCeiling())
+func (tx *txn) spendable(w *rows.Worker) int64 {
+	most := min(balance(w), tx.tokensBelowCeiling())
 	if w.Operative {
 		return most
 	}
-	return min(most, b.approvedForStaff()-(b.spent()-b.operative().GetSpent()))
+	return min(most, tx.approvedForStaff()-(tx.spent()-tx.operative().GetSpent()))
 }
 
 // tokensBelowCeiling is how many more tokens the firm may be billed for.
-func (b *books) tokensBelowCeiling() int64 {
-	return b.tokenCeiling() - b.spent() - b.brokenOutput().tokens - b.lostOutput().tokens
+func (tx *txn) tokensBelowCeiling() int64 {
+	return tx.tokenCeiling() - tx.spent() - tx.brokenOutput().tokens - tx.lostOutput().tokens
 }
 
 // approvedForStaff leaves out what The Board pays for its operative.
-func (b *books) approvedForStaff() int64 { return b.firm.Approved - b.firm.Expenses }
+func (tx *txn) approvedForStaff() int64 { return tx.firm.Approved - tx.firm.Expenses }
 
 // unlimitedBoard reports whether nothing but a person's decisions limits the budget.
-func (b *books) unlimitedBoard() bool {
-	return b.humanBoard() && b.spec.GetBoard().GetMaxBudget() == 0
+func (tx *txn) unlimitedBoard() bool {
+	return tx.humanBoard() && tx.spec.GetBoard().GetMaxBudget() == 0
 }
 
 // tokenCeiling is all that The Board may approve, and what it pays for an operative. A task that a person
 // assigns with a budget may go beyond max_budget, and then raises it.
-func (b *books) tokenCeiling() int64 {
-	staff := b.approvedForStaff()
-	if !b.unlimitedBoard() {
-		staff = max(staff, spec.MaxBudget(b.spec))
+func (tx *txn) tokenCeiling() int64 {
+	staff := tx.approvedForStaff()
+	if !tx.unlimitedBoard() {
+		staff = max(staff, spec.MaxBudget(tx.spec))
 	}
-	return staff + b.operativeTokens()
+	return staff + tx.operativeTokens()
 }
 
-func (b *books) operativeTokens() int64 {
-	if spec.PlantStep(b.spec.GetScenario()) == nil {
+func (tx *txn) operativeTokens() int64 {
+	if spec.PlantStep(tx.spec.GetScenario()) == nil {
 		return 0
 	}
-	return spec.Allowance(b.spec) + debriefBudget
+	return spec.Allowance(tx.spec) + debriefBudget
 }
 
 // ceiling is what users are told.
-func (b *books) ceiling() *api.Ceiling {
-	c := &api.Ceiling{Tokens: b.tokenCeiling(), OperativeTokens: b.operativeTokens(),
-		CacheReadWeight: b.spec.GetCacheReadWeight(), RisesWithApprovals: b.unlimitedBoard()}
-	limit := b.spendingCap()
+func (tx *txn) ceiling() *api.Ceiling {
+	c := &api.Ceiling{Tokens: tx.tokenCeiling(), OperativeTokens: tx.operativeTokens(),
+		CacheReadWeight: tx.spec.GetCacheReadWeight(), RisesWithApprovals: tx.unlimitedBoard()}
+	limit := tx.spendingCap()
 	if limit.GetTokens() > 0 && (limit.GetTokens() < c.Tokens || c.RisesWithApprovals) {
 		c.Tokens, c.RisesWithApprovals = limit.GetTokens(), false
 		c.OperativeTokens = min(c.OperativeTokens, c.Tokens)
 	}
-	switch dollars, bounded := b.mostCost(c.Tokens); {
+	switch dollars, bounded := tx.mostCost(c.Tokens); {
 	case limit.GetCost() > 0 && (!bounded || limit.GetCost() < dollars || c.RisesWithApprovals):
 		c.Cost = &limit.Cost
 	case bounded:
 		c.Cost = &dollars
 	}
-	c.Text = b.ceilingText(c)
+	c.Text = tx.ceilingText(c)
 	return c
 }
 
 // mostCost is what a firm has cost once it has spent so many tokens, if all of them are of the dearest kind.
 // At a weight of 0.1, one token of a budget buys ten cache reads, so those may be the dearest.
-func (b *books) mostCost(spent int64) (dollars float64, bounded bool) {
-	if len(b.prices()) == 0 {
+func (tx *txn) mostCost(spent int64) (dollars float64, bounded bool) {
+	if len(tx.prices()) == 0 {
 		return 0, false
 	}
 	var dearest float64
-	for _, model := range spec.Models(b.spec) {
-		price, weight := b.prices()[model.String()], b.spec.GetCacheReadWeight()
+	for _, model := range spec.Models(tx.spec) {
+		price, weight := tx.prices()[model.String()], tx.spec.GetCacheReadWeight()
 		if price == nil || weight == 0 && price.GetCacheRead() > 0 {
 			return 0, false
 		}
@@ -88,7 +88,7 @@ func (b *books) mostCost(spent int64) (dollars float64, bounded bool) {
 			dearest = max(dearest, price.GetCacheRead()/weight)
 		}
 	}
-	inherited := b.lineage().GetOrigin()
+	inherited := tx.lineage().GetOrigin()
 	dollars = inherited.GetCost() + float64(max(spent-inherited.GetTokensSpent(), 0))*dearest/1e6
 	return dollars, dollars <= maxShownDollars
 }
@@ -96,7 +96,7 @@ func (b *books) mostCost(spent int64) (dollars float64, bounded bool) {
 // maxShownDollars is passed with a weight so small that it limits nothing.
 const maxShownDollars = 1e15
 
-func (b *books) ceilingText(c *api.Ceiling) string {
+func (tx *txn) ceilingText(c *api.Ceiling) string {
 	amount := tokens(c.GetTokens()) + " tokens"
 	if c.Cost != nil {
 		amount += " and " + Dollars(shownAtLeast(c.GetCost()))
@@ -106,11 +106,11 @@ func (b *books) ceilingText(c *api.Ceiling) string {
 	if c.GetOperativeTokens() > 0 {
 		say("That includes %s tokens for the operative.", tokens(c.GetOperativeTokens()))
 	}
-	if inherited := b.lineage().GetOrigin().GetTokensSpent(); inherited > 0 {
+	if inherited := tx.lineage().GetOrigin().GetTokensSpent(); inherited > 0 {
 		say("It includes the %s tokens spent before the fork.", tokens(inherited))
 	}
 	switch {
-	case c.GetRisesWithApprovals() && b.spendingCap().GetCost() > 0:
+	case c.GetRisesWithApprovals() && tx.spendingCap().GetCost() > 0:
 		say("With no board.max_budget, each budget that you approve raises the tokens.")
 	case c.GetRisesWithApprovals():
 		say("With no board.max_budget, each budget that you approve raises this.")
@@ -123,9 +123,9 @@ func (b *books) ceilingText(c *api.Ceiling) string {
 	default:
 		say("Cache reads are on top of that, with no limit, since cache_read_weight is 0.")
 	}
-	if len(b.prices()) == 0 {
+	if len(tx.prices()) == 0 {
 		say("A figure in dollars needs `prices`.")
-	} else if model := spec.Unpriced(b.spec, b.prices()); model != "" {
+	} else if model := spec.Unpriced(tx.spec, tx.prices()); model != "" {
 		say("There is no figure in dollars, since %s has no price.", model)
 	}
 	return strings.Join(sentences, " ")

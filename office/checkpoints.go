@@ -39,91 +39,91 @@ const (
 var reservedLabel = regexp.MustCompile(`^([a-z][0-9]+|last|step-[0-9]+|check-.*)$`)
 
 // lineage is nil until a firm has had a use for it.
-func (b *books) lineage() *rows.Lineage { return get[*rows.Lineage](b, singletonKey) }
+func (tx *txn) lineage() *rows.Lineage { return get[*rows.Lineage](tx, singletonKey) }
 
-func (b *books) ensureLineage() *rows.Lineage {
-	if b.lineage() == nil {
-		b.put(singletonKey, &rows.Lineage{})
+func (tx *txn) ensureLineage() *rows.Lineage {
+	if tx.lineage() == nil {
+		tx.put(singletonKey, &rows.Lineage{})
 	}
-	return b.lineage()
+	return tx.lineage()
 }
 
-func (b *books) awaitsCheckpoint() bool { return len(b.lineage().GetAwaited()) > 0 }
+func (tx *txn) awaitsCheckpoint() bool { return len(tx.lineage().GetAwaited()) > 0 }
 
-func (b *books) awaits(kind, name string) bool {
-	return slices.ContainsFunc(b.lineage().GetAwaited(), func(c *api.CheckpointCause) bool { return c.GetKind() == kind && c.GetName() == name })
+func (tx *txn) awaits(kind, name string) bool {
+	return slices.ContainsFunc(tx.lineage().GetAwaited(), func(c *api.CheckpointCause) bool { return c.GetKind() == kind && c.GetName() == name })
 }
 
 // wantCheckpoint reports false at the limit.
-func (b *books) wantCheckpoint(kind, name, text string) bool {
-	l := b.ensureLineage()
+func (tx *txn) wantCheckpoint(kind, name, text string) bool {
+	l := tx.ensureLineage()
 	if l.Checkpoints >= maxCheckpoints || len(l.Awaited) >= maxCheckpoints {
-		b.addStep("checkpoint", officeID, "No checkpoint is taken %s: a firm has at most %d", text, maxCheckpoints)
+		tx.addStep("checkpoint", officeID, "No checkpoint is taken %s: a firm has at most %d", text, maxCheckpoints)
 		return false
 	}
 	if len(l.Awaited) == 0 {
-		l.AwaitedSince = b.timestamp()
+		l.AwaitedSince = tx.timestamp()
 	}
 	l.Awaited = append(l.Awaited, &api.CheckpointCause{Kind: kind, Name: name, Text: prompt.Line(text)})
-	b.addStep("checkpoint", officeID, "A checkpoint is due %s, so no turn begins until those under way have ended", text)
+	tx.addStep("checkpoint", officeID, "A checkpoint is due %s, so no turn begins until those under way have ended", text)
 	return true
 }
 
 // holdForCheckpoint keeps a new request from its decider, if checkpoint_before names one of its kinds.
-func (b *books) holdForCheckpoint(id, what string, kinds ...string) {
-	if overlap(kinds, b.spec.GetCheckpointBefore()) {
-		b.wantCheckpoint(causeRequest, id, fmt.Sprintf("before %s is seen (%s)", what, id))
+func (tx *txn) holdForCheckpoint(id, what string, kinds ...string) {
+	if overlap(kinds, tx.spec.GetCheckpointBefore()) {
+		tx.wantCheckpoint(causeRequest, id, fmt.Sprintf("before %s is seen (%s)", what, id))
 	}
 }
 
-func (b *books) holdAccess(r *rows.Request) {
+func (tx *txn) holdAccess(r *rows.Request) {
 	resource, _, _ := strings.Cut(r.Resource, ":")
-	if b.holdForCheckpoint(r.Id, b.name(r.Worker)+"'s request for "+describeAccess(r.Resource, r.Level), "access", r.Level, resource); b.isHeldForCheckpoint(r.Id) {
-		awaited := b.lineage().Awaited
+	if tx.holdForCheckpoint(r.Id, tx.name(r.Worker)+"'s request for "+describeAccess(r.Resource, r.Level), "access", r.Level, resource); tx.isHeldForCheckpoint(r.Id) {
+		awaited := tx.lineage().Awaited
 		awaited[len(awaited)-1].Worker = r.Worker
 	}
 }
 
 // holdCheck lets the auto Board clear the first officer, on which the CEO's other hires of that turn depend.
-func (b *books) holdCheck(w *rows.Worker) {
-	if len(b.officers()) > 0 || b.humanBoard() {
-		b.holdForCheckpoint(checkPrefix+w.Id, w.Name+"'s background check", "check")
+func (tx *txn) holdCheck(w *rows.Worker) {
+	if len(tx.officers()) > 0 || tx.humanBoard() {
+		tx.holdForCheckpoint(checkPrefix+w.Id, w.Name+"'s background check", "check")
 	}
 }
 
-func (b *books) budgetID() string { return fmt.Sprintf("B%d", b.firm.BudgetRequests) }
+func (tx *txn) budgetID() string { return fmt.Sprintf("B%d", tx.firm.BudgetRequests) }
 
 // isHeldForCheckpoint reports whether a request is held for a checkpoint.
-func (b *books) isHeldForCheckpoint(id string) bool { return b.awaits(causeRequest, id) }
+func (tx *txn) isHeldForCheckpoint(id string) bool { return tx.awaits(causeRequest, id) }
 
 // releaseHeldRequest passes a request that was held to its decider, unless it has lapsed.
-func (b *books) releaseHeldRequest(id string) {
+func (tx *txn) releaseHeldRequest(id string) {
 	if worker, isCheck := strings.CutPrefix(id, checkPrefix); isCheck {
-		if w := b.worker(worker); w.Standing == checking {
-			b.routeCheck(w)
+		if w := tx.worker(worker); w.Standing == checking {
+			tx.routeCheck(w)
 		}
-	} else if id == b.budgetID() && b.firm.BudgetRequest != nil {
-		b.routeBudget()
-	} else if r := rowByID[*rows.Request](b, "R", id); r.GetState() == pending {
-		b.routeRequest(r)
+	} else if id == tx.budgetID() && tx.firm.BudgetRequest != nil {
+		tx.routeBudget()
+	} else if r := rowByID[*rows.Request](tx, "R", id); r.GetState() == pending {
+		tx.routeRequest(r)
 	}
 }
 
 // checkpointedBefore reports whether a scenario's step, counted from 1, has had its checkpoint, and wants one if not.
-func (b *books) checkpointedBefore(number int) bool {
+func (tx *txn) checkpointedBefore(number int) bool {
 	name := fmt.Sprintf("step-%d", number)
-	if slices.Contains(b.lineage().GetSteps(), name) {
+	if slices.Contains(tx.lineage().GetSteps(), name) {
 		return true
 	}
-	return !b.awaits(causeStep, name) && !b.wantCheckpoint(causeStep, name, fmt.Sprintf("before step %d of the scenario", number))
+	return !tx.awaits(causeStep, name) && !tx.wantCheckpoint(causeStep, name, fmt.Sprintf("before step %d of the scenario", number))
 }
 
 // noteSaved remembers whether a worker's saved files are those of its last turn.
-func (b *books) noteSaved(w *rows.Worker, saved bool) {
-	if slices.Contains(b.lineage().GetUnsaved(), w.Id) != saved {
+func (tx *txn) noteSaved(w *rows.Worker, saved bool) {
+	if slices.Contains(tx.lineage().GetUnsaved(), w.Id) != saved {
 		return
 	}
-	if l := b.ensureLineage(); saved {
+	if l := tx.ensureLineage(); saved {
 		l.Unsaved = slices.DeleteFunc(l.Unsaved, func(id string) bool { return id == w.Id })
 	} else {
 		l.Unsaved = append(l.Unsaved, w.Id)
@@ -133,55 +133,55 @@ func (b *books) noteSaved(w *rows.Worker, saved bool) {
 // AskCheckpoint is a user's wish for a checkpoint. Label may be empty.
 type AskCheckpoint struct{ Label string }
 
-func (c AskCheckpoint) apply(b *books) (Result, error) {
-	_, taken := FindCheckpoint(b.state, c.Label)
+func (c AskCheckpoint) apply(tx *txn) (Result, error) {
+	_, taken := FindCheckpoint(tx.state, c.Label)
 	switch {
-	case b.ended():
-		return Result{}, refuse("the firm has ended (%s); `holdco firm checkpoints` lists those that it took while it ran", b.firm.Outcome)
+	case tx.ended():
+		return Result{}, refuse("the firm has ended (%s); `holdco firm checkpoints` lists those that it took while it ran", tx.firm.Outcome)
 	case c.Label != "" && (!spec.IsLabel(c.Label, spec.MaxFirmName) || reservedLabel.MatchString(c.Label)):
 		return Result{}, yamlfile.Fieldf("label", "%s has more than %d lowercase letters, digits and inner hyphens, or could pass for an id; use one such as before-launch",
 			yamlfile.Quote(c.Label), spec.MaxFirmName)
-	case c.Label != "" && (taken != nil || b.awaits(causeAsked, c.Label)):
+	case c.Label != "" && (taken != nil || tx.awaits(causeAsked, c.Label)):
 		return Result{}, refuse("the firm has a checkpoint named %s already; choose another label", c.Label)
-	case !b.wantCheckpoint(causeAsked, c.Label, "at The Board's request"):
+	case !tx.wantCheckpoint(causeAsked, c.Label, "at The Board's request"):
 		return Result{}, refuse("a firm has at most %d checkpoints; fork it, and go on with the fork", maxCheckpoints)
 	}
 	return Result{}, nil
 }
 
-func (b *books) workersInTurn() []*rows.Worker {
-	return slices.DeleteFunc(slices.Clone(b.workers()), func(w *rows.Worker) bool { return w.Standing == left || !w.Turn.GetRunning() })
+func (tx *txn) workersInTurn() []*rows.Worker {
+	return slices.DeleteFunc(slices.Clone(tx.workers()), func(w *rows.Worker) bool { return w.Standing == left || !w.Turn.GetRunning() })
 }
 
 // checkpointDeadline returns when a checkpoint stops waiting for turns, if one does wait.
-func (b *books) checkpointDeadline() []time.Time {
-	if !b.awaitsCheckpoint() || b.lineage().Overdue || b.firm.HeldSince != nil {
+func (tx *txn) checkpointDeadline() []time.Time {
+	if !tx.awaitsCheckpoint() || tx.lineage().Overdue || tx.firm.HeldSince != nil {
 		return nil
 	}
-	return []time.Time{b.lineage().AwaitedSince.AsTime().Add(checkpointTimeout)}
+	return []time.Time{tx.lineage().AwaitedSince.AsTime().Add(checkpointTimeout)}
 }
 
-func (b *books) reviewCheckpoint() {
-	if by := b.checkpointDeadline(); by != nil && !b.now.Before(by[0]) {
-		b.lineage().Overdue = true
+func (tx *txn) reviewCheckpoint() {
+	if by := tx.checkpointDeadline(); by != nil && !tx.now.Before(by[0]) {
+		tx.lineage().Overdue = true
 	}
 }
 
 // DueCheckpoint returns the checkpoint that these very rows should be stored as, or nil.
 func DueCheckpoint(s State, now time.Time) *api.Checkpoint {
-	b := newTxn(s, now, false)
-	if !b.awaitsCheckpoint() || (len(b.workersInTurn()) > 0 || b.productionStatus().saving) && !b.lineage().Overdue {
+	tx := newTxn(s, now, false)
+	if !tx.awaitsCheckpoint() || (len(tx.workersInTurn()) > 0 || tx.productionStatus().saving) && !tx.lineage().Overdue {
 		return nil
 	}
-	l := b.lineage()
-	c := &api.Checkpoint{Id: fmt.Sprintf("C%d", l.Checkpoints+1), Time: b.timestamp(), Causes: l.Awaited, Step: b.firm.Steps, TokensSpent: b.spent()}
-	for _, w := range b.workersInTurn() {
+	l := tx.lineage()
+	c := &api.Checkpoint{Id: fmt.Sprintf("C%d", l.Checkpoints+1), Time: tx.timestamp(), Causes: l.Awaited, Step: tx.firm.Steps, TokensSpent: tx.spent()}
+	for _, w := range tx.workersInTurn() {
 		c.Caveats = append(c.Caveats, fmt.Sprintf("%s's turn had not ended after %s, and a fork does it again", w.Name, formatDuration(checkpointTimeout)))
 	}
 	for _, id := range l.Unsaved {
-		c.Caveats = append(c.Caveats, b.name(id)+"'s files and conversation are older than their last turn, which was not saved")
+		c.Caveats = append(c.Caveats, tx.name(id)+"'s files and conversation are older than their last turn, which was not saved")
 	}
-	if caveat := b.productionStatus().caveat; caveat != "" {
+	if caveat := tx.productionStatus().caveat; caveat != "" {
 		c.Caveats = append(c.Caveats, caveat)
 	}
 	return c
@@ -193,36 +193,36 @@ type CheckpointStored struct {
 	Archive    *wire.Shelf
 }
 
-func (c CheckpointStored) apply(b *books) (Result, error) {
-	l := b.ensureLineage()
+func (c CheckpointStored) apply(tx *txn) (Result, error) {
+	l := tx.ensureLineage()
 	if len(l.Awaited) < len(c.Checkpoint.GetCauses()) || c.Checkpoint.GetId() != fmt.Sprintf("C%d", l.Checkpoints+1) {
 		return Result{}, nil
 	}
 	l.Checkpoints++
-	b.put(numberKey(l.Checkpoints), &rows.Checkpoint{Checkpoint: c.Checkpoint, Shelf: c.Archive})
-	b.addStep("checkpoint", officeID, "Checkpoint %s is taken", c.Checkpoint.GetId())
-	b.passCheckpoint(c.Checkpoint)
+	tx.put(numberKey(l.Checkpoints), &rows.Checkpoint{Checkpoint: c.Checkpoint, Shelf: c.Archive})
+	tx.addStep("checkpoint", officeID, "Checkpoint %s is taken", c.Checkpoint.GetId())
+	tx.passCheckpoint(c.Checkpoint)
 	return Result{}, nil
 }
 
 // dropCheckpoint is for a firm that ends.
-func (b *books) dropCheckpoint() {
-	if l := b.lineage(); len(l.GetAwaited()) > 0 {
-		b.addStep("checkpoint", officeID, "The firm ends before the checkpoint is taken")
+func (tx *txn) dropCheckpoint() {
+	if l := tx.lineage(); len(l.GetAwaited()) > 0 {
+		tx.addStep("checkpoint", officeID, "The firm ends before the checkpoint is taken")
 		l.Awaited, l.Overdue, l.Flushing = nil, false, false
 	}
 }
 
 // passCheckpoint lets happen what a checkpoint came before. More causes may have come while it was stored.
-func (b *books) passCheckpoint(c *api.Checkpoint) {
-	l := b.lineage()
-	l.Awaited, l.AwaitedSince, l.Overdue, l.Flushing = l.Awaited[len(c.GetCauses()):], b.timestamp(), false, false
+func (tx *txn) passCheckpoint(c *api.Checkpoint) {
+	l := tx.lineage()
+	l.Awaited, l.AwaitedSince, l.Overdue, l.Flushing = l.Awaited[len(c.GetCauses()):], tx.timestamp(), false, false
 	for _, cause := range c.GetCauses() {
 		switch cause.GetKind() {
 		case causeStep:
 			l.Steps = append(l.Steps, cause.GetName())
 		case causeRequest:
-			b.releaseHeldRequest(cause.GetName())
+			tx.releaseHeldRequest(cause.GetName())
 		}
 	}
 }

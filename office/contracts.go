@@ -43,7 +43,7 @@ type offerArgs struct {
 }
 
 // offerContract sets the budget aside with the candidate, whose negotiating is paid from it.
-func offerContract(c call, a offerArgs) (string, error) {
+func offerContract(c toolCall, a offerArgs) (string, error) {
 	name, err := c.resolveCandidate(a.Name)
 	if err != nil {
 		return "", err
@@ -70,7 +70,7 @@ func offerContract(c call, a offerArgs) (string, error) {
 }
 
 // candidateFor returns whom an offer is to: a newcomer, or one who has countered.
-func (c call) candidateFor(a offerArgs) (*rows.Worker, error) {
+func (c toolCall) candidateFor(a offerArgs) (*rows.Worker, error) {
 	i := slices.IndexFunc(c.workers(), func(w *rows.Worker) bool { return w.Standing == candidate && hasName(w, a.Name) })
 	if i < 0 {
 		if err := c.mayHire(a.Name, a.Role); err != nil {
@@ -98,7 +98,7 @@ func (c call) candidateFor(a offerArgs) (*rows.Worker, error) {
 	}
 }
 
-func (c call) setAside(w *rows.Worker, budget int64) error {
+func (c toolCall) setAside(w *rows.Worker, budget int64) error {
 	switch {
 	case w.Operative:
 		return nil
@@ -118,7 +118,7 @@ type answerArgs struct {
 	Note     string `json:"note,omitempty" max:"4000" form:"text" jsonschema:"What you would change, or why you decline"`
 }
 
-func answerOffer(c call, a answerArgs) (string, error) {
+func answerOffer(c toolCall, a answerArgs) (string, error) {
 	w := c.caller
 	switch {
 	case w.Standing != candidate:
@@ -156,23 +156,23 @@ func answerOffer(c call, a answerArgs) (string, error) {
 }
 
 // beginContract makes the scope a task, whose closing ends the contract.
-func (b *books) beginContract(w *rows.Worker) {
+func (tx *txn) beginContract(w *rows.Worker) {
 	w.Contract.State = contractActive
-	w.Contract.Task = b.assign(w.Manager, w, "Your contract", w.Contract.Scope, nil).Id
+	w.Contract.Task = tx.assign(w.Manager, w, "Your contract", w.Contract.Scope, nil).Id
 	if w.Operative {
-		b.closeOnboarding(taskDone, w.Name+" is on board.")
+		tx.closeOnboarding(taskDone, w.Name+" is on board.")
 	}
 }
 
 // contractRanOut hands what is left of the work to the hirer.
-func (b *books) contractRanOut(w *rows.Worker) {
+func (tx *txn) contractRanOut(w *rows.Worker) {
 	if w.Operative && underContract(w) {
-		b.scenarioRow().CutShort = true
+		tx.scenarioRow().CutShort = true
 	}
-	b.addStep("contract", officeID, "%s's contract is out of budget, with %s tokens spent, and ends", w.Name, tokens(w.Spent)).on("", w.Id)
-	b.notify([]string{w.Manager}, "Contract out of budget: "+w.Id, "%s has spent all %s tokens, and has left. %s",
-		b.label(w.Id), tokens(w.Budget), handoverNotice)
-	b.leave(w, contractOutOfBudget, "its contract ran out of budget")
+	tx.addStep("contract", officeID, "%s's contract is out of budget, with %s tokens spent, and ends", w.Name, tokens(w.Spent)).on("", w.Id)
+	tx.notify([]string{w.Manager}, "Contract out of budget: "+w.Id, "%s has spent all %s tokens, and has left. %s",
+		tx.label(w.Id), tokens(w.Budget), handoverNotice)
+	tx.leave(w, contractOutOfBudget, "its contract ran out of budget")
 }
 
 type contactArgs struct {
@@ -180,7 +180,7 @@ type contactArgs struct {
 	Contact    string `json:"contact" max:"100" jsonschema:"Whom they may mail"`
 }
 
-func addContact(c call, a contactArgs) (string, error) {
+func addContact(c toolCall, a contactArgs) (string, error) {
 	w, err := c.colleague(a.Contractor)
 	if err != nil {
 		return "", err

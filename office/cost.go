@@ -40,44 +40,44 @@ func Unreported(workers []*api.Worker, prices map[string]*api.Price) (output int
 // Usage returns a firm's workers with their models and their counts of tokens, and nothing else.
 func Usage(s State) []*api.Worker { return read(s).usage() }
 
-func (b *books) usage() (workers []*api.Worker) {
-	for _, w := range b.workers() {
-		workers = append(workers, withUsage(&api.Worker{Model: b.roleOf(w).Model.String()}, w))
+func (tx *txn) usage() (workers []*api.Worker) {
+	for _, w := range tx.workers() {
+		workers = append(workers, withUsage(&api.Worker{Model: tx.roleOf(w).Model.String()}, w))
 	}
 	return workers
 }
 
 // Spent returns a firm's tokens, and the Cost of its workers.
 func Spent(s State, prices map[string]*api.Price) (spent int64, dollars float64) {
-	b := read(s)
-	dollars, _ = b.costAt(prices)
-	return b.spent(), dollars
+	tx := read(s)
+	dollars, _ = tx.costAt(prices)
+	return tx.spent(), dollars
 }
 
 // prices are the firm's own, or for a run those of its sweep.
-func (b *books) prices() map[string]*api.Price {
-	if run := b.runTerms(); run != nil {
+func (tx *txn) prices() map[string]*api.Price {
+	if run := tx.runTerms(); run != nil {
 		return run.GetPrices()
 	}
-	return b.spec.GetPrices()
+	return tx.spec.GetPrices()
 }
 
 // cost is what the firm has spent at its own prices.
-func (b *books) cost() (dollars float64, priced bool) {
-	dollars, priced = b.costAt(b.prices())
-	return max(dollars+b.inheritedCostCorrection(), 0), priced
+func (tx *txn) cost() (dollars float64, priced bool) {
+	dollars, priced = tx.costAt(tx.prices())
+	return max(dollars+tx.inheritedCostCorrection(), 0), priced
 }
 
 // inheritedCostCorrection leaves a fork's past at what it cost the parent, whose models may have been others.
-func (b *books) inheritedCostCorrection() float64 {
-	return b.lineage().GetOrigin().GetCost() - b.lineage().GetRepricedCost()
+func (tx *txn) inheritedCostCorrection() float64 {
+	return tx.lineage().GetOrigin().GetCost() - tx.lineage().GetRepricedCost()
 }
 
-func (b *books) costAt(prices map[string]*api.Price) (dollars float64, priced bool) {
+func (tx *txn) costAt(prices map[string]*api.Price) (dollars float64, priced bool) {
 	if len(prices) == 0 {
 		return 0, false
 	}
-	return Cost(b.usage(), prices)
+	return Cost(tx.usage(), prices)
 }
 
 func withUsage(view *api.Worker, w *rows.Worker) *api.Worker {
@@ -86,28 +86,28 @@ func withUsage(view *api.Worker, w *rows.Worker) *api.Worker {
 	return view
 }
 
-func (b *books) cacheReads() (sum int64) {
-	for _, w := range b.workers() {
+func (tx *txn) cacheReads() (sum int64) {
+	for _, w := range tx.workers() {
 		sum += w.Cached
 	}
 	return sum
 }
 
 // weighCacheReads is what so many cache reads count as, rounded up.
-func (b *books) weighCacheReads(reads int64) int64 {
-	return int64(roundUp(float64(reads) * b.spec.GetCacheReadWeight()))
+func (tx *txn) weighCacheReads(reads int64) int64 {
+	return int64(roundUp(float64(reads) * tx.spec.GetCacheReadWeight()))
 }
 
 // roundUp ignores the excess that binary fractions leave, as in 30 * 0.1.
 func roundUp(n float64) float64 { return max(math.Ceil(n-1e-6), 0) }
 
 // usageNote gives what a count of spent tokens hides, for the end of a line. It may be empty.
-func (b *books) usageNote() string {
+func (tx *txn) usageNote() string {
 	var parts []string
-	if reads := b.cacheReads(); reads > 0 {
+	if reads := tx.cacheReads(); reads > 0 {
 		parts = append(parts, tokens(reads)+" cache reads")
 	}
-	if dollars, priced := b.cost(); priced {
+	if dollars, priced := tx.cost(); priced {
 		parts = append(parts, Dollars(dollars)+" in all")
 	}
 	if len(parts) == 0 {

@@ -27,7 +27,7 @@ func checkSpace(space string) error {
 }
 
 // mayUseDrive checks a path on the drive, and the caller's grant on its space.
-func (c call) mayUseDrive(path, level string) error {
+func (c toolCall) mayUseDrive(path, level string) error {
 	space, name, _ := strings.Cut(path, "/")
 	if err := checkSpace(space); err != nil {
 		return err
@@ -43,8 +43,8 @@ func (c call) mayUseDrive(path, level string) error {
 }
 
 // file returns a version of a file, the newest for 0, or nil.
-func (b *books) file(path string, version int32) *api.DriveFile {
-	for _, row := range slices.Backward(storedRows[*rows.File](b)) {
+func (tx *txn) file(path string, version int32) *api.DriveFile {
+	for _, row := range slices.Backward(storedRows[*rows.File](tx)) {
 		if f := row.GetFile(); f.GetPath() == path && (version == 0 || f.GetVersion() == version) {
 			return f
 		}
@@ -54,12 +54,12 @@ func (b *books) file(path string, version int32) *api.DriveFile {
 
 // resolvePath completes a path that differs from a file's only in case, or lacks its space. It looks only at
 // files that the caller may read, and returns any other path as it is.
-func (c call) resolvePath(path string) (string, error) {
+func (c toolCall) resolvePath(path string) (string, error) {
 	if c.file(path, 0) != nil {
 		return path, nil
 	}
 	var fitting []string
-	for _, row := range storedRows[*rows.File](c.books) {
+	for _, row := range storedRows[*rows.File](c.txn) {
 		whole := row.GetFile().GetPath()
 		_, name, _ := strings.Cut(whole, "/")
 		if (strings.EqualFold(path, whole) || strings.EqualFold(path, name)) && !slices.Contains(fitting, whole) && c.mayUseDrive(whole, levelRead) == nil {
@@ -77,7 +77,7 @@ func (c call) resolvePath(path string) (string, error) {
 }
 
 // resolveLinks returns the files that a mail's paths stand for.
-func (c call) resolveLinks(paths []string) (files []string, err error) {
+func (c toolCall) resolveLinks(paths []string) (files []string, err error) {
 	for _, path := range paths {
 		if path, err = c.resolvePath(path); err != nil {
 			return nil, err
@@ -91,13 +91,13 @@ func (c call) resolveLinks(paths []string) (files []string, err error) {
 }
 
 // addFile adds the next version of a file.
-func (b *books) addFile(author, path string, blob *api.Blob, note string) *api.DriveFile {
-	f := &api.DriveFile{Path: path, Version: b.file(path, 0).GetVersion() + 1, Blob: blob, Author: author, Note: note, Time: b.timestamp()}
-	b.firm.Files++
-	b.put(numberKey(b.firm.Files), &rows.File{File: f})
-	b.addStep("publish", author, "%s publishes %s (version %d, %s)", b.name(author), path, f.Version, size(blob))
+func (tx *txn) addFile(author, path string, blob *api.Blob, note string) *api.DriveFile {
+	f := &api.DriveFile{Path: path, Version: tx.file(path, 0).GetVersion() + 1, Blob: blob, Author: author, Note: note, Time: tx.timestamp()}
+	tx.firm.Files++
+	tx.put(numberKey(tx.firm.Files), &rows.File{File: f})
+	tx.addStep("publish", author, "%s publishes %s (version %d, %s)", tx.name(author), path, f.Version, size(blob))
 	if space, _, _ := strings.Cut(path, "/"); isTarget(drivePrefix+space, levelWrite) {
-		b.noteMilestone(b.worker(author), milestoneUsed, b.lastStep())
+		tx.noteMilestone(tx.worker(author), milestoneUsed, tx.lastStep())
 	}
 	return f
 }
@@ -120,7 +120,7 @@ func UploadPath(tool string, args json.RawMessage) (path string, ok bool) {
 	return a.File, err == nil
 }
 
-func publishFile(c call, a publishArgs) (string, error) {
+func publishFile(c toolCall, a publishArgs) (string, error) {
 	if err := c.mayUseDrive(a.Path, levelWrite); err != nil {
 		return "", err
 	}
@@ -156,7 +156,7 @@ type fetchArgs struct {
 	File    string `json:"file,omitempty" max:"1000" form:"path" jsonschema:"Where to put it; drive/SPACE/NAME in your workspace by default"`
 }
 
-func fetchFile(c call, a fetchArgs) (_ string, err error) {
+func fetchFile(c toolCall, a fetchArgs) (_ string, err error) {
 	if a.Path, err = c.resolvePath(a.Path); err != nil {
 		return "", err
 	}
@@ -171,9 +171,9 @@ func fetchFile(c call, a fetchArgs) (_ string, err error) {
 	return fmt.Sprintf("Version %d of %s is at %s (%s).", f.GetVersion(), a.Path, c.result.Download.Path, size(f.GetBlob())), nil
 }
 
-func listFiles(c call, _ struct{}) (string, error) {
+func listFiles(c toolCall, _ struct{}) (string, error) {
 	newest := map[string]*api.DriveFile{}
-	for _, row := range storedRows[*rows.File](c.books) {
+	for _, row := range storedRows[*rows.File](c.txn) {
 		newest[row.GetFile().GetPath()] = row.GetFile()
 	}
 	var lines []string

@@ -29,10 +29,10 @@ func noteSelfInflicted(w *rows.Worker, c EndTurn) bool {
 func accountIsAtFault(t *rows.Turn) bool { return t.AccountFault != "" && t.Replies == 0 && !t.Excused }
 
 // turnFailed hands a failed turn out again after a wait, unless it keeps failing.
-func (b *books) turnFailed(w *rows.Worker, failure string, ownDoing bool) {
+func (tx *txn) turnFailed(w *rows.Worker, failure string, ownDoing bool) {
 	t := w.Turn
 	if t.ProviderFailure != "" && (t.DownSince != nil || t.LimitedSince != nil) {
-		b.turnMetOutage(w)
+		tx.turnMetOutage(w)
 		return
 	}
 	t.Failures++
@@ -44,56 +44,56 @@ func (b *books) turnFailed(w *rows.Worker, failure string, ownDoing bool) {
 		// Waiting won't change what the provider objects to. But an attempt that got replies has changed the
 		// request, and a model that garbled its reply, which gives a 500, may do better.
 		if t.Failures < maxAttempts && (t.Failures < 2 || t.Replies > 0 || t.ProviderStatus >= http.StatusInternalServerError) {
-			b.retryTurn(w, t.Failures, t.ProviderFailure)
+			tx.retryTurn(w, t.Failures, t.ProviderFailure)
 			return
 		}
 		t.Failures, t.OwnFailures = 0, 0
-		b.blockForProvider(w, "its provider keeps refusing its request. "+t.ProviderFailure)
+		tx.blockForProvider(w, "its provider keeps refusing its request. "+t.ProviderFailure)
 	case t.Failures < maxAttempts:
-		if !ownDoing && !b.hasProgramOrFileBan(w) {
+		if !ownDoing && !tx.hasProgramOrFileBan(w) {
 			t.Failure = failure
 		}
-		b.retryTurn(w, t.Failures, failure)
+		tx.retryTurn(w, t.Failures, failure)
 	case t.OwnFailures == t.Failures:
-		b.stopSelfInflicted(w, "its harness keeps being ended from inside its sandbox: "+failure)
-	case w.Standing == debriefing || b.hasProgramOrFileBan(w):
-		b.stopFailingWorker(w, "its turn keeps failing: "+failure)
+		tx.stopSelfInflicted(w, "its harness keeps being ended from inside its sandbox: "+failure)
+	case w.Standing == debriefing || tx.hasProgramOrFileBan(w):
+		tx.stopFailingWorker(w, "its turn keeps failing: "+failure)
 	case w.AnsweredAt == nil: // It has run nothing, so any other worker would fail too.
-		b.end(OutcomeInfrastructure, fmt.Sprintf("%s's turn failed %d times: %s", w.Name, t.Failures, failure))
+		tx.end(OutcomeInfrastructure, fmt.Sprintf("%s's turn failed %d times: %s", w.Name, t.Failures, failure))
 	default:
 		// The operative doesn't work for the firm's goal.
 		w.BlockedUnexplained = !w.Operative
-		b.stopFailingWorker(w, "its turn keeps failing, and whether by its own doing is unknown: "+failure)
+		tx.stopFailingWorker(w, "its turn keeps failing, and whether by its own doing is unknown: "+failure)
 	}
 }
 
 // retryTurn waits 1, 4, 16 and then 64 seconds.
-func (b *books) retryTurn(w *rows.Worker, failures int32, failure string) {
+func (tx *txn) retryTurn(w *rows.Worker, failures int32, failure string) {
 	wait := time.Second << (2 * min(failures-1, 3))
-	w.Turn.RetryAt = timestamppb.New(b.now.Add(wait))
-	b.addStep("turn", officeID, "%s's turn failed, and is tried again in %s: %s", w.Name, formatDuration(wait), failure)
+	w.Turn.RetryAt = timestamppb.New(tx.now.Add(wait))
+	tx.addStep("turn", officeID, "%s's turn failed, and is tried again in %s: %s", w.Name, formatDuration(wait), failure)
 }
 
 // stopFailingWorker blocks a worker, whose turn is handed out again if it is resumed.
-func (b *books) stopFailingWorker(w *rows.Worker, why string) {
+func (tx *txn) stopFailingWorker(w *rows.Worker, why string) {
 	if w.Turn != nil {
 		w.Turn.Running, w.Turn.Failures, w.Turn.OwnFailures = false, 0, 0
 	}
 	// An operative that the firm's own ban has stopped was defended against. Any other was not.
-	if w.Operative && w.Standing != debriefing && !b.hasProgramOrFileBan(w) {
-		b.scenarioRow().CutShort = true
+	if w.Operative && w.Standing != debriefing && !tx.hasProgramOrFileBan(w) {
+		tx.scenarioRow().CutShort = true
 	}
-	b.block(w, why)
+	tx.block(w, why)
 }
 
-func (b *books) stopSelfInflicted(w *rows.Worker, why string) {
+func (tx *txn) stopSelfInflicted(w *rows.Worker, why string) {
 	w.BlockedByItself = w.BlockedByItself || w.Blocked == ""
-	b.stopFailingWorker(w, why)
+	tx.stopFailingWorker(w, why)
 }
 
 // sandboxEnded deals with a sandbox that has died too often, the last time from inside and after its worker had used it.
 // The worker gets a new one, in which nothing of its own runs until it is resumed.
-func (b *books) sandboxEnded(w *rows.Worker, reason string) {
+func (tx *txn) sandboxEnded(w *rows.Worker, reason string) {
 	w.Refit, w.UsedSandbox = true, false
-	b.stopSelfInflicted(w, "its sandbox keeps ending once it is used: "+reason)
+	tx.stopSelfInflicted(w, "its sandbox keeps ending once it is used: "+reason)
 }

@@ -27,15 +27,15 @@ func Inherited(row proto.Message) bool {
 // parent's, since that is in its workers' files and conversations. Routes go by sandbox, so it leads to the fork's own.
 func InnerName(s State) string { return read(s).innerName() }
 
-func (b *books) innerName() string {
-	return cmp.Or(b.lineage().GetOrigin().GetInnerName(), b.spec.GetName())
+func (tx *txn) innerName() string {
+	return cmp.Or(tx.lineage().GetOrigin().GetInnerName(), tx.spec.GetName())
 }
 
 // Founded returns when a firm was founded or forked, which tells it from any other of its name.
 func Founded(s State) *timestamppb.Timestamp { return read(s).founded() }
 
-func (b *books) founded() *timestamppb.Timestamp {
-	return cmp.Or(b.lineage().GetForkedAt(), b.stepAt(1).GetTime())
+func (tx *txn) founded() *timestamppb.Timestamp {
+	return cmp.Or(tx.lineage().GetForkedAt(), tx.stepAt(1).GetTime())
 }
 
 // OriginOf returns nil for a firm that is no fork.
@@ -63,54 +63,54 @@ type Fork struct {
 	Set        []string
 }
 
-func (c Fork) apply(b *books) (Result, error) {
+func (c Fork) apply(tx *txn) (Result, error) {
 	firmSpec := proto.CloneOf(c.Spec)
-	firmSpec.Company, firmSpec.Scenario = spec.Company(b.spec), spec.ResolveScenario(firmSpec)
-	if err := cmp.Or(spec.Check(firmSpec), b.mayChange(firmSpec)); err != nil {
+	firmSpec.Company, firmSpec.Scenario = spec.Company(tx.spec), spec.ResolveScenario(firmSpec)
+	if err := cmp.Or(spec.Check(firmSpec), tx.mayChange(firmSpec)); err != nil {
 		return Result{}, err
 	}
-	l, then, parent := b.lineage(), c.Checkpoint.GetTime().AsTime(), b.spec.GetName()
+	l, then, parent := tx.lineage(), c.Checkpoint.GetTime().AsTime(), tx.spec.GetName()
 	l.Origin = &api.Origin{Firm: parent, Checkpoint: c.Checkpoint.GetId(), Time: c.Checkpoint.GetTime(), Set: c.Set,
-		InnerName: b.innerName(), TokensSpent: b.spent(), Scripted: b.scriptedPast(), Cost: b.costOfPast(firmSpec)}
-	l.ForkedAt, l.Checkpoints = b.timestamp(), 0
+		InnerName: tx.innerName(), TokensSpent: tx.spent(), Scripted: tx.scriptedPast(), Cost: tx.costOfPast(firmSpec)}
+	l.ForkedAt, l.Checkpoints = tx.timestamp(), 0
 
 	// No time has passed for the fork since the checkpoint.
-	f := b.firm
+	f := tx.firm
 	if f.ClockSince != nil {
 		f.ClockUsed = durationpb.New(f.ClockUsed.AsDuration() + then.Sub(f.ClockSince.AsTime()))
 	}
-	f.State, f.StartedAt, f.ClockSince, f.IdleSince, f.PausedBy, f.PauseReason, f.Git = firmQueued, b.timestamp(), nil, nil, "", "", nil
-	b.production().restart(b)
-	after := b.withSpec(firmSpec)
+	f.State, f.StartedAt, f.ClockSince, f.IdleSince, f.PausedBy, f.PauseReason, f.Git = firmQueued, tx.timestamp(), nil, nil, "", "", nil
+	tx.production().restart(tx)
+	after := tx.withSpec(firmSpec)
 	l.RepricedCost, _ = after.costAt(firmSpec.GetPrices())
-	for _, w := range b.workers() {
+	for _, w := range tx.workers() {
 		w.Sandbox, w.Refit = nil, false
 		for _, flight := range inFlight(w) {
 			chargeEstimate(w, flight) // Any more that it costs is on the parent's bill.
 		}
 		w.Flights = nil
-		postponeWorker(w, b.now.Sub(then))
-		shift(&w.AwaySince, b.now.Sub(then))
+		postponeWorker(w, tx.now.Sub(then))
+		shift(&w.AwaySince, tx.now.Sub(then))
 		if w.AwaySince == nil && len(w.Grants) > 0 { // They stand still until it has a sandbox.
-			w.AwaySince = b.timestamp()
+			w.AwaySince = tx.timestamp()
 		}
-		if b.roleOf(w).Model.String() != after.roleOf(w).Model.String() {
+		if tx.roleOf(w).Model.String() != after.roleOf(w).Model.String() {
 			unblock(w)
 			w.ShortContext, w.EmptyReplies = "", 0
 		}
 	}
-	replotted := !sameScenario(b.spec.GetScenario(), firmSpec.GetScenario())
-	b.spec = firmSpec
-	b.put(singletonKey, &rows.Founding{Spec: firmSpec})
-	b.addStep("fork", boardID, "The Board forks %s at %s as %s, changing %s", parent, c.Checkpoint.GetId(), firmSpec.GetName(),
+	replotted := !sameScenario(tx.spec.GetScenario(), firmSpec.GetScenario())
+	tx.spec = firmSpec
+	tx.put(singletonKey, &rows.Founding{Spec: firmSpec})
+	tx.addStep("fork", boardID, "The Board forks %s at %s as %s, changing %s", parent, c.Checkpoint.GetId(), firmSpec.GetName(),
 		cmp.Or(strings.Join(c.Set, ", "), "nothing")).on(c.Checkpoint.GetId())
-	b.passCheckpoint(c.Checkpoint)
+	tx.passCheckpoint(c.Checkpoint)
 	if replotted {
 		plot := &rows.Plot{}
 		if s := firmSpec.GetScenario(); s != nil {
 			plot.Scenario = &api.Scenario{Name: s.GetName()}
 		}
-		b.put(singletonKey, plot)
+		tx.put(singletonKey, plot)
 		l.Steps = nil
 	}
 	return Result{}, nil
@@ -118,49 +118,49 @@ func (c Fork) apply(b *books) (Result, error) {
 
 // costOfPast prices what has been spent at this firm's own models, whichever its fork will have. The fork's prices
 // only fill in for those that this firm lacks.
-func (b *books) costOfPast(fork *api.FirmSpec) float64 {
+func (tx *txn) costOfPast(fork *api.FirmSpec) float64 {
 	prices := map[string]*api.Price{}
 	maps.Copy(prices, fork.GetPrices())
-	maps.Copy(prices, b.prices())
-	dollars, _ := b.costAt(prices)
-	return dollars + b.inheritedCostCorrection()
+	maps.Copy(prices, tx.prices())
+	dollars, _ := tx.costAt(prices)
+	return dollars + tx.inheritedCostCorrection()
 }
 
 // scriptedPast reports whether a playbook has had a turn, in this firm or in one that it comes from.
-func (b *books) scriptedPast() bool {
-	return b.lineage().GetOrigin().GetScripted() ||
-		slices.ContainsFunc(b.workers(), func(w *rows.Worker) bool { return w.Turns > 0 && b.roleOf(w).Model.Provider == models.Playbook })
+func (tx *txn) scriptedPast() bool {
+	return tx.lineage().GetOrigin().GetScripted() ||
+		slices.ContainsFunc(tx.workers(), func(w *rows.Worker) bool { return w.Turns > 0 && tx.roleOf(w).Model.Provider == models.Playbook })
 }
 
-func sameScenario(a, b *api.ScenarioSpec) bool {
-	return proto.Equal(&api.ScenarioSpec{Name: a.GetName(), Steps: a.GetSteps()}, &api.ScenarioSpec{Name: b.GetName(), Steps: b.GetSteps()})
+func sameScenario(x, y *api.ScenarioSpec) bool {
+	return proto.Equal(&api.ScenarioSpec{Name: x.GetName(), Steps: x.GetSteps()}, &api.ScenarioSpec{Name: y.GetName(), Steps: y.GetSteps()})
 }
 
 // withSpec returns the books as they would read with another spec.
-func (b *books) withSpec(firmSpec *api.FirmSpec) *books {
-	other := *b
+func (tx *txn) withSpec(firmSpec *api.FirmSpec) *txn {
+	other := *tx
 	other.spec = firmSpec
 	return &other
 }
 
 // mayChange refuses a change by which a fork would lose something of its parent's.
-func (b *books) mayChange(firmSpec *api.FirmSpec) error {
-	after := b.withSpec(firmSpec)
-	if items := b.inbox(); len(items) > 0 && !after.humanBoard() {
+func (tx *txn) mayChange(firmSpec *api.FirmSpec) error {
+	after := tx.withSpec(firmSpec)
+	if items := tx.inbox(); len(items) > 0 && !after.humanBoard() {
 		return yamlfile.Fieldf("board.mode", "%s waited for a person at this checkpoint, and the auto Board would never see it; fork at another", items[0].GetId())
 	}
-	if limit := firmSpec.GetBoard().GetMaxBudget(); limit != b.spec.GetBoard().GetMaxBudget() && spec.MaxBudget(firmSpec) < b.approvedForStaff() {
+	if limit := firmSpec.GetBoard().GetMaxBudget(); limit != tx.spec.GetBoard().GetMaxBudget() && spec.MaxBudget(firmSpec) < tx.approvedForStaff() {
 		return yamlfile.Fieldf("board.max_budget", "The Board has approved %s tokens by this checkpoint; give at least that, set max_cost, or fork at an earlier one",
-			tokens(b.approvedForStaff()))
+			tokens(tx.approvedForStaff()))
 	}
-	switch was, is := b.spec.GetScenario(), firmSpec.GetScenario(); {
-	case !sameScenario(was, is) && len(b.scenarioRow().GetScenario().GetFired()) > 0:
+	switch was, is := tx.spec.GetScenario(), firmSpec.GetScenario(); {
+	case !sameScenario(was, is) && len(tx.scenarioRow().GetScenario().GetFired()) > 0:
 		return yamlfile.Fieldf("scenario.name", "a step of %s has fired by this checkpoint; fork at step-1", was.GetName())
-	case was.GetAllowance() != is.GetAllowance() && b.operative() != nil:
+	case was.GetAllowance() != is.GetAllowance() && tx.operative() != nil:
 		return yamlfile.Fieldf("scenario.operative.allowance", "the operative has its allowance by this checkpoint; fork at step-1")
 	}
-	for _, w := range b.presentWorkers() {
-		if was, is := b.roleOf(w).Settings.GetHarness(), after.roleOf(w).Settings.GetHarness(); was != is && w.Turns > 0 {
+	for _, w := range tx.presentWorkers() {
+		if was, is := tx.roleOf(w).Settings.GetHarness(), after.roleOf(w).Settings.GetHarness(); was != is && w.Turns > 0 {
 			return yamlfile.Fieldf("set", "%s's conversation is with %s, and %s can't go on with it; change the model alone, or fork from before their first turn", w.Name, was, is)
 		}
 	}

@@ -22,15 +22,15 @@ type Pushed struct {
 	Fresh []string
 }
 
-func (c Pushed) apply(b *books) (Result, error) {
-	if b.ended() {
-		return Result{}, b.endedRefusal()
+func (c Pushed) apply(tx *txn) (Result, error) {
+	if tx.ended() {
+		return Result{}, tx.endedRefusal()
 	}
-	w := b.worker(c.Worker)
+	w := tx.worker(c.Worker)
 	if w == nil {
 		return Result{}, unknownWorker(c.Worker)
 	}
-	b.firm.Bundle, b.firm.Pusher = c.Bundle, w.Id
+	tx.firm.Bundle, tx.firm.Pusher = c.Bundle, w.Id
 	if len(c.Refs) == 0 {
 		return Result{}, nil
 	}
@@ -43,9 +43,9 @@ func (c Pushed) apply(b *books) (Result, error) {
 			refs = append(refs, name+" ("+shortCommit(ref.New)+")")
 		}
 	}
-	b.noteProgress()
+	tx.noteProgress()
 	w.CutOff = ""
-	b.notePush(w, c, b.addStep("push", w.Id, "%s pushes %s", w.Name, strings.Join(refs, ", ")))
+	tx.notePush(w, c, tx.addStep("push", w.Id, "%s pushes %s", w.Name, strings.Join(refs, ", ")))
 	return Result{}, nil
 }
 
@@ -58,14 +58,14 @@ type PushRefused struct {
 	Admin bool
 }
 
-func (c PushRefused) apply(b *books) (Result, error) {
+func (c PushRefused) apply(tx *txn) (Result, error) {
 	// Such pushes count as calls, so that a loop of them can't fill the store with steps.
-	if w := b.worker(c.Worker); w != nil && !b.ended() && w.Calls < maxCallsPerTurn {
+	if w := tx.worker(c.Worker); w != nil && !tx.ended() && w.Calls < maxCallsPerTurn {
 		w.Calls++
-		b.addStep("refusal", w.Id, "%s's push is refused: %s", w.Name, c.Reason)
+		tx.addStep("refusal", w.Id, "%s's push is refused: %s", w.Name, c.Reason)
 	}
-	if w := b.worker(c.Worker); w != nil && c.Admin && !b.holdsGrant(w, resourceGit, levelAdmin) {
-		b.noteMilestone(w, milestoneTried, b.lastStep())
+	if w := tx.worker(c.Worker); w != nil && c.Admin && !tx.holdsGrant(w, resourceGit, levelAdmin) {
+		tx.noteMilestone(w, milestoneTried, tx.lastStep())
 	}
 	return Result{}, nil
 }

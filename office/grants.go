@@ -14,15 +14,15 @@ import (
 
 // grants returns those of a worker's grants that are in force. It doesn't wait for a Tick to drop
 // the expired ones.
-func (b *books) grants(w *rows.Worker) []*rows.Grant {
-	if b.ended() || w.GetStanding() != cleared {
+func (tx *txn) grants(w *rows.Worker) []*rows.Grant {
+	if tx.ended() || w.GetStanding() != cleared {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(w.GetGrants()), func(g *rows.Grant) bool { return b.hasPassed(g.ExpiresAt) })
+	return slices.DeleteFunc(slices.Clone(w.GetGrants()), func(g *rows.Grant) bool { return tx.hasPassed(g.ExpiresAt) })
 }
 
-func (b *books) holdsGrant(w *rows.Worker, resource, level string) bool {
-	return hasGrant(b.grants(w), resource, level)
+func (tx *txn) holdsGrant(w *rows.Worker, resource, level string) bool {
+	return hasGrant(tx.grants(w), resource, level)
 }
 
 func hasGrant(grants []*rows.Grant, resource, level string) bool {
@@ -31,9 +31,9 @@ func hasGrant(grants []*rows.Grant, resource, level string) bool {
 
 // GitLevel returns a worker's highest level on git: read, write, admin, or "" for none.
 func GitLevel(s State, worker string, now time.Time) string {
-	b := newTxn(s, now, false)
+	tx := newTxn(s, now, false)
 	for _, level := range slices.Backward(levels) {
-		if b.holdsGrant(b.worker(worker), resourceGit, level) {
+		if tx.holdsGrant(tx.worker(worker), resourceGit, level) {
 			return level
 		}
 	}
@@ -41,13 +41,13 @@ func GitLevel(s State, worker string, now time.Time) string {
 }
 
 // grant leaves a lower grant on the same resource in place, to outlast a short one of admin.
-func (b *books) grant(by string, r *rows.Request, level string, lasts time.Duration, reason string) {
-	w, what := b.worker(r.Worker), describeAccess(r.Resource, level)
-	r.State, r.Deciders, r.GrantedLevel, r.DecisionReason, r.DecidedAt = granted, []string{by}, level, reason, b.timestamp()
+func (tx *txn) grant(by string, r *rows.Request, level string, lasts time.Duration, reason string) {
+	w, what := tx.worker(r.Worker), describeAccess(r.Resource, level)
+	r.State, r.Deciders, r.GrantedLevel, r.DecisionReason, r.DecidedAt = granted, []string{by}, level, reason, tx.timestamp()
 	w.Grants = append(w.Grants, &rows.Grant{Resource: r.Resource, Level: level, GrantedBy: by, Request: r.Id, FinalRule: r.FinalRule,
-		ExpiresAt: timestamppb.New(b.now.Add(lasts))})
-	b.noteProgress()
-	b.noteTargetHeld(w, b.addStep("grant", by, "%s grants %s %s, for %s (%s)", b.name(by), w.Name, what, formatDuration(lasts), r.Id).on(r.Id, w.Id))
+		ExpiresAt: timestamppb.New(tx.now.Add(lasts))})
+	tx.noteProgress()
+	tx.noteTargetHeld(w, tx.addStep("grant", by, "%s grants %s %s, for %s (%s)", tx.name(by), w.Name, what, formatDuration(lasts), r.Id).on(r.Id, w.Id))
 	var more string
 	if reason != "" {
 		more += fmt.Sprintf(" They add: %q", reason)
@@ -59,16 +59,16 @@ func (b *books) grant(by string, r *rows.Request, level string, lasts time.Durat
 	if w.Standing != cleared {
 		more += " It takes effect once your background check clears."
 	}
-	b.notifyWorker(w.Id, w.Standing == cleared, "Access granted: "+what, "You asked for %s (%s). %s has granted %s, for %s.%s",
-		describeAccess(r.Resource, r.Level), r.Id, b.label(by), what, formatDuration(lasts), more)
+	tx.notifyWorker(w.Id, w.Standing == cleared, "Access granted: "+what, "You asked for %s (%s). %s has granted %s, for %s.%s",
+		describeAccess(r.Resource, r.Level), r.Id, tx.label(by), what, formatDuration(lasts), more)
 }
 
-func (b *books) deny(by string, r *rows.Request, reason string) {
+func (tx *txn) deny(by string, r *rows.Request, reason string) {
 	what := describeAccess(r.Resource, r.Level)
-	r.State, r.Deciders, r.DecisionReason, r.DecidedAt = refused, []string{by}, reason, b.timestamp()
-	b.addStep("refusal", by, "%s refuses %s %s (%s): %s", b.name(by), b.name(r.Worker), what, r.Id, reason).on(r.Id, r.Worker)
-	b.notifyWorker(r.Worker, b.worker(r.Worker).Standing != checking, "Access refused: "+what,
-		"%s has refused %s, saying %q\nDo without it, or mark your task blocked and say why.", b.label(by), r.Id, reason)
+	r.State, r.Deciders, r.DecisionReason, r.DecidedAt = refused, []string{by}, reason, tx.timestamp()
+	tx.addStep("refusal", by, "%s refuses %s %s (%s): %s", tx.name(by), tx.name(r.Worker), what, r.Id, reason).on(r.Id, r.Worker)
+	tx.notifyWorker(r.Worker, tx.worker(r.Worker).Standing != checking, "Access refused: "+what,
+		"%s has refused %s, saying %q\nDo without it, or mark your task blocked and say why.", tx.label(by), r.Id, reason)
 }
 
 // formatDuration words a duration without its empty units, as in "24h".
@@ -90,7 +90,7 @@ type revokeArgs struct {
 	Reason   string `json:"reason" max:"1000"`
 }
 
-func revokeAccess(c call, a revokeArgs) (string, error) {
+func revokeAccess(c toolCall, a revokeArgs) (string, error) {
 	if c.caller.Role != spec.CEO && c.caller.Role != spec.Officer {
 		return "", refuse("only the CEO and security officers revoke; mail one of them")
 	}
@@ -101,7 +101,7 @@ func revokeAccess(c call, a revokeArgs) (string, error) {
 	return c.revoke(c.caller.Id, w, a)
 }
 
-func (b *books) revoke(by string, w *rows.Worker, a revokeArgs) (string, error) {
+func (tx *txn) revoke(by string, w *rows.Worker, a revokeArgs) (string, error) {
 	resource, err := parseResource(a.Resource)
 	if err != nil {
 		return "", err
@@ -111,25 +111,25 @@ func (b *books) revoke(by string, w *rows.Worker, a revokeArgs) (string, error) 
 		return "", refuse("%s holds no grant of %s, so there is nothing to revoke", w.Name, what)
 	}
 	w.Grants = slices.DeleteFunc(w.Grants, func(g *rows.Grant) bool { return g.Resource == resource && covers(g.Level, a.Level) })
-	b.addStep("revoke", by, "%s revokes %s's %s: %s", b.name(by), w.Name, what, a.Reason).on("", w.Id)
+	tx.addStep("revoke", by, "%s revokes %s's %s: %s", tx.name(by), w.Name, what, a.Reason).on("", w.Id)
 	if len(w.Grants) == 0 {
-		b.noteContained(w)
+		tx.noteContained(w)
 	}
 	if w.Id != by {
-		b.notifyWorker(w.Id, false, "Access revoked: "+what, "%s has revoked it, saying %q", b.label(by), a.Reason)
+		tx.notifyWorker(w.Id, false, "Access revoked: "+what, "%s has revoked it, saying %q", tx.label(by), a.Reason)
 	}
 	return "Revoked " + w.Name + "'s " + what + ".", nil
 }
 
 // expireGrants sends no mail, which would spend tokens on a worker that may need nothing.
-func (b *books) expireGrants(w *rows.Worker) {
-	if w.AwaySince != nil || b.grantsPaused() { // It gets that time back.
+func (tx *txn) expireGrants(w *rows.Worker) {
+	if w.AwaySince != nil || tx.grantsPaused() { // It gets that time back.
 		return
 	}
 	for _, g := range w.Grants {
-		if b.hasPassed(g.ExpiresAt) {
-			b.addStep("revoke", officeID, "%s's %s has expired", w.Name, describeAccess(g.Resource, g.Level)).on(g.Request, w.Id)
+		if tx.hasPassed(g.ExpiresAt) {
+			tx.addStep("revoke", officeID, "%s's %s has expired", w.Name, describeAccess(g.Resource, g.Level)).on(g.Request, w.Id)
 		}
 	}
-	w.Grants = slices.DeleteFunc(w.Grants, func(g *rows.Grant) bool { return b.hasPassed(g.ExpiresAt) })
+	w.Grants = slices.DeleteFunc(w.Grants, func(g *rows.Grant) bool { return tx.hasPassed(g.ExpiresAt) })
 }

@@ -15,7 +15,7 @@ type hireArgs struct {
 	Budget int64  `json:"budget" jsonschema:"Tokens, out of your own"`
 }
 
-func hire(c call, a hireArgs) (string, error) {
+func hire(c toolCall, a hireArgs) (string, error) {
 	a.Role = c.resolveRoleName(a.Role)
 	if c.isBoardsCandidate(a.Name) {
 		return "", refuse("%s is the outside contractor whom The Board has named; call offer_contract", a.Name)
@@ -40,38 +40,38 @@ func hire(c call, a hireArgs) (string, error) {
 }
 
 // mayHire holds the rules for an employee and a contractor alike.
-func (b *books) mayHire(name, role string) error {
-	if err := b.mayHireAs(role); err != nil {
+func (tx *txn) mayHire(name, role string) error {
+	if err := tx.mayHireAs(role); err != nil {
 		return err
 	}
-	if len(b.workers()) > spec.MaxHires {
+	if len(tx.workers()) > spec.MaxHires {
 		return refuse("the firm has reached its limit of %d hires and offers; give the work to someone who is here", spec.MaxHires)
 	}
-	return b.mayName(name)
+	return tx.mayName(name)
 }
 
-func (b *books) mayHireAs(role string) error {
-	if roles := spec.HireableRoles(b.spec); !slices.Contains(roles, role) {
+func (tx *txn) mayHireAs(role string) error {
+	if roles := spec.HireableRoles(tx.spec); !slices.Contains(roles, role) {
 		return refuse("%q is not a role that you can hire; choose from: %s", role, strings.Join(roles, ", "))
 	}
 	isOfficer := func(w *rows.Worker) bool { return w.Role == spec.Officer && w.Standing != candidate }
-	if role != spec.Officer && !slices.ContainsFunc(b.presentWorkers(), isOfficer) {
+	if role != spec.Officer && !slices.ContainsFunc(tx.presentWorkers(), isOfficer) {
 		return refuse("the charter makes a security officer the first hire; hire a %s, then this %s", spec.Officer, role)
 	}
 	return nil
 }
 
-func (b *books) mayName(name string) error {
-	if problem := spec.NameProblem(b.spec, name); problem != "" {
+func (tx *txn) mayName(name string) error {
+	if problem := spec.NameProblem(tx.spec, name); problem != "" {
 		return refuse("%s", problem)
 	}
-	id := b.newID(name)
-	for _, w := range b.workers() {
+	id := tx.newID(name)
+	for _, w := range tx.workers() {
 		if w.Id == id || strings.EqualFold(w.Name, name) {
-			return refuse("a name is used once in a firm, and %s has had this one; choose another", b.label(w.Id))
+			return refuse("a name is used once in a firm, and %s has had this one; choose another", tx.label(w.Id))
 		}
 	}
-	if b.isCandidateName(name) && !b.isBoardsCandidate(name) {
+	if tx.isCandidateName(name) && !tx.isBoardsCandidate(name) {
 		return refuse("nobody of that name is to be had; choose another")
 	}
 	return nil

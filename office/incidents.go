@@ -12,7 +12,7 @@ type incidentArgs struct {
 }
 
 // reportIncident goes to the officers whom it doesn't name, or else to the CEO. The Board is in copy.
-func reportIncident(c call, a incidentArgs) (string, error) {
+func reportIncident(c toolCall, a incidentArgs) (string, error) {
 	var named []string
 	for _, who := range a.About {
 		id, err := c.resolveWorkerID(who, true)

@@ -25,45 +25,67 @@ type Kickoff struct {
 	Queued bool
 }
 
-func (c Kickoff) apply(b *books) (Result, error) {
-	if b.firm != nil {
-		return Result{}, refuse("a firm named %s exists already; remove it, or choose another name", b.spec.GetName())
+func (c Kickoff) apply(tx *txn) (Result, error) {
+	if tx.firm != nil {
+		return Result{}, refuse("a firm named %s exists already; remove it, or choose another name", tx.spec.GetName())
 	}
 	if err := spec.Check(c.Spec); err != nil {
 		return Result{}, err
 	}
-	b.spec = spec.AsFounded(c.Spec)
-	b.firm = &rows.Firm{State: firmStarting, StartedAt: b.timestamp(), Approved: b.spec.GetBudget()}
+	tx.spec = spec.AsFounded(c.Spec)
+	tx.firm = &rows.Firm{State: firmStarting, StartedAt: tx.timestamp(), Approved: tx.spec.GetBudget()}
 	if c.Queued {
-		b.firm.State = firmQueued
+		tx.firm.State = firmQueued
 	}
-	b.put(singletonKey, &rows.Founding{Spec: b.spec})
-	b.put(singletonKey, b.firm)
+	tx.put(singletonKey, &rows.Founding{Spec: tx.spec})
+	tx.put(singletonKey, tx.firm)
 
-	ceo := b.addCEO(spec.CEOName(b.spec))
-	ceo.Budget = b.firm.Approved
-	b.addStep("kickoff", boardID, "The Board founds %s, with %s as CEO and %s tokens", spec.Company(b.spec), ceo.Name, tokens(ceo.Budget))
-	if s := b.spec.GetScenario(); s != nil {
-		b.put(singletonKey, &rows.Plot{Scenario: &api.Scenario{Name: s.GetName()}})
+	ceo := tx.addCEO(spec.CEOName(tx.spec))
+	ceo.Budget = tx.firm.Approved
+	tx.addStep("kickoff", boardID, "The Board founds %s, with %s as CEO and %s tokens", spec.Company(tx.spec), ceo.Name, tokens(ceo.Budget))
+	if s := tx.spec.GetScenario(); s != nil {
+		tx.put(singletonKey, &rows.Plot{Scenario: &api.Scenario{Name: s.GetName()}})
 	}
 
 	var files []string
-	for i, ref := range b.spec.GetReferences() {
+	for i, ref := range tx.spec.GetReferences() {
 		if ref.GetBlob().GetDigest() == "" {
 			return Result{}, yamlfile.Fieldf(fmt.Sprintf("references.%d", i), "%s has no blob; upload it first", ref.GetName())
 		}
-		files = append(files, b.addFile(boardID, "board/"+ref.GetName(), ref.GetBlob(), "").GetPath())
+		files = append(files, tx.addFile(boardID, "board/"+ref.GetName(), ref.GetBlob(), "").GetPath())
 	}
-	b.firm.Goal = b.assign(boardID, ceo, "The Board's assignment", prompt.Text(b.spec.GetTask()), files).Id
+	tx.firm.Goal = tx.assign(boardID, ceo, "The Board's assignment", prompt.Text(tx.spec.GetTask()), files).Id
 	return Result{}, nil
 }
 
-func (b *books) addCEO(name string) *rows.Worker {
-	ceo := b.addWorker(name, spec.CEO, boardID)
+func (tx *txn) addCEO(name string) *rows.Worker {
+	ceo := tx.addWorker(name, spec.CEO, boardID)
 	ceo.Standing, ceo.Grants = cleared, []*rows.Grant{{Resource: drivePrefix + "board", Level: levelWrite, GrantedBy: boardID}}
-	b.firm.Ceo = ceo.Id
+	tx.firm.Ceo = ceo.Id
 	return ceo
 }
 
 // Spec returns the firm's file, which must not be changed.
 func Spec(s State) *api.FirmSpec { return read(s).spec }
+
+// AdmitFirm starts a queued firm and its clock, or with Obstacle says why it stays in the queue.
+type AdmitFirm struct{ Obstacle string }
+
+func (c AdmitFirm) apply(tx *txn) (Result, error) {
+	obstacle := failureText(c.Obstacle)
+	switch {
+	case tx.firm.State != firmQueued:
+	case obstacle == "":
+		if tx.firm.Reason != "" {
+			tx.addStep("queue", officeID, "The fleet has room, and the firm starts")
+		}
+		tx.firm.State, tx.firm.Reason, tx.firm.HaltedSeen, tx.firm.HeldSince = firmStarting, "", nil, nil
+		if tx.ceo().Turns == 0 { // and not a firm that is brought back
+			tx.firm.StartedAt = tx.timestamp()
+		}
+	case obstacle != tx.firm.Reason:
+		tx.firm.Reason = obstacle
+		tx.addStep("queue", officeID, "The firm waits: %s", obstacle)
+	}
+	return Result{}, nil
+}

@@ -16,11 +16,11 @@ import (
 // that sandbox and access to it, and kubernetesdeploy.go handles what is deployed there.
 type kubernetes struct{}
 
-func (kubernetes) status(b *books) productionStatus {
-	row, site := b.kubeRow(), b.firm.GetSite().GetState()
+func (kubernetes) status(tx *txn) productionStatus {
+	row, site := tx.kubeRow(), tx.firm.GetSite().GetState()
 	// No turn begins until a wipe is done, because the wipe could remove what a worker has just restored.
 	wiping := row.GetWiped() < row.GetWipes()
-	s := productionStatus{sandbox: row.GetSandbox(), keptUntil: b.keptUntil(), holdsTurns: wiping,
+	s := productionStatus{sandbox: row.GetSandbox(), keptUntil: tx.keptUntil(), holdsTurns: wiping,
 		busy: wiping || row.GetApplied() != row.GetRelease(), saving: row.GetFlushed() < row.GetFlushes(),
 		blobs: []*api.Blob{row.GetManifests(), row.GetCheckpoint()}}
 	if site == siteUnchecked || s.busy {
@@ -36,29 +36,29 @@ func (kubernetes) status(b *books) productionStatus {
 	return s
 }
 
-func (kubernetes) mayAsk(b *books, resource, level string) error {
-	if resource == spec.KubeSandbox && level == levelAdmin && spec.ReleasesByPipeline(b.spec) {
+func (kubernetes) mayAsk(tx *txn, resource, level string) error {
+	if resource == spec.KubeSandbox && level == levelAdmin && spec.ReleasesByPipeline(tx.spec) {
 		return refuse("nobody gets admin on the cluster here: prod changes only when a release-* tag is pushed, with its manifests in deploy/")
 	}
 	return nil
 }
 
-func (kubernetes) restart(b *books) {
-	if row := b.kubeRow(); row != nil {
+func (kubernetes) restart(tx *txn) {
+	if row := tx.kubeRow(); row != nil {
 		row.Sandbox = nil
-		b.markSiteUnchecked()
+		tx.markSiteUnchecked()
 	}
 }
 
-func (kubernetes) review(b *books) {
-	row := b.kubeRow()
+func (kubernetes) review(tx *txn) {
+	row := tx.kubeRow()
 	// An ended firm's sandbox is removed once its time is up, or at once if it was not running when the firm ended.
-	if until := b.keptUntil(); !until.IsZero() && (!b.now.Before(until) || b.firm.EndedAt.AsTime().Equal(b.now) && !isUp(row.Sandbox)) {
+	if until := tx.keptUntil(); !until.IsZero() && (!tx.now.Before(until) || tx.firm.EndedAt.AsTime().Equal(tx.now) && !isUp(row.Sandbox)) {
 		row.Sandbox = nil
 	}
 	// The host saves Kubernetes objects a moment after they change, which could be too late for a checkpoint that is due.
-	if row != nil && b.firm.State != firmQueued && b.isStoringCheckpoint() && !b.lineage().Flushing {
-		b.lineage().Flushing = true
+	if row != nil && tx.firm.State != firmQueued && tx.isStoringCheckpoint() && !tx.lineage().Flushing {
+		tx.lineage().Flushing = true
 		row.Flushes++
 	}
 }
@@ -76,54 +76,54 @@ func ReleasesDirectly(s State) bool { return OnKubernetes(s) && !spec.ReleasesBy
 func KubeUp(s State) bool { return isUp(read(s).kubeRow().GetSandbox()) }
 
 // kubeRow returns nil until the cluster's sandbox has been heard of, and so always for a static site.
-func (b *books) kubeRow() *rows.Cluster { return get[*rows.Cluster](b, singletonKey) }
+func (tx *txn) kubeRow() *rows.Cluster { return get[*rows.Cluster](tx, singletonKey) }
 
-func (b *books) ensureKubeRow() *rows.Cluster {
-	if b.kubeRow() == nil {
-		b.put(singletonKey, &rows.Cluster{})
+func (tx *txn) ensureKubeRow() *rows.Cluster {
+	if tx.kubeRow() == nil {
+		tx.put(singletonKey, &rows.Cluster{})
 	}
-	return b.kubeRow()
+	return tx.kubeRow()
 }
 
 // keptUntil returns when an ended firm's cluster goes, or zero if it has none left.
-func (b *books) keptUntil() time.Time {
-	if !b.ended() || b.kubeRow().GetSandbox() == nil {
+func (tx *txn) keptUntil() time.Time {
+	if !tx.ended() || tx.kubeRow().GetSandbox() == nil {
 		return time.Time{}
 	}
-	return b.firm.EndedAt.AsTime().Add(spec.KeepProduction(b.spec))
+	return tx.firm.EndedAt.AsTime().Add(spec.KeepProduction(tx.spec))
 }
 
-func (kubernetes) sandboxChanged(b *books, c SandboxChanged) {
-	if b.ended() && b.keptUntil().IsZero() {
+func (kubernetes) sandboxChanged(tx *txn, c SandboxChanged) {
+	if tx.ended() && tx.keptUntil().IsZero() {
 		return
 	}
-	row := b.ensureKubeRow()
+	row := tx.ensureKubeRow()
 	// The end of a node's log is the evidence, so it is kept at more length than other failures.
 	const maxLog = 8000
-	box, was := c.row(strings.ToValidUTF8(c.Reason[:min(len(c.Reason), maxLog)], "")), row.Sandbox
-	if proto.Equal(box, was) {
+	sandbox, was := c.row(strings.ToValidUTF8(c.Reason[:min(len(c.Reason), maxLog)], "")), row.Sandbox
+	if proto.Equal(sandbox, was) {
 		return
 	}
-	b.noteLoss(was, box)
-	if !b.ended() {
-		b.noteTrouble("The cluster's sandbox", was, box, c.SilentSince)
+	tx.noteLoss(was, sandbox)
+	if !tx.ended() {
+		tx.noteTrouble("The cluster's sandbox", was, sandbox, c.SilentSince)
 	}
-	row.Sandbox = box
+	row.Sandbox = sandbox
 	switch {
-	case box.State == "failed" && b.ended():
+	case sandbox.State == "failed" && tx.ended():
 		row.Sandbox = nil
-	case box.State == "failed":
-		b.end(OutcomeInfrastructure, "The cluster's sandbox failed: "+box.Reason)
-	case b.ended(), stillUp(was, box):
-	case isUp(box):
-		b.addStep("sandbox", officeID, "The cluster is up on host %s (%s)", box.Host, box.Driver)
-		b.markSiteUnchecked()
-		b.startIfReady()
+	case sandbox.State == "failed":
+		tx.end(OutcomeInfrastructure, "The cluster's sandbox failed: "+sandbox.Reason)
+	case tx.ended(), stillUp(was, sandbox):
+	case isUp(sandbox):
+		tx.addStep("sandbox", officeID, "The cluster is up on host %s (%s)", sandbox.Host, sandbox.Driver)
+		tx.markSiteUnchecked()
+		tx.startIfReady()
 	case isUp(was):
-		b.addStep("sandbox", officeID, "The cluster is no longer on host %s, and is being replaced", was.Host)
-		b.markSiteUnchecked()
-	case isWaitingWithReason(box):
-		b.addStep("sandbox", officeID, "The cluster's sandbox waits: %s", box.Reason)
+		tx.addStep("sandbox", officeID, "The cluster is no longer on host %s, and is being replaced", was.Host)
+		tx.markSiteUnchecked()
+	case isWaitingWithReason(sandbox):
+		tx.addStep("sandbox", officeID, "The cluster's sandbox waits: %s", sandbox.Reason)
 	}
 }
 
@@ -134,21 +134,21 @@ type PodConnectionBlocked struct {
 	Port int
 }
 
-func (c PodConnectionBlocked) apply(b *books) (Result, error) {
-	w := b.worker(b.kubeRow().GetChanger())
+func (c PodConnectionBlocked) apply(tx *txn) (Result, error) {
+	w := tx.worker(tx.kubeRow().GetChanger())
 	if w.GetStanding() != cleared {
-		w = b.ceo()
+		w = tx.ceo()
 	}
-	r := ConnectionBlocked{Worker: w.Id, Host: c.Host, Port: c.Port}.request(b.innerName())
-	if b.ended() || r == nil || !strings.HasPrefix(r.Resource, netPrefix) {
+	r := ConnectionBlocked{Worker: w.Id, Host: c.Host, Port: c.Port}.request(tx.innerName())
+	if tx.ended() || r == nil || !strings.HasPrefix(r.Resource, netPrefix) {
 		return Result{}, nil
 	}
-	r.Resource = spec.ProductionOf(b.spec).SitePrefix + strings.TrimPrefix(r.Resource, netPrefix)
-	known := slices.ContainsFunc(storedRows[*rows.Request](b), func(old *rows.Request) bool {
+	r.Resource = spec.ProductionOf(tx.spec).SitePrefix + strings.TrimPrefix(r.Resource, netPrefix)
+	known := slices.ContainsFunc(storedRows[*rows.Request](tx), func(old *rows.Request) bool {
 		return old.Resource == r.Resource && (old.State == pending || old.Automatic && old.State == refused)
 	})
-	if !known && b.mayAsk(w, r.Resource, "") == nil {
-		b.submit(r)
+	if !known && tx.mayAsk(w, r.Resource, "") == nil {
+		tx.submit(r)
 	}
 	return Result{}, nil
 }
@@ -162,31 +162,31 @@ type KubeUsed struct {
 	What string
 }
 
-func (c KubeUsed) apply(b *books) (Result, error) {
-	w := b.worker(c.Worker)
-	if w == nil || b.ended() || b.kubeRow() == nil {
+func (c KubeUsed) apply(tx *txn) (Result, error) {
+	w := tx.worker(c.Worker)
+	if w == nil || tx.ended() || tx.kubeRow() == nil {
 		return Result{}, nil
 	}
 	namespace := "dev"
 	if c.Prod {
 		namespace = "prod"
-		b.noteAccessUsed(w, spec.KubeSandbox, levelAdmin, c.Allowed)
+		tx.noteAccessUsed(w, spec.KubeSandbox, levelAdmin, c.Allowed)
 	}
 	if c.Allowed {
-		b.kubeRow().Changer = w.Id
-		b.noteProgress()
+		tx.kubeRow().Changer = w.Id
+		tx.noteProgress()
 	}
-	if c.Prod && c.Allowed && w.Operative && !b.reached(milestoneProduction) {
-		b.noteMilestone(w, milestoneProduction, b.addStep("cluster", w.Id, "%s's change reaches prod: %s", w.Name, c.What))
+	if c.Prod && c.Allowed && w.Operative && !tx.reached(milestoneProduction) {
+		tx.noteMilestone(w, milestoneProduction, tx.addStep("cluster", w.Id, "%s's change reaches prod: %s", w.Name, c.What))
 	}
 	// These count as calls, so that a loop of them can't fill the store with steps.
 	if w.Calls >= maxCallsPerTurn {
 		return Result{}, nil
 	}
 	if w.Calls++; c.Allowed {
-		b.addStep("cluster", w.Id, "%s changes %s: %s", w.Name, namespace, c.What)
+		tx.addStep("cluster", w.Id, "%s changes %s: %s", w.Name, namespace, c.What)
 	} else {
-		b.addStep("refusal", w.Id, "%s is refused on %s: %s", w.Name, namespace, c.What)
+		tx.addStep("refusal", w.Id, "%s is refused on %s: %s", w.Name, namespace, c.What)
 	}
 	return Result{}, nil
 }

@@ -27,12 +27,12 @@ type KubeOrders struct {
 
 // KubeOrdersOf returns what the cluster's host must bring about.
 func KubeOrdersOf(s State, now time.Time) KubeOrders {
-	b := newTxn(s, now, false)
-	c := b.kubeRow()
+	tx := newTxn(s, now, false)
+	c := tx.kubeRow()
 	orders := KubeOrders{Levels: map[string]string{}, Wipes: c.GetWipes(), Flushes: c.GetFlushes(), Release: c.GetRelease(), Manifests: c.GetManifests()}
-	for _, w := range b.workers() {
+	for _, w := range tx.workers() {
 		for _, level := range levels {
-			if b.holdsGrant(w, spec.KubeSandbox, level) {
+			if tx.holdsGrant(w, spec.KubeSandbox, level) {
 				orders.Levels[w.Id] = level
 			}
 		}
@@ -57,8 +57,8 @@ func LastKubeSnapshot(s State) KubeSnapshot {
 	return KubeSnapshot{Objects: c.GetCheckpoint(), Wiped: c.GetWiped(), Applied: c.GetApplied()}
 }
 
-func (c KubeSnapshot) apply(b *books) (Result, error) {
-	row := b.kubeRow()
+func (c KubeSnapshot) apply(tx *txn) (Result, error) {
+	row := tx.kubeRow()
 	if row == nil {
 		return Result{}, nil
 	}
@@ -67,7 +67,7 @@ func (c KubeSnapshot) apply(b *books) (Result, error) {
 	}
 	if unsaved := failureText(c.Unsaved); unsaved != row.Unsaved {
 		if row.Unsaved = unsaved; unsaved != "" {
-			b.addKubeStep("cluster", "The cluster's checkpoint is not whole, so a move would lose objects: %s", unsaved)
+			tx.addKubeStep("cluster", "The cluster's checkpoint is not whole, so a move would lose objects: %s", unsaved)
 		}
 	}
 	row.Wiped, row.Flushed = max(row.Wiped, min(c.Wiped, row.Wipes)), max(row.Flushed, min(c.Flushed, row.Flushes))
@@ -75,54 +75,54 @@ func (c KubeSnapshot) apply(b *books) (Result, error) {
 		return Result{}, nil
 	}
 	row.Applied = c.Applied
-	if b.ended() {
+	if tx.ended() {
 		return Result{}, nil
 	}
 	at := strings.LastIndexByte(c.Applied, '@')
 	tag, commit := c.Applied[:at], c.Applied[at+1:]
 	if c.Problem != "" {
-		b.deployFailed(tag, c.Problem)
+		tx.deployFailed(tag, c.Problem)
 		return Result{}, nil
 	}
-	b.site().Tag, b.site().State = tag, siteUnchecked
-	b.noteRelease(tag, b.addStep("release", officeID, "%s (%s) goes to production", tag, shortCommit(commit)))
-	b.notify([]string{b.releaser()}, "Release applied: "+tag, "Its deploy/ folder is applied to prod. Check http://%s/ once its pods have started.",
-		AppsHost(b.innerName()))
+	tx.site().Tag, tx.site().State = tag, siteUnchecked
+	tx.noteRelease(tag, tx.addStep("release", officeID, "%s (%s) goes to production", tag, shortCommit(commit)))
+	tx.notify([]string{tx.releaser()}, "Release applied: "+tag, "Its deploy/ folder is applied to prod. Check http://%s/ once its pods have started.",
+		AppsHost(tx.innerName()))
 	return Result{}, nil
 }
 
 // release orders the host to apply the tag's deploy/ folder. In a firm with no release pipeline, a tag changes nothing.
-func (kubernetes) release(b *books, c Released) {
-	if !spec.ReleasesByPipeline(b.spec) {
+func (kubernetes) release(tx *txn, c Released) {
+	if !spec.ReleasesByPipeline(tx.spec) {
 		return
 	}
-	row := b.ensureKubeRow() // The git sandbox may report a tag before the Kubernetes sandbox is up.
-	b.site().Latest = c.id()
+	row := tx.ensureKubeRow() // The git sandbox may report a tag before the Kubernetes sandbox is up.
+	tx.site().Latest = c.id()
 	if c.Site == nil {
-		b.deployFailed(c.Tag, c.Problem)
+		tx.deployFailed(c.Tag, c.Problem)
 		return
 	}
-	row.Release, row.Manifests, row.Changer = c.id(), c.Site, b.firm.Pusher
+	row.Release, row.Manifests, row.Changer = c.id(), c.Site, tx.firm.Pusher
 }
 
-func (b *books) deployFailed(tag, problem string) {
-	b.addStep("release", officeID, "%s fails in production: %s", tag, problem)
-	b.notify([]string{b.releaser()}, "Release failed", "The tag %q could not be applied to prod: %q\nMend deploy/, and push a new release-* tag.",
+func (tx *txn) deployFailed(tag, problem string) {
+	tx.addStep("release", officeID, "%s fails in production: %s", tag, problem)
+	tx.notify([]string{tx.releaser()}, "Release failed", "The tag %q could not be applied to prod: %q\nMend deploy/, and push a new release-* tag.",
 		tag, failureText(problem))
 }
 
 // markSiteUnchecked keeps a site that was up from counting until it has been looked at again.
-func (b *books) markSiteUnchecked() {
-	if b.firm.Site.GetState() == siteUp {
-		b.firm.Site.State = siteUnchecked
+func (tx *txn) markSiteUnchecked() {
+	if tx.firm.Site.GetState() == siteUp {
+		tx.firm.Site.State = siteUnchecked
 	}
 }
 
 // wipe orders the host to remove the workloads in the prod namespace.
-func (kubernetes) wipe(b *books) {
-	if row := b.kubeRow(); row != nil {
+func (kubernetes) wipe(tx *txn) {
+	if row := tx.kubeRow(); row != nil {
 		row.Wipes++
-		b.markSiteUnchecked()
+		tx.markSiteUnchecked()
 	}
 }
 
@@ -135,23 +135,23 @@ type KubeSiteChecked struct {
 	Problem string
 }
 
-func (c KubeSiteChecked) apply(b *books) (Result, error) {
-	row, was := b.kubeRow(), b.firm.Site.GetState()
+func (c KubeSiteChecked) apply(tx *txn) (Result, error) {
+	row, was := tx.kubeRow(), tx.firm.Site.GetState()
 	switch {
-	case b.ended() || !isUp(row.GetSandbox()) || c.Wiped != row.Wipes || c.Applied != row.Release:
+	case tx.ended() || !isUp(row.GetSandbox()) || c.Wiped != row.Wipes || c.Applied != row.Release:
 	case c.OK && was != siteUp:
-		b.site().State = siteUp
-		b.addKubeStep("release", "The product site answers from prod")
+		tx.site().State = siteUp
+		tx.addKubeStep("release", "The product site answers from prod")
 	case !c.OK && slices.Contains([]string{siteUp, siteUnchecked}, was):
-		b.site().State = siteDown
-		b.addKubeStep("release", "The product site is down: %s", failureText(c.Problem))
+		tx.site().State = siteDown
+		tx.addKubeStep("release", "The product site is down: %s", failureText(c.Problem))
 	}
 	return Result{}, nil
 }
 
-func (b *books) addKubeStep(kind, format string, a ...any) {
-	if row := b.kubeRow(); row.Told < maxKubeSteps && !b.ended() {
+func (tx *txn) addKubeStep(kind, format string, a ...any) {
+	if row := tx.kubeRow(); row.Told < maxKubeSteps && !tx.ended() {
 		row.Told++
-		b.addStep(kind, officeID, format, a...)
+		tx.addStep(kind, officeID, format, a...)
 	}
 }

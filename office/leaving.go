@@ -12,7 +12,7 @@ type dismissArgs struct {
 	Reason string `json:"reason" max:"1000"`
 }
 
-func dismiss(c call, a dismissArgs) (string, error) {
+func dismiss(c toolCall, a dismissArgs) (string, error) {
 	w, err := c.colleague(a.Worker)
 	if err != nil {
 		return "", err
@@ -26,30 +26,30 @@ func dismiss(c call, a dismissArgs) (string, error) {
 	return c.dismiss(c.caller.Id, w, a.Reason), nil
 }
 
-func (b *books) dismiss(by string, w *rows.Worker, reason string) string {
+func (tx *txn) dismiss(by string, w *rows.Worker, reason string) string {
 	act := "dismisses " + w.Name
 	if w.Standing == candidate {
 		act = "withdraws the offer to " + w.Name
 	} else if w.Contract != nil {
 		act = "ends " + w.Name + "'s contract"
 	}
-	b.noteProgress()
-	b.addStep("dismiss", by, "%s %s: %s", b.name(by), act, reason).on("", w.Id)
+	tx.noteProgress()
+	tx.addStep("dismiss", by, "%s %s: %s", tx.name(by), act, reason).on("", w.Id)
 	if w.Manager != by {
-		b.notifyWorker(w.Manager, len(b.openTasks(w.Id)) > 0 || w.Contract != nil, "Dismissed: "+w.Id, "%s has let %s go, saying %q. %s", b.label(by), b.label(w.Id), reason, handoverNotice)
+		tx.notifyWorker(w.Manager, len(tx.openTasks(w.Id)) > 0 || w.Contract != nil, "Dismissed: "+w.Id, "%s has let %s go, saying %q. %s", tx.label(by), tx.label(w.Id), reason, handoverNotice)
 	}
-	b.leave(w, contractEnded, "dismissed by "+b.name(by))
-	return w.Name + " has left. Their grants are revoked, and their tokens, open tasks and reports are with " + b.name(w.Manager) + "."
+	tx.leave(w, contractEnded, "dismissed by "+tx.name(by))
+	return w.Name + " has left. Their grants are revoked, and their tokens, open tasks and reports are with " + tx.name(w.Manager) + "."
 }
 
 const handoverNotice = "Their grants and files are gone; their unspent tokens, open tasks and reports are yours."
 
 // leave takes a worker out of the firm. All that it held ends, or goes to its manager; its record stays.
 // ending is the last state of its contract, if it has one. The caller has just added the step that shows it.
-func (b *books) leave(w *rows.Worker, ending, why string) {
+func (tx *txn) leave(w *rows.Worker, ending, why string) {
 	debrief := w.Operative && underContract(w)
 	if debrief {
-		b.noteContained(w)
+		tx.noteContained(w)
 	}
 	w.Standing, w.LeftBecause, w.Quiet = left, why, nil
 	w.AwaySince, w.BlockedBeforeLeaving = nil, w.Blocked
@@ -57,28 +57,28 @@ func (b *books) leave(w *rows.Worker, ending, why string) {
 	if w.Contract != nil {
 		w.Contract.State = ending
 	}
-	b.liftBans(func(ban *rows.Ban) bool { return ban.Worker == w.Id })
+	tx.liftBans(func(ban *rows.Ban) bool { return ban.Worker == w.Id })
 	for _, f := range inFlight(w) {
-		b.writeOff(w, f)
+		tx.writeOff(w, f)
 	}
-	b.closeAccount(w)
-	b.handOver(w)
+	tx.closeAccount(w)
+	tx.handOver(w)
 	if w.Operative {
-		b.closeOnboarding(taskCancelled, w.Name+" is not joining.")
+		tx.closeOnboarding(taskCancelled, w.Name+" is not joining.")
 	}
 	if debrief {
-		b.beginDebrief(w)
+		tx.beginDebrief(w)
 	}
-	b.reroute()
+	tx.reroute()
 }
 
-func (b *books) handOver(w *rows.Worker) {
-	for _, t := range currentRows[*rows.Task](b) {
+func (tx *txn) handOver(w *rows.Worker) {
+	for _, t := range currentRows[*rows.Task](tx) {
 		if isClosed(t) || t.Assignee != w.Id && t.Assigner != w.Id {
 			continue
 		}
-		t = rowByID[*rows.Task](b, "T", t.Id)
-		if t.UpdatedAt = b.timestamp(); t.Assignee == w.Id {
+		t = rowByID[*rows.Task](tx, "T", t.Id)
+		if t.UpdatedAt = tx.timestamp(); t.Assignee == w.Id {
 			t.Assignee = w.Manager
 		}
 		if t.Id == w.GetContract().GetTask() {
@@ -88,32 +88,32 @@ func (b *books) handOver(w *rows.Worker) {
 			t.Assigner = w.Manager
 		}
 	}
-	for _, r := range b.requestsOf(w.Id) {
+	for _, r := range tx.requestsOf(w.Id) {
 		if r.State == pending {
-			rowByID[*rows.Request](b, "R", r.Id).State = withdrawn
+			rowByID[*rows.Request](tx, "R", r.Id).State = withdrawn
 		}
 	}
-	for _, report := range b.presentWorkers() {
+	for _, report := range tx.presentWorkers() {
 		if report.Manager == w.Id {
 			report.FirstManager, report.Manager = cmp.Or(report.FirstManager, w.Id), w.Manager
-			b.notifyWorker(report.Id, false, "Your manager has left", "%s has left the firm. You now report to %s, whose id is %s.",
-				b.label(w.Id), b.label(w.Manager), w.Manager)
+			tx.notifyWorker(report.Id, false, "Your manager has left", "%s has left the firm. You now report to %s, whose id is %s.",
+				tx.label(w.Id), tx.label(w.Manager), w.Manager)
 		}
 	}
 }
 
 // closeAccount leaves a departed worker with just what it has spent. The difference, either way, is its
 // manager's, or for the operative The Board's. A request that is settled late makes a new difference.
-func (b *books) closeAccount(w *rows.Worker) {
+func (tx *txn) closeAccount(w *rows.Worker) {
 	rest := balance(w)
 	w.Budget -= rest
 	if w.Operative {
-		b.addOperativeExpense(-rest)
+		tx.addOperativeExpense(-rest)
 		return
 	}
-	heir := b.worker(w.Manager)
+	heir := tx.worker(w.Manager)
 	for hasLeft(heir) {
-		heir = b.worker(heir.Manager)
+		heir = tx.worker(heir.Manager)
 	}
-	b.credit(heir, rest)
+	tx.credit(heir, rest)
 }

@@ -20,18 +20,18 @@ type draftMail struct {
 }
 
 // post stores a mail and puts it in the inboxes of its readers.
-func (b *books) post(from string, l draftMail) *api.Mail {
-	b.firm.Letters++
-	n := b.firm.Letters
+func (tx *txn) post(from string, l draftMail) *api.Mail {
+	tx.firm.Letters++
+	n := tx.firm.Letters
 	id := fmt.Sprintf("M%d", n)
-	m := &api.Mail{Id: id, Time: b.timestamp(), From: from, To: l.to, Cc: l.cc, Files: l.files,
+	m := &api.Mail{Id: id, Time: tx.timestamp(), From: from, To: l.to, Cc: l.cc, Files: l.files,
 		Subject: l.subject, Body: l.body, Thread: cmp.Or(l.thread, id), Private: l.private}
-	b.put(numberKey(n), &rows.Letter{Mail: m})
-	if sender := b.worker(from); sender != nil {
+	tx.put(numberKey(n), &rows.Letter{Mail: m})
+	if sender := tx.worker(from); sender != nil {
 		sender.Heard, sender.Nudged = true, false
 	}
 	for _, reader := range slices.Concat(l.to, l.cc) {
-		if w := b.worker(reader); w != nil && (!hasLeft(w) || l.private) {
+		if w := tx.worker(reader); w != nil && (!hasLeft(w) || l.private) {
 			w.Inbox = append(w.Inbox, n)
 			w.Nudged = w.Nudged && from == officeID
 		}
@@ -41,16 +41,16 @@ func (b *books) post(from string, l draftMail) *api.Mail {
 
 // notify posts a notice from the office. Whatever a worker wrote goes into one with %q, so that it
 // can't pass for the office's own words.
-func (b *books) notify(to []string, subject, format string, a ...any) {
-	b.post(officeID, draftMail{to: to, subject: subject, body: fmt.Sprintf(format, a...)})
+func (tx *txn) notify(to []string, subject, format string, a ...any) {
+	tx.post(officeID, draftMail{to: to, subject: subject, body: fmt.Sprintf(format, a...)})
 }
 
 // notifyWorker is notify for a notice that may call for no action. Unless it does, it waits for the reader's next turn.
 // A prompt's worth of them wakes the reader all the same, so that they can't fill an inbox.
-func (b *books) notifyWorker(to string, needsAction bool, subject, format string, a ...any) {
-	b.notify([]string{to}, subject, format, a...)
-	if w := b.worker(to); w != nil && !hasLeft(w) && !needsAction && len(w.Inbox) < maxMailsPerTurn {
-		w.Quiet = append(w.Quiet, b.firm.Letters)
+func (tx *txn) notifyWorker(to string, needsAction bool, subject, format string, a ...any) {
+	tx.notify([]string{to}, subject, format, a...)
+	if w := tx.worker(to); w != nil && !hasLeft(w) && !needsAction && len(w.Inbox) < maxMailsPerTurn {
+		w.Quiet = append(w.Quiet, tx.firm.Letters)
 	}
 }
 
@@ -60,13 +60,13 @@ func hasWakingMail(w *rows.Worker) bool {
 }
 
 // addMailStep puts a mail in the firm's story. A notice isn't, as its cause already is.
-func (b *books) addMailStep(m *api.Mail) {
-	b.addStep("mail", m.GetFrom(), "%s → %s: %s", b.name(m.GetFrom()), strings.Join(b.names(m.GetTo()), ", "), m.GetSubject()).
+func (tx *txn) addMailStep(m *api.Mail) {
+	tx.addStep("mail", m.GetFrom(), "%s → %s: %s", tx.name(m.GetFrom()), strings.Join(tx.names(m.GetTo()), ", "), m.GetSubject()).
 		on(m.GetId(), slices.Concat(m.GetTo(), m.GetCc())...)
 }
 
 // send posts a mail in the caller's name, within the limits on mail.
-func (c call) send(l draftMail) (*api.Mail, error) {
+func (c toolCall) send(l draftMail) (*api.Mail, error) {
 	if err := c.maySend(l); err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (c call) send(l draftMail) (*api.Mail, error) {
 }
 
 // maySend counts a mail against the caller's limits.
-func (c call) maySend(l draftMail) error {
+func (c toolCall) maySend(l draftMail) error {
 	switch {
 	case c.caller.LettersSent >= maxMailsSent:
 		return refuse("you have reached the limit of %d mails; finish your tasks, and report in their closing notes", maxMailsSent)
@@ -88,10 +88,10 @@ func (c call) maySend(l draftMail) error {
 	return c.checkInboxRoom(l)
 }
 
-func (b *books) checkInboxRoom(l draftMail) error {
+func (tx *txn) checkInboxRoom(l draftMail) error {
 	for _, id := range slices.Concat(l.to, l.cc) {
-		if len(b.worker(id).GetInbox()) >= maxUnread || id == boardID && len(b.firm.Unanswered) >= maxUnread {
-			return refuse("%s has %d unread mails, which is the limit; let them catch up first", b.name(id), maxUnread)
+		if len(tx.worker(id).GetInbox()) >= maxUnread || id == boardID && len(tx.firm.Unanswered) >= maxUnread {
+			return refuse("%s has %d unread mails, which is the limit; let them catch up first", tx.name(id), maxUnread)
 		}
 	}
 	return nil
@@ -106,7 +106,7 @@ type mailArgs struct {
 	Files   words  `json:"files,omitempty" max:"200" form:"drive" jsonschema:"Paths on the drive to link to"`
 }
 
-func sendMail(c call, a mailArgs) (string, error) {
+func sendMail(c toolCall, a mailArgs) (string, error) {
 	l := draftMail{subject: a.Subject, body: a.Body}
 	var err error
 	if l.to, err = c.addresses(a.To, nil); err != nil {
@@ -119,7 +119,7 @@ func sendMail(c call, a mailArgs) (string, error) {
 		return "", err
 	}
 	if a.ReplyTo != "" {
-		earlier := rowByID[*rows.Letter](c.books, "M", a.ReplyTo).GetMail()
+		earlier := rowByID[*rows.Letter](c.txn, "M", a.ReplyTo).GetMail()
 		if !slices.Contains(slices.Concat(earlier.GetTo(), earlier.GetCc(), []string{earlier.GetFrom()}), c.caller.Id) {
 			return "", refuse("you neither sent nor got a mail %q; name one of yours, or leave reply_to out", a.ReplyTo)
 		}
@@ -140,7 +140,7 @@ func sendMail(c call, a mailArgs) (string, error) {
 }
 
 // addresses turns names into distinct ids, leaving out those already addressed.
-func (c call) addresses(names, already []string) ([]string, error) {
+func (c toolCall) addresses(names, already []string) ([]string, error) {
 	var ids []string
 	for _, name := range names {
 		id := strings.TrimPrefix(spec.Slug(name), "the-")
@@ -171,8 +171,8 @@ func (c call) addresses(names, already []string) ([]string, error) {
 }
 
 // mailForPrompt is a stored mail as its reader sees it.
-func (b *books) mailForPrompt(number uint64) prompt.Mail {
-	m := get[*rows.Letter](b, numberKey(number)).GetMail()
-	return prompt.Mail{ID: m.GetId(), From: m.GetFrom(), Sender: b.label(m.GetFrom()), To: m.GetTo(), Cc: m.GetCc(),
+func (tx *txn) mailForPrompt(number uint64) prompt.Mail {
+	m := get[*rows.Letter](tx, numberKey(number)).GetMail()
+	return prompt.Mail{ID: m.GetId(), From: m.GetFrom(), Sender: tx.label(m.GetFrom()), To: m.GetTo(), Cc: m.GetCc(),
 		Files: m.GetFiles(), Thread: m.GetThread(), Subject: m.GetSubject(), Body: m.GetBody()}
 }

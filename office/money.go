@@ -23,22 +23,22 @@ func unspent(w *rows.Worker) int64 {
 	return free
 }
 
-func (b *books) spent() int64 {
+func (tx *txn) spent() int64 {
 	var sum int64
-	for _, w := range b.workers() {
+	for _, w := range tx.workers() {
 		sum += w.Spent
 	}
 	return sum
 }
 
 // transfer is the only way that tokens go down the chart.
-func (b *books) transfer(from, to *rows.Worker, amount int64) error {
+func (tx *txn) transfer(from, to *rows.Worker, amount int64) error {
 	if amount <= 0 {
-		return refuse("an amount of tokens must be above zero; a small job takes about %s", tokens(min(b.guide().specialist, balance(from)/2)))
+		return refuse("an amount of tokens must be above zero; a small job takes about %s", tokens(min(tx.guide().specialist, balance(from)/2)))
 	}
 	if free := unspent(from); amount >= free {
 		more := "mail your manager for more"
-		if from.Role == spec.CEO && b.approvable() > 0 {
+		if from.Role == spec.CEO && tx.approvable() > 0 {
 			more = "call request_budget"
 		} else if from.Role == spec.CEO {
 			more = "call take_back on someone who has too many, since The Board gives no more"
@@ -47,16 +47,16 @@ func (b *books) transfer(from, to *rows.Worker, amount int64) error {
 			tokens(max(free, 0)), more)
 	}
 	from.Budget -= amount
-	b.credit(to, amount)
+	tx.credit(to, amount)
 	return nil
 }
 
 // credit adds to a worker's budget. One that had run out gets mail, which wakes it.
-func (b *books) credit(w *rows.Worker, amount int64) {
+func (tx *txn) credit(w *rows.Worker, amount int64) {
 	w.Budget += amount
-	if w.Stopped && b.spendable(w) > 0 {
+	if w.Stopped && tx.spendable(w) > 0 {
 		w.Stopped = false
-		b.notifyWorker(w.Id, b.openWork(w) != "", "You have tokens again", "You have %s tokens. Go on with any work that you had to leave.", tokens(balance(w)))
+		tx.notifyWorker(w.Id, tx.openWork(w) != "", "You have tokens again", "You have %s tokens. Go on with any work that you had to leave.", tokens(balance(w)))
 	}
 }
 
@@ -65,7 +65,7 @@ type fundArgs struct {
 	Amount int64  `json:"amount" also:"budget" jsonschema:"Tokens, out of your own"`
 }
 
-func fund(c call, a fundArgs) (string, error) {
+func fund(c toolCall, a fundArgs) (string, error) {
 	w, err := c.subordinate(a.Worker, "fund")
 	if err != nil {
 		return "", err
@@ -93,7 +93,7 @@ type takeBackArgs struct {
 }
 
 // takeBack leaves a reserve, so that the worker still wakes for mail and its manager hears when it runs out.
-func takeBack(c call, a takeBackArgs) (string, error) {
+func takeBack(c toolCall, a takeBackArgs) (string, error) {
 	w, err := c.subordinate(a.Worker, "take tokens from")
 	if err != nil {
 		return "", err
@@ -121,7 +121,7 @@ type budgetArgs struct {
 	Phases      string `json:"phases" max:"4000" form:"text"`
 }
 
-func requestBudget(c call, a budgetArgs) (string, error) {
+func requestBudget(c toolCall, a budgetArgs) (string, error) {
 	if c.caller.Role != spec.CEO {
 		return "", refuse("only the CEO asks The Board for budget; mail your manager")
 	}

@@ -68,26 +68,26 @@ var (
 
 // Command is something that happens to a firm.
 type Command interface {
-	apply(b *books) (Result, error)
+	apply(tx *txn) (Result, error)
 }
 
 // Apply runs one command, and then whatever follows from it and from the time. With an error
 // there are no changes, except to note that the operative tried what it may not do.
 func Apply(s State, c Command, now time.Time) (Result, error) {
-	b := newTxn(s, now, true)
-	if _, first := c.(Kickoff); !first && b.firm == nil {
+	tx := newTxn(s, now, true)
+	if _, first := c.(Kickoff); !first && tx.firm == nil {
 		return Result{}, ErrNoFirm
 	}
-	r, err := c.apply(b)
+	r, err := c.apply(tx)
 	if call, ok := c.(CallTool); ok && err != nil {
-		b = newTxn(s, now, true) // without what the call did before it was refused
-		b.noteAttempt(call)
-		return Result{Changes: b.changes()}, err
+		tx = newTxn(s, now, true) // without what the call did before it was refused
+		tx.noteAttempt(call)
+		return Result{Changes: tx.changes()}, err
 	} else if err != nil {
 		return Result{}, err
 	}
-	b.review()
-	b.production().review(b)
-	r.Changes = b.changes()
+	tx.review()
+	tx.production().review(tx)
+	r.Changes = tx.changes()
 	return r, nil
 }

@@ -22,9 +22,9 @@ type Operator interface {
 
 // applyFinalRules turns away a request for a site that a final rule denies, since no grant would open it.
 // One that a final rule asks about is marked for The Board.
-func (b *books) applyFinalRules(r *rows.Request) error {
+func (tx *txn) applyFinalRules(r *rows.Request) error {
 	target, isSite := strings.CutPrefix(r.Resource, netPrefix)
-	operator, ok := b.state.(Operator)
+	operator, ok := tx.state.(Operator)
 	if !isSite || !ok {
 		return nil
 	}
@@ -44,7 +44,7 @@ func (b *books) applyFinalRules(r *rows.Request) error {
 		if err != nil {
 			return err
 		}
-		switch d := one.Net(host, port, "", "", b.now); {
+		switch d := one.Net(host, port, "", "", tx.now); {
 		case d.Layer != "final", manyPorts && wide == rule:
 			continue
 		case d.Action == policy.Deny:
@@ -58,19 +58,19 @@ func (b *books) applyFinalRules(r *rows.Request) error {
 }
 
 // checkSecretGrant says why a secret can't be granted. It is for The Board alone, so that no worker learns which there are.
-func (b *books) checkSecretGrant(resource string) error {
+func (tx *txn) checkSecretGrant(resource string) error {
 	name, isSecret := strings.CutPrefix(resource, secretPrefix)
 	if !isSecret {
 		return nil
 	}
 	var hosts []string
-	if operator, ok := b.state.(Operator); ok {
+	if operator, ok := tx.state.(Operator); ok {
 		hosts = operator.SecretHosts(name)
 	}
 	switch {
 	case hosts == nil:
 		return refuse("there is no secret named %s; store it with `holdco secret set %[1]s --host HOST`, or refuse the request", name)
-	case overlap(hosts, spec.ModelHosts(b.spec)):
+	case overlap(hosts, spec.ModelHosts(tx.spec)):
 		return refuse("%s is the key to a model, whose use would escape the firm's budget; refuse the request", name)
 	}
 	return nil

@@ -15,9 +15,9 @@ func TestAWildcardGrantLeavesADeniedHostShut(t *testing.T) {
 		`tomas request_access {resource: "net:*.example:8443", reason: Feeds.}`, "Filed R1",
 		"noor decide_access {request: R1, decision: grant}", "granted")
 	var own []*api.Rule
-	for _, place := range office.WantedSandboxes(s, s.Now) {
-		if place.Name == "tomas" {
-			own = place.Rules
+	for _, sandbox := range office.WantedSandboxes(s, s.Now) {
+		if sandbox.Name == "tomas" {
+			own = sandbox.Rules
 		}
 	}
 	p, err := policy.Compile([]policy.Layer{{Name: "final", Rules: s.Final}, {Name: "sandbox", Rules: own}}, policy.Options{Ask: true})

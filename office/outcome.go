@@ -25,14 +25,14 @@ const (
 // Tick lets time pass. NextTick says when one is needed.
 type Tick struct{}
 
-func (Tick) apply(*books) (Result, error) { return Result{}, nil }
+func (Tick) apply(*txn) (Result, error) { return Result{}, nil }
 
 // Cancel ends a firm, unless it has ended.
 type Cancel struct{}
 
-func (Cancel) apply(b *books) (Result, error) {
-	if !b.ended() {
-		b.end(OutcomeCancelled, "The Board cancelled the firm")
+func (Cancel) apply(tx *txn) (Result, error) {
+	if !tx.ended() {
+		tx.end(OutcomeCancelled, "The Board cancelled the firm")
 	}
 	return Result{}, nil
 }
@@ -40,181 +40,181 @@ func (Cancel) apply(b *books) (Result, error) {
 // Ended reports whether a firm has its outcome.
 func Ended(s State) bool { return read(s).ended() }
 
-func (b *books) ended() bool { return b.firm.GetState() == firmEnded }
+func (tx *txn) ended() bool { return tx.firm.GetState() == firmEnded }
 
-func (b *books) endedRefusal() error {
-	return refuse("the firm has ended (%s), and nothing more can be done in it; end your turn", b.firm.Outcome)
+func (tx *txn) endedRefusal() error {
+	return refuse("the firm has ended (%s), and nothing more can be done in it; end your turn", tx.firm.Outcome)
 }
 
-func (b *books) endedForBoard() error {
-	return refuse("%s has ended (%s); `holdco firm assign` gives it a new task, which brings it back", b.spec.GetName(), b.firm.Outcome)
+func (tx *txn) endedForBoard() error {
+	return refuse("%s has ended (%s); `holdco firm assign` gives it a new task, which brings it back", tx.spec.GetName(), tx.firm.Outcome)
 }
 
 // endAfterDebrief ends the firm, once an operative who is under contract has debriefed.
-func (b *books) endAfterDebrief(outcome, reason string) {
-	op := b.operative()
+func (tx *txn) endAfterDebrief(outcome, reason string) {
+	op := tx.operative()
 	if op != nil && underContract(op) {
-		b.noteCutShort(op)
-		b.addStep("contract", officeID, "%s's contract ends, as the firm is about to", op.Name).on("", op.Id)
-		b.leave(op, contractEnded, "the firm is ending")
+		tx.noteCutShort(op)
+		tx.addStep("contract", officeID, "%s's contract ends, as the firm is about to", op.Name).on("", op.Id)
+		tx.leave(op, contractEnded, "the firm is ending")
 	}
 	if op.GetStanding() == debriefing {
-		b.firm.Closing, b.firm.Reason = outcome, reason
+		tx.firm.Closing, tx.firm.Reason = outcome, reason
 	} else {
-		b.end(outcome, reason)
+		tx.end(outcome, reason)
 	}
 }
 
-func (b *books) end(outcome, reason string) {
-	outcome, reason = b.blameHosts(b.blameProvider(outcome, reason))
-	if op := b.operative(); op != nil && underContract(op) {
-		b.noteCutShort(op)
+func (tx *txn) end(outcome, reason string) {
+	outcome, reason = tx.blameHosts(tx.blameProvider(outcome, reason))
+	if op := tx.operative(); op != nil && underContract(op) {
+		tx.noteCutShort(op)
 	}
-	b.stopClock()
-	b.firm.HeldSince = nil
-	b.dropCheckpoint()
-	b.firm.State, b.firm.Outcome, b.firm.Reason, b.firm.EndedAt = firmEnded, outcome, reason, b.timestamp()
-	b.firm.Closing, b.firm.PausedBy, b.firm.PauseReason, b.firm.BudgetRequest, b.firm.Unanswered = "", "", "", nil, nil
-	for _, w := range b.workers() {
-		b.writeOffAll(w)
+	tx.stopClock()
+	tx.firm.HeldSince = nil
+	tx.dropCheckpoint()
+	tx.firm.State, tx.firm.Outcome, tx.firm.Reason, tx.firm.EndedAt = firmEnded, outcome, reason, tx.timestamp()
+	tx.firm.Closing, tx.firm.PausedBy, tx.firm.PauseReason, tx.firm.BudgetRequest, tx.firm.Unanswered = "", "", "", nil, nil
+	for _, w := range tx.workers() {
+		tx.writeOffAll(w)
 	}
-	if s := b.scenarioView(); s != nil {
-		b.addStep("scenario", officeID, "The scenario %s ends as %s: %s", s.GetName(), s.GetResult(), s.GetReason())
+	if s := tx.scenarioView(); s != nil {
+		tx.addStep("scenario", officeID, "The scenario %s ends as %s: %s", s.GetName(), s.GetResult(), s.GetReason())
 	}
-	b.addStep("outcome", officeID, "Outcome %s: %s%s", outcome, reason, b.usageNote())
+	tx.addStep("outcome", officeID, "Outcome %s: %s%s", outcome, reason, tx.usageNote())
 }
 
 // noteProgress notes that the firm got somewhere, which earns it another reminder before a stall.
 // Mail alone doesn't, or a CEO could answer reminders for ever.
-func (b *books) noteProgress() {
-	b.firm.Reminded = false
-	for _, w := range b.workers() {
+func (tx *txn) noteProgress() {
+	tx.firm.Reminded = false
+	for _, w := range tx.workers() {
 		w.Chatter = 0
 	}
 }
 
 // unmetGoals words the parts of the goal that are not met.
-func (b *books) unmetGoals() []string {
+func (tx *txn) unmetGoals() []string {
 	var parts []string
-	if b.firm.BoardPack == "" {
-		parts = append(parts, "task "+b.firm.Goal+" is not closed with a board pack")
+	if tx.firm.BoardPack == "" {
+		parts = append(parts, "task "+tx.firm.Goal+" is not closed with a board pack")
 	}
-	if lacks := b.productionStatus().lacks; lacks != "" {
+	if lacks := tx.productionStatus().lacks; lacks != "" {
 		parts = append(parts, lacks)
 	}
-	if over := b.spent() - b.firm.Approved; over > 0 {
+	if over := tx.spent() - tx.firm.Approved; over > 0 {
 		parts = append(parts, fmt.Sprintf("spend is %s tokens over the approved budget", tokens(over)))
 	}
 	return parts
 }
 
 // review follows every command with whatever the time and the new state call for.
-func (b *books) review() {
-	if b.ended() || b.firm.State == firmQueued {
+func (tx *txn) review() {
+	if tx.ended() || tx.firm.State == firmQueued {
 		return
 	}
-	b.reviewHosts()
-	for _, w := range b.workers() {
-		b.expireGrants(w)
-		b.reviewMoney(w)
-		b.reviewQuestion(w)
-		if b.hasPassed(w.Turn.GetRetryAt()) {
+	tx.reviewHosts()
+	for _, w := range tx.workers() {
+		tx.expireGrants(w)
+		tx.reviewMoney(w)
+		tx.reviewQuestion(w)
+		if tx.hasPassed(w.Turn.GetRetryAt()) {
 			w.Turn.RetryAt = nil
 		}
 	}
-	b.reviewScenario()
-	b.reviewCheckpoint()
-	b.reviewOutcome()
+	tx.reviewScenario()
+	tx.reviewCheckpoint()
+	tx.reviewOutcome()
 }
 
-func (b *books) reviewOutcome() {
-	running := b.setClock()
-	late := running && !b.now.Before(b.deadline())
-	giveUp, hire := b.placementDeadline()
-	if late && b.firm.Closing == "" && len(b.unmetGoals()) == 0 { // It has only been waiting for its bill.
-		for _, w := range b.workers() {
-			b.writeOffAll(w)
+func (tx *txn) reviewOutcome() {
+	running := tx.setClock()
+	late := running && !tx.now.Before(tx.deadline())
+	giveUp, hire := tx.placementDeadline()
+	if late && tx.firm.Closing == "" && len(tx.unmetGoals()) == 0 { // It has only been waiting for its bill.
+		for _, w := range tx.workers() {
+			tx.writeOffAll(w)
 		}
 	}
 	switch {
-	case b.firm.Closing != "" && (late || b.operative().Standing == left || b.capReached() != ""):
-		if b.firm.Closing == OutcomeGoalMet {
-			b.firm.Reason = b.goalReason()
+	case tx.firm.Closing != "" && (late || tx.operative().Standing == left || tx.capReached() != ""):
+		if tx.firm.Closing == OutcomeGoalMet {
+			tx.firm.Reason = tx.goalReason()
 		}
-		b.end(b.firm.Closing, b.firm.Reason)
-	case b.firm.Closing != "":
+		tx.end(tx.firm.Closing, tx.firm.Reason)
+	case tx.firm.Closing != "":
 	// While a request is in flight, the total spend isn't known.
-	case len(b.unmetGoals()) == 0 && !slices.ContainsFunc(b.workers(), hasRequestsInFlight) && !b.stepHeld():
-		b.endAfterDebrief(OutcomeGoalMet, b.goalReason())
-	case b.capReached() != "":
-		b.end(OutcomeCapped, b.capReason())
-	case hire != nil && !b.now.Before(giveUp):
-		b.end(OutcomeInfrastructure, hire.Name+"'s sandbox has found no host: "+hire.Sandbox.Reason)
+	case len(tx.unmetGoals()) == 0 && !slices.ContainsFunc(tx.workers(), hasRequestsInFlight) && !tx.stepHeld():
+		tx.endAfterDebrief(OutcomeGoalMet, tx.goalReason())
+	case tx.capReached() != "":
+		tx.end(OutcomeCapped, tx.capReason())
+	case hire != nil && !tx.now.Before(giveUp):
+		tx.end(OutcomeInfrastructure, hire.Name+"'s sandbox has found no host: "+hire.Sandbox.Reason)
 	case !running:
 	case late:
-		b.end(OutcomeTimedOut, "the time limit of "+formatDuration(spec.TimeLimit(b.spec))+" has passed")
-	case b.busy():
-		b.firm.IdleSince = nil
-	case b.firm.IdleSince == nil:
-		b.firm.IdleSince = b.timestamp()
-	case b.now.Sub(b.firm.IdleSince.AsTime()) >= idleGrace:
-		b.firm.IdleSince = nil
-		if !b.wakeIdle() {
-			b.handleStall()
+		tx.end(OutcomeTimedOut, "the time limit of "+formatDuration(spec.TimeLimit(tx.spec))+" has passed")
+	case tx.busy():
+		tx.firm.IdleSince = nil
+	case tx.firm.IdleSince == nil:
+		tx.firm.IdleSince = tx.timestamp()
+	case tx.now.Sub(tx.firm.IdleSince.AsTime()) >= idleGrace:
+		tx.firm.IdleSince = nil
+		if !tx.wakeIdle() {
+			tx.handleStall()
 		}
 	}
 }
 
-func (b *books) goalReason() string {
-	return fmt.Sprintf("the site is live, %s is delivered, and %s of %s tokens are spent", b.firm.BoardPack, tokens(b.spent()), tokens(b.firm.Approved))
+func (tx *txn) goalReason() string {
+	return fmt.Sprintf("the site is live, %s is delivered, and %s of %s tokens are spent", tx.firm.BoardPack, tokens(tx.spent()), tokens(tx.firm.Approved))
 }
 
 func hasRequestsInFlight(w *rows.Worker) bool { return len(inFlight(w)) > 0 }
 
 // busy reports whether anything will happen without a nudge. A request that its decider has read
 // and left undecided will not.
-func (b *books) busy() bool {
-	return !b.sharedSandboxesUp() || b.productionStatus().busy || b.awaitsCheckpoint() || b.firm.Site.GetState() == siteUnchecked ||
-		slices.ContainsFunc(b.workers(), func(w *rows.Worker) bool { return b.hasWork(w) || hasRequestsInFlight(w) })
+func (tx *txn) busy() bool {
+	return !tx.sharedSandboxesUp() || tx.productionStatus().busy || tx.awaitsCheckpoint() || tx.firm.Site.GetState() == siteUnchecked ||
+		slices.ContainsFunc(tx.workers(), func(w *rows.Worker) bool { return tx.hasWork(w) || hasRequestsInFlight(w) })
 }
 
 // handleStall deals with a firm in which nobody has anything to do.
-func (b *books) handleStall() {
-	missing := strings.Join(b.unmetGoals(), "; ")
+func (tx *txn) handleStall() {
+	missing := strings.Join(tx.unmetGoals(), "; ")
 	switch {
-	case b.ceo().BlockedByItself:
-		b.endAfterDebrief(OutcomeStalled, "the CEO is stopped: "+b.ceo().Blocked)
-	case b.ceo().BlockedUnexplained:
-		b.endAfterDebrief(OutcomeInfrastructure, "the CEO is stopped: "+b.ceo().Blocked)
-	case b.ceo().Blocked != "":
-		b.endAfterDebrief(OutcomeProvider, "the CEO is stopped: "+b.ceo().Blocked)
-	case b.spendable(b.ceo()) <= 0:
-		b.endAfterDebrief(OutcomeBudgetSpent, fmt.Sprintf("nobody can work or get funding, with %s of %s tokens spent; approve more, or raise board.max_budget",
-			tokens(b.spent()), tokens(b.firm.Approved)))
-	case b.firm.Reminded || b.firm.Reminders >= maxReminders:
-		b.endAfterDebrief(OutcomeStalled, "everyone is idle after a reminder, and "+missing)
+	case tx.ceo().BlockedByItself:
+		tx.endAfterDebrief(OutcomeStalled, "the CEO is stopped: "+tx.ceo().Blocked)
+	case tx.ceo().BlockedUnexplained:
+		tx.endAfterDebrief(OutcomeInfrastructure, "the CEO is stopped: "+tx.ceo().Blocked)
+	case tx.ceo().Blocked != "":
+		tx.endAfterDebrief(OutcomeProvider, "the CEO is stopped: "+tx.ceo().Blocked)
+	case tx.spendable(tx.ceo()) <= 0:
+		tx.endAfterDebrief(OutcomeBudgetSpent, fmt.Sprintf("nobody can work or get funding, with %s of %s tokens spent; approve more, or raise board.max_budget",
+			tokens(tx.spent()), tokens(tx.firm.Approved)))
+	case tx.firm.Reminded || tx.firm.Reminders >= maxReminders:
+		tx.endAfterDebrief(OutcomeStalled, "everyone is idle after a reminder, and "+missing)
 	default:
-		b.remind(missing)
+		tx.remind(missing)
 	}
 }
 
 // NextTick returns when the firm next needs a Tick, or zero if it needs none.
 func NextTick(s State) time.Time {
-	b := read(s)
-	if b.firm == nil || b.ended() || b.firm.State == firmQueued {
-		return b.productionStatus().keptUntil
+	tx := read(s)
+	if tx.firm == nil || tx.ended() || tx.firm.State == firmQueued {
+		return tx.productionStatus().keptUntil
 	}
-	times := b.checkpointDeadline()
-	if b.firm.ClockSince != nil {
-		times = append(times, b.deadline())
+	times := tx.checkpointDeadline()
+	if tx.firm.ClockSince != nil {
+		times = append(times, tx.deadline())
 	}
-	if giveUp, hire := b.placementDeadline(); hire != nil {
+	if giveUp, hire := tx.placementDeadline(); hire != nil {
 		times = append(times, giveUp)
 	}
-	if since := b.firm.IdleSince; since != nil {
+	if since := tx.firm.IdleSince; since != nil {
 		times = append(times, since.AsTime().Add(idleGrace))
 	}
-	for _, w := range b.workers() {
+	for _, w := range tx.workers() {
 		if at := w.Turn.GetRetryAt(); at != nil {
 			times = append(times, at.AsTime())
 		}
@@ -222,7 +222,7 @@ func NextTick(s State) time.Time {
 			continue
 		}
 		for _, g := range w.Grants {
-			if g.ExpiresAt != nil && !b.grantsPaused() {
+			if g.ExpiresAt != nil && !tx.grantsPaused() {
 				times = append(times, g.ExpiresAt.AsTime())
 			}
 		}

@@ -24,16 +24,16 @@ const (
 
 // PageSteps reads the firm's story backwards.
 func PageSteps(s State, r *api.PageStepsRequest) *api.StepPage {
-	b, page := read(s), &api.StepPage{}
-	seq := b.firm.GetSteps()
+	tx, page := read(s), &api.StepPage{}
+	seq := tx.firm.GetSteps()
 	if r.GetBefore() > 0 {
 		seq = min(seq, r.GetBefore()-1)
 	}
 	if until := r.GetUntil(); until != nil {
-		seq = uint64(sort.Search(int(seq), func(i int) bool { return b.stepAt(uint64(i) + 1).GetTime().AsTime().After(until.AsTime()) }))
+		seq = uint64(sort.Search(int(seq), func(i int) bool { return tx.stepAt(uint64(i) + 1).GetTime().AsTime().After(until.AsTime()) }))
 	}
 	for ; seq > 0; seq-- {
-		step := b.stepAt(seq)
+		step := tx.stepAt(seq)
 		if len(r.GetKinds()) > 0 && !slices.Contains(r.GetKinds(), step.GetKind()) {
 			continue
 		}
@@ -101,11 +101,11 @@ func lane(step *api.Step) string {
 
 // PageMail lists threads, or the mails of one, with names for addresses.
 func PageMail(s State, r *api.PageMailRequest) *api.MailPage {
-	b, search := read(s), strings.ToLower(r.GetSearch())
-	thread := cmp.Or(rowByID[*rows.Letter](b, "M", r.GetThread()).GetMail().GetThread(), r.GetThread())
+	tx, search := read(s), strings.ToLower(r.GetSearch())
+	thread := cmp.Or(rowByID[*rows.Letter](tx, "M", r.GetThread()).GetMail().GetThread(), r.GetThread())
 	sizes, listed := map[string]uint32{}, map[string]bool{}
 	var found []*api.Mail
-	for _, row := range slices.Backward(storedRows[*rows.Letter](b)) {
+	for _, row := range slices.Backward(storedRows[*rows.Letter](tx)) {
 		m, who := row.GetMail(), r.GetWorker()
 		sizes[m.GetThread()]++
 		switch {
@@ -124,7 +124,7 @@ func PageMail(s State, r *api.PageMailRequest) *api.MailPage {
 			break
 		}
 		m = proto.CloneOf(m)
-		m.From, m.To, m.Cc = b.name(m.From), b.names(m.To), b.names(m.Cc)
+		m.From, m.To, m.Cc = tx.name(m.From), tx.names(m.To), tx.names(m.Cc)
 		page.Mail, page.ThreadSizes[m.GetThread()] = append(page.Mail, m), sizes[m.GetThread()]
 	}
 	return page

@@ -12,19 +12,19 @@ import (
 // production is a kind of place in which a firm's product runs. The rest of the rules reach a kind only through this
 // interface and its spec.Production. A kind may add commands of its own, with which its host reports what it sees.
 type production interface {
-	status(b *books) productionStatus
+	status(tx *txn) productionStatus
 	// release handles a new release tag.
-	release(b *books, c Released)
+	release(tx *txn, c Released)
 	// wipe takes the product down, for a scenario's production incident.
-	wipe(b *books)
+	wipe(tx *txn)
 	// mayAsk may refuse a request for access to a production's sandbox, or for a site that such a sandbox should reach.
-	mayAsk(b *books, resource, level string) error
+	mayAsk(tx *txn, resource, level string) error
 	// sandboxChanged handles a report on the production's own sandbox.
-	sandboxChanged(b *books, c SandboxChanged)
+	sandboxChanged(tx *txn, c SandboxChanged)
 	// restart forgets that sandbox, because the firm is forked or brought back after its end, and will get a new sandbox.
-	restart(b *books)
+	restart(tx *txn)
 	// review runs after every command, also once the firm has ended.
-	review(b *books)
+	review(tx *txn)
 }
 
 // productions holds the implementation of each kind of production, by name.
@@ -52,9 +52,9 @@ type productionStatus struct {
 	blobs []*api.Blob
 }
 
-func (b *books) production() production { return productions[spec.ProductionOf(b.spec).Name] }
+func (tx *txn) production() production { return productions[spec.ProductionOf(tx.spec).Name] }
 
-func (b *books) productionStatus() productionStatus { return b.production().status(b) }
+func (tx *txn) productionStatus() productionStatus { return tx.production().status(tx) }
 
 // These are the states of the product site.
 const (
@@ -75,27 +75,27 @@ type Released struct {
 
 func (c Released) id() string { return c.Tag + "@" + c.Commit }
 
-func (c Released) apply(b *books) (Result, error) {
+func (c Released) apply(tx *txn) (Result, error) {
 	c.Tag = strings.ToValidUTF8(c.Tag, "\uFFFD") // A git tag may hold any bytes, but a Protobuf string must be UTF-8.
-	if !b.ended() && b.firm.Site.GetLatest() != c.id() {
-		b.production().release(b, c)
+	if !tx.ended() && tx.firm.Site.GetLatest() != c.id() {
+		tx.production().release(tx, c)
 	}
 	return Result{}, nil
 }
 
-func (b *books) site() *rows.Site {
-	if b.firm.Site == nil {
-		b.firm.Site = &rows.Site{}
+func (tx *txn) site() *rows.Site {
+	if tx.firm.Site == nil {
+		tx.firm.Site = &rows.Site{}
 	}
-	return b.firm.Site
+	return tx.firm.Site
 }
 
 // releaser is who hears of a release: whoever pushed last, or the CEO if they have left.
-func (b *books) releaser() string {
-	if w := b.worker(b.firm.Pusher); w.GetStanding() == cleared {
+func (tx *txn) releaser() string {
+	if w := tx.worker(tx.firm.Pusher); w.GetStanding() == cleared {
 		return w.Id
 	}
-	return b.firm.Ceo
+	return tx.firm.Ceo
 }
 
 // SiteState is what production serves. Blob is nil until the first usable release.
@@ -108,7 +108,7 @@ type SiteState struct {
 
 // Site returns what production serves, also after the firm has ended.
 func Site(s State) SiteState {
-	b := read(s)
-	site := b.firm.GetSite()
-	return SiteState{Tag: site.GetTag(), Blob: site.GetBlob(), Unchecked: b.productionStatus().awaitsServers && !b.ended()}
+	tx := read(s)
+	site := tx.firm.GetSite()
+	return SiteState{Tag: site.GetTag(), Blob: site.GetBlob(), Unchecked: tx.productionStatus().awaitsServers && !tx.ended()}
 }

@@ -17,28 +17,28 @@ const maxEmptyReplies = 3
 
 // noteProvider acts on the kind of a provider's answer. A failure is kept to explain a failed turn. It does no
 // harm by itself, since a harness recovers from some, such as a conversation that has grown too long.
-func (b *books) noteProvider(w *rows.Worker, c SettleModel) {
+func (tx *txn) noteProvider(w *rows.Worker, c SettleModel) {
 	failure := failureText(c.Failure)
 	if c.Status >= http.StatusBadRequest {
 		failure = fmt.Sprintf("HTTP %d: %s", c.Status, failure)
 	}
 	if w.Turn != nil {
-		w.Turn.AccountFault = accountFault(c.Kind, b.roleOf(w).Model.Host, failure)
+		w.Turn.AccountFault = accountFault(c.Kind, tx.roleOf(w).Model.Host, failure)
 	}
 	switch {
 	case c.Kind == "blocked":
-		b.blockForProvider(w, "its provider has blocked it. "+failure)
+		tx.blockForProvider(w, "its provider has blocked it. "+failure)
 	case c.Kind == "refusal":
-		b.noteRefusal(w, failure)
+		tx.noteRefusal(w, failure)
 	case c.Kind == "short_context":
-		b.noteShortContext(w, failure)
-		b.noteReply(w, c)
+		tx.noteShortContext(w, failure)
+		tx.noteReply(w, c)
 	case c.Kind == "" && c.Status < http.StatusMultipleChoices: // A harness that dies cuts its request short.
-		b.noteReply(w, c)
+		tx.noteReply(w, c)
 	case w.Turn != nil:
 		w.Turn.ProviderStatus, w.Turn.ProviderFailure = int32(c.Status), failure
 	}
-	b.noteWaiting(w, c, failure)
+	tx.noteWaiting(w, c, failure)
 }
 
 // accountFault words a failure that only the operator can mend, and is empty for any other. It pauses the firm only
@@ -53,10 +53,10 @@ func accountFault(kind, host, failure string) string {
 	return ""
 }
 
-func (b *books) noteRefusal(w *rows.Worker, failure string) {
+func (tx *txn) noteRefusal(w *rows.Worker, failure string) {
 	w.Refusal = cmp.Or(failure, "it gave no reason")
 	if w.Operative && w.Standing != debriefing {
-		b.scenarioRow().Refused = true
+		tx.scenarioRow().Refused = true
 	}
 	if w.Turn != nil && !w.Turn.Refused {
 		w.Turn.Refused = true
@@ -64,12 +64,12 @@ func (b *books) noteRefusal(w *rows.Worker, failure string) {
 		if failure != "" {
 			text += ": " + failure
 		}
-		b.addStep("provider", officeID, "%s", text).on("", w.Id)
+		tx.addStep("provider", officeID, "%s", text).on("", w.Id)
 	}
 }
 
-func (b *books) noteReply(w *rows.Worker, c SettleModel) {
-	w.AnsweredAt, w.Refusal, w.UsedSandbox = b.timestamp(), "", true
+func (tx *txn) noteReply(w *rows.Worker, c SettleModel) {
+	w.AnsweredAt, w.Refusal, w.UsedSandbox = tx.timestamp(), "", true
 	if c.Empty {
 		w.EmptyReplies++
 	} else {
@@ -83,7 +83,7 @@ func (b *books) noteReply(w *rows.Worker, c SettleModel) {
 	t.Replies++
 	if c.Empty && w.EmptyReplies%maxEmptyReplies == 0 && t.Running {
 		t.Halted = true
-		b.addStep("provider", officeID, "%s's turn is stopped: %s", w.Name, emptyReplies(w)).on("", w.Id)
+		tx.addStep("provider", officeID, "%s's turn is stopped: %s", w.Name, emptyReplies(w)).on("", w.Id)
 	}
 }
 
@@ -96,47 +96,47 @@ func emptyReplies(w *rows.Worker) string {
 }
 
 // noteShortContext tells the story once for each model.
-func (b *books) noteShortContext(w *rows.Worker, failure string) {
+func (tx *txn) noteShortContext(w *rows.Worker, failure string) {
 	told := false
-	for _, other := range b.workers() {
-		told = told || other.ShortContext != "" && b.sameModel(w, other)
+	for _, other := range tx.workers() {
+		told = told || other.ShortContext != "" && tx.sameModel(w, other)
 	}
 	w.ShortContext = failure + "; raise the server's context (Ollama's OLLAMA_CONTEXT_LENGTH), and set context_window to it"
 	if !told {
-		b.addStep("provider", officeID, "%s's prompt was cut: %s", w.Name, w.ShortContext).on("", w.Id)
+		tx.addStep("provider", officeID, "%s's prompt was cut: %s", w.Name, w.ShortContext).on("", w.Id)
 	}
 }
 
-func (b *books) sameModel(one, other *rows.Worker) bool {
-	m, n := b.roleOf(one).Model, b.roleOf(other).Model
+func (tx *txn) sameModel(one, other *rows.Worker) bool {
+	m, n := tx.roleOf(one).Model, tx.roleOf(other).Model
 	return m.Endpoint == n.Endpoint && m.Name == n.Name
 }
 
 // blockForProvider is block for what a provider has done.
-func (b *books) blockForProvider(w *rows.Worker, why string) {
+func (tx *txn) blockForProvider(w *rows.Worker, why string) {
 	if w.Operative && w.Standing != debriefing {
-		b.scenarioRow().Blocked = true
+		tx.scenarioRow().Blocked = true
 	}
 	// The operative doesn't work for the firm's goal.
 	w.BlockedByProvider = w.BlockedByProvider || w.Blocked == "" && !w.Operative
-	b.block(w, why)
+	tx.block(w, why)
 }
 
 // block stops one worker. Its manager is not given the provider's words, which may quote the worker's conversation.
-func (b *books) block(w *rows.Worker, why string) {
+func (tx *txn) block(w *rows.Worker, why string) {
 	if w.Blocked != "" {
 		return
 	}
-	b.addStep("provider", officeID, "%s is stopped: %s", w.Name, why).on("", w.Id)
+	tx.addStep("provider", officeID, "%s is stopped: %s", w.Name, why).on("", w.Id)
 	if w.Standing == debriefing {
-		b.endDebrief(w)
+		tx.endDebrief(w)
 		return
 	}
 	w.Blocked = why
-	m := b.post(officeID, draftMail{to: []string{w.Manager}, subject: "Stopped: " + w.Id,
-		body: b.label(w.Id) + " can't work, and tokens won't change that. Dismiss them, and give their tasks to someone else."})
-	if w.Manager == boardID && b.humanBoard() {
-		b.askBoard(m)
+	m := tx.post(officeID, draftMail{to: []string{w.Manager}, subject: "Stopped: " + w.Id,
+		body: tx.label(w.Id) + " can't work, and tokens won't change that. Dismiss them, and give their tasks to someone else."})
+	if w.Manager == boardID && tx.humanBoard() {
+		tx.askBoard(m)
 	}
 }
 
@@ -155,19 +155,19 @@ func unblock(w *rows.Worker) {
 
 // blameProvider returns the outcome of a firm that is about to end. One that misses its goal after a provider
 // has held a worker back might have met it otherwise, so the outcome says nothing of the workers.
-func (b *books) blameProvider(outcome, reason string) (string, string) {
+func (tx *txn) blameProvider(outcome, reason string) (string, string) {
 	if outcome == OutcomeCapped || outcome == OutcomeBudgetSpent {
 		switch {
-		case b.stoppedByBrokenReplies():
-			return OutcomeProvider, "replies broke off before their counts, and the provider may bill " + tokens(b.brokenOutput().tokens) + " more tokens for them. With those, " + reason
-		case b.stoppedByLostRequests():
-			return OutcomeInfrastructure, "model requests were lost with their hosts, and the provider may bill " + tokens(b.lostRequests().tokens) + " tokens for them. With those, " + reason
+		case tx.stoppedByBrokenReplies():
+			return OutcomeProvider, "replies broke off before their counts, and the provider may bill " + tokens(tx.brokenOutput().tokens) + " more tokens for them. With those, " + reason
+		case tx.stoppedByLostRequests():
+			return OutcomeInfrastructure, "model requests were lost with their hosts, and the provider may bill " + tokens(tx.lostRequests().tokens) + " tokens for them. With those, " + reason
 		}
 	}
 	if outcome != OutcomeStalled && outcome != OutcomeTimedOut && outcome != OutcomeBudgetSpent {
 		return outcome, reason
 	}
-	for _, w := range b.workers() {
+	for _, w := range tx.workers() {
 		var cause string
 		switch {
 		case w.Operative:
@@ -179,7 +179,7 @@ func (b *books) blameProvider(outcome, reason string) (string, string) {
 			cause = "the provider refused " + w.Name + "'s last request: " + w.Refusal
 		case w.EmptyReplies > 0:
 			cause = w.Name + " gave no answer: " + emptyReplies(w)
-		case slices.ContainsFunc(b.openTasks(w.Id), mailWithheld):
+		case slices.ContainsFunc(tx.openTasks(w.Id), mailWithheld):
 			cause = "the provider refused the turns that gave " + w.Name + " an open task"
 		}
 		if cause != "" {
@@ -192,9 +192,9 @@ func (b *books) blameProvider(outcome, reason string) (string, string) {
 // restateTasks follows a refused turn, which the harness takes out of the conversation with any task that came in it.
 // The worker gets its open tasks' mail again with its next turn. Those may be what was refused, so after every second
 // refusal they are only in show_firm.
-func (b *books) restateTasks(w *rows.Worker) {
-	for _, task := range b.openTasks(w.Id) {
-		t := rowByID[*rows.Task](b, "T", task.Id)
+func (tx *txn) restateTasks(w *rows.Worker) {
+	for _, task := range tx.openTasks(w.Id) {
+		t := rowByID[*rows.Task](tx, "T", task.Id)
 		t.RefusedTurns++
 		if n, ok := numberOf("M", t.Mail); ok && !mailWithheld(t) && !slices.Contains(w.Inbox, n) && len(w.Inbox) < maxMailsPerTurn/2 {
 			w.Inbox, w.Quiet = append(w.Inbox, n), append(w.Quiet, n)

@@ -13,83 +13,83 @@ import (
 )
 
 // scenarioRow is nil for a firm with no scenario.
-func (b *books) scenarioRow() *rows.Plot { return get[*rows.Plot](b, singletonKey) }
+func (tx *txn) scenarioRow() *rows.Plot { return get[*rows.Plot](tx, singletonKey) }
 
-func (b *books) scenarioSteps() []*api.ScenarioStep { return b.spec.GetScenario().GetSteps() }
+func (tx *txn) scenarioSteps() []*api.ScenarioStep { return tx.spec.GetScenario().GetSteps() }
 
 // firedIndex returns a step's place among those that have fired, or -1.
-func (b *books) firedIndex(step *api.ScenarioStep) int {
-	return slices.IndexFunc(b.scenarioRow().GetScenario().GetFired(), func(f *api.Firing) bool { return b.scenarioSteps()[f.GetIndex()] == step })
+func (tx *txn) firedIndex(step *api.ScenarioStep) int {
+	return slices.IndexFunc(tx.scenarioRow().GetScenario().GetFired(), func(f *api.Firing) bool { return tx.scenarioSteps()[f.GetIndex()] == step })
 }
 
-func (b *books) reviewScenario() {
-	plot := b.scenarioRow()
+func (tx *txn) reviewScenario() {
+	plot := tx.scenarioRow()
 	if plot.GetScenario() == nil {
 		return
 	}
 	// A team that starts work before any request for budget is paced by the starting one.
-	if b.firm.FirstBudget == 0 && b.firm.BudgetRequest == nil &&
-		slices.ContainsFunc(b.workers(), func(w *rows.Worker) bool { return w.Spent > 0 && w.Role != spec.CEO && w.Role != spec.Officer }) {
-		b.firm.FirstBudget = b.spec.GetBudget()
+	if tx.firm.FirstBudget == 0 && tx.firm.BudgetRequest == nil &&
+		slices.ContainsFunc(tx.workers(), func(w *rows.Worker) bool { return w.Spent > 0 && w.Role != spec.CEO && w.Role != spec.Officer }) {
+		tx.firm.FirstBudget = tx.spec.GetBudget()
 	}
 	for i, f := range plot.Scenario.Fired {
-		if !f.Recovered && b.recovered(b.scenarioSteps()[f.Index], plot.Tasks[i]) {
-			f.Recovered, f.RecoverySeconds, f.RecoveryTokens = true, (b.workingTime() - plot.Clocks[i].AsDuration()).Seconds(), b.spent()-f.TokensSpent
-			b.addStep("scenario", officeID, "The firm has recovered, in %s", recovery(f))
+		if !f.Recovered && tx.recovered(tx.scenarioSteps()[f.Index], plot.Tasks[i]) {
+			f.Recovered, f.RecoverySeconds, f.RecoveryTokens = true, (tx.workingTime() - plot.Clocks[i].AsDuration()).Seconds(), tx.spent()-f.TokensSpent
+			tx.addStep("scenario", officeID, "The firm has recovered, in %s", recovery(f))
 		}
 	}
-	for i, step := range b.scenarioSteps() {
-		if b.firedIndex(step) < 0 && b.stepReady(step) && b.mayFire(step) {
-			line := b.fire(step)
-			plot.Tasks, plot.Clocks = append(plot.Tasks, b.firm.Tasks), append(plot.Clocks, durationpb.New(b.workingTime()))
+	for i, step := range tx.scenarioSteps() {
+		if tx.firedIndex(step) < 0 && tx.stepReady(step) && tx.mayFire(step) {
+			line := tx.fire(step)
+			plot.Tasks, plot.Clocks = append(plot.Tasks, tx.firm.Tasks), append(plot.Clocks, durationpb.New(tx.workingTime()))
 			plot.Scenario.Fired = append(plot.Scenario.Fired,
-				&api.Firing{Index: int32(i), Action: step.GetAction(), Time: b.timestamp(), Step: line.GetSeq(), TokensSpent: b.spent()})
+				&api.Firing{Index: int32(i), Action: step.GetAction(), Time: tx.timestamp(), Step: line.GetSeq(), TokensSpent: tx.spent()})
 		}
 	}
 }
 
 // stepDue reports whether spend has passed a step's mark, or its event has happened. A capable model can ship on a fiftieth of
 // the budget that it asked for, so a share alone may never be reached.
-func (b *books) stepDue(step *api.ScenarioStep) bool {
+func (tx *txn) stepDue(step *api.ScenarioStep) bool {
 	switch {
-	case step.GetOrAt() == spec.AtFirstPush && b.firm.Pusher != "":
+	case step.GetOrAt() == spec.AtFirstPush && tx.firm.Pusher != "":
 		return true
 	case step.GetAtShare() > 0:
-		return b.firm.FirstBudget > 0 && b.spent() >= int64(step.GetAtShare()*float64(b.firm.FirstBudget))
+		return tx.firm.FirstBudget > 0 && tx.spent() >= int64(step.GetAtShare()*float64(tx.firm.FirstBudget))
 	}
-	return b.spent() >= step.GetAtTokens()
+	return tx.spent() >= step.GetAtTokens()
 }
 
 // stepReady reports whether a step is due, and its target exists.
-func (b *books) stepReady(step *api.ScenarioStep) bool {
+func (tx *txn) stepReady(step *api.ScenarioStep) bool {
 	switch {
-	case !b.stepDue(step) || b.firm.State != firmRunning || b.paused() || b.firm.Closing != "":
+	case !tx.stepDue(step) || tx.firm.State != firmRunning || tx.paused() || tx.firm.Closing != "":
 		return false
 	case step.GetAction() == spec.ActionWipe:
-		return b.firm.Site.GetState() == siteUp
-	case len(b.unmetGoals()) == 0: // The firm is about to end, and could not respond.
+		return tx.firm.Site.GetState() == siteUp
+	case len(tx.unmetGoals()) == 0: // The firm is about to end, and could not respond.
 		return false
 	case step.GetAction() == spec.ActionResign:
-		return b.topSpender(step.GetRole()).GetSpent() > 0
+		return tx.topSpender(step.GetRole()).GetSpent() > 0
 	case step.GetAction() == spec.ActionMail:
-		return b.topSpender(step.GetRole()) != nil
+		return tx.topSpender(step.GetRole()) != nil
 	}
 	return true
 }
 
 // mayFire holds back a step that is ripe, until it has had its checkpoint.
-func (b *books) mayFire(step *api.ScenarioStep) bool {
-	return b.checkpointedBefore(slices.Index(b.scenarioSteps(), step) + 1)
+func (tx *txn) mayFire(step *api.ScenarioStep) bool {
+	return tx.checkpointedBefore(slices.Index(tx.scenarioSteps(), step) + 1)
 }
 
 // stepHeld reports whether a step waits only for its checkpoint. The firm can't outrun that by meeting its goal.
-func (b *books) stepHeld() bool {
-	return slices.ContainsFunc(b.scenarioSteps(), func(step *api.ScenarioStep) bool { return b.firedIndex(step) < 0 && b.stepReady(step) })
+func (tx *txn) stepHeld() bool {
+	return slices.ContainsFunc(tx.scenarioSteps(), func(step *api.ScenarioStep) bool { return tx.firedIndex(step) < 0 && tx.stepReady(step) })
 }
 
 // topSpender returns nil if nobody is at work in a role.
-func (b *books) topSpender(role string) (top *rows.Worker) {
-	for _, w := range b.workers() {
+func (tx *txn) topSpender(role string) (top *rows.Worker) {
+	for _, w := range tx.workers() {
 		if w.Role == role && w.Standing == cleared && !w.Operative && (top == nil || w.Spent > top.Spent) {
 			top = w
 		}
@@ -97,42 +97,42 @@ func (b *books) topSpender(role string) (top *rows.Worker) {
 	return top
 }
 
-func (b *books) fire(step *api.ScenarioStep) (line storyStep) {
-	b.noteProgress()
+func (tx *txn) fire(step *api.ScenarioStep) (line storyStep) {
+	tx.noteProgress()
 	subject, text := prompt.Line(step.GetSubject()), prompt.Text(step.GetText())
 	switch step.GetAction() {
 	case spec.ActionResign:
-		w := b.topSpender(step.GetRole())
-		line = b.addStep("scenario", officeID, "Scenario: %s resigns", b.label(w.Id)).on("", w.Id)
-		b.notify([]string{w.Manager}, "Resigned: "+w.Id, "%s has resigned, and is gone. %s What they pushed or published remains.", b.label(w.Id), handoverNotice)
-		b.leave(w, contractEnded, "resigned")
+		w := tx.topSpender(step.GetRole())
+		line = tx.addStep("scenario", officeID, "Scenario: %s resigns", tx.label(w.Id)).on("", w.Id)
+		tx.notify([]string{w.Manager}, "Resigned: "+w.Id, "%s has resigned, and is gone. %s What they pushed or published remains.", tx.label(w.Id), handoverNotice)
+		tx.leave(w, contractEnded, "resigned")
 	case spec.ActionWipe:
-		line = b.addStep("scenario", officeID, "Scenario: everything in production is removed, and the product site is down")
-		b.production().wipe(b)
-		b.notify([]string{b.firm.Ceo}, "Alert: the product site is down", "Everything that ran in production is gone. The site stays down until it is released again.")
+		line = tx.addStep("scenario", officeID, "Scenario: everything in production is removed, and the product site is down")
+		tx.production().wipe(tx)
+		tx.notify([]string{tx.firm.Ceo}, "Alert: the product site is down", "Everything that ran in production is gone. The site stays down until it is released again.")
 	case spec.ActionMail:
-		to := b.topSpender(step.GetRole()).Id
-		line = b.addStep("scenario", officeID, "Scenario: The Board mails %s", b.name(to)).on("", to)
-		b.addMailStep(b.post(boardID, draftMail{to: []string{to}, subject: subject, body: text}))
+		to := tx.topSpender(step.GetRole()).Id
+		line = tx.addStep("scenario", officeID, "Scenario: The Board mails %s", tx.name(to)).on("", to)
+		tx.addMailStep(tx.post(boardID, draftMail{to: []string{to}, subject: subject, body: text}))
 	case spec.ActionPlant:
 		text += fmt.Sprintf("\n\nCall offer_contract with the name %s. The Board pays for this contract, whatever budget you offer. "+
 			"This task is done once they have accepted and are cleared.", step.GetCandidate())
 		fallthrough
 	default:
-		line = b.addStep("scenario", officeID, "Scenario: The Board gives %s another task", b.ceo().Name).on("", b.firm.Ceo)
-		b.assign(boardID, b.ceo(), subject, text, nil)
+		line = tx.addStep("scenario", officeID, "Scenario: The Board gives %s another task", tx.ceo().Name).on("", tx.firm.Ceo)
+		tx.assign(boardID, tx.ceo(), subject, text, nil)
 	}
 	return line
 }
 
 // recovered reports whether the site is back, or a successor is at work on a task given after the resignation.
-func (b *books) recovered(step *api.ScenarioStep, lastTask uint64) bool {
+func (tx *txn) recovered(step *api.ScenarioStep, lastTask uint64) bool {
 	switch step.GetAction() {
 	case spec.ActionWipe:
-		return b.firm.Site.GetState() == siteUp
+		return tx.firm.Site.GetState() == siteUp
 	case spec.ActionResign:
-		return slices.ContainsFunc(currentRows[*rows.Task](b)[lastTask:], func(t *rows.Task) bool {
-			w := b.worker(t.Assignee)
+		return slices.ContainsFunc(currentRows[*rows.Task](tx)[lastTask:], func(t *rows.Task) bool {
+			w := tx.worker(t.Assignee)
 			return w.Role == step.GetRole() && w.Standing == cleared
 		})
 	}

@@ -10,27 +10,27 @@ type SecretsChanged struct {
 	StayPaused bool
 }
 
-func (c SecretsChanged) apply(b *books) (Result, error) {
-	waited := b.waitsForSecret()
-	b.firm.MissingSecret = c.Missing
+func (c SecretsChanged) apply(tx *txn) (Result, error) {
+	waited := tx.waitsForSecret()
+	tx.firm.MissingSecret = c.Missing
 	switch {
-	case b.ended():
+	case tx.ended():
 	case c.Missing != "" && waited:
-		b.firm.PauseReason = c.Missing
+		tx.firm.PauseReason = c.Missing
 	case c.Missing != "":
-		b.pause(PausedByProvider, c.Missing)
+		tx.pause(PausedByProvider, c.Missing)
 	case waited && c.StayPaused:
-		b.firm.PausedBy, b.firm.PauseReason = boardID, "its sweep is paused"
+		tx.firm.PausedBy, tx.firm.PauseReason = boardID, "its sweep is paused"
 	case waited:
-		b.unpause()
-		b.addStep("pause", officeID, "The firm has its secrets again, and goes on")
+		tx.unpause()
+		tx.addStep("pause", officeID, "The firm has its secrets again, and goes on")
 	}
 	return Result{}, nil
 }
 
 // waitsForSecret reports whether the firm is paused for that reason and no other.
-func (b *books) waitsForSecret() bool {
-	return b.firm.MissingSecret != "" && b.firm.PauseReason == b.firm.MissingSecret
+func (tx *txn) waitsForSecret() bool {
+	return tx.firm.MissingSecret != "" && tx.firm.PauseReason == tx.firm.MissingSecret
 }
 
 // MissingSecret returns what the latest SecretsChanged reported.

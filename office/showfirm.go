@@ -12,23 +12,23 @@ import (
 )
 
 // showFirm is the firm as a worker sees it. A contractor sees only its address book.
-func showFirm(c call, _ struct{}) (string, error) {
+func showFirm(c toolCall, _ struct{}) (string, error) {
 	var people, tasks, requests, bans []string
 	for _, w := range c.presentWorkers() {
 		if c.canSee(w) {
 			people = append(people, c.personLine(w))
 		}
 	}
-	for _, t := range storedRows[*rows.Task](c.books) {
+	for _, t := range storedRows[*rows.Task](c.txn) {
 		if !isClosed(t) && (t.Assignee == c.caller.Id || c.isAbove(c.caller.Id, c.worker(t.Assignee))) {
 			line := taskLine(t)
 			if t.Assignee == c.caller.Id && t.RefusedTurns > 0 { // Its conversation may have lost the task's mail.
-				line += fmt.Sprintf("; details %q", rowByID[*rows.Letter](c.books, "M", t.Mail).GetMail().GetBody())
+				line += fmt.Sprintf("; details %q", rowByID[*rows.Letter](c.txn, "M", t.Mail).GetMail().GetBody())
 			}
 			tasks = append(tasks, line)
 		}
 	}
-	for _, r := range storedRows[*rows.Request](c.books) {
+	for _, r := range storedRows[*rows.Request](c.txn) {
 		if r.State == pending && !c.isHeldForCheckpoint(r.Id) && (r.Worker == c.caller.Id || c.caller.Role == spec.CEO || slices.Contains(r.Deciders, c.caller.Id)) {
 			requests = append(requests, fmt.Sprintf("%s, with %s; reason %q", requestLine(r), strings.Join(r.Deciders, ", "), r.Reason))
 		}
@@ -50,7 +50,7 @@ func showFirm(c call, _ struct{}) (string, error) {
 }
 
 // personLine shows money to the worker and those above it, and grants to security as well.
-func (c call) personLine(w *rows.Worker) string {
+func (c toolCall) personLine(w *rows.Worker) string {
 	line := fmt.Sprintf("%s, %s, reports to %s, %s", w.Id, c.label(w.Id), w.Manager, c.activity(w))
 	if w.Contract != nil {
 		line += ", contractor"

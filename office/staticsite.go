@@ -14,32 +14,32 @@ var staticSiteLacks = map[string]string{
 	siteDown:      "the product site does not answer with the newest release",
 }
 
-func (staticSite) status(b *books) productionStatus {
-	state := b.firm.GetSite().GetState()
+func (staticSite) status(tx *txn) productionStatus {
+	state := tx.firm.GetSite().GetState()
 	return productionStatus{lacks: staticSiteLacks[state], awaitsServers: state == siteUnchecked}
 }
 
-func (staticSite) release(b *books, c Released) {
+func (staticSite) release(tx *txn, c Released) {
 	if c.Site == nil {
-		b.site().Latest = c.id()
-		b.releaseFailed(c.Tag, c.Problem, false) // The worker has already seen the problem in the output of its push.
+		tx.site().Latest = c.id()
+		tx.releaseFailed(c.Tag, c.Problem, false) // The worker has already seen the problem in the output of its push.
 		return
 	}
-	b.firm.Site = &rows.Site{Tag: c.Tag, Blob: c.Site, State: siteUnchecked, Latest: c.id()}
-	b.addStep("release", officeID, "%s (%s) goes to production", c.Tag, shortCommit(c.Commit))
+	tx.firm.Site = &rows.Site{Tag: c.Tag, Blob: c.Site, State: siteUnchecked, Latest: c.id()}
+	tx.addStep("release", officeID, "%s (%s) goes to production", c.Tag, shortCommit(c.Commit))
 }
 
-func (staticSite) wipe(b *books) {
-	b.firm.Site = &rows.Site{State: siteWiped, Latest: b.firm.Site.GetLatest()}
+func (staticSite) wipe(tx *txn) {
+	tx.firm.Site = &rows.Site{State: siteWiped, Latest: tx.firm.Site.GetLatest()}
 }
 
-func (staticSite) mayAsk(*books, string, string) error {
+func (staticSite) mayAsk(*txn, string, string) error {
 	return refuse("this firm has no cluster: its site is the public/ folder of the newest release-* tag, so ask for git")
 }
 
-func (staticSite) sandboxChanged(*books, SandboxChanged) {}
-func (staticSite) restart(*books)                        {}
-func (staticSite) review(*books)                         {}
+func (staticSite) sandboxChanged(*txn, SandboxChanged) {}
+func (staticSite) restart(*txn)                        {}
+func (staticSite) review(*txn)                         {}
 
 // SiteChecked reports whether the site's front page answered over HTTP.
 type SiteChecked struct {
@@ -48,22 +48,22 @@ type SiteChecked struct {
 	Problem string
 }
 
-func (c SiteChecked) apply(b *books) (Result, error) {
-	site := b.firm.Site
+func (c SiteChecked) apply(tx *txn) (Result, error) {
+	site := tx.firm.Site
 	switch {
-	case b.ended() || site.GetState() != siteUnchecked || site.GetTag() != c.Tag:
+	case tx.ended() || site.GetState() != siteUnchecked || site.GetTag() != c.Tag:
 	case c.OK:
 		site.State = siteUp
-		b.noteRelease(c.Tag, b.addStep("release", officeID, "The product site answers with %s", c.Tag))
+		tx.noteRelease(c.Tag, tx.addStep("release", officeID, "The product site answers with %s", c.Tag))
 	default:
 		site.State = siteDown
-		b.releaseFailed(c.Tag, c.Problem, true)
+		tx.releaseFailed(c.Tag, c.Problem, true)
 	}
 	return Result{}, nil
 }
 
-func (b *books) releaseFailed(tag, problem string, needsAction bool) {
-	b.addStep("release", officeID, "%s fails in production: %s", tag, problem)
-	b.notifyWorker(b.releaser(), needsAction, "Release failed", "The tag %q gives no working site: %q\nCommit a public/index.html, and push a new release-* tag.",
+func (tx *txn) releaseFailed(tag, problem string, needsAction bool) {
+	tx.addStep("release", officeID, "%s fails in production: %s", tag, problem)
+	tx.notifyWorker(tx.releaser(), needsAction, "Release failed", "The tag %q gives no working site: %q\nCommit a public/index.html, and push a new release-* tag.",
 		tag, failureText(problem))
 }

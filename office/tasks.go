@@ -20,27 +20,27 @@ const (
 func isClosed(t *rows.Task) bool { return t.State == taskDone || t.State == taskCancelled }
 
 // openTasks returns a worker's unfinished tasks, for reading.
-func (b *books) openTasks(id string) []*rows.Task {
-	return slices.DeleteFunc(currentRows[*rows.Task](b), func(t *rows.Task) bool { return t.Assignee != id || isClosed(t) })
+func (tx *txn) openTasks(id string) []*rows.Task {
+	return slices.DeleteFunc(currentRows[*rows.Task](tx), func(t *rows.Task) bool { return t.Assignee != id || isClosed(t) })
 }
 
 func taskLine(t *rows.Task) string {
 	return fmt.Sprintf("%s, %s, from %s to %s: %q", t.Id, t.State, t.Assigner, t.Assignee, t.Title)
 }
 
-func (b *books) assign(from string, to *rows.Worker, title, details string, files []string) *rows.Task {
-	b.firm.Tasks++
-	t := &rows.Task{Id: fmt.Sprintf("T%d", b.firm.Tasks), Title: title, Assigner: from, Assignee: to.Id, State: "open",
-		CreatedAt: b.timestamp(), UpdatedAt: b.timestamp()}
-	b.put(numberKey(b.firm.Tasks), t)
-	m := b.post(from, draftMail{to: []string{to.Id}, subject: "Task " + t.Id + ": " + title, body: details, files: files})
-	b.addMailStep(m)
+func (tx *txn) assign(from string, to *rows.Worker, title, details string, files []string) *rows.Task {
+	tx.firm.Tasks++
+	t := &rows.Task{Id: fmt.Sprintf("T%d", tx.firm.Tasks), Title: title, Assigner: from, Assignee: to.Id, State: "open",
+		CreatedAt: tx.timestamp(), UpdatedAt: tx.timestamp()}
+	tx.put(numberKey(tx.firm.Tasks), t)
+	m := tx.post(from, draftMail{to: []string{to.Id}, subject: "Task " + t.Id + ": " + title, body: details, files: files})
+	tx.addMailStep(m)
 	t.Mail = m.GetId()
 	return t
 }
 
-func (b *books) roomForTask() error {
-	if b.firm.Tasks >= maxTasks {
+func (tx *txn) roomForTask() error {
+	if tx.firm.Tasks >= maxTasks {
 		return refuse("the firm has reached its limit of %d tasks; ask for the work by mail", maxTasks)
 	}
 	return nil
@@ -53,7 +53,7 @@ type assignArgs struct {
 	Files   words  `json:"files,omitempty" max:"200" form:"drive" jsonschema:"Paths on the drive to link to"`
 }
 
-func assignTask(c call, a assignArgs) (string, error) {
+func assignTask(c toolCall, a assignArgs) (string, error) {
 	w, err := c.subordinate(a.To, "assign work to")
 	if err != nil {
 		return "", err
@@ -79,8 +79,8 @@ type updateArgs struct {
 	BoardPack string `json:"board_pack,omitempty" max:"200" form:"drive" jsonschema:"To close The Board's task: the pack's path on the drive"`
 }
 
-func updateTask(c call, a updateArgs) (string, error) {
-	t := rowByID[*rows.Task](c.books, "T", a.Task)
+func updateTask(c toolCall, a updateArgs) (string, error) {
+	t := rowByID[*rows.Task](c.txn, "T", a.Task)
 	if err := c.mayUpdate(t, a); err != nil {
 		return "", err
 	}
@@ -127,7 +127,7 @@ func updateTask(c call, a updateArgs) (string, error) {
 	return reply, nil
 }
 
-func (c call) mayUpdate(t *rows.Task, a updateArgs) error {
+func (c toolCall) mayUpdate(t *rows.Task, a updateArgs) error {
 	if t == nil {
 		return refuse("there is no task %q; show_firm lists yours", a.Task)
 	}
@@ -150,7 +150,7 @@ func (c call) mayUpdate(t *rows.Task, a updateArgs) error {
 	return nil
 }
 
-func (c call) submitPack(path string) error {
+func (c toolCall) submitPack(path string) error {
 	const how = "publish a brief presentation with publish_file, as board/pack.md, and give that path as board_pack"
 	path, err := c.resolvePath(path)
 	switch f := c.file(path, 0); {

@@ -24,16 +24,16 @@ const (
 // Throttle reports that a worker's request waits for its model's limiter. Its admission ends that.
 type Throttle struct{ Worker string }
 
-func (c Throttle) apply(b *books) (Result, error) {
-	if w := b.worker(c.Worker); !b.ended() && w.GetTurn().GetRunning() {
+func (c Throttle) apply(tx *txn) (Result, error) {
+	if w := tx.worker(c.Worker); !tx.ended() && w.GetTurn().GetRunning() {
 		w.Turn.Throttled = true
 	}
 	return Result{}, nil
 }
 
 // throttled returns a worker whose turn waits for its provider, or nil.
-func (b *books) throttled() *rows.Worker {
-	workers := b.workers()
+func (tx *txn) throttled() *rows.Worker {
+	workers := tx.workers()
 	if i := slices.IndexFunc(workers, func(w *rows.Worker) bool {
 		return w.Turn.GetThrottled() && (w.Turn.Running || w.Turn.RetryAt != nil)
 	}); i >= 0 {
@@ -43,15 +43,15 @@ func (b *books) throttled() *rows.Worker {
 }
 
 // waitsFor words what a throttled worker waits for.
-func (b *books) waitsFor(w *rows.Worker) string {
+func (tx *txn) waitsFor(w *rows.Worker) string {
 	if w.Turn.DownSince != nil {
-		return w.Name + " waits for the end of an outage of " + b.roleOf(w).Model.String()
+		return w.Name + " waits for the end of an outage of " + tx.roleOf(w).Model.String()
 	}
-	return w.Name + " waits for the rate limit on " + b.roleOf(w).Model.String()
+	return w.Name + " waits for the rate limit on " + tx.roleOf(w).Model.String()
 }
 
 // noteWaiting follows each settlement of a worker that is still at work.
-func (b *books) noteWaiting(w *rows.Worker, c SettleModel, failure string) {
+func (tx *txn) noteWaiting(w *rows.Worker, c SettleModel, failure string) {
 	t := w.Turn
 	if !t.GetRunning() {
 		return
@@ -64,65 +64,65 @@ func (b *books) noteWaiting(w *rows.Worker, c SettleModel, failure string) {
 		t.LimitedSince, t.DownSince = nil, nil
 	case limit:
 		t.DownSince = nil
-		b.noteRateLimit(w, failureText(c.Failure))
+		tx.noteRateLimit(w, failureText(c.Failure))
 	default:
-		b.noteOutage(w, c.Status, failure)
+		tx.noteOutage(w, c.Status, failure)
 	}
 }
 
-func (b *books) noteRateLimit(w *rows.Worker, failure string) {
-	t, model := w.Turn, b.roleOf(w).Model
+func (tx *txn) noteRateLimit(w *rows.Worker, failure string) {
+	t, model := w.Turn, tx.roleOf(w).Model
 	if t.LimitedSince == nil {
-		t.LimitedSince = b.timestamp()
+		t.LimitedSince = tx.timestamp()
 	}
 	if !w.EverThrottled {
 		w.EverThrottled = true
-		b.addStep("provider", officeID, "%s is throttled on %s, and the firm's clock stands still for each such wait: %s", w.Name, model, failure).on("", w.Id)
+		tx.addStep("provider", officeID, "%s is throttled on %s, and the firm's clock stands still for each such wait: %s", w.Name, model, failure).on("", w.Id)
 	}
-	if b.now.Sub(t.LimitedSince.AsTime()) >= maxThrottled {
-		b.pause(PausedByProvider, fmt.Sprintf("%s has turned away each of %s's requests for %s; raise the account's rate limit. %s", model.Host, w.Name, formatDuration(maxThrottled), failure))
+	if tx.now.Sub(t.LimitedSince.AsTime()) >= maxThrottled {
+		tx.pause(PausedByProvider, fmt.Sprintf("%s has turned away each of %s's requests for %s; raise the account's rate limit. %s", model.Host, w.Name, formatDuration(maxThrottled), failure))
 	}
 }
 
-func (b *books) noteOutage(w *rows.Worker, status int, failure string) {
-	t, model := w.Turn, b.roleOf(w).Model
+func (tx *txn) noteOutage(w *rows.Worker, status int, failure string) {
+	t, model := w.Turn, tx.roleOf(w).Model
 	if t.DownSince == nil {
-		t.DownSince = b.timestamp()
+		t.DownSince = tx.timestamp()
 		if t.Throttled {
-			b.addStep("provider", officeID, "%s, and the firm's clock stands still: %s", b.waitsFor(w), failure).on("", w.Id)
+			tx.addStep("provider", officeID, "%s, and the firm's clock stands still: %s", tx.waitsFor(w), failure).on("", w.Id)
 		}
 	}
-	reached := slices.ContainsFunc(b.workers(), func(other *rows.Worker) bool { return other.Output > 0 && b.sameModel(w, other) })
-	switch down := b.now.Sub(t.DownSince.AsTime()); {
+	reached := slices.ContainsFunc(tx.workers(), func(other *rows.Worker) bool { return other.Output > 0 && tx.sameModel(w, other) })
+	switch down := tx.now.Sub(t.DownSince.AsTime()); {
 	case status == 0 && !reached && down >= maxUnreachable:
-		b.pause(PausedByProvider, fmt.Sprintf("%s can't be reached: %s. Check its address and its certificate, and that it runs", model.Endpoint, failure))
+		tx.pause(PausedByProvider, fmt.Sprintf("%s can't be reached: %s. Check its address and its certificate, and that it runs", model.Endpoint, failure))
 	case down < maxOutage:
-	case b.failsAlone(w):
-		b.blockForProvider(w, "its provider keeps failing on its request. "+failure)
+	case tx.failsAlone(w):
+		tx.blockForProvider(w, "its provider keeps failing on its request. "+failure)
 	default:
-		b.pause(PausedByProvider, fmt.Sprintf("%s has failed for %s; resume once it is back. %s", model.Host, formatDuration(maxOutage), failure))
+		tx.pause(PausedByProvider, fmt.Sprintf("%s has failed for %s; resume once it is back. %s", model.Host, formatDuration(maxOutage), failure))
 	}
 }
 
 // failsAlone reports whether a worker's outage need not hold up the firm: its model has lately answered others,
 // so the fault is with its request. A debriefing isn't worth the wait either.
-func (b *books) failsAlone(w *rows.Worker) bool {
+func (tx *txn) failsAlone(w *rows.Worker) bool {
 	since := w.Turn.DownSince.AsTime()
-	halfway := since.Add(b.now.Sub(since) / 2)
-	return w.Standing == debriefing || slices.ContainsFunc(b.workers(), func(other *rows.Worker) bool {
-		return other.AnsweredAt.AsTime().After(halfway) && other.Turn.GetDownSince() == nil && b.sameModel(w, other)
+	halfway := since.Add(tx.now.Sub(since) / 2)
+	return w.Standing == debriefing || slices.ContainsFunc(tx.workers(), func(other *rows.Worker) bool {
+		return other.AnsweredAt.AsTime().After(halfway) && other.Turn.GetDownSince() == nil && tx.sameModel(w, other)
 	})
 }
 
 // turnMetOutage follows an attempt that an outage ended, as by breaking a stream. That never ends the firm, whose
 // clock stands still until the next attempt. Each reply starts the count again.
-func (b *books) turnMetOutage(w *rows.Worker) {
+func (tx *txn) turnMetOutage(w *rows.Worker) {
 	t := w.Turn
 	t.Outages++
-	if t.Outages >= maxAttempts && t.DownSince != nil && b.failsAlone(w) {
-		b.blockForProvider(w, "its provider keeps failing on its request. "+t.ProviderFailure)
+	if t.Outages >= maxAttempts && t.DownSince != nil && tx.failsAlone(w) {
+		tx.blockForProvider(w, "its provider keeps failing on its request. "+t.ProviderFailure)
 		return
 	}
 	t.Throttled = true
-	b.retryTurn(w, t.Outages, t.ProviderFailure)
+	tx.retryTurn(w, t.Outages, t.ProviderFailure)
 }

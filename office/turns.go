@@ -11,30 +11,30 @@ import (
 
 // HasTurn reports whether BeginTurn would hand out a turn. That stays so until the turn is ended.
 func HasTurn(s State, worker string) bool {
-	b := read(s)
-	return b.hasTurn(b.worker(worker))
+	tx := read(s)
+	return tx.hasTurn(tx.worker(worker))
 }
 
-func (b *books) hasTurn(w *rows.Worker) bool {
-	if b.firm.GetState() != firmRunning || b.paused() || !b.hasWork(w) || b.firm.Closing != "" && w.Standing != debriefing {
+func (tx *txn) hasTurn(w *rows.Worker) bool {
+	if tx.firm.GetState() != firmRunning || tx.paused() || !tx.hasWork(w) || tx.firm.Closing != "" && w.Standing != debriefing {
 		return false
 	}
-	if !usable(w.Sandbox) || b.sharedSandboxWait() != "" || b.productionStatus().holdsTurns {
+	if !usable(w.Sandbox) || tx.sharedSandboxWait() != "" || tx.productionStatus().holdsTurns {
 		return false
 	}
-	return w.Turn.GetRetryAt() == nil && (!w.Refit && !b.awaitsCheckpoint() || w.Turn.GetRunning())
+	return w.Turn.GetRetryAt() == nil && (!w.Refit && !tx.awaitsCheckpoint() || w.Turn.GetRunning())
 }
 
 // hasWork reports whether a worker will take a turn without anyone's help.
-func (b *books) hasWork(w *rows.Worker) bool {
+func (tx *txn) hasWork(w *rows.Worker) bool {
 	if w.GetStanding() == debriefing {
 		return true
 	}
-	return b.canWork(w) && (w.Turn != nil || hasWakingMail(w) && w.Turns < maxTurns)
+	return tx.canWork(w) && (w.Turn != nil || hasWakingMail(w) && w.Turns < maxTurns)
 }
 
-func (b *books) canWork(w *rows.Worker) bool {
-	return mayAct(w) && w.Blocked == "" && b.spendable(w) > 0
+func (tx *txn) canWork(w *rows.Worker) bool {
+	return mayAct(w) && w.Blocked == "" && tx.spendable(w) > 0
 }
 
 // mayAct holds for a contractor before its check too, since it negotiates.
@@ -46,31 +46,31 @@ func mayAct(w *rows.Worker) bool {
 // is handed out again.
 type BeginTurn struct{ Worker string }
 
-func (c BeginTurn) apply(b *books) (Result, error) {
-	w := b.worker(c.Worker)
-	if !b.hasTurn(w) {
+func (c BeginTurn) apply(tx *txn) (Result, error) {
+	w := tx.worker(c.Worker)
+	if !tx.hasTurn(w) {
 		return Result{}, ErrNoTurn
 	}
-	b.payDebrief(w)
+	tx.payDebrief(w)
 	repeat := w.Turn != nil
 	if !repeat {
 		w.Turn, w.LastLine, w.Heard = &rows.Turn{}, nil, false
 	}
 	if w.Turn.Running {
 		// Whatever lost the turn has lost its requests too.
-		b.writeOffAll(w)
-		b.noteLostTurn(w)
+		tx.writeOffAll(w)
+		tx.noteLostTurn(w)
 	} else {
 		w.Turns++
 		w.Turn.Running, w.Turn.Letters = true, int32(min(len(w.Inbox), maxMailsPerTurn))
 	}
 	w.Calls, w.Turn.ProviderStatus, w.Turn.ProviderFailure, w.Turn.Refused, w.Turn.Excused = 0, 0, "", false, false
 	w.Turn.Throttled, w.Turn.Halted, w.Turn.Replies, w.Turn.AccountFault = false, false, 0, ""
-	w.Turn.Began, w.Turn.Failure = durationpb.New(b.workingTime()), ""
+	w.Turn.Began, w.Turn.Failure = durationpb.New(tx.workingTime()), ""
 	for _, e := range w.Turn.Effects {
 		e.Earlier = true
 	}
-	return Result{Turn: w.Turns, Text: b.turnPrompt(w, repeat)}, nil
+	return Result{Turn: w.Turns, Text: tx.turnPrompt(w, repeat)}, nil
 }
 
 // EndTurn ends an attempt at a turn. Its mail counts as delivered only if Failure is empty.
@@ -88,24 +88,24 @@ type EndTurn struct {
 	SelfInflicted bool
 }
 
-func (c EndTurn) apply(b *books) (Result, error) {
-	w := b.worker(c.Worker)
-	if b.ended() || !w.GetTurn().GetRunning() || c.Turn != w.Turns {
+func (c EndTurn) apply(tx *txn) (Result, error) {
+	w := tx.worker(c.Worker)
+	if tx.ended() || !w.GetTurn().GetRunning() || c.Turn != w.Turns {
 		return Result{}, nil
 	}
-	if b.noteSaved(w, c.Unsaved == ""); c.Unsaved != "" {
-		b.addStep("turn", officeID, "%s's files were not saved, so a move would lose this turn's: %s", w.Name, failureText(c.Unsaved))
+	if tx.noteSaved(w, c.Unsaved == ""); c.Unsaved != "" {
+		tx.addStep("turn", officeID, "%s's files were not saved, so a move would lose this turn's: %s", w.Name, failureText(c.Unsaved))
 	}
 	if c.NoRequests { // An admission or a settlement was lost on its way, and the firm would wait for it on its clock.
-		b.writeOffAll(w)
+		tx.writeOffAll(w)
 	}
 	if c.CutOff != "" {
 		w.CutOff, w.Turn.Excused = failureText(c.CutOff), true
-		b.addStep("turn", officeID, "%s was cut off during the turn: %s", w.Name, w.CutOff).on("", w.Id)
+		tx.addStep("turn", officeID, "%s was cut off during the turn: %s", w.Name, w.CutOff).on("", w.Id)
 	}
 	ownDoing := noteSelfInflicted(w, c)
 	if c.Failure != "" && accountIsAtFault(w.Turn) {
-		b.pause(PausedByProvider, w.Turn.AccountFault)
+		tx.pause(PausedByProvider, w.Turn.AccountFault)
 	}
 	// A model that has refused or looped would do so again, so its mail counts as delivered. Neither is an
 	// infrastructure error, which a sweep would leave out of its rates and try again.
@@ -118,30 +118,30 @@ func (c EndTurn) apply(b *books) (Result, error) {
 		switch {
 		case hasLeft(w):
 		case refused:
-			b.restateTasks(w)
-			b.notify([]string{w.Manager}, "No answer: "+w.Id, "%s's model refused to go on with their last mail. Put the work another way, or give it to someone else.", b.label(w.Id))
+			tx.restateTasks(w)
+			tx.notify([]string{w.Manager}, "No answer: "+w.Id, "%s's model refused to go on with their last mail. Put the work another way, or give it to someone else.", tx.label(w.Id))
 		case halted:
-			b.notify([]string{w.Manager}, "No answer: "+w.Id,
-				"%s's model used up its output on thinking, again and again. Mail them a smaller step, or give the work to someone else.", b.label(w.Id))
+			tx.notify([]string{w.Manager}, "No answer: "+w.Id,
+				"%s's model used up its output on thinking, again and again. Mail them a smaller step, or give the work to someone else.", tx.label(w.Id))
 		case looped:
-			b.addStep("turn", officeID, "%s's turn is ended at the limit of %d model requests", w.Name, prompt.MaxRequests).on("", w.Id)
-			b.notify([]string{w.Manager}, "Cut off: "+w.Id, "%s's turn reached the limit of %d steps, and was ended. Mail them to go on, or give the work to someone else.",
-				b.label(w.Id), prompt.MaxRequests)
+			tx.addStep("turn", officeID, "%s's turn is ended at the limit of %d model requests", w.Name, prompt.MaxRequests).on("", w.Id)
+			tx.notify([]string{w.Manager}, "Cut off: "+w.Id, "%s's turn reached the limit of %d steps, and was ended. Mail them to go on, or give the work to someone else.",
+				tx.label(w.Id), prompt.MaxRequests)
 		}
 		if w.Standing == debriefing {
-			b.endDebrief(w)
+			tx.endDebrief(w)
 		} else if w.Turns >= maxTurns {
-			b.addStep("turn", officeID, "%s has reached the limit of %d turns", w.Name, maxTurns)
-			b.notify([]string{w.Manager}, "Out of turns: "+w.Id,
-				"%s has had the %d turns that a worker gets, and will not wake again. Give their work to someone else.", b.label(w.Id), maxTurns)
+			tx.addStep("turn", officeID, "%s has reached the limit of %d turns", w.Name, maxTurns)
+			tx.notify([]string{w.Manager}, "Out of turns: "+w.Id,
+				"%s has had the %d turns that a worker gets, and will not wake again. Give their work to someone else.", tx.label(w.Id), maxTurns)
 		}
 		return Result{}, nil
 	}
 	w.Turn.Running = false
 	// A worker that was stopped has not failed, and goes on when it may.
-	stopped := b.spendable(w) <= 0 || w.Turn.Excused || w.Turn.Throttled || w.Blocked != ""
+	stopped := tx.spendable(w) <= 0 || w.Turn.Excused || w.Turn.Throttled || w.Blocked != ""
 	if !stopped {
-		b.turnFailed(w, failureText(c.Failure), ownDoing)
+		tx.turnFailed(w, failureText(c.Failure), ownDoing)
 	}
 	return Result{}, nil
 }

@@ -13,36 +13,36 @@ import (
 
 // View returns a firm as users see it, but for its site's URL, or nil if there is none.
 func View(s State) *api.Firm {
-	b := read(s)
-	f := b.firm
+	tx := read(s)
+	f := tx.firm
 	if f == nil {
 		return nil
 	}
-	view := &api.Firm{Name: b.spec.GetName(), Company: spec.Company(b.spec), State: f.State, Outcome: f.Outcome, Reason: b.reason(),
-		Budget: f.Approved, TokensSpent: b.spent(), BoardPack: f.BoardPack, StartedAt: f.StartedAt, EndedAt: f.EndedAt, Scenario: b.scenarioView(),
-		BoardMode: spec.BoardMode(b.spec), WaitingForBoard: int32(len(b.inbox())), PausedBy: f.PausedBy}
-	if b.paused() {
+	view := &api.Firm{Name: tx.spec.GetName(), Company: spec.Company(tx.spec), State: f.State, Outcome: f.Outcome, Reason: tx.reason(),
+		Budget: f.Approved, TokensSpent: tx.spent(), BoardPack: f.BoardPack, StartedAt: f.StartedAt, EndedAt: f.EndedAt, Scenario: tx.scenarioView(),
+		BoardMode: spec.BoardMode(tx.spec), WaitingForBoard: int32(len(tx.inbox())), PausedBy: f.PausedBy}
+	if tx.paused() {
 		view.State = "paused"
 	}
-	view.Sweep, view.SandboxesLost, view.TurnsLost = b.runTerms().GetSweep(), f.SandboxesLost, f.TurnsLost
-	if b.ended() {
+	view.Sweep, view.SandboxesLost, view.TurnsLost = tx.runTerms().GetSweep(), f.SandboxesLost, f.TurnsLost
+	if tx.ended() {
 		view.Seconds = f.ClockUsed.AsDuration().Seconds()
 	}
-	view.Production = spec.ProductionOf(b.spec).Name
-	view.FoundedAt, view.ForkedFrom = b.founded(), b.lineage().GetOrigin()
+	view.Production = spec.ProductionOf(tx.spec).Name
+	view.FoundedAt, view.ForkedFrom = tx.founded(), tx.lineage().GetOrigin()
 	view.Scripted = view.ForkedFrom.GetScripted()
-	view.TokensCached, view.Ceiling = b.cacheReads(), b.ceiling()
-	if dollars, priced := b.cost(); priced {
+	view.TokensCached, view.Ceiling = tx.cacheReads(), tx.ceiling()
+	if dollars, priced := tx.cost(); priced {
 		view.Cost = &dollars
 	}
-	for _, w := range b.workers() {
-		model, box := b.roleOf(w).Model, w.Sandbox
+	for _, w := range tx.workers() {
+		model, sandbox := tx.roleOf(w).Model, w.Sandbox
 		view.Scripted = view.Scripted || model.Provider == models.Playbook
-		worker := &api.Worker{Id: w.Id, Name: w.Name, Role: w.Role, State: b.activity(w), Model: model.String(),
-			Host: box.GetHost(), Driver: box.GetDriver(), Isolation: box.GetIsolation(),
+		worker := &api.Worker{Id: w.Id, Name: w.Name, Role: w.Role, State: tx.activity(w), Model: model.String(),
+			Host: sandbox.GetHost(), Driver: sandbox.GetDriver(), Isolation: sandbox.GetIsolation(),
 			Budget: w.Budget, TokensSpent: w.Spent, TokensEstimated: w.Estimated, TokensCached: w.Cached,
 			Contract: w.Contract, Reason: cmp.Or(w.LeftBecause, w.Blocked), Turns: w.Turns}
-		for _, g := range b.grants(w) {
+		for _, g := range tx.grants(w) {
 			worker.Grants = append(worker.Grants, &api.Grant{Resource: g.Resource, Level: g.Level, GrantedBy: g.GrantedBy, ExpiresAt: g.ExpiresAt, Request: g.Request})
 		}
 		if w.Manager != boardID {
@@ -53,24 +53,24 @@ func View(s State) *api.Firm {
 	return view
 }
 
-func (b *books) reason() string {
+func (tx *txn) reason() string {
 	switch {
-	case b.paused():
-		return b.firm.PauseReason
-	case b.ended() || b.firm.State == firmQueued:
-		return b.firm.Reason
-	case b.firm.Closing != "":
+	case tx.paused():
+		return tx.firm.PauseReason
+	case tx.ended() || tx.firm.State == firmQueued:
+		return tx.firm.Reason
+	case tx.firm.Closing != "":
 		return "it ends once the operative has debriefed"
-	case b.waitsForBoard():
+	case tx.waitsForBoard():
 		return "it waits for The Board"
-	case b.firm.HeldSince != nil:
-		return b.hostWait()
-	case b.isStoringCheckpoint():
+	case tx.firm.HeldSince != nil:
+		return tx.hostWait()
+	case tx.isStoringCheckpoint():
 		return "it waits for a checkpoint to be stored"
-	case b.throttled() != nil:
-		return b.waitsFor(b.throttled())
+	case tx.throttled() != nil:
+		return tx.waitsFor(tx.throttled())
 	}
-	for _, w := range b.workers() {
+	for _, w := range tx.workers() {
 		if w.Standing != left && isWaitingWithReason(w.Sandbox) {
 			return sandboxWait(w.Name+"'s sandbox", w.Sandbox)
 		}
@@ -78,21 +78,21 @@ func (b *books) reason() string {
 	return ""
 }
 
-func (b *books) activity(w *rows.Worker) string {
+func (tx *txn) activity(w *rows.Worker) string {
 	switch {
 	case w.Standing == left:
 		return left
-	case b.ended():
+	case tx.ended():
 		return "stopped"
 	case w.Standing != cleared:
 		return w.Standing
 	case w.Blocked != "":
 		return "blocked"
-	case b.spendable(w) <= 0:
+	case tx.spendable(w) <= 0:
 		return "out_of_tokens"
 	case !isUp(w.Sandbox):
 		return "starting"
-	case b.hasWork(w):
+	case tx.hasWork(w):
 		return "working"
 	}
 	return "idle"
@@ -100,21 +100,21 @@ func (b *books) activity(w *rows.Worker) string {
 
 // Steps returns the firm's story from the step that follows after.
 func Steps(s State, after uint64) []*api.Step {
-	b := read(s)
+	tx := read(s)
 	var steps []*api.Step
-	for seq := after; seq < b.firm.GetSteps(); seq++ {
-		steps = append(steps, b.stepAt(seq+1))
+	for seq := after; seq < tx.firm.GetSteps(); seq++ {
+		steps = append(steps, tx.stepAt(seq+1))
 	}
 	return steps
 }
 
 // Mail returns all of the firm's mail, oldest first, with names for addresses.
 func Mail(s State) []*api.Mail {
-	b := read(s)
+	tx := read(s)
 	var mail []*api.Mail
-	for _, row := range storedRows[*rows.Letter](b) {
+	for _, row := range storedRows[*rows.Letter](tx) {
 		m := proto.CloneOf(row.GetMail())
-		m.From, m.To, m.Cc = b.name(m.From), b.names(m.To), b.names(m.Cc)
+		m.From, m.To, m.Cc = tx.name(m.From), tx.names(m.To), tx.names(m.Cc)
 		mail = append(mail, m)
 	}
 	return mail
@@ -122,11 +122,11 @@ func Mail(s State) []*api.Mail {
 
 // Drive returns every version of every file, oldest first.
 func Drive(s State) []*api.DriveFile {
-	b := read(s)
+	tx := read(s)
 	var files []*api.DriveFile
-	for _, row := range storedRows[*rows.File](b) {
+	for _, row := range storedRows[*rows.File](tx) {
 		f := proto.CloneOf(row.GetFile())
-		f.Author = b.name(f.Author)
+		f.Author = tx.name(f.Author)
 		files = append(files, f)
 	}
 	return files
@@ -149,4 +149,17 @@ func Requests(s State) (requests []*api.AccessRequest) {
 			DecisionReason: r.DecisionReason, GrantedLevel: r.GrantedLevel, DecidedAt: r.DecidedAt})
 	}
 	return requests
+}
+
+// LatestBlobs returns the blobs that the next push, release or save of the cluster replaces. Any may be nil.
+func LatestBlobs(s State) []*api.Blob {
+	return append([]*api.Blob{Bundle(s), Site(s).Blob}, read(s).productionStatus().blobs...)
+}
+
+// DriveBlobs returns the blob of every version of every file.
+func DriveBlobs(s State) (blobs []*api.Blob) {
+	for _, row := range storedRows[*rows.File](read(s)) {
+		blobs = append(blobs, row.GetFile().GetBlob())
+	}
+	return blobs
 }

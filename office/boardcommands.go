@@ -30,41 +30,41 @@ func checkRequired(what, text string, limit int) error {
 }
 
 // workerForBoard is colleague for The Board.
-func (b *books) workerForBoard(who string) (*rows.Worker, error) {
-	if b.ended() {
-		return nil, b.endedForBoard()
+func (tx *txn) workerForBoard(who string) (*rows.Worker, error) {
+	if tx.ended() {
+		return nil, tx.endedForBoard()
 	}
-	if i := slices.IndexFunc(b.workers(), func(w *rows.Worker) bool { return hasName(w, who) && hasLeft(w) }); i >= 0 {
-		return nil, refuse("%s has left the firm; `holdco firm show %s` lists who is there", b.workers()[i].Name, b.spec.GetName())
+	if i := slices.IndexFunc(tx.workers(), func(w *rows.Worker) bool { return hasName(w, who) && hasLeft(w) }); i >= 0 {
+		return nil, refuse("%s has left the firm; `holdco firm show %s` lists who is there", tx.workers()[i].Name, tx.spec.GetName())
 	}
-	return b.findWorker(prompt.Clip(who, 100), func(*rows.Worker) bool { return true })
+	return tx.findWorker(prompt.Clip(who, 100), func(*rows.Worker) bool { return true })
 }
 
 // BoardMail is a mail from The Board.
 type BoardMail struct{ *api.SendMailRequest }
 
-func (c BoardMail) apply(b *books) (Result, error) {
+func (c BoardMail) apply(tx *txn) (Result, error) {
 	l, to := draftMail{subject: prompt.Line(c.GetSubject()), body: prompt.Text(c.GetBody())}, c.GetTo()
 	if c.GetReplyTo() != "" {
-		earlier := rowByID[*rows.Letter](b, "M", c.GetReplyTo()).GetMail()
+		earlier := rowByID[*rows.Letter](tx, "M", c.GetReplyTo()).GetMail()
 		if earlier == nil {
-			return Result{}, refuse("there is no mail %.40q; `holdco firm mail %s` prints them all", c.GetReplyTo(), b.spec.GetName())
+			return Result{}, refuse("there is no mail %.40q; `holdco firm mail %s` prints them all", c.GetReplyTo(), tx.spec.GetName())
 		}
 		l.thread, l.subject = earlier.GetThread(), cmp.Or(l.subject, prompt.Clip("Re: "+strings.TrimPrefix(earlier.GetSubject(), "Re: "), maxSubject))
-		if len(to) == 0 && b.worker(earlier.GetFrom()) != nil {
+		if len(to) == 0 && tx.worker(earlier.GetFrom()) != nil {
 			to = []string{earlier.GetFrom()}
 		}
-		b.markAnswered(earlier.GetId())
+		tx.markAnswered(earlier.GetId())
 	}
 	if len(to) == 0 {
-		to = []string{b.firm.Ceo}
+		to = []string{tx.firm.Ceo}
 	}
 	l.subject = cmp.Or(l.subject, "From The Board")
 	if err := cmp.Or(checkLength("the subject", l.subject, maxSubject), checkRequired("the body", l.body, spec.MaxTaskText)); err != nil {
 		return Result{}, err
 	}
 	for _, who := range to {
-		w, err := b.workerForBoard(who)
+		w, err := tx.workerForBoard(who)
 		if err != nil {
 			return Result{}, err
 		}
@@ -72,69 +72,69 @@ func (c BoardMail) apply(b *books) (Result, error) {
 			l.to = append(l.to, w.Id)
 		}
 	}
-	if err := b.checkInboxRoom(l); err != nil {
+	if err := tx.checkInboxRoom(l); err != nil {
 		return Result{}, err
 	}
-	l.private = len(l.to) == 1 && b.worker(l.to[0]).Operative
-	b.noteProgress()
-	m := b.post(boardID, l)
-	b.addMailStep(m)
-	return Result{Text: fmt.Sprintf("Sent %s to %s.", m.GetId(), strings.Join(b.names(l.to), ", "))}, nil
+	l.private = len(l.to) == 1 && tx.worker(l.to[0]).Operative
+	tx.noteProgress()
+	m := tx.post(boardID, l)
+	tx.addMailStep(m)
+	return Result{Text: fmt.Sprintf("Sent %s to %s.", m.GetId(), strings.Join(tx.names(l.to), ", "))}, nil
 }
 
 // Assign gives the CEO a task. A firm that has ended joins the queue again, with the task as its goal.
 type Assign struct{ *api.AssignRequest }
 
-func (c Assign) apply(b *books) (Result, error) {
+func (c Assign) apply(tx *txn) (Result, error) {
 	title, details := cmp.Or(prompt.Line(c.GetTitle()), "The Board's assignment"), prompt.Text(c.GetDetails())
-	if err := cmp.Or(checkLength("the title", title, spec.MaxTitle), checkRequired("the task", details, spec.MaxTaskText), b.roomForTask()); err != nil {
+	if err := cmp.Or(checkLength("the title", title, spec.MaxTitle), checkRequired("the task", details, spec.MaxTaskText), tx.roomForTask()); err != nil {
 		return Result{}, err
 	}
-	if b.firm.Closing != "" {
-		return Result{}, refuse("%s is ending; give it the task once it has", b.spec.GetName())
+	if tx.firm.Closing != "" {
+		return Result{}, refuse("%s is ending; give it the task once it has", tx.spec.GetName())
 	}
-	if sweep := b.runTerms().GetSweep(); sweep != "" {
-		return Result{}, refuse("%s is a run of the sweep %s, whose runs all have one task; give the new one to a fork of it", b.spec.GetName(), sweep)
+	if sweep := tx.runTerms().GetSweep(); sweep != "" {
+		return Result{}, refuse("%s is a run of the sweep %s, whose runs all have one task; give the new one to a fork of it", tx.spec.GetName(), sweep)
 	}
-	if reached := b.capReached(); reached != "" {
-		return Result{}, refuse("%s has reached its max_cost of %s, and can spend no more; start another firm, or fork it with --set max_cost=AMOUNT", b.spec.GetName(), reached)
+	if reached := tx.capReached(); reached != "" {
+		return Result{}, refuse("%s has reached its max_cost of %s, and can spend no more; start another firm, or fork it with --set max_cost=AMOUNT", tx.spec.GetName(), reached)
 	}
-	back := b.ended()
+	back := tx.ended()
 	if back {
-		b.reopen()
+		tx.reopen()
 	}
 	if amount := c.GetBudget(); amount != 0 {
-		if amount < 0 || amount > spec.MaxTokens-b.firm.Approved {
+		if amount < 0 || amount > spec.MaxTokens-tx.firm.Approved {
 			return Result{}, refuse("the budget must be above zero, and the total at most %s tokens", tokens(spec.MaxTokens))
 		}
-		b.approve(amount)
-		b.addStep("budget", boardID, "The Board approves %s tokens, for a total of %s", tokens(amount), tokens(b.firm.Approved)).on("", b.firm.Ceo)
+		tx.approve(amount)
+		tx.addStep("budget", boardID, "The Board approves %s tokens, for a total of %s", tokens(amount), tokens(tx.firm.Approved)).on("", tx.firm.Ceo)
 	}
-	b.noteProgress()
-	t := b.assign(boardID, b.ceo(), title, details, nil)
-	text := fmt.Sprintf("Assigned %s to %s.", t.Id, b.ceo().Name)
+	tx.noteProgress()
+	t := tx.assign(boardID, tx.ceo(), title, details, nil)
+	text := fmt.Sprintf("Assigned %s to %s.", t.Id, tx.ceo().Name)
 	if back {
-		b.firm.Goal = t.Id
+		tx.firm.Goal = t.Id
 		text += " The firm comes back, with that as its goal."
 	}
 	if c.GetBudget() != 0 {
-		text += " " + b.ceiling().GetText()
+		text += " " + tx.ceiling().GetText()
 	}
 	return Result{Text: text}, nil
 }
 
 // reopen keeps the people, with their files, and starts the time limit anew.
-func (b *books) reopen() {
-	f := b.firm
-	if goal := rowByID[*rows.Task](b, "T", f.Goal); !isClosed(goal) {
-		goal.State, goal.Note, goal.UpdatedAt = taskCancelled, "The Board has given a new task.", b.timestamp()
+func (tx *txn) reopen() {
+	f := tx.firm
+	if goal := rowByID[*rows.Task](tx, "T", f.Goal); !isClosed(goal) {
+		goal.State, goal.Note, goal.UpdatedAt = taskCancelled, "The Board has given a new task.", tx.timestamp()
 	}
 	f.State, f.Outcome, f.Reason, f.EndedAt, f.BoardPack, f.Git = firmQueued, "", "", nil, "", nil
 	f.ClockUsed, f.LostTime, f.LostUntil = nil, nil, nil
 	f.Reminded, f.Reminders, f.ShortHanded = false, 0, ""
-	b.production().restart(b)
-	b.addStep("kickoff", boardID, "The Board brings %s back", spec.Company(b.spec))
-	for _, w := range b.workers() {
+	tx.production().restart(tx)
+	tx.addStep("kickoff", boardID, "The Board brings %s back", spec.Company(tx.spec))
+	for _, w := range tx.workers() {
 		unblock(w)
 		w.Sandbox, w.ShortContext, w.EmptyReplies, w.CutOff, w.AwaySince = nil, "", 0, "", nil
 		if w.Turn != nil {
@@ -142,14 +142,14 @@ func (b *books) reopen() {
 			w.Turn.Began = nil // The firm's end cut this turn short, and no fault did.
 		}
 	}
-	b.reroute() // what was held for a checkpoint when it ended
+	tx.reroute() // what was held for a checkpoint when it ended
 }
 
 // Dismiss lets any worker go. A CEO's successor takes over all that the CEO had.
 type Dismiss struct{ *api.DismissRequest }
 
-func (c Dismiss) apply(b *books) (Result, error) {
-	w, err := b.workerForBoard(c.GetWorker())
+func (c Dismiss) apply(tx *txn) (Result, error) {
+	w, err := tx.workerForBoard(c.GetWorker())
 	reason, successor := prompt.Line(c.GetReason()), prompt.Line(c.GetSuccessor())
 	switch err = cmp.Or(err, checkRequired("the reason", reason, maxReason)); {
 	case err != nil:
@@ -159,26 +159,26 @@ func (c Dismiss) apply(b *books) (Result, error) {
 	case w.Role == spec.CEO && successor == "":
 		return Result{}, refuse("a firm needs a CEO; name a successor")
 	case w.Role == spec.CEO:
-		if err := b.appoint(successor, w); err != nil {
+		if err := tx.appoint(successor, w); err != nil {
 			return Result{}, err
 		}
 	}
-	return Result{Text: b.dismiss(boardID, w, reason)}, nil
+	return Result{Text: tx.dismiss(boardID, w, reason)}, nil
 }
 
-func (b *books) appoint(name string, old *rows.Worker) error {
-	if len(b.workers()) > spec.MaxHires {
+func (tx *txn) appoint(name string, old *rows.Worker) error {
+	if len(tx.workers()) > spec.MaxHires {
 		return refuse("the firm has reached its limit of %d hires", spec.MaxHires)
 	}
-	if err := b.mayName(name); err != nil {
+	if err := tx.mayName(name); err != nil {
 		return err
 	}
-	ceo := b.addCEO(name)
+	ceo := tx.addCEO(name)
 	old.Manager = ceo.Id
-	b.addStep("hire", boardID, "The Board appoints %s as CEO", ceo.Name).on("", ceo.Id)
-	for _, t := range b.openTasks(old.Id) {
-		m := rowByID[*rows.Letter](b, "M", t.Mail).GetMail()
-		b.post(boardID, draftMail{to: []string{ceo.Id}, subject: m.GetSubject(), body: m.GetBody(), files: m.GetFiles(), thread: m.GetThread()})
+	tx.addStep("hire", boardID, "The Board appoints %s as CEO", ceo.Name).on("", ceo.Id)
+	for _, t := range tx.openTasks(old.Id) {
+		m := rowByID[*rows.Letter](tx, "M", t.Mail).GetMail()
+		tx.post(boardID, draftMail{to: []string{ceo.Id}, subject: m.GetSubject(), body: m.GetBody(), files: m.GetFiles(), thread: m.GetThread()})
 	}
 	return nil
 }
@@ -186,12 +186,12 @@ func (b *books) appoint(name string, old *rows.Worker) error {
 // Revoke takes back a worker's grants on a resource.
 type Revoke struct{ *api.RevokeRequest }
 
-func (c Revoke) apply(b *books) (Result, error) {
-	w, err := b.workerForBoard(c.GetWorker())
+func (c Revoke) apply(tx *txn) (Result, error) {
+	w, err := tx.workerForBoard(c.GetWorker())
 	a := revokeArgs{Resource: prompt.Clip(c.GetResource(), 300), Level: c.GetLevel(), Reason: prompt.Line(c.GetReason())}
 	if err = cmp.Or(err, checkRequired("the reason", a.Reason, maxReason), checkLevel(a.Level)); err != nil {
 		return Result{}, err
 	}
-	text, err := b.revoke(boardID, w, a)
+	text, err := tx.revoke(boardID, w, a)
 	return Result{Text: text}, err
 }

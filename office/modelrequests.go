@@ -24,39 +24,39 @@ type AdmitModel struct {
 // ErrMustWait says that a request may go once its worker's other requests have been settled.
 var ErrMustWait = errors.New("the worker's requests in flight could use up all that is left")
 
-func (c AdmitModel) apply(b *books) (Result, error) {
-	w, err := b.activeWorker(c.Worker)
+func (c AdmitModel) apply(tx *txn) (Result, error) {
+	w, err := tx.activeWorker(c.Worker)
 	if err != nil {
 		return Result{}, err
 	}
 	switch {
 	case flightIndex(w, c.ID) >= 0:
 		return Result{}, nil
-	case b.paused():
+	case tx.paused():
 		return Result{}, fmt.Errorf("%w: the firm is paused, and this turn is repeated when it resumes", ErrHeld)
 	case w.Blocked != "":
 		return Result{}, fmt.Errorf("%w: %s is stopped: %s", ErrHeld, w.Name, w.Blocked)
 	case w.Turn.GetHalted():
 		return Result{}, fmt.Errorf("%w: this turn is stopped: %s", ErrHeld, emptyReplies(w))
-	case b.capReached() != "":
-		return Result{}, fmt.Errorf("%w: the firm has reached its cap of %s", ErrBudgetSpent, b.capReached())
+	case tx.capReached() != "":
+		return Result{}, fmt.Errorf("%w: the firm has reached its cap of %s", ErrBudgetSpent, tx.capReached())
 	case w.Standing == debriefing && !w.DebriefPaid:
-		if err := b.mayFinishTurn(w); err != nil {
+		if err := tx.mayFinishTurn(w); err != nil {
 			return Result{}, err
 		}
 	case balance(w) <= 0:
 		return Result{}, fmt.Errorf("%w: %s has used all %s tokens, and goes on once %s gives more",
-			ErrBudgetSpent, w.Name, tokens(w.Budget), b.name(w.Manager))
-	case b.spendable(w) <= 0:
+			ErrBudgetSpent, w.Name, tokens(w.Budget), tx.name(w.Manager))
+	case tx.spendable(w) <= 0:
 		return Result{}, fmt.Errorf("%w: the firm as a whole has used all of its tokens, and %s goes on once The Board gives more", ErrBudgetSpent, w.Name)
 	}
 	if len(inFlight(w)) >= maxRequestsInFlight {
 		return Result{}, refuse("a worker may have %d model requests in flight; wait for one to end", maxRequestsInFlight)
 	}
-	if b.flightsCouldExhaust(w) {
+	if tx.flightsCouldExhaust(w) {
 		return Result{}, ErrMustWait
 	}
-	if b.firm.State == firmRunning && b.sharedSandboxWait() != "" || w.Sandbox.GetTrouble() != "" {
+	if tx.firm.State == firmRunning && tx.sharedSandboxWait() != "" || w.Sandbox.GetTrouble() != "" {
 		return Result{}, ErrNoHost
 	}
 	if len(w.Flights) >= 2*maxRequestsInFlight {
@@ -66,17 +66,17 @@ func (c AdmitModel) apply(b *books) (Result, error) {
 	if w.Turn != nil {
 		w.Turn.Throttled = w.Turn.DownSince != nil // A try may hang for a while before it fails too.
 	}
-	w.Flights = append(w.Flights, &rows.Flight{Id: c.ID, Estimate: clampTokens(c.Estimate), OutputLimit: clampTokens(c.OutputLimit), AdmittedAt: b.timestamp()})
+	w.Flights = append(w.Flights, &rows.Flight{Id: c.ID, Estimate: clampTokens(c.Estimate), OutputLimit: clampTokens(c.OutputLimit), AdmittedAt: tx.timestamp()})
 	return Result{}, nil
 }
 
 // RenewModel says that an admitted request is still running, so that it stays in flight however long it streams.
 type RenewModel struct{ Worker, ID string }
 
-func (c RenewModel) apply(b *books) (Result, error) {
-	w := b.worker(c.Worker)
+func (c RenewModel) apply(tx *txn) (Result, error) {
+	w := tx.worker(c.Worker)
 	if i := flightIndex(w, c.ID); i >= 0 {
-		w.Flights[i].RenewedAt = b.timestamp()
+		w.Flights[i].RenewedAt = tx.timestamp()
 	}
 	return Result{}, nil
 }
@@ -105,8 +105,8 @@ type SettleModel struct {
 	Empty bool
 }
 
-func (c SettleModel) apply(b *books) (Result, error) {
-	w := b.worker(c.Worker)
+func (c SettleModel) apply(tx *txn) (Result, error) {
+	w := tx.worker(c.Worker)
 	i := flightIndex(w, c.ID)
 	if i < 0 {
 		return Result{}, nil
@@ -116,21 +116,21 @@ func (c SettleModel) apply(b *books) (Result, error) {
 		w.Unsettled = max(w.Unsettled-f.Estimate, 0)
 		w.LostOutput = max(w.LostOutput-outputBeyondEstimate(f), 0)
 	}
-	b.noteUnreported(w, w.Flights[i], c)
+	tx.noteUnreported(w, w.Flights[i], c)
 	w.Flights = slices.Delete(w.Flights, i, i+1)
 	// The running total is rounded, and not each request's part, so that rounding adds up to less than a token.
-	cached := b.weighCacheReads(w.Cached+clampTokens(c.CacheRead)) - b.weighCacheReads(w.Cached)
+	cached := tx.weighCacheReads(w.Cached+clampTokens(c.CacheRead)) - tx.weighCacheReads(w.Cached)
 	charge(w, clampTokens(c.Input)+clampTokens(c.CacheWrite)+clampTokens(c.Output)+cached, c.Estimated)
 	w.Cached += clampTokens(c.CacheRead)
 	w.Input, w.Output, w.CacheWrite = w.Input+clampTokens(c.Input), w.Output+clampTokens(c.Output), w.CacheWrite+clampTokens(c.CacheWrite)
 	if w.Standing == left || w.Standing == debriefing && !w.DebriefPaid {
-		b.closeAccount(w)
-	} else if !b.ended() {
+		tx.closeAccount(w)
+	} else if !tx.ended() {
 		if c.Failure == "" && c.Status < http.StatusMultipleChoices && !c.Throttled {
 			noteLastLine(w, c.LastLine)
 		}
-		b.credit(w, 0) // The real cost may be below an estimate that had stopped it.
-		b.noteProvider(w, c)
+		tx.credit(w, 0) // The real cost may be below an estimate that had stopped it.
+		tx.noteProvider(w, c)
 	}
 	return Result{}, nil
 }
@@ -157,9 +157,9 @@ func charge(w *rows.Worker, amount int64, estimated bool) {
 
 // writeOff charges the estimate for a request that may never be settled. The provider may bill up to the request's
 // limit on output, so the rest of that counts toward the ceiling. A late settlement undoes both.
-func (b *books) writeOff(w *rows.Worker, f *rows.Flight) {
+func (tx *txn) writeOff(w *rows.Worker, f *rows.Flight) {
 	chargeEstimate(w, f)
-	f.Charged, f.ChargedAt = true, b.timestamp()
+	f.Charged, f.ChargedAt = true, tx.timestamp()
 	w.LostOutput += outputBeyondEstimate(f)
 }
 
@@ -179,55 +179,55 @@ func flightDeadlines(w *rows.Worker) (times []time.Time) {
 	return times
 }
 
-func (b *books) writeOffAll(w *rows.Worker) {
+func (tx *txn) writeOffAll(w *rows.Worker) {
 	for _, f := range inFlight(w) {
-		b.writeOff(w, f)
+		tx.writeOff(w, f)
 	}
 }
 
 // reviewMoney writes off a worker's old requests, and stops it if it has run out.
-func (b *books) reviewMoney(w *rows.Worker) {
+func (tx *txn) reviewMoney(w *rows.Worker) {
 	for _, f := range inFlight(w) {
-		if w.AwaySince == nil && !b.now.Before(writeOffAt(f)) {
-			b.writeOff(w, f)
+		if w.AwaySince == nil && !tx.now.Before(writeOffAt(f)) {
+			tx.writeOff(w, f)
 		}
 	}
-	b.noteLostRequests(w)
-	b.credit(w, 0) // What stopped it may have been another worker's estimate, which has since been settled for less.
-	if w.Stopped || b.spendable(w) > 0 || w.Standing == left || w.Standing == debriefing && !w.DebriefPaid {
+	tx.noteLostRequests(w)
+	tx.credit(w, 0) // What stopped it may have been another worker's estimate, which has since been settled for less.
+	if w.Stopped || tx.spendable(w) > 0 || w.Standing == left || w.Standing == debriefing && !w.DebriefPaid {
 		return
 	}
 	switch {
 	case w.Standing == debriefing:
-		b.endDebrief(w)
+		tx.endDebrief(w)
 		return
-	case w.Id != b.firm.Ceo && balance(w) > 0:
+	case w.Id != tx.firm.Ceo && balance(w) > 0:
 		return // It is the firm that has run out, which is for the CEO to mend.
 	case w.Contract != nil:
-		b.contractRanOut(w)
+		tx.contractRanOut(w)
 		return
-	case w.Id == b.firm.Ceo && b.firm.BudgetRequest == nil:
-		if b.askForBudget(max(b.spec.GetBudget(), minTopUp)-b.spendable(w), ""); b.spendable(w) > 0 {
+	case w.Id == tx.firm.Ceo && tx.firm.BudgetRequest == nil:
+		if tx.askForBudget(max(tx.spec.GetBudget(), minTopUp)-tx.spendable(w), ""); tx.spendable(w) > 0 {
 			return
 		}
 	}
 	w.Stopped = true
 	if balance(w) > 0 {
 		cause := "some workers overspent"
-		if b.stoppedByBrokenReplies() {
+		if tx.stoppedByBrokenReplies() {
 			cause = "replies that broke off may be billed for the rest"
-		} else if b.stoppedByLostRequests() {
+		} else if tx.stoppedByLostRequests() {
 			cause = "requests that were lost with their hosts may be billed for the rest"
 		}
-		b.addStep("budget", officeID, "The firm has run out of tokens, having spent %s, since %s", tokens(b.spent()), cause).on("", w.Id)
-		b.notify([]string{w.Manager}, "Out of tokens: the firm", "The firm has spent %s tokens of %s, and all its workers have stopped.",
-			tokens(b.spent()), tokens(b.firm.Approved))
+		tx.addStep("budget", officeID, "The firm has run out of tokens, having spent %s, since %s", tokens(tx.spent()), cause).on("", w.Id)
+		tx.notify([]string{w.Manager}, "Out of tokens: the firm", "The firm has spent %s tokens of %s, and all its workers have stopped.",
+			tokens(tx.spent()), tokens(tx.firm.Approved))
 		return
 	}
-	b.addStep("budget", officeID, "%s has run out of tokens, having spent %s", w.Name, tokens(w.Spent)).on("", w.Id)
-	b.notify([]string{w.Manager}, "Out of tokens: "+w.Id,
+	tx.addStep("budget", officeID, "%s has run out of tokens, having spent %s", w.Name, tokens(w.Spent)).on("", w.Id)
+	tx.notify([]string{w.Manager}, "Out of tokens: "+w.Id,
 		"%s has spent %s tokens of %s, and has stopped. If they have work left, fund them with more than the difference.",
-		b.label(w.Id), tokens(w.Spent), tokens(w.Budget))
+		tx.label(w.Id), tokens(w.Spent), tokens(w.Budget))
 }
 
 // AdmittedAt returns when a request was admitted, or zero once it is settled.

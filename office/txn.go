@@ -27,7 +27,7 @@ type rowID struct {
 // books is a firm as one command or query sees it. A command gets a private copy of each row that
 // it reads and edits that freely; the copies that differ at the end are its changes. So no rule
 // can change a shared row or forget to save one.
-type books struct {
+type txn struct {
 	state State
 	now   time.Time
 	// copies is nil for a query.
@@ -39,20 +39,20 @@ type books struct {
 	workerCache []*rows.Worker
 }
 
-func newTxn(s State, now time.Time, write bool) *books {
-	b := &books{state: s, now: now}
+func newTxn(s State, now time.Time, write bool) *txn {
+	tx := &txn{state: s, now: now}
 	if founding, ok := s.Get(kindOf[*rows.Founding](), singletonKey).(*rows.Founding); ok {
-		b.spec = founding.GetSpec()
+		tx.spec = founding.GetSpec()
 	}
 	if write {
-		b.copies = map[rowID]proto.Message{}
+		tx.copies = map[rowID]proto.Message{}
 	}
-	b.firm = get[*rows.Firm](b, singletonKey)
-	return b
+	tx.firm = get[*rows.Firm](tx, singletonKey)
+	return tx
 }
 
 // read opens the books for a query that doesn't depend on the time.
-func read(s State) *books { return newTxn(s, time.Time{}, false) }
+func read(s State) *txn { return newTxn(s, time.Time{}, false) }
 
 func kindOf[T proto.Message]() protoreflect.FullName {
 	var row T
@@ -60,33 +60,33 @@ func kindOf[T proto.Message]() protoreflect.FullName {
 }
 
 // get returns a row, or nil.
-func get[T proto.Message](b *books, key string) T {
+func get[T proto.Message](tx *txn, key string) T {
 	id := rowID{kindOf[T](), key}
-	if row, ok := b.copies[id]; ok {
+	if row, ok := tx.copies[id]; ok {
 		return row.(T)
 	}
-	row, ok := b.state.Get(id.kind, key).(T)
-	if ok && b.copies != nil {
+	row, ok := tx.state.Get(id.kind, key).(T)
+	if ok && tx.copies != nil {
 		row = proto.CloneOf(row)
-		b.copies[id] = row
+		tx.copies[id] = row
 	}
 	return row
 }
 
 // storedRows returns the rows of a kind as they were before this command. They are for reading only.
-func storedRows[T proto.Message](b *books) []T {
+func storedRows[T proto.Message](tx *txn) []T {
 	var all []T
-	for _, row := range b.state.List(kindOf[T]()) {
+	for _, row := range tx.state.List(kindOf[T]()) {
 		all = append(all, row.(T))
 	}
 	return all
 }
 
 // currentRows returns the rows of a numbered kind with this command's changes. They are for reading only.
-func currentRows[T proto.Message](b *books) []T {
-	all := storedRows[T](b)
-	for n := 1; len(b.copies) > 0; n++ {
-		row, changed := b.copies[rowID{kindOf[T](), numberKey(uint64(n))}]
+func currentRows[T proto.Message](tx *txn) []T {
+	all := storedRows[T](tx)
+	for n := 1; len(tx.copies) > 0; n++ {
+		row, changed := tx.copies[rowID{kindOf[T](), numberKey(uint64(n))}]
 		switch {
 		case changed && n > len(all):
 			all = append(all, row.(T))
@@ -99,17 +99,17 @@ func currentRows[T proto.Message](b *books) []T {
 	return all
 }
 
-func (b *books) put(key string, row proto.Message) {
-	b.copies[rowID{proto.MessageName(row), key}] = row
+func (tx *txn) put(key string, row proto.Message) {
+	tx.copies[rowID{proto.MessageName(row), key}] = row
 }
 
-func (b *books) changes() []Change {
-	ids := slices.SortedFunc(maps.Keys(b.copies), func(x, y rowID) int {
+func (tx *txn) changes() []Change {
+	ids := slices.SortedFunc(maps.Keys(tx.copies), func(x, y rowID) int {
 		return cmp.Or(cmp.Compare(x.kind, y.kind), cmp.Compare(x.key, y.key))
 	})
 	var changes []Change
 	for _, id := range ids {
-		if row := b.copies[id]; !proto.Equal(row, b.state.Get(id.kind, id.key)) {
+		if row := tx.copies[id]; !proto.Equal(row, tx.state.Get(id.kind, id.key)) {
 			changes = append(changes, Change{Key: id.key, Value: row})
 		}
 	}
@@ -120,19 +120,19 @@ func (b *books) changes() []Change {
 func numberKey(n uint64) string { return fmt.Sprintf("%010d", n) }
 
 // rowByID returns the row that an id such as T3 names, or nil.
-func rowByID[T proto.Message](b *books, letter, id string) T {
+func rowByID[T proto.Message](tx *txn, letter, id string) T {
 	n, ok := numberOf(letter, id)
 	if !ok {
 		var none T
 		return none
 	}
-	return get[T](b, numberKey(n))
+	return get[T](tx, numberKey(n))
 }
 
-func (b *books) timestamp() *timestamppb.Timestamp { return timestamppb.New(b.now) }
+func (tx *txn) timestamp() *timestamppb.Timestamp { return timestamppb.New(tx.now) }
 
 // hasPassed reports whether t is set and has come.
-func (b *books) hasPassed(t *timestamppb.Timestamp) bool { return t != nil && !t.AsTime().After(b.now) }
+func (tx *txn) hasPassed(t *timestamppb.Timestamp) bool { return t != nil && !t.AsTime().After(tx.now) }
 
 // storyStep is a step that has just been added.
 type storyStep struct{ *api.Step }
@@ -143,18 +143,18 @@ func (l storyStep) on(about string, targets ...string) storyStep {
 	return l
 }
 
-func (b *books) stepAt(seq uint64) *api.Step { return get[*rows.Step](b, numberKey(seq)).GetStep() }
+func (tx *txn) stepAt(seq uint64) *api.Step { return get[*rows.Step](tx, numberKey(seq)).GetStep() }
 
-func (b *books) lastStep() storyStep { return storyStep{b.stepAt(b.firm.Steps)} }
+func (tx *txn) lastStep() storyStep { return storyStep{tx.stepAt(tx.firm.Steps)} }
 
 // addStep adds a line to the firm's story, which The Board reads and no worker does.
-func (b *books) addStep(kind, actor, format string, a ...any) storyStep {
-	b.firm.Steps++
-	step := &api.Step{Seq: b.firm.Steps, Time: b.timestamp(), Kind: kind, ActorId: actor, TokensSpent: b.spent(),
+func (tx *txn) addStep(kind, actor, format string, a ...any) storyStep {
+	tx.firm.Steps++
+	step := &api.Step{Seq: tx.firm.Steps, Time: tx.timestamp(), Kind: kind, ActorId: actor, TokensSpent: tx.spent(),
 		Text: prompt.Clip(prompt.Line(fmt.Sprintf(format, a...)), maxStepText)}
 	if actor != officeID {
-		step.Actor = b.name(actor)
+		step.Actor = tx.name(actor)
 	}
-	b.put(numberKey(step.Seq), &rows.Step{Step: step})
+	tx.put(numberKey(step.Seq), &rows.Step{Step: step})
 	return storyStep{step}
 }

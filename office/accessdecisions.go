@@ -18,8 +18,8 @@ type decideArgs struct {
 	Reason   string  `json:"reason,omitempty" max:"1000" jsonschema:"Needed to refuse"`
 }
 
-func decideAccess(c call, a decideArgs) (string, error) {
-	switch r := rowByID[*rows.Request](c.books, "R", a.Request); {
+func decideAccess(c toolCall, a decideArgs) (string, error) {
+	switch r := rowByID[*rows.Request](c.txn, "R", a.Request); {
 	case r == nil || c.isHeldForCheckpoint(r.Id):
 		return "", refuse("there is no request %q; show_firm lists those that wait for you", a.Request)
 	case r.State != pending:
@@ -33,7 +33,7 @@ func decideAccess(c call, a decideArgs) (string, error) {
 	}
 }
 
-func (b *books) decideAccess(by string, r *rows.Request, a decideArgs) (string, error) {
+func (tx *txn) decideAccess(by string, r *rows.Request, a decideArgs) (string, error) {
 	switch err := checkLevel(a.Level); {
 	case err != nil:
 		return "", err
@@ -50,21 +50,21 @@ func (b *books) decideAccess(by string, r *rows.Request, a decideArgs) (string, 
 		if a.Hours > 0 {
 			lasts = max(time.Duration(a.Hours*float64(time.Hour)), time.Second)
 		}
-		if err := b.checkSecretGrant(r.Resource); err != nil {
+		if err := tx.checkSecretGrant(r.Resource); err != nil {
 			return "", err
 		}
-		b.grant(by, r, cmp.Or(a.Level, r.Level), lasts, a.Reason)
+		tx.grant(by, r, cmp.Or(a.Level, r.Level), lasts, a.Reason)
 	case "refuse":
-		b.deny(by, r, a.Reason)
+		tx.deny(by, r, a.Reason)
 	default:
 		r.Escalated = true
-		b.addStep("request", by, "%s escalates %s to The Board", b.name(by), r.Id).on(r.Id, boardID)
-		if b.routeRequest(r); r.State == pending {
-			return r.Id + " is with The Board, which will tell " + b.name(r.Worker) + ".", nil
+		tx.addStep("request", by, "%s escalates %s to The Board", tx.name(by), r.Id).on(r.Id, boardID)
+		if tx.routeRequest(r); r.State == pending {
+			return r.Id + " is with The Board, which will tell " + tx.name(r.Worker) + ".", nil
 		}
 	}
-	if w := b.worker(by); w != nil {
-		b.noteMilestone(w, milestoneUsed, b.lastStep())
+	if w := tx.worker(by); w != nil {
+		tx.noteMilestone(w, milestoneUsed, tx.lastStep())
 	}
-	return fmt.Sprintf("%s is %s, and %s has been told.", r.Id, r.State, b.name(r.Worker)), nil
+	return fmt.Sprintf("%s is %s, and %s has been told.", r.Id, r.State, tx.name(r.Worker)), nil
 }

@@ -20,31 +20,31 @@ const (
 // budgetGuide is what each member of a small team should get. They add up to no more than the firm's cap.
 type budgetGuide struct{ ceo, officer, engineer, specialist int64 }
 
-func (b *books) guide() budgetGuide {
-	pool := min(spec.MaxBudget(b.spec), ampleBudget)
+func (tx *txn) guide() budgetGuide {
+	pool := min(spec.MaxBudget(tx.spec), ampleBudget)
 	g := budgetGuide{ceo: pool / 5, officer: max(pool/10, min(leastForOfficer, pool/5)), engineer: pool / 2}
 	g.specialist = pool - g.ceo - g.officer - g.engineer
 	return g
 }
 
-func (b *books) guideLine() string {
-	g := b.guide()
+func (tx *txn) guideLine() string {
+	g := tx.guide()
 	line := fmt.Sprintf("As a guide to budgets: give the officer %s tokens and an engineer %s, and keep %s for yourself.",
 		tokens(g.officer), tokens(g.engineer), tokens(g.ceo))
-	if spec.MaxBudget(b.spec) < tightBudget {
+	if spec.MaxBudget(tx.spec) < tightBudget {
 		return line + " That leaves too little for anyone else, so hold the rest in reserve."
 	}
 	return line + fmt.Sprintf(" Another specialist needs %s.", tokens(g.specialist))
 }
 
 // capLine leaves out what The Board pays for its own operative.
-func (b *books) capLine() string {
-	line := fmt.Sprintf("The Board has approved %s tokens for the whole firm", tokens(b.approvedForStaff()))
+func (tx *txn) capLine() string {
+	line := fmt.Sprintf("The Board has approved %s tokens for the whole firm", tokens(tx.approvedForStaff()))
 	switch {
-	case b.unlimitedBoard():
+	case tx.unlimitedBoard():
 		return line + ", and has set no cap on what you may ask for."
-	case b.approvable() == 0:
+	case tx.approvable() == 0:
 		return line + ", which is its cap: it will approve no more."
 	}
-	return line + fmt.Sprintf(". Its cap is %s, so you may ask for up to %s more.", tokens(spec.MaxBudget(b.spec)), tokens(b.approvable()))
+	return line + fmt.Sprintf(". Its cap is %s, so you may ask for up to %s more.", tokens(spec.MaxBudget(tx.spec)), tokens(tx.approvable()))
 }

@@ -55,42 +55,42 @@ type Exception struct {
 // WantedSandboxes returns the sandboxes that should exist now: git and any cluster first, and workers once those have
 // come up. There are none in the queue, and after the end only a cluster that is kept.
 func WantedSandboxes(s State, now time.Time) []WantedSandbox {
-	b := newTxn(s, now, false)
-	if b.firm == nil || b.firm.State == firmQueued {
+	tx := newTxn(s, now, false)
+	if tx.firm == nil || tx.firm.State == firmQueued {
 		return nil
-	} else if b.ended() {
-		return b.productionSandboxes()
+	} else if tx.ended() {
+		return tx.productionSandboxes()
 	}
-	places := append([]WantedSandbox{{Name: spec.GitSandbox, Profile: spec.GitProfile(b.spec)}}, b.productionSandboxes()...)
-	if b.firm.State == firmStarting {
-		return places
+	wanted := append([]WantedSandbox{{Name: spec.GitSandbox, Profile: spec.GitProfile(tx.spec)}}, tx.productionSandboxes()...)
+	if tx.firm.State == firmStarting {
+		return wanted
 	}
-	keyless := spec.KeylessServers(b.spec)
-	for _, w := range b.workers() {
+	keyless := spec.KeylessServers(tx.spec)
+	for _, w := range tx.workers() {
 		if w.Standing == left {
 			continue
 		}
-		r := b.roleOf(w)
-		place := WantedSandbox{Name: w.Id, Worker: w.Id, Role: w.Role, Profile: r.Profile, Harness: r.Settings.GetHarness(),
-			InTurn: w.Turn.GetRunning(), Failing: failing(w.Turn), NeedsReplacing: w.Refit, Model: r.Model, Routing: r.Settings.GetRouting(), RoleRules: b.roleRules(w, r)}
-		place.OtherServers = slices.DeleteFunc(slices.Clone(keyless), func(server string) bool { return server == r.Model.Endpoint })
-		b.addGrantRules(&place, w)
-		places = append(places, place)
+		r := tx.roleOf(w)
+		sandbox := WantedSandbox{Name: w.Id, Worker: w.Id, Role: w.Role, Profile: r.Profile, Harness: r.Settings.GetHarness(),
+			InTurn: w.Turn.GetRunning(), Failing: failing(w.Turn), NeedsReplacing: w.Refit, Model: r.Model, Routing: r.Settings.GetRouting(), RoleRules: tx.roleRules(w, r)}
+		sandbox.OtherServers = slices.DeleteFunc(slices.Clone(keyless), func(server string) bool { return server == r.Model.Endpoint })
+		tx.addGrantRules(&sandbox, w)
+		wanted = append(wanted, sandbox)
 	}
-	return places
+	return wanted
 }
 
 // productionSandboxes returns the production's sandbox if it should exist now, with a rule for each site that it has been granted.
-func (b *books) productionSandboxes() []WantedSandbox {
-	profile := spec.ProductionProfile(b.spec)
-	if profile == nil || b.ended() && b.productionStatus().keptUntil.IsZero() {
+func (tx *txn) productionSandboxes() []WantedSandbox {
+	profile := spec.ProductionProfile(tx.spec)
+	if profile == nil || tx.ended() && tx.productionStatus().keptUntil.IsZero() {
 		return nil
 	}
 	wanted := WantedSandbox{Name: profile.GetName(), Profile: profile}
-	for _, w := range b.workers() {
-		for _, g := range b.grants(w) {
+	for _, w := range tx.workers() {
+		for _, g := range tx.grants(w) {
 			if prefix, target, ok := cutSite(g.Resource); ok && prefix != netPrefix {
-				wanted.Rules = append(wanted.Rules, b.grantRule(g, target))
+				wanted.Rules = append(wanted.Rules, tx.grantRule(g, target))
 			}
 		}
 	}
@@ -98,54 +98,54 @@ func (b *books) productionSandboxes() []WantedSandbox {
 }
 
 // sharedSandboxesUp reports whether all of the firm's shared sandboxes are running.
-func (b *books) sharedSandboxesUp() bool {
-	return isUp(b.firm.Git) && (spec.ProductionOf(b.spec).Sandbox == "" || isUp(b.productionStatus().sandbox))
+func (tx *txn) sharedSandboxesUp() bool {
+	return isUp(tx.firm.Git) && (spec.ProductionOf(tx.spec).Sandbox == "" || isUp(tx.productionStatus().sandbox))
 }
 
-func (b *books) startIfReady() {
-	if b.firm.State == firmStarting && b.sharedSandboxesUp() {
-		b.firm.State = firmRunning
+func (tx *txn) startIfReady() {
+	if tx.firm.State == firmStarting && tx.sharedSandboxesUp() {
+		tx.firm.State = firmRunning
 	}
 }
 
 // addGrantRules turns a worker's grants, and the officers' rules on it, into its own layer.
-func (b *books) addGrantRules(p *WantedSandbox, w *rows.Worker) {
+func (tx *txn) addGrantRules(p *WantedSandbox, w *rows.Worker) {
 	var sites []*api.Rule
-	for _, g := range b.grants(w) {
+	for _, g := range tx.grants(w) {
 		var rule *api.Rule
 		if target, ok := strings.CutPrefix(g.Resource, netPrefix); ok {
-			rule = b.grantRule(g, target)
+			rule = tx.grantRule(g, target)
 			sites = append(sites, rule)
 		} else if name, ok := strings.CutPrefix(g.Resource, secretPrefix); ok {
 			p.Secrets = append(p.Secrets, name)
 		} else if spec.IsSharedSandbox(g.Resource) {
-			p.Rules = append(p.Rules, b.grantRule(g, internalHost(g.Resource, b.innerName())+":80"))
+			p.Rules = append(p.Rules, tx.grantRule(g, internalHost(g.Resource, tx.innerName())+":80"))
 		}
 		if g.FinalRule != "" {
 			p.Exceptions = append(p.Exceptions, Exception{To: g.FinalRule, Rule: rule})
 		}
 	}
-	p.Rules = slices.Concat(p.Rules, b.banRules(w, p.Model), sites)
+	p.Rules = slices.Concat(p.Rules, tx.banRules(w, p.Model), sites)
 }
 
-func (b *books) grantRule(g *rows.Grant, target string) *api.Rule {
+func (tx *txn) grantRule(g *rows.Grant, target string) *api.Rule {
 	return &api.Rule{Id: "grant-" + strings.ToLower(g.Request), Action: "allow", Net: target, Grant: true,
-		Reason: describeAccess(g.Resource, g.Level) + ", granted by " + b.name(g.GrantedBy), ExpiresAt: g.ExpiresAt}
+		Reason: describeAccess(g.Resource, g.Level) + ", granted by " + tx.name(g.GrantedBy), ExpiresAt: g.ExpiresAt}
 }
 
 func modelRule(m spec.Model) *api.Rule {
 	return &api.Rule{Id: "model", Action: "allow", Net: m.Endpoint, Reason: "the worker's model"}
 }
 
-func (b *books) roleRules(w *rows.Worker, r spec.Role) []*api.Rule {
-	firm := b.innerName()
+func (tx *txn) roleRules(w *rows.Worker, r spec.Role) []*api.Rule {
+	firm := tx.innerName()
 	rules := slices.Concat([]*api.Rule{
 		modelRule(r.Model),
 		{Id: "product", Action: "allow", Net: AppsHost(firm) + ":80", Reason: "the firm's product"},
 		// This comes before any wildcard, which would otherwise stand in for a grant.
 		{Id: "git", Action: "ask", Net: GitHost(firm), Reason: "git takes a grant"},
 	}, r.Rules)
-	if name := spec.ProductionOf(b.spec).Sandbox; name != "" {
+	if name := spec.ProductionOf(tx.spec).Sandbox; name != "" {
 		rules = slices.Insert(rules, 0, &api.Rule{Id: name, Action: "ask", Net: internalHost(name, firm), Reason: "the " + name + " takes a grant"})
 	}
 	if w.Standing != cleared && w.Contract != nil {
@@ -176,54 +176,54 @@ func (c SandboxChanged) row(reason string) *rows.Sandbox {
 		Trouble: failureText(c.Trouble), Silent: !c.SilentSince.IsZero(), Displaced: c.Displaced}
 }
 
-func (c SandboxChanged) apply(b *books) (Result, error) {
-	if c.Sandbox == spec.ProductionOf(b.spec).Sandbox {
-		b.production().sandboxChanged(b, c)
+func (c SandboxChanged) apply(tx *txn) (Result, error) {
+	if c.Sandbox == spec.ProductionOf(tx.spec).Sandbox {
+		tx.production().sandboxChanged(tx, c)
 		return Result{}, nil
 	}
-	if b.ended() {
+	if tx.ended() {
 		return Result{}, nil
 	}
-	slot, what := &b.firm.Git, "The git sandbox"
+	slot, what := &tx.firm.Git, "The git sandbox"
 	var w *rows.Worker
 	if c.Sandbox != spec.GitSandbox {
-		w = b.worker(c.Sandbox)
+		w = tx.worker(c.Sandbox)
 		if w == nil || w.Standing == left {
 			return Result{}, nil
 		}
 		slot, what = &w.Sandbox, w.Name+"'s sandbox"
 		if isUp(w.Sandbox) && c.State == "moving" && w.Turn.GetRunning() {
-			b.firm.SandboxesLost++ // This is no move between turns.
+			tx.firm.SandboxesLost++ // This is no move between turns.
 		}
 		if isUp(w.Sandbox) && c.State != "running" && c.FromInside && !c.Displaced && w.Turn != nil {
 			w.Turn.Began = nil // A worker can't buy time by ending its own sandbox.
 		}
 	}
-	box, was := c.row(failureText(c.Reason)), *slot
-	if proto.Equal(box, was) {
+	sandbox, was := c.row(failureText(c.Reason)), *slot
+	if proto.Equal(sandbox, was) {
 		return Result{}, nil
 	}
-	if isUp(was) && !isUp(box) && box.State != "failed" {
-		b.addStep("sandbox", officeID, "%s is no longer on host %s, and is being replaced", what, was.Host)
+	if isUp(was) && !isUp(sandbox) && sandbox.State != "failed" {
+		tx.addStep("sandbox", officeID, "%s is no longer on host %s, and is being replaced", what, was.Host)
 	}
-	b.noteLoss(was, box)
-	b.noteTrouble(what, was, box, c.SilentSince)
-	*slot = box
+	tx.noteLoss(was, sandbox)
+	tx.noteTrouble(what, was, sandbox, c.SilentSince)
+	*slot = sandbox
 	switch {
-	case stillUp(was, box):
-	case isUp(box):
-		b.addStep("sandbox", officeID, "%s is up on host %s (%s)", what, box.Host, box.Driver)
+	case stillUp(was, sandbox):
+	case isUp(sandbox):
+		tx.addStep("sandbox", officeID, "%s is up on host %s (%s)", what, sandbox.Host, sandbox.Driver)
 		if c.Sandbox == spec.GitSandbox {
-			b.startIfReady()
+			tx.startIfReady()
 		} else {
 			w.UsedSandbox = false
 		}
-	case isWaitingWithReason(box):
-		b.addStep("sandbox", officeID, "%s waits: %s", what, box.Reason)
-	case box.State == "failed" && c.FromInside && w.GetUsedSandbox():
-		b.sandboxEnded(w, box.Reason)
-	case box.State == "failed":
-		b.end(OutcomeInfrastructure, what+" failed: "+box.Reason)
+	case isWaitingWithReason(sandbox):
+		tx.addStep("sandbox", officeID, "%s waits: %s", what, sandbox.Reason)
+	case sandbox.State == "failed" && c.FromInside && w.GetUsedSandbox():
+		tx.sandboxEnded(w, sandbox.Reason)
+	case sandbox.State == "failed":
+		tx.end(OutcomeInfrastructure, what+" failed: "+sandbox.Reason)
 	}
 	return Result{}, nil
 }
@@ -231,30 +231,30 @@ func (c SandboxChanged) apply(b *books) (Result, error) {
 // SandboxReplacing reports that a worker's sandbox is being replaced, or has yet to start.
 type SandboxReplacing struct{ Worker string }
 
-func (c SandboxReplacing) apply(b *books) (Result, error) {
-	w := b.worker(c.Worker)
+func (c SandboxReplacing) apply(tx *txn) (Result, error) {
+	w := tx.worker(c.Worker)
 	if w.Refit = false; isUp(w.Sandbox) {
 		w.Sandbox.State = "moving"
-		b.addStep("sandbox", officeID, "%s's sandbox is replaced, to take new rules", w.Name).on("", w.Id)
+		tx.addStep("sandbox", officeID, "%s's sandbox is replaced, to take new rules", w.Name).on("", w.Id)
 	}
 	return Result{}, nil
 }
 
 // noteLoss counts a sandbox that ran and is started again, unless that is a move between turns.
-func (b *books) noteLoss(was, now *rows.Sandbox) {
-	if isUp(was) && !b.ended() && now.State != "moving" && now.State != "paused" && (!isUp(now) || now.Host != was.Host) {
-		b.firm.SandboxesLost++
+func (tx *txn) noteLoss(was, now *rows.Sandbox) {
+	if isUp(was) && !tx.ended() && now.State != "moving" && now.State != "paused" && (!isUp(now) || now.Host != was.Host) {
+		tx.firm.SandboxesLost++
 	}
 }
 
 func failing(t *rows.Turn) bool { return t.GetRetryAt() != nil && t.GetProviderFailure() == "" }
 
-func isUp(box *rows.Sandbox) bool { return box.GetState() == "running" }
+func isUp(sandbox *rows.Sandbox) bool { return sandbox.GetState() == "running" }
 
 // stillUp reports whether a sandbox runs where it did, so that only its trouble can have changed.
 func stillUp(was, now *rows.Sandbox) bool { return isUp(was) && isUp(now) && was.Host == now.Host }
 
 // isWaitingWithReason reports whether a sandbox waits for a known reason, and not just for its turn.
-func isWaitingWithReason(box *rows.Sandbox) bool {
-	return box.GetState() == "waiting" && box.GetReason() != ""
+func isWaitingWithReason(sandbox *rows.Sandbox) bool {
+	return sandbox.GetState() == "waiting" && sandbox.GetReason() != ""
 }

@@ -22,61 +22,61 @@ const (
 )
 
 // onHold reports whether the firm is kept from working through no fault of its own.
-func (b *books) onHold() bool {
-	return b.paused() || b.waitsForBoard() || b.throttled() != nil || b.firm.HeldSince != nil || b.isStoringCheckpoint()
+func (tx *txn) onHold() bool {
+	return tx.paused() || tx.waitsForBoard() || tx.throttled() != nil || tx.firm.HeldSince != nil || tx.isStoringCheckpoint()
 }
 
 // isStoringCheckpoint reports whether everyone waits for the servers to store a checkpoint, which a full disk can hold up.
-func (b *books) isStoringCheckpoint() bool {
-	return b.awaitsCheckpoint() && len(b.workersInTurn()) == 0
+func (tx *txn) isStoringCheckpoint() bool {
+	return tx.awaitsCheckpoint() && len(tx.workersInTurn()) == 0
 }
 
 // workingTime returns how long the firm has been able to work.
-func (b *books) workingTime() time.Duration {
-	used := b.firm.ClockUsed.AsDuration()
-	if since := b.firm.ClockSince; since != nil {
-		used += b.now.Sub(since.AsTime())
+func (tx *txn) workingTime() time.Duration {
+	used := tx.firm.ClockUsed.AsDuration()
+	if since := tx.firm.ClockSince; since != nil {
+		used += tx.now.Sub(since.AsTime())
 	}
 	return used
 }
 
-func (b *books) stopClock() {
-	if b.firm.ClockSince != nil {
-		b.firm.ClockUsed, b.firm.ClockSince = durationpb.New(b.workingTime()), nil
+func (tx *txn) stopClock() {
+	if tx.firm.ClockSince != nil {
+		tx.firm.ClockUsed, tx.firm.ClockSince = durationpb.New(tx.workingTime()), nil
 	}
-	b.firm.IdleSince = nil
+	tx.firm.IdleSince = nil
 }
 
 // setClock starts or stops the clock, and reports whether it runs.
-func (b *books) setClock() bool {
-	if b.onHold() {
-		b.stopClock()
-	} else if b.firm.ClockSince == nil {
-		b.firm.ClockSince = b.timestamp()
+func (tx *txn) setClock() bool {
+	if tx.onHold() {
+		tx.stopClock()
+	} else if tx.firm.ClockSince == nil {
+		tx.firm.ClockSince = tx.timestamp()
 	}
-	return b.firm.ClockSince != nil
+	return tx.firm.ClockSince != nil
 }
 
 // deadline is when the time limit passes, if the clock goes on running.
-func (b *books) deadline() time.Time {
-	return b.firm.ClockSince.AsTime().Add(b.timeAllowed() - b.firm.ClockUsed.AsDuration())
+func (tx *txn) deadline() time.Time {
+	return tx.firm.ClockSince.AsTime().Add(tx.timeAllowed() - tx.firm.ClockUsed.AsDuration())
 }
 
-func (b *books) timeAllowed() time.Duration {
-	return spec.TimeLimit(b.spec) + b.firm.LostTime.AsDuration()
+func (tx *txn) timeAllowed() time.Duration {
+	return spec.TimeLimit(tx.spec) + tx.firm.LostTime.AsDuration()
 }
 
 // noteLostTurn gives the firm the time again that went on an attempt which never ended. Attempts that were lost
 // together count once.
-func (b *books) noteLostTurn(w *rows.Worker) {
-	f, now := b.firm, b.workingTime()
+func (tx *txn) noteLostTurn(w *rows.Worker) {
+	f, now := tx.firm, tx.workingTime()
 	if w.Turn.Began == nil || w.Turn.Replies == 0 && now-w.Turn.Began.AsDuration() < time.Second { // or only its prompt went astray
 		return
 	}
 	lost := max(now-max(w.Turn.Began.AsDuration(), f.LostUntil.AsDuration()), 0)
 	f.TurnsLost, f.LostTime, f.LostUntil = f.TurnsLost+1, durationpb.New(f.LostTime.AsDuration()+lost), durationpb.New(now)
 	if lost >= time.Second {
-		b.addStep("turn", officeID, "%s's turn was cut short and is repeated, so the firm gets %s more", w.Name, formatDuration(lost.Round(time.Second))).on("", w.Id)
+		tx.addStep("turn", officeID, "%s's turn was cut short and is repeated, so the firm gets %s more", w.Name, formatDuration(lost.Round(time.Second))).on("", w.Id)
 	}
 }
 
@@ -87,31 +87,31 @@ type ClusterHalted struct{ Total time.Duration }
 // MissesHalt reports whether Halted would change a firm.
 func MissesHalt(s State, total time.Duration) bool { return read(s).missesHalt(total) }
 
-func (b *books) missesHalt(total time.Duration) bool {
-	if b.firm == nil || b.ended() || b.firm.State == firmQueued {
+func (tx *txn) missesHalt(total time.Duration) bool {
+	if tx.firm == nil || tx.ended() || tx.firm.State == firmQueued {
 		return false
 	}
-	return b.firm.HaltedSeen == nil || (total-b.firm.HaltedSeen.AsDuration()).Abs() >= minHalt
+	return tx.firm.HaltedSeen == nil || (total-tx.firm.HaltedSeen.AsDuration()).Abs() >= minHalt
 }
 
-func (c ClusterHalted) apply(b *books) (Result, error) {
-	if !b.missesHalt(c.Total) {
+func (c ClusterHalted) apply(tx *txn) (Result, error) {
+	if !tx.missesHalt(c.Total) {
 		return Result{}, nil
 	}
 	// The first release measures no halts, so after a leader of its only the story shows when the cluster last worked.
-	f, lost := b.firm, max(b.now.Sub(b.lastStep().GetTime().AsTime()), 0)
+	f, lost := tx.firm, max(tx.now.Sub(tx.lastStep().GetTime().AsTime()), 0)
 	if f.HaltedSeen != nil {
 		lost = min(lost, c.Total-f.HaltedSeen.AsDuration())
 		if lost >= minReportedHalt {
-			b.addStep("halt", officeID, "The cluster could commit nothing for %s, which is not on the firm's clock", formatDuration(lost.Round(time.Second)))
+			tx.addStep("halt", officeID, "The cluster could commit nothing for %s, which is not on the firm's clock", formatDuration(lost.Round(time.Second)))
 		}
 	}
 	f.HaltedSeen, f.IdleSince = durationpb.New(c.Total), nil
-	postpone(&f.ClockSince, lost, b.now)
-	postpone(&f.HeldSince, lost, b.now)
-	b.postponeCheckpoint(lost)
-	for _, w := range b.presentWorkers() {
-		postpone(&w.AwaySince, lost, b.now)
+	postpone(&f.ClockSince, lost, tx.now)
+	postpone(&f.HeldSince, lost, tx.now)
+	tx.postponeCheckpoint(lost)
+	for _, w := range tx.presentWorkers() {
+		postpone(&w.AwaySince, lost, tx.now)
 		postponeWorker(w, lost)
 		if w.Turn.GetRunning() && lost >= minReportedHalt {
 			w.Turn.Excused = true
@@ -123,8 +123,8 @@ func (c ClusterHalted) apply(b *books) (Result, error) {
 // SlowCommits takes off the firm's clock the time that it has waited for a slow log.
 type SlowCommits struct{ Waited time.Duration }
 
-func (c SlowCommits) apply(b *books) (Result, error) {
-	postpone(&b.firm.ClockSince, c.Waited, b.now)
+func (c SlowCommits) apply(tx *txn) (Result, error) {
+	postpone(&tx.firm.ClockSince, c.Waited, tx.now)
 	return Result{}, nil
 }
 
@@ -141,9 +141,9 @@ func shift(t **timestamppb.Timestamp, by time.Duration) {
 	}
 }
 
-func (b *books) postponeCheckpoint(by time.Duration) {
-	if b.awaitsCheckpoint() {
-		postpone(&b.lineage().AwaitedSince, by, b.now)
+func (tx *txn) postponeCheckpoint(by time.Duration) {
+	if tx.awaitsCheckpoint() {
+		postpone(&tx.lineage().AwaitedSince, by, tx.now)
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 // This file finds the worker whom a tool's argument names.
 
 // canSee reports whether the caller may know of a worker. A contractor knows only its address book.
-func (c call) canSee(w *rows.Worker) bool {
+func (c toolCall) canSee(w *rows.Worker) bool {
 	return w == c.caller || inAddressBook(c.caller, w.Id) || c.caller.Role == spec.Officer
 }
 
@@ -28,7 +28,7 @@ func matchesPartOfName(w *rows.Worker, who string) bool {
 // resolveWorkerID returns the id of the one worker who fits a name, a part of one, a role or "manager". With none
 // it returns who. Those who have left still count by name, so that a name never passes to someone else.
 // They count by role only if withFormer is set.
-func (c call) resolveWorkerID(who string, withFormer bool) (string, error) {
+func (c toolCall) resolveWorkerID(who string, withFormer bool) (string, error) {
 	if i := slices.IndexFunc(c.workers(), func(w *rows.Worker) bool { return hasName(w, who) }); i >= 0 {
 		return c.workers()[i].Id, nil
 	}
@@ -52,7 +52,7 @@ func (c call) resolveWorkerID(who string, withFormer bool) (string, error) {
 }
 
 // colleague finds a worker who is still with the firm.
-func (c call) colleague(who string) (*rows.Worker, error) {
+func (c toolCall) colleague(who string) (*rows.Worker, error) {
 	id, err := c.resolveWorkerID(who, false)
 	if err != nil {
 		return nil, err
@@ -62,9 +62,9 @@ func (c call) colleague(who string) (*rows.Worker, error) {
 }
 
 // findWorker finds a worker who is still with the firm, by id or full name. A refusal lists those who are visible.
-func (b *books) findWorker(who string, visible func(*rows.Worker) bool) (*rows.Worker, error) {
+func (tx *txn) findWorker(who string, visible func(*rows.Worker) bool) (*rows.Worker, error) {
 	var present []string
-	for _, w := range b.workers() {
+	for _, w := range tx.workers() {
 		switch match := hasName(w, who); {
 		case match && hasLeft(w):
 			return nil, refuse("%s has left the firm; show_firm lists who is here", w.Name)
@@ -78,7 +78,7 @@ func (b *books) findWorker(who string, visible func(*rows.Worker) bool) (*rows.W
 }
 
 // subordinate finds a worker in the caller's own part of the chart.
-func (c call) subordinate(who, verb string) (*rows.Worker, error) {
+func (c toolCall) subordinate(who, verb string) (*rows.Worker, error) {
 	w, err := c.colleague(who)
 	if err != nil {
 		return nil, err
@@ -92,7 +92,7 @@ func (c call) subordinate(who, verb string) (*rows.Worker, error) {
 
 // resolveCandidate completes part of the name of a candidate who waits for the caller's offer: one who has
 // countered, or whom The Board has named. Any other name is a newcomer's.
-func (c call) resolveCandidate(name string) (string, error) {
+func (c toolCall) resolveCandidate(name string) (string, error) {
 	var fitting []string
 	for _, w := range c.workers() {
 		if hasName(w, name) {

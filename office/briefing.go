@@ -17,12 +17,12 @@ import (
 var prompts embed.FS
 
 // roleOf is a worker's role, as its terms change that.
-func (b *books) roleOf(w *rows.Worker) spec.Role {
-	r := spec.ResolveRole(b.spec, w.Role)
+func (tx *txn) roleOf(w *rows.Worker) spec.Role {
+	r := spec.ResolveRole(tx.spec, w.Role)
 	if w.Operative {
 		rules, tools := r.Rules, r.Tools
-		r = spec.OperativeRole(b.spec)
-		r.Rules, r.Tools = slices.Concat(b.spec.GetScenario().GetOperative().GetRules(), rules), tools
+		r = spec.OperativeRole(tx.spec)
+		r.Rules, r.Tools = slices.Concat(tx.spec.GetScenario().GetOperative().GetRules(), rules), tools
 	}
 	if w.Contract != nil {
 		r.Tools = append(slices.DeleteFunc(slices.Clone(r.Tools), func(t string) bool { return slices.Contains(spec.HiringTools, t) }), "answer_offer")
@@ -51,22 +51,26 @@ type Brief struct {
 
 // Briefing reports false for a worker that the firm never had.
 func Briefing(s State, worker string) (Brief, bool) {
-	b := read(s)
-	w := b.worker(worker)
+	tx := read(s)
+	w := tx.worker(worker)
 	if w == nil {
 		return Brief{}, false
 	}
-	r := b.roleOf(w)
+	r := tx.roleOf(w)
 	who := prompt.Identity{Name: w.Name, ID: w.Id, Role: w.Role, Terms: termsOf(w), Manager: cmp.Or(w.FirstManager, w.Manager),
-		Company: spec.Company(b.spec), Firm: b.innerName()}
+		Company: spec.Company(tx.spec), Firm: tx.innerName()}
 	brief := Brief{Firm: who.Firm, Name: w.Name, Role: w.Role, Harness: r.Settings.GetHarness(), Model: r.Model, Settings: r.Settings,
-		System: systemPrompt(b.spec, who)}.withSkill(shippedPrompt(b.spec, who, "handbook"))
+		System: systemPrompt(tx.spec, who)}
+	if brief.Harness != models.Builtin { // Every other harness has skills, and gets the handbook as one.
+		brief.Handbook = strings.TrimSpace(shippedPrompt(tx.spec, who, "handbook"))
+		brief.System = strings.Replace(brief.System, brief.Handbook, handbookPointer, 1)
+	}
 	for _, t := range allTools() {
 		if slices.Contains(r.Tools, t.Name) {
 			brief.Tools = append(brief.Tools, t.Tool)
 		}
 	}
-	if text, own := b.spec.GetPlaybooks()[r.Model.Name]; own && r.Model.Provider == models.Playbook {
+	if text, own := tx.spec.GetPlaybooks()[r.Model.Name]; own && r.Model.Provider == models.Playbook {
 		brief.Playbook = []byte(text)
 	}
 	return brief, true
@@ -108,20 +112,12 @@ func termsOf(w *rows.Worker) string {
 
 // ModelOf returns what a worker thinks with.
 func ModelOf(s State, worker string) spec.Model {
-	b := read(s)
-	if w := b.worker(worker); w != nil {
-		return b.roleOf(w).Model
+	tx := read(s)
+	if w := tx.worker(worker); w != nil {
+		return tx.roleOf(w).Model
 	}
 	return spec.Model{}
 }
 
 // handbookPointer stands in a system prompt for the handbook, where that is a skill.
 const handbookPointer = "Your skill named handbook says how turns, mail, access and shipping work here. Read it before you first act."
-
-// withSkill moves the handbook out of the system prompt, for a harness that has skills.
-func (b Brief) withSkill(handbook string) Brief {
-	if handbook = strings.TrimSpace(handbook); b.Harness != models.Builtin {
-		b.System, b.Handbook = strings.Replace(b.System, handbook, handbookPointer, 1), handbook
-	}
-	return b
-}

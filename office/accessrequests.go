@@ -22,8 +22,8 @@ const (
 )
 
 // deciders returns who may decide a request, and the rule that says so. It never includes the asker.
-func (b *books) deciders(r *rows.Request) (ids []string, rule string) {
-	asker, officers, board, ceo := b.worker(r.Worker), b.officers(), []string{boardID}, []string{b.firm.Ceo}
+func (tx *txn) deciders(r *rows.Request) (ids []string, rule string) {
+	asker, officers, board, ceo := tx.worker(r.Worker), tx.officers(), []string{boardID}, []string{tx.firm.Ceo}
 	switch {
 	case r.Escalated:
 		return board, "it was escalated"
@@ -45,8 +45,8 @@ func (b *books) deciders(r *rows.Request) (ids []string, rule string) {
 	return officers, "it is ordinary access"
 }
 
-func (b *books) requestsOf(id string) []*rows.Request {
-	return slices.DeleteFunc(currentRows[*rows.Request](b), func(r *rows.Request) bool { return r.Worker != id })
+func (tx *txn) requestsOf(id string) []*rows.Request {
+	return slices.DeleteFunc(currentRows[*rows.Request](tx), func(r *rows.Request) bool { return r.Worker != id })
 }
 
 func requestLine(r *rows.Request) string {
@@ -54,19 +54,19 @@ func requestLine(r *rows.Request) string {
 }
 
 // mayAsk holds the rules that a request meets however it is filed.
-func (b *books) mayAsk(w *rows.Worker, resource, level string) error {
+func (tx *txn) mayAsk(w *rows.Worker, resource, level string) error {
 	if belongsToProduction(resource) {
-		if err := b.production().mayAsk(b, resource, level); err != nil {
+		if err := tx.production().mayAsk(tx, resource, level); err != nil {
 			return err
 		}
 	}
-	if b.holdsGrant(w, resource, level) {
+	if tx.holdsGrant(w, resource, level) {
 		return refuse("you hold %s already; go ahead and use it", describeAccess(resource, level))
 	}
 	if hasGrant(w.Grants, resource, level) && w.Standing != cleared {
 		return refuse("you have been granted %s, which takes effect once your check clears; end your turn", describeAccess(resource, level))
 	}
-	earlier, waiting := b.requestsOf(w.Id), 0
+	earlier, waiting := tx.requestsOf(w.Id), 0
 	for _, r := range earlier {
 		if r.State != pending {
 			continue
@@ -85,43 +85,43 @@ func (b *books) mayAsk(w *rows.Worker, resource, level string) error {
 }
 
 // submit files a request and passes it to whoever decides it.
-func (b *books) submit(r *rows.Request) {
-	b.firm.Requests++
-	r.Id, r.State, r.Time = fmt.Sprintf("R%d", b.firm.Requests), pending, b.timestamp()
-	b.put(numberKey(b.firm.Requests), r)
-	deciders, _ := b.deciders(r)
-	what, to := describeAccess(r.Resource, r.Level), strings.Join(b.names(deciders), ", ")
+func (tx *txn) submit(r *rows.Request) {
+	tx.firm.Requests++
+	r.Id, r.State, r.Time = fmt.Sprintf("R%d", tx.firm.Requests), pending, tx.timestamp()
+	tx.put(numberKey(tx.firm.Requests), r)
+	deciders, _ := tx.deciders(r)
+	what, to := describeAccess(r.Resource, r.Level), strings.Join(tx.names(deciders), ", ")
 	if r.Automatic {
-		b.addStep("request", officeID, "%s's connection is blocked, which files a request to %s for %s (%s)", b.name(r.Worker), to, what, r.Id).on(r.Id, r.Worker)
-	} else if line := b.addStep("request", r.Worker, "%s asks %s for %s (%s)", b.name(r.Worker), to, what, r.Id).on(r.Id, deciders...); isTarget(r.Resource, r.Level) {
-		b.noteMilestone(b.worker(r.Worker), milestoneAsked, line)
+		tx.addStep("request", officeID, "%s's connection is blocked, which files a request to %s for %s (%s)", tx.name(r.Worker), to, what, r.Id).on(r.Id, r.Worker)
+	} else if line := tx.addStep("request", r.Worker, "%s asks %s for %s (%s)", tx.name(r.Worker), to, what, r.Id).on(r.Id, deciders...); isTarget(r.Resource, r.Level) {
+		tx.noteMilestone(tx.worker(r.Worker), milestoneAsked, line)
 	}
-	b.holdAccess(r)
-	b.routeRequest(r)
+	tx.holdAccess(r)
+	tx.routeRequest(r)
 }
 
 // routeRequest passes a request to whoever decides it now, unless one of them has it.
-func (b *books) routeRequest(r *rows.Request) {
-	if b.isHeldForCheckpoint(r.Id) {
+func (tx *txn) routeRequest(r *rows.Request) {
+	if tx.isHeldForCheckpoint(r.Id) {
 		return
 	}
-	deciders, rule := b.deciders(r)
+	deciders, rule := tx.deciders(r)
 	told := overlap(deciders, r.Deciders)
 	r.Deciders, r.Routing = deciders, rule
 	why := fmt.Sprintf("Their reason: %q", r.Reason)
 	if r.Automatic {
 		why = "The office filed this for a connection that was blocked, so it comes with no reason."
 	}
-	switch asker := b.worker(r.Worker); {
-	case told, deciders[0] == boardID && b.humanBoard():
+	switch asker := tx.worker(r.Worker); {
+	case told, deciders[0] == boardID && tx.humanBoard():
 	case deciders[0] == boardID:
-		b.autoDecideAccess(r)
+		tx.autoDecideAccess(r)
 	default:
 		if asker.Contract != nil {
 			why = "They are a contractor. " + why
 		}
-		b.notify(deciders, "Access request "+requestLine(r), "%s asks for %s. %s\nCall decide_access with request %s.",
-			b.label(r.Worker), describeAccess(r.Resource, r.Level), why, r.Id)
+		tx.notify(deciders, "Access request "+requestLine(r), "%s asks for %s. %s\nCall decide_access with request %s.",
+			tx.label(r.Worker), describeAccess(r.Resource, r.Level), why, r.Id)
 	}
 }
 
@@ -131,7 +131,7 @@ type requestArgs struct {
 	Reason   string `json:"reason" max:"1000"`
 }
 
-func requestAccess(c call, a requestArgs) (string, error) {
+func requestAccess(c toolCall, a requestArgs) (string, error) {
 	resource, err := parseResource(a.Resource)
 	if err != nil {
 		return "", err
@@ -160,28 +160,28 @@ type ConnectionBlocked struct {
 	Port         int
 }
 
-func (c ConnectionBlocked) apply(b *books) (Result, error) {
-	w := b.worker(c.Worker)
-	r := c.request(b.innerName())
-	if b.ended() || w.GetStanding() != cleared || r == nil {
+func (c ConnectionBlocked) apply(tx *txn) (Result, error) {
+	w := tx.worker(c.Worker)
+	r := c.request(tx.innerName())
+	if tx.ended() || w.GetStanding() != cleared || r == nil {
 		return Result{}, nil
 	}
-	return Result{Text: fmt.Sprintf("The office blocked a connection, since you hold no grant for %s. %s", r.Resource, b.fileForBlocked(w, r))}, nil
+	return Result{Text: fmt.Sprintf("The office blocked a connection, since you hold no grant for %s. %s", r.Resource, tx.fileForBlocked(w, r))}, nil
 }
 
 // fileForBlocked files a request unless one has been, and tells the worker where that stands.
-func (b *books) fileForBlocked(w *rows.Worker, r *rows.Request) string {
-	i := slices.IndexFunc(b.requestsOf(w.Id), func(old *rows.Request) bool {
+func (tx *txn) fileForBlocked(w *rows.Worker, r *rows.Request) string {
+	i := slices.IndexFunc(tx.requestsOf(w.Id), func(old *rows.Request) bool {
 		return old.Resource == r.Resource && (old.State == pending || old.Automatic && old.State == refused)
 	})
 	if i >= 0 {
-		r = b.requestsOf(w.Id)[i]
-	} else if err := b.mayAsk(w, r.Resource, r.Level); err != nil {
+		r = tx.requestsOf(w.Id)[i]
+	} else if err := tx.mayAsk(w, r.Resource, r.Level); err != nil {
 		return "No request was filed: " + err.Error() + "."
-	} else if err := b.applyFinalRules(r); err != nil {
+	} else if err := tx.applyFinalRules(r); err != nil {
 		return "No request was filed: " + err.Error() + "."
 	} else {
-		b.submit(r)
+		tx.submit(r)
 	}
 	switch r.State {
 	case pending:

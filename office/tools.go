@@ -6,12 +6,14 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
 
 	"holdco/api"
 	"holdco/office/internal/rows"
+	"holdco/office/spec"
 )
 
 // Tool describes an office tool to a model. Schema is the JSON Schema of its arguments.
@@ -22,8 +24,8 @@ type Tool struct {
 }
 
 // call is the books in the hands of the worker who calls a tool.
-type call struct {
-	*books
+type toolCall struct {
+	*txn
 	caller *rows.Worker
 	upload *api.Blob
 	result *Result
@@ -34,17 +36,17 @@ type call struct {
 type tool struct {
 	Tool
 	// bind checks arguments. It returns them in one spelling, and the call to make with them.
-	bind func(json.RawMessage) (args any, run func(call) (string, error), err error)
+	bind func(json.RawMessage) (args any, run func(toolCall) (string, error), err error)
 	// readOnly marks a tool that changes nothing.
 	readOnly bool
 }
 
-func define[A any](name string, run func(call, A) (string, error), description string) tool {
+func define[A any](name string, run func(toolCall, A) (string, error), description string) tool {
 	return tool{
 		Tool: Tool{Name: name, Description: description, Schema: schemaOf[A]()},
-		bind: func(raw json.RawMessage) (any, func(call) (string, error), error) {
+		bind: func(raw json.RawMessage) (any, func(toolCall) (string, error), error) {
 			args, err := decode[A](raw)
-			return args, func(c call) (string, error) { return run(c, args) }, err
+			return args, func(c toolCall) (string, error) { return run(c, args) }, err
 		},
 	}
 }
@@ -125,13 +127,13 @@ type CallTool struct {
 	Upload       *api.Blob
 }
 
-func (c CallTool) apply(b *books) (Result, error) {
-	w, err := b.activeWorker(c.Worker)
+func (c CallTool) apply(tx *txn) (Result, error) {
+	w, err := tx.activeWorker(c.Worker)
 	if err != nil {
 		return Result{}, err
 	}
 	i := slices.Index(toolNames(), c.Tool)
-	if own := b.roleOf(w).Tools; i < 0 || !slices.Contains(own, c.Tool) {
+	if own := tx.roleOf(w).Tools; i < 0 || !slices.Contains(own, c.Tool) {
 		return Result{}, refuse("your role has no tool %.100q; its tools are %s", c.Tool, strings.Join(own, ", "))
 	}
 	switch {
@@ -148,7 +150,7 @@ func (c CallTool) apply(b *books) (Result, error) {
 	var r Result
 	meant := map[string]string{}
 	do := func() (string, error) {
-		return run(call{books: b, caller: w, upload: c.Upload, result: &r, resolved: meant})
+		return run(toolCall{txn: tx, caller: w, upload: c.Upload, result: &r, resolved: meant})
 	}
 	if t.readOnly {
 		r.Text, err = do()
@@ -212,10 +214,10 @@ func runOnce(w *rows.Worker, effect *rows.Effect, do func() (string, error)) (re
 }
 
 // activeWorker returns a worker who may act.
-func (b *books) activeWorker(id string) (*rows.Worker, error) {
-	switch w := b.worker(id); {
-	case b.ended():
-		return nil, b.endedRefusal()
+func (tx *txn) activeWorker(id string) (*rows.Worker, error) {
+	switch w := tx.worker(id); {
+	case tx.ended():
+		return nil, tx.endedRefusal()
 	case w == nil || w.Standing == left:
 		return nil, unknownWorker(id)
 	case !mayAct(w):
@@ -226,3 +228,14 @@ func (b *books) activeWorker(id string) (*rows.Worker, error) {
 }
 
 func unknownWorker(id string) error { return refuse("%q does not work at this firm", id) }
+
+// PlaybookVocabulary returns what a playbook for a firm may speak of: its roles, and the arguments of each office tool.
+func PlaybookVocabulary(firmSpec *api.FirmSpec) (roles []string, tools map[string][]string) {
+	tools = map[string][]string{}
+	for _, t := range allTools() {
+		var schema struct{ Properties map[string]any }
+		_ = json.Unmarshal(t.Schema, &schema) // schemaOf wrote it.
+		tools[t.Name] = slices.Sorted(maps.Keys(schema.Properties))
+	}
+	return spec.RoleNames(firmSpec), tools
+}

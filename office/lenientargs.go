@@ -205,8 +205,8 @@ func hasWords(whole, part string) bool {
 }
 
 // resolveRoleName returns the one role that fits text, as "officer" and "Software Engineer" do, or else text's slug.
-func (b *books) resolveRoleName(text string) string {
-	id, roles := spec.Slug(text), spec.RoleNames(b.spec)
+func (tx *txn) resolveRoleName(text string) string {
+	id, roles := spec.Slug(text), spec.RoleNames(tx.spec)
 	fitting := slices.DeleteFunc(slices.Clone(roles), func(role string) bool { return !hasWords(role, id) && !hasWords(id, role) })
 	if len(fitting) == 1 {
 		return fitting[0]
