@@ -27,7 +27,7 @@ func (a account) passwdLine() string {
 
 func (a account) groupLine() string { return fmt.Sprintf("%s:x:%d:", a.name, a.id) }
 
-// makeOwnedDir makes a folder the account's. It is for the boot, before any command could have planted a link.
+// makeOwnedDir creates a folder that the account owns. Use it only before the first command, which could plant a symbolic link.
 func (a account) makeOwnedDir(dir string, mode fs.FileMode) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err

@@ -15,8 +15,8 @@ import (
 	"holdco/internal/channel"
 )
 
-// children starts and collects the processes of a sandbox. Process 1 inherits every orphan and must wait
-// for any child at all, which would take statuses away from os/exec. It also spends no thread on a child.
+// children starts and reaps the processes of a sandbox. Process 1 inherits every orphan and must wait for any child, which
+// would steal exit statuses from os/exec, so that package is not used. This way also needs no thread for each child.
 type children struct {
 	starter  *starter
 	oomScore *os.File
@@ -26,7 +26,7 @@ type children struct {
 	waiting map[int]child
 }
 
-// child is a command that has not been collected yet.
+// child is a command that has not been reaped yet.
 type child struct {
 	status chan<- int
 	helper bool
@@ -42,7 +42,8 @@ func newChildren(s *starter) (*children, error) {
 	if c.oomScore, err = os.OpenFile(path, os.O_WRONLY, 0); err != nil {
 		return nil, err
 	}
-	// This closes init's memory and descriptors to commands of the same user, and that file to init.
+	// This hides init's memory and descriptors from commands of the same user. It also stops init from opening
+	// oom_score_adj again.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return nil, os.NewSyscallError("prctl", err)
 	}
@@ -61,8 +62,8 @@ func newChildren(s *starter) (*children, error) {
 func (c *children) start(path string, args []string, attr *syscall.ProcAttr, helper bool) (int, <-chan int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// A child inherits the score, so a shortage of memory ends commands first, then helpers, and init last. That and
-	// the nice value are preferences: the command runs without them too.
+	// A child inherits init's OOM score, so a shortage of memory kills commands first, then helpers, and init last. Errors
+	// are ignored here and for the nice value, since the command also works without them.
 	score := channel.CommandOOMScore
 	if helper {
 		score = channel.HelperOOMScore
@@ -97,7 +98,7 @@ func (c *children) collectOne() bool {
 		return errors.Is(err, unix.EINTR)
 	}
 	if how.Stopped() {
-		// A process that asked to be traced by its parent. Init is no debugger.
+		// The process asked its parent to trace it, and init is not a debugger.
 		_ = unix.Kill(pid, unix.SIGKILL)
 		return true
 	}
@@ -112,7 +113,7 @@ func (c *children) collectOne() bool {
 	return true
 }
 
-// killGroup ends a command and the processes of its group, unless it was collected and its id is free again.
+// killGroup kills a command's process group, unless the command was already reaped and its id may have been reused.
 func (c *children) killGroup(pid int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

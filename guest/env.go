@@ -20,8 +20,8 @@ func checkEnv(env []string) error {
 	return nil
 }
 
-// environment returns the defaults, overridden by Setup's, overridden by a command's own. Nothing of
-// init's own environment is in it.
+// environment returns a command's variables. In rising order of priority they come from the image, the defaults, Setup and
+// the command itself. None comes from init's own environment.
 func (in *Init) environment(as account, dir string, own []string) []string {
 	image, path := imageEnv()
 	defaults := []string{
@@ -81,7 +81,7 @@ func findProgram(name, dir string, env []string) string {
 			case info.Mode()&0o111 != 0:
 				return path
 			case found == "":
-				found = path // starting it will say what is wrong with it
+				found = path // It is not executable, and the attempt to start it will report that.
 			}
 		}
 	}

@@ -15,11 +15,11 @@ import (
 	"holdco/internal/channel"
 )
 
-// ownFolder holds what Holdco's own commands need, so no rule hides it.
+// ownFolder holds what Holdco's own commands need, so no file rule applies to it.
 const ownFolder = "/run/holdco"
 
-// Confine implements channel.Confiner. Later mounts would race with the links that commands can plant, and
-// would miss the files that they hold open, so only the first call counts.
+// Confine implements channel.Guest. It enforces file rules with mounts. Only the first call takes effect: later mounts
+// would race with the symbolic links that commands can plant, and would miss the files that commands hold open.
 func (in *Init) Confine(c channel.Confinement) error {
 	in.confineOnce.Do(func() {
 		in.mu.Lock()
@@ -39,15 +39,16 @@ func (in *Init) Confine(c channel.Confinement) error {
 	return in.confineErr
 }
 
-// ruleMount is one mount that a rule needs.
+// ruleMount is one mount that a file rule needs.
 type ruleMount struct {
 	channel.PathAccess
 	folder bool
-	// original is the path as it was before any cover. It is what an exception shows again.
+	// original is a copy of the path's mount from before any rule. A rule that allows a path in a hidden folder mounts this
+	// again.
 	original *os.File
 }
 
-// restrictPaths gives the calling thread mounts of its own.
+// restrictPaths moves the calling thread to a new mount namespace, and makes the rules' mounts there.
 func restrictPaths(paths []channel.PathAccess) error {
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 		return fmt.Errorf("making mounts for file rules: %w", err)
@@ -76,7 +77,7 @@ func restrictPaths(paths []channel.PathAccess) error {
 	return nil
 }
 
-// planMounts follows links, and keeps the paths that differ from the folder around them, outermost first.
+// planMounts resolves symbolic links, and returns the paths whose access differs from their enclosing folder's, outermost first.
 func planMounts(paths []channel.PathAccess) ([]ruleMount, error) {
 	all := []ruleMount{{PathAccess: channel.PathAccess{Path: ownFolder}, folder: true}}
 	for _, p := range paths {
@@ -88,7 +89,7 @@ func planMounts(paths []channel.PathAccess) ([]ruleMount, error) {
 		}
 		info, err := os.Stat(p.Path)
 		if errors.Is(err, fs.ErrNotExist) {
-			// Or a command could make it, and it would have no cover.
+			// Otherwise a command could create the path later, and no mount would protect it.
 			if err = makeFolder(p.Path); err == nil {
 				info, err = os.Stat(p.Path)
 			}
@@ -100,7 +101,7 @@ func planMounts(paths []channel.PathAccess) ([]ruleMount, error) {
 			return nil, fmt.Errorf("the file rule for %q: %w", p.Path, err)
 		}
 	}
-	// Of two names for one path, the stricter counts.
+	// If two rules lead to the same path, the stricter one wins.
 	slices.SortFunc(all, func(a, b ruleMount) int { return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(b.Access, a.Access)) })
 	var mounts []ruleMount
 	for _, c := range slices.CompactFunc(all, func(a, b ruleMount) bool { return a.Path == b.Path }) {
@@ -121,7 +122,7 @@ func inside(path, folder string) bool {
 	return folder == "/" || strings.HasPrefix(path+"/", folder+"/")
 }
 
-// followLinks resolves as much of a full path as exists.
+// followLinks resolves the symbolic links in as much of an absolute path as exists.
 func followLinks(path string) string {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil || path == "/" {
 		return cmp.Or(resolved, path)
@@ -129,7 +130,8 @@ func followLinks(path string) string {
 	return filepath.Join(followLinks(filepath.Dir(path)), filepath.Base(path))
 }
 
-// makeFolder makes a folder and its parents, each for the owner of the one around it.
+// makeFolder creates a folder and its parents. Each gets the owner of its parent, or the worker if anyone may write to the
+// parent.
 func makeFolder(path string) error {
 	var parent unix.Stat_t
 	err := unix.Stat(filepath.Dir(path), &parent)
@@ -150,27 +152,27 @@ func makeFolder(path string) error {
 	return os.Lchown(path, int(parent.Uid), int(parent.Gid))
 }
 
-// mount covers the path. later holds the covers that may lie in it.
+// mount applies the rule. later holds the rules that are still to be mounted, some of which may lie inside this path.
 func (c ruleMount) mount(later []ruleMount) error {
 	attr := &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}
 	var err error
 	switch {
 	case c.Access == channel.Hidden && c.folder:
 		err = c.mountEmpty(later)
-	case c.Path != "/": // a mount on the root would lie above what a process starts from
+	case c.Path != "/": // Processes would not see a new mount on /, since their root stays the old one.
 		err = unix.MoveMount(int(c.original.Fd()), "", unix.AT_FDCWD, c.Path, unix.MOVE_MOUNT_F_EMPTY_PATH)
 	}
 	if err != nil || c.Access == channel.Unchanged {
 		return err
 	}
 	if c.Access == channel.Hidden {
-		// A hidden file is a device that can't be opened.
+		// A hidden file is covered by /dev/null, which nodev makes impossible to open.
 		attr.Attr_set |= unix.MOUNT_ATTR_NODEV
 	}
 	return unix.MountSetattr(unix.AT_FDCWD, c.Path, unix.AT_RECURSIVE, attr)
 }
 
-// mountEmpty leaves nothing in the folder but places for the exceptions.
+// mountEmpty hides a folder under a tmpfs that holds only the mount points of the later rules.
 func (c ruleMount) mountEmpty(later []ruleMount) error {
 	err := unix.Mount("hidden", c.Path, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "mode=755,size=4k")
 	for _, inner := range later {

@@ -18,7 +18,7 @@ import (
 	"holdco/internal/filetree"
 )
 
-// ReadMain is channel.ReadCommand.
+// ReadMain implements channel.ReadCommand. Like the other commands in this file, it runs in a process of its own, not in init.
 func ReadMain(args []string) int {
 	if len(args) != 1 {
 		return fileStatus(errors.New("usage: " + channel.ReadCommand + " PATH"))
@@ -26,7 +26,7 @@ func ReadMain(args []string) int {
 	return fileStatus(readFile(args[0], os.Stdout))
 }
 
-// WriteMain is channel.WriteCommand.
+// WriteMain implements channel.WriteCommand.
 func WriteMain(args []string) int {
 	if len(args) != 2 {
 		return fileStatus(errors.New("usage: " + channel.WriteCommand + " PATH MODE"))
@@ -88,7 +88,7 @@ func writeFile(path string, mode fs.FileMode, r io.Reader) error {
 	return nil
 }
 
-// writeNamed is for a file system that has no nameless files.
+// writeNamed is the fallback of writeFile, for a file system that lacks O_TMPFILE.
 func writeNamed(path string, mode fs.FileMode, r io.Reader) error {
 	f, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(mode))
 	if err != nil {
@@ -100,6 +100,7 @@ func writeNamed(path string, mode fs.FileMode, r io.Reader) error {
 	return errors.Join(err, f.Cleanup())
 }
 
+// fileStatus prints err, and returns the exit status that stands for it.
 func fileStatus(err error) int {
 	if err == nil {
 		return 0
@@ -116,7 +117,7 @@ func fileStatus(err error) int {
 	return 1
 }
 
-// PackMain is channel.PackCommand.
+// PackMain implements channel.PackCommand.
 func PackMain(args []string) int {
 	if len(args) != 1 {
 		return fileStatus(errors.New("usage: " + channel.PackCommand + " PATH"))
@@ -129,7 +130,7 @@ func PackMain(args []string) int {
 	return fileStatus(err)
 }
 
-// UnpackMain is channel.UnpackCommand. The sandbox's disk is what bounds it.
+// UnpackMain implements channel.UnpackCommand. Only the size of the sandbox's disk limits it.
 func UnpackMain(args []string) int {
 	if len(args) != 2 {
 		return fileStatus(errors.New("usage: " + channel.UnpackCommand + " PATH NAME"))

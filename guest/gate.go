@@ -16,14 +16,15 @@ import (
 	"holdco/internal/channel"
 )
 
-// gate holds each program start of a command until the host has decided it.
+// gate is the guest's side of the exec rules. Seccomp suspends each exec of a command, and gate asks the host whether to
+// allow it.
 type gate struct {
 	listener int
 	host     *channel.GateServer
 	children *children
-	waiting  sync.Map // from a thread to its latest notice
+	waiting  sync.Map // from a thread's id to its latest notification
 
-	// mu lets one start at a time take memory for its arguments, and guards told.
+	// mu lets only one start at a time take memory for its arguments. It also guards lastDenial.
 	mu         sync.Mutex
 	lastDenial string
 }
@@ -51,7 +52,7 @@ func serveGate(listener int, host *channel.GateServer, c *children) error {
 	return nil
 }
 
-// enqueue keeps one notice for each thread, so that what waits for an absent host is bounded by the threads.
+// enqueue keeps one notification for each thread, so the number of threads bounds the queue while no host is connected.
 func (g *gate) enqueue(n *notification) {
 	if _, queued := g.waiting.Swap(n.thread, n); queued {
 		return
@@ -70,7 +71,7 @@ func (g *gate) decide(n *notification) unix.Errno {
 	start, err := p.readStart(n)
 	exempt := err == nil && g.helperBecomesBuiltin(p, start)
 	if err == nil && !g.pending(n) {
-		err = unix.ESRCH // what was read may be of another process
+		err = unix.ESRCH // The thread has gone, so its id may have belonged to another process when it was read.
 	}
 	var denial string
 	if err == nil && !exempt {
@@ -85,7 +86,7 @@ func (g *gate) decide(n *notification) unix.Errno {
 		}
 		return 0
 	}
-	// A shell that searches its PATH meets one program in both /bin and /usr/bin.
+	// Print each denial once, although a shell that searches its PATH may try the same program in both /bin and /usr/bin.
 	if told := strconv.Itoa(int(p)) + denial; told != g.lastDenial && g.pending(n) {
 		g.lastDenial = told
 		p.writeStderr(fmt.Sprintf("holdco: %.200q: %s\n", start.Programs[0].Paths[0], denial))
@@ -93,8 +94,8 @@ func (g *gate) decide(n *notification) unix.Errno {
 	return unix.EPERM
 }
 
-// helperBecomesBuiltin reports whether a start is the one that no rule decides. The same program is decided as
-// usual when anyone else starts it, since its tools would do for them what the rules deny.
+// helperBecomesBuiltin reports whether a helper that the host started is replacing itself with holdco-builtin. That is the one
+// start that is exempt from the rules. No other process is exempt, since the program's tools could do what the rules deny.
 func (g *gate) helperBecomesBuiltin(p process, start channel.Start) bool {
 	if len(start.Programs) != 1 || !slices.Equal(start.Programs[0].Paths, []string{channel.BuiltinBinary}) {
 		return false
@@ -112,6 +113,7 @@ func errnoOf(err error) unix.Errno {
 	return unix.EPERM
 }
 
+// pending reports whether the notification's thread is still waiting for its answer.
 func (g *gate) pending(n *notification) bool {
 	return g.control(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&n.id)) == nil
 }
@@ -136,8 +138,8 @@ func (g *gate) control(request uintptr, argument unsafe.Pointer) error {
 	}
 }
 
-// askGate asks the host about a command of its own, before init forks it. Asking from the child would hold
-// up every other start.
+// askGate asks the host about a command that init itself is about to fork. Init forks one command at a time, so asking from
+// the child's exec would block every other command.
 func (in *Init) askGate(ctx context.Context, cmd channel.Command, as account, dir, path string) (denial string, err error) {
 	if isHelper(cmd, path) || !in.server.Gate.Armed() {
 		return "", nil

@@ -13,15 +13,15 @@ import (
 	"holdco/internal/channel"
 )
 
-// process is a thread that waits at the gate.
+// process is the id of a thread whose exec is suspended at the gate. Init inspects it through /proc and its memory.
 type process uint32
 
-// page divides every size of page, so a read that stays within one succeeds or fails whole.
+// page divides every page size, so a read that stays within one such block succeeds or fails as a whole.
 const page = 4096
 
 func (p process) file(name string) string { return fmt.Sprintf("/proc/%d/%s", p, name) }
 
-// readStart works out what the thread's call would run. Its error is the one that the call should get.
+// readStart works out which programs the thread's exec would run. If it fails, the exec should fail with the same error.
 func (p process) readStart(n *notification) (channel.Start, error) {
 	from, at, argv, flags := int32(unix.AT_FDCWD), n.args[0], n.args[1], uint64(0)
 	if n.call == unix.SYS_EXECVEAT {
@@ -49,7 +49,7 @@ func (p process) readStart(n *notification) (channel.Start, error) {
 	return channel.Start{User: user, Programs: programs}, err
 }
 
-// status returns one of the numbers on a line of the thread's status.
+// status returns one of the numbers on a line of /proc/PID/status.
 func (p process) status(key string, column int) (uint32, error) {
 	all, err := os.ReadFile(p.file("status"))
 	if err != nil {
@@ -64,8 +64,8 @@ func (p process) status(key string, column int) (uint32, error) {
 	return uint32(number), err
 }
 
-// writeStderr writes to the thread's standard error, if that is a pipe or a terminal with room. Opening anything
-// else anew could have effects of its own.
+// writeStderr writes to the thread's standard error without blocking, if that is a pipe or a terminal. Reopening any other
+// kind of file could have side effects.
 func (p process) writeStderr(line string) {
 	const firstTerminalMajor, lastTerminalMajor = 136, 143
 	place, err := unix.Open(p.file("fd/2"), unix.O_PATH|unix.O_CLOEXEC, 0)
@@ -74,7 +74,7 @@ func (p process) writeStderr(line string) {
 	}
 	defer unix.Close(place)
 	var link, file unix.Stat_t
-	// A descriptor's link has the mode that it was opened with.
+	// The mode of a link in /proc/PID/fd shows whether the descriptor was opened for writing.
 	if unix.Lstat(p.file("fd/2"), &link) != nil || link.Mode&unix.S_IWUSR == 0 || unix.Fstat(place, &file) != nil {
 		return
 	}
@@ -83,7 +83,7 @@ func (p process) writeStderr(line string) {
 		return
 	}
 	if fd, err := unix.Open(ownFD(place), unix.O_WRONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0); err == nil {
-		_, _ = unix.Write(fd, []byte(line)) // the exec's own error says the rest
+		_, _ = unix.Write(fd, []byte(line)) // The exec fails with EPERM in any case.
 		unix.Close(fd)
 	}
 }
@@ -132,10 +132,10 @@ func (m *memory) text(address uint64, limit int) (string, error) {
 	return "", unix.E2BIG
 }
 
-// list reads pointers to texts, up to a nil one.
+// list reads an array of pointers to C strings, such as argv, up to its nil pointer.
 func (m *memory) list(address uint64) ([]string, error) {
 	var all []string
-	pointers, room := &memory{of: m.of}, channel.MaxStartBytes
+	pointers, left := &memory{of: m.of}, channel.MaxStartBytes
 	for ; address != 0; address += 8 {
 		var word []byte
 		for len(word) < 8 {
@@ -149,12 +149,12 @@ func (m *memory) list(address uint64) ([]string, error) {
 		if pointer == 0 {
 			break
 		}
-		text, err := m.text(pointer, room)
+		text, err := m.text(pointer, left)
 		if err != nil {
 			return nil, err
 		}
-		// A pointer counts too, as it does for the kernel.
-		all, room = append(all, text), room-len(text)-9
+		// The pointer and the zero byte count against the limit too, as they do in the kernel.
+		all, left = append(all, text), left-len(text)-9
 	}
 	return all, nil
 }

@@ -20,12 +20,12 @@ const (
 	scriptHead = 256
 )
 
-// pathResolver finds files as a process would. Init can't leave that to the kernel: it has other mounts, and
-// /proc/self would lead to init.
+// pathResolver resolves paths as another process would. Init can't leave that to the kernel, because init has different
+// mounts, and /proc/self would lead to init.
 type pathResolver struct {
-	// root leads init to the process's root folder.
+	// root is a link in /proc to the process's root folder.
 	root string
-	// process is zero for one that is not forked yet, and that will start in dir.
+	// process is zero for a command that has not been forked yet. That command will start in dir.
 	process process
 	dir     string
 }
@@ -36,7 +36,7 @@ var loader = lazyre.New(`^ld(-linux.*|-musl.*|-[0-9.]+|64)?\.so(\.[0-9]+)?$`)
 // loaderValues are the linker's options that take a value.
 var loaderValues = []string{"--library-path", "--inhibit-rpath", "--audit", "--preload", "--argv0", "--glibc-hwcaps-prepend", "--glibc-hwcaps-mask"}
 
-// programs returns what an exec of name would run.
+// programs returns the files that an exec of name would run: that file, and then any interpreter or program that it loads.
 func (v pathResolver) programs(name string, args []string) ([]channel.Program, error) {
 	var all []channel.Program
 	for loaded := false; len(all) < channel.MaxPrograms; {
@@ -86,7 +86,7 @@ func interpreter(head []byte) []string {
 	return nil
 }
 
-// inspect returns a program's names and its first bytes. One that init can't read can't be checked, and is refused.
+// inspect returns a program's names and its first bytes. A file that init can't read can't be checked, so its exec is refused.
 func (v pathResolver) inspect(name string, anyMode bool) (paths []string, head []byte, err error) {
 	w := &walk{pathResolver: v, at: -1}
 	defer w.enter(-1, "")
@@ -113,7 +113,7 @@ func (v pathResolver) inspect(name string, anyMode bool) (paths []string, head [
 	return w.names, head[:size], nil
 }
 
-// walk follows a path one step at a time, to learn each name that its last part goes by.
+// walk resolves a path one component at a time, to collect every name under which the final file is reached.
 type walk struct {
 	pathResolver
 	at    int // an O_PATH descriptor
@@ -132,7 +132,7 @@ func (w *walk) addName(name string) {
 	w.names = append(slices.DeleteFunc(w.names, func(other string) bool { return other == name }), name)
 }
 
-// jump goes where a link in /proc leads, which its text only describes.
+// jump follows one of /proc's magic links. It must open the link, since the link's text only describes the target.
 func (w *walk) jump(from int, link string) error {
 	text, err := readLink(from, link)
 	if err != nil {
@@ -158,7 +158,7 @@ func (w *walk) resolve(name string) error {
 		return err
 	}
 	if !slices.Contains(strings.Split(name, "/"), "..") {
-		// As it was spelled, so that a rule on /bin/rm holds where /bin is a link.
+		// Keep the name as the caller spelled it, so that a rule on /bin/rm also holds where /bin is a symbolic link.
 		w.addName(path.Join(w.path, name))
 	}
 	for links, steps := 0, strings.Split(name, "/"); len(steps) > 0; {
@@ -197,9 +197,9 @@ func (w *walk) atRoot() bool {
 	return err == nil && root == w.path
 }
 
-// follow takes a link in the present folder, and returns what is left to walk of it.
+// follow follows a symbolic link in the current folder, and returns the part of its target that remains to be resolved.
 func (w *walk) follow(link string) (string, error) {
-	const procRoot = 1 // its inode
+	const procRoot = 1 // the inode number of /proc itself
 	var system unix.Statfs_t
 	var folder unix.Stat_t
 	if unix.Fstatfs(w.at, &system) == nil && system.Type == unix.PROC_SUPER_MAGIC && unix.Fstat(w.at, &folder) == nil {
@@ -207,9 +207,9 @@ func (w *walk) follow(link string) (string, error) {
 		case folder.Ino != procRoot:
 			return "", w.jump(w.at, link)
 		case own && w.process == 0:
-			return "", unix.EACCES // it would be init's
+			return "", unix.EACCES // The command does not exist yet, so "self" would be init.
 		case own:
-			// Through init's /proc, since the process may have one in which it has another number.
+			// Go through init's /proc, since the process may have mounted another /proc in which its id differs.
 			name := fmt.Sprint("/proc/", w.process)
 			fd, err := unix.Open(name, unix.O_PATH|unix.O_CLOEXEC, 0)
 			if err == nil {

@@ -28,15 +28,15 @@ type reply struct {
 	flags uint32
 }
 
-// pump takes each notice from the listener. It lets a child through that init itself is forking, which admit
-// has dealt with, and writes the others to a pipe.
+// pump receives each notification from the seccomp listener. It allows the exec of a child that init itself is forking,
+// since askGate has checked that already, and writes the other notifications to a pipe.
 //
-// An ordinary goroutine can't do that. Go forks with vfork, and the runtime counts the forking thread as
-// running until the child has passed the gate, so a garbage collection at that moment would stop every
-// goroutine and wait for good. The pump therefore tells the runtime that it is in one endless system call.
+// An ordinary goroutine can't do that. Go forks with vfork, and the runtime counts the forking thread as running until the
+// child has passed the gate. A garbage collection at that moment would stop every goroutine and wait forever. So the pump
+// tells the runtime that it is in one endless system call.
 type pump struct {
 	listener, pipe uintptr
-	// mark can be read at its own address only from a child that still shares init's memory.
+	// mark is a random number. A thread that has it at the same address is a vfork child that still shares init's memory.
 	mark, theirs uint64
 	local        unix.Iovec
 	remote       unix.RemoteIovec
@@ -44,13 +44,13 @@ type pump struct {
 	reply        reply
 }
 
-// startPump returns the pipe that notices arrive on.
+// startPump starts a pump, and returns the pipe on which its notifications arrive.
 func startPump(listener int) (*os.File, error) {
 	var ends [2]int
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
 		return nil, os.NewSyscallError("pipe", err)
 	}
-	// Room for a notice from each of thousands of threads, if the kernel grants it.
+	// Ask for a pipe that holds a notification from each of thousands of threads. A smaller one also works.
 	_, _ = unix.FcntlInt(uintptr(ends[0]), unix.F_SETPIPE_SZ, 1<<20)
 	p := &pump{listener: uintptr(listener), pipe: uintptr(ends[1]), mark: rand.Uint64()}
 	p.local, p.remote = unix.Iovec{Base: (*byte)(unsafe.Pointer(&p.theirs)), Len: 8}, unix.RemoteIovec{Base: uintptr(unsafe.Pointer(&p.mark)), Len: 8}
@@ -61,7 +61,8 @@ func startPump(listener int) (*os.File, error) {
 //go:linkname entersyscall runtime.entersyscall
 func entersyscall()
 
-// run may not allocate, write a pointer, or call what could grow its stack.
+// run is invisible to the garbage collector, so it must not allocate, write a pointer, or call anything that could grow its
+// stack.
 //
 //go:nosplit
 //go:norace

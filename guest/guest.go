@@ -1,8 +1,8 @@
-// Package guest is the init of a sandbox. It gives the sandbox the identity that the host sends, runs
-// the host's commands, and carries connections from the host socket to the channel.
+// Package guest is the init process of a sandbox. It runs inside the sandbox, so the host never trusts it. It applies the
+// host name and environment that the host sends, runs the host's commands, and forwards connections from the host socket.
 //
-// It is not a boundary: nothing outside relies on what it says or does. Of a path that a command could
-// have planted, it reads only a program's first line, and has files moved by commands of their own.
+// Init is not a security boundary. Still, it opens no path that a command could have planted, except to read a program's
+// first line. Files are moved by separate commands that run as the normal user.
 package guest
 
 import (
@@ -21,13 +21,13 @@ import (
 
 var errRootNotPermitted = errors.New("this sandbox has no root; make one from a profile that lists root under `permit`")
 
-// Config says how a sandbox differs from an ordinary machine.
+// Config describes what differs between the sandboxes of different drivers and profiles.
 type Config struct {
-	// NoRoot is why no command may run as root. If it is nil, those that ask for it do.
+	// NoRoot is the error for a command that asks to run as root. If it is nil, such commands are allowed.
 	NoRoot error
-	// RootCaps are passed on to root's commands, where being root grants nothing by itself.
+	// RootCaps are given to root's commands, in a sandbox where user 0 has no capabilities by default.
 	RootCaps []uintptr
-	// Cgroup is where commands start, if not in init's own.
+	// Cgroup is the cgroup that commands start in. If it is nil, they share init's.
 	Cgroup *os.File
 	// Writable is a path by which init can write to the root folder. It defaults to "/".
 	Writable string
@@ -36,7 +36,7 @@ type Config struct {
 	Roots string
 	// SetClock makes Setup set the time, for a sandbox with a clock of its own.
 	SetClock bool
-	// Refused are the system calls that init may make and its commands may not.
+	// Refused lists the system calls that init may make and its commands may not.
 	Refused []uint32
 }
 
@@ -50,17 +50,17 @@ type Init struct {
 	confineErr  error // why confining failed
 
 	mu           sync.Mutex
-	env          []string // of the last Setup
+	env          []string // from the last Setup
 	capabilities []uintptr
 	prepared     *storeSizes // from Prepare until the first Setup
 }
 
-// New prepares the sandbox's files and opens the host socket. From then on it collects every child of
-// this process, so nothing else may wait for one.
+// New prepares the sandbox's files and opens the host socket. From then on Init reaps every child of this process, so no
+// other code may wait for one.
 func New(c Config) (*Init, error) {
 	c.Writable, c.Roots = cmp.Or(c.Writable, "/"), cmp.Or(c.Roots, bundlePath)
-	// Commands may share init's user, and the kernel shields process 1 only from signals that it doesn't
-	// handle. Ignoring them would be inherited; catching them is not.
+	// Commands may run as init's user, and so may signal it. The kernel shields process 1 only from signals that have no
+	// handler, and Go installs handlers. So catch them all: commands would inherit ignored signals, but not caught ones.
 	signal.Notify(make(chan os.Signal, 1))
 	in := &Init{config: c}
 	in.server.Guest = in
@@ -93,7 +93,8 @@ func (in *Init) Serve(l net.Listener) error {
 	return net.ErrClosed
 }
 
-// accept outlasts a shortage of memory or descriptors, which a command can cause and can end.
+// accept serves l until it is closed. It retries after other errors, since a command can use up memory or descriptors for a
+// while.
 func accept(l net.Listener, serve func(net.Conn)) {
 	for {
 		conn, err := l.Accept()
@@ -124,4 +125,5 @@ func (in *Init) listenForHost() (net.Listener, error) {
 	return l, nil
 }
 
+// writable returns the path through which init can write to path.
 func (in *Init) writable(path string) string { return filepath.Join(in.config.Writable, path) }

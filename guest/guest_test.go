@@ -15,7 +15,7 @@ import (
 	"holdco/internal/channel"
 )
 
-// The drivers' conformance suite tests init where it runs. These tests are of what that can't reach.
+// The drivers' conformance suite tests init inside real sandboxes. These tests cover the cases that the suite can't reach.
 
 func check(t *testing.T, err error) {
 	t.Helper()

@@ -22,13 +22,14 @@ type Scratch struct {
 	Exec bool
 }
 
-// ServeGVisor is the init of a sandbox on gVisor, whose root it is. Its input is the trunk. It returns only if it fails.
+// ServeGVisor is the init of a gVisor sandbox, and runs as its root user. Channels arrive over standard input, which is a
+// trunk (see channel.ListenTrunk). It returns only if it fails.
 func ServeGVisor(scratch Scratch, pids int64, permitRoot bool) error {
-	// runsc leaves the folders that it makes for mounts open to all.
+	// runsc makes its mount points writable by everyone.
 	for _, top := range []string{"/dev", "/etc", "/run"} {
 		_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.IsDir() && os.Chmod(path, 0o755) != nil {
-				return fs.SkipDir // it is the host's, and read-only
+				return fs.SkipDir // This is a read-only folder of the host.
 			}
 			return nil
 		})
@@ -46,7 +47,7 @@ func ServeGVisor(scratch Scratch, pids int64, permitRoot bool) error {
 			}
 		}
 	}
-	// Init keeps these, and no program that it starts can have them.
+	// Drop these from the bounding set: init keeps them, but no program that it starts can have them.
 	for _, capability := range []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP} {
 		if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability, 0); errno != 0 {
 			return fmt.Errorf("dropping capabilities: %w", errno)

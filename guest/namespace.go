@@ -19,10 +19,10 @@ import (
 var errOneUser = errors.New("this sandbox has no root, because its host has only one user to give it; " +
 	"run the host's agent as root, or use `isolation: vm`")
 
-// ServeJailed is the init of a sandbox that shares its host's kernel. It has inherited a listener for
-// channels and a writable hold on its root folder. It runs as the normal user, whose commands get neither of
-// those nor any capability. rootCaps is empty unless the profile permits root. Where it permits containers, init is
-// root instead, and root's commands have every capability. It returns only if it fails.
+// ServeJailed is the init of a sandbox of the namespace driver, and returns only if it fails. It inherits a listener for
+// channels and a writable descriptor of its root folder. It runs as the normal user, whose commands get neither descriptor
+// and no capabilities. rootCaps is empty unless the profile permits root. If the profile permits containers, init runs as
+// root instead, and root's commands have every capability.
 func ServeJailed(listenerFD, rootFD int, rootCaps []uintptr, containers bool) error {
 	unix.CloseOnExec(rootFD)
 	file := os.NewFile(uintptr(listenerFD), "channel")
@@ -65,8 +65,8 @@ func clearInheritableCaps() error {
 	return nil
 }
 
-// prestartThreads makes the runtime start all the threads that init will need. It keeps idle ones, and
-// crashes if it can't start one, as it can't once a fork bomb has used up the sandbox's processes.
+// prestartThreads makes the Go runtime start all the threads that init will need. The runtime keeps idle threads. It would
+// crash if it needed a new one after a fork bomb had used up the sandbox's limit on processes.
 func prestartThreads() {
 	runtime.GOMAXPROCS(1)
 	var locked, released sync.WaitGroup

@@ -13,7 +13,7 @@ import (
 	"holdco/internal/channel"
 )
 
-// pipes is the pipes of one command: input, output and errors.
+// pipes holds both ends of a command's standard input, output and error.
 type pipes struct{ ours, theirs [3]*os.File }
 
 func newPipes(user int) (*pipes, error) {
@@ -51,7 +51,7 @@ func (s *pipes) relay(cmd channel.Command) (finish func()) {
 	}
 	stdin := s.ours[0]
 	go func() {
-		// Input that broke off must not look complete, so then the pipe stays open until the command is killed.
+		// Input that was cut short must not look complete, so after an error the pipe stays open until the command is killed.
 		if _, err := io.Copy(stdin, cmd.Stdin); err == nil {
 			stdin.Close()
 		}
@@ -64,7 +64,7 @@ func (s *pipes) relay(cmd channel.Command) (finish func()) {
 			defer from.Close()
 			passOutput(to, from)
 			passed.Done()
-			// A child that lives on would get SIGPIPE if no one read.
+			// Keep reading, or a background child of the command would get SIGPIPE.
 			_ = from.SetReadDeadline(time.Time{})
 			_, _ = io.Copy(io.Discard, from)
 		}()
@@ -78,8 +78,8 @@ func (s *pipes) relay(cmd channel.Command) (finish func()) {
 	}
 }
 
-// passOutput copies until the pipe ends or its deadline comes, and then what the pipe holds at that moment.
-// An error in writing means that the host has gone, which ends the command too.
+// passOutput copies until the pipe ends or its read deadline passes. After a deadline it also copies what the pipe still
+// holds. Write errors are ignored: they mean that the host has gone, which kills the command too.
 func passOutput(to io.Writer, from *os.File) {
 	if _, err := io.Copy(to, from); !errors.Is(err, os.ErrDeadlineExceeded) {
 		return
@@ -97,7 +97,7 @@ func passOutput(to io.Writer, from *os.File) {
 	})
 }
 
-// userPipe makes a pipe that belongs to a user, since opening /dev/stdout checks that.
+// userPipe makes a pipe that the given user owns, since a command can open /dev/stdout only if it owns the pipe.
 func userPipe(user int) (r, w *os.File, err error) {
 	if r, w, err = os.Pipe(); err != nil {
 		return nil, nil, err
@@ -110,7 +110,7 @@ func userPipe(user int) (r, w *os.File, err error) {
 	if !errors.Is(err, unix.EPERM) || os.Getuid() != 0 {
 		return nil, nil, err
 	}
-	// gVisor's pipes stay their maker's. The raw call changes the user of this thread alone.
+	// gVisor can't change a pipe's owner, so create the pipe as that user. The raw system call affects only this thread.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, 0, uintptr(user), 0); errno != 0 {

@@ -12,17 +12,17 @@ import (
 	"holdco/internal/channel"
 )
 
-// maxHarnessProcesses is how many of a sandbox's processes are kept from a model's commands, at most.
+// maxHarnessProcesses is the most processes of a sandbox's limit that are reserved for its harness.
 const maxHarnessProcesses = 128
 
-// isShell reports whether a start is that of a shell. Every harness runs its model's commands in one.
+// isShell reports whether a start runs a shell. Every harness runs its model's commands in a shell.
 func isShell(start channel.Start) bool {
 	return slices.Contains([]string{"sh", "bash", "dash", "ash", "zsh"}, path.Base(start.Programs[0].Paths[0]))
 }
 
-// lowerPriority makes an ordinary command of a process that has inherited a helper's standing. It then loses to the
-// harness when memory or CPU is short, and leaves it some processes, so that the model can still be told and can still
-// start a shell to clean up. These are preferences: the command runs without them too.
+// lowerPriority gives a shell that a harness starts the OOM score and nice value of an ordinary command, and a lower limit
+// on processes. When a model's command uses up memory, CPU or processes, the harness then survives to tell the model, and
+// can still start a shell to clean up. Errors are ignored, since the command also works without these settings.
 func (p process) lowerPriority() {
 	score, lowest := p.file("oom_score_adj"), strconv.Itoa(channel.CommandOOMScore)
 	if now, err := os.ReadFile(score); err != nil || strings.TrimSpace(string(now)) == lowest {

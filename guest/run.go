@@ -14,7 +14,7 @@ import (
 	"holdco/internal/channel"
 )
 
-// The statuses that shells give for a program that never ran.
+// The exit statuses that shells give for a program that never ran.
 const (
 	statusCannotStart = 126
 	statusNotFound    = 127
@@ -69,7 +69,7 @@ func isHelper(cmd channel.Command, path string) bool {
 	return cmd.Helper && path == channel.GuestBinary
 }
 
-// processAttributes gives a command its own session, its user and its limits.
+// processAttributes gives a command its own session, and its user, capabilities and cgroup.
 func (in *Init) processAttributes(as account) *syscall.SysProcAttr {
 	sys := &syscall.SysProcAttr{Setsid: true}
 	if as.id != os.Getuid() {
@@ -87,6 +87,7 @@ func (in *Init) processAttributes(as account) *syscall.SysProcAttr {
 	return sys
 }
 
+// explainStart turns the error of a failed exec into a shell's exit status, and a message that names the fix.
 func explainStart(cmd channel.Command, err error) (int, error) {
 	switch {
 	case errors.Is(err, syscall.ENOENT):
@@ -100,19 +101,20 @@ func explainStart(cmd channel.Command, err error) (int, error) {
 	return refuse(cmd, statusCannotStart, err.Error())
 }
 
+// refuse ends a command that never started, with a message on its standard error.
 func refuse(cmd channel.Command, status int, why string) (int, error) {
 	_, err := io.WriteString(cmd.Stderr, fmt.Sprintf("holdco: %.200q: %s\n", cmd.Args[0], why))
 	return status, err
 }
 
-// stdio is what a command reads and writes: pipes, or a terminal.
+// stdio is a command's standard input, output and error: either pipes or a terminal.
 type stdio interface {
 	childFDs() []uintptr
 	close()
 	relay(channel.Command) (finish func())
 }
 
-// openStdio makes a command's plumbing, and tells sys of a terminal.
+// openStdio makes a command's pipes or terminal. For a terminal, it sets sys to make that the controlling terminal.
 func openStdio(cmd channel.Command, as account, sys *syscall.SysProcAttr) (stdio, error) {
 	if cmd.Terminal == nil {
 		s, err := newPipes(as.id)

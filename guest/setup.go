@@ -22,7 +22,7 @@ const defaultHostname = "sandbox"
 
 var validHostname = lazyre.New(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
-// createSystemFiles makes what programs expect of any machine, and gives the sandbox a name to start with.
+// createSystemFiles creates the home folders and the files in /etc that programs expect, and sets a default host name.
 func (in *Init) createSystemFiles() error {
 	unix.Umask(0o022)
 	err := errors.Join(worker.makeOwnedDir(worker.home, 0o755), worker.makeOwnedDir(channel.Workspace, 0o755))
@@ -79,7 +79,7 @@ func (in *Init) setHostname(host string) error {
 	)
 }
 
-// addLines adds to a file each line whose name, the part before the first colon, it lacks.
+// addLines appends each line to a file, unless the file has a line with the same name before the first colon.
 func (in *Init) addLines(path string, lines ...string) error {
 	old, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -97,10 +97,10 @@ func (in *Init) addLines(path string, lines ...string) error {
 	return in.write(path, []byte(text))
 }
 
-// write replaces a file whole, since a command may be reading it.
+// write replaces a file atomically, since a command may be reading it.
 func (in *Init) write(path string, data []byte) error {
 	path = in.writable(path)
-	// A new file would be without the cover of a file rule.
+	// Leave an unchanged file alone, since replacing it would detach the mount of any file rule on it.
 	if info, err := os.Stat(path); err == nil && info.Size() == int64(len(data)) {
 		if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, data) {
 			return nil

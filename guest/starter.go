@@ -13,15 +13,15 @@ import (
 	"holdco/internal/sockfilter"
 )
 
-// starter is the one thread that all commands are forked from. A seccomp filter and a mount namespace
-// belong to a thread, so commands inherit the starter's and the rest of init is free of them.
+// starter is the one thread from which all commands are forked. Seccomp filters and mount namespaces belong to a thread, so
+// commands inherit the starter's, and they don't apply to the rest of init.
 type starter struct {
 	jobs chan func()
-	// view is the root folder as commands see it.
+	// view is a path in /proc to the root folder as commands see it.
 	view string
-	// listener hears of each program start. It is -1 where the kernel can't tell of them.
+	// listener is the seccomp descriptor that reports each exec. It is -1 if the kernel can't provide one.
 	listener int
-	// refused is installed at the first fork, since until then this thread may need those calls for mounts.
+	// refused lists the system calls to filter out at the first fork. Until then, this thread may need them to mount file rules.
 	refused []uint32
 	forked  bool
 }
@@ -34,7 +34,7 @@ func newStarter(refused []uint32) *starter {
 	work = func() {
 		runtime.LockOSThread()
 		if unix.Gettid() == os.Getpid() {
-			// The first thread's mounts are what /proc/self shows, so it must not be this one.
+			// /proc/self shows the main thread's mounts, so keep that thread busy until another has become the starter.
 			go work()
 			<-ready
 			runtime.UnlockOSThread()
@@ -51,7 +51,7 @@ func newStarter(refused []uint32) *starter {
 		if !readsMemory() {
 			return
 		}
-		// A signal to a command that waits at the gate would otherwise fail its exec. Linux 5.19 has the flag.
+		// Without the first flag, which needs Linux 5.19, a signal to a command that waits at the gate would fail its exec.
 		for _, flags := range []uintptr{unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, 0} {
 			if fd, err := installFilter(execFilter(), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|flags); err == nil {
 				s.listener = int(fd)
@@ -62,12 +62,13 @@ func newStarter(refused []uint32) *starter {
 	return s
 }
 
-// readsMemory reports whether the kernel, and any filter around the sandbox, has the call that the gate reads with.
+// readsMemory reports whether process_vm_readv works here. The gate needs it to read the arguments of an exec.
 func readsMemory() bool {
 	_, err := unix.ProcessVMReadv(os.Getpid(), nil, nil, 0)
 	return err == nil
 }
 
+// do runs job on the starter's thread, and waits for it.
 func (s *starter) do(job func()) {
 	done := make(chan struct{})
 	s.jobs <- func() {
@@ -80,7 +81,7 @@ func (s *starter) do(job func()) {
 func (s *starter) forkExec(path string, args []string, attr *syscall.ProcAttr) (pid int, err error) {
 	s.do(func() {
 		if !s.forked && len(s.refused) > 0 {
-			// The jail's own filter has seen to the architecture.
+			// The host's filter around the sandbox has already refused the calls of other architectures.
 			if _, err = installFilter(refuseCalls(s.refused), 0); err != nil {
 				return
 			}
@@ -97,7 +98,7 @@ func refuseCalls(calls []uint32) []bpf.Instruction {
 		sockfilter.Steps(sockfilter.Allow))
 }
 
-// execFilter reports each exec to the listener. A 32-bit program may run, but can start no other.
+// execFilter reports each exec to the listener. A 32-bit program may run, but can't exec another program.
 func execFilter() []bpf.Instruction {
 	const x32 = 0x40000000
 	foreign := refuseCalls(foreignExecs)

@@ -12,7 +12,7 @@ import (
 	"holdco/internal/channel"
 )
 
-// terminal is a pseudoterminal: our end, and the command's.
+// terminal is a pseudoterminal. Init uses the master, ours, and the command uses the slave, theirs.
 type terminal struct{ ours, theirs *os.File }
 
 func openTerminal(user int, size channel.Size) (*terminal, error) {
@@ -41,7 +41,7 @@ func openTerminal(user int, size channel.Size) (*terminal, error) {
 	return t, nil
 }
 
-// control lends out our end without making it block, as Fd would.
+// control calls use with the master's descriptor. File.Fd would switch that to blocking mode.
 func (t *terminal) control(use func(fd int) error) (failure error) {
 	raw, err := t.ours.SyscallConn()
 	if err == nil {
@@ -66,8 +66,8 @@ func (t *terminal) close() {
 	t.theirs.Close()
 }
 
-// relay is as that of streams, but its finish hangs up on whatever still has the terminal. Init holds the
-// command's end till then, so that a command may close it and open it again.
+// relay is like pipes.relay, but its finish function hangs up on any process that still has the terminal. Init keeps the
+// slave open until then, so that a command may close the terminal and open it again.
 func (t *terminal) relay(cmd channel.Command) (finish func()) {
 	shown := make(chan struct{})
 	go t.copyInput(cmd.Stdin)
@@ -88,14 +88,14 @@ func (t *terminal) relay(cmd channel.Command) (finish func()) {
 		}
 	}()
 	return func() {
-		_ = t.ours.SetReadDeadline(time.Now()) // likewise
+		_ = t.ours.SetReadDeadline(time.Now()) // fails only once the terminal is closed
 		<-shown
 		t.close()
 	}
 }
 
-// copyInput follows the end of the input with Ctrl-D. Once is not enough: each ends a single read, and one is
-// lost if a shell changes the terminal's mode before it reads.
+// copyInput copies input to the terminal, and then sends Ctrl-D repeatedly. Once is not enough: each Ctrl-D ends a single
+// read, and is lost if a shell changes the terminal's mode before it reads.
 func (t *terminal) copyInput(from io.Reader) {
 	const endOfFile, again = 4, 200 * time.Millisecond
 	for _, err := io.Copy(t.ours, from); err == nil; _, err = t.ours.Write([]byte{endOfFile}) {
@@ -103,7 +103,7 @@ func (t *terminal) copyInput(from io.Reader) {
 	}
 }
 
-// drain passes on what the terminal holds, but does not follow a child that goes on writing.
+// drain copies the output that the terminal still holds. It stops at a limit, in case a background child keeps writing.
 func (t *terminal) drain(to io.Writer) {
 	const mostHeld = 128 << 10
 	buf := make([]byte, 4096)

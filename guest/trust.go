@@ -14,14 +14,14 @@ const (
 	bundlePath = "/etc/ssl/certs/ca-certificates.crt"
 	caPath     = "/run/holdco/ca.pem"
 	javaPath   = "/etc/ssl/certs/java/cacerts"
-	// caHeading parts the system's authorities from netguard's, so that a later Setup can replace it.
+	// caHeading separates the system's authorities from netguard's in the bundle, so that a later Setup can replace netguard's.
 	caHeading = "\n# Holdco's netguard\n"
 )
 
-// storeSizes has the sizes of the bundle and of the entries of Java's store.
+// storeSizes holds the sizes in bytes of the PEM bundle, and of the entries in Java's trust store.
 type storeSizes struct{ bundle, entries int }
 
-// installCA makes ca the one authority that is trusted besides the system's. The caller holds mu.
+// installCA makes the sandbox trust ca besides the system's authorities, in place of any earlier ca. The caller holds mu.
 func (in *Init) installCA(ca []byte) error {
 	if err := in.write(caPath, ca); err != nil {
 		return err
@@ -49,8 +49,8 @@ func (in *Init) writeStores(ca []byte) (storeSizes, error) {
 	return storeSizes{len(bundle), len(entries)}, err
 }
 
-// extendStores adds ca to stores that hold only the system's authorities, and reports whether it could.
-// That touches a few pages, where writing them whole touches hundreds.
+// extendStores appends ca to stores that hold only the system's authorities, and reports whether it could. In a VM restored
+// from a snapshot this touches a few pages of memory, while rewriting the stores would touch hundreds.
 func (in *Init) extendStores(old storeSizes, ca []byte) bool {
 	entries, err := javatrust.Entries(ca)
 	head := javatrust.Head(old.entries + len(entries))

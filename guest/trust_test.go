@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-// authority is all of a certificate that the stores look at.
+// authority returns a fake certificate, with only as much structure as the trust stores check.
 func authority(t *testing.T, size int) []byte {
 	body := make([]byte, size)
 	rand.Read(body)

@@ -16,27 +16,26 @@ import (
 )
 
 const (
-	// loadWindow is how long processes are watched. /proc/loadavg won't do: without a kernel of its own, a
-	// sandbox would report its host's.
+	// loadWindow is how long CPU use is sampled. /proc/loadavg would not do, since a namespace sandbox sees its host's.
 	loadWindow = 250 * time.Millisecond
 	// tick is the unit of the times in /proc, on every architecture that Holdco runs on.
 	tick = 10 * time.Millisecond
 )
 
-// usageMu keeps a process whose files in /proc block from taking more than one of init's threads.
+// usageMu allows one report at a time, so that a file in /proc that blocks can tie up only one of init's threads.
 var usageMu sync.Mutex
 
 // sample is what /proc/PID/stat says of a process.
 type sample struct {
 	name string
-	// own is its CPU time in ticks, and collected that of the children that it has waited for.
+	// own is the process's CPU time in ticks, and collected is the CPU time of the children that it has reaped.
 	own, collected int64
 	pages          int64
 	// idle is set for a kernel thread, and for a process that has ended.
 	idle bool
 }
 
-// Usage implements channel.Meter.
+// Usage implements channel.Guest.
 func (in *Init) Usage() (channel.Usage, error) {
 	usageMu.Lock()
 	defer usageMu.Unlock()
@@ -69,7 +68,8 @@ func (in *Init) Usage() (channel.Usage, error) {
 	return u, nil
 }
 
-// totalTicks counts processes that have ended too, since their time passes to whoever waited for them.
+// totalTicks sums the CPU time of all processes but init. That includes ended ones, whose time passes to the parent that
+// reaped them.
 func totalTicks(all map[uint32]sample) (ticks int64) {
 	for pid, s := range all {
 		ticks += s.collected
@@ -93,7 +93,7 @@ func sampleAll() (map[uint32]sample, error) {
 	return all, err
 }
 
-// readProcFile returns the start of a process's file, or nothing if the process has gone.
+// readProcFile returns up to limit bytes of a file in /proc/PID, or nothing if the process has gone.
 func readProcFile(pid uint32, file string, limit int64) []byte {
 	f, err := os.Open(fmt.Sprintf("/proc/%d/%s", pid, file))
 	if err != nil {
@@ -124,12 +124,12 @@ func parseStat(line []byte) (sample, bool) {
 	}, true
 }
 
-// describe adds the user and the command line.
+// describe fills in a process's user and command line.
 func describe(p *channel.Process) {
 	if line := bytes.TrimRight(readProcFile(p.Pid, "cmdline", channel.MaxCommandLine), "\x00"); len(line) > 0 {
 		p.Command = strings.ReplaceAll(string(line), "\x00", " ")
 	}
-	p.User = uint32(worker.id) // should it have ended just now
+	p.User = uint32(worker.id) // the default, in case the process has just ended
 	if _, users, found := strings.Cut(string(readProcFile(p.Pid, "status", 1024)), "\nUid:"); found {
 		_, _ = fmt.Sscan(users, &p.User)
 	}

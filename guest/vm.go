@@ -14,7 +14,7 @@ import (
 	"holdco/internal/vmboot"
 )
 
-// ServeVM is the init of a VM, from its initramfs on. It returns only if it fails.
+// ServeVM is the init of a VM, and starts in its initramfs. It returns only if it fails.
 func ServeVM(o vmboot.Options) error {
 	if err := vmboot.Boot(channel.GuestBinary); err != nil {
 		return err
@@ -36,7 +36,7 @@ func ServeVM(o vmboot.Options) error {
 	if err := unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: maxOpenFiles, Max: maxOpenFiles}); err != nil {
 		return os.NewSyscallError("setrlimit", err)
 	}
-	// The cgroup is the limit. This one is what a model's commands get a part of, so that they leave their harness some.
+	// The cgroup below enforces the limit on processes. This rlimit lets lowerPriority reserve a part of it for the harness.
 	if pids := uint64(o.Pids); pids > 0 {
 		if err := unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: pids, Max: pids}); err != nil {
 			return os.NewSyscallError("setrlimit", err)
@@ -67,7 +67,7 @@ func ServeVM(o vmboot.Options) error {
 
 const maxOpenFiles = 1 << 16
 
-// forbidExec covers the folders that the normal user can write to.
+// forbidExec remounts folders with noexec, so that the normal user can't run programs that it wrote there.
 func forbidExec(dirs ...string) error {
 	for _, dir := range dirs {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
@@ -84,8 +84,8 @@ func forbidExec(dirs ...string) error {
 	return nil
 }
 
-// commandCgroup holds commands and not init, which therefore still answers during a fork bomb or
-// beside a memory hog.
+// commandCgroup creates a cgroup for all commands. Init stays outside, so it still answers during a fork bomb or a memory
+// shortage.
 func commandCgroup(o vmboot.Options) (*os.File, error) {
 	const (
 		dir    = "/sys/fs/cgroup/commands"
@@ -96,14 +96,15 @@ func commandCgroup(o vmboot.Options) (*os.File, error) {
 	}
 	var machine unix.Sysinfo_t
 	err := errors.Join(unix.Sysinfo(&machine), os.Mkdir(dir, 0o755))
-	// A kernel that is itself out of memory can spin for good instead of ending a process. With this
-	// much held back, it is the commands' share that runs out.
+	// A kernel that is itself out of memory can spin forever instead of killing a process. Holding some memory back makes
+	// the commands' cgroup run out first.
 	free := machine.Freeram * uint64(machine.Unit)
 	err = errors.Join(err, set("../cgroup.subtree_control", "+memory"), set("memory.max", free-min(free/2, 6<<20+free/32)))
 	if o.Pids > 0 {
 		err = errors.Join(err, set("../cgroup.subtree_control", "+pids"), set("pids.max", o.Pids))
 	}
-	// With the controller, all commands together weigh as much as init. A kernel that lacks it only can't limit the CPU.
+	// With the cpu controller, all commands together get the same CPU weight as init. Its absence is an error only if there
+	// is a limit.
 	noController := set("../cgroup.subtree_control", "+cpu")
 	if o.CPUs > 0 {
 		err = errors.Join(err, noController, set("cpu.max", fmt.Sprintf("%.0f %d", o.CPUs*period, period)))

@@ -22,7 +22,7 @@ func listenVsock() (net.Listener, error) {
 	return hostOnly{l}, nil
 }
 
-// hostOnly drops connections from inside the VM, by which a command could pose as the host.
+// hostOnly drops vsock connections from inside the VM, through which a command could pose as the host.
 type hostOnly struct{ net.Listener }
 
 func (l hostOnly) Accept() (net.Conn, error) {
@@ -38,7 +38,8 @@ func (l hostOnly) Accept() (net.Conn, error) {
 	}
 }
 
-// listenSerial opens the VM's one virtio port, which only root can. The kernel adds it a moment after its module loads.
+// listenSerial accepts channels on the VM's virtio serial port, which only root can open. The port appears shortly after
+// its module loads.
 func listenSerial() (net.Listener, error) {
 	if _, err := os.Stat("/sys/class/virtio-ports"); err != nil {
 		return nil, errors.New("this image's kernel has not loaded virtio_console, which QEMU's channel needs; build the image again")

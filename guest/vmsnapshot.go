@@ -15,7 +15,8 @@ import (
 // commonFiles are what nearly any command reads first.
 var commonFiles = []string{"/bin/sh", "/etc/ld.so.cache", "/lib*/ld-*.so.*", "/lib*/libc.so.6", "/lib/*-linux-gnu/libc.so.6"}
 
-// Prepare implements channel.Preparer. What it reads stays in the kernel's cache, which the VMs of one snapshot share.
+// Prepare implements channel.Guest. It fills the page cache before a snapshot, so all VMs restored from that snapshot share
+// the pages.
 func (in *Init) Prepare() error {
 	for _, pattern := range commonFiles {
 		paths, _ := filepath.Glob(pattern) // fails only on a bad pattern
@@ -33,7 +34,7 @@ func (in *Init) Prepare() error {
 	return err
 }
 
-// preload leaves any error to the command that needs the file.
+// preload reads a file into the page cache. It ignores errors, which the command that needs the file will report.
 func preload(path string, most int64) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return
@@ -44,7 +45,7 @@ func preload(path string, most int64) {
 	}
 }
 
-// Wake implements channel.Waker. A sandbox with no clock of its own has no random state of its own either.
+// Wake implements channel.Guest. It does nothing outside a VM, since other sandboxes use the host's clock and randomness.
 func (in *Init) Wake(now time.Time, seed []byte) error {
 	if !in.config.SetClock {
 		return nil
@@ -57,8 +58,8 @@ func (in *Init) Wake(now time.Time, seed []byte) error {
 		return err
 	}
 	defer random.Close()
-	// A write only stirs the pool, which the generator would not draw on for up to a minute. It refuses to
-	// reseed until the pool has been credited.
+	// A write only mixes the seed into the pool, which the generator might not use for up to a minute. So force a reseed,
+	// which the kernel allows only after the pool has been credited with entropy.
 	_, err = random.Write(seed)
 	if err == nil {
 		err = unix.IoctlSetPointerInt(int(random.Fd()), unix.RNDADDTOENTCNT, 256)

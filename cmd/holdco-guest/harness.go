@@ -20,11 +20,11 @@ import (
 	"holdco/office/guestcmd"
 )
 
-// serveHarness implements guestcmd.Harness. The first turn says which program plays them all.
+// serveHarness runs a worker's turns inside its sandbox. The first turn says which harness runs all of them.
 func serveHarness(ctx context.Context) error {
 	var read bytes.Buffer
 	var first struct{ Harness string }
-	// Serve reports input that is no turn.
+	// If the input is not a turn, Serve below reports that.
 	err := json.NewDecoder(io.TeeReader(io.LimitReader(os.Stdin, guestcmd.MaxTurn), &read)).Decode(&first)
 	if err == nil && cmp.Or(first.Harness, models.Builtin) == models.Builtin {
 		return becomeBuiltin(&read)
@@ -32,9 +32,9 @@ func serveHarness(ctx context.Context) error {
 	return harness.NewWorker().Serve(ctx, io.MultiReader(&read, os.Stdin), os.Stdout)
 }
 
-// becomeBuiltin replaces this process with holdco-builtin, and returns only if it fails. read is what has been taken from
-// standard input. It goes along in a file in memory, since a sandbox's disk may be full or read-only. A child process
-// would keep this one in memory, and the exec rules would decide it.
+// becomeBuiltin replaces this process with holdco-builtin, and returns only if it fails. read holds what was already taken
+// from standard input, and is passed on in a memory file, since a sandbox's disk may be full or read-only. Starting a child
+// instead would keep this process in memory, and would be subject to the exec rules.
 func becomeBuiltin(read *bytes.Buffer) error {
 	fd, err := unix.MemfdCreate("turn", 0)
 	if err != nil {

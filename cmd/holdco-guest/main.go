@@ -1,5 +1,5 @@
-// Holdco-guest is the static program that Holdco puts in and around each sandbox: its init, its keeper,
-// and the tools that its processes use. People never need to run it on a host.
+// Holdco-guest is the static program that runs in and around each sandbox. On the host it is the keeper. Inside the sandbox,
+// where it is untrusted, it is init and the tools that the sandbox's processes use. People never need to run it themselves.
 package main
 
 import (

@@ -21,7 +21,7 @@ func serveMCP(ctx context.Context) error {
 	return toolclient.ServeMCP(ctx, hostOffice, os.Stdin, os.Stdout)
 }
 
-// untilSignalled makes a command that has no arguments and says on standard error why it failed.
+// untilSignalled makes a command that takes no arguments, stops at SIGINT or SIGTERM, and prints its error on standard error.
 func untilSignalled(name string, run func(context.Context) error) func([]string) int {
 	return func(args []string) int {
 		if len(args) > 0 {

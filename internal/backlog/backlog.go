@@ -1,5 +1,6 @@
-// Package backlog holds the part of a stream that its reader has not confirmed, so that a broken connection
-// loses and repeats nothing. Bytes are named by their offset from the stream's start. It does no I/O.
+// Package backlog buffers the part of a stream that its receiver has not acknowledged, so that a broken connection loses
+// and repeats nothing. Both ends of a job use it: init inside a sandbox, and the API client on a user's machine. Bytes are
+// addressed by their offset from the stream's start. The package does no I/O.
 package backlog
 
 import (
@@ -12,13 +13,13 @@ import (
 const (
 	// Input and Output are how many bytes of a command's streams may be unconfirmed. Both ends must agree.
 	Input, Output = 256 << 10, 1 << 20
-	// maxPiece is the most that Next returns.
+	// maxPiece is the most bytes that one call of Next returns.
 	maxPiece = 32 << 10
 	// maxPieces bounds the memory of a stream that keeps changing its tag.
 	maxPieces = 4096
 )
 
-// ErrOutOfStep means that the other end named bytes that it can't have, or sent more than it may.
+// ErrOutOfStep means that the other end named an offset outside the window, or sent more than the limit allows.
 var ErrOutOfStep = errors.New("the two ends of a stream disagree on how much has been sent")
 
 // Tag keeps apart the streams that share a backlog, such as a command's output and its errors.
@@ -29,7 +30,7 @@ type piece struct {
 	data []byte
 }
 
-// Backlog is a window on a stream. Its methods may be called at the same time.
+// Backlog is a sliding window over a stream. It is safe for concurrent use.
 type Backlog struct {
 	limit uint64
 
@@ -78,7 +79,7 @@ func (b *Backlog) add(tag Tag, p []byte) []byte {
 	return p[n:]
 }
 
-// Writer is the sender's way in. A write waits while the backlog is full, until ctx ends.
+// Writer appends to a sender's backlog. A write blocks while the backlog is full, until ctx ends.
 func (b *Backlog) Writer(ctx context.Context, tag Tag) io.Writer { return writer{b, ctx, tag} }
 
 type writer struct {
@@ -98,8 +99,8 @@ func (w writer) Write(p []byte) (int, error) {
 	return len(p) - len(rest), err
 }
 
-// Insert is the receiver's way in. It skips what has come before, and never waits: a sender with the same
-// limit can't overfill it.
+// Insert adds received bytes to a receiver's backlog, skipping any that it has seen. It never blocks, since a sender with
+// the same limit can't overfill it.
 func (b *Backlog) Insert(offset uint64, tag Tag, p []byte) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -107,7 +108,7 @@ func (b *Backlog) Insert(offset uint64, tag Tag, p []byte) error {
 		return ErrOutOfStep
 	}
 	p = p[min(b.end-offset, uint64(len(p))):]
-	// The two ends may cut the same bytes into different pieces, hence the slack.
+	// The two ends may split the same bytes into different pieces, so the receiver allows twice as many.
 	if len(p) > 0 && (b.closed || b.end-b.start+uint64(len(p)) > b.limit || len(b.pieces) > 2*maxPieces) {
 		return ErrOutOfStep
 	}
@@ -154,7 +155,7 @@ func (b *Backlog) at(skip uint64) (Tag, []byte) {
 	return b.pieces[i].tag, b.pieces[i].data[skip:]
 }
 
-// Release forgets what lies before offset.
+// Release discards the bytes before offset.
 func (b *Backlog) Release(offset uint64) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -173,14 +174,14 @@ func (b *Backlog) Release(offset uint64) error {
 	return nil
 }
 
-// Span returns the offsets of the first byte held, and of the next to come.
+// Span returns the offset of the first byte that is held, and the offset just after the last.
 func (b *Backlog) Span() (start, end uint64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.start, b.end
 }
 
-// Confirm calls tell whenever more has been released than told, until tell fails or ctx ends.
+// Confirm calls tell each time that the released offset passes the last one told, until tell fails or ctx ends.
 func (b *Backlog) Confirm(ctx context.Context, told uint64, tell func(released uint64) error) {
 	for b.await(ctx, func() bool {
 		grew := b.start > told

@@ -1,17 +1,18 @@
-// Package channel is the protocol between an agent and the init of a sandbox: setup, processes, files,
-// and the connections that guest processes make to their host. It runs over any one connection.
+// Package channel is the protocol between the agent on a host and the init process inside a sandbox. It carries setup,
+// commands, files, and the connections that guest processes make to their host, over any one connection. The host_*.go
+// files run in the agent, the guest_*.go files run in the sandbox, and both sides share the rest.
 //
-// The host's side never trusts the guest. It bounds the size of each frame and report, and
-// the number of streams, and takes nothing that the guest says as its identity.
+// The host never trusts the guest. It bounds the size of each frame and report and the number of streams, and it never
+// takes a sandbox's identity from what the guest says.
 package channel
 
 import "io"
 
-// Places that are the same in every sandbox.
+// Paths that are the same in every sandbox.
 const (
 	// Home is the normal user's home folder.
 	Home = "/home/worker"
-	// RootHome is root's, in a sandbox that has a root.
+	// RootHome is root's home folder, in a sandbox that has a root user.
 	RootHome = "/root"
 	// Workspace is where commands start, and what relative paths are relative to.
 	Workspace = "/workspace"
@@ -25,25 +26,25 @@ const (
 	HostRoots = "/run/holdco/roots.pem"
 )
 
-// Path follows the folder of GuestBinary in PATH, unless the image has its own.
+// Path is the rest of PATH after the folder of GuestBinary, unless the image sets its own PATH.
 const Path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // NormalUser is the id of the user that commands run as, and of that user's group.
 const NormalUser = 1000
 
-// ImageEnv holds the variables that came with an OCI image, parted by zero bytes, in up to MaxImageEnv.
+// ImageEnv is the file that holds an OCI image's variables, separated by zero bytes. MaxImageEnv bounds its size.
 const (
 	ImageEnv    = "/etc/holdco-image-env"
 	MaxImageEnv = 64 << 10
 )
 
-// InitThreads is how many threads init keeps where they count against the sandbox's limit on processes.
+// InitThreads is how many threads init uses, which count against the limit on processes in a namespace sandbox.
 const InitThreads = 16
 
 // VsockPort is where a VM's init listens for the channel.
 const VsockPort = 1024
 
-// Setup gives a sandbox its identity. Each one replaces the last.
+// Setup is a sandbox's host name, environment and trusted certificate. Each Setup replaces the one before.
 type Setup struct {
 	Hostname string
 	// Env holds KEY=VALUE pairs for every process.
@@ -54,14 +55,14 @@ type Setup struct {
 
 // Command is a process to run in the sandbox.
 type Command struct {
-	// Args[0] is looked up in the guest's PATH. Env adds to, and overrides, that of Setup.
+	// Args[0] is looked up in the guest's PATH. Env adds to and overrides the environment from Setup.
 	Args, Env []string
 	// Dir defaults to Workspace.
 	Dir string
-	// Root runs it as the sandbox's root, instead of its normal user. It fails in a sandbox that has none.
+	// Root runs the command as the sandbox's root user. The command fails in a sandbox that has none.
 	Root bool
-	// Helper lets a command of GuestBinary start, and that one process become BuiltinBinary, whatever the exec
-	// rules say. What it starts is still decided.
+	// Helper exempts a command of GuestBinary from the exec rules, and lets that one process exec BuiltinBinary. The rules
+	// still apply to every other program that it starts.
 	Helper bool
 	// Terminal is set only for a job that asks for one.
 	Terminal *Terminal
@@ -70,13 +71,13 @@ type Command struct {
 	Stdout, Stderr io.Writer
 }
 
-// BestShell starts bash where the image has it.
+// BestShell is a command that starts bash if the image has it, and otherwise sh.
 var BestShell = []string{"sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"}
 
 // Access is what commands may do with a path and all below it.
 type Access int
 
-// The kinds of Access, from the most to the least.
+// The kinds of Access, from the most permissive to the least.
 const (
 	// Unchanged is whatever the sandbox would allow with no rule.
 	Unchanged Access = iota
@@ -84,31 +85,31 @@ const (
 	Hidden
 )
 
-// PathAccess holds for a full path, and below it wherever no longer path has its own.
+// PathAccess applies to an absolute path and everything below it, except where a longer path has its own entry.
 type PathAccess struct {
 	Path   string
 	Access Access
 }
 
-// Confinement is what a sandbox's commands see and may do, for all of its life.
+// Confinement is the file rules and capabilities of a sandbox's commands. It is fixed for the life of the sandbox.
 type Confinement struct {
 	Paths []PathAccess
-	// Capabilities go to every command, by the kernel's numbers.
+	// Capabilities are given to every command. They are the kernel's CAP_* numbers.
 	Capabilities []uintptr
 }
 
-// When memory runs out, the kernel ends the process with the highest score first. An agent and a keeper have none.
+// Values of oom_score_adj. When memory runs out, the kernel kills the highest score first. Agents and keepers have 0.
 const (
 	InitOOMScore = 100
-	// HelperOOMScore is that of Holdco's own commands, and of the harnesses that they start.
+	// HelperOOMScore applies to Holdco's own commands, and to the harnesses that they start.
 	HelperOOMScore  = 300
 	CommandOOMScore = 1000
 )
 
-// CommandNice is the nice value of every command but Holdco's own, which so get the CPU first.
+// CommandNice is the nice value of every command except Holdco's own, so that those get the CPU first.
 const CommandNice = 10
 
-// Usage is what a guest says of its processes, init aside.
+// Usage is a guest's own report of its processes, not counting init.
 type Usage struct {
 	// MilliCPUs is the load, where 1000 is one busy CPU.
 	MilliCPUs uint32
@@ -126,7 +127,7 @@ type Process struct {
 	Command              string
 }
 
-// Size is a terminal's, in characters.
+// Size is the size of a terminal, in characters.
 type Size struct{ Columns, Rows uint16 }
 
 // Terminal takes the place of a command's pipes. All output then goes to Stdout.

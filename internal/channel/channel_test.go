@@ -223,7 +223,7 @@ func TestHostSocketLeadsToTheNewestChannel(t *testing.T) {
 				conn.Close()
 			}
 		}()
-		// More than are served at once, so each must give its place back.
+		// This is more than are served at once, so each connection must free its slot.
 		for range maxHostConns + 2 {
 			if got := ask(); got != name {
 				t.Fatalf("the answer is %q, want %q", got, name)

@@ -32,13 +32,13 @@ func packet(kind byte, flags uint16, stream uint32, body ...[]byte) []byte {
 	return append(binary.BigEndian.AppendUint32(head, uint32(len(data))), data...)
 }
 
-// reply is data on the stream of the host's first request.
+// reply returns a yamux packet that carries frames on the stream of the host's first request.
 func reply(frames ...[]byte) []byte { return packet(yamuxData, yamuxACK, 1, frames...) }
 
 var finished = frame(frameFinished, "\x00\x00\x00\x2a")
 
-// scripted connects to a guest that ignores what the host says. Once the host has opened a stream, it sends
-// script, and then hangs up if told to.
+// scripted connects to a fake guest that ignores what the host says. Once the host has opened a stream, the guest sends
+// script, and then closes the connection if hangUp is set.
 func scripted(t *testing.T, script []byte, hangUp bool) *Client {
 	t.Helper()
 	near, far := net.Pipe()
@@ -140,7 +140,7 @@ func TestFloodOfStreamsIsBounded(t *testing.T) {
 	}
 }
 
-// FuzzHost plays any bytes to a host that runs a command and serves the host socket.
+// FuzzHost sends arbitrary bytes to a host that runs a command and serves the host socket.
 func FuzzHost(f *testing.F) {
 	f.Add(reply(frame(frameStdout, "out"), frame(frameCredit, ""), frame(frameStderr, "err"), finished))
 	f.Add(reply(frame(frameFailed, "\x1b[2J\n")))
@@ -167,7 +167,7 @@ func FuzzHost(f *testing.F) {
 	})
 }
 
-// FuzzReply goes straight to the frames of one command, which FuzzHost seldom gets deep into.
+// FuzzReply fuzzes the frames of one command directly, since FuzzHost seldom gets past yamux.
 func FuzzReply(f *testing.F) {
 	f.Add(slices.Concat(frame(frameStdout, "out"), frame(frameCredit, ""), finished))
 	f.Add(frame(frameFailed, "\x1b[2J\n"))

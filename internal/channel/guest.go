@@ -27,7 +27,7 @@ type Guest interface {
 	Wake(hostTime time.Time, seed []byte) error
 }
 
-// Server is the guest's end of any number of channels.
+// Server is the guest's end of the protocol. It serves any number of channels, since agents restart and reconnect.
 type Server struct {
 	Guest Guest
 	Gate  GateServer
@@ -41,7 +41,7 @@ type Server struct {
 // Serve answers on conn until the channel ends, and closes it.
 func (s *Server) Serve(conn net.Conn) error {
 	defer conn.Close()
-	// A host of another version is answered too, so that it can say what is wrong.
+	// A host of another version gets our greeting too, so that it can report the mismatch.
 	greeting := readGreeting(conn)
 	session, err := s.addSession(conn, greeting)
 	if err != nil {
@@ -57,7 +57,7 @@ func (s *Server) Serve(conn net.Conn) error {
 	}
 }
 
-// addSession holds the lock while it greets, so that a host that has been greeted is one that Forward knows.
+// addSession greets the host under the lock, so that Forward knows of every host that has received a greeting.
 func (s *Server) addSession(conn net.Conn, greeting error) (*yamux.Session, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -78,8 +78,8 @@ func (s *Server) removeSession(session *yamux.Session) {
 	s.sessions = slices.DeleteFunc(s.sessions, func(other *yamux.Session) bool { return other == session })
 }
 
-// Forward joins conn to the Listener of the newest channel, and closes it when the host does, or at once
-// if no host is there.
+// Forward connects conn to the host's Listener on the newest channel. It closes conn when the host closes its end, or at
+// once if no host is connected.
 func (s *Server) Forward(conn net.Conn) {
 	defer conn.Close()
 	s.mu.Lock()
@@ -91,7 +91,7 @@ func (s *Server) Forward(conn net.Conn) {
 			continue
 		}
 		go func() {
-			_, _ = io.Copy(stream, conn) // however it ends, the host learns of it by the close
+			_, _ = io.Copy(stream, conn) // However the copy ends, the close tells the host.
 			stream.Close()
 		}()
 		_, _ = io.Copy(conn, stream)
@@ -106,7 +106,7 @@ func (s *Server) serveRequest(stream net.Conn) {
 	status, err := s.dispatch(stream, frames)
 	if err != nil {
 		text := err.Error()
-		_ = frames.write(frameFailed, []byte(text[:min(len(text), maxPayload)])) // no one else to tell
+		_ = frames.write(frameFailed, []byte(text[:min(len(text), maxPayload)])) // If this fails, the host has gone.
 		return
 	}
 	_ = frames.write(frameFinished, binary.BigEndian.AppendUint32(nil, uint32(status)))
@@ -170,7 +170,7 @@ type input struct {
 	ended  bool
 }
 
-// fill returns when the host closes the stream or overruns its credit.
+// fill queues the host's input. It returns when the host closes the stream, or sends more than its credit allows.
 func (in *input) fill() {
 	for {
 		kind, payload, err := in.frames.read(maxPayload)

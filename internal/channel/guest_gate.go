@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// GateServer is the guest's end of the gates of a Server. Its zero value belongs to an init that holds nothing.
+// GateServer is the guest's end of the exec gate. Its zero value tells each host that the gate is not supported.
 type GateServer struct {
 	// Supported says that init asks about every program start. Set it before serving.
 	Supported bool
@@ -16,14 +16,14 @@ type GateServer struct {
 	changed chan struct{} // closed when newest is replaced
 }
 
-// gateStream is one host's gate.
+// gateStream is the gate of one channel. busy is held while a question is waiting for its answer.
 type gateStream struct {
 	stream net.Conn
 	frames *framer
 	busy   chan struct{}
 }
 
-// serve returns once a newer gate has taken this one's place.
+// serve makes stream the current gate, and returns once a newer gate has replaced it.
 func (g *GateServer) serve(stream net.Conn, frames *framer) error {
 	if !g.Supported {
 		return frames.write(frameGateOpen, []byte{0})
@@ -32,7 +32,7 @@ func (g *GateServer) serve(stream net.Conn, frames *framer) error {
 	gate.busy <- struct{}{}
 	g.mu.Lock()
 	if g.newest != nil {
-		// A question to a host that vanished without a word would otherwise wait for good.
+		// Otherwise a question to a host that vanished without closing its connection would wait forever.
 		abortStream(g.newest.stream)
 		close(g.changed)
 	}
@@ -51,7 +51,7 @@ func (g *GateServer) Armed() bool {
 	return g.newest != nil
 }
 
-// Ask returns why the host denies a start, or "". It waits for a host for as long as ctx lasts.
+// Ask returns the reason why the host denies a start, or "". If no host is connected, it waits for one until ctx ends.
 func (g *GateServer) Ask(ctx context.Context, s Start) (denial string, err error) {
 	if !g.Armed() {
 		return "", nil
@@ -81,7 +81,7 @@ func (g *GateServer) Ask(ctx context.Context, s Start) (denial string, err error
 	}
 }
 
-// ask keeps the turn if it fails, so that nothing more is sent on a broken line.
+// ask sends one question. If that fails, it leaves busy held, so that nothing more is sent on the broken stream.
 func (s *gateStream) ask(start []byte, answer chan<- string) {
 	if s.frames.write(frameStart, start) != nil {
 		return

@@ -17,7 +17,7 @@ import (
 const (
 	// maxJobs is how many jobs a sandbox holds at once.
 	maxJobs = 64
-	// maxEndedJobs is how many ids are remembered after their jobs, so that a late request starts none twice.
+	// maxEndedJobs is how many ids of ended jobs are remembered, so that a delayed request can't start a job twice.
 	maxEndedJobs = 1024
 )
 
@@ -27,7 +27,7 @@ var (
 	errStopped   = errors.New("the job was stopped")
 )
 
-// jobTable is the guest's table of them.
+// jobTable holds a sandbox's jobs by id.
 type jobTable struct {
 	mu    sync.Mutex
 	byID  map[string]*job
@@ -43,7 +43,7 @@ type job struct {
 
 	done   chan struct{}
 	status int   // set before done is closed
-	err    error // likewise
+	err    error // set before done is closed
 
 	// These are guarded by the table's mu.
 	attempt uint32
@@ -66,7 +66,7 @@ func (t *jobTable) serve(guest Guest, stream net.Conn, frames *framer, req *Job)
 		}
 		detach(err)
 	}()
-	// A host that has stopped reading must not keep the job alive, so this does not wait for speak.
+	// A host that has stopped reading must not keep the job alive, so this does not wait for sendOutput.
 	context.AfterFunc(ctx, func() {
 		t.startLinger(j, req.Attempt)
 		if errors.Is(context.Cause(ctx), ErrLost) {
@@ -120,7 +120,7 @@ func (t *jobTable) attach(guest Guest, req *Job, detach context.CancelCauseFunc)
 	return j, nil
 }
 
-// startLinger starts the wait for the owner's return, unless it has returned already.
+// startLinger starts the timer that kills a job with no client, unless a newer client has attached already.
 func (t *jobTable) startLinger(j *job, attempt uint32) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -181,7 +181,7 @@ func startJob(guest Guest, id string, s *CommandSpec) *job {
 	return j
 }
 
-// receiveInput obeys the host until it stops the job, goes, or errs.
+// receiveInput applies the host's frames to the job, until the host stops the job, disconnects or breaks the protocol.
 func (j *job) receiveInput(frames *framer) error {
 	for {
 		kind, payload, err := frames.read(8 + maxPayload)
@@ -207,7 +207,7 @@ func (j *job) receiveInput(frames *framer) error {
 	}
 }
 
-// resize replaces a size that has not been read.
+// resize queues a new terminal size, in place of any that the job has not read yet.
 func (j *job) resize(size Size) {
 	for {
 		select {

@@ -25,10 +25,11 @@ var ErrLost = errors.New("the channel to the sandbox was lost")
 // Client is the host's end of a channel. Its methods may be called at the same time.
 type Client struct {
 	session *yamux.Session
-	slots   chan struct{} // one for each open connection to HostSocket
+	// slots has one element for each open connection to HostSocket.
+	slots chan struct{}
 }
 
-// Connect greets the guest's init over conn, which it owns from then on, even if it fails.
+// Connect exchanges greetings with the guest's init over conn. It owns conn from then on, even if it fails.
 func Connect(ctx context.Context, conn net.Conn) (*Client, error) {
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
 	err := writeGreeting(conn)
@@ -52,7 +53,7 @@ func Connect(ctx context.Context, conn net.Conn) (*Client, error) {
 // Done is closed once the channel has ended, from either side.
 func (c *Client) Done() <-chan struct{} { return c.session.CloseChan() }
 
-// Close ends the channel, and with it every command that Run started. The sandbox and its jobs go on.
+// Close ends the channel, which kills every command that Run started. The sandbox and its jobs keep running.
 func (c *Client) Close() error { return c.session.Close() }
 
 // Setup gives the sandbox its identity, and sets a VM's clock. It may be repeated.
@@ -172,7 +173,7 @@ func unexpectedFrame(kind byte) error {
 	return fmt.Errorf("%w: an unexpected frame of kind %q", ErrProtocol, kind)
 }
 
-// sendInput returns only the errors of in.
+// sendInput sends a command's input as fast as the guest gives credit. It returns only errors from reading in.
 func sendInput(ctx context.Context, frames *framer, in io.Reader, credit chan<- struct{}) error {
 	if in == nil {
 		in = bytes.NewReader(nil)
@@ -223,13 +224,14 @@ func receive(frames *framer, cmd Command, credit <-chan struct{}) (int, error) {
 	}
 }
 
-// Confine must come before any command. Only a sandbox's first counts; a later one has the same result.
+// Confine applies file rules and capabilities, and must come before any command. Only a sandbox's first call takes effect,
+// and later calls return the result of the first.
 func (c *Client) Confine(ctx context.Context, how Confinement) error {
 	_, err := c.call(ctx, request{Confine: &how}, Command{})
 	return err
 }
 
-// Prepare is for a VM that is about to be saved. It gives it no identity, and runs no command.
+// Prepare warms up a VM that is about to be snapshotted. It gives the VM no identity, and runs no command.
 func (c *Client) Prepare(ctx context.Context) error {
 	_, err := c.call(ctx, request{Prepare: true}, Command{})
 	return err
@@ -241,9 +243,9 @@ func (c *Client) Wake(ctx context.Context) error {
 	return err
 }
 
-// Gate has decide answer for every program start in the sandbox, one at a time: with why it is denied, or
-// with "". It returns once that is so; ctx bounds only the wait for that. From then on, program starts
-// wait whenever no channel has a gate. A guest that garbles or ends the gate loses the channel.
+// Gate opens the exec gate: decide is called for every program start in the sandbox, one at a time, and returns the reason
+// for a denial or "". Gate returns once the gate is open, and ctx bounds only that wait. From then on, program starts block
+// whenever no channel has a gate. If the guest garbles or ends the gate, the channel is closed.
 func (c *Client) Gate(ctx context.Context, decide func(Start) (denial string)) error {
 	streamCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, cancel)()

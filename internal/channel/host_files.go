@@ -9,20 +9,20 @@ import (
 	"strconv"
 )
 
-// Files are moved by these commands of holdco-guest. Init could open a file itself, but a link that the
-// guest has planted would then lead wherever init may go, such as into its own memory.
+// These commands of holdco-guest move files. Init could open a file itself, but a symbolic link that a command had planted
+// could then lead anywhere that init may go, such as into init's own memory.
 const (
 	// ReadCommand takes a path, and writes the file to its output.
 	ReadCommand = "read-file"
 	// WriteCommand takes a path and an octal mode, and fills the file from its input.
 	WriteCommand = "write-file"
-	// PackCommand takes a path, and writes it to its output as package filetree does.
+	// PackCommand takes a path, and writes that file or folder to its output in the format of package filetree.
 	PackCommand = "pack"
-	// UnpackCommand takes a path and a name, and puts its input there as package filetree does.
+	// UnpackCommand takes a path and a name, and unpacks its input there with package filetree.
 	UnpackCommand = "unpack"
 )
 
-// Statuses of ReadCommand and WriteCommand for the failures that callers tell apart.
+// Exit statuses of ReadCommand and WriteCommand, for the failures that callers tell apart.
 const (
 	StatusNotExist   = 3
 	StatusPermission = 4
@@ -46,7 +46,7 @@ func (c *Client) ReadFile(ctx context.Context, path string, limit int64, w io.Wr
 	return c.fileCommand(ctx, "read", path, Command{Args: []string{GuestBinary, ReadCommand, path}, Stdout: out})
 }
 
-// WriteFile makes a file and its parents as the normal user. It appears whole or not at all.
+// WriteFile creates a file and its parent folders as the normal user. The file appears whole or not at all.
 func (c *Client) WriteFile(ctx context.Context, path string, mode fs.FileMode, r io.Reader) error {
 	args := []string{GuestBinary, WriteCommand, path, strconv.FormatUint(uint64(mode.Perm()), 8)}
 	return c.fileCommand(ctx, "write", path, Command{Args: args, Stdin: r})
@@ -64,6 +64,7 @@ func (c *Client) fileCommand(ctx context.Context, op, path string, cmd Command) 
 	return &fs.PathError{Op: op, Path: path, Err: err}
 }
 
+// limitWriter passes on up to left bytes, and fails a write beyond that with the error full.
 type limitWriter struct {
 	w    io.Writer
 	left int64

@@ -6,37 +6,37 @@ import (
 	"io"
 )
 
-// A job is a command that outlives its channel. Init keeps what the job's owner has not confirmed, and the
-// owner keeps the input that init has not, so whatever lies between the two needs no memory.
+// A job is a command that outlives its channel, such as an operator's shell. Init keeps the output that the job's client has not
+// acknowledged, and the client keeps the unacknowledged input. So the agent and the servers between them keep no state.
 
-// JobInput is what an owner tells its job. Zero fields say nothing.
+// JobInput is a message from a client to its job. Fields that are zero are not sent.
 type JobInput struct {
-	// Stdin is the input from Offset on. What the job has already is skipped.
+	// Stdin is the input from Offset on. The job skips any bytes that it already has.
 	Stdin  []byte
 	Offset uint64
 	EOF    bool
-	// Heard is how much output will never be asked for again.
+	// Heard acknowledges output: the client will never ask for the bytes before this offset again.
 	Heard uint64
 	Size  *Size
 	Stop  bool
 }
 
-// JobOutput is one thing that a job tells its owner.
+// JobOutput is a message from a job to its client.
 type JobOutput struct {
 	Stdout, Stderr []byte
-	// Taken is how much input need never be sent again.
+	// Taken acknowledges input: the client need never send the bytes before this offset again.
 	Taken uint64
-	// Status comes once, after all the output. The job is kept until it is stopped.
+	// Status is the exit status. It comes once, after all the output. Init keeps the job until the client stops it.
 	Status *int
 }
 
-// Attachment is the host's hold on a job. One goroutine may send while another receives.
+// Attachment is the host's connection to a job. One goroutine may send while another receives.
 type Attachment struct {
 	frames *framer
 	exited bool
 }
 
-// Attach holds a job until ctx ends, which leaves it running.
+// Attach starts a job or reconnects to one. When ctx ends, the job keeps running. See Run for why both exist.
 func (c *Client) Attach(ctx context.Context, job Job) (*Attachment, error) {
 	frames, err := c.send(ctx, request{Job: &job})
 	if err != nil {
@@ -71,7 +71,7 @@ func (a *Attachment) Send(in JobInput) (err error) {
 	return err
 }
 
-// Receive returns io.EOF once the job has been stopped, and ErrLost if it may be attached to again.
+// Receive returns the job's next message. It returns io.EOF once the job is stopped, and ErrLost if the caller may attach again.
 func (a *Attachment) Receive() (JobOutput, error) {
 	kind, payload, err := readReply(a.frames)
 	switch {

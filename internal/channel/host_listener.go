@@ -9,13 +9,12 @@ import (
 const (
 	// maxHostConns is how many connections to HostSocket are served at once, and how many more may wait.
 	maxHostConns = 64
-	// maxStreams also counts commands, and streams that the guest has left half closed. Each can hold
+	// maxStreams bounds all streams, including commands and those that the guest has left half closed. Each stream can hold
 	// 256 KiB of the host's memory.
 	maxStreams = 1024
 )
 
-// Listener yields the connections that guest processes make to HostSocket. Closing it leaves the
-// channel open.
+// Listener accepts the connections that guest processes make to HostSocket. Closing it leaves the channel open.
 func (c *Client) Listener() net.Listener {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &listener{client: c, ctx: ctx, cancel: cancel}

@@ -14,12 +14,12 @@ const (
 	yamuxPing       = 2
 )
 
-// noPingConn fails a connection on which a yamux ping arrives. Init sends none, and yamux answers each
-// in a new goroutine, so a guest that pinged without reading could fill the host's memory.
+// noPingConn fails a connection on which a yamux ping arrives. Init sends no pings. Yamux answers each in a new goroutine,
+// so a guest that pinged without reading the answers could fill the host's memory.
 type noPingConn struct {
 	net.Conn
 	header  [yamuxHeaderSize]byte
-	pending []byte // of header, not yet passed on
+	pending []byte // the part of header that Read has not returned yet
 	body    uint32 // bytes left of the current frame
 }
 

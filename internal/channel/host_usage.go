@@ -11,11 +11,11 @@ import (
 const (
 	// MaxListed is how many processes a Usage lists, and MaxCommandLine how many bytes it gives of each.
 	MaxListed, MaxCommandLine = 100, 256
-	// maxUsage leaves room for every byte of those to be escaped.
+	// maxUsage bounds the report's JSON. It allows for every byte of every command line to be escaped.
 	maxUsage = 256 << 10
 )
 
-// Usage asks the guest, which watches its processes for a moment before it answers. It needs no new process there.
+// Usage asks init for a report. Init samples its processes for a moment, and needs no new process to answer.
 func (c *Client) Usage(ctx context.Context) (Usage, error) {
 	var report bytes.Buffer
 	out := &limitWriter{w: &report, left: maxUsage, full: fmt.Errorf("%w: a report of over %d bytes", ErrProtocol, maxUsage)}

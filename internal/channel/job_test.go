@@ -57,7 +57,7 @@ func TestJobStartsOnce(t *testing.T) {
 	if err := end(third); !errors.Is(err, io.EOF) {
 		t.Errorf("stopping gave %v", err)
 	}
-	// The second owner gave up on b before its start arrived.
+	// The client of job b gave up before its request to start b arrived.
 	for _, job := range []Job{{ID: "a", Attempt: 3, Start: lasting}, {ID: "b", Attempt: 1}, {ID: "b", Start: lasting}} {
 		_, err = attach(t, c, job)
 		wantError(t, err, "is gone")
@@ -119,7 +119,7 @@ func TestGarbledUsage(t *testing.T) {
 	}
 }
 
-// FuzzJob plays any frames to a host that is attached to a job, and any report to one that asked for usage.
+// FuzzJob sends arbitrary bytes to a host, both as the frames of a job and as a usage report.
 func FuzzJob(f *testing.F) {
 	f.Add(slices.Concat(frame(frameJobAckInput, "12345678"), frame(frameStdout, "out"), frame(frameStderr, "err"), frame(frameJobExited, "\xff"), finished))
 	f.Add(frame(frameFailed, "\x1b[2J\n"))

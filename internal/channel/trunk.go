@@ -8,10 +8,10 @@ import (
 	"github.com/hashicorp/yamux"
 )
 
-// A trunk carries any number of channels over one stream that can't be opened twice, such as a serial
-// port. The guest sends one byte when it is ready, and then each channel is a yamux stream of the host's.
+// A trunk carries any number of channels over one stream that can't be reopened, such as a serial port. The guest sends one
+// byte when it is ready, and then the host opens a yamux stream for each channel. This file has both ends.
 
-// ListenTrunk is the guest's end of a trunk.
+// ListenTrunk is the guest's end of a trunk. The listener accepts one connection for each channel.
 func ListenTrunk(port io.ReadWriteCloser) (net.Listener, error) {
 	if _, err := port.Write([]byte{version}); err != nil {
 		return nil, err
@@ -19,11 +19,11 @@ func ListenTrunk(port io.ReadWriteCloser) (net.Listener, error) {
 	return yamux.Server(port, sessionConfig())
 }
 
-// Carry is the host's end of a trunk: it joins each connection of l to a stream. It returns nil when the
-// guest's end has gone, and an error if the guest broke the protocol.
+// Carry is the host's end of a trunk: it copies each connection that l accepts to and from a new stream. It returns nil
+// when the guest's end has closed, and an error if the guest broke the protocol.
 func Carry(trunk net.Conn, l net.Listener) error {
 	if _, err := trunk.Read(make([]byte, 1)); err != nil {
-		return nil // the guest never came up, and its VMM says why
+		return nil // The guest never started, and its VMM reports why.
 	}
 	session, err := yamux.Client(&noPingConn{Conn: trunk}, sessionConfig())
 	if err != nil {
@@ -57,11 +57,11 @@ func carryOne(session *yamux.Session, conn net.Conn) {
 		return
 	}
 	go func() {
-		_, _ = io.Copy(stream, conn) // however it ends, the guest learns of it by the close
+		_, _ = io.Copy(stream, conn) // However the copy ends, the close tells the guest.
 		stream.Close()
 	}()
 	_, _ = io.Copy(conn, stream)
 	conn.Close()
-	// A guest that is still writing must get as far as the close.
+	// Drain the stream, so that a guest that is blocked in a write goes on to see the close.
 	_, _ = io.Copy(io.Discard, stream)
 }

@@ -47,7 +47,7 @@ func TestTrunkOutlastsAHostThatLeaves(t *testing.T) {
 		}
 		_, _ = conn.Write([]byte("half a mess"))
 		conn.Close()
-		// More than a stream's window, which nobody is left to read.
+		// This is more than a stream's window, and the host's connection is no longer there to read it.
 		if _, err := stream.Write(make([]byte, 1<<20)); err != nil {
 			t.Error(err)
 		}

@@ -13,48 +13,48 @@ import (
 	"github.com/hashicorp/yamux"
 )
 
-// A connection opens with a greeting from each side, the host's first, and then carries yamux. The host
-// opens one stream per request, and both sides send frames on it: a kind, a 32-bit length, a payload.
-// A stream that the guest opens is a connection to HostSocket, and has no frames.
+// A connection opens with a greeting from each side, the host's first, and then carries yamux. The host opens one stream
+// for each request, and both sides send frames on it: a kind, a 32-bit length and a payload. A stream that the guest opens
+// carries a connection to HostSocket, and has no frames.
 const (
 	magic   = "holdco-channel"
 	version = 1
 )
 
-// Kinds of frame.
+// Kinds of frame. The comment on each says which side sends it, and what its payload is.
 const (
-	frameRequest  = 'Q' // host: a gob of request, which keeps arguments that are not UTF-8 intact
-	frameStdin    = 'I' // host: input; an empty one ends it
+	frameRequest  = 'Q' // host: a request in gob, which keeps arguments intact even if they are not UTF-8
+	frameStdin    = 'I' // host: input; an empty payload ends the input
 	frameCredit   = 'C' // guest: one frame of input was consumed
 	frameStdout   = 'O'
 	frameStderr   = 'E'
-	frameFinished = 'X' // guest: a 32-bit status
+	frameFinished = 'X' // guest: a 32-bit exit status
 	frameFailed   = 'F' // guest: why the request could not be served
 )
 
-// Kinds of frame on a job's stream, besides those of output and of a request's end.
+// Kinds of frame that only a job's stream has.
 const (
 	frameJobInput     = 'i' // host: a 64-bit offset, and the input from there on
 	frameJobEOF       = 'e' // host: there is no more input
-	frameJobAckOutput = 'h' // host: a 64-bit count of the output that may be forgotten
+	frameJobAckOutput = 'h' // host: a 64-bit count of the output that the client has received
 	frameJobResize    = 'w' // host: 16 bits each of columns and rows
 	frameJobStop      = 'k' // host: kill the job, if it still runs, and forget it
-	frameJobAckInput  = 't' // guest: a 64-bit count of the input that may be forgotten; always its first frame
+	frameJobAckInput  = 't' // guest: a 64-bit count of the input that the job has read; always the first frame
 	frameJobExited    = 'x' // guest: an 8-bit status, after the last output
 )
 
 const (
 	maxRequest = 8 << 20
 	maxPayload = 32 << 10
-	// stdinWindow is how many frames of input may be unconsumed. Were input held back by the stream's
-	// own window, a cancellation would queue behind it and never reach a process that doesn't read.
+	// stdinWindow is how many frames of input may be unconsumed. If the yamux window held input back instead, a
+	// cancellation would queue behind that input and never reach a process that doesn't read.
 	stdinWindow = 8
 )
 
 // ErrProtocol means that the other side sent what the protocol does not allow.
 var ErrProtocol = errors.New("the channel's protocol was broken")
 
-// request asks for exactly one thing.
+// request asks the guest for exactly one thing. Gob sends field names, so never rename a field here or in the types below.
 type request struct {
 	Setup *Setup
 	Now   time.Time
@@ -65,7 +65,7 @@ type request struct {
 	Job     *Job
 	Usage   bool
 
-	// Seed asks the guest to wake.
+	// Seed, together with Now, is the request of Client.Wake.
 	Seed    []byte
 	Prepare bool
 }
@@ -93,7 +93,7 @@ func readGreeting(r io.Reader) error {
 func sessionConfig() *yamux.Config {
 	c := yamux.DefaultConfig()
 	c.AcceptBacklog = maxHostConns
-	// A starved or frozen sandbox is not a dead one, and its driver is what notices death.
+	// A sandbox that is paused or short of CPU must not lose its channel. Its driver notices if it dies.
 	c.EnableKeepAlive = false
 	c.StreamOpenTimeout = 0
 	c.ConnectionWriteTimeout = 5 * time.Minute
@@ -101,7 +101,7 @@ func sessionConfig() *yamux.Config {
 	return c
 }
 
-// framer reads frames in one goroutine, and writes them from any number.
+// framer reads and writes the frames of one stream. One goroutine may read, and any number may write.
 type framer struct {
 	stream io.ReadWriter
 	mu     sync.Mutex
@@ -145,14 +145,14 @@ func (w frameWriter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Job asks to be attached to a job. That ends any earlier attachment.
+// Job asks to attach to a job, which ends any earlier attachment to that job.
 type Job struct {
 	ID string
-	// Attempt counts the owner's requests, so that a delayed one can't displace a later one.
+	// Attempt numbers the client's requests, so that a delayed request can't displace a later one.
 	Attempt uint32
-	// From is how much output the owner has, counting Stdout and Stderr together.
+	// From is how many bytes of output the client has, counting Stdout and Stderr together.
 	From uint64
-	// Start starts the job, unless init has known its ID before. It is nil once the job is known to exist.
+	// Start starts the job, unless init has seen this ID before. It is nil once the client knows that the job exists.
 	Start *CommandSpec
 }
 
@@ -171,7 +171,7 @@ type CommandSpec struct {
 	Limit time.Duration
 }
 
-// abortStream closes a stream and releases whoever waits on it, which Close alone leaves to the other side.
+// abortStream closes a stream and unblocks its readers and writers. Close alone leaves them blocked until the peer closes too.
 func abortStream(stream net.Conn) {
 	_ = stream.SetDeadline(time.Now()) // never fails on a yamux stream
 	stream.Close()

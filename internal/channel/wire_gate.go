@@ -7,21 +7,21 @@ import (
 	"strings"
 )
 
-// A gate is a request whose stream stays open. The guest asks about one Start at a time, and the host
-// answers each before the next.
+// The exec gate lets the host allow or deny each program that starts in a sandbox. It is a request whose stream stays open.
+// The guest asks about one Start at a time, and the host answers each before the next.
 const (
-	frameGateOpen = 'G' // guest: one byte, which is 1 if it holds program starts and 0 if it can't
+	frameGateOpen = 'G' // guest: one byte, which is 1 if init can intercept program starts and 0 if it can't
 	frameStart    = 'S' // guest: a Start
-	frameVerdict  = 'V' // host: why it is denied, or nothing
+	frameVerdict  = 'V' // host: the reason for a denial, or empty to allow the start
 )
 
-// Limits of a Start. The kernel's own on arguments are usually lower.
+// Limits of a Start. The kernel's own limits on arguments are usually lower.
 const (
 	MaxStartBytes = 8 << 20
 	// maxStartWords counts arguments and paths.
 	maxStartWords = 1 << 19
 	MaxPrograms   = 8
-	// maxPaths is of one program.
+	// maxPaths limits the paths of one Program.
 	maxPaths = 48
 )
 
@@ -32,9 +32,9 @@ var (
 	ErrStartTooLarge = errors.New("the program's arguments are too long to be checked")
 )
 
-// Start is a process that waits to become another program, as the guest reports it.
+// Start is the guest's report of a process that is waiting to exec a program.
 type Start struct {
-	// User is the process's effective id.
+	// User is the process's effective user id.
 	User uint32
 	// Programs has the file that was named, and then each interpreter that it leads to.
 	Programs []Program
@@ -42,13 +42,14 @@ type Start struct {
 
 // Program is one file that a Start runs.
 type Program struct {
-	// Paths are its full names: the one asked for, those of any links on the way, and the file's own.
+	// Paths are the file's absolute names: the one that was asked for, those of any symbolic links on the way, and the real one.
 	Paths []string
 	// Args leaves out the program's own name.
 	Args []string
 }
 
-// encode gives the user, and for each program two counts and that many words, each ended by a zero byte.
+// encode writes the user id. Then, for each program, it writes the counts of paths and arguments, and those strings with a
+// zero byte after each.
 func (s Start) encode() ([]byte, error) {
 	out, words := binary.BigEndian.AppendUint32(nil, s.User), 0
 	for _, p := range s.Programs {

@@ -1,4 +1,4 @@
-// Package diskroom says how much room a disk has left.
+// Package diskroom measures a disk's free space. Servers, agents and the harnesses inside sandboxes all use it.
 package diskroom
 
 import (
@@ -8,13 +8,13 @@ import (
 )
 
 const (
-	// minFreeInodes is how many files a disk must still be able to make, to count as having any room.
+	// minFreeInodes is how many more files a disk must be able to hold. With fewer, it counts as full.
 	minFreeInodes = 32
-	// bytesPerCheck is how many bytes a Guard lets through between two looks at its disk.
+	// bytesPerCheck is how many bytes a Guard accepts between two measurements of its disk.
 	bytesPerCheck = 1 << 20
 )
 
-// Room is what a disk has left.
+// Room is the free space of a disk.
 type Room struct {
 	// Free and Size are in bytes.
 	Free, Size int64
@@ -22,7 +22,7 @@ type Room struct {
 	NoInodes bool
 }
 
-// Of returns the room of the disk that holds dir. A disk that can't be measured counts as endless, since a write will show what is wrong.
+// Of measures the disk that holds dir. If that fails, the disk counts as unlimited, since a write will show what is wrong.
 func Of(dir string) Room {
 	var disk syscall.Statfs_t
 	if syscall.Statfs(dir, &disk) != nil || disk.Blocks == 0 {
@@ -36,14 +36,15 @@ func Of(dir string) Room {
 	return room
 }
 
-// Full reports whether a write failed for want of room.
+// Full reports whether err means that a disk or a quota is full.
 func Full(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
 
-// Guard is a writer that stores nothing. Put beside one that writes under Dir, it fails as a full disk would, once less than Floor is free.
+// Guard is a writer that stores nothing, and fails with ENOSPC once the disk of Dir has less than Floor bytes free. Combine
+// it with the real writer in an io.MultiWriter.
 type Guard struct {
 	Dir   string
 	Floor int64
-	// unchecked is how many more bytes may pass before the next look.
+	// unchecked is how many more bytes may pass before the next measurement.
 	unchecked int
 }
 

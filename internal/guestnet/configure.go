@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// GatewayMAC is the same everywhere, so that what a restored VM remembers of its gateway stays true.
+// GatewayMAC is the same for every sandbox, so that the ARP cache of a VM restored from a snapshot stays correct.
 var GatewayMAC = net.HardwareAddr{0x06, 0x00, 0x64, 0x7f, 0x00, 0x01}
 
 var (
@@ -17,7 +17,7 @@ var (
 	gateway6 = netip.MustParseAddr("fe80::1")
 )
 
-// Configure brings up a sandbox's loopback, and its card with its address and routes.
+// Configure brings up a sandbox's loopback and its network card, and gives the card its addresses and routes.
 func Configure(h *netlink.Handle, card string) error {
 	var link netlink.Link
 	for _, name := range []string{"lo", card} {
@@ -36,8 +36,8 @@ func Configure(h *netlink.Handle, card string) error {
 	if err := h.RouteAdd(&netlink.Route{LinkIndex: index, Gw: Gateway.AsSlice()}); err != nil {
 		return fmt.Errorf("adding the default route: %w", err)
 	}
-	// IPv6 leads nowhere. The route only brings attempts to the host, which refuses and records
-	// them. Where a step fails the kernel has no IPv6, and refuses them itself.
+	// Sandboxes can't use IPv6. This route only brings their attempts to the host, which refuses and records them. If a
+	// step fails, the kernel has no IPv6 and refuses such attempts itself.
 	gateway := &netlink.Neigh{LinkIndex: index, State: netlink.NUD_PERMANENT, IP: gateway6.AsSlice(), HardwareAddr: GatewayMAC}
 	if h.AddrAdd(link, &netlink.Addr{IPNet: ipNet(guest6), Flags: unix.IFA_F_NODAD}) == nil && h.NeighAdd(gateway) == nil {
 		_ = h.RouteAdd(&netlink.Route{LinkIndex: index, Gw: gateway6.AsSlice()})

@@ -1,5 +1,5 @@
-// Package guestnet fixes the addresses of a sandbox's network. Every sandbox has a network of its
-// own, so all use the same ones; an address never tells sandboxes apart.
+// Package guestnet defines the addresses of a sandbox's network, for both the host and the guest. Every sandbox has its own
+// network and all use the same addresses, so an address never identifies a sandbox.
 package guestnet
 
 import "net/netip"

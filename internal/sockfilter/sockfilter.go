@@ -1,4 +1,4 @@
-// Package sockfilter puts classic BPF programs in the form that Linux takes. It installs none.
+// Package sockfilter builds classic BPF programs for seccomp and for sockets. Hosts and the init inside a sandbox both use it.
 package sockfilter
 
 import (
@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Assemble makes a filter for seccomp or for a socket.
+// Assemble converts a program to the form that Linux takes.
 func Assemble(program []bpf.Instruction) ([]unix.SockFilter, error) {
 	raw, err := bpf.Assemble(program)
 	filter := make([]unix.SockFilter, len(raw))

@@ -1,4 +1,4 @@
-// Package tsc measures the time stamp counter of this machine, for a kernel that QEMU emulates on it.
+// Package tsc measures the rate of the processor's time stamp counter. It runs on a host, for a kernel that QEMU emulates there.
 package tsc
 
 import (
@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// KHz measures the processor's time stamp counter, which QEMU passes on as it is. A kernel left to measure
-// it on a busy machine can be wrong many times over, and then so is every clock in the host and its VMs.
+// KHz returns the counter's rate, which QEMU passes through unchanged. An emulated kernel that measures the rate itself on
+// a busy machine can be wrong by a large factor, and then all its clocks are wrong too.
 func KHz() int64 {
 	first, began := sampleTSC()
 	time.Sleep(100 * time.Millisecond)

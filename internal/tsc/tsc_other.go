@@ -2,5 +2,5 @@
 
 package tsc
 
-// readTSC stands still, so the rate is zero, which a kernel takes to mean that it must find out itself.
+// readTSC is constant here, so KHz returns zero, which tells a kernel to measure the rate itself.
 func readTSC() uint64 { return 0 }

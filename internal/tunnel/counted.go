@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 )
 
-// Counted returns a tunnel that tells ended what it carried, when it is first closed.
+// Counted wraps a tunnel to count its bytes. The first Close calls ended with the totals.
 func Counted(tunnel *tls.Conn, ended func(sent, received int64)) net.Conn {
 	return &counted{Conn: tunnel, ended: ended}
 }
@@ -31,7 +31,7 @@ func (c *counted) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// CloseWrite closes all of a tunnel that has no room to say so.
+// CloseWrite half closes the tunnel. If the TLS alert for that can't be sent, it closes the whole tunnel.
 func (c *counted) CloseWrite() error {
 	err := c.Conn.CloseWrite()
 	if err != nil {
@@ -40,8 +40,8 @@ func (c *counted) CloseWrite() error {
 	return err
 }
 
-// Close sends no last record, so a tunnel that is cut can't pass for one that finished. Nor does a change of
-// policy have to wait for the other host to make room for that record.
+// Close sends no TLS close alert, so that the peer can't mistake a tunnel that was cut for one that finished. A change of
+// policy that closes tunnels also need not wait for the other host to read that alert.
 func (c *counted) Close() error {
 	defer c.once.Do(func() { c.ended(c.sent.Load(), c.received.Load()) })
 	return c.NetConn().Close()

@@ -22,7 +22,7 @@ func Probe(ctx context.Context, config *tls.Config, address string) error {
 	return err
 }
 
-// Cause words an error of Probe, without the addresses and ports that differ from one try to the next.
+// Cause describes an error of Probe, without the addresses and ports that differ from one try to the next.
 func Cause(err error) string {
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
 		return "no answer"

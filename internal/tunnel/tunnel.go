@@ -1,5 +1,5 @@
-// Package tunnel opens a connection to a service of a sandbox on another node. It decides nothing: the agent
-// at the far end does.
+// Package tunnel opens a TLS connection to a service of a sandbox on another host. Agents and servers both use it. It
+// decides nothing: the agent at the far end admits or refuses the tunnel.
 package tunnel
 
 import (
@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// peerTimeout is how long the other host's kernel may fail to answer.
+	// peerTimeout is how long the other host's kernel may fail to acknowledge packets before the tunnel breaks.
 	peerTimeout = 5 * time.Second
 	maxFrame    = 4 << 10
 )
@@ -29,8 +29,8 @@ var ErrUnreachable = errors.New("the host is unreachable")
 
 var errBroken = errors.New("the tunnel broke before its service had finished")
 
-// Open returns a connection once the agent at address has taken the request. Reading it gives io.EOF only
-// if that agent has said that nothing more will come.
+// Open returns a connection once the agent at address has admitted the request. Reading it gives io.EOF only if that agent
+// closed the tunnel cleanly.
 func Open(ctx context.Context, config *tls.Config, address string, request *wire.Tunnel) (*tls.Conn, error) {
 	tunnel, err := dial(ctx, config, address)
 	if err != nil {
@@ -64,8 +64,8 @@ func dial(ctx context.Context, config *tls.Config, address string) (*tls.Conn, e
 	return tunnel, nil
 }
 
-// strictEOFConn takes a socket's end for a failure. crypto/tls reads no further than a peer's last record, but
-// it also accepts a close between any two records, which is what the kernel sends for an agent that has died.
+// strictEOFConn turns the end of a socket into an error. After a clean TLS close, crypto/tls never reads that far. But it also
+// accepts a bare TCP close between two records as io.EOF, and that is what the kernel sends for an agent that has died.
 type strictEOFConn struct{ net.Conn }
 
 func (c strictEOFConn) Read(p []byte) (int, error) {

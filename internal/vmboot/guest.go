@@ -9,14 +9,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The first disk is the image and the second the private one. A third is made by MakeProgramDisk.
+// The VM's disks: the read-only image, the VM's private disk, and optionally a disk from MakeProgramDisk.
 const (
 	imageDevice   = "/dev/vda"
 	privateDevice = "/dev/vdb"
 	programDevice = "/dev/vdc"
 )
 
-// Places in the initramfs.
+// Mount points in the initramfs.
 const (
 	imageMount   = "/image"
 	privateMount = "/private"
@@ -31,8 +31,8 @@ type mount struct {
 	options              string
 }
 
-// Boot takes the first process of a VM from the initramfs to a root in which the private disk lies over the
-// image, and /dev, /proc, /sys, /run and cgroups are mounted. If self is a path, Init appears there.
+// Boot moves the first process of a VM from the initramfs to its real root. That root is an overlay of the private disk on
+// the image, with /dev, /proc, /sys, /run and cgroups mounted. If self is not empty, Init is bind-mounted at that path.
 func Boot(self string) error {
 	if err := checkInitramfs(); err != nil {
 		return err
@@ -66,7 +66,7 @@ func Boot(self string) error {
 	return nil
 }
 
-// checkInitramfs keeps Boot off the disks of a machine that it was not made for.
+// checkInitramfs stops Boot from mounting the disks of an ordinary machine, if someone runs it there by mistake.
 func checkInitramfs() error {
 	var root unix.Statfs_t
 	if err := unix.Statfs("/", &root); err != nil {
@@ -78,7 +78,7 @@ func checkInitramfs() error {
 	return nil
 }
 
-// loadModules removes each file afterwards, which gives its memory back.
+// loadModules loads the initramfs's kernel modules, and removes each file afterwards to free its memory.
 func loadModules() error {
 	files, _ := filepath.Glob("/modules/*.ko") // fails only on a bad pattern
 	for _, file := range files {
@@ -97,8 +97,8 @@ func mountRoot() error {
 	err := mountAll(
 		mount{"dev", "/dev", "devtmpfs", unix.MS_NOSUID, ""},
 		mount{imageDevice, imageMount, "squashfs", unix.MS_RDONLY, ""},
-		// Zeroing the inode tables would only fill a file on the host that reads as zeros already. No disk is
-		// mounted twice, so a file that replaces another need not be written out at once.
+		// Zeroing the inode tables would only fill a sparse file on the host that already reads as zeros. No disk is
+		// mounted twice, so a file that replaces another need not be flushed at once.
 		mount{privateDevice, privateMount, "ext4", unix.MS_NOATIME, "noinit_itable,noauto_da_alloc"},
 	)
 	if err != nil {
@@ -136,7 +136,7 @@ func bindSelf(path string) error {
 	return nil
 }
 
-// MountProgramDisk shows the third disk at dir.
+// MountProgramDisk mounts the disk from MakeProgramDisk at dir, read-only.
 func MountProgramDisk(dir string) error {
 	return mountAll(mount{programDevice, dir, "ext4", hardened | unix.MS_RDONLY, ""})
 }
@@ -153,8 +153,8 @@ func mountAll(mounts ...mount) error {
 	return nil
 }
 
-// Halt ends the VM, whose VMM exits when its guest restarts. Were init to exit instead, the kernel's panic
-// would push init's last words off the end of the console.
+// Halt ends the VM by rebooting it, which makes the VMM exit. If init exited instead, the kernel's panic message would push
+// init's error off the end of the console log.
 func Halt() {
 	if os.Getpid() != 1 {
 		return

@@ -1,6 +1,6 @@
-// Package vmboot holds both ends of a VM's boot: the initramfs and the private disk that a host prepares,
-// and the steps by which init makes a root of them. It knows no VMM, and a host never uses it to read a
-// disk that a guest has had.
+// Package vmboot has both sides of a VM's boot. host.go runs in the agent, and prepares the initramfs and the VM's private
+// disk. guest.go runs inside the VM, where init mounts those as its root. The package knows no particular VMM, and a host
+// never uses it to read a disk that a guest has written.
 package vmboot
 
 import (
@@ -16,13 +16,13 @@ import (
 	"github.com/cavaliergopher/cpio"
 )
 
-// Init is where WriteInitrd puts the first program. The kernel must be told so by rdinit.
+// Init is the path of the first program in the initramfs. The kernel's command line must name it with rdinit.
 const Init = "/holdco-guest"
 
-// upperFolder is the folder of the private disk that lies over the image.
+// upperFolder is the folder on the private disk that is the overlay's upper layer, above the image.
 const upperFolder = "root"
 
-// WriteInitrd writes an initramfs from the files of an image's modules and of a static program.
+// WriteInitrd writes an initramfs that holds an image's archive of kernel modules, and a static program to run as init.
 func WriteInitrd(w io.Writer, modules, program string) error {
 	first, err := os.Open(modules)
 	if err != nil {
@@ -53,8 +53,8 @@ func WriteInitrd(w io.Writer, modules, program string) error {
 	return archive.Close()
 }
 
-// loadedSize returns where the last part of a program ends that a kernel loads. The rest, a third of it, is for debuggers, and
-// would only slow the boot and take the VM's memory.
+// loadedSize returns how many bytes of an ELF program the kernel loads. The rest, about a third of the file, is for
+// debuggers, and would only slow the boot and take the VM's memory.
 func loadedSize(program io.ReaderAt, size int64) int64 {
 	f, err := elf.NewFile(program)
 	if err != nil {
@@ -77,8 +77,8 @@ func FindMke2fs() (string, error) {
 	return "", errors.New("a VM's disk is formatted by mke2fs, which this host lacks; install e2fsprogs")
 }
 
-// MakeDisk creates a private disk of size bytes as a sparse file. If seed names a folder, what that holds
-// under root/ appears in the VM over the image.
+// MakeDisk creates a private disk of size bytes as a sparse file. If seed names a folder, the disk starts with its
+// contents, and the files under its root/ appear in the VM on top of the image.
 func MakeDisk(ctx context.Context, path string, size int64, seed string) error {
 	mke2fs, err := FindMke2fs()
 	if err != nil {
@@ -91,7 +91,7 @@ func MakeDisk(ctx context.Context, path string, size int64, seed string) error {
 	if err := errors.Join(f.Truncate(size), f.Close()); err != nil {
 		return err
 	}
-	// The features are named, so that the host's defaults can't outrun the guest's kernel. There is no
+	// The features are listed, so that the host's defaults can't include one that the guest's kernel lacks. There is no
 	// journal, because a disk is never mounted a second time.
 	args := []string{
 		"-q", "-F", "-t", "ext4", "-b", "4096", "-I", "256", "-i", "8192", "-m", "0",

@@ -9,7 +9,7 @@ import (
 // Command is the command of holdco-guest that is a VM's init.
 const Command = "vm"
 
-// Options is what a VM's init learns from the kernel's command line. Every guest process can read them.
+// Options is what the host tells a VM's init through the kernel's command line. Every guest process can read them.
 type Options struct {
 	// Root lets commands ask to run as root, and Exec lets them run programs that they wrote.
 	Root, Exec bool

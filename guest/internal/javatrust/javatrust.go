@@ -1,5 +1,5 @@
-// Package javatrust puts certificate authorities in the form that Java reads, since it ignores the
-// system's bundle. It never handles a private key.
+// Package javatrust writes certificate authorities as a PKCS #12 trust store, since Java ignores the system's PEM bundle.
+// It runs inside a sandbox, in init, and never handles a private key.
 package javatrust
 
 import (
@@ -15,7 +15,7 @@ import (
 	tags "golang.org/x/crypto/cryptobyte/asn1"
 )
 
-// The names of RFC 7292, and the attribute by which Java knows a trusted certificate.
+// Object identifiers from RFC 7292, and the attribute that marks a certificate as trusted for Java.
 var (
 	oidCertBag      = asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 12, 10, 1, 3}
 	oidX509         = asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 9, 22, 1}
@@ -24,7 +24,7 @@ var (
 	oidAnyUsage     = asn1.ObjectIdentifier{2, 5, 29, 37, 0}
 )
 
-// The name 1.2.840.113549.1.7.1, which is that of plain data, and the number 3.
+// The DER encodings of the identifier for plain data (1.2.840.113549.1.7.1), and of the version number 3.
 var (
 	encodedData    = []byte{0x06, 0x09, 0x2a, 0x86, 0x48, 0x86, 0xf7, 0x0d, 0x01, 0x07, 0x01}
 	encodedVersion = []byte{0x02, 0x01, 0x03}
@@ -40,9 +40,9 @@ type (
 	content = cryptobyte.BuilderContinuation
 )
 
-// Entries returns the entries of a PKCS #12 trust store for the certificates in a PEM bundle. It leaves out any
-// that is cut short, as other users of a bundle do. It writes into one buffer, because every sandbox's start
-// waits for it, and an encoder that goes by reflection takes as long as all the rest of init.
+// Entries returns the trust store's entries for the certificates in a PEM bundle. It skips truncated certificates, as other
+// readers of a bundle do. It encodes by hand into one buffer, because every sandbox's start waits for it, and an encoder
+// that uses reflection takes as long as all the rest of init.
 func Entries(bundle []byte) ([]byte, error) {
 	b := cryptobyte.NewBuilder(make([]byte, 0, len(bundle)))
 	for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {
@@ -53,7 +53,8 @@ func Entries(bundle []byte) ([]byte, error) {
 	return b.Bytes()
 }
 
-// Head returns what goes before size bytes of entries, to make a store with no password. Nothing goes after them.
+// Head returns the header of a store with no password, whose entries take size bytes. The header and the entries are the
+// whole file.
 func Head(size int) []byte {
 	var head []byte
 	enclose := func(tag tags.Tag, first ...byte) {
@@ -96,7 +97,7 @@ func addBag(b *builder, cert []byte) {
 	})(b)
 }
 
-// typed is a sequence of a name and what it names.
+// typed encodes a sequence of an object identifier and its value.
 func typed(name asn1.ObjectIdentifier, value content) content {
 	return within(tags.SEQUENCE, func(b *builder) {
 		b.AddASN1ObjectIdentifier(name)
