@@ -1,5 +1,5 @@
-// Package driver says what an agent needs from a way of running sandboxes. Each subpackage is one such
-// way. A driver builds the boundary and its two links; it never decides what may cross them.
+// Package driver defines what the agent on a host needs from a way of running sandboxes: namespace, gvisor, qemu or firecracker.
+// A driver builds the sandbox's boundary and its two links, the channel and the network. It never decides what may cross them.
 package driver
 
 import (
@@ -22,14 +22,14 @@ var ErrGone = errors.New("the sandbox is no longer running")
 // ErrEndedInside is part of the Err of a sandbox that ended itself, or ran out of its own memory.
 var ErrEndedInside = errors.New("the sandbox has ended")
 
-// Config is what every driver is made from.
+// Config holds the settings that all drivers share.
 type Config struct {
 	// Guest is the path of holdco-guest, which is also the keeper.
 	Guest string
 	// Dir is the driver's own cache. Sandboxes start faster if their folders are on its file system.
 	Dir string
-	// Hide names host folders that no sandbox may see, even if they lie among the host's programs: the
-	// agent's data folder. Dir and the user's home are always hidden.
+	// Hide lists folders of the host that no sandbox may see, even if they are under /usr, such as the agent's data folder.
+	// Dir and the user's home are always hidden.
 	Hide []string
 	// Tied makes sandboxes end when this process does, even by SIGKILL.
 	Tied bool
@@ -45,15 +45,14 @@ type Spec struct {
 	ID string
 	// Dir is made by Start, and private to the sandbox. It may be a long path.
 	Dir string
-	// Of Profile, a driver reads cpus, memory, disk, pids and permit. Zero asks for no limit.
+	// A driver reads the cpus, memory, disk, pids and permit of Profile. Zero means no limit.
 	Profile *api.Profile
 	// Image is nil for the host's own programs.
 	Image *Image
 	// Mounts are full paths of the host's folders, to be shown read-only at the same paths. Only the
 	// namespace driver reads them.
 	Mounts []string
-	// Builtin is the host's path of holdco-builtin, to be shown read-only at channel.BuiltinBinary. It is empty
-	// for a sandbox that does without.
+	// Builtin is the host's path of holdco-builtin, to be shown read-only at channel.BuiltinBinary. It may be empty.
 	Builtin string
 }
 
@@ -67,31 +66,31 @@ type Driver interface {
 	// Start makes a sandbox that outlives ctx, this process and its terminal's Ctrl-C. If it fails it
 	// leaves nothing, and its error carries the end of the sandbox's log.
 	Start(ctx context.Context, s Spec) (Instance, error)
-	// Adopt takes up a sandbox that an earlier process started.
+	// Adopt returns a handle on a sandbox that an earlier process started.
 	Adopt(ctx context.Context, dir string) (Instance, error)
-	// Destroy works from any state, and again. On return no process, mount or file is left.
+	// Destroy removes a sandbox in any state, and may be repeated. When it returns, no process, mount or file is left.
 	Destroy(ctx context.Context, dir string) error
 }
 
-// Instance is a hold on a running sandbox.
+// Instance is a handle on a running sandbox.
 type Instance interface {
-	// Channel connects to the guest's init, waiting for the boot. It may be called again after a loss.
+	// Channel connects to the guest's init, and waits for the boot if needed. It may be called again if the connection is lost.
 	Channel(ctx context.Context) (net.Conn, error)
 	// Sockets returns netguard's TCP listener and DNS socket, for the caller to close. It may be called again.
 	Sockets(ctx context.Context) (net.Listener, net.PacketConn, error)
-	// Rejects returns the socket that hears the packets which reach neither of those, for the caller to close.
+	// Rejects returns the socket that receives all the sandbox's other packets, which are refused. The caller closes it.
 	Rejects(ctx context.Context) (*capture.Rejects, error)
-	// Pause stops every process until Resume, even if this one ends. The channel and the network stay as they
-	// are. Both may be repeated. After a long pause a VM's clock must be set.
+	// Pause stops every process until Resume, even across a restart of the agent. The channel and the network stay
+	// connected. Both calls may be repeated. After a long pause, the caller must set a VM's clock.
 	Pause(ctx context.Context) error
 	Resume(ctx context.Context) error
-	// MemoryKills is a count that rises whenever the host's kernel kills a process of the sandbox for want of memory.
+	// MemoryKills returns a count that rises whenever the host's OOM killer kills a process of the sandbox.
 	MemoryKills() int64
 	// Done is closed when the sandbox has died or been destroyed, unless Close came first.
 	Done() <-chan struct{}
 	// Err is nil until Done is closed, and then carries the end of the console's output.
 	Err() error
-	// Close lets go of the sandbox, and leaves it running.
+	// Close releases the handle, and leaves the sandbox running.
 	Close() error
 }
 

@@ -1,5 +1,5 @@
-// Package gate holds one sandbox to its exec and file rules, and to its profile's capabilities. It decides
-// on the host, but from what the guest's init reports, so it is a guardrail and never a boundary.
+// Package gate enforces one sandbox's exec rules, file rules and capabilities. It runs on the host, in the agent. It
+// decides from what the guest's init reports, so it is a guardrail and never a security boundary.
 package gate
 
 import (
@@ -20,15 +20,15 @@ import (
 	"holdco/record"
 )
 
-// A sandbox that asks for more than this waits, so that its questions take a bounded share of the host.
+// Limits on the rate of a sandbox's questions. A faster sandbox waits, so that it takes a bounded share of the host's CPU.
 const (
 	bytesPerSecond = 4 << 20
 	burstBytes     = 16 << 20
-	// minRequestCost is what a small question counts as.
+	// minRequestCost is how many bytes even the smallest question counts as.
 	minRequestCost = 1 << 10
 )
 
-// Gate is the host's side of one sandbox's program starts.
+// Gate decides and records the program starts of one sandbox.
 type Gate struct {
 	policy  atomic.Pointer[policy.Policy]
 	started atomic.Int64
@@ -37,19 +37,19 @@ type Gate struct {
 	now     func() time.Time
 }
 
-// New returns a gate that denies everything until Update. Rules expire by the time that now tells.
+// New returns a gate that denies everything until Update is called. now is the clock by which rules expire.
 func New(now func() time.Time, record func(record.Detail)) *Gate {
 	return &Gate{limiter: rate.NewLimiter(bytesPerSecond, burstBytes), now: now, log: newRecorder(record)}
 }
 
-// Update puts a policy in force for every later start. A nil one denies them all.
+// Update puts a policy in force for every later start. A nil policy denies them all.
 func (g *Gate) Update(p *policy.Policy) { g.policy.Store(p) }
 
 // Started returns how many starts this gate has allowed.
 func (g *Gate) Started() int64 { return g.started.Load() }
 
-// Attach must come after Setup and before any command, on each channel. File rules are those of the policy
-// at a sandbox's first Attach. What the sandbox lists as unenforced is left out.
+// Attach confines the guest and opens its exec gate. Call it on each new channel, after Setup and before any command. File
+// rules are fixed at a sandbox's first Attach. Anything that the sandbox lists as unenforced is left out.
 func (g *Gate) Attach(ctx context.Context, guest *channel.Client, sandbox *api.Sandbox) error {
 	p := g.policy.Load()
 	if p == nil {
@@ -106,7 +106,7 @@ func (g *Gate) decide(s channel.Start, lost <-chan struct{}) (denial string) {
 	return termtext.Line(fmt.Sprintf("denied by policy: %s (rule: %s)", d.Reason, d.Rule))
 }
 
-// requestCost counts the arguments again for each path, as the rules do.
+// requestCost estimates the bytes that the rules must match. The arguments are matched once for each path.
 func requestCost(s channel.Start) int {
 	size := minRequestCost
 	for _, p := range s.Programs {
@@ -120,8 +120,8 @@ func requestCost(s channel.Start) int {
 	return size
 }
 
-// judge allows a start only if every name of every program in it is allowed. Otherwise a link with an
-// allowed name would run anything. It also returns the name that settled it.
+// judge allows a start only if every name of every program in it is allowed. Otherwise a symbolic link with an allowed name
+// could run anything. It also returns the name that decided the result.
 func judge(p *policy.Policy, s channel.Start, now time.Time) (d policy.Decision, by string) {
 	var work pattern.Work
 	for _, program := range s.Programs {

@@ -13,13 +13,13 @@ import (
 )
 
 const (
-	// Every start is recorded. A sandbox whose records take more than this waits before its next start. That is about
-	// 200,000 ordinary starts at once, and then 1,000 a second.
+	// Every start is recorded, so a sandbox whose events exceed this rate waits before its next start. The limits allow
+	// about 200,000 ordinary starts at once, and then 1,000 a second.
 	recordBytesPerSecond = 512 << 10
 	recordBurst          = 96 << 20
 	recordOverhead       = 384 // bytes that an event takes besides its paths and arguments
 	maxRecordedPath      = 1024
-	maxRecordedArgs      = 4096 // bytes, with some for each argument
+	maxRecordedArgs      = 4096 // bytes, counting 8 extra for each argument
 )
 
 type recorder struct {
@@ -31,7 +31,7 @@ func newRecorder(record func(record.Detail)) *recorder {
 	return &recorder{record: record, pace: rate.NewLimiter(recordBytesPerSecond, recordBurst)}
 }
 
-// delay counts a start against the sandbox's pace, and returns how long it must wait.
+// delay charges a start's event to the rate limit, and returns how long the start must wait.
 func (r *recorder) delay(s channel.Start) time.Duration {
 	first := s.Programs[0]
 	size := recordOverhead + min(len(first.Paths[0]), maxRecordedPath)

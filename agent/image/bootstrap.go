@@ -42,7 +42,7 @@ func bootstrap(ctx context.Context, r *recipe, tree string, progress io.Writer) 
 	args = slices.Concat(args, hooks, []string{r.Suite, "-"})
 	targets := outputOf(ctx, "apt-get", "indextargets", "--format", "$(ORIGIN) $(CODENAME) $(REPO_URI)", "Created-By: Packages")
 	cmd := exec.CommandContext(ctx, "mmdebstrap", append(args, debianSources(targets, r.Suite)...)...)
-	// A proxy goes by the environment, where the user's own wins: as an apt option it would stay in the image.
+	// Pass apt's proxies in the environment, where the user's own settings override them. An apt option would stay in the image.
 	cmd.Env = slices.Concat(aptProxies(ctx), os.Environ(), lists, []string{"HOLDCO_KERNEL=" + r.Kernel})
 	cmd.Stdout = out
 	if err := run(ctx, cmd, progress); err != nil {
@@ -55,8 +55,8 @@ func bootstrap(ctx context.Context, r *recipe, tree string, progress io.Writer) 
 	return out.Close()
 }
 
-// debianSources picks the host's own mirrors of a suite from lines of "ORIGIN CODENAME URI". With none,
-// mmdebstrap uses Debian's.
+// debianSources picks the host's own mirrors of a suite from lines of "ORIGIN CODENAME URI". If it finds none, mmdebstrap
+// uses Debian's default mirror.
 func debianSources(targets, suite string) []string {
 	var sources []string
 	hasSuite := false

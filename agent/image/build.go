@@ -63,8 +63,8 @@ func Build(ctx context.Context, recipe, dir string, progress io.Writer) (*Built,
 
 const workFolder = ".building"
 
-// lockFolder locks dir against other builds, and returns a folder to work in, cleared of any build that was killed.
-// release removes the folders that claim made, unless the build has left an image there.
+// lockFolder locks dir against other builds, and returns an empty folder to work in. release removes the folders that
+// lockFolder created, unless the build has left an image there.
 func lockFolder(dir string) (work string, release func(), err error) {
 	var made []string
 	for path := filepath.Clean(dir); path != filepath.Dir(path); path = filepath.Dir(path) {
@@ -93,7 +93,7 @@ func lockFolder(dir string) (work string, release func(), err error) {
 	return work, func() {
 		os.RemoveAll(work)
 		for _, path := range made {
-			_ = syscall.Rmdir(path) // which spares one that holds anything
+			_ = syscall.Rmdir(path) // This fails, as intended, for a folder that is not empty.
 		}
 		lock.Close()
 	}, nil
@@ -139,7 +139,7 @@ func checkHost() error {
 	return nil
 }
 
-// publish moves the manifest last, so that a folder caught halfway is never taken for an image.
+// publish moves a finished image into dir. The manifest goes last, so that a half-filled folder is never taken for an image.
 func publish(work, dir string, m manifest) error {
 	text, err := json.MarshalIndent(m, "", "  ")
 	if err != nil {
@@ -163,8 +163,8 @@ func publish(work, dir string, m manifest) error {
 	return nil
 }
 
-// pack makes a SquashFS of the tar that write gives, and returns the noted programs in it. It chooses LZ4 because each
-// guest pays for decompression, and the image is made once.
+// pack makes a SquashFS from the tar that write produces, and returns which of wire.NotedPrograms it holds. It uses LZ4
+// because every guest pays for decompression, while the image is built only once.
 func pack(ctx context.Context, out string, write func(io.Writer) error) (programs []string, err error) {
 	r, w := io.Pipe()
 	copied, copies := io.Pipe()
@@ -181,11 +181,12 @@ func pack(ctx context.Context, out string, write func(io.Writer) error) (program
 	return <-found, err
 }
 
-// notedPrograms reads a tar to its end. Any folder named bin counts, since an image may have a PATH of its own.
+// notedPrograms reads a tar to its end, and returns which of wire.NotedPrograms it holds. Any folder named bin counts,
+// since an image may set its own PATH.
 func notedPrograms(in io.Reader) (found []string) {
 	for archive := tar.NewReader(in); ; {
 		h, err := archive.Next()
-		if err != nil { // tar2sqfs reports a bad one.
+		if err != nil { // This is the end, or a bad archive, which tar2sqfs reports.
 			_, _ = io.Copy(io.Discard, in)
 			slices.Sort(found)
 			return slices.Compact(found)
@@ -196,7 +197,7 @@ func notedPrograms(in io.Reader) (found []string) {
 	}
 }
 
-// copyRoot leaves out the kernel, and the files that mmdebstrap copies from the host that builds.
+// copyRoot copies a root's tar file to w, without the kernel and the files that mmdebstrap copied from the building host.
 func copyRoot(w io.Writer, tree string) error {
 	out := tar.NewWriter(w)
 	err := walk(tree, func(name string, h *tar.Header, body io.Reader) error {
@@ -232,8 +233,8 @@ func walk(tree string, visit func(name string, h *tar.Header, body io.Reader) er
 	}
 }
 
-// run stops a tool by signalling its whole group, as Ctrl-C would: mmdebstrap then unmounts and removes
-// what it made. An error ends with the tool's last lines.
+// run runs a tool, and ends its error with the tool's last lines. If ctx ends, it sends SIGINT to the tool's process group,
+// so that mmdebstrap unmounts and removes what it made.
 func run(ctx context.Context, cmd *exec.Cmd, progress io.Writer) error {
 	var log strings.Builder
 	cmd.Stderr = io.MultiWriter(&log, progress)

@@ -17,8 +17,8 @@ import (
 	"holdco/internal/usageerror"
 )
 
-// Convert makes an image in dir, as Build does, from a folder, a tar, an OCI archive or an OCI reference.
-// Those bring no kernel, so it takes that of the image donor, or else fetches Debian's.
+// Convert makes an image in dir, as Build does, from a folder, a tar, an OCI archive or an OCI reference. Those sources
+// have no kernel, so it takes the kernel of the image donor or, if donor is nil, fetches Debian's.
 func Convert(ctx context.Context, source string, donor *Built, dir string, progress io.Writer) (*Built, error) {
 	if err := errors.Join(CheckSource(source), checkTarget(dir)); err != nil {
 		return nil, err
@@ -63,7 +63,7 @@ func Convert(ctx context.Context, source string, donor *Built, dir string, progr
 	return Open(dir)
 }
 
-// CheckSource says why source is neither a recipe nor one that Convert takes. It contacts no registry.
+// CheckSource returns an error if source is neither a recipe nor something that Convert accepts. It contacts no registry.
 func CheckSource(source string) error {
 	_, err := os.Stat(source)
 	switch {
@@ -80,7 +80,7 @@ func CheckSource(source string) error {
 	return nil
 }
 
-// isReference keeps a mistyped path from being sent to a registry.
+// isReference reports whether source looks like an OCI reference, so that a mistyped path is never sent to a registry.
 func isReference(source string) bool {
 	archive := slices.Contains([]string{".tar", ".tgz", ".gz", ".zst", ".bz2", ".xz"}, filepath.Ext(source))
 	return !archive && !strings.HasPrefix(source, ".") && !filepath.IsAbs(source) && strings.ContainsAny(source, ":@")

@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// Each hook gets the new root as $1, and its list from the environment. The installers run outside the
-// root, with the host's certificates and proxy, and keep their caches in a folder that does not stay.
+// These are mmdebstrap hooks. Each gets the new root as $1, and its list of things to install in a variable. The installers
+// run outside the root, with the host's certificates and proxy, and keep their caches in a temporary folder.
 const (
 	hookStart = `set -euf
 export HOME="$1/tmp/build"
@@ -37,7 +37,7 @@ for link in $HOLDCO_LINKS; do
 done`
 )
 
-// extras returns the arguments and the environment with which mmdebstrap adds what is not Debian's.
+// extras returns the arguments and variables that make mmdebstrap install the recipe's software from outside Debian.
 func (r *recipe) extras() (args, env []string) {
 	var links, downloads []string
 	for _, d := range r.Downloads {

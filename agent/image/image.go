@@ -1,6 +1,6 @@
-// Package image builds and opens the files that a VM boots from: a read-only root, a kernel, and the
-// modules that the kernel needs to reach that root. It never mounts an image, and an image never holds
-// a program of Holdco's, so one image serves every release.
+// Package image builds and opens the files that a VM boots from: a read-only root, a kernel, and the modules that the
+// kernel needs to mount that root. It runs in the holdco command, on a user's machine. It never mounts an image. An image
+// holds no program of Holdco's, so one image serves every release.
 package image
 
 import (
@@ -29,13 +29,13 @@ const (
 
 // Built is an image on the local disk.
 type Built struct {
-	// Root is the path of a SquashFS, Kernel that of an ELF, and Modules that of a cpio archive whose
-	// files, modules/*.ko, load in the order of their names.
+	// Root is the path of a SquashFS, Kernel of an ELF file, and Modules of a cpio archive. The archive's files,
+	// modules/*.ko, are loaded in the order of their names.
 	Root, Kernel, Modules string
 	KernelVersion         string
-	// Arch is as Go names it.
+	// Arch is the architecture, by its GOARCH name.
 	Arch string
-	// Programs are those of wire.NotedPrograms that it has.
+	// Programs lists the names in wire.NotedPrograms that the image has.
 	Programs []string
 }
 
@@ -95,7 +95,7 @@ func open(dir string) (*Built, error) {
 	}, nil
 }
 
-// checkNotTruncated notices a SquashFS whose copy was interrupted, by the length that its header gives.
+// checkNotTruncated compares a SquashFS file's size with the length in its header, to notice an interrupted copy.
 func checkNotTruncated(path string) error {
 	const lengthAt = 40
 	header, err := head(path, lengthAt+8)

@@ -32,7 +32,7 @@ func squashHeader(length uint64) string {
 	return string(binary.LittleEndian.AppendUint64([]byte("hsqs"+strings.Repeat("\x00", 36)), length))
 }
 
-// folder makes the least that Open accepts, with some files changed. An empty one is left out.
+// folder makes the smallest image that Open accepts. changes replaces the content of files, and "" leaves a file out.
 func folder(t *testing.T, changes map[string]string) string {
 	dir := t.TempDir()
 	for name, text := range map[string]string{

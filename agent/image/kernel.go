@@ -17,7 +17,7 @@ import (
 
 const (
 	elfMagic = "\x7fELF"
-	// maxKernel bounds a kernel, packed or not. Debian's unpacks to about 50 MiB.
+	// maxKernel bounds a kernel's size, compressed or not. Debian's is about 50 MiB when uncompressed.
 	maxKernel = 512 << 20
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/cavaliergopher/cpio"
 )
 
-// bootModules are the devices and file systems that init uses before it has a root. The rest stay in the root.
+// bootModules are the drivers and file systems that init needs before it has a root. Other modules stay in the root image.
 var bootModules = []string{
 	"virtio_mmio", "virtio_pci", "virtio_blk", "virtio_net", "virtio_console", "vmw_vsock_virtio_transport",
 	"squashfs", "overlay", "ext4",
@@ -52,7 +52,7 @@ func packModules(tree, folder string) ([]byte, error) {
 
 // loadOrder returns the files of the wanted modules, each after those that it needs.
 func loadOrder(dep, builtin string, wanted []string) ([]string, error) {
-	// depmod lists a module's whole closure, with what must load first at the end.
+	// modules.dep lists all of a module's direct and indirect dependencies, with those that must load first at the end.
 	closure := map[string][]string{}
 	for line := range strings.Lines(dep) {
 		if files := strings.Fields(strings.Replace(line, ":", " ", 1)); len(files) > 0 {

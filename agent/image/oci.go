@@ -25,7 +25,7 @@ import (
 
 const (
 	maxLayers = 256
-	// maxIndexes bounds the lists of images in an archive, which may list each other.
+	// maxIndexes bounds the OCI indexes in an archive, since indexes may list each other.
 	maxIndexes = 16
 )
 
@@ -51,7 +51,8 @@ func (r reader) pull(source string) (*rootfs.Tree, error) {
 	return r.flattenPacked(img, rootfs.MaxBytes)
 }
 
-// readLayout gives the library a folder of its own making, so that no link in the source is ever followed on the host.
+// readLayout reads an OCI layout. It copies the blobs to a new folder for the library, so that no symbolic link in the
+// source is ever followed on the host.
 func (r reader) readLayout(archive *rootfs.Tree, limit int64) (*rootfs.Tree, error) {
 	dir, blobs := filepath.Join(r.work, "layout"), filepath.Join("blobs", "sha256")
 	if err := os.MkdirAll(filepath.Join(dir, blobs), 0o700); err != nil {
@@ -85,7 +86,7 @@ func (r reader) readLayout(archive *rootfs.Tree, limit int64) (*rootfs.Tree, err
 	return r.flattenPacked(img, limit-room)
 }
 
-// pick returns the one image for this architecture.
+// pick returns the only image for this architecture in an index, or an error if there are none or several.
 func (r reader) pick(top v1.ImageIndex) (v1.Image, error) {
 	found := map[v1.Hash]v1.ImageIndex{}
 	indexes := []v1.ImageIndex{top}
@@ -117,7 +118,8 @@ func (r reader) pick(top v1.ImageIndex) (v1.Image, error) {
 	return nil, fmt.Errorf("it holds %d images for linux/%s; save just one", len(found), r.arch)
 }
 
-// flattenPacked believes the sizes in the manifest up to most, which is as much as the source can hold.
+// flattenPacked flattens an image with compressed layers. The limits on unpacking follow from the layer sizes in the
+// manifest, capped at most, which is as much as the source can really hold.
 func (r reader) flattenPacked(img v1.Image, most int64) (*rootfs.Tree, error) {
 	m, err := img.Manifest()
 	if err != nil {
@@ -196,7 +198,7 @@ func (r reader) addLayer(tree *rootfs.Tree, layer v1.Layer, open openLayer, labe
 
 const progressInterval = 2 * time.Second
 
-// progressWriter tells now and then how much has been written to it.
+// progressWriter prints, at intervals, how many bytes have been written to it.
 type progressWriter struct {
 	to    io.Writer
 	label string

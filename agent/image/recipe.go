@@ -25,10 +25,10 @@ type recipe struct {
 	Links map[string]string `yaml:"links"`
 }
 
-// download is a program that no package has.
+// download is a program that is fetched by URL, because no package has it.
 type download struct {
 	URL string `yaml:"url"`
-	// Checksums is the address of its makers' list, as sha256sum writes it.
+	// Checksums is the URL of the publisher's list of checksums, in the format of sha256sum.
 	Checksums string `yaml:"checksums"`
 }
 

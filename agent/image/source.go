@@ -27,7 +27,7 @@ func (r reader) read(source string) (*rootfs.Tree, error) {
 	if err != nil {
 		return r.pull(source)
 	}
-	// A folder, or a pipe, has no size to hold it to.
+	// A folder or a pipe has no size from which to derive limits, so it gets the highest.
 	limits := rootfs.LimitsFor(rootfs.MaxBytes)
 	if info.Mode().IsRegular() {
 		limits = rootfs.LimitsFor(info.Size())
@@ -67,7 +67,7 @@ func (r reader) addArchive(tree *rootfs.Tree, path string) error {
 	return tree.AddArchive(r.ctx, file)
 }
 
-// readSaved reads what `docker save` wrote before it took to the OCI layout. The library gets a clean copy.
+// readSaved reads the format of `docker save` from before Docker adopted the OCI layout. The library gets a sanitized copy.
 func (r reader) readSaved(archive *rootfs.Tree, limits rootfs.Limits) (*rootfs.Tree, error) {
 	clean := filepath.Join(r.work, "saved.tar")
 	if err := writeFile(clean, archive.WriteTar); err != nil {

@@ -26,7 +26,7 @@ import (
 	"holdco/internal/channel"
 )
 
-// tarOf holds files whose content is text.
+// tarOf returns a tar of the named files, each with text as its content.
 func tarOf(t *testing.T, text string, files ...string) []byte {
 	var out bytes.Buffer
 	w := tar.NewWriter(&out)

@@ -21,8 +21,8 @@ const (
 	minCPUQuota  = 1000
 )
 
-// Enforces lists the limits that hold on this host, of cpus, memory and pids. The first two need a cgroup
-// in which this process may make others.
+// Enforces lists which of the limits cpus, memory and pids this host can enforce. The first two need a cgroup in which this
+// process may create others.
 func Enforces() []string {
 	var limits []string
 	parents := hostCgroups()
@@ -39,7 +39,7 @@ func Enforces() []string {
 type setting struct {
 	file  string
 	value string
-	// ignoreErr is a failure that leaves the limit in force.
+	// ignoreErr is an error of the write that can be ignored, because the limit holds anyway.
 	ignoreErr error
 }
 
@@ -59,11 +59,11 @@ func planCgroups(parents map[string]cgroupParent, l Limits) cgroupPlan {
 		dir := filepath.Join(parent.dir, name)
 		plan[dir] = append(plan[dir], v1...)
 	}
-	// Even with no limit, a cgroup gives all of a sandbox's processes together the weight of one.
+	// Even with no limit, a cpu cgroup makes all of a sandbox's processes share the weight of one process.
 	add("cpu", nil, nil)
 	if l.CPUs > 0 {
 		quota := strconv.Itoa(max(minCPUQuota, int(l.CPUs*cpuPeriod)))
-		// Version 1 refuses a quota above the parent's, which then holds.
+		// Version 1 refuses a quota above the parent's, and then the parent's applies.
 		add("cpu", []setting{{"cpu.cfs_quota_us", quota, unix.EINVAL}},
 			[]setting{{"cpu.max", fmt.Sprint(quota, " ", cpuPeriod), nil}})
 	}
@@ -82,7 +82,7 @@ func planCgroups(parents map[string]cgroupParent, l Limits) cgroupPlan {
 
 func newCgroupName() string { return cgroupPrefix + strings.ToLower(rand.Text()[:16]) }
 
-// addFreezer returns the sandbox's cgroup of version 2, and plans one if need be. It returns "" if there can be none.
+// addFreezer returns the sandbox's version 2 cgroup, and adds one to the plan if needed. It returns "" if the host has none.
 func (p cgroupPlan) addFreezer(parents map[string]cgroupParent) string {
 	parent, ok := parents[freezer]
 	if !ok {
@@ -114,8 +114,9 @@ func (p cgroupPlan) create() error {
 	return nil
 }
 
-// DefaultMemory is the limit of a sandbox whose profile sets none: half of the host's memory, or more if it must hold
-// that many bytes of files. Without one, the kernel would take the agent's pages, and then a neighbour's processes.
+// DefaultMemory is the memory limit of a sandbox whose profile sets none: half of the host's memory, or more if the sandbox
+// must hold that many bytes of files. With no limit, one sandbox could evict the agent's pages and get its neighbours'
+// processes killed.
 func DefaultMemory(files int64) int64 {
 	var host unix.Sysinfo_t
 	_ = unix.Sysinfo(&host) // It fails only for a bad address.

@@ -15,24 +15,23 @@ import (
 
 var controllers = []string{"cpu", "memory", "pids"}
 
-// freezer names the home in version 2, where every cgroup can be frozen, with or without controllers.
+// freezer is the key in hostCgroups for version 2 itself, in which every cgroup can be frozen without any controller.
 const freezer = "freezer"
 
-// cgroupEnv names the folder of a cgroup of version 2 that holds keepers and sandboxes, apart from their agent.
-// A service can't both keep them in its own cgroup and restart: systemd starts it in a cgroup that, with
-// limited children, may have no process.
+// cgroupEnv is the variable that names a version 2 cgroup for keepers and sandboxes, separate from the agent's. They can't stay
+// in the agent's own cgroup: systemd restarts the agent there, and a cgroup whose children have limits may hold no process.
 const cgroupEnv = "HOLDCO_CGROUP"
 
-// keepersLeaf is the cgroup, below that one, of the keepers and of whatever holds it open.
+// keepersLeaf is the child of that cgroup that holds the keepers, and the process that keeps the systemd unit alive.
 const keepersLeaf = "keepers"
 
-// cgroupParent is where the cgroups of sandboxes are made, for one controller.
+// cgroupParent is the cgroup below which sandboxes' cgroups are made, for one controller.
 type cgroupParent struct {
 	dir     string
 	unified bool // version 2
 }
 
-// hostCgroups maps each controller that this process can use to its home.
+// hostCgroups maps each controller that this process can use to the parent of sandboxes' cgroups.
 var hostCgroups = sync.OnceValue(func() map[string]cgroupParent {
 	if dir := os.Getenv(cgroupEnv); dir != "" {
 		return parentsIn(dir)
@@ -43,16 +42,16 @@ var hostCgroups = sync.OnceValue(func() map[string]cgroupParent {
 	return findParents(mounts, string(membership))
 })
 
-// parentsIn readies a cgroup that is given over to sandboxes. If it can't, leaveAgent says why.
+// parentsIn prepares the cgroup that cgroupEnv names. If that cgroup is unusable, moveToKeepersCgroup reports the error later.
 func parentsIn(dir string) map[string]cgroupParent {
 	parents, parent := map[string]cgroupParent{}, cgroupParent{dir: dir, unified: true}
 	if !writable(dir) {
 		return parents
 	}
 	leaf := filepath.Join(dir, keepersLeaf)
-	_ = os.Mkdir(leaf, 0o755) // it may be there
+	_ = os.Mkdir(leaf, 0o755) // It may exist already.
 	for _, pid := range readWords(dir, "cgroup.procs") {
-		_ = writeControl(leaf, "cgroup.procs", pid) // one that stays shows as controllers that are missing
+		_ = writeControl(leaf, "cgroup.procs", pid) // If a process stays behind, the controllers can't be enabled below.
 	}
 	parents[freezer] = parent
 	for _, name := range readWords(enableControllers(dir), "cgroup.subtree_control") {
@@ -63,7 +62,7 @@ func parentsIn(dir string) map[string]cgroupParent {
 	return parents
 }
 
-// moveToKeepersCgroup moves a new keeper to where the end of its agent's service does not reach it.
+// moveToKeepersCgroup moves a new keeper out of the agent's cgroup, so that stopping the agent's service does not kill it.
 func moveToKeepersCgroup(pid int) error {
 	dir := os.Getenv(cgroupEnv)
 	if dir == "" {
@@ -103,7 +102,7 @@ func findParents(mounts []*mountinfo.Info, membership string) map[string]cgroupP
 	return parents
 }
 
-// locate returns the folder of a cgroup, or "". Version 2 has no controller's name.
+// locate returns the folder at which a cgroup is mounted, or "". For version 2, controller is "".
 func locate(mounts []*mountinfo.Info, controller, cgroup string) string {
 	for _, m := range slices.Backward(mounts) {
 		if controller == "" && m.FSType != "cgroup2" || controller != "" && !slices.Contains(strings.Split(m.VFSOptions, ","), controller) {
@@ -116,19 +115,19 @@ func locate(mounts []*mountinfo.Info, controller, cgroup string) string {
 	return ""
 }
 
-// unifiedParent works around version 2's rule that a cgroup, the root aside, has either processes or limited
-// children. A process that has its cgroup to itself steps down into a leaf. One that shares it, as with a
-// shell or with the keepers of an earlier run, puts sandboxes beside it.
+// unifiedParent picks the parent in version 2, where only the root cgroup may have both processes and children with limits.
+// If this process is alone in its cgroup, it moves into a leaf and uses that cgroup. If it shares the cgroup, as with a
+// shell or with the keepers of an earlier run, it uses the cgroup above.
 func unifiedParent(own string) string {
 	self := strconv.Itoa(os.Getpid())
-	if _, err := os.Stat(filepath.Join(own, "cgroup.type")); err != nil { // only the root has none
+	if _, err := os.Stat(filepath.Join(own, "cgroup.type")); err != nil { // Only the root cgroup lacks this file.
 		return enableControllers(own)
 	}
 	const leafName = "agent"
 	available := slices.ContainsFunc(readWords(own, "cgroup.controllers"), func(name string) bool { return slices.Contains(controllers, name) })
 	if filepath.Base(own) != leafName && available && slices.Equal(readWords(own, "cgroup.procs"), []string{self}) {
 		leaf := filepath.Join(own, leafName)
-		_ = os.Mkdir(leaf, 0o755) // it may be there, and the write fails if it isn't
+		_ = os.Mkdir(leaf, 0o755) // It may exist already. If it can't be made, the write below fails.
 		if writeControl(leaf, "cgroup.procs", self) == nil {
 			return enableControllers(own)
 		}
@@ -140,12 +139,12 @@ func unifiedParent(own string) string {
 	return parent
 }
 
-// enableControllers passes each controller on to the children of dir, where that is allowed.
+// enableControllers enables each controller for the children of dir, where that is allowed, and returns dir.
 func enableControllers(dir string) string {
 	available := readWords(dir, "cgroup.controllers")
 	for _, name := range controllers {
 		if slices.Contains(available, name) {
-			_ = writeControl(dir, "cgroup.subtree_control", "+"+name) // the caller reads what came of it
+			_ = writeControl(dir, "cgroup.subtree_control", "+"+name) // The caller reads back which were enabled.
 		}
 	}
 	return dir

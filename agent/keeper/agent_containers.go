@@ -15,18 +15,18 @@ import (
 	"github.com/moby/sys/mountinfo"
 )
 
-// This file is what a jail with Spec.Containers has beyond any other: a range of users, and cgroups of its own.
+// This file sets up what only a jail with Spec.Containers gets: a range of users, and cgroups of its own.
 
 const (
-	// containerIDs is how many users an image expects there to be.
+	// containerIDs is how many user ids a container image expects to have.
 	containerIDs = 1 << 16
-	// delegated is the cgroup that the jail owns. The limits are on its parent, which it can't see.
+	// delegated is the name of the cgroup that the jail owns. The limits are set on its parent, which the jail can't see.
 	delegated  = "jail"
 	cgroupRoot = "/sys/fs/cgroup"
 )
 
-// containerControllers are those of version 1 that runtimes insist on. The freezer is left out, since what it
-// holds can't be killed.
+// containerControllers are the version 1 controllers that container runtimes require. The freezer is left out, since
+// processes that it has frozen can't be killed.
 var containerControllers = []string{"cpu", "cpuacct", "cpuset", "devices", "memory", "pids"}
 
 // CheckContainers says why no jail on this host could run containers, or returns nil.
@@ -41,7 +41,7 @@ func CheckContainers() error {
 	return err
 }
 
-// withRange returns an owner who is the first of containerIDs users.
+// withRange returns an owner whose user is the first of containerIDs consecutive users.
 func (o owner) withRange() (owner, error) {
 	first := firstRandomID + containerIDs*rand.IntN(randomIDCount/containerIDs)
 	whole := func(ranges []syscall.SysProcIDMap) bool {
@@ -55,7 +55,8 @@ func (o owner) withRange() (owner, error) {
 	return o, nil
 }
 
-// containerParents maps each hierarchy, by its controllers or as "" for version 2, to where its cgroups are made.
+// containerParents maps each cgroup hierarchy to the parent of sandboxes' cgroups. The key lists its controllers, or is ""
+// for version 2.
 func containerParents() (map[string]string, error) {
 	lacks := func(controller string) error {
 		return fmt.Errorf("containers need a cgroup with the %s controller, in which this agent may make others; "+
@@ -89,7 +90,7 @@ func containerParents() (map[string]string, error) {
 	return parents, nil
 }
 
-// planContainers gives the jail its users, and adds the cgroups that it has no limit in.
+// planContainers picks the jail's users, and plans a cgroup in each hierarchy that has none yet.
 func (cfg *config) planContainers(plan cgroupPlan) (err error) {
 	if cfg.Owner, err = cfg.Owner.withRange(); err != nil {
 		return err
@@ -113,10 +114,10 @@ func (cfg *config) delegate() (dirs []string, err error) {
 		}
 		dirs = append(dirs, inner)
 		if outer == cfg.Freezer && !slices.Contains(cfg.Hierarchies, "") {
-			continue // it is only there to pause the jail
+			continue // This cgroup is only used to pause the jail.
 		}
 		enableControllers(outer)
-		// A new cpuset of version 1 has no CPU and no memory, and so takes no process.
+		// A new version 1 cpuset has no CPUs and no memory nodes, and accepts no process until it is given some.
 		if _, err := os.Stat(filepath.Join(outer, "tasks")); err == nil {
 			for _, file := range []string{"cpuset.cpus", "cpuset.mems"} {
 				if all := readWords(filepath.Dir(outer), file); len(all) > 0 {

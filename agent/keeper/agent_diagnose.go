@@ -8,7 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The steps that a host's settings can forbid. They cross from keeper to agent as text.
+// Errors for the steps that a host's settings can forbid. The agent gets them from the keeper as text, so diagnose matches
+// strings.
 const (
 	cannotUnshare = "this host can't make the user namespaces that a sandbox needs"
 	cannotMount   = "the sandbox's user namespace is not allowed to mount"
@@ -23,7 +24,7 @@ func checkKernel() error {
 	return checkRelease(unix.ByteSliceToString(name.Release[:]))
 }
 
-// checkRelease asks for the kernel that began to count RLIMIT_NPROC for each user namespace by itself.
+// checkRelease requires Linux 5.14, the first that counts RLIMIT_NPROC separately for each user namespace.
 func checkRelease(release string) error {
 	var major, minor int
 	if _, err := fmt.Sscanf(release, "%d.%d", &major, &minor); err == nil && (major < 5 || major == 5 && minor < 14) {
@@ -32,7 +33,7 @@ func checkRelease(release string) error {
 	return nil
 }
 
-// diagnose adds the likely cause and its fix to the failure of a start, from the settings in host's /proc.
+// diagnose adds the likely cause and its fix to the error of a failed start. It reads the settings in /proc/sys under host.
 func diagnose(host fs.FS, err error) error {
 	failed := func(step string) bool { return strings.Contains(err.Error(), step) }
 	setting := func(name string) string {
@@ -49,7 +50,7 @@ func diagnose(host fs.FS, err error) error {
 	}
 	for _, kind := range []string{"user", "mnt", "pid", "net", "ipc", "uts"} {
 		if name := "user.max_" + kind + "_namespaces"; setting(name) == "0" {
-			// The kernel's own word for this is "no space left on device", which misleads.
+			// The kernel's own error for this is "no space left on device", which misleads.
 			return fmt.Errorf("%s: %s is 0; as root, run `sysctl -w %[2]s=16384`", cannotUnshare, name)
 		}
 	}

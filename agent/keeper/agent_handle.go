@@ -18,7 +18,7 @@ import (
 	"holdco/netguard/capture"
 )
 
-// Handle is an agent's hold on a running sandbox. It has all of driver.Instance but Channel.
+// Handle is an agent's handle on a running sandbox. It implements driver.Instance.
 type Handle struct {
 	dir    string
 	pid    int
@@ -27,7 +27,7 @@ type Handle struct {
 	err    error // set before done is closed
 }
 
-// Adopt takes hold of a sandbox that any process started. Its error matches driver.ErrGone if none runs in dir.
+// Adopt returns a handle on a sandbox that any process started. Its error matches driver.ErrGone if no sandbox runs in dir.
 func Adopt(ctx context.Context, dir string) (*Handle, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
@@ -41,7 +41,7 @@ func Adopt(ctx context.Context, dir string) (*Handle, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A keeper that doesn't listen is one whose start was cut short.
+	// If the keeper is not listening, its start was interrupted.
 	conn, err := h.Dial(ctx, socketsSocket)
 	if err != nil {
 		h.Close()
@@ -116,16 +116,16 @@ func (h *Handle) Err() error {
 	}
 }
 
-// Close lets go of the sandbox, and leaves it running.
+// Close releases the handle, and leaves the sandbox running.
 func (h *Handle) Close() error {
 	h.keeper.close()
 	return nil
 }
 
-// Log returns the end of the program's output, without anything that a terminal would act on.
+// Log returns the end of the program's output, without control characters.
 func (h *Handle) Log() string { return readLog(h.dir) }
 
-// Pid returns the host's id of the jailed program, for looking at it.
+// Pid returns the jailed program's process id on the host, so that tests can inspect it.
 func (h *Handle) Pid() (int, error) {
 	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", h.pid))
 	for _, list := range lists {
@@ -137,8 +137,8 @@ func (h *Handle) Pid() (int, error) {
 	return 0, errors.New("the keeper lists no child: the sandbox has ended, or the kernel lacks CONFIG_PROC_CHILDREN")
 }
 
-// Dial connects to a Unix socket below the sandbox's folder, however long its path. It follows no link,
-// since a jailed program could aim one at a socket of the host.
+// Dial connects to a Unix socket below the sandbox's folder, however long its path is. It follows no symbolic link, since a
+// jailed program could point one at a socket of the host.
 func (h *Handle) Dial(ctx context.Context, name string) (net.Conn, error) {
 	dir, err := os.OpenFile(h.dir, unix.O_PATH|unix.O_DIRECTORY, 0)
 	if err != nil {
@@ -180,7 +180,7 @@ func (h *Handle) Sockets(ctx context.Context) (net.Listener, net.PacketConn, err
 	return tcp, dns, nil
 }
 
-// Rejects returns the socket that hears what capture turns back, for the caller to close.
+// Rejects returns the socket that receives the packets which netguard's capture refuses. The caller closes it.
 func (h *Handle) Rejects(ctx context.Context) (*capture.Rejects, error) {
 	files, err := h.receiveSockets(ctx)
 	for i, f := range files {
@@ -210,7 +210,7 @@ func (h *Handle) receiveSockets(ctx context.Context) ([]*os.File, error) {
 		return nil, errors.Join(ctx.Err(), err)
 	}
 	var files []*os.File
-	messages, _ := unix.ParseSocketControlMessage(control[:n]) // the count below tells
+	messages, _ := unix.ParseSocketControlMessage(control[:n]) // An error shows in the count below.
 	for _, m := range messages {
 		fds, _ := unix.ParseUnixRights(&m)
 		for _, fd := range fds {
@@ -225,10 +225,10 @@ func (h *Handle) receiveSockets(ctx context.Context) ([]*os.File, error) {
 
 func fdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
-// MemoryKills counts the sandbox's processes that the host's kernel has killed for want of memory, whether the
-// sandbox's or the host's. Without a cgroup for memory, it counts those of the whole host.
+// MemoryKills counts the sandbox's processes that the host's kernel has killed because the sandbox or the host was out of
+// memory. If the sandbox has no memory cgroup, it counts such kills on the whole host.
 func (h *Handle) MemoryKills() int64 {
-	s, _ := loadState(h.dir) // It has been read before, to take hold.
+	s, _ := loadState(h.dir) // It was read without error when the handle was made.
 	if kills, counted := cgroupMemoryKills(s.Cgroups); counted {
 		return kills
 	}

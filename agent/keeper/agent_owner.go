@@ -13,21 +13,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Root's sandboxes draw their users from a range that neither useradd nor systemd hands out. Two that
-// draw the same one share the kernel's per-user quotas, as an ordinary user's do, and nothing else.
+// When the agent is root, each sandbox runs as a random user from this range, which neither useradd nor systemd hands out. If two
+// sandboxes get the same user, they share only the kernel's per-user quotas, as the sandboxes of an ordinary user do.
 const (
 	firstRandomID = 0x7000_0000
 	randomIDCount = 0x0ffe_0000
 	nobody        = 65534
 )
 
-// owner is who a jail runs as.
+// owner is the host user that a jail runs as.
 type owner struct {
 	// UID and GID are as the keeper sees them.
 	UID, GID int
-	// Drawn says that they are not the caller's own.
+	// Drawn says that the ids were picked for this sandbox, and are not the caller's own.
 	Drawn bool
-	// Spare is one more user and group, to be the jail's root. It is zero if there is none.
+	// Spare is a second user and group id, for the jail's root. It is zero if there is none.
 	Spare int
 
 	keeperUIDs, keeperGIDs []syscall.SysProcIDMap
@@ -40,7 +40,7 @@ func HasSuperuser() bool {
 }
 
 func chooseOwner() (owner, error) {
-	// The kernel's files belong to the host's root, under whatever number a user namespace shows it.
+	// The files in /proc/sys belong to the host's real root, so their owner shows which id that user has in this user namespace.
 	var kernel unix.Stat_t
 	if err := unix.Stat("/proc/sys/kernel", &kernel); err != nil {
 		return owner{}, fmt.Errorf("sandboxes need /proc to be mounted: %w", err)
@@ -53,7 +53,7 @@ func chooseOwner() (owner, error) {
 	if err != nil {
 		return owner{}, err
 	}
-	// A root that isn't mapped shows as nobody, which says nothing about a caller who is nobody.
+	// An unmapped root appears as nobody, so a caller who is nobody must not be taken for root.
 	hostRoot := int(kernel.Uid) == os.Geteuid() && kernel.Uid != nobody
 	return pickOwner(os.Geteuid(), os.Getegid(), hostRoot, sameIDs(string(uids)), sameIDs(string(gids)))
 }
@@ -64,7 +64,7 @@ func pickOwner(uid, gid int, hostRoot bool, uids, gids []syscall.SysProcIDMap) (
 			if !covers(uids, id) || !covers(gids, id) {
 				continue
 			}
-			// The keeper keeps every user, so that it can reach whatever files the caller can.
+			// The keeper's namespace maps every user, so that the keeper can reach whatever files the caller can.
 			o := owner{UID: id, GID: id, Drawn: true, keeperUIDs: uids, keeperGIDs: gids}
 			if covers(uids, id-1) && covers(gids, id-1) {
 				o.Spare = id - 1
@@ -98,9 +98,9 @@ func covers(ranges []syscall.SysProcIDMap, id int) bool {
 	return slices.ContainsFunc(ranges, func(r syscall.SysProcIDMap) bool { return id >= r.HostID && id-r.HostID < r.Size })
 }
 
-// copyDevices makes the jail's user its own node for each device that only some users may open, which
-// leaves the host's nodes as they are. They lie in a file system that is mounted nowhere, since Dir's may
-// forbid devices, and a keeper can't make one that allows them. It returns nil if none is needed.
+// copyDevices makes a device node for the jail's user for each device that not everyone may open, and leaves the host's
+// nodes as they are. The nodes are in a detached tmpfs, since the file system of Dir may be mounted nodev, and a keeper
+// can't mount one that allows devices. It returns that folder, or nil if no copy is needed.
 func (cfg *config) copyDevices() (*os.File, error) {
 	if !cfg.Owner.Drawn {
 		return nil, nil

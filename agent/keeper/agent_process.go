@@ -11,7 +11,7 @@ import (
 	"holdco/agent/driver"
 )
 
-// identity names one process for good, which its id alone doesn't: ids are used again.
+// identity identifies one process forever. A pid alone would not, since pids are reused.
 type identity struct {
 	Pid     int    `json:"pid"`
 	Started string `json:"started"` // clock ticks since Boot
@@ -35,19 +35,19 @@ func identify(pid int) (identity, error) {
 	return identity{Pid: pid, Started: fields[startTime], Boot: strings.TrimSpace(string(boot))}, nil
 }
 
-// find returns driver.ErrGone if the process no longer exists.
+// find opens the process. It returns driver.ErrGone if the process no longer exists.
 func (id identity) find() (*process, error) {
 	if id.Pid <= 0 {
 		return nil, driver.ErrGone
 	}
 	fd, err := unix.PidfdOpen(id.Pid, 0)
-	// The last two say that the id is now a thread's.
+	// EINVAL and ENOENT mean that the pid now belongs to a thread.
 	if errors.Is(err, unix.ESRCH) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT) {
 		return nil, driver.ErrGone
 	} else if err != nil {
 		return nil, os.NewSyscallError("pidfd_open", err)
 	}
-	// Checked after the opening, so that the descriptor is known to be of the process that was checked.
+	// Check the identity after opening the pidfd, so that the pidfd is known to refer to the process that was checked.
 	now, err := identify(id.Pid)
 	if err == nil && now == id {
 		return watch(fd), nil
@@ -88,15 +88,14 @@ func (p *process) running() (running bool) {
 	return running
 }
 
-// await returns true when the process has exited, and collects it if it is our child. It returns false if
-// close comes first.
+// await returns true once the process has exited, and reaps it if it is our child. It returns false if close is called first.
 func (p *process) await() bool {
 	raw, err := p.file.SyscallConn()
 	return err == nil && raw.Read(func(fd uintptr) bool {
 		if !hasExited(int(fd)) {
 			return false
 		}
-		_ = unix.Waitid(unix.P_PIDFD, int(fd), nil, unix.WEXITED|unix.WNOHANG, nil) // fails for another's child
+		_ = unix.Waitid(unix.P_PIDFD, int(fd), nil, unix.WEXITED|unix.WNOHANG, nil) // fails if the process is not our child
 		return true
 	}) == nil
 }

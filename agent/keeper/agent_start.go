@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Start returns once the program has been started. The sandbox outlives ctx and, unless it is tied, this
-// process. If Start fails it removes Dir, unless another sandbox is there.
+// Start starts a keeper, and returns once the jailed program has started. The sandbox outlives ctx and, unless it is tied,
+// this process. If Start fails it removes Dir, unless another sandbox is there.
 func Start(ctx context.Context, s Spec) (*Handle, error) {
 	dir, err := filepath.Abs(s.Dir)
 	if err != nil {
@@ -51,7 +51,7 @@ func start(ctx context.Context, s Spec) (*Handle, error) {
 		return nil, err
 	}
 	cfg.Superuser = cfg.Superuser && cfg.Owner.Spare != 0
-	// Each thing is written down before it can do anything, so that Destroy finds it whenever we die.
+	// The state file lists each cgroup and process before it is used, so that Destroy finds them all even if this process dies.
 	groups := planCgroups(hostCgroups(), s.Limits)
 	if cfg.Containers {
 		if err := cfg.planContainers(groups); err != nil {
@@ -78,7 +78,7 @@ func start(ctx context.Context, s Spec) (*Handle, error) {
 		return nil, err
 	}
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
-	// A keeper that gets no orders exits, and one that fails closes the line without a word.
+	// A keeper exits if it gets no config. It sends one byte when the program has started, and just closes conn if it fails.
 	if err = json.NewEncoder(conn).Encode(cfg); err == nil {
 		_, err = io.ReadFull(conn, make([]byte, 1))
 	}
@@ -91,7 +91,7 @@ func start(ctx context.Context, s Spec) (*Handle, error) {
 	return openHandle(s.Dir, st.Keeper)
 }
 
-// resolvePaths makes the host's paths mean the same to the keeper, which works in another folder.
+// resolvePaths makes the host's paths absolute, since the keeper has another working folder.
 func (cfg *config) resolvePaths() (err error) {
 	if cfg.Guest, err = filepath.Abs(cfg.Guest); err != nil {
 		return err
@@ -110,7 +110,7 @@ func (cfg *config) resolvePaths() (err error) {
 	return nil
 }
 
-// spawn starts a keeper and records it. The line to it stays open until the keeper exits, so the keeper
+// spawn starts a keeper and saves its identity. The returned connection stays open until the keeper exits, so the keeper
 // sees it close exactly when this process ends.
 func spawn(cfg *config, st *state) (net.Conn, error) {
 	conn, far, err := socketPair()
@@ -149,7 +149,7 @@ func forkKeeper(cfg *config, conn *os.File, exited func()) (identity, error) {
 		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET,
 		UidMappings: cfg.Owner.keeperUIDs, GidMappings: cfg.Owner.keeperGIDs, GidMappingsEnableSetgroups: cfg.Owner.Drawn,
 	}
-	// The folder is there for people who read the list of processes.
+	// The keeper ignores its argument, which shows people in ps which sandbox it belongs to.
 	pid, err := syscall.ForkExec(cfg.Guest, []string{"holdco-guest", Command, cfg.Dir},
 		&syscall.ProcAttr{Dir: "/", Env: []string{"GOMAXPROCS=2"}, Files: files, Sys: sys})
 	if errors.Is(err, unix.ENOEXEC) {

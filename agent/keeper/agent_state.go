@@ -14,16 +14,16 @@ import (
 
 const stateVersion = 1
 
-// state is what a sandbox has outside its folder.
+// state lists what a sandbox has outside its folder, so that a later agent can adopt or destroy it.
 type state struct {
 	Version int      `json:"version"`
 	Keeper  identity `json:"keeper"`
 	Cgroups []string `json:"cgroups"`
-	// Dir is the folder in which it was saved.
+	// Dir is the folder in which the state was saved, by which loadState recognizes a copy.
 	Dir string `json:"dir,omitempty"`
 }
 
-// save does not sync: nothing that it names outlasts the machine's running.
+// save writes the state file. It does not sync, since no process or cgroup survives a reboot.
 func (s state) save(dir string) error {
 	s.Dir = dir
 	data, err := json.Marshal(s)
@@ -37,8 +37,8 @@ func (s state) save(dir string) error {
 	return os.Rename(path+".next", path)
 }
 
-// loadState returns an empty state for a file that is missing, or that a crash of the machine has cut short.
-// So it does in a copy of a sandbox's folder, since the processes that it names are the original's.
+// loadState returns an empty state if the file is missing, or was truncated by a crash of the machine. It does the same for
+// a copy of a sandbox's folder, since the processes that are named there belong to the original.
 func loadState(dir string) (state, error) {
 	data, err := os.ReadFile(filepath.Join(dir, stateFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -74,7 +74,7 @@ func Destroy(ctx context.Context, dir string) error {
 	return removeAll(dir)
 }
 
-// killKeeper relies on the kernel, which lets process 1 of a PID namespace exit only after all the others.
+// killKeeper kills a keeper and waits for it. Process 1 of a PID namespace exits only after all the others, so none is left.
 func killKeeper(ctx context.Context, keeper identity) error {
 	p, err := keeper.find()
 	if errors.Is(err, driver.ErrGone) {
@@ -93,7 +93,7 @@ func killKeeper(ctx context.Context, keeper identity) error {
 	return nil
 }
 
-// removeAll also removes folders that a jailed program has closed to their owner.
+// removeAll is os.RemoveAll, but also removes folders whose permissions a jailed program has taken away.
 func removeAll(dir string) error {
 	if os.RemoveAll(dir) == nil {
 		return nil

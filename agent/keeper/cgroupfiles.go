@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// cgroupMemoryKills reports false if none of the cgroups is one for memory.
+// cgroupMemoryKills returns the count of OOM kills in the first of dirs that is a memory cgroup. counted is false if none is.
 func cgroupMemoryKills(dirs []string) (kills int64, counted bool) {
 	for _, dir := range dirs {
 		if kills, counted := memoryKillsIn(slices.Concat(readWords(dir, "memory.events"), readWords(dir, "memory.oom_control"))); counted {
@@ -31,7 +31,7 @@ func memoryKillsIn(counters []string) (kills int64, counted bool) {
 	return number(counters[i+1]), true
 }
 
-// removeCgroups allows for the moment in which a cgroup still counts processes that have exited.
+// removeCgroups removes a sandbox's cgroups. It retries, since a cgroup counts its processes for a moment after they exit.
 func removeCgroups(ctx context.Context, dirs []string) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
@@ -61,9 +61,9 @@ func writeControl(dir, file, value string) error {
 	return errors.Join(err, f.Close())
 }
 
-// removeCgroup removes a cgroup after those that a jail made in it.
+// removeCgroup removes a cgroup and any that a jail made below it.
 func removeCgroup(dir string) error {
-	entries, _ := os.ReadDir(dir) // the removal reports what is in the way
+	entries, _ := os.ReadDir(dir) // Rmdir reports any problem.
 	for _, e := range entries {
 		if e.IsDir() {
 			_ = removeCgroup(filepath.Join(dir, e.Name()))

@@ -12,34 +12,36 @@ const (
 	ownDir        = "keeper"
 	stateFile     = "keeper/state.json"
 	outcomeFile   = "keeper/outcome"      // the keeper's own standard error
-	insideFile    = "keeper/ended-inside" // is there if nothing on the host ended the jail
+	insideFile    = "keeper/ended-inside" // exists if the jail ended itself or ran out of its own memory
 	logFile       = "keeper/log"
 	socketsSocket = "keeper/sockets.sock"
 	pauseSocket   = "keeper/pause.sock"
 	stageDir      = "keeper/stage"
 )
 
-// devicesFD is where a keeper finds the result of copyDevices.
+// devicesFD is the keeper's descriptor for the folder that copyDevices made.
 const devicesFD = 3
 
-// config is what an agent sends to a keeper, and that keeper to its jail, on their standard input.
+// config is what the agent sends to a keeper, and the keeper to its jail, as JSON on standard input. The field names are
+// the keys.
 type config struct {
 	Spec
 	Owner   owner
 	Cgroups []string
 	// Enforced is what Enforces returns.
 	Enforced []string
-	// Freezer is the one of them that can pause the jail, if any can.
+	// Freezer is the member of Cgroups that can pause the jail, or "".
 	Freezer string
-	// Joined are the cgroups that the jail starts in, and Hierarchies those that one with Containers mounts.
+	// Joined lists the cgroups that the jail starts in. Hierarchies lists the cgroup hierarchies that a jail with
+	// Containers mounts.
 	Joined, Hierarchies []string
-	// TaskLists counts the jail's descriptors from tasksFD on.
+	// TaskLists is how many "tasks" files of version 1 cgroups the jail inherits, from tasksFD on.
 	TaskLists int
-	// Copied maps a Device's Source to its name in devicesFD.
+	// Copied maps a Device's Source to the name of its copy in the folder devicesFD.
 	Copied map[string]string
 }
 
-// tasksFD is the first of the jail's descriptors for its cgroups of version 1.
+// tasksFD is the first descriptor through which the jail joins its version 1 cgroups.
 const tasksFD = RootFD + 1
 
 // socketPair returns a connection, and its other end as a file for a child.

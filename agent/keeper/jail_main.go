@@ -19,9 +19,11 @@ import (
 
 const maxOpenFiles = 16384
 
-// JailMain closes the jail from within, and becomes its program. It tells the keeper of a failure.
+// JailMain is the jail's first process. It locks itself down, and then execs the jailed program. It reports a failure to
+// the keeper.
 func JailMain([]string) int {
-	// Capabilities, the filter and the namespaces of cgroups and mounts belong to a thread, and this one's survive the exec.
+	// Capabilities, seccomp filters, and cgroup and mount namespaces belong to a thread, so this thread must be the one
+	// that execs.
 	runtime.LockOSThread()
 	var cfg config
 	if os.Getpid() != 1 || json.NewDecoder(os.Stdin).Decode(&cfg) != nil {
@@ -32,11 +34,11 @@ func JailMain([]string) int {
 	if err == nil {
 		err = cfg.enter()
 	}
-	_, _ = unix.Write(conn, []byte(err.Error())) // without it the keeper still sees us exit
+	_, _ = unix.Write(conn, []byte(err.Error())) // If this fails, the keeper still sees the exit.
 	return 1
 }
 
-// enter returns only if it fails.
+// enter applies each restriction in order and execs the program. It returns only if it fails.
 func (cfg *config) enter() error {
 	for _, step := range []struct {
 		doing string
@@ -58,11 +60,11 @@ func (cfg *config) enter() error {
 			return fmt.Errorf("%s: %w", step.doing, err)
 		}
 	}
-	// Even holdco-guest is started anew, so that /proc/1/exe leads to a read-only mount in the jail.
+	// Exec even if the program is holdco-guest itself, so that /proc/1/exe leads to a read-only mount in the jail.
 	return fmt.Errorf("starting %s: %w", cfg.Args[0], unix.Exec(cfg.Args[0], cfg.Args, cfg.Env))
 }
 
-// closeInput leaves a pipe that has ended, which unlike the host's /dev/null is nobody's file.
+// closeInput replaces standard input with a pipe that has no writer. /dev/null would give the program a file of the host.
 func closeInput() error {
 	var ends [2]int
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
@@ -71,10 +73,10 @@ func closeInput() error {
 	return unix.Dup3(ends[0], 0, 0)
 }
 
-// setSysctls changes only settings that the kernel keeps for each namespace.
+// setSysctls changes only settings that the kernel keeps separately for each namespace.
 func (cfg *config) setSysctls() error {
 	settings := map[string]string{
-		// A new user namespace would give back every capability, and with them much of the kernel to attack.
+		// A new user namespace would give a process every capability again, and expose much more of the kernel to attack.
 		"user/max_user_namespaces": "0",
 		// These count against the host's user too.
 		"user/max_inotify_instances": "16",
@@ -97,7 +99,7 @@ func (cfg *config) setSysctls() error {
 }
 
 func (cfg *config) pivotRoot() error {
-	// The keeper's mount is locked in place, and a copy of it is not.
+	// The kernel locks mounts that came from the keeper's namespace, so pivot_root needs a new bind mount of the root.
 	if err := unix.Mount(stagedRoot, stagedRoot, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
 		return err
 	}
@@ -130,7 +132,7 @@ func (cfg *config) pivotRoot() error {
 	return unix.Chdir("/")
 }
 
-// procShown is what ordinary programs read in /proc. The rest, and whatever a later kernel adds, is covered.
+// procShown lists what ordinary programs read in /proc. Everything else is hidden, including whatever a later kernel adds.
 var procShown = []string{
 	"1", "self", "thread-self", "mounts", "net", "sys", "sysvipc",
 	"cpuinfo", "filesystems", "loadavg", "meminfo", "stat", "uptime", "version", "vmstat",
@@ -144,7 +146,7 @@ func mountProc(dir string, whole bool) error {
 	if err != nil {
 		return err
 	}
-	// The first cover of a file and of a folder serve the rest, since a bind keeps its source's flags.
+	// Make one empty file and one empty folder, and bind those over the rest. A bind mount keeps the flags of its source.
 	covers := map[bool]string{}
 	for _, e := range entries {
 		if slices.Contains(procShown, e.Name()) {
@@ -172,7 +174,7 @@ func (cfg *config) setRlimits() error {
 		unix.RLIMIT_NPROC:  cfg.Limits.Pids,
 		unix.RLIMIT_FSIZE:  cfg.Limits.FileSize,
 		unix.RLIMIT_NOFILE: maxOpenFiles,
-		// One byte holds no core, and unlike zero it also keeps the kernel from starting the host's crash handler.
+		// A limit of 1 allows no core file and, unlike 0, also stops the kernel from running the host's crash handler.
 		unix.RLIMIT_CORE: 1,
 	} {
 		var now unix.Rlimit
@@ -194,7 +196,7 @@ func (cfg *config) dropCapabilities() error {
 	if cfg.Nested {
 		return unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
 	}
-	// SECBIT_NOROOT and its lock: being user 0 grants nothing at an exec.
+	// SECBIT_NOROOT and SECBIT_NOROOT_LOCKED: an exec by user 0 grants no capabilities.
 	const noRootForGood = 0b11
 	if err := unix.Prctl(unix.PR_SET_SECUREBITS, noRootForGood, 0, 0, 0); err != nil {
 		return err
@@ -231,7 +233,7 @@ func (cfg *config) filter() error {
 	return nil
 }
 
-// joinCgroups adds the calling thread, which is the one that outlasts the exec, to the cgroups of version 1.
+// joinCgroups adds the calling thread, which is the one that survives the exec, to the sandbox's version 1 cgroups.
 func (cfg *config) joinCgroups() error {
 	for fd := tasksFD; fd < tasksFD+cfg.TaskLists; fd++ {
 		_, err := unix.Write(fd, []byte("0"))
@@ -242,8 +244,8 @@ func (cfg *config) joinCgroups() error {
 	return nil
 }
 
-// lowerPriority puts the jail behind the agent and the keeper when memory or CPU is short. Both are preferences, so the
-// jail runs without them too.
+// lowerPriority makes the jail lose to the agent and the keeper when memory or CPU is short. Errors are ignored, since the
+// jail also works without that.
 func (cfg *config) lowerPriority() error {
 	const path = "/proc/self/oom_score_adj"
 	if inherited, _ := strconv.Atoi(strings.Join(readWords(filepath.Split(path)), "")); inherited < channel.InitOOMScore {

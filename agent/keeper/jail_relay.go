@@ -11,13 +11,13 @@ import (
 	"holdco/internal/channel"
 )
 
-// RelayCommand is the command of holdco-guest that must lead to RelayMain. Its arguments are "0" or "3",
-// the descriptor on which a program expects the trunk, and then that program and its own.
+// RelayCommand is the command of holdco-guest that runs RelayMain. Its first argument is "0" or "3": the descriptor on
+// which the program expects the trunk. The program and its arguments follow.
 const RelayCommand = "relay"
 
-// RelayMain is the first process of a jail that has Channel. It starts a program whose guest has only one
-// stream to the outside, and carries each channel over that. A stream never shows where an agent died and
-// the next began, so its end must be held by something that lasts as long as the guest.
+// RelayMain is the jailed program for QEMU and gVisor, whose guests have only one stream to the outside. It starts the real
+// program, and carries each channel over that stream as a trunk (see channel.Carry). The agent can't hold the stream
+// itself, because the guest could not tell where one agent's bytes ended and the next one's began.
 func RelayMain(args []string) int {
 	fmt.Fprintln(os.Stderr, relay(args))
 	return 1
@@ -27,7 +27,7 @@ func relay(args []string) error {
 	if os.Getpid() != 1 || len(args) < 2 {
 		return errors.New("the relay runs only in a jail that Holdco's agent has made")
 	}
-	// The program has the same user, and is under a seccomp filter that this process is not.
+	// The program runs as the same user. Keep it out of this process's memory, since this process has no seccomp filter.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return os.NewSyscallError("prctl", err)
 	}

@@ -1,16 +1,17 @@
-// Package keeper runs one program in a jail, under a small process that outlives the agent.
+// Package keeper runs one program in a jail, under a small process, the keeper, that outlives the agent. A jail is a set of Linux
+// namespaces and limits, and its program is a sandbox's init or a VMM. All of this code runs on a host: agent_*.go in the agent,
+// keeper_*.go in the keeper, jail_*.go in the jail's first process, and the other files in more than one of those.
 //
-// An agent without root can't enter a sandbox's namespaces again after a restart. So the keeper holds
-// them: it builds the jail's root folder and network, makes netguard's sockets, hands them to whoever
-// asks on its Unix socket, and keeps the end of the program's output. It is process 1 of a PID namespace
-// around the jail, so the kernel ends the whole sandbox with it.
+// An agent without root can't enter a sandbox's namespaces again after a restart, so the keeper holds them. It builds the jail's
+// root folder and network, makes netguard's sockets and hands them out over a Unix socket, and keeps the end of the program's
+// output. It is process 1 of a PID namespace around the jail, so the kernel kills the whole sandbox when the keeper exits.
 //
-// The keeper never interprets what the jailed program sends, and never maps the host's root into a jail.
+// The keeper never interprets what the jailed program sends, and never maps the host's root user into a jail.
 package keeper
 
 import "golang.org/x/sys/unix"
 
-// The commands of holdco-guest that must lead to Main and to JailMain.
+// The commands of holdco-guest that run Main and JailMain.
 const (
 	Command     = "keeper"
 	JailCommand = "jail"
@@ -20,14 +21,14 @@ const (
 const (
 	// ChannelFD listens on ChannelSocket.
 	ChannelFD = 3
-	// RootFD is the jail's root folder, without the mounts in it. It is the only way to write there.
+	// RootFD is a writable view of the jail's root folder, without the mounts below it. The root is otherwise read-only.
 	RootFD = 4
 )
 
-// ChannelSocket is the name that Dial takes to reach ChannelFD.
+// ChannelSocket is the socket, relative to Spec.Dir, on which the jailed program accepts channels.
 const ChannelSocket = "keeper/channel.sock"
 
-// RootCaps are all that a jail's root can have. They reach only the files and processes of the jail's two users.
+// RootCaps are the only capabilities that a jail's root gets. They affect only the files and processes of the jail's two users.
 var RootCaps = []uintptr{unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_KILL, unix.CAP_SETGID, unix.CAP_SETUID}
 
 // Spec describes a jail and the program in it.
@@ -36,40 +37,40 @@ type Spec struct {
 	Guest string
 	// Dir is private to the sandbox. Start makes it if need be, and keeps its own files in Dir/keeper.
 	Dir string
-	// Tied ends the sandbox and removes Dir when this process ends.
+	// Tied makes the keeper kill the sandbox and remove Dir when the calling process ends.
 	Tied bool
 
 	// Args[0] is a full path in the jail. The program is process 1 there, with Env as its whole
 	// environment, no input, no capabilities and no way to gain any.
 	Args, Env []string
-	// User is the user and group that the program sees itself as. On the host it is the caller's own
-	// user or, if that is root, one that is drawn for this sandbox.
+	// User is the program's user and group id inside the jail. On the host it runs as the caller's own user or, if the
+	// caller is root, as a random user that is picked for this sandbox.
 	User int
-	// Init gives the program ChannelFD, RootFD and the capabilities to name its host, to mount and to read its
-	// children's memory, which it must not pass on.
+	// Init gives the program ChannelFD, RootFD, and the capabilities to set the host name, to mount, and to read its
+	// children's memory. The program must not pass those on.
 	Init bool
-	// Channel gives it ChannelFD alone.
+	// Channel gives the program ChannelFD alone.
 	Channel bool
-	// Superuser adds user 0 to the jail and gives the program RootCaps, if HasSuperuser. On the host that
-	// is a second drawn user.
+	// Superuser adds user 0 to the jail and gives the program RootCaps, if HasSuperuser. On the host, user 0 is a second
+	// random user.
 	Superuser bool
 	// Caps are further capabilities for the program, which it may pass on.
 	Caps []uintptr
 	// Nested is for a program that builds a sandbox of its own, and so needs a whole /proc and new user
 	// namespaces. User must be 0, and it has every capability within the jail's namespaces.
 	Nested bool
-	// Containers gives a Nested jail 65,536 users, a read-only /sys, which Root must have as a Folder, and
-	// cgroups below its limits. It can make no user namespace. CheckContainers says whether the host can.
+	// Containers gives a Nested jail 65,536 users, cgroups of its own below its limits, and a read-only /sys, which Root
+	// must list as a Folder. Such a jail can make no user namespace. CheckContainers says whether the host supports this.
 	Containers bool
-	// Nice runs the whole jail at the priority of a command, for a program whose commands the host can't tell apart.
+	// Nice runs the whole jail at the nice value of a command. It is for gVisor, whose commands the host can't tell apart.
 	Nice bool
-	// Seccomp is a filter for the program. A VMM installs its own.
+	// Seccomp is an optional filter for the program. A VMM usually installs its own.
 	Seccomp []unix.SockFilter
 
-	// Root is all that the jail's read-only root folder holds, made in order, with the parents of each.
+	// Root lists everything in the jail's read-only root folder. Entries are made in order, with their parent folders.
 	Root []Entry
-	// Tap gives the program capture.TapName to open, in a network namespace over which it has no
-	// capabilities. Otherwise it gets a network namespace with a configured veth.
+	// Tap gives the program a tap device, capture.TapName, in a network namespace over which it has no capabilities.
+	// Without Tap, the program gets its own network namespace with a configured veth.
 	Tap    bool
 	Limits Limits
 }
@@ -77,7 +78,7 @@ type Spec struct {
 // Limits bounds a jail. Zero asks for no limit, and CPUs and Memory are ignored unless Enforces lists them.
 type Limits struct {
 	CPUs float64
-	// Memory and Scratch are bytes. Scratch is shared by all the entries of that kind, and counts as memory.
+	// Memory and Scratch are in bytes. All Scratch entries share the second limit, and what they hold counts as memory.
 	Memory, Scratch int64
 	// Pids counts threads too.
 	Pids int64
@@ -91,8 +92,7 @@ type Entry struct {
 	Path string
 	// Source is the host's path for a Bind, a Device or a View, and the target of a Link.
 	Source string
-	// Writable applies to a Bind. If the caller is root, Source itself is given to the jail's user, who
-	// can otherwise read only what everyone can.
+	// Writable applies to a Bind. If the caller is root, Source is chowned to the jail's user, who otherwise has no rights to it.
 	Writable bool
 	// Exec lets programs be run from a Bind or a Scratch.
 	Exec bool
@@ -103,9 +103,9 @@ type Kind int
 
 // The kinds of Entry.
 const (
-	// Bind shows a file or folder of the host.
+	// Bind is a bind mount of a file or folder of the host.
 	Bind Kind = iota
-	// Device shows a device of the host, such as /dev/kvm.
+	// Device is a device of the host, such as /dev/kvm.
 	Device
 	// Link is a symbolic link.
 	Link
@@ -117,8 +117,8 @@ const (
 	Proc
 	// Terminals is the jail's own /dev/pts.
 	Terminals
-	// View shows a folder of the host read-only, with its sockets and pipes leading nowhere.
+	// View shows a folder of the host read-only, in such a way that its sockets and pipes can't be used.
 	View
-	// Folder is an empty one.
+	// Folder is an empty folder.
 	Folder
 )

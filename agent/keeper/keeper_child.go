@@ -15,16 +15,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// jail is the keeper's one child: JailMain at first, and then the program.
+// jail is the keeper's only child process. It runs JailMain, which then execs the jailed program.
 type jail struct {
 	pid    int
 	conn   net.Conn
 	logged chan struct{}
-	// exited is set by wait, if no signal ended the program.
+	// exited is set by wait if the program exited by itself, and not because of a signal.
 	exited bool
 }
 
-// forkJail starts JailMain in the stage, where it waits for release.
+// forkJail starts JailMain in new namespaces. The child does nothing until release is called.
 func (cfg *config) forkJail(root *os.File) (*jail, error) {
 	conn, far, err := socketPair()
 	if err != nil {
@@ -58,7 +58,7 @@ func (cfg *config) forkJail(root *os.File) (*jail, error) {
 		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS,
 		UidMappings: []syscall.SysProcIDMap{{ContainerID: cfg.User, HostID: cfg.Owner.UID, Size: 1}},
 		GidMappings: []syscall.SysProcIDMap{{ContainerID: cfg.User, HostID: cfg.Owner.GID, Size: 1}},
-		// Root's groups are dropped. The kernel lets no one else drop theirs.
+		// Drop the supplementary groups if the agent is root. The kernel does not let other users drop theirs.
 		GidMappingsEnableSetgroups: cfg.Owner.Drawn,
 		Credential:                 &syscall.Credential{Uid: uint32(cfg.User), Gid: uint32(cfg.User), NoSetGroups: !cfg.Owner.Drawn},
 		AmbientCaps:                []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SETPCAP, unix.CAP_NET_ADMIN, unix.CAP_SYS_RESOURCE},
@@ -89,7 +89,7 @@ func (cfg *config) forkJail(root *os.File) (*jail, error) {
 	return j, nil
 }
 
-// release lets the jail close around its program. The line ends in silence when the program starts.
+// release sends the jail its config, and waits for the exec. The jail writes an error, or the exec closes the connection.
 func (j *jail) release(cfg *config) error {
 	defer j.conn.Close()
 	if err := json.NewEncoder(j.conn).Encode(cfg); err != nil {
@@ -122,9 +122,9 @@ func (j *jail) wait() error {
 	return fmt.Errorf("its first process ended with signal: %s", how.Signal())
 }
 
-// forkIntoCgroups starts the jail, with a way into its cgroups. To move a process takes a lock of the whole kernel, and a
-// wait of several ticks for it. So the jail is born in its cgroup of version 2, and gets the task lists of those of
-// version 1, to which a thread can add itself at once.
+// forkIntoCgroups starts the jail's process so that it ends up in its cgroups. Moving a whole process between cgroups takes
+// a global kernel lock and several ticks. So the process is cloned straight into its version 2 cgroup, and inherits the
+// "tasks" files of its version 1 cgroups, through which a thread can add itself at once.
 func (cfg *config) forkIntoCgroups(program string, args []string, attr *syscall.ProcAttr) (pid int, err error) {
 	for len(attr.Files) < tasksFD {
 		attr.Files = append(attr.Files, ^uintptr(0)) // closed
@@ -149,7 +149,7 @@ func (cfg *config) forkIntoCgroups(program string, args []string, attr *syscall.
 		if pid, err := syscall.ForkExec(program, args, attr); err == nil {
 			return pid, nil
 		}
-		// That takes clone3, which a filter around the agent may refuse.
+		// Cloning into a cgroup needs clone3, which a seccomp filter around the agent may refuse.
 		attr.Sys.UseCgroupFD = false
 	}
 	if pid, err = syscall.ForkExec(program, args, attr); err != nil {

@@ -15,17 +15,19 @@ import (
 	"holdco/internal/channel"
 )
 
-// This file stands in for the cgroups that a host lacks. It looks at the sandbox only while the host is short.
+// This file limits a sandbox's CPU and memory on a host that lacks the cgroups for that. It acts only while the host is
+// short of them.
 
 const (
 	hogCheckInterval = time.Second
-	// busyPerCPU is how many threads that want to run, for each CPU, make a hog.
+	// busyPerCPU is how many runnable threads a sandbox may have for each CPU before its commands are slowed.
 	busyPerCPU = 4
-	// minAvailableDivisor is the fraction of the host's memory, as its inverse, that is the least to be left available.
+	// The host is short of memory when less than its total divided by minAvailableDivisor is available.
 	minAvailableDivisor = 10
 )
 
-// watchHogs never returns. The keeper's /proc lists only itself and its sandbox.
+// watchHogs slows or kills the commands that hog the host, and never returns. The keeper's /proc lists only itself and its
+// sandbox.
 func (cfg *config) watchHogs() {
 	proc, busy := os.DirFS("/proc"), busyPerCPU*runtime.NumCPU()
 	for range time.Tick(hogCheckInterval) {
@@ -41,16 +43,16 @@ func (cfg *config) watchHogs() {
 	}
 }
 
-// makeIdle gives a thread, and those that it starts, the least weight that the kernel has. They still get any CPU
-// that nothing else wants. The second call works only on a thread of the keeper's own user.
+// makeIdle gives a thread and its future children the lowest CPU priority. They still get any CPU that is otherwise idle.
+// SchedSetAttr works only on a thread of the keeper's own user.
 func makeIdle(thread int) {
 	const leastPriority = 19
 	_ = unix.Setpriority(unix.PRIO_PROCESS, thread, leastPriority)
 	_ = unix.SchedSetAttr(thread, &unix.SchedAttr{Policy: unix.SCHED_IDLE, Nice: leastPriority}, 0)
 }
 
-// slowBusyCommands passes every thread of a command to slow, if more than busy of them want to run. It starts as soon
-// as it has counted that many, since until then it competes with all of them.
+// slowBusyCommands calls slow for every thread of every command, if more than busy of those threads are runnable. It starts
+// as soon as it has counted that many, since until then the keeper competes with all of them for the CPU.
 func slowBusyCommands(proc fs.FS, busy int, slow func(thread int)) {
 	load, _ := fs.ReadFile(proc, "loadavg")
 	if running, _, _ := strings.Cut(field(load, 3), "/"); number(running) <= int64(busy) {
@@ -78,7 +80,8 @@ func slowBusyCommands(proc fs.FS, busy int, slow func(thread int)) {
 	}
 }
 
-// memoryHog returns the largest command, if the host is short of memory and commands hold more than limit. Otherwise it returns 0.
+// memoryHog returns the pid of the largest command, if the host is short of memory and the commands use more than limit.
+// Otherwise it returns 0.
 func memoryHog(proc fs.FS, limit int64) (hog int) {
 	host, _ := fs.ReadFile(proc, "meminfo")
 	if kilobytes(host, "MemAvailable:") >= kilobytes(host, "MemTotal:")/minAvailableDivisor {
@@ -105,13 +108,13 @@ func memoryHog(proc fs.FS, limit int64) (hog int) {
 // Fields of what statOf returns.
 const statState, statNice = 0, 16
 
-// statOf returns what follows the program's name, which may itself hold spaces and brackets.
+// statOf returns the fields of a stat file after the program's name, which may itself hold spaces and brackets.
 func statOf(proc fs.FS, dir string) []byte {
 	stat, _ := fs.ReadFile(proc, dir+"/stat") // It may have ended.
 	return stat[bytes.LastIndexByte(stat, ')')+1:]
 }
 
-// numbered lists the processes or threads in a folder, but for the keeper.
+// numbered lists the ids of the processes or threads in a folder of /proc, except the keeper's.
 func numbered(proc fs.FS, dir string) (names []string) {
 	entries, _ := fs.ReadDir(proc, dir) // It may have ended.
 	for _, entry := range entries {
@@ -137,7 +140,7 @@ func field(text []byte, index int) string {
 	return ""
 }
 
-// number is 0 for anything but a number.
+// number parses a decimal number, and returns 0 for any other text.
 func number(text string) int64 {
 	n, _ := strconv.ParseInt(text, 10, 64)
 	return n

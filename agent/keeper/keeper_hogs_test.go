@@ -10,7 +10,7 @@ import (
 	"holdco/internal/channel"
 )
 
-// fakeProc has the keeper, init and a harness, which all want to run. The harness is the largest process.
+// fakeProc returns a /proc with the keeper, init and a harness, which are all runnable. The harness is the largest process.
 func fakeProc(hostRunning, availableMiB int) fstest.MapFS {
 	proc := fstest.MapFS{
 		"loadavg": {Data: fmt.Appendf(nil, "1.0 1.0 1.0 %d/900 77\n", hostRunning)},

@@ -20,13 +20,13 @@ import (
 	"holdco/netguard/capture"
 )
 
-// freeMemoryDelay is when a keeper gives back the memory of its start. Any sooner, that would take the CPU from its jail's.
+// freeMemoryDelay is when a keeper returns the memory of its start to the system. Any sooner would slow the jail's start.
 const freeMemoryDelay = 2 * time.Second
 
 // Main is the keeper's process. It exits when the jailed program has, and says why on standard error.
 func Main([]string) int {
 	var cfg config
-	// Anywhere else than in the namespaces that Start makes, its mounts would be the host's.
+	// Refuse to run outside the namespaces that Start makes, where the keeper's mounts would change the host's.
 	if os.Getpid() != 1 || json.NewDecoder(os.Stdin).Decode(&cfg) != nil {
 		fmt.Fprintln(os.Stderr, "the keeper got no orders; only Holdco's agent can start one")
 		return 2
@@ -34,7 +34,7 @@ func Main([]string) int {
 	untied := make(chan struct{})
 	if cfg.Tied {
 		go func() {
-			_, _ = io.Copy(io.Discard, os.Stdin) // however it ends, the agent has gone
+			_, _ = io.Copy(io.Discard, os.Stdin) // However the read ends, the agent has gone.
 			close(untied)
 		}()
 	}
@@ -43,7 +43,7 @@ func Main([]string) int {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
-	_, _ = os.Stdin.Write([]byte{1}) // an agent that has gone leaves us to the next one
+	_, _ = os.Stdin.Write([]byte{1}) // If the agent has gone, the next one adopts this sandbox.
 	time.AfterFunc(freeMemoryDelay, debug.FreeOSMemory)
 	if (cfg.Init || cfg.Nice) && (!slices.Contains(cfg.Enforced, "cpus") || !slices.Contains(cfg.Enforced, "memory")) {
 		go cfg.watchHogs()
@@ -56,7 +56,7 @@ func Main([]string) int {
 			_ = os.WriteFile(filepath.Join(cfg.Dir, insideFile), nil, 0o600) // Without it the cause is unknown.
 		}
 	case <-untied:
-		_ = unix.Kill(j.pid, unix.SIGKILL) // it may have just ended, and nothing here can take its id
+		_ = unix.Kill(j.pid, unix.SIGKILL) // It may have just ended, but nothing here can reuse its pid.
 		<-ended
 		err = errors.Join(unix.Unmount(filepath.Join(cfg.Dir, stageDir), unix.MNT_DETACH),
 			removeCgroups(context.Background(), cfg.Cgroups), removeAll(cfg.Dir))
@@ -68,9 +68,10 @@ func Main([]string) int {
 	return 0
 }
 
-// buildSandbox builds the sandbox and starts its program. It undoes nothing, since all of it goes with this process.
+// buildSandbox builds the jail and starts its program. It undoes nothing on failure, since the kernel cleans up when the
+// keeper exits.
 func (cfg *config) buildSandbox() (*jail, error) {
-	// Whatever the agent inherited and passed on stops here.
+	// Keep any descriptor that the agent leaked to the keeper out of the jail.
 	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return nil, os.NewSyscallError("close_range", err)
 	}
@@ -84,7 +85,7 @@ func (cfg *config) buildSandbox() (*jail, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The jail's runtime starts meanwhile. It takes its copy of the mounts only when it is released.
+	// The jail's Go runtime starts in parallel with this. The jail copies the mounts only once it is released.
 	if err := cfg.populateRoot(); err != nil {
 		return nil, err
 	}
@@ -113,7 +114,7 @@ func (cfg *config) buildSandbox() (*jail, error) {
 	return j, nil
 }
 
-// listen goes by way of a descriptor, because a socket's path has to be short.
+// listen listens on a socket below Dir. It binds through /proc/self/fd, because a socket's path must be short.
 func (cfg *config) listen(name string) (*net.UnixListener, error) {
 	dir, err := os.Open(filepath.Join(cfg.Dir, filepath.Dir(name)))
 	if err != nil {
@@ -128,21 +129,21 @@ func (cfg *config) listen(name string) (*net.UnixListener, error) {
 	return l, nil
 }
 
-// serveSockets gives the sockets to all who connect. Only the agent's user can reach the folder.
+// serveSockets sends netguard's sockets to everyone who connects. Only the agent's user can reach the listener's folder.
 func serveSockets(l *net.UnixListener, sockets *capture.Sockets) {
 	for {
 		conn, err := l.AcceptUnix()
 		if err != nil {
-			time.Sleep(100 * time.Millisecond) // the host is short of something
+			time.Sleep(100 * time.Millisecond) // The host is short of memory or descriptors.
 			continue
 		}
-		// The asker finds out if this fails.
+		// If this fails, the agent sees the connection close.
 		_, _, _ = conn.WriteMsgUnix([]byte{stateVersion}, unix.UnixRights(descriptor(sockets.TCP), descriptor(sockets.DNS), descriptor(sockets.Rejects)), nil)
 		conn.Close()
 	}
 }
 
-// descriptor is for a socket that is never closed.
+// descriptor returns a socket's number. That is safe only because the socket is never closed.
 func descriptor(c syscall.Conn) int {
 	number := -1
 	if raw, err := c.SyscallConn(); err == nil {

@@ -11,14 +11,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A keeper reads one of these on pauseSocket, and answers with done or with its complaint.
+// The protocol of pauseSocket: the agent sends askPause or askResume, and the keeper answers with done or with an error's text.
 const (
 	askPause  = 'P'
 	askResume = 'R'
 	done      = "done"
 )
 
-// pauseTimeout bounds the wait for processes that are in the kernel. They stop before they leave it.
+// pauseTimeout bounds the wait for processes that are in a system call. Such a process stops before it runs any more of its
+// own code.
 const pauseTimeout = 2 * time.Second
 
 // servePauses takes one request at a time, so they apply in the order of their arrival.
@@ -27,7 +28,7 @@ func (cfg *config) servePauses(l net.Listener) {
 	for {
 		conn, err := l.Accept()
 		if err != nil {
-			time.Sleep(100 * time.Millisecond) // the host is short of something
+			time.Sleep(100 * time.Millisecond) // The host is short of memory or descriptors.
 			continue
 		}
 		what := make([]byte, 1)
@@ -37,7 +38,7 @@ func (cfg *config) servePauses(l net.Listener) {
 				paused = what[0] == askPause
 			}
 		}
-		// The asker finds out if these fail.
+		// If these writes fail, the agent sees the connection close.
 		if err != nil {
 			_, _ = io.WriteString(conn, err.Error())
 		} else {
@@ -47,8 +48,8 @@ func (cfg *config) servePauses(l net.Listener) {
 	}
 }
 
-// freeze prefers the freezer of cgroup version 2, which no process can see or undo. That of version 1 is
-// not used: what it holds can't be killed, so a paused sandbox would outlast its keeper.
+// freeze pauses or resumes the sandbox. It prefers the version 2 cgroup freezer, which no process can see or undo, and falls back
+// to signals. It avoids the version 1 freezer, whose processes can't be killed, so a paused sandbox would outlast its keeper.
 func (cfg *config) freeze(on bool) error {
 	var err error
 	settled := allStopped
@@ -59,7 +60,7 @@ func (cfg *config) freeze(on bool) error {
 			events, _ := os.ReadFile(filepath.Join(cfg.Freezer, "cgroup.events")) // the wait is bounded
 			return bytes.Contains(events, []byte("frozen 1"))
 		}
-	// From process 1 of a PID namespace, -1 is all the others in it.
+	// For process 1 of a PID namespace, the pid -1 means every other process in the namespace.
 	case on:
 		err = unix.Kill(-1, unix.SIGSTOP)
 	default:

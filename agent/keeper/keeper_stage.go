@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The stage is a tmpfs that only the keeper sees, and its working folder. The jail starts there, so its
-// user needs no way through the host's folders. The kernel locks the flags of all that is mounted in it
-// when it copies the mounts to the jail's user namespace.
+// The stage is a tmpfs in which the keeper assembles the jail's root. Only the keeper sees it, and it is the keeper's
+// working folder. The jail starts there too, so its user needs no access to the host's folders. The kernel locks the flags
+// of every mount in the stage when it copies the mounts into the jail's user namespace. These are the names in the stage.
 const (
 	stagedRoot    = "root"
 	stagedScratch = "scratch"
@@ -27,7 +27,7 @@ const (
 	rootSize    = 16 << 20
 )
 
-// makeStage makes the stage, with an empty root folder. It returns RootFD.
+// makeStage mounts the stage, with an empty root folder. It returns the file that becomes RootFD.
 func (cfg *config) makeStage() (*os.File, error) {
 	dir := filepath.Join(cfg.Dir, stageDir)
 	if err := os.Mkdir(dir, 0o700); err != nil {
@@ -36,7 +36,7 @@ func (cfg *config) makeStage() (*os.File, error) {
 	if err := unix.Mount("stage", dir, "tmpfs", noSuidNoDev, "mode=755"); err != nil {
 		return nil, fmt.Errorf("%s: %w", cannotMount, err)
 	}
-	// The host's /proc knows our child by another number.
+	// Mount our own /proc, since the host's lists our child under another pid.
 	if err := unix.Mount("proc", "/proc", "proc", noSuidNoDev|unix.MS_NOEXEC, ""); err != nil {
 		return nil, fmt.Errorf("%s: %w", cannotProc, err)
 	}
@@ -49,7 +49,7 @@ func (cfg *config) makeStage() (*os.File, error) {
 	); err != nil {
 		return nil, err
 	}
-	// A mount of its own, so that ".." leads nowhere and it stays writable.
+	// Clone the mount, so that ".." can't leave it and it stays writable when the root is made read-only.
 	fd, err := unix.OpenTree(unix.AT_FDCWD, stagedRoot, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 	if err != nil {
 		return nil, os.NewSyscallError("open_tree", err)
@@ -57,7 +57,8 @@ func (cfg *config) makeStage() (*os.File, error) {
 	return os.NewFile(uintptr(fd), "root"), nil
 }
 
-// populateRoot fills the jail's root folder, with all but what belongs to the jail's own namespaces.
+// populateRoot makes the entries of the jail's root folder. The jail itself mounts those that belong to its namespaces,
+// such as /proc.
 func (cfg *config) populateRoot() error {
 	for i, e := range cfg.Root {
 		if err := cfg.addEntry(e, strconv.Itoa(i)); err != nil {
@@ -90,7 +91,7 @@ func (cfg *config) attachDevices() error {
 	return os.NewSyscallError("move_mount", unix.MoveMount(devicesFD, "", unix.AT_FDCWD, stagedDevices, unix.MOVE_MOUNT_F_EMPTY_PATH))
 }
 
-// addEntry makes one entry. name is unique to it.
+// addEntry makes one entry of the jail's root. name must be unique among the entries.
 func (cfg *config) addEntry(e Entry, name string) error {
 	target := filepath.Join(stagedRoot, filepath.Join("/", e.Path))
 	if e.Kind == Hidden {
@@ -125,7 +126,7 @@ func (cfg *config) addEntry(e Entry, name string) error {
 	}
 }
 
-// makeDirs is os.MkdirAll for the jail's user.
+// makeDirs is like os.MkdirAll, and gives each new folder to the jail's user.
 func (cfg *config) makeDirs(dir string) error {
 	if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -165,7 +166,7 @@ func (cfg *config) bind(e Entry, target string) error {
 	if err := unix.Mount(e.Source, target, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
 		return &os.PathError{Op: "mount", Path: e.Source, Err: err}
 	}
-	// Private, or what the host later mounts below Source would appear, and be writable.
+	// Without MS_PRIVATE, anything that the host later mounts below Source would appear in the jail, and be writable.
 	attr := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NOSUID, Propagation: unix.MS_PRIVATE}
 	if !e.Writable {
 		attr.Attr_set |= unix.MOUNT_ATTR_RDONLY
@@ -179,7 +180,7 @@ func (cfg *config) bind(e Entry, target string) error {
 	return os.NewSyscallError("mount_setattr", unix.MountSetattr(unix.AT_FDCWD, target, unix.AT_RECURSIVE, &attr))
 }
 
-// openCopy copies a program that was installed for its owner alone into the stage, for anyone to run.
+// openCopy copies a program that only its owner may run into the stage, so that the jail's user can run it.
 func openCopy(path string) (string, error) {
 	from, err := os.Open(path)
 	if err != nil {
@@ -213,15 +214,15 @@ func makeReadOnly(mount string) error {
 	return unix.MountSetattr(unix.AT_FDCWD, mount, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
 }
 
-// mountView mounts an overlay with no writable layer. A read-only bind would not do: through one, a program
-// can still connect to a socket of the host's, or write to its pipe.
+// mountView mounts a View as an overlay with no writable layer. A read-only bind mount would not do, since a program can
+// still connect to a socket or write to a pipe through one.
 func (cfg *config) mountView(e Entry, target, name string) error {
-	// Such an overlay needs a second layer. The top one also gives the folder itself its owner and mode.
+	// A read-only overlay needs two layers. The empty top layer also gives the mount point its owner and mode.
 	empty := "empty-" + name
 	if err := errors.Join(cfg.makeDirs(empty), cfg.makeDirs(target)); err != nil {
 		return err
 	}
-	// By descriptor, since a colon or a comma in the path would be read as the end of it.
+	// Name the source by descriptor, since a colon or a comma in its path would end the mount option.
 	source, err := os.OpenFile(e.Source, unix.O_PATH|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return err

@@ -11,15 +11,16 @@ import (
 )
 
 const (
-	// The log is two files of this size at most.
+	// logHalf is the size of each of the log's two files.
 	logHalf = 64 << 10
-	// logPause follows each full file, so that a flood costs the host little and slows only its source.
+	// logPause is a wait after each full file, so that a flood of output costs the host little and slows only the program.
 	logPause = 50 * time.Millisecond
 	// shownBytes is how much of the end of a log goes into an error.
 	shownBytes = 4 << 10
 )
 
-// keepLog copies from until it ends. It goes on reading if the disk is full, so that the program can run.
+// keepLog runs in the keeper, and writes the program's output to a rotating log. It keeps reading if the disk is full, so
+// that the program can still run.
 func keepLog(path string, from io.Reader) {
 	for {
 		f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
@@ -42,6 +43,7 @@ func (w bestEffort) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// readLog, like the rest of this file, runs in the agent.
 func readLog(dir string) string {
 	path := filepath.Join(dir, logFile)
 	return readEnd(path+".old", path)
@@ -64,7 +66,7 @@ func readEnd(paths ...string) string {
 	}, string(all[max(0, len(all)-shownBytes):])))
 }
 
-// exitDetails is what the keeper and its program said, to be added to a sentence.
+// exitDetails returns the keeper's error and the end of the program's output, as a suffix for an error message.
 func exitDetails(dir string) string {
 	var words string
 	if outcome := readEnd(filepath.Join(dir, outcomeFile)); outcome != "" {

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// agentEnv holds an agentRole, in a run of the test binary that plays an agent.
+	// agentEnv is the variable that makes the test binary act as an agent. It holds an agentRole in JSON.
 	agentEnv   = "HOLDCO_DRIVERTEST_AGENT"
 	agentReady = "the sandbox is ready"
 )

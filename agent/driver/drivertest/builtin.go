@@ -15,7 +15,8 @@ func (b Bench) withBuiltin(t *testing.T) *Bench {
 	return &b
 }
 
-// playTurn gives the harness a turn for holdco-builtin that is more than a pipe holds, and whose last field is of the wrong type.
+// playTurn sends the harness a turn for holdco-builtin that is larger than a pipe's buffer, and whose last field has the
+// wrong type.
 func (sb *Sandbox) playTurn(t *testing.T) string {
 	t.Helper()
 	input := `{"harness": "builtin", "prompt": "` + strings.Repeat("x", 200<<10) + `", "number": "one"}` + "\n"
@@ -23,7 +24,7 @@ func (sb *Sandbox) playTurn(t *testing.T) string {
 	return out
 }
 
-// readToItsEnd is what holdco-builtin says of the last field of playTurn's turn.
+// readToItsEnd is part of holdco-builtin's error for that last field, and so shows that it received the whole turn.
 const readToItsEnd = "Turn.number"
 
 func builtin(t *testing.T, b *Bench) {

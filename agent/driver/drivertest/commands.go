@@ -102,7 +102,7 @@ func normalUser(t *testing.T, sb *Sandbox) {
 	sb.Expect(t, "command -v office", "/run/holdco/bin/office")
 }
 
-// initsPrivate is a file of init's that commands must not read. gVisor shows every process's environment.
+// initsPrivate returns a file of init's that commands must not read. gVisor lets anyone read a process's environ.
 func (sb *Sandbox) initsPrivate() string {
 	if sb.subject.OwnKernel {
 		return "/proc/1/mem"
@@ -126,7 +126,7 @@ func manyCommands(t *testing.T, sb *Sandbox) {
 	all.Wait()
 }
 
-// awaitExit returns when a process has ended and has been collected.
+// awaitExit returns once a process has ended and has been reaped.
 func (sb *Sandbox) awaitExit(t *testing.T, pid string) {
 	t.Helper()
 	sb.Sh(t, "while [ -e /proc/"+pid+" ]; do sleep 0.05; done")
@@ -138,7 +138,7 @@ func backgroundChild(t *testing.T, sb *Sandbox) {
 	sb.awaitExit(t, pid)
 }
 
-// firstLine calls a function with a command's first output.
+// firstLine is a writer that calls a function with each write, for commands that print one line.
 type firstLine func(string)
 
 func (f firstLine) Write(p []byte) (int, error) {
@@ -175,7 +175,7 @@ func lostChannel(t *testing.T, sb *Sandbox) {
 
 func initOutlastsSignals(t *testing.T, sb *Sandbox) {
 	sb.Sh(t, "for s in HUP INT QUIT ABRT SEGV PIPE TERM STOP KILL; do kill -$s 1; done; kill -KILL -1; true")
-	if sb.subject.OwnKernel { // whose /proc doesn't list signals
+	if sb.subject.OwnKernel { // gVisor's /proc doesn't list signals.
 		sb.Expect(t, "exec 2> /dev/null; sh -c 'kill -HUP $$'; echo $?", "129")
 		return
 	}

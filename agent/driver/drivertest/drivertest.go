@@ -1,8 +1,8 @@
-// Package drivertest is the conformance suite that every driver passes. It uses a driver as an agent
-// does, and never looks at how the driver works.
+// Package drivertest is the conformance suite that every driver must pass, and runs only in tests. It uses a driver as an
+// agent does, and never looks at how the driver works.
 //
-// The test binary plays two more parts: an agent that gets killed, and a program in the sandbox. Every
-// address that it dials is the test's own, or lies in a sandbox's network, which has no way out.
+// The test binary also runs as an agent that gets killed, and as a program in the sandbox. Every address that it dials is
+// the test's own, or is in a sandbox's network, which has no way out.
 package drivertest
 
 import (
@@ -25,13 +25,13 @@ type Subject struct {
 	New func(driver.Config) driver.Driver
 	// Image is nil for the host's own programs. It needs sh, coreutils and git.
 	Image *driver.Image
-	// OwnKernel is for a kernel in user space, which shares the sandbox's memory limit and ends at it.
+	// OwnKernel is set for gVisor, whose kernel counts against the sandbox's memory limit and dies on reaching it.
 	OwnKernel bool
 	// StepTimeout is how long any one step may take before it counts as hung. It defaults to two minutes.
 	StepTimeout time.Duration
 }
 
-// Run runs the suite. Call it once in a test, which it runs again in other processes.
+// Run runs the suite. Call it once per test function, since it runs that function again in other processes.
 func Run(t *testing.T, s Subject) {
 	if role := os.Getenv(agentEnv); role != "" {
 		actAsAgent(t, s, role)
@@ -76,7 +76,7 @@ type benchCase struct {
 	run  func(*testing.T, *Bench)
 }
 
-// Bench starts sandboxes for tests, those of one driver alone too.
+// Bench starts sandboxes for the suite, and for a driver's own tests.
 type Bench struct {
 	Driver driver.Driver
 	Config driver.Config
@@ -95,14 +95,14 @@ func NewBench(t *testing.T, s Subject) *Bench {
 	return &Bench{Driver: s.New(config), Config: config, subject: s, test: t.Name()}
 }
 
-// Context ends when patience does.
+// Context returns a context that ends after the subject's StepTimeout.
 func (b *Bench) Context(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(b.subject.StepTimeout, 2*time.Minute))
 	t.Cleanup(cancel)
 	return ctx
 }
 
-// Eventually waits for something that sends no word when it happens.
+// Eventually polls until happened returns true. It is for events that can't be waited for directly.
 func (b *Bench) Eventually(t *testing.T, what string, happened func() bool) {
 	t.Helper()
 	ctx := b.Context(t)

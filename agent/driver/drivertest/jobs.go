@@ -23,7 +23,7 @@ var jobCases = []sandboxCase{
 	{"Usage", usage},
 }
 
-// jobClient is a job's client.
+// jobClient attaches to a job as the API's client does, and collects its output.
 type jobClient struct {
 	t       *testing.T
 	request channel.Job
@@ -101,7 +101,7 @@ func (c *jobClient) stop() {
 }
 
 func jobOutlivesItsChannel(t *testing.T, sb *Sandbox) {
-	const lines = 300_000 // twice what init holds
+	const lines = 300_000 // twice as much output as init buffers
 	first := sb.connect(t)
 	c := sb.startJob(t, first, script(fmt.Sprintf("read a; echo $a; seq %d; touch all-written; cat >&2; exit 7", lines)))
 	c.send(channel.JobInput{Stdin: []byte("one\ntw")})
@@ -111,7 +111,7 @@ func jobOutlivesItsChannel(t *testing.T, sb *Sandbox) {
 	first.Close()
 	sb.Refuses(t, "cat all-written", "no such file")
 
-	c.output = c.output[:1000] // the rest was lost on its way to the owner
+	c.output = c.output[:1000] // as if the rest were lost on its way to the client
 	c.attach(sb.Context(t), sb.Client)
 	c.send(channel.JobInput{Stdin: []byte("one\ntwo\n"), EOF: true})
 	status := c.finish()

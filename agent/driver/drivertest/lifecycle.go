@@ -37,7 +37,7 @@ func processes(text string) []string {
 	return found
 }
 
-// nothingLeft looks for a sandbox by its folder, and by the marks that its processes carry.
+// nothingLeft checks that a sandbox's folder and mounts are gone, and that no command line holds its folder or any of marks.
 func nothingLeft(t *testing.T, dir string, marks ...string) {
 	t.Helper()
 	if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {

@@ -8,8 +8,8 @@ import (
 	"holdco/api"
 )
 
-// limitCases are named as api.Driver.Enforces names them. Each asks for a few times its limit and no more,
-// so that a driver that fails does the host no harm.
+// limitCases have the names that api.Driver.Enforces uses. Each takes only a few times its limit, so that a driver that
+// fails to enforce the limit does the host no harm.
 var limitCases = []benchCase{
 	{"disk", diskLimit},
 	{"memory", memoryLimit},
@@ -51,8 +51,8 @@ func pidsLimit(t *testing.T, b *Bench) {
 	sb.Expect(t, "echo alive", "alive")
 }
 
-// cpuLimit bounds the share from above only, which holds however busy the host is. A VM's own accounts
-// can't show it, since they count the time in which the VM was held back.
+// cpuLimit checks only an upper bound on CPU use, which holds however busy the host is. A VM's own accounting can't show
+// the limit, since it counts throttled time as used.
 func cpuLimit(t *testing.T, b *Bench) {
 	if b.subject.OwnKernel {
 		t.Skip("only the host can show this, so the driver tests it")

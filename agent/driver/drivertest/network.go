@@ -30,7 +30,7 @@ var linkCases = []sandboxCase{
 
 const sayCommand = HelperPath + " say "
 
-// answer replies to each connection with its first words and what describe says of it.
+// answer replies to each connection with the first bytes that it sent, followed by the result of describe.
 func answer(l net.Listener, describe func(net.Conn) string) {
 	for {
 		conn, err := l.Accept()
@@ -103,7 +103,7 @@ func capture(t *testing.T, sb *Sandbox) {
 	}
 }
 
-// rejected passes on each packet that capture turns back.
+// rejected is a channel that receives each packet which netguard's capture refuses.
 type rejected chan string
 
 func (r rejected) Rejected(protocol string, to netip.AddrPort) {
@@ -140,7 +140,7 @@ func nothingElseLeaves(t *testing.T, sb *Sandbox) {
 	}
 }
 
-// nameAndCertificate has an ordinary program find a name and trust a certificate with no flags.
+// nameAndCertificate checks that git resolves a name and trusts the certificate from Setup, with no flags.
 func nameAndCertificate(t *testing.T, sb *Sandbox) {
 	tcp, udp := sb.sockets(t)
 	resolver := &dns.Server{PacketConn: udp, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) {

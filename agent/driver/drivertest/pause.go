@@ -11,7 +11,7 @@ import (
 	"holdco/api"
 )
 
-// pause has one holder pause a sandbox and another resume it, as across an agent's restart.
+// pause pauses a sandbox through one handle and resumes it through another, as happens across an agent's restart.
 func pause(t *testing.T, b *Bench) {
 	const pausedFor = 2 * time.Second
 	sb := b.Start(t, &api.Profile{})

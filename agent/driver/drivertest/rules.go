@@ -20,14 +20,14 @@ import (
 	"holdco/record"
 )
 
-// ruleCases are named as api.Driver.Enforces names them.
+// ruleCases have the names that api.Driver.Enforces uses.
 var ruleCases = []benchCase{
 	{"exec", execRules},
 	{"fs", fileRules},
 	{"capabilities", capabilities},
 }
 
-// ruledSandbox is a sandbox that is held to its profile's rules.
+// ruledSandbox is a sandbox with a gate that enforces its profile's rules.
 type ruledSandbox struct {
 	*Sandbox
 	gate    *gate.Gate
@@ -140,7 +140,7 @@ func execRules(t *testing.T, b *Bench) {
 
 	t.Run("WaitsForTheHost", func(t *testing.T) {
 		sb.Sh(t, "mkfifo ask done; (read _ < ask; : > asked; touch forbidden; touch waited; echo $? > done) > /dev/null 2>&1 &")
-		// The shell's own commands wake the job, once the gate's channel has gone.
+		// After the gate's channel has closed, wake the background job with shell builtins alone, since any exec would block.
 		gated, other := sb.Client, sb.connect(t)
 		ctx, cancel := context.WithCancel(sb.Context(t))
 		defer cancel()

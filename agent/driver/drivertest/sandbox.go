@@ -25,7 +25,7 @@ type Sandbox struct {
 	root bool
 }
 
-// NewDir names a sandbox's folder, with a path too long for a socket, and destroys it when t ends.
+// NewDir returns a path for a sandbox's folder, too long for a socket's address. Any sandbox there is destroyed when t ends.
 func (b *Bench) NewDir(t *testing.T) string {
 	dir := filepath.Join(t.TempDir(), strings.Repeat("long ", 24)+"name")
 	t.Cleanup(func() {
@@ -40,7 +40,7 @@ func (b *Bench) spec(dir string, p *api.Profile) driver.Spec {
 	return driver.Spec{ID: "conformance", Dir: dir, Profile: p, Image: b.subject.Image, Builtin: b.builtin}
 }
 
-// Start starts a sandbox that lasts as long as t, under a context that ends at once.
+// Start starts a sandbox that lasts as long as t. It cancels the context of Driver.Start at once, which the sandbox must survive.
 func (b *Bench) Start(t *testing.T, p *api.Profile) *Sandbox {
 	t.Helper()
 	return b.startIn(t, b.NewDir(t), p)
@@ -74,7 +74,7 @@ func (sb *Sandbox) connect(t *testing.T) *channel.Client {
 	return client
 }
 
-// AsRoot returns the same sandbox, in which Exec and its relatives run as root.
+// AsRoot returns the same sandbox, on which Exec, Try, Sh, Expect and Refuses run as root.
 func (sb Sandbox) AsRoot() *Sandbox {
 	sb.root = true
 	return &sb
@@ -116,7 +116,7 @@ func (sb *Sandbox) Expect(t *testing.T, script, want string) {
 	}
 }
 
-// Refuses checks that a line of shell fails, and says why.
+// Refuses checks that a line of shell fails, with why in its output.
 func (sb *Sandbox) Refuses(t *testing.T, script, why string) {
 	t.Helper()
 	if status, out := sb.Try(t, script); status == 0 || !strings.Contains(strings.ToLower(out), strings.ToLower(why)) {

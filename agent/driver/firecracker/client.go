@@ -11,7 +11,7 @@ import (
 	"net/http"
 )
 
-// maxReply bounds a reply of the VMM's, headers included.
+// maxReply bounds a reply from the VMM's API, including its headers.
 const maxReply = 16 << 10
 
 func put(ctx context.Context, conn net.Conn, c call) error { return send(ctx, conn, http.MethodPut, c) }

@@ -1,7 +1,8 @@
-// Package firecracker runs each sandbox in a Firecracker microVM, whose VMM a keeper holds in a jail.
+// Package firecracker is the driver that runs each sandbox in a Firecracker microVM. It runs on a host, and a keeper jails
+// the VMM.
 //
-// It trusts neither the guest nor the VMM once the guest has run: it never reads the private disk, follows
-// no link in the folder of the VMM's sockets, and bounds what it reads from either.
+// It trusts neither the guest nor the VMM once the guest has run. It never reads the private disk, follows no symbolic link
+// in the folder of the VMM's sockets, and bounds what it reads from either.
 package firecracker
 
 import (
@@ -23,7 +24,7 @@ import (
 // Name is the driver's name.
 const Name = "firecracker"
 
-// The VMM makes its sockets in this folder of the sandbox's.
+// The VMM's sockets, relative to the sandbox's folder.
 const (
 	socketFolder = "vm"
 	apiSocket    = socketFolder + "/api.sock"
@@ -35,7 +36,7 @@ const probeTimeout = 90 * time.Second
 type firecracker struct {
 	microvm.Host
 	probeTimeout time.Duration
-	// templateLock is held while a template is made, and spoilt has the keys of those that failed.
+	// templateLock is held while a template is made. failedTemplates has the keys of the templates that did not work.
 	templateLock    chan struct{}
 	failedTemplates sync.Map
 }

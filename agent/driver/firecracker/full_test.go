@@ -183,7 +183,7 @@ func TestOrdinaryUser(t *testing.T) {
 	vm.expect(t, "cat /sys/fs/cgroup/commands/cpu.max", "90000 100000")
 }
 
-// TestFiveAtOnce has the size of a small firm, and uses the programs that its playbook and its git do.
+// TestFiveAtOnce runs as many VMs as a small firm has, with the programs that a playbook and a git server use.
 func TestFiveAtOnce(t *testing.T) {
 	if !kvmhost.EnterWithGuest(t) {
 		return

@@ -7,7 +7,7 @@ import (
 	"holdco/netguard/capture"
 )
 
-// KernelArgs come before those that name init.
+// KernelArgs is the start of the kernel's command line. The arguments for init follow it.
 const KernelArgs = "console=ttyS0 8250.nr_uarts=1 quiet nosoftlockup" +
 	" reboot=k panic=-1" + // a restart or a panic ends the VMM, and so is noticed
 	" i8042.noaux i8042.nomux i8042.dumbkbd swiotlb=noforce cryptomgr.notests" // probes that only slow the boot
@@ -20,7 +20,7 @@ type call struct {
 
 type object = map[string]any
 
-// consoleLimit is no part of a snapshot.
+// consoleLimit rate-limits the serial console. Snapshots don't include it, so a restore must set it again.
 var consoleLimit = call{"/serial", object{"rate_limiter": object{"size": 16 << 10, "refill_time": 1000, "one_time_burst": 256 << 10}}}
 
 var diskLimit = object{
@@ -28,8 +28,8 @@ var diskLimit = object{
 	"ops":       object{"size": microvm.DiskRequestsPerSecond, "refill_time": 1000},
 }
 
-// calls configures the VM. Each device is code that a guest can attack, so there are no more than a
-// sandbox needs: no balloon, no metadata service, no PCI bus.
+// calls returns the API calls that configure a VM. Each device is code that a guest can attack, so the VM has only those
+// that a sandbox needs: no balloon, no metadata service and no PCI bus.
 func calls(m microvm.Machine) []call {
 	const guestCID = 3
 	all := []call{

@@ -11,7 +11,7 @@ import (
 	"holdco/api"
 )
 
-// Probe boots a VM, because there are hosts whose /dev/kvm opens and makes one on which no kernel runs.
+// Probe implements driver.Driver. It boots a VM, because on some hosts /dev/kvm opens and creates VMs in which no kernel runs.
 func (d *firecracker) Probe(ctx context.Context, img *driver.Image) (*api.Driver, error) {
 	program, err := findVMM(ctx)
 	if err == nil {

@@ -10,7 +10,7 @@ import (
 	"holdco/internal/sockfilter"
 )
 
-// vmmCalls are the system calls of the loader, the C library and the VMM, from its start on.
+// vmmCalls are the system calls that the dynamic loader, the C library and the VMM make.
 const vmmCalls = `
 	execve exit exit_group arch_prctl prctl seccomp prlimit64 getrandom uname getpid gettid
 	clone clone3 futex rseq set_robust_list set_tid_address sched_getaffinity sched_yield
@@ -22,8 +22,8 @@ const vmmCalls = `
 	read readv pread64 write writev pwrite64
 	socket bind listen accept4 connect recvfrom recvmsg sendto sendmsg`
 
-// fallbackFilter is for a firecracker that is linked to shared libraries, and so was built without the
-// filters of a release. It is coarser than those: one list for all threads, and no check of arguments.
+// fallbackFilter is the seccomp filter for a dynamically linked firecracker, which was built without the filters of an
+// official release. It is coarser than those: it has one list for all threads, and checks no arguments.
 func fallbackFilter() ([]unix.SockFilter, error) {
 	policy := seccomp.Policy{
 		DefaultAction: seccomp.ActionErrno,

@@ -11,13 +11,13 @@ import (
 	"holdco/agent/keeper"
 )
 
-// The files of a snapshot, besides its disk. In a jail they lie at the root.
+// The files of a snapshot, besides its disk. In a jail they are in the root folder.
 const (
 	memoryFile = "memory"
 	stateFile  = "state"
 )
 
-// saver boots the VM of a template, in a jail where it can write a snapshot. No sandbox runs in one.
+// saver is the VMM that boots a template's VM, in a jail where it can write a snapshot. No sandbox ever runs under a saver.
 type saver struct{ vmm }
 
 func (v saver) Jail(dir string, m microvm.Machine) (keeper.Spec, error) {
@@ -30,7 +30,7 @@ func (v saver) Jail(dir string, m microvm.Machine) (keeper.Spec, error) {
 	return spec, err
 }
 
-// save stops a saver's VM for good, and copies its snapshot to new files, which no VMM has ever had open.
+// save pauses a saver's VM and snapshots it. It copies the snapshot to new files, so that no VMM has ever had those open.
 func save(ctx context.Context, vm *keeper.Handle, dir, to string) error {
 	api, err := dialAPI(ctx, vm)
 	if err != nil {

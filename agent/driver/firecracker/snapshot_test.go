@@ -24,7 +24,7 @@ func (vm *testVM) output(t *testing.T, script string) string {
 	return out.String()
 }
 
-// TestSnapshot takes two boots: the template's, and the one that follows a spoilt snapshot.
+// TestSnapshot boots two VMs: the template's, and one more after the test has corrupted the snapshot.
 func TestSnapshot(t *testing.T) {
 	if !kvmhost.EnterWithGuest(t) {
 		return

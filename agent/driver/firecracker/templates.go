@@ -16,15 +16,17 @@ import (
 )
 
 const (
-	// templatesFolder is in the driver's cache, and has a folder for each template.
+	// templatesFolder is in the driver's cache. It has a folder for each template: the snapshot of a freshly booted VM,
+	// from which VMs of the same size and image start.
 	templatesFolder = "templates"
 	maxTemplates    = 8
-	// maxTemplateMemory keeps large VMs cold, since making a snapshot writes all their memory to the disk.
+	// maxTemplateMemory is the largest VM that gets a template, since making a snapshot writes all of a VM's memory to disk.
 	maxTemplateMemory = 4 << 30
 	snapshotTimeout   = 10 * time.Minute
 )
 
-// start tries a snapshot first. A template that fails where a cold boot works is not tried again by this process.
+// start restores the VM from a template if it can, and otherwise boots it. If a template fails and a boot works, this
+// process does not try that template again.
 func (d *firecracker) start(ctx context.Context, s driver.Spec, program vmm) (driver.Instance, error) {
 	m, err := microvm.MachineFor(s)
 	if err != nil {
@@ -63,8 +65,8 @@ func (d *firecracker) restore(ctx context.Context, s driver.Spec, from restorer)
 	return d.Host.Start(ctx, s, from)
 }
 
-// templateKey names all that a snapshot depends on. The host's boot stands for its processor and its kernel,
-// and also means that no template is used after a crash that may have cut its files short.
+// templateKey hashes everything that a snapshot depends on. The host's boot id stands for its processor and kernel, and
+// also ensures that no template is used after a crash that may have truncated its files.
 func templateKey(m microvm.Machine, files ...string) (string, error) {
 	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	if err != nil {
@@ -82,7 +84,7 @@ func templateKey(m microvm.Machine, files ...string) (string, error) {
 	return fmt.Sprintf("%.12x", sum.Sum(nil)), nil
 }
 
-// ensureTemplate makes one template at a time, so sandboxes that start together share the work.
+// ensureTemplate makes the template if it is missing. It makes one at a time, so sandboxes that start together share the work.
 func (d *firecracker) ensureTemplate(ctx context.Context, s driver.Spec, r restorer) error {
 	use := func() error { return os.Chtimes(r.template, time.Time{}, time.Now()) }
 	if use() == nil {
@@ -115,7 +117,7 @@ func (d *firecracker) ensureTemplate(ctx context.Context, s driver.Spec, r resto
 	})
 }
 
-// evict keeps the templates that were used last. A running VM keeps the files of its own.
+// evict removes all but the most recently used templates. A running VM is unaffected, since it keeps its template's files open.
 func evict(parent string, keep int) error {
 	entries, err := os.ReadDir(parent)
 	var templates []os.FileInfo

@@ -13,7 +13,7 @@ import (
 	"holdco/agent/keeper"
 )
 
-// oldestRelease has all that the driver asks for. In 1.16.0, vsock can hang in a VM that starts from a snapshot.
+// oldestRelease is the oldest Firecracker that works. In 1.16.0, vsock can hang in a VM that is restored from a snapshot.
 var oldestRelease = []int{1, 16, 1}
 
 const installAdvice = "install release 1.16.1 or later from Firecracker's makers"
@@ -21,7 +21,7 @@ const installAdvice = "install release 1.16.1 or later from Firecracker's makers
 // vmm is the firecracker program of this host.
 type vmm struct {
 	path string
-	// libraries is empty for a release, which is static.
+	// libraries is empty for an official release, which is statically linked.
 	libraries []string
 }
 

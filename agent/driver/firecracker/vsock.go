@@ -12,7 +12,7 @@ import (
 	"holdco/internal/channel"
 )
 
-// handshakeTimeout outlasts the two seconds that Firecracker gives a guest to accept.
+// handshakeTimeout is longer than the two seconds that Firecracker gives a guest to accept a connection.
 const handshakeTimeout = 3 * time.Second
 
 func dialGuest(ctx context.Context, vm *keeper.Handle) (net.Conn, error) {
@@ -27,7 +27,7 @@ func dialGuest(ctx context.Context, vm *keeper.Handle) (net.Conn, error) {
 	return conn, nil
 }
 
-// handshake asks the VMM to join conn to a port of the guest. It reads nothing past the VMM's reply.
+// handshake asks the VMM to connect conn to a vsock port of the guest. It reads nothing past the VMM's reply.
 func handshake(ctx context.Context, conn net.Conn, port int) error {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()

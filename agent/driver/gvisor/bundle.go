@@ -14,11 +14,11 @@ const rootFolder = "/sandbox"
 
 type object = map[string]any
 
-// initCaps hold within gVisor. Init passes on neither of the last two.
+// initCaps are init's capabilities inside gVisor. Init passes on neither of the last two.
 var initCaps = []string{"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_KILL", "CAP_SETGID", "CAP_SETUID", "CAP_SETPCAP", "CAP_SYS_ADMIN"}
 
-// makeBundle turns what a sandbox is to see into entries of the jail, and an OCI configuration. gVisor has
-// its own /dev and /proc, and keeps all that is written in its own memory.
+// makeBundle turns the entries that a sandbox is to see into the entries of runsc's jail and an OCI configuration. gVisor
+// has its own /dev and /proc, and keeps everything that the sandbox writes in its own memory.
 func makeBundle(seen []keeper.Entry, o Options) (root []keeper.Entry, config object) {
 	folder := func(path string) { root = append(root, keeper.Entry{Kind: keeper.Folder, Path: rootFolder + path}) }
 	var mounts []object

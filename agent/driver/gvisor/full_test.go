@@ -42,7 +42,7 @@ func TestRootHasOnlyItsCapabilities(t *testing.T) {
 	root.Refuses(t, "touch /usr/new", "read-only")
 }
 
-// TestCPUIsHeldBack asks the host, since gVisor's own accounts count the time in which it was held back.
+// TestCPUIsHeldBack reads the host's cgroup, since gVisor's own accounting counts throttled time as used.
 func TestCPUIsHeldBack(t *testing.T) {
 	if !slices.Contains(keeper.Enforces(), "cpus") {
 		t.Skip("this user has no cgroup")

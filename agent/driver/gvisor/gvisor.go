@@ -1,7 +1,7 @@
-// Package gvisor runs sandboxes on gVisor's kernel in user space, with the host's own programs. runsc
-// itself runs in a keeper's jail, and sees no more of the host than its sandbox does.
+// Package gvisor is the driver that runs sandboxes on gVisor's user-space kernel, with the host's own programs. It runs on
+// a host. A keeper jails runsc itself, so runsc sees no more of the host than its sandbox does.
 //
-// It never claims exec or file rules, which need parts of Linux that gVisor lacks.
+// It can't enforce exec or file rules, which need parts of Linux that gVisor lacks.
 package gvisor
 
 import (
@@ -95,14 +95,14 @@ func (d gvisor) Start(ctx context.Context, s driver.Spec) (driver.Instance, erro
 	if err := errors.Join(err, os.WriteFile(config, text, 0o600), os.Chmod(config, 0o644)); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(s.Dir))
 	}
-	// gVisor holds the sandbox to its limit, and spends several of the host's threads on each process.
+	// gVisor itself enforces the limit on processes. The jail's limit is higher, since each process takes several host threads.
 	limits := keeper.Limits{CPUs: s.Profile.GetCpus(), Memory: s.Profile.GetMemory(), Pids: 8*options.Pids + 512, Scratch: 1 << 20}
 	if limits.Memory == 0 {
 		limits.Memory = keeper.DefaultMemory(options.Disk)
 	}
 	handle, err := keeper.Start(ctx, keeper.Spec{
 		Guest: d.config.Guest, Dir: s.Dir, Tied: d.config.Tied, Channel: true, Nested: true, Nice: true, Limits: limits,
-		// To runsc, "host" is the jail's network, which ends at netguard.
+		// To runsc, the "host" network is the jail's, which leads only to netguard.
 		Args: []string{"/holdco-guest", keeper.RelayCommand, "0", "/runsc", "--root=/state", "--network=host", "--ignore-cgroups", "run", "--bundle=/", "sandbox"},
 		Root: slices.Concat(root, []keeper.Entry{
 			{Path: "/holdco-guest", Source: d.config.Guest, Exec: true}, {Path: "/runsc", Source: runsc, Exec: true},
@@ -117,21 +117,21 @@ func (d gvisor) Start(ctx context.Context, s driver.Spec) (driver.Instance, erro
 	return handle, nil
 }
 
-// InitCommand is the command of holdco-guest that is init here. Its one argument is Options, in JSON.
+// InitCommand is the command of holdco-guest that is init in a gVisor sandbox. Its one argument is Options, in JSON.
 const InitCommand = "gvisor-init"
 
-// Options is what init is told of the profile.
+// Options is what the host tells init about the sandbox's profile.
 type Options struct {
 	Root, Exec bool
 	// Disk is in bytes.
 	Disk, Pids int64
-	// Folders are to be writable, and share Disk.
+	// Folders lists the writable folders, which share the Disk limit.
 	Folders []string
 }
 
 func optionsFor(p *api.Profile) Options {
 	o := Options{Root: slices.Contains(p.GetPermit(), "root"), Exec: slices.Contains(p.GetPermit(), "workspace-exec"), Disk: p.GetDisk(), Pids: cmp.Or(p.GetPids(), defaultPids)}
-	// Files are kept in memory, and a sandbox that runs out of that ends.
+	// Files are kept in memory, and a gVisor sandbox dies if it runs out of memory. So files may take at most half.
 	if room := p.GetMemory() / 2; room > 0 && (o.Disk == 0 || o.Disk > room) {
 		o.Disk = room
 	}

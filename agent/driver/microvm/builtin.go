@@ -18,9 +18,8 @@ import (
 // builtinFolder is in the driver's cache, and holds the drive of the newest holdco-builtin.
 const builtinFolder = "builtin"
 
-// BuiltinDrive returns a file system that holds program, which all VMs share read-only. From a drive a VM reads
-// only the pages that it uses, when it uses them. In the initramfs the whole program would be copied at each boot,
-// and would stay in memory.
+// BuiltinDrive returns a disk image that holds program, and that all VMs share read-only. A VM reads only the pages that it
+// uses from a drive. In the initramfs, the whole program would be copied at each boot and would stay in memory.
 func (h Host) BuiltinDrive(ctx context.Context, program string) (string, error) {
 	info, err := os.Stat(program)
 	if err != nil {
@@ -42,7 +41,7 @@ func (h Host) BuiltinDrive(ctx context.Context, program string) (string, error) 
 	if _, err := os.Stat(drive); err == nil {
 		return drive, nil // a sandbox that started at the same time has made it
 	}
-	// A running VM keeps the drive of an older release open.
+	// Removing an older release's drive is safe, since running VMs keep it open.
 	if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
 		return "", err
 	}

@@ -11,7 +11,7 @@ import (
 	"holdco/internal/channel"
 )
 
-// exitNoticeDelay is how long the news of a VMM's end may trail the closing of its sockets.
+// exitNoticeDelay is how long after a VMM's sockets close the agent may learn that the VMM has exited.
 const exitNoticeDelay = time.Second
 
 // ErrNoAnswer means that a VM neither answered nor stopped.
@@ -41,7 +41,7 @@ func (vm *instance) dialGuest(ctx context.Context) (net.Conn, error) {
 	return Redial(ctx, vm.Done(), func() (net.Conn, error) { return vm.dial(ctx, vm.Handle) })
 }
 
-// withChannel waits for init, and lets use have its channel.
+// withChannel waits for the VM's init, and calls use with a channel to it.
 func (vm *instance) withChannel(ctx context.Context, use func(*channel.Client) error) error {
 	conn, err := vm.dialGuest(ctx)
 	if err != nil {
@@ -71,8 +71,8 @@ func (vm *instance) explain(ctx context.Context, err error) error {
 	return fmt.Errorf("%w; its console ends:\n%s", err, vm.Log())
 }
 
-// Redial tries until it succeeds, since nothing announces that a VMM or its guest has begun to listen. The
-// pause is a share of the time spent so far: a quick boot is noticed quickly, and a slow one is not slowed.
+// Redial calls dial until it succeeds, since nothing announces that a VMM or its guest has begun to listen. The pause
+// between tries grows with the time spent so far, so a quick boot is noticed quickly and a slow boot is not slowed further.
 func Redial(ctx context.Context, stopped <-chan struct{}, dial func() (net.Conn, error)) (net.Conn, error) {
 	for began := time.Now(); ; {
 		if conn, err := dial(); err == nil {

@@ -28,7 +28,7 @@ const (
 // jailUser is any user but root.
 const jailUser = 1000
 
-// Jail returns the jail of a VMM that has no VM yet. It shows the files that the VMM shares with others, read-only.
+// Jail returns the spec of a VMM's jail, without any VM's own files. The VMM's libraries and the shared entries are read-only.
 func Jail(dir string, libraries []string, shared ...keeper.Entry) (keeper.Spec, error) {
 	var folders []string
 	for _, library := range libraries {
@@ -56,7 +56,7 @@ func Jail(dir string, libraries []string, shared ...keeper.Entry) (keeper.Spec, 
 // KVM is the entry that lets a VMM use the host's virtualization.
 var KVM = keeper.Entry{Kind: keeper.Device, Path: "/dev/kvm", Source: "/dev/kvm"}
 
-// machineFiles are the entries of one VM.
+// machineFiles returns the jail's entries for one VM's kernel, image, initramfs and private disk.
 func machineFiles(s driver.Spec) ([]keeper.Entry, error) {
 	kernel, err := readable(s.Image.Kernel)
 	if err != nil {
@@ -87,7 +87,7 @@ func readable(path string) (string, error) {
 	return filepath.Abs(path)
 }
 
-// LibrariesOf returns a program's loader, and what that says it would load.
+// LibrariesOf returns a program's dynamic loader and shared libraries, or nil for a static program.
 func LibrariesOf(ctx context.Context, path string) ([]string, error) {
 	f, err := elf.Open(path)
 	if err != nil {

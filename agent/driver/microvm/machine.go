@@ -15,7 +15,7 @@ import (
 	"holdco/internal/vmboot"
 )
 
-// A VM has a size even if its profile sets no limit.
+// Defaults and bounds of a VM's size. A VM needs a size even if its profile sets no limit.
 const (
 	defaultMemory = 512 << 20
 	defaultDisk   = 4 << 30
@@ -26,7 +26,7 @@ const (
 	maxVCPUs  = 32 // Firecracker's limit
 )
 
-// What a VM's private disk may take of the host's in a second, so that one VM can't hold up the others, or a server's log.
+// Rate limits on a VM's private disk, so that one VM can't slow the other VMs or a server's Raft log on the same disk.
 const (
 	DiskBytesPerSecond    = 256 << 20
 	DiskRequestsPerSecond = 10_000
@@ -41,7 +41,7 @@ type Machine struct {
 	Init vmboot.Options
 }
 
-// NewMachine is told which limits the keeper enforces on this host.
+// NewMachine sizes a VM for a profile. enforced lists the limits that the keeper can enforce on this host.
 func NewMachine(p *api.Profile, enforced []string) (Machine, error) {
 	m := Machine{
 		VCPUs:  int(max(1, min(math.Ceil(p.GetCpus()), float64(runtime.NumCPU()), maxVCPUs))),
@@ -57,8 +57,8 @@ func NewMachine(p *api.Profile, enforced []string) (Machine, error) {
 	case m.Disk < minDisk:
 		return Machine{}, tooSmall("disk", p.GetDisk(), minDisk)
 	}
-	// Beyond the guest's memory, the VMM needs its own, page tables, and a cache for the disks. Beyond a
-	// thread for each vCPU, it has a few of its own and KVM's.
+	// Besides the guest's memory, the VMM needs its own memory, page tables and a disk cache. Besides a thread for each
+	// vCPU, it needs a few threads of its own and KVM's.
 	m.VMM = keeper.Limits{CPUs: p.GetCpus(), Memory: m.Memory + m.Memory/64 + 128<<20, Pids: int64(m.VCPUs) + 16, FileSize: m.Disk}
 	if !slices.Contains(enforced, "cpus") && p.GetCpus() < float64(m.VCPUs) {
 		m.Init.CPUs = p.GetCpus()

@@ -1,8 +1,8 @@
-// Package microvm is what the VM drivers share: a VM's size and files, the jail around its VMM, the wait
-// for its init, and the trial boot.
+// Package microvm holds what the VM drivers share on a host: a VM's size and files, the jail around its VMM, the wait for
+// its init, and the probe.
 //
-// It trusts neither the guest nor the VMM once the guest has run: it never reads the private disk, and
-// follows no link that a VMM could have made.
+// It trusts neither the guest nor the VMM once the guest has run. It never reads the private disk, and follows no symbolic
+// link that a VMM could have made.
 package microvm
 
 import (
@@ -23,21 +23,21 @@ import (
 const (
 	initrdFile = "initrd"
 	DiskFile   = "disk"
-	// bootedFile tells a running VM from one whose agent died while starting it.
+	// bootedFile marks a VM that finished starting, as opposed to one whose agent died while starting it.
 	bootedFile = "booted"
 )
 
-// GuestMAC is the address of every VM's card.
+// GuestMAC is the address of every VM's network card.
 const GuestMAC = "06:00:64:7f:00:02"
 
-// bootTimeout catches a VM that will never answer. It leaves room for a busy host whose CPU is emulated.
+// bootTimeout catches a VM that will never answer. It is long enough for a busy host whose CPU is emulated.
 const bootTimeout = 5 * time.Minute
 
 // VMM is a program that runs one VM.
 type VMM interface {
 	// Jail describes the VMM's jail, to which Start adds the VM's files and limits.
 	Jail(dir string, m Machine) (keeper.Spec, error)
-	// Boot has the jailed VMM start its VM.
+	// Boot tells the jailed VMM to start its VM.
 	Boot(ctx context.Context, vm *keeper.Handle, dir string, m Machine) error
 }
 
@@ -48,7 +48,7 @@ type Host struct {
 	Dial   Dialer
 }
 
-// Start returns once the guest's init has answered, set its clock and reseeded.
+// Start starts a VM, and returns once its init has answered, set the clock and reseeded the random generator.
 func (h Host) Start(ctx context.Context, s driver.Spec, vmm VMM) (driver.Instance, error) {
 	vm, err := h.start(ctx, s, vmm, func(client *channel.Client) error { return client.Wake(ctx) })
 	if err != nil {
@@ -57,7 +57,7 @@ func (h Host) Start(ctx context.Context, s driver.Spec, vmm VMM) (driver.Instanc
 	return vm, nil
 }
 
-// start gives the VM's first channel to use.
+// start boots a VM, and calls use with the first channel to its init.
 func (h Host) start(ctx context.Context, s driver.Spec, vmm VMM, use func(*channel.Client) error) (_ *instance, err error) {
 	if s.Image == nil {
 		return nil, driver.ErrNeedsImage
@@ -90,7 +90,8 @@ func (h Host) start(ctx context.Context, s driver.Spec, vmm VMM, use func(*chann
 	if err != nil {
 		err = vm.explain(ctx, err)
 	} else {
-		// The guest has its own copy of the initramfs now. Removing the file would free nothing while it is mounted.
+		// The guest has copied the initramfs. Truncate the file, since removing it would free nothing while the jail has it
+		// mounted.
 		err = errors.Join(os.Truncate(filepath.Join(s.Dir, initrdFile), 0), os.WriteFile(filepath.Join(s.Dir, bootedFile), nil, 0o600))
 	}
 	if err != nil {
@@ -100,7 +101,7 @@ func (h Host) start(ctx context.Context, s driver.Spec, vmm VMM, use func(*chann
 	return vm, nil
 }
 
-// Claim makes a sandbox's folder. A start that fails removes the folder, so it must hold nothing yet.
+// Claim creates a sandbox's folder, and returns its absolute path. The folder must be empty, since a failed start removes it.
 func Claim(dir string) (string, error) {
 	if dir == "" {
 		return "", errors.New("a sandbox needs a folder")
@@ -146,7 +147,7 @@ func (h Host) jail(ctx context.Context, s driver.Spec, m Machine, vmm VMM) (*kee
 		return nil, err
 	}
 	jail.Guest, jail.Tied, jail.Root = h.Config.Guest, h.Config.Tied, append(jail.Root, files...)
-	// What a VMM asks for itself comes on top of what the VM needs.
+	// Add the VMM's own overhead to the limits that the VM needs.
 	own := jail.Limits
 	jail.Limits = m.VMM
 	jail.Limits.Memory, jail.Limits.Pids, jail.Limits.FileSize = m.VMM.Memory+own.Memory, m.VMM.Pids+own.Pids, max(m.VMM.FileSize, own.FileSize)

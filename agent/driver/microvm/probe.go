@@ -18,12 +18,12 @@ import (
 	"holdco/internal/vmboot"
 )
 
-// Report is what a VM driver offers.
+// Report describes what a VM driver offers.
 func Report(name string) *api.Driver {
 	return &api.Driver{Name: name, Isolation: "vm", Enforces: []string{"cpus", "memory", "disk", "pids", "root", "exec", "fs", "capabilities", "containers"}, Images: []string{"built"}}
 }
 
-// CheckHost looks for what any VM needs.
+// CheckHost checks for what every VM needs: an amd64 processor, mke2fs and /dev/net/tun.
 func CheckHost() error {
 	if runtime.GOARCH != "amd64" {
 		return fmt.Errorf("VMs run only on amd64, and this host is %s; choose another driver", runtime.GOARCH)
@@ -32,12 +32,12 @@ func CheckHost() error {
 	return errors.Join(err, CheckTun())
 }
 
-// CheckTun opens the device from which a VM's network card is made.
+// CheckTun checks that the device from which a VM's network card is made can be opened.
 func CheckTun() error {
 	return checkDevice("/dev/net/tun", "run `modprobe tun` as root", "run `chmod 666 /dev/net/tun` as root")
 }
 
-// CheckKVM only opens the device. There are hosts on which that works, and no kernel runs.
+// CheckKVM checks only that /dev/kvm can be opened. On some hosts that works, and yet no kernel boots.
 func CheckKVM() error {
 	return checkDevice(KVM.Source, "turn on virtualization in the firmware and load kvm_intel or kvm_amd, before the agent starts", "add this user to the group kvm")
 }
@@ -55,7 +55,7 @@ func checkDevice(path, ifMissing, ifDenied string) error {
 	return fmt.Errorf("%w; %s", err, ifMissing)
 }
 
-// inTempFolder destroys whatever try starts.
+// inTempFolder calls try with a new folder, and afterwards destroys any sandbox in that folder.
 func (h Host) inTempFolder(ctx context.Context, try func(dir string) error) error {
 	if err := os.MkdirAll(h.Config.Dir, 0o700); err != nil {
 		return err
@@ -68,7 +68,7 @@ func (h Host) inTempFolder(ctx context.Context, try func(dir string) error) erro
 	return errors.Join(err, h.Destroy(context.WithoutCancel(ctx), dir))
 }
 
-// ProbeJail starts a jail with no VM, which takes all that the host must allow the keeper and needs no image.
+// ProbeJail starts a jail with no VM. That tests everything that the keeper needs from the host, and needs no image.
 func (h Host) ProbeJail(ctx context.Context, describe func(dir string) (keeper.Spec, error)) error {
 	return h.inTempFolder(ctx, func(dir string) error {
 		jail, err := describe(dir)
@@ -87,7 +87,7 @@ func (h Host) ProbeJail(ctx context.Context, describe func(dir string) (keeper.S
 	})
 }
 
-// ProbeVM runs one of the image's programs in a VM that can't outlive this process.
+// ProbeVM boots the image and runs its shell, in a VM that can't outlive this process.
 func (h Host) ProbeVM(ctx context.Context, img *driver.Image, vmm VMM, limit time.Duration) error {
 	ctx, cancel := withBootTimeout(ctx, limit)
 	defer cancel()

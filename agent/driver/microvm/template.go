@@ -14,14 +14,14 @@ import (
 	"holdco/internal/channel"
 )
 
-// Restorer is a VMM that takes up a snapshot, where another would boot.
+// Restorer is a VMM that restores its VM from a snapshot instead of booting it.
 type Restorer interface {
 	VMM
 	// Disk is the private disk as it was when the snapshot was made. Each VM gets a copy.
 	Disk() string
 }
 
-// WithTemplate boots a VM that is given no identity and runs no command, lets use have it, and destroys it.
+// WithTemplate boots a VM to be snapshotted, calls use with it, and destroys it. The VM gets no identity and runs no command.
 func (h Host) WithTemplate(ctx context.Context, s driver.Spec, vmm VMM, use func(vm *keeper.Handle, dir string) error) error {
 	h.Config.Tied = true
 	return h.inTempFolder(ctx, func(dir string) error {
@@ -35,7 +35,7 @@ func (h Host) WithTemplate(ctx context.Context, s driver.Spec, vmm VMM, use func
 	})
 }
 
-// CopySparse makes a new file that takes no room for the zeros of another.
+// CopySparse copies a file to a new one, and leaves holes where the source has zeros.
 func CopySparse(to, from string, mode os.FileMode) error {
 	in, err := os.Open(from)
 	if err != nil {

@@ -15,8 +15,7 @@ import (
 // programFolders hold the host's programs and libraries.
 var programFolders = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"}
 
-// publicSettings are the parts of /etc that those programs need, and that say nothing about the host's
-// people, network or keys.
+// publicSettings are the parts of /etc that the host's programs need, and that reveal nothing of its users, network or keys.
 var publicSettings = []string{
 	"/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d", "/etc/ld-musl-*.path",
 	"/etc/os-release", "/etc/debian_version", "/etc/protocols", "/etc/services", "/etc/mime.types",
@@ -29,8 +28,8 @@ var rootBundles = []string{
 	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
 }
 
-// Programs returns those of names that a sandbox of the host's programs has on its PATH. A link that leads
-// out of the folders that it sees doesn't count.
+// Programs returns the names that are on the PATH of a sandbox which runs the host's programs. A symbolic link to a folder
+// that the sandbox can't see does not count.
 func Programs(names []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		return !slices.ContainsFunc(filepath.SplitList(channel.Path), func(folder string) bool {
@@ -40,7 +39,7 @@ func Programs(names []string) []string {
 	})
 }
 
-// Layout lists all that a sandbox of the host's programs sees.
+// Layout lists every path that a sandbox which runs the host's programs can see. The gvisor driver uses it too.
 func Layout(c driver.Config, s driver.Spec) ([]keeper.Entry, error) {
 	var root []keeper.Entry
 	for _, path := range programFolders {
@@ -97,7 +96,7 @@ func Layout(c driver.Config, s driver.Spec) ([]keeper.Entry, error) {
 	}, views, hidden), nil
 }
 
-// hide covers each private folder that one of the shown entries would reveal.
+// hide returns a Hidden entry for each private folder that one of the shown entries would reveal.
 func hide(shown []keeper.Entry, private []string) ([]keeper.Entry, error) {
 	var hidden []keeper.Entry
 	sources := make([]string, len(shown))

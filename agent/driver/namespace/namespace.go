@@ -1,8 +1,8 @@
-// Package namespace runs sandboxes in Linux namespaces, under seccomp and cgroups, on the host's own
-// programs. It needs no root, no image and no helper program.
+// Package namespace is the driver that runs sandboxes in Linux namespaces, under seccomp and cgroups, with the host's own
+// programs. It runs on a host, and needs no root, no image and no other program.
 //
-// Its sandboxes share the host's kernel, so a flaw in the kernel is a way out of them. It never claims
-// a limit that this host can't enforce.
+// Its sandboxes share the host's kernel, so a flaw in the kernel is a way out of them. It never claims a limit that this
+// host can't enforce.
 package namespace
 
 import (
@@ -24,7 +24,7 @@ import (
 const (
 	// InitCommand is the command of holdco-guest that is init in this driver's sandboxes.
 	InitCommand = "namespace-init"
-	// RootArg follows it if the profile permits root.
+	// RootArg is an argument of InitCommand, given if the profile permits root.
 	RootArg = "root"
 )
 
@@ -32,7 +32,7 @@ const (
 	name = "namespace"
 	// minMemory leaves room for init and a shell.
 	minMemory = 16 << 20
-	// Any host can enforce these two, and with neither one sandbox could use up the host's.
+	// Every host can enforce these two defaults. Without them, one sandbox could use up the host's processes or memory.
 	defaultPids = 2048
 	defaultDisk = 1 << 30
 )
@@ -92,7 +92,7 @@ func limits(p *api.Profile) keeper.Limits {
 		l.Memory = keeper.DefaultMemory(l.Scratch)
 		return l
 	}
-	// Files are kept in memory. Were they to fill it, ending processes would free none, and init would go too.
+	// Files are kept in memory. If they could fill it, killing commands would free none, and the kernel would kill init too.
 	if room := l.Memory - max(l.Memory/4, minMemory*3/4); l.Scratch == 0 || l.Scratch > room {
 		l.Scratch = room
 	}

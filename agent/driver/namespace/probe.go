@@ -41,8 +41,8 @@ func (d namespaces) Probe(ctx context.Context, _ *driver.Image) (*api.Driver, er
 	return &api.Driver{Name: name, Isolation: name, Enforces: enforces, Images: []string{"host"}}, nil
 }
 
-// ProbeSandbox runs the host's shell in a sandbox of d, in a new folder below parent, and destroys it. It reports
-// whether the exec gate works there.
+// ProbeSandbox starts a sandbox of d in a new folder below parent, runs the host's shell there, and destroys the sandbox.
+// It reports whether the exec gate works.
 func ProbeSandbox(ctx context.Context, d driver.Driver, parent string, limit time.Duration) (gated bool, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, limit,
 		fmt.Errorf("a trial sandbox did not answer within %s; see whether the host is overloaded", limit))
@@ -70,7 +70,7 @@ func try(ctx context.Context, d driver.Driver, dir string) (gated bool, err erro
 	if err == nil {
 		return gated, nil
 	}
-	// A sandbox that is dying has the better explanation.
+	// If the sandbox is dying, its own error explains more than err does.
 	select {
 	case <-sb.Done():
 		return false, sb.Err()

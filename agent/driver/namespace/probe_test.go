@@ -15,7 +15,7 @@ import (
 // guestEnv names holdco-guest, in a run of the test binary that has a user namespace to itself.
 const guestEnv = "HOLDCO_PROBE_TEST_GUEST"
 
-// TestHostWithoutNamespaces turns them off in a user namespace of its own, where the setting reaches no one else.
+// TestHostWithoutNamespaces disables namespaces inside a user namespace of its own, so that the setting affects nothing else.
 func TestHostWithoutNamespaces(t *testing.T) {
 	for _, kind := range []string{"user", "net"} {
 		t.Run(kind, func(t *testing.T) {

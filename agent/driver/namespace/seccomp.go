@@ -12,8 +12,8 @@ import (
 	"holdco/internal/sockfilter"
 )
 
-// Offsets in the kernel's seccomp_data. Arguments are read by their low half, on little-endian machines:
-// the kernel ignores the high half of each one that is checked here.
+// offsetArgs is where the arguments start in the kernel's seccomp_data. The rules read the low half of an argument, on a
+// little-endian machine. The kernel ignores the high half of each argument that is checked here.
 const offsetArgs = 16
 
 const newNamespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
@@ -25,10 +25,9 @@ var (
 	allow, deny      = sockfilter.Allow, fail(unix.EPERM)
 )
 
-// seccompProgram allows what it lists. Every other call, those of later kernels included, seems not to
-// exist, which programs know how to work around: that is how clone3, whose flags a filter can't read,
-// gives way to clone.
-// The rules in first come before all others.
+// seccompProgram returns the sandbox's filter, which is an allow list. Every unlisted call fails with ENOSYS, including
+// those of later kernels, and programs know how to work around that. For example, libc falls back from clone3, whose flags
+// a filter can't read, to clone. The rules in first come before all others.
 func seccompProgram(first ...bpf.Instruction) []bpf.Instruction {
 	program := []bpf.Instruction{
 		// The calls of another architecture, such as 32-bit x86, have other numbers.
@@ -43,17 +42,17 @@ func seccompProgram(first ...bpf.Instruction) []bpf.Instruction {
 	on(unix.SYS_CLONE, append(argument(0), bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: newNamespaces, SkipFalse: 1}, deny, allow)...)
 	on(unix.SYS_SOCKET, socketRule()...)
 	on(unix.SYS_SOCKETPAIR, slices.Concat(argument(0), when(unix.AF_UNIX, allow), only(fail(unix.EAFNOSUPPORT)))...)
-	// Asking is allowed, and so is the default.
+	// Allow only a query of the personality, and setting the default one.
 	on(unix.SYS_PERSONALITY, slices.Concat(argument(0), when(0xffffffff, allow), when(0, allow), only(deny))...)
 	return slices.Concat(program, sockfilter.WhenAny(slices.Concat(allowedCalls, archCalls, channel.InitCalls), allow),
 		sockfilter.WhenAny(refusedCalls, deny), only(fail(unix.ENOSYS)))
 }
 
-// socketRule keeps out the families and protocols whose code is seldom used and often flawed, and vsock,
+// socketRule refuses the families and protocols whose kernel code is seldom used and often flawed. It also refuses vsock,
 // which no network namespace confines.
 func socketRule() []bpf.Instruction {
 	unsupported := only(fail(unix.EPROTONOSUPPORT))
-	// With no protocol, any type but these two would choose one such as SCTP.
+	// With protocol 0, any type but these two would select a protocol such as SCTP.
 	const typeMask = 0xf
 	plain := slices.Concat(argument(1), only(bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: typeMask}),
 		when(unix.SOCK_STREAM, allow), when(unix.SOCK_DGRAM, allow), unsupported)

@@ -17,7 +17,7 @@ import (
 	"holdco/internal/sockfilter"
 )
 
-// verdict runs the filter on a call, in a machine that reads each word big-endian.
+// verdict runs the filter on a call, in x/net's BPF interpreter, which reads each word big-endian.
 func verdict(t *testing.T, arch uint32, call ...uint32) uint32 {
 	t.Helper()
 	vm, err := bpf.NewVM(seccompProgram())
@@ -101,7 +101,7 @@ func TestEachCallIsAsListedAndListedOnce(t *testing.T) {
 	}
 }
 
-// TestFilterIsInForce makes calls that would be harmless if they got through, and would end otherwise.
+// TestFilterIsInForce makes harmless calls in a real sandbox. Without the filter, each would give a different result.
 func TestFilterIsInForce(t *testing.T) {
 	if os.Args[0] == drivertest.HelperPath {
 		for _, call := range channel.InitCalls {

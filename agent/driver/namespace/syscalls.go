@@ -35,7 +35,7 @@ var allowedCalls = []uint32{
 	unix.SYS_SCHED_SETPARAM, unix.SYS_SCHED_GETSCHEDULER, unix.SYS_SCHED_SETSCHEDULER, unix.SYS_SCHED_GETATTR,
 	unix.SYS_SCHED_SETATTR, unix.SYS_SCHED_GET_PRIORITY_MAX, unix.SYS_SCHED_GET_PRIORITY_MIN,
 	unix.SYS_SCHED_RR_GET_INTERVAL, unix.SYS_PIDFD_OPEN,
-	// Identity, which can only be given up. Naming the host takes a capability that init alone has.
+	// Identity. Without capabilities these can only give up rights, and only init may set the host name.
 	unix.SYS_GETUID, unix.SYS_GETEUID, unix.SYS_GETRESUID, unix.SYS_GETGID, unix.SYS_GETEGID, unix.SYS_GETRESGID,
 	unix.SYS_GETGROUPS, unix.SYS_SETUID, unix.SYS_SETREUID, unix.SYS_SETRESUID, unix.SYS_SETFSUID, unix.SYS_SETGID,
 	unix.SYS_SETREGID, unix.SYS_SETRESGID, unix.SYS_SETFSGID, unix.SYS_SETGROUPS, unix.SYS_CAPGET, unix.SYS_CAPSET,
@@ -61,7 +61,7 @@ var allowedCalls = []uint32{
 	unix.SYS_SEMTIMEDOP, unix.SYS_SEMCTL,
 }
 
-// refusedCalls exist on every kernel, so they fail as forbidden and not as missing.
+// refusedCalls exist on every kernel, so they fail with EPERM instead of ENOSYS.
 var refusedCalls = []uint32{
 	unix.SYS_UMOUNT2, unix.SYS_PIVOT_ROOT, unix.SYS_CHROOT, unix.SYS_SETNS,
 	unix.SYS_PTRACE, unix.SYS_PROCESS_VM_WRITEV, unix.SYS_PIDFD_GETFD, unix.SYS_BPF,

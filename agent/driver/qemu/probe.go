@@ -17,9 +17,9 @@ import (
 
 const (
 	probeTimeout = 3 * time.Minute
-	// kvmGrace is how long KVM may trail the emulator and still be chosen.
+	// kvmGrace is how much later than the emulated VM the KVM one may boot, for KVM still to be chosen.
 	kvmGrace = time.Second
-	// kvmResultFile holds whether KVM works, and the host's boot for which that was found.
+	// kvmResultFile holds the host's boot id, and whether KVM worked during that boot.
 	kvmResultFile = "kvm"
 )
 
@@ -54,7 +54,7 @@ func (d *qemu) Probe(ctx context.Context, img *driver.Image) (*api.Driver, error
 	return report, nil
 }
 
-// chooseKVM remembers its answer until the host restarts. booted says that it had to boot img to find out.
+// chooseKVM finds out whether KVM works, and remembers that until the host restarts. booted says that it had to boot img.
 func (d *qemu) chooseKVM(ctx context.Context, program vmm, img *driver.Image) (kvm, booted bool, err error) {
 	if microvm.CheckKVM() != nil {
 		return false, false, nil
@@ -66,7 +66,7 @@ func (d *qemu) chooseKVM(ctx context.Context, program vmm, img *driver.Image) (k
 		return false, false, err
 	}
 	path := filepath.Join(d.Config.Dir, kvmResultFile)
-	known, _ := os.ReadFile(path) // without it, the trial is run
+	known, _ := os.ReadFile(path) // If the file is missing, the VMs are booted.
 	if verdict, ok := strings.CutPrefix(string(known), string(boot)); ok {
 		if kvm, err := strconv.ParseBool(verdict); err == nil {
 			return kvm, false, nil
@@ -83,8 +83,8 @@ func (d *qemu) chooseKVM(ctx context.Context, program vmm, img *driver.Image) (k
 	return kvm, true, os.WriteFile(path, strconv.AppendBool(boot, kvm), 0o600)
 }
 
-// race boots with and without KVM at once. A KVM on which kernels hang gives no sign of it, and no time
-// limit suits both an idle host and a busy one; but one that is slower than the emulator is of no use.
+// race boots one VM with KVM and one without, at the same time. A broken KVM may hang without any error, and no timeout
+// suits both an idle host and a busy one. But a KVM that is slower than emulation is useless in any case.
 func race(ctx context.Context, boot func(ctx context.Context, kvm bool) error) (kvm bool, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -33,7 +33,7 @@ const (
 // trunkFD is where QEMU finds the host's end of the guest's serial port.
 const trunkFD = "3"
 
-// vmm is the QEMU of this host, and how it is to run.
+// vmm is this host's QEMU, and whether it is to use KVM.
 type vmm struct {
 	files     []keeper.Entry
 	libraries []string
@@ -100,7 +100,7 @@ func (v vmm) Jail(dir string, m microvm.Machine) (keeper.Spec, error) {
 	kernelArgs := "console=ttyS0 8250.nr_uarts=1 quiet nosoftlockup reboot=t panic=-1 swiotlb=noforce cryptomgr.notests"
 	accel, cpu := "kvm", "host,-vmx,-svm"
 	if !v.kvm {
-		// The later extensions are slower to emulate than to do without.
+		// Newer instruction set extensions cost more to emulate than they save.
 		accel, cpu = "tcg,tb-size=64", "Westmere,+rdrand,check=off"
 		kernelArgs += fmt.Sprintf(" no_timer_check tsc=reliable tsc_early_khz=%d", tscKHz())
 	}
@@ -123,10 +123,10 @@ func (v vmm) Jail(dir string, m microvm.Machine) (keeper.Spec, error) {
 	if v.kvm {
 		spec.Root = append(spec.Root, microvm.KVM)
 	}
-	// For translated code, the relay, and QEMU's threads for the disks.
+	// This is the overhead of QEMU's translated code and disk threads, and of the relay.
 	spec.Limits = keeper.Limits{Memory: 128 << 20, Pids: 80}
 	return spec, err
 }
 
-// Boot implements microvm.VMM. QEMU starts its VM unasked.
+// Boot implements microvm.VMM. It does nothing, since QEMU starts its VM by itself.
 func (vmm) Boot(context.Context, *keeper.Handle, string, microvm.Machine) error { return nil }

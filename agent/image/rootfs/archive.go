@@ -17,7 +17,7 @@ import (
 // maxWindow bounds the memory that a zstd stream can ask for.
 const maxWindow = 128 << 20
 
-// AddArchive adds a tar, which may be packed with gzip, zstd or bzip2. It reads r to its end, where checksums are.
+// AddArchive adds a tar, which may be compressed with gzip, zstd or bzip2. It reads r to the end, so that checksums are verified.
 func (t *Tree) AddArchive(ctx context.Context, r io.Reader) error { return t.addArchive(ctx, r, false) }
 
 // AddLayer is AddArchive for a layer of an OCI image, which can also remove files.
@@ -39,7 +39,7 @@ func (t *Tree) addArchive(ctx context.Context, r io.Reader, layered bool) error 
 			return err
 		case errors.Is(err, tar.ErrHeader), errors.Is(err, io.ErrUnexpectedEOF):
 			return errors.New("it is damaged, or is no tar (plain, or packed with gzip, zstd or bzip2)")
-		case err != nil && !errors.Is(err, tar.ErrInsecurePath): // add judges paths
+		case err != nil && !errors.Is(err, tar.ErrInsecurePath): // add checks paths itself.
 			return err
 		}
 		if err := t.add(h, in, layered); errors.Is(err, io.ErrUnexpectedEOF) {
@@ -72,7 +72,7 @@ func unpack(r io.Reader) (io.ReadCloser, error) {
 	return io.NopCloser(in), nil
 }
 
-// limitedReader counts every unpacked byte, also those of headers and of entries that are left out.
+// limitedReader counts every unpacked byte against the tree's limit, including headers and skipped entries.
 type limitedReader struct {
 	ctx  context.Context
 	tree *Tree

@@ -13,14 +13,13 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// An OCI layer removes what lower ones made by entries with these names.
+// In an OCI layer, entries with these names delete files of lower layers.
 const (
 	whiteout = ".wh."
 	opaque   = ".wh..wh..opq"
 )
 
-// Add puts one entry in the place of whatever has its name. Devices and pipes are left out, and so are
-// set-id bits and extended attributes.
+// Add adds one entry, replacing any with the same name. It drops devices, pipes, set-id bits and extended attributes.
 func (t *Tree) Add(h *tar.Header, body io.Reader) error { return t.add(h, body, false) }
 
 func (t *Tree) add(h *tar.Header, body io.Reader, layered bool) (err error) {
@@ -79,20 +78,20 @@ func entryPath(name string) ([]string, error) {
 	return parts, nil
 }
 
-// removeOlder spares what the present layer has made, wherever in the layer that came.
+// removeOlder applies a whiteout. It keeps what the current layer added, whether that came before or after the whiteout.
 func (t *Tree) removeOlder(folder *node, name string) {
 	c, ok := folder.children[name]
 	if !ok || c.layer < t.layer {
 		delete(folder.children, name)
 		return
 	}
-	t.used.Names += int64(len(c.children)) // so that whiteouts can't make the same search without end
+	t.used.Names += int64(len(c.children)) // Charge for the search, so that repeated whiteouts can't run without end.
 	for name := range c.children {
 		t.removeOlder(c.node, name)
 	}
 }
 
-// newNode returns nil for a kind that is left out.
+// newNode makes the node for a tar entry. It returns nil for a device or a pipe.
 func (t *Tree) newNode(h *tar.Header, body io.Reader) (*node, error) {
 	if min(h.Uid, h.Gid) < 0 || max(h.Uid, h.Gid) > math.MaxInt32 {
 		return nil, fmt.Errorf("its owner %d:%d is out of range", h.Uid, h.Gid)
@@ -109,7 +108,7 @@ func (t *Tree) newNode(h *tar.Header, body io.Reader) (*node, error) {
 	case tar.TypeLink:
 		return t.linked(h.Linkname)
 	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
-		// By the size that it claims, so that a bomb is refused before it is written.
+		// Check the declared size, so that a decompression bomb is refused before it is written.
 		if h.Size < 0 || h.Size > t.limits.Bytes-t.end {
 			return nil, t.tooLarge()
 		}

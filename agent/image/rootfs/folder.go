@@ -8,8 +8,8 @@ import (
 	"syscall"
 )
 
-// AddFolder adds what dir holds, apart from the folder skip, and follows no link. What the caller owns
-// becomes root's.
+// AddFolder adds the contents of dir, except the folder skip, and follows no symbolic link. Files that the caller owns
+// become root's.
 func (t *Tree) AddFolder(ctx context.Context, dir, skip string) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {

@@ -160,7 +160,7 @@ func TestFolderFollowsNoLink(t *testing.T) {
 	}
 }
 
-// FuzzArchive takes any bytes as two layers. Whatever is accepted must come out safe, and within the limits.
+// FuzzArchive adds arbitrary bytes as two layers. Whatever is accepted must come out as a safe tar, within the limits.
 func FuzzArchive(f *testing.F) {
 	for layers := range stories {
 		if lower, upper, _ := strings.Cut(layers, "|"); len(layers) < 300 {

@@ -1,5 +1,5 @@
-// Package rootfs gathers a root file system from archives that nobody vouches for. It never unpacks one
-// onto the host: names live in memory and contents in a single file, so no name or link can lead outside.
+// Package rootfs builds a root file system from untrusted archives. It runs in the holdco command, on a user's machine. It never
+// unpacks an archive onto that machine: names are kept in memory and contents in a single file, so no name or link can escape.
 package rootfs
 
 import (
@@ -24,7 +24,7 @@ const (
 
 // Limits bound all that is added to a tree, including what a later layer removes.
 type Limits struct {
-	// Bytes counts archives as unpacked, and Names the paths and the targets of links.
+	// Bytes limits the unpacked size of the archives. Names limits the total length of paths and of links' targets.
 	Bytes, Names int64
 	Entries      int
 }
@@ -32,7 +32,8 @@ type Limits struct {
 // MaxBytes is the most that any source may unpack to.
 const MaxBytes = 16 << 30
 
-// LimitsFor returns the limits for a source of this size. One that would grow far more than real files do is a bomb.
+// LimitsFor returns the limits for a source of this size. They refuse a decompression bomb, which grows far more than real
+// files do.
 func LimitsFor(packed int64) Limits {
 	const ratio, slack = 200, 64 << 20
 	return Limits{Bytes: min(MaxBytes, slack+ratio*min(max(packed, 0), MaxBytes)), Names: 256 << 20, Entries: 1_000_000}
@@ -61,11 +62,11 @@ type node struct {
 
 type child struct {
 	*node
-	// layer is the last that named it, or anything below it.
+	// layer is the last layer that named this entry or anything below it.
 	layer int
 }
 
-// New returns an empty tree, which keeps contents in a nameless file in dir.
+// New returns an empty tree, which keeps file contents in an unlinked temporary file in dir.
 func New(dir string, limits Limits) (*Tree, error) {
 	contents, err := os.CreateTemp(dir, "contents-")
 	if err != nil {
@@ -84,7 +85,7 @@ func newFolder() *node {
 	return &node{kind: tar.TypeDir, mode: 0o755, modified: time.Unix(0, 0), children: map[string]child{}}
 }
 
-// step is a place in the tree, and the length of its path.
+// step is a node on a walk through the tree, and the length of its path.
 type step struct {
 	*node
 	length int
@@ -92,8 +93,8 @@ type step struct {
 
 var errMissing = errors.New("it is not in the archive")
 
-// walk follows parts from the root as a guest's kernel would: a link starts again at this root, and ".."
-// stops there. With create, missing folders are made.
+// walk resolves a path as a guest's kernel would: absolute links start at the tree's root, and ".." stops there. If create
+// is set, it makes missing folders.
 func (t *Tree) walk(parts []string, create bool) (step, error) {
 	trail := []step{{t.root, 0}}
 	for hops := 0; len(parts) > 0; {
@@ -179,7 +180,7 @@ func (t *Tree) List(name string) []string {
 	return slices.Sorted(maps.Keys(at.children))
 }
 
-// WriteTar writes each path once, after its folder. None leads through a link or holds "..".
+// WriteTar writes the tree as a tar. Each path appears once, after its folder, and none leads through a link or holds "..".
 func (t *Tree) WriteTar(w io.Writer) error {
 	out := tar.NewWriter(w)
 	if err := t.write(out, "", t.root, map[*node]string{}); err != nil {
