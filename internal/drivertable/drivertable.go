@@ -39,4 +39,9 @@ func Mismatch(offered, asked string) int {
 }
 
 // Preference ranks drivers that fit a sandbox equally well. The lowest rank is the best choice.
-func Preference(driver string) int { return slices.Index(preference, driver) }
+func Preference(driver string) int {
+	if rank := slices.Index(preference, driver); rank >= 0 {
+		return rank
+	}
+	return len(preference) // A host of a newer release may offer a driver that is not listed here.
+}
